@@ -1,0 +1,25 @@
+"""Every error that the library raises on purpose. A message names the mistake and the way out."""
+
+
+class Error(Exception):
+    """The base of all of Layerscope's errors."""
+
+
+class ModelError(Error):
+    """A definition, network, weight or label file cannot be used."""
+
+
+class InputError(Error):
+    """An image, a tensor, a report or an option cannot be used."""
+
+
+class OutputError(Error):
+    """A file cannot be written."""
+
+
+class DeviceError(Error):
+    """The device asked for is absent, none is usable, or it refused."""
+
+
+class Cancelled(Error):
+    """Raised by a progress callback to stop the work that called it."""

@@ -1,0 +1,139 @@
+"""The graph that every format becomes, and its builder."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from engine.errors import ModelError
+from engine.graph.ops import Array, Op, Shape, show
+
+MAX_LAYERS = 20_000
+MAX_RANK = 8
+MAX_ELEMENTS = 2**30
+"""In one tensor. Kernels index with 32-bit integers, and need room for padding."""
+
+
+@dataclass(frozen=True)
+class Node:
+    """One source layer. `inputs` and `output` name tensors."""
+
+    name: str
+    op: Op
+    inputs: tuple[str, ...]
+    output: str
+
+
+class HostTail(Protocol):
+    """The last layers of a model, where their sizes depend on the data (TopK, NMS)."""
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """The source layers that run on the host."""
+
+    @property
+    def outputs(self) -> Mapping[str, tuple[int | None, ...]]:
+        """The model's outputs in order, with None for a size known only after a run."""
+
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        """Turn the graph's outputs into the model's, as float32."""
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes in an order that can be run. Every tensor is float32 and has a known shape."""
+
+    inputs: tuple[str, ...]
+    nodes: tuple[Node, ...]
+    outputs: tuple[str, ...]
+    shapes: Mapping[str, Shape]
+    constants: Mapping[str, Array]
+    tail: HostTail | None = None
+
+    @property
+    def input_shape(self) -> Shape:
+        return self.shapes[self.inputs[0]]
+
+    @property
+    def results(self) -> Mapping[str, tuple[int | None, ...]]:
+        """The names and shapes of what a run returns."""
+        return self.tail.outputs if self.tail else {n: self.shapes[n] for n in self.outputs}
+
+    @property
+    def parameters(self) -> int:
+        return sum(node.op.parameters for node in self.nodes)
+
+    def flops(self, node: Node) -> int:
+        return node.op.flops(*(self.shapes[name] for name in node.inputs))
+
+
+def check_shape(shape: Shape, what: str) -> None:
+    """Refuse a tensor that is empty or past the limits, before anything allocates it."""
+    if min(shape, default=1) < 1:
+        raise ModelError(f"{what} would be empty ({show(shape)}).")
+    if len(shape) > MAX_RANK:
+        raise ModelError(f"{what} has {len(shape)} axes; the limit is {MAX_RANK}.")
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise ModelError(f"{what} would be {show(shape)}; the limit is {MAX_ELEMENTS:,} elements.")
+
+
+class GraphBuilder:
+    """Collects a graph, checking each layer as it comes. Every method returns a tensor's name."""
+
+    def __init__(self) -> None:
+        self.shapes: dict[str, Shape] = {}
+        self._inputs: list[str] = []
+        self._nodes: dict[str, Node] = {}
+        self._constants: dict[str, Array] = {}
+
+    def input(self, name: str, shape: Shape) -> str:
+        self._inputs.append(self._declare(name, shape, f"Input '{name}'"))
+        return self._inputs[-1]
+
+    def constant(self, name: str, value: Array | float) -> str:
+        array = np.asarray(value, np.float32)
+        name = self._declare(name, array.shape, f"Constant '{name}'")
+        self._constants[name] = array
+        return name
+
+    def add(self, name: str, op: Op, *inputs: str, output: str | None = None) -> str:
+        """Append a layer. Its tensor is named `output`, or after it; a taken name gets a number."""
+        if len(self._nodes) >= MAX_LAYERS:
+            raise ModelError(f"The model has more than {MAX_LAYERS:,} layers, which is the limit.")
+        try:
+            shape = op.shape(*(self.shapes[tensor] for tensor in inputs))
+        except ModelError as error:
+            raise ModelError(f"Layer '{name}' ({op.kind}): {error}.") from None
+        name = _unused(name, self._nodes)
+        output = self._declare(output or name, shape, f"The output of layer '{name}'")
+        self._nodes[name] = Node(name, op, inputs, output)
+        return output
+
+    def build(self, outputs: Iterable[str], tail: HostTail | None = None) -> Graph:
+        """The finished graph, without the layers and constants that no output needs."""
+        outputs = tuple(outputs)
+        needed, nodes = {*outputs, *self._inputs}, []
+        for node in reversed(self._nodes.values()):
+            if node.output in needed:
+                needed.update(node.inputs)
+                nodes.append(node)
+        shapes = {name: shape for name, shape in self.shapes.items() if name in needed}
+        constants = {name: array for name, array in self._constants.items() if name in needed}
+        return Graph(tuple(self._inputs), tuple(reversed(nodes)), outputs, shapes, constants, tail)
+
+    def _declare(self, name: str, shape: Shape, what: str) -> str:
+        shape = tuple(map(int, shape))
+        check_shape(shape, what)
+        name = _unused(name, self.shapes)
+        self.shapes[name] = shape
+        return name
+
+
+def _unused(name: str, taken: Mapping[str, object]) -> str:
+    unique, number = name, 1
+    while unique in taken:
+        number += 1
+        unique = f"{name}#{number}"
+    return unique

@@ -1,0 +1,16 @@
+"""The operators that every format is translated to."""
+
+from engine.graph.ops.base import Array, Op, Pair, Shape, show
+from engine.graph.ops.elementwise import BatchNorm, Binary, Unary
+from engine.graph.ops.linear import Conv, ConvTranspose, Dense, LocalConv, MatMul, Weighted
+from engine.graph.ops.movement import Concat, Expand, Gather, Pad, Reshape, Slice, Transpose
+from engine.graph.ops.pool import Pool
+from engine.graph.ops.reduce import LRN, Normalize, Reduce, Softmax
+from engine.graph.ops.resize import Resize
+from engine.graph.ops.window import Window
+
+__all__ = [
+    "LRN", "Array", "BatchNorm", "Binary", "Concat", "Conv", "ConvTranspose", "Dense", "Expand",
+    "Gather", "LocalConv", "MatMul", "Normalize", "Op", "Pad", "Pair", "Pool", "Reduce", "Reshape",
+    "Resize", "Shape", "Slice", "Softmax", "Transpose", "Unary", "Weighted", "Window", "show",
+]  # fmt: skip

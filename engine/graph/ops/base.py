@@ -1,0 +1,61 @@
+"""What every operator is: a shape rule, a cost and a plain NumPy reference."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from engine.errors import ModelError
+
+Shape = tuple[int, ...]
+Pair = tuple[int, int]
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Op(ABC):
+    """An operator with ONNX's meaning and one output. Images are NCHW; axes are never negative."""
+
+    @property
+    def kind(self) -> str:
+        """The word that summaries and profiles show."""
+        return type(self).__name__.lower()
+
+    @property
+    def parameters(self) -> int:
+        """How many learned numbers it holds."""
+        return 0
+
+    @abstractmethod
+    def shape(self, *inputs: Shape) -> Shape:
+        """The output's shape. Raises `ModelError` if the inputs do not fit."""
+
+    def flops(self, *inputs: Shape) -> int:
+        """The arithmetic of the textbook algorithm; a multiply-add counts as two."""
+        return math.prod(self.shape(*inputs))
+
+    @abstractmethod
+    def reference(self, *inputs: Array) -> Array:
+        """The right answer, computed in the inputs' own precision."""
+
+
+def show(shape: Shape) -> str:
+    """A shape as people write it: 1x3x224x224."""
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def require(condition: object, problem: str) -> None:
+    """Refuse an operator. The graph builder puts the layer's name before `problem`."""
+    if not condition:
+        raise ModelError(problem)
+
+
+def require_image(shape: Shape) -> None:
+    require(len(shape) == 4, f"it needs channels, height and width, but its input is {show(shape)}")
+
+
+def require_axes(axes: tuple[int, ...], shape: Shape) -> None:
+    fits = all(0 <= axis < len(shape) for axis in axes) and len(set(axes)) == len(axes)
+    require(fits, f"axes {list(axes)} do not fit its input of {show(shape)}")

@@ -1,0 +1,94 @@
+"""Resizing of an image's height and width."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from engine.graph.ops.base import Array, Op, Pair, Shape, require, require_image
+
+Coordinates = Literal[
+    "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners"
+]
+Rounding = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+
+
+@dataclass(frozen=True, eq=False)
+class Resize(Op):
+    """ONNX's Resize to `size`. The defaults repeat pixels, as an upsample layer does.
+
+    `scales` matters only where it differs from the ratio of the sizes.
+    """
+
+    size: Pair
+    mode: Literal["nearest", "linear", "cubic"] = "nearest"
+    coordinates: Coordinates = "asymmetric"
+    rounding: Rounding = "floor"
+    scales: tuple[float, float] | None = None
+    cubic_a: float = -0.75
+    exclude_outside: bool = False
+    antialias: bool = False
+
+    @property
+    def kind(self) -> str:
+        return "upsample"
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        require_image(x)
+        require(self.scales is None or min(self.scales) > 0, "its scales must be positive")
+        return (*x[:2], *self.size)
+
+    def flops(self, *inputs: Shape) -> int:
+        return {"nearest": 0, "linear": 8, "cubic": 32}[self.mode] * super().flops(*inputs)
+
+    def taps(self, axis: int, length: int) -> tuple[Array, Array]:
+        """For each output row (axis 0) or column (1): the input indices it mixes, and how."""
+        scale = self.scales[axis] if self.scales else self.size[axis] / length
+        centres = self._centres(self.size[axis], length, scale)[:, None]
+        if self.mode == "nearest":
+            indices, weights = self._round(centres), np.ones_like(centres)
+        else:
+            stretch = min(scale, 1.0) if self.antialias else 1.0
+            radius = math.ceil((1 if self.mode == "linear" else 2) / stretch)
+            indices = np.floor(centres) + np.arange(1 - radius, radius + 1)
+            weights = self._filter(np.abs(indices - centres) * stretch)
+            if self.exclude_outside:
+                weights = weights * ((indices >= 0) & (indices < length))
+            weights = weights / weights.sum(1, keepdims=True)
+        return indices.clip(0, length - 1).astype(np.int32), weights.astype(np.float32)
+
+    def reference(self, *inputs: Array) -> Array:
+        (x,) = inputs
+        rows, row_weights = self.taps(0, x.shape[2])
+        columns, column_weights = self.taps(1, x.shape[3])
+        tall = (x[:, :, rows] * row_weights[:, :, None]).sum(3)
+        return (tall[..., columns] * column_weights).sum(4)
+
+    def _centres(self, count: int, length: int, scale: float) -> Array:
+        index = np.arange(count, dtype=np.float64)
+        if self.coordinates == "asymmetric":
+            # Multiplying first keeps whole results whole, which a floor depends on.
+            return index / scale if self.scales else index * length / count
+        if count == 1 and self.coordinates in ("align_corners", "pytorch_half_pixel"):
+            return index
+        if self.coordinates == "align_corners":
+            return index * (length - 1) / ((scale * length if self.scales else count) - 1)
+        centres = (index + 0.5) / scale - 0.5
+        if self.coordinates == "half_pixel_symmetric":
+            centres += length / 2 * (1 - count / (scale * length))
+        return centres
+
+    def _round(self, centres: Array) -> Array:
+        if self.rounding in ("floor", "round_prefer_ceil"):
+            return np.floor(centres + (0 if self.rounding == "floor" else 0.5))
+        return np.ceil(centres - (0 if self.rounding == "ceil" else 0.5))
+
+    def _filter(self, distance: Array) -> Array:
+        if self.mode == "linear":
+            return np.maximum(1 - distance, 0)
+        a = self.cubic_a
+        near = np.polyval([a + 2, -(a + 3), 0, 1], distance)
+        far = np.polyval([a, -5 * a, 8 * a, -4 * a], distance)
+        return np.select([distance <= 1, distance < 2], [near, far])

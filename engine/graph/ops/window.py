@@ -1,0 +1,59 @@
+"""The sliding window that convolutions and pools share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.graph.ops.base import Array, Pair, require, show
+
+
+@dataclass(frozen=True)
+class Window:
+    """Pairs are (vertical, horizontal); `pads` is (top, left, bottom, right)."""
+
+    size: Pair
+    stride: Pair = (1, 1)
+    pads: tuple[int, int, int, int] = (0, 0, 0, 0)
+    dilation: Pair = (1, 1)
+
+    @property
+    def taps(self) -> int:
+        return self.size[0] * self.size[1]
+
+    def reach(self, axis: int) -> int:
+        """How many input cells one position of the window spans."""
+        return (self.size[axis] - 1) * self.dilation[axis] + 1
+
+    def check(self) -> None:
+        positive = min(*self.size, *self.stride, *self.dilation) > 0
+        require(positive, "kernel, stride and dilation must be at least 1")
+
+    def positions(self, height: int, width: int, ceil: bool = False) -> Pair:
+        """The output's height and width. `ceil` keeps a last window that hangs over the edge."""
+        self.check()
+        require(min(self.pads) >= 0, "padding cannot be negative")
+        counts = []
+        for axis, length in enumerate((height, width)):
+            before, stride = self.pads[axis], self.stride[axis]
+            slack = length + before + self.pads[axis + 2] - self.reach(axis)
+            count = (slack + (stride - 1 if ceil else 0)) // stride + 1
+            if ceil and (count - 1) * stride >= length + before:
+                count -= 1
+            counts.append(count)
+        problem = f"its {show(self.size)} window is larger than its {height}x{width} input"
+        require(min(counts) > 0, problem)
+        return counts[0], counts[1]
+
+    def slide(self, x: Array, out: Pair, fill: float = 0.0) -> Iterator[tuple[int, int, Array]]:
+        """For each tap, its row and column and the input cell it meets at every position."""
+        spans = [(out[axis] - 1) * self.stride[axis] + 1 for axis in (0, 1)]
+        pads = [
+            (self.pads[a], max(0, spans[a] + self.reach(a) - 1 - self.pads[a] - x.shape[2 + a]))
+            for a in (0, 1)
+        ]
+        padded = np.pad(x, [(0, 0), (0, 0), *pads], constant_values=fill)
+        for row, column in np.ndindex(*self.size):
+            top, left = row * self.dilation[0], column * self.dilation[1]
+            rows = slice(top, top + spans[0], self.stride[0])
+            yield row, column, padded[:, :, rows, left : left + spans[1] : self.stride[1]]

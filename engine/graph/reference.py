@@ -1,0 +1,40 @@
+"""Run a graph with the operators' NumPy references: the yardstick for every kernel."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from engine.graph.graph import Graph, Node
+from engine.graph.ops import Array
+
+
+def evaluate_layers(graph: Graph, *inputs: Array) -> Iterator[tuple[Node, Array]]:
+    """Each layer with its output, holding only the tensors that later layers need."""
+    values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
+    readers = Counter(name for node in graph.nodes for name in node.inputs)
+    for node in graph.nodes:
+        with np.errstate(all="ignore"):
+            result = np.asarray(node.op.reference(*(values[name] for name in node.inputs)))
+        values[node.output] = result
+        readers.subtract(node.inputs)
+        for name in {name for name in node.inputs if not readers[name]}:
+            del values[name]
+        yield node, result
+
+
+def evaluate(graph: Graph, *inputs: Array) -> list[Array]:
+    """What a run of the graph should return."""
+    values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
+    for node, result in evaluate_layers(graph, *inputs):
+        if node.output in graph.outputs:
+            values[node.output] = result
+    outputs = [values[name] for name in graph.outputs]
+    return graph.tail(outputs) if graph.tail else outputs
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """The L2 distance as a share of the expected tensor's norm; NaN if either holds a NaN."""
+    expected = np.asarray(expected, np.float64)
+    distance = np.linalg.norm((actual - expected).ravel())
+    return float(distance / max(float(np.linalg.norm(expected.ravel())), 1e-30))

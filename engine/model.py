@@ -1,0 +1,102 @@
+"""A loaded model: its graph, what goes in, and how to read what comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from engine.graph import Graph
+
+ResizeMode = Literal["stretch", "letterbox", "letterbox-corner", "crop"]
+Filter = Literal["bilinear", "area", "bicubic"]
+Channels = Literal["rgb", "bgr", "gray"]
+HeadKind = Literal["classify", "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes", "raw"]
+CellLayout = Literal["classes-first", "boxes-first", "darknet"]
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How a picture becomes the input. A pixel of 0 to 255 becomes (pixel x scale - mean) / std.
+
+    `scale`, `mean` and `std` hold one number, or one for each channel in the model's order.
+    """
+
+    resize: ResizeMode = "stretch"
+    filter: Filter = "bilinear"
+    channels: Channels = "rgb"
+    scale: tuple[float, ...] = (1 / 255,)
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    crop: float = 1.0
+    """With `resize="crop"`, the share of the short side that is kept."""
+    fill: int = 114
+    """The grey of a letterbox's bars."""
+    channels_last: bool = False
+    """Whether the model's own input layout is NHWC."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """How a YOLOv1 head's vector is laid out. The grid's side follows from its length."""
+
+    layout: CellLayout = "classes-first"
+    classes: int = 20
+    boxes: int = 2
+    squared: bool = False
+    """Whether widths and heights are stored as their square roots."""
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """A Darknet `[yolo]` or `[region]` section: how to decode one undecoded NCHW output."""
+
+    sizes: tuple[tuple[float, float], ...]
+    """Width and height of each anchor, in input pixels."""
+    scale_xy: float = 1.0
+    new_coords: bool = False
+    softmax: bool = False
+    """Whether classes compete, as in `[region]`."""
+
+
+@dataclass(frozen=True)
+class Head:
+    """How the outputs become classes or boxes."""
+
+    kind: HeadKind = "raw"
+    labels: tuple[str, ...] = ()
+    probabilities: bool = False
+    """For `classify`: the network ends in a softmax or sigmoid, so none is applied."""
+    cells: Cells = Cells()
+    anchors: tuple[Anchors, ...] = ()
+    """For `darknet`: one for each output."""
+
+
+@dataclass(frozen=True)
+class Files:
+    """What a model was read from."""
+
+    definition: Path | None = None
+    network: Path | None = None
+    weights: tuple[Path, ...] = ()
+    labels: Path | None = None
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(p for p in (self.definition, self.network, *self.weights, self.labels) if p)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Everything about a model that does not depend on a device."""
+
+    name: str
+    graph: Graph
+    preprocessing: Preprocessing = Preprocessing()
+    head: Head = Head()
+    timing_only: bool = False
+    """Its weights are random, so its timings are real and its predictions mean nothing."""
+    notes: tuple[str, ...] = ()
+    """Guesses and assumptions, as sentences that the user must be shown."""
+    files: Files = Files()
+    pins: Mapping[str, str] = field(default_factory=dict)
+    """The kernel candidate that the user fixed for a step, by the step's name."""

@@ -1,0 +1,35 @@
+"""Where Layerscope keeps its files, and how it writes them."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+
+from engine.errors import OutputError
+
+
+def cache_folder() -> Path:
+    """Downloads, built programs, tuning and probe results. `LAYERSCOPE_CACHE` moves it."""
+    return Path(os.environ.get("LAYERSCOPE_CACHE") or platformdirs.user_cache_dir("layerscope"))
+
+
+def settings_folder() -> Path:
+    """What the user chose and expects to find again. `LAYERSCOPE_SETTINGS` moves it."""
+    return Path(os.environ.get("LAYERSCOPE_SETTINGS") or platformdirs.user_config_dir("layerscope"))
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft beside `path` that takes its place on success. A failure keeps the old file."""
+    draft = path.parent / f".{uuid.uuid4().hex}{path.suffix}"
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
