@@ -100,3 +100,5 @@ class Model:
     files: Files = Files()
     pins: Mapping[str, str] = field(default_factory=dict)
     """The kernel candidate that the user fixed for a step, by the step's name."""
+    read_ms: float = 0.0
+    """How long its files took to read."""
