@@ -1,0 +1,1 @@
+"""The parts of the session: state and signals, with no widgets."""

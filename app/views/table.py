@@ -1,0 +1,173 @@
+"""A table that sorts by value, filters, and copies into a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QSortFilterProxyModel,
+    Qt,
+    Signal,
+)
+from PySide6.QtGui import QGuiApplication, QKeySequence
+from PySide6.QtWidgets import QHeaderView, QTableView
+
+from app.views.widgets import action, tip
+
+Index = QModelIndex | QPersistentModelIndex
+Role = Qt.ItemDataRole
+ROOT = QModelIndex()
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+
+def copy_cells(rows: Iterable[Iterable[object]]) -> None:
+    """Put cells on the clipboard as tab-separated text in which no name is a formula."""
+    text = io.StringIO()
+    csv.writer(text, "excel-tab", lineterminator="\n").writerows(map(_inert, r) for r in rows)
+    QGuiApplication.clipboard().setText(text.getvalue())
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
+
+
+@dataclass(frozen=True)
+class Column:
+    """`show` turns a number into text, and aligns the column right. `None` shows as nothing."""
+
+    title: str
+    show: Callable[[Any], str] | None = None
+    hint: str = ""
+    stretch: bool = False
+
+
+class CopyingView(QTableView):
+    """A compact table view whose selection can be copied."""
+
+    def __init__(self) -> None:
+        super().__init__(showGrid=False, wordWrap=False, alternatingRowColors=True)
+        self.setTabKeyNavigation(False)
+        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        self.verticalHeader().setMinimumSectionSize(1)
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 7)
+        self.horizontalHeader().setHighlightSections(False)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        copy = action(
+            self, "&Copy", self.copy, icon="content-copy", keys=QKeySequence.StandardKey.Copy
+        )
+        copy.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        self.addActions([copy, action(self, "Copy &all", self.copy_all)])
+
+    def copy(self) -> None:
+        raise NotImplementedError
+
+    def copy_all(self) -> None:
+        raise NotImplementedError
+
+
+class _Rows(QAbstractTableModel):
+    def __init__(self, columns: Sequence[Column], parent: QTableView) -> None:
+        super().__init__(parent)
+        self.columns = columns
+        self.rows: Sequence[Sequence[Any]] = ()
+
+    def rowCount(self, parent: Index = ROOT) -> int:
+        return 0 if parent.isValid() else len(self.rows)
+
+    def columnCount(self, parent: Index = ROOT) -> int:
+        return len(self.columns)
+
+    def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
+        value, show = self.rows[index.row()][index.column()], self.columns[index.column()].show
+        if role == Role.UserRole:
+            return float("-inf" if value is None else value) if show else str(value or "")
+        if role == Role.DisplayRole:
+            return "" if value is None else (show or str)(value)
+        if role == Role.ToolTipRole and isinstance(value, str):
+            return tip(value)
+        return (RIGHT if show else LEFT) if role == Role.TextAlignmentRole else None
+
+    def headerData(self, section: int, side: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
+        if side == Qt.Orientation.Vertical:
+            return None
+        column = self.columns[section]
+        answers: dict[int, Any] = {
+            Role.DisplayRole: column.title,
+            Role.ToolTipRole: tip(column.hint) or None,
+            Role.TextAlignmentRole: RIGHT if column.show else LEFT,
+        }
+        return answers.get(role)
+
+
+class Table(CopyingView):
+    """Rows of plain values. Row numbers are positions in `set_rows`, however the user sorts."""
+
+    row_picked = Signal(int)
+    """By the user; `select_row` is silent."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        super().__init__()
+        self._rows = _Rows(columns, self)
+        self._shown = QSortFilterProxyModel(self, sortRole=Role.UserRole, filterKeyColumn=-1)
+        self._shown.setFilterCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        self._shown.setSourceModel(self._rows)
+        self._selecting = False
+        self.setModel(self._shown)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.verticalHeader().hide()
+        self.horizontalHeader().setResizeContentsPrecision(40)
+        self.horizontalHeader().setSortIndicatorClearable(True)
+        self.sortByColumn(-1, Qt.SortOrder.AscendingOrder)
+        self.setSortingEnabled(True)
+        self.selectionModel().currentRowChanged.connect(self._on_current)
+
+    @property
+    def rows(self) -> Sequence[Sequence[Any]]:
+        return self._rows.rows
+
+    def set_rows(
+        self, rows: Sequence[Sequence[Any]], columns: Sequence[Column] | None = None
+    ) -> None:
+        self._rows.beginResetModel()
+        self._rows.rows, self._rows.columns = rows, columns or self._rows.columns
+        self._rows.endResetModel()
+        header, modes = self.horizontalHeader(), QHeaderView.ResizeMode
+        for number, column in enumerate(self._rows.columns):
+            header.setSectionResizeMode(
+                number, modes.Stretch if column.stretch else modes.Interactive
+            )
+            if not column.stretch:
+                title = self.fontMetrics().horizontalAdvance(column.title) + 28
+                header.resizeSection(number, min(max(self.sizeHintForColumn(number), title), 260))
+
+    def select_row(self, row: int | None) -> None:
+        self._selecting = True
+        self.setCurrentIndex(
+            ROOT if row is None else self._shown.mapFromSource(self._rows.index(row, 0))
+        )
+        self._selecting = False
+
+    def search(self, text: str) -> None:
+        self._shown.setFilterFixedString(text)
+
+    def copy(self) -> None:
+        copy_cells(self._cells(sorted(i.row() for i in self.selectionModel().selectedRows())))
+
+    def copy_all(self) -> None:
+        titles = [column.title for column in self._rows.columns]
+        copy_cells([titles, *self._cells(range(self._shown.rowCount()))])
+
+    def _cells(self, shown_rows: Iterable[int]) -> list[Sequence[Any]]:
+        return [
+            self.rows[self._shown.mapToSource(self._shown.index(r, 0)).row()] for r in shown_rows
+        ]
+
+    def _on_current(self, index: QModelIndex) -> None:
+        if index.isValid() and not self._selecting:
+            self.row_picked.emit(self._shown.mapToSource(index).row())

@@ -1,0 +1,118 @@
+"""The light and dark looks, and colours that colour-blind people can tell apart."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from string import Template
+
+import qtawesome
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QGuiApplication, QIcon, QPalette
+from PySide6.QtWidgets import QApplication
+
+FOLDER = Path(__file__).parent
+SCHEMES = ("system", "light", "dark")
+
+_SERIES = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#f0e442", "#999999")
+"""Okabe and Ito's palette, with grey for black so that it shows on both backgrounds."""
+
+
+@dataclass(frozen=True)
+class Colours:
+    """One look, as `#rrggbb`."""
+
+    window: str
+    base: str
+    raised: str
+    canvas: str
+    line: str
+    text: str
+    muted: str
+    accent: str
+    on_accent: str
+    selection: str
+    good: str
+    warning: str
+    error: str
+    warning_wash: str
+    error_wash: str
+
+
+LIGHT = Colours(
+    window="#f3f4f6", base="#ffffff", raised="#e7e9ed", canvas="#e2e5ea", line="#d3d7de",
+    text="#1c2129", muted="#5d6673", accent="#0067b0", on_accent="#ffffff", selection="#d5e8f8",
+    good="#00785a", warning="#8f5f00", error="#b8420b", warning_wash="#fdf1d3",
+    error_wash="#fde4d9",
+)  # fmt: skip
+DARK = Colours(
+    window="#22262c", base="#1a1d22", raised="#30353d", canvas="#121417", line="#3a4049",
+    text="#e4e7eb", muted="#9aa3af", accent="#56b4e9", on_accent="#0d1b26", selection="#1f3d55",
+    good="#3cc79f", warning="#f0b840", error="#ff9466", warning_wash="#40351a",
+    error_wash="#48291e",
+)  # fmt: skip
+
+_INKS = {role: QColor() for role in ("text", "muted", "accent", "good", "warning", "error")}
+"""Icons hold these very objects, so changing them recolours every icon."""
+
+
+def colours() -> Colours:
+    """The look in use. Widgets that paint themselves ask on every paint."""
+    return DARK if QGuiApplication.palette().window().color().lightness() < 128 else LIGHT
+
+
+def series(index: int) -> QColor:
+    """The colour of a class, a kind of step or a run."""
+    return QColor(_SERIES[index % len(_SERIES)])
+
+
+def ink_on(background: QColor) -> QColor:
+    """Black or white, whichever can be read on it."""
+    red, green, blue = background.redF(), background.greenF(), background.blueF()
+    return QColor("black" if 0.299 * red + 0.587 * green + 0.114 * blue > 0.5 else "white")
+
+
+def icon(name: str, role: str = "text") -> QIcon:
+    """A Material Design icon that follows the look."""
+    return qtawesome.icon(
+        f"mdi6.{name}", color=_INKS[role], color_disabled=QColor(128, 134, 144, 130)
+    )
+
+
+def app_icon() -> QIcon:
+    return QIcon(str(FOLDER / "icon.svg"))
+
+
+def apply(scheme: str = "system") -> None:
+    """Give the whole application one of `SCHEMES`."""
+    app = QApplication.instance()
+    assert isinstance(app, QApplication)
+    system_is_dark = app.styleHints().colorScheme() == Qt.ColorScheme.Dark
+    look = DARK if scheme == "dark" or (scheme == "system" and system_is_dark) else LIGHT
+    sheet = Template((FOLDER / "theme.qss").read_text(encoding="utf-8"))
+    styles = sheet.substitute(asdict(look), folder=FOLDER.as_posix())
+    if styles == app.styleSheet():
+        return
+    for role, ink in _INKS.items():
+        ink.setRgb(QColor(getattr(look, role)).rgb())
+    if not app.styleSheet():
+        app.setStyle("Fusion")
+    app.setPalette(_palette(look))
+    app.setStyleSheet(styles)
+
+
+def _palette(look: Colours) -> QPalette:
+    palette, role = QPalette(QColor(look.raised), QColor(look.window)), QPalette.ColorRole
+    for colour, roles in {
+        look.base: (role.Base, role.ToolTipBase),
+        look.text: (role.Text, role.WindowText, role.ButtonText, role.ToolTipText),
+        look.muted: (role.PlaceholderText,),
+        look.accent: (role.Highlight, role.Accent, role.Link),
+        look.on_accent: (role.HighlightedText,),
+    }.items():
+        for each in roles:
+            palette.setColor(each, QColor(colour))
+    palette.setColor(role.AlternateBase, QColor(look.window))
+    faded = QColor(look.muted)
+    faded.setAlpha(150)
+    for each in (role.Text, role.WindowText, role.ButtonText):
+        palette.setColor(QPalette.ColorGroup.Disabled, each, faded)
+    return palette

@@ -1,0 +1,202 @@
+"""Small parts that every panel is built from. Text given to them is never read as markup."""
+
+import html
+from collections.abc import Callable
+
+from PySide6.QtCore import QEvent, QObject, QSize, Qt
+from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QLabel,
+    QLayout,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QStackedWidget,
+    QToolButton,
+    QWidget,
+)
+
+from app.views import theme
+
+Part = QWidget | QLayout | None
+"""`None` is a stretch."""
+
+
+def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
+    """Plain text. The roles are muted, heading, good, warning, error and note."""
+    made = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    made.setProperty("role", role)
+    if wrap:
+        made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        made.setMinimumWidth(1)
+    return made
+
+
+def set_role(widget: QWidget, role: str) -> None:
+    widget.setProperty("role", role)
+    widget.style().polish(widget)
+
+
+def tip(text: str) -> str:
+    """A tooltip that wraps, and shows `text` as it is."""
+    return text and f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>"
+
+
+def literal(text: str) -> str:
+    """Text for a button or menu, where an ampersand would mark a key."""
+    return text.replace("&", "&&")
+
+
+def action(
+    parent: QObject,
+    text: str,
+    slot: Callable[[], object],
+    *,
+    icon: str = "",
+    keys: str | QKeySequence.StandardKey = "",
+    hint: str = "",
+) -> QAction:
+    """A command. Its tooltip is `hint`, or its text, with its shortcut."""
+    made = QAction(text, parent, shortcut=QKeySequence(keys))
+    if icon:
+        made.setIcon(theme.icon(icon))
+    shortcut = made.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
+    made.setToolTip((hint or made.iconText()) + (f" ({shortcut})" if shortcut else ""))
+    made.triggered.connect(lambda: slot())
+    return made
+
+
+def button(
+    text: str, slot: Callable[[], object], *, icon: str = "", hint: str = "", role: str = ""
+) -> QPushButton:
+    """A push button. The one role is primary."""
+    made = QPushButton(literal(text), toolTip=tip(hint))
+    made.setProperty("role", role)
+    if icon:
+        made.setIcon(theme.icon(icon))
+    made.clicked.connect(lambda: slot())
+    return made
+
+
+def tool(command: QAction, *, text: bool = False) -> QToolButton:
+    """A flat button for an action."""
+    made = QToolButton()
+    made.setDefaultAction(command)
+    if text:
+        made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    return made
+
+
+def row(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
+    return _box(QBoxLayout.Direction.LeftToRight, parts, margin, spacing)
+
+
+def column(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
+    return _box(QBoxLayout.Direction.TopToBottom, parts, margin, spacing)
+
+
+def holder(layout: QLayout) -> QWidget:
+    made = QWidget()
+    made.setLayout(layout)
+    return made
+
+
+def scrolling(content: QWidget) -> QScrollArea:
+    made = QScrollArea(widgetResizable=True)
+    made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    made.setWidget(content)
+    return made
+
+
+def clear(layout: QLayout) -> None:
+    """Delete the layout's widgets."""
+    while item := layout.takeAt(0):
+        if widget := item.widget():
+            widget.hide()
+            widget.deleteLater()
+
+
+def _box(
+    direction: QBoxLayout.Direction, parts: tuple[Part, ...], margin: int, spacing: int
+) -> QBoxLayout:
+    box = QBoxLayout(direction, spacing=spacing)
+    box.setContentsMargins(margin, margin, margin, margin)
+    for part in parts:
+        if part is None:
+            box.addStretch(1)
+        elif isinstance(part, QLayout):
+            box.addLayout(part)
+        else:
+            box.addWidget(part)
+    return box
+
+
+class ElidedLabel(QLabel):
+    """One line that gives way when space is short, and shows the whole as its tooltip."""
+
+    def __init__(self, text: str = "", role: str = "") -> None:
+        super().__init__(text, textFormat=Qt.TextFormat.PlainText)
+        self.setProperty("role", role)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(20, super().minimumSizeHint().height())
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ToolTip:
+            self.setToolTip(tip(self.text()) if self.sizeHint().width() > self.width() else "")
+        return super().event(event)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        area = self.contentsRect()
+        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width())
+        QPainter(self).drawText(area, self.alignment(), text)
+
+
+class Glyph(QWidget):
+    """An icon on its own."""
+
+    def __init__(self, name: str, role: str = "muted", size: int = 18) -> None:
+        super().__init__()
+        self._icon = theme.icon(name, role)
+        self.setFixedSize(size, size)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            self._icon.paint(painter, self.rect())
+
+
+class Panel(QStackedWidget):
+    """Shows its content, or while there is none, what would fill it."""
+
+    def __init__(self, icon: str, title: str, hint: str = "") -> None:
+        super().__init__()
+        self.title, self.hint = label(title, "heading", wrap=True), label(hint, "muted", wrap=True)
+        self._offer = row(None)
+        for text in (self.title, self.hint):
+            text.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        glyph = row(None, Glyph(icon, size=34), None)
+        empty = holder(column(None, glyph, self.title, self.hint, self._offer, None, margin=12))
+        empty.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.addWidget(empty)
+
+    @property
+    def empty(self) -> bool:
+        return self.currentIndex() == 0
+
+    def set_content(self, content: QWidget | QLayout) -> None:
+        self.addWidget(content if isinstance(content, QWidget) else holder(content))
+
+    def show_content(self) -> None:
+        self.setCurrentIndex(1)
+
+    def show_empty(self, title: str, hint: str = "", *offers: QAction) -> None:
+        """Say why there is nothing to show, with a button for each action that would help."""
+        self.title.setText(title)
+        self.hint.setText(hint)
+        clear(self._offer)
+        self._offer.addStretch()
+        for offer in offers:
+            self._offer.addWidget(button(offer.iconText(), offer.trigger))
+        self._offer.addStretch()
+        self.setCurrentIndex(0)

@@ -1,0 +1,208 @@
+"""Work off the window's thread: frozen, numbered requests go in, and only the newest is answered."""
+
+import itertools
+import logging
+import queue
+import threading
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, ClassVar
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from app.bench import Bench
+from engine.errors import Cancelled, DeviceError, Error
+from engine.progress import Progress
+
+log = logging.getLogger(__name__)
+
+PROGRESS_INTERVAL_S = 0.05
+STOP_WAIT_S = 30
+"""How long closing waits for a driver call, which cannot be interrupted."""
+
+
+class Priority(IntEnum):
+    """Which waiting request goes next. A running one is never interrupted for another."""
+
+    SETUP = 0
+    INTERACTIVE = 1
+    ANALYSIS = 2
+    BACKGROUND = 3
+
+
+class Request(ABC):
+    """One piece of work. Subclasses are frozen dataclasses that carry all that they need."""
+
+    title: ClassVar[str] = ""
+    """Shown with a progress bar and a Cancel button while it runs. Untitled work is not shown."""
+    priority: ClassVar[Priority] = Priority.ANALYSIS
+
+    @abstractmethod
+    def run(self, bench: Bench, progress: Progress) -> Any:
+        """Do the work on the worker's thread, and return plain data."""
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What a titled request is doing."""
+
+    number: int
+    message: str
+    share: float | None
+
+
+@dataclass(order=True)
+class _Job:
+    priority: int
+    number: int
+    request: Request | None = field(compare=False)
+    cancelled: bool = field(default=False, compare=False)
+
+
+class Worker(QObject):
+    """A thread that serves requests by priority, then in order. Talk to it through a `Channel`."""
+
+    activity_changed = Signal()
+    _progressed = Signal(object)
+    _finished = Signal(int, object, object)
+
+    def __init__(self, name: str, parent: QObject | None = None) -> None:
+        super().__init__(parent)
+        self.activity: Activity | None = None
+        self._numbers = itertools.count(1)
+        self._queue: queue.PriorityQueue[_Job] = queue.PriorityQueue()
+        self._wanted: dict[int, tuple[_Job, Channel]] = {}
+        self._stopped = False
+        self._progressed.connect(self._on_progress, Qt.ConnectionType.QueuedConnection)
+        self._finished.connect(self._on_finish, Qt.ConnectionType.QueuedConnection)
+        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
+        self._thread.start()
+
+    @property
+    def idle(self) -> bool:
+        return not self._wanted
+
+    def cancel_activity(self) -> None:
+        """Cancel what the progress bar shows."""
+        if self.activity:
+            self._wanted[self.activity.number][1].cancel()
+
+    def stop(self) -> None:
+        """Drop all requests, release the network and end the thread."""
+        self._stopped = True
+        for number in list(self._wanted):
+            self._withdraw(number)
+        self._queue.put(_Job(len(Priority), 0, None))
+        self._thread.join(STOP_WAIT_S)
+
+    def _submit(self, request: Request, channel: "Channel") -> int:
+        job = _Job(request.priority, next(self._numbers), request)
+        if not self._stopped:
+            self._wanted[job.number] = job, channel
+            self._queue.put(job)
+        return job.number
+
+    def _withdraw(self, number: int) -> "Channel | None":
+        if number not in self._wanted:
+            return None
+        job, channel = self._wanted.pop(number)
+        job.cancelled = True
+        if self.activity and self.activity.number == number:
+            self.activity = None
+            self.activity_changed.emit()
+        return channel
+
+    def _on_progress(self, activity: Activity) -> None:
+        if activity.number in self._wanted:
+            self.activity = activity
+            self.activity_changed.emit()
+            self._wanted[activity.number][1].progressed.emit(activity)
+
+    def _on_finish(self, number: int, answer: list[Any], error: Error | None) -> None:
+        if channel := self._withdraw(number):
+            channel._settle(answer.pop(), error)
+
+    def _serve(self) -> None:
+        bench = Bench()
+        try:
+            while self._serve_next(bench):
+                pass
+        finally:
+            bench.release()
+
+    def _serve_next(self, bench: Bench) -> bool:
+        job = self._queue.get()
+        if job.request is None:
+            return False
+        answer, failure = None, None
+        try:
+            progress = self._reporter(job, job.request.title)
+            progress(job.request.title, None)
+            answer = job.request.run(bench, progress)
+        except Error as error:
+            failure = type(error)(str(error))  # A traceback would keep the run's buffers alive.
+        except Exception as error:
+            log.exception("%s failed", type(job.request).__name__)
+            failure = Error(f"{type(error).__name__}: {error}. The Log panel has the details.")
+        if isinstance(failure, DeviceError):
+            bench.release()
+        self._finished.emit(job.number, [answer], failure)
+        return True
+
+    def _reporter(self, job: _Job, title: str) -> Progress:
+        said, due = "", 0.0
+
+        def report(message: str, share: float | None) -> None:
+            nonlocal said, due
+            if job.cancelled:
+                raise Cancelled("Cancelled.")
+            if title and (time.monotonic() >= due or (share is None and message != said)):
+                said, due = message, time.monotonic() + PROGRESS_INTERVAL_S
+                self._progressed.emit(Activity(job.number, message, share))
+
+        return report
+
+
+class Channel(QObject):
+    """One conversation with a worker. A new request cancels the last, whose answer never comes."""
+
+    answered = Signal(object)
+    failed = Signal(object)
+    """With the `Error`."""
+    cancelled = Signal()
+    progressed = Signal(object)
+    """With the `Activity` of a titled request."""
+    busy_changed = Signal(bool)
+
+    def __init__(self, worker: Worker) -> None:
+        super().__init__(worker)
+        self._worker = worker
+        self._number = 0
+
+    @property
+    def busy(self) -> bool:
+        return self._number != 0
+
+    def send(self, request: Request) -> None:
+        was_busy = self.busy
+        self._worker._withdraw(self._number)
+        self._number = self._worker._submit(request, self)
+        if not was_busy:
+            self.busy_changed.emit(True)
+
+    def cancel(self) -> None:
+        if self.busy:
+            self._worker._withdraw(self._number)
+            self._settle(None, Cancelled())
+
+    def _settle(self, answer: Any, error: Error | None) -> None:
+        self._number = 0
+        self.busy_changed.emit(False)
+        if error is None:
+            self.answered.emit(answer)
+        elif isinstance(error, Cancelled):
+            self.cancelled.emit()
+        else:
+            self.failed.emit(error)
