@@ -1,11 +1,60 @@
-"""Fixtures that every test may use."""
+"""Options and fixtures for every test, and an environment that spares the user's own files."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+ROOT = Path(__file__).parents[1]
+SHARED_DATA = ROOT.parent / "shared" / "data"
+KEPT = ROOT / ".pytest_cache" / "kept"
+KEPT_FOLDERS = ("downloads", "drivers", "programs")
+"""The parts of the cache that are slow to fill and change no result, so they outlive a run."""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", help="the device under test, named as for `layerscope --device`")
+    parser.addoption("--exhaustive", action="store_true", help="run every case, not a sample")
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # A worker of pytest-xdist inherits the environment.
+        return
+    scratch = tempfile.TemporaryDirectory(prefix="layerscope-tests-", ignore_cleanup_errors=True)
+    config.add_cleanup(scratch.cleanup)
+    cache = Path(scratch.name, "cache")
+    cache.mkdir()
+    for name in KEPT_FOLDERS:
+        (KEPT / name).mkdir(parents=True, exist_ok=True)
+        (cache / name).symlink_to(KEPT / name, target_is_directory=True)
+    os.environ.update(
+        LAYERSCOPE_CACHE=str(cache),
+        LAYERSCOPE_SETTINGS=str(Path(scratch.name, "settings")),
+        XDG_CONFIG_HOME=str(Path(scratch.name, "config")),
+        XDG_CACHE_HOME=str(KEPT),  # PoCL, pyopencl and Hugging Face have caches of their own.
+        QT_QPA_PLATFORM="offscreen",
+    )
+
+
+@pytest.fixture(autouse=True)
+def _fresh_settings(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("LAYERSCOPE_SETTINGS", str(tmp_path_factory.mktemp("settings")))
+
+
+@pytest.fixture
+def empty_cache(monkeypatch, tmp_path_factory):
+    """A cache of the test's own, for one that tunes, damages a cache or needs a cold start."""
+    folder = tmp_path_factory.mktemp("cache")
+    (folder / "drivers").symlink_to(KEPT / "drivers", target_is_directory=True)
+    monkeypatch.setenv("LAYERSCOPE_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def exhaustive(request):
+    """Whether a suite should run all of its cases rather than a seeded sample."""
+    return request.config.getoption("--exhaustive")
 
 
 @pytest.fixture(scope="session")
@@ -23,8 +72,8 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def device():
-    """The device under test: the one that PYOPENCL_CTX names, or the best."""
+def device(request):
+    """The device under test: the one that `--device` or PYOPENCL_CTX names, or the best."""
     from engine.devices import select
 
-    return select()
+    return select(request.config.getoption("--device"))

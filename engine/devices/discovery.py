@@ -1,5 +1,7 @@
 """Find the OpenCL devices and choose one."""
 
+import os
+import sys
 from typing import Any
 
 from engine.devices.device import Device
@@ -8,6 +10,7 @@ from engine.errors import DeviceError
 
 def discover() -> tuple[Device, ...]:
     """Every device that the drivers list, usable or not."""
+    os.environ.setdefault("OCL_ICD_FILENAMES", f"{sys.prefix}/lib/libintelocl.so")
     import pyopencl as cl
 
     return tuple(
@@ -28,7 +31,7 @@ def select(wanted: str | Device | None = None) -> Device:
     """The device that `--device` names, or the best one."""
     if isinstance(wanted, Device):
         return wanted
-    for device in discover():
+    for device in sorted(discover(), key=lambda device: "Intel" in device.platform):
         if not wanted or wanted in (device.id, device.kind) or wanted.lower() in device.key.lower():
             return device
     raise DeviceError(f"There is no device '{wanted}'.")
