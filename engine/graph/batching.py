@@ -1,0 +1,223 @@
+"""Turn a graph of one item into a graph of many independent ones.
+
+Every tensor that depends on the input carries the items as the outermost factor of one axis. Most
+layers pass that axis through. One that works along it, as old channel shuffles and attention
+blocks do, is given the items on a new first axis instead.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.errors import InputError, ModelError
+from engine.graph import ops
+from engine.graph.graph import Graph, GraphBuilder, HostTail, Node
+from engine.graph.ops import Array, Op, Shape
+
+_ALONG_AXES = (ops.Reduce, ops.Softmax, ops.Normalize)
+_BROADCASTING = (ops.Unary, ops.Binary, ops.MatMul, ops.Dense, ops.Expand)
+
+
+def with_batch(graph: Graph, items: int) -> Graph:
+    """The graph that gives each of `items` inputs, joined on the first axis, its own result."""
+    if items < 1:
+        raise InputError(f"The batch must be at least 1, not {items}.")
+    if items == 1 or graph.input_shape[:1] == (items,):
+        return graph
+    if graph.input_shape[:1] != (1,):
+        raise ModelError(
+            f"The model's input is fixed at {ops.show(graph.input_shape)}, so it cannot take a "
+            f"batch of {items}. Export it with a batch of 1 or a dynamic one."
+        )
+    return _Batcher(graph, items).build()
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    name: str
+    shape: Shape
+    """Of one item."""
+    axis: int | None
+    """The axis that carries the items, or None if they all share the tensor."""
+
+
+class _Batcher:
+    def __init__(self, graph: Graph, items: int) -> None:
+        self.graph, self.items, self.builder = graph, items, GraphBuilder()
+
+    def build(self) -> Graph:
+        graph, tensors = self.graph, {}
+        for name in graph.inputs:
+            shape = graph.shapes[name]
+            tensors[name] = _Tensor(name, shape, 0 if shape[:1] == (1,) else None)
+            self.builder.input(name, _grown(shape, tensors[name].axis, self.items))
+        for name, value in graph.constants.items():
+            tensors[name] = _Tensor(self.builder.constant(name, value), value.shape, None)
+        for node in graph.nodes:
+            tensors[node.output] = self._layer(node, [tensors[name] for name in node.inputs])
+        axes = tuple(tensors[name].axis for name in graph.outputs)
+        return self.builder.build(
+            graph.outputs, graph.tail and _EachItem(graph.tail, self.items, axes)
+        )
+
+    def _layer(self, node: Node, inputs: list[_Tensor]) -> _Tensor:
+        op, shape = node.op, self.graph.shapes[node.output]
+        if all(x.axis is None for x in inputs):
+            name = self.builder.add(node.name, op, *(x.name for x in inputs), output=node.output)
+            return _Tensor(name, shape, None)
+        along = op.axes if isinstance(op, _ALONG_AXES) else ()
+        if any(axis == inputs[0].axis and inputs[0].shape[axis] == 1 for axis in along):
+            raise ModelError(
+                f"Layer '{node.name}' ({op.kind}) works across the batch and would mix its "
+                "items. Run the model with a batch of 1."
+            )
+        axis = _carried(op, inputs, shape)
+        if axis and node.output in self.graph.outputs and (shape[0] == 1 or shape[axis] > 1):
+            axis = None  # An output without a batch axis of its own is joined on its first.
+        if axis is not None:
+            self._add(node.name, op, inputs, axis, node.output)
+            return _Tensor(node.output, shape, axis)
+        rank = len(shape) if isinstance(op, _BROADCASTING) else 0
+        apart = [self._apart(x, rank, f"{node.name}/items") for x in inputs]
+        if raised := _raised(op):
+            result = self._add(node.name, raised, apart, 0, f"{node.output}/items")
+            self._join(result, shape, f"{node.name}/joined", node.output)
+        else:
+            pairs = zip(apart, inputs, strict=True)
+            joined = [self._join(x.name, own.shape, f"{node.name}/joined") for x, own in pairs]
+            self.builder.add(node.name, op, *joined, output=node.output)
+        return _Tensor(node.output, shape, 0)
+
+    def _add(self, name: str, op: Op, inputs: list[_Tensor], axis: int, output: str) -> str:
+        """Add a layer that passes the items through to `axis`."""
+        names = [x.name for x in inputs]
+        match op:
+            case ops.Reshape() | ops.Expand():
+                op = replace(op, target=_grown(op.target, axis, self.items))
+            case ops.Slice():
+                ranges = list(op.ranges)
+                ranges[axis] = range(len(ranges[axis]) * self.items)
+                op = ops.Slice(tuple(ranges))
+            case ops.Concat():
+                for index, x in enumerate(inputs):
+                    if x.axis is None:
+                        repeat = ops.Expand(_grown(x.shape, axis, self.items))
+                        names[index] = self.builder.add(f"{name}/repeat", repeat, x.name)
+        return self.builder.add(name, op, *names, output=output)
+
+    def _apart(self, x: _Tensor, rank: int, name: str) -> _Tensor:
+        """The tensor with the items on a new first axis, and at least `rank` axes after it."""
+        shape, axis = (1,) * (rank - len(x.shape)) + x.shape, x.axis or 0
+        if x.axis is None:
+            name = self.builder.add(name, ops.Reshape((1, *shape)), x.name)
+            return _Tensor(name, (1, *shape), None)
+        source, before = x.name, math.prod(x.shape[:axis])
+        if before > 1:
+            split = ops.Reshape((before, self.items, math.prod(x.shape[axis:])))
+            source = self.builder.add(name, split, source)
+            source = self.builder.add(name, ops.Transpose((1, 0, 2)), source)
+        name = self.builder.add(name, ops.Reshape((self.items, *shape)), source)
+        return _Tensor(name, (1, *shape), 0)
+
+    def _join(self, apart: str, shape: Shape, name: str, output: str | None = None) -> str:
+        joined = ops.Reshape(_grown(shape or (1,), 0, self.items))
+        return self.builder.add(name, joined, apart, output=output)
+
+
+def _grown(shape: Shape, axis: int | None, items: int) -> Shape:
+    return tuple(size * items if a == axis else size for a, size in enumerate(shape))
+
+
+def _carried(op: Op, inputs: list[_Tensor], shape: Shape) -> int | None:
+    """The output axis to which a layer passes the items, if it keeps them apart as it stands."""
+    x, axis = next((x, x.axis) for x in inputs if x.axis is not None)
+    if not x.shape:
+        return None
+    match op:
+        case ops.Reshape():
+            before = math.prod(x.shape[:axis])
+            return next((a for a in range(len(shape)) if math.prod(shape[:a]) == before), None)
+        case ops.Transpose():
+            return op.order.index(axis)
+        case ops.Slice():
+            passes = op.ranges[axis] == range(x.shape[axis])
+        case ops.Pad():
+            passes = op.pads[axis] == (0, 0)
+        case ops.Gather():
+            passes = op.axis != axis
+        case ops.Concat():
+            alike = (y.axis == axis or (y.axis is None and y.shape[axis] == 1) for y in inputs)
+            passes = op.axis != axis and all(alike)
+        case ops.Reduce() if not op.keep:
+            return None if axis in op.axes else axis - sum(a < axis for a in op.axes)
+        case ops.Reduce() | ops.Softmax() | ops.Normalize():
+            passes = axis not in op.axes
+        case _ if isinstance(op, _BROADCASTING):
+            last = axis - len(x.shape)
+            summed = {ops.Dense: 1, ops.MatMul: 2}.get(type(op), 0)
+            passes = last < -summed and all(_lines_up(y, last, shape[last]) for y in inputs)
+            axis = len(shape) + last
+        case _:
+            passes = axis == 0
+    return axis if passes else None
+
+
+def _lines_up(x: _Tensor, last: int, size: int) -> bool:
+    """Whether `x` broadcasts rightly against items on axis `last`, counted from the end."""
+    if x.axis is None:
+        return len(x.shape) < -last or x.shape[last] == 1
+    return x.axis - len(x.shape) == last and x.shape[last] == size
+
+
+def _raised(op: Op) -> Op | None:
+    """The operator for tensors with a new first axis, or None if it takes only image batches."""
+    match op:
+        case ops.Reshape() | ops.Expand():
+            return replace(op, target=(1, *op.target))
+        case ops.Transpose():
+            return ops.Transpose((0, *(axis + 1 for axis in op.order)))
+        case ops.Slice():
+            return ops.Slice((range(1), *op.ranges))
+        case ops.Pad():
+            return replace(op, pads=((0, 0), *op.pads))
+        case ops.Gather() | ops.Concat():
+            return replace(op, axis=op.axis + 1)
+        case ops.Reduce() | ops.Softmax() | ops.Normalize():
+            return replace(op, axes=tuple(axis + 1 for axis in op.axes))
+    return op if isinstance(op, _BROADCASTING) else None
+
+
+@dataclass(frozen=True)
+class _EachItem:
+    """A host tail that runs once for each item."""
+
+    tail: HostTail
+    items: int
+    axes: tuple[int | None, ...]
+
+    def __post_init__(self) -> None:
+        for name, shape in self.tail.outputs.items():
+            if None in shape:
+                raise ModelError(
+                    f"The size of output '{name}' depends on the data, so the results of several "
+                    "items cannot be joined. Run the model with a batch of 1."
+                )
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return self.tail.layers
+
+    @property
+    def outputs(self) -> Mapping[str, tuple[int | None, ...]]:
+        shapes = {name: shape or (1,) for name, shape in self.tail.outputs.items()}
+        return {name: (self.items * (s[0] or 1), *s[1:]) for name, s in shapes.items()}
+
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        parts = [
+            [array] * self.items if axis is None else np.split(array, self.items, axis)
+            for array, axis in zip(arrays, self.axes, strict=True)
+        ]
+        results = [self.tail(item) for item in zip(*parts, strict=True)]
+        return [np.concatenate([np.atleast_1d(y) for y in ys]) for ys in zip(*results, strict=True)]
