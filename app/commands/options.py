@@ -1,0 +1,163 @@
+"""The MODEL argument and its flags, declared once for every command that takes a model."""
+
+import functools
+import inspect
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+import engine
+from app.commands.console import configure_logging, progress_bar, say
+from engine.errors import InputError
+from engine.model import Channels, Filter, HeadKind, Model, ResizeMode
+
+if TYPE_CHECKING:
+    from engine.runtime.network import Network
+
+    from engine.devices import Device
+
+
+def _flag(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+def _set_verbosity(verbose: bool) -> bool:
+    configure_logging(verbose)
+    return verbose
+
+
+Precision = Literal["fp32", "fp16"]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", callback=_set_verbosity, help="Show the log and tracebacks.")
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    """How to read a model, and where and how to run it."""
+
+    weights: Annotated[Path | None, _flag("If not beside the model.", metavar="FILE")] = None
+    labels: Annotated[Path | None, _flag("The classes' names.", metavar="FILE")] = None
+    device: Annotated[str | None, _flag("PLATFORM:DEVICE, gpu, cpu or part of a name.")] = None
+    precision: Annotated[Precision, typer.Option(help="How tensors are stored.")] = "fp32"
+    input_size: Annotated[str | None, _flag("Such as 640x480.", metavar="WxH")] = None
+    resize: Annotated[ResizeMode | None, _flag("How a picture is fitted to the input.")] = None
+    filter: Annotated[Filter | None, _flag("How pixels are resampled.")] = None
+    channels: Annotated[Channels | None, _flag("The model's channel order.")] = None
+    scale: Annotated[
+        str | None, _flag("A pixel becomes (pixel x scale - mean) / std; 1/255 works.", metavar="X")
+    ] = None
+    mean: Annotated[str | None, _flag("One number, or one a channel.", metavar="X[,X,X]")] = None
+    std: Annotated[str | None, _flag("One number, or one a channel.", metavar="X[,X,X]")] = None
+    head: Annotated[HeadKind | None, _flag("How outputs are read; brings its preprocessing.")] = (
+        None
+    )
+    no_fuse: Annotated[bool, _flag("Give every layer its own kernel.", "--no-fuse")] = False
+    fast_math: Annotated[bool, _flag("Let the compiler relax IEEE 754.", "--fast-math")] = False
+    build_options: Annotated[str, _flag("More flags for the OpenCL compiler.", metavar="TEXT")] = ""
+    verbose: Verbose = False
+
+    @property
+    def build(self) -> dict[str, Any]:
+        """The keywords that `engine.compile` and the planner's options share."""
+        return {
+            "precision": self.precision,
+            "fuse": not self.no_fuse,
+            "fast_math": self.fast_math,
+            "build_options": self.build_options,
+        }
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords of `engine.load`; None stands for a flag that was not given."""
+        return {
+            "weights": self.weights,
+            "labels": self.labels,
+            "input_size": _size(self.input_size),
+            "resize": self.resize,
+            "filter": self.filter,
+            "channels": self.channels,
+            "scale": _numbers("--scale", self.scale),
+            "mean": _numbers("--mean", self.mean),
+            "std": _numbers("--std", self.std),
+            "head": self.head,
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(ModelFlags):
+    """MODEL with its flags."""
+
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A .toml, .cfg or .onnx file, or an example.")
+    ]
+
+    def load(self) -> Model:
+        """Read the model, and say what was guessed or assumed about it."""
+        with progress_bar() as progress:
+            model = engine.load(self.model, **self.settings, progress=progress)
+        for note in model.notes:
+            say(f"Note: {note}")
+        if model.timing_only:
+            say(f"{model.name} is timing only: its weights are random, so it predicts nothing.")
+        return model
+
+    def select_device(self) -> "Device":
+        """Choose the device, and say which it is."""
+        from engine.devices import select
+
+        device = select(self.device)
+        say(f"Device {device.id}: {device.name} ({device.platform}), {self.precision}")
+        return device
+
+    def compile(self, model: Model, **keywords: Any) -> "Network":
+        """Build the model on the chosen device. `keywords` go to `engine.compile`."""
+        device = self.select_device()
+        with progress_bar() as progress:
+            return engine.compile(model, device, **self.build, **keywords, progress=progress)
+
+
+def model_command(command: Callable[..., int | None]) -> Callable[..., int | None]:
+    """Spread a command's first parameter, `ModelOptions` or `ModelFlags`, into its fields."""
+    first, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(first.annotation).parameters
+    ordered = sorted([*own, *shared.values()], key=lambda p: p.name != "model")
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in ordered]
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> int | None:
+        options = first.annotation(**{name: given.pop(name) for name in shared})
+        return command(options, **given)
+
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_options
+
+
+def _size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"\s*([1-9]\d{0,8})\s*(?:[xX\u00d7]\s*([1-9]\d{0,8})\s*)?", text)
+    if not found:
+        raise InputError(f"--input-size takes a width and a height, such as 640x480, not '{text}'.")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def _numbers(flag: str, text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    try:
+        fractions = (part.partition("/") for part in text.strip("[]() ").split(","))
+        numbers = tuple(float(top) / float(low if slash else 1) for top, slash, low in fractions)
+    except (ValueError, ZeroDivisionError):
+        numbers = (math.nan,)
+    if not all(map(math.isfinite, numbers)):
+        raise InputError(
+            f"{flag} takes one number or one a channel, such as 1/255 or 0.5,0.5,0.5, not '{text}'."
+        )
+    return numbers

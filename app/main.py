@@ -1,0 +1,104 @@
+"""The `layerscope` command: opens the window, or hands over to one headless command."""
+
+import difflib
+import importlib
+import io
+import os
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import engine
+from app.commands.console import configure_logging, say
+from app.commands.options import ModelFlags, model_command
+from engine.errors import DeviceError, Error, InputError
+
+COMMANDS = ("run", "profile", "summary", "devices", "doctor", "verify", "tune", "compare", "export")
+"""Each is a function of that name in the module of that name in `app.commands`."""
+
+FAILED, BAD_INPUT, NO_DEVICE = 1, 2, 3
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Do what the command line asks, and return the exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    configure_logging(verbose=False)
+    try:
+        return _dispatch(arguments)
+    except typer.TyperException as error:
+        say(f"{error.format_message()}\n`layerscope [COMMAND] --help` lists the arguments.")
+        return BAD_INPUT
+    except Exception as error:
+        if "--verbose" in arguments:
+            traceback.print_exc()
+        if isinstance(error, Error):
+            say(str(error))
+            return NO_DEVICE if isinstance(error, DeviceError) else BAD_INPUT
+        say(f"Layerscope failed with {type(error).__name__}: {error}\n`--verbose` shows where.")
+        return FAILED
+
+
+def _dispatch(arguments: list[str]) -> int:
+    first = next((argument for argument in arguments if argument != "--verbose"), None)
+    if first in COMMANDS:
+        arguments.remove(first)
+        program, command = f"layerscope {first}", _command(first)
+    else:
+        program, command = "layerscope", window
+    asks_for_help = command is window and {"--help", "-h"} & set(arguments)
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+        epilog=_list_commands() if asks_for_help else None,
+    )(command)
+    return typer.main.get_command(app).main(arguments, program, standalone_mode=False) or 0
+
+
+def _command(name: str) -> Callable[..., int | None]:
+    return getattr(importlib.import_module(f"app.commands.{name}"), name)
+
+
+def _list_commands() -> str:
+    lines = [f"  {name:9}{(_command(name).__doc__ or '').splitlines()[0]}" for name in COMMANDS]
+    return "\n".join(["\b", "Commands, which need no display (layerscope COMMAND --help):", *lines])
+
+
+@model_command
+def window(
+    flags: ModelFlags,
+    context: typer.Context,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE ...]", help="Models, weights, labels and images."),
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> int:
+    """Open the window, with any files in any order."""
+    if version:
+        print(f"layerscope {engine.__version__}")
+        return 0
+    if files:
+        _refuse_mistyped_command(files[0])
+    from app.window import open_window
+
+    build = flags.build
+    if context.get_parameter_source("precision").name == "DEFAULT":
+        del build["precision"]  # The window remembers the last one.
+    return open_window(files or [], device=flags.device, **build, **flags.settings)
+
+
+def _refuse_mistyped_command(word: str) -> None:
+    if os.path.lexists(word) or Path(word).suffix or os.sep in word:
+        return
+    from engine.examples import EXAMPLES
+
+    if word not in EXAMPLES:
+        close = difflib.get_close_matches(word.lower(), [*COMMANDS, *EXAMPLES], n=1)
+        hint = f"Did you mean '{close[0]}'?" if close else f"Commands: {', '.join(COMMANDS)}."
+        raise InputError(f"'{word}' is not a command, a file or an example. {hint}")
