@@ -1,0 +1,28 @@
+"""CSV that opens right in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from engine.storage import replacing
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write atomically, with the byte-order mark by which Excel knows UTF-8. None is left empty.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe; numbers never do.
+    """
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, header))
+        writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

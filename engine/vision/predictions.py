@@ -1,0 +1,92 @@
+"""What a head makes of the outputs: candidates, from which a selection picks the findings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.errors import InputError
+from engine.graph.ops import Array
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which candidates count: the `top` classes, or the boxes that score above `threshold`.
+
+    A box gives way to a better one of its class if their intersection over union exceeds `iou`.
+    """
+
+    top: int = 5
+    threshold: float = 0.25
+    iou: float = 0.45
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise InputError(f"top must be at least 1, not {self.top}.")
+        for name, value in ("threshold", self.threshold), ("iou", self.iou):
+            if not 0 <= value <= 1:
+                raise InputError(f"{name} must be between 0 and 1, not {value:g}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A class, or with a box a detection in the upright picture's pixels."""
+
+    index: int
+    label: str
+    score: float
+    box: Box | None = None
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Prediction:
+    """Candidates, best first. Selecting again costs no run of the network."""
+
+    labels: tuple[str, ...]
+    indices: Array
+    scores: Array
+    boxes: Array | None = None
+    """Not yet clipped, since overlaps are measured on whole boxes."""
+    size: tuple[int, int] | None = None
+    """The width and height that boxes are clipped to."""
+
+    @property
+    def has_boxes(self) -> bool:
+        return self.boxes is not None
+
+    def select(self, selection: Selection) -> list[Finding]:
+        if self.boxes is None:
+            return [self._finding(n) for n in range(min(selection.top, len(self.scores)))]
+        count = np.count_nonzero(self.scores > selection.threshold)
+        kept = suppress(self.boxes[:count], self.indices[:count], selection.iou)
+        boxes = self.boxes[kept]
+        if self.size:
+            boxes = boxes.clip(0, self.size * 2)
+        return [
+            self._finding(n, (left, top, right, bottom))
+            for n, (left, top, right, bottom) in zip(kept, boxes.tolist(), strict=True)
+            if left < right and top < bottom
+        ]
+
+    def _finding(self, n: int, box: Box | None = None) -> Finding:
+        index = int(self.indices[n])
+        label = self.labels[index] if 0 <= index < len(self.labels) else str(index)
+        return Finding(index, label, float(self.scores[n]), box)
+
+
+def suppress(boxes: Array, classes: Array, iou: float) -> list[int]:
+    """Greedy non-maximum suppression within each class, of boxes that are sorted best first."""
+    low, high = boxes[:, :2].astype(np.float64), boxes[:, 2:].astype(np.float64)
+    areas = (high - low).prod(axis=1)
+    kept = []
+    for index in set(classes.tolist()):
+        rest = np.flatnonzero(classes == index)
+        while rest.size:
+            best, rest = rest[0], rest[1:]
+            kept.append(int(best))
+            sides = np.minimum(high[best], high[rest]) - np.maximum(low[best], low[rest])
+            shared = np.maximum(sides[:, 0], 0) * np.maximum(sides[:, 1], 0)
+            rest = rest[shared <= iou * (areas[best] + areas[rest] - shared)]
+    return sorted(kept)

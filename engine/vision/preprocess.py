@@ -1,0 +1,169 @@
+"""From a picture to a model's input, and from the input's coordinates back to the picture's."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.errors import InputError
+from engine.graph.ops import Array, Pair, Shape, show
+from engine.model import Filter, Model, Preprocessing
+from engine.vision.predictions import Box
+
+_LONGEST_CROP = 8
+"""In short sides. The rest is cut off before resizing, or a thin strip would fill memory."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a picture lies in the input: input = picture x scale + offset. Pairs are x, y."""
+
+    picture_size: Pair
+    input_size: Pair
+    scale: tuple[float, float]
+    offset: tuple[float, float]
+
+    def to_picture(self, boxes: Array) -> Array:
+        return (boxes - self.offset * 2) / (self.scale * 2)
+
+    @property
+    def input_box(self) -> Box:
+        """The whole input in the picture's pixels: where a mask or a feature map belongs."""
+        return tuple(self.to_picture(np.array([0, 0, *self.input_size])).tolist())
+
+
+def picture_shape(shape: Shape, channels_last: bool) -> tuple[int, int, int] | None:
+    """The width, height and channels of an input of this shape, if it can be a picture."""
+    match shape:
+        case (_, height, width, channels) if channels_last:
+            return width, height, channels
+        case (_, channels, height, width):
+            return width, height, channels
+        case (1, height, width):
+            return width, height, 1
+    return None
+
+
+def input_size(model: Model) -> Pair:
+    """The width and height of the picture that the model takes."""
+    return _picture_shape(model)[:2]
+
+
+def check_preprocessing(settings: Preprocessing, shape: Shape) -> list[str]:
+    """Every reason, as a sentence, why these settings cannot make an input of this shape."""
+    problems, image = [], picture_shape(shape, settings.channels_last)
+    for name, values in ("scale", settings.scale), ("mean", settings.mean), ("std", settings.std):
+        if not all(map(math.isfinite, values)) or (name == "std" and 0 in values):
+            problems.append(f"The {name} cannot be {', '.join(map(str, values))}.")
+        elif image and len(values) not in (1, image[2]):
+            problems.append(
+                f"The {name} has {len(values)} numbers; give one, or one for each of the "
+                f"model's channels ({image[2]})."
+            )
+    return problems
+
+
+def fit_picture(picture: Array, model: Model) -> tuple[Array, Placement]:
+    """An RGB picture in the model's size and channel order, as uint8 [row][column][channel]."""
+    settings, (width, height, channels) = model.preprocessing, _picture_shape(model)
+    if channels not in (1, 3) and settings.channels != "gray":
+        raise InputError(
+            f"The model's input of {show(model.graph.input_shape)} has {channels} channels, and a "
+            "picture has 3. Give it a .npy tensor, or set its channels to gray to fill them all."
+        )
+    picture_size = picture.shape[1], picture.shape[0]
+    trim = _surplus(picture_size) if settings.resize == "crop" else (0, 0)
+    picture = picture[trim[1] : picture_size[1] - trim[1], trim[0] : picture_size[0] - trim[0]]
+    if channels == 1 or settings.channels == "gray":
+        picture = _grey(picture)
+    kept = picture.shape[1], picture.shape[0]
+    resized, corner = _layout(kept, (width, height), settings)
+    pixels = _paste(_resize(picture, resized, settings.filter), corner, (width, height), settings)
+    if pixels.ndim == 2:
+        pixels = np.repeat(pixels[..., None], channels, axis=2)
+    elif settings.channels == "bgr":
+        pixels = pixels[..., [2, 1, 0]]
+    scale = resized[0] / kept[0], resized[1] / kept[1]
+    offset = corner[0] - trim[0] * scale[0], corner[1] - trim[1] * scale[1]
+    return np.ascontiguousarray(pixels), Placement(picture_size, (width, height), scale, offset)
+
+
+def normalise(pixels: Array, model: Model) -> Array:
+    """The float32 input that fitted pixels stand for, in the model's layout with a batch of 1."""
+    settings = model.preprocessing
+    gain = np.divide(settings.scale, settings.std).astype(np.float32)
+    bias = np.divide(settings.mean, settings.std).astype(np.float32)
+    if not settings.channels_last:
+        pixels, gain, bias = pixels.transpose(2, 0, 1), gain[:, None, None], bias[:, None, None]
+    tensor = pixels.astype(np.float32, order="C")
+    tensor *= gain
+    tensor -= bias
+    return tensor.reshape(1, *model.graph.input_shape[1:])
+
+
+def as_seen(pixels: Array, model: Model) -> Array:
+    """Fitted pixels as an RGB picture, to show what the network receives."""
+    if pixels.shape[2] != 3:
+        return np.repeat(pixels[..., :1], 3, axis=2)
+    return pixels[..., ::-1].copy() if model.preprocessing.channels == "bgr" else pixels
+
+
+def _picture_shape(model: Model) -> tuple[int, int, int]:
+    graph = model.graph
+    shape = picture_shape(graph.input_shape, model.preprocessing.channels_last)
+    if not shape:
+        raise InputError(
+            f"The model's input of {show(graph.input_shape)} is not a picture. "
+            "Give it a .npy or .raw tensor, or `ones`."
+        )
+    return shape
+
+
+def _surplus(size: Pair) -> Pair:
+    longest = _LONGEST_CROP * min(size)
+    return max(size[0] - longest, 0) // 2, max(size[1] - longest, 0) // 2
+
+
+def _layout(picture: Pair, target: Pair, settings: Preprocessing) -> tuple[Pair, Pair]:
+    """The picture's new size and its top left corner in the input, rounded as in training."""
+    (w, h), (width, height) = picture, target
+    if settings.resize == "stretch":
+        return target, (0, 0)
+    if settings.resize == "crop":
+        wide, high = int(width / settings.crop), int(height / settings.crop)
+        w, h = (high * w // h, high) if w * high > h * wide else (wide, wide * h // w)
+        return (w, h), (round((width - w) / 2), round((height - h) / 2))
+    ratio = min(width / w, height / h)
+    w, h = max(round(w * ratio), 1), max(round(h * ratio), 1)
+    centred = settings.resize == "letterbox"
+    return (w, h), ((width - w) // 2, (height - h) // 2) if centred else (0, 0)
+
+
+def _grey(picture: Array) -> Array:
+    from PIL import Image
+
+    return np.asarray(Image.fromarray(picture).convert("L"))
+
+
+def _resize(picture: Array, size: Pair, filter: Filter) -> Array:
+    """Each filter comes from the library that models are trained with, as they differ visibly."""
+    if picture.shape[1::-1] == size:
+        return picture
+    if filter == "bicubic":
+        from PIL import Image
+
+        return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC))
+    import cv2
+
+    method = cv2.INTER_AREA if filter == "area" else cv2.INTER_LINEAR
+    return cv2.resize(picture, size, interpolation=method)
+
+
+def _paste(picture: Array, corner: Pair, size: Pair, settings: Preprocessing) -> Array:
+    (left, top), (width, height) = corner, size
+    visible = picture[max(-top, 0) : height - top, max(-left, 0) : width - left]
+    if visible.shape[:2] == (height, width):
+        return visible
+    canvas = np.full((height, width, *picture.shape[2:]), settings.fill, np.uint8)
+    canvas[max(top, 0) :, max(left, 0) :][: visible.shape[0], : visible.shape[1]] = visible
+    return canvas

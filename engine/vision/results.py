@@ -1,0 +1,139 @@
+"""Run samples through a network and its head."""
+
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from engine.errors import ModelError
+from engine.graph.ops import Array, Pair, Shape
+from engine.model import Model
+from engine.vision.heads import decode
+from engine.vision.predictions import Finding, Prediction, Selection
+from engine.vision.samples import Sample, stream_samples
+from engine.vision.sources import Source
+
+if TYPE_CHECKING:
+    from engine.runtime.network import Network
+
+FLOOR = 0.01
+"""The lowest threshold that a result can be asked for, unless it was made with another floor."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Result:
+    """What became of one input."""
+
+    source: Source
+    size: Pair | None = None
+    """The upright picture's width and height."""
+    prediction: Prediction | None = None
+    """None for the raw head, for a model that is timing only, and after an error."""
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    outputs: Mapping[str, Array] = field(default_factory=dict)
+    layers: Mapping[str, Array] = field(default_factory=dict)
+    """The tensors of the layers that the network was compiled to keep."""
+    sample: Sample | None = None
+    error: str | None = None
+    warning: str | None = None
+    network_ms: float = 0.0
+    head_ms: float = 0.0
+
+    def findings(self, selection: Selection) -> list[Finding]:
+        return self.prediction.select(selection) if self.prediction else []
+
+    def slim(self, top: int = 100) -> "Result":
+        """Without picture, tensors and the classes below `top`: small enough to keep thousands."""
+        kept = self.prediction
+        if kept and not kept.has_boxes:
+            kept = replace(kept, indices=kept.indices[:top].copy(), scores=kept.scores[:top].copy())
+        return replace(self, prediction=kept, outputs={}, layers={}, sample=None)
+
+    def record(self, selection: Selection) -> dict[str, Any]:
+        """The object that stands for it in JSON."""
+        record: dict[str, Any] = {"input": str(self.source.path)}
+        if self.source.number is not None:
+            record[self.source.part] = self.source.number
+        if self.error:
+            record["error"] = self.error
+        elif self.prediction:
+            key = "detections" if self.prediction.has_boxes else "classes"
+            record[key] = [_record(finding) for finding in self.findings(selection)]
+        else:
+            record["outputs"] = [{"name": n, "shape": list(s)} for n, s in self.shapes.items()]
+        return record | ({"warning": self.warning} if self.warning else {})
+
+
+def predict(network: "Network", sample: Sample, floor: float = FLOOR) -> Result:
+    """Run one sample. Only a failure of the device raises; others become the result's `error`."""
+    if sample.error:
+        return Result(sample.source, error=sample.error)
+    model, options = network.model, network.options
+    batch = options.batch if options.batch > 1 else None
+    arrays = sample.arrays(model, options.pixels, batch)
+    start = perf_counter()
+    outputs = network.run(*arrays)
+    network_ms = (perf_counter() - start) * 1e3
+    result = interpret(model, sample, outputs, floor)
+    return replace(result, layers=dict(network.kept), network_ms=network_ms)
+
+
+def predict_all(
+    network: "Network", sources: Iterable[Source], floor: float = FLOOR
+) -> Generator[Result, None, None]:
+    """A result for every picture, frame and item, in order. Decoding overlaps the runs."""
+    with closing(stream_samples(network.model, sources)) as samples:
+        for sample in samples:
+            yield predict(network, sample, floor)
+
+
+def interpret(
+    model: Model, sample: Sample, outputs: Sequence[Array], floor: float = FLOOR
+) -> Result:
+    """Turn the outputs for a sample into a result: the host's work after a run."""
+    start = perf_counter()
+    batch = model.graph.input_shape[:1]
+    if batch != (1,) and (sample.placement or model.head.kind != "raw"):
+        outputs = [output[:1] if output.shape[:1] == batch else output for output in outputs]
+    named = dict(zip(model.graph.results, outputs, strict=True))
+    prediction, error, warning = None, None, _non_finite(named)
+    if model.timing_only:
+        warning = "The model is timing only: its weights are random, so it predicts nothing."
+    elif model.head.kind != "raw" and warning:
+        error, warning = warning, None
+    elif model.head.kind != "raw":
+        try:
+            prediction = decode(model, outputs, sample.placement, floor)
+        except ModelError as misfit:
+            error = str(misfit)
+    return Result(
+        sample.source,
+        sample.placement.picture_size if sample.placement else None,
+        prediction,
+        shapes={name: output.shape for name, output in named.items()},
+        outputs=named,
+        sample=sample,
+        error=error,
+        warning=warning,
+        head_ms=(perf_counter() - start) * 1e3,
+    )
+
+
+def _non_finite(outputs: Mapping[str, Array]) -> str | None:
+    for name, output in outputs.items():
+        if not np.isfinite(output).all():
+            return (
+                f"Output '{name}' holds {np.isnan(output).sum():,} NaN and "
+                f"{np.isinf(output).sum():,} infinite values among {output.size:,}. Check the "
+                "weights, input and precision; `verify` finds the layer where they start."
+            )
+    return None
+
+
+def _record(finding: Finding) -> dict[str, Any]:
+    score = float(f"{finding.score:.6g}")
+    record = {"index": finding.index, "label": finding.label, "score": score}
+    return record | ({"box": [round(edge, 2) for edge in finding.box]} if finding.box else {})

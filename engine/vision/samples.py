@@ -1,0 +1,164 @@
+"""Sources decoded and fitted to a model: one at a time, or as a stream that reads ahead."""
+
+import logging
+import math
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from time import perf_counter
+
+import numpy as np
+
+from engine.errors import InputError
+from engine.graph.ops import Array, show
+from engine.model import Model
+from engine.vision.pictures import read_picture
+from engine.vision.preprocess import Placement, fit_picture, normalise
+from engine.vision.sources import Source
+from engine.vision.tensors import open_tensor
+from engine.vision.video import Video
+
+log = logging.getLogger(__name__)
+
+_DECODERS = min(os.cpu_count() or 1, 6)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One input, ready for a network: a picture with its fitted pixels, or tensors, or an error."""
+
+    source: Source
+    picture: Array | None = None
+    pixels: Array | None = None
+    placement: Placement | None = None
+    tensors: tuple[Array, ...] = ()
+    decode_ms: float = 0.0
+    preprocess_ms: float = 0.0
+    error: str | None = None
+
+    def arrays(self, model: Model, pixels: bool = False, batch: int | None = None) -> list[Array]:
+        """What `Network.run` takes, if compiled with this `pixels`. One item fills a batch."""
+        if self.pixels is not None:
+            arrays = [self.pixels[None] if pixels else normalise(self.pixels, model)]
+        elif pixels:
+            raise InputError(f"{self.source.name} is a tensor, but the network takes pictures.")
+        else:
+            arrays = list(self.tensors)
+        batch = batch or math.prod(model.graph.input_shape[:1])
+        if arrays[0].ndim and len(arrays[0]) != batch:
+            arrays = [np.resize(array, (batch, *array.shape[1:])) for array in arrays]
+        return arrays
+
+
+def takes_pixels(model: Model, sources: Iterable[Source] = ()) -> bool:
+    """Whether these sources can go to the device as bytes: the `pixels` to compile with."""
+    graph = model.graph
+    is_image = len(graph.inputs) == 1 and len(graph.input_shape) == 4
+    return is_image and all(source.kind in ("picture", "video") for source in sources)
+
+
+def load_sample(model: Model, source: Source) -> Sample:
+    """Read one source; of a video or a tensor without a number, the first frame or item."""
+    graph, start = model.graph, perf_counter()
+    if source.kind == "ones":
+        ones = tuple(np.ones(graph.shapes[name], np.float32) for name in graph.inputs)
+        return Sample(source, tensors=ones)
+    if len(graph.inputs) > 1:
+        raise InputError(
+            f"The model has {len(graph.inputs)} inputs, and a file fills one. "
+            "Use `ones`, or the Python interface."
+        )
+    if source.kind == "tensor":
+        items = _items(model, source)[source.number or 0]
+        return Sample(source, tensors=(np.array(items, np.float32),), decode_ms=_since(start))
+    picture = _read_frame(source) if source.kind == "video" else read_picture(source.path)
+    return picture_sample(model, source, picture, _since(start))
+
+
+def picture_sample(model: Model, source: Source, picture: Array, decode_ms: float = 0.0) -> Sample:
+    """Fit an RGB picture that is decoded already, such as a video's frame."""
+    start = perf_counter()
+    pixels, placement = fit_picture(picture, model)
+    return Sample(source, picture, pixels, placement, (), decode_ms, _since(start))
+
+
+def stream_samples(model: Model, sources: Iterable[Source]) -> Generator[Sample, None, None]:
+    """Every picture, frame and item in order, with a few decoded ahead on other threads.
+
+    A file that cannot be read gives one sample, with its `error`.
+    """
+    ahead: deque[Future[Sample]] = deque()
+    with ThreadPoolExecutor(_DECODERS, "decode") as pool:
+        for source in sources:
+            for job in _jobs(model, source):
+                ahead.append(pool.submit(job))
+                if len(ahead) > _DECODERS:
+                    yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
+    try:
+        if source.kind == "video" and source.number is None:
+            for frame, picture, decode_ms in _frames(source):
+                yield partial(_attempt, picture_sample, model, frame, picture, decode_ms)
+        elif source.kind == "tensor" and source.number is None:
+            total = len(_items(model, source))
+            for number in range(total):
+                item = replace(source, number=number) if total > 1 else source
+                yield partial(_attempt, load_sample, model, item)
+        else:
+            yield partial(_attempt, load_sample, model, source)
+    except InputError as error:
+        yield partial(Sample, source, error=str(error))
+
+
+def _attempt(load: Callable[..., Sample], model: Model, source: Source, *more: object) -> Sample:
+    try:
+        return load(model, source, *more)
+    except InputError as error:
+        return Sample(source, error=str(error))
+
+
+def _frames(source: Source) -> Iterator[tuple[Source, Array, float]]:
+    with Video(source.path) as video:
+        for number in count():
+            start = perf_counter()
+            if (picture := video.read(number)) is None:
+                break
+            yield replace(source, number=number), picture, _since(start)
+    if not number:
+        raise InputError(f"{source.path} has no frame that OpenCV can decode.")
+    if number < 0.95 * video.frame_count - 1:
+        message = "%s ends after %d of the %d frames that it announces. It may be cut short."
+        log.warning(message, source.path, number, video.frame_count)
+
+
+def _read_frame(source: Source) -> Array:
+    with Video(source.path) as video:
+        frame = video.read(source.number or 0)
+    if frame is None:
+        raise InputError(f"{source.path} has no frame {source.number or 0}.")
+    return frame
+
+
+def _items(model: Model, source: Source) -> Array:
+    """A tensor file as [run][the model's input]. A head reads one item a run, whatever the batch."""
+    shape = model.graph.input_shape
+    array = open_tensor(source.path, shape or (1,))
+    if model.head.kind != "raw":
+        return array[:, None]
+    if array.size % math.prod(shape):
+        raise InputError(
+            f"{source.path} is {show(array.shape)}, but the model takes {show(shape)}."
+        )
+    return array.reshape(-1, *shape)
+
+
+def _since(start: float) -> float:
+    return (perf_counter() - start) * 1e3

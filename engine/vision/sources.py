@@ -1,0 +1,135 @@
+"""What the user names as input, expanded into single files."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from engine.errors import InputError
+from engine.progress import Progress, silent
+
+log = logging.getLogger(__name__)
+
+Kind = Literal["picture", "video", "tensor", "ones"]
+
+PICTURES = {
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".heic",
+    ".heif", ".avif", ".ppm", ".pgm", ".pbm", ".pnm",
+}  # fmt: skip
+VIDEOS = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".mts"}
+TENSORS = {".npy", ".raw"}
+MAX_LIST_BYTES = 2**28
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """One input: a file, or one frame of a video, or one item of a tensor."""
+
+    path: Path
+    kind: Kind = "picture"
+    number: int | None = None
+    """The frame or item, from 0."""
+    origin: Path | None = field(default=None, compare=False)
+    """The folder or list that it was found through."""
+
+    @property
+    def part(self) -> str:
+        """What `number` counts."""
+        return "frame" if self.kind == "video" else "item"
+
+    @property
+    def name(self) -> str:
+        return str(self.path) if self.number is None else f"{self.path} {self.part} {self.number}"
+
+
+def kind_of(path: Path) -> Kind | None:
+    """What a file's name says that it is."""
+    suffix = path.suffix.lower()
+    if suffix in PICTURES:
+        return "picture"
+    return "video" if suffix in VIDEOS else "tensor" if suffix in TENSORS else None
+
+
+def find_sources(names: Iterable[str | Path], progress: Progress = silent) -> list[Source]:
+    """Expand folders and `.txt` lists, keeping the order. A file is not opened, and may be absent."""
+    sources: list[Source] = []
+    for name in names:
+        path = Path(name)
+        if name == "ones":
+            sources.append(Source(path, "ones"))
+        elif path.suffix.lower() == ".txt" and not os.path.isdir(path):
+            for entry in _read_list(path):
+                sources += _expand(entry, path, progress)
+        else:
+            sources += _expand(path, None, progress)
+    return sources
+
+
+def is_input_list(path: Path) -> bool:
+    """Whether a text file lists inputs, as opposed to labels."""
+    try:
+        return any(kind_of(entry) for entry in _read_list(path))
+    except InputError:
+        return False
+
+
+def _expand(path: Path, origin: Path | None, progress: Progress) -> list[Source]:
+    if not os.path.isdir(path):
+        return [Source(path, kind_of(path) or "picture", origin=origin)]
+    found: dict[Kind | None, list[Path]] = {}
+    for file in _walk(path, progress):
+        found.setdefault(kind_of(file), []).append(file)
+    kinds: list[Kind] = [kind for kind in ("picture", "video", "tensor") if kind in found]
+    if not kinds:
+        raise InputError(f"There are no pictures, videos or tensors in {path} or its subfolders.")
+    for other in kinds[1:]:
+        message = "Taking the %ss in %s and not its %d %s file(s); name those to run them."
+        log.warning(message, kinds[0], path, len(found[other]), other)
+    return [Source(file, kinds[0], origin=origin or path) for file in sorted(found[kinds[0]])]
+
+
+def _walk(root: Path, progress: Progress) -> Iterator[Path]:
+    """Follows links, as data sets are often made of them, and passes over hidden files."""
+
+    def warn(error: OSError) -> None:
+        log.warning("Cannot look into %s: %s.", error.filename, error.strerror)
+
+    seen = set()
+    for folder, subfolders, files in os.walk(root, onerror=warn, followlinks=True):
+        progress(f"Looking through {root.name}", None)
+        if (real := os.path.realpath(folder)) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        yield from (Path(folder, name) for name in files if not name.startswith("."))
+
+
+def _read_list(path: Path) -> list[Path]:
+    try:
+        if path.stat().st_size > MAX_LIST_BYTES:
+            raise InputError(f"{path} is over {MAX_LIST_BYTES >> 20} MB, the limit for a list.")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text. Save the list as UTF-8.")
+    lines = (line.strip() for line in text.splitlines())
+    entries = [_entry(line, path.parent) for line in lines if line and not line.startswith("#")]
+    if not entries:
+        raise InputError(f"{path} lists no files. Write one path on each line.")
+    return entries
+
+
+def _entry(line: str, folder: Path) -> Path:
+    """A line as it stands, or else without a comment, quotes and Windows' backslashes."""
+    if os.path.lexists(folder / line):
+        return folder / line
+    quoted = re.match(r"""(["'])(.+?)\1\s*(#.*)?$""", line)
+    name = quoted[2] if quoted else re.split(r"\s#", line)[0].rstrip()
+    return folder / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111 (Path's may raise)
