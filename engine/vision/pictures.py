@@ -1,6 +1,7 @@
 """Read pictures as people save them, into upright 8-bit RGB."""
 
 import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,13 +36,15 @@ def read_thumbnail(path: Path, side: int) -> Array:
 
 def check_file(path: Path) -> None:
     """Refuse what no reader could open, or would wait on for ever."""
-    if not os.path.exists(path):
-        raise InputError(f"{path} does not exist.")
-    if not path.is_file():
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if not stat.S_ISREG(status.st_mode):
         raise InputError(f"{path} is not a file.")
     if not os.access(path, os.R_OK):
-        raise InputError(f"Cannot read {path}: permission denied.")
-    if not path.stat().st_size:
+        raise InputError(f"Cannot read {path}: Permission denied.")
+    if not status.st_size:
         raise InputError(f"{path} is empty (0 bytes).")
 
 

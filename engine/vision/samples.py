@@ -148,7 +148,7 @@ def _read_frame(source: Source) -> Array:
 
 
 def _items(model: Model, source: Source) -> Array:
-    """A tensor file as [run][the model's input]. A head reads one item a run, whatever the batch."""
+    """A tensor file as [run][the model's input]. A head reads one item a run, in any batch."""
     shape = model.graph.input_shape
     array = open_tensor(source.path, shape or (1,))
     if model.head.kind != "raw":

@@ -1,5 +1,7 @@
 """What the user names as input, expanded into single files."""
 
+# ruff: noqa: PTH111, PTH112 (Path's own methods raise on a name too long or of an unknown user)
+
 import logging
 import os
 import re
@@ -54,7 +56,7 @@ def kind_of(path: Path) -> Kind | None:
 
 
 def find_sources(names: Iterable[str | Path], progress: Progress = silent) -> list[Source]:
-    """Expand folders and `.txt` lists, keeping the order. A file is not opened, and may be absent."""
+    """Expand folders and `.txt` lists, in order. Other files are not opened, and may be absent."""
     sources: list[Source] = []
     for name in names:
         path = Path(name)
@@ -132,4 +134,4 @@ def _entry(line: str, folder: Path) -> Path:
         return folder / line
     quoted = re.match(r"""(["'])(.+?)\1\s*(#.*)?$""", line)
     name = quoted[2] if quoted else re.split(r"\s#", line)[0].rstrip()
-    return folder / os.path.expanduser(name.replace("\\", "/"))  # noqa: PTH111 (Path's may raise)
+    return folder / os.path.expanduser(name.replace("\\", "/"))

@@ -9,7 +9,7 @@ from engine.graph.ops import Array
 from engine.vision.pictures import check_file
 
 _LONGEST_SKIP = 48
-"""Up to this many frames are decoded and dropped; a seek goes back to a key frame, and costs more."""
+"""Frames that are decoded and dropped sooner than seek, which goes back to a key frame."""
 
 
 class Video:

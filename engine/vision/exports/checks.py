@@ -1,0 +1,57 @@
+"""What can be known to fail before an export starts, so that a long run is not in vain."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from engine.errors import InputError, OutputError
+from engine.model import Model
+from engine.vision.sources import Source
+
+
+class Originals:
+    """The files that results came from, known by identity, so under any name or link."""
+
+    def __init__(self, model: Model, sources: Iterable[Source]) -> None:
+        paths = {path for source in sources for path in (source.path, source.origin) if path}
+        self._identities = set(map(_identity, [*paths, *model.files.paths])) - {None}
+
+    def __contains__(self, path: Path) -> bool:
+        return _identity(path) in self._identities
+
+
+def check_file_target(path: Path, originals: Originals, suffixes: tuple[str, ...]) -> None:
+    if path in originals:
+        raise OutputError(f"{path} is one of the inputs. Choose another name.")
+    if path.suffix.lower() not in suffixes:
+        raise OutputError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
+    _check_writable(path.parent, path)
+
+
+def check_folder_target(folder: Path) -> None:
+    """The folder need not exist yet."""
+    folders = folder.absolute(), *folder.absolute().parents
+    _check_writable(next(filter(_identity, folders)), folder)
+
+
+def check_predicts(model: Model, purpose: str, boxes: bool = False) -> None:
+    if model.timing_only:
+        raise InputError(f"{purpose} needs predictions, but {model.name} has no weights.")
+    if model.head.kind == "raw" or (boxes and model.head.kind == "classify"):
+        needed = "boxes" if boxes else "classes or boxes"
+        raise InputError(f"{purpose} needs {needed}, but the model's head is {model.head.kind}.")
+
+
+def _check_writable(folder: Path, target: Path) -> None:
+    if not (_identity(folder) and folder.is_dir()):
+        raise OutputError(f"Cannot write {target}: there is no folder {folder}.")
+    if not os.access(folder, os.W_OK):
+        raise OutputError(f"Cannot write {target}: the folder is read-only.")
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino

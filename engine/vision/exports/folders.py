@@ -1,0 +1,122 @@
+"""A file for each result: annotated pictures, or YOLO text labels."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+
+from engine.errors import InputError, OutputError
+from engine.model import Model
+from engine.progress import Progress, silent
+from engine.storage import replacing
+from engine.vision.drawing import annotate
+from engine.vision.exports.checks import Originals, check_predicts
+from engine.vision.exports.documents import watched
+from engine.vision.pictures import read_picture
+from engine.vision.predictions import Finding, Selection
+from engine.vision.results import Result
+from engine.vision.sources import Source
+from engine.vision.video import Video
+
+
+def export_annotated(
+    folder: Path,
+    model: Model,
+    results: Sequence[Result],
+    selection: Selection,
+    progress: Progress = silent,
+) -> None:
+    """Write NAME.annotated.jpg (.png for what was lossless) for each picture and frame."""
+    check_predicts(model, "Annotating")
+    names = _Names(folder, model, results)
+    video, problems = None, []
+    with ExitStack() as open_video:
+        for result in watched(results, folder, progress):
+            source = result.source
+            if not (result.prediction and result.size):
+                continue
+            try:
+                if source.kind == "video" and not (video and video.path == source.path):
+                    open_video.close()
+                    video = open_video.enter_context(Video(source.path))
+                is_frame = video and source.kind == "video"
+                picture = video.read(source.number or 0) if is_frame else read_picture(source.path)
+                if picture is None or picture.shape[1::-1] != result.size:
+                    raise InputError(f"{source.name} has changed since it was run.")
+            except InputError as error:
+                problems.append(error)
+                continue
+            is_lossy = is_frame or source.path.suffix.lower().startswith((".j", ".hei", ".avif"))
+            path = names.claim(source, ".annotated.jpg" if is_lossy else ".annotated.png")
+            with _writing(path) as draft:
+                image = annotate(picture, result.findings(selection))
+                image.save(draft, quality=92, compress_level=3)
+    if problems:
+        raise InputError(f"{len(problems)} picture(s) could not be annotated. {problems[0]}")
+
+
+def export_yolo_labels(
+    folder: Path,
+    model: Model,
+    results: Sequence[Result],
+    selection: Selection,
+    progress: Progress = silent,
+) -> None:
+    """Write NAME.txt with a line `class x y width height` a box, and the labels as classes.txt."""
+    check_predicts(model, "A YOLO label file", boxes=True)
+    names = _Names(folder, model, results)
+    if names.take(classes := folder / "classes.txt") and model.head.labels:
+        with _writing(classes) as draft:
+            draft.write_text("".join(f"{label}\n" for label in model.head.labels), "utf-8")
+    for result in watched(results, folder, progress):
+        if result.prediction and (size := result.prediction.size):
+            lines = (_yolo_line(finding, *size) for finding in result.findings(selection))
+            with _writing(names.claim(result.source, ".txt")) as draft:
+                draft.write_text("".join(lines))
+
+
+def _yolo_line(finding: Finding, width: int, height: int) -> str:
+    assert finding.box
+    left, top, right, bottom = finding.box
+    centre = (left + right) / 2 / width, (top + bottom) / 2 / height
+    shares = *centre, (right - left) / width, (bottom - top) / height
+    return f"{finding.index} {' '.join(f'{share:.6f}' for share in shares)}\n"
+
+
+class _Names:
+    """Mirrors the inputs' subfolders. A name that is taken, or is an input's, gets a number."""
+
+    def __init__(self, folder: Path, model: Model, results: Sequence[Result]) -> None:
+        self._folder = folder
+        self._originals = Originals(model, (result.source for result in results))
+        self._taken: set[str] = set()
+        folders = {_folders(result.source) for result in results if result.prediction}
+        self._shared = len(os.path.commonprefix(list(folders)))
+
+    def take(self, path: Path) -> bool:
+        key = str(path).casefold()  # Some file systems ignore case.
+        is_free = key not in self._taken and path not in self._originals
+        self._taken.add(key)
+        return is_free
+
+    def claim(self, source: Source, suffix: str) -> Path:
+        folder = self._folder.joinpath(*_folders(source)[self._shared :])
+        stem = source.path.stem + ("" if source.number is None else f"_{source.number:06}")
+        paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
+        return next(filter(self.take, paths))
+
+
+def _folders(source: Source) -> tuple[str, ...]:
+    """Without `..`, which would lead out of the export's folder."""
+    return Path(os.path.normpath(source.path.absolute())).parts[1:-1]
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"Cannot make the folder {path.parent}: {error.strerror}.") from None
+    with replacing(path) as draft:
+        yield draft
