@@ -102,3 +102,5 @@ class Model:
     """The kernel candidate that the user fixed for a step, by the step's name."""
     read_ms: float = 0.0
     """How long its files took to read."""
+    head_stated: bool = False
+    """Its file says which head it has, so a raw one is not to be replaced by a guess."""
