@@ -1,0 +1,6 @@
+"""ONNX files, read and written. Importing this package imports `onnx`, which takes a while."""
+
+from engine.formats.onnx.problems import Refusal
+from engine.formats.onnx.reader import read_onnx
+
+__all__ = ["Refusal", "read_onnx"]

@@ -1,0 +1,118 @@
+"""Read an ONNX file's structure at once, and each of its weights only when it is needed.
+
+`onnx.load` would hold three copies of the weights, and Python's lock while it parses them.
+"""
+
+import math
+import mmap
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError, Message
+
+from engine.errors import ModelError
+from engine.graph.graph import MAX_ELEMENTS
+from engine.graph.ops import Array, show
+
+MAX_FILE_BYTES = 2**31
+"""Protocol buffers' own limit. Larger models keep their weights in side files."""
+
+Span = tuple[int, int]
+
+
+def read_structure(path: Path) -> onnx.ModelProto:
+    """The model, with each stored weight replaced by its place in the file."""
+    model = onnx.ModelProto()
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ModelError(f"{path.name} is over 2 GiB, the limit of an ONNX file.")
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            for graph in _parse_but("graph", model, data, (0, len(data))):
+                for stored in _parse_but("initializer", model.graph, data, graph):
+                    tensor = model.graph.initializer.add()
+                    for start, end in _parse_but("raw_data", tensor, data, stored)[-1:]:
+                        tensor.data_location = tensor.EXTERNAL
+                        del tensor.external_data[:]
+                        tensor.external_data.add(key="offset", value=str(start))
+                        tensor.external_data.add(key="length", value=str(end - start))
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
+    except EOFError:
+        raise ModelError(
+            f"{path.name} ends too early: it is a truncated download, or no ONNX model. "
+            "Download or export it again."
+        ) from None
+    except (DecodeError, ValueError) as error:
+        raise ModelError(f"{path.name} is not an ONNX model, or is damaged.") from error
+    if not model.graph.output:
+        raise ModelError(f"{path.name} is not an ONNX model: it holds no graph with outputs.")
+    return model
+
+
+def read_tensor(tensor: onnx.TensorProto, model_path: Path) -> Array:
+    """A stored tensor in its own type, from the model's file or a side file."""
+    count = math.prod(tensor.dims)
+    if not 0 <= count <= MAX_ELEMENTS:
+        shape = show(tuple(tensor.dims))
+        raise ModelError(f"'{tensor.name}' is {shape}; the limit is {MAX_ELEMENTS:,} elements")
+    if tensor.data_location != tensor.EXTERNAL:
+        return onnx.numpy_helper.to_array(tensor)
+    place = {entry.key: entry.value for entry in tensor.external_data}
+    path, offset = (
+        model_path.parent / place.get("location", model_path.name),
+        place.get("offset", 0),
+    )
+    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
+    size = count * dtype.itemsize
+    if int(place.get("length", size)) != size or int(offset) + size > path.stat().st_size:
+        raise ModelError(f"{path.name} is truncated or damaged: it lacks some of the weights")
+    return np.fromfile(path, dtype, count, offset=int(offset)).reshape(tensor.dims)
+
+
+def side_file_problem(tensor: onnx.TensorProto, model_path: Path) -> str | None:
+    """Why the side file that holds `tensor` cannot be used, if so."""
+    location = {entry.key: entry.value for entry in tensor.external_data}.get("location")
+    if location is None:
+        return None
+    path = (model_path.parent / location).resolve()
+    # Download caches link a model and its side file into one folder of blobs.
+    folders = (model_path.parent.resolve(), model_path.resolve().parent)
+    if not any(path.is_relative_to(folder) for folder in folders):
+        return f"Its side file {location} lies outside the model's folder, so it is not read."
+    if not path.is_file():
+        return f"Its side file {location} is missing. Put it beside {model_path.name}."
+    return None
+
+
+def _parse_but(field: str, message: Message, data: mmap.mmap, span: Span) -> list[Span]:
+    """Parse a span of the file into `message`, but for one field: return where its values lie."""
+    wanted = message.DESCRIPTOR.fields_by_name[field].number
+    (position, end), spans, rest = span, [], []
+    while position < end:
+        tag, body = _varint(data, position)
+        number, wire_type = divmod(tag, 8)
+        if not number or wire_type not in (0, 1, 2, 5):
+            raise DecodeError
+        if wire_type == 2:
+            length, body = _varint(data, body)
+        else:
+            length = {1: 8, 5: 4}.get(wire_type) or _varint(data, body)[1] - body
+        if body + length > end:
+            raise EOFError
+        if (number, wire_type) == (wanted, 2):
+            spans.append((body, body + length))
+        else:
+            rest.append(data[position : body + length])
+        position = body + length
+    message.MergeFromString(b"".join(rest))
+    return spans
+
+
+def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(data[position : position + 10]):
+        value |= (byte & 127) << 7 * index
+        if byte < 128:
+            return value, position + index + 1
+    raise EOFError

@@ -1,0 +1,17 @@
+"""How each ONNX operator becomes operators of the graph. A new one is an entry in a table here."""
+
+from engine.formats.onnx.importers import (
+    elementwise,
+    linear,
+    movement,
+    norms,
+    pools,
+    reduce,
+    resize,
+)
+from engine.formats.onnx.layer import Importer
+
+HEAVY: dict[str, Importer] = linear.IMPORTERS | pools.IMPORTERS | norms.IMPORTERS | resize.IMPORTERS
+"""The body of a network, which never runs on the host."""
+
+IMPORTERS = HEAVY | elementwise.IMPORTERS | movement.IMPORTERS | reduce.IMPORTERS

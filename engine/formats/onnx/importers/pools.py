@@ -1,0 +1,35 @@
+"""Pooling, over any number of spatial axes."""
+
+import math
+from typing import Literal
+
+from engine.formats.onnx.importers.windows import Sweep, auto_pad, sweeps, window
+from engine.formats.onnx.layer import Importer, Layer, Value, apply, reshape
+from engine.graph import ops
+
+
+def _pool(n: Layer, function: Literal["max", "avg"]) -> Value:
+    x, axes = n.x, sweeps(n, n.integers("kernel_shape"))
+    ceil = bool(n.integer("ceil_mode", 0)) and not auto_pad(n).startswith("SAME")
+    count_pads = bool(n.integer("count_include_pad", 0))
+    if len(axes) == 2:
+        return apply(ops.Pool(function, window(*axes), ceil, count_pads), x)
+    # A box's maximum and mean can be taken one axis at a time.
+    for axis, sweep in enumerate(axes, 2):
+        before, after = x.shape[:axis], x.shape[axis + 1 :]
+        column = reshape(x, (before[0], math.prod(before[1:]), x.shape[axis], math.prod(after)))
+        y = apply(ops.Pool(function, window(sweep, Sweep()), ceil, count_pads), column)
+        x = reshape(y, (*before, y.shape[2], *after))
+    return x
+
+
+def _global(function: str) -> Importer:
+    return lambda n: apply(ops.Reduce(function, tuple(range(2, n.x.ndim))), n.x)
+
+
+IMPORTERS: dict[str, Importer] = {
+    "AveragePool": lambda n: _pool(n, "avg"),
+    "GlobalAveragePool": _global("mean"),
+    "GlobalMaxPool": _global("max"),
+    "MaxPool": lambda n: _pool(n, "max"),
+}

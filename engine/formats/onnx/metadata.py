@@ -1,0 +1,111 @@
+"""What a file's metadata says of its head, labels and preprocessing: Ultralytics' and our own."""
+
+import ast
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from engine.errors import ModelError
+from engine.model import Head, HeadKind, Model, Preprocessing
+from engine.vision.heads import ends_in_probabilities, usual_preprocessing
+
+Metadata = Mapping[str, str]
+
+_KEY = "layerscope"
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """What an export stores under `_KEY`, as JSON."""
+
+    format: Literal[1]
+    preprocessing: Preprocessing
+    head: Head
+    timing_only: bool
+    notes: tuple[str, ...]
+
+
+def metadata_of(model: Model) -> dict[str, str]:
+    settings = _Settings(1, model.preprocessing, model.head, model.timing_only, model.notes)
+    return {_KEY: json.dumps(asdict(settings), ensure_ascii=False)}
+
+
+def trained_size(metadata: Metadata) -> tuple[int, int] | None:
+    """Width and height."""
+    match _literal(metadata, "imgsz"):
+        case [int(height), int(width)]:
+            return width, height
+        case int(side):
+            return side, side
+    return None
+
+
+def with_metadata(model: Model, metadata: Metadata) -> Model:
+    if _KEY in metadata:
+        return _with_own(model, metadata[_KEY])
+    model = replace(model, head=Head(labels=_names(metadata)))
+    return _with_task(model, metadata) if "task" in metadata and model.head.labels else model
+
+
+def _with_own(model: Model, text: str) -> Model:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        saved = TypeAdapter(_Settings).validate_json(text)
+    except ValidationError as error:
+        raise ModelError(
+            f"The settings stored in {model.name} are damaged, or come from a newer Layerscope."
+        ) from error
+    return replace(
+        model,
+        preprocessing=saved.preprocessing,
+        head=saved.head,
+        head_stated=True,
+        timing_only=saved.timing_only,
+        notes=tuple(dict.fromkeys(saved.notes + model.notes)),
+    )
+
+
+def _with_task(model: Model, metadata: Metadata) -> Model:
+    task, arguments = metadata["task"], _literal(metadata, "args")
+    kind: HeadKind = "raw"
+    preprocessing, notes = usual_preprocessing("yolov8"), model.notes
+    if task == "classify":
+        # Ultralytics shrinks with an antialiased filter, and uses no mean or deviation.
+        kind, preprocessing = "classify", Preprocessing("crop", "area")
+    elif task in ("detect", "segment"):
+        has_nms = isinstance(arguments, dict) and arguments.get("nms")
+        kind = "boxes" if has_nms or _literal(metadata, "end2end") or model.graph.tail else "yolov8"
+        if task == "segment":
+            notes += (
+                "It is a segmentation model. Its boxes are drawn; its masks stay raw outputs.",
+            )
+    else:
+        notes += (f"No head reads the task '{task}', so the outputs are shown raw.",)
+    probabilities = kind == "classify" and ends_in_probabilities(model.graph)
+    return replace(
+        model,
+        preprocessing=replace(preprocessing, channels_last=model.preprocessing.channels_last),
+        head=Head(kind, model.head.labels, probabilities),
+        head_stated=True,
+        notes=notes,
+    )
+
+
+def _names(metadata: Metadata) -> tuple[str, ...]:
+    match _literal(metadata, "names"):
+        case dict(names):
+            by_number = {str(number): str(name) for number, name in names.items()}
+            return tuple(by_number.get(str(index), str(index)) for index in range(len(names)))
+        case [*names]:
+            return tuple(map(str, names))
+    return ()
+
+
+def _literal(metadata: Metadata, key: str) -> Any:
+    """Ultralytics writes its values as Python literals."""
+    try:
+        return ast.literal_eval(metadata.get(key, "None"))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None

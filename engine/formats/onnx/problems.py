@@ -1,0 +1,53 @@
+"""Everything that stops an ONNX model from running, gathered so that it is said at once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import onnx
+
+from engine.errors import ModelError
+
+
+class Refusal(ModelError):
+    """`classes` holds the sizes in the file's declared outputs, to check labels against."""
+
+    def __init__(self, name: str, problems: Sequence[str], classes: Sequence[int]) -> None:
+        super().__init__("\n- ".join([f"{name} cannot be run:", *problems]))
+        self.problems, self.classes = tuple(problems), tuple(classes)
+
+
+def layer_name(node: onnx.NodeProto) -> str:
+    return node.name or node.output[0]
+
+
+def operator_name(node: onnx.NodeProto) -> str:
+    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+
+
+def is_quantised(node: onnx.NodeProto) -> bool:
+    marks = ("quantize", "qlinear", "integer", "nbits")
+    return any(mark in node.op_type.lower() for mark in marks)
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._general: dict[str, None] = {}
+        self._layers: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def add(self, sentence: str) -> None:
+        self._general[sentence] = None
+
+    def at(self, node: onnx.NodeProto, reason: str) -> None:
+        self._layers[operator_name(node), reason].append(layer_name(node))
+
+    def unsupported(self, node: onnx.NodeProto) -> None:
+        self.at(node, "this operator is not supported")
+        if is_quantised(node):
+            self.add("It is quantised, which is not supported. Export it in float32 or float16.")
+
+    def sentences(self) -> list[str]:
+        counted = []
+        for (operator, reason), names in self._layers.items():
+            where = "1 layer," if len(names) == 1 else f"{len(names):,} layers, first"
+            counted.append(f"{operator} ({where} '{names[0]}'): {reason.rstrip('.')}.")
+        return [*self._general, *counted]

@@ -1,0 +1,80 @@
+"""An ONNX file as a model."""
+
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+
+from engine.errors import ModelError
+from engine.formats.onnx.assemble import assemble
+from engine.formats.onnx.file import read_structure
+from engine.formats.onnx.inputs import Size, declared_shape, fix_inputs
+from engine.formats.onnx.metadata import trained_size, with_metadata
+from engine.formats.onnx.problems import Refusal
+from engine.formats.onnx.translate import FLOATS, SELECTING, Translation
+from engine.graph.graph import MAX_LAYERS
+from engine.model import Files, Model, Preprocessing
+from engine.progress import Progress, silent
+
+OLDEST_OPSET = 7
+MAX_NODES = 5 * MAX_LAYERS
+"""Most nodes of a dynamic export are shape arithmetic, which becomes no layer."""
+
+
+def read_onnx(path: Path, input_size: Size | None = None, progress: Progress = silent) -> Model:
+    """`input_size` is width and height, for a file that leaves them open."""
+    progress(f"Reading {path.name}", None)
+    try:
+        return _read(path, input_size, progress)
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        RuntimeError,
+        onnx.checker.ValidationError,
+    ) as error:
+        raise ModelError(f"{path.name} is not a valid ONNX model: {error}") from error
+    except OSError as error:
+        raise ModelError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+
+
+def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
+    proto = read_structure(path)
+    if proto.functions:
+        proto = onnx.inliner.inline_local_functions(proto)
+    source, metadata = proto.graph, {entry.key: entry.value for entry in proto.metadata_props}
+    if len(source.node) > MAX_NODES:
+        raise ModelError(f"{path.name} has {len(source.node):,} nodes; the limit is {MAX_NODES:,}.")
+    inputs = fix_inputs(source, input_size, trained_size(metadata))
+    translation = Translation(path, _opset(proto, path), inputs)
+    translation.walk(source, progress)
+    if problems := translation.problems.sentences():
+        sizes = [size for y in source.output for size in declared_shape(y.type) or () if size]
+        raise Refusal(path.name, problems, sizes)
+    notes = [x.note for x in inputs if x.note]
+    if tail := translation.on_host:
+        named = " and ".join(sorted({node.op_type for node in tail} & SELECTING))
+        layers = f"{len(tail)} layers" if len(tail) > 1 else "layer"
+        notes.append(f"The host, not the device, runs its last {layers} ({named}).")
+    scale = Preprocessing.scale if inputs[0].type in FLOATS else (1.0,)
+    model = Model(
+        path.stem,
+        assemble(translation, inputs, source.output),
+        Preprocessing(scale=scale, channels_last=inputs[0].channels_last),
+        notes=tuple(notes),
+        files=Files(network=path, weights=tuple(translation.side_files)),
+    )
+    return with_metadata(model, metadata)
+
+
+def _opset(proto: onnx.ModelProto, path: Path) -> int:
+    newest = onnx.defs.onnx_opset_version()
+    opset = max(
+        (o.version for o in proto.opset_import if o.domain in ("", "ai.onnx")), default=newest
+    )
+    if not OLDEST_OPSET <= opset <= newest:
+        raise ModelError(
+            f"{path.name} uses ONNX opset {opset}, and opsets {OLDEST_OPSET} to {newest} are "
+            "supported. Export it again with one of those."
+        )
+    return opset

@@ -1,0 +1,190 @@
+"""Walk an ONNX graph and decide each node's fate: folded, on the device, on the host or refused."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from engine.errors import ModelError
+from engine.formats.onnx.file import read_tensor, side_file_problem
+from engine.formats.onnx.importers import HEAVY, IMPORTERS
+from engine.formats.onnx.inputs import Input
+from engine.formats.onnx.layer import Layer, Tensor, Value
+from engine.formats.onnx.order import live_nodes, reads
+from engine.formats.onnx.problems import Problems, is_quantised, operator_name
+from engine.graph.graph import check_shape
+from engine.graph.ops.base import require
+from engine.progress import Progress
+
+log = logging.getLogger(__name__)
+
+SELECTING = {"ArgMax", "ArgMin", "NonMaxSuppression", "TopK"}
+"""A model with one of these may end in a host tail."""
+
+TAIL_ONLY = SELECTING | {
+    "And", "Compress", "ConstantOfShape", "CumSum", "Cos", "Equal", "GatherElements", "GatherND",
+    "Greater", "GreaterOrEqual", "If", "Less", "LessOrEqual", "Mod", "NonZero", "Not", "Or",
+    "Range", "Round", "ScatterElements", "Sin", "Trilu", "Where",
+}  # fmt: skip
+
+FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}
+
+_TAKE_INTEGERS = {
+    "Cast", "CastLike", "Gather", "Identity", "Reshape", "Shape", "Size", "Slice", "Squeeze",
+    "Transpose", "Unsqueeze",
+}  # fmt: skip
+"""What an integer input may pass through on its way to a cast."""
+
+
+class Translation:
+    """The tensors of an ONNX graph by name, and the problems met on the way to them."""
+
+    def __init__(self, path: Path, opset: int, inputs: Sequence[Input]) -> None:
+        self.path, self.opset, self.problems = path, opset, Problems()
+        self.types = {x.name: x.type for x in inputs}
+        self.on_device: list[tuple[onnx.NodeProto, list[Value]]] = []
+        self.on_host: list[onnx.NodeProto] = []
+        self.host_tensors: dict[str, str] = {}
+        """Each with the operator that took it off the device."""
+        self.side_files: dict[Path, None] = {}
+        self._values: dict[str, Value | TensorProto] = {x.name: Tensor(x.shape) for x in inputs}
+        self._lost: dict[str, bool] = {}
+        """Tensors behind a problem, each with whether it would have been a constant."""
+        self._needed: set[str] = set()
+        self._may_have_tail = False
+
+    def walk(self, graph: onnx.GraphProto, progress: Progress) -> None:
+        nodes, outputs = live_nodes(graph), [output.name for output in graph.output]
+        self._needed.update(outputs, *map(reads, nodes))
+        self._may_have_tail |= any(operator_name(node) in SELECTING for node in nodes)
+        for tensor in graph.initializer:
+            self._store(tensor.name, tensor)
+        for index, node in enumerate(nodes):
+            progress(f"Reading {self.path.name}", index / len(nodes))
+            if operator_name(node) == "If" and (branch := self._known_branch(node)):
+                self.walk(branch, progress)
+                for inner, outer in zip(branch.output, node.output, strict=True):
+                    self._visit(helper.make_node("Identity", [inner.name], [outer]))
+            else:
+                self._visit(node)
+        self._find(outputs)
+
+    def value(self, name: str) -> Value:
+        """A weight is read anew each time, so that only the operator's own copy stays."""
+        value = self._values[name]
+        return read_tensor(value, self.path) if isinstance(value, TensorProto) else value
+
+    def _store(self, name: str, tensor: TensorProto) -> None:
+        if problem := side_file_problem(tensor, self.path):
+            self.problems.add(problem)
+            self._lost[name] = True
+            return
+        self._values[name], self.types[name] = tensor, tensor.data_type
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                self.side_files[self.path.parent / entry.value] = None
+
+    def _find(self, names: Sequence[str]) -> None:
+        for name in names:
+            if not (name in self._values or name in self.host_tensors or name in self._lost):
+                self.problems.add(f"Nothing in it makes the tensor '{name}'.")
+                self._lost[name] = False
+
+    def _is_constant(self, name: str) -> bool:
+        if name in self._values:
+            return not isinstance(self._values[name], Tensor)
+        return self._lost.get(name, False)
+
+    def _known_branch(self, node: onnx.NodeProto) -> onnx.GraphProto | None:
+        if node.input[0] in self._values and self._is_constant(node.input[0]):
+            wanted = (
+                "then_branch" if np.asarray(self.value(node.input[0])).item() else "else_branch"
+            )
+            return next(a.g for a in node.attribute if a.name == wanted)
+        return None
+
+    def _visit(self, node: onnx.NodeProto) -> None:
+        operator, names = operator_name(node), reads(node)
+        self._find(names)
+        constant = all(map(self._is_constant, names[:1] if operator == "CastLike" else names))
+        try:
+            if not self._supports(node, constant):
+                self.problems.unsupported(node)
+            elif not any(name in self._lost for name in names):
+                return self._place(node, names, constant)
+        except ModelError as error:
+            self.problems.at(node, str(error))
+        except Exception as error:  # ONNX's own operators raise every kind on a malformed node.
+            log.debug("Cannot import %s", operator, exc_info=True)
+            self.problems.at(node, f"its inputs or attributes are not valid ({error})")
+        self._lost |= dict.fromkeys(node.output, constant or operator in ("Shape", "Size"))
+
+    def _supports(self, node: onnx.NodeProto, constant: bool) -> bool:
+        operator = operator_name(node)
+        if operator in IMPORTERS or (self._may_have_tail and operator in TAIL_ONLY):
+            return True
+        foldable = onnx.defs.has(operator) and operator not in ("Loop", "Scan", "Bernoulli")
+        return constant and foldable and not (is_quantised(node) or "Random" in operator)
+
+    def _place(self, node: onnx.NodeProto, names: list[str], constant: bool) -> None:
+        operator = node.op_type
+        origins = [self.host_tensors[name] for name in names if name in self.host_tensors]
+        if operator == "Constant" and node.attribute[0].name == "value":
+            self._store(node.output[0], node.attribute[0].t)
+        elif operator == "Identity" and not origins:
+            self._values[node.output[0]] = self._values[names[0]]
+            self.types[node.output[0]] = self.types[names[0]]
+        elif constant and not origins:
+            self._fold(node, names)
+        elif origins or operator in TAIL_ONLY or self._leaves_floats(node):
+            origin = origins[0] if origins else operator
+            require(self._may_have_tail, "the device cannot cast to integers or booleans")
+            require(operator not in HEAVY, f"it follows {origin}, which may only end a model")
+            self.on_host.append(node)
+            self.host_tensors |= dict.fromkeys(node.output, origin)
+        else:
+            self._import(node)
+
+    def _result_type(self, node: onnx.NodeProto) -> int:
+        if node.op_type == "Cast":
+            return next(a.i for a in node.attribute if a.name == "to")
+        return self.types[node.input[1 if node.op_type == "CastLike" else 0]]
+
+    def _leaves_floats(self, node: onnx.NodeProto) -> bool:
+        return node.op_type.startswith("Cast") and self._result_type(node) not in FLOATS
+
+    def _fold(self, node: onnx.NodeProto, names: list[str]) -> None:
+        from engine.formats.onnx.host import fold
+
+        if node.op_type == "CastLike":
+            names = names[:1]
+            node = helper.make_node("Cast", names, node.output, to=self._result_type(node))
+        constants = {name: np.asarray(self.value(name)) for name in names}
+        outputs = [name for name in node.output if name]
+        self._keep(node, outputs, fold(node, constants, self.opset))
+
+    def _import(self, node: onnx.NodeProto) -> None:
+        inputs = [self.value(name) if name else None for name in node.input]
+        pairs = zip(node.input, inputs, strict=True)
+        integers = any(isinstance(x, Tensor) and self.types[n] not in FLOATS for n, x in pairs)
+        require(node.op_type in _TAKE_INTEGERS or not integers, "it computes with integers")
+        results = IMPORTERS[node.op_type](Layer(node, self.opset, inputs))
+        results = results if isinstance(results, list) else [results]
+        for result in results:
+            if isinstance(result, Tensor):
+                check_shape(result.shape, "its output")
+        unmade = self._needed.intersection(node.output[len(results) :])
+        require(not unmade, "only its first output is supported")
+        self.on_device.append((node, results))
+        self._keep(node, node.output, results)
+
+    def _keep(self, node: onnx.NodeProto, names: Sequence[str], values: Sequence[Value]) -> None:
+        for name, value in zip(names, values, strict=False):
+            self._values[name] = value
+            if isinstance(value, Tensor):
+                self.types[name] = self._result_type(node)
+            else:
+                self.types[name] = helper.np_dtype_to_tensor_dtype(value.dtype)
