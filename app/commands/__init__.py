@@ -1,1 +1,1 @@
-"""The headless commands, one a file, each a function named like its file. None imports Qt."""
+"""The headless commands, each a function named like its module. None imports Qt."""

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from engine.devices import Device
 
 
-def _flag(help: str, *names: str, metavar: str | None = None) -> Any:
+def flag(help: str, *names: str, metavar: str | None = None) -> Any:
+    """An option whose default is not worth showing."""
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
@@ -41,25 +42,23 @@ Verbose = Annotated[
 class ModelFlags:
     """How to read a model, and where and how to run it."""
 
-    weights: Annotated[Path | None, _flag("If not beside the model.", metavar="FILE")] = None
-    labels: Annotated[Path | None, _flag("The classes' names.", metavar="FILE")] = None
-    device: Annotated[str | None, _flag("PLATFORM:DEVICE, gpu, cpu or part of a name.")] = None
+    weights: Annotated[Path | None, flag("If not beside the model.", metavar="FILE")] = None
+    labels: Annotated[Path | None, flag("The classes' names.", metavar="FILE")] = None
+    device: Annotated[str | None, flag("PLATFORM:DEVICE, gpu, cpu or part of a name.")] = None
     precision: Annotated[Precision, typer.Option(help="How tensors are stored.")] = "fp32"
-    input_size: Annotated[str | None, _flag("Such as 640x480.", metavar="WxH")] = None
-    resize: Annotated[ResizeMode | None, _flag("How a picture is fitted to the input.")] = None
-    filter: Annotated[Filter | None, _flag("How pixels are resampled.")] = None
-    channels: Annotated[Channels | None, _flag("The model's channel order.")] = None
+    input_size: Annotated[str | None, flag("Such as 640x480.", metavar="WxH")] = None
+    resize: Annotated[ResizeMode | None, flag("How a picture is fitted to the input.")] = None
+    filter: Annotated[Filter | None, flag("How pixels are resampled.")] = None
+    channels: Annotated[Channels | None, flag("The model's channel order.")] = None
     scale: Annotated[
-        str | None, _flag("A pixel becomes (pixel x scale - mean) / std; 1/255 works.", metavar="X")
+        str | None, flag("A pixel becomes (pixel x scale - mean) / std; 1/255 works.", metavar="X")
     ] = None
-    mean: Annotated[str | None, _flag("One number, or one a channel.", metavar="X[,X,X]")] = None
-    std: Annotated[str | None, _flag("One number, or one a channel.", metavar="X[,X,X]")] = None
-    head: Annotated[HeadKind | None, _flag("How outputs are read; brings its preprocessing.")] = (
-        None
-    )
-    no_fuse: Annotated[bool, _flag("Give every layer its own kernel.", "--no-fuse")] = False
-    fast_math: Annotated[bool, _flag("Let the compiler relax IEEE 754.", "--fast-math")] = False
-    build_options: Annotated[str, _flag("More flags for the OpenCL compiler.", metavar="TEXT")] = ""
+    mean: Annotated[str | None, flag("One number, or one a channel.", metavar="X[,X,X]")] = None
+    std: Annotated[str | None, flag("One number, or one a channel.", metavar="X[,X,X]")] = None
+    head: Annotated[HeadKind | None, flag("How outputs are read; brings its preprocessing.")] = None
+    no_fuse: Annotated[bool, flag("Give every layer its own kernel.", "--no-fuse")] = False
+    fast_math: Annotated[bool, flag("Let the compiler relax IEEE 754.", "--fast-math")] = False
+    build_options: Annotated[str, flag("More flags for the OpenCL compiler.", metavar="TEXT")] = ""
     verbose: Verbose = False
 
     @property

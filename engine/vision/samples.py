@@ -6,6 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -100,6 +101,18 @@ def stream_samples(model: Model, sources: Iterable[Source]) -> Generator[Sample,
                     yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+
+
+def estimate_count(sources: Iterable[Source]) -> int:
+    """About how many samples a stream of these will give, for showing progress."""
+    total = 0
+    for source in sources:
+        frames = 1
+        if source.kind == "video" and source.number is None:
+            with suppress(InputError), Video(source.path) as video:
+                frames = video.frame_count or 1
+        total += frames
+    return total
 
 
 def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:

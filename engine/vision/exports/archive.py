@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from engine.errors import OutputError
 from engine.graph.ops import Array, Shape, show
 from engine.storage import replacing
+from engine.vision.results import Result
 
 
 @dataclass
@@ -29,15 +29,23 @@ class _Spool:
 
 
 class TensorArchive:
-    """Joins tensors of one name along their first axis, on disk, as they may not fit in memory."""
+    """Joins tensors of one name along their first axis, on disk, as they may not fit in memory.
+
+    A `.npz` file gets the outputs and the kept layers; a `.npy` file the one layer, or else output.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
+        self._is_single = path.suffix.lower() == ".npy"
         self._spools: dict[str, _Spool] = {}
         self._problem: str | None = None
 
-    def add(self, tensors: Mapping[str, Array]) -> None:
+    def add(self, result: Result) -> None:
         """A failure is kept for `save`, so that it does not cost the other results."""
+        if self._is_single:
+            tensors = result.layers or result.outputs
+        else:
+            tensors = {**result.outputs, **result.layers}
         try:
             for name, tensor in tensors.items():
                 if not self._problem:
@@ -47,9 +55,9 @@ class TensorArchive:
 
     def save(self) -> None:
         if self._problem or not self._spools:
-            raise OutputError(f"Cannot write {self._path}: {self._problem or 'no input ran'}.")
-        with replacing(self._path) as draft, draft.open("wb") as file:
-            if self._path.suffix.lower() == ".npy":
+            raise OutputError(f"Cannot write {self.path}: {self._problem or 'no input ran'}.")
+        with replacing(self.path) as draft, draft.open("wb") as file:
+            if self._is_single:
                 (spool,) = self._spools.values()
                 spool.copy_as_npy(file)
                 return
@@ -66,7 +74,7 @@ class TensorArchive:
     def _append(self, name: str, tensor: Array) -> None:
         spool = self._spools.get(name)
         if not spool:
-            file = tempfile.TemporaryFile(dir=self._path.parent)  # noqa: SIM115
+            file = tempfile.TemporaryFile(dir=self.path.parent)  # noqa: SIM115
             spool = self._spools[name] = _Spool(file, tensor.shape)
         elif spool.shape[1:] == tensor.shape[1:]:
             spool.shape = (

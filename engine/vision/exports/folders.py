@@ -92,7 +92,7 @@ class _Names:
         self._originals = Originals(model, (result.source for result in results))
         self._taken: set[str] = set()
         folders = {_folders(result.source) for result in results if result.prediction}
-        self._shared = len(os.path.commonprefix(list(folders)))
+        self._shared = len(os.path.commonprefix(list(folders)))  # noqa: RUF071 (tuples)
 
     def take(self, path: Path) -> bool:
         key = str(path).casefold()  # Some file systems ignore case.

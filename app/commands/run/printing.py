@@ -1,0 +1,117 @@
+"""Results on standard output, as text or as one JSON list."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from app.commands.console import plain, say
+from engine.graph.ops import Array, show
+from engine.model import Model
+from engine.vision.accuracy import Confusion
+from engine.vision.predictions import Selection
+from engine.vision.results import Result
+
+Printer = Callable[[Result], None]
+
+_WIDEST_MATRIX = 20
+
+
+@contextmanager
+def json_printer(model: Model, selection: Selection) -> Iterator[Printer]:
+    """Prints an object a line, and closes the list even if the run is cut short."""
+    separator = ""
+
+    def print_result(result: Result) -> None:
+        nonlocal separator
+        record = result.record(selection)
+        if result.layers:
+            record["layers"] = [_describe(*named) for named in result.layers.items()]
+        _say_problem(model, result)
+        print(separator, json.dumps(record), end="")
+        separator = ",\n"
+
+    print("[")
+    try:
+        yield print_result
+    finally:
+        print("\n]", flush=True)
+
+
+@contextmanager
+def text_printer(model: Model, selection: Selection) -> Iterator[Printer]:
+    def print_result(result: Result) -> None:
+        _say_problem(model, result)
+        lines = [] if result.error else _findings(model, result, selection)
+        lines += [f"layer {_tensor_line(*named)}" for named in result.layers.items()]
+        if lines:
+            print(plain("\n  ".join([result.source.name, *lines])), flush=True)
+
+    yield print_result
+
+
+def confusion_text(matrix: Confusion) -> str:
+    """The accuracy, and the matrix; of many classes, the cells that are not empty."""
+    lines = [f"\nAccuracy: {matrix.accuracy:.1%} ({matrix.correct:,} of {matrix.total:,})"]
+    if matrix.skipped:
+        lines.append(f"Left out: {matrix.skipped:,} that failed or lie in no class's folder")
+    counts = list(zip(matrix.rows, matrix.counts, strict=True))
+    if len(matrix.columns) <= _WIDEST_MATRIX:
+        table = [["true \\ predicted", *matrix.columns, "right"]]
+        for n, (name, row) in enumerate(counts):
+            table.append([name, *map(str, row), f"{row[n] / sum(row):.1%}"])
+    else:
+        table = [["true", "predicted", "count"]]
+        for name, row in counts:
+            table += [[name, c, str(n)] for c, n in zip(matrix.columns, row, strict=True) if n]
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    for name, *cells in table:
+        lines.append("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+    return plain("\n".join(lines))
+
+
+def _say_problem(model: Model, result: Result) -> None:
+    problem = result.error or (None if model.timing_only else result.warning)
+    if problem:
+        is_named = str(result.source.path) in problem
+        say(problem if is_named else f"{result.source.name}: {problem}")
+
+
+def _findings(model: Model, result: Result, selection: Selection) -> list[str]:
+    if model.timing_only:
+        return [f"{name}  {show(shape)}" for name, shape in result.shapes.items()]
+    if not result.prediction:
+        return [_tensor_line(*named) for named in result.outputs.items()]
+    findings = result.findings(selection)
+    width = max((len(finding.label) for finding in findings), default=0)
+    return [
+        f"{f.score:.4f}  {f.label:{width}}  [{', '.join(f'{edge:.0f}' for edge in f.box)}]"
+        if f.box
+        else f"{f.score:.4f}  {f.label}"
+        for f in findings
+    ] or [f"nothing scores above {selection.threshold:g}"]
+
+
+def _describe(name: str, tensor: Array) -> dict[str, Any]:
+    """The range and mean are those of the finite values."""
+    finite = tensor[np.isfinite(tensor)].astype(np.float64)
+    measures = {"min": np.min, "max": np.max, "mean": np.mean}
+    return {
+        "name": name,
+        "shape": list(tensor.shape),
+        **{
+            key: float(measure(finite)) if finite.size else None
+            for key, measure in measures.items()
+        },
+        "nan": int(np.isnan(tensor).sum()),
+        "infinite": int(np.isinf(tensor).sum()),
+    }
+
+
+def _tensor_line(name: str, tensor: Array) -> str:
+    facts = _describe(name, tensor)
+    values = [f"{key} {facts[key]:.6g}" for key in ("min", "max", "mean") if facts[key] is not None]
+    values += [f"{key} {facts[key]:,}" for key in ("nan", "infinite") if facts[key]]
+    return "  ".join([name, show(tensor.shape), *values])
