@@ -74,7 +74,7 @@ class Resize(Op):
         if count == 1 and self.coordinates in ("align_corners", "pytorch_half_pixel"):
             return index
         if self.coordinates == "align_corners":
-            return index * (length - 1) / ((scale * length if self.scales else count) - 1)
+            return index * (length - 1) / (count - 1)
         centres = (index + 0.5) / scale - 0.5
         if self.coordinates == "half_pixel_symmetric":
             centres += length / 2 * (1 - count / (scale * length))
