@@ -1,0 +1,5 @@
+"""The models that Layerscope offers by name."""
+
+from engine.examples.catalogue import EXAMPLES, Example, example_of, match_example
+
+__all__ = ["EXAMPLES", "Example", "example_of", "match_example"]

@@ -1,0 +1,98 @@
+"""Files that are fetched on first use. Each appears whole or not at all."""
+
+import json
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from engine.progress import Progress
+from engine.storage import replacing
+
+TIMEOUT_S = 30
+
+
+class Download(Protocol):
+    @property
+    def name(self) -> str:
+        """The file's name in the example's folder."""
+
+    def fetch(self, folder: Path, progress: Progress) -> None: ...
+
+
+@dataclass(frozen=True)
+class WebFile:
+    folder_url: str
+    name: str
+    sha256: str
+
+    def fetch(self, folder: Path, progress: Progress) -> None:
+        import pooch
+
+        pooch.get_logger().setLevel(logging.WARNING)
+        downloader = pooch.HTTPDownloader(_Bar(self.name, progress), 2**16, timeout=TIMEOUT_S)
+        url = f"{self.folder_url}/{self.name}"
+        pooch.retrieve(url, f"sha256:{self.sha256}", self.name, folder, downloader=downloader)
+
+
+@dataclass(frozen=True)
+class HubFile:
+    """A file of a Hugging Face repository."""
+
+    repository: str
+    name: str
+
+    def fetch(self, folder: Path, progress: Progress) -> None:
+        # The Xet client reports progress from threads of its own, where it cannot be cancelled.
+        os.environ.setdefault("HF_HUB_DISABLE_XET", "1")
+        from huggingface_hub import hf_hub_download
+
+        def bar(total: int | None = None, initial: int = 0, **_: Any) -> _Bar:
+            return _Bar(self.repository, progress, total, initial)
+
+        options: dict[str, Any] = {"local_dir": folder, "tqdm_class": bar}
+        hf_hub_download(self.repository, self.name, **options)
+
+
+@dataclass(frozen=True)
+class HubLabels:
+    """The class names in a repository's config.json, each without its synonyms."""
+
+    repository: str
+    name: str
+
+    def fetch(self, folder: Path, progress: Progress) -> None:
+        HubFile(self.repository, "config.json").fetch(folder, progress)
+        names = json.loads((folder / "config.json").read_text(encoding="utf-8"))["id2label"]
+        lines = (names[str(index)].split(",")[0] for index in range(len(names)))
+        with replacing(folder / self.name) as draft:
+            draft.write_text("\n".join(lines), encoding="utf-8")
+
+
+@dataclass
+class _Bar:
+    """As much of tqdm as the two libraries use."""
+
+    name: str
+    progress: Progress
+    total: int | None = None
+    n: int = 0
+
+    def update(self, count: int) -> None:
+        self.n += count
+        self.progress(
+            f"Downloading {self.name}", min(self.n / self.total, 1) if self.total else None
+        )
+
+    def reset(self) -> None:
+        self.n = 0
+
+    def close(self) -> None:
+        pass
+
+    def __enter__(self) -> "_Bar":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass

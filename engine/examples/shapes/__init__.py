@@ -1,0 +1,1 @@
+"""The built-in detector, the pictures that it knows, and the script that trains it."""

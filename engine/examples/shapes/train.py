@@ -1,0 +1,113 @@
+"""Train the `shapes` detector and draw its samples, in a few minutes on one core. Needs PyTorch.
+
+python -m engine.examples.shapes.train
+"""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+from engine.examples.shapes.pictures import LABELS, draw_picture
+from engine.graph.ops import Array
+
+FOLDER = Path(__file__).parent
+SIZE, GRID = 128, 8
+PICTURES, STEPS, BATCH = 10_000, 3_500, 32
+SAMPLE_SEEDS = (516, 268, 323, 584)
+
+
+def _block(channels: int, filters: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Module:
+    conv = nn.Conv2d(channels, filters, kernel, stride, kernel // 2, groups=groups, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(filters), nn.ReLU(inplace=True))
+
+
+class Detector(nn.Module):
+    """The network of shapes.toml, up to its two heads."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stem = nn.Sequential(_block(3, 16, 3, 2), _block(16, 32, 3, 2), nn.MaxPool2d(2))
+        self.body = nn.Sequential(_block(32, 48, 3), _block(48, 64, 3, 2), _block(64, 64, 3))
+        self.mix = nn.Sequential(_block(64, 96, 1), _block(96, 96, 3, groups=96), _block(96, 64, 1))
+        self.neck = _block(64, 64, 3)
+        self.boxes = nn.Conv2d(64, 4, 1)
+        self.scores = nn.Conv2d(64, 1 + len(LABELS), 1)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.body(self.stem(x))
+        x = self.neck(x + self.mix(x))
+        return self.boxes(x).permute(0, 2, 3, 1), self.scores(x).permute(0, 2, 3, 1)
+
+
+def _example(rng: np.random.Generator) -> tuple[Array, Array]:
+    """A picture, and for each cell the nearest shape: x, y, root of w and h, label, distance."""
+    width, height = rng.integers(SIZE, SIZE * 3 // 2, 2)
+    picture, shapes = draw_picture(rng, width, height)
+    picture = cv2.resize(picture, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
+    if rng.random() < 0.3:  # Clutter teaches it to find little in photos.
+        clutter = rng.integers(0, 256, (*rng.integers(3, 48, 2), 3), np.uint8)
+        clutter = cv2.resize(clutter, (SIZE, SIZE), interpolation=cv2.INTER_CUBIC)
+        picture = cv2.addWeighted(picture, 0.7, clutter, 0.3, 0)
+    corners = np.dstack(np.meshgrid(range(GRID), range(GRID)))
+    cells = np.full((GRID, GRID, 6), GRID, np.float32)
+    for label, *box in shapes:
+        low, high = np.reshape(box, (2, 2)) / (width, height)
+        centre = (low + high) / 2 * GRID - corners
+        distance = np.abs(centre - 0.5).max(2)
+        rest = np.broadcast_to([*np.sqrt(high - low), label], (GRID, GRID, 3))
+        nearer = distance < cells[..., 5]
+        cells[nearer] = np.dstack([centre, rest, distance])[nearer]
+    return picture, cells
+
+
+def _loss(boxes: Tensor, scores: Tensor, cells: Tensor) -> Tensor:
+    """Cells next to a centre learn its box too, and may be sure of it or not, as they like."""
+    holds, near = cells[..., 5] <= 0.55, cells[..., 5] <= 1.0
+    judged = holds | ~near
+    classes = nn.functional.one_hot(cells[near][:, 4].long(), len(LABELS)).float()
+    box_error = (boxes[near] - cells[near][:, :4]).abs() * torch.tensor([1, 1, 5, 5])
+    found = cross_entropy(scores[judged][:, 0], holds[judged].float())
+    return 2 * box_error.mean() + 5 * found + 2 * cross_entropy(scores[near][:, 1:], classes)
+
+
+def train() -> Detector:
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    examples = zip(*(_example(rng) for _ in range(PICTURES)), strict=True)
+    pictures, cells = (torch.from_numpy(np.stack(part)) for part in examples)
+    detector = Detector()
+    optimiser = torch.optim.AdamW(detector.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, STEPS, pct_start=0.1)
+    for step in range(STEPS):
+        chosen = torch.randint(PICTURES, (BATCH,))
+        x = pictures[chosen].permute(0, 3, 1, 2) / 255
+        x = x * (0.7 + 0.3 * torch.rand(BATCH, 3, 1, 1)) + 0.1 * torch.rand(BATCH, 3, 1, 1)
+        boxes, scores = detector(x)
+        loss = _loss(boxes, scores, cells[chosen])
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+        if step % 100 == 0:
+            print(f"step {step} of {STEPS}: loss {loss.item():.3f}", flush=True)
+    return detector
+
+
+def draw_samples() -> None:
+    for number, seed in enumerate(SAMPLE_SEEDS, 1):
+        picture, _ = draw_picture(np.random.default_rng(seed), 1920, 1440)
+        picture = cv2.resize(picture, (960, 720), interpolation=cv2.INTER_AREA)
+        _, encoded = cv2.imencode(".jpg", picture[..., ::-1])
+        (FOLDER / f"shapes-{number}.jpg").write_bytes(encoded.tobytes())
+
+
+if __name__ == "__main__":
+    state = train().state_dict()
+    tensors = {name: tensor.contiguous() for name, tensor in state.items() if tensor.ndim}
+    save_file(tensors, FOLDER / "shapes.safetensors")
+    draw_samples()

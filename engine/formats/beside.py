@@ -1,0 +1,116 @@
+"""Find the files that belong to a model without being named."""
+
+import logging
+import os
+import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from engine.errors import ModelError
+from engine.formats import labels, weights
+from engine.formats.settings import misfits, with_labels
+from engine.formats.weights.slots import Slots
+from engine.model import Model
+from engine.vision.heads import class_count
+
+log = logging.getLogger(__name__)
+
+MODELS = (".toml", ".cfg", ".onnx")
+_LABEL_FILE = re.compile(
+    r"(?i).*(label|class|names|synset|categor).*|(data|metadata|config|coco)\..*"
+)
+_NOT_MODELS = ("pyproject.toml", "setup.cfg")
+_MOST_TRIED = 50
+
+
+def neighbours(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files with these suffixes in any case, in the suffixes' order."""
+    try:
+        names = sorted(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208
+    except OSError:
+        return []
+    paths = [folder / n for suffix in suffixes for n in names if n.lower().endswith(suffix)]
+    return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (Path's may raise)
+
+
+def models_in(folder: Path) -> list[Path]:
+    return [path for path in neighbours(folder, MODELS) if path.name not in _NOT_MODELS]
+
+
+def find_model(file: Path) -> Path | None:
+    """The model of these weights: the one of their name, or the one whose name theirs extends."""
+    suffix = ".cfg" if file.suffix.lower() == ".weights" else ".toml"
+    models = [path for path in models_in(file.parent) if path.suffix.lower() == suffix]
+    related = [path for path in models if file.stem.startswith(path.stem)]
+    only = models[0] if len(models) == 1 and suffix == ".cfg" else None
+    return max(related, key=lambda path: len(path.stem), default=only)
+
+
+def find_weights(model: Path, slots: Slots) -> tuple[Path | None, list[str]]:
+    """The file of the model's own name, else the only one that fits; and notes on the choice."""
+    files = neighbours(model.parent, (".weights",) if slots.darknet else weights.SUFFIXES[1:])
+    if own := [file for file in files if file.stem == model.stem]:
+        return own[0], []
+    taken = {other.stem for other in neighbours(model.parent, MODELS[:2])}
+    others = [file for file in files if file.stem not in taken][:_MOST_TRIED]
+    fitting = [file for file in others if _fits(file, slots)]
+    if len(fitting) == 1:
+        return fitting[0], [
+            f"The weights are {fitting[0].name}, the only file beside it that fits."
+        ]
+    if fitting:
+        return None, [f"Several weight files fit: {_names(fitting)}. Choose one."]
+    return None, [f"The weights beside it do not fit: {_names(others)}."] if others else []
+
+
+def _fits(file: Path, slots: Slots) -> bool:
+    try:
+        weights.check_weights(file, slots)
+    except ModelError:
+        return False
+    return True
+
+
+def find_labels(model: Model, near: Iterable[Path]) -> Model:
+    """Take the labels of a file's own name, else those beside it that fit, if they agree."""
+    if model.head.kind == "raw" or misfits(model):
+        return model
+    misfit = None
+    for path in near:
+        files = neighbours(path.parent, labels.SUFFIXES)
+        own = [file for file in files if file.stem == path.stem]
+        if own and own[0].suffix.lower() in (".names", ".labels"):
+            return with_labels(model, own[0])
+        likely = [file for file in files if _LABEL_FILE.fullmatch(file.name)][:_MOST_TRIED]
+        found = _labelled(model, own) or _labelled(model, likely)
+        if len(found) == 1:
+            log.info("Labels: %s", found[0].files.labels)
+            return found[0]
+        if found:
+            names = _names(each.files.labels for each in found if each.files.labels)
+            return _noted(model, f"Several label files fit: {names}. Choose one.")
+        misfit = misfit or next((file for file in likely if file.suffix == ".names"), None)
+    if misfit:
+        count = class_count(model.head, model.graph)
+        return _noted(model, f"{misfit.name} is not used: it does not hold {count} labels.")
+    return model
+
+
+def _labelled(model: Model, files: Iterable[Path]) -> list[Model]:
+    """The model with each different list of labels that fits it."""
+    found: dict[tuple[str, ...], Model] = {}
+    for file in files:
+        with suppress(ModelError):
+            if not misfits(labelled := with_labels(model, file)):
+                found.setdefault(labelled.head.labels, labelled)
+    return list(found.values())
+
+
+def _noted(model: Model, note: str) -> Model:
+    return replace(model, notes=(*model.notes, note))
+
+
+def _names(files: Iterable[Path]) -> str:
+    return ", ".join(file.name for file in files)

@@ -1,0 +1,68 @@
+"""Darknet: a `.cfg` becomes a model whose slots are in the order of its `.weights` file."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from engine.formats.darknet.cfg import Section, read_sections
+from engine.formats.darknet.layers import FIXED_KEYS, LAYERS
+from engine.formats.darknet.net import ACTIVATIONS, Net
+from engine.formats.problems import refuse
+from engine.formats.weights.slots import Slots
+from engine.graph import Graph
+from engine.graph.ops import Pair
+from engine.model import Files, Head, Model, Preprocessing
+
+_IMAGENET_ORDER = (
+    "Darknet numbers the ImageNet classes in its own order. "
+    "Its weights need the first 1,000 lines of its imagenet.shortnames.list as labels."
+)
+
+
+def read_darknet(path: Path, input_size: Pair | None, slots: Slots) -> Model:
+    settings, *sections = read_sections(path)
+    unsupported = Counter(what for section in sections for what in _unsupported(section))
+    refuse(
+        [
+            f"{path.name} uses {what} ({n}x), which is not supported."
+            for what, n in unsupported.items()
+        ]
+    )
+    width, height = input_size or (settings.integer(key, None) for key in ("width", "height"))
+    channels = settings.integer("channels", 3)
+    slots.darknet = True
+    net = Net((1, channels, height, width), slots)
+    for section in sections:
+        net.section = section
+        net.tensors.append(LAYERS[section.kind](net))
+    graph = net.builder.build(net.outputs or [net.previous])
+    head = _head(net, graph)
+    preprocessing = Preprocessing(
+        resize="letterbox" if settings.flag("letter_box") else "stretch",
+        channels="gray" if channels == 1 else "rgb",
+        fill=127,
+    )
+    imagenet = head.kind == "classify" and graph.shapes[graph.outputs[0]][1] == 1000
+    notes = (_IMAGENET_ORDER,) if imagenet else ()
+    return Model(path.stem, graph, preprocessing, head, notes=notes, files=Files(network=path))
+
+
+def _unsupported(section: Section) -> Iterator[str]:
+    if section.kind not in LAYERS:
+        yield f"the layer [{section.kind}]"
+        return
+    if (activation := section.values.get("activation", "linear")) not in ACTIVATIONS:
+        yield f"the activation '{activation}'"
+    for key, value in section.values.items():
+        if key in FIXED_KEYS and (key == "tree" or section.number(key, None) != FIXED_KEYS[key]):
+            yield f"{key}={value} in [{section.kind}]"
+
+
+def _head(net: Net, graph: Graph) -> Head:
+    if net.cells:
+        return Head("yolov1", cells=net.cells)
+    if net.anchors:
+        return Head("darknet", anchors=tuple(net.anchors))
+    if graph.nodes and graph.nodes[-1].op.kind == "softmax" and len(net.shape(net.previous)) == 2:
+        return Head("classify", probabilities=True)
+    return Head()

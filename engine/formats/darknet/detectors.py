@@ -1,0 +1,53 @@
+"""Darknet's detection sections. Each leaves its input undecoded, as an output for the head."""
+
+from engine.formats.darknet.net import Net
+from engine.graph import ops
+from engine.model import Anchors, Cells
+
+
+def yolo(net: Net) -> None:
+    section = net.section
+    sizes = _anchor_sizes(net)
+    mask = section.integers("mask") or list(range(len(sizes)))
+    if not all(0 <= index < len(sizes) for index in mask):
+        raise section.error(f"mask={section.values['mask']} reaches past {len(sizes)} anchors")
+    used = tuple(sizes[index] for index in mask)
+    _emit(net, Anchors(used, section.number("scale_x_y", 1.0), section.flag("new_coords")))
+
+
+def region(net: Net) -> None:
+    (_, height, width), (_, rows, columns) = net.image(net.input), net.image(net.previous)
+    sizes = tuple((w * width / columns, h * height / rows) for w, h in _anchor_sizes(net))
+    _emit(net, Anchors(sizes, softmax=net.section.flag("softmax")))
+
+
+def detection(net: Net) -> None:
+    section, x = net.section, net.flatten(net.previous)
+    classes, boxes = section.integer("classes", 1), section.integer("num", 1)
+    cells, length = section.integer("side", 7) ** 2, net.shape(x)[1]
+    if length != (needed := cells * (classes + 5 * boxes)):
+        raise section.error(f"side, classes and num need {needed} inputs, but it gets {length}")
+    if section.flag("softmax"):
+        scores = net.add(ops.Slice((range(1), range(cells * classes))), x, step="classes")
+        scores = net.add(ops.Softmax((2,)), net.reshape(scores, cells, classes), step="softmax")
+        rest = net.add(ops.Slice((range(1), range(cells * classes, length))), x, step="boxes")
+        x = net.add(ops.Concat(1), net.flatten(scores), rest)
+    net.outputs.append(x)
+    net.cells = Cells("darknet", classes, boxes, squared=section.flag("sqrt"))
+
+
+def _anchor_sizes(net: Net) -> list[tuple[float, float]]:
+    count = net.section.integer("num", 1, most=1000)
+    numbers = net.section.numbers("anchors") or [0.5] * 2 * count
+    if len(numbers) < 2 * count:
+        raise net.section.error(f"num={count} needs {2 * count} numbers in anchors")
+    return list(zip(numbers[: 2 * count : 2], numbers[1 : 2 * count : 2], strict=True))
+
+
+def _emit(net: Net, anchors: Anchors) -> None:
+    classes, count = net.section.integer("classes", 20), len(anchors.sizes)
+    if (channels := net.image(net.previous)[0]) != count * (5 + classes):
+        needs = f"{count} anchors and classes={classes} need filters={count * (5 + classes)}"
+        raise net.section.error(f"{needs} in the layer before, which has {channels}")
+    net.outputs.append(net.previous)
+    net.anchors.append(anchors)

@@ -1,0 +1,60 @@
+"""From a checked definition to a model and its settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import cast
+
+from engine.errors import ModelError
+from engine.formats.definition.document import INPUT, Definition
+from engine.formats.definition.layers import Layer, Site
+from engine.formats.settings import Settings
+from engine.formats.weights.slots import Slots
+from engine.graph import GraphBuilder
+from engine.graph.ops import Pair
+from engine.model import Head, Model, Preprocessing
+from engine.vision.heads import ends_in_probabilities
+
+
+def build_model(definition: Definition, input_size: Pair | None, slots: Slots) -> Model:
+    """The model of a definition with `layers`. Its head brings no preprocessing of its own."""
+    shape = definition.input.shape or ()
+    if input_size and len(shape) != 3:
+        raise ModelError(f"{definition.path.name} takes no image, so it has no input size.")
+    if input_size:
+        shape = (shape[0], input_size[1], input_size[0])
+    builder = GraphBuilder()
+    tensors = add_layers(definition.layers, builder.input(INPUT, (1, *shape)), builder, slots)
+    graph = builder.build(tensors[name] for name in definition.output.sources or [*tensors][-1:])
+    unused = [name for name, tensor in tensors.items() if tensor not in graph.shapes]
+    notes = tuple(f"No output depends on layer '{name}', so it is not run." for name in unused[-1:])
+    kind = definition.output.head or "raw"
+    head = Head(kind, probabilities=kind == "classify" and ends_in_probabilities(graph))
+    preprocessing = Preprocessing(channels="gray" if shape[0] == 1 else "rgb")
+    return Model(definition.path.stem, graph, preprocessing, head, notes=notes)
+
+
+def add_layers(
+    layers: Mapping[str, Layer], x: str, builder: GraphBuilder, slots: Slots
+) -> dict[str, str]:
+    """Append layers that start from the tensor `x`, and return each one's output by its name."""
+    tensors = {INPUT: x}
+    for name, layer in layers.items():
+        inputs = [tensors[source] for source in layer.sources]
+        if len(inputs) < (2 if layer.joins else 1):
+            inputs.insert(0, x)
+        x = tensors[name] = layer.build(Site(name, inputs, builder, slots))
+    return tensors
+
+
+def settings_of(definition: Definition, folder: Path) -> Settings:
+    """What `[input]` and `[output]` say, with a label file looked for in `folder`."""
+    settings = {**dict(definition.input), **dict(definition.output)}
+    del settings["shape"], settings["sources"]
+    if isinstance(settings["labels"], str):
+        settings["labels"] = resolve(settings["labels"], folder)
+    return cast(Settings, {key: value for key, value in settings.items() if value is not None})
+
+
+def resolve(written: str, folder: Path) -> Path:
+    """A path in a definition, which may have been written on Windows."""
+    return folder / written.replace("\\", "/")

@@ -1,0 +1,149 @@
+"""A definition's text, checked key by key."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, ValidationError
+
+from engine.errors import ModelError
+from engine.formats.definition.layers import LAYERS, Layer
+from engine.formats.definition.values import Count, Names, Numbers, Table, Text, explain
+from engine.formats.identify import read_text
+from engine.formats.problems import refuse, suggest
+from engine.graph.graph import MAX_LAYERS
+from engine.model import CellLayout, Channels, Filter, HeadKind, ResizeMode
+
+FORMAT = 1
+INPUT = "input"
+"""The name by which `from` reads the model's input."""
+
+T = TypeVar("T", bound=Table)
+
+
+class Top(Table):
+    format: int = FORMAT
+    name: Text | None = None
+    notes: Names = ()
+    network: Text | None = None
+    weights: Text | None = None
+    layers: tuple[dict[str, Any], ...] = ()
+    input: dict[str, Any] = Field({})
+    output: dict[str, Any] = Field({})
+    kernels: dict[str, str] = Field({})
+
+
+class Input(Table):
+    shape: tuple[Count, ...] | None = None
+    resize: ResizeMode | None = None
+    filter: Filter | None = None
+    channels: Channels | None = None
+    scale: Numbers | None = None
+    mean: Numbers | None = None
+    std: Numbers | None = None
+    crop: Annotated[float, Field(ge=0.1, le=1)] | None = None
+    fill: Annotated[int, Field(ge=0, le=255)] | None = None
+
+
+class Output(Table):
+    sources: Names = Field((), alias="from")
+    head: HeadKind | None = None
+    labels: tuple[str, ...] | Text | None = None
+    probabilities: bool | None = None
+    layout: CellLayout | None = None
+    classes: Count | None = None
+    boxes: Count | None = None
+    squared: bool | None = None
+
+
+@dataclass(frozen=True)
+class Definition:
+    path: Path
+    top: Top
+    input: Input
+    output: Output
+    layers: Mapping[str, Layer]
+    """By name. One that has none is named after its type and place: `relu_3`."""
+
+
+def read_definition(path: Path) -> Definition:
+    """Refuses with every mistake that can be seen without working out the shapes."""
+    try:
+        document = tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{path.name} is not valid TOML: {error}.") from None
+    if (version := document.get("format", FORMAT)) != FORMAT:
+        reads = f"this Layerscope reads format = {FORMAT}"
+        raise ModelError(f"{path.name} has format = {version!r}, and {reads}. Update Layerscope.")
+    problems: list[str] = []
+
+    def checked(table: type[T], values: Any, place: str) -> T | None:
+        try:
+            return table.model_validate(values)
+        except ValidationError as error:
+            problems.extend(f"{path.name}{place}: {text}" for text in explain(error, table))
+            return None
+
+    def part(key: str, kind: type) -> Any:
+        return document[key] if isinstance(document.get(key), kind) else kind()
+
+    if len(part("layers", list)) > MAX_LAYERS:
+        raise ModelError(f"{path.name} has more than {MAX_LAYERS:,} layers, which is the limit.")
+    top = checked(Top, document, "")
+    source = checked(Input, part("input", dict), ", [input]")
+    output = checked(Output, part("output", dict), ", [output]")
+    layers: dict[str, Layer | None] = {}
+    for number, values in enumerate(part("layers", list), 1):
+        if not isinstance(values, dict):
+            continue
+        kind = str(values.get("type", ""))
+        name = str(values.get("name", f"{kind}_{number}"))
+        place = f", layer {number} ({values.get('name', kind) or 'no type'})"
+        layer = checked(LAYERS[kind], values, place) if kind in LAYERS else None
+        mistakes = _layer_mistakes(kind, name, layer, layers)
+        problems.extend(f"{path.name}{place}: {text}" for text in mistakes)
+        layers[name] = layer
+    if top and source and output:
+        problems.extend(f"{path.name}: {text}" for text in _mistakes(top, source, output, layers))
+    refuse(problems)
+    assert top and source and output
+    return Definition(path, top, source, output, {k: v for k, v in layers.items() if v})
+
+
+def _layer_mistakes(
+    kind: str, name: str, layer: Layer | None, earlier: Mapping[str, object]
+) -> Iterator[str]:
+    if kind not in LAYERS:
+        hint = suggest(kind.lower(), LAYERS) or f" The types: {', '.join(LAYERS)}."
+        yield f"'type' {f'cannot be {kind!r}' if kind else 'is missing'}.{hint}"
+    if name in earlier or name == INPUT:
+        yield f"'name' cannot be '{name}', which is taken."
+    if layer:
+        yield from _unknown(layer.sources, earlier)
+        if layer.joins and not layer.sources:
+            yield "'from' is missing. It names the layers to join."
+        if not layer.joins and len(layer.sources) > 1:
+            yield "'from' must name one layer."
+
+
+def _mistakes(
+    top: Top, source: Input, output: Output, layers: Mapping[str, object]
+) -> Iterator[str]:
+    if bool(top.network) == bool(top.layers):
+        yield "it needs either 'layers' or 'network', and not both."
+    if top.network and Path(top.network).suffix.lower() == ".toml":
+        yield "'network' must be an .onnx or .cfg file, or an example's name."
+    if source.shape is None and top.layers:
+        yield "[input] needs 'shape', such as [3, 224, 224]."
+    if source.shape is not None and len(source.shape) not in ((3,) if top.network else (1, 3)):
+        yield "[input] 'shape' must be [channels, height, width], without the batch."
+    yield from (f"[output] {text}" for text in _unknown(output.sources, layers))
+
+
+def _unknown(names: tuple[str, ...], layers: Mapping[str, object]) -> Iterator[str]:
+    for name in names:
+        if name not in layers and name != INPUT:
+            hint = suggest(name, list(layers)[-200:])
+            yield f"'from' names '{name}', which is no earlier layer.{hint}"

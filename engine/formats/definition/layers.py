@@ -1,0 +1,233 @@
+"""The layers of a definition. A new type is a class and a line in `LAYERS`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from engine.errors import ModelError
+from engine.formats.definition.values import Count, Extents, Names, Pads, Table, Text
+from engine.formats.weights.slots import Role, Slots
+from engine.graph import GraphBuilder, ops
+from engine.graph.ops import Array, Op, Shape, Window, show
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a layer is being added: its name, its input tensors, and the graph so far."""
+
+    name: str
+    inputs: Sequence[str]
+    builder: GraphBuilder
+    slots: Slots
+
+    @property
+    def shape(self) -> Shape:
+        return self.builder.shapes[self.inputs[0]]
+
+    def error(self, problem: str) -> ModelError:
+        return ModelError(f"Layer '{self.name}': {problem}.")
+
+    def image(self) -> Shape:
+        if len(self.shape) != 4:
+            raise self.error(f"it needs an image, but its input is {show(self.shape)}")
+        return self.shape[1:]
+
+    def take(self, role: Role, *shape: int) -> Array:
+        fan_in = math.prod(shape[1:]) if shape[1:] else 0
+        return self.slots.take(self.name, role, shape, fan_in)
+
+    def add(self, op: Op) -> str:
+        return self.builder.add(self.name, op, *self.inputs)
+
+
+class Layer(Table):
+    joins: ClassVar[bool] = False
+    """Whether it reads several tensors."""
+
+    type: str
+    name: Text | None = None
+    sources: Names = Field((), alias="from")
+
+    def build(self, site: Site) -> str:
+        """Add the layer, taking its weights in PyTorch's order, and return its output tensor."""
+        raise NotImplementedError
+
+
+class _Convolution(Layer):
+    stride: Extents = (1, 1)
+    padding: Pads = (0, 0, 0, 0)
+    dilation: Extents = (1, 1)
+    bias: bool = True
+
+    def convolve(self, site: Site, filters: int, kernel: tuple[int, int], groups: int) -> str:
+        channels = site.image()[0]
+        if channels % groups or filters % groups:
+            raise site.error(f"'groups' must divide its {channels} inputs and {filters} filters")
+        weight = site.take("weight", filters, channels // groups, *kernel)
+        bias = site.take("bias", filters) if self.bias else None
+        window = Window(kernel, self.stride, self.padding, self.dilation)
+        return site.add(ops.Conv(weight, bias, window, groups))
+
+
+class Conv(_Convolution):
+    filters: Count
+    kernel: Extents
+    groups: Count = 1
+
+    def build(self, site: Site) -> str:
+        return self.convolve(site, self.filters, self.kernel, self.groups)
+
+
+class Pointwise(_Convolution):
+    filters: Count
+    groups: Count = 1
+
+    def build(self, site: Site) -> str:
+        return self.convolve(site, self.filters, (1, 1), self.groups)
+
+
+class Depthwise(_Convolution):
+    kernel: Extents
+    multiplier: Count = 1
+
+    def build(self, site: Site) -> str:
+        channels = site.image()[0]
+        return self.convolve(site, channels * self.multiplier, self.kernel, channels)
+
+
+class Dense(Layer):
+    units: Count
+    bias: bool = True
+
+    def build(self, site: Site) -> str:
+        (x,), length = site.inputs, math.prod(site.shape)
+        if len(site.shape) > 2:
+            x = site.builder.add(f"{site.name}.flatten", ops.Reshape((1, length)), x)
+        weight = site.take("weight", self.units, length)
+        bias = site.take("bias", self.units) if self.bias else None
+        return site.builder.add(site.name, ops.Dense(weight, bias), x)
+
+
+class BatchNorm(Layer):
+    eps: float = Field(1e-5, ge=0)
+
+    def build(self, site: Site) -> str:
+        roles: tuple[Role, ...] = ("weight", "bias", "running_mean", "running_var")
+        gamma, beta, mean, variance = (site.take(role, site.shape[1]) for role in roles)
+        return site.add(ops.BatchNorm(gamma, beta, mean, variance, self.eps))
+
+
+class Activation(Layer):
+    def build(self, site: Site) -> str:
+        factors = (1 / 6, 0.5) if self.type == "hardsigmoid" else ()
+        return site.add(ops.Unary(self.type, *factors))
+
+
+class LeakyRelu(Layer):
+    slope: float = 0.01
+
+    def build(self, site: Site) -> str:
+        return site.add(ops.Unary("leakyrelu", self.slope))
+
+
+class Pool(Layer):
+    kernel: Extents
+    stride: Extents | None = None
+    padding: Pads = (0, 0, 0, 0)
+    ceil: bool = False
+
+    def build(self, site: Site) -> str:
+        if any(pad >= size for pad, size in zip(self.padding, self.kernel * 2, strict=True)):
+            raise site.error("'padding' must be smaller than 'kernel'")
+        window = Window(self.kernel, self.stride or self.kernel, self.padding)
+        if self.type == "maxpool2d":
+            return site.add(ops.Pool("max", window, self.ceil))
+        return site.add(ops.Pool("avg", window, self.ceil, count_pads=True))
+
+
+class GlobalAverage(Layer):
+    def build(self, site: Site) -> str:
+        site.image()
+        return site.add(ops.Reduce("mean", (2, 3)))
+
+
+class Softmax(Layer):
+    def build(self, site: Site) -> str:
+        return site.add(ops.Softmax((1,)))
+
+
+class Upsample(Layer):
+    scale: Extents = (2, 2)
+    mode: Literal["nearest", "bilinear"] = "nearest"
+
+    def build(self, site: Site) -> str:
+        _, height, width = site.image()
+        size = (height * self.scale[0], width * self.scale[1])
+        nearest = self.mode == "nearest"
+        return site.add(ops.Resize(size) if nearest else ops.Resize(size, "linear", "half_pixel"))
+
+
+class Flatten(Layer):
+    def build(self, site: Site) -> str:
+        return site.add(ops.Reshape((1, math.prod(site.shape))))
+
+
+class Permute(Layer):
+    order: tuple[int, ...]
+
+    def build(self, site: Site) -> str:
+        if self.order[:1] != (0,):
+            raise site.error("'order' must start with 0, the batch axis")
+        return site.add(ops.Transpose(self.order))
+
+
+class Arithmetic(Layer):
+    joins = True
+
+    def build(self, site: Site) -> str:
+        total, *others, last = site.inputs
+        for other in others:
+            total = site.builder.add(f"{site.name}.part", ops.Binary(self.type), total, other)
+        return site.builder.add(site.name, ops.Binary(self.type), total, last)
+
+
+class Concat(Layer):
+    joins = True
+
+    def build(self, site: Site) -> str:
+        return site.add(ops.Concat(1))
+
+
+_ACTIVATIONS = (
+    "relu",
+    "relu6",
+    "sigmoid",
+    "tanh",
+    "silu",
+    "gelu",
+    "mish",
+    "hardswish",
+    "hardsigmoid",
+)
+LAYERS: dict[str, type[Layer]] = {
+    "conv2d": Conv,
+    "dwconv2d": Depthwise,
+    "pwconv2d": Pointwise,
+    "dense": Dense,
+    "batchnorm": BatchNorm,
+    **dict.fromkeys(_ACTIVATIONS, Activation),
+    "leakyrelu": LeakyRelu,
+    "maxpool2d": Pool,
+    "avgpool2d": Pool,
+    "globalavg": GlobalAverage,
+    "softmax": Softmax,
+    "upsample": Upsample,
+    "flatten": Flatten,
+    "permute": Permute,
+    "add": Arithmetic,
+    "mul": Arithmetic,
+    "concat": Concat,
+}

@@ -1,0 +1,87 @@
+"""Write a model's settings as a definition that opens again."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from engine.errors import OutputError
+from engine.examples import EXAMPLES, example_of
+from engine.formats.definition.building import resolve
+from engine.formats.definition.document import FORMAT, read_definition
+from engine.formats.identify import read_text
+from engine.model import Model
+from engine.storage import replacing
+from engine.vision.preprocess import picture_shape
+
+
+def save_definition(model: Model, path: Path | str) -> None:
+    """Save the input and output settings and the pinned kernels. The network is named, not copied.
+
+    A model that came from a definition is saved as that definition, with its layers and comments.
+    """
+    import tomlkit
+
+    path, files = Path(path), model.files
+    if path.suffix.lower() != ".toml":
+        raise OutputError(f"A definition's name must end in .toml, and {path.name} does not.")
+    source = None if example_of(model) else files.definition
+    document = tomlkit.parse(read_text(source) if source else "")
+    network = _network(model, source, path.parent)
+    weights = files.weights[0] if files.weights else None
+    example = EXAMPLES.get(network or "")
+    if (network or "").lower().endswith(".onnx") or (example and weights in example.files):
+        weights = None
+    top = {
+        "format": FORMAT,
+        "name": model.name,
+        "network": network,
+        "weights": weights and _relative(weights, path.parent),
+    }
+    document.update({key: value for key, value in top.items() if value})
+    for table, values in ("input", _input(model)), ("output", _output(model, path.parent)):
+        document.setdefault(table, tomlkit.table()).update(values)
+    if isinstance(labels := document["output"]["labels"], tomlkit.items.Array):
+        labels.multiline(len(labels) > 8)
+    document.pop("kernels", None)
+    if model.pins:
+        document["kernels"] = dict(model.pins)
+    with replacing(path) as draft:
+        draft.write_text(tomlkit.dumps(document), encoding="utf-8")
+
+
+def _network(model: Model, source: Path | None, folder: Path) -> str | None:
+    if source:
+        written = read_definition(source).top.network
+        if not written or written in EXAMPLES:
+            return written
+        return _relative(resolve(written, source.parent), folder)
+    if example := example_of(model):
+        return example.name
+    if not model.files.network:
+        raise OutputError(f"{model.name} was not read from a file, so no definition can name it.")
+    return _relative(model.files.network, folder)
+
+
+def _input(model: Model) -> dict[str, Any]:
+    settings = asdict(model.preprocessing)
+    shape = model.graph.input_shape
+    image = picture_shape(shape, settings.pop("channels_last"))
+    if settings["scale"] == (1 / 255,):
+        settings["scale"] = "1/255"
+    return {"shape": image[::-1], **settings} if image and len(shape) == 4 else settings
+
+
+def _output(model: Model, folder: Path) -> dict[str, Any]:
+    head, file = model.head, model.files.labels
+    downloaded = any(file in example.files for example in EXAMPLES.values())
+    labels = _relative(file, folder) if file and not downloaded else list(head.labels)
+    extras = {"classify": {"probabilities": head.probabilities}, "yolov1": asdict(head.cells)}
+    return {"head": head.kind, **extras.get(head.kind, {}), "labels": labels}
+
+
+def _relative(path: Path, folder: Path) -> str:
+    """Relative to `folder` if it is near, so that both can move together."""
+    path, folder = path.parent.resolve() / path.name, folder.resolve()
+    near = path.is_relative_to(folder.parent)
+    return Path(os.path.relpath(path, folder) if near else path).as_posix()

@@ -1,0 +1,59 @@
+"""The kinds of value that a definition holds, and how a wrong one is reported."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from engine.formats.problems import suggest
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _paired(value: Any) -> Any:
+    return value if isinstance(value, list) else [value, value]
+
+
+def _four_sides(value: Any) -> Any:
+    return pair * 2 if len(pair := _paired(value)) == 2 else pair
+
+
+def _fraction(value: Any) -> Any:
+    if not isinstance(value, str) or "/" not in value:
+        return value
+    top, _, bottom = value.partition("/")
+    return float(top) / float(bottom) if float(bottom) else value
+
+
+Count = Annotated[int, Field(ge=1, le=2**24, strict=True)]
+_Extent = Annotated[int, Field(ge=1, le=1024, strict=True)]
+_Pad = Annotated[int, Field(ge=0, le=1024, strict=True)]
+Extents = Annotated[tuple[_Extent, _Extent], BeforeValidator(_paired)]
+Pads = Annotated[tuple[_Pad, _Pad, _Pad, _Pad], BeforeValidator(_four_sides)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Numbers = Annotated[
+    tuple[Annotated[float, BeforeValidator(_fraction)], ...], BeforeValidator(_listed)
+]
+Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+def explain(error: ValidationError, table: type[Table]) -> Iterator[str]:
+    """Each mistake as the rest of a sentence that names its key."""
+    keys = [field.alias or name for name, field in table.model_fields.items()]
+    for mistake in error.errors():
+        key = str(mistake["loc"][0])
+        if mistake["type"] == "extra_forbidden":
+            hint = suggest(key, keys) or f" The keys: {', '.join(keys)}."
+            yield f"'{key}' is not a key here.{hint}"
+        elif mistake["type"] == "missing":
+            yield f"'{key}' {'has too few numbers' if mistake['loc'][1:] else 'is missing'}."
+        else:
+            rule = mistake["msg"].removeprefix("Value error, ").replace("Tuple", "It")
+            rule = rule.replace("Input", "It").replace("tuple", "list")
+            yield f"'{key}' cannot be {mistake['input']!r:.60}. {rule}."

@@ -1,0 +1,87 @@
+"""Name a file that is not what it was taken for, and open those that are."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from engine.errors import ModelError
+
+MAX_TEXT_BYTES = 16 * 2**20
+
+_PYTORCH = (
+    "a PyTorch checkpoint. That is a pickle, which can run code, so Layerscope never opens one. "
+    "Export the model with `torch.onnx.export` (Ultralytics: `yolo export format=onnx`), or write "
+    "its state_dict as .safetensors or a flat .bin to go with a definition"
+)
+_TENSORFLOW = (
+    "a TensorFlow model. Convert it to ONNX with `python -m tf2onnx.convert` and open that"
+)
+_OPENVINO = (
+    "part of an OpenVINO model (.xml with .bin). Open the ONNX file that it was converted from, "
+    "or export the original model to ONNX or as a flat .bin"
+)
+_SNPE = (
+    "a Qualcomm SNPE model (.dlc). Open the ONNX file that it was converted from, "
+    "or export the original model to ONNX or as a flat .bin"
+)
+_BY_CONTENT = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the file itself. "
+    "Run `git lfs pull`, or download the file, and open it again",
+    rb"(?i)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*|<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)": (
+        "an HTML page, not the file itself. Download it again from the site's raw or download link"
+    ),
+    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<net\s": _OPENVINO,
+    rb"PK\x03\x04.*data\.pkl|\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF": _PYTORCH,
+    rb"PK\x03\x04.*dlc\.metadata": _SNPE,
+    rb"\x89HDF\r\n|.{4}TFL3|\x0a.{1,4}\x0a.{1,80}\x12\x0bPlaceholder": _TENSORFLOW,
+}
+_BY_SUFFIX = {
+    **dict.fromkeys((".pt", ".pth", ".ckpt", ".torchscript", ".pt2"), _PYTORCH),
+    **dict.fromkeys((".pb", ".pbtxt", ".h5", ".hdf5", ".keras", ".tflite"), _TENSORFLOW),
+    ".xml": _OPENVINO,
+    ".dlc": _SNPE,
+}
+
+
+def impostor(path: Path) -> str | None:
+    """A sentence on what the file really is, if Layerscope knows it and cannot use it."""
+    with reading(path):
+        if path.is_dir():
+            return f"{path.name} is {_TENSORFLOW}." if (path / "saved_model.pb").exists() else None
+        with path.open("rb") as file:
+            start = file.read(1024)
+    if not start:
+        return f"{path.name} is empty. If it was downloaded or copied, that did not finish."
+    known = (what for pattern, what in _BY_CONTENT.items() if re.match(pattern, start, re.DOTALL))
+    what = next(known, _BY_SUFFIX.get(path.suffix.lower()))
+    if not what and path.suffix.lower() == ".bin" and path.with_suffix(".xml").is_file():
+        what = _OPENVINO
+    return what and f"{path.name} is {what}."
+
+
+def require_genuine(path: Path) -> None:
+    if sentence := impostor(path):
+        raise ModelError(sentence)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the ways in which opening and reading `path` can fail into a `ModelError`."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise ModelError(f"{path} does not exist.") from None
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except UnicodeDecodeError:
+        raise ModelError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_text(path: Path) -> str:
+    require_genuine(path)
+    with reading(path):
+        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+            limit = f"the limit for a text file is {MAX_TEXT_BYTES:,}"
+            raise ModelError(f"{path.name} has {size:,} bytes; {limit}.")
+        return path.read_text(encoding="utf-8-sig")

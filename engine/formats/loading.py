@@ -1,0 +1,197 @@
+"""`load`: read a model's structure, check everything about it at once, then read its weights."""
+
+import logging
+import os
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Unpack
+
+from engine.errors import ModelError
+from engine.examples import EXAMPLES, example_of, match_example
+from engine.formats import beside
+from engine.formats.identify import require_genuine
+from engine.formats.labels import read_labels
+from engine.formats.problems import Refusal, collecting, refuse, suggest
+from engine.formats.settings import Settings, configure, misfits, with_guess
+from engine.formats.weights import SUFFIXES, check_weights, fill
+from engine.formats.weights.slots import Slots
+from engine.graph.ops import Pair
+from engine.model import Model
+from engine.progress import Progress, silent
+
+log = logging.getLogger(__name__)
+
+
+def load(
+    source: Path | str,
+    weights: Path | str | None = None,
+    *,
+    input_size: Pair | None = None,
+    progress: Progress = silent,
+    **settings: Unpack[Settings],
+) -> Model:
+    """Read a `.toml`, `.cfg` or `.onnx` file, an example by name, or weights that tell their model.
+
+    `input_size` is (width, height). `settings` override the file's: `labels` (a file or names),
+    `head`, `resize`, `filter`, `channels`, `scale`, `mean`, `std` and the other keys of a
+    definition's `[input]` and `[output]`. Weights and labels beside the model need no naming.
+    A model with no weights gets random ones and is marked `timing_only`.
+    """
+    loader = _Loader(progress, Path(weights).absolute() if weights else None)
+    source = loader.locate(Path(source))
+    with collecting(loader.problems):
+        model = loader.read(source, input_size, settings)
+        model = loader.find_labels(loader.find_weights(model))
+        loader.problems += misfits(model)
+    refuse(loader.problems)
+    if loader.slots.items:
+        notes = fill(loader.slots, loader.weights, progress)
+        model = replace(
+            model, notes=(*loader.notes, *model.notes, *notes), timing_only=not loader.weights
+        )
+    read_ms = 1000 * (time.perf_counter() - loader.started)
+    log.info(
+        "Read %s in %.0f ms from %s", model.name, read_ms, ", ".join(map(str, model.files.paths))
+    )
+    return replace(model, read_ms=read_ms)
+
+
+@dataclass
+class _Loader:
+    progress: Progress
+    weights: Path | None
+    labelled: bool = False
+    """Whether the labels were chosen, so that none are looked for."""
+    slots: Slots = field(default_factory=Slots)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    started: float = field(default_factory=time.perf_counter)
+
+    def locate(self, path: Path) -> Path:
+        """The model that a path means: itself, the one in a folder, or the owner of weights."""
+        if str(path) in EXAMPLES:
+            return path
+        if not path.suffix and not os.path.exists(path):  # noqa: PTH110 (Path's may raise)
+            hint = suggest(str(path), EXAMPLES) or f" The examples: {', '.join(EXAMPLES)}."
+            raise ModelError(f"'{path}' is neither a file nor an example.{hint}")
+        require_genuine(path)
+        if path.is_dir():
+            if len(models := beside.models_in(path)) != 1:
+                raise ModelError(f"The folder {path} holds {len(models)} models. Name one file.")
+            return models[0]
+        if path.suffix.lower() not in SUFFIXES:
+            return path
+        self.weights = self.weights or path.absolute()
+        if model := beside.find_model(path):
+            return model
+        if example := match_example(path):
+            self.notes.append(f"{path.name} is taken for {example.name}, as it has that size.")
+            return Path(example.name)
+        owner = (
+            "its .cfg"
+            if path.suffix.lower() == ".weights"
+            else "a definition (.toml) of its layers"
+        )
+        raise ModelError(
+            f"{path.name} holds weights alone ({path.stat().st_size:,} bytes), and no example has "
+            f"that size. Open it together with {owner}."
+        )
+
+    def read(self, source: Path, size: Pair | None, settings: Settings) -> Model:
+        """The model, with its slots still empty and `settings` applied over its own."""
+        self.labelled |= settings.get("labels") is not None
+        path = source.absolute()
+        if example := EXAMPLES.get(str(source)):
+            example.fetch(self.progress)
+            self.started = time.perf_counter()
+            labelled = self.labelled or example.status != "needs-weights"
+            model = self._read_definition(example.definition, example.folder, size, settings)
+            self.labelled = labelled  # Where an example's labels are assumed, the user's own win.
+        elif path.suffix.lower() == ".toml":
+            model = self._read_definition(path, path.parent, size, settings)
+        elif path.suffix.lower() == ".cfg":
+            from engine.formats.darknet import read_darknet
+
+            model = read_darknet(path, size, self.slots)
+        elif path.suffix.lower() == ".onnx":
+            model = self._read_onnx(path, size, settings)
+        else:
+            require_genuine(path)
+            raise ModelError(f"{path.name} is not a model. Open a .toml, .cfg or .onnx file.")
+        return configure(model, settings, self.problems)
+
+    def find_weights(self, model: Model) -> Model:
+        own = model.files.definition or model.files.network
+        if not self.weights and self.slots.items and own and not example_of(model):
+            for path in filter(None, (model.files.definition, model.files.network)):
+                self.weights, notes = beside.find_weights(path, self.slots)
+                if self.weights:
+                    break
+            self.notes += notes
+        if not self.weights:
+            return model
+        with collecting(self.problems):
+            check_weights(self.weights, self.slots)
+        return replace(model, files=replace(model.files, weights=(self.weights,)))
+
+    def find_labels(self, model: Model) -> Model:
+        example = example_of(model)
+        if self.labelled or (model.head.labels and not example):
+            return model
+        with collecting(self.problems):
+            return beside.find_labels(model, model.files.weights if example else model.files.paths)
+        return model
+
+    def _read_definition(
+        self, path: Path, folder: Path, size: Pair | None, outer: Settings
+    ) -> Model:
+        from engine.formats.definition import build_model, read_definition, resolve, settings_of
+
+        definition = read_definition(path)
+        top, shape, settings = (
+            definition.top,
+            definition.input.shape,
+            settings_of(definition, folder),
+        )
+        settings.setdefault("head", outer.get("head"))
+        if outer.get("labels") is not None:
+            settings["labels"] = outer["labels"]
+        if top.weights and not self.weights:
+            self.weights = resolve(top.weights, folder)
+        if top.network:
+            network = Path(top.network) if top.network in EXAMPLES else resolve(top.network, folder)
+            model = self.read(network, size or (shape and (shape[2], shape[1])) or None, settings)
+        else:
+            self.labelled |= "labels" in settings
+            model = configure(build_model(definition, size, self.slots), settings, self.problems)
+        return replace(
+            model,
+            name=top.name or path.stem,
+            notes=(*model.notes, *top.notes),
+            files=replace(model.files, definition=path),
+            pins={**model.pins, **top.kernels},
+        )
+
+    def _read_onnx(self, path: Path, size: Pair | None, settings: Settings) -> Model:
+        require_genuine(path)
+        from engine.formats import onnx
+
+        try:
+            model = onnx.read_onnx(path, size, self.progress)
+        except onnx.Refusal as refusal:
+            problems = [*refusal.problems]
+            with collecting(problems):
+                problems += _label_misfits(settings, refusal.classes)
+            raise Refusal(problems) from refusal
+        model = replace(model, files=replace(model.files, network=path))
+        return model if model.head_stated or settings.get("head") else with_guess(model)
+
+
+def _label_misfits(settings: Settings, sizes: tuple[int, ...]) -> list[str]:
+    """For a model that cannot be built: labels that no head finds in outputs of these sizes."""
+    labels = settings.get("labels") or ()
+    count = len(read_labels(labels) if isinstance(labels, Path | str) else labels)
+    if not count or not sizes or {count, count + 4, count + 5, 6} & set(sizes):
+        return []
+    return [f"There are {count} labels, but the outputs have sizes {', '.join(map(str, sizes))}."]

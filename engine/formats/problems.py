@@ -1,0 +1,40 @@
+"""Several problems, told in one error."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from engine.errors import ModelError
+
+MOST_SHOWN = 30
+
+
+class Refusal(ModelError):
+    """Everything that keeps a model from loading, as sentences."""
+
+    def __init__(self, problems: Sequence[str]) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        count = len(self.problems)
+        lines = [f"The model has {count} problems:", *self.problems[:MOST_SHOWN]]
+        if count > MOST_SHOWN:
+            lines.append(f"And {count - MOST_SHOWN} more.")
+        super().__init__(self.problems[0] if count == 1 else "\n- ".join(lines))
+
+
+def refuse(problems: Sequence[str]) -> None:
+    if problems:
+        raise Refusal(problems)
+
+
+@contextmanager
+def collecting(problems: list[str]) -> Iterator[None]:
+    """Add what the block refuses to `problems`, so that the next check can run too."""
+    try:
+        yield
+    except ModelError as error:
+        problems.extend(getattr(error, "problems", [str(error)]))
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or nothing."""
+    return "".join(f" Did you mean '{c}'?" for c in difflib.get_close_matches(word, choices, 1))

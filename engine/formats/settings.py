@@ -1,0 +1,159 @@
+"""What a user may change about a loaded model: preprocessing, head and labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any, TypedDict, Unpack, get_args
+
+import numpy as np
+
+from engine.formats.labels import read_labels
+from engine.formats.problems import collecting, refuse
+from engine.model import (
+    CellLayout,
+    Cells,
+    Channels,
+    Filter,
+    HeadKind,
+    Model,
+    Preprocessing,
+    ResizeMode,
+)
+from engine.vision import heads
+from engine.vision.preprocess import picture_shape
+
+GUESS = "The head and preprocessing are a guess"
+_CHOICES = {
+    "resize": ResizeMode,
+    "filter": Filter,
+    "channels": Channels,
+    "head": HeadKind,
+    "layout": CellLayout,
+}
+
+
+class Settings(TypedDict, total=False):
+    """Fields of `Preprocessing`, `Head` and `Cells`. One that is absent or None stays as it is."""
+
+    resize: ResizeMode | None
+    filter: Filter | None
+    channels: Channels | None
+    scale: float | Sequence[float] | None
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    crop: float | None
+    fill: int | None
+    head: HeadKind | None
+    labels: Path | str | Sequence[str] | None
+    probabilities: bool | None
+    layout: CellLayout | None
+    classes: int | None
+    boxes: int | None
+    squared: bool | None
+
+
+def adjust(model: Model, **settings: Unpack[Settings]) -> Model:
+    """The same graph with other settings. A new head brings its usual preprocessing first."""
+    problems: list[str] = []
+    model = configure(model, settings, problems)
+    refuse(problems + misfits(model))
+    return model
+
+
+def misfits(model: Model) -> list[str]:
+    return heads.check_head(model.head, model.graph, model.preprocessing)
+
+
+def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
+    """Apply the settings that can be applied, and add to `problems` what is wrong with the rest."""
+    given: dict[str, Any] = {key: value for key, value in settings.items() if value is not None}
+    for key, problem in list(_invalid(given)):
+        problems.append(problem)
+        del given[key]
+    if "head" in given:
+        model = _with_head(model, given["head"])
+    if "labels" in given:
+        with collecting(problems):
+            model = with_labels(model, given["labels"])
+    for key in {"scale", "mean", "std"} & given.keys():
+        given[key] = tuple(np.ravel(given[key]).astype(float).tolist())
+
+    def part(kind: type) -> dict[str, Any]:
+        return {field.name: given[field.name] for field in fields(kind) if field.name in given}
+
+    head = replace(
+        model.head,
+        cells=replace(model.head.cells, **part(Cells)),
+        probabilities=given.get("probabilities", model.head.probabilities),
+    )
+    if (
+        head.kind == "yolov1"
+        and "classes" not in given
+        and not heads.class_count(head, model.graph)
+    ):
+        head = replace(head, cells=replace(head.cells, classes=len(head.labels) or 20))
+    return replace(
+        model, preprocessing=replace(model.preprocessing, **part(Preprocessing)), head=head
+    )
+
+
+def with_labels(model: Model, labels: Path | str | Sequence[str]) -> Model:
+    if isinstance(labels, Path | str):
+        names, file = read_labels(labels), Path(labels).absolute()
+    else:
+        names = tuple(map(str, labels))
+        file = model.files.labels if names == model.head.labels else None
+    head, files = replace(model.head, labels=names), replace(model.files, labels=file)
+    return replace(model, head=head, files=files)
+
+
+def with_guess(model: Model) -> Model:
+    """Propose a head for a model whose file names none, and say that it is a guess."""
+    kind = heads.guess_head(model.graph).kind
+    guessed = _with_head(model, kind)
+    if kind == "raw" or misfits(guessed):
+        return model
+    note = f"{GUESS} from the output's shape: {kind}, {_describe(guessed.preprocessing)}."
+    return replace(guessed, notes=(*model.notes, note))
+
+
+def _invalid(given: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, value in given.items():
+        if key not in Settings.__annotations__:
+            raise TypeError(f"'{key}' is not a setting of a model")
+        if key in _CHOICES and value not in (choices := get_args(_CHOICES[key])):
+            yield key, f"The {key} cannot be '{value}'. Choose from {', '.join(choices)}."
+    for key, least, most in ("crop", 0.1, 1), ("fill", 0, 255):
+        if not least <= given.get(key, least) <= most:
+            yield key, f"The {key} must be from {least} to {most}."
+
+
+def _with_head(model: Model, kind: HeadKind) -> Model:
+    model = replace(model, notes=tuple(note for note in model.notes if not note.startswith(GUESS)))
+    if kind == model.head.kind:
+        return model
+    probabilities = kind == "classify" and heads.ends_in_probabilities(model.graph)
+    head = replace(model.head, kind=kind, probabilities=probabilities)
+    keeps = kind in ("raw", "darknet")  # These say nothing about how a model was trained.
+    return replace(
+        model, head=head, preprocessing=model.preprocessing if keeps else _usual(model, kind)
+    )
+
+
+def _usual(model: Model, kind: HeadKind) -> Preprocessing:
+    now = model.preprocessing
+    usual = replace(heads.usual_preprocessing(kind), channels_last=now.channels_last)
+    image = picture_shape(model.graph.input_shape, now.channels_last)
+    if image and image[2] != 3:  # The usual crop, mean and std are for colour photos.
+        resize = "stretch" if usual.resize == "crop" else usual.resize
+        channels = "gray" if image[2] == 1 else now.channels
+        usual = replace(usual, resize=resize, channels=channels, mean=(0.0,), std=(1.0,))
+    if model.head.kind == "raw" and now.scale == (1.0,):  # The input itself is of bytes.
+        usual = replace(usual, scale=now.scale, mean=now.mean, std=now.std)
+    return usual
+
+
+def _describe(settings: Preprocessing) -> str:
+    pixels = "0 to 255" if settings.scale == (1.0,) else "0 to 1"
+    pixels = "ImageNet's mean and std" if any(settings.mean) else pixels
+    return f"{settings.resize}, {settings.channels.upper()}, {pixels}"

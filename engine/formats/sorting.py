@@ -1,0 +1,74 @@
+"""Sort dropped or typed paths by what they are for."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.errors import ModelError
+from engine.examples import EXAMPLES
+from engine.formats import beside, labels, weights
+from engine.formats.identify import reading, require_genuine
+from engine.formats.problems import collecting
+from engine.vision.sources import PICTURES, VIDEOS, is_input_list, kind_of
+
+
+@dataclass(frozen=True)
+class Sorted:
+    models: tuple[Path, ...] = ()
+    """An example is `Path(name)`."""
+    weights: tuple[Path, ...] = ()
+    labels: tuple[Path, ...] = ()
+    inputs: tuple[Path, ...] = ()
+    """Pictures, videos, tensors, lists and folders."""
+    reports: tuple[Path, ...] = ()
+    problems: tuple[str, ...] = ()
+    """A sentence for each path that is none of these."""
+
+
+def sort_paths(paths: Iterable[Path | str]) -> Sorted:
+    """Quick enough for a window's thread: pictures are not opened, and other files barely."""
+    groups: dict[str, list[Path]] = defaultdict(list)
+    problems: list[str] = []
+    for path in dict.fromkeys(map(Path, paths)):
+        with collecting(problems):
+            for group, member in _sort(path):
+                groups[group].append(member)
+    # A definition comes first: dropped with its network, it is what the user means to open.
+    groups["models"].sort(key=lambda path: path.suffix.lower() != ".toml")
+    members = {group: tuple(dict.fromkeys(found)) for group, found in groups.items()}
+    return Sorted(**members, problems=tuple(problems))
+
+
+def _sort(path: Path) -> list[tuple[str, Path]]:
+    suffix = path.suffix.lower()
+    if str(path) in EXAMPLES:
+        return [("models", path)]
+    if kind_of(path) and os.path.exists(path):  # noqa: PTH110 (Path's may raise)
+        return [("inputs", path)]
+    require_genuine(path)
+    if path.is_dir():
+        models = [("models", model) for model in beside.models_in(path)]
+        pictured = not models or beside.neighbours(path, [*PICTURES, *VIDEOS])
+        return models + [("inputs", path)] * bool(pictured)
+    if suffix in beside.MODELS:
+        return [("models", path)]
+    if suffix in weights.SUFFIXES:
+        return [("weights", path)]
+    if suffix == ".txt" and is_input_list(path):
+        return [("inputs", path)]
+    if suffix == ".json" and _is_report(path):
+        return [("reports", path)]
+    if suffix in labels.SUFFIXES:
+        return [("labels", path)]
+    if suffix in (".data", ".onnx_data") and ".onnx" in path.name:
+        return []  # An ONNX model reads its side file itself.
+    raise ModelError(
+        f"{path.name} is not a model, weights, labels, a picture, a video or a report."
+    )
+
+
+def _is_report(path: Path) -> bool:
+    with reading(path), path.open("rb") as file:
+        return b'"latency_ms"' in file.read(2**22)

@@ -1,0 +1,71 @@
+"""Fill a network's slots from a weight file, or with random numbers."""
+
+from pathlib import Path
+
+import numpy as np
+
+from engine.errors import ModelError
+from engine.formats.weights import flat, named
+from engine.formats.weights.slots import PIECE, Slots
+from engine.progress import Progress
+
+NAMED = (".safetensors", ".npz")
+SUFFIXES = (".weights", ".bin", *NAMED)
+
+
+def check_weights(path: Path, slots: Slots) -> None:
+    """Refuse a file that does not fit, without reading its numbers."""
+    if not slots.items:
+        raise ModelError(f"This model takes no weight file, so {path.name} cannot be used.")
+    if slots.darknet and path.suffix.lower() in NAMED:
+        raise ModelError(f"A Darknet cfg needs a .weights file, which {path.name} is not.")
+    (named if path.suffix.lower() in NAMED else flat).check(path, slots)
+
+
+def fill(slots: Slots, path: Path | None, progress: Progress) -> list[str]:
+    """Read a checked file into the slots, or make up weights. Returns notes for the user."""
+    _require_memory(4 * slots.count)
+    notes = []
+    if path is None:
+        _randomise(slots, progress)
+    elif path.suffix.lower() in NAMED:
+        notes = named.read(path, slots, progress) + _inspect(path, slots, progress)
+    else:
+        flat.read(path, slots, progress)
+        notes = _inspect(path, slots, progress)
+    with np.errstate(all="ignore"):
+        for finish in slots.finishers:
+            finish()
+    return notes
+
+
+def _require_memory(needed: int) -> None:
+    import psutil
+
+    if needed > (free := psutil.virtual_memory().available):
+        sizes = f"{needed / 1e6:,.0f} MB of memory, and this computer has {free / 1e6:,.0f} MB free"
+        raise ModelError(f"The model's weights need {sizes}.")
+
+
+def _randomise(slots: Slots, progress: Progress) -> None:
+    """Products lose a little variance and biases restore it, so no depth overflows or vanishes."""
+    rng = np.random.default_rng(0)
+    pool = rng.random(2 * PIECE, np.float32) - np.float32(0.5)
+    for slot, piece in slots.pieces("Making random weights", progress):
+        spread = (9 / slot.fan_in) ** 0.5 if slot.fan_in else 0.4
+        np.multiply(pool[rng.integers(PIECE) :][: piece.size], spread, out=piece)
+        if not slot.fan_in and slot.role in ("weight", "running_var"):
+            piece += 1
+
+
+def _inspect(path: Path, slots: Slots, progress: Progress) -> list[str]:
+    damaged = []
+    for slot, piece in slots.pieces(f"Checking {path.name}", progress):
+        if slot.role == "running_var" and (piece < 0).any():
+            raise ModelError(
+                f"{path.name} gives layer '{slot.layer}' a negative variance, so its tensors are "
+                "not in the order of the model's layers, or it belongs to another model."
+            )
+        if not np.isfinite(piece).all():
+            damaged.append(slot.layer)
+    return [f"{path.name} holds NaN or infinite numbers, first in '{at}'." for at in damaged[:1]]

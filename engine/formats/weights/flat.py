@@ -1,0 +1,69 @@
+"""Weight files that are one float32 after another: a flat `.bin`, or Darknet's with a header."""
+
+import struct
+from pathlib import Path
+
+from engine.errors import ModelError
+from engine.formats.identify import reading, require_genuine
+from engine.formats.weights.slots import Slots
+from engine.progress import Progress
+
+
+def check(path: Path, slots: Slots) -> None:
+    with reading(path):
+        size, header = path.stat().st_size, _header(path)[0] if slots.darknet else 0
+    needed = header + 4 * slots.count
+    if size == needed:
+        return
+    require_genuine(path)
+    sizes = f"{path.name} has {size:,} bytes, but the model needs {needed:,}"
+    sizes += f" ({slots.count:,} float32 numbers{' and a header' if header else ''})."
+    if size < needed:
+        where = f"It runs out in layer '{_layer_at(max(size - header, 0) // 4, slots)}'."
+        cause = "It is truncated (an unfinished download?), or belongs to another model."
+    else:
+        where = (
+            f"{size - needed:,} bytes are left after the last layer, '{_layer_at(size, slots)}'."
+        )
+        cause = "It belongs to another model, or the model lacks a layer or a bias."
+    raise ModelError(f"{sizes} {where} {_known_mistake(size, needed, slots) or cause}")
+
+
+def read(path: Path, slots: Slots, progress: Progress) -> None:
+    with reading(path), path.open("rb") as file:
+        header, transposed = _header(path) if slots.darknet else (0, False)
+        file.seek(header)
+        for _, piece in slots.pieces(f"Reading {path.name}", progress):
+            if file.readinto(piece.data) != piece.nbytes:
+                raise ModelError(f"{path.name} changed while it was being read. Open it again.")
+    for matrix in (slot.array for slot in slots.items if transposed and slot.array.ndim == 2):
+        matrix[:] = matrix.reshape(matrix.shape[::-1]).T
+
+
+def _header(path: Path) -> tuple[int, bool]:
+    """The length of Darknet's header, and whether matrices are stored transposed, as at first."""
+    with path.open("rb") as file:
+        major, minor = struct.unpack("<2i", file.read(8).ljust(8, b"\0"))
+    ancient = max(major, minor) > 1000
+    return 20 if major * 10 + minor >= 2 and not ancient else 16, ancient
+
+
+def _layer_at(index: int, slots: Slots) -> str:
+    for slot in slots.items:
+        index -= slot.array.size
+        if index < 0:
+            return slot.layer
+    return slots.items[-1].layer
+
+
+def _known_mistake(size: int, needed: int, slots: Slots) -> str | None:
+    if slots.darknet:
+        return None
+    norms = sum(slot.role == "running_var" for slot in slots.items)
+    counters = "It seems to hold each batch norm's num_batches_tracked: leave those out."
+    return {
+        needed + 4 * norms: counters,
+        needed + 8 * norms: counters,
+        needed // 2: "Half the size means float16: call `.float()` on the model before writing it.",
+        needed * 2: "Twice the size means float64: call `.float()` on the model before writing it.",
+    }.get(size)
