@@ -1,6 +1,26 @@
 """OpenCL devices: finding them, choosing one, and learning what is wrong with the others."""
 
-from engine.devices.device import Device
-from engine.devices.discovery import discover, handle, select
+from engine.devices.crashes import crashed, in_use
+from engine.devices.device import Device, facts
+from engine.devices.discovery import discover, handle
+from engine.devices.doctor import Diagnosis, diagnose
+from engine.devices.findings import Finding, notices
+from engine.devices.peaks import Peaks, measure_peaks, stored_peaks
+from engine.devices.selection import select
 
-__all__ = ["Device", "discover", "handle", "select"]
+__all__ = [
+    "Device",
+    "Diagnosis",
+    "Finding",
+    "Peaks",
+    "crashed",
+    "diagnose",
+    "discover",
+    "facts",
+    "handle",
+    "in_use",
+    "measure_peaks",
+    "notices",
+    "select",
+    "stored_peaks",
+]

@@ -1,7 +1,7 @@
 """A device as plain data."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,76 @@ class Device:
     extensions: tuple[str, ...]
     problem: str | None = None
     """Why it cannot run networks, if it cannot."""
+    log: str = ""
+    """What the compiler said when the self-test failed."""
+    platform_vendor: str = ""
+    platform_version: str = ""
+    language: str = ""
+    has_compiler: bool = True
+    cache_size: int = 0
+    clock_mhz: int = 0
+    library: str = ""
+    """The driver's file, where it is known."""
+    ordinal: int = 1
+    """2 for the second device with these names, as in a machine with two equal GPUs."""
 
     @property
     def key(self) -> str:
         """The same from one start to the next."""
-        return f"{self.platform}/{self.name}"
+        return f"{self.platform}/{self.name}{self._suffix}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}{self._suffix} ({self.platform})"
 
     @property
     def usable(self) -> bool:
         return self.problem is None
+
+    @property
+    def _suffix(self) -> str:
+        return f" #{self.ordinal}" if self.ordinal > 1 else ""
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Device":
+        """The inverse of `dataclasses.asdict` by way of JSON."""
+        return cls(**fields | {name: tuple(fields[name]) for name in _SEQUENCES})
+
+
+_SEQUENCES = ("max_work_items", "extensions")
+
+
+def facts(device: Device) -> dict[str, str]:
+    """Versions and limits as the driver reports them, worded for people."""
+    rows = {
+        "Device": device.name,
+        "Number": device.id,
+        "Kind": {"gpu": "GPU", "cpu": "CPU", "other": "Accelerator"}[device.kind],
+        "Self-test": device.problem or "Passed",
+        "Vendor": device.vendor,
+        "Platform": device.platform,
+        "Platform vendor": device.platform_vendor,
+        "Platform version": device.platform_version,
+        "Device version": device.version,
+        "Compiler": device.language if device.has_compiler else "None",
+        "Driver version": device.driver,
+        "Driver library": device.library,
+        "Compute units": str(device.compute_units),
+        "Reported clock": f"{device.clock_mhz} MHz",
+        "Vector width": f"{device.vector_width} x float",
+        "Largest work-group": str(device.max_work_group),
+        "Largest work-item sizes": " x ".join(map(str, device.max_work_items)),
+        "Global memory": size_text(device.global_memory),
+        "Largest buffer": size_text(device.max_buffer),
+        "Local memory": size_text(device.local_memory),
+        "Cache": size_text(device.cache_size),
+        "Shares host memory": "Yes" if device.shares_host_memory else "No",
+        "Half arithmetic": "Yes" if "cl_khr_fp16" in device.extensions else "No",
+        "Double arithmetic": "Yes" if "cl_khr_fp64" in device.extensions else "No",
+    }
+    return {name: value for name, value in rows.items() if value}
+
+
+def size_text(size: int) -> str:
+    power = min(max(size.bit_length() - 1, 0) // 10, 3)
+    return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[power]}"

@@ -1,8 +1,10 @@
-"""OpenCL's errors, told by name."""
+"""Small helpers around pyopencl: its errors told by name, and a plain build."""
 
 import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from engine.errors import DeviceError
 
@@ -31,6 +33,14 @@ def errors(doing: str) -> Iterator[None]:
         message = _explain(error, doing)
         log.info("%s", message)
         raise DeviceError(message) from error
+
+
+def build(context: Any, source: str, options: str = "") -> Any:
+    """Build a small program past pyopencl's cache, which would hide a broken compiler."""
+    import pyopencl as cl
+
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        return cl.Program(context, source).build(options, cache_dir=False)  # type: ignore[arg-type]
 
 
 def _explain(error: Exception, doing: str) -> str:

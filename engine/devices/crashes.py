@@ -1,0 +1,153 @@
+"""Remember which device was in use when a process died inside a driver.
+
+While a process uses devices it names them in a file of its own, to which `faulthandler` adds the
+stacks on a fatal signal. Ctrl-C or a kill adds nothing, and a clean end removes the file.
+"""
+
+import ctypes
+import faulthandler
+import json
+import os
+import re
+import signal
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from engine.devices.device import Device
+from engine.storage import cache_folder
+
+_FORMAT = 1
+_FATAL = re.compile(r"^(?:Fatal Python error|Windows fatal exception): ", re.MULTILINE)
+_CURRENT_STACK = re.compile(r"^Current thread .*\n((?:  File .*\n)+)", re.MULTILINE)
+_CALLS_DRIVERS = re.compile(r"pyopencl|engine[/\\]+(?:runtime|devices)")
+
+
+class _Watch:
+    """This process's file. There is one, as there is one `faulthandler`."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._subjects: list[str] = []
+        self._file: IO[str] | None = None
+
+    def add(self, subject: str) -> None:
+        with self._lock, suppress(OSError):
+            self._subjects.append(subject)
+            # A program that enabled the handler itself wants the stacks where it sent them.
+            if not faulthandler.is_enabled():
+                _folder().mkdir(parents=True, exist_ok=True)
+                path = _folder() / f"{os.getpid()}-{uuid.uuid4().hex}.txt"
+                self._file = path.open("a", encoding="utf-8", buffering=1)
+                with _sparing_sigfpe():
+                    faulthandler.enable(self._file)
+            self._write()
+
+    def remove(self, subject: str) -> None:
+        with self._lock, suppress(OSError):
+            self._subjects.remove(subject)
+            if self._subjects:
+                self._write()
+            elif self._file:
+                with _sparing_sigfpe():
+                    faulthandler.disable()
+                file, self._file = self._file, None
+                file.close()
+                Path(file.name).unlink()
+
+    def _write(self) -> None:
+        if self._file:
+            self._file.truncate(0)
+            self._file.write(json.dumps({"format": _FORMAT, "in_use": self._subjects}) + "\n")
+
+
+_watch = _Watch()
+
+
+@contextmanager
+def _sparing_sigfpe() -> Iterator[None]:
+    """Keep the handler by which PoCL lets a kernel divide by zero, as OpenCL allows."""
+    if sys.platform == "win32":
+        yield
+        return
+    libc, action = ctypes.CDLL(None), ctypes.create_string_buffer(512)
+    libc.sigaction(signal.SIGFPE, None, action)
+    yield
+    libc.sigaction(signal.SIGFPE, action, None)
+
+
+@contextmanager
+def watching(subject: str) -> Iterator[None]:
+    """Blame `subject` for a crash in this block. Getting through it clears earlier blame."""
+    earlier = reports(subject)
+    _watch.add(subject)
+    try:
+        yield
+    finally:
+        _watch.remove(subject)
+    for file in earlier:
+        with suppress(OSError):
+            file.unlink()
+
+
+def reports(subject: str) -> dict[Path, str]:
+    """The stacks of each crash that is blamed on `subject`, by the file that holds them."""
+    found = {}
+    for file in _files():
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            header, _, stacks = file.read_text(encoding="utf-8").partition("\n")
+            if _inside_driver(stacks):
+                if subject in json.loads(header)["in_use"]:
+                    found[file] = stacks.partition("\nExtension modules:")[0].strip()
+            elif _abandoned(file):
+                file.unlink()
+    return found
+
+
+def in_use(device: Device) -> AbstractContextManager[None]:
+    """Hold this for as long as the device has work or memory of ours."""
+    return watching(_subject(device))
+
+
+def crash_report(device: Device) -> str:
+    """The stacks of a crash on this device and driver, if it has not worked since."""
+    return next(iter(reports(_subject(device)).values()), "")
+
+
+def crashed(device: Device) -> bool:
+    return bool(crash_report(device))
+
+
+def _subject(device: Device) -> str:
+    return f"{device.key} with driver {device.driver}"
+
+
+def _folder() -> Path:
+    return cache_folder() / "crashes"
+
+
+def _files() -> list[Path]:
+    try:
+        return sorted(_folder().iterdir())
+    except OSError:
+        return []
+
+
+def _abandoned(file: Path) -> bool:
+    """Whether its process is gone. The age spares one that has crashed since it was read."""
+    if time.time() - file.stat().st_mtime < 60:
+        return False
+    import psutil
+
+    return not psutil.pid_exists(int(file.name.partition("-")[0]))
+
+
+def _inside_driver(stacks: str) -> bool:
+    """Whether a thread died that was calling OpenCL, or one that Python did not start."""
+    current = _CURRENT_STACK.search(stacks)
+    return bool(_FATAL.search(stacks) and (not current or _CALLS_DRIVERS.search(current[1])))

@@ -1,0 +1,171 @@
+"""Check every link between the user and a working device, and say how to mend each."""
+
+import os
+import platform
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from engine.devices import drivers, libraries, linking
+from engine.devices.device import Device
+from engine.devices.discovery import numbered
+from engine.devices.findings import (
+    Finding,
+    crash_finding,
+    device_finding,
+    failure_finding,
+    missing_gpus,
+    no_driver_fix,
+)
+from engine.devices.hardware import device_nodes
+from engine.devices.probe import Probe
+from engine.devices.verdicts import DRIVER_VARIABLES, verdicts
+from engine.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: tuple[Finding, ...]
+    usable: bool
+    """Whether a device passed its self-test. A running program sees a new one after a restart."""
+
+    def text(self) -> str:
+        """All of it as plain text, fit for a bug report."""
+        lines = []
+        for finding in self.findings:
+            lines.append(f"{f'[{finding.level}]':10}{finding.subject}: {finding.message}")
+            if finding.output:
+                lines.append(textwrap.indent(finding.output, " " * 10 + "| ", lambda _: True))
+            if finding.fix:
+                lines.append(f"{'':10}Fix: {finding.fix}")
+        return "\n".join(lines)
+
+
+def diagnose(progress: Progress = silent) -> Diagnosis:
+    """Probe every driver again, in child processes. This process loads none of them."""
+    probes = verdicts(progress, afresh=True)
+    devices = _devices(probes)
+    usable = sum(device.usable for device in devices)
+    findings = [_system(), _loader(), *_environment()]
+    if sys.platform == "linux" and not drivers.preloaded():
+        findings += [*_icd_files(), *_nodes(), *libraries.strays(probes)]
+    findings += map(_driver, probes)
+    findings += map(device_finding, devices)
+    findings += filter(None, map(crash_finding, devices))
+    findings += missing_gpus(devices)
+    if usable:
+        verb = "device works" if usable == 1 else "devices work"
+        findings.append(Finding("ok", "Result", f"{usable} OpenCL {verb}."))
+    else:
+        message = "No OpenCL device works." if probes else "No OpenCL driver was found."
+        findings.append(Finding("error", "Result", message, no_driver_fix()))
+    return Diagnosis(tuple(findings), bool(usable))
+
+
+def _devices(probes: Sequence[Probe]) -> list[Device]:
+    listings = [[(device, None) for device in p.devices] for p in probes if not p.failure]
+    return [device for device, _ in numbered(listings)]
+
+
+def _system() -> Finding:
+    try:
+        version = metadata.version("layerscope")
+    except metadata.PackageNotFoundError:
+        version = "(not installed)"
+    message = f"Layerscope {version}, Python {platform.python_version()}, {platform.platform()}."
+    return Finding("ok", "System", message)
+
+
+def _loader() -> Finding:
+    try:
+        import pyopencl as cl
+    except ImportError as error:
+        fix = "Reinstall pyopencl. One built from source needs the package `ocl-icd-libopencl1`."
+        return Finding(
+            "error", "Loader", "pyopencl cannot open the OpenCL loader.", fix, str(error)
+        )
+    loader = ", ".join(sorted(path for path in linking.mapped() if "libOpenCL" in path))
+    return Finding(
+        "ok", "Loader", f"pyopencl {cl.VERSION_TEXT} uses {loader or 'the system loader'}."
+    )
+
+
+def _environment() -> Iterator[Finding]:
+    watched = (*DRIVER_VARIABLES, "PYOPENCL_CTX", "LAYERSCOPE_DRIVERS")
+    variables = {name: os.environ[name] for name in sorted(os.environ) if name.startswith(watched)}
+    if not variables:
+        yield Finding("ok", "Environment", "No variable that affects OpenCL is set.")
+    for name, value in variables.items():
+        message, fix = f"{name}={value}", ""
+        if name == "LAYERSCOPE_DRIVERS":
+            message += " replaces the search for drivers."
+            fix = "Unset it to use the installed drivers."
+        elif name in ("OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH") and value:
+            message += f" hides the drivers in {drivers.SYSTEM_VENDORS}."
+            if not any(os.path.exists(Path(at, value)) for at in (".", drivers.SYSTEM_VENDORS)):
+                message += " There is no such file or folder."
+            fix = "Unset it to use them. OCL_ICD_FILENAMES adds a driver and hides none."
+        elif name == "LD_LIBRARY_PATH":
+            if absent := [str(f) for f in linking.search_folders() if not os.path.isdir(f)]:
+                message += f" names folders that do not exist: {', '.join(absent)}."
+                fix = "Correct them if a driver's libraries were meant to be there."
+        elif name == "CUDA_VISIBLE_DEVICES" and value in ("", "-1"):
+            message += " hides every NVIDIA GPU from OpenCL too."
+            fix = "Unset it."
+        yield Finding("note", "Environment", message, fix)
+
+
+def _icd_files() -> Iterator[Finding]:
+    if "LAYERSCOPE_DRIVERS" in os.environ:
+        return
+    files = drivers.icd_files()
+    if not files:
+        yield Finding("note", "ICD file", "There is none. A system driver installs one.")
+    for file in files:
+        if library := drivers.read_icd(file):
+            yield Finding("ok", "ICD file", f"{file} names {library}.")
+        elif not os.path.isfile(file):
+            yield Finding("error", "ICD file", f"{file} leads to no file.", "Reinstall its driver.")
+        elif not os.access(file, os.R_OK):
+            fix = f"Run `sudo chmod a+r {file}`."
+            yield Finding("error", "ICD file", f"You may not read {file}.", fix)
+        else:
+            fix = "Reinstall its driver, or write the library's path in it as its only line."
+            yield Finding("error", "ICD file", f"{file} is empty or names no library.", fix)
+
+
+def _nodes() -> Iterator[Finding]:
+    for node in device_nodes():
+        if os.access(node, os.R_OK | os.W_OK):
+            yield Finding("ok", "Permission", f"You may use {node}.")
+            continue
+        try:
+            group = node.group()
+        except (KeyError, OSError):
+            group = "root"
+        fix = f"Run `sudo usermod -aG {group} $USER` and log in again."
+        if group == "root":
+            fix = "Give it to the `video` group by a udev rule, or to a container by --group-add."
+        yield Finding("warning", "Permission", f"You may not open {node}.", fix)
+
+
+def _driver(probe: Probe) -> Finding:
+    name = probe.driver.name
+    if probe.failure:
+        return failure_finding(probe)
+    if probe.load_error:
+        return libraries.why_not_opened(probe)
+    if probe.devices:
+        names = ", ".join(device.name for device in probe.devices)
+        source = f" (from {probe.driver.origin})" if probe.driver.library else ""
+        return Finding("ok", "Driver", f"{name}{source} lists {names}.", output=probe.output)
+    fix = (
+        "If this machine has its hardware, see that the kernel module is loaded and of the same "
+        "version, and that you may open the device node. Otherwise it does no harm."
+    )
+    if "rusticl" in name.lower():
+        fix = "Set RUSTICL_ENABLE to your GPU's Mesa driver, such as radeonsi, iris or panfrost."
+    return Finding("warning", "Driver", f"{name} opens, but lists no device.", fix, probe.output)

@@ -1,0 +1,95 @@
+"""Which drivers are installed, learned from files alone."""
+
+import ctypes
+import os
+import site
+import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
+CPU_EXTRA = "the cpu extra"
+
+
+@dataclass(frozen=True)
+class Driver:
+    library: str
+    """A path, or a name for the dynamic linker to find. Empty for all that the system offers."""
+    origin: str
+    """The ICD file or the setting that names it."""
+
+    @property
+    def name(self) -> str:
+        return self.library or self.origin
+
+
+def installed() -> list[Driver]:
+    """Each driver once, those of the system before the `cpu` extra's."""
+    if preloaded():
+        return [Driver("", "the OpenCL library in LD_PRELOAD")]
+    if "LAYERSCOPE_DRIVERS" in os.environ:
+        drivers = _named_in("LAYERSCOPE_DRIVERS")
+    elif sys.platform != "linux":
+        drivers = [Driver("", "the system's OpenCL")]
+    else:
+        drivers = [Driver(read_icd(file), str(file)) for file in icd_files() if read_icd(file)]
+        vendors = os.environ.get("OCL_ICD_VENDORS", "")
+        if vendors and not vendors.endswith(".icd") and not os.path.isdir(vendors):
+            drivers += _named_in("OCL_ICD_VENDORS")
+        drivers += _named_in("OCL_ICD_FILENAMES")
+        drivers += [Driver(library, CPU_EXTRA) for library in cpu_extra()]
+    unique: dict[str, Driver] = {}
+    for driver in drivers:
+        is_path = os.sep in driver.library
+        unique.setdefault(os.path.realpath(driver.library) if is_path else driver.library, driver)
+    return list(unique.values())
+
+
+def icd_files() -> list[Path]:
+    """The files that name drivers, by the rules of the ocl-icd loader."""
+    folder = Path(os.environ.get("OPENCL_VENDOR_PATH") or SYSTEM_VENDORS)
+    vendors = os.environ.get("OCL_ICD_VENDORS")
+    if vendors and vendors.endswith(".icd"):
+        return [folder / vendors if os.path.exists(folder / vendors) else Path(vendors)]
+    folders = [Path(vendors or folder)]
+    if not vendors and Path(sys.prefix, "conda-meta").exists():
+        folders.append(Path(sys.prefix, "etc/OpenCL/vendors"))
+    if (pyopencl := find_spec("pyopencl")) and pyopencl.origin:
+        folders.append(Path(pyopencl.origin).with_name(".libs"))  # As `pyopencl[pocl]` installs.
+    return [file for folder in folders for file in _icd_files_in(folder)]
+
+
+def _icd_files_in(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.glob("*.icd"))
+    except OSError:
+        return []
+
+
+def read_icd(file: Path) -> str:
+    """The library that the file names, or nothing if it is empty or cannot be read."""
+    try:
+        library = file.read_text(encoding="utf-8-sig").strip().partition("\n")[0].strip()
+    except (OSError, UnicodeError):
+        return ""
+    if not library.isprintable():
+        return ""
+    return str(file.parent / library) if library and file.parent.name == ".libs" else library
+
+
+def cpu_extra() -> list[str]:
+    """Intel's CPU runtime, if pip has installed it. Its own ICD file names a wrong path."""
+    name = "Library/bin/intelocl64.dll" if sys.platform == "win32" else "lib/libintelocl.so"
+    prefixes = [sys.prefix, site.getuserbase()] if site.ENABLE_USER_SITE else [sys.prefix]
+    return [str(Path(prefix, name)) for prefix in prefixes if Path(prefix, name).exists()][:1]
+
+
+def preloaded() -> bool:
+    """Whether a library such as Oclgrind's or a board vendor's has taken the loader's place."""
+    return bool(os.environ.get("LD_PRELOAD")) and hasattr(ctypes.CDLL(None), "clGetPlatformIDs")
+
+
+def _named_in(variable: str) -> list[Driver]:
+    libraries = os.environ.get(variable, "").split(os.pathsep)
+    return [Driver(library, variable) for library in libraries if library]

@@ -1,0 +1,96 @@
+"""What is wrong with a driver, a device or a GPU, and how to mend it."""
+
+import platform
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.devices.crashes import crash_report
+from engine.devices.device import Device
+from engine.devices.discovery import inventory
+from engine.devices.hardware import gpu_makers
+from engine.devices.probe import Probe
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "note", "warning", "error"]
+    subject: str
+    message: str
+    fix: str = ""
+    output: str = ""
+    """The words of the driver, its compiler or the dynamic linker."""
+
+
+def notices() -> list[Finding]:
+    """What a user should hear at start-up even though some device may work."""
+    found = inventory()
+    failures = [failure_finding(probe) for probe in found.probes if probe.failure]
+    crashes = [finding for device in found.devices if (finding := crash_finding(device))]
+    loaded = [device for device in found.devices if found.handles[device.key] is not None]
+    broken = [device_finding(d) for d in loaded if d.kind == "gpu" and not d.usable]
+    return [*crashes, *failures, *broken, *missing_gpus(found.devices)]
+
+
+def failure_finding(probe: Probe) -> Finding:
+    fix = (
+        "Reinstall or update this driver and restart the machine, as its kernel module and its "
+        f"library must match. If you do not need it, remove it from {probe.driver.origin}."
+    )
+    if probe.failure.startswith("hung"):
+        fix += " If it is merely slow, set LAYERSCOPE_PROBE_SECONDS=300."
+    message = f"The OpenCL driver {probe.driver.name} {probe.failure}, so it is left out."
+    return Finding("error", "Driver", message, fix, probe.output)
+
+
+def device_finding(device: Device) -> Finding:
+    if device.usable:
+        message = f"{device.label} passed the self-test: {device.version}, driver {device.driver}."
+        return Finding("ok", "Device", message)
+    message = f"{device.label} cannot run networks. {device.problem}"
+    if not device.has_compiler:
+        fix = "Name it with --device to run a definition made of its vendor's kernel binaries."
+        return Finding("warning", "Device", message, fix)
+    fix = "Update its driver, or use another device. A full disk or a busy device also causes this."
+    if "older than" in message:
+        fix = "Update its driver, or use another device."
+    elif "unknown target CPU" in device.log:
+        fix = "This PoCL is older than the processor. Install a newer one, or the `cpu` extra."
+    return Finding("error", "Device", message, fix, device.log)
+
+
+def crash_finding(device: Device) -> Finding | None:
+    if not (stacks := crash_report(device)):
+        return None
+    message = (
+        f"Layerscope crashed inside the driver when it last used {device.label}, "
+        "so it does not choose that device by itself."
+    )
+    fix = "To try it again, pick it in the window or name it with --device."
+    return Finding("warning", "Crash", message, fix, stacks)
+
+
+def missing_gpus(devices: Sequence[Device]) -> list[Finding]:
+    """GPUs that the machine has and no driver lists."""
+    listed = " ".join(f"{d.vendor} {d.name}" for d in devices if d.kind == "gpu").lower()
+    return [
+        Finding(
+            "warning",
+            "GPU",
+            f"This machine's {maker.name} GPU is unusable: no working OpenCL driver offers it.",
+            maker.driver,
+        )
+        for maker in gpu_makers()
+        if not any(word in listed for word in maker.words)
+    ]
+
+
+def no_driver_fix() -> str:
+    """What to install on a machine where nothing works."""
+    ways = ["your GPU's OpenCL driver"]
+    if sys.platform == "linux":
+        ways.append("PoCL for the CPU (`sudo apt install pocl-opencl-icd`)")
+    if sys.platform != "darwin" and platform.machine() in ("x86_64", "AMD64"):
+        ways.append("Intel's CPU runtime (`pip install intel-opencl-rt intel-cmplr-lib-rt`)")
+    return f"Install {', or '.join(ways)}."

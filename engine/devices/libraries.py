@@ -1,0 +1,111 @@
+"""The doctor's checks of driver libraries on Linux: why one does not open, and strays."""
+
+import mmap
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from engine.devices import linking
+from engine.devices.drivers import CPU_EXTRA, SYSTEM_VENDORS
+from engine.devices.findings import Finding
+from engine.devices.probe import Probe
+
+VENDOR_FOLDERS = (
+    "/usr/lib", "/usr/lib64", "/usr/lib/*-linux-gnu*", "/usr/lib/*-linux-gnu*/mali",
+    "/usr/lib/*-linux-gnu*/intel-opencl", "/usr/local/lib", "/usr/local/nvidia/lib64",
+    "/opt/rocm*/lib", "/vendor/lib64", "/vendor/lib64/egl", "/system/vendor/lib64",
+)  # fmt: skip
+_DRIVER_NAME = re.compile(
+    r"lib(OpenCL|[Mm]ali.*|GLES_mali|PVROCL|VivanteOpenCL|nvidia-opencl|amdocl64|igdrcl|pocl"
+    r"|RusticlOpenCL)\.so[.\d]*"
+)
+
+
+def why_not_opened(probe: Probe) -> Finding:
+    """The cause behind the dynamic linker's message, which is often misleading."""
+    message, fix, details = _cause(probe)
+    if probe.driver.origin == CPU_EXTRA:
+        fix = "Run `pip install --force-reinstall intel-opencl-rt intel-cmplr-lib-rt`."
+    output = "\n".join(filter(None, [probe.load_error, probe.output, details]))
+    return Finding("error", "Driver", f"{probe.driver.name} {message}", fix, output)
+
+
+def _cause(probe: Probe) -> tuple[str, str, str]:
+    origin = probe.driver.origin
+    reinstall = f"Reinstall the driver, or correct or remove it in {origin}."
+    path = linking.locate(probe.driver.library)
+    if path is None:
+        if elsewhere := _find(Path(probe.driver.library).name):
+            reinstall = f"There is one at {elsewhere}. Put that path in {origin}."
+        return f"is named in {origin}, but does not exist.", reinstall, ""
+    if not os.access(path, os.R_OK):
+        return "exists, but you may not read it.", f"Run `sudo chmod a+r {path}`.", ""
+    built_for, wanted = linking.architecture(path), linking.own_architecture()
+    if not built_for:
+        return "exists, but is not a shared library.", reinstall, ""
+    if built_for != wanted:
+        message = f"has the wrong architecture: it is for {built_for}, and Python for {wanted}."
+        return message, f"Install the driver's {wanted} build.", ""
+    missing, account = linking.dependencies(path)
+    if missing:
+        fix = f"Install the package that holds it: `apt-file search {missing[0]}` names it."
+        if elsewhere := _find(missing[0], path.parent):
+            fix = f"There is one at {elsewhere}. Add {elsewhere.parent} to LD_LIBRARY_PATH."
+            if (built_for := linking.architecture(elsewhere)) != wanted:
+                fix = f"{elsewhere} is for {built_for or 'no machine'}. Install a {wanted} build."
+        return f"needs {', '.join(missing)}, which cannot be found.", fix, account
+    if re.search("undefined symbol|version .* not found", probe.load_error):
+        fix = (
+            "A library that it needs is of another version. Look for an old copy in "
+            "LD_LIBRARY_PATH or in a conda environment, or install a driver built for this system."
+        )
+        return "is there with all that it needs, yet the versions do not fit.", fix, account
+    return f"is there, but fails to open: {probe.load_error}.", reinstall, account
+
+
+def strays(probes: Sequence[Probe]) -> Iterator[Finding]:
+    """Drivers that lie on the disk while no ICD file names them, as on many embedded boards."""
+    named = [linking.locate(probe.driver.library) for probe in probes]
+    seen = {path.resolve() for path in named if path}
+    seen |= {Path(file).resolve() for probe in probes for file in probe.files}
+    for path in _library_files():
+        if not _DRIVER_NAME.fullmatch(path.name) or (real := Path(os.path.realpath(path))) in seen:
+            continue
+        seen.add(real)
+        if linking.architecture(path) != linking.own_architecture():
+            continue
+        if _holds(path, b"OCL_ICD_VENDORS") or _holds(path, b"/etc/OpenCL/vendors"):
+            continue  # It is a loader.
+        if _holds(path, b"clIcdGetPlatformIDsKHR"):
+            icd = SYSTEM_VENDORS / f"{path.name.partition('.')[0].removeprefix('lib')}.icd"
+            fix = (
+                f"Try it with OCL_ICD_FILENAMES={path}. To keep it, run "
+                f"`sudo mkdir -p {icd.parent} && echo {path} | sudo tee {icd}`."
+            )
+        elif _holds(path, b"clGetPlatformIDs"):
+            fix = f"It cannot work through the loader. Start Layerscope with LD_PRELOAD={path}."
+        else:
+            continue
+        message = f"{path} is a vendor's OpenCL library, but no ICD file in use names it."
+        yield Finding("warning", "Driver", message, fix)
+
+
+def _library_files(*first: Path) -> list[Path]:
+    usual = [folder for pattern in VENDOR_FOLDERS for folder in Path("/").glob(pattern[1:])]
+    files = []
+    for folder in [*first, *linking.search_folders(), *usual]:
+        with suppress(OSError):
+            files += sorted(folder.glob("*.so*"))
+    return files + linking.known_libraries()
+
+
+def _find(name: str, *first: Path) -> Path | None:
+    files = _library_files(*first)
+    return next((path for path in files if path.name == name and os.path.isfile(path)), None)
+
+
+def _holds(path: Path, text: bytes) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(text) >= 0

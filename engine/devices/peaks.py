@@ -1,0 +1,133 @@
+"""A device's measured limits, and where they are kept."""
+
+import hashlib
+import json
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from engine.devices.crashes import in_use
+from engine.devices.device import Device, size_text
+from engine.devices.opencl import errors
+from engine.devices.selection import select
+from engine.errors import OutputError
+from engine.progress import Progress, silent
+from engine.storage import cache_folder, replacing
+
+log = logging.getLogger(__name__)
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """The best that simple kernels reached, by the wall clock. A GB is 10^9 bytes."""
+
+    gflops: float
+    """In fp32, counting a multiply-add as two."""
+    memory_gbps: float
+    """Bytes read plus bytes written, of data too large for any cache."""
+    upload_gbps: float
+    download_gbps: float
+    launch_us: float
+    """What one more kernel in a queue costs."""
+    round_trip_us: float
+    """Launching an empty kernel and waiting for it."""
+    cache_gbps: tuple[tuple[int, float], ...] = ()
+    """The bandwidth for each smaller working set, by its bytes in ascending order."""
+    tensor_gflops: float | None = None
+    """In fp16 on NVIDIA's tensor cores."""
+
+    def arithmetic(self, precision: str) -> float:
+        """The roof in GFLOP/s. Without tensor cores, fp16 is only a way to store fp32's numbers."""
+        return max(self.gflops, self.tensor_gflops or 0) if precision == "fp16" else self.gflops
+
+    def bandwidth(self, nbytes: float) -> float:
+        """The roof in GB/s for a step that moves this much, which may all be in a cache."""
+        # A step between two measured sizes gets the smaller one's rate, so none beats the roof.
+        rates = [gbps for size, gbps in self.cache_gbps if 2 * size > nbytes]
+        return max([self.memory_gbps, *rates])
+
+    def facts(self) -> dict[str, str]:
+        """The figures, worded for people."""
+        rows = {"Arithmetic, fp32": f"{_rounded(self.gflops)} GFLOP/s"}
+        if self.tensor_gflops:
+            rows["Tensor cores, fp16"] = f"{_rounded(self.tensor_gflops)} GFLOP/s"
+        rows["Memory bandwidth"] = f"{_rounded(self.memory_gbps)} GB/s"
+        for size, _ in self.cache_gbps[2:9:3]:
+            rows[f"Bandwidth within {size_text(size)}"] = f"{_rounded(self.bandwidth(size))} GB/s"
+        return rows | {
+            "Upload": f"{_rounded(self.upload_gbps)} GB/s",
+            "Download": f"{_rounded(self.download_gbps)} GB/s",
+            "Launch, queued": f"{_rounded(self.launch_us)} µs",
+            "Launch and wait": f"{_rounded(self.round_trip_us)} µs",
+        }
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Peaks":
+        """The inverse of `dataclasses.asdict` by way of JSON. Bad figures raise `ValueError`."""
+        try:
+            ladder = tuple((int(size), _positive(gbps)) for size, gbps in fields["cache_gbps"])
+            tensor = fields["tensor_gflops"] and _positive(fields["tensor_gflops"])
+            figures = {name: _positive(fields[name]) for name in _REQUIRED}
+        except (KeyError, TypeError, OverflowError) as error:
+            raise ValueError(f"The measured peaks are incomplete: {error}") from error
+        return cls(**figures, cache_gbps=ladder, tensor_gflops=tensor)
+
+
+_REQUIRED = ("gflops", "memory_gbps", "upload_gbps", "download_gbps", "launch_us", "round_trip_us")
+
+
+def measure_peaks(device: Device, progress: Progress = silent) -> Peaks:
+    """Measure and store the device's limits. It takes a few seconds and wants an idle machine."""
+    from engine.devices.bench import Bench
+
+    with in_use(select(device)), errors(f"measuring {device.label}"):
+        progress("Building the measuring kernels", 0)
+        bench = Bench(device, progress)
+        gflops, tensor_gflops = bench.arithmetic(), bench.tensor_arithmetic()
+        *caches, (largest, memory_gbps) = bench.bandwidths()
+        upload_gbps, download_gbps = bench.transfers(largest // 4)
+        launch_us, round_trip_us = bench.launches()
+    peaks = Peaks(
+        gflops, memory_gbps, upload_gbps, download_gbps, launch_us, round_trip_us,
+        cache_gbps=tuple(caches), tensor_gflops=tensor_gflops,
+    )  # fmt: skip
+    _store(device, peaks)
+    return peaks
+
+
+def stored_peaks(device: Device) -> Peaks | None:
+    """What was last measured on this device with this driver."""
+    try:
+        stored = json.loads(_file(device).read_text(encoding="utf-8"))
+        return Peaks.from_dict(stored["peaks"]) if stored["format"] == _FORMAT else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _store(device: Device, peaks: Peaks) -> None:
+    file = _file(device)
+    stored = {"format": _FORMAT, "device": device.key, "peaks": asdict(peaks)}
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as draft:
+            draft.write_text(json.dumps(stored), encoding="utf-8")
+    except (OSError, OutputError) as error:
+        log.warning("The measured peaks are not kept: %s", error)
+
+
+def _file(device: Device) -> Path:
+    identity = repr((device.key, device.driver, device.compute_units))
+    return cache_folder() / "peaks" / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.json"
+
+
+def _positive(figure: Any) -> float:
+    if not 0 < float(figure) < float("inf"):
+        raise ValueError(f"A measured peak cannot be {figure}.")
+    return float(figure)
+
+
+def _rounded(figure: float) -> str:
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"

@@ -1,0 +1,113 @@
+"""Choose a device: the one that was asked for, or the best."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from engine.devices.crashes import crashed
+from engine.devices.device import Device
+from engine.devices.discovery import discover
+from engine.devices.drivers import cpu_extra
+from engine.devices.findings import crash_finding, no_driver_fix
+from engine.errors import DeviceError
+
+log = logging.getLogger(__name__)
+
+
+def select(wanted: str | Device | None = None, *, needs_compiler: bool = True) -> Device:
+    """The device that `--device` names, else the one that PYOPENCL_CTX names, else the best.
+
+    With `needs_compiler` false, a named device that runs only precompiled kernels is accepted.
+    """
+    if isinstance(wanted, Device):
+        device = wanted
+    elif wanted:
+        device = named(discover(), wanted)
+    elif context := os.environ.get("PYOPENCL_CTX"):
+        device = named(discover(), context.partition(",")[0], f"PYOPENCL_CTX={context}")
+    else:
+        device = best(discover())
+    if device.problem and (needs_compiler or device.has_compiler):
+        raise DeviceError(
+            f"{device.label} cannot be used. {device.problem} `layerscope doctor` tells more."
+        )
+    return device
+
+
+def best(devices: Sequence[Device]) -> Device:
+    """The first in rank that works and has not crashed. A better one passed over is mentioned."""
+    passed_over = []
+    for device in sorted(devices, key=_rank):
+        if device.problem:
+            passed_over.append(f"{device.label} cannot be used. {device.problem}")
+        elif finding := crash_finding(device):
+            passed_over.append(f"{finding.message} {finding.fix}")
+        else:
+            if passed_over:
+                _warn_once(" ".join([*passed_over, f"Using {device.label}."]))
+            return device
+    reasons = " ".join(passed_over) or no_driver_fix()
+    raise DeviceError(f"No OpenCL device is usable. {reasons} `layerscope doctor` tells more.")
+
+
+def named(devices: Sequence[Device], text: str, source: str = "") -> Device:
+    """The best of the devices that `text` describes, usable or not."""
+    wanted = text.strip().lower()
+    matches = _matches(devices, wanted)
+    if not matches:
+        present = "; ".join(f"{device.id} {device.label}" for device in devices)
+        hint = f"The devices are: {present}." if devices else f"There is none. {no_driver_fix()}"
+        raise DeviceError(f"No OpenCL device matches {source or repr(text)}. {hint}")
+
+    def order(device: Device) -> tuple[object, ...]:
+        # On Intel's processors "intel" also describes PoCL's device, but means Intel's runtime.
+        by_platform = wanted in _platform_text(device)
+        return not device.usable, crashed(device), _rank(device)[0], not by_platform, _rank(device)
+
+    device = min(matches, key=order)
+    if crashed(device):
+        _warn_once(f"Layerscope crashed when it last used {device.label}. Trying it again.")
+    return device
+
+
+def _matches(devices: Sequence[Device], wanted: str) -> list[Device]:
+    if exact := [device for device in devices if device.key.lower() == wanted]:
+        return exact
+    if wanted in ("gpu", "cpu"):
+        return [device for device in devices if device.kind == wanted]
+    if not re.fullmatch(r"\d|\d*:\d*", wanted):  # A longer number is part of a name: "4090".
+        found = [d for d in devices if wanted in f"{_platform_text(d)}\n{_device_text(d)}"]
+        if found or ":" not in wanted:
+            return found
+    platform, _, index = wanted.partition(":")
+    return [
+        device
+        for device in devices
+        if _fits(platform, device.id.partition(":")[0], _platform_text(device))
+        and _fits(index, device.id.partition(":")[2], _device_text(device))
+    ]
+
+
+def _fits(part: str, number: str, text: str) -> bool:
+    return int(part) == int(number) if re.fullmatch(r"\d\d?", part) else part in text
+
+
+def _platform_text(device: Device) -> str:
+    return f"{device.platform}\n{device.platform_vendor}".lower()
+
+
+def _device_text(device: Device) -> str:
+    return f"{device.label}\n{device.vendor}".lower()
+
+
+def _rank(device: Device) -> tuple[int, bool, bool]:
+    """GPUs first, separate ones before integrated ones; a system driver before the extra's."""
+    integrated = device.kind == "gpu" and device.shares_host_memory
+    return ("gpu", "cpu", "other").index(device.kind), integrated, device.library in cpu_extra()
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)

@@ -1,0 +1,106 @@
+"""Keep each driver's probe until the driver or its surroundings change."""
+
+import hashlib
+import json
+import logging
+import os
+import platform
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from engine.devices.device import Device
+from engine.devices.drivers import Driver, installed
+from engine.devices.hardware import device_nodes
+from engine.devices.probe import Probe, probe
+from engine.errors import OutputError
+from engine.progress import Progress
+from engine.storage import cache_folder, replacing
+
+log = logging.getLogger(__name__)
+
+DRIVER_VARIABLES = (
+    "OCL_", "OPENCL_", "LD_", "RUSTICL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "CUDA_VISIBLE_",
+    "GPU_DEVICE_", "ROCR_", "HSA_", "ZE_", "PYOPENCL_BUILD_", "LAYERSCOPE_PROBE_",
+)  # fmt: skip
+"""Beginnings of the names of variables that change what a driver does."""
+
+_FORMAT = 1
+_FAILURE_SECONDS = 24 * 3600
+"""A failure may have had a passing cause, so it is believed for this long only."""
+_BUSY = ("CL_OUT_OF_", "CL_DEVICE_NOT_AVAILABLE", "CL_MEM_OBJECT_ALLOCATION_FAILURE")
+
+
+def verdicts(progress: Progress, *, afresh: bool = False) -> list[Probe]:
+    """A probe of every installed driver, from the cache where that still holds."""
+    drivers = installed()
+    known = {} if afresh else {d: found for d in drivers if (found := _recall(d))}
+    for found in probe([driver for driver in drivers if driver not in known], progress):
+        log.info("Probed the OpenCL driver %s: %d devices", found.driver.name, len(found.devices))
+        known[found.driver] = found
+        _remember(found)
+    return [known[driver] for driver in drivers]
+
+
+def forget(drivers: Iterable[Driver]) -> None:
+    for driver in drivers:
+        with suppress(OSError):
+            _file(driver).unlink()
+
+
+def _recall(driver: Driver) -> Probe | None:
+    try:
+        stored = json.loads(_file(driver).read_text(encoding="utf-8"))
+        fields = stored["probe"]
+        devices = tuple(map(Device.from_dict, fields["devices"]))
+        files = tuple(fields["files"])
+        found = Probe(**fields | {"driver": driver, "devices": devices, "files": files})
+        expired = _failed(found) and abs(time.time() - stored["time"]) > _FAILURE_SECONDS
+        return None if expired or stored["stamps"] != _stamps(found) else found
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _remember(found: Probe) -> None:
+    busy = any(code in (device.problem or "") for device in found.devices for code in _BUSY)
+    if busy or not found.conclusive:
+        forget([found.driver])
+        return
+    stored = {"time": time.time(), "stamps": _stamps(found), "probe": asdict(found)}
+    file = _file(found.driver)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(file) as draft:
+            draft.write_text(json.dumps(stored), encoding="utf-8")
+    except (OSError, OutputError) as error:
+        log.info("The probe is not cached: %s", error)
+
+
+def _failed(found: Probe) -> bool:
+    return bool(found.failure or found.load_error) or not all(d.usable for d in found.devices)
+
+
+def _file(driver: Driver) -> Path:
+    """One file for each driver in each environment, so that two shells do not undo each other."""
+    variables = sorted(item for item in os.environ.items() if item[0].startswith(DRIVER_VARIABLES))
+    identity = repr((_FORMAT, driver.library, sys.prefix, platform.node(), variables))
+    return cache_folder() / "drivers" / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.json"
+
+
+def _stamps(found: Probe) -> list[str]:
+    """All that is cheap to look at and differs after a driver is installed, updated or mended."""
+    paths = [found.driver.library, *found.files, "/etc/ld.so.cache"]
+    if found.failure or found.load_error:  # A library that it missed may have been put there.
+        paths += os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    nodes = [f"{node} {os.access(node, os.R_OK | os.W_OK)}" for node in device_nodes()]
+    return [platform.version(), *nodes, *map(_stamp, filter(None, paths))]
+
+
+def _stamp(path: str) -> str:
+    with suppress(OSError):
+        status = Path(path).stat()
+        return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_mode}"
+    return f"{path} absent"
