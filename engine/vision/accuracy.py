@@ -45,18 +45,18 @@ class Confusion:
 def true_class(source: Source, labels: tuple[str, ...]) -> str | None:
     """The label after which the nearest folder is named, up to the folder that the user chose.
 
-    Case, `_` and `-` do not matter. A folder may also bear one of a label's synonyms, or its index.
+    Case, `_` and `-` do not matter, and a synonym will do. Failing that, a number is an index.
     """
-    folders = source.path.absolute().parents
+    parents = source.path.absolute().parents
     origin = source.origin.absolute() if source.origin else None
+    folders = [p.name for p in parents[: parents.index(origin) + 1 if origin in parents else 1]]
     names = _folder_names(labels)
-    for folder in folders[: folders.index(origin) + 1 if origin in folders else 1]:
-        if folder.name in labels:
-            return folder.name
-        if label := names.get(_plain(folder.name)):
+    for folder in folders:
+        if label := names.get(folder) or names.get(_plain(folder)):
             return label
-        if not labels and folder.name.isdecimal():
-            return str(int(folder.name))
+    for index in map(int, filter(str.isdecimal, folders)):
+        if index < len(labels) or not labels:
+            return labels[index] if labels else str(index)
     return None
 
 
@@ -93,9 +93,8 @@ def confusion(
 
 @lru_cache(maxsize=4)
 def _folder_names(labels: tuple[str, ...]) -> dict[str, str]:
-    indices = {str(index): label for index, label in enumerate(labels)}
     synonyms = {_plain(word): label for label in reversed(labels) for word in label.split(",")}
-    return indices | synonyms | {_plain(label): label for label in labels}
+    return synonyms | {name: label for label in labels for name in (_plain(label), label)}
 
 
 def _plain(name: str) -> str:

@@ -75,7 +75,9 @@ def load_sample(model: Model, source: Source) -> Sample:
         )
     if source.kind == "tensor":
         items = _items(model, source)[source.number or 0]
-        return Sample(source, tensors=(np.array(items, np.float32),), decode_ms=_since(start))
+        return Sample(
+            source, tensors=(np.array(items, np.float32, order="C"),), decode_ms=_since(start)
+        )
     picture = _read_frame(source) if source.kind == "video" else read_picture(source.path)
     return picture_sample(model, source, picture, _since(start))
 

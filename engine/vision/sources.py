@@ -1,6 +1,6 @@
 """What the user names as input, expanded into single files."""
 
-# ruff: noqa: PTH111, PTH112 (Path's own methods raise on a name too long or of an unknown user)
+# ruff: noqa: PTH111 (Path's own methods raise on a name too long or of an unknown user)
 
 import logging
 import os

@@ -83,7 +83,7 @@ def guess_head(graph: Graph) -> Head:
         "yolov5": strides(rows, size, anchors=3),
         "yolox": True,
         "yolov8": shape and (strides(shape[-1], size) or strides(rows, size)),
-        "boxes": len(shape) == 3 or graph.tail,
+        "boxes": len(shape) == 3 or shape[:1] == (None,),
         "yolov1": shape[1:] in ((1470,), (7, 7, 30)),
         "classify": len(shape) > 1,
     }

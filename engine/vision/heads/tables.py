@@ -24,10 +24,10 @@ MAX_SCORE = 1.01
 
 def strides(rows: int | None, size: Size, anchors: int = 1) -> tuple[int, ...]:
     """The strides of the feature pyramid that has `rows` candidates; empty if none has."""
-    for finest in (8, 4, 16, 32, 2):
+    for finest in (8, 4, 16):
         levels = [finest << level for level in range(5)]
         cells = np.cumsum([math.ceil(size[0] / s) * math.ceil(size[1] / s) for s in levels])
-        if rows in (totals := (cells * anchors).tolist()):
+        if rows in (totals := (cells * anchors).tolist())[1:]:
             return tuple(levels[: totals.index(rows) + 1])
     return ()
 
@@ -124,11 +124,14 @@ def _yolox(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> Ca
 
 
 def _boxes_classes(head: Head, shapes: Shapes, size: Size) -> None:
-    require(len(shapes[0]) in (2, 3) and _without_masks(shapes[0][-1] or 0, shapes) == 6)
+    rank, depth = len(shapes[0]), _without_masks(sum(n or 0 for n in shapes[0][-1:]), shapes)
+    require((rank, depth) in ((2, 6), (3, 6), (2, 7)))
 
 
 def _boxes(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> Candidates:
     table = outputs[0].reshape(-1, outputs[0].shape[-1])
+    if outputs[0].shape[1:] == (7,):  # YOLOv7's export: the picture, corners, class and score.
+        table = table[table[:, 0] == 0][:, [1, 2, 3, 4, 6, 5]]
     _require_scores(table[:, 4])
     rows = table[table[:, 4] > floor]
     classes = rows[:, 5]
