@@ -50,6 +50,8 @@ def _dispatch(arguments: list[str]) -> int:
         arguments.remove(first)
         program, command = f"layerscope {first}", _command(first)
     else:
+        if first and not first.startswith("-"):
+            _refuse_mistyped_command(first)
         program, command = "layerscope", window
     asks_for_help = command is window and {"--help", "-h"} & set(arguments)
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
@@ -83,8 +85,6 @@ def window(
     if version:
         print(f"layerscope {engine.__version__}")
         return 0
-    if files:
-        _refuse_mistyped_command(files[0])
     from app.window import open_window
 
     build = flags.build

@@ -3,4 +3,5 @@
 from engine.errors import Error
 from engine.formats.loading import load
 
+__version__ = "0.1.0"
 __all__ = ["Error", "load"]

@@ -14,7 +14,7 @@ import typer
 import engine
 from app.commands.console import configure_logging, progress_bar, say
 from engine.errors import InputError
-from engine.model import Channels, Filter, HeadKind, Model, ResizeMode
+from engine.model import CellLayout, Channels, Filter, HeadKind, Model, ResizeMode
 
 if TYPE_CHECKING:
     from engine.runtime.network import Network
@@ -56,6 +56,7 @@ class ModelFlags:
     mean: Annotated[str | None, flag("One number, or one a channel.", metavar="X[,X,X]")] = None
     std: Annotated[str | None, flag("One number, or one a channel.", metavar="X[,X,X]")] = None
     head: Annotated[HeadKind | None, flag("How outputs are read; brings its preprocessing.")] = None
+    layout: Annotated[CellLayout | None, flag("Of the cells of a yolov1 head.")] = None
     no_fuse: Annotated[bool, flag("Give every layer its own kernel.", "--no-fuse")] = False
     fast_math: Annotated[bool, flag("Let the compiler relax IEEE 754.", "--fast-math")] = False
     build_options: Annotated[str, flag("More flags for the OpenCL compiler.", metavar="TEXT")] = ""
@@ -85,6 +86,7 @@ class ModelFlags:
             "mean": _numbers("--mean", self.mean),
             "std": _numbers("--std", self.std),
             "head": self.head,
+            "layout": self.layout,
         }
 
 

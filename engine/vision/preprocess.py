@@ -134,9 +134,10 @@ def _layout(picture: Pair, target: Pair, settings: Preprocessing) -> tuple[Pair,
         w, h = (high * w // h, high) if w * high > h * wide else (wide, wide * h // w)
         return (w, h), (round((width - w) / 2), round((height - h) / 2))
     ratio = min(width / w, height / h)
+    if settings.resize == "letterbox-corner":
+        return (max(int(w * ratio), 1), max(int(h * ratio), 1)), (0, 0)
     w, h = max(round(w * ratio), 1), max(round(h * ratio), 1)
-    centred = settings.resize == "letterbox"
-    return (w, h), ((width - w) // 2, (height - h) // 2) if centred else (0, 0)
+    return (w, h), ((width - w) // 2, (height - h) // 2)
 
 
 def _grey(picture: Array) -> Array:

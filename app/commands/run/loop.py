@@ -3,14 +3,14 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, redirect_stdout
 from time import perf_counter
 
 from engine.runtime.network import Network
 
 from app.commands.console import progress_bar, say
 from app.commands.options import ModelOptions
-from app.commands.run.printing import confusion_text, json_printer, text_printer
+from app.commands.run.printing import json_printer, print_confusion, text_printer
 from app.commands.run.saving import Saving
 from engine.errors import InputError
 from engine.model import Model
@@ -55,7 +55,8 @@ def run_inputs(
                 if accuracy or saving.needs_results:
                     kept.append(result.slim(selection.top))
         if accuracy and (matrix := confusion(kept, model.head.labels, selection)):
-            print(confusion_text(matrix), file=sys.stderr if as_json else sys.stdout)
+            with redirect_stdout(sys.stderr if as_json else sys.stdout):
+                print_confusion(matrix)
         saving.save(model, kept, selection, archive)
     return int(failed)
 

@@ -1,13 +1,15 @@
 """Results on standard output, as text or as one JSON list."""
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from app.commands.console import plain, say
+from app.commands.printing import print_table
+from engine.analysis.features import FeatureMap
+from engine.analysis.tables import Cell, Column, Table
 from engine.graph.ops import Array, show
 from engine.model import Model
 from engine.vision.accuracy import Confusion
@@ -52,24 +54,22 @@ def text_printer(model: Model, selection: Selection) -> Iterator[Printer]:
     yield print_result
 
 
-def confusion_text(matrix: Confusion) -> str:
-    """The accuracy, and the matrix; of many classes, the cells that are not empty."""
-    lines = [f"\nAccuracy: {matrix.accuracy:.1%} ({matrix.correct:,} of {matrix.total:,})"]
-    if matrix.skipped:
-        lines.append(f"Left out: {matrix.skipped:,} that failed or lie in no class's folder")
+def print_confusion(matrix: Confusion) -> None:
+    """The matrix, or of many classes the cells that are not empty, and the accuracy."""
     counts = list(zip(matrix.rows, matrix.counts, strict=True))
+    rows: list[list[Cell]]
     if len(matrix.columns) <= _WIDEST_MATRIX:
-        table = [["true \\ predicted", *matrix.columns, "right"]]
-        for n, (name, row) in enumerate(counts):
-            table.append([name, *map(str, row), f"{row[n] / sum(row):.1%}"])
+        predicted = [Column(name, "d") for name in matrix.columns]
+        columns = [Column("True \\ predicted"), *predicted, Column("Right", ".1%")]
+        rows = [[name, *row, row[n] / sum(row)] for n, (name, row) in enumerate(counts)]
     else:
-        table = [["true", "predicted", "count"]]
-        for name, row in counts:
-            table += [[name, c, str(n)] for c, n in zip(matrix.columns, row, strict=True) if n]
-    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    for name, *cells in table:
-        lines.append("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
-    return plain("\n".join(lines))
+        columns = [Column("True"), Column("Predicted"), Column("Count", "d")]
+        rows = [[*cell, len(sources)] for cell, sources in sorted(matrix.cells.items())]
+    print()
+    print_table(Table(columns, rows))
+    if matrix.skipped:
+        print(f"Left out: {matrix.skipped:,} that failed or lie in no class's folder")
+    print(f"Accuracy: {matrix.accuracy:.1%} ({matrix.correct:,} of {matrix.total:,})")
 
 
 def _say_problem(model: Model, result: Result) -> None:
@@ -95,18 +95,14 @@ def _findings(model: Model, result: Result, selection: Selection) -> list[str]:
 
 
 def _describe(name: str, tensor: Array) -> dict[str, Any]:
-    """The range and mean are those of the finite values."""
-    finite = tensor[np.isfinite(tensor)].astype(np.float64)
-    measures = {"min": np.min, "max": np.max, "mean": np.mean}
+    facts = FeatureMap(name, tensor).statistics
+    measures = {"min": facts.min, "max": facts.max, "mean": facts.mean}
     return {
         "name": name,
         "shape": list(tensor.shape),
-        **{
-            key: float(measure(finite)) if finite.size else None
-            for key, measure in measures.items()
-        },
-        "nan": int(np.isnan(tensor).sum()),
-        "infinite": int(np.isinf(tensor).sum()),
+        **{key: None if math.isnan(value) else value for key, value in measures.items()},
+        "nan": facts.nans,
+        "infinite": facts.infinities,
     }
 
 

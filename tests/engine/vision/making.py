@@ -42,9 +42,8 @@ def save(path, picture=None, **options):
     return path
 
 
-def save_oriented(path, orientation):
-    """`red_corner` as a camera would store it with this EXIF orientation."""
-    upright = red_corner()
+def save_oriented(path, orientation, upright):
+    """A picture as a camera would store it with this EXIF orientation."""
     turned = upright.transpose(1, 0, 2)
     stored = (
         upright, upright[:, ::-1], upright[::-1, ::-1], upright[::-1],

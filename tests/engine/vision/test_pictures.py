@@ -61,7 +61,7 @@ def test_pngsuite_equals_opencv(shared):
 @pytest.mark.parametrize("suffix", ["jpg", "webp", "png"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_orientation(tmp_path, orientation, suffix):
-    path = save_oriented(tmp_path / f"a.{suffix}", orientation)
+    path = save_oriented(tmp_path / f"a.{suffix}", orientation, red_corner())
     assert_close(read_picture(path), red_corner())
     thumbnail = read_thumbnail(path, 15)
     assert thumbnail.shape == (10, 15, 3)
