@@ -2,8 +2,6 @@
 
 import functools
 import inspect
-import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +11,7 @@ import typer
 
 import engine
 from app.commands.console import configure_logging, progress_bar, say
-from engine.errors import InputError
+from app.parsing import parse_numbers, parse_size
 from engine.model import CellLayout, Channels, Filter, HeadKind, Model, ResizeMode
 
 if TYPE_CHECKING:
@@ -78,13 +76,13 @@ class ModelFlags:
         return {
             "weights": self.weights,
             "labels": self.labels,
-            "input_size": _size(self.input_size),
+            "input_size": parse_size(self.input_size),
             "resize": self.resize,
             "filter": self.filter,
             "channels": self.channels,
-            "scale": _numbers("--scale", self.scale),
-            "mean": _numbers("--mean", self.mean),
-            "std": _numbers("--std", self.std),
+            "scale": parse_numbers("--scale", self.scale),
+            "mean": parse_numbers("--mean", self.mean),
+            "std": parse_numbers("--std", self.std),
             "head": self.head,
             "layout": self.layout,
         }
@@ -138,27 +136,3 @@ def model_command(command: Callable[..., int | None]) -> Callable[..., int | Non
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {p.name: p.annotation for p in parameters}
     return with_options
-
-
-def _size(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    found = re.fullmatch(r"\s*([1-9]\d{0,8})\s*(?:[xX\u00d7]\s*([1-9]\d{0,8})\s*)?", text)
-    if not found:
-        raise InputError(f"--input-size takes a width and a height, such as 640x480, not '{text}'.")
-    return int(found[1]), int(found[2] or found[1])
-
-
-def _numbers(flag: str, text: str | None) -> tuple[float, ...] | None:
-    if text is None:
-        return None
-    try:
-        fractions = (part.partition("/") for part in text.strip("[]() ").split(","))
-        numbers = tuple(float(top) / float(low if slash else 1) for top, slash, low in fractions)
-    except (ValueError, ZeroDivisionError):
-        numbers = (math.nan,)
-    if not all(map(math.isfinite, numbers)):
-        raise InputError(
-            f"{flag} takes one number or one a channel, such as 1/255 or 0.5,0.5,0.5, not '{text}'."
-        )
-    return numbers

@@ -56,6 +56,10 @@ class Prediction:
     def has_boxes(self) -> bool:
         return self.boxes is not None
 
+    def label(self, index: int) -> str:
+        """A class's name, or without labels its index as text."""
+        return self.labels[index] if index < len(self.labels) else str(index)
+
     def select(self, selection: Selection) -> list[Finding]:
         if self.boxes is None:
             return [self._finding(n) for n in range(min(selection.top, len(self.scores)))]
@@ -72,8 +76,7 @@ class Prediction:
 
     def _finding(self, n: int, box: Box | None = None) -> Finding:
         index = int(self.indices[n])
-        label = self.labels[index] if 0 <= index < len(self.labels) else str(index)
-        return Finding(index, label, float(self.scores[n]), box)
+        return Finding(index, self.label(index), float(self.scores[n]), box)
 
 
 def suppress(boxes: Array, classes: Array, iou: float) -> list[int]:

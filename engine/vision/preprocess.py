@@ -82,7 +82,7 @@ def fit_picture(picture: Array, model: Model) -> tuple[Array, Placement]:
     if pixels.ndim == 2:
         pixels = np.repeat(pixels[..., None], channels, axis=2)
     elif settings.channels == "bgr":
-        pixels = pixels[..., [2, 1, 0]]
+        pixels = _swap_red_and_blue(pixels)
     scale = resized[0] / kept[0], resized[1] / kept[1]
     offset = corner[0] - trim[0] * scale[0], corner[1] - trim[1] * scale[1]
     return np.ascontiguousarray(pixels), Placement(picture_size, (width, height), scale, offset)
@@ -105,7 +105,7 @@ def as_seen(pixels: Array, model: Model) -> Array:
     """Fitted pixels as an RGB picture, to show what the network receives."""
     if pixels.shape[2] != 3:
         return np.repeat(pixels[..., :1], 3, axis=2)
-    return pixels[..., ::-1].copy() if model.preprocessing.channels == "bgr" else pixels
+    return _swap_red_and_blue(pixels) if model.preprocessing.channels == "bgr" else pixels
 
 
 def _picture_shape(model: Model) -> tuple[int, int, int]:
@@ -144,6 +144,10 @@ def _grey(picture: Array) -> Array:
     from PIL import Image
 
     return np.asarray(Image.fromarray(picture).convert("L"))
+
+
+def _swap_red_and_blue(picture: Array) -> Array:
+    return np.dstack([picture[..., channel] for channel in (2, 1, 0)])
 
 
 def _resize(picture: Array, size: Pair, filter: Filter) -> Array:

@@ -1,0 +1,32 @@
+"""Sizes and numbers as users type them, into a flag or a field. `name` is for the message."""
+
+import math
+import re
+
+from engine.errors import InputError
+
+
+def parse_size(text: str | None, name: str = "--input-size") -> tuple[int, int] | None:
+    """Width and height from `640x480`; one number is a square's side."""
+    if text is None:
+        return None
+    found = re.fullmatch(r"\s*([1-9]\d{0,8})\s*(?:[xX\u00d7]\s*([1-9]\d{0,8})\s*)?", text)
+    if not found:
+        raise InputError(f"{name} takes a width and a height, such as 640x480, not '{text}'.")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def parse_numbers(name: str, text: str | None) -> tuple[float, ...] | None:
+    """Numbers or fractions with commas between them, in brackets or not."""
+    if text is None:
+        return None
+    try:
+        fractions = (part.partition("/") for part in text.strip("[]() ").split(","))
+        numbers = tuple(float(top) / float(low if slash else 1) for top, slash, low in fractions)
+    except (ValueError, ZeroDivisionError):
+        numbers = (math.nan,)
+    if not all(map(math.isfinite, numbers)):
+        raise InputError(
+            f"{name} takes one number or one a channel, such as 1/255 or 0.5,0.5,0.5, not '{text}'."
+        )
+    return numbers
