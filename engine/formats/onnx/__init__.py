@@ -2,5 +2,6 @@
 
 from engine.formats.onnx.problems import Refusal
 from engine.formats.onnx.reader import read_onnx
+from engine.formats.onnx.writer import to_onnx, write_onnx
 
-__all__ = ["Refusal", "read_onnx"]
+__all__ = ["Refusal", "read_onnx", "to_onnx", "write_onnx"]

@@ -79,9 +79,9 @@ def side_file_problem(tensor: onnx.TensorProto, model_path: Path) -> str | None:
     # Download caches link a model and its side file into one folder of blobs.
     folders = (model_path.parent.resolve(), model_path.resolve().parent)
     if not any(path.is_relative_to(folder) for folder in folders):
-        return f"Its side file {location} lies outside the model's folder, so it is not read."
+        return f"The side file {location} lies outside the model's folder, so it is not read."
     if not path.is_file():
-        return f"Its side file {location} is missing. Put it beside {model_path.name}."
+        return f"The side file {location} is missing. Put it beside {model_path.name}."
     return None
 
 

@@ -6,6 +6,7 @@ Both use the `onnx` package's reference operators.
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 
 import numpy as np
 import onnx
@@ -45,10 +46,11 @@ class Tail:
     """A model's last nodes. The inputs of `graph` are what the device hands over."""
 
     def __init__(self, graph: onnx.GraphProto, opset: int) -> None:
-        self.graph, self.opset = graph, opset
+        self.model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+        self.opset = opset
         self.layers = tuple(node.name or node.output[0] for node in graph.node)
         self.outputs = self._output_shapes()
-        self._evaluator = ReferenceEvaluator(graph, {"": opset}, new_ops=[NonMaxSuppression])
+        self._evaluator = ReferenceEvaluator(self.model, new_ops=[NonMaxSuppression])
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         with np.errstate(all="ignore"):
@@ -56,7 +58,7 @@ class Tail:
                 value.name: array.astype(
                     helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type), copy=False
                 )
-                for value, array in zip(self.graph.input, arrays, strict=True)
+                for value, array in zip(self.model.graph.input, arrays, strict=True)
             }
             try:
                 return [np.array(y, np.float32) for y in self._evaluator.run(None, feeds)]
@@ -65,13 +67,13 @@ class Tail:
 
     def _output_shapes(self) -> dict[str, tuple[int | None, ...]]:
         """What follows from the inputs' sizes, and for the rest what the file declares."""
-        model = helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", self.opset)])
-        given = {value.name: value.type for value in self.graph.input}
+        model = deepcopy(self.model)
+        given = {value.name: value.type for value in self.model.graph.input}
         for output in model.graph.output:
             output.ClearField("type")
         inferred = onnx.shape_inference.infer_shapes(model, data_prop=True).graph.output
         shapes = {}
-        for written, output in zip(self.graph.output, inferred, strict=True):
+        for written, output in zip(self.model.graph.output, inferred, strict=True):
             known = [declared_shape(t) for t in (given.get(output.name, output.type), written.type)]
             first, *others = [shape for shape in known if shape is not None] or [(None,)]
             second = others[0] if others and len(others[0]) == len(first) else first

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import onnx
+from onnx import TensorProto
 
 from engine.errors import ModelError
 from engine.graph.ops import Shape, show
@@ -10,7 +11,14 @@ from engine.graph.ops import Shape, show
 Size = tuple[int, int]
 """Width and height."""
 
+OPEN_SIZE = "The file leaves open the size of input"
 _CHANNEL_COUNTS = (1, 2, 3, 4)
+_NOT_NUMBERS = (
+    TensorProto.UNDEFINED,
+    TensorProto.STRING,
+    TensorProto.COMPLEX64,
+    TensorProto.COMPLEX128,
+)
 
 
 @dataclass(frozen=True)
@@ -18,7 +26,7 @@ class Input:
     name: str
     shape: Shape
     type: int
-    """One of `onnx.TensorProto`'s element types."""
+    """One of `TensorProto`'s element types."""
     channels_last: bool
     note: str | None
     """What was assumed about its size."""
@@ -31,26 +39,31 @@ def declared_shape(kind: onnx.TypeProto) -> tuple[int | None, ...] | None:
     return tuple(d.dim_value if d.dim_value > 0 else None for d in kind.tensor_type.shape.dim)
 
 
-def fix_inputs(graph: onnx.GraphProto, asked: Size | None, usual: Size | None) -> list[Input]:
-    """The real inputs. A dynamic batch is 1; a dynamic size is `asked`, `usual` or a default."""
+def fix_inputs(graph: onnx.GraphProto, size: Size | None) -> list[Input]:
+    """The real inputs. A dynamic batch is 1; a dynamic size is `size`, or a default."""
     weights = {tensor.name for tensor in graph.initializer}
-    values = [value for value in graph.input if value.name not in weights]
-    if not values:
+    inputs = [_fixed(value, graph, size) for value in graph.input if value.name not in weights]
+    if not inputs:
         raise ModelError("The model has no input.")
-    inputs = [_fixed(value, graph, asked or usual) for value in values]
-    first = inputs[0]
-    size = first.shape[1:3] if first.channels_last else first.shape[2:]
-    if asked and size != asked[::-1]:
-        raise ModelError(
-            f"The model's input is fixed at {show(first.shape)}, so it cannot take {show(asked)}. "
-            "Leave the input size out, or export the model at that size or with dynamic axes."
-        )
     return inputs
 
 
+def size_problem(x: Input, asked: Size | None) -> str | None:
+    if not asked or asked[::-1] == (x.shape[1:3] if x.channels_last else x.shape[-2:]):
+        return None
+    return (
+        f"The model's input is fixed at {show(x.shape)}, so it cannot take {show(asked)}. "
+        "Leave the input size out, or export the model at that size or with dynamic axes."
+    )
+
+
 def _fixed(value: onnx.ValueInfoProto, graph: onnx.GraphProto, size: Size | None) -> Input:
-    if not value.type.HasField("tensor_type"):
-        raise ModelError(f"Input '{value.name}' is not a tensor, and only tensors are supported.")
+    if value.type.tensor_type.elem_type in _NOT_NUMBERS:
+        raise ModelError(f"Input '{value.name}' is not a tensor of real numbers.")
+    if any(
+        d.HasField("dim_value") and not d.dim_value for d in value.type.tensor_type.shape.dim[1:]
+    ):
+        raise ModelError(f"Input '{value.name}' is empty: one of its sizes is 0.")
     declared = declared_shape(value.type)
     lengths = (None,) * 4 if declared is None else declared
     defaults, last, note = (1,) * len(lengths), False, None
@@ -60,7 +73,7 @@ def _fixed(value: onnx.ValueInfoProto, graph: onnx.GraphProto, size: Size | None
         defaults = (1, height, width, 3) if last else (1, _channels(value, graph), height, width)
     shape = tuple(length or default for length, default in zip(lengths, defaults, strict=True))
     if None in lengths[1:] and not (size and len(lengths) == 4):
-        note = f"The file leaves the size of input '{value.name}' open; {show(shape)} is assumed."
+        note = f"{OPEN_SIZE} '{value.name}'; {show(shape)} is assumed."
         note += " Set the input size to change it." if len(lengths) == 4 else ""
     return Input(value.name, shape, value.type.tensor_type.elem_type, last, note)
 

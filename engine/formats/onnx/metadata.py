@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from engine.errors import ModelError
+from engine.formats.onnx.inputs import OPEN_SIZE
 from engine.model import Head, HeadKind, Model, Preprocessing
 from engine.vision.heads import ends_in_probabilities, usual_preprocessing
 
@@ -27,7 +28,8 @@ class _Settings:
 
 
 def metadata_of(model: Model) -> dict[str, str]:
-    settings = _Settings(1, model.preprocessing, model.head, model.timing_only, model.notes)
+    notes = tuple(note for note in model.notes if not note.startswith(OPEN_SIZE))
+    settings = _Settings(1, model.preprocessing, model.head, model.timing_only, notes)
     return {_KEY: json.dumps(asdict(settings), ensure_ascii=False)}
 
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import onnx
 
-from engine.errors import ModelError
+from engine.formats import problems
 
 
-class Refusal(ModelError):
+class Refusal(problems.Refusal):
     """`classes` holds the sizes in the file's declared outputs, to check labels against."""
 
-    def __init__(self, name: str, problems: Sequence[str], classes: Sequence[int]) -> None:
-        super().__init__("\n- ".join([f"{name} cannot be run:", *problems]))
-        self.problems, self.classes = tuple(problems), tuple(classes)
+    def __init__(self, sentences: Sequence[str], classes: Sequence[int]) -> None:
+        super().__init__(sentences)
+        self.classes = tuple(classes)
 
 
 def layer_name(node: onnx.NodeProto) -> str:
@@ -43,7 +43,7 @@ class Problems:
     def unsupported(self, node: onnx.NodeProto) -> None:
         self.at(node, "this operator is not supported")
         if is_quantised(node):
-            self.add("It is quantised, which is not supported. Export it in float32 or float16.")
+            self.add("The model is quantised, which is not supported. Export it unquantised.")
 
     def sentences(self) -> list[str]:
         counted = []

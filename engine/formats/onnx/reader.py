@@ -8,7 +8,7 @@ import onnx.inliner
 from engine.errors import ModelError
 from engine.formats.onnx.assemble import assemble
 from engine.formats.onnx.file import read_structure
-from engine.formats.onnx.inputs import Size, declared_shape, fix_inputs
+from engine.formats.onnx.inputs import Size, declared_shape, fix_inputs, size_problem
 from engine.formats.onnx.metadata import trained_size, with_metadata
 from engine.formats.onnx.problems import Refusal
 from engine.formats.onnx.translate import FLOATS, SELECTING, Translation
@@ -45,12 +45,14 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
     source, metadata = proto.graph, {entry.key: entry.value for entry in proto.metadata_props}
     if len(source.node) > MAX_NODES:
         raise ModelError(f"{path.name} has {len(source.node):,} nodes; the limit is {MAX_NODES:,}.")
-    inputs = fix_inputs(source, input_size, trained_size(metadata))
+    inputs = fix_inputs(source, input_size or trained_size(metadata))
     translation = Translation(path, _opset(proto, path), inputs)
+    if problem := size_problem(inputs[0], input_size):
+        translation.problems.add(problem)
     translation.walk(source, progress)
     if problems := translation.problems.sentences():
         sizes = [size for y in source.output for size in declared_shape(y.type) or () if size]
-        raise Refusal(path.name, problems, sizes)
+        raise Refusal(problems, sizes)
     notes = [x.note for x in inputs if x.note]
     if tail := translation.on_host:
         named = " and ".join(sorted({node.op_type for node in tail} & SELECTING))

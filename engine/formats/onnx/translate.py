@@ -1,6 +1,7 @@
 """Walk an ONNX graph and decide each node's fate: folded, on the device, on the host or refused."""
 
 import logging
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -37,6 +38,9 @@ _TAKE_INTEGERS = {
     "Transpose", "Unsqueeze",
 }  # fmt: skip
 """What an integer input may pass through on its way to a cast."""
+
+_FOLDED_BY_IMPORT = {*HEAVY, "LogSoftmax", "Softmax"}
+"""The `onnx` package's references give these their newest meaning in every opset."""
 
 
 class Translation:
@@ -90,7 +94,7 @@ class Translation:
     def _find(self, names: Sequence[str]) -> None:
         for name in names:
             if not (name in self._values or name in self.host_tensors or name in self._lost):
-                self.problems.add(f"Nothing in it makes the tensor '{name}'.")
+                self.problems.add(f"No layer of the model makes the tensor '{name}'.")
                 self._lost[name] = False
 
     def _is_constant(self, name: str) -> bool:
@@ -117,9 +121,12 @@ class Translation:
                 return self._place(node, names, constant)
         except ModelError as error:
             self.problems.at(node, str(error))
+        except MemoryError:
+            self.problems.at(node, "the host has too little free memory for it")
         except Exception as error:  # ONNX's own operators raise every kind on a malformed node.
             log.debug("Cannot import %s", operator, exc_info=True)
-            self.problems.at(node, f"its inputs or attributes are not valid ({error})")
+            detail = textwrap.shorten(str(error), 100)
+            self.problems.at(node, f"its inputs or attributes are not valid ({detail})")
         self._lost |= dict.fromkeys(node.output, constant or operator in ("Shape", "Size"))
 
     def _supports(self, node: onnx.NodeProto, constant: bool) -> bool:
@@ -137,7 +144,7 @@ class Translation:
         elif operator == "Identity" and not origins:
             self._values[node.output[0]] = self._values[names[0]]
             self.types[node.output[0]] = self.types[names[0]]
-        elif constant and not origins:
+        elif constant and operator not in _FOLDED_BY_IMPORT:
             self._fold(node, names)
         elif origins or operator in TAIL_ONLY or self._leaves_floats(node):
             origin = origins[0] if origins else operator
@@ -178,6 +185,8 @@ class Translation:
                 check_shape(result.shape, "its output")
         unmade = self._needed.intersection(node.output[len(results) :])
         require(not unmade, "only its first output is supported")
+        if node.op_type in _FOLDED_BY_IMPORT and isinstance(inputs[0], np.ndarray):
+            results = [y if isinstance(y, Tensor) else y.astype(inputs[0].dtype) for y in results]
         self.on_device.append((node, results))
         self._keep(node, node.output, results)
 

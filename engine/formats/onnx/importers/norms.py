@@ -26,8 +26,9 @@ def _by_channel(value: Value, x: Value) -> Value:
 
 
 def _batch_norm(n: Layer) -> Value:
-    require(not n.integer("training_mode", 0), "it was exported in training mode")
     x, *learned = n.all()
+    if n.integer("training_mode", 0) or any(n.node.output[1:]):  # Uses the batch's statistics.
+        return _standardised(n, (0, *range(2, x.ndim)))
     if x.ndim > 1 and not any(isinstance(v, Tensor) or v.ndim > 1 for v in learned):
         gamma, beta, mean, variance = (n.weights(index) for index in range(1, 5))
         return apply(ops.BatchNorm(gamma, beta, mean, variance, _epsilon(n)), x)
@@ -36,8 +37,8 @@ def _batch_norm(n: Layer) -> Value:
     return _affine(binary("sub", x, centre), factor, shift)
 
 
-def _instance_norm(n: Layer) -> Value:
-    y = apply(ops.Normalize(tuple(range(2, n.x.ndim)), _epsilon(n)), n.x)
+def _standardised(n: Layer, axes: tuple[int, ...]) -> Value:
+    y = apply(ops.Normalize(axes, _epsilon(n)), n.x)
     return _affine(y, _by_channel(n[1], y), _by_channel(n[2], y))
 
 
@@ -82,7 +83,7 @@ def _lrn(n: Layer) -> Value:
 IMPORTERS: dict[str, Importer] = {
     "BatchNormalization": _batch_norm,
     "GroupNormalization": _group_norm,
-    "InstanceNormalization": _instance_norm,
+    "InstanceNormalization": lambda n: _standardised(n, tuple(range(2, n.x.ndim))),
     "LRN": _lrn,
     "LayerNormalization": _layer_norm,
     "LpNormalization": _lp_norm,

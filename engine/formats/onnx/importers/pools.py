@@ -6,12 +6,16 @@ from typing import Literal
 from engine.formats.onnx.importers.windows import Sweep, auto_pad, sweeps, window
 from engine.formats.onnx.layer import Importer, Layer, Value, apply, reshape
 from engine.graph import ops
+from engine.graph.ops.base import require
 
 
 def _pool(n: Layer, function: Literal["max", "avg"]) -> Value:
     x, axes = n.x, sweeps(n, n.integers("kernel_shape"))
     ceil = bool(n.integer("ceil_mode", 0)) and not auto_pad(n).startswith("SAME")
     count_pads = bool(n.integer("count_include_pad", 0))
+    # ONNX's test cases and ONNX Runtime divide such a window's sum by different counts.
+    disputed = ceil and count_pads and any(sweep.dilation > 1 for sweep in axes)
+    require(not disputed, "dilations with ceil_mode and count_include_pad have no agreed meaning")
     if len(axes) == 2:
         return apply(ops.Pool(function, window(*axes), ceil, count_pads), x)
     # A box's maximum and mean can be taken one axis at a time.
