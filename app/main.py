@@ -88,7 +88,7 @@ def window(
     from app.window import open_window
 
     build = flags.build
-    if context.get_parameter_source("precision").name == "DEFAULT":
+    if (source := context.get_parameter_source("precision")) and source.name == "DEFAULT":
         del build["precision"]  # The window remembers the last one.
     return open_window(files or [], device=flags.device, **build, **flags.settings)
 

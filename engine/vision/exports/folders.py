@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 
 from engine.errors import InputError, OutputError
+from engine.graph.ops import Array
 from engine.model import Model
 from engine.progress import Progress, silent
 from engine.storage import replacing
@@ -19,6 +20,8 @@ from engine.vision.results import Result
 from engine.vision.sources import Source
 from engine.vision.video import Video
 
+_LOSSLESS = {".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"}
+
 
 def export_annotated(
     folder: Path,
@@ -30,27 +33,18 @@ def export_annotated(
     """Write NAME.annotated.jpg (.png for what was lossless) for each picture and frame."""
     check_predicts(model, "Annotating")
     names = _Names(folder, model, results)
-    video, problems = None, []
-    with ExitStack() as open_video:
+    problems = []
+    with closing(_Pictures()) as pictures:
         for result in watched(results, folder, progress):
-            source = result.source
             if not (result.prediction and result.size):
                 continue
             try:
-                if source.kind == "video" and not (video and video.path == source.path):
-                    open_video.close()
-                    video = open_video.enter_context(Video(source.path))
-                is_frame = video and source.kind == "video"
-                picture = video.read(source.number or 0) if is_frame else read_picture(source.path)
-                if picture is None or picture.shape[1::-1] != result.size:
-                    raise InputError(f"{source.name} has changed since it was run.")
+                image = annotate(pictures.read(result), result.findings(selection))
             except InputError as error:
                 problems.append(error)
                 continue
-            is_lossy = is_frame or source.path.suffix.lower().startswith((".j", ".hei", ".avif"))
-            path = names.claim(source, ".annotated.jpg" if is_lossy else ".annotated.png")
-            with _writing(path) as draft:
-                image = annotate(picture, result.findings(selection))
+            suffix = ".png" if result.source.path.suffix.lower() in _LOSSLESS else ".jpg"
+            with _writing(names.claim(result.source, f".annotated{suffix}")) as draft:
                 image.save(draft, quality=92, compress_level=3)
     if problems:
         raise InputError(f"{len(problems)} picture(s) could not be annotated. {problems[0]}")
@@ -82,6 +76,30 @@ def _yolo_line(finding: Finding, width: int, height: int) -> str:
     centre = (left + right) / 2 / width, (top + bottom) / 2 / height
     shares = *centre, (right - left) / width, (bottom - top) / height
     return f"{finding.index} {' '.join(f'{share:.6f}' for share in shares)}\n"
+
+
+class _Pictures:
+    """Reads results' pictures again, keeping a video open from one frame to the next."""
+
+    _video: Video | None = None
+
+    def read(self, result: Result) -> Array:
+        source = result.source
+        picture = self._frame(source) if source.kind == "video" else read_picture(source.path)
+        if picture is None or picture.shape[1::-1] != result.size:
+            raise InputError(f"{source.name} has changed since it was run.")
+        return picture
+
+    def close(self) -> None:
+        if self._video:
+            self._video.close()
+        self._video = None
+
+    def _frame(self, source: Source) -> Array | None:
+        if not self._video or self._video.path != source.path:
+            self.close()
+            self._video = Video(source.path)
+        return self._video.read(source.number or 0)
 
 
 class _Names:

@@ -87,7 +87,7 @@ def guess_head(graph: Graph) -> Head:
         "yolov1": shape[1:] in ((1470,), (7, 7, 30)),
         "classify": len(shape) > 1,
     }
-    kind = next((kind for kind in likely if likely[kind] and kind in kinds), "raw")
+    kind: HeadKind = next((kind for kind in likely if likely[kind] and kind in kinds), "raw")
     return Head(kind, probabilities=kind == "classify" and ends_in_probabilities(graph))
 
 
