@@ -1,0 +1,1 @@
+"""Where the time goes, whether the answer is right, and the reports that say so."""

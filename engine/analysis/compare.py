@@ -1,0 +1,109 @@
+"""Two profiles side by side, matched by source layer however each was fused."""
+
+from dataclasses import dataclass
+
+from engine.analysis.profile import Profile, TimedStep
+from engine.graph.ops import show
+
+
+@dataclass(frozen=True)
+class Match:
+    """The fewest steps of two profiles, by index, that cover the same source layers."""
+
+    layers: tuple[str, ...]
+    steps_a: tuple[int, ...]
+    steps_b: tuple[int, ...]
+    a_ms: float
+    b_ms: float
+
+    @property
+    def change(self) -> float | None:
+        """From A to B, in percent. None for layers that take no time in one of them."""
+        return _change(self.a_ms, self.b_ms) if self.a_ms and self.b_ms else None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Where the batches differ, times are for one image."""
+
+    a: Profile
+    b: Profile
+    a_ms: float
+    b_ms: float
+    matches: tuple[Match, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def change(self) -> float:
+        """Of the median latency from A to B, in percent. Positive is slower."""
+        return _change(self.a_ms, self.b_ms)
+
+    @property
+    def title(self) -> str:
+        return f"A: {self.a.title}\nB: {self.b.title}"
+
+    def __str__(self) -> str:
+        times = f"{self.a_ms:,.3f} ms to {self.b_ms:,.3f} ms"
+        if abs(self.change) < 0.05:
+            return f"B takes as long as A: {times}."
+        more = "more" if self.change > 0 else "less"
+        return f"B takes {abs(self.change):,.1f}% {more} time than A: {times}."
+
+
+def compare(a: Profile, b: Profile) -> Comparison:
+    same_batch = a.options.batch == b.options.batch
+    images_a, images_b = (1, 1) if same_batch else (a.options.batch, b.options.batch)
+    matches = []
+    for group in _groups([*a.layers, *b.layers]):
+        steps_a = tuple(index for index in group if index < len(a.layers))
+        steps_b = tuple(index - len(a.layers) for index in group if index >= len(a.layers))
+        ours, theirs = [a.layers[i] for i in steps_a], [b.layers[i] for i in steps_b]
+        layers = dict.fromkeys(name for step in ours + theirs for name in _covered(step))
+        times = sum(s.ms for s in ours) / images_a, sum(s.ms for s in theirs) / images_b
+        matches.append(Match(tuple(layers), steps_a, steps_b, *times))
+    latencies = a.latency_ms.median / images_a, b.latency_ms.median / images_b
+    return Comparison(a, b, *latencies, tuple(matches), _notes(a, b))
+
+
+def _change(before: float, after: float) -> float:
+    return 100 * (after - before) / before
+
+
+def _covered(step: TimedStep) -> tuple[str, ...]:
+    return step.source_layers or (step.name,)
+
+
+def _groups(steps: list[TimedStep]) -> list[list[int]]:
+    """The indices of steps that are linked by sharing layers, in order of appearance."""
+    parents = list(range(len(steps)))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    owners: dict[str, int] = {}
+    for index, step in enumerate(steps):
+        for layer in _covered(step):
+            parents[root(index)] = root(owners.setdefault(layer, index))
+    groups: dict[int, list[int]] = {}
+    for index in range(len(steps)):
+        groups.setdefault(root(index), []).append(index)
+    return list(groups.values())
+
+
+def _notes(a: Profile, b: Profile) -> tuple[str, ...]:
+    shapes = a.model.input_shape, b.model.input_shape
+    doubts = {
+        "The two models differ in their layers or weights.": a.model.sha256 != b.model.sha256,
+        f"The inputs differ: {show(shapes[0])} and {show(shapes[1])}.": (
+            shapes[0][1:] != shapes[1][1:]
+        ),
+        "The batches differ, so times are for one image.": a.options.batch != b.options.batch,
+    }
+    return (
+        *(note for note, holds in doubts.items() if holds),
+        *(f"A: {warning}" for warning in a.warnings),
+        *(f"B: {warning}" for warning in b.warnings),
+    )

@@ -1,0 +1,81 @@
+"""A profile in words: how fast, where the time goes, what could be won, whether OpenCL pays."""
+
+from engine.analysis.profile import HostRun, Profile
+from engine.analysis.roofline import headroom
+from engine.analysis.tables import kind_totals
+from engine.graph.ops import show
+
+
+def duration(ms: float) -> str:
+    """About three digits and a unit: 0.412 ms, 38.5 ms, 1.82 s."""
+    if ms >= 999.5:
+        return f"{ms / 1000:,.2f} s"
+    return f"{ms:.3f} ms" if ms < 1 else f"{ms:.3g} ms"
+
+
+def rate(images_per_s: float) -> str:
+    return (
+        f"{images_per_s:,.{0 if images_per_s >= 100 else 1 if images_per_s >= 1 else 3}f} images/s"
+    )
+
+
+def findings(profile: Profile) -> list[str]:
+    latency = profile.latency_ms
+    runs = f"{len(profile.run_ms):,} runs" if len(profile.run_ms) > 1 else "1 run"
+    return [
+        f"Latency is {duration(latency.median)}, or {rate(profile.images_per_s)} (median of "
+        f"{runs}; min {duration(latency.min)}, p95 {duration(latency.p95)}, max "
+        f"{duration(latency.max)}). The first run took {duration(profile.first_run.total_ms)}.",
+        *_where(profile),
+        *_to_be_won(profile),
+        *(_against_host(baseline, latency.median) for baseline in profile.baselines),
+    ]
+
+
+def setup(profile: Profile) -> dict[str, str]:
+    """What someone needs in order to measure the same again."""
+    model, device = profile.model, profile.device
+    weights = "random weights, timing only" if model.timing_only else ", ".join(model.files)
+    return {
+        "Model": f"{model.name} ({weights})" if weights else model.name,
+        "Input": f"{show(model.input_shape)}, {model.parameters:,} parameters",
+        "Model hash": model.sha256,
+        "Device": f"{device.name}, {device.compute_units} compute units",
+        "Driver": f"{device.platform} {device.driver}, {device.version}",
+        "Options": str(profile.options),
+        "Runs": f"{len(profile.run_ms):,}",
+        "Versions": ", ".join(f"{name} {version}" for name, version in profile.versions.items()),
+        "Measured": profile.created,
+    }
+
+
+def _where(profile: Profile) -> list[str]:
+    if not (total_ms := profile.kernels_ms):
+        return []
+    kind, ms = next(iter(kind_totals(profile).items()))
+    slowest = max(profile.layers, key=lambda step: step.ms)
+    return [
+        f"Kernels take {duration(total_ms)}, {ms / total_ms:.0%} of it in {kind}. The slowest "
+        f"step is {slowest.name}, with {slowest.ms / total_ms:.0%}."
+    ]
+
+
+def _to_be_won(profile: Profile) -> list[str]:
+    judged = [(s, room) for s, room in zip(profile.layers, headroom(profile), strict=True) if room]
+    if not judged:
+        return []
+    step, most = max(judged, key=lambda pair: pair[1].could_win_ms)
+    total_ms = sum(room.could_win_ms for _, room in judged)
+    return [
+        f"At the device's measured limits, at most {duration(total_ms)} could be won; most from "
+        f"{step.name} ({duration(most.could_win_ms)}, {most.bound}-bound)."
+    ]
+
+
+def _against_host(baseline: HostRun, latency_ms: float) -> str:
+    if baseline.ms is None:
+        return f"Without OpenCL, {baseline.engine} gave no time: {baseline.problem}"
+    ratio = baseline.ms / latency_ms
+    verdict = f"{ratio:.2f}x as fast" if ratio >= 1 else f"slower, taking {1 / ratio:.2f}x as long"
+    said = f"Without OpenCL, {baseline.engine} takes {duration(baseline.ms)}: OpenCL is {verdict}."
+    return f"{said} {baseline.problem}" if baseline.problem else said

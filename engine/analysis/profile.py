@@ -1,0 +1,220 @@
+"""A profile as plain data. It is also the JSON report's schema: a new field needs a default."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Interval, MinLen
+
+from engine.devices import Peaks
+
+Amount = Annotated[float, Interval(ge=0, le=1e12)]
+Positive = Annotated[float, Interval(ge=1e-9, le=1e12)]
+Count = Annotated[int, Interval(ge=0, lt=2**63)]
+Role = Literal["upload", "kernel", "transfer", "download"]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Milliseconds over many runs."""
+
+    median: Positive
+    p95: Amount
+    min: Amount
+    max: Amount
+
+    @classmethod
+    def of(cls, samples: Sequence[float]) -> "Spread":
+        return cls(*np.percentile(samples, (50, 95, 0, 100)).tolist())
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    name: str
+    sha256: str
+    """Of the layers and weights that ran."""
+    files: tuple[str, ...]
+    input_shape: tuple[Count, ...]
+    parameters: Count
+    timing_only: bool
+
+
+@dataclass(frozen=True)
+class DeviceFacts:
+    name: str
+    platform: str
+    vendor: str
+    kind: str
+    version: str
+    driver: str
+    compute_units: Count
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How the network was compiled."""
+
+    precision: str
+    batch: Annotated[int, Interval(ge=1, lt=2**31)]
+    fuse: bool
+    pixels: bool
+    """Whether the input went up as bytes and was normalised on the device."""
+    fast_math: bool
+    build_options: str
+
+    def __str__(self) -> str:
+        extras = {
+            f"batch {self.batch}": self.batch > 1,
+            "not fused": not self.fuse,
+            "8-bit input": self.pixels,
+            "fast math": self.fast_math,
+            self.build_options: self.build_options,
+        }
+        return ", ".join([self.precision, *(text for text, used in extras.items() if used)])
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: str
+    global_size: tuple[Count, ...]
+    local_size: tuple[Count, ...] | None
+    """None where the driver chooses."""
+
+
+@dataclass(frozen=True)
+class TimedStep:
+    """One step of the plan, with the time of all its launches by the device's clock."""
+
+    name: str
+    kind: str
+    source_layers: tuple[str, ...]
+    shape: tuple[Count, ...]
+    kernel: str
+    """The label of the candidate in use."""
+    launches: tuple[Launch, ...]
+    flops: Count
+    """Of the textbook algorithm."""
+    device_flops: Count
+    """Really done, which is fewer with Winograd."""
+    bytes: Count
+    weight_bytes: Count
+    """The part of `bytes` that is weights."""
+    ms: Amount
+    """The median."""
+    min_ms: Amount
+    p95_ms: Amount
+    tensor_cores: bool = False
+    device: str | None = None
+    """Its device's name, if that is not the profile's."""
+
+    @property
+    def gflops(self) -> float | None:
+        return self.device_flops / self.ms / 1e6 if self.ms else None
+
+    @property
+    def gb_per_s(self) -> float | None:
+        return self.bytes / self.ms / 1e6 if self.ms else None
+
+
+@dataclass(frozen=True)
+class Span:
+    """One command of a typical run. Time counts from the run's first command."""
+
+    role: Role
+    name: str
+    step: Count | None
+    start_ms: Amount
+    ms: Amount
+
+
+@dataclass(frozen=True)
+class FirstRun:
+    """What is paid once."""
+
+    read_ms: Amount
+    plan_ms: Amount
+    build_ms: Amount
+    upload_ms: Amount
+    launch_ms: Amount
+    programs_built: Count
+    programs_cached: Count
+
+    @property
+    def total_ms(self) -> float:
+        return self.read_ms + self.plan_ms + self.build_ms + self.upload_ms + self.launch_ms
+
+
+@dataclass(frozen=True)
+class Stages:
+    """What each run pays besides its kernels, as medians. None was not timed."""
+
+    upload_ms: Amount
+    transfer_ms: Amount
+    gaps_ms: Amount
+    download_ms: Amount
+    tail_ms: Amount
+    profiled_ms: Amount
+    """The latency of a run with profiling on."""
+    decode_ms: Amount | None = None
+    preprocess_ms: Amount | None = None
+    head_ms: Amount | None = None
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    """Bytes on the device."""
+
+    weights: Count
+    activations: Count
+    scratch: Count
+
+
+@dataclass(frozen=True)
+class HostRun:
+    """The same network on the host's CPU without OpenCL: its median, or why there is none."""
+
+    engine: str
+    ms: Positive | None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Everything that one measurement found. It needs neither its model nor its device."""
+
+    created: str
+    versions: dict[str, str]
+    model: ModelFacts
+    device: DeviceFacts
+    options: Settings
+    latency_ms: Spread
+    """From host tensor to host tensor by the wall clock, with profiling off."""
+    first_run: FirstRun
+    stages: Stages
+    memory: MemoryUse
+    layers: tuple[TimedStep, ...]
+    timeline: tuple[Span, ...]
+    run_ms: Annotated[tuple[Amount, ...], MinLen(1)]
+    peaks: Peaks | None = None
+    baselines: tuple[HostRun, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """Reasons to doubt the numbers."""
+
+    def __post_init__(self) -> None:
+        if any(span.step is not None and span.step >= len(self.layers) for span in self.timeline):
+            raise ValueError("its timeline names a step that it lacks")
+        if self.peaks:
+            Peaks.from_dict(asdict(self.peaks))  # Refuses a figure that is not positive.
+
+    @property
+    def kernels_ms(self) -> float:
+        return sum(step.ms for step in self.layers)
+
+    @property
+    def images_per_s(self) -> float:
+        return 1000 * self.options.batch / self.latency_ms.median
+
+    @property
+    def title(self) -> str:
+        return f"{self.model.name} on {self.device.name} ({self.device.platform}), {self.options}"

@@ -1,0 +1,199 @@
+"""Every chart as PNG or SVG, drawn without a display."""
+
+import io
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from engine.analysis import palette
+from engine.analysis.compare import Comparison
+from engine.analysis.findings import duration
+from engine.analysis.profile import Profile
+from engine.analysis.roofline import roofline
+from engine.analysis.timeline import LANES, blocks
+from engine.analysis.verdict import ERROR_FLOOR, Verdict
+from engine.errors import InputError
+from engine.storage import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
+
+Subject = TypeVar("Subject", Profile, Comparison, Verdict)
+Drawing = Callable[["Axes", Subject], None]
+
+_STYLE = {
+    "font.size": 9,
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "grid.color": "#e6eaef",
+    "legend.frameon": False,
+}
+
+
+def check_chart_name(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".svg"):
+        raise InputError(f"A chart's name ends in .png or .svg, and {path.name} does not.")
+
+
+def write_chart(draw: Drawing[Subject], subject: Subject, path: Path) -> None:
+    """One chart under its subject's title, in the format that the name's ending asks for."""
+    check_chart_name(path)
+    picture = render(draw, subject, path.suffix.lower()[1:], subject.title)
+    with replacing(path) as draft:
+        draft.write_bytes(picture)
+
+
+def render(draw: Drawing[Subject], subject: Subject, kind: str, title: str = "") -> bytes:
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(9.6, 2.9), layout="constrained")
+        draw(figure.add_subplot(), subject)
+        if title:
+            figure.set_figheight(figure.get_figheight() + 0.3)
+            figure.suptitle(
+                "\n".join(_printable(line, 150) for line in title.splitlines()[:2]), size=8.5
+            )
+        figure.savefig(picture := io.BytesIO(), format=kind, dpi=200)
+    return picture.getvalue()
+
+
+def draw_layers(axes: "Axes", profile: Profile) -> None:
+    times = [step.ms for step in profile.layers]
+    _bars(axes, np.arange(len(times)) + 0.6, 0.8, 0, times, palette.step_colours(profile))
+    _step_axis(axes, len(times), "Step")
+    axes.set_ylabel("ms")
+    _legend(axes, palette.legend(profile))
+
+
+def draw_timeline(axes: "Axes", profile: Profile) -> None:
+    found = blocks(profile)
+    starts, lengths = [block.start_ms for block in found], [block.ms for block in found]
+    lanes, colours = [block.lane - 0.4 for block in found], [block.colour for block in found]
+    _bars(axes, starts, lengths, lanes, 0.8, colours)
+    axes.set_yticks(range(len(LANES)), LANES)
+    axes.set(xlabel="ms", ylim=(-0.5, len(LANES) - 0.5))
+    axes.figure.set_size_inches(9.6, 2)  # type: ignore[union-attr]
+    _legend(axes, palette.legend(profile))
+
+
+def draw_roofline(axes: "Axes", profile: Profile) -> None:
+    chart, colours = roofline(profile), palette.step_colours(profile)
+    for roof, dashes in zip(chart.roofs, ("-", "--", ":"), strict=False):
+        axes.plot(*roof.outline(*chart.intensities), dashes, color="#444", lw=1, label=roof.label)
+    if chart.points:
+        shares = np.array([profile.layers[step].ms for step in chart.points]) / profile.kernels_ms
+        x, y = zip(*chart.points.values(), strict=True)
+        fills = [colours[step] for step in chart.points]
+        axes.scatter(x, y, 14 + 300 * shares, fills, edgecolors="white", linewidths=0.4, zorder=3)
+    axes.set(xlabel="FLOP per byte", ylabel="GFLOP/s", xlim=chart.intensities)
+    _logarithmic(axes, "x")
+    _logarithmic(axes, "y")
+    axes.figure.set_size_inches(9.6, 3.6)  # type: ignore[union-attr]
+    if chart.roofs:
+        axes.add_artist(axes.legend(loc="lower right"))
+    else:
+        axes.text(0.01, 0.95, "The device's limits were not measured.", transform=axes.transAxes)
+    _legend(axes, palette.legend(profile))
+
+
+def draw_latency(axes: "Axes", profile: Profile) -> None:
+    median, cold = profile.latency_ms.median, profile.first_run.launch_ms
+    # A cold run can be a thousand times slower, so it is pinned to the top edge with its time.
+    top = 1.25 * max(*profile.run_ms, median)
+    axes.plot(range(1, len(profile.run_ms) + 1), profile.run_ms, ".-", color=palette.BLUE, lw=0.8)
+    axes.axhline(median, color="#444", ls="--", lw=0.8, label=f"median {duration(median)}")
+    label = f"cold run {duration(cold)}"
+    axes.plot(0, min(cold, top), "^", color=palette.VERMILION, ms=8, clip_on=False, label=label)
+    axes.set(xlabel="Run", ylabel="ms", ylim=(0, top))
+    axes.locator_params("x", integer=True)
+    axes.figure.set_size_inches(9.6, 2.2)  # type: ignore[union-attr]
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
+
+
+def draw_comparison(axes: "Axes", comparison: Comparison) -> None:
+    matches = comparison.matches
+    places = np.arange(len(matches))
+    _bars(axes, places + 0.6, 0.4, 0, [match.a_ms for match in matches], palette.BLUE)
+    _bars(axes, places + 1.0, 0.4, 0, [match.b_ms for match in matches], palette.ORANGE)
+    _step_axis(axes, len(matches), "Matched layers")
+    axes.set_ylabel("ms")
+    a, b = f"A {duration(comparison.a_ms)}", f"B {duration(comparison.b_ms)}"
+    _legend(axes, {a: palette.BLUE, b: palette.ORANGE})
+
+
+def draw_errors(axes: "Axes", verdict: Verdict) -> None:
+    places = np.arange(1, len(verdict.steps) + 1)
+    alone, accumulated = verdict.plotted()
+    axes.plot(places, alone, "o", ms=3, color=palette.BLUE, label="step alone")
+    axes.axhline(verdict.tolerance.step, color=palette.BLUE, ls="--", lw=0.8, label="its limit")
+    axes.plot(places, accumulated, color=palette.ORANGE, label="accumulated")
+    limit = verdict.tolerance.network
+    axes.axhline(limit, color=palette.ORANGE, ls="--", lw=0.8, label="the outputs' limit")
+    if (wrong := verdict.first_wrong) is not None:
+        axes.plot(wrong + 1, alone[wrong], "X", ms=9, color=palette.VERMILION, label="first wrong")
+    _logarithmic(axes, "y")
+    _step_axis(axes, len(places), "Step")
+    axes.set_ylim(bottom=ERROR_FLOOR / 2)
+    axes.set_ylabel("Relative error")
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5)
+
+
+PROFILE_CHARTS = {
+    "layers": draw_layers,
+    "timeline": draw_timeline,
+    "roofline": draw_roofline,
+    "latency": draw_latency,
+}
+
+
+def _bars(
+    axes: "Axes", left: "ArrayLike", width: "ArrayLike", bottom: "ArrayLike", height: "ArrayLike",
+    colours: str | list[str],
+) -> None:  # fmt: skip
+    """As one collection, which draws thousands as fast as ten."""
+    from matplotlib.collections import PolyCollection
+
+    x, w, y, h = np.broadcast_arrays(left, width, bottom, height)
+    corners = np.array([[x, y], [x + w, y], [x + w, y + h], [x, y + h]]).transpose(2, 0, 1)
+    bars = PolyCollection(list(corners), facecolors=colours, linewidths=0, snap=False)
+    bars.sticky_edges.x.append(0)
+    bars.sticky_edges.y.append(0)
+    axes.add_collection(bars)
+    axes.autoscale_view()
+
+
+def _step_axis(axes: "Axes", count: int, label: str) -> None:
+    axes.set(xlabel=label, xlim=(0.4, count + 0.6))
+    axes.locator_params("x", integer=True)
+
+
+def _logarithmic(axes: "Axes", which: str) -> None:
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axes.set(**{f"{which}scale": "log"})
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_formatter("")
+
+
+def _legend(axes: "Axes", colours: dict[str, str]) -> None:
+    from matplotlib.patches import Patch
+
+    patches = [Patch(color=colour) for colour in colours.values()]
+    labels = [_printable(name, 24) for name in colours]
+    axes.legend(patches, labels, loc="lower right", bbox_to_anchor=(1, 1), ncols=8, handlelength=1)
+
+
+def _printable(text: str, length: int) -> str:
+    """Shortened in the middle, and without control characters, which XML cannot hold."""
+    text = text if len(text) <= length else f"{text[: length // 2]}…{text[-length // 2 :]}"
+    return "".join(c if c.isprintable() else " " for c in text)

@@ -1,0 +1,81 @@
+"""The reports that programs read: versioned JSON, which opens again, and CSV."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from engine.analysis.account import steady_state
+from engine.analysis.findings import setup
+from engine.analysis.profile import Profile
+from engine.analysis.roofline import headroom
+from engine.analysis.tables import kind_totals, steps_table
+from engine.errors import InputError
+from engine.spreadsheet import write_csv
+from engine.storage import replacing
+
+FORMAT = 1
+MAX_BYTES = 100_000_000
+
+
+def write_json(profile: Profile, path: Path) -> None:
+    """The profile's fields, and beside them what follows from those, which reading ignores."""
+    report = {"format": FORMAT, **asdict(profile)}
+    report |= {
+        "runs": len(profile.run_ms),
+        "images_per_s": profile.images_per_s,
+        "account": [asdict(entry) for entry in steady_state(profile)],
+        "ms_by_kind": kind_totals(profile),
+    }
+    total_ms = profile.kernels_ms
+    for layer, step, room in zip(report["layers"], profile.layers, headroom(profile), strict=True):
+        layer |= {
+            "share": step.ms / total_ms if total_ms else None,
+            "gflops": step.gflops,
+            "gb_per_s": step.gb_per_s,
+            "bound": room and room.bound,
+            "could_win_ms": room and room.could_win_ms,
+        }
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+
+
+def read_report(path: Path | str) -> Profile:
+    """The profile in a JSON report."""
+    from pydantic import TypeAdapter, ValidationError
+
+    path = Path(path)
+    advice = "`layerscope profile MODEL --report FILE.json` writes one."
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(
+                f"{path.name} is over {MAX_BYTES // 10**6} MB, the limit for a report."
+            )
+        report = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path.name} is not a JSON report ({error}). {advice}") from None
+    if not isinstance(report, dict) or "format" not in report:
+        raise InputError(f"{path.name} is JSON, but not a profile's report. {advice}")
+    if report["format"] != FORMAT:
+        raise InputError(
+            f"{path.name} has format {report['format']!r}, and this Layerscope reads format "
+            f"{FORMAT}. Open it with the version that wrote it."
+        )
+    try:
+        return TypeAdapter(Profile).validate_python(report)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "its data"
+        raise InputError(f"{path.name} is damaged at {where}: {first['msg']}.") from None
+
+
+def write_sheet(profile: Profile, path: Path) -> None:
+    """One row a step. Each repeats the set-up, so that sheets can be stacked and filtered."""
+    table = steps_table(profile).filled()
+    facts = {f"Latency {name} ms": ms for name, ms in asdict(profile.latency_ms).items()}
+    facts |= setup(profile) | {"Warnings": " ".join(profile.warnings)}
+    titles = {"#": "Number", "%": "Share %", "Device": "Step's device"}
+    header = [*(titles.get(column.title, column.title) for column in table.columns), *facts]
+    rows = [[*row, *facts.values()] for row in table.rows]
+    write_csv(path, header, [[round(c, 6) if isinstance(c, float) else c for c in r] for r in rows])

@@ -1,0 +1,109 @@
+"""Each step against the device's measured limits: what holds it back, and what could be won."""
+
+from dataclasses import astuple, dataclass, replace
+from typing import Literal
+
+from engine.analysis.profile import Profile, TimedStep
+from engine.devices import Peaks
+
+Bound = Literal["compute", "memory", "launch"]
+
+
+@dataclass(frozen=True)
+class Headroom:
+    bound: Bound
+    """The limit that would take the longest even with a perfect kernel."""
+    floor_ms: float
+    """The step's time at that limit."""
+    could_win_ms: float
+
+
+@dataclass(frozen=True)
+class Roof:
+    """A roofline: a slope of `gb_per_s` that flattens at `gflops`."""
+
+    label: str
+    gb_per_s: float
+    gflops: float
+
+    def outline(self, left: float, right: float) -> tuple[list[float], list[float]]:
+        """Its corners between two intensities, as FLOP per byte and GFLOP/s."""
+        intensities = [left, min(max(self.gflops / self.gb_per_s, left), right), right]
+        return intensities, [min(self.gflops, x * self.gb_per_s) for x in intensities]
+
+
+@dataclass(frozen=True)
+class Roofline:
+    roofs: tuple[Roof, ...]
+    points: dict[int, tuple[float, float]]
+    """FLOP per byte and GFLOP/s, by step. A step that computes nothing has no point."""
+
+    @property
+    def intensities(self) -> tuple[float, float]:
+        """A range that holds every point and every roof's corner."""
+        marks = [x for x, _ in self.points.values()] + [r.gflops / r.gb_per_s for r in self.roofs]
+        return min(marks, default=1) / 2, max(marks, default=1) * 2
+
+
+def headroom(profile: Profile) -> list[Headroom | None]:
+    """For each step; None without peaks for its device or without a time."""
+    if profile.peaks is None:
+        return [None] * len(profile.layers)
+    peaks, footprint = _raised(profile.peaks, profile), sum(astuple(profile.memory))
+    return [_judge(s, peaks, footprint) if _comparable(s) else None for s in profile.layers]
+
+
+def roofline(profile: Profile) -> Roofline:
+    steps = {index: step for index, step in enumerate(profile.layers) if _comparable(step)}
+    points = {
+        index: (step.device_flops / step.bytes, step.gflops)
+        for index, step in steps.items()
+        if step.bytes and step.gflops
+    }
+    if profile.peaks is None:
+        return Roofline((), points)
+    peaks = _raised(profile.peaks, profile)
+    gflops, memory = peaks.gflops, peaks.memory_gbps
+    # A small step may live in a cache that is faster than any that was measured.
+    reached = [step.gb_per_s or 0 for step in steps.values()]
+    cache = max([memory, *(rate for _, rate in peaks.cache_gbps), *reached])
+    roofs = [Roof(f"{gflops:,.0f} GFLOP/s, memory {memory:,.0f} GB/s", memory, gflops)]
+    if cache > memory:
+        roofs.append(Roof(f"cache {cache:,.0f} GB/s", cache, gflops))
+    if peaks.tensor_gflops:
+        label = f"tensor cores {peaks.tensor_gflops:,.0f} GFLOP/s"
+        roofs.append(Roof(label, cache, peaks.tensor_gflops))
+    return Roofline(tuple(roofs), points)
+
+
+def _comparable(step: TimedStep) -> bool:
+    return step.ms > 0 and step.device is None
+
+
+def _raised(peaks: Peaks, profile: Profile) -> Peaks:
+    """A step that outruns a peak proves that the peak was measured on a busy device."""
+    steps = [step for step in profile.layers if _comparable(step)]
+    plain = [step.gflops or 0 for step in steps if not step.tensor_cores]
+    tensor = [step.gflops or 0 for step in steps if step.tensor_cores]
+    return replace(
+        peaks,
+        gflops=max([peaks.gflops, *plain]),
+        tensor_gflops=max(peaks.tensor_gflops or peaks.gflops, *tensor) if tensor else None,
+    )
+
+
+def _judge(step: TimedStep, peaks: Peaks, footprint: int) -> Headroom:
+    # Activations were written just before, so they are in any cache that holds them. Weights
+    # were last read a whole run ago, so they are only in one that holds the whole network.
+    activations = step.bytes - step.weight_bytes
+    moving_ns = activations / peaks.bandwidth(activations)
+    moving_ns += step.weight_bytes / peaks.bandwidth(footprint)
+    gflops = (step.tensor_cores and peaks.tensor_gflops) or peaks.gflops
+    floors: dict[Bound, float] = {
+        "compute": step.device_flops / gflops / 1e6,
+        "memory": moving_ns / 1e6,
+        "launch": len(step.launches) * peaks.launch_us / 1e3,
+    }
+    bound = max(floors, key=floors.__getitem__)
+    floor = min(floors[bound], step.ms)
+    return Headroom(bound, floor, step.ms - floor)

@@ -1,0 +1,151 @@
+"""A profile's tables, defined once for the terminal, the window, spreadsheets and the page."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from engine.analysis.account import Entry
+from engine.analysis.compare import Comparison
+from engine.analysis.profile import Launch, Profile
+from engine.analysis.roofline import headroom
+from engine.graph.ops import show
+
+Cell = str | float | None
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    format: str = ""
+    """The format of its numbers. A column of text has none."""
+    help: str = ""
+
+    def show(self, cell: Cell) -> str:
+        return "" if cell is None else format(cell, self.format)
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    totals: frozenset[int] = frozenset()
+    """The rows that sum up others."""
+
+    def only(self, *titles: str) -> "Table":
+        """These columns, less any that it lacks."""
+        places = {column.title: place for place, column in enumerate(self.columns)}
+        kept = [places[title] for title in titles if title in places]
+        rows = [[row[place] for place in kept] for row in self.rows]
+        return Table([self.columns[place] for place in kept], rows, self.totals)
+
+    def filled(self) -> "Table":
+        """Without the columns that say nothing."""
+        cells = zip(self.columns, zip(*self.rows, strict=True), strict=False)
+        return self.only(*(c.title for c, values in cells if set(values) - {None, ""}))
+
+    def explain(self, row: int) -> str:
+        """A row that starts with a number and a name, as lines of text."""
+        number, name, *cells = self.rows[row]
+        facts = zip(self.columns[2:], cells, strict=True)
+        lines = (f"{c.title}: {c.show(cell)}" for c, cell in facts if cell not in (None, ""))
+        return "\n".join([f"{number}. {name}", *lines])
+
+    def texts(self) -> list[list[str]]:
+        return [[c.show(v) for c, v in zip(self.columns, row, strict=True)] for row in self.rows]
+
+
+NUMBER = Column("#", "d", "The step's place in the run")
+STEP = Column("Step")
+KIND = Column("Kind")
+SOURCE_LAYERS = Column("Source layers", help="The model's layers that the step computes")
+SHAPE = Column("Shape", help="Of the output")
+KERNEL = Column("Kernel")
+MFLOP = Column("MFLOP", ",.2f", "The textbook algorithm's arithmetic; a multiply-add is two")
+MS = Column("ms", ",.3f", "The median by the device's clock")
+SHARE = Column("%", ".1f", "Share of all kernel time")
+BOUND = Column("Bound", help="The limit that holds even a perfect kernel back the most")
+COULD_WIN = Column("Could win ms", ",.3f", "Saved if the step ran at that limit")
+STEP_COLUMNS = (
+    NUMBER, STEP, KIND, MS, SHARE, BOUND, COULD_WIN,
+    Column("GFLOP/s", ",.1f", "Arithmetic really done, which with Winograd is less than textbook"),
+    Column("GB/s", ",.1f", "Bytes that must be read and written, over the time"),
+    SHAPE, KERNEL, Column("Work-group", help="For each launch; auto is the driver's choice"),
+    Column("Min ms", ",.3f"), Column("p95 ms", ",.3f"),
+    MFLOP, Column("MB", ",.3f", "Inputs, weights and output"), SOURCE_LAYERS, Column("Device"),
+)  # fmt: skip
+
+
+def steps_table(profile: Profile) -> Table:
+    split, total_ms = any(step.device for step in profile.layers), profile.kernels_ms
+    rows = [
+        (
+            index + 1, step.name, step.kind, step.ms, _share(step.ms, total_ms),
+            room and room.bound, room and room.could_win_ms, step.gflops, step.gb_per_s,
+            show(step.shape), step.kernel, work_groups(step.launches), step.min_ms, step.p95_ms,
+            step.flops / 1e6, step.bytes / 1e6, ", ".join(step.source_layers),
+            (step.device or profile.device.name) if split else None,
+        )
+        for index, (step, room) in enumerate(zip(profile.layers, headroom(profile), strict=True))
+    ]  # fmt: skip
+    return Table(STEP_COLUMNS, rows)
+
+
+def wins_table(profile: Profile, count: int = 5) -> Table:
+    """The steps that are furthest from the device's limits, in time."""
+    table = steps_table(profile).only("#", "Step", "Could win ms", "ms", "Bound", "GFLOP/s", "GB/s")
+    rows = sorted((row for row in table.rows if row[4]), key=lambda row: -float(row[2] or 0))
+    return Table(table.columns, rows[:count])
+
+
+def kind_totals(profile: Profile) -> dict[str, float]:
+    """Milliseconds by kind of step, the most first."""
+    totals: dict[str, float] = {}
+    for step in profile.layers:
+        totals[step.kind] = totals.get(step.kind, 0) + step.ms
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+
+def kinds_table(profile: Profile) -> Table:
+    rows = []
+    for kind, ms in kind_totals(profile).items():
+        flops = [step.flops / 1e6 for step in profile.layers if step.kind == kind]
+        rows.append((kind, len(flops), ms, _share(ms, profile.kernels_ms), sum(flops)))
+    return Table((KIND, Column("Steps", "d"), MS, SHARE, MFLOP), rows)
+
+
+def account_table(title: str, entries: Sequence[Entry]) -> Table:
+    totals = frozenset(row for row, entry in enumerate(entries) if entry.total)
+    rows = [(entry.label, entry.ms) for entry in entries]
+    return Table((Column(title), Column("ms", ",.3f")), rows, totals)
+
+
+def memory_table(weights: int, activations: int, scratch: int) -> Table:
+    parts = {"Weights": weights, "Activations": activations, "Scratch": scratch}
+    rows = [(name, size / 1e6) for name, size in (*parts.items(), ("Total", sum(parts.values())))]
+    return Table((Column("Device memory"), Column("MB", ",.2f")), rows, frozenset({3}))
+
+
+def comparison_table(comparison: Comparison) -> Table:
+    columns = (
+        NUMBER, Column("Layer", help="The first of the source layers that are compared"),
+        Column("A ms", ",.3f"), Column("B ms", ",.3f"), Column("B - A ms", "+,.3f"),
+        Column("Change %", "+,.1f", "Positive is slower"), Column("A kernels"), Column("B kernels"),
+        SOURCE_LAYERS,
+    )  # fmt: skip
+    rows = [
+        (
+            index + 1, match.layers[0], match.a_ms, match.b_ms, match.b_ms - match.a_ms,
+            match.change, " + ".join(comparison.a.layers[i].kernel for i in match.steps_a),
+            " + ".join(comparison.b.layers[i].kernel for i in match.steps_b),
+            ", ".join(match.layers),
+        )
+        for index, match in enumerate(comparison.matches)
+    ]  # fmt: skip
+    return Table(columns, rows)
+
+
+def work_groups(launches: Iterable[Launch]) -> str:
+    return " + ".join(show(each.local_size) if each.local_size else "auto" for each in launches)
+
+
+def _share(ms: float, total_ms: float) -> float | None:
+    return 100 * ms / total_ms if total_ms else None

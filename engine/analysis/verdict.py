@@ -1,0 +1,116 @@
+"""What verifying found, as plain data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.analysis.tables import KERNEL, KIND, NUMBER, STEP, Column, Table
+from engine.graph.ops import Array
+
+ERROR_FLOOR = 1e-9
+"""Where a chart draws an exact result. It draws NaN at 1, as wholly wrong."""
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The largest relative L2 errors that pass."""
+
+    step: float
+    network: float
+
+
+TOLERANCES = {"fp32": Tolerance(1e-4, 1e-3), "fp16": Tolerance(5e-3, 3e-2)}
+"""A half keeps 11 bits, so storing a tensor or its weights costs up to 5e-4 each time."""
+
+
+@dataclass(frozen=True)
+class StepCheck:
+    """One step against the reference, at its worst over all inputs."""
+
+    name: str
+    kind: str
+    kernel: str
+    alone: float
+    """The error when the reference is given the very tensors that the step read."""
+    accumulated: float
+    """The error when the reference runs from the network's input."""
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class InputCheck:
+    """A whole run on one input against the reference."""
+
+    name: str
+    error: float
+    """Of the worst output."""
+    changes: tuple[str, ...] | None
+    """How the classes or boxes differ. None for a model that predicts neither."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    title: str
+    tolerance: Tolerance
+    steps: tuple[StepCheck, ...]
+    inputs: tuple[InputCheck, ...]
+    unread: tuple[str, ...] = ()
+    """Why other inputs could not be used."""
+
+    @property
+    def first_wrong(self) -> int | None:
+        return next((index for index, step in enumerate(self.steps) if step.problem), None)
+
+    @property
+    def problems(self) -> list[str]:
+        """Why it fails, in sentences."""
+        found = []
+        if (index := self.first_wrong) is not None:
+            step = self.steps[index]
+            which = f"step {index + 1}, {step.name} (kernel {step.kernel})"
+            found.append(f"The first step that goes wrong is {which}: {step.problem}.")
+        for check in self.inputs:
+            if not check.error <= self.tolerance.network:
+                size = f"an error of {check.error:.1e}; the limit is {self.tolerance.network:.0e}"
+                fault = size if math.isfinite(check.error) else "NaN, infinity or another shape"
+                found.append(f"On {check.name} the outputs have {fault}.")
+            found += [f"On {check.name} {change}." for change in check.changes or ()]
+        return found
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems
+
+    def sentences(self) -> list[str]:
+        predicts = [check.changes for check in self.inputs if check.changes is not None]
+        same = ["The classes or boxes are the same."] if predicts and not any(predicts) else []
+        if not self.passed:
+            return self.problems + same
+        step = max((step.alone for step in self.steps), default=0)
+        output = max(check.error for check in self.inputs)
+        inputs = self.inputs[0].name if len(self.inputs) == 1 else f"{len(self.inputs):,} inputs"
+        return [
+            f"Every step agrees with the reference on {inputs}. The worst step's error is "
+            f"{step:.1e} (limit {self.tolerance.step:.0e}), and the outputs' is {output:.1e} "
+            f"(limit {self.tolerance.network:.0e}).",
+            *same,
+        ]
+
+    def table(self) -> Table:
+        columns = (
+            NUMBER, STEP, KIND,
+            Column("Alone", ".1e", "Relative L2 error, from the tensors that the step read"),
+            Column("Accumulated", ".1e", "Relative L2 error, from the network's input"),
+            Column("Problem"), KERNEL,
+        )  # fmt: skip
+        rows = [
+            (index + 1, s.name, s.kind, s.alone, s.accumulated, s.problem, s.kernel)
+            for index, s in enumerate(self.steps)
+        ]
+        return Table(columns, rows).filled()
+
+    def plotted(self) -> Array:
+        """The errors alone and accumulated, in a range that a logarithmic axis can show."""
+        errors = np.array([[s.alone for s in self.steps], [s.accumulated for s in self.steps]])
+        return np.clip(np.nan_to_num(errors, nan=1), ERROR_FLOOR, 1)
