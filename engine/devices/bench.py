@@ -34,7 +34,7 @@ class Bench:
         self._unit = 64 if self._cpu else 16
         self._context = cl.Context([handle(device)])
         self._queue = cl.CommandQueue(self._context)
-        self._program = build(self._context, _source("peaks"), f"-w -DUNIT=uint{self._unit // 4}")
+        self._program = build(self._context, source("peaks"), f"-w -DUNIT=uint{self._unit // 4}")
         free = psutil.virtual_memory().available
         room = min(_LARGEST, device.max_buffer, device.global_memory // 4, free // 4)
         self._data = self._zeros(1 << max(room, 2 * _SMALLEST).bit_length() - 1)
@@ -61,7 +61,7 @@ class Bench:
             return None
         try:
             with errors("measuring the tensor cores"):
-                program = build(self._context, _source("tensor_peak"))
+                program = build(self._context, source("tensor_peak"))
                 rounds = self._rounds_per_second(program, "tensor", 4, tries=20)
         except DeviceError:  # GPUs before Ampere lack the instruction.
             return None
@@ -168,7 +168,7 @@ class Bench:
         return buffer
 
 
-def _source(name: str) -> str:
+def source(name: str) -> str:
     return Path(__file__).with_name(f"{name}.cl").read_text(encoding="utf-8")
 
 

@@ -23,6 +23,7 @@ from engine.devices.device import Device
 from engine.storage import cache_folder
 
 _FORMAT = 1
+_TOLD = ".told"
 _FATAL = re.compile(r"^(?:Fatal Python error|Windows fatal exception): ", re.MULTILINE)
 _CURRENT_STACK = re.compile(r"^Current thread .*\n((?:  File .*\n)+)", re.MULTILINE)
 _CALLS_DRIVERS = re.compile(r"pyopencl|engine[/\\]+(?:runtime|devices)")
@@ -67,6 +68,7 @@ class _Watch:
 
 
 _watch = _Watch()
+_news: set[str] = set()
 
 
 @contextmanager
@@ -121,6 +123,16 @@ def crash_report(device: Device) -> str:
 
 def crashed(device: Device) -> bool:
     return bool(crash_report(device))
+
+
+def crash_is_news(device: Device) -> bool:
+    """True throughout the first start that asks after a crash."""
+    for file in reports(_subject(device)):
+        if file.suffix != _TOLD:
+            _news.add(device.key)
+            with suppress(OSError):
+                file.rename(file.with_suffix(_TOLD))
+    return device.key in _news
 
 
 def _subject(device: Device) -> str:

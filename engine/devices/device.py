@@ -83,7 +83,7 @@ def facts(device: Device) -> dict[str, str]:
         "Driver version": device.driver,
         "Driver library": device.library,
         "Compute units": str(device.compute_units),
-        "Reported clock": f"{device.clock_mhz} MHz",
+        "Reported clock": f"{device.clock_mhz} MHz" if device.clock_mhz else "",
         "Vector width": f"{device.vector_width} x float",
         "Largest work-group": str(device.max_work_group),
         "Largest work-item sizes": " x ".join(map(str, device.max_work_items)),

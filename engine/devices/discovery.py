@@ -9,6 +9,7 @@ from typing import Any
 
 from engine.devices import crashes
 from engine.devices.device import Device
+from engine.devices.drivers import cpu_extra
 from engine.devices.loader import devices_of, load
 from engine.devices.probe import Probe
 from engine.devices.selftest import tested
@@ -46,6 +47,12 @@ def handle(device: Device) -> Any:
     if (found := inventory().handles.get(device.key)) is None:
         raise DeviceError(f"{device.label} is not available. `layerscope doctor` says why.")
     return found
+
+
+def rank(device: Device) -> tuple[int, bool, bool]:
+    """GPUs first, separate ones before integrated ones; a system driver before the extra's."""
+    integrated = device.kind == "gpu" and device.shares_host_memory
+    return ("gpu", "cpu", "other").index(device.kind), integrated, device.library in cpu_extra()
 
 
 def inventory(progress: Progress = silent) -> Inventory:

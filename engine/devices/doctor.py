@@ -6,9 +6,9 @@ import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
+import engine
 from engine.devices import drivers, libraries, linking
 from engine.devices.device import Device
 from engine.devices.discovery import numbered
@@ -71,12 +71,8 @@ def _devices(probes: Sequence[Probe]) -> list[Device]:
 
 
 def _system() -> Finding:
-    try:
-        version = metadata.version("layerscope")
-    except metadata.PackageNotFoundError:
-        version = "(not installed)"
-    message = f"Layerscope {version}, Python {platform.python_version()}, {platform.platform()}."
-    return Finding("ok", "System", message)
+    versions = f"Layerscope {engine.__version__}, Python {platform.python_version()}"
+    return Finding("ok", "System", f"{versions}, {platform.platform()}.")
 
 
 def _loader() -> Finding:

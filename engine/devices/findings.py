@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from engine.devices.crashes import crash_report
+from engine.devices.crashes import crash_is_news, crash_report
 from engine.devices.device import Device
-from engine.devices.discovery import inventory
+from engine.devices.discovery import inventory, rank
 from engine.devices.hardware import gpu_makers
 from engine.devices.probe import Probe
 
@@ -27,10 +27,9 @@ def notices() -> list[Finding]:
     """What a user should hear at start-up even though some device may work."""
     found = inventory()
     failures = [failure_finding(probe) for probe in found.probes if probe.failure]
-    crashes = [finding for device in found.devices if (finding := crash_finding(device))]
     loaded = [device for device in found.devices if found.handles[device.key] is not None]
     broken = [device_finding(d) for d in loaded if d.kind == "gpu" and not d.usable]
-    return [*crashes, *failures, *broken, *missing_gpus(found.devices)]
+    return [*crash_notices(found.devices), *failures, *broken, *missing_gpus(found.devices)]
 
 
 def failure_finding(probe: Probe) -> Finding:
@@ -69,6 +68,17 @@ def crash_finding(device: Device) -> Finding | None:
     )
     fix = "To try it again, pick it in the window or name it with --device."
     return Finding("warning", "Crash", message, fix, stacks)
+
+
+def crash_notices(devices: Sequence[Device]) -> list[Finding]:
+    """Each crash once, and after that only for as long as it changes which device is chosen."""
+    findings, decided = [], False
+    for device in sorted(devices, key=rank):
+        if not (finding := crash_finding(device)):
+            decided |= device.usable
+        elif crash_is_news(device) or not decided:
+            findings.append(finding)
+    return findings
 
 
 def missing_gpus(devices: Sequence[Device]) -> list[Finding]:

@@ -44,7 +44,8 @@ kernel void sweep(global UNIT *data, uint blocks, uint length, uint passes) {
             d += block[i + 3 * step];
         }
     // The data is all zero, which the compiler cannot know.
-    if (any(a + b + c + d != 0)) data[0] = a;
+    a += b + c + d;
+    if (any(a != 0)) data[0] = a;
 }
 
 // The same, copying the first half of the block to its second half.

@@ -8,9 +8,8 @@ from functools import cache
 
 from engine.devices.crashes import crashed
 from engine.devices.device import Device
-from engine.devices.discovery import discover
-from engine.devices.drivers import cpu_extra
-from engine.devices.findings import crash_finding, no_driver_fix
+from engine.devices.discovery import discover, rank
+from engine.devices.findings import crash_notices, no_driver_fix
 from engine.errors import DeviceError
 
 log = logging.getLogger(__name__)
@@ -38,18 +37,17 @@ def select(wanted: str | Device | None = None, *, needs_compiler: bool = True) -
 
 def best(devices: Sequence[Device]) -> Device:
     """The first in rank that works and has not crashed. A better one passed over is mentioned."""
-    passed_over = []
-    for device in sorted(devices, key=_rank):
-        if device.problem:
-            passed_over.append(f"{device.label} cannot be used. {device.problem}")
-        elif finding := crash_finding(device):
-            passed_over.append(f"{finding.message} {finding.fix}")
-        else:
-            if passed_over:
-                _warn_once(" ".join([*passed_over, f"Using {device.label}."]))
-            return device
-    reasons = " ".join(passed_over) or no_driver_fix()
-    raise DeviceError(f"No OpenCL device is usable. {reasons} `layerscope doctor` tells more.")
+    ranked = sorted(devices, key=rank)
+    chosen = next((device for device in ranked if device.usable and not crashed(device)), None)
+    better = ranked[: ranked.index(chosen)] if chosen else ranked
+    reasons = [f"{d.label} cannot be used. {d.problem}" for d in better if d.problem]
+    reasons += [f"{notice.message} {notice.fix}" for notice in crash_notices(devices)]
+    if not chosen:
+        why = " ".join(reasons) or no_driver_fix()
+        raise DeviceError(f"No OpenCL device is usable. {why} `layerscope doctor` tells more.")
+    if reasons:
+        _warn_once(" ".join([*reasons, f"Using {chosen.label}."]))
+    return chosen
 
 
 def named(devices: Sequence[Device], text: str, source: str = "") -> Device:
@@ -64,7 +62,7 @@ def named(devices: Sequence[Device], text: str, source: str = "") -> Device:
     def order(device: Device) -> tuple[object, ...]:
         # On Intel's processors "intel" also describes PoCL's device, but means Intel's runtime.
         by_platform = wanted in _platform_text(device)
-        return not device.usable, crashed(device), _rank(device)[0], not by_platform, _rank(device)
+        return not device.usable, crashed(device), rank(device)[0], not by_platform, rank(device)
 
     device = min(matches, key=order)
     if crashed(device):
@@ -100,12 +98,6 @@ def _platform_text(device: Device) -> str:
 
 def _device_text(device: Device) -> str:
     return f"{device.label}\n{device.vendor}".lower()
-
-
-def _rank(device: Device) -> tuple[int, bool, bool]:
-    """GPUs first, separate ones before integrated ones; a system driver before the extra's."""
-    integrated = device.kind == "gpu" and device.shares_host_memory
-    return ("gpu", "cpu", "other").index(device.kind), integrated, device.library in cpu_extra()
 
 
 @cache

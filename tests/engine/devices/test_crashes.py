@@ -1,0 +1,83 @@
+import json
+import signal
+import sys
+
+import pytest
+
+from engine.devices import crashed, discover, in_use, select
+from tests.engine.devices.standins import layerscope, python, working
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals"),
+    pytest.mark.usefixtures("empty_cache"),
+]
+
+PRELUDE = """
+import os, signal, numpy as np, pyopencl as cl
+from engine.devices import handle, in_use, select
+from engine.devices.opencl import build
+
+def run(body):
+    context = cl.Context([handle(select())])
+    queue = cl.CommandQueue(context)
+    kernel = cl.Kernel(build(context, "kernel void f(global int *x) { %s; }" % body), "f")
+    zeros = np.zeros(2, np.int32)
+    buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=zeros)
+    kernel(queue, (1,), (1,), buffer)
+    cl.enqueue_copy(queue, zeros, buffer)
+"""
+
+
+def while_in_use(statement):
+    return python("-c", f"{PRELUDE}\nwith in_use(select()):\n    {statement}", drivers=[working()])
+
+
+@pytest.fixture
+def cpu():
+    if select().kind != "cpu":
+        pytest.skip("only on a CPU does a faulty kernel end the process")
+    return select()
+
+
+def test_after_a_crash_the_device_is_used_only_by_name_until_it_works(cpu):
+    assert while_in_use("run('x[1L << 45] = 1')").returncode == -signal.SIGSEGV
+    assert crashed(cpu)
+    listed = layerscope("devices", "--json", drivers=[working()])
+    assert json.loads(listed.stdout)[0]["crashed"]
+    assert listed.returncode == 3
+    assert "crashed inside the driver" in listed.stderr and "--device" in listed.stderr
+    assert "Segmentation fault" in layerscope("doctor", drivers=[working()]).stdout
+
+    with pytest.raises(KeyError), in_use(select(cpu.key)):
+        raise KeyError
+    assert crashed(cpu)
+    with in_use(select(cpu.key)):
+        pass
+    assert not crashed(cpu)
+
+
+def test_a_crash_on_a_second_choice_is_told_once(cpu):
+    if len(discover()) < 2:
+        pytest.skip("needs two drivers")
+    code = f"{PRELUDE}\nwith in_use(select()): run('x[1L << 45] = 1')"
+    python("-c", code, PYOPENCL_CTX=discover()[-1].id)
+    assert ["crashed inside" in layerscope("devices").stderr for _ in range(2)] == [True, False]
+
+
+def test_a_process_that_began_earlier_does_not_clear_the_crash_of_another(cpu):
+    with in_use(cpu):
+        while_in_use("run('x[1L << 45] = 1')")
+    assert crashed(cpu)
+
+
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL", "SIGABRT"])
+def test_a_kill_or_a_crash_outside_the_driver_is_not_held_against_it(ending):
+    done = while_in_use(f"signal.raise_signal(signal.{ending})")
+    assert done.returncode == -signal.Signals[ending], done.stderr
+    assert not crashed(select())
+
+
+def test_a_clean_end_leaves_nothing_and_pocl_may_still_divide_by_zero(empty_cache):
+    body = "x[0] = 7 / x[1]" if "Portable" in select().platform else "x[0] = 7"
+    assert while_in_use(f"run('{body}')").returncode == 0
+    assert not list((empty_cache / "crashes").iterdir())
