@@ -67,10 +67,10 @@ class Resize(Op):
         return (tall[..., columns] * column_weights).sum(4)
 
     def _centres(self, count: int, length: int, scale: float) -> Array:
-        index = np.arange(count, dtype=np.float64)
+        # Which pixel is nearest at a tie depends on rounding, so round as ONNX Runtime does.
+        index = np.arange(count, dtype=np.float32 if self.mode == "nearest" else np.float64)
         if self.coordinates == "asymmetric":
-            # Multiplying first keeps whole results whole, which a floor depends on.
-            return index / scale if self.scales else index * length / count
+            return index / scale
         if count == 1 and self.coordinates in ("align_corners", "pytorch_half_pixel"):
             return index
         if self.coordinates == "align_corners":
@@ -81,9 +81,13 @@ class Resize(Op):
         return centres
 
     def _round(self, centres: Array) -> Array:
-        if self.rounding in ("floor", "round_prefer_ceil"):
-            return np.floor(centres + (0 if self.rounding == "floor" else 0.5))
-        return np.ceil(centres - (0 if self.rounding == "ceil" else 0.5))
+        if self.rounding in ("floor", "ceil"):
+            return np.floor(centres) if self.rounding == "floor" else np.ceil(centres)
+        past_half = centres % 1 - 0.5
+        tie = np.abs(past_half) < 1e-6
+        return np.floor(centres) + np.where(
+            tie, self.rounding == "round_prefer_ceil", past_half > 0
+        )
 
     def _filter(self, distance: Array) -> Array:
         if self.mode == "linear":
