@@ -21,17 +21,17 @@ def assemble(
     if translation.on_host:
         tail, handed = _tail(translation, outputs)
     values = {name: translation.value(name) for name in handed}
-    writer = _Writer({x: name for name, x in values.items() if isinstance(x, Tensor)})
+    writer = _Writer({x: name for name, x in reversed(values.items()) if isinstance(x, Tensor)})
     for x in inputs:
         writer.names[id(translation.value(x.name))] = writer.builder.input(x.name, x.shape)
     for node, results in translation.on_device:
         for index, (output, result) in enumerate(zip(node.output, results, strict=False)):
             if output and isinstance(result, Tensor):
-                layer = layer_name(node) if len(results) == 1 else f"{layer_name(node)}:{index}"
+                layer = f"{layer_name(node)}:{index}" if index else layer_name(node)
                 writer.write(result, layer, output)
     for name, value in values.items():
         if (source := writer.write(value, name, f"{name}/value")) != name:
-            writer.builder.add(name, ops.Unary("identity"), source)
+            writer.builder.add(name, ops.Unary("identity"), source, output=name)
     return writer.builder.build(handed, tail)
 
 

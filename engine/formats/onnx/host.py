@@ -16,6 +16,7 @@ from onnx.reference.op_run import OpRun
 
 from engine.errors import ModelError
 from engine.formats.onnx.inputs import declared_shape
+from engine.formats.onnx.layer import floats
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
 
@@ -86,12 +87,12 @@ class NonMaxSuppression(OpRun):
 
     op_domain = ""
 
-    def _run(  # type: ignore[override]
+    def _run(
         self, boxes: Array, scores: Array, *limits: Array | None, center_point_box: int = 0
     ) -> tuple[Array]:
         given = {i: x.item() for i, x in enumerate(limits) if x is not None and x.size}
         most, overlap, floor = given.get(0, 0), given.get(1, 0.0), given.get(2, -np.inf)
-        first, second = np.split(boxes.astype(np.float32), 2, axis=-1)
+        first, second = np.split(floats(boxes), 2, axis=-1)
         if center_point_box:
             first, second = first - second / 2, first + second / 2
         lows, highs = np.minimum(first, second), np.maximum(first, second)

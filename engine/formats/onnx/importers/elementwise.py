@@ -2,6 +2,8 @@
 
 from functools import reduce
 
+import numpy as np
+
 from engine.formats.onnx.layer import LARGEST, Importer, Layer, Tensor, Value, binary, scaled, unary
 from engine.graph.ops.base import require
 
@@ -27,9 +29,10 @@ def _clip(n: Layer) -> Value:
     return unary(named, x) if named else unary("clip", x, low, high)
 
 
-def _dropout(n: Layer) -> Value:
-    require(not any(n.integers("training_mode", at=2)), "it was exported in training mode")
-    return n.x
+def _dropout(n: Layer) -> list[Value]:
+    drops = any(n.integers("training_mode", at=2)) and n.numbers("ratio", at=1) != [0]
+    require(not drops, "it was exported in training mode")
+    return [n.x, np.broadcast_to(True, n.x.shape)]
 
 
 def _gelu(n: Layer) -> Value:

@@ -116,8 +116,8 @@ def _pad(n: Layer) -> Value:
     kept = [range(-min(a, 0), size + min(b, 0)) for (a, b), size in zip(pads, x.shape, strict=True)]
     x, added = _take(x, dict(enumerate(kept))), tuple((max(a, 0), max(b, 0)) for a, b in pads)
     (value,) = n.numbers("value", at=2) or [0.0]
-    mode = n.choice("mode", "constant", "edge", "reflect", "wrap")
-    return apply(ops.Pad(added, mode, value), x) if any(map(any, added)) else x
+    op = ops.Pad(added, n.choice("mode", "constant", "edge", "reflect", "wrap"), value)
+    return apply(op, x) if any(map(any, added)) else x
 
 
 def _depth_to_space(n: Layer) -> Value:

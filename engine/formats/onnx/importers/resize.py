@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from engine.formats.onnx.layer import Importer, Layer, Value, apply, reshape, transpose
 from engine.graph import ops
 from engine.graph.ops.base import require
+from engine.graph.ops.resize import Coordinates, Rounding
 
 _Goal = tuple[int, float]
 """An axis's new length, and the scale at which it is sampled."""
@@ -56,17 +58,19 @@ def _goals(n: Layer) -> list[_Goal]:
 
 def _filter(n: Layer) -> ops.Resize:
     """The operator, but for its size."""
-    mode = n.choice("mode", "nearest", "linear", "cubic")
+    mode: Literal["nearest", "linear", "cubic"] = n.choice("mode", "nearest", "linear", "cubic")
     if n.opset < 11:
         scales = n.numbers("scales", at=1)
         mixed = mode == "nearest" and min(scales) < 1 < max(scales)
         require(not mixed, "enlarging one axis and shrinking another needs opset 11")
         return ops.Resize((1, 1), mode, rounding="ceil" if min(scales) < 1 else "floor")
-    rounding = n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+    rounding: Rounding = n.choice(
+        "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"
+    )
     key = "coordinate_transformation_mode"
     if (n.attributes.get(key), mode, rounding) == (b"tf_half_pixel_for_nn", "nearest", "floor"):
         return ops.Resize((1, 1), "nearest", "half_pixel", "round_prefer_ceil")
-    coordinates = n.choice(
+    coordinates: Coordinates = n.choice(
         key,
         "half_pixel",
         "half_pixel_symmetric",

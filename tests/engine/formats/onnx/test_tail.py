@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+import engine
+from engine.errors import ModelError
+from engine.formats.onnx import read_onnx, write_onnx
+from engine.graph.batching import with_batch
+from engine.graph.reference import evaluate
+from tests.engine.formats.onnx.models import assert_matches_onnx_runtime, on, random_inputs, save
+
+TABLE = """
+    c = Conv(x, k)
+    table = Reshape(c, rows)
+    t = Transpose<perm=[0,2,1]>(table)
+    boxes, logits = Split<axis=2>(t, parts)
+    scores = Sigmoid(logits)
+    best = ReduceMax<axes=[2], keepdims=0>(scores)
+"""
+TOP_K = f"""(float[1,3,6,6] x) => (float[1,n,6] y) {{ {TABLE}
+    top, index = TopK(best, count)
+    column = Unsqueeze(index, last)
+    wide = Tile(column, repeats)
+    picked = GatherElements<axis=1>(boxes, wide)
+    score = Unsqueeze(top, last)
+    number = Mod(column, count)
+    class = Cast<to=1>(number)
+    y = Concat<axis=2>(picked, score, class)
+}}"""
+NMS = f"""(float[1,3,6,6] x) => (float[n,4] y, int64[n] classes, float[1,36] best) {{ {TABLE}
+    by_class = Transpose<perm=[0,2,1]>(scores)
+    selected = NonMaxSuppression(boxes, by_class, count, overlap, floor)
+    classes = Gather<axis=1>(selected, one)
+    pairs = Gather<axis=1>(selected, item_and_box)
+    y = GatherND(boxes, pairs)
+}}"""
+
+
+def end_to_end(folder, text, floor=0.5, metadata=None):
+    numbers = {"rows": [1, 7, 36], "parts": [4, 3], "count": [11], "last": [-1], "one": 1}
+    numbers |= {"repeats": [1, 1, 4], "item_and_box": [0, 2]}
+    limits = {"overlap": np.float32([0.2]), "floor": np.float32([floor])}
+    return save(folder, text, metadata=metadata, k=(7, 3, 1, 1), **numbers, **limits)
+
+
+@pytest.mark.parametrize(("text", "operator"), [(TOP_K, "TopK"), (NMS, "NonMaxSuppression")])
+def test_a_tail_runs_on_the_host_and_says_so(device, tmp_path, text, operator):
+    model = assert_matches_onnx_runtime(end_to_end(tmp_path, text), run=on(device))
+    assert f"last {len(model.graph.tail.layers)} layers ({operator})" in model.notes[0]
+    assert "reducemax" in [node.op.kind for node in model.graph.nodes]
+    write_onnx(model, tmp_path / "exported.onnx")
+    assert_matches_onnx_runtime(tmp_path / "exported.onnx", model=model)
+
+
+def test_nothing_found_gives_empty_outputs(tmp_path):
+    model = assert_matches_onnx_runtime(end_to_end(tmp_path, NMS, floor=2))
+    assert model.graph.results == {"y": (None, 4), "classes": (None,), "best": (1, 36)}
+
+
+def test_a_half_precision_tail_keeps_its_types(tmp_path):
+    text = """(float16[1,9] x) => (float16[1,2] y) {
+        top, index = TopK(x, count)
+        y = Mul(top, half)
+    }"""
+    path = save(tmp_path, text, count=[2], half=np.float16(0.5))
+    model = assert_matches_onnx_runtime(path)
+    write_onnx(model, tmp_path / "exported.onnx")
+    assert_matches_onnx_runtime(tmp_path / "exported.onnx", model=model)
+
+
+def test_a_tail_of_fixed_size_takes_batches_and_has_a_head(tmp_path):
+    model = engine.load(end_to_end(tmp_path, TOP_K, metadata={"task": "detect", "names": "[0, 1]"}))
+    items = [random_inputs(model.graph, seed)[0] for seed in range(3)]
+    batched = with_batch(model.graph, 3)
+    (y,) = evaluate(batched, np.concatenate(items))
+    assert (batched.results, model.head.kind) == ({"y": (3, 11, 6)}, "boxes")
+    np.testing.assert_allclose(y, [evaluate(model.graph, x)[0][0] for x in items], atol=1e-6)
+
+
+def test_a_tail_of_varying_size_refuses_batches(tmp_path):
+    with pytest.raises(ModelError, match="depends on the data"):
+        with_batch(read_onnx(end_to_end(tmp_path, NMS)).graph, 2)
+
+
+def test_the_body_of_a_network_never_runs_on_the_host(tmp_path):
+    text = """(float[1,9] x) => (float[1,4] y) {
+        top, index = TopK(x, count)
+        y = MatMul(top, w)
+    }"""
+    with pytest.raises(ModelError, match=r"MatMul .* follows TopK, which may only end a model"):
+        read_onnx(save(tmp_path, text, count=[2], w=(2, 4)))
+
+
+def test_a_comparison_alone_is_no_tail(tmp_path):
+    text = "(float[2] x) => (float[2] y) { m = Greater(x, w) \n y = Where(m, x, w) }"
+    with pytest.raises(ModelError, match=r"(?s)Greater .* not supported.*Where"):
+        read_onnx(save(tmp_path, text, w=(2,)))
