@@ -1,4 +1,4 @@
-"""Work off the window's thread: frozen, numbered requests go in, and only the newest is answered."""
+"""Work off the window's thread: frozen, numbered requests go in, and the newest is answered."""
 
 import itertools
 import logging

@@ -1,18 +1,25 @@
 """Small parts that every panel is built from. Text given to them is never read as markup."""
 
 import html
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
-from PySide6.QtCore import QEvent, QObject, QSize, Qt
-from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent
+from PySide6.QtCore import QEvent, QObject, QSize, Qt, Signal
+from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QComboBox,
     QLabel,
     QLayout,
     QPushButton,
     QScrollArea,
     QSizePolicy,
+    QSlider,
     QStackedWidget,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionComboBox,
+    QStylePainter,
     QToolButton,
     QWidget,
 )
@@ -150,7 +157,61 @@ class ElidedLabel(QLabel):
     def paintEvent(self, event: QPaintEvent) -> None:
         area = self.contentsRect()
         text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, area.width())
-        QPainter(self).drawText(area, self.alignment(), text)
+        with QPainter(self) as painter:
+            painter.drawText(area, self.alignment(), text)
+
+
+class Slider(QSlider):
+    def __init__(self, name: str, least: int, most: int) -> None:
+        super().__init__(
+            Qt.Orientation.Horizontal, accessibleName=name, minimum=least, maximum=most
+        )
+
+
+class Picker(QComboBox):
+    """A choice among values. `picked` is the user's doing; `offer` is silent."""
+
+    picked = Signal(object)
+
+    def __init__(self, name: str, hint: str = "", letters: int = 6) -> None:
+        super().__init__(accessibleName=name, toolTip=tip(hint or name), maxVisibleItems=20)
+        self._values: list[Any] = []
+        self.setMinimumContentsLength(letters)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setItemDelegate(QStyledItemDelegate(self))
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.activated.connect(lambda index: self.picked.emit(self._values[index]))
+
+    @property
+    def value(self) -> Any:
+        return self._values[self.currentIndex()] if self.currentIndex() >= 0 else None
+
+    def offer(self, choices: Mapping[Any, str] | Iterable[str], current: object) -> None:
+        """Show values, each with its text. If `current` is not one, the placeholder shows."""
+        texts = dict(choices) if isinstance(choices, Mapping) else {c: c for c in choices}
+        if list(texts.values()) != [self.itemText(n) for n in range(self.count())]:
+            self.clear()
+            self.addItems(list(texts.values()))
+        self._values = list(texts)
+        self.setCurrentIndex(self._values.index(current) if current in texts else -1)
+
+    def showPopup(self) -> None:
+        self.view().setMinimumWidth(min(self.view().sizeHintForColumn(0) + 24, 700))
+        super().showPopup()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()  # Scrolling a page must not change the settings that pass under the pointer.
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        option = QStyleOptionComboBox()
+        self.initStyleOption(option)
+        text = self.currentText() or self.placeholderText()
+        option.currentText = self.fontMetrics().elidedText(
+            text, Qt.TextElideMode.ElideRight, self.width() - 30
+        )
+        with QStylePainter(self) as painter:
+            painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
 class Glyph(QWidget):

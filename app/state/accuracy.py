@@ -1,0 +1,55 @@
+"""The confusion matrix of the gallery's results, kept up to date off the window's thread."""
+
+from dataclasses import dataclass
+
+from PySide6.QtCore import QObject, Signal
+
+from app.bench import Bench
+from app.state.gallery import Filter, Gallery
+from app.worker import Channel, Request
+from engine.progress import Progress
+from engine.vision.accuracy import Confusion, confusion
+from engine.vision.predictions import Selection
+from engine.vision.results import Result
+from engine.vision.sources import Source
+
+
+@dataclass(frozen=True)
+class Count(Request):
+    results: list[Result]
+    labels: tuple[str, ...]
+    selection: Selection
+
+    def run(self, bench: Bench, progress: Progress) -> Confusion | None:
+        return confusion(self.results, self.labels, self.selection)
+
+
+class Accuracy(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject, gallery: Gallery, channel: Channel) -> None:
+        super().__init__(parent)
+        self.confusion: Confusion | None = None
+        self._gallery, self._channel = gallery, channel
+        channel.answered.connect(self._on_counted)
+
+    def count(self, labels: tuple[str, ...], selection: Selection) -> None:
+        entries = self._gallery.entries.values()
+        if results := [result for entry in entries if entry.done for result in entry.results]:
+            self._channel.send(Count(results, labels, selection))
+        else:
+            self._channel.cancel()
+            self._on_counted(None)
+
+    def show_cell(self, cell: tuple[str, str] | None) -> None:
+        """Narrow the gallery to the inputs of one true class that were given one predicted class."""
+        self._gallery.narrow(Filter(cell=cell), self._members(cell))
+
+    def _members(self, cell: tuple[str, str] | None) -> list[Source]:
+        return self.confusion.cells.get(cell, []) if self.confusion and cell else []
+
+    def _on_counted(self, counted: Confusion | None) -> None:
+        self.confusion = counted
+        if cell := self._gallery.filter.cell:
+            self._gallery.narrow(self._gallery.filter, self._members(cell))
+        self.changed.emit()

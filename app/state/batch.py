@@ -1,0 +1,134 @@
+"""Run all: every input without a result, in short slices between which other requests get in."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from time import perf_counter
+
+from PySide6.QtCore import QObject, Signal
+
+from app.bench import Bench, Target
+from app.state.gallery import Entry, Gallery, digest
+from app.worker import Channel, Priority, Request
+from engine.progress import Progress
+from engine.vision.results import Result, predict
+from engine.vision.samples import Sample, stream_samples
+
+SLICE_S = 0.1
+
+
+@dataclass(frozen=True)
+class Slice:
+    results: list[tuple[Result, dict[str, float]]]
+    last: bool
+
+
+@dataclass(frozen=True)
+class RunSlice(Request):
+    target: Target
+    samples: Iterator[Sample]
+    priority = Priority.BACKGROUND
+
+    def run(self, bench: Bench, progress: Progress) -> Slice:
+        network, results = bench.network(self.target, progress), []
+        end = perf_counter() + SLICE_S
+        for sample in self.samples:
+            results.append(digest(predict(network, sample)))
+            if perf_counter() > end:
+                return Slice(results, last=False)
+        return Slice(results, last=True)
+
+
+class Batch(QObject):
+    """Results that have arrived are kept when a run is cancelled, and the next one goes on."""
+
+    changed = Signal()
+    finished = Signal()
+    cancelled = Signal()
+
+    def __init__(self, parent: QObject, gallery: Gallery, channel: Channel) -> None:
+        super().__init__(parent)
+        self.paused = False
+        self.total = self.done = self.runs = 0
+        """Files in this run, those finished, and the pictures and frames that they held."""
+        self.seconds = 0.0
+        self._gallery, self._channel = gallery, channel
+        self._request: RunSlice | None = None
+        """Letting go of it ends the stream's decoding threads."""
+        self._open: Entry | None = None
+        self._sent_at = 0.0
+        channel.answered.connect(self._on_slice)
+        channel.failed.connect(self.cancel)
+
+    @property
+    def running(self) -> bool:
+        """Also while paused."""
+        return self._request is not None
+
+    @property
+    def images_per_s(self) -> float:
+        return self.runs / self.seconds if self.seconds else 0.0
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.seconds * (self.total - self.done) / self.done if self.done else None
+
+    def start(self, target: Target) -> None:
+        """Run what has no result yet. During a run, this takes in files that came or went."""
+        self._abandon()
+        sources = [entry.source for entry in self._gallery.entries.values() if not entry.done]
+        self.total, self.done, self.runs, self.seconds = len(sources), 0, 0, 0.0
+        self._request = RunSlice(target, stream_samples(target.model, sources))
+        self.pause(self.paused)
+
+    def pause(self, paused: bool) -> None:
+        self.paused = paused
+        if self._request and not paused and not self._channel.busy:
+            self._sent_at = perf_counter()
+            self._channel.send(self._request)
+        self.changed.emit()
+
+    def cancel(self) -> None:
+        if self.running:
+            self._abandon()
+            self._end()
+            self.cancelled.emit()
+
+    def forget(self) -> None:
+        """Cancel, and drop the figures, which were of another network."""
+        self.cancel()
+        self.runs = 0
+
+    def _abandon(self) -> None:
+        self._channel.cancel()
+        if self._open and not self._open.done:
+            self._open.forget()  # Some of its frames are missing.
+        self._open = None
+
+    def _on_slice(self, piece: Slice) -> None:
+        self.seconds += perf_counter() - self._sent_at
+        self.runs += len(piece.results)
+        if not piece.last:
+            self.pause(self.paused)
+        for result, leaders in piece.results:
+            entry = self._gallery.entry_of(result.source)
+            if entry is not self._open:
+                self._close_entry()
+                self._open = entry
+            if entry and not entry.done:
+                entry.add(result, leaders)
+                entry.done = result.source.number is None
+        self._gallery.touch()
+        if piece.last:
+            self._close_entry()
+            self._end()
+            self.finished.emit()
+
+    def _close_entry(self) -> None:
+        if self._open:
+            self._open.done = True
+            self.done += 1
+
+    def _end(self) -> None:
+        self._request, self._open, self.paused = None, None, False
+        self._gallery.refresh()
+        self.changed.emit()

@@ -1,0 +1,144 @@
+"""Files on their way in, from a drop, a dialog, the clipboard or the command line."""
+
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QMimeData, QObject, QUrl, Signal
+from PySide6.QtGui import QImage
+
+from app.bench import Bench
+from app.state.gallery import Entry, Gallery
+from app.state.models import Models
+from app.state.notices import Notices
+from app.worker import Channel, Priority, Request
+from engine.errors import InputError, OutputError
+from engine.formats.sorting import Sorted, sort_paths
+from engine.progress import Progress
+from engine.vision.sources import Source, find_sources
+
+ONES = Path("ones")
+
+
+@dataclass(frozen=True)
+class Arrival:
+    files: Sorted
+    entries: list[Entry]
+    problems: list[str]
+
+
+@dataclass(frozen=True)
+class Sort(Request):
+    paths: tuple[Path, ...]
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """For the model among them, as `engine.load` names them."""
+    pasted: QImage | None = None
+    """A picture to be written to the one path first."""
+    title = "Looking at the files"
+    priority = Priority.INTERACTIVE
+
+    def run(self, bench: Bench, progress: Progress) -> Arrival:
+        if self.pasted is not None and not self.pasted.save(str(self.paths[0]), quality=85):
+            raise OutputError(f"Cannot keep the pasted picture in {self.paths[0].parent}.")
+        files = sort_paths(path for path in self.paths if path != ONES)
+        entries = [Entry(Source(ONES, "ones"))] * (ONES in self.paths)
+        problems = list(files.problems)
+        for path in files.inputs:
+            try:
+                entries += map(Entry, find_sources([path.absolute()], progress))
+            except InputError as error:
+                problems.append(str(error))
+        return Arrival(files, entries, problems)
+
+
+class Intake(QObject):
+    """Arrivals are dealt with in order, so that quick drops do not overtake one another."""
+
+    report_opened = Signal(object)
+
+    def __init__(
+        self, parent: QObject, channel: Channel, models: Models, gallery: Gallery, notices: Notices
+    ) -> None:
+        super().__init__(parent)
+        self._channel, self._models = channel, models
+        self._gallery, self._notices = gallery, notices
+        self._waiting: deque[Sort] = deque()
+        self._pasted: list[tempfile.TemporaryDirectory[str]] = []
+        self._started = False
+        channel.answered.connect(self._on_sorted)
+        channel.failed.connect(self._next)
+        channel.cancelled.connect(self._next)
+
+    def open(self, paths: Iterable[str | Path], **changes: Any) -> None:
+        self._queue(Sort(tuple(map(Path, paths)), changes))
+
+    def accepts(self, data: QMimeData) -> bool:
+        return data.hasUrls() or data.hasImage()
+
+    def take(self, data: QMimeData) -> None:
+        """Open what was dropped or pasted: files, a picture, or paths as text."""
+        lines = [line.strip().strip("\"'") for line in data.text().splitlines() if line.strip()]
+        urls = data.urls() or [QUrl.fromUserInput(line) for line in lines]
+        if files := [url.toLocalFile() for url in urls if url.isLocalFile()]:
+            self.open(files)
+        elif data.hasImage():
+            self._pasted.append(folder := tempfile.TemporaryDirectory(prefix="layerscope-"))
+            path = Path(folder.name, time.strftime("pasted-%H%M%S.png"))
+            self._queue(Sort((path,), pasted=QImage(data.imageData())))
+        else:
+            text = (
+                "That is neither a picture nor a file on this computer. Save it, and open the file."
+            )
+            self._notices.post("files", text, "warning")
+
+    def close(self) -> None:
+        for folder in self._pasted:
+            folder.cleanup()
+
+    def _queue(self, request: Sort) -> None:
+        self._notices.dismiss("files")
+        self._waiting.append(request)
+        if len(self._waiting) == 1:
+            self._channel.send(request)
+
+    def _on_sorted(self, arrival: Arrival) -> None:
+        files, problems = arrival.files, arrival.problems
+        for kind in "models", "weights", "labels":
+            if len(paths := getattr(files, kind)) > 1:
+                others = ", ".join(path.name for path in paths[1:])
+                problems.append(f"Of several {kind}, {paths[0].name} was taken and not {others}.")
+        if problems:
+            self._notices.post(
+                "files", "\n".join(problems), "error" if files.problems else "warning"
+            )
+        if arrival.entries:
+            self._gallery.add(arrival.entries)
+        self._open_model(
+            files, {k: v for k, v in self._waiting[0].changes.items() if v is not None}
+        )
+        for report in files.reports:
+            self.report_opened.emit(report)
+        self._next()
+
+    def _open_model(self, files: Sorted, changes: dict[str, Any]) -> None:
+        for key in "weights", "labels":
+            if paths := getattr(files, key):
+                changes.setdefault(key, paths[0])
+        if files.models:
+            self._models.open(files.models[0], **changes)
+        elif "weights" in changes:
+            self._models.take_weights(**changes)
+        elif not self._started:
+            self._models.open_last(**changes)
+        elif "labels" in changes:
+            self._models.take_labels(changes["labels"])
+        self._started = True
+
+    def _next(self) -> None:
+        self._waiting.popleft()
+        if self._waiting:
+            self._channel.send(self._waiting[0])

@@ -1,0 +1,214 @@
+"""The open model: opening it from files that come in any order, and changing its settings."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from app.bench import Bench
+from app.state.notices import Notices
+from app.state.recipe import Recipe, source_name
+from app.state.settings import Settings
+from app.state.watch import Watch
+from app.worker import Channel, Priority, Request, Worker
+from engine.errors import Cancelled, Error
+from engine.examples import EXAMPLES
+from engine.formats.definition import save_definition
+from engine.model import Model
+from engine.progress import Progress
+
+DEMO = "shapes"
+MOST_RECENT = 10
+MOST_REMEMBERED = 200
+
+
+@dataclass(frozen=True)
+class Loaded:
+    recipe: Recipe
+    model: Model
+    passed_over: str
+    """Why the first recipe failed, if it did."""
+
+
+@dataclass(frozen=True)
+class Load(Request):
+    """Load the first recipe that works. If none does, the first one's error is the answer."""
+
+    recipes: tuple[Recipe, ...]
+    title = "Opening the model"
+    priority = Priority.SETUP
+
+    def run(self, bench: Bench, progress: Progress) -> Loaded:
+        errors: list[str] = []
+        for recipe in self.recipes:
+            try:
+                return Loaded(recipe, recipe.load(progress), errors[0] if errors else "")
+            except Cancelled:
+                raise
+            except Error as error:
+                errors.append(str(error))
+        raise Error(errors[0])
+
+
+class Models(QObject):
+    """The model that is open stays open until another has loaded."""
+
+    changed = Signal()
+    opened = Signal()
+    """After `changed`, when files were read."""
+
+    def __init__(
+        self, parent: QObject, files: Worker, notices: Notices, settings: Settings
+    ) -> None:
+        super().__init__(parent)
+        self.model: Model | None = None
+        self.recipe: Recipe | None = None
+        self.loading = Channel(files)
+        self._notices, self._settings = notices, settings
+        self._request = Load(())
+        self._caveat = ""
+        self._spare: dict[str, Path] = {}
+        """Weights and labels that came before their model."""
+        self._watch = Watch(self)
+        self._watch.changed.connect(self._offer_reload)
+        self.loading.answered.connect(self._on_loaded)
+        self.loading.failed.connect(self._on_failed)
+
+    @property
+    def wanted(self) -> Recipe | None:
+        """What is being opened, or else what is open."""
+        return self._request.recipes[0] if self.loading.busy else self.recipe
+
+    @property
+    def is_demo(self) -> bool:
+        return self.recipe is not None and self.recipe.source == DEMO
+
+    @property
+    def recent(self) -> list[str]:
+        """Sources, newest first."""
+        return list(self._settings.get("models", {}))[::-1][:MOST_RECENT]
+
+    def open(self, source: str | Path, **changes: Any) -> None:
+        """Open a model with its remembered settings and `changes`, which `engine.load` names."""
+        recipe = self._remembered(source_name(source))
+        spare, self._spare = self._spare, {}
+        if names := " and ".join(path.name for path in spare.values()):
+            recipes = recipe.plus(**spare).plus(**changes), recipe.plus(**changes)
+            self._load(*recipes, caveat=f"{recipe.name} was opened without {names}.")
+        else:
+            self._load(recipe.plus(**changes))
+
+    def open_last(self, **changes: Any) -> None:
+        """Open the last model again, if that needs no download, and else the demo."""
+        last = next(iter(self.recent), DEMO)
+        if last in EXAMPLES and EXAMPLES[last].status == "download":
+            last = DEMO
+        caveat = f"{Path(last).name} did not open again, so here is the built-in example."
+        self._load(self._remembered(last).plus(**changes), Recipe(DEMO), caveat=caveat)
+
+    def take_weights(self, weights: Path, labels: Path | None = None, **changes: Any) -> None:
+        """Give weights to the open model or to the one that they imply, or keep them for the next."""
+        recipes = [Recipe(source_name(weights)).plus(labels=self._spare.get("labels"))]
+        if (wanted := self.wanted) and wanted.source != DEMO:
+            has_own = any(weights.with_suffix(suffix).exists() for suffix in (".cfg", ".toml"))
+            recipes.insert(int(has_own), wanted.plus(weights=weights))
+        self._spare |= {"weights": weights} | ({"labels": labels} if labels else {})
+        self._load(*(recipe.plus(labels=labels, **changes) for recipe in recipes))
+
+    def take_labels(self, labels: Path) -> None:
+        """Give labels to the open model, or keep them for the next."""
+        wanted = self.wanted
+        if self.loading.busy:
+            first = self._request.recipes
+            caveat = f"{labels.name} was not used."
+            self._load(*(recipe.plus(labels=labels) for recipe in first), *first, caveat=caveat)
+        elif self.adjust(labels=labels) and not self.is_demo:
+            return
+        if not wanted or wanted.source == DEMO or not self.loading.busy:
+            self._spare["labels"] = labels
+
+    def adjust(self, **changes: Any) -> bool:
+        """Change preprocessing, head or labels at once. Settings that do not fit are refused."""
+        if not (self.recipe and self.model):
+            return False
+        try:
+            self.recipe, model = self.recipe.adjusted(self.model, **changes)
+        except Error as error:
+            self._notices.post("model", str(error))
+            return False
+        self._remember(self.recipe)
+        self.revise(model)
+        return True
+
+    def revise(self, model: Model) -> None:
+        self.model = model
+        self._notices.dismiss("model")
+        self.changed.emit()
+
+    def reload(self, **changes: Any) -> None:
+        if self.recipe:
+            self._load(self.recipe.plus(**changes))
+
+    def reset(self) -> None:
+        """Go back to the model's own settings. Weights that the user chose stay."""
+        if self.recipe:
+            self._load(Recipe(self.recipe.source).plus(weights=self.recipe.changes.get("weights")))
+
+    def save(self, path: Path) -> None:
+        """Write the model's settings as a definition that opens again."""
+        if not self.model:
+            return
+        try:
+            save_definition(self.model, path)
+        except Error as error:
+            self._notices.post("export", str(error))
+            return
+        self._watch.follow(self.model.files.paths)
+        self._remember(Recipe(source_name(path)))
+        self._notices.say(f"Saved {path.name}")
+
+    def _load(self, *recipes: Recipe, caveat: str = "") -> None:
+        """`caveat` is said if a recipe other than the first is the one that loads."""
+        self._request, self._caveat = Load(recipes), caveat
+        self._notices.dismiss("model", "reload")
+        self.loading.send(self._request)
+
+    def _on_loaded(self, loaded: Loaded) -> None:
+        self.recipe = loaded.recipe
+        if self.recipe.source != DEMO:
+            self._spare = {}
+        self._remember(self.recipe)
+        self._watch.follow(loaded.model.files.paths)
+        self.revise(loaded.model)
+        self.opened.emit()
+        if loaded.passed_over and self._caveat:
+            self._notices.post("model", f"{self._caveat} {loaded.passed_over}", "warning")
+
+    def _on_failed(self, error: Error) -> None:
+        recipe, text = self._request.recipes[0], str(error)
+        offers: dict[str, Callable[[], None]] = {}
+        if weights := self._spare.get("weights"):
+            text += f"\nIf {weights.name} belongs to another model, open that model next."
+        elif self._remembered(recipe.source).changes and recipe.source != getattr(
+            self.recipe, "source", None
+        ):
+            offers["Open with its own settings"] = lambda: self._load(Recipe(recipe.source))
+        self._notices.post("model", text, "error", offers)
+
+    def _offer_reload(self, name: str) -> None:
+        self._notices.post(
+            "reload", f"{name} has changed on disk.", "info", {"Reload": self.reload}
+        )
+
+    def _remembered(self, source: str) -> Recipe:
+        changes = self._settings.get("models", {}).get(source)
+        return Recipe(source, changes if isinstance(changes, dict) else {})
+
+    def _remember(self, recipe: Recipe) -> None:
+        others = [
+            item for item in self._settings.get("models", {}).items() if item[0] != recipe.source
+        ]
+        newest = [*others, (recipe.source, dict(recipe.changes))][-MOST_REMEMBERED:]
+        self._settings.set("models", dict(newest))

@@ -1,0 +1,49 @@
+"""What the user must be told: banners that stay, and remarks that pass."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from PySide6.QtCore import QObject, Signal
+
+log = logging.getLogger(__name__)
+
+Level = Literal["info", "warning", "error"]
+Offers = Mapping[str, Callable[[], object]]
+"""Next steps, by the text of their buttons."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    key: str
+    text: str
+    level: Level
+    offers: Offers
+
+
+class Notices(QObject):
+    """Banners by key, oldest first. A new one replaces the last of its key."""
+
+    changed = Signal()
+    said = Signal(str)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.posted: dict[str, Notice] = {}
+
+    def post(
+        self, key: str, text: str, level: Level = "error", offers: Offers | None = None
+    ) -> None:
+        log.log(logging.getLevelNamesMapping()[level.upper()], "%s", text)
+        self.posted.pop(key, None)
+        self.posted[key] = Notice(key, text, level, offers or {})
+        self.changed.emit()
+
+    def dismiss(self, *keys: str) -> None:
+        if [self.posted.pop(key) for key in keys if key in self.posted]:
+            self.changed.emit()
+
+    def say(self, text: str) -> None:
+        log.info("%s", text)
+        self.said.emit(text)

@@ -1,0 +1,76 @@
+"""Small pictures for the gallery, read only when a row is painted."""
+
+from collections import OrderedDict, deque
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from PySide6.QtCore import QObject, Signal
+
+from app.bench import Bench
+from app.worker import Channel, Priority, Request
+from engine.errors import InputError
+from engine.graph.ops import Array
+from engine.progress import Progress
+from engine.vision.pictures import read_thumbnail
+from engine.vision.sources import Source
+from engine.vision.video import Video
+
+SIDE = 112
+MOST_KEPT = 200
+MOST_WAITING = 40
+
+
+@dataclass(frozen=True)
+class Shrink(Request):
+    source: Source
+    priority = Priority.BACKGROUND
+
+    def run(self, bench: Bench, progress: Progress) -> tuple[Source, Array | None]:
+        with suppress(InputError):  # The run reports a bad file.
+            if self.source.kind == "picture":
+                return self.source, read_thumbnail(self.source.path, SIDE)
+            with Video(self.source.path) as video:
+                if (frame := video.read(0)) is not None:
+                    (small := Image.fromarray(frame)).thumbnail((SIDE, SIDE))
+                    return self.source, np.asarray(small)
+        return self.source, None
+
+
+class Thumbnails(QObject):
+    """The rows painted last are read first, so that fast scrolling leaves no backlog."""
+
+    arrived = Signal()
+
+    def __init__(self, parent: QObject, channel: Channel) -> None:
+        super().__init__(parent)
+        self._kept: OrderedDict[Source, Array | None] = OrderedDict()
+        self._waiting: deque[Source] = deque(maxlen=MOST_WAITING)
+        self._channel = channel
+        channel.answered.connect(self._on_shrunk)
+
+    def get(self, source: Source) -> Array | None:
+        """The thumbnail if it is there; if not, `arrived` follows."""
+        if source in self._kept:
+            self._kept.move_to_end(source)
+        elif source.kind in ("picture", "video") and source not in self._waiting:
+            self._waiting.append(source)
+            self._ask()
+        return self._kept.get(source)
+
+    def forget(self) -> None:
+        self._kept.clear()
+
+    def _ask(self) -> None:
+        if self._waiting and not self._channel.busy:
+            self._channel.send(Shrink(self._waiting[-1]))
+
+    def _on_shrunk(self, answer: tuple[Source, Array | None]) -> None:
+        source, self._kept[source] = answer
+        if source in self._waiting:
+            self._waiting.remove(source)
+        if len(self._kept) > MOST_KEPT:
+            self._kept.popitem(last=False)
+        self._ask()
+        self.arrived.emit()

@@ -1,0 +1,209 @@
+"""The input on screen, and what the network made of it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import perf_counter
+
+from PySide6.QtCore import QObject, Signal
+
+from app.bench import Bench, Target
+from app.worker import Channel, Priority, Request
+from engine.errors import Error, InputError
+from engine.graph.ops import Array
+from engine.progress import Progress
+from engine.vision.pictures import read_picture
+from engine.vision.predictions import Finding, Selection
+from engine.vision.results import Result, predict
+from engine.vision.samples import load_sample, picture_sample
+from engine.vision.sources import Source
+from engine.vision.video import Video
+
+SMALLEST_LEVEL = 700
+"""Pictures are halved until their long side is below this, so that they shrink without jags."""
+
+
+@dataclass(frozen=True, eq=False)
+class Still:
+    """A decoded picture or frame. A tensor, a bad file and a video's end have no `levels`."""
+
+    source: Source
+    levels: tuple[Array, ...] = ()
+    """The picture, then ever smaller copies."""
+    video: Video | None = None
+    decode_ms: float = 0.0
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Decode(Request):
+    source: Source
+    video: Video | None
+    """The source's video, if it is open already."""
+    priority = Priority.INTERACTIVE
+
+    def run(self, bench: Bench, progress: Progress) -> Still:
+        source, video, picture, start = self.source, None, None, perf_counter()
+        try:
+            if source.kind == "video":
+                source = replace(source, number=source.number or 0)
+                video = self.video or Video(source.path)
+                picture = video.read(source.number or 0)
+                if picture is None and not source.number:
+                    raise InputError(f"{source.path} has no frame that OpenCV can decode.")
+            elif source.kind == "picture":
+                picture = read_picture(source.path)
+        except InputError as error:
+            return Still(source, error=str(error))
+        decode_ms = (perf_counter() - start) * 1e3
+        return Still(source, () if picture is None else _halvings(picture), video, decode_ms)
+
+
+def _halvings(picture: Array) -> tuple[Array, ...]:
+    import cv2
+
+    levels = [picture]
+    while max(size := levels[-1].shape[1::-1]) >= SMALLEST_LEVEL and min(size) > 1:
+        levels.append(cv2.resize(levels[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    return tuple(levels)
+
+
+@dataclass(frozen=True)
+class Predict(Request):
+    target: Target
+    still: Still
+    priority = Priority.INTERACTIVE
+
+    def run(self, bench: Bench, progress: Progress) -> Result:
+        model, still = self.target.model, self.still
+        try:
+            if still.levels and len(model.graph.inputs) == 1:
+                sample = picture_sample(model, still.source, still.levels[0], still.decode_ms)
+            else:
+                sample = load_sample(model, still.source)
+        except InputError as error:
+            return Result(still.source, error=str(error))
+        return predict(bench.network(self.target, progress), sample)
+
+
+class Viewer(QObject):
+    """`answer` always belongs to `still` and to the current target, or is None."""
+
+    changed = Signal()
+    answered = Signal()
+    findings_changed = Signal()
+    picked_changed = Signal()
+    overlay_changed = Signal()
+    settled = Signal()
+    """Nothing more will come for the latest `show`."""
+    ran_out = Signal()
+    """The frame asked for lies past the video's end."""
+
+    def __init__(self, parent: QObject, decoding: Channel, running: Channel) -> None:
+        super().__init__(parent)
+        self.still: Still | None = None
+        self.answer: Result | None = None
+        self.failure = ""
+        """Why the device gave no answer."""
+        self.selection = Selection()
+        self.findings: list[Finding] = []
+        self.picked: int | None = None
+        """A position in `findings`."""
+        self.overlay: Array | None = None
+        self.playing = False
+        """If so, a frame is held back until its answer is there, and they appear together."""
+        self._target: Target | None = None
+        self._newest: Still | None = None
+        self._asked_for: Path | None = None
+        self._decoding, self._running = decoding, running
+        decoding.answered.connect(self._on_still)
+        running.answered.connect(self._on_answer)
+        running.failed.connect(self._on_failure)
+
+    @property
+    def path(self) -> Path | None:
+        return self.still.source.path if self.still else None
+
+    @property
+    def image(self) -> Array | None:
+        return self.still.levels[0] if self.still and self.still.levels else None
+
+    @property
+    def busy(self) -> bool:
+        return self._decoding.busy or self._running.busy
+
+    @property
+    def leaving(self) -> bool:
+        """Whether another file is about to replace the one on screen."""
+        return self._asked_for != self.path
+
+    def show(self, source: Source | None) -> None:
+        self._asked_for = source.path if source else None
+        if source:
+            video = self.still.video if self.still and not self.leaving else None
+            self._decoding.send(Decode(source, video))
+        else:
+            self._decoding.cancel()
+            self._on_still(None)
+
+    def retarget(self, target: Target | None) -> None:
+        self._target = target
+        self.run()
+
+    def run(self) -> None:
+        """Forget the answer, and ask for a new one."""
+        self._present(None)
+        self._ask()
+
+    def select(self, selection: Selection) -> None:
+        self.selection = selection
+        picked = None if self.picked is None else self.findings[self.picked]
+        self.findings = self.answer.findings(selection) if self.answer else []
+        self.picked = self.findings.index(picked) if picked in self.findings else None
+        self.findings_changed.emit()
+
+    def pick(self, position: int | None) -> None:
+        if position != self.picked:
+            self.picked = position
+            self.picked_changed.emit()
+
+    def set_overlay(self, rgba: Array | None) -> None:
+        """Lay a picture of the network's input frame over the image, until the answer changes."""
+        self.overlay = rgba
+        self.overlay_changed.emit()
+
+    def _on_still(self, still: Still | None) -> None:
+        if still and still.video and not still.levels:
+            self.ran_out.emit()
+            return
+        self._newest = still
+        if not (self.playing and self._target):
+            self._present(None)
+        self._ask()
+
+    def _ask(self) -> None:
+        if self._target and self._newest and not self._newest.error:
+            self._running.send(Predict(self._target, self._newest))
+        else:
+            self._running.cancel()
+            self.settled.emit()
+
+    def _on_answer(self, answer: Result) -> None:
+        self._present(answer)
+        self.settled.emit()
+
+    def _on_failure(self, error: Error) -> None:
+        self._present(None, str(error))
+        self.settled.emit()
+
+    def _present(self, answer: Result | None, failure: str = "") -> None:
+        is_new = self.still is not self._newest
+        self.still, self.answer, self.failure = self._newest, answer, failure
+        self.findings = answer.findings(self.selection) if answer else []
+        self.picked = None
+        if not (self.playing and answer):  # On a video, it would blink until the next is drawn.
+            self.overlay = None
+        if is_new:
+            self.changed.emit()
+        self.overlay_changed.emit()
+        self.answered.emit()
+        self.findings_changed.emit()

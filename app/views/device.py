@@ -1,0 +1,52 @@
+"""The Device page: what the driver reports, and the peaks that were measured."""
+
+from PySide6.QtWidgets import QLineEdit
+
+from app.session import Session
+from app.views.table import Column, Table
+from app.views.widgets import Panel, action, button, column, label, row, tool
+from engine.devices import facts, stored_peaks
+
+
+class DeviceView(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__("chip", "")
+        self._devices = devices = session.devices
+        self.table = Table([Column("Property"), Column("Value", stretch=True)])
+        self.table.horizontalHeader().hide()
+        self.search = QLineEdit(
+            placeholderText="Search", clearButtonEnabled=True, accessibleName="Search"
+        )
+        self.search.textChanged.connect(self.table.search)
+        hint = "Time arithmetic, memory, transfers and launches on this device. It takes a few seconds."
+        self.measure = button("Measure peaks", devices.measure, icon="speedometer", hint=hint)
+        self.problem = label("", "note", wrap=True)
+        copy = tool(action(self, "Copy the rows shown", self.table.copy_all, icon="content-copy"))
+        self._doctor = action(self, "Open the doctor", lambda: session.reveal("Doctor"))
+        top = column(row(self.search, copy, self.measure, spacing=4), self.problem, margin=6)
+        self.set_content(column(top, self.table, spacing=0))
+        self.setFocusProxy(self.search)
+        for signal in (
+            devices.changed,
+            devices.peaks_changed,
+            devices.searching.busy_changed,
+            devices.measuring.busy_changed,
+        ):
+            signal.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        device = self._devices.current
+        if self._devices.searching.busy:
+            self.show_empty("Looking for OpenCL devices…")
+        elif not device:
+            self.show_empty(
+                "No device", "A device's versions, limits and extensions appear here.", self._doctor
+            )
+        else:
+            peaks = stored_peaks(device)
+            rows = [*(peaks.facts() if peaks else {}).items(), *facts(device).items()]
+            self.table.set_rows(rows + [("Extension", name) for name in sorted(device.extensions)])
+            self.problem.setText(device.problem or "")
+            self.problem.setVisible(not device.usable)
+            self.measure.setEnabled(device.usable and not self._devices.measuring.busy)
+            self.show_content()

@@ -1,0 +1,119 @@
+"""File dialogs that start where the user last was, and the Help menu's boxes."""
+
+import html
+import platform
+from collections.abc import Mapping
+from importlib import metadata
+from pathlib import Path
+
+from PySide6.QtCore import Qt, qVersion
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QDialog, QFileDialog, QLabel, QMainWindow, QMenu, QMessageBox, QWidget
+
+import engine
+from app.state.settings import Settings
+from app.views import theme
+from app.views.widgets import button, column, row
+
+_LIBRARIES = ("pyopencl", "numpy", "opencv-python-headless", "onnx", "pillow", "pyqtgraph")
+
+
+def ask_files(parent: QWidget, settings: Settings, title: str, kinds: str) -> list[Path]:
+    """`kinds` is a Qt name filter."""
+    names, _ = QFileDialog.getOpenFileNames(
+        parent, title, _start(settings), f"{kinds};;All files (*)"
+    )
+    if names:
+        settings.set("folder", str(Path(names[0]).parent))
+    return [Path(name) for name in names]
+
+
+def ask_folder(parent: QWidget, settings: Settings, title: str) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title, _start(settings))
+    if name:
+        settings.set("folder", str(Path(name).parent))
+    return Path(name) if name else None
+
+
+def ask_save(
+    parent: QWidget, settings: Settings, title: str, name: str, kinds: Mapping[str, str]
+) -> Path | None:
+    """`kinds` maps descriptions to suffixes. The answer always has one of those suffixes."""
+    suffixes = {f"{kind} (*{suffix})": suffix for kind, suffix in kinds.items()}
+    suggestion = str(Path(_start(settings)) / name)
+    chosen, kind = QFileDialog.getSaveFileName(parent, title, suggestion, ";;".join(suffixes))
+    if not chosen:
+        return None
+    path = Path(chosen)
+    settings.set("folder", str(path.parent))
+    if path.suffix.lower() in kinds.values():
+        return path
+    path = path.with_name(path.name + suffixes.get(kind, next(iter(kinds.values()))))
+    return path if not path.exists() or confirm(parent, f"Replace {path.name}?") else None
+
+
+def confirm(parent: QWidget, question: str) -> bool:
+    buttons = QMessageBox.StandardButton
+    box = QMessageBox(
+        QMessageBox.Icon.Question, "Layerscope", question, buttons.Yes | buttons.No, parent
+    )
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setDefaultButton(buttons.No)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    return box.exec() == buttons.Yes
+
+
+def show_about(parent: QWidget) -> None:
+    versions = {"Python": platform.python_version(), "Qt": qVersion()}
+    versions |= {name: _version(name) for name in _LIBRARIES}
+    _tell(parent, "About Layerscope", (
+        f"<h3>Layerscope {engine.__version__}</h3>"
+        "<p>What a vision model predicts, where its time goes, and whether the answer is right,<br>"
+        f"on any OpenCL device.</p>{_table(versions)}<p>{html.escape(platform.platform())}</p>"
+    ))  # fmt: skip
+
+
+def show_shortcuts(window: QMainWindow) -> None:
+    commands = (c for menu in window.menuBar().findChildren(QMenu) for c in menu.actions())
+    native = QKeySequence.SequenceFormat.NativeText
+    keys = {
+        c.iconText().rstrip("…"): c.shortcut().toString(native) for c in commands if c.shortcut()
+    }
+    keys |= {"Step through images": "Arrows", "Pan the image": "Shift+arrows"}
+    halves = list(keys.items())[: (len(keys) + 1) // 2], list(keys.items())[(len(keys) + 1) // 2 :]
+    _tell(
+        window,
+        "Keyboard shortcuts",
+        "<table><tr>" + "".join(f"<td>{_table(dict(half))}" for half in halves),
+    )
+
+
+def _table(rows: Mapping[str, str]) -> str:
+    cells = (
+        f"<tr><td>{html.escape(key)}&emsp;<td><b>{html.escape(value)}</b>&emsp;"
+        for key, value in rows.items()
+    )
+    return f"<table style='white-space: pre'>{''.join(cells)}</table>"
+
+
+def _tell(parent: QWidget, title: str, markup: str) -> None:
+    box = QDialog(parent, windowTitle=title)
+    icon = QLabel(pixmap=theme.app_icon().pixmap(64), alignment=Qt.AlignmentFlag.AlignTop)
+    text = QLabel(markup, textFormat=Qt.TextFormat.RichText)
+    text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    box.setLayout(
+        column(row(icon, text, spacing=16), row(None, button("Close", box.close)), margin=16)
+    )
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.open()
+
+
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "(version unknown)"
+
+
+def _start(settings: Settings) -> str:
+    return settings.get("folder", str(Path.cwd()))

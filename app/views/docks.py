@@ -1,0 +1,89 @@
+"""A main window whose panels are docks in a layout that can be remembered and reset."""
+
+from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
+
+LEFT = Qt.DockWidgetArea.LeftDockWidgetArea
+RIGHT = Qt.DockWidgetArea.RightDockWidgetArea
+BOTTOM = Qt.DockWidgetArea.BottomDockWidgetArea
+
+LAYOUT_VERSION = 1
+"""Raise it when the panels change so much that a remembered layout would look wrong."""
+
+
+class DockedWindow(QMainWindow):
+    def __init__(self) -> None:
+        super().__init__()
+        self.panels: dict[str, QWidget] = {}
+        self.docks: dict[str, QDockWidget] = {}
+        self._homes: dict[Qt.DockWidgetArea, list[QDockWidget]] = {LEFT: [], RIGHT: [], BOTTOM: []}
+        self.setDockOptions(
+            self.DockOption.AllowNestedDocks
+            | self.DockOption.AllowTabbedDocks
+            | self.DockOption.GroupedDragging
+        )
+        self.setTabPosition(Qt.DockWidgetArea.AllDockWidgetAreas, QTabWidget.TabPosition.North)
+        self._tidy_soon = QTimer(self, singleShot=True, interval=0)
+        self._tidy_soon.timeout.connect(self._tidy)
+
+    def add_panel(self, name: str, panel: QWidget, area: Qt.DockWidgetArea) -> None:
+        """Panels of one area become tabs, in the order of these calls."""
+        dock = QDockWidget(name, self, objectName=name)
+        panel.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
+        dock.setWidget(panel)
+        for signal in dock.dockLocationChanged, dock.topLevelChanged, dock.visibilityChanged:
+            signal.connect(self._schedule_tidy)
+        self.panels[name], self.docks[name] = panel, dock
+        self._homes[area].append(dock)
+
+    def reveal(self, name: str) -> None:
+        self.docks[name].show()
+        self.docks[name].raise_()
+
+    def reset_layout(self) -> None:
+        for area, (first, *others) in self._homes.items():
+            for dock in first, *others:
+                dock.setFloating(False)
+                self.addDockWidget(area, dock)
+                dock.show()
+            for dock in others:
+                self.tabifyDockWidget(first, dock)
+            first.raise_()
+        self._tidy()
+        left, right, bottom = (docks[0] for docks in self._homes.values())
+        letter = self.fontMetrics().averageCharWidth()
+        self.resizeDocks(
+            [left, right], [max(212, 30 * letter), max(344, 48 * letter)], Qt.Orientation.Horizontal
+        )
+        self.resizeDocks([bottom], [round(self.height() * 0.29)], Qt.Orientation.Vertical)
+
+    def layout_state(self) -> dict[str, str]:
+        parts = {"geometry": self.saveGeometry(), "docks": self.saveState(LAYOUT_VERSION)}
+        return {name: part.toBase64().toStdString() for name, part in parts.items()}
+
+    def restore_layout(self, state: dict[str, str]) -> None:
+        """What is missing or damaged keeps its default."""
+        geometry, docks = (
+            QByteArray.fromBase64(str(state.get(name, "")).encode())
+            for name in ("geometry", "docks")
+        )
+        if not self.restoreGeometry(geometry):
+            self.resize(self.screen().availableSize().boundedTo(QSize(1440, 900)))
+        self.reset_layout()
+        self.restoreState(docks, LAYOUT_VERSION)
+
+    def _schedule_tidy(self) -> None:
+        self._tidy_soon.start()
+
+    def _tidy(self) -> None:
+        """A tab names its panel and can be dragged, so a title bar under it would only repeat it."""
+        for dock in self.docks.values():
+            tabbed = any(not other.isHidden() for other in self.tabifiedDockWidgets(dock))
+            blank = dock.titleBarWidget()
+            if tabbed and not blank:
+                dock.setTitleBarWidget(QWidget(dock))
+            elif blank and not tabbed:
+                dock.setTitleBarWidget(None)  # type: ignore[arg-type]
+                blank.deleteLater()
+        for tabs in self.findChildren(QTabBar, options=Qt.FindChildOption.FindDirectChildrenOnly):
+            tabs.setExpanding(False)

@@ -1,0 +1,111 @@
+"""The Doctor page: what is wrong with OpenCL on this computer, and how to mend it."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QFontDatabase, QGuiApplication
+from PySide6.QtWidgets import QPlainTextEdit, QWidget
+
+from app.session import Session
+from app.views.widgets import (
+    ElidedLabel,
+    Glyph,
+    Panel,
+    action,
+    button,
+    clear,
+    column,
+    holder,
+    label,
+    row,
+    scrolling,
+    set_role,
+    tool,
+)
+from engine.devices import Finding
+
+_LOOKS = {
+    "error": ("close-circle-outline", "error"),
+    "warning": ("alert-outline", "warning"),
+    "note": ("information-outline", "accent"),
+    "ok": ("check-circle-outline", "good"),
+}
+"""Worst first, as the findings are listed."""
+
+
+class DoctorView(Panel):
+    """The check starts when the page first comes into view."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__("stethoscope", "")
+        self._session, self._devices = session, session.devices
+        self.verdict = ElidedLabel()
+        self._check = action(self, "Check again", self._devices.diagnose, icon="refresh")
+        self.copy = button(
+            "Copy", self._copy, icon="content-copy", hint="Copy everything, for a bug report."
+        )
+        self._findings = column(margin=8, spacing=10)
+        top = row(self.verdict, None, tool(self._check), self.copy, margin=6, spacing=4)
+        top.setContentsMargins(10, 6, 6, 2)
+        self.set_content(column(top, scrolling(holder(self._findings)), spacing=0))
+        self._devices.diagnosed.connect(self._refresh)
+        self._devices.diagnosing.busy_changed.connect(self._refresh)
+        self._refresh()
+
+    def on_shown(self, visible: bool) -> None:
+        if visible and not (self._devices.diagnosis or self._devices.diagnosing.busy):
+            self._devices.diagnose()
+
+    def _refresh(self) -> None:
+        diagnosis = self._devices.diagnosis
+        if self._devices.diagnosing.busy:
+            self.show_empty(
+                "Checking the OpenCL drivers…", "Each device builds and runs a self-test."
+            )
+        elif not diagnosis:
+            self.show_empty(
+                "Not checked",
+                "The doctor checks the loader, each driver and each device.",
+                self._check,
+            )
+        else:
+            clear(self._findings)
+            if diagnosis.usable and not any(device.usable for device in self._devices.all):
+                self._findings.addWidget(
+                    label(
+                        "A device works now. Start Layerscope again to use it.", "note", wrap=True
+                    )
+                )
+            for finding in sorted(diagnosis.findings, key=lambda f: list(_LOOKS).index(f.level)):
+                self._findings.addWidget(_card(finding))
+            self._findings.addStretch()
+            troubled = any(finding.level in ("warning", "error") for finding in diagnosis.findings)
+            text, role = (
+                ("OpenCL works, with problems", "warning") if troubled else ("OpenCL works", "good")
+            )
+            self.verdict.setText(text if diagnosis.usable else "No device works")
+            set_role(self.verdict, role if diagnosis.usable else "error")
+            self.show_content()
+
+    def _copy(self) -> None:
+        if diagnosis := self._devices.diagnosis:
+            QGuiApplication.clipboard().setText(diagnosis.text())
+            self._session.notices.say("Copied the doctor's findings")
+
+
+def _card(finding: Finding) -> QWidget:
+    words = column(
+        ElidedLabel(finding.subject, "heading"), label(finding.message, wrap=True), spacing=2
+    )
+    if finding.fix:
+        words.addWidget(
+            label(finding.fix, "muted" if finding.level == "note" else "note", wrap=True)
+        )
+    if finding.output:
+        printed = QPlainTextEdit(
+            finding.output, readOnly=True, accessibleName="What the driver printed"
+        )
+        printed.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        printed.setFixedHeight(printed.fontMetrics().lineSpacing() * 4 + 10)
+        words.addWidget(printed)
+    line = row(glyph := Glyph(*_LOOKS[finding.level]), words)
+    line.setAlignment(glyph, Qt.AlignmentFlag.AlignTop)
+    return holder(line)

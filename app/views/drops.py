@@ -1,0 +1,52 @@
+"""Take drops anywhere on a window, before text boxes and plots can swallow them."""
+
+from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtGui import QColor, QDropEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtWidgets import QWidget
+
+from app.state.intake import Intake
+from app.views import theme
+
+_DRAGS = {QEvent.Type.DragEnter, QEvent.Type.DragMove, QEvent.Type.Drop, QEvent.Type.DragLeave}
+
+
+class Drops(QWidget):
+    """Also the veil that covers the main window while files hover over it."""
+
+    def __init__(self, window: QWidget, intake: Intake) -> None:
+        super().__init__(window)
+        self._intake = intake
+        self.hide()
+
+    def watch(self, widget: QWidget) -> None:
+        """Take the drops on the top-level window that holds this widget."""
+        widget.window().setAcceptDrops(True)
+        widget.window().winId()
+        widget.window().windowHandle().installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() not in _DRAGS:
+            return False
+        welcome = isinstance(event, QDropEvent) and self._intake.accepts(event.mimeData())
+        self.setGeometry(self.window().rect())
+        self.setVisible(welcome and event.type() != QEvent.Type.Drop)
+        self.raise_()
+        if welcome and isinstance(event, QDropEvent):
+            event.setDropAction(Qt.DropAction.CopyAction)  # A move would delete the user's file.
+            event.accept()
+            if event.type() == QEvent.Type.Drop:
+                self._intake.take(event.mimeData())
+        return welcome
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        look, font = theme.colours(), self.font()
+        font.setPointSizeF(font.pointSizeF() * 1.8)
+        veil = QColor(look.base)
+        veil.setAlpha(215)
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.fillRect(self.rect(), veil)
+            painter.setPen(QPen(QColor(look.accent), 2, Qt.PenStyle.DashLine))
+            painter.drawRoundedRect(self.rect().adjusted(14, 14, -14, -14), 12, 12)
+            painter.setFont(font)
+            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, "Drop to open")

@@ -1,0 +1,215 @@
+"""The Images panel: every open input with its top result, filters, and Run all."""
+
+from dataclasses import replace
+from functools import partial
+from typing import get_args
+
+from PySide6.QtCore import QModelIndex, QSignalBlocker, QStringListModel, Qt
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QFrame, QListView, QMenu, QProgressBar, QToolButton, QWidget
+
+from app.session import Session
+from app.state.gallery import Filter, Order
+from app.views import theme
+from app.views.gallery_rows import Rows
+from app.views.widgets import (
+    ElidedLabel,
+    Panel,
+    Picker,
+    Slider,
+    action,
+    button,
+    column,
+    holder,
+    label,
+    row,
+    tip,
+    tool,
+)
+
+_EMPTY = "No images", "Drop pictures, folders or videos here."
+
+
+class GalleryView(QWidget):
+    def __init__(self, session: Session, run_all: QAction) -> None:
+        super().__init__()
+        self._gallery = gallery = session.gallery
+        self._names = QStringListModel(self)
+        """Qt lays out 10,000 of its own rows in no time; `Rows` paints them from the gallery."""
+        self._syncing = False
+        self.list = QListView(uniformItemSizes=True, accessibleName="Images")
+        self.list.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
+        self.list.setModel(self._names)
+        self.list.setItemDelegate(Rows(session, self.list))
+        self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        commands = [
+            action(self, "&Previous", partial(gallery.step, -1), keys="Left"),
+            action(self, "&Next", partial(gallery.step, 1), keys="Right"),
+            action(self, "&Close this image", self._remove, keys=QKeySequence.StandardKey.Delete),
+            action(self, "Close &all images", gallery.clear),
+        ]
+        for command in commands:
+            command.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        self.list.addActions(commands)
+        self.panel = Panel("image-multiple-outline", *_EMPTY)
+        self.panel.set_content(self.list)
+        self._show_all = action(self, "Show all", lambda: gallery.narrow(Filter()))
+        self.filters, self.runner = _Filters(session), _Runner(session, run_all)
+        self.setLayout(stack := column(self.filters, self.panel, self.runner, spacing=0))
+        stack.setStretch(1, 1)
+        self.setFocusProxy(self.list)
+        self.list.selectionModel().currentRowChanged.connect(self._on_row_picked)
+        gallery.shown_changed.connect(self._show_rows)
+        gallery.current_changed.connect(self._show_current)
+        for signal in gallery.results_changed, session.thumbnails.arrived:
+            signal.connect(self.list.viewport().update)
+
+    def _show_rows(self) -> None:
+        gallery, scrolled = self._gallery, self.list.verticalScrollBar().value()
+        self._syncing = True
+        self._names.setStringList([entry.source.path.name for entry in gallery.shown])
+        self._show_current()
+        if self._names.rowCount() and gallery.order != "added":
+            self.list.verticalScrollBar().setValue(scrolled)
+        if gallery.shown:
+            self.panel.show_content()
+        elif gallery.entries:
+            waiting = not all(entry.done for entry in gallery.entries.values())
+            self.panel.show_empty(
+                "No image matches", "Some have not run yet." * waiting, self._show_all
+            )
+        else:
+            self.panel.show_empty(*_EMPTY)
+
+    def _show_current(self) -> None:
+        shown, current = self._gallery.shown, self._gallery.current
+        self._syncing = True
+        self.list.setCurrentIndex(
+            self._names.index(shown.index(current)) if current in shown else QModelIndex()
+        )
+        self._syncing = False
+
+    def _on_row_picked(self, index: QModelIndex) -> None:
+        if index.isValid() and not self._syncing:
+            self._gallery.choose(self._gallery.shown[index.row()])
+
+    def _remove(self) -> None:
+        if self._gallery.current:
+            self._gallery.remove(self._gallery.current)
+
+
+class _Filters(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._gallery = gallery = session.gallery
+        self.what = Picker("Label", "Show only the images in which a label was found.")
+        self.what.picked.connect(self._narrow)
+        self.score = Slider("Least score", 0, 100)
+        self.score.setToolTip(tip("Show only the images that score at least this."))
+        self.score.valueChanged.connect(lambda: self._narrow(self.what.value))
+        self._score_text = label("", "muted")
+        self.order = QToolButton(icon=theme.icon("sort"), toolTip="Sort", accessibleName="Sort")
+        self.order.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.order.setMenu(menu := QMenu(self.order))
+        orders = QActionGroup(self)
+        for order in get_args(Order):
+            text = "As added" if order == "added" else f"By {order}"
+            menu.addAction(
+                choice := orders.addAction(action(self, text, partial(gallery.sort, order)))
+            )
+            choice.setCheckable(True)
+            choice.setChecked(order == gallery.order)
+        self.setLayout(
+            column(
+                top := row(self.what, self.order, spacing=2),
+                row(self._score_text, self.score),
+                margin=6,
+                spacing=3,
+            )
+        )
+        top.setStretch(0, 1)
+        for signal in gallery.results_changed, gallery.shown_changed, gallery.changed:
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _narrow(self, kind: Filter) -> None:
+        self._gallery.narrow(replace(kind, least_score=self.score.value() / 100))
+
+    def _refresh(self) -> None:
+        gallery = self._gallery
+        self.setVisible(len(gallery.entries) > 1 and not gallery.only_samples)
+        kind = replace(gallery.filter, least_score=0.0)
+        choices = {Filter(): "All images", Filter(outcome="failed"): "Files that failed"}
+        if gallery.threshold:
+            choices[Filter(outcome="nothing found")] = "Nothing found"
+        if kind.cell:
+            choices[kind] = "{} taken for {}".format(*kind.cell)
+        choices |= {Filter(label=name): name for name in (*gallery.labels, kind.label) if name}
+        if not self.what.view().isVisible():
+            self.what.offer(choices, kind)
+        with QSignalBlocker(self.score):
+            self.score.setValue(round(gallery.filter.least_score * 100))
+        self._score_text.setText(f"Score ≥ {gallery.filter.least_score:.2f}")
+
+
+class _Runner(QFrame):
+    """How many images there are and Run all, or during a run its progress."""
+
+    def __init__(self, session: Session, run_all: QAction) -> None:
+        super().__init__()
+        self._session, batch = session, session.batch
+        self.setProperty("role", "strip")
+        self.count, self.speed = ElidedLabel(), ElidedLabel("", "muted")
+        self.start = button("Run all", run_all.trigger, icon="play-outline")
+        self.start.setToolTip(run_all.toolTip())
+        self._icons = {False: theme.icon("pause"), True: theme.icon("play")}
+        self.pause = action(
+            self, "Pause or go on", lambda: batch.pause(not batch.paused), icon="pause"
+        )
+        self.stop = action(
+            self,
+            "Cancel",
+            batch.cancel,
+            icon="stop",
+            hint="Cancel, and keep the results so far (Esc)",
+        )
+        self._buttons = holder(row(tool(self.pause), tool(self.stop), spacing=0))
+        self._bar = QProgressBar(textVisible=False)
+        top = row(self.count, None, self.start, self._buttons, spacing=2)
+        self.setLayout(column(top, self._bar, self.speed, margin=6, spacing=3))
+        gallery = session.gallery
+        for signal in batch.changed, gallery.shown_changed, gallery.changed, session.target_changed:
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        batch, gallery = self._session.batch, self._session.gallery
+        total, shown = len(gallery.entries), len(gallery.shown)
+        self.setVisible(total > 0)
+        self.start.setVisible(not batch.running)
+        self.start.setEnabled(self._session.target is not None)
+        self._buttons.setVisible(batch.running)
+        self._bar.setVisible(batch.running)
+        speed = f"{batch.images_per_s:,.{0 if batch.images_per_s >= 10 else 1}f} images/s"
+        if batch.running:
+            self.count.setText(f"{batch.done:,} of {batch.total:,} run")
+            self.pause.setIcon(self._icons[batch.paused])
+            self._bar.setMaximum(batch.total if batch.total > 1 else 0)
+            self._bar.setValue(batch.done)
+            self.speed.setText("Paused" if batch.paused else speed + _time_left(batch.seconds_left))
+        else:
+            self.count.setText(
+                f"{total:,} file{'s' * (total != 1)}"
+                if shown == total
+                else f"{shown:,} of {total:,}"
+            )
+            self.speed.setText(f"Ran {batch.runs:,} at {speed}")
+        self.speed.setVisible(batch.running or batch.runs > 0)
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f" · {seconds / 60:.0f} min left" if seconds >= 100 else f" · {seconds:.0f} s left"

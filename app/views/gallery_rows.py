@@ -1,0 +1,98 @@
+"""Paint one input of the gallery: its thumbnail, its name and its top result."""
+
+from PySide6.QtCore import QRect, QSize, Qt
+from PySide6.QtGui import QColor, QHelpEvent, QPainter
+from PySide6.QtWidgets import (
+    QAbstractItemView,
+    QListView,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QToolTip,
+)
+
+from app.session import Session
+from app.state.gallery import Entry
+from app.views import theme
+from app.views.pixels import to_image
+from app.views.table import LEFT, RIGHT, Index
+from app.views.widgets import tip
+
+THUMBNAIL = QSize(54, 42)
+
+
+class Rows(QStyledItemDelegate):
+    def __init__(self, session: Session, parent: QListView) -> None:
+        super().__init__(parent)
+        self._gallery, self._thumbnails = session.gallery, session.thumbnails
+        names = {
+            "picture": "image-outline",
+            "video": "filmstrip",
+            "tensor": "grid",
+            "ones": "numeric-1",
+        }
+        self._icons = {kind: theme.icon(name, "muted") for kind, name in names.items()}
+        self._failed = theme.icon("alert-circle-outline", "error")
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
+        return QSize(100, max(THUMBNAIL.height(), 2 * option.fontMetrics.height()) + 8)
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        entry, look, metrics = self._gallery.shown[index.row()], theme.colours(), option.fontMetrics
+        painter.save()
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(option.rect, QColor(look.selection))
+        frame = QRect(option.rect.left() + 6, option.rect.top() + 4, *THUMBNAIL.toTuple())
+        self._paint_thumbnail(painter, entry, frame)
+        line = QRect(
+            frame.right() + 9, 0, option.rect.right() - frame.right() - 14, metrics.height() + 2
+        )
+        line.moveBottom(option.rect.center().y())
+        painter.setPen(QColor(look.text))
+        name = metrics.elidedText(
+            entry.source.path.name, Qt.TextElideMode.ElideMiddle, line.width()
+        )
+        painter.drawText(line, LEFT, name)
+        line.translate(0, line.height())
+        words, score = self._verdict(entry)
+        room = line.width() - metrics.horizontalAdvance(score and f" {score}")
+        painter.setPen(QColor(look.error if entry.error else look.muted))
+        painter.drawText(line, LEFT, metrics.elidedText(words, Qt.TextElideMode.ElideRight, room))
+        painter.drawText(line, RIGHT, score)
+        painter.restore()
+
+    def helpEvent(
+        self, event: QHelpEvent, view: QAbstractItemView, option: QStyleOptionViewItem, index: Index
+    ) -> bool:
+        if index.isValid():
+            entry = self._gallery.shown[index.row()]
+            text = entry.error or f"{entry.source.path}\n{' '.join(self._verdict(entry))}"
+            QToolTip.showText(event.globalPos(), tip(text.strip()), view)
+        return True
+
+    def _verdict(self, entry: Entry) -> tuple[str, str]:
+        label = self._gallery.filter.label or entry.label
+        if entry.error:
+            return "failed", ""
+        if (score := entry.scores.get(label, -1)) > self._gallery.threshold:
+            return label, f"{score:.2f}"
+        if entry.done:
+            return "nothing found" if entry.results[0].prediction else "no prediction", ""
+        return "video" if entry.source.kind == "video" else "not run yet", ""
+
+    def _paint_thumbnail(self, painter: QPainter, entry: Entry, frame: QRect) -> None:
+        painter.fillRect(frame, QColor(theme.colours().canvas))
+        if (pixels := self._thumbnails.get(entry.source)) is None:
+            icon = self._failed if entry.error else self._icons[entry.source.kind]
+            icon.paint(painter, frame.adjusted(10, 10, -10, -10))
+            return
+        image = to_image(pixels)
+        middle = QRect(
+            frame.topLeft(),
+            THUMBNAIL.scaled(image.size(), Qt.AspectRatioMode.KeepAspectRatio).expandedTo(
+                QSize(1, 1)
+            ),
+        )
+        middle.moveCenter(image.rect().center())
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.drawImage(frame, image, middle)

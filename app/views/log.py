@@ -1,0 +1,74 @@
+"""The Log panel: what `--verbose` would print."""
+
+import logging
+from collections import deque
+
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtGui import QFontDatabase, QGuiApplication
+from PySide6.QtWidgets import QPlainTextEdit
+
+from app.views.widgets import Panel, action, column, row, tool
+
+MOST_LINES = 5000
+LINES_AT_ONCE = 100
+
+
+class LogView(Panel):
+    """Listens from its making until `stop`. Records may come from any thread."""
+
+    _arrived = Signal()
+
+    def __init__(self) -> None:
+        super().__init__(
+            "text-box-outline", "Nothing logged yet",
+            "Loading, kernel choices, build logs and OpenCL errors appear here.",
+        )  # fmt: skip
+        self.text = QPlainTextEdit(readOnly=True, maximumBlockCount=MOST_LINES)
+        self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
+        self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        copy = action(self, "Copy the log", self._copy, icon="content-copy")
+        wipe = action(self, "Clear the log", self._clear, icon="delete-outline")
+        self.set_content(row(self.text, column(tool(copy), tool(wipe), None), margin=4))
+        self._waiting: deque[str] = deque(maxlen=MOST_LINES)
+        self._soon = QTimer(self, singleShot=True, interval=50)
+        self._soon.timeout.connect(self._flush)
+        self._arrived.connect(self._soon.start)
+        self._handler = _Forward(self)
+        self._levels = {log: log.level for log in map(logging.getLogger, ("engine", "app"))}
+        for log in self._levels:
+            log.setLevel(logging.DEBUG)
+            log.addHandler(self._handler)
+
+    def stop(self) -> None:
+        for log, level in self._levels.items():
+            log.removeHandler(self._handler)
+            log.setLevel(level)
+
+    def add(self, line: str) -> None:
+        self._waiting.append(line)
+        if len(self._waiting) == 1:
+            self._arrived.emit()
+
+    def _flush(self) -> None:
+        count = min(len(self._waiting), LINES_AT_ONCE)
+        if lines := [self._waiting.popleft() for _ in range(count)]:
+            self.text.appendPlainText("\n".join(lines))
+            self.show_content()
+            self._soon.start()
+
+    def _copy(self) -> None:
+        QGuiApplication.clipboard().setText(self.text.toPlainText())
+
+    def _clear(self) -> None:
+        self.text.clear()
+        self.show_empty(self.title.text(), self.hint.text())
+
+
+class _Forward(logging.Handler):
+    def __init__(self, view: LogView) -> None:
+        super().__init__()
+        self._view = view
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._view.add(self.format(record))

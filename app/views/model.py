@@ -1,0 +1,232 @@
+"""The Model page: what was opened, what is only assumed, and the settings that can be changed."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import get_args
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QWidget
+
+from app.parsing import parse_numbers, parse_size
+from app.session import Session
+from app.views.canvas import Canvas
+from app.views.commands import Commands
+from app.views.widgets import (
+    ElidedLabel,
+    Panel,
+    Picker,
+    action,
+    button,
+    column,
+    holder,
+    label,
+    row,
+    scrolling,
+    tip,
+    tool,
+)
+from engine.errors import InputError
+from engine.graph.ops import show
+from engine.model import CellLayout, Channels, Filter, Model, ResizeMode
+from engine.vision.heads import fitting_heads
+from engine.vision.preprocess import as_seen, picture_shape
+
+_FORMULA = (
+    "A pixel of 0 to 255 becomes (pixel \N{MULTIPLICATION SIGN} scale \N{MINUS SIGN} mean) / std."
+)
+_NUMBERS = f"{_FORMULA} One number, or one for each channel with commas; 1/255 is a number."
+_CHOICES = {
+    "resize": (ResizeMode, "How a picture is fitted to the input."),
+    "filter": (Filter, "How pixels are resampled. It can move scores a lot."),
+    "channels": (Channels, "The model's channel order. Gray fills every channel."),
+    "layout": (CellLayout, "What comes first in a YOLOv1 cell; darknet has three separate blocks."),
+}
+_TYPED = {
+    "size": "Width x height. The model is read and built again.",
+    "crop": "The share of the short side that is kept.",
+    "scale": _NUMBERS, "mean": _NUMBERS, "std": _NUMBERS,
+}  # fmt: skip
+
+
+class ModelView(Panel):
+    """Every change applies at once, and is remembered for this model."""
+
+    def __init__(self, session: Session, commands: Commands) -> None:
+        super().__init__(
+            "cube-outline", "No model", "Pick an example, or drop a .toml, .cfg or .onnx file."
+        )
+        self._session, self._models = session, session.models
+        self.pickers = {key: Picker(key.title(), hint) for key, (_, hint) in _CHOICES.items()}
+        self.pickers["head"] = Picker(
+            "Head",
+            "How outputs become classes or boxes. Only heads that fit are listed, and each brings its usual preprocessing.",
+        )
+        for key, picker in self.pickers.items():
+            picker.picked.connect(partial(self._change, key))
+        self.fields = {
+            key: QLineEdit(toolTip=tip(hint), accessibleName=key) for key, hint in _TYPED.items()
+        }
+        for key, field in self.fields.items():
+            field.editingFinished.connect(partial(self._on_typed, key))
+        self.squared = QCheckBox("Sizes are square roots")
+        self.squared.clicked.connect(partial(self._change, "squared"))
+        self.name, self.facts = ElidedLabel("", "heading"), label("", "muted", wrap=True)
+        self.notes = label("", "note", wrap=True)
+        self.weights, self.labels = ElidedLabel(), ElidedLabel()
+        self.received = Canvas()
+        self.received.setFixedSize(128, 128)
+        self.received.setToolTip("The picture that the network receives")
+        self.received.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._drop_labels = action(
+            self, "Use no labels", partial(self._change, "labels", ()), icon="close"
+        )
+        self.reset = button(
+            "Reset", self._models.reset, hint="Go back to the model's own settings."
+        )
+        save = button(
+            "Save as definition…",
+            commands.save.trigger,
+            icon="content-save-outline",
+            hint="Write these settings as a .toml file that opens again.",
+        )
+        self._form = self._make_form(commands)
+        page = column(
+            column(self.name, self.facts, spacing=2),
+            self.notes,
+            self._form,
+            row(save, None, self.reset),
+            None,
+            margin=10,
+            spacing=8,
+        )
+        self._page = holder(page)
+        self.set_content(scrolling(self._page))
+        self.setFocusProxy(self.fields["size"])
+        self._models.changed.connect(self._refresh)
+        self._models.loading.busy_changed.connect(self._refresh)
+        session.viewer.answered.connect(self._show_received)
+
+    def _make_form(self, commands: Commands) -> QFormLayout:
+        def browse(what: str, command: QAction) -> QWidget:
+            return tool(
+                action(self, f"Choose {what}…", command.trigger, icon="folder-open-outline")
+            )
+
+        self._fitting = fitting = QFormLayout(verticalSpacing=4)
+        for key in "size", "resize", "crop", "filter", "channels":
+            fitting.addRow(key.title(), (self.fields | self.pickers)[key])
+        seen = column(self.received, None)
+        form = QFormLayout(verticalSpacing=4)
+        form.addRow(
+            "Weights", row(self.weights, None, browse("weights", commands.weights), spacing=0)
+        )
+        form.addRow(row(label("Input", "heading"), None, label("As the network sees it", "muted")))
+        form.addRow(row(fitting, seen, spacing=8))
+        for key in "scale", "mean", "std":
+            form.addRow(key.title(), self.fields[key])
+        form.addRow(label("Output", "heading"))
+        form.addRow("Head", self.pickers["head"])
+        form.addRow("Layout", self.pickers["layout"])
+        form.addRow("", self.squared)
+        form.addRow(
+            "Labels",
+            row(
+                self.labels,
+                None,
+                tool(self._drop_labels),
+                browse("labels", commands.labels),
+                spacing=0,
+            ),
+        )
+        for layout in form, fitting:
+            for name in (
+                layout.itemAt(n, QFormLayout.ItemRole.LabelRole) for n in range(layout.rowCount())
+            ):
+                if name and (widget := name.widget()):
+                    widget.setMinimumWidth(self.fontMetrics().horizontalAdvance("Channels"))
+        return form
+
+    def _refresh(self) -> None:
+        model, recipe = self._models.model, self._models.recipe
+        if not (model and recipe):
+            return
+        settings, head = model.preprocessing, model.head
+        self._page.setEnabled(not self._models.loading.busy)
+        self.name.setText(model.name)
+        self.name.setToolTip(tip("\n".join(map(str, model.files.paths))))
+        self.facts.setText(_facts(model))
+        changed = [key.replace("_", " ") for key in recipe.changes if key != "weights"]
+        notes = [*model.notes, *[f"Set by you: {', '.join(changed)}."] * bool(changed)]
+        self.notes.setText("\n".join(notes))
+        self.notes.setVisible(bool(notes))
+        self.reset.setEnabled(bool(changed))
+        files = ", ".join(path.name for path in model.files.weights)
+        self.weights.setText(
+            "Random (timing only)" if model.timing_only else files or "In the model"
+        )
+        self.labels.setText(
+            f"{len(head.labels):,}: {', '.join(head.labels[:8])}" if head.labels else "None"
+        )
+        self._drop_labels.setVisible(bool(head.labels))
+        for key, (choices, _) in _CHOICES.items():
+            self.pickers[key].offer(
+                get_args(choices), getattr(head.cells if key == "layout" else settings, key)
+            )
+        self.pickers["head"].offer(fitting_heads(model.graph, head), head.kind)
+        self.squared.setChecked(head.cells.squared)
+        image = picture_shape(model.graph.input_shape, settings.channels_last)
+        texts = {key: _numbers(getattr(settings, key)) for key in ("scale", "mean", "std")}
+        texts |= {"size": show(image[:2]) if image else "", "crop": f"{settings.crop:.6g}"}
+        for key, text in texts.items():
+            self.fields[key].setText(text)
+            self.fields[key].setCursorPosition(0)
+            self.fields[key].setEnabled(image is not None)
+        self._fitting.setRowVisible(self.fields["crop"], settings.resize == "crop")
+        for part in self.pickers["layout"], self.squared:
+            self._form.setRowVisible(part, head.kind == "yolov1")
+        self.show_content()
+
+    def _show_received(self) -> None:
+        answer, target = self._session.viewer.answer, self._session.target
+        pixels = answer.sample.pixels if answer and answer.sample else None
+        self.received.set_picture(
+            [as_seen(pixels, target.model)] if target and pixels is not None else []
+        )
+
+    def _on_typed(self, key: str) -> None:
+        field = self.fields[key]
+        if not field.isModified():
+            return
+        field.setModified(False)
+        try:
+            if key == "size":
+                self._models.reload(input_size=parse_size(field.text(), "The size"))
+            elif numbers := parse_numbers(f"The {key}", field.text()):
+                self._change(key, numbers[0] if key == "crop" else numbers)
+        except InputError as error:
+            self._session.notices.post("model", str(error))
+            self._refresh()
+
+    def _change(self, key: str, value: object) -> None:
+        if not self._models.adjust(**{key: value}):
+            self._refresh()
+
+
+def _facts(model: Model) -> str:
+    graph = model.graph
+    flops = sum(map(graph.flops, graph.nodes))
+    return (
+        f"{len(graph.nodes):,} layers · {graph.parameters:,} parameters · {flops / 1e9:.3g} GFLOP"
+    )
+
+
+def _numbers(values: Sequence[float]) -> str:
+    """As a user would type them."""
+
+    def typed(value: float) -> str:
+        return next(
+            (f"1/{n:g}" for n in (255, 256, 127.5) if abs(value * n - 1) < 1e-9), f"{value:.9g}"
+        )
+
+    return ", ".join(map(typed, values))

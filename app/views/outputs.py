@@ -1,0 +1,120 @@
+"""The Outputs page: any raw output as a table, and an image-shaped one as a picture or a mask."""
+
+from typing import Any
+
+import numpy as np
+from PySide6.QtWidgets import QStackedWidget
+
+from app.session import Session
+from app.state.exports import SaveArray
+from app.state.maps import Draw, Drawing, planes_of
+from app.views import dialogs
+from app.views.array_table import MOST_ROWS, ArrayTable
+from app.views.canvas import Canvas
+from app.views.widgets import Panel, Picker, action, column, holder, label, row, tool
+from engine.graph.ops import Array, show
+
+TABLE, PICTURE, MASK = "Table", "Picture", "Mask over the image"
+
+
+class OutputsView(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__("table-large", "")
+        self._session, self._viewer = session, session.viewer
+        self._drawing, self._saving = session.picture_channel(), session.file_channel("export")
+        self._masking = False
+        self.output = Picker("Output")
+        self.mode, self.channel = Picker("Show as"), Picker("Channel")
+        self.caption = label("", "muted", wrap=True)
+        self.table, self.picture = ArrayTable(), Canvas()
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.table)
+        self._pages.addWidget(self.picture)
+        copy = action(self, "Copy all values", self.table.copy_all, icon="content-copy")
+        self.save = action(self, "Save as .npy…", self._save, icon="content-save-outline")
+        self._ways = holder(row(self.mode, self.channel))
+        top = row(self.output, tool(copy), tool(self.save), spacing=2)
+        top.setStretch(0, 1)
+        self.set_content(
+            stack := column(column(top, self._ways, self.caption, margin=6), self._pages, spacing=0)
+        )
+        stack.setStretch(1, 1)
+        self.setFocusProxy(self.output)
+        for picker in self.output, self.mode, self.channel:
+            picker.picked.connect(self._refresh)
+        self.table.refused.connect(lambda text: session.notices.post("export", text, "warning"))
+        self._drawing.answered.connect(self._show_drawing)
+        self._saving.answered.connect(session.notices.say)
+        self._viewer.answered.connect(self._refresh)
+        session.obstacle_changed.connect(self._explain)
+        self._refresh()
+
+    def _explain(self) -> None:
+        answer = self._viewer.answer
+        if not self._session.target:
+            self.show_empty(*self._session.obstacle)
+        elif not (answer and answer.outputs):
+            self.show_empty(
+                "No outputs", "The network's raw tensors appear here once an input has run."
+            )
+
+    def _refresh(self) -> None:
+        answer, target = self._viewer.answer, self._session.target
+        self._drawing.cancel()
+        if not (answer and answer.outputs and target):
+            self._explain()
+            return
+        _keep(
+            self.output, {name: f"{name}  ({show(a.shape)})" for name, a in answer.outputs.items()}
+        )
+        array = answer.outputs[self.output.value]
+        planes = planes_of(array, target.model)
+        modes = [TABLE] if planes is None else [TABLE, PICTURE] + [MASK] * (answer.size is not None)
+        _keep(self.mode, {mode: mode for mode in modes})
+        self._ways.setVisible(planes is not None)
+        self.channel.setEnabled(self.mode.value != TABLE)
+        if self._masking and self.mode.value != MASK:
+            self._viewer.set_overlay(None)
+        self._masking = self.mode.value == MASK
+        self._pages.setCurrentWidget(self.picture if self.mode.value == PICTURE else self.table)
+        self.table.set_array(array)
+        if planes is not None:
+            _keep(
+                self.channel,
+                {None: "All channels"} | {n: f"Channel {n}" for n in range(len(planes))},
+            )
+        if planes is not None and self.mode.value != TABLE:
+            bgr = target.model.preprocessing.channels == "bgr"
+            self._drawing.send(Draw(planes, self.channel.value, self._masking, bgr))
+        else:
+            cut = f" The table stops at {MOST_ROWS:,}." * self.table.is_cut
+            self.caption.setText(_summary(array) + cut)
+        self.show_content()
+
+    def _show_drawing(self, drawing: Drawing) -> None:
+        self.caption.setText(drawing.caption)
+        if self._masking:
+            self._viewer.set_overlay(drawing.pixels)
+        else:
+            self.picture.set_picture([drawing.pixels])
+
+    def _save(self) -> None:
+        if answer := self._viewer.answer:
+            array, name = answer.outputs[self.output.value], f"{answer.source.path.stem}-output"
+            kinds = {"NumPy array": ".npy"}
+            if path := dialogs.ask_save(
+                self, self._session.settings, "Save the output", name, kinds
+            ):
+                self._saving.send(SaveArray(path, array, frozenset(self._session.gallery.paths)))
+
+
+def _keep(picker: Picker, choices: dict[Any, str]) -> None:
+    """Offer new choices, with the old one still picked if it is among them."""
+    picker.offer(choices, picker.value if picker.value in choices else next(iter(choices)))
+
+
+def _summary(array: Array) -> str:
+    if not array.size:
+        return "Empty."
+    with np.errstate(all="ignore"):
+        return f"Min {array.min():.4g} · mean {array.mean():.4g} · max {array.max():.4g}"

@@ -1,0 +1,53 @@
+"""The status bar: the device, what other panels add, passing remarks, and long work's progress."""
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
+
+from app.session import Session
+from app.views.widgets import ElidedLabel, action, holder, row, tool
+
+SHOW_AFTER_MS = 150
+"""Quicker work would only make the bar flicker."""
+
+
+class Status(QStatusBar):
+    def __init__(self, session: Session) -> None:
+        super().__init__(sizeGripEnabled=False)
+        self._session = session
+        self.device, self.remark, self.doing = ElidedLabel(), ElidedLabel("", "good"), ElidedLabel()
+        self._bar = QProgressBar(textVisible=False)
+        self._bar.setFixedWidth(130)
+        cancel = action(self, "Cancel", session.cancel, icon="close", hint="Cancel (Esc)")
+        self._items = row(self.device, spacing=14)
+        self.work = holder(row(self.doing, self._bar, tool(cancel)))
+        self.work.hide()
+        line = row(self._items, None, self.remark, self.work, spacing=14)
+        line.setContentsMargins(8, 0, 2, 0)
+        line.addStrut(self.work.sizeHint().height())
+        self.addPermanentWidget(holder(line), 1)
+        self._delay = QTimer(self, singleShot=True, interval=SHOW_AFTER_MS)
+        self._delay.timeout.connect(lambda: self.work.setVisible(session.activity is not None))
+        self._fade = QTimer(self, singleShot=True, interval=8000)
+        self._fade.timeout.connect(self.remark.clear)
+        session.activity_changed.connect(self._show_activity)
+        session.notices.said.connect(self._show_remark)
+        session.devices.changed.connect(self._show_device)
+
+    def add_item(self, item: QWidget) -> None:
+        self._items.addWidget(item)
+
+    def _show_device(self) -> None:
+        device = self._session.devices.current
+        self.device.setText(device.name if device else "No device")
+
+    def _show_remark(self, text: str) -> None:
+        self.remark.setText(text)
+        self._fade.start()
+
+    def _show_activity(self) -> None:
+        if activity := self._session.activity:
+            self.doing.setText(activity.message)
+            self._bar.setMaximum(0 if activity.share is None else 1000)
+            self._bar.setValue(round(1000 * (activity.share or 0)))
+        if not self._delay.isActive():
+            self._delay.start()

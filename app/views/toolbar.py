@@ -1,0 +1,131 @@
+"""The toolbar: where to run, how, and what."""
+
+from collections import Counter
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy, QToolBar, QToolButton
+
+from app.session import PRECISIONS, Session
+from app.views import theme
+from app.views.welcome import availability
+from app.views.widgets import Picker, holder, label, row, tip, tool
+from engine.devices import Device
+from engine.examples import EXAMPLES
+
+_BROWSE = ""
+
+
+class Toolbar(QToolBar):
+    """One row that shrinks its pickers sooner than hide anything."""
+
+    def __init__(self, session: Session, browse: QAction, exports: QMenu) -> None:
+        super().__init__("Toolbar", objectName="Toolbar", movable=False)
+        self._session, self._browse = session, browse
+        self.toggleViewAction().setVisible(False)
+        self.platform = Picker("Platform", "The OpenCL driver.")
+        self.device = Picker("Device", "The device that runs the network.")
+        self.precision = Picker("Precision", "How tensors are stored. Sums are fp32 in both.", 3)
+        self.model = Picker("Model", "Recent models and the examples.")
+        self.fuse = QCheckBox("Fuse layers")
+        self.fuse.setToolTip(
+            tip("Untick to give every layer, as written, its own kernel and time.")
+        )
+        self.export = QToolButton(
+            text="Export", icon=theme.icon("export-variant"), toolTip="Export results and timings"
+        )
+        self.export.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.export.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.export.setMenu(exports)
+        self._commands = row(self.export, spacing=2)
+        line = row()
+        for picker, share in (
+            (self.platform, 4),
+            (self.device, 5),
+            (self.precision, 0),
+            (self.model, 4),
+        ):
+            if share:
+                line.addWidget(label(picker.accessibleName(), "muted"))
+                picker.setMaximumWidth(75 * share)
+                picker.setPlaceholderText("None")
+            line.addWidget(picker, share * 100)
+            line.addSpacing(4)
+        line.addWidget(self.fuse)
+        line.addStretch(1)
+        line.addLayout(self._commands)
+        content = holder(line)
+        content.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.addWidget(content)
+        self.platform.picked.connect(self._pick_platform)
+        self.device.picked.connect(session.devices.choose)
+        self.precision.picked.connect(self._pick_precision)
+        self.model.picked.connect(self._pick_model)
+        self.fuse.clicked.connect(lambda fuse: session.configure(fuse=fuse))
+        session.obstacle_changed.connect(self._refresh)
+
+    def add_command(self, command: QAction) -> None:
+        self._commands.insertWidget(self._commands.count() - 1, tool(command, text=True))
+
+    def _pick_platform(self, platform: str) -> None:
+        devices = self._session.devices
+        if not devices.current or _platform(devices.current) != platform:
+            own = [device for device in devices.all if _platform(device) == platform]
+            devices.choose(min(own, key=lambda device: (not device.usable, device.kind != "gpu")))
+
+    def _pick_precision(self, precision: str) -> None:
+        if precision != self._session.options.precision:
+            self._session.configure(precision=precision)
+
+    def _pick_model(self, source: str) -> None:
+        wanted = self._session.models.wanted
+        if source == _BROWSE:
+            self._refresh()
+            self._browse.trigger()
+        elif not wanted or source != wanted.source:
+            self._session.models.open(source)
+
+    def _refresh(self) -> None:
+        session = self._session
+        devices, current = session.devices.all, session.devices.current
+        platform = _platform(current) if current else None
+        self.platform.offer({_platform(device): device.platform for device in devices}, platform)
+        own = [device for device in devices if platform in (None, _platform(device))]
+        self.device.offer(_device_names(own), current)
+        self.device.setToolTip(
+            tip(current.label if current else "The device that runs the network.")
+        )
+        for picker in self.platform, self.device:
+            picker.setEnabled(bool(devices))
+        self.precision.offer(PRECISIONS, session.options.precision)
+        self.fuse.setChecked(session.options.fuse)
+        self._show_models()
+
+    def _show_models(self) -> None:
+        """The picker names the model whose results are on screen, until another has loaded."""
+        models = self._session.models
+        current = models.recipe.source if models.recipe else None
+        files = [
+            source
+            for source in dict.fromkeys([current, *models.recent])
+            if source and source not in EXAMPLES
+        ]
+        counts = Counter(Path(source).name for source in files)
+        choices = {s: Path(s).name if counts[Path(s).name] == 1 else s for s in files}
+        for name, example in EXAMPLES.items():
+            caveat = availability(example) if name != current else ""
+            choices[name] = f"{name} ({caveat})" if caveat else name
+        self.model.offer(choices | {_BROWSE: "Open a model…"}, current)
+
+
+def _platform(device: Device) -> str:
+    return device.id.split(":")[0]
+
+
+def _device_names(devices: list[Device]) -> dict[Device, str]:
+    counts = Counter(device.name for device in devices)
+    return {
+        d: f"{d.id} " * (counts[d.name] > 1) + d.name + " (unusable)" * (not d.usable)
+        for d in devices
+    }

@@ -1,0 +1,77 @@
+"""Beside the image until the user opens a picture: a place to drop files, and the examples."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QPushButton, QScrollArea
+
+from app.session import Session
+from app.views.widgets import ElidedLabel, Glyph, column, holder, label, row, tip
+from engine.examples import EXAMPLES, Example
+
+
+def availability(example: Example) -> str:
+    """What stands between the user and this example, if anything."""
+    obstacles = {
+        "download": f"{example.download_mb:.0f} MB download",
+        "needs-weights": "needs your weights",
+    }
+    return obstacles.get(example.status, "")
+
+
+class Welcome(QScrollArea):
+    def __init__(self, session: Session, browse: QAction) -> None:
+        super().__init__(widgetResizable=True)
+        self._session = session
+        self.setFixedWidth(300)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setProperty("role", "aside")
+        self.cards = {name: _Card(example) for name, example in EXAMPLES.items()}
+        for name, card in self.cards.items():
+            card.clicked.connect(partial(self._open, name))
+        examples = column(*self.cards.values(), spacing=0)
+        parts = _drop_zone(browse), label("Or try an example", "muted"), examples, None
+        self.setWidget(holder(column(*parts, margin=10, spacing=8)))
+        session.models.changed.connect(self._refresh)
+        session.gallery.changed.connect(self._refresh)
+        self._refresh()
+
+    def _open(self, name: str, checked: bool = False) -> None:
+        self._session.models.open(name)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.setVisible(self._session.gallery.only_samples)
+        recipe = self._session.models.recipe
+        for name, card in self.cards.items():
+            card.setChecked(recipe is not None and recipe.source == name)
+            card.availability.setText(availability(EXAMPLES[name]))
+
+
+def _drop_zone(browse: QAction) -> QPushButton:
+    zone = QPushButton(accessibleName="Open files", toolTip=browse.toolTip())
+    zone.setProperty("role", "drop")
+    words = (
+        label("Drop files anywhere", "heading"),
+        label("Photos, folders, videos,\nmodels, weights, labels", "muted"),
+    )
+    glyph = Glyph("tray-arrow-down", "accent", 32)
+    zone.setLayout(line := row(None, glyph, column(*words, spacing=1), None, margin=10, spacing=12))
+    zone.setMinimumHeight(line.sizeHint().height())
+    zone.clicked.connect(browse.trigger)
+    return zone
+
+
+class _Card(QPushButton):
+    def __init__(self, example: Example) -> None:
+        super().__init__(
+            checkable=True, accessibleName=example.title, toolTip=tip(example.description)
+        )
+        self.setProperty("role", "card")
+        self.availability = label("", "muted")
+        top = row(ElidedLabel(example.title, "heading"), None, self.availability)
+        self.setLayout(lines := column(top, ElidedLabel(example.description, "muted"), spacing=0))
+        lines.setContentsMargins(8, 5, 8, 5)
+        self.setMinimumHeight(lines.sizeHint().height())

@@ -1,0 +1,50 @@
+"""Start the desktop window."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from engine.errors import InputError
+
+if TYPE_CHECKING:
+    from PySide6.QtWidgets import QApplication
+
+_HEADLESS = "`layerscope --help` lists the commands that need no window, such as run and profile."
+
+
+def open_window(paths: Sequence[str] = (), device: str | None = None, **keywords: Any) -> int:
+    """Show the window until it is closed. `keywords` are those of `engine.load` and `compile`."""
+    displays = "DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"
+    if sys.platform not in ("win32", "darwin") and not any(map(os.environ.get, displays)):
+        raise InputError(f"There is no display to open the window on. {_HEADLESS}")
+    if not find_spec("PySide6"):
+        raise InputError(f"The window needs Qt (PySide6), which is not installed. {_HEADLESS}")
+    from PySide6.QtWidgets import QApplication
+
+    app = QApplication(["layerscope"], applicationName="Layerscope", desktopFileName="layerscope")
+    from app.views.main_window import MainWindow
+
+    window = MainWindow()
+    window.session.start(paths, device, **keywords)
+    window.show()
+    keep_responsive(app)
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda *_: app.closeAllWindows())
+    return app.exec()
+
+
+def keep_responsive(app: "QApplication") -> None:
+    """Set the interpreter up for a window beside worker threads.
+
+    The cycle collector runs on this thread only, as it may destroy Qt objects, and never looks at
+    what was made during start-up. A thread that wants the interpreter's lock gets it soon.
+    """
+    from pyqtgraph.util.garbage_collector import GarbageCollector
+
+    gc.freeze()
+    app.collector = GarbageCollector(interval=0.25)  # type: ignore[attr-defined]
+    sys.setswitchinterval(0.0005)

@@ -1,0 +1,34 @@
+"""Fixtures for tests of the window."""
+
+import gc
+
+import pytest
+
+
+@pytest.fixture
+def start(qapp, device):
+    """Open windows as `layerscope ARGS` would. They are closed after the test."""
+    from shiboken6 import isValid
+
+    from tests.app import driving
+
+    windows = []
+
+    def open_window(*paths, **keywords):
+        windows.append(driving.start(*paths, **{"device": device.key} | keywords))
+        driving.settle(windows[-1])
+        return windows[-1]
+
+    gc.disable()  # As in the product: on a worker's thread it could destroy Qt objects.
+    yield open_window
+    for window in filter(isValid, windows):
+        driving.close(window)
+    windows.clear()
+    gc.collect(1)
+    gc.enable()
+
+
+@pytest.fixture
+def window(start):
+    """The window after a first start, with `shapes` running."""
+    return start()
