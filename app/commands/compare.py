@@ -32,8 +32,7 @@ def compare(
     if fail_above is not None and not math.isfinite(fail_above):
         raise InputError(f"--fail-above takes a percentage, such as 10, not {fail_above}.")
     comparison = comparing.compare(read_report(a), read_report(b))
-    table = comparison_table(comparison)
-    print_table(table.only(*(column.title for column in table.columns[:-1])))
+    print_table(comparison_table(comparison))
     print_lines([*comparison.title.splitlines(), *comparison.notes, str(comparison)])
     if chart:
         charts.write_chart(charts.draw_comparison, comparison, chart)

@@ -1,13 +1,17 @@
-"""Tables and sentences on standard output. Nothing is cut off, so a pipe gets every name whole."""
+"""Tables and sentences on standard output. A pipe gets every column and every name whole."""
 
+import shutil
 import sys
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from app.commands.console import plain
 
 if TYPE_CHECKING:
     from engine.analysis.tables import Table
+
+LEAST_COLUMNS = 5
 
 
 def print_table(table: "Table") -> None:
@@ -16,13 +20,19 @@ def print_table(table: "Table") -> None:
     lines = [[column.title for column in table.columns], *table.texts()]
     lines = [[" ".join(plain(text).split()) for text in line] for line in lines]
     widths = [max(map(cell_len, texts)) for texts in zip(*lines, strict=True)]
+    if terminal := sys.stdout.isatty():
+        room = shutil.get_terminal_size().columns + 2
+        fitting = sum(end <= room for end in accumulate(width + 2 for width in widths))
+        widths = widths[: max(fitting, LEAST_COLUMNS)]
     for row, line in enumerate(lines, start=-1):
         cells = []
-        for column, width, text in zip(table.columns, widths, line, strict=True):
+        for width, column, text in zip(widths, table.columns, line, strict=False):
             padding = " " * (width - cell_len(text))
             cells.append(padding + text if column.format else text + padding)
-        bold = sys.stdout.isatty() and (row < 0 or row in table.totals)
+        bold = terminal and (row < 0 or row in table.totals)
         print(("\033[1m{}\033[0m" if bold else "{}").format("  ".join(cells).rstrip()))
+    if hidden := [column.title for column in table.columns[len(widths) :]]:
+        print(f"(In a wider terminal or a pipe: {', '.join(hidden)})")
     print()
 
 

@@ -1,0 +1,51 @@
+"""`layerscope summary`: what a model is made of, without running it."""
+
+from typing import Annotated
+
+import typer
+
+from app.commands.console import say
+from app.commands.options import ModelOptions, model_command
+from app.commands.printing import print_lines, print_table
+from engine.errors import DeviceError
+
+
+@model_command
+def summary(
+    options: ModelOptions,
+    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")] = 1,
+) -> None:
+    """List a model's shapes, parameters, FLOPs and device memory."""
+    from engine.runtime.planner import Options, make_plan
+
+    from engine.analysis.summary import layers_table
+    from engine.analysis.tables import memory_table
+    from engine.graph.batching import with_batch
+    from engine.graph.ops import show
+
+    model = options.load()
+    graph = with_batch(model.graph, batch) if batch > 1 else model.graph
+    print_table(layers_table(graph))
+    gflop = sum(map(graph.flops, graph.nodes)) / 1e9
+    print_lines([
+        f"{model.name}: {len(graph.nodes):,} layers, {graph.parameters:,} parameters, "
+        f"{gflop:,.3f} GFLOP a run, head {model.head.kind}",
+        *(f"Input {name}: {show(graph.shapes[name])}" for name in graph.inputs),
+        *(
+            f"Output {name}: {'x'.join(str(size or '?') for size in shape)}"
+            for name, shape in graph.results.items()
+        ),
+    ])  # fmt: skip
+    try:
+        device = options.select_device()
+    except DeviceError as error:
+        if options.device:
+            raise
+        size = graph.parameters * (2 if options.precision == "fp16" else 4)
+        print_lines([f"Device memory: at least {size / 1e6:,.2f} MB, for the weights"])
+        say(f"The rest of the memory depends on the device. {error}")
+        return
+    plan = make_plan(model, device, Options(batch=batch, **options.build))
+    launches = sum(len(step.launches) for step in plan.steps)
+    print_lines([f"On {device.label}: {len(plan.steps):,} steps, {launches:,} launches", ""])
+    print_table(memory_table(plan.memory.weights, plan.memory.activations, plan.memory.scratch))

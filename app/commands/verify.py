@@ -1,0 +1,44 @@
+"""`layerscope verify`: is the device's answer right?"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.commands.console import progress_bar, say
+from app.commands.options import ModelOptions, model_command
+from app.commands.printing import print_lines, print_table
+from engine.errors import InputError
+
+
+@model_command
+def verify(
+    options: ModelOptions,
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[INPUT ...]", help="Pictures or tensors. Default: seeded noise."),
+    ] = None,
+    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")] = 1,
+    chart: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the errors as .png or .svg.")
+    ] = None,
+) -> int:
+    """Check every kernel against the NumPy reference."""
+    from engine.analysis import verify as verifying
+    from engine.analysis.reports import charts
+    from engine.vision.sources import find_sources
+
+    if chart:
+        charts.check_chart_name(chart)
+    sources = find_sources(inputs or ())
+    if inputs and not sources:
+        raise InputError(f"{', '.join(inputs)} holds no picture, video or tensor.")
+    with options.compile(options.load(), batch=batch) as network, progress_bar() as progress:
+        verdict = verifying.verify(network, *sources, progress=progress)
+    print_table(verdict.table())
+    print_lines([verdict.title, *verdict.sentences(), "Passed." if verdict.passed else "Failed."])
+    for problem in verdict.unread:
+        say(problem)
+    if chart:
+        charts.write_chart(charts.draw_errors, verdict, chart)
+    return 0 if verdict.passed and not verdict.unread else 1

@@ -1,0 +1,128 @@
+"""Feature maps: any source layer's tensor, its statistics and its channels as pictures."""
+
+import difflib
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import engine
+from engine.analysis.inputs import Given, arrays_for, sample_of
+from engine.errors import InputError
+from engine.graph.ops import Array
+from engine.progress import Progress, silent
+from engine.storage import replacing
+
+if TYPE_CHECKING:
+    from engine.runtime.network import Network
+
+BINS = 48
+MOSAIC_PIXELS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Of the finite values; NaN if there are none."""
+
+    min: float
+    max: float
+    mean: float
+    nans: int
+    infinities: int
+    counts: Array
+    edges: Array
+    """Of the histogram's bins."""
+
+    @classmethod
+    def of(cls, array: Array) -> "Statistics":
+        finite, nans = array[np.isfinite(array)], int(np.isnan(array).sum())
+        values = finite if finite.size else np.array([math.nan])
+        low, high, mean = float(values.min()), float(values.max()), float(values.mean(dtype=float))
+        pad = 0 if high > low else max(abs(low), 1) / 2
+        edges = np.linspace(low - pad, high + pad, BINS + 1) if finite.size else np.arange(BINS + 1)
+        counts, _ = np.histogram(finite, edges)
+        return cls(low, high, mean, nans, array.size - finite.size - nans, counts, edges)
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    """Channels side by side in rows, each from 0 to 1 over its own range. Borders are NaN."""
+
+    picture: Array
+    columns: int
+    cell: tuple[int, int]
+    """The width and height from one channel to the next."""
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """A source layer's output, in the model's own layout."""
+
+    layer: str
+    array: Array
+    statistics: Statistics
+
+    @property
+    def channels(self) -> Array:
+        """The batch's first item as [channel][row][column]. A vector's numbers are channels."""
+        item = self.array[0] if self.array.ndim > 1 else self.array
+        return item.reshape(-1, *(item.shape[-2:] if item.ndim > 1 else (1, 1)))
+
+    def scaled(self, channel: int) -> Array:
+        """One channel, from 0 to 1."""
+        return _scaled(self.channels[channel], axis=None)
+
+    def mosaic(self, aspect: float) -> Mosaic:
+        """A grid that is about `aspect` times as wide as high. Large maps are thinned out."""
+        stride = math.ceil(math.sqrt(self.channels.size / MOSAIC_PIXELS))
+        cells = self.channels[:, ::stride, ::stride]
+        border = int(cells[0].size > 1)
+        cells = _scaled(cells, axis=(1, 2) if border else None)
+        count, height, width = len(cells), cells.shape[1] + border, cells.shape[2] + border
+        rows = min(max(round(math.sqrt(count * width / height / aspect)), 1), count)
+        columns = math.ceil(count / rows)
+        pads = ((0, -count % columns), (0, border), (0, border))
+        grid = np.pad(cells, pads, constant_values=np.nan).reshape(-1, columns, height, width)
+        return Mosaic(grid.swapaxes(1, 2).reshape(-1, columns * width), columns, (width, height))
+
+    def save(self, path: Path | str) -> None:
+        """As `.npy`."""
+        with replacing(Path(path)) as draft, draft.open("wb") as file:
+            np.save(file, self.array)
+
+
+def feature_map(
+    network: "Network", layer: str, given: Given = None, *, progress: Progress = silent
+) -> FeatureMap:
+    """What a source layer, fused or not, gives on the network's device for an input."""
+    model, plan = network.model, network.plan
+    outputs = {node.name: node.output for node in plan.graph.nodes}
+    if layer not in outputs:
+        close = "".join(
+            f" Did you mean '{n}'?" for n in difflib.get_close_matches(layer, outputs, 1)
+        )
+        raise InputError(f"{model.name} has no layer '{layer}'.{close} `summary` lists them.")
+    arrays = arrays_for(network, sample_of(model, given))
+    if any(step.output == outputs[layer] for step in plan.steps):
+        for step, _, output in network.walk(*arrays):
+            progress(f"Reading {layer}", None)
+            if step.output == outputs[layer]:
+                return FeatureMap(layer, output, Statistics.of(output))
+    # The tensor never reaches memory here, so it takes a network that is fused less. A pin was
+    # made for a step that this one may lack.
+    options = vars(network.options) | {"keep": (layer,)}
+    with engine.compile(
+        replace(model, pins={}), network.device, **options, progress=progress
+    ) as own:
+        own.run(*arrays)
+        return FeatureMap(layer, own.kept[layer], Statistics.of(own.kept[layer]))
+
+
+def _scaled(values: Array, axis: tuple[int, int] | None) -> Array:
+    finite = np.where(np.isfinite(values), values, np.nan)
+    low = np.fmin.reduce(finite, axis, keepdims=True)
+    high = np.fmax.reduce(finite, axis, keepdims=True)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (finite - low) / np.where(high > low, high - low, 1)

@@ -1,0 +1,52 @@
+"""What an analysis feeds the network: a file, a ready array, or seeded noise."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from engine.errors import InputError
+from engine.graph.ops import Array
+from engine.model import Model
+from engine.vision.preprocess import picture_shape
+from engine.vision.samples import Sample, load_sample, takes_pixels
+from engine.vision.sources import Source, find_sources
+
+if TYPE_CHECKING:
+    from engine.runtime.network import Network
+
+Given = str | Path | Source | Sample | np.ndarray | None
+"""An input as the command line names it, or an array in the model's layout. None is noise."""
+
+
+def first_source(name: str | Path) -> Source:
+    if sources := find_sources([name]):
+        return sources[0]
+    raise InputError(f"{name} holds no picture, video or tensor.")
+
+
+def sample_of(model: Model, given: Given) -> Sample:
+    """Of a folder, list or video, the first picture."""
+    if given is None:
+        return _noise(model)
+    if isinstance(given, Sample):
+        return given
+    if isinstance(given, np.ndarray):
+        return Sample(Source(Path("the array"), "tensor"), tensors=(given,))
+    return load_sample(model, given if isinstance(given, Source) else first_source(given))
+
+
+def arrays_for(network: "Network", sample: Sample, *, floats: bool = False) -> list[Array]:
+    """What the network's `run` takes; with `floats`, what its reference takes."""
+    batch = network.plan.graph.input_shape[:1]
+    return sample.arrays(network.model, network.options.pixels and not floats, *batch)
+
+
+def _noise(model: Model) -> Sample:
+    source, random, graph = Source(Path("noise"), "tensor"), np.random.default_rng(0), model.graph
+    shape = picture_shape(graph.input_shape, model.preprocessing.channels_last)
+    if shape and takes_pixels(model):
+        width, height, channels = shape
+        return Sample(source, pixels=random.integers(0, 256, (height, width, channels), np.uint8))
+    tensors = (random.random(graph.shapes[name], np.float32) for name in graph.inputs)
+    return Sample(source, tensors=tuple(map(np.asarray, tensors)))

@@ -1,0 +1,205 @@
+"""Time a network: whole runs by the wall clock, and steps by the device's events."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+from time import perf_counter
+
+import numpy as np
+
+from engine.analysis import provenance
+from engine.analysis.clock import Readings, TracedRun, read_events
+from engine.analysis.inputs import Given, arrays_for, sample_of
+from engine.analysis.profile import HostRun, Launch, Profile, Span, Spread, Stages, TimedStep
+from engine.devices import measure_peaks, stored_peaks
+from engine.errors import DeviceError, InputError
+from engine.graph.ops import Array
+from engine.progress import Progress, silent
+from engine.runtime.network import Network
+from engine.vision.predictions import Selection
+from engine.vision.results import interpret
+from engine.vision.samples import Sample
+
+MAX_RUNS = 100_000
+MAX_TRACES = 200
+AUTOMATIC_RUNS = (3, 200)
+ROUNDS = 4
+"""Plain and profiled runs take turns, so that a change of load or clock speed touches both."""
+HOST_REPEATS = 5
+NOISY = 1.5
+"""The ratio of p95 to the median from which a warning is given."""
+
+
+def profile(
+    network: Network,
+    given: Given = None,
+    *,
+    runs: int | None = None,
+    seconds: float = 4.0,
+    baseline: bool = False,
+    limits: bool = True,
+    progress: Progress = silent,
+) -> Profile:
+    """Measure a network on a picture, a tensor file, an array or, by default, seeded noise.
+
+    Without `runs`, it makes as many as take about `seconds`. `baseline` also times the model
+    without OpenCL. `limits` measures the device's peaks, in a few seconds, unless they are known.
+    """
+    if runs is not None and not 1 <= runs <= MAX_RUNS:
+        raise InputError(f"The number of runs must be between 1 and {MAX_RUNS:,}, not {runs:,}.")
+    sample = sample_of(network.model, given)
+    arrays = arrays_for(network, sample)
+    progress("Warming up", None)
+    outputs = network.run(*arrays)
+    warm_up = _trace(network, arrays)
+    if runs is None:
+        runs = int(np.clip(seconds * 500 / warm_up.trace.wall_ms, *AUTOMATIC_RUNS))
+    run_ms, traced = _time_runs(network, arrays, runs, progress)
+
+    readings = read_events([warm_up, *traced])
+    readings = replace(readings, starts=readings.starts[1:], lengths=readings.lengths[1:])
+    latency, stages = Spread.of(run_ms), _stages(traced, readings)
+    if sample.picture is not None:
+        stages = _with_host_stages(stages, network, sample, outputs, progress)
+    peaks, warnings = stored_peaks(network.device), readings.warnings + _unsteady(latency)
+    if limits and not peaks:
+        try:
+            peaks = measure_peaks(network.device, progress)
+        except DeviceError as error:
+            warnings += (f"The device's limits could not be measured. {error}",)
+    return Profile(
+        **provenance.describe(network),
+        latency_ms=latency,
+        stages=stages,
+        layers=_steps(network, traced, readings),
+        timeline=_timeline(traced, readings),
+        run_ms=tuple(run_ms),
+        peaks=peaks,
+        baselines=_baselines(network, sample, outputs, runs, progress) if baseline else (),
+        warnings=warnings,
+    )
+
+
+def _now_ms() -> float:
+    return perf_counter() * 1000
+
+
+def _trace(network: Network, arrays: Sequence[Array]) -> TracedRun:
+    before = _now_ms()
+    return TracedRun(network.trace(*arrays), before, _now_ms())
+
+
+def _time_runs(
+    network: Network, arrays: Sequence[Array], runs: int, progress: Progress
+) -> tuple[list[float], list[TracedRun]]:
+    run_ms: list[float] = []
+    traced: list[TracedRun] = []
+    rounds = min(ROUNDS, math.ceil(runs / 10))
+    for turn in np.array_split(np.arange(runs), rounds):
+        share = (len(run_ms) + len(turn) / 2) / runs
+        network.run(*arrays)  # The first run after a change of queue is not a typical one.
+        for _ in turn:
+            progress("Timing runs", (turn[0] + len(run_ms)) / 2 / runs)
+            start = _now_ms()
+            network.run(*arrays)
+            run_ms.append(_now_ms() - start)
+        for done, _ in enumerate(turn[: MAX_TRACES // rounds]):
+            progress("Timing runs", share + done / 2 / runs)
+            traced.append(_trace(network, arrays))
+    return run_ms, traced
+
+
+def _sums(readings: Readings, chosen: Sequence[bool]) -> Array:
+    """The chosen events' total in each run that timed them all; 0 if no run did."""
+    sums = readings.lengths[:, np.array(chosen, bool)].sum(axis=1)
+    return sums[~np.isnan(sums)] if not np.isnan(sums).all() else np.zeros(1)
+
+
+def _steps(
+    network: Network, traced: Sequence[TracedRun], readings: Readings
+) -> tuple[TimedStep, ...]:
+    owners = np.array([e.step if e.role == "kernel" else -1 for e in traced[0].trace.events])
+    steps = []
+    for index, step in enumerate(network.plan.steps):
+        ms, min_ms, p95_ms = np.percentile(_sums(readings, owners == index), (50, 0, 95)).tolist()
+        launches = tuple(Launch(a.kernel, a.global_size, a.local_size) for a in step.launches)
+        steps.append(
+            TimedStep(
+                step.name, step.kind, tuple(step.layers), step.shape, step.candidate.label,
+                launches, step.flops, step.device_flops, step.bytes, step.weight_bytes,
+                ms, min_ms, p95_ms, step.tensor_cores,
+            )
+        )  # fmt: skip
+    return tuple(steps)
+
+
+def _stages(traced: Sequence[TracedRun], readings: Readings) -> Stages:
+    roles = np.array([event.role for event in traced[0].trace.events])
+    upload, transfer, download = (
+        float(np.median(_sums(readings, roles == role)))
+        for role in ("upload", "transfer", "download")
+    )
+    ends = np.fmax.reduce(readings.starts + readings.lengths, axis=1, initial=0)
+    gaps = np.median((ends - np.nansum(readings.lengths, axis=1)).clip(0))
+    tail = statistics.median(run.trace.host_tail_ms for run in traced)
+    profiled = statistics.median(run.trace.wall_ms for run in traced)
+    return Stages(upload, transfer, float(gaps), download, tail, profiled)
+
+
+def _timeline(traced: Sequence[TracedRun], readings: Readings) -> tuple[Span, ...]:
+    typical = np.argsort([run.trace.wall_ms for run in traced])[(len(traced) - 1) // 2]
+    times = zip(readings.starts[typical].tolist(), readings.lengths[typical].tolist(), strict=True)
+    spans = (
+        Span(event.role, event.name, event.step, start_ms, ms)
+        for event, (start_ms, ms) in zip(traced[typical].trace.events, times, strict=True)
+        if not math.isnan(ms)
+    )
+    return tuple(sorted(spans, key=lambda span: span.start_ms))
+
+
+def _with_host_stages(
+    stages: Stages, network: Network, sample: Sample, outputs: Sequence[Array], progress: Progress
+) -> Stages:
+    """The host's work around a run, for as many pictures as a batch holds."""
+    model, selection, times = network.model, Selection(), []
+    for _ in range(HOST_REPEATS):
+        progress("Timing the host's work", None)
+        again = sample_of(model, sample.source)
+        start = _now_ms()
+        again.arrays(model, network.options.pixels, 1)
+        normalised = _now_ms()
+        result = interpret(model, again, [output[:1] for output in outputs], selection.threshold)
+        result.findings(selection)
+        preprocess_ms = again.preprocess_ms + normalised - start
+        times.append((again.decode_ms, preprocess_ms, _now_ms() - normalised))
+    decode, preprocess, head = (
+        np.median(times, axis=0) * network.plan.graph.input_shape[0]
+    ).tolist()
+    return replace(
+        stages,
+        decode_ms=decode if sample.source.kind == "picture" else None,  # A lone frame needs a seek.
+        preprocess_ms=preprocess,
+        head_ms=head if result.prediction else None,
+    )
+
+
+def _baselines(
+    network: Network, sample: Sample, outputs: Sequence[Array], runs: int, progress: Progress
+) -> tuple[HostRun, ...]:
+    from engine.analysis.baseline import time_baselines
+
+    arrays = arrays_for(network, sample, floats=True)
+    found = time_baselines(network.model, arrays, outputs, runs=min(runs, 20), progress=progress)
+    return tuple(
+        HostRun(f"{b.engine} {b.version}".strip(), b.median_ms, b.problem or None) for b in found
+    )
+
+
+def _unsteady(latency: Spread) -> tuple[str, ...]:
+    if latency.p95 < NOISY * latency.median or latency.p95 - latency.median < 0.5:
+        return ()
+    return (
+        f"The runs were unsteady: p95 is {latency.p95 / latency.median:.1f} times the median. "
+        "Something else may be using the device.",
+    )

@@ -1,0 +1,64 @@
+"""What a profile records about its model, device and software."""
+
+import hashlib
+import platform
+from dataclasses import fields
+from datetime import datetime
+from typing import Any, TypeVar
+
+import numpy as np
+
+import engine
+from engine.analysis.profile import DeviceFacts, FirstRun, MemoryUse, ModelFacts, Settings
+from engine.graph import Graph
+from engine.runtime.network import Network
+
+Facts = TypeVar("Facts", DeviceFacts, MemoryUse)
+
+
+def describe(network: Network) -> dict[str, Any]:
+    """The fields of a profile that need no run."""
+    import pyopencl
+
+    model, options, start = network.model, network.options, network.startup
+    shape = network.plan.graph.input_shape
+    return {
+        "created": datetime.now().astimezone().isoformat(timespec="seconds"),
+        "versions": {
+            "Layerscope": engine.__version__,
+            "PyOpenCL": pyopencl.VERSION_TEXT,
+            "NumPy": np.__version__,
+            "Python": platform.python_version(),
+            platform.system(): f"{platform.release()} {platform.machine()}",
+        },
+        "model": ModelFacts(
+            model.name, graph_hash(model.graph), tuple(path.name for path in model.files.paths),
+            shape, model.graph.parameters, model.timing_only,
+        ),
+        "device": _copy(DeviceFacts, network.device),
+        "options": Settings(
+            options.precision, shape[0] if len(shape) > 1 else 1, options.fuse, options.pixels,
+            options.fast_math, options.build_options,
+        ),
+        "first_run": FirstRun(
+            model.read_ms, start.plan_ms, start.build_ms, start.upload_ms, start.first_launch_ms,
+            start.programs_built, start.programs_cached,
+        ),
+        "memory": _copy(MemoryUse, network.plan.memory),
+    }  # fmt: skip
+
+
+def graph_hash(graph: Graph) -> str:
+    """SHA-256 of the layers and weights in memory, since a file may change after it is read."""
+    digest = hashlib.sha256()
+    for node in graph.nodes:
+        digest.update(f"{node.op.kind}{graph.shapes[node.output]}".encode())
+        constants = [graph.constants[name] for name in node.inputs if name in graph.constants]
+        for value in (*vars(node.op).values(), *constants):
+            if isinstance(value, np.ndarray):
+                digest.update(np.ascontiguousarray(value).data)
+    return digest.hexdigest()
+
+
+def _copy(kind: type[Facts], source: object) -> Facts:
+    return kind(*(getattr(source, field.name) for field in fields(kind)))

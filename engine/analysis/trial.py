@@ -1,0 +1,52 @@
+"""Try another kernel for one step, and see what it does to the time."""
+
+from dataclasses import dataclass
+
+from engine.analysis.inputs import arrays_for, sample_of
+from engine.analysis.measure import profile
+from engine.analysis.profile import TimedStep
+from engine.analysis.verdict import TOLERANCES
+from engine.analysis.verify import error_between
+from engine.graph.ops import Array
+from engine.progress import Progress, silent
+from engine.runtime.network import Network
+
+SECONDS = 0.6
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A step with its own kernel and with another, each timed within whole runs."""
+
+    before: TimedStep
+    after: TimedStep
+    agrees: bool
+    """Whether the two wrote the same tensor, within the precision's tolerance."""
+
+    @property
+    def change(self) -> float | None:
+        """In percent. Positive is slower."""
+        return 100 * (self.after.ms / self.before.ms - 1) if self.before.ms else None
+
+
+def try_kernel(network: Network, index: int, label: str, progress: Progress = silent) -> Trial:
+    """The network has its own kernel again afterwards."""
+    own, arrays = (
+        network.plan.steps[index].candidate.label,
+        arrays_for(network, sample_of(network.model, None)),
+    )
+
+    def observe() -> tuple[TimedStep, Array]:
+        written = next(out for n, (*_, out) in enumerate(network.walk(*arrays)) if n == index)
+        timed = profile(network, seconds=SECONDS, limits=False, progress=progress)
+        return timed.layers[index], written
+
+    progress(f"Building {label}", None)
+    network.use(index, label)
+    try:
+        after, theirs = observe()
+    finally:
+        network.use(index, own)
+    before, ours = observe()
+    limit = TOLERANCES[network.options.precision].step
+    return Trial(before, after, error_between(theirs, ours) <= limit)

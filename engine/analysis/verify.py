@@ -1,0 +1,179 @@
+"""Compare the very kernels that are timed with the NumPy reference, step by step."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from engine.analysis.inputs import Given, arrays_for, sample_of
+from engine.analysis.verdict import TOLERANCES, InputCheck, StepCheck, Verdict
+from engine.errors import InputError
+from engine.graph import Graph
+from engine.graph.ops import Array
+from engine.graph.reference import evaluate_layers, relative_error
+from engine.progress import Progress, silent
+from engine.runtime.network import Network
+from engine.runtime.plan import Plan, Step
+from engine.vision.predictions import Finding, Prediction, Selection
+from engine.vision.results import interpret
+from engine.vision.samples import Sample
+
+HALF_MAX = float(np.finfo(np.float16).max)
+SCORE_MARGIN = 0.02
+"""Scores this close to each other, or to the threshold, may fall either way."""
+SAME_BOX_IOU = 0.9
+
+
+def verify(network: Network, *given: Given, progress: Progress = silent) -> Verdict:
+    """Check a network on pictures, tensor files, arrays or, by default, seeded noise."""
+    model, device, options = network.model, network.device, network.options
+    steps, given = network.plan.steps, given or (None,)
+    worst: list[StepCheck] = []
+    inputs, unread = [], []
+    for number, each in enumerate(given):
+        try:
+            sample = sample_of(model, each)
+        except InputError as error:
+            unread.append(str(error))
+            continue
+        arrays = arrays_for(network, sample)
+        outputs = network.run(*arrays)
+        reference = _Reference(network.plan, [np.asarray(each, np.float32) for each in arrays])
+        checks = []
+        for index, (step, read, output) in enumerate(network.walk(*arrays)):
+            progress(f"Verifying {sample.source.name}", (number + index / len(steps)) / len(given))
+            checks.append(_check_step(network, step, read, output, reference))
+        inputs.append(_check_input(network, sample, outputs, reference.results(), checks))
+        worst = list(map(_worse, worst or checks, checks))
+    if not inputs:
+        raise InputError("\n".join(unread))
+    title = f"{model.name} on {device.label}, {options.precision}, against the NumPy reference"
+    return Verdict(title, TOLERANCES[options.precision], tuple(worst), tuple(inputs), tuple(unread))
+
+
+class _Reference:
+    """The reference's run from the input, advanced only as far as the walk has come."""
+
+    def __init__(self, plan: Plan, inputs: Sequence[Array]) -> None:
+        self._graph = graph = plan.graph
+        self._layers = evaluate_layers(graph, *inputs)
+        self._values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
+        self._wanted = Counter([*graph.outputs, *(step.output for step in plan.steps)])
+
+    def take(self, name: str) -> Array:
+        while name not in self._values:
+            node, value = next(self._layers)
+            if node.output in self._wanted:
+                self._values[node.output] = value
+        self._wanted[name] -= 1
+        return self._values[name] if self._wanted[name] else self._values.pop(name)
+
+    def results(self) -> list[Array]:
+        outputs = [self.take(name) for name in self._graph.outputs]
+        return self._graph.tail(outputs) if self._graph.tail else outputs
+
+
+def _check_step(
+    network: Network, step: Step, read: Mapping[str, Array], output: Array, reference: _Reference
+) -> StepCheck:
+    values = dict(read)
+    with np.errstate(all="ignore"):
+        for node in step.nodes:
+            values[node.output] = np.asarray(node.op.reference(*(values[n] for n in node.inputs)))
+        expected, half = values[step.output], network.options.precision == "fp16"
+        alone = error_between(output, expected)
+        if half and np.abs(expected).max() <= HALF_MAX:
+            # No kernel can store what is too small for a half. What that costs accumulates.
+            alone = min(alone, error_between(output, expected.astype(np.float16)))
+    problem = None
+    if not any(np.isnan(array).any() for array in read.values()):
+        problem = _problem(output, expected, alone, network.options.precision)
+    accumulated = error_between(output, reference.take(step.output))
+    return StepCheck(step.name, step.kind, step.candidate.label, alone, accumulated, problem)
+
+
+def error_between(actual: Array, expected: Array) -> float:
+    """The relative error, in which an infinity that both have is no difference."""
+    if actual.shape != expected.shape:
+        return math.nan
+    shared = np.isinf(expected) & (actual == expected)
+    with np.errstate(all="ignore"):
+        if shared.any():
+            return relative_error(actual[~shared], expected[~shared])
+        return relative_error(actual, expected)
+
+
+def _problem(output: Array, expected: Array, error: float, precision: str) -> str | None:
+    limit, largest = TOLERANCES[precision].step, np.abs(expected).max()
+    if error <= limit:
+        return None
+    if np.isnan(expected).any():
+        return "NaN, in the reference too; check the weights and the input"
+    if precision == "fp16" and largest > HALF_MAX:
+        return f"fp16 overflow: it reaches {largest:.3g}, and a half ends at 65504; use fp32"
+    if count := np.count_nonzero(np.isnan(output)):
+        return f"{count:,} of its {output.size:,} values are NaN"
+    if count := np.count_nonzero(np.isinf(output) & np.isfinite(expected)):
+        return f"{count:,} of its {output.size:,} values are infinite"
+    return f"its error is {error:.1e}, and the limit is {limit:.0e}"
+
+
+def _worse(a: StepCheck, b: StepCheck) -> StepCheck:
+    errors = np.maximum((a.alone, a.accumulated), (b.alone, b.accumulated)).tolist()
+    return StepCheck(a.name, a.kind, a.kernel, errors[0], errors[1], a.problem or b.problem)
+
+
+def _check_input(
+    network: Network,
+    sample: Sample,
+    outputs: Sequence[Array],
+    expected: Sequence[Array],
+    checks: Sequence[StepCheck],
+) -> InputCheck:
+    plan = network.plan
+    if plan.graph.tail:
+        # TopK and NMS put near ties in any order, so it is what they are given that is judged.
+        last = _last_tensors(plan.graph, set(plan.views))
+        errors = [
+            c.accumulated for s, c in zip(plan.steps, checks, strict=True) if s.output in last
+        ]
+    else:
+        errors = list(map(error_between, outputs, expected))
+    ours, right = (interpret(network.model, sample, o).prediction for o in (outputs, expected))
+    changes = tuple(_changes(ours, right)) if ours and right else None
+    return InputCheck(sample.source.name, float(np.max(errors, initial=0)), changes)
+
+
+def _last_tensors(graph: Graph, views: set[str]) -> set[str]:
+    """The graph's outputs, and the tensors that those are views of."""
+    last = set(graph.outputs)
+    for node in reversed(graph.nodes):
+        if node.output in last and node.name in views:
+            last.update(node.inputs)
+    return last
+
+
+def _changes(ours: Prediction, right: Prediction) -> Iterator[str]:
+    if not right.has_boxes:
+        top, best = ours.select(Selection(1))[0], right.select(Selection(1))[0]
+        if not (right.scores[right.indices == top.index] >= best.score - SCORE_MARGIN).any():
+            yield f"the top class is {top.label}, and the reference's is {best.label}"
+        return
+    sure = Selection(threshold=Selection().threshold + SCORE_MARGIN)
+    # Overlapping boxes may suppress each other either way, so a twin is sought among them all.
+    possible = Selection(threshold=Selection().threshold - SCORE_MARGIN, iou=1)
+    for one, other, fate in ((right, ours, "is lost or has moved"), (ours, right, "is new")):
+        twins = other.select(possible)
+        for found in one.select(sure):
+            if not any(_same_box(found, twin) for twin in twins):
+                yield f"a box of {found.label} with score {found.score:.2f} {fate}"
+
+
+def _same_box(a: Finding, b: Finding) -> bool:
+    if a.index != b.index:
+        return False
+    boxes = np.array([a.box, b.box])
+    shared = (boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0)).clip(0).prod()
+    union = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1).sum() - shared
+    return bool(shared >= SAME_BOX_IOU * union or np.abs(boxes[0] - boxes[1]).max() <= 2)
