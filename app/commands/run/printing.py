@@ -8,7 +8,7 @@ from typing import Any
 
 from app.commands.console import plain, say
 from app.commands.printing import print_table
-from engine.analysis.features import FeatureMap
+from engine.analysis.features import Statistics
 from engine.analysis.tables import Cell, Column, Table
 from engine.graph.ops import Array, show
 from engine.model import Model
@@ -19,6 +19,7 @@ from engine.vision.results import Result
 Printer = Callable[[Result], None]
 
 _WIDEST_MATRIX = 20
+_MOST_VALUES = 12
 
 
 @contextmanager
@@ -95,7 +96,7 @@ def _findings(model: Model, result: Result, selection: Selection) -> list[str]:
 
 
 def _describe(name: str, tensor: Array) -> dict[str, Any]:
-    facts = FeatureMap(name, tensor).statistics
+    facts = Statistics.of(tensor)
     measures = {"min": facts.min, "max": facts.max, "mean": facts.mean}
     return {
         "name": name,
@@ -107,6 +108,8 @@ def _describe(name: str, tensor: Array) -> dict[str, Any]:
 
 
 def _tensor_line(name: str, tensor: Array) -> str:
+    if tensor.size <= _MOST_VALUES:
+        return "  ".join([name, show(tensor.shape), *(f"{value:.6g}" for value in tensor.flat)])
     facts = _describe(name, tensor)
     values = [f"{key} {facts[key]:.6g}" for key in ("min", "max", "mean") if facts[key] is not None]
     values += [f"{key} {facts[key]:,}" for key in ("nan", "infinite") if facts[key]]
