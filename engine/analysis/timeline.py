@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engine.analysis.palette import GREY, VERMILION, step_colours
+from engine.analysis.palette import GREY, step_colours
 from engine.analysis.profile import Profile
 
 LANES = ("Idle", "Copies", "Kernels")
@@ -25,12 +25,12 @@ def blocks(profile: Profile) -> list[Block]:
     for span in profile.timeline:
         name = span.name if span.step is None else profile.layers[span.step].name
         if (gap := span.start_ms - busy_until) > 1e-7:
-            found.append(Block(IDLE, f"Idle before {name}", busy_until, gap, VERMILION))
+            found.append(Block(IDLE, f"Idle before {name}", busy_until, gap, GREY))
         if span.role == "kernel" and span.step is not None:
             found.append(
                 Block(KERNELS, name, span.start_ms, span.ms, colours[span.step], span.step)
             )
         else:
-            found.append(Block(COPIES, f"{span.role.title()} {name}", span.start_ms, span.ms, GREY))
+            found.append(Block(COPIES, name.capitalize(), span.start_ms, span.ms, GREY))
         busy_until = max(busy_until, span.start_ms + span.ms)
     return found

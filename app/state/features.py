@@ -1,0 +1,89 @@
+"""The feature map of one source layer for the picture on screen."""
+
+from dataclasses import dataclass
+
+from PySide6.QtCore import QObject, Signal
+
+import engine
+from app.bench import Bench, Target
+from app.state.profiles import Profiles
+from app.worker import Request
+from engine.analysis.features import FeatureMap, Mosaic
+from engine.errors import Error
+from engine.progress import Progress
+from engine.vision.samples import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Fetch(Request):
+    target: Target
+    layer: str
+    sample: Sample
+    aspect: float
+    title = "Reading a feature map"
+
+    def run(self, bench: Bench, progress: Progress) -> tuple[FeatureMap, Mosaic]:
+        network = bench.network(self.target, progress)
+        found = engine.feature_map(network, self.layer, self.sample, progress=progress)
+        return found, found.mosaic(self.aspect)
+
+
+class Features(QObject):
+    """Follows the selected step, and works only while someone is `watching`."""
+
+    changed = Signal()
+
+    def __init__(self, profiles: Profiles) -> None:
+        super().__init__(profiles)
+        self.profiles, self.session = profiles, profiles.session
+        self.layer = ""
+        self.found: tuple[FeatureMap, Mosaic] | None = None
+        self.failure = ""
+        self.watching = False
+        self.aspect = 1.0
+        """Of the space that the grid of channels has."""
+        self.channel = self.session.channel()
+        self.channel.answered.connect(self._settle)
+        self.channel.failed.connect(lambda error: self._settle(None, error))
+        self.channel.cancelled.connect(self.changed)
+        self.session.obstacle_changed.connect(self.changed)
+        self.session.viewer.answered.connect(self.fetch)
+        profiles.step_selected.connect(self._follow_step)
+
+    @property
+    def layers(self) -> list[str]:
+        target = self.session.target
+        return [node.name for node in target.model.graph.nodes] if target else []
+
+    def watch(self, watching: bool) -> None:
+        self.watching = watching
+        if watching and not self.found:
+            self.fetch()
+
+    def choose(self, layer: str) -> None:
+        """Show a layer, and select the step that computes it."""
+        self.layer = layer
+        steps = self.profiles.shown.profile.layers if self.profiles.shown else ()
+        self.profiles.select(next((s.name for s in steps if layer in s.source_layers), None))
+        self.fetch()
+
+    def fetch(self) -> None:
+        target, sample, layers = self.session.target, self.profiles.sample, self.layers
+        if layers and self.layer not in layers:
+            self.layer = layers[0]
+        if self.watching and target and layers and sample and not self.session.viewer.playing:
+            self.channel.send(Fetch(target, self.layer, sample, self.aspect))
+        else:
+            self.channel.cancel()
+        self._settle(None)
+
+    def _follow_step(self) -> None:
+        run, step = self.profiles.shown, self.profiles.step
+        covered = run.profile.layers[step].source_layers if run and step is not None else ()
+        if covered and self.layer not in covered and covered[-1] in self.layers:
+            self.layer = covered[-1]
+            self.fetch()
+
+    def _settle(self, found: tuple[FeatureMap, Mosaic] | None, error: Error | None = None) -> None:
+        self.found, self.failure = found, str(error or "")
+        self.changed.emit()

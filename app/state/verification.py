@@ -1,0 +1,60 @@
+"""The verdict on the current target, if the user has asked for one."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from PySide6.QtCore import QObject, Signal
+
+import engine
+from app.bench import Bench, Target
+from app.state.profiles import Profiles
+from app.worker import Request
+from engine.analysis.verdict import Verdict
+from engine.errors import Error
+from engine.progress import Progress
+from engine.vision.sources import Source
+
+MAX_PICTURES = 4
+
+
+@dataclass(frozen=True)
+class Verify(Request):
+    target: Target
+    pictures: tuple[Source, ...]
+    title = "Verifying"
+
+    def run(self, bench: Bench, progress: Progress) -> Verdict:
+        return engine.verify(
+            bench.network(self.target, progress), *self.pictures, progress=progress
+        )
+
+
+class Verification(QObject):
+    changed = Signal()
+
+    def __init__(self, profiles: Profiles) -> None:
+        super().__init__(profiles)
+        self.profiles, self.session = profiles, profiles.session
+        self.verdict: Verdict | None = None
+        self.failure = ""
+        self.channel = self.session.channel()
+        self.channel.answered.connect(self._settle)
+        self.channel.failed.connect(lambda error: self._settle(None, error))
+        self.channel.cancelled.connect(self.changed)
+        self.session.obstacle_changed.connect(self.changed)
+        self.session.target_changed.connect(lambda: self._settle(None))
+
+    def verify(self) -> None:
+        """On the picture on screen and the first others of the gallery; on noise without any."""
+        if target := self.session.target:
+            first = [self.profiles.sample.source] if self.profiles.sample else []
+            others = [e.source for e in self.session.gallery.entries.values() if not e.error]
+            pictures = islice(dict.fromkeys(first + others), MAX_PICTURES)
+            self.channel.send(Verify(target, tuple(pictures)))
+            self._settle(None)
+
+    def _settle(self, verdict: Verdict | None, error: Error | None = None) -> None:
+        self.verdict, self.failure = verdict, str(error or "")
+        self.changed.emit()
+        if verdict and verdict.first_wrong is not None:
+            self.profiles.select(verdict.steps[verdict.first_wrong].name)

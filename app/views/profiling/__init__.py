@@ -1,0 +1,1 @@
+"""The panels that show where the time goes, and whether the answer is right."""

@@ -1,0 +1,161 @@
+"""The Features panel: a layer's channels as a grid, one of them over the image, and statistics."""
+
+import numpy as np
+from PySide6.QtCore import QPointF
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QCheckBox, QComboBox, QSpinBox, QWidget
+
+from app.state.features import Features
+from app.views.plot import Plot
+from app.views.profiling.chart import Chart, use_decades
+from app.views.profiling.panel import ask_path, side_by_side
+from app.views.widgets import ElidedLabel, Panel, action, column, label, row, set_role, tool
+from engine.analysis import palette
+from engine.analysis.features import FeatureMap, Mosaic
+from engine.graph.ops import show
+
+# isort: split
+import pyqtgraph as pg
+
+OVERLAY_ALPHA = 160
+
+
+class Grid(Chart):
+    """Its items are channels."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.removeAction(self.actions()[-1])
+        self.mosaic, self._count = Mosaic(np.zeros((1, 1)), 1, (1, 1)), 0
+        self._image = pg.ImageItem(colorMap="viridis")
+        self._frame = pg.PlotCurveItem(pen=pg.mkPen(palette.VERMILION, width=2))
+        self.addItem(self._image)
+        self.addItem(self._frame, ignoreBounds=True)
+        self.hideAxis("left")
+        self.hideAxis("bottom")
+        self.setAspectLocked()
+        self.invertY()
+
+    def draw(self, features: FeatureMap, mosaic: Mosaic) -> None:
+        same_size = mosaic.picture.shape == self.mosaic.picture.shape
+        self.mosaic, channels = mosaic, features.channels
+        self._count = len(channels)
+        self.explain = lambda n: f"Channel {n}: {channels[n].min():.4g} to {channels[n].max():.4g}"
+        self._image.setImage(mosaic.picture, levels=(0, 1))
+        if not same_size:
+            self.fit()
+
+    def fit(self) -> None:
+        self.enableAutoRange()
+
+    def mark(self, channel: int) -> None:
+        line, place = divmod(channel, self.mosaic.columns)
+        width, height = self.mosaic.cell
+        x, y = np.array([0, 1, 1, 0, 0]) + place, np.array([0, 0, 1, 1, 0]) + line
+        self._frame.setData(x * width - (width > 1) / 2, y * height - (height > 1) / 2)
+
+    def item_at(self, point: QPointF) -> int | None:
+        (width, height), columns = self.mosaic.cell, self.mosaic.columns
+        place, line = int(point.x() // width), int(point.y() // height)
+        channel = line * columns + place
+        return channel if 0 <= place < columns and 0 <= channel < self._count else None
+
+
+class FeaturesView(QWidget):
+    def __init__(self, features: Features) -> None:
+        super().__init__()
+        self._features, self._session = features, features.session
+        self.layer, self.channel = QComboBox(maxVisibleItems=20), QSpinBox(prefix="Channel ")
+        self.overlay, self.statistics = QCheckBox("Over the image"), ElidedLabel()
+        self.save = action(self, "Save .npy", self._save, icon="content-save-outline")
+        self.grid, self.histogram = Grid(), Plot(left="Values")
+        self._bars = pg.BarGraphItem(
+            x0=[0], x1=[1], height=[0], brush=palette.BLUE, pen=pg.mkPen(None)
+        )
+        self._again = action(self, "Try again", features.fetch)
+        self._overlaid = False
+        use_decades(self.histogram, "left")
+        self.histogram.addItem(self._bars)
+        self.histogram.setMouseEnabled(False, False)
+        self.histogram.hideButtons()
+        self.layer.setAccessibleName("Layer")
+        self.layer.setFixedWidth(270)
+        self.layer.textActivated.connect(features.choose)
+        self.grid.picked.connect(self._on_pick)
+        self.channel.valueChanged.connect(self._show_channel)
+        self.overlay.toggled.connect(self._show_channel)
+        self.maps = Panel("view-grid-outline", "")
+        self.maps.set_content(side_by_side([self.grid, self.histogram], [5, 2]))
+        controls = row(label("Layer", "muted"), self.layer, self.channel, self.overlay, spacing=8)
+        controls.addWidget(self.statistics, 1)
+        controls.addWidget(tool(self.save, text=True))
+        controls.setContentsMargins(10, 4, 6, 0)
+        self.setLayout(column(controls, self.maps, spacing=0))
+        self._session.target_changed.connect(self._list_layers)
+        features.changed.connect(self._refresh)
+        self._list_layers()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._features.aspect = 0.7 * self.width() / max(self.maps.height(), 1)
+
+    def _list_layers(self) -> None:
+        self.layer.clear()
+        self.layer.addItems(self._features.layers)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        state, viewer = self._features, self._session.viewer
+        self.layer.setCurrentText(state.layer)
+        self.statistics.clear()
+        for control in self.save, self.channel, self.overlay:
+            control.setEnabled(state.found is not None)
+        if state.found:
+            self._draw(*state.found)
+        elif not self._session.target:
+            self.maps.show_empty(*self._session.obstacle)
+        elif state.channel.busy:
+            self.maps.show_empty("Reading the feature map…")
+        elif viewer.playing:
+            self.maps.show_empty("The video is playing", "Pause it to see a frame's feature maps.")
+        elif not state.profiles.sample:
+            self.maps.show_empty("No picture yet", "Drop one to see what each layer makes of it.")
+        else:
+            self.maps.show_empty("No feature map", state.failure, self._again)
+        self._show_channel()
+
+    def _draw(self, features: FeatureMap, mosaic: Mosaic) -> None:
+        found = features.statistics
+        infinite = f" · {found.infinities:,} infinite" if found.infinities else ""
+        self.statistics.setText(
+            f"{show(features.array.shape)} · min {found.min:.4g} · max {found.max:.4g} · "
+            f"mean {found.mean:.4g} · {found.nans:,} NaN{infinite}"
+        )
+        set_role(self.statistics, "error" if found.nans or infinite else "muted")
+        self.grid.draw(features, mosaic)
+        # After a ReLU one bin holds most values, and would flatten the rest on a linear axis.
+        heights = np.log10(found.counts + 1)
+        self._bars.setOpts(x0=found.edges[:-1], x1=found.edges[1:], height=heights)
+        self.channel.setMaximum(len(features.channels) - 1)
+        self.maps.show_content()
+
+    def _on_pick(self, channel: int) -> None:
+        self.channel.setValue(channel)
+        self.overlay.setChecked(True)
+
+    def _show_channel(self) -> None:
+        found, picture = self._features.found, None
+        self.grid.mark(self.channel.value())
+        if found and self.overlay.isChecked():
+            levels = np.nan_to_num(found[0].scaled(self.channel.value()))
+            colours = pg.colormap.get("viridis").getLookupTable(nPts=256, alpha=True).copy()
+            colours[:, 3] = OVERLAY_ALPHA
+            picture = colours[(levels * 255).astype(np.uint8)]
+        if picture is not None or self._overlaid:  # The Outputs page may have laid a mask there.
+            self._session.viewer.set_overlay(picture)
+        self._overlaid = picture is not None
+
+    def _save(self) -> None:
+        if found := self._features.found:
+            profiles, name = self._features.profiles, f"{found[0].layer}.npy"
+            if path := ask_path(self, profiles, "Save the tensor", name, {"NumPy": ".npy"}):
+                profiles.save(path, found[0].save)

@@ -1,0 +1,101 @@
+"""The Summary panel: how to measure, what was found, and the account of the time."""
+
+from dataclasses import astuple
+from html import escape
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QTextBrowser, QWidget
+
+from app.state.profiles import Profiles, Run
+from app.views.profiling.panel import RunPanel, side_by_side
+from app.views.widgets import action, column, row, tip, tool
+from engine.analysis import account, tables
+from engine.analysis.findings import findings, setup
+
+MAX_BATCH = 4096
+
+
+class AccountView(RunPanel):
+    def __init__(self, profiles: Profiles, measure: QAction) -> None:
+        promise = "Where the time goes, and what could be won, appears here."
+        super().__init__(profiles, measure, "timer-outline", promise)
+        self.findings, self.steady, self.rest = pages = _Page(), _Page(), _Page()
+        self.set_content(side_by_side(pages, [9, 5, 6]))
+
+    def draw(self, run: Run) -> None:
+        profile = run.profile
+        self.findings.show_parts(
+            *(_paragraph(text, "Warning:") for text in profile.warnings),
+            *map(_paragraph, findings(profile)),
+            *(_paragraph(text, name) for name, text in setup(profile).items()),
+        )
+        self.steady.show_parts(
+            _html(tables.account_table("Every run", account.steady_state(profile)))
+        )
+        self.rest.show_parts(
+            _html(tables.account_table("Paid once", account.first_run(profile))),
+            _html(tables.kinds_table(profile)),
+            _html(tables.memory_table(*astuple(profile.memory))),
+        )
+
+
+class _Page(QTextBrowser):
+    def __init__(self) -> None:
+        super().__init__(openLinks=False)
+        self.document().setDocumentMargin(6)
+
+    def show_parts(self, *parts: str) -> None:
+        position = self.verticalScrollBar().value()
+        self.setHtml("".join(parts))
+        self.verticalScrollBar().setValue(position)
+
+
+class SummaryView(QWidget):
+    """Owns the Profile command, since that takes its settings from here."""
+
+    def __init__(self, profiles: Profiles) -> None:
+        super().__init__()
+        self._profiles, settings = profiles, profiles.session.settings
+        self.measure = action(
+            self, "&Profile", self._measure, icon="timer-outline", keys="Ctrl+P",
+            hint="Time every step",
+        )  # fmt: skip
+        self.runs = QSpinBox(minimum=0, maximum=100_000, specialValueText="auto")
+        self.runs.setToolTip(tip("How many runs to time. Auto takes about 4 seconds."))
+        self.batch = QSpinBox(minimum=1, maximum=MAX_BATCH, toolTip="Images a run")
+        self.baseline = QCheckBox("Also without OpenCL", checked=settings.get("baseline", False))
+        self.baseline.setToolTip(tip("Also time the network on the host's CPU, without OpenCL."))
+        self.baseline.toggled.connect(lambda ticked: settings.set("baseline", ticked))
+        self.account = AccountView(profiles, self.measure)
+        form = QFormLayout()
+        form.addRow("Runs", self.runs)
+        form.addRow("Batch", self.batch)
+        controls = column(form, self.baseline, tool(self.measure, text=True), None, margin=8)
+        line = row(controls, self.account, spacing=0)
+        line.setStretch(1, 1)
+        self.setLayout(line)
+
+    def _measure(self) -> None:
+        for box in self.runs, self.batch:
+            box.interpretText()
+        self._profiles.measure(
+            self.runs.value() or None, self.batch.value(), self.baseline.isChecked()
+        )
+
+
+def _paragraph(text: str, lead: str = "") -> str:
+    return f"<p style='margin: 0 0 4px'>{lead and f'<b>{lead}</b> '}{escape(text)}</p>"
+
+
+def _html(table: tables.Table) -> str:
+    lines = []
+    for number, texts in enumerate([[c.title for c in table.columns], *table.texts()], start=-1):
+        tag = "th" if number < 0 or number in table.totals else "td"
+        style = " style='border-bottom: 1px solid #888'" if number < 0 else ""
+        cells = (
+            f"<{tag} align='{'right' if column.format else 'left'}'{style}>{escape(text)}</{tag}>"
+            for column, text in zip(table.columns, texts, strict=True)
+        )
+        lines.append(f"<tr>{''.join(cells)}</tr>")
+    style = "margin-bottom: 10px; border-collapse: collapse"
+    return f"<table width='100%' cellpadding='0' style='{style}'>{''.join(lines)}</table>"

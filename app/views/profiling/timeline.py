@@ -1,0 +1,140 @@
+"""The Timeline panel: one typical run with its gaps, and the latency of every run."""
+
+from PySide6.QtCore import QPointF
+from PySide6.QtGui import QAction
+
+from app.state.profiles import Profiles, Run
+from app.views import theme
+from app.views.profiling.chart import Chart, Legend, style_band
+from app.views.profiling.panel import RunPanel, side_by_side
+from app.views.widgets import column
+from engine.analysis import palette
+from engine.analysis.findings import duration
+from engine.analysis.profile import Profile
+from engine.analysis.timeline import LANES, Block, blocks
+
+# isort: split
+import pyqtgraph as pg
+
+REACH_PIXELS = 4
+"""How far beside a block the pointer may be, since many are thinner than a pixel."""
+
+
+class TimelineChart(Chart):
+    def __init__(self) -> None:
+        super().__init__("ms into a typical run, with profiling on")
+        self.blocks: list[Block] = []
+        self._band = pg.LinearRegionItem(movable=False)
+        self._band.setZValue(-10)
+        self.setMouseEnabled(y=False)
+        self.getAxis("left").setTicks([list(enumerate(LANES))])
+
+    def draw(self, profile: Profile) -> None:
+        self.blocks = found = blocks(profile)
+        self.clear()
+        self.addItem(self._band, ignoreBounds=True)
+        if found:
+            self.addItem(
+                pg.BarGraphItem(
+                    x0=[block.start_ms for block in found],
+                    width=[block.ms for block in found],
+                    y=[block.lane for block in found],
+                    height=0.75,
+                    brushes=[block.colour for block in found],
+                    pen=pg.mkPen(None),
+                )
+            )
+        self.fit()
+
+    def mark(self, step: int | None) -> None:
+        own = [block for block in self.blocks if step is not None and block.step == step]
+        self._band.setVisible(bool(own))
+        if own:
+            self._band.setRegion((own[0].start_ms, own[-1].start_ms + own[-1].ms))
+            style_band(self._band)
+
+    def fit(self) -> None:
+        end_ms = max((block.start_ms + block.ms for block in self.blocks), default=0) or 1
+        self.setLimits(xMin=0, xMax=end_ms)
+        self.setRange(xRange=(0, end_ms), yRange=(-0.5, len(LANES) - 0.5), padding=0)
+
+    def item_at(self, point: QPointF) -> int | None:
+        distances = {
+            index: max(block.start_ms - point.x(), point.x() - block.start_ms - block.ms)
+            for index, block in enumerate(self.blocks)
+            if block.lane == round(point.y())
+        }
+        reach = REACH_PIXELS * self.getViewBox().viewPixelSize()[0]
+        near = [index for index, distance in distances.items() if distance <= reach]
+        return min(near, key=distances.__getitem__, default=None)
+
+
+class LatencyChart(Chart):
+    """Item 0 is the cold run. It can be far slower than the rest, so it is pinned to the top."""
+
+    def __init__(self) -> None:
+        super().__init__("Run, with profiling off", "ms")
+        self._count, self._top_ms = 0, 1.0
+        self.setMouseEnabled(y=False)
+        self.getAxis("bottom").setStyle(maxTickLevel=0)
+
+    def draw(self, profile: Profile) -> None:
+        times, cold_ms = profile.run_ms, profile.first_run.launch_ms
+        self._count, self._top_ms = len(times), 1.25 * max(*times, profile.latency_ms.median)
+        self.explain = lambda run: (
+            f"Run {run}: {duration(times[run - 1])}" if run else f"Cold run: {duration(cold_ms)}"
+        )
+        self.clear()
+        self.addLine(y=profile.latency_ms.median, pen=pg.mkPen(theme.colours().muted, dash=[4, 4]))
+        dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": palette.BLUE}
+        self.plot(
+            range(1, len(times) + 1), times, pen=palette.BLUE, **(dots if len(times) <= 300 else {})
+        )
+        cold = {"symbol": "t1", "symbolPen": None, "symbolBrush": palette.VERMILION}
+        self.plot([0], [min(cold_ms, self._top_ms)], **cold)
+        self.fit()
+
+    def fit(self) -> None:
+        self.setXRange(0, self._count, padding=0.03)
+        self.setYRange(0, 1.08 * self._top_ms, padding=0)
+
+    def item_at(self, point: QPointF) -> int | None:
+        return min(max(round(point.x()), 0), self._count)
+
+
+class TimelineView(RunPanel):
+    def __init__(self, profiles: Profiles, measure: QAction) -> None:
+        promise = "A run's kernels, copies and idle gaps appear here."
+        super().__init__(profiles, measure, "chart-timeline", promise)
+        self.timeline, self.latency = TimelineChart(), LatencyChart()
+        self._kinds, self._marks = Legend(), Legend()
+        self.timeline.picked.connect(self._on_pick)
+        self.timeline.restyled.connect(self.redraw)
+        self.timeline.save_requested.connect(lambda: self.save_chart("timeline"))
+        self.latency.save_requested.connect(lambda: self.save_chart("latency"))
+        left = column(self._kinds, self.timeline, spacing=0)
+        right = column(self._marks, self.latency, spacing=0)
+        self.set_content(side_by_side([left, right], [2, 1]))
+
+    def draw(self, run: Run) -> None:
+        profile = run.profile
+        self._kinds.set_colours(palette.legend(profile))
+        self._marks.set_colours({
+            f"cold run {duration(profile.first_run.launch_ms)}": palette.VERMILION,
+            f"median {duration(profile.latency_ms.median)}": palette.BLUE,
+        })  # fmt: skip
+        self.timeline.draw(profile)
+        self.timeline.explain = lambda index: _explain(run, self.timeline.blocks[index])
+        self.latency.draw(profile)
+
+    def mark(self, step: int | None) -> None:
+        self.timeline.mark(step)
+
+    def _on_pick(self, index: int) -> None:
+        if (step := self.timeline.blocks[index].step) is not None:
+            self.profiles.select_step(step)
+
+
+def _explain(run: Run, block: Block) -> str:
+    what = block.name if block.step is None else run.steps.explain(block.step)
+    return f"{what}\nIn this run: {duration(block.ms)}, from {duration(block.start_ms)}"

@@ -1,0 +1,101 @@
+"""The Verify panel: each step's error against the reference, and the verdict."""
+
+import numpy as np
+from PySide6.QtGui import QAction
+
+from app.state.verification import Verification
+from app.views.profiling.chart import Legend, StepChart, use_decades
+from app.views.profiling.panel import DataTable, save_chart, side_by_side
+from app.views.widgets import Panel, column, label, set_role, tip
+from engine.analysis import palette
+from engine.analysis.reports.charts import draw_errors
+from engine.analysis.verdict import ERROR_FLOOR, Verdict
+
+# isort: split
+import pyqtgraph as pg
+
+PROMISE = "Every kernel is compared with a plain NumPy reference, on your own pictures."
+SENTENCES = 3
+"""Shown above the table. The tooltip has them all."""
+
+
+class VerifyView(Panel):
+    def __init__(self, verification: Verification, verify: QAction) -> None:
+        super().__init__("check-decagram-outline", "")
+        self._verification, self._profiles, self._verify = (
+            verification,
+            verification.profiles,
+            verify,
+        )
+        self.chart, self.table, self.text = StepChart("Error"), DataTable(), label(wrap=True)
+        legend = Legend()
+        legend.set_colours({
+            "step alone": palette.BLUE, "accumulated": palette.ORANGE,
+            "wrong (dashes are the limits)": palette.VERMILION,
+        })  # fmt: skip
+        use_decades(self.chart, "left")
+        self.text.setContentsMargins(8, 4, 8, 2)
+        self.chart.picked.connect(self._on_pick)
+        self.table.row_picked.connect(self._on_pick)
+        self.chart.restyled.connect(self._mark)
+        self.chart.save_requested.connect(self.save_chart)
+        parts = [column(legend, self.chart, spacing=0), column(self.text, self.table, spacing=0)]
+        self.set_content(side_by_side(parts, [2, 3]))
+        verification.changed.connect(self._refresh)
+        self._profiles.step_selected.connect(self._mark)
+        self._refresh()
+
+    def save_chart(self) -> None:
+        if verdict := self._verification.verdict:
+            save_chart(self, self._profiles, "errors", draw_errors, verdict)
+
+    def _refresh(self) -> None:
+        state = self._verification
+        if state.verdict:
+            self._draw(state.verdict)
+        elif not state.session.target:
+            self.show_empty(*state.session.obstacle)
+        elif state.channel.busy:
+            self.show_empty("Verifying…", PROMISE)
+        elif state.failure:
+            self.show_empty("Verifying failed", state.failure, self._verify)
+        else:
+            self.show_empty("Not verified yet", PROMISE, self._verify)
+
+    def _draw(self, verdict: Verdict) -> None:
+        sentences, table = [*verdict.sentences(), *verdict.unread], verdict.table()
+        self.text.setText(" ".join(sentences[:SENTENCES]) + " …" * (len(sentences) > SENTENCES))
+        self.text.setToolTip(tip("\n".join(sentences)))
+        set_role(self.text, "good" if verdict.passed else "error")
+        self.table.set_table(table)
+        chart, places = self.chart, np.arange(1, len(verdict.steps) + 1)
+        alone, accumulated = np.log10(verdict.plotted())
+        chart.explain = table.explain
+        chart.start(len(places))
+        chart.plot(places, accumulated, pen=pg.mkPen(palette.ORANGE, width=1.5))
+        wrong = np.array([bool(step.problem) for step in verdict.steps], bool)
+        for chosen, symbol, size, colour in (
+            (~wrong, "o", 5, palette.BLUE),
+            (wrong, "x", 11, palette.VERMILION),
+        ):
+            dots = {"symbol": symbol, "size": size, "brush": colour, "pen": None}
+            chart.addItem(pg.ScatterPlotItem(places[chosen], alone[chosen], **dots))
+        limits = verdict.tolerance
+        for limit, colour in (limits.step, palette.BLUE), (limits.network, palette.ORANGE):
+            chart.addLine(y=np.log10(limit), pen=pg.mkPen(colour, dash=[4, 4]))
+        chart.setYRange(np.log10(ERROR_FLOOR), 0, padding=0.06)
+        self._mark()
+        self.show_content()
+
+    def _names(self) -> list[str]:
+        verdict = self._verification.verdict
+        return [step.name for step in verdict.steps] if verdict else []
+
+    def _on_pick(self, step: int) -> None:
+        self._profiles.select(self._names()[step])
+
+    def _mark(self) -> None:
+        names, selected = self._names(), self._profiles.selected
+        step = names.index(selected) if selected in names else None
+        self.chart.mark(step)
+        self.table.select_row(step)
