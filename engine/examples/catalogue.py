@@ -60,7 +60,7 @@ class Example:
     def fetch(self, progress: Progress) -> None:
         """Download the files that are not there yet."""
         for download in self.downloads:
-            if os.path.isfile(self.folder / download.name):  # noqa: PTH113 (Path's may raise)
+            if os.path.isfile(self.folder / download.name):
                 continue
             progress(f"Downloading {self.title}", None)
             try:
@@ -130,6 +130,12 @@ EXAMPLES = {
         ),
     )
 }
+
+
+def as_path(typed: Path | str) -> Path:
+    """`Path` makes `./shapes` into `shapes`, but only the second means the example."""
+    path = Path(typed)
+    return path.absolute() if str(path) in EXAMPLES and str(typed) != str(path) else path
 
 
 def example_of(model: Model) -> Example | None:

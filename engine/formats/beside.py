@@ -14,6 +14,7 @@ from engine.formats.settings import misfits, with_labels
 from engine.formats.weights.slots import Slots
 from engine.model import Model
 from engine.vision.heads import class_count
+from engine.vision.sources import is_input_list
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ def neighbours(folder: Path, suffixes: Collection[str]) -> list[Path]:
     except OSError:
         return []
     paths = [folder / n for suffix in suffixes for n in names if n.lower().endswith(suffix)]
-    return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (Path's may raise)
+    return [path for path in paths if os.path.isfile(path)]
 
 
 def models_in(folder: Path) -> list[Path]:
@@ -75,7 +76,7 @@ def _fits(file: Path, slots: Slots) -> bool:
 
 def find_labels(model: Model, near: Iterable[Path]) -> Model:
     """Take the labels of a file's own name, else those beside it that fit, if they agree."""
-    if model.head.kind == "raw" or misfits(model):
+    if misfits(model):
         return model
     misfit = None
     for path in near:
@@ -83,6 +84,8 @@ def find_labels(model: Model, near: Iterable[Path]) -> Model:
         own = [file for file in files if file.stem == path.stem]
         if own and own[0].suffix.lower() in (".names", ".labels"):
             return with_labels(model, own[0])
+        if model.head.kind == "raw":
+            continue
         likely = [file for file in files if _LABEL_FILE.fullmatch(file.name)][:_MOST_TRIED]
         found = _labelled(model, own) or _labelled(model, likely)
         if len(found) == 1:
@@ -103,7 +106,7 @@ def _labelled(model: Model, files: Iterable[Path]) -> list[Model]:
     found: dict[tuple[str, ...], Model] = {}
     for file in files:
         with suppress(ModelError):
-            if not misfits(labelled := with_labels(model, file)):
+            if not misfits(labelled := with_labels(model, file)) and not is_input_list(file):
                 found.setdefault(labelled.head.labels, labelled)
     return list(found.values())
 

@@ -69,7 +69,7 @@ def _name(entry: Any) -> str:
 
 
 def _from_lines(text: str) -> list[str]:
-    lines = [line.strip() for line in text.splitlines()]
+    lines = [re.sub(r"\s#(\s.*|$)", "", line).strip() for line in text.splitlines()]
     lines = [line for line in lines if line.strip(",;") and not line.startswith("#")]
     if any("\0" in line for line in lines):
         raise ValueError("it is not UTF-8 text")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Unpack
 
 from engine.errors import ModelError
-from engine.examples import EXAMPLES, example_of, match_example
+from engine.examples import EXAMPLES, as_path, example_of, match_example
 from engine.formats import beside
 from engine.formats.identify import require_genuine
 from engine.formats.labels import read_labels
@@ -39,7 +39,7 @@ def load(
     A model with no weights gets random ones and is marked `timing_only`.
     """
     loader = _Loader(progress, Path(weights).absolute() if weights else None)
-    source = loader.locate(Path(source))
+    source = loader.locate(as_path(source))
     with collecting(loader.problems):
         model = loader.read(source, input_size, settings)
         model = loader.find_labels(loader.find_weights(model))
@@ -72,7 +72,7 @@ class _Loader:
         """The model that a path means: itself, the one in a folder, or the owner of weights."""
         if str(path) in EXAMPLES:
             return path
-        if not path.suffix and not os.path.exists(path):  # noqa: PTH110 (Path's may raise)
+        if not path.suffix and not os.path.exists(path):
             hint = suggest(str(path), EXAMPLES) or f" The examples: {', '.join(EXAMPLES)}."
             raise ModelError(f"'{path}' is neither a file nor an example.{hint}")
         require_genuine(path)
@@ -161,7 +161,7 @@ class _Loader:
             self.weights = resolve(top.weights, folder)
         if top.network:
             network = Path(top.network) if top.network in EXAMPLES else resolve(top.network, folder)
-            model = self.read(network, size or (shape and (shape[2], shape[1])) or None, settings)
+            model = self.read(network, size or ((shape[2], shape[1]) if shape else None), settings)
         else:
             self.labelled |= "labels" in settings
             model = configure(build_model(definition, size, self.slots), settings, self.problems)

@@ -98,6 +98,7 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
 
 
 def with_labels(model: Model, labels: Path | str | Sequence[str]) -> Model:
+    file: Path | None
     if isinstance(labels, Path | str):
         names, file = read_labels(labels), Path(labels).absolute()
     else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.errors import ModelError
-from engine.examples import EXAMPLES
+from engine.examples import EXAMPLES, as_path
 from engine.formats import beside, labels, weights
 from engine.formats.identify import reading, require_genuine
 from engine.formats.problems import collecting
@@ -31,7 +31,7 @@ def sort_paths(paths: Iterable[Path | str]) -> Sorted:
     """Quick enough for a window's thread: pictures are not opened, and other files barely."""
     groups: dict[str, list[Path]] = defaultdict(list)
     problems: list[str] = []
-    for path in dict.fromkeys(map(Path, paths)):
+    for path in dict.fromkeys(map(as_path, paths)):
         with collecting(problems):
             for group, member in _sort(path):
                 groups[group].append(member)
@@ -45,7 +45,7 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
     suffix = path.suffix.lower()
     if str(path) in EXAMPLES:
         return [("models", path)]
-    if kind_of(path) and os.path.exists(path):  # noqa: PTH110 (Path's may raise)
+    if kind_of(path) and os.path.exists(path):
         return [("inputs", path)]
     require_genuine(path)
     if path.is_dir():

@@ -17,7 +17,7 @@ def draw_picture(rng: np.random.Generator, width: int, height: int) -> tuple[Arr
     dark, hue, side = rng.random() < 0.5, rng.random(), min(width, height)
     tones = rng.uniform(0.1, 0.3, 2) if dark else rng.uniform(0.85, 1.0, 2)
     ends = [_colour(hue + 0.12 * i, 0.55 if dark else 0.12, tone) for i, tone in enumerate(tones)]
-    picture, rows = _gradient(*ends, width, height), []
+    picture, rows = _gradient(ends, width, height), []
     for centre, radius in _scatter(rng, width, height):
         label = rng.integers(len(LABELS))
         radii = radius * np.array(_RADII[label])
@@ -58,12 +58,12 @@ def _paint(picture: Array, outline: Array, ends: list[Array], shadow: float) -> 
         return mask / np.float32(255)
 
     patch *= 1 - 0.3 * cv2.GaussianBlur(cover(shadow), (0, 0), shadow)
-    patch += cover(0) * (_gradient(ends[0], ends[1], patch.shape[1], len(patch)) - patch)
+    patch += cover(0) * (_gradient(ends, patch.shape[1], len(patch)) - patch)
 
 
-def _gradient(first: Array, last: Array, width: int, height: int) -> Array:
+def _gradient(ends: list[Array], width: int, height: int) -> Array:
     share = np.add.outer(np.linspace(0, 0.6, height), np.linspace(0, 0.4, width))
-    return first + share[..., None].astype(np.float32) * (last - first)
+    return ends[0] + share[..., None].astype(np.float32) * (ends[1] - ends[0])
 
 
 def _colour(hue: float, saturation: float, value: float) -> Array:

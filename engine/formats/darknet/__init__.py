@@ -53,9 +53,9 @@ def _unsupported(section: Section) -> Iterator[str]:
         return
     if (activation := section.values.get("activation", "linear")) not in ACTIVATIONS:
         yield f"the activation '{activation}'"
-    for key, value in section.values.items():
-        if key in FIXED_KEYS and (key == "tree" or section.number(key, None) != FIXED_KEYS[key]):
-            yield f"{key}={value} in [{section.kind}]"
+    for key, fixed in FIXED_KEYS.items():
+        if key in section.values and (fixed is None or section.number(key, fixed) != fixed):
+            yield f"{key}={section.values[key]} in [{section.kind}]"
 
 
 def _head(net: Net, graph: Graph) -> Head:

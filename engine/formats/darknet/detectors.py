@@ -39,9 +39,9 @@ def detection(net: Net) -> None:
 def _anchor_sizes(net: Net) -> list[tuple[float, float]]:
     count = net.section.integer("num", 1, most=1000)
     numbers = net.section.numbers("anchors") or [0.5] * 2 * count
-    if len(numbers) < 2 * count:
+    if len(numbers) < 2 * count and "mask" not in net.section.values:
         raise net.section.error(f"num={count} needs {2 * count} numbers in anchors")
-    return list(zip(numbers[: 2 * count : 2], numbers[1 : 2 * count : 2], strict=True))
+    return list(zip(numbers[::2], numbers[1::2], strict=False))[:count]
 
 
 def _emit(net: Net, anchors: Anchors) -> None:

@@ -215,9 +215,16 @@ LAYERS: dict[str, Callable[[Net], str | None]] = {
     "detection": detectors.detection,
 }
 
-FIXED_KEYS = {
-    **dict.fromkeys(("antialiasing", "binary", "xnor", "coordconv", "flipped", "share_index"), 0),
-    **dict.fromkeys(("maxpool_depth", "reverse", "tree", "background", "numload", "dontload"), 0),
-    **{"dontloadscales": 0, "alpha": 1, "beta": 1, "coords": 4},
+_UNSUPPORTED_SWITCHES = (
+    "antialiasing", "background", "binary", "coordconv", "dontload", "dontloadscales", "extra",
+    "flatten", "flipped", "maxpool_depth", "numload", "reverse", "xnor",
+)  # fmt: skip
+FIXED_KEYS: dict[str, int | None] = {
+    **dict.fromkeys(_UNSUPPORTED_SWITCHES, 0),
+    "alpha": 1,
+    "beta": 1,
+    "coords": 4,
+    "share_index": None,
+    "tree": None,
 }
-"""Keys that change the result, with the one value of each that is supported."""
+"""Keys that change the result, with the one value of each that is supported, if any is."""

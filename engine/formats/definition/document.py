@@ -84,6 +84,8 @@ def read_definition(path: Path) -> Definition:
             return table.model_validate(values)
         except ValidationError as error:
             problems.extend(f"{path.name}{place}: {text}" for text in explain(error, table))
+            if table in (Input, Output) and (misplaced := values.keys() & Top.model_fields):
+                problems.append(f"{path.name}: '{min(misplaced)}' belongs above the first [table].")
             return None
 
     def part(key: str, kind: type) -> Any:

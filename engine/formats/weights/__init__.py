@@ -29,10 +29,10 @@ def fill(slots: Slots, path: Path | None, progress: Progress) -> list[str]:
     if path is None:
         _randomise(slots, progress)
     elif path.suffix.lower() in NAMED:
-        notes = named.read(path, slots, progress) + _inspect(path, slots, progress)
+        notes = named.read(path, slots, progress) + _inspect(path, slots)
     else:
         flat.read(path, slots, progress)
-        notes = _inspect(path, slots, progress)
+        notes = _inspect(path, slots)
     with np.errstate(all="ignore"):
         for finish in slots.finishers:
             finish()
@@ -58,9 +58,9 @@ def _randomise(slots: Slots, progress: Progress) -> None:
             piece += 1
 
 
-def _inspect(path: Path, slots: Slots, progress: Progress) -> list[str]:
+def _inspect(path: Path, slots: Slots) -> list[str]:
     damaged = []
-    for slot, piece in slots.pieces(f"Checking {path.name}", progress):
+    for slot, piece in slots.pieces():
         if slot.role == "running_var" and (piece < 0).any():
             raise ModelError(
                 f"{path.name} gives layer '{slot.layer}' a negative variance, so its tensors are "

@@ -20,12 +20,12 @@ def check(path: Path, slots: Slots) -> None:
     sizes += f" ({slots.count:,} float32 numbers{' and a header' if header else ''})."
     if size < needed:
         where = f"It runs out in layer '{_layer_at(max(size - header, 0) // 4, slots)}'."
-        cause = "It is truncated (an unfinished download?), or belongs to another model."
+        cause = "It is truncated (an unfinished download?), or is for another model or input size."
     else:
         where = (
             f"{size - needed:,} bytes are left after the last layer, '{_layer_at(size, slots)}'."
         )
-        cause = "It belongs to another model, or the model lacks a layer or a bias."
+        cause = "It is for another model or input size, or a layer or a bias is missing."
     raise ModelError(f"{sizes} {where} {_known_mistake(size, needed, slots) or cause}")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from engine.errors import ModelError
 from engine.graph.graph import check_shape
 from engine.graph.ops import Array, Shape
-from engine.progress import Progress
+from engine.progress import Progress, silent
 
 MAX_PARAMETERS = 2**31
 PIECE = 2**20
@@ -58,7 +58,7 @@ class Slots:
         self.items.append(Slot(layer, role, array, fan_in))
         return array
 
-    def pieces(self, doing: str, progress: Progress) -> Iterator[tuple[Slot, Array]]:
+    def pieces(self, doing: str = "", progress: Progress = silent) -> Iterator[tuple[Slot, Array]]:
         """Every slot as flat pieces to be filled in turn, with progress reported between them."""
         done = 0
         for slot in self.items:

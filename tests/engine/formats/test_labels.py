@@ -1,0 +1,86 @@
+import pytest
+
+from engine.errors import ModelError
+from engine.formats.labels import read_labels
+
+NAMES = ("no", "hot dog", "tabby, tabby cat")
+
+
+def read(folder, name, text):
+    (folder / name).write_bytes(text.encode())
+    return read_labels(folder / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.names", "no\nhot dog\ntabby, tabby cat\n"),
+        ("a.names", "\ufeff# Mine\r\n\r\n no \r\nhot dog\r\n\r\ntabby, tabby cat"),
+        ("a.names", "no  # the first\nhot dog\ntabby, tabby cat\n"),
+        ("a.txt", "0,no\n1,hot dog\n2,tabby, tabby cat\n"),
+        ("a.txt", "2: tabby, tabby cat\n0: no\n1: hot dog\n"),
+        ("a.txt", "0  no\n1  hot dog\n2  tabby, tabby cat\n"),
+        ("a.txt", "1\tno\n2\thot dog\n3\ttabby, tabby cat\n"),
+        ("a.txt", "{0: 'no',\n 1: 'hot dog',\n 2: 'tabby, tabby cat'}"),
+        ("a.txt", "n01440764 no\nn07697537 hot dog\nn02123045 tabby, tabby cat\n"),
+        ("a.txt", "0,n01440764,no\n1,n07697537,hot dog\n2,n02123045,tabby, tabby cat\n"),
+        ("a.csv", 'index,name\n0,no\n1,hot dog\n2,"tabby, tabby cat"\n,\n'),
+        ("a.CSV", '"0";"no"\n"1";"hot dog"\n"2";"tabby, tabby cat"\n'),
+        ("a.json", '\ufeff["no", "hot dog", "tabby, tabby cat"]'),
+        ("a.json", '{"1": "hot dog", "0": "no", "2": "tabby, tabby cat"}'),
+        ("a.json", '{"hot dog": 1, "no": 0, "tabby, tabby cat": 2}'),
+        ("a.json", '{"0": ["n1", "no"], "1": ["n2", "hot dog"], "2": ["n3", "tabby, tabby cat"]}'),
+        ("a.json", '{"n": 1.5, "id2label": {"0": "no", "1": "hot dog", "2": "tabby, tabby cat"}}'),
+        ("a.yaml", "path: ../data\nnames:\n  0: no\n  1: hot dog\n  2: tabby, tabby cat\n"),
+        ("a.yml", "nc: 3\r\nnames: [no, 'hot dog', 'tabby, tabby cat']  # classes"),
+    ],
+)
+def test_every_form_gives_the_same_labels(tmp_path, name, text):
+    assert read(tmp_path, name, text) == NAMES
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("0", "1", "2"),
+        ("20 km/h", "30 km/h", "stop"),
+        ("1 euro", "2 euro"),
+        ("C#", "part #2", "测试"),
+    ],
+)
+def test_names_that_look_like_something_else(tmp_path, names):
+    assert read(tmp_path, "a.txt", "\n".join(names)) == names
+
+
+def test_classes_that_are_left_out_keep_their_numbers(tmp_path):
+    assert read(tmp_path, "a.txt", "0 a\n1 b\n3 d") == ("a", "b", "2", "d")
+
+
+def test_a_real_imagenet_list(shared):
+    labels = read_labels(shared("labels/imagenet1000-winml.txt"))
+    assert (len(labels), labels[0], labels[285]) == (1000, "tench, Tinca tinca", "Egyptian cat")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.txt", "0,a\n0,b", "class 0 is both 'a' and 'b'"),
+        ("a.txt", "0,a\nb\n2,c", "'b' has no number"),
+        ("a.txt", "0,a\n999999999,b", "the limit is"),
+        ("a.txt", "# nothing\n", "holds none"),
+        ("a.json", '{"size": 1.5}', "no list of names"),
+        ("a.json", '["a",', "line 1"),
+        ("a.yaml", "names: [a\nb: c", "line 2"),
+        ("a.names", "<!DOCTYPE html><html>", "HTML page"),
+    ],
+)
+def test_mistakes(tmp_path, name, text, message):
+    with pytest.raises(ModelError, match=message):
+        read(tmp_path, name, text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+def test_other_encodings_are_named(tmp_path, encoding):
+    (tmp_path / "a.txt").write_text("Käse\nBrot", encoding=encoding)
+    with pytest.raises(ModelError, match="UTF-8"):
+        read_labels(tmp_path / "a.txt")
