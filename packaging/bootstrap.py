@@ -10,8 +10,6 @@
 Standard output is left to the program that is run.
 """
 
-from __future__ import annotations
-
 import ctypes
 import os
 import platform
@@ -22,6 +20,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+if sys.version_info < (3, 11):  # noqa: UP036
+    sys.exit(f"Layerscope needs Python 3.11 or newer, and this is {platform.python_version()}.")
 
 ROOT = Path(__file__).resolve().parents[1]
 CONSTRAINTS = ROOT / "packaging" / "constraints.txt"
@@ -68,8 +69,6 @@ def main(arguments: list[str]) -> None:
         sys.exit(0 if action in ("-h", "--help") else 2)
     if action == "headless" and not rest:
         stop("Name a command, as in `bootstrap.py headless devices`.")
-    if sys.version_info < (3, 11):  # noqa: UP036
-        stop(f"Layerscope needs Python 3.11 or newer, and this is {platform.python_version()}.")
     with one_at_a_time():
         set_up(action != "headless", {"test": ["test"], "install": rest}.get(action, []))
     if action in ("start", "headless"):
@@ -86,8 +85,8 @@ def set_up(window: bool, extras: list[str]) -> None:
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     optional = project["optional-dependencies"]
-    if unknown := [extra for extra in extras if extra not in optional]:
-        stop(f"There is no extra '{unknown[0]}'. The extras are {', '.join(optional)}.")
+    if not set(extras) <= set(optional):
+        stop(f"The extras are {', '.join(optional)}, not {', '.join(extras)}.")
     make_environment(may_use_apt=window)
     wanted = [r for r in project["dependencies"] if window or not r.startswith(WINDOW_REQUIREMENTS)]
     wanted += [requirement for extra in extras for requirement in optional[extra]]
@@ -185,7 +184,7 @@ def bring_device(cpu_extra: list[str]) -> None:
         say(
             "No OpenCL device works, so Layerscope needs the `cpu` extra: Intel's OpenCL runtime "
             "for x86-64 processors, AMD's too. It is not open source, is a download of about "
-            f"250 MB and takes about 800 MB in {VENV}."
+            f"270 MB and takes about 800 MB in {VENV}."
         )
         if on_terminal() and not agrees("Install it?"):
             say("`bootstrap.py install cpu` installs it later.")
@@ -206,7 +205,7 @@ def add_to_menu() -> None:
     text = (ROOT / "packaging" / entry.name).read_text(encoding="utf-8")
     command = 'Exec="{}"'.format(quoted.replace("%", "%%"))
     entry.write_text(text.replace("Exec=layerscope", command), encoding="utf-8")
-    shutil.copyfile(ROOT / "app" / "views" / "icon.svg", icon)
+    shutil.copyfile(ROOT / "packaging" / icon.name, icon)
     say(f"Wrote {entry} and {icon}")
 
 
@@ -237,7 +236,8 @@ def one_at_a_time() -> Iterator[None]:
 
 
 def pip(*arguments: object) -> bool:
-    options = ("--quiet", "--disable-pip-version-check", "--no-warn-conflicts")
+    options = ["--disable-pip-version-check", "--no-warn-conflicts"]
+    options += [] if on_terminal() else ["--quiet"]
     return run(PYTHON, "-P", "-m", "pip", "install", *options, *arguments)
 
 

@@ -129,7 +129,7 @@ class Bench:
             return size * _rate(copy, tries=4) / 1e9
 
         rates = gbps(self._data, host), gbps(host, self._data)
-        host.base.release(self._queue)  # type: ignore[union-attr]
+        host.base.release(self._queue)
         self._queue.finish()
         return rates
 
@@ -175,7 +175,8 @@ def source(name: str) -> str:
 def _rate(work: Callable[[int], None], tries: int, most: int = 1 << 30) -> float:
     """The most repetitions a second. Their number grows from one, so no launch is long."""
     work(1)  # A driver may finish compiling here.
-    times, rates = 1, []
+    times = 1
+    rates: list[float] = []
     while len(rates) < tries:
         seconds = _seconds(work, times)
         if seconds < _LAUNCH_SECONDS / 2 and times < most:

@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -24,6 +24,7 @@ from engine.storage import cache_folder
 
 _FORMAT = 1
 _TOLD = ".told"
+_SWEEP_SECONDS = 24 * 3600
 _FATAL = re.compile(r"^(?:Fatal Python error|Windows fatal exception): ", re.MULTILINE)
 _CURRENT_STACK = re.compile(r"^Current thread .*\n((?:  File .*\n)+)", re.MULTILINE)
 _CALLS_DRIVERS = re.compile(r"pyopencl|engine[/\\]+(?:runtime|devices)")
@@ -92,23 +93,27 @@ def watching(subject: str) -> Iterator[None]:
         yield
     finally:
         _watch.remove(subject)
-    for file in earlier:
-        with suppress(OSError):
-            file.unlink()
+    _remove(earlier)
 
 
 def reports(subject: str) -> dict[Path, str]:
     """The stacks of each crash that is blamed on `subject`, by the file that holds them."""
     found = {}
-    for file in _files():
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            header, _, stacks = file.read_text(encoding="utf-8").partition("\n")
-            if _inside_driver(stacks):
-                if subject in json.loads(header)["in_use"]:
-                    found[file] = stacks.partition("\nExtension modules:")[0].strip()
-            elif _abandoned(file):
-                file.unlink()
+    for file, subjects, stacks in _records():
+        if not _inside_driver(stacks):
+            with suppress(OSError):
+                if time.time() - file.stat().st_mtime > _SWEEP_SECONDS and _ended(file):
+                    file.unlink()
+        elif subject in subjects:
+            found[file] = stacks.partition("\nExtension modules:")[0].strip()
     return found
+
+
+def cut_short(subject: str) -> bool:
+    """Whether a process has ended in any way while watching `subject`. It is told only once."""
+    files = [file for file, subjects, _ in _records() if subject in subjects and _ended(file)]
+    _remove(files)
+    return bool(files)
 
 
 def in_use(device: Device) -> AbstractContextManager[None]:
@@ -143,20 +148,27 @@ def _folder() -> Path:
     return cache_folder() / "crashes"
 
 
-def _files() -> list[Path]:
-    try:
-        return sorted(_folder().iterdir())
-    except OSError:
-        return []
+def _records() -> list[tuple[Path, list[str], str]]:
+    """Each file, with what its process was watching and the stacks that it left."""
+    records = []
+    with suppress(OSError):
+        for file in sorted(_folder().glob("[0-9]*-*")):
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                header, _, stacks = file.read_text(encoding="utf-8").partition("\n")
+                records.append((file, list(json.loads(header)["in_use"]), stacks))
+    return records
 
 
-def _abandoned(file: Path) -> bool:
-    """Whether its process is gone. The age spares one that has crashed since it was read."""
-    if time.time() - file.stat().st_mtime < 60:
-        return False
+def _ended(file: Path) -> bool:
     import psutil
 
     return not psutil.pid_exists(int(file.name.partition("-")[0]))
+
+
+def _remove(files: Iterable[Path]) -> None:
+    for file in files:
+        with suppress(OSError):
+            file.unlink()
 
 
 def _inside_driver(stacks: str) -> bool:

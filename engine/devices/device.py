@@ -1,6 +1,6 @@
 """A device as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 
@@ -61,10 +61,9 @@ class Device:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Device":
         """The inverse of `dataclasses.asdict` by way of JSON."""
-        return cls(**fields | {name: tuple(fields[name]) for name in _SEQUENCES})
-
-
-_SEQUENCES = ("max_work_items", "extensions")
+        device = cls(**fields)
+        items, extensions = tuple(device.max_work_items), tuple(device.extensions)
+        return replace(device, max_work_items=items, extensions=extensions)
 
 
 def facts(device: Device) -> dict[str, str]:

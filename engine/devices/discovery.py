@@ -9,7 +9,7 @@ from typing import Any
 
 from engine.devices import crashes
 from engine.devices.device import Device
-from engine.devices.drivers import cpu_extra
+from engine.devices.drivers import cpu_extra, installed
 from engine.devices.loader import devices_of, load
 from engine.devices.probe import Probe
 from engine.devices.selftest import tested
@@ -67,7 +67,9 @@ def inventory(progress: Progress = silent) -> Inventory:
 
 
 def _take_inventory(progress: Progress) -> Inventory:
-    probes = verdicts(progress, afresh=bool(crashes.reports(_LOADING)))
+    if crashes.cut_short(_LOADING):  # A driver that once passed has crashed or hung since.
+        forget(installed())
+    probes = verdicts(progress)
     good = [probe for probe in probes if not probe.failure and not probe.load_error]
     left_out: list[Listing] = []
     for probe in probes:

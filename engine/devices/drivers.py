@@ -57,10 +57,10 @@ def icd_files() -> list[Path]:
         folders.append(Path(sys.prefix, "etc/OpenCL/vendors"))
     if (pyopencl := find_spec("pyopencl")) and pyopencl.origin:
         folders.append(Path(pyopencl.origin).with_name(".libs"))  # As `pyopencl[pocl]` installs.
-    return [file for folder in folders for file in _icd_files_in(folder)]
+    return [file for folder in folders for file in icd_files_in(folder)]
 
 
-def _icd_files_in(folder: Path) -> list[Path]:
+def icd_files_in(folder: Path) -> list[Path]:
     try:
         return sorted(folder.glob("*.icd"))
     except OSError:

@@ -29,7 +29,9 @@ def notices() -> list[Finding]:
     failures = [failure_finding(probe) for probe in found.probes if probe.failure]
     loaded = [device for device in found.devices if found.handles[device.key] is not None]
     broken = [device_finding(d) for d in loaded if d.kind == "gpu" and not d.usable]
-    return [*crash_notices(found.devices), *failures, *broken, *missing_gpus(found.devices)]
+    has_gpu = any(device.kind == "gpu" and device.usable for device in found.devices)
+    missing = [] if has_gpu else missing_gpus(found.devices)
+    return [*crash_notices(found.devices), *failures, *broken, *missing]
 
 
 def failure_finding(probe: Probe) -> Finding:

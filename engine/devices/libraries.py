@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.devices import linking
-from engine.devices.drivers import CPU_EXTRA, SYSTEM_VENDORS
+from engine.devices.drivers import CPU_EXTRA, SYSTEM_VENDORS, icd_files_in, read_icd
 from engine.devices.findings import Finding
 from engine.devices.probe import Probe
 
@@ -56,6 +56,8 @@ def _cause(probe: Probe) -> tuple[str, str, str]:
             if (built_for := linking.architecture(elsewhere)) != wanted:
                 fix = f"{elsewhere} is for {built_for or 'no machine'}. Install a {wanted} build."
         return f"needs {', '.join(missing)}, which cannot be found.", fix, account
+    if "is not an OpenCL driver" in probe.load_error:
+        return "opens, but is not an OpenCL driver.", reinstall, ""
     if re.search("undefined symbol|version .* not found", probe.load_error):
         fix = (
             "A library that it needs is of another version. Look for an old copy in "
@@ -67,7 +69,8 @@ def _cause(probe: Probe) -> tuple[str, str, str]:
 
 def strays(probes: Sequence[Probe]) -> Iterator[Finding]:
     """Drivers that lie on the disk while no ICD file names them, as on many embedded boards."""
-    named = [linking.locate(probe.driver.library) for probe in probes]
+    hidden = map(read_icd, icd_files_in(SYSTEM_VENDORS))  # By a variable, which is told elsewhere.
+    named = map(linking.locate, [*(probe.driver.library for probe in probes), *hidden])
     seen = {path.resolve() for path in named if path}
     seen |= {Path(file).resolve() for probe in probes for file in probe.files}
     for path in _library_files():

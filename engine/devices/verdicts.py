@@ -15,6 +15,7 @@ from pathlib import Path
 from engine.devices.device import Device
 from engine.devices.drivers import Driver, installed
 from engine.devices.hardware import device_nodes
+from engine.devices.linking import search_folders
 from engine.devices.probe import Probe, probe
 from engine.errors import OutputError
 from engine.progress import Progress
@@ -93,8 +94,9 @@ def _file(driver: Driver) -> Path:
 def _stamps(found: Probe) -> list[str]:
     """All that is cheap to look at and differs after a driver is installed, updated or mended."""
     paths = [found.driver.library, *found.files, "/etc/ld.so.cache"]
+    paths += [str(folder / Path(found.driver.name).name) for folder in search_folders()]
     if found.failure or found.load_error:  # A library that it missed may have been put there.
-        paths += os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+        paths += map(str, search_folders())
     nodes = [f"{node} {os.access(node, os.R_OK | os.W_OK)}" for node in device_nodes()]
     return [platform.version(), *nodes, *map(_stamp, filter(None, paths))]
 

@@ -56,7 +56,7 @@ def sick(tmp_path_factory):
         ("versions do not fit", "old copy", "undefined symbol: needed"),
         ("libRusticlOpenCL.so.1 opens, but lists no device", "RUSTICL_ENABLE", ""),
         ("needs libhelper.so, which cannot be found", "to LD_LIBRARY_PATH", "not found"),
-        ("libplain.so is not an OpenCL driver", ".icd", ""),
+        ("libplain.so opens, but is not an OpenCL driver", ".icd", ""),
         ("wrong architecture: it is for 64-bit RISC-V", "build", ""),
         ("libpage.so exists, but is not a shared library", "Reinstall", ""),
         ("libgone.so.1 is named in", "Reinstall", "No such file"),
