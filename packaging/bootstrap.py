@@ -191,7 +191,8 @@ def bring_device(cpu_extra: list[str]) -> None:
         elif not install(cpu_extra):
             say("It could not be installed. `sudo apt install pocl-opencl-icd` is another way.")
             return
-    mark_done("device", situation)
+    if check.returncode in (0, NO_DEVICE):
+        mark_done("device", situation)
 
 
 def add_to_menu() -> None:
