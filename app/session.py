@@ -243,5 +243,5 @@ class Session(QObject):
             self.gallery.record(answer)
 
     def _count(self) -> None:
-        if self.models.model and not self.batch.running:
+        if self.models.model and (self.batch.paused or not self.batch.running):
             self.accuracy.count(self.models.model.head.labels, self.viewer.selection)

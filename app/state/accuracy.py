@@ -42,7 +42,7 @@ class Accuracy(QObject):
             self._on_counted(None)
 
     def show_cell(self, cell: tuple[str, str] | None) -> None:
-        """Narrow the gallery to the inputs of one true class that were given one predicted class."""
+        """Show only the inputs of one true class that were given one predicted class."""
         self._gallery.narrow(Filter(cell=cell), self._members(cell))
 
     def _members(self, cell: tuple[str, str] | None) -> list[Source]:

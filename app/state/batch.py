@@ -85,6 +85,7 @@ class Batch(QObject):
         if self._request and not paused and not self._channel.busy:
             self._sent_at = perf_counter()
             self._channel.send(self._request)
+        self._gallery.touch()
         self.changed.emit()
 
     def cancel(self) -> None:
@@ -117,7 +118,6 @@ class Batch(QObject):
             if entry and not entry.done:
                 entry.add(result, leaders)
                 entry.done = result.source.number is None
-        self._gallery.touch()
         if piece.last:
             self._close_entry()
             self._end()

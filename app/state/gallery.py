@@ -42,6 +42,13 @@ class Entry:
     score: float = -1.0
     """The best of `scores`."""
     error: str | None = None
+    name: str = field(init=False)
+    """With its subfolder, if it was found in one."""
+
+    def __post_init__(self) -> None:
+        path, origin = self.source.path, self.source.origin
+        nested = origin is not None and path.parent not in (origin, origin.parent)
+        self.name = f"{path.parent.name}/{path.name}" if nested else path.name
 
     def add(self, result: Result, leaders: dict[str, float]) -> None:
         self.results.append(result)
@@ -102,7 +109,7 @@ class Gallery(QObject):
         return sorted({name for e in entries for name, score in e.scores.items() if score > limit})
 
     def add(self, entries: list[Entry], *, samples: bool = False) -> None:
-        """Show the first of these. They replace samples; a file that is open already is read again."""
+        """Show the first of these. They replace samples; a file already open is read again."""
         if self.only_samples:
             self.entries = {}
         self.only_samples = samples
@@ -149,7 +156,7 @@ class Gallery(QObject):
         self.refresh()
 
     def narrow(self, filter: Filter, in_cell: Iterable[Source] | None = None) -> None:
-        """Show what passes `filter`. `in_cell` are the members of its cell, if they have changed."""
+        """Show what passes `filter`. `in_cell` are its cell's members, if they have changed."""
         self.filter = filter
         if in_cell is not None:
             self._in_cell = frozenset(source.path for source in in_cell)
@@ -186,7 +193,7 @@ class Gallery(QObject):
         self.shown = list(entries if self.filter == Filter() else filter(self._passes, entries))
         match self.order:
             case "name":
-                self.shown.sort(key=lambda entry: entry.source.path.name.casefold())
+                self.shown.sort(key=lambda entry: entry.name.casefold())
             case "label":
                 self.shown.sort(key=lambda e: (e.score <= self.threshold, e.label, -e.score))
             case "highest score":

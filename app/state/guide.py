@@ -1,4 +1,4 @@
-"""What a newcomer is shown and offered, and what must be said about a model that has just opened."""
+"""What a newcomer is shown and offered, and what must be said about a newly opened model."""
 
 from functools import partial
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ class Guide(QObject):
         self._session = session
         session.models.opened.connect(self._on_opened)
         session.models.changed.connect(self._withdraw_notes)
+        session.target_changed.connect(self._run_samples)
         session.gallery.changed.connect(self._offer_real_models)
 
     def _on_opened(self) -> None:
@@ -35,8 +36,19 @@ class Guide(QObject):
             review = {"Review": partial(session.reveal, "Model")}
             session.notices.post("notes", "\n".join(model.notes), "warning", review)
 
+    def _run_samples(self) -> None:
+        if self._session.gallery.only_samples and self._session.gallery.entries:
+            self._session.run_all()
+
     def _withdraw_notes(self) -> None:
-        self._session.notices.dismiss("notes")
+        """Changing the head answers the note that it was a guess."""
+        model, notices = self._session.models.model, self._session.notices
+        if (
+            model
+            and "notes" in notices.posted
+            and notices.posted["notes"].text != "\n".join(model.notes)
+        ):
+            notices.dismiss("notes")
 
     def _offer_real_models(self) -> None:
         session = self._session

@@ -109,7 +109,7 @@ class Models(QObject):
         self._load(self._remembered(last).plus(**changes), Recipe(DEMO), caveat=caveat)
 
     def take_weights(self, weights: Path, labels: Path | None = None, **changes: Any) -> None:
-        """Give weights to the open model or to the one that they imply, or keep them for the next."""
+        """Give weights to the open model or the one that they imply, or keep them for the next."""
         recipes = [Recipe(source_name(weights)).plus(labels=self._spare.get("labels"))]
         if (wanted := self.wanted) and wanted.source != DEMO:
             has_own = any(weights.with_suffix(suffix).exists() for suffix in (".cfg", ".toml"))
@@ -118,15 +118,18 @@ class Models(QObject):
         self._load(*(recipe.plus(labels=labels, **changes) for recipe in recipes))
 
     def take_labels(self, labels: Path) -> None:
-        """Give labels to the open model, or keep them for the next."""
-        wanted = self.wanted
+        """Give labels to the open model. Unless that is the user's own, keep them for the next."""
+        taken = self.wanted is not None and self.wanted.source != DEMO
         if self.loading.busy:
-            first = self._request.recipes
-            caveat = f"{labels.name} was not used."
-            self._load(*(recipe.plus(labels=labels) for recipe in first), *first, caveat=caveat)
-        elif self.adjust(labels=labels) and not self.is_demo:
-            return
-        if not wanted or wanted.source == DEMO or not self.loading.busy:
+            plain = self._request.recipes
+            labelled = [recipe.plus(labels=labels) for recipe in plain]
+            self._load(*labelled, *plain, caveat=f"{labels.name} was not used.")
+        elif self.adjust(labels=labels):
+            self._notices.say(f"Took the labels in {labels.name}")
+        else:
+            taken = False
+            self._notices.say(f"{labels.name} is kept for the next model that you open")
+        if not taken or "weights" in self._spare:
             self._spare["labels"] = labels
 
     def adjust(self, **changes: Any) -> bool:
@@ -191,9 +194,7 @@ class Models(QObject):
         offers: dict[str, Callable[[], None]] = {}
         if weights := self._spare.get("weights"):
             text += f"\nIf {weights.name} belongs to another model, open that model next."
-        elif self._remembered(recipe.source).changes and recipe.source != getattr(
-            self.recipe, "source", None
-        ):
+        elif recipe.changes and recipe == self._remembered(recipe.source):
             offers["Open with its own settings"] = lambda: self._load(Recipe(recipe.source))
         self._notices.post("model", text, "error", offers)
 

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt
-from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QTableView
+from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from app.session import Session
 from app.views import theme
@@ -114,6 +114,18 @@ class _Counts(QAbstractTableModel):
         self.endResetModel()
 
 
+class _Outlined(QStyledItemDelegate):
+    """A selected cell keeps its colour, which tells right from wrong."""
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        selected = option.state & QStyle.StateFlag.State_Selected
+        option.state &= ~QStyle.StateFlag.State_Selected
+        super().paint(painter, option, index)
+        if selected:
+            painter.setPen(QPen(QColor(theme.colours().text), 2))
+            painter.drawRect(option.rect.adjusted(1, 1, -1, -1))
+
+
 class _Matrix(CopyingView):
     def __init__(self) -> None:
         super().__init__()
@@ -123,7 +135,7 @@ class _Matrix(CopyingView):
         self.setShowGrid(True)
         self.setAlternatingRowColors(False)
         self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
-        self.setProperty("role", "matrix")
+        self.setItemDelegate(_Outlined(self))
         self.horizontalHeader().setDefaultSectionSize(84)
         self.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideRight)
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 12)

@@ -89,7 +89,8 @@ class ArrayTable(CopyingView):
     def _copy(self, grid: Array) -> None:
         if grid.size > MOST_COPIED:
             self.refused.emit(
-                f"{grid.size:,} values are too many to copy. Select at most {MOST_COPIED:,}, or save the output as .npy."
+                f"{grid.size:,} values are too many to copy. Select at most {MOST_COPIED:,}, "
+                "or save the output as .npy."
             )
         else:
             copy_cells(grid)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, QSize, QSizeF, Qt, Signal
 from PySide6.QtGui import (
     QColor,
     QImage,
@@ -21,7 +21,6 @@ from app.views.pixels import colour_of, to_image
 from engine.graph.ops import Array
 from engine.vision.predictions import Box, Finding
 
-MARGIN = 10
 LARGEST_ZOOM = 64.0
 SHARP_FROM = 3.0
 """From this many screen pixels for each of the picture's, pixels show as squares."""
@@ -36,9 +35,9 @@ class Canvas(QWidget):
     stepped = Signal(int)
     zoomed = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, margin: int = 10) -> None:
         super().__init__(accessibleName="Image", focusPolicy=Qt.FocusPolicy.StrongFocus)
-        self.zoom = 1.0
+        self.zoom, self._margin = 1.0, margin
         self.findings: Sequence[Finding] = ()
         self.picked: int | None = None
         self.overlay: tuple[QImage, QRectF] | None = None
@@ -137,7 +136,8 @@ class Canvas(QWidget):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         keys = Qt.Key
         arrows: dict[int, tuple[int, int]] = {
-            keys.Key_Left: (-1, 0), keys.Key_Right: (1, 0), keys.Key_Up: (0, -1), keys.Key_Down: (0, 1),
+            keys.Key_Left: (-1, 0), keys.Key_Right: (1, 0),
+            keys.Key_Up: (0, -1), keys.Key_Down: (0, 1),
         }  # fmt: skip
         if not (way := arrows.get(event.key())):
             super().keyPressEvent(event)
@@ -150,14 +150,14 @@ class Canvas(QWidget):
         return QSizeF(self._levels[0].size()) if self._levels else QSizeF(1, 1)
 
     def _fitting_zoom(self) -> float:
-        size, width, height = self._size(), self.width() - 2 * MARGIN, self.height() - 2 * MARGIN
-        return min(width / size.width(), height / size.height())
+        size, room = self._size(), self.size() - QSize(2, 2) * self._margin
+        return max(min(room.width() / size.width(), room.height() / size.height()), 1e-6)
 
     def _look(self, zoom: float, centre: QPointF) -> None:
         """No more of the background comes into view than must."""
 
         def held(at: float, extent: float, room: int) -> float:
-            half = min((room / 2 - MARGIN) / zoom, extent / 2)
+            half = min((room / 2 - self._margin) / zoom, extent / 2)
             return min(max(at, half), extent - half)
 
         size = self._size()
@@ -185,7 +185,7 @@ class Canvas(QWidget):
             painter.setOpacity(1 if self.picked in (None, n) else 0.45)
             colour, width = colour_of(self.findings[n].index), 3 if n == self.picked else 2
             painter.setPen(
-                QPen(QColor(255, 255, 255) if n == self.picked else QColor(0, 0, 0, 110), width + 2)
+                QPen(QColor(255, 255, 255) if n == self.picked else QColor(0, 0, 0, 70), width + 2)
             )
             painter.drawRect(area)
             painter.setPen(QPen(colour, width))

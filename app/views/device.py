@@ -1,6 +1,6 @@
 """The Device page: what the driver reports, and the peaks that were measured."""
 
-from PySide6.QtWidgets import QLineEdit
+from PySide6.QtWidgets import QHeaderView, QLineEdit
 
 from app.session import Session
 from app.views.table import Column, Table
@@ -14,11 +14,15 @@ class DeviceView(Panel):
         self._devices = devices = session.devices
         self.table = Table([Column("Property"), Column("Value", stretch=True)])
         self.table.horizontalHeader().hide()
+        self.table.setWordWrap(True)
+        rows = self.table.verticalHeader()
+        rows.setMinimumSectionSize(rows.defaultSectionSize())
+        rows.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.search = QLineEdit(
             placeholderText="Search", clearButtonEnabled=True, accessibleName="Search"
         )
         self.search.textChanged.connect(self.table.search)
-        hint = "Time arithmetic, memory, transfers and launches on this device. It takes a few seconds."
+        hint = "Time arithmetic, memory, transfers and launches. It takes a few seconds."
         self.measure = button("Measure peaks", devices.measure, icon="speedometer", hint=hint)
         self.problem = label("", "note", wrap=True)
         copy = tool(action(self, "Copy the rows shown", self.table.copy_all, icon="content-copy"))
@@ -46,6 +50,7 @@ class DeviceView(Panel):
             peaks = stored_peaks(device)
             rows = [*(peaks.facts() if peaks else {}).items(), *facts(device).items()]
             self.table.set_rows(rows + [("Extension", name) for name in sorted(device.extensions)])
+            self.table.setColumnWidth(0, 20 * self.fontMetrics().averageCharWidth())
             self.problem.setText(device.problem or "")
             self.problem.setVisible(not device.usable)
             self.measure.setEnabled(device.usable and not self._devices.measuring.busy)

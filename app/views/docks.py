@@ -41,14 +41,16 @@ class DockedWindow(QMainWindow):
         self.docks[name].raise_()
 
     def reset_layout(self) -> None:
-        for area, (first, *others) in self._homes.items():
-            for dock in first, *others:
-                dock.setFloating(False)
+        for dock in self.docks.values():
+            self.removeDockWidget(dock)  # Side by side, even briefly, they would widen the window.
+        for area, docks in self._homes.items():
+            for dock in docks:
                 self.addDockWidget(area, dock)
+                dock.setFloating(False)
+                if dock is not docks[0]:
+                    self.tabifyDockWidget(docks[0], dock)
                 dock.show()
-            for dock in others:
-                self.tabifyDockWidget(first, dock)
-            first.raise_()
+            docks[0].raise_()
         self._tidy()
         left, right, bottom = (docks[0] for docks in self._homes.values())
         letter = self.fontMetrics().averageCharWidth()
@@ -76,7 +78,7 @@ class DockedWindow(QMainWindow):
         self._tidy_soon.start()
 
     def _tidy(self) -> None:
-        """A tab names its panel and can be dragged, so a title bar under it would only repeat it."""
+        """A tab names its panel and can be dragged, so it needs no title bar under it."""
         for dock in self.docks.values():
             tabbed = any(not other.isHidden() for other in self.tabifiedDockWidgets(dock))
             blank = dock.titleBarWidget()

@@ -69,7 +69,7 @@ class GalleryView(QWidget):
     def _show_rows(self) -> None:
         gallery, scrolled = self._gallery, self.list.verticalScrollBar().value()
         self._syncing = True
-        self._names.setStringList([entry.source.path.name for entry in gallery.shown])
+        self._names.setStringList([entry.name for entry in gallery.shown])
         self._show_current()
         if self._names.rowCount() and gallery.order != "added":
             self.list.verticalScrollBar().setValue(scrolled)
@@ -206,7 +206,7 @@ class _Runner(QFrame):
                 else f"{shown:,} of {total:,}"
             )
             self.speed.setText(f"Ran {batch.runs:,} at {speed}")
-        self.speed.setVisible(batch.running or batch.runs > 0)
+        self.speed.setVisible(batch.running or batch.runs >= 10)
 
 
 def _time_left(seconds: float | None) -> str:

@@ -49,9 +49,7 @@ class Rows(QStyledItemDelegate):
         )
         line.moveBottom(option.rect.center().y())
         painter.setPen(QColor(look.text))
-        name = metrics.elidedText(
-            entry.source.path.name, Qt.TextElideMode.ElideMiddle, line.width()
-        )
+        name = metrics.elidedText(entry.name, Qt.TextElideMode.ElideMiddle, line.width())
         painter.drawText(line, LEFT, name)
         line.translate(0, line.height())
         words, score = self._verdict(entry)

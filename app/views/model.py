@@ -60,7 +60,7 @@ class ModelView(Panel):
         self.pickers = {key: Picker(key.title(), hint) for key, (_, hint) in _CHOICES.items()}
         self.pickers["head"] = Picker(
             "Head",
-            "How outputs become classes or boxes. Only heads that fit are listed, and each brings its usual preprocessing.",
+            "How outputs are read: those that fit. Each brings its usual preprocessing.",
         )
         for key, picker in self.pickers.items():
             picker.picked.connect(partial(self._change, key))
@@ -74,8 +74,8 @@ class ModelView(Panel):
         self.name, self.facts = ElidedLabel("", "heading"), label("", "muted", wrap=True)
         self.notes = label("", "note", wrap=True)
         self.weights, self.labels = ElidedLabel(), ElidedLabel()
-        self.received = Canvas()
-        self.received.setFixedSize(128, 128)
+        self.received = Canvas(margin=0)
+        self.received.setFixedSize(116, 116)
         self.received.setToolTip("The picture that the network receives")
         self.received.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._drop_labels = action(

@@ -22,6 +22,12 @@ from app.views.widgets import Panel, Slider, action, button, column, holder, lab
 from engine.vision.predictions import Selection
 from engine.vision.results import FLOOR
 
+_HINTS = {
+    "Threshold": "Boxes that score no more than this are hidden.",
+    "Overlap": "Of two boxes of a class that overlap more than this (IoU), the better one stays.",
+    "Classes": "How many of the likeliest classes are listed and exported.",
+}
+
 
 class ResultsView(QWidget):
     def __init__(self, session: Session) -> None:
@@ -79,7 +85,8 @@ class ResultsView(QWidget):
         elif session.target.model.timing_only:
             say(
                 "Timing only",
-                "The weights are random: timings are real, and there is nothing to predict. Drop the model's weights on the window to see predictions.",
+                "The weights are random, so only the timings mean anything. "
+                "Drop the model's weights on the window to see predictions.",
             )
         elif not viewer.still:
             say("No image", "Drop a picture to see its classes or boxes.")
@@ -126,16 +133,17 @@ class _Controls(QFrame):
         self.top = Slider("Classes", 1, KEPT_CLASSES)
         start = session.viewer.selection
         self._rows = {}
-        for n, (slider, value, hint) in enumerate([
-            (self.threshold, start.threshold * 100, "Boxes that score no more than this are hidden."),
-            (self.overlap, start.iou * 100, "Of two boxes of a class that overlap more than this (intersection over union), the better one stays."),
-            (self.top, start.top, "How many of the likeliest classes are listed and exported."),
-        ]):  # fmt: skip
+        values = {
+            self.threshold: start.threshold * 100,
+            self.overlap: start.iou * 100,
+            self.top: start.top,
+        }
+        for n, (slider, value) in enumerate(values.items()):
             slider.setValue(round(value))
             slider.valueChanged.connect(self._apply)
             self._rows[slider] = label(slider.accessibleName()), slider, label()
             for place, part in enumerate(self._rows[slider]):
-                part.setToolTip(tip(hint))
+                part.setToolTip(tip(_HINTS[slider.accessibleName()]))
                 grid.addWidget(part, n, place)
         grid.setColumnMinimumWidth(2, self.fontMetrics().horizontalAdvance("0.00"))
         session.models.changed.connect(self._refresh)

@@ -41,14 +41,14 @@ class Toolbar(QToolBar):
         self._commands = row(self.export, spacing=2)
         line = row()
         for picker, share in (
-            (self.platform, 4),
+            (self.platform, 5),
             (self.device, 5),
             (self.precision, 0),
             (self.model, 4),
         ):
             if share:
                 line.addWidget(label(picker.accessibleName(), "muted"))
-                picker.setMaximumWidth(75 * share)
+                picker.setMaximumWidth(70 * share)
                 picker.setPlaceholderText("None")
             line.addWidget(picker, share * 100)
             line.addSpacing(4)

@@ -51,7 +51,8 @@ class VideoBar(QFrame):
         )
         rate = f"Frame {player.position:,}"
         if player.frames_per_s:
-            rate += f" · {player.frames_per_s:.1f} of {video.fps:.4g} frames/s · {player.dropped:,} dropped"
+            rate += f" · {player.frames_per_s:.1f} of {video.fps:.4g} frames/s"
+            rate += f" · {player.dropped:,} dropped"
         self.rate.setText(rate)
         recent = player.latencies_ms
         self.latency.setText(f"Network {median(recent):.1f} ms" if recent else "")

@@ -19,6 +19,7 @@ def start(qapp, device):
         driving.settle(windows[-1])
         return windows[-1]
 
+    open_window.windows = windows
     gc.disable()  # As in the product: on a worker's thread it could destroy Qt objects.
     yield open_window
     for window in filter(isValid, windows):
@@ -32,3 +33,16 @@ def start(qapp, device):
 def window(start):
     """The window after a first start, with `shapes` running."""
     return start()
+
+
+@pytest.fixture
+def answer_dialog(monkeypatch):
+    """Give the path that the user picks in the next file dialogs."""
+    from PySide6.QtWidgets import QFileDialog
+
+    def answer(path):
+        monkeypatch.setattr(QFileDialog, "getOpenFileNames", lambda *_: ([str(path)], ""))
+        monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(path), ""))
+        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
+
+    return answer

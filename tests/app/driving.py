@@ -4,6 +4,7 @@ import time
 
 from PySide6.QtCore import QCoreApplication, QEvent, QEventLoop, QMimeData, Qt, QTimer, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QLabel, QMenu
 
 from app.views.main_window import MainWindow
@@ -87,3 +88,16 @@ def press(widget, text):
     """Click the visible button with this text."""
     buttons = widget.findChildren(QAbstractButton)
     next(b for b in buttons if b.text() == text and b.isVisible()).click()
+
+
+def results(window):
+    """The labels that the Results page lists."""
+    page = window.panels["Results"]
+    rows = [] if page.panel.empty else page.list.model().stringList()
+    return [row.rpartition(" ")[0] for row in rows]
+
+
+def type_into(field, text):
+    field.selectAll()
+    QTest.keyClicks(field, text)
+    QTest.keyClick(field, Qt.Key.Key_Return)
