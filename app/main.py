@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if "--verbose" in arguments:
             traceback.print_exc()
-        if isinstance(error, Error):
+        if isinstance(error, Error | OSError):
             say(str(error))
             return NO_DEVICE if isinstance(error, DeviceError) else BAD_INPUT
         say(f"Layerscope failed with {type(error).__name__}: {error}\n`--verbose` shows where.")

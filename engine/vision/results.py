@@ -19,6 +19,9 @@ from engine.vision.sources import Source
 if TYPE_CHECKING:
     from engine.runtime.network import Network
 
+Record = dict[str, Any]
+"""An object of the JSON that `run` prints."""
+
 FLOOR = 0.01
 """The lowest threshold that a result can be asked for, unless it was made with another floor."""
 
@@ -52,9 +55,9 @@ class Result:
             kept = replace(kept, indices=kept.indices[:top].copy(), scores=kept.scores[:top].copy())
         return replace(self, prediction=kept, outputs={}, layers={}, sample=None)
 
-    def record(self, selection: Selection) -> dict[str, Any]:
+    def record(self, selection: Selection) -> Record:
         """The object that stands for it in JSON."""
-        record: dict[str, Any] = {"input": str(self.source.path)}
+        record: Record = {"input": str(self.source.path)}
         if self.source.number is not None:
             record[self.source.part] = self.source.number
         if self.error:
@@ -133,7 +136,7 @@ def _non_finite(outputs: Mapping[str, Array]) -> str | None:
     return None
 
 
-def _record(finding: Finding) -> dict[str, Any]:
+def _record(finding: Finding) -> Record:
     score = float(f"{finding.score:.6g}")
     record = {"index": finding.index, "label": finding.label, "score": score}
     return record | ({"box": [round(edge, 2) for edge in finding.box]} if finding.box else {})

@@ -25,6 +25,7 @@ class Video:
         self._capture = cv2.VideoCapture(os.fsencode(path.absolute()), cv2.CAP_FFMPEG)  # type: ignore[call-overload]
         if not self._capture.isOpened():
             raise InputError(f"{path} is damaged, or not a video that OpenCV can decode.")
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         self.path = path
         self.frame_count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
         """As the file announces it: 0 if unknown, and an estimate in some formats."""

@@ -1,10 +1,9 @@
 """All results in one file: JSON, CSV or COCO's results format."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from engine.model import Model
 from engine.progress import Progress, silent
@@ -12,7 +11,7 @@ from engine.spreadsheet import write_csv
 from engine.storage import replacing
 from engine.vision.exports.checks import Originals, check_file_target, check_predicts
 from engine.vision.predictions import Selection
-from engine.vision.results import Result
+from engine.vision.results import Record, Result
 
 FORMAT = 1
 COLUMNS = ("input", "frame", "index", "label", "score", "x1", "y1", "x2", "y2", "error")
@@ -35,7 +34,7 @@ def export_results(
         write_csv(path, COLUMNS, (row for record in records for row in _rows(record)))
     else:
         about = {"format": FORMAT, "kind": "results", "model": model.name, **asdict(selection)}
-        _write_json(path, {**about, "results": list(records)})
+        _write_list(path, records, f'{json.dumps(about)[:-1]}, "results": ', "}")
 
 
 def export_coco(
@@ -48,22 +47,9 @@ def export_coco(
     """Write the list that COCO's evaluation reads, with each picture's `file_name` added."""
     check_predicts(model, "A COCO results file", boxes=True)
     check_file_target(path, Originals(model, (r.source for r in results)), (".json",))
-    labels = model.head.labels
-    is_coco = len(labels) == 80 and (labels[0], labels[-1]) == ("person", "toothbrush")
-    entries = []
-    for image_id, result in zip(_image_ids(results), watched(results, path, progress), strict=True):
-        record = result.record(selection)
-        for found in record.get("detections", ()):
-            left, top, right, bottom = found["box"]
-            entry = {
-                "image_id": image_id,
-                "category_id": _COCO_CATEGORIES[found["index"]] if is_coco else found["index"],
-                "bbox": [left, top, round(right - left, 2), round(bottom - top, 2)],
-                "score": found["score"],
-                "file_name": record["input"],
-            }
-            entries.append(entry | ({"frame": record["frame"]} if "frame" in record else {}))
-    _write_json(path, entries)
+    numbered = zip(_image_ids(results), watched(results, path, progress), strict=True)
+    records = ((image_id, result.record(selection)) for image_id, result in numbered)
+    _write_list(path, (e for pair in records for e in _coco_entries(*pair, model.head.labels)))
 
 
 def watched(results: Sequence[Result], target: Path, progress: Progress) -> Iterator[Result]:
@@ -72,7 +58,7 @@ def watched(results: Sequence[Result], target: Path, progress: Progress) -> Iter
         yield result
 
 
-def _rows(record: dict[str, Any]) -> list[list[object]]:
+def _rows(record: Record) -> list[list[object]]:
     """An input without findings still gets a row, so that every input is accounted for."""
     start = [record["input"], record.get("frame", record.get("item"))]
     return [
@@ -88,6 +74,19 @@ def _rows(record: dict[str, Any]) -> list[list[object]]:
     ] or [[*start, *[None] * 7, record.get("error")]]
 
 
+def _coco_entries(image_id: int, record: Record, labels: tuple[str, ...]) -> Iterator[Record]:
+    is_coco = len(labels) == 80 and (labels[0], labels[-1]) == ("person", "toothbrush")
+    for found in record.get("detections", ()):
+        left, top, right, bottom = found["box"]
+        yield {
+            "image_id": image_id,
+            "category_id": _COCO_CATEGORIES[found["index"]] if is_coco else found["index"],
+            "bbox": [left, top, round(right - left, 2), round(bottom - top, 2)],
+            "score": found["score"],
+            "file_name": record["input"],
+        } | ({"frame": record["frame"]} if "frame" in record else {})
+
+
 def _image_ids(results: Sequence[Result]) -> Sequence[int]:
     """The files' names if they are distinct numbers, as in COCO; else their positions from 1."""
     stems = [result.source.path.stem for result in results]
@@ -95,7 +94,10 @@ def _image_ids(results: Sequence[Result]) -> Sequence[int]:
     return numbers if len(set(numbers)) == len(results) else range(1, len(results) + 1)
 
 
-def _write_json(path: Path, content: object) -> None:
+def _write_list(path: Path, records: Iterable[Record], before: str = "", after: str = "") -> None:
+    """A JSON list with one object a line, which is never in memory as a whole."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-        json.dump(content, file)
-        file.write("\n")
+        file.write(f"{before}[")
+        for number, record in enumerate(records):
+            file.write(f"{',' if number else ''}\n {json.dumps(record)}")
+        file.write(f"\n]{after}\n")

@@ -54,11 +54,11 @@ def save_oriented(path, orientation, upright):
     return save(path, np.ascontiguousarray(stored), exif=exif, quality=98, subsampling=0)
 
 
-def save_video(path, frames):
+def save_video(path, frames, codec="FFV1"):
     """Frame n is 64x48, with a red of 4n."""
     import cv2
 
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 10, (64, 48))
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 10, (64, 48))
     for number in range(frames):
         writer.write(np.full((48, 64, 3), (0, 0, 4 * number), np.uint8))
     writer.release()

@@ -1,5 +1,6 @@
 import itertools
 import os
+import struct
 import threading
 
 import numpy as np
@@ -118,6 +119,15 @@ def test_seeking_between_key_frames_gives_the_same_frame(shared):
         for number in range(71):
             frame = video.read(number)
     assert np.array_equal(sought, frame)
+
+
+def test_a_phones_rotation_is_applied(tmp_path):
+    data = bytearray(save_video(path := tmp_path / "a.mp4", 2, "mp4v").read_bytes())
+    matrix = data.index(b"tkhd") + 44
+    data[matrix : matrix + 20] = struct.pack(">5i", 0, 1 << 16, 0, -1 << 16, 0)
+    path.write_bytes(data)
+    with Video(path) as video:
+        assert video.read(0).shape == (64, 48, 3)
 
 
 def test_a_video_that_is_cut_short_is_said(tmp_path, caplog):
