@@ -26,9 +26,9 @@ SELECTING = {"ArgMax", "ArgMin", "NonMaxSuppression", "TopK"}
 """A model with one of these may end in a host tail."""
 
 TAIL_ONLY = SELECTING | {
-    "And", "Compress", "ConstantOfShape", "CumSum", "Cos", "Equal", "GatherElements", "GatherND",
+    "And", "Compress", "ConstantOfShape", "CumSum", "Equal", "GatherElements", "GatherND",
     "Greater", "GreaterOrEqual", "If", "Less", "LessOrEqual", "Mod", "NonZero", "Not", "Or",
-    "Range", "Round", "ScatterElements", "Sin", "Trilu", "Where",
+    "Range", "Round", "ScatterElements", "Trilu", "Where",
 }  # fmt: skip
 
 FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}

@@ -63,6 +63,6 @@ def assert_matches_onnx_runtime(path, *arrays, run=on_host, model=None, toleranc
     expected = onnx_runtime(path, *arrays)
     assert list(model.graph.results) == list(expected)
     for actual, (name, wanted) in zip(run(model, *arrays), expected.items(), strict=True):
-        assert actual.shape == wanted.shape, name
-        assert relative_error(actual, wanted) <= tolerance, name
+        assert actual.shape == wanted.shape, (path, name)
+        assert relative_error(actual, wanted) <= tolerance, (path, name)
     return model

@@ -40,5 +40,5 @@ def test_cases_on_the_device(device, exhaustive, tmp_path):
 
 
 def test_every_claimed_operator_has_cases_and_is_documented():
-    assert {operator(case) for case in node_cases()} == CLAIMED
+    assert {operator(case) for case in node_cases()} == CLAIMED - {"Erfc"}  # Not ONNX's own.
     assert set(re.findall(r"\w+", DOCS.read_text(encoding="utf-8"))) >= CLAIMED | TAIL_ONLY
