@@ -46,6 +46,8 @@ UNARY: dict[str, Callable[[Array, float, float], Array]] = {
     "log": lambda x, a, b: np.log(x),
     "sqrt": lambda x, a, b: np.sqrt(x),
     "reciprocal": lambda x, a, b: 1 / x,
+    "sin": lambda x, a, b: np.sin(x),
+    "cos": lambda x, a, b: np.cos(x),
     "neg": lambda x, a, b: -x,
     "abs": lambda x, a, b: np.abs(x),
     "floor": lambda x, a, b: np.floor(x),

@@ -1,0 +1,104 @@
+"""The elementwise layers at the end of a kernel, as OpenCL C."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.graph import Node
+from engine.graph.ops import Unary
+from engine.kernels.tensor import Tensor
+
+# {0} and {1} are the inputs, {a} and {b} alpha and beta. The functions are in functions.cl.
+EXPRESSIONS = {
+    "identity": "{0}",
+    "relu": "at_least({0}, 0.0f)",
+    "relu6": "between({0}, 0.0f, 6.0f)",
+    "clip": "between({0}, {a}, {b})",
+    "leakyrelu": "{0} > 0.0f ? {0} : {a} * {0}",
+    "elu": "{0} > 0.0f ? {0} : {a} * expm1(at_most({0}, 0.0f))",
+    "selu": "{b} * ({0} > 0.0f ? {0} : {a} * expm1(at_most({0}, 0.0f)))",
+    "celu": "{0} > 0.0f ? {0} : {a} * expm1(at_most({0}, 0.0f) / {a})",
+    "sigmoid": "1.0f / (1.0f + bounded_exp(-{0}))",
+    "hardsigmoid": "between({a} * {0} + {b}, 0.0f, 1.0f)",
+    "silu": "{0} / (1.0f + bounded_exp(-{0}))",
+    "hardswish": "{0} * between({0} * (1.0f / 6.0f) + 0.5f, 0.0f, 1.0f)",
+    "tanh": "tanh(between({0}, -10.0f, 10.0f))",
+    "softplus": "at_least({0}, 0.0f) + log1p(bounded_exp(-fabs({0})))",
+    "softsign": "{0} / (1.0f + fabs({0}))",
+    "mish": "mish({0})",
+    "erf": "quick_erf({0})",
+    "gelu": "0.5f * {0} * (1.0f + quick_erf({0} * 0.70710678f))",
+    "gelu_tanh": "{0} / (1.0f + bounded_exp(-1.59576912f * {0} * (1.0f + 0.044715f * {0} * {0})))",
+    "exp": "exp({0})",
+    "log": "log({0})",
+    "sqrt": "sqrt({0})",
+    "reciprocal": "1.0f / {0}",
+    "sin": "sin({0})",
+    "cos": "cos({0})",
+    "neg": "-{0}",
+    "abs": "fabs({0})",
+    "floor": "floor({0})",
+    "ceil": "ceil({0})",
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "div": "{0} / {1}",
+    "pow": "pow({0}, {1})",
+    "max": "at_least({0}, {1})",
+    "min": "at_most({0}, {1})",
+    "prelu": "{0} > 0.0f ? {0} : {1} * {0}",
+}
+SMALL_POWERS = {2.0: "{0} * {0}", 3.0: "{0} * {0} * {0}"}
+
+
+def literal(value: float) -> str:
+    """A float in OpenCL C. Infinities become the largest float, as fast math allows none."""
+    if math.isnan(value):
+        return "NAN"
+    largest = float(np.finfo(np.float32).max)
+    return f"({float(np.float32(min(max(value, -largest), largest))):.9e}f)"
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Statements that turn `v0` and the operands into `v{len(lines)}`."""
+
+    lines: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+    operands: tuple[Tensor, ...] = ()
+    """Each is broadcast to the output's shape."""
+
+    @classmethod
+    def of(
+        cls, value: str, links: Sequence[Node], operands: Mapping[str, Tensor | float]
+    ) -> "Chain":
+        tensors = {name: t for name, t in operands.items() if isinstance(t, Tensor)}
+        numbers = {name: x for name, x in operands.items() if not isinstance(x, Tensor)}
+        names = {value: "v0"} | {name: f"o{index}" for index, name in enumerate(tensors)}
+        names |= {name: f"(vec){literal(number)}" for name, number in numbers.items()}
+        lines = []
+        for index, link in enumerate(links, 1):
+            op, template = link.op, EXPRESSIONS[link.op.kind]
+            if op.kind == "pow":
+                template = SMALL_POWERS.get(numbers.get(link.inputs[1], 0.0), template)
+            a, b = (op.alpha, op.beta) if isinstance(op, Unary) else (0.0, 0.0)
+            inputs = (names[name] for name in link.inputs)
+            lines.append(f"vec v{index} = {template.format(*inputs, a=literal(a), b=literal(b))};")
+            names[link.output] = f"v{index}"
+        return cls(tuple(lines), tuple(link.op.kind for link in links), tuple(tensors.values()))
+
+    @property
+    def arguments(self) -> dict[str, Tensor]:
+        return {f"operand{index}": tensor for index, tensor in enumerate(self.operands)}
+
+    def source(self, name: str = "chain") -> str:
+        """The function `name`, and a macro in capitals that calls it with operands from `FETCH`."""
+        parameters = "".join(f", vec o{index}" for index in range(len(self.operands)))
+        fetches = "".join(f", FETCH({operand}, p, q)" for operand in self.arguments)
+        body = "".join(f"  {line}\n" for line in (*self.lines, f"return v{len(self.lines)};"))
+        return (
+            f"INLINE vec {name}(vec v0{parameters}) {{\n{body}}}\n"
+            f"#define {name.upper()}(v, FETCH, p, q) {name}(v{fetches})\n"
+        )

@@ -1,0 +1,98 @@
+// What every kernel may use. `vec` holds LANES floats. A tensor `t` comes with t_type and t_offset.
+
+#define JOIN_TOKENS(a, b) a##b
+#define JOIN(a, b) JOIN_TOKENS(a, b)
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("unroll") for
+
+typedef JOIN(float, LANES) vec;
+typedef JOIN(int, LANES) ivec;
+typedef JOIN(ushort, LANES) half_bits;
+typedef union { vec whole; float lane[LANES]; } Lanes;
+
+constant int LANE_NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+#define LANE JOIN(vload, LANES)(0, LANE_NUMBERS)
+
+// One element.
+INLINE float get_float(global const float* p) { return *p; }
+INLINE float get_half(global const half* p) { return vload_half(0, p); }
+INLINE float get_uchar(global const uchar* p) { return *p; }
+INLINE void put_float(global float* p, float v) { *p = v; }
+INLINE void put_half(global half* p, float v) { vstore_half(v, 0, p); }
+#define GET(t, at) JOIN(get_, t##_type)(t + t##_offset + (at))
+#define PUT(t, at, v) JOIN(put_, t##_type)(t + t##_offset + (at), v)
+
+// One vector at an aligned place. Halves move as integers, which makes it a single wide access.
+INLINE vec load_float(global const float* p) { return *(global const vec*)p; }
+INLINE vec load_half(global const half* p) {
+  half_bits bits = *(global const half_bits*)p;
+  return JOIN(vload_half, LANES)(0, (const half*)&bits);
+}
+INLINE vec load_uchar(global const uchar* p) {
+  return JOIN(convert_float, LANES)(JOIN(vload, LANES)(0, p));
+}
+INLINE void store_float(global float* p, vec v) { *(global vec*)p = v; }
+INLINE void store_half(global half* p, vec v) {
+  half_bits bits;
+  JOIN(vstore_half, LANES)(v, 0, (half*)&bits);
+  *(global half_bits*)p = bits;
+}
+#define LOAD(t, at) JOIN(load_, t##_type)(t + t##_offset + (at))
+#define STORE(t, at, v) JOIN(store_, t##_type)(t + t##_offset + (at), v)
+
+// Up to LANES elements that lie t_step apart, anywhere. t_aligned promises whole vectors.
+#define DEFINE_READ(type)                                                         \
+  INLINE vec read_##type(global const type* p, int step, int count, int aligned) { \
+    if (aligned && count >= LANES) return load_##type(p);                          \
+    if (step == 0) return get_##type(p);                                           \
+    Lanes v;                                                                       \
+    if (step == 1 && count >= LANES) {                                             \
+      UNROLLED (int i = 0; i < LANES; i++) v.lane[i] = get_##type(p + i);          \
+    } else {                                                                       \
+      UNROLLED (int i = 0; i < LANES; i++)                                         \
+        v.lane[i] = get_##type(p + (i < count ? i : 0) * step);                    \
+    }                                                                              \
+    return v.whole;                                                                \
+  }
+#define DEFINE_WRITE(type)                                                                 \
+  INLINE void write_##type(global type* p, int step, int count, int aligned, vec value) {   \
+    Lanes v = {value};                                                                      \
+    if (aligned && count >= LANES) {                                                        \
+      store_##type(p, value);                                                               \
+    } else if (step == 1 && count >= LANES) {                                               \
+      UNROLLED (int i = 0; i < LANES; i++) put_##type(p + i, v.lane[i]);                    \
+    } else {                                                                                \
+      UNROLLED (int i = 0; i < LANES; i++) if (i < count) put_##type(p + i * step, v.lane[i]); \
+    }                                                                                       \
+  }
+DEFINE_READ(float) DEFINE_READ(half) DEFINE_READ(uchar) DEFINE_WRITE(float) DEFINE_WRITE(half)
+#define READ(t, at, count) \
+  JOIN(read_, t##_type)(t + t##_offset + (at), t##_step, count, t##_aligned)
+#define WRITE(t, at, count, v) \
+  JOIN(write_, t##_type)(t + t##_offset + (at), t##_step, count, t##_aligned, v)
+
+// How a channels-last kernel ends: one vector goes through the fused layers into y.
+#define AT_PIXEL(t, pixel, channel) LOAD(t, (pixel) * t##_pitch + (channel))
+#define FINISH(v, pixel, channel) \
+  STORE(y, (pixel) * y_pitch + (channel), CHAIN(v, AT_PIXEL, pixel, channel))
+
+// A grid of rows x columns cells. A GPU's work-item takes one cell, a CPU's `span` in a row.
+#if BAKED
+#define EACH_ROW(row) \
+  for (int row = (uint)get_global_id(0) / columns, once = 1; once && row < rows; once = 0)
+#define EACH_COLUMN(column, row) \
+  for (int column = (uint)get_global_id(0) % columns, again = 1; again; again = 0)
+#else
+#define EACH_ROW(row)                                                                 \
+  for (int first_cell = min((long)get_global_id(0) * span, (long)rows * columns),     \
+           end_cell = min(first_cell + span, rows * columns), row = first_cell / columns; \
+       row * columns < end_cell; row++)
+#define EACH_COLUMN(column, row)                           \
+  for (int column = max(first_cell - row * columns, 0),    \
+           end_column = min(end_cell - row * columns, columns); \
+       column < end_column; column++)
+#endif
+
+// Long launches are cut into pieces by a global offset, which get_group_id would not see.
+#define GROUP_ID ((uint)get_global_id(0) / (uint)get_local_size(0))
+#define INSIDE(index, size) ((uint)(index) < (uint)(size))

@@ -1,0 +1,101 @@
+// Convolution for GPUs as an implicit matrix product, with tiles in local memory. LANES is 4.
+// `weights` is [group][4 x pieces][filter]; gather_window.cl says what a piece is.
+// A work-group makes TILE_PIXELS x TILE_FILTERS outputs, a work-item PIXELS x VECTORS vectors.
+// SPLIT (1..16): teams that share out the sum, which gives a small layer enough work-items.
+// DEPTH (1..4): the pieces that each team multiplies between two barriers.
+
+#define ACROSS (TILE_FILTERS / (4 * VECTORS))
+#define DOWN (TILE_PIXELS / PIXELS)
+#define GROUP (ACROSS * DOWN * SPLIT)
+#define STAGE (DEPTH * SPLIT)
+#define TILE_VECTORS (TILE_FILTERS / 4)
+// The odd length spreads a stage's pieces over the banks.
+#define INPUT_ROW (TILE_PIXELS + 1)
+#define INPUTS (STAGE * TILE_PIXELS)
+#define WEIGHTS (STAGE * 4 * TILE_VECTORS)
+#define OWN_INPUTS ((INPUTS + GROUP - 1) / GROUP)
+#define OWN_WEIGHTS ((WEIGHTS + GROUP - 1) / GROUP)
+// Neighbouring work-items read neighbouring memory: pixels of a plane, or channels of a pixel.
+#define INPUT_PIXEL(i) (PLANAR ? (i) % TILE_PIXELS : (i) / STAGE)
+#define INPUT_PIECE(i) (PLANAR ? (i) / TILE_PIXELS : (i) % STAGE)
+#define EACH_OWN(k, i, total, own) \
+  UNROLLED (uint k = 0, i = id; k < own; k++, i += GROUP) if (total % GROUP == 0 || i < total)
+
+INLINE vec fetch_input(global const x_type* x, Corner corner, uint index) {
+  if (pieces % STAGE && index >= pieces) return 0.0f;
+  const Piece piece = piece_at(index);
+#if PLANAR
+  Lanes v;
+  UNROLLED (int tap = 0; tap < 4; tap++) v.lane[tap] = planar_value(x, corner, piece, tap);
+  return v.whole;
+#else
+  const vec v = within(corner, piece, 0) ? JOIN(load_, x_type)(x + corner.start + piece.shift) : 0.0f;
+  return channels % 4 ? (LANE < piece.count ? v : 0.0f) : v;
+#endif
+}
+
+#define FETCH_STAGE(first)                                                             \
+  EACH_OWN(k, i, INPUTS, OWN_INPUTS)                                                   \
+    next_inputs[k] = fetch_input(x, corners[k], first + INPUT_PIECE(i));               \
+  EACH_OWN(k, i, WEIGHTS, OWN_WEIGHTS) {                                               \
+    const int row = (first) * 4 + i / TILE_VECTORS, column = first_filter + i % TILE_VECTORS * 4; \
+    const bool real = (pieces % STAGE == 0 || row < pieces * 4) &&                     \
+                      (filter_pitch % TILE_FILTERS == 0 || column < filter_pitch);     \
+    next_weights[k] = real ? LOAD(weights, (group * pieces * 4 + row) * filter_pitch + column) : 0.0f; \
+  }
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUMENTS) {
+  local vec tiles[LOCAL_VECTORS];
+  local vec *inputs = tiles, *factors = tiles + STAGE * INPUT_ROW;
+  const uint id = get_local_id(0), team = id / (ACROSS * DOWN);
+  const uint across = id % ACROSS, down = id / ACROSS % DOWN;
+  const int first_filter = GROUP_ID % filter_tiles * TILE_FILTERS;
+  const int first_pixel = GROUP_ID / filter_tiles % pixel_tiles * TILE_PIXELS;
+  const int group = groups > 1 ? GROUP_ID / (filter_tiles * pixel_tiles) : 0;
+
+  Corner corners[OWN_INPUTS];
+  EACH_OWN(k, i, INPUTS, OWN_INPUTS) corners[k] = corner_of(first_pixel + INPUT_PIXEL(i), group);
+  vec sums[PIXELS][VECTORS], next_inputs[OWN_INPUTS], next_weights[OWN_WEIGHTS];
+  UNROLLED (int p = 0; p < PIXELS; p++) UNROLLED (int n = 0; n < VECTORS; n++) sums[p][n] = 0.0f;
+
+  FETCH_STAGE(0)
+  _Pragma("unroll 1") for (int first = 0; first < pieces; first += STAGE) {
+    EACH_OWN(k, i, INPUTS, OWN_INPUTS) inputs[INPUT_PIECE(i) * INPUT_ROW + INPUT_PIXEL(i)] = next_inputs[k];
+    EACH_OWN(k, i, WEIGHTS, OWN_WEIGHTS) factors[i] = next_weights[k];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (first + STAGE < pieces) { FETCH_STAGE(first + STAGE) }
+    UNROLLED (int d = 0; d < DEPTH; d++) {
+      const int piece = team * DEPTH + d;
+      vec w[4][VECTORS];
+      UNROLLED (int k = 0; k < 4; k++) UNROLLED (int n = 0; n < VECTORS; n++)
+        w[k][n] = factors[(piece * 4 + k) * TILE_VECTORS + n * ACROSS + across];
+      UNROLLED (int p = 0; p < PIXELS; p++) {
+        const vec v = inputs[piece * INPUT_ROW + p * DOWN + down];
+        UNROLLED (int n = 0; n < VECTORS; n++)
+          sums[p][n] = fma(v.w, w[3][n], fma(v.z, w[2][n], fma(v.y, w[1][n], fma(v.x, w[0][n], sums[p][n]))));
+      }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+
+#define GIVE(sum, tile_pixel, tile_vector)                                            \
+  {                                                                                   \
+    const int pixel = first_pixel + (tile_pixel), filter = first_filter + (tile_vector) * 4; \
+    const int channel = group * filters + filter;                                     \
+    if ((pixels % TILE_PIXELS == 0 || pixel < pixels) && (filters % TILE_FILTERS == 0 || filter < filters)) \
+      FINISH(sum + LOAD(bias, channel), pixel, channel);                              \
+  }
+#if SPLIT == 1
+  UNROLLED (int p = 0; p < PIXELS; p++) UNROLLED (int n = 0; n < VECTORS; n++)
+    GIVE(sums[p][n], p * DOWN + down, n * ACROSS + across)
+#else
+  UNROLLED (int p = 0; p < PIXELS; p++) UNROLLED (int n = 0; n < VECTORS; n++)
+    tiles[(team * TILE_PIXELS + p * DOWN + down) * TILE_VECTORS + n * ACROSS + across] = sums[p][n];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (uint i = id; i < TILE_PIXELS * TILE_VECTORS; i += GROUP) {
+    vec total = tiles[i];
+    UNROLLED (int other = 1; other < SPLIT; other++) total += tiles[other * TILE_PIXELS * TILE_VECTORS + i];
+    GIVE(total, i / TILE_VECTORS, i % TILE_VECTORS)
+  }
+#endif
+}

@@ -1,0 +1,79 @@
+// Convolution for CPUs, channels last, as a direct product in register tiles.
+// `weights` is [group][panel][row][column][channel][filter]; `zeros` stands in for the padding.
+// A work-item takes a chunk of pixel tiles, whose input stays in the cache, through a span of panels.
+// POINTWISE: the window is one pixel with stride 1.
+
+#define AHEAD 4  // channels between two prefetches
+
+#if HALF_INPUT
+// Halves convert quickly only as whole vectors.
+#define ALL_CHANNELS                                                        \
+  for (int c = 0; c < channels; c += LANES) {                               \
+    Lanes cells[PIXELS];                                                    \
+    EACH_PIXEL(p) cells[p].whole = load_half(sources[p] + c);               \
+    for (int k = 0; k < min(LANES, channels - c); k++, w += PANEL)          \
+      MULTIPLY(cells[p].lane[k], LOAD(weights, w + n * LANES))              \
+  }
+#else
+#define ALL_CHANNELS                                                        \
+  {                                                                         \
+    global const weights_type* panel_row = weights + w;                     \
+    size_t c = 0;                                                           \
+    _Pragma("unroll 1") for (; c + AHEAD <= channels; c += AHEAD, panel_row += AHEAD * PANEL) { \
+      PREFETCH(next += next_step);                                          \
+      UNROLLED (int k = 0; k < AHEAD; k++)                                  \
+        MULTIPLY(sources[p][c + k], JOIN(load_, weights_type)(panel_row + k * PANEL + n * LANES)) \
+    }                                                                       \
+    _Pragma("unroll 1") for (; c < channels; c++, panel_row += PANEL)       \
+      MULTIPLY(sources[p][c], JOIN(load_, weights_type)(panel_row + n * LANES)) \
+    w += channels * PANEL;                                                  \
+  }
+#endif
+
+kernel void conv_vector(ARGUMENTS) {
+  const int chunk = get_global_id(0) % chunks, span = get_global_id(0) / chunks;
+  const int first_tile = (long)chunk * tiles / chunks, end_tile = (long)(chunk + 1) * tiles / chunks;
+  const int panel_size = window_y * window_x * channels * PANEL;
+  // The next panel comes from memory while the chunk's tiles work through this one.
+  const size_t next_step = min(64, (int)sizeof(weights_type) * PANEL * AHEAD / (end_tile - first_tile) + 1);
+
+  for (int panel = span * panels / spans; panel < (span + 1) * panels / spans; panel++) {
+    const int group = panel / group_panels, filter = (panel - group * group_panels) * PANEL;
+    const int channel = group * filters + filter;
+    global const x_type* input = x + x_offset + group * channels;
+    size_t next = (size_t)(weights + (size_t)panel * panel_size) + panel_size * sizeof(weights_type);
+
+    for (int pixel = first_tile * PIXELS; pixel < end_tile * PIXELS; pixel += PIXELS) {
+      vec sums[PIXELS][VECTORS];
+      global const x_type* sources[PIXELS];
+      int w = panel * panel_size;
+      EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(bias, channel + n * LANES);
+#if POINTWISE
+      EACH_PIXEL(p) sources[p] = input + min(pixel + p, pixels - 1) * x_pitch;
+      ALL_CHANNELS
+#else
+      int tops[PIXELS], lefts[PIXELS], corners[PIXELS];
+      int out_x = pixel % out_width, out_y = pixel / out_width % out_height;
+      int image = pixel / (out_width * out_height);
+      EACH_PIXEL(p) {
+        tops[p] = pixel + p < pixels ? out_y * stride_y - pad_top : in_height;
+        lefts[p] = out_x * stride_x - pad_left;
+        corners[p] = (image * in_height + tops[p]) * in_width + lefts[p];
+        if (++out_x == out_width) out_x = 0, out_y++;
+        if (out_y == out_height) out_y = 0, image++;
+      }
+      for (int down = 0; down < window_y * dilation_y; down += dilation_y)
+        for (int across = 0; across < window_x * dilation_x; across += dilation_x) {
+          EACH_PIXEL(p) {
+            const bool inside = INSIDE(tops[p] + down, in_height) & INSIDE(lefts[p] + across, in_width);
+            sources[p] = inside ? input + (corners[p] + down * in_width + across) * x_pitch : zeros;
+          }
+          ALL_CHANNELS
+        }
+#endif
+      EACH_PIXEL(p) if (pixel + p < pixels)
+        EACH_VECTOR(n) if (filter + n * LANES < filters)
+          FINISH(sums[p][n], pixel + p, channel + n * LANES);
+    }
+  }
+}

@@ -1,0 +1,26 @@
+// A dense layer for few rows of input, where reading the weights is all the work.
+// `weights` is [unit][input], both padded with zeros to whole vectors.
+// A team of TEAM work-items makes one vector of units for one row, from `first_unit` on.
+
+kernel void dense(ARGUMENTS) {
+  const int member = get_local_id(0), row = GROUP_ID % rows, unit = GROUP_ID / rows * LANES;
+  vec sums[LANES];
+  UNROLLED (int u = 0; u < LANES; u++) sums[u] = 0.0f;
+  _Pragma("unroll 2") for (int k = member * LANES; k < depth; k += TEAM * LANES) {
+    vec v = AT_PIXEL(x, row, k);
+    if (k + LANES > inputs) v = LANE < inputs - k ? v : 0.0f;
+    UNROLLED (int u = 0; u < LANES; u++)
+      sums[u] = fma(v, LOAD(weights, (unit + u) * depth + k), sums[u]);
+  }
+  Lanes total;
+  UNROLLED (int u = 0; u < LANES; u++) total.lane[u] = lane_sum(sums[u]);
+#if TEAM > 1
+  local vec shares[TEAM];
+  shares[member] = total.whole;
+  for (int rest = TEAM / 2; rest > 0; rest /= 2) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (member < rest) shares[member] = total.whole += shares[member + rest];
+  }
+#endif
+  if (member == 0) FINISH(total.whole + LOAD(bias, first_unit + unit), row, first_unit + unit);
+}

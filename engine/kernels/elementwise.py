@@ -1,0 +1,49 @@
+"""Elementwise layers, changes of layout, and the parts of a concat that must be copied."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+from engine.graph.ops import Concat
+from engine.kernels import strided
+from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div, round_up
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    if task.op is None:
+        yield Candidate("elementwise", lambda task: [_launch(task, may_pad=True)], task)
+    elif isinstance(task.op, Concat):
+        yield Candidate("concat", _pieces, task)
+
+
+def _pieces(task: Task) -> list[Launch]:
+    assert isinstance(task.op, Concat)
+    axis, launches = task.op.axis, []
+    ends = accumulate(x.shape[axis] for x in task.inputs)
+    for x, end in zip(task.inputs, ends, strict=True):
+        place = task.output.part(axis, end - x.shape[axis], x.shape[axis])
+        if x.expand(x.shape) != place.expand(x.shape):
+            piece = replace(task, op=None, inputs=(x,), output=place)
+            launches.append(_launch(piece, may_pad=False))
+    return launches
+
+
+def _launch(task: Task, may_pad: bool) -> Launch:
+    y, lanes = task.output, task.target.lanes
+    x = task.inputs[0].expand(y.shape)
+    tensors = {"y": y, "x": x, **task.chain.arguments}
+    axes = strided.axes_of(tensors, y.order) or [strided.single(tensors)]
+    along = axes[-1]
+    if along.length <= lanes // 2:
+        along = max(axes, key=lambda axis: axis.length)
+    others = [axis for axis in axes if axis is not along]
+    sizes = strided.lane_sizes(tensors, along, others, lanes)
+    whole = sizes["y_aligned"] and all(
+        sizes[f"{t}_aligned"] or not along.strides[t] for t in tensors
+    )
+    sizes["length"] = round_up(along.length, lanes) if may_pad and whole else along.length
+    macros, row_sizes = strided.locate("row", others, tensors)
+    grid = strided.count(others), ceil_div(along.length, lanes)
+    return grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, *grid)

@@ -1,0 +1,49 @@
+"""All kernel families, and the layouts in which they take their tensors."""
+
+from engine.graph import ops
+from engine.graph.fusion import channel_axis
+from engine.kernels import (
+    conv_planar,
+    conv_tensor,
+    conv_tiled,
+    conv_transpose,
+    conv_vector,
+    dense,
+    depthwise,
+    elementwise,
+    fold,
+    local_conv,
+    lrn,
+    matmul,
+    pool,
+    remap,
+    resize,
+    winograd,
+)
+from engine.kernels.convolution import reads_planes
+from engine.kernels.launch import Candidate
+from engine.kernels.task import Task
+
+FAMILIES = (
+    conv_planar, conv_tensor, conv_tiled, conv_vector, dense, depthwise, elementwise, fold,
+    local_conv, lrn, matmul, pool, remap, resize, winograd,
+)  # fmt: skip
+
+
+def candidates(task: Task) -> list[Candidate]:
+    """Every way to compute the task, the most promising first."""
+    offers = [candidate for family in FAMILIES for candidate in family.candidates(task)]
+    offers += conv_transpose.candidates(task, candidates)
+    return sorted(offers, key=lambda candidate: candidate.cost)
+
+
+def output_axis(op: ops.Op | None, rank: int) -> int | None:
+    """The axis along which the output must lie in whole vectors; None if any strides will do."""
+    return channel_axis(op, rank) if isinstance(op, ops.Weighted | ops.Pool | ops.Resize) else None
+
+
+def input_axis(op: ops.Op | None, index: int, rank: int) -> int | None:
+    """The same for an input."""
+    if isinstance(op, ops.MatMul):
+        return rank - 1 if index else None
+    return None if reads_planes(op) else output_axis(op, rank)

@@ -1,0 +1,46 @@
+"""Sizes and constants that the channels-last kernels have in common."""
+
+import math
+
+import numpy as np
+
+from engine.graph.fusion import channel_axis
+from engine.graph.ops import Weighted, Window
+from engine.kernels.launch import Constant, padded
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div
+
+
+def pitches(task: Task) -> dict[str, int]:
+    """The step from pixel to pixel in each tensor. That of a per-channel constant is 0."""
+    tensors = {"x": task.inputs[0], "y": task.output, **task.chain.arguments}
+    axis = channel_axis(task.op, len(task.output.shape))
+    return {f"{name}_pitch": tensor.pitch(axis) or 0 for name, tensor in tensors.items()}
+
+
+def sizes(task: Task, window: Window | None = None) -> dict[str, int]:
+    """Pitches, the input's and the output's height and width, and the window's leading pads."""
+    values = pitches(task)
+    values["in_height"], values["in_width"] = task.inputs[0].shape[2:]
+    values["out_height"], values["out_width"] = task.output.shape[2:]
+    if window:
+        values["pad_top"], values["pad_left"] = window.pads[:2]
+    return values
+
+
+def window_knobs(window: Window) -> dict[str, int | str]:
+    pairs = {"WINDOW": window.size, "STRIDE": window.stride, "DILATION": window.dilation}
+    return {
+        f"{name}_{axis}": pair[i] for name, pair in pairs.items() for i, axis in enumerate("YX")
+    }
+
+
+def grid(task: Task) -> tuple[int, int]:
+    """The output's pixels, and the vectors of each."""
+    batch, channels, *size = task.output.shape
+    return batch * math.prod(size), ceil_div(channels, task.target.lanes)
+
+
+def bias(op: Weighted, length: int) -> Constant:
+    values = np.zeros(length, np.float32) if op.bias is None else op.bias
+    return Constant("bias", "float", (length,), lambda: padded(values, (length,)))

@@ -1,0 +1,28 @@
+"""Local response normalisation."""
+
+from collections.abc import Iterator
+
+from engine.graph.ops import LRN
+from engine.kernels import strided
+from engine.kernels.chain import literal
+from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    if isinstance(task.op, LRN):
+        yield Candidate("lrn", _launches, task)
+
+
+def _launches(task: Task) -> list[Launch]:
+    op, (x,), lanes = task.op, task.inputs, task.target.lanes
+    assert isinstance(op, LRN)
+    tensors = {"x": x, "y": task.output}
+    pixels = strided.axes_of(tensors, (axis for axis in x.order if axis != 1))
+    channels = strided.Axis(x.shape[1], {name: t.strides[1] for name, t in tensors.items()})
+    macros, sizes = strided.locate("row", pixels, tensors)
+    macros |= {"ALPHA": literal(op.alpha), "BETA": literal(op.beta), "BIAS": literal(op.bias)}
+    sizes |= strided.lane_sizes(tensors, channels, pixels, lanes) | {"channels": channels.length}
+    grid = strided.count(pixels), ceil_div(channels.length, lanes)
+    return [grid_launch(task, "lrn", {"x": x}, macros | {"SIZE": op.size}, sizes, *grid)]

@@ -1,0 +1,32 @@
+"""The product of two computed tensors."""
+
+from collections.abc import Iterator
+
+from engine.graph.ops import MatMul
+from engine.kernels import strided
+from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    if isinstance(task.op, MatMul):
+        for rank, rows in enumerate((8, 4) if task.target.cpu else (4, 8, 1)):
+            yield Candidate("matmul", _launches, task, {"rows": rows}, rank)
+
+
+def _launches(task: Task, rows: int) -> list[Launch]:
+    y, lanes = task.output, task.target.lanes
+    *leading, height, width = y.shape
+    x, other = (t.expand((*leading, *t.shape[-2:])) for t in task.inputs)
+    tensors = {"y": y, "x": x, "other": other}
+    matrices = strided.axes_of(tensors, range(len(leading)))
+    macros, sizes = strided.locate("matrix", matrices, tensors)
+    bands = ceil_div(height, rows)
+    sizes |= {f"{name}_down": tensor.strides[-2] for name, tensor in tensors.items()}
+    sizes |= {"height": height, "width": width, "depth": x.shape[-1], "bands": bands}
+    sizes |= {"x_across": x.strides[-1], "y_step": y.strides[-1]}
+    sizes["y_aligned"] = int(y.aligned(len(y.shape) - 1, lanes))
+    grid = strided.count(matrices) * bands, ceil_div(width, lanes)
+    arguments = {"x": x, "other": other}
+    return [grid_launch(task, "matmul", arguments, macros | {"ROWS": rows}, sizes, *grid)]

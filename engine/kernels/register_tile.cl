@@ -1,0 +1,24 @@
+// The inner step of the CPU families: PIXELS x VECTORS sums that stay in registers.
+// A panel is the VECTORS vectors of filters that one tile makes.
+
+#define PANEL (VECTORS * LANES)
+#define EACH_PIXEL(p) UNROLLED (int p = 0; p < PIXELS; p++)
+#define EACH_VECTOR(n) UNROLLED (int n = 0; n < VECTORS; n++)
+
+// sums[p][n] += input * weight, where `input` depends on p and `weight` on n.
+#define MULTIPLY(input, weight)                                \
+  {                                                            \
+    vec held[VECTORS];                                         \
+    EACH_VECTOR(n) held[n] = weight;                           \
+    EACH_PIXEL(p) {                                            \
+      const vec spread = input;                                \
+      EACH_VECTOR(n) sums[p][n] = fma(spread, held[n], sums[p][n]); \
+    }                                                          \
+  }
+
+// OpenCL's own prefetch does nothing on the CPU drivers.
+#if defined(__clang__) && defined(PREFETCHES)
+#define PREFETCH(address) __builtin_prefetch((const void*)(size_t)(address), 0, 2)
+#else
+#define PREFETCH(address)
+#endif

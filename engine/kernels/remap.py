@@ -1,0 +1,54 @@
+"""Pad and gather, through tables of source places."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from engine.graph.ops import Array, Gather, Pad
+from engine.kernels import strided
+from engine.kernels.chain import literal
+from engine.kernels.launch import Candidate, Constant, Launch, grid_launch
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div
+
+NOWHERE = np.iinfo(np.int32).min
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    if isinstance(task.op, Pad | Gather):
+        yield Candidate("remap", _launches, task)
+
+
+def _indices(op: Pad | Gather, axis: int, length: int) -> Array:
+    """For each output index along `axis`, the input index, or -1 for the fill value."""
+    own = np.arange(length)
+    if isinstance(op, Gather):
+        return op.indices if axis == op.axis else own
+    if op.mode == "constant":
+        return np.pad(own, op.pads[axis], constant_values=-1)
+    return np.pad(own, op.pads[axis], op.mode)
+
+
+def _launches(task: Task) -> list[Launch]:
+    op, (x,), y, lanes = task.op, task.inputs, task.output, task.target.lanes
+    assert isinstance(op, Pad | Gather)
+    *outer, inner = y.order
+    indices = [_indices(op, axis, length) for axis, length in enumerate(x.shape)]
+
+    def places(axes: list[int]) -> Array:
+        grids = np.ix_(*(np.where(indices[a] < 0, np.nan, indices[a] * x.strides[a]) for a in axes))
+        return np.nan_to_num(sum(grids, np.zeros(())), nan=NOWHERE).ravel()
+
+    rows, length = math.prod(y.shape[axis] for axis in outer), y.shape[inner]
+    sources = Constant(
+        "sources", "int", (rows + length,), lambda: np.concatenate([places(outer), places([inner])])
+    )
+    macros, sizes = strided.locate("row", strided.axes_of({"y": y}, outer), "y")
+    macros["FILL"] = literal(op.value if isinstance(op, Pad) else 0.0)
+    macros["STRAIGHT"] = int(np.array_equal(indices[inner], np.arange(x.shape[inner])))
+    for name, tensor in (("x", x), ("y", y)):
+        sizes[f"{name}_step"] = tensor.strides[inner]
+        sizes[f"{name}_aligned"] = int(tensor.aligned(inner, lanes))
+    arguments, sizes["length"] = {"x": x, "sources": sources}, length
+    return [grid_launch(task, "remap", arguments, macros, sizes, rows, ceil_div(length, lanes))]

@@ -1,0 +1,1 @@
+"""From a model to a running network: planning, building, running and tuning."""

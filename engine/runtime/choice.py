@@ -1,0 +1,50 @@
+"""Which candidates a device can take, and which one a user means."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from engine.errors import InputError
+from engine.kernels.launch import Candidate
+from engine.kernels.tensor import Tensor
+
+
+def obstacle(candidate: Candidate) -> str | None:
+    """The limit of the device that the candidate exceeds, if any."""
+    target = candidate.task.target
+    device = target.device
+    for launch in candidate.launches:
+        if launch.group > target.max_group:
+            return f"it needs work-groups of {launch.group}, and the limit is {target.max_group}"
+        if launch.local_bytes > device.local_memory:
+            needed, limit = launch.local_bytes, device.local_memory
+            return f"it needs {needed:,} bytes of local memory, and the limit is {limit:,}"
+        for argument in launch.arguments.values():
+            limit = device.max_buffer
+            if isinstance(argument, Tensor):
+                limit = min(limit, (2**31 - 1) * argument.itemsize)
+            if argument.buffer_bytes > limit:
+                return f"it needs a buffer of {argument.buffer_bytes:,} bytes, and the limit is {limit:,}"
+    return None
+
+
+def named_candidate(candidates: Sequence[Candidate], label: str) -> Candidate:
+    """The candidate with this label, which may end in `group=N` to set the work-group size."""
+    name, group = " ".join(label.split()), None
+    if match := re.fullmatch(r"(.*) group=(-?\d{1,9})", name):
+        name, group = match[1], int(match[2])
+    candidate = next((candidate for candidate in candidates if candidate.label == name), None)
+    if not candidate:
+        raise InputError(
+            f"On this device it has no kernel '{name}'; one is '{candidates[0].label}'."
+        )
+    if group is not None and any(launch.group != group for launch in candidate.launches):
+        if group < 1:
+            raise InputError("A work-group has at least 1 work-item.")
+        if not any(launch.any_group for launch in candidate.launches):
+            own = candidate.launches[-1].group
+            raise InputError(f"'{name}' is built for work-groups of {own}. Pick another kernel.")
+        candidate = replace(candidate, group=group)
+    if reason := obstacle(candidate):
+        raise InputError(f"'{label}' does not fit the device: {reason}.")
+    return candidate

@@ -1,0 +1,188 @@
+"""Decide where every tensor lies, which layers are mere views, and where a copy is needed."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import count
+
+from engine.graph import Graph, Node, ops
+from engine.graph.fusion import FusedGraph, Group
+from engine.graph.ops import Array, Shape
+from engine.kernels import families
+from engine.kernels.chain import Chain
+from engine.kernels.convolution import reads_planes
+from engine.kernels.task import Target, Task
+from engine.kernels.tensor import Storage, Tensor
+from engine.runtime.homes import find_homes
+
+PLAIN = -1
+"""In place of an axis: the model's own order, without padding."""
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A step before its kernel is chosen; see `Step` for the fields."""
+
+    name: str
+    kind: str
+    nodes: tuple[Node, ...]
+    inputs: dict[str, Tensor]
+    output: str
+    result: Tensor
+    task: Task
+
+
+class Layout:
+    """Walks the fused graph once, and leaves its findings in the public attributes."""
+
+    def __init__(
+        self, graph: Graph, fused: FusedGraph, target: Target, views: bool, input_storage: Storage
+    ) -> None:
+        self.steps: list[Placed] = []
+        self.views: list[str] = []
+        self.constants: dict[str, Array] = {}
+        self.tensors: dict[str, Tensor] = {}
+        self._graph, self._fused, self._target, self._allow_views = graph, fused, target, views
+        self._numbers = count()
+        self._copies: dict[tuple[str, int], Tensor] = {}
+        self._homes = find_homes(graph, fused, target.lanes) if views else {}
+        self._writers = {node.output: node.name for node in graph.nodes}
+        self._wishes = self._find_wishes()
+        for name in graph.inputs:
+            self.tensors[name] = Tensor.packed(self._buffer(), input_storage, graph.shapes[name])
+        for group in fused.groups:
+            self._place(group)
+        self.outputs = [self._readable(name) for name in graph.outputs]
+
+    def _find_wishes(self) -> dict[str, int]:
+        """The layout that each tensor's readers would like, so that copies come out right at once."""
+        shapes, wishes = self._graph.shapes, dict.fromkeys(self._graph.outputs, PLAIN)
+        for group in reversed(self._fused.groups):
+            rank, wish = len(shapes[group.output]), wishes.get(group.output)
+            for index, name in enumerate(group.inputs):
+                axis = families.input_axis(group.op, index, len(shapes[name]))
+                if axis is not None:
+                    wishes[name] = axis
+                elif reads_planes(group.op):
+                    wishes.setdefault(name, PLAIN)
+                elif wish not in (None, PLAIN) and len(shapes[name]) == rank:
+                    if not isinstance(group.op, ops.Transpose | ops.Reshape):
+                        wishes.setdefault(name, wish or 0)
+        return wishes
+
+    def _place(self, group: Group) -> None:
+        op, shape = group.op, self._graph.shapes[group.output]
+        inputs = {
+            name: self._tensor(name, families.input_axis(op, index, len(self._shape(name))))
+            for index, name in enumerate(group.inputs)
+        }
+        sources = tuple(inputs[name] for name in group.inputs)
+        view = _view(group, sources[0])
+        if view and self._allow_views:
+            self.tensors[group.output] = view
+            self.views += (node.name for node in group.nodes)
+            return
+
+        axis = families.output_axis(op, len(shape))
+        operands = {name: self._operand(name, shape, axis) for name in group.operands}
+        result = self.tensors[group.output] = self._allocate(group.output, axis, view or sources[0])
+        chain = Chain.of(group.value, group.links, operands)
+        task = Task(self._target, op, sources, result, chain, group.gain)
+        if view and op:
+            task = replace(task, op=None, inputs=(view,))
+        elif isinstance(op, ops.Reshape):
+            if not result.reshape(sources[0].shape):
+                result = self.tensors[group.output] = Tensor.packed(
+                    result.buffer, result.storage, shape
+                )
+            task = replace(task, op=None, output=result.reshape(sources[0].shape) or result)
+        elif isinstance(op, ops.Concat) and all(x.buffer == result.buffer for x in sources):
+            if not families.candidates(task)[0].launches:
+                self.views.append(group.nodes[0].name)
+                return
+
+        for name in group.operands:
+            if name not in self._fused.constants:
+                inputs[name] = self._tensor(name, axis if self._shape(name) == shape else None)
+        head = next(
+            (node for node in group.nodes if isinstance(node.op, ops.Weighted)), group.nodes[0]
+        )
+        self.steps.append(
+            Placed(head.name, head.op.kind, group.nodes, inputs, group.output, result, task)
+        )
+
+    def _allocate(self, name: str, axis: int | None, like: Tensor | None) -> Tensor:
+        """A place for a step's output: in whole vectors along `axis`, or else as suits its readers."""
+        shape, lanes = self._graph.shapes[name], self._target.lanes
+        if name in self.tensors:
+            return self.tensors[name]
+        if name in self._homes:
+            whole, start = self._homes[name]
+            self.tensors[whole] = self._allocate(whole, 1, None)
+            return self.tensors[whole].part(1, start, shape[1])
+        storage = "float" if name in self._graph.outputs else self._target.storage
+        axis = self._wishes.get(name) if axis is None else axis
+        if axis is None and like and len(like.shape) == len(shape) > 0:
+            padded = like.shape[like.order[-1]] > 1 and like.aligned(like.order[-1], lanes)
+            return Tensor.packed(self._buffer(), storage, shape, like.order, lanes if padded else 1)
+        if axis is None or axis == PLAIN:
+            return Tensor.packed(self._buffer(), storage, shape)
+        return Tensor.vectors(self._buffer(), storage, shape, axis, lanes)
+
+    def _operand(self, name: str, shape: Shape, axis: int | None) -> Tensor | float:
+        constant = self._fused.constants.get(name)
+        if constant is not None and constant.size == 1:
+            return float(constant.item())
+        return self._tensor(name, axis if self._shape(name) == shape else None).expand(shape)
+
+    def _tensor(self, name: str, axis: int | None) -> Tensor:
+        """Where `name` lies, after a copy if it must be in whole vectors along `axis` and is not."""
+        if name not in self.tensors:
+            self.tensors[name] = Tensor.packed(self._buffer(), "float", self._shape(name))
+            self.constants[self.tensors[name].buffer] = self._fused.constants[name]
+        tensor, lanes = self.tensors[name], self._target.lanes
+        if axis is None or (tensor.aligned(axis, lanes) and tensor.pitch(axis) is not None):
+            return tensor
+        if (name, axis) not in self._copies:
+            copy = Tensor.vectors(self._buffer(), self._target.storage, tensor.shape, axis, lanes)
+            self._copies[name, axis] = self._copy(name, copy)
+        return self._copies[name, axis]
+
+    def _readable(self, name: str) -> Tensor:
+        """An output that the host can take row by row, from a buffer that holds little else."""
+        tensor = self._tensor(name, None)
+        rows = [
+            stride for size, stride in zip(tensor.shape, tensor.strides, strict=True) if size > 1
+        ]
+        compact = tensor.buffer_bytes <= 2 * math.prod(tensor.shape) * tensor.itemsize + 4096
+        if rows[-1:] in ([], [1]) and compact and tensor.buffer not in self.constants:
+            return tensor
+        return self._copy(name, Tensor.packed(self._buffer(), "float", tensor.shape))
+
+    def _copy(self, name: str, place: Tensor) -> Tensor:
+        source, title = self.tensors[name], f"{self._writers.get(name, name)} (layout)"
+        task = Task(self._target, None, (source,), place)
+        self.steps.append(Placed(title, "layout", (), {name: source}, name, place, task))
+        return place
+
+    def _shape(self, name: str) -> Shape:
+        constant = self._fused.constants.get(name)
+        return self._graph.shapes[name] if constant is None else constant.shape
+
+    def _buffer(self) -> str:
+        return f"tensor {next(self._numbers)}"
+
+
+def _view(group: Group, x: Tensor) -> Tensor | None:
+    """The group's output as another look at its input, if that is all it is."""
+    match group.op:
+        case ops.Reshape(target):
+            return x.reshape(target)
+        case ops.Transpose(order):
+            return x.transpose(order)
+        case ops.Slice(ranges):
+            return x.slice(ranges)
+        case ops.Expand(target):
+            return x.expand(target)
+        case None if all(link.op.kind == "identity" for link in group.links):
+            return x
+    return None

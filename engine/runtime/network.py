@@ -1,0 +1,262 @@
+"""A model compiled for one device."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyopencl as cl
+
+from engine import devices
+from engine.devices.opencl import errors
+from engine.errors import DeviceError, Error, InputError
+from engine.graph.ops import Array, show
+from engine.kernels.launch import Candidate
+from engine.model import Model
+from engine.progress import Progress
+from engine.runtime.binding import Bound, bind
+from engine.runtime.buffers import Buffers
+from engine.runtime.choice import named_candidate
+from engine.runtime.plan import Plan, Step
+from engine.runtime.programs import Programs
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Startup:
+    """What it took to get from a loaded model to the end of its first run."""
+
+    plan_ms: float
+    build_ms: float
+    programs_built: int
+    programs_cached: int
+    upload_ms: float
+    first_launch_ms: float
+
+
+@dataclass(frozen=True)
+class Event:
+    """One command, timed by the device's own clock."""
+
+    role: Literal["upload", "kernel", "download"]
+    step: int | None
+    name: str
+    start_ns: int
+    end_ns: int
+
+
+@dataclass(frozen=True)
+class Trace:
+    wall_ms: float
+    host_tail_ms: float
+    events: tuple[Event, ...]
+
+
+class Network:
+    """Made by `engine.compile`. Use it from one thread at a time, and close it when done."""
+
+    def __init__(self, model: Model, plan: Plan, plan_ms: float, progress: Progress) -> None:
+        self.model, self.plan = model, plan
+        self.device, self.options = plan.target.device, plan.options
+        self.kept: dict[str, Array] = {}
+        """The tensors of the layers named in `keep`, from the last run."""
+        self._open = ExitStack()
+        self._open.enter_context(devices.in_use(self.device))
+        self._bound: list[Bound] = []
+        self._closed = False
+        try:
+            with errors(f"preparing {model.name} on {self.device.name}"):
+                self.startup = self._start(plan_ms, progress)
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, *arrays: Array) -> list[Array]:
+        """The model's outputs, as new float32 arrays. `input` itself is taken without a copy."""
+        self._take(arrays)
+        with errors("running the network"):
+            self._enqueue(self.queue)
+        return self._finish()
+
+    def trace(self, *arrays: Array) -> Trace:
+        """One run with the device's clock on every command, which makes it a little slower."""
+        started = time.perf_counter()
+        self._take(arrays)
+        with errors("profiling the network"):
+            raw = self._enqueue(self.profiling_queue)
+            returned = time.perf_counter()
+            self._finish()
+            ended = time.perf_counter()
+            names: list[tuple[Any, int | None, str]] = [("upload", None, "upload")] * len(
+                self._uploads
+            )
+            names += [
+                ("kernel", i, call.name) for i, b in enumerate(self._bound) for call in b.calls
+            ]
+            names += [("download", None, "download")] * len(self._downloads)
+            pairs = zip(names, raw, strict=True)
+            events = tuple(Event(*name, e.profile.start, e.profile.end) for name, e in pairs)
+        tail_ms = (ended - returned) * 1e3 if self.plan.graph.tail else 0.0
+        return Trace((ended - started) * 1e3, tail_ms, events)
+
+    def walk(self, *arrays: Array) -> Iterator[tuple[Step, dict[str, Array], Array]]:
+        """Run step by step, giving each with the tensors that it read and the one that it wrote."""
+        self._take(arrays)
+        with errors("uploading the input"):
+            for buffer, host in self._uploads:
+                cl.enqueue_copy(self.queue, buffer, host)
+        constants = self.plan.graph.constants
+        for index, step in enumerate(self.plan.steps):
+            with errors(f"running {step.name}"):
+                inputs = {
+                    n: constants[n] for node in step.nodes for n in node.inputs if n in constants
+                }
+                inputs |= {name: self.buffers.read(tensor) for name, tensor in step.inputs.items()}
+                self._bound[index].enqueue(self.queue)
+                output = self.buffers.read(step.result)
+            yield step, inputs, output
+
+    def use(self, index: int, label: str) -> None:
+        """Switch a step to another candidate. End its label in `group=N` for a work-group size."""
+        self.adopt(
+            index, self.bind(index, named_candidate(self.plan.steps[index].candidates, label))
+        )
+
+    def bind(self, index: int, candidate: Candidate) -> Bound:
+        """Make a step's candidate ready to run, without using it yet."""
+        self._check_open()
+        step, uploaded = (
+            self.plan.steps[index],
+            self._bound[index].constants if self._bound[index:] else {},
+        )
+        with errors(f"preparing {step.name}"):
+            return bind(candidate, step.flops, self.programs, self.buffers, uploaded)
+
+    def adopt(self, index: int, bound: Bound) -> None:
+        self._bound[index : index + 1] = [bound]
+        steps = list(self.plan.steps)
+        steps[index] = replace(steps[index], candidate=bound.candidate)
+        self.plan = replace(self.plan, steps=tuple(steps))
+
+    def close(self) -> None:
+        """Give the device's memory back. Closing twice does no harm."""
+        self._closed = True
+        for name in (
+            "buffers",
+            "programs",
+            "queue",
+            "profiling_queue",
+            "input",
+            "_inputs",
+            "_results",
+        ):
+            vars(self).pop(name, None)
+        self._bound, self._uploads, self._downloads = [], [], []
+        self._open.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _start(self, plan_ms: float, progress: Progress) -> Startup:
+        plan, clock = self.plan, [time.perf_counter()]
+        context = cl.Context([devices.handle(self.device)])
+        self.queue = cl.CommandQueue(context)
+        self.profiling_queue = cl.CommandQueue(
+            context, properties=cl.command_queue_properties.PROFILING_ENABLE
+        )
+        self.programs = Programs(context, self.device, self.options.compiler_flags)
+        self.programs.prepare((launch for step in plan.steps for launch in step.launches), progress)
+        clock.append(time.perf_counter())
+
+        self.buffers = Buffers(self.queue, plan)
+        for index, step in enumerate(plan.steps):
+            progress("Uploading weights", index / len(plan.steps))
+            self.adopt(index, self._first_that_works(index, step))
+        self._uploads = [(self.buffers.of(t), self.buffers.pinned(t)) for t in plan.inputs]
+        self._downloads = [(self.buffers.of(t), self.buffers.pinned(t)) for t in plan.outputs]
+        self._inputs = [
+            t.view(host) for t, (_, host) in zip(plan.inputs, self._uploads, strict=True)
+        ]
+        self._results = [
+            t.view(host) for t, (_, host) in zip(plan.outputs, self._downloads, strict=True)
+        ]
+        self.input = self._inputs[0]
+        """An array in pinned memory. Fill it and pass it to `run`."""
+        clock.append(time.perf_counter())
+
+        # Some drivers finish compiling here, so it goes step by step, and can be cancelled.
+        for array, (buffer, host) in zip(self._inputs, self._uploads, strict=True):
+            array[...] = 1
+            cl.enqueue_copy(self.queue, buffer, host)
+        for index, (step, bound) in enumerate(zip(plan.steps, self._bound, strict=True)):
+            progress("First launch", index / len(plan.steps))
+            with errors(f"running {step.name}"):
+                bound.enqueue(self.queue)
+                self.queue.finish()
+        clock.append(time.perf_counter())
+        build_ms, upload_ms, launch_ms = (float(span) * 1e3 for span in np.diff(clock))
+        return Startup(
+            plan_ms, build_ms, self.programs.built, self.programs.cached, upload_ms, launch_ms
+        )
+
+    def _first_that_works(self, index: int, step: Step) -> Bound:
+        others = () if step.name in self.model.pins else step.candidates
+        failures = []
+        for candidate in dict.fromkeys((step.candidate, *others)):
+            try:
+                bound = self.bind(index, candidate)
+            except DeviceError as error:
+                log.info("%s: %s", step.name, error)
+                failures.append(error)
+            else:
+                log.debug("%s: %s", step.name, candidate.label)
+                return bound
+        raise DeviceError(f"No kernel for '{step.name}' works on {self.device.name}. {failures[0]}")
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise Error("This network is closed. Compile the model again.")
+
+    def _take(self, arrays: Sequence[Array]) -> None:
+        self._check_open()
+        if len(arrays) != len(self._inputs):
+            names = ", ".join(self.plan.graph.inputs)
+            raise InputError(
+                f"The model takes {len(self._inputs)} ({names}), not {len(arrays)} arrays."
+            )
+        for given, own in zip(arrays, self._inputs, strict=True):
+            if given is own:
+                continue
+            array = np.asarray(given)
+            if array.shape != own.shape:
+                raise InputError(
+                    f"The input is {show(array.shape)}; the model takes {show(own.shape)}."
+                )
+            if not np.can_cast(array.dtype, own.dtype, "same_kind"):
+                raise InputError(f"The input holds {array.dtype}; the model takes {own.dtype}.")
+            np.copyto(own, array)
+
+    def _enqueue(self, queue: Any) -> list[Any]:
+        """Queue a whole run and wait for it, once."""
+        events = [cl.enqueue_copy(queue, *upload, is_blocking=False) for upload in self._uploads]
+        for bound in self._bound:
+            events += bound.enqueue(queue)
+        events += [
+            cl.enqueue_copy(queue, host, b, is_blocking=False) for b, host in self._downloads
+        ]
+        events[-1].wait()
+        return events
+
+    def _finish(self) -> list[Array]:
+        outputs = [np.array(result, np.float32, order="C") for result in self._results]
+        if self.plan.kept:
+            with errors("reading a kept layer"):
+                self.kept = {layer: self.buffers.read(t) for layer, t in self.plan.kept.items()}
+        return self.plan.graph.tail(outputs) if self.plan.graph.tail else outputs

@@ -1,0 +1,42 @@
+"""Let a graph take a picture's bytes, so that the device does the normalising."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from engine.errors import ModelError
+from engine.graph import Graph, GraphBuilder, ops
+from engine.model import Preprocessing
+
+
+def taking_pixels(graph: Graph, preprocessing: Preprocessing) -> Graph:
+    """The graph behind layers that turn [batch][height][width][channels] into its input."""
+    shape = graph.input_shape
+    if len(shape) != 4 or len(graph.inputs) > 1:
+        raise ModelError(f"The model does not take one picture: its input is {ops.show(shape)}.")
+    channels_last = preprocessing.channels_last
+    pixels_shape = shape if channels_last else (shape[0], shape[2], shape[3], shape[1])
+    scale, mean, std = map(np.array, (preprocessing.scale, preprocessing.mean, preprocessing.std))
+    if any(values.size not in (1, pixels_shape[3]) for values in (scale, mean, std)):
+        raise ModelError(
+            f"Scale, mean and std take one number or {pixels_shape[3]}, one a channel."
+        )
+
+    builder = GraphBuilder()
+    builder.shapes.update({name: s for name, s in graph.shapes.items() if name != graph.inputs[0]})
+    x = pixels = builder.input("(pixels)", pixels_shape)
+    if not channels_last:
+        x = builder.add("(pixels to planes)", ops.Transpose((0, 3, 1, 2)), x)
+    along = (-1,) if channels_last else (-1, 1, 1)
+    factor = builder.constant("(pixel scale)", (scale / std).reshape(along))
+    shift = builder.constant("(pixel shift)", (-mean / std).reshape(along))
+    x = builder.add("(normalise)", ops.Binary("mul"), x, factor)
+    builder.add("(centre)", ops.Binary("add"), x, shift, output=graph.inputs[0])
+    front = builder.build(graph.inputs)
+    return replace(
+        graph,
+        inputs=(pixels,),
+        nodes=front.nodes + graph.nodes,
+        shapes={**front.shapes, **graph.shapes},
+        constants={**front.constants, **graph.constants},
+    )

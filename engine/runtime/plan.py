@@ -1,0 +1,138 @@
+"""The plan: everything about a run that can be known without running it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.graph import Graph, Node
+from engine.graph.ops import Array, Shape
+from engine.kernels import conv_tensor
+from engine.kernels.launch import Candidate, Constant, Launch
+from engine.kernels.task import Target, Task
+from engine.kernels.tensor import Tensor
+
+Precision = Literal["fp32", "fp16"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a model is compiled; see `engine.compile`."""
+
+    precision: Precision = "fp32"
+    batch: int = 1
+    fuse: bool = True
+    pixels: bool = False
+    keep: tuple[str, ...] = ()
+    fast_math: bool = False
+    build_options: str = ""
+
+    @property
+    def compiler_flags(self) -> str:
+        return f"{'-cl-fast-relaxed-math' if self.fast_math else ''} {self.build_options}".strip()
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One unit of device work. A step without `nodes` only changes a tensor's layout."""
+
+    name: str
+    kind: str
+    nodes: tuple[Node, ...]
+    inputs: Mapping[str, Tensor]
+    """Where the graph's tensors that it reads lie."""
+    output: str
+    result: Tensor
+    """Where the graph's tensor `output` lies afterwards."""
+    flops: int
+    """By the textbook's count."""
+    candidates: tuple[Candidate, ...]
+    candidate: Candidate
+
+    @property
+    def task(self) -> Task:
+        return self.candidate.task
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self.nodes)
+
+    @property
+    def shape(self) -> Shape:
+        return self.result.shape
+
+    @property
+    def launches(self) -> tuple[Launch, ...]:
+        return self.candidate.launches
+
+    @property
+    def device_flops(self) -> int:
+        """Without the multiplications that Winograd's method saves."""
+        return round(self.flops * self.candidate.arithmetic)
+
+    @property
+    def tensor_cores(self) -> bool:
+        return self.candidate.family == conv_tensor.FAMILY
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(constant.buffer_bytes for constant in self.candidate.constants)
+
+    @property
+    def bytes(self) -> int:
+        """The least that it must move: its weights, and each tensor that it touches once."""
+        arguments = (argument for launch in self.launches for argument in launch.arguments.values())
+        tensors = {a for a in arguments if isinstance(a, Tensor) and not a.scratch}
+        return self.weight_bytes + sum(tensor.nbytes for tensor in tensors)
+
+    @property
+    def arguments(self) -> list[Tensor | Constant]:
+        return [argument for launch in self.launches for argument in launch.arguments.values()]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Device memory in bytes."""
+
+    weights: int
+    activations: int
+    scratch: int
+
+    @property
+    def total(self) -> int:
+        return self.weights + self.activations + self.scratch
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Steps in the order of their launches, and where every tensor lies."""
+
+    graph: Graph
+    """The model's graph at the batch asked for, after the layers that normalise pixels."""
+    target: Target
+    options: Options
+    steps: tuple[Step, ...]
+    views: tuple[str, ...]
+    """The source layers that need no kernel."""
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    kept: Mapping[str, Tensor]
+    constants: Mapping[str, Array]
+    """The contents of the buffers that never change, weights apart."""
+    slots: Mapping[str, int]
+    """Which allocation holds each of the other buffers."""
+    slot_bytes: tuple[int, ...]
+
+    @property
+    def scratch_bytes(self) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for step in self.steps:
+            for tensor in step.arguments:
+                if isinstance(tensor, Tensor) and tensor.scratch:
+                    sizes[tensor.buffer] = max(sizes.get(tensor.buffer, 0), tensor.buffer_bytes)
+        return sizes
+
+    @property
+    def memory(self) -> Memory:
+        weights = sum(step.weight_bytes for step in self.steps)
+        weights += sum(array.nbytes for array in self.constants.values())
+        return Memory(weights, sum(self.slot_bytes), sum(self.scratch_bytes.values()))

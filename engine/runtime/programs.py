@@ -1,0 +1,96 @@
+"""Build OpenCL programs once, and keep their binaries for the next start."""
+
+import hashlib
+import logging
+import os
+import warnings
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from engine.devices import Device
+from engine.errors import DeviceError, OutputError
+from engine.kernels.launch import Launch
+from engine.progress import Progress
+from engine.storage import cache_folder, replacing
+
+FORMAT = 1
+DIGEST_BYTES = 32
+log = logging.getLogger(__name__)
+
+
+class Programs:
+    """The programs of one context."""
+
+    def __init__(self, context: Any, device: Device, flags: str) -> None:
+        self.built = self.cached = 0
+        self._context, self._device, self._flags = context, device, flags
+        # Without -w, clang-based drivers count their warnings aloud on standard error.
+        self._options = f"-w {flags}".encode()
+        self._programs: dict[str, Any] = {}
+        # PoCL keeps a cache of its own, and would compile everything twice to give a binary.
+        self._keeps_binaries = device.platform != "Portable Computing Language"
+
+    def prepare(self, launches: Iterable[Launch], progress: Progress) -> None:
+        """Build many at once, where the driver can. Failures are left for `kernel` to raise."""
+        waiting = {
+            launch.source: launch for launch in launches if launch.source not in self._programs
+        }
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "layerscope-build")
+        try:
+            for done, _ in enumerate(pool.map(self._program, waiting.values())):
+                progress("Building kernels", (done + 1) / len(waiting))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def kernel(self, launch: Launch) -> Any:
+        program = self._program(launch)
+        if isinstance(program, str):
+            raise DeviceError(program)
+        return cl.Kernel(program, launch.kernel)
+
+    def _program(self, launch: Launch) -> Any:
+        """The built program, or why it did not build."""
+        if launch.source not in self._programs:
+            identity = (FORMAT, self._device.key, self._device.driver, self._flags, launch.source)
+            path = cache_folder() / "programs" / hashlib.sha256(repr(identity).encode()).hexdigest()
+            self._programs[launch.source] = self._load(path, launch) or self._build(path, launch)
+        return self._programs[launch.source]
+
+    def _load(self, path: Path, launch: Launch) -> Any:
+        with suppress(OSError, cl.Error):
+            stored = path.read_bytes()
+            digest, binary = stored[:DIGEST_BYTES], stored[DIGEST_BYTES:]
+            # A driver may crash on a damaged binary, so it never sees one.
+            if digest == hashlib.sha256(binary).digest():
+                if binary:
+                    program = cl._cl._Program(self._context, self._context.devices, [binary])
+                else:
+                    program = cl._cl._Program(self._context, launch.source)
+                program._build(self._options)
+                self.cached += 1
+                return program
+        return None
+
+    def _build(self, path: Path, launch: Launch) -> Any:
+        program = cl._cl._Program(self._context, launch.source)
+        failure = None
+        try:
+            program._build(self._options)
+        except cl.Error as error:
+            failure = f"CL_{cl.status_code.to_string(error.code, 'ERROR_%d')} ({error.code})"
+        text = program.get_build_info(self._context.devices[0], cl.program_build_info.LOG).strip()
+        if failure:
+            flags = f" with the options '{self._flags}'" if self._flags else ""
+            return f"The kernel {launch.kernel} did not build{flags}: {failure}.\n{text}".strip()
+        log.debug("Built %s. %s", launch.kernel, text)
+        self.built += 1
+        binary = program.get_info(cl.program_info.BINARIES)[0] if self._keeps_binaries else b""
+        with suppress(OutputError), replacing(path) as draft:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(hashlib.sha256(binary).digest() + binary)
+        return program

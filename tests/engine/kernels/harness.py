@@ -1,0 +1,126 @@
+"""Holds every kernel to its operator's NumPy reference."""
+
+import random
+from contextlib import contextmanager
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+
+import engine
+from engine.graph import GraphBuilder, ops
+from engine.graph.reference import evaluate, relative_error
+from engine.model import Model
+from engine.runtime.choice import obstacle
+
+TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3}
+GUARD = 256
+POISON = np.uint8(0xFF)  # NaN as a float and as a half
+
+
+class Net(GraphBuilder):
+    """A graph under construction, with seeded weights."""
+
+    def __init__(self, *shape, seed=0):
+        super().__init__()
+        self.random = np.random.default_rng(seed)
+        self.x = self.input("x", shape)
+
+    def __call__(self, op, *inputs):
+        return self.add(op.kind, op, *(inputs or [self.x]))
+
+    def normal(self, *shape, spread=1.0):
+        return (spread * self.random.standard_normal(shape)).astype(np.float32)
+
+    def conv(self, x, filters, size=1, stride=1, pads=None, dilation=1, groups=1):
+        size, stride, dilation = (np.broadcast_to(v, 2).tolist() for v in (size, stride, dilation))
+        pads = pads or (size[0] // 2, size[1] // 2) * 2
+        shape = (filters, self.shapes[x][1] // groups, *size)
+        weight = self.normal(*shape, spread=np.prod(shape[1:]) ** -0.5)
+        window = ops.Window(tuple(size), tuple(stride), pads, tuple(dilation))
+        return self(ops.Conv(weight, self.normal(filters), window, groups), x)
+
+    def dense(self, x, units):
+        inputs = self.shapes[x][-1]
+        return self(
+            ops.Dense(self.normal(units, inputs, spread=inputs**-0.5), self.normal(units)), x
+        )
+
+    def batchnorm(self, x):
+        gamma, beta, mean, root = self.normal(4, self.shapes[x][1])
+        return self(ops.BatchNorm(gamma, beta, mean, root**2 + 0.5), x)
+
+    def unary(self, function, x, *attributes):
+        return self(ops.Unary(function, *attributes), x)
+
+    def binary(self, function, a, b):
+        b = b if isinstance(b, str) else self.constant("constant", b)
+        return self(ops.Binary(function), a, b)
+
+    def model(self, *outputs):
+        return Model("test", self.build(outputs))
+
+
+def as_gpu(device):
+    """The same device, planned for as if it were a GPU."""
+    return replace(device, kind="gpu", local_memory=min(device.local_memory, 48 * 1024))
+
+
+@contextmanager
+def poisoned(model, device, **options):
+    """A network, and a run that first fills its buffers with NaN and then checks their guards."""
+    from engine.runtime import buffers
+
+    cl, allocate, guarded = buffers.cl, buffers.Buffers._allocate, []
+
+    def with_guard(self, size):
+        return allocate(self, size + GUARD)
+
+    def run(*inputs):
+        fixed = {network.buffers._named[name] for name in network.plan.constants}
+        guarded[:] = set(network.buffers._named.values()) - fixed
+        for buffer in guarded:
+            cl.enqueue_copy(network.queue, buffer, np.full(buffer.size, POISON))
+        outputs = network.run(*inputs)
+        for buffer in guarded:
+            guard = np.empty(GUARD, np.uint8)
+            cl.enqueue_copy(network.queue, guard, buffer, src_offset=buffer.size - GUARD)
+            assert (guard == POISON).all(), "a kernel wrote past the end of its buffer"
+        return outputs
+
+    with mock.patch.object(buffers.Buffers, "_allocate", with_guard):
+        with engine.compile(model, device, **options) as network:
+            yield network, run
+
+
+def assert_matches_reference(model, device, *inputs, others=0, family=None, **options):
+    """Check the planned kernels, then `others` more candidates of each step (None: all).
+
+    Returns the plan.
+    """
+    graph, seeded = model.graph, np.random.default_rng(1)
+    inputs = inputs or [seeded.standard_normal(graph.shapes[n], np.float32) for n in graph.inputs]
+    expected = evaluate(graph, *(x.astype(np.float64) for x in inputs))
+    tolerance = TOLERANCE[options.get("precision", "fp32")]
+
+    def check(what):
+        for actual, right in zip(run(*inputs), expected, strict=True):
+            assert actual.shape == right.shape
+            assert relative_error(actual, right) < tolerance, what
+            assert np.abs(actual - right).max() <= 5 * tolerance * np.abs(right).max(), what
+
+    with poisoned(model, device, **options) as (network, run):
+        plan = network.plan
+        check([step.candidate.label for step in plan.steps])
+        for index, step in enumerate(plan.steps):
+            rivals = [c for c in step.candidates if c is not step.candidate and not obstacle(c)]
+            rivals = [c for c in rivals if family in (None, c.family)]
+            random.Random(step.task.signature).shuffle(rivals)
+            for candidate in rivals[:others]:
+                try:
+                    network.use(index, candidate.label)
+                except engine.Error as error:
+                    assert "the limit for this kernel" in str(error)
+                else:
+                    check(candidate.label)
+    return plan

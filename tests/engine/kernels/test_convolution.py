@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import pytest
+
+from engine.graph import ops
+from tests.engine.kernels.harness import Net, assert_matches_reference
+
+CONVOLUTIONS = {
+    "3x3 on 24x20": ((1, 24, 24, 20), dict(filters=24, size=3)),
+    "3x3 from 5 to 7": ((1, 5, 7, 13), dict(filters=7, size=3)),
+    "3x3 deep": ((2, 75, 6, 9), dict(filters=37, size=3, pads=(0, 2, 1, 0))),
+    "pointwise": ((2, 19, 7, 5), dict(filters=70)),
+    "strided pointwise": ((1, 16, 9, 9), dict(filters=8, stride=2)),
+    "uneven": ((1, 9, 11, 14), dict(filters=17, size=(2, 5), stride=(1, 3), dilation=(3, 2))),
+    "whole groups": ((1, 32, 5, 6), dict(filters=96, size=3, groups=2)),
+    "ragged groups": ((1, 9, 5, 6), dict(filters=6, size=3, groups=3)),
+    "multiplier": ((1, 16, 5, 6), dict(filters=32, size=3, groups=16)),
+    "first layer": ((2, 3, 17, 300), dict(filters=20, size=7, stride=2)),
+    "grey first layer": ((1, 1, 12, 13), dict(filters=5, size=(3, 9), dilation=(2, 1))),
+    "depthwise": ((2, 17, 7, 13), dict(filters=17, size=3, groups=17)),
+    "wide depthwise": ((1, 8, 15, 19), dict(filters=8, size=5, stride=2, dilation=2, groups=8)),
+}
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolution(target, others, name):
+    shape, settings = CONVOLUTIONS[name]
+    net = Net(*shape)
+    assert_matches_reference(net.model(net.conv(net.x, **settings)), target, others=others)
+
+
+@pytest.mark.parametrize("name", ["3x3 on 24x20", "3x3 from 5 to 7", "3x3 deep"])
+def test_winograd(target, others, name):
+    shape, settings = CONVOLUTIONS[name]
+    net = Net(*shape)
+    model = net.model(net.conv(net.x, **settings))
+    plan = assert_matches_reference(model, target, others=others, family="winograd")
+    assert any(c.family == "winograd" for step in plan.steps for c in step.candidates)
+
+
+def block(net):
+    x = net.unary("relu6", net.batchnorm(net.conv(net.x, 21, 3, 2)))
+    y = net.unary("silu", net.conv(x, 21, 3, groups=21))
+    y = net.unary("leakyrelu", net.batchnorm(net.conv(y, 40, 3)), 0.1)
+    y = net.unary("relu", net.binary("add", net.batchnorm(net.conv(y, 21)), x))
+    y = net.binary("prelu", net.conv(y, 12, 3, 2), net.normal(12, 1, 1))
+    return net.model(y, net.dense(net(ops.Reduce("mean", (2, 3), keep=False), y), 5))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_fused_layers(target, exhaustive, precision):
+    others = None if exhaustive else 0
+    assert_matches_reference(block(Net(1, 3, 18, 22)), target, others=others, precision=precision)
+
+
+@pytest.mark.parametrize("width", [4, 16])
+def test_other_vector_widths(device, exhaustive, width):
+    """NEON and AVX-512, whatever this CPU has."""
+    cpu = replace(device, kind="cpu", vector_width=width, vendor="ARM")
+    if device.kind != "cpu":
+        pytest.skip("these families are for CPUs")
+    assert_matches_reference(block(Net(1, 3, 18, 22)), cpu, others=None if exhaustive else 0)
+
+
+@pytest.mark.parametrize(("shape", "units"), [((1, 7), 5), ((2, 1100), 19), ((3, 11, 24), 40)])
+def test_dense(target, others, shape, units):
+    net = Net(*shape)
+    assert_matches_reference(net.model(net.dense(net.x, units)), target, others=others)
+
+
+def test_dense_matrix_larger_than_the_largest_buffer(target):
+    net = Net(5, 300)
+    plan = assert_matches_reference(
+        net.model(net.dense(net.x, 70)), replace(target, max_buffer=40_000)
+    )
+    assert len(plan.steps[-1].launches) > 1
+
+
+@pytest.mark.parametrize(
+    ("window", "groups", "filters"),
+    [
+        (ops.Window((2, 2), (2, 2)), 1, 7),
+        (ops.Window((3, 4), (2, 3), (1, -2, -1, 3), (2, 1)), 3, 2),
+        (ops.Window((4, 4), (2, 2), (1, 1, 1, 1)), 2, 16),
+    ],
+)
+def test_transposed_convolution(target, window, groups, filters):
+    net = Net(2, 6, 4, 5)
+    op = ops.ConvTranspose(
+        net.normal(6, filters, *window.size), net.normal(filters * groups), window, groups
+    )
+    assert_matches_reference(net.model(net.unary("relu", net(op))), target)
+
+
+def test_local_convolution(target):
+    net = Net(2, 5, 4, 6)
+    window = ops.Window((3, 3), (1, 2), (1, 1, 1, 1))
+    op = ops.LocalConv(net.normal(4, 3, 9, 5, 3, 3), net.normal(9, 4, 3), window)
+    assert_matches_reference(net.model(net(op)), target)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from engine.graph import ops
+from engine.graph.ops.elementwise import BINARY, UNARY
+from tests.engine.kernels.harness import Net, assert_matches_reference, poisoned
+
+IMAGE = (2, 11, 7, 13)
+PADDED = ops.Window((3, 3), (2, 2), (1, 0, 1, 1))
+OPERATORS = {
+    "max pool": ops.Pool("max", PADDED),
+    "dilated max pool": ops.Pool("max", ops.Window((2, 3), (2, 2), dilation=(2, 1)), ceil=True),
+    "average": ops.Pool("avg", PADDED),
+    "average with pads": ops.Pool("avg", PADDED, ceil=True, count_pads=True),
+    "upsample": ops.Resize((14, 26)),
+    "cubic resize": ops.Resize((5, 20), "cubic", "half_pixel", antialias=True),
+    "global average": ops.Reduce("mean", (2, 3)),
+    "channel maximum": ops.Reduce("max", (1,), keep=False),
+    "scattered sum": ops.Reduce("sum", (0, 3)),
+    "least of all": ops.Reduce("min", (0, 1, 2, 3), keep=False),
+    "product": ops.Reduce("prod", (2,)),
+    "softmax": ops.Softmax((1,)),
+    "log softmax": ops.Softmax((2, 3), log=True),
+    "instance norm": ops.Normalize((2, 3)),
+    "lrn": ops.LRN(4, 0.3),
+    "pad": ops.Pad(((0, 0), (0, 0), (1, 2), (3, 0)), value=2.0),
+    "reflect": ops.Pad(((0, 0), (2, 1), (1, 2), (3, 0)), "reflect"),
+    "gather": ops.Gather(1, np.array([3, 3, 0, 10])),
+    "transpose": ops.Transpose((3, 0, 2, 1)),
+    "slice": ops.Slice((range(1, 2), range(10, 0, -3), range(7), range(1, 12, 2))),
+    "reshape": ops.Reshape((2, 13, 77)),
+}
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_operator(target, exhaustive, name):
+    """On the model's own layout, and on channels last as a pool leaves it."""
+    net, op = Net(*IMAGE), OPERATORS[name]
+    channels_last = net(ops.Pool("max", ops.Window((1, 1))))
+    model = net.model(net(op), net(op, channels_last))
+    assert_matches_reference(model, target, others=None if exhaustive else 0)
+
+
+@pytest.mark.parametrize("function", UNARY)
+def test_unary(device, function):
+    net = Net(3, 37)
+    x = net.normal(3, 37, spread=2) * np.array([[1e-3], [1], [4]], np.float32)
+    x = np.abs(x) if function in ("log", "sqrt") else x
+    assert_matches_reference(net.model(net.unary(function, net.x, 0.3, 0.8)), device, x)
+
+
+@pytest.mark.parametrize("function", BINARY)
+def test_binary_broadcasts(device, function):
+    net = Net(2, 1, 5, 19)
+    other = net.input("other", (3, 5, 1))
+    x, y = np.abs(net.normal(2, 1, 5, 19)), net.normal(3, 5, 1)
+    x = x if function == "pow" else x - 1
+    assert_matches_reference(net.model(net.binary(function, net.x, other)), device, x, y)
+
+
+def test_matrix_product(target, others):
+    net = Net(2, 3, 9, 5)
+    other = net(ops.Transpose((0, 2, 1)), net.input("other", (3, 18, 5)))
+    assert_matches_reference(net.model(net(ops.MatMul(), net.x, other)), target, others=others)
+
+
+def test_scalars(target):
+    net = Net()
+    assert_matches_reference(net.model(net.binary("mul", net.x, 3.0)), target, np.array(2, "f"))
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+def test_extremes_stay_finite(device, fast_math):
+    net, x = Net(1, 5), np.array([[-1e4, -100, 0, 100, 1e4]], np.float32)
+    outputs = [net.unary(name, net.x) for name in ("softplus", "mish", "silu", "sigmoid", "tanh")]
+    model = net.model(*outputs, net(ops.Softmax((1,))))
+    assert_matches_reference(model, device, x, fast_math=fast_math)
+
+
+def test_results_do_not_depend_on_earlier_runs(target):
+    net = Net(1, 7)
+    a, b = net.normal(2, 1, 7)
+    with poisoned(net.model(net.dense(net.x, 5)), target) as (network, run):
+        first, between, again = run(a)[0], network.run(b)[0], network.run(a)[0]
+    assert np.isfinite(first).all() and np.array_equal(first, again)
+    assert not np.array_equal(first, between)
