@@ -78,25 +78,25 @@ class Example:
 EXAMPLES = {
     example.name: example
     for example in (
-        Example("shapes", "Shapes", "Finds circles, squares, triangles and stars. Works offline."),
+        Example("shapes", "Shapes", "Finds coloured shapes. Works offline."),
         Example(
             "resnet18",
             "ResNet-18",
-            "Names the subject of a photo, from 1,000 ImageNet classes.",
+            "Names a photo, from 1,000 classes.",
             (HubFile("timm/resnet18.a1_in1k", "model.safetensors"), _IMAGENET),
             download_mb=47,
         ),
         Example(
             "resnet50",
             "ResNet-50",
-            "The larger and more accurate ImageNet classifier.",
+            "A larger, more accurate classifier.",
             (HubFile("timm/resnet50.a1_in1k", "model.safetensors"), _IMAGENET),
             download_mb=102,
         ),
         Example(
             "yolo-fastest",
             "Yolo-Fastest",
-            "Finds people, animals, vehicles and things: the 80 COCO classes.",
+            "Finds 80 kinds of everyday object.",
             (
                 WebFile(
                     _YOLO_FASTEST,
@@ -119,13 +119,13 @@ EXAMPLES = {
         Example(
             "parking-mobilenet",
             "Parking MobileNet",
-            "Tells a free parking space from a busy one. Needs your weights.",
+            "Tells free parking spaces from busy.",
             bin_floats=104_402,
         ),
         Example(
             "yolov1",
             "YOLOv1",
-            "The first YOLO, with 87 million parameters. Needs your weights.",
+            "The first YOLO: 87 million weights.",
             bin_floats=86_640_254,
         ),
     )

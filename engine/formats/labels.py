@@ -1,5 +1,7 @@
 """Class names, in the forms that people keep them."""
 
+import csv
+import itertools
 import json
 import re
 from collections.abc import Iterable
@@ -13,6 +15,8 @@ SUFFIXES = (".names", ".labels", ".txt", ".list", ".csv", ".tsv", ".json", ".yam
 MAX_LABELS = 1_000_000
 
 _NUMBERED = re.compile(r"\{?\"?(\d{1,9})\"?(\s*[,;:\t]|\s)\s*(.*)")
+_NAME_COLUMN = re.compile(r"(?i)((class|label|category|display)[ _]?)?name|label|class|category")
+_INDEX_COLUMN = re.compile(r"(?i)((class|label|category)[ _]?)?(index|idx|id|number)|")
 _WORDNET = re.compile(r"^n\d{8}[\s,;:]+")
 
 
@@ -29,7 +33,7 @@ def read_labels(path: Path | str) -> tuple[str, ...]:
             labels = _from_lines(text)
         if not labels:
             raise ValueError("it holds none")
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, csv.Error) as error:
         raise ModelError(f"Cannot read labels from {path.name}: {error}.") from None
     return tuple(_WORDNET.sub("", label) for label in labels)
 
@@ -73,6 +77,10 @@ def _from_lines(text: str) -> list[str]:
     lines = [line for line in lines if line.strip(",;") and not line.startswith("#")]
     if any("\0" in line for line in lines):
         raise ValueError("it is not UTF-8 text")
+    for start, delimiter in itertools.product(range(min(3, len(lines))), ",;\t"):
+        header = [cell.strip('" ') for cell in lines[start].split(delimiter)]
+        if any(map(_NAME_COLUMN.fullmatch, header)) and any(map(_INDEX_COLUMN.fullmatch, header)):
+            return _from_table(header, csv.reader(lines[start + 1 :], delimiter=delimiter))
     matches = [_NUMBERED.fullmatch(line) for line in lines]
     rows = [match for match in matches if match]
     if not rows:
@@ -85,6 +93,21 @@ def _from_lines(text: str) -> list[str]:
         if not match:
             raise ValueError(f"the line '{line}' has no number, unlike those before it")
     return _in_order((int(row[1]), _unquoted(row[3])) for row in rows)
+
+
+def _from_table(header: list[str], rows: Iterable[list[str]]) -> list[str]:
+    """Columns in any order, told apart by their headings."""
+    name = max(column for column, text in enumerate(header) if _NAME_COLUMN.fullmatch(text))
+    index = min(column for column, text in enumerate(header) if _INDEX_COLUMN.fullmatch(text))
+    numbered = []
+    for place, row in enumerate(rows):
+        if name == len(header) - 1:  # A name in the last column needs no quotes around its commas.
+            row = [*row[:name], ",".join(row[name:]).rstrip(",")]
+        if len(row) <= max(name, index):
+            raise ValueError(f"the row '{','.join(row)}' has too few cells")
+        number = re.fullmatch(r"\s*(\d{1,9})(\.0)?\s*", row[index])
+        numbered.append((int(number[1]) if number else place, row[name].strip()))
+    return _in_order(numbered)
 
 
 def _unquoted(cell: str) -> str:
@@ -105,4 +128,4 @@ def _in_order(numbered: Iterable[tuple[int, str]]) -> list[str]:
         names[number] = name
     last = max(names, default=-1)
     first = 1 if 0 not in names and last == len(names) else 0
-    return [names.get(number, str(number)) for number in range(first, last + 1)]
+    return [names.get(number) or str(number) for number in range(first, last + 1)]

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
@@ -24,7 +24,7 @@ T = TypeVar("T", bound=Table)
 
 
 class Top(Table):
-    format: int = FORMAT
+    format: Literal[1] = 1
     name: Text | None = None
     notes: Names = ()
     network: Text | None = None
@@ -74,9 +74,9 @@ def read_definition(path: Path) -> Definition:
         document = tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path.name} is not valid TOML: {error}.") from None
-    if (version := document.get("format", FORMAT)) != FORMAT:
+    if isinstance(version := document.get("format"), int) and version > FORMAT:
         reads = f"this Layerscope reads format = {FORMAT}"
-        raise ModelError(f"{path.name} has format = {version!r}, and {reads}. Update Layerscope.")
+        raise ModelError(f"{path.name} has format = {version}, and {reads}. Update Layerscope.")
     problems: list[str] = []
 
     def checked(table: type[T], values: Any, place: str) -> T | None:

@@ -25,6 +25,9 @@ def read(folder, name, text):
         ("a.txt", "n01440764 no\nn07697537 hot dog\nn02123045 tabby, tabby cat\n"),
         ("a.txt", "0,n01440764,no\n1,n07697537,hot dog\n2,n02123045,tabby, tabby cat\n"),
         ("a.csv", 'index,name\n0,no\n1,hot dog\n2,"tabby, tabby cat"\n,\n'),
+        ("a.csv", "Classes\nName;Id;Seen\nhot dog;1.0;x\nno;0.0;\ntabby, tabby cat;2.0;x\n"),
+        ("a.csv", ",label\n0,no\n1,hot dog\n2,tabby, tabby cat\n"),
+        ("a.txt", '0,no\n1,hot dog\n2,"tabby, tabby cat",\n'),
         ("a.CSV", '"0";"no"\n"1";"hot dog"\n"2";"tabby, tabby cat"\n'),
         ("a.json", '\ufeff["no", "hot dog", "tabby, tabby cat"]'),
         ("a.json", '{"1": "hot dog", "0": "no", "2": "tabby, tabby cat"}'),
@@ -45,6 +48,7 @@ def test_every_form_gives_the_same_labels(tmp_path, name, text):
         ("0", "1", "2"),
         ("20 km/h", "30 km/h", "stop"),
         ("1 euro", "2 euro"),
+        ("name", "label", "id"),
         ("C#", "part #2", "测试"),
     ],
 )
@@ -54,6 +58,11 @@ def test_names_that_look_like_something_else(tmp_path, names):
 
 def test_classes_that_are_left_out_keep_their_numbers(tmp_path):
     assert read(tmp_path, "a.txt", "0 a\n1 b\n3 d") == ("a", "b", "2", "d")
+
+
+def test_a_class_named_like_a_heading(tmp_path):
+    assert read(tmp_path, "a.txt", "0,label\n1,name") == ("label", "name")
+    assert read(tmp_path, "a.txt", "bottle\ntag, label") == ("bottle", "tag, label")
 
 
 def test_a_real_imagenet_list(shared):
