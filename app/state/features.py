@@ -70,7 +70,7 @@ class Features(QObject):
     def fetch(self) -> None:
         target, sample, layers = self.session.target, self.profiles.sample, self.layers
         if layers and self.layer not in layers:
-            self.layer = layers[0]
+            self.layer = (self._covered() or layers)[-1 if self._covered() else 0]
         if self.watching and target and layers and sample and not self.session.viewer.playing:
             self.channel.send(Fetch(target, self.layer, sample, self.aspect))
         else:

@@ -148,7 +148,9 @@ def _stages(traced: Sequence[TracedRun], readings: Readings) -> Stages:
 
 
 def _timeline(traced: Sequence[TracedRun], readings: Readings) -> tuple[Span, ...]:
-    typical = np.argsort([run.trace.wall_ms for run in traced])[(len(traced) - 1) // 2]
+    """Of the run nearest the median, among those with the fewest bad events."""
+    walls = np.array([run.trace.wall_ms for run in traced])
+    typical = np.lexsort((abs(walls - np.median(walls)), np.isnan(readings.lengths).sum(axis=1)))[0]
     times = zip(readings.starts[typical].tolist(), readings.lengths[typical].tolist(), strict=True)
     spans = (
         Span(event.role, event.name, event.step, start_ms, ms)

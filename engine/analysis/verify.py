@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -40,10 +41,15 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
         arrays = arrays_for(network, sample)
         outputs = network.run(*arrays)
         reference = _Reference(network.plan, [np.asarray(each, np.float32) for each in arrays])
-        checks = []
+        checks: list[StepCheck] = []
+        spoilt = False
         for index, (step, read, output) in enumerate(network.walk(*arrays)):
             progress(f"Verifying {sample.source.name}", (number + index / len(steps)) / len(given))
-            checks.append(_check_step(network, step, read, output, reference))
+            check = _check_step(network, step, read, output, reference)
+            # Only the step where NaN or infinity starts is to blame, not all those that it reaches.
+            inherited = spoilt and not all(np.isfinite(array).all() for array in read.values())
+            checks.append(replace(check, problem=None) if inherited else check)
+            spoilt |= not math.isfinite(check.alone)
         inputs.append(_check_input(network, sample, outputs, reference.results(), checks))
         worst = list(map(_worse, worst or checks, checks))
     if not inputs:
@@ -86,9 +92,7 @@ def _check_step(
         if half and np.abs(expected).max() <= HALF_MAX:
             # No kernel can store what is too small for a half. What that costs accumulates.
             alone = min(alone, error_between(output, expected.astype(np.float16)))
-    problem = None
-    if not any(np.isnan(array).any() for array in read.values()):
-        problem = _problem(output, expected, alone, network.options.precision)
+    problem = _problem(output, expected, alone, network.options.precision)
     accumulated = error_between(output, reference.take(step.output))
     return StepCheck(step.name, step.kind, step.candidate.label, alone, accumulated, problem)
 
@@ -141,7 +145,7 @@ def _check_input(
     else:
         errors = list(map(error_between, outputs, expected))
     ours, right = (interpret(network.model, sample, o).prediction for o in (outputs, expected))
-    changes = tuple(_changes(ours, right)) if ours and right else None
+    changes = tuple(prediction_changes(ours, right)) if ours and right else None
     return InputCheck(sample.source.name, float(np.max(errors, initial=0)), changes)
 
 
@@ -154,7 +158,8 @@ def _last_tensors(graph: Graph, views: set[str]) -> set[str]:
     return last
 
 
-def _changes(ours: Prediction, right: Prediction) -> Iterator[str]:
+def prediction_changes(ours: Prediction, right: Prediction) -> Iterator[str]:
+    """How the top class or the boxes differ, beyond what was a close call anyway."""
     if not right.has_boxes:
         top, best = ours.select(Selection(1))[0], right.select(Selection(1))[0]
         if not (right.scores[right.indices == top.index] >= best.score - SCORE_MARGIN).any():

@@ -162,10 +162,11 @@ def style_band(band: pg.LinearRegionItem) -> None:
 
 
 class Legend(QWidget):
-    """One line of colours and their names."""
+    """One line of colours and their names, and a caption where there is room for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, caption: str = "") -> None:
         super().__init__()
+        self._caption = caption
         self.colours: Mapping[str, str] = {}
         self.setFixedHeight(self.fontMetrics().height() + 4)
 
@@ -182,3 +183,6 @@ class Legend(QWidget):
                 width = self.fontMetrics().horizontalAdvance(name) + 12
                 painter.drawText(QRectF(left + 13, 4, width, height), name)
                 left += 13 + width
+            start = self.width() - 12 - self.fontMetrics().horizontalAdvance(self._caption)
+            if start > left:
+                painter.drawText(QRectF(start, 4, self.width(), height), self._caption)

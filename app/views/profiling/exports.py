@@ -10,7 +10,7 @@ from app.state.profiles import Profiles
 from app.views.profiling.panel import ask_path, save_profile_chart
 from app.views.widgets import action
 from engine.analysis.profile import Profile
-from engine.analysis.reports import charts, write_report, write_trace
+from engine.analysis.reports import write_report, write_trace
 
 Writer = Callable[[Profile, Path], None]
 FILES: dict[str, tuple[str, Writer]] = {
@@ -18,6 +18,12 @@ FILES: dict[str, tuple[str, Writer]] = {
     "Profile as JSO&N": ("profile.json", write_report),
     "Profile as CS&V": ("profile.csv", write_report),
     "&Trace for Perfetto": ("trace.json", write_trace),
+}
+CHARTS = {
+    "layers": "Layer &bars",
+    "timeline": "&Timeline",
+    "roofline": "&Roofline",
+    "latency": "&Latency over runs",
 }
 
 
@@ -33,9 +39,9 @@ def add_exports(menu: QMenu, window: QWidget, profiles: Profiles) -> None:
     menu.addSeparator()
     menu.addActions(entries)
     pictures = menu.addMenu("C&hart as PNG or SVG")
-    for name in charts.PROFILE_CHARTS:
+    for name, text in CHARTS.items():
         save = partial(save_profile_chart, window, profiles, name)
-        pictures.addAction(action(pictures, f"&{name.title()}…", save))
+        pictures.addAction(action(pictures, f"{text}…", save))
 
     def enable() -> None:
         for entry in (*entries, pictures):

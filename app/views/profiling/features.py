@@ -3,13 +3,13 @@
 import numpy as np
 from PySide6.QtCore import QPointF
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QCheckBox, QComboBox, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
 from app.state.features import Features
 from app.views.plot import Plot
 from app.views.profiling.chart import Chart, use_decades
 from app.views.profiling.panel import ask_path, side_by_side
-from app.views.widgets import ElidedLabel, Panel, action, column, label, row, set_role, tool
+from app.views.widgets import ElidedLabel, Panel, Picker, action, column, label, row, set_role, tool
 from engine.analysis import palette
 from engine.analysis.features import FeatureMap, Mosaic
 from engine.graph.ops import show
@@ -65,7 +65,10 @@ class FeaturesView(QWidget):
     def __init__(self, features: Features) -> None:
         super().__init__()
         self._features, self._session = features, features.session
-        self.layer, self.channel = QComboBox(maxVisibleItems=20), QSpinBox(prefix="Channel ")
+        self.layer, self.channel = (
+            Picker("Layer", "Any source layer, fused or not."),
+            QSpinBox(prefix="Channel "),
+        )
         self.overlay, self.statistics = QCheckBox("Over the image"), ElidedLabel()
         self.save = action(self, "Save .npy", self._save, icon="content-save-outline")
         self.grid, self.histogram = Grid(), Plot(left="Values")
@@ -78,9 +81,8 @@ class FeaturesView(QWidget):
         self.histogram.addItem(self._bars)
         self.histogram.setMouseEnabled(False, False)
         self.histogram.hideButtons()
-        self.layer.setAccessibleName("Layer")
         self.layer.setFixedWidth(270)
-        self.layer.textActivated.connect(features.choose)
+        self.layer.picked.connect(features.choose)
         self.grid.picked.connect(self._on_pick)
         self.channel.valueChanged.connect(self._show_channel)
         self.overlay.toggled.connect(self._show_channel)
@@ -91,21 +93,15 @@ class FeaturesView(QWidget):
         controls.addWidget(tool(self.save, text=True))
         controls.setContentsMargins(10, 4, 6, 0)
         self.setLayout(column(controls, self.maps, spacing=0))
-        self._session.target_changed.connect(self._list_layers)
         features.changed.connect(self._refresh)
-        self._list_layers()
+        self._refresh()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._features.aspect = 0.7 * self.width() / max(self.maps.height(), 1)
 
-    def _list_layers(self) -> None:
-        self.layer.clear()
-        self.layer.addItems(self._features.layers)
-        self._refresh()
-
     def _refresh(self) -> None:
         state, viewer = self._features, self._session.viewer
-        self.layer.setCurrentText(state.layer)
+        self.layer.offer(state.layers, state.layer)
         self.statistics.clear()
         for control in self.save, self.channel, self.overlay:
             control.setEnabled(state.found is not None)

@@ -12,7 +12,11 @@ from engine.analysis import palette
 class LayersView(RunPanel):
     def __init__(self, profiles: Profiles, measure: QAction) -> None:
         super().__init__(profiles, measure, "chart-bar", "The time of every layer appears here.")
-        self.chart, self.table, self._legend = StepChart("ms"), DataTable(), Legend()
+        self.chart, self.table, self._legend = (
+            StepChart("ms"),
+            DataTable(),
+            Legend("one bar a step"),
+        )
         self.chart.picked.connect(profiles.select_step)
         self.chart.save_requested.connect(lambda: self.save_chart("layers"))
         self.chart.restyled.connect(self.redraw)

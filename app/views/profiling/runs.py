@@ -2,13 +2,12 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QComboBox
 
 from app.state.profiles import Profiles, Run
 from app.views.profiling.chart import StepChart
 from app.views.profiling.panel import DataTable, save_chart, side_by_side
 from app.views.table import Column, Table
-from app.views.widgets import ElidedLabel, Panel, action, column, label, row, set_role
+from app.views.widgets import ElidedLabel, Panel, Picker, action, column, label, row, set_role
 from engine.analysis import palette
 from engine.analysis.compare import Comparison, compare
 from engine.analysis.reports.charts import draw_comparison
@@ -33,7 +32,7 @@ class RunsView(Panel):
         self._listed: list[Run] = []
         self.comparison: Comparison | None = None
         self.list, self.table, self.chart = Table(COLUMNS), DataTable(), StepChart("ms")
-        self.a, self.b, self.verdict = QComboBox(), QComboBox(), ElidedLabel()
+        self.a, self.b, self.verdict = Picker("Run A"), Picker("Run B"), ElidedLabel()
         self.remove = action(
             self.list, "&Remove", self._remove, keys=QKeySequence.StandardKey.Delete
         )
@@ -47,10 +46,8 @@ class RunsView(Panel):
 
         choice = row()
         for name, box, colour in ("A", self.a, palette.BLUE), ("B", self.b, palette.ORANGE):
-            box.setAccessibleName(f"Run {name}")
             box.setFixedWidth(170)
-            box.view().setMinimumWidth(560)
-            box.activated.connect(self._compare)
+            box.picked.connect(lambda: self._compare())
             swatch = label("■")
             swatch.setStyleSheet(f"color: {colour}")
             choice.addLayout(row(swatch, label(name), spacing=2))
@@ -87,10 +84,9 @@ class RunsView(Panel):
     def _list(self, runs: list[Run]) -> None:
         self._listed = runs
         self.list.set_rows([_row(run) for run in runs])
-        for place, box in (1, self.a), (0, self.b):
-            box.clear()
-            box.addItems([f"{run.number}. {run.profile.title}" for run in runs])
-            box.setCurrentIndex(place)
+        titles = {run: f"{run.number}. {run.profile.title}" for run in runs}
+        self.a.offer(titles, runs[1] if runs[1:] else None)
+        self.b.offer(titles, runs[0] if runs else None)
         self._compare()
 
     def _compare(self) -> None:
@@ -98,8 +94,7 @@ class RunsView(Panel):
             self.comparison = None
             self.pair.setCurrentIndex(0)
             return
-        a, b = (self._listed[box.currentIndex()].profile for box in (self.a, self.b))
-        self.comparison = comparison = compare(a, b)
+        self.comparison = comparison = compare(self.a.value.profile, self.b.value.profile)
         matches, table = comparison.matches, comparison_table(comparison)
         self.verdict.setText(" ".join([str(comparison), *comparison.notes]))
         set_role(self.verdict, "warning" if comparison.notes else "")

@@ -20,14 +20,13 @@ class AccountView(RunPanel):
         promise = "Where the time goes, and what could be won, appears here."
         super().__init__(profiles, measure, "timer-outline", promise)
         self.findings, self.steady, self.rest = pages = _Page(), _Page(), _Page()
-        self.set_content(side_by_side(pages, [9, 5, 6]))
+        self.set_content(side_by_side(pages, [17, 7, 8]))
 
     def draw(self, run: Run) -> None:
         profile = run.profile
         self.findings.show_parts(
             *(_paragraph(text, "Warning:") for text in profile.warnings),
             *map(_paragraph, findings(profile)),
-            *(_paragraph(text, name) for name, text in setup(profile).items()),
         )
         self.steady.show_parts(
             _html(tables.account_table("Every run", account.steady_state(profile)))
@@ -36,6 +35,7 @@ class AccountView(RunPanel):
             _html(tables.account_table("Paid once", account.first_run(profile))),
             _html(tables.kinds_table(profile)),
             _html(tables.memory_table(*astuple(profile.memory))),
+            *(_paragraph(text, name) for name, text in setup(profile).items()),
         )
 
 
@@ -84,7 +84,7 @@ class SummaryView(QWidget):
 
 
 def _paragraph(text: str, lead: str = "") -> str:
-    return f"<p style='margin: 0 0 4px'>{lead and f'<b>{lead}</b> '}{escape(text)}</p>"
+    return f"<p style='margin: 0 0 3px'>{lead and f'<b>{lead}</b> '}{escape(text)}</p>"
 
 
 def _html(table: tables.Table) -> str:

@@ -28,10 +28,10 @@ class VerifyView(Panel):
             verify,
         )
         self.chart, self.table, self.text = StepChart("Error"), DataTable(), label(wrap=True)
-        legend = Legend()
+        legend = Legend("by step; dashes are limits")
         legend.set_colours({
             "step alone": palette.BLUE, "accumulated": palette.ORANGE,
-            "wrong (dashes are the limits)": palette.VERMILION,
+            "wrong": palette.VERMILION,
         })  # fmt: skip
         use_decades(self.chart, "left")
         self.text.setContentsMargins(8, 4, 8, 2)

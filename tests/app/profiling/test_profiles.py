@@ -1,0 +1,142 @@
+import json
+from dataclasses import replace
+
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from engine.analysis.reports import read_report, write_report
+from engine.analysis.timeline import IDLE
+from tests.app.driving import banners, command, drop, pick, press, settle, wait_for
+from tests.app.profiling.pointing import click, hover, panel
+from tests.engine.analysis.profiles import profile_of, step
+
+
+def test_a_first_start_has_layer_times_and_profile_adds_the_rest(window):
+    profiles, summary = window.profiling.profiles, panel(window, "Summary")
+    assert len(window.panels["Layers"].table.rows) == len(profiles.current.profile.layers) > 10
+    assert "images/s" in window.profiling.timings.text.text()
+    summary.runs.setValue(5)
+    summary.baseline.click()
+    press(window.toolbar, "Profile")
+    settle(window)
+    assert len(profiles.current.profile.run_ms) == 5 and len(profiles.runs) == 2
+    findings = summary.account.findings.toPlainText()
+    assert "could be won" in findings and "Without OpenCL, OpenCV dnn" in findings
+    assert "Decode image" in summary.account.steady.toPlainText()
+    assert not panel(window, "Roofline").ranking.empty
+    assert (window.width(), window.height()) == (1280, 720)
+
+
+def test_hover_explains_and_a_click_selects_everywhere(window):
+    profiles, layers = window.profiling.profiles, panel(window, "Layers")
+    steps = profiles.current.profile.layers
+    explained = hover(layers.chart, 2, steps[1].ms / 2)
+    assert all(text in explained for text in (steps[1].kernel, *steps[1].source_layers, "GFLOP/s"))
+    click(layers.chart, 2, steps[1].ms / 2)
+    assert layers.table.currentIndex().row() == 1 == profiles.step
+    assert window.panels["Kernel"].step.value == steps[1].name
+    assert panel(window, "Features").layer.value == steps[1].source_layers[-1]
+
+    timeline = panel(window, "Timeline").timeline
+    block = max((b for b in timeline.blocks if b.step not in (None, 1)), key=lambda b: b.ms)
+    click(timeline, block.start_ms + block.ms / 2, block.lane)
+    assert layers.chart.marked == block.step
+    gap = max((b for b in timeline.blocks if b.lane == IDLE), key=lambda b: b.ms)
+    assert "Idle before" in hover(timeline, gap.start_ms + gap.ms / 2, IDLE)
+    assert "Cold run" in hover(window.panels["Timeline"].latency, 0, 0.01)
+
+    roofline = panel(window, "Roofline").chart
+    click(roofline, *roofline.points[2])
+    assert layers.chart.marked == 2
+    QTest.keyClick(layers.chart, Qt.Key.Key_Right)
+    assert profiles.selected == steps[3].name
+
+    layers.table.sortByColumn(3, Qt.SortOrder.DescendingOrder)
+    layers.table.setCurrentIndex(layers.table.model().index(0, 0))
+    assert steps[profiles.step].ms == max(each.ms for each in steps)
+
+
+def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
+    profiles, layers = window.profiling.profiles, window.panels["Layers"]
+    window.panels["Summary"].runs.setValue(100_000)
+    press(window.toolbar, "Profile")
+    window.session.configure(fast_math=True)
+    assert layers.empty and not window.profiling.timings.text.text()
+    settle(window)
+    assert [run.profile.options.fast_math for run in profiles.runs] == [False, True]
+    assert not layers.caution.isVisibleTo(layers)
+
+    runs = panel(window, "Runs")
+    assert (runs.comparison.a, runs.comparison.b) == tuple(run.profile for run in profiles.runs)
+    assert len(runs.table.rows) == len(profiles.current.profile.layers)
+    pick(runs.b, "1.")
+    assert runs.verdict.text().startswith("B takes as long as A")
+    runs.list.setCurrentIndex(runs.list.model().index(1, 0))
+    assert panel(window, "Layers").caution.isVisible() and "run 1" in layers.caution.text()
+    press(layers, "Close")
+    assert profiles.shown is profiles.current and not layers.caution.isVisible()
+    runs.remove.trigger()
+    assert layers.empty and len(runs.list.rows) == 1 and runs.comparison is None
+
+
+def test_a_long_profile_can_be_cancelled(window):
+    profiles = window.profiling.profiles
+    before = profiles.current
+    profiles.measure(runs=100_000)
+    wait_for(lambda: window.session.activity and window.session.activity.share)
+    command(window, "Cancel").trigger()
+    settle(window)
+    assert profiles.runs == [before] and not window.panels["Layers"].empty and not banners(window)
+
+
+def test_reports_from_a_board_open_without_their_model_or_device(start, tmp_path):
+    name = "<img src=x> & " * 40
+    steps = [step(f"{name}{n}", 1 + n % 7, kind=f"kind{n % 9}") for n in range(500)]
+    board = profile_of(*steps, name=name, warnings=("<b>Odd clock</b>",))
+    write_report(board, tmp_path / "a.json")
+    write_report(replace(board, peaks=None), tmp_path / "b.json")
+    window = start(tmp_path / "a.json", tmp_path / "b.json", device="no such device")
+    layers = panel(window, "Layers")
+    assert len(layers.table.rows) == 500 and layers.caution.isVisible()
+    layers.chart.setXRange(300, 340)
+    assert "&lt;img src=x&gt;" in hover(layers.chart, 321, 0.5)
+    click(layers.chart, 321, 0.5)
+    assert window.profiling.profiles.step == 320
+    findings = panel(window, "Summary").account.findings.toPlainText()
+    assert "<b>Odd clock</b>" in findings and "<img src=x>" in findings
+    assert panel(window, "Roofline").ranking.empty
+    assert len(panel(window, "Runs").table.rows) == 500
+    assert (window.width(), window.height()) == (1280, 720)
+
+
+def test_a_damaged_report_gives_a_banner_and_changes_nothing(window, tmp_path):
+    write_report(profile_of(step("a")), path := tmp_path / "a.json")
+    path.write_text(path.read_text().replace('"format": 1', '"format": 9'))
+    drop(window, path)
+    settle(window)
+    assert "has format 9" in banners(window)
+    assert window.profiling.profiles.shown is window.profiling.profiles.current
+
+
+def test_exports_write_the_run_on_show_and_a_failure_keeps_it(window, tmp_path, save_as):
+    profile = window.profiling.profiles.current.profile
+    for entry, name in {
+        "Profile as JSON": "a.json",
+        "Profile as CSV": "a.csv",
+        "Profile as a page": "a.html",
+        "Trace": "t.json",
+        "Layer bars": "a.svg",
+    }.items():
+        save_as(tmp_path / name)
+        command(window, entry).trigger()
+    settle(window)
+    assert read_report(tmp_path / "a.json") == profile
+    assert len((tmp_path / "a.csv").read_text().splitlines()) == len(profile.layers) + 1
+    assert profile.model.sha256 in (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    assert "<svg" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+
+    save_as(tmp_path / "absent" / "a.json")
+    command(window, "Profile as JSON").trigger()
+    settle(window)
+    assert "Cannot write" in banners(window) and not window.panels["Layers"].empty

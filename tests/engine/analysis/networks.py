@@ -1,0 +1,46 @@
+"""Small seeded models that the analyses are tried on."""
+
+import numpy as np
+
+from engine.graph import GraphBuilder, ops
+from engine.kernels import launch
+from engine.model import Head, Model
+
+
+def conv(random, channels, filters, size=3, gain=1.0):
+    weight = random.standard_normal((filters, channels, size, size), np.float32)
+    weight *= gain / np.sqrt(channels * size * size)
+    window = ops.Window((size, size), pads=(size // 2,) * 4)
+    return ops.Conv(weight, random.standard_normal(filters, np.float32), window)
+
+
+def plant(monkeypatch, kernel, right, wrong):
+    """Put a mistake into a kernel's source, as a faulty driver might."""
+    text_of = launch.kernel_text
+    assert right in text_of(kernel)
+    monkeypatch.setattr(
+        launch,
+        "kernel_text",
+        lambda name: text_of(name).replace(right, wrong) if name == kernel else text_of(name),
+    )
+
+
+def classifier(gain=1.0):
+    """Two convolutions with a residual, then four classes. `gain` scales the second's weights."""
+    random, graph = np.random.default_rng(0), GraphBuilder()
+    x = graph.add("conv1", conv(random, 3, 8), graph.input("image", (1, 3, 12, 14)))
+    first = graph.add("relu1", ops.Unary("relu"), x)
+    x = graph.add("conv2", conv(random, 8, 8, gain=gain), first)
+    x = graph.add("add", ops.Binary("add"), x, first)
+    x = graph.add("pool", ops.Pool("max", ops.Window((2, 2), (2, 2))), x)
+    x = graph.add("mean", ops.Reduce("mean", (2, 3)), x)
+    x = graph.add("flat", ops.Reshape((1, 8)), x)
+    x = graph.add("dense", ops.Dense(random.standard_normal((4, 8), np.float32), None), x)
+    return Model("small", graph.build([x]), head=Head("classify", tuple("abcd")))
+
+
+def heavy_then_tiny():
+    random, graph = np.random.default_rng(0), GraphBuilder()
+    x = graph.add("heavy", conv(random, 64, 64, 5), graph.input("x", (1, 64, 48, 48)))
+    corner = graph.add("tiny", ops.Pool("max", ops.Window((1, 1), stride=(24, 24))), x)
+    return Model("lopsided", graph.build([corner]))
