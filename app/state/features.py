@@ -69,9 +69,12 @@ class Features(QObject):
 
     def fetch(self) -> None:
         target, sample, layers = self.session.target, self.profiles.sample, self.layers
-        if layers and self.layer not in layers:
-            self.layer = (self._covered() or layers)[-1 if self._covered() else 0]
         if self.watching and target and layers and sample and not self.session.viewer.playing:
+            if self.layer not in layers:
+                # A step's own output is read without building anything.
+                steps = self.profiles.current.profile.layers if self.profiles.current else ()
+                last = (step.source_layers[-1] for step in steps if step.source_layers)
+                self.layer = next((name for name in last if name in layers), layers[0])
             self.channel.send(Fetch(target, self.layer, sample, self.aspect))
         else:
             self.channel.cancel()

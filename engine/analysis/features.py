@@ -70,6 +70,11 @@ class FeatureMap:
         item = self.array[0] if self.array.ndim > 1 else self.array
         return item.reshape(-1, *(item.shape[-2:] if item.ndim > 1 else (1, 1)))
 
+    @property
+    def is_image(self) -> bool:
+        """Whether its channels have places that belong to places in the input."""
+        return self.array.ndim == 4 and self.channels[0].size > 1
+
     def scaled(self, channel: int) -> Array:
         """One channel, from 0 to 1."""
         return _scaled(self.channels[channel], axis=None)

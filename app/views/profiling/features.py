@@ -103,8 +103,9 @@ class FeaturesView(QWidget):
         state, viewer = self._features, self._session.viewer
         self.layer.offer(state.layers, state.layer)
         self.statistics.clear()
-        for control in self.save, self.channel, self.overlay:
+        for control in self.save, self.channel:
             control.setEnabled(state.found is not None)
+        self.overlay.setEnabled(state.found is not None and state.found[0].is_image)
         if state.found:
             self._draw(*state.found)
         elif not self._session.target:
@@ -141,7 +142,7 @@ class FeaturesView(QWidget):
     def _show_channel(self) -> None:
         found, picture = self._features.found, None
         self.grid.mark(self.channel.value())
-        if found and self.overlay.isChecked():
+        if found and found[0].is_image and self.overlay.isChecked():
             levels = np.nan_to_num(found[0].scaled(self.channel.value()))
             colours = pg.colormap.get("viridis").getLookupTable(nPts=256, alpha=True).copy()
             colours[:, 3] = OVERLAY_ALPHA
