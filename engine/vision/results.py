@@ -81,7 +81,7 @@ def predict(network: "Network", sample: Sample, floor: float = FLOOR) -> Result:
     outputs = network.run(*arrays)
     network_ms = (perf_counter() - start) * 1e3
     result = interpret(model, sample, outputs, floor)
-    return replace(result, layers=dict(network.kept), network_ms=network_ms)
+    return replace(result, layers=_of_item(network.kept, sample.item, model), network_ms=network_ms)
 
 
 def predict_all(
@@ -98,10 +98,8 @@ def interpret(
 ) -> Result:
     """Turn the outputs for a sample into a result: the host's work after a run."""
     start = perf_counter()
-    batch = model.graph.input_shape[:1]
-    if batch != (1,) and (sample.placement or model.head.kind != "raw"):
-        outputs = [output[:1] if output.shape[:1] == batch else output for output in outputs]
     named = dict(zip(model.graph.results, outputs, strict=True))
+    named = _of_item(named, sample.item, model)
     prediction, error, warning = None, None, _non_finite(named)
     if model.timing_only:
         warning = "The model is timing only: its weights are random, so it predicts nothing."
@@ -109,7 +107,8 @@ def interpret(
         error, warning = warning, None
     elif model.head.kind != "raw":
         try:
-            prediction = decode(model, outputs, sample.placement, floor)
+            first = named if sample.item is not None else _of_item(named, 0, model)
+            prediction = decode(model, list(first.values()), sample.placement, floor)
         except ModelError as misfit:
             error = str(misfit)
     return Result(
@@ -123,6 +122,17 @@ def interpret(
         warning=warning,
         head_ms=(perf_counter() - start) * 1e3,
     )
+
+
+def _of_item(tensors: Mapping[str, Array], item: int | None, model: Model) -> dict[str, Array]:
+    """One item's share of those tensors whose first axis is the batch."""
+    batch, declared = model.graph.input_shape[:1], model.graph.results
+    if item is None or not batch:
+        return dict(tensors)
+    return {
+        name: tensor[item : item + 1] if declared.get(name, tensor.shape)[:1] == batch else tensor
+        for name, tensor in tensors.items()
+    }
 
 
 def _non_finite(outputs: Mapping[str, Array]) -> str | None:

@@ -40,6 +40,8 @@ class Sample:
     decode_ms: float = 0.0
     preprocess_ms: float = 0.0
     error: str | None = None
+    item: int | None = 0
+    """Which item of the batch it is about; None for all."""
 
     def arrays(self, model: Model, pixels: bool = False, batch: int | None = None) -> list[Array]:
         """What `Network.run` takes, if compiled with this `pixels`. One item fills a batch."""
@@ -49,7 +51,7 @@ class Sample:
             raise InputError(f"{self.source.name} is a tensor, but the network takes pictures.")
         else:
             arrays = list(self.tensors)
-        batch = batch or math.prod(model.graph.input_shape[:1])
+        batch = batch or _batch(model)
         if arrays[0].ndim and len(arrays[0]) != batch:
             arrays = [np.resize(array, (batch, *array.shape[1:])) for array in arrays]
         return arrays
@@ -67,17 +69,14 @@ def load_sample(model: Model, source: Source) -> Sample:
     graph, start = model.graph, perf_counter()
     if source.kind == "ones":
         ones = tuple(np.ones(graph.shapes[name], np.float32) for name in graph.inputs)
-        return Sample(source, tensors=ones)
+        return Sample(source, tensors=ones, item=None)
     if len(graph.inputs) > 1:
         raise InputError(
             f"The model has {len(graph.inputs)} inputs, and a file fills one. "
             "Use `ones`, or the Python interface."
         )
     if source.kind == "tensor":
-        items = _items(model, source)[source.number or 0]
-        return Sample(
-            source, tensors=(np.array(items, np.float32, order="C"),), decode_ms=_since(start)
-        )
+        return _tensor_sample(model, source)
     picture = _read_frame(source) if source.kind == "video" else read_picture(source.path)
     return picture_sample(model, source, picture, _since(start))
 
@@ -124,6 +123,7 @@ def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
                 yield partial(_attempt, picture_sample, model, frame, picture, decode_ms)
         elif source.kind == "tensor" and source.number is None:
             total = len(_items(model, source))
+            total //= 1 if _is_itemised(model) else _batch(model)
             for number in range(total):
                 item = replace(source, number=number) if total > 1 else source
                 yield partial(_attempt, load_sample, model, item)
@@ -162,17 +162,32 @@ def _read_frame(source: Source) -> Array:
     return frame
 
 
+def _tensor_sample(model: Model, source: Source) -> Sample:
+    """An item runs among its own neighbours, in case a model of a fixed batch mixes them."""
+    start, batch, number = perf_counter(), _batch(model), source.number or 0
+    run, item = divmod(number, batch) if _is_itemised(model) else (number, None)
+    items = np.array(_items(model, source)[run * batch :][:batch], np.float32)
+    tensor = np.resize(items, model.graph.input_shape)
+    return Sample(source, tensors=(tensor,), decode_ms=_since(start), item=item)
+
+
 def _items(model: Model, source: Source) -> Array:
-    """A tensor file as [run][the model's input]. A head reads one item a run, in any batch."""
     shape = model.graph.input_shape
     array = open_tensor(source.path, shape or (1,))
-    if model.head.kind != "raw":
-        return array[:, None]
-    if array.size % math.prod(shape):
+    if len(array) % _batch(model) and not _is_itemised(model):
         raise InputError(
             f"{source.path} is {show(array.shape)}, but the model takes {show(shape)}."
         )
-    return array.reshape(-1, *shape)
+    return array
+
+
+def _is_itemised(model: Model) -> bool:
+    """A head gives a result for each item of a tensor; raw outputs come a batch at a time."""
+    return model.head.kind != "raw"
+
+
+def _batch(model: Model) -> int:
+    return math.prod(model.graph.input_shape[:1])
 
 
 def _since(start: float) -> float:

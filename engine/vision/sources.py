@@ -60,6 +60,8 @@ def find_sources(names: Iterable[str | Path], progress: Progress = silent) -> li
     sources: list[Source] = []
     for name in names:
         path = Path(name)
+        if not name:
+            raise InputError("An input's name is empty.")
         if name == "ones":
             sources.append(Source(path, "ones"))
         elif path.suffix.lower() == ".txt" and not os.path.isdir(path):

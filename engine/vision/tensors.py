@@ -41,7 +41,10 @@ def _open_npy(path: Path, shape: Shape) -> Array:
     if array.shape == shape[1:]:
         return array[None]
     if array.shape[1:] != shape[1:] or not array.size:
-        transposed = sorted(array.shape[1 - len(shape) :]) == sorted(shape[1:])
-        hint = " Transpose it into the model's own layout." if transposed else ""
-        raise InputError(f"{path} is {show(array.shape)}, but the model takes {show(shape)}.{hint}")
+        problem = f"{path} is {show(array.shape)}, but the model takes {show(shape)}."
+        if sorted(array.shape[1 - len(shape) :]) == sorted(shape[1:]):
+            problem += " Transpose it into the model's own layout."
+        elif array.ndim == len(shape) == 4:
+            problem += " If the model's size is not fixed, set the input size."
+        raise InputError(problem)
     return array

@@ -2,11 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, nullcontext, redirect_stdout
 from time import perf_counter
-
-from engine.runtime.network import Network
 
 from app.commands.console import progress_bar, say
 from app.commands.options import ModelOptions
@@ -41,24 +39,32 @@ def run_inputs(
     if accuracy:
         _check_accuracy(model, sources)
     kept: list[Result] = []
-    failed = False
+    done = failed = 0
     with closing(TensorArchive(saving.outputs)) if saving.outputs else nullcontext() as archive:
         with (
             options.compile(model, pixels=takes_pixels(model, sources), keep=layers) as network,
             (json_printer if as_json else text_printer)(model, selection) as show,
+            # On a terminal, the results themselves show the progress.
+            nullcontext(silent) if sys.stdout.isatty() else progress_bar() as progress,
         ):
-            for result in _results(network, sources, selection):
+            total, start = estimate_count(sources), perf_counter()
+            for done, result in enumerate(predict_all(network, sources, selection.threshold), 1):
+                progress("Running", min(done / total, 1))
                 show(result)
-                failed |= result.error is not None
+                failed += result.error is not None
                 if archive:
                     archive.add(result)
                 if accuracy or saving.needs_results:
                     kept.append(result.slim(selection.top))
+            seconds = perf_counter() - start
+        if done > 1:
+            rate = f"{(done - failed) / seconds:,.1f} a second"
+            say(f"{done - failed:,} done and {failed:,} failed in {seconds:.2f} s, {rate}.")
         if accuracy and (matrix := confusion(kept, model.head.labels, selection)):
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 print_confusion(matrix)
         saving.save(model, kept, selection, archive)
-    return int(failed)
+    return 1 if failed else 0
 
 
 def _find(inputs: Sequence[str]) -> list[Source]:
@@ -77,17 +83,3 @@ def _check_accuracy(model: Model, sources: Sequence[Source]) -> None:
     if not any(true_class(source, model.head.labels) for source in sources):
         examples = " and ".join(f"{label}/" for label in model.head.labels[:2] or ("0", "1"))
         raise InputError(f"--accuracy needs inputs in folders named after classes, as {examples}.")
-
-
-def _results(network: Network, sources: Sequence[Source], selection: Selection) -> Iterator[Result]:
-    total, done, failed, start = estimate_count(sources), 0, 0, perf_counter()
-    # On a terminal, the results themselves show the progress.
-    with nullcontext(silent) if sys.stdout.isatty() else progress_bar() as progress:
-        for done, result in enumerate(predict_all(network, sources, selection.threshold), 1):
-            failed += result.error is not None
-            progress("Running", min(done / total, 1))
-            yield result
-    if done > 1:
-        seconds = perf_counter() - start
-        rate = f"{(done - failed) / seconds:,.1f} a second"
-        say(f"{done - failed:,} done and {failed:,} failed in {seconds:.2f} s, {rate}.")

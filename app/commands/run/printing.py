@@ -25,22 +25,23 @@ _MOST_VALUES = 12
 @contextmanager
 def json_printer(model: Model, selection: Selection) -> Iterator[Printer]:
     """Prints an object a line, and closes the list even if the run is cut short."""
-    separator = ""
+    held = ""  # Until it is known whether a comma follows; half a line would mix with messages.
 
     def print_result(result: Result) -> None:
-        nonlocal separator
+        nonlocal held
         record = result.record(selection)
         if result.layers:
             record["layers"] = [_describe(*named) for named in result.layers.items()]
         _say_problem(model, result)
-        print(separator, json.dumps(record), end="")
-        separator = ",\n"
+        if held:
+            print(f" {held},")
+        held = json.dumps(record)
 
     print("[")
     try:
         yield print_result
     finally:
-        print("\n]", flush=True)
+        print(f" {held}\n]", flush=True)
 
 
 @contextmanager

@@ -85,7 +85,7 @@ def guess_head(graph: Graph) -> Head:
         "yolov8": shape and (strides(shape[-1], size) or strides(rows, size)),
         "boxes": len(shape) == 3 or shape[:1] == (None,),
         "yolov1": shape[1:] in ((1470,), (7, 7, 30)),
-        "classify": len(shape) > 1,
+        "classify": len(shape) > 1 and shape[0] == graph.input_shape[0],
     }
     kind: HeadKind = next((kind for kind in likely if likely[kind] and kind in kinds), "raw")
     return Head(kind, probabilities=kind == "classify" and ends_in_probabilities(graph))

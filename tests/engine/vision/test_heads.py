@@ -137,6 +137,11 @@ def test_values_that_belie_the_head_give_no_boxes(kind, row, cause):
     assert cause in result.error
 
 
+def test_of_a_batch_that_repeats_a_sample_one_item_is_read():
+    result = interpret(model_of(head=Head("classify")), ONES, [np.zeros((4, 3))])
+    assert [f.score for f in result.findings(Selection())] == pytest.approx([1 / 3] * 3)
+
+
 def test_nan_is_said_and_never_ranked():
     result = read(Head("classify"), [[1, np.nan, np.inf]])
     assert "1 NaN and 1 infinite" in result.error

@@ -8,6 +8,8 @@ import pytest
 
 from engine.errors import InputError
 from engine.model import Head
+from engine.vision.predictions import Selection
+from engine.vision.results import interpret
 from engine.vision.samples import estimate_count, load_sample, stream_samples
 from engine.vision.sources import Source, find_sources
 from engine.vision.video import Video
@@ -48,7 +50,10 @@ def test_a_fixed_batch_is_split_only_for_a_head(tmp_path):
     assert np.array_equal(whole.tensors[0], batch)
     classifier = model_of(batch.shape, (2, 3), head=Head("classify"))
     _, second = stream(classifier, path)
-    assert np.array_equal(second.arrays(classifier)[0], np.concatenate([-TENSOR, -TENSOR]))
+    assert np.array_equal(second.arrays(classifier)[0], batch)
+    result = interpret(classifier, second, [np.array([[9.0, 0, 0], [0, 0, 9]])])
+    assert result.findings(Selection())[0].index == 2
+    assert result.outputs["y0"].tolist() == [[0, 0, 9]]
 
 
 @pytest.mark.parametrize(
