@@ -49,6 +49,9 @@ EXPRESSIONS = {
     "max": "at_least({0}, {1})",
     "min": "at_most({0}, {1})",
     "prelu": "{0} > 0.0f ? {0} : {1} * {0}",
+    "greater": "{0} > {1} ? (vec)1.0f : (vec)0.0f",
+    "equal": "{0} == {1} ? (vec)1.0f : (vec)0.0f",
+    "keep": "{1} != 0.0f ? {0} : (vec)0.0f",
 }
 SMALL_POWERS = {2.0: "{0} * {0}", 3.0: "{0} * {0} * {0}"}
 

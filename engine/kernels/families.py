@@ -18,7 +18,8 @@ from engine.kernels import (
     pool,
     remap,
     resize,
-    winograd,
+    winograd_tiled,
+    winograd_vector,
 )
 from engine.kernels.convolution import reads_planes
 from engine.kernels.launch import Candidate
@@ -26,7 +27,7 @@ from engine.kernels.task import Task
 
 FAMILIES = (
     conv_planar, conv_tensor, conv_tiled, conv_vector, dense, depthwise, elementwise, fold,
-    local_conv, lrn, matmul, pool, remap, resize, winograd,
+    local_conv, lrn, matmul, pool, remap, resize, winograd_tiled, winograd_vector,
 )  # fmt: skip
 
 

@@ -1,12 +1,13 @@
 // The first half of a Winograd convolution: 6x6 patches of x, channels last, become 36 points each.
 // A cell is one vector of channels of `tile_patches` patches.
-// y is [block of channels][point][tile][vector of the block][patch of the tile][lane].
+// In y, a block of channels holds points `point_size` and tiles `tile_size` apart. A point of a
+// tile is [vector of the block][patch][lane].
 
 kernel void winograd_input(ARGUMENTS) {
   EACH_ROW(tile) EACH_COLUMN(column, tile) {
     const int channel = column * LANES, block = column / block_vectors;
-    const int first = block * 36 * point_size +
-                      (tile * block_vectors + column - block * block_vectors) * tile_patches * LANES;
+    const int first = block * 36 * point_size + tile * tile_size +
+                      (column - block * block_vectors) * tile_patches * LANES;
     for (int p = 0; p < tile_patches; p++) {
       LOCATE_PATCH(tile * tile_patches + p)
       const int top = image < batch ? out_y - pad_top : in_height, left = out_x - pad_left;

@@ -37,6 +37,13 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
   const int band = (uint)(patch) / patches_across, image = (uint)band / patches_down; \
   const int out_y = (band - image * patches_down) * 4, out_x = ((patch) - band * patches_across) * 4;
 
+// A GPU must index its registers by constants; a CPU prefers less code.
+#if BAKED
+#define OUTPUT_ROWS UNROLLED
+#else
+#define OUTPUT_ROWS _Pragma("unroll 1") for
+#endif
+
 // Turns a patch's 36 products, PRODUCT(point), into outputs.
 #define FINISH_PATCH(PRODUCT, channel)                                    \
   {                                                                       \
@@ -47,7 +54,7 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
       transform_output(m, tall[j]);                                       \
     }                                                                     \
     const vec shift = LOAD(bias, channel);                                \
-    for (int i = 0; i < 4; i++) if (out_y + i < out_height) {             \
+    OUTPUT_ROWS (int i = 0; i < 4; i++) if (out_y + i < out_height) {             \
       vec m[6], out[4];                                                   \
       UNROLLED (int j = 0; j < 6; j++) m[j] = tall[j][i];                 \
       transform_output(m, out);                                           \

@@ -56,6 +56,13 @@ class Buffers:
         cl.enqueue_copy(self._queue, raw, self.of(tensor))
         return np.array(tensor.view(raw), np.float32, order="C")
 
+    def spoil(self, tensor: Tensor) -> None:
+        """Fill a tensor with NaN, and leave the rest of its buffer alone."""
+        raw = np.empty(tensor.buffer_bytes, np.uint8)
+        cl.enqueue_copy(self._queue, raw, self.of(tensor))
+        tensor.view(raw)[...] = np.nan
+        cl.enqueue_copy(self._queue, self.of(tensor), raw)
+
     def _allocate(self, size: int) -> Any:
         if not self._in_host:
             return cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, size)

@@ -66,7 +66,7 @@ class Network:
         """The tensors of the layers named in `keep`, from the last run."""
         self._open = ExitStack()
         self._open.enter_context(devices.in_use(self.device))
-        self._bound: list[Bound] = []
+        self.bound: list[Bound] = []
         self._closed = False
         try:
             with errors(f"preparing {model.name} on {self.device.name}"):
@@ -95,7 +95,7 @@ class Network:
                 self._uploads
             )
             names += [
-                ("kernel", i, call.name) for i, b in enumerate(self._bound) for call in b.calls
+                ("kernel", i, call.name) for i, b in enumerate(self.bound) for call in b.calls
             ]
             names += [("download", None, "download")] * len(self._downloads)
             pairs = zip(names, raw, strict=True)
@@ -105,10 +105,7 @@ class Network:
 
     def walk(self, *arrays: Array) -> Iterator[tuple[Step, dict[str, Array], Array]]:
         """Run step by step, giving each with the tensors that it read and the one that it wrote."""
-        self._take(arrays)
-        with errors("uploading the input"):
-            for buffer, host in self._uploads:
-                cl.enqueue_copy(self.queue, buffer, host)
+        self.run_until(0, *arrays)
         constants = self.plan.graph.constants
         for index, step in enumerate(self.plan.steps):
             with errors(f"running {step.name}"):
@@ -116,9 +113,19 @@ class Network:
                     n: constants[n] for node in step.nodes for n in node.inputs if n in constants
                 }
                 inputs |= {name: self.buffers.read(tensor) for name, tensor in step.inputs.items()}
-                self._bound[index].enqueue(self.queue)
+                self.bound[index].enqueue(self.queue)
                 output = self.buffers.read(step.result)
             yield step, inputs, output
+
+    def run_until(self, index: int, *arrays: Array) -> None:
+        """Run the steps before `index`, which leaves that step's inputs on the device."""
+        self._take(arrays)
+        with errors("running the network"):
+            for buffer, host in self._uploads:
+                cl.enqueue_copy(self.queue, buffer, host)
+            for bound in self.bound[:index]:
+                bound.enqueue(self.queue)
+            self.queue.finish()
 
     def use(self, index: int, label: str) -> None:
         """Switch a step to another candidate. End its label in `group=N` for a work-group size."""
@@ -131,13 +138,13 @@ class Network:
         self._check_open()
         step, uploaded = (
             self.plan.steps[index],
-            self._bound[index].constants if self._bound[index:] else {},
+            self.bound[index].constants if self.bound[index:] else {},
         )
         with errors(f"preparing {step.name}"):
             return bind(candidate, step.flops, self.programs, self.buffers, uploaded)
 
     def adopt(self, index: int, bound: Bound) -> None:
-        self._bound[index : index + 1] = [bound]
+        self.bound[index : index + 1] = [bound]
         steps = list(self.plan.steps)
         steps[index] = replace(steps[index], candidate=bound.candidate)
         self.plan = replace(self.plan, steps=tuple(steps))
@@ -155,7 +162,7 @@ class Network:
             "_results",
         ):
             vars(self).pop(name, None)
-        self._bound, self._uploads, self._downloads = [], [], []
+        self.bound, self._uploads, self._downloads = [], [], []
         self._open.close()
 
     def __enter__(self) -> Self:
@@ -195,7 +202,7 @@ class Network:
         for array, (buffer, host) in zip(self._inputs, self._uploads, strict=True):
             array[...] = 1
             cl.enqueue_copy(self.queue, buffer, host)
-        for index, (step, bound) in enumerate(zip(plan.steps, self._bound, strict=True)):
+        for index, (step, bound) in enumerate(zip(plan.steps, self.bound, strict=True)):
             progress("First launch", index / len(plan.steps))
             with errors(f"running {step.name}"):
                 bound.enqueue(self.queue)
@@ -246,7 +253,7 @@ class Network:
     def _enqueue(self, queue: Any) -> list[Any]:
         """Queue a whole run and wait for it, once."""
         events = [cl.enqueue_copy(queue, *upload, is_blocking=False) for upload in self._uploads]
-        for bound in self._bound:
+        for bound in self.bound:
             events += bound.enqueue(queue)
         events += [
             cl.enqueue_copy(queue, host, b, is_blocking=False) for b, host in self._downloads

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -20,6 +19,8 @@ from engine.storage import cache_folder, replacing
 
 FORMAT = 1
 DIGEST_BYTES = 32
+BUILD_IN_PARALLEL = ("NVIDIA CUDA", "Intel(R) OpenCL")
+"""The platforms that were seen to bear it. Oclgrind, for one, crashes."""
 log = logging.getLogger(__name__)
 
 
@@ -40,7 +41,8 @@ class Programs:
         waiting = {
             launch.source: launch for launch in launches if launch.source not in self._programs
         }
-        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "layerscope-build")
+        threads = min(8, os.cpu_count() or 1) if self._device.platform in BUILD_IN_PARALLEL else 1
+        pool = ThreadPoolExecutor(threads, "layerscope-build")
         try:
             for done, _ in enumerate(pool.map(self._program, waiting.values())):
                 progress("Building kernels", (done + 1) / len(waiting))

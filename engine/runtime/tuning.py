@@ -1,15 +1,13 @@
 """Stored tuning results: for each task's signature, the time of every candidate tried."""
 
 import hashlib
+import json
 import logging
-from contextlib import suppress
 from functools import cache
 from importlib import resources
-import json
 from pathlib import Path
 
 from engine.devices import Device
-from engine.errors import OutputError
 from engine.storage import cache_folder, replacing
 
 FORMAT = 1

@@ -1,0 +1,60 @@
+"""The engines that Layerscope is timed against. Each maps a host array to a host array."""
+
+import numpy as np
+
+
+def onnx_runtime(path, x, threads):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    (declared,) = session.get_inputs()
+    feed = {declared.name: x.astype(np.float16) if "16" in declared.type else x}
+    return lambda: session.run(None, feed)[0]
+
+
+def openvino(path, x, threads):
+    import sys
+
+    sys.modules.setdefault("openvino_telemetry", None)  # It would report the import to Intel.
+    import openvino
+
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    settings["PERFORMANCE_HINT"] = "LATENCY"
+    request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+    return lambda: request.infer([x], share_inputs=True)[0]
+
+
+def cudnn(model, x, precision):
+    """PyTorch with folded batch norm, cuDNN's autotuning, pinned arrays and a CUDA graph."""
+    import torch
+    from torch.fx.experimental.optimization import fuse
+
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    half = precision == "fp16"
+    form = {"dtype": torch.half, "memory_format": torch.channels_last} if half else {}
+    model = fuse(model).cuda().to(**form).requires_grad_(False)
+    pinned = torch.from_numpy(x).pin_memory()
+    uploaded = pinned.cuda()
+
+    warming = torch.cuda.Stream()
+    warming.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(warming):
+        for _ in range(3):
+            model(uploaded.to(**form))
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = model(uploaded.to(**form)).float()
+    result = torch.empty(y.shape).pin_memory()
+
+    def run(keep_alive=model):
+        uploaded.copy_(pinned, non_blocking=True)
+        graph.replay()
+        result.copy_(y, non_blocking=True)
+        torch.cuda.synchronize()
+        return result.numpy().copy()
+
+    return run

@@ -1,0 +1,65 @@
+"""Runs every kernel family on Oclgrind's small device. test_oclgrind.py starts it.
+
+oclgrind --data-races python -m tests.engine.kernels.simulated cpu|gpu|tensor
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from engine.devices import select
+from engine.graph import ops
+from engine.kernels import launch
+from engine.runtime import compiling
+from tests.engine.kernels.harness import Net, assert_matches_reference
+
+
+def convolutions():
+    net = Net(1, 3, 9, 7)
+    x = net.unary("relu", net.conv(net.x, 9, 3, 2))
+    y = net.binary("add", net.conv(net.conv(x, 10, 3), 9), x)
+    return net, y
+
+
+def everything():
+    net, x = convolutions()
+    x = net.conv(net.conv(net.unary("relu6", net.conv(x, 18)), 18, 3, groups=18), 8)
+    x = net(
+        ops.Concat(1), x, net.conv(x, 8, 3, groups=8), net(ops.Pool("avg", ops.Window((1, 1))), x)
+    )
+    x = net(ops.Resize((3, 3), "linear"), net(ops.Pool("max", ops.Window((2, 2), (2, 2))), x))
+    x = net(ops.ConvTranspose(net.normal(24, 3, 2, 2), None, ops.Window((2, 2), (2, 2))), x)
+    x = net(ops.LocalConv(net.normal(2, 2, 5, 3, 3, 3), None, ops.Window((3, 3), (3, 3))), x)
+    x = net(ops.LRN(3), net(ops.Pad(((0, 0), (1, 0), (1, 0), (0, 1)), "edge"), x))
+    x = net(ops.Normalize((2, 3)), net(ops.Concat(1), x, net(ops.MatMul(), x, x)))
+    x = net(ops.Gather(1, np.array([7, 0, 3])), net(ops.Reduce("max", (2,), keep=False), x))
+    return net.model(net(ops.Softmax((1,)), net.dense(net(ops.Reshape((1, 9)), x), 5)))
+
+
+def main(families):
+    device = replace(select(), kind="cpu" if families == "cpu" else "gpu", compute_units=2)
+    if families == "tensor":
+        emulated = Path(__file__).with_name("ptx_emulated.cl").read_text()
+        real = launch.kernel_text
+        nvidia = replace(device, extensions=("cl_nv_device_attribute_query",))
+        net, y = convolutions()
+        with (
+            mock.patch.object(launch, "kernel_text", lambda n: emulated if n == "ptx" else real(n)),
+            mock.patch.object(compiling, "_tensor_cores_work", lambda device: True),
+        ):
+            plan = assert_matches_reference(net.model(y), nvidia, precision="fp16")
+        assert any(step.tensor_cores for step in plan.steps)
+    else:
+        assert_matches_reference(everything(), device, others=1)
+        net, y = convolutions()
+        assert_matches_reference(
+            net.model(y), device, others=1, family="winograd", precision="fp16"
+        )
+    print("matched")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,32 @@
+"""Every family on a simulated small device, which reports races and stray accesses."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+LIMITS = ["--local-mem-size", "16384", "--global-mem-size", "268435456"]
+
+
+@pytest.mark.parametrize(
+    ("families", "work_group"),
+    [("cpu", 64), ("gpu", 224), ("gpu", 64), ("gpu", 1), ("tensor", 128)],
+)
+def test_no_finding(families, work_group, tmp_path, empty_cache):
+    if not shutil.which("oclgrind"):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            "Oclgrind is not installed"
+        )
+    log = tmp_path / "findings.txt"
+    checks = ["--data-races", "--uniform-writes", "--check-api", "--log", str(log)]
+    program = [sys.executable, "-m", "tests.engine.kernels.simulated", families]
+    command = ["oclgrind", *checks, *LIMITS, "--max-wgsize", str(work_group), *program]
+    environment = {k: v for k, v in os.environ.items() if k != "PYOPENCL_CTX"}
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=Path(__file__).parents[3], env=environment
+    )
+    assert log.read_text()[:3000] == ""
+    assert done.stdout.strip() == "matched", done.stderr[-3000:]
