@@ -23,6 +23,7 @@ _LABEL_FILE = re.compile(
     r"(?i).*(label|class|names|synset|categor).*|(data|metadata|config|coco)\..*"
 )
 _NOT_MODELS = ("pyproject.toml", "setup.cfg")
+_FOR_DEFINITIONS = (".bin", *weights.NAMED)
 _MOST_TRIED = 50
 
 
@@ -49,21 +50,22 @@ def find_model(file: Path) -> Path | None:
     return max(related, key=lambda path: len(path.stem), default=only)
 
 
-def find_weights(model: Path, slots: Slots) -> tuple[Path | None, list[str]]:
-    """The file of the model's own name, else the only one that fits; and notes on the choice."""
-    files = neighbours(model.parent, (".weights",) if slots.darknet else weights.SUFFIXES[1:])
-    if own := [file for file in files if file.stem == model.stem]:
-        return own[0], []
-    taken = {other.stem for other in neighbours(model.parent, MODELS[:2])}
-    others = [file for file in files if file.stem not in taken][:_MOST_TRIED]
-    fitting = [file for file in others if _fits(file, slots)]
-    if len(fitting) == 1:
-        return fitting[0], [
-            f"The weights are {fitting[0].name}, the only file beside it that fits."
-        ]
-    if fitting:
-        return None, [f"Several weight files fit: {_names(fitting)}. Choose one."]
-    return None, [f"The weights beside it do not fit: {_names(others)}."] if others else []
+def find_weights(near: Iterable[Path], slots: Slots) -> tuple[Path | None, list[str]]:
+    """The file of a model's own name, else the only one that fits; and notes on the choice."""
+    others: list[Path] = []
+    for model in near:
+        files = neighbours(model.parent, (".weights",) if slots.darknet else _FOR_DEFINITIONS)
+        if own := [file for file in files if file.stem == model.stem]:
+            return own[0], []
+        taken = {other.stem for other in neighbours(model.parent, (".toml", ".cfg"))}
+        others += [file for file in files if file.stem not in taken and file not in others]
+    match [file for file in others[:_MOST_TRIED] if _fits(file, slots)]:
+        case []:
+            return None, [f"The weights beside it do not fit: {_names(others)}."] if others else []
+        case [file]:
+            return file, [f"The weights are {file.name}, the only file beside it that fits."]
+        case fitting:
+            return None, [f"Several weight files fit: {_names(fitting)}. Choose one."]
 
 
 def _fits(file: Path, slots: Slots) -> bool:

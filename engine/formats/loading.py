@@ -1,20 +1,20 @@
 """`load`: read a model's structure, check everything about it at once, then read its weights."""
 
 import logging
-import os
 import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack
 
 from engine.errors import ModelError
-from engine.examples import EXAMPLES, as_path, example_of, match_example
+from engine.examples import EXAMPLES, as_path, example_of
 from engine.formats import beside
 from engine.formats.identify import require_genuine
 from engine.formats.labels import read_labels
-from engine.formats.problems import Refusal, collecting, refuse, suggest
+from engine.formats.locating import locate
+from engine.formats.problems import Refusal, collecting, refuse
 from engine.formats.settings import Settings, configure, misfits, with_guess
-from engine.formats.weights import SUFFIXES, check_weights, fill
+from engine.formats.weights import check_weights, fill
 from engine.formats.weights.slots import Slots
 from engine.graph.ops import Pair
 from engine.model import Model
@@ -38,22 +38,18 @@ def load(
     definition's `[input]` and `[output]`. Weights and labels beside the model need no naming.
     A model with no weights gets random ones and is marked `timing_only`.
     """
-    loader = _Loader(progress, Path(weights).absolute() if weights else None)
-    source = loader.locate(as_path(source))
+    located = locate(as_path(source))
+    loader = _Loader(progress, Path(weights).absolute() if weights else located.weights)
     with collecting(loader.problems):
-        model = loader.read(source, input_size, settings)
+        model = loader.read(located.model, input_size, settings)
         model = loader.find_labels(loader.find_weights(model))
         loader.problems += misfits(model)
     refuse(loader.problems)
     if loader.slots.items:
-        notes = fill(loader.slots, loader.weights, progress)
-        model = replace(
-            model, notes=(*loader.notes, *model.notes, *notes), timing_only=not loader.weights
-        )
+        notes = (*located.notes, *model.notes, *fill(loader.slots, loader.weights, progress))
+        model = replace(model, notes=notes, timing_only=not loader.weights)
     read_ms = 1000 * (time.perf_counter() - loader.started)
-    log.info(
-        "Read %s in %.0f ms from %s", model.name, read_ms, ", ".join(map(str, model.files.paths))
-    )
+    log.info("Read %s in %.0f ms", ", ".join(map(str, model.files.paths)), read_ms)
     return replace(model, read_ms=read_ms)
 
 
@@ -65,38 +61,7 @@ class _Loader:
     """Whether the labels were chosen, so that none are looked for."""
     slots: Slots = field(default_factory=Slots)
     problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
-
-    def locate(self, path: Path) -> Path:
-        """The model that a path means: itself, the one in a folder, or the owner of weights."""
-        if str(path) in EXAMPLES:
-            return path
-        if not path.suffix and not os.path.exists(path):
-            hint = suggest(str(path), EXAMPLES) or f" The examples: {', '.join(EXAMPLES)}."
-            raise ModelError(f"'{path}' is neither a file nor an example.{hint}")
-        require_genuine(path)
-        if path.is_dir():
-            if len(models := beside.models_in(path)) != 1:
-                raise ModelError(f"The folder {path} holds {len(models)} models. Name one file.")
-            return models[0]
-        if path.suffix.lower() not in SUFFIXES:
-            return path
-        self.weights = self.weights or path.absolute()
-        if model := beside.find_model(path):
-            return model
-        if example := match_example(path):
-            self.notes.append(f"{path.name} is taken for {example.name}, as it has that size.")
-            return Path(example.name)
-        owner = (
-            "its .cfg"
-            if path.suffix.lower() == ".weights"
-            else "a definition (.toml) of its layers"
-        )
-        raise ModelError(
-            f"{path.name} holds weights alone ({path.stat().st_size:,} bytes), and no example has "
-            f"that size. Open it together with {owner}."
-        )
 
     def read(self, source: Path, size: Pair | None, settings: Settings) -> Model:
         """The model, with its slots still empty and `settings` applied over its own."""
@@ -122,13 +87,10 @@ class _Loader:
         return configure(model, settings, self.problems)
 
     def find_weights(self, model: Model) -> Model:
-        own = model.files.definition or model.files.network
-        if not self.weights and self.slots.items and own and not example_of(model):
-            for path in filter(None, (model.files.definition, model.files.network)):
-                self.weights, notes = beside.find_weights(path, self.slots)
-                if self.weights:
-                    break
-            self.notes += notes
+        if not self.weights and self.slots.items and not example_of(model):
+            near = filter(None, (model.files.definition, model.files.network))
+            self.weights, notes = beside.find_weights(near, self.slots)
+            model = replace(model, notes=(*model.notes, *notes))
         if not self.weights:
             return model
         with collecting(self.problems):
@@ -149,11 +111,8 @@ class _Loader:
         from engine.formats.definition import build_model, read_definition, resolve, settings_of
 
         definition = read_definition(path)
-        top, shape, settings = (
-            definition.top,
-            definition.input.shape,
-            settings_of(definition, folder),
-        )
+        top, shape = definition.top, definition.input.shape
+        settings = settings_of(definition, folder)
         settings.setdefault("head", outer.get("head"))
         if outer.get("labels") is not None:
             settings["labels"] = outer["labels"]

@@ -86,12 +86,9 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
         cells=replace(model.head.cells, **part(Cells)),
         probabilities=given.get("probabilities", model.head.probabilities),
     )
-    if (
-        head.kind == "yolov1"
-        and "classes" not in given
-        and not heads.class_count(head, model.graph)
-    ):
-        head = replace(head, cells=replace(head.cells, classes=len(head.labels) or 20))
+    unstated = "labels" in given and "classes" not in given and head.cells.classes == Cells.classes
+    if head.kind == "yolov1" and unstated and not heads.class_count(head, model.graph):
+        head = replace(head, cells=replace(head.cells, classes=len(head.labels) or Cells.classes))
     return replace(
         model, preprocessing=replace(model.preprocessing, **part(Preprocessing)), head=head
     )

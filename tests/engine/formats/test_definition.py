@@ -1,4 +1,6 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +63,28 @@ def test_layers_mean_what_they_mean_in_pytorch(tmp_path, keys, module):
         write_flat(tmp_path / "net.bin", state)
     (y,), expected = run(tmp_path, f"{{ type = {keys} }}"), peer(torch.from_numpy(X)).numpy()
     assert y.shape == expected.shape and relative_error(y, expected) < 1e-5
+
+
+def test_the_manuals_definition_takes_weights_saved_as_the_manual_says(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    nn, x = torch.nn, torch.rand(1, 3, 224, 224)
+    parts = {
+        "stem": nn.Conv2d(3, 32, 3, 2, 1, bias=False),
+        "stem_bn": nn.BatchNorm2d(32),
+        "mix": nn.Conv2d(32, 32, 3, padding=1, groups=32),
+        "fc": nn.Linear(32, 2),
+    }
+    peer = nn.ModuleDict(parts).eval().requires_grad_(False)
+    features = nn.functional.relu6(peer.stem_bn(peer.stem(x)))
+    expected = peer.fc((features + peer.mix(features)).mean((2, 3))).numpy()
+    manual = (Path(__file__).parents[3] / "docs" / "models.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("net.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", manual)[1])
+    exec(re.search(r"(?s)```python\n(.*?)```", manual)[1], {"model": peer})
+    for weights in "net.bin", "net.npz", "net.safetensors":
+        (y,) = evaluate(engine.load("net.toml", weights).graph, x.numpy())
+        assert relative_error(y, expected) < 1e-5
 
 
 def test_branches_and_several_outputs(tmp_path):

@@ -15,6 +15,7 @@ from engine.vision.heads import usual_preprocessing
 from tests.engine.formats.darknet_files import write_cfg, write_weights
 from tests.engine.formats.definitions import write_definition, write_flat
 
+DENSE = '{ type = "dense", units = 108 }'
 CLASSIFY = 'head = "classify"'
 
 
@@ -123,8 +124,11 @@ def test_a_definitions_preprocessing_outlives_these_heads(tmp_path, stated, head
 
 
 def test_a_yolov1_head_takes_its_class_count_from_the_labels(tmp_path):
-    path = write_definition(tmp_path, '{ type = "dense", units = 108 }')
+    path = write_definition(tmp_path, DENSE)
     assert engine.load(path, head="yolov1", labels=["a", "b"]).head.cells.classes == 2
+    path = write_definition(tmp_path, DENSE, output='head = "yolov1"\nclasses = 7')
+    with pytest.raises(ModelError, match="7 classes"):
+        engine.load(path, labels=["a", "b"])
 
 
 def test_adjusting_keeps_the_graph_and_checks_the_result():

@@ -1,0 +1,47 @@
+"""Work out which model a path means: itself, the one in a folder, or the owner of weights."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from engine.errors import ModelError
+from engine.examples import EXAMPLES, match_example
+from engine.formats import beside, weights
+from engine.formats.identify import require_genuine
+from engine.formats.problems import suggest
+
+
+class Located(NamedTuple):
+    model: Path
+    """An example is `Path(name)`."""
+    weights: Path | None = None
+    notes: tuple[str, ...] = ()
+
+
+def locate(path: Path) -> Located:
+    if str(path) in EXAMPLES:
+        return Located(path)
+    if not path.suffix and not os.path.exists(path):
+        hint = suggest(str(path), EXAMPLES) or f" The examples: {', '.join(EXAMPLES)}."
+        raise ModelError(f"'{path}' is neither a file nor an example.{hint}")
+    require_genuine(path)
+    if path.is_dir():
+        if len(models := beside.models_in(path)) != 1:
+            raise ModelError(f"The folder {path} holds {len(models)} models. Name one file.")
+        return Located(models[0])
+    return _owner(path.absolute()) if path.suffix.lower() in weights.SUFFIXES else Located(path)
+
+
+def _owner(file: Path) -> Located:
+    if model := beside.find_model(file):
+        return Located(model, file)
+    if example := match_example(file):
+        note = f"{file.name} is taken for {example.name}, as it has that size."
+        return Located(Path(example.name), file, (note,))
+    suffix = file.suffix.lower()
+    owner = "its .cfg" if suffix == ".weights" else "a definition (.toml) of its layers"
+    message = f"{file.name} holds weights alone. Open it together with {owner}."
+    if suffix == ".bin":
+        sizes = (f"{e.name} needs {4 * e.bin_floats:,}" for e in EXAMPLES.values() if e.bin_floats)
+        message += f" Its {file.stat().st_size:,} bytes fit no example: {', '.join(sizes)}."
+    raise ModelError(message)
