@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from app.commands.console import say
 from engine.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,9 +24,7 @@ def open_window(paths: Sequence[str] = (), device: str | None = None, **keywords
         raise InputError(f"There is no display to open the window on. {_HEADLESS}")
     if not find_spec("PySide6"):
         raise InputError(f"The window needs Qt (PySide6), which is not installed. {_HEADLESS}")
-    from PySide6.QtWidgets import QApplication
-
-    app = QApplication(["layerscope"], applicationName="Layerscope", desktopFileName="layerscope")
+    app = _application()
     from app.views.main_window import MainWindow
 
     window = MainWindow()
@@ -35,6 +34,25 @@ def open_window(paths: Sequence[str] = (), device: str | None = None, **keywords
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda *_: app.closeAllWindows())
     return app.exec()
+
+
+def _application() -> "QApplication":
+    """Qt aborts the process if it cannot reach the display, so the cause is said just before."""
+    from PySide6.QtCore import QtMsgType, qInstallMessageHandler
+    from PySide6.QtWidgets import QApplication
+
+    def relay(kind: QtMsgType, context: object, message: str) -> None:
+        if kind == QtMsgType.QtFatalMsg:
+            say(
+                f"Qt cannot open a window: the display is out of reach, or a library is missing. {_HEADLESS}"
+            )
+            os._exit(2)
+        say(message)
+
+    qInstallMessageHandler(relay)
+    app = QApplication(["layerscope"], applicationName="Layerscope", desktopFileName="layerscope")
+    qInstallMessageHandler(None)
+    return app
 
 
 def keep_responsive(app: "QApplication") -> None:

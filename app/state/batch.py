@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 from time import perf_counter
 
 from PySide6.QtCore import QObject, Signal
@@ -12,6 +14,7 @@ from app.worker import Channel, Priority, Request
 from engine.progress import Progress
 from engine.vision.results import Result, predict
 from engine.vision.samples import Sample, stream_samples
+from engine.vision.video import Video
 
 SLICE_S = 0.1
 
@@ -20,6 +23,8 @@ SLICE_S = 0.1
 class Slice:
     results: list[tuple[Result, dict[str, float]]]
     last: bool
+    share: float = 0.0
+    """How much of the last result's file is behind it, if that is a video."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,18 @@ class RunSlice(Request):
         for sample in self.samples:
             results.append(digest(predict(network, sample)))
             if perf_counter() > end:
-                return Slice(results, last=False)
+                source = sample.source
+                length = (
+                    _frame_count(source.path) if source.kind == "video" and source.number else 0
+                )
+                return Slice(results, False, min((source.number or 0) / length, 1) if length else 0)
         return Slice(results, last=True)
+
+
+@lru_cache(maxsize=1)
+def _frame_count(path: Path) -> int:
+    with Video(path) as video:
+        return video.frame_count
 
 
 class Batch(QObject):
@@ -55,7 +70,7 @@ class Batch(QObject):
         self._request: RunSlice | None = None
         """Letting go of it ends the stream's decoding threads."""
         self._open: Entry | None = None
-        self._sent_at = 0.0
+        self._open_share = self._sent_at = 0.0
         channel.answered.connect(self._on_slice)
         channel.failed.connect(self.cancel)
 
@@ -69,8 +84,12 @@ class Batch(QObject):
         return self.runs / self.seconds if self.seconds else 0.0
 
     @property
+    def share(self) -> float:
+        return (self.done + self._open_share) / self.total if self.total else 0.0
+
+    @property
     def seconds_left(self) -> float | None:
-        return self.seconds * (self.total - self.done) / self.done if self.done else None
+        return self.seconds * (1 / self.share - 1) if self.share else None
 
     def start(self, target: Target) -> None:
         """Run what has no result yet. During a run, this takes in files that came or went."""
@@ -103,11 +122,12 @@ class Batch(QObject):
         self._channel.cancel()
         if self._open and not self._open.done:
             self._open.forget()  # Some of its frames are missing.
-        self._open = None
+        self._open, self._open_share = None, 0.0
 
     def _on_slice(self, piece: Slice) -> None:
         self.seconds += perf_counter() - self._sent_at
         self.runs += len(piece.results)
+        self._open_share = piece.share
         if not piece.last:
             self.pause(self.paused)
         for result, leaders in piece.results:

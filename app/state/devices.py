@@ -113,7 +113,7 @@ class Devices(QObject):
         self.all, self.current = found.devices, found.chosen
         doctor, remembered = {"Open the doctor": self.doctor_needed.emit}, self._request.remembered
         if found.findings:
-            text = "\n".join(f"{f.subject}: {f.message} {f.fix}".strip() for f in found.findings)
+            text = "\n".join(f"{f.message} {f.fix}".strip() for f in found.findings)
             self._notices.post("drivers", text, "warning", doctor)
         if not found.chosen:
             self._notices.post("device", found.refusal, "error", doctor)

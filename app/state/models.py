@@ -179,13 +179,15 @@ class Models(QObject):
         self.loading.send(self._request)
 
     def _on_loaded(self, loaded: Loaded) -> None:
-        self.recipe = loaded.recipe
+        self.recipe = loaded.recipe.resolved(loaded.model)
         if self.recipe.source != DEMO:
             self._spare = {}
         self._remember(self.recipe)
         self._watch.follow(loaded.model.files.paths)
         self.revise(loaded.model)
         self.opened.emit()
+        if self.recipe.changed:
+            self._notices.say(f"Opened with your {self.recipe.changed}")
         if loaded.passed_over and self._caveat:
             self._notices.post("model", f"{self._caveat} {loaded.passed_over}", "warning")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import engine
-from engine.examples import EXAMPLES
+from engine.examples import EXAMPLES, example_of
 from engine.formats.settings import adjust
 from engine.model import Model
 from engine.progress import Progress
@@ -28,6 +28,11 @@ class Recipe:
     def name(self) -> str:
         return Path(self.source).name
 
+    @property
+    def changed(self) -> str:
+        """The settings that are not the model's own, in words."""
+        return ", ".join(key.replace("_", " ") for key in self.changes if key != "weights")
+
     def plus(self, **changes: Any) -> "Recipe":
         """With more changes; None changes nothing."""
         given = {key: value for key, value in changes.items() if value is not None}
@@ -37,6 +42,14 @@ class Recipe:
     def load(self, progress: Progress) -> Model:
         keywords = {k: tuple(v) if isinstance(v, list) else v for k, v in self.changes.items()}
         return engine.load(self.source, **keywords, progress=progress)
+
+    def resolved(self, model: Model) -> "Recipe":
+        """Lone weights stand for the model that they turned out to belong to."""
+        if Path(self.source) not in model.files.weights:
+            return self
+        example, files = example_of(model), model.files
+        source = example.name if example else str(files.definition or files.network)
+        return Recipe(source, self.changes).plus(weights=Path(self.source))
 
     def adjusted(self, model: Model, **changes: Any) -> tuple["Recipe", Model]:
         """This recipe and its model after changes that need no weights to be read again."""

@@ -176,7 +176,7 @@ class _Runner(QFrame):
             hint="Cancel, and keep the results so far (Esc)",
         )
         self._buttons = holder(row(tool(self.pause), tool(self.stop), spacing=0))
-        self._bar = QProgressBar(textVisible=False)
+        self._bar = QProgressBar(textVisible=False, maximum=1000)
         top = row(self.count, None, self.start, self._buttons, spacing=2)
         self.setLayout(column(top, self._bar, self.speed, margin=6, spacing=3))
         gallery = session.gallery
@@ -196,8 +196,7 @@ class _Runner(QFrame):
         if batch.running:
             self.count.setText(f"{batch.done:,} of {batch.total:,} run")
             self.pause.setIcon(self._icons[batch.paused])
-            self._bar.setMaximum(batch.total if batch.total > 1 else 0)
-            self._bar.setValue(batch.done)
+            self._bar.setValue(round(1000 * batch.share))
             self.speed.setText("Paused" if batch.paused else speed + _time_left(batch.seconds_left))
         else:
             self.count.setText(

@@ -156,11 +156,10 @@ class ModelView(Panel):
         self.name.setText(model.name)
         self.name.setToolTip(tip("\n".join(map(str, model.files.paths))))
         self.facts.setText(_facts(model))
-        changed = [key.replace("_", " ") for key in recipe.changes if key != "weights"]
-        notes = [*model.notes, *[f"Set by you: {', '.join(changed)}."] * bool(changed)]
+        notes = [*model.notes, *[f"Set by you: {recipe.changed}."] * bool(recipe.changed)]
         self.notes.setText("\n".join(notes))
         self.notes.setVisible(bool(notes))
-        self.reset.setEnabled(bool(changed))
+        self.reset.setEnabled(bool(recipe.changed))
         files = ", ".join(path.name for path in model.files.weights)
         self.weights.setText(
             "Random (timing only)" if model.timing_only else files or "In the model"

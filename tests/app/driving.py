@@ -54,7 +54,7 @@ def drop(window, *paths, onto=None):
     data = QMimeData()
     data.setUrls([path if isinstance(path, QUrl) else QUrl.fromLocalFile(path) for path in paths])
     onto = onto or window.image
-    place = onto.mapTo(onto.window(), onto.rect().center())
+    place = onto.mapTo(onto.window(), onto.rect().center().toPointF())
     actions = Qt.DropAction.CopyAction | Qt.DropAction.MoveAction
     for kind in QDragEnterEvent, QDragMoveEvent, QDropEvent:
         event = kind(

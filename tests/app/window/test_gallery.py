@@ -27,7 +27,8 @@ def run_all(window):
 def sorted_folder(start, tmp_path):
     """Five pictures in class folders, one of them in the wrong one, and an empty file."""
     for name, colour in {
-        "red/a": "red", "red/b": (110, 90, 20), "red/c": "blue", "blue/a": "blue", "green/a": "green",
+        "red/a": "red", "red/b": (110, 90, 20), "red/c": "blue",
+        "blue/a": "blue", "green/a": "green",
     }.items():  # fmt: skip
         files.picture(tmp_path / "day" / f"{name}.png", colour)
     (tmp_path / "day" / "green" / "empty.jpg").touch()

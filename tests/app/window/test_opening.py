@@ -43,7 +43,7 @@ def test_a_photo_on_the_demo_brings_real_models_in_one_click(start, shared, empt
     assert not banners(window)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(["model", "weights", "labels"]))
+@pytest.mark.parametrize("order", list(itertools.permutations(["model", "weights", "labels"])))
 @pytest.mark.parametrize("patient", [True, False])
 def test_files_come_in_any_order(window, tmp_path, order, patient):
     parts = {
@@ -138,6 +138,16 @@ def test_weights_that_do_not_fit_give_both_sizes(start, tmp_path):
     settle(window)
     assert "44" in banners(window) and "48" in banners(window)
     assert results(window)[0] == "red"
+
+
+def test_lone_weights_open_the_example_of_their_size(window, tmp_path):
+    for name in "first.bin", "second.bin":
+        np.full(EXAMPLES["parking-mobilenet"].bin_floats, 0.01, np.float32).tofile(tmp_path / name)
+        drop(window, tmp_path / name)
+        settle(window)
+        assert window.toolbar.model.currentText() == "parking-mobilenet"
+        assert window.panels["Model"].weights.text() == name
+        assert set(results(window)) == {"free", "busy"}
 
 
 def test_a_model_without_weights_is_timing_only(start, tmp_path):

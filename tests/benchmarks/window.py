@@ -1,0 +1,222 @@
+"""How the window holds up: stalls, throughput beside the command line, scaling and leaks.
+
+    python -m tests.benchmarks.window [--images 1000] [--switches 200] [--model shapes]
+
+Each part runs in a process of its own. Without a display, Qt draws off screen.
+"""
+
+import argparse
+import gc
+import itertools
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from engine.examples import EXAMPLES
+
+TICK_MS = 5
+
+
+@contextmanager
+def opened(*paths, device):
+    """A window that is set up as `layerscope` sets it up, and has come to rest."""
+    from PySide6.QtWidgets import QApplication
+
+    from app.window import keep_responsive
+    from tests.app import driving
+
+    app = QApplication([])
+    with tempfile.TemporaryDirectory() as os.environ["LAYERSCOPE_SETTINGS"]:
+        window = driving.start(*paths, device=device)
+        keep_responsive(app)
+        driving.settle(window)
+        yield window
+        driving.close(window)
+
+
+def run_until(window, done):
+    """Run the event loop, and return the longest stall in ms and the largest resident size."""
+    from PySide6.QtCore import QEventLoop, Qt, QTimer
+
+    loop, process, ticks, sizes = QEventLoop(), psutil.Process(), [time.perf_counter()], []
+
+    def tick():
+        ticks.append(time.perf_counter())
+        if len(ticks) % 20 == 2:
+            sizes.append(process.memory_info().rss)
+        if done():
+            loop.quit()
+
+    timer = QTimer(interval=TICK_MS, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(tick)
+    timer.start()
+    loop.exec()
+    timer.stop()
+    errors = [n.text for n in window.session.notices.posted.values() if n.level == "error"]
+    assert not errors, errors
+    return np.diff(ticks).max() * 1e3, max(sizes)
+
+
+def resting(window):
+    return all(worker.idle for worker in window.session.workers)
+
+
+def load_yolov1(weights, device):
+    """With an empty cache of programs."""
+    from tests.app.driving import drop
+
+    os.environ.update(LAYERSCOPE_CACHE=str(weights.parent / "cache"), POCL_KERNEL_CACHE="0")
+    with opened(device=device) as window:
+        drop(window, weights)
+        stall_ms, _ = run_until(window, lambda: resting(window))
+        assert window.session.target.model.name == "yolov1"
+        return stall_ms
+
+
+def run_folder(model, folder, device):
+    from tests.app.driving import drop
+
+    with opened(model, device=device) as window:
+        session, began = window.session, time.perf_counter()
+        drop(window, folder)
+        opening_ms, _ = run_until(window, lambda: resting(window))
+        running = time.perf_counter()
+        session.run_all()
+        stall_ms, size = run_until(window, lambda: not session.batch.running)
+        ended = time.perf_counter()
+        counting_ms, _ = run_until(window, lambda: resting(window))
+        assert all(entry.done and not entry.error for entry in session.gallery.shown)
+        rate = session.batch.runs / (ended - running)
+        return max(opening_ms, stall_ms, counting_ms), rate, ended - began, size
+
+
+def switch(count, device):
+    """Threads, bytes in OpenCL buffers and resident size, after one round and after `count`."""
+    from engine.devices import discover
+
+    devices = [found for found in discover() if found.usable]
+    import pyopencl as cl
+
+    live = {}
+
+    class Counted(cl.Buffer):
+        def __init__(self, *arguments, **keywords):
+            super().__init__(*arguments, **keywords)
+            live[id(self)] = self.size
+
+        def __del__(self):
+            live.pop(id(self), None)
+
+    cl.Buffer = Counted
+    states = list(itertools.product(devices, ["shapes", "parking-mobilenet"]))
+    with opened(device=device) as window:
+
+        def go_round(rounds):
+            for chosen, model in states * rounds:
+                window.session.devices.choose(chosen)
+                window.session.models.open(model)
+                run_until(window, lambda: resting(window))
+            gc.collect()
+            process = psutil.Process()
+            threads = threading.active_count(), process.num_threads()
+            return threads, sum(live.values()), process.memory_info().rss
+
+        return go_round(2), go_round(-(-count // len(states)))
+
+
+def command_line_rate(model, folder, device):
+    """Images a second, with the time of a run on one image taken off."""
+    files = sorted(folder.iterdir())
+
+    def seconds(inputs):
+        command = [sys.executable, "-m", "app", "run", model, inputs, "--json"]
+        began = time.perf_counter()
+        subprocess.run(
+            command + ["--device", device] * bool(device), check=True, capture_output=True
+        )
+        return time.perf_counter() - began
+
+    overhead = min(seconds(files[0]) for _ in range(2))
+    return (len(files) - 1) / (seconds(folder) - overhead)
+
+
+def apart(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def fill(folder, count):
+    folder.mkdir()
+    pictures = itertools.cycle(path.read_bytes() for path in EXAMPLES["shapes"].samples)
+    for number, data in zip(range(count), pictures, strict=False):
+        (folder / f"{number:06}.jpg").write_bytes(data)
+    return folder
+
+
+def report(what, figure, target):
+    print(f"{what:48}{figure:46}{target}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--images", type=int, default=1000)
+    parser.add_argument("--switches", type=int, default=200)
+    parser.add_argument("--model", default="shapes")
+    parser.add_argument("--device")
+    parser.add_argument("--only", choices=["load", "images", "switches"])
+    given = parser.parse_args()
+    if (
+        not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+        and sys.platform == "linux"
+    ):
+        os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    report("", "measured", "target")
+    with tempfile.TemporaryDirectory() as scratch:
+        if given.only in (None, "load"):
+            values = np.random.default_rng(0).random(EXAMPLES["yolov1"].bin_floats, np.float32)
+            (values / 100).tofile(weights := Path(scratch, "trained.bin"))
+            del values
+            stall_ms = apart(load_yolov1, weights, given.device)
+            report("Longest stall, YOLOv1 loading and building", f"{stall_ms:.0f} ms", "100 ms")
+        if given.only in (None, "images"):
+            few, many = (fill(Path(scratch, str(n)), n) for n in (given.images, 10 * given.images))
+            peer = command_line_rate(given.model, few, given.device)
+            stall_ms, rate, seconds, size = apart(run_folder, given.model, few, given.device)
+            report(f"Longest stall, {given.images:,} images", f"{stall_ms:.0f} ms", "100 ms")
+            report(
+                "Images/s, window / command line",
+                f"{rate:.1f} / {peer:.1f} = {rate / peer:.2f}",
+                "0.8",
+            )
+            stall_ms, _, longer, larger = apart(run_folder, given.model, many, given.device)
+            report(f"Longest stall, {10 * given.images:,} images", f"{stall_ms:.0f} ms", "")
+            report(
+                "Time for ten times the images",
+                f"{longer:.1f} / {seconds:.1f} s = {longer / seconds:.1f}",
+                "11",
+            )
+            report(
+                "Memory for ten times the images",
+                f"{larger >> 20} / {size >> 20} MB = {larger / size:.2f}",
+                "1.2",
+            )
+        if given.only in (None, "switches"):
+            before, after = apart(switch, given.switches, given.device)
+            what = f"over {given.switches} switches"
+            report(f"Threads (Python's, all) {what}", f"{before[0]} to {after[0]}", "no more")
+            report(f"OpenCL buffers {what}", f"{before[1]:,} to {after[1]:,} bytes", "no more")
+            report(f"Resident size {what}", f"{before[2] >> 20} to {after[2] >> 20} MB", "")
+
+
+if __name__ == "__main__":
+    main()
