@@ -22,7 +22,7 @@ from engine.devices.findings import (
 )
 from engine.devices.hardware import device_nodes
 from engine.devices.probe import Probe
-from engine.devices.verdicts import DRIVER_VARIABLES, verdicts
+from engine.devices.verdicts import verdicts
 from engine.progress import Progress, silent
 
 
@@ -90,8 +90,7 @@ def _loader() -> Finding:
 
 
 def _environment() -> Iterator[Finding]:
-    watched = (*DRIVER_VARIABLES, "PYOPENCL_CTX", "LAYERSCOPE_DRIVERS")
-    variables = {name: os.environ[name] for name in sorted(os.environ) if name.startswith(watched)}
+    variables = drivers.variables("PYOPENCL_CTX", "LAYERSCOPE_DRIVERS")
     if not variables:
         yield Finding("ok", "Environment", "No variable that affects OpenCL is set.")
     for name, value in variables.items():

@@ -8,8 +8,14 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from engine.devices.linking import search_folders
+
 SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 CPU_EXTRA = "the cpu extra"
+_VARIABLES = (
+    "OCL_", "OPENCL_", "LD_PRELOAD", "RUSTICL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "CUDA_VISIBLE_",
+    "GPU_DEVICE_", "ROCR_", "HSA_", "ZE_", "PYOPENCL_BUILD_", "LAYERSCOPE_PROBE_",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,15 @@ def cpu_extra() -> list[str]:
 def preloaded() -> bool:
     """Whether a library such as Oclgrind's or a board vendor's has taken the loader's place."""
     return bool(os.environ.get("LD_PRELOAD")) and hasattr(ctypes.CDLL(None), "clGetPlatformIDs")
+
+
+def variables(*more: str) -> dict[str, str]:
+    """The environment's variables that change what a driver does, and any `more`."""
+    names = sorted(name for name in os.environ if name.startswith((*_VARIABLES, *more)))
+    found = {name: os.environ[name] for name in names}
+    if folders := search_folders():
+        found["LD_LIBRARY_PATH"] = ":".join(map(str, folders))
+    return found
 
 
 def _named_in(variable: str) -> list[Driver]:

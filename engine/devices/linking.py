@@ -11,7 +11,9 @@ _MACHINES = {3: "x86", 8: "MIPS", 21: "PowerPC", 40: "Arm", 62: "x86-64", 183: "
 
 
 def search_folders() -> list[Path]:
-    return [Path(part) for part in os.environ.get("LD_LIBRARY_PATH", "").split(":") if part]
+    """The user's LD_LIBRARY_PATH, less the folder that importing OpenCV adds to it."""
+    parts = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    return [Path(part) for part in parts if part and "/cv2/../" not in part]
 
 
 def known_libraries() -> list[Path]:

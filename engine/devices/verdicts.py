@@ -13,7 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.devices.device import Device
-from engine.devices.drivers import Driver, installed
+from engine.devices.drivers import Driver, installed, variables
 from engine.devices.hardware import device_nodes
 from engine.devices.linking import search_folders
 from engine.devices.probe import Probe, probe
@@ -22,12 +22,6 @@ from engine.progress import Progress
 from engine.storage import cache_folder, replacing
 
 log = logging.getLogger(__name__)
-
-DRIVER_VARIABLES = (
-    "OCL_", "OPENCL_", "LD_", "RUSTICL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "CUDA_VISIBLE_",
-    "GPU_DEVICE_", "ROCR_", "HSA_", "ZE_", "PYOPENCL_BUILD_", "LAYERSCOPE_PROBE_",
-)  # fmt: skip
-"""Beginnings of the names of variables that change what a driver does."""
 
 _FORMAT = 1
 _FAILURE_SECONDS = 24 * 3600
@@ -86,8 +80,7 @@ def _failed(found: Probe) -> bool:
 
 def _file(driver: Driver) -> Path:
     """One file for each driver in each environment, so that two shells do not undo each other."""
-    variables = sorted(item for item in os.environ.items() if item[0].startswith(DRIVER_VARIABLES))
-    identity = repr((_FORMAT, driver.library, sys.prefix, platform.node(), variables))
+    identity = repr((_FORMAT, driver.library, sys.prefix, platform.node(), variables()))
     return cache_folder() / "drivers" / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.json"
 
 

@@ -184,6 +184,11 @@ def test_drivers_are_found_by_the_rules_of_the_loader(tmp_path, monkeypatch, sea
     assert libraries(tmp_path) == ["libnvidia-opencl.so.1", f"{tmp_path}/link.so", "libmore.so"]
 
 
+def test_importing_opencv_does_not_count_as_a_change_of_environment():
+    code = "from engine.devices.drivers import variables as v; a = v(); import cv2; print(a == v())"
+    assert python("-c", code).stdout.strip() == "True"
+
+
 def test_facts_are_those_of_the_driver(device):
     rows = facts(device)
     assert rows["Driver version"] == handle(device).driver_version.strip()
