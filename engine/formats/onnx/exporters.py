@@ -87,7 +87,14 @@ def _(op: ops.Unary, w: Writer) -> None:
 
 @export.register
 def _(op: ops.Binary, w: Writer) -> None:
-    w(_NAMES[op.function], *w.node.inputs)
+    a, b = w.node.inputs
+    match op.function:
+        case "greater" | "equal":
+            w("Cast", w(op.function.title(), a, b), to=onnx.TensorProto.FLOAT)
+        case "keep":
+            w("Where", w("Equal", b, 0.0), 0.0, a)
+        case function:
+            w(_NAMES[function], a, b)
 
 
 @export.register

@@ -60,9 +60,7 @@ def size_problem(x: Input, asked: Size | None) -> str | None:
 def _fixed(value: onnx.ValueInfoProto, graph: onnx.GraphProto, size: Size | None) -> Input:
     if value.type.tensor_type.elem_type in _NOT_NUMBERS:
         raise ModelError(f"Input '{value.name}' is not a tensor of real numbers.")
-    if any(
-        d.HasField("dim_value") and not d.dim_value for d in value.type.tensor_type.shape.dim[1:]
-    ):
+    if any(d.HasField("dim_value") and not d.dim_value for d in value.type.tensor_type.shape.dim):
         raise ModelError(f"Input '{value.name}' is empty: one of its sizes is 0.")
     declared = declared_shape(value.type)
     lengths = (None,) * 4 if declared is None else declared

@@ -12,6 +12,7 @@ from onnx import TensorProto, helper
 from engine.errors import ModelError
 from engine.formats.onnx.file import read_tensor, side_file_problem
 from engine.formats.onnx.importers import HEAVY, IMPORTERS
+from engine.formats.onnx.importers.logic import PREDICATES
 from engine.formats.onnx.inputs import Input
 from engine.formats.onnx.layer import Layer, Tensor, Value
 from engine.formats.onnx.order import live_nodes, reads
@@ -26,13 +27,13 @@ SELECTING = {"ArgMax", "ArgMin", "NonMaxSuppression", "TopK"}
 """A model with one of these may end in a host tail."""
 
 TAIL_ONLY = SELECTING | {
-    "And", "Compress", "ConstantOfShape", "CumSum", "Equal", "GatherElements", "GatherND",
-    "Greater", "GreaterOrEqual", "If", "Less", "LessOrEqual", "Mod", "NonZero", "Not", "Or",
-    "Range", "Round", "ScatterElements", "Trilu", "Where",
+    "Compress", "ConstantOfShape", "CumSum", "GatherElements", "GatherND", "If", "Mod", "NonZero",
+    "Range", "Round", "ScatterElements", "Trilu",
 }  # fmt: skip
 
 FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}
 
+_EXACT = {*FLOATS, TensorProto.BOOL}
 _TAKE_INTEGERS = {
     "Cast", "CastLike", "Gather", "Identity", "Reshape", "Shape", "Size", "Slice", "Squeeze",
     "Transpose", "Unsqueeze",
@@ -146,9 +147,9 @@ class Translation:
             self.types[node.output[0]] = self.types[names[0]]
         elif constant and operator not in _FOLDED_BY_IMPORT:
             self._fold(node, names)
-        elif origins or operator in TAIL_ONLY or self._leaves_floats(node):
+        elif origins or operator in TAIL_ONLY or self._makes_integers(node):
             origin = origins[0] if origins else operator
-            require(self._may_have_tail, "the device cannot cast to integers or booleans")
+            require(self._may_have_tail, "the device cannot make integers")
             require(operator not in HEAVY, f"it follows {origin}, which may only end a model")
             self.on_host.append(node)
             self.host_tensors |= dict.fromkeys(node.output, origin)
@@ -158,10 +159,14 @@ class Translation:
     def _result_type(self, node: onnx.NodeProto) -> int:
         if node.op_type == "Cast":
             return next(a.i for a in node.attribute if a.name == "to")
-        return self.types[node.input[1 if node.op_type == "CastLike" else 0]]
+        if node.op_type in PREDICATES:
+            return TensorProto.BOOL
+        return self.types[node.input[1 if node.op_type in ("CastLike", "Where") else 0]]
 
-    def _leaves_floats(self, node: onnx.NodeProto) -> bool:
-        return node.op_type.startswith("Cast") and self._result_type(node) not in FLOATS
+    def _makes_integers(self, node: onnx.NodeProto) -> bool:
+        if node.op_type not in ("Cast", "CastLike", "Where"):
+            return False
+        return self._result_type(node) not in {*FLOATS, self.types[node.input[0]]}
 
     def _fold(self, node: onnx.NodeProto, names: list[str]) -> None:
         from engine.formats.onnx.host import fold
@@ -176,7 +181,7 @@ class Translation:
     def _import(self, node: onnx.NodeProto) -> None:
         inputs = [self.value(name) if name else None for name in node.input]
         pairs = zip(node.input, inputs, strict=True)
-        integers = any(isinstance(x, Tensor) and self.types[n] not in FLOATS for n, x in pairs)
+        integers = any(isinstance(x, Tensor) and self.types[n] not in _EXACT for n, x in pairs)
         require(node.op_type in _TAKE_INTEGERS or not integers, "it computes with integers")
         results = IMPORTERS[node.op_type](Layer(node, self.opset, inputs))
         results = results if isinstance(results, list) else [results]

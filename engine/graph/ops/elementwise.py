@@ -63,6 +63,9 @@ BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "max": np.maximum,
     "min": np.minimum,
     "prelu": lambda x, slope: np.where(x > 0, x, slope * x),
+    "greater": lambda a, b: (a > b).astype(a.dtype),
+    "equal": lambda a, b: (a == b).astype(a.dtype),
+    "keep": lambda x, mask: np.where(mask != 0, x, 0),
 }
 
 

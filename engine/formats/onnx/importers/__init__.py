@@ -3,6 +3,7 @@
 from engine.formats.onnx.importers import (
     elementwise,
     linear,
+    logic,
     movement,
     norms,
     pools,
@@ -14,4 +15,4 @@ from engine.formats.onnx.layer import Importer
 HEAVY: dict[str, Importer] = linear.IMPORTERS | pools.IMPORTERS | norms.IMPORTERS | resize.IMPORTERS
 """The body of a network, which never runs on the host."""
 
-IMPORTERS = HEAVY | elementwise.IMPORTERS | movement.IMPORTERS | reduce.IMPORTERS
+IMPORTERS = HEAVY | elementwise.IMPORTERS | logic.IMPORTERS | movement.IMPORTERS | reduce.IMPORTERS

@@ -99,4 +99,5 @@ IMPORTERS: dict[str, Importer] = {
     "Sum": _binary("add"),
     "Swish": _swish,
     "Tanh": _unary("tanh"),
+    "ThresholdedRelu": lambda n: binary("keep", n.x, binary("greater", n.x, n.number("alpha", 1))),
 }

@@ -1,12 +1,15 @@
+import math
 import random
 import re
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from engine.formats.onnx import read_onnx
 from engine.formats.onnx.translate import TAIL_ONLY
-from tests.engine.formats.onnx.models import on, on_host
+from tests.engine.formats.onnx.models import on, on_host, save
 from tests.engine.formats.onnx.node_cases import CLAIMED, is_float32, node_cases, operator, outcome
 
 DOCS = Path(__file__).parents[4] / "docs" / "onnx.md"
@@ -40,5 +43,14 @@ def test_cases_on_the_device(device, exhaustive, tmp_path):
 
 
 def test_every_claimed_operator_has_cases_and_is_documented():
-    assert {operator(case) for case in node_cases()} == CLAIMED - {"Erfc"}  # Not ONNX's own.
+    assert CLAIMED - {operator(case) for case in node_cases()} <= {"Erfc", "GlobalLpPool"}
     assert set(re.findall(r"\w+", DOCS.read_text(encoding="utf-8"))) >= CLAIMED | TAIL_ONLY
+
+
+def test_the_operators_that_have_no_cases(tmp_path):
+    text = (
+        "(float[1,1,2] x) => (float[1,1,2] a, float[1,1,1] b) { a = Erfc(x) b = GlobalLpPool(x) }"
+    )
+    erfc, norm = on_host(read_onnx(save(tmp_path, text)), np.float32([[[0.3, -0.4]]]))
+    np.testing.assert_allclose(erfc, [[[math.erfc(0.3), math.erfc(-0.4)]]], rtol=1e-6)
+    np.testing.assert_allclose(norm, [[[0.5]]], rtol=1e-6)

@@ -43,7 +43,11 @@ class Families(nn.Module):
         tokens = small.flatten(2).transpose(1, 2)
         table = self.attention(tokens, tokens, tokens)[0].clone()
         table[..., :2] = table[..., :2].sigmoid() * 2
-        return self.head(attended), F.pad(mask, (1, 0, -1, 2)), F.normalize(table, dim=-1)
+        return (
+            self.head(attended),
+            F.pad(mask, (1, 0, -1, 2)),
+            F.normalize(F.softplus(table), dim=-1),
+        )
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -130,6 +130,15 @@ def test_local_functions_and_known_branches_are_inlined(tmp_path):
     assert kinds(assert_matches_onnx_runtime(save(tmp_path, text))) == ["add"]
 
 
+def test_a_choice_does_not_leak_what_it_passes_over(device, tmp_path):
+    text = """(float[1,3,4,5] x) => (float[1,3,4,5] y, bool[1,3,4,5] positive) {
+        positive = GreaterOrEqual(x, zero)
+        root = Sqrt(x)
+        y = Where(positive, root, x)
+    }"""
+    assert_matches_onnx_runtime(save(tmp_path, text, zero=np.float32(0)), run=on(device))
+
+
 def test_empty_parts_vanish_from_a_concat(tmp_path):
     text = """(float[1,4] x) => (float[1,4] y) {
         all, nothing = Split<axis=1>(x, parts)

@@ -98,7 +98,7 @@ def test_a_fixed_size_cannot_change(tmp_path):
         ("c = ConstantOfShape(huge) \n y = Add(x, c)", "the limit is"),
         ("y = Add(x, nowhere)", "makes the tensor 'nowhere'"),
         ("y = Relu(z) \n z = Relu(y)", "cycle"),
-        ("y = Cast<to=7>(x)", "cannot cast to integers"),
+        ("y = Cast<to=7>(x)", "cannot make integers"),
         ("y = Reshape(x, huge)", "cannot be reshaped"),
         ("y = Softmax<axis=5>(x)", "axis 5 does not fit"),
         ('y = LeakyRelu<alpha="1); evil(">(x)', "not valid"),

@@ -90,7 +90,7 @@ def test_the_body_of_a_network_never_runs_on_the_host(tmp_path):
         read_onnx(save(tmp_path, text, count=[2], w=(2, 4)))
 
 
-def test_a_comparison_alone_is_no_tail(tmp_path):
-    text = "(float[2] x) => (float[2] y) { m = Greater(x, w) \n y = Where(m, x, w) }"
-    with pytest.raises(ModelError, match=r"(?s)Greater .* not supported.*Where"):
+def test_there_is_no_tail_without_a_selection(tmp_path):
+    text = "(float[2] x) => (int64[1,n] y) { m = Greater(x, w) \n y = NonZero(m) }"
+    with pytest.raises(ModelError, match=r"NonZero .* not supported"):
         read_onnx(save(tmp_path, text, w=(2,)))
