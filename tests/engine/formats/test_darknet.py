@@ -6,11 +6,11 @@ import pytest
 
 import engine
 from engine.errors import ModelError
-from engine.graph.reference import evaluate
+from engine.graph.reference import evaluate, relative_error
 from engine.model import Anchors, Cells
 from engine.vision.heads import decode
 from engine.vision.predictions import Selection
-from tests.engine.formats.darknet_files import HEADER, write_cfg, write_weights
+from tests.engine.formats.darknet_files import HEADER, seeded_weights, write_cfg, write_weights
 from tests.engine.formats.predicting import assert_detections, findings
 
 LINEAR = "[convolutional] size=1 activation=linear"
@@ -201,6 +201,35 @@ def test_dilation_widens_the_padding(tmp_path):
     x, weight = numbers(1, 5, 5), np.eye(1, 9)
     y = run(tmp_path, "[conv] size=3 pad=1 dilation=2 activation=linear", x, [0], weight)
     assert np.array_equal(y, np.pad(x, [(0, 0), (2, 0), (2, 0)])[:, :5, :5])
+
+
+def test_the_rarer_layers_run_on_the_device(tmp_path, device):
+    layers = """
+      [crop] crop_height=12 crop_width=8 [conv] filters=4 size=3 pad=1 batch_normalize=1
+      activation=mish [maxpool] size=2 stride=2 [shortcut] from=-2 [reorg] stride=2
+      [upsample] stride=2 [shortcut] from=4 weights_type=per_channel [avgpool]
+      [scale_channels] from=-2 [route] layers=-1,3 groups=2 group_id=1
+      [local] filters=5 size=3 pad=1 activation=leaky [connected] output=28 batch_normalize=1
+      activation=linear [detection] side=2 classes=2 num=1 softmax=1
+    """
+    assert_device_matches_reference(write_cfg(tmp_path, layers, (3, 15, 10)), device)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "efficientnet_b0", "yolov1", "yolov2", "yolov4-csp"])
+def test_published_cfgs_run_on_the_device(shared, tmp_path, device, exhaustive, name):
+    if not exhaustive:
+        pytest.skip("it runs with --exhaustive")
+    text = shared(f"darknet/cfg/{name}.cfg").read_text()
+    (tmp_path / "net.cfg").write_text(text.replace("[net]", "[net]\nwidth=128\nheight=64"))
+    assert_device_matches_reference(tmp_path / "net.cfg", device)
+
+
+def assert_device_matches_reference(cfg, device):
+    slots, x = seeded_weights(cfg)
+    model = engine.load(write_weights(cfg, *(slot.array for slot in slots)))
+    with engine.compile(model, device) as network:
+        for actual, expected in zip(network.run(x), evaluate(model.graph, x), strict=True):
+            assert relative_error(actual, expected) < 1e-3
 
 
 def test_text_as_people_save_it(shared, tmp_path):
