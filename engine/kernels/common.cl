@@ -7,7 +7,11 @@
 
 typedef JOIN(float, LANES) vec;
 typedef JOIN(int, LANES) ivec;
-typedef JOIN(ushort, LANES) half_bits;
+#define HALF_BITS_2 uint
+#define HALF_BITS_4 uint2
+#define HALF_BITS_8 uint4
+#define HALF_BITS_16 uint8
+typedef union { JOIN(HALF_BITS_, LANES) whole; ushort lane[LANES]; } HalfBits;
 typedef union { vec whole; float lane[LANES]; } Lanes;
 
 constant int LANE_NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -25,17 +29,17 @@ INLINE void put_half(global half* p, float v) { vstore_half(v, 0, p); }
 // One vector at an aligned place. Halves move as integers, which makes it a single wide access.
 INLINE vec load_float(global const float* p) { return *(global const vec*)p; }
 INLINE vec load_half(global const half* p) {
-  half_bits bits = *(global const half_bits*)p;
-  return JOIN(vload_half, LANES)(0, (const half*)&bits);
+  const HalfBits bits = {*(global const JOIN(HALF_BITS_, LANES)*)p};
+  return JOIN(vload_half, LANES)(0, (const half*)bits.lane);
 }
 INLINE vec load_uchar(global const uchar* p) {
   return JOIN(convert_float, LANES)(JOIN(vload, LANES)(0, p));
 }
 INLINE void store_float(global float* p, vec v) { *(global vec*)p = v; }
 INLINE void store_half(global half* p, vec v) {
-  half_bits bits;
-  JOIN(vstore_half, LANES)(v, 0, (half*)&bits);
-  *(global half_bits*)p = bits;
+  HalfBits bits;
+  JOIN(vstore_half, LANES)(v, 0, (half*)bits.lane);
+  *(global JOIN(HALF_BITS_, LANES)*)p = bits.whole;
 }
 #define LOAD(t, at) JOIN(load_, t##_type)(t + t##_offset + (at))
 #define STORE(t, at, v) JOIN(store_, t##_type)(t + t##_offset + (at), v)

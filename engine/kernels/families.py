@@ -1,5 +1,7 @@
 """All kernel families, and the layouts in which they take their tensors."""
 
+from collections.abc import Sequence
+
 from engine.graph import ops
 from engine.graph.fusion import channel_axis
 from engine.kernels import (
@@ -18,6 +20,7 @@ from engine.kernels import (
     pool,
     remap,
     resize,
+    separable,
     winograd_tiled,
     winograd_vector,
 )
@@ -33,9 +36,17 @@ FAMILIES = (
 
 def candidates(task: Task) -> list[Candidate]:
     """Every way to compute the task, the most promising first."""
-    offers = [candidate for family in FAMILIES for candidate in family.candidates(task)]
-    offers += conv_transpose.candidates(task, candidates)
+    if task.before:
+        offers = list(separable.candidates(task))
+    else:
+        offers = [candidate for family in FAMILIES for candidate in family.candidates(task)]
+        offers += conv_transpose.candidates(task, candidates)
     return sorted(offers, key=lambda candidate: candidate.cost)
+
+
+def merged(tasks: Sequence[Task]) -> Task | None:
+    """One task for several, each of which feeds only the next, if a family gains by that."""
+    return separable.merged(tasks)
 
 
 def output_axis(op: ops.Op | None, rank: int) -> int | None:

@@ -23,12 +23,15 @@ def step_cycles(pixels: int, vectors: int) -> float:
     return max(pixels * vectors / 2, (pixels + vectors) / 2, 4.4) + 0.04 * (pixels + 2 * vectors)
 
 
-def panels(conv: Convolution, vectors: int, order: str) -> Constant:
-    """The weights as [group][panel][...][filter], `order` placing channel, row and column."""
+def panels(conv: Convolution, vectors: int, order: str, channels: int = 0) -> Constant:
+    """The weights as [group][panel][...][filter], `order` placing channel, row and column.
+
+    `channels` pads the channels with zeros.
+    """
     width = vectors * conv.task.target.lanes
     count = ceil_div(conv.filters, width)
     middle = [3 + "cyx".index(axis) for axis in order]
-    shape = (conv.groups, count, width, conv.channels, *conv.window.size)
+    shape = (conv.groups, count, width, channels or conv.channels, *conv.window.size)
 
     def pack() -> Array:
         weight = padded(conv.weight(), (conv.groups, count * width, *shape[3:]))

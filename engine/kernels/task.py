@@ -58,6 +58,8 @@ class Task:
     chain: Chain = Chain()
     gain: Array | None = None
     """A factor for each filter, still to be multiplied into the weights."""
+    before: tuple["Task", ...] = ()
+    """Tasks merged into this one. `inputs` are the first one's, and their outputs never exist."""
 
     def weight(self, filters: slice = slice(None)) -> Array:
         """The operator's weight with the gain applied."""
@@ -75,4 +77,12 @@ class Task:
         ]
         tensors = [f"{t.storage}{list(t.shape)}" for t in (*self.inputs, self.output)]
         kind = self.op.kind if self.op else "map"
-        return " ".join([kind, *tensors, *settings, *self.chain.kinds])
+        return " ".join(
+            [
+                *(f"{task.signature} >" for task in self.before),
+                kind,
+                *tensors,
+                *settings,
+                *self.chain.kinds,
+            ]
+        )

@@ -19,6 +19,7 @@ from engine.runtime import tuning
 from engine.runtime.choice import named_candidate, obstacle
 from engine.runtime.layout import Layout, Placed
 from engine.runtime.memory import assign_slots
+from engine.runtime.merging import merge_steps
 from engine.runtime.pixels import taking_pixels
 from engine.runtime.plan import Options, Plan, Precision, Step
 
@@ -49,10 +50,12 @@ def make_plan(
     def changing(tensors: list[Tensor]) -> list[Tensor]:
         return [tensor for tensor in tensors if tensor.buffer not in layout.constants]
 
-    uses = [changing([*placed.inputs.values(), placed.result]) for placed in layout.steps]
-    slots = assign_slots(uses, changing([*inputs, *layout.outputs, *kept_tensors.values()]))
+    seen_by_host = [*inputs, *layout.outputs, *kept_tensors.values()]
+    work = merge_steps(layout.steps, seen_by_host) if options.fuse else layout.steps
+    uses = [changing([*placed.inputs.values(), placed.result]) for placed in work]
+    slots = assign_slots(uses, changing(seen_by_host))
     tuned = tuning.choices(device)
-    steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(layout.steps))
+    steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work))
     return Plan(
         graph, target, options, steps, tuple(layout.views), inputs, tuple(layout.outputs),
         kept_tensors, layout.constants, *slots,

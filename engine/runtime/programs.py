@@ -23,6 +23,10 @@ BUILD_IN_PARALLEL = ("NVIDIA CUDA", "Intel(R) OpenCL")
 """The platforms that were seen to bear it. Oclgrind, for one, crashes."""
 log = logging.getLogger(__name__)
 
+# PoCL compiles a kernel for any work-group size when asked for its binary. Without this it would
+# compile it again at the first launch, for no gain.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+
 
 class Programs:
     """The programs of one context."""
@@ -33,8 +37,6 @@ class Programs:
         # Without -w, clang-based drivers count their warnings aloud on standard error.
         self._options = f"-w {flags}".encode()
         self._programs: dict[str, Any] = {}
-        # PoCL keeps a cache of its own, and would compile everything twice to give a binary.
-        self._keeps_binaries = device.platform != "Portable Computing Language"
 
     def prepare(self, launches: Iterable[Launch], progress: Progress) -> None:
         """Build many at once, where the driver can. Failures are left for `kernel` to raise."""
@@ -68,11 +70,8 @@ class Programs:
             stored = path.read_bytes()
             digest, binary = stored[:DIGEST_BYTES], stored[DIGEST_BYTES:]
             # A driver may crash on a damaged binary, so it never sees one.
-            if digest == hashlib.sha256(binary).digest():
-                if binary:
-                    program = cl._cl._Program(self._context, self._context.devices, [binary])
-                else:
-                    program = cl._cl._Program(self._context, launch.source)
+            if binary and digest == hashlib.sha256(binary).digest():
+                program = cl._cl._Program(self._context, self._context.devices, [binary])
                 program._build(self._options)
                 self.cached += 1
                 return program
@@ -91,7 +90,7 @@ class Programs:
             return f"The kernel {launch.kernel} did not build{flags}: {failure}.\n{text}".strip()
         log.debug("Built %s. %s", launch.kernel, text)
         self.built += 1
-        binary = program.get_info(cl.program_info.BINARIES)[0] if self._keeps_binaries else b""
+        binary = program.get_info(cl.program_info.BINARIES)[0]
         with suppress(OutputError), replacing(path) as draft:
             path.parent.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(hashlib.sha256(binary).digest() + binary)

@@ -53,6 +53,20 @@ def test_fused_layers(target, exhaustive, precision):
     assert_matches_reference(block(Net(1, 3, 18, 22)), target, others=others, precision=precision)
 
 
+@pytest.mark.parametrize(
+    ("shape", "hidden", "size", "stride"),
+    [((1, 9, 23, 17), 27, 3, 1), ((3, 16, 30, 150), 200, 3, 2), ((1, 19, 20, 6), None, 5, 2)],
+)
+def test_separable_block(device, others, shape, hidden, size, stride):
+    net = Net(*shape)
+    x = net.unary("hardswish", net.conv(net.x, hidden)) if hidden else net.x
+    channels = hidden or shape[1]
+    y = net.conv(net.unary("relu", net.conv(x, channels, size, stride, groups=channels)), shape[1])
+    model = net.model(net.binary("add", y, net.x) if stride == 1 else y)
+    plan = assert_matches_reference(model, replace(device, compute_units=2), others=others and 0)
+    assert device.kind != "cpu" or "separable" in [step.kind for step in plan.steps]
+
+
 @pytest.mark.parametrize("width", [4, 16])
 def test_other_vector_widths(device, exhaustive, width):
     """NEON and AVX-512, whatever this CPU has."""

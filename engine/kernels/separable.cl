@@ -1,0 +1,102 @@
+// For CPUs: a pointwise convolution if EXPANDS, a depthwise one, and a pointwise one, with
+// nothing between them leaving the core's cache. Channels last in x and y, floats only.
+// A work-item takes a band of output rows, `slab` rows at a time. For each panel of hidden
+// channels it adds the new input rows to a ring, and filters the ring; then it projects the slab.
+// `ring` is [vector][row][column] and holds the padding as zeros; `hidden` is [vector][pixel].
+// STRIP: the neighbouring outputs of the depthwise filter that are made together.
+
+kernel void separable(ARGUMENTS) {
+  vec ring[RING_VECTORS], hidden[HIDDEN_VECTORS], blank[MAX_ROW];
+  int places[MAX_PLACES];
+  const int image = get_global_id(0) / bands, band = get_global_id(0) % bands;
+  const int end_row = (band + 1) * out_height / bands;
+  int row = band * out_height / bands, next_input = max(0, row * STRIDE_Y - pad_top);
+
+  for (int i = 0; i < ring_pitch; i++) blank[i] = 0.0f;
+  for (int v = 0; v < ring_planes; v++)
+    for (int r = 0; r < ring_rows; r++) {
+      vec* line = ring + v * ring_plane + r * ring_pitch;
+      for (int i = 0; i < pad_left; i++) line[i] = 0.0f;
+      for (int i = pad_left + in_width; i < ring_pitch; i++) line[i] = 0.0f;
+    }
+
+  for (; row < end_row; row += slab) {
+    const int height = min(slab, end_row - row), area = height * out_width;
+    const int first_input = max(next_input, row * STRIDE_Y - pad_top);
+    next_input = min(in_height, (row + height - 1) * STRIDE_Y - pad_top + WINDOW_Y);
+    global const float* input = x + x_offset + (image * in_height + first_input) * in_width * x_pitch;
+    int fresh = 0;
+    for (int r = first_input; r < next_input; r++) {
+      const int line = r % ring_rows * ring_pitch + pad_left;
+      for (int i = 0; i < in_width; i++) places[fresh++] = line + i;
+    }
+
+#define PIXELS EXPAND_PIXELS
+#define VECTORS EXPAND_VECTORS
+    // A last tile repeats the last pixel.
+    if (fresh) EACH_PIXEL(p) places[fresh + p] = places[fresh - 1];
+    for (int first = 0; first < vectors; first += VECTORS) {
+      // A band of one slab keeps no rows, so every panel takes the same part of the ring.
+      vec* planes = ring + (ring_planes > VECTORS ? first : 0) * ring_plane;
+#if EXPANDS
+      for (int pixel = 0; pixel < fresh; pixel += PIXELS) {
+        vec sums[PIXELS][VECTORS];
+        global const float *sources[PIXELS], *w = expand_weights + first * LANES * channels;
+        EACH_PIXEL(p) sources[p] = input + min(pixel + p, fresh - 1) * x_pitch;
+        EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(expand_bias, (first + n) * LANES);
+        _Pragma("unroll 4") for (size_t c = 0; c < channels; c++, w += PANEL)
+          MULTIPLY(sources[p][c], load_float(w + n * LANES))
+        EACH_PIXEL(p) EACH_VECTOR(n) planes[n * ring_plane + places[pixel + p]] = expanded(sums[p][n]);
+      }
+#else
+      for (int pixel = 0; pixel < fresh; pixel++)
+        EACH_VECTOR(n) if (first + n < vectors)
+          planes[n * ring_plane + places[pixel]] = load_float(input + pixel * x_pitch + (first + n) * LANES);
+#endif
+
+      for (int r = 0; r < height; r++) {
+        int lines[WINDOW_Y];
+        UNROLLED (int i = 0; i < WINDOW_Y; i++) {
+          const int in_y = (row + r) * STRIDE_Y - pad_top + i;
+          lines[i] = INSIDE(in_y, in_height) ? in_y % ring_rows * ring_pitch : -1;
+        }
+        _Pragma("unroll 1") for (int v = first; v < min(first + VECTORS, vectors); v++) {
+          const vec* plane = planes + (v - first) * ring_plane;
+          for (int column = 0; column < out_width; column += STRIP) {
+            vec sums[STRIP];
+            UNROLLED (int p = 0; p < STRIP; p++) sums[p] = LOAD(filter_bias, v * LANES);
+            _Pragma("unroll 1") for (int i = 0; i < WINDOW_Y; i++) {
+              const vec* cells = (lines[i] < 0 ? blank : plane + lines[i]) + column * STRIDE_X;
+              UNROLLED (int j = 0; j < WINDOW_X; j++) {
+                const vec tap = LOAD(filter_weights, ((v * WINDOW_Y + i) * WINDOW_X + j) * LANES);
+                UNROLLED (int p = 0; p < STRIP; p++) sums[p] = fma(cells[p * STRIDE_X + j], tap, sums[p]);
+              }
+            }
+            UNROLLED (int p = 0; p < STRIP; p++) {
+              const vec value = filtered(sums[p]);
+              hidden[v * hidden_plane + r * out_width + column + p] =
+                  RAGGED ? (LANE < hidden_channels - v * LANES ? value : 0.0f) : value;
+            }
+          }
+        }
+      }
+    }
+#undef PIXELS
+#undef VECTORS
+
+#define PIXELS PROJECT_PIXELS
+#define VECTORS PROJECT_VECTORS
+    for (int filter = 0; filter < filters; filter += PANEL)
+      for (int pixel = 0; pixel < area; pixel += PIXELS) {
+        vec sums[PIXELS][VECTORS];
+        EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(bias, filter + n * LANES);
+        global const float* w = weights + filter * vectors * LANES;
+        const float* cells = (const float*)(hidden + pixel);
+        _Pragma("unroll 1") for (int v = 0; v < vectors; v++, w += LANES * PANEL, cells += hidden_plane * LANES)
+          UNROLLED (int k = 0; k < LANES; k++) MULTIPLY(cells[p * LANES + k], load_float(w + k * PANEL + n * LANES))
+        EACH_PIXEL(p) if (pixel + p < area)
+          EACH_VECTOR(n) if (filter + n * LANES < filters)
+            FINISH(sums[p][n], (image * out_height + row) * out_width + pixel + p, filter + n * LANES);
+      }
+  }
+}
