@@ -78,7 +78,8 @@ class Features(QObject):
             self.channel.send(Fetch(target, self.layer, sample, self.aspect))
         else:
             self.channel.cancel()
-        self._settle(None)
+        if self.watching or self.found:
+            self._settle(None)
 
     def _follow_step(self) -> None:
         run, step = self.profiles.shown, self.profiles.step

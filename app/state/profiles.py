@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +37,24 @@ class Measure(Request):
     title = "Profiling"
 
     def run(self, bench: Bench, progress: Progress) -> Profile:
-        model, device, options = self.target.model, self.target.device, self.target.options
-        how = {"runs": self.runs, "baseline": self.baseline, "progress": progress}
+        target = self.target
+        measure = partial(
+            engine.profile,
+            given=self.source,
+            runs=self.runs,
+            baseline=self.baseline,
+            progress=progress,
+        )
         if self.batch == 1:
-            return engine.profile(bench.network(self.target, progress), self.source, **how)
-        build = asdict(options) | {"batch": self.batch, "progress": progress}
-        with engine.compile(model, device, **build) as network:
-            return engine.profile(network, self.source, **how)
+            return measure(bench.network(target, progress))
+        with engine.compile(
+            target.model,
+            target.device,
+            batch=self.batch,
+            progress=progress,
+            **asdict(target.options),
+        ) as network:
+            return measure(network)
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,9 @@ def steady_state(profile: Profile) -> list[Entry]:
         Entry("Idle gaps", stages.gaps_ms),
         Entry("Read-back", stages.download_ms),
         *([Entry("Layers on the host", stages.tail_ms)] if stages.tail_ms else []),
+        Entry("Enqueue and wait", stages.waiting_ms),
     ]
-    measured = sum(part.ms for part in parts)
-    profiled = max(stages.profiled_ms, measured)
+    profiled = stages.profiled_ms
     around = {
         "Decode image": stages.decode_ms,
         "Preprocess": stages.preprocess_ms,
@@ -48,7 +48,8 @@ def steady_state(profile: Profile) -> list[Entry]:
     whole = Entry("End to end", latency + sum(part.ms for part in host), total=True)
     return [
         *parts,
-        Entry("Enqueue and wait", profiled - measured),
+        # A stall hits another part in each run, so it is in the whole's median and in no part's.
+        Entry("Scattered stalls", profiled - sum(part.ms for part in parts)),
         Entry("With profiling on", profiled, total=True),
         Entry("Less the cost of profiling", latency - profiled),
         Entry("Latency", latency, total=True),

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -117,7 +117,7 @@ def feature_map(
                 return FeatureMap(layer, output, Statistics.of(output))
     # The tensor never reaches memory here, so it takes a network that is fused less. A pin was
     # made for a step that this one may lack.
-    options = vars(network.options) | {"keep": (layer,)}
+    options = asdict(replace(network.options, keep=(layer,)))
     with engine.compile(
         replace(model, pins={}), network.device, **options, progress=progress
     ) as own:

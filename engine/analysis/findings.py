@@ -1,7 +1,7 @@
 """A profile in words: how fast, where the time goes, what could be won, whether OpenCL pays."""
 
 from engine.analysis.profile import HostRun, Profile
-from engine.analysis.roofline import headroom
+from engine.analysis.roofline import headroom, outran_peaks
 from engine.analysis.tables import kind_totals
 from engine.graph.ops import show
 
@@ -66,9 +66,10 @@ def _to_be_won(profile: Profile) -> list[str]:
         return []
     step, most = max(judged, key=lambda pair: pair[1].could_win_ms)
     total_ms = sum(room.could_win_ms for _, room in judged)
+    stale = " A step outran those limits, so measure the device again." * outran_peaks(profile)
     return [
         f"At the device's measured limits, at most {duration(total_ms)} could be won; most from "
-        f"{step.name} ({duration(most.could_win_ms)}, {most.bound}-bound)."
+        f"{step.name} ({duration(most.could_win_ms)}, {most.bound}-bound).{stale}"
     ]
 
 

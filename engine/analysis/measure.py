@@ -1,7 +1,6 @@
 """Time a network: whole runs by the wall clock, and steps by the device's events."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from time import perf_counter
@@ -27,8 +26,8 @@ AUTOMATIC_RUNS = (3, 200)
 ROUNDS = 4
 """Plain and profiled runs take turns, so that a change of load or clock speed touches both."""
 HOST_REPEATS = 5
-NOISY = 1.5
-"""The ratio of p95 to the median from which a warning is given."""
+NOISY, NOISE_MS = 2.0, 1.0
+"""How far p95 must lie above the fastest run for a warning, as a ratio and in time."""
 
 
 def profile(
@@ -141,10 +140,10 @@ def _stages(traced: Sequence[TracedRun], readings: Readings) -> Stages:
         for role in ("upload", "transfer", "download")
     )
     ends = np.fmax.reduce(readings.starts + readings.lengths, axis=1, initial=0)
-    gaps = np.median((ends - np.nansum(readings.lengths, axis=1)).clip(0))
-    tail = statistics.median(run.trace.host_tail_ms for run in traced)
-    profiled = statistics.median(run.trace.wall_ms for run in traced)
-    return Stages(upload, transfer, float(gaps), download, tail, profiled)
+    walls, tails = np.array([(run.trace.wall_ms, run.trace.host_tail_ms) for run in traced]).T
+    gaps, waits = ends - np.nansum(readings.lengths, axis=1), walls - tails - ends
+    medians = np.median([gaps, tails, waits, walls], axis=1).clip(0).tolist()
+    return Stages(upload, transfer, medians[0], download, *medians[1:])
 
 
 def _timeline(traced: Sequence[TracedRun], readings: Readings) -> tuple[Span, ...]:
@@ -199,9 +198,9 @@ def _baselines(
 
 
 def _unsteady(latency: Spread) -> tuple[str, ...]:
-    if latency.p95 < NOISY * latency.median or latency.p95 - latency.median < 0.5:
+    if latency.p95 < max(NOISY * latency.min, latency.min + NOISE_MS):
         return ()
     return (
-        f"The runs were unsteady: p95 is {latency.p95 / latency.median:.1f} times the median. "
+        f"The runs were unsteady: p95 is {latency.p95 / latency.min:.1f} times the fastest. "
         "Something else may be using the device.",
     )

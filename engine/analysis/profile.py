@@ -154,6 +154,8 @@ class Stages:
     gaps_ms: Amount
     download_ms: Amount
     tail_ms: Amount
+    waiting_ms: Amount
+    """The host's time before the first command starts and after the last one ends."""
     profiled_ms: Amount
     """The latency of a run with profiling on."""
     decode_ms: Amount | None = None

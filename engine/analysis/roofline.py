@@ -76,6 +76,12 @@ def roofline(profile: Profile) -> Roofline:
     return Roofline(tuple(roofs), points)
 
 
+def outran_peaks(profile: Profile) -> bool:
+    """Whether a step was so much faster than the measured arithmetic that it should be redone."""
+    peaks = profile.peaks
+    return peaks is not None and _raised(peaks, profile).gflops > 1.15 * peaks.gflops
+
+
 def _comparable(step: TimedStep) -> bool:
     return step.ms > 0 and step.device is None
 

@@ -39,8 +39,8 @@ class Table:
 
     def filled(self) -> "Table":
         """Without the columns that say nothing."""
-        cells = zip(self.columns, zip(*self.rows, strict=True), strict=False)
-        return self.only(*(c.title for c, values in cells if set(values) - {None, ""}))
+        cells = zip(self.columns, *self.rows, strict=True)
+        return self.only(*(c.title for c, *values in cells if not values or {*values} - {None, ""}))
 
     def explain(self, row: int) -> str:
         """A row that starts with a number and a name, as lines of text."""
@@ -79,7 +79,8 @@ def steps_table(profile: Profile) -> Table:
     rows = [
         (
             index + 1, step.name, step.kind, step.ms, _share(step.ms, total_ms),
-            room and room.bound, room and room.could_win_ms, step.gflops, step.gb_per_s,
+            room.bound if room else None, room.could_win_ms if room else None,
+            step.gflops, step.gb_per_s,
             show(step.shape), step.kernel, work_groups(step.launches), step.min_ms, step.p95_ms,
             step.flops / 1e6, step.bytes / 1e6, ", ".join(step.source_layers),
             (step.device or profile.device.name) if split else None,
@@ -89,11 +90,11 @@ def steps_table(profile: Profile) -> Table:
     return Table(STEP_COLUMNS, rows)
 
 
-def wins_table(profile: Profile, count: int = 5) -> Table:
+def wins_table(profile: Profile, most: int = 5) -> Table:
     """The steps that are furthest from the device's limits, in time."""
     table = steps_table(profile).only("#", "Step", "Could win ms", "ms", "Bound", "GFLOP/s", "GB/s")
     rows = sorted((row for row in table.rows if row[4]), key=lambda row: -float(row[2] or 0))
-    return Table(table.columns, rows[:count])
+    return Table(table.columns, rows[:most])
 
 
 def kind_totals(profile: Profile) -> dict[str, float]:

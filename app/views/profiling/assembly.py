@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from app.state.features import Features
 from app.state.kernels import Kernels
 from app.state.profiles import Profiles
+from app.state.tuning import SECONDS, Tuner
 from app.state.verification import Verification
 from app.views.dialogs import ask_files
 from app.views.docks import BOTTOM
@@ -29,12 +30,16 @@ class Profiling:
         self._window, session = window, window.session
         self.profiles = profiles = Profiles(session)
         self.verification, self.features = Verification(profiles), Features(profiles)
-        self.kernels = Kernels(profiles)
+        self.kernels, self.tuner = Kernels(profiles), Tuner(session)
         summary = SummaryView(profiles)
         self.measure, self.timings = summary.measure, Timings(self.verification)
         self.verify = action(
             window, "&Verify", self._verify, icon="check-decagram-outline", keys="Ctrl+Y",
             hint="Check every kernel against the reference",
+        )  # fmt: skip
+        self.tune = action(
+            window, "&Tune", self.tuner.tune, icon="tune-variant", keys="Ctrl+T",
+            hint=f"Look for faster kernels for up to {SECONDS} seconds",
         )  # fmt: skip
         open_report = action(window, "Open a report…", self._open_reports)
         for name, panel in {
@@ -49,7 +54,7 @@ class Profiling:
         }.items():
             window.add_panel(name, panel, BOTTOM)
         window.docks["Features"].visibilityChanged.connect(self.features.watch)
-        self._commands = self.measure, self.verify
+        self._commands = self.measure, self.verify, self.tune
         for command in self._commands:
             window.commands.run_menu.addAction(command)
             window.toolbar.add_command(command)

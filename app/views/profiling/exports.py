@@ -44,7 +44,7 @@ def add_exports(menu: QMenu, window: QWidget, profiles: Profiles) -> None:
         pictures.addAction(action(pictures, f"{text}…", save))
 
     def enable() -> None:
-        for entry in (*entries, pictures):
+        for entry in (*entries, pictures.menuAction()):
             entry.setEnabled(profiles.shown is not None)
 
     profiles.changed.connect(enable)

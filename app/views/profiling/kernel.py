@@ -26,17 +26,19 @@ class KernelView(QWidget):
         super().__init__()
         self._kernels, self._session = kernels, kernels.session
         self.step, self.candidate = Picker("Step"), Picker("Kernel", "Pick another to time it.")
-        self.group = QSpinBox(
-            minimum=1, maximum=10**6, keyboardTracking=False, accessibleName="Work-group"
-        )
+        self.group = QSpinBox(minimum=1, maximum=10**6)
+        self.group.setKeyboardTracking(False)
+        self.group.setAccessibleName("Work-group")
         self.group.setToolTip(tip("Work-items in a group. Type another size to time it."))
         self.pin = button(
             "Pin",
             kernels.toggle_pin,
             hint="Use this kernel for this step. A saved definition keeps it.",
         )
-        self.fast_math = QCheckBox("Fast math", toolTip="Build with -cl-fast-relaxed-math")
-        self.options = QLineEdit(placeholderText="Build options", accessibleName="Build options")
+        self.fast_math = QCheckBox("Fast math")
+        self.fast_math.setToolTip("Build with -cl-fast-relaxed-math")
+        self.options = QLineEdit(placeholderText="Build options")
+        self.options.setAccessibleName("Build options")
         self.options.setToolTip(tip("More flags for the OpenCL compiler, for every kernel."))
         self.trials, self.remark = Table(TRIAL_COLUMNS), label(wrap=True)
         self.source = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)

@@ -60,10 +60,12 @@ class SummaryView(QWidget):
             self, "&Profile", self._measure, icon="timer-outline", keys="Ctrl+P",
             hint="Time every step",
         )  # fmt: skip
-        self.runs = QSpinBox(minimum=0, maximum=100_000, specialValueText="auto")
+        self.runs, self.batch = QSpinBox(maximum=100_000), QSpinBox(minimum=1, maximum=MAX_BATCH)
+        self.runs.setSpecialValueText("auto")
         self.runs.setToolTip(tip("How many runs to time. Auto takes about 4 seconds."))
-        self.batch = QSpinBox(minimum=1, maximum=MAX_BATCH, toolTip="Images a run")
-        self.baseline = QCheckBox("Also without OpenCL", checked=settings.get("baseline", False))
+        self.batch.setToolTip("Images a run")
+        self.baseline = QCheckBox("Also without OpenCL")
+        self.baseline.setChecked(settings.get("baseline", False))
         self.baseline.setToolTip(tip("Also time the network on the host's CPU, without OpenCL."))
         self.baseline.toggled.connect(lambda ticked: settings.set("baseline", ticked))
         self.account = AccountView(profiles, self.measure)

@@ -73,6 +73,12 @@ def draw_layers(axes: "Axes", profile: Profile) -> None:
     _bars(axes, np.arange(len(times)) + 0.6, 0.8, 0, times, palette.step_colours(profile))
     _step_axis(axes, len(times), "Step")
     axes.set_ylabel("ms")
+    if times:
+        slowest = int(np.argmax(times))
+        name, place = _printable(profile.layers[slowest].name, 50), (slowest + 1, times[slowest])
+        side = "left" if slowest < len(times) / 2 else "right"
+        axes.annotate(name, place, (0, 2), textcoords="offset points", ha=side, size=8)
+        axes.margins(y=0.1)
     _legend(axes, palette.legend(profile))
 
 

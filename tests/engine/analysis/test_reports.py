@@ -37,7 +37,6 @@ def test_every_total_of_the_account_is_the_sum_of_what_precedes_it(profiled_ms):
         running = 0
         for entry in entries:
             assert not entry.total or entry.ms == pytest.approx(running)
-            assert entry.ms >= 0 or entry.label == "Less the cost of profiling"
             running += 0 if entry.total else entry.ms
     totals = {entry.label: entry.ms for entry in entries if entry.total}
     assert totals["Latency"] == profile.latency_ms.median

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from engine.analysis.profile import MemoryUse
-from engine.analysis.roofline import headroom, roofline
+from engine.analysis.roofline import headroom, outran_peaks, roofline
 from engine.analysis.tables import wins_table
 from tests.engine.analysis.profiles import PEAKS, profile_of, step
 
@@ -54,6 +54,7 @@ def test_no_step_lies_above_the_roofs_or_could_win_less_than_nothing():
     for intensity, gflops in chart.points.values():
         highest = max(min(roof.gflops, roof.gb_per_s * intensity) for roof in chart.roofs)
         assert gflops <= highest * (1 + 1e-9)
+    assert outran_peaks(profile) and not outran_peaks(profile_of(step("slow")))
     assert all(0 <= room.could_win_ms <= 1 for room in headroom(profile))
 
 
