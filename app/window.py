@@ -43,9 +43,7 @@ def _application() -> "QApplication":
 
     def relay(kind: QtMsgType, context: object, message: str) -> None:
         if kind == QtMsgType.QtFatalMsg:
-            say(
-                f"Qt cannot open a window: the display is out of reach, or a library is missing. {_HEADLESS}"
-            )
+            say(f"Qt cannot reach the display, or lacks a system library. {_HEADLESS}")
             os._exit(2)
         say(message)
 

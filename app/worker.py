@@ -115,10 +115,10 @@ class Worker(QObject):
         return channel
 
     def _on_progress(self, activity: Activity) -> None:
-        if activity.number in self._wanted:
+        if wanted := self._wanted.get(activity.number):
             self.activity = activity
             self.activity_changed.emit()
-            self._wanted[activity.number][1].progressed.emit(activity)
+            wanted[1].progressed.emit(activity)
 
     def _on_finish(self, number: int, answer: list[Any], error: Error | None) -> None:
         if channel := self._withdraw(number):

@@ -70,6 +70,7 @@ class Batch(QObject):
         self._request: RunSlice | None = None
         """Letting go of it ends the stream's decoding threads."""
         self._open: Entry | None = None
+        """The file whose frames or items are still coming."""
         self._open_share = self._sent_at = 0.0
         channel.answered.connect(self._on_slice)
         channel.failed.connect(self.cancel)
@@ -137,7 +138,8 @@ class Batch(QObject):
                 self._open = entry
             if entry and not entry.done:
                 entry.add(result, leaders)
-                entry.done = result.source.number is None
+            if result.source.number is None:
+                self._close_entry()
         if piece.last:
             self._close_entry()
             self._end()
@@ -145,7 +147,7 @@ class Batch(QObject):
 
     def _close_entry(self) -> None:
         if self._open:
-            self._open.done = True
+            self._open.done, self._open = True, None
             self.done += 1
 
     def _end(self) -> None:

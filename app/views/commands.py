@@ -105,7 +105,7 @@ class Commands(QObject):
             "&Results as JSON or CSV…",
             partial(self._export_file, exports.export_results, "results", tables),
             self._has_inputs,
-            keys="Ctrl+E",
+            keys="Ctrl+Shift+E",
         )
         add(
             "&Annotated images…",

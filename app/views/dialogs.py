@@ -77,9 +77,15 @@ def show_shortcuts(window: QMainWindow) -> None:
     commands = (c for menu in window.menuBar().findChildren(QMenu) for c in menu.actions())
     native = QKeySequence.SequenceFormat.NativeText
     keys = {
-        c.iconText().rstrip("…"): c.shortcut().toString(native) for c in commands if c.shortcut()
+        c.iconText().rstrip("…"): c.shortcut().toString(native)
+        for c in commands
+        if not c.shortcut().isEmpty()
     }
-    keys |= {"Step through images": "Arrows", "Pan the image": "Shift+arrows"}
+    keys |= {
+        "Step through images": "Arrows",
+        "Pan the image": "Shift+arrows",
+        "Zoom the image": "Wheel",
+    }
     halves = list(keys.items())[: (len(keys) + 1) // 2], list(keys.items())[(len(keys) + 1) // 2 :]
     _tell(
         window,

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QWidget
 from app.state.intake import Intake
 from app.views import theme
 
+_INVITATION = "Drop to open"
 _DRAGS = {QEvent.Type.DragEnter, QEvent.Type.DragMove, QEvent.Type.Drop, QEvent.Type.DragLeave}
 
 
@@ -49,4 +50,9 @@ class Drops(QWidget):
             painter.setPen(QPen(QColor(look.accent), 2, Qt.PenStyle.DashLine))
             painter.drawRoundedRect(self.rect().adjusted(14, 14, -14, -14), 12, 12)
             painter.setFont(font)
-            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, "Drop to open")
+            plate = painter.boundingRect(self.rect(), Qt.AlignmentFlag.AlignCenter, _INVITATION)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(QColor(look.accent))
+            painter.drawRoundedRect(plate.adjusted(-28, -14, 28, 14), 10, 10)
+            painter.setPen(QColor(look.on_accent))
+            painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, _INVITATION)

@@ -76,7 +76,7 @@ class MainWindow(DockedWindow):
         self._drops = Drops(self, session.intake)
         self._take_drops()
         for dock in self.docks.values():
-            dock.topLevelChanged.connect(self._take_drops, Qt.ConnectionType.QueuedConnection)
+            dock.visibilityChanged.connect(self._take_drops, Qt.ConnectionType.QueuedConnection)
         self.docks["Doctor"].visibilityChanged.connect(doctor.on_shown)
         session.revealed.connect(self.reveal)
         session.models.changed.connect(self._show_title)

@@ -81,25 +81,21 @@ class ModelView(Panel):
         self._drop_labels = action(
             self, "Use no labels", partial(self._change, "labels", ()), icon="close"
         )
-        self.reset = button(
-            "Reset", self._models.reset, hint="Go back to the model's own settings."
+        self.reset = action(
+            self,
+            "Reset",
+            self._models.reset,
+            icon="restore",
+            hint="Go back to the model's own settings",
         )
         save = button(
-            "Save as definition…",
+            "Save…",
             commands.save.trigger,
-            icon="content-save-outline",
-            hint="Write these settings as a .toml file that opens again.",
+            hint="Save these settings as a definition that opens again.",
         )
         self._form = self._make_form(commands)
-        page = column(
-            column(self.name, self.facts, spacing=2),
-            self.notes,
-            self._form,
-            row(save, None, self.reset),
-            None,
-            margin=10,
-            spacing=8,
-        )
+        top = column(row(self.name, None, tool(self.reset), save, spacing=4), self.facts, spacing=2)
+        page = column(top, self.notes, self._form, None, margin=8)
         self._page = holder(page)
         self.set_content(scrolling(self._page))
         self.setFocusProxy(self.fields["size"])

@@ -38,7 +38,7 @@ def test_settings_apply_and_the_page_shows_what_the_network_receives(colours):
     assert seen.pixelColor(50, 3).getRgb()[:3] == (114, 114, 114)
     assert seen.pixelColor(50, 58).getRgb()[:3] == files.COLOURS["red"]
     assert "channels, mean, resize" in page.notes.text()
-    page.reset.click()
+    page.reset.trigger()
     settle(colours)
     assert results(colours)[0] == "red"
 
