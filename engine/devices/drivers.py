@@ -13,8 +13,8 @@ from engine.devices.linking import search_folders
 SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 CPU_EXTRA = "the cpu extra"
 _VARIABLES = (
-    "OCL_", "OPENCL_", "LD_PRELOAD", "RUSTICL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "CUDA_VISIBLE_",
-    "GPU_DEVICE_", "ROCR_", "HSA_", "ZE_", "PYOPENCL_BUILD_", "LAYERSCOPE_PROBE_",
+    "OCL_", "OPENCL_", "LD_PRELOAD", "RUSTICL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "ZE_", "HSA_",
+    "ROCR_", "GPU_DEVICE_", "CUDA_VISIBLE_", "PYOPENCL_BUILD_", "LAYERSCOPE_PROBE_",
 )  # fmt: skip
 
 

@@ -1,0 +1,32 @@
+"""A self-contained folder, dist/layerscope: `.venv/bin/pyinstaller packaging/layerscope.spec`."""
+
+import shutil
+from pathlib import Path
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules
+
+HERE = Path(SPECPATH)
+PACKAGES = ("app", "engine")
+# The host's drivers need the host's C++ runtime, which may be newer than this machine's.
+LEFT_TO_THE_HOST = ("libstdc++.so", "libgcc_s.so")
+
+analysis = Analysis(
+    [str(HERE / "bundle_main.py")],
+    pathex=[str(HERE.parent)],
+    # Commands, importers and kernel families are found by name.
+    hiddenimports=[module for package in PACKAGES for module in collect_submodules(package)],
+    datas=[file for package in PACKAGES for file in collect_data_files(package)],
+    excludes=["mypy", "onnxruntime", "onnxscript", "openvino", "pytest", "tkinter", "torch"],
+    hooksconfig={"matplotlib": {"backends": ["Agg", "SVG"]}},
+)
+binaries = [file for file in analysis.binaries if not file[0].startswith(LEFT_TO_THE_HOST)]
+program = EXE(
+    PYZ(analysis.pure),
+    analysis.scripts,
+    [("u", None, "OPTION")],  # Unbuffered, or what a driver prints before it aborts is lost.
+    exclude_binaries=True,
+    name="layerscope",
+)
+COLLECT(program, binaries, analysis.datas, name="layerscope")
+for name in ("layerscope.desktop", "layerscope.svg"):
+    shutil.copy(HERE / name, Path(DISTPATH, "layerscope"))
