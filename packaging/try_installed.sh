@@ -19,7 +19,8 @@ try "passed the self-test" doctor
 try "GFLOP/s" devices --measure --device cpu
 try "FLOP" summary shapes
 try '"detections"' run shapes ones --json
-try "ms" profile shapes --runs 3 --baseline --report a.json --report a.html --trace trace.json
+try "ms" profile shapes --runs 3 --baseline --trace trace.json \
+    --report a.json --report a.html --report a.png
 try "ms" compare a.json a.json
 try . verify shapes
 try . tune shapes --seconds 2

@@ -59,7 +59,7 @@ def _load_error(library: str) -> str:
     try:
         driver = ctypes.CDLL(library)
     except OSError as error:
-        return str(error)
+        return str(error.__cause__ or error)  # A bundle wraps the linker's words in its own.
     if hasattr(driver, "clGetExtensionFunctionAddress"):
         return ""
     return f"{library} is not an OpenCL driver: it has no clGetExtensionFunctionAddress"

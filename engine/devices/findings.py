@@ -103,6 +103,7 @@ def no_driver_fix() -> str:
     ways = ["your GPU's OpenCL driver"]
     if sys.platform == "linux":
         ways.append("PoCL for the CPU (`sudo apt install pocl-opencl-icd`)")
-    if sys.platform != "darwin" and platform.machine() in ("x86_64", "AMD64"):
+    has_pip = not getattr(sys, "frozen", False)
+    if has_pip and sys.platform != "darwin" and platform.machine() in ("x86_64", "AMD64"):
         ways.append("Intel's CPU runtime (`pip install intel-opencl-rt intel-cmplr-lib-rt`)")
     return f"Install {', or '.join(ways)}."

@@ -34,7 +34,9 @@ def searching(monkeypatch):
 
 
 def test_bad_drivers_are_named_and_the_good_one_still_works(tmp_path):
-    bad = [build(tmp_path, fault) for fault in ("abort", "builds-nothing", "abort-in-build")]
+    bad = [
+        build(tmp_path, fault) for fault in ("abort", "builds-nothing", "abort-in-build", "hang")
+    ]
     done = layerscope("devices", "--json", drivers=[*bad, working()])
     assert done.returncode == 0, done.stderr
     unbuilt, *good, aborted = json.loads(done.stdout)
@@ -44,6 +46,7 @@ def test_bad_drivers_are_named_and_the_good_one_still_works(tmp_path):
     assert not unbuilt["usable"] and not aborted["usable"]
     assert good[0]["usable"] and good[0]["problem"] is None
     assert "libabort.so crashed (SIGABRT) while being loaded" in done.stderr
+    assert "libhang.so hung" in done.stderr
     assert f"Using {good[0]['name']}" in done.stderr
 
 
