@@ -1,12 +1,11 @@
 // A first layer for CPUs: CHANNELS planes of any strides in, channels last out.
 // `weights` is [panel][channel][row][column][filter].
-// A cell is up to RUN outputs of one row. Its input is first copied with its padding, so that
-// the register tiles read it at fixed offsets.
+// A cell is up to RUN outputs of one row.
 
 #define STAGED (((RUN - 1) * STRIDE_X + (WINDOW_X - 1) * DILATION_X + LANES) / LANES * LANES)
 
 kernel void conv_planar(ARGUMENTS) {
-  union { vec whole[STAGED / LANES]; float cell[STAGED]; } staged[CHANNELS * WINDOW_Y];
+  vec staged[CHANNELS * WINDOW_Y][STAGED / LANES];
   EACH_ROW(line) EACH_COLUMN(run, line) {
     const int image = line / out_height, top = (line - image * out_height) * STRIDE_Y - pad_top;
     const int first = run * RUN, count = min(RUN, out_width - first);
@@ -17,14 +16,7 @@ kernel void conv_planar(ARGUMENTS) {
       const int in_y = top + row % WINDOW_Y * DILATION_Y;
       const int width = INSIDE(in_y, in_height) ? in_width : 0;
       const int source = image * x_image + row / WINDOW_Y * x_plane + in_y * x_down;
-      for (int i = 0; i < needed; i += LANES) {
-        if (x_across == 1 && left + i >= 0 && left + i + LANES <= width) {
-          staged[row].whole[i / LANES] = JOIN(read_, x_type)(x + x_offset + source + left + i, 1, LANES, 0);
-        } else {
-          for (int j = i; j < i + LANES; j++)
-            staged[row].cell[j] = INSIDE(left + j, width) ? GET(x, source + (left + j) * x_across) : 0.0f;
-        }
-      }
+      stage_row(staged[row], x + x_offset + source, x_across, left, needed, width);
     }
 
     for (int filter = 0; filter < filters; filter += PANEL)
@@ -34,7 +26,7 @@ kernel void conv_planar(ARGUMENTS) {
         global const weights_type* w = weights + filter * CHANNELS * WINDOW_Y * WINDOW_X;
         _Pragma("unroll 1") for (int row = 0; row < CHANNELS * WINDOW_Y; row++) {
           // Volatile, or the compiler keeps inputs for the next tap and spills the sums.
-          volatile const float* cells = staged[row].cell + pixel * STRIDE_X;
+          volatile const float* cells = (const float*)staged[row] + pixel * STRIDE_X;
           UNROLLED (int j = 0; j < WINDOW_X; j++, w += PANEL)
             MULTIPLY(cells[p * STRIDE_X + j * DILATION_X], JOIN(load_, weights_type)(w + n * LANES))
         }

@@ -1,5 +1,6 @@
 // A dense layer for few rows of input, where reading the weights is all the work.
-// `weights` is [unit][input], both padded with zeros to whole vectors.
+// `weights` is padded with zeros to whole vectors of units and inputs. Those of one vector of units
+// are [unit][input] for a team, and [vector of inputs][unit][lane], one stream, for a lone work-item.
 // A team of TEAM work-items makes one vector of units for one row, from `first_unit` on.
 
 kernel void dense(ARGUMENTS) {
@@ -10,7 +11,7 @@ kernel void dense(ARGUMENTS) {
     vec v = AT_PIXEL(x, row, k);
     if (k + LANES > inputs) v = LANE < inputs - k ? v : 0.0f;
     UNROLLED (int u = 0; u < LANES; u++)
-      sums[u] = fma(v, LOAD(weights, (unit + u) * depth + k), sums[u]);
+      sums[u] = fma(v, LOAD(weights, unit * depth + (TEAM > 1 ? u * depth + k : (k + u) * LANES)), sums[u]);
   }
   Lanes total;
   UNROLLED (int u = 0; u < LANES; u++) total.lane[u] = lane_sum(sums[u]);

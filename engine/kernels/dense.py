@@ -18,7 +18,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     few = math.prod(task.output.shape[:-1]) <= FEW_ROWS
     inputs = task.op.weight.shape[1]
-    for team in (1,) if task.target.cpu else (1, 32, 64, 128, 256, 512):
+    for team in (1,) if task.target.cpu else (1, 32, 64, 128, 256):
         # With many rows it ranks last, and serves only matrices that exceed the largest buffer.
         cost = inputs / 4 / team + 2 * math.log2(team) + (0 if few else 1e15)
         yield Candidate("dense", _launches, task, {"team": team}, cost * 1e-3)
@@ -34,14 +34,16 @@ def _launches(task: Task, team: int) -> list[Launch]:
     at_once = max(1, target.device.max_buffer // (unit_bytes * lanes)) * lanes
 
     def pack(first: int, count: int) -> Array:
-        return padded(task.weight(slice(first, first + count)), (count, depth))
+        part = padded(task.weight(slice(first, first + count)), (count, depth))
+        part = part.reshape(-1, lanes, depth // lanes, lanes)
+        return part if team > 1 else part.swapaxes(1, 2)
 
     launches = []
     for first in range(0, all_units, at_once):
         count = min(at_once, all_units - first)
-        weights = Constant(
-            f"from {first}", target.storage, (count, depth), partial(pack, first, count)
-        )
+        middle = (lanes, depth // lanes) if team > 1 else (depth // lanes, lanes)
+        layout, shape = f"from {first} for {min(team, 2)}", (count // lanes, *middle, lanes)
+        weights = Constant(layout, target.storage, shape, partial(pack, first, count))
         arguments = {"x": task.inputs[0], "weights": weights, "bias": image.bias(op, all_units)}
         sizes = image.pitches(task) | {"rows": rows, "inputs": inputs, "depth": depth}
         sizes["first_unit"] = first

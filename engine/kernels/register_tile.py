@@ -14,8 +14,7 @@ TILES = {
 
 
 def knobs(target: Target, pixels: int, vectors: int) -> dict[str, int | str]:
-    prefetches = {"PREFETCHES": 1} if target.prefetches else {}
-    return {"PIXELS": pixels, "VECTORS": vectors, **prefetches}
+    return {"PIXELS": pixels, "VECTORS": vectors, "PREFETCHES": int(target.prefetches)}
 
 
 def step_cycles(pixels: int, vectors: int) -> float:

@@ -31,17 +31,21 @@ class Block:
     @classmethod
     def of(cls, tasks: Sequence[Task]) -> "Block | None":
         *front, middle, last = tasks
-        op, ends = middle.op, [Convolution.of(task) for task in (*front, last)]
-        convs = [
-            c for c in ends if c and isinstance(c.op, Conv) and c.pointwise and c.op.groups == 1
-        ]
-        if not (isinstance(op, Conv) and op.depthwise and len(convs) == len(ends) <= 2):
+        op, project = middle.op, Convolution.of(last)
+        expand = Convolution.of(front[0]) if front else None
+        if not (isinstance(op, Conv) and op.depthwise and project and project.pointwise):
             return None
-        floats = all(t.storage == "float" for task in tasks for t in (task.inputs[0], task.output))
-        plain = op.window.dilation == (1, 1) and not any(t.chain.operands for t in tasks[:-1])
-        if not (last.target.cpu and last.target.storage == "float" and floats and plain):
+        if front and not (expand and (expand.pointwise or expand.planar)):
             return None
-        return cls(convs[0] if front else None, middle, op.window, convs[-1])
+        for task in tasks:
+            floats = task.target.storage == task.inputs[0].storage == "float"
+            plain = isinstance(task.op, Conv) and task.op.window.dilation == (1, 1)
+            whole = task is middle or getattr(task.op, "groups", 0) == 1
+            if not (task.target.cpu and floats and plain and whole):
+                return None
+        if any(task.chain.operands for task in tasks[:-1]):
+            return None
+        return cls(expand, middle, op.window, project)
 
     @property
     def bands(self) -> int:
@@ -51,7 +55,7 @@ class Block:
 
     @property
     def waste(self) -> float:
-        """The busiest core's work over an even share's."""
+        """The busiest core's work over an even share's; squared where there is less to win."""
         batch, _, height, _ = self.middle.output.shape
         rows, units, stride = (
             ceil_div(height, self.bands),
@@ -60,7 +64,7 @@ class Block:
         )
         share = ceil_div(batch * self.bands, units) * rows / (batch * height / units)
         border = max(0, self.window.size[0] - stride) * min(self.bands - 1, 2) / 2 / (rows * stride)
-        return share * (1 + border / 2 if self.expand else 1)
+        return share * (1 + border / 2) if self.expand else share**2
 
     def layout(self, slab: int, strip: int, panel: int) -> dict[str, int]:
         """The sizes of separable.cl's private arrays, in vectors, for slabs of `slab` rows."""
@@ -70,8 +74,18 @@ class Block:
         pitch = max(reach, window.pads[1] + self.middle.inputs[0].shape[3])
         rows = (slab - 1) * window.stride[0] + window.size[0]
         keeps_rows = slab < ceil_div(height, self.bands)
+        staged_pitch = staged = 0
+        if self.expand and self.expand.planar:
+            front = self.expand.window
+            reach = (self.middle.inputs[0].shape[3] + 8) * front.stride[1] + front.size[1]
+            staged_pitch = ceil_div(reach, self.middle.target.lanes)
+            staged = (
+                self.expand.channels * ((rows - 1) * front.stride[0] + front.size[0]) * staged_pitch
+            )
         # Odd plane lengths keep the channels out of each other's cache sets.
         return {
+            "staged_pitch": staged_pitch,
+            "staged_size": staged,
             "slab": slab,
             "vectors": vectors,
             "ring_pitch": pitch,
@@ -89,13 +103,14 @@ class Block:
             sizes = self.layout(slab, strip, panel)
             ring = sizes["ring_planes"] * sizes["ring_plane"] * vector_bytes
             hidden = sizes["vectors"] * sizes["hidden_plane"] * vector_bytes
+            staged = sizes["staged_size"] * vector_bytes
             places = sizes["ring_rows"] * sizes["ring_pitch"] + 8
             fits = (
-                max(ring, hidden) <= ROOM_BYTES
+                max(ring, hidden, staged) <= ROOM_BYTES
                 and sizes["ring_pitch"] <= MAX_ROW
                 and places <= MAX_PLACES
             )
-            if fits and (not found or ring + hidden <= cache_kb * 1024):
+            if fits and (not found or ring + hidden + staged <= cache_kb * 1024):
                 found = sizes
         return found
 
@@ -127,9 +142,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
             * conv.pixels
             * ceil_div(conv.filters, tile[1] * target.lanes)
         )
-        return count * (
-            conv.channels * register_tile.step_cycles(*tile) + 2 * tile[0] * tile[1] + 10
-        )
+        return count * (conv.depth * register_tile.step_cycles(*tile) + 2 * tile[0] * tile[1] + 10)
 
     for first in tiles if block.expand else [(1, 2)]:
         for rank, cache_kb in enumerate(CACHE_KB):
@@ -137,7 +150,8 @@ def candidates(task: Task) -> Iterator[Candidate]:
                 continue
             area = sizes["slab"] * width
             for last in tiles:
-                cost = cycles(block.expand, first, area * math.prod(block.window.stride))
+                run = width if sizes["staged_size"] else area * block.window.stride[0]
+                cost = cycles(block.expand, first, run * block.window.stride[1])
                 cost = (cost + cycles(block.project, last, area)) * (1 + 0.03 * rank)
                 knobs = {"expand_pixels": first[0], "expand_vectors": first[1], "strip": strip}
                 knobs |= {"pixels": last[0], "vectors": last[1], "cache_kb": cache_kb}
@@ -173,7 +187,9 @@ def _launches(
         }
 
     knobs = image.window_knobs(block.window) | {
-        "EXPANDS": int(bool(block.expand)),
+        "PREFETCHES": int(task.target.prefetches),
+        "FRONT": 1 + block.expand.planar if block.expand else 0,
+        "STAGED_VECTORS": ROOM_BYTES // (4 * lanes),
         "EXPAND_PIXELS": expand_pixels,
         "EXPAND_VECTORS": expand_vectors,
         "STRIP": strip,
@@ -185,9 +201,14 @@ def _launches(
         "MAX_ROW": MAX_ROW,
         "MAX_PLACES": MAX_PLACES,
     }
-    sizes = (
-        image.sizes(task, block.window) | layout | {"bands": block.bands, "channels": x.shape[1]}
-    )
-    sizes |= {"hidden_channels": hidden, "filters": block.project.filters}
+    sizes = image.sizes(task, block.window) | layout | {"bands": block.bands}
+    sizes |= {"channels": x.shape[1], "hidden_channels": hidden, "filters": block.project.filters}
+    sizes["in_height"], sizes["in_width"] = block.middle.inputs[0].shape[2:]
+    if block.expand and block.expand.planar:
+        front = block.expand.sizes()
+        knobs |= {f"FRONT_{name}": v for name, v in image.window_knobs(block.expand.window).items()}
+        sizes |= {name: front[name] for name in ("x_image", "x_plane", "x_down", "x_across")}
+        sizes |= {"picture_height": x.shape[2], "picture_width": x.shape[3]}
+        sizes |= {"front_pad_top": front["pad_top"], "front_pad_left": front["pad_left"]}
     plain = launch(task, "separable", arguments, knobs, sizes, x.shape[0] * block.bands)
-    return [replace(plain, headers=["register_tile"], prelude=prelude)]
+    return [replace(plain, headers=["register_tile", "planar_rows"], prelude=prelude)]
