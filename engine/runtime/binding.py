@@ -29,6 +29,10 @@ class Call:
     local_size: tuple[int]
     offset: tuple[int] | None
 
+    def enqueue(self, queue: Any) -> Any:
+        extent = self.global_size, self.local_size, self.offset
+        return cl.enqueue_nd_range_kernel(queue, self.kernel, *extent)
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -39,10 +43,7 @@ class Bound:
     """Its buffers, which a kernel does not keep alive."""
 
     def enqueue(self, queue: Any) -> list[Any]:
-        return [
-            cl.enqueue_nd_range_kernel(queue, c.kernel, c.global_size, c.local_size, c.offset)
-            for c in self.calls
-        ]
+        return [call.enqueue(queue) for call in self.calls]
 
 
 def work_group_limit(kernel: Any) -> int:

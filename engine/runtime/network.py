@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -17,11 +17,12 @@ from engine.graph.ops import Array, show
 from engine.kernels.launch import Candidate
 from engine.model import Model
 from engine.progress import Progress
-from engine.runtime.binding import Bound, bind
+from engine.runtime.binding import Bound, Call, bind
 from engine.runtime.buffers import Buffers
 from engine.runtime.choice import named_candidate
 from engine.runtime.plan import Plan, Step
 from engine.runtime.programs import Programs
+from engine.runtime.replay import Transfer, enqueue_with_events, prepare_replay
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,7 @@ class Network:
         self._open = ExitStack()
         self._open.enter_context(devices.in_use(self.device))
         self.bound: list[Bound] = []
+        self._replay: Callable[[], object] | None = None
         self._closed = False
         try:
             with errors(f"preparing {model.name} on {self.device.name}"):
@@ -79,7 +81,8 @@ class Network:
         """The model's outputs, as new float32 arrays. `input` itself is taken without a copy."""
         self._take(arrays)
         with errors("running the network"):
-            self._enqueue(self.queue)
+            self._replay = self._replay or prepare_replay(self.queue, *self._commands())
+            self._replay()
         return self._finish()
 
     def trace(self, *arrays: Array) -> Trace:
@@ -87,7 +90,7 @@ class Network:
         started = time.perf_counter()
         self._take(arrays)
         with errors("profiling the network"):
-            raw = self._enqueue(self.profiling_queue)
+            raw = enqueue_with_events(self.profiling_queue, *self._commands())
             returned = time.perf_counter()
             self._finish()
             ended = time.perf_counter()
@@ -144,14 +147,14 @@ class Network:
             return bind(candidate, step.flops, self.programs, self.buffers, uploaded)
 
     def adopt(self, index: int, bound: Bound) -> None:
-        self.bound[index : index + 1] = [bound]
+        self.bound[index : index + 1], self._replay = [bound], None
         steps = list(self.plan.steps)
         steps[index] = replace(steps[index], candidate=bound.candidate)
         self.plan = replace(self.plan, steps=tuple(steps))
 
     def close(self) -> None:
         """Give the device's memory back. Closing twice does no harm."""
-        self._closed = True
+        self._closed, self._replay = True, None
         for name in (
             "buffers",
             "programs",
@@ -250,16 +253,8 @@ class Network:
                 raise InputError(f"The input holds {array.dtype}; the model takes {own.dtype}.")
             np.copyto(own, array)
 
-    def _enqueue(self, queue: Any) -> list[Any]:
-        """Queue a whole run and wait for it, once."""
-        events = [cl.enqueue_copy(queue, *upload, is_blocking=False) for upload in self._uploads]
-        for bound in self.bound:
-            events += bound.enqueue(queue)
-        events += [
-            cl.enqueue_copy(queue, host, b, is_blocking=False) for b, host in self._downloads
-        ]
-        events[-1].wait()
-        return events
+    def _commands(self) -> tuple[list[Transfer], list[Call], list[Transfer]]:
+        return self._uploads, [c for bound in self.bound for c in bound.calls], self._downloads
 
     def _finish(self) -> list[Array]:
         outputs = [np.array(result, np.float32, order="C") for result in self._results]

@@ -1,0 +1,43 @@
+"""`layerscope tune`: find this device's fastest kernels for a model, and remember them."""
+
+from typing import Annotated
+
+import typer
+
+from app.commands.console import progress_bar
+from app.commands.options import ModelOptions, model_command
+from app.commands.printing import print_lines, print_table
+from engine.errors import OutputError
+
+
+@model_command
+def tune(
+    options: ModelOptions,
+    seconds: Annotated[float, typer.Option(metavar="N", help="The time to spend.")] = 40,
+    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")] = 1,
+) -> None:
+    """Look for faster kernels. Ctrl-C keeps what was found; another call goes on from there."""
+    from engine.analysis.tables import Column, Table
+    from engine.runtime import tuner
+
+    with options.compile(options.load(), batch=batch) as network, progress_bar() as progress:
+        result = tuner.tune(network, seconds, progress)
+    if result.changes:
+        columns = [
+            Column("Step"),
+            Column("Before ms", ".3f"),
+            Column("After ms", ".3f"),
+            Column("Kernel"),
+        ]
+        print_table(
+            Table(columns, [(c.step, c.before_ms, c.after_ms, c.after) for c in result.changes])
+        )
+    summary = f"{result.tried} kernels tried, {len(result.changes)} steps improved."
+    lines = [
+        f"{summary} A run took {result.before_ms:.3f} ms and now takes {result.after_ms:.3f} ms."
+    ]
+    if result.remaining:
+        lines.append(f"{result.remaining} kernels are untried; tune again to go on with them.")
+    print_lines(lines)
+    if result.problem:
+        raise OutputError(f"The results were not stored. {result.problem}")

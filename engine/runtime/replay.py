@@ -1,0 +1,84 @@
+"""Queue a whole run with as little host time as possible.
+
+pyopencl asks for an event with every command. A driver takes longer to make one than a small
+kernel runs, so at batch 1 a GPU would wait for the host. Where the OpenCL loader's functions can
+be reached, they are called directly, with prepared arguments and no events.
+"""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import pyopencl as cl
+
+from engine.errors import DeviceError
+from engine.graph.ops import Array
+from engine.runtime.binding import Call
+
+Transfer = tuple[Any, Array]
+"""A device buffer, and the host's bytes for it."""
+
+
+def enqueue_with_events(
+    queue: Any, uploads: Sequence[Transfer], calls: Sequence[Call], downloads: Sequence[Transfer]
+) -> list[Any]:
+    """Queue a run and wait for it, once. Returns an event for each command."""
+    events = [cl.enqueue_copy(queue, buffer, host, is_blocking=False) for buffer, host in uploads]
+    events += [call.enqueue(queue) for call in calls]
+    events += [
+        cl.enqueue_copy(queue, host, buffer, is_blocking=False) for buffer, host in downloads
+    ]
+    events[-1].wait()
+    return events
+
+
+def prepare_replay(
+    queue: Any, uploads: Sequence[Transfer], calls: Sequence[Call], downloads: Sequence[Transfer]
+) -> Callable[[], object]:
+    """A function that does the same without events. The caller keeps the arguments alive."""
+    platform = queue.device.platform
+    # Oclgrind takes the loader's place, and its objects mean nothing to the real one.
+    if os.name != "posix" or "cl_khr_icd" not in platform.extensions or platform.name == "Oclgrind":
+        return lambda: enqueue_with_events(queue, uploads, calls, downloads)
+    holding, releasing = _loader(ctypes.PyDLL), _loader(ctypes.CDLL)
+    own, no_events = ctypes.c_void_p(queue.int_ptr), (0, None, None)
+
+    def sizes(values: tuple[int] | None) -> Any:
+        return values and (ctypes.c_size_t * 1)(*values)
+
+    def copy(function: Any, transfer: Transfer, wait: bool = False) -> tuple[Any, tuple[Any, ...]]:
+        buffer, host = ctypes.c_void_p(transfer[0].int_ptr), transfer[1]
+        span = ctypes.c_size_t(0), ctypes.c_size_t(host.nbytes), ctypes.c_void_p(host.ctypes.data)
+        return function, (own, buffer, int(wait), *span, *no_events)
+
+    commands = [copy(holding.clEnqueueWriteBuffer, upload) for upload in uploads]
+    for call in calls:
+        kernel, extent = (
+            ctypes.c_void_p(call.kernel.int_ptr),
+            (call.offset, call.global_size, call.local_size),
+        )
+        commands.append(
+            (holding.clEnqueueNDRangeKernel, (own, kernel, 1, *map(sizes, extent), *no_events))
+        )
+    commands += [copy(holding.clEnqueueReadBuffer, download) for download in downloads[:-1]]
+    commands.append(copy(releasing.clEnqueueReadBuffer, downloads[-1], wait=True))
+
+    def replay() -> None:
+        for function, arguments in commands:
+            if status := function(*arguments):
+                releasing.clFinish(own)
+                name = cl.status_code.to_string(status, "ERROR_%d")
+                raise DeviceError(
+                    f"OpenCL failed while running the network: {function.__name__} gave "
+                    f"CL_{name} ({status})."
+                )
+
+    return replay
+
+
+@cache
+def _loader(kind: type[ctypes.CDLL]) -> ctypes.CDLL:
+    """The loader that pyopencl is linked with. `PyDLL` holds the GIL in calls, `CDLL` lets go."""
+    return kind(cl._cl.__file__)
