@@ -1,4 +1,4 @@
-"""Train the `shapes` detector and draw its samples, in a few minutes on one core. Needs PyTorch.
+"""Train the `shapes` detector and draw its samples. Needs PyTorch and up to ten minutes.
 
 python -m engine.examples.shapes.train
 """
@@ -49,7 +49,7 @@ def _example(rng: np.random.Generator) -> tuple[Array, Array]:
     width, height = rng.integers(SIZE, SIZE * 3 // 2, 2)
     picture, shapes = draw_picture(rng, width, height)
     picture = cv2.resize(picture, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
-    if rng.random() < 0.3:  # Clutter teaches it to find little in photos.
+    if rng.random() < 0.3:  # Some pictures get clutter, so that it does not rely on flat colours.
         clutter = rng.integers(0, 256, (*rng.integers(3, 48, 2), 3), np.uint8)
         clutter = cv2.resize(clutter, (SIZE, SIZE), interpolation=cv2.INTER_CUBIC)
         picture = cv2.addWeighted(picture, 0.7, clutter, 0.3, 0)
