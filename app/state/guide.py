@@ -23,7 +23,8 @@ class Guide(QObject):
         session.models.opened.connect(self._on_opened)
         session.models.changed.connect(self._withdraw_notes)
         session.target_changed.connect(self._run_samples)
-        session.gallery.changed.connect(self._offer_real_models)
+        for signal in session.gallery.changed, session.models.loading.cancelled:
+            signal.connect(self._offer_real_models)
 
     def _on_opened(self) -> None:
         session = self._session

@@ -190,22 +190,28 @@ class Canvas(QWidget):
             painter.drawRect(area)
             painter.setPen(QPen(colour, width))
             painter.drawRect(area)
-        for n, area in boxes[-MOST_CAPTIONS:]:
+        captions: dict[int, tuple[str, QRectF]] = {}
+        for n, area in boxes[::-1][:MOST_CAPTIONS]:
+            taken = [place for _, place in captions.values()]
+            captions[n] = self._caption(self.findings[n], area, visible, taken)
+        for n, (text, place) in reversed(captions.items()):
             painter.setOpacity(1 if self.picked in (None, n) else 0.45)
-            self._paint_caption(painter, self.findings[n], area, visible)
+            painter.fillRect(place, colour := colour_of(self.findings[n].index))
+            painter.setPen(theme.ink_on(colour))
+            painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
 
-    def _paint_caption(
-        self, painter: QPainter, finding: Finding, box: QRectF, visible: QRectF
-    ) -> None:
-        metrics, colour = self.fontMetrics(), colour_of(finding.index)
+    def _caption(
+        self, finding: Finding, box: QRectF, visible: QRectF, taken: list[QRectF]
+    ) -> tuple[str, QRectF]:
+        """Its place is above the box, or a line or two lower if a better box has taken that."""
+        metrics = self.fontMetrics()
         name = metrics.elidedText(" ".join(finding.label.split()), Qt.TextElideMode.ElideRight, 180)
         text = f"{name} {finding.score:.2f}"
         width, height = metrics.horizontalAdvance(text) + 8, metrics.height() + 2
         left = max(min(box.left() - 1, visible.right() - width), visible.left() - 1)
-        area = QRectF(left, max(box.top() - height, visible.top() - 1), width, height)
-        painter.fillRect(area, colour)
-        painter.setPen(theme.ink_on(colour))
-        painter.drawText(area, Qt.AlignmentFlag.AlignCenter, text)
+        top = round(max(box.top() - height, visible.top() - 1))
+        places = [QRectF(left, top + line * height, width, height) for line in range(3)]
+        return text, next((p for p in places if not any(map(p.intersects, taken))), places[0])
 
 
 def _rectangle(box: Box) -> QRectF:

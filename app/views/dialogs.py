@@ -69,7 +69,7 @@ def show_about(parent: QWidget) -> None:
     _tell(parent, "About Layerscope", (
         f"<h3>Layerscope {engine.__version__}</h3>"
         "<p>What a vision model predicts, where its time goes, and whether the answer is right,<br>"
-        f"on any OpenCL device.</p>{_table(versions)}<p>{html.escape(platform.platform())}</p>"
+        f"on any OpenCL device.<br></p>{_table(versions)}<p>{html.escape(platform.platform())}</p>"
     ))  # fmt: skip
 
 

@@ -184,7 +184,7 @@ class _Bars(QStyledItemDelegate):
         if option.state & QStyle.StateFlag.State_Selected:
             painter.fillRect(option.rect, QColor(look.selection))
         words = option.rect.adjusted(8, 4, -10, -14)
-        score = f"{finding.score:.2f}" if finding.score >= 0.01 else f"{finding.score:.4f}"
+        score = f"{finding.score:.{2 if finding.box else 3}f}"
         room = words.width() - metrics.horizontalAdvance(score) - 10
         painter.setPen(QColor(look.text))
         painter.drawText(

@@ -1,6 +1,5 @@
 import itertools
 import json
-import shutil
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QColor, QGuiApplication, QImage
 from PySide6.QtWidgets import QPlainTextEdit
 
-from engine.examples import EXAMPLES
+from engine.examples import EXAMPLES, Example
 from tests.app.driving import banners, command, drop, pick, press, results, settle, wait_for
 from tests.app.window import files
 
@@ -22,8 +21,11 @@ def test_a_first_start_shows_shapes_running_beside_the_examples(window):
     assert not banners(window)
 
 
-def test_a_photo_on_the_demo_brings_real_models_in_one_click(start, shared, empty_cache):
-    shutil.copytree(shared("darknet/yolo-fastest"), EXAMPLES["yolo-fastest"].folder)
+def test_a_photo_on_the_demo_brings_real_models_in_one_click(start, shared, monkeypatch):
+    fetched, folder = shared("darknet/yolo-fastest"), Example.folder.fget
+    monkeypatch.setattr(
+        Example, "folder", property(lambda e: fetched if e.name == "yolo-fastest" else folder(e))
+    )
     window = start()
     drop(window, shared("photos/dog.jpg"))
     settle(window)
