@@ -20,7 +20,7 @@ try "GFLOP/s" devices --measure --device cpu
 try "FLOP" summary shapes
 try '"detections"' run shapes ones --json
 try "ms" profile shapes --runs 3 --baseline --trace trace.json \
-    --report a.json --report a.html --report a.png
+    --report a.json --report a.html --chart layers=a.png --chart roofline=a.svg
 try "ms" compare a.json a.json
 try . verify shapes
 try . tune shapes --seconds 2
