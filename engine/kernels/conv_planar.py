@@ -34,4 +34,4 @@ def _launches(task: Task, pixels: int, vectors: int) -> list[Launch]:
     knobs |= {"CHANNELS": conv.channels, "RUN": run}
     grid = batch * height, ceil_div(width, run)
     plain = grid_launch(task, "conv_planar", arguments, knobs, conv.sizes(), *grid)
-    return [replace(plain, headers=["register_tile", "planar_rows"], any_group=False)]
+    return [replace(plain, headers=["prefetch", "register_tile", "planar_rows"], any_group=False)]

@@ -49,4 +49,14 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     knobs |= {"POINTWISE": int(conv.pointwise), "HALF_INPUT": int(x.storage == "half")}
     arguments = {"x": x, "weights": weights, "bias": conv.bias(panel), "zeros": zeros}
     items = sizes["chunks"] * sizes["spans"]
-    return [launch(task, "conv_vector", arguments, knobs, sizes, items, headers=["register_tile"])]
+    return [
+        launch(
+            task,
+            "conv_vector",
+            arguments,
+            knobs,
+            sizes,
+            items,
+            headers=["prefetch", "register_tile"],
+        )
+    ]

@@ -211,4 +211,4 @@ def _launches(
         sizes |= {"picture_height": x.shape[2], "picture_width": x.shape[3]}
         sizes |= {"front_pad_top": front["pad_top"], "front_pad_left": front["pad_left"]}
     plain = launch(task, "separable", arguments, knobs, sizes, x.shape[0] * block.bands)
-    return [replace(plain, headers=["register_tile", "planar_rows"], prelude=prelude)]
+    return [replace(plain, headers=["prefetch", "register_tile", "planar_rows"], prelude=prelude)]

@@ -38,7 +38,7 @@ class Patches:
 
     def sizes(self) -> dict[str, int]:
         own = {"patches": self.count, "patches_down": self.down, "patches_across": self.across}
-        return self.conv.sizes() | own
+        return self.conv.sizes() | own | {"batch": self.conv.task.output.shape[0]}
 
     def transform(
         self,
@@ -52,12 +52,12 @@ class Patches:
         task, channels = self.conv.task, self.conv.channels
         lanes = task.target.lanes if task.target.cpu else 4
         sizes = self.sizes() | {
-            "batch": task.output.shape[0],
             "block_vectors": block_channels // lanes,
         }
         sizes |= {"tile_patches": tile_patches, "tile_size": tile_size, "point_size": point_size}
         knobs = {"LANES": lanes, "RAGGED": int(channels % lanes > 0)}
+        knobs["PREFETCHES"] = int(task.target.cpu and task.target.prefetches)
         stage = replace(task, output=points, chain=Chain())
         grid = ceil_div(self.count, tile_patches), ceil_div(channels, lanes)
         plain = grid_launch(stage, "winograd_input", {"x": task.inputs[0]}, knobs, sizes, *grid)
-        return replace(plain, headers=["winograd_transforms"])
+        return replace(plain, headers=["prefetch", "winograd_transforms"])

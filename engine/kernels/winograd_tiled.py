@@ -73,5 +73,5 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     return [
         patches.transform(products.task.inputs[0], 1, channels, POINTS * channels, channels),
         replace(multiply, arguments={**multiply.arguments, "weights": weights, "bias": no_bias}),
-        replace(finish, headers=["winograd_transforms"]),
+        replace(finish, headers=["prefetch", "winograd_transforms"]),
     ]

@@ -37,6 +37,32 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
   const int band = (uint)(patch) / patches_across, image = (uint)band / patches_down; \
   const int out_y = (band - image * patches_down) * 4, out_x = ((patch) - band * patches_across) * 4;
 
+// Writes the 36 points of one vector of a patch to `to`, `point_size` apart.
+// RAGGED: the channels end inside a vector.
+#define TRANSFORM_PATCH(to, place, channel)                               \
+  {                                                                       \
+    const int top = image < batch ? out_y - pad_top : in_height, left = out_x - pad_left; \
+    const int corner = (image * in_height + top) * in_width + left;       \
+    vec wide[6][6];                                                       \
+    UNROLLED (int i = 0; i < 6; i++) {                                    \
+      const int width = INSIDE(top + i, in_height) ? in_width : 0;        \
+      vec d[6];                                                           \
+      UNROLLED (int j = 0; j < 6; j++) {                                  \
+        const int cell = corner + i * in_width + j;                       \
+        d[j] = INSIDE(left + j, width) ? AT_PIXEL(x, cell, channel) : 0.0f; \
+        if (RAGGED) d[j] = LANE < channels - (channel) ? d[j] : 0.0f;     \
+        if (j >= 2) PREFETCH(x + x_offset + (cell + 4) * x_pitch + (channel)); \
+      }                                                                   \
+      transform_input(d, wide[i]);                                        \
+    }                                                                     \
+    UNROLLED (int j = 0; j < 6; j++) {                                    \
+      vec d[6], v[6];                                                     \
+      UNROLLED (int i = 0; i < 6; i++) d[i] = wide[i][j];                 \
+      transform_input(d, v);                                              \
+      UNROLLED (int i = 0; i < 6; i++) STORE(to, (place) + (i * 6 + j) * point_size, v[i]); \
+    }                                                                     \
+  }
+
 // A GPU must index its registers by constants; a CPU prefers less code.
 #if BAKED
 #define OUTPUT_ROWS UNROLLED

@@ -1,8 +1,9 @@
-// The second half of a Winograd convolution for CPUs: 36 products, and their way back to pixels.
-// `points` comes from winograd_input. `weights` is [panel][channel][row][column][filter], as
-// trained: they are transformed here, a block of DEPTH channels at a time, because reading four
-// times as many from memory would take longer.
-// A work-item takes a chunk of up to CHUNK tiles, of PIXELS patches each, through a span of panels.
+// A Winograd convolution for CPUs: 36 products, and their way back to pixels.
+// `weights` is [panel][channel][row][column][filter], as trained: they are transformed here, a
+// block of up to DEPTH channels at a time, because reading four times as many would take longer.
+// A work-item takes chunks of up to CHUNK tiles, of PIXELS patches each, through a span of panels.
+// ALONE 0: winograd_input has filled `y_points`, for all work-items to share.
+// ALONE 1: each fills its own part of it, a chunk at a time, which then stays in its cache.
 
 constant float WEIGHT_ROWS[6][3] = {{1, 0, 0}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 1}};
 
@@ -12,53 +13,66 @@ constant float WEIGHT_ROWS[6][3] = {{1, 0, 0}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4},
 kernel void winograd_vector(ARGUMENTS) {
   // The odd lengths keep neighbouring points out of each other's cache sets.
   vec products[36][CHUNK * PIXELS * VECTORS + 2], factors[6][DEPTH * VECTORS + 2];
-  const int chunk = get_global_id(0) % chunks, span = get_global_id(0) / chunks;
-  const int first_tile = (long)chunk * tiles / chunks;
-  const int count = (long)(chunk + 1) * tiles / chunks - first_tile;
-  const size_t next_step = sizeof(weights_type) * PANEL * LANES / 8 / count + 1;
+  const int worker = get_global_id(0) % workers, span = get_global_id(0) / workers;
 
-  for (int panel = span * panels / spans; panel < (span + 1) * panels / spans; panel++) {
-    for (int block = 0; block * DEPTH < depth; block++) {
-      global const weights_type* raw = weights + (panel * depth + block * DEPTH) * 9 * PANEL;
-      const int length = min(DEPTH, depth - block * DEPTH);
-      size_t next = (size_t)(raw + length * 9 * PANEL);
+  for (int chunk = worker * chunks / workers; chunk < (worker + 1) * chunks / workers; chunk++) {
+    const int first_tile = (long)chunk * tiles / chunks;
+    const int count = (long)(chunk + 1) * tiles / chunks - first_tile;
+    const int own = ALONE ? worker * worker_size : first_tile * block_depth * PIXELS;
+#if ALONE
+    for (int patch = 0; patch < count * PIXELS; patch++) {
+      LOCATE_PATCH(first_tile * PIXELS + patch)
+      const int first = own + patch / PIXELS * block_depth * PIXELS + patch % PIXELS * LANES;
+      for (int block = 0; block * block_depth < depth; block++)
+        _Pragma("unroll 1") for (int c = 0; c < min(block_depth, depth - block * block_depth); c += LANES)
+          TRANSFORM_PATCH(y_points, first + block * 36 * point_size + c * PIXELS, block * block_depth + c)
+    }
+#endif
+    const size_t next_step = sizeof(weights_type) * PANEL * LANES / 8 / count + 1;
 
-      _Pragma("unroll 1") for (int i = 0; i < 6; i++) {
-        const vec r0 = WEIGHT_ROWS[i][0], r1 = WEIGHT_ROWS[i][1], r2 = WEIGHT_ROWS[i][2];
-        for (size_t c = 0; c < length; c++) EACH_VECTOR(n) {
-          vec g[3], u[6];
-          UNROLLED (int j = 0; j < 3; j++) g[j] = fma(r2, WEIGHT(6 + j), fma(r1, WEIGHT(3 + j), r0 * WEIGHT(j)));
-          transform_weights(g[0], g[1], g[2], u);
-          UNROLLED (int j = 0; j < 6; j++) factors[j][c * VECTORS + n] = u[j];
-        }
+    for (int panel = span * panels / spans; panel < (span + 1) * panels / spans; panel++) {
+      for (int block = 0; block * block_depth < depth; block++) {
+        global const weights_type* raw = weights + (panel * depth + block * block_depth) * 9 * PANEL;
+        const int length = min(block_depth, depth - block * block_depth);
+        size_t next = (size_t)(raw + length * 9 * PANEL);
 
-        _Pragma("unroll 1") for (int j = 0; j < 6; j++) {
-          global const float* first = points + (block * 36 + i * 6 + j) * point_size + first_tile * DEPTH * PIXELS;
-          _Pragma("unroll 1") for (int tile = 0; tile < count; tile++) {
-            vec sums[PIXELS][VECTORS], *kept = products[i * 6 + j] + tile * PIXELS * VECTORS;
-            if (block) {
-              EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = kept[p * VECTORS + n];
-            } else {
-              EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = 0.0f;
+        _Pragma("unroll 1") for (int i = 0; i < 6; i++) {
+          const vec r0 = WEIGHT_ROWS[i][0], r1 = WEIGHT_ROWS[i][1], r2 = WEIGHT_ROWS[i][2];
+          for (size_t c = 0; c < length; c++) EACH_VECTOR(n) {
+            vec g[3], u[6];
+            UNROLLED (int j = 0; j < 3; j++) g[j] = fma(r2, WEIGHT(6 + j), fma(r1, WEIGHT(3 + j), r0 * WEIGHT(j)));
+            transform_weights(g[0], g[1], g[2], u);
+            UNROLLED (int j = 0; j < 6; j++) factors[j][c * VECTORS + n] = u[j];
+          }
+
+          _Pragma("unroll 1") for (int j = 0; j < 6; j++) {
+            global const float* first = y_points + own + (block * 36 + i * 6 + j) * point_size;
+            _Pragma("unroll 1") for (int tile = 0; tile < count; tile++) {
+              vec sums[PIXELS][VECTORS], *kept = products[i * 6 + j] + tile * PIXELS * VECTORS;
+              if (block) {
+                EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = kept[p * VECTORS + n];
+              } else {
+                EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = 0.0f;
+              }
+              global const float* input = first + tile * block_depth * PIXELS;
+              const vec* factor = factors[j];
+              _Pragma("unroll 1") for (int c = 0; c < length; c += LANES) {
+                PREFETCH(next += next_step);
+                PREFETCH(next += next_step);
+                UNROLLED (int k = 0; k < LANES; k++) MULTIPLY(input[p * LANES + k], factor[k * VECTORS + n])
+                input += PIXELS * LANES, factor += LANES * VECTORS;
+              }
+              EACH_PIXEL(p) EACH_VECTOR(n) kept[p * VECTORS + n] = sums[p][n];
             }
-            global const float* input = first + tile * DEPTH * PIXELS;
-            const vec* factor = factors[j];
-            _Pragma("unroll 1") for (int c = 0; c < length; c += LANES) {
-              PREFETCH(next += next_step);
-              PREFETCH(next += next_step);
-              UNROLLED (int k = 0; k < LANES; k++) MULTIPLY(input[p * LANES + k], factor[k * VECTORS + n])
-              input += PIXELS * LANES, factor += LANES * VECTORS;
-            }
-            EACH_PIXEL(p) EACH_VECTOR(n) kept[p * VECTORS + n] = sums[p][n];
           }
         }
       }
-    }
 
-    for (int patch = 0; patch < min(count * PIXELS, patches - first_tile * PIXELS); patch++) {
-      LOCATE_PATCH(first_tile * PIXELS + patch)
-      _Pragma("unroll 1") for (int n = 0; n < VECTORS && panel * PANEL + n * LANES < filters; n++)
-        FINISH_PATCH(PRODUCT, panel * PANEL + n * LANES)
+      for (int patch = 0; patch < min(count * PIXELS, patches - first_tile * PIXELS); patch++) {
+        LOCATE_PATCH(first_tile * PIXELS + patch)
+        _Pragma("unroll 1") for (int n = 0; n < VECTORS && panel * PANEL + n * LANES < filters; n++)
+          FINISH_PATCH(PRODUCT, panel * PANEL + n * LANES)
+      }
     }
   }
 }

@@ -1,6 +1,7 @@
 """Winograd's method for CPUs."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from engine.graph.ops import Array
 from engine.kernels import register_tile
@@ -9,7 +10,11 @@ from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 from engine.kernels.winograd import POINTS, Patches
 
-CHUNK_PATCHES = 64
+CHUNKS = (60, 36, 24, 12)
+"""Patches that share one transform of the weights."""
+DEPTH = 64
+CACHE_BYTES = 240_000
+LAUNCH_CYCLES = 100_000
 TILES = {
     16: [(6, 2), (4, 2), (5, 2), (4, 3)],
     32: [(8, 2), (4, 4), (10, 2), (12, 2), (7, 2), (12, 1)],
@@ -21,19 +26,23 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if not patches or not target.cpu:
         return
     channels = round_up(patches.conv.channels, target.lanes)
-    for pixels, vectors in TILES[target.registers]:
+    for (pixels, vectors), chunk, alone in product(TILES[target.registers], CHUNKS, (0, 1)):
         tiles = ceil_div(patches.count, pixels)
         panels = ceil_div(patches.conv.filters, vectors * target.lanes)
-        for rank, (depth, chunk) in enumerate(((64, 64), (32, 64), (64, 32), (32, 32))):
-            products = tiles * POINTS * register_tile.step_cycles(pixels, vectors) * 1.1
-            weights = ceil_div(patches.count, chunk) * vectors * 50
-            transforms = patches.count * 130 * (channels / target.lanes + panels * vectors)
-            cost = (panels * channels * (products + weights) + transforms) * (1 + 0.02 * rank)
-            knobs = {"patches": pixels, "vectors": vectors, "depth": depth, "chunk": chunk}
-            yield Candidate("winograd", _launches, task, knobs, cost, patches.arithmetic)
+        chunks, imbalance = ceil_div(tiles, ceil_div(chunk, pixels)), 1.0
+        if alone:
+            chunks = min(tiles, round_up(chunks, target.units))
+            imbalance = ceil_div(tiles, target.units) * target.units / tiles
+        products = tiles * POINTS * register_tile.step_cycles(pixels, vectors) * 1.1
+        products = panels * channels * (products + chunks * vectors * 50)
+        cached = alone and POINTS * min(chunk, patches.count) * channels * 4 <= CACHE_BYTES
+        transforms = channels / target.lanes * (150 if cached else 400) + panels * vectors * 200
+        cost = (products + patches.count * transforms) * imbalance + (0 if alone else LAUNCH_CYCLES)
+        knobs = {"patches": pixels, "vectors": vectors, "chunk": chunk, "alone": alone}
+        yield Candidate("winograd", _launches, task, knobs, cost, patches.arithmetic)
 
 
-def _launches(task: Task, patches: int, vectors: int, depth: int, chunk: int) -> list[Launch]:
+def _launches(task: Task, patches: int, vectors: int, chunk: int, alone: int) -> list[Launch]:
     cut, target = Patches.of(task), task.target
     assert cut
     conv, panel = cut.conv, vectors * target.lanes
@@ -43,19 +52,42 @@ def _launches(task: Task, patches: int, vectors: int, depth: int, chunk: int) ->
         weight = padded(conv.weight()[0], (panels * panel, channels, 3, 3))
         return weight.reshape(panels, panel, channels * 9).swapaxes(1, 2)
 
-    weights = Constant("winograd", target.storage, (panels, channels * 9, panel), pack)
-    tiles = ceil_div(cut.count, patches)
-    # A spare cache line keeps the 36 streams out of each other's sets.
-    point_size = tiles * patches * depth + 16
-    points = Tensor.packed(
-        "scratch points", "float", (ceil_div(channels, depth), POINTS, point_size)
+    tiles, chunk_tiles, blocks = (
+        ceil_div(cut.count, patches),
+        ceil_div(chunk, patches),
+        ceil_div(channels, DEPTH),
     )
-    transform = cut.transform(points, patches, depth, patches * depth, point_size)
-    sizes = cut.sizes() | {"depth": channels, "point_size": point_size}
-    by_filters = cut.count < 2 * CHUNK_PATCHES * target.units
-    sizes |= register_tile.share(target, tiles, ceil_div(chunk, patches), panels, by_filters)
-    knobs = register_tile.knobs(target, patches, vectors)
-    knobs |= {"DEPTH": depth, "CHUNK": ceil_div(CHUNK_PATCHES, patches)}
-    arguments = {"points": points, "weights": weights, "bias": conv.bias(panel)}
-    items, headers = sizes["chunks"] * sizes["spans"], ["register_tile", "winograd_transforms"]
-    return [transform, launch(task, "winograd_vector", arguments, knobs, sizes, items, 1, headers)]
+    depth = round_up(ceil_div(channels, blocks), target.lanes)
+    by_filters = not alone and cut.count < 2 * max(CHUNKS) * target.units
+    sizes = cut.sizes() | register_tile.share(target, tiles, chunk_tiles, panels, by_filters)
+    sizes["workers"] = sizes["chunks"]
+    if alone:
+        sizes |= {"spans": 1, "workers": min(sizes["chunks"], 4 * target.units)}
+    # A spare cache line keeps the 36 streams out of each other's sets.
+    point_size = (chunk_tiles if alone else tiles) * patches * depth + 16
+    shape = (sizes["workers"] if alone else 1, blocks, POINTS, point_size)
+    points = Tensor.packed("scratch points", "float", shape)
+    sizes |= {"depth": channels, "block_depth": depth, "point_size": point_size}
+    sizes["worker_size"] = points.strides[0]
+
+    knobs = register_tile.knobs(target, patches, vectors) | {"DEPTH": DEPTH, "ALONE": alone}
+    knobs |= {
+        "CHUNK": ceil_div(max(CHUNKS), patches),
+        "RAGGED": int(alone and channels > conv.channels),
+    }
+    arguments: dict[str, Tensor | Constant] = {
+        "x": task.inputs[0],
+        "y_points": points,
+        "weights": Constant("winograd", target.storage, (panels, channels * 9, panel), pack),
+        "bias": conv.bias(panel),
+    }
+    items, headers = (
+        sizes["workers"] * sizes["spans"],
+        ["prefetch", "register_tile", "winograd_transforms"],
+    )
+    main = launch(task, "winograd_vector", arguments, knobs, sizes, items, 1, headers)
+    return (
+        [main]
+        if alone
+        else [cut.transform(points, patches, depth, patches * depth, point_size), main]
+    )

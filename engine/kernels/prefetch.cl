@@ -1,0 +1,6 @@
+// OpenCL's own prefetch does nothing on the CPU drivers. Addresses past a buffer's end are harmless.
+#if PREFETCHES
+#define PREFETCH(address) __builtin_prefetch((const void*)(size_t)(address), 0, 2)
+#else
+#define PREFETCH(address)
+#endif
