@@ -9,10 +9,11 @@ from typing import Any, Literal
 from engine.errors import ModelError
 from engine.formats.onnx.inputs import OPEN_SIZE
 from engine.model import Head, HeadKind, Model, Preprocessing
-from engine.vision.heads import ends_in_probabilities, usual_preprocessing
+from engine.vision.heads import check_head, ends_in_probabilities, usual_preprocessing
 
 Metadata = Mapping[str, str]
 
+ON_HOST = "The host, not the device, runs"
 _KEY = "layerscope"
 
 
@@ -28,7 +29,8 @@ class _Settings:
 
 
 def metadata_of(model: Model) -> dict[str, str]:
-    notes = tuple(note for note in model.notes if not note.startswith(OPEN_SIZE))
+    """Without the notes on the old file's structure, as reading the new one makes its own."""
+    notes = tuple(note for note in model.notes if not note.startswith((OPEN_SIZE, ON_HOST)))
     settings = _Settings(1, model.preprocessing, model.head, model.timing_only, notes)
     return {_KEY: json.dumps(asdict(settings), ensure_ascii=False)}
 
@@ -65,7 +67,7 @@ def _with_own(model: Model, text: str) -> Model:
         head=saved.head,
         head_stated=True,
         timing_only=saved.timing_only,
-        notes=tuple(dict.fromkeys(saved.notes + model.notes)),
+        notes=saved.notes + model.notes,
     )
 
 
@@ -86,13 +88,12 @@ def _with_task(model: Model, metadata: Metadata) -> Model:
     else:
         notes += (f"No head reads the task '{task}', so the outputs are shown raw.",)
     probabilities = kind == "classify" and ends_in_probabilities(model.graph)
-    return replace(
-        model,
-        preprocessing=replace(preprocessing, channels_last=model.preprocessing.channels_last),
-        head=Head(kind, model.head.labels, probabilities),
-        head_stated=True,
-        notes=notes,
-    )
+    head = Head(kind, model.head.labels, probabilities)
+    preprocessing = replace(preprocessing, channels_last=model.preprocessing.channels_last)
+    if check_head(head, model.graph, preprocessing):
+        head = Head(labels=head.labels)
+        notes = (*model.notes, f"The outputs do not fit its task, {task}, so they are shown raw.")
+    return replace(model, preprocessing=preprocessing, head=head, head_stated=True, notes=notes)
 
 
 def _names(metadata: Metadata) -> tuple[str, ...]:

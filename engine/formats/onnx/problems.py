@@ -7,6 +7,8 @@ import onnx
 
 from engine.formats import problems
 
+_UNSUPPORTED = "this operator is not supported"
+
 
 class Refusal(problems.Refusal):
     """`classes` holds the sizes in the file's declared outputs, to check labels against."""
@@ -41,9 +43,14 @@ class Problems:
         self._layers[operator_name(node), reason].append(layer_name(node))
 
     def unsupported(self, node: onnx.NodeProto) -> None:
-        self.at(node, "this operator is not supported")
+        self.at(node, _UNSUPPORTED)
         if is_quantised(node):
             self.add("The model is quantised, which is not supported. Export it unquantised.")
+
+    @property
+    def may_be_sizes(self) -> bool:
+        """Whether a layer of a supported operator failed."""
+        return any(reason != _UNSUPPORTED for _, reason in self._layers)
 
     def sentences(self) -> list[str]:
         counted = []

@@ -9,7 +9,7 @@ from engine.errors import ModelError
 from engine.formats.onnx.assemble import assemble
 from engine.formats.onnx.file import read_structure
 from engine.formats.onnx.inputs import Size, declared_shape, fix_inputs, size_problem
-from engine.formats.onnx.metadata import trained_size, with_metadata
+from engine.formats.onnx.metadata import ON_HOST, trained_size, with_metadata
 from engine.formats.onnx.problems import Refusal
 from engine.formats.onnx.translate import FLOATS, SELECTING, Translation
 from engine.graph.graph import MAX_LAYERS
@@ -50,14 +50,14 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
     if problem := size_problem(inputs[0], input_size):
         translation.problems.add(problem)
     translation.walk(source, progress)
+    notes = [x.note for x in inputs if x.note]
     if problems := translation.problems.sentences():
         sizes = [size for y in source.output for size in declared_shape(y.type) or () if size]
-        raise Refusal(problems, sizes)
-    notes = [x.note for x in inputs if x.note]
+        raise Refusal(problems + notes if translation.problems.may_be_sizes else problems, sizes)
     if tail := translation.on_host:
         named = " and ".join(sorted({node.op_type for node in tail} & SELECTING))
         layers = f"{len(tail)} layers" if len(tail) > 1 else "layer"
-        notes.append(f"The host, not the device, runs its last {layers} ({named}).")
+        notes.append(f"{ON_HOST} its last {layers} ({named}).")
     scale = Preprocessing.scale if inputs[0].type in FLOATS else (1.0,)
     model = Model(
         path.stem,

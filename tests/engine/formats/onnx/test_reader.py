@@ -208,6 +208,12 @@ def test_a_pose_model_is_not_taken_for_a_detector(tmp_path):
     assert "'pose'" in model.notes[0]
 
 
+def test_a_head_that_does_not_fit_its_metadata_is_not_used(tmp_path):
+    model = detector(tmp_path, task="classify")
+    assert model.head.kind == "raw"
+    assert "do not fit its task" in model.notes[0]
+
+
 def test_a_head_without_a_task_is_called_a_guess(tmp_path):
     model = detector(tmp_path)
     assert (model.head.kind, model.head.labels) == ("yolov8", ("cat", "dog's"))

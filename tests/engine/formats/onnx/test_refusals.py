@@ -84,6 +84,12 @@ def test_an_opset_out_of_range(tmp_path, opset):
         read_onnx(save(tmp_path, RELU, opset=opset))
 
 
+def test_an_assumed_size_that_does_not_fit_is_named(tmp_path):
+    text = "(float[n,3,h,w] x) => (float[n,2] y) { flat = Flatten(x) y = Gemm(flat, k) }"
+    with pytest.raises(Refusal, match=r"(?s)take 12 inputs.*224x224 is assumed"):
+        read_onnx(save(tmp_path, text, k=(12, 2)))
+
+
 def test_a_fixed_size_cannot_change(tmp_path):
     path = save(tmp_path, RELU)
     assert read_onnx(path, (8, 8)).graph.input_shape == (1, 3, 8, 8)
