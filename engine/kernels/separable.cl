@@ -36,10 +36,11 @@ kernel void separable(ARGUMENTS) {
                   x + x_offset + image * x_image + c * x_plane + (picture_top + r) * x_down, x_across,
                   -front_pad_left, staged_pitch * LANES, INSIDE(picture_top + r, picture_height) ? picture_width : 0);
 #endif
-    int fresh = 0;
+    const int fresh = max(0, next_input - first_input) * in_width;
     for (int r = first_input; r < next_input; r++) {
       const int line = r % ring_rows * ring_pitch + pad_left;
-      for (int i = 0; i < in_width; i++) places[fresh++] = line + i;
+      // Not a running counter: Intel's CPU compiler (2026.2) gets that loop wrong.
+      for (int i = 0; i < in_width; i++) places[(r - first_input) * in_width + i] = line + i;
     }
 
 #define PIXELS EXPAND_PIXELS
