@@ -13,6 +13,7 @@ from app.views.profiling.exports import add_exports
 from app.views.profiling.features import FeaturesView
 from app.views.profiling.kernel import KernelView
 from app.views.profiling.layers import LayersView
+from app.views.profiling.panel import RunPanel
 from app.views.profiling.roofline import RooflineView
 from app.views.profiling.runs import RunsView
 from app.views.profiling.status import Timings
@@ -53,6 +54,9 @@ class Profiling:
             "Verify": VerifyView(self.verification, self.verify),
         }.items():
             window.add_panel(name, panel, BOTTOM)
+            if isinstance(panel, RunPanel | RunsView):
+                window.docks[name].visibilityChanged.connect(panel.watch)
+        window.docks["Summary"].visibilityChanged.connect(summary.account.watch)
         window.docks["Features"].visibilityChanged.connect(self.features.watch)
         self._commands = self.measure, self.verify, self.tune
         for command in self._commands:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QCursor, QKeyEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
@@ -31,6 +32,7 @@ class Chart(Plot):
         super().__init__(bottom, left)
         self.explain: Callable[[int], str] = str
         self.hideButtons()
+        self.getAxis("left").setStyle(maxTickLevel=1)
         self.setMinimumSize(120, 70)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         self.addAction(action(self, "Show &all", self.fit))
@@ -76,7 +78,6 @@ class StepChart(Chart):
         self._band.setZValue(-10)
         self.setMouseEnabled(y=False)
         self.getAxis("bottom").setStyle(maxTickLevel=0)
-        self.getAxis("left").setStyle(maxTickLevel=1)
         self.sigXRangeChanged.connect(self._fit_height)
 
     def start(self, count: int) -> None:
@@ -93,13 +94,10 @@ class StepChart(Chart):
         count = len(series[0][0])
         self.start(count)
         width = (1 if count > MANY_BARS else 0.8) / len(series)
-        for number, (heights, colours) in enumerate(series if count else ()):
+        for number, (heights, colours) in enumerate(series):
             left = np.arange(1, count + 1) + width * (number - len(series) / 2)
-            brushes = list(colours)
-            self.addItem(
-                pg.BarGraphItem(
-                    x0=left, width=width, height=heights, brushes=brushes, pen=pg.mkPen(None)
-                )
+            add_bars(
+                self, colours, outlined=count > MANY_BARS, x0=left, width=width, height=heights
             )
         self._tops = np.max([heights for heights, _ in series], axis=0)
         self._fit_height()
@@ -142,7 +140,8 @@ class DecadeAxis(pg.AxisItem):
         return [(max(1, math.ceil(abs(high - low) * room / max(pixels, 1))), 0)]
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
-        return [f"{10.0**power:,g}" if -1 <= power <= 5 else f"1e{power:.0f}" for power in values]
+        plain = all(-3 <= power <= 5 for power in values)
+        return [f"{10.0**power:,g}" if plain or not power else f"1e{power:.0f}" for power in values]
 
 
 def use_decades(plot: Plot, *sides: str) -> None:
@@ -154,11 +153,23 @@ def use_decades(plot: Plot, *sides: str) -> None:
     plot._restyle()
 
 
+def add_bars(plot: Plot, colours: Sequence[str], *, outlined: bool, **geometry: ArrayLike) -> None:
+    """One item for each colour, which draws fastest. An outline keeps thin bars from vanishing."""
+    for colour in dict.fromkeys(colours):
+        chosen = np.array(colours) == colour
+        own = {
+            key: np.broadcast_to(values, chosen.shape)[chosen] for key, values in geometry.items()
+        }
+        plot.addItem(
+            pg.BarGraphItem(**own, brush=colour, pen=pg.mkPen(colour if outlined else None))
+        )
+
+
 def style_band(band: pg.LinearRegionItem) -> None:
     """The wash behind what is selected. Its edges show even when it is thinner than a pixel."""
     band.setBrush(theme.colours().selection)
     for line in band.lines:
-        line.setPen(theme.colours().muted)
+        line.setPen(theme.colours().muted, style=Qt.PenStyle.DotLine)
 
 
 class Legend(QWidget):

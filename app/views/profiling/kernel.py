@@ -40,6 +40,7 @@ class KernelView(QWidget):
         self.options = QLineEdit(placeholderText="Build options")
         self.options.setAccessibleName("Build options")
         self.options.setToolTip(tip("More flags for the OpenCL compiler, for every kernel."))
+        self.step.setPlaceholderText("Pick a step")
         self.trials, self.remark = Table(TRIAL_COLUMNS), label(wrap=True)
         self.source = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
         self.source.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
@@ -108,6 +109,8 @@ class KernelView(QWidget):
         in_use = (
             f"{'Pinned' if pinned else 'In use'}: {step.candidate.label}. Build options: {flags}"
         )
+        if not kernels.trials:
+            in_use += "\nPick another kernel or work-group size to see what it does to the time."
         self.remark.setText(kernels.refusal or ("Timing…" if kernels.trying.busy else in_use))
         set_role(self.remark, "error" if kernels.refusal else "muted")
         rows = [

@@ -22,6 +22,7 @@ class RunPanel(Panel):
         super().__init__(icon, "")
         self.profiles, self._measure, self._promise = profiles, measure, promise
         self._drawn: Run | None = None
+        self._watched = False
         self.caution = ElidedLabel()
         back = action(self, "Close", lambda: profiles.show(None), hint="Back to the current run")
         self._strip = QFrame()
@@ -43,13 +44,21 @@ class RunPanel(Panel):
     def mark(self, step: int | None) -> None:
         """Show which step is selected."""
 
+    def watch(self, watched: bool) -> None:
+        """A panel that is out of sight draws nothing."""
+        self._watched = watched
+        self.refresh()
+
     def redraw(self) -> None:
         self._drawn = None
         self.refresh()
 
     def refresh(self) -> None:
         profiles, run = self.profiles, self.profiles.shown
-        if run:
+        if run and run is not self._drawn and not self._watched:
+            run = None
+            self.show_empty("")
+        elif run:
             self.caution.setText(f"Not current: run {run.number}, {run.profile.title}")
             self._strip.setVisible(run is not profiles.current)
             if run is not self._drawn:

@@ -40,11 +40,12 @@ class RooflineChart(Chart):
         self.key.setText(
             "    ".join(f"{m} {r.label}" for m, r in zip(LINES, chart.roofs, strict=False))
         )
+        total_ms, brushes = profile.kernels_ms, {c: pg.mkBrush(c) for c in set(colours)}
         spots = [
             {
                 "pos": point,
-                "size": np.sqrt(36 + 700 * profile.layers[step].ms / profile.kernels_ms),
-                "brush": colours[step],
+                "size": round(np.sqrt(36 + 700 * profile.layers[step].ms / total_ms)),
+                "brush": brushes[colours[step]],
             }
             for step, point in self.points.items()
         ]

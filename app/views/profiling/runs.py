@@ -30,6 +30,7 @@ class RunsView(Panel):
         super().__init__("history", "")
         self._profiles, self._open_report = profiles, open_report
         self._listed: list[Run] = []
+        self._watched = False
         self.comparison: Comparison | None = None
         self.list, self.table, self.chart = Table(COLUMNS), DataTable(), StepChart("ms")
         self.a, self.b, self.verdict = Picker("Run A"), Picker("Run B"), ElidedLabel()
@@ -64,6 +65,9 @@ class RunsView(Panel):
         self.set_content(side_by_side([self.list, self.pair], [1, 2]))
         profiles.changed.connect(self._refresh)
         profiles.step_selected.connect(self._mark)
+
+    def watch(self, watched: bool) -> None:
+        self._watched = watched
         self._refresh()
 
     def save_chart(self) -> None:
@@ -71,6 +75,8 @@ class RunsView(Panel):
             save_chart(self, self._profiles, "comparison", draw_comparison, self.comparison)
 
     def _refresh(self) -> None:
+        if not self._watched:
+            return
         runs, shown = self._profiles.runs[::-1], self._profiles.shown
         if runs != self._listed:
             self._list(runs)

@@ -5,7 +5,7 @@ from PySide6.QtGui import QAction
 
 from app.state.profiles import Profiles, Run
 from app.views import theme
-from app.views.profiling.chart import Chart, Legend, style_band
+from app.views.profiling.chart import Chart, Legend, add_bars, style_band
 from app.views.profiling.panel import RunPanel, side_by_side
 from app.views.widgets import column
 from engine.analysis import palette
@@ -27,23 +27,22 @@ class TimelineChart(Chart):
         self._band = pg.LinearRegionItem(movable=False)
         self._band.setZValue(-10)
         self.setMouseEnabled(y=False)
+        self.setAntialiasing(True)  # A block thinner than a pixel is then drawn faint.
         self.getAxis("left").setTicks([list(enumerate(LANES))])
 
     def draw(self, profile: Profile) -> None:
         self.blocks = found = blocks(profile)
         self.clear()
         self.addItem(self._band, ignoreBounds=True)
-        if found:
-            self.addItem(
-                pg.BarGraphItem(
-                    x0=[block.start_ms for block in found],
-                    width=[block.ms for block in found],
-                    y=[block.lane for block in found],
-                    height=0.75,
-                    brushes=[block.colour for block in found],
-                    pen=pg.mkPen(None),
-                )
-            )
+        add_bars(
+            self,
+            [block.colour for block in found],
+            outlined=False,
+            x0=[block.start_ms for block in found],
+            width=[block.ms for block in found],
+            y=[block.lane for block in found],
+            height=0.75,
+        )
         self.fit()
 
     def mark(self, step: int | None) -> None:

@@ -15,7 +15,7 @@ from engine.analysis.verdict import ERROR_FLOOR, Verdict
 import pyqtgraph as pg
 
 PROMISE = "Every kernel is compared with a plain NumPy reference, on your own pictures."
-SENTENCES = 3
+SENTENCES = 2
 """Shown above the table. The tooltip has them all."""
 
 

@@ -24,7 +24,7 @@ def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monk
     assert (window.width(), window.height()) == (1280, 720)
 
 
-def test_a_fused_layers_channels_are_shown_overlaid_and_saved(window, tmp_path, save_as):
+def test_a_fused_layers_channels_are_shown_overlaid_and_saved(window, tmp_path, answer_dialog):
     session, state = window.session, window.profiling.features
     assert state.found is None  # Nothing is read for a panel that is out of sight.
     view = panel(window, "Features")
@@ -42,7 +42,7 @@ def test_a_fused_layers_channels_are_shown_overlaid_and_saved(window, tmp_path, 
     assert view.channel.value() == 2
     brightest = np.unravel_index(expected[0, 2].argmax(), expected.shape[2:])
     assert tuple(session.viewer.overlay[brightest][:3]) == (0xFD, 0xE7, 0x25)  # Viridis's top.
-    save_as(tmp_path / "map.npy")
+    answer_dialog(tmp_path / "map.npy")
     view.save.trigger()
     settle(window)
     assert relative_error(np.load(tmp_path / "map.npy"), expected) < 1e-4

@@ -75,8 +75,8 @@ def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
     assert panel(window, "Layers").caution.isVisible() and "run 1" in layers.caution.text()
     press(layers, "Close")
     assert profiles.shown is profiles.current and not layers.caution.isVisible()
-    runs.remove.trigger()
-    assert layers.empty and len(runs.list.rows) == 1 and runs.comparison is None
+    panel(window, "Runs").remove.trigger()
+    assert len(runs.list.rows) == 1 and runs.comparison is None and panel(window, "Layers").empty
 
 
 def test_a_long_profile_can_be_cancelled(window):
@@ -118,7 +118,7 @@ def test_a_damaged_report_gives_a_banner_and_changes_nothing(window, tmp_path):
     assert window.profiling.profiles.shown is window.profiling.profiles.current
 
 
-def test_exports_write_the_run_on_show_and_a_failure_keeps_it(window, tmp_path, save_as):
+def test_exports_write_the_run_on_show_and_a_failure_keeps_it(window, tmp_path, answer_dialog):
     profile = window.profiling.profiles.current.profile
     for entry, name in {
         "Profile as JSON": "a.json",
@@ -127,7 +127,7 @@ def test_exports_write_the_run_on_show_and_a_failure_keeps_it(window, tmp_path, 
         "Trace": "t.json",
         "Layer bars": "a.svg",
     }.items():
-        save_as(tmp_path / name)
+        answer_dialog(tmp_path / name)
         command(window, entry).trigger()
     settle(window)
     assert read_report(tmp_path / "a.json") == profile
@@ -136,7 +136,7 @@ def test_exports_write_the_run_on_show_and_a_failure_keeps_it(window, tmp_path, 
     assert json.loads((tmp_path / "t.json").read_text())["traceEvents"]
     assert "<svg" in (tmp_path / "a.svg").read_text(encoding="utf-8")
 
-    save_as(tmp_path / "absent" / "a.json")
+    answer_dialog(tmp_path / "absent" / "a.json")
     command(window, "Profile as JSON").trigger()
     settle(window)
     assert "Cannot write" in banners(window) and not window.panels["Layers"].empty

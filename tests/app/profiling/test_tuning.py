@@ -1,0 +1,51 @@
+import pytest
+
+import engine
+from app.state import tuning as tuning_state
+from engine.runtime import tuning
+from engine.runtime.choice import obstacle
+from engine.runtime.planner import make_plan
+from tests.app.driving import banners, command, press, settle, wait_for
+
+
+@pytest.fixture
+def definition(tmp_path, empty_cache, device):
+    """One convolution, which starts out on the kernel that is ranked last."""
+    (path := tmp_path / "one.toml").write_text(
+        'format = 1\nname = "one"\n'
+        'layers = [{ name = "conv", type = "conv2d", filters = 64, kernel = 3 }]\n'
+        "[input]\nshape = [3, 96, 96]\n"
+    )
+    step = make_plan(engine.load(path), device).steps[0]
+    worst = [each for each in step.candidates if not obstacle(each)][-1]
+    tuning.save(device, {step.task.signature: {worst.label: 1.0}})
+    return path
+
+
+def kernel_of(run):
+    return run.profile.layers[0].kernel
+
+
+def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, definition, monkeypatch):
+    monkeypatch.setattr("engine.runtime.tuner.HOPELESS", 1.0)  # Only the kernel ranked first.
+    monkeypatch.setattr(tuning_state, "SECONDS", 600)
+    window = start(definition)
+    press(window.toolbar, "Tune")
+    settle(window)
+    before, after = window.profiling.profiles.runs
+    assert kernel_of(before) != kernel_of(after) and after is window.profiling.profiles.current
+    assert "and changed 1. A run went from" in banners(window)
+    press(window.banners, "Compare")
+    wait_for(lambda: window.panels["Runs"].comparison)
+    assert window.panels["Runs"].comparison.b is after.profile
+
+
+def test_tuning_shows_progress_and_can_be_cancelled(start, definition):
+    window = start(definition)
+    session, target = window.session, window.session.target
+    press(window.toolbar, "Tune")
+    wait_for(lambda: session.activity and session.activity.message.startswith("Tuning conv"))
+    command(window, "Cancel").trigger()
+    settle(window)
+    assert "Tuning was stopped" in banners(window)
+    assert session.target is not target and window.profiling.profiles.current.number == 2
