@@ -48,7 +48,9 @@ def _application() -> "QApplication":
         say(message)
 
     qInstallMessageHandler(relay)
-    app = QApplication(["layerscope"], applicationName="Layerscope", desktopFileName="layerscope")
+    app = QApplication(["layerscope"])
+    app.setApplicationName("Layerscope")
+    app.setDesktopFileName("layerscope")
     qInstallMessageHandler(None)
     return app
 

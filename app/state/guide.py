@@ -54,7 +54,9 @@ class Guide(QObject):
     def _offer_real_models(self) -> None:
         session = self._session
         if session.models.is_demo and not session.gallery.only_samples:
-            text = "The built-in model knows only coloured shapes."
+            text = (
+                "The built-in model knows only drawn shapes, so its boxes on a photo mean nothing."
+            )
             if size_mb := [
                 EXAMPLES[name].download_mb
                 for name in FOR_PHOTOS

@@ -94,11 +94,13 @@ class Models(QObject):
         """Open a model with its remembered settings and `changes`, which `engine.load` names."""
         recipe = self._remembered(source_name(source))
         spare, self._spare = self._spare, {}
-        if names := " and ".join(path.name for path in spare.values()):
-            recipes = recipe.plus(**spare).plus(**changes), recipe.plus(**changes)
-            self._load(*recipes, caveat=f"{recipe.name} was opened without {names}.")
-        else:
+        in_use = self.model is not None and spare.get("weights") in self.model.files.weights
+        if not spare or (in_use and recipe.source in EXAMPLES):
             self._load(recipe.plus(**changes))
+            return
+        names = " and ".join(path.name for path in spare.values())
+        caveat = "" if in_use else f"{recipe.name} was opened without {names}."
+        self._load(recipe.plus(**spare).plus(**changes), recipe.plus(**changes), caveat=caveat)
 
     def open_last(self, **changes: Any) -> None:
         """Open the last model again, if that needs no download, and else the demo."""
@@ -180,7 +182,8 @@ class Models(QObject):
 
     def _on_loaded(self, loaded: Loaded) -> None:
         self.recipe = loaded.recipe.resolved(loaded.model)
-        if self.recipe.source != DEMO:
+        matched_by_size = self.recipe != loaded.recipe and self.recipe.source in EXAMPLES
+        if not (self.is_demo or matched_by_size):  # The user's own definition may yet come.
             self._spare = {}
         self._remember(self.recipe)
         self._watch.follow(loaded.model.files.paths)
@@ -194,7 +197,10 @@ class Models(QObject):
     def _on_failed(self, error: Error) -> None:
         recipe, text = self._request.recipes[0], str(error)
         offers: dict[str, Callable[[], None]] = {}
-        if weights := self._spare.get("weights"):
+        if (weights := self._spare.get("weights")) and str(weights) in (
+            recipe.source,
+            recipe.changes.get("weights"),
+        ):
             text += f"\nIf {weights.name} belongs to another model, open that model next."
         elif recipe.changes and recipe == self._remembered(recipe.source):
             offers["Open with its own settings"] = lambda: self._load(Recipe(recipe.source))
@@ -210,8 +216,7 @@ class Models(QObject):
         return Recipe(source, changes if isinstance(changes, dict) else {})
 
     def _remember(self, recipe: Recipe) -> None:
-        others = [
-            item for item in self._settings.get("models", {}).items() if item[0] != recipe.source
-        ]
+        known: dict[str, object] = self._settings.get("models", {})
+        others = [item for item in known.items() if item[0] != recipe.source]
         newest = [*others, (recipe.source, dict(recipe.changes))][-MOST_REMEMBERED:]
         self._settings.set("models", dict(newest))

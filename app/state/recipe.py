@@ -40,7 +40,9 @@ class Recipe:
         return Recipe(self.source, {**self.changes, **given, **files})
 
     def load(self, progress: Progress) -> Model:
-        keywords = {k: tuple(v) if isinstance(v, list) else v for k, v in self.changes.items()}
+        keywords: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in self.changes.items()
+        }
         return engine.load(self.source, **keywords, progress=progress)
 
     def resolved(self, model: Model) -> "Recipe":

@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QHeaderView, QLineEdit
 
 from app.session import Session
 from app.views.table import Column, Table
-from app.views.widgets import Panel, action, button, column, label, row, tool
+from app.views.widgets import Panel, action, button, column, label, named, row, tool
 from engine.devices import facts, stored_peaks
 
 
@@ -18,9 +18,7 @@ class DeviceView(Panel):
         rows = self.table.verticalHeader()
         rows.setMinimumSectionSize(rows.defaultSectionSize())
         rows.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        self.search = QLineEdit(
-            placeholderText="Search", clearButtonEnabled=True, accessibleName="Search"
-        )
+        self.search = named(QLineEdit(placeholderText="Search", clearButtonEnabled=True), "Search")
         self.search.textChanged.connect(self.table.search)
         hint = "Time arithmetic, memory, transfers and launches. It takes a few seconds."
         self.measure = button("Measure peaks", devices.measure, icon="speedometer", hint=hint)

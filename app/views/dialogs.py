@@ -103,7 +103,8 @@ def _table(rows: Mapping[str, str]) -> str:
 
 
 def _tell(parent: QWidget, title: str, markup: str) -> None:
-    box = QDialog(parent, windowTitle=title)
+    box = QDialog(parent)
+    box.setWindowTitle(title)
     icon = QLabel(pixmap=theme.app_icon().pixmap(64), alignment=Qt.AlignmentFlag.AlignTop)
     text = QLabel(markup, textFormat=Qt.TextFormat.RichText)
     text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)

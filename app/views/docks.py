@@ -28,7 +28,8 @@ class DockedWindow(QMainWindow):
 
     def add_panel(self, name: str, panel: QWidget, area: Qt.DockWidgetArea) -> None:
         """Panels of one area become tabs, in the order of these calls."""
-        dock = QDockWidget(name, self, objectName=name)
+        dock = QDockWidget(name, self)
+        dock.setObjectName(name)
         panel.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
         dock.setWidget(panel)
         for signal in dock.dockLocationChanged, dock.topLevelChanged, dock.visibilityChanged:

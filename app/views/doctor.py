@@ -15,6 +15,7 @@ from app.views.widgets import (
     column,
     holder,
     label,
+    named,
     row,
     scrolling,
     set_role,
@@ -100,9 +101,7 @@ def _card(finding: Finding) -> QWidget:
             label(finding.fix, "muted" if finding.level == "note" else "note", wrap=True)
         )
     if finding.output:
-        printed = QPlainTextEdit(
-            finding.output, readOnly=True, accessibleName="What the driver printed"
-        )
+        printed = named(QPlainTextEdit(finding.output, readOnly=True), "What the driver printed")
         printed.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         printed.setFixedHeight(printed.fontMetrics().lineSpacing() * 4 + 10)
         words.addWidget(printed)

@@ -6,7 +6,7 @@ from typing import get_args
 
 from PySide6.QtCore import QModelIndex, QSignalBlocker, QStringListModel, Qt
 from PySide6.QtGui import QAction, QActionGroup, QKeySequence
-from PySide6.QtWidgets import QFrame, QListView, QMenu, QProgressBar, QToolButton, QWidget
+from PySide6.QtWidgets import QFrame, QListView, QMenu, QProgressBar, QWidget
 
 from app.session import Session
 from app.state.gallery import Filter, Order
@@ -22,6 +22,8 @@ from app.views.widgets import (
     column,
     holder,
     label,
+    menu_button,
+    named,
     row,
     tip,
     tool,
@@ -37,7 +39,7 @@ class GalleryView(QWidget):
         self._names = QStringListModel(self)
         """Qt lays out 10,000 of its own rows in no time; `Rows` paints them from the gallery."""
         self._syncing = False
-        self.list = QListView(uniformItemSizes=True, accessibleName="Images")
+        self.list = named(QListView(uniformItemSizes=True), "Images")
         self.list.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
@@ -110,9 +112,7 @@ class _Filters(QWidget):
         self.score.setToolTip(tip("Show only the images that score at least this."))
         self.score.valueChanged.connect(lambda: self._narrow(self.what.value))
         self._score_text = label("", "muted")
-        self.order = QToolButton(icon=theme.icon("sort"), toolTip="Sort", accessibleName="Sort")
-        self.order.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.order.setMenu(menu := QMenu(self.order))
+        self.order = menu_button(menu := QMenu(self), "Sort", "sort")
         orders = QActionGroup(self)
         for order in get_args(Order):
             text = "As added" if order == "added" else f"By {order}"

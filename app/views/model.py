@@ -21,6 +21,7 @@ from app.views.widgets import (
     column,
     holder,
     label,
+    named,
     row,
     scrolling,
     tip,
@@ -64,9 +65,7 @@ class ModelView(Panel):
         )
         for key, picker in self.pickers.items():
             picker.picked.connect(partial(self._change, key))
-        self.fields = {
-            key: QLineEdit(toolTip=tip(hint), accessibleName=key) for key, hint in _TYPED.items()
-        }
+        self.fields = {key: named(QLineEdit(), key.title(), hint) for key, hint in _TYPED.items()}
         for key, field in self.fields.items():
             field.editingFinished.connect(partial(self._on_typed, key))
         self.squared = QCheckBox("Sizes are square roots")

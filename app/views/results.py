@@ -18,7 +18,7 @@ from app.state.viewer import Viewer
 from app.views import theme
 from app.views.pixels import colour_of
 from app.views.table import LEFT, RIGHT, Index, copy_cells
-from app.views.widgets import Panel, Slider, action, button, column, holder, label, row, tip
+from app.views.widgets import Panel, Slider, action, button, column, holder, label, named, row, tip
 from engine.vision.predictions import Selection
 from engine.vision.results import FLOOR
 
@@ -34,7 +34,7 @@ class ResultsView(QWidget):
         super().__init__()
         self._session, self._viewer = session, session.viewer
         self._names = QStringListModel(self)
-        self.list = QListView(uniformItemSizes=True, accessibleName="Results")
+        self.list = named(QListView(uniformItemSizes=True), "Results")
         self.list.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setModel(self._names)
@@ -127,7 +127,8 @@ class _Controls(QFrame):
         super().__init__()
         self._session = session
         self.setProperty("role", "strip")
-        self.setLayout(grid := QGridLayout(verticalSpacing=4))
+        self.setLayout(grid := QGridLayout())
+        grid.setVerticalSpacing(4)
         self.threshold = Slider("Threshold", round(FLOOR * 100), 100)
         self.overlap = Slider("Overlap", 0, 100)
         self.top = Slider("Classes", 1, KEPT_CLASSES)

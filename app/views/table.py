@@ -21,6 +21,7 @@ from app.views.widgets import action, tip
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
+WIDEST_COLUMN = 260
 ROOT = QModelIndex()
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -46,12 +47,16 @@ class Column:
     hint: str = ""
     stretch: bool = False
 
+    def text(self, value: Any) -> str:
+        return "" if value is None else (self.show or str)(value)
+
 
 class CopyingView(QTableView):
     """A compact table view whose selection can be copied."""
 
     def __init__(self) -> None:
-        super().__init__(showGrid=False, wordWrap=False, alternatingRowColors=True)
+        super().__init__(showGrid=False, wordWrap=False)
+        self.setAlternatingRowColors(True)
         self.setTabKeyNavigation(False)
         self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         self.verticalHeader().setMinimumSectionSize(1)
@@ -88,7 +93,7 @@ class _Rows(QAbstractTableModel):
         if role == Role.UserRole:
             return float("-inf" if value is None else value) if show else str(value or "")
         if role == Role.DisplayRole:
-            return "" if value is None else (show or str)(value)
+            return self.columns[index.column()].text(value)
         if role == Role.ToolTipRole and isinstance(value, str):
             return tip(value)
         return (RIGHT if show else LEFT) if role == Role.TextAlignmentRole else None
@@ -121,7 +126,6 @@ class Table(CopyingView):
         self.setModel(self._shown)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.verticalHeader().hide()
-        self.horizontalHeader().setResizeContentsPrecision(40)
         self.horizontalHeader().setSortIndicatorClearable(True)
         self.sortByColumn(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
@@ -143,8 +147,9 @@ class Table(CopyingView):
                 number, modes.Stretch if column.stretch else modes.Interactive
             )
             if not column.stretch:
-                title = self.fontMetrics().horizontalAdvance(column.title) + 28
-                header.resizeSection(number, min(max(self.sizeHintForColumn(number), title), 260))
+                longest = max((column.text(row[number]) for row in rows), key=len, default="")
+                title, cell = map(self.fontMetrics().horizontalAdvance, (column.title, longest))
+                header.resizeSection(number, min(max(title + 28, cell + 20), WIDEST_COLUMN))
 
     def select_row(self, row: int | None) -> None:
         self._selecting = True

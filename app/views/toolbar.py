@@ -5,12 +5,11 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy, QToolBar, QToolButton
+from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy, QToolBar
 
 from app.session import PRECISIONS, Session
-from app.views import theme
 from app.views.welcome import availability
-from app.views.widgets import Picker, holder, label, row, tip, tool
+from app.views.widgets import Picker, holder, label, menu_button, row, tip, tool
 from engine.devices import Device
 from engine.examples import EXAMPLES
 
@@ -21,7 +20,8 @@ class Toolbar(QToolBar):
     """One row that shrinks its pickers sooner than hide anything."""
 
     def __init__(self, session: Session, browse: QAction, exports: QMenu) -> None:
-        super().__init__("Toolbar", objectName="Toolbar", movable=False)
+        super().__init__("Toolbar", movable=False)
+        self.setObjectName("Toolbar")
         self._session, self._browse = session, browse
         self.toggleViewAction().setVisible(False)
         self.platform = Picker("Platform", "The OpenCL driver.")
@@ -32,12 +32,10 @@ class Toolbar(QToolBar):
         self.fuse.setToolTip(
             tip("Untick to give every layer, as written, its own kernel and time.")
         )
-        self.export = QToolButton(
-            text="Export", icon=theme.icon("export-variant"), toolTip="Export results and timings"
+        self.export = menu_button(
+            exports, "Export", "export-variant", "Export results and timings."
         )
         self.export.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self.export.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.export.setMenu(exports)
         self._commands = row(self.export, spacing=2)
         line = row()
         for picker, share in (

@@ -7,7 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPushButton, QScrollArea
 
 from app.session import Session
-from app.views.widgets import ElidedLabel, Glyph, column, holder, label, row, tip
+from app.views.widgets import ElidedLabel, Glyph, column, holder, label, named, row
 from engine.examples import EXAMPLES, Example
 
 
@@ -51,7 +51,7 @@ class Welcome(QScrollArea):
 
 
 def _drop_zone(browse: QAction) -> QPushButton:
-    zone = QPushButton(accessibleName="Open files", toolTip=browse.toolTip())
+    zone = named(QPushButton(), "Open files", browse.toolTip())
     zone.setProperty("role", "drop")
     words = (
         label("Drop files anywhere", "heading"),
@@ -66,9 +66,8 @@ def _drop_zone(browse: QAction) -> QPushButton:
 
 class _Card(QPushButton):
     def __init__(self, example: Example) -> None:
-        super().__init__(
-            checkable=True, accessibleName=example.title, toolTip=tip(example.description)
-        )
+        super().__init__()
+        named(self, example.title, example.description).setCheckable(True)
         self.setProperty("role", "card")
         self.availability = label("", "muted")
         top = row(ElidedLabel(example.title, "heading"), None, self.availability)

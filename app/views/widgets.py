@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QEvent, QObject, QSize, Qt, Signal
 from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent, QWheelEvent
@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QComboBox,
     QLabel,
     QLayout,
+    QMenu,
     QPushButton,
     QScrollArea,
     QSizePolicy,
@@ -26,6 +27,7 @@ from PySide6.QtWidgets import (
 
 from app.views import theme
 
+W = TypeVar("W", bound=QWidget)
 Part = QWidget | QLayout | None
 """`None` is a stretch."""
 
@@ -48,6 +50,13 @@ def set_role(widget: QWidget, role: str) -> None:
 def tip(text: str) -> str:
     """A tooltip that wraps, and shows `text` as it is."""
     return text and f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>"
+
+
+def named(widget: W, name: str, hint: str = "") -> W:
+    """Give a widget the name that a screen reader says, and a tooltip."""
+    widget.setAccessibleName(name)
+    widget.setToolTip(tip(hint))
+    return widget
 
 
 def literal(text: str) -> str:
@@ -78,7 +87,7 @@ def button(
     text: str, slot: Callable[[], object], *, icon: str = "", hint: str = "", role: str = ""
 ) -> QPushButton:
     """A push button. The one role is primary."""
-    made = QPushButton(literal(text), toolTip=tip(hint))
+    made = named(QPushButton(literal(text)), text, hint)
     made.setProperty("role", role)
     if icon:
         made.setIcon(theme.icon(icon))
@@ -92,6 +101,16 @@ def tool(command: QAction, *, text: bool = False) -> QToolButton:
     made.setDefaultAction(command)
     if text:
         made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    return made
+
+
+def menu_button(menu: QMenu, text: str, icon: str, hint: str = "") -> QToolButton:
+    made = named(
+        QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup), text, hint or text
+    )
+    made.setText(text)
+    made.setIcon(theme.icon(icon))
+    made.setMenu(menu)
     return made
 
 
@@ -127,7 +146,8 @@ def clear(layout: QLayout) -> None:
 def _box(
     direction: QBoxLayout.Direction, parts: tuple[Part, ...], margin: int, spacing: int
 ) -> QBoxLayout:
-    box = QBoxLayout(direction, spacing=spacing)
+    box = QBoxLayout(direction)
+    box.setSpacing(spacing)
     box.setContentsMargins(margin, margin, margin, margin)
     for part in parts:
         if part is None:
@@ -163,9 +183,8 @@ class ElidedLabel(QLabel):
 
 class Slider(QSlider):
     def __init__(self, name: str, least: int, most: int) -> None:
-        super().__init__(
-            Qt.Orientation.Horizontal, accessibleName=name, minimum=least, maximum=most
-        )
+        super().__init__(Qt.Orientation.Horizontal)
+        named(self, name).setRange(least, most)
 
 
 class Picker(QComboBox):
@@ -174,7 +193,8 @@ class Picker(QComboBox):
     picked = Signal(object)
 
     def __init__(self, name: str, hint: str = "", letters: int = 6) -> None:
-        super().__init__(accessibleName=name, toolTip=tip(hint or name), maxVisibleItems=20)
+        super().__init__(maxVisibleItems=20)
+        named(self, name, hint or name)
         self._values: list[Any] = []
         self.setMinimumContentsLength(letters)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -209,7 +229,7 @@ class Picker(QComboBox):
         option.currentText = self.fontMetrics().elidedText(
             text, Qt.TextElideMode.ElideRight, self.width() - 30
         )
-        with QStylePainter(self) as painter:
+        with (painter := QStylePainter(self)):
             painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
             painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 

@@ -135,19 +135,13 @@ def switch(count, device):
 
 
 def command_line_rate(model, folder, device):
-    """Images a second, with the time of a run on one image taken off."""
-    files = sorted(folder.iterdir())
-
-    def seconds(inputs):
-        command = [sys.executable, "-m", "app", "run", model, inputs, "--json"]
-        began = time.perf_counter()
-        subprocess.run(
-            command + ["--device", device] * bool(device), check=True, capture_output=True
-        )
-        return time.perf_counter() - began
-
-    overhead = min(seconds(files[0]) for _ in range(2))
-    return (len(files) - 1) / (seconds(folder) - overhead)
+    """Images a second, from the first result that it prints to the last."""
+    command = [sys.executable, "-u", "-m", "app", "run", model, folder, "--json"]
+    command += ["--device", device] * bool(device)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        times = [time.perf_counter() for line in process.stdout if b'"input"' in line]
+    assert process.returncode == 0
+    return (len(times) - 2) / (times[-2] - times[0])  # It prints the last two together.
 
 
 def apart(function, *arguments):

@@ -150,6 +150,12 @@ def test_lone_weights_open_the_example_of_their_size(window, tmp_path):
         assert window.toolbar.model.currentText() == "parking-mobilenet"
         assert window.panels["Model"].weights.text() == name
         assert set(results(window)) == {"free", "busy"}
+    (own := tmp_path / "mine" / "own.toml").parent.mkdir()
+    own.write_bytes(EXAMPLES["parking-mobilenet"].definition.read_bytes())
+    drop(window, own)
+    settle(window)
+    assert window.toolbar.model.currentText() == "own.toml"
+    assert window.panels["Model"].weights.text() == "second.bin"
 
 
 def test_a_model_without_weights_is_timing_only(start, tmp_path):
