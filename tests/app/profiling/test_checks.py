@@ -20,7 +20,7 @@ def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monk
     press(window.toolbar, "Verify")
     settle(window)
     assert badge.text() == "wrong results" and "step 3, stem.2" in view.text.text()
-    assert view.chart.marked == window.panels["Layers"].chart.marked == 2
+    assert view.chart.marked == panel(window, "Layers").chart.marked == 2
     assert (window.width(), window.height()) == (1280, 720)
 
 
