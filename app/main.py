@@ -17,7 +17,10 @@ from app.commands.console import configure_logging, say
 from app.commands.options import ModelFlags, model_command
 from engine.errors import DeviceError, Error, InputError
 
-COMMANDS = ("run", "profile", "summary", "devices", "doctor", "verify", "tune", "compare", "export")
+COMMANDS = (
+    "run", "profile", "summary", "devices", "doctor", "verify", "tune", "compare", "export",
+    "precompile",
+)  # fmt: skip
 """Each is a function of that name in the module of that name in `app.commands`."""
 
 FAILED, BAD_INPUT, NO_DEVICE = 1, 2, 3
@@ -67,7 +70,7 @@ def _command(name: str) -> Callable[..., int | None]:
 
 
 def _list_commands() -> str:
-    lines = [f"  {name:9}{(_command(name).__doc__ or '').splitlines()[0]}" for name in COMMANDS]
+    lines = [f"  {name:12}{(_command(name).__doc__ or '').splitlines()[0]}" for name in COMMANDS]
     return "\n".join(["\b", "Commands, which need no display (layerscope COMMAND --help):", *lines])
 
 

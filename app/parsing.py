@@ -30,3 +30,13 @@ def parse_numbers(name: str, text: str | None) -> tuple[float, ...] | None:
             f"{name} takes one number or one a channel, such as 1/255 or 0.5,0.5,0.5, not '{text}'."
         )
     return numbers
+
+
+def parse_split(text: str | None) -> tuple[str, str] | None:
+    """The layer and the device. A layer's name may itself hold a `=`."""
+    if text is None:
+        return None
+    layer, _, device = (part.strip() for part in text.rpartition("="))
+    if not (layer and device):
+        raise InputError(f"--split takes LAYER=DEVICE, such as conv_12=cpu, and not '{text}'.")
+    return layer, device

@@ -79,10 +79,12 @@ class Files:
     network: Path | None = None
     weights: tuple[Path, ...] = ()
     labels: Path | None = None
+    kernels: tuple[Path, ...] = ()
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return tuple(p for p in (self.definition, self.network, *self.weights, self.labels) if p)
+        paths = self.definition, self.network, *self.weights, self.labels, *self.kernels
+        return tuple(path for path in paths if path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,3 +106,5 @@ class Model:
     """How long its files took to read."""
     head_stated: bool = False
     """Its file says which head it has, so a raw one is not to be replaced by a guess."""
+    own_size: bool = False
+    """It takes each picture at that picture's size. The graph's own is only the first."""

@@ -11,13 +11,12 @@ import typer
 
 import engine
 from app.commands.console import configure_logging, progress_bar, say
-from app.parsing import parse_numbers, parse_size
+from app.parsing import parse_numbers, parse_size, parse_split
 from engine.model import CellLayout, Channels, Filter, HeadKind, Model, ResizeMode
 
 if TYPE_CHECKING:
-    from engine.runtime.network import Network
-
     from engine.devices import Device
+    from engine.runtime.network import Network
 
 
 def flag(help: str, *names: str, metavar: str | None = None) -> Any:
@@ -43,6 +42,9 @@ class ModelFlags:
     weights: Annotated[Path | None, flag("If not beside the model.", metavar="FILE")] = None
     labels: Annotated[Path | None, flag("The classes' names.", metavar="FILE")] = None
     device: Annotated[str | None, flag("PLATFORM:DEVICE, gpu, cpu or part of a name.")] = None
+    split: Annotated[
+        str | None, flag("Run from this layer on another device.", metavar="LAYER=DEVICE")
+    ] = None
     precision: Annotated[Precision, typer.Option(help="How tensors are stored.")] = "fp32"
     input_size: Annotated[str | None, flag("Such as 640x480.", metavar="WxH")] = None
     resize: Annotated[ResizeMode | None, flag("How a picture is fitted to the input.")] = None
@@ -68,6 +70,7 @@ class ModelFlags:
             "fuse": not self.no_fuse,
             "fast_math": self.fast_math,
             "build_options": self.build_options,
+            "split": parse_split(self.split),
         }
 
     @property
@@ -106,17 +109,21 @@ class ModelOptions(ModelFlags):
             say(f"{model.name} is timing only: its weights are random, so it predicts nothing.")
         return model
 
-    def select_device(self) -> "Device":
-        """Choose the device, and say which it is."""
+    def select_devices(self) -> "list[Device]":
+        """Choose the device, and that of `--split`, and say which they are."""
         from engine.devices import select
 
-        device = select(self.device)
-        say(f"Device {device.id}: {device.name} ({device.platform}), {self.precision}")
-        return device
+        split = parse_split(self.split)
+        devices = [select(self.device, needs_compiler=False)]
+        say(f"Device {devices[0].id}: {devices[0].name} ({devices[0].platform}), {self.precision}")
+        if split:
+            devices.append(select(split[1], needs_compiler=False))
+            say(f"From {split[0]} on, device {devices[1].id}: {devices[1].label}")
+        return devices
 
     def compile(self, model: Model, **keywords: Any) -> "Network":
         """Build the model on the chosen device. `keywords` go to `engine.compile`."""
-        device = self.select_device()
+        device = self.select_devices()[0]
         with progress_bar() as progress:
             return engine.compile(model, device, **self.build, **keywords, progress=progress)
 

@@ -16,12 +16,11 @@ def summary(
     batch: Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")] = 1,
 ) -> None:
     """List a model's shapes, parameters, FLOPs and device memory."""
-    from engine.runtime.planner import Options, make_plan
-
     from engine.analysis.summary import layers_table
     from engine.analysis.tables import memory_table
     from engine.graph.batching import with_batch
     from engine.graph.ops import show
+    from engine.runtime.planner import Options, make_plans
 
     model = options.load()
     graph = with_batch(model.graph, batch) if batch > 1 else model.graph
@@ -36,16 +35,23 @@ def summary(
             for name, shape in graph.results.items()
         ),
     ])  # fmt: skip
+    for name, op in graph.custom.items():
+        print_lines(
+            [f"Custom layer {name}: {op.kernel} in {op.file.name}; its FLOPs are not known"]
+        )
+    if model.own_size:
+        print_lines(["It runs at each picture's own size. --input-size gives another size here."])
     try:
-        device = options.select_device()
+        devices = options.select_devices()
     except DeviceError as error:
-        if options.device:
+        if options.device or options.split:
             raise
         size = graph.parameters * (2 if options.precision == "fp16" else 4)
         print_lines([f"Device memory: at least {size / 1e6:,.2f} MB, for the weights"])
         say(f"The rest of the memory depends on the device. {error}")
         return
-    plan = make_plan(model, device, Options(batch=batch, **options.build))
-    launches = sum(len(step.launches) for step in plan.steps)
-    print_lines([f"On {device.label}: {len(plan.steps):,} steps, {launches:,} launches", ""])
-    print_table(memory_table(plan.memory.weights, plan.memory.activations, plan.memory.scratch))
+    for plan in make_plans(model, devices, Options(batch=batch, **options.build)):
+        device, memory = plan.target.device, plan.memory
+        launches = sum(len(step.launches) for step in plan.steps)
+        print_lines([f"On {device.label}: {len(plan.steps):,} steps, {launches:,} launches", ""])
+        print_table(memory_table(memory.weights, memory.activations, memory.scratch))

@@ -28,6 +28,7 @@ def findings(profile: Profile) -> list[str]:
         f"{duration(latency.max)}). The first run took {duration(profile.first_run.total_ms)}.",
         *_where(profile),
         *_to_be_won(profile),
+        *_remarks(profile),
         *(_against_host(baseline, latency.median) for baseline in profile.baselines),
     ]
 
@@ -71,6 +72,22 @@ def _to_be_won(profile: Profile) -> list[str]:
         f"At the device's measured limits, at most {duration(total_ms)} could be won; most from "
         f"{step.name} ({duration(most.could_win_ms)}, {most.bound}-bound).{stale}"
     ]
+
+
+def _remarks(profile: Profile) -> list[str]:
+    remarks = []
+    if second := [step for step in profile.layers if step.device]:
+        ms = sum(step.ms for step in second)
+        remarks.append(
+            f"Kernels take {duration(profile.kernels_ms - ms)} on {profile.device.name} and "
+            f"{duration(ms)} on {second[0].device}, and the transfer takes "
+            f"{duration(profile.stages.transfer_ms)}. Limits are those of the first device alone."
+        )
+    if custom := [step.name for step in profile.layers if step.kind == "custom"]:
+        remarks.append(
+            f"A custom kernel's arithmetic is not known, and counts as none: {', '.join(custom)}."
+        )
+    return remarks
 
 
 def _against_host(baseline: HostRun, latency_ms: float) -> str:

@@ -62,7 +62,7 @@ def profile(
     if sample.picture is not None:
         stages = _with_host_stages(stages, network, sample, outputs, progress)
     peaks, warnings = stored_peaks(network.device), readings.warnings + _unsteady(latency)
-    if limits and not peaks:
+    if limits and not peaks and network.device.has_compiler:
         try:
             peaks = measure_peaks(network.device, progress)
         except DeviceError as error:
@@ -128,6 +128,7 @@ def _steps(
                 step.name, step.kind, tuple(step.layers), step.shape, step.candidate.label,
                 launches, step.flops, step.device_flops, step.bytes, step.weight_bytes,
                 ms, min_ms, p95_ms, step.tensor_cores,
+                None if step.device == network.device else step.device.label,
             )
         )  # fmt: skip
     return tuple(steps)

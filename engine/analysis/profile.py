@@ -62,6 +62,8 @@ class Settings:
     """Whether the input went up as bytes and was normalised on the device."""
     fast_math: bool
     build_options: str
+    split: str = ""
+    """The layer from which a second device ran, and that device."""
 
     def __str__(self) -> str:
         extras = {
@@ -70,6 +72,7 @@ class Settings:
             "8-bit input": self.pixels,
             "fast math": self.fast_math,
             self.build_options: self.build_options,
+            f"split at {self.split}": self.split,
         }
         return ", ".join([self.precision, *(text for text, used in extras.items() if used)])
 

@@ -11,6 +11,7 @@ import numpy as np
 import engine
 from engine.analysis.profile import DeviceFacts, FirstRun, MemoryUse, ModelFacts, Settings
 from engine.graph import Graph
+from engine.graph.ops import Custom
 from engine.runtime.network import Network
 
 Facts = TypeVar("Facts", DeviceFacts, MemoryUse)
@@ -38,7 +39,7 @@ def describe(network: Network) -> dict[str, Any]:
         "device": _copy(DeviceFacts, network.device),
         "options": Settings(
             options.precision, shape[0] if len(shape) > 1 else 1, options.fuse, options.pixels,
-            options.fast_math, options.build_options,
+            options.fast_math, options.build_options, split_text(network),
         ),
         "first_run": FirstRun(
             model.read_ms, start.plan_ms, start.build_ms, start.upload_ms, start.first_launch_ms,
@@ -48,11 +49,20 @@ def describe(network: Network) -> dict[str, Any]:
     }  # fmt: skip
 
 
+def split_text(network: Network) -> str:
+    if not (split := network.options.split):
+        return ""
+    second = network.parts[1].device
+    return f"{split[0]} onto {second.label}, driver {second.driver}"
+
+
 def graph_hash(graph: Graph) -> str:
     """SHA-256 of the layers and weights in memory, since a file may change after it is read."""
     digest = hashlib.sha256()
     for node in graph.nodes:
         digest.update(f"{node.op.kind}{graph.shapes[node.output]}".encode())
+        if isinstance(op := node.op, Custom):
+            digest.update(op.code + repr((op.kernel, op.arguments, op.range)).encode())
         constants = [graph.constants[name] for name in node.inputs if name in graph.constants]
         for value in (*vars(node.op).values(), *constants):
             if isinstance(value, np.ndarray):

@@ -37,6 +37,11 @@ class StepCheck:
     """The error when the reference runs from the network's input."""
     problem: str | None = None
 
+    @property
+    def errors(self) -> tuple[float | None, float | None]:
+        """A custom kernel has no reference to differ from."""
+        return (None, None) if self.kind == "custom" else (self.alone, self.accumulated)
+
 
 @dataclass(frozen=True)
 class InputCheck:
@@ -85,13 +90,20 @@ class Verdict:
     def sentences(self) -> list[str]:
         predicts = [check.changes for check in self.inputs if check.changes is not None]
         same = ["The classes or boxes are the same."] if predicts and not any(predicts) else []
+        if custom := [step.name for step in self.steps if step.kind == "custom"]:
+            same.append(
+                f"Custom kernels have no reference ({', '.join(custom)}): they were checked only "
+                "for NaN and unwritten values, and the reference goes on from their output."
+            )
         if not self.passed:
             return self.problems + same
+        if 0 < len(custom) == len(self.steps):
+            return same[-1:]
         step = max((step.alone for step in self.steps), default=0)
         output = max(check.error for check in self.inputs)
         inputs = self.inputs[0].name if len(self.inputs) == 1 else f"{len(self.inputs):,} inputs"
         return [
-            f"Every step agrees with the reference on {inputs}. The worst step's error is "
+            f"Every {'other ' * bool(custom)}step agrees with the reference on {inputs}. The worst step's error is "
             f"{step:.1e} (limit {self.tolerance.step:.0e}), and the outputs' is {output:.1e} "
             f"(limit {self.tolerance.network:.0e}).",
             *same,
@@ -105,7 +117,7 @@ class Verdict:
             Column("Problem"), KERNEL,
         )  # fmt: skip
         rows = [
-            (index + 1, s.name, s.kind, s.alone, s.accumulated, s.problem, s.kernel)
+            (index + 1, s.name, s.kind, *s.errors, s.problem, s.kernel)
             for index, s in enumerate(self.steps)
         ]
         return Table(columns, rows).filled()

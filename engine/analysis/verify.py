@@ -28,7 +28,7 @@ SAME_BOX_IOU = 0.9
 
 def verify(network: Network, *given: Given, progress: Progress = silent) -> Verdict:
     """Check a network on pictures, tensor files, arrays or, by default, seeded noise."""
-    model, device, options = network.model, network.device, network.options
+    model, options = network.model, network.options
     steps, given = network.plan.steps, given or (None,)
     worst: list[StepCheck] = []
     inputs, unread = [], []
@@ -45,7 +45,10 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
         spoilt = False
         for index, (step, read, output) in enumerate(network.walk(*arrays)):
             progress(f"Verifying {sample.source.name}", (number + index / len(steps)) / len(given))
-            check = _check_step(network, step, read, output, reference)
+            if step.custom:
+                check = _check_custom(step, output, reference)
+            else:
+                check = _check_step(network, step, read, output, reference)
             # Only the step where NaN or infinity starts is to blame, not all those that it reaches.
             inherited = spoilt and not all(np.isfinite(array).all() for array in read.values())
             checks.append(replace(check, problem=None) if inherited else check)
@@ -54,7 +57,8 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
         worst = list(map(_worse, worst or checks, checks))
     if not inputs:
         raise InputError("\n".join(unread))
-    title = f"{model.name} on {device.label}, {options.precision}, against the NumPy reference"
+    where = " and ".join(part.device.label for part in network.parts)
+    title = f"{model.name} on {where}, {options.precision}, against the NumPy reference"
     return Verdict(title, TOLERANCES[options.precision], tuple(worst), tuple(inputs), tuple(unread))
 
 
@@ -63,7 +67,9 @@ class _Reference:
 
     def __init__(self, plan: Plan, inputs: Sequence[Array]) -> None:
         self._graph = graph = plan.graph
-        self._layers = evaluate_layers(graph, *inputs)
+        self.known: dict[str, Array] = {}
+        """What custom kernels gave on the device, from which the reference goes on."""
+        self._layers = evaluate_layers(graph, *inputs, known=self.known)
         self._values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
         self._wanted = Counter([*graph.outputs, *(step.output for step in plan.steps)])
 
@@ -95,6 +101,16 @@ def _check_step(
     problem = _problem(output, expected, alone, network.options.precision)
     accumulated = error_between(output, reference.take(step.output))
     return StepCheck(step.name, step.kind, step.candidate.label, alone, accumulated, problem)
+
+
+def _check_custom(step: Step, output: Array, reference: _Reference) -> StepCheck:
+    """It has no reference, so all that can be seen is whether it wrote a number everywhere."""
+    reference.known[step.output] = output
+    reference.take(step.output)
+    missing = np.count_nonzero(np.isnan(output))
+    problem = f"{missing:,} of its {output.size:,} values are NaN or were not written"
+    error = math.nan if missing else 0.0
+    return StepCheck(step.name, step.kind, "custom", error, error, problem if missing else None)
 
 
 def error_between(actual: Array, expected: Array) -> float:

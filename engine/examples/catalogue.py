@@ -128,6 +128,8 @@ EXAMPLES = {
             "The first YOLO: 87 million weights.",
             bin_floats=86_640_254,
         ),
+        Example("edges", "Edge filter", "A custom OpenCL kernel alone."),
+        Example("edges-shapes", "Edges, then Shapes", "A custom kernel ahead of a network."),
     )
 }
 

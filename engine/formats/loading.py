@@ -108,7 +108,13 @@ class _Loader:
     def _read_definition(
         self, path: Path, folder: Path, size: Pair | None, outer: Settings
     ) -> Model:
-        from engine.formats.definition import build_model, read_definition, resolve, settings_of
+        from engine.formats.definition import (
+            build_model,
+            read_definition,
+            resolve,
+            settings_of,
+            with_kernels,
+        )
 
         definition = read_definition(path)
         top, shape = definition.top, definition.input.shape
@@ -121,14 +127,17 @@ class _Loader:
         if top.network:
             network = Path(top.network) if top.network in EXAMPLES else resolve(top.network, folder)
             model = self.read(network, size or ((shape[2], shape[1]) if shape else None), settings)
+            model = with_kernels(model, definition.layers, folder)
         else:
             self.labelled |= "labels" in settings
-            model = configure(build_model(definition, size, self.slots), settings, self.problems)
+            model = build_model(definition, folder, size, self.slots)
+            model = configure(model, settings, self.problems)
+        kernels = tuple(dict.fromkeys(op.file for op in model.graph.custom.values()))
         return replace(
             model,
             name=top.name or path.stem,
             notes=(*model.notes, *top.notes),
-            files=replace(model.files, definition=path),
+            files=replace(model.files, definition=path, kernels=kernels),
             pins={**model.pins, **top.kernels},
         )
 

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from engine.errors import ModelError
-from engine.graph.ops import Array, Op, Shape, show
+from engine.graph.ops import Array, Custom, Op, Shape, show
 
 MAX_LAYERS = 20_000
 MAX_RANK = 8
@@ -64,6 +64,11 @@ class Graph:
     @property
     def parameters(self) -> int:
         return sum(node.op.parameters for node in self.nodes)
+
+    @property
+    def custom(self) -> dict[str, Custom]:
+        """The user's own kernels, by their layers' names."""
+        return {node.name: node.op for node in self.nodes if isinstance(node.op, Custom)}
 
     def flops(self, node: Node) -> int:
         return node.op.flops(*(self.shapes[name] for name in node.inputs))

@@ -1,7 +1,7 @@
 """Run a graph with the operators' NumPy references: the yardstick for every kernel."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -9,13 +9,21 @@ from engine.graph.graph import Graph, Node
 from engine.graph.ops import Array
 
 
-def evaluate_layers(graph: Graph, *inputs: Array) -> Iterator[tuple[Node, Array]]:
-    """Each layer with its output, holding only the tensors that later layers need."""
+def evaluate_layers(
+    graph: Graph, *inputs: Array, known: Mapping[str, Array] | None = None
+) -> Iterator[tuple[Node, Array]]:
+    """Each layer with its output, holding only the tensors that later layers need.
+
+    A tensor that is in `known` when its turn comes is taken from there.
+    """
     values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
     readers = Counter(name for node in graph.nodes for name in node.inputs)
     for node in graph.nodes:
-        with np.errstate(all="ignore"):
-            result = np.asarray(node.op.reference(*(values[name] for name in node.inputs)))
+        if known and node.output in known:
+            result = known[node.output]
+        else:
+            with np.errstate(all="ignore"):
+                result = np.asarray(node.op.reference(*(values[name] for name in node.inputs)))
         values[node.output] = result
         readers.subtract(node.inputs)
         for name in {name for name in node.inputs if not readers[name]}:

@@ -10,6 +10,7 @@ from engine.kernels import (
     conv_tiled,
     conv_transpose,
     conv_vector,
+    custom,
     dense,
     depthwise,
     elementwise,
@@ -29,8 +30,8 @@ from engine.kernels.launch import Candidate
 from engine.kernels.task import Task
 
 FAMILIES = (
-    conv_planar, conv_tensor, conv_tiled, conv_vector, dense, depthwise, elementwise, fold,
-    local_conv, lrn, matmul, pool, remap, resize, winograd_tiled, winograd_vector,
+    conv_planar, conv_tensor, conv_tiled, conv_vector, custom, dense, depthwise, elementwise,
+    fold, local_conv, lrn, matmul, pool, remap, resize, winograd_tiled, winograd_vector,
 )  # fmt: skip
 
 

@@ -75,8 +75,8 @@ class Launch:
         return (round_up(self.items, self.group),)
 
     @property
-    def local_size(self) -> tuple[int]:
-        return (self.group,)
+    def local_size(self) -> tuple[int] | None:
+        return (self.group,) if self.group else None
 
     @cached_property
     def all_sizes(self) -> dict[str, int]:

@@ -8,8 +8,10 @@ import numpy as np
 import pyopencl as cl
 
 from engine.errors import DeviceError
+from engine.kernels.custom import CustomLaunch
 from engine.kernels.launch import Candidate, Constant, Launch
 from engine.kernels.tensor import ceil_div, round_up
+from engine.runtime import custom
 from engine.runtime.buffers import Buffers
 from engine.runtime.choice import obstacle
 from engine.runtime.programs import Programs
@@ -26,7 +28,7 @@ class Call:
     name: str
     kernel: Any
     global_size: tuple[int]
-    local_size: tuple[int]
+    local_size: tuple[int] | None
     offset: tuple[int] | None
 
     def enqueue(self, queue: Any) -> Any:
@@ -63,6 +65,8 @@ def bind(
     if reason := obstacle(candidate):
         raise DeviceError(f"'{candidate.label}' does not fit the device: {reason}.")
     kernels = [programs.kernel(launch) for launch in candidate.launches]
+    if isinstance(own := candidate.launches[0], CustomLaunch):
+        return _bind_custom(candidate, own, kernels[0], buffers)
     groups = [_group(candidate, *pair) for pair in zip(candidate.launches, kernels, strict=True)]
     constants = {c: uploaded.get(c) or buffers.upload(c) for c in candidate.constants}
     target, calls, held = candidate.task.target, [], []
@@ -81,6 +85,16 @@ def bind(
             size = (min(length, total - start),)
             calls.append(Call(launch.kernel, kernel, size, (group,), (start,) if start else None))
     return Bound(candidate, tuple(calls), constants, tuple(held))
+
+
+def _bind_custom(
+    candidate: Candidate, launch: CustomLaunch, kernel: Any, buffers: Buffers
+) -> Bound:
+    held = [buffers.of(tensor) for tensor in (*candidate.task.inputs, candidate.task.output)]
+    custom.set_arguments(kernel, launch, held)
+    group = custom.work_group(kernel, launch, work_group_limit(kernel))
+    call = Call(launch.kernel, kernel, launch.global_size, group, None)
+    return Bound(candidate, (call,), {}, tuple(held))
 
 
 def _group(candidate: Candidate, launch: Launch, kernel: Any) -> int:

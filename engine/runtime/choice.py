@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.errors import InputError
+from engine.graph.ops import Custom
 from engine.kernels.launch import Candidate
 from engine.kernels.tensor import Tensor
 
@@ -13,6 +14,9 @@ def obstacle(candidate: Candidate) -> str | None:
     """The limit of the device that the candidate exceeds, if any."""
     target = candidate.task.target
     device = target.device
+    op = candidate.task.op
+    if not device.has_compiler and not (isinstance(op, Custom) and op.binary):
+        return "the device has no compiler, so it runs only custom kernels that come as binaries"
     for launch in candidate.launches:
         if launch.group > target.max_group:
             return f"it needs work-groups of {launch.group}, and the limit is {target.max_group}"
@@ -41,6 +45,8 @@ def named_candidate(candidates: Sequence[Candidate], label: str) -> Candidate:
     if group is not None and any(launch.group != group for launch in candidate.launches):
         if group < 1:
             raise InputError("A work-group has at least 1 work-item.")
+        if isinstance(candidate.task.op, Custom):
+            raise InputError("A custom kernel's work-group size is its 'group' in the definition.")
         if not any(launch.any_group for launch in candidate.launches):
             own = candidate.launches[-1].group
             raise InputError(f"'{name}' is built for work-groups of {own}. Pick another kernel.")

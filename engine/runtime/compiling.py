@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
 from engine.progress import Progress, silent
-from engine.runtime.plan import Options, Plan, Precision
-from engine.runtime.planner import make_plan
+from engine.runtime.memory import check_memory
+from engine.runtime.plan import Options, Precision
+from engine.runtime.planner import make_plan, make_plans
 
 if TYPE_CHECKING:
     from engine.runtime.network import Network
@@ -35,6 +36,7 @@ def compile(
     keep: Iterable[str] = (),
     fast_math: bool = False,
     build_options: str = "",
+    split: tuple[str, str | Device] | None = None,
     progress: Progress = silent,
 ) -> "Network":
     """Make a model ready to run.
@@ -42,43 +44,30 @@ def compile(
     `device` is spelled as for `--device`. `fp16` stores weights and activations as halves, and
     still sums in fp32. Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
     takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.
-    The layers named in `keep` appear in `Network.kept` after each run.
+    The layers named in `keep` appear in `Network.kept` after each run. `split` is a layer and a
+    second device, which runs the network from that layer on.
     """
-    chosen = devices.select(device)
+    # The plan says what a device without a compiler cannot run.
+    wanted = (device, split[1]) if split else (device,)
+    chosen = [devices.select(each, needs_compiler=False) for each in wanted]
     from engine.runtime.network import Network
 
     started = time.perf_counter()
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
-    options = Options(precision, batch, fuse, pixels, layers, fast_math, build_options)
-    plan = make_plan(model, chosen, options)
-    if plan.target.tensor_cores and not _tensor_cores_work(chosen):
-        plan = make_plan(model, chosen, options, tensor_cores=False)
-    _check_memory(model, plan)
-    log.info("%s: %d steps on %s in %s.", model.name, len(plan.steps), chosen.name, precision)
-    return Network(model, plan, (time.perf_counter() - started) * 1e3, progress)
+    second = (split[0], chosen[1].key) if split else None
+    options = Options(precision, batch, fuse, pixels, layers, fast_math, build_options, second)
+    plans = make_plans(model, chosen, options)
+    if any(p.target.tensor_cores and not _tensor_cores_work(p.target.device) for p in plans):
+        plans = make_plans(model, chosen, options, tensor_cores=False)
+    for plan, each in zip(plans, chosen, strict=True):
+        check_memory(model.name, plan)
+        log.info("%s: %d steps on %s in %s.", model.name, len(plan.steps), each.name, precision)
+    plan_ms = (time.perf_counter() - started) * 1e3
+    if not split:
+        return Network(model, plans[0], plan_ms, progress)
+    from engine.runtime.split import SplitNetwork
 
-
-def _check_memory(model: Model, plan: Plan) -> None:
-    """Refuse beforehand what would otherwise end in a driver's error or the system's kill."""
-    import psutil
-
-    device, needed = plan.target.device, plan.memory.total
-    packing = max(
-        (c.buffer_bytes for step in plan.steps for c in step.candidate.constants), default=0
-    )
-    on_host = 3 * packing + sum(tensor.buffer_bytes for tensor in (*plan.inputs, *plan.outputs))
-    on_host += needed if device.shares_host_memory else 0
-    largest = max(plan.slot_bytes)
-    for what, size, limit in (
-        (f"of memory on {device.name}, which has", needed, device.global_memory),
-        (f"in one buffer, and the largest on {device.name} is", largest, device.max_buffer),
-        ("of host memory, and what is free is", on_host, psutil.virtual_memory().available),
-    ):
-        if size > limit:
-            raise DeviceError(
-                f"{model.name} needs {size / 1e6:,.0f} MB {what} {limit / 1e6:,.0f} MB. "
-                "Try a smaller batch or input size, or fp16."
-            )
+    return cast(Network, SplitNetwork(model, options, plans, plan_ms, progress))
 
 
 @cache

@@ -3,7 +3,7 @@
 from engine.graph import Graph, ops
 from engine.graph.fusion import FusedGraph, Group
 
-NEVER_HOUSED = (ops.Reshape, ops.Transpose, ops.Slice, ops.Expand, ops.Dense)
+NEVER_HOUSED = (ops.Reshape, ops.Transpose, ops.Slice, ops.Expand, ops.Dense, ops.Custom)
 
 
 def find_homes(graph: Graph, fused: FusedGraph, lanes: int) -> dict[str, tuple[str, int]]:

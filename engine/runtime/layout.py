@@ -46,11 +46,14 @@ class Layout:
         self._copies: dict[tuple[str, int], Tensor] = {}
         self._homes = find_homes(graph, fused, target.lanes) if views else {}
         self._writers = {node.output: node.name for node in graph.nodes}
+        custom = (node for node in graph.nodes if isinstance(node.op, ops.Custom))
+        self._floats = {*graph.outputs, *(name for node in custom for name in node.inputs)}
         self._wishes = self._find_wishes()
         for name in graph.inputs:
             self.tensors[name] = Tensor.packed(self._buffer(), input_storage, graph.shapes[name])
         for group in fused.groups:
-            self._place(group)
+            place = self._place_custom if isinstance(group.op, ops.Custom) else self._place
+            place(group)
         self.outputs = [self._readable(name) for name in graph.outputs]
 
     def _find_wishes(self) -> dict[str, int]:
@@ -62,7 +65,7 @@ class Layout:
                 axis = families.input_axis(group.op, index, len(shapes[name]))
                 if axis is not None:
                     wishes[name] = axis
-                elif reads_planes(group.op):
+                elif reads_planes(group.op) or isinstance(group.op, ops.Custom):
                     wishes.setdefault(name, PLAIN)
                 elif wish not in (None, PLAIN) and len(shapes[name]) == rank:
                     if not isinstance(group.op, ops.Transpose | ops.Reshape):
@@ -110,6 +113,13 @@ class Layout:
             Placed(head.name, head.op.kind, group.nodes, inputs, group.output, result, task)
         )
 
+    def _place_custom(self, group: Group) -> None:
+        inputs, (node,) = {name: self._plain(name) for name in group.inputs}, group.nodes
+        result = Tensor.packed(self._buffer(), "float", self._graph.shapes[node.output])
+        self.tensors[node.output] = result
+        task = Task(self._target, node.op, tuple(inputs[name] for name in group.inputs), result)
+        self.steps.append(Placed(node.name, "custom", (node,), inputs, node.output, result, task))
+
     def _allocate(self, name: str, axis: int | None, like: Tensor | None) -> Tensor:
         """A place for a step's output: in whole vectors along `axis`, or else as suits its readers."""
         shape, lanes = self._graph.shapes[name], self._target.lanes
@@ -119,7 +129,7 @@ class Layout:
             whole, start = self._homes[name]
             self.tensors[whole] = self._allocate(whole, 1, None)
             return self.tensors[whole].part(1, start, shape[1])
-        storage = "float" if name in self._graph.outputs else self._target.storage
+        storage = "float" if name in self._floats else self._target.storage
         axis = self._wishes.get(name) if axis is None else axis
         if axis is None and like and len(like.shape) == len(shape) > 0:
             padded = like.shape[like.order[-1]] > 1 and like.aligned(like.order[-1], lanes)
@@ -146,6 +156,16 @@ class Layout:
             copy = Tensor.vectors(self._buffer(), self._target.storage, tensor.shape, axis, lanes)
             self._copies[name, axis] = self._copy(name, copy)
         return self._copies[name, axis]
+
+    def _plain(self, name: str) -> Tensor:
+        """As a custom kernel takes it: floats in the model's own order, from the buffer's start."""
+        tensor = self._tensor(name, None)
+        plain = Tensor.packed(tensor.buffer, "float", tensor.shape)
+        if tensor.expand(tensor.shape) == plain.expand(plain.shape):
+            return tensor
+        if (name, PLAIN) not in self._copies:
+            self._copies[name, PLAIN] = self._copy(name, replace(plain, buffer=self._buffer()))
+        return self._copies[name, PLAIN]
 
     def _readable(self, name: str) -> Tensor:
         """An output that the host can take row by row, from a buffer that holds little else."""

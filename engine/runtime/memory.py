@@ -1,8 +1,10 @@
-"""Share allocations between buffers whose lifetimes do not overlap."""
+"""Share allocations between buffers whose lifetimes do not overlap, and see that all fit."""
 
 from collections.abc import Iterable, Sequence
 
+from engine.errors import DeviceError
 from engine.kernels.tensor import Tensor
+from engine.runtime.plan import Plan
 
 
 def assign_slots(
@@ -33,3 +35,26 @@ def assign_slots(
         slots[buffer], free_from[slot] = slot, lives[buffer].stop
         slot_bytes[slot] = max(slot_bytes[slot], sizes[buffer])
     return slots, tuple(slot_bytes)
+
+
+def check_memory(name: str, plan: Plan) -> None:
+    """Refuse beforehand what would otherwise end in a driver's error or the system's kill."""
+    import psutil
+
+    device, needed = plan.target.device, plan.memory.total
+    packing = max(
+        (c.buffer_bytes for step in plan.steps for c in step.candidate.constants), default=0
+    )
+    on_host = 3 * packing + sum(tensor.buffer_bytes for tensor in (*plan.inputs, *plan.outputs))
+    on_host += needed if device.shares_host_memory else 0
+    largest = max(plan.slot_bytes)
+    for what, size, limit in (
+        (f"of memory on {device.name}, which has", needed, device.global_memory),
+        (f"in one buffer, and the largest on {device.name} is", largest, device.max_buffer),
+        ("of host memory, and what is free is", on_host, psutil.virtual_memory().available),
+    ):
+        if size > limit:
+            raise DeviceError(
+                f"{name} needs {size / 1e6:,.0f} MB {what} {limit / 1e6:,.0f} MB. "
+                "Try a smaller batch or input size, or fp16."
+            )

@@ -13,14 +13,17 @@ import pyopencl as cl
 from engine import devices
 from engine.devices.opencl import errors
 from engine.errors import DeviceError, Error, InputError
-from engine.graph.ops import Array, show
+from engine.graph.editing import with_inputs
+from engine.graph.ops import Array, Shape, show
 from engine.kernels.launch import Candidate
 from engine.model import Model
-from engine.progress import Progress
+from engine.progress import Progress, silent
 from engine.runtime.binding import Bound, Call, bind
 from engine.runtime.buffers import Buffers
 from engine.runtime.choice import named_candidate
+from engine.runtime.memory import check_memory
 from engine.runtime.plan import Plan, Step
+from engine.runtime.planner import plan_graph
 from engine.runtime.programs import Programs
 from engine.runtime.replay import Transfer, enqueue_with_events, prepare_replay
 
@@ -43,7 +46,7 @@ class Startup:
 class Event:
     """One command, timed by the device's own clock."""
 
-    role: Literal["upload", "kernel", "download"]
+    role: Literal["upload", "kernel", "transfer", "download"]
     step: int | None
     name: str
     start_ns: int
@@ -77,9 +80,14 @@ class Network:
             self.close()
             raise
 
+    @property
+    def parts(self) -> "tuple[Network, ...]":
+        """One network for each device."""
+        return (self,)
+
     def run(self, *arrays: Array) -> list[Array]:
         """The model's outputs, as new float32 arrays. `input` itself is taken without a copy."""
-        self._take(arrays)
+        self.take(arrays)
         with errors("running the network"):
             self._replay = self._replay or prepare_replay(self.queue, *self._commands())
             self._replay()
@@ -88,7 +96,7 @@ class Network:
     def trace(self, *arrays: Array) -> Trace:
         """One run with the device's clock on every command, which makes it a little slower."""
         started = time.perf_counter()
-        self._take(arrays)
+        self.take(arrays)
         with errors("profiling the network"):
             raw = enqueue_with_events(self.profiling_queue, *self._commands())
             returned = time.perf_counter()
@@ -116,13 +124,15 @@ class Network:
                     n: constants[n] for node in step.nodes for n in node.inputs if n in constants
                 }
                 inputs |= {name: self.buffers.read(tensor) for name, tensor in step.inputs.items()}
+                if step.custom:  # What it fails to write shows as NaN.
+                    self.buffers.spoil(step.result)
                 self.bound[index].enqueue(self.queue)
                 output = self.buffers.read(step.result)
             yield step, inputs, output
 
     def run_until(self, index: int, *arrays: Array) -> None:
         """Run the steps before `index`, which leaves that step's inputs on the device."""
-        self._take(arrays)
+        self.take(arrays)
         with errors("running the network"):
             for buffer, host in self._uploads:
                 cl.enqueue_copy(self.queue, buffer, host)
@@ -161,8 +171,8 @@ class Network:
             "queue",
             "profiling_queue",
             "input",
-            "_inputs",
-            "_results",
+            "inputs",
+            "results",
         ):
             vars(self).pop(name, None)
         self.bound, self._uploads, self._downloads = [], [], []
@@ -185,24 +195,11 @@ class Network:
         self.programs.prepare((launch for step in plan.steps for launch in step.launches), progress)
         clock.append(time.perf_counter())
 
-        self.buffers = Buffers(self.queue, plan)
-        for index, step in enumerate(plan.steps):
-            progress("Uploading weights", index / len(plan.steps))
-            self.adopt(index, self._first_that_works(index, step))
-        self._uploads = [(self.buffers.of(t), self.buffers.pinned(t)) for t in plan.inputs]
-        self._downloads = [(self.buffers.of(t), self.buffers.pinned(t)) for t in plan.outputs]
-        self._inputs = [
-            t.view(host) for t, (_, host) in zip(plan.inputs, self._uploads, strict=True)
-        ]
-        self._results = [
-            t.view(host) for t, (_, host) in zip(plan.outputs, self._downloads, strict=True)
-        ]
-        self.input = self._inputs[0]
-        """An array in pinned memory. Fill it and pass it to `run`."""
+        self._load(plan, progress)
         clock.append(time.perf_counter())
 
         # Some drivers finish compiling here, so it goes step by step, and can be cancelled.
-        for array, (buffer, host) in zip(self._inputs, self._uploads, strict=True):
+        for array, (buffer, host) in zip(self.inputs, self._uploads, strict=True):
             array[...] = 1
             cl.enqueue_copy(self.queue, buffer, host)
         for index, (step, bound) in enumerate(zip(plan.steps, self.bound, strict=True)):
@@ -215,6 +212,44 @@ class Network:
         return Startup(
             plan_ms, build_ms, self.programs.built, self.programs.cached, upload_ms, launch_ms
         )
+
+    def _load(self, plan: Plan, progress: Progress) -> None:
+        self.plan, self.bound, self._replay = plan, [], None
+        self.buffers = Buffers(self.queue, plan)
+        for index, step in enumerate(plan.steps):
+            progress("Uploading weights", index / len(plan.steps))
+            self.adopt(index, self._first_that_works(index, step))
+        self._uploads = [(self.buffers.of(t), self.buffers.pinned(t)) for t in plan.inputs]
+        self._downloads = [(self.buffers.of(t), self.buffers.pinned(t)) for t in plan.outputs]
+        self.inputs = [
+            t.view(host) for t, (_, host) in zip(plan.inputs, self._uploads, strict=True)
+        ]
+        self.results = [
+            t.view(host) for t, (_, host) in zip(plan.outputs, self._downloads, strict=True)
+        ]
+        self.input = self.inputs[0]
+        """An array in pinned memory. Fill it and pass it to `run`."""
+
+    def _resize(self, shapes: Sequence[Shape]) -> None:
+        """Plan for a picture of another size. The programs stay, and so does all after a refusal."""
+        old, channels = self.plan, 3 if self.options.pixels else 1
+        for shape, own in zip(shapes, self.inputs, strict=True):
+            fixed = (slice(1), slice(channels, channels + 1))
+            if len(shape) != own.ndim or any(shape[axis] != own.shape[axis] for axis in fixed):
+                raise InputError(
+                    f"The input is {show(shape)}; the model takes {show(own.shape)}, or the same "
+                    "at another height and width."
+                )
+        plan = plan_graph(
+            with_inputs(old.graph, shapes), self.model, self.device, self.options, False
+        )
+        check_memory(self.model.name, plan)
+        with errors(f"preparing {self.model.name} for an input of {show(shapes[0])}"):
+            try:
+                self._load(plan, silent)
+            except BaseException:
+                self._load(old, silent)
+                raise
 
     def _first_that_works(self, index: int, step: Step) -> Bound:
         others = () if step.name in self.model.pins else step.candidates
@@ -234,18 +269,22 @@ class Network:
         if self._closed:
             raise Error("This network is closed. Compile the model again.")
 
-    def _take(self, arrays: Sequence[Array]) -> None:
+    def take(self, arrays: Sequence[Array]) -> None:
+        """Copy arrays into `inputs`, the pinned memory from which a run starts."""
         self._check_open()
-        if len(arrays) != len(self._inputs):
+        if len(arrays) != len(self.inputs):
             names = ", ".join(self.plan.graph.inputs)
             raise InputError(
-                f"The model takes {len(self._inputs)} ({names}), not {len(arrays)} arrays."
+                f"The model takes {len(self.inputs)} ({names}), not {len(arrays)} arrays."
             )
-        for given, own in zip(arrays, self._inputs, strict=True):
+        for given, own in zip(arrays, self.inputs, strict=True):
             if given is own:
                 continue
             array = np.asarray(given)
             if array.shape != own.shape:
+                if self.model.own_size:
+                    self._resize([np.shape(each) for each in arrays])
+                    return self.take(arrays)
                 raise InputError(
                     f"The input is {show(array.shape)}; the model takes {show(own.shape)}."
                 )
@@ -256,8 +295,11 @@ class Network:
     def _commands(self) -> tuple[list[Transfer], list[Call], list[Transfer]]:
         return self._uploads, [c for bound in self.bound for c in bound.calls], self._downloads
 
+    def _outputs(self) -> list[Array]:
+        return [np.array(result, np.float32, order="C") for result in self.results]
+
     def _finish(self) -> list[Array]:
-        outputs = [np.array(result, np.float32, order="C") for result in self._results]
+        outputs = self._outputs()
         if self.plan.kept:
             with errors("reading a kept layer"):
                 self.kept = {layer: self.buffers.read(t) for layer, t in self.plan.kept.items()}

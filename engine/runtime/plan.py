@@ -1,11 +1,12 @@
 """The plan: everything about a run that can be known without running it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Literal
 
+from engine.devices import Device
 from engine.graph import Graph, Node
-from engine.graph.ops import Array, Shape
+from engine.graph.ops import Array, Custom, Shape
 from engine.kernels import conv_tensor
 from engine.kernels.launch import Candidate, Constant, Launch
 from engine.kernels.task import Target, Task
@@ -25,6 +26,8 @@ class Options:
     keep: tuple[str, ...] = ()
     fast_math: bool = False
     build_options: str = ""
+    split: tuple[str, str] | None = None
+    """The first layer of the second device, and that device."""
 
     @property
     def compiler_flags(self) -> str:
@@ -51,6 +54,15 @@ class Step:
     @property
     def task(self) -> Task:
         return self.candidate.task
+
+    @property
+    def device(self) -> Device:
+        return self.task.target.device
+
+    @property
+    def custom(self) -> bool:
+        """Whether it is the user's own kernel, which has no reference and no rivals."""
+        return isinstance(self.task.op, Custom)
 
     @property
     def layers(self) -> tuple[str, ...]:
@@ -121,11 +133,13 @@ class Plan:
     slots: Mapping[str, int]
     """Which allocation holds each of the other buffers."""
     slot_bytes: tuple[int, ...]
+    following: "Plan | None" = None
+    """In a split network's plan, that of the second device. Its steps are among `steps`."""
 
     @property
     def scratch_bytes(self) -> dict[str, int]:
         sizes: dict[str, int] = {}
-        for step in self.steps:
+        for step in self._own_steps:
             for tensor in step.arguments:
                 if isinstance(tensor, Tensor) and tensor.scratch:
                     sizes[tensor.buffer] = max(sizes.get(tensor.buffer, 0), tensor.buffer_bytes)
@@ -133,6 +147,13 @@ class Plan:
 
     @property
     def memory(self) -> Memory:
-        weights = sum(step.weight_bytes for step in self.steps)
+        """Of both devices together, for a split network."""
+        weights = sum(step.weight_bytes for step in self._own_steps)
         weights += sum(array.nbytes for array in self.constants.values())
-        return Memory(weights, sum(self.slot_bytes), sum(self.scratch_bytes.values()))
+        own = weights, sum(self.slot_bytes), sum(self.scratch_bytes.values())
+        other = astuple(self.following.memory) if self.following else (0, 0, 0)
+        return Memory(*map(sum, zip(own, other, strict=True)))
+
+    @property
+    def _own_steps(self) -> tuple[Step, ...]:
+        return self.steps[: len(self.steps) - len(self.following.steps if self.following else ())]

@@ -1,14 +1,15 @@
 """Make a plan for a model on a device, without touching OpenCL."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import get_args
 
 from engine.devices import Device
 from engine.errors import DeviceError, InputError, ModelError
 from engine.graph import Graph
 from engine.graph.batching import with_batch
+from engine.graph.editing import cut, find_layer
 from engine.graph.fusion import fuse
 from engine.kernels import families
 from engine.kernels.launch import Candidate
@@ -30,18 +31,50 @@ def make_plan(
     model: Model, device: Device, options: Options = Options(), tensor_cores: bool = True
 ) -> Plan:
     """`tensor_cores` is false once a device that should have them has failed their check."""
+    return plan_graph(whole_graph(model, options), model, device, options, tensor_cores)
+
+
+def make_plans(
+    model: Model, devices: Sequence[Device], options: Options, tensor_cores: bool = True
+) -> list[Plan]:
+    """A plan for each device: one, or two with `options.split`."""
+    if not options.split:
+        return [make_plan(model, devices[0], options, tensor_cores)]
+    layer, graph = options.split[0], whole_graph(model, options)
+    first, second = cut(graph, find_layer(model.graph, layer).name)
+    if not (cut(model.graph, layer)[0].nodes and second.inputs):
+        raise InputError(
+            f"A split at '{layer}' leaves nothing to hand from one device to the other. Name a "
+            "later layer, or run the whole model on the second device."
+        )
+    late = tuple(name for name in options.keep if find_layer(graph, name) in second.nodes)
+    early = replace(options, keep=tuple(name for name in options.keep if name not in late))
+    plan = plan_graph(first, model, devices[0], early, tensor_cores)
+    rest, taken = replace(options, keep=late, pixels=False), [step.name for step in plan.steps]
+    return [plan, plan_graph(second, model, devices[1], rest, tensor_cores, taken)]
+
+
+def whole_graph(model: Model, options: Options) -> Graph:
+    """At the batch asked for, after the layers that normalise pixels."""
+    graph = with_batch(model.graph, options.batch)
+    return taking_pixels(graph, model.preprocessing) if options.pixels else graph
+
+
+def plan_graph(
+    graph: Graph,
+    model: Model,
+    device: Device,
+    options: Options,
+    tensor_cores: bool,
+    taken: Sequence[str] = (),
+) -> Plan:
+    """For the whole graph or a part of it. No step gets one of the names `taken`."""
     if options.precision not in get_args(Precision):
         raise InputError(f"There is no precision '{options.precision}'. Use fp32 or fp16.")
-    if options.batch < 1:
-        raise InputError(f"The batch must be at least 1, not {options.batch}.")
     half = options.precision == "fp16"
     nvidia = device.kind == "gpu" and "cl_nv_device_attribute_query" in device.extensions
     target = Target(device, "half" if half else "float", half and nvidia and tensor_cores)
-    graph = with_batch(model.graph, options.batch)
-    if options.pixels:
-        graph = taking_pixels(graph, model.preprocessing)
-
-    kept = {layer: _tensor_of(graph, layer) for layer in options.keep}
+    kept = {layer: find_layer(graph, layer).output for layer in options.keep}
     fused = fuse(graph, kept.values(), options.fuse)
     layout = Layout(graph, fused, target, options.fuse, "uchar" if options.pixels else "float")
     inputs = tuple(layout.tensors[name] for name in graph.inputs)
@@ -55,25 +88,15 @@ def make_plan(
     uses = [changing([*placed.inputs.values(), placed.result]) for placed in work]
     slots = assign_slots(uses, changing(seen_by_host))
     tuned = tuning.choices(device)
-    steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work))
+    steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work, taken))
     return Plan(
         graph, target, options, steps, tuple(layout.views), inputs, tuple(layout.outputs),
         kept_tensors, layout.constants, *slots,
     )  # fmt: skip
 
 
-def _tensor_of(graph: Graph, layer: str) -> str:
-    names = {node.output: node.output for node in graph.nodes}
-    names |= {node.name: node.output for node in graph.nodes}
-    if layer not in names:
-        near = " or ".join(f"'{name}'" for name in get_close_matches(layer, names, 2))
-        hint = f"Did you mean {near}?" if near else "`layerscope summary` lists the layers."
-        raise InputError(f"The model has no layer '{layer}'. {hint}")
-    return names[layer]
-
-
-def _uniquely_named(steps: list[Placed]) -> list[Placed]:
-    seen: Counter[str] = Counter()
+def _uniquely_named(steps: list[Placed], taken: Sequence[str]) -> list[Placed]:
+    seen = Counter(name.partition(" #")[0] for name in taken)
     renamed = []
     for step in steps:
         seen[step.name] += 1

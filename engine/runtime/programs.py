@@ -12,9 +12,12 @@ from typing import Any
 import pyopencl as cl
 
 from engine.devices import Device
+from engine.devices.opencl import errors
 from engine.errors import DeviceError, OutputError
+from engine.kernels.custom import CustomLaunch
 from engine.kernels.launch import Launch
 from engine.progress import Progress
+from engine.runtime import custom
 from engine.storage import cache_folder, replacing
 
 FORMAT = 1
@@ -39,7 +42,7 @@ class Programs:
         self._programs: dict[str, Any] = {}
 
     def prepare(self, launches: Iterable[Launch], progress: Progress) -> None:
-        """Build many at once, where the driver can. Failures are left for `kernel` to raise."""
+        """Build many at once, where the driver can. Ours leave failures for `kernel` to raise."""
         waiting = {
             launch.source: launch for launch in launches if launch.source not in self._programs
         }
@@ -55,11 +58,23 @@ class Programs:
         program = self._program(launch)
         if isinstance(program, str):
             raise DeviceError(program)
+        if isinstance(launch, CustomLaunch):
+            return custom.find_kernel(program, launch.op)
         return cl.Kernel(program, launch.kernel)
+
+    def binary(self, launch: Launch) -> bytes:
+        with errors(f"reading the binary of {launch.kernel}"):
+            if binary := self._program(launch).get_info(cl.program_info.BINARIES)[0]:
+                return binary
+        raise DeviceError(f"The driver of {self._device.label} gives no binaries.")
 
     def _program(self, launch: Launch) -> Any:
         """The built program, or why it did not build."""
-        if launch.source not in self._programs:
+        if launch.source not in self._programs and isinstance(launch, CustomLaunch):
+            program = custom.build_program(launch, self._context, self._device, self._flags)
+            self._programs[launch.source] = program
+            self.built += 1
+        elif launch.source not in self._programs:
             identity = (FORMAT, self._device.key, self._device.driver, self._flags, launch.source)
             path = cache_folder() / "programs" / hashlib.sha256(repr(identity).encode()).hexdigest()
             self._programs[launch.source] = self._load(path, launch) or self._build(path, launch)

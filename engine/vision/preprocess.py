@@ -1,7 +1,7 @@
 """From a picture to a model's input, and from the input's coordinates back to the picture's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -72,6 +72,8 @@ def fit_picture(picture: Array, model: Model) -> tuple[Array, Placement]:
             "picture has 3. Give it a .npy tensor, or set its channels to gray to fill them all."
         )
     picture_size = picture.shape[1], picture.shape[0]
+    if model.own_size:
+        settings, (width, height) = replace(settings, resize="stretch"), picture_size
     trim = _surplus(picture_size) if settings.resize == "crop" else (0, 0)
     picture = picture[trim[1] : picture_size[1] - trim[1], trim[0] : picture_size[0] - trim[0]]
     if channels == 1 or settings.channels == "gray":
@@ -98,7 +100,7 @@ def normalise(pixels: Array, model: Model) -> Array:
     tensor = pixels.astype(np.float32, order="C")
     tensor *= gain
     tensor -= bias
-    return tensor.reshape(1, *model.graph.input_shape[1:])
+    return tensor[None] if model.own_size else tensor.reshape(1, *model.graph.input_shape[1:])
 
 
 def as_seen(pixels: Array, model: Model) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from engine.errors import ModelError
 from engine.graph.ops import Array, Pair, Shape
 from engine.model import Model
+from engine.vision.filters import as_picture, gives_picture
 from engine.vision.heads import decode
 from engine.vision.predictions import Finding, Prediction, Selection
 from engine.vision.samples import Sample, stream_samples
@@ -44,6 +45,8 @@ class Result:
     warning: str | None = None
     network_ms: float = 0.0
     head_ms: float = 0.0
+    picture: Array | None = None
+    """The output as RGB bytes, if the model is an image filter."""
 
     def findings(self, selection: Selection) -> list[Finding]:
         return self.prediction.select(selection) if self.prediction else []
@@ -53,7 +56,7 @@ class Result:
         kept = self.prediction
         if kept and not kept.has_boxes:
             kept = replace(kept, indices=kept.indices[:top].copy(), scores=kept.scores[:top].copy())
-        return replace(self, prediction=kept, outputs={}, layers={}, sample=None)
+        return replace(self, prediction=kept, outputs={}, layers={}, sample=None, picture=None)
 
     def record(self, selection: Selection) -> Record:
         """The object that stands for it in JSON."""
@@ -111,6 +114,8 @@ def interpret(
             prediction = decode(model, list(first.values()), sample.placement, floor)
         except ModelError as misfit:
             error = str(misfit)
+    filtered = not prediction and gives_picture(model)
+    picture = as_picture(next(iter(named.values())), model) if filtered else None
     return Result(
         sample.source,
         sample.placement.picture_size if sample.placement else None,
@@ -121,6 +126,7 @@ def interpret(
         error=error,
         warning=warning,
         head_ms=(perf_counter() - start) * 1e3,
+        picture=picture,
     )
 
 

@@ -61,7 +61,13 @@ def takes_pixels(model: Model, sources: Iterable[Source] = ()) -> bool:
     """Whether these sources can go to the device as bytes: the `pixels` to compile with."""
     graph = model.graph
     is_image = len(graph.inputs) == 1 and len(graph.input_shape) == 4
-    return is_image and all(source.kind in ("picture", "video") for source in sources)
+    # Normalising takes a kernel of ours, which a device without a compiler could not build.
+    precompiled = any(op.binary for op in graph.custom.values())
+    return (
+        is_image
+        and not precompiled
+        and all(source.kind in ("picture", "video") for source in sources)
+    )
 
 
 def load_sample(model: Model, source: Source) -> Sample:

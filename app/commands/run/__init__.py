@@ -31,6 +31,9 @@ def run(
     ] = None,
     annotated: Annotated[Path | None, flag("Save annotated pictures.", metavar="FOLDER")] = None,
     yolo_labels: Annotated[Path | None, flag("Save YOLO text labels.", metavar="FOLDER")] = None,
+    pictures: Annotated[
+        Path | None, flag("Save an image filter's output.", metavar="FOLDER")
+    ] = None,
     coco: Annotated[Path | None, flag("Save COCO results.", metavar="FILE.json")] = None,
 ) -> int:
     """Say what a model predicts for each input."""
@@ -40,5 +43,5 @@ def run(
 
     selection = Selection(top, threshold, iou)
     layers = tuple(dict.fromkeys(layer or ()))
-    saving = Saving(outputs, tuple(results or ()), annotated, yolo_labels, coco)
+    saving = Saving(outputs, tuple(results or ()), annotated, yolo_labels, coco, pictures)
     return run_inputs(options, inputs, selection, layers, saving, as_json=json, accuracy=accuracy)

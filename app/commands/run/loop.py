@@ -16,6 +16,7 @@ from engine.progress import silent
 from engine.vision.accuracy import confusion, true_class
 from engine.vision.exports.archive import TensorArchive
 from engine.vision.exports.checks import check_predicts
+from engine.vision.exports.folders import PictureFolder
 from engine.vision.predictions import Selection
 from engine.vision.results import Result, predict_all
 from engine.vision.samples import estimate_count, takes_pixels
@@ -38,6 +39,7 @@ def run_inputs(
     saving.check(model, sources, layers)
     if accuracy:
         _check_accuracy(model, sources)
+    pictures = saving.pictures and PictureFolder(saving.pictures, model, sources)
     kept: list[Result] = []
     done = failed = 0
     with closing(TensorArchive(saving.outputs)) if saving.outputs else nullcontext() as archive:
@@ -54,6 +56,8 @@ def run_inputs(
                 failed += result.error is not None
                 if archive:
                     archive.add(result)
+                if pictures:
+                    pictures.add(result)
                 if accuracy or saving.needs_results:
                     kept.append(result.slim(selection.top))
             seconds = perf_counter() - start
@@ -63,6 +67,8 @@ def run_inputs(
         if accuracy and (matrix := confusion(kept, model.head.labels, selection)):
             with redirect_stdout(sys.stderr if as_json else sys.stdout):
                 print_confusion(matrix)
+        if pictures and done > failed:
+            say(f"Saved {saving.pictures}")
         saving.save(model, kept, selection, archive)
     return 1 if failed else 0
 

@@ -16,6 +16,7 @@ from engine.vision.exports.checks import (
     check_folder_target,
     check_predicts,
 )
+from engine.vision.filters import gives_picture
 from engine.vision.predictions import Selection
 from engine.vision.results import Result
 from engine.vision.sources import Source
@@ -28,6 +29,7 @@ class Saving:
     annotated: Path | None
     yolo_labels: Path | None
     coco: Path | None
+    pictures: Path | None
 
     @property
     def needs_results(self) -> bool:
@@ -35,6 +37,13 @@ class Saving:
 
     def check(self, model: Model, sources: Sequence[Source], layers: tuple[str, ...]) -> None:
         """Refuse now what would fail after the last input has run."""
+        if self.pictures:
+            if not gives_picture(model):
+                raise InputError(
+                    "--pictures needs a definition of custom kernels alone, whose output has one "
+                    "or three channels, a height and a width."
+                )
+            check_folder_target(self.pictures)
         if not (self.outputs or self.needs_results):
             return
         originals = Originals(model, sources)

@@ -1,7 +1,11 @@
 """Layerscope's own format: layers, or another format's network, with its settings, in TOML."""
 
-from engine.formats.definition.building import build_model, resolve, settings_of
+from engine.formats.definition.building import build_model, settings_of
+from engine.formats.definition.custom import with_kernels
 from engine.formats.definition.document import read_definition
 from engine.formats.definition.saving import save_definition
+from engine.formats.definition.values import resolve
 
-__all__ = ["build_model", "read_definition", "resolve", "save_definition", "settings_of"]
+__all__ = [
+    "build_model", "read_definition", "resolve", "save_definition", "settings_of", "with_kernels",
+]  # fmt: skip

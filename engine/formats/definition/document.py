@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from engine.errors import ModelError
-from engine.formats.definition.layers import LAYERS, Layer
+from engine.formats.definition.custom import Custom
+from engine.formats.definition.layers import INPUT, LAYERS, Layer
 from engine.formats.definition.values import Count, Names, Numbers, Table, Text, explain
 from engine.formats.identify import read_text
 from engine.formats.problems import refuse, suggest
@@ -17,8 +18,7 @@ from engine.graph.graph import MAX_LAYERS
 from engine.model import CellLayout, Channels, Filter, HeadKind, ResizeMode
 
 FORMAT = 1
-INPUT = "input"
-"""The name by which `from` reads the model's input."""
+TYPES = {**LAYERS, "custom": Custom}
 
 T = TypeVar("T", bound=Table)
 
@@ -103,8 +103,10 @@ def read_definition(path: Path) -> Definition:
         kind = str(values.get("type", ""))
         name = str(values.get("name", f"{kind}_{number}"))
         place = f", layer {number} ({values.get('name', kind) or 'no type'})"
-        layer = checked(LAYERS[kind], values, place) if kind in LAYERS else None
-        mistakes = _layer_mistakes(kind, name, layer, layers)
+        layer = checked(TYPES[kind], values, place) if kind in TYPES else None
+        mistakes = [*_layer_mistakes(kind, name, layer, layers)]
+        if isinstance(layer, Custom):
+            mistakes += _custom_mistakes(layer, "network" in document)
         problems.extend(f"{path.name}{place}: {text}" for text in mistakes)
         layers[name] = layer
     if top and source and output:
@@ -117,8 +119,8 @@ def read_definition(path: Path) -> Definition:
 def _layer_mistakes(
     kind: str, name: str, layer: Layer | None, earlier: Mapping[str, object]
 ) -> Iterator[str]:
-    if kind not in LAYERS:
-        hint = suggest(kind.lower(), LAYERS) or f" The types: {', '.join(LAYERS)}."
+    if kind not in TYPES:
+        hint = suggest(kind.lower(), TYPES) or f" The types: {', '.join(TYPES)}."
         yield f"'type' {f'cannot be {kind!r}' if kind else 'is missing'}.{hint}"
     if name in earlier or name == INPUT:
         yield f"'name' cannot be '{name}', which is taken."
@@ -126,22 +128,34 @@ def _layer_mistakes(
         yield from _unknown(layer.sources, earlier)
         if layer.joins and not layer.sources:
             yield "'from' is missing. It names the layers to join."
-        if not layer.joins and len(layer.sources) > 1:
+        if not (layer.joins or layer.reads_many) and len(layer.sources) > 1:
             yield "'from' must name one layer."
+
+
+def _custom_mistakes(layer: Custom, around_network: bool) -> Iterator[str]:
+    if bool(layer.source) == bool(layer.binary):
+        yield "it needs either 'source' or 'binary', and not both."
+    if around_network and (layer.sources or not layer.after):
+        yield "with a 'network', 'after' alone says where it goes: 'input', 'output' or a layer."
+    if layer.after and not around_network:
+        yield "'after' is for a 'network'. Here its place in 'layers' says where it goes."
 
 
 def _mistakes(
     top: Top, source: Input, output: Output, layers: Mapping[str, object]
 ) -> Iterator[str]:
-    if bool(top.network) == bool(top.layers):
-        yield "it needs either 'layers' or 'network', and not both."
+    only_custom = all(layer.get("type") == "custom" for layer in top.layers)
+    if not (top.network or top.layers) or (top.network and not only_custom):
+        yield "it needs either 'layers' or 'network', and not both. Only custom layers may join one."
     if top.network and Path(top.network).suffix.lower() == ".toml":
         yield "'network' must be an .onnx or .cfg file, or an example's name."
-    if source.shape is None and top.layers:
+    if source.shape is None and not (only_custom or top.network):
         yield "[input] needs 'shape', such as [3, 224, 224]."
     if source.shape is not None and len(source.shape) not in ((3,) if top.network else (1, 3)):
         yield "[input] 'shape' must be [channels, height, width], without the batch."
-    yield from (f"[output] {text}" for text in _unknown(output.sources, layers))
+    yield from (
+        f"[output] {text}" for text in _unknown(output.sources, {} if top.network else layers)
+    )
 
 
 def _unknown(names: tuple[str, ...], layers: Mapping[str, object]) -> Iterator[str]:

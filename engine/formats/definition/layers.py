@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -13,6 +14,9 @@ from engine.formats.weights.slots import Role, Slots
 from engine.graph import GraphBuilder, ops
 from engine.graph.ops import Array, Op, Shape, Window, show
 
+INPUT = "input"
+"""The name by which `from` reads the model's input."""
+
 
 @dataclass(frozen=True)
 class Site:
@@ -22,6 +26,8 @@ class Site:
     inputs: Sequence[str]
     builder: GraphBuilder
     slots: Slots
+    folder: Path
+    """Where the files that the definition names are."""
 
     @property
     def shape(self) -> Shape:
@@ -45,7 +51,9 @@ class Site:
 
 class Layer(Table):
     joins: ClassVar[bool] = False
-    """Whether it reads several tensors."""
+    """Whether it reads at least two tensors."""
+    reads_many: ClassVar[bool] = False
+    """Whether it reads as many as `from` names."""
 
     type: str
     name: Text | None = None

@@ -7,8 +7,8 @@ from typing import Any
 
 from engine.errors import OutputError
 from engine.examples import EXAMPLES, example_of
-from engine.formats.definition.building import resolve
 from engine.formats.definition.document import FORMAT, read_definition
+from engine.formats.definition.values import resolve
 from engine.formats.identify import read_text
 from engine.model import Model
 from engine.storage import replacing
@@ -30,7 +30,8 @@ def save_definition(model: Model, path: Path | str) -> None:
     network = _network(model, source, path.parent)
     weights = files.weights[0] if files.weights else None
     example = EXAMPLES.get(network or "")
-    if (network or "").lower().endswith(".onnx") or (example and weights in example.files):
+    own = example and any(weights in each.files for each in EXAMPLES.values())
+    if (network or "").lower().endswith(".onnx") or own:
         weights = None
     top = {
         "format": FORMAT,
@@ -39,6 +40,10 @@ def save_definition(model: Model, path: Path | str) -> None:
         "weights": weights and _relative(weights, path.parent),
     }
     document.update({key: value for key, value in top.items() if value})
+    for layer in document.get("layers", ()):
+        for key in {"source", "binary"} & layer.keys():
+            assert source
+            layer[key] = _relative(resolve(layer[key], source.parent), path.parent)
     for table, values in ("input", _input(model)), ("output", _output(model, path.parent)):
         document.setdefault(table, tomlkit.table()).update(values)
     if isinstance(labels := document["output"]["labels"], tomlkit.items.Array):
@@ -69,7 +74,8 @@ def _input(model: Model) -> dict[str, Any]:
     image = picture_shape(shape, settings.pop("channels_last"))
     if settings["scale"] == (1 / 255,):
         settings["scale"] = "1/255"
-    return {"shape": image[::-1], **settings} if image and len(shape) == 4 else settings
+    fixed = len(shape) == 4 and not model.own_size
+    return {"shape": image[::-1], **settings} if image and fixed else settings
 
 
 def _output(model: Model, folder: Path) -> dict[str, Any]:

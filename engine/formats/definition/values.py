@@ -1,6 +1,7 @@
 """The kinds of value that a definition holds, and how a wrong one is reported."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -41,6 +42,11 @@ Numbers = Annotated[
     tuple[Annotated[float, BeforeValidator(_fraction)], ...], BeforeValidator(_listed)
 ]
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+def resolve(written: str, folder: Path) -> Path:
+    """A path in a definition, which may have been written on Windows."""
+    return folder / written.replace("\\", "/")
 
 
 def explain(error: ValidationError, table: type[Table]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The operators that every format is translated to."""
 
 from engine.graph.ops.base import Array, Op, Pair, Shape, show
+from engine.graph.ops.custom import Custom
 from engine.graph.ops.elementwise import BatchNorm, Binary, Unary
 from engine.graph.ops.linear import Conv, ConvTranspose, Dense, LocalConv, MatMul, Weighted
 from engine.graph.ops.movement import Concat, Expand, Gather, Pad, Reshape, Slice, Transpose
@@ -10,7 +11,8 @@ from engine.graph.ops.resize import Resize
 from engine.graph.ops.window import Window
 
 __all__ = [
-    "LRN", "Array", "BatchNorm", "Binary", "Concat", "Conv", "ConvTranspose", "Dense", "Expand",
-    "Gather", "LocalConv", "MatMul", "Normalize", "Op", "Pad", "Pair", "Pool", "Reduce", "Reshape",
-    "Resize", "Shape", "Slice", "Softmax", "Transpose", "Unary", "Weighted", "Window", "show",
+    "LRN", "Array", "BatchNorm", "Binary", "Concat", "Conv", "ConvTranspose", "Custom", "Dense",
+    "Expand", "Gather", "LocalConv", "MatMul", "Normalize", "Op", "Pad", "Pair", "Pool", "Reduce",
+    "Reshape", "Resize", "Shape", "Slice", "Softmax", "Transpose", "Unary", "Weighted", "Window",
+    "show",
 ]  # fmt: skip

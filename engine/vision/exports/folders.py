@@ -1,10 +1,12 @@
 """A file for each result: annotated pictures, or YOLO text labels."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
+
+from PIL import Image
 
 from engine.errors import InputError, OutputError
 from engine.graph.ops import Array
@@ -32,7 +34,7 @@ def export_annotated(
 ) -> None:
     """Write NAME.annotated.jpg (.png for what was lossless) for each picture and frame."""
     check_predicts(model, "Annotating")
-    names = _Names(folder, model, results)
+    names = _names(folder, model, results)
     problems = []
     with closing(_Pictures()) as pictures:
         for result in watched(results, folder, progress):
@@ -59,7 +61,7 @@ def export_yolo_labels(
 ) -> None:
     """Write NAME.txt with a line `class x y width height` a box, and the labels as classes.txt."""
     check_predicts(model, "A YOLO label file", boxes=True)
-    names = _Names(folder, model, results)
+    names = _names(folder, model, results)
     if names.take(classes := folder / "classes.txt") and model.head.labels:
         with _writing(classes) as draft:
             draft.write_text("".join(f"{label}\n" for label in model.head.labels), "utf-8")
@@ -68,6 +70,22 @@ def export_yolo_labels(
             lines = (_yolo_line(finding, *size) for finding in result.findings(selection))
             with _writing(names.claim(result.source, ".txt")) as draft:
                 draft.write_text("".join(lines))
+
+
+class PictureFolder:
+    """Writes an image filter's outputs as NAME.filtered.png while they come, as they are large."""
+
+    def __init__(self, folder: Path, model: Model, sources: Sequence[Source]) -> None:
+        self._names = _Names(folder, Originals(model, sources), sources)
+
+    def add(self, result: Result) -> None:
+        if result.picture is not None:
+            save_picture(self._names.claim(result.source, ".filtered.png"), result.picture)
+
+
+def save_picture(path: Path, picture: Array) -> None:
+    with _writing(path) as draft:
+        Image.fromarray(picture).save(draft, compress_level=3)
 
 
 def _yolo_line(finding: Finding, width: int, height: int) -> str:
@@ -105,11 +123,10 @@ class _Pictures:
 class _Names:
     """Mirrors the inputs' subfolders. A name that is taken, or is an input's, gets a number."""
 
-    def __init__(self, folder: Path, model: Model, results: Sequence[Result]) -> None:
-        self._folder = folder
-        self._originals = Originals(model, (result.source for result in results))
+    def __init__(self, folder: Path, originals: Originals, sources: Iterable[Source]) -> None:
+        self._folder, self._originals = folder, originals
         self._taken: set[str] = set()
-        folders = {_folders(result.source) for result in results if result.prediction}
+        folders = set(map(_folders, sources))
         self._shared = len(os.path.commonprefix(list(folders)))  # noqa: RUF071 (tuples)
 
     def take(self, path: Path) -> bool:
@@ -123,6 +140,11 @@ class _Names:
         stem = source.path.stem + ("" if source.number is None else f"_{source.number:06}")
         paths = (folder / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
         return next(filter(self.take, paths))
+
+
+def _names(folder: Path, model: Model, results: Sequence[Result]) -> _Names:
+    originals = Originals(model, (result.source for result in results))
+    return _Names(folder, originals, (result.source for result in results if result.prediction))
 
 
 def _folders(source: Source) -> tuple[str, ...]:

@@ -1,0 +1,23 @@
+"""`layerscope precompile`: a definition's custom kernels as binaries for one device."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.commands.console import say
+from app.commands.options import ModelOptions, model_command
+
+
+@model_command
+def precompile(
+    options: ModelOptions,
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="NAME.cl becomes NAME.clbin.")],
+) -> None:
+    """Save a definition's custom kernels as binaries for the device."""
+    from engine.runtime.binaries import check_has_source, save_binaries
+
+    check_has_source(model := options.load())
+    with options.compile(model) as network:
+        for path, source in save_binaries(network, folder).items():
+            say(f"Saved {path}. Name it as 'binary' where the definition has {source.name}.")

@@ -1,0 +1,71 @@
+"""New graphs from old: at another size, with a layer put in, or cut in two."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+
+from engine.errors import InputError
+from engine.graph.graph import Graph, GraphBuilder, Node
+from engine.graph.ops import Op, Shape
+
+
+def find_layer(graph: Graph, name: str) -> Node:
+    """The layer of that name, or the one that writes the tensor of that name."""
+    nodes = {node.output: node for node in graph.nodes} | {node.name: node for node in graph.nodes}
+    if name not in nodes:
+        near = " or ".join(f"'{other}'" for other in get_close_matches(name, nodes, 2))
+        hint = f"Did you mean {near}?" if near else "`layerscope summary` lists the layers."
+        raise InputError(f"The model has no layer '{name}'. {hint}")
+    return nodes[name]
+
+
+def with_inputs(graph: Graph, shapes: Sequence[Shape]) -> Graph:
+    """The same layers on inputs of other shapes, for a graph whose layers take any size."""
+    return _rebuilt(graph, graph.nodes, shapes, graph.outputs)
+
+
+def with_layer(graph: Graph, name: str, op: Op, after: str) -> Graph:
+    """A new layer reads the tensor `after`, and all that read that tensor read the new one."""
+
+    def redirected(tensors: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name if tensor == after else tensor for tensor in tensors)
+
+    nodes = [replace(node, inputs=redirected(node.inputs)) for node in graph.nodes]
+    place = next((index + 1 for index, node in enumerate(nodes) if node.output == after), 0)
+    nodes.insert(place, Node(name, op, (after,), name))
+    return _rebuilt(
+        graph, nodes, [graph.shapes[x] for x in graph.inputs], redirected(graph.outputs)
+    )
+
+
+def cut(graph: Graph, layer: str) -> tuple[Graph, Graph]:
+    """The layers before `layer`, and the rest. Neither has the host's tail.
+
+    The second's inputs are all the tensors that cross the cut, and are outputs of the first.
+    """
+    place = graph.nodes.index(find_layer(graph, layer))
+    before, rest = graph.nodes[:place], graph.nodes[place:]
+    made, read = {node.output for node in rest}, (x for node in rest for x in node.inputs)
+    crossing = tuple(dict.fromkeys(x for x in read if x not in made and x not in graph.constants))
+    early = (name for name in graph.outputs if name not in made)
+    first = _part(graph, graph.inputs, before, tuple(dict.fromkeys((*crossing, *early))))
+    return first, _part(graph, crossing, rest, tuple(x for x in graph.outputs if x in made))
+
+
+def _part(
+    graph: Graph, inputs: tuple[str, ...], nodes: tuple[Node, ...], outputs: tuple[str, ...]
+) -> Graph:
+    return replace(graph, inputs=inputs, nodes=nodes, outputs=outputs, tail=None)
+
+
+def _rebuilt(
+    graph: Graph, nodes: Sequence[Node], shapes: Sequence[Shape], outputs: Sequence[str]
+) -> Graph:
+    builder = GraphBuilder()
+    for name, shape in zip(graph.inputs, shapes, strict=True):
+        builder.input(name, shape)
+    for name, value in graph.constants.items():
+        builder.constant(name, value)
+    for node in nodes:
+        builder.add(node.name, node.op, *node.inputs, output=node.output)
+    return builder.build(outputs, graph.tail)

@@ -1,0 +1,47 @@
+"""The user's own kernel, called as docs/custom-kernels.md says."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from engine.graph.ops import Custom
+from engine.kernels.launch import Candidate, Launch
+from engine.kernels.task import Task
+
+SIZES = ("batch", "channels", "height", "width")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CustomLaunch(Launch):
+    """Its range is never rounded up, and a `group` of 0 is the driver's choice."""
+
+    op: Custom
+
+    @property
+    def global_size(self) -> tuple[int]:
+        return (self.items,)
+
+    @cached_property
+    def source(self) -> str:
+        """With `#line`, the compiler's messages name the user's file. A binary has only a note."""
+        name = re.sub(r"[^\w .-]", "_", self.op.file.name, flags=re.ASCII)
+        if self.op.binary:
+            return f"// The binary {name}, SHA-256 {hashlib.sha256(self.op.code).hexdigest()}"
+        return f'#line 1 "{name}"\n{self.op.code.decode()}'
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    if isinstance(task.op, Custom):
+        yield Candidate("custom", _launches, task)
+
+
+def _launches(task: Task) -> list[Launch]:
+    op, shape = task.op, task.inputs[0].shape
+    assert isinstance(op, Custom)
+    tensors = {f"x{number if number > 1 else ''}": x for number, x in enumerate(task.inputs, 1)}
+    sizes = dict(zip(SIZES, (*(*shape, 1, 1)[:3], math.prod(shape[3:])), strict=True))
+    arguments, items = {**tensors, "y": task.output}, op.items(shape)
+    return [CustomLaunch(op.kernel, arguments, {}, sizes, False, items, op.group or 0, op=op)]

@@ -1,0 +1,79 @@
+"""Saved binaries of custom kernels: a line that says what made them, then the driver's bytes."""
+
+import hashlib
+import json
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.devices import Device
+from engine.errors import InputError, ModelError, OutputError
+from engine.graph.ops import Custom
+from engine.kernels.custom import CustomLaunch
+from engine.model import Model
+from engine.storage import replacing
+
+if TYPE_CHECKING:
+    from engine.runtime.network import Network
+
+FORMAT = 1
+MAGIC = b"Layerscope kernel binary "
+SUFFIX = ".clbin"
+
+
+def check_has_source(model: Model) -> None:
+    if all(op.binary for op in model.graph.custom.values()):
+        raise InputError(f"{model.name} has no custom kernel that comes as source.")
+
+
+def save_binaries(network: "Network", folder: Path | str) -> dict[Path, Path]:
+    """Write NAME.clbin for each NAME.cl that the network built. Returns each one's source."""
+    check_has_source(network.model)
+    programs = {
+        (launch.op.file, part.device): part.programs.binary(launch)
+        for part in network.parts
+        for step in part.plan.steps
+        for launch in step.launches
+        if isinstance(launch, CustomLaunch) and not launch.op.binary
+    }
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    saved: dict[Path, Path] = {}
+    in_use = {path.resolve() for path in network.model.files.paths}
+    for (source, device), binary in programs.items():
+        paths = (Path(folder, f"{source.stem}{f'-{n}' * (n > 1)}{SUFFIX}") for n in count(1))
+        path = next(p for p in paths if p not in saved and p.resolve() not in in_use)
+        header = {"format": FORMAT, **_maker(device), "sha256": hashlib.sha256(binary).hexdigest()}
+        with replacing(path) as draft:
+            draft.write_bytes(MAGIC + json.dumps(header).encode() + b"\n" + binary)
+        saved[path] = source
+    return saved
+
+
+def unpack(op: Custom, device: Device) -> bytes:
+    """The bytes for the driver. A file from a vendor's own compiler is all of them."""
+    if not op.code.startswith(MAGIC):
+        return op.code
+    line, _, binary = op.code.removeprefix(MAGIC).partition(b"\n")
+    name, again = op.file.name, "Save it again from its source with `layerscope precompile`."
+    try:
+        header = dict(json.loads(line))
+    except (ValueError, TypeError, RecursionError):
+        header = {}
+    if header.get("format", FORMAT) != FORMAT:
+        raise ModelError(f"{name} was saved by a newer Layerscope. {again}")
+    if header.get("sha256") != hashlib.sha256(binary).hexdigest():
+        raise ModelError(f"{name} is damaged or cut short. {again}")
+    here = _maker(device)
+    if other := next((key for key in here if header.get(key) != here[key]), None):
+        raise ModelError(
+            f"{name} was made for another {other}: {header.get('device')}, driver "
+            f"{header.get('driver')}. This is {here['device']}, driver {here['driver']}. {again}"
+        )
+    return binary
+
+
+def _maker(device: Device) -> dict[str, str]:
+    return {"device": f"{device.name} ({device.platform})", "driver": device.driver}
