@@ -91,7 +91,7 @@ class _Child:
         if (reported := self._report.stat().st_size) > self._reported:
             if not self._reported:
                 # The time that Python took to start tells how slow or busy this machine is.
-                self._limit = self._fixed_limit or min(max(_STEP_SECONDS, 10 * waited), 60)
+                self._limit = self._fixed_limit or min(max(_STEP_SECONDS, 5 * waited), 40)
             self._reported, self._step_began, self._extensions = reported, time.monotonic(), 0
         elif waited > self._limit * (1 + self._extensions):
             if self._extensions < 2 and not self._fixed_limit and self._at_work():
