@@ -20,6 +20,7 @@ class Options:
     fuse: bool = True
     fast_math: bool = False
     build_options: str = ""
+    split: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,9 @@ from app.state.models import Models
 from app.state.notices import Notices
 from app.state.player import Player
 from app.state.settings import Settings
+from app.state.split import Split
 from app.state.thumbnails import Thumbnails
+from app.state.trust import Trust
 from app.state.viewer import Viewer
 from app.worker import Activity, Channel, Priority, Request, Worker
 from engine.errors import Error
@@ -66,6 +68,7 @@ class Session(QObject):
         self._building = Channel(self._opencl)
         self.devices = Devices(self, self._opencl, self._files, self.notices, self.settings)
         self.models = Models(self, self._files, self.notices, self.settings)
+        self.trust, self.split = Trust(self, self.notices, self.settings), Split(self)
         self.gallery = Gallery(self)
         self.viewer = Viewer(self, self.picture_channel(), self.channel())
         self.player = Player(self, self.viewer)
@@ -123,6 +126,11 @@ class Session(QObject):
             return "Looking for OpenCL devices…", ""
         if not self.devices.current:
             return "No device", "Pick one in the toolbar. If none works, the Doctor page says why."
+        if self.trust.waiting:
+            return (
+                "Waiting for your answer",
+                "The model has OpenCL code of its own, which has not run.",
+            )
         if self._building.busy:
             return "Building kernels…", "They are cached, so the next time is quicker."
         if self._build_failure:
@@ -185,6 +193,7 @@ class Session(QObject):
         self.devices.changed.connect(self._retarget)
         self.devices.doctor_needed.connect(partial(self.reveal, "Doctor"))
         self.models.changed.connect(self._retarget)
+        self.trust.granted.connect(self._retarget)
         self.intake.report_opened.connect(self.report_opened)
         self.gallery.changed.connect(self._on_inputs_changed)
         self.gallery.current_changed.connect(self._show_current)
@@ -199,7 +208,9 @@ class Session(QObject):
     def _retarget(self, afresh: bool = False) -> None:
         self._build_failure = ""
         self.notices.dismiss("run")
-        if self.models.model and self.devices.current:
+        if self.models.model and not self.trust.admits(self.models.model):
+            self._building.cancel()
+        elif self.models.model and self.devices.current:
             target = Target(self.models.model, self.devices.current, self.options)
             self._building.send(Build(target, afresh))
         self._set_target(None)

@@ -39,7 +39,8 @@ class Discover(Request):
             d for d in found if d.key == self.remembered and d.usable and not devices.crashed(d)
         ]
         try:
-            chosen, refusal = devices.select(self.wanted or next(iter(sound), None)), ""
+            wanted = self.wanted or next(iter(sound), None)
+            chosen, refusal = devices.select(wanted, needs_compiler=False), ""
         except DeviceError as error:
             chosen, refusal = None, str(error)
         return Found(found, chosen, refusal, devices.notices())

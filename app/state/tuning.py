@@ -26,9 +26,9 @@ class Tune(Request):
     title = "Tuning"
 
     def run(self, bench: Bench, progress: Progress) -> "Tuning":
-        from engine.runtime.tuner import tune
+        from engine.runtime.split_tuning import tune_parts
 
-        return tune(bench.network(self.target, progress), SECONDS, progress)
+        return tune_parts(bench.network(self.target, progress), SECONDS, progress)
 
 
 class Tuner(QObject):
@@ -59,6 +59,8 @@ class Tuner(QObject):
             text += f" and changed {len(tuning.changes):,}. A run went from {times}."
         else:
             text += ", and none beat those in use."
+        if target and target.model.graph.custom:
+            text += " Custom kernels are left as they are."
         if tuning.remaining:
             text += f" {tuning.remaining:,} are left to try."
             offers["Tune more"] = self.tune

@@ -55,10 +55,10 @@ class Decode(Request):
         except InputError as error:
             return Still(source, error=str(error))
         decode_ms = (perf_counter() - start) * 1e3
-        return Still(source, () if picture is None else _halvings(picture), video, decode_ms)
+        return Still(source, () if picture is None else halvings(picture), video, decode_ms)
 
 
-def _halvings(picture: Array) -> tuple[Array, ...]:
+def halvings(picture: Array) -> tuple[Array, ...]:
     import cv2
 
     levels = [picture]

@@ -40,13 +40,13 @@ class Commands(QObject):
         super().__init__(window)
         self._window, self._session = window, session
         titles = "&File", "&Model", "&Run", "&View", "&Help"
-        file, model, self.run_menu, self.view_menu, self.help_menu = map(
+        file, self.model_menu, self.run_menu, self.view_menu, self.help_menu = map(
             window.menuBar().addMenu, titles
         )
         self._needs: dict[QAction, Callable[[], object]] = {}
         """What must hold for a command to be enabled."""
         self._fill_file(file)
-        self._fill_model(model)
+        self._fill_model(self.model_menu)
         self._fill_run(self.run_menu)
         self._add(
             self.help_menu,

@@ -3,6 +3,7 @@
 from PySide6.QtWidgets import QHeaderView, QLineEdit
 
 from app.session import Session
+from app.views.split import SplitPickers
 from app.views.table import Column, Table
 from app.views.widgets import Panel, action, button, column, label, named, row, tool
 from engine.devices import facts, stored_peaks
@@ -26,7 +27,8 @@ class DeviceView(Panel):
         copy = tool(action(self, "Copy the rows shown", self.table.copy_all, icon="content-copy"))
         self._doctor = action(self, "Open the doctor", lambda: session.reveal("Doctor"))
         top = column(row(self.search, copy, self.measure, spacing=4), self.problem, margin=6)
-        self.set_content(column(top, self.table, spacing=0))
+        self.split = SplitPickers(session)
+        self.set_content(column(self.split, top, self.table, spacing=0))
         self.setFocusProxy(self.search)
         for signal in (
             devices.changed,

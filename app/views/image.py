@@ -1,9 +1,10 @@
 """The middle of the window: the input on screen with its boxes."""
 
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QFrame
+from PySide6.QtWidgets import QCheckBox, QFrame
 
 from app.session import Session
+from app.state.viewer import halvings
 from app.views.canvas import Canvas
 from app.views.video import VideoBar
 from app.views.widgets import ElidedLabel, Panel, action, column, label, row, tip, tool
@@ -44,10 +45,13 @@ class ImageView(Panel):
             ),
         ]
         self.zoom_actions[1].setShortcuts([QKeySequence(keys.ZoomIn), QKeySequence("Ctrl+=")])
+        self.original = QCheckBox("Original", visible=False)
         strip = QFrame()
         strip.setProperty("role", "strip")
         buttons = row(*map(tool, self.zoom_actions), spacing=0)
-        strip.setLayout(line := row(self.name, self._size, None, self._zoom, buttons, spacing=10))
+        strip.setLayout(
+            line := row(self.name, self._size, None, self.original, self._zoom, buttons, spacing=10)
+        )
         line.setContentsMargins(10, 1, 4, 1)
         self.set_content(stack := column(canvas, self.video, strip, spacing=0))
         stack.setStretch(0, 1)
@@ -56,6 +60,8 @@ class ImageView(Panel):
         canvas.stepped.connect(session.gallery.step)
         canvas.zoomed.connect(self._show_zoom)
         viewer.changed.connect(self._show_picture)
+        viewer.answered.connect(self._show_filtered)
+        self.original.toggled.connect(self._show_filtered)
         viewer.findings_changed.connect(self._show_findings)
         viewer.picked_changed.connect(self._show_findings)
         viewer.overlay_changed.connect(self._show_overlay)
@@ -77,6 +83,16 @@ class ImageView(Panel):
             self._size.setText("{1} \N{MULTIPLICATION SIGN} {0}".format(*still.levels[0].shape))
             self._size.setToolTip(tip(str(still.source.path)))
             self.show_content()
+
+    def _show_filtered(self) -> None:
+        """An image filter's output takes the picture's place for as long as it is the answer."""
+        answer = self._viewer.answer
+        picture = answer.picture if answer else None
+        if picture is not None and not self.original.isChecked():
+            self.canvas.set_picture(halvings(picture))
+        elif not self.original.isHidden():
+            self._show_picture()
+        self.original.setVisible(picture is not None)
 
     def _show_findings(self) -> None:
         self.canvas.set_findings(self._viewer.findings, self._viewer.picked)

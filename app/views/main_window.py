@@ -10,6 +10,7 @@ from app.views import theme
 from app.views.accuracy import AccuracyView
 from app.views.banner import Banners
 from app.views.commands import Commands
+from app.views.custom import CustomCommands
 from app.views.device import DeviceView
 from app.views.docks import BOTTOM, LEFT, RIGHT, DockedWindow
 from app.views.doctor import DoctorView
@@ -67,6 +68,7 @@ class MainWindow(DockedWindow):
         self.add_panel("Model", ModelView(session, commands), RIGHT)
         self.add_panel("Device", DeviceView(session), RIGHT)
         self.add_panel("Doctor", doctor := DoctorView(session), RIGHT)
+        CustomCommands(self)
         self.profiling = Profiling(self)
         self.add_panel("Accuracy", AccuracyView(session), BOTTOM)
         self.add_panel("Log", self.log, BOTTOM)

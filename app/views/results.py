@@ -98,6 +98,9 @@ class ResultsView(QWidget):
             say("Running…")
         elif answer.error:
             say("No result", answer.error)
+        elif answer.picture is not None:
+            hint = answer.warning or "The image shows what the custom kernels made of it."
+            say("Filtered picture", hint, self._outputs)
         elif not answer.prediction:
             hint = answer.warning or "No head turns this model's outputs into classes or boxes."
             say("Raw outputs", hint, self._outputs, self._settings)

@@ -31,14 +31,14 @@ class Status(QStatusBar):
         self._fade.timeout.connect(self.remark.clear)
         session.activity_changed.connect(self._show_activity)
         session.notices.said.connect(self._show_remark)
-        session.devices.changed.connect(self._show_device)
+        session.target_changed.connect(self._show_device)
 
     def add_item(self, item: QWidget) -> None:
         self._items.addWidget(item)
 
     def _show_device(self) -> None:
-        device = self._session.devices.current
-        self.device.setText(device.name if device else "No device")
+        devices = self._session.devices.current, self._session.split.device
+        self.device.setText(" + ".join(d.name for d in devices if d) if devices[0] else "No device")
 
     def _show_remark(self, text: str) -> None:
         self.remark.setText(text)

@@ -122,7 +122,7 @@ class KernelView(QWidget):
             self.trials.set_rows(rows)
         text = "\n\n".join(
             f"// Launch {number} of {len(launches)}: {each.kernel}, {each.global_size[0]:,} "
-            f"work-items in groups of {each.group}\n{each.source}"
+            f"work-items in groups of {each.group or 'any size'}\n{each.source}"
             for number, each in enumerate(launches, start=1)
         )
         if text != self.source.toPlainText():

@@ -1,0 +1,56 @@
+"""A custom kernel is code, so the user is asked before it is built."""
+
+import hashlib
+
+from PySide6.QtCore import QObject, Signal
+
+from app.state.notices import Notices
+from app.state.settings import Settings
+from engine.model import Model
+
+MOST_REMEMBERED = 200
+
+
+class Trust(QObject):
+    """An answer holds for one definition with exactly the code that it had, also after a restart."""
+
+    granted = Signal()
+    review_asked = Signal(object)
+    """With the model whose kernels the user wants to read first."""
+
+    def __init__(self, parent: QObject, notices: Notices, settings: Settings) -> None:
+        super().__init__(parent)
+        self.waiting: Model | None = None
+        """The model that is not run until the user allows it."""
+        self._notices, self._settings = notices, settings
+
+    def admits(self, model: Model) -> bool:
+        """If it does not, it asks."""
+        known = not model.graph.custom or _fingerprint(model) in self._settings.get("trusted", [])
+        self.waiting = None if known else model
+        self.ask()
+        return known
+
+    def ask(self) -> None:
+        if not (model := self.waiting):
+            return self._notices.dismiss("trust")
+        files = ", ".join(path.name for path in model.files.kernels)
+        text = (
+            f"{model.name} runs OpenCL code of its own: {files}. Such code can crash or take over "
+            "Layerscope, so run it only if you trust it."
+        )
+        offers = {
+            "Read it": lambda: self.review_asked.emit(model),
+            "Run it": lambda: self.allow(model),
+        }
+        self._notices.post("trust", text, "warning", offers)
+
+    def allow(self, model: Model) -> None:
+        trusted = [*self._settings.get("trusted", []), _fingerprint(model)]
+        self._settings.set("trusted", trusted[-MOST_REMEMBERED:])
+        self.granted.emit()
+
+
+def _fingerprint(model: Model) -> str:
+    kernels = {(op.kernel, hashlib.sha256(op.code).digest()) for op in model.graph.custom.values()}
+    return hashlib.sha256(repr((str(model.files.definition), sorted(kernels))).encode()).hexdigest()
