@@ -103,9 +103,9 @@ class Verdict:
         output = max(check.error for check in self.inputs)
         inputs = self.inputs[0].name if len(self.inputs) == 1 else f"{len(self.inputs):,} inputs"
         return [
-            f"Every {'other ' * bool(custom)}step agrees with the reference on {inputs}. The worst step's error is "
-            f"{step:.1e} (limit {self.tolerance.step:.0e}), and the outputs' is {output:.1e} "
-            f"(limit {self.tolerance.network:.0e}).",
+            f"Every {'other ' * bool(custom)}step agrees with the reference on {inputs}. "
+            f"The worst step's error is {step:.1e} (limit {self.tolerance.step:.0e}), "
+            f"and the outputs' is {output:.1e} (limit {self.tolerance.network:.0e}).",
             *same,
         ]
 
