@@ -22,6 +22,7 @@ from engine.kernels import (
     remap,
     resize,
     separable,
+    winograd,
     winograd_tiled,
     winograd_vector,
 )
@@ -37,7 +38,9 @@ FAMILIES = (
 
 def candidates(task: Task) -> list[Candidate]:
     """Every way to compute the task, the most promising first."""
-    if task.before:
+    if task.before and isinstance(task.op, ops.Pool):
+        offers = [*winograd_tiled.candidates(task), *winograd_vector.candidates(task)]
+    elif task.before:
         offers = list(separable.candidates(task))
     else:
         offers = [candidate for family in FAMILIES for candidate in family.candidates(task)]
@@ -47,6 +50,8 @@ def candidates(task: Task) -> list[Candidate]:
 
 def merged(tasks: Sequence[Task]) -> Task | None:
     """One task for several, each of which feeds only the next, if a family gains by that."""
+    if len(tasks) == 2 and isinstance(tasks[1].op, ops.Pool):
+        return winograd.with_pool(*tasks) if candidates(tasks[0])[0].family == "winograd" else None
     return separable.merged(tasks)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from engine.graph.ops import Pool, Window
 from engine.kernels.chain import Chain
 from engine.kernels.convolution import Convolution
 from engine.kernels.launch import Launch, grid_launch
@@ -11,6 +12,16 @@ from engine.kernels.tensor import Tensor, ceil_div
 POINTS = 36
 
 
+def with_pool(conv: Task, pool: Task) -> Task | None:
+    """One task for a convolution and the 2x2 max pool after it."""
+    op = pool.op
+    halves = isinstance(op, Pool) and (op.function, op.window) == ("max", Window((2, 2), (2, 2)))
+    whole = pool.output.shape[2:] == tuple(size // 2 for size in conv.output.shape[2:])
+    if not (halves and whole) or pool.chain.lines or conv.chain.operands:
+        return None
+    return replace(pool, inputs=conv.inputs, chain=conv.chain, before=(conv,))
+
+
 @dataclass(frozen=True)
 class Patches:
     """A convolution that the method can take, cut into patches of 4x4 outputs."""
@@ -18,15 +29,18 @@ class Patches:
     conv: Convolution
     down: int
     across: int
+    pooled: Tensor | None
+    """Where the output goes after a 2x2 max pool, if one is merged in."""
 
     @classmethod
     def of(cls, task: Task) -> "Patches | None":
-        conv = Convolution.of(task)
+        conv = Convolution.of(task.before[0] if task.before else task)
         if not conv or conv.planar or conv.groups > 1:
             return None
         if (conv.window.size, conv.window.stride, conv.window.dilation) != ((3, 3), (1, 1), (1, 1)):
             return None
-        return cls(conv, *(ceil_div(size, 4) for size in task.output.shape[2:]))
+        down, across = (ceil_div(size, 4) for size in conv.task.output.shape[2:])
+        return cls(conv, down, across, task.output if task.before else None)
 
     @property
     def count(self) -> int:
@@ -38,7 +52,10 @@ class Patches:
 
     def sizes(self) -> dict[str, int]:
         own = {"patches": self.count, "patches_down": self.down, "patches_across": self.across}
-        return self.conv.sizes() | own | {"batch": self.conv.task.output.shape[0]}
+        own["batch"] = self.conv.task.output.shape[0]
+        if self.pooled:
+            own["y_pitch"] = self.pooled.pitch(1) or 0
+        return self.conv.sizes() | own
 
     def transform(
         self,

@@ -68,8 +68,8 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     weights = replace(multiply.arguments["weights"], **{"layout": "winograd", "make": pack})
     no_bias = replace(products.bias(4), layout="no bias")
     arguments = {"products": products.task.output, "bias": conv.bias(4)}
-    grid = patches.count, filters // 4
-    finish = grid_launch(task, "winograd_output", arguments, {"LANES": 4}, patches.sizes(), *grid)
+    grid, macros = (patches.count, filters // 4), {"LANES": 4, "POOLED": int(bool(patches.pooled))}
+    finish = grid_launch(task, "winograd_output", arguments, macros, patches.sizes(), *grid)
     return [
         patches.transform(products.task.inputs[0], 1, channels, POINTS * channels, channels),
         replace(multiply, arguments={**multiply.arguments, "weights": weights, "bias": no_bias}),

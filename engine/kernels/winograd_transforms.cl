@@ -71,21 +71,36 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
 #endif
 
 // Turns a patch's 36 products, PRODUCT(point), into outputs.
-#define FINISH_PATCH(PRODUCT, channel)                                    \
-  {                                                                       \
-    vec tall[6][4];                                                       \
-    UNROLLED (int j = 0; j < 6; j++) {                                    \
-      vec m[6];                                                           \
-      UNROLLED (int i = 0; i < 6; i++) m[i] = PRODUCT(i * 6 + j);         \
-      transform_output(m, tall[j]);                                       \
-    }                                                                     \
-    const vec shift = LOAD(bias, channel);                                \
-    OUTPUT_ROWS (int i = 0; i < 4; i++) if (out_y + i < out_height) {             \
-      vec m[6], out[4];                                                   \
-      UNROLLED (int j = 0; j < 6; j++) m[j] = tall[j][i];                 \
-      transform_output(m, out);                                           \
-      const int pixel = (image * out_height + out_y + i) * out_width + out_x; \
-      UNROLLED (int j = 0; j < 4; j++)                                    \
-        if (out_x + j < out_width) FINISH(out[j] + shift, pixel + j, channel); \
-    }                                                                     \
+// POOLED: y holds the maximum of every 2x2 of them, after the chain, which then has no operands.
+#define FINISH_PATCH(PRODUCT, channel) \
+  { \
+    vec tall[6][4], above[2]; \
+    UNROLLED (int j = 0; j < 6; j++) { \
+      vec m[6]; \
+      UNROLLED (int i = 0; i < 6; i++) m[i] = PRODUCT(i * 6 + j); \
+      transform_output(m, tall[j]); \
+    } \
+    const vec shift = LOAD(bias, channel); \
+    OUTPUT_ROWS (int i = 0; i < 4; i++) if (out_y + i < out_height) { \
+      vec m[6], out[4]; \
+      UNROLLED (int j = 0; j < 6; j++) m[j] = tall[j][i]; \
+      transform_output(m, out); \
+      FINISH_ROW(channel) \
+    } \
   }
+
+#if POOLED
+#define FINISH_ROW(channel) \
+  const int pixel = (image * (out_height / 2) + (out_y + i) / 2) * (out_width / 2) + out_x / 2; \
+  UNROLLED (int j = 0; j < 2; j++) { \
+    const vec pair = at_least(chain(out[2 * j] + shift), chain(out[2 * j + 1] + shift)); \
+    if (i % 2 == 0) above[j] = pair; \
+    else if (out_x + 2 * j + 1 < out_width) \
+      STORE(y, (pixel + j) * y_pitch + (channel), at_least(pair, above[j])); \
+  }
+#else
+#define FINISH_ROW(channel) \
+  const int pixel = (image * out_height + out_y + i) * out_width + out_x; \
+  UNROLLED (int j = 0; j < 4; j++) \
+    if (out_x + j < out_width) FINISH(out[j] + shift, pixel + j, channel);
+#endif

@@ -71,6 +71,7 @@ def _launches(task: Task, patches: int, vectors: int, chunk: int, alone: int) ->
     sizes["worker_size"] = points.strides[0]
 
     knobs = register_tile.knobs(target, patches, vectors) | {"DEPTH": DEPTH, "ALONE": alone}
+    knobs["POOLED"] = int(bool(cut.pooled))
     knobs |= {
         "CHUNK": ceil_div(max(CHUNKS), patches),
         "RAGGED": int(alone and channels > conv.channels),

@@ -4,10 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 from engine.kernels import families
+from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
+from engine.runtime.choice import obstacle
 from engine.runtime.layout import Placed
 
 LONGEST = 3
+
+
+def _merged(run: Sequence[Placed]) -> Task | None:
+    task = families.merged([step.task for step in run])
+    return task if task and not obstacle(families.candidates(task)[0]) else None
 
 
 def merge_steps(steps: Sequence[Placed], seen_by_host: Sequence[Tensor]) -> list[Placed]:
@@ -26,7 +33,7 @@ def merge_steps(steps: Sequence[Placed], seen_by_host: Sequence[Tensor]) -> list
             if not feeds(run[-1], step):
                 break
             run.append(step)
-        while len(run) > 1 and not (task := families.merged([step.task for step in run])):
+        while len(run) > 1 and not (task := _merged(run)):
             run.pop()
         start += len(run)
         if len(run) == 1 or not task:

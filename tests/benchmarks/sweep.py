@@ -65,9 +65,12 @@ def time_step(cl, queue, plan, step, count, clock):
             times[candidate.label] = None
             print(candidate.label, str(error)[-200:], flush=True)
     with clock:
+        ballast = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 2**30)
         for rival in bound:
             sample = np.zeros(min(SAMPLE_BYTES, step.result.buffer_bytes), np.uint8)
             cl.enqueue_copy(queue, output, sample)
+            # The GPU is kept busy while the host queues, so that only the kernels are timed.
+            cl.enqueue_fill_buffer(queue, ballast, np.float32(0), 0, ballast.size)
             runs = [rival.enqueue(queue) for _ in range(7)]
             cl.enqueue_copy(queue, sample, output)
             values = sample.view(DTYPES[step.result.storage]).astype(np.float32)
@@ -104,7 +107,7 @@ def main():
     parser.add_argument("--device", default="gpu")
     parser.add_argument("--precision", nargs="+", default=["fp32", "fp16"])
     parser.add_argument("--batch", nargs="+", type=int, default=[1, 32])
-    parser.add_argument("--candidates", type=int, default=12, help="how many of the best-ranked")
+    parser.add_argument("--candidates", type=int, default=40, help="how many of the best-ranked")
     parser.add_argument("--seconds", type=float, default=3600)
     parser.add_argument("--choices", type=Path, required=True, help="the file to update")
     parser.add_argument("--times", type=Path, help="also write every time, to fit the ranking by")

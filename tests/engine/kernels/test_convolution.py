@@ -38,6 +38,14 @@ def test_winograd(target, others, name):
     assert any(c.family == "winograd" for step in plan.steps for c in step.candidates)
 
 
+def test_winograd_takes_the_pool_after_it(target, others):
+    net = Net(2, 96, 31, 29)
+    y = net.unary("hardswish", net.conv(net.x, 99, 3))
+    model = net.model(net(ops.Pool("max", ops.Window((2, 2), (2, 2))), y))
+    plan = assert_matches_reference(model, replace(target, compute_units=2), others=others and 0)
+    assert ("conv2d", "hardswish", "maxpool2d") in [step.layers for step in plan.steps]
+
+
 def block(net):
     x = net.unary("relu6", net.batchnorm(net.conv(net.x, 21, 3, 2)))
     y = net.unary("silu", net.conv(x, 21, 3, groups=21))
