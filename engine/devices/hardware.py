@@ -32,7 +32,7 @@ _BY_PCI_VENDOR = {
     "0x1002": Maker(
         "AMD",
         ("amd", "advanced micro"),
-        "Install `rocm-opencl-icd`, or Mesa's `mesa-opencl-icd` and set RUSTICL_ENABLE=radeonsi.",
+        "Install ROCm's OpenCL runtime, or `mesa-opencl-icd` and set RUSTICL_ENABLE=radeonsi.",
     ),
     "0x8086": Maker("Intel", ("intel",), "Install `intel-opencl-icd`."),
 }

@@ -111,10 +111,10 @@ def _store(device: Device, peaks: Peaks) -> None:
     file = _file(device)
     stored = {"format": _FORMAT, "device": device.key, "peaks": asdict(peaks)}
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
         with replacing(file) as draft:
+            file.parent.mkdir(parents=True, exist_ok=True)
             draft.write_text(json.dumps(stored), encoding="utf-8")
-    except (OSError, OutputError) as error:
+    except OutputError as error:
         log.warning("The measured peaks are not kept: %s", error)
 
 

@@ -66,12 +66,9 @@ def _remember(found: Probe) -> None:
         return
     stored = {"time": time.time(), "stamps": _stamps(found), "probe": asdict(found)}
     file = _file(found.driver)
-    try:
+    with suppress(OutputError), replacing(file) as draft:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(file) as draft:
-            draft.write_text(json.dumps(stored), encoding="utf-8")
-    except (OSError, OutputError) as error:
-        log.info("The probe is not cached: %s", error)
+        draft.write_text(json.dumps(stored), encoding="utf-8")
 
 
 def _failed(found: Probe) -> bool:
