@@ -10,6 +10,10 @@ from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
+LAUNCH_CYCLES = 12_000
+BYTES_A_CYCLE = 10
+"""What one compute unit gets from memory. Both figures are an H100's, and serve as a guess."""
+
 
 class Tile(NamedTuple):
     """A work-group's `rows` pixels by `columns` filters; the rest are conv_tiled.cl's knobs."""

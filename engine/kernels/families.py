@@ -22,6 +22,8 @@ from engine.kernels import (
     remap,
     resize,
     separable,
+    separable_tiled,
+    separable_vector,
     winograd,
     winograd_tiled,
     winograd_vector,
@@ -41,7 +43,7 @@ def candidates(task: Task) -> list[Candidate]:
     if task.before and isinstance(task.op, ops.Pool):
         offers = [*winograd_tiled.candidates(task), *winograd_vector.candidates(task)]
     elif task.before:
-        offers = list(separable.candidates(task))
+        offers = [*separable_tiled.candidates(task), *separable_vector.candidates(task)]
     else:
         offers = [candidate for family in FAMILIES for candidate in family.candidates(task)]
         offers += conv_transpose.candidates(task, candidates)
@@ -52,7 +54,19 @@ def merged(tasks: Sequence[Task]) -> Task | None:
     """One task for several, each of which feeds only the next, if a family gains by that."""
     if len(tasks) == 2 and isinstance(tasks[1].op, ops.Pool):
         return winograd.with_pool(*tasks) if candidates(tasks[0])[0].family == "winograd" else None
-    return separable.merged(tasks)
+    task = separable.joined(tasks)
+    offers = candidates(task) if separable.Block.of(task) else []
+    if not offers or task.target.cpu:
+        return task if offers else None
+    return task if _gpu_cycles(task) < sum(map(_gpu_cycles, tasks)) else None
+
+
+def _gpu_cycles(task: Task) -> float:
+    """A step lasts at least as long as its launch, and as its tensors take through memory."""
+    moved = (task.inputs[0].nbytes + task.output.nbytes) / task.target.units
+    best = candidates(task)[0]
+    computing = 0 if best.family == "depthwise" else best.cost
+    return max(conv_tiled.LAUNCH_CYCLES, moved / conv_tiled.BYTES_A_CYCLE, computing)
 
 
 def output_axis(op: ops.Op | None, rank: int) -> int | None:

@@ -20,9 +20,6 @@ WEIGHT_ROWS = np.array(
     [[1, 0, 0], [1, 1, 1], [1, -1, 1], [1, 2, 4], [1, -2, 4], [0, 0, 1]], np.float32
 )
 TILES_OFFERED = 6
-LAUNCH_CYCLES = 8000
-BYTES_A_CYCLE = 10
-"""What one compute unit gets from memory."""
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -32,7 +29,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     products = _products(patches)
     moved = 2 * (products.task.inputs[0].nbytes + products.task.output.nbytes)
     moved += products.op.weight.nbytes + task.inputs[0].nbytes + task.output.nbytes
-    overhead = 2 * LAUNCH_CYCLES + moved / (BYTES_A_CYCLE * task.target.units)
+    overhead = 2 * conv_tiled.LAUNCH_CYCLES + moved / (conv_tiled.BYTES_A_CYCLE * task.target.units)
     costs = {tile: conv_tiled.cycles(products, tile) for tile in conv_tiled.TILES}
     for tile in sorted(costs, key=costs.__getitem__)[:TILES_OFFERED]:
         cost = costs[tile] + overhead

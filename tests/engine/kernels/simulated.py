@@ -27,6 +27,7 @@ def convolutions():
 def everything():
     net, x = convolutions()
     x = net.conv(net.conv(net.unary("relu6", net.conv(x, 18)), 18, 3, groups=18), 8)
+    x = net.conv(net.conv(net(ops.Pool("max", ops.Window((1, 1))), x), 8, 3, groups=8), 8)
     x = net(
         ops.Concat(1), x, net.conv(x, 8, 3, groups=8), net(ops.Pool("avg", ops.Window((1, 1))), x)
     )

@@ -70,15 +70,18 @@ def test_fused_layers(target, exhaustive, precision):
         ((2, 3, 37, 45), 19, 3, 2),
     ],
 )
-def test_separable_block(device, others, shape, hidden, size, stride):
+def test_separable_block(target, others, shape, hidden, size, stride):
     net = Net(*shape)
     front = dict(size=(3, 5), stride=2) if shape[1] == 3 else {}
     x = net.unary("hardswish", net.conv(net.x, hidden, **front)) if hidden else net.x
     channels = hidden or shape[1]
     y = net.conv(net.unary("relu", net.conv(x, channels, size, stride, groups=channels)), shape[1])
     model = net.model(net.binary("add", y, net.x) if stride == 1 else y)
-    plan = assert_matches_reference(model, replace(device, compute_units=2), others=others and 0)
-    assert device.kind != "cpu" or {s.kind for s in plan.steps} == {"layout", "separable"}
+    units = 2 if target.kind == "cpu" else 500
+    plan = assert_matches_reference(
+        model, replace(target, compute_units=units), others=others and 0
+    )
+    assert "separable" in [step.kind for step in plan.steps]
 
 
 @pytest.mark.parametrize("width", [4, 16])

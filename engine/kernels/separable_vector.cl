@@ -6,7 +6,7 @@
 // `ring` is [vector][row][column] and holds the padding as zeros; `hidden` is [vector][pixel].
 // STRIP: the neighbouring outputs of the depthwise filter that are made together.
 
-kernel void separable(ARGUMENTS) {
+kernel void separable_vector(ARGUMENTS) {
   vec ring[RING_VECTORS], hidden[HIDDEN_VECTORS], blank[MAX_ROW];
   vec staged[FRONT == 2 ? STAGED_VECTORS : 1];
   int places[MAX_PLACES];
