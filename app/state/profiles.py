@@ -62,10 +62,13 @@ class Glance(Request):
     """The quick profile that every new target gets."""
 
     target: Target
+    source: Source | None
 
     def run(self, bench: Bench, progress: Progress) -> Profile:
         network = bench.network(self.target, progress)
-        return engine.profile(network, seconds=QUICK_SECONDS, limits=False, progress=progress)
+        return engine.profile(
+            network, self.source, seconds=QUICK_SECONDS, limits=False, progress=progress
+        )
 
 
 @dataclass(frozen=True)
@@ -209,11 +212,21 @@ class Profiles(QObject):
 
     def _glance(self) -> None:
         if target := self.session.target:
-            self.glancing.send(Glance(target))
+            still = self.session.viewer.still
+            sized = still.source if still and still.levels and target.model.own_size else None
+            self.glancing.send(Glance(target, sized))
 
     def _give_way(self) -> None:
         """Start the quick profile again, behind the prediction that the user is waiting for."""
-        if self.glancing.busy:
+        target, image, run = self.session.target, self.session.viewer.image, self.current
+        resized = (
+            target
+            and target.model.own_size
+            and image is not None
+            and run
+            and run.profile.model.input_shape[2:] != image.shape[:2]
+        )
+        if self.glancing.busy or resized:
             self._glance()
 
     def _on_peaks(self) -> None:

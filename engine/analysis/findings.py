@@ -85,7 +85,7 @@ def _remarks(profile: Profile) -> list[str]:
         )
     if custom := [step.name for step in profile.layers if step.kind == "custom"]:
         remarks.append(
-            f"A custom kernel's arithmetic is not known, and counts as none: {', '.join(custom)}."
+            f"A custom kernel's arithmetic is not known, so it has no limit here: {', '.join(custom)}."
         )
     return remarks
 

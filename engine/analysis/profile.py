@@ -113,7 +113,7 @@ class TimedStep:
 
     @property
     def gflops(self) -> float | None:
-        return self.device_flops / self.ms / 1e6 if self.ms else None
+        return self.device_flops / self.ms / 1e6 if self.ms and self.kind != "custom" else None
 
     @property
     def gb_per_s(self) -> float | None:

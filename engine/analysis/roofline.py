@@ -83,7 +83,7 @@ def outran_peaks(profile: Profile) -> bool:
 
 
 def _comparable(step: TimedStep) -> bool:
-    return step.ms > 0 and step.device is None
+    return step.ms > 0 and step.device is None and step.kind != "custom"
 
 
 def _raised(peaks: Peaks, profile: Profile) -> Peaks:

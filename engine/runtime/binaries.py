@@ -4,7 +4,7 @@ import hashlib
 import json
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from engine.devices import Device
 from engine.errors import InputError, ModelError, OutputError
@@ -42,10 +42,11 @@ def save_binaries(network: "Network", folder: Path | str) -> dict[Path, Path]:
         raise OutputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
     saved: dict[Path, Path] = {}
     in_use = {path.resolve() for path in network.model.files.paths}
-    for (source, device), binary in programs.items():
+    for (source, device), (binary, parameters) in programs.items():
         paths = (Path(folder, f"{source.stem}{f'-{n}' * (n > 1)}{SUFFIX}") for n in count(1))
         path = next(p for p in paths if p not in saved and p.resolve() not in in_use)
-        header = {"format": FORMAT, **_maker(device), "sha256": hashlib.sha256(binary).hexdigest()}
+        header = {"format": FORMAT, **_maker(device), "parameters": parameters}
+        header["sha256"] = hashlib.sha256(binary).hexdigest()
         with replacing(path) as draft:
             draft.write_bytes(MAGIC + json.dumps(header).encode() + b"\n" + binary)
         saved[path] = source
@@ -56,12 +57,8 @@ def unpack(op: Custom, device: Device) -> bytes:
     """The bytes for the driver. A file from a vendor's own compiler is all of them."""
     if not op.code.startswith(MAGIC):
         return op.code
-    line, _, binary = op.code.removeprefix(MAGIC).partition(b"\n")
+    header, binary = _parts(op)
     name, again = op.file.name, "Save it again from its source with `layerscope precompile`."
-    try:
-        header = dict(json.loads(line))
-    except (ValueError, TypeError, RecursionError):
-        header = {}
     if header.get("format", FORMAT) != FORMAT:
         raise ModelError(f"{name} was saved by a newer Layerscope. {again}")
     if header.get("sha256") != hashlib.sha256(binary).hexdigest():
@@ -73,6 +70,22 @@ def unpack(op: Custom, device: Device) -> bytes:
             f"{header.get('driver')}. This is {here['device']}, driver {here['driver']}. {again}"
         )
     return binary
+
+
+def saved_parameters(op: Custom) -> list[tuple[str, str]]:
+    """The kernel's parameters, as type and name, if its file recorded them."""
+    try:
+        return [(str(kind), str(name)) for kind, name in _parts(op)[0]["parameters"][op.kernel]]
+    except (LookupError, TypeError, ValueError):
+        return []
+
+
+def _parts(op: Custom) -> tuple[dict[str, Any], bytes]:
+    line, _, binary = op.code.removeprefix(MAGIC).partition(b"\n")
+    try:
+        return dict(json.loads(line)), binary
+    except (ValueError, TypeError, RecursionError):
+        return {}, binary
 
 
 def _maker(device: Device) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Build the user's own kernels, and explain whatever keeps one from being called."""
 
 import logging
+import re
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from engine.devices import Device
 from engine.errors import ModelError
 from engine.graph.ops import Custom
 from engine.kernels.custom import CustomLaunch
-from engine.runtime.binaries import unpack
+from engine.runtime.binaries import saved_parameters, unpack
 
+ACCEPTS = {"global float*": r"(global|constant) float\d*\*", "int": "u?int", "float": "float"}
+"""The parameter types that may take each kind of argument."""
 log = logging.getLogger(__name__)
 
 
@@ -48,7 +51,7 @@ def set_arguments(kernel: Any, launch: CustomLaunch, buffers: list[Any]) -> None
     given = [("global float*", name) for name in launch.arguments]
     given += [("int", name) for name in launch.sizes]
     given += [(type(value).__name__, f"= {value}") for value in op.arguments]
-    declared = _parameters(kernel)
+    declared = parameters(kernel) or saved_parameters(op)
 
     def misfit(problem: str) -> ModelError:
         takes = f"\nIt takes ({_listed(declared)})." if declared else ""
@@ -61,7 +64,7 @@ def set_arguments(kernel: Any, launch: CustomLaunch, buffers: list[Any]) -> None
     if kernel.num_args != len(given):
         raise misfit(f"it has {kernel.num_args} parameters, and there are {len(given)} arguments")
     for number, ((kind, name), (wanted, _)) in enumerate(zip(declared, given, strict=False), 1):
-        if kind != wanted:
+        if not re.fullmatch(ACCEPTS[wanted], kind):
             raise misfit(f"parameter {number}, '{name}', is {kind}, and it is given {wanted}")
     numbers = (*launch.sizes.values(), *op.arguments)
     values = [*buffers, *(np.int32(n) if isinstance(n, int) else np.float32(n) for n in numbers)]
@@ -105,7 +108,7 @@ def _load_binary(op: Custom, context: Any, device: Device) -> Any:
     return program
 
 
-def _parameters(kernel: Any) -> list[tuple[str, str]]:
+def parameters(kernel: Any) -> list[tuple[str, str]]:
     """Each one's type and name; none if the driver does not know them."""
     info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
     words = {spaces.GLOBAL: "global ", spaces.LOCAL: "local ", spaces.CONSTANT: "constant "}
@@ -117,8 +120,8 @@ def _parameters(kernel: Any) -> list[tuple[str, str]]:
     return [(words.get(space, "") + kind, name) for space, kind, name in rows]
 
 
-def _listed(parameters: list[tuple[str, str]]) -> str:
-    return ", ".join(" ".join(parameter) for parameter in parameters)
+def _listed(pairs: list[tuple[str, str]]) -> str:
+    return ", ".join(" ".join(pair) for pair in pairs)
 
 
 def _named(error: Any) -> str:

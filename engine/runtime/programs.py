@@ -62,10 +62,14 @@ class Programs:
             return custom.find_kernel(program, launch.op)
         return cl.Kernel(program, launch.kernel)
 
-    def binary(self, launch: Launch) -> bytes:
+    def binary(self, launch: Launch) -> tuple[bytes, dict[str, list[tuple[str, str]]]]:
+        """A program's binary, and each of its kernels' parameters, which a binary may forget."""
+        program = self._program(launch)
         with errors(f"reading the binary of {launch.kernel}"):
-            if binary := self._program(launch).get_info(cl.program_info.BINARIES)[0]:
-                return binary
+            if binary := program.get_info(cl.program_info.BINARIES)[0]:
+                return binary, {
+                    k.function_name: custom.parameters(k) for k in program.all_kernels()
+                }
         raise DeviceError(f"The driver of {self._device.label} gives no binaries.")
 
     def _program(self, launch: Launch) -> Any:

@@ -35,6 +35,8 @@ class Timings(QWidget):
             )
         if not verdict:
             text, icon, role = "not verified", "help-circle-outline", "muted"
+        elif verdict.passed and any(step.kind == "custom" for step in verdict.steps):
+            text, icon, role = "custom steps unverified", "check-circle-outline", "muted"
         elif verdict.passed:
             text, icon, role = "verified", "check-circle", "good"
         else:
