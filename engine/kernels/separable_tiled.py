@@ -59,9 +59,8 @@ class Tiling:
         weights = hidden * (channels + filters) * 16 * block.middle.output.itemsize
         groups = batch * ceil_div(height, rows) * ceil_div(width, columns)
         queued = ceil_div(groups, target.units)
-        cycles = queued * max(issued * max(1, items / 128), weights / 48) + 350 * waits * ceil_div(
-            queued, 3
-        )
+        busy = 1.45 * max(issued * max(1, items / 128), weights / 48)
+        cycles = queued * busy + 700 * waits * ceil_div(queued, 3)
         staged = (patch + round_up(tile, project)) * chunk + round_up(patch, expand) * channels
         local = max(staged, teams * tile * filters)
         return cls(groups, chunk, chunks, expand, project, teams, local, cycles)

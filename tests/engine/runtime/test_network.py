@@ -1,0 +1,129 @@
+import gc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import engine
+from engine.errors import Cancelled, DeviceError, InputError
+from engine.graph.reference import evaluate, evaluate_layers, relative_error
+from engine.model import Preprocessing
+from engine.runtime import binding
+from tests.engine.kernels.harness import Net, as_gpu, assert_matches_reference
+
+NET = Net(1, 3, 8, 9)
+MODEL = NET.model(NET.unary("relu", NET.batchnorm(NET.conv(NET.x, 16, 3))))
+NEGATION = NET.model(NET.unary("neg", NET.x))
+X = NET.normal(1, 3, 8, 9)
+(Y,) = evaluate(MODEL.graph, X)
+
+
+@pytest.fixture
+def network(device):
+    with engine.compile(MODEL, device) as network:
+        yield network
+
+
+def test_any_array_of_the_right_shape_will_do(network):
+    network.input[...] = X
+    for given in (network.input, np.asfortranarray(X), X.astype(np.float64), X.tolist()):
+        (y,) = network.run(given)
+        assert relative_error(y, Y) < 1e-4 and y.dtype == np.float32 and y.flags.c_contiguous
+
+
+def test_outputs_outlive_later_runs_and_the_network(network):
+    (y,), pinned = network.run(X), network.input
+    network.run(-X)
+    network.close()
+    gc.collect()
+    assert relative_error(y, Y) < 1e-4 and np.array_equal(pinned, -X)
+    with pytest.raises(engine.Error, match="closed"):
+        network.run(X)
+
+
+def test_wrong_inputs_are_named(network):
+    with pytest.raises(InputError, match="The input is 3x8x9; the model takes 1x3x8x9"):
+        network.run(X[0])
+    with pytest.raises(InputError, match="complex64"):
+        network.run(X.astype(np.complex64))
+    with pytest.raises(InputError, match="not 2 arrays"):
+        network.run(X, X)
+
+
+def test_a_batch_gives_each_item_its_own_result(device):
+    items = np.concatenate([X, -X, 2 * X])
+    expected = np.concatenate([evaluate(MODEL.graph, x[None])[0] for x in items])
+    with engine.compile(MODEL, device, batch=3) as network:
+        assert relative_error(network.run(items)[0], expected) < 1e-4
+
+
+def test_the_device_normalises_pixels(device):
+    mean, std = (0.1, 0.5, 0.7), (0.2, 0.3, 0.4)
+    model = replace(MODEL, preprocessing=Preprocessing(mean=mean, std=std))
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 8, 9, 3), np.uint8)
+    expected = evaluate(MODEL.graph, ((pixels / 255 - mean) / std).transpose(0, 3, 1, 2))
+    with engine.compile(model, device, pixels=True) as network:
+        assert relative_error(network.run(pixels)[0], expected[0]) < 1e-4
+
+
+def test_a_fused_layer_can_be_kept(device):
+    expected = {node.name: y for node, y in evaluate_layers(MODEL.graph, X)}
+    with engine.compile(MODEL, device, keep=["batchnorm"]) as network:
+        assert relative_error(network.run(X)[0], Y) < 1e-4
+        assert relative_error(network.kept["batchnorm"], expected["batchnorm"]) < 1e-4
+
+
+def test_a_work_group_size_is_taken_or_refused_with_the_limit(network):
+    last = len(network.plan.steps) - 1
+    network.use(last, "elementwise group=8")
+    assert network.plan.steps[last].launches[0].local_size == (8,)
+    assert relative_error(network.run(X)[0], Y) < 1e-4
+    with pytest.raises(InputError, match=f"the limit is {network.plan.target.max_group}"):
+        network.use(last, "elementwise group=1000000")
+
+
+@pytest.mark.parametrize("limit", [64, 1])
+def test_a_limit_known_only_after_the_build_is_kept(device, monkeypatch, limit):
+    monkeypatch.setattr(binding, "work_group_limit", lambda kernel: limit)
+    net = Net(1, 8, 5, 5)
+    model = net.model(net.conv(net.conv(net.x, 8, 3, groups=8), 8))
+    plan = assert_matches_reference(model, replace(as_gpu(device), max_work_group=128))
+    launches = [launch for step in plan.steps for launch in step.launches]
+    assert all(launch.any_group or launch.group <= limit for launch in launches)
+
+
+def test_a_long_launch_is_cut_into_pieces(device, monkeypatch):
+    monkeypatch.setattr(binding, "FLOPS_PER_UNIT", 10_000)
+    slow = replace(as_gpu(device), compute_units=1, max_work_group=16)
+    with engine.compile(MODEL, slow) as network:
+        assert len(network.bound[0].calls) > 2
+        assert relative_error(network.run(X)[0], Y) < 1e-4
+
+
+def test_wrong_build_options_are_explained(device):
+    with pytest.raises(DeviceError, match="did not build with the options '-Dfloat4=nonsense'"):
+        engine.compile(NEGATION, replace(device, vector_width=4), build_options="-Dfloat4=nonsense")
+
+
+def test_compiling_can_be_cancelled(device):
+    def stop(message, share):
+        raise Cancelled
+
+    with pytest.raises(Cancelled):
+        engine.compile(MODEL, device, progress=stop)
+
+
+def test_programs_are_cached_and_a_bad_cache_is_passed_over(device, empty_cache):
+    def counts():
+        with engine.compile(NEGATION, device) as network:
+            assert np.array_equal(network.run(X)[0], -X)
+            return network.startup.programs_built, network.startup.programs_cached
+
+    assert [counts(), counts()] == [(1, 0), (0, 1)]
+    (stored,) = (empty_cache / "programs").iterdir()
+    stored.write_bytes(stored.read_bytes()[:-100])
+    assert [counts(), counts()] == [(1, 0), (0, 1)]
+    stored.unlink()
+    stored.parent.rmdir()
+    stored.parent.write_text("not a folder")
+    assert [counts(), counts()] == [(1, 0), (1, 0)]

@@ -1,0 +1,97 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+import engine
+from engine.errors import Cancelled
+from engine.graph.reference import evaluate, relative_error
+from engine.kernels import launch
+from engine.runtime import tuning
+from engine.runtime.planner import Options, make_plan
+from engine.runtime.tuner import tune
+from tests.engine.kernels.harness import Net, as_gpu
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+NET = Net(1, 16, 28, 28)
+MODEL = NET.model(NET.conv(NET.x, 16, 3, groups=16))
+X = NET.normal(1, 16, 28, 28)
+
+
+def stored_times(device):
+    (times,) = tuning.load(device).values()
+    return times
+
+
+def test_the_winner_is_stored_and_used_from_then_on(device):
+    with engine.compile(MODEL, device) as network:
+        result = tune(network, 600)
+        winner = network.plan.steps[1].candidate.label
+        assert relative_error(network.run(X)[0], evaluate(MODEL.graph, X)[0]) < 1e-4
+        assert (result.tried, result.remaining) == (2, 0) and tune(network, 600).tried == 0
+    assert tuning.best(stored_times(device)) == winner
+    assert make_plan(MODEL, device).steps[1].candidate.label == winner
+    assert tuning.load(replace(device, driver="another")) == {}
+
+
+def test_a_stored_choice_overrides_the_rule(device):
+    step = make_plan(MODEL, device).steps[1]
+    last = step.candidates[-1].label
+    tuning.save(device, {step.task.signature: {step.candidate.label: 2, last: 1}})
+    assert make_plan(MODEL, device).steps[1].candidate.label == last
+
+
+def test_cancelled_tuning_is_resumed(device):
+    messages = []
+
+    def stop_after_one_try(message, share):
+        messages.append(message)
+        if sum(text.startswith("Tuning") for text in messages) > 1:
+            raise Cancelled
+
+    with engine.compile(MODEL, device) as network:
+        with pytest.raises(Cancelled):
+            tune(network, 600, stop_after_one_try)
+        assert len(stored_times(device)) == 2
+        assert tune(network, 600).tried == 1
+
+
+def test_no_time_means_no_tries(device):
+    with engine.compile(MODEL, device) as network:
+        result = tune(network, 1e-6)
+    assert (result.tried, result.remaining) == (0, 2)
+
+
+def test_a_kernel_that_skips_its_work_is_never_chosen(device, monkeypatch):
+    real = launch.kernel_text
+    with engine.compile(MODEL, device) as network:
+        lazy = ("if (out_x + p <", "if (p && out_x + p <")
+        monkeypatch.setattr(launch, "kernel_text", lambda name: real(name).replace(*lazy))
+        assert tune(network, 600).changes == ()
+    assert list(stored_times(device).values()) == [None, None]
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 99}', "\0\xff"])
+def test_damaged_results_are_passed_over_and_rebuilt(device, caplog, text):
+    path = tuning.path_for(device)
+    path.parent.mkdir()
+    path.write_text(text)
+    assert make_plan(MODEL, device).steps and "passed over" in caplog.text
+    tuning.save(device, {"step": {"label": 1.0}})
+    assert json.loads(path.read_text())["times"] == {"step": {"label": 1.0}}
+
+
+def test_an_unwritable_cache_is_reported_and_not_fatal(device, empty_cache):
+    (empty_cache / "tuning").write_text("not a folder")
+    with engine.compile(MODEL, device) as network:
+        assert "Cannot write" in tune(network, 1e-6).problem
+
+
+def test_the_shipped_results_still_name_candidates(device):
+    h100 = replace(as_gpu(device), name="NVIDIA H100 80GB HBM3", compute_units=132)
+    h100 = replace(h100, local_memory=48 * 1024, extensions=("cl_nv_device_attribute_query",))
+    shipped = tuning.choices(h100)
+    for precision in ("fp32", "fp16"):
+        steps = make_plan(engine.load("parking-mobilenet"), h100, Options(precision)).steps
+        assert all(shipped[s.task.signature] == s.candidate.label for s in steps if s.task.before)
