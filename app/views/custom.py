@@ -90,7 +90,8 @@ class CustomCommands(QObject):
     def _review(self, model: Model) -> None:
         """It shows the code that would be built, which the file may no longer hold."""
         trust = self._session.trust
-        box = QDialog(self._window, windowTitle=f"The kernels of {model.name}")
+        box = QDialog(self._window)
+        box.setWindowTitle(f"The kernels of {model.name}")
         code = QPlainTextEdit(readOnly=True)
         code.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         code.setPlainText("\n\n".join(dict.fromkeys(map(_listing, model.graph.custom.values()))))

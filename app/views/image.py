@@ -45,7 +45,8 @@ class ImageView(Panel):
             ),
         ]
         self.zoom_actions[1].setShortcuts([QKeySequence(keys.ZoomIn), QKeySequence("Ctrl+=")])
-        self.original = QCheckBox("Original", visible=False)
+        self.original = QCheckBox("Original")
+        self.original.hide()
         strip = QFrame()
         strip.setProperty("role", "strip")
         buttons = row(*map(tool, self.zoom_actions), spacing=0)

@@ -71,6 +71,8 @@ class Network:
         self._open = ExitStack()
         self._open.enter_context(devices.in_use(self.device))
         self.bound: list[Bound] = []
+        self._uploads: list[Transfer] = []
+        self._downloads: list[Transfer] = []
         self._replay: Callable[[], object] | None = None
         self._closed = False
         try:

@@ -7,7 +7,8 @@ from engine.runtime.tuner import Tuning, tune
 
 def tune_parts(network: Network, seconds: float = 40, progress: Progress = silent) -> Tuning:
     """Each device gets an equal share of the time, and keeps its own results."""
-    count, done = len(network.parts), []
+    count = len(network.parts)
+    done: list[Tuning] = []
 
     def overall(message: str, share: float | None) -> None:
         progress(message, None if share is None else (len(done) + share) / count)

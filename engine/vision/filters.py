@@ -17,7 +17,7 @@ def as_picture(output: Array, model: Model) -> Array:
     """The first item as RGB bytes. Preprocessing is undone, so a copy gives the picture back."""
     settings, planes = model.preprocessing, output[0]
     scale, mean, std = (
-        np.float32(values if len(values) == len(planes) else np.mean(values)).reshape(-1, 1, 1)
+        np.array(values if len(values) == len(planes) else np.mean(values), np.float32, ndmin=3).T
         for values in (settings.scale, settings.mean, settings.std)
     )
     with np.errstate(all="ignore"):

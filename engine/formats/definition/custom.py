@@ -74,7 +74,8 @@ def _read_binary(file: Path) -> bytes:
 
 def with_kernels(model: Model, layers: Mapping[str, Layer], folder: Path) -> Model:
     """Put each kernel where its `after` says. Those with the same place run in their order."""
-    graph, latest = model.graph, {}
+    graph = model.graph
+    latest: dict[str, str] = {}
     for name, layer in layers.items():
         assert isinstance(layer, Custom) and layer.after
         if name in graph.shapes or any(node.name == name for node in graph.nodes):

@@ -18,7 +18,7 @@ from engine.graph.graph import MAX_LAYERS
 from engine.model import CellLayout, Channels, Filter, HeadKind, ResizeMode
 
 FORMAT = 1
-TYPES = {**LAYERS, "custom": Custom}
+TYPES: dict[str, type[Layer]] = {**LAYERS, "custom": Custom}
 
 T = TypeVar("T", bound=Table)
 

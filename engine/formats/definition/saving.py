@@ -28,6 +28,12 @@ def save_definition(model: Model, path: Path | str) -> None:
     source = None if example_of(model) else files.definition
     document = tomlkit.parse(read_text(source) if source else "")
     network = _network(model, source, path.parent)
+    gray, channels = model.preprocessing.channels == "gray", model.graph.input_shape[1:2]
+    if model.own_size and not network and gray != (channels == (1,)):
+        raise OutputError(
+            "Without an input shape, 'channels' also sets how many channels the kernels get, so "
+            "this change cannot be saved. Make it in the definition itself."
+        )
     weights = files.weights[0] if files.weights else None
     example = EXAMPLES.get(network or "")
     own = example and any(weights in each.files for each in EXAMPLES.values())

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import engine
-from engine.errors import DeviceError, InputError, ModelError
+from engine.errors import DeviceError, InputError, ModelError, OutputError
 from engine.formats.definition import save_definition
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.runtime.binaries import save_binaries
@@ -118,11 +118,20 @@ def test_the_edge_filter_is_sobel_at_each_pictures_size(device, pixels):
 
 
 def test_vectors_with_a_range_of_their_own(tmp_path, device):
-    code = """kernel void k(global const float4* restrict x, global float4* y, uint n, uint c, uint h,
-        uint w) { y[get_global_id(0)] = x[get_global_id(0)].wzyx; }"""
+    code = """kernel void k(global const float4* restrict x, global float4* y,
+        uint n, uint c, uint h, uint w) { y[get_global_id(0)] = x[get_global_id(0)].wzyx; }"""
     path = write(tmp_path, custom('kernel = "k", range = [45]'), rest=SMALL, code=code)
     (y,) = run(path, device, x := noise(2, 3, 6, 10), batch=2)
     np.testing.assert_array_equal(y.reshape(-1, 4), x.reshape(-1, 4)[:, ::-1])
+
+
+def test_a_copy_gives_the_picture_back_whatever_the_preprocessing(tmp_path, device):
+    path = write(tmp_path, custom('kernel = "ramp", arguments = [1.0, 1]'))
+    model = engine.load(path, channels="bgr", mean=(0.1, 0.5, 0.7), std=(0.2, 0.3, 2))
+    picture = (noise(7, 13, 3) * 255).astype(np.uint8)
+    with engine.compile(model, device) as network:
+        result = predict(network, picture_sample(model, Source(path), picture))
+    np.testing.assert_array_equal(result.picture, picture)
 
 
 def test_a_refused_size_leaves_the_network_usable(tmp_path, device):
@@ -145,8 +154,8 @@ def test_a_build_error_has_the_users_line(tmp_path, device):
     [
         ('kernel = "rump"', "no kernel 'rump'. It has: fours, lazy, less, ramp, sums."),
         ('kernel = "ramp"', "it has 8 parameters, and there are 6 arguments"),
-        ('kernel = "ramp", arguments = [1, 7]', "parameter 7, 'gain', is float, and it is given int"),
-        ('kernel = "less", arguments = [1]', "parameter 3, 'y', is global float*, and it is given int"),
+        ('kernel = "ramp", arguments = [1, 7]', "7, 'gain', is float, and it is given int"),
+        ('kernel = "less", arguments = [1]', "3, 'y', is global float*, and it is given int"),
         ('kernel = "fours", group = 2', "its reqd_work_group_size is 4"),
         ('kernel = "lazy", shape = [-1, -1, -1, -1]', "-1 has no axis in its input of 1x3x6x10"),
         ('kernel = "lazy", shape = [0]', "A size is at least 1"),
@@ -229,6 +238,13 @@ def test_a_vendors_binary_goes_to_the_driver_as_it_is(saved, device):
     np.testing.assert_allclose(run(saved, device, x)[0], ramp(ramp(x)), 1e-6)
     with pytest.raises(ModelError, match=r"refused own\.clbin: CL_\w+"):
         run(saved, other_driver(device), x)
+
+
+def test_saving_never_changes_the_channels_that_a_kernel_gets(tmp_path):
+    with pytest.raises(OutputError, match="how many channels"):
+        save_definition(
+            engine.load(write(tmp_path, custom()), channels="gray"), tmp_path / "b.toml"
+        )
 
 
 @pytest.mark.parametrize("source", ["own", "around", "edges", "edges-shapes"])
