@@ -3,6 +3,7 @@
 It drives the real window, off screen and at double density, and shows only generated pictures.
 """
 
+import itertools
 import os
 import tempfile
 from pathlib import Path
@@ -20,15 +21,16 @@ IMAGES = Path(__file__).parent / "images"
 
 
 def sorted_pictures(root: Path, count: int) -> Path:
-    """Pictures of one or two shapes, each in the folder of its largest."""
-    rng, made = np.random.default_rng(0), 0
-    while made < count:
-        picture, shapes = draw_picture(rng, 480, 360)
-        if len(shapes) <= 2:
-            folder = root / LABELS[int(max(shapes, key=lambda s: s[3] - s[1])[0])]
-            folder.mkdir(parents=True, exist_ok=True)
-            Image.fromarray(picture).save(folder / f"{made:03}.jpg", quality=95)
-            made += 1
+    """Pictures of one shape, each in the folder of its class."""
+
+    def draw(seed: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+        return draw_picture(np.random.default_rng(seed), width, width * 3 // 4)
+
+    lone = (seed for seed in itertools.count() if len(draw(seed, 48)[1]) == 1)
+    for number, seed in enumerate(itertools.islice(lone, count)):
+        picture, shapes = draw(seed, 480)
+        (folder := root / LABELS[int(shapes[0, 0])]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture).save(folder / f"{number:03}.jpg", quality=95)
     return root
 
 
@@ -45,7 +47,7 @@ def main() -> None:
     os.environ.update(QT_QPA_PLATFORM="offscreen", QT_SCALE_FACTOR="2")
     app = QApplication([])
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["LAYERSCOPE_SETTINGS"] = scratch
+        os.environ.update(LAYERSCOPE_SETTINGS=scratch, LAYERSCOPE_CACHE=scratch)
         window = start()
         settle(window)
         save(window, "first-start")
@@ -57,7 +59,7 @@ def main() -> None:
         save(window, "window")
 
         theme.apply("light")
-        drop(window, sorted_pictures(Path(scratch, "sorted"), 60))
+        drop(window, sorted_pictures(Path(scratch, "sorted"), 40))
         settle(window)
         window.session.notices.dismiss("offer")
         window.session.run_all()

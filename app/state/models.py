@@ -88,7 +88,7 @@ class Models(QObject):
     @property
     def recent(self) -> list[str]:
         """Sources, newest first."""
-        return list(self._settings.get("models", {}))[::-1][:MOST_RECENT]
+        return list(self._known)[::-1][:MOST_RECENT]
 
     def open(self, source: str | Path, **changes: Any) -> None:
         """Open a model with its remembered settings and `changes`, which `engine.load` names."""
@@ -182,8 +182,7 @@ class Models(QObject):
 
     def _on_loaded(self, loaded: Loaded) -> None:
         self.recipe = loaded.recipe.resolved(loaded.model)
-        matched_by_size = self.recipe != loaded.recipe and self.recipe.source in EXAMPLES
-        if not (self.is_demo or matched_by_size):  # The user's own definition may yet come.
+        if self.recipe.source not in EXAMPLES:  # Else the user's own definition may yet come.
             self._spare = {}
         self._remember(self.recipe)
         self._watch.follow(loaded.model.files.paths)
@@ -211,12 +210,16 @@ class Models(QObject):
             "reload", f"{name} has changed on disk.", "info", {"Reload": self.reload}
         )
 
+    @property
+    def _known(self) -> dict[str, object]:
+        """Each source's changes, oldest first."""
+        return self._settings.get("models", {})
+
     def _remembered(self, source: str) -> Recipe:
-        changes = self._settings.get("models", {}).get(source)
+        changes = self._known.get(source)
         return Recipe(source, changes if isinstance(changes, dict) else {})
 
     def _remember(self, recipe: Recipe) -> None:
-        known: dict[str, object] = self._settings.get("models", {})
-        others = [item for item in known.items() if item[0] != recipe.source]
+        others = [item for item in self._known.items() if item[0] != recipe.source]
         newest = [*others, (recipe.source, dict(recipe.changes))][-MOST_REMEMBERED:]
         self._settings.set("models", dict(newest))

@@ -139,7 +139,7 @@ class ModelView(Panel):
                 layout.itemAt(n, QFormLayout.ItemRole.LabelRole) for n in range(layout.rowCount())
             ):
                 if name and (widget := name.widget()):
-                    widget.setMinimumWidth(self.fontMetrics().horizontalAdvance("Channels"))
+                    widget.setMinimumWidth(self.fontMetrics().horizontalAdvance("Channels") + 4)
         return form
 
     def _refresh(self) -> None:

@@ -72,5 +72,5 @@ class _Card(QPushButton):
         self.availability = label("", "muted")
         top = row(ElidedLabel(example.title, "heading"), None, self.availability)
         self.setLayout(lines := column(top, ElidedLabel(example.description, "muted"), spacing=0))
-        lines.setContentsMargins(8, 5, 8, 5)
+        lines.setContentsMargins(8, 4, 8, 4)
         self.setMinimumHeight(lines.sizeHint().height())

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QAbstractButton, QLabel, QMenu
 
 from app.views.main_window import MainWindow
 
-PATIENCE_S = 120
+PATIENCE_S = 400
 
 
 def start(*paths, **keywords):

@@ -142,14 +142,14 @@ def test_weights_that_do_not_fit_give_both_sizes(start, tmp_path):
     assert results(window)[0] == "red"
 
 
-def test_lone_weights_open_the_example_of_their_size(window, tmp_path):
+def test_lone_weights_open_the_example_of_their_size(start, tmp_path):
+    window = start(device="none, so that nothing is built")
     for name in "first.bin", "second.bin":
         np.full(EXAMPLES["parking-mobilenet"].bin_floats, 0.01, np.float32).tofile(tmp_path / name)
         drop(window, tmp_path / name)
         settle(window)
         assert window.toolbar.model.currentText() == "parking-mobilenet"
         assert window.panels["Model"].weights.text() == name
-        assert set(results(window)) == {"free", "busy"}
     (own := tmp_path / "mine" / "own.toml").parent.mkdir()
     own.write_bytes(EXAMPLES["parking-mobilenet"].definition.read_bytes())
     drop(window, own)

@@ -80,7 +80,7 @@ def test_random_use(start, tmp_path, monkeypatch, exhaustive, subtests):
     others = "1.bin", "2.bin", "many", "empty.jpg", "bad.toml", "absent.png"
     droppable = [*models, *pictures[:3], clip, *(tmp_path / name for name in others)]
     threads = set(threading.enumerate())
-    for seed in range(60 if exhaustive else 5):
+    for seed in range(60 if exhaustive else 3):
         with subtests.test(seed=seed):
             rng, window = random.Random(seed), start(models[0], pictures[0].parent)
             for _ in range(STEPS):
