@@ -1,5 +1,6 @@
 """Make a plan for a model on a device, without touching OpenCL."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ from engine.runtime.pixels import taking_pixels
 from engine.runtime.plan import Options, Plan, Precision, Step
 
 __all__ = ["Options", "Plan", "Step", "make_plan"]
+
+log = logging.getLogger(__name__)
 
 
 def make_plan(
@@ -89,6 +92,8 @@ def plan_graph(
     slots = assign_slots(uses, changing(seen_by_host))
     tuned = tuning.choices(device)
     steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work, taken))
+    for name in model.pins.keys() - {step.name for step in steps} if not options.split else ():
+        log.warning("The kernel pinned for '%s' is not used: no step has that name.", name)
     return Plan(
         graph, target, options, steps, tuple(layout.views), inputs, tuple(layout.outputs),
         kept_tensors, layout.constants, *slots,

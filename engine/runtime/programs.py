@@ -54,6 +54,9 @@ class Programs:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def has(self, launch: Launch) -> bool:
+        return launch.source in self._programs
+
     def kernel(self, launch: Launch) -> Any:
         program = self._program(launch)
         if isinstance(program, str):

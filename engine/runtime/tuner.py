@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+import pyopencl as cl
 
 from engine.devices.opencl import errors
 from engine.errors import DeviceError, InputError, OutputError
@@ -99,7 +100,9 @@ class _Tuner:
                 self.progress(
                     f"Tuning {name} ({len(self.changes)} improved)", elapsed / self.seconds
                 )
-                self._try(key, waiting[key].pop(0))
+                candidate = min(waiting[key], key=self._rank)
+                waiting[key].remove(candidate)
+                self._try(key, candidate)
                 longest = max(longest, time.perf_counter() - self.started - elapsed)
         finally:
             try:
@@ -121,6 +124,11 @@ class _Tuner:
             and not obstacle(candidate)
         ]
 
+    def _rank(self, candidate: Candidate) -> float:
+        """A build takes as long as many races, so what is built already goes a little earlier."""
+        built = all(map(self.network.programs.has, candidate.launches))
+        return candidate.cost * (1 if built else 1.1)
+
     def _try(self, key: str, candidate: Candidate) -> None:
         network, index, times = self.network, self.twins[key][0], self.times[key]
         champion = network.bound[index]
@@ -129,6 +137,8 @@ class _Tuner:
             challenger = network.bind(index, candidate)
             self._check(index, champion, challenger)
             old_ms, new_ms = self._race(index, champion, challenger)
+            if new_ms < old_ms * (1 - LEAST_GAIN):  # It must win twice, from either side.
+                new_ms, old_ms = self._race(index, challenger, champion)
         except DeviceError as error:
             log.info("%s: %s", network.plan.steps[index].name, error)
             times[candidate.label] = None
@@ -169,18 +179,20 @@ class _Tuner:
         spans: list[list[int]] = [[] for _ in rivals]
         started = time.perf_counter()
         while len(spans[0]) < 5 or (len(spans[0]) < 25 and time.perf_counter() - started < 0.04):
-            events = []
-            for rival in rivals:
-                for bound in before:
-                    bound.enqueue(queue)
-                events.append(rival.enqueue(queue))
+            # Held back until all are queued, so that the host's pace does not count.
+            gate, events = cl.UserEvent(queue.context), []
+            try:
+                cl.enqueue_barrier(queue, wait_for=[gate])
+                for rival in rivals:
+                    for bound in before:
+                        bound.enqueue(queue)
+                    events.append(rival.enqueue(queue))
+            finally:
+                gate.set_status(cl.command_execution_status.COMPLETE)
             queue.finish()
             for own, span in zip(events, spans, strict=True):
                 span.append(own[-1].profile.end - own[0].profile.start)
-        medians = [statistics.median(span) / 1e6 for span in spans]
-        if min(medians) <= 0:
-            raise DeviceError("the device's clock gave it no time")
-        return medians
+        return [max(1, statistics.median(span)) / 1e6 for span in spans]
 
     def _latency(self) -> float:
         times: list[float] = []
