@@ -1,4 +1,4 @@
-"""Train the `shapes` detector and draw its samples. Needs PyTorch and up to ten minutes.
+"""Train the `shapes` detector and draw its samples, in a few minutes on one core. Needs PyTorch.
 
 python -m engine.examples.shapes.train
 """
@@ -44,15 +44,36 @@ class Detector(nn.Module):
         return self.boxes(x).permute(0, 2, 3, 1), self.scores(x).permute(0, 2, 3, 1)
 
 
+def _clutter(rng: np.random.Generator) -> Array:
+    """Ragged, grainy patches like those of a photo, which teach it to find nothing there."""
+
+    def noise(channels: int) -> Array:
+        octaves = (rng.normal(size=(side, side, channels)) / side**0.5 for side in (3, 8, 24, 64))
+        resized = [cv2.resize(o, (SIZE, SIZE), interpolation=cv2.INTER_CUBIC) for o in octaves]
+        return np.sum(resized, 0).reshape(SIZE, SIZE, channels)
+
+    count = rng.integers(3, 120)
+    colours = rng.uniform(0, 255, (count, 1)) + rng.normal(0, rng.uniform(5, 70), (count, 3))
+    picture = np.full((SIZE, SIZE, 3), colours[0].clip(0, 255), np.uint8)
+    for rank, colour in enumerate(colours[1:].tolist(), 1):
+        centre, axes = rng.integers(0, SIZE, 2), rng.uniform(0.1, 1, 2) * 150 / rank**0.6
+        cv2.ellipse(picture, (centre.tolist(), axes.tolist(), rng.uniform(0, 180)), colour, -1)
+    places = np.dstack(np.meshgrid(range(SIZE), range(SIZE))) + noise(2) * rng.uniform(2, 8)
+    ragged = cv2.remap(
+        picture, places.astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
+    )
+    return (ragged + noise(1) * rng.uniform(5, 50) + noise(3) * 8).clip(0, 255).astype(np.uint8)
+
+
 def _example(rng: np.random.Generator) -> tuple[Array, Array]:
     """A picture, and for each cell the nearest shape: x, y, root of w and h, label, distance."""
     width, height = rng.integers(SIZE, SIZE * 3 // 2, 2)
     picture, shapes = draw_picture(rng, width, height)
     picture = cv2.resize(picture, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
-    if rng.random() < 0.3:  # Some pictures get clutter, so that it does not rely on flat colours.
-        clutter = rng.integers(0, 256, (*rng.integers(3, 48, 2), 3), np.uint8)
-        clutter = cv2.resize(clutter, (SIZE, SIZE), interpolation=cv2.INTER_CUBIC)
-        picture = cv2.addWeighted(picture, 0.7, clutter, 0.3, 0)
+    if (chance := rng.random()) < 0.2:
+        picture, shapes = _clutter(rng), shapes[:0]
+    elif chance < 0.3:
+        picture = cv2.addWeighted(picture, 0.85, _clutter(rng), 0.15, 0)
     corners = np.dstack(np.meshgrid(range(GRID), range(GRID)))
     cells = np.full((GRID, GRID, 6), GRID, np.float32)
     for label, *box in shapes:
