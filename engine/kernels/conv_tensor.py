@@ -8,7 +8,7 @@ import numpy as np
 from engine.graph.ops import Array
 from engine.kernels import gather_window
 from engine.kernels.convolution import Convolution
-from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Arguments, Candidate, Constant, Launch, launch, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -79,7 +79,7 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
         return np.ascontiguousarray(pairs.transpose(0, 4, 6, 2, 1, 5, 7, 3)).view(np.float16)
 
     shape = (conv.groups * blocks, steps, 2, tiles, 8, 4, 2, 4)
-    arguments = {
+    arguments: Arguments = {
         "x": task.inputs[0],
         "weights": Constant("tensor", "half", shape, pack),
         "bias": conv.bias(8),

@@ -9,7 +9,7 @@ import numpy as np
 from engine.graph.ops import Conv, ConvTranspose, Window
 from engine.kernels import image
 from engine.kernels.chain import Chain
-from engine.kernels.launch import Candidate, Launch, grid_launch, padded
+from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 
@@ -57,7 +57,7 @@ def _launches(plain: Candidate, task: Task, **knobs: int) -> list[Launch]:
     sizes = image.sizes(replace(task, inputs=(phases,))) | {"filters": filters}
     for axis, name in enumerate(("phase_top", "phase_left")):
         sizes[name] = pads[axis] if pads[axis] >= 0 else pads[axis] % stride[axis]
-    arguments = {
+    arguments: Arguments = {
         "x": phases,
         "bias": replace(image.bias(op, conv.groups * filters), layout="shift"),
     }

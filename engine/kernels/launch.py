@@ -41,6 +41,9 @@ class Constant:
         return math.prod(self.shape) * np.dtype(DTYPES[self.storage]).itemsize
 
 
+Arguments = dict[str, Tensor | Constant]
+
+
 def padded(array: Array, shape: Shape) -> Array:
     """`array` with zeros added at the end of each axis, up to `shape`."""
     if array.shape == shape:

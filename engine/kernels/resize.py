@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from engine.graph.ops import Resize
 from engine.kernels import image
-from engine.kernels.launch import Candidate, Constant, Launch, grid_launch
+from engine.kernels.launch import Arguments, Candidate, Constant, Launch, grid_launch
 from engine.kernels.task import Task
-from engine.kernels.tensor import Tensor
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -17,7 +16,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
 def _launches(task: Task) -> list[Launch]:
     assert isinstance(task.op, Resize)
     (x,) = task.inputs
-    arguments: dict[str, Tensor | Constant] = {"x": x}
+    arguments: Arguments = {"x": x}
     knobs = {}
     for axis, (name, knob) in enumerate((("row", "TAPS_Y"), ("column", "TAPS_X"))):
         taps, shares = task.op.taps(axis, x.shape[2 + axis])

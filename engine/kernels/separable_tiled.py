@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from engine.graph.ops import Weighted
 from engine.kernels import image
-from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Arguments, Candidate, Constant, Launch, launch, padded
 from engine.kernels.separable import Block
 from engine.kernels.task import Task
-from engine.kernels.tensor import Tensor, ceil_div, round_up
+from engine.kernels.tensor import ceil_div, round_up
 
 TILES = [(1, 1), (1, 2), (2, 2), (2, 4), (4, 4), (4, 8), (8, 8), (8, 16)]
 MAX_LOCAL_BYTES = 47 * 1024
@@ -99,7 +99,7 @@ def _launches(task: Task, rows: int, columns: int, items: int) -> list[Launch]:
     tiling = Tiling.of(block, rows, columns, items)
     assert tiling
     hidden = tiling.chunks * tiling.chunk * 4
-    arguments: dict[str, Tensor | Constant] = {"x": task.inputs[0]}
+    arguments: Arguments = {"x": task.inputs[0]}
     arguments |= _matrix("", block.project.task, hidden, round_up(block.project.filters, 4))
     arguments |= _matrix("filter_", block.middle, block.window.taps, hidden)
     if block.expand:

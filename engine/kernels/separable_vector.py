@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from engine.kernels import depthwise, image, register_tile
 from engine.kernels.convolution import Convolution
-from engine.kernels.launch import Candidate, Constant, Launch, launch
+from engine.kernels.launch import Arguments, Candidate, Launch, launch
 from engine.kernels.separable import Block
 from engine.kernels.task import Task
-from engine.kernels.tensor import Tensor, ceil_div, round_up
+from engine.kernels.tensor import ceil_div, round_up
 
 ROOM_BYTES = 256 * 1024
 """Of the ring, and of the hidden rows. Both are private arrays, on the driver's stack."""
@@ -138,7 +138,7 @@ def _launches(
     assert block
     layout, hidden = block.best_layout(strip, expand_vectors, cache_kb), block.project.channels
     assert layout
-    arguments: dict[str, Tensor | Constant] = {
+    arguments: Arguments = {
         "x": x,
         "weights": register_tile.panels(block.project, vectors, "cyx", round_up(hidden, lanes)),
         "bias": block.project.bias(vectors * lanes),

@@ -60,7 +60,7 @@ def lane_sizes(
     tensors: Mapping[str, Tensor], along: Axis, others: list[Axis], lanes: int
 ) -> dict[str, int]:
     """What READ and WRITE need to know when vectors lie `along` one axis."""
-    sizes = {}
+    sizes: dict[str, int] = {}
     for name, tensor in tensors.items():
         starts = (tensor.offset, *(axis.strides[name] for axis in others))
         whole = along.strides[name] == 1 and all(start % lanes == 0 for start in starts)

@@ -11,7 +11,7 @@ import numpy as np
 from engine.graph.ops import Array, Conv, Window
 from engine.kernels import conv_tiled
 from engine.kernels.convolution import Convolution
-from engine.kernels.launch import Candidate, Launch, grid_launch, padded
+from engine.kernels.launch import Arguments, Candidate, Constant, Launch, grid_launch, padded
 from engine.kernels.task import Target, Task
 from engine.kernels.tensor import Tensor, round_up
 from engine.kernels.winograd import POINTS, Patches
@@ -62,9 +62,9 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
         return points.reshape(POINTS, channels, filters)
 
     (multiply,) = conv_tiled.launches(products.task, **knobs)
-    weights = replace(multiply.arguments["weights"], **{"layout": "winograd", "make": pack})
+    weights = Constant("winograd", "float", (POINTS, channels, filters), pack)
     no_bias = replace(products.bias(4), layout="no bias")
-    arguments = {"products": products.task.output, "bias": conv.bias(4)}
+    arguments: Arguments = {"products": products.task.output, "bias": conv.bias(4)}
     grid, macros = (patches.count, filters // 4), {"LANES": 4, "POOLED": int(bool(patches.pooled))}
     finish = grid_launch(task, "winograd_output", arguments, macros, patches.sizes(), *grid)
     return [

@@ -5,7 +5,7 @@ from itertools import product
 
 from engine.graph.ops import Array
 from engine.kernels import register_tile
-from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Arguments, Candidate, Constant, Launch, launch, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 from engine.kernels.winograd import POINTS, Patches
@@ -76,7 +76,7 @@ def _launches(task: Task, patches: int, vectors: int, chunk: int, alone: int) ->
         "CHUNK": ceil_div(max(CHUNKS), patches),
         "RAGGED": int(alone and channels > conv.channels),
     }
-    arguments: dict[str, Tensor | Constant] = {
+    arguments: Arguments = {
         "x": task.inputs[0],
         "y_points": points,
         "weights": Constant("winograd", target.storage, (panels, channels * 9, panel), pack),

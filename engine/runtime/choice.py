@@ -28,7 +28,8 @@ def obstacle(candidate: Candidate) -> str | None:
             if isinstance(argument, Tensor):
                 limit = min(limit, (2**31 - 1) * argument.itemsize)
             if argument.buffer_bytes > limit:
-                return f"it needs a buffer of {argument.buffer_bytes:,} bytes, and the limit is {limit:,}"
+                needed = argument.buffer_bytes
+                return f"it needs a buffer of {needed:,} bytes, and the limit is {limit:,}"
     return None
 
 

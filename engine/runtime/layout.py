@@ -57,19 +57,19 @@ class Layout:
         self.outputs = [self._readable(name) for name in graph.outputs]
 
     def _find_wishes(self) -> dict[str, int]:
-        """The layout that each tensor's readers would like, so that copies come out right at once."""
+        """The layout that each tensor's readers would like, so that no copy is made twice."""
         shapes, wishes = self._graph.shapes, dict.fromkeys(self._graph.outputs, PLAIN)
         for group in reversed(self._fused.groups):
             rank, wish = len(shapes[group.output]), wishes.get(group.output)
+            same_axes = not isinstance(group.op, ops.Transpose | ops.Reshape)
             for index, name in enumerate(group.inputs):
                 axis = families.input_axis(group.op, index, len(shapes[name]))
                 if axis is not None:
                     wishes[name] = axis
                 elif reads_planes(group.op) or isinstance(group.op, ops.Custom):
                     wishes.setdefault(name, PLAIN)
-                elif wish not in (None, PLAIN) and len(shapes[name]) == rank:
-                    if not isinstance(group.op, ops.Transpose | ops.Reshape):
-                        wishes.setdefault(name, wish or 0)
+                elif wish is not None and wish != PLAIN and len(shapes[name]) == rank and same_axes:
+                    wishes.setdefault(name, wish)
         return wishes
 
     def _place(self, group: Group) -> None:
@@ -87,31 +87,26 @@ class Layout:
 
         axis = families.output_axis(op, len(shape))
         operands = {name: self._operand(name, shape, axis) for name in group.operands}
-        result = self.tensors[group.output] = self._allocate(group.output, axis, view or sources[0])
+        result = self._allocate(group.output, axis, view or sources[0])
+        if not view and isinstance(op, ops.Reshape) and not result.reshape(sources[0].shape):
+            result = Tensor.packed(result.buffer, result.storage, shape)
+        self.tensors[group.output] = result
         chain = Chain.of(group.value, group.links, operands)
         task = Task(self._target, op, sources, result, chain, group.gain)
-        if view and op:
+        if view:
             task = replace(task, op=None, inputs=(view,))
         elif isinstance(op, ops.Reshape):
-            if not result.reshape(sources[0].shape):
-                result = self.tensors[group.output] = Tensor.packed(
-                    result.buffer, result.storage, shape
-                )
             task = replace(task, op=None, output=result.reshape(sources[0].shape) or result)
-        elif isinstance(op, ops.Concat) and all(x.buffer == result.buffer for x in sources):
-            if not families.candidates(task)[0].launches:
-                self.views.append(group.nodes[0].name)
-                return
+        elif isinstance(op, ops.Concat) and not families.candidates(task)[0].launches:
+            self.views.append(group.nodes[0].name)
+            return
 
         for name in group.operands:
             if name not in self._fused.constants:
                 inputs[name] = self._tensor(name, axis if self._shape(name) == shape else None)
-        head = next(
-            (node for node in group.nodes if isinstance(node.op, ops.Weighted)), group.nodes[0]
-        )
-        self.steps.append(
-            Placed(head.name, head.op.kind, group.nodes, inputs, group.output, result, task)
-        )
+        head = max(group.nodes, key=lambda node: isinstance(node.op, ops.Weighted))
+        placed = Placed(head.name, head.op.kind, group.nodes, inputs, group.output, result, task)
+        self.steps.append(placed)
 
     def _place_custom(self, group: Group) -> None:
         inputs, (node,) = {name: self._plain(name) for name in group.inputs}, group.nodes
@@ -121,7 +116,7 @@ class Layout:
         self.steps.append(Placed(node.name, "custom", (node,), inputs, node.output, result, task))
 
     def _allocate(self, name: str, axis: int | None, like: Tensor | None) -> Tensor:
-        """A place for a step's output: in whole vectors along `axis`, or else as suits its readers."""
+        """A place for a step's output: in whole vectors along `axis`, or as suits its readers."""
         shape, lanes = self._graph.shapes[name], self._target.lanes
         if name in self.tensors:
             return self.tensors[name]
@@ -145,7 +140,7 @@ class Layout:
         return self._tensor(name, axis if self._shape(name) == shape else None).expand(shape)
 
     def _tensor(self, name: str, axis: int | None) -> Tensor:
-        """Where `name` lies, after a copy if it must be in whole vectors along `axis` and is not."""
+        """Where `name` lies, after a copy if it is not in whole vectors along `axis`."""
         if name not in self.tensors:
             self.tensors[name] = Tensor.packed(self._buffer(), "float", self._shape(name))
             self.constants[self.tensors[name].buffer] = self._fused.constants[name]

@@ -27,6 +27,9 @@ from engine.runtime.planner import plan_graph
 from engine.runtime.programs import Programs
 from engine.runtime.replay import Transfer, enqueue_with_events, prepare_replay
 
+ON_THE_DEVICE = ("buffers", "programs", "queue", "profiling_queue", "input", "inputs", "results")
+"""The attributes that hold a driver's memory, which goes with their last reference."""
+
 log = logging.getLogger(__name__)
 
 
@@ -104,12 +107,10 @@ class Network:
             returned = time.perf_counter()
             self._finish()
             ended = time.perf_counter()
-            names: list[tuple[Any, int | None, str]] = [("upload", None, "upload")] * len(
-                self._uploads
-            )
-            names += [
-                ("kernel", i, call.name) for i, b in enumerate(self.bound) for call in b.calls
-            ]
+            names: list[tuple[Any, int | None, str]] = []
+            names += [("upload", None, "upload")] * len(self._uploads)
+            for index, bound in enumerate(self.bound):
+                names += [("kernel", index, call.name) for call in bound.calls]
             names += [("download", None, "download")] * len(self._downloads)
             pairs = zip(names, raw, strict=True)
             events = tuple(Event(*name, e.profile.start, e.profile.end) for name, e in pairs)
@@ -144,17 +145,14 @@ class Network:
 
     def use(self, index: int, label: str) -> None:
         """Switch a step to another candidate. End its label in `group=N` for a work-group size."""
-        self.adopt(
-            index, self.bind(index, named_candidate(self.plan.steps[index].candidates, label))
-        )
+        candidate = named_candidate(self.plan.steps[index].candidates, label)
+        self.adopt(index, self.bind(index, candidate))
 
     def bind(self, index: int, candidate: Candidate) -> Bound:
         """Make a step's candidate ready to run, without using it yet."""
         self._check_open()
-        step, uploaded = (
-            self.plan.steps[index],
-            self.bound[index].constants if self.bound[index:] else {},
-        )
+        step = self.plan.steps[index]
+        uploaded = self.bound[index].constants if index < len(self.bound) else {}
         with errors(f"preparing {step.name}"):
             return bind(candidate, step.flops, self.programs, self.buffers, uploaded)
 
@@ -167,15 +165,7 @@ class Network:
     def close(self) -> None:
         """Give the device's memory back. Closing twice does no harm."""
         self._closed, self._replay = True, None
-        for name in (
-            "buffers",
-            "programs",
-            "queue",
-            "profiling_queue",
-            "input",
-            "inputs",
-            "results",
-        ):
+        for name in ON_THE_DEVICE:
             vars(self).pop(name, None)
         self.bound, self._uploads, self._downloads = [], [], []
         self._open.close()
@@ -233,7 +223,7 @@ class Network:
         """An array in pinned memory. Fill it and pass it to `run`."""
 
     def _resize(self, shapes: Sequence[Shape]) -> None:
-        """Plan for a picture of another size. The programs stay, and so does all after a refusal."""
+        """Plan for a picture of another size. The programs stay; a refusal changes nothing."""
         old, channels = self.plan, 3 if self.options.pixels else 1
         for shape, own in zip(shapes, self.inputs, strict=True):
             fixed = (slice(1), slice(channels, channels + 1))

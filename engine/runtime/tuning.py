@@ -65,9 +65,8 @@ def save(device: Device, times: Times) -> None:
 
 
 def best(times: dict[str, float | None]) -> str | None:
-    return min(
-        (label for label in times if times[label]), key=lambda l: times[l] or 0, default=None
-    )
+    timed = {label: ms for label, ms in times.items() if ms}
+    return min(timed, key=timed.__getitem__, default=None)
 
 
 def choices(device: Device) -> dict[str, str]:

@@ -68,7 +68,7 @@ class Resize(Op):
 
     def _centres(self, count: int, length: int, scale: float) -> Array:
         # Which pixel is nearest at a tie depends on rounding, so round as ONNX Runtime does.
-        index = np.arange(count, dtype=np.float32 if self.mode == "nearest" else np.float64)
+        index: Array = np.arange(count, dtype=np.float32 if self.mode == "nearest" else np.float64)
         if self.coordinates == "asymmetric":
             return index / scale
         if count == 1 and self.coordinates in ("align_corners", "pytorch_half_pixel"):

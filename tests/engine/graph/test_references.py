@@ -30,7 +30,7 @@ def test_transposed_convolution_is_the_adjoint():
 
 def test_a_layer_that_does_not_fit_is_named():
     net = Net(1, 3, 2, 2)
-    with pytest.raises(ModelError, match="Layer 'big'.*5x5 window is larger than its 2x2 input"):
+    with pytest.raises(ModelError, match=r"Layer 'big'.*5x5 window is larger than its 2x2 input"):
         net.add("big", ops.Pool("max", ops.Window((5, 5))), net.x)
 
 

@@ -88,9 +88,11 @@ def poisoned(model, device, **options):
             assert (guard == POISON).all(), "a kernel wrote past the end of its buffer"
         return outputs
 
-    with mock.patch.object(buffers.Buffers, "_allocate", with_guard):
-        with engine.compile(model, device, **options) as network:
-            yield network, run
+    with (
+        mock.patch.object(buffers.Buffers, "_allocate", with_guard),
+        engine.compile(model, device, **options) as network,
+    ):
+        yield network, run
 
 
 def assert_matches_reference(model, device, *inputs, others=0, family=None, **options):

@@ -101,8 +101,8 @@ def test_a_long_launch_is_cut_into_pieces(device, monkeypatch):
 
 
 def test_wrong_build_options_are_explained(device):
-    with pytest.raises(DeviceError, match="did not build with the options '-Dfloat4=nonsense'"):
-        engine.compile(NEGATION, replace(device, vector_width=4), build_options="-Dfloat4=nonsense")
+    with pytest.raises(DeviceError, match="did not build with the options '-Dvec=0'"):
+        engine.compile(NEGATION, device, build_options="-Dvec=0")
 
 
 def test_compiling_can_be_cancelled(device):
