@@ -108,11 +108,11 @@ class ModelView(Panel):
                 action(self, f"Choose {what}…", command.trigger, icon="folder-open-outline")
             )
 
-        self._fitting = fitting = QFormLayout(verticalSpacing=4)
+        self._fitting = fitting = QFormLayout(horizontalSpacing=6, verticalSpacing=4)
         for key in "size", "resize", "crop", "filter", "channels":
             fitting.addRow(key.title(), (self.fields | self.pickers)[key])
         seen = column(self.received, None)
-        form = QFormLayout(verticalSpacing=4)
+        form = QFormLayout(horizontalSpacing=6, verticalSpacing=4)
         form.addRow(
             "Weights", row(self.weights, None, browse("weights", commands.weights), spacing=0)
         )
