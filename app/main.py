@@ -1,6 +1,5 @@
 """The `layerscope` command: opens the window, or hands over to one headless command."""
 
-import difflib
 import importlib
 import io
 import os
@@ -16,6 +15,7 @@ import engine
 from app.commands.console import configure_logging, say
 from app.commands.options import ModelFlags, model_command
 from engine.errors import DeviceError, Error, InputError
+from engine.wording import suggest
 
 COMMANDS = (
     "run", "profile", "summary", "devices", "doctor", "verify", "tune", "compare", "export",
@@ -102,6 +102,5 @@ def _refuse_mistyped_command(word: str) -> None:
     from engine.examples import EXAMPLES
 
     if word not in EXAMPLES:
-        close = difflib.get_close_matches(word.lower(), [*COMMANDS, *EXAMPLES], n=1)
-        hint = f"Did you mean '{close[0]}'?" if close else f"Commands: {', '.join(COMMANDS)}."
-        raise InputError(f"'{word}' is not a command, a file or an example. {hint}")
+        hint = suggest(word.lower(), [*COMMANDS, *EXAMPLES]) or f" Commands: {', '.join(COMMANDS)}."
+        raise InputError(f"'{word}' is not a command, a file or an example.{hint}")

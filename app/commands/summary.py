@@ -8,6 +8,7 @@ from app.commands.console import say
 from app.commands.options import ModelOptions, model_command
 from app.commands.printing import print_lines, print_table
 from engine.errors import DeviceError
+from engine.wording import counted
 
 
 @model_command
@@ -27,8 +28,9 @@ def summary(
     print_table(layers_table(graph))
     gflop = sum(map(graph.flops, graph.nodes)) / 1e9
     print_lines([
-        f"{model.name}: {len(graph.nodes):,} layers, {graph.parameters:,} parameters, "
-        f"{gflop:,.3f} GFLOP a run, head {model.head.kind}",
+        f"{model.name}: {counted(len(graph.nodes), 'layer')}, "
+        f"{counted(graph.parameters, 'parameter')}, {gflop:,.3f} GFLOP a run, "
+        f"head {model.head.kind}",
         *(f"Input {name}: {show(graph.shapes[name])}" for name in graph.inputs),
         *(
             f"Output {name}: {'x'.join(str(size or '?') for size in shape)}"
@@ -52,6 +54,6 @@ def summary(
         return
     for plan in make_plans(model, devices, Options(batch=batch, **options.build)):
         device, memory = plan.target.device, plan.memory
-        launches = sum(len(step.launches) for step in plan.steps)
-        print_lines([f"On {device.label}: {len(plan.steps):,} steps, {launches:,} launches", ""])
+        launches = counted(sum(len(step.launches) for step in plan.steps), "launch", "launches")
+        print_lines([f"On {device.label}: {counted(len(plan.steps), 'step')}, {launches}", ""])
         print_table(memory_table(memory.weights, memory.activations, memory.scratch))

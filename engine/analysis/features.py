@@ -1,6 +1,5 @@
 """Feature maps: any source layer's tensor, its statistics and its channels as pictures."""
 
-import difflib
 import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.progress import Progress, silent
 from engine.storage import replacing
+from engine.wording import suggest
 
 if TYPE_CHECKING:
     from engine.runtime.network import Network
@@ -105,9 +105,7 @@ def feature_map(
     model, plan = network.model, network.plan
     outputs = {node.name: node.output for node in plan.graph.nodes}
     if layer not in outputs:
-        close = "".join(
-            f" Did you mean '{n}'?" for n in difflib.get_close_matches(layer, outputs, 1)
-        )
+        close = suggest(layer, outputs)
         raise InputError(f"{model.name} has no layer '{layer}'.{close} `summary` lists them.")
     arrays = arrays_for(network, sample_of(model, given))
     if any(step.output == outputs[layer] for step in plan.steps):

@@ -4,6 +4,7 @@ from engine.analysis.profile import HostRun, Profile
 from engine.analysis.roofline import headroom, outran_peaks
 from engine.analysis.tables import kind_totals
 from engine.graph.ops import show
+from engine.wording import counted
 
 
 def duration(ms: float) -> str:
@@ -21,7 +22,7 @@ def rate(images_per_s: float) -> str:
 
 def findings(profile: Profile) -> list[str]:
     latency = profile.latency_ms
-    runs = f"{len(profile.run_ms):,} runs" if len(profile.run_ms) > 1 else "1 run"
+    runs = counted(len(profile.run_ms), "run")
     return [
         f"Latency is {duration(latency.median)}, or {rate(profile.images_per_s)} (median of "
         f"{runs}; min {duration(latency.min)}, p95 {duration(latency.p95)}, max "
@@ -84,8 +85,9 @@ def _remarks(profile: Profile) -> list[str]:
             f"{duration(profile.stages.transfer_ms)}. Limits are those of the first device alone."
         )
     if custom := [step.name for step in profile.layers if step.kind == "custom"]:
+        names = ", ".join(custom)
         remarks.append(
-            f"A custom kernel's arithmetic is not known, so it has no limit here: {', '.join(custom)}."
+            f"A custom kernel's arithmetic is not known, so it has no limit here: {names}."
         )
     return remarks
 

@@ -8,7 +8,7 @@ from engine.errors import ModelError
 from engine.examples import EXAMPLES, match_example
 from engine.formats import beside, weights
 from engine.formats.identify import require_genuine
-from engine.formats.problems import suggest
+from engine.wording import suggest
 
 
 class Located(NamedTuple):

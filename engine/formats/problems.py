@@ -1,7 +1,6 @@
 """Several problems, told in one error."""
 
-import difflib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from engine.errors import ModelError
@@ -33,8 +32,3 @@ def collecting(problems: list[str]) -> Iterator[None]:
         yield
     except ModelError as error:
         problems.extend(getattr(error, "problems", [str(error)]))
-
-
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or nothing."""
-    return "".join(f" Did you mean '{c}'?" for c in difflib.get_close_matches(word, choices, 1))

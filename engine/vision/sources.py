@@ -12,6 +12,7 @@ from typing import Literal
 
 from engine.errors import InputError
 from engine.progress import Progress, silent
+from engine.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -90,8 +91,8 @@ def _expand(path: Path, origin: Path | None, progress: Progress) -> list[Source]
     if not kinds:
         raise InputError(f"There are no pictures, videos or tensors in {path} or its subfolders.")
     for other in kinds[1:]:
-        message = "Taking the %ss in %s and not its %d %s file(s); name those to run them."
-        log.warning(message, kinds[0], path, len(found[other]), other)
+        message = "Taking the %ss in %s and not its %s; name those to run them."
+        log.warning(message, kinds[0], path, counted(len(found[other]), other))
     return [Source(file, kinds[0], origin=origin or path) for file in sorted(found[kinds[0]])]
 
 

@@ -35,7 +35,8 @@ def _open_npy(path: Path, shape: Shape) -> Array:
     except OSError:
         raise
     except Exception as error:  # NumPy's header parser raises errors of many types.
-        raise InputError(f"{path} is not a whole .npy array of numbers: {error}.") from error
+        cause = str(error).rstrip(".")
+        raise InputError(f"{path} is not a whole .npy array of numbers: {cause}.") from error
     if array.dtype.kind not in "fiub":
         raise InputError(f"{path} holds {array.dtype}, not real numbers.")
     if array.shape == shape[1:]:

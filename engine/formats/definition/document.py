@@ -13,9 +13,10 @@ from engine.formats.definition.custom import Custom
 from engine.formats.definition.layers import INPUT, LAYERS, Layer
 from engine.formats.definition.values import Count, Names, Numbers, Table, Text, explain
 from engine.formats.identify import read_text
-from engine.formats.problems import refuse, suggest
+from engine.formats.problems import refuse
 from engine.graph.graph import MAX_LAYERS
 from engine.model import CellLayout, Channels, Filter, HeadKind, ResizeMode
+from engine.wording import suggest
 
 FORMAT = 1
 TYPES: dict[str, type[Layer]] = {**LAYERS, "custom": Custom}
@@ -146,7 +147,7 @@ def _mistakes(
 ) -> Iterator[str]:
     only_custom = all(layer.get("type") == "custom" for layer in top.layers)
     if not (top.network or top.layers) or (top.network and not only_custom):
-        yield "it needs either 'layers' or 'network', and not both. Only custom layers may join one."
+        yield "it needs either 'layers' or 'network', not both. Only custom layers may join one."
     if top.network and Path(top.network).suffix.lower() == ".toml":
         yield "'network' must be an .onnx or .cfg file, or an example's name."
     if source.shape is None and not (only_custom or top.network):

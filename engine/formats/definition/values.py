@@ -6,7 +6,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from engine.formats.problems import suggest
+from engine.wording import suggest
+
+_ELSEWHERE = {
+    "out_channels": "filters", "out_features": "units", "size": "kernel", "pad": "padding",
+    "alpha": "slope", "negative_slope": "slope", "factor": "scale", "scale_factor": "scale",
+    "inputs": "from",
+}  # fmt: skip
+"""Other frameworks' keys that look nothing like ours, for the hint."""
 
 
 class Table(BaseModel):
@@ -55,11 +62,14 @@ def explain(error: ValidationError, table: type[Table]) -> Iterator[str]:
     for mistake in error.errors():
         key = str(mistake["loc"][0])
         if mistake["type"] == "extra_forbidden":
-            hint = suggest(key, keys) or f" The keys: {', '.join(keys)}."
+            usual = _ELSEWHERE.get(key, key)
+            hint = suggest(usual, keys, likeness=0.7) or f" The keys: {', '.join(keys)}."
             yield f"'{key}' is not a key here.{hint}"
         elif mistake["type"] == "missing":
             yield f"'{key}' {'has too few numbers' if mistake['loc'][1:] else 'is missing'}."
+        elif key == "from":
+            yield f"'from' cannot be {mistake['input']!r:.60}. It takes layers' names, in quotes."
         else:
             rule = mistake["msg"].removeprefix("Value error, ").replace("Tuple", "It")
-            rule = rule.replace("Input", "It").replace("tuple", "list")
+            rule = rule.replace("Input", "It").replace("tuple", "list").partition(", unable")[0]
             yield f"'{key}' cannot be {mistake['input']!r:.60}. {rule}."

@@ -13,10 +13,11 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.formats.identify import reading, require_genuine
-from engine.formats.problems import refuse, suggest
+from engine.formats.problems import refuse
 from engine.formats.weights.slots import Role, Slots
 from engine.graph.ops import Array, Shape, show
 from engine.progress import Progress
+from engine.wording import suggest
 
 Archive = tuple[dict[str, Shape], Callable[[str], Array]]
 """The shape of every tensor, and a function that reads one."""
