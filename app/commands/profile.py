@@ -46,35 +46,40 @@ def profile(
     """Time every step of a model, and write reports."""
     from engine.analysis import measure, reports
     from engine.analysis.inputs import first_source, sample_of
+    from engine.vision.exports.checks import Originals
 
-    exports: list[Callable[[Profile], None]] = [_chart_writer(text) for text in chart or ()]
-    inputs, paths = list(files or ()), list(report or ())
-    while report and inputs and Path(inputs[-1]).suffix.lower() in reports.WRITERS:
-        paths.append(Path(inputs.pop()))  # `--report a.json a.html` names two reports.
+    exports = dict(map(_chart_export, chart or ()))
+    # `--report a.json a.html` names two reports, and the parser takes the second for an input.
+    more = [name for name in files or () if report and Path(name).suffix.lower() in reports.WRITERS]
+    inputs = [name for name in files or () if name not in more]
     if len(inputs) > 1:
         raise InputError(f"profile takes one input, but got {len(inputs)}: {', '.join(inputs)}.")
-    for path in paths:
+    for path in map(Path, [*(report or ()), *more]):
         reports.check_report_name(path)
-        exports.append(partial(reports.write_report, path=path))
+        exports[path] = reports.write_report
     if trace:
-        exports.append(partial(reports.write_trace, path=trace))
+        if trace.resolve() in map(Path.resolve, exports):
+            raise InputError(f"--trace needs a file of its own, and {trace} is named twice.")
+        exports[trace] = reports.write_trace
     given = first_source(inputs[0]) if inputs else None
     model = options.load()
+    Originals(model, [given] if given else []).protect(*exports)
     sample_of(model, given)  # A bad input is refused before the kernels are built.
     with options.compile(model, batch=batch) as network, progress_bar() as progress:
         measured = measure.profile(network, given, runs=runs, baseline=baseline, progress=progress)
     _print(measured)
     status = 0
-    for export in exports:
+    for path, export in exports.items():
         try:
-            export(measured)
+            export(measured, path)
+            say(f"Saved {path}")
         except OutputError as error:
             say(str(error))
             status = 2
     return status
 
 
-def _chart_writer(text: str) -> Callable[["Profile"], None]:
+def _chart_export(text: str) -> tuple[Path, Callable[["Profile", Path], None]]:
     from engine.analysis.reports.charts import PROFILE_CHARTS, check_chart_name, write_chart
 
     name, _, file = text.partition("=")
@@ -82,7 +87,7 @@ def _chart_writer(text: str) -> Callable[["Profile"], None]:
         names = ", ".join(PROFILE_CHARTS)
         raise InputError(f"--chart takes NAME=FILE, such as layers=layers.png. Names: {names}.")
     check_chart_name(Path(file))
-    return partial(write_chart, PROFILE_CHARTS[name], path=Path(file))
+    return Path(file), partial(write_chart, PROFILE_CHARTS[name])
 
 
 def _print(measured: "Profile") -> None:

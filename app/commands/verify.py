@@ -8,7 +8,6 @@ import typer
 from app.commands.console import progress_bar, say
 from app.commands.options import ModelOptions, model_command
 from app.commands.printing import print_lines, print_table
-from engine.errors import InputError
 
 
 @model_command
@@ -26,14 +25,14 @@ def verify(
     """Check every kernel against the NumPy reference."""
     from engine.analysis import verify as verifying
     from engine.analysis.reports import charts
+    from engine.vision.exports.checks import Originals
     from engine.vision.sources import find_sources
 
+    sources, model = find_sources(inputs or ()), options.load()
     if chart:
         charts.check_chart_name(chart)
-    sources = find_sources(inputs or ())
-    if inputs and not sources:
-        raise InputError(f"{', '.join(inputs)} holds no picture, video or tensor.")
-    with options.compile(options.load(), batch=batch) as network, progress_bar() as progress:
+        Originals(model, sources).protect(chart)
+    with options.compile(model, batch=batch) as network, progress_bar() as progress:
         verdict = verifying.verify(network, *sources, progress=progress)
     print_table(verdict.table())
     print_lines([verdict.title, *verdict.sentences(), "Passed." if verdict.passed else "Failed."])

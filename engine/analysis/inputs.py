@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.model import Model
 from engine.vision.preprocess import picture_shape
@@ -20,9 +19,7 @@ Given = str | Path | Source | Sample | np.ndarray | None
 
 
 def first_source(name: str | Path) -> Source:
-    if sources := find_sources([name]):
-        return sources[0]
-    raise InputError(f"{name} holds no picture, video or tensor.")
+    return find_sources([name])[0]
 
 
 def sample_of(model: Model, given: Given) -> Sample:

@@ -12,17 +12,21 @@ from engine.vision.sources import Source
 class Originals:
     """The files that results came from, known by identity, so under any name or link."""
 
-    def __init__(self, model: Model, sources: Iterable[Source]) -> None:
+    def __init__(self, model: Model, sources: Iterable[Source], more: Iterable[Path] = ()) -> None:
         paths = {path for source in sources for path in (source.path, source.origin) if path}
-        self._identities = set(map(_identity, [*paths, *model.files.paths])) - {None}
+        self._identities = set(map(_identity, [*paths, *model.files.paths, *more])) - {None}
 
     def __contains__(self, path: Path) -> bool:
         return _identity(path) in self._identities
 
+    def protect(self, *targets: Path) -> None:
+        """Refuse to go on if writing a target would replace one of them."""
+        for target in filter(self.__contains__, targets):
+            raise OutputError(f"{target} is one of the inputs. Choose another name.")
+
 
 def check_file_target(path: Path, originals: Originals, suffixes: tuple[str, ...]) -> None:
-    if path in originals:
-        raise OutputError(f"{path} is one of the inputs. Choose another name.")
+    originals.protect(path)
     if path.suffix.lower() not in suffixes:
         raise OutputError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
     _check_writable(path.parent, path)

@@ -12,9 +12,9 @@ PICTURE = EXAMPLES["shapes"].samples[0]
 
 def test_one_run_writes_every_kind_of_report(layerscope, device):
     outcome = layerscope(
-        "profile", "shapes", PICTURE, "--runs", 4, "--baseline", "--trace", "t.json",
+        "profile", "shapes", "--runs", 4, "--baseline", "--trace", "t.json",
         "--chart", "roofline=r.svg", "--chart", "timeline=t.png",
-        "--report", "a.csv", "--report", "a.json", "a.html",
+        "--report", "a.csv", "--report", "a.json", "a.html", PICTURE,
     )  # fmt: skip
     assert outcome.status == 0
     report = json.loads(Path("a.json").read_text())
@@ -62,9 +62,29 @@ def test_a_file_that_cannot_be_written_costs_neither_the_results_nor_the_others(
         (["--runs", "0"], "--runs"),
         (["absent.jpg"], "absent.jpg"),
         ([PICTURE, PICTURE], "takes one input"),
+        (["--report", "a.json", "--trace", "a.json"], "named twice"),
     ],
 )
 def test_bad_arguments_are_refused_before_anything_is_built(layerscope, arguments, said):
     outcome = layerscope("profile", "shapes", *arguments)
     assert (outcome.status, outcome.out) == (2, "")
     assert said in outcome.err and "Device" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "profile net.toml --trace net.toml",
+        "profile net.toml --labels names.json --report names.json",
+        "profile net.toml a.png --chart layers=a.png",
+        "verify net.toml a.png --chart a.png",
+    ],
+)
+def test_no_report_replaces_an_input(layerscope, tmp_path, command):
+    Path("net.toml").write_text('network = "shapes"')
+    Path("names.json").write_text('["a", "b", "c", "d"]')
+    Image.open(PICTURE).save("a.png")
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    outcome = layerscope(*command.split())
+    assert outcome.status == 2 and "one of the inputs" in outcome.err
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
