@@ -1,5 +1,6 @@
 """A file for each result: annotated pictures, or YOLO text labels."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -21,6 +22,9 @@ from engine.vision.predictions import Finding, Selection
 from engine.vision.results import Result
 from engine.vision.sources import Source
 from engine.vision.video import Video
+from engine.wording import counted
+
+log = logging.getLogger(__name__)
 
 _LOSSLESS = {".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"}
 
@@ -49,7 +53,9 @@ def export_annotated(
             with _writing(names.claim(result.source, f".annotated{suffix}")) as draft:
                 image.save(draft, quality=92, compress_level=3)
     if problems:
-        raise InputError(f"{len(problems)} picture(s) could not be annotated. {problems[0]}")
+        raise InputError(
+            f"{counted(len(problems), 'picture')} could not be annotated. {problems[0]}"
+        )
 
 
 def export_yolo_labels(
@@ -59,9 +65,15 @@ def export_yolo_labels(
     selection: Selection,
     progress: Progress = silent,
 ) -> None:
-    """Write NAME.txt with a line `class x y width height` a box, and the labels as classes.txt."""
+    """Write NAME.txt with a line `class x y width height` a box, and the labels as classes.txt.
+
+    Label files that the pictures already have count as inputs, and are kept.
+    """
     check_predicts(model, "A YOLO label file", boxes=True)
-    names = _names(folder, model, results)
+    truths = {file for result in results for file in _label_files(result.source.path)}
+    if any(file.is_relative_to(folder.resolve()) for file in truths):
+        log.warning("The pictures' own labels in %s are kept; new ones end in -2.txt.", folder)
+    names = _names(folder, model, results, truths | {f.with_name("classes.txt") for f in truths})
     if names.take(classes := folder / "classes.txt") and model.head.labels:
         with _writing(classes) as draft:
             draft.write_text("".join(f"{label}\n" for label in model.head.labels), "utf-8")
@@ -86,6 +98,13 @@ class PictureFolder:
 def save_picture(path: Path, picture: Array) -> None:
     with _writing(path) as draft:
         Image.fromarray(picture).save(draft, compress_level=3)
+
+
+def _label_files(picture: Path) -> list[Path]:
+    """Where YOLO data sets keep them: beside the picture, or under `labels` for `images`."""
+    beside = picture.parent.resolve() / f"{picture.stem}.txt"
+    apart = Path("/labels/".join(beside.as_posix().rsplit("/images/", 1)))
+    return [file for file in (beside, apart) if os.path.isfile(file)]
 
 
 def _yolo_line(finding: Finding, width: int, height: int) -> str:
@@ -142,8 +161,10 @@ class _Names:
         return next(filter(self.take, paths))
 
 
-def _names(folder: Path, model: Model, results: Sequence[Result]) -> _Names:
-    originals = Originals(model, (result.source for result in results))
+def _names(
+    folder: Path, model: Model, results: Sequence[Result], kept: Iterable[Path] = ()
+) -> _Names:
+    originals = Originals(model, (result.source for result in results), kept)
     return _Names(folder, originals, (result.source for result in results if result.prediction))
 
 

@@ -104,6 +104,18 @@ def test_inputs_lists_and_model_files_are_never_overwritten(tmp_path):
     assert len(list(tmp_path.glob("*.*"))) == len(before) + 4
 
 
+@pytest.mark.parametrize("place", ["images/val", "labels/val"])
+def test_a_data_sets_own_labels_are_kept(tmp_path, caplog, place):
+    (folder := tmp_path / place).mkdir(parents=True)
+    for name in "a.txt", "classes.txt":
+        (folder / name).write_text("mine")
+    results = [detected(tmp_path / "images/val" / name) for name in ("a.jpg", "b.jpg")]
+    export_yolo_labels(folder, DETECTOR, results, ALL)
+    assert files(folder) == ["a-2.txt", "a.txt", "b.txt", "classes.txt"]
+    assert (folder / "a.txt").read_text() == (folder / "classes.txt").read_text() == "mine"
+    assert "own labels" in caplog.text
+
+
 def test_annotated_pictures_and_frames(tmp_path):
     clip = save_video(tmp_path / "clip.avi", 31)
     results = [
