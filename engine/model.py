@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from engine.graph import Graph
 
@@ -106,5 +106,7 @@ class Model:
     """How long its files took to read."""
     head_stated: bool = False
     """Its file says which head it has, so a raw one is not to be replaced by a guess."""
+    stated_pixels: Mapping[str, Any] = field(default_factory=dict)
+    """Fields of `Preprocessing` that its file states, and which therefore no head replaces."""
     own_size: bool = False
     """It takes each picture at that picture's size. The graph's own is only the first."""

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack
 
+import numpy as np
+
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path, example_of
 from engine.formats import beside
@@ -38,6 +40,8 @@ def load(
     definition's `[input]` and `[output]`. Weights and labels beside the model need no naming.
     A model with no weights gets random ones and is marked `timing_only`.
     """
+    if input_size is not None and np.shape(input_size) != (2,):
+        raise ModelError(f"The input size is (width, height), and not {input_size!r}.")
     located = locate(as_path(source))
     loader = _Loader(progress, Path(weights).absolute() if weights else located.weights)
     with collecting(loader.problems):

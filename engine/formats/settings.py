@@ -22,7 +22,9 @@ from engine.model import (
 from engine.vision import heads
 from engine.vision.preprocess import picture_shape
 
-GUESS = "The head and preprocessing are a guess"
+_HEAD_GUESS = "The head is a guess"
+_PREPROCESSING_GUESS = " So is the preprocessing"
+_NUMBERS = {"scale", "mean", "std"}
 _CHOICES = {
     "resize": ResizeMode,
     "filter": Filter,
@@ -75,7 +77,7 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
     if "labels" in given:
         with collecting(problems):
             model = with_labels(model, given["labels"])
-    for key in {"scale", "mean", "std"} & given.keys():
+    for key in _NUMBERS & given.keys():
         given[key] = tuple(np.ravel(given[key]).astype(float).tolist())
 
     def part(kind: type) -> dict[str, Any]:
@@ -89,9 +91,10 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
     unstated = "labels" in given and "classes" not in given and head.cells.classes == Cells.classes
     if head.kind == "yolov1" and unstated and not heads.class_count(head, model.graph):
         head = replace(head, cells=replace(head.cells, classes=len(head.labels) or Cells.classes))
-    return replace(
-        model, preprocessing=replace(model.preprocessing, **part(Preprocessing)), head=head
-    )
+    preprocessing, notes = replace(model.preprocessing, **part(Preprocessing)), model.notes
+    if preprocessing != model.preprocessing:
+        notes = tuple(note.partition(_PREPROCESSING_GUESS)[0] for note in notes)
+    return replace(model, preprocessing=preprocessing, head=head, notes=notes)
 
 
 def with_labels(model: Model, labels: Path | str | Sequence[str]) -> Model:
@@ -111,7 +114,10 @@ def with_guess(model: Model) -> Model:
     guessed = _with_head(model, kind)
     if kind == "raw" or misfits(guessed):
         return model
-    note = f"{GUESS} from the output's shape: {kind}, {_describe(guessed.preprocessing)}."
+    note = (
+        f"{_HEAD_GUESS} from the output's shape: {kind}.{_PREPROCESSING_GUESS}: "
+        f"{_describe(guessed.preprocessing)}. If the answers are wrong, set what it was trained on."
+    )
     return replace(guessed, notes=(*model.notes, note))
 
 
@@ -121,13 +127,17 @@ def _invalid(given: dict[str, Any]) -> Iterator[tuple[str, str]]:
             raise TypeError(f"'{key}' is not a setting of a model")
         if key in _CHOICES and value not in (choices := get_args(_CHOICES[key])):
             yield key, f"The {key} cannot be '{value}'. Choose from {', '.join(choices)}."
+        if key in _NUMBERS and np.asarray(value).dtype.kind not in "fiu":
+            yield key, f"The {key} takes a number, or one a channel, and not {value!r}."
     for key, least, most in ("crop", 0.1, 1), ("fill", 0, 255):
         if not least <= given.get(key, least) <= most:
             yield key, f"The {key} must be from {least} to {most}."
 
 
 def _with_head(model: Model, kind: HeadKind) -> Model:
-    model = replace(model, notes=tuple(note for note in model.notes if not note.startswith(GUESS)))
+    model = replace(
+        model, notes=tuple(note for note in model.notes if not note.startswith(_HEAD_GUESS))
+    )
     if kind == model.head.kind:
         return model
     probabilities = kind == "classify" and heads.ends_in_probabilities(model.graph)
@@ -146,12 +156,11 @@ def _usual(model: Model, kind: HeadKind) -> Preprocessing:
         resize = "stretch" if usual.resize == "crop" else usual.resize
         channels = "gray" if image[2] == 1 else now.channels
         usual = replace(usual, resize=resize, channels=channels, mean=(0.0,), std=(1.0,))
-    if model.head.kind == "raw" and now.scale == (1.0,):  # The input itself is of bytes.
-        usual = replace(usual, scale=now.scale, mean=now.mean, std=now.std)
-    return usual
+    return replace(usual, **model.stated_pixels)
 
 
 def _describe(settings: Preprocessing) -> str:
     pixels = "0 to 255" if settings.scale == (1.0,) else "0 to 1"
-    pixels = "ImageNet's mean and std" if any(settings.mean) else pixels
+    if any(settings.mean):
+        pixels = "-1 to 1" if settings.mean == (0.5,) else "ImageNet's mean and std"
     return f"{settings.resize}, {settings.channels.upper()}, {pixels}"

@@ -1,4 +1,4 @@
-"""What a file's metadata says of its head, labels and preprocessing: Ultralytics' and our own."""
+"""What metadata says of a file's head, labels and preprocessing: ONNX's, Ultralytics' and ours."""
 
 import ast
 import json
@@ -15,6 +15,13 @@ Metadata = Mapping[str, str]
 
 ON_HOST = "The host, not the device, runs"
 _KEY = "layerscope"
+_BYTES = {"scale": (1.0,), "mean": (0.0,), "std": (1.0,)}
+_RANGES = {
+    "nominalrange_0_255": _BYTES,
+    "normalized_0_1": _BYTES | {"scale": (1 / 255,)},
+    "normalized_1_1": {"scale": (1 / 255,), "mean": (0.5,), "std": (0.5,)},
+}
+_ORDERS = {"rgb8": "rgb", "bgr8": "bgr", "gray8": "gray"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,14 @@ def trained_size(metadata: Metadata) -> tuple[int, int] | None:
         case int(side):
             return side, side
     return None
+
+
+def stated_pixels(metadata: Metadata, takes_floats: bool) -> dict[str, Any]:
+    """What the input's type and ONNX's image metadata, which ignores case, say of a pixel."""
+    said = {key.lower(): value.lower() for key, value in metadata.items()}
+    values = _RANGES.get(said.get("image.nominalpixelrange", ""), {}) if takes_floats else _BYTES
+    order = _ORDERS.get(said.get("image.bitmappixelformat", ""))
+    return {**values, **({"channels": order} if order else {})}
 
 
 def with_metadata(model: Model, metadata: Metadata) -> Model:

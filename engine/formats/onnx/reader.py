@@ -9,7 +9,7 @@ from engine.errors import ModelError
 from engine.formats.onnx.assemble import assemble
 from engine.formats.onnx.file import read_structure
 from engine.formats.onnx.inputs import Size, declared_shape, fix_inputs, size_problem
-from engine.formats.onnx.metadata import ON_HOST, trained_size, with_metadata
+from engine.formats.onnx.metadata import ON_HOST, stated_pixels, trained_size, with_metadata
 from engine.formats.onnx.problems import Refusal
 from engine.formats.onnx.translate import FLOATS, SELECTING, Translation
 from engine.graph.graph import MAX_LAYERS
@@ -58,13 +58,14 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
         named = " and ".join(sorted({node.op_type for node in tail} & SELECTING))
         layers = f"{len(tail)} layers" if len(tail) > 1 else "layer"
         notes.append(f"{ON_HOST} its last {layers} ({named}).")
-    scale = Preprocessing.scale if inputs[0].type in FLOATS else (1.0,)
+    pixels = stated_pixels(metadata, takes_floats=inputs[0].type in FLOATS)
     model = Model(
         path.stem,
         assemble(translation, inputs, source.output),
-        Preprocessing(scale=scale, channels_last=inputs[0].channels_last),
+        Preprocessing(channels_last=inputs[0].channels_last, **pixels),
         notes=tuple(notes),
         files=Files(network=path, weights=tuple(translation.side_files)),
+        stated_pixels=pixels,
     )
     return with_metadata(model, metadata)
 

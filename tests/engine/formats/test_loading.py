@@ -102,6 +102,13 @@ def test_an_onnx_head_is_a_guess_until_it_is_named(tmp_path):
     assert engine.load(path, head="raw").preprocessing == Preprocessing()
 
 
+def test_a_note_never_describes_preprocessing_that_was_replaced(tmp_path):
+    path = write_onnx(tmp_path, POOLED)
+    assert "RGB" in engine.load(path).notes[0]
+    (note,) = engine.load(path, channels="bgr").notes
+    assert "guess" in note and "RGB" not in note
+
+
 def test_flags_win_over_what_a_head_brings(tmp_path):
     model = engine.load(write_onnx(tmp_path, POOLED), head="classify", mean=0.5, resize="stretch")
     assert (model.preprocessing.mean, model.preprocessing.resize) == ((0.5,), "stretch")
@@ -113,6 +120,32 @@ def test_grey_and_byte_inputs_get_no_imagenet_mean(tmp_path):
     assert (grey.preprocessing.channels, grey.preprocessing.mean) == ("gray", (0,))
     of_bytes = engine.load(write_onnx(tmp_path, POOLED, kind="uint8")).preprocessing
     assert (of_bytes.scale, of_bytes.mean, of_bytes.std) == ((1,), (0,), (1,))
+
+
+def test_a_head_brings_its_preprocessing_whatever_came_before(tmp_path):
+    model = engine.load(write_onnx(tmp_path, POOLED), head="raw", scale=1)
+    assert adjust(model, head="classify").preprocessing == usual_preprocessing("classify")
+
+
+@pytest.mark.parametrize(
+    ("values", "black", "white"),
+    [("NominalRange_0_255", 0, 255), ("Normalized_0_1", 0, 1), ("normalized_1_1", -1, 1)],
+)
+def test_onnx_image_metadata_outlives_every_head(tmp_path, values, black, white):
+    proto = onnx.load(path := write_onnx(tmp_path, POOLED))
+    said = {"Image.BitmapPixelFormat": "Bgr8", "Image.NominalPixelRange": values}
+    onnx.helper.set_model_props(proto, said)
+    onnx.save(proto, path)
+    for head in None, "raw", "classify":
+        used = engine.load(path, head=head).preprocessing
+        ends = (np.array([0, 255]) * used.scale - used.mean) / used.std
+        assert (used.channels, *ends) == ("bgr", black, white)
+
+
+@pytest.mark.parametrize("setting", [{"input_size": "64x64"}, {"input_size": 64}, {"std": "1/2"}])
+def test_a_setting_of_the_wrong_kind_is_refused(setting):
+    with pytest.raises(ModelError, match=repr(*setting.values())):
+        engine.load("shapes", **setting)
 
 
 @pytest.mark.parametrize("stated", [CLASSIFY, ""])
