@@ -34,7 +34,7 @@ class Bench:
         self._unit = 64 if self._cpu else 16
         self._context = cl.Context([handle(device)])
         self._queue = cl.CommandQueue(self._context)
-        self._program = build(self._context, source("peaks"), f"-w -DUNIT=uint{self._unit // 4}")
+        self._program = build(self._context, source("peaks"), f"-DUNIT=uint{self._unit // 4}")
         free = psutil.virtual_memory().available
         room = min(_LARGEST, device.max_buffer, device.global_memory // 4, free // 4)
         self._data = self._zeros(1 << max(room, 2 * _SMALLEST).bit_length() - 1)

@@ -40,7 +40,8 @@ def build(context: Any, source: str, options: str = "") -> Any:
     import pyopencl as cl
 
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        return cl.Program(context, source).build(options, cache_dir=False)
+        # Without -w, PoCL counts its warnings on standard error.
+        return cl.Program(context, source).build(f"-w {options}", cache_dir=False)
 
 
 def _explain(error: Exception, doing: str) -> str:
