@@ -68,11 +68,18 @@ class Example:
             except Error:
                 raise
             except Exception as error:  # The HTTP clients share no narrower base.
-                cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
                 raise ModelError(
-                    f"Cannot download {download.name} for {self.name}: {cause}. Check the "
-                    f"connection and try again, or put the file in {self.folder}."
+                    f"Cannot download {download.name} for {self.name}: {_cause(error)}. Check "
+                    f"the connection and try again, or put the file in {self.folder}."
                 ) from error
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost error's words. HTTP clients wrap them in layers of their own state."""
+    if inner := error.__cause__ or error.__context__:
+        return _cause(inner)
+    words = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(".")
+    return words or type(error).__name__
 
 
 EXAMPLES = {

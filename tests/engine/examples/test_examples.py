@@ -4,6 +4,7 @@ import http.server
 import json
 import os
 import shutil
+import socket
 import threading
 from dataclasses import replace
 
@@ -13,8 +14,10 @@ import pytest
 import engine
 from engine.errors import Cancelled, ModelError
 from engine.examples import EXAMPLES
+from engine.examples.downloads import WebFile
 from engine.examples.shapes.pictures import LABELS, draw_picture
 from engine.graph.reference import evaluate, relative_error
+from engine.progress import silent
 from engine.vision.predictions import Selection
 from engine.vision.results import predict
 from engine.vision.samples import picture_sample
@@ -169,6 +172,15 @@ def test_a_failed_download_says_where_the_file_belongs(yolo_fastest, tmp_path):
     (tmp_path / "coco.names").unlink()
     with pytest.raises(ModelError, match=r"Cannot download coco\.names.*404.*put the file in"):
         engine.load("yolo-fastest")
+
+
+def test_a_refused_connection_is_told_in_few_words(monkeypatch, tmp_path):
+    monkeypatch.setenv("LAYERSCOPE_CACHE", str(tmp_path))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        download = WebFile(f"http://127.0.0.1:{deaf.getsockname()[1]}", "a.cfg", "0" * 64)
+        with pytest.raises(ModelError, match=r"for yolo-fastest: Connection refused\. Check"):
+            replace(EXAMPLES["yolo-fastest"], downloads=(download,)).fetch(silent)
 
 
 def test_a_hub_download_can_be_cancelled_and_started_again(server, tmp_path, monkeypatch):
