@@ -20,6 +20,7 @@ from engine.vision.heads.base import (
 
 MAX_SCORE = 1.01
 """Above 1 by what half precision can add."""
+_COCO_CLASSES = 80
 
 
 def strides(rows: int | None, size: Size, anchors: int = 1) -> tuple[int, ...]:
@@ -43,6 +44,11 @@ def _without_masks(depth: int, shapes: Shapes) -> int:
     return depth - (shapes[1][1] or 0) if has_masks else depth
 
 
+def _is_upright(head: Head, candidates: int, classes: int) -> bool:
+    """Many classes for few candidates mean a table read sideways, unless the labels agree."""
+    return classes <= max(candidates, _COCO_CLASSES) or classes == len(head.labels)
+
+
 def _require_scores(scores: Array) -> None:
     low, high = scores.min(initial=0), scores.max(initial=0)
     require(low >= 1 - MAX_SCORE and high <= MAX_SCORE, f"Scores run from {low:g} to {high:g}.")
@@ -61,7 +67,7 @@ def _in_pixels(boxes: Array, size: Size) -> tuple[int, ...]:
 def _yolov5_classes(head: Head, shapes: Shapes, size: Size) -> int:
     rows, depth = _table(shapes)
     depth = _without_masks(depth, shapes)
-    require(depth > 5 and (rows > depth or strides(rows, size, anchors=3)))
+    require(depth > 5 and (_is_upright(head, rows, depth - 5) or strides(rows, size, anchors=3)))
     return depth - 5
 
 
@@ -82,7 +88,7 @@ def _yolov8_is_transposed(shapes: Shapes, size: Size) -> bool:
 def _yolov8_classes(head: Head, shapes: Shapes, size: Size) -> int:
     depth, count = _table(shapes)[:: -1 if _yolov8_is_transposed(shapes, size) else 1]
     depth = _without_masks(depth, shapes)
-    require(depth > 4 and (count > depth or strides(count, size)))
+    require(depth > 4 and (_is_upright(head, count, depth - 4) or strides(count, size)))
     return depth - 4
 
 

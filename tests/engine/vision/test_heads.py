@@ -216,3 +216,9 @@ def test_selecting_again_needs_only_the_candidates():
 def test_impossible_selection(wrong):
     with pytest.raises(InputError, match=next(iter(wrong))):
         Selection(**wrong)
+
+
+def test_a_table_may_have_fewer_candidates_than_columns():
+    box = (1, 0.5, 16, 8, 24, 12)
+    assert found(Head("yolov5"), [[[20, 10, 8, 4, 1, 0.1, 0.5]]]) == approx(box)
+    assert found(Head("yolov8"), [[[20], [10], [8], [4], [0.1], [0.5]]]) == approx(box)
