@@ -8,6 +8,7 @@ import pytest
 from engine.vision.pictures import read_picture
 
 THRESHOLD = 0.25
+SCORE_TOLERANCE = {"fp32": 0.01, "fp16": 0.02}
 
 
 def run_photos(layerscope, shared, entry, *model):
@@ -18,7 +19,7 @@ def run_photos(layerscope, shared, entry, *model):
     return zip(photos, outcome.json, expected.values(), strict=True)
 
 
-def unmatched(detections, others):
+def unmatched(detections, others, tolerance):
     """A detection within 0.02 of the threshold may come or go."""
     return [
         one
@@ -26,7 +27,7 @@ def unmatched(detections, others):
         if one["score"] > THRESHOLD + 0.02
         and not any(
             one["label"] == other["label"]
-            and abs(one["score"] - other["score"]) <= 0.01
+            and abs(one["score"] - other["score"]) <= tolerance
             and np.abs(np.subtract(one["box"], other["box"])).max() <= 2
             for other in others
         )
@@ -34,30 +35,34 @@ def unmatched(detections, others):
 
 
 @pytest.mark.parametrize(
-    "model",
+    ("model", "precision"),
     [
-        "darknet/yolo-fastest/yolo-fastest-1.1.cfg",
-        "darknet/mobilenet-yolov3-nano/MobileNetV2-YOLOv3-Nano-coco.cfg",
-        "onnx/yolov5n-fp16/yolov5n.onnx",
-        "onnx/yolov8n/yolov8n.onnx",
-        "onnx/yolox-nano/yolox_nano.onnx",
+        ("darknet/yolo-fastest/yolo-fastest-1.1.cfg", "fp32"),
+        ("darknet/yolo-fastest/yolo-fastest-1.1.cfg", "fp16"),
+        ("darknet/mobilenet-yolov3-nano/MobileNetV2-YOLOv3-Nano-coco.cfg", "fp32"),
+        ("onnx/yolov5n-fp16/yolov5n.onnx", "fp32"),
+        ("onnx/yolov8n/yolov8n.onnx", "fp32"),
+        ("onnx/yolox-nano/yolox_nano.onnx", "fp32"),
     ],
 )
-def test_detector(layerscope, shared, model):
+def test_detector(layerscope, shared, model, precision):
     entry, labels = model.rpartition("/")[0], shared("labels/coco.names")
-    flags = ["--labels", labels] if entry.startswith("onnx") else []
+    flags = ["--precision", precision, *(["--labels", labels] if entry.startswith("onnx") else [])]
     for photo, record, expected in run_photos(layerscope, shared, entry, shared(model), *flags):
         size = read_picture(photo).shape[1::-1]
         expected = [one | {"box": np.clip(one["box"], 0, size * 2)} for one in expected]
-        assert unmatched(expected, record["detections"]) == []
-        assert unmatched(record["detections"], expected) == []
+        assert unmatched(expected, record["detections"], SCORE_TOLERANCE[precision]) == []
+        assert unmatched(record["detections"], expected, SCORE_TOLERANCE[precision]) == []
 
 
-@pytest.mark.parametrize("example", ["resnet18", "resnet50"])
-def test_classifier(layerscope, shared, example):
-    for _, record, expected in run_photos(layerscope, shared, example, example):
+@pytest.mark.parametrize(
+    ("example", "precision"), [("resnet18", "fp32"), ("resnet18", "fp16"), ("resnet50", "fp32")]
+)
+def test_classifier(layerscope, shared, example, precision):
+    flags = "--precision", precision
+    for _, record, expected in run_photos(layerscope, shared, example, example, *flags):
         assert record["classes"][0]["index"] == expected[0]["index"]
         assert record["classes"][0]["label"].startswith(expected[0]["label"])
         scores = {one["index"]: one["score"] for one in record["classes"]}
         for one in expected:
-            assert scores.get(one["index"], 0) == pytest.approx(one["score"], abs=0.01)
+            assert abs(scores.get(one["index"], 0) - one["score"]) <= SCORE_TOLERANCE[precision]
