@@ -35,7 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(arguments)
     except typer.TyperException as error:
-        say(f"{error.format_message()}\n`layerscope [COMMAND] --help` lists the arguments.")
+        mistake = error.format_message().replace("Value error, ", "")
+        say(f"{mistake}\n`layerscope [COMMAND] --help` lists the arguments.")
         return BAD_INPUT
     except Exception as error:
         if "--verbose" in arguments:
