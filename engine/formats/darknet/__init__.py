@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from engine.errors import ModelError
 from engine.formats.darknet.cfg import Section, read_sections
 from engine.formats.darknet.layers import FIXED_KEYS, LAYERS
 from engine.formats.darknet.net import ACTIVATIONS, Net
@@ -34,7 +35,12 @@ def read_darknet(path: Path, input_size: Pair | None, slots: Slots) -> Model:
     net = Net((1, channels, height, width), slots)
     for section in sections:
         net.section = section
-        net.tensors.append(LAYERS[section.kind](net))
+        try:
+            net.tensors.append(LAYERS[section.kind](net))
+        except ModelError as error:
+            if section.kind == "route" and input_size and (width % 32 or height % 32):
+                raise ModelError(f"{error} Try an input size of multiples of 32.") from error
+            raise
     graph = net.builder.build(net.outputs or [net.previous])
     head = _head(net, graph)
     preprocessing = Preprocessing(

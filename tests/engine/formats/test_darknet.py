@@ -252,6 +252,12 @@ def test_blanks_comments_and_repeated_keys(tmp_path):
     assert [*engine.load(cfg).graph.results.values()] == [(1, 2, 6, 8)]
 
 
+def test_an_input_size_that_branches_cannot_share(tmp_path):
+    cfg = write_cfg(tmp_path, "[conv] [max] stride=2 [upsample] [route] layers=0,2")
+    with pytest.raises(ModelError, match=r"cannot join.*multiples of 32"):
+        engine.load(cfg, input_size=(9, 8))
+
+
 def test_input_size(tmp_path):
     model = engine.load(write_cfg(tmp_path, LINEAR), input_size=(20, 10))
     assert model.graph.input_shape == (1, 3, 10, 20)
