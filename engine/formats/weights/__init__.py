@@ -1,5 +1,6 @@
 """Fill a network's slots from a weight file, or with random numbers."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ def check_weights(path: Path, slots: Slots) -> None:
     """Refuse a file that does not fit, without reading its numbers."""
     if not slots.items:
         raise ModelError(f"This model takes no weight file, so {path.name} cannot be used.")
+    if os.path.isdir(path):
+        raise ModelError(f"{path} is a folder. Name the weight file itself.")
     if slots.darknet and path.suffix.lower() in NAMED:
         raise ModelError(f"A Darknet cfg needs a .weights file, which {path.name} is not.")
     (named if path.suffix.lower() in NAMED else flat).check(path, slots)

@@ -17,7 +17,7 @@ from engine.formats.problems import refuse
 from engine.formats.weights.slots import Role, Slots
 from engine.graph.ops import Array, Shape, show
 from engine.progress import Progress
-from engine.wording import suggest
+from engine.wording import counted, suggest
 
 Archive = tuple[dict[str, Shape], Callable[[str], Array]]
 """The shape of every tensor, and a function that reads one."""
@@ -124,7 +124,8 @@ def _match(path: Path, shapes: Mapping[str, Shape], slots: Slots) -> tuple[list[
             problems.append(f"{path.name} has '{bias}', but layer '{slot.layer}' has no bias.")
     refuse(problems)
     if spare:
-        notes.append(f"{len(spare)} tensors of {path.name} are not used, such as '{spare[0]}'.")
+        unused = counted(len(spare), "tensor")
+        notes.append(f"{path.name} has {unused} that the model does not use, such as '{spare[0]}'.")
     return keys, notes
 
 

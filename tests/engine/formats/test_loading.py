@@ -109,6 +109,11 @@ def test_a_note_never_describes_preprocessing_that_was_replaced(tmp_path):
     assert "guess" in note and "RGB" not in note
 
 
+def test_a_folder_is_not_taken_for_weights(tmp_path):
+    with pytest.raises(ModelError, match="is a folder"):
+        engine.load("shapes", weights=tmp_path)
+
+
 def test_flags_win_over_what_a_head_brings(tmp_path):
     model = engine.load(write_onnx(tmp_path, POOLED), head="classify", mean=0.5, resize="stretch")
     assert (model.preprocessing.mean, model.preprocessing.resize) == ((0.5,), "stretch")
