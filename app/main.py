@@ -89,6 +89,8 @@ def window(
     if version:
         print(f"layerscope {engine.__version__}")
         return 0
+    if files and files[0] in COMMANDS and not os.path.lexists(files[0]):
+        raise InputError(f"Flags go after the command: layerscope {files[0]} ...")
     from app.window import open_window
 
     build = flags.build

@@ -25,6 +25,7 @@ def test_every_command_has_help_and_is_listed(capsys, command):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
+        (["--device", "cpu", "run", "shapes", "a.jpg"], "Flags go after the command"),
         (["profil", "shapes"], "Did you mean 'profile'?"),
         (["runn", "shapes", "a.jpg", "--json"], "Did you mean 'run'?"),
         (["xyzzy"], "Commands: run, profile"),
