@@ -18,26 +18,21 @@ def tune(
 ) -> None:
     """Look for faster kernels. Ctrl-C keeps what was found; another call goes on from there."""
     from engine.analysis.tables import Column, Table
-    from engine.runtime import tuner
+    from engine.runtime.split_tuning import tune_parts
 
     with options.compile(options.load(), batch=batch) as network, progress_bar() as progress:
-        result = tuner.tune(network, seconds, progress)
-    if result.changes:
-        columns = [
-            Column("Step"),
-            Column("Before ms", ".3f"),
-            Column("After ms", ".3f"),
-            Column("Kernel"),
-        ]
-        print_table(
-            Table(columns, [(c.step, c.before_ms, c.after_ms, c.after) for c in result.changes])
-        )
-    summary = f"{result.tried} kernels tried, {len(result.changes)} steps improved."
+        result = tune_parts(network, seconds, progress)
+    if rows := [(c.step, c.before_ms, c.after_ms, c.after) for c in result.changes]:
+        times = Column("Before ms", ".3f"), Column("After ms", ".3f")
+        print_table(Table([Column("Step"), *times, Column("Kernel")], rows))
     lines = [
-        f"{summary} A run took {result.before_ms:.3f} ms and now takes {result.after_ms:.3f} ms."
+        f"{result.tried} kernels tried, {len(result.changes)} steps improved. "
+        f"A run took {result.before_ms:.3f} ms and now takes {result.after_ms:.3f} ms."
     ]
     if result.remaining:
         lines.append(f"{result.remaining} kernels are untried; tune again to go on with them.")
+    if network.model.graph.custom:
+        lines.append("Custom kernels are left as they are.")
     print_lines(lines)
     if result.problem:
         raise OutputError(f"The results were not stored. {result.problem}")

@@ -39,6 +39,7 @@ EXPRESSIONS = {
     "cos": "cos({0})",
     "neg": "-{0}",
     "abs": "fabs({0})",
+    "sign": "sign({0})",
     "floor": "floor({0})",
     "ceil": "ceil({0})",
     "add": "{0} + {1}",

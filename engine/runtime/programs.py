@@ -1,58 +1,63 @@
-"""Build OpenCL programs once, and keep their binaries for the next start."""
+"""The programs of one network: each is built once, or comes from the cache."""
 
-import hashlib
-import logging
 import os
+import sys
+import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
 from engine.devices import Device
 from engine.devices.opencl import errors
-from engine.errors import DeviceError, OutputError
+from engine.errors import DeviceError
 from engine.kernels.custom import CustomLaunch
 from engine.kernels.launch import Launch
 from engine.progress import Progress
-from engine.runtime import custom
-from engine.storage import cache_folder, replacing
+from engine.runtime import custom, prebuild, program_cache
 
-FORMAT = 1
-DIGEST_BYTES = 32
-BUILD_IN_PARALLEL = ("NVIDIA CUDA", "Intel(R) OpenCL")
+MOST_BUILDERS = 8
+BUILD_IN_THREADS = ("NVIDIA CUDA", "Intel(R) OpenCL")
 """The platforms that were seen to bear it. Oclgrind, for one, crashes."""
-log = logging.getLogger(__name__)
-
-# PoCL compiles a kernel for any work-group size when asked for its binary. Without this it would
-# compile it again at the first launch, for no gain.
-os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+BUILD_IN_PROCESSES = ("Portable Computing Language",)
 
 
 class Programs:
-    """The programs of one context."""
-
     def __init__(self, context: Any, device: Device, flags: str) -> None:
-        self.built = self.cached = 0
         self._context, self._device, self._flags = context, device, flags
-        # Without -w, clang-based drivers count their warnings aloud on standard error.
-        self._options = f"-w {flags}".encode()
         self._programs: dict[str, Any] = {}
+        self._fresh: set[str] = set()
+
+    @property
+    def built(self) -> int:
+        return len(self._fresh)
+
+    @property
+    def cached(self) -> int:
+        return len(self._programs) - self.built
 
     def prepare(self, launches: Iterable[Launch], progress: Progress) -> None:
         """Build many at once, where the driver can. Ours leave failures for `kernel` to raise."""
-        waiting = {
-            launch.source: launch for launch in launches if launch.source not in self._programs
-        }
-        threads = min(8, os.cpu_count() or 1) if self._device.platform in BUILD_IN_PARALLEL else 1
-        pool = ThreadPoolExecutor(threads, "layerscope-build")
-        try:
-            for done, _ in enumerate(pool.map(self._program, waiting.values())):
-                progress("Building kernels", (done + 1) / len(waiting))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        waiting = [*{launch.source: launch for launch in launches}.values()]
+        cores, platform = min(MOST_BUILDERS, os.cpu_count() or 1), self._device.platform
+        shares = self._shares(waiting, cores) if platform in BUILD_IN_PROCESSES else []
+        theirs = [launch for share in shares for launch in share]
+        self._fresh.update(launch.source for launch in theirs)
+        own = [launch for launch in waiting if launch not in theirs]
+        pool = ThreadPoolExecutor(cores if platform in BUILD_IN_THREADS else 1, "layerscope-build")
+        with prebuild.children(self._device, self._flags, shares) as children:
+            try:
+                for done, _ in enumerate(pool.map(self._program, own), 1):
+                    progress("Building kernels", done / (len(own) + 1))
+            finally:
+                pool.shutdown(cancel_futures=True)
+            while any(child.poll() is None for child in children):
+                progress("Building kernels", len(own) / (len(own) + 1))
+                time.sleep(0.02)
+        for launch in theirs:
+            progress("Building kernels", 1.0)
+            self._program(launch)
 
     def has(self, launch: Launch) -> bool:
         return launch.source in self._programs
@@ -75,45 +80,31 @@ class Programs:
                 }
         raise DeviceError(f"The driver of {self._device.label} gives no binaries.")
 
+    def _shares(self, launches: list[Launch], cores: int) -> list[list[Launch]]:
+        """What child processes should build. A frozen program has no Python to start them with."""
+        missing = [
+            launch
+            for launch in launches
+            if not isinstance(launch, CustomLaunch)
+            and not os.path.exists(program_cache.path_for(self._device, self._flags, launch.source))
+        ]
+        builders = 1 if getattr(sys, "frozen", False) else min(cores, len(missing) // 2)
+        return [missing[first::builders] for first in range(1, builders)]
+
     def _program(self, launch: Launch) -> Any:
         """The built program, or why it did not build."""
-        if launch.source not in self._programs and isinstance(launch, CustomLaunch):
-            program = custom.build_program(launch, self._context, self._device, self._flags)
-            self._programs[launch.source] = program
-            self.built += 1
-        elif launch.source not in self._programs:
-            identity = (FORMAT, self._device.key, self._device.driver, self._flags, launch.source)
-            path = cache_folder() / "programs" / hashlib.sha256(repr(identity).encode()).hexdigest()
-            self._programs[launch.source] = self._load(path, launch) or self._build(path, launch)
-        return self._programs[launch.source]
-
-    def _load(self, path: Path, launch: Launch) -> Any:
-        with suppress(OSError, cl.Error):
-            stored = path.read_bytes()
-            digest, binary = stored[:DIGEST_BYTES], stored[DIGEST_BYTES:]
-            # A driver may crash on a damaged binary, so it never sees one.
-            if binary and digest == hashlib.sha256(binary).digest():
-                program = cl._cl._Program(self._context, self._context.devices, [binary])
-                program._build(self._options)
-                self.cached += 1
-                return program
-        return None
-
-    def _build(self, path: Path, launch: Launch) -> Any:
-        program = cl._cl._Program(self._context, launch.source)
-        failure = None
-        try:
-            program._build(self._options)
-        except cl.Error as error:
-            failure = f"CL_{cl.status_code.to_string(error.code, 'ERROR_%d')} ({error.code})"
-        text = program.get_build_info(self._context.devices[0], cl.program_build_info.LOG).strip()
-        if failure:
-            flags = f" with the options '{self._flags}'" if self._flags else ""
-            return f"The kernel {launch.kernel} did not build{flags}: {failure}.\n{text}".strip()
-        log.debug("Built %s. %s", launch.kernel, text)
-        self.built += 1
-        binary = program.get_info(cl.program_info.BINARIES)[0]
-        with suppress(OutputError), replacing(path) as draft:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(hashlib.sha256(binary).digest() + binary)
+        source, flags = launch.source, self._flags
+        if source in self._programs:
+            return self._programs[source]
+        path = program_cache.path_for(self._device, flags, source)
+        if isinstance(launch, CustomLaunch):
+            program = custom.build_program(launch, self._context, self._device, flags)
+            self._fresh.add(source)
+        elif not (program := program_cache.load(self._context, flags, path)):
+            self._fresh.add(source)
+            try:
+                program = program_cache.build(self._context, flags, path, launch.kernel, source)
+            except DeviceError as error:
+                program = str(error)
+        self._programs[source] = program
         return program

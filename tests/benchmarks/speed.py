@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import engine
+from engine.analysis.roofline import headroom
 from engine.devices import select
 from engine.graph.reference import relative_error
 from engine.runtime.tuner import tune
@@ -77,9 +78,17 @@ def compare(source, device, precision, batch, arguments):
         limit = max(TOLERANCE[precision], 1e-2 if right.dtype == np.float16 else 0)
         assert errors["Layerscope"] < limit, f"{source}: the outputs differ: {errors}"
         ms = medians(runners, arguments.rounds)
+        time.sleep(0.2)
+        profile = engine.profile(network, x, seconds=1.0)
+    floor_ms = sum(room.floor_ms for room in headroom(profile) if room)
     ratio = ms["Layerscope"] / min(ms[name] for name in rivals)
     cells = "".join(f"  {name} {ms[name]:8.3f} ms ({errors[name]:.0e})" for name in runners)
-    print(f"{path.stem:20.20}{cells}  ratio {ratio:.2f}", flush=True)
+    print(f"{path.stem:20.20}{cells}  ratio {ratio:.2f}")
+    print(
+        f"{'':22}{len(profile.layers)} steps take {profile.kernels_ms:.3f} ms of a run's "
+        f"{profile.latency_ms.median:.3f}; at the device's limits they would take {floor_ms:.3f}",
+        flush=True,
+    )
     return ratio
 
 

@@ -54,12 +54,7 @@ def export(op: ops.Op, w: Writer) -> None:
     raise ModelError("ONNX has no such operator")
 
 
-_PLAIN = [
-    "Abs", "Add", "Ceil", "Cos", "Div", "Erf", "Exp", "Floor", "Gelu", "HardSwish", "Identity",
-    "Log", "Max", "Min", "Mish", "Mul", "Neg", "Pow", "PRelu", "Reciprocal", "Relu", "Sigmoid",
-    "Sin", "Softplus", "Softsign", "Sqrt", "Sub", "Tanh",
-]  # fmt: skip
-_NAMES = {name.lower(): name for name in _PLAIN}
+_NAMES = {schema.name.lower(): schema.name for schema in onnx.defs.get_all_schemas()}
 _WITH_ALPHA = {"celu": "Celu", "elu": "Elu", "leakyrelu": "LeakyRelu"}
 
 

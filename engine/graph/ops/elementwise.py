@@ -50,6 +50,7 @@ UNARY: dict[str, Callable[[Array, float, float], Array]] = {
     "cos": lambda x, a, b: np.cos(x),
     "neg": lambda x, a, b: -x,
     "abs": lambda x, a, b: np.abs(x),
+    "sign": lambda x, a, b: np.sign(x),
     "floor": lambda x, a, b: np.floor(x),
     "ceil": lambda x, a, b: np.ceil(x),
 }

@@ -127,3 +127,12 @@ def test_programs_are_cached_and_a_bad_cache_is_passed_over(device, empty_cache)
     stored.parent.rmdir()
     stored.parent.write_text("not a folder")
     assert [counts(), counts()] == [(1, 0), (1, 0)]
+
+
+def test_programs_that_other_processes_build_give_the_same_results(device, empty_cache):
+    functions = ("neg", "abs", "floor", "ceil")
+    model = NET.model(*(NET.unary(function, NET.x) for function in functions))
+    with engine.compile(model, device) as network:
+        assert np.array_equal(network.run(X), evaluate(model.graph, X))
+        assert (network.startup.programs_built, network.startup.programs_cached) == (4, 0)
+    assert len(list((empty_cache / "programs").iterdir())) == 4

@@ -91,6 +91,7 @@ IMPORTERS: dict[str, Importer] = {
     "Relu": _unary("relu"),
     "Selu": _selu,
     "Sigmoid": _unary("sigmoid"),
+    "Sign": _unary("sign"),
     "Sin": _unary("sin"),
     "Softplus": _unary("softplus"),
     "Softsign": _unary("softsign"),

@@ -1,0 +1,74 @@
+"""Built programs on disk. A file is a driver's binary after its SHA-256 digest."""
+
+import ctypes
+import hashlib
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from engine.devices import Device
+from engine.errors import DeviceError, OutputError
+from engine.storage import cache_folder, replacing
+
+FORMAT = 1
+DIGEST_BYTES = 32
+log = logging.getLogger(__name__)
+
+# PoCL compiles a kernel for any work-group size when asked for its binary. Without this it would
+# compile it again at the first launch, for no gain.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+
+
+def path_for(device: Device, flags: str, source: str) -> Path:
+    identity = repr((FORMAT, device.key, device.driver, flags, source))
+    return cache_folder() / "programs" / hashlib.sha256(identity.encode()).hexdigest()
+
+
+def load(context: Any, flags: str, path: Path) -> Any:
+    """The stored program, or None if there is none that works."""
+    with suppress(OSError, cl.Error):
+        stored = path.read_bytes()
+        digest, binary = stored[:DIGEST_BYTES], stored[DIGEST_BYTES:]
+        # A driver may crash on a damaged binary, so it never sees one.
+        if binary and digest == hashlib.sha256(binary).digest():
+            program = cl._cl._Program(context, context.devices, [binary])
+            program._build(_options(flags))
+            return program
+    return None
+
+
+def build(context: Any, flags: str, path: Path, kernel: str, source: str) -> Any:
+    """Build a program, and store it if the cache can be written."""
+    program, failure = cl._cl._Program(context, source), None
+    try:
+        program._build(_options(flags))
+    except cl.Error as error:
+        failure = f"CL_{cl.status_code.to_string(error.code, 'ERROR_%d')} ({error.code})"
+    text = program.get_build_info(context.devices[0], cl.program_build_info.LOG).strip()
+    if failure:
+        options = f" with the options '{flags}'" if flags else ""
+        raise DeviceError(f"The kernel {kernel} did not build{options}: {failure}.\n{text}".strip())
+    log.debug("Built %s. %s", kernel, text)
+    if context.devices[0].platform.name == "Portable Computing Language" and os.name == "posix":
+        _finish_compiling(program)
+    with suppress(OutputError, cl.Error), replacing(path) as draft:
+        binary = program.get_info(cl.program_info.BINARIES)[0]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(hashlib.sha256(binary).digest() + binary)
+    return program
+
+
+def _options(flags: str) -> bytes:
+    # Without -w, clang-based drivers count their warnings aloud on standard error.
+    return f"-w {flags}".encode()
+
+
+def _finish_compiling(program: Any) -> None:
+    """PoCL compiles when first asked about a binary. pyopencl would ask holding the GIL."""
+    ask, size = ctypes.CDLL(cl._cl.__file__).clGetProgramInfo, ctypes.c_size_t()
+    room, sizes = ctypes.c_size_t(ctypes.sizeof(size)), int(cl.program_info.BINARY_SIZES)
+    ask(ctypes.c_void_p(program.int_ptr), sizes, room, ctypes.byref(size), None)
