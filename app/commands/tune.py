@@ -8,6 +8,7 @@ from app.commands.console import progress_bar
 from app.commands.options import ModelOptions, model_command
 from app.commands.printing import print_lines, print_table
 from engine.errors import OutputError
+from engine.wording import counted
 
 
 @model_command
@@ -26,11 +27,11 @@ def tune(
         times = Column("Before ms", ".3f"), Column("After ms", ".3f")
         print_table(Table([Column("Step"), *times, Column("Kernel")], rows))
     lines = [
-        f"{result.tried} kernels tried, {len(result.changes)} steps improved. "
+        f"{counted(result.tried, 'kernel')} tried, {counted(len(rows), 'step')} improved. "
         f"A run took {result.before_ms:.3f} ms and now takes {result.after_ms:.3f} ms."
     ]
     if result.remaining:
-        lines.append(f"{result.remaining} kernels are untried; tune again to go on with them.")
+        lines.append(f"Tune again to go on with {counted(result.remaining, 'more kernel')}.")
     if network.model.graph.custom:
         lines.append("Custom kernels are left as they are.")
     print_lines(lines)

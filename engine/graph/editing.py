@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 
 from engine.errors import InputError
 from engine.graph.graph import Graph, GraphBuilder, Node
 from engine.graph.ops import Op, Shape
+from engine.wording import suggest
 
 
 def find_layer(graph: Graph, name: str) -> Node:
     """The layer of that name, or the one that writes the tensor of that name."""
     nodes = {node.output: node for node in graph.nodes} | {node.name: node for node in graph.nodes}
     if name not in nodes:
-        near = " or ".join(f"'{other}'" for other in get_close_matches(name, nodes, 2))
-        hint = f"Did you mean {near}?" if near else "`layerscope summary` lists the layers."
-        raise InputError(f"The model has no layer '{name}'. {hint}")
+        hint = suggest(name, nodes) or " `layerscope summary` lists the layers."
+        raise InputError(f"The model has no layer '{name}'.{hint}")
     return nodes[name]
 
 

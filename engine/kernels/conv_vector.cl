@@ -3,8 +3,6 @@
 // A work-item takes a chunk of pixel tiles, whose input stays in the cache, through a span of panels.
 // POINTWISE: the window is one pixel with stride 1.
 
-#define AHEAD 4  // channels between two prefetches
-
 #if HALF_INPUT
 // Halves convert quickly only as whole vectors.
 #define ALL_CHANNELS                                                        \
@@ -19,11 +17,11 @@
   {                                                                         \
     global const weights_type* panel_row = weights + w;                     \
     size_t c = 0;                                                           \
-    _Pragma("unroll 1") for (; c + AHEAD <= channels; c += AHEAD, panel_row += AHEAD * PANEL) { \
-      PREFETCH(next += next_step);                                          \
-      UNROLLED (int k = 0; k < AHEAD; k++)                                  \
+    _Pragma("unroll 1") for (; c + 4 <= channels; c += 4, panel_row += 4 * PANEL) \
+      UNROLLED (int k = 0; k < 4; k++) {                                    \
+        if (k % AHEAD == 0) PREFETCH(next += next_step);                    \
         MULTIPLY(sources[p][c + k], JOIN(load_, weights_type)(panel_row + k * PANEL + n * LANES)) \
-    }                                                                       \
+      }                                                                     \
     _Pragma("unroll 1") for (; c < channels; c++, panel_row += PANEL)       \
       MULTIPLY(sources[p][c], JOIN(load_, weights_type)(panel_row + n * LANES)) \
     w += channels * PANEL;                                                  \

@@ -4,11 +4,16 @@ from collections.abc import Iterator
 
 from engine.graph.ops import Array, Conv
 from engine.kernels import image
-from engine.kernels.launch import Candidate, Constant, Launch, grid_launch, padded
+from engine.kernels.launch import (
+    BUSY_ITEMS_PER_UNIT,
+    Candidate,
+    Constant,
+    Launch,
+    grid_launch,
+    padded,
+)
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
-
-BUSY_ITEMS_PER_UNIT = 512
 
 
 def candidates(task: Task) -> Iterator[Candidate]:

@@ -4,10 +4,11 @@
 // ALONG 0: they lie along a kept axis, so a cell is LANES independent results.
 // Either way that axis has `length` elements in `vectors` vectors.
 
+// Teams of one need no work-group to themselves.
 #define BEGIN_FOLD                                                             \
   local vec shares[TEAM];                                                      \
-  const int member = get_local_id(0);                                          \
-  for (int cell = GROUP_ID * span; cell < min((int)(GROUP_ID + 1) * span, cells); cell++)
+  const int member = get_global_id(0) % TEAM, first = get_global_id(0) / TEAM * span; \
+  for (int cell = first; cell < min(first + span, cells); cell++)
 #define EACH_DEPTH(d) for (int d = member; d < depth; d += TEAM)
 
 #if ALONG

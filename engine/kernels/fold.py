@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from engine.graph.ops import Normalize, Reduce, Softmax
 from engine.kernels import strided
 from engine.kernels.chain import literal
-from engine.kernels.launch import ITEMS_PER_CORE, Candidate, Launch, launch
+from engine.kernels.launch import (
+    BUSY_ITEMS_PER_UNIT,
+    ITEMS_PER_CORE,
+    Candidate,
+    Launch,
+    in_any_group,
+    launch,
+)
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -23,19 +30,19 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if not isinstance(task.op, Reduce | Softmax | Normalize):
         return
     depth = math.prod(task.inputs[0].shape[axis] for axis in task.op.axes)
-    for team in (1,) if task.target.cpu else (1, 16, 32, 64, 256):
-        cost = depth / team + 3 * math.log2(team) + (team == 1) * 16
+    cells = math.prod(task.inputs[0].shape) / depth / task.target.lanes
+    for team in (1,) if task.target.cpu else (1, 32, 64, 256):
+        waves = max(1.0, cells * team / (task.target.units * BUSY_ITEMS_PER_UNIT))
+        cost = waves * (math.ceil(depth / team) + math.log2(team))
         yield Candidate("fold", _launches, task, {"team": team}, cost)
 
 
 def _launches(task: Task, team: int) -> list[Launch]:
     op, (x,), y, lanes = task.op, task.inputs, task.output, task.target.lanes
     assert isinstance(op, Reduce | Softmax | Normalize)
-    whole_y = (
-        y.reshape(tuple(1 if a in op.axes else n for a, n in enumerate(x.shape)))
-        if isinstance(op, Reduce)
-        else y
-    )
+    folded_away = isinstance(op, Reduce) and not op.keep
+    ones = tuple(1 if axis in op.axes else size for axis, size in enumerate(x.shape))
+    whole_y = y.reshape(ones) if folded_away else y
     assert whole_y is not None
     tensors = {"x": x, "y": whole_y.expand(x.shape)}
     kept = strided.axes_of(tensors, (axis for axis in x.order if axis not in op.axes))
@@ -63,4 +70,5 @@ def _launches(task: Task, team: int) -> list[Launch]:
     else:
         kernel, knobs["EPS"] = "standardize", literal(op.eps)
     items = ceil_div(cells, span) * team
-    return [launch(task, kernel, {"x": x}, knobs, sizes, items, team, ["fold"], team * lanes * 4)]
+    plain = launch(task, kernel, {"x": x}, knobs, sizes, items, team, ["fold"], team * lanes * 4)
+    return [plain if team > 1 else in_any_group(plain, task.target)]

@@ -9,10 +9,12 @@ from importlib import resources
 import numpy as np
 
 from engine.graph.ops import Array, Shape
-from engine.kernels.task import Task
+from engine.kernels.task import Target, Task
 from engine.kernels.tensor import DTYPES, Tensor, ceil_div, round_up
 
 GPU_GROUP = 128
+BUSY_ITEMS_PER_UNIT = 512
+"""A GPU with fewer work-items than this waits on memory."""
 ITEMS_PER_CORE = 8
 
 
@@ -187,7 +189,12 @@ def grid_launch(
     """A launch of a kernel written with EACH_ROW and EACH_COLUMN, for any device."""
     target, cells = task.target, rows * columns
     span = ceil_div(cells, target.units * ITEMS_PER_CORE) if target.cpu else 1
-    group = 1 if target.cpu else min(GPU_GROUP, target.max_group)
     sizes = {**sizes, "rows": rows, "columns": columns, "span": span}
-    plain = launch(task, kernel, arguments, knobs, sizes, ceil_div(cells, span), group)
-    return replace(plain, any_group=True)
+    plain = launch(task, kernel, arguments, knobs, sizes, ceil_div(cells, span))
+    return in_any_group(plain, target)
+
+
+def in_any_group(plain: Launch, target: Target) -> Launch:
+    """For a kernel whose work-items do not work together."""
+    group = 1 if target.cpu else min(GPU_GROUP, target.max_group)
+    return replace(plain, group=group, any_group=True)

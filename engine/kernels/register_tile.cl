@@ -2,6 +2,8 @@
 // A panel is the VECTORS vectors of filters that one tile makes.
 
 #define PANEL (VECTORS * LANES)
+// The MULTIPLYs between two prefetches. A few tiles must suffice to ask for the next weights.
+#define AHEAD (PANEL > 32 ? 1 : PANEL > 16 ? 2 : 4)
 #define EACH_PIXEL(p) UNROLLED (int p = 0; p < PIXELS; p++)
 #define EACH_VECTOR(n) UNROLLED (int n = 0; n < VECTORS; n++)
 

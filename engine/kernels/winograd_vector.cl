@@ -28,7 +28,7 @@ kernel void winograd_vector(ARGUMENTS) {
           TRANSFORM_PATCH(y_points, first + block * 36 * point_size + c * PIXELS, block * block_depth + c)
     }
 #endif
-    const size_t next_step = sizeof(weights_type) * PANEL * LANES / 8 / count + 1;
+    const size_t next_step = (sizeof(weights_type) * PANEL * AHEAD / 4 + count - 1) / count;
 
     for (int panel = span * panels / spans; panel < (span + 1) * panels / spans; panel++) {
       for (int block = 0; block * block_depth < depth; block++) {
@@ -57,9 +57,10 @@ kernel void winograd_vector(ARGUMENTS) {
               global const float* input = first + tile * block_depth * PIXELS;
               const vec* factor = factors[j];
               _Pragma("unroll 1") for (int c = 0; c < length; c += LANES) {
-                PREFETCH(next += next_step);
-                PREFETCH(next += next_step);
-                UNROLLED (int k = 0; k < LANES; k++) MULTIPLY(input[p * LANES + k], factor[k * VECTORS + n])
+                UNROLLED (int k = 0; k < LANES; k++) {
+                  if (k % AHEAD == 0) PREFETCH(next += next_step);
+                  MULTIPLY(input[p * LANES + k], factor[k * VECTORS + n])
+                }
                 input += PIXELS * LANES, factor += LANES * VECTORS;
               }
               EACH_PIXEL(p) EACH_VECTOR(n) kept[p * VECTORS + n] = sums[p][n];

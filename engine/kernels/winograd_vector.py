@@ -38,11 +38,19 @@ def candidates(task: Task) -> Iterator[Candidate]:
         cached = alone and POINTS * min(chunk, patches.count) * channels * 4 <= CACHE_BYTES
         transforms = channels / target.lanes * (150 if cached else 400) + panels * vectors * 200
         cost = (products + patches.count * transforms) * imbalance + (0 if alone else LAUNCH_CYCLES)
-        knobs = {"patches": pixels, "vectors": vectors, "chunk": chunk, "alone": alone}
-        yield Candidate("winograd", _launches, task, knobs, cost, patches.arithmetic)
+        # A wide panel's transformed weights stay in the first-level cache only in shallow blocks.
+        depths = (DEPTH, DEPTH // 2) if vectors * target.lanes <= 32 else (DEPTH // 2, DEPTH)
+        for rank, depth in enumerate(depths):
+            knobs = {"patches": pixels, "vectors": vectors, "chunk": chunk, "alone": alone}
+            knobs["depth"] = depth
+            yield Candidate(
+                "winograd", _launches, task, knobs, cost * 1.03**rank, patches.arithmetic
+            )
 
 
-def _launches(task: Task, patches: int, vectors: int, chunk: int, alone: int) -> list[Launch]:
+def _launches(
+    task: Task, patches: int, vectors: int, chunk: int, alone: int, depth: int
+) -> list[Launch]:
     cut, target = Patches.of(task), task.target
     assert cut
     conv, panel = cut.conv, vectors * target.lanes
@@ -55,7 +63,7 @@ def _launches(task: Task, patches: int, vectors: int, chunk: int, alone: int) ->
     tiles, chunk_tiles, blocks = (
         ceil_div(cut.count, patches),
         ceil_div(chunk, patches),
-        ceil_div(channels, DEPTH),
+        ceil_div(channels, depth),
     )
     depth = round_up(ceil_div(channels, blocks), target.lanes)
     by_filters = not alone and cut.count < 2 * max(CHUNKS) * target.units

@@ -4,13 +4,14 @@ import logging
 import time
 from collections.abc import Iterable
 from functools import cache
+from numbers import Integral
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from engine import devices
 from engine.devices import Device
-from engine.errors import DeviceError
+from engine.errors import DeviceError, InputError
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
@@ -47,6 +48,10 @@ def compile(
     The layers named in `keep` appear in `Network.kept` after each run. `split` is a layer and a
     second device, which runs the network from that layer on.
     """
+    if not isinstance(model, Model):
+        raise InputError(f"Compile what `engine.load` returns, not {model!r}.")
+    if not isinstance(batch, Integral):
+        raise InputError(f"The batch must be a whole number, not {batch!r}.")
     # The plan says what a device without a compiler cannot run.
     wanted = (device, split[1]) if split else (device,)
     chosen = [devices.select(each, needs_compiler=False) for each in wanted]
@@ -55,7 +60,7 @@ def compile(
     started = time.perf_counter()
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
     second = (split[0], chosen[1].key) if split else None
-    options = Options(precision, batch, fuse, pixels, layers, fast_math, build_options, second)
+    options = Options(precision, int(batch), fuse, pixels, layers, fast_math, build_options, second)
     plans = make_plans(model, chosen, options)
     if any(p.target.tensor_cores and not _tensor_cores_work(p.target.device) for p in plans):
         plans = make_plans(model, chosen, options, tensor_cores=False)

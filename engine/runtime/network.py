@@ -26,6 +26,7 @@ from engine.runtime.plan import Plan, Step
 from engine.runtime.planner import plan_graph
 from engine.runtime.programs import Programs
 from engine.runtime.replay import Transfer, enqueue_with_events, prepare_replay
+from engine.wording import counted
 
 ON_THE_DEVICE = ("buffers", "programs", "queue", "profiling_queue", "input", "inputs", "results")
 """The attributes that hold a driver's memory, which goes with their last reference."""
@@ -265,10 +266,8 @@ class Network:
         """Copy arrays into `inputs`, the pinned memory from which a run starts."""
         self._check_open()
         if len(arrays) != len(self.inputs):
-            names = ", ".join(self.plan.graph.inputs)
-            raise InputError(
-                f"The model takes {len(self.inputs)} ({names}), not {len(arrays)} arrays."
-            )
+            wanted = f"{counted(len(self.inputs), 'array')} ({', '.join(self.plan.graph.inputs)})"
+            raise InputError(f"The model takes {wanted}, not {len(arrays)}.")
         for given, own in zip(arrays, self.inputs, strict=True):
             if given is own:
                 continue

@@ -46,8 +46,15 @@ def test_wrong_inputs_are_named(network):
         network.run(X[0])
     with pytest.raises(InputError, match="complex64"):
         network.run(X.astype(np.complex64))
-    with pytest.raises(InputError, match="not 2 arrays"):
+    with pytest.raises(InputError, match=r"takes 1 array \(x\), not 2"):
         network.run(X, X)
+
+
+def test_wrong_arguments_are_named(device):
+    with pytest.raises(InputError, match=r"what `engine\.load` returns"):
+        engine.compile("net.onnx", device)
+    with pytest.raises(InputError, match="whole number"):
+        engine.compile(MODEL, device, batch=1.5)
 
 
 def test_a_batch_gives_each_item_its_own_result(device):
