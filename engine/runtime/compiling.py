@@ -62,7 +62,10 @@ def compile(
     second = (split[0], chosen[1].key) if split else None
     options = Options(precision, int(batch), fuse, pixels, layers, fast_math, build_options, second)
     plans = make_plans(model, chosen, options)
-    if any(p.target.tensor_cores and not _tensor_cores_work(p.target.device) for p in plans):
+    relying = [
+        plan for plan in plans if plan.target.tensor_cores and plan.target.device.has_compiler
+    ]
+    if not all(_tensor_cores_work(plan.target.device) for plan in relying):
         plans = make_plans(model, chosen, options, tensor_cores=False)
     for plan, each in zip(plans, chosen, strict=True):
         check_memory(model.name, plan)

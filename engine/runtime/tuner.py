@@ -5,6 +5,7 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pyopencl as cl
@@ -80,8 +81,9 @@ class _Tuner:
 
     def run(self) -> Tuning:
         self.progress("Timing the steps", 0.0)
-        before_ms = self._latency()
-        reserve = 1.5 * (time.perf_counter() - self.started)
+        original = list(self.network.bound)
+        (before_ms,) = self._latencies(original)
+        reserve = 2.5 * (time.perf_counter() - self.started)
         worth: Counter[str] = Counter()
         for event in self.network.trace(*self.inputs).events:
             if event.step is not None:
@@ -110,7 +112,9 @@ class _Tuner:
             except OutputError as error:
                 problem = str(error)
         remaining, changes = sum(map(len, waiting.values())), tuple(self.changes.values())
-        after_ms = self._latency() if changes else before_ms
+        after_ms = before_ms
+        if changes:
+            before_ms, after_ms = self._latencies(original, list(self.network.bound))
         return Tuning(before_ms, after_ms, self.tried, remaining, changes, problem)
 
     def _untried(self, key: str) -> list[Candidate]:
@@ -194,10 +198,20 @@ class _Tuner:
                 span.append(own[-1].profile.end - own[0].profile.start)
         return [max(1, statistics.median(span)) / 1e6 for span in spans]
 
-    def _latency(self) -> float:
-        times: list[float] = []
-        while len(times) < 3 or (len(times) < 200 and sum(times) < min(0.4, self.seconds / 20)):
-            started = time.perf_counter()
-            self.network.run(*self.inputs)
-            times.append(time.perf_counter() - started)
-        return statistics.median(times) * 1e3
+    def _latencies(self, *choices: list[Bound]) -> list[float]:
+        """A run's milliseconds with each choice of kernels, in turns. The last stays in use."""
+        network, turn_seconds = self.network, min(0.1, self.seconds / 80)
+        times: list[list[float]] = [[] for _ in choices]
+        network.take(self.inputs)
+        for _, (choice, own) in product(range(3), zip(choices, times, strict=True)):
+            for index, bound in enumerate(choice):
+                if network.bound[index] is not bound:
+                    network.adopt(index, bound)
+            end = time.perf_counter() + turn_seconds
+            while True:
+                started = time.perf_counter()
+                network.run(*network.inputs)
+                own.append(time.perf_counter() - started)
+                if started + own[-1] > end:
+                    break
+        return [statistics.median(own) * 1e3 for own in times]
