@@ -10,16 +10,27 @@ from engine.runtime.compiling import compile
 if TYPE_CHECKING:
     from engine.analysis.features import feature_map
     from engine.analysis.measure import profile
+    from engine.analysis.reports import write_report
     from engine.analysis.verify import verify
+    from engine.formats.definition import save_definition
 
 __version__ = "0.1.0"
-__all__ = ["Error", "compile", "feature_map", "load", "profile", "verify"]
+__all__ = [
+    "Error", "compile", "feature_map", "load", "profile", "save_definition", "verify",
+    "write_report",
+]  # fmt: skip
 
-_ANALYSES = {"feature_map": "features", "profile": "measure", "verify": "verify"}
+_LATER = {
+    "feature_map": "analysis.features",
+    "profile": "analysis.measure",
+    "save_definition": "formats.definition",
+    "verify": "analysis.verify",
+    "write_report": "analysis.reports",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """The analyses are imported on first use, so that a plain run starts without them."""
-    if name not in _ANALYSES:
+    """These are imported on first use, so that a plain run starts without them."""
+    if name not in _LATER:
         raise AttributeError(f"module 'engine' has no attribute '{name}'")
-    return getattr(import_module(f"engine.analysis.{_ANALYSES[name]}"), name)
+    return getattr(import_module(f"engine.{_LATER[name]}"), name)

@@ -12,7 +12,7 @@ MOST_REMEMBERED = 200
 
 
 class Trust(QObject):
-    """An answer holds for one definition with exactly the code that it had, also after a restart."""
+    """An answer holds for one definition with exactly the code that it had, across restarts."""
 
     granted = Signal()
     review_asked = Signal(object)

@@ -12,6 +12,8 @@ from engine.devices.linking import search_folders
 
 SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 CPU_EXTRA = "the cpu extra"
+_SPEED_ONLY = ("POCL_AFFINITY", "POCL_WORK_GROUP_SPECIALIZATION")
+"""The loader sets these, so they must not count as a change of environment."""
 _VARIABLES = (
     "OCL_", "OPENCL_", "LD_PRELOAD", "RUSTICL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "ZE_", "HSA_",
     "ROCR_", "GPU_DEVICE_", "CUDA_VISIBLE_", "PYOPENCL_BUILD_", "LAYERSCOPE_PROBE_",
@@ -99,7 +101,7 @@ def preloaded() -> bool:
 def variables(*more: str) -> dict[str, str]:
     """The environment's variables that change what a driver does, and any `more`."""
     names = sorted(name for name in os.environ if name.startswith((*_VARIABLES, *more)))
-    found = {name: os.environ[name] for name in names}
+    found = {name: os.environ[name] for name in names if name not in _SPEED_ONLY}
     if folders := search_folders():
         found["LD_LIBRARY_PATH"] = ":".join(map(str, folders))
     return found

@@ -22,6 +22,7 @@ def load(libraries: Sequence[str]) -> list[Any]:
     """
     import pyopencl as cl
 
+    _prepare_pocl()
     with tempfile.TemporaryDirectory(prefix="layerscope-") as folder:
         if "" in libraries or sys.platform != "linux":
             named = [os.environ.get("OCL_ICD_FILENAMES"), *cpu_extra(), *libraries]
@@ -34,6 +35,18 @@ def load(libraries: Sequence[str]) -> list[Any]:
         with _environment(settings), suppress(cl.Error):
             return cl.get_platforms()
     return []
+
+
+def _prepare_pocl() -> None:
+    """PoCL reads these whenever it first needs them, so they stay set."""
+    # It compiles a kernel for any work-group size when asked for its binary. Without this it would
+    # compile it again at the first launch, for no gain.
+    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    # Linux often wakes two of its threads on one core, which nearly doubles a small network's time.
+    # Pinning puts thread n on core n, so it suits only a process that has all cores.
+    limited = {"POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"} & os.environ.keys()
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == os.cpu_count() and not limited:
+        os.environ.setdefault("POCL_AFFINITY", "1")
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,11 +25,10 @@ class CustomLaunch(Launch):
 
     @cached_property
     def source(self) -> str:
-        """With `#line`, the compiler's messages name the user's file. A binary has only a note."""
-        name = re.sub(r"[^\w .-]", "_", self.op.file.name, flags=re.ASCII)
+        """As written, so that line numbers hold: NVIDIA ignores `#line`. A binary has a note."""
         if self.op.binary:
-            return f"// The binary {name}, SHA-256 {hashlib.sha256(self.op.code).hexdigest()}"
-        return f'#line 1 "{name}"\n{self.op.code.decode()}'
+            return f"// A binary, SHA-256 {hashlib.sha256(self.op.code).hexdigest()}"
+        return self.op.code.decode()
 
 
 def candidates(task: Task) -> Iterator[Candidate]:

@@ -15,6 +15,8 @@ from engine.runtime.binaries import saved_parameters, unpack
 
 ACCEPTS = {"global float*": r"(global|constant) float\d*\*", "int": "u?int", "float": "float"}
 """The parameter types that may take each kind of argument."""
+DRIVERS_FILE_NAME = re.compile(r"(?<!\S)(<\w+>|\S+\.cl|\d+)(?=:\d+:\d+)")
+"""What compilers call the source in their messages."""
 log = logging.getLogger(__name__)
 
 
@@ -29,6 +31,7 @@ def build_program(launch: CustomLaunch, context: Any, device: Device, flags: str
     except cl.Error as error:
         failure = _named(error)
     text = program.get_build_info(context.devices[0], cl.program_build_info.LOG).strip()
+    text = DRIVERS_FILE_NAME.sub(lambda _: op.file.name, text)
     if failure:
         given = f" with the options '{flags}'" if flags else ""
         headline = f"{op.file.name} did not build on {device.label}{given}: {failure}."

@@ -18,10 +18,6 @@ FORMAT = 1
 DIGEST_BYTES = 32
 log = logging.getLogger(__name__)
 
-# PoCL compiles a kernel for any work-group size when asked for its binary. Without this it would
-# compile it again at the first launch, for no gain.
-os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
-
 
 def path_for(device: Device, flags: str, source: str) -> Path:
     identity = repr((FORMAT, device.key, device.driver, flags, source))

@@ -143,7 +143,8 @@ def test_a_busy_device_is_not_remembered_as_broken(tmp_path, only):
 
 
 def _children_in(library):
-    return [child for child in psutil.Process().children() if str(library) in child.cmdline()]
+    children = psutil.Process().children()  # A zombie's command line comes as None.
+    return [c for c in children if str(library) in (c.as_dict(["cmdline"])["cmdline"] or ())]
 
 
 def test_a_probe_that_is_killed_blames_no_driver(tmp_path):

@@ -102,7 +102,7 @@ def amd_gpu(tmp_path, monkeypatch):
 def test_a_gpu_that_no_driver_offers_is_noticed_while_the_cpu_works(device, amd_gpu):
     cpu = replace(device, kind="cpu", vendor="AuthenticAMD")
     (finding,) = missing_gpus([cpu])
-    assert "AMD GPU is unusable" in finding.message and "rocm" in finding.fix
+    assert "AMD GPU is unusable" in finding.message and "ROCm" in finding.fix
     assert not missing_gpus([replace(cpu, kind="gpu", vendor="Advanced Micro Devices, Inc.")])
     if device.kind == "cpu":
         assert finding in notices()
