@@ -18,6 +18,7 @@ from engine.graph.ops import Array, Shape, show
 from engine.kernels.launch import Candidate
 from engine.model import Model
 from engine.progress import Progress, silent
+from engine.runtime import direct
 from engine.runtime.binding import Bound, Call, bind
 from engine.runtime.buffers import Buffers
 from engine.runtime.choice import named_candidate
@@ -180,6 +181,7 @@ class Network:
     def _start(self, plan_ms: float, progress: Progress) -> Startup:
         plan, clock = self.plan, [time.perf_counter()]
         context = cl.Context([devices.handle(self.device)])
+        self._open.enter_context(direct.outliving(context))
         self.queue = cl.CommandQueue(context)
         self.profiling_queue = cl.CommandQueue(
             context, properties=cl.command_queue_properties.PROFILING_ENABLE

@@ -1,9 +1,7 @@
 """Built programs on disk. A file is a driver's binary after its SHA-256 digest."""
 
-import ctypes
 import hashlib
 import logging
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +10,7 @@ import pyopencl as cl
 
 from engine.devices import Device
 from engine.errors import DeviceError, OutputError
+from engine.runtime import direct
 from engine.storage import cache_folder, replacing
 
 FORMAT = 1
@@ -49,8 +48,7 @@ def build(context: Any, flags: str, path: Path, kernel: str, source: str) -> Any
         options = f" with the options '{flags}'" if flags else ""
         raise DeviceError(f"The kernel {kernel} did not build{options}: {failure}.\n{text}".strip())
     log.debug("Built %s. %s", kernel, text)
-    if context.devices[0].platform.name == "Portable Computing Language" and os.name == "posix":
-        _finish_compiling(program)
+    direct.finish_compiling(context, program)
     with suppress(OutputError, cl.Error), replacing(path) as draft:
         binary = program.get_info(cl.program_info.BINARIES)[0]
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -61,10 +59,3 @@ def build(context: Any, flags: str, path: Path, kernel: str, source: str) -> Any
 def _options(flags: str) -> bytes:
     # Without -w, clang-based drivers count their warnings aloud on standard error.
     return f"-w {flags}".encode()
-
-
-def _finish_compiling(program: Any) -> None:
-    """PoCL compiles when first asked about a binary. pyopencl would ask holding the GIL."""
-    ask, size = ctypes.CDLL(cl._cl.__file__).clGetProgramInfo, ctypes.c_size_t()
-    room, sizes = ctypes.c_size_t(ctypes.sizeof(size)), int(cl.program_info.BINARY_SIZES)
-    ask(ctypes.c_void_p(program.int_ptr), sizes, room, ctypes.byref(size), None)

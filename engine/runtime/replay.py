@@ -6,15 +6,14 @@ be reached, they are called directly, with prepared arguments and no events.
 """
 
 import ctypes
-import os
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import pyopencl as cl
 
 from engine.errors import DeviceError
 from engine.graph.ops import Array
+from engine.runtime import direct
 from engine.runtime.binding import Call
 
 Transfer = tuple[Any, Array]
@@ -38,11 +37,9 @@ def prepare_replay(
     queue: Any, uploads: Sequence[Transfer], calls: Sequence[Call], downloads: Sequence[Transfer]
 ) -> Callable[[], object]:
     """A function that does the same without events. The caller keeps the arguments alive."""
-    platform = queue.device.platform
-    # Oclgrind takes the loader's place, and its objects mean nothing to the real one.
-    if os.name != "posix" or "cl_khr_icd" not in platform.extensions or platform.name == "Oclgrind":
+    if not direct.reachable(queue.context):
         return lambda: enqueue_with_events(queue, uploads, calls, downloads)
-    holding, releasing = _loader(ctypes.PyDLL), _loader(ctypes.CDLL)
+    holding, releasing = direct.loader(ctypes.PyDLL), direct.loader()
     own, no_events = ctypes.c_void_p(queue.int_ptr), (0, None, None)
 
     def sizes(values: tuple[int] | None) -> Any:
@@ -76,9 +73,3 @@ def prepare_replay(
                 )
 
     return replay
-
-
-@cache
-def _loader(kind: type[ctypes.CDLL]) -> ctypes.CDLL:
-    """The loader that pyopencl is linked with. `PyDLL` holds the GIL in calls, `CDLL` lets go."""
-    return kind(cl._cl.__file__)
