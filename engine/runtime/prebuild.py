@@ -48,6 +48,8 @@ def children(
 
 
 def main() -> None:
+    if hasattr(os, "nice"):
+        os.nice(5)  # The window goes first.
     library, name, flags, programs = json.load(sys.stdin)
     found = (device for platform in loader.load([library]) for device in platform.get_devices())
     context = cl.Context([next(device for device in found if device.name.strip() == name)])
