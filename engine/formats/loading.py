@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack
@@ -82,7 +84,8 @@ class _Loader:
         elif path.suffix.lower() == ".cfg":
             from engine.formats.darknet import read_darknet
 
-            model = read_darknet(path, size, self.slots)
+            with _checking_labels(settings):
+                model = read_darknet(path, size, self.slots)
         elif path.suffix.lower() == ".onnx":
             model = self._read_onnx(path, size, settings)
         else:
@@ -149,15 +152,22 @@ class _Loader:
         require_genuine(path)
         from engine.formats import onnx
 
-        try:
+        with _checking_labels(settings):
             model = onnx.read_onnx(path, size, self.progress)
-        except onnx.Refusal as refusal:
-            problems = [*refusal.problems]
-            with collecting(problems):
-                problems += _label_misfits(settings, refusal.classes)
-            raise Refusal(problems) from refusal
         model = replace(model, files=replace(model.files, network=path))
         return model if model.head_stated or settings.get("head") else with_guess(model)
+
+
+@contextmanager
+def _checking_labels(settings: Settings) -> Iterator[None]:
+    """Add what is wrong with the labels to a reader's refusal."""
+    try:
+        yield
+    except Refusal as refusal:
+        problems = [*refusal.problems]
+        with collecting(problems):
+            problems += _label_misfits(settings, refusal.classes)
+        raise Refusal(problems) from refusal
 
 
 def _label_misfits(settings: Settings, sizes: tuple[int, ...]) -> list[str]:

@@ -9,10 +9,13 @@ MOST_SHOWN = 30
 
 
 class Refusal(ModelError):
-    """Everything that keeps a model from loading, as sentences."""
+    """Everything that keeps a model from loading, as sentences.
 
-    def __init__(self, problems: Sequence[str]) -> None:
-        self.problems = tuple(dict.fromkeys(problems))
+    `classes` holds the counts that the file declares, so that labels can be checked all the same.
+    """
+
+    def __init__(self, problems: Sequence[str], classes: Sequence[int] = ()) -> None:
+        self.problems, self.classes = tuple(dict.fromkeys(problems)), tuple(classes)
         count = len(self.problems)
         lines = [f"The model has {count} problems:", *self.problems[:MOST_SHOWN]]
         if count > MOST_SHOWN:

@@ -8,7 +8,7 @@ from engine.errors import ModelError
 from engine.formats.darknet.cfg import Section, read_sections
 from engine.formats.darknet.layers import FIXED_KEYS, LAYERS
 from engine.formats.darknet.net import ACTIVATIONS, Net
-from engine.formats.problems import refuse
+from engine.formats.problems import Refusal
 from engine.formats.weights.slots import Slots
 from engine.graph import Graph
 from engine.graph.ops import Pair
@@ -23,12 +23,10 @@ _IMAGENET_ORDER = (
 def read_darknet(path: Path, input_size: Pair | None, slots: Slots) -> Model:
     settings, *sections = read_sections(path)
     unsupported = Counter(what for section in sections for what in _unsupported(section))
-    refuse(
-        [
-            f"{path.name} uses {what} ({n}x), which is not supported."
-            for what, n in unsupported.items()
-        ]
-    )
+    if unsupported:
+        uses = (f"{path.name} uses {what} ({n}x)" for what, n in unsupported.items())
+        classes = {s.integer("classes", None) for s in sections if "classes" in s.values}
+        raise Refusal([f"{use}, which is not supported." for use in uses], sorted(classes))
     width, height = input_size or (settings.integer(key, None) for key in ("width", "height"))
     channels = settings.integer("channels", 3)
     slots.darknet = True

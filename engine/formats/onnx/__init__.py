@@ -1,7 +1,6 @@
 """ONNX files, read and written. Importing this package imports `onnx`, which takes a while."""
 
-from engine.formats.onnx.problems import Refusal
 from engine.formats.onnx.reader import read_onnx
 from engine.formats.onnx.writer import to_onnx, write_onnx
 
-__all__ = ["Refusal", "read_onnx", "to_onnx", "write_onnx"]
+__all__ = ["read_onnx", "to_onnx", "write_onnx"]

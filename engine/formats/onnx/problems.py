@@ -1,21 +1,10 @@
 """Everything that stops an ONNX model from running, gathered so that it is said at once."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import onnx
 
-from engine.formats import problems
-
 _UNSUPPORTED = "this operator is not supported"
-
-
-class Refusal(problems.Refusal):
-    """`classes` holds the sizes in the file's declared outputs, to check labels against."""
-
-    def __init__(self, sentences: Sequence[str], classes: Sequence[int]) -> None:
-        super().__init__(sentences)
-        self.classes = tuple(classes)
 
 
 def layer_name(node: onnx.NodeProto) -> str:

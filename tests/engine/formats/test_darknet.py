@@ -305,3 +305,10 @@ def test_everything_unsupported_is_listed_with_its_count(tmp_path):
 def test_mistakes_are_placed(tmp_path, layers, message):
     with pytest.raises(ModelError, match=message):
         engine.load(write_cfg(tmp_path, layers))
+
+
+def test_unsupported_layers_and_wrong_labels_are_refused_together(tmp_path):
+    path = tmp_path / "net.cfg"
+    path.write_text("[net]\nwidth=32\nheight=32\n[lstm]\n[yolo]\nclasses=80\n")
+    with pytest.raises(engine.Error, match=r"(?s)2 problems.*\[lstm\] \(1x\).*3 labels.*80"):
+        engine.load(path, labels=["a", "b", "c"])

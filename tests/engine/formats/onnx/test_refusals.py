@@ -6,7 +6,8 @@ import pytest
 
 import engine
 from engine.errors import ModelError
-from engine.formats.onnx import Refusal, read_onnx
+from engine.formats.onnx import read_onnx
+from engine.formats.problems import Refusal
 from tests.engine.formats.onnx.models import parse, save
 from tests.engine.formats.onnx.random_graphs import save_random_graph
 
