@@ -47,6 +47,8 @@ class Tiling:
         shares = filters * ceil_div(tile, project)
         teams = max(1, min(items // shares, chunk, room // (tile * filters)))
 
+        # The estimate counts a work-item's instructions and its waits for memory. Its factors
+        # were fitted on an H100.
         def expanding(pixels: int) -> int:
             turns = ceil_div(ceil_div(patch, pixels) * chunk, items)
             return turns * (channels * (20 * pixels + 24) + 15 * pixels)

@@ -22,6 +22,8 @@ MAX_WASTE = 1.2
 
 
 class BandedBlock(Block):
+    """Each core takes a band of an image's rows, and works through it in slabs."""
+
     @property
     def bands(self) -> int:
         batch, _, height, _ = self.middle.output.shape
@@ -32,11 +34,8 @@ class BandedBlock(Block):
     def waste(self) -> float:
         """The busiest core's work over an even share's; squared where there is less to win."""
         batch, _, height, _ = self.middle.output.shape
-        rows, units, stride = (
-            ceil_div(height, self.bands),
-            self.middle.target.units,
-            self.window.stride[0],
-        )
+        units, stride = self.middle.target.units, self.window.stride[0]
+        rows = ceil_div(height, self.bands)
         share = ceil_div(batch * self.bands, units) * rows / (batch * height / units)
         border = max(0, self.window.size[0] - stride) * min(self.bands - 1, 2) / 2 / (rows * stride)
         return share * (1 + border / 2) if self.expand else share**2
@@ -54,9 +53,8 @@ class BandedBlock(Block):
             front = self.expand.window
             reach = (self.middle.inputs[0].shape[3] + 8) * front.stride[1] + front.size[1]
             staged_pitch = ceil_div(reach, self.middle.target.lanes)
-            staged = (
-                self.expand.channels * ((rows - 1) * front.stride[0] + front.size[0]) * staged_pitch
-            )
+            picture_rows = (rows - 1) * front.stride[0] + front.size[0]
+            staged = self.expand.channels * picture_rows * staged_pitch
         # Odd plane lengths keep the channels out of each other's cache sets.
         return {
             "staged_pitch": staged_pitch,

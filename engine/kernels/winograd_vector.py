@@ -13,8 +13,12 @@ from engine.kernels.winograd import POINTS, Patches
 CHUNKS = (60, 36, 24, 12)
 """Patches that share one transform of the weights."""
 DEPTH = 64
+"""The most channels in a block."""
 CACHE_BYTES = 240_000
+"""Transformed input beyond this spills out of a core's own cache."""
 LAUNCH_CYCLES = 100_000
+"""What a second launch costs in waking the cores."""
+# (patches, vectors) by the count of registers.
 TILES = {
     16: [(6, 2), (4, 2), (5, 2), (4, 3)],
     32: [(8, 2), (4, 4), (10, 2), (12, 2), (7, 2), (12, 1)],
@@ -60,11 +64,8 @@ def _launches(
         weight = padded(conv.weight()[0], (panels * panel, channels, 3, 3))
         return weight.reshape(panels, panel, channels * 9).swapaxes(1, 2)
 
-    tiles, chunk_tiles, blocks = (
-        ceil_div(cut.count, patches),
-        ceil_div(chunk, patches),
-        ceil_div(channels, depth),
-    )
+    tiles, chunk_tiles = ceil_div(cut.count, patches), ceil_div(chunk, patches)
+    blocks = ceil_div(channels, depth)
     depth = round_up(ceil_div(channels, blocks), target.lanes)
     by_filters = not alone and cut.count < 2 * max(CHUNKS) * target.units
     sizes = cut.sizes() | register_tile.share(target, tiles, chunk_tiles, panels, by_filters)
@@ -90,13 +91,9 @@ def _launches(
         "weights": Constant("winograd", target.storage, (panels, channels * 9, panel), pack),
         "bias": conv.bias(panel),
     }
-    items, headers = (
-        sizes["workers"] * sizes["spans"],
-        ["prefetch", "register_tile", "winograd_transforms"],
-    )
-    main = launch(task, "winograd_vector", arguments, knobs, sizes, items, 1, headers)
-    return (
-        [main]
-        if alone
-        else [cut.transform(points, patches, depth, patches * depth, point_size), main]
-    )
+    items = sizes["workers"] * sizes["spans"]
+    headers = ["prefetch", "register_tile", "winograd_transforms"]
+    main = launch(task, "winograd_vector", arguments, knobs, sizes, items, headers=headers)
+    if alone:
+        return [main]
+    return [cut.transform(points, patches, depth, patches * depth, point_size), main]

@@ -84,11 +84,9 @@ def _tensor_cores_work(device: Device) -> bool:
     from engine.runtime.network import Network
 
     random, builder = np.random.default_rng(0), GraphBuilder()
-    weight, x = (
-        random.normal(size=(24, 3, 3, 3)),
-        random.normal(size=(1, 3, 9, 9)).astype(np.float32),
-    )
-    conv = ops.Conv(weight.astype(np.float32), None, ops.Window((3, 3)))
+    weight = random.standard_normal((24, 3, 3, 3), np.float32)
+    x = random.standard_normal((1, 3, 9, 9), np.float32)
+    conv = ops.Conv(weight, None, ops.Window((3, 3)))
     graph = builder.build([builder.add("check", conv, builder.input("x", x.shape))])
     step = make_plan(Model("check", graph), device, Options("fp16")).steps[0]
     label = next(c.label for c in step.candidates if c.family == "tensor")

@@ -52,13 +52,9 @@ def prepare_replay(
 
     commands = [copy(holding.clEnqueueWriteBuffer, upload) for upload in uploads]
     for call in calls:
-        kernel, extent = (
-            ctypes.c_void_p(call.kernel.int_ptr),
-            (call.offset, call.global_size, call.local_size),
-        )
-        commands.append(
-            (holding.clEnqueueNDRangeKernel, (own, kernel, 1, *map(sizes, extent), *no_events))
-        )
+        extent = map(sizes, (call.offset, call.global_size, call.local_size))
+        arguments = (own, ctypes.c_void_p(call.kernel.int_ptr), 1, *extent, *no_events)
+        commands.append((holding.clEnqueueNDRangeKernel, arguments))
     commands += [copy(holding.clEnqueueReadBuffer, download) for download in downloads[:-1]]
     commands.append(copy(releasing.clEnqueueReadBuffer, downloads[-1], wait=True))
 
