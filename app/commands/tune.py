@@ -30,6 +30,8 @@ def tune(
         f"{counted(result.tried, 'kernel')} tried, {counted(len(rows), 'step')} improved. "
         f"A run took {result.before_ms:.3f} ms and now takes {result.after_ms:.3f} ms."
     ]
+    if rows and result.after_ms > 0.98 * result.before_ms:
+        lines.append("That is no clear gain: launches or noise outweigh what the steps have won.")
     if result.remaining:
         lines.append(f"Tune again to go on with {counted(result.remaining, 'more kernel')}.")
     if network.model.graph.custom:
