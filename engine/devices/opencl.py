@@ -44,12 +44,34 @@ def build(context: Any, source: str, options: str = "") -> Any:
         return cl.Program(context, source).build(f"-w {options}", cache_dir=False)
 
 
-def _explain(error: Exception, doing: str) -> str:
+def build_from_source(context: Any, source: str, options: bytes) -> tuple[Any, str, str]:
+    """The program, the status if its build failed, and the compiler's log."""
     import pyopencl as cl
 
+    program, failure = cl._cl._Program(context, source), ""
+    try:
+        program._build(options)
+    except cl.Error as error:
+        failure = status_text(error.code)
+    text = program.get_build_info(context.devices[0], cl.program_build_info.LOG)
+    return program, failure, text.strip()
+
+
+def status_text(code: int) -> str:
+    """Such as `CL_INVALID_KERNEL_NAME (-46)`."""
+    return f"CL_{_name(code)} ({code})"
+
+
+def _name(code: int) -> str:
+    import pyopencl as cl
+
+    return cl.status_code.to_string(code, "UNKNOWN_ERROR%.0s")
+
+
+def _explain(error: Exception, doing: str) -> str:
     record = error.args[0]
     if isinstance(record, str):
         return f"OpenCL failed while {doing}: {record}"
-    name = cl.status_code.to_string(record.code(), "UNKNOWN_ERROR%.0s")
-    headline = f"OpenCL failed while {doing}: {record.routine()} gave CL_{name} ({record.code()})."
-    return f"{headline} {_ADVICE.get(name, '')}".rstrip() + f"\n{record.what()}".rstrip()
+    code = record.code()
+    headline = f"OpenCL failed while {doing}: {record.routine()} gave {status_text(code)}."
+    return f"{headline} {_ADVICE.get(_name(code), '')}".rstrip() + f"\n{record.what()}".rstrip()

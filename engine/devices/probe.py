@@ -56,6 +56,12 @@ def probe(drivers: Sequence[Driver], progress: Progress) -> list[Probe]:
         return [child.result() for child in children]
 
 
+def child_environment() -> dict[str, str]:
+    """In which another Python imports the same `engine` and libraries as this one."""
+    search_path = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
+    return os.environ | {"PYTHONPATH": search_path}
+
+
 class _Child:
     def __init__(self, driver: Driver, stack: ExitStack) -> None:
         self.driver = driver
@@ -67,14 +73,13 @@ class _Child:
         self._report.touch()
         frozen = getattr(sys, "frozen", False)
         arguments = [FLAG] if frozen else ["-u", "-P", "-m", "engine.devices.child"]
-        search_path = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
         with self._output.open("wb") as output:
             self._process = subprocess.Popen(
                 [sys.executable, *arguments, driver.library, str(self._report)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env=os.environ | {"PYTHONPATH": search_path, "PYOPENCL_NO_CACHE": "1"},
+                env=child_environment() | {"PYOPENCL_NO_CACHE": "1"},
             )
         stack.callback(self._stop)
         self._reported = 0

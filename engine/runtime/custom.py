@@ -8,6 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from engine.devices import Device
+from engine.devices.opencl import build_from_source, status_text
 from engine.errors import ModelError
 from engine.graph.ops import Custom
 from engine.kernels.custom import CustomLaunch
@@ -25,12 +26,8 @@ def build_program(launch: CustomLaunch, context: Any, device: Device, flags: str
     op = launch.op
     if op.binary:
         return _load_binary(op, context, device)
-    program, failure = cl._cl._Program(context, launch.source), ""
-    try:
-        program._build(f"-cl-kernel-arg-info {flags}".encode())
-    except cl.Error as error:
-        failure = _named(error)
-    text = program.get_build_info(context.devices[0], cl.program_build_info.LOG).strip()
+    options = f"-cl-kernel-arg-info {flags}".encode()
+    program, failure, text = build_from_source(context, launch.source, options)
     text = DRIVERS_FILE_NAME.sub(lambda _: op.file.name, text)
     if failure:
         given = f" with the options '{flags}'" if flags else ""
@@ -76,7 +73,7 @@ def set_arguments(kernel: Any, launch: CustomLaunch, buffers: list[Any]) -> None
             kernel.set_arg(index, value)
         except cl.Error as error:
             raise misfit(
-                f"parameter {index + 1} is no {given[index][0]}, {_named(error)}"
+                f"parameter {index + 1} is no {given[index][0]}, {status_text(error.code)}"
             ) from None
 
 
@@ -104,7 +101,8 @@ def _load_binary(op: Custom, context: Any, device: Device) -> Any:
         program._build(b"")
     except cl.Error as error:
         raise ModelError(
-            f"{device.label}, driver {device.driver}, refused {op.file.name}: {_named(error)}. "
+            f"{device.label}, driver {device.driver}, refused {op.file.name}: "
+            f"{status_text(error.code)}. "
             "A binary runs only on the device and driver that it was made for. Make it again "
             "for this one, or name its source."
         ) from None
@@ -125,7 +123,3 @@ def parameters(kernel: Any) -> list[tuple[str, str]]:
 
 def _listed(pairs: list[tuple[str, str]]) -> str:
     return ", ".join(" ".join(pair) for pair in pairs)
-
-
-def _named(error: Any) -> str:
-    return f"CL_{cl.status_code.to_string(error.code, 'ERROR_%d')} ({error.code})"

@@ -15,6 +15,7 @@ from pathlib import Path
 import pyopencl as cl
 
 from engine.devices import Device, loader
+from engine.devices.probe import child_environment
 from engine.kernels.launch import Launch
 from engine.runtime import program_cache
 
@@ -24,7 +25,6 @@ def children(
     device: Device, flags: str, shares: Sequence[Sequence[Launch]]
 ) -> Iterator[list["subprocess.Popen[bytes]"]]:
     """Start a child for each share. Those still running at the end are stopped."""
-    search_path = os.pathsep.join([str(Path(__file__).parents[2]), *filter(None, sys.path)])
     with ExitStack() as stack:
         started = []
         for share in shares:
@@ -40,7 +40,7 @@ def children(
                 stdin=job,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | {"PYTHONPATH": search_path},
+                env=child_environment(),
             )
             started.append(stack.enter_context(child))
             stack.callback(child.kill)

@@ -9,6 +9,7 @@ from typing import Any
 import pyopencl as cl
 
 from engine.devices import Device
+from engine.devices.opencl import build_from_source
 from engine.errors import DeviceError, OutputError
 from engine.runtime import direct
 from engine.storage import cache_folder, replacing
@@ -38,12 +39,7 @@ def load(context: Any, flags: str, path: Path) -> Any:
 
 def build(context: Any, flags: str, path: Path, kernel: str, source: str) -> Any:
     """Build a program, and store it if the cache can be written."""
-    program, failure = cl._cl._Program(context, source), None
-    try:
-        program._build(_options(flags))
-    except cl.Error as error:
-        failure = f"CL_{cl.status_code.to_string(error.code, 'ERROR_%d')} ({error.code})"
-    text = program.get_build_info(context.devices[0], cl.program_build_info.LOG).strip()
+    program, failure, text = build_from_source(context, source, _options(flags))
     if failure:
         options = f" with the options '{flags}'" if flags else ""
         raise DeviceError(f"The kernel {kernel} did not build{options}: {failure}.\n{text}".strip())
