@@ -18,7 +18,6 @@ from engine.graph.ops import Array, Op
 MAX_LINKS = 24
 MAX_OPERANDS = 6
 ELEMENTWISE = (ops.Unary, ops.Binary, ops.BatchNorm)
-TAKES_LINKS = (ops.Weighted, ops.Pool, ops.Resize)
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,6 @@ class FusedGraph:
     constants: Mapping[str, Array]
 
 
-def channel_axis(op: Op | None, rank: int) -> int:
-    """The axis of its output along which an operator's filters lie."""
-    return rank - 1 if isinstance(op, ops.Dense) else 1
-
-
 def fuse(graph: Graph, keep: Collection[str] = (), enabled: bool = True) -> FusedGraph:
     """Group the graph's layers, leaving the tensors named in `keep` visible."""
     return _Fuser(graph, {*graph.outputs, *keep}, enabled).run()
@@ -92,11 +86,12 @@ class _Fuser:
             return Group(nodes, None, (value,), value, self._links(nodes))
         if self._is_padding_of_conv(node):
             return self._padded(self._group(self.readers[node.output][0]), node)
-        followers = self._followers(node, node.op) if isinstance(node.op, TAKES_LINKS) else ()
-        group = Group((node, *followers), node.op, node.inputs, node.output, self._links(followers))
+        op = node.op
+        followers = self._followers(node, op) if isinstance(op, ops.ChannelsLast) else ()
+        group = Group((node, *followers), op, node.inputs, node.output, self._links(followers))
         return self._folded(group)
 
-    def _followers(self, first: Node, head: Op | None) -> tuple[Node, ...]:
+    def _followers(self, first: Node, head: ops.ChannelsLast | None) -> tuple[Node, ...]:
         """The longest run of elementwise layers after `first` of which only the last is seen."""
         members, best = [first], 1
         while self.enabled and len(members) <= MAX_LINKS and members[-1].output not in self.visible:
@@ -112,7 +107,7 @@ class _Fuser:
     def _outside_readers(self, writers: list[Node], members: list[Node]) -> list[Node]:
         return [r for node in writers for r in self.readers[node.output] if r not in members]
 
-    def _joins(self, node: Node, members: list[Node], head: Op | None) -> bool:
+    def _joins(self, node: Node, members: list[Node], head: ops.ChannelsLast | None) -> bool:
         shapes = self.graph.shapes
         shape = shapes[members[0].output]
         if node.name in self.taken or not isinstance(node.op, ELEMENTWISE):
@@ -124,7 +119,7 @@ class _Fuser:
             return False
         if head is None:
             return True
-        axis = channel_axis(head, len(shape))
+        axis = head.channel_axis(len(shape))
         if isinstance(node.op, ops.BatchNorm):
             return axis == 1
         return all(
@@ -168,7 +163,7 @@ class _Fuser:
             if link.op.kind not in ("mul", "add"):
                 break
             (other,) = (name for name in link.inputs if name != value)
-            vector = self._per_channel(other, rank, channel_axis(op, rank))
+            vector = self._per_channel(other, rank, op.channel_axis(rank))
             if vector is None:
                 break
             if link.op.kind == "mul":

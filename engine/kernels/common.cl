@@ -4,6 +4,7 @@
 #define JOIN(a, b) JOIN_TOKENS(a, b)
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("unroll") for
+#define ROLLED _Pragma("unroll 1") for
 
 typedef JOIN(float, LANES) vec;
 typedef JOIN(int, LANES) ivec;

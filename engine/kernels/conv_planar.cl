@@ -2,6 +2,9 @@
 // `weights` is [panel][channel][row][column][filter].
 // A cell is up to RUN outputs of one row.
 
+#include "register_tile.cl"
+#include "planar_rows.cl"
+
 #define STAGED (((RUN - 1) * STRIDE_X + (WINDOW_X - 1) * DILATION_X + LANES) / LANES * LANES)
 
 kernel void conv_planar(ARGUMENTS) {
@@ -24,7 +27,7 @@ kernel void conv_planar(ARGUMENTS) {
         vec sums[PIXELS][VECTORS];
         EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(bias, filter + n * LANES);
         global const weights_type* w = weights + filter * CHANNELS * WINDOW_Y * WINDOW_X;
-        _Pragma("unroll 1") for (int row = 0; row < CHANNELS * WINDOW_Y; row++) {
+        ROLLED (int row = 0; row < CHANNELS * WINDOW_Y; row++) {
           // Volatile, or the compiler keeps inputs for the next tap and spills the sums.
           volatile const float* cells = (const float*)staged[row] + pixel * STRIDE_X;
           UNROLLED (int j = 0; j < WINDOW_X; j++, w += PANEL)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from engine.kernels import image, register_tile
 from engine.kernels.convolution import Convolution
-from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch
+from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -29,13 +29,13 @@ def _launches(task: Task, pixels: int, vectors: int) -> list[Launch]:
     assert conv
     batch, _, height, width = task.output.shape
     weights = register_tile.panels(conv, vectors, "cyx")
-    arguments: Arguments = {
-        "x": task.inputs[0],
+    arguments = {
         "weights": weights,
         "bias": conv.bias(vectors * target.lanes),
     }
-    knobs = register_tile.knobs(target, pixels, vectors) | image.window_knobs(conv.window)
+    knobs = register_tile.knobs(pixels, vectors) | image.window_knobs(conv.window)
     knobs |= {"CHANNELS": conv.channels, "RUN": run}
     grid = batch * height, ceil_div(width, run)
-    plain = grid_launch(task, "conv_planar", arguments, knobs, conv.sizes(), *grid)
-    return [replace(plain, headers=["prefetch", "register_tile", "planar_rows"], any_group=False)]
+    # Its private rows are large, and a driver keeps those of a whole work-group at once.
+    plain = grid_launch(task, "conv_planar", arguments, knobs, conv.sizes(), grid)
+    return [replace(plain, any_group=False)]

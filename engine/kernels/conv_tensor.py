@@ -8,7 +8,7 @@ import numpy as np
 from engine.graph.ops import Array
 from engine.kernels import gather_window
 from engine.kernels.convolution import Convolution
-from engine.kernels.launch import Arguments, Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -79,8 +79,7 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
         return np.ascontiguousarray(pairs.transpose(0, 4, 6, 2, 1, 5, 7, 3)).view(np.float16)
 
     shape = (conv.groups * blocks, steps, 2, tiles, 8, 4, 2, 4)
-    arguments: Arguments = {
-        "x": task.inputs[0],
+    arguments = {
         "weights": Constant("tensor", "half", shape, pack),
         "bias": conv.bias(8),
     }
@@ -94,9 +93,9 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
         "STAGES": tile.stages,
     }
     sizes |= {"blocks": blocks, "steps": steps}
-    group, headers = 32 * tile.warps, ["ptx", "gather_window"]
+    group = 32 * tile.warps
     items = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"] * group
     local_bytes = tile.warps * tile.pixels * tile.filters * 4 if tile.split > 1 else 0
     return [
-        launch(task, "conv_tensor", arguments, macros, sizes, items, group, headers, local_bytes)
+        launch(task, "conv_tensor", arguments, macros, sizes, items).together(group, local_bytes)
     ]

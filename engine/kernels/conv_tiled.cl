@@ -4,6 +4,8 @@
 // SPLIT (1..16): teams that share out the sum, which gives a small layer enough work-items.
 // DEPTH (1..4): the pieces that each team multiplies between two barriers.
 
+#include "gather_window.cl"
+
 #define ACROSS (TILE_FILTERS / (4 * VECTORS))
 #define DOWN (TILE_PIXELS / PIXELS)
 #define GROUP (ACROSS * DOWN * SPLIT)
@@ -29,7 +31,8 @@ INLINE vec fetch_input(global const x_type* x, Corner corner, uint index) {
   UNROLLED (int tap = 0; tap < 4; tap++) v.lane[tap] = planar_value(x, corner, piece, tap);
   return v.whole;
 #else
-  const vec v = within(corner, piece, 0) ? JOIN(load_, x_type)(x + corner.start + piece.shift) : 0.0f;
+  const vec v =
+      within(corner, piece, 0) ? JOIN(load_, x_type)(x + corner.start + piece.shift) : 0.0f;
   return channels % 4 ? (LANE < piece.count ? v : 0.0f) : v;
 #endif
 }
@@ -41,7 +44,8 @@ INLINE vec fetch_input(global const x_type* x, Corner corner, uint index) {
     const int row = (first) * 4 + i / TILE_VECTORS, column = first_filter + i % TILE_VECTORS * 4; \
     const bool real = (pieces % STAGE == 0 || row < pieces * 4) &&                     \
                       (filter_pitch % TILE_FILTERS == 0 || column < filter_pitch);     \
-    next_weights[k] = real ? LOAD(weights, (group * pieces * 4 + row) * filter_pitch + column) : 0.0f; \
+    next_weights[k] = \
+        real ? LOAD(weights, (group * pieces * 4 + row) * filter_pitch + column) : 0.0f; \
   }
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUMENTS) {
@@ -59,8 +63,9 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUME
   UNROLLED (int p = 0; p < PIXELS; p++) UNROLLED (int n = 0; n < VECTORS; n++) sums[p][n] = 0.0f;
 
   FETCH_STAGE(0)
-  _Pragma("unroll 1") for (int first = 0; first < pieces; first += STAGE) {
-    EACH_OWN(k, i, INPUTS, OWN_INPUTS) inputs[INPUT_PIECE(i) * INPUT_ROW + INPUT_PIXEL(i)] = next_inputs[k];
+  ROLLED (int first = 0; first < pieces; first += STAGE) {
+    EACH_OWN(k, i, INPUTS, OWN_INPUTS)
+      inputs[INPUT_PIECE(i) * INPUT_ROW + INPUT_PIXEL(i)] = next_inputs[k];
     EACH_OWN(k, i, WEIGHTS, OWN_WEIGHTS) factors[i] = next_weights[k];
     barrier(CLK_LOCAL_MEM_FENCE);
     if (first + STAGE < pieces) { FETCH_STAGE(first + STAGE) }
@@ -72,7 +77,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUME
       UNROLLED (int p = 0; p < PIXELS; p++) {
         const vec v = inputs[piece * INPUT_ROW + p * DOWN + down];
         UNROLLED (int n = 0; n < VECTORS; n++)
-          sums[p][n] = fma(v.w, w[3][n], fma(v.z, w[2][n], fma(v.y, w[1][n], fma(v.x, w[0][n], sums[p][n]))));
+          sums[p][n] = fma(v.w, w[3][n], fma(v.z, w[2][n],
+                       fma(v.y, w[1][n], fma(v.x, w[0][n], sums[p][n]))));
       }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -82,7 +88,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUME
   {                                                                                   \
     const int pixel = first_pixel + (tile_pixel), filter = first_filter + (tile_vector) * 4; \
     const int channel = group * filters + filter;                                     \
-    if ((pixels % TILE_PIXELS == 0 || pixel < pixels) && (filters % TILE_FILTERS == 0 || filter < filters)) \
+    if ((pixels % TILE_PIXELS == 0 || pixel < pixels) && \
+        (filters % TILE_FILTERS == 0 || filter < filters)) \
       FINISH(sum + LOAD(bias, channel), pixel, channel);                              \
   }
 #if SPLIT == 1
@@ -94,7 +101,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUME
   barrier(CLK_LOCAL_MEM_FENCE);
   for (uint i = id; i < TILE_PIXELS * TILE_VECTORS; i += GROUP) {
     vec total = tiles[i];
-    UNROLLED (int other = 1; other < SPLIT; other++) total += tiles[other * TILE_PIXELS * TILE_VECTORS + i];
+    UNROLLED (int other = 1; other < SPLIT; other++)
+      total += tiles[other * TILE_PIXELS * TILE_VECTORS + i];
     GIVE(total, i / TILE_VECTORS, i % TILE_VECTORS)
   }
 #endif

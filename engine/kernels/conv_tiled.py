@@ -6,7 +6,7 @@ from typing import NamedTuple
 from engine.graph.ops import Array
 from engine.kernels import gather_window
 from engine.kernels.convolution import Convolution
-from engine.kernels.launch import Arguments, Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -93,11 +93,7 @@ def launches(task: Task, **knobs: int) -> list[Launch]:
         "DEPTH": tile.depth,
         "LOCAL_VECTORS": tile.local_vectors,
     }
-    arguments: Arguments = {"x": task.inputs[0], "weights": weights, "bias": conv.bias(4)}
+    arguments = {"weights": weights, "bias": conv.bias(4)}
     items = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"] * tile.group
-    local_bytes, headers = tile.local_vectors * 16, ["gather_window"]
-    return [
-        launch(
-            task, "conv_tiled", arguments, macros, sizes, items, tile.group, headers, local_bytes
-        )
-    ]
+    plain = launch(task, "conv_tiled", arguments, macros, sizes, items)
+    return [plain.together(tile.group, tile.local_vectors * 16)]

@@ -1,24 +1,22 @@
 """Transposed convolution, as a plain one that makes every phase of the stride at once."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from engine.graph.ops import Conv, ConvTranspose, Window
-from engine.kernels import image
+from engine.kernels import families, image
 from engine.kernels.chain import Chain
 from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 
 
-def candidates(task: Task, offer: Callable[[Task], Iterable[Candidate]]) -> Iterator[Candidate]:
-    """`offer` gives the candidates of the plain convolution."""
+def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, ConvTranspose):
-        inner = _phases(task, task.op)
-        for plain in offer(inner):
+        for plain in families.candidates(_phases(task, task.op)):
             yield replace(plain, make=partial(_launches, plain), task=task)
 
 
@@ -64,5 +62,5 @@ def _launches(plain: Candidate, task: Task, **knobs: int) -> list[Launch]:
     macros = {"STRIDE_Y": stride[0], "STRIDE_X": stride[1]}
     return [
         *plain.launches,
-        grid_launch(task, "spread_phases", arguments, macros, sizes, *image.grid(task)),
+        grid_launch(task, "spread_phases", arguments, macros, sizes, image.grid(task)),
     ]

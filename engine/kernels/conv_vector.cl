@@ -1,7 +1,10 @@
 // Convolution for CPUs, channels last, as a direct product in register tiles.
 // `weights` is [group][panel][row][column][channel][filter]; `zeros` stands in for the padding.
-// A work-item takes a chunk of pixel tiles, whose input stays in the cache, through a span of panels.
+// A work-item takes a chunk of pixel tiles, whose input stays cached, through a span of panels.
 // POINTWISE: the window is one pixel with stride 1.
+
+#include "prefetch.cl"
+#include "register_tile.cl"
 
 #if HALF_INPUT
 // Halves convert quickly only as whole vectors.
@@ -17,12 +20,12 @@
   {                                                                         \
     global const weights_type* panel_row = weights + w;                     \
     size_t c = 0;                                                           \
-    _Pragma("unroll 1") for (; c + 4 <= channels; c += 4, panel_row += 4 * PANEL) \
+    ROLLED (; c + 4 <= channels; c += 4, panel_row += 4 * PANEL) \
       UNROLLED (int k = 0; k < 4; k++) {                                    \
         if (k % AHEAD == 0) PREFETCH(next += next_step);                    \
         MULTIPLY(sources[p][c + k], JOIN(load_, weights_type)(panel_row + k * PANEL + n * LANES)) \
       }                                                                     \
-    _Pragma("unroll 1") for (; c < channels; c++, panel_row += PANEL)       \
+    ROLLED (; c < channels; c++, panel_row += PANEL)       \
       MULTIPLY(sources[p][c], JOIN(load_, weights_type)(panel_row + n * LANES)) \
     w += channels * PANEL;                                                  \
   }
@@ -30,16 +33,19 @@
 
 kernel void conv_vector(ARGUMENTS) {
   const int chunk = get_global_id(0) % chunks, span = get_global_id(0) / chunks;
-  const int first_tile = (long)chunk * tiles / chunks, end_tile = (long)(chunk + 1) * tiles / chunks;
+  const int first_tile = (long)chunk * tiles / chunks,
+            end_tile = (long)(chunk + 1) * tiles / chunks;
   const int panel_size = window_y * window_x * channels * PANEL;
   // The next panel comes from memory while the chunk's tiles work through this one.
-  const size_t next_step = min(64, (int)sizeof(weights_type) * PANEL * AHEAD / (end_tile - first_tile) + 1);
+  const size_t next_step =
+      min(64, (int)sizeof(weights_type) * PANEL * AHEAD / (end_tile - first_tile) + 1);
 
   for (int panel = span * panels / spans; panel < (span + 1) * panels / spans; panel++) {
     const int group = panel / group_panels, filter = (panel - group * group_panels) * PANEL;
     const int channel = group * filters + filter;
     global const x_type* input = x + x_offset + group * channels;
-    size_t next = (size_t)(weights + (size_t)panel * panel_size) + panel_size * sizeof(weights_type);
+    size_t next =
+        (size_t)(weights + (size_t)panel * panel_size) + panel_size * sizeof(weights_type);
 
     for (int pixel = first_tile * PIXELS; pixel < end_tile * PIXELS; pixel += PIXELS) {
       vec sums[PIXELS][VECTORS];
@@ -63,7 +69,8 @@ kernel void conv_vector(ARGUMENTS) {
       for (int down = 0; down < window_y * dilation_y; down += dilation_y)
         for (int across = 0; across < window_x * dilation_x; across += dilation_x) {
           EACH_PIXEL(p) {
-            const bool inside = INSIDE(tops[p] + down, in_height) & INSIDE(lefts[p] + across, in_width);
+            const bool inside =
+                INSIDE(tops[p] + down, in_height) & INSIDE(lefts[p] + across, in_width);
             sources[p] = inside ? input + (corners[p] + down * in_width + across) * x_pitch : zeros;
           }
           ALL_CHANNELS

@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.kernels import image, register_tile
 from engine.kernels.convolution import Convolution
-from engine.kernels.launch import Arguments, Candidate, Constant, Launch, launch
+from engine.kernels.launch import Candidate, Constant, Launch, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -45,18 +45,8 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     sizes["group_panels"] = group_panels
     length = round_up(conv.channels, target.lanes)
     zeros = Constant("zeros", x.storage, (length,), lambda: np.zeros(length))
-    knobs = register_tile.knobs(target, pixels, vectors)
+    knobs = register_tile.knobs(pixels, vectors)
     knobs |= {"POINTWISE": int(conv.pointwise), "HALF_INPUT": int(x.storage == "half")}
-    arguments: Arguments = {"x": x, "weights": weights, "bias": conv.bias(panel), "zeros": zeros}
+    arguments = {"weights": weights, "bias": conv.bias(panel), "zeros": zeros}
     items = sizes["chunks"] * sizes["spans"]
-    return [
-        launch(
-            task,
-            "conv_vector",
-            arguments,
-            knobs,
-            sizes,
-            items,
-            headers=["prefetch", "register_tile"],
-        )
-    ]
+    return [launch(task, "conv_vector", arguments, knobs, sizes, items)]

@@ -1,7 +1,9 @@
 // A dense layer for few rows of input, where reading the weights is all the work.
 // `weights` is padded with zeros to whole vectors of units and inputs. Those of one vector of units
-// are [unit][input] for a team, and [vector of inputs][unit][lane], one stream, for a lone work-item.
+// are [unit][input] for a team, and [vector of inputs][unit][lane], one stream, for a team of 1.
 // A team of TEAM work-items makes one vector of units for one row, from `first_unit` on.
+
+#define PLACE(u, k) (TEAM > 1 ? u * depth + k : (k + u) * LANES)
 
 kernel void dense(ARGUMENTS) {
   const int member = get_local_id(0), row = GROUP_ID % rows, unit = GROUP_ID / rows * LANES;
@@ -11,7 +13,7 @@ kernel void dense(ARGUMENTS) {
     vec v = AT_PIXEL(x, row, k);
     if (k + LANES > inputs) v = LANE < inputs - k ? v : 0.0f;
     UNROLLED (int u = 0; u < LANES; u++)
-      sums[u] = fma(v, LOAD(weights, unit * depth + (TEAM > 1 ? u * depth + k : (k + u) * LANES)), sums[u]);
+      sums[u] = fma(v, LOAD(weights, unit * depth + PLACE(u, k)), sums[u]);
   }
   Lanes total;
   UNROLLED (int u = 0; u < LANES; u++) total.lane[u] = lane_sum(sums[u]);

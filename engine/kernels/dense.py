@@ -6,7 +6,7 @@ from functools import partial
 
 from engine.graph.ops import Array, Dense
 from engine.kernels import image
-from engine.kernels.launch import Arguments, Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import round_up
 
@@ -44,13 +44,10 @@ def _launches(task: Task, team: int) -> list[Launch]:
         middle = (lanes, depth // lanes) if team > 1 else (depth // lanes, lanes)
         layout, shape = f"from {first} for {min(team, 2)}", (count // lanes, *middle, lanes)
         weights = Constant(layout, target.storage, shape, partial(pack, first, count))
-        arguments: Arguments = {
-            "x": task.inputs[0],
-            "weights": weights,
-            "bias": image.bias(op, all_units),
-        }
+        arguments = {"weights": weights, "bias": image.bias(op, all_units)}
         sizes = image.pitches(task) | {"rows": rows, "inputs": inputs, "depth": depth}
         sizes["first_unit"] = first
         knobs, items = {"TEAM": team, "LANES": lanes}, count // lanes * rows * team
-        launches.append(launch(task, "dense", arguments, knobs, sizes, items, team, (), team * 16))
+        plain = launch(task, "dense", arguments, knobs, sizes, items)
+        launches.append(plain.together(team, team * 16))
     return launches

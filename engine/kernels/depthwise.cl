@@ -25,7 +25,8 @@ kernel void depthwise(ARGUMENTS) {
           const vec v = INSIDE(left + cell, in_width) ? AT_PIXEL(x, first + cell, channel) : 0.0f;
           UNROLLED (int j = 0; j < WINDOW_X; j++) {
             const int shift = cell - j * DILATION_X, p = shift / STRIDE_X;
-            if (shift >= 0 && shift % STRIDE_X == 0 && p < PIXELS) sums[p] = fma(v, taps[j], sums[p]);
+            if (shift >= 0 && shift % STRIDE_X == 0 && p < PIXELS)
+              sums[p] = fma(v, taps[j], sums[p]);
           }
         }
       }

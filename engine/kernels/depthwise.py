@@ -52,6 +52,4 @@ def _launches(task: Task, pixels: int) -> list[Launch]:
     knobs = image.window_knobs(task.op.window) | {"PIXELS": pixels}
     sizes = image.sizes(task, task.op.window) | {"strips": strips}
     grid = batch * height * strips, ceil_div(channels, task.target.lanes)
-    return [
-        grid_launch(task, "depthwise", {"x": task.inputs[0], **weights(task)}, knobs, sizes, *grid)
-    ]
+    return [grid_launch(task, "depthwise", weights(task), knobs, sizes, grid)]

@@ -46,4 +46,4 @@ def _launch(task: Task, may_pad: bool) -> Launch:
     sizes["length"] = round_up(along.length, lanes) if may_pad and whole else along.length
     macros, row_sizes = strided.locate("row", others, tensors)
     grid = strided.count(others), ceil_div(along.length, lanes)
-    return grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, *grid)
+    return grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, grid)

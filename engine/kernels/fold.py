@@ -11,7 +11,6 @@ from engine.kernels.launch import (
     ITEMS_PER_CORE,
     Candidate,
     Launch,
-    in_any_group,
     launch,
 )
 from engine.kernels.task import Task
@@ -70,5 +69,5 @@ def _launches(task: Task, team: int) -> list[Launch]:
     else:
         kernel, knobs["EPS"] = "standardize", literal(op.eps)
     items = ceil_div(cells, span) * team
-    plain = launch(task, kernel, {"x": x}, knobs, sizes, items, team, ["fold"], team * lanes * 4)
-    return [plain if team > 1 else in_any_group(plain, task.target)]
+    plain = launch(task, kernel, {}, knobs, sizes, items).together(team, team * lanes * 4)
+    return [plain if team > 1 else plain.apart(task.target)]

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from engine.graph.fusion import channel_axis
-from engine.graph.ops import Weighted, Window
+from engine.graph.ops import ChannelsLast, Weighted, Window
 from engine.kernels.launch import Constant, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
@@ -14,7 +13,8 @@ from engine.kernels.tensor import ceil_div
 def pitches(task: Task) -> dict[str, int]:
     """The step from pixel to pixel in each tensor. That of a per-channel constant is 0."""
     tensors = {"x": task.inputs[0], "y": task.output, **task.chain.arguments}
-    axis = channel_axis(task.op, len(task.output.shape))
+    assert isinstance(task.op, ChannelsLast)
+    axis = task.op.channel_axis(len(task.output.shape))
     return {f"{name}_pitch": tensor.pitch(axis) or 0 for name, tensor in tensors.items()}
 
 

@@ -1,6 +1,7 @@
 """What a kernel family offers: candidates, each a few launches, all as data."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -8,7 +9,7 @@ from importlib import resources
 
 import numpy as np
 
-from engine.graph.ops import Array, Shape
+from engine.graph.ops import Array, Pair, Shape
 from engine.kernels.task import Target, Task
 from engine.kernels.tensor import DTYPES, Tensor, ceil_div, round_up
 
@@ -16,11 +17,20 @@ GPU_GROUP = 128
 BUSY_ITEMS_PER_UNIT = 512
 """A GPU with fewer work-items than this waits on memory."""
 ITEMS_PER_CORE = 8
+INCLUDE = re.compile(r'^#include "(\w+)\.cl"\n+', re.MULTILINE)
 
 
 @cache
 def kernel_text(name: str) -> str:
     return resources.files(__package__).joinpath(f"{name}.cl").read_text(encoding="utf-8")
+
+
+def _with_includes(name: str) -> list[str]:
+    """The files that `name` needs, each once, and then itself. A driver could not find them."""
+    needed = (
+        file for other in INCLUDE.findall(kernel_text(name)) for file in _with_includes(other)
+    )
+    return [*dict.fromkeys(needed), name]
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,9 @@ class Constant:
         return math.prod(self.shape) * np.dtype(DTYPES[self.storage]).itemsize
 
 
-Arguments = dict[str, Tensor | Constant]
+Arguments = Mapping[str, Tensor | Constant]
+Knobs = Mapping[str, int | str]
+Sizes = Mapping[str, int]
 
 
 def padded(array: Array, shape: Shape) -> Array:
@@ -63,17 +75,26 @@ class Launch:
     """
 
     kernel: str
-    arguments: Mapping[str, Tensor | Constant]
-    knobs: Mapping[str, int | str]
-    sizes: Mapping[str, int]
+    arguments: Arguments
+    knobs: Knobs
+    sizes: Sizes
     baked: bool
     items: int
     group: int = 1
     any_group: bool = False
     """Whether it gives the same result at every work-group size."""
-    headers: Sequence[str] = ()
     prelude: str = ""
+    """The functions of its fused layers."""
     local_bytes: int = 0
+
+    def together(self, group: int, local_bytes: int) -> "Launch":
+        """For work-items that share local memory in groups of this size."""
+        return replace(self, group=group, local_bytes=local_bytes)
+
+    def apart(self, target: Target) -> "Launch":
+        """For work-items that share nothing, in the groups that suit the device."""
+        group = 1 if target.cpu else min(GPU_GROUP, target.max_group)
+        return replace(self, group=group, any_group=True)
 
     @property
     def global_size(self) -> tuple[int]:
@@ -113,7 +134,7 @@ class Launch:
             self.prelude,
             *macros,
             f"#define ARGUMENTS {', '.join(parameters)}\n",
-            *map(kernel_text, (*self.headers, self.kernel)),
+            *(INCLUDE.sub("", kernel_text(name)) for name in _with_includes(self.kernel)),
         ])  # fmt: skip
 
 
@@ -146,55 +167,39 @@ class Candidate:
         )
 
     @property
+    def arguments(self) -> list[Tensor | Constant]:
+        """Those of all its launches, each once."""
+        return list(dict.fromkeys(a for each in self.launches for a in each.arguments.values()))
+
+    @property
     def constants(self) -> list[Constant]:
-        arguments = (argument for launch in self.launches for argument in launch.arguments.values())
-        return list(dict.fromkeys(a for a in arguments if isinstance(a, Constant)))
+        return [argument for argument in self.arguments if isinstance(argument, Constant)]
 
 
 def launch(
-    task: Task,
-    kernel: str,
-    arguments: Mapping[str, Tensor | Constant],
-    knobs: Mapping[str, int | str],
-    sizes: Mapping[str, int],
-    items: int,
-    group: int = 1,
-    headers: Sequence[str] = (),
-    local_bytes: int = 0,
+    task: Task, kernel: str, extra: Arguments, knobs: Knobs, sizes: Sizes, items: int
 ) -> Launch:
-    """A launch that writes the task's output `y` through its chain."""
+    """A launch that reads the task's first input `x` and writes its output `y` through its chain.
+
+    `extra` holds its other arguments, or another `x`. Each of its work-items is a group of its own.
+    """
+    target = task.target
     return Launch(
         kernel,
-        {**arguments, **task.chain.arguments, "y": task.output},
-        {"LANES": task.target.lanes, **knobs},
+        {"x": task.inputs[0], **extra, **task.chain.arguments, "y": task.output},
+        {"LANES": target.lanes, "PREFETCHES": int(target.prefetches), **knobs},
         sizes,
-        not task.target.cpu,
+        not target.cpu,
         items,
-        group,
-        headers=headers,
         prelude=task.chain.source(),
-        local_bytes=local_bytes,
     )
 
 
 def grid_launch(
-    task: Task,
-    kernel: str,
-    arguments: Mapping[str, Tensor | Constant],
-    knobs: Mapping[str, int | str],
-    sizes: Mapping[str, int],
-    rows: int,
-    columns: int,
+    task: Task, kernel: str, extra: Arguments, knobs: Knobs, sizes: Sizes, grid: Pair
 ) -> Launch:
-    """A launch of a kernel written with EACH_ROW and EACH_COLUMN, for any device."""
-    target, cells = task.target, rows * columns
-    span = ceil_div(cells, target.units * ITEMS_PER_CORE) if target.cpu else 1
+    """The same for a kernel that covers rows x columns with EACH_ROW and EACH_COLUMN."""
+    target, (rows, columns) = task.target, grid
+    span = ceil_div(rows * columns, target.units * ITEMS_PER_CORE) if target.cpu else 1
     sizes = {**sizes, "rows": rows, "columns": columns, "span": span}
-    plain = launch(task, kernel, arguments, knobs, sizes, ceil_div(cells, span))
-    return in_any_group(plain, target)
-
-
-def in_any_group(plain: Launch, target: Target) -> Launch:
-    """For a kernel whose work-items do not work together."""
-    group = 1 if target.cpu else min(GPU_GROUP, target.max_group)
-    return replace(plain, group=group, any_group=True)
+    return launch(task, kernel, extra, knobs, sizes, ceil_div(rows * columns, span)).apart(target)

@@ -34,8 +34,4 @@ def _launches(task: Task) -> list[Launch]:
     }
     sizes = image.sizes(task, op.window) | {"channels": channels}
     knobs = image.window_knobs(op.window)
-    return [
-        grid_launch(
-            task, "local_conv", {"x": task.inputs[0], **arguments}, knobs, sizes, pixels, vectors
-        )
-    ]
+    return [grid_launch(task, "local_conv", arguments, knobs, sizes, (pixels, vectors))]

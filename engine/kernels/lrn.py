@@ -25,4 +25,4 @@ def _launches(task: Task) -> list[Launch]:
     macros |= {"ALPHA": literal(op.alpha), "BETA": literal(op.beta), "BIAS": literal(op.bias)}
     sizes |= strided.lane_sizes(tensors, channels, pixels, lanes) | {"channels": channels.length}
     grid = strided.count(pixels), ceil_div(channels.length, lanes)
-    return [grid_launch(task, "lrn", {"x": x}, macros | {"SIZE": op.size}, sizes, *grid)]
+    return [grid_launch(task, "lrn", {}, macros | {"SIZE": op.size}, sizes, grid)]

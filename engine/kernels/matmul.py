@@ -29,4 +29,4 @@ def _launches(task: Task, rows: int) -> list[Launch]:
     sizes["y_aligned"] = int(y.aligned(len(y.shape) - 1, lanes))
     grid = strided.count(matrices) * bands, ceil_div(width, lanes)
     arguments = {"x": x, "other": other}
-    return [grid_launch(task, "matmul", arguments, macros | {"ROWS": rows}, sizes, *grid)]
+    return [grid_launch(task, "matmul", arguments, macros | {"ROWS": rows}, sizes, grid)]

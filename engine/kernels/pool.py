@@ -20,4 +20,4 @@ def _launches(task: Task) -> list[Launch]:
     sizes = image.sizes(task, op.window) | {"count_top": -top, "count_left": -left}
     sizes |= {"count_bottom": x.shape[2] + bottom, "count_right": x.shape[3] + right}
     knobs = image.window_knobs(op.window) | {"MAXIMUM": int(op.function == "max")}
-    return [grid_launch(task, "pool", {"x": x}, knobs, sizes, *image.grid(task))]
+    return [grid_launch(task, "pool", {}, knobs, sizes, image.grid(task))]

@@ -1,4 +1,4 @@
-// OpenCL's own prefetch does nothing on the CPU drivers. Addresses past a buffer's end are harmless.
+// OpenCL's own prefetch does nothing on the CPU drivers. An address past a buffer is harmless.
 #if PREFETCHES
 #define PREFETCH(address) __builtin_prefetch((const void*)(size_t)(address), 0, 2)
 #else

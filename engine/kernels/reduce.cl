@@ -1,4 +1,6 @@
-// y = the COMBINE of x over the folded axes, divided by `divisor`. See fold.cl.
+// y = the COMBINE of x over the folded axes, divided by `divisor`.
+
+#include "fold.cl"
 
 kernel void reduce(ARGUMENTS) {
   BEGIN_FOLD {

@@ -13,8 +13,8 @@ TILES = {
 }
 
 
-def knobs(target: Target, pixels: int, vectors: int) -> dict[str, int | str]:
-    return {"PIXELS": pixels, "VECTORS": vectors, "PREFETCHES": int(target.prefetches)}
+def knobs(pixels: int, vectors: int) -> dict[str, int | str]:
+    return {"PIXELS": pixels, "VECTORS": vectors}
 
 
 def step_cycles(pixels: int, vectors: int) -> float:

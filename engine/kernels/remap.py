@@ -8,7 +8,7 @@ import numpy as np
 from engine.graph.ops import Array, Gather, Pad
 from engine.kernels import strided
 from engine.kernels.chain import literal
-from engine.kernels.launch import Arguments, Candidate, Constant, Launch, grid_launch
+from engine.kernels.launch import Candidate, Constant, Launch, grid_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -50,6 +50,6 @@ def _launches(task: Task) -> list[Launch]:
     for name, tensor in (("x", x), ("y", y)):
         sizes[f"{name}_step"] = tensor.strides[inner]
         sizes[f"{name}_aligned"] = int(tensor.aligned(inner, lanes))
-    arguments: Arguments = {"x": x, "sources": sources}
     sizes["length"] = length
-    return [grid_launch(task, "remap", arguments, macros, sizes, rows, ceil_div(length, lanes))]
+    grid = rows, ceil_div(length, lanes)
+    return [grid_launch(task, "remap", {"sources": sources}, macros, sizes, grid)]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from engine.graph.ops import Resize
 from engine.kernels import image
-from engine.kernels.launch import Arguments, Candidate, Constant, Launch, grid_launch
+from engine.kernels.launch import Candidate, Constant, Launch, grid_launch
 from engine.kernels.task import Task
 
 
@@ -16,11 +16,10 @@ def candidates(task: Task) -> Iterator[Candidate]:
 def _launches(task: Task) -> list[Launch]:
     assert isinstance(task.op, Resize)
     (x,) = task.inputs
-    arguments: Arguments = {"x": x}
-    knobs = {}
+    arguments, knobs = {}, {}
     for axis, (name, knob) in enumerate((("row", "TAPS_Y"), ("column", "TAPS_X"))):
         taps, shares = task.op.taps(axis, x.shape[2 + axis])
         for key, table in ((f"{name}_taps", taps), (f"{name}_shares", shares)):
             arguments[key] = Constant.table(key, table)
         knobs[knob] = taps.shape[1]
-    return [grid_launch(task, "resize", arguments, knobs, image.sizes(task), *image.grid(task))]
+    return [grid_launch(task, "resize", arguments, knobs, image.sizes(task), image.grid(task))]

@@ -11,16 +11,21 @@
 #define EXPAND_RUNS ((PATCH + EXPAND_PIXELS - 1) / EXPAND_PIXELS)
 #define PROJECT_RUNS ((TILE + PROJECT_PIXELS - 1) / PROJECT_PIXELS)
 #define VECTORS(count) (((count) + 3) / 4)
-#define REAL(v, vector, count) ((count) % 4 ? (LANE < (count) - (int)(vector) * 4 ? (v) : 0.0f) : (v))
+#define REAL(v, vector, count) \
+  ((count) % 4 ? (LANE < (count) - (int)(vector) * 4 ? (v) : 0.0f) : (v))
 #define EACH_ITEM(i, count) for (uint i = id; i < (count); i += GROUP)
-#define IN_IMAGE(cell) (INSIDE(top + (int)((cell) / PATCH_X), in_height) && INSIDE(left + (int)((cell) % PATCH_X), in_width))
-#define INPUT(cell, vector) AT_PIXEL(x, corner + (int)((cell) / PATCH_X * in_width + (cell) % PATCH_X), (int)(vector) * 4)
+#define IN_IMAGE(cell) \
+  (INSIDE(top + (int)((cell) / PATCH_X), in_height) && \
+   INSIDE(left + (int)((cell) % PATCH_X), in_width))
+#define INPUT(cell, vector) \
+  AT_PIXEL(x, corner + (int)((cell) / PATCH_X * in_width + (cell) % PATCH_X), (int)(vector) * 4)
 
 // A share of the projection is one team's part of the sum for one run of pixels and one vector.
 // A work-item has one share, unless the work-group is very small.
 #define SHARES (TEAMS * PROJECT_RUNS * VECTORS(filters))
 #define OWN_SHARES ((SHARES + GROUP - 1) / GROUP)
-#define EACH_SHARE(own) for (uint own = 0, share = id; own < OWN_SHARES; own++, share += GROUP) if (share < SHARES)
+#define EACH_SHARE(own) \
+  for (uint own = 0, share = id; own < OWN_SHARES; own++, share += GROUP) if (share < SHARES)
 #define LOCATE_SHARE \
   const uint filter = share % VECTORS(filters), run = share / VECTORS(filters) % PROJECT_RUNS; \
   const uint team = share / (VECTORS(filters) * PROJECT_RUNS);
@@ -29,7 +34,8 @@
 #define MULTIPLY(sums, pixels, input, matrix, row, pitch, column) \
   { \
     vec w[4]; \
-    UNROLLED (int k = 0; k < 4; k++) w[k] = LOAD(matrix, (((row) * 4 + k) * (pitch) + (column)) * 4); \
+    UNROLLED (int k = 0; k < 4; k++) \
+      w[k] = LOAD(matrix, (((row) * 4 + k) * (pitch) + (column)) * 4); \
     UNROLLED (int p = 0; p < pixels; p++) { \
       const vec v = input; \
       sums[p] = fma(v.w, w[3], fma(v.z, w[2], fma(v.y, w[1], fma(v.x, w[0], sums[p])))); \
@@ -38,10 +44,12 @@
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void separable_tiled(ARGUMENTS) {
   local vec room[LOCAL_VECTORS];
-  local vec *wide = room, *narrow = wide + PATCH * CHUNK, *inputs = narrow + PROJECT_RUNS * PROJECT_PIXELS * CHUNK;
+  local vec *wide = room, *narrow = wide + PATCH * CHUNK,
+            *inputs = narrow + PROJECT_RUNS * PROJECT_PIXELS * CHUNK;
   const uint id = get_local_id(0);
   const int image = GROUP_ID / (tiles_down * tiles_across);
-  const int out_y = GROUP_ID / tiles_across % tiles_down * TILE_Y, out_x = GROUP_ID % tiles_across * TILE_X;
+  const int out_y = GROUP_ID / tiles_across % tiles_down * TILE_Y,
+            out_x = GROUP_ID % tiles_across * TILE_X;
   const int top = out_y * STRIDE_Y - pad_top, left = out_x * STRIDE_X - pad_left;
   const int corner = (image * in_height + top) * in_width + left;
 
@@ -53,16 +61,18 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void separable_tiled(A
   barrier(CLK_LOCAL_MEM_FENCE);
 #endif
   vec totals[OWN_SHARES][PROJECT_PIXELS];
-  for (int own = 0; own < OWN_SHARES; own++) UNROLLED (int p = 0; p < PROJECT_PIXELS; p++) totals[own][p] = 0.0f;
+  for (int own = 0; own < OWN_SHARES; own++)
+    UNROLLED (int p = 0; p < PROJECT_PIXELS; p++) totals[own][p] = 0.0f;
 
-  _Pragma("unroll 1") for (uint first = 0; first < chunks * CHUNK; first += CHUNK) {
+  ROLLED (uint first = 0; first < chunks * CHUNK; first += CHUNK) {
 #if EXPANDS
     _Pragma("unroll 1") EACH_ITEM(i, EXPAND_RUNS * CHUNK) {
       const uint vector = first + i % CHUNK, cell = i / CHUNK * EXPAND_PIXELS;
       vec sums[EXPAND_PIXELS];
       UNROLLED (int p = 0; p < EXPAND_PIXELS; p++) sums[p] = LOAD(expand_bias, vector * 4);
       _Pragma("unroll 4") for (int c = 0; c < VECTORS(channels); c++)
-        MULTIPLY(sums, EXPAND_PIXELS, inputs[(cell + p) * VECTORS(channels) + c], expand_weights, c, chunks * CHUNK, vector)
+        MULTIPLY(sums, EXPAND_PIXELS, inputs[(cell + p) * VECTORS(channels) + c],
+                 expand_weights, c, chunks * CHUNK, vector)
       UNROLLED (int p = 0; p < EXPAND_PIXELS; p++) if (cell + p < PATCH)
         wide[(cell + p) * CHUNK + i % CHUNK] = IN_IMAGE(cell + p) ? expanded(sums[p]) : 0.0f;
     }
@@ -76,13 +86,16 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void separable_tiled(A
 
     EACH_ITEM(i, PROJECT_RUNS * PROJECT_PIXELS * CHUNK) {
       const uint pixel = min(i / CHUNK, (uint)TILE - 1), vector = first + i % CHUNK;
-      local const vec* cells = wide + (pixel / TILE_X * STRIDE_Y * PATCH_X + pixel % TILE_X * STRIDE_X) * CHUNK + i % CHUNK;
+      local const vec* cells =
+          wide + (pixel / TILE_X * STRIDE_Y * PATCH_X + pixel % TILE_X * STRIDE_X) * CHUNK +
+          i % CHUNK;
       vec sum = LOAD(filter_bias, vector * 4);
       UNROLLED (int tap = 0; tap < WINDOW_Y * WINDOW_X; tap++)
         sum = fma(cells[(tap / WINDOW_X * PATCH_X + tap % WINDOW_X) * CHUNK],
                   LOAD(filter_weights, (tap * chunks * CHUNK + vector) * 4), sum);
       sum = filtered(sum);
-      narrow[i] = hidden < chunks * CHUNK * 4 ? (LANE < hidden - (int)vector * 4 ? sum : 0.0f) : sum;
+      narrow[i] =
+          hidden < chunks * CHUNK * 4 ? (LANE < hidden - (int)vector * 4 ? sum : 0.0f) : sum;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -92,7 +105,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void separable_tiled(A
         // A team past the end multiplies by zero: without a branch, the loads can be issued early.
         const uint c = min(turn + team, (uint)CHUNK - 1);
         const bool real = CHUNK % TEAMS == 0 || turn + team < CHUNK;
-        MULTIPLY(totals[own], PROJECT_PIXELS, real ? narrow[(run * PROJECT_PIXELS + p) * CHUNK + c] : 0.0f,
+        MULTIPLY(totals[own], PROJECT_PIXELS,
+                 real ? narrow[(run * PROJECT_PIXELS + p) * CHUNK + c] : 0.0f,
                  weights, first + c, VECTORS(filters), filter)
       }
     }

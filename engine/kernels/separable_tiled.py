@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 from engine.graph.ops import Weighted
 from engine.kernels import image
-from engine.kernels.launch import Arguments, Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
 from engine.kernels.separable import Block
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
+TAKES_MERGED = True
 TILES = [(1, 1), (1, 2), (2, 2), (2, 4), (4, 4), (4, 8), (8, 8), (8, 16)]
 MAX_LOCAL_BYTES = 47 * 1024
 MAX_PIXELS = 12
@@ -101,8 +102,7 @@ def _launches(task: Task, rows: int, columns: int, items: int) -> list[Launch]:
     tiling = Tiling.of(block, rows, columns, items)
     assert tiling
     hidden = tiling.chunks * tiling.chunk * 4
-    arguments: Arguments = {"x": task.inputs[0]}
-    arguments |= _matrix("", block.project.task, hidden, round_up(block.project.filters, 4))
+    arguments = _matrix("", block.project.task, hidden, round_up(block.project.filters, 4))
     arguments |= _matrix("filter_", block.middle, block.window.taps, hidden)
     if block.expand:
         arguments |= _matrix(
@@ -123,10 +123,5 @@ def _launches(task: Task, rows: int, columns: int, items: int) -> list[Launch]:
     height, width = task.output.shape[2:]
     sizes = block.sizes(task) | {"hidden": block.project.channels, "chunks": tiling.chunks}
     sizes |= {"tiles_down": ceil_div(height, rows), "tiles_across": ceil_div(width, columns)}
-    extent = tiling.groups * items, items, (), tiling.local_vectors * 16
-    return [
-        replace(
-            launch(task, "separable_tiled", arguments, knobs, sizes, *extent),
-            prelude=block.chains(),
-        )
-    ]
+    plain = launch(task, "separable_tiled", arguments, knobs, sizes, tiling.groups * items)
+    return [replace(plain, prelude=block.chains()).together(items, tiling.local_vectors * 16)]

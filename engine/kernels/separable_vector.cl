@@ -6,6 +6,10 @@
 // `ring` is [vector][row][column] and holds the padding as zeros; `hidden` is [vector][pixel].
 // STRIP: the neighbouring outputs of the depthwise filter that are made together.
 
+#include "prefetch.cl"
+#include "register_tile.cl"
+#include "planar_rows.cl"
+
 kernel void separable_vector(ARGUMENTS) {
   vec ring[RING_VECTORS], hidden[HIDDEN_VECTORS], blank[MAX_ROW];
   vec staged[FRONT == 2 ? STAGED_VECTORS : 1];
@@ -26,15 +30,17 @@ kernel void separable_vector(ARGUMENTS) {
     const int height = min(slab, end_row - row), area = height * out_width;
     const int first_input = max(next_input, row * STRIDE_Y - pad_top);
     next_input = min(in_height, (row + height - 1) * STRIDE_Y - pad_top + WINDOW_Y);
-    global const float* input = x + x_offset + (image * in_height + first_input) * in_width * x_pitch;
+    global const float* input =
+        x + x_offset + (image * in_height + first_input) * in_width * x_pitch;
 #if FRONT == 2
     const int picture_top = first_input * FRONT_STRIDE_Y - front_pad_top;
     const int picture_rows = (next_input - first_input - 1) * FRONT_STRIDE_Y + FRONT_WINDOW_Y;
     for (int c = 0; c < channels; c++)
       for (int r = 0; r < picture_rows; r++)
         stage_row(staged + (c * picture_rows + r) * staged_pitch,
-                  x + x_offset + image * x_image + c * x_plane + (picture_top + r) * x_down, x_across,
-                  -front_pad_left, staged_pitch * LANES, INSIDE(picture_top + r, picture_height) ? picture_width : 0);
+                  x + x_offset + image * x_image + c * x_plane + (picture_top + r) * x_down,
+                  x_across, -front_pad_left, staged_pitch * LANES,
+                  INSIDE(picture_top + r, picture_height) ? picture_width : 0);
 #endif
     const int fresh = max(0, next_input - first_input) * in_width;
     for (int r = first_input; r < next_input; r++) {
@@ -55,14 +61,16 @@ kernel void separable_vector(ARGUMENTS) {
         for (int pixel = 0; pixel < in_width; pixel += PIXELS) {
           vec sums[PIXELS][VECTORS], *made = planes + places[r * in_width + pixel];
           EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(expand_bias, (first + n) * LANES);
-          global const float* w = expand_weights + first * LANES * channels * FRONT_WINDOW_Y * FRONT_WINDOW_X;
-          _Pragma("unroll 1") for (int c = 0; c < channels; c++) UNROLLED (int i = 0; i < FRONT_WINDOW_Y; i++) {
+          global const float* w =
+              expand_weights + first * LANES * channels * FRONT_WINDOW_Y * FRONT_WINDOW_X;
+          ROLLED (int c = 0; c < channels; c++) UNROLLED (int i = 0; i < FRONT_WINDOW_Y; i++) {
             const vec* line = staged + (c * picture_rows + r * FRONT_STRIDE_Y + i) * staged_pitch;
             volatile const float* cells = (const float*)line + pixel * FRONT_STRIDE_X;
             UNROLLED (int j = 0; j < FRONT_WINDOW_X; j++, w += PANEL)
               MULTIPLY(cells[p * FRONT_STRIDE_X + j], load_float(w + n * LANES))
           }
-          EACH_PIXEL(p) if (pixel + p < in_width) EACH_VECTOR(n) made[n * ring_plane + p] = expanded(sums[p][n]);
+          EACH_PIXEL(p) if (pixel + p < in_width)
+            EACH_VECTOR(n) made[n * ring_plane + p] = expanded(sums[p][n]);
         }
 #elif FRONT == 1
       size_t next_weights = (size_t)(expand_weights + (first + VECTORS) * LANES * channels);
@@ -73,17 +81,21 @@ kernel void separable_vector(ARGUMENTS) {
         EACH_PIXEL(p) sources[p] = input + min(pixel + p, fresh - 1) * x_pitch;
         EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(expand_bias, (first + n) * LANES);
         size_t c = 0;
-        _Pragma("unroll 1") for (; c + 8 <= channels; c += 8, w += 8 * PANEL) {
+        ROLLED (; c + 8 <= channels; c += 8, w += 8 * PANEL) {
           PREFETCH(next_weights += weights_step);
-          UNROLLED (int k = 0; k < 8; k++) MULTIPLY(sources[p][c + k], load_float(w + k * PANEL + n * LANES))
+          UNROLLED (int k = 0; k < 8; k++)
+            MULTIPLY(sources[p][c + k], load_float(w + k * PANEL + n * LANES))
         }
-        _Pragma("unroll 1") for (; c < channels; c++, w += PANEL) MULTIPLY(sources[p][c], load_float(w + n * LANES))
-        EACH_PIXEL(p) EACH_VECTOR(n) planes[n * ring_plane + places[pixel + p]] = expanded(sums[p][n]);
+        ROLLED (; c < channels; c++, w += PANEL)
+          MULTIPLY(sources[p][c], load_float(w + n * LANES))
+        EACH_PIXEL(p) EACH_VECTOR(n)
+          planes[n * ring_plane + places[pixel + p]] = expanded(sums[p][n]);
       }
 #else
       for (int pixel = 0; pixel < fresh; pixel++)
         EACH_VECTOR(n) if (first + n < vectors)
-          planes[n * ring_plane + places[pixel]] = load_float(input + pixel * x_pitch + (first + n) * LANES);
+          planes[n * ring_plane + places[pixel]] =
+              load_float(input + pixel * x_pitch + (first + n) * LANES);
 #endif
 
       for (int r = 0; r < height; r++) {
@@ -92,7 +104,7 @@ kernel void separable_vector(ARGUMENTS) {
           const int in_y = (row + r) * STRIDE_Y - pad_top + i;
           lines[i] = INSIDE(in_y, in_height) ? in_y % ring_rows * ring_pitch : -1;
         }
-        _Pragma("unroll 1") for (int v = first; v < min(first + VECTORS, vectors); v++) {
+        ROLLED (int v = first; v < min(first + VECTORS, vectors); v++) {
           const vec* plane = planes + (v - first) * ring_plane;
           global const float* taps = filter_weights + v * WINDOW_Y * WINDOW_X * LANES;
           vec* made = hidden + v * hidden_plane + r * out_width;
@@ -103,12 +115,14 @@ kernel void separable_vector(ARGUMENTS) {
               const vec* cells = (lines[i] < 0 ? blank : plane + lines[i]) + column * STRIDE_X;
               UNROLLED (int j = 0; j < WINDOW_X; j++) {
                 const vec tap = load_float(taps + (i * WINDOW_X + j) * LANES);
-                UNROLLED (int p = 0; p < STRIP; p++) sums[p] = fma(cells[p * STRIDE_X + j], tap, sums[p]);
+                UNROLLED (int p = 0; p < STRIP; p++)
+                  sums[p] = fma(cells[p * STRIDE_X + j], tap, sums[p]);
               }
             }
             UNROLLED (int p = 0; p < STRIP; p++) {
               const vec value = filtered(sums[p]);
-              made[column + p] = RAGGED ? (LANE < hidden_channels - v * LANES ? value : 0.0f) : value;
+              made[column + p] =
+                  RAGGED ? (LANE < hidden_channels - v * LANES ? value : 0.0f) : value;
             }
           }
         }
@@ -122,7 +136,8 @@ kernel void separable_vector(ARGUMENTS) {
     // The next slab's input, and the next panel's weights, come from memory meanwhile.
     size_t next = (size_t)(input + fresh * x_pitch);
     const int coming = FRONT < 2 && row + slab < end_row ? slab * STRIDE_Y * in_width * x_pitch : 0;
-    const size_t next_step = min(64, coming * PIXELS / (area * vectors * ((filters + PANEL - 1) / PANEL)) + 1);
+    const size_t next_step =
+        min(64, coming * PIXELS / (area * vectors * ((filters + PANEL - 1) / PANEL)) + 1);
     const size_t weights_step = min(64, 4 * LANES * PANEL * PIXELS / area + 1);
     for (int filter = 0; filter < filters; filter += PANEL) {
       size_t next_weights = (size_t)(weights + (filter + PANEL) * vectors * LANES);
@@ -131,7 +146,7 @@ kernel void separable_vector(ARGUMENTS) {
         EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(bias, filter + n * LANES);
         global const float* w = weights + filter * vectors * LANES;
         const float* cells = (const float*)(hidden + pixel);
-        _Pragma("unroll 1") for (int v = 0; v < vectors; v++, w += LANES * PANEL, cells += hidden_plane * LANES) {
+        ROLLED (int v = 0; v < vectors; v++, w += LANES * PANEL, cells += hidden_plane * LANES) {
           PREFETCH(next_weights += weights_step);
           UNROLLED (int k = 0; k < LANES; k++) {
             if (k % (LANES / 4) == 0) PREFETCH(next += next_step);
@@ -140,7 +155,8 @@ kernel void separable_vector(ARGUMENTS) {
         }
         EACH_PIXEL(p) if (pixel + p < area)
           EACH_VECTOR(n) if (filter + n * LANES < filters)
-            FINISH(sums[p][n], (image * out_height + row) * out_width + pixel + p, filter + n * LANES);
+            FINISH(sums[p][n], (image * out_height + row) * out_width + pixel + p,
+                   filter + n * LANES);
       }
     }
   }

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from engine.kernels import depthwise, image, register_tile
 from engine.kernels.convolution import Convolution
-from engine.kernels.launch import Arguments, Candidate, Launch, launch
+from engine.kernels.launch import Candidate, Launch, launch
 from engine.kernels.separable import Block
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
+TAKES_MERGED = True
 ROOM_BYTES = 256 * 1024
 """Of the ring, and of the hidden rows. Both are private arrays, on the driver's stack."""
 MAX_ROW = 512
@@ -136,8 +137,7 @@ def _launches(
     assert block
     layout, hidden = block.best_layout(strip, expand_vectors, cache_kb), block.project.channels
     assert layout
-    arguments: Arguments = {
-        "x": x,
+    arguments = {
         "weights": register_tile.panels(block.project, vectors, "cyx", round_up(hidden, lanes)),
         "bias": block.project.bias(vectors * lanes),
     }
@@ -151,7 +151,6 @@ def _launches(
         }
 
     knobs = image.window_knobs(block.window) | {
-        "PREFETCHES": int(task.target.prefetches),
         "FRONT": 1 + block.expand.planar if block.expand else 0,
         "STAGED_VECTORS": ROOM_BYTES // (4 * lanes),
         "EXPAND_PIXELS": expand_pixels,
@@ -173,6 +172,4 @@ def _launches(
         sizes |= {"picture_height": x.shape[2], "picture_width": x.shape[3]}
         sizes |= {"front_pad_top": front["pad_top"], "front_pad_left": front["pad_left"]}
     plain = launch(task, "separable_vector", arguments, knobs, sizes, x.shape[0] * block.bands)
-    return [
-        replace(plain, headers=["prefetch", "register_tile", "planar_rows"], prelude=block.chains())
-    ]
+    return [replace(plain, prelude=block.chains())]

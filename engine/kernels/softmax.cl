@@ -1,4 +1,6 @@
-// Softmax over the folded axes, or its logarithm if LOG. See fold.cl.
+// Softmax over the folded axes, or its logarithm if LOG.
+
+#include "fold.cl"
 
 kernel void softmax(ARGUMENTS) {
   BEGIN_FOLD {

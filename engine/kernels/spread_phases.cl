@@ -4,7 +4,8 @@
 kernel void spread_phases(ARGUMENTS) {
   EACH_ROW(pixel) {
     const int line = pixel / out_width, image = line / out_height;
-    const int down = line - image * out_height + phase_top, across = pixel - line * out_width + phase_left;
+    const int down = line - image * out_height + phase_top,
+              across = pixel - line * out_width + phase_left;
     const int source = (image * in_height + down / STRIDE_Y) * in_width + across / STRIDE_X;
     const int phase = down % STRIDE_Y * STRIDE_X + across % STRIDE_X;
     EACH_COLUMN(column, pixel) {

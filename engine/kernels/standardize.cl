@@ -1,5 +1,7 @@
-// Zero mean and unit variance over the folded axes' `divisor` elements. See fold.cl.
+// Zero mean and unit variance over the folded axes' `divisor` elements.
 // The variance takes a pass of its own, since a sum of squares would cancel.
+
+#include "fold.cl"
 
 kernel void standardize(ARGUMENTS) {
   BEGIN_FOLD {

@@ -36,7 +36,8 @@ class Target:
     @property
     def prefetches(self) -> bool:
         """Whether its compiler is known to turn clang's prefetch builtin into an instruction."""
-        return self.device.platform.startswith(("Portable Computing Language", "Intel(R) OpenCL"))
+        known = "Portable Computing Language", "Intel(R) OpenCL"
+        return self.cpu and self.device.platform.startswith(known)
 
     @property
     def units(self) -> int:

@@ -34,6 +34,8 @@ class Patches:
 
     @classmethod
     def of(cls, task: Task) -> "Patches | None":
+        if task.before and not isinstance(task.op, Pool):
+            return None
         conv = Convolution.of(task.before[0] if task.before else task)
         if not conv or conv.planar or conv.groups > 1:
             return None
@@ -68,13 +70,9 @@ class Patches:
         """The launch that fills `points` from the input; winograd_input.cl has the layout."""
         task, channels = self.conv.task, self.conv.channels
         lanes = task.target.lanes if task.target.cpu else 4
-        sizes = self.sizes() | {
-            "block_vectors": block_channels // lanes,
-        }
+        sizes = self.sizes() | {"block_vectors": block_channels // lanes}
         sizes |= {"tile_patches": tile_patches, "tile_size": tile_size, "point_size": point_size}
         knobs = {"LANES": lanes, "RAGGED": int(channels % lanes > 0)}
-        knobs["PREFETCHES"] = int(task.target.cpu and task.target.prefetches)
         stage = replace(task, output=points, chain=Chain())
         grid = ceil_div(self.count, tile_patches), ceil_div(channels, lanes)
-        plain = grid_launch(stage, "winograd_input", {"x": task.inputs[0]}, knobs, sizes, *grid)
-        return replace(plain, headers=["prefetch", "winograd_transforms"])
+        return grid_launch(stage, "winograd_input", {}, knobs, sizes, grid)

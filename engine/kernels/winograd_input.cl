@@ -3,6 +3,8 @@
 // In y, a block of channels holds points `point_size` and tiles `tile_size` apart. A point of a
 // tile is [vector of the block][patch][lane].
 
+#include "winograd_transforms.cl"
+
 kernel void winograd_input(ARGUMENTS) {
   EACH_ROW(tile) EACH_COLUMN(column, tile) {
     const int channel = column * LANES, block = column / block_vectors;

@@ -1,7 +1,9 @@
-// The end of a Winograd convolution on a GPU: `products`, as [patch][point][filter], become pixels.
+// The end of a Winograd convolution on a GPU: products, x[patch][point][filter], become pixels.
 // A cell is one vector of filters of one patch.
 
-#define PRODUCT(point) LOAD(products, ((patch * 36 + (point)) * columns + column) * LANES)
+#include "winograd_transforms.cl"
+
+#define PRODUCT(point) LOAD(x, ((patch * 36 + (point)) * columns + column) * LANES)
 
 kernel void winograd_output(ARGUMENTS) {
   EACH_ROW(patch) EACH_COLUMN(column, patch) {

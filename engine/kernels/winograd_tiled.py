@@ -16,6 +16,7 @@ from engine.kernels.task import Target, Task
 from engine.kernels.tensor import Tensor, round_up
 from engine.kernels.winograd import POINTS, Patches
 
+TAKES_MERGED = True
 WEIGHT_ROWS = np.array(
     [[1, 0, 0], [1, 1, 1], [1, -1, 1], [1, 2, 4], [1, -2, 4], [0, 0, 1]], np.float32
 )
@@ -64,11 +65,11 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     (multiply,) = conv_tiled.launches(products.task, **knobs)
     weights = Constant("winograd", "float", (POINTS, channels, filters), pack)
     no_bias = replace(products.bias(4), layout="no bias")
-    arguments: Arguments = {"products": products.task.output, "bias": conv.bias(4)}
+    arguments: Arguments = {"x": products.task.output, "bias": conv.bias(4)}
     grid, macros = (patches.count, filters // 4), {"LANES": 4, "POOLED": int(bool(patches.pooled))}
-    finish = grid_launch(task, "winograd_output", arguments, macros, patches.sizes(), *grid)
+    finish = grid_launch(task, "winograd_output", arguments, macros, patches.sizes(), grid)
     return [
         patches.transform(products.task.inputs[0], 1, channels, POINTS * channels, channels),
         replace(multiply, arguments={**multiply.arguments, "weights": weights, "bias": no_bias}),
-        replace(finish, headers=["prefetch", "winograd_transforms"]),
+        finish,
     ]

@@ -2,8 +2,11 @@
 // Each function is one dimension. The fractions of the weights' transform are moved into the
 // input's, which leaves the weights' with small integers only.
 
+#include "prefetch.cl"
+
 INLINE void transform_input(const vec d[6], vec v[6]) {
-  const vec even_one = fma(d[2], -4.0f, d[4]) * (-1.0f / 6), odd_one = fma(d[1], -4.0f, d[3]) * (-1.0f / 6);
+  const vec even_one = fma(d[2], -4.0f, d[4]) * (-1.0f / 6),
+            odd_one = fma(d[1], -4.0f, d[3]) * (-1.0f / 6);
   const vec even_two = (d[4] - d[2]) * (1.0f / 24), odd_two = (d[3] - d[1]) * (1.0f / 12);
   v[0] = fma(d[2], -1.25f, fma(d[4], 0.25f, d[0]));
   v[1] = even_one + odd_one;
@@ -35,7 +38,8 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
 // Patches are numbered through the batch; each gives 4x4 outputs from (out_y, out_x) on.
 #define LOCATE_PATCH(patch)                                               \
   const int band = (uint)(patch) / patches_across, image = (uint)band / patches_down; \
-  const int out_y = (band - image * patches_down) * 4, out_x = ((patch) - band * patches_across) * 4;
+  const int out_y = (band - image * patches_down) * 4, \
+            out_x = ((patch) - band * patches_across) * 4;
 
 // Writes the 36 points of one vector of a patch to `to`, `point_size` apart.
 // RAGGED: the channels end inside a vector.
@@ -67,7 +71,7 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
 #if BAKED
 #define OUTPUT_ROWS UNROLLED
 #else
-#define OUTPUT_ROWS _Pragma("unroll 1") for
+#define OUTPUT_ROWS ROLLED
 #endif
 
 // Turns a patch's 36 products, PRODUCT(point), into outputs.

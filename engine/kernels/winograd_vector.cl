@@ -5,7 +5,12 @@
 // ALONE 0: winograd_input has filled `y_points`, for all work-items to share.
 // ALONE 1: each fills its own part of it, a chunk at a time, which then stays in its cache.
 
-constant float WEIGHT_ROWS[6][3] = {{1, 0, 0}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 1}};
+#include "prefetch.cl"
+#include "register_tile.cl"
+#include "winograd_transforms.cl"
+
+constant float WEIGHT_ROWS[6][3] = {
+    {1, 0, 0}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 1}};
 
 #define WEIGHT(tap) JOIN(load_, weights_type)(raw + (c * 9 + (tap)) * PANEL + n * LANES)
 #define PRODUCT(point) products[point][patch * VECTORS + n]
@@ -24,30 +29,33 @@ kernel void winograd_vector(ARGUMENTS) {
       LOCATE_PATCH(first_tile * PIXELS + patch)
       const int first = own + patch / PIXELS * block_depth * PIXELS + patch % PIXELS * LANES;
       for (int block = 0; block * block_depth < depth; block++)
-        _Pragma("unroll 1") for (int c = 0; c < min(block_depth, depth - block * block_depth); c += LANES)
-          TRANSFORM_PATCH(y_points, first + block * 36 * point_size + c * PIXELS, block * block_depth + c)
+        ROLLED (int c = 0; c < min(block_depth, depth - block * block_depth); c += LANES)
+          TRANSFORM_PATCH(y_points, first + block * 36 * point_size + c * PIXELS,
+                          block * block_depth + c)
     }
 #endif
     const size_t next_step = (sizeof(weights_type) * PANEL * AHEAD / 4 + count - 1) / count;
 
     for (int panel = span * panels / spans; panel < (span + 1) * panels / spans; panel++) {
       for (int block = 0; block * block_depth < depth; block++) {
-        global const weights_type* raw = weights + (panel * depth + block * block_depth) * 9 * PANEL;
+        global const weights_type* raw =
+            weights + (panel * depth + block * block_depth) * 9 * PANEL;
         const int length = min(block_depth, depth - block * block_depth);
         size_t next = (size_t)(raw + length * 9 * PANEL);
 
-        _Pragma("unroll 1") for (int i = 0; i < 6; i++) {
+        ROLLED (int i = 0; i < 6; i++) {
           const vec r0 = WEIGHT_ROWS[i][0], r1 = WEIGHT_ROWS[i][1], r2 = WEIGHT_ROWS[i][2];
           for (size_t c = 0; c < length; c++) EACH_VECTOR(n) {
             vec g[3], u[6];
-            UNROLLED (int j = 0; j < 3; j++) g[j] = fma(r2, WEIGHT(6 + j), fma(r1, WEIGHT(3 + j), r0 * WEIGHT(j)));
+            UNROLLED (int j = 0; j < 3; j++)
+              g[j] = fma(r2, WEIGHT(6 + j), fma(r1, WEIGHT(3 + j), r0 * WEIGHT(j)));
             transform_weights(g[0], g[1], g[2], u);
             UNROLLED (int j = 0; j < 6; j++) factors[j][c * VECTORS + n] = u[j];
           }
 
-          _Pragma("unroll 1") for (int j = 0; j < 6; j++) {
+          ROLLED (int j = 0; j < 6; j++) {
             global const float* first = y_points + own + (block * 36 + i * 6 + j) * point_size;
-            _Pragma("unroll 1") for (int tile = 0; tile < count; tile++) {
+            ROLLED (int tile = 0; tile < count; tile++) {
               vec sums[PIXELS][VECTORS], *kept = products[i * 6 + j] + tile * PIXELS * VECTORS;
               if (block) {
                 EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = kept[p * VECTORS + n];
@@ -56,7 +64,7 @@ kernel void winograd_vector(ARGUMENTS) {
               }
               global const float* input = first + tile * block_depth * PIXELS;
               const vec* factor = factors[j];
-              _Pragma("unroll 1") for (int c = 0; c < length; c += LANES) {
+              ROLLED (int c = 0; c < length; c += LANES) {
                 UNROLLED (int k = 0; k < LANES; k++) {
                   if (k % AHEAD == 0) PREFETCH(next += next_step);
                   MULTIPLY(input[p * LANES + k], factor[k * VECTORS + n])
@@ -71,7 +79,7 @@ kernel void winograd_vector(ARGUMENTS) {
 
       for (int patch = 0; patch < min(count * PIXELS, patches - first_tile * PIXELS); patch++) {
         LOCATE_PATCH(first_tile * PIXELS + patch)
-        _Pragma("unroll 1") for (int n = 0; n < VECTORS && panel * PANEL + n * LANES < filters; n++)
+        ROLLED (int n = 0; n < VECTORS && panel * PANEL + n * LANES < filters; n++)
           FINISH_PATCH(PRODUCT, panel * PANEL + n * LANES)
       }
     }

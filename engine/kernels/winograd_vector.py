@@ -10,6 +10,7 @@ from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 from engine.kernels.winograd import POINTS, Patches
 
+TAKES_MERGED = True
 CHUNKS = (60, 36, 24, 12)
 """Patches that share one transform of the weights."""
 DEPTH = 64
@@ -79,21 +80,19 @@ def _launches(
     sizes |= {"depth": channels, "block_depth": depth, "point_size": point_size}
     sizes["worker_size"] = points.strides[0]
 
-    knobs = register_tile.knobs(target, patches, vectors) | {"DEPTH": DEPTH, "ALONE": alone}
+    knobs = register_tile.knobs(patches, vectors) | {"DEPTH": DEPTH, "ALONE": alone}
     knobs["POOLED"] = int(bool(cut.pooled))
     knobs |= {
         "CHUNK": ceil_div(max(CHUNKS), patches),
         "RAGGED": int(alone and channels > conv.channels),
     }
     arguments: Arguments = {
-        "x": task.inputs[0],
         "y_points": points,
         "weights": Constant("winograd", target.storage, (panels, channels * 9, panel), pack),
         "bias": conv.bias(panel),
     }
     items = sizes["workers"] * sizes["spans"]
-    headers = ["prefetch", "register_tile", "winograd_transforms"]
-    main = launch(task, "winograd_vector", arguments, knobs, sizes, items, headers=headers)
+    main = launch(task, "winograd_vector", arguments, knobs, sizes, items)
     if alone:
         return [main]
     return [cut.transform(points, patches, depth, patches * depth, point_size), main]

@@ -63,7 +63,7 @@ class Layout:
             rank, wish = len(shapes[group.output]), wishes.get(group.output)
             same_axes = not isinstance(group.op, ops.Transpose | ops.Reshape)
             for index, name in enumerate(group.inputs):
-                axis = families.input_axis(group.op, index, len(shapes[name]))
+                axis = _input_axis(group.op, index, len(shapes[name]))
                 if axis is not None:
                     wishes[name] = axis
                 elif reads_planes(group.op) or isinstance(group.op, ops.Custom):
@@ -75,7 +75,7 @@ class Layout:
     def _place(self, group: Group) -> None:
         op, shape = group.op, self._graph.shapes[group.output]
         inputs = {
-            name: self._tensor(name, families.input_axis(op, index, len(self._shape(name))))
+            name: self._tensor(name, _input_axis(op, index, len(self._shape(name))))
             for index, name in enumerate(group.inputs)
         }
         sources = tuple(inputs[name] for name in group.inputs)
@@ -85,7 +85,7 @@ class Layout:
             self.views += (node.name for node in group.nodes)
             return
 
-        axis = families.output_axis(op, len(shape))
+        axis = op.channel_axis(len(shape)) if op else None
         operands = {name: self._operand(name, shape, axis) for name in group.operands}
         result = self._allocate(group.output, axis, view or sources[0])
         if not view and isinstance(op, ops.Reshape) and not result.reshape(sources[0].shape):
@@ -185,6 +185,13 @@ class Layout:
 
     def _buffer(self) -> str:
         return f"tensor {next(self._numbers)}"
+
+
+def _input_axis(op: ops.Op | None, index: int, rank: int) -> int | None:
+    """The axis along which an input must lie in whole vectors; None if any strides will do."""
+    if isinstance(op, ops.MatMul):
+        return rank - 1 if index else None
+    return op.channel_axis(rank) if op and not (index or reads_planes(op)) else None
 
 
 def _view(group: Group, x: Tensor) -> Tensor | None:

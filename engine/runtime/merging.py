@@ -3,18 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from engine.kernels import families
+from engine.graph.ops import Pool
+from engine.kernels import conv_tiled, families, separable, winograd
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
 from engine.runtime.choice import obstacle
 from engine.runtime.layout import Placed
 
 LONGEST = 3
-
-
-def _merged(run: Sequence[Placed]) -> Task | None:
-    task = families.merged([step.task for step in run])
-    return task if task and not obstacle(families.candidates(task)[0]) else None
 
 
 def merge_steps(steps: Sequence[Placed], seen_by_host: Sequence[Tensor]) -> list[Placed]:
@@ -33,7 +29,7 @@ def merge_steps(steps: Sequence[Placed], seen_by_host: Sequence[Tensor]) -> list
             if not feeds(run[-1], step):
                 break
             run.append(step)
-        while len(run) > 1 and not (task := _merged(run)):
+        while len(run) > 1 and not (task := _merged([step.task for step in run])):
             run.pop()
         start += len(run)
         if len(run) == 1 or not task:
@@ -47,3 +43,30 @@ def merge_steps(steps: Sequence[Placed], seen_by_host: Sequence[Tensor]) -> list
             Placed(run[0].name, kind, nodes, inputs, run[-1].output, run[-1].result, task)
         )
     return merged
+
+
+def _merged(tasks: Sequence[Task]) -> Task | None:
+    """One task for several, each of which feeds only the next, if that is faster and fits."""
+    pools = len(tasks) == 2 and isinstance(tasks[1].op, Pool)
+    task = _with_pool(*tasks) if pools else _as_block(tasks)
+    return task if task and not obstacle(families.candidates(task)[0]) else None
+
+
+def _with_pool(conv: Task, pool: Task) -> Task | None:
+    by_winograd = families.candidates(conv)[0].family == "winograd"
+    return winograd.with_pool(conv, pool) if by_winograd else None
+
+
+def _as_block(tasks: Sequence[Task]) -> Task | None:
+    task = separable.joined(tasks)
+    if not (separable.Block.of(task) and families.candidates(task)):
+        return None
+    return task if task.target.cpu or _gpu_cycles(task) < sum(map(_gpu_cycles, tasks)) else None
+
+
+def _gpu_cycles(task: Task) -> float:
+    """A step lasts at least as long as its launch, and as its tensors take through memory."""
+    moved = (task.inputs[0].nbytes + task.output.nbytes) / task.target.units
+    best = families.candidates(task)[0]
+    computing = 0 if best.family == "depthwise" else best.cost
+    return max(conv_tiled.LAUNCH_CYCLES, moved / conv_tiled.BYTES_A_CYCLE, computing)

@@ -1,6 +1,8 @@
 """The operators that every format is translated to."""
 
-from engine.graph.ops.base import Array, Op, Pair, Shape, show
+# ruff: noqa: F401
+
+from engine.graph.ops.base import Array, ChannelsLast, Op, Pair, Shape, show
 from engine.graph.ops.custom import Custom
 from engine.graph.ops.elementwise import BatchNorm, Binary, Unary
 from engine.graph.ops.linear import Conv, ConvTranspose, Dense, LocalConv, MatMul, Weighted
@@ -9,10 +11,3 @@ from engine.graph.ops.pool import Pool
 from engine.graph.ops.reduce import LRN, Normalize, Reduce, Softmax
 from engine.graph.ops.resize import Resize
 from engine.graph.ops.window import Window
-
-__all__ = [
-    "LRN", "Array", "BatchNorm", "Binary", "Concat", "Conv", "ConvTranspose", "Custom", "Dense",
-    "Expand", "Gather", "LocalConv", "MatMul", "Normalize", "Op", "Pad", "Pair", "Pool", "Reduce",
-    "Reshape", "Resize", "Shape", "Slice", "Softmax", "Transpose", "Unary", "Weighted", "Window",
-    "show",
-]  # fmt: skip

@@ -28,6 +28,10 @@ class Op(ABC):
         """How many learned numbers it holds."""
         return 0
 
+    def channel_axis(self, rank: int) -> int | None:
+        """None for an operator whose kernels take any strides; see `ChannelsLast`."""
+        return None
+
     @abstractmethod
     def shape(self, *inputs: Shape) -> Shape:
         """The output's shape. Raises `ModelError` if the inputs do not fit."""
@@ -41,9 +45,20 @@ class Op(ABC):
         """The right answer, computed in the inputs' own precision."""
 
 
-def show(shape: Shape) -> str:
-    """A shape as people write it: 1x3x224x224."""
-    return "x".join(map(str, shape)) or "scalar"
+@dataclass(frozen=True, eq=False)
+class ChannelsLast(Op):
+    """Its kernels get the first input and the output with their channels last, in whole vectors.
+
+    They end in FINISH, so the elementwise layers that follow are fused into them.
+    """
+
+    def channel_axis(self, rank: int) -> int:
+        return 1
+
+
+def show(shape: tuple[int | None, ...]) -> str:
+    """A shape as people write it: 1x3x224x224, with ? for a size known only after a run."""
+    return "x".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 
 def require(condition: object, problem: str) -> None:

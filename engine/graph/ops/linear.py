@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.errors import ModelError
-from engine.graph.ops.base import Array, Op, Shape, require, require_image, show
+from engine.graph.ops.base import Array, ChannelsLast, Op, Shape, require, require_image, show
 from engine.graph.ops.window import Window
 
 
 @dataclass(frozen=True, eq=False)
-class Weighted(Op):
+class Weighted(ChannelsLast):
     """An operator with a float32 weight and an optional bias."""
 
     weight: Array
@@ -148,6 +148,9 @@ class LocalConv(Weighted):
 @dataclass(frozen=True, eq=False)
 class Dense(Weighted):
     """A fully connected layer over the last axis. `weight` is [units][inputs]."""
+
+    def channel_axis(self, rank: int) -> int:
+        return rank - 1
 
     def shape(self, *inputs: Shape) -> Shape:
         (x,) = inputs

@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from engine.graph.ops.base import Array, Op, Shape, require_image
+from engine.graph.ops.base import Array, ChannelsLast, Shape, require_image
 from engine.graph.ops.window import Window
 
 
 @dataclass(frozen=True, eq=False)
-class Pool(Op):
+class Pool(ChannelsLast):
     """Padding never wins a maximum, and enters an average only with `count_pads`."""
 
     function: Literal["max", "avg"]

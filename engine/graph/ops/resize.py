@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from engine.graph.ops.base import Array, Op, Pair, Shape, require, require_image
+from engine.graph.ops.base import Array, ChannelsLast, Pair, Shape, require, require_image
 
 Coordinates = Literal[
     "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners"
@@ -15,7 +15,7 @@ Rounding = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
 
 
 @dataclass(frozen=True, eq=False)
-class Resize(Op):
+class Resize(ChannelsLast):
     """ONNX's Resize to `size`. The defaults repeat pixels, as an upsample layer does.
 
     `scales` matters only where it differs from the ratio of the sizes.
