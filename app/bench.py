@@ -1,26 +1,13 @@
 """The one compiled network that the worker holds, and the value that says which it should be."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
 
 import engine
 from engine.devices import Device
 from engine.model import Model
 from engine.progress import Progress
-
-if TYPE_CHECKING:
-    from engine.runtime.network import Network
-
-
-@dataclass(frozen=True)
-class Options:
-    """The keywords of `engine.compile` that the window sets."""
-
-    precision: str = "fp32"
-    fuse: bool = True
-    fast_math: bool = False
-    build_options: str = ""
-    split: tuple[str, str] | None = None
+from engine.runtime.network import Network
+from engine.runtime.plan import Options
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +26,7 @@ class Bench:
         self._network: Network | None = None
         self._built_from: tuple[object, ...] = ()
 
-    def network(self, target: Target, progress: Progress) -> "Network":
+    def network(self, target: Target, progress: Progress) -> Network:
         """The target's network, at batch 1. New preprocessing or a new head builds nothing."""
         recipe = (target.model.graph, target.model.pins, target.device, target.options)
         if self._network is None or recipe != self._built_from:

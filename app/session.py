@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from PySide6.QtCore import QObject, Signal
 
-from app.bench import Bench, Options, Target
+from app.bench import Bench, Target
 from app.state.accuracy import Accuracy
 from app.state.batch import Batch
 from app.state.devices import Devices
@@ -27,10 +27,11 @@ from app.state.viewer import Viewer
 from app.worker import Activity, Channel, Priority, Request, Worker
 from engine.errors import Error
 from engine.progress import Progress
+from engine.runtime.plan import Options, Precision
 from engine.vision.predictions import Selection
 from engine.vision.results import Result
 
-PRECISIONS = ("fp32", "fp16")
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Session(QObject):
         """Open `paths`, or the last model. `keywords` are `engine.load`'s and `Options`'."""
         last = self.settings.get("precision", "")
         given = {key: keywords.pop(key) for key in asdict(self.options) if key in keywords}
-        self.options = replace(Options(last if last in PRECISIONS else "fp32"), **given)
+        self.options = replace(Options(next((p for p in PRECISIONS if p == last), "fp32")), **given)
         self.devices.discover(device)
         self.intake.open(paths, **keywords)
 

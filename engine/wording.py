@@ -13,3 +13,16 @@ def suggest(word: str, choices: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that offers the nearest choice, or nothing."""
     nearest = difflib.get_close_matches(word, choices, 1, likeness)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def duration(ms: float) -> str:
+    """About three digits and a unit: 0.412 ms, 38.5 ms, 1.82 s."""
+    if ms >= 999.5:
+        return f"{ms / 1000:,.2f} s"
+    return f"{ms:.3f} ms" if ms < 1 else f"{ms:.3g} ms"
+
+
+def rate(images_per_s: float) -> str:
+    return (
+        f"{images_per_s:,.{0 if images_per_s >= 100 else 1 if images_per_s >= 1 else 3}f} images/s"
+    )

@@ -5,18 +5,17 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 import engine
 from app.commands.console import configure_logging, progress_bar, say
 from app.parsing import parse_numbers, parse_size, parse_split
+from engine.devices import Device, select
 from engine.model import CellLayout, Channels, Filter, HeadKind, Model, ResizeMode
-
-if TYPE_CHECKING:
-    from engine.devices import Device
-    from engine.runtime.network import Network
+from engine.runtime.network import Network
+from engine.runtime.plan import Precision
 
 
 def flag(help: str, *names: str, metavar: str | None = None) -> Any:
@@ -29,7 +28,6 @@ def _set_verbosity(verbose: bool) -> bool:
     return verbose
 
 
-Precision = Literal["fp32", "fp16"]
 Verbose = Annotated[
     bool, typer.Option("--verbose", callback=_set_verbosity, help="Show the log and tracebacks.")
 ]
@@ -109,10 +107,8 @@ class ModelOptions(ModelFlags):
             say(f"{model.name} is timing only: its weights are random, so it predicts nothing.")
         return model
 
-    def select_devices(self) -> "list[Device]":
+    def select_devices(self) -> list[Device]:
         """Choose the device, and that of `--split`, and say which they are."""
-        from engine.devices import select
-
         split = parse_split(self.split)
         devices = [select(self.device, needs_compiler=False)]
         say(f"Device {devices[0].id}: {devices[0].name} ({devices[0].platform}), {self.precision}")
@@ -121,7 +117,7 @@ class ModelOptions(ModelFlags):
             say(f"From {split[0]} on, device {devices[1].id}: {devices[1].label}")
         return devices
 
-    def compile(self, model: Model, **keywords: Any) -> "Network":
+    def compile(self, model: Model, **keywords: Any) -> Network:
         """Build the model on the chosen device. `keywords` go to `engine.compile`."""
         device = self.select_devices()[0]
         with progress_bar() as progress:

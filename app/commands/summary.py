@@ -21,7 +21,8 @@ def summary(
     from engine.analysis.tables import memory_table
     from engine.graph.batching import with_batch
     from engine.graph.ops import show
-    from engine.runtime.planner import Options, make_plans
+    from engine.runtime.plan import Options
+    from engine.runtime.planner import make_plans
 
     model = options.load()
     graph = with_batch(model.graph, batch) if batch > 1 else model.graph

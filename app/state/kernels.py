@@ -11,19 +11,19 @@ from app.worker import Priority, Request
 from engine.errors import InputError
 from engine.progress import Progress
 from engine.runtime.choice import named_candidate
-from engine.runtime.plan import Plan, Step
+from engine.runtime.plan import Step
 
 if TYPE_CHECKING:
     from engine.analysis.trial import Trial
 
 
 @dataclass(frozen=True)
-class ReadPlan(Request):
+class ReadSteps(Request):
     target: Target
     priority = Priority.INTERACTIVE
 
-    def run(self, bench: Bench, progress: Progress) -> Plan:
-        return bench.network(self.target, progress).plan
+    def run(self, bench: Bench, progress: Progress) -> tuple[Step, ...]:
+        return bench.network(self.target, progress).steps
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,13 @@ class Kernels(QObject):
     def __init__(self, profiles: Profiles) -> None:
         super().__init__(profiles)
         self.profiles, self.session = profiles, profiles.session
-        self.plan: Plan | None = None
+        self.steps: tuple[Step, ...] = ()
         self.label = ""
         """The candidate in view."""
         self.refusal = ""
         self._trials: list[Trial] = []
         self._reading, self.trying = self.session.channel(), self.session.channel()
-        self._reading.answered.connect(self._on_plan)
+        self._reading.answered.connect(self._on_steps)
         self.trying.answered.connect(self._on_trial)
         self.trying.failed.connect(lambda error: self._view_own(str(error)))
         self.trying.cancelled.connect(self._view_own)
@@ -63,8 +63,7 @@ class Kernels(QObject):
 
     @property
     def step(self) -> Step | None:
-        steps = self.plan.steps if self.plan else ()
-        return next((step for step in steps if step.name == self.profiles.selected), None)
+        return next((step for step in self.steps if step.name == self.profiles.selected), None)
 
     @property
     def trials(self) -> "list[Trial]":
@@ -88,8 +87,8 @@ class Kernels(QObject):
     def attempt(self, label: str) -> None:
         """View a candidate, and time it."""
         self.view(label)
-        if (target := self.session.target) and self.plan and self.step and not self.refusal:
-            self.trying.send(Try(target, self.plan.steps.index(self.step), self.label))
+        if (target := self.session.target) and self.step and not self.refusal:
+            self.trying.send(Try(target, self.steps.index(self.step), self.label))
             self.changed.emit()
 
     def toggle_pin(self) -> None:
@@ -107,11 +106,11 @@ class Kernels(QObject):
     def _on_target(self) -> None:
         self._trials = []
         if target := self.session.target:
-            self._reading.send(ReadPlan(target))
-        self._on_plan(None)
+            self._reading.send(ReadSteps(target))
+        self._on_steps(())
 
-    def _on_plan(self, plan: Plan | None) -> None:
-        self.plan = plan
+    def _on_steps(self, steps: tuple[Step, ...]) -> None:
+        self.steps = steps
         self._view_own()
 
     def _on_trial(self, trial: "Trial") -> None:

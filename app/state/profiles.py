@@ -47,13 +47,8 @@ class Measure(Request):
         )
         if self.batch == 1:
             return measure(bench.network(target, progress))
-        with engine.compile(
-            target.model,
-            target.device,
-            batch=self.batch,
-            progress=progress,
-            **asdict(target.options),
-        ) as network:
+        options = asdict(replace(target.options, batch=self.batch))
+        with engine.compile(target.model, target.device, **options, progress=progress) as network:
             return measure(network)
 
 

@@ -11,7 +11,6 @@ from app.bench import Bench, Target
 from app.session import Session
 from app.state.notices import Level
 from app.worker import Request
-from engine.analysis.findings import duration
 from engine.progress import Progress
 
 if TYPE_CHECKING:
@@ -26,9 +25,9 @@ class Tune(Request):
     title = "Tuning"
 
     def run(self, bench: Bench, progress: Progress) -> "Tuning":
-        from engine.runtime.split_tuning import tune_parts
+        from engine.runtime.tuner import tune
 
-        return tune_parts(bench.network(self.target, progress), SECONDS, progress)
+        return tune(bench.network(self.target, progress), SECONDS, progress)
 
 
 class Tuner(QObject):
@@ -51,18 +50,10 @@ class Tuner(QObject):
         offers: dict[str, Callable[[], object]] = (
             {"Compare": partial(session.reveal, "Runs")} if tuning.changes else {}
         )
-        text = f"Tuning {target.model.name} on {target.device.name} " if target else ""
-        text += f"tried {tuning.tried:,} kernels"
-        if tuning.changes:
-            gain = tuning.after_ms / tuning.before_ms - 1
-            times = f"{duration(tuning.before_ms)} to {duration(tuning.after_ms)} ({gain:+.0%})"
-            text += f" and changed {len(tuning.changes):,}. A run went from {times}."
-        else:
-            text += ", and none beat those in use."
-        if target and target.model.graph.custom:
-            text += " Custom kernels are left as they are."
+        assert target
+        said = " ".join(tuning.sentences(target.model))
+        text = f"Tuning {target.model.name} on {target.device.name}: {said}"
         if tuning.remaining:
-            text += f" {tuning.remaining:,} are left to try."
             offers["Tune more"] = self.tune
         level: Level = "warning" if tuning.problem else "info"
         session.notices.post("tuning", f"{text} {tuning.problem or ''}".strip(), level, offers)

@@ -3,20 +3,16 @@
 import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-import engine
 from engine.analysis.inputs import Given, arrays_for, sample_of
-from engine.errors import InputError
+from engine.graph.editing import find_layer
 from engine.graph.ops import Array
 from engine.progress import Progress, silent
+from engine.runtime import compiling
+from engine.runtime.network import Network
 from engine.storage import replacing
-from engine.wording import suggest
-
-if TYPE_CHECKING:
-    from engine.runtime.network import Network
 
 BINS = 48
 MOSAIC_PIXELS = 2_000_000
@@ -99,24 +95,20 @@ class FeatureMap:
 
 
 def feature_map(
-    network: "Network", layer: str, given: Given = None, *, progress: Progress = silent
+    network: Network, layer: str, given: Given = None, *, progress: Progress = silent
 ) -> FeatureMap:
     """What a source layer, fused or not, gives on the network's device for an input."""
-    model, plan = network.model, network.plan
-    outputs = {node.name: node.output for node in plan.graph.nodes}
-    if layer not in outputs:
-        close = suggest(layer, outputs)
-        raise InputError(f"{model.name} has no layer '{layer}'.{close} `summary` lists them.")
+    model, node = network.model, find_layer(network.graph, layer)
     arrays = arrays_for(network, sample_of(model, given))
-    if any(step.output == outputs[layer] for step in plan.steps):
+    if any(step.output == node.output for step in network.steps):
         for step, _, output in network.walk(*arrays):
             progress(f"Reading {layer}", None)
-            if step.output == outputs[layer]:
+            if step.output == node.output:
                 return FeatureMap(layer, output, Statistics.of(output))
     # The tensor never reaches memory here, so it takes a network that is fused less. A pin was
     # made for a step that this one may lack.
     options = asdict(replace(network.options, keep=(layer,)))
-    with engine.compile(
+    with compiling.compile(
         replace(model, pins={}), network.device, **options, progress=progress
     ) as own:
         own.run(*arrays)

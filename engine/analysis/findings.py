@@ -4,20 +4,7 @@ from engine.analysis.profile import HostRun, Profile
 from engine.analysis.roofline import headroom, outran_peaks
 from engine.analysis.tables import kind_totals
 from engine.graph.ops import show
-from engine.wording import counted
-
-
-def duration(ms: float) -> str:
-    """About three digits and a unit: 0.412 ms, 38.5 ms, 1.82 s."""
-    if ms >= 999.5:
-        return f"{ms / 1000:,.2f} s"
-    return f"{ms:.3f} ms" if ms < 1 else f"{ms:.3g} ms"
-
-
-def rate(images_per_s: float) -> str:
-    return (
-        f"{images_per_s:,.{0 if images_per_s >= 100 else 1 if images_per_s >= 1 else 3}f} images/s"
-    )
+from engine.wording import counted, duration, rate
 
 
 def findings(profile: Profile) -> list[str]:

@@ -1,18 +1,15 @@
 """What an analysis feeds the network: a file, a ready array, or seeded noise."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from engine.graph.ops import Array
 from engine.model import Model
+from engine.runtime.network import Network
 from engine.vision.preprocess import picture_shape
 from engine.vision.samples import Sample, load_sample, takes_pixels
 from engine.vision.sources import Source, find_sources
-
-if TYPE_CHECKING:
-    from engine.runtime.network import Network
 
 Given = str | Path | Source | Sample | np.ndarray | None
 """An input as the command line names it, or an array in the model's layout. None is noise."""
@@ -33,9 +30,9 @@ def sample_of(model: Model, given: Given) -> Sample:
     return load_sample(model, given if isinstance(given, Source) else first_source(given))
 
 
-def arrays_for(network: "Network", sample: Sample, *, floats: bool = False) -> list[Array]:
+def arrays_for(network: Network, sample: Sample, *, floats: bool = False) -> list[Array]:
     """What the network's `run` takes; with `floats`, what its reference takes."""
-    batch = network.plan.graph.input_shape[:1]
+    batch = network.graph.input_shape[:1]
     return sample.arrays(network.model, network.options.pixels and not floats, *batch)
 
 

@@ -120,7 +120,7 @@ def _steps(
 ) -> tuple[TimedStep, ...]:
     owners = np.array([e.step if e.role == "kernel" else -1 for e in traced[0].trace.events])
     steps = []
-    for index, step in enumerate(network.plan.steps):
+    for index, step in enumerate(network.steps):
         ms, min_ms, p95_ms = np.percentile(_sums(readings, owners == index), (50, 0, 95)).tolist()
         launches = tuple(Launch(a.kernel, a.global_size, a.local_size) for a in step.launches)
         steps.append(
@@ -175,9 +175,7 @@ def _with_host_stages(
         result.findings(selection)
         preprocess_ms = again.preprocess_ms + normalised - start
         times.append((again.decode_ms, preprocess_ms, _now_ms() - normalised))
-    decode, preprocess, head = (
-        np.median(times, axis=0) * network.plan.graph.input_shape[0]
-    ).tolist()
+    decode, preprocess, head = (np.median(times, axis=0) * network.graph.input_shape[0]).tolist()
     return replace(
         stages,
         decode_ms=decode if sample.source.kind == "picture" else None,  # A lone frame needs a seek.

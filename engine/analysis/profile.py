@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from annotated_types import Interval, MinLen
 
 from engine.devices import Peaks
+from engine.runtime.network import Role
 
 Amount = Annotated[float, Interval(ge=0, le=1e12)]
 Positive = Annotated[float, Interval(ge=1e-9, le=1e12)]
 Count = Annotated[int, Interval(ge=0, lt=2**63)]
-Role = Literal["upload", "kernel", "transfer", "download"]
 
 
 @dataclass(frozen=True)

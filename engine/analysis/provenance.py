@@ -22,7 +22,7 @@ def describe(network: Network) -> dict[str, Any]:
     import pyopencl
 
     model, options, start = network.model, network.options, network.startup
-    shape = network.plan.graph.input_shape
+    shape = network.graph.input_shape
     return {
         "created": datetime.now().astimezone().isoformat(timespec="seconds"),
         "versions": {
@@ -45,7 +45,7 @@ def describe(network: Network) -> dict[str, Any]:
             model.read_ms, start.plan_ms, start.build_ms, start.upload_ms, start.first_launch_ms,
             start.programs_built, start.programs_cached,
         ),
-        "memory": _copy(MemoryUse, network.plan.memory),
+        "memory": _copy(MemoryUse, network.memory),
     }  # fmt: skip
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from engine.analysis.inputs import arrays_for, sample_of
 from engine.analysis.measure import profile
 from engine.analysis.profile import TimedStep
-from engine.analysis.verdict import TOLERANCES
-from engine.analysis.verify import error_between
 from engine.graph.ops import Array
+from engine.graph.reference import TOLERANCES, error_between
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 
@@ -32,7 +31,7 @@ class Trial:
 def try_kernel(network: Network, index: int, label: str, progress: Progress = silent) -> Trial:
     """The network has its own kernel again afterwards."""
     own, arrays = (
-        network.plan.steps[index].candidate.label,
+        network.steps[index].candidate.label,
         arrays_for(network, sample_of(network.model, None)),
     )
 

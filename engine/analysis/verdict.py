@@ -7,21 +7,10 @@ import numpy as np
 
 from engine.analysis.tables import KERNEL, KIND, NUMBER, STEP, Column, Table
 from engine.graph.ops import Array
+from engine.graph.reference import Tolerance
 
 ERROR_FLOOR = 1e-9
 """Where a chart draws an exact result. It draws NaN at 1, as wholly wrong."""
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """The largest relative L2 errors that pass."""
-
-    step: float
-    network: float
-
-
-TOLERANCES = {"fp32": Tolerance(1e-4, 1e-3), "fp16": Tolerance(5e-3, 3e-2)}
-"""A half keeps 11 bits, so storing a tensor or its weights costs up to 5e-4 each time."""
 
 
 @dataclass(frozen=True)

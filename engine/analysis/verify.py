@@ -8,14 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from engine.analysis.inputs import Given, arrays_for, sample_of
-from engine.analysis.verdict import TOLERANCES, InputCheck, StepCheck, Verdict
+from engine.analysis.verdict import InputCheck, StepCheck, Verdict
 from engine.errors import InputError
-from engine.graph import Graph
 from engine.graph.ops import Array
-from engine.graph.reference import evaluate_layers, relative_error
+from engine.graph.reference import TOLERANCES, error_between, evaluate_layers
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
-from engine.runtime.plan import Plan, Step
+from engine.runtime.plan import Step
 from engine.vision.predictions import Finding, Prediction, Selection
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
@@ -29,7 +28,7 @@ SAME_BOX_IOU = 0.9
 def verify(network: Network, *given: Given, progress: Progress = silent) -> Verdict:
     """Check a network on pictures, tensor files, arrays or, by default, seeded noise."""
     model, options = network.model, network.options
-    steps, given = network.plan.steps, given or (None,)
+    steps, given = network.steps, given or (None,)
     worst: list[StepCheck] = []
     inputs, unread = [], []
     for number, each in enumerate(given):
@@ -40,7 +39,7 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
             continue
         arrays = arrays_for(network, sample)
         outputs = network.run(*arrays)
-        reference = _Reference(network.plan, [np.asarray(each, np.float32) for each in arrays])
+        reference = _Reference(network, [np.asarray(each, np.float32) for each in arrays])
         checks: list[StepCheck] = []
         spoilt = False
         for index, (step, read, output) in enumerate(network.walk(*arrays)):
@@ -65,13 +64,13 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
 class _Reference:
     """The reference's run from the input, advanced only as far as the walk has come."""
 
-    def __init__(self, plan: Plan, inputs: Sequence[Array]) -> None:
-        self._graph = graph = plan.graph
+    def __init__(self, network: Network, inputs: Sequence[Array]) -> None:
+        self._graph = graph = network.graph
         self.known: dict[str, Array] = {}
         """What custom kernels gave on the device, from which the reference goes on."""
         self._layers = evaluate_layers(graph, *inputs, known=self.known)
         self._values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
-        self._wanted = Counter([*graph.outputs, *(step.output for step in plan.steps)])
+        self._wanted = Counter([*graph.outputs, *(step.output for step in network.steps)])
 
     def take(self, name: str) -> Array:
         while name not in self._values:
@@ -113,17 +112,6 @@ def _check_custom(step: Step, output: Array, reference: _Reference) -> StepCheck
     return StepCheck(step.name, step.kind, "custom", error, error, problem if missing else None)
 
 
-def error_between(actual: Array, expected: Array) -> float:
-    """The relative error, in which an infinity that both have is no difference."""
-    if actual.shape != expected.shape:
-        return math.nan
-    shared = np.isinf(expected) & (actual == expected)
-    with np.errstate(all="ignore"):
-        if shared.any():
-            return relative_error(actual[~shared], expected[~shared])
-        return relative_error(actual, expected)
-
-
 def _problem(output: Array, expected: Array, error: float, precision: str) -> str | None:
     limit, largest = TOLERANCES[precision].step, np.abs(expected).max()
     if error <= limit:
@@ -151,12 +139,11 @@ def _check_input(
     expected: Sequence[Array],
     checks: Sequence[StepCheck],
 ) -> InputCheck:
-    plan = network.plan
-    if plan.graph.tail:
+    if network.graph.tail:
         # TopK and NMS put near ties in any order, so it is what they are given that is judged.
-        last = _last_tensors(plan.graph, set(plan.views))
+        last = _last_tensors(network)
         errors = [
-            c.accumulated for s, c in zip(plan.steps, checks, strict=True) if s.output in last
+            c.accumulated for s, c in zip(network.steps, checks, strict=True) if s.output in last
         ]
     else:
         errors = list(map(error_between, outputs, expected))
@@ -165,11 +152,12 @@ def _check_input(
     return InputCheck(sample.source.name, float(np.max(errors, initial=0)), changes)
 
 
-def _last_tensors(graph: Graph, views: set[str]) -> set[str]:
+def _last_tensors(network: Network) -> set[str]:
     """The graph's outputs, and the tensors that those are views of."""
+    graph, computed = network.graph, {layer for step in network.steps for layer in step.layers}
     last = set(graph.outputs)
     for node in reversed(graph.nodes):
-        if node.output in last and node.name in views:
+        if node.output in last and node.name not in computed:
             last.update(node.inputs)
     return last
 

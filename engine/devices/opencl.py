@@ -48,13 +48,19 @@ def build_from_source(context: Any, source: str, options: bytes) -> tuple[Any, s
     """The program, the status if its build failed, and the compiler's log."""
     import pyopencl as cl
 
-    program, failure = cl._cl._Program(context, source), ""
+    program, status = cl._cl._Program(context, source), ""
     try:
         program._build(options)
     except cl.Error as error:
-        failure = status_text(error.code)
+        status = status_text(error.code)
     text = program.get_build_info(context.devices[0], cl.program_build_info.LOG)
-    return program, failure, text.strip()
+    return program, status, text.strip()
+
+
+def failure(doing: str, routine: str, code: int) -> str:
+    """What was being done, the status by name, and what may help."""
+    headline = f"OpenCL failed while {doing}: {routine} gave {status_text(code)}."
+    return f"{headline} {_ADVICE.get(_name(code), '')}".rstrip()
 
 
 def status_text(code: int) -> str:
@@ -72,6 +78,4 @@ def _explain(error: Exception, doing: str) -> str:
     record = error.args[0]
     if isinstance(record, str):
         return f"OpenCL failed while {doing}: {record}"
-    code = record.code()
-    headline = f"OpenCL failed while {doing}: {record.routine()} gave {status_text(code)}."
-    return f"{headline} {_ADVICE.get(_name(code), '')}".rstrip() + f"\n{record.what()}".rstrip()
+    return f"{failure(doing, record.routine(), record.code())}\n{record.what()}".rstrip()

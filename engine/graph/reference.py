@@ -1,12 +1,26 @@
 """Run a graph with the operators' NumPy references: the yardstick for every kernel."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from engine.graph.graph import Graph, Node
 from engine.graph.ops import Array
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The largest relative L2 errors that pass."""
+
+    step: float
+    network: float
+
+
+TOLERANCES = {"fp32": Tolerance(1e-4, 1e-3), "fp16": Tolerance(5e-3, 3e-2)}
+"""A half keeps 11 bits, so storing a tensor or its weights costs up to 5e-4 each time."""
 
 
 def evaluate_layers(
@@ -46,3 +60,14 @@ def relative_error(actual: Array, expected: Array) -> float:
     expected = np.asarray(expected, np.float64)
     distance = np.linalg.norm((actual - expected).ravel())
     return float(distance / max(float(np.linalg.norm(expected.ravel())), 1e-30))
+
+
+def error_between(actual: Array, expected: Array) -> float:
+    """The relative error, in which an infinity that both have is no difference."""
+    if actual.shape != expected.shape:
+        return math.nan
+    shared = np.isinf(expected) & (actual == expected)
+    with np.errstate(all="ignore"):
+        if shared.any():
+            return relative_error(actual[~shared], expected[~shared])
+        return relative_error(actual, expected)

@@ -4,17 +4,15 @@ import hashlib
 import json
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from engine.devices import Device
 from engine.errors import InputError, ModelError, OutputError
 from engine.graph.ops import Custom
 from engine.kernels.custom import CustomLaunch
 from engine.model import Model
+from engine.runtime.network import Network
 from engine.storage import replacing
-
-if TYPE_CHECKING:
-    from engine.runtime.network import Network
 
 FORMAT = 1
 MAGIC = b"Layerscope kernel binary "
@@ -26,7 +24,7 @@ def check_has_source(model: Model) -> None:
         raise InputError(f"{model.name} has no custom kernel that comes as source.")
 
 
-def save_binaries(network: "Network", folder: Path | str) -> dict[Path, Path]:
+def save_binaries(network: Network, folder: Path | str) -> dict[Path, Path]:
     """Write NAME.clbin for each NAME.cl that the network built. Returns each one's source."""
     check_has_source(network.model)
     programs = {

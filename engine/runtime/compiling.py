@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable
 from functools import cache
 from numbers import Integral
-from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -17,11 +16,9 @@ from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
 from engine.progress import Progress, silent
 from engine.runtime.memory import check_memory
+from engine.runtime.network import Network
 from engine.runtime.plan import Options, Precision
 from engine.runtime.planner import make_plan, make_plans
-
-if TYPE_CHECKING:
-    from engine.runtime.network import Network
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +36,7 @@ def compile(
     build_options: str = "",
     split: tuple[str, str | Device] | None = None,
     progress: Progress = silent,
-) -> "Network":
+) -> Network:
     """Make a model ready to run.
 
     `device` is spelled as for `--device`. `fp16` stores weights and activations as halves, and
@@ -55,7 +52,9 @@ def compile(
     # The plan says what a device without a compiler cannot run.
     wanted = (device, split[1]) if split else (device,)
     chosen = [devices.select(each, needs_compiler=False) for each in wanted]
-    from engine.runtime.network import Network
+    # These import pyopencl, which commands that run nothing can do without.
+    from engine.runtime.device_network import DeviceNetwork
+    from engine.runtime.split import SplitNetwork
 
     started = time.perf_counter()
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
@@ -71,17 +70,15 @@ def compile(
         check_memory(model.name, plan)
         log.info("%s: %d steps on %s in %s.", model.name, len(plan.steps), each.name, precision)
     plan_ms = (time.perf_counter() - started) * 1e3
-    if not split:
-        return Network(model, plans[0], plan_ms, progress)
-    from engine.runtime.split import SplitNetwork
-
-    return cast(Network, SplitNetwork(model, options, plans, plan_ms, progress))
+    if split:
+        return SplitNetwork(model, options, plans, plan_ms, progress)
+    return DeviceNetwork(model, plans[0], plan_ms, progress)
 
 
 @cache
 def _tensor_cores_work(device: Device) -> bool:
     """Whether the tensor-core family builds here and gets a small convolution right."""
-    from engine.runtime.network import Network
+    from engine.runtime.device_network import DeviceNetwork
 
     random, builder = np.random.default_rng(0), GraphBuilder()
     weight = random.standard_normal((24, 3, 3, 3), np.float32)
@@ -92,7 +89,9 @@ def _tensor_cores_work(device: Device) -> bool:
     label = next(c.label for c in step.candidates if c.family == "tensor")
     model = Model("the tensor-core check", graph, pins={step.name: label})
     try:
-        with Network(model, make_plan(model, device, Options("fp16")), 0.0, silent) as network:
+        with DeviceNetwork(
+            model, make_plan(model, device, Options("fp16")), 0.0, silent
+        ) as network:
             if relative_error(network.run(x)[0], evaluate(graph, x)[0]) < 2e-3:
                 return True
     except DeviceError as error:

@@ -1,10 +1,10 @@
 """Decide where every tensor lies, which layers are mere views, and where a copy is needed."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
-from engine.graph import Graph, Node, ops
+from engine.graph import Graph, ops
 from engine.graph.fusion import FusedGraph, Group
 from engine.graph.ops import Array, Shape
 from engine.kernels import families
@@ -13,22 +13,10 @@ from engine.kernels.convolution import reads_planes
 from engine.kernels.task import Target, Task
 from engine.kernels.tensor import Storage, Tensor
 from engine.runtime.homes import find_homes
+from engine.runtime.plan import Placed
 
 PLAIN = -1
 """In place of an axis: the model's own order, without padding."""
-
-
-@dataclass(frozen=True)
-class Placed:
-    """A step before its kernel is chosen; see `Step` for the fields."""
-
-    name: str
-    kind: str
-    nodes: tuple[Node, ...]
-    inputs: dict[str, Tensor]
-    output: str
-    result: Tensor
-    task: Task
 
 
 class Layout:
@@ -38,7 +26,6 @@ class Layout:
         self, graph: Graph, fused: FusedGraph, target: Target, views: bool, input_storage: Storage
     ) -> None:
         self.steps: list[Placed] = []
-        self.views: list[str] = []
         self.constants: dict[str, Array] = {}
         self.tensors: dict[str, Tensor] = {}
         self._graph, self._fused, self._target, self._allow_views = graph, fused, target, views
@@ -82,7 +69,6 @@ class Layout:
         view = _view(group, sources[0])
         if view and self._allow_views:
             self.tensors[group.output] = view
-            self.views += (node.name for node in group.nodes)
             return
 
         axis = op.channel_axis(len(shape)) if op else None
@@ -98,8 +84,7 @@ class Layout:
         elif isinstance(op, ops.Reshape):
             task = replace(task, op=None, output=result.reshape(sources[0].shape) or result)
         elif isinstance(op, ops.Concat) and not families.candidates(task)[0].launches:
-            self.views.append(group.nodes[0].name)
-            return
+            return  # Every part was written in its place.
 
         for name in group.operands:
             if name not in self._fused.constants:

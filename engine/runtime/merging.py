@@ -8,7 +8,7 @@ from engine.kernels import conv_tiled, families, separable, winograd
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
 from engine.runtime.choice import obstacle
-from engine.runtime.layout import Placed
+from engine.runtime.plan import Placed
 
 LONGEST = 3
 

@@ -1,14 +1,14 @@
 """The plan: everything about a run that can be known without running it."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 from engine.devices import Device
 from engine.graph import Graph, Node
 from engine.graph.ops import Array, Custom, Shape
 from engine.kernels import conv_tensor
-from engine.kernels.launch import Candidate, Constant, Launch
+from engine.kernels.launch import Candidate, Launch
 from engine.kernels.task import Target, Task
 from engine.kernels.tensor import Tensor
 
@@ -35,7 +35,7 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Placed:
     """One unit of device work. A step without `nodes` only changes a tensor's layout."""
 
     name: str
@@ -46,14 +46,17 @@ class Step:
     output: str
     result: Tensor
     """Where the graph's tensor `output` lies afterwards."""
+    task: Task
+
+
+@dataclass(frozen=True, eq=False)
+class Step(Placed):
+    """The work, with the kernels that could do it and the one that does."""
+
     flops: int
     """By the textbook's count."""
     candidates: tuple[Candidate, ...]
     candidate: Candidate
-
-    @property
-    def task(self) -> Task:
-        return self.candidate.task
 
     @property
     def device(self) -> Device:
@@ -92,13 +95,8 @@ class Step:
     @property
     def bytes(self) -> int:
         """The least that it must move: its weights, and each tensor that it touches once."""
-        arguments = (argument for launch in self.launches for argument in launch.arguments.values())
-        tensors = {a for a in arguments if isinstance(a, Tensor) and not a.scratch}
+        tensors = (a for a in self.candidate.arguments if isinstance(a, Tensor) and not a.scratch)
         return self.weight_bytes + sum(tensor.nbytes for tensor in tensors)
-
-    @property
-    def arguments(self) -> list[Tensor | Constant]:
-        return [argument for launch in self.launches for argument in launch.arguments.values()]
 
 
 @dataclass(frozen=True)
@@ -123,8 +121,6 @@ class Plan:
     target: Target
     options: Options
     steps: tuple[Step, ...]
-    views: tuple[str, ...]
-    """The source layers that need no kernel."""
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     kept: Mapping[str, Tensor]
@@ -133,27 +129,18 @@ class Plan:
     slots: Mapping[str, int]
     """Which allocation holds each of the other buffers."""
     slot_bytes: tuple[int, ...]
-    following: "Plan | None" = None
-    """In a split network's plan, that of the second device. Its steps are among `steps`."""
 
     @property
     def scratch_bytes(self) -> dict[str, int]:
         sizes: dict[str, int] = {}
-        for step in self._own_steps:
-            for tensor in step.arguments:
+        for step in self.steps:
+            for tensor in step.candidate.arguments:
                 if isinstance(tensor, Tensor) and tensor.scratch:
                     sizes[tensor.buffer] = max(sizes.get(tensor.buffer, 0), tensor.buffer_bytes)
         return sizes
 
     @property
     def memory(self) -> Memory:
-        """Of both devices together, for a split network."""
-        weights = sum(step.weight_bytes for step in self._own_steps)
+        weights = sum(step.weight_bytes for step in self.steps)
         weights += sum(array.nbytes for array in self.constants.values())
-        own = weights, sum(self.slot_bytes), sum(self.scratch_bytes.values())
-        other = astuple(self.following.memory) if self.following else (0, 0, 0)
-        return Memory(*map(sum, zip(own, other, strict=True)))
-
-    @property
-    def _own_steps(self) -> tuple[Step, ...]:
-        return self.steps[: len(self.steps) - len(self.following.steps if self.following else ())]
+        return Memory(weights, sum(self.slot_bytes), sum(self.scratch_bytes.values()))

@@ -19,13 +19,11 @@ from engine.kernels.tensor import Tensor
 from engine.model import Model
 from engine.runtime import tuning
 from engine.runtime.choice import named_candidate, obstacle
-from engine.runtime.layout import Layout, Placed
+from engine.runtime.layout import Layout
 from engine.runtime.memory import assign_slots
 from engine.runtime.merging import merge_steps
 from engine.runtime.pixels import taking_pixels
-from engine.runtime.plan import Options, Plan, Precision, Step
-
-__all__ = ["Options", "Plan", "Step", "make_plan"]
+from engine.runtime.plan import Options, Placed, Plan, Precision, Step
 
 log = logging.getLogger(__name__)
 
@@ -94,10 +92,10 @@ def plan_graph(
     steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work, taken))
     for name in model.pins.keys() - {step.name for step in steps} if not options.split else ():
         log.warning("The kernel pinned for '%s' is not used: no step has that name.", name)
+    outputs = tuple(layout.outputs)
     return Plan(
-        graph, target, options, steps, tuple(layout.views), inputs, tuple(layout.outputs),
-        kept_tensors, layout.constants, *slots,
-    )  # fmt: skip
+        graph, target, options, steps, inputs, outputs, kept_tensors, layout.constants, *slots
+    )
 
 
 def _uniquely_named(steps: list[Placed], taken: Sequence[str]) -> list[Placed]:
@@ -130,7 +128,4 @@ def _step(graph: Graph, placed: Placed, model: Model, tuned: dict[str, str]) -> 
             f"'{placed.name}' does not fit {placed.task.target.device.name}: {reason}."
         )
     flops = sum(graph.flops(node) for node in placed.nodes)
-    return Step(
-        placed.name, placed.kind, placed.nodes, placed.inputs, placed.output, placed.result,
-        flops, tuple(offers), chosen,
-    )  # fmt: skip
+    return Step(**vars(placed), flops=flops, candidates=tuple(offers), candidate=chosen)

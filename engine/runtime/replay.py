@@ -11,20 +11,16 @@ from typing import Any
 
 import pyopencl as cl
 
-from engine.devices.opencl import status_text
+from engine.devices.opencl import failure
 from engine.errors import DeviceError
-from engine.graph.ops import Array
 from engine.runtime import direct
 from engine.runtime.binding import Call
-
-Transfer = tuple[Any, Array]
-"""A device buffer, and the host's bytes for it."""
+from engine.runtime.staging import Staging, Transfer
 
 
-def enqueue_with_events(
-    queue: Any, uploads: Sequence[Transfer], calls: Sequence[Call], downloads: Sequence[Transfer]
-) -> list[Any]:
+def enqueue_with_events(queue: Any, staging: Staging, calls: Sequence[Call]) -> list[Any]:
     """Queue a run and wait for it, once. Returns an event for each command."""
+    uploads, downloads = staging.uploads, staging.downloads
     events = [cl.enqueue_copy(queue, buffer, host, is_blocking=False) for buffer, host in uploads]
     events += [call.enqueue(queue) for call in calls]
     events += [
@@ -34,12 +30,10 @@ def enqueue_with_events(
     return events
 
 
-def prepare_replay(
-    queue: Any, uploads: Sequence[Transfer], calls: Sequence[Call], downloads: Sequence[Transfer]
-) -> Callable[[], object]:
+def prepare_replay(queue: Any, staging: Staging, calls: Sequence[Call]) -> Callable[[], object]:
     """A function that does the same without events. The caller keeps the arguments alive."""
     if not direct.reachable(queue.context):
-        return lambda: enqueue_with_events(queue, uploads, calls, downloads)
+        return lambda: enqueue_with_events(queue, staging, calls)
     holding, releasing = direct.loader(ctypes.PyDLL), direct.loader()
     own, no_events = ctypes.c_void_p(queue.int_ptr), (0, None, None)
 
@@ -51,21 +45,19 @@ def prepare_replay(
         span = ctypes.c_size_t(0), ctypes.c_size_t(host.nbytes), ctypes.c_void_p(host.ctypes.data)
         return function, (own, buffer, int(wait), *span, *no_events)
 
-    commands = [copy(holding.clEnqueueWriteBuffer, upload) for upload in uploads]
+    commands = [copy(holding.clEnqueueWriteBuffer, upload) for upload in staging.uploads]
     for call in calls:
         extent = map(sizes, (call.offset, call.global_size, call.local_size))
         arguments = (own, ctypes.c_void_p(call.kernel.int_ptr), 1, *extent, *no_events)
         commands.append((holding.clEnqueueNDRangeKernel, arguments))
-    commands += [copy(holding.clEnqueueReadBuffer, download) for download in downloads[:-1]]
-    commands.append(copy(releasing.clEnqueueReadBuffer, downloads[-1], wait=True))
+    *others, last = staging.downloads
+    commands += [copy(holding.clEnqueueReadBuffer, download) for download in others]
+    commands.append(copy(releasing.clEnqueueReadBuffer, last, wait=True))
 
     def replay() -> None:
         for function, arguments in commands:
             if status := function(*arguments):
                 releasing.clFinish(own)
-                raise DeviceError(
-                    f"OpenCL failed while running the network: {function.__name__} gave "
-                    f"{status_text(status)}."
-                )
+                raise DeviceError(failure("running the network", function.__name__, status))
 
     return replay

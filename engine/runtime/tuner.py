@@ -13,15 +13,17 @@ import pyopencl as cl
 from engine.devices.opencl import errors
 from engine.errors import DeviceError, InputError, OutputError
 from engine.graph.ops import Array
-from engine.graph.reference import relative_error
+from engine.graph.reference import TOLERANCES, relative_error
 from engine.kernels.launch import Candidate
+from engine.model import Model
 from engine.progress import Progress, silent
 from engine.runtime import tuning
 from engine.runtime.binding import Bound
 from engine.runtime.choice import obstacle
+from engine.runtime.device_network import DeviceNetwork
 from engine.runtime.network import Network
+from engine.wording import counted, duration
 
-TOLERANCE = {"fp32": 1e-4, "fp16": 5e-3}
 LEAST_GAIN = 0.02
 """A challenger must win by this share, or noise would choose."""
 HOPELESS = 3.0
@@ -51,20 +53,56 @@ class Tuning:
     problem: str | None
     """Why the results could not be stored, if they could not."""
 
+    def __add__(self, other: "Tuning") -> "Tuning":
+        return Tuning(
+            self.before_ms + other.before_ms,
+            self.after_ms + other.after_ms,
+            self.tried + other.tried,
+            self.remaining + other.remaining,
+            self.changes + other.changes,
+            self.problem or other.problem,
+        )
 
-def tune(network: Network, seconds: float = 40, progress: Progress = silent) -> Tuning:
+    def sentences(self, model: Model) -> list[str]:
+        tried = f"{counted(self.tried, 'kernel')} tried"
+        if not self.changes:
+            said = [f"{tried}, and none beat those in use. A run takes {duration(self.after_ms)}."]
+        else:
+            times = f"{duration(self.before_ms)} to {duration(self.after_ms)}"
+            said = [
+                f"{tried}, {counted(len(self.changes), 'step')} improved. "
+                f"A run went from {times} ({self.after_ms / self.before_ms - 1:+.0%})."
+            ]
+            if self.after_ms > (1 - LEAST_GAIN) * self.before_ms:
+                said.append("That is no clear gain: launches or noise outweigh what the steps won.")
+        if self.remaining:
+            said.append(f"Tune again to go on with {counted(self.remaining, 'more kernel')}.")
+        if model.graph.custom:
+            said.append("Custom kernels are left as they are.")
+        return said
+
+
+def tune(network: Network, seconds: float, progress: Progress = silent) -> Tuning:
     """Switch the network to the best kernels found in `seconds`, and store them for later starts.
 
-    A later call goes on where this one ended or was cancelled. Pinned steps are left alone.
+    A later call goes on where this one ended or was cancelled. Pinned steps are left alone. Two
+    devices share the time equally.
     """
     if not seconds > 0:
         raise InputError(f"Tuning needs a positive number of seconds, not {seconds:g}.")
-    with errors("tuning"):
-        return _Tuner(network, seconds, progress).run()
+    count, done = len(network.parts), list[Tuning]()
+
+    def overall(message: str, share: float | None) -> None:
+        progress(message, None if share is None else (len(done) + share) / count)
+
+    for part in network.parts:
+        with errors("tuning"):
+            done.append(_Tuner(part, seconds / count, overall).run())
+    return sum(done[1:], done[0])
 
 
 class _Tuner:
-    def __init__(self, network: Network, seconds: float, progress: Progress) -> None:
+    def __init__(self, network: DeviceNetwork, seconds: float, progress: Progress) -> None:
         self.network, self.seconds, self.progress = network, seconds, progress
         self.started, self.tried = time.perf_counter(), 0
         self.times = defaultdict(dict, tuning.load(network.device))
@@ -171,7 +209,7 @@ class _Tuner:
             outputs.append(network.buffers.read(result))
         finite = np.isfinite(outputs[0])
         error = relative_error(outputs[1][finite], outputs[0][finite])
-        if not error <= TOLERANCE[network.options.precision]:
+        if not error <= TOLERANCES[network.options.precision].step:
             log.warning(
                 "The kernel '%s' gave a wrong result and is left out.", challenger.candidate.label
             )
@@ -202,7 +240,7 @@ class _Tuner:
         """A run's milliseconds with each choice of kernels, in turns. The last stays in use."""
         network, turn_seconds = self.network, min(0.1, self.seconds / 80)
         times: list[list[float]] = [[] for _ in choices]
-        network.take(self.inputs)
+        network.take(*self.inputs)
         for _, (choice, own) in product(range(3), zip(choices, times, strict=True)):
             for index, bound in enumerate(choice):
                 if network.bound[index] is not bound:
@@ -210,7 +248,7 @@ class _Tuner:
             end = time.perf_counter() + turn_seconds
             while True:
                 started = time.perf_counter()
-                network.run(*network.inputs)
+                network.run(*network.staging.inputs)
                 own.append(time.perf_counter() - started)
                 if started + own[-1] > end:
                     break

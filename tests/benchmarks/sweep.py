@@ -22,7 +22,8 @@ from engine.devices import handle, select
 from engine.graph.reference import relative_error
 from engine.kernels.tensor import DTYPES
 from engine.runtime import tuning
-from engine.runtime.planner import Options, make_plan
+from engine.runtime.plan import Options
+from engine.runtime.planner import make_plan
 from tests.benchmarks.speed import NAMES, exported
 
 SAMPLE_BYTES = 2**20

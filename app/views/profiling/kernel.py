@@ -9,7 +9,7 @@ from app.views.table import Column, Table
 from app.views.widgets import Panel, Picker, action, button, column, label, row, set_role, tip
 from engine.analysis.tables import work_groups
 from engine.runtime.choice import named_candidate
-from engine.runtime.plan import Plan, Step
+from engine.runtime.plan import Step
 
 TRIAL_COLUMNS = (
     Column("ms", "{:,.3f}".format, "The step's time with the kernel that was tried"),
@@ -78,18 +78,18 @@ class KernelView(QWidget):
 
     def _refresh(self) -> None:
         kernels, options = self._kernels, self._session.options
-        plan, step = kernels.plan, kernels.step
+        step = kernels.step
         self.fast_math.setChecked(options.fast_math)
         if not self.options.hasFocus():
             self.options.setText(options.build_options)
-        steps = enumerate(plan.steps if plan else (), start=1)
+        steps = enumerate(kernels.steps, start=1)
         self.step.offer({s.name: f"{n}. {s.name}" for n, s in steps}, kernels.profiles.selected)
         labels = [candidate.label for candidate in step.candidates] if step else []
         self.candidate.offer(labels, kernels.label.split(" group=")[0])
         for control in self.candidate, self.group, self.pin:
             control.setEnabled(step is not None)
-        if plan and step:
-            self._show(plan, step)
+        if step:
+            self._show(step)
         elif self._session.target:
             hint = "Pick one here or in a chart to read its kernel and to try others."
             self.body.show_empty("No step selected", hint)
@@ -97,7 +97,7 @@ class KernelView(QWidget):
             offers = [self._unpin] if kernels.pins and self._session.stalled else []
             self.body.show_empty(*self._session.obstacle, *offers)
 
-    def _show(self, plan: Plan, step: Step) -> None:
+    def _show(self, step: Step) -> None:
         kernels = self._kernels
         launches = named_candidate(step.candidates, kernels.label).launches
         pinned = kernels.pins.get(step.name)
@@ -105,7 +105,7 @@ class KernelView(QWidget):
         self.group.setValue(next((a for a in launches if a.any_group), launches[-1]).group)
         self.group.blockSignals(False)
         self.pin.setText("Unpin" if pinned == kernels.label else "Pin")
-        flags = plan.options.compiler_flags or "none"
+        flags = self._session.options.compiler_flags or "none"
         in_use = (
             f"{'Pinned' if pinned else 'In use'}: {step.candidate.label}. Build options: {flags}"
         )

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QWidget
 from app.state.verification import Verification
 from app.views import theme
 from app.views.widgets import ElidedLabel, action, row, tip, tool
-from engine.analysis.findings import duration, rate
+from engine.wording import duration, rate
 
 
 class Timings(QWidget):

@@ -9,9 +9,9 @@ from app.views.profiling.chart import Chart, Legend, add_bars, style_band
 from app.views.profiling.panel import RunPanel, side_by_side
 from app.views.widgets import column
 from engine.analysis import palette
-from engine.analysis.findings import duration
 from engine.analysis.profile import Profile
 from engine.analysis.timeline import LANES, Block, blocks
+from engine.wording import duration
 
 # isort: split
 import pyqtgraph as pg

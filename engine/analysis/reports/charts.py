@@ -10,13 +10,13 @@ import numpy as np
 
 from engine.analysis import palette
 from engine.analysis.compare import Comparison
-from engine.analysis.findings import duration
 from engine.analysis.profile import Profile
 from engine.analysis.roofline import roofline
 from engine.analysis.timeline import LANES, blocks
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
 from engine.errors import InputError
 from engine.storage import replacing
+from engine.wording import duration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

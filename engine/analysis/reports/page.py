@@ -5,10 +5,11 @@ from dataclasses import astuple
 from pathlib import Path
 
 from engine.analysis import account, tables
-from engine.analysis.findings import duration, findings, rate, setup
+from engine.analysis.findings import findings, setup
 from engine.analysis.profile import Profile
 from engine.analysis.reports.charts import PROFILE_CHARTS, render
 from engine.storage import replacing
+from engine.wording import duration, rate
 
 
 def write_page(profile: Profile, path: Path) -> None:

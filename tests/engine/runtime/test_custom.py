@@ -204,7 +204,7 @@ def test_a_device_without_a_compiler_runs_binaries_and_nothing_else(saved, devic
     assert not takes_pixels(model)
     with engine.compile(model, board, "fp16") as network:
         np.testing.assert_allclose(network.run(x)[0], ramp(ramp(x)), 1e-6)
-        assert [step.kind for step in network.plan.steps] == ["custom", "custom"]
+        assert [step.kind for step in network.steps] == ["custom", "custom"]
         assert not any("limits" in text for text in engine.profile(network, runs=2).warnings)
     for source in "shapes", "edges":
         with pytest.raises(DeviceError, match="no compiler, so it runs only custom kernels that"):

@@ -81,9 +81,9 @@ def test_a_fused_layer_can_be_kept(device):
 
 
 def test_a_work_group_size_is_taken_or_refused_with_the_limit(network):
-    last = len(network.plan.steps) - 1
+    last = len(network.steps) - 1
     network.use(last, "elementwise group=8")
-    assert network.plan.steps[last].launches[0].local_size == (8,)
+    assert network.steps[last].launches[0].local_size == (8,)
     assert relative_error(network.run(X)[0], Y) < 1e-4
     with pytest.raises(InputError, match=f"the limit is {network.plan.target.max_group}"):
         network.use(last, "elementwise group=1000000")

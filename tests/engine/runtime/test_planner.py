@@ -7,7 +7,8 @@ import engine
 from engine.errors import DeviceError, InputError, ModelError
 from engine.graph import ops
 from engine.kernels.tensor import Tensor
-from engine.runtime.planner import Options, make_plan
+from engine.runtime.plan import Options
+from engine.runtime.planner import make_plan
 from tests.engine.kernels.harness import Net, as_gpu, assert_matches_reference
 
 
@@ -22,7 +23,13 @@ def split_and_join(net):
 def test_slices_and_concats_are_views(device):
     plan = assert_matches_reference(split_and_join(Net(2, 9, 5, 6)), device)
     assert {step.kind for step in plan.steps} == {"layout", "pwconv2d"}
-    assert sorted(plan.views) == ["concat", "concat#2", "slice", "slice#2"]
+    in_steps = {layer for step in plan.steps for layer in step.layers}
+    assert sorted({node.name for node in plan.graph.nodes} - in_steps) == [
+        "concat",
+        "concat#2",
+        "slice",
+        "slice#2",
+    ]
 
 
 def test_parts_that_cannot_be_views_are_copied(device):

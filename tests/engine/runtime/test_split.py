@@ -13,7 +13,7 @@ from engine.graph.editing import cut
 from engine.graph.reference import evaluate, relative_error
 from engine.runtime import tuning
 from engine.runtime.binaries import save_binaries
-from engine.runtime.split_tuning import tune_parts
+from engine.runtime.tuner import tune
 from tests.engine.formats.definitions import write_definition
 from tests.engine.runtime.custom_files import RAMP, custom, noise, other_driver, ramp, write
 
@@ -54,7 +54,7 @@ def test_skips_and_early_outputs_cross_the_cut(model, device, backwards):
     with engine.compile(model, first, batch=2, keep=("b", "a"), split=("b", second.key)) as network:
         outputs, kept = network.run(x), network.kept
         network.run(x * 2)
-        places = {layer: step.device for step in network.plan.steps for layer in step.layers}
+        places = {layer: step.device for step in network.steps for layer in step.layers}
     right = [
         np.concatenate(ys) for ys in zip(*(evaluate(model.graph, i[None]) for i in x), strict=True)
     ]
@@ -82,14 +82,14 @@ def test_the_profile_shows_each_device_and_the_transfer(network, tmp_path):
 
 def test_verify_and_feature_maps_follow_both_devices(network):
     verdict = engine.verify(network, x := noise(1, 3, 8, 8))
-    assert verdict.passed and len(verdict.steps) == len(network.plan.steps)
+    assert verdict.passed and len(verdict.steps) == len(network.steps)
     assert len({step.name for step in verdict.steps}) == len(verdict.steps)
     late, early = evaluate(network.model.graph, x)
     assert relative_error(engine.feature_map(network, "b", x).array, late - early - x) < 1e-5
 
 
 def test_each_device_is_tuned_for_itself(network, empty_cache):
-    result = tune_parts(network, 4)
+    result = tune(network, 4)
     assert result.before_ms > 0 and result.tried + result.remaining > 0
     for part in network.parts:
         assert set(tuning.load(part.device)) <= {step.task.signature for step in part.plan.steps}
@@ -103,7 +103,7 @@ def test_a_board_without_a_compiler_takes_its_part_at_any_size(tmp_path, device)
     board, x = replace(device, has_compiler=False, problem="None."), noise(1, 3, 5, 9)
     with engine.compile(model, board, split=("custom_2", other_driver(device))) as network:
         np.testing.assert_allclose(network.run(x)[0], ramp(ramp(x)), 1e-6)
-        assert network.plan.graph.results == {"custom_2": x.shape}
+        assert network.graph.results == {"custom_2": x.shape}
 
 
 @pytest.mark.parametrize(("layer", "said"), [("a", "leaves nothing"), ("skp", "mean 'skip'")])

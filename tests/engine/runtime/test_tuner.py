@@ -8,7 +8,8 @@ from engine.errors import Cancelled
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels import launch
 from engine.runtime import tuning
-from engine.runtime.planner import Options, make_plan
+from engine.runtime.plan import Options
+from engine.runtime.planner import make_plan
 from engine.runtime.tuner import tune
 from tests.engine.kernels.harness import Net, as_gpu
 
@@ -27,7 +28,7 @@ def stored_times(device):
 def test_the_winner_is_stored_and_used_from_then_on(device):
     with engine.compile(MODEL, device) as network:
         result = tune(network, 600)
-        winner = network.plan.steps[1].candidate.label
+        winner = network.steps[1].candidate.label
         assert relative_error(network.run(X)[0], evaluate(MODEL.graph, X)[0]) < 1e-4
         assert (result.tried, result.remaining) == (2, 0) and tune(network, 600).tried == 0
     assert tuning.best(stored_times(device)) == winner
