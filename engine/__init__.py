@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import Error
 from engine.formats.loading import load
 from engine.runtime.compiling import compile
+from engine.version import VERSION
 
 if TYPE_CHECKING:
     from engine.analysis.features import feature_map
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from engine.analysis.verify import verify
     from engine.formats.definition import save_definition
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Error", "compile", "feature_map", "load", "profile", "save_definition", "verify",
     "write_report",

@@ -110,3 +110,21 @@ class Model:
     """Fields of `Preprocessing` that its file states, and which therefore no head replaces."""
     own_size: bool = False
     """It takes each picture at that picture's size. The graph's own is only the first."""
+
+    @property
+    def picture_shape(self) -> tuple[int, int, int] | None:
+        """The width, height and channels of its input, if that can be a picture."""
+        match self.graph.input_shape:
+            case (_, height, width, channels) if self.preprocessing.channels_last:
+                return width, height, channels
+            case (_, channels, height, width):
+                return width, height, channels
+            case (1, height, width):
+                return width, height, 1
+        return None
+
+    @property
+    def predicts(self) -> Literal["classes", "boxes"] | None:
+        if self.timing_only or self.head.kind == "raw":
+            return None
+        return "classes" if self.head.kind == "classify" else "boxes"

@@ -11,18 +11,16 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write atomically, with the byte-order mark by which Excel knows UTF-8. None is left empty.
-
-    Text that a spreadsheet would run as a formula gets a leading apostrophe; numbers never do.
-    """
+    """Write atomically, with the byte-order mark by which Excel knows UTF-8. None is left empty."""
     with (
         replacing(path) as draft,
         draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+        writer.writerow(map(inert, header))
+        writer.writerows(map(inert, row) for row in rows)
 
 
-def _cell(value: object) -> object:
+def inert(value: object) -> object:
+    """Text that a spreadsheet would run as a formula gets an apostrophe; numbers never do."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

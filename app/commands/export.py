@@ -17,7 +17,7 @@ def export(
     file: Annotated[Path, typer.Argument(metavar="FILE.onnx", help="The file to write.")],
 ) -> int:
     """Write a model as ONNX, with its labels, head and preprocessing."""
-    from engine.analysis.baseline import export_distance, has_onnx_runtime
+    from engine.analysis.peers import export_distance, has_onnx_runtime
     from engine.errors import ModelError
     from engine.formats.onnx import write_onnx
 

@@ -28,6 +28,7 @@ def _set_verbosity(verbose: bool) -> bool:
     return verbose
 
 
+Batch = Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")]
 Verbose = Annotated[
     bool, typer.Option("--verbose", callback=_set_verbosity, help="Show the log and tracebacks.")
 ]

@@ -1,7 +1,6 @@
 """`layerscope profile`: where the time goes."""
 
 from collections.abc import Callable
-from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.commands.console import progress_bar, say
-from app.commands.options import ModelOptions, model_command
+from app.commands.options import Batch, ModelOptions, model_command
 from app.commands.printing import print_lines, print_table
 from engine.errors import InputError, OutputError
 
@@ -27,7 +26,7 @@ def profile(
     runs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: about 4 seconds' worth.")
     ] = None,
-    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")] = 1,
+    batch: Batch = 1,
     baseline: Annotated[
         bool, typer.Option("--baseline", help="Also time it on the CPU without OpenCL.")
     ] = False,
@@ -98,7 +97,7 @@ def _print(measured: "Profile") -> None:
         tables.steps_table(measured).filled(),
         tables.kinds_table(measured),
         tables.wins_table(measured),
-        tables.memory_table(*astuple(measured.memory)),
+        tables.memory_table(measured.memory),
         tables.account_table("Paid once", account.first_run(measured)),
         tables.account_table("Every run", account.steady_state(measured)),
     ):

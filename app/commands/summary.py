@@ -1,11 +1,7 @@
 """`layerscope summary`: what a model is made of, without running it."""
 
-from typing import Annotated
-
-import typer
-
 from app.commands.console import say
-from app.commands.options import ModelOptions, model_command
+from app.commands.options import Batch, ModelOptions, model_command
 from app.commands.printing import print_lines, print_table
 from engine.errors import DeviceError
 from engine.wording import counted
@@ -14,7 +10,7 @@ from engine.wording import counted
 @model_command
 def summary(
     options: ModelOptions,
-    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")] = 1,
+    batch: Batch = 1,
 ) -> None:
     """List a model's shapes, parameters, FLOPs and device memory."""
     from engine.analysis.summary import layers_table
@@ -33,10 +29,7 @@ def summary(
         f"{counted(graph.parameters, 'parameter')}, {gflop:,.3f} GFLOP a run, "
         f"head {model.head.kind}",
         *(f"Input {name}: {show(graph.shapes[name])}" for name in graph.inputs),
-        *(
-            f"Output {name}: {'x'.join(str(size or '?') for size in shape)}"
-            for name, shape in graph.results.items()
-        ),
+        *(f"Output {name}: {show(shape)}" for name, shape in graph.results.items()),
     ])  # fmt: skip
     for name, op in graph.custom.items():
         print_lines(
@@ -57,4 +50,4 @@ def summary(
         device, memory = plan.target.device, plan.memory
         launches = counted(sum(len(step.launches) for step in plan.steps), "launch", "launches")
         print_lines([f"On {device.label}: {counted(len(plan.steps), 'step')}, {launches}", ""])
-        print_table(memory_table(memory.weights, memory.activations, memory.scratch))
+        print_table(memory_table(memory))

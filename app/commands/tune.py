@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from app.commands.console import progress_bar
-from app.commands.options import ModelOptions, model_command
+from app.commands.options import Batch, ModelOptions, model_command
 from app.commands.printing import print_lines, print_table
 from engine.errors import OutputError
 
@@ -14,7 +14,7 @@ from engine.errors import OutputError
 def tune(
     options: ModelOptions,
     seconds: Annotated[float, typer.Option(metavar="N", help="The time to spend.")] = 40,
-    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")] = 1,
+    batch: Batch = 1,
 ) -> None:
     """Look for faster kernels. Ctrl-C keeps what was found; another call goes on from there."""
     from engine.analysis.tables import Column, Table

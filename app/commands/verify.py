@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from app.commands.console import progress_bar, say
-from app.commands.options import ModelOptions, model_command
+from app.commands.options import Batch, ModelOptions, model_command
 from app.commands.printing import print_lines, print_table
 
 
@@ -17,7 +17,7 @@ def verify(
         list[str] | None,
         typer.Argument(metavar="[INPUT ...]", help="Pictures or tensors. Default: seeded noise."),
     ] = None,
-    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")] = 1,
+    batch: Batch = 1,
     chart: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the errors as .png or .svg.")
     ] = None,

@@ -6,11 +6,10 @@ import numpy as np
 
 from app.bench import Bench
 from app.worker import Priority, Request
+from engine.colours import class_colour
 from engine.graph.ops import Array
 from engine.model import Model
 from engine.progress import Progress
-from engine.vision.drawing import class_colour
-from engine.vision.preprocess import picture_shape
 
 MASK_ALPHA = 150
 
@@ -18,7 +17,7 @@ MASK_ALPHA = 150
 def planes_of(output: Array, model: Model) -> Array | None:
     """The output as [channel][row][column], if it looks like a picture."""
     channels_last = model.preprocessing.channels_last
-    width, height, _ = picture_shape(model.graph.input_shape, channels_last) or (1, 1, 0)
+    width, height, _ = model.picture_shape or (1, 1, 0)
     if output.ndim == 3 and len(output) == 1:
         readings = [output]
     elif output.ndim == 4:

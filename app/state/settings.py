@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from PySide6.QtCore import QObject, QTimer
 
 from engine.errors import OutputError
-from engine.storage import replacing, settings_folder
+from engine.storage import settings_folder, store_json
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,6 @@ class Settings(QObject):
         if not self._ours:
             return
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(self._path) as draft:
-                draft.write_text(json.dumps(self._values | {"format": FORMAT}, indent=1), "utf-8")
-        except (OSError, OutputError) as error:
+            store_json(self._path, self._values | {"format": FORMAT})
+        except OutputError as error:
             log.warning("The window's settings were not saved: %s", error)

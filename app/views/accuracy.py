@@ -11,6 +11,7 @@ from app.session import Session
 from app.views import theme
 from app.views.table import ROOT, CopyingView, Index, Role, copy_cells
 from app.views.widgets import Panel, button, column, holder, label, row, tip
+from engine.colours import ORANGE, SKY
 from engine.vision.accuracy import Confusion
 
 _HINT = (
@@ -87,7 +88,7 @@ class _Counts(QAbstractTableModel):
         truth, predicted = self.confusion.rows[index.row()], self.confusion.columns[index.column()]
         count = len(self.confusion.cells.get((truth, predicted), ()))
         if role == Role.BackgroundRole and count:
-            colour = theme.series(0) if truth == predicted else theme.series(1)
+            colour = QColor(SKY if truth == predicted else ORANGE)
             colour.setAlphaF(0.18 + 0.5 * count / self.totals[truth])
             return colour
         answers: dict[int, Any] = {

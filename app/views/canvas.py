@@ -18,6 +18,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from app.views import theme
 from app.views.pixels import colour_of, to_image
+from engine.colours import ink_on
 from engine.graph.ops import Array
 from engine.vision.predictions import Box, Finding
 
@@ -197,7 +198,7 @@ class Canvas(QWidget):
         for n, (text, place) in reversed(captions.items()):
             painter.setOpacity(1 if self.picked in (None, n) else 0.45)
             painter.fillRect(place, colour := colour_of(self.findings[n].index))
-            painter.setPen(theme.ink_on(colour))
+            painter.setPen(QColor(ink_on(colour.red(), colour.green(), colour.blue())))
             painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
 
     def _caption(

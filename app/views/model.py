@@ -31,7 +31,7 @@ from engine.errors import InputError
 from engine.graph.ops import show
 from engine.model import CellLayout, Channels, Filter, Model, ResizeMode
 from engine.vision.heads import fitting_heads
-from engine.vision.preprocess import as_seen, picture_shape
+from engine.vision.preprocess import as_seen
 
 _FORMULA = (
     "A pixel of 0 to 255 becomes (pixel \N{MULTIPLICATION SIGN} scale \N{MINUS SIGN} mean) / std."
@@ -167,9 +167,9 @@ class ModelView(Panel):
             self.pickers[key].offer(
                 get_args(choices), getattr(head.cells if key == "layout" else settings, key)
             )
-        self.pickers["head"].offer(fitting_heads(model.graph, head), head.kind)
+        self.pickers["head"].offer(fitting_heads(model), head.kind)
         self.squared.setChecked(head.cells.squared)
-        image = picture_shape(model.graph.input_shape, settings.channels_last)
+        image = model.picture_shape
         texts = {key: _numbers(getattr(settings, key)) for key in ("scale", "mean", "std")}
         texts |= {"size": show(image[:2]) if image else "", "crop": f"{settings.crop:.6g}"}
         for key, text in texts.items():

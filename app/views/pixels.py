@@ -3,8 +3,8 @@
 import numpy as np
 from PySide6.QtGui import QColor, QImage
 
+from engine.colours import class_colour
 from engine.graph.ops import Array
-from engine.vision.drawing import class_colour
 
 
 def to_image(pixels: Array) -> QImage:

@@ -18,6 +18,7 @@ from PySide6.QtGui import QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from app.views.widgets import action, tip
+from engine.spreadsheet import inert
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
@@ -30,12 +31,8 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 def copy_cells(rows: Iterable[Iterable[object]]) -> None:
     """Put cells on the clipboard as tab-separated text in which no name is a formula."""
     text = io.StringIO()
-    csv.writer(text, "excel-tab", lineterminator="\n").writerows(map(_inert, r) for r in rows)
+    csv.writer(text, "excel-tab", lineterminator="\n").writerows(map(inert, r) for r in rows)
     QGuiApplication.clipboard().setText(text.getvalue())
-
-
-def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@")) else cell
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The light and dark looks, and colours that colour-blind people can tell apart."""
+"""The light and dark looks, and icons that follow them."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,9 +11,6 @@ from PySide6.QtWidgets import QApplication
 
 FOLDER = Path(__file__).parent
 SCHEMES = ("system", "light", "dark")
-
-_SERIES = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#f0e442", "#999999")
-"""Okabe and Ito's palette, with grey for black so that it shows on both backgrounds."""
 
 
 @dataclass(frozen=True)
@@ -57,17 +54,6 @@ _INKS = {role: QColor() for role in ("text", "muted", "accent", "good", "warning
 def colours() -> Colours:
     """The look in use. Widgets that paint themselves ask on every paint."""
     return DARK if QGuiApplication.palette().window().color().lightness() < 128 else LIGHT
-
-
-def series(index: int) -> QColor:
-    """The colour of a class, a kind of step or a run."""
-    return QColor(_SERIES[index % len(_SERIES)])
-
-
-def ink_on(background: QColor) -> QColor:
-    """Black or white, whichever can be read on it."""
-    red, green, blue = background.redF(), background.greenF(), background.blueF()
-    return QColor("black" if 0.299 * red + 0.587 * green + 0.114 * blue > 0.5 else "white")
 
 
 def icon(name: str, role: str = "text") -> QIcon:

@@ -7,7 +7,6 @@ import numpy as np
 from engine.graph.ops import Array
 from engine.model import Model
 from engine.runtime.network import Network
-from engine.vision.preprocess import picture_shape
 from engine.vision.samples import Sample, load_sample, takes_pixels
 from engine.vision.sources import Source, find_sources
 
@@ -38,7 +37,7 @@ def arrays_for(network: Network, sample: Sample, *, floats: bool = False) -> lis
 
 def _noise(model: Model) -> Sample:
     source, random, graph = Source(Path("noise"), "tensor"), np.random.default_rng(0), model.graph
-    shape = picture_shape(graph.input_shape, model.preprocessing.channels_last)
+    shape = model.picture_shape
     if shape and takes_pixels(model):
         width, height, channels = shape
         return Sample(source, pixels=random.integers(0, 256, (height, width, channels), np.uint8))

@@ -8,9 +8,10 @@ from time import perf_counter
 import numpy as np
 
 from engine.analysis import provenance
+from engine.analysis.baseline import time_baselines
 from engine.analysis.clock import Readings, TracedRun, read_events
 from engine.analysis.inputs import Given, arrays_for, sample_of
-from engine.analysis.profile import HostRun, Launch, Profile, Span, Spread, Stages, TimedStep
+from engine.analysis.profile import HostRun, LaunchFacts, Profile, Span, Spread, Stages, TimedStep
 from engine.devices import measure_peaks, stored_peaks
 from engine.errors import DeviceError, InputError
 from engine.graph.ops import Array
@@ -122,7 +123,7 @@ def _steps(
     steps = []
     for index, step in enumerate(network.steps):
         ms, min_ms, p95_ms = np.percentile(_sums(readings, owners == index), (50, 0, 95)).tolist()
-        launches = tuple(Launch(a.kernel, a.global_size, a.local_size) for a in step.launches)
+        launches = tuple(LaunchFacts(a.kernel, a.global_size, a.local_size) for a in step.launches)
         steps.append(
             TimedStep(
                 step.name, step.kind, tuple(step.layers), step.shape, step.candidate.label,
@@ -187,13 +188,8 @@ def _with_host_stages(
 def _baselines(
     network: Network, sample: Sample, outputs: Sequence[Array], runs: int, progress: Progress
 ) -> tuple[HostRun, ...]:
-    from engine.analysis.baseline import time_baselines
-
     arrays = arrays_for(network, sample, floats=True)
-    found = time_baselines(network.model, arrays, outputs, runs=min(runs, 20), progress=progress)
-    return tuple(
-        HostRun(f"{b.engine} {b.version}".strip(), b.median_ms, b.problem or None) for b in found
-    )
+    return time_baselines(network.model, arrays, outputs, runs=min(runs, 20), progress=progress)
 
 
 def _unsteady(latency: Spread) -> tuple[str, ...]:

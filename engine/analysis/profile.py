@@ -52,7 +52,7 @@ class DeviceFacts:
 
 
 @dataclass(frozen=True)
-class Settings:
+class OptionFacts:
     """How the network was compiled."""
 
     precision: str
@@ -78,7 +78,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchFacts:
     kernel: str
     global_size: tuple[Count, ...]
     local_size: tuple[Count, ...] | None
@@ -95,7 +95,7 @@ class TimedStep:
     shape: tuple[Count, ...]
     kernel: str
     """The label of the candidate in use."""
-    launches: tuple[Launch, ...]
+    launches: tuple[LaunchFacts, ...]
     flops: Count
     """Of the textbook algorithm."""
     device_flops: Count
@@ -167,7 +167,7 @@ class Stages:
 
 
 @dataclass(frozen=True)
-class MemoryUse:
+class MemoryFacts:
     """Bytes on the device."""
 
     weights: Count
@@ -192,12 +192,12 @@ class Profile:
     versions: dict[str, str]
     model: ModelFacts
     device: DeviceFacts
-    options: Settings
+    options: OptionFacts
     latency_ms: Spread
     """From host tensor to host tensor by the wall clock, with profiling off."""
     first_run: FirstRun
     stages: Stages
-    memory: MemoryUse
+    memory: MemoryFacts
     layers: tuple[TimedStep, ...]
     timeline: tuple[Span, ...]
     run_ms: Annotated[tuple[Amount, ...], MinLen(1)]

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-import engine
-from engine.analysis.profile import DeviceFacts, FirstRun, MemoryUse, ModelFacts, Settings
+from engine.analysis.profile import DeviceFacts, FirstRun, MemoryFacts, ModelFacts, OptionFacts
 from engine.graph import Graph
 from engine.graph.ops import Custom
 from engine.runtime.network import Network
+from engine.version import VERSION
 
-Facts = TypeVar("Facts", DeviceFacts, MemoryUse)
+Facts = TypeVar("Facts", DeviceFacts, MemoryFacts)
 
 
 def describe(network: Network) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def describe(network: Network) -> dict[str, Any]:
     return {
         "created": datetime.now().astimezone().isoformat(timespec="seconds"),
         "versions": {
-            "Layerscope": engine.__version__,
+            "Layerscope": VERSION,
             "PyOpenCL": pyopencl.VERSION_TEXT,
             "NumPy": np.__version__,
             "Python": platform.python_version(),
@@ -37,7 +37,7 @@ def describe(network: Network) -> dict[str, Any]:
             shape, model.graph.parameters, model.timing_only,
         ),
         "device": _copy(DeviceFacts, network.device),
-        "options": Settings(
+        "options": OptionFacts(
             options.precision, shape[0] if len(shape) > 1 else 1, options.fuse, options.pixels,
             options.fast_math, options.build_options, split_text(network),
         ),
@@ -45,7 +45,7 @@ def describe(network: Network) -> dict[str, Any]:
             model.read_ms, start.plan_ms, start.build_ms, start.upload_ms, start.first_launch_ms,
             start.programs_built, start.programs_cached,
         ),
-        "memory": _copy(MemoryUse, network.memory),
+        "memory": _copy(MemoryFacts, network.memory),
     }  # fmt: skip
 
 

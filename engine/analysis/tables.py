@@ -1,13 +1,14 @@
 """A profile's tables, defined once for the terminal, the window, spreadsheets and the page."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from engine.analysis.account import Entry
 from engine.analysis.compare import Comparison
-from engine.analysis.profile import Launch, Profile
+from engine.analysis.profile import LaunchFacts, MemoryFacts, Profile
 from engine.analysis.roofline import headroom
 from engine.graph.ops import show
+from engine.runtime.plan import Memory
 
 Cell = str | float | None
 
@@ -119,8 +120,8 @@ def account_table(title: str, entries: Sequence[Entry]) -> Table:
     return Table((Column(title), Column("ms", ",.3f")), rows, totals)
 
 
-def memory_table(weights: int, activations: int, scratch: int) -> Table:
-    parts = {"Weights": weights, "Activations": activations, "Scratch": scratch}
+def memory_table(memory: Memory | MemoryFacts) -> Table:
+    parts = {name.title(): size for name, size in asdict(memory).items()}
     rows = [(name, size / 1e6) for name, size in (*parts.items(), ("Total", sum(parts.values())))]
     return Table((Column("Device memory"), Column("MB", ",.2f")), rows, frozenset({3}))
 
@@ -144,7 +145,7 @@ def comparison_table(comparison: Comparison) -> Table:
     return Table(columns, rows)
 
 
-def work_groups(launches: Iterable[Launch]) -> str:
+def work_groups(launches: Iterable[LaunchFacts]) -> str:
     return " + ".join(show(each.local_size) if each.local_size else "auto" for each in launches)
 
 

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from engine.analysis.palette import GREY, step_colours
+from engine.analysis.palette import step_colours
 from engine.analysis.profile import Profile
+from engine.colours import GREY
 
 LANES = ("Idle", "Copies", "Kernels")
 IDLE, COPIES, KERNELS = range(3)

@@ -15,7 +15,7 @@ from engine.graph.reference import TOLERANCES, error_between, evaluate_layers
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 from engine.runtime.plan import Step
-from engine.vision.predictions import Finding, Prediction, Selection
+from engine.vision.predictions import Finding, Prediction, Selection, overlaps
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
 
@@ -183,6 +183,5 @@ def _same_box(a: Finding, b: Finding) -> bool:
     if a.index != b.index:
         return False
     boxes = np.array([a.box, b.box])
-    shared = (boxes[:, 2:].min(axis=0) - boxes[:, :2].max(axis=0)).clip(0).prod()
-    union = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1).sum() - shared
-    return bool(shared >= SAME_BOX_IOU * union or np.abs(boxes[0] - boxes[1]).max() <= 2)
+    close = overlaps(boxes[0], boxes[1:])[0] >= SAME_BOX_IOU
+    return bool(close or np.abs(boxes[0] - boxes[1]).max() <= 2)

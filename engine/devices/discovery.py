@@ -12,8 +12,8 @@ from engine.devices.device import Device
 from engine.devices.drivers import cpu_extra, installed
 from engine.devices.loader import devices_of, load
 from engine.devices.probe import Probe
+from engine.devices.probe_cache import forget, probe_installed
 from engine.devices.selftest import tested
-from engine.devices.verdicts import forget, verdicts
 from engine.errors import DeviceError
 from engine.progress import Progress, silent
 
@@ -69,7 +69,7 @@ def inventory(progress: Progress = silent) -> Inventory:
 def _take_inventory(progress: Progress) -> Inventory:
     if crashes.cut_short(_LOADING):  # A driver that once passed has crashed or hung since.
         forget(installed())
-    probes = verdicts(progress)
+    probes = probe_installed(progress)
     good = [probe for probe in probes if not probe.failure and not probe.load_error]
     left_out: list[Listing] = []
     for probe in probes:

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import engine
 from engine.devices import drivers, libraries, linking
 from engine.devices.device import Device
 from engine.devices.discovery import numbered
@@ -22,8 +21,9 @@ from engine.devices.findings import (
 )
 from engine.devices.hardware import device_nodes
 from engine.devices.probe import Probe
-from engine.devices.verdicts import verdicts
+from engine.devices.probe_cache import probe_installed
 from engine.progress import Progress, silent
+from engine.version import VERSION
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Diagnosis:
 
 def diagnose(progress: Progress = silent) -> Diagnosis:
     """Probe every driver again, in child processes. This process loads none of them."""
-    probes = verdicts(progress, afresh=True)
+    probes = probe_installed(progress, afresh=True)
     devices = _devices(probes)
     usable = sum(device.usable for device in devices)
     findings = [_system(), _loader(), *_environment()]
@@ -71,7 +71,7 @@ def _devices(probes: Sequence[Probe]) -> list[Device]:
 
 
 def _system() -> Finding:
-    versions = f"Layerscope {engine.__version__}, Python {platform.python_version()}"
+    versions = f"Layerscope {VERSION}, Python {platform.python_version()}"
     return Finding("ok", "System", f"{versions}, {platform.platform()}.")
 
 

@@ -1,6 +1,5 @@
 """A device's measured limits, and where they are kept."""
 
-import hashlib
 import json
 import logging
 from dataclasses import asdict, dataclass
@@ -13,7 +12,7 @@ from engine.devices.opencl import errors
 from engine.devices.selection import select
 from engine.errors import OutputError
 from engine.progress import Progress, silent
-from engine.storage import cache_folder, replacing
+from engine.storage import cache_file, store_json
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +37,6 @@ class Peaks:
     """The bandwidth for each smaller working set, by its bytes in ascending order."""
     tensor_gflops: float | None = None
     """In fp16 on NVIDIA's tensor cores."""
-
-    def arithmetic(self, precision: str) -> float:
-        """The roof in GFLOP/s. Without tensor cores, fp16 is only a way to store fp32's numbers."""
-        return max(self.gflops, self.tensor_gflops or 0) if precision == "fp16" else self.gflops
 
     def bandwidth(self, nbytes: float) -> float:
         """The roof in GB/s for a step that moves this much, which may all be in a cache."""
@@ -81,15 +76,15 @@ _REQUIRED = ("gflops", "memory_gbps", "upload_gbps", "download_gbps", "launch_us
 
 def measure_peaks(device: Device, progress: Progress = silent) -> Peaks:
     """Measure and store the device's limits. It takes a few seconds and wants an idle machine."""
-    from engine.devices.bench import Bench
+    from engine.devices.gauge import Gauge
 
     with in_use(select(device)), errors(f"measuring {device.label}"):
         progress("Building the measuring kernels", 0)
-        bench = Bench(device, progress)
-        gflops, tensor_gflops = bench.arithmetic(), bench.tensor_arithmetic()
-        *caches, (largest, memory_gbps) = bench.bandwidths()
-        upload_gbps, download_gbps = bench.transfers(largest // 4)
-        launch_us, round_trip_us = bench.launches()
+        gauge = Gauge(device, progress)
+        gflops, tensor_gflops = gauge.arithmetic(), gauge.tensor_arithmetic()
+        *caches, (largest, memory_gbps) = gauge.bandwidths()
+        upload_gbps, download_gbps = gauge.transfers(largest // 4)
+        launch_us, round_trip_us = gauge.launches()
     peaks = Peaks(
         gflops, memory_gbps, upload_gbps, download_gbps, launch_us, round_trip_us,
         cache_gbps=tuple(caches), tensor_gflops=tensor_gflops,
@@ -108,19 +103,15 @@ def stored_peaks(device: Device) -> Peaks | None:
 
 
 def _store(device: Device, peaks: Peaks) -> None:
-    file = _file(device)
     stored = {"format": _FORMAT, "device": device.key, "peaks": asdict(peaks)}
     try:
-        with replacing(file) as draft:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(json.dumps(stored), encoding="utf-8")
+        store_json(_file(device), stored)
     except OutputError as error:
         log.warning("The measured peaks are not kept: %s", error)
 
 
 def _file(device: Device) -> Path:
-    identity = repr((device.key, device.driver, device.compute_units))
-    return cache_folder() / "peaks" / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.json"
+    return cache_file("peaks", (device.key, device.driver, device.compute_units), ".json")
 
 
 def _positive(figure: Any) -> float:

@@ -79,7 +79,8 @@ class _Child:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env=child_environment() | {"PYOPENCL_NO_CACHE": "1"},
+                # A child that crashes or is killed cannot remove its own temporary files.
+                env=child_environment() | {"PYOPENCL_NO_CACHE": "1", "TMPDIR": folder},
             )
         stack.callback(self._stop)
         self._reported = 0

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from engine.errors import ModelError
 from engine.formats import labels, weights
-from engine.formats.settings import misfits, with_labels
+from engine.formats.settings import with_labels
 from engine.formats.weights.slots import Slots
 from engine.model import Model
-from engine.vision.heads import class_count
+from engine.vision.heads import class_count, misfits
 from engine.vision.sources import is_input_list
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def find_labels(model: Model, near: Iterable[Path]) -> Model:
             return _noted(model, f"Several label files fit: {names}. Choose one.")
         misfit = misfit or next((file for file in likely if file.suffix == ".names"), None)
     if misfit:
-        count = class_count(model.head, model.graph)
+        count = class_count(model)
         return _noted(model, f"{misfit.name} is not used: it does not hold {count} labels.")
     return model
 

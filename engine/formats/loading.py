@@ -17,12 +17,13 @@ from engine.formats.identify import require_genuine
 from engine.formats.labels import read_labels
 from engine.formats.locating import locate
 from engine.formats.problems import Refusal, collecting, refuse
-from engine.formats.settings import Settings, configure, misfits, with_guess
+from engine.formats.settings import Settings, configure, with_guess
 from engine.formats.weights import check_weights, fill
 from engine.formats.weights.slots import Slots
-from engine.graph.ops import Pair
+from engine.graph.ops import Size
 from engine.model import Model
 from engine.progress import Progress, silent
+from engine.vision.heads import misfits
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def load(
     source: Path | str,
     weights: Path | str | None = None,
     *,
-    input_size: Pair | None = None,
+    input_size: Size | None = None,
     progress: Progress = silent,
     **settings: Unpack[Settings],
 ) -> Model:
@@ -69,7 +70,7 @@ class _Loader:
     problems: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
 
-    def read(self, source: Path, size: Pair | None, settings: Settings) -> Model:
+    def read(self, source: Path, size: Size | None, settings: Settings) -> Model:
         """The model, with its slots still empty and `settings` applied over its own."""
         self.labelled |= settings.get("labels") is not None
         path = source.absolute()
@@ -113,7 +114,7 @@ class _Loader:
         return model
 
     def _read_definition(
-        self, path: Path, folder: Path, size: Pair | None, outer: Settings
+        self, path: Path, folder: Path, size: Size | None, outer: Settings
     ) -> Model:
         from engine.formats.definition import (
             build_model,
@@ -148,13 +149,12 @@ class _Loader:
             pins={**model.pins, **top.kernels},
         )
 
-    def _read_onnx(self, path: Path, size: Pair | None, settings: Settings) -> Model:
+    def _read_onnx(self, path: Path, size: Size | None, settings: Settings) -> Model:
         require_genuine(path)
         from engine.formats import onnx
 
         with _checking_labels(settings):
             model = onnx.read_onnx(path, size, self.progress)
-        model = replace(model, files=replace(model.files, network=path))
         return model if model.head_stated or settings.get("head") else with_guess(model)
 
 

@@ -20,7 +20,7 @@ from engine.model import (
     ResizeMode,
 )
 from engine.vision import heads
-from engine.vision.preprocess import picture_shape
+from engine.vision.heads.classify import ends_in_probabilities
 
 _HEAD_GUESS = "The head is a guess"
 _PREPROCESSING_GUESS = " So is the preprocessing"
@@ -58,12 +58,8 @@ def adjust(model: Model, **settings: Unpack[Settings]) -> Model:
     """The same graph with other settings. A new head brings its usual preprocessing first."""
     problems: list[str] = []
     model = configure(model, settings, problems)
-    refuse(problems + misfits(model))
+    refuse(problems + heads.misfits(model))
     return model
-
-
-def misfits(model: Model) -> list[str]:
-    return heads.check_head(model.head, model.graph, model.preprocessing)
 
 
 def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
@@ -89,7 +85,7 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
         probabilities=given.get("probabilities", model.head.probabilities),
     )
     unstated = "labels" in given and "classes" not in given and head.cells.classes == Cells.classes
-    if head.kind == "yolov1" and unstated and not heads.class_count(head, model.graph):
+    if head.kind == "yolov1" and unstated and not heads.class_count(replace(model, head=head)):
         head = replace(head, cells=replace(head.cells, classes=len(head.labels) or Cells.classes))
     preprocessing, notes = replace(model.preprocessing, **part(Preprocessing)), model.notes
     if preprocessing != model.preprocessing:
@@ -110,9 +106,9 @@ def with_labels(model: Model, labels: Path | str | Sequence[str]) -> Model:
 
 def with_guess(model: Model) -> Model:
     """Propose a head for a model whose file names none, and say that it is a guess."""
-    kind = heads.guess_head(model.graph).kind
+    kind = heads.guess_head(model)
     guessed = _with_head(model, kind)
-    if kind == "raw" or misfits(guessed):
+    if kind == "raw" or heads.misfits(guessed):
         return model
     note = (
         f"{_HEAD_GUESS} from the output's shape: {kind}.{_PREPROCESSING_GUESS}: "
@@ -140,7 +136,7 @@ def _with_head(model: Model, kind: HeadKind) -> Model:
     )
     if kind == model.head.kind:
         return model
-    probabilities = kind == "classify" and heads.ends_in_probabilities(model.graph)
+    probabilities = kind == "classify" and ends_in_probabilities(model.graph)
     head = replace(model.head, kind=kind, probabilities=probabilities)
     keeps = kind in ("raw", "darknet")  # These say nothing about how a model was trained.
     return replace(
@@ -151,7 +147,7 @@ def _with_head(model: Model, kind: HeadKind) -> Model:
 def _usual(model: Model, kind: HeadKind) -> Preprocessing:
     now = model.preprocessing
     usual = replace(heads.usual_preprocessing(kind), channels_last=now.channels_last)
-    image = picture_shape(model.graph.input_shape, now.channels_last)
+    image = model.picture_shape
     if image and image[2] != 3:  # The usual crop, mean and std are for colour photos.
         resize = "stretch" if usual.resize == "crop" else usual.resize
         channels = "gray" if image[2] == 1 else now.channels

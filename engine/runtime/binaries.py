@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.devices import Device
-from engine.errors import InputError, ModelError, OutputError
+from engine.errors import InputError, ModelError
 from engine.graph.ops import Custom
 from engine.kernels.custom import CustomLaunch
 from engine.model import Model
@@ -34,10 +34,6 @@ def save_binaries(network: Network, folder: Path | str) -> dict[Path, Path]:
         for launch in step.launches
         if isinstance(launch, CustomLaunch) and not launch.op.binary
     }
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
     saved: dict[Path, Path] = {}
     in_use = {path.resolve() for path in network.model.files.paths}
     for (source, device), (binary, parameters) in programs.items():
@@ -45,7 +41,7 @@ def save_binaries(network: Network, folder: Path | str) -> dict[Path, Path]:
         path = next(p for p in paths if p not in saved and p.resolve() not in in_use)
         header = {"format": FORMAT, **_maker(device), "parameters": parameters}
         header["sha256"] = hashlib.sha256(binary).hexdigest()
-        with replacing(path) as draft:
+        with replacing(path, make_folder=True) as draft:
             draft.write_bytes(MAGIC + json.dumps(header).encode() + b"\n" + binary)
         saved[path] = source
     return saved

@@ -12,7 +12,7 @@ from engine.devices import Device
 from engine.devices.opencl import build_from_source
 from engine.errors import DeviceError, OutputError
 from engine.runtime import direct
-from engine.storage import cache_folder, replacing
+from engine.storage import cache_file, replacing
 
 FORMAT = 1
 DIGEST_BYTES = 32
@@ -20,8 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def path_for(device: Device, flags: str, source: str) -> Path:
-    identity = repr((FORMAT, device.key, device.driver, flags, source))
-    return cache_folder() / "programs" / hashlib.sha256(identity.encode()).hexdigest()
+    return cache_file("programs", (FORMAT, device.key, device.driver, flags, source))
 
 
 def load(context: Any, flags: str, path: Path) -> Any:
@@ -45,9 +44,8 @@ def build(context: Any, flags: str, path: Path, kernel: str, source: str) -> Any
         raise DeviceError(f"The kernel {kernel} did not build{options}: {failure}.\n{text}".strip())
     log.debug("Built %s. %s", kernel, text)
     direct.finish_compiling(context, program)
-    with suppress(OutputError, cl.Error), replacing(path) as draft:
+    with suppress(OutputError, cl.Error), replacing(path, make_folder=True) as draft:
         binary = program.get_info(cl.program_info.BINARIES)[0]
-        path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_bytes(hashlib.sha256(binary).digest() + binary)
     return program
 

@@ -8,7 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 from engine.devices import Device
-from engine.storage import cache_folder, replacing
+from engine.storage import cache_file, store_json
 
 FORMAT = 1
 log = logging.getLogger(__name__)
@@ -34,8 +34,7 @@ def _identity(device: Device) -> dict[str, object]:
 
 
 def path_for(device: Device) -> Path:
-    digest = hashlib.sha256(json.dumps(_identity(device)).encode()).hexdigest()[:16]
-    return cache_folder() / "tuning" / f"{digest}.json"
+    return cache_file("tuning", _identity(device), ".json")
 
 
 def load(device: Device) -> Times:
@@ -58,10 +57,7 @@ def load(device: Device) -> Times:
 
 def save(device: Device, times: Times) -> None:
     """Add to the stored results. Raises `OutputError` if the cache cannot be written."""
-    path = path_for(device)
-    with replacing(path) as draft:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps(_identity(device) | {"times": load(device) | times}, indent=1))
+    store_json(path_for(device), _identity(device) | {"times": load(device) | times})
 
 
 def best(times: dict[str, float | None]) -> str | None:

@@ -5,21 +5,9 @@ from functools import cache
 
 from PIL import Image, ImageDraw, ImageFont
 
+from engine.colours import class_colour, ink_on
 from engine.graph.ops import Array
 from engine.vision.predictions import Finding
-
-Colour = tuple[int, int, int]
-
-_COLOURS = (
-    (230, 159, 0), (86, 180, 233), (0, 158, 115), (240, 228, 66),
-    (0, 114, 178), (213, 94, 0), (204, 121, 167), (153, 153, 153),
-)  # fmt: skip
-"""Okabe and Ito's palette, which colour-blind people can tell apart, with grey for its black."""
-
-
-def class_colour(index: int) -> Colour:
-    """Shifted on each round of the palette, or COCO's person and dog would look alike."""
-    return _COLOURS[(index + 3 * (index // len(_COLOURS))) % len(_COLOURS)]
 
 
 def annotate(picture: Array, findings: Sequence[Finding]) -> Image.Image:
@@ -40,8 +28,7 @@ def annotate(picture: Array, findings: Sequence[Finding]) -> Image.Image:
         y = max(y, 0) if finding.box else rank * line_height
         colour = class_colour(finding.index) if finding.box else (32, 32, 32)
         draw.rectangle((x, y, x + width, y + line_height), fill=colour)
-        ink = "black" if sum(colour) > 300 or colour[1] > 150 else "white"
-        draw.text((x + width / 2, y + line_height / 2), text, ink, font, anchor="mm")
+        draw.text((x + width / 2, y + line_height / 2), text, ink_on(*colour), font, anchor="mm")
     return image
 
 

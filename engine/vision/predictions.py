@@ -1,5 +1,6 @@
 """What a head makes of the outputs: candidates, from which a selection picks the findings."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,16 +81,27 @@ class Prediction:
 
 
 def suppress(boxes: Array, classes: Array, iou: float) -> list[int]:
-    """Greedy non-maximum suppression within each class, of boxes that are sorted best first."""
-    low, high = boxes[:, :2].astype(np.float64), boxes[:, 2:].astype(np.float64)
-    areas = (high - low).prod(axis=1)
+    """Non-maximum suppression within each class, of boxes that are sorted best first."""
     kept = []
     for index in set(classes.tolist()):
-        rest = np.flatnonzero(classes == index)
-        while rest.size:
-            best, rest = rest[0], rest[1:]
-            kept.append(int(best))
-            sides = np.minimum(high[best], high[rest]) - np.maximum(low[best], low[rest])
-            shared = np.maximum(sides[:, 0], 0) * np.maximum(sides[:, 1], 0)
-            rest = rest[shared <= iou * (areas[best] + areas[rest] - shared)]
+        members = np.flatnonzero(classes == index)
+        kept += members[list(survivors(boxes[members].astype(np.float64), iou))].tolist()
     return sorted(kept)
+
+
+def survivors(boxes: Array, iou: float) -> Iterator[int]:
+    """Of boxes sorted best first, those that overlap no better survivor by more than `iou`."""
+    rest = np.arange(len(boxes))
+    while rest.size:
+        best, rest = rest[0], rest[1:]
+        yield int(best)
+        rest = rest[~(overlaps(boxes[best], boxes[rest]) > iou)]
+
+
+def overlaps(box: Array, others: Array) -> Array:
+    """Intersection over union; NaN for two boxes without area."""
+    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shared = sides.clip(0).prod(axis=1)
+    areas = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1)
+    with np.errstate(all="ignore"):
+        return shared / (areas - shared)

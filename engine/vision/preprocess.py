@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.errors import InputError
-from engine.graph.ops import Array, Pair, Shape, show
+from engine.graph.ops import Array, Pair, show
 from engine.model import Filter, Model, Preprocessing
 from engine.vision.predictions import Box
 
@@ -32,26 +32,9 @@ class Placement:
         return tuple(self.to_picture(np.array([0, 0, *self.input_size])).tolist())
 
 
-def picture_shape(shape: Shape, channels_last: bool) -> tuple[int, int, int] | None:
-    """The width, height and channels of an input of this shape, if it can be a picture."""
-    match shape:
-        case (_, height, width, channels) if channels_last:
-            return width, height, channels
-        case (_, channels, height, width):
-            return width, height, channels
-        case (1, height, width):
-            return width, height, 1
-    return None
-
-
-def input_size(model: Model) -> Pair:
-    """The width and height of the picture that the model takes."""
-    return _picture_shape(model)[:2]
-
-
-def check_preprocessing(settings: Preprocessing, shape: Shape) -> list[str]:
-    """Every reason, as a sentence, why these settings cannot make an input of this shape."""
-    problems, image = [], picture_shape(shape, settings.channels_last)
+def check_preprocessing(model: Model) -> list[str]:
+    """Every reason, as a sentence, why its preprocessing cannot make the model's input."""
+    problems, settings, image = [], model.preprocessing, model.picture_shape
     for name, values in ("scale", settings.scale), ("mean", settings.mean), ("std", settings.std):
         if not all(map(math.isfinite, values)) or (name == "std" and 0 in values):
             problems.append(f"The {name} cannot be {', '.join(map(str, values))}.")
@@ -111,11 +94,9 @@ def as_seen(pixels: Array, model: Model) -> Array:
 
 
 def _picture_shape(model: Model) -> tuple[int, int, int]:
-    graph = model.graph
-    shape = picture_shape(graph.input_shape, model.preprocessing.channels_last)
-    if not shape:
+    if not (shape := model.picture_shape):
         raise InputError(
-            f"The model's input of {show(graph.input_shape)} is not a picture. "
+            f"The model's input of {show(model.graph.input_shape)} is not a picture. "
             "Give it a .npy or .raw tensor, or `ones`."
         )
     return shape

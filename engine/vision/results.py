@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from engine.errors import ModelError
-from engine.graph.ops import Array, Pair, Shape
+from engine.graph.ops import Array, Shape, Size
 from engine.model import Model
 from engine.vision.filters import as_picture, gives_picture
 from engine.vision.heads import decode
@@ -32,7 +32,7 @@ class Result:
     """What became of one input."""
 
     source: Source
-    size: Pair | None = None
+    size: Size | None = None
     """The upright picture's width and height."""
     prediction: Prediction | None = None
     """None for the raw head, for a model that is timing only, and after an error."""

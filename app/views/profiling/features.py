@@ -10,8 +10,8 @@ from app.views.plot import Plot
 from app.views.profiling.chart import Chart, use_decades
 from app.views.profiling.panel import ask_path, side_by_side
 from app.views.widgets import ElidedLabel, Panel, Picker, action, column, label, row, set_role, tool
-from engine.analysis import palette
 from engine.analysis.features import FeatureMap, Mosaic
+from engine.colours import BLUE, VERMILION
 from engine.graph.ops import show
 
 # isort: split
@@ -28,7 +28,7 @@ class Grid(Chart):
         self.removeAction(self.actions()[-1])
         self.mosaic, self._count = Mosaic(np.zeros((1, 1)), 1, (1, 1)), 0
         self._image = pg.ImageItem(colorMap="viridis")
-        self._frame = pg.PlotCurveItem(pen=pg.mkPen(palette.VERMILION, width=2))
+        self._frame = pg.PlotCurveItem(pen=pg.mkPen(VERMILION, width=2))
         self.addItem(self._image)
         self.addItem(self._frame, ignoreBounds=True)
         self.hideAxis("left")
@@ -72,9 +72,7 @@ class FeaturesView(QWidget):
         self.overlay, self.statistics = QCheckBox("Over the image"), ElidedLabel()
         self.save = action(self, "Save .npy", self._save, icon="content-save-outline")
         self.grid, self.histogram = Grid(), Plot(left="Values")
-        self._bars = pg.BarGraphItem(
-            x0=[0], x1=[1], height=[0], brush=palette.BLUE, pen=pg.mkPen(None)
-        )
+        self._bars = pg.BarGraphItem(x0=[0], x1=[1], height=[0], brush=BLUE, pen=pg.mkPen(None))
         self._again = action(self, "Try again", features.fetch)
         self._overlaid = False
         use_decades(self.histogram, "left")

@@ -8,10 +8,10 @@ from app.views.profiling.chart import StepChart
 from app.views.profiling.panel import DataTable, save_chart, side_by_side
 from app.views.table import Column, Table
 from app.views.widgets import ElidedLabel, Panel, Picker, action, column, label, row, set_role
-from engine.analysis import palette
 from engine.analysis.compare import Comparison, compare
 from engine.analysis.reports.charts import draw_comparison
 from engine.analysis.tables import comparison_table
+from engine.colours import BLUE, ORANGE
 
 COLUMNS = (
     Column("#", str),
@@ -46,7 +46,7 @@ class RunsView(Panel):
         self.chart.save_requested.connect(self.save_chart)
 
         choice = row()
-        for name, box, colour in ("A", self.a, palette.BLUE), ("B", self.b, palette.ORANGE):
+        for name, box, colour in ("A", self.a, BLUE), ("B", self.b, ORANGE):
             box.setFixedWidth(170)
             box.picked.connect(lambda: self._compare())
             swatch = label("■")
@@ -107,8 +107,8 @@ class RunsView(Panel):
         self.table.set_table(table)
         self.chart.explain = table.explain
         self.chart.set_bars(
-            ([match.a_ms for match in matches], [palette.BLUE] * len(matches)),
-            ([match.b_ms for match in matches], [palette.ORANGE] * len(matches)),
+            ([match.a_ms for match in matches], [BLUE] * len(matches)),
+            ([match.b_ms for match in matches], [ORANGE] * len(matches)),
         )
         self._mark()
         self.pair.show_content()

@@ -1,6 +1,5 @@
 """The Summary panel: how to measure, what was found, and the account of the time."""
 
-from dataclasses import astuple
 from html import escape
 
 from PySide6.QtGui import QAction
@@ -34,7 +33,7 @@ class AccountView(RunPanel):
         self.rest.show_parts(
             _html(tables.account_table("Paid once", account.first_run(profile))),
             _html(tables.kinds_table(profile)),
-            _html(tables.memory_table(*astuple(profile.memory))),
+            _html(tables.memory_table(profile.memory)),
             *(_paragraph(text, name) for name, text in setup(profile).items()),
         )
 

@@ -11,6 +11,7 @@ from app.views.widgets import column
 from engine.analysis import palette
 from engine.analysis.profile import Profile
 from engine.analysis.timeline import LANES, Block, blocks
+from engine.colours import BLUE, VERMILION
 from engine.wording import duration
 
 # isort: split
@@ -85,11 +86,9 @@ class LatencyChart(Chart):
         )
         self.clear()
         self.addLine(y=profile.latency_ms.median, pen=pg.mkPen(theme.colours().muted, dash=[4, 4]))
-        dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": palette.BLUE}
-        self.plot(
-            range(1, len(times) + 1), times, pen=palette.BLUE, **(dots if len(times) <= 300 else {})
-        )
-        cold = {"symbol": "t1", "symbolPen": None, "symbolBrush": palette.VERMILION}
+        dots = {"symbol": "o", "symbolSize": 4, "symbolPen": None, "symbolBrush": BLUE}
+        self.plot(range(1, len(times) + 1), times, pen=BLUE, **(dots if len(times) <= 300 else {}))
+        cold = {"symbol": "t1", "symbolPen": None, "symbolBrush": VERMILION}
         self.plot([0], [min(cold_ms, self._top_ms)], **cold)
         self.fit()
 
@@ -119,8 +118,8 @@ class TimelineView(RunPanel):
         profile = run.profile
         self._kinds.set_colours(palette.legend(profile))
         self._marks.set_colours({
-            f"cold run {duration(profile.first_run.launch_ms)}": palette.VERMILION,
-            f"median {duration(profile.latency_ms.median)}": palette.BLUE,
+            f"cold run {duration(profile.first_run.launch_ms)}": VERMILION,
+            f"median {duration(profile.latency_ms.median)}": BLUE,
         })  # fmt: skip
         self.timeline.draw(profile)
         self.timeline.explain = lambda index: _explain(run, self.timeline.blocks[index])

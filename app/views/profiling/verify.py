@@ -7,9 +7,9 @@ from app.state.verification import Verification
 from app.views.profiling.chart import Legend, StepChart, use_decades
 from app.views.profiling.panel import DataTable, save_chart, side_by_side
 from app.views.widgets import Panel, column, label, set_role, tip
-from engine.analysis import palette
 from engine.analysis.reports.charts import draw_errors
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
+from engine.colours import BLUE, ORANGE, VERMILION
 
 # isort: split
 import pyqtgraph as pg
@@ -30,8 +30,8 @@ class VerifyView(Panel):
         self.chart, self.table, self.text = StepChart("Error"), DataTable(), label(wrap=True)
         legend = Legend("by step; dashes are limits")
         legend.set_colours({
-            "step alone": palette.BLUE, "accumulated": palette.ORANGE,
-            "wrong": palette.VERMILION,
+            "step alone": BLUE, "accumulated": ORANGE,
+            "wrong": VERMILION,
         })  # fmt: skip
         use_decades(self.chart, "left")
         self.text.setContentsMargins(8, 4, 8, 2)
@@ -72,16 +72,16 @@ class VerifyView(Panel):
         alone, accumulated = np.log10(verdict.plotted())
         chart.explain = table.explain
         chart.start(len(places))
-        chart.plot(places, accumulated, pen=pg.mkPen(palette.ORANGE, width=1.5))
+        chart.plot(places, accumulated, pen=pg.mkPen(ORANGE, width=1.5))
         wrong = np.array([bool(step.problem) for step in verdict.steps], bool)
         for chosen, symbol, size, colour in (
-            (~wrong, "o", 5, palette.BLUE),
-            (wrong, "x", 11, palette.VERMILION),
+            (~wrong, "o", 5, BLUE),
+            (wrong, "x", 11, VERMILION),
         ):
             dots = {"symbol": symbol, "size": size, "brush": colour, "pen": None}
             chart.addItem(pg.ScatterPlotItem(places[chosen], alone[chosen], **dots))
         limits = verdict.tolerance
-        for limit, colour in (limits.step, palette.BLUE), (limits.network, palette.ORANGE):
+        for limit, colour in (limits.step, BLUE), (limits.network, ORANGE):
             chart.addLine(y=np.log10(limit), pen=pg.mkPen(colour, dash=[4, 4]))
         chart.setYRange(np.log10(ERROR_FLOOR), 0, padding=0.06)
         self._mark()

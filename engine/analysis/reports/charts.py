@@ -14,6 +14,7 @@ from engine.analysis.profile import Profile
 from engine.analysis.roofline import roofline
 from engine.analysis.timeline import LANES, blocks
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
+from engine.colours import BLUE, ORANGE, VERMILION
 from engine.errors import InputError
 from engine.storage import replacing
 from engine.wording import duration
@@ -117,10 +118,10 @@ def draw_latency(axes: "Axes", profile: Profile) -> None:
     median, cold = profile.latency_ms.median, profile.first_run.launch_ms
     # A cold run can be a thousand times slower, so it is pinned to the top edge with its time.
     top = 1.25 * max(*profile.run_ms, median)
-    axes.plot(range(1, len(profile.run_ms) + 1), profile.run_ms, ".-", color=palette.BLUE, lw=0.8)
+    axes.plot(range(1, len(profile.run_ms) + 1), profile.run_ms, ".-", color=BLUE, lw=0.8)
     axes.axhline(median, color="#444", ls="--", lw=0.8, label=f"median {duration(median)}")
     label = f"cold run {duration(cold)}"
-    axes.plot(0, min(cold, top), "^", color=palette.VERMILION, ms=8, clip_on=False, label=label)
+    axes.plot(0, min(cold, top), "^", color=VERMILION, ms=8, clip_on=False, label=label)
     axes.set(xlabel="Run", ylabel="ms", ylim=(0, top))
     axes.locator_params("x", integer=True)
     axes.figure.set_size_inches(9.6, 2.2)  # type: ignore[union-attr]
@@ -130,24 +131,24 @@ def draw_latency(axes: "Axes", profile: Profile) -> None:
 def draw_comparison(axes: "Axes", comparison: Comparison) -> None:
     matches = comparison.matches
     places = np.arange(len(matches))
-    _bars(axes, places + 0.6, 0.4, 0, [match.a_ms for match in matches], palette.BLUE)
-    _bars(axes, places + 1.0, 0.4, 0, [match.b_ms for match in matches], palette.ORANGE)
+    _bars(axes, places + 0.6, 0.4, 0, [match.a_ms for match in matches], BLUE)
+    _bars(axes, places + 1.0, 0.4, 0, [match.b_ms for match in matches], ORANGE)
     _step_axis(axes, len(matches), "Matched layers")
     axes.set_ylabel("ms")
     a, b = f"A {duration(comparison.a_ms)}", f"B {duration(comparison.b_ms)}"
-    _legend(axes, {a: palette.BLUE, b: palette.ORANGE})
+    _legend(axes, {a: BLUE, b: ORANGE})
 
 
 def draw_errors(axes: "Axes", verdict: Verdict) -> None:
     places = np.arange(1, len(verdict.steps) + 1)
     alone, accumulated = verdict.plotted()
-    axes.plot(places, alone, "o", ms=3, color=palette.BLUE, label="step alone")
-    axes.axhline(verdict.tolerance.step, color=palette.BLUE, ls="--", lw=0.8, label="its limit")
-    axes.plot(places, accumulated, color=palette.ORANGE, label="accumulated")
+    axes.plot(places, alone, "o", ms=3, color=BLUE, label="step alone")
+    axes.axhline(verdict.tolerance.step, color=BLUE, ls="--", lw=0.8, label="its limit")
+    axes.plot(places, accumulated, color=ORANGE, label="accumulated")
     limit = verdict.tolerance.network
-    axes.axhline(limit, color=palette.ORANGE, ls="--", lw=0.8, label="the outputs' limit")
+    axes.axhline(limit, color=ORANGE, ls="--", lw=0.8, label="the outputs' limit")
     if (wrong := verdict.first_wrong) is not None:
-        axes.plot(wrong + 1, alone[wrong], "X", ms=9, color=palette.VERMILION, label="first wrong")
+        axes.plot(wrong + 1, alone[wrong], "X", ms=9, color=VERMILION, label="first wrong")
     _logarithmic(axes, "y")
     _step_axis(axes, len(places), "Step")
     axes.set_ylim(bottom=ERROR_FLOOR / 2)

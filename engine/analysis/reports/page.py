@@ -1,7 +1,6 @@
 """The report that people read: one HTML page that needs no other file and runs no script."""
 
 import base64
-from dataclasses import astuple
 from pathlib import Path
 
 from engine.analysis import account, tables
@@ -30,7 +29,7 @@ def write_page(profile: Profile, path: Path) -> None:
         setup=setup(profile),
         steady=tables.account_table("Every run", account.steady_state(profile)),
         first=tables.account_table("Paid once", account.first_run(profile)),
-        memory=tables.memory_table(*astuple(profile.memory)),
+        memory=tables.memory_table(profile.memory),
         kinds=tables.kinds_table(profile),
         wins=tables.wins_table(profile, 10),
         times=steps.only(

@@ -11,7 +11,7 @@ from engine.formats.darknet.net import ACTIVATIONS, Net
 from engine.formats.problems import Refusal
 from engine.formats.weights.slots import Slots
 from engine.graph import Graph
-from engine.graph.ops import Pair
+from engine.graph.ops import Size
 from engine.model import Files, Head, Model, Preprocessing
 
 _IMAGENET_ORDER = (
@@ -20,7 +20,7 @@ _IMAGENET_ORDER = (
 )
 
 
-def read_darknet(path: Path, input_size: Pair | None, slots: Slots) -> Model:
+def read_darknet(path: Path, input_size: Size | None, slots: Slots) -> Model:
     settings, *sections = read_sections(path)
     unsupported = Counter(what for section in sections for what in _unsupported(section))
     if unsupported:

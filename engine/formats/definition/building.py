@@ -11,16 +11,16 @@ from engine.formats.definition.values import resolve
 from engine.formats.settings import Settings
 from engine.formats.weights.slots import Slots
 from engine.graph import GraphBuilder
-from engine.graph.ops import Pair
+from engine.graph.ops import Size
 from engine.model import Head, Model, Preprocessing
-from engine.vision.heads import ends_in_probabilities
+from engine.vision.heads.classify import ends_in_probabilities
 
 FIRST_SIZE = (480, 640)
 """The height and width of a model of its picture's own size, until it has a picture."""
 
 
 def build_model(
-    definition: Definition, folder: Path, input_size: Pair | None, slots: Slots
+    definition: Definition, folder: Path, input_size: Size | None, slots: Slots
 ) -> Model:
     """The model of a definition with `layers`. Its head brings no preprocessing of its own."""
     shape = definition.input.shape or (1 if definition.input.channels == "gray" else 3, *FIRST_SIZE)

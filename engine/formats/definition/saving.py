@@ -12,7 +12,6 @@ from engine.formats.definition.values import resolve
 from engine.formats.identify import read_text
 from engine.model import Model
 from engine.storage import replacing
-from engine.vision.preprocess import picture_shape
 
 
 def save_definition(model: Model, path: Path | str) -> None:
@@ -76,8 +75,8 @@ def _network(model: Model, source: Path | None, folder: Path) -> str | None:
 
 def _input(model: Model) -> dict[str, Any]:
     settings = asdict(model.preprocessing)
-    shape = model.graph.input_shape
-    image = picture_shape(shape, settings.pop("channels_last"))
+    del settings["channels_last"]
+    shape, image = model.graph.input_shape, model.picture_shape
     if settings["scale"] == (1 / 255,):
         settings["scale"] = "1/255"
     fixed = len(shape) == 4 and not model.own_size

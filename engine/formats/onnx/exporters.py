@@ -1,4 +1,4 @@
-"""How each operator of the graph is written in ONNX. A new one is a function registered here."""
+"""How each operator of the graph is written in ONNX. Only one that differs needs a function."""
 
 import math
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from engine.errors import ModelError
 from engine.graph import Node, ops
 from engine.graph.ops import Array, Shape, Window
 from engine.graph.ops.base import require
 
 OPSET = 20
+_FLOAT = onnx.defs.OpSchema.AttrType.FLOAT
 
 Operand = str | Array | Sequence[int] | float | None
 """A tensor's name, float32 weights, int64 numbers, a float32 scalar, or an omitted input."""
@@ -50,8 +50,16 @@ class Writer:
 
 @singledispatch
 def export(op: ops.Op, w: Writer) -> None:
-    """Write a layer. The last node written makes its output."""
-    raise ModelError("ONNX has no such operator")
+    """Write a layer. The last node written makes its output.
+
+    This serves the operators whose class and fields are named like an ONNX one and its attributes.
+    """
+    name = type(op).__name__
+    require(onnx.defs.has(name), "ONNX has no such operator")
+    declared = onnx.defs.get_schema(name, OPSET).attributes
+    require(vars(op).keys() <= declared.keys(), f"its fields are not the attributes of {name}")
+    floats = {k: float(v) for k, v in vars(op).items() if declared[k].type == _FLOAT}
+    w(name, *w.node.inputs, **vars(op) | floats)
 
 
 _NAMES = {schema.name.lower(): schema.name for schema in onnx.defs.get_all_schemas()}
@@ -158,11 +166,6 @@ def _(op: ops.Dense, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.MatMul, w: Writer) -> None:
-    w("MatMul", *w.node.inputs)
-
-
-@export.register
 def _(op: ops.Pool, w: Writer) -> None:
     settings = _window(op.window) | {"ceil_mode": int(op.ceil)}
     if op.function == "max":
@@ -204,11 +207,6 @@ def _(op: ops.Normalize, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.LRN, w: Writer) -> None:
-    w("LRN", w.x, size=op.size, alpha=float(op.alpha), beta=float(op.beta), bias=float(op.bias))
-
-
-@export.register
 def _(op: ops.Resize, w: Writer) -> None:
     goal: list[Operand] = [None, w.output_shape]
     if op.scales:
@@ -241,11 +239,6 @@ def _(op: ops.Slice, w: Writer) -> None:
         if taken != range(length)
     ]
     w("Slice" if cuts else "Identity", w.x, *zip(*cuts, strict=True))
-
-
-@export.register
-def _(op: ops.Concat, w: Writer) -> None:
-    w("Concat", *w.node.inputs, axis=op.axis)
 
 
 @export.register

@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from itertools import islice
 
 import numpy as np
 import onnx
@@ -19,6 +20,7 @@ from engine.formats.onnx.inputs import declared_shape
 from engine.formats.onnx.layer import floats
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
+from engine.vision.predictions import survivors
 
 MAX_FOLDED = 2**28
 """Elements in one constant that is computed at load."""
@@ -95,19 +97,12 @@ class NonMaxSuppression(OpRun):
         first, second = np.split(floats(boxes), 2, axis=-1)
         if center_point_box:
             first, second = first - second / 2, first + second / 2
-        lows, highs = np.minimum(first, second), np.maximum(first, second)
+        corners = np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=-1)
         selected = []
         for item, category in np.ndindex(scores.shape[:2]):
-            low, high, score = lows[item], highs[item], scores[item, category]
-            left = np.flatnonzero(score > floor)
-            left = left[np.argsort(-score[left], kind="stable")]
-            for _ in range(min(most, len(left))):
-                if not len(left):
-                    break
-                best, left = left[0], left[1:]
-                selected.append((item, category, best))
-                sides = np.minimum(high[left], high[best]) - np.maximum(low[left], low[best])
-                shared = sides.clip(0).prod(1)
-                areas = (high[left] - low[left]).prod(1) + (high[best] - low[best]).prod()
-                left = left[~(shared / (areas - shared) > overlap)]
+            score = scores[item, category]
+            order = np.flatnonzero(score > floor)
+            order = order[np.argsort(-score[order], kind="stable")]
+            kept = islice(survivors(corners[item, order], overlap), max(most, 0))
+            selected += [(item, category, order[place]) for place in kept]
         return (np.array(selected, np.int64).reshape(-1, 3),)

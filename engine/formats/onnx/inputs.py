@@ -6,10 +6,7 @@ import onnx
 from onnx import TensorProto
 
 from engine.errors import ModelError
-from engine.graph.ops import Shape, show
-
-Size = tuple[int, int]
-"""Width and height."""
+from engine.graph.ops import Shape, Size, show
 
 OPEN_SIZE = "The file leaves open the size of input"
 _CHANNEL_COUNTS = (1, 2, 3, 4)

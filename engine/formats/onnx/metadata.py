@@ -9,7 +9,8 @@ from typing import Any, Literal
 from engine.errors import ModelError
 from engine.formats.onnx.inputs import OPEN_SIZE
 from engine.model import Head, HeadKind, Model, Preprocessing
-from engine.vision.heads import check_head, ends_in_probabilities, usual_preprocessing
+from engine.vision.heads import misfits, usual_preprocessing
+from engine.vision.heads.classify import ends_in_probabilities
 
 Metadata = Mapping[str, str]
 
@@ -105,7 +106,7 @@ def _with_task(model: Model, metadata: Metadata) -> Model:
     probabilities = kind == "classify" and ends_in_probabilities(model.graph)
     head = Head(kind, model.head.labels, probabilities)
     preprocessing = replace(preprocessing, channels_last=model.preprocessing.channels_last)
-    if check_head(head, model.graph, preprocessing):
+    if misfits(replace(model, head=head, preprocessing=preprocessing)):
         head = Head(labels=head.labels)
         notes = (*model.notes, f"The outputs do not fit its task, {task}, so they are shown raw.")
     return replace(model, preprocessing=preprocessing, head=head, head_stated=True, notes=notes)

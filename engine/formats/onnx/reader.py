@@ -8,11 +8,12 @@ import onnx.inliner
 from engine.errors import ModelError
 from engine.formats.onnx.assemble import assemble
 from engine.formats.onnx.file import read_structure
-from engine.formats.onnx.inputs import Size, declared_shape, fix_inputs, size_problem
+from engine.formats.onnx.inputs import declared_shape, fix_inputs, size_problem
 from engine.formats.onnx.metadata import ON_HOST, stated_pixels, trained_size, with_metadata
 from engine.formats.onnx.translate import FLOATS, SELECTING, Translation
 from engine.formats.problems import Refusal
 from engine.graph.graph import MAX_LAYERS
+from engine.graph.ops import Size
 from engine.model import Files, Model, Preprocessing
 from engine.progress import Progress, silent
 

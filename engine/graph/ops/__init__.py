@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 
-from engine.graph.ops.base import Array, ChannelsLast, Op, Pair, Shape, show
+from engine.graph.ops.base import Array, ChannelsLast, Op, Pair, Shape, Size, show
 from engine.graph.ops.custom import Custom
 from engine.graph.ops.elementwise import BatchNorm, Binary, Unary
 from engine.graph.ops.linear import Conv, ConvTranspose, Dense, LocalConv, MatMul, Weighted

@@ -11,6 +11,8 @@ from engine.errors import ModelError
 
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
+Size = tuple[int, int]
+"""A picture's width and height, in the order in which people give them."""
 Array = NDArray[Any]
 
 

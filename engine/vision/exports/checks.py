@@ -41,7 +41,7 @@ def check_folder_target(folder: Path) -> None:
 def check_predicts(model: Model, purpose: str, boxes: bool = False) -> None:
     if model.timing_only:
         raise InputError(f"{purpose} needs predictions, but {model.name} has no weights.")
-    if model.head.kind == "raw" or (boxes and model.head.kind == "classify"):
+    if not model.predicts or (boxes and model.predicts != "boxes"):
         needed = "boxes" if boxes else "classes or boxes"
         raise InputError(f"{purpose} needs {needed}, but the model's head is {model.head.kind}.")
 

@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
 from PIL import Image
 
-from engine.errors import InputError, OutputError
+from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.model import Model
 from engine.progress import Progress, silent
@@ -50,7 +50,9 @@ def export_annotated(
                 problems.append(error)
                 continue
             suffix = ".png" if result.source.path.suffix.lower() in _LOSSLESS else ".jpg"
-            with _writing(names.claim(result.source, f".annotated{suffix}")) as draft:
+            with replacing(
+                names.claim(result.source, f".annotated{suffix}"), make_folder=True
+            ) as draft:
                 image.save(draft, quality=92, compress_level=3)
     if problems:
         raise InputError(
@@ -75,12 +77,12 @@ def export_yolo_labels(
         log.warning("The pictures' own labels in %s are kept; new ones end in -2.txt.", folder)
     names = _names(folder, model, results, truths | {f.with_name("classes.txt") for f in truths})
     if names.take(classes := folder / "classes.txt") and model.head.labels:
-        with _writing(classes) as draft:
+        with replacing(classes, make_folder=True) as draft:
             draft.write_text("".join(f"{label}\n" for label in model.head.labels), "utf-8")
     for result in watched(results, folder, progress):
         if result.prediction and (size := result.prediction.size):
             lines = (_yolo_line(finding, *size) for finding in result.findings(selection))
-            with _writing(names.claim(result.source, ".txt")) as draft:
+            with replacing(names.claim(result.source, ".txt"), make_folder=True) as draft:
                 draft.write_text("".join(lines))
 
 
@@ -96,7 +98,7 @@ class PictureFolder:
 
 
 def save_picture(path: Path, picture: Array) -> None:
-    with _writing(path) as draft:
+    with replacing(path, make_folder=True) as draft:
         Image.fromarray(picture).save(draft, compress_level=3)
 
 
@@ -171,13 +173,3 @@ def _names(
 def _folders(source: Source) -> tuple[str, ...]:
     """Without `..`, which would lead out of the export's folder."""
     return Path(os.path.normpath(source.path.absolute())).parts[1:-1]
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[Path]:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"Cannot make the folder {path.parent}: {error.strerror}.") from None
-    with replacing(path) as draft:
-        yield draft

@@ -6,21 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from engine.errors import ModelError
-from engine.graph import Graph
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Size, show
 from engine.model import Head, HeadKind, Model, Preprocessing
 from engine.vision.heads.base import Decoder, Misfit
-from engine.vision.heads.classify import CLASSIFY, ends_in_probabilities
+from engine.vision.heads.classify import CLASSIFY
 from engine.vision.heads.darknet import DARKNET
 from engine.vision.heads.tables import BOXES, YOLOV5, YOLOV8, YOLOX, strides
 from engine.vision.heads.yolov1 import YOLOV1
 from engine.vision.predictions import Prediction
-from engine.vision.preprocess import Placement, check_preprocessing, picture_shape
-
-__all__ = [
-    "check_head", "class_count", "decode", "ends_in_probabilities", "fitting_heads", "guess_head",
-    "usual_preprocessing",
-]  # fmt: skip
+from engine.vision.preprocess import Placement, check_preprocessing
 
 DECODERS: dict[HeadKind, Decoder] = {
     "classify": CLASSIFY,
@@ -38,13 +32,13 @@ def usual_preprocessing(kind: HeadKind) -> Preprocessing:
     return DECODERS[kind].preprocessing if kind in DECODERS else Preprocessing()
 
 
-def check_head(head: Head, graph: Graph, preprocessing: Preprocessing) -> list[str]:
-    """Every reason, as a sentence, why these settings do not fit this graph."""
-    problems = check_preprocessing(preprocessing, graph.input_shape)
+def misfits(model: Model) -> list[str]:
+    """Every reason, as a sentence, why the model's settings do not fit its graph."""
+    head, problems = model.head, check_preprocessing(model)
     try:
-        count = _classes(head, graph, preprocessing.channels_last)
+        count = _classes(model, head)
     except Misfit as misfit:
-        return [*problems, _explain(head, graph, misfit)]
+        return [*problems, _explain(model, misfit)]
     if count and head.labels and len(head.labels) != count:
         problems.append(
             f"There are {len(head.labels)} labels, but the {head.kind} head finds {count} classes."
@@ -52,32 +46,32 @@ def check_head(head: Head, graph: Graph, preprocessing: Preprocessing) -> list[s
     return problems
 
 
-def class_count(head: Head, graph: Graph) -> int | None:
+def class_count(model: Model) -> int | None:
     """How many classes the head finds, if it fits and the shapes tell."""
     try:
-        return _classes(head, graph, _looks_channels_last(graph))
+        return _classes(model, model.head)
     except Misfit:
         return None
 
 
-def fitting_heads(graph: Graph, head: Head | None = None) -> list[HeadKind]:
-    """The kinds that the outputs' shapes allow, given the cells and anchors of `head`."""
+def fitting_heads(model: Model) -> list[HeadKind]:
+    """The kinds that the outputs' shapes allow, given the model's cells and anchors."""
     kinds: list[HeadKind] = []
     for kind in DECODERS:
         try:
-            _classes(replace(head or Head(), kind=kind), graph, _looks_channels_last(graph))
+            _classes(model, replace(model.head, kind=kind))
         except Misfit:
             continue
         kinds.append(kind)
     return [*kinds, "raw"]
 
 
-def guess_head(graph: Graph) -> Head:
+def guess_head(model: Model) -> HeadKind:
     """The likeliest head, from shapes alone; the user must be told that it is a guess."""
-    image = picture_shape(graph.input_shape, _looks_channels_last(graph))
+    graph, image = model.graph, model.picture_shape
     if not image:
-        return Head()
-    size, kinds, shape = image[:2], fitting_heads(graph), next(iter(graph.results.values()))
+        return "raw"
+    size, kinds, shape = image[:2], fitting_heads(model), next(iter(graph.results.values()))
     rows = shape[1] if len(shape) > 1 else None
     likely: dict[HeadKind, object] = {
         "yolov5": strides(rows, size, anchors=3),
@@ -87,8 +81,7 @@ def guess_head(graph: Graph) -> Head:
         "yolov1": shape[1:] in ((1470,), (7, 7, 30)),
         "classify": len(shape) > 1 and shape[0] == graph.input_shape[0],
     }
-    kind: HeadKind = next((kind for kind in likely if likely[kind] and kind in kinds), "raw")
-    return Head(kind, probabilities=kind == "classify" and ends_in_probabilities(graph))
+    return next((kind for kind in likely if likely[kind] and kind in kinds), "raw")
 
 
 def decode(
@@ -98,14 +91,13 @@ def decode(
 
     Without a `placement`, boxes stay in the input's pixels.
     """
-    head, graph, channels_last = model.head, model.graph, model.preprocessing.channels_last
-    size = _size(graph, channels_last)
+    head, size = model.head, _size(model)
     try:
-        _classes(head, graph, channels_last)
+        _classes(model, head)
         with np.errstate(over="ignore", invalid="ignore"):
             indices, scores, boxes = DECODERS[head.kind].decode(head, outputs, size, floor)
     except Misfit as misfit:
-        raise ModelError(_explain(head, graph, misfit)) from None
+        raise ModelError(_explain(model, misfit)) from None
     order = np.argsort(-scores, kind="stable")
     if boxes is not None:
         boxes = boxes[order].clip(-1e9, 1e9)
@@ -114,25 +106,18 @@ def decode(
     return Prediction(head.labels, indices[order].astype(np.int32), scores[order], boxes, size)
 
 
-def _looks_channels_last(graph: Graph) -> bool:
-    shape = graph.input_shape
-    return len(shape) == 4 and shape[3] <= 4 < shape[1]
+def _size(model: Model) -> Size:
+    return (model.picture_shape or (1, 1))[:2]
 
 
-def _size(graph: Graph, channels_last: bool) -> tuple[int, int]:
-    image = picture_shape(graph.input_shape, channels_last)
-    return image[:2] if image else (1, 1)
-
-
-def _classes(head: Head, graph: Graph, channels_last: bool) -> int | None:
+def _classes(model: Model, head: Head) -> int | None:
     if head.kind == "raw":
         return None
-    shapes = list(graph.results.values())
-    return DECODERS[head.kind].classes(head, shapes, _size(graph, channels_last))
+    return DECODERS[head.kind].classes(head, list(model.graph.results.values()), _size(model))
 
 
-def _explain(head: Head, graph: Graph, misfit: Misfit) -> str:
-    shapes = ", ".join("x".join(str(n or "?") for n in shape) for shape in graph.results.values())
+def _explain(model: Model, misfit: Misfit) -> str:
+    head, shapes = model.head, ", ".join(map(show, model.graph.results.values()))
     sentences = (
         f"The {head.kind} head does not fit: it reads {DECODERS[head.kind].needs},",
         f"and the model gives {shapes}.",

@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Size
 from engine.model import Head, Preprocessing
 
 Shapes = Sequence[tuple[int | None, ...]]
-Size = tuple[int, int]
-"""Width and height."""
 
 
 class Candidates(NamedTuple):

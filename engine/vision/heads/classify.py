@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.graph import Graph, Node
-from engine.graph.ops import Array, Binary, Softmax, Unary
+from engine.graph.ops import Array, Binary, Size, Softmax, Unary
 from engine.model import Head, Preprocessing
-from engine.vision.heads.base import Candidates, Decoder, Shapes, Size, require, sigmoid, softmax
+from engine.vision.heads.base import Candidates, Decoder, Shapes, require, sigmoid, softmax
 
 
 def ends_in_probabilities(graph: Graph) -> bool:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Size
 from engine.model import Anchors, Head
 from engine.vision.heads.base import (
     Candidates,
     Decoder,
     Shapes,
-    Size,
     best_class,
     corners,
     require,

@@ -6,13 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Size
 from engine.model import Head, Preprocessing
 from engine.vision.heads.base import (
     Candidates,
     Decoder,
     Shapes,
-    Size,
     best_class,
     corners,
     require,

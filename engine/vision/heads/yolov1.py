@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Size
 from engine.model import Cells, Head
-from engine.vision.heads.base import Candidates, Decoder, Shapes, Size, corners, require
+from engine.vision.heads.base import Candidates, Decoder, Shapes, corners, require
 
 
 def _side(cells: Cells, length: int) -> int:

@@ -5,8 +5,8 @@ import numpy as np
 import onnx
 import pytest
 
+from engine.colours import class_colour
 from engine.examples.shapes.pictures import draw_picture
-from engine.vision.drawing import class_colour
 from engine.vision.pictures import read_picture
 from tests.engine.vision.making import save, save_oriented, save_video
 

@@ -4,7 +4,7 @@ from PIL import Image
 from PySide6.QtGui import QGuiApplication
 
 import engine
-from engine.vision.drawing import class_colour
+from engine.colours import class_colour
 from tests.app.driving import banners, close, command, drop, pick, press, results, settle, type_into
 from tests.app.window import files
 

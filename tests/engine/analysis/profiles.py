@@ -14,7 +14,7 @@ PEAKS = Peaks(
 def step(name, ms=1.0, layers=None, kind="conv2d", flops=10**7, launches=1, **fields):
     made = data.TimedStep(
         name, kind, (name,) if layers is None else tuple(layers), (1, 8, 4, 4), "direct 4x2",
-        (data.Launch("conv", (64, 4), (8, 1)),) * launches, flops, flops, 10**5, 0,
+        (data.LaunchFacts("conv", (64, 4), (8, 1)),) * launches, flops, flops, 10**5, 0,
         ms, 0.9 * ms, 1.2 * ms,
     )  # fmt: skip
     return replace(made, **fields)
@@ -34,11 +34,11 @@ def profile_of(*steps, latency=None, name="net", batch=1, **fields):
         versions={"Layerscope": "0.1.0"},
         model=data.ModelFacts(name, "ab" * 32, ("net.onnx",), (batch, 3, 8, 8), 1234, False),
         device=data.DeviceFacts("Board GPU", "Board CL", "Boards", "gpu", "OpenCL 1.2", "r7", 4),
-        options=data.Settings("fp32", batch, True, False, False, ""),
+        options=data.OptionFacts("fp32", batch, True, False, False, ""),
         latency_ms=data.Spread.of(run_ms),
         first_run=data.FirstRun(20, 3, 900, 7, 70, 4, 1),
         stages=data.Stages(0.1, 0, 0.01 * len(steps), 0.05, 0, 0.15, now + 0.25, 2.0, 0.5, 0.25),
-        memory=data.MemoryUse(10**5, 2 * 10**5, 0),
+        memory=data.MemoryFacts(10**5, 2 * 10**5, 0),
         layers=steps,
         timeline=tuple(spans),
         run_ms=run_ms,

@@ -26,18 +26,15 @@ def baselines(op, batch=1, factor=1, **keywords):
 
 
 @pytest.mark.parametrize("batch", [1, 3])
-def test_both_engines_are_timed_and_checked(batch):
-    found = baselines(CONV, batch)
-    assert [baseline.engine for baseline in found] == ["OpenCV dnn", "ONNX Runtime"]
-    for baseline in found:
-        assert (len(baseline.times_ms), baseline.problem) == (4, "")
-        assert baseline.error < 1e-5
-        assert min(baseline.times_ms) <= baseline.median_ms <= max(baseline.times_ms)
+def test_both_engines_are_timed_and_checked(batch, monkeypatch):
+    monkeypatch.setattr("engine.analysis.baseline.MAX_DISAGREEMENT", 1e-5)
+    found = [(b.engine.rpartition(" ")[0], b.ms > 0, b.problem) for b in baselines(CONV, batch)]
+    assert found == [("OpenCV dnn", True, None), ("ONNX Runtime", True, None)]
 
 
 def test_onnx_runtime_is_optional(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert [baseline.engine for baseline in baselines(CONV)] == ["OpenCV dnn"]
+    assert [baseline.engine.split()[0] for baseline in baselines(CONV)] == ["OpenCV"]
 
 
 @pytest.mark.parametrize("factor", [2, np.nan])
@@ -49,7 +46,7 @@ def test_other_outputs_are_said(factor):
 
 def test_an_engine_that_fails_gives_no_time():
     _, onnx_runtime = baselines(ops.LRN(2))  # It takes odd sizes only.
-    assert onnx_runtime.median_ms is None
+    assert onnx_runtime.ms is None
     assert "cannot run this model" in onnx_runtime.problem
 
 
@@ -62,8 +59,8 @@ def test_a_model_that_cannot_be_exported_gives_no_time():
         def reference(self, x):
             return x
 
-    found = [(b.times_ms, "cannot be exported" in b.problem) for b in baselines(Mine())]
-    assert found == [((), True)] * 2
+    found = [(b.ms, "cannot be exported" in b.problem) for b in baselines(Mine())]
+    assert found == [(None, True)] * 2
 
 
 def test_timing_can_be_cancelled():

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.analysis.profile import MemoryUse
+from engine.analysis.profile import MemoryFacts
 from engine.analysis.roofline import headroom, outran_peaks, roofline
 from engine.analysis.tables import wins_table
 from tests.engine.analysis.profiles import PEAKS, profile_of, step
@@ -41,7 +41,7 @@ def test_only_tensor_core_steps_get_the_tensor_cores_roof():
 
 def test_weights_are_in_the_cache_only_if_the_whole_network_fits():
     small = profile_of(step("dense", flops=1, bytes=10**6, weight_bytes=5 * 10**5))
-    large = replace(small, memory=MemoryUse(10**8, 10**6, 0))
+    large = replace(small, memory=MemoryFacts(10**8, 10**6, 0))
     assert headroom(small)[0].floor_ms == pytest.approx(0.01 + 0.01)
     assert headroom(large)[0].floor_ms == pytest.approx(0.01 + 0.05)
 

@@ -11,7 +11,7 @@ from engine.devices import facts, handle
 from engine.devices.drivers import Driver, installed
 from engine.devices.opencl import errors
 from engine.devices.probe import probe
-from engine.devices.verdicts import verdicts
+from engine.devices.probe_cache import probe_installed
 from engine.errors import Cancelled, DeviceError
 from engine.progress import silent
 from tests.engine.devices.standins import build, layerscope, loads, python, working
@@ -112,20 +112,27 @@ def test_oclgrind_is_the_one_device_and_has_the_limits_that_it_was_given():
 
 def test_a_verdict_is_kept_until_the_driver_changes(tmp_path, only):
     only(library := build(tmp_path, "abort"))
-    first = verdicts(silent)
+    first = probe_installed(silent)
     assert "kernel module version mismatch" in first[0].output
-    assert verdicts(silent) == first and loads(library) == 1
+    assert probe_installed(silent) == first and loads(library) == 1
     build(tmp_path, "old").replace(library)
-    assert not verdicts(silent)[0].failure
+    assert not probe_installed(silent)[0].failure
 
 
 @pytest.mark.parametrize("damage", ["", "[]", '{"probe": {"devices": [3]}}'])
 def test_a_damaged_verdict_is_made_again(tmp_path, only, damage):
     only(build(tmp_path, "old"))
-    first = verdicts(silent)
+    first = probe_installed(silent)
     (file,) = (tmp_path / "cache/drivers").iterdir()
     file.write_text(damage)
-    assert verdicts(silent) == first
+    assert probe_installed(silent) == first
+
+
+def test_a_driver_that_aborts_leaves_no_temporary_file(tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    drivers = [build(tmp_path, "abort")]
+    done = layerscope("doctor", drivers=drivers, TMPDIR=temporary, LAYERSCOPE_CACHE=tmp_path)
+    assert "crashed" in done.stdout and list(temporary.iterdir()) == []
 
 
 def test_an_unwritable_cache_is_passed_over(tmp_path):
@@ -136,9 +143,9 @@ def test_an_unwritable_cache_is_passed_over(tmp_path):
 
 def test_a_busy_device_is_not_remembered_as_broken(tmp_path, only):
     only(library := build(tmp_path, "busy"))
-    assert "CL_DEVICE_NOT_AVAILABLE" in verdicts(silent)[0].devices[0].problem
+    assert "CL_DEVICE_NOT_AVAILABLE" in probe_installed(silent)[0].devices[0].problem
     before = loads(library)
-    verdicts(silent)
+    probe_installed(silent)
     assert loads(library) > before
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from engine.devices import Peaks, handle, measure_peaks, stored_peaks
-from engine.devices.bench import source
+from engine.devices.gauge import source
 from engine.devices.opencl import build
 from engine.errors import Cancelled
 from tests.engine.devices.standins import layerscope
@@ -75,9 +75,7 @@ def test_the_memory_kernels_touch_every_unit(launch):
     np.testing.assert_array_equal(summed[0, 0], 5 * data[0].sum(axis=0))
 
 
-def test_roofs():
-    assert (PEAKS.arithmetic("fp32"), PEAKS.arithmetic("fp16")) == (100, 900)
-    assert replace(PEAKS, tensor_gflops=None).arithmetic("fp16") == 100
+def test_a_step_gets_the_bandwidth_of_its_size():
     sizes = (100, 100_000, 1 << 17, 500_000, 1 << 19)
     assert [PEAKS.bandwidth(size) for size in sizes] == [200, 200, 110, 110, 20]
 

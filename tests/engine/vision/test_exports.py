@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from engine.colours import class_colour
 from engine.errors import Cancelled, InputError, OutputError
 from engine.model import Files, Head
-from engine.vision.drawing import class_colour
 from engine.vision.exports import export_annotated, export_coco, export_results, export_yolo_labels
 from engine.vision.exports.archive import TensorArchive
 from engine.vision.pictures import read_picture

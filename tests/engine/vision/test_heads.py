@@ -9,8 +9,9 @@ import pytest
 from engine.errors import InputError
 from engine.graph import GraphBuilder
 from engine.graph.ops import Binary, Reduce, Reshape, Softmax, Unary
-from engine.model import Anchors, Cells, Head, Preprocessing
-from engine.vision.heads import check_head, ends_in_probabilities, fitting_heads, guess_head
+from engine.model import Anchors, Cells, Head, Model, Preprocessing
+from engine.vision.heads import fitting_heads, guess_head, misfits
+from engine.vision.heads.classify import ends_in_probabilities
 from engine.vision.predictions import Prediction, Selection, suppress
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
@@ -178,17 +179,20 @@ def test_a_model_with_random_weights_predicts_nothing():
     ],
 )
 def test_guess(kind, input_shape, shapes):
-    assert guess_head(graph_of(input_shape, *shapes)).kind == kind
+    layout = Preprocessing(channels_last=input_shape[-1] == 3)
+    assert guess_head(Model("guess", graph_of(input_shape, *shapes), layout)) == kind
 
 
 def test_check_lists_every_problem():
     graph = graph_of((1, 3, 64, 64), (1, 10))
-    problems = check_head(Head("classify", ("a", "b")), graph, Preprocessing(mean=(1, 2), std=(0,)))
+    problems = misfits(
+        Model("bad", graph, Preprocessing(mean=(1, 2), std=(0,)), Head("classify", ("a", "b")))
+    )
     for problem, cause in zip(problems, ("mean has 2", "std cannot", "2 labels"), strict=True):
         assert cause in problem
-    assert fitting_heads(graph) == ["classify", "raw"]
+    assert fitting_heads(Model("raw", graph)) == ["classify", "raw"]
     for kind in "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes":
-        (problem,) = check_head(Head(kind), graph, Preprocessing())
+        (problem,) = misfits(Model(kind, graph, head=Head(kind)))
         assert f"The {kind} head does not fit" in problem
         assert "1x10" in problem
 

@@ -1,6 +1,5 @@
 """Keep each driver's probe until the driver or its surroundings change."""
 
-import hashlib
 import json
 import logging
 import os
@@ -19,7 +18,7 @@ from engine.devices.linking import search_folders
 from engine.devices.probe import Probe, probe
 from engine.errors import OutputError
 from engine.progress import Progress
-from engine.storage import cache_folder, replacing
+from engine.storage import cache_file, store_json
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ _FAILURE_SECONDS = 24 * 3600
 _BUSY = ("CL_OUT_OF_", "CL_DEVICE_NOT_AVAILABLE", "CL_MEM_OBJECT_ALLOCATION_FAILURE")
 
 
-def verdicts(progress: Progress, *, afresh: bool = False) -> list[Probe]:
+def probe_installed(progress: Progress, *, afresh: bool = False) -> list[Probe]:
     """A probe of every installed driver, from the cache where that still holds."""
     drivers = installed()
     known = {} if afresh else {d: found for d in drivers if (found := _recall(d))}
@@ -65,10 +64,8 @@ def _remember(found: Probe) -> None:
         forget([found.driver])
         return
     stored = {"time": time.time(), "stamps": _stamps(found), "probe": asdict(found)}
-    file = _file(found.driver)
-    with suppress(OutputError), replacing(file) as draft:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(json.dumps(stored), encoding="utf-8")
+    with suppress(OutputError):
+        store_json(_file(found.driver), stored)
 
 
 def _failed(found: Probe) -> bool:
@@ -77,8 +74,8 @@ def _failed(found: Probe) -> bool:
 
 def _file(driver: Driver) -> Path:
     """One file for each driver in each environment, so that two shells do not undo each other."""
-    identity = repr((_FORMAT, driver.library, sys.prefix, platform.node(), variables()))
-    return cache_folder() / "drivers" / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.json"
+    identity = (_FORMAT, driver.library, sys.prefix, platform.node(), variables())
+    return cache_file("drivers", identity, ".json")
 
 
 def _stamps(found: Probe) -> list[str]:

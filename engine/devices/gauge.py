@@ -25,7 +25,7 @@ _SLOW_SECONDS = 0.1
 _SMALLEST, _LARGEST = 64 << 10, 512 << 20
 
 
-class Bench:
+class Gauge:
     """A queue, a buffer and the measuring kernels on one device."""
 
     def __init__(self, device: Device, progress: Progress) -> None:

@@ -1,0 +1,76 @@
+"""Other engines, which run a model's ONNX export on the host's CPU."""
+
+import importlib.util
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from engine.errors import ModelError
+from engine.graph import Graph
+from engine.graph.ops import Array
+from engine.graph.reference import evaluate, relative_error
+from engine.model import Model
+
+Run = Callable[[Sequence[Array]], Sequence[Array]]
+Start = Callable[[bytes, Graph], tuple[str, Run]]
+"""Loads an ONNX file's bytes. Returns the engine's version, and how to run it."""
+
+
+def installed() -> dict[str, Start]:
+    engines: dict[str, Start] = {"OpenCV dnn": _start_opencv}
+    return engines | ({"ONNX Runtime": _start_onnx_runtime} if has_onnx_runtime() else {})
+
+
+def has_onnx_runtime() -> bool:
+    return importlib.util.find_spec("onnxruntime") is not None
+
+
+def export_distance(model: Model) -> float:
+    """How far ONNX Runtime's outputs for the exported model lie from the NumPy reference's."""
+    body, random = replace(model.graph, tail=None), np.random.default_rng(0)
+    arrays = [random.random(body.shapes[name], np.float32) for name in body.inputs]
+    data = as_onnx(model, body)
+    try:
+        outputs = _start_onnx_runtime(data, body)[1](arrays)
+    except Exception as error:
+        raise ModelError(f"ONNX Runtime cannot run the exported model: {error}") from error
+    return distance(outputs, evaluate(body, *arrays))
+
+
+def as_onnx(model: Model, graph: Graph) -> bytes:
+    from engine.formats.onnx import to_onnx
+
+    return to_onnx(replace(model, graph=graph)).SerializeToString()
+
+
+def distance(outputs: Sequence[Array], expected: Sequence[Array]) -> float:
+    pairs = zip(outputs, expected, strict=True)
+    return float(np.max([relative_error(y.reshape(e.shape), e) for y, e in pairs]))
+
+
+def _start_opencv(data: bytes, graph: Graph) -> tuple[str, Run]:
+    import cv2
+
+    cv2.ocl.setUseOpenCL(False)
+    network = cv2.dnn.readNetFromONNX(np.frombuffer(data, np.uint8))
+
+    def run(arrays: Sequence[Array]) -> Sequence[Array]:
+        for name, array in zip(graph.inputs, arrays, strict=True):
+            network.setInput(array, name)
+        return network.forward(list(graph.outputs))
+
+    return cv2.__version__, run
+
+
+def _start_onnx_runtime(data: bytes, graph: Graph) -> tuple[str, Run]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+
+    def run(arrays: Sequence[Array]) -> Sequence[Array]:
+        return session.run(None, dict(zip(graph.inputs, arrays, strict=True)))
+
+    return onnxruntime.__version__, run
