@@ -1,6 +1,6 @@
 """What the window shows, as state and signals. It joins the parts in `app.state`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,16 +13,21 @@ from app.state.accuracy import Accuracy
 from app.state.batch import Batch
 from app.state.devices import Devices
 from app.state.exports import Exports
+from app.state.features import Features
 from app.state.gallery import Gallery
 from app.state.guide import Guide
 from app.state.intake import Intake
+from app.state.kernels import Kernels
 from app.state.models import Models
 from app.state.notices import Notices
 from app.state.player import Player
+from app.state.profiles import Profiles
 from app.state.settings import Settings
 from app.state.split import Split
 from app.state.thumbnails import Thumbnails
 from app.state.trust import Trust
+from app.state.tuning import Tuner
+from app.state.verification import Verification
 from app.state.viewer import Viewer
 from app.worker import Activity, Channel, Priority, Request, Worker
 from engine.errors import Error
@@ -37,13 +42,10 @@ PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 @dataclass(frozen=True)
 class Build(Request):
     target: Target
-    afresh: bool
     title = "Building kernels"
     priority = Priority.SETUP
 
     def run(self, bench: Bench, progress: Progress) -> Target:
-        if self.afresh:
-            bench.release()
         bench.network(self.target, progress)
         return self.target
 
@@ -55,14 +57,13 @@ class Session(QObject):
     obstacle_changed = Signal()
     activity_changed = Signal()
     revealed = Signal(str)
-    report_opened = Signal(object)
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
         self.settings, self.notices = Settings(self), Notices(self)
         self.target: Target | None = None
         self.options = Options()
-        self._build_failure = ""
+        self._build_failed = False
         self._bound: list[Channel] = []
         self.workers = tuple(Worker(name, self) for name in ("opencl", "files", "pictures"))
         self._opencl, self._files, self._pictures = self.workers
@@ -74,12 +75,15 @@ class Session(QObject):
         self.viewer = Viewer(self, self.picture_channel(), self.channel())
         self.player = Player(self, self.viewer)
         self.batch = Batch(self, self.gallery, self.channel())
-        self.accuracy = Accuracy(self, self.gallery, self.file_channel())
+        self.accuracy = Accuracy(self, self.gallery, self._reporting(self._files, "files"))
         self.thumbnails = Thumbnails(self, Channel(self._pictures))
         self.intake = Intake(self, self.picture_channel(), self.models, self.gallery, self.notices)
         self.exports = Exports(self)
         Guide(self)
         self._connect()
+        self.profiles, self.tuner = Profiles(self), Tuner(self)
+        self.features, self.kernels = Features(self), Kernels(self)
+        self.verification = Verification(self)
 
     def start(
         self, paths: Sequence[str | Path] = (), device: str | None = None, **keywords: Any
@@ -104,9 +108,12 @@ class Session(QObject):
         self._bound.append(channel := self._reporting(self._opencl, "run"))
         return channel
 
-    def file_channel(self, notice: str = "files") -> Channel:
-        """A line to the thread for host work. Its errors appear as the banner `notice`."""
-        return self._reporting(self._files, notice)
+    def in_background(self, request: Request, done: Callable[[Any], object], notice: str) -> None:
+        """Do host work that no later request cancels. Its error appears as the banner `notice`."""
+        channel = self._reporting(self._files, notice)
+        channel.answered.connect(done)
+        channel.send(request)
+        channel.busy_changed.connect(channel.deleteLater)
 
     def picture_channel(self) -> Channel:
         """A line to the thread for brief host work, which no load or export holds up."""
@@ -134,7 +141,7 @@ class Session(QObject):
             )
         if self._building.busy:
             return "Building kernels…", "They are cached, so the next time is quicker."
-        if self._build_failure:
+        if self._build_failed:
             return "The model was not built", "Pick another device or precision, or run it again."
         return "The build was cancelled", "Run again (F5) goes on from where it stopped."
 
@@ -156,10 +163,6 @@ class Session(QObject):
         self.options = replace(self.options, **options)
         self.settings.set("precision", self.options.precision)
         self._retarget()
-
-    def rebuild(self) -> None:
-        """Compile again, to take up new tuning results."""
-        self._retarget(afresh=True)
 
     def run_again(self) -> None:
         self.notices.dismiss("run")
@@ -195,7 +198,6 @@ class Session(QObject):
         self.devices.doctor_needed.connect(partial(self.reveal, "Doctor"))
         self.models.changed.connect(self._retarget)
         self.trust.granted.connect(self._retarget)
-        self.intake.report_opened.connect(self.report_opened)
         self.gallery.changed.connect(self._on_inputs_changed)
         self.gallery.current_changed.connect(self._show_current)
         self.gallery.results_changed.connect(self._count)
@@ -206,14 +208,14 @@ class Session(QObject):
         channel.failed.connect(lambda error: self.notices.post(notice, str(error)))
         return channel
 
-    def _retarget(self, afresh: bool = False) -> None:
-        self._build_failure = ""
+    def _retarget(self) -> None:
+        self._build_failed = False
         self.notices.dismiss("run")
         if self.models.model and not self.trust.admits(self.models.model):
             self._building.cancel()
         elif self.models.model and self.devices.current:
             target = Target(self.models.model, self.devices.current, self.options)
-            self._building.send(Build(target, afresh))
+            self._building.send(Build(target))
         self._set_target(None)
 
     def _set_target(self, target: Target | None) -> None:
@@ -229,12 +231,12 @@ class Session(QObject):
         self.obstacle_changed.emit()
 
     def _on_build_failure(self, error: Error) -> None:
-        self._build_failure = str(error)
+        self._build_failed = True
         self.notices.post("run", str(error), "error", {"Show the log": partial(self.reveal, "Log")})
         self.obstacle_changed.emit()
 
     def _share_threshold(self) -> None:
-        classifies = self.models.model and self.models.model.head.kind == "classify"
+        classifies = self.models.model and self.models.model.predicts == "classes"
         self.gallery.threshold = 0.0 if classifies else self.viewer.selection.threshold
 
     def _on_inputs_changed(self) -> None:

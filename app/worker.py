@@ -115,10 +115,9 @@ class Worker(QObject):
         return channel
 
     def _on_progress(self, activity: Activity) -> None:
-        if wanted := self._wanted.get(activity.number):
+        if activity.number in self._wanted:
             self.activity = activity
             self.activity_changed.emit()
-            wanted[1].progressed.emit(activity)
 
     def _on_finish(self, number: int, answer: list[Any], error: Error | None) -> None:
         if channel := self._withdraw(number):
@@ -148,7 +147,8 @@ class Worker(QObject):
             failure = Error(f"{type(error).__name__}: {error}. The Log panel has the details.")
         if isinstance(failure, DeviceError):
             bench.release()
-        self._finished.emit(job.number, [answer], failure)
+        if not self._stopped:  # After a long driver call, the window may be gone.
+            self._finished.emit(job.number, [answer], failure)
         return True
 
     def _reporter(self, job: _Job, title: str) -> Progress:
@@ -172,8 +172,6 @@ class Channel(QObject):
     failed = Signal(object)
     """With the `Error`."""
     cancelled = Signal()
-    progressed = Signal(object)
-    """With the `Activity` of a titled request."""
     busy_changed = Signal(bool)
 
     def __init__(self, worker: Worker) -> None:

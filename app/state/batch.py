@@ -108,6 +108,9 @@ class Batch(QObject):
         self._gallery.touch()
         self.changed.emit()
 
+    def toggle(self) -> None:
+        self.pause(not self.paused)
+
     def cancel(self) -> None:
         if self.running:
             self._abandon()

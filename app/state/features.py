@@ -1,17 +1,20 @@
 """The feature map of one source layer for the picture on screen."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
 import engine
 from app.bench import Bench, Target
-from app.state.profiles import Profiles
 from app.worker import Request
 from engine.analysis.features import FeatureMap, Mosaic
 from engine.errors import Error
 from engine.progress import Progress
 from engine.vision.samples import Sample
+
+if TYPE_CHECKING:
+    from app.session import Session
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,26 +36,26 @@ class Features(QObject):
 
     changed = Signal()
 
-    def __init__(self, profiles: Profiles) -> None:
-        super().__init__(profiles)
-        self.profiles, self.session = profiles, profiles.session
+    def __init__(self, session: "Session") -> None:
+        super().__init__(session)
+        self._session, self._profiles = session, session.profiles
         self.layer = ""
         self.found: tuple[FeatureMap, Mosaic] | None = None
         self.failure = ""
         self.watching = False
         self.aspect = 1.0
         """Of the space that the grid of channels has."""
-        self.channel = self.session.channel()
+        self.channel = self._session.channel()
         self.channel.answered.connect(self._settle)
         self.channel.failed.connect(lambda error: self._settle(None, error))
         self.channel.cancelled.connect(self.changed)
-        self.session.obstacle_changed.connect(self.changed)
-        self.session.viewer.answered.connect(self.fetch)
-        profiles.step_selected.connect(self._follow_step)
+        self._session.obstacle_changed.connect(self.changed)
+        self._session.viewer.answered.connect(self.fetch)
+        self._profiles.step_selected.connect(self._follow_step)
 
     @property
     def layers(self) -> list[str]:
-        target = self.session.target
+        target = self._session.target
         return [node.name for node in target.model.graph.nodes] if target else []
 
     def watch(self, watching: bool) -> None:
@@ -63,16 +66,16 @@ class Features(QObject):
     def choose(self, layer: str) -> None:
         """Show a layer, and select the step that computes it."""
         self.layer = layer
-        steps = self.profiles.shown.profile.layers if self.profiles.shown else ()
-        self.profiles.select(next((s.name for s in steps if layer in s.source_layers), None))
+        steps = self._profiles.shown.profile.layers if self._profiles.shown else ()
+        self._profiles.select(next((s.name for s in steps if layer in s.source_layers), None))
         self.fetch()
 
     def fetch(self) -> None:
-        target, sample, layers = self.session.target, self.profiles.sample, self.layers
-        if self.watching and target and layers and sample and not self.session.viewer.playing:
+        target, sample, layers = self._session.target, self._profiles.sample, self.layers
+        if self.watching and target and layers and sample and not self._session.viewer.playing:
             if self.layer not in layers:
                 # A step's own output is read without building anything.
-                steps = self.profiles.current.profile.layers if self.profiles.current else ()
+                steps = self._profiles.current.profile.layers if self._profiles.current else ()
                 last = (step.source_layers[-1] for step in steps if step.source_layers)
                 self.layer = next((name for name in last if name in layers), layers[0])
             self.channel.send(Fetch(target, self.layer, sample, self.aspect))
@@ -82,7 +85,7 @@ class Features(QObject):
             self._settle(None)
 
     def _follow_step(self) -> None:
-        run, step = self.profiles.shown, self.profiles.step
+        run, step = self._profiles.shown, self._profiles.step
         covered = run.profile.layers[step].source_layers if run and step is not None else ()
         if covered and self.layer not in covered and covered[-1] in self.layers:
             self.layer = covered[-1]

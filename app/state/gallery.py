@@ -99,10 +99,6 @@ class Gallery(QObject):
         self._soon.timeout.connect(self.refresh)
 
     @property
-    def paths(self) -> list[Path]:
-        return [source.path for source in self.entries]
-
-    @property
     def labels(self) -> list[str]:
         """Those found in any input."""
         limit, entries = self.threshold, self.entries.values()

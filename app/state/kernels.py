@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 
 from app.bench import Bench, Target
-from app.state.profiles import Profiles
 from app.worker import Priority, Request
 from engine.errors import InputError
 from engine.progress import Progress
@@ -14,6 +13,7 @@ from engine.runtime.choice import named_candidate
 from engine.runtime.plan import Step
 
 if TYPE_CHECKING:
+    from app.session import Session
     from engine.analysis.trial import Trial
 
 
@@ -44,35 +44,35 @@ class Kernels(QObject):
 
     changed = Signal()
 
-    def __init__(self, profiles: Profiles) -> None:
-        super().__init__(profiles)
-        self.profiles, self.session = profiles, profiles.session
+    def __init__(self, session: "Session") -> None:
+        super().__init__(session)
+        self._session, self._profiles = session, session.profiles
         self.steps: tuple[Step, ...] = ()
         self.label = ""
         """The candidate in view."""
         self.refusal = ""
         self._trials: list[Trial] = []
-        self._reading, self.trying = self.session.channel(), self.session.channel()
+        self._reading, self.trying = self._session.channel(), self._session.channel()
         self._reading.answered.connect(self._on_steps)
         self.trying.answered.connect(self._on_trial)
         self.trying.failed.connect(lambda error: self._view_own(str(error)))
         self.trying.cancelled.connect(self._view_own)
-        self.session.target_changed.connect(self._on_target)
-        self.session.obstacle_changed.connect(self.changed)
-        profiles.step_selected.connect(self._view_own)
+        self._session.target_changed.connect(self._on_target)
+        self._session.obstacle_changed.connect(self.changed)
+        self._profiles.step_selected.connect(self._view_own)
 
     @property
     def step(self) -> Step | None:
-        return next((step for step in self.steps if step.name == self.profiles.selected), None)
+        return next((step for step in self.steps if step.name == self._profiles.selected), None)
 
     @property
     def trials(self) -> "list[Trial]":
         """Of the selected step, the newest first."""
-        return [each for each in self._trials[::-1] if each.after.name == self.profiles.selected]
+        return [each for each in self._trials[::-1] if each.after.name == self._profiles.selected]
 
     @property
     def pins(self) -> dict[str, str]:
-        model = self.session.models.model
+        model = self._session.models.model
         return dict(model.pins) if model else {}
 
     def view(self, label: str) -> None:
@@ -87,7 +87,7 @@ class Kernels(QObject):
     def attempt(self, label: str) -> None:
         """View a candidate, and time it."""
         self.view(label)
-        if (target := self.session.target) and self.step and not self.refusal:
+        if (target := self._session.target) and self.step and not self.refusal:
             self.trying.send(Try(target, self.steps.index(self.step), self.label))
             self.changed.emit()
 
@@ -100,12 +100,12 @@ class Kernels(QObject):
             self.set_pins(pins)
 
     def set_pins(self, pins: dict[str, str]) -> None:
-        if model := self.session.models.model:
-            self.session.models.revise(replace(model, pins=pins))
+        if model := self._session.models.model:
+            self._session.models.revise(replace(model, pins=pins))
 
     def _on_target(self) -> None:
         self._trials = []
-        if target := self.session.target:
+        if target := self._session.target:
             self._reading.send(ReadSteps(target))
         self._on_steps(())
 

@@ -1,17 +1,16 @@
 """The runs that were measured or opened, the one on show, and the one selected step."""
 
 import itertools
-from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
 import engine
 from app.bench import Bench, Target
-from app.session import Session
 from app.worker import Request
 from engine.analysis.profile import Profile
 from engine.analysis.reports import read_report
@@ -22,34 +21,42 @@ from engine.progress import Progress
 from engine.vision.samples import Sample
 from engine.vision.sources import Source
 
+if TYPE_CHECKING:
+    from app.session import Session
+
 QUICK_SECONDS = 0.5
 MAX_QUICK_RUNS = 20
 """Kept in the list. Runs that the user asked for stay until the user removes them."""
 
 
 @dataclass(frozen=True)
+class Method:
+    """How a full profile is measured. Without `runs`, it makes a few seconds' worth."""
+
+    runs: int | None = None
+    batch: int = 1
+    baseline: bool = False
+
+
+@dataclass(frozen=True)
 class Measure(Request):
     target: Target
     source: Source | None
-    runs: int | None
-    batch: int
-    baseline: bool
+    method: Method
     title = "Profiling"
 
     def run(self, bench: Bench, progress: Progress) -> Profile:
-        target = self.target
-        measure = partial(
-            engine.profile,
-            given=self.source,
-            runs=self.runs,
-            baseline=self.baseline,
-            progress=progress,
-        )
-        if self.batch == 1:
-            return measure(bench.network(target, progress))
-        options = asdict(replace(target.options, batch=self.batch))
-        with engine.compile(target.model, target.device, **options, progress=progress) as network:
-            return measure(network)
+        target, method = self.target, self.method
+        with ExitStack() as stack:
+            if method.batch == 1:
+                network = bench.network(target, progress)
+            else:
+                options = asdict(replace(target.options, batch=method.batch))
+                network = engine.compile(target.model, target.device, **options, progress=progress)
+                stack.enter_context(network)
+            return engine.profile(
+                network, self.source, runs=method.runs, baseline=method.baseline, progress=progress
+            )
 
 
 @dataclass(frozen=True)
@@ -67,12 +74,12 @@ class Glance(Request):
 
 
 @dataclass(frozen=True)
-class FileWork(Request):
-    work: Callable[[], object]
-    title = "Reading and writing files"
+class ReadReport(Request):
+    path: Path
+    title = "Reading the report"
 
-    def run(self, bench: Bench, progress: Progress) -> object:
-        return self.work()
+    def run(self, bench: Bench, progress: Progress) -> Profile:
+        return read_report(self.path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +100,10 @@ class Profiles(QObject):
     changed = Signal()
     step_selected = Signal()
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: "Session") -> None:
         super().__init__(session)
-        self.session = session
+        self._session = session
+        self.method = Method(baseline=session.settings.get("baseline", False))
         self.runs: list[Run] = []
         self.current: Run | None = None
         self.failure = ""
@@ -113,7 +121,7 @@ class Profiles(QObject):
         session.obstacle_changed.connect(self.changed)
         session.viewer.changed.connect(self._give_way)
         session.devices.peaks_changed.connect(self._on_peaks)
-        session.report_opened.connect(self.open)
+        session.intake.report_opened.connect(self.open)
 
     @property
     def shown(self) -> Run | None:
@@ -132,14 +140,18 @@ class Profiles(QObject):
     @property
     def sample(self) -> Sample | None:
         """The input on screen, if the network could run on it."""
-        answer = self.session.viewer.answer
+        answer = self._session.viewer.answer
         return answer.sample if answer else None
 
-    def measure(self, runs: int | None = None, batch: int = 1, baseline: bool = False) -> None:
-        if target := self.session.target:
+    def set_method(self, method: Method) -> None:
+        self.method = method
+        self._session.settings.set("baseline", method.baseline)
+
+    def measure(self) -> None:
+        if target := self._session.target:
             self.glancing.cancel()
             source = self.sample.source if self.sample else None
-            self.measuring.send(Measure(target, source, runs, batch, baseline))
+            self.measuring.send(Measure(target, source, self.method))
             self.failure, self._picked = "", None
             self.changed.emit()
 
@@ -165,21 +177,9 @@ class Profiles(QObject):
     def open(self, path: Path) -> None:
         def add(profile: Profile) -> None:
             self.show(self._add(profile, path.name))
-            self.session.reveal("Layers")
+            self._session.reveal("Layers")
 
-        self._file_work(lambda: read_report(path), add)
-
-    def save(self, path: Path, write: Callable[[Path], object]) -> None:
-        """Call `write` off the window's thread, and say how it went."""
-        notices = self.session.notices
-        self._file_work(lambda: write(path), lambda _: notices.say(f"Saved {path.name}"))
-
-    def _file_work(self, work: Callable[[], object], done: Callable[[Any], object]) -> None:
-        # A channel each, since a second file must not cancel the first.
-        channel = self.session.file_channel()
-        channel.answered.connect(done)
-        channel.send(FileWork(work))
-        channel.busy_changed.connect(channel.deleteLater)
+        self._session.in_background(ReadReport(path), add, "files")
 
     def _add(self, profile: Profile, origin: str) -> Run:
         self.runs.append(run := Run(next(self._numbers), profile, origin))
@@ -192,7 +192,7 @@ class Profiles(QObject):
         self.current = self._add(profile, origin)
         self.changed.emit()
         if origin == "full":  # It measures the peaks if they are not known.
-            self.session.devices.peaks_changed.emit()
+            self._session.devices.peaks_changed.emit()
 
     def _on_failure(self, error: Error) -> None:
         self.failure = str(error)
@@ -206,14 +206,14 @@ class Profiles(QObject):
         self.changed.emit()
 
     def _glance(self) -> None:
-        if target := self.session.target:
-            still = self.session.viewer.still
+        if target := self._session.target:
+            still = self._session.viewer.still
             sized = still.source if still and still.levels and target.model.own_size else None
             self.glancing.send(Glance(target, sized))
 
     def _give_way(self) -> None:
         """Start the quick profile again, behind the prediction that the user is waiting for."""
-        target, image, run = self.session.target, self.session.viewer.image, self.current
+        target, image, run = self._session.target, self._session.viewer.image, self.current
         resized = (
             target
             and target.model.own_size
@@ -225,7 +225,7 @@ class Profiles(QObject):
             self._glance()
 
     def _on_peaks(self) -> None:
-        run, target = self.current, self.session.target
+        run, target = self.current, self._session.target
         if run and target and (peaks := stored_peaks(target.device)) != run.profile.peaks:
             profile = replace(run.profile, peaks=peaks)
             self.current = self.runs[self.runs.index(run)] = replace(run, profile=profile)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject
 
 from app.bench import Bench, Target
-from app.session import Session
 from app.state.notices import Level
 from app.worker import Request
 from engine.progress import Progress
 
 if TYPE_CHECKING:
+    from app.session import Session
     from engine.runtime.tuner import Tuning
 
 SECONDS = 40
@@ -31,7 +31,7 @@ class Tune(Request):
 
 
 class Tuner(QObject):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: "Session") -> None:
         super().__init__(session)
         self._session = session
         self._target: Target | None = None

@@ -9,8 +9,9 @@ from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem,
 
 from app.session import Session
 from app.views import theme
+from app.views.layouts import column, holder, row
 from app.views.table import ROOT, CopyingView, Index, Role, copy_cells
-from app.views.widgets import Panel, button, column, holder, label, row, tip
+from app.views.widgets import Panel, button, label, tip
 from engine.colours import ORANGE, SKY
 from engine.vision.accuracy import Confusion
 

@@ -6,7 +6,8 @@ from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
 from app.state.notices import Notice, Notices
-from app.views.widgets import Glyph, action, button, clear, column, label, row, tool
+from app.views.layouts import clear, column, frame, row
+from app.views.widgets import Glyph, action, button, label, tool
 
 MOST_BANNERS = 3
 MOST_LINES = 5
@@ -37,17 +38,15 @@ class Banners(QWidget):
 
     def _banner(self, notice: Notice) -> QFrame:
         role, icon, ink = _LOOKS[notice.level]
-        frame = QFrame()
-        frame.setProperty("role", role)
+        banner = frame(line := row(Glyph(icon, ink), spacing=8), role)
         offers = [button(text, partial(self._take, notice, text)) for text in notice.offers]
         dismiss = partial(self._notices.dismiss, notice.key)
-        close = tool(action(frame, "Dismiss", dismiss, icon="close"))
-        frame.setLayout(line := row(Glyph(icon, ink), spacing=8))
+        close = tool(action(banner, "Dismiss", dismiss, icon="close"))
         line.setContentsMargins(10, 5, 4, 5)
         line.addWidget(_Message(notice.text), 1)
         for part in *offers, close:
             line.addWidget(part)
-        return frame
+        return banner
 
     def _take(self, notice: Notice, offer: str) -> None:
         self._notices.dismiss(notice.key)

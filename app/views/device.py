@@ -3,9 +3,11 @@
 from PySide6.QtWidgets import QHeaderView, QLineEdit
 
 from app.session import Session
+from app.views.layouts import column, row
 from app.views.split import SplitPickers
-from app.views.table import Column, Table
-from app.views.widgets import Panel, action, button, column, label, named, row, tool
+from app.views.table import TableView
+from app.views.widgets import Panel, action, button, label, named, tool
+from engine.analysis.tables import Column, Table
 from engine.devices import facts, stored_peaks
 
 
@@ -13,7 +15,7 @@ class DeviceView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("chip", "")
         self._devices = devices = session.devices
-        self.table = Table([Column("Property"), Column("Value", stretch=True)])
+        self.table = TableView(fitted=True)
         self.table.horizontalHeader().hide()
         self.table.setWordWrap(True)
         rows = self.table.verticalHeader()
@@ -49,7 +51,8 @@ class DeviceView(Panel):
         else:
             peaks = stored_peaks(device)
             rows = [*(peaks.facts() if peaks else {}).items(), *facts(device).items()]
-            self.table.set_rows(rows + [("Extension", name) for name in sorted(device.extensions)])
+            rows += [("Extension", name) for name in sorted(device.extensions)]
+            self.table.set_table(Table((Column("Property"), Column("Value")), rows))
             self.table.setColumnWidth(0, 20 * self.fontMetrics().averageCharWidth())
             self.problem.setText(device.problem or "")
             self.problem.setVisible(not device.usable)

@@ -1,7 +1,12 @@
 """A main window whose panels are docks in a layout that can be remembered and reset."""
 
+from functools import partial
+
 from PySide6.QtCore import QByteArray, QSize, Qt, QTimer
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabBar, QTabWidget, QWidget
+
+from app.views.widgets import action
 
 LEFT = Qt.DockWidgetArea.LeftDockWidgetArea
 RIGHT = Qt.DockWidgetArea.RightDockWidgetArea
@@ -16,6 +21,8 @@ class DockedWindow(QMainWindow):
         super().__init__()
         self.panels: dict[str, QWidget] = {}
         self.docks: dict[str, QDockWidget] = {}
+        self.jumps: list[QAction] = []
+        """For each panel, the command that shows it and gives it the focus."""
         self._homes: dict[Qt.DockWidgetArea, list[QDockWidget]] = {LEFT: [], RIGHT: [], BOTTOM: []}
         self.setDockOptions(
             self.DockOption.AllowNestedDocks
@@ -26,15 +33,21 @@ class DockedWindow(QMainWindow):
         self._tidy_soon = QTimer(self, singleShot=True, interval=0)
         self._tidy_soon.timeout.connect(self._tidy)
 
-    def add_panel(self, name: str, panel: QWidget, area: Qt.DockWidgetArea) -> None:
-        """Panels of one area become tabs, in the order of these calls."""
+    def add_panel(self, name: str, panel: QWidget, area: Qt.DockWidgetArea, key: str = "") -> None:
+        """Panels of one area become tabs, in the order of these calls. `key` goes to the panel.
+
+        One with a method `watch` is told whenever it comes into view or leaves it.
+        """
         dock = QDockWidget(name, self)
         dock.setObjectName(name)
         panel.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
         dock.setWidget(panel)
         for signal in dock.dockLocationChanged, dock.topLevelChanged, dock.visibilityChanged:
             signal.connect(self._schedule_tidy)
+        if watch := getattr(panel, "watch", None):
+            dock.visibilityChanged.connect(watch)
         self.panels[name], self.docks[name] = panel, dock
+        self.jumps.append(action(self, name, partial(self._go_to, name), keys=key))
         self._homes[area].append(dock)
 
     def reveal(self, name: str) -> None:
@@ -74,6 +87,10 @@ class DockedWindow(QMainWindow):
             self.resize(self.screen().availableSize().boundedTo(QSize(1440, 900)))
         self.reset_layout()
         self.restoreState(docks, LAYOUT_VERSION)
+
+    def _go_to(self, name: str) -> None:
+        self.reveal(name)
+        self.panels[name].setFocus()
 
     def _schedule_tidy(self) -> None:
         self._tidy_soon.start()

@@ -1,23 +1,19 @@
 """The Doctor page: what is wrong with OpenCL on this computer, and how to mend it."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QFontDatabase, QGuiApplication
-from PySide6.QtWidgets import QPlainTextEdit, QWidget
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QWidget
 
 from app.session import Session
+from app.views.layouts import clear, column, holder, row, scrolling
 from app.views.widgets import (
     ElidedLabel,
     Glyph,
     Panel,
     action,
     button,
-    clear,
-    column,
-    holder,
+    code_box,
     label,
-    named,
-    row,
-    scrolling,
     set_role,
     tool,
 )
@@ -51,7 +47,7 @@ class DoctorView(Panel):
         self._devices.diagnosing.busy_changed.connect(self._refresh)
         self._refresh()
 
-    def on_shown(self, visible: bool) -> None:
+    def watch(self, visible: bool) -> None:
         if visible and not (self._devices.diagnosis or self._devices.diagnosing.busy):
             self._devices.diagnose()
 
@@ -101,8 +97,7 @@ def _card(finding: Finding) -> QWidget:
             label(finding.fix, "muted" if finding.level == "note" else "note", wrap=True)
         )
     if finding.output:
-        printed = named(QPlainTextEdit(finding.output, readOnly=True), "What the driver printed")
-        printed.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        printed = code_box("What the driver printed", finding.output)
         printed.setFixedHeight(printed.fontMetrics().lineSpacing() * 4 + 10)
         words.addWidget(printed)
     line = row(glyph := Glyph(*_LOOKS[finding.level]), words)

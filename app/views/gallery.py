@@ -5,13 +5,14 @@ from functools import partial
 from typing import get_args
 
 from PySide6.QtCore import QModelIndex, QSignalBlocker, QStringListModel, Qt
-from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtGui import QActionGroup, QKeySequence
 from PySide6.QtWidgets import QFrame, QListView, QMenu, QProgressBar, QWidget
 
 from app.session import Session
 from app.state.gallery import Filter, Order
 from app.views import theme
 from app.views.gallery_rows import Rows
+from app.views.layouts import column, holder, row
 from app.views.widgets import (
     ElidedLabel,
     Panel,
@@ -19,33 +20,26 @@ from app.views.widgets import (
     Slider,
     action,
     button,
-    column,
-    holder,
     label,
     menu_button,
-    named,
-    row,
+    painted_list,
     tip,
     tool,
 )
+from engine.wording import counted, rate
 
 _EMPTY = "No images", "Drop pictures, folders or videos here."
 
 
 class GalleryView(QWidget):
-    def __init__(self, session: Session, run_all: QAction) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
         self._gallery = gallery = session.gallery
         self._names = QStringListModel(self)
         """Qt lays out 10,000 of its own rows in no time; `Rows` paints them from the gallery."""
         self._syncing = False
-        self.list = named(QListView(uniformItemSizes=True), "Images")
-        self.list.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
-        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list = painted_list("Images", self._names, Rows(session, self))
         self.list.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
-        self.list.setModel(self._names)
-        self.list.setItemDelegate(Rows(session, self.list))
-        self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
         commands = [
             action(self, "&Previous", partial(gallery.step, -1), keys="Left"),
             action(self, "&Next", partial(gallery.step, 1), keys="Right"),
@@ -58,7 +52,7 @@ class GalleryView(QWidget):
         self.panel = Panel("image-multiple-outline", *_EMPTY)
         self.panel.set_content(self.list)
         self._show_all = action(self, "Show all", lambda: gallery.narrow(Filter()))
-        self.filters, self.runner = _Filters(session), _Runner(session, run_all)
+        self.filters, self.runner = _Filters(session), _Runner(session)
         self.setLayout(stack := column(self.filters, self.panel, self.runner, spacing=0))
         stack.setStretch(1, 1)
         self.setFocusProxy(self.list)
@@ -157,17 +151,16 @@ class _Filters(QWidget):
 class _Runner(QFrame):
     """How many images there are and Run all, or during a run its progress."""
 
-    def __init__(self, session: Session, run_all: QAction) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, batch = session, session.batch
         self.setProperty("role", "strip")
         self.count, self.speed = ElidedLabel(), ElidedLabel("", "muted")
-        self.start = button("Run all", run_all.trigger, icon="play-outline")
-        self.start.setToolTip(run_all.toolTip())
-        self._icons = {False: theme.icon("pause"), True: theme.icon("play")}
-        self.pause = action(
-            self, "Pause or go on", lambda: batch.pause(not batch.paused), icon="pause"
+        self.start = button(
+            "Run all", session.run_all, icon="play-outline", hint="Run all (Ctrl+Return)"
         )
+        self._icons = {False: theme.icon("pause"), True: theme.icon("play")}
+        self.pause = action(self, "Pause or go on", batch.toggle, icon="pause")
         self.stop = action(
             self,
             "Cancel",
@@ -192,7 +185,7 @@ class _Runner(QFrame):
         self.start.setEnabled(self._session.target is not None)
         self._buttons.setVisible(batch.running)
         self._bar.setVisible(batch.running)
-        speed = f"{batch.images_per_s:,.{0 if batch.images_per_s >= 10 else 1}f} images/s"
+        speed = rate(batch.images_per_s)
         if batch.running:
             self.count.setText(f"{batch.done:,} of {batch.total:,} run")
             self.pause.setIcon(self._icons[batch.paused])
@@ -200,9 +193,7 @@ class _Runner(QFrame):
             self.speed.setText("Paused" if batch.paused else speed + _time_left(batch.seconds_left))
         else:
             self.count.setText(
-                f"{total:,} file{'s' * (total != 1)}"
-                if shown == total
-                else f"{shown:,} of {total:,}"
+                counted(total, "file") if shown == total else f"{shown:,} of {total:,}"
             )
             self.speed.setText(f"Ran {batch.runs:,} at {speed}")
         self.speed.setVisible(batch.running or batch.runs >= 10)

@@ -4,11 +4,11 @@ from PySide6.QtCore import QRect, QSize, Qt
 from PySide6.QtGui import QColor, QHelpEvent, QPainter
 from PySide6.QtWidgets import (
     QAbstractItemView,
-    QListView,
     QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
     QToolTip,
+    QWidget,
 )
 
 from app.session import Session
@@ -22,7 +22,7 @@ THUMBNAIL = QSize(54, 42)
 
 
 class Rows(QStyledItemDelegate):
-    def __init__(self, session: Session, parent: QListView) -> None:
+    def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__(parent)
         self._gallery, self._thumbnails = session.gallery, session.thumbnails
         names = {

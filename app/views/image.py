@@ -1,13 +1,14 @@
 """The middle of the window: the input on screen with its boxes."""
 
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QCheckBox, QFrame
+from PySide6.QtWidgets import QCheckBox
 
 from app.session import Session
 from app.state.viewer import halvings
 from app.views.canvas import Canvas
+from app.views.layouts import column, frame, row
 from app.views.video import VideoBar
-from app.views.widgets import ElidedLabel, Panel, action, column, label, row, tip, tool
+from app.views.widgets import ElidedLabel, Panel, action, label, tip, tool
 
 _EMPTY = "No image", "Drop pictures, a folder or a video anywhere, or paste a picture."
 
@@ -47,14 +48,10 @@ class ImageView(Panel):
         self.zoom_actions[1].setShortcuts([QKeySequence(keys.ZoomIn), QKeySequence("Ctrl+=")])
         self.original = QCheckBox("Original")
         self.original.hide()
-        strip = QFrame()
-        strip.setProperty("role", "strip")
         buttons = row(*map(tool, self.zoom_actions), spacing=0)
-        strip.setLayout(
-            line := row(self.name, self._size, None, self.original, self._zoom, buttons, spacing=10)
-        )
+        line = row(self.name, self._size, None, self.original, self._zoom, buttons, spacing=10)
         line.setContentsMargins(10, 1, 4, 1)
-        self.set_content(stack := column(canvas, self.video, strip, spacing=0))
+        self.set_content(stack := column(canvas, self.video, frame(line, "strip"), spacing=0))
         stack.setStretch(0, 1)
         self.setFocusProxy(canvas)
         canvas.box_picked.connect(viewer.pick)

@@ -4,10 +4,11 @@ import logging
 from collections import deque
 
 from PySide6.QtCore import QTimer, Signal
-from PySide6.QtGui import QFontDatabase, QGuiApplication
+from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QPlainTextEdit
 
-from app.views.widgets import Panel, action, column, row, tool
+from app.views.layouts import column, row
+from app.views.widgets import Panel, action, code_box, tool
 
 MOST_LINES = 5000
 LINES_AT_ONCE = 100
@@ -23,9 +24,9 @@ class LogView(Panel):
             "text-box-outline", "Nothing logged yet",
             "Loading, kernel choices, build logs and OpenCL errors appear here.",
         )  # fmt: skip
-        self.text = QPlainTextEdit(readOnly=True, maximumBlockCount=MOST_LINES)
+        self.text = code_box("Log")
+        self.text.setMaximumBlockCount(MOST_LINES)
         self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
-        self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         copy = action(self, "Copy the log", self._copy, icon="content-copy")
         wipe = action(self, "Clear the log", self._clear, icon="delete-outline")
         self.set_content(row(self.text, column(tool(copy), tool(wipe), None), margin=4))

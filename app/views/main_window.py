@@ -9,35 +9,31 @@ from app.session import Session
 from app.views import theme
 from app.views.accuracy import AccuracyView
 from app.views.banner import Banners
-from app.views.commands import Commands
-from app.views.custom import CustomCommands
 from app.views.device import DeviceView
 from app.views.docks import BOTTOM, LEFT, RIGHT, DockedWindow
 from app.views.doctor import DoctorView
 from app.views.drops import Drops
 from app.views.gallery import GalleryView
 from app.views.image import ImageView
+from app.views.layouts import column, holder, row
 from app.views.log import LogView
+from app.views.menus import Menus
 from app.views.model import ModelView
 from app.views.outputs import OutputsView
-from app.views.profiling.assembly import Profiling
+from app.views.profiling.features import FeaturesView
+from app.views.profiling.kernel import KernelView
+from app.views.profiling.layers import LayersView
+from app.views.profiling.roofline import RooflineView
+from app.views.profiling.runs import RunsView
+from app.views.profiling.summary import SummaryView
+from app.views.profiling.timeline import TimelineView
+from app.views.profiling.verify import VerifyView
 from app.views.results import ResultsView
+from app.views.review import review_kernels
 from app.views.status import Status
 from app.views.toolbar import Toolbar
 from app.views.welcome import Welcome
-from app.views.widgets import action, column, holder, row
-
-_PANEL_KEYS = {
-    "Images": 1,
-    "Results": 2,
-    "Outputs": 3,
-    "Model": 4,
-    "Device": 5,
-    "Layers": 6,
-    "Features": 7,
-    "Accuracy": 8,
-    "Log": 9,
-}
+from app.views.widgets import action
 
 
 class MainWindow(DockedWindow):
@@ -49,29 +45,32 @@ class MainWindow(DockedWindow):
         self._follow_theme()
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowIcon(theme.app_icon())
-        self.commands = commands = Commands(self, session)
-        self.toolbar = Toolbar(session, commands.open_model, commands.export_menu)
-        self.status, self.log = Status(session), LogView()
-        self.banners, self.image = Banners(session.notices), ImageView(session)
-        self.welcome = Welcome(session, commands.open)
+        self.image, self.welcome = ImageView(session), Welcome(session)
+        self.menus = Menus(self, session, self.image.video.play)
+        self.toolbar = Toolbar(session, self.menus.analyses, self.menus.export)
+        self.banners, self.status, self.log = Banners(session.notices), Status(session), LogView()
         self.addToolBar(self.toolbar)
         self.setStatusBar(self.status)
         self.setCentralWidget(
             holder(column(self.banners, row(self.image, self.welcome, spacing=0), spacing=0))
         )
-        commands.run_menu.addAction(self.image.video.play)
-        commands.run_menu.addSeparator()
 
-        self.add_panel("Images", GalleryView(session, commands.run_all), LEFT)
-        self.add_panel("Results", ResultsView(session), RIGHT)
-        self.add_panel("Outputs", OutputsView(session), RIGHT)
-        self.add_panel("Model", ModelView(session, commands), RIGHT)
-        self.add_panel("Device", DeviceView(session), RIGHT)
-        self.add_panel("Doctor", doctor := DoctorView(session), RIGHT)
-        CustomCommands(self)
-        self.profiling = Profiling(self)
-        self.add_panel("Accuracy", AccuracyView(session), BOTTOM)
-        self.add_panel("Log", self.log, BOTTOM)
+        self.add_panel("Images", GalleryView(session), LEFT, "Alt+1")
+        self.add_panel("Results", ResultsView(session), RIGHT, "Alt+2")
+        self.add_panel("Outputs", OutputsView(session), RIGHT, "Alt+3")
+        self.add_panel("Model", ModelView(session), RIGHT, "Alt+4")
+        self.add_panel("Device", DeviceView(session), RIGHT, "Alt+5")
+        self.add_panel("Doctor", DoctorView(session), RIGHT)
+        self.add_panel("Layers", LayersView(session), BOTTOM, "Alt+6")
+        self.add_panel("Summary", SummaryView(session), BOTTOM)
+        self.add_panel("Timeline", TimelineView(session), BOTTOM)
+        self.add_panel("Roofline", RooflineView(session), BOTTOM)
+        self.add_panel("Runs", RunsView(session), BOTTOM)
+        self.add_panel("Kernel", KernelView(session), BOTTOM)
+        self.add_panel("Features", FeaturesView(session), BOTTOM, "Alt+7")
+        self.add_panel("Verify", VerifyView(session), BOTTOM)
+        self.add_panel("Accuracy", AccuracyView(session), BOTTOM, "Alt+8")
+        self.add_panel("Log", self.log, BOTTOM, "Alt+9")
 
         self._fill_view_menu()
         self.restore_layout(session.settings.get("layout", {}))
@@ -79,9 +78,9 @@ class MainWindow(DockedWindow):
         self._take_drops()
         for dock in self.docks.values():
             dock.visibilityChanged.connect(self._take_drops, Qt.ConnectionType.QueuedConnection)
-        self.docks["Doctor"].visibilityChanged.connect(doctor.on_shown)
         session.revealed.connect(self.reveal)
         session.models.changed.connect(self._show_title)
+        session.trust.review_asked.connect(partial(review_kernels, self, session.trust))
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_theme)
         self._show_title()
         self.image.setFocus()
@@ -93,21 +92,16 @@ class MainWindow(DockedWindow):
         self.log.stop()
 
     def _fill_view_menu(self) -> None:
-        menu = self.commands.view_menu
+        menu = self.menus.view
         menu.addActions(self.image.zoom_actions)
         menu.addSeparator()
-        go, toggles = menu.addMenu("&Go to"), menu.addMenu("&Panels")
-        for name, dock in self.docks.items():
-            keys = f"Alt+{_PANEL_KEYS[name]}" if name in _PANEL_KEYS else ""
-            go.addAction(action(self, name, partial(self._go_to, name), keys=keys))
-            toggles.addAction(dock.toggleViewAction())
+        menu.addMenu("&Go to").addActions(self.jumps)
+        menu.addMenu("&Panels").addActions(
+            [dock.toggleViewAction() for dock in self.docks.values()]
+        )
         menu.addAction(action(self, "&Reset layout", self.reset_layout))
         menu.addSeparator()
-        self.commands.add_theme_menu()
-
-    def _go_to(self, name: str) -> None:
-        self.reveal(name)
-        self.panels[name].setFocus()
+        self.menus.add_themes()
 
     def _take_drops(self) -> None:
         for widget in self, *self.docks.values():

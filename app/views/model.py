@@ -1,32 +1,18 @@
 """The Model page: what was opened, what is only assumed, and the settings that can be changed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import get_args
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QWidget
 
 from app.parsing import parse_numbers, parse_size
 from app.session import Session
 from app.views.canvas import Canvas
-from app.views.commands import Commands
-from app.views.widgets import (
-    ElidedLabel,
-    Panel,
-    Picker,
-    action,
-    button,
-    column,
-    holder,
-    label,
-    named,
-    row,
-    scrolling,
-    tip,
-    tool,
-)
+from app.views.files import Files
+from app.views.layouts import column, holder, row, scrolling
+from app.views.widgets import ElidedLabel, Panel, Picker, action, button, label, named, tip, tool
 from engine.errors import InputError
 from engine.graph.ops import show
 from engine.model import CellLayout, Channels, Filter, Model, ResizeMode
@@ -53,11 +39,12 @@ _TYPED = {
 class ModelView(Panel):
     """Every change applies at once, and is remembered for this model."""
 
-    def __init__(self, session: Session, commands: Commands) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__(
             "cube-outline", "No model", "Pick an example, or drop a .toml, .cfg or .onnx file."
         )
         self._session, self._models = session, session.models
+        files = Files(self, session)
         self.pickers = {key: Picker(key.title(), hint) for key, (_, hint) in _CHOICES.items()}
         self.pickers["head"] = Picker(
             "Head",
@@ -89,10 +76,10 @@ class ModelView(Panel):
         )
         save = button(
             "Save…",
-            commands.save.trigger,
+            files.save_definition,
             hint="Save these settings as a definition that opens again.",
         )
-        self._form = self._make_form(commands)
+        self._form = self._make_form(files)
         top = column(row(self.name, None, tool(self.reset), save, spacing=4), self.facts, spacing=2)
         page = column(top, self.notes, self._form, None, margin=8)
         self._page = holder(page)
@@ -102,11 +89,9 @@ class ModelView(Panel):
         self._models.loading.busy_changed.connect(self._refresh)
         session.viewer.answered.connect(self._show_received)
 
-    def _make_form(self, commands: Commands) -> QFormLayout:
-        def browse(what: str, command: QAction) -> QWidget:
-            return tool(
-                action(self, f"Choose {what}…", command.trigger, icon="folder-open-outline")
-            )
+    def _make_form(self, files: Files) -> QFormLayout:
+        def browse(what: str, choose: Callable[[], None]) -> QWidget:
+            return tool(action(self, f"Choose {what}…", choose, icon="folder-open-outline"))
 
         self._fitting = fitting = QFormLayout(horizontalSpacing=6, verticalSpacing=4)
         for key in "size", "resize", "crop", "filter", "channels":
@@ -114,7 +99,7 @@ class ModelView(Panel):
         seen = column(self.received, None)
         form = QFormLayout(horizontalSpacing=6, verticalSpacing=4)
         form.addRow(
-            "Weights", row(self.weights, None, browse("weights", commands.weights), spacing=0)
+            "Weights", row(self.weights, None, browse("weights", files.choose_weights), spacing=0)
         )
         form.addRow(row(label("Input", "heading"), None, label("As the network sees it", "muted")))
         form.addRow(row(fitting, seen, spacing=8))
@@ -130,7 +115,7 @@ class ModelView(Panel):
                 self.labels,
                 None,
                 tool(self._drop_labels),
-                browse("labels", commands.labels),
+                browse("labels", files.choose_labels),
                 spacing=0,
             ),
         )

@@ -6,12 +6,12 @@ import numpy as np
 from PySide6.QtWidgets import QStackedWidget
 
 from app.session import Session
-from app.state.exports import SaveArray
 from app.state.maps import Draw, Drawing, planes_of
-from app.views import dialogs
 from app.views.array_table import MOST_ROWS, ArrayTable
 from app.views.canvas import Canvas
-from app.views.widgets import Panel, Picker, action, column, holder, label, row, tool
+from app.views.files import Files
+from app.views.layouts import column, holder, row
+from app.views.widgets import Panel, Picker, action, label, tool
 from engine.graph.ops import Array, show
 
 TABLE, PICTURE, MASK = "Table", "Picture", "Mask over the image"
@@ -21,7 +21,8 @@ class OutputsView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("table-large", "")
         self._session, self._viewer = session, session.viewer
-        self._drawing, self._saving = session.picture_channel(), session.file_channel("export")
+        self._drawing = session.picture_channel()
+        self._files = Files(self, session)
         self._masking = False
         self.output = Picker("Output")
         self.mode, self.channel = Picker("Show as"), Picker("Channel")
@@ -44,7 +45,6 @@ class OutputsView(Panel):
             picker.picked.connect(self._refresh)
         self.table.refused.connect(lambda text: session.notices.post("export", text, "warning"))
         self._drawing.answered.connect(self._show_drawing)
-        self._saving.answered.connect(session.notices.say)
         self._viewer.answered.connect(self._refresh)
         session.obstacle_changed.connect(self._explain)
         self._refresh()
@@ -101,11 +101,7 @@ class OutputsView(Panel):
     def _save(self) -> None:
         if answer := self._viewer.answer:
             array, name = answer.outputs[self.output.value], f"{answer.source.path.stem}-output"
-            kinds = {"NumPy array": ".npy"}
-            if path := dialogs.ask_save(
-                self, self._session.settings, "Save the output", name, kinds
-            ):
-                self._saving.send(SaveArray(path, array, frozenset(self._session.gallery.paths)))
+            self._files.save_tensor(name, array)
 
 
 def _keep(picker: Picker, choices: dict[Any, str]) -> None:

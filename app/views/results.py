@@ -5,7 +5,6 @@ from PySide6.QtGui import QColor, QKeySequence, QPainter
 from PySide6.QtWidgets import (
     QFrame,
     QGridLayout,
-    QListView,
     QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
@@ -16,11 +15,13 @@ from app.session import Session
 from app.state.gallery import KEPT_CLASSES
 from app.state.viewer import Viewer
 from app.views import theme
+from app.views.layouts import column, holder, row
 from app.views.pixels import colour_of
 from app.views.table import LEFT, RIGHT, Index, copy_cells
-from app.views.widgets import Panel, Slider, action, button, column, holder, label, named, row, tip
+from app.views.widgets import Panel, Slider, action, button, label, painted_list, tip
 from engine.vision.predictions import Selection
 from engine.vision.results import FLOOR
+from engine.wording import counted
 
 _HINTS = {
     "Threshold": "Boxes that score no more than this are hidden.",
@@ -34,12 +35,7 @@ class ResultsView(QWidget):
         super().__init__()
         self._session, self._viewer = session, session.viewer
         self._names = QStringListModel(self)
-        self.list = named(QListView(uniformItemSizes=True), "Results")
-        self.list.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
-        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setModel(self._names)
-        self.list.setItemDelegate(_Bars(self._viewer, self.list))
-        self.list.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        self.list = painted_list("Results", self._names, _Bars(self._viewer, self))
         copy = action(self, "&Copy results", self._copy, keys=QKeySequence.StandardKey.Copy)
         copy.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         self.list.addAction(copy)
@@ -71,7 +67,7 @@ class ResultsView(QWidget):
         if not findings:
             self._explain()
         elif findings[0].box:
-            self.summary.setText(f"{len(findings):,} object{'s' * (len(findings) > 1)} found")
+            self.summary.setText(f"{counted(len(findings), 'object')} found")
             self.panel.show_content()
         else:
             self.summary.setText("Likeliest classes")
@@ -161,17 +157,17 @@ class _Controls(QFrame):
 
     def _refresh(self) -> None:
         model = self._session.models.model
-        kind = model.head.kind if model and not model.timing_only else "raw"
-        self.setVisible(kind != "raw")
+        predicts = model.predicts if model else None
+        self.setVisible(predicts is not None)
         for slider, parts in self._rows.items():
             value = slider.value()
             parts[2].setText(str(value) if slider is self.top else f"{value / 100:.2f}")
             for part in parts:
-                part.setVisible((slider is self.top) == (kind == "classify"))
+                part.setVisible((slider is self.top) == (predicts == "classes"))
 
 
 class _Bars(QStyledItemDelegate):
-    def __init__(self, viewer: Viewer, parent: QListView) -> None:
+    def __init__(self, viewer: Viewer, parent: QWidget) -> None:
         super().__init__(parent)
         self._viewer = viewer
 

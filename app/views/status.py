@@ -1,10 +1,12 @@
-"""The status bar: the device, what other panels add, passing remarks, and long work's progress."""
+"""The status bar: the device, its timings, passing remarks, and long work's progress."""
 
 from PySide6.QtCore import QTimer
-from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
+from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from app.session import Session
-from app.views.widgets import ElidedLabel, action, holder, row, tool
+from app.views.layouts import holder, row
+from app.views.profiling.status import Timings
+from app.views.widgets import ElidedLabel, action, tool
 
 SHOW_AFTER_MS = 150
 """Quicker work would only make the bar flicker."""
@@ -18,10 +20,10 @@ class Status(QStatusBar):
         self._bar = QProgressBar(textVisible=False)
         self._bar.setFixedWidth(130)
         cancel = action(self, "Cancel", session.cancel, icon="close", hint="Cancel (Esc)")
-        self._items = row(self.device, spacing=14)
+        self.timings = Timings(session)
         self.work = holder(row(self.doing, self._bar, tool(cancel)))
         self.work.hide()
-        line = row(self._items, None, self.remark, self.work, spacing=14)
+        line = row(self.device, self.timings, None, self.remark, self.work, spacing=14)
         line.setContentsMargins(8, 0, 2, 0)
         line.addStrut(self.work.sizeHint().height())
         self.addPermanentWidget(holder(line), 1)
@@ -32,9 +34,6 @@ class Status(QStatusBar):
         session.activity_changed.connect(self._show_activity)
         session.notices.said.connect(self._show_remark)
         session.target_changed.connect(self._show_device)
-
-    def add_item(self, item: QWidget) -> None:
-        self._items.addWidget(item)
 
     def _show_device(self) -> None:
         devices = self._session.devices.current, self._session.split.device

@@ -2,8 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from PySide6.QtCore import (
@@ -18,6 +17,7 @@ from PySide6.QtGui import QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from app.views.widgets import action, tip
+from engine.analysis.tables import Column, Table
 from engine.spreadsheet import inert
 
 Index = QModelIndex | QPersistentModelIndex
@@ -33,19 +33,6 @@ def copy_cells(rows: Iterable[Iterable[object]]) -> None:
     text = io.StringIO()
     csv.writer(text, "excel-tab", lineterminator="\n").writerows(map(inert, r) for r in rows)
     QGuiApplication.clipboard().setText(text.getvalue())
-
-
-@dataclass(frozen=True)
-class Column:
-    """`show` turns a number into text, and aligns the column right. `None` shows as nothing."""
-
-    title: str
-    show: Callable[[Any], str] | None = None
-    hint: str = ""
-    stretch: bool = False
-
-    def text(self, value: Any) -> str:
-        return "" if value is None else (self.show or str)(value)
 
 
 class CopyingView(QTableView):
@@ -74,10 +61,8 @@ class CopyingView(QTableView):
 
 
 class _Rows(QAbstractTableModel):
-    def __init__(self, columns: Sequence[Column], parent: QTableView) -> None:
-        super().__init__(parent)
-        self.columns = columns
-        self.rows: Sequence[Sequence[Any]] = ()
+    columns: Sequence[Column] = ()
+    rows: Sequence[Sequence[Any]] = ()
 
     def rowCount(self, parent: Index = ROOT) -> int:
         return 0 if parent.isValid() else len(self.rows)
@@ -86,14 +71,14 @@ class _Rows(QAbstractTableModel):
         return len(self.columns)
 
     def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
-        value, show = self.rows[index.row()][index.column()], self.columns[index.column()].show
+        value, column = self.rows[index.row()][index.column()], self.columns[index.column()]
         if role == Role.UserRole:
-            return float("-inf" if value is None else value) if show else str(value or "")
+            return float("-inf" if value is None else value) if column.format else str(value or "")
         if role == Role.DisplayRole:
-            return self.columns[index.column()].text(value)
+            return column.show(value)
         if role == Role.ToolTipRole and isinstance(value, str):
             return tip(value)
-        return (RIGHT if show else LEFT) if role == Role.TextAlignmentRole else None
+        return (RIGHT if column.format else LEFT) if role == Role.TextAlignmentRole else None
 
     def headerData(self, section: int, side: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
         if side == Qt.Orientation.Vertical:
@@ -101,21 +86,24 @@ class _Rows(QAbstractTableModel):
         column = self.columns[section]
         answers: dict[int, Any] = {
             Role.DisplayRole: column.title,
-            Role.ToolTipRole: tip(column.hint) or None,
-            Role.TextAlignmentRole: RIGHT if column.show else LEFT,
+            Role.ToolTipRole: tip(column.help) or None,
+            Role.TextAlignmentRole: RIGHT if column.format else LEFT,
         }
         return answers.get(role)
 
 
-class Table(CopyingView):
-    """Rows of plain values. Row numbers are positions in `set_rows`, however the user sorts."""
+class TableView(CopyingView):
+    """Row numbers are positions in the `Table`, however the user sorts.
+
+    With `fitted`, the last column gives way so that nothing scrolls sideways.
+    """
 
     row_picked = Signal(int)
     """By the user; `select_row` is silent."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
+    def __init__(self, *, fitted: bool = False) -> None:
         super().__init__()
-        self._rows = _Rows(columns, self)
+        self._rows, self._fitted = _Rows(self), fitted
         self._shown = QSortFilterProxyModel(self, sortRole=Role.UserRole, filterKeyColumn=-1)
         self._shown.setFilterCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
         self._shown.setSourceModel(self._rows)
@@ -132,21 +120,18 @@ class Table(CopyingView):
     def rows(self) -> Sequence[Sequence[Any]]:
         return self._rows.rows
 
-    def set_rows(
-        self, rows: Sequence[Sequence[Any]], columns: Sequence[Column] | None = None
-    ) -> None:
+    def set_table(self, table: Table) -> None:
         self._rows.beginResetModel()
-        self._rows.rows, self._rows.columns = rows, columns or self._rows.columns
+        self._rows.rows, self._rows.columns = table.rows, table.columns
         self._rows.endResetModel()
-        header, modes = self.horizontalHeader(), QHeaderView.ResizeMode
-        for number, column in enumerate(self._rows.columns):
-            header.setSectionResizeMode(
-                number, modes.Stretch if column.stretch else modes.Interactive
-            )
-            if not column.stretch:
-                longest = max((column.text(row[number]) for row in rows), key=len, default="")
-                title, cell = map(self.fontMetrics().horizontalAdvance, (column.title, longest))
-                header.resizeSection(number, min(max(title + 28, cell + 20), WIDEST_COLUMN))
+        header, last = self.horizontalHeader(), len(table.columns) - 1
+        for number, column in enumerate(table.columns):
+            longest = max((column.show(row[number]) for row in table.rows), key=len, default="")
+            title, cell = map(self.fontMetrics().horizontalAdvance, (column.title, longest))
+            header.resizeSection(number, min(max(title + 28, cell + 20), WIDEST_COLUMN))
+        header.setStretchLastSection(not table.columns[last].format)
+        if self._fitted:
+            header.setSectionResizeMode(last, QHeaderView.ResizeMode.Stretch)
 
     def select_row(self, row: int | None) -> None:
         self._selecting = True

@@ -1,6 +1,7 @@
 """The toolbar: where to run, how, and what."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
@@ -8,8 +9,9 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy, QToolBar
 
 from app.session import PRECISIONS, Session
-from app.views.welcome import availability
-from app.views.widgets import Picker, holder, label, menu_button, row, tip, tool
+from app.views.files import Files
+from app.views.layouts import holder, row
+from app.views.widgets import Picker, label, menu_button, tip, tool
 from engine.devices import Device
 from engine.examples import EXAMPLES
 
@@ -19,10 +21,10 @@ _BROWSE = ""
 class Toolbar(QToolBar):
     """One row that shrinks its pickers sooner than hide anything."""
 
-    def __init__(self, session: Session, browse: QAction, exports: QMenu) -> None:
+    def __init__(self, session: Session, commands: Sequence[QAction], exports: QMenu) -> None:
         super().__init__("Toolbar", movable=False)
         self.setObjectName("Toolbar")
-        self._session, self._browse = session, browse
+        self._session, self._files = session, Files(self, session)
         self.toggleViewAction().setVisible(False)
         self.platform = Picker("Platform", "The OpenCL driver.")
         self.device = Picker("Device", "The device that runs the network.")
@@ -36,7 +38,6 @@ class Toolbar(QToolBar):
             exports, "Export", "export-variant", "Export results and timings."
         )
         self.export.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        self._commands = row(self.export, spacing=2)
         line = row()
         for picker, share in (
             (self.platform, 5),
@@ -52,7 +53,7 @@ class Toolbar(QToolBar):
             line.addSpacing(4)
         line.addWidget(self.fuse)
         line.addStretch(1)
-        line.addLayout(self._commands)
+        line.addLayout(row(*(tool(each, text=True) for each in commands), self.export, spacing=2))
         content = holder(line)
         content.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.addWidget(content)
@@ -62,9 +63,6 @@ class Toolbar(QToolBar):
         self.model.picked.connect(self._pick_model)
         self.fuse.clicked.connect(lambda fuse: session.configure(fuse=fuse))
         session.obstacle_changed.connect(self._refresh)
-
-    def add_command(self, command: QAction) -> None:
-        self._commands.insertWidget(self._commands.count() - 1, tool(command, text=True))
 
     def _pick_platform(self, platform: str) -> None:
         devices = self._session.devices
@@ -80,7 +78,7 @@ class Toolbar(QToolBar):
         wanted = self._session.models.wanted
         if source == _BROWSE:
             self._refresh()
-            self._browse.trigger()
+            self._files.open_model()
         elif not wanted or source != wanted.source:
             self._session.models.open(source)
 
@@ -112,7 +110,7 @@ class Toolbar(QToolBar):
         counts = Counter(Path(source).name for source in files)
         choices = {s: Path(s).name if counts[Path(s).name] == 1 else s for s in files}
         for name, example in EXAMPLES.items():
-            caveat = availability(example) if name != current else ""
+            caveat = example.obstacle if name != current else ""
             choices[name] = f"{name} ({caveat})" if caveat else name
         self.model.offer(choices | {_BROWSE: "Open a model…"}, current)
 

@@ -10,7 +10,8 @@ from PySide6.QtWidgets import QFrame, QWidget
 from app.session import Session
 from app.state.player import HISTORY
 from app.views import theme
-from app.views.widgets import ElidedLabel, Slider, action, column, label, row, tool
+from app.views.layouts import column, row
+from app.views.widgets import ElidedLabel, Slider, action, label, tool
 
 
 class VideoBar(QFrame):
@@ -19,7 +20,7 @@ class VideoBar(QFrame):
         self._player = player = session.player
         self.setProperty("role", "strip")
         self._icons = {False: theme.icon("play"), True: theme.icon("pause")}
-        self.play = action(self, "&Play or pause video", player.toggle, icon="play", keys="Space")
+        self.play = action(self, "P&lay or pause video", player.toggle, icon="play", keys="Space")
         self.seek = Slider("Position in the video", 0, 0)
         self.seek.valueChanged.connect(player.seek)
         self._time, self.rate, self.latency = label(), ElidedLabel("", "muted"), label("", "muted")

@@ -3,25 +3,17 @@
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QPushButton, QScrollArea
 
 from app.session import Session
-from app.views.widgets import ElidedLabel, Glyph, column, holder, label, named, row
+from app.views.files import Files
+from app.views.layouts import column, holder, row
+from app.views.widgets import ElidedLabel, Glyph, label, named
 from engine.examples import EXAMPLES, Example
 
 
-def availability(example: Example) -> str:
-    """What stands between the user and this example, if anything."""
-    obstacles = {
-        "download": f"{example.download_mb:.0f} MB download",
-        "needs-weights": "needs your weights",
-    }
-    return obstacles.get(example.status, "")
-
-
 class Welcome(QScrollArea):
-    def __init__(self, session: Session, browse: QAction) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__(widgetResizable=True)
         self._session = session
         self.setFixedWidth(300)
@@ -32,7 +24,12 @@ class Welcome(QScrollArea):
         for name, card in self.cards.items():
             card.clicked.connect(partial(self._open, name))
         examples = column(*self.cards.values(), spacing=0)
-        parts = _drop_zone(browse), label("Or try an example", "muted"), examples, None
+        parts = (
+            _drop_zone(Files(self, session)),
+            label("Or try an example", "muted"),
+            examples,
+            None,
+        )
         self.setWidget(holder(column(*parts, margin=10, spacing=8)))
         session.models.changed.connect(self._refresh)
         session.gallery.changed.connect(self._refresh)
@@ -47,11 +44,11 @@ class Welcome(QScrollArea):
         recipe = self._session.models.recipe
         for name, card in self.cards.items():
             card.setChecked(recipe is not None and recipe.source == name)
-            card.availability.setText(availability(EXAMPLES[name]))
+            card.availability.setText(EXAMPLES[name].obstacle)
 
 
-def _drop_zone(browse: QAction) -> QPushButton:
-    zone = named(QPushButton(), "Open files", browse.toolTip())
+def _drop_zone(files: Files) -> QPushButton:
+    zone = named(QPushButton(), "Open files", "Or click to open them (Ctrl+O)")
     zone.setProperty("role", "drop")
     words = (
         label("Drop files anywhere", "heading"),
@@ -60,7 +57,7 @@ def _drop_zone(browse: QAction) -> QPushButton:
     glyph = Glyph("tray-arrow-down", "accent", 32)
     zone.setLayout(line := row(None, glyph, column(*words, spacing=1), None, margin=10, spacing=12))
     zone.setMinimumHeight(line.sizeHint().height())
-    zone.clicked.connect(browse.trigger)
+    zone.clicked.connect(files.open_anything)
     return zone
 
 

@@ -4,16 +4,16 @@ import html
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from PySide6.QtCore import QEvent, QObject, QSize, Qt, Signal
-from PySide6.QtGui import QAction, QKeySequence, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtCore import QEvent, QObject, QSize, QStringListModel, Qt, Signal
+from PySide6.QtGui import QAction, QFontDatabase, QKeySequence, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
-    QBoxLayout,
     QComboBox,
     QLabel,
     QLayout,
+    QListView,
     QMenu,
+    QPlainTextEdit,
     QPushButton,
-    QScrollArea,
     QSizePolicy,
     QSlider,
     QStackedWidget,
@@ -26,10 +26,9 @@ from PySide6.QtWidgets import (
 )
 
 from app.views import theme
+from app.views.layouts import clear, column, holder, row
 
 W = TypeVar("W", bound=QWidget)
-Part = QWidget | QLayout | None
-"""`None` is a stretch."""
 
 
 def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
@@ -83,12 +82,8 @@ def action(
     return made
 
 
-def button(
-    text: str, slot: Callable[[], object], *, icon: str = "", hint: str = "", role: str = ""
-) -> QPushButton:
-    """A push button. The one role is primary."""
+def button(text: str, slot: Callable[[], object], *, icon: str = "", hint: str = "") -> QPushButton:
     made = named(QPushButton(literal(text)), text, hint)
-    made.setProperty("role", role)
     if icon:
         made.setIcon(theme.icon(icon))
     made.clicked.connect(lambda: slot())
@@ -114,49 +109,22 @@ def menu_button(menu: QMenu, text: str, icon: str, hint: str = "") -> QToolButto
     return made
 
 
-def row(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
-    return _box(QBoxLayout.Direction.LeftToRight, parts, margin, spacing)
-
-
-def column(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
-    return _box(QBoxLayout.Direction.TopToBottom, parts, margin, spacing)
-
-
-def holder(layout: QLayout) -> QWidget:
-    made = QWidget()
-    made.setLayout(layout)
+def code_box(name: str, text: str = "") -> QPlainTextEdit:
+    """Text to read and copy, in a font of fixed width."""
+    made = named(QPlainTextEdit(text, readOnly=True), name)
+    made.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
     return made
 
 
-def scrolling(content: QWidget) -> QScrollArea:
-    made = QScrollArea(widgetResizable=True)
+def painted_list(name: str, rows: QStringListModel, painter: QStyledItemDelegate) -> QListView:
+    """A list of even rows that `painter` draws. Its actions are its context menu."""
+    made = named(QListView(uniformItemSizes=True), name)
+    made.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
     made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    made.setWidget(content)
+    made.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+    made.setModel(rows)
+    made.setItemDelegate(painter)
     return made
-
-
-def clear(layout: QLayout) -> None:
-    """Delete the layout's widgets."""
-    while item := layout.takeAt(0):
-        if widget := item.widget():
-            widget.hide()
-            widget.deleteLater()
-
-
-def _box(
-    direction: QBoxLayout.Direction, parts: tuple[Part, ...], margin: int, spacing: int
-) -> QBoxLayout:
-    box = QBoxLayout(direction)
-    box.setSpacing(spacing)
-    box.setContentsMargins(margin, margin, margin, margin)
-    for part in parts:
-        if part is None:
-            box.addStretch(1)
-        elif isinstance(part, QLayout):
-            box.addLayout(part)
-        else:
-            box.addWidget(part)
-    return box
 
 
 class ElidedLabel(QLabel):

@@ -12,7 +12,7 @@ from engine.graph.ops import Array
 from engine.progress import Progress, silent
 from engine.runtime import compiling
 from engine.runtime.network import Network
-from engine.storage import replacing
+from engine.vision.tensors import save_tensor
 
 BINS = 48
 MOSAIC_PIXELS = 2_000_000
@@ -90,8 +90,7 @@ class FeatureMap:
 
     def save(self, path: Path | str) -> None:
         """As `.npy`."""
-        with replacing(Path(path)) as draft, draft.open("wb") as file:
-            np.save(file, self.array)
+        save_tensor(Path(path), self.array)
 
 
 def feature_map(

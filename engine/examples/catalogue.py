@@ -57,6 +57,12 @@ class Example:
             return "needs-weights"
         return "ready" if all(map(os.path.isfile, self.files)) else "download"
 
+    @property
+    def obstacle(self) -> str:
+        """What stands between the user and this example, in a few words."""
+        download = f"{self.download_mb:.0f} MB download"
+        return {"download": download, "needs-weights": "needs your weights"}.get(self.status, "")
+
     def fetch(self, progress: Progress) -> None:
         """Download the files that are not there yet."""
         for download in self.downloads:

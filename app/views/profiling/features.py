@@ -5,11 +5,12 @@ from PySide6.QtCore import QPointF
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
-from app.state.features import Features
+from app.session import Session
+from app.views.files import Files
+from app.views.layouts import column, row, side_by_side
 from app.views.plot import Plot
 from app.views.profiling.chart import Chart, use_decades
-from app.views.profiling.panel import ask_path, side_by_side
-from app.views.widgets import ElidedLabel, Panel, Picker, action, column, label, row, set_role, tool
+from app.views.widgets import ElidedLabel, Panel, Picker, action, label, set_role, tool
 from engine.analysis.features import FeatureMap, Mosaic
 from engine.colours import BLUE, VERMILION
 from engine.graph.ops import show
@@ -62,18 +63,17 @@ class Grid(Chart):
 
 
 class FeaturesView(QWidget):
-    def __init__(self, features: Features) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._features, self._session = features, features.session
-        self.layer, self.channel = (
-            Picker("Layer", "Any source layer, fused or not."),
-            QSpinBox(prefix="Channel "),
-        )
+        self._session, self._features = session, (features := session.features)
+        self.layer = Picker("Layer", "Any source layer, fused or not.")
+        self.channel = QSpinBox(prefix="Channel ")
         self.overlay, self.statistics = QCheckBox("Over the image"), ElidedLabel()
         self.save = action(self, "Save .npy", self._save, icon="content-save-outline")
         self.grid, self.histogram = Grid(), Plot(left="Values")
         self._bars = pg.BarGraphItem(x0=[0], x1=[1], height=[0], brush=BLUE, pen=pg.mkPen(None))
         self._again = action(self, "Try again", features.fetch)
+        self._files = Files(self, session)
         self._overlaid = False
         use_decades(self.histogram, "left")
         self.histogram.addItem(self._bars)
@@ -94,6 +94,9 @@ class FeaturesView(QWidget):
         features.changed.connect(self._refresh)
         self._refresh()
 
+    def watch(self, watched: bool) -> None:
+        self._features.watch(watched)
+
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._features.aspect = 0.7 * self.width() / max(self.maps.height(), 1)
 
@@ -112,7 +115,7 @@ class FeaturesView(QWidget):
             self.maps.show_empty("Reading the feature map…")
         elif viewer.playing:
             self.maps.show_empty("The video is playing", "Pause it to see a frame's feature maps.")
-        elif not state.profiles.sample:
+        elif not self._session.profiles.sample:
             self.maps.show_empty("No picture yet", "Drop one to see what each layer makes of it.")
         else:
             self.maps.show_empty("No feature map", state.failure, self._again)
@@ -151,6 +154,4 @@ class FeaturesView(QWidget):
 
     def _save(self) -> None:
         if found := self._features.found:
-            profiles, name = self._features.profiles, f"{found[0].layer}.npy"
-            if path := ask_path(self, profiles, "Save the tensor", name, {"NumPy": ".npy"}):
-                profiles.save(path, found[0].save)
+            self._files.save_tensor(found[0].layer, found[0].array)

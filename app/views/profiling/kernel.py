@@ -1,30 +1,31 @@
 """The Kernel panel: the selected step's source, other candidates to try, and how all are built."""
 
-from PySide6.QtGui import QFontDatabase
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QSpinBox, QWidget
 
-from app.state.kernels import Kernels
-from app.views.profiling.panel import side_by_side
-from app.views.table import Column, Table
-from app.views.widgets import Panel, Picker, action, button, column, label, row, set_role, tip
-from engine.analysis.tables import work_groups
+from app.session import Session
+from app.views.layouts import column, row, side_by_side
+from app.views.table import TableView
+from app.views.widgets import Panel, Picker, action, button, code_box, label, set_role, tip
+from engine.analysis.tables import Column, Table, work_groups
 from engine.runtime.choice import named_candidate
 from engine.runtime.plan import Step
 
 TRIAL_COLUMNS = (
-    Column("ms", "{:,.3f}".format, "The step's time with the kernel that was tried"),
-    Column("In use", "{:,.3f}".format, "Its time with the kernel in use, measured just after"),
-    Column("Change", "{:+,.1f}%".format),
+    Column("ms", ",.3f", "The step's time with the kernel that was tried"),
+    Column("In use", ",.3f", "Its time with the kernel in use, measured just after"),
+    Column("Change %", "+,.1f"),
     Column("Output"),
     Column("Work-group"),
-    Column("Kernel tried", stretch=True),
+    Column("Kernel tried"),
 )
 
 
 class KernelView(QWidget):
-    def __init__(self, kernels: Kernels) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._kernels, self._session = kernels, kernels.session
+        self._session = session
+        self._kernels = kernels = session.kernels
         self.step, self.candidate = Picker("Step"), Picker("Kernel", "Pick another to time it.")
         self.group = QSpinBox(minimum=1, maximum=10**6)
         self.group.setKeyboardTracking(False)
@@ -41,13 +42,13 @@ class KernelView(QWidget):
         self.options.setAccessibleName("Build options")
         self.options.setToolTip(tip("More flags for the OpenCL compiler, for every kernel."))
         self.step.setPlaceholderText("Pick a step")
-        self.trials, self.remark = Table(TRIAL_COLUMNS), label(wrap=True)
-        self.source = QPlainTextEdit(readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
-        self.source.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+        self.trials, self.remark = TableView(fitted=True), label(wrap=True)
+        self.source = code_box("Source")
+        self.source.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.body = Panel("code-braces", "")
         self._unpin = action(self, "Remove all pins", lambda: kernels.set_pins({}))
         self._lay_out()
-        self.step.picked.connect(kernels.profiles.select)
+        self.step.picked.connect(session.profiles.select)
         self.candidate.picked.connect(kernels.attempt)
         self.group.valueChanged.connect(
             lambda size: kernels.attempt(f"{self.candidate.value} group={size}")
@@ -83,7 +84,9 @@ class KernelView(QWidget):
         if not self.options.hasFocus():
             self.options.setText(options.build_options)
         steps = enumerate(kernels.steps, start=1)
-        self.step.offer({s.name: f"{n}. {s.name}" for n, s in steps}, kernels.profiles.selected)
+        self.step.offer(
+            {s.name: f"{n}. {s.name}" for n, s in steps}, self._session.profiles.selected
+        )
         labels = [candidate.label for candidate in step.candidates] if step else []
         self.candidate.offer(labels, kernels.label.split(" group=")[0])
         for control in self.candidate, self.group, self.pin:
@@ -101,9 +104,8 @@ class KernelView(QWidget):
         kernels = self._kernels
         launches = named_candidate(step.candidates, kernels.label).launches
         pinned = kernels.pins.get(step.name)
-        self.group.blockSignals(True)
-        self.group.setValue(next((a for a in launches if a.any_group), launches[-1]).group)
-        self.group.blockSignals(False)
+        with QSignalBlocker(self.group):
+            self.group.setValue(next((a for a in launches if a.any_group), launches[-1]).group)
         self.pin.setText("Unpin" if pinned == kernels.label else "Pin")
         flags = self._session.options.compiler_flags or "none"
         in_use = (
@@ -119,7 +121,7 @@ class KernelView(QWidget):
             for t in kernels.trials
         ]  # fmt: skip
         if rows != self.trials.rows:
-            self.trials.set_rows(rows)
+            self.trials.set_table(Table(TRIAL_COLUMNS, rows))
         text = "\n\n".join(
             f"// Launch {number} of {len(launches)}: {each.kernel}, {each.global_size[0]:,} "
             f"work-items in groups of {each.group or 'any size'}\n{each.source}"

@@ -1,26 +1,26 @@
 """The Layers panel: one bar and one row for each step."""
 
-from PySide6.QtGui import QAction
-
-from app.state.profiles import Profiles, Run
+from app.session import Session
+from app.state.profiles import Run
+from app.views.layouts import column, side_by_side
 from app.views.profiling.chart import Legend, StepChart
-from app.views.profiling.panel import DataTable, RunPanel, side_by_side
-from app.views.widgets import column
+from app.views.profiling.panel import RunPanel
+from app.views.table import TableView
 from engine.analysis import palette
 
 
 class LayersView(RunPanel):
-    def __init__(self, profiles: Profiles, measure: QAction) -> None:
-        super().__init__(profiles, measure, "chart-bar", "The time of every layer appears here.")
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "chart-bar", "The time of every layer appears here.")
         self.chart, self.table, self._legend = (
             StepChart("ms"),
-            DataTable(),
+            TableView(),
             Legend("one bar a step"),
         )
-        self.chart.picked.connect(profiles.select_step)
-        self.chart.save_requested.connect(lambda: self.save_chart("layers"))
+        self.chart.picked.connect(session.profiles.select_step)
+        self.chart.save_requested.connect(lambda: self.files.save_profile_chart("layers"))
         self.chart.restyled.connect(self.redraw)
-        self.table.row_picked.connect(profiles.select_step)
+        self.table.row_picked.connect(session.profiles.select_step)
         chart = column(self._legend, self.chart, spacing=0)
         self.set_content(side_by_side([chart, self.table], [9, 11]))
 

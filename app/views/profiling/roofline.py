@@ -2,13 +2,15 @@
 
 import numpy as np
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtGui import QAction
 
-from app.state.profiles import Profiles, Run
+from app.session import Session
+from app.state.profiles import Run
 from app.views import theme
+from app.views.layouts import column, side_by_side
 from app.views.profiling.chart import Chart, use_decades
-from app.views.profiling.panel import DataTable, RunPanel, side_by_side
-from app.views.widgets import ElidedLabel, Panel, action, column
+from app.views.profiling.panel import RunPanel
+from app.views.table import TableView
+from app.views.widgets import ElidedLabel, Panel, action
 from engine.analysis import palette
 from engine.analysis.profile import Profile
 from engine.analysis.roofline import roofline
@@ -68,18 +70,18 @@ class RooflineChart(Chart):
 
 
 class RooflineView(RunPanel):
-    def __init__(self, profiles: Profiles, measure: QAction) -> None:
+    def __init__(self, session: Session) -> None:
         promise = "Each step against the device's measured limits appears here."
-        super().__init__(profiles, measure, "chart-scatter-plot", promise)
-        self.chart, self.table = RooflineChart(), DataTable()
+        super().__init__(session, "chart-scatter-plot", promise)
+        self.chart, self.table = RooflineChart(), TableView()
         self.ranking = Panel("speedometer", "")
         self.ranking.set_content(self.table)
-        self._measure_peaks = action(self, "Measure the device", profiles.session.devices.measure)
+        self._measure_peaks = action(self, "Measure the device", session.devices.measure)
         self._ranked: list[int] = []
-        self.chart.picked.connect(profiles.select_step)
+        self.chart.picked.connect(session.profiles.select_step)
         self.chart.restyled.connect(self.redraw)
-        self.chart.save_requested.connect(lambda: self.save_chart("roofline"))
-        self.table.row_picked.connect(lambda row: profiles.select_step(self._ranked[row]))
+        self.chart.save_requested.connect(lambda: self.files.save_profile_chart("roofline"))
+        self.table.row_picked.connect(lambda row: session.profiles.select_step(self._ranked[row]))
         self.chart.key.setContentsMargins(12, 3, 0, 0)
         chart = column(self.chart.key, self.chart, spacing=0)
         self.set_content(side_by_side([chart, self.ranking], [3, 2]))

@@ -1,44 +1,47 @@
 """The Runs panel: every run so far, and any two of them layer by layer."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtGui import QKeySequence
 
-from app.state.profiles import Profiles, Run
+from app.session import Session
+from app.state.profiles import Run
+from app.views.files import Files
+from app.views.layouts import column, row, side_by_side
 from app.views.profiling.chart import StepChart
-from app.views.profiling.panel import DataTable, save_chart, side_by_side
-from app.views.table import Column, Table
-from app.views.widgets import ElidedLabel, Panel, Picker, action, column, label, row, set_role
+from app.views.table import TableView
+from app.views.widgets import ElidedLabel, Panel, Picker, action, label, set_role
 from engine.analysis.compare import Comparison, compare
 from engine.analysis.reports.charts import draw_comparison
-from engine.analysis.tables import comparison_table
+from engine.analysis.tables import Cell, Column, Table, comparison_table
 from engine.colours import BLUE, ORANGE
 
 COLUMNS = (
-    Column("#", str),
+    Column("#", "d"),
     Column("Model"),
-    Column("ms", "{:,.3f}".format, "The median latency"),
+    Column("ms", ",.3f", "The median latency"),
     Column("Options"),
     Column("Driver"),
     Column("Device"),
-    Column("From", hint="A quick profile, a full one, or a report"),
+    Column("From", help="A quick profile, a full one, or a report"),
     Column("Measured"),
 )
 
 
 class RunsView(Panel):
-    def __init__(self, profiles: Profiles, open_report: QAction) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__("history", "")
-        self._profiles, self._open_report = profiles, open_report
+        self._files, self._profiles = Files(self, session), (profiles := session.profiles)
+        self._open_report = action(self, "Open a report…", self._files.open_reports)
         self._listed: list[Run] = []
         self._watched = False
         self.comparison: Comparison | None = None
-        self.list, self.table, self.chart = Table(COLUMNS), DataTable(), StepChart("ms")
+        self.list, self.table, self.chart = TableView(), TableView(), StepChart("ms")
         self.a, self.b, self.verdict = Picker("Run A"), Picker("Run B"), ElidedLabel()
         self.remove = action(
             self.list, "&Remove", self._remove, keys=QKeySequence.StandardKey.Delete
         )
         self.remove.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
-        self.list.addActions([self.remove, open_report])
+        self.list.addActions([self.remove, self._open_report])
         self.list.row_picked.connect(lambda number: profiles.show(self._listed[number]))
         self.table.row_picked.connect(self._on_pick)
         self.chart.picked.connect(self._on_pick)
@@ -72,7 +75,7 @@ class RunsView(Panel):
 
     def save_chart(self) -> None:
         if self.comparison:
-            save_chart(self, self._profiles, "comparison", draw_comparison, self.comparison)
+            self._files.save_chart("comparison", draw_comparison, self.comparison)
 
     def _refresh(self) -> None:
         if not self._watched:
@@ -89,7 +92,7 @@ class RunsView(Panel):
 
     def _list(self, runs: list[Run]) -> None:
         self._listed = runs
-        self.list.set_rows([_row(run) for run in runs])
+        self.list.set_table(Table(COLUMNS, [_row(run) for run in runs]))
         titles = {run: f"{run.number}. {run.profile.title}" for run in runs}
         self.a.offer(titles, runs[1] if runs[1:] else None)
         self.b.offer(titles, runs[0] if runs else None)
@@ -141,7 +144,7 @@ class RunsView(Panel):
             self._profiles.remove(run)
 
 
-def _row(run: Run) -> tuple[object, ...]:
+def _row(run: Run) -> tuple[Cell, ...]:
     profile, device = run.profile, run.profile.device
     return (
         run.number, profile.model.name, profile.latency_ms.median, str(profile.options),

@@ -2,28 +2,29 @@
 
 from PySide6.QtWidgets import QWidget
 
-from app.state.verification import Verification
+from app.session import Session
 from app.views import theme
-from app.views.widgets import ElidedLabel, action, row, tip, tool
+from app.views.layouts import row
+from app.views.widgets import ElidedLabel, action, tip, tool
 from engine.wording import duration, rate
 
 
 class Timings(QWidget):
     """Always of the current target, whichever run the panels show."""
 
-    def __init__(self, verification: Verification) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._verification, self._profiles = verification, verification.profiles
+        self._session = session
         self.text = ElidedLabel()
-        self.badge = action(self, "", lambda: verification.session.reveal("Verify"))
+        self.badge = action(self, "", lambda: session.reveal("Verify"))
         self._button = tool(self.badge, text=True)
         self.setLayout(row(self.text, self._button, spacing=10))
-        self._profiles.changed.connect(self._refresh)
-        verification.changed.connect(self._refresh)
+        session.profiles.changed.connect(self._refresh)
+        session.verification.changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        run, verdict = self._profiles.current, self._verification.verdict
+        run, verdict = self._session.profiles.current, self._session.verification.verdict
         self.text.clear()
         if run:
             profile, first = run.profile, run.profile.first_run
@@ -44,4 +45,4 @@ class Timings(QWidget):
         self.badge.setText(text)
         self.badge.setIcon(theme.icon(icon, role))
         self.badge.setToolTip(tip("\n".join(verdict.sentences()) if verdict else "Open Verify"))
-        self._button.setVisible(self._verification.session.target is not None)
+        self._button.setVisible(self._session.target is not None)

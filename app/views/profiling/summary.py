@@ -2,12 +2,13 @@
 
 from html import escape
 
-from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QTextBrowser, QWidget
 
-from app.state.profiles import Profiles, Run
-from app.views.profiling.panel import RunPanel, side_by_side
-from app.views.widgets import action, column, row, tip, tool
+from app.session import Session
+from app.state.profiles import Method, Run
+from app.views.layouts import column, row, side_by_side
+from app.views.profiling.panel import RunPanel
+from app.views.widgets import action, tip, tool
 from engine.analysis import account, tables
 from engine.analysis.findings import findings, setup
 
@@ -15,9 +16,9 @@ MAX_BATCH = 4096
 
 
 class AccountView(RunPanel):
-    def __init__(self, profiles: Profiles, measure: QAction) -> None:
+    def __init__(self, session: Session) -> None:
         promise = "Where the time goes, and what could be won, appears here."
-        super().__init__(profiles, measure, "timer-outline", promise)
+        super().__init__(session, "timer-outline", promise)
         self.findings, self.steady, self.rest = pages = _Page(), _Page(), _Page()
         self.set_content(side_by_side(pages, [17, 7, 8]))
 
@@ -50,38 +51,34 @@ class _Page(QTextBrowser):
 
 
 class SummaryView(QWidget):
-    """Owns the Profile command, since that takes its settings from here."""
-
-    def __init__(self, profiles: Profiles) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._profiles, settings = profiles, profiles.session.settings
-        self.measure = action(
-            self, "&Profile", self._measure, icon="timer-outline", keys="Ctrl+P",
-            hint="Time every step",
-        )  # fmt: skip
+        self._profiles = profiles = session.profiles
+        measure = action(self, "Profile", profiles.measure, icon="timer-outline")
         self.runs, self.batch = QSpinBox(maximum=100_000), QSpinBox(minimum=1, maximum=MAX_BATCH)
         self.runs.setSpecialValueText("auto")
         self.runs.setToolTip(tip("How many runs to time. Auto takes about 4 seconds."))
         self.batch.setToolTip("Images a run")
         self.baseline = QCheckBox("Also without OpenCL")
-        self.baseline.setChecked(settings.get("baseline", False))
+        self.baseline.setChecked(profiles.method.baseline)
         self.baseline.setToolTip(tip("Also time the network on the host's CPU, without OpenCL."))
-        self.baseline.toggled.connect(lambda ticked: settings.set("baseline", ticked))
-        self.account = AccountView(profiles, self.measure)
+        for signal in self.runs.valueChanged, self.batch.valueChanged, self.baseline.toggled:
+            signal.connect(self._apply)
+        self.account = AccountView(session)
         form = QFormLayout()
         form.addRow("Runs", self.runs)
         form.addRow("Batch", self.batch)
-        controls = column(form, self.baseline, tool(self.measure, text=True), None, margin=8)
+        controls = column(form, self.baseline, tool(measure, text=True), None, margin=8)
         line = row(controls, self.account, spacing=0)
         line.setStretch(1, 1)
         self.setLayout(line)
 
-    def _measure(self) -> None:
-        for box in self.runs, self.batch:
-            box.interpretText()
-        self._profiles.measure(
-            self.runs.value() or None, self.batch.value(), self.baseline.isChecked()
-        )
+    def watch(self, watched: bool) -> None:
+        self.account.watch(watched)
+
+    def _apply(self) -> None:
+        runs, batch = self.runs.value() or None, self.batch.value()
+        self._profiles.set_method(Method(runs, batch, self.baseline.isChecked()))
 
 
 def _paragraph(text: str, lead: str = "") -> str:

@@ -1,13 +1,13 @@
 """The Timeline panel: one typical run with its gaps, and the latency of every run."""
 
 from PySide6.QtCore import QPointF
-from PySide6.QtGui import QAction
 
-from app.state.profiles import Profiles, Run
+from app.session import Session
+from app.state.profiles import Run
 from app.views import theme
+from app.views.layouts import column, side_by_side
 from app.views.profiling.chart import Chart, Legend, add_bars, style_band
-from app.views.profiling.panel import RunPanel, side_by_side
-from app.views.widgets import column
+from app.views.profiling.panel import RunPanel
 from engine.analysis import palette
 from engine.analysis.profile import Profile
 from engine.analysis.timeline import LANES, Block, blocks
@@ -101,15 +101,15 @@ class LatencyChart(Chart):
 
 
 class TimelineView(RunPanel):
-    def __init__(self, profiles: Profiles, measure: QAction) -> None:
+    def __init__(self, session: Session) -> None:
         promise = "A run's kernels, copies and idle gaps appear here."
-        super().__init__(profiles, measure, "chart-timeline", promise)
+        super().__init__(session, "chart-timeline", promise)
         self.timeline, self.latency = TimelineChart(), LatencyChart()
         self._kinds, self._marks = Legend(), Legend()
         self.timeline.picked.connect(self._on_pick)
         self.timeline.restyled.connect(self.redraw)
-        self.timeline.save_requested.connect(lambda: self.save_chart("timeline"))
-        self.latency.save_requested.connect(lambda: self.save_chart("latency"))
+        self.timeline.save_requested.connect(lambda: self.files.save_profile_chart("timeline"))
+        self.latency.save_requested.connect(lambda: self.files.save_profile_chart("latency"))
         left = column(self._kinds, self.timeline, spacing=0)
         right = column(self._marks, self.latency, spacing=0)
         self.set_content(side_by_side([left, right], [2, 1]))

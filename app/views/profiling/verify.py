@@ -1,12 +1,13 @@
 """The Verify panel: each step's error against the reference, and the verdict."""
 
 import numpy as np
-from PySide6.QtGui import QAction
 
-from app.state.verification import Verification
+from app.session import Session
+from app.views.files import Files
+from app.views.layouts import column, side_by_side
 from app.views.profiling.chart import Legend, StepChart, use_decades
-from app.views.profiling.panel import DataTable, save_chart, side_by_side
-from app.views.widgets import Panel, column, label, set_role, tip
+from app.views.table import TableView
+from app.views.widgets import Panel, action, label, set_role, tip
 from engine.analysis.reports.charts import draw_errors
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
 from engine.colours import BLUE, ORANGE, VERMILION
@@ -20,14 +21,13 @@ SENTENCES = 2
 
 
 class VerifyView(Panel):
-    def __init__(self, verification: Verification, verify: QAction) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__("check-decagram-outline", "")
-        self._verification, self._profiles, self._verify = (
-            verification,
-            verification.profiles,
-            verify,
-        )
-        self.chart, self.table, self.text = StepChart("Error"), DataTable(), label(wrap=True)
+        self._session, self._profiles = session, session.profiles
+        self._verification = verification = session.verification
+        self._files = Files(self, session)
+        self._verify = action(self, "Verify", verification.verify)
+        self.chart, self.table, self.text = StepChart("Error"), TableView(), label(wrap=True)
         legend = Legend("by step; dashes are limits")
         legend.set_colours({
             "step alone": BLUE, "accumulated": ORANGE,
@@ -47,14 +47,14 @@ class VerifyView(Panel):
 
     def save_chart(self) -> None:
         if verdict := self._verification.verdict:
-            save_chart(self, self._profiles, "errors", draw_errors, verdict)
+            self._files.save_chart("errors", draw_errors, verdict)
 
     def _refresh(self) -> None:
         state = self._verification
         if state.verdict:
             self._draw(state.verdict)
-        elif not state.session.target:
-            self.show_empty(*state.session.obstacle)
+        elif not self._session.target:
+            self.show_empty(*self._session.obstacle)
         elif state.channel.busy:
             self.show_empty("Verifying…", PROMISE)
         elif state.failure:

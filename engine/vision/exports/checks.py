@@ -12,9 +12,12 @@ from engine.vision.sources import Source
 class Originals:
     """The files that results came from, known by identity, so under any name or link."""
 
-    def __init__(self, model: Model, sources: Iterable[Source], more: Iterable[Path] = ()) -> None:
+    def __init__(
+        self, model: Model | None, sources: Iterable[Source], more: Iterable[Path] = ()
+    ) -> None:
         paths = {path for source in sources for path in (source.path, source.origin) if path}
-        self._identities = set(map(_identity, [*paths, *model.files.paths, *more])) - {None}
+        paths.update(more, model.files.paths if model else ())
+        self._identities = set(map(_identity, paths)) - {None}
 
     def __contains__(self, path: Path) -> bool:
         return _identity(path) in self._identities

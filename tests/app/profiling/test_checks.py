@@ -7,14 +7,14 @@ from tests.engine.analysis.networks import plant
 
 
 def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monkeypatch):
-    badge, view = window.profiling.timings.badge, window.panels["Verify"]
+    badge, view = window.status.timings.badge, window.panels["Verify"]
     assert badge.text() == "not verified" and view.empty
     press(window.toolbar, "Verify")
     settle(window)
     assert badge.text() == "verified" and "on 4 inputs" in view.text.text()
 
     plant(monkeypatch, "pool", "at_least(v, total)", "at_least(0.0f * v, total)")
-    window.session.rebuild()
+    window.session.configure(build_options="-DPLANTED")
     assert badge.text() == "not verified" and view.empty
     settle(window)
     press(window.toolbar, "Verify")
@@ -25,12 +25,12 @@ def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monk
 
 
 def test_a_fused_layers_channels_are_shown_overlaid_and_saved(window, tmp_path, answer_dialog):
-    session, state = window.session, window.profiling.features
+    session, state = window.session, window.session.features
     assert state.found is None  # Nothing is read for a panel that is out of sight.
     view = panel(window, "Features")
     pick(view.layer, "stem.1.1")
     settle(window)
-    assert window.profiling.profiles.selected == "stem.1.0"
+    assert window.session.profiles.selected == "stem.1.0"
     arrays = session.viewer.answer.sample.arrays(session.target.model)
     layers = evaluate_layers(session.target.model.graph, *arrays)
     expected = next(value for node, value in layers if node.name == "stem.1.1")

@@ -13,7 +13,7 @@ def enter(field, text):
 
 
 def test_a_kernel_is_read_tried_pinned_and_saved(window, device, tmp_path):
-    view, profiles = panel(window, "Kernel"), window.profiling.profiles
+    view, profiles = panel(window, "Kernel"), window.session.profiles
     pick(view.step, "3. stem.2")
     assert "kernel void pool" in view.source.toPlainText()
     enter(view.group, str(2 * device.max_work_group))
@@ -42,7 +42,7 @@ def test_a_kernel_is_read_tried_pinned_and_saved(window, device, tmp_path):
 
 
 def test_build_options_reach_the_profile_and_bad_ones_can_be_taken_back(window):
-    view, profiles = panel(window, "Kernel"), window.profiling.profiles
+    view, profiles = panel(window, "Kernel"), window.session.profiles
     enter(view.options, "-no-such-option")
     settle(window)
     assert "-no-such-option" in banners(window) and window.panels["Layers"].empty

@@ -4,17 +4,19 @@ from dataclasses import replace
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from app.state.profiles import Method
 from engine.analysis.reports import read_report, write_report
 from engine.analysis.timeline import IDLE
 from tests.app.driving import banners, command, drop, pick, press, settle, wait_for
 from tests.app.profiling.pointing import click, hover, panel
+from tests.app.window import files
 from tests.engine.analysis.profiles import profile_of, step
 
 
 def test_a_first_start_has_layer_times_and_profile_adds_the_rest(window):
-    profiles, summary = window.profiling.profiles, panel(window, "Summary")
+    profiles, summary = window.session.profiles, panel(window, "Summary")
     assert len(window.panels["Layers"].table.rows) == len(profiles.current.profile.layers) > 10
-    assert "images/s" in window.profiling.timings.text.text()
+    assert "images/s" in window.status.timings.text.text()
     summary.runs.setValue(5)
     summary.baseline.click()
     press(window.toolbar, "Profile")
@@ -28,7 +30,7 @@ def test_a_first_start_has_layer_times_and_profile_adds_the_rest(window):
 
 
 def test_hover_explains_and_a_click_selects_everywhere(window):
-    profiles, layers = window.profiling.profiles, panel(window, "Layers")
+    profiles, layers = window.session.profiles, panel(window, "Layers")
     steps = profiles.current.profile.layers
     explained = hover(layers.chart, 2, steps[1].ms / 2)
     assert all(text in explained for text in (steps[1].kernel, *steps[1].source_layers, "GFLOP/s"))
@@ -57,11 +59,11 @@ def test_hover_explains_and_a_click_selects_everywhere(window):
 
 
 def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
-    profiles, layers = window.profiling.profiles, window.panels["Layers"]
+    profiles, layers = window.session.profiles, window.panels["Layers"]
     window.panels["Summary"].runs.setValue(100_000)
     press(window.toolbar, "Profile")
     window.session.configure(fast_math=True)
-    assert layers.empty and not window.profiling.timings.text.text()
+    assert layers.empty and not window.status.timings.text.text()
     settle(window)
     assert [run.profile.options.fast_math for run in profiles.runs] == [False, True]
     assert not layers.caution.isVisibleTo(layers)
@@ -80,9 +82,10 @@ def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
 
 
 def test_a_long_profile_can_be_cancelled(window):
-    profiles = window.profiling.profiles
+    profiles = window.session.profiles
     before = profiles.current
-    profiles.measure(runs=100_000)
+    profiles.set_method(Method(runs=100_000))
+    profiles.measure()
     wait_for(lambda: window.session.activity and window.session.activity.share)
     command(window, "Cancel").trigger()
     settle(window)
@@ -101,7 +104,7 @@ def test_reports_from_a_board_open_without_their_model_or_device(start, tmp_path
     layers.chart.setXRange(300, 340)
     assert "&lt;img src=x&gt;" in hover(layers.chart, 321, 0.5)
     click(layers.chart, 321, 0.5)
-    assert window.profiling.profiles.step == 320
+    assert window.session.profiles.step == 320
     findings = panel(window, "Summary").account.findings.toPlainText()
     assert "<b>Odd clock</b>" in findings and "<img src=x>" in findings
     assert panel(window, "Roofline").ranking.empty
@@ -115,11 +118,11 @@ def test_a_damaged_report_gives_a_banner_and_changes_nothing(window, tmp_path):
     drop(window, path)
     settle(window)
     assert "has format 9" in banners(window)
-    assert window.profiling.profiles.shown is window.profiling.profiles.current
+    assert window.session.profiles.shown is window.session.profiles.current
 
 
 def test_exports_write_the_run_on_show_and_a_failure_keeps_it(window, tmp_path, answer_dialog):
-    profile = window.profiling.profiles.current.profile
+    profile = window.session.profiles.current.profile
     for entry, name in {
         "Profile as JSON": "a.json",
         "Profile as CSV": "a.csv",
@@ -140,3 +143,13 @@ def test_exports_write_the_run_on_show_and_a_failure_keeps_it(window, tmp_path, 
     command(window, "Profile as JSON").trigger()
     settle(window)
     assert "Cannot write" in banners(window) and not window.panels["Layers"].empty
+
+
+def test_a_saved_chart_never_replaces_an_input(window, tmp_path, answer_dialog):
+    before = (path := files.picture(tmp_path / "photo.png", "red")).read_bytes()
+    drop(window, path)
+    settle(window)
+    answer_dialog(path)
+    command(window, "Layer bars").trigger()
+    settle(window)
+    assert "is one of the inputs" in banners(window) and path.read_bytes() == before

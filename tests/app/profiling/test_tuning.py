@@ -5,6 +5,7 @@ from app.state import tuning as tuning_state
 from engine.runtime import tuning
 from engine.runtime.choice import obstacle
 from engine.runtime.planner import make_plan
+from engine.runtime.tuner import _Tuner
 from tests.app.driving import banners, command, press, settle, wait_for
 
 
@@ -29,12 +30,13 @@ def kernel_of(run):
 def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, definition, monkeypatch):
     monkeypatch.setattr("engine.runtime.tuner.HOPELESS", 1.0)  # Only the kernel ranked first.
     monkeypatch.setattr(tuning_state, "SECONDS", 600)
+    monkeypatch.setattr(_Tuner, "_race", lambda _, index, *both: [b.candidate.cost for b in both])
     window = start(definition)
     press(window.toolbar, "Tune")
     settle(window)
-    before, after = window.profiling.profiles.runs
-    assert kernel_of(before) != kernel_of(after) and after is window.profiling.profiles.current
-    assert "and changed 1. A run went from" in banners(window)
+    before, after = window.session.profiles.runs
+    assert kernel_of(before) != kernel_of(after) and after is window.session.profiles.current
+    assert "1 step improved. A run went from" in banners(window)
     press(window.banners, "Compare")
     wait_for(lambda: window.panels["Runs"].comparison)
     assert window.panels["Runs"].comparison.b is after.profile
@@ -48,4 +50,4 @@ def test_tuning_shows_progress_and_can_be_cancelled(start, definition):
     command(window, "Cancel").trigger()
     settle(window)
     assert "Tuning was stopped" in banners(window)
-    assert session.target is not target and window.profiling.profiles.current.number == 2
+    assert session.target is not target and window.session.profiles.current.number == 2

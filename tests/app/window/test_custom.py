@@ -57,7 +57,7 @@ def test_the_output_is_shown_profiled_and_saved(start, definition, answer_dialog
     filtered = middle_of_the_canvas(window)
     window.image.original.click()
     assert np.abs(filtered + middle_of_the_canvas(window) - 255).max() <= 3
-    (step,) = window.profiling.profiles.current.profile.layers
+    (step,) = window.session.profiles.current.profile.layers
     assert (step.kind, step.shape[2:]) == ("custom", read_picture(PHOTO).shape[:2])
 
     answer_dialog(tmp_path / "out.png")
@@ -85,7 +85,7 @@ def test_a_split_is_picked_and_ends_with_its_model(window, device):
     pick(pickers.layer, "neck.0")
     settle(window)
     assert sorted(results(window)) == before and second.name in window.status.device.text()
-    steps = window.profiling.profiles.current.steps.only("Step", "Device")
+    steps = window.session.profiles.current.steps.only("Step", "Device")
     assert dict(steps.rows)["neck.0"] == second.label
     window.session.models.open("edges")
     settle(window)

@@ -12,7 +12,8 @@ from PySide6.QtWidgets import QApplication, QDialog, QLabel
 import engine
 from app.views import theme
 from app.views.main_window import MainWindow
-from app.views.table import Column, Table
+from app.views.table import TableView
+from engine.analysis.tables import Column, Table
 from engine.storage import settings_folder
 from tests.app.driving import close, command, drop, pick, pump, results, settle
 from tests.app.window import files
@@ -80,8 +81,9 @@ def test_names_from_files_stay_text(start, tmp_path):
 
 
 def test_a_table_sorts_by_value_and_copies_what_it_shows(qtbot):
-    qtbot.addWidget(table := Table([Column("step"), Column("ms", "{:.1f}".format)]))
-    table.set_rows([("a", 10.0), ("b", 9.04), ("ab", -1.0)])
+    qtbot.addWidget(table := TableView())
+    rows = [("a", 10.0), ("b", 9.04), ("ab", -1.0)]
+    table.set_table(Table([Column("step"), Column("ms", ".1f")], rows))
     table.sortByColumn(1, Qt.SortOrder.AscendingOrder)
     table.search("B")
     table.copy_all()

@@ -29,7 +29,7 @@ def test_a_photo_on_the_demo_brings_real_models_in_one_click(start, shared, monk
     window = start()
     drop(window, shared("photos/dog.jpg"))
     settle(window)
-    assert window.session.gallery.paths == [shared("photos/dog.jpg")]
+    assert [source.path for source in window.session.gallery.entries] == [shared("photos/dog.jpg")]
     assert not window.welcome.isVisible()
     assert list(window.session.notices.posted["offer"].offers) == [
         "Classify with ResNet-18",

@@ -1,0 +1,129 @@
+"""The commands that ask for a file, for the menus and the panels alike."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
+
+from app.session import Session
+from app.state.exports import Writer
+from app.views import dialogs
+from engine.analysis.profile import Profile
+from engine.analysis.reports import charts
+from engine.formats import beside, labels, weights
+from engine.graph.ops import Array
+from engine.vision.exports.folders import save_picture
+from engine.vision.sources import PICTURES, TENSORS, VIDEOS
+from engine.vision.tensors import save_tensor
+
+Kinds = Mapping[str, str]
+"""Suffixes by their descriptions."""
+_INPUTS = *PICTURES, *VIDEOS, *TENSORS
+_EVERYTHING = *beside.MODELS, *weights.SUFFIXES, *labels.SUFFIXES, *_INPUTS
+
+
+class Files(QObject):
+    """Its dialogs belong to `widget`."""
+
+    def __init__(self, widget: QWidget, session: Session) -> None:
+        super().__init__(widget)
+        self._widget, self._session = widget, session
+
+    def open_anything(self) -> None:
+        everything = _kind("Everything that Layerscope opens", _EVERYTHING)
+        self._open("Open", f"{everything};;{_kind('Pictures, videos and tensors', _INPUTS)}")
+
+    def open_folder(self) -> None:
+        if folder := self._ask_folder("Open a folder"):
+            self._session.intake.open([folder])
+
+    def open_model(self) -> None:
+        self._open("Open a model", _kind("Models", beside.MODELS))
+
+    def choose_weights(self) -> None:
+        self._open("Choose weights", _kind("Weights", weights.SUFFIXES))
+
+    def choose_labels(self) -> None:
+        self._open("Choose labels", _kind("Labels", labels.SUFFIXES))
+
+    def open_reports(self) -> None:
+        for path in self._ask_files("Open reports", _kind("Reports", [".json"])):
+            self._session.profiles.open(path)
+
+    def save_definition(self) -> None:
+        name = self._of_model("settings")
+        if path := self._ask_save("Save as definition", name, {"Definition": ".toml"}):
+            self._session.models.save(path)
+
+    def save_binaries(self) -> None:
+        if folder := self._ask_folder("Choose a folder for the kernels' binaries"):
+            self._session.exports.save_binaries(folder)
+
+    def export_file(self, write: Writer, what: str, kinds: Kinds) -> None:
+        if path := self._ask_save(f"Export {self._scope()}", self._of_model(what), kinds):
+            self._session.exports.export(write, path)
+
+    def export_folder(self, write: Writer, what: str) -> None:
+        if folder := self._ask_folder(f"Choose a folder for {what} of {self._scope()}"):
+            self._session.exports.export(write, folder)
+
+    def save_filtered(self) -> None:
+        answer = self._session.viewer.answer
+        if answer and answer.picture is not None:
+            write = partial(save_picture, picture=answer.picture)
+            self._save(
+                "Save picture", f"{answer.source.path.stem}-filtered", {"PNG": ".png"}, write
+            )
+
+    def save_tensor(self, name: str, array: Array) -> None:
+        self._save("Save the tensor", name, {"NumPy": ".npy"}, partial(save_tensor, array=array))
+
+    def save_profile(self, write: Callable[[Profile, Path], None], what: str, suffix: str) -> None:
+        if run := self._session.profiles.shown:
+            kinds = {suffix[1:].upper(): suffix}
+            self._save(f"Save the {what}", self._of_run(what), kinds, partial(write, run.profile))
+
+    def save_chart(self, name: str, draw: charts.Drawing[Any], subject: Any) -> None:
+        write = partial(charts.write_chart, draw, subject)
+        self._save("Save the chart", self._of_run(name), {"PNG": ".png", "SVG": ".svg"}, write)
+
+    def save_profile_chart(self, name: str) -> None:
+        if run := self._session.profiles.shown:
+            self.save_chart(name, charts.PROFILE_CHARTS[name], run.profile)
+
+    def _open(self, title: str, kinds: str) -> None:
+        if paths := self._ask_files(title, kinds):
+            self._session.intake.open(paths)
+
+    def _save(self, title: str, name: str, kinds: Kinds, write: Callable[[Path], None]) -> None:
+        if path := self._ask_save(title, name, kinds):
+            self._session.exports.save(write, path)
+
+    def _ask_files(self, title: str, kinds: str) -> list[Path]:
+        return dialogs.ask_files(self._widget, self._session.settings, title, kinds)
+
+    def _ask_folder(self, title: str) -> Path | None:
+        return dialogs.ask_folder(self._widget, self._session.settings, title)
+
+    def _ask_save(self, title: str, name: str, kinds: Kinds) -> Path | None:
+        return dialogs.ask_save(self._widget, self._session.settings, title, name, kinds)
+
+    def _of_model(self, what: str) -> str:
+        recipe = self._session.models.recipe
+        return f"{Path(recipe.name).stem}-{what}" if recipe else what
+
+    def _of_run(self, what: str) -> str:
+        run = self._session.profiles.shown
+        return f"{run.profile.model.name}-{what}" if run else self._of_model(what)
+
+    def _scope(self) -> str:
+        shown, total = len(self._session.gallery.shown), len(self._session.gallery.entries)
+        filtered = f"the {shown:,} of {total:,} images that the filter shows"
+        return "all images" if shown == total else filtered
+
+
+def _kind(name: str, suffixes: Iterable[str]) -> str:
+    return f"{name} ({' '.join(f'*{suffix}' for suffix in sorted(suffixes))})"

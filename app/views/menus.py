@@ -1,0 +1,190 @@
+"""The menu bar: every command that belongs to no one panel, and when it is enabled."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QMimeData, QObject
+from PySide6.QtGui import QAction, QActionGroup, QGuiApplication, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QMenu
+
+from app.session import Session
+from app.state.tuning import SECONDS
+from app.views import theme
+from app.views.files import Files
+from app.views.help import show_about, show_shortcuts
+from app.views.widgets import action, literal
+from engine.analysis.reports import write_report, write_trace
+from engine.examples import EXAMPLES
+from engine.vision import exports
+
+Keys = QKeySequence.StandardKey
+Condition = Callable[[], object]
+_REPORTS = {
+    "Profile as a &page (HTML)…": (write_report, "profile", ".html"),
+    "Profile as JSO&N…": (write_report, "profile", ".json"),
+    "Profile as CS&V…": (write_report, "profile", ".csv"),
+    "&Trace for Perfetto…": (write_trace, "trace", ".json"),
+}
+_CHARTS = {
+    "Layer &bars…": "layers",
+    "&Timeline…": "timeline",
+    "&Roofline…": "roofline",
+    "&Latency over runs…": "latency",
+}
+
+
+class Menus(QObject):
+    """`export` and `analyses` are in the toolbar too. The main window fills `view`."""
+
+    def __init__(self, window: QMainWindow, session: Session, play: QAction) -> None:
+        super().__init__(window)
+        self._window, self._session, self._files = window, session, Files(window, session)
+        self._needs: dict[QAction, Condition] = {}
+        bar = window.menuBar()
+        self._fill_file(bar.addMenu("&File"))
+        self._fill_model(bar.addMenu("&Model"))
+        self._fill_run(bar.addMenu("&Run"), play)
+        self.view = bar.addMenu("&View")
+        self._fill_help(bar.addMenu("&Help"))
+        for signal in (
+            session.obstacle_changed,
+            session.gallery.shown_changed,
+            session.batch.changed,
+            session.viewer.answered,
+            session.profiles.changed,
+        ):
+            signal.connect(self._enable)
+        self._enable()
+
+    def add_themes(self) -> None:
+        menu, group = self.view.addMenu("&Theme"), QActionGroup(self)
+        for scheme in theme.SCHEMES:
+            choice = self._add(menu, f"&{scheme.title()}", partial(self._set_theme, scheme))
+            group.addAction(choice).setCheckable(True)
+            choice.setChecked(scheme == self._session.settings.get("theme", "system"))
+
+    def _add(
+        self,
+        menu: QMenu,
+        text: str,
+        slot: Callable[[], object],
+        needs: Condition | None = None,
+        **looks: Any,
+    ) -> QAction:
+        menu.addAction(command := action(self, text, slot, **looks))
+        if needs:
+            self._needs[command] = needs
+        return command
+
+    def _fill_file(self, menu: QMenu) -> None:
+        session, files, add = self._session, self._files, partial(self._add, menu)
+        add("&Open…", files.open_anything, icon="file-outline", keys=Keys.Open)
+        add("Open &folder…", files.open_folder, icon="folder-outline", keys="Ctrl+Shift+O")
+        add("&Paste", self._paste, icon="content-paste", keys=Keys.Paste)
+        add("Add an input of all o&nes", partial(session.intake.open, ["ones"]))
+        add("&Close all images", session.gallery.clear, lambda: session.gallery.entries)
+        menu.addSeparator()
+        self.export = menu.addMenu(theme.icon("export-variant"), "&Export")
+        self._fill_export(self.export)
+        menu.addSeparator()
+        add("&Quit", self._window.close, keys="Ctrl+Q")
+
+    def _fill_export(self, menu: QMenu) -> None:
+        files, profiles, add = self._files, self._session.profiles, partial(self._add, menu)
+        tables = {"JSON": ".json", "CSV": ".csv"}
+        results = partial(files.export_file, exports.export_results, "results", tables)
+        annotated = partial(files.export_folder, exports.export_annotated, "annotated images")
+        yolo = partial(files.export_folder, exports.export_yolo_labels, "YOLO labels")
+        coco = partial(files.export_file, exports.export_coco, "coco", {"COCO results": ".json"})
+        add("&Results as JSON or CSV…", results, self._has_inputs, keys="Ctrl+Shift+E")
+        add("&Annotated images…", annotated, self._predicts)
+        add("&YOLO text labels…", yolo, lambda: self._predicts() == "boxes")
+        add("C&OCO results…", coco, lambda: self._predicts() == "boxes")
+        add("&Filtered picture…", files.save_filtered, self._shows_filtered)
+        menu.addSeparator()
+        for text, how in _REPORTS.items():
+            add(text, partial(files.save_profile, *how), lambda: profiles.shown)
+        pictures = menu.addMenu("C&hart as PNG or SVG")
+        self._needs[pictures.menuAction()] = lambda: profiles.shown
+        for text, name in _CHARTS.items():
+            self._add(pictures, text, partial(files.save_profile_chart, name))
+
+    def _fill_model(self, menu: QMenu) -> None:
+        models, files, add = self._session.models, self._files, partial(self._add, menu)
+        add("&Open model…", files.open_model, icon="cube-outline", keys="Ctrl+M")
+        self._recent, self._examples = menu.addMenu("Re&cent"), menu.addMenu("&Examples")
+        menu.aboutToShow.connect(self._list_models)
+        menu.addSeparator()
+        add("Choose &weights…", files.choose_weights)
+        add("Choose &labels…", files.choose_labels)
+        add("&Reload", models.reload, lambda: models.model, icon="reload", keys="Ctrl+R")
+        looks = {"icon": "content-save-outline", "keys": Keys.Save}
+        add("&Save as definition…", files.save_definition, lambda: models.model, **looks)
+        add("Save kernel &binaries…", files.save_binaries, self._has_custom_source)
+
+    def _fill_run(self, menu: QMenu, play: QAction) -> None:
+        session, batch, add = self._session, self._session.batch, partial(self._add, menu)
+        add("Run &again", session.run_again, icon="refresh", keys="F5")
+        add("&Run all", session.run_all, self._can_run_all, icon="play-outline", keys="Ctrl+Return")
+        add("Pause or &go on", batch.toggle, lambda: batch.running, icon="pause")
+        add("&Cancel", session.cancel, icon="close", keys="Esc")
+        menu.addSeparator()
+        add("&Next image", partial(session.gallery.step, 1), keys="Ctrl+PgDown")
+        add("Pre&vious image", partial(session.gallery.step, -1), keys="Ctrl+PgUp")
+        menu.addAction(play)
+        menu.addSeparator()
+        analysis = partial(add, needs=lambda: session.target)
+        self.analyses = (
+            analysis("&Profile", session.profiles.measure, icon="timer-outline", keys="Ctrl+P",
+                     hint="Time every step"),
+            analysis("Verif&y", session.verification.verify, icon="check-decagram-outline",
+                     keys="Ctrl+Y", hint="Check every kernel against the reference"),
+            analysis("&Tune", session.tuner.tune, icon="tune-variant", keys="Ctrl+T",
+                     hint=f"Look for faster kernels for up to {SECONDS} seconds"),
+        )  # fmt: skip
+
+    def _fill_help(self, menu: QMenu) -> None:
+        add = partial(self._add, menu)
+        add("&Keyboard shortcuts", partial(show_shortcuts, self._window), keys="F1")
+        add("OpenCL &doctor", partial(self._session.reveal, "Doctor"), icon="stethoscope")
+        add("&About Layerscope", partial(show_about, self._window))
+
+    def _has_inputs(self) -> bool:
+        return bool(self._session.target and self._session.gallery.shown)
+
+    def _can_run_all(self) -> bool:
+        return self._has_inputs() and not self._session.batch.running
+
+    def _predicts(self) -> str | None:
+        target = self._session.target
+        return target.model.predicts if target and self._has_inputs() else None
+
+    def _shows_filtered(self) -> bool:
+        answer = self._session.viewer.answer
+        return answer is not None and answer.picture is not None
+
+    def _has_custom_source(self) -> bool:
+        target = self._session.target
+        return bool(target and not all(op.binary for op in target.model.graph.custom.values()))
+
+    def _enable(self) -> None:
+        for command, needs in self._needs.items():
+            command.setEnabled(bool(needs()))
+
+    def _list_models(self) -> None:
+        models = self._session.models
+        recent = {source: source for source in models.recent if source not in EXAMPLES}
+        examples = {name: f"{each.title}\t{each.obstacle}" for name, each in EXAMPLES.items()}
+        for menu, choices in (self._recent, recent), (self._examples, examples):
+            menu.clear()
+            menu.setEnabled(bool(choices))
+            for source, text in choices.items():
+                menu.addAction(action(menu, literal(text), partial(models.open, source)))
+
+    def _paste(self) -> None:
+        self._session.intake.take(QGuiApplication.clipboard().mimeData() or QMimeData())
+
+    def _set_theme(self, scheme: str) -> None:
+        self._session.settings.set("theme", scheme)
+        theme.apply(scheme)

@@ -1,0 +1,29 @@
+"""The box in which the user reads a model's own kernels before allowing them."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QWidget
+
+from app.state.trust import Trust
+from app.views.layouts import column, row
+from app.views.widgets import button, code_box
+from engine.graph.ops import Custom
+from engine.model import Model
+
+
+def review_kernels(parent: QWidget, trust: Trust, model: Model) -> None:
+    """It shows the code that would be built, which the file may no longer hold."""
+    box = QDialog(parent)
+    box.setWindowTitle(f"The kernels of {model.name}")
+    listings = dict.fromkeys(map(_listing, model.graph.custom.values()))
+    answers = row(None, button("Not now", box.reject), button("Run it", box.accept))
+    box.setLayout(column(code_box("Source", "\n\n".join(listings)), answers, margin=12))
+    box.accepted.connect(lambda: trust.allow(model))
+    box.rejected.connect(trust.ask)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.resize(860, 480)
+    box.open()
+
+
+def _listing(op: Custom) -> str:
+    text = f"// A binary of {len(op.code):,} bytes." if op.binary else op.code.decode()
+    return f"// {op.file}\n\n{text}"
