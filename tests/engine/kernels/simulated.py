@@ -14,7 +14,9 @@ from engine.devices import select
 from engine.graph import ops
 from engine.kernels import launch
 from engine.runtime import compiling
+from engine.runtime.planner import make_plan
 from tests.engine.kernels.harness import Net, assert_matches_reference
+from tests.engine.kernels.test_operators import OPERATORS, model_of
 
 
 def convolutions():
@@ -40,6 +42,10 @@ def everything():
     return net.model(net(ops.Softmax((1,)), net.dense(net(ops.Reshape((1, 9)), x), 5)))
 
 
+def kernels_of(plan):
+    return {launch.kernel for step in plan.steps for launch in step.launches}
+
+
 def main(families):
     device = replace(select(), kind="cpu" if families == "cpu" else "gpu", compute_units=2)
     if families == "tensor":
@@ -54,7 +60,10 @@ def main(families):
             plan = assert_matches_reference(net.model(y), nvidia, precision="fp16")
         assert any(step.tensor_cores for step in plan.steps)
     else:
-        assert_matches_reference(everything(), device, others=1)
+        checked = kernels_of(assert_matches_reference(everything(), device, others=1))
+        for model in map(model_of, OPERATORS):  # A new operator's kernel needs no place above.
+            if kernels_of(make_plan(model, device)) - checked:
+                checked |= kernels_of(assert_matches_reference(model, device, others=1))
         net, y = convolutions()
         assert_matches_reference(
             net.model(y), device, others=1, family="winograd", precision="fp16"

@@ -29,16 +29,23 @@ OPERATORS = {
     "transpose": ops.Transpose((3, 0, 2, 1)),
     "slice": ops.Slice((range(1, 2), range(10, 0, -3), range(7), range(1, 12, 2))),
     "reshape": ops.Reshape((2, 13, 77)),
+    "matrix product": (ops.MatMul(), (11, 13, 5)),
 }
+"""Each takes an `IMAGE`. The shapes of any further inputs follow it in a tuple."""
+
+
+def model_of(name):
+    """The operator on the model's own layout, and on channels last as a pool leaves it."""
+    op, *shapes = OPERATORS[name] if isinstance(OPERATORS[name], tuple) else [OPERATORS[name]]
+    net = Net(*IMAGE)
+    others = [net.input("other", shape) for shape in shapes]
+    channels_last = net(ops.Pool("max", ops.Window((1, 1))))
+    return net.model(net(op, net.x, *others), net(op, channels_last, *others))
 
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_operator(target, exhaustive, name):
-    """On the model's own layout, and on channels last as a pool leaves it."""
-    net, op = Net(*IMAGE), OPERATORS[name]
-    channels_last = net(ops.Pool("max", ops.Window((1, 1))))
-    model = net.model(net(op), net(op, channels_last))
-    assert_matches_reference(model, target, others=None if exhaustive else 0)
+    assert_matches_reference(model_of(name), target, others=None if exhaustive else 0)
 
 
 @pytest.mark.parametrize("function", UNARY)
