@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 
-import engine
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -24,14 +22,6 @@ def test_links_lead_to_files(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
-
-
-def test_the_python_page_runs_and_names_every_export(device, capsys):
-    for snippet in re.findall(r"```python\n(.*?)```", text("python.md"), re.DOTALL):
-        exec(snippet, {})
-    shape, pixels, error = capsys.readouterr().out.splitlines()[:3]
-    assert "(1, " in shape and pixels == "uint8 2" and "a device that is not here" in error
-    assert [name for name in engine.__all__ if f"`engine.{name}" not in text("python.md")] == []
 
 
 def test_the_architecture_page_names_real_files_and_lines():

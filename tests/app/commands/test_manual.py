@@ -1,36 +1,122 @@
-"""docs/command-line.md is true: its commands work, and it names every flag."""
+"""The manual is true: each page's files, commands and snippets work, in the page's order."""
 
+import json
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import engine
 from app.main import COMMANDS
 from engine.examples import EXAMPLES
 from engine.vision.pictures import read_picture
+from tests.engine.formats.onnx import models
 from tests.engine.vision.making import save, save_video
 
-PAGE = (Path(__file__).parents[3] / "docs" / "command-line.md").read_text(encoding="utf-8")
-BLOCKS = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
+ROOT = Path(__file__).parents[3]
+PHOTO = EXAMPLES["shapes"].samples[0]
 
 
-@pytest.mark.parametrize("block", BLOCKS, ids=range(len(BLOCKS)))
-def test_the_commands_work(layerscope, empty_cache, block):
-    picture = read_picture(EXAMPLES["shapes"].samples[0])
-    for name in "photos/a.jpg", "photos/b.png", "sorted/circle/a.jpg", "sorted/star/a.jpg":
-        save(Path(name), picture)
-    save_video(Path("clip.avi"), 3)
-    for line in block.splitlines():
-        program, *arguments = shlex.split(line)
+def text(page):
+    return (ROOT / "docs" / page).read_text(encoding="utf-8")
+
+
+def blocks(page):
+    return re.findall(r"```(\w+)\n(.*?)```", text(page), re.DOTALL)
+
+
+@pytest.fixture
+def follow(layerscope, capsys):
+    """Do what a page shows. Returns all that it printed."""
+
+    def run(line):
+        program, *arguments = shlex.split(line, comments=True)
         outcome = layerscope(*arguments)
         assert (program, outcome.status) == ("layerscope", 0), f"{line}\n{outcome.err}"
-        assert all(Path(word).exists() for word in arguments if re.search(r"\.[a-z]+$", word))
+        assert all(Path(name).exists() for name in re.findall(r"[\w/]+\.[a-z]+\b", line)), line
+        return outcome.out
+
+    def follow_page(page):
+        Path("photo.jpg").write_bytes(PHOTO.read_bytes())
+        printed = ""
+        for kind, block in blocks(page):
+            if kind in ("c", "toml"):  # Its first line is a comment that names the file.
+                Path(block.split()[1]).write_text(block, encoding="utf-8")
+            elif kind == "python":
+                exec(block, {})
+                printed += capsys.readouterr().out
+            elif kind == "sh":
+                printed += "".join(map(run, block.splitlines()))
+        return printed
+
+    return follow_page
+
+
+def test_command_line(follow, empty_cache):
+    for name in "photos/a.jpg", "photos/b.png", "sorted/circle/a.jpg", "sorted/star/a.jpg":
+        save(Path(name), read_picture(PHOTO))
+    save_video(Path("clip.avi"), 3)
+    assert "Accuracy: " in follow("command-line.md")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_an_example_and_every_flag_is_named(layerscope, command):
-    assert f"layerscope {command}" in "".join(BLOCKS)
+    page = text("command-line.md")
+    assert f"\nlayerscope {command}" in page
     flags = re.findall(r"^  (--[\w-]+)", layerscope(command, "--help").out, re.MULTILINE)
     assert "--verbose" in flags
-    assert [flag for flag in flags if not re.search(rf"{flag}\b", PAGE)] == []
+    assert [flag for flag in flags if not re.search(rf"{flag}\b", page)] == []
+
+
+def test_python(follow):
+    shape, pixels, error = follow("python.md").splitlines()[:3]
+    assert "(1, " in shape and pixels == "uint8 2" and "a device that is not here" in error
+    assert [name for name in engine.__all__ if f"`engine.{name}" not in text("python.md")] == []
+
+
+def test_profiling(follow):
+    assert "True (1, 32, 16, 16)" in follow("profiling.md")
+    report, page = json.loads(Path("shapes.json").read_text()), text("profiling.md")
+    parts = report["layers"][0], report["timeline"][0], report["model"], report["options"]
+    assert [key for part in (report, *parts) for key in part if f"`{key}" not in page] == []
+
+
+def test_onnx(follow, tmp_path):
+    models.save(tmp_path, "(float[1,3,H,W] x) => (float[1,3,H,W] y) { y = Sigmoid(x) }").rename(
+        "unet.onnx"
+    )
+    assert "circle" in follow("onnx.md")
+    assert np.load("mask.npz")["y"].shape == (1, 3, 384, 512)
+
+
+def test_devices(follow, layerscope, empty_cache):
+    if layerscope("devices", "--device", "cpu").status:
+        pytest.skip("the page's commands need a CPU device")
+    printed = follow("devices.md")
+    assert "passed the self-test" in printed and "GFLOP/s" in printed
+
+
+def test_custom_kernels(follow):
+    assert "Custom kernels have no reference (root)" in follow("custom-kernels.md")
+    right = np.sqrt(read_picture(PHOTO) / 255) * 255
+    assert np.abs(read_picture(Path("out/photo.filtered.png")) - right).max() < 0.51
+
+
+def test_two_devices(follow):
+    assert "Between devices" in follow("two-devices.md")
+
+
+def test_performance(follow):
+    assert "pool group=64" in follow("performance.md")
+
+
+def test_the_benchmarks_take_the_flags_that_the_pages_give_them():
+    """They need an idle machine and minutes, so they are not run."""
+    pages = text("performance.md") + text("window.md")
+    for module, rest in re.findall(r"python -m (tests\.benchmarks\.\w+)([^`\n]*)", pages):
+        usage = subprocess.check_output([sys.executable, "-m", module, "-h"], cwd=ROOT, text=True)
+        assert all(flag in usage for flag in re.findall(r"--\w+", rest)), module
