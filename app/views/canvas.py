@@ -196,8 +196,9 @@ class Canvas(QWidget):
             taken = [place for _, place in captions.values()]
             captions[n] = self._caption(self.findings[n], area, visible, taken)
         for n, (text, place) in reversed(captions.items()):
-            painter.setOpacity(1 if self.picked in (None, n) else 0.45)
+            painter.setOpacity(1 if self.picked in (None, n) else 0.75)
             painter.fillRect(place, colour := colour_of(self.findings[n].index))
+            painter.setOpacity(1)
             painter.setPen(QColor(ink_on(colour.red(), colour.green(), colour.blue())))
             painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
 

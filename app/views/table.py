@@ -129,9 +129,10 @@ class TableView(CopyingView):
             longest = max((column.show(row[number]) for row in table.rows), key=len, default="")
             title, cell = map(self.fontMetrics().horizontalAdvance, (column.title, longest))
             header.resizeSection(number, min(max(title + 28, cell + 20), WIDEST_COLUMN))
-        header.setStretchLastSection(not table.columns[last].format)
         if self._fitted:
             header.setSectionResizeMode(last, QHeaderView.ResizeMode.Stretch)
+        else:
+            header.setStretchLastSection(not table.columns[last].format)
 
     def select_row(self, row: int | None) -> None:
         self._selecting = True
