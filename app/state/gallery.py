@@ -63,6 +63,10 @@ class Entry:
         self.label, self.score = "", -1.0
 
 
+def entries_of(sources: Iterable[Source]) -> dict[Source, Entry]:
+    return {source: Entry(source) for source in sources}
+
+
 @dataclass(frozen=True)
 class Filter:
     """With a `label`, `least_score` is that label's; otherwise it is the best result's."""
@@ -101,17 +105,17 @@ class Gallery(QObject):
     @property
     def labels(self) -> list[str]:
         """Those found in any input."""
-        limit, entries = self.threshold, self.entries.values()
+        limit, entries = self.threshold, (e for e in self.entries.values() if e.scores)
         return sorted({name for e in entries for name, score in e.scores.items() if score > limit})
 
-    def add(self, entries: list[Entry], *, samples: bool = False) -> None:
+    def add(self, entries: dict[Source, Entry], *, samples: bool = False) -> None:
         """Show the first of these. They replace samples; a file already open is read again."""
         if self.only_samples:
             self.entries = {}
         self.only_samples = samples
-        self.entries |= {entry.source: entry for entry in entries}
+        self.entries |= entries
         self.filter = Filter()
-        self._restock(self.entries[entries[0].source])
+        self._restock(next(iter(entries.values())))
 
     def remove(self, entry: Entry) -> None:
         position = self.shown.index(entry) if entry in self.shown else 0

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 
-from app.state.gallery import Entry
+from app.state.gallery import entries_of
 from app.state.models import DEMO
 from engine.examples import EXAMPLES
 from engine.vision.sources import Source
@@ -29,9 +29,7 @@ class Guide(QObject):
     def _on_opened(self) -> None:
         session = self._session
         if session.models.is_demo and not session.gallery.entries:
-            session.gallery.add(
-                [Entry(Source(path)) for path in EXAMPLES[DEMO].samples], samples=True
-            )
+            session.gallery.add(entries_of(map(Source, EXAMPLES[DEMO].samples)), samples=True)
         self._offer_real_models()
         if (model := session.models.model) and model.notes:
             review = {"Review": partial(session.reveal, "Model")}

@@ -12,7 +12,7 @@ from PySide6.QtCore import QMimeData, QObject, QUrl, Signal
 from PySide6.QtGui import QImage
 
 from app.bench import Bench
-from app.state.gallery import Entry, Gallery
+from app.state.gallery import Entry, Gallery, entries_of
 from app.state.models import Models
 from app.state.notices import Notices
 from app.worker import Channel, Priority, Request
@@ -27,7 +27,7 @@ ONES = Path("ones")
 @dataclass(frozen=True)
 class Arrival:
     files: Sorted
-    entries: list[Entry]
+    entries: dict[Source, Entry]
     problems: list[str]
 
 
@@ -45,14 +45,14 @@ class Sort(Request):
         if self.pasted is not None and not self.pasted.save(str(self.paths[0]), quality=85):
             raise OutputError(f"Cannot keep the pasted picture in {self.paths[0].parent}.")
         files = sort_paths(path for path in self.paths if path != ONES)
-        entries = [Entry(Source(ONES, "ones"))] * (ONES in self.paths)
+        sources = [Source(ONES, "ones")] * (ONES in self.paths)
         problems = list(files.problems)
         for path in files.inputs:
             try:
-                entries += map(Entry, find_sources([path.absolute()], progress))
+                sources += find_sources([path.absolute()], progress)
             except InputError as error:
                 problems.append(str(error))
-        return Arrival(files, entries, problems)
+        return Arrival(files, entries_of(sources), problems)
 
 
 class Intake(QObject):

@@ -61,7 +61,7 @@ class _Message(QScrollArea):
         self._text = label(text, wrap=True)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setStyleSheet("QScrollArea, QScrollArea > QWidget, QLabel { background: transparent }")
+        self.setProperty("role", "message")
         self.setWidget(self._text)
 
     def sizeHint(self) -> QSize:

@@ -86,7 +86,10 @@ class ModelView(Panel):
         self.set_content(scrolling(self._page))
         self.setFocusProxy(self.fields["size"])
         self._models.changed.connect(self._refresh)
-        self._models.loading.busy_changed.connect(self._refresh)
+        loading = self._models.loading
+        loading.busy_changed.connect(self._page.setDisabled)
+        for signal in loading.failed, loading.cancelled:  # A size that was typed goes back.
+            signal.connect(self._refresh)
         session.viewer.answered.connect(self._show_received)
 
     def _make_form(self, files: Files) -> QFormLayout:
@@ -132,7 +135,6 @@ class ModelView(Panel):
         if not (model and recipe):
             return
         settings, head = model.preprocessing, model.head
-        self._page.setEnabled(not self._models.loading.busy)
         self.name.setText(model.name)
         self.name.setToolTip(tip("\n".join(map(str, model.files.paths))))
         self.facts.setText(_facts(model))

@@ -62,7 +62,12 @@ class Toolbar(QToolBar):
         self.precision.picked.connect(self._pick_precision)
         self.model.picked.connect(self._pick_model)
         self.fuse.clicked.connect(lambda fuse: session.configure(fuse=fuse))
-        session.obstacle_changed.connect(self._refresh)
+        session.target_changed.connect(self._refresh)
+        models = session.models
+        for signal in models.changed, models.loading.failed, models.loading.cancelled:
+            signal.connect(self._show_models)
+        self._refresh()
+        self._show_models()
 
     def _pick_platform(self, platform: str) -> None:
         devices = self._session.devices
@@ -77,7 +82,7 @@ class Toolbar(QToolBar):
     def _pick_model(self, source: str) -> None:
         wanted = self._session.models.wanted
         if source == _BROWSE:
-            self._refresh()
+            self._show_models()
             self._files.open_model()
         elif not wanted or source != wanted.source:
             self._session.models.open(source)
@@ -96,10 +101,9 @@ class Toolbar(QToolBar):
             picker.setEnabled(bool(devices))
         self.precision.offer(PRECISIONS, session.options.precision)
         self.fuse.setChecked(session.options.fuse)
-        self._show_models()
 
     def _show_models(self) -> None:
-        """The picker names the model whose results are on screen, until another has loaded."""
+        """If another model fails to load, the picker goes back to the one that is open."""
         models = self._session.models
         current = models.recipe.source if models.recipe else None
         files = [

@@ -44,8 +44,9 @@ class Example:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        fetched = tuple(self.folder / download.name for download in self.downloads)
-        return fetched or tuple(self.folder.glob(f"{self.name}.*"))
+        folder = self.folder
+        fetched = tuple(folder / download.name for download in self.downloads)
+        return fetched or tuple(folder.glob(f"{self.name}.*"))
 
     @property
     def samples(self) -> tuple[Path, ...]:
