@@ -92,7 +92,11 @@ class Resize(ChannelsLast):
     def _filter(self, distance: Array) -> Array:
         if self.mode == "linear":
             return np.maximum(1 - distance, 0)
-        a = self.cubic_a
-        near = np.polyval([a + 2, -(a + 3), 0, 1], distance)
-        far = np.polyval([a, -5 * a, 8 * a, -4 * a], distance)
-        return np.select([distance <= 1, distance < 2], [near, far])
+        return cubic_weights(distance, self.cubic_a)
+
+
+def cubic_weights(distance: Array, a: float = -0.75) -> Array:
+    """Keys' cubic filter."""
+    near = np.polyval([a + 2, -(a + 3), 0, 1], distance)
+    far = np.polyval([a, -5 * a, 8 * a, -4 * a], distance)
+    return np.select([distance <= 1, distance < 2], [near, far])

@@ -6,6 +6,7 @@ from engine.graph.ops.elementwise import BINARY, UNARY
 from tests.engine.kernels.harness import Net, assert_matches_reference, poisoned
 
 IMAGE = (2, 11, 7, 13)
+GRID = (2, 5, 9, 2)
 PADDED = ops.Window((3, 3), (2, 2), (1, 0, 1, 1))
 OPERATORS = {
     "max pool": ops.Pool("max", PADDED),
@@ -14,6 +15,9 @@ OPERATORS = {
     "average with pads": ops.Pool("avg", PADDED, ceil=True, count_pads=True),
     "upsample": ops.Resize((14, 26)),
     "cubic resize": ops.Resize((5, 20), "cubic", "half_pixel", antialias=True),
+    "grid sample": (ops.GridSample(), GRID),
+    "nearest grid sample": (ops.GridSample("nearest", "border"), GRID),
+    "cubic grid sample": (ops.GridSample("cubic", "reflection", align_corners=True), GRID),
     "global average": ops.Reduce("mean", (2, 3)),
     "channel maximum": ops.Reduce("max", (1,), keep=False),
     "scattered sum": ops.Reduce("sum", (0, 3)),

@@ -1,4 +1,4 @@
-"""Resize and its forerunner Upsample."""
+"""Resampling: Resize, its forerunner Upsample, and GridSample."""
 
 import math
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 from engine.formats.onnx.layer import Importer, Layer, Value, apply, reshape, transpose
 from engine.graph import ops
 from engine.graph.ops.base import require
+from engine.graph.ops.grid_sample import Mode, Padding
 from engine.graph.ops.resize import Coordinates, Rounding
 
 _Goal = tuple[int, float]
@@ -89,4 +90,17 @@ def _filter(n: Layer) -> ops.Resize:
     )
 
 
-IMPORTERS: dict[str, Importer] = {"Resize": _resize, "Upsample": _resize}
+def _grid_sample(n: Layer) -> Value:
+    # Opset 20 renamed two of the modes.
+    modes: dict[str, Mode] = {"linear": "linear", "nearest": "nearest", "cubic": "cubic"}
+    modes |= {"bilinear": "linear", "bicubic": "cubic"}
+    padding: Padding = n.choice("padding_mode", "zeros", "border", "reflection")
+    aligned = bool(n.integer("align_corners", 0))
+    return apply(ops.GridSample(modes[n.choice("mode", *modes)], padding, aligned), n.x, n[1])
+
+
+IMPORTERS: dict[str, Importer] = {
+    "GridSample": _grid_sample,
+    "Resize": _resize,
+    "Upsample": _resize,
+}

@@ -1,0 +1,80 @@
+"""Sampling of an image at the places that a second tensor gives."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from engine.graph.ops.base import Array, ChannelsLast, Shape, require, show
+from engine.graph.ops.resize import cubic_weights
+
+Mode = Literal["nearest", "linear", "cubic"]
+Padding = Literal["zeros", "border", "reflection"]
+
+
+@dataclass(frozen=True, eq=False)
+class GridSample(ChannelsLast):
+    """ONNX's GridSample. The grid holds an (x, y) for each output pixel; -1 and 1 are the edges.
+
+    Padding applies to each tap. A coordinate that is NaN, or infinite and reflected, gives NaN.
+    """
+
+    mode: Mode = "linear"
+    padding_mode: Padding = "zeros"
+    align_corners: bool = False
+
+    @property
+    def taps(self) -> int:
+        """The input pixels that it mixes along each axis."""
+        return {"nearest": 1, "linear": 2, "cubic": 4}[self.mode]
+
+    def shape(self, *inputs: Shape) -> Shape:
+        x, grid = inputs
+        require(len(x) == 4, f"only 2-D images can be sampled, but its input is {show(x)}")
+        fits = len(grid) == 4 and (grid[0], grid[3]) == (x[0], 2)
+        require(fits, f"its grid must be {x[0]} x height x width x 2, not {show(grid)}")
+        return (*x[:2], *grid[1:3])
+
+    def flops(self, *inputs: Shape) -> int:
+        return 0 if self.mode == "nearest" else 2 * self.taps**2 * super().flops(*inputs)
+
+    def reference(self, *inputs: Array) -> Array:
+        x, grid = inputs
+        down, across = self._place(grid[..., 1], x.shape[2]), self._place(grid[..., 0], x.shape[3])
+        images = np.arange(len(x))[:, None, None]
+        total = np.where(np.isnan(down + across), np.nan, 0).astype(x.dtype)[..., None]
+        taps = itertools.product(self._mix(down, x.shape[2]), self._mix(across, x.shape[3]))
+        for (rows, row_shares), (columns, column_shares) in taps:
+            inside = ((rows >= 0) & (columns >= 0))[..., None]
+            shares = (row_shares * column_shares).astype(x.dtype)[..., None]
+            total = total + np.where(inside, shares * x[images, :, rows, columns], 0)
+        return total.transpose(0, 3, 1, 2)
+
+    def _place(self, coordinates: Array, length: int) -> Array:
+        """In pixels, and brought near the image without changing what is sampled there."""
+        # Which pixel is nearest at a tie depends on rounding, so round as ONNX Runtime does.
+        at = coordinates.astype(np.float32) if self.mode == "nearest" else coordinates
+        # Reflections repeat every 4. Other padding stays the same from two pixels out.
+        at = at - 4 * np.rint(at / 4) if self.padding_mode == "reflection" else at.clip(-8, 8)
+        return (at + 1) * (length - 1) / 2 if self.align_corners else ((at + 1) * length - 1) / 2
+
+    def _mix(self, places: Array, length: int) -> list[tuple[Array, Array]]:
+        """Each tap's input indices along one axis, and its shares."""
+        places = np.nan_to_num(places)
+        if self.mode == "nearest":
+            return [(self._padded(np.rint(places), length), np.ones_like(places))]
+        taps = [np.floor(places) + tap + 1 - self.taps // 2 for tap in range(self.taps)]
+        weigh = cubic_weights if self.mode == "cubic" else lambda distance: 1 - distance
+        return [(self._padded(tap, length), weigh(np.abs(tap - places))) for tap in taps]
+
+    def _padded(self, taps: Array, length: int) -> Array:
+        """The pixels that the taps read; -1 for a zero."""
+        indices = taps.astype(np.int64)
+        if self.padding_mode == "zeros":
+            return np.where((indices >= 0) & (indices < length), indices, -1)
+        if self.padding_mode == "border":
+            return indices.clip(0, length - 1)
+        repeats_edge = not self.align_corners
+        period = max(2 * (length - 1 + repeats_edge), 1)
+        return np.minimum(indices % period, period - repeats_edge - indices % period)
