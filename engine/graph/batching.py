@@ -80,13 +80,12 @@ class _Batcher:
             self._add(node.name, op, inputs, axis, node.output)
             return _Tensor(node.output, shape, axis)
         rank = len(shape) if isinstance(op, _BROADCASTING) else 0
-        apart = [self._apart(x, rank, f"{node.name}/items") for x in inputs]
         if raised := _raised(op):
+            apart = [self._apart(x, rank, f"{node.name}/items") for x in inputs]
             result = self._add(node.name, raised, apart, 0, f"{node.output}/items")
             self._join(result, shape, f"{node.name}/joined", node.output)
         else:
-            pairs = zip(apart, inputs, strict=True)
-            joined = [self._join(x.name, own.shape, f"{node.name}/joined") for x, own in pairs]
+            joined = [self._stacked(x, node.name) for x in inputs]
             self.builder.add(node.name, op, *joined, output=node.output)
         return _Tensor(node.output, shape, 0)
 
@@ -120,6 +119,15 @@ class _Batcher:
             source = self.builder.add(name, ops.Transpose((1, 0, 2)), source)
         name = self.builder.add(name, ops.Reshape((self.items, *shape)), source)
         return _Tensor(name, (1, *shape), 0)
+
+    def _stacked(self, x: _Tensor, layer: str) -> str:
+        """The tensor with the items joined on its first axis. A shared one is repeated for each."""
+        if x.axis == 0 and x.shape:
+            return x.name
+        apart = self._apart(x, 0, f"{layer}/items").name
+        if x.axis is None:
+            apart = self.builder.add(f"{layer}/repeat", ops.Expand((self.items, *x.shape)), apart)
+        return self._join(apart, x.shape, f"{layer}/joined")
 
     def _join(self, apart: str, shape: Shape, name: str, output: str | None = None) -> str:
         joined = ops.Reshape(_grown(shape or (1,), 0, self.items))
@@ -160,7 +168,7 @@ def _carried(op: Op, inputs: list[_Tensor], shape: Shape) -> int | None:
             passes = last < -summed and all(_lines_up(y, last, shape[last]) for y in inputs)
             axis = len(shape) + last
         case _:
-            passes = axis == 0
+            passes = all(y.axis == 0 for y in inputs)
     return axis if passes else None
 
 

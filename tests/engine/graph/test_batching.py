@@ -68,6 +68,21 @@ def test_a_class_token_is_repeated_for_every_item():
     assert assert_items_are_independent(builder.build([joined])).results == {"join": (3, 6, 4)}
 
 
+@pytest.mark.parametrize("images", [1, 2])
+@pytest.mark.parametrize("source", ["constant", "transposed"])
+@pytest.mark.parametrize("odd", [0, 1])
+def test_every_input_of_an_image_layer_gets_the_items_on_its_first_axis(images, source, odd):
+    builder, shape = GraphBuilder(), (images, 3, 4, 2)
+    x = builder.input("x", (1, math.prod(shape)))
+    inputs = [builder.add("plain", ops.Reshape(shape), x)] * 2
+    if source == "constant":
+        inputs[odd] = builder.constant("c", np.random.default_rng(0).normal(size=shape))
+    else:
+        turned = builder.add("turned", ops.Reshape((3, images, 4, 2)), x)
+        inputs[odd] = builder.add("back", ops.Transpose((1, 0, 2, 3)), turned)
+    assert_items_are_independent(builder.build([builder.add("y", ops.GridSample(), *inputs)]))
+
+
 def random_layer(rng, builder, tensors):
     x = tensors[-1]
     shape = builder.shapes[x]
