@@ -35,6 +35,7 @@ class Layout:
         self._writers = {node.output: node.name for node in graph.nodes}
         custom = (node for node in graph.nodes if isinstance(node.op, ops.Custom))
         self._floats = {*graph.outputs, *(name for node in custom for name in node.inputs)}
+        self._exact = _find_exact(graph)
         self._wishes = self._find_wishes()
         for name in graph.inputs:
             self.tensors[name] = Tensor.packed(self._buffer(), input_storage, graph.shapes[name])
@@ -109,7 +110,7 @@ class Layout:
             whole, start = self._homes[name]
             self.tensors[whole] = self._allocate(whole, 1, None)
             return self.tensors[whole].part(1, start, shape[1])
-        storage = "float" if name in self._floats else self._target.storage
+        storage = "float" if name in self._floats else self._storage(name)
         axis = self._wishes.get(name) if axis is None else axis
         if axis is None and like and len(like.shape) == len(shape) > 0:
             padded = like.shape[like.order[-1]] > 1 and like.aligned(like.order[-1], lanes)
@@ -133,7 +134,7 @@ class Layout:
         if axis is None or (tensor.aligned(axis, lanes) and tensor.pitch(axis) is not None):
             return tensor
         if (name, axis) not in self._copies:
-            copy = Tensor.vectors(self._buffer(), self._target.storage, tensor.shape, axis, lanes)
+            copy = Tensor.vectors(self._buffer(), self._storage(name), tensor.shape, axis, lanes)
             self._copies[name, axis] = self._copy(name, copy)
         return self._copies[name, axis]
 
@@ -164,12 +165,25 @@ class Layout:
         self.steps.append(Placed(title, "layout", (), {name: source}, name, place, task))
         return place
 
+    def _storage(self, name: str) -> Storage:
+        return "float" if name in self._exact else self._target.storage
+
     def _shape(self, name: str) -> Shape:
         constant = self._fused.constants.get(name)
         return self._graph.shapes[name] if constant is None else constant.shape
 
     def _buffer(self) -> str:
         return f"tensor {next(self._numbers)}"
+
+
+def _find_exact(graph: Graph) -> set[str]:
+    """The layers' `exact_inputs` and their sources, back to a convolution's output or the like."""
+    exact: set[str] = set()
+    for node in reversed(graph.nodes):
+        exact.update(node.inputs[index] for index in node.op.exact_inputs)
+        if node.output in exact and not isinstance(node.op, ops.ChannelsLast):
+            exact.update(node.inputs)
+    return exact
 
 
 def _input_axis(op: ops.Op | None, index: int, rank: int) -> int | None:

@@ -30,6 +30,11 @@ class Op(ABC):
         """How many learned numbers it holds."""
         return 0
 
+    @property
+    def exact_inputs(self) -> tuple[int, ...]:
+        """Which inputs a half is too coarse for, such as coordinates. They stay float32."""
+        return ()
+
     def channel_axis(self, rank: int) -> int | None:
         """None for an operator whose kernels take any strides; see `ChannelsLast`."""
         return None

@@ -29,6 +29,10 @@ class GridSample(ChannelsLast):
         """The input pixels that it mixes along each axis."""
         return {"nearest": 1, "linear": 2, "cubic": 4}[self.mode]
 
+    @property
+    def exact_inputs(self) -> tuple[int, ...]:
+        return (1,)
+
     def shape(self, *inputs: Shape) -> Shape:
         x, grid = inputs
         require(len(x) == 4, f"only 2-D images can be sampled, but its input is {show(x)}")

@@ -58,6 +58,19 @@ def test_wild_coordinates(target, settings):
             np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_computed_grid_keeps_its_precision_in_fp16(target, joined):
+    net = Net(1, 4, 3, 640)
+    base = np.stack(np.meshgrid(np.linspace(-1, 1, 640), np.linspace(-1, 1, 3)))[None]
+    parts = []
+    for start in np.split(base, 2 if joined else 1, axis=1):
+        flow = net.binary("mul", net.conv(net.x, start.shape[1]), 1e-3)
+        parts.append(net.binary("add", flow, start))
+    grid = net(ops.Transpose((0, 2, 3, 1)), net(ops.Concat(1), *parts) if joined else parts[0])
+    model = net.model(net(ops.GridSample(), net.x, grid))
+    assert_matches_reference(model, target, precision="fp16")
+
+
 @pytest.mark.parametrize(
     ("image", "grid", "problem"),
     [
