@@ -63,7 +63,7 @@ def main(families):
         checked = kernels_of(assert_matches_reference(everything(), device, others=1))
         for model in map(model_of, OPERATORS):  # A new operator's kernel needs no place above.
             if kernels_of(make_plan(model, device)) - checked:
-                checked |= kernels_of(assert_matches_reference(model, device, others=1))
+                assert_matches_reference(model, device, others=1)
         net, y = convolutions()
         assert_matches_reference(
             net.model(y), device, others=1, family="winograd", precision="fp16"
