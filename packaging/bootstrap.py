@@ -30,6 +30,7 @@ VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
 
+ACTIONS = ("start", "headless", "test", "install", "desktop")
 WINDOW_REQUIREMENTS = ("pyqtgraph", "pyside6", "qtawesome")
 QT_LIBRARIES = {
     "libEGL.so.1": "libegl1",
@@ -53,6 +54,7 @@ QT_LIBRARIES = {
     "libxkbcommon-x11.so.0": "libxkbcommon-x11-0",
 }
 """What Qt's wheels expect of Linux, and the Debian package of each."""
+FONT_PACKAGE = "fonts-dejavu-core"
 FONT_FOLDERS = ("/usr/share/fonts", "/usr/local/share/fonts", "~/.local/share/fonts")
 
 NO_DEVICE = 3
@@ -64,7 +66,7 @@ raise SystemExit(0 if any(device.usable for device in discover()) else {NO_DEVIC
 
 def main(arguments: list[str]) -> None:
     action, *rest = arguments or [""]
-    if action not in ("start", "headless", "test", "install", "desktop"):
+    if action not in ACTIONS:
         say(__doc__, prefix="")
         sys.exit(0 if action in ("-h", "--help") else 2)
     if action == "headless" and not rest:
@@ -139,7 +141,7 @@ def name_of(requirement: str) -> str:
 def bring_qt_libraries() -> bool:
     packages = [package for library, package in QT_LIBRARIES.items() if not opens(library)]
     if not any(any(Path(folder).expanduser().rglob("*.[ot]t[cf]")) for folder in FONT_FOLDERS):
-        packages.append("fonts-dejavu-core")
+        packages.append(FONT_PACKAGE)
     if not packages or apt(packages):
         return True
     say(f"The window may not open without these (Debian's names): {' '.join(packages)}")

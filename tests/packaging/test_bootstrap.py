@@ -118,7 +118,7 @@ def test_every_requirement_is_pinned():
     assert set(map(normal, PROJECT["dependencies"] + extras)) <= set(map(normal, lines))
 
 
-def test_every_import_is_a_declared_dependency():
+def test_the_dependencies_are_what_is_imported():
     imported = set()
     for file in [*ROOT.glob("app/**/*.py"), *ROOT.glob("engine/**/*.py")]:
         for node in ast.walk(ast.parse(file.read_bytes())):
@@ -128,7 +128,7 @@ def test_every_import_is_a_declared_dependency():
                 imported.add(node.module.partition(".")[0])
     imported -= {*sys.stdlib_module_names, "app", "engine", "onnxruntime", "torch"}
     declared, homes = set(map(normal, PROJECT["dependencies"])), packages_distributions()
-    declared.add("shiboken6")  # A part of PySide6.
-    assert not [
-        name for name in imported if not declared & set(map(normal, homes.get(name, [name])))
-    ]
+    providers = {name: set(map(normal, homes.get(name, [name]))) for name in imported}
+    providers.pop("shiboken6", None)  # A part of PySide6.
+    assert [name for name in providers if not declared & providers[name]] == []
+    assert declared.difference(*providers.values()) == set()
