@@ -29,8 +29,9 @@ def test_the_extras_are_the_projects():
 
 
 def test_the_apt_command_installs_what_the_script_would():
-    packages = re.search(r"\$ sudo apt install (libegl1.*)", PAGE.replace("\\\n", ""))[1].split()
-    assert packages == [*BOOTSTRAP["QT_LIBRARIES"].values(), BOOTSTRAP["FONT_PACKAGE"]]
+    for_pip, for_bundle = re.findall(r"\$ sudo apt install (.*)", PAGE.replace("\\\n", ""))
+    packages = [*BOOTSTRAP["QT_LIBRARIES"].values(), BOOTSTRAP["FONT_PACKAGE"]]
+    assert for_pip.split() == packages and set(for_bundle.split()) <= set(packages)
 
 
 def test_the_python_version_is_the_projects():
