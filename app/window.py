@@ -14,6 +14,7 @@ from engine.errors import InputError
 if TYPE_CHECKING:
     from PySide6.QtWidgets import QApplication
 
+_LIBRARIES = "docs/install.md lists the system packages that it needs."
 _HEADLESS = "`layerscope --help` lists the commands that need no window, such as run and profile."
 
 
@@ -24,7 +25,10 @@ def open_window(paths: Sequence[str] = (), device: str | None = None, **keywords
         raise InputError(f"There is no display to open the window on. {_HEADLESS}")
     if not find_spec("PySide6"):
         raise InputError(f"The window needs Qt (PySide6), which is not installed. {_HEADLESS}")
-    app = _application()
+    try:
+        app = _application()
+    except ImportError as error:
+        raise InputError(f"Qt cannot be loaded: {error}. {_LIBRARIES} {_HEADLESS}") from error
     from app.views.main_window import MainWindow
 
     window = MainWindow()
@@ -43,7 +47,7 @@ def _application() -> "QApplication":
 
     def relay(kind: QtMsgType, context: object, message: str) -> None:
         if kind == QtMsgType.QtFatalMsg:
-            say(f"Qt cannot reach the display, or lacks a system library. {_HEADLESS}")
+            say(f"Qt cannot reach the display, or lacks a library. {_LIBRARIES} {_HEADLESS}")
             os._exit(2)
         say(message)
 

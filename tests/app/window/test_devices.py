@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from PySide6.QtGui import QGuiApplication
@@ -34,6 +35,14 @@ def test_with_no_display_the_headless_commands_are_named():
     process = standins.layerscope(DISPLAY="", WAYLAND_DISPLAY="", QT_QPA_PLATFORM="")
     assert process.returncode == 2
     assert "no display" in process.stderr and "layerscope --help" in process.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it breaks one of Linux's libraries")
+def test_a_library_that_qt_lacks_is_named(tmp_path):
+    (tmp_path / "libEGL.so.1").write_bytes(b"")
+    process = standins.layerscope(LD_LIBRARY_PATH=str(tmp_path))
+    assert process.returncode == 2
+    assert "libEGL.so.1" in process.stderr and "docs/install.md" in process.stderr
 
 
 def test_with_no_driver_the_window_opens_on_the_doctor():
