@@ -15,6 +15,14 @@ typedef JOIN(int, LANES) ivec;
 typedef union { JOIN(HALF_BITS_, LANES) whole; ushort lane[LANES]; } HalfBits;
 typedef union { vec whole; float lane[LANES]; } Lanes;
 
+// A CPU's kernels are vectorised already. Without the hint, Intel's compiler vectorises them again
+// across work-items, which takes many times as long as the rest of the build.
+#if BAKED
+#define VECTORISED
+#else
+#define VECTORISED __attribute__((vec_type_hint(vec)))
+#endif
+
 constant int LANE_NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 #define LANE JOIN(vload, LANES)(0, LANE_NUMBERS)
 

@@ -31,7 +31,7 @@
   }
 #endif
 
-kernel void conv_vector(ARGUMENTS) {
+VECTORISED kernel void conv_vector(ARGUMENTS) {
   const int chunk = get_global_id(0) % chunks, span = get_global_id(0) / chunks;
   const int first_tile = (long)chunk * tiles / chunks,
             end_tile = (long)(chunk + 1) * tiles / chunks;

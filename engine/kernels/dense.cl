@@ -5,7 +5,7 @@
 
 #define PLACE(u, k) (TEAM > 1 ? u * depth + k : (k + u) * LANES)
 
-kernel void dense(ARGUMENTS) {
+VECTORISED kernel void dense(ARGUMENTS) {
   const int member = get_local_id(0), row = GROUP_ID % rows, unit = GROUP_ID / rows * LANES;
   vec sums[LANES];
   UNROLLED (int u = 0; u < LANES; u++) sums[u] = 0.0f;

@@ -4,7 +4,7 @@
 
 #define REACH ((PIXELS - 1) * STRIDE_X + (WINDOW_X - 1) * DILATION_X + 1)
 
-kernel void depthwise(ARGUMENTS) {
+VECTORISED kernel void depthwise(ARGUMENTS) {
   EACH_ROW(strip) {
     const int line = strip / strips, image = line / out_height;
     const int out_x = (strip - line * strips) * PIXELS;

@@ -39,7 +39,7 @@ INLINE void find_taps(float place, int length, int* taps, float* shares) {
   }
 }
 
-kernel void grid_sample(ARGUMENTS) {
+VECTORISED kernel void grid_sample(ARGUMENTS) {
   EACH_ROW(pixel) {
     const int image = pixel / (out_height * out_width), at = grid_pixel(pixel);
     const float across = place_of(GET(grid, at), in_width);

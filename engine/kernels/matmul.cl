@@ -1,7 +1,7 @@
 // The product of two tensors, as in attention: y[b] = x[b] * other[b].
 // A cell is ROWS rows of one vector of columns. x has any strides; rows of `other` are aligned.
 
-kernel void matmul(ARGUMENTS) {
+VECTORISED kernel void matmul(ARGUMENTS) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int matrix = row / bands, top = row % bands * ROWS, start = column * LANES;
     const int x_start = x_matrix(matrix), other_start = other_matrix(matrix) + start;

@@ -1,7 +1,7 @@
 // Maximum or average over a window, channels last. A cell is one vector of one output pixel.
 // The average counts the taps from (count_top, count_left) up to (count_bottom, count_right).
 
-kernel void pool(ARGUMENTS) {
+VECTORISED kernel void pool(ARGUMENTS) {
   EACH_ROW(pixel) {
     const int line = pixel / out_width, image = line / out_height;
     const int top = (line - image * out_height) * STRIDE_Y - pad_top;

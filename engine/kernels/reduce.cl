@@ -2,7 +2,7 @@
 
 #include "fold.cl"
 
-kernel void reduce(ARGUMENTS) {
+VECTORISED kernel void reduce(ARGUMENTS) {
   BEGIN_FOLD {
     FOLD(total, COMBINE, NEUTRAL, v)
     if (member == 0) WRITE(y, PLACE(y, 0), ALONG ? 1 : length - START(0), total / (float)divisor);

@@ -4,7 +4,7 @@
 
 #define NOWHERE INT_MIN
 
-kernel void remap(ARGUMENTS) {
+VECTORISED kernel void remap(ARGUMENTS) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES, base = sources[row];
     Lanes value = {(vec)FILL};

@@ -10,7 +10,7 @@
 #include "register_tile.cl"
 #include "planar_rows.cl"
 
-kernel void separable_vector(ARGUMENTS) {
+VECTORISED kernel void separable_vector(ARGUMENTS) {
   vec ring[RING_VECTORS], hidden[HIDDEN_VECTORS], blank[MAX_ROW];
   vec staged[FRONT == 2 ? STAGED_VECTORS : 1];
   int places[MAX_PLACES];

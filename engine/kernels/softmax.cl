@@ -2,7 +2,7 @@
 
 #include "fold.cl"
 
-kernel void softmax(ARGUMENTS) {
+VECTORISED kernel void softmax(ARGUMENTS) {
   BEGIN_FOLD {
     FOLD(peak, at_least, -FLT_MAX, v)
     FOLD(total, plus, 0.0f, bounded_exp(v - peak))

@@ -3,7 +3,7 @@
 
 #include "fold.cl"
 
-kernel void standardize(ARGUMENTS) {
+VECTORISED kernel void standardize(ARGUMENTS) {
   BEGIN_FOLD {
     FOLD(total, plus, 0.0f, v)
     const vec mean = total / (float)divisor;

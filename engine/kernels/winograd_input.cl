@@ -5,7 +5,7 @@
 
 #include "winograd_transforms.cl"
 
-kernel void winograd_input(ARGUMENTS) {
+VECTORISED kernel void winograd_input(ARGUMENTS) {
   EACH_ROW(tile) EACH_COLUMN(column, tile) {
     const int channel = column * LANES, block = column / block_vectors;
     const int first = block * 36 * point_size + tile * tile_size +

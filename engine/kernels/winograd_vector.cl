@@ -15,7 +15,7 @@ constant float WEIGHT_ROWS[6][3] = {
 #define WEIGHT(tap) JOIN(load_, weights_type)(raw + (c * 9 + (tap)) * PANEL + n * LANES)
 #define PRODUCT(point) products[point][patch * VECTORS + n]
 
-kernel void winograd_vector(ARGUMENTS) {
+VECTORISED kernel void winograd_vector(ARGUMENTS) {
   // The odd lengths keep neighbouring points out of each other's cache sets.
   vec products[36][CHUNK * PIXELS * VECTORS + 2], factors[6][DEPTH * VECTORS + 2];
   const int worker = get_global_id(0) % workers, span = get_global_id(0) / workers;
