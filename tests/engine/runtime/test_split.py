@@ -88,12 +88,19 @@ def test_verify_and_feature_maps_follow_both_devices(network):
     assert relative_error(engine.feature_map(network, "b", x).array, late - early - x) < 1e-5
 
 
-def test_each_device_is_tuned_for_itself(network, empty_cache):
-    result = tune(network, 4)
-    assert result.before_ms > 0 and result.tried + result.remaining > 0
-    for part in network.parts:
-        assert set(tuning.load(part.device)) <= {step.task.signature for step in part.plan.steps}
-    assert engine.verify(network).passed
+def test_each_device_is_tuned_for_itself(device, empty_cache, tmp_path):
+    # With few filters, a device of wide vectors has no other kernel worth trying.
+    layers = """
+      { type = "conv2d", name = "a", filters = 64, kernel = 3 },
+      { type = "pwconv2d", name = "b", filters = 64 },
+    """
+    model = engine.load(write_definition(tmp_path, layers))
+    with engine.compile(model, device, split=("b", other_driver(device))) as network:
+        result = tune(network, 4)
+        assert result.before_ms > 0 and result.tried + result.remaining > 0
+        for part in network.parts:
+            assert set(tuning.load(part.device)) <= {s.task.signature for s in part.plan.steps}
+        assert engine.verify(network).passed
 
 
 def test_a_board_without_a_compiler_takes_its_part_at_any_size(tmp_path, device):
