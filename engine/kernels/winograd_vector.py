@@ -19,6 +19,8 @@ CACHE_BYTES = 240_000
 """Transformed input beyond this spills out of a core's own cache."""
 LAUNCH_CYCLES = 100_000
 """What a second launch costs in waking the cores."""
+WEIGHT_CYCLES = {4: 50, 8: 50, 16: 170}
+"""To transform a vector of weights, by its lanes. The widest overflow the first-level cache."""
 # (patches, vectors) by the count of registers.
 TILES = {
     16: [(6, 2), (4, 2), (5, 2), (4, 3)],
@@ -31,7 +33,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if not patches or not target.cpu:
         return
     channels = round_up(patches.conv.channels, target.lanes)
-    for (pixels, vectors), chunk, alone in product(TILES[target.registers], CHUNKS, (0, 1)):
+    for (pixels, vectors), chunk, alone in product(TILES[target.registers], CHUNKS, (False, True)):
         tiles = ceil_div(patches.count, pixels)
         panels = ceil_div(patches.conv.filters, vectors * target.lanes)
         chunks, imbalance = ceil_div(tiles, ceil_div(chunk, pixels)), 1.0
@@ -39,18 +41,24 @@ def candidates(task: Task) -> Iterator[Candidate]:
             chunks = min(tiles, round_up(chunks, target.units))
             imbalance = ceil_div(tiles, target.units) * target.units / tiles
         products = tiles * POINTS * register_tile.step_cycles(pixels, vectors) * 1.1
-        products = panels * channels * (products + chunks * vectors * 50)
+        products = panels * channels * (products + chunks * vectors * WEIGHT_CYCLES[target.lanes])
         cached = alone and POINTS * min(chunk, patches.count) * channels * 4 <= CACHE_BYTES
-        transforms = channels / target.lanes * (150 if cached else 400) + panels * vectors * 200
-        cost = (products + patches.count * transforms) * imbalance + (0 if alone else LAUNCH_CYCLES)
+        cost = (products + transform_cycles(patches, panels * vectors, alone, cached)) * imbalance
         # A wide panel's transformed weights stay in the first-level cache only in shallow blocks.
         depths = (DEPTH, DEPTH // 2) if vectors * target.lanes <= 32 else (DEPTH // 2, DEPTH)
         for rank, depth in enumerate(depths):
-            knobs = {"patches": pixels, "vectors": vectors, "chunk": chunk, "alone": alone}
+            knobs = {"patches": pixels, "vectors": vectors, "chunk": chunk, "alone": int(alone)}
             knobs["depth"] = depth
             yield Candidate(
                 "winograd", _launches, task, knobs, cost * 1.03**rank, patches.arithmetic
             )
+
+
+def transform_cycles(patches: Patches, vectors: int, alone: bool, cached: bool) -> float:
+    """For the way from pixels to points, and back to pixels of this many vectors."""
+    inputs = ceil_div(patches.conv.channels, patches.conv.task.target.lanes)
+    each = inputs * (150 if cached else 400) + vectors * 200
+    return patches.count * each + (0 if alone else LAUNCH_CYCLES)
 
 
 def _launches(

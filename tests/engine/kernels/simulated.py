@@ -68,6 +68,11 @@ def main(families):
         assert_matches_reference(
             net.model(y), device, others=1, family="winograd", precision="fp16"
         )
+    if families == "cpu":
+        net = Net(2, 35, 5, 6)
+        model = replace(net.model(net.conv(net.x, 6, 3)), pins={"conv2d": "winograd depth=32"})
+        neon = replace(device, vector_width=4, vendor="ARM")
+        assert "winograd_few" in kernels_of(assert_matches_reference(model, neon))
     print("matched")
 
 

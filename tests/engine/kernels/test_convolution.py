@@ -93,6 +93,27 @@ def test_other_vector_widths(device, exhaustive, width):
     assert_matches_reference(block(Net(1, 3, 18, 22)), cpu, others=None if exhaustive else 0)
 
 
+@pytest.mark.parametrize(
+    ("width", "shape", "pooled", "precision"),
+    [
+        (16, (1, 75, 7, 7), False, "fp32"),
+        (16, (2, 130, 6, 11), True, "fp32"),
+        (4, (3, 9, 3, 9), False, "fp16"),
+    ],
+)
+def test_winograd_on_a_small_map(device, width, shape, pooled, precision):
+    if device.kind != "cpu":
+        pytest.skip("this family is for CPUs")
+    net = Net(*shape)
+    y = net.unary("relu", net.conv(net.x, 99, 3))
+    model = net.model(net(ops.Pool("max", ops.Window((2, 2), (2, 2))), y) if pooled else y)
+    cpu = replace(device, vector_width=width, vendor="ARM")
+    pinned = replace(model, pins={"conv2d": "winograd depth=32"})
+    steps = assert_matches_reference(pinned, cpu, precision=precision).steps
+    (step,) = (step for step in steps if step.name == "conv2d")
+    assert step.launches[-1].kernel == "winograd_few" and ("maxpool2d" in step.layers) == pooled
+
+
 @pytest.mark.parametrize(("shape", "units"), [((1, 7), 5), ((2, 1100), 19), ((3, 11, 24), 40)])
 def test_dense(target, others, shape, units):
     net = Net(*shape)
