@@ -10,6 +10,9 @@
 #include "register_tile.cl"
 #include "planar_rows.cl"
 
+// The expanding steps in one turn of their loop. With AVX-512, LLVM spills registers if unrolled.
+#define STEPS (LANES == 16 ? 1 : 8)
+
 VECTORISED kernel void separable_vector(ARGUMENTS) {
   vec ring[RING_VECTORS], hidden[HIDDEN_VECTORS], blank[MAX_ROW];
   vec staged[FRONT == 2 ? STAGED_VECTORS : 1];
@@ -74,16 +77,16 @@ VECTORISED kernel void separable_vector(ARGUMENTS) {
         }
 #elif FRONT == 1
       size_t next_weights = (size_t)(expand_weights + (first + VECTORS) * LANES * channels);
-      const size_t weights_step = min(64, 32 * PANEL * PIXELS / max(fresh, 1) + 1);
+      const size_t weights_step = min(64, 4 * STEPS * PANEL * PIXELS / max(fresh, 1) + 1);
       for (int pixel = 0; pixel < fresh; pixel += PIXELS) {
         vec sums[PIXELS][VECTORS];
         global const float *sources[PIXELS], *w = expand_weights + first * LANES * channels;
         EACH_PIXEL(p) sources[p] = input + min(pixel + p, fresh - 1) * x_pitch;
         EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(expand_bias, (first + n) * LANES);
         size_t c = 0;
-        ROLLED (; c + 8 <= channels; c += 8, w += 8 * PANEL) {
+        ROLLED (; c + STEPS <= channels; c += STEPS, w += STEPS * PANEL) {
           PREFETCH(next_weights += weights_step);
-          UNROLLED (int k = 0; k < 8; k++)
+          UNROLLED (int k = 0; k < STEPS; k++)
             MULTIPLY(sources[p][c + k], load_float(w + k * PANEL + n * LANES))
         }
         ROLLED (; c < channels; c++, w += PANEL)
