@@ -37,7 +37,8 @@ def _launch(task: Task, may_pad: bool) -> Launch:
     axes = strided.axes_of(tensors, y.order) or [strided.single(tensors)]
     along = axes[-1]
     if along.length <= lanes // 2:
-        along = max(axes, key=lambda axis: axis.length)
+        # The innermost that is long enough, since its elements lie closest together.
+        along = max(reversed(axes), key=lambda axis: min(axis.length, 4 * lanes))
     others = [axis for axis in axes if axis is not along]
     sizes = strided.lane_sizes(tensors, along, others, lanes)
     whole = sizes["y_aligned"] and all(

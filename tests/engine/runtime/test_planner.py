@@ -40,6 +40,14 @@ def test_parts_that_cannot_be_views_are_copied(device):
     assert len(concat.launches) == 3
 
 
+def test_a_copy_of_few_channels_walks_along_the_rows(device):
+    net = Net(1, 2, 140, 140)
+    halved = net(ops.Slice((range(1), range(2), range(0, 140, 2), range(0, 140, 2))))
+    model = net.model(net.conv(net(ops.Concat(1), halved, halved, halved), 7))
+    (concat,) = (s for s in assert_matches_reference(model, device).steps if s.kind == "concat")
+    assert [launch.sizes["x_step"] for launch in concat.launches] == [2, 2, 2]
+
+
 def test_without_fusion_every_layer_has_a_step(device):
     model = split_and_join(Net(2, 9, 5, 6))
     plan = assert_matches_reference(model, device, fuse=False)
