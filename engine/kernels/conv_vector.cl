@@ -3,6 +3,7 @@
 // A work-item takes a chunk of pixel tiles, whose input stays cached, through a span of panels.
 // POINTWISE: the window is one pixel with stride 1.
 
+#include "linger.cl"
 #include "prefetch.cl"
 #include "register_tile.cl"
 
@@ -32,6 +33,7 @@
 #endif
 
 VECTORISED kernel void conv_vector(ARGUMENTS) {
+  ARRIVE;
   const int chunk = get_global_id(0) % chunks, span = get_global_id(0) / chunks;
   const int first_tile = (long)chunk * tiles / chunks,
             end_tile = (long)(chunk + 1) * tiles / chunks;
@@ -81,4 +83,5 @@ VECTORISED kernel void conv_vector(ARGUMENTS) {
           FINISH(sums[p][n], pixel + p, channel + n * LANES);
     }
   }
+  LINGER;
 }

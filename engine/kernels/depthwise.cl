@@ -2,9 +2,12 @@
 // A cell is PIXELS neighbouring outputs of one vector of channels.
 // PIXELS (1..8): more reuses each input and weight more often and costs registers.
 
+#include "linger.cl"
+
 #define REACH ((PIXELS - 1) * STRIDE_X + (WINDOW_X - 1) * DILATION_X + 1)
 
 VECTORISED kernel void depthwise(ARGUMENTS) {
+  ARRIVE;
   EACH_ROW(strip) {
     const int line = strip / strips, image = line / out_height;
     const int out_x = (strip - line * strips) * PIXELS;
@@ -34,4 +37,5 @@ VECTORISED kernel void depthwise(ARGUMENTS) {
         if (out_x + p < out_width) FINISH(sums[p], line * out_width + out_x + p, channel);
     }
   }
+  LINGER;
 }

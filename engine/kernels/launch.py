@@ -18,6 +18,8 @@ BUSY_ITEMS_PER_UNIT = 512
 """A GPU with fewer work-items than this waits on memory."""
 ITEMS_PER_CORE = 8
 INCLUDE = re.compile(r'^#include "(\w+)\.cl"\n+', re.MULTILINE)
+TALLY = Tensor.packed("scratch tally", "float", (2,))
+"""The room for linger.cl's two counters. A CPU's buffers start as zeros."""
 
 
 @cache
@@ -25,6 +27,7 @@ def kernel_text(name: str) -> str:
     return resources.files(__package__).joinpath(f"{name}.cl").read_text(encoding="utf-8")
 
 
+@cache
 def _with_includes(name: str) -> list[str]:
     """The files that `name` needs, each once, and then itself. A driver could not find them."""
     needed = (
@@ -184,6 +187,8 @@ def launch(
     `extra` holds its other arguments, or another `x`. Each of its work-items is a group of its own.
     """
     target = task.target
+    if target.sleeps and "linger" in _with_includes(kernel):
+        extra = {**extra, "y_tally": TALLY}
     return Launch(
         kernel,
         {"x": task.inputs[0], **extra, **task.chain.arguments, "y": task.output},

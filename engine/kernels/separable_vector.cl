@@ -6,6 +6,7 @@
 // `ring` is [vector][row][column] and holds the padding as zeros; `hidden` is [vector][pixel].
 // STRIP: the neighbouring outputs of the depthwise filter that are made together.
 
+#include "linger.cl"
 #include "prefetch.cl"
 #include "register_tile.cl"
 #include "planar_rows.cl"
@@ -14,6 +15,7 @@
 #define STEPS (LANES == 16 ? 1 : 8)
 
 VECTORISED kernel void separable_vector(ARGUMENTS) {
+  ARRIVE;
   vec ring[RING_VECTORS], hidden[HIDDEN_VECTORS], blank[MAX_ROW];
   vec staged[FRONT == 2 ? STAGED_VECTORS : 1];
   int places[MAX_PLACES];
@@ -163,4 +165,5 @@ VECTORISED kernel void separable_vector(ARGUMENTS) {
       }
     }
   }
+  LINGER;
 }

@@ -40,6 +40,11 @@ class Target:
         return self.cpu and self.device.platform.startswith(known)
 
     @property
+    def sleeps(self) -> bool:
+        """Whether its driver's threads go to sleep between two launches."""
+        return self.cpu and self.device.platform.startswith("Portable Computing Language")
+
+    @property
     def units(self) -> int:
         return max(1, self.device.compute_units)
 

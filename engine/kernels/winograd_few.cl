@@ -6,6 +6,7 @@
 // A work-item takes all tiles, at most TILES, through a span of vectors of filters.
 // DEPTH: the channels of a block, whose weights stay in the first-level cache.
 
+#include "linger.cl"
 #include "prefetch.cl"
 #include "winograd_transforms.cl"
 
@@ -15,6 +16,7 @@
 #define PRODUCT(point) products[patch / TILE_PATCHES][point][patch % TILE_PATCHES]
 
 VECTORISED kernel void winograd_few(ARGUMENTS) {
+  ARRIVE;
   vec products[TILES][36][TILE_PATCHES];
   const int span = get_global_id(0);
   // The next block's weights come from memory meanwhile: two prefetches a channel and row.
@@ -55,4 +57,5 @@ VECTORISED kernel void winograd_few(ARGUMENTS) {
       FINISH_PATCH(PRODUCT, panel * LANES)
     }
   }
+  LINGER;
 }

@@ -3,9 +3,11 @@
 // In y, a block of channels holds points `point_size` and tiles `tile_size` apart. A point of a
 // tile is [vector of the block][patch][lane].
 
+#include "linger.cl"
 #include "winograd_transforms.cl"
 
 VECTORISED kernel void winograd_input(ARGUMENTS) {
+  ARRIVE;
   EACH_ROW(tile) EACH_COLUMN(column, tile) {
     const int channel = column * LANES, block = column / block_vectors;
     const int first = block * 36 * point_size + tile * tile_size +
@@ -15,4 +17,5 @@ VECTORISED kernel void winograd_input(ARGUMENTS) {
       TRANSFORM_PATCH(y, first + p * LANES, channel)
     }
   }
+  LINGER;
 }

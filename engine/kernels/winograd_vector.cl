@@ -5,6 +5,7 @@
 // ALONE 0: winograd_input has filled `y_points`, for all work-items to share.
 // ALONE 1: each fills its own part of it, a chunk at a time, which then stays in its cache.
 
+#include "linger.cl"
 #include "prefetch.cl"
 #include "register_tile.cl"
 #include "winograd_transforms.cl"
@@ -16,6 +17,7 @@ constant float WEIGHT_ROWS[6][3] = {
 #define PRODUCT(point) products[point][patch * VECTORS + n]
 
 VECTORISED kernel void winograd_vector(ARGUMENTS) {
+  ARRIVE;
   // The odd lengths keep neighbouring points out of each other's cache sets.
   vec products[36][CHUNK * PIXELS * VECTORS + 2], factors[6][DEPTH * VECTORS + 2];
   const int worker = get_global_id(0) % workers, span = get_global_id(0) / workers;
@@ -84,4 +86,5 @@ VECTORISED kernel void winograd_vector(ARGUMENTS) {
       }
     }
   }
+  LINGER;
 }

@@ -1,0 +1,20 @@
+// PoCL's threads sleep as soon as they find no work, and waking one for the next launch takes as
+// long as a small layer. So once every work-item has started, those that end wait for the others.
+// A kernel opens with ARRIVE and ends in LINGER. The wait is bounded, and no result depends on it.
+
+#ifdef y_tally_type
+#define MOST_TURNS 200000
+
+// `tally` counts the work-items that have started, and those that have ended.
+INLINE void linger(volatile global int* tally) {
+  const int total = get_global_size(0);
+  if (atomic_inc(tally + 1) == total - 1) tally[0] = tally[1] = 0;
+  for (int turn = 0; turn < MOST_TURNS && tally[0] == total; turn++) continue;
+}
+
+#define ARRIVE atomic_inc((volatile global int*)y_tally)
+#define LINGER linger((volatile global int*)y_tally)
+#else
+#define ARRIVE
+#define LINGER
+#endif
