@@ -6,7 +6,7 @@ from engine.analysis.inputs import arrays_for, sample_of
 from engine.analysis.measure import profile
 from engine.analysis.profile import TimedStep
 from engine.graph.ops import Array
-from engine.graph.reference import TOLERANCES, error_between
+from engine.graph.reference import TOLERANCES, relative_error
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 
@@ -48,4 +48,4 @@ def try_kernel(network: Network, index: int, label: str, progress: Progress = si
         network.use(index, own)
     before, ours = observe()
     limit = TOLERANCES[network.options.precision].step
-    return Trial(before, after, error_between(theirs, ours) <= limit)
+    return Trial(before, after, relative_error(theirs, ours) <= limit)

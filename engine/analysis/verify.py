@@ -11,7 +11,7 @@ from engine.analysis.inputs import Given, arrays_for, sample_of
 from engine.analysis.verdict import InputCheck, StepCheck, Verdict
 from engine.errors import InputError
 from engine.graph.ops import Array
-from engine.graph.reference import TOLERANCES, error_between, evaluate_layers
+from engine.graph.reference import TOLERANCES, evaluate_layers, relative_error
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 from engine.runtime.plan import Step
@@ -93,12 +93,12 @@ def _check_step(
         for node in step.nodes:
             values[node.output] = np.asarray(node.op.reference(*(values[n] for n in node.inputs)))
         expected, half = values[step.output], network.options.precision == "fp16"
-        alone = error_between(output, expected)
+        alone = relative_error(output, expected)
         if half and np.abs(expected).max() <= HALF_MAX:
             # No kernel can store what is too small for a half. What that costs accumulates.
-            alone = min(alone, error_between(output, expected.astype(np.float16)))
+            alone = min(alone, relative_error(output, expected.astype(np.float16)))
     problem = _problem(output, expected, alone, network.options.precision)
-    accumulated = error_between(output, reference.take(step.output))
+    accumulated = relative_error(output, reference.take(step.output))
     return StepCheck(step.name, step.kind, step.candidate.label, alone, accumulated, problem)
 
 
@@ -146,7 +146,7 @@ def _check_input(
             c.accumulated for s, c in zip(network.steps, checks, strict=True) if s.output in last
         ]
     else:
-        errors = list(map(error_between, outputs, expected))
+        errors = list(map(relative_error, outputs, expected))
     ours, right = (interpret(network.model, sample, o).prediction for o in (outputs, expected))
     changes = tuple(prediction_changes(ours, right)) if ours and right else None
     return InputCheck(sample.source.name, float(np.max(errors, initial=0)), changes)

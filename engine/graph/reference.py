@@ -56,18 +56,15 @@ def evaluate(graph: Graph, *inputs: Array) -> list[Array]:
 
 
 def relative_error(actual: Array, expected: Array) -> float:
-    """The L2 distance as a share of the expected tensor's norm; NaN if either holds a NaN."""
-    expected = np.asarray(expected, np.float64)
-    distance = np.linalg.norm((actual - expected).ravel())
-    return float(distance / max(float(np.linalg.norm(expected.ravel())), 1e-30))
+    """The L2 distance as a share of the expected tensor's norm.
 
-
-def error_between(actual: Array, expected: Array) -> float:
-    """The relative error, in which an infinity that both have is no difference."""
+    An infinity that both have is no difference. A NaN in either, or another shape, gives NaN.
+    """
     if actual.shape != expected.shape:
         return math.nan
-    shared = np.isinf(expected) & (actual == expected)
+    expected = np.asarray(expected, np.float64)
+    if (shared := np.isinf(expected) & (actual == expected)).any():
+        actual, expected = actual[~shared], expected[~shared]
     with np.errstate(all="ignore"):
-        if shared.any():
-            return relative_error(actual[~shared], expected[~shared])
-        return relative_error(actual, expected)
+        distance = np.linalg.norm((actual - expected).ravel())
+        return float(distance / max(float(np.linalg.norm(expected.ravel())), 1e-30))
