@@ -5,7 +5,7 @@
   bootstrap.py headless ARGS     the same, installing neither Qt nor system packages
   bootstrap.py test [ARGS]       run the tests; ARGS go to pytest
   bootstrap.py install [EXTRA]   only install, with extras: cpu, test, lint, bench, bundle
-  bootstrap.py desktop           add Layerscope to your desktop's menu
+  bootstrap.py desktop           add Layerscope to a Linux desktop's menu
 
 Standard output is left to the program that is run.
 """
@@ -71,6 +71,8 @@ def main(arguments: list[str]) -> None:
         sys.exit(0 if action in ("-h", "--help") else 2)
     if action == "headless" and not rest:
         stop("Name a command, as in `bootstrap.py headless devices`.")
+    if action == "desktop" and sys.platform in ("darwin", "win32"):
+        stop("`desktop` writes a Linux menu entry. Here, use `bootstrap.py start`.")
     with one_at_a_time():
         set_up(action != "headless", {"test": ["test"], "install": rest}.get(action, []))
     if action in ("start", "headless"):

@@ -105,6 +105,14 @@ def test_the_menu_entry_names_the_program_and_its_icon(bootstrap, monkeypatch, t
     assert "<svg" in (tmp_path / "icons/hicolor/scalable/apps/layerscope.svg").read_text()
 
 
+def test_there_is_no_menu_entry_for_macos(bootstrap, monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(SystemExit, match="2"):
+        ran(bootstrap, "desktop")
+    assert "Linux menu entry" in capsys.readouterr().err and not (tmp_path / "share").exists()
+
+
 def test_a_wrong_word_gets_the_usage():
     done = subprocess.run(
         [sys.executable, ROOT / "packaging/bootstrap.py", "x"], capture_output=True
