@@ -76,8 +76,8 @@ class Example:
                 raise
             except Exception as error:  # The HTTP clients share no narrower base.
                 raise ModelError(
-                    f"Cannot download {download.name} for {self.name}: {_cause(error)}. Check "
-                    f"the connection and try again, or put the file in {self.folder}."
+                    f"Cannot download {download.name} for {self.name}: {_cause(error)}. "
+                    f"Try again, or put the file in {self.folder}."
                 ) from error
 
 

@@ -179,7 +179,7 @@ def test_a_refused_connection_is_told_in_few_words(monkeypatch, tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         download = WebFile(f"http://127.0.0.1:{deaf.getsockname()[1]}", "a.cfg", "0" * 64)
-        with pytest.raises(ModelError, match=r"for yolo-fastest: Connection refused\. Check"):
+        with pytest.raises(ModelError, match=r"for yolo-fastest: Connection refused\. Try"):
             replace(EXAMPLES["yolo-fastest"], downloads=(download,)).fetch(silent)
 
 
