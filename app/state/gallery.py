@@ -105,7 +105,7 @@ class Gallery(QObject):
     @property
     def labels(self) -> list[str]:
         """Those found in any input."""
-        limit, entries = self.threshold, (e for e in self.entries.values() if e.scores)
+        limit, entries = self.threshold, self.entries.values()
         return sorted({name for e in entries for name, score in e.scores.items() if score > limit})
 
     def add(self, entries: dict[Source, Entry], *, samples: bool = False) -> None:

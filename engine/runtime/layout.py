@@ -35,6 +35,7 @@ class Layout:
         self._writers = {node.output: node.name for node in graph.nodes}
         custom = (node for node in graph.nodes if isinstance(node.op, ops.Custom))
         self._floats = {*graph.outputs, *(name for node in custom for name in node.inputs)}
+        """Made as float32, though a copy for a later layer need not be."""
         self._exact = _find_exact(graph)
         self._wishes = self._find_wishes()
         for name in graph.inputs:
