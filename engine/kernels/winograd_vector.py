@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from itertools import product
 
-from engine.graph.ops import Array
 from engine.kernels import register_tile
-from engine.kernels.launch import Arguments, Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Arguments, Candidate, Launch, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 from engine.kernels.winograd import POINTS, Patches
@@ -68,11 +67,6 @@ def _launches(
     assert cut
     conv, panel = cut.conv, vectors * target.lanes
     panels, channels = ceil_div(conv.filters, panel), round_up(conv.channels, target.lanes)
-
-    def pack() -> Array:
-        weight = padded(conv.weight()[0], (panels * panel, channels, 3, 3))
-        return weight.reshape(panels, panel, channels * 9).swapaxes(1, 2)
-
     tiles, chunk_tiles = ceil_div(cut.count, patches), ceil_div(chunk, patches)
     blocks = ceil_div(channels, depth)
     depth = round_up(ceil_div(channels, blocks), target.lanes)
@@ -96,7 +90,7 @@ def _launches(
     }
     arguments: Arguments = {
         "y_points": points,
-        "weights": Constant("winograd", target.storage, (panels, channels * 9, panel), pack),
+        "weights": register_tile.panels(conv, vectors, "cyx", channels),
         "bias": conv.bias(panel),
     }
     items = sizes["workers"] * sizes["spans"]
