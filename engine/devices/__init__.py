@@ -1,7 +1,7 @@
 """OpenCL devices: finding them, choosing one, and learning what is wrong with the others."""
 
 from engine.devices.crashes import crashed, in_use
-from engine.devices.device import Device, facts
+from engine.devices.device import INTEL, NVIDIA, POCL, Device, facts
 from engine.devices.discovery import discover, handle
 from engine.devices.doctor import Diagnosis, diagnose
 from engine.devices.findings import Finding, notices
@@ -9,6 +9,9 @@ from engine.devices.peaks import Peaks, measure_peaks, stored_peaks
 from engine.devices.selection import select
 
 __all__ = [
+    "INTEL",
+    "NVIDIA",
+    "POCL",
     "Device",
     "Diagnosis",
     "Finding",

@@ -3,6 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+# How the names of these drivers' platforms begin.
+POCL = "Portable Computing Language"
+INTEL = "Intel(R) OpenCL"
+NVIDIA = "NVIDIA CUDA"
+
 
 @dataclass(frozen=True)
 class Device:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engine.devices import Device
+from engine.devices import INTEL, POCL, Device
 from engine.graph.ops import Array, Op, Weighted
 from engine.kernels.chain import Chain
 from engine.kernels.tensor import WIDEST_VECTOR, Storage, Tensor
@@ -36,13 +36,12 @@ class Target:
     @property
     def prefetches(self) -> bool:
         """Whether its compiler is known to turn clang's prefetch builtin into an instruction."""
-        known = "Portable Computing Language", "Intel(R) OpenCL"
-        return self.cpu and self.device.platform.startswith(known)
+        return self.cpu and self.device.platform.startswith((POCL, INTEL))
 
     @property
     def sleeps(self) -> bool:
         """Whether its driver's threads go to sleep between two launches."""
-        return self.cpu and self.device.platform.startswith("Portable Computing Language")
+        return self.cpu and self.device.platform.startswith(POCL)
 
     @property
     def units(self) -> int:

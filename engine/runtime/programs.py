@@ -9,7 +9,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from engine.devices import Device
+from engine.devices import INTEL, NVIDIA, POCL, Device
 from engine.devices.opencl import errors
 from engine.errors import DeviceError
 from engine.kernels.custom import CustomLaunch
@@ -18,9 +18,9 @@ from engine.progress import Progress
 from engine.runtime import custom, prebuild, program_cache
 
 MOST_BUILDERS = 8
-BUILD_IN_THREADS = ("NVIDIA CUDA", "Intel(R) OpenCL")
+BUILD_IN_THREADS = (NVIDIA, INTEL)
 """The platforms that were seen to bear it. Oclgrind, for one, crashes."""
-BUILD_IN_PROCESSES = ("Portable Computing Language",)
+BUILD_IN_PROCESSES = (POCL,)
 
 
 class Programs:
