@@ -79,6 +79,7 @@ class MainWindow(DockedWindow):
         for dock in self.docks.values():
             dock.visibilityChanged.connect(self._take_drops, Qt.ConnectionType.QueuedConnection)
         session.revealed.connect(self.reveal)
+        self.menus.profile.triggered.connect(self._reveal_profile)
         session.models.changed.connect(self._show_title)
         session.trust.review_asked.connect(partial(review_kernels, self, session.trust))
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_theme)
@@ -102,6 +103,11 @@ class MainWindow(DockedWindow):
         menu.addAction(action(self, "&Reset layout", self.reset_layout))
         menu.addSeparator()
         self.menus.add_themes()
+
+    def _reveal_profile(self) -> None:
+        showing_it = "Layers", "Summary", "Timeline", "Roofline", "Runs"
+        if all(self.panels[name].visibleRegion().isEmpty() for name in showing_it):
+            self.reveal("Layers")
 
     def _take_drops(self) -> None:
         for widget in self, *self.docks.values():

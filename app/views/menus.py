@@ -135,9 +135,10 @@ class Menus(QObject):
         menu.addAction(play)
         menu.addSeparator()
         analysis = partial(add, needs=lambda: session.target)
+        looks = {"icon": "timer-outline", "keys": "Ctrl+P", "hint": "Time every step"}
+        self.profile = analysis("&Profile", session.profiles.measure, **looks)
         self.analyses = (
-            analysis("&Profile", session.profiles.measure, icon="timer-outline", keys="Ctrl+P",
-                     hint="Time every step"),
+            self.profile,
             analysis("Verif&y", session.verification.verify, icon="check-decagram-outline",
                      keys="Ctrl+Y", hint="Check every kernel against the reference"),
             analysis("&Tune", session.tuner.tune, icon="tune-variant", keys="Ctrl+T",

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
@@ -153,3 +154,12 @@ def test_a_saved_chart_never_replaces_an_input(window, tmp_path, answer_dialog):
     command(window, "Layer bars").trigger()
     settle(window)
     assert "is one of the inputs" in banners(window) and path.read_bytes() == before
+
+
+@pytest.mark.parametrize(("before", "after"), [("Verify", "Layers"), ("Timeline", "Timeline")])
+def test_a_profile_that_is_asked_for_comes_into_view(window, before, after):
+    window.session.profiles.set_method(Method(runs=2))
+    panel(window, before)
+    press(window.toolbar, "Profile")
+    settle(window)
+    assert not window.panels[after].visibleRegion().isEmpty()
