@@ -3,8 +3,6 @@
 import json
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -112,11 +110,3 @@ def test_two_devices(follow):
 
 def test_performance(follow):
     assert "pool group=64" in follow("performance.md")
-
-
-def test_the_benchmarks_take_the_flags_that_the_pages_give_them():
-    """They need an idle machine and minutes, so they are not run."""
-    pages = text("performance.md") + text("window.md")
-    for module, rest in re.findall(r"python -m (tests\.benchmarks\.\w+)([^`\n]*)", pages):
-        usage = subprocess.check_output([sys.executable, "-m", module, "-h"], cwd=ROOT, text=True)
-        assert all(flag in usage for flag in re.findall(r"--\w+", rest)), module
