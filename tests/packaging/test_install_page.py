@@ -39,7 +39,7 @@ def test_the_python_version_is_the_projects():
 
 
 def test_the_files_that_it_names_exist():
-    names = re.findall(r"packaging/[\w.]+\w", PAGE)
+    names = re.findall(r"[\w/]*packaging/[\w.]+\w", PAGE)
     assert names and [name for name in names if not (ROOT / name).exists()] == []
 
 
