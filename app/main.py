@@ -15,6 +15,7 @@ import engine
 from app.commands.console import configure_logging, say
 from app.commands.options import ModelFlags, model_command
 from engine.errors import DeviceError, Error, InputError
+from engine.machine import shortage
 from engine.wording import suggest
 
 COMMANDS = (
@@ -23,23 +24,35 @@ COMMANDS = (
 )  # fmt: skip
 """Each is a function of that name in the module of that name in `app.commands`."""
 
-FAILED, BAD_INPUT, NO_DEVICE = 1, 2, 3
+FAILED, BAD_INPUT, NO_DEVICE, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Do what the command line asks, and return the exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:  # It was closed.
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     configure_logging(verbose=False)
+    verbose = "--verbose" in arguments
     try:
         return _dispatch(arguments)
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
+        return PIPE_CLOSED
+    except MemoryError:
+        say(f"Layerscope ran out of memory. {shortage() or 'Try a smaller batch or input size.'}")
+        return BAD_INPUT
     except typer.TyperException as error:
         mistake = error.format_message().replace("Value error, ", "")
         say(f"{mistake}\n`layerscope [COMMAND] --help` lists the arguments.")
         return BAD_INPUT
     except Exception as error:
-        if "--verbose" in arguments:
+        if verbose:
             traceback.print_exc()
         if isinstance(error, Error | OSError):
             say(str(error))
@@ -63,7 +76,14 @@ def _dispatch(arguments: list[str]) -> int:
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
         epilog=_list_commands() if asks_for_help else None,
     )(command)
-    return typer.main.get_command(app).main(arguments, program, standalone_mode=False) or 0
+    parser = typer.main.get_command(app)
+    try:
+        with parser.make_context(program, arguments) as context:
+            status = parser.invoke(context) or 0
+    except typer.Exit as ending:
+        status = ending.exit_code
+    sys.stdout.flush()
+    return status
 
 
 def _command(name: str) -> Callable[..., int | None]:

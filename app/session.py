@@ -33,7 +33,8 @@ from app.worker import Activity, Channel, Priority, Request, Worker
 from engine.errors import Error
 from engine.progress import Progress
 from engine.runtime.plan import Options, Precision
-from engine.vision.predictions import Selection
+from engine.vision.heads import controls
+from engine.vision.parts import Selection
 from engine.vision.results import Result
 
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
@@ -92,6 +93,8 @@ class Session(QObject):
         last = self.settings.get("precision", "")
         given = {key: keywords.pop(key) for key in asdict(self.options) if key in keywords}
         self.options = replace(Options(next((p for p in PRECISIONS if p == last), "fp32")), **given)
+        if self.settings.problem:
+            self.notices.post("settings", self.settings.problem, "warning")
         self.devices.discover(device)
         self.intake.open(paths, **keywords)
 
@@ -108,9 +111,16 @@ class Session(QObject):
         self._bound.append(channel := self._reporting(self._opencl, "run"))
         return channel
 
-    def in_background(self, request: Request, done: Callable[[Any], object], notice: str) -> None:
-        """Do host work that no later request cancels. Its error appears as the banner `notice`."""
-        channel = self._reporting(self._files, notice)
+    def in_background(
+        self,
+        request: Request,
+        done: Callable[[Any], object],
+        failed: Callable[[Error], object],
+        on_device: bool = False,
+    ) -> None:
+        """Do work that no later request cancels."""
+        channel = Channel(self._opencl if on_device else self._files)
+        channel.failed.connect(failed)
         channel.answered.connect(done)
         channel.send(request)
         channel.busy_changed.connect(channel.deleteLater)
@@ -236,8 +246,8 @@ class Session(QObject):
         self.obstacle_changed.emit()
 
     def _share_threshold(self) -> None:
-        classifies = self.models.model and self.models.model.predicts == "classes"
-        self.gallery.threshold = 0.0 if classifies else self.viewer.selection.threshold
+        cuts = not self.models.model or "threshold" in controls(self.models.model)
+        self.gallery.threshold = self.viewer.selection.threshold if cuts else 0.0
 
     def _on_inputs_changed(self) -> None:
         self.thumbnails.forget()
@@ -258,4 +268,4 @@ class Session(QObject):
 
     def _count(self) -> None:
         if self.models.model and (self.batch.paused or not self.batch.running):
-            self.accuracy.count(self.models.model.head.labels, self.viewer.selection)
+            self.accuracy.count(self.models.model, self.viewer.selection)

@@ -17,6 +17,16 @@ class OutputError(Error):
     """A file cannot be written."""
 
 
+class WouldReplace(OutputError):
+    """Writing would replace a file of the user's, and `overwrite` was not given."""
+
+    ADVICE = " Choose another name, or pass --overwrite."
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause.removesuffix(self.ADVICE)
+        super().__init__(self.cause + self.ADVICE)
+
+
 class DeviceError(Error):
     """The device asked for is absent, none is usable, or it refused."""
 

@@ -7,10 +7,17 @@ from typing import Any, Literal
 
 from engine.graph import Graph
 
-ResizeMode = Literal["stretch", "letterbox", "letterbox-corner", "crop"]
-Filter = Literal["bilinear", "area", "bicubic"]
+ResizeMode = Literal["stretch", "letterbox", "letterbox-corner", "crop", "stretch-crop"]
+Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
 Channels = Literal["rgb", "bgr", "gray"]
-HeadKind = Literal["classify", "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes", "raw"]
+HeadKind = Literal[
+    "classify", "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes", "boxes-scores", "raw"
+]
+BoxUnits = Literal["pixels", "shares"]
+BoxFormat = Literal["corners", "corners-yx", "centres"]
+Arrangement = Literal["rows", "columns"]
+Score = Literal["product", "objectness"]
+Suppression = Literal["iou", "diou", "none"]
 CellLayout = Literal["classes-first", "boxes-first", "darknet"]
 
 
@@ -28,9 +35,11 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     crop: float = 1.0
-    """With `resize="crop"`, the share of the short side that is kept."""
+    """The share of the short side that `crop` keeps, and of each side that `stretch-crop` does."""
     fill: int = 114
     """The grey of a letterbox's bars."""
+    white_level: float | None = None
+    """The value of white in a picture of more than 8 bits. None goes by the picture's values."""
     channels_last: bool = False
     """Whether the model's own input layout is NHWC."""
 
@@ -59,16 +68,37 @@ class Anchors:
 
 
 @dataclass(frozen=True)
+class BoxTable:
+    """How a detector's table of candidates is written. None goes by the values in it."""
+
+    candidates: Arrangement | None = None
+    """Whether a candidate is a row or a column."""
+    box_units: BoxUnits | None = None
+    box_format: BoxFormat | None = None
+    decoded: bool | None = None
+    """If not, a box is an offset within its cell and the logarithm of its size in cells."""
+    score: Score | None = None
+    """For a table with objectness: that times the class's score, or that alone."""
+
+
+@dataclass(frozen=True)
 class Head:
     """How the outputs become classes or boxes."""
 
     kind: HeadKind = "raw"
     labels: tuple[str, ...] = ()
-    probabilities: bool = False
-    """For `classify`: the network ends in a softmax or sigmoid, so none is applied."""
+    probabilities: bool | None = None
+    """For `classify`: whether the scores need no softmax. None goes by their values."""
     cells: Cells = Cells()
     anchors: tuple[Anchors, ...] = ()
     """For `darknet`: one for each output."""
+    table: BoxTable = BoxTable()
+    nms: Suppression | None = None
+    """How boxes suppress each other. None is `iou`, unless the network has done it already."""
+    nms_beta: float = 0.6
+    """For `diou`: the power of the distance between two boxes' centres."""
+    label_ids: tuple[str, ...] = ()
+    """Another name for each class, such as its WordNet id."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +138,12 @@ class Model:
     """Its file says which head it has, so a raw one is not to be replaced by a guess."""
     stated_pixels: Mapping[str, Any] = field(default_factory=dict)
     """Fields of `Preprocessing` that its file states, and which therefore no head replaces."""
+    takes_first_labels: bool = False
+    """Its framework takes the first names of a list that is too long."""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    """What else its file says of it, such as its licence. An export keeps it."""
+    undecided: str = ""
+    """Why no head was guessed, though the outputs look like a detector's, and what settles it."""
     own_size: bool = False
     """It takes each picture at that picture's size. The graph's own is only the first."""
 
@@ -122,9 +158,3 @@ class Model:
             case (1, height, width):
                 return width, height, 1
         return None
-
-    @property
-    def predicts(self) -> Literal["classes", "boxes"] | None:
-        if self.timing_only or self.head.kind == "raw":
-            return None
-        return "classes" if self.head.kind == "classify" else "boxes"

@@ -5,17 +5,12 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from engine.storage import replacing
-
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write atomically, with the byte-order mark by which Excel knows UTF-8. None is left empty."""
-    with (
-        replacing(path) as draft,
-        draft.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
-    ):
+    """With the byte-order mark by which Excel knows UTF-8. None is left empty."""
+    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(inert, header))
         writer.writerows(map(inert, row) for row in rows)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,18 +31,41 @@ def settings_folder() -> Path:
 
 @contextmanager
 def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
-    """Yield a draft beside `path` that takes its place on success. A failure keeps the old file."""
-    draft = path.parent / f".{uuid.uuid4().hex}{path.suffix}"
+    """Yield a draft that takes the file's place on success. A failure keeps the old file.
+
+    A link is written through, and the old file's mode and owner stay.
+    """
+    real = Path(os.path.realpath(path))
+    draft = real.parent / f".{uuid.uuid4().hex}{path.suffix}"
     try:
         if make_folder:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            real.parent.mkdir(parents=True, exist_ok=True)
+        old = existing_file(path)
+        draft.touch(0o600 if old else 0o666)
         yield draft
-        draft.replace(path)
+        if old:
+            with suppress(OSError, AttributeError):
+                os.chown(draft, old.st_uid, old.st_gid)
+            draft.chmod(stat.S_IMODE(old.st_mode))
+        draft.replace(real)
     except OSError as error:
         raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def existing_file(path: Path) -> os.stat_result | None:
+    """The status of what writing to `path` would replace. Anything but a plain file is refused."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise OutputError(f"Cannot write {path}: {error.strerror}.") from error
+    if not stat.S_ISREG(status.st_mode):
+        raise OutputError(f"Cannot write {path}: it is a folder, a pipe or a device, not a file.")
+    return status
 
 
 def store_json(path: Path, value: object) -> None:

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from app.commands.console import say
-from app.commands.options import Verbose
+from app.commands.options import Overwrite, Verbose
 from app.commands.printing import print_lines, print_table
 from engine.errors import InputError
+from engine.overwriting import Originals
 
 
 def compare(
@@ -22,6 +23,7 @@ def compare(
     chart: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw both as .png or .svg.")
     ] = None,
+    overwrite: Overwrite = False,
     verbose: Verbose = False,
 ) -> int:
     """Compare two profiles' JSON reports, layer by layer."""
@@ -31,11 +33,12 @@ def compare(
 
     if fail_above is not None and not math.isfinite(fail_above):
         raise InputError(f"--fail-above takes a percentage, such as 10, not {fail_above}.")
+    Originals([a, b]).check([(chart, charts.CHART)], overwrite)
     comparison = comparing.compare(read_report(a), read_report(b))
     print_table(comparison_table(comparison))
     print_lines([*comparison.title.splitlines(), *comparison.notes, str(comparison)])
     if chart:
-        charts.write_chart(charts.draw_comparison, comparison, chart)
+        charts.write_chart(charts.draw_comparison, comparison, chart, overwrite)
     if fail_above is not None and round(comparison.change, 9) > fail_above:
         say(f"B is {comparison.change:.1f}% slower than A, and the limit is {fail_above:g}%.")
         return 1

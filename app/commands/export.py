@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from app.commands.console import say
-from app.commands.options import ModelOptions, model_command
+from app.commands.options import ModelOptions, Overwrite, model_command
 
 TOLERANCE = 1e-3
 
@@ -15,6 +15,7 @@ TOLERANCE = 1e-3
 def export(
     options: ModelOptions,
     file: Annotated[Path, typer.Argument(metavar="FILE.onnx", help="The file to write.")],
+    overwrite: Overwrite = False,
 ) -> int:
     """Write a model as ONNX, with its labels, head and preprocessing."""
     from engine.analysis.peers import export_distance, has_onnx_runtime
@@ -22,7 +23,7 @@ def export(
     from engine.formats.onnx import write_onnx
 
     model = options.load()
-    write_onnx(model, file)
+    write_onnx(model, file, overwrite)
     mark = ", marked as timing only: its weights are random" if model.timing_only else ""
     say(f"Wrote {file} ({file.stat().st_size / 1e6:,.2f} MB){mark}.")
     if not has_onnx_runtime():

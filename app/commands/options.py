@@ -13,9 +13,23 @@ import engine
 from app.commands.console import configure_logging, progress_bar, say
 from app.parsing import parse_numbers, parse_size, parse_split
 from engine.devices import Device, select
-from engine.model import CellLayout, Channels, Filter, HeadKind, Model, ResizeMode
+from engine.formats.settings import Settings
+from engine.model import (
+    Arrangement,
+    BoxFormat,
+    BoxUnits,
+    CellLayout,
+    Channels,
+    Filter,
+    HeadKind,
+    Model,
+    ResizeMode,
+    Score,
+    Suppression,
+)
 from engine.runtime.network import Network
 from engine.runtime.plan import Precision
+from engine.wording import counted
 
 
 def flag(help: str, *names: str, metavar: str | None = None) -> Any:
@@ -29,6 +43,9 @@ def _set_verbosity(verbose: bool) -> bool:
 
 
 Batch = Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")]
+Overwrite = Annotated[
+    bool, flag("Replace a file even if it is no earlier result of this kind.", "--overwrite")
+]
 Verbose = Annotated[
     bool, typer.Option("--verbose", callback=_set_verbosity, help="Show the log and tracebacks.")
 ]
@@ -47,6 +64,7 @@ class ModelFlags:
     precision: Annotated[Precision, typer.Option(help="How tensors are stored.")] = "fp32"
     input_size: Annotated[str | None, flag("Such as 640x480.", metavar="WxH")] = None
     resize: Annotated[ResizeMode | None, flag("How a picture is fitted to the input.")] = None
+    crop: Annotated[float | None, flag("The share that `crop` keeps.", metavar="SHARE")] = None
     filter: Annotated[Filter | None, flag("How pixels are resampled.")] = None
     channels: Annotated[Channels | None, flag("The model's channel order.")] = None
     scale: Annotated[
@@ -54,8 +72,25 @@ class ModelFlags:
     ] = None
     mean: Annotated[str | None, flag("One number, or one a channel.", metavar="X[,X,X]")] = None
     std: Annotated[str | None, flag("One number, or one a channel.", metavar="X[,X,X]")] = None
+    white_level: Annotated[
+        float | None, flag("The value of white in pictures of over 8 bits.", metavar="X")
+    ] = None
     head: Annotated[HeadKind | None, flag("How outputs are read; brings its preprocessing.")] = None
     layout: Annotated[CellLayout | None, flag("Of the cells of a yolov1 head.")] = None
+    probabilities: Annotated[
+        bool | None,
+        flag(
+            "Whether a classifier's scores need no softmax.", "--probabilities/--no-probabilities"
+        ),
+    ] = None
+    candidates: Annotated[Arrangement | None, flag("How a detector's table lists them.")] = None
+    box_units: Annotated[BoxUnits | None, flag("Of a detector's boxes.")] = None
+    box_format: Annotated[BoxFormat | None, flag("What a box's four numbers are.")] = None
+    decoded: Annotated[
+        bool | None, flag("Whether boxes have their cells' places added.", "--decoded/--no-decoded")
+    ] = None
+    score: Annotated[Score | None, flag("Objectness times the class's score, or alone.")] = None
+    nms: Annotated[Suppression | None, flag("How overlapping boxes are suppressed.")] = None
     no_fuse: Annotated[bool, flag("Give every layer its own kernel.", "--no-fuse")] = False
     fast_math: Annotated[bool, flag("Let the compiler relax IEEE 754.", "--fast-math")] = False
     build_options: Annotated[str, flag("More flags for the OpenCL compiler.", metavar="TEXT")] = ""
@@ -75,19 +110,11 @@ class ModelFlags:
     @property
     def settings(self) -> dict[str, Any]:
         """The keywords of `engine.load`; None stands for a flag that was not given."""
-        return {
-            "weights": self.weights,
-            "labels": self.labels,
-            "input_size": parse_size(self.input_size),
-            "resize": self.resize,
-            "filter": self.filter,
-            "channels": self.channels,
-            "scale": parse_numbers("--scale", self.scale),
-            "mean": parse_numbers("--mean", self.mean),
-            "std": parse_numbers("--std", self.std),
-            "head": self.head,
-            "layout": self.layout,
-        }
+        given = {key: value for key, value in vars(self).items() if key in Settings.__annotations__}
+        numbers = {key: parse_numbers(f"--{key}", given[key]) for key in ("scale", "mean", "std")}
+        return (
+            given | numbers | {"weights": self.weights, "input_size": parse_size(self.input_size)}
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,10 +129,7 @@ class ModelOptions(ModelFlags):
         """Read the model, and say what was guessed or assumed about it."""
         with progress_bar() as progress:
             model = engine.load(self.model, **self.settings, progress=progress)
-        for note in model.notes:
-            say(f"Note: {note}")
-        if model.timing_only:
-            say(f"{model.name} is timing only: its weights are random, so it predicts nothing.")
+        tell_notes(model)
         return model
 
     def select_devices(self) -> list[Device]:
@@ -122,7 +146,17 @@ class ModelOptions(ModelFlags):
         """Build the model on the chosen device. `keywords` go to `engine.compile`."""
         device = self.select_devices()[0]
         with progress_bar() as progress:
-            return engine.compile(model, device, **self.build, **keywords, progress=progress)
+            network = engine.compile(model, device, **self.build, **keywords, progress=progress)
+        if tuned := network.tuned_steps:
+            say(f"Tuning chose the kernels of {counted(tuned, 'step')}; `tune --forget` undoes it.")
+        return network
+
+
+def tell_notes(model: Model) -> None:
+    for note in model.notes:
+        say(f"Note: {note}")
+    if model.timing_only:
+        say(f"{model.name} is timing only: its weights are random, so it predicts nothing.")
 
 
 def model_command(command: Callable[..., int | None]) -> Callable[..., int | None]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.commands.console import progress_bar, say
-from app.commands.options import Batch, ModelOptions, model_command
+from app.commands.options import Batch, ModelOptions, Overwrite, model_command
 from app.commands.printing import print_lines, print_table
 from engine.errors import InputError, OutputError
 
@@ -41,51 +41,49 @@ def profile(
             help="layers, timeline, roofline or latency, as .png or .svg; repeatable.",
         ),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> int:
     """Time every step of a model, and write reports."""
     from engine.analysis import measure, reports
     from engine.analysis.inputs import first_source, sample_of
-    from engine.vision.exports.checks import Originals
+    from engine.analysis.reports.charts import CHART
+    from engine.vision.exports.base import originals
+    from engine.vision.samples import takes_pixels
 
-    exports = dict(map(_chart_export, chart or ()))
     # `--report a.json a.html` names two reports, and the parser takes the second for an input.
-    more = [name for name in files or () if report and Path(name).suffix.lower() in reports.WRITERS]
+    more = [n for n in files or () if report and Path(n).suffix.lower() in reports.REPORT.suffixes]
     inputs = [name for name in files or () if name not in more]
     if len(inputs) > 1:
         raise InputError(f"profile takes one input, but got {len(inputs)}: {', '.join(inputs)}.")
-    for path in map(Path, [*(report or ()), *more]):
-        reports.check_report_name(path)
-        exports[path] = reports.write_report
-    if trace:
-        if trace.resolve() in map(Path.resolve, exports):
-            raise InputError(f"--trace needs a file of its own, and {trace} is named twice.")
-        exports[trace] = reports.write_trace
-    given = first_source(inputs[0]) if inputs else None
-    model = options.load()
-    Originals(model, [given] if given else []).protect(*exports)
+    exports = [(path, CHART, write) for path, write in map(_chart_export, chart or ())]
+    exports += [(Path(p), reports.REPORT, reports.write_report) for p in [*(report or ()), *more]]
+    exports += [(trace, reports.TRACE, reports.write_trace)] if trace else []
+    sources = [first_source(name) for name in inputs]
+    model, given = options.load(), next(iter(sources), None)
+    originals(model, sources).check([(path, kind) for path, kind, _ in exports], overwrite)
     sample_of(model, given)  # A bad input is refused before the kernels are built.
-    with options.compile(model, batch=batch) as network, progress_bar() as progress:
+    pixels = bool(sources) and takes_pixels(model, sources)
+    with options.compile(model, batch=batch, pixels=pixels) as network, progress_bar() as progress:
         measured = measure.profile(network, given, runs=runs, baseline=baseline, progress=progress)
-    _print(measured)
     status = 0
-    for path, export in exports.items():
+    for path, _, write in exports:
         try:
-            export(measured, path)
+            write(measured, path, overwrite)
             say(f"Saved {path}")
         except OutputError as error:
             say(str(error))
             status = 2
+    _print(measured)
     return status
 
 
-def _chart_export(text: str) -> tuple[Path, Callable[["Profile", Path], None]]:
-    from engine.analysis.reports.charts import PROFILE_CHARTS, check_chart_name, write_chart
+def _chart_export(text: str) -> tuple[Path, Callable[["Profile", Path, bool], None]]:
+    from engine.analysis.reports.charts import PROFILE_CHARTS, write_chart
 
     name, _, file = text.partition("=")
     if name not in PROFILE_CHARTS or not file:
         names = ", ".join(PROFILE_CHARTS)
         raise InputError(f"--chart takes NAME=FILE, such as layers=layers.png. Names: {names}.")
-    check_chart_name(Path(file))
     return Path(file), partial(write_chart, PROFILE_CHARTS[name])
 
 

@@ -1,7 +1,7 @@
 """`layerscope summary`: what a model is made of, without running it."""
 
-from app.commands.console import say
-from app.commands.options import Batch, ModelOptions, model_command
+from app.commands.console import progress_bar, say
+from app.commands.options import Batch, ModelOptions, model_command, tell_notes
 from app.commands.printing import print_lines, print_table
 from engine.errors import DeviceError
 from engine.wording import counted
@@ -15,12 +15,16 @@ def summary(
     """List a model's shapes, parameters, FLOPs and device memory."""
     from engine.analysis.summary import layers_table
     from engine.analysis.tables import memory_table
+    from engine.formats.loading import load_outline
+    from engine.formats.problems import refuse
     from engine.graph.batching import with_batch
     from engine.graph.ops import show
     from engine.runtime.plan import Options
     from engine.runtime.planner import make_plans
 
-    model = options.load()
+    with progress_bar() as progress:
+        model, problems = load_outline(options.model, **options.settings, progress=progress)
+    tell_notes(model)
     graph = with_batch(model.graph, batch) if batch > 1 else model.graph
     print_table(layers_table(graph))
     gflop = sum(map(graph.flops, graph.nodes)) / 1e9
@@ -37,6 +41,7 @@ def summary(
         )
     if model.own_size:
         print_lines(["It runs at each picture's own size. --input-size gives another size here."])
+    refuse(problems)
     try:
         devices = options.select_devices()
     except DeviceError as error:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from app.commands.console import progress_bar, say
-from app.commands.options import Batch, ModelOptions, model_command
+from app.commands.options import Batch, ModelOptions, Overwrite, model_command
 from app.commands.printing import print_lines, print_table
 
 
@@ -21,23 +21,24 @@ def verify(
     chart: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the errors as .png or .svg.")
     ] = None,
+    overwrite: Overwrite = False,
 ) -> int:
     """Check every kernel against the NumPy reference."""
     from engine.analysis import verify as verifying
     from engine.analysis.reports import charts
-    from engine.vision.exports.checks import Originals
+    from engine.vision.exports.base import originals
+    from engine.vision.samples import takes_pixels
     from engine.vision.sources import find_sources
 
     sources, model = find_sources(inputs or ()), options.load()
-    if chart:
-        charts.check_chart_name(chart)
-        Originals(model, sources).protect(chart)
-    with options.compile(model, batch=batch) as network, progress_bar() as progress:
+    originals(model, sources).check([(chart, charts.CHART)], overwrite)
+    pixels = bool(sources) and takes_pixels(model, sources)
+    with options.compile(model, batch=batch, pixels=pixels) as network, progress_bar() as progress:
         verdict = verifying.verify(network, *sources, progress=progress)
     print_table(verdict.table())
     print_lines([verdict.title, *verdict.sentences(), "Passed." if verdict.passed else "Failed."])
     for problem in verdict.unread:
         say(problem)
     if chart:
-        charts.write_chart(charts.draw_errors, verdict, chart)
+        charts.write_chart(charts.draw_errors, verdict, chart, overwrite)
     return 0 if verdict.passed and not verdict.unread else 1

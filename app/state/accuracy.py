@@ -7,9 +7,11 @@ from PySide6.QtCore import QObject, Signal
 from app.bench import Bench
 from app.state.gallery import Filter, Gallery
 from app.worker import Channel, Request
+from engine.model import Model
 from engine.progress import Progress
 from engine.vision.accuracy import Confusion, confusion
-from engine.vision.predictions import Selection
+from engine.vision.heads import class_count
+from engine.vision.parts import Selection
 from engine.vision.results import Result
 from engine.vision.sources import Source
 
@@ -17,11 +19,11 @@ from engine.vision.sources import Source
 @dataclass(frozen=True)
 class Count(Request):
     results: list[Result]
-    labels: tuple[str, ...]
+    model: Model
     selection: Selection
 
     def run(self, bench: Bench, progress: Progress) -> Confusion | None:
-        return confusion(self.results, self.labels, self.selection)
+        return confusion(self.results, self.model.head, class_count(self.model), self.selection)
 
 
 class Accuracy(QObject):
@@ -33,10 +35,10 @@ class Accuracy(QObject):
         self._gallery, self._channel = gallery, channel
         channel.answered.connect(self._on_counted)
 
-    def count(self, labels: tuple[str, ...], selection: Selection) -> None:
+    def count(self, model: Model, selection: Selection) -> None:
         entries = self._gallery.entries.values()
         if results := [result for entry in entries if entry.done for result in entry.results]:
-            self._channel.send(Count(results, labels, selection))
+            self._channel.send(Count(results, model, selection))
         else:
             self._channel.cancel()
             self._on_counted(None)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from engine.vision.results import Result
@@ -21,11 +20,7 @@ KEPT_CLASSES = 20
 
 def digest(result: Result) -> tuple[Result, dict[str, float]]:
     """What an entry keeps of a result: a slim copy, and the score of each label that it found."""
-    leaders = {}
-    if found := result.prediction:
-        indices = found.indices if found.has_boxes else found.indices[:1]
-        for first in np.unique(indices, return_index=True)[1]:
-            leaders[found.label(int(indices[first]))] = float(found.scores[first])
+    leaders = result.prediction.leaders() if result.prediction else {}
     return result.slim(KEPT_CLASSES), leaders
 
 

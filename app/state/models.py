@@ -58,6 +58,7 @@ class Models(QObject):
     changed = Signal()
     opened = Signal()
     """After `changed`, when files were read."""
+    saved = Signal()
 
     def __init__(
         self, parent: QObject, files: Worker, notices: Notices, settings: Settings
@@ -166,12 +167,16 @@ class Models(QObject):
         if not self.model:
             return
         try:
-            save_definition(self.model, path)
+            save_definition(self.model, path, overwrite=True)  # The dialog has asked.
         except Error as error:
             self._notices.post("export", str(error))
             return
         self._watch.follow(self.model.files.paths)
-        self._remember(Recipe(source_name(path)))
+        saved = Recipe(source_name(path))
+        self._remember(saved)
+        if self.recipe and self.recipe.source == saved.source:  # The file now holds the changes.
+            self.recipe = saved
+            self.saved.emit()
         self._notices.say(f"Saved {path.name}")
 
     def _load(self, *recipes: Recipe, caveat: str = "") -> None:

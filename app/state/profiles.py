@@ -179,7 +179,10 @@ class Profiles(QObject):
             self.show(self._add(profile, path.name))
             self._session.reveal("Layers")
 
-        self._session.in_background(ReadReport(path), add, "files")
+        def refuse(error: Error) -> None:
+            self._session.notices.post("files", str(error))
+
+        self._session.in_background(ReadReport(path), add, refuse)
 
     def _add(self, profile: Profile, origin: str) -> Run:
         self.runs.append(run := Run(next(self._numbers), profile, origin))

@@ -7,9 +7,12 @@ from typing import Any
 
 import engine
 from engine.examples import EXAMPLES, example_of
-from engine.formats.settings import adjust
+from engine.formats.settings import Settings, adjust
 from engine.model import Model
 from engine.progress import Progress
+
+KEYWORDS = {"weights", "input_size", *Settings.__annotations__}
+"""Any other is from a later Layerscope, and is passed over."""
 
 
 def source_name(source: str | Path) -> str:
@@ -31,7 +34,9 @@ class Recipe:
     @property
     def changed(self) -> str:
         """The settings that are not the model's own, in words."""
-        return ", ".join(key.replace("_", " ") for key in self.changes if key != "weights")
+        return ", ".join(
+            key.replace("_", " ") for key in self.changes if key in KEYWORDS - {"weights"}
+        )
 
     def plus(self, **changes: Any) -> "Recipe":
         """With more changes; None changes nothing."""
@@ -41,7 +46,9 @@ class Recipe:
 
     def load(self, progress: Progress) -> Model:
         keywords: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in self.changes.items()
+            k: tuple(v) if isinstance(v, list) else v
+            for k, v in self.changes.items()
+            if k in KEYWORDS
         }
         return engine.load(self.source, **keywords, progress=progress)
 

@@ -38,6 +38,8 @@ class Tuner(QObject):
         self.channel = session.channel()
         self.channel.answered.connect(self._on_tuned)
         self.channel.cancelled.connect(self._on_stopped)
+        for changed in session.models.changed, session.devices.changed:
+            changed.connect(partial(session.notices.dismiss, "tuning"))
 
     def tune(self) -> None:
         if (target := self._session.target) and not self.channel.busy:

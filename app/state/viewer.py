@@ -11,8 +11,8 @@ from app.worker import Channel, Priority, Request
 from engine.errors import Error, InputError
 from engine.graph.ops import Array
 from engine.progress import Progress
+from engine.vision.parts import Finding, Selection
 from engine.vision.pictures import read_picture
-from engine.vision.predictions import Finding, Selection
 from engine.vision.results import Result, predict
 from engine.vision.samples import load_sample, picture_sample
 from engine.vision.sources import Source
@@ -32,6 +32,8 @@ class Still:
     video: Video | None = None
     decode_ms: float = 0.0
     error: str | None = None
+    warning: str | None = None
+    white_level: float | None = None
 
 
 @dataclass(frozen=True)
@@ -39,23 +41,26 @@ class Decode(Request):
     source: Source
     video: Video | None
     """The source's video, if it is open already."""
+    white_level: float | None
     priority = Priority.INTERACTIVE
 
     def run(self, bench: Bench, progress: Progress) -> Still:
         source, video, picture, start = self.source, None, None, perf_counter()
+        losses: list[str] = []
         try:
             if source.kind == "video":
                 source = replace(source, number=source.number or 0)
                 video = self.video or Video(source.path)
-                picture = video.read(source.number or 0)
+                picture = video.read(source.number or 0, progress)
                 if picture is None and not source.number:
                     raise InputError(f"{source.path} has no frame that OpenCV can decode.")
             elif source.kind == "picture":
-                picture = read_picture(source.path)
+                picture = read_picture(source.path, self.white_level, losses.append)
         except InputError as error:
-            return Still(source, error=str(error))
+            return Still(source, video=video if source.number else None, error=str(error))
         decode_ms = (perf_counter() - start) * 1e3
-        return Still(source, () if picture is None else halvings(picture), video, decode_ms)
+        levels, warning = () if picture is None else halvings(picture), " ".join(losses) or None
+        return Still(source, levels, video, decode_ms, None, warning, self.white_level)
 
 
 def halvings(picture: Array) -> tuple[Array, ...]:
@@ -78,6 +83,7 @@ class Predict(Request):
         try:
             if still.levels and len(model.graph.inputs) == 1:
                 sample = picture_sample(model, still.source, still.levels[0], still.decode_ms)
+                sample = replace(sample, warning=still.warning)
             else:
                 sample = load_sample(model, still.source)
         except InputError as error:
@@ -140,14 +146,28 @@ class Viewer(QObject):
         self._asked_for = source.path if source else None
         if source:
             video = self.still.video if self.still and not self.leaving else None
-            self._decoding.send(Decode(source, video))
+            self._decoding.send(Decode(source, video, self._white_level))
         else:
             self._decoding.cancel()
             self._on_still(None)
 
     def retarget(self, target: Target | None) -> None:
         self._target = target
-        self.run()
+        still = self._newest
+        if (
+            target
+            and still
+            and still.source.kind == "picture"
+            and still.white_level != self._white_level
+        ):
+            self._present(None)
+            self.show(still.source)
+        else:
+            self.run()
+
+    @property
+    def _white_level(self) -> float | None:
+        return self._target.model.preprocessing.white_level if self._target else None
 
     def run(self) -> None:
         """Forget the answer, and ask for a new one."""
@@ -172,9 +192,11 @@ class Viewer(QObject):
         self.overlay_changed.emit()
 
     def _on_still(self, still: Still | None) -> None:
-        if still and still.video and not still.levels:
+        if still and still.video and not (still.levels or still.error):
             self.ran_out.emit()
             return
+        if still and self._target and still.levels and still.white_level != self._white_level:
+            return self.show(still.source)
         self._newest = still
         if not (self.playing and self._target):
             self._present(None)

@@ -59,7 +59,7 @@ class AccuracyView(Panel):
         lines += [f"{waiting:,} files have not run yet."] * (waiting > 0)
         lines += [f"{counted.skipped:,} failed or have no class."] * (counted.skipped > 0)
         self.figure.setText(f"{counted.accuracy:.1%}")
-        self.detail.setText("\n".join(lines))
+        self.detail.setText("\n".join([*lines, *counted.notes]))
         self.matrix.set_confusion(counted)
         self._show_cell()
         self.show_content()

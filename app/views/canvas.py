@@ -17,10 +17,11 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QApplication, QWidget
 
 from app.views import theme
-from app.views.pixels import colour_of, to_image
+from app.views.pixels import to_image
 from engine.colours import ink_on
 from engine.graph.ops import Array
-from engine.vision.predictions import Box, Finding
+from engine.vision.figures import Figure, Outline
+from engine.vision.parts import Box
 
 LARGEST_ZOOM = 64.0
 SHARP_FROM = 3.0
@@ -39,7 +40,7 @@ class Canvas(QWidget):
     def __init__(self, margin: int = 10) -> None:
         super().__init__(accessibleName="Image", focusPolicy=Qt.FocusPolicy.StrongFocus)
         self.zoom, self._margin = 1.0, margin
-        self.findings: Sequence[Finding] = ()
+        self.outlines: dict[int, Outline] = {}
         self.picked: int | None = None
         self.overlay: tuple[QImage, QRectF] | None = None
         self._levels: list[QImage] = []
@@ -58,8 +59,9 @@ class Canvas(QWidget):
             self.fit()
         self.update()
 
-    def set_findings(self, findings: Sequence[Finding], picked: int | None) -> None:
-        self.findings, self.picked = findings, picked
+    def set_figures(self, figures: Sequence[Figure], picked: int | None) -> None:
+        self.outlines = {each.finding: each for each in figures if isinstance(each, Outline)}
+        self.picked = picked
         self.update()
 
     def set_overlay(self, rgba: Array | None, box: Box = (0, 0, 0, 0)) -> None:
@@ -174,9 +176,7 @@ class Canvas(QWidget):
 
     def _boxes(self) -> list[tuple[int, QRectF]]:
         """On screen, with the best last and the picked one after that."""
-        boxes = [
-            (n, self.to_screen(_rectangle(f.box))) for n, f in enumerate(self.findings) if f.box
-        ]
+        boxes = [(n, self.to_screen(_rectangle(each.bounds))) for n, each in self.outlines.items()]
         return sorted(boxes, key=lambda box: (box[0] == self.picked, -box[0]))
 
     def _paint_boxes(self, painter: QPainter, visible: QRectF) -> None:
@@ -184,7 +184,7 @@ class Canvas(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, len(boxes) <= MOST_CAPTIONS)
         for n, area in boxes:
             painter.setOpacity(1 if self.picked in (None, n) else 0.45)
-            colour, width = colour_of(self.findings[n].index), 3 if n == self.picked else 2
+            colour, width = QColor(*self.outlines[n].colour), 3 if n == self.picked else 2
             painter.setPen(
                 QPen(QColor(255, 255, 255) if n == self.picked else QColor(0, 0, 0, 70), width + 2)
             )
@@ -194,21 +194,20 @@ class Canvas(QWidget):
         captions: dict[int, tuple[str, QRectF]] = {}
         for n, area in boxes[::-1][:MOST_CAPTIONS]:
             taken = [place for _, place in captions.values()]
-            captions[n] = self._caption(self.findings[n], area, visible, taken)
+            captions[n] = self._caption(self.outlines[n].caption, area, visible, taken)
         for n, (text, place) in reversed(captions.items()):
             painter.setOpacity(1 if self.picked in (None, n) else 0.75)
-            painter.fillRect(place, colour := colour_of(self.findings[n].index))
+            painter.fillRect(place, colour := QColor(*self.outlines[n].colour))
             painter.setOpacity(1)
             painter.setPen(QColor(ink_on(colour.red(), colour.green(), colour.blue())))
             painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
 
     def _caption(
-        self, finding: Finding, box: QRectF, visible: QRectF, taken: list[QRectF]
+        self, caption: str, box: QRectF, visible: QRectF, taken: list[QRectF]
     ) -> tuple[str, QRectF]:
         """Its place is above the box, or a line or two lower if a better box has taken that."""
         metrics = self.fontMetrics()
-        name = metrics.elidedText(" ".join(finding.label.split()), Qt.TextElideMode.ElideRight, 180)
-        text = f"{name} {finding.score:.2f}"
+        text = metrics.elidedText(caption, Qt.TextElideMode.ElideMiddle, 220)
         width, height = metrics.horizontalAdvance(text) + 8, metrics.height() + 2
         left = max(min(box.left() - 1, visible.right() - width), visible.left() - 1)
         top = round(max(box.top() - height, visible.top() - 1))

@@ -9,15 +9,13 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from app.session import Session
-from app.state.exports import Writer
 from app.views import dialogs
 from engine.analysis.profile import Profile
 from engine.analysis.reports import charts
 from engine.formats import beside, labels, weights
 from engine.graph.ops import Array
-from engine.vision.exports.folders import save_picture
+from engine.vision.exports import Export, save_picture, save_tensor
 from engine.vision.sources import PICTURES, TENSORS, VIDEOS
-from engine.vision.tensors import save_tensor
 
 Kinds = Mapping[str, str]
 """Suffixes by their descriptions."""
@@ -62,26 +60,30 @@ class Files(QObject):
         if folder := self._ask_folder("Choose a folder for the kernels' binaries"):
             self._session.exports.save_binaries(folder)
 
-    def export_file(self, write: Writer, what: str, kinds: Kinds) -> None:
+    def export_file(self, write: Export, what: str, kinds: Kinds) -> None:
         if path := self._ask_save(f"Export {self._scope()}", self._of_model(what), kinds):
             self._session.exports.export(write, path)
 
-    def export_folder(self, write: Writer, what: str) -> None:
+    def export_folder(self, write: Export, what: str) -> None:
         if folder := self._ask_folder(f"Choose a folder for {what} of {self._scope()}"):
             self._session.exports.export(write, folder)
 
     def save_filtered(self) -> None:
         answer = self._session.viewer.answer
-        if answer and answer.picture is not None:
-            write = partial(save_picture, picture=answer.picture)
-            self._save(
-                "Save picture", f"{answer.source.path.stem}-filtered", {"PNG": ".png"}, write
-            )
+        if answer and answer.prediction:
+            for key, pixels in answer.prediction.pictures().items():
+                name, write = (
+                    f"{answer.source.path.stem}-{key}",
+                    partial(save_picture, picture=pixels),
+                )
+                self._save("Save picture", name, {"PNG": ".png"}, write)
 
     def save_tensor(self, name: str, array: Array) -> None:
         self._save("Save the tensor", name, {"NumPy": ".npy"}, partial(save_tensor, array=array))
 
-    def save_profile(self, write: Callable[[Profile, Path], None], what: str, suffix: str) -> None:
+    def save_profile(
+        self, write: Callable[[Profile, Path, bool], None], what: str, suffix: str
+    ) -> None:
         if run := self._session.profiles.shown:
             kinds = {suffix[1:].upper(): suffix}
             self._save(f"Save the {what}", self._of_run(what), kinds, partial(write, run.profile))
@@ -98,7 +100,9 @@ class Files(QObject):
         if paths := self._ask_files(title, kinds):
             self._session.intake.open(paths)
 
-    def _save(self, title: str, name: str, kinds: Kinds, write: Callable[[Path], None]) -> None:
+    def _save(
+        self, title: str, name: str, kinds: Kinds, write: Callable[[Path, bool], None]
+    ) -> None:
         if path := self._ask_save(title, name, kinds):
             self._session.exports.save(write, path)
 

@@ -85,7 +85,9 @@ class ImageView(Panel):
     def _show_filtered(self) -> None:
         """An image filter's output takes the picture's place for as long as it is the answer."""
         answer = self._viewer.answer
-        picture = answer.picture if answer else None
+        picture = (
+            answer.prediction.pictures().get("filtered") if answer and answer.prediction else None
+        )
         if picture is not None and not self.original.isChecked():
             self.canvas.set_picture(halvings(picture))
         elif not self.original.isHidden():
@@ -93,7 +95,11 @@ class ImageView(Panel):
         self.original.setVisible(picture is not None)
 
     def _show_findings(self) -> None:
-        self.canvas.set_findings(self._viewer.findings, self._viewer.picked)
+        answer = self._viewer.answer
+        figures = (
+            answer.prediction.figures(self._viewer.findings) if answer and answer.prediction else []
+        )
+        self.canvas.set_figures(figures, self._viewer.picked)
 
     def _show_overlay(self) -> None:
         answer = self._viewer.answer

@@ -93,14 +93,14 @@ class Menus(QObject):
     def _fill_export(self, menu: QMenu) -> None:
         files, profiles, add = self._files, self._session.profiles, partial(self._add, menu)
         tables = {"JSON": ".json", "CSV": ".csv"}
-        results = partial(files.export_file, exports.export_results, "results", tables)
-        annotated = partial(files.export_folder, exports.export_annotated, "annotated images")
-        yolo = partial(files.export_folder, exports.export_yolo_labels, "YOLO labels")
-        coco = partial(files.export_file, exports.export_coco, "coco", {"COCO results": ".json"})
+        results = partial(files.export_file, exports.RESULTS, "results", tables)
+        annotated = partial(files.export_folder, exports.ANNOTATED, "annotated images")
+        yolo = partial(files.export_folder, exports.YOLO_LABELS, "YOLO labels")
+        coco = partial(files.export_file, exports.COCO, "coco", {"COCO results": ".json"})
         add("&Results as JSON or CSV…", results, self._has_inputs, keys="Ctrl+Shift+E")
-        add("&Annotated images…", annotated, self._predicts)
-        add("&YOLO text labels…", yolo, lambda: self._predicts() == "boxes")
-        add("C&OCO results…", coco, lambda: self._predicts() == "boxes")
+        add("&Annotated images…", annotated, partial(self._suits, exports.ANNOTATED))
+        add("&YOLO text labels…", yolo, partial(self._suits, exports.YOLO_LABELS))
+        add("C&OCO results…", coco, partial(self._suits, exports.COCO))
         add("&Filtered picture…", files.save_filtered, self._shows_filtered)
         menu.addSeparator()
         for text, how in _REPORTS.items():
@@ -157,13 +157,13 @@ class Menus(QObject):
     def _can_run_all(self) -> bool:
         return self._has_inputs() and not self._session.batch.running
 
-    def _predicts(self) -> str | None:
+    def _suits(self, export: exports.Export) -> bool:
         target = self._session.target
-        return target.model.predicts if target and self._has_inputs() else None
+        return bool(target and self._has_inputs() and export.suits(target.model))
 
     def _shows_filtered(self) -> bool:
         answer = self._session.viewer.answer
-        return answer is not None and answer.picture is not None
+        return bool(answer and answer.prediction and answer.prediction.pictures())
 
     def _has_custom_source(self) -> bool:
         target = self._session.target

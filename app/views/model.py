@@ -86,6 +86,7 @@ class ModelView(Panel):
         self.set_content(scrolling(self._page))
         self.setFocusProxy(self.fields["size"])
         self._models.changed.connect(self._refresh)
+        self._models.saved.connect(self._refresh)
         loading = self._models.loading
         loading.busy_changed.connect(self._page.setDisabled)
         for signal in loading.failed, loading.cancelled:  # A size that was typed goes back.

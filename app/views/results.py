@@ -1,6 +1,10 @@
 """The Results page: classes or boxes as bars, and the settings that apply without a new run."""
 
-from PySide6.QtCore import QModelIndex, QRect, QSize, QStringListModel, Qt
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QModelIndex, QRect, QSignalBlocker, QSize, QStringListModel, Qt
 from PySide6.QtGui import QColor, QKeySequence, QPainter
 from PySide6.QtWidgets import (
     QFrame,
@@ -19,9 +23,9 @@ from app.views.layouts import column, holder, row
 from app.views.pixels import colour_of
 from app.views.table import LEFT, RIGHT, Index, copy_cells
 from app.views.widgets import Panel, Slider, action, button, label, painted_list, tip
-from engine.vision.predictions import Selection
+from engine.vision.heads import controls
+from engine.vision.parts import Boxes
 from engine.vision.results import FLOOR
-from engine.wording import counted
 
 _HINTS = {
     "Threshold": "Boxes that score no more than this are hidden.",
@@ -39,7 +43,7 @@ class ResultsView(QWidget):
         copy = action(self, "&Copy results", self._copy, keys=QKeySequence.StandardKey.Copy)
         copy.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         self.list.addAction(copy)
-        self.summary = label("", "muted")
+        self.summary = label("", "muted", wrap=True)
         self.panel = Panel("poll", "")
         self.panel.set_content(column(row(self.summary, margin=8), self.list, spacing=0))
         self._again = action(self, "Run again", session.run_again)
@@ -64,14 +68,13 @@ class ResultsView(QWidget):
         self.guess.setVisible(bool(model and model.notes and not model.timing_only))
         self._names.setStringList([f"{f.label} {f.score:.2f}" for f in findings])
         self._show_picked()
-        if not findings:
-            self._explain()
-        elif findings[0].box:
-            self.summary.setText(f"{counted(len(findings), 'object')} found")
+        answer = self._viewer.answer
+        if findings and answer and answer.prediction:
+            summary = answer.prediction.summary(findings, self._viewer.selection)
+            self.summary.setText("\n".join(filter(None, (summary, answer.warning))))
             self.panel.show_content()
         else:
-            self.summary.setText("Likeliest classes")
-            self.panel.show_content()
+            self._explain()
 
     def _explain(self) -> None:
         session, viewer, say = self._session, self._viewer, self.panel.show_empty
@@ -94,16 +97,14 @@ class ResultsView(QWidget):
             say("Running…")
         elif answer.error:
             say("No result", answer.error)
-        elif answer.picture is not None:
-            hint = answer.warning or "The image shows what the custom kernels made of it."
-            say("Filtered picture", hint, self._outputs)
         elif not answer.prediction:
             hint = answer.warning or "No head turns this model's outputs into classes or boxes."
             say("Raw outputs", hint, self._outputs, self._settings)
         else:
-            best = answer.prediction.scores[:1]
-            hint = f" The best candidate scores {best[0]:.2f}." if best.size else ""
-            say("Nothing found", f"No box scores above {viewer.selection.threshold:.2f}.{hint}")
+            summary = answer.prediction.summary([], viewer.selection)
+            best = max(answer.prediction.leaders().values(), default=None)
+            hint = f"The best candidate scores {best:.2f}." if best else ""
+            say(summary[0].upper() + summary[1:], answer.warning or hint, self._outputs)
 
     def _show_picked(self) -> None:
         picked = self._viewer.picked
@@ -132,38 +133,45 @@ class _Controls(QFrame):
         self.overlap = Slider("Overlap", 0, 100)
         self.top = Slider("Classes", 1, KEPT_CLASSES)
         start = session.viewer.selection
+        self._fields = {self.threshold: "threshold", self.overlap: "iou", self.top: "top"}
         self._rows = {}
         values = {
             self.threshold: start.threshold * 100,
-            self.overlap: start.iou * 100,
+            self.overlap: start.usual_iou * 100,
             self.top: start.top,
         }
         for n, (slider, value) in enumerate(values.items()):
             slider.setValue(round(value))
-            slider.valueChanged.connect(self._apply)
+            slider.valueChanged.connect(partial(self._apply, slider))
             self._rows[slider] = label(slider.accessibleName()), slider, label()
             for place, part in enumerate(self._rows[slider]):
                 part.setToolTip(tip(_HINTS[slider.accessibleName()]))
                 grid.addWidget(part, n, place)
         grid.setColumnMinimumWidth(2, self.fontMetrics().horizontalAdvance("0.00"))
         session.models.changed.connect(self._refresh)
+        session.viewer.answered.connect(self._refresh)
         self._refresh()
 
-    def _apply(self) -> None:
-        self._session.select(
-            Selection(self.top.value(), self.threshold.value() / 100, self.overlap.value() / 100)
-        )
+    def _apply(self, slider: Slider, value: int) -> None:
+        change: dict[str, Any] = {
+            self._fields[slider]: value if slider is self.top else value / 100
+        }
+        self._session.select(replace(self._session.viewer.selection, **change))
         self._refresh()
 
     def _refresh(self) -> None:
         model = self._session.models.model
-        predicts = model.predicts if model else None
-        self.setVisible(predicts is not None)
+        heeded = controls(model) if model else set()
+        self.setVisible(bool(heeded))
+        answer, selection = self._session.viewer.answer, self._session.viewer.selection
+        if answer and answer.prediction and (boxes := answer.prediction.part(Boxes)):
+            with QSignalBlocker(self.overlap):
+                self.overlap.setValue(round(100 * boxes.iou(selection)))
         for slider, parts in self._rows.items():
             value = slider.value()
             parts[2].setText(str(value) if slider is self.top else f"{value / 100:.2f}")
             for part in parts:
-                part.setVisible((slider is self.top) == (predicts == "classes"))
+                part.setVisible(self._fields[slider] in heeded)
 
 
 class _Bars(QStyledItemDelegate):

@@ -27,31 +27,39 @@ def first_run(profile: Profile) -> list[Entry]:
 
 
 def steady_state(profile: Profile) -> list[Entry]:
-    """From a profiled run's parts to the latency, and on to a whole picture where one was timed."""
+    """From a profiled run's parts to the latency, and on to whole pictures where they were timed.
+
+    Medians do not add up, and what was not timed is in no part. Both are "Unaccounted".
+    """
     stages, latency = profile.stages, profile.latency_ms.median
-    parts = [
-        Entry("Upload", stages.upload_ms),
-        Entry("Kernels", profile.kernels_ms),
-        *([Entry("Between devices", stages.transfer_ms)] if stages.transfer_ms else []),
-        Entry("Idle gaps", stages.gaps_ms),
-        Entry("Read-back", stages.download_ms),
-        *([Entry("Layers on the host", stages.tail_ms)] if stages.tail_ms else []),
-        Entry("Enqueue and wait", stages.waiting_ms),
-    ]
-    profiled = stages.profiled_ms
+    timed = any(step.ms is not None for step in profile.layers)
+    inside = {
+        "Upload": stages.upload_ms,
+        "Kernels": profile.kernels_ms if timed else None,
+        "Between devices": stages.transfer_ms or None,
+        "Idle gaps": stages.gaps_ms,
+        "Read-back": stages.download_ms,
+        "Layers on the host": stages.tail_ms or None,
+        "Enqueue and wait": stages.waiting_ms,
+    }
     around = {
         "Decode image": stages.decode_ms,
         "Preprocess": stages.preprocess_ms,
         "Decode classes or boxes": stages.head_ms,
     }
-    host = [Entry(label, ms) for label, ms in around.items() if ms is not None]
-    whole = Entry("End to end", latency + sum(part.ms for part in host), total=True)
     return [
-        *parts,
-        # A stall hits another part in each run, so it is in the whole's median and in no part's.
-        Entry("Scattered stalls", profiled - sum(part.ms for part in parts)),
-        Entry("With profiling on", profiled, total=True),
-        Entry("Less the cost of profiling", latency - profiled),
+        *_summed(0.0, inside, "With profiling on", stages.profiled_ms),
+        Entry("Less the cost of profiling", latency - stages.profiled_ms),
         Entry("Latency", latency, total=True),
-        *([*host, whole] if host else []),
+        *_summed(latency, around, "End to end", stages.end_to_end_ms),
     ]
+
+
+def _summed(
+    start: float, parts: dict[str, float | None], label: str, ms: float | None
+) -> list[Entry]:
+    entries = [Entry(name, part) for name, part in parts.items() if part is not None]
+    if ms is None:
+        return entries
+    rest = ms - start - sum(entry.ms for entry in entries)
+    return [*entries, Entry("Unaccounted", rest), Entry(label, ms, total=True)]

@@ -40,7 +40,7 @@ def time_baselines(
     graph = model.graph
     if arrays[0].shape != graph.input_shape:
         graph = with_batch(graph, len(arrays[0]))
-    body = replace(graph, tail=None)
+    body = replace(graph, tail=None, declared={})
     try:
         data = peers.as_onnx(model, body)
     except ModelError as error:

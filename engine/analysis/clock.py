@@ -12,6 +12,9 @@ RATE_TOLERANCE = 0.1
 LEAST_BUSY_SHARE = 0.1
 """Of a run, that its commands must fill. Runs under `OVERHEAD_MS` may be all overhead."""
 OVERHEAD_MS = 2.0
+COARSE_NS = 1000
+"""With ticks this long, a kernel can truly start and end within one."""
+FEW_TICKS = 5
 LATENCY_STANDS = "The latency comes from the wall clock and is not affected."
 
 
@@ -32,9 +35,16 @@ class Readings:
     """From the run's first event."""
     lengths: Array
     warnings: tuple[str, ...]
+    tick_ms: float = 0.0
+    """Of a coarse clock."""
+
+    def typical(self, lengths: Array) -> float:
+        """The median. Of lengths that the clock rounds to a few ticks, only the mean is true."""
+        median = float(np.median(lengths))
+        return float(lengths.mean()) if median < FEW_TICKS * self.tick_ms else median
 
 
-def read_events(runs: Sequence[TracedRun]) -> Readings:
+def read_events(runs: Sequence[TracedRun], timer_ns: int = 0) -> Readings:
     """The times of runs that all had the same commands."""
     events = runs[0].trace.events
     # Drivers count from any origin, and a float64 cannot hold every nanosecond since 1970.
@@ -43,7 +53,13 @@ def read_events(runs: Sequence[TracedRun]) -> Readings:
     starts, ends = np.moveaxis(np.array(times, float).reshape(len(runs), -1, 2), 2, 0) / 1e6
     stamped = [[event.start_ns > 0 for event in run.trace.events] for run in runs]
     kernels = np.array([event.role == "kernel" for event in events], bool)
-    good = np.array(stamped, bool) & np.where(kernels, ends > starts, ends >= starts)
+    tick_ns = timer_ns
+    if np.any((ends == starts) & kernels):  # Not every driver owns up to its ticks.
+        tick_ns = max(timer_ns, int(np.gcd.reduce(np.array(times)[np.array(stamped, bool)], None)))
+    tick_ms = tick_ns / 1e6 if tick_ns >= COARSE_NS and np.any(ends > starts) else 0.0
+    good = np.array(stamped, bool) & np.where(
+        kernels & (not tick_ms), ends > starts, ends >= starts
+    )
 
     warnings = []
     if bad := np.count_nonzero(~good[:, kernels]):
@@ -71,7 +87,13 @@ def read_events(runs: Sequence[TracedRun]) -> Readings:
         walls = np.array([runs[i].trace.wall_ms - runs[i].trace.host_tail_ms for i in timed])
         busy_ms = np.nansum(ends - starts, axis=1)[timed] * scale
         warnings += _misfit((lasts - firsts)[timed] * scale, busy_ms, walls)
-    return Readings((starts - firsts[:, None]) * scale, (ends - starts) * scale, tuple(warnings))
+    if np.any((ends - starts)[:, kernels] < FEW_TICKS * tick_ms) and tick_ns > COARSE_NS * 1.1:
+        warnings.append(
+            f"The device's event clock ticks every {tick_ms * scale * 1e3:.3g} µs. Steps of a few "
+            f"ticks or less show their mean, which gets better with more runs. {LATENCY_STANDS}"
+        )
+    lengths = (ends - starts) * scale
+    return Readings((starts - firsts[:, None]) * scale, lengths, tuple(warnings), tick_ms * scale)
 
 
 def _correction(first: TracedRun, last: TracedRun, device_ms: float) -> float:

@@ -1,6 +1,9 @@
 """Two profiles side by side, matched by source layer however each was fused."""
 
+import math
 from dataclasses import dataclass
+
+import numpy as np
 
 from engine.analysis.profile import Profile, TimedStep
 from engine.graph.ops import show
@@ -39,6 +42,11 @@ class Comparison:
         return _change(self.a_ms, self.b_ms)
 
     @property
+    def noise(self) -> float:
+        """The change in percent that the scatter of their own runs could make."""
+        return 100 * math.hypot(scatter(self.a), scatter(self.b))
+
+    @property
     def title(self) -> str:
         return f"A: {self.a.title}\nB: {self.b.title}"
 
@@ -46,6 +54,11 @@ class Comparison:
         times = f"{self.a_ms:,.3f} ms to {self.b_ms:,.3f} ms"
         if abs(self.change) < 0.05:
             return f"B takes as long as A: {times}."
+        if abs(self.change) <= self.noise:
+            return (
+                f"The difference, {self.change:+.1f}%, is within the noise of "
+                f"±{self.noise:.1f}%: {times}."
+            )
         more = "more" if self.change > 0 else "less"
         return f"B takes {abs(self.change):,.1f}% {more} time than A: {times}."
 
@@ -59,10 +72,16 @@ def compare(a: Profile, b: Profile) -> Comparison:
         steps_b = tuple(index - len(a.layers) for index in group if index >= len(a.layers))
         ours, theirs = [a.layers[i] for i in steps_a], [b.layers[i] for i in steps_b]
         layers = dict.fromkeys(name for step in ours + theirs for name in _covered(step))
-        times = sum(s.ms for s in ours) / images_a, sum(s.ms for s in theirs) / images_b
+        times = sum(s.known_ms for s in ours) / images_a, sum(s.known_ms for s in theirs) / images_b
         matches.append(Match(tuple(layers), steps_a, steps_b, *times))
     latencies = a.latency_ms.median / images_a, b.latency_ms.median / images_b
     return Comparison(a, b, *latencies, tuple(matches), _notes(a, b))
+
+
+def scatter(profile: Profile) -> float:
+    """As a share of the median. Load moves a median by as much as it lies above the fastest run."""
+    least, low, median, high = np.percentile(profile.run_ms, (0, 25, 50, 75)).tolist()
+    return max(high - low, median - least, 0.01 * median) / median if median else 0.0
 
 
 def _change(before: float, after: float) -> float:
@@ -95,11 +114,21 @@ def _groups(steps: list[TimedStep]) -> list[list[int]]:
 
 def _notes(a: Profile, b: Profile) -> tuple[str, ...]:
     shapes = a.model.input_shape, b.model.input_shape
+    resized = shapes[0][1:] != shapes[1][1:]
+    if bool(a.model.weights_sha256) != bool(
+        b.model.weights_sha256
+    ):  # An older report's hash differs.
+        differ = a.model.parameters != b.model.parameters
+    elif resized:
+        differ = (a.model.weights_sha256, a.model.parameters) != (
+            b.model.weights_sha256,
+            b.model.parameters,
+        )
+    else:
+        differ = a.model.sha256 != b.model.sha256
     doubts = {
-        "The two models differ in their layers or weights.": a.model.sha256 != b.model.sha256,
-        f"The inputs differ: {show(shapes[0])} and {show(shapes[1])}.": (
-            shapes[0][1:] != shapes[1][1:]
-        ),
+        "The two models differ in their layers or weights.": differ,
+        f"The input sizes differ: {show(shapes[0])} and {show(shapes[1])}.": resized,
         "The batches differ, so times are for one image.": a.options.batch != b.options.batch,
     }
     return (

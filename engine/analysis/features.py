@@ -12,7 +12,7 @@ from engine.graph.ops import Array
 from engine.progress import Progress, silent
 from engine.runtime import compiling
 from engine.runtime.network import Network
-from engine.vision.tensors import save_tensor
+from engine.vision.exports import save_tensor
 
 BINS = 48
 MOSAIC_PIXELS = 2_000_000
@@ -88,9 +88,9 @@ class FeatureMap:
         grid = np.pad(cells, pads, constant_values=np.nan).reshape(-1, columns, height, width)
         return Mosaic(grid.swapaxes(1, 2).reshape(-1, columns * width), columns, (width, height))
 
-    def save(self, path: Path | str) -> None:
+    def save(self, path: Path | str, overwrite: bool = False) -> None:
         """As `.npy`."""
-        save_tensor(Path(path), self.array)
+        save_tensor(Path(path), overwrite, array=self.array)
 
 
 def feature_map(
@@ -110,7 +110,7 @@ def feature_map(
     with compiling.compile(
         replace(model, pins={}), network.device, **options, progress=progress
     ) as own:
-        own.run(*arrays)
+        own.run_unchecked(*arrays)
         return FeatureMap(layer, own.kept[layer], Statistics.of(own.kept[layer]))
 
 

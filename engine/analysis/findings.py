@@ -42,20 +42,24 @@ def _where(profile: Profile) -> list[str]:
     if not (total_ms := profile.kernels_ms):
         return []
     kind, ms = next(iter(kind_totals(profile).items()))
-    slowest = max(profile.layers, key=lambda step: step.ms)
+    slowest = max(profile.layers, key=lambda step: step.known_ms)
     return [
         f"Kernels take {duration(total_ms)}, {ms / total_ms:.0%} of it in {kind}. The slowest "
-        f"step is {slowest.name}, with {slowest.ms / total_ms:.0%}."
+        f"step is {slowest.name}, with {slowest.known_ms / total_ms:.0%}."
     ]
 
 
 def _to_be_won(profile: Profile) -> list[str]:
     judged = [(s, room) for s, room in zip(profile.layers, headroom(profile), strict=True) if room]
+    stale = " A step outran the device's measured limits, so measure it again." * outran_peaks(
+        profile
+    )
+    if profile.peaks and not profile.peaks.steady:
+        stale += " The limits were measured on a busy machine, so they may be too low."
     if not judged:
-        return []
+        return [stale.strip()] if stale else []
     step, most = max(judged, key=lambda pair: pair[1].could_win_ms)
     total_ms = sum(room.could_win_ms for _, room in judged)
-    stale = " A step outran those limits, so measure the device again." * outran_peaks(profile)
     return [
         f"At the device's measured limits, at most {duration(total_ms)} could be won; most from "
         f"{step.name} ({duration(most.could_win_ms)}, {most.bound}-bound).{stale}"
@@ -65,11 +69,12 @@ def _to_be_won(profile: Profile) -> list[str]:
 def _remarks(profile: Profile) -> list[str]:
     remarks = []
     if second := [step for step in profile.layers if step.device]:
-        ms = sum(step.ms for step in second)
+        ms = sum(step.known_ms for step in second)
         remarks.append(
             f"Kernels take {duration(profile.kernels_ms - ms)} on {profile.device.name} and "
             f"{duration(ms)} on {second[0].device}, and the transfer takes "
-            f"{duration(profile.stages.transfer_ms)}. Limits are those of the first device alone."
+            f"{duration(profile.stages.transfer_ms or 0)}. Limits are those of the first "
+            "device alone."
         )
     if custom := [step.name for step in profile.layers if step.kind == "custom"]:
         names = ", ".join(custom)

@@ -12,21 +12,22 @@ from engine.analysis.baseline import time_baselines
 from engine.analysis.clock import Readings, TracedRun, read_events
 from engine.analysis.inputs import Given, arrays_for, sample_of
 from engine.analysis.profile import HostRun, LaunchFacts, Profile, Span, Spread, Stages, TimedStep
+from engine.analysis.roofline import outran_peaks
 from engine.devices import measure_peaks, stored_peaks
 from engine.errors import DeviceError, InputError
 from engine.graph.ops import Array
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
-from engine.vision.predictions import Selection
+from engine.vision.parts import Selection
 from engine.vision.results import interpret
-from engine.vision.samples import Sample
+from engine.vision.samples import Sample, picture_sample
 
 MAX_RUNS = 100_000
 MAX_TRACES = 200
 AUTOMATIC_RUNS = (3, 200)
 ROUNDS = 4
 """Plain and profiled runs take turns, so that a change of load or clock speed touches both."""
-HOST_REPEATS = 5
+HOST_REPEATS, HOST_MS = 5, 2000
 NOISY, NOISE_MS = 2.0, 1.0
 """How far p95 must lie above the fastest run for a warning, as a ratio and in time."""
 
@@ -51,34 +52,36 @@ def profile(
     sample = sample_of(network.model, given)
     arrays = arrays_for(network, sample)
     progress("Warming up", None)
-    outputs = network.run(*arrays)
+    outputs = network.run_unchecked(*arrays)
+    overflow = (network.overflow,) if network.overflow else ()
     warm_up = _trace(network, arrays)
     if runs is None:
         runs = int(np.clip(seconds * 500 / warm_up.trace.wall_ms, *AUTOMATIC_RUNS))
     run_ms, traced = _time_runs(network, arrays, runs, progress)
 
-    readings = read_events([warm_up, *traced])
+    readings = read_events([warm_up, *traced], network.device.timer_ns)
     readings = replace(readings, starts=readings.starts[1:], lengths=readings.lengths[1:])
     latency, stages = Spread.of(run_ms), _stages(traced, readings)
     if sample.picture is not None:
-        stages = _with_host_stages(stages, network, sample, outputs, progress)
-    peaks, warnings = stored_peaks(network.device), readings.warnings + _unsteady(latency)
-    if limits and not peaks and network.device.has_compiler:
-        try:
-            peaks = measure_peaks(network.device, progress)
-        except DeviceError as error:
-            warnings += (f"The device's limits could not be measured. {error}",)
-    return Profile(
+        stages = _with_host_stages(stages, network, sample, progress)
+    warnings = readings.warnings + _unsteady(latency) + overflow
+    measured = Profile(
         **provenance.describe(network),
         latency_ms=latency,
         stages=stages,
         layers=_steps(network, traced, readings),
         timeline=_timeline(traced, readings),
         run_ms=tuple(run_ms),
-        peaks=peaks,
+        peaks=stored_peaks(network.device),
         baselines=_baselines(network, sample, outputs, runs, progress) if baseline else (),
         warnings=warnings,
     )
+    if limits and network.device.has_compiler and (not measured.peaks or outran_peaks(measured)):
+        try:
+            return replace(measured, peaks=measure_peaks(network.device, progress))
+        except DeviceError as error:
+            warnings += (f"The device's limits could not be measured. {error}",)
+    return replace(measured, warnings=warnings)
 
 
 def _now_ms() -> float:
@@ -98,11 +101,13 @@ def _time_runs(
     rounds = min(ROUNDS, math.ceil(runs / 10))
     for turn in np.array_split(np.arange(runs), rounds):
         share = (len(run_ms) + len(turn) / 2) / runs
-        network.run(*arrays)  # The first run after a change of queue is not a typical one.
+        network.run_unchecked(
+            *arrays
+        )  # The first run after a change of queue is not a typical one.
         for _ in turn:
             progress("Timing runs", (turn[0] + len(run_ms)) / 2 / runs)
             start = _now_ms()
-            network.run(*arrays)
+            network.run_unchecked(*arrays)
             run_ms.append(_now_ms() - start)
         for done, _ in enumerate(turn[: MAX_TRACES // rounds]):
             progress("Timing runs", share + done / 2 / runs)
@@ -111,9 +116,9 @@ def _time_runs(
 
 
 def _sums(readings: Readings, chosen: Sequence[bool]) -> Array:
-    """The chosen events' total in each run that timed them all; 0 if no run did."""
+    """The chosen events' total in each run that timed them all."""
     sums = readings.lengths[:, np.array(chosen, bool)].sum(axis=1)
-    return sums[~np.isnan(sums)] if not np.isnan(sums).all() else np.zeros(1)
+    return sums[~np.isnan(sums)]
 
 
 def _steps(
@@ -122,7 +127,9 @@ def _steps(
     owners = np.array([e.step if e.role == "kernel" else -1 for e in traced[0].trace.events])
     steps = []
     for index, step in enumerate(network.steps):
-        ms, min_ms, p95_ms = np.percentile(_sums(readings, owners == index), (50, 0, 95)).tolist()
+        ms = min_ms = p95_ms = None
+        if (sums := _sums(readings, owners == index)).size:
+            ms, (min_ms, p95_ms) = readings.typical(sums), np.percentile(sums, (0, 95)).tolist()
         launches = tuple(LaunchFacts(a.kernel, a.global_size, a.local_size) for a in step.launches)
         steps.append(
             TimedStep(
@@ -137,15 +144,17 @@ def _steps(
 
 def _stages(traced: Sequence[TracedRun], readings: Readings) -> Stages:
     roles = np.array([event.role for event in traced[0].trace.events])
-    upload, transfer, download = (
-        float(np.median(_sums(readings, roles == role)))
-        for role in ("upload", "transfer", "download")
-    )
-    ends = np.fmax.reduce(readings.starts + readings.lengths, axis=1, initial=0)
+    sums = (_sums(readings, roles == role) for role in ("upload", "transfer", "download"))
+    upload, transfer, download = (readings.typical(each) if each.size else None for each in sums)
     walls, tails = np.array([(run.trace.wall_ms, run.trace.host_tail_ms) for run in traced]).T
-    gaps, waits = ends - np.nansum(readings.lengths, axis=1), walls - tails - ends
-    medians = np.median([gaps, tails, waits, walls], axis=1).clip(0).tolist()
-    return Stages(upload, transfer, medians[0], download, *medians[1:])
+    gaps_ms = waiting_ms = None
+    # Only a run in which every kernel was timed tells what lies between and around them.
+    if (whole := ~np.isnan(readings.lengths[:, roles == "kernel"]).any(axis=1)).any():
+        ends = np.fmax.reduce(readings.starts + readings.lengths, axis=1, initial=0)
+        gaps, waits = ends - np.nansum(readings.lengths, axis=1), walls - tails - ends
+        gaps_ms, waiting_ms = (max(readings.typical(each[whole]), 0) for each in (gaps, waits))
+    tail_ms, wall_ms = np.median([tails, walls], axis=1).tolist()
+    return Stages(upload, transfer, gaps_ms, download, tail_ms, waiting_ms, wall_ms)
 
 
 def _timeline(traced: Sequence[TracedRun], readings: Readings) -> tuple[Span, ...]:
@@ -162,26 +171,38 @@ def _timeline(traced: Sequence[TracedRun], readings: Readings) -> tuple[Span, ..
 
 
 def _with_host_stages(
-    stages: Stages, network: Network, sample: Sample, outputs: Sequence[Array], progress: Progress
+    stages: Stages, network: Network, sample: Sample, progress: Progress
 ) -> Stages:
-    """The host's work around a run, for as many pictures as a batch holds."""
-    model, selection, times = network.model, Selection(), []
-    for _ in range(HOST_REPEATS):
+    """Time a whole batch of the picture, from its file to its predictions."""
+    model, selection, times = network.model, Selection(), list[tuple[float, ...]]()
+    batch, is_file = network.graph.input_shape[0], sample.source.kind == "picture"
+    assert sample.picture is not None
+    while len(times) < HOST_REPEATS and (len(times) < 2 or np.sum(times, 0)[3] < HOST_MS):
         progress("Timing the host's work", None)
-        again = sample_of(model, sample.source)
         start = _now_ms()
-        again.arrays(model, network.options.pixels, 1)
-        normalised = _now_ms()
-        result = interpret(model, again, [output[:1] for output in outputs], selection.threshold)
-        result.findings(selection)
-        preprocess_ms = again.preprocess_ms + normalised - start
-        times.append((again.decode_ms, preprocess_ms, _now_ms() - normalised))
-    decode, preprocess, head = (np.median(times, axis=0) * network.graph.input_shape[0]).tolist()
+        samples = [
+            sample_of(model, sample.source) if is_file  # A lone frame would need a seek.
+            else picture_sample(model, sample.source, sample.picture)
+            for _ in range(batch)
+        ]  # fmt: skip
+        items = [each.arrays(model, network.options.pixels, 1)[0] for each in samples]
+        joined = np.concatenate(items) if batch > 1 else items[0]
+        prepared = _now_ms()
+        outputs = network.run_unchecked(joined)
+        ran = _now_ms()
+        for item, each in enumerate(samples):
+            own = [y[item : item + 1] if batch > 1 else y for y in outputs]
+            result = interpret(model, each, own, selection.threshold)
+            result.findings(selection)
+        decode_ms, end = sum(each.decode_ms for each in samples), _now_ms()
+        times.append((decode_ms, prepared - start - decode_ms, end - ran, end - start))
+    decode, preprocess, head, whole = np.median(times, axis=0).tolist()
     return replace(
         stages,
-        decode_ms=decode if sample.source.kind == "picture" else None,  # A lone frame needs a seek.
+        decode_ms=decode if is_file else None,
         preprocess_ms=preprocess,
         head_ms=head if result.prediction else None,
+        end_to_end_ms=whole,
     )
 
 

@@ -28,14 +28,21 @@ def has_onnx_runtime() -> bool:
 
 def export_distance(model: Model) -> float:
     """How far ONNX Runtime's outputs for the exported model lie from the NumPy reference's."""
-    body, random = replace(model.graph, tail=None), np.random.default_rng(0)
-    arrays = [random.random(body.shapes[name], np.float32) for name in body.inputs]
+    body, random = model.graph, np.random.default_rng(0)
+    if body.tail:  # Rounding reorders near ties, so what goes into the tail is compared.
+        declared = {name: kind for name, kind in body.declared.items() if name in body.inputs}
+        body = replace(body, tail=None, declared=declared)
+    kinds = [np.dtype(body.declared.get(name, "float32")) for name in body.inputs]
+    arrays = [
+        (random.random(body.shapes[name]) * (100 if kind.kind in "iu" else 1)).astype(kind)
+        for name, kind in zip(body.inputs, kinds, strict=True)
+    ]
     data = as_onnx(model, body)
     try:
         outputs = _start_onnx_runtime(data, body)[1](arrays)
     except Exception as error:
         raise ModelError(f"ONNX Runtime cannot run the exported model: {error}") from error
-    return distance(outputs, evaluate(body, *arrays))
+    return distance(outputs, evaluate(body, *(array.astype(np.float32) for array in arrays)))
 
 
 def as_onnx(model: Model, graph: Graph) -> bytes:

@@ -38,6 +38,8 @@ class ModelFacts:
     input_shape: tuple[Count, ...]
     parameters: Count
     timing_only: bool
+    weights_sha256: str = ""
+    """Of the weights alone, which another input size leaves the same."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class OptionFacts:
     build_options: str
     split: str = ""
     """The layer from which a second device ran, and that device."""
+    tuned_steps: Count = 0
+    """How many steps have a kernel that tuning chose."""
 
     def __str__(self) -> str:
         extras = {
@@ -72,6 +76,7 @@ class OptionFacts:
             "8-bit input": self.pixels,
             "fast math": self.fast_math,
             self.build_options: self.build_options,
+            "tuned": self.tuned_steps,
             f"split at {self.split}": self.split,
         }
         return ", ".join([self.precision, *(text for text, used in extras.items() if used)])
@@ -103,13 +108,18 @@ class TimedStep:
     bytes: Count
     weight_bytes: Count
     """The part of `bytes` that is weights."""
-    ms: Amount
-    """The median."""
-    min_ms: Amount
-    p95_ms: Amount
+    ms: Amount | None
+    """The median. None if the driver gave no time."""
+    min_ms: Amount | None
+    p95_ms: Amount | None
     tensor_cores: bool = False
     device: str | None = None
     """Its device's name, if that is not the profile's."""
+
+    @property
+    def known_ms(self) -> float:
+        """For sums and charts."""
+        return self.ms or 0.0
 
     @property
     def gflops(self) -> float | None:
@@ -152,18 +162,20 @@ class FirstRun:
 class Stages:
     """What each run pays besides its kernels, as medians. None was not timed."""
 
-    upload_ms: Amount
-    transfer_ms: Amount
-    gaps_ms: Amount
-    download_ms: Amount
+    upload_ms: Amount | None
+    transfer_ms: Amount | None
+    gaps_ms: Amount | None
+    download_ms: Amount | None
     tail_ms: Amount
-    waiting_ms: Amount
+    waiting_ms: Amount | None
     """The host's time before the first command starts and after the last one ends."""
     profiled_ms: Amount
     """The latency of a run with profiling on."""
     decode_ms: Amount | None = None
     preprocess_ms: Amount | None = None
     head_ms: Amount | None = None
+    end_to_end_ms: Amount | None = None
+    """From a batch of files to their predictions, one after the other."""
 
 
 @dataclass(frozen=True)
@@ -214,7 +226,7 @@ class Profile:
 
     @property
     def kernels_ms(self) -> float:
-        return sum(step.ms for step in self.layers)
+        return sum(step.known_ms for step in self.layers)
 
     @property
     def images_per_s(self) -> float:

@@ -4,13 +4,13 @@ import hashlib
 import platform
 from dataclasses import fields
 from datetime import datetime
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from engine.analysis.profile import DeviceFacts, FirstRun, MemoryFacts, ModelFacts, OptionFacts
 from engine.graph import Graph
-from engine.graph.ops import Custom
 from engine.runtime.network import Network
 from engine.version import VERSION
 
@@ -22,7 +22,7 @@ def describe(network: Network) -> dict[str, Any]:
     import pyopencl
 
     model, options, start = network.model, network.options, network.startup
-    shape = network.graph.input_shape
+    shape, (whole, weights) = network.graph.input_shape, graph_hashes(model.graph)
     return {
         "created": datetime.now().astimezone().isoformat(timespec="seconds"),
         "versions": {
@@ -33,8 +33,8 @@ def describe(network: Network) -> dict[str, Any]:
             platform.system(): f"{platform.release()} {platform.machine()}",
         },
         "model": ModelFacts(
-            model.name, graph_hash(model.graph), tuple(path.name for path in model.files.paths),
-            shape, model.graph.parameters, model.timing_only,
+            model.name, whole, tuple(path.name for path in model.files.paths),
+            shape, model.graph.parameters, model.timing_only, weights,
         ),
         "device": _copy(DeviceFacts, network.device),
         "options": OptionFacts(
@@ -56,18 +56,25 @@ def split_text(network: Network) -> str:
     return f"{split[0]} onto {second.label}, driver {second.driver}"
 
 
-def graph_hash(graph: Graph) -> str:
-    """SHA-256 of the layers and weights in memory, since a file may change after it is read."""
-    digest = hashlib.sha256()
+def graph_hashes(graph: Graph) -> tuple[str, str]:
+    """SHA-256 of all that the graph computes, and of its weights alone.
+
+    They are of what is in memory, since a file may change after it is read. Names do not count.
+    """
+    whole, weights = hashlib.sha256(), hashlib.sha256()
+    numbers = {name: number for number, name in enumerate(graph.inputs)}
     for node in graph.nodes:
-        digest.update(f"{node.op.kind}{graph.shapes[node.output]}".encode())
-        if isinstance(op := node.op, Custom):
-            digest.update(op.code + repr((op.kernel, op.arguments, op.range)).encode())
-        constants = [graph.constants[name] for name in node.inputs if name in graph.constants]
-        for value in (*vars(node.op).values(), *constants):
-            if isinstance(value, np.ndarray):
-                digest.update(np.ascontiguousarray(value).data)
-    return digest.hexdigest()
+        numbers[node.output] = len(numbers)
+        sources = [graph.constants.get(name, numbers.get(name)) for name in node.inputs]
+        settings = (value for value in vars(node.op).values() if not isinstance(value, Path))
+        for value in (node.op.kind, graph.shapes[node.output], *settings, *sources):
+            if not isinstance(value, np.ndarray):
+                whole.update(repr(value).encode())
+            else:
+                (weights if node.op.parameters else whole).update(np.ascontiguousarray(value).data)
+    whole.update(repr([numbers.get(name) for name in graph.outputs]).encode() + weights.digest())
+    whole.update(graph.tail.model.SerializeToString() if hasattr(graph.tail, "model") else b"")  # type: ignore[union-attr]
+    return whole.hexdigest(), weights.hexdigest()
 
 
 def _copy(kind: type[Facts], source: object) -> Facts:

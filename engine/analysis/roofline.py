@@ -46,8 +46,8 @@ class Roofline:
 
 
 def headroom(profile: Profile) -> list[Headroom | None]:
-    """For each step; None without peaks for its device or without a time."""
-    if profile.peaks is None:
+    """For each step; None without a time, or without peaks for its device that can be believed."""
+    if profile.peaks is None or _beats_a_floor(profile):
         return [None] * len(profile.layers)
     peaks, footprint = _raised(profile.peaks, profile), sum(astuple(profile.memory))
     return [_judge(s, peaks, footprint) if _comparable(s) else None for s in profile.layers]
@@ -77,13 +77,26 @@ def roofline(profile: Profile) -> Roofline:
 
 
 def outran_peaks(profile: Profile) -> bool:
-    """Whether a step was so much faster than the measured arithmetic that it should be redone."""
+    """Whether a step was so much faster than a measured limit that they should be redone."""
     peaks = profile.peaks
-    return peaks is not None and _raised(peaks, profile).gflops > 1.15 * peaks.gflops
+    if peaks is None:
+        return False
+    return _raised(peaks, profile).gflops > 1.15 * peaks.gflops or _beats_a_floor(profile)
+
+
+def _beats_a_floor(profile: Profile) -> bool:
+    """By more than an unmeasured cache explains, or a launch that overlaps the kernel before."""
+    assert profile.peaks
+    footprint = sum(astuple(profile.memory))
+    for step in filter(_comparable, profile.layers):
+        floors, ms = _floors(step, profile.peaks, footprint), max(step.known_ms, 0.002)
+        if floors["memory"] > 5 * ms or floors["launch"] > 20 * ms:
+            return True
+    return False
 
 
 def _comparable(step: TimedStep) -> bool:
-    return step.ms > 0 and step.device is None and step.kind != "custom"
+    return step.known_ms > 0 and step.device is None and step.kind != "custom"
 
 
 def _raised(peaks: Peaks, profile: Profile) -> Peaks:
@@ -99,17 +112,21 @@ def _raised(peaks: Peaks, profile: Profile) -> Peaks:
 
 
 def _judge(step: TimedStep, peaks: Peaks, footprint: int) -> Headroom:
+    floors = _floors(step, peaks, footprint)
+    bound = max(floors, key=floors.__getitem__)
+    floor = min(floors[bound], step.known_ms)
+    return Headroom(bound, floor, step.known_ms - floor)
+
+
+def _floors(step: TimedStep, peaks: Peaks, footprint: int) -> dict[Bound, float]:
     # Activations were written just before, so they are in any cache that holds them. Weights
     # were last read a whole run ago, so they are only in one that holds the whole network.
     activations = step.bytes - step.weight_bytes
     moving_ns = activations / peaks.bandwidth(activations)
     moving_ns += step.weight_bytes / peaks.bandwidth(footprint)
     gflops = (step.tensor_cores and peaks.tensor_gflops) or peaks.gflops
-    floors: dict[Bound, float] = {
+    return {
         "compute": step.device_flops / gflops / 1e6,
         "memory": moving_ns / 1e6,
         "launch": len(step.launches) * peaks.launch_us / 1e3,
     }
-    bound = max(floors, key=floors.__getitem__)
-    floor = min(floors[bound], step.ms)
-    return Headroom(bound, floor, step.ms - floor)

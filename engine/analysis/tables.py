@@ -79,7 +79,7 @@ def steps_table(profile: Profile) -> Table:
     split, total_ms = any(step.device for step in profile.layers), profile.kernels_ms
     rows = [
         (
-            index + 1, step.name, step.kind, step.ms, _share(step.ms, total_ms),
+            index + 1, step.name, step.kind, step.ms, _share(step.known_ms, total_ms),
             room.bound if room else None, room.could_win_ms if room else None,
             step.gflops, step.gb_per_s,
             show(step.shape), step.kernel, work_groups(step.launches), step.min_ms, step.p95_ms,
@@ -101,8 +101,8 @@ def wins_table(profile: Profile, most: int = 5) -> Table:
 def kind_totals(profile: Profile) -> dict[str, float]:
     """Milliseconds by kind of step, the most first."""
     totals: dict[str, float] = {}
-    for step in profile.layers:
-        totals[step.kind] = totals.get(step.kind, 0) + step.ms
+    for step in (step for step in profile.layers if step.ms is not None):
+        totals[step.kind] = totals.get(step.kind, 0) + step.known_ms
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 

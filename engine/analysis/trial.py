@@ -25,7 +25,8 @@ class Trial:
     @property
     def change(self) -> float | None:
         """In percent. Positive is slower."""
-        return 100 * (self.after.ms / self.before.ms - 1) if self.before.ms else None
+        before, after = self.before.ms, self.after.ms
+        return 100 * (after / before - 1) if before and after else None
 
 
 def try_kernel(network: Network, index: int, label: str, progress: Progress = silent) -> Trial:

@@ -41,6 +41,9 @@ class InputCheck:
     """Of the worst output."""
     changes: tuple[str, ...] | None
     """How the classes or boxes differ. None for a model that predicts neither."""
+    noun: str = ""
+    found: int = 0
+    """How many classes or boxes there were to compare."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +80,10 @@ class Verdict:
         return not self.problems
 
     def sentences(self) -> list[str]:
-        predicts = [check.changes for check in self.inputs if check.changes is not None]
-        same = ["The classes or boxes are the same."] if predicts and not any(predicts) else []
+        predicts, same = [check for check in self.inputs if check.changes is not None], []
+        if predicts and not any(check.changes for check in predicts):
+            noun, found = predicts[0].noun, any(check.found for check in predicts)
+            same = [f"The {noun} are the same." if found else f"There are no {noun} to compare."]
         if custom := [step.name for step in self.steps if step.kind == "custom"]:
             same.append(
                 f"Custom kernels have no reference ({', '.join(custom)}): they were checked only "
@@ -96,6 +101,8 @@ class Verdict:
             f"The worst step's error is {step:.1e} (limit {self.tolerance.step:.0e}), "
             f"and the outputs' is {output:.1e} (limit {self.tolerance.network:.0e}).",
             *same,
+            "Not checked: how the file was read, the preprocessing and the head. The reference "
+            "shares all three.",
         ]
 
     def table(self) -> Table:

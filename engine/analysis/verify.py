@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,14 +15,11 @@ from engine.graph.reference import TOLERANCES, evaluate_layers, relative_error
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 from engine.runtime.plan import Step
-from engine.vision.predictions import Finding, Prediction, Selection, overlaps
+from engine.vision.parts import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
 
 HALF_MAX = float(np.finfo(np.float16).max)
-SCORE_MARGIN = 0.02
-"""Scores this close to each other, or to the threshold, may fall either way."""
-SAME_BOX_IOU = 0.9
 
 
 def verify(network: Network, *given: Given, progress: Progress = silent) -> Verdict:
@@ -38,7 +35,7 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
             unread.append(str(error))
             continue
         arrays = arrays_for(network, sample)
-        outputs = network.run(*arrays)
+        outputs = network.run_unchecked(*arrays)
         reference = _Reference(network, [np.asarray(each, np.float32) for each in arrays])
         checks: list[StepCheck] = []
         spoilt = False
@@ -148,8 +145,13 @@ def _check_input(
     else:
         errors = list(map(relative_error, outputs, expected))
     ours, right = (interpret(network.model, sample, o).prediction for o in (outputs, expected))
-    changes = tuple(prediction_changes(ours, right)) if ours and right else None
-    return InputCheck(sample.source.name, float(np.max(errors, initial=0)), changes)
+    error = float(np.max(errors, initial=0))
+    if not (ours and right and any(part.controls for part in right.parts)):
+        return InputCheck(sample.source.name, error, None)
+    found = len(right.select(Selection()))
+    return InputCheck(
+        sample.source.name, error, tuple(ours.changes(right)), right.parts[0].noun, found
+    )
 
 
 def _last_tensors(network: Network) -> set[str]:
@@ -160,28 +162,3 @@ def _last_tensors(network: Network) -> set[str]:
         if node.output in last and node.name not in computed:
             last.update(node.inputs)
     return last
-
-
-def prediction_changes(ours: Prediction, right: Prediction) -> Iterator[str]:
-    """How the top class or the boxes differ, beyond what was a close call anyway."""
-    if not right.has_boxes:
-        top, best = ours.select(Selection(1))[0], right.select(Selection(1))[0]
-        if not (right.scores[right.indices == top.index] >= best.score - SCORE_MARGIN).any():
-            yield f"the top class is {top.label}, and the reference's is {best.label}"
-        return
-    sure = Selection(threshold=Selection().threshold + SCORE_MARGIN)
-    # Overlapping boxes may suppress each other either way, so a twin is sought among them all.
-    possible = Selection(threshold=Selection().threshold - SCORE_MARGIN, iou=1)
-    for one, other, fate in ((right, ours, "is lost or has moved"), (ours, right, "is new")):
-        twins = other.select(possible)
-        for found in one.select(sure):
-            if not any(_same_box(found, twin) for twin in twins):
-                yield f"a box of {found.label} with score {found.score:.2f} {fate}"
-
-
-def _same_box(a: Finding, b: Finding) -> bool:
-    if a.index != b.index:
-        return False
-    boxes = np.array([a.box, b.box])
-    close = overlaps(boxes[0], boxes[1:])[0] >= SAME_BOX_IOU
-    return bool(close or np.abs(boxes[0] - boxes[1]).max() <= 2)

@@ -41,6 +41,8 @@ class Device:
     has_compiler: bool = True
     cache_size: int = 0
     clock_mhz: int = 0
+    timer_ns: int = 0
+    """The tick of its event clock."""
     library: str = ""
     """The driver's file, where it is known."""
     ordinal: int = 1

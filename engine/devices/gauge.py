@@ -31,6 +31,8 @@ class Gauge:
     def __init__(self, device: Device, progress: Progress) -> None:
         self._device, self._progress = device, progress
         self._cpu = device.kind == "cpu"
+        self.steady = True
+        """Whether the long turn of arithmetic kept near its own best."""
         self._unit = 64 if self._cpu else 16
         self._context = cl.Context([handle(device)])
         self._queue = cl.CommandQueue(self._context)
@@ -49,7 +51,8 @@ class Gauge:
             self._progress("Measuring arithmetic", 0.1 + 0.05 * variants.index(variant))
             name, width = "".join(map(str, variant)), variant[1]
             rounds = self._rounds_per_second(self._program, name, 4 * width, tries)
-            return rounds * 4 * 12 * 2 * width / 1e9
+            self.steady = bool(np.median(rounds) > 0.6 * max(rounds))
+            return max(rounds) * 4 * 12 * 2 * width / 1e9
 
         first = {variant: gflops(variant) for variant in variants}
         log.info("GFLOP/s by multiply-add and width: %s", first)
@@ -62,12 +65,14 @@ class Gauge:
         try:
             with errors("measuring the tensor cores"):
                 program = build(self._context, source("tensor_peak"))
-                rounds = self._rounds_per_second(program, "tensor", 4, tries=20)
+                rounds = max(self._rounds_per_second(program, "tensor", 4, tries=20))
         except DeviceError:  # GPUs before Ampere lack the instruction.
             return None
         return rounds / 32 * 8 * (2 * 16 * 16 * 8) / 1e9
 
-    def _rounds_per_second(self, program: Any, name: str, item_bytes: int, tries: int) -> float:
+    def _rounds_per_second(
+        self, program: Any, name: str, item_bytes: int, tries: int
+    ) -> list[float]:
         """Of all work-items together, with as many of them as keep the device full."""
         kernel, group = self._kernel(program, name)
         data = self._zeros(min(self._data.size, 32 << 20))
@@ -83,7 +88,7 @@ class Gauge:
             if min(_seconds(launch, 16) for _ in range(3)) > _LAUNCH_SECONDS / 16:
                 break
             groups *= 2
-        return groups * group * _rate(launch, tries)
+        return [groups * group * rate for rate in _rates(launch, tries)]
 
     def bandwidths(self) -> list[tuple[int, float]]:
         """GB/s for working sets of doubling size, reading or copying, whichever is faster."""
@@ -173,7 +178,11 @@ def source(name: str) -> str:
 
 
 def _rate(work: Callable[[int], None], tries: int, most: int = 1 << 30) -> float:
-    """The most repetitions a second. Their number grows from one, so no launch is long."""
+    return max(_rates(work, tries, most))
+
+
+def _rates(work: Callable[[int], None], tries: int, most: int = 1 << 30) -> list[float]:
+    """Repetitions a second. Their number grows from one, so no launch is long."""
     work(1)  # A driver may finish compiling here.
     times = 1
     rates: list[float] = []
@@ -183,7 +192,7 @@ def _rate(work: Callable[[int], None], tries: int, most: int = 1 << 30) -> float
             times = min(most, int(times * min(16, _LAUNCH_SECONDS / max(seconds, 1e-9))))
         else:
             rates.append(times / seconds)
-    return max(rates)
+    return rates
 
 
 def _seconds(work: Callable[[int], None], times: int) -> float:

@@ -107,6 +107,7 @@ def _describe(platform: Any, handle: Any) -> Device:
         has_compiler=bool(ask(handle, "compiler_available", True)),
         compute_units=ask(handle, "max_compute_units", 1) or 1,
         clock_mhz=ask(handle, "max_clock_frequency", 0),
+        timer_ns=ask(handle, "profiling_timer_resolution", 0),
         vector_width=ask(handle, "native_vector_width_float", 1) or 1,
         max_work_group=ask(handle, "max_work_group_size", 1),
         max_work_items=tuple(ask(handle, "max_work_item_sizes", (1, 1, 1))),

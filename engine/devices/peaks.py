@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,11 @@ from engine.storage import cache_file, store_json
 
 log = logging.getLogger(__name__)
 
-_FORMAT = 1
+_FORMAT = 2
+_MOST_LOAD = 0.3
+"""Of the processor that other programs may take while a CPU is measured."""
+_unsteady: dict[Path, "Peaks"] = {}
+"""Peaks that are not stored serve until this process ends."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Peaks:
     """The bandwidth for each smaller working set, by its bytes in ascending order."""
     tensor_gflops: float | None = None
     """In fp16 on NVIDIA's tensor cores."""
+    steady: bool = True
+    """Whether the device was otherwise idle."""
 
     def bandwidth(self, nbytes: float) -> float:
         """The roof in GB/s for a step that moves this much, which may all be in a cache."""
@@ -57,6 +64,7 @@ class Peaks:
             "Download": f"{_rounded(self.download_gbps)} GB/s",
             "Launch, queued": f"{_rounded(self.launch_us)} µs",
             "Launch and wait": f"{_rounded(self.round_trip_us)} µs",
+            **({} if self.steady else {"Measured": "On a busy machine, so not kept"}),
         }
 
     @classmethod
@@ -65,7 +73,7 @@ class Peaks:
         try:
             ladder = tuple((int(size), _positive(gbps)) for size, gbps in fields["cache_gbps"])
             tensor = fields["tensor_gflops"] and _positive(fields["tensor_gflops"])
-            figures = {name: _positive(fields[name]) for name in _REQUIRED}
+            figures: dict[str, Any] = {name: _positive(fields[name]) for name in _REQUIRED}
         except (KeyError, TypeError, OverflowError) as error:
             raise ValueError(f"The measured peaks are incomplete: {error}") from error
         return cls(**figures, cache_gbps=ladder, tensor_gflops=tensor)
@@ -80,7 +88,7 @@ def measure_peaks(device: Device, progress: Progress = silent) -> Peaks:
 
     with in_use(select(device)), errors(f"measuring {device.label}"):
         progress("Building the measuring kernels", 0)
-        gauge = Gauge(device, progress)
+        gauge, load = Gauge(device, progress), _others_load()
         gflops, tensor_gflops = gauge.arithmetic(), gauge.tensor_arithmetic()
         *caches, (largest, memory_gbps) = gauge.bandwidths()
         upload_gbps, download_gbps = gauge.transfers(largest // 4)
@@ -88,18 +96,38 @@ def measure_peaks(device: Device, progress: Progress = silent) -> Peaks:
     peaks = Peaks(
         gflops, memory_gbps, upload_gbps, download_gbps, launch_us, round_trip_us,
         cache_gbps=tuple(caches), tensor_gflops=tensor_gflops,
+        steady=gauge.steady and (device.kind != "cpu" or load() < _MOST_LOAD),
     )  # fmt: skip
-    _store(device, peaks)
+    if peaks.steady:
+        _unsteady.pop(_file(device), None)
+        _store(device, peaks)
+    else:
+        _unsteady[_file(device)] = peaks
     return peaks
 
 
 def stored_peaks(device: Device) -> Peaks | None:
     """What was last measured on this device with this driver."""
+    if peaks := _unsteady.get(_file(device)):
+        return peaks
     try:
         stored = json.loads(_file(device).read_text(encoding="utf-8"))
         return Peaks.from_dict(stored["peaks"]) if stored["format"] == _FORMAT else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def _others_load() -> Callable[[], float]:
+    """A function that gives the share of all cores that other processes have taken since."""
+    import psutil
+
+    def read() -> tuple[float, float]:
+        machine, own = psutil.cpu_times(), psutil.Process().cpu_times()
+        resting = machine.idle + getattr(machine, "iowait", 0)
+        return sum(machine) - resting - own.user - own.system, sum(machine)
+
+    others, total = read()
+    return lambda: (read()[0] - others) / max(read()[1] - total, 1e-9)
 
 
 def _store(device: Device, peaks: Peaks) -> None:

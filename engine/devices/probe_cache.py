@@ -22,7 +22,7 @@ from engine.storage import cache_file, store_json
 
 log = logging.getLogger(__name__)
 
-_FORMAT = 1
+_FORMAT = 2
 _FAILURE_SECONDS = 24 * 3600
 """A failure may have had a passing cause, so it is believed for this long only."""
 _BUSY = ("CL_OUT_OF_", "CL_DEVICE_NOT_AVAILABLE", "CL_MEM_OBJECT_ALLOCATION_FAILURE")

@@ -12,7 +12,9 @@ from engine.progress import Progress
 from engine.storage import cache_folder
 
 _HERE = Path(__file__).parent
-_IMAGENET = HubLabels("microsoft/resnet-50", "imagenet.names")
+_IMAGENET = HubLabels(
+    "microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19", "imagenet.names"
+)
 _YOLO_FASTEST = (
     "https://raw.githubusercontent.com/dog-qiuqiu/Yolo-Fastest/"
     "96a2900d163196c396e73f3fdab04ca4dd9a2f70/ModelZoo/yolo-fastest-1.1_coco"
@@ -97,14 +99,28 @@ EXAMPLES = {
             "resnet18",
             "ResNet-18",
             "Names a photo, from 1,000 classes.",
-            (HubFile("timm/resnet18.a1_in1k", "model.safetensors"), _IMAGENET),
+            (
+                HubFile(
+                    "timm/resnet18.a1_in1k",
+                    "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+                    "model.safetensors",
+                ),
+                _IMAGENET,
+            ),
             download_mb=47,
         ),
         Example(
             "resnet50",
             "ResNet-50",
             "A larger, more accurate classifier.",
-            (HubFile("timm/resnet50.a1_in1k", "model.safetensors"), _IMAGENET),
+            (
+                HubFile(
+                    "timm/resnet50.a1_in1k",
+                    "767268603ca0cb0bfe326fa87277f19c419566ef",
+                    "model.safetensors",
+                ),
+                _IMAGENET,
+            ),
             download_mb=102,
         ),
         Example(

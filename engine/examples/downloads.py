@@ -38,9 +38,10 @@ class WebFile:
 
 @dataclass(frozen=True)
 class HubFile:
-    """A file of a Hugging Face repository."""
+    """A file of a Hugging Face repository, at one commit."""
 
     repository: str
+    revision: str
     name: str
 
     def fetch(self, folder: Path, progress: Progress) -> None:
@@ -52,7 +53,7 @@ class HubFile:
             return _Bar(self.repository, progress, total, initial)
 
         options: dict[str, Any] = {"local_dir": folder, "tqdm_class": bar}
-        hf_hub_download(self.repository, self.name, **options)
+        hf_hub_download(self.repository, self.name, revision=self.revision, **options)
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,11 @@ class HubLabels:
     """The class names in a repository's config.json, each without its synonyms."""
 
     repository: str
+    revision: str
     name: str
 
     def fetch(self, folder: Path, progress: Progress) -> None:
-        HubFile(self.repository, "config.json").fetch(folder, progress)
+        HubFile(self.repository, self.revision, "config.json").fetch(folder, progress)
         names = json.loads((folder / "config.json").read_text(encoding="utf-8"))["id2label"]
         lines = (names[str(index)].split(",")[0] for index in range(len(names)))
         with replacing(folder / self.name) as draft:

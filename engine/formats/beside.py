@@ -108,7 +108,10 @@ def _labelled(model: Model, files: Iterable[Path]) -> list[Model]:
     found: dict[tuple[str, ...], Model] = {}
     for file in files:
         with suppress(ModelError):
-            if not misfits(labelled := with_labels(model, file)) and not is_input_list(file):
+            # A list that is too long is cut only if the user names it.
+            labelled = with_labels(replace(model, takes_first_labels=False), file)
+            labelled = replace(labelled, takes_first_labels=model.takes_first_labels)
+            if not misfits(labelled) and not is_input_list(file):
                 found.setdefault(labelled.head.labels, labelled)
     return list(found.values())
 

@@ -35,10 +35,11 @@ _BY_CONTENT = {
     rb"PK\x03\x04.*data\.pkl|\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF": _PYTORCH,
     rb"PK\x03\x04.*dlc\.metadata": _SNPE,
     rb"\x89HDF\r\n|.{4}TFL3|\x0a.{1,4}\x0a.{1,80}\x12\x0bPlaceholder": _TENSORFLOW,
+    rb"\s*node\s*\{\s*name:": _TENSORFLOW,
 }
 _BY_SUFFIX = {
     **dict.fromkeys((".pt", ".pth", ".ckpt", ".torchscript", ".pt2"), _PYTORCH),
-    **dict.fromkeys((".pb", ".pbtxt", ".h5", ".hdf5", ".keras", ".tflite"), _TENSORFLOW),
+    **dict.fromkeys((".pb", ".h5", ".hdf5", ".keras", ".tflite"), _TENSORFLOW),
     ".xml": _OPENVINO,
     ".dlc": _SNPE,
 }
@@ -78,10 +79,10 @@ def reading(path: Path) -> Iterator[None]:
         raise ModelError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
     require_genuine(path)
     with reading(path):
         if (size := path.stat().st_size) > MAX_TEXT_BYTES:
             limit = f"the limit for a text file is {MAX_TEXT_BYTES:,}"
             raise ModelError(f"{path.name} has {size:,} bytes; {limit}.")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding=encoding)

@@ -13,11 +13,12 @@ import numpy as np
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path, example_of
 from engine.formats import beside
+from engine.formats.hub import with_hub_settings
 from engine.formats.identify import require_genuine
 from engine.formats.labels import read_labels
 from engine.formats.locating import locate
 from engine.formats.problems import Refusal, collecting, refuse
-from engine.formats.settings import Settings, configure, with_guess
+from engine.formats.settings import Settings, configure, with_graphs_pixels, with_guess
 from engine.formats.weights import check_weights, fill
 from engine.formats.weights.slots import Slots
 from engine.graph.ops import Size
@@ -43,32 +44,60 @@ def load(
     definition's `[input]` and `[output]`. Weights and labels beside the model need no naming.
     A model with no weights gets random ones and is marked `timing_only`.
     """
-    if input_size is not None and np.shape(input_size) != (2,):
-        raise ModelError(f"The input size is (width, height), and not {input_size!r}.")
-    located = locate(as_path(source))
-    loader = _Loader(progress, Path(weights).absolute() if weights else located.weights)
-    with collecting(loader.problems):
-        model = loader.read(located.model, input_size, settings)
-        model = loader.find_labels(loader.find_weights(model))
-        loader.problems += misfits(model)
+    loader = _Loader(progress)
+    model = loader.check(source, weights, input_size, settings)
     refuse(loader.problems)
     if loader.slots.items:
-        notes = (*located.notes, *model.notes, *fill(loader.slots, loader.weights, progress))
+        notes = (*model.notes, *fill(loader.slots, loader.weights, progress))
         model = replace(model, notes=notes, timing_only=not loader.weights)
     read_ms = 1000 * (time.perf_counter() - loader.started)
     log.info("Read %s in %.0f ms", ", ".join(map(str, model.files.paths)), read_ms)
     return replace(model, read_ms=read_ms)
 
 
+def load_outline(
+    source: Path | str,
+    weights: Path | str | None = None,
+    *,
+    input_size: Size | None = None,
+    progress: Progress = silent,
+    **settings: Unpack[Settings],
+) -> tuple[Model, list[str]]:
+    """A model to be listed and not run, and the problems for which `load` would refuse it.
+
+    No weights are read or made for a definition or a cfg.
+    """
+    loader = _Loader(progress, slots=Slots(hollow=True))
+    model = loader.check(source, weights, input_size, settings)
+    return replace(
+        model, timing_only=bool(loader.slots.items) and not loader.weights
+    ), loader.problems
+
+
 @dataclass
 class _Loader:
     progress: Progress
-    weights: Path | None
+    weights: Path | None = None
     labelled: bool = False
     """Whether the labels were chosen, so that none are looked for."""
     slots: Slots = field(default_factory=Slots)
     problems: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
+
+    def check(
+        self, source: Path | str, weights: Path | str | None, size: Size | None, settings: Settings
+    ) -> Model:
+        """The model with empty slots. It is refused here only if it has no graph."""
+        if size is not None and np.shape(size) != (2,):
+            raise ModelError(f"The input size is (width, height), and not {size!r}.")
+        located = locate(as_path(source))
+        self.weights = Path(weights).absolute() if weights else located.weights
+        with collecting(self.problems):
+            model = self.read(located.model, size, settings)
+            model = self.find_labels(self.find_weights(model))
+            self.problems += misfits(model)
+            return replace(model, notes=(*located.notes, *model.notes))
+        raise Refusal(self.problems)
 
     def read(self, source: Path, size: Size | None, settings: Settings) -> Model:
         """The model, with its slots still empty and `settings` applied over its own."""
@@ -155,7 +184,12 @@ class _Loader:
 
         with _checking_labels(settings):
             model = onnx.read_onnx(path, size, self.progress)
-        return model if model.head_stated or settings.get("head") else with_guess(model)
+        if "layerscope" not in model.metadata:
+            model = with_graphs_pixels(model)
+        if model.head_stated:
+            return model
+        model = with_hub_settings(model, path.parent)
+        return model if settings.get("head") else with_guess(model, settings.get("labels"))
 
 
 @contextmanager
@@ -173,7 +207,7 @@ def _checking_labels(settings: Settings) -> Iterator[None]:
 def _label_misfits(settings: Settings, sizes: tuple[int, ...]) -> list[str]:
     """For a model that cannot be built: labels that no head finds in outputs of these sizes."""
     labels = settings.get("labels") or ()
-    count = len(read_labels(labels) if isinstance(labels, Path | str) else labels)
+    count = len(read_labels(labels).names if isinstance(labels, Path | str) else labels)
     if not count or not sizes or {count, count + 4, count + 5, 6} & set(sizes):
         return []
     return [f"There are {count} labels, but the outputs have sizes {', '.join(map(str, sizes))}."]

@@ -10,6 +10,10 @@ import numpy as np
 from engine.formats.labels import read_labels
 from engine.formats.problems import collecting, refuse
 from engine.model import (
+    Arrangement,
+    BoxFormat,
+    BoxTable,
+    BoxUnits,
     CellLayout,
     Cells,
     Channels,
@@ -18,24 +22,34 @@ from engine.model import (
     Model,
     Preprocessing,
     ResizeMode,
+    Score,
+    Suppression,
 )
 from engine.vision import heads
 from engine.vision.heads.classify import ends_in_probabilities
+from engine.vision.heads.evidence import pixel_range
+from engine.vision.heads.guessing import guess_head
 
 _HEAD_GUESS = "The head is a guess"
 _PREPROCESSING_GUESS = " So is the preprocessing"
 _NUMBERS = {"scale", "mean", "std"}
-_CHOICES = {
+_RANGES = {"crop": (0.1, 1), "fill": (0, 255), "white_level": (1e-6, 2**32), "nms_beta": (0, 10)}
+CHOICES = {
     "resize": ResizeMode,
     "filter": Filter,
     "channels": Channels,
     "head": HeadKind,
     "layout": CellLayout,
+    "candidates": Arrangement,
+    "box_units": BoxUnits,
+    "box_format": BoxFormat,
+    "score": Score,
+    "nms": Suppression,
 }
 
 
 class Settings(TypedDict, total=False):
-    """Fields of `Preprocessing`, `Head` and `Cells`. One that is absent or None stays as it is."""
+    """Fields of `Preprocessing`, and of `Head` and its parts. None leaves one as it is."""
 
     resize: ResizeMode | None
     filter: Filter | None
@@ -45,6 +59,7 @@ class Settings(TypedDict, total=False):
     std: float | Sequence[float] | None
     crop: float | None
     fill: int | None
+    white_level: float | None
     head: HeadKind | None
     labels: Path | str | Sequence[str] | None
     probabilities: bool | None
@@ -52,6 +67,13 @@ class Settings(TypedDict, total=False):
     classes: int | None
     boxes: int | None
     squared: bool | None
+    candidates: Arrangement | None
+    box_units: BoxUnits | None
+    box_format: BoxFormat | None
+    decoded: bool | None
+    score: Score | None
+    nms: Suppression | None
+    nms_beta: float | None
 
 
 def adjust(model: Model, **settings: Unpack[Settings]) -> Model:
@@ -70,9 +92,6 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
         del given[key]
     if "head" in given:
         model = _with_head(model, given["head"])
-    if "labels" in given:
-        with collecting(problems):
-            model = with_labels(model, given["labels"])
     for key in _NUMBERS & given.keys():
         given[key] = tuple(np.ravel(given[key]).astype(float).tolist())
 
@@ -82,8 +101,13 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
     head = replace(
         model.head,
         cells=replace(model.head.cells, **part(Cells)),
-        probabilities=given.get("probabilities", model.head.probabilities),
+        table=replace(model.head.table, **part(BoxTable)),
+        **{key: given[key] for key in ("probabilities", "nms", "nms_beta") if key in given},
     )
+    if "labels" in given:
+        with collecting(problems):
+            model = with_labels(replace(model, head=head), given["labels"])
+            head = model.head
     unstated = "labels" in given and "classes" not in given and head.cells.classes == Cells.classes
     if head.kind == "yolov1" and unstated and not heads.class_count(replace(model, head=head)):
         head = replace(head, cells=replace(head.cells, classes=len(head.labels) or Cells.classes))
@@ -94,26 +118,58 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
 
 
 def with_labels(model: Model, labels: Path | str | Sequence[str]) -> Model:
-    file: Path | None
+    notes, file, ids = model.notes, model.files.labels, model.head.label_ids
     if isinstance(labels, Path | str):
-        names, file = read_labels(labels), Path(labels).absolute()
-    else:
-        names = tuple(map(str, labels))
-        file = model.files.labels if names == model.head.labels else None
-    head, files = replace(model.head, labels=names), replace(model.files, labels=file)
-    return replace(model, head=head, files=files)
-
-
-def with_guess(model: Model) -> Model:
-    """Propose a head for a model whose file names none, and say that it is a guess."""
-    kind = heads.guess_head(model)
-    guessed = _with_head(model, kind)
-    if kind == "raw" or heads.misfits(guessed):
-        return model
-    note = (
-        f"{_HEAD_GUESS} from the output's shape: {kind}.{_PREPROCESSING_GUESS}: "
-        f"{_describe(guessed.preprocessing)}. If the answers are wrong, set what it was trained on."
+        count, file = heads.class_count(model), Path(labels).absolute()
+        names, ids = read_labels(labels, count)
+        if count and len(names) > count and model.takes_first_labels:
+            notes += (
+                f"The first {count:,} of {file.name}'s {len(names):,} labels are used, as "
+                "Darknet does.",
+            )
+            names, ids = names[:count], ids[:count]
+    elif (names := tuple(map(str, labels))) != model.head.labels:
+        file, ids = None, ()
+    head, files = (
+        replace(model.head, labels=names, label_ids=ids),
+        replace(model.files, labels=file),
     )
+    return replace(model, head=head, files=files, notes=notes)
+
+
+def with_graphs_pixels(model: Model) -> Model:
+    """If the first layers normalise pixels and the file does not say how, leave it to them."""
+    top = pixel_range(model) if model.picture_shape and "scale" not in model.stated_pixels else None
+    if not top:
+        return model
+    pixels: dict[str, Any] = {"scale": (top / 255,), "mean": (0.0,), "std": (1.0,)}
+    return replace(
+        model,
+        preprocessing=replace(model.preprocessing, **pixels),
+        stated_pixels={**model.stated_pixels, **pixels},
+        notes=(*model.notes, f"Its first layers normalise pixels, so they go in as 0 to {top:g}."),
+    )
+
+
+def with_guess(model: Model, labels: Path | str | Sequence[str] | None = None) -> Model:
+    """Propose a head for a model whose file names none, and say that it is a guess."""
+    counted = model
+    if labels is not None:
+        with collecting([]):  # They are checked when they are applied.
+            counted = with_labels(model, labels)
+    guess = guess_head(counted)
+    if guess.kind == "raw":
+        notes = (*model.notes, guess.reason) if guess.reason else model.notes
+        return replace(model, undecided=guess.reason, notes=notes)
+    guessed = _with_head(model, guess.kind)
+    if labels is None and heads.misfits(guessed):
+        return model
+    note = f"{_HEAD_GUESS} from {guess.reason}: {guess.kind}."
+    if "resize" not in model.stated_pixels:
+        note += (
+            f"{_PREPROCESSING_GUESS}: {describe(guessed.preprocessing)}. If the answers are "
+            "wrong, set what it was trained on."
+        )
     return replace(guessed, notes=(*model.notes, note))
 
 
@@ -121,23 +177,23 @@ def _invalid(given: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in given.items():
         if key not in Settings.__annotations__:
             raise TypeError(f"'{key}' is not a setting of a model")
-        if key in _CHOICES and value not in (choices := get_args(_CHOICES[key])):
+        if key in CHOICES and value not in (choices := get_args(CHOICES[key])):
             yield key, f"The {key} cannot be '{value}'. Choose from {', '.join(choices)}."
         if key in _NUMBERS and np.asarray(value).dtype.kind not in "fiu":
             yield key, f"The {key} takes a number, or one a channel, and not {value!r}."
-    for key, least, most in ("crop", 0.1, 1), ("fill", 0, 255):
+    for key, (least, most) in _RANGES.items():
         if not least <= given.get(key, least) <= most:
-            yield key, f"The {key} must be from {least} to {most}."
+            yield key, f"The {key} must be from {least:g} to {most:g}."
 
 
 def _with_head(model: Model, kind: HeadKind) -> Model:
-    model = replace(
-        model, notes=tuple(note for note in model.notes if not note.startswith(_HEAD_GUESS))
-    )
+    notes = (n for n in model.notes if not n.startswith(_HEAD_GUESS) and n != model.undecided)
+    model = replace(model, notes=tuple(notes), undecided="")
     if kind == model.head.kind:
         return model
-    probabilities = kind == "classify" and ends_in_probabilities(model.graph)
-    head = replace(model.head, kind=kind, probabilities=probabilities)
+    probabilities = (kind == "classify" and ends_in_probabilities(model)) or None
+    nms = model.head.nms if model.head.anchors else None  # A cfg's own rule outlasts a change.
+    head = replace(model.head, kind=kind, probabilities=probabilities, nms=nms)
     keeps = kind in ("raw", "darknet")  # These say nothing about how a model was trained.
     return replace(
         model, head=head, preprocessing=model.preprocessing if keeps else _usual(model, kind)
@@ -146,7 +202,8 @@ def _with_head(model: Model, kind: HeadKind) -> Model:
 
 def _usual(model: Model, kind: HeadKind) -> Preprocessing:
     now = model.preprocessing
-    usual = replace(heads.usual_preprocessing(kind), channels_last=now.channels_last)
+    usual = heads.usual_preprocessing(kind)
+    usual = replace(usual, channels_last=now.channels_last, white_level=now.white_level)
     image = model.picture_shape
     if image and image[2] != 3:  # The usual crop, mean and std are for colour photos.
         resize = "stretch" if usual.resize == "crop" else usual.resize
@@ -155,8 +212,12 @@ def _usual(model: Model, kind: HeadKind) -> Preprocessing:
     return replace(usual, **model.stated_pixels)
 
 
-def _describe(settings: Preprocessing) -> str:
+def describe(settings: Preprocessing) -> str:
     pixels = "0 to 255" if settings.scale == (1.0,) else "0 to 1"
     if any(settings.mean):
-        pixels = "-1 to 1" if settings.mean == (0.5,) else "ImageNet's mean and std"
+        mean, std = (
+            ", ".join(f"{x:g}" for x in values) for values in (settings.mean, settings.std)
+        )
+        is_imagenet = settings.mean == (0.485, 0.456, 0.406)
+        pixels = "ImageNet's mean and std" if is_imagenet else f"mean {mean} and std {std}"
     return f"{settings.resize}, {settings.channels.upper()}, {pixels}"

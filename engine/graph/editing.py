@@ -67,4 +67,4 @@ def _rebuilt(
         builder.constant(name, value)
     for node in nodes:
         builder.add(node.name, node.op, *node.inputs, output=node.output)
-    return builder.build(outputs, graph.tail)
+    return replace(builder.build(outputs, graph.tail), declared=graph.declared)

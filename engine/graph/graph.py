@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -51,6 +51,8 @@ class Graph:
     shapes: Mapping[str, Shape]
     constants: Mapping[str, Array]
     tail: HostTail | None = None
+    declared: Mapping[str, str] = field(default_factory=dict)
+    """NumPy's name for the type that the file gives an input or a result, if not float32."""
 
     @property
     def input_shape(self) -> Shape:

@@ -42,6 +42,8 @@ EXPRESSIONS = {
     "sign": "sign({0})",
     "floor": "floor({0})",
     "ceil": "ceil({0})",
+    "round": "rint({0})",
+    "trunc": "trunc({0})",
     "add": "{0} + {1}",
     "sub": "{0} - {1}",
     "mul": "{0} * {1}",

@@ -11,12 +11,13 @@ from engine.errors import InputError, ModelError
 from engine.graph.ops import Custom
 from engine.kernels.custom import CustomLaunch
 from engine.model import Model
+from engine.overwriting import FileKind, marked
 from engine.runtime.network import Network
-from engine.storage import replacing
 
 FORMAT = 1
 MAGIC = b"Layerscope kernel binary "
 SUFFIX = ".clbin"
+BINARY = FileKind("a kernel binary", (SUFFIX,), marked(MAGIC))
 
 
 def check_has_source(model: Model) -> None:
@@ -24,7 +25,9 @@ def check_has_source(model: Model) -> None:
         raise InputError(f"{model.name} has no custom kernel that comes as source.")
 
 
-def save_binaries(network: Network, folder: Path | str) -> dict[Path, Path]:
+def save_binaries(
+    network: Network, folder: Path | str, overwrite: bool = False
+) -> dict[Path, Path]:
     """Write NAME.clbin for each NAME.cl that the network built. Returns each one's source."""
     check_has_source(network.model)
     programs = {
@@ -41,7 +44,7 @@ def save_binaries(network: Network, folder: Path | str) -> dict[Path, Path]:
         path = next(p for p in paths if p not in saved and p.resolve() not in in_use)
         header = {"format": FORMAT, **_maker(device), "parameters": parameters}
         header["sha256"] = hashlib.sha256(binary).hexdigest()
-        with replacing(path, make_folder=True) as draft:
+        with BINARY.writing(path, overwrite, make_folder=True) as draft:
             draft.write_bytes(MAGIC + json.dumps(header).encode() + b"\n" + binary)
         saved[path] = source
     return saved

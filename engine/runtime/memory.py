@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from engine.errors import DeviceError
 from engine.kernels.tensor import Tensor
+from engine.machine import available_memory
 from engine.runtime.plan import Plan
 
 
@@ -39,8 +40,6 @@ def assign_slots(
 
 def check_memory(name: str, plan: Plan) -> None:
     """Refuse beforehand what would otherwise end in a driver's error or the system's kill."""
-    import psutil
-
     device, needed = plan.target.device, plan.memory.total
     packing = max(
         (c.buffer_bytes for step in plan.steps for c in step.candidate.constants), default=0
@@ -51,7 +50,7 @@ def check_memory(name: str, plan: Plan) -> None:
     for what, size, limit in (
         (f"of memory on {device.name}, which has", needed, device.global_memory),
         (f"in one buffer, and the largest on {device.name} is", largest, device.max_buffer),
-        ("of host memory, and what is free is", on_host, psutil.virtual_memory().available),
+        ("of host memory, and what is free is", on_host, available_memory()),
     ):
         if size > limit:
             raise DeviceError(

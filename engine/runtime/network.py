@@ -69,6 +69,12 @@ class Network(ABC):
         self.launch(*arrays)
         return self._outputs()
 
+    overflow = None
+    tuned_steps = 0
+
+    def run_unchecked(self, *arrays: Array) -> list[Array]:
+        return self.run(*arrays)
+
     def trace(self, *arrays: Array) -> Trace:
         """One run with the device's clock on every command, which makes it a little slower."""
         started = time.perf_counter()

@@ -1,11 +1,14 @@
 """Accuracy and a confusion matrix, for pictures that lie in folders named after their classes."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from pathlib import Path
 
-from engine.vision.predictions import Selection
+from engine.model import Head
+from engine.vision.parts import Selection
+from engine.vision.parts.base import label_of
 from engine.vision.results import Result
 from engine.vision.sources import Source
 
@@ -18,12 +21,13 @@ class Confusion:
     """Which inputs of each true class were given each predicted class."""
 
     rows: tuple[str, ...]
-    """The true classes."""
+    """The true classes. Two of one name are told apart by their numbers."""
     columns: tuple[str, ...]
     """The true classes in the same order, then the others that were predicted."""
     cells: Mapping[tuple[str, str], list[Source]]
     skipped: int
     """The inputs that failed, or lie in no class's folder."""
+    notes: tuple[str, ...] = ()
 
     @property
     def counts(self) -> list[list[int]]:
@@ -42,60 +46,104 @@ class Confusion:
         return self.correct / self.total
 
 
-def true_class(source: Source, labels: tuple[str, ...]) -> str | None:
-    """The label after which the nearest folder is named, up to the folder that the user chose.
+class FolderClasses:
+    """The class after which each input's nearest folder is named, up to the one that was chosen.
 
-    Case, `_` and `-` do not matter, and a synonym will do. Failing that, a number is an index.
+    Case, `_` and `-` do not matter, and a synonym or a WordNet id will do. Failing that, a number
+    is an index.
     """
-    parents = source.path.absolute().parents
-    origin = source.origin.absolute() if source.origin else None
-    folders = [p.name for p in parents[: parents.index(origin) + 1 if origin in parents else 1]]
-    names = _folder_names(labels)
-    for folder in folders:
-        if label := names.get(folder) or names.get(_plain(folder)):
-            return label
-    for index in map(int, filter(str.isdecimal, folders)):
-        if index < len(labels) or not labels:
-            return labels[index] if labels else str(index)
-    return None
 
+    def __init__(self, sources: Iterable[Source], head: Head, count: int | None) -> None:
+        self.notes: list[str] = []
+        count, names = count or len(head.labels), class_names(head)
+        chains = {_key(source): _folders(source) for source in sources}
+        self._classes: dict[object, int] = {}
+        numbers: dict[object, int] = {}
+        for key, folders in chains.items():
+            named = next(filter(None, (names.get(f) or names.get(plain(f)) for f in folders)), [])
+            if len(named) > 1:
+                self.notes.append(
+                    f"The classes {' and '.join(map(str, named))} are all called "
+                    f"'{head.labels[named[0]]}', so that folder is left out. Name it by its number."
+                )
+            elif named:
+                self._classes[key] = named[0]
+            elif fitting := [
+                int(f) for f in folders if f.isdecimal() and (int(f) <= count or not count)
+            ]:
+                numbers[key] = fitting[0]
+        first = int(0 not in numbers.values() and count in numbers.values())
+        if numbers and 0 not in numbers.values():
+            self.notes.append(f"The folders' numbers are taken to count the classes from {first}.")
+        self._classes |= {
+            k: n - first for k, n in numbers.items() if n - first < count or not count
+        }
+        self.notes = list(dict.fromkeys(self.notes))
 
-def predicted_class(result: Result, selection: Selection) -> str | None:
-    """The best class, or a detector's best box's; None if there is no prediction."""
-    if result.prediction is None:
-        return None
-    return next((finding.label for finding in result.findings(selection)), NOTHING)
+    def __bool__(self) -> bool:
+        return bool(self._classes)
+
+    def of(self, source: Source) -> int | None:
+        return self._classes.get(_key(source))
 
 
 def confusion(
-    results: Iterable[Result], labels: tuple[str, ...], selection: Selection
+    results: Sequence[Result], head: Head, count: int | None, selection: Selection
 ) -> Confusion | None:
-    """Compare predictions with folder names. None if no result lies in a class's folder."""
-    cells: dict[tuple[str, str], list[Source]] = {}
-    skipped = 0
+    """Compare predictions with folder names. None if no result lies in a class's folder.
+
+    A detector is judged by its best box.
+    """
+    truths = FolderClasses((result.source for result in results), head, count)
+    cells: dict[tuple[int, int], list[Source]] = {}
     for result in results:
-        truth = true_class(result.source, labels)
-        if truth and (predicted := predicted_class(result, selection)):
+        if (truth := truths.of(result.source)) is not None and result.prediction:
+            predicted = next((finding.index for finding in result.findings(selection)), -1)
             cells.setdefault((truth, predicted), []).append(result.source)
-        else:
-            skipped += 1
     if not cells:
         return None
-    position = {label: index for index, label in enumerate(labels)}
+    repeats = Counter(head.labels)
 
-    def ordered(names: set[str]) -> tuple[str, ...]:
-        return tuple(sorted(names, key=lambda n: (position.get(n, len(labels)), len(n), n)))
+    def name(index: int) -> str:
+        label = label_of(head.labels, index) if index >= 0 else NOTHING
+        return f"{label} ({index})" if repeats[label] > 1 else label
 
-    rows = ordered({truth for truth, _ in cells})
-    others = ordered({predicted for _, predicted in cells} - set(rows))
-    return Confusion(rows, rows + others, cells, skipped)
+    rows = sorted({truth for truth, _ in cells})
+    others = sorted({predicted for _, predicted in cells} - set(rows), key=lambda n: (n < 0, n))
+    return Confusion(
+        tuple(map(name, rows)),
+        tuple(map(name, rows + others)),
+        {(name(truth), name(predicted)): found for (truth, predicted), found in cells.items()},
+        len(results) - sum(map(len, cells.values())),
+        tuple(truths.notes),
+    )
 
 
-@lru_cache(maxsize=4)
-def _folder_names(labels: tuple[str, ...]) -> dict[str, str]:
-    synonyms = {_plain(word): label for label in reversed(labels) for word in label.split(",")}
-    return synonyms | {name: label for label in labels for name in (_plain(label), label)}
+def class_names(head: Head) -> dict[str, list[int]]:
+    """The classes that each name can mean: as written, and in `plain` words."""
+    names: dict[str, list[int]] = {}
+    for spell in (
+        lambda label: map(plain, label.split(",")),
+        lambda label: [plain(label)],
+        lambda label: [label],
+    ):
+        level: dict[str, list[int]] = {}
+        for index, label in enumerate(head.labels):
+            for name in set(spell(label)):
+                level.setdefault(name, []).append(index)
+        names |= level
+    return names | {name: [index] for index, name in enumerate(head.label_ids)}
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def _key(source: Source) -> tuple[Path, Path | None]:
+    return source.path.parent, source.origin
+
+
+def _folders(source: Source) -> list[str]:
+    parents = source.path.absolute().parents
+    origin = source.origin.absolute() if source.origin else None
+    return [p.name for p in parents[: parents.index(origin) + 1 if origin in parents else 1]]

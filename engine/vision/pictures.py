@@ -1,17 +1,22 @@
 """Read pictures as people save them, into upright 8-bit RGB."""
 
+import io
+import logging
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from engine.errors import InputError
 from engine.graph.ops import Array
+from engine.vision.levels import Warn, tell_losses, to_eight_bits
+
+log = logging.getLogger(__name__)
 
 MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is below what some phones take.
@@ -19,17 +24,32 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is below what some pho
 _FORMATS = ["JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF"]
 
 
-def read_picture(path: Path) -> Array:
-    """uint8 [row][column][RGB]. Alpha is dropped, as in training; an animation gives frame 0."""
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""By EXIF's orientation."""
+_JPEG_END = b"\xff\xd9"
+
+
+def read_picture(path: Path, white_level: float | None = None, warn: Warn = log.debug) -> Array:
+    """uint8 [row][column][RGB]. `warn` is told what of the file is not in it."""
     with _opened(path) as image:
-        return np.asarray(_upright_rgb(image))
+        picture = _upright_rgb(image, path, white_level, warn)
+        tell_losses(image, warn)
+        return np.asarray(picture)
 
 
 def read_thumbnail(path: Path, side: int) -> Array:
     """Like `read_picture`, but at most `side` pixels each way, and much quicker for a JPEG."""
     with _opened(path) as image:
         image.draft(None, (side, side))
-        small = _upright_rgb(image)
+        small = _upright_rgb(image, path, None, log.debug)
         small.thumbnail((side, side))
         return np.asarray(small)
 
@@ -52,7 +72,7 @@ def check_file(path: Path) -> None:
 def _opened(path: Path) -> Iterator[Image.Image]:
     check_file(path)
     try:
-        with path.open("rb") as file, Image.open(file, formats=_formats(file)) as image:
+        with path.open("rb") as file, _open(file) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
@@ -62,6 +82,30 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"{path} is {_what_else(path)}.") from None
     except Exception as error:  # Pillow's decoders raise errors of many types on damaged files.
         raise InputError(f"{path} is damaged or cut short: {error}.") from error
+
+
+def _open(file: BinaryIO) -> Image.Image:
+    formats = _formats(file)
+    return Image.open(_ended(file), formats=formats)
+
+
+def _ended(file: BinaryIO) -> BinaryIO:
+    """Webcams leave the end marker off their JPEGs. One that lacks more is still refused."""
+    is_jpeg = file.read(2) == b"\xff\xd8"
+    file.seek(0)
+    if not is_jpeg:
+        return file
+    data = file.read()
+    if data.endswith(_JPEG_END) or data.rfind(_JPEG_END) > data.rfind(b"\xff\xda"):
+        return io.BytesIO(data)
+
+    def pixels(filler: bytes) -> bytes:
+        with Image.open(io.BytesIO(data + filler + _JPEG_END)) as image:
+            return image.tobytes() if image.width * image.height <= MAX_PIXELS else b""
+
+    # A decoder that still wants data makes other pixels of other bytes.
+    is_whole = pixels(b"") == pixels(b"\x55\xaa" * 32)
+    return io.BytesIO(data + _JPEG_END * is_whole)
 
 
 def _formats(file: BinaryIO) -> list[str]:
@@ -85,17 +129,34 @@ def _what_else(path: Path) -> str:
     return "damaged, or not a picture in JPEG, PNG, WebP, BMP, TIFF, GIF, HEIC, AVIF or PNM format"
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_eight_bits(np.asarray(image)))
-    image.info.pop("transparency", None)
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _upright_rgb(image: Image.Image, path: Path, white: float | None, warn: Warn) -> Image.Image:
+    deep = _deep_colour(image, path)
+    image.load()  # Some formats turn the picture here, and drop their tag.
+    turn = None
+    with suppress(Exception):  # A damaged EXIF block raises errors of many types.
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if deep is not None and deep.shape[1::-1] == image.size:
+        image = Image.fromarray(to_eight_bits(deep, white, warn))
+    elif image.mode.startswith(("I", "F")):
+        values = np.asarray(image)
+        sixteen = image.mode != "F" and (image.mode != "I" or image.format == "PPM")
+        image = Image.fromarray(
+            to_eight_bits(values.astype(np.uint16) if sixteen else values, white, warn)
+        )
+    elif image.mode == "P":
+        image = image.convert("RGBA")
+    image = image if image.mode == "RGB" else image.convert("RGB")
+    return image if turn is None else image.transpose(turn)
 
 
-def _eight_bits(grey: Array) -> Array:
-    """Pillow's own conversion would clip 16-bit grey to white, and floats of 0 to 1 to black."""
-    if grey.dtype.kind == "f":
-        grey = np.nan_to_num(grey)
-        return (grey * 255 if grey.max() <= 1 else grey).round().clip(0, 255).astype(np.uint8)
-    return (grey.clip(0, 65535) >> 8).astype(np.uint8)
+def _deep_colour(image: Image.Image, path: Path) -> Array | None:
+    """The values of a colour picture of 16 bits, of which Pillow keeps only the top 8."""
+    if image.mode not in ("RGB", "RGBA") or ";16" not in str(
+        [tile.args for tile in getattr(image, "tile", ())]
+    ):
+        return None
+    import cv2
+
+    values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    is_deep = values is not None and values.ndim == 3 and values.dtype == np.uint16
+    return values[..., 2::-1] if values is not None and is_deep else None

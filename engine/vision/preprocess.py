@@ -1,35 +1,17 @@
-"""From a picture to a model's input, and from the input's coordinates back to the picture's."""
+"""From a picture to a model's input."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from engine.errors import InputError
 from engine.graph.ops import Array, Pair, show
 from engine.model import Filter, Model, Preprocessing
-from engine.vision.predictions import Box
+from engine.vision.placement import Placement
 
 _LONGEST_CROP = 8
 """In short sides. The rest is cut off before resizing, or a thin strip would fill memory."""
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where a picture lies in the input: input = picture x scale + offset. Pairs are x, y."""
-
-    picture_size: Pair
-    input_size: Pair
-    scale: tuple[float, float]
-    offset: tuple[float, float]
-
-    def to_picture(self, boxes: Array) -> Array:
-        return (boxes - self.offset * 2) / (self.scale * 2)
-
-    @property
-    def input_box(self) -> Box:
-        """The whole input in the picture's pixels: where a mask or a feature map belongs."""
-        return tuple(self.to_picture(np.array([0, 0, *self.input_size])).tolist())
 
 
 def check_preprocessing(model: Model) -> list[str]:
@@ -112,9 +94,10 @@ def _layout(picture: Pair, target: Pair, settings: Preprocessing) -> tuple[Pair,
     (w, h), (width, height) = picture, target
     if settings.resize == "stretch":
         return target, (0, 0)
-    if settings.resize == "crop":
+    if settings.resize in ("crop", "stretch-crop"):
         wide, high = int(width / settings.crop), int(height / settings.crop)
-        w, h = (high * w // h, high) if w * high > h * wide else (wide, wide * h // w)
+        covering = (high * w // h, high) if w * high > h * wide else (wide, wide * h // w)
+        w, h = covering if settings.resize == "crop" else (wide, high)
         return (w, h), (round((width - w) / 2), round((height - h) / 2))
     ratio = min(width / w, height / h)
     if settings.resize == "letterbox-corner":
@@ -137,10 +120,11 @@ def _resize(picture: Array, size: Pair, filter: Filter) -> Array:
     """Each filter comes from the library that models are trained with, as they differ visibly."""
     if picture.shape[1::-1] == size:
         return picture
-    if filter == "bicubic":
+    if filter in ("bicubic", "bilinear-antialias"):
         from PIL import Image
 
-        return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.BICUBIC))
+        resampling = Image.Resampling.BICUBIC if filter == "bicubic" else Image.Resampling.BILINEAR
+        return np.asarray(Image.fromarray(picture).resize(size, resampling))
     import cv2
 
     method = cv2.INTER_AREA if filter == "area" else cv2.INTER_LINEAR

@@ -4,24 +4,22 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from engine.errors import ModelError
 from engine.graph.ops import Array, Shape, Size
 from engine.model import Model
-from engine.vision.filters import as_picture, gives_picture
 from engine.vision.heads import decode
-from engine.vision.predictions import Finding, Prediction, Selection
+from engine.vision.parts import Finding, Record, Selection
+from engine.vision.predictions import Prediction
 from engine.vision.samples import Sample, stream_samples
 from engine.vision.sources import Source
 
 if TYPE_CHECKING:
     from engine.runtime.network import Network
 
-Record = dict[str, Any]
-"""An object of the JSON that `run` prints."""
 
 FLOOR = 0.01
 """The lowest threshold that a result can be asked for, unless it was made with another floor."""
@@ -45,18 +43,20 @@ class Result:
     warning: str | None = None
     network_ms: float = 0.0
     head_ms: float = 0.0
-    picture: Array | None = None
-    """The output as RGB bytes, if the model is an image filter."""
+    selection: Selection = Selection()
+    """What `as_dict` lists."""
 
     def findings(self, selection: Selection) -> list[Finding]:
         return self.prediction.select(selection) if self.prediction else []
 
     def slim(self, top: int = 100) -> "Result":
         """Without picture, tensors and the classes below `top`: small enough to keep thousands."""
-        kept = self.prediction
-        if kept and not kept.has_boxes:
-            kept = replace(kept, indices=kept.indices[:top].copy(), scores=kept.scores[:top].copy())
-        return replace(self, prediction=kept, outputs={}, layers={}, sample=None, picture=None)
+        kept = self.prediction and self.prediction.slim(top)
+        return replace(self, prediction=kept, outputs={}, layers={}, sample=None)
+
+    def as_dict(self) -> Record:
+        """The object that `layerscope run --json` prints."""
+        return self.record(self.selection)
 
     def record(self, selection: Selection) -> Record:
         """The object that stands for it in JSON."""
@@ -65,9 +65,8 @@ class Result:
             record[self.source.part] = self.source.number
         if self.error:
             record["error"] = self.error
-        elif self.prediction:
-            key = "detections" if self.prediction.has_boxes else "classes"
-            record[key] = [_record(finding) for finding in self.findings(selection)]
+        elif found := self.prediction and self.prediction.record(self.findings(selection)):
+            record |= found
         else:
             record["outputs"] = [{"name": n, "shape": list(s)} for n, s in self.shapes.items()]
         return record | ({"warning": self.warning} if self.warning else {})
@@ -108,14 +107,12 @@ def interpret(
         warning = "The model is timing only: its weights are random, so it predicts nothing."
     elif model.head.kind != "raw" and warning:
         error, warning = warning, None
-    elif model.head.kind != "raw":
+    else:
         try:
             first = named if sample.item is not None else _of_item(named, 0, model)
             prediction = decode(model, list(first.values()), sample.placement, floor)
         except ModelError as misfit:
             error = str(misfit)
-    filtered = not prediction and gives_picture(model)
-    picture = as_picture(next(iter(named.values())), model) if filtered else None
     return Result(
         sample.source,
         sample.placement.picture_size if sample.placement else None,
@@ -124,9 +121,8 @@ def interpret(
         outputs=named,
         sample=sample,
         error=error,
-        warning=warning,
+        warning=" ".join(filter(None, (sample.warning, warning))) or None,
         head_ms=(perf_counter() - start) * 1e3,
-        picture=picture,
     )
 
 
@@ -150,9 +146,3 @@ def _non_finite(outputs: Mapping[str, Array]) -> str | None:
                 "weights, input and precision; `verify` finds the layer where they start."
             )
     return None
-
-
-def _record(finding: Finding) -> Record:
-    score = float(f"{finding.score:.6g}")
-    record = {"index": finding.index, "label": finding.label, "score": score}
-    return record | ({"box": [round(edge, 2) for edge in finding.box]} if finding.box else {})

@@ -40,6 +40,8 @@ class Sample:
     decode_ms: float = 0.0
     preprocess_ms: float = 0.0
     error: str | None = None
+    warning: str | None = None
+    """What of the file is not in it."""
     item: int | None = 0
     """Which item of the batch it is about; None for all."""
 
@@ -83,8 +85,13 @@ def load_sample(model: Model, source: Source) -> Sample:
         )
     if source.kind == "tensor":
         return _tensor_sample(model, source)
-    picture = _read_frame(source) if source.kind == "video" else read_picture(source.path)
-    return picture_sample(model, source, picture, _since(start))
+    losses: list[str] = []
+    if source.kind == "video":
+        picture = _read_frame(source)
+    else:
+        picture = read_picture(source.path, model.preprocessing.white_level, losses.append)
+    sample = picture_sample(model, source, picture, _since(start))
+    return replace(sample, warning=" ".join(losses) or None)
 
 
 def picture_sample(model: Model, source: Source, picture: Array, decode_ms: float = 0.0) -> Sample:
@@ -125,8 +132,7 @@ def estimate_count(sources: Iterable[Source]) -> int:
 def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
     try:
         if source.kind == "video" and source.number is None:
-            for frame, picture, decode_ms in _frames(source):
-                yield partial(_attempt, picture_sample, model, frame, picture, decode_ms)
+            yield from _frame_jobs(model, source)
         elif source.kind == "tensor" and source.number is None:
             total = len(_items(model, source))
             total //= 1 if _is_itemised(model) else _batch(model)
@@ -146,18 +152,25 @@ def _attempt(load: Callable[..., Sample], model: Model, source: Source, *more: o
         return Sample(source, error=str(error))
 
 
-def _frames(source: Source) -> Iterator[tuple[Source, Array, float]]:
+def _frame_jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
     with Video(source.path) as video:
         for number in count():
-            start = perf_counter()
-            if (picture := video.read(number)) is None:
+            frame, start = replace(source, number=number), perf_counter()
+            try:
+                picture = video.read(number)
+            except InputError as error:
+                yield partial(Sample, frame, error=str(error))
+                continue
+            if picture is None:
                 break
-            yield replace(source, number=number), picture, _since(start)
-    if not number:
-        raise InputError(f"{source.path} has no frame that OpenCV can decode.")
-    if number < 0.95 * video.frame_count - 1:
-        message = "%s ends after %d of the %d frames that it announces. It may be cut short."
-        log.warning(message, source.path, number, video.frame_count)
+            yield partial(_attempt, picture_sample, model, frame, picture, _since(start))
+        if not number:
+            raise InputError(f"{source.path} has no frame that OpenCV can decode.")
+        if number < video.frame_count:
+            log.warning(
+                "%s gave %d of the %d frames that it announces. It is cut short, damaged, or was "
+                "trimmed by an editor.", source.path, number, video.frame_count,
+            )  # fmt: skip
 
 
 def _read_frame(source: Source) -> Array:

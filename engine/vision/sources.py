@@ -20,10 +20,19 @@ Kind = Literal["picture", "video", "tensor", "ones"]
 
 PICTURES = {
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".heic",
-    ".heif", ".avif", ".ppm", ".pgm", ".pbm", ".pnm",
+    ".heif", ".avif", ".ppm", ".pgm", ".pbm", ".pnm", ".mpo", ".hif", ".dib", ".apng",
 }  # fmt: skip
-VIDEOS = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".mts"}
+VIDEOS = {
+    ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".mts", ".ts",
+    ".m2ts", ".h264", ".264", ".h265", ".265", ".hevc", ".3gp", ".ogv", ".asf", ".mjpeg", ".mjpg",
+}  # fmt: skip
 TENSORS = {".npy", ".raw"}
+_COMPANIONS = {
+    ".txt", ".json", ".xml", ".yaml", ".yml", ".csv", ".tsv", ".md", ".names", ".cache", ".toml",
+    ".cfg", ".onnx", ".weights", ".bin", ".safetensors", ".npz", ".html", ".db", ".ini", ".py",
+}  # fmt: skip
+"""What lies among pictures without being one."""
+_RESULT = re.compile(r"(?i).*\.(annotated\.(jpg|png)|(filtered|mask|depth)\.png)")
 MAX_LIST_BYTES = 2**28
 
 
@@ -44,6 +53,11 @@ class Source:
         return "frame" if self.kind == "video" else "item"
 
     @property
+    def root(self) -> Path:
+        """The folder that the user named it through, or else its own."""
+        return self.origin if self.origin and self.origin in self.path.parents else self.path.parent
+
+    @property
     def name(self) -> str:
         return str(self.path) if self.number is None else f"{self.path} {self.part} {self.number}"
 
@@ -56,8 +70,14 @@ def kind_of(path: Path) -> Kind | None:
     return "video" if suffix in VIDEOS else "tensor" if suffix in TENSORS else None
 
 
-def find_sources(names: Iterable[str | Path], progress: Progress = silent) -> list[Source]:
-    """Expand folders and `.txt` lists, in order. Other files are not opened, and may be absent."""
+def find_sources(
+    names: Iterable[str | Path], progress: Progress = silent, exports: Iterable[Path] = ()
+) -> list[Source]:
+    """Expand folders and `.txt` lists, in order. Other files are not opened, and may be absent.
+
+    Earlier results are left out of a folder, and so are those of its subfolders that are `exports`.
+    """
+    skipped = set(map(os.path.realpath, exports))
     sources: list[Source] = []
     for name in names:
         path = Path(name)
@@ -67,9 +87,9 @@ def find_sources(names: Iterable[str | Path], progress: Progress = silent) -> li
             sources.append(Source(path, "ones"))
         elif path.suffix.lower() == ".txt" and not os.path.isdir(path):
             for entry in _read_list(path):
-                sources += _expand(entry, path, progress)
+                sources += _expand(entry, path, progress, skipped)
         else:
-            sources += _expand(path, None, progress)
+            sources += _expand(path, None, progress, skipped)
     return sources
 
 
@@ -81,12 +101,26 @@ def is_input_list(path: Path) -> bool:
         return False
 
 
-def _expand(path: Path, origin: Path | None, progress: Progress) -> list[Source]:
+def _expand(path: Path, origin: Path | None, progress: Progress, skipped: set[str]) -> list[Source]:
     if not os.path.isdir(path):
         return [Source(path, kind_of(path) or "picture", origin=origin)]
     found: dict[Kind | None, list[Path]] = {}
-    for file in _walk(path, progress):
+    files = list(_walk(path, progress, skipped))
+    originals = [file for file in files if not _RESULT.fullmatch(file.name)]
+    if not any(map(kind_of, originals)):
+        originals = files
+    elif results := len(files) - len(originals):
+        log.warning("Passing over %s in %s.", counted(results, "earlier result"), path)
+    for file in originals:
         found.setdefault(kind_of(file), []).append(file)
+    unknown = [
+        f
+        for f in found.get(None, ())
+        if f.suffix.lower() not in _COMPANIONS and f.name != "LICENSE"
+    ]
+    if unknown:
+        message = "Passing over %s of no known type in %s, such as %s."
+        log.warning(message, counted(len(unknown), "file"), path, min(unknown).name)
     kinds: list[Kind] = [kind for kind in ("picture", "video", "tensor") if kind in found]
     if not kinds:
         raise InputError(f"There are no pictures, videos or tensors in {path} or its subfolders.")
@@ -96,16 +130,20 @@ def _expand(path: Path, origin: Path | None, progress: Progress) -> list[Source]
     return [Source(file, kinds[0], origin=origin or path) for file in sorted(found[kinds[0]])]
 
 
-def _walk(root: Path, progress: Progress) -> Iterator[Path]:
+def _walk(root: Path, progress: Progress, skipped: set[str]) -> Iterator[Path]:
     """Follows links, as data sets are often made of them, and passes over hidden files."""
 
     def warn(error: OSError) -> None:
         log.warning("Cannot look into %s: %s.", error.filename, error.strerror)
 
-    seen = set()
+    seen: set[str] = set()
     for folder, subfolders, files in os.walk(root, onerror=warn, followlinks=True):
         progress(f"Looking through {root.name}", None)
         if (real := os.path.realpath(folder)) in seen:
+            subfolders.clear()
+            continue
+        if real in skipped and seen:
+            log.warning("Passing over %s, to which results are written.", folder)
             subfolders.clear()
             continue
         seen.add(real)
@@ -132,9 +170,12 @@ def _read_list(path: Path) -> list[Path]:
 
 
 def _entry(line: str, folder: Path) -> Path:
-    """A line as it stands, or else without a comment, quotes and Windows' backslashes."""
-    if os.path.lexists(folder / line):
-        return folder / line
+    """A line as it stands, or else without a comment, quotes and Windows' backslashes.
+
+    It starts from the list's folder, or else from the working folder, as in Darknet's lists.
+    """
     quoted = re.match(r"""(["'])(.+?)\1\s*(#.*)?$""", line)
     name = quoted[2] if quoted else re.split(r"\s#", line)[0].rstrip()
-    return folder / os.path.expanduser(name.replace("\\", "/"))
+    name = os.path.expanduser(name.replace("\\", "/"))
+    readings = folder / line, folder / name, Path(line), Path(name)
+    return next(filter(os.path.lexists, readings), folder / name)

@@ -7,7 +7,6 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.graph.ops import Array, Shape, show
-from engine.storage import replacing
 from engine.vision.pictures import check_file
 
 
@@ -18,11 +17,6 @@ def open_tensor(path: Path, shape: Shape) -> Array:
         return _open_raw(path, shape) if path.suffix.lower() == ".raw" else _open_npy(path, shape)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def save_tensor(path: Path, array: Array) -> None:
-    with replacing(path) as draft, draft.open("wb") as file:
-        np.save(file, array)
 
 
 def _open_raw(path: Path, shape: Shape) -> Array:

@@ -1,15 +1,30 @@
-"""Read a video's frames through OpenCV, in order or at will."""
+"""Read a video's frames through OpenCV, in order or at will.
+
+A frame's number is its place in the file. OpenCV's own seeking turns a number into a time by the
+mean rate, so here it is only a first step: the time reached tells which frame that is.
+"""
 
 import os
+from bisect import bisect_left
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from engine.errors import InputError
 from engine.graph.ops import Array
+from engine.progress import Progress, silent
 from engine.vision.pictures import check_file
 
 _LONGEST_SKIP = 48
 """Frames that are decoded and dropped sooner than seek, which goes back to a key frame."""
+_LONGEST_DAMAGE = 300
+"""After this many frames in a row that cannot be decoded, the video has ended."""
+_UNTIMED = (".mpg", ".mpeg")
+"""Formats in which most frames have no time of their own, so that none is known after a seek."""
+_COUNTED = (".mp4", ".m4v", ".mov", ".3gp", ".avi")
+"""Formats that store their number of frames. OpenCV estimates that of the others."""
 
 
 class Video:
@@ -17,34 +32,40 @@ class Video:
 
     def __init__(self, path: Path) -> None:
         check_file(path)
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+        self.path = path
+        self._capture = self._open()
         import cv2
 
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-        # An absolute path, so that FFmpeg cannot take the start of a name for a protocol.
-        self._capture = cv2.VideoCapture(os.fsencode(path.absolute()), cv2.CAP_FFMPEG)  # type: ignore[call-overload]
-        if not self._capture.isOpened():
-            raise InputError(f"{path} is damaged, or not a video that OpenCV can decode.")
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        self.path = path
-        self.frame_count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        """As the file announces it: 0 if unknown, and an estimate in some formats."""
         fps = self._capture.get(cv2.CAP_PROP_FPS)
         self.fps = fps if 0 < fps < 10_000 else 25.0
-        self._next: int | None = 0
+        self._announced = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
+        self._times_ms: list[float] = []
+        """Of the frames from the first on, as far as they have been seen and rise."""
+        self._next = 0
+        self._damaged = 0
+        """How many frames from `_next` on are damaged. The decoder holds the one after them."""
+        self._holding = False
 
-    def read(self, number: int) -> Array | None:
+    @property
+    def frame_count(self) -> int:
+        """As the file has it, damaged ones included."""
+        counted = self.path.suffix.lower() in _COUNTED and self._announced
+        return counted or len(self._packet_times_ms)
+
+    def read(self, number: int, progress: Progress = silent) -> Array | None:
         """A frame, counted from 0, as upright uint8 RGB; None past the end."""
         import cv2
 
-        if self._next is not None and 0 <= number - self._next <= _LONGEST_SKIP:
-            for _ in range(number - self._next):
-                self._capture.grab()
-        else:
-            self._capture.set(cv2.CAP_PROP_POS_FRAMES, number)
-        found, frame = self._capture.read()
-        self._next = number + 1 if found else None
-        return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) if found else None
+        if not 0 <= number - self._next <= _LONGEST_SKIP:
+            self._approach(number)
+        while self._next <= number:
+            progress(f"Looking for frame {number}", None)
+            if (sound := self._advance()) is None:
+                return None
+        found, frame = self._capture.retrieve() if sound else (False, None)
+        if not found or frame is None:
+            raise InputError(f"Frame {number} of {self.path} is damaged.")
+        return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
     def close(self) -> None:
         self._capture.release()
@@ -54,3 +75,77 @@ class Video:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _open(self, packets: bool = False) -> Any:
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+        import cv2
+
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        # An absolute path, so that FFmpeg cannot take the start of a name for a protocol.
+        name: Any = os.fsencode(self.path.absolute())
+        capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1] * packets)
+        if not capture.isOpened():
+            raise InputError(f"{self.path} is damaged, or not a video that OpenCV can decode.")
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        return capture
+
+    def _advance(self) -> bool | None:
+        """Go past one frame, and say whether it is sound. None at the end."""
+        if not self._holding:
+            tries = (self._capture.grab() for _ in range(_LONGEST_DAMAGE))
+            if (failed := next((n for n, found in enumerate(tries) if found), None)) is None:
+                return None
+            self._damaged, self._holding = failed, True
+        self._next += 1
+        if self._damaged:
+            self._damaged -= 1
+            return False
+        self._holding, now = False, _time_ms(self._capture)
+        if self._next == len(self._times_ms) + 1 and now > max(self._times_ms[-1:], default=-1):
+            self._times_ms.append(now)
+        return True
+
+    def _approach(self, number: int) -> None:
+        """Get to a known frame that is not after this one, as near to it as can be."""
+        import cv2
+
+        if not self._next:
+            self._advance()
+        times = self._times_ms if number < len(self._times_ms) else self._foreseen_times_ms()
+        goal, back = min(number, len(times) - 1), 1
+        is_near = goal - self._next <= _LONGEST_SKIP or self.path.suffix.lower() in _UNTIMED
+        if self._next <= number and is_near:
+            return
+        self._holding, self._damaged = False, 0
+        while goal - back > 0 and self.path.suffix.lower() not in _UNTIMED:
+            self._capture.set(cv2.CAP_PROP_POS_MSEC, times[goal - back])
+            if self._capture.grab() and (now := _time_ms(self._capture)) > times[0]:
+                reached = bisect_left(times, now - 1)
+                if reached <= goal and abs(times[reached] - now) <= 1:
+                    self._next, self._holding = reached, True
+                    return
+            back *= 8
+        self.close()
+        self._capture, self._next = self._open(), 0
+
+    def _foreseen_times_ms(self) -> list[float]:
+        """Every frame's time, if the packets show a steady rate. Or else those seen."""
+        gaps, step = np.diff(self._packet_times_ms), 1000 / self.fps
+        if not (self._times_ms and gaps.size and (abs(gaps - step) <= 1).all()):
+            return self._times_ms
+        return [self._times_ms[0] + n * step for n in range(len(gaps) + 1)]
+
+    @cached_property
+    def _packet_times_ms(self) -> list[float]:
+        """Nothing is decoded, so this takes as long as reading the file."""
+        capture, times = self._open(packets=True), []
+        while capture.grab():
+            times.append(_time_ms(capture))
+        capture.release()
+        return sorted(times)
+
+
+def _time_ms(capture: Any) -> float:
+    import cv2
+
+    return float(capture.get(cv2.CAP_PROP_POS_MSEC))

@@ -17,7 +17,7 @@ from engine.graph.reference import evaluate
 from engine.runtime.binaries import saved_parameters, unpack
 from engine.runtime.plan import Options
 from engine.runtime.planner import make_plan
-from engine.vision.predictions import Selection
+from engine.vision.parts import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import load_sample
 from engine.vision.sources import Source

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.commands.options import ModelOptions, flag, model_command
+from app.commands.options import ModelOptions, Overwrite, flag, model_command
 
 
 @model_command
@@ -19,8 +19,12 @@ def run(
     ],
     json: Annotated[bool, flag("Print one list, and nothing else.", "--json")] = False,
     top: Annotated[int, typer.Option(metavar="N", help="How many classes to show.")] = 5,
-    threshold: Annotated[float, typer.Option(metavar="X", help="A box must score more.")] = 0.25,
-    iou: Annotated[float, typer.Option(metavar="X", help="The overlap allowed in a class.")] = 0.45,
+    threshold: Annotated[
+        float | None, flag("A box must score more. Default: 0.25; for --coco 0.001.", metavar="X")
+    ] = None,
+    iou: Annotated[
+        float | None, flag("The overlap allowed in a class. Default: 0.45.", metavar="X")
+    ] = None,
     outputs: Annotated[Path | None, flag("Save the raw tensors.", metavar="FILE.npz")] = None,
     layer: Annotated[
         list[str] | None, flag("Describe this layer's tensor, and save it too.", metavar="NAME")
@@ -35,13 +39,22 @@ def run(
         Path | None, flag("Save an image filter's output.", metavar="FOLDER")
     ] = None,
     coco: Annotated[Path | None, flag("Save COCO results.", metavar="FILE.json")] = None,
+    overwrite: Overwrite = False,
 ) -> int:
     """Say what a model predicts for each input."""
     from app.commands.run.loop import run_inputs
     from app.commands.run.saving import Saving
-    from engine.vision.predictions import Selection
+    from engine.vision import exports
+    from engine.vision.parts import Selection
 
-    selection = Selection(top, threshold, iou)
-    layers = tuple(dict.fromkeys(layer or ()))
-    saving = Saving(outputs, tuple(results or ()), annotated, yolo_labels, coco, pictures)
+    given = {"top": top, "threshold": threshold, "iou": iou}
+    chosen = {key: value for key, value in given.items() if value is not None}
+    asked = (
+        *((path, exports.RESULTS) for path in results or ()),
+        (coco, exports.COCO),
+        (yolo_labels, exports.YOLO_LABELS),
+        (annotated, exports.ANNOTATED),
+    )
+    saving = Saving([(path, e) for path, e in asked if path], outputs, pictures, chosen, overwrite)
+    selection, layers = saving.selection(Selection()), tuple(dict.fromkeys(layer or ()))
     return run_inputs(options, inputs, selection, layers, saving, as_json=json, accuracy=accuracy)

@@ -13,7 +13,7 @@ from engine.analysis.tables import Cell, Column, Table
 from engine.graph.ops import Array, show
 from engine.model import Model
 from engine.vision.accuracy import Confusion
-from engine.vision.predictions import Selection
+from engine.vision.parts import Selection
 from engine.vision.results import Result
 
 Printer = Callable[[Result], None]
@@ -84,16 +84,16 @@ def _say_problem(model: Model, result: Result) -> None:
 def _findings(model: Model, result: Result, selection: Selection) -> list[str]:
     if model.timing_only:
         return [f"{name}  {show(shape)}" for name, shape in result.shapes.items()]
-    if not result.prediction:
-        return [_tensor_line(*named) for named in result.outputs.items()]
     findings = result.findings(selection)
+    if not (result.prediction and result.prediction.record(findings)):
+        return [_tensor_line(*named) for named in result.outputs.items()]
     width = max((len(finding.label) for finding in findings), default=0)
     return [
         f"{f.score:.4f}  {f.label:{width}}  [{', '.join(f'{edge:.0f}' for edge in f.box)}]"
         if f.box
         else f"{f.score:.4f}  {f.label}"
         for f in findings
-    ] or [f"nothing scores above {selection.threshold:g}"]
+    ] or [result.prediction.summary(findings, selection)]
 
 
 def _describe(name: str, tensor: Array) -> dict[str, Any]:

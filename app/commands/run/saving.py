@@ -1,95 +1,95 @@
 """The files that `run` was asked to write."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from app.commands.console import progress_bar, say
 from engine.errors import Error, InputError, OutputError
 from engine.model import Model
-from engine.vision import exports
-from engine.vision.exports.archive import TensorArchive
-from engine.vision.exports.checks import (
-    Originals,
-    check_file_target,
-    check_folder_target,
-    check_predicts,
-)
-from engine.vision.filters import gives_picture
-from engine.vision.predictions import Selection
+from engine.overwriting import check_folder
+from engine.vision.exports import ANNOTATED, Export, Job, PictureFolder, TensorArchive
+from engine.vision.exports.archive import TENSOR, TENSORS
+from engine.vision.exports.base import unsuited
+from engine.vision.heads import gives
+from engine.vision.parts import Part, Picture, Selection
 from engine.vision.results import Result
 from engine.vision.sources import Source
 
 
-@dataclass(frozen=True)
 class Saving:
-    outputs: Path | None
-    results: tuple[Path, ...]
-    annotated: Path | None
-    yolo_labels: Path | None
-    coco: Path | None
-    pictures: Path | None
+    """`chosen` holds the fields of `Selection` that the user gave."""
+
+    def __init__(
+        self,
+        exports: Sequence[tuple[Path, Export]],
+        outputs: Path | None,
+        pictures: Path | None,
+        chosen: Mapping[str, Any],
+        overwrite: bool,
+    ) -> None:
+        self.exports, self.outputs = exports, outputs
+        self._pictures, self._chosen, self._overwrite = pictures, chosen, overwrite
+        self._archive: TensorArchive | None = None
+        self._folder: PictureFolder | None = None
+
+    def selection(self, usual: Selection | None) -> Selection:
+        return replace(usual or Selection(), **self._chosen)
 
     @property
-    def needs_results(self) -> bool:
-        return any((self.results, self.annotated, self.yolo_labels, self.coco))
+    def floor(self) -> float:
+        """The lowest threshold that any file needs."""
+        usual = [None, *(export.selection for _, export in self.exports)]
+        return min(self.selection(each).threshold for each in usual)
 
-    def check(self, model: Model, sources: Sequence[Source], layers: tuple[str, ...]) -> None:
+    @property
+    def picture_folders(self) -> list[Path]:
+        folders = [self._pictures, *(path for path, export in self.exports if export is ANNOTATED)]
+        return [folder for folder in folders if folder]
+
+    def prepare(self, model: Model, sources: Sequence[Source], layers: tuple[str, ...]) -> None:
         """Refuse now what would fail after the last input has run."""
-        if self.pictures:
-            if not gives_picture(model):
-                raise InputError(
-                    "--pictures needs a definition of custom kernels alone, whose output has one "
-                    "or three channels, a height and a width."
-                )
-            check_folder_target(self.pictures)
-        if not (self.outputs or self.needs_results):
-            return
-        originals = Originals(model, sources)
-        for path in self.results:
-            check_file_target(path, originals, (".json", ".csv"))
+        self._job = job = Job(model, sources, overwrite=self._overwrite)
+        if self._pictures:
+            if all(part.pictures is Part.pictures for part in gives(model)):
+                raise InputError(unsuited("--pictures", [Picture], model))
+            check_folder(self._pictures, self._pictures)
+            self._folder = PictureFolder(self._pictures, job)
+        if self.exports or self.outputs:
+            tensors = TENSOR if len(layers or model.graph.results) == 1 else TENSORS
+            files = [(path, export.kind) for path, export in self.exports if export.kind]
+            for path, export in self.exports:
+                export.check(path, job)
+            job.originals.check([*files, (self.outputs, tensors)], self._overwrite)
         if self.outputs:
-            is_single = len(layers or model.graph.results) == 1
-            check_file_target(self.outputs, originals, (".npz", ".npy") if is_single else (".npz",))
-        if self.coco:
-            check_predicts(model, "--coco", boxes=True)
-            check_file_target(self.coco, originals, (".json",))
-            if self.coco.resolve() in map(Path.resolve, self.results):
-                raise InputError(f"--coco and --results both name {self.coco}.")
-        if self.annotated:
-            check_predicts(model, "--annotated")
-            check_folder_target(self.annotated)
-        if self.yolo_labels:
-            check_predicts(model, "--yolo-labels", boxes=True)
-            check_folder_target(self.yolo_labels)
+            self._archive = TensorArchive(self.outputs, model, self._overwrite)
 
-    def save(
-        self,
-        model: Model,
-        results: Sequence[Result],
-        selection: Selection,
-        archive: TensorArchive | None,
-    ) -> None:
+    def add(self, result: Result) -> None:
+        for streamed in self._archive, self._folder:
+            if streamed:
+                streamed.add(result)
+
+    def save(self, results: Sequence[Result]) -> None:
         """Write every file that can be written, then raise for those that could not."""
-        targets = (
-            *((path, exports.export_results) for path in self.results),
-            (self.coco, exports.export_coco),
-            (self.yolo_labels, exports.export_yolo_labels),
-            (self.annotated, exports.export_annotated),
-        )
         problems = []
         with progress_bar() as progress:
-            writers: list[tuple[Path, Callable[[], None]]] = [
-                (path, partial(export, path, model, results, selection, progress))
-                for path, export in targets
-                if path
-            ]
-            for path, write in [(archive.path, archive.save), *writers] if archive else writers:
+            writers: list[tuple[Path, Callable[[], Sequence[str] | None]]] = []
+            if folder := self._folder:
+                writers.append((folder.folder, partial(folder.mishaps.tell, folder.folder)))
+            if self._archive:
+                writers.append((self._archive.path, self._archive.save))
+            for path, export in self.exports:
+                job = replace(self._job, selection=self.selection(export.selection))
+                writers.append((path, partial(export, path, job, results, progress)))
+            for path, write in writers:
                 try:
-                    write()
-                    say(f"Saved {path}")
+                    notes = write()
+                    say(". ".join([f"Saved {path}", *[" ".join(notes or ())] * bool(notes)]))
                 except Error as error:
                     problems.append(str(error))
+        if self._archive:
+            self._archive.close()
         if problems:
             raise OutputError("\n".join(problems))

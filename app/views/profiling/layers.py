@@ -28,7 +28,9 @@ class LayersView(RunPanel):
         profile = run.profile
         self._legend.set_colours(palette.legend(profile))
         self.chart.explain = run.steps.explain
-        self.chart.set_bars(([step.ms for step in profile.layers], palette.step_colours(profile)))
+        self.chart.set_bars(
+            ([step.known_ms for step in profile.layers], palette.step_colours(profile))
+        )
         self.table.set_table(run.steps)
 
     def mark(self, step: int | None) -> None:

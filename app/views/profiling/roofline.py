@@ -46,7 +46,7 @@ class RooflineChart(Chart):
         spots = [
             {
                 "pos": point,
-                "size": round(np.sqrt(36 + 700 * profile.layers[step].ms / total_ms)),
+                "size": round(np.sqrt(36 + 700 * profile.layers[step].known_ms / total_ms)),
                 "brush": brushes[colours[step]],
             }
             for step, point in self.points.items()

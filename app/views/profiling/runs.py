@@ -34,6 +34,7 @@ class RunsView(Panel):
         self._open_report = action(self, "Open a report…", self._files.open_reports)
         self._listed: list[Run] = []
         self._watched = False
+        self._baseline: Run | None = None
         self.comparison: Comparison | None = None
         self.list, self.table, self.chart = TableView(), TableView(), StepChart("ms")
         self.a, self.b, self.verdict = Picker("Run A"), Picker("Run B"), ElidedLabel()
@@ -48,6 +49,7 @@ class RunsView(Panel):
         self.chart.restyled.connect(self._mark)
         self.chart.save_requested.connect(self.save_chart)
 
+        self.a.picked.connect(self._keep_baseline)
         choice = row()
         for name, box, colour in ("A", self.a, BLUE), ("B", self.b, ORANGE):
             box.setFixedWidth(170)
@@ -94,9 +96,14 @@ class RunsView(Panel):
         self._listed = runs
         self.list.set_table(Table(COLUMNS, [_row(run) for run in runs]))
         titles = {run: f"{run.number}. {run.profile.title}" for run in runs}
-        self.a.offer(titles, runs[1] if runs[1:] else None)
+        self.a.offer(
+            titles, self._baseline if self._baseline in runs else next(iter(runs[1:]), None)
+        )
         self.b.offer(titles, runs[0] if runs else None)
         self._compare()
+
+    def _keep_baseline(self, run: Run) -> None:
+        self._baseline = run
 
     def _compare(self) -> None:
         if len(self._listed) < 2:

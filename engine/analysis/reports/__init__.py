@@ -1,25 +1,31 @@
-"""Profiles as files: JSON, CSV, HTML, a Perfetto trace and charts. Each is written atomically."""
+"""Profiles as files: JSON, CSV, HTML, a Perfetto trace and charts."""
 
 from pathlib import Path
 
 from engine.analysis.profile import Profile
 from engine.analysis.reports.data import read_report, write_json, write_sheet
 from engine.analysis.reports.page import write_page
-from engine.analysis.reports.trace import write_trace
-from engine.errors import InputError
+from engine.analysis.reports.trace import TRACE, write_trace
+from engine.overwriting import FileKind, marked
 
-__all__ = ["WRITERS", "check_report_name", "read_report", "write_report", "write_trace"]
+__all__ = ["REPORT", "TRACE", "read_report", "write_report", "write_trace"]
 
-WRITERS = {".json": write_json, ".csv": write_sheet, ".html": write_page, ".htm": write_page}
+_WRITERS = {".json": write_json, ".csv": write_sheet, ".htm": write_page, ".html": write_page}
+REPORT = FileKind(
+    "a report",
+    tuple(_WRITERS),
+    marked(
+        rb'\{\s*"format": \d+,.*"latency_ms"|\xef\xbb\xbfNumber,Step,[^\n]*Model hash'
+        rb"|\s*<!doctype html>.* - Layerscope profile</title>"
+    ),
+)
 
 
-def check_report_name(path: Path) -> None:
-    if path.suffix.lower() not in WRITERS:
-        raise InputError(f"A report's name ends in .json, .csv or .html, and {path.name} does not.")
+def write_report(profile: Profile, path: Path | str, overwrite: bool = False) -> None:
+    """Write the format that the name's ending asks for.
 
-
-def write_report(profile: Profile, path: Path | str) -> None:
-    """Write the format that the name's ending asks for."""
+    Without `overwrite`, it replaces no file but an earlier report.
+    """
     path = Path(path)
-    check_report_name(path)
-    WRITERS[path.suffix.lower()](profile, path)
+    with REPORT.writing(path, overwrite) as draft:
+        _WRITERS[path.suffix.lower()](profile, draft)

@@ -15,8 +15,7 @@ from engine.analysis.roofline import roofline
 from engine.analysis.timeline import LANES, blocks
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
 from engine.colours import BLUE, ORANGE, VERMILION
-from engine.errors import InputError
-from engine.storage import replacing
+from engine.overwriting import FileKind, marked
 from engine.wording import duration
 
 if TYPE_CHECKING:
@@ -39,17 +38,16 @@ _STYLE = {
 }
 
 
-def check_chart_name(path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".svg"):
-        raise InputError(f"A chart's name ends in .png or .svg, and {path.name} does not.")
+_MARK = "Layerscope chart"
+CHART = FileKind("a chart", (".png", ".svg"), marked(rb".{0,2000}" + _MARK.encode()))
 
 
-def write_chart(draw: Drawing[Subject], subject: Subject, path: Path) -> None:
+def write_chart(
+    draw: Drawing[Subject], subject: Subject, path: Path, overwrite: bool = False
+) -> None:
     """One chart under its subject's title, in the format that the name's ending asks for."""
-    check_chart_name(path)
-    picture = render(draw, subject, path.suffix.lower()[1:], subject.title)
-    with replacing(path) as draft:
-        draft.write_bytes(picture)
+    with CHART.writing(path, overwrite) as draft:
+        draft.write_bytes(render(draw, subject, path.suffix.lower()[1:], subject.title))
 
 
 def render(draw: Drawing[Subject], subject: Subject, kind: str, title: str = "") -> bytes:
@@ -65,12 +63,14 @@ def render(draw: Drawing[Subject], subject: Subject, kind: str, title: str = "")
             figure.suptitle(
                 "\n".join(_printable(line, 150) for line in title.splitlines()[:2]), size=8.5
             )
-        figure.savefig(picture := io.BytesIO(), format=kind, dpi=200)
+        figure.savefig(
+            picture := io.BytesIO(), format=kind, dpi=200, metadata={"Description": _MARK}
+        )
     return picture.getvalue()
 
 
 def draw_layers(axes: "Axes", profile: Profile) -> None:
-    times = [step.ms for step in profile.layers]
+    times = [step.known_ms for step in profile.layers]
     _bars(axes, np.arange(len(times)) + 0.6, 0.8, 0, times, palette.step_colours(profile))
     _step_axis(axes, len(times), "Step")
     axes.set_ylabel("ms")
@@ -99,7 +99,9 @@ def draw_roofline(axes: "Axes", profile: Profile) -> None:
     for roof, dashes in zip(chart.roofs, ("-", "--", ":"), strict=False):
         axes.plot(*roof.outline(*chart.intensities), dashes, color="#444", lw=1, label=roof.label)
     if chart.points:
-        shares = np.array([profile.layers[step].ms for step in chart.points]) / profile.kernels_ms
+        shares = (
+            np.array([profile.layers[step].known_ms for step in chart.points]) / profile.kernels_ms
+        )
         x, y = zip(*chart.points.values(), strict=True)
         fills = [colours[step] for step in chart.points]
         axes.scatter(x, y, 14 + 300 * shares, fills, edgecolors="white", linewidths=0.4, zorder=3)

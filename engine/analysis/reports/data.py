@@ -11,7 +11,6 @@ from engine.analysis.roofline import headroom
 from engine.analysis.tables import kind_totals, steps_table
 from engine.errors import InputError
 from engine.spreadsheet import write_csv
-from engine.storage import replacing
 
 FORMAT = 1
 MAX_BYTES = 100_000_000
@@ -29,14 +28,13 @@ def write_json(profile: Profile, path: Path) -> None:
     total_ms = profile.kernels_ms
     for layer, step, room in zip(report["layers"], profile.layers, headroom(profile), strict=True):
         layer |= {
-            "share": step.ms / total_ms if total_ms else None,
+            "share": step.ms / total_ms if total_ms and step.ms is not None else None,
             "gflops": step.gflops,
             "gb_per_s": step.gb_per_s,
             "bound": room and room.bound,
             "could_win_ms": room and room.could_win_ms,
         }
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+    path.write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
 
 
 def read_report(path: Path | str) -> Profile:

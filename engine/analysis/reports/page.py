@@ -7,7 +7,6 @@ from engine.analysis import account, tables
 from engine.analysis.findings import findings, setup
 from engine.analysis.profile import Profile
 from engine.analysis.reports.charts import PROFILE_CHARTS, render
-from engine.storage import replacing
 from engine.wording import duration, rate
 
 
@@ -44,5 +43,4 @@ def write_page(profile: Profile, path: Path) -> None:
             for name, draw in PROFILE_CHARTS.items()
         },
     )  # fmt: skip
-    with replacing(path) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
+    path.write_text(page, encoding="utf-8", errors="replace")

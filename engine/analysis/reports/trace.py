@@ -8,10 +8,16 @@ from engine.analysis.findings import setup
 from engine.analysis.profile import Profile
 from engine.analysis.tables import steps_table
 from engine.analysis.timeline import LANES, blocks
-from engine.storage import replacing
+from engine.overwriting import FileKind, marked
+
+TRACE = FileKind(
+    "a trace",
+    (".json",),
+    marked(rb'\{"traceEvents": \[\{"ph": "M", "name": "process_name", "pid": 1,'),
+)
 
 
-def write_trace(profile: Profile, path: Path | str) -> None:
+def write_trace(profile: Profile, path: Path | str, overwrite: bool = False) -> None:
     table = steps_table(profile).filled()
     titles = [column.title for column in table.columns]
     events: list[dict[str, Any]] = [
@@ -30,5 +36,5 @@ def write_trace(profile: Profile, path: Path | str) -> None:
         })  # fmt: skip
     about = {**setup(profile), "Warnings": " ".join(profile.warnings)}
     trace = {"traceEvents": events, "displayTimeUnit": "ms", "otherData": about}
-    with replacing(Path(path)) as draft:
+    with TRACE.writing(Path(path), overwrite) as draft:
         draft.write_text(json.dumps(trace) + "\n", encoding="utf-8")

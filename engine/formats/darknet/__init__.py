@@ -12,11 +12,11 @@ from engine.formats.problems import Refusal
 from engine.formats.weights.slots import Slots
 from engine.graph import Graph
 from engine.graph.ops import Size
-from engine.model import Files, Head, Model, Preprocessing
+from engine.model import Files, Head, Model, Preprocessing, ResizeMode, Suppression
 
 _IMAGENET_ORDER = (
     "Darknet numbers the ImageNet classes in its own order. "
-    "Its weights need the first 1,000 lines of its imagenet.shortnames.list as labels."
+    "Its weights need its imagenet.shortnames.list as labels."
 )
 
 
@@ -41,14 +41,23 @@ def read_darknet(path: Path, input_size: Size | None, slots: Slots) -> Model:
             raise
     graph = net.builder.build(net.outputs or [net.previous])
     head = _head(net, graph)
+    usual: ResizeMode = "crop" if head.kind == "classify" else "stretch"
     preprocessing = Preprocessing(
-        resize="letterbox" if settings.flag("letter_box") else "stretch",
+        resize="letterbox" if settings.flag("letter_box") else usual,
         channels="gray" if channels == 1 else "rgb",
         fill=127,
     )
     imagenet = head.kind == "classify" and graph.shapes[graph.outputs[0]][1] == 1000
     notes = (_IMAGENET_ORDER,) if imagenet else ()
-    return Model(path.stem, graph, preprocessing, head, notes=notes, files=Files(network=path))
+    return Model(
+        path.stem,
+        graph,
+        preprocessing,
+        head,
+        notes=notes,
+        files=Files(network=path),
+        takes_first_labels=True,
+    )
 
 
 def _unsupported(section: Section) -> Iterator[str]:
@@ -66,7 +75,8 @@ def _head(net: Net, graph: Graph) -> Head:
     if net.cells:
         return Head("yolov1", cells=net.cells)
     if net.anchors:
-        return Head("darknet", anchors=tuple(net.anchors))
+        nms: Suppression | None = None if net.nms_beta is None else "diou"
+        return Head("darknet", anchors=tuple(net.anchors), nms=nms, nms_beta=net.nms_beta or 0.6)
     if graph.nodes and graph.nodes[-1].op.kind == "softmax" and len(net.shape(net.previous)) == 2:
         return Head("classify", probabilities=True)
     return Head()

@@ -164,7 +164,7 @@ def _shortcut_weights(net: Net, terms: int) -> Array:
     weights = net.slots.take(net.name, "weight", shape)
 
     def normalise() -> None:
-        shares = np.exp(weights - weights.max(0)) if rule == "softmax" else weights.clip(0)
+        shares = np.exp(weights - weights.max(0)) if rule == "softmax" else weights.clip(1e-3)
         weights[:] = shares / (shares.sum(0) + 1e-4)
 
     if rule != "none":

@@ -39,6 +39,8 @@ class Net:
         self.outputs: list[str] = []
         self.anchors: list[Anchors] = []
         self.cells: Cells | None = None
+        self.nms_beta: float | None = None
+        """Set if the last detection section suppresses by DIoU."""
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """From a checked definition to a model and its settings."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -36,9 +37,10 @@ def build_model(
     unused = [name for name, tensor in tensors.items() if tensor not in graph.shapes]
     notes = tuple(f"No output depends on layer '{name}', so it is not run." for name in unused[-1:])
     kind = definition.output.head or "raw"
-    head = Head(kind, probabilities=kind == "classify" and ends_in_probabilities(graph))
     preprocessing = Preprocessing(channels="gray" if shape[0] == 1 else "rgb")
-    return Model(definition.path.stem, graph, preprocessing, head, notes=notes, own_size=own_size)
+    model = Model(definition.path.stem, graph, preprocessing, notes=notes, own_size=own_size)
+    probabilities = (kind == "classify" and ends_in_probabilities(model)) or None
+    return replace(model, head=Head(kind, probabilities=probabilities))
 
 
 def add_layers(

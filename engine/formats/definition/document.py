@@ -15,7 +15,18 @@ from engine.formats.definition.values import Count, Names, Numbers, Table, Text,
 from engine.formats.identify import read_text
 from engine.formats.problems import refuse
 from engine.graph.graph import MAX_LAYERS
-from engine.model import CellLayout, Channels, Filter, HeadKind, ResizeMode
+from engine.model import (
+    Arrangement,
+    BoxFormat,
+    BoxUnits,
+    CellLayout,
+    Channels,
+    Filter,
+    HeadKind,
+    ResizeMode,
+    Score,
+    Suppression,
+)
 from engine.wording import suggest
 
 FORMAT = 1
@@ -46,6 +57,7 @@ class Input(Table):
     std: Numbers | None = None
     crop: Annotated[float, Field(ge=0.1, le=1)] | None = None
     fill: Annotated[int, Field(ge=0, le=255)] | None = None
+    white_level: Annotated[float, Field(gt=0)] | None = None
 
 
 class Output(Table):
@@ -57,6 +69,13 @@ class Output(Table):
     classes: Count | None = None
     boxes: Count | None = None
     squared: bool | None = None
+    candidates: Arrangement | None = None
+    box_units: BoxUnits | None = None
+    box_format: BoxFormat | None = None
+    decoded: bool | None = None
+    score: Score | None = None
+    nms: Suppression | None = None
+    nms_beta: Annotated[float, Field(ge=0)] | None = None
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,11 @@ class Site:
         fan_in = math.prod(shape[1:]) if shape[1:] else 0
         return self.slots.take(self.name, role, shape, fan_in)
 
+    def bias(self, length: int, wanted: bool) -> Array | None:
+        if not wanted:
+            self.slots.unbiased[self.name] = length
+        return self.take("bias", length) if wanted else None
+
     def add(self, op: Op) -> str:
         return self.builder.add(self.name, op, *self.inputs)
 
@@ -75,7 +80,7 @@ class _Convolution(Layer):
         if channels % groups or filters % groups:
             raise site.error(f"'groups' must divide its {channels} inputs and {filters} filters")
         weight = site.take("weight", filters, channels // groups, *kernel)
-        bias = site.take("bias", filters) if self.bias else None
+        bias = site.bias(filters, self.bias)
         window = Window(kernel, self.stride, self.padding, self.dilation)
         return site.add(ops.Conv(weight, bias, window, groups))
 
@@ -115,7 +120,7 @@ class Dense(Layer):
         if len(site.shape) > 2:
             x = site.builder.add(f"{site.name}.flatten", ops.Reshape((1, length)), x)
         weight = site.take("weight", self.units, length)
-        bias = site.take("bias", self.units) if self.bias else None
+        bias = site.bias(self.units, self.bias)
         return site.builder.add(site.name, ops.Dense(weight, bias), x)
 
 

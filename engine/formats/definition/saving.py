@@ -1,23 +1,25 @@
 """Write a model's settings as a definition that opens again."""
 
 import os
+import tomllib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from engine.errors import OutputError
+from engine.errors import ModelError, OutputError
 from engine.examples import EXAMPLES, example_of
 from engine.formats.definition.document import FORMAT, read_definition
 from engine.formats.definition.values import resolve
 from engine.formats.identify import read_text
 from engine.model import Model
-from engine.storage import replacing
+from engine.overwriting import FileKind
 
 
-def save_definition(model: Model, path: Path | str) -> None:
+def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) -> None:
     """Save the input and output settings and the pinned kernels. The network is named, not copied.
 
     A model that came from a definition is saved as that definition, with its layers and comments.
+    Without `overwrite`, it replaces only a definition of the same network.
     """
     import tomlkit
 
@@ -50,14 +52,28 @@ def save_definition(model: Model, path: Path | str) -> None:
             assert source
             layer[key] = _relative(resolve(layer[key], source.parent), path.parent)
     for table, values in ("input", _input(model)), ("output", _output(model, path.parent)):
-        document.setdefault(table, tomlkit.table()).update(values)
+        section = document.setdefault(table, tomlkit.table())
+        section.update({key: value for key, value in values.items() if value is not None})
+        for key in [key for key in section if key in values and values[key] is None]:
+            del section[key]
     if isinstance(labels := document["output"]["labels"], tomlkit.items.Array):
         labels.multiline(len(labels) > 8)
     document.pop("kernels", None)
     if model.pins:
         document["kernels"] = dict(model.pins)
-    with replacing(path) as draft:
-        draft.write_text(tomlkit.dumps(document), encoding="utf-8")
+    text = tomlkit.dumps(document)
+
+    def is_of_this_network(file: Path) -> bool:
+        try:
+            old, new = tomllib.loads(read_text(file)), tomllib.loads(text)
+        except (ValueError, ModelError):
+            return False
+        is_source = source and file.samefile(source)
+        return is_source or all(old.get(key) == new.get(key) for key in ("network", "layers"))
+
+    kind = FileKind("a definition of this network", (".toml",), is_of_this_network)
+    with kind.writing(path, overwrite) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def _network(model: Model, source: Path | None, folder: Path) -> str | None:
@@ -88,7 +104,12 @@ def _output(model: Model, folder: Path) -> dict[str, Any]:
     downloaded = any(file in example.files for example in EXAMPLES.values())
     labels = _relative(file, folder) if file and not downloaded else list(head.labels)
     extras = {"classify": {"probabilities": head.probabilities}, "yolov1": asdict(head.cells)}
-    return {"head": head.kind, **extras.get(head.kind, {}), "labels": labels}
+    boxes = {
+        **asdict(head.table),
+        "nms": head.nms,
+        "nms_beta": head.nms_beta if head.nms == "diou" else None,
+    }
+    return {"head": head.kind, **extras.get(head.kind, boxes), "labels": labels}
 
 
 def _relative(path: Path, folder: Path) -> str:

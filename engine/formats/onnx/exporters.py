@@ -76,6 +76,8 @@ def _(op: ops.Unary, w: Writer) -> None:
             w("Clip", w.x, 0.0, 6.0)
         case "silu":
             w("Mul", w.x, w("Sigmoid", w.x))
+        case "trunc":
+            w("Mul", w("Sign", w.x), w("Floor", w("Abs", w.x)))
         case "gelu_tanh":
             w("Gelu", w.x, approximate="tanh")
         case "hardsigmoid":

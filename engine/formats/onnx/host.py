@@ -7,7 +7,6 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from itertools import islice
 
 import numpy as np
 import onnx
@@ -17,24 +16,22 @@ from onnx.reference.op_run import OpRun
 
 from engine.errors import ModelError
 from engine.formats.onnx.inputs import declared_shape
-from engine.formats.onnx.layer import floats
+from engine.formats.onnx.layer import floats, require_room
 from engine.graph.ops import Array
-from engine.graph.ops.base import require
-from engine.vision.predictions import survivors
-
-MAX_FOLDED = 2**28
-"""Elements in one constant that is computed at load."""
+from engine.graph.suppression import suppress as suppress_boxes
 
 
-def fold(node: onnx.NodeProto, constants: Mapping[str, Array], opset: int) -> list[Array]:
-    """The outputs of a node whose inputs are all known."""
+def fold(
+    node: onnx.NodeProto, constants: Mapping[str, Array], opset: int, room: int
+) -> list[Array]:
+    """The outputs of a node whose inputs are all known, if they have at most `room` elements."""
     types = {name: _type_of(value) for name, value in constants.items()}
     small = {name: numpy_helper.from_array(v) for name, v in constants.items() if v.size <= 64}
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         schema = onnx.defs.get_schema(node.op_type, opset)
         for kind in onnx.shape_inference.infer_node_outputs(schema, node, types, small).values():
             size = math.prod(length or 1 for length in declared_shape(kind) or ())
-            require(size <= MAX_FOLDED, f"it makes {size:,} constants; the limit is {MAX_FOLDED:,}")
+            require_room(size, room)
     outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
     evaluator = ReferenceEvaluator(helper.make_graph([node], "", [], outputs), {"": opset})
     with np.errstate(all="ignore"):
@@ -51,9 +48,13 @@ class Tail:
     def __init__(self, graph: onnx.GraphProto, opset: int) -> None:
         self.model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
         self.opset = opset
+        runnable = self.model
+        if opset < 13 and any(node.op_type.endswith("Softmax") for node in graph.node):
+            # The references give these their newest meaning in every opset.
+            runnable = onnx.version_converter.convert_version(self.model, 13)
         self.layers = tuple(node.name or node.output[0] for node in graph.node)
         self.outputs = self._output_shapes()
-        self._evaluator = ReferenceEvaluator(self.model, new_ops=[NonMaxSuppression])
+        self._evaluator = ReferenceEvaluator(runnable, new_ops=[NonMaxSuppression])
 
     def __call__(self, arrays: Sequence[Array]) -> list[Array]:
         with np.errstate(all="ignore"):
@@ -103,6 +104,6 @@ class NonMaxSuppression(OpRun):
             score = scores[item, category]
             order = np.flatnonzero(score > floor)
             order = order[np.argsort(-score[order], kind="stable")]
-            kept = islice(survivors(corners[item, order], overlap), max(most, 0))
+            kept = suppress_boxes(corners[item, order], order * 0, overlap, most=max(most, 0))
             selected += [(item, category, order[place]) for place in kept]
         return (np.array(selected, np.int64).reshape(-1, 3),)

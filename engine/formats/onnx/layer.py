@@ -1,5 +1,6 @@
 """What an importer works with: one ONNX node, and tensors that remember how they are computed."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,8 @@ from engine.graph.ops import Array, Op, Shape
 from engine.graph.ops.base import require
 
 Choice = TypeVar("Choice", bound=str)
+MAX_FOLDED = 2**27
+"""By how many elements, in all, the constants that are computed at load may outgrow the file's."""
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -117,10 +120,16 @@ def floats(array: Array) -> Array:
     return np.asarray(array, np.float32, order="C")
 
 
+def require_room(size: int, room: int) -> None:
+    problem = f"it makes {size:,} constants, and a model may make {MAX_FOLDED:,} in all"
+    require(size <= room, problem)
+
+
 def apply(op: Op, *inputs: Value) -> Value:
     shape = op.shape(*(x.shape for x in inputs))
     constants = [floats(x) for x in inputs if not isinstance(x, Tensor)]
     if len(constants) == len(inputs):
+        require_room(math.prod(shape), MAX_FOLDED + sum(x.size for x in constants))
         return np.asarray(op.reference(*constants))
     return Tensor(shape, op, inputs)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from engine.errors import ModelError
 from engine.formats.onnx.inputs import OPEN_SIZE
-from engine.model import Head, HeadKind, Model, Preprocessing
+from engine.model import Head, HeadKind, Model, Preprocessing, ResizeMode, Suppression
 from engine.vision.heads import misfits, usual_preprocessing
 from engine.vision.heads.classify import ends_in_probabilities
 
@@ -40,7 +40,12 @@ def metadata_of(model: Model) -> dict[str, str]:
     """Without the notes on the old file's structure, as reading the new one makes its own."""
     notes = tuple(note for note in model.notes if not note.startswith((OPEN_SIZE, ON_HOST)))
     settings = _Settings(1, model.preprocessing, model.head, model.timing_only, notes)
-    return {_KEY: json.dumps(asdict(settings), ensure_ascii=False)}
+    kept = dict(model.metadata)
+    if "names" in kept and model.head.labels:
+        kept["names"] = repr(dict(enumerate(model.head.labels)))
+    if "imgsz" in kept and (shape := model.picture_shape):
+        kept["imgsz"] = repr([shape[1], shape[0]])
+    return kept | {_KEY: json.dumps(asdict(settings), ensure_ascii=False)}
 
 
 def trained_size(metadata: Metadata) -> tuple[int, int] | None:
@@ -62,6 +67,7 @@ def stated_pixels(metadata: Metadata, takes_floats: bool) -> dict[str, Any]:
 
 
 def with_metadata(model: Model, metadata: Metadata) -> Model:
+    model = replace(model, metadata=metadata)
     if _KEY in metadata:
         return _with_own(model, metadata[_KEY])
     model = replace(model, head=Head(labels=_names(metadata)))
@@ -91,24 +97,30 @@ def _with_task(model: Model, metadata: Metadata) -> Model:
     task, arguments = metadata["task"], _literal(metadata, "args")
     kind: HeadKind = "raw"
     preprocessing, notes = usual_preprocessing("yolov8"), model.notes
+    nms: Suppression | None = None
     if task == "classify":
-        # Ultralytics shrinks with an antialiased filter, and uses no mean or deviation.
-        kind, preprocessing = "classify", Preprocessing("crop", "area")
+        # Ultralytics uses no mean or deviation, and stretches to an input that is not square.
+        width, height, _ = model.picture_shape or (0, 0, 0)
+        resize: ResizeMode = "crop" if width == height else "stretch"
+        kind, preprocessing = "classify", Preprocessing(resize, "bilinear-antialias")
     elif task in ("detect", "segment"):
         has_nms = isinstance(arguments, dict) and arguments.get("nms")
-        kind = "boxes" if has_nms or _literal(metadata, "end2end") or model.graph.tail else "yolov8"
+        nms = "none" if has_nms or _literal(metadata, "end2end") else None
+        kind = "boxes" if nms or model.graph.tail else "yolov8"
         if task == "segment":
             notes += (
                 "It is a segmentation model. Its boxes are drawn; its masks stay raw outputs.",
             )
     else:
         notes += (f"No head reads the task '{task}', so the outputs are shown raw.",)
-    probabilities = kind == "classify" and ends_in_probabilities(model.graph)
-    head = Head(kind, model.head.labels, probabilities)
-    preprocessing = replace(preprocessing, channels_last=model.preprocessing.channels_last)
+    probabilities = (kind == "classify" and ends_in_probabilities(model)) or None
+    head = Head(kind, model.head.labels, probabilities, nms=nms)
+    preprocessing = replace(
+        preprocessing, channels_last=model.preprocessing.channels_last, **model.stated_pixels
+    )
     if misfits(replace(model, head=head, preprocessing=preprocessing)):
-        head = Head(labels=head.labels)
-        notes = (*model.notes, f"The outputs do not fit its task, {task}, so they are shown raw.")
+        note = f"The outputs are not those that Ultralytics writes for the task {task}."
+        return replace(model, notes=(*model.notes, note))
     return replace(model, preprocessing=preprocessing, head=head, head_stated=True, notes=notes)
 
 

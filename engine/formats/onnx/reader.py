@@ -1,5 +1,6 @@
 """An ONNX file as a model."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -56,13 +57,22 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
         sizes = [size for y in source.output for size in declared_shape(y.type) or () if size]
         raise Refusal(problems + notes if translation.problems.may_be_sizes else problems, sizes)
     if tail := translation.on_host:
-        named = " and ".join(sorted({node.op_type for node in tail} & SELECTING))
+        named = " and ".join(
+            sorted({node.op_type for node in tail} & SELECTING or {tail[0].op_type})
+        )
         layers = f"{len(tail)} layers" if len(tail) > 1 else "layer"
         notes.append(f"{ON_HOST} its last {layers} ({named}).")
     pixels = stated_pixels(metadata, takes_floats=inputs[0].type in FLOATS)
+    types = {x.name: x.type for x in inputs}
+    types |= {y.name: y.type.tensor_type.elem_type for y in source.output}
+    declared = {
+        name: onnx.helper.tensor_dtype_to_np_dtype(kind).name
+        for name, kind in types.items()
+        if kind not in (onnx.TensorProto.FLOAT, onnx.TensorProto.UNDEFINED)
+    }
     model = Model(
         path.stem,
-        assemble(translation, inputs, source.output),
+        replace(assemble(translation, inputs, source.output), declared=declared),
         Preprocessing(channels_last=inputs[0].channels_last, **pixels),
         notes=tuple(notes),
         files=Files(network=path, weights=tuple(translation.side_files)),

@@ -12,9 +12,9 @@ from onnx import TensorProto, helper
 from engine.errors import ModelError
 from engine.formats.onnx.file import read_tensor, side_file_problem
 from engine.formats.onnx.importers import HEAVY, IMPORTERS
-from engine.formats.onnx.importers.logic import PREDICATES
+from engine.formats.onnx.importers.logic import PREDICATES, cast
 from engine.formats.onnx.inputs import Input
-from engine.formats.onnx.layer import Layer, Tensor, Value
+from engine.formats.onnx.layer import MAX_FOLDED, Layer, Tensor, Value
 from engine.formats.onnx.order import live_nodes, reads
 from engine.formats.onnx.problems import Problems, is_quantised, operator_name
 from engine.graph.graph import check_shape
@@ -28,7 +28,7 @@ SELECTING = {"ArgMax", "ArgMin", "NonMaxSuppression", "TopK"}
 
 TAIL_ONLY = SELECTING | {
     "Compress", "ConstantOfShape", "CumSum", "GatherElements", "GatherND", "If", "Mod", "NonZero",
-    "Range", "Round", "ScatterElements", "Trilu",
+    "Range", "ScatterElements", "Trilu",
 }  # fmt: skip
 
 FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}
@@ -60,6 +60,8 @@ class Translation:
         """Tensors behind a problem, each with whether it would have been a constant."""
         self._needed: set[str] = set()
         self._may_have_tail = False
+        self._room = MAX_FOLDED
+        """By how many more elements the constants that are computed at load may grow."""
 
     def walk(self, graph: onnx.GraphProto, progress: Progress) -> None:
         nodes, outputs = live_nodes(graph), [output.name for output in graph.output]
@@ -147,9 +149,14 @@ class Translation:
             self.types[node.output[0]] = self.types[names[0]]
         elif constant and operator not in _FOLDED_BY_IMPORT:
             self._fold(node, names)
-        elif origins or operator in TAIL_ONLY or self._makes_integers(node):
-            origin = origins[0] if origins else operator
-            require(self._may_have_tail, "the device cannot make integers")
+        elif origins or operator in TAIL_ONLY or self._needs_integers(node):
+            origin = (
+                origins[0]
+                if origins
+                else f"{operator} of integers"
+                if operator not in TAIL_ONLY
+                else operator
+            )
             require(operator not in HEAVY, f"it follows {origin}, which may only end a model")
             self.on_host.append(node)
             self.host_tensors |= dict.fromkeys(node.output, origin)
@@ -163,10 +170,19 @@ class Translation:
             return TensorProto.BOOL
         return self.types[node.input[1 if node.op_type in ("CastLike", "Where") else 0]]
 
-    def _makes_integers(self, node: onnx.NodeProto) -> bool:
-        if node.op_type not in ("Cast", "CastLike", "Where"):
-            return False
-        return self._result_type(node) not in {*FLOATS, self.types[node.input[0]]}
+    def _needs_integers(self, node: onnx.NodeProto) -> bool:
+        """The device holds whole numbers as floats, so it can make, move and widen them only."""
+        if node.op_type in ("Cast", "CastLike"):
+            ends = self.types[node.input[0]], self._result_type(node)
+            source, goal = map(helper.tensor_dtype_to_np_dtype, ends)
+            require(ends[1] in _EXACT or goal.kind in "iu", f"it makes {goal.name}")
+            return not (_EXACT.intersection(ends) or np.can_cast(source, goal))
+        computed = (name for name in node.input if name and not self._is_constant(name))
+        kinds = {
+            *map(self.types.get, computed),
+            *[self._result_type(node)] * (node.op_type == "Where"),
+        }
+        return node.op_type not in _TAKE_INTEGERS and not kinds <= _EXACT
 
     def _fold(self, node: onnx.NodeProto, names: list[str]) -> None:
         from engine.formats.onnx.host import fold
@@ -176,14 +192,21 @@ class Translation:
             node = helper.make_node("Cast", names, node.output, to=self._result_type(node))
         constants = {name: np.asarray(self.value(name)) for name in names}
         outputs = [name for name in node.output if name]
-        self._keep(node, outputs, fold(node, constants, self.opset))
+        given = sum(value.size for value in constants.values())
+        values = fold(node, constants, self.opset, self._room + given)
+        self._room -= max(sum(value.size for value in values) - given, 0)
+        self._keep(node, outputs, values)
 
     def _import(self, node: onnx.NodeProto) -> None:
         inputs = [self.value(name) if name else None for name in node.input]
-        pairs = zip(node.input, inputs, strict=True)
-        integers = any(isinstance(x, Tensor) and self.types[n] not in _EXACT for n, x in pairs)
-        require(node.op_type in _TAKE_INTEGERS or not integers, "it computes with integers")
-        results = IMPORTERS[node.op_type](Layer(node, self.opset, inputs))
+        layer = Layer(node, self.opset, inputs)
+        if node.op_type in ("Cast", "CastLike"):
+            ends = self.types[node.input[0]], self._result_type(node)
+            results: Value | list[Value] = cast(
+                layer.x, *map(helper.tensor_dtype_to_np_dtype, ends)
+            )
+        else:
+            results = IMPORTERS[node.op_type](layer)
         results = results if isinstance(results, list) else [results]
         for result in results:
             if isinstance(result, Tensor):

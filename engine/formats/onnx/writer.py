@@ -2,32 +2,32 @@
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from engine.errors import ModelError, OutputError
+from engine.errors import ModelError
 from engine.formats.onnx.exporters import OPSET, Writer, export
 from engine.formats.onnx.file import MAX_FILE_BYTES
 from engine.formats.onnx.metadata import metadata_of
 from engine.graph import Graph
 from engine.model import Model
-from engine.storage import replacing
+from engine.overwriting import FileKind, Originals, marked
+
+EXPORT = FileKind("an ONNX export", (".onnx",), marked(rb"\x08.\x12\x0aLayerscope"))
 
 
-def write_onnx(model: Model, path: Path) -> None:
+def write_onnx(model: Model, path: Path, overwrite: bool = False) -> None:
     """Write the model with its labels, head and preprocessing, which opening the file restores."""
-    if path.suffix.lower() != ".onnx":
-        raise OutputError(f"The name of an ONNX file ends in .onnx, and {path.name} does not.")
-    if path.resolve() in {source.resolve() for source in model.files.paths}:
-        raise OutputError(f"The model was read from {path}. Export it under another name.")
+    Originals(model.files.paths).check([(path, EXPORT)], overwrite)
     data = to_onnx(model).SerializeToString()
     onnx.checker.check_model(data)
-    with replacing(path) as draft:
+    with EXPORT.writing(path, overwrite) as draft:
         draft.write_bytes(data)
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
-    """In float32, with the graph's own fixed shapes."""
+    """Computed in float32 between the declared types, with the graph's own fixed shapes."""
     graph = model.graph
     if 4 * (graph.parameters + sum(c.size for c in graph.constants.values())) >= MAX_FILE_BYTES:
         raise ModelError(f"{model.name} has over 2 GiB of weights, the limit of an ONNX file.")
@@ -43,6 +43,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     else:
         opset = OPSET
         proto.graph.output.extend(_declared(name, graph) for name in graph.outputs)
+    _cast_ends(proto.graph, graph)
     proto.opset_import.add(version=opset)
     proto.ir_version = helper.find_min_ir_version_for(proto.opset_import)
     helper.set_model_props(proto, metadata_of(model))
@@ -53,6 +54,23 @@ def to_onnx(model: Model) -> onnx.ModelProto:
 
 def _declared(name: str, graph: Graph) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, graph.shapes[name])
+
+
+def _cast_ends(target: onnx.GraphProto, graph: Graph) -> None:
+    """Give the inputs and outputs that are still float32 the types that the file declared."""
+    for value in (*target.input, *target.output):
+        name, kind = value.name, value.type.tensor_type
+        if name not in graph.declared or kind.elem_type != TensorProto.FLOAT:
+            continue
+        inner = f"{name}/float32"
+        for node in target.node:
+            for names in node.input, node.output:
+                names[:] = [inner if each == name else each for each in names]
+        kind.elem_type = helper.np_dtype_to_tensor_dtype(np.dtype(graph.declared[name]))
+        if name in graph.inputs:
+            target.node.insert(0, helper.make_node("Cast", [name], [inner], to=TensorProto.FLOAT))
+        else:
+            target.node.append(helper.make_node("Cast", [inner], [name], to=kind.elem_type))
 
 
 def _add_layers(target: onnx.GraphProto, graph: Graph) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from engine.errors import ModelError
 from engine.formats.weights import flat, named
 from engine.formats.weights.slots import PIECE, Slots
+from engine.machine import available_memory
 from engine.progress import Progress
 
 NAMED = (".safetensors", ".npz")
@@ -43,9 +44,8 @@ def fill(slots: Slots, path: Path | None, progress: Progress) -> list[str]:
 
 
 def _require_memory(needed: int) -> None:
-    import psutil
-
-    if needed > (free := psutil.virtual_memory().available):
+    # The slots hold their addresses already, so only real memory can be short.
+    if needed > (free := available_memory(addresses=False)):
         sizes = f"{needed / 1e6:,.0f} MB of memory, and this computer has {free / 1e6:,.0f} MB free"
         raise ModelError(f"The model's weights need {sizes}.")
 

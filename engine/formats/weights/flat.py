@@ -7,6 +7,7 @@ from engine.errors import ModelError
 from engine.formats.identify import reading, require_genuine
 from engine.formats.weights.slots import Slots
 from engine.progress import Progress
+from engine.wording import counted
 
 
 def check(path: Path, slots: Slots) -> None:
@@ -18,6 +19,19 @@ def check(path: Path, slots: Slots) -> None:
     require_genuine(path)
     sizes = f"{path.name} has {size:,} bytes, but the model needs {needed:,}"
     sizes += f" ({slots.count:,} float32 numbers{' and a header' if header else ''})."
+    known = _known_mistake(size, needed, slots)
+    if (size - needed) % 4 == 0 and not known:
+        sizes += (
+            f" That is {abs(size - needed) // 4:,} numbers too "
+            f"{'few' if size < needed else 'many'}."
+        )
+        if changes := _changes((size - needed) // 4, slots):
+            others = (
+                f" So would {counted(len(changes) - 1, 'other change')}, such as {changes[1]}."
+                if changes[1:]
+                else ""
+            )
+            raise ModelError(f"{sizes} It would fit with {changes[0]}.{others}")
     if size < needed:
         where = f"It runs out in layer '{_layer_at(max(size - header, 0) // 4, slots)}'."
         cause = "It is truncated (an unfinished download?), or is for another model or input size."
@@ -26,7 +40,7 @@ def check(path: Path, slots: Slots) -> None:
             f"{size - needed:,} bytes are left after the last layer, '{_layer_at(size, slots)}'."
         )
         cause = "It is for another model or input size, or a layer or a bias is missing."
-    raise ModelError(f"{sizes} {where} {_known_mistake(size, needed, slots) or cause}")
+    raise ModelError(f"{sizes} {where} {known or cause}")
 
 
 def read(path: Path, slots: Slots, progress: Progress) -> None:
@@ -54,6 +68,27 @@ def _layer_at(index: int, slots: Slots) -> str:
         if index < 0:
             return slot.layer
     return slots.items[-1].layer
+
+
+def _changes(surplus: int, slots: Slots) -> list[str]:
+    """Each single change to a definition that needs that many more numbers, the likeliest first."""
+    if slots.darknet:
+        return []
+    norms = {slot.layer: slot.array.size for slot in slots.items if slot.role == "running_var"}
+    following = zip(slots.items, [*(slot.layer for slot in slots.items[1:]), ""], strict=True)
+    biases = [
+        (s, after in norms) for s, after in following if s.role == "bias" and s.layer not in norms
+    ]
+    needless = [slot for slot, is_normed in biases if is_normed]
+    sizes = {f"`bias = false` on layer '{slot.layer}'": -slot.array.size for slot in needless}
+    if len(needless) > 1:
+        sizes["`bias = false` on every layer before a batch norm"] = sum(sizes.values())
+    sizes |= {f"`bias = false` on layer '{slot.layer}'": -slot.array.size for slot, _ in biases}
+    sizes |= {f"`bias = true` on layer '{name}'": n for name, n in slots.unbiased.items()}
+    sizes |= {f"the batch norm '{name}' removed": -4 * n for name, n in norms.items()}
+    weighted = (slot for slot in slots.items if slot.fan_in)
+    sizes |= {f"a batch norm after layer '{s.layer}'": 4 * len(s.array) for s in weighted}
+    return [change for change, size in sizes.items() if size == surplus]
 
 
 def _known_mistake(size: int, needed: int, slots: Slots) -> str | None:

@@ -40,6 +40,10 @@ class Slots:
     items: list[Slot] = field(default_factory=list)
     count: int = 0
     """How many numbers they hold together."""
+    hollow: bool = False
+    """Whether they are never to be filled, and so take no memory at all."""
+    unbiased: dict[str, int] = field(default_factory=dict)
+    """The filters or units of each layer that has no bias."""
     darknet: bool = False
     """Whether the weight file is Darknet's, with its header."""
     finishers: list[Callable[[], None]] = field(default_factory=list)
@@ -52,7 +56,7 @@ class Slots:
             limit = f"the limit of {MAX_PARAMETERS:,} parameters"
             raise ModelError(f"The model passes {limit} at layer '{layer}'.")
         try:
-            array = np.empty(shape, "<f4")
+            array = np.broadcast_to(np.float32(1), shape) if self.hollow else np.empty(shape, "<f4")
         except MemoryError:
             raise ModelError(f"This computer has no memory for layer '{layer}'.") from None
         self.items.append(Slot(layer, role, array, fan_in))

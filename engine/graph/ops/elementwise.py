@@ -53,6 +53,8 @@ UNARY: dict[str, Callable[[Array, float, float], Array]] = {
     "sign": lambda x, a, b: np.sign(x),
     "floor": lambda x, a, b: np.floor(x),
     "ceil": lambda x, a, b: np.ceil(x),
+    "round": lambda x, a, b: np.rint(x),
+    "trunc": lambda x, a, b: np.trunc(x),
 }
 
 BINARY: dict[str, Callable[[Array, Array], Array]] = {
@@ -81,6 +83,10 @@ class Unary(Op):
     @property
     def kind(self) -> str:
         return self.function
+
+    @property
+    def exact_inputs(self) -> tuple[int, ...]:
+        return (0,) if self.function in ("floor", "ceil", "round", "trunc", "sin", "cos") else ()
 
     def shape(self, *inputs: Shape) -> Shape:
         (x,) = inputs

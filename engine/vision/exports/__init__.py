@@ -1,6 +1,13 @@
-"""Hand results on. Every export is atomic, and none overwrites an input or the model."""
+"""Hand results on. Every file is written whole or not at all, under the rule of `overwriting`."""
 
-from engine.vision.exports.documents import export_coco, export_results
-from engine.vision.exports.folders import export_annotated, export_yolo_labels
+from engine.vision.exports.archive import TensorArchive, save_tensor
+from engine.vision.exports.base import Export, Job
+from engine.vision.exports.coco import COCO
+from engine.vision.exports.documents import RESULTS
+from engine.vision.exports.pictures import ANNOTATED, PictureFolder, save_picture
+from engine.vision.exports.yolo import YOLO_LABELS
 
-__all__ = ["export_annotated", "export_coco", "export_results", "export_yolo_labels"]
+__all__ = [
+    "ANNOTATED", "COCO", "RESULTS", "YOLO_LABELS", "Export", "Job", "PictureFolder",
+    "TensorArchive", "save_picture", "save_tensor",
+]  # fmt: skip

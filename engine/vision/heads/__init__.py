@@ -1,4 +1,4 @@
-"""Heads turn outputs into classes or boxes. A new one is a `Decoder` and a line in `DECODERS`."""
+"""Heads turn outputs into predictions. A new one is a `Decoder` and a line in `DECODERS`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from engine.errors import ModelError
-from engine.graph.ops import Array, Size, show
+from engine.graph.ops import Array, show
 from engine.model import Head, HeadKind, Model, Preprocessing
-from engine.vision.heads.base import Decoder, Misfit
+from engine.vision.heads.base import Context, Decoder, Misfit
 from engine.vision.heads.classify import CLASSIFY
 from engine.vision.heads.darknet import DARKNET
-from engine.vision.heads.tables import BOXES, YOLOV5, YOLOV8, YOLOX, strides
+from engine.vision.heads.tables import BOXES, BOXES_SCORES, YOLOV5, YOLOV8, YOLOX
 from engine.vision.heads.yolov1 import YOLOV1
+from engine.vision.parts import Part, Picture
+from engine.vision.placement import Placement
 from engine.vision.predictions import Prediction
-from engine.vision.preprocess import Placement, check_preprocessing
+from engine.vision.preprocess import check_preprocessing
 
 DECODERS: dict[HeadKind, Decoder] = {
     "classify": CLASSIFY,
@@ -24,12 +26,30 @@ DECODERS: dict[HeadKind, Decoder] = {
     "yolov8": YOLOV8,
     "yolox": YOLOX,
     "boxes": BOXES,
+    "boxes-scores": BOXES_SCORES,
 }
+_FILTER = Decoder(
+    "",
+    (Picture,),
+    lambda context: None,
+    lambda context, outputs, floor: [Picture.of(outputs[0][0], context.preprocessing)],
+)
 
 
 def usual_preprocessing(kind: HeadKind) -> Preprocessing:
     """What most models with this head were trained on."""
     return DECODERS[kind].preprocessing if kind in DECODERS else Preprocessing()
+
+
+def gives(model: Model) -> tuple[type[Part], ...]:
+    """The parts of the model's predictions. None for the raw head, or with random weights."""
+    decoder = _decoder(model)
+    return decoder.gives if decoder and not model.timing_only else ()
+
+
+def controls(model: Model) -> set[str]:
+    """The fields of `Selection` that change what the model finds."""
+    return {control for part in gives(model) for control in part.controls}
 
 
 def misfits(model: Model) -> list[str]:
@@ -40,8 +60,10 @@ def misfits(model: Model) -> list[str]:
     except Misfit as misfit:
         return [*problems, _explain(model, misfit)]
     if count and head.labels and len(head.labels) != count:
+        file = f" in {model.files.labels.name}" if model.files.labels else ""
         problems.append(
-            f"There are {len(head.labels)} labels, but the {head.kind} head finds {count} classes."
+            f"There are {len(head.labels)} labels{file}, the first being '{head.labels[0]:.60}', "
+            f"but the {head.kind} head finds {count} classes."
         )
     return problems
 
@@ -66,54 +88,36 @@ def fitting_heads(model: Model) -> list[HeadKind]:
     return [*kinds, "raw"]
 
 
-def guess_head(model: Model) -> HeadKind:
-    """The likeliest head, from shapes alone; the user must be told that it is a guess."""
-    graph, image = model.graph, model.picture_shape
-    if not image:
-        return "raw"
-    size, kinds, shape = image[:2], fitting_heads(model), next(iter(graph.results.values()))
-    rows = shape[1] if len(shape) > 1 else None
-    likely: dict[HeadKind, object] = {
-        "yolov5": strides(rows, size, anchors=3),
-        "yolox": True,
-        "yolov8": shape and (strides(shape[-1], size) or strides(rows, size)),
-        "boxes": len(shape) == 3 or shape[:1] == (None,),
-        "yolov1": shape[1:] in ((1470,), (7, 7, 30)),
-        "classify": len(shape) > 1 and shape[0] == graph.input_shape[0],
-    }
-    return next((kind for kind in likely if likely[kind] and kind in kinds), "raw")
-
-
 def decode(
     model: Model, outputs: Sequence[Array], placement: Placement | None, floor: float
-) -> Prediction:
+) -> Prediction | None:
     """Read one picture's outputs. Boxes that score no more than `floor` are left out.
 
-    Without a `placement`, boxes stay in the input's pixels.
+    Without a `placement`, places stay in the input's pixels.
     """
-    head, size = model.head, _size(model)
+    if not (decoder := _decoder(model)):
+        return None
+    context = Context.of(model)
     try:
-        _classes(model, head)
+        decoder.classes(context)
         with np.errstate(over="ignore", invalid="ignore"):
-            indices, scores, boxes = DECODERS[head.kind].decode(head, outputs, size, floor)
+            parts = decoder.decode(context, outputs, floor)
     except Misfit as misfit:
         raise ModelError(_explain(model, misfit)) from None
-    order = np.argsort(-scores, kind="stable")
-    if boxes is not None:
-        boxes = boxes[order].clip(-1e9, 1e9)
-        boxes = (placement.to_picture(boxes) if placement else boxes).astype(np.float32)
-    size = placement.picture_size if placement else size
-    return Prediction(head.labels, indices[order].astype(np.int32), scores[order], boxes, size)
+    return Prediction(tuple(part.placed(placement) if placement else part for part in parts))
 
 
-def _size(model: Model) -> Size:
-    return (model.picture_shape or (1, 1))[:2]
+def _decoder(model: Model) -> Decoder | None:
+    """A definition of custom kernels alone is an image filter."""
+    if model.head.kind != "raw":
+        return DECODERS[model.head.kind]
+    graph = model.graph
+    shape, alone = graph.shapes[graph.outputs[0]], 0 < len(graph.custom) == len(graph.nodes)
+    return _FILTER if alone and len(shape) == 4 and shape[1] in (1, 3) else None
 
 
 def _classes(model: Model, head: Head) -> int | None:
-    if head.kind == "raw":
-        return None
-    return DECODERS[head.kind].classes(head, list(model.graph.results.values()), _size(model))
+    return None if head.kind == "raw" else DECODERS[head.kind].classes(Context.of(model, head))
 
 
 def _explain(model: Model, misfit: Misfit) -> str:

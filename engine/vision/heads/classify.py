@@ -5,49 +5,84 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.graph import Graph, Node
-from engine.graph.ops import Array, Binary, Size, Softmax, Unary
-from engine.model import Head, Preprocessing
-from engine.vision.heads.base import Candidates, Decoder, Shapes, require, sigmoid, softmax
+from engine.graph import Graph, Node, ops
+from engine.graph.ops import Array
+from engine.graph.ops.movement import Movement
+from engine.model import Model, Preprocessing
+from engine.vision.heads.base import Context, Decoder, require, require_scores, sigmoid, softmax
+from engine.vision.parts import Classes, Part
 
 
-def ends_in_probabilities(graph: Graph) -> bool:
-    """Whether the first output comes from a softmax or a sigmoid, so that it needs neither."""
-    makers = {node.output: node for node in graph.nodes}
-
-    def maker(tensor: str) -> Node | None:
-        node = makers.get(tensor)
-        while node and node.op.kind in ("reshape", "transpose", "identity"):
-            node = makers.get(node.inputs[0])
-        return node
-
-    match maker(graph.outputs[0]):
-        case Node(op=Softmax(log=False) | Unary(function="sigmoid")):
-            return True
-        case Node(op=Binary(function="div"), inputs=(numerator, _)):  # A softmax that is spelt out.
-            exponent = maker(numerator)
-            return exponent is not None and exponent.op.kind == "exp"
-    return False
+def ends_in_probabilities(model: Model) -> bool:
+    """Whether the scores come from a softmax or a sigmoid, or are means of such."""
+    graph, whole = model.graph, Context.of(model).whole
+    names = (name for name, is_whole in zip(graph.results, whole, strict=True) if not is_whole)
+    return _is_squashed(graph, next(names, ""))
 
 
-def _classes(head: Head, shapes: Shapes, size: Size) -> int:
-    sizes = [n or 0 for n in shapes[0][1:] or shapes[0]]
+def _is_squashed(graph: Graph, tensor: str) -> bool:
+    makers, waiting, seen = {node.output: node for node in graph.nodes}, [tensor], set()
+    while waiting:
+        if (name := waiting.pop()) in seen:
+            continue
+        seen.add(name)
+        match node := makers.get(name):
+            case Node(op=ops.Softmax(log=False) | ops.Unary(function="sigmoid" | "hardsigmoid")):
+                pass
+            case Node(op=ops.Binary(function="div"), inputs=(top, bottom)) if bottom in makers:
+                if top not in makers or makers[top].op.kind != "exp":  # A softmax, spelt out.
+                    return False
+            case Node(op=Movement() | ops.Pool() | ops.Reduce() | ops.Unary(function="identity")):
+                waiting += node.inputs
+            case Node(op=ops.Binary(function="add" | "max")):
+                waiting += node.inputs
+            case Node(op=ops.Binary(function="mul" | "div")):
+                waiting += (name for name in node.inputs if name not in graph.constants)
+            case _:
+                return False
+    return True
+
+
+def _places(context: Context) -> tuple[int, int | None]:
+    """The output of scores, and that of their classes if a TopK has picked some."""
+    floats = [n for n, whole in enumerate(context.whole) if not whole]
+    require(floats, "Its outputs are whole numbers, not scores.")
+    shape = context.shapes[floats[0]]
+    alike = (n for n, whole in enumerate(context.whole) if whole and context.shapes[n] == shape)
+    return floats[0], next(alike, None)
+
+
+def _classes(context: Context) -> int | None:
+    scores, indices = _places(context)
+    sizes = [n or 0 for n in context.shapes[scores][1:] or context.shapes[scores]]
     count = math.prod(sizes)
     require(count == max(sizes, default=0) > 0)
-    return 2 if count == 1 and len(head.labels) == 2 else count
+    if indices is not None:
+        return None
+    return 2 if count == 1 and len(context.head.labels) == 2 else count
 
 
-def _decode(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> Candidates:
-    scores = outputs[0].ravel()
-    if not head.probabilities:
+def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    head, (place, picked) = context.head, _places(context)
+    scores = outputs[place].ravel()
+    indices = np.arange(scores.size) if picked is None else outputs[picked].ravel()
+    if head.probabilities is None:
+        summed = scores.size > 1 and scores.min() >= 0 and abs(scores.sum() - 1) < 0.01
+        ready = summed or picked is not None
+    else:
+        ready = head.probabilities
+    if ready:
+        require_scores(scores, "If they are logits, pass --no-probabilities.")
+    else:
         scores = softmax(scores) if scores.size > 1 else sigmoid(scores)
-    if scores.size == 1 and len(head.labels) == 2:
-        scores = np.concatenate([1 - scores, scores])
-    return Candidates(np.arange(scores.size), scores)
+    if scores.size == 1 and len(head.labels) == 2 and picked is None:
+        indices, scores = np.arange(2), np.concatenate([1 - scores, scores])
+    return [Classes.ranked(head.labels, indices, scores)]
 
 
 CLASSIFY = Decoder(
-    "a first output with one score a class, such as 1x1000",
+    "an output with one score a class, such as 1x1000",
+    (Classes,),
     _classes,
     _decode,
     Preprocessing(

@@ -5,20 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.graph.ops import Array, Size
-from engine.model import Anchors, Head
+from engine.model import Anchors
 from engine.vision.heads.base import (
     Candidates,
+    Context,
     Decoder,
-    Shapes,
-    best_class,
     corners,
+    every_class,
     require,
     sigmoid,
     softmax,
 )
+from engine.vision.parts import Boxes, Part
 
 
-def _classes(head: Head, shapes: Shapes, size: Size) -> int:
+def _classes(context: Context) -> int:
+    head, shapes = context.head, context.shapes
     require(head.anchors, "Its anchors come from a .cfg file, and this model has none.")
     require(len(shapes) == len(head.anchors) and all(len(shape) == 4 for shape in shapes))
     depths = {
@@ -30,9 +32,10 @@ def _classes(head: Head, shapes: Shapes, size: Size) -> int:
     return depth - 5
 
 
-def _decode(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> Candidates:
-    grids = [_grid(*pair, size, floor) for pair in zip(head.anchors, outputs, strict=True)]
-    return Candidates(*map(np.concatenate, zip(*grids, strict=True)))
+def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    pairs = zip(context.head.anchors, outputs, strict=True)
+    grids = [_grid(*pair, context.size, floor) for pair in pairs]
+    return [Candidates(*map(np.concatenate, zip(*grids, strict=True))).ranked(context)]
 
 
 def _grid(anchors: Anchors, output: Array, size: Size, floor: float) -> Candidates:
@@ -46,7 +49,9 @@ def _grid(anchors: Anchors, output: Array, size: Size, floor: float) -> Candidat
     growth = 4 * np.square(values[:, 2:4]) if anchors.new_coords else np.exp(values[:, 2:4])
     classes = softmax(values[:, 5:]) if anchors.softmax else squash(values[:, 5:])
     boxes = corners(centres, growth * np.array(anchors.sizes)[anchor])
-    return best_class(classes * squash(values[:, 4:5]), boxes, floor)
+    return every_class(classes * squash(values[:, 4:5]), boxes, floor)
 
 
-DARKNET = Decoder("a grid of anchors x (5 + classes) channels a section", _classes, _decode)
+DARKNET = Decoder(
+    "a grid of anchors x (5 + classes) channels a section", (Boxes,), _classes, _decode
+)

@@ -1,166 +1,233 @@
-"""Exported detectors, whose first output is a table with one candidate a row or a column."""
+"""Exported detectors, whose outputs are a table with one candidate a row or a column."""
 
-import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from engine.graph.ops import Array, Size
-from engine.model import Head, Preprocessing
+from engine.graph.ops import Array
+from engine.graph.suppression import overlaps
+from engine.model import BoxFormat, BoxTable, Preprocessing, Suppression
+from engine.vision.heads import geometry
 from engine.vision.heads.base import (
     Candidates,
+    Context,
     Decoder,
-    Shapes,
-    best_class,
-    corners,
+    Misfit,
+    Shape,
     require,
+    require_scores,
 )
+from engine.vision.heads.geometry import is_pyramid, strides
+from engine.vision.parts import Boxes, Part
 
-MAX_SCORE = 1.01
-"""Above 1 by what half precision can add."""
 _COCO_CLASSES = 80
+_LETTERBOX = Preprocessing("letterbox")
 
 
-def strides(rows: int | None, size: Size, anchors: int = 1) -> tuple[int, ...]:
-    """The strides of the feature pyramid that has `rows` candidates; empty if none has."""
-    for finest in (8, 4, 16):
-        levels = [finest << level for level in range(5)]
-        cells = np.cumsum([math.ceil(size[0] / s) * math.ceil(size[1] / s) for s in levels])
-        if rows in (totals := (cells * anchors).tolist())[1:]:
-            return tuple(levels[: totals.index(rows) + 1])
-    return ()
+@dataclass(frozen=True)
+class Reading:
+    """A table taken apart, a row for each candidate, with nothing left open in `table`."""
+
+    table: BoxTable
+    boxes: Array
+    best: Array
+    """Each candidate's score."""
+    classes: Callable[[Array], Array]
+    """The classes of some rows."""
+    nms: Suppression = "iou"
+
+    def parts(self, context: Context, floor: float) -> list[Part]:
+        rows = np.flatnonzero(self.best > floor)
+        boxes = geometry.to_corners(self.table, self.boxes, rows, context.size)
+        return [Candidates(self.classes(rows), self.best[rows], boxes).ranked(context, self.nms)]
+
+    def __str__(self) -> str:
+        alone = self.table.score == "objectness"
+        return geometry.describe(self.table) + alone * (
+            ", scored by objectness alone, as its one class's score never changes"
+        )
 
 
-def _table(shapes: Shapes) -> tuple[int, int]:
-    require(len(shapes[0]) == 3)
-    return shapes[0][1] or 0, shapes[0][2] or 0
+def in_columns(context: Context, shape: Shape, usual: bool) -> bool:
+    """Whether a candidate is a column: as set, or as the count of a pyramid's cells shows."""
+    require(len(shape) == 3)
+    if context.head.table.candidates:
+        return context.head.table.candidates == "columns"
+    if context.head.kind == "boxes" and 6 in shape[1:]:
+        return shape[2] != 6
+    first, second = (is_pyramid(length, context.size) for length in shape[1:])
+    if first != second:
+        return second
+    rows, columns = (length or 0 for length in shape[1:])
+    return columns > rows if max(rows, columns) > 1000 else usual
 
 
-def _without_masks(depth: int, shapes: Shapes) -> int:
-    """A segmentation export appends to each candidate a weight for each of its prototype masks."""
+def _extent(context: Context, usual: bool) -> tuple[int, int]:
+    """The first output's candidates, and the numbers of each without its mask's weights."""
+    shapes = context.shapes
+    count, depth = shapes[0][1:][:: -1 if in_columns(context, shapes[0], usual) else 1]
     has_masks = len(shapes) == 2 and len(shapes[1]) == 4
-    return depth - (shapes[1][1] or 0) if has_masks else depth
+    return count or 0, (depth or 0) - ((shapes[1][1] or 0) if has_masks else 0)
 
 
-def _is_upright(head: Head, candidates: int, classes: int) -> bool:
-    """Many classes for few candidates mean a table read sideways, unless the labels agree."""
-    return classes <= max(candidates, _COCO_CLASSES) or classes == len(head.labels)
+def _rows(context: Context, output: Array, usual: bool) -> Array:
+    return output[0].T if in_columns(context, output.shape, usual) else output[0]
 
 
-def _require_scores(scores: Array) -> None:
-    low, high = scores.min(initial=0), scores.max(initial=0)
-    require(low >= 1 - MAX_SCORE and high <= MAX_SCORE, f"Scores run from {low:g} to {high:g}.")
+def _count_classes(context: Context, before: int) -> int:
+    """`before` is 4 for a box, and 5 for a box and its objectness."""
+    count, depth = _extent(context, before == 4)
+    classes, head = depth - before, context.head
+    # Many classes for few candidates mean a table read sideways, unless something else agrees.
+    upright = classes <= max(count, _COCO_CLASSES) or classes == len(head.labels)
+    require(classes > 0 and (upright or head.table.candidates or is_pyramid(count, context.size)))
+    return classes
 
 
-def _with_objectness(rows: Array, boxes: Array, floor: float) -> Candidates:
-    _require_scores(rows[:, 4:])
-    return best_class(rows[:, 5:] * rows[:, 4:5], boxes, floor)
+def _yolox_classes(context: Context) -> int:
+    (count, _), (width, height) = _extent(context, False), context.size
+    problem = f"No set of grids over {width}x{height} has {count} cells."
+    require(strides(count, context.size) or context.head.table.decoded, problem)
+    return _count_classes(context, 5)
 
 
-def _in_pixels(boxes: Array, size: Size) -> tuple[int, ...]:
-    """The factors to pixels: exports that went through TensorFlow give shares of the input."""
-    return size * 2 if boxes[:, :2].max() < 2 else (1, 1, 1, 1)
+def _settled(context: Context, boxes: Array, usual: BoxTable) -> BoxTable:
+    return geometry.settle(context.head.table, boxes, context.size, usual)
 
 
-def _yolov5_classes(head: Head, shapes: Shapes, size: Size) -> int:
-    rows, depth = _table(shapes)
-    depth = _without_masks(depth, shapes)
-    require(depth > 5 and (_is_upright(head, rows, depth - 5) or strides(rows, size, anchors=3)))
-    return depth - 5
+def read_with_objectness(context: Context, outputs: Sequence[Array], floor: float) -> Reading:
+    rows = _rows(context, outputs[0], False)[:, : 5 + _count_classes(context, 5)]
+    yolox, objectness = context.head.kind == "yolox", rows[:, 4]
+    table = _settled(context, rows[:, :4], BoxTable(decoded=not yolox))
+    require(
+        table.decoded or yolox or context.head.table.decoded is False
+        or not strides(len(rows), context.size),
+        "Its boxes are not decoded; try the yolox head.",
+    )  # fmt: skip
+    # YOLOv7 does not train the score of a single class.
+    untrained = (
+        rows.shape[1] == 6 and len(rows) > 100 and np.ptp(rows[:, 5]) < 0.01 < np.ptp(objectness)
+    )
+    table = replace(table, score=table.score or ("objectness" if untrained else "product"))
+    likely = np.flatnonzero(objectness > floor)
+    require_scores(objectness)
+    require_scores(scores := rows[likely, 5:])
+    best = np.zeros_like(objectness)
+    best[likely] = objectness[likely] * (scores.max(axis=1) if table.score == "product" else 1)
+    return Reading(table, rows[:, :4], best, lambda some: rows[some, 5:].argmax(axis=1))
 
 
-def _yolov5(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> Candidates:
-    table = outputs[0][0, :, : 5 + _yolov5_classes(head, [o.shape for o in outputs], size)]
-    _require_scores(table[:, 4])
-    require(table[:, 2:4].min() >= 0, "Some boxes have negative sizes; try the yolox head.")
-    rows = table[table[:, 4] > floor]
-    boxes = corners(rows[:, :2], rows[:, 2:4]) * _in_pixels(table, size)
-    return _with_objectness(rows, boxes, floor)
+def read_yolov8(context: Context, outputs: Sequence[Array], floor: float) -> Reading:
+    rows = _rows(context, outputs[0], True)
+    reading = _scored(context, rows[:, :4], rows[:, 4 : 4 + _count_classes(context, 4)], "centres")
+    allowed = reading.table.decoded or context.head.table.decoded is False
+    require(allowed, "Its boxes are not decoded; try the yolox head, or pass --decoded.")
+    return reading
 
 
-def _yolov8_is_transposed(shapes: Shapes, size: Size) -> bool:
-    first, second = _table(shapes)
-    return bool(strides(first, size)) and not strides(second, size)
+def _scored(context: Context, boxes: Array, scores: Array, usual: BoxFormat) -> Reading:
+    require_scores(scores)
+    table = _settled(context, boxes, BoxTable(box_format=usual))
+    return Reading(table, boxes, scores.max(axis=1), lambda some: scores[some].argmax(axis=1))
 
 
-def _yolov8_classes(head: Head, shapes: Shapes, size: Size) -> int:
-    depth, count = _table(shapes)[:: -1 if _yolov8_is_transposed(shapes, size) else 1]
-    depth = _without_masks(depth, shapes)
-    require(depth > 4 and (_is_upright(head, count, depth - 4) or strides(count, size)))
-    return depth - 4
+def _pair(context: Context) -> tuple[int, int, bool, bool]:
+    """The outputs of boxes and of scores, and for each whether a candidate is a column."""
+    require(len(context.shapes) == 2)
+    # TensorRT's exports give the boxes an axis for the classes, of length 1.
+    shapes = [(*s[:2], s[3]) if len(s) == 4 and s[2] == 1 else s for s in context.shapes]
+    require(all(len(shape) == 3 and None not in shape for shape in shapes))
+    for place, other in (0, 1), (1, 0):
+        for columns in False, True:
+            count, depth = shapes[place][1:][:: -1 if columns else 1]
+            if depth == 4 and count in shapes[other][1:]:
+                sideways = shapes[other][2 - (not columns)] != count
+                return place, other, columns, columns != sideways
+    raise Misfit
 
 
-def _yolov8(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> Candidates:
-    shapes = [output.shape for output in outputs]
-    table = outputs[0][0] if _yolov8_is_transposed(shapes, size) else outputs[0][0].T
-    scores = table[:, 4 : 4 + _yolov8_classes(head, shapes, size)]
-    _require_scores(scores)
-    require(np.mean(table[:, 2:4] < 0) < 0.05, "Many boxes have negative sizes; try yolox.")
-    boxes = corners(table[:, :2], table[:, 2:4]) * _in_pixels(table, size)
-    return best_class(scores, boxes, floor)
+def _pair_classes(context: Context) -> int | None:
+    _, scores, _, columns = _pair(context)
+    return context.shapes[scores][1 if columns else -1]
 
 
-def _yolox_classes(head: Head, shapes: Shapes, size: Size) -> int:
-    rows, depth = _table(shapes)
-    require(depth > 5)
-    require(strides(rows, size), f"No set of grids over {size[0]}x{size[1]} has {rows} cells.")
-    return depth - 5
+def read_pair(context: Context, outputs: Sequence[Array], floor: float) -> Reading:
+    first, second, *columns = _pair(context)
+    boxes, scores = (outputs[n].reshape(outputs[n].shape[1], -1) for n in (first, second))
+    boxes, scores = (x.T if flip else x for x, flip in zip((boxes, scores), columns, strict=True))
+    reading = _scored(context, boxes, scores, "corners")
+    allowed = reading.table.decoded or context.head.table.decoded is False
+    require(allowed, "Its boxes seem not to be decoded. If they are, pass --decoded.")
+    return reading
 
 
-@lru_cache(maxsize=4)
-def _yolox_cells(rows: int, size: Size) -> Array:
-    """The column, row and stride of every cell."""
-    levels = []
-    for stride in strides(rows, size):
-        row, column = np.indices((math.ceil(size[1] / stride), math.ceil(size[0] / stride)))
-        levels.append(np.stack([column, row, np.full_like(row, stride)], axis=-1).reshape(-1, 3))
-    return np.concatenate(levels)
+def _boxes_classes(context: Context) -> None:
+    shape = context.shapes[0]
+    require(_extent(context, False)[1] == 6 if len(shape) == 3 else shape[1:] in ((6,), (7,)))
 
 
-def _yolox(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> Candidates:
-    table = outputs[0][0]
-    _require_scores(table[:, 4])
-    require(table[:, 2:4].max() < 20, "Its boxes are decoded already; try the yolov5 head.")
-    likely = table[:, 4] > floor
-    rows, cells = table[likely], _yolox_cells(len(table), size)[likely]
-    boxes = corners(rows[:, :2] + cells[:, :2], np.exp(rows[:, 2:4])) * cells[:, 2:]
-    return _with_objectness(rows, boxes, floor)
-
-
-def _boxes_classes(head: Head, shapes: Shapes, size: Size) -> None:
-    rank, depth = len(shapes[0]), _without_masks(sum(n or 0 for n in shapes[0][-1:]), shapes)
-    require((rank, depth) in ((2, 6), (3, 6), (2, 7)))
-
-
-def _boxes(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> Candidates:
-    table = outputs[0].reshape(-1, outputs[0].shape[-1])
-    if outputs[0].shape[1:] == (7,):  # YOLOv7's export: the picture, corners, class and score.
-        table = table[table[:, 0] == 0][:, [1, 2, 3, 4, 6, 5]]
-    _require_scores(table[:, 4])
-    rows = table[table[:, 4] > floor]
+def read_boxes(context: Context, outputs: Sequence[Array], floor: float) -> Reading:
+    rows = outputs[0]
+    if rows.ndim == 3:
+        rows = _rows(context, rows, False)
+    elif rows.shape[1] == 7:  # YOLOv7's export: the picture, corners, class and score.
+        rows = rows[rows[:, 0] == 0][:, [1, 2, 3, 4, 6, 5]]
+    require_scores(rows[:, 4].clip(0) if (rows[:, 4] == -1).any() else rows[:, 4])
+    count, rows = len(rows), rows[rows[:, 4] > floor]
     classes = rows[:, 5]
     require(np.all((classes == classes.round()) & (classes >= 0)), "Classes are not whole numbers.")
     highest = int(classes.max(initial=0))
-    require(highest < (len(head.labels) or 2**31), f"Class {highest} has no label.")
-    boxes = rows[:, :4] * _in_pixels(rows[:, 2:], size) if len(rows) else rows[:, :4]
-    return Candidates(classes.astype(np.int32), rows[:, 4], boxes)
+    require(highest < (len(context.head.labels) or 2**31), f"Class {highest} has no label.")
+    stated = replace(context.head.table, decoded=True)
+    table = geometry.settle(stated, rows[:, :4], context.size, BoxTable(box_format="corners"))
+    reading = Reading(table, rows[:, :4], rows[:, 4], lambda some: classes[some])
+    if context.head.nms or is_pyramid(count, context.size) or _has_twins(context, reading):
+        return reading
+    return replace(reading, nms="none")
 
 
-_LETTERBOX = Preprocessing("letterbox")
+def _has_twins(context: Context, reading: Reading) -> bool:
+    """Whether most of the best boxes have a near copy, as they do before suppression."""
+    best = np.argsort(-reading.best)[: min(np.count_nonzero(reading.best > 0.25), 50)]
+    boxes, classes = (
+        geometry.to_corners(reading.table, reading.boxes, best, context.size),
+        reading.classes(best),
+    )
+    twins = [
+        ((overlaps(box, boxes) > 0.8) & (classes == c)).sum() > 1
+        for box, c in zip(boxes, classes, strict=True)
+    ]
+    return len(best) > 2 and np.mean(twins) > 0.6
 
-YOLOV5 = Decoder(
-    "an output of 1 x candidates x (5 + classes)", _yolov5_classes, _yolov5, _LETTERBOX
-)
-YOLOV8 = Decoder(
-    "an output of 1 x (4 + classes) x candidates", _yolov8_classes, _yolov8, _LETTERBOX
-)
-YOLOX = Decoder(
+
+Reader = Callable[[Context, Sequence[Array], float], Reading]
+READERS: dict[str, Reader] = {
+    "yolov5": read_with_objectness,
+    "yolox": read_with_objectness,
+    "yolov8": read_yolov8,
+    "boxes": read_boxes,
+    "boxes-scores": read_pair,
+}
+
+
+def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    return READERS[context.head.kind](context, outputs, floor).parts(context, floor)
+
+
+def _decoder(
+    needs: str, classes: Callable[[Context], int | None], usual: Preprocessing = _LETTERBOX
+) -> Decoder:
+    return Decoder(needs, (Boxes,), classes, _decode, usual)
+
+
+YOLOV5 = _decoder("an output of 1 x candidates x (5 + classes)", partial(_count_classes, before=5))
+YOLOV8 = _decoder("an output of 1 x (4 + classes) x candidates", partial(_count_classes, before=4))
+YOLOX = _decoder(
     "an output of 1 x cells x (5 + classes)",
     _yolox_classes,
-    _yolox,
     Preprocessing("letterbox-corner", channels="bgr", scale=(1.0,)),
 )
-BOXES = Decoder(
-    "an output of 1 x boxes x 6 (corners, score and class)", _boxes_classes, _boxes, _LETTERBOX
-)
+BOXES = _decoder("an output of 1 x boxes x 6 (corners, score and class)", _boxes_classes)
+BOXES_SCORES = _decoder("two outputs, 1 x boxes x 4 and 1 x boxes x classes", _pair_classes)

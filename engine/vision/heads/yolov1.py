@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.graph.ops import Array, Size
-from engine.model import Cells, Head
-from engine.vision.heads.base import Candidates, Decoder, Shapes, corners, require
+from engine.graph.ops import Array
+from engine.model import Cells
+from engine.vision.heads.base import Candidates, Context, Decoder, corners, every_class, require
+from engine.vision.parts import Boxes, Part
 
 
 def _side(cells: Cells, length: int) -> int:
@@ -18,9 +19,9 @@ def _side(cells: Cells, length: int) -> int:
     return side
 
 
-def _classes(head: Head, shapes: Shapes, size: Size) -> int:
-    cells, sizes = head.cells, [n or 0 for n in shapes[0][1:]]
-    require(len(shapes) == 1 and cells.classes > 0 and cells.boxes > 0)
+def _classes(context: Context) -> int:
+    cells, sizes = context.head.cells, [n or 0 for n in context.shapes[0][1:]]
+    require(len(context.shapes) == 1 and cells.classes > 0 and cells.boxes > 0)
     length = math.prod(sizes)
     require(sizes[-1:] in ([length], [cells.classes + 5 * cells.boxes]) or length in sizes)
     _side(cells, length)
@@ -45,8 +46,8 @@ def _unpack(cells: Cells, vector: Array, count: int) -> tuple[Array, Array, Arra
     return rows[:, -cells.classes :], boxes[..., 4], boxes[..., :4]
 
 
-def _decode(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> Candidates:
-    cells, vector = head.cells, outputs[0].ravel()
+def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    cells, size, vector = context.head.cells, context.size, outputs[0].ravel()
     side = _side(cells, vector.size)
     classes, confidences, boxes = _unpack(cells, vector, side * side)
     sizes = np.square(boxes[..., 2:]) if cells.squared else np.abs(boxes[..., 2:])
@@ -59,7 +60,13 @@ def _decode(head: Head, outputs: Sequence[Array], size: Size, floor: float) -> C
     cell, box = np.nonzero(scores > floor)
     centres = (boxes[cell, box, :2] + np.stack([cell % side, cell // side], axis=1)) / side
     found = corners(centres * size, sizes[cell, box] * size)
-    return Candidates(classes[cell].argmax(axis=1), scores[cell, box], found)
+    if cells.layout == "darknet":
+        return [
+            every_class(classes[cell] * confidences[cell, box, None], found, floor).ranked(context)
+        ]
+    return [Candidates(classes[cell].argmax(axis=1), scores[cell, box], found).ranked(context)]
 
 
-YOLOV1 = Decoder("one output that holds a square grid of cells, such as 1x1470", _classes, _decode)
+YOLOV1 = Decoder(
+    "one output that holds a square grid of cells, such as 1x1470", (Boxes,), _classes, _decode
+)

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from engine.analysis import reports
 from engine.analysis.reports import read_report
 from engine.examples import EXAMPLES
 
@@ -47,16 +48,22 @@ def test_options_reach_the_report_and_unfused_layers_match_fused_ones(layerscope
     assert "," in both and both in layerscope("compare", "a.json", "b.json").out
 
 
-def test_a_file_that_cannot_be_written_costs_neither_the_results_nor_the_others(layerscope):
-    outcome = layerscope("profile", "shapes", "--runs", 1, "--report", "absent/a.json", "b.json")
-    assert outcome.status == 2 and "Cannot write absent/a.json" in outcome.err
+def test_a_file_that_cannot_be_written_costs_neither_the_results_nor_the_others(
+    layerscope, monkeypatch
+):
+    def fail(profile, path):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setitem(reports._WRITERS, ".csv", fail)
+    outcome = layerscope("profile", "shapes", "--runs", 1, "--report", "a.csv", "b.json")
+    assert outcome.status == 2 and "Cannot write a.csv" in outcome.err
     assert "Latency is" in outcome.out and read_report("b.json").layers
 
 
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (["--report", "a.pdf"], "ends in .json, .csv or .html"),
+        (["--report", "a.pdf"], "ends in .json, .csv, .htm or .html"),
         (["--chart", "pie=a.png"], "layers, timeline, roofline, latency"),
         (["--chart", "layers=a.gif"], "ends in .png or .svg"),
         (["--runs", "0"], "--runs"),

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 
@@ -28,3 +29,24 @@ def test_an_absent_device_is_an_error_only_if_it_was_asked_for(layerscope):
     )
     assert done.returncode == 0 and "depends on the device" in done.stderr
     assert "1x3x128x128" in done.stdout and "Device memory: at least" in done.stdout
+
+
+def test_weights_that_do_not_fit_get_the_change_that_would_and_the_layers_counts(
+    layerscope, tmp_path
+):
+    layers = '{ type = "conv2d", name = "stem", filters = 8, kernel = 3 }, { type = "batchnorm" }'
+    (tmp_path / "net.toml").write_text(f"layers = [{layers}]\n[input]\nshape = [3, 8, 8]")
+    (tmp_path / "net.bin").write_bytes(bytes(4 * (8 * 27 + 32)))
+    outcome = layerscope("summary", "net.toml")
+    assert outcome.status == 2 and "224" in outcome.out
+    assert "8 numbers too few. It would fit with `bias = false` on layer 'stem'." in outcome.err
+
+
+def test_no_weights_are_made(layerscope, tmp_path):
+    layers = '{ type = "dense", units = 30000 }, { type = "dense", units = 30000 }'
+    (tmp_path / "net.toml").write_text(f"layers = [{layers}]\n[input]\nshape = [4000]")
+    tracemalloc.start()
+    outcome = layerscope("summary", "net.toml")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert "1,020,060,000 parameters" in outcome.out and peak < 200e6

@@ -69,7 +69,9 @@ def test_the_output_is_shown_profiled_and_saved(start, definition, answer_dialog
     drop(window, write(tmp_path, custom('kernel = "k"', 'binary = "own.clbin"'), name="built"))
     settle(window)
     allow(window)
-    assert (window.session.viewer.answer.picture == 255 - read_picture(PHOTO)).all()
+    assert (
+        window.session.viewer.answer.prediction.pictures()["filtered"] == 255 - read_picture(PHOTO)
+    ).all()
 
 
 def test_a_build_error_is_shown(start, tmp_path):

@@ -197,3 +197,14 @@ def test_closing_images(sorted_folder):
         and sorted_folder.welcome.isVisible()
         and not results(sorted_folder)
     )
+
+
+def test_a_folder_export_asks_before_it_replaces_labels(window, tmp_path, answer_dialog):
+    (truth := tmp_path / "shapes-1.txt").write_text("mine")
+    answer_dialog(tmp_path)
+    command(window, "YOLO").trigger()
+    settle(window)
+    assert "holds other labels" in banners(window) and truth.read_text() == "mine"
+    press(window.banners, "Replace")
+    settle(window)
+    assert truth.read_text() != "mine" and not banners(window)

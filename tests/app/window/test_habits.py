@@ -3,6 +3,7 @@ import json
 import logging
 import threading
 import weakref
+from pathlib import Path
 
 import pytest
 from PySide6.QtCore import QPoint, QRect, Qt, QTimer
@@ -129,3 +130,35 @@ def test_a_window_closed_in_mid_run_leaves_nothing(start, tmp_path):
     start.windows.clear()
     assert census() == before
     assert [part() for part in remains] == [None, None]
+
+
+def test_two_windows_keep_each_others_settings(start, tmp_path):
+    first, second = (start(files.classifier(tmp_path, name)) for name in "ab")
+    for window, mean in (first, 0.25), (second, 0.5):
+        window.session.models.adjust(mean=(mean,))
+    for window in first, second:
+        close(window)
+    stored = json.loads((settings_folder() / "window.json").read_text())["models"]
+    assert [stored[str(tmp_path / f"{name}.toml")] for name in "ab"] == [
+        {"mean": [0.25]},
+        {"mean": [0.5]},
+    ]
+
+
+def test_settings_that_are_cut_short_are_kept_aside_and_unknown_ones_passed_over(start):
+    (path := settings_folder() / "window.json").write_text('{"models": {"sha')
+    close(window := start())
+    assert Path(f"{path}.damaged-1").read_text() == '{"models": {"sha'
+    path.write_text('{"models": {"shapes": {"from_the_future": 1, "filter": "area"}}}')
+    window = start()
+    assert window.session.target.model.preprocessing.filter == "area"
+
+
+def test_saving_over_a_definition_clears_the_windows_own_changes(start, tmp_path):
+    models = (window := start(path := files.classifier(tmp_path))).session.models
+    models.adjust(mean=(0.25,))
+    models.save(path)
+    path.write_text(path.read_text().replace("0.25", "0.75"))
+    models.reload()
+    settle(window)
+    assert models.model.preprocessing.mean == (0.75,)

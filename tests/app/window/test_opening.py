@@ -15,7 +15,7 @@ from tests.app.window import files
 def test_a_first_start_shows_shapes_running_beside_the_examples(window):
     assert window.windowTitle() == "shapes \N{EN DASH} Layerscope"
     assert set(results(window)) == {"circle", "square", "triangle", "star"}
-    assert len(window.image.canvas.findings) == len(results(window))
+    assert len(window.image.canvas.outlines) == len(results(window))
     assert all(entry.done for entry in window.session.gallery.shown)
     assert [name for name, card in window.welcome.cards.items() if card.isVisible()] == [*EXAMPLES]
     assert not banners(window)
@@ -38,7 +38,7 @@ def test_a_photo_on_the_demo_brings_real_models_in_one_click(start, shared, monk
     press(window.banners, "Detect with Yolo-Fastest")
     settle(window)
     expected = json.loads(shared("expected.json").read_text())["darknet/yolo-fastest"]["dog.jpg"]
-    for found, wanted in zip(window.image.canvas.findings[:3], expected[:3], strict=True):
+    for found, wanted in zip(window.session.viewer.findings[:3], expected[:3], strict=True):
         assert found.label == wanted["label"]
         assert found.score == pytest.approx(wanted["score"], abs=0.01)
         assert found.box == pytest.approx(wanted["box"], abs=2)

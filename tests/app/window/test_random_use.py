@@ -24,7 +24,7 @@ def check(window):
     target = session.target
     if not target:
         assert (
-            not viewer.answer and not driving.results(window) and not window.image.canvas.findings
+            not viewer.answer and not driving.results(window) and not window.image.canvas.outlines
         )
         assert not any(entry.label for entry in session.gallery.entries.values())
         return

@@ -37,7 +37,9 @@ def profile_of(*steps, latency=None, name="net", batch=1, **fields):
         options=data.OptionFacts("fp32", batch, True, False, False, ""),
         latency_ms=data.Spread.of(run_ms),
         first_run=data.FirstRun(20, 3, 900, 7, 70, 4, 1),
-        stages=data.Stages(0.1, 0, 0.01 * len(steps), 0.05, 0, 0.15, now + 0.25, 2.0, 0.5, 0.25),
+        stages=data.Stages(
+            0.1, 0, 0.01 * len(steps), 0.05, 0, 0.15, now + 0.25, 2.0, 0.5, 0.25, now + 3
+        ),
         memory=data.MemoryFacts(10**5, 2 * 10**5, 0),
         layers=steps,
         timeline=tuple(spans),

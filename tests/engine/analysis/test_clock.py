@@ -33,3 +33,15 @@ def test_a_tiny_network_that_is_all_overhead_is_no_cause_for_alarm():
 def test_lengths_that_do_not_fit_the_run_are_said(kernel_ms, said):
     (warning,) = read_events(runs(kernel_ms)).warnings
     assert said in warning and "takes 10 ms by the wall clock" in warning
+
+
+def test_kernels_shorter_than_a_tick_get_their_mean():
+    random, traced = np.random.default_rng(0), []
+    for run in range(200):
+        first = 10**6 * (run + 1) + int(random.integers(10_000))
+        ticks = [(first + 2000 * n) // 10_000 * 10_000 for n in range(13)]
+        events = tuple(Event("kernel", n, "k", ticks[n], ticks[n + 1]) for n in range(12))
+        traced.append(TracedRun(Trace(0.1, 0, events), run + 1, run + 1.1))
+    readings = read_events(traced)
+    assert sum(map(readings.typical, readings.lengths.T)) == pytest.approx(0.024, rel=0.05)
+    assert "ticks every 10 µs" in readings.warnings[0]

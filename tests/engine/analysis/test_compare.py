@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from engine.analysis.compare import compare
+from engine.analysis.profile import Spread
 from tests.engine.analysis.profiles import profile_of, step
 
 
@@ -40,10 +41,19 @@ def test_other_batches_are_compared_by_the_image():
 
 def test_another_model_and_doubtful_clocks_are_pointed_out():
     a = profile_of(step("a"))
-    b = replace(a, model=replace(a.model, sha256="0", input_shape=(1, 3, 9, 9)), warnings=("Odd.",))
+    b = replace(a, model=replace(a.model, sha256="0"), warnings=("Odd.",))
     assert compare(a, a).notes == ()
     assert compare(a, b).notes == (
         "The two models differ in their layers or weights.",
-        "The inputs differ: 1x3x8x8 and 1x3x9x9.",
         "B: Odd.",
     )
+    larger = replace(a, model=replace(b.model, input_shape=(1, 3, 9, 9)))
+    assert compare(a, larger).notes == ("The input sizes differ: 1x3x8x8 and 1x3x9x9.",)
+
+
+def test_a_difference_within_the_noise_is_called_so():
+    def timed(*run_ms):
+        return replace(profile_of(step("a")), run_ms=run_ms, latency_ms=Spread.of(run_ms))
+
+    assert "within the noise" in str(compare(timed(9, 10, 12), timed(8.8, 9.4, 11)))
+    assert "6.0% less" in str(compare(timed(9.9, 10, 10.1), timed(9.3, 9.4, 9.5)))

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -6,10 +7,11 @@ from PIL import Image
 
 import engine
 from engine.analysis import account
-from engine.analysis.provenance import graph_hash
+from engine.analysis.provenance import graph_hashes
 from engine.analysis.reports import read_report, write_report
 from engine.errors import Cancelled, InputError
 from tests.engine.analysis.networks import classifier, heavy_then_tiny
+from tests.engine.kernels.harness import Net
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +79,9 @@ def test_a_picture_adds_the_hosts_work_to_the_account(small, tmp_path):
     Image.new("RGB", (60, 40), "red").save(tmp_path / "red.png")
     entries = {e.label: e.ms for e in account.steady_state(profile(small, tmp_path / "red.png"))}
     host = [entries[label] for label in ("Decode image", "Preprocess", "Decode classes or boxes")]
-    assert min(host) > 0 and entries["End to end"] == pytest.approx(entries["Latency"] + sum(host))
+    assert min(host) > 0
+    parts = entries["Latency"] + sum(host) + entries["Unaccounted"]
+    assert entries["End to end"] == pytest.approx(parts)
     assert account.steady_state(profile(small))[-1].label == "Latency"
 
 
@@ -130,5 +134,36 @@ def test_it_can_be_cancelled_and_refuses_a_silly_count(small):
 
 
 def test_the_hash_follows_the_weights():
-    assert graph_hash(classifier().graph) == graph_hash(classifier().graph)
-    assert graph_hash(classifier().graph) != graph_hash(classifier(gain=1.01).graph)
+    assert graph_hashes(classifier().graph) == graph_hashes(classifier().graph)
+    assert graph_hashes(classifier().graph) != graph_hashes(classifier(gain=1.01).graph)
+
+
+def test_the_hash_follows_settings_and_wiring():
+    def hashes(slope=0.1, dilation=1, swapped=False):
+        net = Net(1, 3, 8, 8)
+        a = net.conv(net.x, 3, 3, pads=(dilation,) * 4, dilation=dilation)
+        b = net.unary("leakyrelu", a, slope)
+        return graph_hashes(net.model(net.binary("sub", *(b, a) if swapped else (a, b))).graph)
+
+    wholes, weights = zip(
+        hashes(), hashes(0.9), hashes(dilation=2), hashes(swapped=True), strict=True
+    )
+    assert (len(set(wholes)), len(set(weights))) == (4, 1)
+
+
+def test_a_driver_that_stamps_nothing_gives_no_times_and_no_gaps(device, tmp_path, monkeypatch):
+    with engine.compile(classifier(), device) as network:
+        real = network.trace
+
+        def unstamped(*arrays):
+            trace = real(*arrays)
+            return replace(
+                trace, events=tuple(replace(e, start_ns=0, end_ns=0) for e in trace.events)
+            )
+
+        monkeypatch.setattr(network, "trace", unstamped)
+        engine.write_report(engine.profile(network, runs=3, limits=False), tmp_path / "a.json")
+    report = json.loads((tmp_path / "a.json").read_text())
+    assert {layer["ms"] for layer in report["layers"]} == {None}
+    assert not {"Kernels", "Idle gaps"} & {entry["label"] for entry in report["account"]}
+    engine.write_report(read_report(tmp_path / "a.json"), tmp_path / "a.html")

@@ -40,7 +40,7 @@ def test_every_total_of_the_account_is_the_sum_of_what_precedes_it(profiled_ms):
             running += 0 if entry.total else entry.ms
     totals = {entry.label: entry.ms for entry in entries if entry.total}
     assert totals["Latency"] == profile.latency_ms.median
-    assert totals["End to end"] == pytest.approx(profile.latency_ms.median + 2.75)
+    assert totals["End to end"] == profile.stages.end_to_end_ms
 
 
 def test_the_findings_say_whether_opencl_pays():
@@ -192,5 +192,5 @@ def test_a_full_disk_keeps_the_old_report(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "write_text", fill_up)
     with pytest.raises(OutputError, match="No space left"):
-        write_report(PROFILE, path)
+        write_report(PROFILE, path, overwrite=True)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("a.json", "old")]

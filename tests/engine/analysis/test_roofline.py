@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from engine.analysis.findings import findings
 from engine.analysis.profile import MemoryFacts
 from engine.analysis.roofline import headroom, outran_peaks, roofline
 from engine.analysis.tables import wins_table
@@ -55,7 +56,16 @@ def test_no_step_lies_above_the_roofs_or_could_win_less_than_nothing():
         highest = max(min(roof.gflops, roof.gb_per_s * intensity) for roof in chart.roofs)
         assert gflops <= highest * (1 + 1e-9)
     assert outran_peaks(profile) and not outran_peaks(profile_of(step("slow")))
-    assert all(0 <= room.could_win_ms <= 1 for room in headroom(profile))
+    assert all(0 <= room.could_win_ms <= 1 for room in headroom(profile) if room)
+
+
+@pytest.mark.parametrize("stale", [{"memory_gbps": 0.01, "cache_gbps": ()}, {"launch_us": 1e5}])
+def test_a_step_that_beats_any_limit_by_far_shows_the_peaks_stale(stale):
+    profile = profile_of(step("a", bytes=10**6))
+    assert not outran_peaks(profile)
+    profile = replace(profile, peaks=replace(profile.peaks, **stale))
+    assert outran_peaks(profile) and headroom(profile) == [None]
+    assert "measure it again" in " ".join(findings(profile))
 
 
 def test_nothing_is_claimed_without_peaks_a_time_or_the_right_device():

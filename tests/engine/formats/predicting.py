@@ -3,7 +3,7 @@
 import numpy as np
 
 import engine
-from engine.vision.predictions import Selection
+from engine.vision.parts import Selection
 from engine.vision.results import predict_all
 from engine.vision.sources import find_sources
 
@@ -15,8 +15,11 @@ def findings(model, device, photos):
     return [(result.findings(Selection()), result.size) for result in results]
 
 
-def assert_detections(found, size, expected):
-    """Scores within 0.01 and boxes within 2 pixels. One near the threshold may come or go."""
+def assert_detections(found, size, expected, more=0):
+    """Scores within 0.01 and boxes within 2 pixels. One near the threshold may come or go.
+
+    Darknet's own rules give a few `more` boxes than OpenCV's.
+    """
     unmatched = list(found)
     for wanted in expected:
         box = np.clip(wanted["box"], 0, size * 2)
@@ -29,4 +32,4 @@ def assert_detections(found, size, expected):
         ]
         assert same or wanted["score"] < 0.27, f"{wanted} is not among {found}"
         unmatched = [each for each in unmatched if each not in same[:1]]
-    assert all(each.score < 0.27 for each in unmatched)
+    assert sum(each.score >= 0.27 for each in unmatched) <= more

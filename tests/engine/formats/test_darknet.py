@@ -6,12 +6,16 @@ import pytest
 
 import engine
 from engine.errors import ModelError
+from engine.graph.ops import Resize
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Anchors, Cells
 from engine.vision.heads import decode
-from engine.vision.predictions import Selection
+from engine.vision.parts import Selection
+from engine.vision.pictures import read_picture
+from engine.vision.sources import find_sources
 from tests.engine.formats.darknet_files import HEADER, seeded_weights, write_cfg, write_weights
 from tests.engine.formats.predicting import assert_detections, findings
+from tests.engine.vision.making import save
 
 LINEAR = "[convolutional] size=1 activation=linear"
 
@@ -35,7 +39,7 @@ def test_trained_detectors_match_opencv(shared, device, name):
     expected = json.loads(shared("expected.json").read_text())[f"darknet/{name}"]
     photos = [shared(f"photos/{photo}") for photo in expected]
     for found, wanted in zip(findings(model, device, photos), expected.values(), strict=True):
-        assert_detections(*found, wanted)
+        assert_detections(*found, wanted, more=3)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +65,8 @@ def test_published_cfgs_load_for_timing(shared, name, head, shapes):
     model = engine.load(shared(f"darknet/cfg/{name}.cfg"))
     assert (model.head.kind, model.timing_only) == (head, True)
     assert [shape[1:] for shape in model.graph.results.values()] == shapes
-    assert model.preprocessing.resize == ("letterbox" if name == "yolov4-csp" else "stretch")
+    usual = "crop" if head == "classify" else "stretch"
+    assert model.preprocessing.resize == ("letterbox" if name == "yolov4-csp" else usual)
 
 
 @pytest.mark.parametrize(("keys", "side"), [("", 3), ("padding=0", 2)])
@@ -168,10 +173,12 @@ def test_unequal_shortcuts(tmp_path, filters, size, between):
 
 
 def test_weighted_shortcut(tmp_path):
-    x, weights = numbers(2, 3, 3), np.array([[1, -1], [3, 2]])
+    x, weights = numbers(2, 3, 3), np.array([[1, -0.2], [3, -0.5]])
     layers = "[dropout] [activation] activation=relu [shortcut] from=0 weights_type=per_channel"
     y = run(tmp_path, f"{layers} weights_normalization=relu", x, weights)
-    assert np.allclose(y, [(x[0].clip(0) + 3 * x[0]) / 4, x[1]], rtol=1e-4)
+    assert np.allclose(
+        y, [(x[0].clip(0) + 3 * x[0]) / 4, (x[1].clip(0) + x[1]) * 0.47619], rtol=1e-4
+    )
 
 
 def test_scale_channels_and_sam(tmp_path):
@@ -312,3 +319,30 @@ def test_unsupported_layers_and_wrong_labels_are_refused_together(tmp_path):
     path.write_text("[net]\nwidth=32\nheight=32\n[lstm]\n[yolo]\nclasses=80\n")
     with pytest.raises(engine.Error, match=r"(?s)2 problems.*\[lstm\] \(1x\).*3 labels.*80"):
         engine.load(path, labels=["a", "b", "c"])
+
+
+def test_as_many_boxes_as_darknet_itself_keeps(shared, device, tmp_path):
+    """AlexeyAB's Darknet keeps 153 on these photos, and 138 by plain IoU.
+
+    That build has no OpenCV, and resizes with the corners aligned.
+    """
+    resize = Resize((320, 320), "linear", "align_corners")
+    photos = find_sources([shared("datasets/coco-val")])
+    planes = [read_picture(photo.path).transpose(2, 0, 1)[None] / 255 for photo in photos]
+    np.save(tmp_path / "all.npy", np.concatenate([resize.reference(x) for x in planes]))
+    cfg = shared("darknet/yolo-fastest/yolo-fastest-1.1.cfg")
+    for nms, count in (None, 153), ("iou", 138):
+        found = findings(engine.load(cfg, nms=nms), device, [tmp_path / "all.npy"])
+        assert sum(len(boxes) for boxes, _ in found) == count
+
+
+def test_a_classifier_takes_the_centre_and_the_first_names_of_a_long_list(tmp_path, device):
+    cfg = write_cfg(tmp_path, "[conv] filters=2 activation=linear [avgpool] [softmax]", (3, 64, 64))
+    write_weights(cfg, [0, 0], [[5, 0, 0], [0, 0, 5]])
+    picture = np.full((64, 192, 3), (0, 0, 255), np.uint8)
+    picture[:, 64:128] = 255, 0, 0
+    (tmp_path / "all.list").write_text("red\nblue\ngreen")
+    model = engine.load(cfg, labels=tmp_path / "all.list")
+    (((best, _), _),) = findings(model, device, [save(tmp_path / "a.png", picture)])
+    assert (best.label, best.score) == ("red", pytest.approx(0.993, abs=1e-3))
+    assert "first 2 of all.list's 3" in model.notes[-1]

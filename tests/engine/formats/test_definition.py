@@ -119,7 +119,7 @@ def test_settings_and_pins(tmp_path):
 @pytest.mark.parametrize(("last", "ends_in_softmax"), [("", False), ('{ type = "softmax" }', True)])
 def test_softmax_is_applied_once(tmp_path, last, ends_in_softmax):
     model = engine.load(write_definition(tmp_path, SMALL + last, output='head = "classify"'))
-    assert model.head.probabilities == ends_in_softmax
+    assert bool(model.head.probabilities) == ends_in_softmax
     assert model.preprocessing == Preprocessing()
 
 
@@ -242,3 +242,14 @@ def test_saving_never_replaces_another_kind_of_file(tmp_path):
         save_definition(engine.load("shapes"), tmp_path / "net.onnx")
     with pytest.raises(OutputError, match="Cannot write"):
         save_definition(engine.load("shapes"), tmp_path / "absent" / "net.toml")
+
+
+def test_another_networks_definition_is_not_saved_over_unasked(tmp_path):
+    mine = write_definition(tmp_path)
+    text, model = mine.read_text(), engine.load("shapes")
+    with pytest.raises(engine.Error, match="is not a definition of this network"):
+        engine.save_definition(model, mine)
+    assert mine.read_text() == text
+    engine.save_definition(model, mine, overwrite=True)
+    engine.save_definition(model, mine)
+    assert engine.load(mine).head.kind == "yolov1"

@@ -6,9 +6,9 @@ from engine.formats.labels import read_labels
 NAMES = ("no", "hot dog", "tabby, tabby cat")
 
 
-def read(folder, name, text):
+def read(folder, name, text, count=None):
     (folder / name).write_bytes(text.encode())
-    return read_labels(folder / name)
+    return read_labels(folder / name, count).names
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,22 @@ def read(folder, name, text):
         ("a.json", '{"hot dog": 1, "no": 0, "tabby, tabby cat": 2}'),
         ("a.json", '{"0": ["n1", "no"], "1": ["n2", "hot dog"], "2": ["n3", "tabby, tabby cat"]}'),
         ("a.json", '{"n": 1.5, "id2label": {"0": "no", "1": "hot dog", "2": "tabby, tabby cat"}}'),
+        ("a.txt", "tabby, tabby cat,2\nno,0\nhot dog,1\n"),
+        ("a.txt", "no 0\nhot dog 1\ntabby, tabby cat 2\n"),
+        ("a.txt", "1 no\n2 hot dog\n3 tabby, tabby cat\n"),
+        ("a.txt", "0. no\n1. hot dog\n2. tabby, tabby cat\n"),
+        ("a.txt", "classes = ['no', 'hot dog',\n  'tabby, tabby cat']\n"),
+        ("a.json", '{"label_names": ["no", "hot dog", "tabby, tabby cat"], "num_classes": 3}'),
+        (
+            "a.json",
+            '{"categories": [{"id": 7, "name": "tabby, tabby cat"}, {"id": 1, "name": "no"}, '
+            '{"id": 2, "name": "hot dog"}]}',
+        ),
+        (
+            "a.pbtxt",
+            'item {\n id: 1\n name: \'no\'\n}\nitem { name: "/m/01" id: 2 display_name: "hot '
+            "dog\" }\nitem { id: 3 name: 'tabby, tabby cat' }",
+        ),
         ("a.yaml", "path: ../data\nnames:\n  0: no\n  1: hot dog\n  2: tabby, tabby cat\n"),
         ("a.yml", "nc: 3\r\nnames: [no, 'hot dog', 'tabby, tabby cat']  # classes"),
     ],
@@ -48,12 +64,34 @@ def test_every_form_gives_the_same_labels(tmp_path, name, text):
         ("0", "1", "2"),
         ("20 km/h", "30 km/h", "stop"),
         ("1 euro", "2 euro"),
+        ("0,5 l", "1,5 l"),
+        ("1,5 l", "2,5 l"),
+        ("0 degrees", "90 degrees", "180 degrees", "270 degrees"),
+        ("0 fingers", "1 finger", "2 fingers"),
+        ("level 0", "level 1", "level 2"),
         ("name", "label", "id"),
         ("C#", "part #2", "测试"),
     ],
 )
 def test_names_that_look_like_something_else(tmp_path, names):
     assert read(tmp_path, "a.txt", "\n".join(names)) == names
+
+
+def test_the_models_count_chooses_among_readings(tmp_path):
+    assert read(tmp_path, "a.names", "!\n#\n$\n", 3) == ("!", "#", "$")
+    assert read(tmp_path, "a.names", "!\n#\n$\n", 2) == ("!", "$")
+    gapped = "item { id: 1 name: 'a' } item { id: 3 name: 'b' }"
+    readings = [read(tmp_path, "a.pbtxt", gapped, count) for count in (2, 3, 4)]
+    assert readings == [("a", "b"), ("a", "2", "b"), ("0", "a", "2", "b")]
+
+
+def test_the_numbers_of_class_to_idx_are_its_values(tmp_path):
+    assert read(tmp_path, "a.json", '{"1":0,"2":1,"4":3,"3":2}') == ("1", "2", "3", "4")
+
+
+def test_wordnet_ids_are_kept(tmp_path):
+    (tmp_path / "a.txt").write_text("n01440764 tench\nn01443537 goldfish", encoding="utf-16")
+    assert read_labels(tmp_path / "a.txt") == (("tench", "goldfish"), ("n01440764", "n01443537"))
 
 
 def test_classes_that_are_left_out_keep_their_numbers(tmp_path):
@@ -66,7 +104,7 @@ def test_a_class_named_like_a_heading(tmp_path):
 
 
 def test_a_real_imagenet_list(shared):
-    labels = read_labels(shared("labels/imagenet1000-winml.txt"))
+    labels = read_labels(shared("labels/imagenet1000-winml.txt")).names
     assert (len(labels), labels[0], labels[285]) == (1000, "tench, Tinca tinca", "Egyptian cat")
 
 
@@ -88,7 +126,7 @@ def test_mistakes(tmp_path, name, text, message):
         read(tmp_path, name, text)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "latin-1"])
 def test_other_encodings_are_named(tmp_path, encoding):
     (tmp_path / "a.txt").write_text("Käse\nBrot", encoding=encoding)
     with pytest.raises(ModelError, match="UTF-8"):

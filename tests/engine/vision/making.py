@@ -6,6 +6,7 @@ from PIL import Image
 from engine.graph import GraphBuilder
 from engine.graph.ops import Expand, Reduce, Reshape
 from engine.model import Head, Model, Preprocessing
+from engine.vision.parts import Boxes, Classes
 from engine.vision.predictions import Prediction
 from engine.vision.results import Result
 from engine.vision.sources import Source, kind_of
@@ -68,5 +69,10 @@ def save_video(path, frames, codec="FFV1"):
 def result_of(path, labels, *found, number=None, origin=None):
     """A result for a 60x40 picture. Each of `found` is (index, score) or (index, score, box)."""
     indices, scores, *boxes = map(np.array, zip(*found, strict=True))
-    prediction = Prediction(labels, indices, scores, boxes[0] if boxes else None, (60, 40))
+    part = (
+        Boxes(labels, indices, scores, boxes[0], (60, 40))
+        if boxes
+        else Classes(labels, indices, scores)
+    )
+    prediction = Prediction((part,))
     return Result(Source(path, kind_of(path), number, origin), (60, 40), prediction)

@@ -2,13 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from engine.vision.accuracy import NOTHING, confusion, true_class
-from engine.vision.predictions import Selection
+from engine.model import Head
+from engine.vision.accuracy import NOTHING, FolderClasses, confusion
+from engine.vision.parts import Selection
 from engine.vision.results import Result
 from engine.vision.sources import Source
 from tests.engine.vision.making import result_of
 
 LABELS = ("free", "busy", "great white shark, man-eater")
+HEAD = Head(labels=LABELS)
 
 
 @pytest.mark.parametrize(
@@ -24,22 +26,48 @@ LABELS = ("free", "busy", "great white shark, man-eater")
     ],
 )
 def test_true_class(path, origin, expected):
-    assert true_class(Source(Path(path), origin=origin and Path(origin)), LABELS) == expected
+    source = Source(Path(path), origin=origin and Path(origin))
+    assert FolderClasses([source], HEAD, 3).of(source) == (expected and LABELS.index(expected))
+
+
+def judged(head, guesses):
+    results = [
+        result_of(Path(f"{name}/a.jpg"), head.labels, (n, 0.9)) for name, n in guesses.items()
+    ]
+    return confusion(results, head, 3, Selection())
+
+
+def test_classes_of_one_name_are_told_apart():
+    head = Head(labels=("crane", "crane", "cat"))
+    matrix = judged(head, {"0": 1, "crane": 0})
+    assert (matrix.accuracy, matrix.columns, matrix.skipped) == (0, ("crane (0)", "crane (1)"), 1)
+    assert "all called 'crane'" in matrix.notes[0]
+
+
+def test_folders_that_count_from_one():
+    matrix = judged(Head(), {"1": 0, "2": 1, "3": 2})
+    assert (matrix.correct, matrix.skipped) == (3, 0)
+    assert "from 1" in matrix.notes[0]
+
+
+def test_folders_named_by_wordnet_id():
+    head = Head(labels=LABELS, label_ids=("n01440764", "n01443537", "n01484850"))
+    assert judged(head, {"n01443537": 1, "n01484850": 0}).counts == [[1, 0, 0], [0, 0, 1]]
 
 
 def test_confusion():
     guesses = {"busy/a": 1, "busy/b": 1, "busy/c": 0, "free/d": 0, "free/e": 2, "other/f": 0}
     results = [result_of(Path(f"{name}.jpg"), LABELS, (n, 0.9)) for name, n in guesses.items()]
     results.append(Result(Source(Path("free/broken.jpg")), error="It is empty."))
-    matrix = confusion(results, LABELS, Selection())
+    matrix = confusion(results, HEAD, 3, Selection())
     assert (matrix.rows, matrix.columns) == (LABELS[:2], LABELS)
     assert matrix.counts == [[1, 0, 1], [1, 2, 0]]
     assert (matrix.correct, matrix.total, matrix.accuracy, matrix.skipped) == (3, 5, 0.6, 2)
     assert matrix.cells["busy", "free"] == [Source(Path("busy/c.jpg"))]
-    assert confusion(results[-2:], LABELS, Selection()) is None
+    assert confusion(results[-2:], HEAD, 3, Selection()) is None
 
 
 def test_a_detector_is_judged_by_its_best_box():
     results = [result_of(Path("busy/a.jpg"), LABELS, (1, 0.5, (0, 0, 9, 9)))]
-    assert confusion(results, LABELS, Selection()).accuracy == 1
-    assert confusion(results, LABELS, Selection(threshold=0.6)).columns == ("busy", NOTHING)
+    assert confusion(results, HEAD, 3, Selection()).accuracy == 1
+    assert confusion(results, HEAD, 3, Selection(threshold=0.6)).columns == ("busy", NOTHING)

@@ -3,17 +3,18 @@ import json
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from engine.colours import class_colour
-from engine.errors import Cancelled, InputError, OutputError
+from engine.errors import Cancelled, InputError, OutputError, WouldReplace
 from engine.model import Files, Head
-from engine.vision.exports import export_annotated, export_coco, export_results, export_yolo_labels
-from engine.vision.exports.archive import TensorArchive
+from engine.vision import exports, known_labels
+from engine.vision.exports import Job, TensorArchive
+from engine.vision.parts import Selection
 from engine.vision.pictures import read_picture
-from engine.vision.predictions import Selection
 from engine.vision.results import Result
 from engine.vision.sources import Source
 from tests.engine.vision.making import model_of, result_of, save, save_video
@@ -25,6 +26,19 @@ ALL = Selection()
 
 def detected(path, index=1, **keywords):
     return result_of(path, LABELS, (index, 0.5, (15, 20, 45, 50)), **keywords)
+
+
+def exporter(export):
+    def write(path, model, results, selection, *progress, overwrite=False):
+        job = Job(model, [result.source for result in results], selection, overwrite)
+        return export(path, job, results, *progress)
+
+    return write
+
+
+export_annotated, export_coco, export_results, export_yolo_labels = map(
+    exporter, (exports.ANNOTATED, exports.COCO, exports.RESULTS, exports.YOLO_LABELS)
+)
 
 
 def files(folder):
@@ -57,63 +71,97 @@ def test_json_records_the_selection(tmp_path):
     assert document["results"] == [{"input": "a.jpg", "detections": [detection]}]
 
 
-def test_coco_uses_cocos_own_numbers_where_they_exist(tmp_path):
-    path = tmp_path / "coco.json"
-
-    def exported(model, *names):
-        export_coco(path, model, [detected(Path(name), 16) for name in names], ALL)
-        return [(e["image_id"], e["category_id"], e["bbox"]) for e in json.loads(path.read_text())]
-
-    coco = model_of(head=Head("boxes", ("person", *"x" * 78, "toothbrush")))
-    assert exported(coco, "000000000139.jpg") == [(139, 18, [15, 20, 30, 20])]
-    assert [e[:2] for e in exported(DETECTOR, "a/7.jpg", "b/7.jpg")] == [(1, 16), (2, 16)]
+def coco_entries(tmp_path, model, *names, index=16):
+    found = index, 0.5, (15, 20, 45, 50)
+    results = [result_of(tmp_path / name, (), found, origin=tmp_path) for name in names]
+    export_coco(tmp_path / "coco.json", model, results, ALL)
+    return json.loads((tmp_path / "coco.json").read_text())
 
 
-def test_yolo_labels_mirror_folders_and_never_collide(tmp_path):
+@pytest.mark.parametrize(
+    ("labels", "count", "category"),
+    [
+        ((), 80, 18),
+        (tuple(name.title() for name in known_labels.COCO), 80, 18),
+        (tuple(f"Klasse {n}" for n in range(80)), 80, 18),
+        (known_labels.COCO[::-1], 80, 73),
+        ((), 91, 16),
+        ((), 20, 17),
+    ],
+)
+def test_coco_categories(tmp_path, labels, count, category):
+    model = model_of((1, 3, 640, 640), (1, 4 + count, 8400), head=Head("yolov8", labels))
+    (entry,) = coco_entries(tmp_path, model, "000000000139.jpg")
+    assert (entry["category_id"], entry["bbox"]) == (category, [15, 20, 30, 20])
+
+
+def test_coco_image_ids_are_decided_for_each_file(tmp_path):
+    names = "COCO_val2014_000000000802.jpg", "139.jpg", "coffee.png", "a/7.jpg", "b/7.jpg"
+    entries = coco_entries(tmp_path, DETECTOR, *names, index=1)
+    assert [entry["image_id"] for entry in entries] == [802, 139, "coffee", *names[3:]]
+    assert tuple(entry["file_name"] for entry in entries) == names
+
+
+def test_yolo_labels_mirror_folders_and_a_clash_costs_one_file(tmp_path):
     names = "a/x.jpg", "a/X.png", "b/x.jpg", "b/../classes.jpg"
     results = [detected(tmp_path / "in" / name) for name in names]
     results.append(detected(tmp_path / "in" / "clip.mp4", number=12))
-    export_yolo_labels(out := tmp_path / "Größe 测试", DETECTOR, results, ALL)
-    expected = [
-        "a/X-2.txt",
-        "a/x.txt",
-        "b/x.txt",
-        "classes-2.txt",
-        "classes.txt",
-        "clip_000012.txt",
-    ]
-    assert files(out) == expected
+    model = model_of(head=Head("boxes", ("two\nlines", LABELS[1])))
+    with pytest.raises(OutputError, match=r"2 files .* would be for both"):
+        export_yolo_labels(out := tmp_path / "Größe 测试", model, results, ALL)
+    assert files(out) == ["a/x.txt", "b/x.txt", "classes.txt", "clip_000012.txt"]
     assert (out / "b/x.txt").read_text() == "1 0.500000 0.750000 0.500000 0.500000\n"
-    assert tuple((out / "classes.txt").read_text("utf-8").splitlines()) == LABELS
+    assert (out / "classes.txt").read_text("utf-8").splitlines() == ["two lines", LABELS[1]]
+
+
+@pytest.mark.parametrize("origin", ["images", None])
+def test_yolo_labels_lie_where_their_readers_look(tmp_path, origin):
+    result = detected(tmp_path / "images/train/a.jpg", origin=origin and tmp_path / origin)
+    export_yolo_labels(tmp_path / "labels", DETECTOR, [result], ALL)
+    assert files(tmp_path) == ["labels/classes.txt", "labels/train/a.txt"]
 
 
 def test_inputs_lists_and_model_files_are_never_overwritten(tmp_path):
     pictures = [save(tmp_path / "a.png"), save(tmp_path / "a.annotated.png")]
     listing, labels, names = (tmp_path / name for name in ("a.txt", "classes.txt", "names.json"))
     for path in listing, labels, names:
-        path.write_text("mine")
+        path.write_text("mine\nyours")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     model = replace(DETECTOR, files=Files(definition=names, labels=labels))
     results = [detected(picture, origin=listing) for picture in pictures]
     (link := tmp_path / "link").symlink_to(tmp_path)
-    export_annotated(link, model, results, ALL)
-    export_yolo_labels(link, model, results, ALL)
-    with pytest.raises(OutputError, match="one of the inputs"):
-        export_results(link / "names.json", model, results, ALL)
+    export_annotated(link, model, results, ALL, overwrite=True)
+    for export, path in (export_yolo_labels, link), (export_results, link / "names.json"):
+        with pytest.raises(OutputError, match="one of the inputs"):
+            export(path, model, results, ALL, overwrite=True)
     assert all(path.read_bytes() == content for path, content in before.items())
-    assert len(list(tmp_path.glob("*.*"))) == len(before) + 4
+    assert len(list(tmp_path.glob("*.*"))) == len(before) + 3
 
 
-@pytest.mark.parametrize("place", ["images/val", "labels/val"])
-def test_a_data_sets_own_labels_are_kept(tmp_path, caplog, place):
-    (folder := tmp_path / place).mkdir(parents=True)
-    for name in "a.txt", "classes.txt":
-        (folder / name).write_text("mine")
-    results = [detected(tmp_path / "images/val" / name) for name in ("a.jpg", "b.jpg")]
-    export_yolo_labels(folder, DETECTOR, results, ALL)
-    assert files(folder) == ["a-2.txt", "a.txt", "b.txt", "classes.txt"]
-    assert (folder / "a.txt").read_text() == (folder / "classes.txt").read_text() == "mine"
-    assert "own labels" in caplog.text
+@pytest.mark.parametrize("truth", ["0 0.5 0.5 0.1 0.1\n", ""])
+def test_labels_that_differ_are_the_users(tmp_path, truth):
+    for name in "a.txt", "a-2.txt":
+        (tmp_path / name).write_text(truth)
+    results = [detected(tmp_path / name) for name in ("a.jpg", "b.jpg")]
+    for _ in range(2):
+        with pytest.raises(WouldReplace, match=r"1 file .*a\.txt holds other labels"):
+            export_yolo_labels(tmp_path, DETECTOR, results, ALL)
+    assert files(tmp_path) == ["a-2.txt", "a.txt", "b.txt", "classes.txt"]
+    assert (tmp_path / "a.txt").read_text() == truth
+    export_yolo_labels(tmp_path, DETECTOR, results, ALL, overwrite=True)
+    assert (tmp_path / "a.txt").read_text() == (tmp_path / "b.txt").read_text()
+    assert (tmp_path / "a-2.txt").read_text() == truth
+
+
+def test_a_folders_own_list_of_classes_numbers_new_labels(tmp_path):
+    model, results = model_of(head=Head("boxes", ("cat", "dog"))), [detected(tmp_path / "new.jpg")]
+    (classes := tmp_path / "classes.txt").write_text("star\ncat\n")
+    with pytest.raises(WouldReplace, match="lacks the model's class 'dog'"):
+        export_yolo_labels(tmp_path, model, results, ALL)
+    assert files(tmp_path) == ["classes.txt"]
+    classes.write_text("Dog\nstar\ncat\n")
+    export_yolo_labels(tmp_path, model, results, ALL)
+    assert (classes.read_text(), (tmp_path / "new.txt").read_text()[0]) == ("Dog\nstar\ncat\n", "0")
 
 
 def test_annotated_pictures_and_frames(tmp_path):
@@ -130,9 +178,10 @@ def test_annotated_pictures_and_frames(tmp_path):
     assert read_picture(out / "clip_000030.annotated.jpg")[-1, -1, 0] == pytest.approx(120, abs=6)
 
 
-def test_a_picture_that_vanished_costs_only_itself(tmp_path):
-    results = [detected(tmp_path / "gone.png"), detected(save(tmp_path / "here.png"))]
-    with pytest.raises(InputError, match=r"gone\.png"):
+def test_a_picture_that_vanished_or_has_too_long_a_name_costs_only_itself(tmp_path):
+    paths = tmp_path / "gone.png", save(tmp_path / f"{'x' * 250}.png"), save(tmp_path / "here.png")
+    results = [detected(path) for path in paths]
+    with pytest.raises(OutputError, match=r"2 files .*gone\.png"):
         export_annotated(out := tmp_path / "out", DETECTOR, results, ALL)
     assert files(out) == ["here.annotated.png"]
 
@@ -145,7 +194,7 @@ def test_a_cancelled_export_keeps_the_old_file(tmp_path, name):
 
     (path := tmp_path / name).write_text("old")
     with pytest.raises(Cancelled):
-        export_results(path, DETECTOR, [detected(Path("a.jpg"))] * 2, ALL, cancel)
+        export_results(path, DETECTOR, [detected(Path("a.jpg"))] * 2, ALL, cancel, overwrite=True)
     assert (files(tmp_path), path.read_text()) == ([name], "old")
 
 
@@ -155,8 +204,8 @@ def test_box_formats_need_a_detector(tmp_path):
             export(tmp_path / "a.json", model_of(head=Head("classify")), [], ALL)
 
 
-def archived(path, *runs):
-    with closing(TensorArchive(path)) as archive:
+def archived(path, *runs, model=DETECTOR):
+    with closing(TensorArchive(path, model)) as archive:
         for outputs in runs:
             archive.add(Result(Source(Path("a.jpg")), outputs=outputs))
         archive.save()
@@ -173,3 +222,24 @@ def test_tensors_are_joined_under_any_name(tmp_path):
     with pytest.raises(OutputError, match="1x2 and 1x3"):
         archived(tmp_path / "b.npz", {"y": np.ones((1, 2))}, {"y": np.ones((1, 3))})
     assert files(tmp_path) == ["a.npy", "a.npz"]
+
+
+def test_an_input_that_failed_keeps_its_row(tmp_path):
+    good = {"y": np.ones((1, 2))}
+    saved = archived(tmp_path / "a.npy", {}, good, {}, good)
+    assert np.isnan(saved).all(axis=1).tolist() == [True, False, True, False]
+
+
+def test_rows_of_varying_number_name_their_inputs(tmp_path):
+    tail = SimpleNamespace(outputs={"y": (None, 6)})
+    model = replace(DETECTOR, graph=replace(DETECTOR.graph, tail=tail), timing_only=True)
+    runs = {"y": np.ones((2, 6))}, {}, {"y": np.ones((0, 6))}, {"y": np.ones((1, 6))}
+    with archived(tmp_path / "a.npz", *runs, model=model) as saved:
+        assert (saved["y"].shape, saved["y.input"].tolist()) == ((3, 6), [0, 0, 3])
+        assert saved["timing_only"]
+
+
+def test_csv_does_not_pass_random_weights_off_as_nothing_found(tmp_path):
+    result = Result(Source(Path("a.jpg")), warning="The model is timing only.")
+    export_results(tmp_path / "a.csv", DETECTOR, [result], ALL)
+    assert "timing only" in (tmp_path / "a.csv").read_text("utf-8")

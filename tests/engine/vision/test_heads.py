@@ -9,10 +9,12 @@ import pytest
 from engine.errors import InputError
 from engine.graph import GraphBuilder
 from engine.graph.ops import Binary, Reduce, Reshape, Softmax, Unary
+from engine.graph.suppression import suppress
 from engine.model import Anchors, Cells, Head, Model, Preprocessing
-from engine.vision.heads import fitting_heads, guess_head, misfits
+from engine.vision.heads import fitting_heads, misfits
 from engine.vision.heads.classify import ends_in_probabilities
-from engine.vision.predictions import Prediction, Selection, suppress
+from engine.vision.parts import Boxes, Selection
+from engine.vision.predictions import Prediction
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
 from engine.vision.sources import Source
@@ -55,7 +57,10 @@ def test_probabilities_are_recognised_behind_reshapes_and_when_spelt_out():
     total = builder.add("sum", Reduce("sum", (1,)), exponents)
     spelt_out = builder.add("div", Binary("div"), exponents, total)
     logarithms = builder.add("log", Softmax((1,), log=True), x)
-    ends = [ends_in_probabilities(builder.build([y])) for y in (reshaped, spelt_out, logarithms, x)]
+    ends = [
+        ends_in_probabilities(Model("", builder.build([y])))
+        for y in (reshaped, spelt_out, logarithms, x)
+    ]
     assert ends == [True, True, False, False]
 
 
@@ -70,7 +75,7 @@ def test_darknet_grid(softmax, score):
     planes = np.full((2, 7, 2, 4), -20.0)
     planes[1, :, 1, 2] = np.log([3, 1, 2, 0.5, 9, 3, 4])
     head = Head("darknet", anchors=(Anchors(((1, 1), (5, 8)), softmax=softmax),))
-    assert found(head, planes.reshape(1, 14, 2, 4)) == approx((1, score, 39, 22, 49, 26))
+    assert found(head, planes.reshape(1, 14, 2, 4))[:1] == approx((1, score, 39, 22, 49, 26))
 
 
 def test_an_overflowing_box_is_clipped_to_the_picture():
@@ -126,7 +131,6 @@ def test_yolox_cells_follow_a_wide_input():
     ("kind", "row", "cause"),
     [
         ("yolov5", [0.5, 0.5, -1, 1, 0.9, 0.9], "try the yolox head"),
-        ("yolox", [30, 20, 25, 25, 0.9, 0.9], "try the yolov5 head"),
         ("yolov5", [30, 20, 25, 25, 7, 0.9], "Scores run from 0 to 7"),
         ("boxes", [30, 20, 25, 25, 0.9, 0.9], "not whole numbers"),
         ("boxes", [30, 20, 25, 25, 0.9, 4], "Class 4 has no label"),
@@ -159,28 +163,19 @@ def test_a_model_with_random_weights_predicts_nothing():
     assert "timing only" in record["warning"]
 
 
+def test_darknet_keeps_every_class_of_a_box():
+    planes = np.array([0, 0, 0, 0, 20, math.log(9), -20, math.log(1.5)]).reshape(1, 8, 1, 1)
+    head = Head("darknet", anchors=(Anchors(((8, 4),)),))
+    assert found(head, planes) == approx((0, 0.9, 28, 14, 36, 18), (2, 0.6, 28, 14, 36, 18))
+
+
 @pytest.mark.parametrize(
-    ("kind", "input_shape", "shapes"),
-    [
-        ("classify", (1, 3, 224, 224), [(1, 1000)]),
-        ("classify", (1, 3, 224, 224), [(1, 1000, 1, 1)]),
-        ("classify", (1, 224, 224, 3), [(1, 6)]),
-        ("yolov1", (1, 3, 448, 448), [(1, 1470)]),
-        ("yolov5", (1, 3, 640, 640), [(1, 25200, 85), (1, 3, 80, 80, 85)]),
-        ("yolov5", (1, 384, 640, 3), [(1, 15120, 6)]),
-        ("yolov5", (1, 3, 1280, 1280), [(1, 102000, 85)]),
-        ("yolov8", (1, 3, 640, 640), [(1, 84, 8400)]),
-        ("yolov8", (1, 3, 96, 96), [(1, 84, 189)]),
-        ("yolox", (1, 3, 416, 416), [(1, 3549, 85)]),
-        ("boxes", (1, 3, 640, 640), [(1, 300, 6)]),
-        ("raw", (1, 3, 64, 64), [(1, 21, 64, 64)]),
-        ("raw", (1, 3, 64, 64), [(1, 100, 92)]),
-        ("raw", (1, 16), [(1, 4)]),
-    ],
+    ("nms", "beta", "count"), [("iou", 0.6, 1), ("diou", 0.6, 2), ("diou", 2, 1)]
 )
-def test_guess(kind, input_shape, shapes):
-    layout = Preprocessing(channels_last=input_shape[-1] == 3)
-    assert guess_head(Model("guess", graph_of(input_shape, *shapes), layout)) == kind
+def test_diou_spares_boxes_whose_centres_lie_apart(nms, beta, count):
+    boxes = np.array([[0, 0, 30, 30], [10, 0, 40, 30]], float)
+    part = Boxes((), np.zeros(2, int), np.array([0.9, 0.8]), boxes, (64, 64), nms, beta)
+    assert len(part.select([], Selection())) == count
 
 
 def test_check_lists_every_problem():
@@ -191,7 +186,7 @@ def test_check_lists_every_problem():
     for problem, cause in zip(problems, ("mean has 2", "std cannot", "2 labels"), strict=True):
         assert cause in problem
     assert fitting_heads(Model("raw", graph)) == ["classify", "raw"]
-    for kind in "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes":
+    for kind in "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes", "boxes-scores":
         (problem,) = misfits(Model(kind, graph, head=Head(kind)))
         assert f"The {kind} head does not fit" in problem
         assert "1x10" in problem
@@ -209,7 +204,7 @@ def test_suppression_equals_opencv(iou):
 def test_selecting_again_needs_only_the_candidates():
     boxes = np.array([[0, 0, 10, 10], [0, 0, 10, 6], [-5, 5, 5, 30], [30, 0, 40, 9]], float)
     scores = np.array([0.9, 0.5, 0.2, 0.2])
-    prediction = Prediction((), np.array([7, 7, 3, 3]), scores, boxes, (20, 20))
+    prediction = Prediction((Boxes((), np.array([7, 7, 3, 3]), scores, boxes, (20, 20)),))
     assert len(prediction.select(Selection())) == 1
     assert len(prediction.select(Selection(iou=0.7))) == 2
     last = prediction.select(Selection(threshold=0.1))[-1]

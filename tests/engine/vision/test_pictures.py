@@ -125,3 +125,59 @@ def test_mutated_file_is_read_or_refused(tmp_path, suffix):
         except InputError:
             refused += 1
     assert refused
+
+
+def told(path, white_level=None):
+    said = []
+    return read_picture(path, white_level, said.append), " ".join(said)
+
+
+RAMP = np.arange(256, dtype=np.uint16).reshape(16, 16)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tiff"])
+@pytest.mark.parametrize("colour", [False, True])
+def test_a_cameras_12_bits_in_a_file_of_16(tmp_path, name, colour):
+    values = np.dstack([RAMP // 2, RAMP, RAMP]) if colour else RAMP
+    cv2.imwrite(str(tmp_path / name), values * 16)
+    picture, said = told(tmp_path / name)
+    assert np.abs(picture[..., 0] - RAMP.astype(int)).max() <= 1 and "top 4 of its 16 bits" in said
+    picture, said = told(tmp_path / name, 65535)
+    assert (picture.max(), said) == (15, "")
+    cv2.imwrite(str(tmp_path / name), values * 257)
+    picture, said = told(tmp_path / name)
+    assert (picture[..., 0] == RAMP).all() and not said
+
+
+def test_one_pixel_does_not_switch_the_scale(tmp_path):
+    shares = (RAMP / 255).astype(np.float32)
+    shares[-1, -1] = 1.01
+    for values in shares, RAMP.astype(np.int32), RAMP.astype(np.float32):
+        Image.fromarray(values).save(tmp_path / "a.tiff")
+        picture, said = told(tmp_path / "a.tiff")
+        assert (picture[..., 0] == RAMP).all() and not said
+    Image.fromarray(shares / 1000).save(tmp_path / "a.tiff")
+    assert "all become one grey" in told(tmp_path / "a.tiff")[1]
+
+
+def test_pages_and_transparency_that_are_left_out_are_told(tmp_path):
+    pages = [Image.fromarray(red_corner())] * 2
+    pages[0].save(tmp_path / "a.tiff", save_all=True, append_images=pages[1:])
+    assert "first of its frames" in told(tmp_path / "a.tiff")[1]
+    Image.new("RGBA", (4, 4)).save(tmp_path / "a.png")
+    assert "transparency" in told(tmp_path / "a.png")[1]
+
+
+def test_odd_exif_blocks_and_a_missing_end_marker(tmp_path):
+    tags = struct.pack("<HHIIHHI4s", 0x112, 3, 1, 6, 0x11A, 2, 3, b"72\0\0")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + tags + bytes(4)
+    assert read_picture(save(tmp_path / "a.jpg", exif=exif)).shape == (60, 40, 3)
+    for name in "a.png", "a.webp":
+        assert read_picture(save(tmp_path / name, exif=b"Exif\0\0junk")).shape == (40, 60, 3)
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    whole = read_picture(path := save(tmp_path / "b.jpg", noise))
+    path.write_bytes(data := path.read_bytes()[:-2])
+    assert (read_picture(path) == whole).all()
+    path.write_bytes(data[:-20])
+    with pytest.raises(InputError, match="cut short"):
+        read_picture(path)

@@ -1,14 +1,16 @@
 import itertools
 import os
+import re
 import struct
 import threading
 
+import cv2
 import numpy as np
 import pytest
 
 from engine.errors import InputError
 from engine.model import Head
-from engine.vision.predictions import Selection
+from engine.vision.parts import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import estimate_count, load_sample, stream_samples
 from engine.vision.sources import Source, find_sources
@@ -140,3 +142,54 @@ def test_a_video_that_is_cut_short_is_said(tmp_path, caplog):
     os.truncate(path, path.stat().st_size // 2)
     assert 0 < len(stream(model_of(), path)) < 60
     assert "of the 60 frames" in caplog.text
+
+
+def test_a_damaged_frame_costs_only_itself(tmp_path):
+    data = bytearray((path := save_video(tmp_path / "a.avi", 30, "MJPG")).read_bytes())
+    start = [match.start() for match in re.finditer(b"\xff\xd8\xff", data)][10]
+    end = data.index(b"\xff\xd9", start) + 2
+    data[start:end] = bytes(end - start)
+    path.write_bytes(data)
+    samples = list(stream_samples(model_of(), [Source(path, "video")]))
+    assert [sample.source.number for sample in samples] == list(range(30))
+    assert [n for n, sample in enumerate(samples) if sample.error] == [10]
+    assert samples[11].picture[0, 0, 0] == pytest.approx(44, abs=3)
+
+
+def numbered_video(path, codec):
+    """200 frames, each showing its number's bits as stripes."""
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 30, (128, 64))
+    for number in range(200):
+        stripes = np.repeat([255 * (number >> bit & 1) for bit in range(8)], 16).astype(np.uint8)
+        writer.write(np.tile(stripes[:, None], (64, 1, 3)))
+    writer.release()
+    return path
+
+
+def halve_the_rate_midway(path):
+    """Rewrite an MP4's table of durations, and the sizes and lengths that depend on it."""
+    data = bytearray(path.read_bytes())
+    table = data.rindex(b"stts") - 4
+    (tick,) = struct.unpack_from(">I", data, table + 20)
+    data[table + 12 : table + 24] = struct.pack(">5I", 2, 100, tick, 100, 2 * tick)
+    for box in b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stts":
+        at = data.rindex(box) - 4
+        struct.pack_into(">I", data, at, struct.unpack_from(">I", data, at)[0] + 8)
+    for box, offset in (b"mvhd", 20), (b"tkhd", 24), (b"mdhd", 20), (b"elst", 12):
+        at = data.rindex(box) + offset
+        struct.pack_into(">I", data, at, struct.unpack_from(">I", data, at)[0] * 3 // 2)
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "mp4v"), ("vfr.mp4", "mp4v"), ("a.mpg", "mpg2"), ("a.ts", "mpg2")]
+)
+def test_a_frames_number_means_one_picture_however_it_is_reached(tmp_path, name, codec):
+    path = numbered_video(tmp_path / name, codec)
+    if name == "vfr.mp4":
+        halve_the_rate_midway(path)
+    with Video(find_sources([tmp_path])[0].path) as video:
+        assert video.frame_count == 200
+        for number in 150, 60, 100, 190, 3, 199, 120:
+            bits = video.read(number)[32, 8::16, 0] > 128
+            assert np.packbits(bits, bitorder="little")[0] == number

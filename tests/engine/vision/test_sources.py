@@ -65,3 +65,18 @@ def test_a_bad_list(tmp_path, content, cause):
         find_sources([path])
     with pytest.raises(InputError, match="No such file"):
         find_sources([tmp_path / "absent.txt"])
+
+
+def test_a_folder_gives_all_its_pictures_or_says_what_it_does_not(tmp_path, caplog):
+    for name in "a.jpg", "b.mpo", "c.dng", "a.txt":
+        (tmp_path / name).touch()
+    assert [source.path.name for source in find_sources([tmp_path])] == ["a.jpg", "b.mpo"]
+    assert "1 file of no known type" in caplog.text and "c.dng" in caplog.text
+
+
+def test_a_list_may_start_from_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data/obj").mkdir(parents=True)
+    (tmp_path / "data/obj/a.jpg").touch()
+    (tmp_path / "data/train.txt").write_text("data/obj/a.jpg\nobj/a.jpg\n")
+    assert [str(s.path) for s in find_sources(["data/train.txt"])] == ["data/obj/a.jpg"] * 2

@@ -89,6 +89,7 @@ IMPORTERS: dict[str, Importer] = {
     "Pow": _pow,
     "Reciprocal": _unary("reciprocal"),
     "Relu": _unary("relu"),
+    "Round": _unary("round"),
     "Selu": _selu,
     "Sigmoid": _unary("sigmoid"),
     "Sign": _unary("sign"),

@@ -189,10 +189,21 @@ def detector(folder, **metadata):
         a = Reshape(fine, target)
         b = Reshape(middle, target)
         c = Reshape(coarse, target)
-        y = Concat<axis=2>(a, b, c)
+        all = Concat<axis=2>(a, b, c)
+        s = Sigmoid(all)
+        y = Mul(s, ranges)
     }"""
     metadata = {"names": "{0: 'cat', 1: \"dog's\"}", "imgsz": "[96, 128]"} | metadata
-    return engine.load(save(folder, text, metadata=metadata, k=(6, 3, 8, 8), target=[0, 6, -1]))
+    return engine.load(
+        save(
+            folder,
+            text,
+            metadata=metadata,
+            k=(6, 3, 8, 8),
+            target=[0, 6, -1],
+            ranges=np.float32([[96]] * 4 + [[1]] * 2),
+        )
+    )
 
 
 def test_ultralytics_metadata_gives_head_labels_and_size(tmp_path):
@@ -210,8 +221,8 @@ def test_a_pose_model_is_not_taken_for_a_detector(tmp_path):
 
 def test_a_head_that_does_not_fit_its_metadata_is_not_used(tmp_path):
     model = detector(tmp_path, task="classify")
-    assert model.head.kind == "raw"
-    assert "do not fit its task" in model.notes[0]
+    assert model.head.kind == "yolov8" and "guess" in model.notes[1]
+    assert "not those that Ultralytics writes" in model.notes[0]
 
 
 def test_a_head_without_a_task_is_called_a_guess(tmp_path):

@@ -8,6 +8,7 @@ import engine
 from engine.errors import ModelError
 from engine.formats.onnx import read_onnx
 from engine.formats.problems import Refusal
+from engine.graph.reference import evaluate
 from tests.engine.formats.onnx.models import parse, save
 from tests.engine.formats.onnx.random_graphs import save_random_graph
 
@@ -102,10 +103,10 @@ def test_a_fixed_size_cannot_change(tmp_path):
     ("body", "message"),
     [
         ("y = Expand(x, huge)", "the limit is"),
-        ("c = ConstantOfShape(huge) \n y = Add(x, c)", "the limit is"),
+        ("c = ConstantOfShape(huge) \n y = Add(x, c)", "a model may make"),
         ("y = Add(x, nowhere)", "makes the tensor 'nowhere'"),
         ("y = Relu(z) \n z = Relu(y)", "cycle"),
-        ("y = Cast<to=7>(x)", "cannot make integers"),
+        ("y = Cast<to=17>(x)", "it makes float8"),
         ("y = Reshape(x, huge)", "cannot be reshaped"),
         ("y = Softmax<axis=5>(x)", "axis 5 does not fit"),
         ('y = LeakyRelu<alpha="1); evil(">(x)', "not valid"),
@@ -118,8 +119,20 @@ def test_malformed_and_oversized_graphs(tmp_path, body, message):
 
 
 def test_integer_arithmetic_is_not_done_in_floats(tmp_path):
-    with pytest.raises(Refusal, match="computes with integers"):
-        read_onnx(save(tmp_path, "(int32[2] x) => (int32[2] y) { y = Div(x, w) }", w=np.int32(2)))
+    model = read_onnx(
+        save(tmp_path, "(int32[2] x) => (int32[2] y) { y = Div(x, w) }", w=np.int32(2))
+    )
+    assert evaluate(model.graph, np.float32([7, -7]))[0].tolist() == [3, -3]
+    assert "The host, not the device" in model.notes[0]
+
+
+def test_many_large_constants_are_refused_before_they_are_made(tmp_path):
+    lines = " ".join(f"c{n} = ConstantOfShape(side) x{n + 1} = Add(x{n}, c{n})" for n in range(12))
+    path = save(
+        tmp_path, f"(float[1] x0) => (float[] x12) {{ {lines} }}", side=np.array([16000] * 2)
+    )
+    with pytest.raises(Refusal, match="256,000,000 constants"):
+        read_onnx(path)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

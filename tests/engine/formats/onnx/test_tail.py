@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 
 import engine
@@ -94,3 +95,34 @@ def test_there_is_no_tail_without_a_selection(tmp_path):
     text = "(float[2] x) => (int64[1,n] y) { m = Greater(x, w) \n y = NonZero(m) }"
     with pytest.raises(ModelError, match=r"NonZero .* not supported"):
         read_onnx(save(tmp_path, text, w=(2,)))
+
+
+@pytest.mark.parametrize("opset", [11, 13])
+@pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax<axis = 1>"])
+def test_a_tails_softmax_has_the_meaning_of_its_opset(tmp_path, opset, operator):
+    text = f"(float[1,2,5] x) => (float[1,2,3] y) {{ v, i = TopK(x, k) y = {operator}(v) }}"
+    assert_matches_onnx_runtime(save(tmp_path, text, opset=opset, k=np.array([3])))
+
+
+@pytest.mark.parametrize(
+    ("source", "goal", "layers"),
+    [
+        ("float", "uint8", "c = Clip(x, low, high) y = Cast<to = 2>(c)"),
+        ("float", "float", "r = Relu(x) b = Cast<to = 9>(r) y = Cast<to = 1>(b)"),
+        ("uint8", "float", "i = Cast<to = 6>(x) y = Cast<to = 1>(i)"),
+        ("float", "float", "y = Round(x)"),
+        ("float", "int64", "i = Cast<to = 7>(x) y = Add(i, i)"),
+    ],
+)
+def test_casts_run_and_an_export_keeps_their_types(tmp_path, device, source, goal, layers):
+    text = f"({source}[1,6] x) => ({goal}[1,6] y) {{ {layers} }}"
+    path = save(
+        tmp_path, text, metadata={"license": "Mine"}, low=np.float32(0), high=np.float32(255)
+    )
+    x = np.float32([[0, 2, 3, 255, 9, 1] if source == "uint8" else [-3.7, 0, 0.5, 2.5, 7.9, 300]])
+    model = assert_matches_onnx_runtime(path, x, run=on(device))
+    write_onnx(model, tmp_path / "again.onnx")
+    assert_matches_onnx_runtime(tmp_path / "again.onnx", x, model=model)
+    before, after = onnx.load(path), onnx.load(tmp_path / "again.onnx")
+    assert (before.graph.input, before.graph.output) == (after.graph.input, after.graph.output)
+    assert ("license", "Mine") in [(entry.key, entry.value) for entry in after.metadata_props]

@@ -1,0 +1,114 @@
+"""What every part of a prediction can do, and the values that all of them share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+from engine.errors import InputError
+from engine.graph.ops import Array
+from engine.vision.figures import Figure
+from engine.vision.placement import Box, Placement
+
+__all__ = ["Box", "Finding", "Part", "Record", "Selection"]
+
+Record = dict[str, Any]
+"""An object of the JSON that `run` prints."""
+SCORE_MARGIN = 0.02
+"""Scores this close to each other, or to the threshold, may fall either way."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which candidates count: the `top` classes, or the boxes that score above `threshold`.
+
+    A box gives way to a better one of its class if their overlap exceeds `iou`. None is
+    `usual_iou`, or no suppression for a network that has done its own.
+    """
+
+    top: int = 5
+    threshold: float = 0.25
+    iou: float | None = None
+    usual_iou: float = 0.45
+    most: int | None = None
+    """How many boxes a picture may have."""
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise InputError(f"top must be at least 1, not {self.top}.")
+        for name, value in ("threshold", self.threshold), ("iou", self.iou):
+            if value is not None and not 0 <= value <= 1:
+                raise InputError(f"{name} must be between 0 and 1, not {value:g}.")
+
+
+EVALUATION = Selection(threshold=0.001, usual_iou=0.7, most=300)
+"""The settings with which the field measures mAP."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One line of a prediction's list. Places are in the upright picture's pixels."""
+
+    index: int
+    label: str
+    score: float
+    box: Box | None = None
+    candidate: int = field(default=0, compare=False)
+    """Its place among the head's candidates."""
+    details: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """What later parts add to it."""
+
+    @property
+    def caption(self) -> str:
+        return " ".join([*self.label.split(), f"{self.score:.2f}"])
+
+    def record(self) -> Record:
+        return {"index": self.index, "label": self.label, "score": float(f"{self.score:.6g}")}
+
+
+class Part:
+    """One kind of answer. A part does nothing in the respects that it does not override."""
+
+    noun: ClassVar[str]
+    """What it is to a user: "boxes"."""
+    controls: ClassVar[tuple[str, ...]] = ()
+    """The fields of `Selection` that it heeds."""
+
+    def placed(self, placement: Placement) -> Self:
+        """With its places moved from the network's input to the picture."""
+        return self
+
+    def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
+        """The findings of the parts before it, with its own added to them."""
+        return findings
+
+    def write(self, record: Record, findings: Sequence[Finding]) -> None:
+        """Add itself to the JSON object of its result."""
+
+    def figures(self, findings: Sequence[Finding]) -> list[Figure]:
+        """What is drawn over the picture."""
+        return []
+
+    def pictures(self) -> dict[str, Array]:
+        """What is saved as NAME.KEY.png, by its key."""
+        return {}
+
+    def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
+        """A few words on what was found, or on why nothing was."""
+        return ""
+
+    def leaders(self) -> dict[str, float]:
+        """The labels by which its picture is filtered and sorted, each with its best score."""
+        return {}
+
+    def slim(self, top: int) -> Self | None:
+        """Small enough to keep thousands, or None if it cannot be."""
+        return self
+
+    def changes(self, right: Self) -> Iterator[str]:
+        """How it differs from the right answer, beyond what was a close call anyway."""
+        return iter(())
+
+
+def label_of(labels: Sequence[str], index: int) -> str:
+    """A class's name, or without labels its index as text."""
+    return labels[index] if index < len(labels) else str(index)

@@ -1,0 +1,119 @@
+"""A detector's answer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from engine.colours import class_colour
+from engine.graph.ops import Array, Size
+from engine.graph.suppression import overlaps, suppress
+from engine.model import Suppression
+from engine.vision.figures import Figure, Outline
+from engine.vision.parts.base import (
+    SCORE_MARGIN,
+    Finding,
+    Part,
+    Record,
+    Selection,
+    label_of,
+)
+from engine.vision.placement import Placement
+from engine.wording import counted
+
+SAME_BOX_IOU = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes(Part):
+    """Candidates, best first. Selecting again costs no run of the network."""
+
+    labels: tuple[str, ...]
+    indices: Array
+    scores: Array
+    boxes: Array
+    """Not yet clipped, since overlaps are measured on whole boxes."""
+    size: Size
+    """The width and height that boxes are clipped to."""
+    nms: Suppression = "iou"
+    nms_beta: float = 0.6
+
+    noun = "boxes"
+    controls = ("threshold", "iou")
+
+    def placed(self, placement: Placement) -> Self:
+        boxes = placement.to_picture(self.boxes).astype(np.float32)
+        return replace(self, boxes=boxes, size=placement.picture_size)
+
+    def iou(self, selection: Selection) -> float:
+        """The overlap that is allowed within a class."""
+        unasked = 1.0 if self.nms == "none" else selection.usual_iou
+        return unasked if selection.iou is None else selection.iou
+
+    def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
+        count = np.count_nonzero(self.scores > selection.threshold)
+        # Darknet measures the distance between centres in shares of the picture.
+        beta, unit = (self.nms_beta, self.size * 2) if self.nms == "diou" else (None, 1)
+        kept = suppress(
+            self.boxes[:count] / unit,
+            self.indices[:count],
+            self.iou(selection),
+            beta,
+            selection.most,
+        )
+        rows = zip(
+            kept,
+            self.indices[kept].tolist(),
+            self.scores[kept].tolist(),
+            self.boxes[kept].clip(0, self.size * 2).tolist(),
+            strict=True,
+        )
+        return [
+            Finding(index, label_of(self.labels, index), score, (left, top, right, bottom), n)
+            for n, index, score, (left, top, right, bottom) in rows
+            if left < right and top < bottom
+        ]
+
+    def write(self, record: Record, findings: Sequence[Finding]) -> None:
+        record["detections"] = [
+            found.record() | {"box": [round(edge, 2) for edge in found.box or ()]}
+            for found in findings
+        ]
+
+    def figures(self, findings: Sequence[Finding]) -> list[Figure]:
+        figures: list[Figure] = []
+        for position, found in enumerate(findings):
+            assert found.box
+            left, top, right, bottom = found.box
+            corners = (left, top), (right, top), (right, bottom), (left, bottom)
+            figures.append(Outline(corners, class_colour(found.index), found.caption, position))
+        return figures
+
+    def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
+        if findings:
+            return f"{counted(len(findings), 'object')} found"
+        return f"nothing scores above {selection.threshold:g}"
+
+    def leaders(self) -> dict[str, float]:
+        indices, firsts = np.unique(self.indices, return_index=True)
+        pairs = zip(indices.tolist(), self.scores[firsts].tolist(), strict=True)
+        return {label_of(self.labels, index): score for index, score in pairs}
+
+    def changes(self, right: Self) -> Iterator[str]:
+        sure = Selection(threshold=Selection().threshold + SCORE_MARGIN)
+        # Overlapping boxes may suppress each other either way, so a twin is sought among them all.
+        possible = Selection(threshold=Selection().threshold - SCORE_MARGIN, iou=1)
+        for one, other, fate in ((right, self, "is lost or has moved"), (self, right, "is new")):
+            twins = other.select([], possible)
+            for found in one.select([], sure):
+                if not any(_same_box(found, twin) for twin in twins):
+                    yield f"a box of {found.label} with score {found.score:.2f} {fate}"
+
+
+def _same_box(a: Finding, b: Finding) -> bool:
+    if a.index != b.index:
+        return False
+    boxes = np.array([a.box, b.box])
+    close = overlaps(boxes[0], boxes[1:])[0] >= SAME_BOX_IOU
+    return bool(close or np.abs(boxes[0] - boxes[1]).max() <= 2)

@@ -1,0 +1,52 @@
+"""A classifier's answer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from engine.graph.ops import Array
+from engine.vision.figures import Figure, Legend
+from engine.vision.parts.base import SCORE_MARGIN, Finding, Part, Record, Selection, label_of
+
+
+@dataclass(frozen=True, eq=False)
+class Classes(Part):
+    """Best first."""
+
+    labels: tuple[str, ...]
+    indices: Array
+    scores: Array
+
+    noun = "classes"
+    controls = ("top",)
+
+    @classmethod
+    def ranked(cls, labels: tuple[str, ...], indices: Array, scores: Array) -> Self:
+        order = np.argsort(-scores, kind="stable")
+        return cls(labels, indices[order].astype(np.int32), scores[order])
+
+    def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
+        best = zip(self.indices[: selection.top].tolist(), self.scores.tolist(), strict=False)
+        return [Finding(index, label_of(self.labels, index), score) for index, score in best]
+
+    def write(self, record: Record, findings: Sequence[Finding]) -> None:
+        record["classes"] = [finding.record() for finding in findings]
+
+    def figures(self, findings: Sequence[Finding]) -> list[Figure]:
+        return [Legend(finding.caption) for finding in findings]
+
+    def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
+        return "Likeliest classes"
+
+    def leaders(self) -> dict[str, float]:
+        return {found.label: found.score for found in self.select([], Selection(top=1))}
+
+    def slim(self, top: int) -> Self:
+        return replace(self, indices=self.indices[:top].copy(), scores=self.scores[:top].copy())
+
+    def changes(self, right: Self) -> Iterator[str]:
+        (top,), (best,) = (part.select([], Selection(top=1)) for part in (self, right))
+        if not (right.scores[right.indices == top.index] >= best.score - SCORE_MARGIN).any():
+            yield f"the top class is {top.label}, and the reference's is {best.label}"
