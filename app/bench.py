@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 import engine
 from engine.devices import Device
 from engine.model import Model
+from engine.planning.plan import Options
 from engine.progress import Progress
 from engine.runtime.network import Network
-from engine.runtime.plan import Options
 
 
 @dataclass(frozen=True, eq=False)

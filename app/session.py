@@ -31,8 +31,8 @@ from app.state.verification import Verification
 from app.state.viewer import Viewer
 from app.worker import Activity, Channel, Priority, Request, Worker
 from engine.errors import Error
+from engine.planning.plan import Options, Precision
 from engine.progress import Progress
-from engine.runtime.plan import Options, Precision
 from engine.vision.heads import controls
 from engine.vision.parts import Selection
 from engine.vision.results import Result

@@ -27,8 +27,8 @@ from engine.model import (
     Score,
     Suppression,
 )
+from engine.planning.plan import Precision
 from engine.runtime.network import Network
-from engine.runtime.plan import Precision
 from engine.wording import counted
 
 

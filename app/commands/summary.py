@@ -17,10 +17,10 @@ def summary(
     from engine.analysis.tables import memory_table
     from engine.formats.loading import load_outline
     from engine.formats.problems import refuse
-    from engine.graph.batching import with_batch
     from engine.graph.ops import show
-    from engine.runtime.plan import Options
-    from engine.runtime.planner import make_plans
+    from engine.graph.passes.batching import with_batch
+    from engine.planning.plan import Options
+    from engine.planning.planner import make_plans
 
     with progress_bar() as progress:
         model, problems = load_outline(options.model, **options.settings, progress=progress)

@@ -8,9 +8,9 @@ from PySide6.QtCore import QObject, Signal
 from app.bench import Bench, Target
 from app.worker import Priority, Request
 from engine.errors import InputError
+from engine.planning.plan import Step
+from engine.planning.ranking import named_candidate
 from engine.progress import Progress
-from engine.runtime.choice import named_candidate
-from engine.runtime.plan import Step
 
 if TYPE_CHECKING:
     from app.session import Session

@@ -11,8 +11,8 @@ from engine.analysis import peers
 from engine.analysis.profile import HostRun
 from engine.errors import Cancelled, ModelError
 from engine.graph import Graph
-from engine.graph.batching import with_batch
 from engine.graph.ops import Array
+from engine.graph.passes.batching import with_batch
 from engine.graph.reference import evaluate
 from engine.model import Model
 from engine.progress import Progress, silent

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from engine.analysis.inputs import Given, arrays_for, sample_of
-from engine.graph.editing import find_layer
 from engine.graph.ops import Array
+from engine.graph.passes.editing import find_layer
 from engine.progress import Progress, silent
 from engine.runtime import compiling
 from engine.runtime.network import Network

@@ -8,7 +8,7 @@ from engine.analysis.compare import Comparison
 from engine.analysis.profile import LaunchFacts, MemoryFacts, Profile
 from engine.analysis.roofline import headroom
 from engine.graph.ops import show
-from engine.runtime.plan import Memory
+from engine.planning.plan import Memory
 
 Cell = str | float | None
 

@@ -12,9 +12,9 @@ from engine.analysis.verdict import InputCheck, StepCheck, Verdict
 from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.graph.reference import TOLERANCES, evaluate_layers, relative_error
+from engine.planning.plan import Step
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
-from engine.runtime.plan import Step
 from engine.vision.parts import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import Sample

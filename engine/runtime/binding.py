@@ -11,9 +11,9 @@ from engine.errors import DeviceError
 from engine.kernels.custom import CustomLaunch
 from engine.kernels.launch import Candidate, Constant, Launch
 from engine.kernels.tensor import ceil_div, round_up
+from engine.planning.ranking import obstacle
 from engine.runtime import custom
 from engine.runtime.buffers import Buffers
-from engine.runtime.choice import obstacle
 from engine.runtime.programs import Programs
 
 FLOPS_PER_UNIT = 2e9

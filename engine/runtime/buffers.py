@@ -8,7 +8,7 @@ import pyopencl as cl
 from engine.graph.ops import Array
 from engine.kernels.launch import Constant
 from engine.kernels.tensor import DTYPES, WIDEST_VECTOR, Tensor, round_up
-from engine.runtime.plan import Plan
+from engine.planning.plan import Plan
 
 PAGE = 4096
 

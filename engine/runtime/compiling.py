@@ -14,11 +14,11 @@ from engine.errors import DeviceError, InputError
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
+from engine.planning.memory import check_memory
+from engine.planning.plan import Options, Precision
+from engine.planning.planner import make_plan, make_plans
 from engine.progress import Progress, silent
-from engine.runtime.memory import check_memory
 from engine.runtime.network import Network
-from engine.runtime.plan import Options, Precision
-from engine.runtime.planner import make_plan, make_plans
 
 log = logging.getLogger(__name__)
 

@@ -14,19 +14,19 @@ from engine import devices
 from engine.devices.opencl import errors
 from engine.errors import DeviceError, Error
 from engine.graph import Graph
-from engine.graph.editing import with_inputs
 from engine.graph.ops import Array, Shape, show
+from engine.graph.passes.editing import with_inputs
 from engine.kernels.launch import Candidate
 from engine.model import Model
+from engine.planning.memory import check_memory
+from engine.planning.plan import Plan, Step
+from engine.planning.planner import plan_graph
+from engine.planning.ranking import named_candidate
 from engine.progress import Progress, silent
 from engine.runtime import direct
 from engine.runtime.binding import Bound, Call, bind
 from engine.runtime.buffers import Buffers
-from engine.runtime.choice import named_candidate
-from engine.runtime.memory import check_memory
 from engine.runtime.network import Event, Network, Role, Startup, Walk
-from engine.runtime.plan import Plan, Step
-from engine.runtime.planner import plan_graph
 from engine.runtime.programs import Programs
 from engine.runtime.replay import enqueue_with_events, prepare_replay
 from engine.runtime.staging import Staging

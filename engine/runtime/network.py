@@ -12,7 +12,7 @@ from engine.devices import Device
 from engine.graph import Graph, HostTail
 from engine.graph.ops import Array
 from engine.model import Model
-from engine.runtime.plan import Memory, Options, Step
+from engine.planning.plan import Memory, Options, Step
 
 if TYPE_CHECKING:
     from engine.runtime.device_network import DeviceNetwork

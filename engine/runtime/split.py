@@ -8,11 +8,11 @@ from dataclasses import astuple, replace
 from engine.graph import Graph
 from engine.graph.ops import Array
 from engine.model import Model
+from engine.planning.plan import Options, Plan
+from engine.planning.planner import whole_graph
 from engine.progress import Progress
 from engine.runtime.device_network import DeviceNetwork
 from engine.runtime.network import Event, Network, Startup, Walk
-from engine.runtime.plan import Options, Plan
-from engine.runtime.planner import whole_graph
 
 
 class SplitNetwork(Network):

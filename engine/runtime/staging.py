@@ -8,8 +8,8 @@ import numpy as np
 from engine.errors import InputError
 from engine.graph.ops import Array, Shape, show
 from engine.kernels.tensor import Tensor
+from engine.planning.plan import Plan
 from engine.runtime.buffers import Buffers
-from engine.runtime.plan import Plan
 from engine.wording import counted
 
 Transfer = tuple[Any, Array]

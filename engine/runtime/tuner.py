@@ -16,10 +16,10 @@ from engine.graph.ops import Array
 from engine.graph.reference import TOLERANCES, relative_error
 from engine.kernels.launch import Candidate
 from engine.model import Model
+from engine.planning import timings
+from engine.planning.ranking import obstacle
 from engine.progress import Progress, silent
-from engine.runtime import tuning
 from engine.runtime.binding import Bound
-from engine.runtime.choice import obstacle
 from engine.runtime.device_network import DeviceNetwork
 from engine.runtime.network import Network
 from engine.wording import counted, duration
@@ -105,7 +105,7 @@ class _Tuner:
     def __init__(self, network: DeviceNetwork, seconds: float, progress: Progress) -> None:
         self.network, self.seconds, self.progress = network, seconds, progress
         self.started, self.tried = time.perf_counter(), 0
-        self.times = defaultdict(dict, tuning.load(network.device))
+        self.times = defaultdict(dict, timings.load(network.device))
         self.changes: dict[int, Change] = {}
         self.twins: dict[str, list[int]] = defaultdict(list)
         for index, step in enumerate(network.plan.steps):
@@ -146,7 +146,7 @@ class _Tuner:
                 longest = max(longest, time.perf_counter() - self.started - elapsed)
         finally:
             try:
-                tuning.save(self.network.device, {k: v for k, v in self.times.items() if v})
+                timings.save(self.network.device, {k: v for k, v in self.times.items() if v})
             except OutputError as error:
                 problem = str(error)
         remaining, changes = sum(map(len, waiting.values())), tuple(self.changes.values())

@@ -21,9 +21,9 @@ import engine
 from engine.devices import handle, select
 from engine.graph.reference import relative_error
 from engine.kernels.tensor import DTYPES
-from engine.runtime import tuning
-from engine.runtime.plan import Options
-from engine.runtime.planner import make_plan
+from engine.planning import timings
+from engine.planning.plan import Options
+from engine.planning.planner import make_plan
 from tests.benchmarks.speed import NAMES, exported
 
 SAMPLE_BYTES = 2**20
@@ -132,7 +132,7 @@ def main():
             worker.join()
         times = dict(results)
     stored = json.loads(arguments.choices.read_text())
-    stored["choices"] |= {key: label for key in times if (label := tuning.best(times[key]))}
+    stored["choices"] |= {key: label for key in times if (label := timings.best(times[key]))}
     arguments.choices.write_text(json.dumps(stored, indent=0, sort_keys=True) + "\n")
     if arguments.times:
         arguments.times.write_text(json.dumps(times))

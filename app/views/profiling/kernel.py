@@ -8,8 +8,8 @@ from app.views.layouts import column, row, side_by_side
 from app.views.table import TableView
 from app.views.widgets import Panel, Picker, action, button, code_box, label, set_role, tip
 from engine.analysis.tables import Column, Table, work_groups
-from engine.runtime.choice import named_candidate
-from engine.runtime.plan import Step
+from engine.planning.plan import Step
+from engine.planning.ranking import named_candidate
 
 TRIAL_COLUMNS = (
     Column("ms", ",.3f", "The step's time with the kernel that was tried"),

@@ -12,8 +12,8 @@ from engine.formats.definition.layers import INPUT, Layer, Site
 from engine.formats.definition.values import Count, Text, resolve
 from engine.formats.identify import read_text, reading, require_genuine
 from engine.graph import Graph, ops
-from engine.graph.editing import find_layer, with_layer
 from engine.graph.ops.custom import SAME
+from engine.graph.passes.editing import find_layer, with_layer
 from engine.model import Model
 
 OUTPUT = "output"

@@ -2,9 +2,9 @@ import pytest
 
 import engine
 from app.state import tuning as tuning_state
-from engine.runtime import tuning
-from engine.runtime.choice import obstacle
-from engine.runtime.planner import make_plan
+from engine.planning import timings
+from engine.planning.planner import make_plan
+from engine.planning.ranking import obstacle
 from engine.runtime.tuner import _Tuner
 from tests.app.driving import banners, command, press, settle, wait_for
 
@@ -19,7 +19,7 @@ def definition(tmp_path, empty_cache, device):
     )
     step = make_plan(engine.load(path), device).steps[0]
     worst = [each for each in step.candidates if not obstacle(each)][-1]
-    tuning.save(device, {step.task.signature: {worst.label: 1.0}})
+    timings.save(device, {step.task.signature: {worst.label: 1.0}})
     return path
 
 

@@ -7,7 +7,7 @@ import pytest
 from engine.analysis.baseline import time_baselines
 from engine.errors import Cancelled
 from engine.graph import GraphBuilder, ops
-from engine.graph.batching import with_batch
+from engine.graph.passes.batching import with_batch
 from engine.graph.reference import evaluate
 from engine.model import Model
 

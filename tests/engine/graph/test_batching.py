@@ -5,7 +5,7 @@ import pytest
 
 from engine.errors import InputError, ModelError
 from engine.graph import GraphBuilder, ops
-from engine.graph.batching import with_batch
+from engine.graph.passes.batching import with_batch
 from engine.graph.reference import evaluate
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from engine.graph import ops
-from engine.graph.fusion import fuse
+from engine.graph.passes.fusion import fuse
 from tests.engine.kernels.harness import Net
 
 

@@ -11,7 +11,7 @@ import engine
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
-from engine.runtime.choice import obstacle
+from engine.planning.ranking import obstacle
 
 TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3}
 GUARD = 256

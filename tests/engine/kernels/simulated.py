@@ -13,8 +13,8 @@ import numpy as np
 from engine.devices import select
 from engine.graph import ops
 from engine.kernels import launch
+from engine.planning.planner import make_plan
 from engine.runtime import compiling
-from engine.runtime.planner import make_plan
 from tests.engine.kernels.harness import Net, assert_matches_reference
 from tests.engine.kernels.test_operators import OPERATORS, model_of
 

@@ -9,9 +9,9 @@ import pytest
 import engine
 from engine.analysis.reports import read_report, write_report
 from engine.errors import Error, InputError
-from engine.graph.editing import cut
+from engine.graph.passes.editing import cut
 from engine.graph.reference import evaluate, relative_error
-from engine.runtime import tuning
+from engine.planning import timings
 from engine.runtime.binaries import save_binaries
 from engine.runtime.tuner import tune
 from tests.engine.formats.definitions import write_definition
@@ -99,7 +99,7 @@ def test_each_device_is_tuned_for_itself(device, empty_cache, tmp_path):
         result = tune(network, 4)
         assert result.before_ms > 0 and result.tried + result.remaining > 0
         for part in network.parts:
-            assert set(tuning.load(part.device)) <= {s.task.signature for s in part.plan.steps}
+            assert set(timings.load(part.device)) <= {s.task.signature for s in part.plan.steps}
         assert engine.verify(network).passed
 
 

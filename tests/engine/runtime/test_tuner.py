@@ -7,9 +7,9 @@ import engine
 from engine.errors import Cancelled
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels import launch
-from engine.runtime import tuning
-from engine.runtime.plan import Options
-from engine.runtime.planner import make_plan
+from engine.planning import timings
+from engine.planning.plan import Options
+from engine.planning.planner import make_plan
 from engine.runtime.tuner import tune
 from tests.engine.kernels.harness import Net, as_gpu
 
@@ -21,7 +21,7 @@ X = NET.normal(1, 16, 28, 28)
 
 
 def stored_times(device):
-    (times,) = tuning.load(device).values()
+    (times,) = timings.load(device).values()
     return times
 
 
@@ -31,15 +31,15 @@ def test_the_winner_is_stored_and_used_from_then_on(device):
         winner = network.steps[1].candidate.label
         assert relative_error(network.run(X)[0], evaluate(MODEL.graph, X)[0]) < 1e-4
         assert (result.tried, result.remaining) == (2, 0) and tune(network, 600).tried == 0
-    assert tuning.best(stored_times(device)) == winner
+    assert timings.best(stored_times(device)) == winner
     assert make_plan(MODEL, device).steps[1].candidate.label == winner
-    assert tuning.load(replace(device, driver="another")) == {}
+    assert timings.load(replace(device, driver="another")) == {}
 
 
 def test_a_stored_choice_overrides_the_rule(device):
     step = make_plan(MODEL, device).steps[1]
     last = step.candidates[-1].label
-    tuning.save(device, {step.task.signature: {step.candidate.label: 2, last: 1}})
+    timings.save(device, {step.task.signature: {step.candidate.label: 2, last: 1}})
     assert make_plan(MODEL, device).steps[1].candidate.label == last
 
 
@@ -75,11 +75,11 @@ def test_a_kernel_that_skips_its_work_is_never_chosen(device, monkeypatch):
 
 @pytest.mark.parametrize("text", ["", "[]", '{"format": 99}', "\0\xff"])
 def test_damaged_results_are_passed_over_and_rebuilt(device, caplog, text):
-    path = tuning.path_for(device)
+    path = timings.path_for(device)
     path.parent.mkdir()
     path.write_text(text)
     assert make_plan(MODEL, device).steps and "passed over" in caplog.text
-    tuning.save(device, {"step": {"label": 1.0}})
+    timings.save(device, {"step": {"label": 1.0}})
     assert json.loads(path.read_text())["times"] == {"step": {"label": 1.0}}
 
 
@@ -92,7 +92,7 @@ def test_an_unwritable_cache_is_reported_and_not_fatal(device, empty_cache):
 def test_the_shipped_results_still_name_candidates(device):
     h100 = replace(as_gpu(device), name="NVIDIA H100 80GB HBM3", compute_units=132)
     h100 = replace(h100, local_memory=48 * 1024, extensions=("cl_nv_device_attribute_query",))
-    shipped = tuning.choices(h100)
+    shipped = timings.choices(h100)
     for precision in ("fp32", "fp16"):
         steps = make_plan(engine.load("parking-mobilenet"), h100, Options(precision)).steps
         assert all(shipped[s.task.signature] == s.candidate.label for s in steps if s.task.before)

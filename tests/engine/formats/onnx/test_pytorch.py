@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from engine.formats.onnx import read_onnx
-from engine.graph.batching import with_batch
+from engine.graph.passes.batching import with_batch
 from engine.graph.reference import evaluate, relative_error
 
 torch = pytest.importorskip("torch")

@@ -5,7 +5,7 @@ import pytest
 import engine
 from engine.errors import ModelError
 from engine.formats.onnx import read_onnx, write_onnx
-from engine.graph.batching import with_batch
+from engine.graph.passes.batching import with_batch
 from engine.graph.reference import evaluate
 from tests.engine.formats.onnx.models import assert_matches_onnx_runtime, on, random_inputs, save
 

@@ -1,7 +1,7 @@
 """Find the tensors that can be written straight into the concat that joins them."""
 
 from engine.graph import Graph, ops
-from engine.graph.fusion import FusedGraph, Group
+from engine.graph.passes.fusion import FusedGraph, Group
 
 NEVER_HOUSED = (ops.Reshape, ops.Transpose, ops.Slice, ops.Expand, ops.Dense, ops.Custom)
 

@@ -9,21 +9,21 @@ from typing import get_args
 from engine.devices import Device
 from engine.errors import DeviceError, InputError, ModelError
 from engine.graph import Graph
-from engine.graph.batching import with_batch
-from engine.graph.editing import cut, find_layer
-from engine.graph.fusion import fuse
+from engine.graph.passes.batching import with_batch
+from engine.graph.passes.editing import cut, find_layer
+from engine.graph.passes.fusion import fuse
+from engine.graph.passes.pixels import taking_pixels
 from engine.kernels import families
 from engine.kernels.launch import Candidate
 from engine.kernels.task import Target
 from engine.kernels.tensor import Tensor
 from engine.model import Model
-from engine.runtime import tuning
-from engine.runtime.choice import named_candidate, obstacle
-from engine.runtime.layout import Layout
-from engine.runtime.memory import assign_slots
-from engine.runtime.merging import merge_steps
-from engine.runtime.pixels import taking_pixels
-from engine.runtime.plan import Options, Placed, Plan, Precision, Step
+from engine.planning import timings
+from engine.planning.layout import Layout
+from engine.planning.memory import assign_slots
+from engine.planning.merging import merge_steps
+from engine.planning.plan import Options, Placed, Plan, Precision, Step
+from engine.planning.ranking import named_candidate, obstacle
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def plan_graph(
     work = merge_steps(layout.steps, seen_by_host) if options.fuse else layout.steps
     uses = [changing([*placed.inputs.values(), placed.result]) for placed in work]
     slots = assign_slots(uses, changing(seen_by_host))
-    tuned = tuning.choices(device)
+    tuned = timings.choices(device)
     steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work, taken))
     for name in model.pins.keys() - {step.name for step in steps} if not options.split else ():
         log.warning("The kernel pinned for '%s' is not used: no step has that name.", name)

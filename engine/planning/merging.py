@@ -7,8 +7,8 @@ from engine.graph.ops import Pool
 from engine.kernels import conv_tiled, families, separable, winograd
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
-from engine.runtime.choice import obstacle
-from engine.runtime.plan import Placed
+from engine.planning.plan import Placed
+from engine.planning.ranking import obstacle
 
 LONGEST = 3
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from engine.errors import DeviceError
 from engine.kernels.tensor import Tensor
 from engine.machine import available_memory
-from engine.runtime.plan import Plan
+from engine.planning.plan import Plan
 
 
 def assign_slots(

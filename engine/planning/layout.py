@@ -5,15 +5,15 @@ from dataclasses import replace
 from itertools import count
 
 from engine.graph import Graph, ops
-from engine.graph.fusion import FusedGraph, Group
 from engine.graph.ops import Array, Shape
+from engine.graph.passes.fusion import FusedGraph, Group
 from engine.kernels import families
 from engine.kernels.chain import Chain
 from engine.kernels.convolution import reads_planes
 from engine.kernels.task import Target, Task
 from engine.kernels.tensor import Storage, Tensor
-from engine.runtime.homes import find_homes
-from engine.runtime.plan import Placed
+from engine.planning.concats import find_homes
+from engine.planning.plan import Placed
 
 PLAIN = -1
 """In place of an axis: the model's own order, without padding."""

@@ -7,8 +7,8 @@ import engine
 from engine.errors import DeviceError, InputError, ModelError
 from engine.graph import ops
 from engine.kernels.tensor import Tensor
-from engine.runtime.plan import Options
-from engine.runtime.planner import make_plan
+from engine.planning.plan import Options
+from engine.planning.planner import make_plan
 from tests.engine.kernels.harness import Net, as_gpu, assert_matches_reference
 
 

@@ -1,0 +1,1 @@
+"""Passes: each makes a new graph, or a finding about one, whichever format it came from."""
