@@ -1,1 +1,1 @@
-"""The OpenCL kernels. A family is a `.cl` file and a module whose `candidates` offers it."""
+"""The OpenCL kernels: a folder a family, its `.cl` files beside the modules that offer them."""

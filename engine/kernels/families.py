@@ -1,27 +1,62 @@
-"""The kernel families: every other module of this package that has a function `candidates`.
+"""The kernel families. A new one is a folder, and a line here."""
 
-A task that several were merged into is offered only to those that set `TAKES_MERGED`.
-"""
+from collections.abc import Callable, Iterable
 
-import pkgutil
-from functools import cache
-from importlib import import_module
-from types import ModuleType
-
-from engine import kernels
+from engine.kernels import (
+    custom,
+    dense,
+    depthwise,
+    elementwise,
+    grid_sample,
+    local_conv,
+    lrn,
+    matmul,
+    pool,
+    reduce,
+    remap,
+    resize,
+    transposed,
+)
+from engine.kernels.conv import conv_planar, conv_tensor, conv_tiled, conv_vector
 from engine.kernels.launch import Candidate
+from engine.kernels.separable import separable_tiled, separable_vector
 from engine.kernels.task import Task
+from engine.kernels.winograd import winograd_few, winograd_tiled, winograd_vector
+
+Family = Callable[[Task], Iterable[Candidate]]
+
+_FOR_MERGED: tuple[Family, ...] = (
+    separable_tiled.candidates,
+    separable_vector.candidates,
+    winograd_few.candidates,
+    winograd_tiled.candidates,
+    winograd_vector.candidates,
+)
+"""These alone are asked about a task that several were merged into."""
+
+_ALL: tuple[Family, ...] = (
+    conv_planar.candidates,
+    conv_tensor.candidates,
+    conv_tiled.candidates,
+    conv_vector.candidates,
+    custom.candidates,
+    dense.candidates,
+    depthwise.candidates,
+    elementwise.candidates,
+    grid_sample.candidates,
+    local_conv.candidates,
+    lrn.candidates,
+    matmul.candidates,
+    pool.candidates,
+    reduce.candidates,
+    remap.candidates,
+    resize.candidates,
+    *_FOR_MERGED,
+)
 
 
 def candidates(task: Task) -> list[Candidate]:
-    """Every way to compute the task, the most promising first."""
-    asked = (f for f in _families() if not task.before or getattr(f, "TAKES_MERGED", False))
-    offers = (candidate for family in asked for candidate in family.candidates(task))
+    """Every way to compute the task, the fastest by prediction first."""
+    offers = [offer for family in (_FOR_MERGED if task.before else _ALL) for offer in family(task)]
+    offers += transposed.candidates(task, candidates)
     return sorted(offers, key=lambda candidate: candidate.cost)
-
-
-@cache
-def _families() -> list[ModuleType]:
-    names = (each.name for each in pkgutil.iter_modules(kernels.__path__, f"{kernels.__name__}."))
-    modules = (import_module(name) for name in sorted(names) if name != __name__)
-    return [module for module in modules if hasattr(module, "candidates")]

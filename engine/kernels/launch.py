@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from importlib import resources
+from pathlib import Path
 
 import numpy as np
 
@@ -23,8 +23,14 @@ TALLY = Tensor.packed("scratch tally", "float", (2,))
 
 
 @cache
+def kernel_files() -> dict[str, Path]:
+    """Every `.cl` file by its name, which is also that of the kernel in it."""
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*/*.cl"))}
+
+
+@cache
 def kernel_text(name: str) -> str:
-    return resources.files(__package__).joinpath(f"{name}.cl").read_text(encoding="utf-8")
+    return kernel_files()[name].read_text(encoding="utf-8")
 
 
 @cache

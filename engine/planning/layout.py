@@ -9,7 +9,7 @@ from engine.graph.ops import Array, Shape
 from engine.graph.passes.fusion import FusedGraph, Group
 from engine.kernels import families
 from engine.kernels.chain import Chain
-from engine.kernels.convolution import reads_planes
+from engine.kernels.conv.convolution import reads_planes
 from engine.kernels.task import Target, Task
 from engine.kernels.tensor import Storage, Tensor
 from engine.planning.concats import find_homes

@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from engine.graph.ops import Pool
-from engine.kernels import conv_tiled, families, separable, winograd
+from engine.kernels import families
+from engine.kernels.conv import conv_tiled
+from engine.kernels.separable import block
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
+from engine.kernels.winograd import patches
 from engine.planning.plan import Placed
 from engine.planning.ranking import obstacle
 
@@ -54,12 +57,12 @@ def _merged(tasks: Sequence[Task]) -> Task | None:
 
 def _with_pool(conv: Task, pool: Task) -> Task | None:
     by_winograd = families.candidates(conv)[0].family == "winograd"
-    return winograd.with_pool(conv, pool) if by_winograd else None
+    return patches.with_pool(conv, pool) if by_winograd else None
 
 
 def _as_block(tasks: Sequence[Task]) -> Task | None:
-    task = separable.joined(tasks)
-    if not (separable.Block.of(task) and families.candidates(task)):
+    task = block.joined(tasks)
+    if not (block.Block.of(task) and families.candidates(task)):
         return None
     return task if task.target.cpu or _gpu_cycles(task) < sum(map(_gpu_cycles, tasks)) else None
 

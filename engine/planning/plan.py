@@ -7,7 +7,7 @@ from typing import Literal
 from engine.devices import Device
 from engine.graph import Graph, Node
 from engine.graph.ops import Array, Custom, Shape
-from engine.kernels import conv_tensor
+from engine.kernels.conv import conv_tensor
 from engine.kernels.launch import Candidate, Launch
 from engine.kernels.task import Target, Task
 from engine.kernels.tensor import Tensor

@@ -8,6 +8,7 @@ from importlib import resources
 from pathlib import Path
 
 from engine.devices import Device
+from engine.kernels.launch import kernel_files, kernel_text
 from engine.storage import cache_file, store_json
 
 FORMAT = 1
@@ -19,8 +20,7 @@ Times = dict[str, dict[str, float | None]]
 
 @cache
 def kernel_hash() -> str:
-    files = sorted(resources.files("engine.kernels").iterdir(), key=lambda file: file.name)
-    text = "".join(file.read_text(encoding="utf-8") for file in files if file.name.endswith(".cl"))
+    text = "".join(map(kernel_text, kernel_files()))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

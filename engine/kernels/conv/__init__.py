@@ -1,0 +1,1 @@
+"""Direct convolution, as an implicit matrix product: for CPUs, GPUs and tensor cores."""

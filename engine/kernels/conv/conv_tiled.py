@@ -1,0 +1,99 @@
+"""The portable convolution for GPUs. It assumes no warp size and no extension."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from engine.graph.ops import Array
+from engine.kernels.conv import gather_window
+from engine.kernels.conv.convolution import Convolution
+from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div, round_up
+
+LAUNCH_CYCLES = 12_000
+BYTES_A_CYCLE = 10
+"""What one compute unit gets from memory. Both figures are an H100's, and serve as a guess."""
+
+
+class Tile(NamedTuple):
+    """A work-group's `rows` pixels by `columns` filters; the rest are conv_tiled.cl's knobs."""
+
+    rows: int
+    columns: int
+    pixels: int
+    vectors: int
+    split: int
+    depth: int
+
+    @property
+    def group(self) -> int:
+        return self.rows // self.pixels * self.columns // (4 * self.vectors) * self.split
+
+    @property
+    def local_vectors(self) -> int:
+        staged = self.depth * self.split * (self.rows + 1 + self.columns)
+        return max(staged, self.split * self.rows * self.columns // 4 if self.split > 1 else 0)
+
+
+TILES = [
+    Tile(*knobs)
+    for knobs in [
+        (128, 64, 8, 2, 1, 4), (128, 128, 8, 2, 1, 4), (128, 64, 8, 2, 1, 2), (64, 128, 8, 2, 1, 2),
+        (64, 128, 8, 2, 1, 4), (64, 64, 8, 1, 1, 4), (64, 64, 4, 1, 1, 4), (64, 64, 8, 2, 2, 4),
+        (64, 64, 8, 1, 2, 4), (128, 32, 8, 1, 1, 2), (128, 32, 4, 1, 1, 4), (128, 16, 4, 1, 1, 2),
+        (64, 32, 4, 1, 1, 2), (64, 32, 4, 1, 2, 4), (64, 32, 8, 1, 4, 4), (32, 64, 8, 1, 4, 4),
+        (32, 64, 4, 1, 2, 4), (32, 32, 4, 1, 1, 2), (32, 32, 2, 1, 2, 4), (32, 32, 4, 1, 4, 4),
+        (32, 32, 8, 1, 8, 4), (16, 32, 4, 1, 8, 4), (32, 16, 4, 1, 8, 4), (16, 32, 2, 1, 4, 2),
+        (16, 16, 4, 1, 16, 4), (16, 16, 2, 1, 8, 2), (8, 16, 2, 1, 16, 4), (16, 16, 4, 1, 1, 2),
+        (4, 4, 4, 1, 1, 1),
+    ]
+]  # fmt: skip
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    conv = Convolution.of(task)
+    if conv and not task.target.cpu:
+        for tile in TILES:
+            yield Candidate("tiled", launches, task, tile._asdict(), cycles(conv, tile))
+
+
+def cycles(conv: Convolution, tile: Tile) -> float:
+    """The time of the busiest compute unit, bound by issuing instructions or by waiting."""
+    groups = conv.groups * ceil_div(conv.pixels, tile.rows) * ceil_div(conv.filters, tile.columns)
+    stages = ceil_div(gather_window.pieces(conv, 4), tile.depth * tile.split)
+    sums = tile.pixels * tile.vectors
+    fetches = tile.depth * tile.split * (tile.rows + tile.columns) / tile.group
+    stage = tile.depth * (16 * sums + 5 * (tile.pixels + 4 * tile.vectors)) + 20 * fetches
+    instructions = stages * stage + 20 * sums + 60
+    queued = ceil_div(groups, conv.task.target.units)
+    resident = max(1, min(16, 65536 // (tile.group * (6 * sums + 4 * fetches + 48))))
+    issuing = queued * max(tile.group, 32) / 128 * instructions
+    waiting = ceil_div(queued, int(resident)) * (1.5 * instructions + 300 * (stages + 2))
+    return (issuing**2 + waiting**2) ** 0.5
+
+
+def launches(task: Task, **knobs: int) -> list[Launch]:
+    conv, tile = Convolution.of(task), Tile(**knobs)
+    assert conv
+    pitch = round_up(conv.filters, 4)
+    sizes = gather_window.sizes(conv, 4, tile.rows, tile.columns) | {"filter_pitch": pitch}
+    shape = (conv.groups, sizes["pieces"] * 4, pitch)
+
+    def pack() -> Array:
+        return padded(gather_window.weight(conv, 4).swapaxes(1, 2), shape)
+
+    weights = Constant("tiled", task.target.storage, shape, pack)
+    macros = gather_window.knobs(conv, 4) | {
+        "LANES": 4,
+        "TILE_PIXELS": tile.rows,
+        "TILE_FILTERS": tile.columns,
+        "PIXELS": tile.pixels,
+        "VECTORS": tile.vectors,
+        "SPLIT": tile.split,
+        "DEPTH": tile.depth,
+        "LOCAL_VECTORS": tile.local_vectors,
+    }
+    arguments = {"weights": weights, "bias": conv.bias(4)}
+    items = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"] * tile.group
+    plain = launch(task, "conv_tiled", arguments, macros, sizes, items)
+    return [plain.together(tile.group, tile.local_vectors * 16)]

@@ -1,0 +1,55 @@
+"""Depthwise convolution."""
+
+from collections.abc import Iterator
+
+from engine.graph.ops import Array, Conv
+from engine.kernels import channels_last
+from engine.kernels.launch import (
+    BUSY_ITEMS_PER_UNIT,
+    Candidate,
+    Constant,
+    Launch,
+    grid_launch,
+    padded,
+)
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    if not (isinstance(task.op, Conv) and task.op.depthwise):
+        return
+    window, width = task.op.window, task.output.shape[3]
+    outputs, vectors = channels_last.grid(task)
+    for pixels in (7, 4, 8) if task.target.cpu else (1, 2, 4):
+        loads = (pixels - 1) * window.stride[1] + window.reach(1) + window.size[1]
+        items = outputs // width * ceil_div(width, pixels) * vectors
+        if not task.target.cpu:
+            items = max(items, task.target.units * BUSY_ITEMS_PER_UNIT)
+        # One strip length for most layers keeps a CPU's builds few.
+        rarity = 1.2 if pixels == 8 else 1.0
+        yield Candidate("depthwise", _launches, task, {"pixels": pixels}, items * loads * rarity)
+
+
+def weights(task: Task) -> dict[str, Constant]:
+    """A depthwise layer's `weights` and `bias`."""
+    op, lanes = task.op, task.target.lanes
+    assert isinstance(op, Conv)
+    vectors, taps = ceil_div(op.groups, lanes), op.window.taps
+
+    def pack() -> Array:
+        whole = padded(task.weight().reshape(-1, taps), (vectors * lanes, taps))
+        return whole.reshape(vectors, lanes, taps).swapaxes(1, 2)
+
+    packed = Constant("depthwise", task.target.storage, (vectors, taps, lanes), pack)
+    return {"weights": packed, "bias": channels_last.bias(op, vectors * lanes)}
+
+
+def _launches(task: Task, pixels: int) -> list[Launch]:
+    assert isinstance(task.op, Conv)
+    batch, channels, height, width = task.output.shape
+    strips = ceil_div(width, pixels)
+    knobs = channels_last.window_knobs(task.op.window) | {"PIXELS": pixels}
+    sizes = channels_last.sizes(task, task.op.window) | {"strips": strips}
+    grid = batch * height * strips, ceil_div(channels, task.target.lanes)
+    return [grid_launch(task, "depthwise", weights(task), knobs, sizes, grid)]

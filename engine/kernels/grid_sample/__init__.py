@@ -1,0 +1,24 @@
+"""Sampling at the places that a grid gives."""
+
+from collections.abc import Iterator
+
+from engine.graph.ops import GridSample
+from engine.kernels import channels_last, strided
+from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.task import Task
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    if isinstance(task.op, GridSample):
+        yield Candidate("grid_sample", _launches, task)
+
+
+def _launches(task: Task) -> list[Launch]:
+    op, (_, grid) = task.op, task.inputs
+    assert isinstance(op, GridSample)
+    tensors = {"grid": grid}
+    knobs, sizes = strided.locate("pixel", strided.axes_of(tensors, range(3)), tensors)
+    knobs |= {"TAPS": op.taps, "ALIGN_CORNERS": int(op.align_corners)}
+    knobs |= {name.upper(): int(op.padding_mode == name) for name in ("zeros", "reflection")}
+    sizes |= channels_last.sizes(task) | {"grid_step": grid.strides[3]}
+    return [grid_launch(task, "grid_sample", tensors, knobs, sizes, channels_last.grid(task))]

@@ -1,0 +1,23 @@
+"""Max and average pooling."""
+
+from collections.abc import Iterator
+
+from engine.graph.ops import Pool
+from engine.kernels import channels_last
+from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.task import Task
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    if isinstance(task.op, Pool):
+        yield Candidate("pool", _launches, task)
+
+
+def _launches(task: Task) -> list[Launch]:
+    op, (x,) = task.op, task.inputs
+    assert isinstance(op, Pool)
+    top, left, bottom, right = op.window.pads if op.count_pads else (0, 0, 0, 0)
+    sizes = channels_last.sizes(task, op.window) | {"count_top": -top, "count_left": -left}
+    sizes |= {"count_bottom": x.shape[2] + bottom, "count_right": x.shape[3] + right}
+    knobs = channels_last.window_knobs(op.window) | {"MAXIMUM": int(op.function == "max")}
+    return [grid_launch(task, "pool", {}, knobs, sizes, channels_last.grid(task))]

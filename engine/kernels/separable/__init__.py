@@ -1,0 +1,1 @@
+"""A depthwise convolution and the pointwise ones around it, in one launch."""

@@ -1,0 +1,126 @@
+"""A separable block in one launch on a GPU, where launches take longer than small layers do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from engine.graph.ops import Weighted
+from engine.kernels import channels_last
+from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
+from engine.kernels.separable.block import Block
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div, round_up
+
+TILES = [(1, 1), (1, 2), (2, 2), (2, 4), (4, 4), (4, 8), (8, 8), (8, 16)]
+MAX_LOCAL_BYTES = 47 * 1024
+MAX_PIXELS = 12
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """separable_tiled.cl's knobs for one tile and work-group size."""
+
+    groups: int
+    chunk: int
+    chunks: int
+    expand_pixels: int
+    project_pixels: int
+    teams: int
+    local_vectors: int
+    cycles: float
+
+    @classmethod
+    def of(cls, block: Block, rows: int, columns: int, items: int) -> "Tiling | None":
+        target, window, tile = block.middle.target, block.window, rows * columns
+        batch, _, height, width = block.middle.output.shape
+        patch = ((rows - 1) * window.stride[0] + window.size[0]) * (
+            (columns - 1) * window.stride[1] + window.size[1]
+        )
+        channels = ceil_div(block.expand.channels, 4) if block.expand else 0
+        hidden, filters = (ceil_div(n, 4) for n in (block.project.channels, block.project.filters))
+        project = max(min(tile, 4), ceil_div(tile, max(1, items // filters)))
+        room = min(MAX_LOCAL_BYTES, target.device.local_memory) // 16
+        widest = (room - (patch + MAX_PIXELS) * channels) // (patch + round_up(tile, project))
+        if filters > items > 1 or project > MAX_PIXELS or widest < 1 or tile * filters > room:
+            return None
+        chunks = ceil_div(hidden, widest)
+        chunk = ceil_div(hidden, chunks)
+        shares = filters * ceil_div(tile, project)
+        teams = max(1, min(items // shares, chunk, room // (tile * filters)))
+
+        # The estimate counts a work-item's instructions and its waits for memory. Its factors
+        # were fitted on an H100.
+        def expanding(pixels: int) -> int:
+            turns = ceil_div(ceil_div(patch, pixels) * chunk, items)
+            return turns * (channels * (20 * pixels + 24) + 15 * pixels)
+
+        expand = min(range(1, MAX_PIXELS + 1), key=expanding) if channels else 1
+        filtering = ceil_div(tile * chunk, items) * (12 * window.taps + 20)
+        projecting = ceil_div(shares, items) * ceil_div(chunk, teams) * (20 * project + 24)
+        issued = chunks * (expanding(expand) + filtering + projecting) + 150
+        waits = chunks * (channels / 4 + chunk / teams / 4 + 2) + 3
+        weights = hidden * (channels + filters) * 16 * block.middle.output.itemsize
+        groups = batch * ceil_div(height, rows) * ceil_div(width, columns)
+        queued = ceil_div(groups, target.units)
+        busy = 1.45 * max(issued * max(1, items / 128), weights / 48)
+        cycles = queued * busy + 700 * waits * ceil_div(queued, 3)
+        staged = (patch + round_up(tile, project)) * chunk + round_up(patch, expand) * channels
+        local = max(staged, teams * tile * filters)
+        return cls(groups, chunk, chunks, expand, project, teams, local, cycles)
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    block = Block.of(task)
+    if not block or task.target.cpu or (block.expand and block.expand.planar):
+        return
+    for items in (256, 128, 64, 1):
+        for rows, columns in TILES if items > 1 else TILES[:1]:
+            if tiling := Tiling.of(block, rows, columns, items):
+                knobs = {"rows": rows, "columns": columns, "items": items}
+                yield Candidate("separable", _launches, task, knobs, tiling.cycles)
+
+
+def _matrix(name: str, task: Task, inputs: int, outputs: int) -> dict[str, Constant]:
+    """A layer's weights as [input or tap][output], and its bias."""
+    assert isinstance(task.op, Weighted)
+    shape, filters = (inputs, outputs), len(task.op.weight)
+    weights = Constant(
+        name,
+        task.target.storage,
+        shape,
+        lambda: padded(task.weight().reshape(filters, -1).T, shape),
+    )
+    return {
+        f"{name}weights": weights,
+        f"{name}bias": replace(channels_last.bias(task.op, outputs), layout=name),
+    }
+
+
+def _launches(task: Task, rows: int, columns: int, items: int) -> list[Launch]:
+    block = Block.of(task)
+    assert block
+    tiling = Tiling.of(block, rows, columns, items)
+    assert tiling
+    hidden = tiling.chunks * tiling.chunk * 4
+    arguments = _matrix("", block.project.task, hidden, round_up(block.project.filters, 4))
+    arguments |= _matrix("filter_", block.middle, block.window.taps, hidden)
+    if block.expand:
+        arguments |= _matrix(
+            "expand_", block.expand.task, round_up(block.expand.channels, 4), hidden
+        )
+    knobs = channels_last.window_knobs(block.window) | {
+        "LANES": 4,
+        "EXPANDS": int(bool(block.expand)),
+        "GROUP": items,
+        "TILE_Y": rows,
+        "TILE_X": columns,
+        "CHUNK": tiling.chunk,
+        "EXPAND_PIXELS": tiling.expand_pixels,
+        "PROJECT_PIXELS": tiling.project_pixels,
+        "TEAMS": tiling.teams,
+        "LOCAL_VECTORS": tiling.local_vectors,
+    }
+    height, width = task.output.shape[2:]
+    sizes = block.sizes(task) | {"hidden": block.project.channels, "chunks": tiling.chunks}
+    sizes |= {"tiles_down": ceil_div(height, rows), "tiles_across": ceil_div(width, columns)}
+    plain = launch(task, "separable_tiled", arguments, knobs, sizes, tiling.groups * items)
+    return [replace(plain, prelude=block.chains()).together(items, tiling.local_vectors * 16)]
