@@ -2,7 +2,7 @@
 
 import sys
 
-from engine.devices.probe import FLAG
+from engine.devices.discovery.probe import FLAG
 
 if sys.argv[1:2] == [FLAG]:
     from engine.devices import child

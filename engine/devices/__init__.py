@@ -1,11 +1,11 @@
 """OpenCL devices: finding them, choosing one, and learning what is wrong with the others."""
 
-from engine.devices.crashes import crashed, in_use
 from engine.devices.device import INTEL, NVIDIA, POCL, Device, facts
-from engine.devices.discovery import discover, handle
-from engine.devices.doctor import Diagnosis, diagnose
-from engine.devices.findings import Finding, notices
-from engine.devices.peaks import Peaks, measure_peaks, stored_peaks
+from engine.devices.discovery.crashes import crashed, in_use
+from engine.devices.discovery.inventory import discover, handle
+from engine.devices.doctor.checks import Finding, notices
+from engine.devices.doctor.diagnosis import Diagnosis, diagnose
+from engine.devices.limits.peaks import Peaks, measure_peaks, stored_peaks
 from engine.devices.selection import select
 
 __all__ = [

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from engine.devices.device import Device
-from engine.devices.linking import mapped
-from engine.devices.loader import devices_of, load
-from engine.devices.selftest import tested
+from engine.devices.discovery.linking import mapped
+from engine.devices.discovery.selftest import tested
+from engine.devices.opencl.loader import devices_of, load
 
 _ORPHAN_SECONDS = 3600
 

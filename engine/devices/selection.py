@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from engine.devices.crashes import crashed
 from engine.devices.device import Device
-from engine.devices.discovery import discover, rank
-from engine.devices.findings import crash_notices, no_driver_fix
+from engine.devices.discovery.crashes import crashed
+from engine.devices.discovery.inventory import discover, rank
+from engine.devices.doctor.checks import crash_notices, no_driver_fix
 from engine.errors import DeviceError
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from engine.devices import Device
-from engine.devices.opencl import build_from_source, status_text
+from engine.devices.opencl.status import build_from_source, status_text
 from engine.errors import ModelError
 from engine.graph.ops import Custom
 from engine.kernels.custom import CustomLaunch

@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from engine import devices
-from engine.devices.opencl import errors
+from engine.devices.opencl.status import errors
 from engine.errors import DeviceError, Error
 from engine.graph import Graph
 from engine.graph.ops import Array, Shape, show

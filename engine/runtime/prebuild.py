@@ -14,8 +14,9 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from engine.devices import Device, loader
-from engine.devices.probe import child_environment
+from engine.devices import Device
+from engine.devices.discovery.probe import child_environment
+from engine.devices.opencl import loader
 from engine.kernels.launch import Launch
 from engine.runtime import program_cache
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyopencl as cl
 
 from engine.devices import Device
-from engine.devices.opencl import build_from_source
+from engine.devices.opencl.status import build_from_source
 from engine.errors import DeviceError, OutputError
 from engine.runtime import direct
 from engine.storage import cache_file, replacing

@@ -10,7 +10,7 @@ from typing import Any
 import pyopencl as cl
 
 from engine.devices import INTEL, NVIDIA, POCL, Device
-from engine.devices.opencl import errors
+from engine.devices.opencl.status import errors
 from engine.errors import DeviceError
 from engine.kernels.custom import CustomLaunch
 from engine.kernels.launch import Launch

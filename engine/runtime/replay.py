@@ -11,7 +11,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from engine.devices.opencl import failure
+from engine.devices.opencl.status import failure
 from engine.errors import DeviceError
 from engine.runtime import direct
 from engine.runtime.binding import Call

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 import pyopencl as cl
 
-from engine.devices.opencl import errors
+from engine.devices.opencl.status import errors
 from engine.errors import DeviceError, InputError, OutputError
 from engine.graph.ops import Array
 from engine.graph.reference import TOLERANCES, relative_error

@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from engine.devices import facts, handle
-from engine.devices.drivers import Driver, installed
-from engine.devices.opencl import errors
-from engine.devices.probe import probe
-from engine.devices.probe_cache import probe_installed
+from engine.devices.discovery.installed import Driver, installed
+from engine.devices.discovery.probe import probe
+from engine.devices.discovery.probe_cache import probe_installed
+from engine.devices.opencl.status import errors
 from engine.errors import Cancelled, DeviceError
 from engine.progress import silent
 from tests.engine.devices.standins import build, layerscope, loads, python, working
@@ -30,7 +30,7 @@ def only(monkeypatch, tmp_path):
 def searching(monkeypatch):
     for name in SEARCH_VARIABLES:
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr("engine.devices.drivers.cpu_extra", lambda: [])
+    monkeypatch.setattr("engine.devices.discovery.installed.cpu_extra", lambda: [])
 
 
 def test_bad_drivers_are_named_and_the_good_one_still_works(tmp_path):
@@ -196,7 +196,10 @@ def test_drivers_are_found_by_the_rules_of_the_loader(tmp_path, monkeypatch, sea
 
 
 def test_importing_opencv_does_not_count_as_a_change_of_environment():
-    code = "from engine.devices.drivers import variables as v; a = v(); import cv2; print(a == v())"
+    code = (
+        "from engine.devices.discovery.installed import variables as v; a = v(); import cv2; "
+        "print(a == v())"
+    )
     assert python("-c", code).stdout.strip() == "True"
 
 

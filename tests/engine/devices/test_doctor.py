@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from engine.devices import diagnose, hardware, notices
-from engine.devices.findings import missing_gpus
+from engine.devices import diagnose, notices
+from engine.devices.discovery import hardware
+from engine.devices.doctor.checks import missing_gpus
 from tests.engine.devices.standins import build, compile_c, layerscope, working
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these checks are Linux's")
@@ -42,7 +43,7 @@ def sick(tmp_path_factory):
         patch.setenv("LAYERSCOPE_CACHE", str(folder / "cache"))
         patch.setenv("OCL_ICD_VENDORS", str(folder))
         patch.setenv("LD_LIBRARY_PATH", f"{board}:/no/such/folder")
-        patch.setattr("engine.devices.drivers.cpu_extra", lambda: [])
+        patch.setattr("engine.devices.discovery.installed.cpu_extra", lambda: [])
         return diagnose()
 
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from engine.devices import Device, discovery, select, selection
+from engine.devices import Device, select, selection
 from engine.errors import DeviceError
 
 
@@ -28,7 +28,7 @@ ALL = (EXTRA, POCL, INTEGRATED, RTX, TWIN, BROKEN, FPGA)
 def machine(monkeypatch, empty_cache):
     """Choosing is a function of plain data, so these tests describe machines."""
     monkeypatch.delenv("PYOPENCL_CTX", raising=False)
-    monkeypatch.setattr(discovery, "cpu_extra", lambda: ["extra.so"])
+    monkeypatch.setattr(inventory, "cpu_extra", lambda: ["extra.so"])
 
     def has(*devices):
         monkeypatch.setattr(selection, "discover", lambda: devices)

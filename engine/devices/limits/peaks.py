@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from engine.devices.crashes import in_use
 from engine.devices.device import Device, size_text
-from engine.devices.opencl import errors
+from engine.devices.discovery.crashes import in_use
+from engine.devices.opencl.status import errors
 from engine.devices.selection import select
 from engine.errors import OutputError
 from engine.progress import Progress, silent
@@ -84,7 +84,7 @@ _REQUIRED = ("gflops", "memory_gbps", "upload_gbps", "download_gbps", "launch_us
 
 def measure_peaks(device: Device, progress: Progress = silent) -> Peaks:
     """Measure and store the device's limits. It takes a few seconds and wants an idle machine."""
-    from engine.devices.gauge import Gauge
+    from engine.devices.limits.gauge import Gauge
 
     with in_use(select(device)), errors(f"measuring {device.label}"):
         progress("Building the measuring kernels", 0)

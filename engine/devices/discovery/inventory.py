@@ -7,13 +7,13 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from engine.devices import crashes
 from engine.devices.device import Device
-from engine.devices.drivers import cpu_extra, installed
-from engine.devices.loader import devices_of, load
-from engine.devices.probe import Probe
-from engine.devices.probe_cache import forget, probe_installed
-from engine.devices.selftest import tested
+from engine.devices.discovery import crashes
+from engine.devices.discovery.installed import cpu_extra, installed
+from engine.devices.discovery.probe import Probe
+from engine.devices.discovery.probe_cache import forget, probe_installed
+from engine.devices.discovery.selftest import tested
+from engine.devices.opencl.loader import devices_of, load
 from engine.errors import DeviceError
 from engine.progress import Progress, silent
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.devices.device import Device
-from engine.devices.drivers import cpu_extra
+from engine.devices.discovery.installed import cpu_extra
 
 
 def load(libraries: Sequence[str]) -> list[Any]:

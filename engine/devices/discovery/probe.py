@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.devices.device import Device
-from engine.devices.drivers import Driver
+from engine.devices.discovery.installed import Driver
 from engine.errors import InputError
 from engine.progress import Progress
 

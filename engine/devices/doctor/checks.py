@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from engine.devices.crashes import crash_is_news, crash_report
 from engine.devices.device import Device
-from engine.devices.discovery import inventory, rank
-from engine.devices.hardware import gpu_makers
-from engine.devices.probe import Probe
+from engine.devices.discovery.crashes import crash_is_news, crash_report
+from engine.devices.discovery.hardware import gpu_makers
+from engine.devices.discovery.inventory import inventory, rank
+from engine.devices.discovery.probe import Probe
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import psutil
 import pyopencl as cl
 
 from engine.devices.device import Device
-from engine.devices.discovery import handle
-from engine.devices.opencl import build, errors
+from engine.devices.discovery.inventory import handle
+from engine.devices.opencl.status import build, errors
 from engine.errors import DeviceError
 from engine.progress import Progress
 

@@ -8,10 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.devices import drivers, libraries, linking
 from engine.devices.device import Device
-from engine.devices.discovery import numbered
-from engine.devices.findings import (
+from engine.devices.discovery import installed, linking
+from engine.devices.discovery.hardware import device_nodes
+from engine.devices.discovery.inventory import numbered
+from engine.devices.discovery.probe import Probe
+from engine.devices.discovery.probe_cache import probe_installed
+from engine.devices.doctor import libraries
+from engine.devices.doctor.checks import (
     Finding,
     crash_finding,
     device_finding,
@@ -19,9 +23,6 @@ from engine.devices.findings import (
     missing_gpus,
     no_driver_fix,
 )
-from engine.devices.hardware import device_nodes
-from engine.devices.probe import Probe
-from engine.devices.probe_cache import probe_installed
 from engine.progress import Progress, silent
 from engine.version import VERSION
 
@@ -50,7 +51,7 @@ def diagnose(progress: Progress = silent) -> Diagnosis:
     devices = _devices(probes)
     usable = sum(device.usable for device in devices)
     findings = [_system(), _loader(), *_environment()]
-    if sys.platform == "linux" and not drivers.preloaded():
+    if sys.platform == "linux" and not installed.preloaded():
         findings += [*_icd_files(), *_nodes(), *libraries.strays(probes)]
     findings += map(_driver, probes)
     findings += map(device_finding, devices)
@@ -90,7 +91,7 @@ def _loader() -> Finding:
 
 
 def _environment() -> Iterator[Finding]:
-    variables = drivers.variables("PYOPENCL_CTX", "LAYERSCOPE_DRIVERS")
+    variables = installed.variables("PYOPENCL_CTX", "LAYERSCOPE_DRIVERS")
     if not variables:
         yield Finding("ok", "Environment", "No variable that affects OpenCL is set.")
     for name, value in variables.items():
@@ -99,8 +100,8 @@ def _environment() -> Iterator[Finding]:
             message += " replaces the search for drivers."
             fix = "Unset it to use the installed drivers."
         elif name in ("OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH") and value:
-            message += f" hides the drivers in {drivers.SYSTEM_VENDORS}."
-            if not any(os.path.exists(Path(at, value)) for at in (".", drivers.SYSTEM_VENDORS)):
+            message += f" hides the drivers in {installed.SYSTEM_VENDORS}."
+            if not any(os.path.exists(Path(at, value)) for at in (".", installed.SYSTEM_VENDORS)):
                 message += " There is no such file or folder."
             fix = "Unset it to use them. OCL_ICD_FILENAMES adds a driver and hides none."
         elif name == "LD_LIBRARY_PATH":
@@ -116,11 +117,11 @@ def _environment() -> Iterator[Finding]:
 def _icd_files() -> Iterator[Finding]:
     if "LAYERSCOPE_DRIVERS" in os.environ:
         return
-    files = drivers.icd_files()
+    files = installed.icd_files()
     if not files:
         yield Finding("note", "ICD file", "There is none. A system driver installs one.")
     for file in files:
-        if library := drivers.read_icd(file):
+        if library := installed.read_icd(file):
             yield Finding("ok", "ICD file", f"{file} names {library}.")
         elif not os.path.isfile(file):
             yield Finding("error", "ICD file", f"{file} leads to no file.", "Reinstall its driver.")

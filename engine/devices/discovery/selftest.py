@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from engine.devices.device import Device
-from engine.devices.opencl import build, errors
+from engine.devices.opencl.status import build, errors
 from engine.errors import DeviceError
 
 _SOURCE = """

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from engine.devices import linking
-from engine.devices.drivers import CPU_EXTRA, SYSTEM_VENDORS, icd_files_in, read_icd
-from engine.devices.findings import Finding
-from engine.devices.probe import Probe
+from engine.devices.discovery import linking
+from engine.devices.discovery.installed import CPU_EXTRA, SYSTEM_VENDORS, icd_files_in, read_icd
+from engine.devices.discovery.probe import Probe
+from engine.devices.doctor.checks import Finding
 
 VENDOR_FOLDERS = (
     "/usr/lib", "/usr/lib64", "/usr/lib/*-linux-gnu*", "/usr/lib/*-linux-gnu*/mali",

@@ -12,10 +12,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.devices.device import Device
-from engine.devices.drivers import Driver, installed, variables
-from engine.devices.hardware import device_nodes
-from engine.devices.linking import search_folders
-from engine.devices.probe import Probe, probe
+from engine.devices.discovery.hardware import device_nodes
+from engine.devices.discovery.installed import Driver, installed, variables
+from engine.devices.discovery.linking import search_folders
+from engine.devices.discovery.probe import Probe, probe
 from engine.errors import OutputError
 from engine.progress import Progress
 from engine.storage import cache_file, store_json

@@ -1,0 +1,1 @@
+"""A device's measured limits."""

@@ -1,0 +1,1 @@
+"""OpenCL itself, through ctypes. Nothing outside this package holds one of its objects."""
