@@ -9,6 +9,14 @@ class ModelError(Error):
     """A definition, network, weight or label file cannot be used."""
 
 
+class Overflow(ModelError):
+    """A value left the range of a half, so the run's outputs mean nothing."""
+
+
+class KernelFault(ModelError):
+    """A custom kernel crashed, or did not end. The device is not to blame."""
+
+
 class InputError(Error):
     """An image, a tensor, a report or an option cannot be used."""
 
@@ -23,7 +31,7 @@ class WouldReplace(OutputError):
     ADVICE = " Choose another name, or pass --overwrite."
 
     def __init__(self, cause: str) -> None:
-        self.cause = cause.removesuffix(self.ADVICE)
+        self.cause = cause.replace(self.ADVICE, "")
         super().__init__(self.cause + self.ADVICE)
 
 

@@ -1,8 +1,10 @@
 """How long work reports on itself, and how it is stopped."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-Progress = Callable[[str, float | None], None]
+from typing import Callable, Optional
+
+Progress = Callable[[str, Optional[float]], None]
 """Called with what is being done and its finished share, if known. Raise `Cancelled` to stop."""
 
 

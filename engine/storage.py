@@ -1,5 +1,7 @@
 """Where Layerscope keeps its files, and how it writes them."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
@@ -9,14 +11,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import platformdirs
-
 from engine.errors import OutputError
 
 
 def cache_folder() -> Path:
     """Downloads, built programs, tuning and probe results. `LAYERSCOPE_CACHE` moves it."""
-    return Path(os.environ.get("LAYERSCOPE_CACHE") or platformdirs.user_cache_dir("layerscope"))
+    if named := os.environ.get("LAYERSCOPE_CACHE"):  # On a board it always is.
+        return Path(named)
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("layerscope"))
 
 
 def cache_file(kind: str, identity: object, suffix: str = "") -> Path:
@@ -26,6 +30,8 @@ def cache_file(kind: str, identity: object, suffix: str = "") -> Path:
 
 def settings_folder() -> Path:
     """What the user chose and expects to find again. `LAYERSCOPE_SETTINGS` moves it."""
+    import platformdirs
+
     return Path(os.environ.get("LAYERSCOPE_SETTINGS") or platformdirs.user_config_dir("layerscope"))
 
 

@@ -1,13 +1,13 @@
-"""The bundle's one program. It has no Python to start, so it is also the driver probe's child."""
+"""The bundle's one program. It has no Python to start, so it is also its own agent."""
 
 import sys
 
-from engine.devices.discovery.probe import FLAG
+from engine.devices.shipping import FLAG
 
 if sys.argv[1:2] == [FLAG]:
-    from engine.devices import child
+    from engine.devices import agent
 
-    child.main(*sys.argv[2:])
+    agent.main()
 else:
     from app.main import main
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
+from engine.devices.shipping import SHIPPED
+
 HERE = Path(SPECPATH)
 PACKAGES = ("app", "engine")
 # The host's drivers need the host's C++ runtime, which may be newer than this machine's.
@@ -13,9 +15,11 @@ LEFT_TO_THE_HOST = ("libstdc++.so", "libgcc_s.so")
 analysis = Analysis(
     [str(HERE / "bundle_main.py")],
     pathex=[str(HERE.parent)],
-    # Commands, importers and kernel families are found by name.
+    # Commands and the faces' modules are found by name.
     hiddenimports=[module for package in PACKAGES for module in collect_submodules(package)],
-    datas=[file for package in PACKAGES for file in collect_data_files(package)],
+    datas=[file for package in PACKAGES for file in collect_data_files(package)]
+    # An agent on a board is sent its sources.
+    + collect_data_files("engine", include_py_files=True, includes=[f"{m}.py" for m in SHIPPED]),
     excludes=["mypy", "onnxruntime", "onnxscript", "openvino", "pytest", "tkinter", "torch"],
     hooksconfig={"matplotlib": {"backends": ["Agg", "SVG"]}},
 )

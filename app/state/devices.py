@@ -10,7 +10,7 @@ from app.state.notices import Notices
 from app.state.settings import Settings
 from app.worker import Channel, Priority, Request, Worker
 from engine import devices
-from engine.devices import Device, Diagnosis, Finding, Peaks
+from engine.devices import Check, Device, Diagnosis, Peaks
 from engine.errors import DeviceError
 from engine.progress import Progress
 
@@ -21,7 +21,7 @@ class Found:
     chosen: Device | None
     refusal: str
     """Why none was chosen."""
-    findings: list[Finding]
+    findings: list[Check]
 
 
 @dataclass(frozen=True)

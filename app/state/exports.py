@@ -13,7 +13,7 @@ from app.worker import Request
 from engine.errors import Error, WouldReplace
 from engine.model import Model
 from engine.progress import Progress
-from engine.runtime.binaries import save_binaries
+from engine.runtime.precompiling import save_binaries
 from engine.vision.exports import Export, Job
 from engine.vision.exports.base import originals
 from engine.vision.results import Result, predict_all

@@ -14,7 +14,7 @@ from engine.progress import Progress
 
 if TYPE_CHECKING:
     from app.session import Session
-    from engine.runtime.tuner import Tuning
+    from engine.runtime.tuner import TuningResult
 
 SECONDS = 40
 
@@ -24,7 +24,7 @@ class Tune(Request):
     target: Target
     title = "Tuning"
 
-    def run(self, bench: Bench, progress: Progress) -> "Tuning":
+    def run(self, bench: Bench, progress: Progress) -> "TuningResult":
         from engine.runtime.tuner import tune
 
         return tune(bench.network(self.target, progress), SECONDS, progress)
@@ -47,7 +47,7 @@ class Tuner(QObject):
             self._session.notices.dismiss("tuning")
             self.channel.send(Tune(target))
 
-    def _on_tuned(self, tuning: "Tuning") -> None:
+    def _on_tuned(self, tuning: "TuningResult") -> None:
         session, target, self._target = self._session, self._target, None
         offers: dict[str, Callable[[], object]] = (
             {"Compare": partial(session.reveal, "Runs")} if tuning.changes else {}

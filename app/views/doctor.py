@@ -17,7 +17,7 @@ from app.views.widgets import (
     set_role,
     tool,
 )
-from engine.devices import Finding
+from engine.devices import Check
 
 _LOOKS = {
     "error": ("close-circle-outline", "error"),
@@ -88,7 +88,7 @@ class DoctorView(Panel):
             self._session.notices.say("Copied the doctor's findings")
 
 
-def _card(finding: Finding) -> QWidget:
+def _card(finding: Check) -> QWidget:
     words = column(
         ElidedLabel(finding.subject, "heading"), label(finding.message, wrap=True), spacing=2
     )

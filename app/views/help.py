@@ -14,7 +14,7 @@ from app.views import theme
 from app.views.layouts import column, row
 from app.views.widgets import button
 
-_LIBRARIES = ("pyopencl", "numpy", "opencv-python-headless", "onnx", "pillow", "pyqtgraph")
+_LIBRARIES = ("numpy", "opencv-python-headless", "onnx", "pillow", "pyqtgraph")
 
 
 def show_about(parent: QWidget) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.runtime.network import Trace
+from engine.runtime.records import Trace
 
 RATE_TOLERANCE = 0.1
 LEAST_BUSY_SHARE = 0.1

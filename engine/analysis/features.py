@@ -100,10 +100,10 @@ def feature_map(
     model, node = network.model, find_layer(network.graph, layer)
     arrays = arrays_for(network, sample_of(model, given))
     if any(step.output == node.output for step in network.steps):
-        for step, _, output in network.walk(*arrays):
+        for step, _, outputs, _ in network.walk(*arrays):
             progress(f"Reading {layer}", None)
             if step.output == node.output:
-                return FeatureMap(layer, output, Statistics.of(output))
+                return FeatureMap(layer, outputs[step.output], Statistics.of(outputs[step.output]))
     # The tensor never reaches memory here, so it takes a network that is fused less. A pin was
     # made for a step that this one may lack.
     options = asdict(replace(network.options, keep=(layer,)))

@@ -53,7 +53,7 @@ def profile(
     arrays = arrays_for(network, sample)
     progress("Warming up", None)
     outputs = network.run_unchecked(*arrays)
-    overflow = (network.overflow,) if network.overflow else ()
+    overflow = None if network.model.timing_only else network.overflow(*arrays)
     warm_up = _trace(network, arrays)
     if runs is None:
         runs = int(np.clip(seconds * 500 / warm_up.trace.wall_ms, *AUTOMATIC_RUNS))
@@ -64,7 +64,7 @@ def profile(
     latency, stages = Spread.of(run_ms), _stages(traced, readings)
     if sample.picture is not None:
         stages = _with_host_stages(stages, network, sample, progress)
-    warnings = readings.warnings + _unsteady(latency) + overflow
+    warnings = readings.warnings + _unsteady(latency) + ((overflow,) if overflow else ())
     measured = Profile(
         **provenance.describe(network),
         latency_ms=latency,
@@ -101,9 +101,8 @@ def _time_runs(
     rounds = min(ROUNDS, math.ceil(runs / 10))
     for turn in np.array_split(np.arange(runs), rounds):
         share = (len(run_ms) + len(turn) / 2) / runs
-        network.run_unchecked(
-            *arrays
-        )  # The first run after a change of queue is not a typical one.
+        # The first run after a change of queue is not a typical one.
+        network.run_unchecked(*arrays)
         for _ in turn:
             progress("Timing runs", (turn[0] + len(run_ms)) / 2 / runs)
             start = _now_ms()

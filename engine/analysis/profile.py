@@ -8,7 +8,7 @@ import numpy as np
 from annotated_types import Interval, MinLen
 
 from engine.devices import Peaks
-from engine.runtime.network import Role
+from engine.runtime.records import Role
 
 Amount = Annotated[float, Interval(ge=0, le=1e12)]
 Positive = Annotated[float, Interval(ge=1e-9, le=1e12)]

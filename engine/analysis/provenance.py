@@ -19,15 +19,12 @@ Facts = TypeVar("Facts", DeviceFacts, MemoryFacts)
 
 def describe(network: Network) -> dict[str, Any]:
     """The fields of a profile that need no run."""
-    import pyopencl
-
     model, options, start = network.model, network.options, network.startup
     shape, (whole, weights) = network.graph.input_shape, graph_hashes(model.graph)
     return {
         "created": datetime.now().astimezone().isoformat(timespec="seconds"),
         "versions": {
             "Layerscope": VERSION,
-            "PyOpenCL": pyopencl.VERSION_TEXT,
             "NumPy": np.__version__,
             "Python": platform.python_version(),
             platform.system(): f"{platform.release()} {platform.machine()}",
@@ -39,7 +36,7 @@ def describe(network: Network) -> dict[str, Any]:
         "device": _copy(DeviceFacts, network.device),
         "options": OptionFacts(
             options.precision, shape[0] if len(shape) > 1 else 1, options.fuse, options.pixels,
-            options.fast_math, options.build_options, split_text(network),
+            options.fast_math, options.build_options, split_text(network), network.tuned_steps,
         ),
         "first_run": FirstRun(
             model.read_ms, start.plan_ms, start.build_ms, start.upload_ms, start.first_launch_ms,
@@ -64,7 +61,7 @@ def graph_hashes(graph: Graph) -> tuple[str, str]:
     whole, weights = hashlib.sha256(), hashlib.sha256()
     numbers = {name: number for number, name in enumerate(graph.inputs)}
     for node in graph.nodes:
-        numbers[node.output] = len(numbers)
+        numbers |= {name: len(numbers) + n for n, name in enumerate(node.outputs)}
         sources = [graph.constants.get(name, numbers.get(name)) for name in node.inputs]
         settings = (value for value in vars(node.op).values() if not isinstance(value, Path))
         for value in (node.op.kind, graph.shapes[node.output], *settings, *sources):
@@ -73,7 +70,12 @@ def graph_hashes(graph: Graph) -> tuple[str, str]:
             else:
                 (weights if node.op.parameters else whole).update(np.ascontiguousarray(value).data)
     whole.update(repr([numbers.get(name) for name in graph.outputs]).encode() + weights.digest())
-    whole.update(graph.tail.model.SerializeToString() if hasattr(graph.tail, "model") else b"")  # type: ignore[union-attr]
+    if graph.tail:
+        whole.update(
+            repr([(node.operator, node.inputs) for node in graph.tail.block.nodes]).encode()
+        )
+        for constant in graph.tail.block.constants.values():
+            whole.update(constant.tobytes())
     return whole.hexdigest(), weights.hexdigest()
 
 

@@ -1,6 +1,7 @@
 """Try another kernel for one step, and see what it does to the time."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 from engine.analysis.inputs import arrays_for, sample_of
 from engine.analysis.measure import profile
@@ -37,7 +38,7 @@ def try_kernel(network: Network, index: int, label: str, progress: Progress = si
     )
 
     def observe() -> tuple[TimedStep, Array]:
-        written = next(out for n, (*_, out) in enumerate(network.walk(*arrays)) if n == index)
+        written = next(islice(network.walk(*arrays), index, None)).output
         timed = profile(network, seconds=SECONDS, limits=False, progress=progress)
         return timed.layers[index], written
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +11,10 @@ from engine.analysis.inputs import Given, arrays_for, sample_of
 from engine.analysis.verdict import InputCheck, StepCheck, Verdict
 from engine.errors import InputError
 from engine.graph.ops import Array
-from engine.graph.reference import TOLERANCES, evaluate_layers, relative_error
-from engine.planning.plan import Step
+from engine.graph.reference import TOLERANCES, compute, evaluate_layers, relative_error
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
+from engine.runtime.records import Visit
 from engine.vision.parts import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
@@ -39,12 +39,13 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
         reference = _Reference(network, [np.asarray(each, np.float32) for each in arrays])
         checks: list[StepCheck] = []
         spoilt = False
-        for index, (step, read, output) in enumerate(network.walk(*arrays)):
+        for index, visit in enumerate(network.walk(*arrays)):
+            step, read = visit.step, visit.inputs
             progress(f"Verifying {sample.source.name}", (number + index / len(steps)) / len(given))
             if step.custom:
-                check = _check_custom(step, output, reference)
+                check = _check_custom(visit, reference)
             else:
-                check = _check_step(network, step, read, output, reference)
+                check = _check_step(network, visit, reference)
             # Only the step where NaN or infinity starts is to blame, not all those that it reaches.
             inherited = spoilt and not all(np.isfinite(array).all() for array in read.values())
             checks.append(replace(check, problem=None) if inherited else check)
@@ -71,9 +72,9 @@ class _Reference:
 
     def take(self, name: str) -> Array:
         while name not in self._values:
-            node, value = next(self._layers)
-            if node.output in self._wanted:
-                self._values[node.output] = value
+            made, value = next(self._layers)
+            if made in self._wanted:
+                self._values[made] = value
         self._wanted[name] -= 1
         return self._values[name] if self._wanted[name] else self._values.pop(name)
 
@@ -82,15 +83,18 @@ class _Reference:
         return self._graph.tail(outputs) if self._graph.tail else outputs
 
 
-def _check_step(
-    network: Network, step: Step, read: Mapping[str, Array], output: Array, reference: _Reference
-) -> StepCheck:
-    values = dict(read)
+def _check_step(network: Network, visit: Visit, reference: _Reference) -> StepCheck:
+    step, output, values = visit.step, visit.output, dict(visit.inputs)
+    for node in step.nodes:
+        compute(node, values)
+    for name in visit.outputs.keys() - {step.output}:
+        # Rounding reorders near ties, so the reference goes on from the device's own choice.
+        reference.known[name] = visit.outputs[name]
     with np.errstate(all="ignore"):
-        for node in step.nodes:
-            values[node.output] = np.asarray(node.op.reference(*(values[n] for n in node.inputs)))
         expected, half = values[step.output], network.options.precision == "fp16"
         alone = relative_error(output, expected)
+        for name in visit.outputs.keys() - {step.output}:
+            alone = max(alone, relative_error(visit.outputs[name], values[name]))
         if half and np.abs(expected).max() <= HALF_MAX:
             # No kernel can store what is too small for a half. What that costs accumulates.
             alone = min(alone, relative_error(output, expected.astype(np.float16)))
@@ -99,12 +103,15 @@ def _check_step(
     return StepCheck(step.name, step.kind, step.candidate.label, alone, accumulated, problem)
 
 
-def _check_custom(step: Step, output: Array, reference: _Reference) -> StepCheck:
-    """It has no reference, so all that can be seen is whether it wrote a number everywhere."""
+def _check_custom(visit: Visit, reference: _Reference) -> StepCheck:
+    """It has no reference, so all that can be seen is whether it wrote its output and no more."""
+    step, output = visit.step, visit.output
     reference.known[step.output] = output
     reference.take(step.output)
     missing = np.count_nonzero(np.isnan(output))
     problem = f"{missing:,} of its {output.size:,} values are NaN or were not written"
+    if visit.overrun:
+        missing, problem = visit.overrun, f"it wrote past the end of its {output.size:,} values"
     error = math.nan if missing else 0.0
     return StepCheck(step.name, step.kind, "custom", error, error, problem if missing else None)
 

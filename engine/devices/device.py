@@ -1,5 +1,7 @@
 """A device as plain data."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -39,6 +41,8 @@ class Device:
     platform_version: str = ""
     language: str = ""
     has_compiler: bool = True
+    has_fma: bool = True
+    """Whether `fma()` is an instruction. Elsewhere it is emulated, many times more slowly."""
     cache_size: int = 0
     clock_mhz: int = 0
     timer_ns: int = 0
@@ -66,7 +70,7 @@ class Device:
         return f" #{self.ordinal}" if self.ordinal > 1 else ""
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Device":
+    def from_dict(cls, fields: dict[str, Any]) -> Device:
         """The inverse of `dataclasses.asdict` by way of JSON."""
         device = cls(**fields)
         items, extensions = tuple(device.max_work_items), tuple(device.extensions)
@@ -98,6 +102,7 @@ def facts(device: Device) -> dict[str, str]:
         "Local memory": size_text(device.local_memory),
         "Cache": size_text(device.cache_size),
         "Shares host memory": "Yes" if device.shares_host_memory else "No",
+        "Fused multiply-add": "Yes" if device.has_fma else "No",
         "Half arithmetic": "Yes" if "cl_khr_fp16" in device.extensions else "No",
         "Double arithmetic": "Yes" if "cl_khr_fp64" in device.extensions else "No",
     }

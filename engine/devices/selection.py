@@ -8,11 +8,17 @@ from functools import cache
 
 from engine.devices.device import Device
 from engine.devices.discovery.crashes import crashed
-from engine.devices.discovery.inventory import discover, rank
+from engine.devices.discovery.inventory import inventory, rank
 from engine.devices.doctor.checks import crash_notices, no_driver_fix
 from engine.errors import DeviceError
+from engine.progress import Progress, silent
 
 log = logging.getLogger(__name__)
+
+
+def discover(progress: Progress = silent) -> tuple[Device, ...]:
+    """Every device that the drivers list, usable or not."""
+    return inventory(progress).devices
 
 
 def select(wanted: str | Device | None = None, *, needs_compiler: bool = True) -> Device:

@@ -1,5 +1,7 @@
 """The one graph that every format becomes: operators, nodes and passes."""
 
-from engine.graph.graph import Graph, GraphBuilder, HostTail, Node
+from engine.graph.graph import Graph, GraphBuilder, Node
+from engine.graph.host.tail import HostTail
+from engine.graph.ops import Array, Custom, show
 
-__all__ = ["Graph", "GraphBuilder", "HostTail", "Node"]
+__all__ = ["Array", "Custom", "Graph", "GraphBuilder", "HostTail", "Node", "show"]

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
 from engine.errors import ModelError
+from engine.graph.host.tail import HostTail
 from engine.graph.ops import Array, Custom, Op, Shape, show
+from engine.graph.types import FLOAT, INT32, TensorType
 
 MAX_LAYERS = 20_000
 MAX_RANK = 8
@@ -18,32 +19,28 @@ MAX_ELEMENTS = 2**30
 
 @dataclass(frozen=True)
 class Node:
-    """One source layer. `inputs` and `output` name tensors."""
+    """One layer. `inputs` and `output` name tensors."""
 
     name: str
     op: Op
     inputs: tuple[str, ...]
     output: str
-
-
-class HostTail(Protocol):
-    """The last layers of a model, where their sizes depend on the data (TopK, NMS)."""
-
-    @property
-    def layers(self) -> tuple[str, ...]:
-        """The source layers that run on the host."""
+    more_outputs: tuple[str, ...] = ()
+    replaces: tuple["Node", ...] = ()
+    """The model's own layers, if a pass has put this one in their place."""
 
     @property
-    def outputs(self) -> Mapping[str, tuple[int | None, ...]]:
-        """The model's outputs in order, with None for a size known only after a run."""
+    def outputs(self) -> tuple[str, ...]:
+        return self.output, *self.more_outputs
 
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        """Turn the graph's outputs into the model's, as float32."""
+    @property
+    def sources(self) -> tuple["Node", ...]:
+        return self.replaces or (self,)
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes in an order that can be run. Every tensor is float32 and has a known shape."""
+    """Nodes in an order that can be run. Every tensor has a known shape and type."""
 
     inputs: tuple[str, ...]
     nodes: tuple[Node, ...]
@@ -53,6 +50,11 @@ class Graph:
     tail: HostTail | None = None
     declared: Mapping[str, str] = field(default_factory=dict)
     """NumPy's name for the type that the file gives an input or a result, if not float32."""
+    types: Mapping[str, TensorType] = field(default_factory=dict)
+    """Of the tensors that are not `FLOAT`."""
+
+    def type(self, name: str) -> TensorType:
+        return self.types.get(name, FLOAT)
 
     @property
     def input_shape(self) -> Shape:
@@ -91,50 +93,66 @@ class GraphBuilder:
 
     def __init__(self) -> None:
         self.shapes: dict[str, Shape] = {}
+        self.types: dict[str, TensorType] = {}
         self._inputs: list[str] = []
         self._nodes: dict[str, Node] = {}
         self._constants: dict[str, Array] = {}
 
-    def input(self, name: str, shape: Shape) -> str:
-        self._inputs.append(self._declare(name, shape, f"Input '{name}'"))
+    def input(self, name: str, shape: Shape, kind: TensorType = FLOAT) -> str:
+        self._inputs.append(self._declare(name, shape, kind, f"Input '{name}'"))
         return self._inputs[-1]
 
-    def constant(self, name: str, value: Array | float) -> str:
+    def constant(self, name: str, value: Array | float, kind: TensorType | None = None) -> str:
+        """It is kept as float32, and has the type `INT32` if it came as integers."""
         array = np.asarray(value, np.float32)
-        name = self._declare(name, array.shape, f"Constant '{name}'")
+        kind = kind or (INT32 if np.asarray(value).dtype.kind in "iu" else FLOAT)
+        name = self._declare(name, array.shape, kind, f"Constant '{name}'")
         self._constants[name] = array
         return name
 
     def add(self, name: str, op: Op, *inputs: str, output: str | None = None) -> str:
         """Append a layer. Its tensor is named `output`, or after it; a taken name gets a number."""
+        return self.layer(name, op, inputs, (output,)).output
+
+    def layer(
+        self, name: str, op: Op, inputs: Sequence[str], outputs: Sequence[str | None] = ()
+    ) -> Node:
+        """The same for a layer that may have several outputs."""
         if len(self._nodes) >= MAX_LAYERS:
             raise ModelError(f"The model has more than {MAX_LAYERS:,} layers, which is the limit.")
         try:
-            shape = op.shape(*(self.shapes[tensor] for tensor in inputs))
+            shapes = op.shapes(*(self.shapes[tensor] for tensor in inputs))
         except ModelError as error:
             raise ModelError(f"Layer '{name}' ({op.kind}): {error}.") from None
         name = _unused(name, self._nodes)
-        output = self._declare(output or name, shape, f"The output of layer '{name}'")
-        self._nodes[name] = Node(name, op, inputs, output)
-        return output
+        kinds, what = op.types(*(self.types[x] for x in inputs)), f"The output of layer '{name}'"
+        wanted = [*outputs, *[None] * len(shapes)]
+        first, *more = (
+            self._declare(wanted[n] or (f"{name}:{n}" if n else name), shapes[n], kinds[n], what)
+            for n in range(len(shapes))
+        )
+        self._nodes[name] = Node(name, op, tuple(inputs), first, tuple(more))
+        return self._nodes[name]
 
     def build(self, outputs: Iterable[str], tail: HostTail | None = None) -> Graph:
         """The finished graph, without the layers and constants that no output needs."""
         outputs = tuple(outputs)
         needed, nodes = {*outputs, *self._inputs}, []
         for node in reversed(self._nodes.values()):
-            if node.output in needed:
-                needed.update(node.inputs)
+            if needed.intersection(node.outputs):
+                needed.update(node.inputs, node.outputs)
                 nodes.append(node)
         shapes = {name: shape for name, shape in self.shapes.items() if name in needed}
         constants = {name: array for name, array in self._constants.items() if name in needed}
-        return Graph(tuple(self._inputs), tuple(reversed(nodes)), outputs, shapes, constants, tail)
+        types = {name: self.types[name] for name in shapes if self.types[name] != FLOAT}
+        inputs, layers = tuple(self._inputs), tuple(reversed(nodes))
+        return Graph(inputs, layers, outputs, shapes, constants, tail, types=types)
 
-    def _declare(self, name: str, shape: Shape, what: str) -> str:
+    def _declare(self, name: str, shape: Shape, kind: TensorType, what: str) -> str:
         shape = tuple(map(int, shape))
         check_shape(shape, what)
         name = _unused(name, self.shapes)
-        self.shapes[name] = shape
+        self.shapes[name], self.types[name] = shape, kind
         return name
 
 

@@ -23,34 +23,38 @@ TOLERANCES = {"fp32": Tolerance(1e-4, 1e-3), "fp16": Tolerance(5e-3, 3e-2)}
 """A half keeps 11 bits, so storing a tensor or its weights costs up to 5e-4 each time."""
 
 
+def compute(node: Node, values: dict[str, Array]) -> None:
+    """Add a layer's outputs to `values`, which hold its inputs."""
+    with np.errstate(all="ignore"):
+        results = node.op.references(*(values[name] for name in node.inputs))
+    values.update(zip(node.outputs, map(np.asarray, results), strict=True))
+
+
 def evaluate_layers(
     graph: Graph, *inputs: Array, known: Mapping[str, Array] | None = None
-) -> Iterator[tuple[Node, Array]]:
-    """Each layer with its output, holding only the tensors that later layers need.
+) -> Iterator[tuple[str, Array]]:
+    """Each layer's outputs by name, holding only the tensors that later layers need.
 
     A tensor that is in `known` when its turn comes is taken from there.
     """
     values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
     readers = Counter(name for node in graph.nodes for name in node.inputs)
     for node in graph.nodes:
-        if known and node.output in known:
-            result = known[node.output]
-        else:
-            with np.errstate(all="ignore"):
-                result = np.asarray(node.op.reference(*(values[name] for name in node.inputs)))
-        values[node.output] = result
+        known = known if known is not None else {}
+        if node.output not in known or node.more_outputs:
+            compute(node, values)
+        results = {name: known[name] if name in known else values[name] for name in node.outputs}
+        values.update(results)
         readers.subtract(node.inputs)
         for name in {name for name in node.inputs if not readers[name]}:
             del values[name]
-        yield node, result
+        yield from results.items()
 
 
 def evaluate(graph: Graph, *inputs: Array) -> list[Array]:
     """What a run of the graph should return."""
     values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
-    for node, result in evaluate_layers(graph, *inputs):
-        if node.output in graph.outputs:
-            values[node.output] = result
+    values |= (pair for pair in evaluate_layers(graph, *inputs) if pair[0] in graph.outputs)
     outputs = [values[name] for name in graph.outputs]
     return graph.tail(outputs) if graph.tail else outputs
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from engine.graph.ops import ChannelsLast, Weighted, Window
-from engine.kernels.launch import Constant, padded
+from engine.kernels.constant import Constant
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -42,5 +42,5 @@ def grid(task: Task) -> tuple[int, int]:
 
 
 def bias(op: Weighted, length: int) -> Constant:
-    values = np.zeros(length, np.float32) if op.bias is None else op.bias
-    return Constant("bias", "float", (length,), lambda: padded(values, (length,)))
+    values = np.zeros(0, np.float32) if op.bias is None else op.bias
+    return Constant.table("bias", values, (length,))

@@ -15,6 +15,7 @@ from engine.kernels import (
     reduce,
     remap,
     resize,
+    selection,
     transposed,
 )
 from engine.kernels.conv import conv_planar, conv_tensor, conv_tiled, conv_vector
@@ -51,6 +52,7 @@ _ALL: tuple[Family, ...] = (
     reduce.candidates,
     remap.candidates,
     resize.candidates,
+    selection.candidates,
     *_FOR_MERGED,
 )
 
@@ -59,4 +61,4 @@ def candidates(task: Task) -> list[Candidate]:
     """Every way to compute the task, the fastest by prediction first."""
     offers = [offer for family in (_FOR_MERGED if task.before else _ALL) for offer in family(task)]
     offers += transposed.candidates(task, candidates)
-    return sorted(offers, key=lambda candidate: candidate.cost)
+    return sorted(offers, key=lambda candidate: candidate.us)

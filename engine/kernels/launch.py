@@ -1,90 +1,38 @@
 """What a kernel family offers: candidates, each a few launches, all as data."""
 
-import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 
-import numpy as np
-
-from engine.graph.ops import Array, Pair, Shape
-from engine.kernels.task import Target, Task
-from engine.kernels.tensor import DTYPES, Tensor, ceil_div, round_up
+from engine.graph.ops import Pair
+from engine.kernels import sources
+from engine.kernels.constant import Constant
+from engine.kernels.target import Target
+from engine.kernels.task import Task
+from engine.kernels.tensor import Tensor, ceil_div, round_up
 
 GPU_GROUP = 128
-BUSY_ITEMS_PER_UNIT = 512
-"""A GPU with fewer work-items than this waits on memory."""
 ITEMS_PER_CORE = 8
-INCLUDE = re.compile(r'^#include "(\w+)\.cl"\n+', re.MULTILINE)
-TALLY = Tensor.packed("scratch tally", "float", (2,))
+
+TALLY = Tensor.packed("tally", "int", (2,)).as_scratch()
 """The room for linger.cl's two counters. A CPU's buffers start as zeros."""
-
-
-@cache
-def kernel_files() -> dict[str, Path]:
-    """Every `.cl` file by its name, which is also that of the kernel in it."""
-    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*/*.cl"))}
-
-
-@cache
-def kernel_text(name: str) -> str:
-    return kernel_files()[name].read_text(encoding="utf-8")
-
-
-@cache
-def _with_includes(name: str) -> list[str]:
-    """The files that `name` needs, each once, and then itself. A driver could not find them."""
-    needed = (
-        file for other in INCLUDE.findall(kernel_text(name)) for file in _with_includes(other)
-    )
-    return [*dict.fromkeys(needed), name]
-
-
-@dataclass(frozen=True)
-class Constant:
-    """Weights or a table. `make` packs them, and is called only when they are uploaded."""
-
-    layout: str
-    """Candidates of one step share the constants whose layout and shape are equal."""
-    storage: str
-    shape: Shape
-    make: Callable[[], Array] = field(compare=False)
-
-    @classmethod
-    def table(cls, layout: str, values: Array) -> "Constant":
-        storage = "float" if values.dtype.kind == "f" else "int"
-        return cls(layout, storage, values.shape, lambda: values)
-
-    @property
-    def buffer_bytes(self) -> int:
-        return math.prod(self.shape) * np.dtype(DTYPES[self.storage]).itemsize
-
 
 Arguments = Mapping[str, Tensor | Constant]
 Knobs = Mapping[str, int | str]
 Sizes = Mapping[str, int]
 
 
-def padded(array: Array, shape: Shape) -> Array:
-    """`array` with zeros added at the end of each axis, up to `shape`."""
-    if array.shape == shape:
-        return array
-    return np.pad(array, [(0, goal - size) for size, goal in zip(array.shape, shape, strict=True)])
-
-
 @dataclass(frozen=True, eq=False)
 class Launch:
     """One run of one kernel over a one-dimensional range.
 
-    Arguments whose names start with `y` are written. `knobs` are always macros. `sizes` are
-    macros too if `baked`, which a GPU needs to divide quickly; a CPU gets them as an argument, so
-    that one build serves many layers.
+    `knobs` are always macros. `sizes` are macros too if `baked`, which a GPU needs to divide
+    quickly; a CPU gets them as an argument, so that one build serves many layers.
     """
 
     kernel: str
-    arguments: Arguments
+    reads: Arguments
+    writes: Mapping[str, Tensor]
     knobs: Knobs
     sizes: Sizes
     baked: bool
@@ -95,6 +43,12 @@ class Launch:
     prelude: str = ""
     """The functions of its fused layers."""
     local_bytes: int = 0
+    checks_overflow: bool = False
+    """Whether it also takes the network's overflow flag: a buffer, and a place in it."""
+
+    @property
+    def arguments(self) -> Arguments:
+        return {**self.reads, **self.writes}
 
     def together(self, group: int, local_bytes: int) -> "Launch":
         """For work-items that share local memory in groups of this size."""
@@ -123,11 +77,13 @@ class Launch:
         """The whole program. Nothing that a user named appears in it."""
         parameters, macros = [], []
         for name, argument in self.arguments.items():
-            const = "" if name.startswith("y") else "const "
+            const = "" if name in self.writes else "const "
             parameters.append(f"global {const}{argument.storage}* restrict {name}")
             macros.append(f"#define {name}_type {argument.storage}")
             if isinstance(argument, Constant):
                 macros.append(f"#define {name}_offset 0")
+        if self.checks_overflow:
+            parameters.append("global int* overflow, int overflow_at")
         if self.baked:
             macros += [f"#define {name} ({value})" for name, value in self.all_sizes.items()]
         else:
@@ -138,25 +94,26 @@ class Launch:
         return "\n".join([
             *(f"#define {name} {value}" for name, value in self.knobs.items()),
             f"#define BAKED {int(self.baked)}",
-            kernel_text("common"),
-            kernel_text("functions"),
+            f"#define CHECKS_OVERFLOW {int(self.checks_overflow)}",
+            sources.kernel_text("common"),
+            sources.kernel_text("functions"),
             self.prelude,
             *macros,
             f"#define ARGUMENTS {', '.join(parameters)}\n",
-            *(INCLUDE.sub("", kernel_text(name)) for name in _with_includes(self.kernel)),
+            sources.whole_text(self.kernel),
         ])  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One way to compute a task: `make(task, **knobs)` gives its launches."""
+    """One way to compute a task: `make(task, **knobs)`, a module's function, gives its launches."""
 
     family: str
     make: Callable[..., Sequence[Launch]]
     task: Task
+    us: float
+    """Its predicted time in microseconds."""
     knobs: Mapping[str, int] = field(default_factory=dict)
-    cost: float = 0.0
-    """Its rank among the task's candidates, as an estimate in cycles."""
     arithmetic: float = 1.0
     """The share of the textbook's arithmetic that it does."""
     group: int | None = None
@@ -186,23 +143,35 @@ class Candidate:
 
 
 def launch(
-    task: Task, kernel: str, extra: Arguments, knobs: Knobs, sizes: Sizes, items: int
+    task: Task,
+    kernel: str,
+    extra: Arguments,
+    knobs: Knobs,
+    sizes: Sizes,
+    items: int,
+    written: Mapping[str, Tensor] | None = None,
 ) -> Launch:
     """A launch that reads the task's first input `x` and writes its output `y` through its chain.
 
-    `extra` holds its other arguments, or another `x`. Each of its work-items is a group of its own.
+    `extra` holds what else it reads, or another `x`, and `written` what else it writes. Each of its
+    work-items is a group of its own.
     """
-    target = task.target
-    if target.sleeps and "linger" in _with_includes(kernel):
-        extra = {**extra, "y_tally": TALLY}
+    target, y, writes = task.target, task.output, dict(written or {})
+    if target.sleeps and "linger" in sources.with_includes(kernel):
+        writes["tally"] = TALLY
+    if task.may_overflow:
+        axis = task.op.channel_axis(len(y.shape)) if task.op else None
+        sizes = {**sizes, "y_channels": 0 if axis is None else y.shape[axis]}
     return Launch(
         kernel,
-        {"x": task.inputs[0], **extra, **task.chain.arguments, "y": task.output},
+        {"x": task.inputs[0], **extra, **task.chain.arguments},
+        {**writes, "y": y},
         {"LANES": target.lanes, "PREFETCHES": int(target.prefetches), **knobs},
         sizes,
         not target.cpu,
         items,
         prelude=task.chain.source(),
+        checks_overflow=task.may_overflow,
     )
 
 

@@ -1,55 +1,12 @@
-"""What a kernel family is asked to compute, and for what kind of device."""
+"""What a kernel family is asked to compute."""
 
 from dataclasses import dataclass
 
-from engine.devices import INTEL, POCL, Device
-from engine.graph.ops import Array, Op, Weighted
+from engine.graph.ops import Array, GatherElements, Op, Pool, Weighted
+from engine.graph.ops.movement import Movement
 from engine.kernels.chain import Chain
-from engine.kernels.tensor import WIDEST_VECTOR, Storage, Tensor
-
-
-@dataclass(frozen=True)
-class Target:
-    """A device, as kernel families see it."""
-
-    device: Device
-    storage: Storage = "float"
-    tensor_cores: bool = False
-
-    @property
-    def cpu(self) -> bool:
-        return self.device.kind == "cpu"
-
-    @property
-    def lanes(self) -> int:
-        """The channels of one vector: a register on a CPU, a 16-byte load on a GPU."""
-        if not self.cpu:
-            return 8 if self.storage == "half" else 4
-        return max(n for n in (4, 8, WIDEST_VECTOR) if n <= max(4, self.device.vector_width))
-
-    @property
-    def registers(self) -> int:
-        """A CPU's vector registers: 16 with SSE and AVX2, 32 with AVX-512 and NEON."""
-        x86 = any(maker in self.device.vendor for maker in ("Intel", "AMD"))
-        return 16 if self.lanes == 8 or (self.lanes == 4 and x86) else 32
-
-    @property
-    def prefetches(self) -> bool:
-        """Whether its compiler is known to turn clang's prefetch builtin into an instruction."""
-        return self.cpu and self.device.platform.startswith((POCL, INTEL))
-
-    @property
-    def sleeps(self) -> bool:
-        """Whether its driver's threads go to sleep between two launches."""
-        return self.cpu and self.device.platform.startswith(POCL)
-
-    @property
-    def units(self) -> int:
-        return max(1, self.device.compute_units)
-
-    @property
-    def max_group(self) -> int:
-        return min(self.device.max_work_group, self.device.max_work_items[0])
+from engine.kernels.target import Target
+from engine.kernels.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +22,15 @@ class Task:
     """A factor for each filter, still to be multiplied into the weights."""
     before: tuple["Task", ...] = ()
     """Tasks merged into this one. `inputs` are the first one's, and their outputs never exist."""
+    more_outputs: tuple[Tensor, ...] = ()
+
+    @property
+    def may_overflow(self) -> bool:
+        """Whether it stores as halves what may be too large for them."""
+        only_moves = self.op is None or isinstance(self.op, Movement | Pool | GatherElements)
+        from_halves = all(x.storage == "half" for x in self.inputs)
+        safe = only_moves and from_halves and not (self.chain.lines or self.before)
+        return self.output.storage == "half" and not safe
 
     def weight(self, filters: slice = slice(None)) -> Array:
         """The operator's weight with the gain applied."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.graph.ops import Array, Shape
 
-Storage = Literal["float", "half", "uchar"]
+Storage = Literal["float", "half", "uchar", "int"]
 DTYPES = {"float": np.float32, "half": np.float16, "uchar": np.uint8, "int": np.int32}
 WIDEST_VECTOR = 16
 
@@ -35,6 +35,8 @@ class Tensor:
     shape: Shape
     strides: Shape
     offset: int = 0
+    scratch: bool = False
+    """Whether it lives only between the launches of one step."""
 
     @classmethod
     def packed(
@@ -55,10 +57,8 @@ class Tensor:
         order = [*(other for other in range(len(shape)) if other != axis), axis]
         return cls.packed(buffer, storage, shape, order, lanes)
 
-    @property
-    def scratch(self) -> bool:
-        """Whether it lives only between the launches of one step."""
-        return self.buffer.startswith("scratch")
+    def as_scratch(self) -> "Tensor":
+        return replace(self, scratch=True)
 
     @property
     def itemsize(self) -> int:
@@ -135,6 +135,10 @@ class Tensor:
     def expand(self, shape: Shape) -> "Tensor":
         own = (stride if n > 1 else 0 for n, stride in zip(self.shape, self.strides, strict=True))
         return replace(self, shape=shape, strides=(*(0,) * (len(shape) - len(self.shape)), *own))
+
+    def values(self, raw: Array) -> Array:
+        """A new float32 array of its elements, from a host copy of its buffer's bytes."""
+        return np.array(self.view(raw), np.float32, order="C")
 
     def view(self, raw: Array) -> Array:
         """Its elements within a host copy of its buffer's bytes."""

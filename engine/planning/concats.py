@@ -3,16 +3,24 @@
 from engine.graph import Graph, ops
 from engine.graph.passes.fusion import FusedGraph, Group
 
-NEVER_HOUSED = (ops.Reshape, ops.Transpose, ops.Slice, ops.Expand, ops.Dense, ops.Custom)
+NEVER_IN_PLACE = (
+    ops.Reshape,
+    ops.Transpose,
+    ops.Slice,
+    ops.Expand,
+    ops.Dense,
+    ops.Custom,
+    ops.TopK,
+)
 
 
-def find_homes(graph: Graph, fused: FusedGraph, lanes: int) -> dict[str, tuple[str, int]]:
+def places_in_concats(graph: Graph, fused: FusedGraph, lanes: int) -> dict[str, tuple[str, int]]:
     """For each such tensor, the concat's output and the channel at which it starts there.
 
     A part must start on a whole vector, and its padding lanes must not be its neighbour's.
     """
     writers = {group.output: group for group in fused.groups}
-    homes: dict[str, tuple[str, int]] = {}
+    places: dict[str, tuple[str, int]] = {}
     for group in reversed(fused.groups):
         shape = graph.shapes[group.output]
         if not isinstance(group.op, ops.Concat) or group.op.axis != 1 or len(shape) != 4:
@@ -20,13 +28,14 @@ def find_homes(graph: Graph, fused: FusedGraph, lanes: int) -> dict[str, tuple[s
         start = 0
         for name in _whole_parts(graph, writers, list(group.inputs)):
             end, writer = start + graph.shapes[name][1], writers.get(name)
-            free = writer and not isinstance(writer.op, NEVER_HOUSED) and name not in homes
+            free = writer and not isinstance(writer.op, NEVER_IN_PLACE) and name not in places
+            free = free and graph.type(name) == graph.type(group.output)
             if free and start % lanes == 0 and (end % lanes == 0 or end == shape[1]):
-                homes[name] = (group.output, start)
+                places[name] = (group.output, start)
             start = end
-    housed = {whole for whole, _ in homes.values()}
+    joined = {whole for whole, _ in places.values()}
     return {
-        name: home for name, home in homes.items() if name not in graph.outputs or name in housed
+        name: place for name, place in places.items() if name not in graph.outputs or name in joined
     }
 
 

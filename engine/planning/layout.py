@@ -7,12 +7,15 @@ from itertools import count
 from engine.graph import Graph, ops
 from engine.graph.ops import Array, Shape
 from engine.graph.passes.fusion import FusedGraph, Group
+from engine.graph.passes.precision import exact_tensors
+from engine.graph.types import INT32
 from engine.kernels import families
 from engine.kernels.chain import Chain
 from engine.kernels.conv.convolution import reads_planes
-from engine.kernels.task import Target, Task
+from engine.kernels.target import Target
+from engine.kernels.task import Task
 from engine.kernels.tensor import Storage, Tensor
-from engine.planning.concats import find_homes
+from engine.planning.concats import places_in_concats
 from engine.planning.plan import Placed
 
 PLAIN = -1
@@ -31,13 +34,15 @@ class Layout:
         self._graph, self._fused, self._target, self._allow_views = graph, fused, target, views
         self._numbers = count()
         self._copies: dict[tuple[str, int], Tensor] = {}
-        self._homes = find_homes(graph, fused, target.lanes) if views else {}
-        self._writers = {node.output: node.name for node in graph.nodes}
+        self._in_concats = places_in_concats(graph, fused, target.lanes) if views else {}
+        self._writers = {name: node.name for node in graph.nodes for name in node.outputs}
         custom = (node for node in graph.nodes if isinstance(node.op, ops.Custom))
         self._floats = {*graph.outputs, *(name for node in custom for name in node.inputs)}
         """Made as float32, though a copy for a later layer need not be."""
-        self._exact = _find_exact(graph)
-        self._wishes = self._find_wishes()
+        self._exact = exact_tensors(graph) if target.storage == "half" else set()
+        heavy = (node for node in graph.nodes if isinstance(node.op, ops.ChannelsLast | ops.MatMul))
+        self._multiplied = {name for node in heavy for name in node.inputs}
+        self._preferred_axes = self._find_preferred_axes()
         for name in graph.inputs:
             self.tensors[name] = Tensor.packed(self._buffer(), input_storage, graph.shapes[name])
         for group in fused.groups:
@@ -45,21 +50,26 @@ class Layout:
             place(group)
         self.outputs = [self._readable(name) for name in graph.outputs]
 
-    def _find_wishes(self) -> dict[str, int]:
+    def _find_preferred_axes(self) -> dict[str, int]:
         """The layout that each tensor's readers would like, so that no copy is made twice."""
-        shapes, wishes = self._graph.shapes, dict.fromkeys(self._graph.outputs, PLAIN)
+        shapes, preferred = self._graph.shapes, dict.fromkeys(self._graph.outputs, PLAIN)
         for group in reversed(self._fused.groups):
-            rank, wish = len(shapes[group.output]), wishes.get(group.output)
+            rank, axis_after = len(shapes[group.output]), preferred.get(group.output)
             same_axes = not isinstance(group.op, ops.Transpose | ops.Reshape)
             for index, name in enumerate(group.inputs):
                 axis = _input_axis(group.op, index, len(shapes[name]))
                 if axis is not None:
-                    wishes[name] = axis
+                    preferred[name] = axis
                 elif reads_planes(group.op) or isinstance(group.op, ops.Custom):
-                    wishes.setdefault(name, PLAIN)
-                elif wish is not None and wish != PLAIN and len(shapes[name]) == rank and same_axes:
-                    wishes.setdefault(name, wish)
-        return wishes
+                    preferred.setdefault(name, PLAIN)
+                elif (
+                    axis_after is not None
+                    and axis_after != PLAIN
+                    and len(shapes[name]) == rank
+                    and same_axes
+                ):
+                    preferred.setdefault(name, axis_after)
+        return preferred
 
     def _place(self, group: Group) -> None:
         op, shape = group.op, self._graph.shapes[group.output]
@@ -80,7 +90,9 @@ class Layout:
             result = Tensor.packed(result.buffer, result.storage, shape)
         self.tensors[group.output] = result
         chain = Chain.of(group.value, group.links, operands)
-        task = Task(self._target, op, sources, result, chain, group.gain)
+        more = {name: self._allocate(name, None, None) for name in group.nodes[-1].more_outputs}
+        self.tensors |= more
+        task = Task(self._target, op, sources, result, chain, group.gain, (), tuple(more.values()))
         if view:
             task = replace(task, op=None, inputs=(view,))
         elif isinstance(op, ops.Reshape):
@@ -92,7 +104,8 @@ class Layout:
             if name not in self._fused.constants:
                 inputs[name] = self._tensor(name, axis if self._shape(name) == shape else None)
         head = max(group.nodes, key=lambda node: isinstance(node.op, ops.Weighted))
-        placed = Placed(head.name, head.op.kind, group.nodes, inputs, group.output, result, task)
+        nodes = tuple(source for node in group.nodes for source in node.sources)
+        placed = Placed(head.name, head.op.kind, nodes, inputs, group.output, result, task)
         self.steps.append(placed)
 
     def _place_custom(self, group: Group) -> None:
@@ -107,12 +120,12 @@ class Layout:
         shape, lanes = self._graph.shapes[name], self._target.lanes
         if name in self.tensors:
             return self.tensors[name]
-        if name in self._homes:
-            whole, start = self._homes[name]
+        if name in self._in_concats:
+            whole, start = self._in_concats[name]
             self.tensors[whole] = self._allocate(whole, 1, None)
             return self.tensors[whole].part(1, start, shape[1])
         storage = "float" if name in self._floats else self._storage(name)
-        axis = self._wishes.get(name) if axis is None else axis
+        axis = self._preferred_axes.get(name) if axis is None else axis
         if axis is None and like and len(like.shape) == len(shape) > 0:
             padded = like.shape[like.order[-1]] > 1 and like.aligned(like.order[-1], lanes)
             return Tensor.packed(self._buffer(), storage, shape, like.order, lanes if padded else 1)
@@ -132,7 +145,8 @@ class Layout:
             self.tensors[name] = Tensor.packed(self._buffer(), "float", self._shape(name))
             self.constants[self.tensors[name].buffer] = self._fused.constants[name]
         tensor, lanes = self.tensors[name], self._target.lanes
-        if axis is None or (tensor.aligned(axis, lanes) and tensor.pitch(axis) is not None):
+        fits = axis is None or (tensor.aligned(axis, lanes) and tensor.pitch(axis) is not None)
+        if axis is None or (fits and tensor.storage != "int"):
             return tensor
         if (name, axis) not in self._copies:
             copy = Tensor.vectors(self._buffer(), self._storage(name), tensor.shape, axis, lanes)
@@ -167,6 +181,8 @@ class Layout:
         return place
 
     def _storage(self, name: str) -> Storage:
+        if self._graph.type(name) == INT32 and name not in self._multiplied:
+            return "int"
         return "float" if name in self._exact else self._target.storage
 
     def _shape(self, name: str) -> Shape:
@@ -175,16 +191,6 @@ class Layout:
 
     def _buffer(self) -> str:
         return f"tensor {next(self._numbers)}"
-
-
-def _find_exact(graph: Graph) -> set[str]:
-    """The layers' `exact_inputs` and their sources, back to a convolution's output or the like."""
-    exact: set[str] = set()
-    for node in reversed(graph.nodes):
-        exact.update(node.inputs[index] for index in node.op.exact_inputs)
-        if node.output in exact and not isinstance(node.op, ops.ChannelsLast):
-            exact.update(node.inputs)
-    return exact
 
 
 def _input_axis(op: ops.Op | None, index: int, rank: int) -> int | None:

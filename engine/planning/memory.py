@@ -1,6 +1,6 @@
 """Share allocations between buffers whose lifetimes do not overlap, and see that all fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from engine.errors import DeviceError
 from engine.kernels.tensor import Tensor
@@ -9,14 +9,14 @@ from engine.planning.plan import Plan
 
 
 def assign_slots(
-    uses: Sequence[Iterable[Tensor]], lasting: Iterable[Tensor]
+    uses: Sequence[Iterable[Tensor]], lasting: Iterable[Tensor], least: Mapping[str, int]
 ) -> tuple[dict[str, int], tuple[int, ...]]:
     """The slot of each buffer, and each slot's bytes.
 
     `uses` holds the tensors that each step touches. The `lasting` ones, which the host reads or
-    writes, get slots of their own.
+    writes, get slots of their own. `least` gives the buffers that need room after their tensors.
     """
-    sizes: dict[str, int] = {}
+    sizes = dict(least)
     lives: dict[str, range] = {}
     for time, tensors in [*enumerate(uses), (-1, lasting), (len(uses), lasting)]:
         for tensor in tensors:

@@ -1,24 +1,27 @@
 """Join neighbouring steps that one kernel can compute together."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from engine.graph.ops import Pool
 from engine.kernels import families
-from engine.kernels.conv import conv_tiled
 from engine.kernels.separable import block
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
 from engine.kernels.winograd import patches
 from engine.planning.plan import Placed
-from engine.planning.ranking import obstacle
+from engine.planning.ranking import obstacle, split_label
 
 LONGEST = 3
 
 
-def merge_steps(steps: Sequence[Placed], seen_by_host: Sequence[Tensor]) -> list[Placed]:
+def merge_steps(
+    steps: Sequence[Placed], seen_by_host: Sequence[Tensor], pins: Mapping[str, str]
+) -> list[Placed]:
     """A tensor may vanish only if nothing but its writer and the next step touches its buffer."""
-    touches = Counter(t.buffer for step in steps for t in (*step.inputs.values(), step.result))
+    touches = Counter(
+        t.buffer for step in steps for t in (*step.inputs.values(), *step.results.values())
+    )
     touches.update(tensor.buffer for tensor in seen_by_host)
 
     def feeds(step: Placed, following: Placed) -> bool:
@@ -32,7 +35,7 @@ def merge_steps(steps: Sequence[Placed], seen_by_host: Sequence[Tensor]) -> list
             if not feeds(run[-1], step):
                 break
             run.append(step)
-        while len(run) > 1 and not (task := _merged([step.task for step in run])):
+        while len(run) > 1 and not (task := _merged(run, pins)):
             run.pop()
         start += len(run)
         if len(run) == 1 or not task:
@@ -48,28 +51,21 @@ def merge_steps(steps: Sequence[Placed], seen_by_host: Sequence[Tensor]) -> list
     return merged
 
 
-def _merged(tasks: Sequence[Task]) -> Task | None:
-    """One task for several, each of which feeds only the next, if that is faster and fits."""
+def _merged(run: Sequence[Placed], pins: Mapping[str, str]) -> Task | None:
+    """One task for several, each of which feeds only the next, if that is faster and fits.
+
+    A pinned kernel decides the matter by being one for the merged task or not.
+    """
+    tasks = [step.task for step in run]
     pools = len(tasks) == 2 and isinstance(tasks[1].op, Pool)
-    task = _with_pool(*tasks) if pools else _as_block(tasks)
-    return task if task and not obstacle(families.candidates(task)[0]) else None
-
-
-def _with_pool(conv: Task, pool: Task) -> Task | None:
-    by_winograd = families.candidates(conv)[0].family == "winograd"
-    return patches.with_pool(conv, pool) if by_winograd else None
-
-
-def _as_block(tasks: Sequence[Task]) -> Task | None:
-    task = block.joined(tasks)
-    if not (block.Block.of(task) and families.candidates(task)):
+    task = patches.with_pool(*tasks) if pools else block.joined(tasks)
+    if not task or any(step.name in pins for step in run[1:]):
         return None
-    return task if task.target.cpu or _gpu_cycles(task) < sum(map(_gpu_cycles, tasks)) else None
-
-
-def _gpu_cycles(task: Task) -> float:
-    """A step lasts at least as long as its launch, and as its tensors take through memory."""
-    moved = (task.inputs[0].nbytes + task.output.nbytes) / task.target.units
-    best = families.candidates(task)[0]
-    computing = 0 if best.family == "depthwise" else best.cost
-    return max(conv_tiled.LAUNCH_CYCLES, moved / conv_tiled.BYTES_A_CYCLE, computing)
+    offers = families.candidates(task)
+    if pin := pins.get(run[0].name):
+        return task if any(offer.label == split_label(pin)[0] for offer in offers) else None
+    if not (best := next((offer for offer in offers if not obstacle(offer)), None)):
+        return None
+    apart = sum(families.candidates(each)[0].us for each in tasks)
+    # What a CPU gains by keeping a block in its cache is more than the predictions see.
+    return task if best.us < apart or (task.target.cpu and not pools) else None

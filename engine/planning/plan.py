@@ -9,10 +9,14 @@ from engine.graph import Graph, Node
 from engine.graph.ops import Array, Custom, Shape
 from engine.kernels.conv import conv_tensor
 from engine.kernels.launch import Candidate, Launch
-from engine.kernels.task import Target, Task
+from engine.kernels.target import Target
+from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
 
 Precision = Literal["fp32", "fp16"]
+
+GUARD_BYTES = 4096
+"""After a custom kernel's output, so that a stray write harms nothing and can be seen."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,12 @@ class Placed:
     """Where the graph's tensor `output` lies afterwards."""
     task: Task
 
+    @property
+    def results(self) -> dict[str, Tensor]:
+        """Every tensor that it writes, by the graph's names."""
+        more = self.nodes[-1].more_outputs if self.nodes else ()
+        return {self.output: self.result, **dict(zip(more, self.task.more_outputs, strict=True))}
+
 
 @dataclass(frozen=True, eq=False)
 class Step(Placed):
@@ -57,6 +67,8 @@ class Step(Placed):
     """By the textbook's count."""
     candidates: tuple[Candidate, ...]
     candidate: Candidate
+    tuned: bool = False
+    """Whether tuning chose the candidate, in place of the one that the rules prefer."""
 
     @property
     def device(self) -> Device:
@@ -129,6 +141,11 @@ class Plan:
     slots: Mapping[str, int]
     """Which allocation holds each of the other buffers."""
     slot_bytes: tuple[int, ...]
+    overflow_at: int | None
+    """In fp16, the byte of the first output's buffer at which kernels flag an overflow.
+
+    There it comes back with the results, at no cost.
+    """
 
     @property
     def scratch_bytes(self) -> dict[str, int]:

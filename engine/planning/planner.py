@@ -6,23 +6,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import get_args
 
-from engine.devices import Device
+import numpy as np
+
+from engine.devices import Device, stored_peaks
 from engine.errors import DeviceError, InputError, ModelError
 from engine.graph import Graph
 from engine.graph.passes.batching import with_batch
 from engine.graph.passes.editing import cut, find_layer
 from engine.graph.passes.fusion import fuse
+from engine.graph.passes.patterns import with_patterns
 from engine.graph.passes.pixels import taking_pixels
 from engine.kernels import families
 from engine.kernels.launch import Candidate
-from engine.kernels.task import Target
+from engine.kernels.target import Rates, Target
 from engine.kernels.tensor import Tensor
 from engine.model import Model
 from engine.planning import timings
 from engine.planning.layout import Layout
 from engine.planning.memory import assign_slots
 from engine.planning.merging import merge_steps
-from engine.planning.plan import Options, Placed, Plan, Precision, Step
+from engine.planning.plan import GUARD_BYTES, Options, Placed, Plan, Precision, Step
 from engine.planning.ranking import named_candidate, obstacle
 
 log = logging.getLogger(__name__)
@@ -58,7 +61,11 @@ def make_plans(
 def whole_graph(model: Model, options: Options) -> Graph:
     """At the batch asked for, after the layers that normalise pixels."""
     graph = with_batch(model.graph, options.batch)
-    return taking_pixels(graph, model.preprocessing) if options.pixels else graph
+    if not options.pixels:
+        return graph
+    given = model.preprocessing
+    scale, mean, std = map(np.array, (given.scale, given.mean, given.std))
+    return taking_pixels(graph, scale, mean, std, given.channels_last)
 
 
 def plan_graph(
@@ -74,10 +81,12 @@ def plan_graph(
         raise InputError(f"There is no precision '{options.precision}'. Use fp32 or fp16.")
     half = options.precision == "fp16"
     nvidia = device.kind == "gpu" and "cl_nv_device_attribute_query" in device.extensions
-    target = Target(device, "half" if half else "float", half and nvidia and tensor_cores)
+    rates = Rates.of(device, stored_peaks(device))
+    target = Target(device, rates, "half" if half else "float", half and nvidia and tensor_cores)
     kept = {layer: find_layer(graph, layer).output for layer in options.keep}
-    fused = fuse(graph, kept.values(), options.fuse)
-    layout = Layout(graph, fused, target, options.fuse, "uchar" if options.pixels else "float")
+    simpler = with_patterns(graph, kept.values(), model.pins) if options.fuse else graph
+    fused = fuse(simpler, kept.values(), options.fuse)
+    layout = Layout(simpler, fused, target, options.fuse, "uchar" if options.pixels else "float")
     inputs = tuple(layout.tensors[name] for name in graph.inputs)
     kept_tensors = {layer: layout.tensors[name] for layer, name in kept.items()}
 
@@ -85,16 +94,35 @@ def plan_graph(
         return [tensor for tensor in tensors if tensor.buffer not in layout.constants]
 
     seen_by_host = [*inputs, *layout.outputs, *kept_tensors.values()]
-    work = merge_steps(layout.steps, seen_by_host) if options.fuse else layout.steps
-    uses = [changing([*placed.inputs.values(), placed.result]) for placed in work]
-    slots = assign_slots(uses, changing(seen_by_host))
+    work = merge_steps(layout.steps, seen_by_host, model.pins) if options.fuse else layout.steps
+    uses = [changing([*placed.inputs.values(), *placed.results.values()]) for placed in work]
+    guarded = (placed.result for placed in work if placed.kind == "custom")
+    room = {tensor.buffer: tensor.buffer_bytes + GUARD_BYTES for tensor in guarded}
+    overflow_at = None
+    if any(placed.task.may_overflow for placed in work):
+        first = layout.outputs[0].buffer
+        sizes = (
+            t.buffer_bytes for used in (*uses, seen_by_host) for t in used if t.buffer == first
+        )
+        overflow_at = max(room.get(first, 0), *sizes)
+        room[first] = overflow_at + 4
+    slots = assign_slots(uses, changing(seen_by_host), room)
     tuned = timings.choices(device)
     steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work, taken))
     for name in model.pins.keys() - {step.name for step in steps} if not options.split else ():
         log.warning("The kernel pinned for '%s' is not used: no step has that name.", name)
     outputs = tuple(layout.outputs)
     return Plan(
-        graph, target, options, steps, inputs, outputs, kept_tensors, layout.constants, *slots
+        graph,
+        target,
+        options,
+        steps,
+        inputs,
+        outputs,
+        kept_tensors,
+        layout.constants,
+        *slots,
+        overflow_at,
     )
 
 
@@ -111,6 +139,7 @@ def _uniquely_named(steps: list[Placed], taken: Sequence[str]) -> list[Placed]:
 def _step(graph: Graph, placed: Placed, model: Model, tuned: dict[str, str]) -> Step:
     offers = families.candidates(placed.task)
     chosen: Candidate | None = None
+    by_tuning = False
     if placed.name in model.pins:
         try:
             chosen = named_candidate(offers, model.pins[placed.name])
@@ -119,13 +148,16 @@ def _step(graph: Graph, placed: Placed, model: Model, tuned: dict[str, str]) -> 
                 f"The kernel pinned for '{placed.name}' cannot be used. {error}"
             ) from None
     else:
-        favourite = tuned.get(placed.task.signature)
-        offers.sort(key=lambda offer: offer.label != favourite)
-        chosen = next((offer for offer in offers if not obstacle(offer)), None)
+        fitting = (offer for offer in offers if not obstacle(offer))
+        chosen, label = next(fitting, None), tuned.get(placed.task.signature)
+        if favourite := next((o for o in offers if o.label == label and not obstacle(o)), None):
+            chosen, by_tuning = favourite, favourite is not chosen
     if not chosen:
         reason = obstacle(offers[0])
         raise DeviceError(
             f"'{placed.name}' does not fit {placed.task.target.device.name}: {reason}."
         )
     flops = sum(graph.flops(node) for node in placed.nodes)
-    return Step(**vars(placed), flops=flops, candidates=tuple(offers), candidate=chosen)
+    return Step(
+        **vars(placed), flops=flops, candidates=tuple(offers), candidate=chosen, tuned=by_tuning
+    )

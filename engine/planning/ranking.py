@@ -33,11 +33,16 @@ def obstacle(candidate: Candidate) -> str | None:
     return None
 
 
+def split_label(label: str) -> tuple[str, int | None]:
+    """A candidate's own label, and the work-group size that may follow it."""
+    name = " ".join(label.split())
+    match = re.fullmatch(r"(.*) group=(-?\d{1,9})", name)
+    return (match[1], int(match[2])) if match else (name, None)
+
+
 def named_candidate(candidates: Sequence[Candidate], label: str) -> Candidate:
     """The candidate with this label, which may end in `group=N` to set the work-group size."""
-    name, group = " ".join(label.split()), None
-    if match := re.fullmatch(r"(.*) group=(-?\d{1,9})", name):
-        name, group = match[1], int(match[2])
+    name, group = split_label(label)
     candidate = next((candidate for candidate in candidates if candidate.label == name), None)
     if not candidate:
         raise InputError(

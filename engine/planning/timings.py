@@ -1,17 +1,19 @@
-"""Stored tuning results: for each task's signature, the time of every candidate tried."""
+"""What tuning has stored for a device, by the signature of each task."""
 
 import hashlib
 import json
 import logging
+import os
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from importlib import resources
 from pathlib import Path
 
 from engine.devices import Device
-from engine.kernels.launch import kernel_files, kernel_text
+from engine.kernels.sources import kernel_files, kernel_text
 from engine.storage import cache_file, store_json
 
-FORMAT = 1
+FORMAT = 2
 log = logging.getLogger(__name__)
 
 Times = dict[str, dict[str, float | None]]
@@ -37,27 +39,45 @@ def path_for(device: Device) -> Path:
     return cache_file("tuning", _identity(device), ".json")
 
 
-def load(device: Device) -> Times:
+@dataclass(frozen=True)
+class Timings:
+    times: Times = field(default_factory=dict)
+    """Of every candidate that was tried, from which a later tuning goes on."""
+    choices: dict[str, str] = field(default_factory=dict)
+    """The labels that made a whole run faster. Plans use these alone."""
+
+
+def load(device: Device) -> Timings:
     """What was measured on this device with this driver and these kernels."""
     path = path_for(device)
     try:
         stored = json.loads(path.read_bytes())
         if any(stored[key] != value for key, value in _identity(device).items()):
             raise ValueError("it is for another device or version")
-        return {
+        times = {
             signature: {label: None if ms is None else float(ms) for label, ms in times.items()}
             for signature, times in stored["times"].items()
         }
+        return Timings(times, {key: str(label) for key, label in stored["choices"].items()})
     except (FileNotFoundError, NotADirectoryError):
-        return {}
+        return Timings()
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         log.warning("The tuning results in %s are passed over: %s.", path, error)
-        return {}
+        return Timings()
 
 
-def save(device: Device, times: Times) -> None:
+def save(device: Device, new: Timings) -> None:
     """Add to the stored results. Raises `OutputError` if the cache cannot be written."""
-    store_json(path_for(device), _identity(device) | {"times": load(device) | times})
+    old = load(device)
+    both = Timings(old.times | new.times, old.choices | new.choices)
+    store_json(path_for(device), _identity(device) | asdict(both))
+
+
+def forget_tuning(device: Device) -> bool:
+    """Go back to the rules, for every model. Returns whether there was anything to forget."""
+    stored = os.path.exists(path := path_for(device))
+    path.unlink(missing_ok=True)
+    return stored
 
 
 def best(times: dict[str, float | None]) -> str | None:
@@ -71,4 +91,4 @@ def choices(device: Device) -> dict[str, str]:
     for file in resources.files(__package__).joinpath("tuned").iterdir():
         if file.name.removesuffix(".json") in device.name.split():
             chosen = json.loads(file.read_text(encoding="utf-8"))["choices"]
-    return chosen | {key: label for key, times in load(device).items() if (label := best(times))}
+    return chosen | load(device).choices

@@ -1,1 +1,1 @@
-"""From a model to a running network: planning, building, running and tuning."""
+"""Carry out a plan on a driver: programs, buffers, the network and the tuner."""

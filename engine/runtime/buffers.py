@@ -1,72 +1,102 @@
-"""A network's memory on the device, and the host's arrays that copies go through."""
+"""A network's memory on the device."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
-import pyopencl as cl
 
+from engine.devices.seam import Driver
+from engine.errors import ModelError
 from engine.graph.ops import Array
-from engine.kernels.launch import Constant
-from engine.kernels.tensor import DTYPES, WIDEST_VECTOR, Tensor, round_up
-from engine.planning.plan import Plan
+from engine.kernels.constant import Constant
+from engine.kernels.tensor import Tensor
+from engine.planning.binding import BoundPlan, buffer_of
+from engine.planning.plan import GUARD_BYTES, Plan
+from engine.progress import Progress, silent
 
-PAGE = 4096
+_BATCH_BYTES = 16 * 2**20
+"""Small constants travel together, which spares a board's link its round trips."""
+_GUARD = 0xA5
 
 
 class Buffers:
-    """On a CPU the device works in the host's own arrays, so nothing is held or copied twice."""
+    """Knows which buffers the driver holds."""
 
-    def __init__(self, queue: Any, plan: Plan) -> None:
-        self._queue, self._in_host = queue, plan.target.cpu
-        slots = [self._allocate(size) for size in plan.slot_bytes]
-        self._named = {name: slots[slot] for name, slot in plan.slots.items()}
-        self._named |= {name: self._allocate(size) for name, size in plan.scratch_bytes.items()}
-        for name, values in plan.constants.items():
-            whole = np.zeros(round_up(values.size, WIDEST_VECTOR), np.float32)
-            whole[: values.size] = values.ravel()
-            self._named[name] = self.upload(Constant.table(name, whole))
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self.sizes: dict[str, int] = {}
+        """Of those that kernels write."""
+        self._constants: set[str] = set()
 
-    def of(self, tensor: Tensor) -> Any:
-        """The buffer that holds a tensor. Scratch space grows when a new candidate needs more."""
-        buffer = self._named.get(tensor.buffer)
-        if tensor.scratch and (buffer is None or buffer.size < tensor.buffer_bytes):
-            self._named[tensor.buffer] = self._allocate(tensor.buffer_bytes)
-        return self._named[tensor.buffer]
+    def provide(
+        self,
+        sizes: Mapping[str, int],
+        constants: Mapping[str, Constant],
+        progress: Progress = silent,
+    ) -> None:
+        """Make those that are missing or too small."""
+        if larger := {name: size for name, size in sizes.items() if size > self.sizes.get(name, 0)}:
+            self._driver.allocate(larger)
+            self.sizes |= larger
+        missing = {name: c for name, c in constants.items() if name not in self._constants}
+        total, done = sum(c.buffer_bytes for c in missing.values()), 0
+        batch: dict[str, Array] = {}
+        for name, constant in missing.items():
+            progress("Uploading weights", done / total)
+            batch[name], done = _packed(constant), done + constant.buffer_bytes
+            if done == total or sum(map(len, batch.values())) > _BATCH_BYTES:
+                self._driver.store(batch)
+                self._constants.update(batch)
+                batch = {}
 
-    def upload(self, constant: Constant) -> Any:
-        size, dtype = constant.buffer_bytes, DTYPES[constant.storage]
-        buffer = self._allocate(size)
-        host = buffer.hostbuf[:size] if self._in_host else np.empty(size, np.uint8)
-        with np.errstate(over="ignore"):
-            np.copyto(host.view(dtype).reshape(constant.shape), constant.make(), casting="unsafe")
-        cl.enqueue_copy(self._queue, buffer, host)
-        return buffer
+    def keep_only(self, bound: BoundPlan | None) -> None:
+        used = {*bound.buffers, *bound.constants} if bound else set()
+        self._driver.release([name for name in (*self.sizes, *self._constants) if name not in used])
+        self.sizes = {name: size for name, size in self.sizes.items() if name in used}
+        self._constants &= used
 
-    def pinned(self, tensor: Tensor) -> Array:
-        """The host's bytes for a tensor's buffer, which the device reaches without a detour."""
-        if self._in_host:
-            return self.of(tensor).hostbuf[: tensor.buffer_bytes]
-        size, access = tensor.buffer_bytes, cl.map_flags.READ | cl.map_flags.WRITE
-        staging = cl.Buffer(self._queue.context, cl.mem_flags.ALLOC_HOST_PTR, size)
-        return cl.enqueue_map_buffer(self._queue, staging, access, 0, (size,), np.uint8)[0]
+    def read(self, plan: Plan, tensor: Tensor) -> Array:
+        """A tensor in the model's own layout."""
+        return tensor.values(self._raw(plan, tensor))
 
-    def read(self, tensor: Tensor) -> Array:
-        """A tensor in the model's own layout, once the queue has got there."""
-        raw = np.empty(tensor.buffer_bytes, np.uint8)
-        cl.enqueue_copy(self._queue, raw, self.of(tensor))
-        return np.array(tensor.view(raw), np.float32, order="C")
+    def spoil(self, plan: Plan, tensor: Tensor) -> None:
+        """Fill a tensor with NaN, or the like, and leave the rest of its buffer alone."""
+        view = tensor.view(raw := self._raw(plan, tensor))
+        view[...] = np.nan if view.dtype.kind == "f" else 77
+        self._driver.write(buffer_of(plan, tensor), raw)
 
-    def spoil(self, tensor: Tensor) -> None:
-        """Fill a tensor with NaN, and leave the rest of its buffer alone."""
-        raw = np.empty(tensor.buffer_bytes, np.uint8)
-        cl.enqueue_copy(self._queue, raw, self.of(tensor))
-        tensor.view(raw)[...] = np.nan
-        cl.enqueue_copy(self._queue, self.of(tensor), raw)
+    def set_guard(self, plan: Plan, tensor: Tensor) -> None:
+        """After a custom kernel's output."""
+        self._driver.write(
+            buffer_of(plan, tensor), np.full(GUARD_BYTES, _GUARD, np.uint8), tensor.nbytes
+        )
 
-    def _allocate(self, size: int) -> Any:
-        if not self._in_host:
-            return cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, size)
-        spacious = np.zeros(size + PAGE, np.uint8)
-        start = -spacious.ctypes.data % PAGE
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
-        return cl.Buffer(self._queue.context, flags, hostbuf=spacious[start : start + size])
+    def overrun(self, plan: Plan, tensor: Tensor) -> int:
+        """How many floats of that guard have been written since."""
+        self._driver.read(
+            buffer_of(plan, tensor), guard := np.empty(GUARD_BYTES, np.uint8), tensor.nbytes
+        )
+        return int((guard != _GUARD).reshape(-1, 4).any(axis=1).sum())
+
+    def overflowed(self, plan: Plan) -> bool:
+        """Whether a kernel has raised the overflow flag. Asking lowers it."""
+        if plan.overflow_at is None:
+            return False
+        name, flag = buffer_of(plan, plan.outputs[0]), np.zeros(1, np.int32)
+        self._driver.read(name, flag, plan.overflow_at)
+        if flag[0]:
+            self._driver.write(name, np.zeros(1, np.int32), plan.overflow_at)
+        return bool(flag[0])
+
+    def _raw(self, plan: Plan, tensor: Tensor) -> Array:
+        self._driver.read(buffer_of(plan, tensor), raw := np.empty(tensor.buffer_bytes, np.uint8))
+        return raw
+
+
+def _packed(constant: Constant) -> Array:
+    try:
+        return constant.packed()
+    except FloatingPointError:
+        raise ModelError(
+            "Some of the model's weights, with their batch norm folded in, are too large for a "
+            "half, which ends at 65504. Use fp32."
+        ) from None

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack, closing
 from functools import cache
 from numbers import Integral
 
@@ -16,8 +17,9 @@ from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
 from engine.planning.memory import check_memory
 from engine.planning.plan import Options, Precision
-from engine.planning.planner import make_plan, make_plans
+from engine.planning.planner import make_plan, make_plans, whole_graph
 from engine.progress import Progress, silent
+from engine.runtime.executor import Executor
 from engine.runtime.network import Network
 
 log = logging.getLogger(__name__)
@@ -49,13 +51,10 @@ def compile(
         raise InputError(f"Compile what `engine.load` returns, not {model!r}.")
     if not isinstance(batch, Integral):
         raise InputError(f"The batch must be a whole number, not {batch!r}.")
+    devices.check_not_forked()
     # The plan says what a device without a compiler cannot run.
     wanted = (device, split[1]) if split else (device,)
     chosen = [devices.select(each, needs_compiler=False) for each in wanted]
-    # These import pyopencl, which commands that run nothing can do without.
-    from engine.runtime.device_network import DeviceNetwork
-    from engine.runtime.split import SplitNetwork
-
     started = time.perf_counter()
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
     second = (split[0], chosen[1].key) if split else None
@@ -70,16 +69,19 @@ def compile(
         check_memory(model.name, plan)
         log.info("%s: %d steps on %s in %s.", model.name, len(plan.steps), each.name, precision)
     plan_ms = (time.perf_counter() - started) * 1e3
-    if split:
-        return SplitNetwork(model, options, plans, plan_ms, progress)
-    return DeviceNetwork(model, plans[0], plan_ms, progress)
+    graph = whole_graph(model, options) if split else plans[0].graph
+    with ExitStack() as stack:
+        parts: list[Executor] = []
+        for plan in plans:
+            parts.append(Executor(model, plan, 0.0 if parts else plan_ms, progress))
+            stack.callback(parts[-1].close)
+        stack.pop_all()
+    return Network(model, options, graph, parts)
 
 
 @cache
 def _tensor_cores_work(device: Device) -> bool:
     """Whether the tensor-core family builds here and gets a small convolution right."""
-    from engine.runtime.device_network import DeviceNetwork
-
     random, builder = np.random.default_rng(0), GraphBuilder()
     weight = random.standard_normal((24, 3, 3, 3), np.float32)
     x = random.standard_normal((1, 3, 9, 9), np.float32)
@@ -89,10 +91,9 @@ def _tensor_cores_work(device: Device) -> bool:
     label = next(c.label for c in step.candidates if c.family == "tensor")
     model = Model("the tensor-core check", graph, pins={step.name: label})
     try:
-        with DeviceNetwork(
-            model, make_plan(model, device, Options("fp16")), 0.0, silent
-        ) as network:
-            if relative_error(network.run(x)[0], evaluate(graph, x)[0]) < 2e-3:
+        plan = make_plan(model, device, Options("fp16"))
+        with closing(Executor(model, plan, 0.0, silent)) as executor:
+            if relative_error(executor.run([x])[0][0], evaluate(graph, x)[0]) < 2e-3:
                 return True
     except DeviceError as error:
         log.info("%s", error)

@@ -1,89 +1,94 @@
 """What `engine.compile` returns: a model that is ready to run, on one device or on two."""
 
+import threading
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, replace
+from typing import Self
 
-import numpy as np
-
-from engine.devices import Device
-from engine.graph import Graph, HostTail
+from engine.devices import check_not_forked
+from engine.errors import Overflow
+from engine.graph import Graph
 from engine.graph.ops import Array
 from engine.model import Model
 from engine.planning.plan import Memory, Options, Step
-
-if TYPE_CHECKING:
-    from engine.runtime.device_network import DeviceNetwork
-
-Role = Literal["upload", "kernel", "transfer", "download"]
-Walk = Iterator[tuple[Step, dict[str, Array], Array]]
-"""Each step, with the tensors that it read and the one that it wrote."""
+from engine.planning.ranking import named_candidate
+from engine.runtime.executor import Executor
+from engine.runtime.records import Event, Startup, Trace, Visit
 
 
-@dataclass(frozen=True)
-class Startup:
-    """What it took to get from a loaded model to the end of its first run."""
+class Network:
+    """Threads take turns at it. Close it when done.
 
-    plan_ms: float
-    build_ms: float
-    programs_built: int
-    programs_cached: int
-    upload_ms: float
-    first_launch_ms: float
-
-
-@dataclass(frozen=True)
-class Event:
-    """One command, timed by the device's own clock."""
-
-    role: Role
-    step: int | None
-    name: str
-    start_ns: int
-    end_ns: int
-
-
-@dataclass(frozen=True)
-class Trace:
-    wall_ms: float
-    host_tail_ms: float
-    events: tuple[Event, ...]
-
-
-class Network(ABC):
-    """Use it from one thread at a time, and close it when done."""
-
-    startup: Startup
+    With two `parts`, the first one's results are the second's inputs, or outputs that end early.
+    """
 
     def __init__(
-        self, model: Model, device: Device, options: Options, tail: HostTail | None
+        self, model: Model, options: Options, graph: Graph, parts: Sequence[Executor]
     ) -> None:
-        self.model, self.device, self.options, self._tail = model, device, options, tail
+        self.model, self.options, self.parts, self._graph = model, options, tuple(parts), graph
+        self.device = parts[0].device
+        self.startup = Startup(*map(sum, zip(*(astuple(p.startup) for p in parts), strict=True)))
         self.kept: Mapping[str, Array] = {}
         """The tensors of the layers named in `keep`, from the last run."""
+        self._turn = threading.RLock()
 
     def run(self, *arrays: Array) -> list[Array]:
-        """The model's outputs, as new float32 arrays. `input` itself is taken without a copy."""
-        self.launch(*arrays)
-        return self._outputs()
+        """The model's outputs, as new float32 arrays. `input` itself is taken without a copy.
 
-    overflow = None
-    tuned_steps = 0
+        Raises `Overflow` rather than answer from a value that a half could not hold.
+        """
+        return self._run(arrays, checked=not self.model.timing_only)
 
     def run_unchecked(self, *arrays: Array) -> list[Array]:
-        return self.run(*arrays)
+        """For timing and for finding faults: it goes on after an overflow."""
+        return self._run(arrays, checked=False)
+
+    def overflow(self, *arrays: Array) -> str | None:
+        """A sentence on where a half overflows for these inputs, if one does."""
+        with self._turn:
+            for part, own in self._parts_with_inputs(arrays):
+                if part.plan.overflow_at is not None and (step := part.first_overflow(own)):
+                    return (
+                        f"fp16 overflow in step '{step}': a value passes 65504, where a half ends, "
+                        "so the outputs would be wrong. Check the preprocessing, or use fp32."
+                    )
+        return None
 
     def trace(self, *arrays: Array) -> Trace:
         """One run with the device's clock on every command, which makes it a little slower."""
-        started = time.perf_counter()
-        read_events = self.launch_timed(*arrays)
-        returned = time.perf_counter()
-        self._outputs()
-        ended = time.perf_counter()
-        tail_ms = (ended - returned) * 1e3 if self._tail else 0.0
-        return Trace((ended - started) * 1e3, tail_ms, tuple(read_events()))
+        events: list[Event] = []
+        with self._turn:
+            made, wall_ms, steps = dict(zip(self._graph.inputs, arrays, strict=False)), 0.0, 0
+            for part in self.parts:
+                began = time.perf_counter()
+                own = part.take(
+                    [made[x] for x in part.plan.graph.inputs] if steps else arrays
+                ).inputs
+                copy_ms = (time.perf_counter() - began) * 1e3
+                (timing,), outputs = part.time(own, 1, events=True)
+                made |= zip(part.plan.graph.outputs, outputs, strict=False)
+                later = part.events(timing)
+                events = _joined(events, round(copy_ms * 1e6), later, steps) if events else later
+                wall_ms, steps = wall_ms + copy_ms + timing.ms, steps + len(part.plan.steps)
+            tail_ms, began = 0.0, time.perf_counter()
+            if self._graph.tail:
+                self._graph.tail([made[name] for name in self._graph.outputs])
+                tail_ms = (time.perf_counter() - began) * 1e3
+        return Trace(wall_ms + tail_ms, tail_ms, tuple(events))
+
+    def walk(self, *arrays: Array) -> Iterator[Visit]:
+        """Run step by step. No other run may come in between."""
+        for part, own in self._parts_with_inputs(arrays):
+            yield from part.walk(own)
+
+    def use(self, index: int, label: str) -> None:
+        """Switch a step to another candidate. End its label in `group=N` for a work-group size."""
+        with self._turn:
+            part, place = [(p, n) for p in self.parts for n in range(len(p.plan.steps))][index]
+            steps = list(part.bound.steps)
+            steps[place] = part.prepare(place, named_candidate(steps[place].step.candidates, label))
+            part.adopt(steps)
 
     @property
     def input(self) -> Array:
@@ -91,48 +96,34 @@ class Network(ABC):
         return self.parts[0].staging.inputs[0]
 
     @property
+    def graph(self) -> Graph:
+        """The model's graph as it runs: at its batch, after the layers that normalise pixels."""
+        if not self.model.own_size:
+            return self._graph
+        shapes = dict(self._graph.shapes)
+        for graph in (part.plan.graph for part in self.parts):
+            made = (name for node in graph.nodes for name in node.outputs)
+            shapes |= {name: graph.shapes[name] for name in (*graph.inputs, *made)}
+        return replace(self._graph, shapes=shapes)
+
+    @property
     def steps(self) -> tuple[Step, ...]:
         return tuple(step for part in self.parts for step in part.plan.steps)
+
+    @property
+    def tuned_steps(self) -> int:
+        return sum(step.tuned for step in self.steps)
 
     @property
     def memory(self) -> Memory:
         sizes = (astuple(part.plan.memory) for part in self.parts)
         return Memory(*map(sum, zip(*sizes, strict=True)))
 
-    @property
-    @abstractmethod
-    def parts(self) -> "tuple[DeviceNetwork, ...]":
-        """One network for each device. `device` is the first one's."""
-
-    @property
-    @abstractmethod
-    def graph(self) -> Graph:
-        """The model's graph as it runs: at its batch, after the layers that normalise pixels."""
-
-    @property
-    @abstractmethod
-    def results(self) -> Sequence[Array]:
-        """The graph's outputs where the last run left them. The next one overwrites them."""
-
-    @abstractmethod
-    def launch(self, *arrays: Array) -> None:
-        """Run, which fills `results` and `kept`."""
-
-    @abstractmethod
-    def launch_timed(self, *arrays: Array) -> Callable[[], list[Event]]:
-        """The same with events. Reading them takes time, so a function does that later."""
-
-    @abstractmethod
-    def walk(self, *arrays: Array) -> Walk:
-        """Run step by step."""
-
-    @abstractmethod
-    def use(self, index: int, label: str) -> None:
-        """Switch a step to another candidate. End its label in `group=N` for a work-group size."""
-
-    @abstractmethod
     def close(self) -> None:
         """Give the device's memory back. Closing twice does no harm."""
+        with self._turn:
+            for part in self.parts:
+                part.close()
 
     def __enter__(self) -> Self:
         return self
@@ -140,6 +131,54 @@ class Network(ABC):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _outputs(self) -> list[Array]:
-        outputs = [np.array(result, np.float32, order="C") for result in self.results]
-        return self._tail(outputs) if self._tail else outputs
+    def _run(self, arrays: Sequence[Array], checked: bool) -> list[Array]:
+        check_not_forked()
+        made: dict[str, Array] = {}
+        kept: dict[str, Array] = {}
+        with self._turn:
+            for part in self.parts:
+                own = [made[name] for name in part.plan.graph.inputs] if made else arrays
+                results, overflowed = part.run(own)
+                # The flag stays up after an unchecked run, so it is only a reason to look.
+                if overflowed and checked and (sentence := self.overflow(*arrays)):
+                    raise Overflow(sentence)
+                names = part.plan.graph.outputs
+                made.update(zip(names, results, strict=False))
+                kept.update(zip(part.plan.kept, results[len(names) :], strict=True))
+            self.kept = {layer: kept[layer] for layer in self.options.keep}
+        outputs = [made[name] for name in self._graph.outputs]
+        return self._graph.tail(outputs) if self._graph.tail else outputs
+
+    def _parts_with_inputs(
+        self, arrays: Sequence[Array]
+    ) -> Iterator[tuple[Executor, Sequence[Array]]]:
+        first, *others = self.parts
+        yield first, arrays
+        for second in others:
+            made = dict(zip(first.plan.graph.outputs, first.run(arrays)[0], strict=False))
+            yield second, [made[name] for name in second.plan.graph.inputs]
+
+
+def _joined(early: list[Event], copy_ns: int, late: list[Event], early_steps: int) -> list[Event]:
+    """The devices share no clock, so the second's events are put right after the first's."""
+    end_ns = max(event.end_ns for event in early)
+    origin = min((event.start_ns for event in late if event.start_ns > 0), default=0)
+    shift_ns = end_ns + copy_ns - origin
+    return [
+        *(_as_transfer(event, "download") for event in early),
+        Event("transfer", None, "transfer: host copy", end_ns, end_ns + copy_ns),
+        *(_as_transfer(_moved(event, early_steps, shift_ns), "upload") for event in late),
+    ]
+
+
+def _as_transfer(event: Event, role: str) -> Event:
+    return (
+        replace(event, role="transfer", name=f"transfer: {role}") if event.role == role else event
+    )
+
+
+def _moved(event: Event, steps: int, shift_ns: int) -> Event:
+    """An event that the driver did not stamp stays so, and the profile says it."""
+    shift_ns *= event.start_ns > 0
+    step = None if event.step is None else event.step + steps
+    return Event(event.role, step, event.name, event.start_ns + shift_ns, event.end_ns + shift_ns)

@@ -1,110 +1,117 @@
-"""The programs of one network: each is built once, or comes from the cache."""
+"""Find, for each step, the best candidate that builds and fits its kernels' limits."""
 
-import os
-import sys
-import time
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
-import pyopencl as cl
-
-from engine.devices import INTEL, NVIDIA, POCL, Device
-from engine.devices.opencl.status import errors
+from engine.devices.seam import Built, Driver, Kernel
 from engine.errors import DeviceError
-from engine.kernels.custom import CustomLaunch
-from engine.kernels.launch import Launch
-from engine.progress import Progress
-from engine.runtime import custom, prebuild, program_cache
+from engine.kernels.custom import CustomLaunch, calling
+from engine.kernels.launch import Candidate, Launch
+from engine.machine import cores, shortage
+from engine.planning.binding import (
+    BoundPlan,
+    BoundStep,
+    GroupTooLarge,
+    bind,
+    program_name,
+    program_of,
+)
+from engine.planning.plan import Plan, Step
+from engine.planning.ranking import obstacle
+from engine.progress import Progress, silent
 
-MOST_BUILDERS = 8
-BUILD_IN_THREADS = (NVIDIA, INTEL)
-"""The platforms that were seen to bear it. Oclgrind, for one, crashes."""
-BUILD_IN_PROCESSES = (POCL,)
+log = logging.getLogger(__name__)
 
 
 class Programs:
-    def __init__(self, context: Any, device: Device, flags: str) -> None:
-        self._context, self._device, self._flags = context, device, flags
-        self._programs: dict[str, Any] = {}
-        self._fresh: set[str] = set()
+    """Those of one network. Each is built once, or comes from the cache."""
 
-    @property
-    def built(self) -> int:
-        return len(self._fresh)
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self.built: dict[str, Built] = {}
+        self._limits: dict[str, int] = {}
+        """For each kernel that has refused a work-group size, the largest limit that it gave."""
 
-    @property
-    def cached(self) -> int:
-        return len(self._programs) - self.built
+    def has(self, candidate: Candidate) -> bool:
+        return all(program_name(launch) in self.built for launch in candidate.launches)
 
-    def prepare(self, launches: Iterable[Launch], progress: Progress) -> None:
-        """Build many at once, where the driver can. Ours leave failures for `kernel` to raise."""
-        waiting = [*{launch.source: launch for launch in launches}.values()]
-        cores, platform = min(MOST_BUILDERS, os.cpu_count() or 1), self._device.platform
-        shares = self._shares(waiting, cores) if platform in BUILD_IN_PROCESSES else []
-        theirs = [launch for share in shares for launch in share]
-        self._fresh.update(launch.source for launch in theirs)
-        own = [launch for launch in waiting if launch not in theirs]
-        pool = ThreadPoolExecutor(cores if platform in BUILD_IN_THREADS else 1, "layerscope-build")
-        with prebuild.children(self._device, self._flags, shares) as children:
-            try:
-                for done, _ in enumerate(pool.map(self._program, own), 1):
-                    progress("Building kernels", done / (len(own) + 1))
-            finally:
-                pool.shutdown(cancel_futures=True)
-            while any(child.poll() is None for child in children):
-                progress("Building kernels", len(own) / (len(own) + 1))
-                time.sleep(0.02)
-        for launch in theirs:
-            progress("Building kernels", 1.0)
-            self._program(launch)
+    def bind_step(self, plan: Plan, index: int, step: Step) -> BoundStep:
+        """Raises `DeviceError` if the step's candidate does not build or fit."""
+        if reason := obstacle(step.candidate):
+            raise DeviceError(f"'{step.candidate.label}' does not fit the device: {reason}.")
+        self._build(plan, step.launches, silent)
+        return bind(plan, index, step, [self._kernel(plan, launch) for launch in step.launches])
 
-    def has(self, launch: Launch) -> bool:
-        return launch.source in self._programs
+    def bind_plan(self, plan: Plan, pinned: Collection[str], progress: Progress) -> BoundPlan:
+        """Builds go in rounds, so that many run at once, and each round learns from the last."""
+        rest = [self._rivals(step, step.name in pinned) for step in plan.steps]
+        waiting = dict(enumerate(plan.steps))
+        bound: dict[int, BoundStep] = {}
+        failures: dict[int, DeviceError] = {}
+        cautious = not plan.target.cpu
+        while waiting:
+            launches = [launch for step in waiting.values() for launch in step.launches]
+            self._build(plan, self._sample(launches) if cautious else launches, progress)
+            cautious = False
+            for index, step in list(waiting.items()):
+                try:
+                    if self.has(step.candidate):
+                        bound[index] = self.bind_step(plan, index, waiting.pop(index))
+                except DeviceError as error:
+                    log.info("%s: %s", step.name, error)
+                    failures.setdefault(index, error)
+                    if isinstance(error, GroupTooLarge):
+                        self._limits[error.kernel] = max(
+                            self._limits.get(error.kernel, 0), error.limit
+                        )
+                    cautious = True
+            for index, step in enumerate(plan.steps):
+                doomed = (
+                    index in waiting
+                    and step.name not in pinned
+                    and self._too_large(waiting[index].candidate)
+                )
+                if doomed or not (index in bound or index in waiting):
+                    if not (following := next(rest[index], None)):
+                        cause = failures.get(index) or "Its kernels allow only smaller work-groups."
+                        raise DeviceError(
+                            f"No kernel for '{step.name}' works on {step.device.name}. {cause}"
+                        )
+                    waiting[index] = following
+        for each in bound.values():
+            log.debug("%s: %s", each.step.name, each.step.candidate.label)
+        return BoundPlan.of(plan, [bound[index] for index in range(len(bound))])
 
-    def kernel(self, launch: Launch) -> Any:
-        program = self._program(launch)
-        if isinstance(program, str):
-            raise DeviceError(program)
+    def _rivals(self, step: Step, pinned: bool) -> Iterator[Step]:
+        for other in () if pinned else step.candidates:
+            if other is not step.candidate and not (self._too_large(other) or obstacle(other)):
+                yield replace(step, candidate=other, tuned=False)
+
+    def _too_large(self, candidate: Candidate) -> bool:
+        fixed = (launch for launch in candidate.launches if not launch.any_group)
+        return any(x.group > self._limits.get(x.kernel, x.group) for x in fixed)
+
+    def _sample(self, launches: Iterable[Launch]) -> list[Launch]:
+        """Each kernel's largest work-group, which shows its limit, and more to occupy the cores."""
+        fresh = {x.source: x for x in launches if program_name(x) not in self.built}.values()
+        largest = {x.kernel: x for x in sorted(fresh, key=lambda x: x.group)}
+        return [*dict.fromkeys([*largest.values(), *fresh])][: max(len(largest), cores())]
+
+    def _build(self, plan: Plan, launches: Iterable[Launch], progress: Progress) -> None:
+        fresh = {name: x for x in launches if (name := program_name(x)) not in self.built}
+        if fresh:
+            built = self._driver.build([program_of(plan, x) for x in fresh.values()], progress)
+            self.built.update(zip(fresh, built, strict=True))
+            for launch, each in zip(fresh.values(), built, strict=True):
+                log.debug("Built %s. %s", launch.kernel, each.log)
+
+    def _kernel(self, plan: Plan, launch: Launch) -> Kernel:
+        built, flags = self.built[program_name(launch)], plan.options.compiler_flags
         if isinstance(launch, CustomLaunch):
-            return custom.find_kernel(program, launch.op)
-        return cl.Kernel(program, launch.kernel)
-
-    def binary(self, launch: Launch) -> tuple[bytes, dict[str, list[tuple[str, str]]]]:
-        """A program's binary, and each of its kernels' parameters, which a binary may forget."""
-        program = self._program(launch)
-        with errors(f"reading the binary of {launch.kernel}"):
-            if binary := program.get_info(cl.program_info.BINARIES)[0]:
-                return binary, {
-                    k.function_name: custom.parameters(k) for k in program.all_kernels()
-                }
-        raise DeviceError(f"The driver of {self._device.label} gives no binaries.")
-
-    def _shares(self, launches: list[Launch], cores: int) -> list[list[Launch]]:
-        """What child processes should build. A frozen program has no Python to start them with."""
-        missing = [
-            launch
-            for launch in launches
-            if not isinstance(launch, CustomLaunch)
-            and not os.path.exists(program_cache.path_for(self._device, self._flags, launch.source))
-        ]
-        builders = 1 if getattr(sys, "frozen", False) else min(cores, len(missing) // 2)
-        return [missing[first::builders] for first in range(1, builders)]
-
-    def _program(self, launch: Launch) -> Any:
-        """The built program, or why it did not build."""
-        source, flags = launch.source, self._flags
-        if source in self._programs:
-            return self._programs[source]
-        path = program_cache.path_for(self._device, flags, source)
-        if isinstance(launch, CustomLaunch):
-            program = custom.build_program(launch, self._context, self._device, flags)
-            self._fresh.add(source)
-        elif not (program := program_cache.load(self._context, flags, path)):
-            self._fresh.add(source)
-            try:
-                program = program_cache.build(self._context, flags, path, launch.kernel, source)
-            except DeviceError as error:
-                program = str(error)
-        self._programs[source] = program
-        return program
+            return calling.find_kernel(launch, built, plan.target.device, flags)
+        if built.failure or launch.kernel not in built.kernels:
+            options = f" with the options '{flags}'" if flags else ""
+            headline = f"The kernel {launch.kernel} did not build{options}: {built.failure}."
+            raise DeviceError(f"{headline} {shortage()}\n{built.log}".strip())
+        return built.kernels[launch.kernel]

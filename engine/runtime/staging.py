@@ -1,28 +1,73 @@
 """The host's arrays that a run starts from and ends in."""
 
+import weakref
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from engine.devices.seam import Driver, Memory, Transfer
 from engine.errors import InputError
 from engine.graph.ops import Array, Shape, show
 from engine.kernels.tensor import Tensor
-from engine.planning.plan import Plan
-from engine.runtime.buffers import Buffers
+from engine.planning.binding import BoundPlan
 from engine.wording import counted
 
-Transfer = tuple[Any, Array]
-"""A device buffer, and the host's bytes for it."""
+_LENT_FROM_BYTES = 128 * 1024
+"""A smaller output is copied in less time than it takes to keep track of a loan."""
+_MOST_LOANS = 2
+
+
+class _Output:
+    """Where one download lands.
+
+    A large one lands in pinned memory that the caller gets as it is: a copy into fresh pages would
+    take longer than most networks do. The memory serves again once the caller has let go of it.
+    """
+
+    def __init__(self, driver: Driver, tensor: Tensor, transfer: Transfer) -> None:
+        self._driver, self._tensor, self._transfer = driver, tensor, transfer
+        plain = Tensor.packed(tensor.buffer, "float", tensor.shape).expand(tensor.shape)
+        self._lends = transfer.size >= _LENT_FROM_BYTES and plain == tensor.expand(tensor.shape)
+        self._loans: list[tuple[Memory, weakref.ref[Array]]] = []
+        self._own: Array | None = None
+
+    def room(self) -> Array:
+        if self._lends:
+            free = next((loan for loan in self._loans if loan[1]() is None), None)
+            self._loans = [loan for loan in self._loans if loan is not free]
+            if len(self._loans) < _MOST_LOANS:
+                memory = free[0] if free else self._driver.pinned(self._transfer.size)
+                self._loans.append((memory, weakref.ref(raw := np.frombuffer(memory, np.uint8))))
+                return raw
+        if self._own is None:
+            name, size = self._transfer
+            self._own = np.frombuffer(self._driver.pinned(size, name), np.uint8)
+        return self._own
+
+    def array(self, raw: Array) -> Array:
+        return self._tensor.values(raw) if raw is self._own else self._tensor.view(raw)
 
 
 class Staging:
-    """`inputs` and `results` lie in pinned memory, in the bytes of `uploads` and `downloads`."""
+    """`inputs` lie in pinned memory, in the bytes of `uploads`."""
 
-    def __init__(self, buffers: Buffers, plan: Plan) -> None:
+    def __init__(self, driver: Driver, bound: BoundPlan) -> None:
+        plan, (uploads, _, downloads) = bound.plan, bound.commands
         self._names, self._pixels = plan.graph.inputs, plan.options.pixels
-        self.uploads, self.inputs = _pinned(buffers, plan.inputs)
-        self.downloads, self.results = _pinned(buffers, plan.outputs)
+        self.uploads = [
+            np.frombuffer(driver.pinned(size, name), np.uint8) for name, size in uploads
+        ]
+        self.inputs = [x.view(raw) for x, raw in zip(plan.inputs, self.uploads, strict=True)]
+        pairs = zip((*plan.outputs, *plan.kept.values()), downloads, strict=True)
+        self._outputs = [_Output(driver, tensor, transfer) for tensor, transfer in pairs]
+
+    def rooms(self) -> list[Array]:
+        """The bytes for one run's downloads."""
+        return [output.room() for output in self._outputs]
+
+    def arrays(self, rooms: Sequence[Array]) -> list[Array]:
+        """What a run left in them, as arrays that no later run touches."""
+        return [output.array(raw) for output, raw in zip(self._outputs, rooms, strict=True)]
 
     def take(self, arrays: Sequence[Array]) -> None:
         for given, own in self._paired(arrays):
@@ -52,11 +97,6 @@ class Staging:
             wanted = f"{counted(len(self.inputs), 'array')} ({', '.join(self._names)})"
             raise InputError(f"The model takes {wanted}, not {len(arrays)}.")
         return list(zip(arrays, self.inputs, strict=True))
-
-
-def _pinned(buffers: Buffers, tensors: Sequence[Tensor]) -> tuple[list[Transfer], list[Array]]:
-    transfers = [(buffers.of(tensor), buffers.pinned(tensor)) for tensor in tensors]
-    return transfers, [t.view(host) for t, (_, host) in zip(tensors, transfers, strict=True)]
 
 
 def _misfit(shape: Shape, own: Array) -> str:

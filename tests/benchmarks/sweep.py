@@ -47,6 +47,7 @@ def fill(cl, queue, buffer, values):
 def time_step(cl, queue, plan, step, count, clock):
     """Milliseconds by label; None for a candidate that fails or disagrees with the first."""
     from engine.runtime.binding import bind
+
     from engine.runtime.buffers import Buffers
     from engine.runtime.programs import Programs
 

@@ -14,9 +14,9 @@ from engine.errors import ModelError
 from engine.examples import EXAMPLES
 from engine.graph.ops import Custom
 from engine.graph.reference import evaluate
+from engine.kernels.custom.binaries import saved_parameters, unpack
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
-from engine.runtime.binaries import saved_parameters, unpack
 from engine.vision.parts import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import load_sample

@@ -4,6 +4,8 @@ While a process uses devices it names them in a file of its own, to which `fault
 stacks on a fatal signal. Ctrl-C or a kill adds nothing, and a clean end removes the file.
 """
 
+from __future__ import annotations
+
 import ctypes
 import faulthandler
 import json
@@ -20,6 +22,7 @@ from pathlib import Path
 from typing import IO
 
 from engine.devices.device import Device
+from engine.machine import is_running, shortage
 from engine.storage import cache_folder
 
 _FORMAT = 1
@@ -27,7 +30,7 @@ _TOLD = ".told"
 _SWEEP_SECONDS = 24 * 3600
 _FATAL = re.compile(r"^(?:Fatal Python error|Windows fatal exception): ", re.MULTILINE)
 _CURRENT_STACK = re.compile(r"^Current thread .*\n((?:  File .*\n)+)", re.MULTILINE)
-_CALLS_DRIVERS = re.compile(r"pyopencl|engine[/\\]+(?:runtime|devices)")
+_CALLS_DRIVERS = re.compile(r"engine[/\\]+devices[/\\]+opencl")
 
 
 class _Watch:
@@ -37,12 +40,15 @@ class _Watch:
         self._lock = threading.RLock()
         self._subjects: list[str] = []
         self._file: IO[str] | None = None
+        self._process = os.getpid()
 
     def add(self, subject: str) -> None:
         with self._lock, suppress(OSError):
             self._subjects.append(subject)
+            self._process = os.getpid()
             # A program that enabled the handler itself wants the stacks where it sent them.
-            if not faulthandler.is_enabled():
+            # Under a shortage a sound driver may crash, which must not be held against it.
+            if not (faulthandler.is_enabled() or shortage()):
                 _folder().mkdir(parents=True, exist_ok=True)
                 path = _folder() / f"{os.getpid()}-{uuid.uuid4().hex}.txt"
                 self._file = path.open("a", encoding="utf-8", buffering=1)
@@ -51,6 +57,8 @@ class _Watch:
             self._write()
 
     def remove(self, subject: str) -> None:
+        if os.getpid() != self._process:  # The file is the parent's.
+            return
         with self._lock, suppress(OSError):
             self._subjects.remove(subject)
             if self._subjects:
@@ -160,9 +168,7 @@ def _records() -> list[tuple[Path, list[str], str]]:
 
 
 def _ended(file: Path) -> bool:
-    import psutil
-
-    return not psutil.pid_exists(int(file.name.partition("-")[0]))
+    return not is_running(int(file.name.partition("-")[0]))
 
 
 def _remove(files: Iterable[Path]) -> None:

@@ -1,5 +1,7 @@
 """The GPUs that Linux knows of, whether or not OpenCL does, and the packages that drive them."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,11 +1,12 @@
 """Which drivers are installed, learned from files alone."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 import site
 import sys
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 from engine.devices.discovery.linking import search_folders
@@ -13,15 +14,17 @@ from engine.devices.discovery.linking import search_folders
 SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 CPU_EXTRA = "the cpu extra"
 _SPEED_ONLY = ("POCL_AFFINITY", "POCL_WORK_GROUP_SPECIALIZATION")
-"""The loader sets these, so they must not count as a change of environment."""
+"""Opening PoCL sets these, so they must not count as a change of environment."""
 _VARIABLES = (
     "OCL_", "OPENCL_", "LD_PRELOAD", "RUSTICL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "ZE_", "HSA_",
-    "ROCR_", "GPU_DEVICE_", "CUDA_VISIBLE_", "PYOPENCL_BUILD_", "LAYERSCOPE_PROBE_",
+    "ROCR_", "GPU_DEVICE_", "CUDA_VISIBLE_", "LAYERSCOPE_PROBE_",
 )  # fmt: skip
 
 
 @dataclass(frozen=True)
-class Driver:
+class Library:
+    """A driver's library."""
+
     library: str
     """A path, or a name for the dynamic linker to find. Empty for all that the system offers."""
     origin: str
@@ -32,22 +35,23 @@ class Driver:
         return self.library or self.origin
 
 
-def installed() -> list[Driver]:
+def installed() -> list[Library]:
     """Each driver once, those of the system before the `cpu` extra's."""
     if preloaded():
-        return [Driver("", "the OpenCL library in LD_PRELOAD")]
+        return [Library("", "the OpenCL library in LD_PRELOAD")]
     if "LAYERSCOPE_DRIVERS" in os.environ:
         drivers = _named_in("LAYERSCOPE_DRIVERS")
     elif sys.platform != "linux":
-        drivers = [Driver("", "the system's OpenCL")]
+        drivers = [Library("", "the system's OpenCL"), *_named_in("OCL_ICD_FILENAMES")]
+        drivers += [Library(library, CPU_EXTRA) for library in cpu_extra()]
     else:
-        drivers = [Driver(read_icd(file), str(file)) for file in icd_files() if read_icd(file)]
+        drivers = [Library(read_icd(file), str(file)) for file in icd_files() if read_icd(file)]
         vendors = os.environ.get("OCL_ICD_VENDORS", "")
         if vendors and not vendors.endswith(".icd") and not os.path.isdir(vendors):
             drivers += _named_in("OCL_ICD_VENDORS")
         drivers += _named_in("OCL_ICD_FILENAMES")
-        drivers += [Driver(library, CPU_EXTRA) for library in cpu_extra()]
-    unique: dict[str, Driver] = {}
+        drivers += [Library(library, CPU_EXTRA) for library in cpu_extra()]
+    unique: dict[str, Library] = {}
     for driver in drivers:
         is_path = os.sep in driver.library
         unique.setdefault(os.path.realpath(driver.library) if is_path else driver.library, driver)
@@ -63,8 +67,6 @@ def icd_files() -> list[Path]:
     folders = [Path(vendors or folder)]
     if not vendors and Path(sys.prefix, "conda-meta").exists():
         folders.append(Path(sys.prefix, "etc/OpenCL/vendors"))
-    if (pyopencl := find_spec("pyopencl")) and pyopencl.origin:
-        folders.append(Path(pyopencl.origin).with_name(".libs"))  # As `pyopencl[pocl]` installs.
     return [file for folder in folders for file in icd_files_in(folder)]
 
 
@@ -81,9 +83,7 @@ def read_icd(file: Path) -> str:
         library = file.read_text(encoding="utf-8-sig").strip().partition("\n")[0].strip()
     except (OSError, UnicodeError):
         return ""
-    if not library.isprintable():
-        return ""
-    return str(file.parent / library) if library and file.parent.name == ".libs" else library
+    return library if library.isprintable() else ""
 
 
 def cpu_extra() -> list[str]:
@@ -94,7 +94,7 @@ def cpu_extra() -> list[str]:
 
 
 def preloaded() -> bool:
-    """Whether a library such as Oclgrind's or a board vendor's has taken the loader's place."""
+    """Whether a library such as Oclgrind's or a board vendor's has been put before all others."""
     return bool(os.environ.get("LD_PRELOAD")) and hasattr(ctypes.CDLL(None), "clGetPlatformIDs")
 
 
@@ -107,6 +107,6 @@ def variables(*more: str) -> dict[str, str]:
     return found
 
 
-def _named_in(variable: str) -> list[Driver]:
+def _named_in(variable: str) -> list[Library]:
     libraries = os.environ.get(variable, "").split(os.pathsep)
-    return [Driver(library, variable) for library in libraries if library]
+    return [Library(library, variable) for library in libraries if library]

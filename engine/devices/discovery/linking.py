@@ -1,5 +1,7 @@
 """Look at Linux's shared libraries without loading them."""
 
+from __future__ import annotations
+
 import os
 import re
 import subprocess

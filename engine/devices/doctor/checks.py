@@ -1,5 +1,7 @@
 """What is wrong with a driver, a device or a GPU, and how to mend it."""
 
+from __future__ import annotations
+
 import platform
 import sys
 from collections.abc import Sequence
@@ -14,7 +16,7 @@ from engine.devices.discovery.probe import Probe
 
 
 @dataclass(frozen=True)
-class Finding:
+class Check:
     level: Literal["ok", "note", "warning", "error"]
     subject: str
     message: str
@@ -23,45 +25,46 @@ class Finding:
     """The words of the driver, its compiler or the dynamic linker."""
 
 
-def notices() -> list[Finding]:
+def notices() -> list[Check]:
     """What a user should hear at start-up even though some device may work."""
     found = inventory()
-    failures = [failure_finding(probe) for probe in found.probes if probe.failure]
-    loaded = [device for device in found.devices if found.handles[device.key] is not None]
-    broken = [device_finding(d) for d in loaded if d.kind == "gpu" and not d.usable]
+    failures = [failure_check(probe) for probe in found.probes if probe.failure]
+    left_out = {probe.driver.library for probe in found.probes if probe.failure}
+    loaded = [device for device in found.devices if device.library not in left_out]
+    broken = [device_check(d) for d in loaded if d.kind == "gpu" and not d.usable]
     has_gpu = any(device.kind == "gpu" and device.usable for device in found.devices)
     missing = [] if has_gpu else missing_gpus(found.devices)
     return [*crash_notices(found.devices), *failures, *broken, *missing]
 
 
-def failure_finding(probe: Probe) -> Finding:
+def failure_check(probe: Probe) -> Check:
     fix = (
         "Reinstall or update this driver and restart the machine, as its kernel module and its "
         f"library must match. If you do not need it, remove it from {probe.driver.origin}."
     )
-    if probe.failure.startswith("hung"):
+    if probe.hung:
         fix += " If it is merely slow, set LAYERSCOPE_PROBE_SECONDS=300."
     message = f"The OpenCL driver {probe.driver.name} {probe.failure}, so it is left out."
-    return Finding("error", "Driver", message, fix, probe.output)
+    return Check("error", "Driver", message, fix, probe.output)
 
 
-def device_finding(device: Device) -> Finding:
+def device_check(device: Device) -> Check:
     if device.usable:
         message = f"{device.label} passed the self-test: {device.version}, driver {device.driver}."
-        return Finding("ok", "Device", message)
+        return Check("ok", "Device", message)
     message = f"{device.label} cannot run networks. {device.problem}"
     if not device.has_compiler:
         fix = "Name it with --device to run a definition made of its vendor's kernel binaries."
-        return Finding("warning", "Device", message, fix)
+        return Check("warning", "Device", message, fix)
     fix = "Update its driver, or use another device. A full disk or a busy device also causes this."
     if "older than" in message:
         fix = "Update its driver, or use another device."
     elif "unknown target CPU" in device.log:
         fix = "This PoCL is older than the processor. Install a newer one, or the `cpu` extra."
-    return Finding("error", "Device", message, fix, device.log)
+    return Check("error", "Device", message, fix, device.log)
 
 
-def crash_finding(device: Device) -> Finding | None:
+def crash_check(device: Device) -> Check | None:
     if not (stacks := crash_report(device)):
         return None
     message = (
@@ -69,25 +72,25 @@ def crash_finding(device: Device) -> Finding | None:
         "so it does not choose that device by itself."
     )
     fix = "To try it again, pick it in the window or name it with --device."
-    return Finding("warning", "Crash", message, fix, stacks)
+    return Check("warning", "Crash", message, fix, stacks)
 
 
-def crash_notices(devices: Sequence[Device]) -> list[Finding]:
+def crash_notices(devices: Sequence[Device]) -> list[Check]:
     """Each crash once, and after that only for as long as it changes which device is chosen."""
     findings, decided = [], False
     for device in sorted(devices, key=rank):
-        if not (finding := crash_finding(device)):
+        if not (finding := crash_check(device)):
             decided |= device.usable
         elif crash_is_news(device) or not decided:
             findings.append(finding)
     return findings
 
 
-def missing_gpus(devices: Sequence[Device]) -> list[Finding]:
+def missing_gpus(devices: Sequence[Device]) -> list[Check]:
     """GPUs that the machine has and no driver lists."""
     listed = " ".join(f"{d.vendor} {d.name}" for d in devices if d.kind == "gpu").lower()
     return [
-        Finding(
+        Check(
             "warning",
             "GPU",
             f"This machine's {maker.name} GPU is unusable: no working OpenCL driver offers it.",

@@ -1,14 +1,15 @@
 """Check every link between the user and a working device, and say how to mend each."""
 
+from __future__ import annotations
+
 import os
 import platform
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.devices.device import Device
 from engine.devices.discovery import installed, linking
 from engine.devices.discovery.hardware import device_nodes
 from engine.devices.discovery.inventory import numbered
@@ -16,20 +17,21 @@ from engine.devices.discovery.probe import Probe
 from engine.devices.discovery.probe_cache import probe_installed
 from engine.devices.doctor import libraries
 from engine.devices.doctor.checks import (
-    Finding,
-    crash_finding,
-    device_finding,
-    failure_finding,
+    Check,
+    crash_check,
+    device_check,
+    failure_check,
     missing_gpus,
     no_driver_fix,
 )
+from engine.machine import shortage
 from engine.progress import Progress, silent
 from engine.version import VERSION
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    findings: tuple[Finding, ...]
+    findings: tuple[Check, ...]
     usable: bool
     """Whether a device passed its self-test. A running program sees a new one after a restart."""
 
@@ -48,52 +50,35 @@ class Diagnosis:
 def diagnose(progress: Progress = silent) -> Diagnosis:
     """Probe every driver again, in child processes. This process loads none of them."""
     probes = probe_installed(progress, afresh=True)
-    devices = _devices(probes)
+    devices = numbered([probe for probe in probes if not probe.failure])
     usable = sum(device.usable for device in devices)
-    findings = [_system(), _loader(), *_environment()]
+    findings = [_system(), *_environment()]
+    if lack := shortage():
+        findings.append(Check("error", "System", "A sound driver may fail here.", lack))
     if sys.platform == "linux" and not installed.preloaded():
         findings += [*_icd_files(), *_nodes(), *libraries.strays(probes)]
     findings += map(_driver, probes)
-    findings += map(device_finding, devices)
-    findings += filter(None, map(crash_finding, devices))
+    findings += map(device_check, devices)
+    findings += filter(None, map(crash_check, devices))
     findings += missing_gpus(devices)
     if usable:
         verb = "device works" if usable == 1 else "devices work"
-        findings.append(Finding("ok", "Result", f"{usable} OpenCL {verb}."))
+        findings.append(Check("ok", "Result", f"{usable} OpenCL {verb}."))
     else:
         message = "No OpenCL device works." if probes else "No OpenCL driver was found."
-        findings.append(Finding("error", "Result", message, no_driver_fix()))
+        findings.append(Check("error", "Result", message, no_driver_fix()))
     return Diagnosis(tuple(findings), bool(usable))
 
 
-def _devices(probes: Sequence[Probe]) -> list[Device]:
-    listings = [[(device, None) for device in p.devices] for p in probes if not p.failure]
-    return [device for device, _ in numbered(listings)]
-
-
-def _system() -> Finding:
+def _system() -> Check:
     versions = f"Layerscope {VERSION}, Python {platform.python_version()}"
-    return Finding("ok", "System", f"{versions}, {platform.platform()}.")
+    return Check("ok", "System", f"{versions}, {platform.platform()}.")
 
 
-def _loader() -> Finding:
-    try:
-        import pyopencl as cl
-    except ImportError as error:
-        fix = "Reinstall pyopencl. One built from source needs the package `ocl-icd-libopencl1`."
-        return Finding(
-            "error", "Loader", "pyopencl cannot open the OpenCL loader.", fix, str(error)
-        )
-    loader = ", ".join(sorted(path for path in linking.mapped() if "libOpenCL" in path))
-    return Finding(
-        "ok", "Loader", f"pyopencl {cl.VERSION_TEXT} uses {loader or 'the system loader'}."
-    )
-
-
-def _environment() -> Iterator[Finding]:
+def _environment() -> Iterator[Check]:
     variables = installed.variables("PYOPENCL_CTX", "LAYERSCOPE_DRIVERS")
     if not variables:
-        yield Finding("ok", "Environment", "No variable that affects OpenCL is set.")
+        yield Check("ok", "Environment", "No variable that affects OpenCL is set.")
     for name, value in variables.items():
         message, fix = f"{name}={value}", ""
         if name == "LAYERSCOPE_DRIVERS":
@@ -111,32 +96,32 @@ def _environment() -> Iterator[Finding]:
         elif name == "CUDA_VISIBLE_DEVICES" and value in ("", "-1"):
             message += " hides every NVIDIA GPU from OpenCL too."
             fix = "Unset it."
-        yield Finding("note", "Environment", message, fix)
+        yield Check("note", "Environment", message, fix)
 
 
-def _icd_files() -> Iterator[Finding]:
+def _icd_files() -> Iterator[Check]:
     if "LAYERSCOPE_DRIVERS" in os.environ:
         return
     files = installed.icd_files()
     if not files:
-        yield Finding("note", "ICD file", "There is none. A system driver installs one.")
+        yield Check("note", "ICD file", "There is none. A system driver installs one.")
     for file in files:
         if library := installed.read_icd(file):
-            yield Finding("ok", "ICD file", f"{file} names {library}.")
+            yield Check("ok", "ICD file", f"{file} names {library}.")
         elif not os.path.isfile(file):
-            yield Finding("error", "ICD file", f"{file} leads to no file.", "Reinstall its driver.")
+            yield Check("error", "ICD file", f"{file} leads to no file.", "Reinstall its driver.")
         elif not os.access(file, os.R_OK):
             fix = f"Run `sudo chmod a+r {file}`."
-            yield Finding("error", "ICD file", f"You may not read {file}.", fix)
+            yield Check("error", "ICD file", f"You may not read {file}.", fix)
         else:
             fix = "Reinstall its driver, or write the library's path in it as its only line."
-            yield Finding("error", "ICD file", f"{file} is empty or names no library.", fix)
+            yield Check("error", "ICD file", f"{file} is empty or names no library.", fix)
 
 
-def _nodes() -> Iterator[Finding]:
+def _nodes() -> Iterator[Check]:
     for node in device_nodes():
         if os.access(node, os.R_OK | os.W_OK):
-            yield Finding("ok", "Permission", f"You may use {node}.")
+            yield Check("ok", "Permission", f"You may use {node}.")
             continue
         try:
             group = node.group()
@@ -145,23 +130,23 @@ def _nodes() -> Iterator[Finding]:
         fix = f"Run `sudo usermod -aG {group} $USER` and log in again."
         if group == "root":
             fix = "Give it to the `video` group by a udev rule, or to a container by --group-add."
-        yield Finding("warning", "Permission", f"You may not open {node}.", fix)
+        yield Check("warning", "Permission", f"You may not open {node}.", fix)
 
 
-def _driver(probe: Probe) -> Finding:
+def _driver(probe: Probe) -> Check:
     name = probe.driver.name
     if probe.failure:
-        return failure_finding(probe)
+        return failure_check(probe)
     if probe.load_error:
         return libraries.why_not_opened(probe)
     if probe.devices:
         names = ", ".join(device.name for device in probe.devices)
         source = f" (from {probe.driver.origin})" if probe.driver.library else ""
-        return Finding("ok", "Driver", f"{name}{source} lists {names}.", output=probe.output)
+        return Check("ok", "Driver", f"{name}{source} lists {names}.", output=probe.output)
     fix = (
         "If this machine has its hardware, see that the kernel module is loaded and of the same "
         "version, and that you may open the device node. Otherwise it does no harm."
     )
     if "rusticl" in name.lower():
         fix = "Set RUSTICL_ENABLE to your GPU's Mesa driver, such as radeonsi, iris or panfrost."
-    return Finding("warning", "Driver", f"{name} opens, but lists no device.", fix, probe.output)
+    return Check("warning", "Driver", f"{name} opens, but lists no device.", fix, probe.output)

@@ -1,5 +1,7 @@
 """The doctor's checks of driver libraries on Linux: why one does not open, and strays."""
 
+from __future__ import annotations
+
 import mmap
 import os
 import re
@@ -10,7 +12,7 @@ from pathlib import Path
 from engine.devices.discovery import linking
 from engine.devices.discovery.installed import CPU_EXTRA, SYSTEM_VENDORS, icd_files_in, read_icd
 from engine.devices.discovery.probe import Probe
-from engine.devices.doctor.checks import Finding
+from engine.devices.doctor.checks import Check
 
 VENDOR_FOLDERS = (
     "/usr/lib", "/usr/lib64", "/usr/lib/*-linux-gnu*", "/usr/lib/*-linux-gnu*/mali",
@@ -23,13 +25,13 @@ _DRIVER_NAME = re.compile(
 )
 
 
-def why_not_opened(probe: Probe) -> Finding:
+def why_not_opened(probe: Probe) -> Check:
     """The cause behind the dynamic linker's message, which is often misleading."""
     message, fix, details = _cause(probe)
     if probe.driver.origin == CPU_EXTRA:
         fix = "Run `pip install --force-reinstall intel-opencl-rt intel-cmplr-lib-rt`."
     output = "\n".join(filter(None, [probe.load_error, probe.output, details]))
-    return Finding("error", "Driver", f"{probe.driver.name} {message}", fix, output)
+    return Check("error", "Driver", f"{probe.driver.name} {message}", fix, output)
 
 
 def _cause(probe: Probe) -> tuple[str, str, str]:
@@ -67,7 +69,7 @@ def _cause(probe: Probe) -> tuple[str, str, str]:
     return f"is there, but fails to open: {probe.load_error}.", reinstall, account
 
 
-def strays(probes: Sequence[Probe]) -> Iterator[Finding]:
+def strays(probes: Sequence[Probe]) -> Iterator[Check]:
     """Drivers that lie on the disk while no ICD file names them, as on many embedded boards."""
     hidden = map(read_icd, icd_files_in(SYSTEM_VENDORS))  # By a variable, which is told elsewhere.
     named = map(linking.locate, [*(probe.driver.library for probe in probes), *hidden])
@@ -82,17 +84,17 @@ def strays(probes: Sequence[Probe]) -> Iterator[Finding]:
         if _holds(path, b"OCL_ICD_VENDORS") or _holds(path, b"/etc/OpenCL/vendors"):
             continue  # It is a loader.
         if _holds(path, b"clIcdGetPlatformIDsKHR"):
-            icd = SYSTEM_VENDORS / f"{path.name.partition('.')[0].removeprefix('lib')}.icd"
+            icd = SYSTEM_VENDORS / f"{path.name.partition('.')[0][3:]}.icd"
             fix = (
                 f"Try it with OCL_ICD_FILENAMES={path}. To keep it, run "
                 f"`sudo mkdir -p {icd.parent} && echo {path} | sudo tee {icd}`."
             )
         elif _holds(path, b"clGetPlatformIDs"):
-            fix = f"It cannot work through the loader. Start Layerscope with LD_PRELOAD={path}."
+            fix = f"Name it with OCL_ICD_FILENAMES={path}."
         else:
             continue
         message = f"{path} is a vendor's OpenCL library, but no ICD file in use names it."
-        yield Finding("warning", "Driver", message, fix)
+        yield Check("warning", "Driver", message, fix)
 
 
 def _library_files(*first: Path) -> list[Path]:

@@ -62,3 +62,8 @@ kernel void copy(global UNIT *data, uint blocks, uint length, uint passes) {
 }
 
 kernel void nothing(global UNIT *data) {}
+
+// A work-item writes 64 units.
+kernel void clear(global UNIT *data) {
+    for (size_t i = 0; i < 64; i++) data[i * get_global_size(0) + get_global_id(0)] = 0;
+}

@@ -2,24 +2,17 @@
 
 import json
 import logging
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from engine.devices.device import Device, size_text
-from engine.devices.discovery.crashes import in_use
-from engine.devices.opencl.status import errors
-from engine.devices.selection import select
 from engine.errors import OutputError
-from engine.progress import Progress, silent
 from engine.storage import cache_file, store_json
 
 log = logging.getLogger(__name__)
 
 _FORMAT = 2
-_MOST_LOAD = 0.3
-"""Of the processor that other programs may take while a CPU is measured."""
 _unsteady: dict[Path, "Peaks"] = {}
 """Peaks that are not stored serve until this process ends."""
 
@@ -82,30 +75,6 @@ class Peaks:
 _REQUIRED = ("gflops", "memory_gbps", "upload_gbps", "download_gbps", "launch_us", "round_trip_us")
 
 
-def measure_peaks(device: Device, progress: Progress = silent) -> Peaks:
-    """Measure and store the device's limits. It takes a few seconds and wants an idle machine."""
-    from engine.devices.limits.gauge import Gauge
-
-    with in_use(select(device)), errors(f"measuring {device.label}"):
-        progress("Building the measuring kernels", 0)
-        gauge, load = Gauge(device, progress), _others_load()
-        gflops, tensor_gflops = gauge.arithmetic(), gauge.tensor_arithmetic()
-        *caches, (largest, memory_gbps) = gauge.bandwidths()
-        upload_gbps, download_gbps = gauge.transfers(largest // 4)
-        launch_us, round_trip_us = gauge.launches()
-    peaks = Peaks(
-        gflops, memory_gbps, upload_gbps, download_gbps, launch_us, round_trip_us,
-        cache_gbps=tuple(caches), tensor_gflops=tensor_gflops,
-        steady=gauge.steady and (device.kind != "cpu" or load() < _MOST_LOAD),
-    )  # fmt: skip
-    if peaks.steady:
-        _unsteady.pop(_file(device), None)
-        _store(device, peaks)
-    else:
-        _unsteady[_file(device)] = peaks
-    return peaks
-
-
 def stored_peaks(device: Device) -> Peaks | None:
     """What was last measured on this device with this driver."""
     if peaks := _unsteady.get(_file(device)):
@@ -117,20 +86,11 @@ def stored_peaks(device: Device) -> Peaks | None:
         return None
 
 
-def _others_load() -> Callable[[], float]:
-    """A function that gives the share of all cores that other processes have taken since."""
-    import psutil
-
-    def read() -> tuple[float, float]:
-        machine, own = psutil.cpu_times(), psutil.Process().cpu_times()
-        resting = machine.idle + getattr(machine, "iowait", 0)
-        return sum(machine) - resting - own.user - own.system, sum(machine)
-
-    others, total = read()
-    return lambda: (read()[0] - others) / max(read()[1] - total, 1e-9)
-
-
-def _store(device: Device, peaks: Peaks) -> None:
+def store(device: Device, peaks: Peaks) -> None:
+    if not peaks.steady:
+        _unsteady[_file(device)] = peaks
+        return
+    _unsteady.pop(_file(device), None)
     stored = {"format": _FORMAT, "device": device.key, "peaks": asdict(peaks)}
     try:
         store_json(_file(device), stored)

@@ -1,81 +1,63 @@
-"""Small helpers around pyopencl: its errors told by name, and a plain build."""
+"""OpenCL's status codes, told by name."""
+
+from __future__ import annotations
 
 import logging
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from engine.errors import DeviceError
 
 log = logging.getLogger(__name__)
 
-_NO_MEMORY = "The device ran out of memory. Try a smaller batch or input size, or fp16."
+_FAULTS = """SUCCESS DEVICE_NOT_FOUND DEVICE_NOT_AVAILABLE COMPILER_NOT_AVAILABLE
+    MEM_OBJECT_ALLOCATION_FAILURE OUT_OF_RESOURCES OUT_OF_HOST_MEMORY PROFILING_INFO_NOT_AVAILABLE
+    MEM_COPY_OVERLAP IMAGE_FORMAT_MISMATCH IMAGE_FORMAT_NOT_SUPPORTED BUILD_PROGRAM_FAILURE
+    MAP_FAILURE MISALIGNED_SUB_BUFFER_OFFSET EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST"""
+_INVALID = """VALUE DEVICE_TYPE PLATFORM DEVICE CONTEXT QUEUE_PROPERTIES COMMAND_QUEUE HOST_PTR
+    MEM_OBJECT IMAGE_FORMAT_DESCRIPTOR IMAGE_SIZE SAMPLER BINARY BUILD_OPTIONS PROGRAM
+    PROGRAM_EXECUTABLE KERNEL_NAME KERNEL_DEFINITION KERNEL ARG_INDEX ARG_VALUE ARG_SIZE KERNEL_ARGS
+    WORK_DIMENSION WORK_GROUP_SIZE WORK_ITEM_SIZE GLOBAL_OFFSET EVENT_WAIT_LIST EVENT OPERATION
+    GL_OBJECT BUFFER_SIZE MIP_LEVEL GLOBAL_WORK_SIZE PROPERTY"""
+_NAMES = {
+    **{-number: name for number, name in enumerate(_FAULTS.split())},
+    **{-number: f"INVALID_{name}" for number, name in enumerate(_INVALID.split(), 30)},
+}
 _ADVICE = {
-    "MEM_OBJECT_ALLOCATION_FAILURE": _NO_MEMORY,
+    "MEM_OBJECT_ALLOCATION_FAILURE": (
+        "The device ran out of memory. Try a smaller batch or input size, or fp16."
+    ),
     "INVALID_BUFFER_SIZE": "A buffer is larger than the device allows.",
     "OUT_OF_HOST_MEMORY": "The driver ran out of host memory. Close other programs.",
     "OUT_OF_RESOURCES": "The device ran out of memory or registers, or a kernel faulted.",
     "DEVICE_NOT_AVAILABLE": "Another program may hold the device, or it was reset.",
     "INVALID_COMMAND_QUEUE": "An earlier kernel may have faulted, or the device was reset.",
-    "PLATFORM_NOT_FOUND_KHR": "No OpenCL driver was found. `layerscope doctor` says why.",
+    "EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST": (
+        "The driver ended a kernel early, as a watchdog or a page fault does."
+    ),
 }
+
+
+class CallFailed(DeviceError):
+    """An OpenCL function refused. `errors` adds what was being done."""
+
+
+def failed(routine: str, status: int) -> CallFailed:
+    advice = _ADVICE.get(_NAMES.get(status, ""), "")
+    return CallFailed(f"{routine} gave {status_text(status)}. {advice}".rstrip())
+
+
+def status_text(status: int) -> str:
+    """Such as `CL_INVALID_KERNEL_NAME (-46)`."""
+    return f"CL_{_NAMES.get(status, 'UNKNOWN_ERROR')} ({status})"
 
 
 @contextmanager
 def errors(doing: str) -> Iterator[None]:
-    """Turn pyopencl's errors into a `DeviceError`. `doing` follows the word "while"."""
-    import pyopencl as cl
-
+    """Say what a refused call was for. `doing` follows the word "while"."""
     try:
         yield
-    except cl.Error as error:
-        message = _explain(error, doing)
+    except CallFailed as error:
+        message = f"OpenCL failed while {doing}: {error}"
         log.info("%s", message)
         raise DeviceError(message) from error
-
-
-def build(context: Any, source: str, options: str = "") -> Any:
-    """Build a small program past pyopencl's cache, which would hide a broken compiler."""
-    import pyopencl as cl
-
-    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        # Without -w, PoCL counts its warnings on standard error.
-        return cl.Program(context, source).build(f"-w {options}", cache_dir=False)
-
-
-def build_from_source(context: Any, source: str, options: bytes) -> tuple[Any, str, str]:
-    """The program, the status if its build failed, and the compiler's log."""
-    import pyopencl as cl
-
-    program, status = cl._cl._Program(context, source), ""
-    try:
-        program._build(options)
-    except cl.Error as error:
-        status = status_text(error.code)
-    text = program.get_build_info(context.devices[0], cl.program_build_info.LOG)
-    return program, status, text.strip()
-
-
-def failure(doing: str, routine: str, code: int) -> str:
-    """What was being done, the status by name, and what may help."""
-    headline = f"OpenCL failed while {doing}: {routine} gave {status_text(code)}."
-    return f"{headline} {_ADVICE.get(_name(code), '')}".rstrip()
-
-
-def status_text(code: int) -> str:
-    """Such as `CL_INVALID_KERNEL_NAME (-46)`."""
-    return f"CL_{_name(code)} ({code})"
-
-
-def _name(code: int) -> str:
-    import pyopencl as cl
-
-    return cl.status_code.to_string(code, "UNKNOWN_ERROR%.0s")
-
-
-def _explain(error: Exception, doing: str) -> str:
-    record = error.args[0]
-    if isinstance(record, str):
-        return f"OpenCL failed while {doing}: {record}"
-    return f"{failure(doing, record.routine(), record.code())}\n{record.what()}".rstrip()

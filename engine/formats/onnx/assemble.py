@@ -7,9 +7,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from engine.formats.onnx.inputs import Input
-from engine.formats.onnx.layer import Tensor, Value, floats
+from engine.formats.onnx.layer import Symbol, Value
 from engine.formats.onnx.order import reads
 from engine.formats.onnx.problems import layer_name
+from engine.formats.onnx.tail import read_tail
 from engine.formats.onnx.translate import Translation
 from engine.graph import Graph, GraphBuilder, HostTail, ops
 
@@ -21,12 +22,12 @@ def assemble(
     if translation.on_host:
         tail, handed = _tail(translation, outputs)
     values = {name: translation.value(name) for name in handed}
-    writer = _Writer({x: name for name, x in reversed(values.items()) if isinstance(x, Tensor)})
+    writer = _Writer({x: name for name, x in reversed(values.items()) if isinstance(x, Symbol)})
     for x in inputs:
         writer.names[id(translation.value(x.name))] = writer.builder.input(x.name, x.shape)
     for node, results in translation.on_device:
         for index, (output, result) in enumerate(zip(node.output, results, strict=False)):
-            if output and isinstance(result, Tensor):
+            if output and isinstance(result, Symbol):
                 layer = f"{layer_name(node)}:{index}" if index else layer_name(node)
                 writer.write(result, layer, output)
     for name, value in values.items():
@@ -36,45 +37,49 @@ def assemble(
 
 
 class _Writer:
-    def __init__(self, output_names: dict[Tensor, str]) -> None:
+    def __init__(self, output_names: dict[Symbol, str]) -> None:
         self.builder, self.output_names = GraphBuilder(), output_names
         self.names: dict[int, str] = {}
+        self.outputs: dict[str, tuple[str, ...]] = {}
+        """All of a layer's, by its first."""
 
     def write(self, value: Value, layer: str, output: str) -> str:
         """Add a value and what it needs, once. The steps of one node are named after it."""
         if id(value) in self.names:
             return self.names[id(value)]
-        if isinstance(value, Tensor) and value.op:
+        if isinstance(value, Symbol) and value.beside:
+            first, place = value.beside
+            name = self.outputs[self.write(first, layer, f"{output}/values")][place]
+        elif isinstance(value, Symbol) and value.op:
             sources = [
                 self.write(x, f"{layer}/{_role(x)}", f"{output}/{_role(x)}") for x in value.inputs
             ]
-            name = self.builder.add(
-                layer, value.op, *sources, output=self.output_names.get(value, output)
+            node = self.builder.layer(
+                layer, value.op, sources, [self.output_names.get(value, output)]
             )
+            name, self.outputs[node.output] = node.output, node.outputs
         else:
-            name = self.builder.constant(output, floats(np.asarray(value)))
+            name = self.builder.constant(output, np.asarray(value, order="C"))
         self.names[id(value)] = name
         return name
 
 
 def _role(value: Value) -> str:
-    return value.op.kind if isinstance(value, Tensor) and value.op else "constant"
+    return value.op.kind if isinstance(value, Symbol) and value.op else "constant"
 
 
 def _tail(
     translation: Translation, outputs: Sequence[onnx.ValueInfoProto]
 ) -> tuple[HostTail, list[str]]:
     """The host's nodes, and the names of the tensors that they take from the device."""
-    from engine.formats.onnx.host import Tail
-
     graph = helper.make_graph(translation.on_host, "tail", [], outputs)
     needed = [*(name for node in graph.node for name in reads(node)), *(y.name for y in outputs)]
     for name in dict.fromkeys(needed):
         if name not in translation.host_tensors:
             value = translation.value(name)
-            if isinstance(value, Tensor):
+            if isinstance(value, Symbol):
                 kind = translation.types[name]
                 graph.input.append(helper.make_tensor_value_info(name, kind, value.shape))
             else:
                 graph.initializer.append(numpy_helper.from_array(value, name))
-    return Tail(graph, translation.opset), [value.name for value in graph.input]
+    return read_tail(graph, translation.opset), [value.name for value in graph.input]

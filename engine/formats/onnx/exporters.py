@@ -249,6 +249,23 @@ def _(op: ops.Gather, w: Writer) -> None:
 
 
 @export.register
+def _(op: ops.TopK, w: Writer) -> None:
+    values, indices = (
+        w("TopK", w.x, [op.k], axis=op.axis, largest=int(op.largest)),
+        f"{w.node.outputs[1]}/int64",
+    )
+    w.target.node[-1].output.append(indices)
+    w("Cast", indices, to=onnx.TensorProto.FLOAT)
+    w.target.node[-1].output[0] = w.node.outputs[1]
+    w("Identity", values)
+
+
+@export.register
+def _(op: ops.GatherElements, w: Writer) -> None:
+    w("GatherElements", w.x, w("Cast", w.node.inputs[1], to=onnx.TensorProto.INT64), axis=op.axis)
+
+
+@export.register
 def _(op: ops.Pad, w: Writer) -> None:
     before, after = zip(*op.pads, strict=True)
     w("Pad", w.x, before + after, float(op.value), mode=op.mode)

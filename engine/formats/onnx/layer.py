@@ -21,19 +21,21 @@ LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
+class Symbol:
     """A tensor on the device: the result of `op`, or without one an input."""
 
     shape: Shape
     op: Op | None = None
     inputs: tuple["Value", ...] = ()
+    beside: "tuple[Symbol, int] | None" = None
+    """For a layer's later output: its first one, and this one's place among them."""
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
 
-Value = Tensor | Array
+Value = Symbol | Array
 """An array is a constant."""
 
 
@@ -66,7 +68,7 @@ class Layer:
 
     def constant(self, index: int, role: str) -> Array:
         value = self[index]
-        if isinstance(value, Tensor):
+        if isinstance(value, Symbol):
             raise ModelError(f"its {role} must be constant, not computed from the input")
         return value
 
@@ -127,11 +129,18 @@ def require_room(size: int, room: int) -> None:
 
 def apply(op: Op, *inputs: Value) -> Value:
     shape = op.shape(*(x.shape for x in inputs))
-    constants = [floats(x) for x in inputs if not isinstance(x, Tensor)]
+    constants = [floats(x) for x in inputs if not isinstance(x, Symbol)]
     if len(constants) == len(inputs):
         require_room(math.prod(shape), MAX_FOLDED + sum(x.size for x in constants))
         return np.asarray(op.reference(*constants))
-    return Tensor(shape, op, inputs)
+    return Symbol(shape, op, inputs)
+
+
+def apply_all(op: Op, *inputs: Symbol) -> list[Value]:
+    """Every output of an operator that has several."""
+    shape, *more = op.shapes(*(x.shape for x in inputs))
+    first = Symbol(shape, op, inputs)
+    return [first, *(Symbol(each, beside=(first, n)) for n, each in enumerate(more, 1))]
 
 
 def unary(function: str, x: Value, alpha: float = 0.0, beta: float = 0.0) -> Value:

@@ -13,8 +13,9 @@ from engine.errors import ModelError
 from engine.formats.onnx.file import read_tensor, side_file_problem
 from engine.formats.onnx.importers import HEAVY, IMPORTERS
 from engine.formats.onnx.importers.logic import PREDICATES, cast
+from engine.formats.onnx.importers.selection import whole_quotient
 from engine.formats.onnx.inputs import Input
-from engine.formats.onnx.layer import MAX_FOLDED, Layer, Tensor, Value
+from engine.formats.onnx.layer import MAX_FOLDED, Layer, Symbol, Value
 from engine.formats.onnx.order import live_nodes, reads
 from engine.formats.onnx.problems import Problems, is_quantised, operator_name
 from engine.graph.graph import check_shape
@@ -26,11 +27,10 @@ log = logging.getLogger(__name__)
 SELECTING = {"ArgMax", "ArgMin", "NonMaxSuppression", "TopK"}
 """A model with one of these may end in a host tail."""
 
-TAIL_ONLY = SELECTING | {
-    "Compress", "ConstantOfShape", "CumSum", "GatherElements", "GatherND", "If", "Mod", "NonZero",
-    "Range", "ScatterElements", "Trilu",
+TAIL_ONLY = {
+    "Compress", "ConstantOfShape", "CumSum", "If", "NonMaxSuppression", "NonZero", "Range",
+    "ScatterElements", "Trilu",
 }  # fmt: skip
-
 FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}
 
 _EXACT = {*FLOATS, TensorProto.BOOL}
@@ -55,10 +55,12 @@ class Translation:
         self.host_tensors: dict[str, str] = {}
         """Each with the operator that took it off the device."""
         self.side_files: dict[Path, None] = {}
-        self._values: dict[str, Value | TensorProto] = {x.name: Tensor(x.shape) for x in inputs}
+        self._values: dict[str, Value | TensorProto] = {x.name: Symbol(x.shape) for x in inputs}
         self._lost: dict[str, bool] = {}
         """Tensors behind a problem, each with whether it would have been a constant."""
         self._needed: set[str] = set()
+        self._before_body: set[str] = set()
+        """The tensors that a convolution or the like depends on, which the device must make."""
         self._may_have_tail = False
         self._room = MAX_FOLDED
         """By how many more elements the constants that are computed at load may grow."""
@@ -67,6 +69,9 @@ class Translation:
         nodes, outputs = live_nodes(graph), [output.name for output in graph.output]
         self._needed.update(outputs, *map(reads, nodes))
         self._may_have_tail |= any(operator_name(node) in SELECTING for node in nodes)
+        for node in reversed(nodes):
+            if node.op_type in HEAVY or self._before_body.intersection(node.output):
+                self._before_body.update(reads(node))
         for tensor in graph.initializer:
             self._store(tensor.name, tensor)
         for index, node in enumerate(nodes):
@@ -102,7 +107,7 @@ class Translation:
 
     def _is_constant(self, name: str) -> bool:
         if name in self._values:
-            return not isinstance(self._values[name], Tensor)
+            return not isinstance(self._values[name], Symbol)
         return self._lost.get(name, False)
 
     def _known_branch(self, node: onnx.NodeProto) -> onnx.GraphProto | None:
@@ -149,21 +154,24 @@ class Translation:
             self.types[node.output[0]] = self.types[names[0]]
         elif constant and operator not in _FOLDED_BY_IMPORT:
             self._fold(node, names)
-        elif origins or operator in TAIL_ONLY or self._needs_integers(node):
-            origin = (
-                origins[0]
-                if origins
-                else f"{operator} of integers"
-                if operator not in TAIL_ONLY
-                else operator
-            )
+        elif origins or operator in TAIL_ONLY or self._better_on_host(node):
+            by_name = operator in TAIL_ONLY | SELECTING
+            origin = origins[0] if origins else operator if by_name else f"{operator} of integers"
             require(operator not in HEAVY, f"it follows {origin}, which may only end a model")
             self.on_host.append(node)
             self.host_tensors |= dict.fromkeys(node.output, origin)
         else:
             self._import(node)
 
-    def _result_type(self, node: onnx.NodeProto) -> int:
+    def _better_on_host(self, node: onnx.NodeProto) -> bool:
+        """At a model's end, where the host chooses faster, and has integers of every width."""
+        if self._before_body.intersection(node.output):
+            return False
+        return node.op_type in SELECTING or self._needs_integers(node)
+
+    def _result_type(self, node: onnx.NodeProto, output: int = 0) -> int:
+        if node.op_type in ("ArgMax", "ArgMin") or (node.op_type, output) == ("TopK", 1):
+            return TensorProto.INT64
         if node.op_type == "Cast":
             return next(a.i for a in node.attribute if a.name == "to")
         if node.op_type in PREDICATES:
@@ -171,7 +179,7 @@ class Translation:
         return self.types[node.input[1 if node.op_type in ("CastLike", "Where") else 0]]
 
     def _needs_integers(self, node: onnx.NodeProto) -> bool:
-        """The device holds whole numbers as floats, so it can make, move and widen them only."""
+        """The device computes with whole numbers as floats, which is exact only up to 2^24."""
         if node.op_type in ("Cast", "CastLike"):
             ends = self.types[node.input[0]], self._result_type(node)
             source, goal = map(helper.tensor_dtype_to_np_dtype, ends)
@@ -185,7 +193,7 @@ class Translation:
         return node.op_type not in _TAKE_INTEGERS and not kinds <= _EXACT
 
     def _fold(self, node: onnx.NodeProto, names: list[str]) -> None:
-        from engine.formats.onnx.host import fold
+        from engine.formats.onnx.folding import fold
 
         if node.op_type == "CastLike":
             names = names[:1]
@@ -205,23 +213,25 @@ class Translation:
             results: Value | list[Value] = cast(
                 layer.x, *map(helper.tensor_dtype_to_np_dtype, ends)
             )
+        elif node.op_type == "Div" and self._result_type(node) not in FLOATS:
+            results = whole_quotient(layer)
         else:
             results = IMPORTERS[node.op_type](layer)
         results = results if isinstance(results, list) else [results]
         for result in results:
-            if isinstance(result, Tensor):
+            if isinstance(result, Symbol):
                 check_shape(result.shape, "its output")
         unmade = self._needed.intersection(node.output[len(results) :])
         require(not unmade, "only its first output is supported")
         if node.op_type in _FOLDED_BY_IMPORT and isinstance(inputs[0], np.ndarray):
-            results = [y if isinstance(y, Tensor) else y.astype(inputs[0].dtype) for y in results]
+            results = [y if isinstance(y, Symbol) else y.astype(inputs[0].dtype) for y in results]
         self.on_device.append((node, results))
         self._keep(node, node.output, results)
 
     def _keep(self, node: onnx.NodeProto, names: Sequence[str], values: Sequence[Value]) -> None:
-        for name, value in zip(names, values, strict=False):
+        for place, (name, value) in enumerate(zip(names, values, strict=False)):
             self._values[name] = value
-            if isinstance(value, Tensor):
-                self.types[name] = self._result_type(node)
+            if isinstance(value, Symbol):
+                self.types[name] = self._result_type(node, place)
             else:
                 self.types[name] = helper.np_dtype_to_tensor_dtype(value.dtype)

@@ -10,7 +10,8 @@ from engine.errors import ModelError
 from engine.formats.onnx.exporters import OPSET, Writer, export
 from engine.formats.onnx.file import MAX_FILE_BYTES
 from engine.formats.onnx.metadata import metadata_of
-from engine.graph import Graph
+from engine.formats.onnx.tail import write_block
+from engine.graph import Graph, HostTail
 from engine.model import Model
 from engine.overwriting import FileKind, Originals, marked
 
@@ -39,12 +40,11 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     )
     _add_layers(proto.graph, graph)
     if graph.tail:
-        opset = _add_tail(proto.graph, graph)
+        _add_tail(proto.graph, graph, graph.tail)
     else:
-        opset = OPSET
         proto.graph.output.extend(_declared(name, graph) for name in graph.outputs)
     _cast_ends(proto.graph, graph)
-    proto.opset_import.add(version=opset)
+    proto.opset_import.add(version=OPSET)
     proto.ir_version = helper.find_min_ir_version_for(proto.opset_import)
     helper.set_model_props(proto, metadata_of(model))
     if model.timing_only:
@@ -66,7 +66,7 @@ def _cast_ends(target: onnx.GraphProto, graph: Graph) -> None:
         for node in target.node:
             for names in node.input, node.output:
                 names[:] = [inner if each == name else each for each in names]
-        kind.elem_type = helper.np_dtype_to_tensor_dtype(np.dtype(graph.declared[name]))
+        kind.elem_type = _type(graph.declared[name])
         if name in graph.inputs:
             target.node.insert(0, helper.make_node("Cast", [name], [inner], to=TensorProto.FLOAT))
         else:
@@ -84,28 +84,20 @@ def _add_layers(target: onnx.GraphProto, graph: Graph) -> None:
         target.node[-1].name, target.node[-1].output[0] = node.name, node.output
 
 
-def _add_tail(target: onnx.GraphProto, graph: Graph) -> int:
-    """Append the host's nodes and the model's outputs. Returns the opset that they need."""
-    from engine.formats.onnx.host import Tail
-
-    if not isinstance(graph.tail, Tail):
+def _add_tail(target: onnx.GraphProto, graph: Graph, tail: HostTail) -> None:
+    """Append the host's nodes and the model's outputs."""
+    if tail.items > 1:
         raise ModelError("A model that ends on the host can be exported with a batch of 1 only.")
-    opset = max(OPSET, graph.tail.opset)
-    source = onnx.version_converter.convert_version(graph.tail.model, opset).graph
-    renamed = {}
-    for value in source.input:
-        if (kind := value.type.tensor_type.elem_type) != TensorProto.FLOAT:
-            renamed[value.name] = f"{value.name}/cast"
-            target.node.append(
-                helper.make_node("Cast", [value.name], [renamed[value.name]], to=kind)
-            )
-    for node in source.node:
-        node.input[:] = [renamed.get(name, name) for name in node.input]
+    renamed = {name: f"{name}/cast" for name, kind in tail.inputs.items() if kind != "float32"}
+    for name, cast in renamed.items():
+        target.node.append(helper.make_node("Cast", [name], [cast], to=_type(tail.inputs[name])))
+    source = write_block(tail.block, renamed)
     target.node.extend(source.node)
     target.initializer.extend(source.initializer)
-    for output in source.output:
-        kind = TensorProto.FLOAT if output.name in renamed else output.type.tensor_type.elem_type
-        target.output.append(
-            helper.make_tensor_value_info(output.name, kind, graph.results[output.name])
-        )
-    return opset
+    for name, shape in tail.outputs.items():
+        kind = "float32" if name in renamed else graph.declared.get(name, "float32")
+        target.output.append(helper.make_tensor_value_info(name, _type(kind), shape))
+
+
+def _type(name: str) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(name))

@@ -11,4 +11,5 @@ from engine.graph.ops.movement import Concat, Expand, Gather, Pad, Reshape, Slic
 from engine.graph.ops.pool import Pool
 from engine.graph.ops.reduce import LRN, Normalize, Reduce, Softmax
 from engine.graph.ops.resize import Resize
+from engine.graph.ops.selection import GatherElements, TopK
 from engine.graph.ops.window import Window

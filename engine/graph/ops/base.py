@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from engine.errors import ModelError
+from engine.graph.types import FLOAT, TensorType
 
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
@@ -18,7 +19,10 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True, eq=False)
 class Op(ABC):
-    """An operator with ONNX's meaning and one output. Images are NCHW; axes are never negative."""
+    """An operator with ONNX's meaning. Images are NCHW; axes are never negative.
+
+    `shape` and `reference` are those of its first output. Most operators have no other.
+    """
 
     @property
     def kind(self) -> str:
@@ -50,6 +54,15 @@ class Op(ABC):
     @abstractmethod
     def reference(self, *inputs: Array) -> Array:
         """The right answer, computed in the inputs' own precision."""
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return (self.shape(*inputs),)
+
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return (FLOAT,)
+
+    def references(self, *inputs: Array) -> tuple[Array, ...]:
+        return (self.reference(*inputs),)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.graph.ops.base import Array, Op, Shape, require, show
+from engine.graph.types import FLOAT, INT32, TensorType
 
 
 def _sigmoid(x: Array) -> Array:
@@ -92,6 +93,11 @@ class Unary(Op):
         (x,) = inputs
         return x
 
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        if self.function in ("identity", "neg", "abs", "sign"):
+            return inputs
+        return (INT32 if self.function == "trunc" else FLOAT,)
+
     def reference(self, *inputs: Array) -> Array:
         return UNARY[self.function](inputs[0], self.alpha, self.beta)
 
@@ -112,6 +118,12 @@ class Binary(Op):
             return np.broadcast_shapes(a, b)
         except ValueError:
             raise ModelError(f"its inputs differ in shape: {show(a)} and {show(b)}") from None
+
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        if self.function == "keep":
+            return inputs[:1]
+        whole = self.function in ("add", "sub", "mul", "max", "min") and inputs == (INT32, INT32)
+        return (INT32 if whole else FLOAT,)
 
     def reference(self, *inputs: Array) -> Array:
         return BINARY[self.function](*inputs)

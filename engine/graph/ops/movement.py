@@ -7,12 +7,16 @@ from typing import Literal
 import numpy as np
 
 from engine.graph.ops.base import Array, Op, Shape, require, require_axes, show
+from engine.graph.types import FLOAT, TensorType
 
 
 @dataclass(frozen=True, eq=False)
 class Movement(Op):
     def flops(self, *inputs: Shape) -> int:
         return 0
+
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return (inputs[0] if len(set(inputs)) == 1 else FLOAT,)
 
 
 @dataclass(frozen=True, eq=False)

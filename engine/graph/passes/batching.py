@@ -6,15 +6,13 @@ blocks do, is given the items on a new first axis instead.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from engine.errors import InputError, ModelError
 from engine.graph import ops
-from engine.graph.graph import Graph, GraphBuilder, HostTail, Node
-from engine.graph.ops import Array, Op, Shape
+from engine.graph.graph import Graph, GraphBuilder, Node
+from engine.graph.ops import Op, Shape
 
 _ALONG_AXES = (ops.Reduce, ops.Softmax, ops.Normalize)
 _BROADCASTING = (ops.Unary, ops.Binary, ops.MatMul, ops.Dense, ops.Expand)
@@ -35,7 +33,7 @@ def with_batch(graph: Graph, items: int) -> Graph:
 
 
 @dataclass(frozen=True)
-class _Tensor:
+class _Batched:
     name: str
     shape: Shape
     """Of one item."""
@@ -51,23 +49,29 @@ class _Batcher:
         graph, tensors = self.graph, {}
         for name in graph.inputs:
             shape = graph.shapes[name]
-            tensors[name] = _Tensor(name, shape, 0 if shape[:1] == (1,) else None)
-            self.builder.input(name, _grown(shape, tensors[name].axis, self.items))
+            tensors[name] = _Batched(name, shape, 0 if shape[:1] == (1,) else None)
+            self.builder.input(
+                name, _grown(shape, tensors[name].axis, self.items), graph.type(name)
+            )
         for name, value in graph.constants.items():
-            tensors[name] = _Tensor(self.builder.constant(name, value), value.shape, None)
+            tensors[name] = _Batched(
+                self.builder.constant(name, value, graph.type(name)), value.shape, None
+            )
         for node in graph.nodes:
-            tensors[node.output] = self._layer(node, [tensors[name] for name in node.inputs])
+            first = self._layer(node, [tensors[name] for name in node.inputs])
+            tensors |= {name: replace(first, name=name) for name in node.outputs}
         axes = tuple(tensors[name].axis for name in graph.outputs)
         return self.builder.build(
-            graph.outputs, graph.tail and _EachItem(graph.tail, self.items, axes)
+            graph.outputs, graph.tail and graph.tail.for_items(self.items, axes)
         )
 
-    def _layer(self, node: Node, inputs: list[_Tensor]) -> _Tensor:
+    def _layer(self, node: Node, inputs: list[_Batched]) -> _Batched:
         op, shape = node.op, self.graph.shapes[node.output]
         if all(x.axis is None for x in inputs):
-            name = self.builder.add(node.name, op, *(x.name for x in inputs), output=node.output)
-            return _Tensor(name, shape, None)
+            self.builder.layer(node.name, op, [x.name for x in inputs], node.outputs)
+            return _Batched(node.output, shape, None)
         along = op.axes if isinstance(op, _ALONG_AXES) else ()
+        along = (op.axis,) if isinstance(op, ops.TopK) else along
         if any(axis == inputs[0].axis and inputs[0].shape[axis] == 1 for axis in along):
             raise ModelError(
                 f"Layer '{node.name}' ({op.kind}) works across the batch and would mix its "
@@ -77,19 +81,22 @@ class _Batcher:
         if axis and node.output in self.graph.outputs and (shape[0] == 1 or shape[axis] > 1):
             axis = None  # An output without a batch axis of its own is joined on its first.
         if axis is not None:
-            self._add(node.name, op, inputs, axis, node.output)
-            return _Tensor(node.output, shape, axis)
+            self._add(node.name, op, inputs, axis, node.outputs)
+            return _Batched(node.output, shape, axis)
         rank = len(shape) if isinstance(op, _BROADCASTING) else 0
         if raised := _raised(op):
             apart = [self._apart(x, rank, f"{node.name}/items") for x in inputs]
-            result = self._add(node.name, raised, apart, 0, f"{node.output}/items")
-            self._join(result, shape, f"{node.name}/joined", node.output)
+            results = self._add(node.name, raised, apart, 0, [f"{y}/items" for y in node.outputs])
+            for result, output in zip(results, node.outputs, strict=True):
+                self._join(result, shape, f"{node.name}/joined", output)
         else:
             joined = [self._stacked(x, node.name) for x in inputs]
             self.builder.add(node.name, op, *joined, output=node.output)
-        return _Tensor(node.output, shape, 0)
+        return _Batched(node.output, shape, 0)
 
-    def _add(self, name: str, op: Op, inputs: list[_Tensor], axis: int, output: str) -> str:
+    def _add(
+        self, name: str, op: Op, inputs: list[_Batched], axis: int, outputs: Sequence[str]
+    ) -> tuple[str, ...]:
         """Add a layer that passes the items through to `axis`."""
         names = [x.name for x in inputs]
         match op:
@@ -99,28 +106,28 @@ class _Batcher:
                 ranges = list(op.ranges)
                 ranges[axis] = range(len(ranges[axis]) * self.items)
                 op = ops.Slice(tuple(ranges))
-            case ops.Concat():
+            case ops.Concat() | ops.GatherElements():
                 for index, x in enumerate(inputs):
                     if x.axis is None:
                         repeat = ops.Expand(_grown(x.shape, axis, self.items))
                         names[index] = self.builder.add(f"{name}/repeat", repeat, x.name)
-        return self.builder.add(name, op, *names, output=output)
+        return self.builder.layer(name, op, names, outputs).outputs
 
-    def _apart(self, x: _Tensor, rank: int, name: str) -> _Tensor:
+    def _apart(self, x: _Batched, rank: int, name: str) -> _Batched:
         """The tensor with the items on a new first axis, and at least `rank` axes after it."""
         shape, axis = (1,) * (rank - len(x.shape)) + x.shape, x.axis or 0
         if x.axis is None:
             name = self.builder.add(name, ops.Reshape((1, *shape)), x.name)
-            return _Tensor(name, (1, *shape), None)
+            return _Batched(name, (1, *shape), None)
         source, before = x.name, math.prod(x.shape[:axis])
         if before > 1:
             split = ops.Reshape((before, self.items, math.prod(x.shape[axis:])))
             source = self.builder.add(name, split, source)
             source = self.builder.add(name, ops.Transpose((1, 0, 2)), source)
         name = self.builder.add(name, ops.Reshape((self.items, *shape)), source)
-        return _Tensor(name, (1, *shape), 0)
+        return _Batched(name, (1, *shape), 0)
 
-    def _stacked(self, x: _Tensor, layer: str) -> str:
+    def _stacked(self, x: _Batched, layer: str) -> str:
         """The tensor with the items joined on its first axis. A shared one is repeated for each."""
         if x.axis == 0 and x.shape:
             return x.name
@@ -138,7 +145,7 @@ def _grown(shape: Shape, axis: int | None, items: int) -> Shape:
     return tuple(size * items if a == axis else size for a, size in enumerate(shape))
 
 
-def _carried(op: Op, inputs: list[_Tensor], shape: Shape) -> int | None:
+def _carried(op: Op, inputs: list[_Batched], shape: Shape) -> int | None:
     """The output axis to which a layer passes the items, if it keeps them apart as it stands."""
     x, axis = next((x, x.axis) for x in inputs if x.axis is not None)
     if not x.shape:
@@ -153,9 +160,9 @@ def _carried(op: Op, inputs: list[_Tensor], shape: Shape) -> int | None:
             passes = op.ranges[axis] == range(x.shape[axis])
         case ops.Pad():
             passes = op.pads[axis] == (0, 0)
-        case ops.Gather():
+        case ops.Gather() | ops.TopK():
             passes = op.axis != axis
-        case ops.Concat():
+        case ops.Concat() | ops.GatherElements():
             alike = (y.axis == axis or (y.axis is None and y.shape[axis] == 1) for y in inputs)
             passes = op.axis != axis and all(alike)
         case ops.Reduce() if not op.keep:
@@ -172,7 +179,7 @@ def _carried(op: Op, inputs: list[_Tensor], shape: Shape) -> int | None:
     return axis if passes else None
 
 
-def _lines_up(x: _Tensor, last: int, size: int) -> bool:
+def _lines_up(x: _Batched, last: int, size: int) -> bool:
     """Whether `x` broadcasts rightly against items on axis `last`, counted from the end."""
     if x.axis is None:
         return len(x.shape) < -last or x.shape[last] == 1
@@ -190,42 +197,8 @@ def _raised(op: Op) -> Op | None:
             return ops.Slice((range(1), *op.ranges))
         case ops.Pad():
             return replace(op, pads=((0, 0), *op.pads))
-        case ops.Gather() | ops.Concat():
+        case ops.Gather() | ops.Concat() | ops.GatherElements() | ops.TopK():
             return replace(op, axis=op.axis + 1)
         case ops.Reduce() | ops.Softmax() | ops.Normalize():
             return replace(op, axes=tuple(axis + 1 for axis in op.axes))
     return op if isinstance(op, _BROADCASTING) else None
-
-
-@dataclass(frozen=True)
-class _EachItem:
-    """A host tail that runs once for each item."""
-
-    tail: HostTail
-    items: int
-    axes: tuple[int | None, ...]
-
-    def __post_init__(self) -> None:
-        for name, shape in self.tail.outputs.items():
-            if None in shape:
-                raise ModelError(
-                    f"The size of output '{name}' depends on the data, so the results of several "
-                    "items cannot be joined. Run the model with a batch of 1."
-                )
-
-    @property
-    def layers(self) -> tuple[str, ...]:
-        return self.tail.layers
-
-    @property
-    def outputs(self) -> Mapping[str, tuple[int | None, ...]]:
-        shapes = {name: shape or (1,) for name, shape in self.tail.outputs.items()}
-        return {name: (self.items * (s[0] or 1), *s[1:]) for name, s in shapes.items()}
-
-    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
-        parts = [
-            [array] * self.items if axis is None else np.split(array, self.items, axis)
-            for array, axis in zip(arrays, self.axes, strict=True)
-        ]
-        results = [self.tail(item) for item in zip(*parts, strict=True)]
-        return [np.concatenate([np.atleast_1d(y) for y in ys]) for ys in zip(*results, strict=True)]

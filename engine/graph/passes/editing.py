@@ -30,7 +30,7 @@ def with_layer(graph: Graph, name: str, op: Op, after: str) -> Graph:
         return tuple(name if tensor == after else tensor for tensor in tensors)
 
     nodes = [replace(node, inputs=redirected(node.inputs)) for node in graph.nodes]
-    place = next((index + 1 for index, node in enumerate(nodes) if node.output == after), 0)
+    place = next((index + 1 for index, node in enumerate(nodes) if after in node.outputs), 0)
     nodes.insert(place, Node(name, op, (after,), name))
     return _rebuilt(
         graph, nodes, [graph.shapes[x] for x in graph.inputs], redirected(graph.outputs)
@@ -44,7 +44,10 @@ def cut(graph: Graph, layer: str) -> tuple[Graph, Graph]:
     """
     place = graph.nodes.index(find_layer(graph, layer))
     before, rest = graph.nodes[:place], graph.nodes[place:]
-    made, read = {node.output for node in rest}, (x for node in rest for x in node.inputs)
+    made, read = (
+        {y for node in rest for y in node.outputs},
+        (x for node in rest for x in node.inputs),
+    )
     crossing = tuple(dict.fromkeys(x for x in read if x not in made and x not in graph.constants))
     early = (name for name in graph.outputs if name not in made)
     first = _part(graph, graph.inputs, before, tuple(dict.fromkeys((*crossing, *early))))
@@ -62,9 +65,9 @@ def _rebuilt(
 ) -> Graph:
     builder = GraphBuilder()
     for name, shape in zip(graph.inputs, shapes, strict=True):
-        builder.input(name, shape)
+        builder.input(name, shape, graph.type(name))
     for name, value in graph.constants.items():
-        builder.constant(name, value)
+        builder.constant(name, value, graph.type(name))
     for node in nodes:
-        builder.add(node.name, node.op, *node.inputs, output=node.output)
+        builder.layer(node.name, node.op, node.inputs, node.outputs)
     return replace(builder.build(outputs, graph.tail), declared=graph.declared)

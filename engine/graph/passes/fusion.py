@@ -89,7 +89,7 @@ class _Fuser:
         op = node.op
         followers = self._followers(node, op) if isinstance(op, ops.ChannelsLast) else ()
         group = Group((node, *followers), op, node.inputs, node.output, self._links(followers))
-        return self._folded(group)
+        return self._absorbed(group)
 
     def _followers(self, first: Node, head: ops.ChannelsLast | None) -> tuple[Node, ...]:
         """The longest run of elementwise layers after `first` of which only the last is seen."""
@@ -150,7 +150,7 @@ class _Fuser:
             links.append(Node(node.name, ops.Binary("add"), (scaled, shift), node.output))
         return tuple(links)
 
-    def _folded(self, group: Group) -> Group:
+    def _absorbed(self, group: Group) -> Group:
         """Move leading products and sums with per-filter constants into the weights and bias."""
         op = group.op
         if not isinstance(op, ops.Conv | ops.Dense):

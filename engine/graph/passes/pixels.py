@@ -2,21 +2,19 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from engine.errors import ModelError
 from engine.graph import Graph, GraphBuilder, ops
-from engine.model import Preprocessing
+from engine.graph.ops import Array
 
 
-def taking_pixels(graph: Graph, preprocessing: Preprocessing) -> Graph:
+def taking_pixels(
+    graph: Graph, scale: Array, mean: Array, std: Array, channels_last: bool
+) -> Graph:
     """The graph behind layers that turn [batch][height][width][channels] into its input."""
     shape = graph.input_shape
     if len(shape) != 4 or len(graph.inputs) > 1:
         raise ModelError(f"The model does not take one picture: its input is {ops.show(shape)}.")
-    channels_last = preprocessing.channels_last
     pixels_shape = shape if channels_last else (shape[0], shape[2], shape[3], shape[1])
-    scale, mean, std = map(np.array, (preprocessing.scale, preprocessing.mean, preprocessing.std))
     if any(values.size not in (1, pixels_shape[3]) for values in (scale, mean, std)):
         raise ModelError(
             f"Scale, mean and std take one number or {pixels_shape[3]}, one a channel."

@@ -7,6 +7,7 @@ from engine.kernels import channels_last
 from engine.kernels.conv import register_tile
 from engine.kernels.conv.convolution import Convolution
 from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -18,11 +19,15 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if not conv or not conv.planar or not target.cpu:
         return
     for pixels, vectors in register_tile.TILES[target.registers]:
-        tiles = ceil_div(task.output.shape[3], pixels) * ceil_div(
-            conv.filters, vectors * target.lanes
+        batch, _, height, width = task.output.shape
+        tiles = (
+            batch
+            * height
+            * ceil_div(width, pixels)
+            * ceil_div(conv.filters, vectors * target.lanes)
         )
-        cost = tiles * register_tile.step_cycles(pixels, vectors)
-        yield Candidate("planar", _launches, task, {"pixels": pixels, "vectors": vectors}, cost)
+        us = predicted_us(task, tiles * conv.depth * register_tile.step_cycles(pixels, vectors))
+        yield Candidate("planar", _launches, task, us, {"pixels": pixels, "vectors": vectors})
 
 
 def _launches(task: Task, pixels: int, vectors: int) -> list[Launch]:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.graph.ops import Array
+from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -48,7 +50,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
     conv = Convolution.of(task)
     if conv and task.target.tensor_cores and (conv.planar or task.inputs[0].storage == "half"):
         for tile in TILES:
-            yield Candidate(FAMILY, _launches, task, tile._asdict(), cycles(conv, tile))
+            yield Candidate(
+                FAMILY, _launches, task, predicted_us(task, cycles(conv, tile)), tile._asdict()
+            )
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
@@ -64,6 +68,14 @@ def cycles(conv: Convolution, tile: Tile) -> float:
     return 0.5 * (issuing**2 + waiting**2) ** 0.5
 
 
+def _pack(conv: Convolution, tiles: int, blocks: int, steps: int) -> Array:
+    whole = gather_window.weight(conv, 8).astype(np.float16)
+    whole = padded(whole, (conv.groups, blocks * tiles * 16, steps * 32))
+    # Filters are (block, eighth, tile, row); depth is (step, quarter, half, column), in pairs.
+    pairs = np.ascontiguousarray(whole).view(np.uint32).reshape(-1, 8, tiles, 2, steps, 4, 2, 2)
+    return np.ascontiguousarray(pairs.transpose(0, 4, 6, 2, 1, 5, 7, 3)).view(np.float16)
+
+
 def _launches(task: Task, **knobs: int) -> list[Launch]:
     conv, tile = Convolution.of(task), Tile(**knobs)
     assert conv
@@ -71,16 +83,9 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     sizes = gather_window.sizes(conv, 8, rows, tile.filters * tile.across)
     blocks, steps = ceil_div(conv.filters, tile.filters), ceil_div(sizes["pieces"], 4)
 
-    def pack() -> Array:
-        whole = gather_window.weight(conv, 8).astype(np.float16)
-        whole = padded(whole, (conv.groups, blocks * tile.filters, steps * 32))
-        # Filters are (block, eighth, tile, row); depth is (step, quarter, half, column), in pairs.
-        pairs = np.ascontiguousarray(whole).view(np.uint32).reshape(-1, 8, tiles, 2, steps, 4, 2, 2)
-        return np.ascontiguousarray(pairs.transpose(0, 4, 6, 2, 1, 5, 7, 3)).view(np.float16)
-
     shape = (conv.groups * blocks, steps, 2, tiles, 8, 4, 2, 4)
     arguments = {
-        "weights": Constant("tensor", "half", shape, pack),
+        "weights": Constant("tensor", "half", shape, _pack, (conv, tiles, blocks, steps)),
         "bias": conv.bias(8),
     }
     macros = gather_window.knobs(conv, 8) | {

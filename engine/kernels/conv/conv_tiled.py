@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Shape
+from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
+from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
-
-LAUNCH_CYCLES = 12_000
-BYTES_A_CYCLE = 10
-"""What one compute unit gets from memory. Both figures are an H100's, and serve as a guess."""
 
 
 class Tile(NamedTuple):
@@ -54,7 +52,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
     conv = Convolution.of(task)
     if conv and not task.target.cpu:
         for tile in TILES:
-            yield Candidate("tiled", launches, task, tile._asdict(), cycles(conv, tile))
+            yield Candidate(
+                "tiled", launches, task, predicted_us(task, cycles(conv, tile)), tile._asdict()
+            )
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
@@ -72,6 +72,10 @@ def cycles(conv: Convolution, tile: Tile) -> float:
     return (issuing**2 + waiting**2) ** 0.5
 
 
+def _pack(conv: Convolution, shape: Shape) -> Array:
+    return padded(gather_window.weight(conv, 4).swapaxes(1, 2), shape)
+
+
 def launches(task: Task, **knobs: int) -> list[Launch]:
     conv, tile = Convolution.of(task), Tile(**knobs)
     assert conv
@@ -79,10 +83,7 @@ def launches(task: Task, **knobs: int) -> list[Launch]:
     sizes = gather_window.sizes(conv, 4, tile.rows, tile.columns) | {"filter_pitch": pitch}
     shape = (conv.groups, sizes["pieces"] * 4, pitch)
 
-    def pack() -> Array:
-        return padded(gather_window.weight(conv, 4).swapaxes(1, 2), shape)
-
-    weights = Constant("tiled", task.target.storage, shape, pack)
+    weights = Constant("tiled", task.target.storage, shape, _pack, (conv, shape))
     macros = gather_window.knobs(conv, 4) | {
         "LANES": 4,
         "TILE_PIXELS": tile.rows,

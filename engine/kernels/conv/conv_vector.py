@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from engine.kernels import channels_last
+from engine.kernels.constant import Constant
 from engine.kernels.conv import register_tile
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.launch import Candidate, Constant, Launch, launch
+from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -24,8 +26,8 @@ def candidates(task: Task) -> Iterator[Candidate]:
         cycles = conv.depth * register_tile.step_cycles(pixels, vectors) + 2 * pixels * vectors + 15
         for rank, chunk_kb in enumerate(CHUNK_KB):
             knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
-            cost = conv.groups * tiles * cycles * (1 + 0.03 * rank)
-            yield Candidate("vector", _launches, task, knobs, cost)
+            us = predicted_us(task, conv.groups * tiles * cycles * (1 + 0.03 * rank))
+            yield Candidate("vector", _launches, task, us, knobs)
 
 
 def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Launch]:
@@ -47,7 +49,7 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     }
     sizes["group_panels"] = group_panels
     length = round_up(conv.channels, target.lanes)
-    zeros = Constant("zeros", x.storage, (length,), lambda: np.zeros(length))
+    zeros = Constant("zeros", x.storage, (length,), np.zeros, (length,))
     knobs = register_tile.knobs(pixels, vectors)
     knobs |= {"POINTWISE": int(conv.pointwise), "HALF_INPUT": int(x.storage == "half")}
     arguments = {"weights": weights, "bias": conv.bias(panel), "zeros": zeros}

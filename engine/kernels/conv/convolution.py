@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.graph.ops import Array, Conv, Dense, Op, Weighted, Window
 from engine.kernels import channels_last
-from engine.kernels.launch import Constant
+from engine.kernels.constant import Constant
 from engine.kernels.task import Task
 from engine.kernels.tensor import round_up
 

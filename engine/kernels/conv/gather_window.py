@@ -2,8 +2,8 @@
 
 from engine.graph.ops import Array
 from engine.kernels import channels_last
+from engine.kernels.constant import padded
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.launch import padded
 from engine.kernels.tensor import ceil_div, round_up
 
 

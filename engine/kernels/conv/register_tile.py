@@ -1,9 +1,9 @@
 """Tiles, weight panels and the sharing of work, for the CPU families."""
 
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Shape
+from engine.kernels.constant import Constant, padded
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.launch import Constant, padded
-from engine.kernels.task import Target
+from engine.kernels.target import Target
 from engine.kernels.tensor import ceil_div
 
 # (pixels, vectors) by the count of registers. The first few serve most layers, and share builds.
@@ -32,12 +32,15 @@ def panels(conv: Convolution, vectors: int, order: str, channels: int = 0) -> Co
     middle = [3 + "cyx".index(axis) for axis in order]
     shape = (conv.groups, count, width, channels or conv.channels, *conv.window.size)
 
-    def pack() -> Array:
-        weight = padded(conv.weight(), (conv.groups, count * width, *shape[3:]))
-        return weight.reshape(shape).transpose(0, 1, *middle, 2)
-
     packed_shape = (conv.groups, count, *(shape[axis] for axis in middle), width)
-    return Constant(f"panels {order}", conv.task.target.storage, packed_shape, pack)
+    return Constant(
+        f"panels {order}", conv.task.target.storage, packed_shape, _pack, (conv, shape, middle)
+    )
+
+
+def _pack(conv: Convolution, shape: Shape, middle: list[int]) -> Array:
+    weight = padded(conv.weight(), (conv.groups, shape[1] * shape[2], *shape[3:]))
+    return weight.reshape(shape).transpose(0, 1, *middle, 2)
 
 
 def share(

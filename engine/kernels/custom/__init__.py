@@ -8,6 +8,10 @@ from functools import cached_property
 
 from engine.graph.ops import Custom
 from engine.kernels.launch import Candidate, Launch
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles as plain_cycles
+from engine.kernels.prediction import predicted_us as predicted_us
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 SIZES = ("batch", "channels", "height", "width")
@@ -33,7 +37,7 @@ class CustomLaunch(Launch):
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Custom):
-        yield Candidate("custom", _launches, task)
+        yield Candidate("custom", _launches, task, streaming_us(task))
 
 
 def _launches(task: Task) -> list[Launch]:
@@ -41,5 +45,7 @@ def _launches(task: Task) -> list[Launch]:
     assert isinstance(op, Custom)
     tensors = {f"x{number if number > 1 else ''}": x for number, x in enumerate(task.inputs, 1)}
     sizes = dict(zip(SIZES, (*(*shape, 1, 1)[:3], math.prod(shape[3:])), strict=True))
-    arguments, items = {**tensors, "y": task.output}, op.items(shape)
-    return [CustomLaunch(op.kernel, arguments, {}, sizes, False, items, op.group or 0, op=op)]
+    writes, group = {"y": task.output}, op.group or 0
+    return [
+        CustomLaunch(op.kernel, tensors, writes, {}, sizes, False, op.items(shape), group, op=op)
+    ]

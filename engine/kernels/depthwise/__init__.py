@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from engine.graph.ops import Array, Conv
 from engine.kernels import channels_last
-from engine.kernels.launch import (
+from engine.kernels.constant import Constant, padded
+from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import (
     BUSY_ITEMS_PER_UNIT,
-    Candidate,
-    Constant,
-    Launch,
-    grid_launch,
-    padded,
+    plain_cycles,
+    predicted_us,
 )
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import streaming_us as streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -28,7 +29,15 @@ def candidates(task: Task) -> Iterator[Candidate]:
             items = max(items, task.target.units * BUSY_ITEMS_PER_UNIT)
         # One strip length for most layers keeps a CPU's builds few.
         rarity = 1.2 if pixels == 8 else 1.0
-        yield Candidate("depthwise", _launches, task, {"pixels": pixels}, items * loads * rarity)
+        cycles = plain_cycles(task.target, items, loads * window.size[0] * 1.5 * rarity)
+        yield Candidate(
+            "depthwise", _launches, task, predicted_us(task, cycles), {"pixels": pixels}
+        )
+
+
+def _pack(task: Task, vectors: int, taps: int) -> Array:
+    whole = padded(task.weight().reshape(-1, taps), (vectors * task.target.lanes, taps))
+    return whole.reshape(vectors, -1, taps).swapaxes(1, 2)
 
 
 def weights(task: Task) -> dict[str, Constant]:
@@ -37,11 +46,9 @@ def weights(task: Task) -> dict[str, Constant]:
     assert isinstance(op, Conv)
     vectors, taps = ceil_div(op.groups, lanes), op.window.taps
 
-    def pack() -> Array:
-        whole = padded(task.weight().reshape(-1, taps), (vectors * lanes, taps))
-        return whole.reshape(vectors, lanes, taps).swapaxes(1, 2)
-
-    packed = Constant("depthwise", task.target.storage, (vectors, taps, lanes), pack)
+    packed = Constant(
+        "depthwise", task.target.storage, (vectors, taps, lanes), _pack, (task, vectors, taps)
+    )
     return {"weights": packed, "bias": channels_last.bias(op, vectors * lanes)}
 
 

@@ -7,15 +7,23 @@ from itertools import accumulate
 from engine.graph.ops import Concat
 from engine.kernels import strided
 from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles as plain_cycles
+from engine.kernels.prediction import predicted_us as predicted_us
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if task.op is None:
-        yield Candidate("elementwise", lambda task: [_launch(task, may_pad=True)], task)
+        yield Candidate("elementwise", _whole, task, streaming_us(task))
     elif isinstance(task.op, Concat):
-        yield Candidate("concat", _pieces, task)
+        yield Candidate("concat", _pieces, task, streaming_us(task, launches=len(task.inputs)))
+
+
+def _whole(task: Task) -> list[Launch]:
+    return [_launch(task, may_pad=True)]
 
 
 def _pieces(task: Task) -> list[Launch]:
@@ -45,6 +53,7 @@ def _launch(task: Task, may_pad: bool) -> Launch:
         sizes[f"{t}_aligned"] or not along.strides[t] for t in tensors
     )
     sizes["length"] = round_up(along.length, lanes) if may_pad and whole else along.length
+    sizes["real_length"] = along.length
     macros, row_sizes = strided.locate("row", others, tensors)
     grid = strided.count(others), ceil_div(along.length, lanes)
     return grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, grid)

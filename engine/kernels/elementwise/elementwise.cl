@@ -7,6 +7,6 @@ VECTORISED kernel void elementwise(ARGUMENTS) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES;
     const vec value = CHAIN(FETCH(x, row, start), FETCH, row, start);
-    WRITE(y, y_row(row) + start * y_step, length - start, value);
+    WRITE_PADDED(y, y_row(row) + start * y_step, length - start, real_length - start, value);
   }
 }

@@ -5,12 +5,18 @@ from collections.abc import Iterator
 from engine.graph.ops import GridSample
 from engine.kernels import channels_last, strided
 from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles as plain_cycles
+from engine.kernels.prediction import predicted_us as predicted_us
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, GridSample):
-        yield Candidate("grid_sample", _launches, task)
+        yield Candidate(
+            "grid_sample", _launches, task, streaming_us(task, 10 + 4 * task.op.taps**2)
+        )
 
 
 def _launches(task: Task) -> list[Launch]:

@@ -30,6 +30,8 @@ constant int LANE_NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 1
 INLINE float get_float(global const float* p) { return *p; }
 INLINE float get_half(global const half* p) { return vload_half(0, p); }
 INLINE float get_uchar(global const uchar* p) { return *p; }
+INLINE float get_int(global const int* p) { return *p; }
+INLINE void put_int(global int* p, float v) { *p = convert_int_sat_rte(v); }
 INLINE void put_float(global float* p, float v) { *p = v; }
 INLINE void put_half(global half* p, float v) { vstore_half(v, 0, p); }
 #define GET(t, at) JOIN(get_, t##_type)(t + t##_offset + (at))
@@ -43,6 +45,10 @@ INLINE vec load_half(global const half* p) {
 }
 INLINE vec load_uchar(global const uchar* p) {
   return JOIN(convert_float, LANES)(JOIN(vload, LANES)(0, p));
+}
+INLINE vec load_int(global const int* p) { return JOIN(convert_float, LANES)(*(global const ivec*)p); }
+INLINE void store_int(global int* p, vec v) {
+  *(global ivec*)p = JOIN(JOIN(convert_int, LANES), _sat_rte)(v);
 }
 INLINE void store_float(global float* p, vec v) { *(global vec*)p = v; }
 INLINE void store_half(global half* p, vec v) {
@@ -78,16 +84,33 @@ INLINE void store_half(global half* p, vec v) {
       UNROLLED (int i = 0; i < LANES; i++) if (i < count) put_##type(p + i * step, v.lane[i]); \
     }                                                                                       \
   }
-DEFINE_READ(float) DEFINE_READ(half) DEFINE_READ(uchar) DEFINE_WRITE(float) DEFINE_WRITE(half)
+DEFINE_READ(float) DEFINE_READ(half) DEFINE_READ(uchar) DEFINE_READ(int)
+DEFINE_WRITE(float) DEFINE_WRITE(half) DEFINE_WRITE(int)
 #define READ(t, at, count) \
   JOIN(read_, t##_type)(t + t##_offset + (at), t##_step, count, t##_aligned)
-#define WRITE(t, at, count, v) \
-  JOIN(write_, t##_type)(t + t##_offset + (at), t##_step, count, t##_aligned, v)
+// Of the `count` that are written, the first `real` are more than padding.
+#define WRITE_PADDED(t, at, count, real, v) \
+  JOIN(write_, t##_type)(t + t##_offset + (at), t##_step, count, t##_aligned, CHECKED(v, real))
+#define WRITE(t, at, count, v) WRITE_PADDED(t, at, count, count, v)
+
+// Raises the network's flag if one of the first `real` lanes is about to become infinite as a half.
+#if CHECKS_OVERFLOW
+INLINE vec checked(vec v, int real, global int* flag) {
+  const vec sizes = real >= LANES ? fabs(v) : LANE < real ? fabs(v) : 0.0f;
+  if (any(sizes >= 65520.0f)) *flag = 1;
+  return v;
+}
+#define CHECKED(v, real) checked(v, real, overflow + overflow_at)
+#else
+#define CHECKED(v, real) (v)
+#endif
 
 // How a channels-last kernel ends: one vector goes through the fused layers into y.
 #define AT_PIXEL(t, pixel, channel) LOAD(t, (pixel) * t##_pitch + (channel))
-#define FINISH(v, pixel, channel) \
-  STORE(y, (pixel) * y_pitch + (channel), CHAIN(v, AT_PIXEL, pixel, channel))
+#define STORE_PIXEL(v, pixel, channel) \
+  STORE(y, (pixel) * y_pitch + (channel), \
+        CHECKED(v, y_channels % LANES ? y_channels - (channel) : LANES))
+#define FINISH(v, pixel, channel) STORE_PIXEL(CHAIN(v, AT_PIXEL, pixel, channel), pixel, channel)
 
 // A grid of rows x columns cells. A GPU's work-item takes one cell, a CPU's `span` in a row.
 #if BAKED

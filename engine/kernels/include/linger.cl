@@ -2,7 +2,7 @@
 // long as a small layer. So once every work-item has started, those that end wait for the others.
 // A kernel opens with ARRIVE and ends in LINGER. The wait is bounded, and no result depends on it.
 
-#ifdef y_tally_type
+#ifdef tally_type
 #define MOST_TURNS 200000
 
 // `tally` counts the work-items that have started, and those that have ended.
@@ -12,8 +12,8 @@ INLINE void linger(volatile global int* tally) {
   for (int turn = 0; turn < MOST_TURNS && tally[0] == total; turn++) continue;
 }
 
-#define ARRIVE atomic_inc((volatile global int*)y_tally)
-#define LINGER linger((volatile global int*)y_tally)
+#define ARRIVE atomic_inc(tally)
+#define LINGER linger(tally)
 #else
 #define ARRIVE
 #define LINGER

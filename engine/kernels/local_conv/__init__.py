@@ -1,18 +1,33 @@
 """Darknet's locally connected layer."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from engine.graph.ops import Array, LocalConv
 from engine.kernels import channels_last
-from engine.kernels.launch import Candidate, Constant, Launch, grid_launch, padded
+from engine.kernels.constant import Constant, padded
+from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles as plain_cycles
+from engine.kernels.prediction import predicted_us as predicted_us
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, LocalConv):
-        yield Candidate("local", _launches, task)
+        yield Candidate(
+            "local", _launches, task, streaming_us(task, 3 * math.prod(task.op.weight.shape[3:]))
+        )
+
+
+def _pack(op: LocalConv, vectors: int, lanes: int) -> Array:
+    filters, channels, taps = *op.weight.shape[2:4], op.window.taps
+    weight = op.weight.reshape(-1, filters, channels, taps)
+    weight = padded(weight, (len(weight), vectors * lanes, channels, taps))
+    return weight.reshape(-1, vectors, lanes, channels, taps).swapaxes(2, 4)
 
 
 def _launches(task: Task) -> list[Launch]:
@@ -21,15 +36,10 @@ def _launches(task: Task) -> list[Launch]:
     height, width, filters, channels = op.weight.shape[:4]
     positions, taps, (pixels, vectors) = height * width, op.window.taps, channels_last.grid(task)
 
-    def pack() -> Array:
-        weight = op.weight.reshape(positions, filters, channels, taps)
-        weight = padded(weight, (positions, vectors * lanes, channels, taps))
-        return weight.reshape(positions, vectors, lanes, channels, taps).swapaxes(2, 4)
-
     bias = np.zeros((filters, positions)) if op.bias is None else op.bias.reshape(filters, -1)
     shape = (positions, vectors, taps, channels, lanes)
     arguments = {
-        "weights": Constant("local", task.target.storage, shape, pack),
+        "weights": Constant("local", task.target.storage, shape, _pack, (op, vectors, lanes)),
         "bias": Constant.table("bias", padded(bias.T, (positions, vectors * lanes))),
     }
     sizes = channels_last.sizes(task, op.window) | {"channels": channels}

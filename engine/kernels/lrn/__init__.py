@@ -6,13 +6,19 @@ from engine.graph.ops import LRN
 from engine.kernels import strided
 from engine.kernels.chain import literal
 from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles as plain_cycles
+from engine.kernels.prediction import predicted_us as predicted_us
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, LRN):
-        yield Candidate("lrn", _launches, task)
+        yield Candidate(
+            "lrn", _launches, task, streaming_us(task, 40 + task.op.size * task.target.lanes)
+        )
 
 
 def _launches(task: Task) -> list[Launch]:

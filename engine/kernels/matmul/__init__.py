@@ -1,18 +1,27 @@
 """The product of two computed tensors."""
 
+import math
 from collections.abc import Iterator
 
 from engine.graph.ops import MatMul
 from engine.kernels import strided
 from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles, predicted_us
+from engine.kernels.prediction import streaming_us as streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, MatMul):
-        for rank, rows in enumerate((8, 4) if task.target.cpu else (4, 8, 1)):
-            yield Candidate("matmul", _launches, task, {"rows": rows}, rank)
+        height, depth = task.output.shape[-2], task.inputs[0].shape[-1]
+        for rows in (8, 4) if task.target.cpu else (4, 8, 1):
+            items = (
+                math.prod(task.output.shape) / task.target.lanes / height * ceil_div(height, rows)
+            )
+            cycles = plain_cycles(task.target, items, depth * (1.5 * rows + 2), depth / 4)
+            yield Candidate("matmul", _launches, task, predicted_us(task, cycles), {"rows": rows})
 
 
 def _launches(task: Task, rows: int) -> list[Launch]:

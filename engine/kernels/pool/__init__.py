@@ -5,12 +5,16 @@ from collections.abc import Iterator
 from engine.graph.ops import Pool
 from engine.kernels import channels_last
 from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles as plain_cycles
+from engine.kernels.prediction import predicted_us as predicted_us
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Pool):
-        yield Candidate("pool", _launches, task)
+        yield Candidate("pool", _launches, task, streaming_us(task, 4 + 3 * task.op.window.taps))
 
 
 def _launches(task: Task) -> list[Launch]:

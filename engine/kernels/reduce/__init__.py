@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from engine.graph.ops import Normalize, Reduce, Softmax
 from engine.kernels import strided
 from engine.kernels.chain import literal
-from engine.kernels.launch import (
+from engine.kernels.launch import ITEMS_PER_CORE, Candidate, Launch, launch
+from engine.kernels.prediction import (
     BUSY_ITEMS_PER_UNIT,
-    ITEMS_PER_CORE,
-    Candidate,
-    Launch,
-    launch,
+    predicted_us,
 )
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles as plain_cycles
+from engine.kernels.prediction import streaming_us as streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -32,32 +33,33 @@ def candidates(task: Task) -> Iterator[Candidate]:
     cells = math.prod(task.inputs[0].shape) / depth / task.target.lanes
     for team in (1,) if task.target.cpu else (1, 32, 64, 256):
         waves = max(1.0, cells * team / (task.target.units * BUSY_ITEMS_PER_UNIT))
-        cost = waves * (math.ceil(depth / team) + math.log2(team))
-        yield Candidate("fold", _launches, task, {"team": team}, cost)
+        turns = math.ceil(depth / team) + math.log2(team)
+        cycles = cells * turns * 3 if task.target.cpu else waves * turns * 150
+        yield Candidate("fold", _launches, task, predicted_us(task, cycles), {"team": team})
 
 
 def _launches(task: Task, team: int) -> list[Launch]:
     op, (x,), y, lanes = task.op, task.inputs, task.output, task.target.lanes
     assert isinstance(op, Reduce | Softmax | Normalize)
-    folded_away = isinstance(op, Reduce) and not op.keep
+    dropped = isinstance(op, Reduce) and not op.keep
     ones = tuple(1 if axis in op.axes else size for axis, size in enumerate(x.shape))
-    whole_y = y.reshape(ones) if folded_away else y
+    whole_y = y.reshape(ones) if dropped else y
     assert whole_y is not None
     tensors = {"x": x, "y": whole_y.expand(x.shape)}
     kept = strided.axes_of(tensors, (axis for axis in x.order if axis not in op.axes))
-    folded = strided.axes_of(tensors, (axis for axis in x.order if axis in op.axes))
-    along = not kept or (x.order[-1] in op.axes and folded[-1].length >= lanes)
-    inner = (folded if along else kept).pop() if kept or folded else strided.single(tensors)
+    reduced = strided.axes_of(tensors, (axis for axis in x.order if axis in op.axes))
+    along = not kept or (x.order[-1] in op.axes and reduced[-1].length >= lanes)
+    inner = (reduced if along else kept).pop() if kept or reduced else strided.single(tensors)
     vectors = ceil_div(inner.length, lanes)
     cells = strided.count(kept) * (1 if along else vectors)
     span = ceil_div(cells, task.target.units * ITEMS_PER_CORE) if task.target.cpu else 1
 
     knobs: dict[str, int | str] = {"TEAM": team, "ALONG": int(along)}
-    sizes = strided.lane_sizes(tensors, inner, kept + folded, lanes)
+    sizes = strided.lane_sizes(tensors, inner, kept + reduced, lanes)
     sizes |= {"cells": cells, "span": span, "length": inner.length, "vectors": vectors}
-    sizes["depth"] = strided.count(folded) * (vectors if along else 1)
+    sizes["depth"] = strided.count(reduced) * (vectors if along else 1)
     sizes["divisor"] = math.prod(x.shape[axis] for axis in op.axes)
-    for space, axes in (("kept", kept), ("folded", folded)):
+    for space, axes in (("kept", kept), ("reduced", reduced)):
         macros, space_sizes = strided.locate(space, axes, tensors)
         knobs, sizes = knobs | macros, sizes | space_sizes
     if isinstance(op, Reduce):

@@ -1,11 +1,11 @@
 // The frame of kernels that look along whole axes, for tensors of any strides.
 // A team of TEAM work-items takes one of `cells`, and walks `depth` vectors of it together.
-// ALONG 1: a vector's lanes lie along the folded axes, and are combined at the end.
+// ALONG 1: a vector's lanes lie along the reduced axes, and are combined at the end.
 // ALONG 0: they lie along a kept axis, so a cell is LANES independent results.
 // Either way that axis has `length` elements in `vectors` vectors.
 
 // Teams of one need no work-group to themselves.
-#define BEGIN_FOLD                                                             \
+#define EACH_CELL                                                             \
   local vec shares[TEAM];                                                      \
   const int member = get_global_id(0) % TEAM, first = get_global_id(0) / TEAM * span; \
   for (int cell = first; cell < min(first + span, cells); cell++)
@@ -13,16 +13,16 @@
 
 #if ALONG
 #define START(d) ((int)((uint)(d) % vectors) * LANES)
-#define PLACE(t, d) (t##_kept(cell) + t##_folded((uint)(d) / vectors) + START(d) * t##_step)
+#define PLACE(t, d) (t##_kept(cell) + t##_reduced((uint)(d) / vectors) + START(d) * t##_step)
 #else
 #define START(d) (cell % vectors * LANES)
-#define PLACE(t, d) (t##_kept(cell / vectors) + t##_folded(d) + START(d) * t##_step)
+#define PLACE(t, d) (t##_kept(cell / vectors) + t##_reduced(d) + START(d) * t##_step)
 #endif
 #define TAKE(d) READ(x, PLACE(x, d), length - START(d))
 #define GIVE(d, v) WRITE(y, PLACE(y, d), length - START(d), v)
 
 // Leaves in `total`, in every member, the combination of `term` over the cell's vectors `v`.
-#define FOLD(total, combine, neutral, term)                                    \
+#define REDUCE(total, combine, neutral, term)                                    \
   vec total = neutral;                                                         \
   EACH_DEPTH(d) {                                                              \
     const vec v = TAKE(d);                                                     \

@@ -1,10 +1,10 @@
-// y = the COMBINE of x over the folded axes, divided by `divisor`.
+// y = the COMBINE of x over the reduced axes, divided by `divisor`.
 
 #include "along_axes.cl"
 
 VECTORISED kernel void reduce(ARGUMENTS) {
-  BEGIN_FOLD {
-    FOLD(total, COMBINE, NEUTRAL, v)
+  EACH_CELL {
+    REDUCE(total, COMBINE, NEUTRAL, v)
     if (member == 0) WRITE(y, PLACE(y, 0), ALONG ? 1 : length - START(0), total / (float)divisor);
   }
 }

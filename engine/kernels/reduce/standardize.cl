@@ -1,13 +1,13 @@
-// Zero mean and unit variance over the folded axes' `divisor` elements.
+// Zero mean and unit variance over the reduced axes' `divisor` elements.
 // The variance takes a pass of its own, since a sum of squares would cancel.
 
 #include "along_axes.cl"
 
 VECTORISED kernel void standardize(ARGUMENTS) {
-  BEGIN_FOLD {
-    FOLD(total, plus, 0.0f, v)
+  EACH_CELL {
+    REDUCE(total, plus, 0.0f, v)
     const vec mean = total / (float)divisor;
-    FOLD(spread, plus, 0.0f, (v - mean) * (v - mean))
+    REDUCE(spread, plus, 0.0f, (v - mean) * (v - mean))
     const vec factor = 1.0f / sqrt(spread / (float)divisor + EPS);
     EACH_DEPTH(d) GIVE(d, (TAKE(d) - mean) * factor);
   }

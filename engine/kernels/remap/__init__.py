@@ -8,16 +8,21 @@ import numpy as np
 from engine.graph.ops import Array, Gather, Pad
 from engine.kernels import strided
 from engine.kernels.chain import literal
-from engine.kernels.launch import Candidate, Constant, Launch, grid_launch
+from engine.kernels.constant import Constant
+from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles as plain_cycles
+from engine.kernels.prediction import predicted_us as predicted_us
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
-from engine.kernels.tensor import ceil_div
+from engine.kernels.tensor import Tensor, ceil_div
 
 NOWHERE = np.iinfo(np.int32).min
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Pad | Gather):
-        yield Candidate("remap", _launches, task)
+        yield Candidate("remap", _launches, task, streaming_us(task, 8))
 
 
 def _indices(op: Pad | Gather, axis: int, length: int) -> Array:
@@ -30,20 +35,22 @@ def _indices(op: Pad | Gather, axis: int, length: int) -> Array:
     return np.pad(own, op.pads[axis], op.mode)
 
 
+def _sources(indices: list[Array], x: Tensor, outer: list[int], inner: int) -> Array:
+    def places(axes: list[int]) -> Array:
+        grids = np.ix_(*(np.where(indices[a] < 0, np.nan, indices[a] * x.strides[a]) for a in axes))
+        return np.nan_to_num(sum(grids, np.zeros(())), nan=NOWHERE).ravel()
+
+    return np.concatenate([places(outer), places([inner])])
+
+
 def _launches(task: Task) -> list[Launch]:
     op, (x,), y, lanes = task.op, task.inputs, task.output, task.target.lanes
     assert isinstance(op, Pad | Gather)
     *outer, inner = y.order
     indices = [_indices(op, axis, length) for axis, length in enumerate(x.shape)]
 
-    def places(axes: list[int]) -> Array:
-        grids = np.ix_(*(np.where(indices[a] < 0, np.nan, indices[a] * x.strides[a]) for a in axes))
-        return np.nan_to_num(sum(grids, np.zeros(())), nan=NOWHERE).ravel()
-
     rows, length = math.prod(y.shape[axis] for axis in outer), y.shape[inner]
-    sources = Constant(
-        "sources", "int", (rows + length,), lambda: np.concatenate([places(outer), places([inner])])
-    )
+    sources = Constant("sources", "int", (rows + length,), _sources, (indices, x, outer, inner))
     macros, sizes = strided.locate("row", strided.axes_of({"y": y}, outer), "y")
     macros["FILL"] = literal(op.value if isinstance(op, Pad) else 0.0)
     macros["STRAIGHT"] = int(np.array_equal(indices[inner], np.arange(x.shape[inner])))

@@ -4,13 +4,20 @@ from collections.abc import Iterator
 
 from engine.graph.ops import Resize
 from engine.kernels import channels_last
-from engine.kernels.launch import Candidate, Constant, Launch, grid_launch
+from engine.kernels.constant import Constant
+from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.prediction import least_bytes as least_bytes
+from engine.kernels.prediction import plain_cycles as plain_cycles
+from engine.kernels.prediction import predicted_us as predicted_us
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Resize):
-        yield Candidate("resize", _launches, task)
+        yield Candidate(
+            "resize", _launches, task, streaming_us(task, 6 if task.op.mode == "nearest" else 20)
+        )
 
 
 def _launches(task: Task) -> list[Launch]:

@@ -52,5 +52,7 @@ class Block:
         return text + (self.expand.task.chain.source("expanded") if self.expand else "")
 
 
-def joined(tasks: Sequence[Task]) -> Task:
-    return replace(tasks[-1], inputs=tasks[0].inputs, before=tuple(tasks[:-1]))
+def joined(tasks: Sequence[Task]) -> Task | None:
+    """One task for all, if they make a block."""
+    task = replace(tasks[-1], inputs=tasks[0].inputs, before=tuple(tasks[:-1]))
+    return task if Block.of(task) else None

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from engine.graph.ops import Weighted
+from engine.graph.ops import Array, Weighted
 from engine.kernels import channels_last
-from engine.kernels.launch import Candidate, Constant, Launch, launch, padded
+from engine.kernels.constant import Constant, padded
+from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.prediction import predicted_us
 from engine.kernels.separable.block import Block
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
@@ -76,19 +78,20 @@ def candidates(task: Task) -> Iterator[Candidate]:
         for rows, columns in TILES if items > 1 else TILES[:1]:
             if tiling := Tiling.of(block, rows, columns, items):
                 knobs = {"rows": rows, "columns": columns, "items": items}
-                yield Candidate("separable", _launches, task, knobs, tiling.cycles)
+                yield Candidate(
+                    "separable", _launches, task, predicted_us(task, tiling.cycles), knobs
+                )
+
+
+def _pack(task: Task, inputs: int, outputs: int) -> Array:
+    weight = task.weight()
+    return padded(weight.reshape(len(weight), -1).T, (inputs, outputs))
 
 
 def _matrix(name: str, task: Task, inputs: int, outputs: int) -> dict[str, Constant]:
     """A layer's weights as [input or tap][output], and its bias."""
     assert isinstance(task.op, Weighted)
-    shape, filters = (inputs, outputs), len(task.op.weight)
-    weights = Constant(
-        name,
-        task.target.storage,
-        shape,
-        lambda: padded(task.weight().reshape(filters, -1).T, shape),
-    )
+    weights = Constant(name, task.target.storage, (inputs, outputs), _pack, (task, inputs, outputs))
     return {
         f"{name}weights": weights,
         f"{name}bias": replace(channels_last.bias(task.op, outputs), layout=name),

@@ -8,6 +8,7 @@ from engine.kernels import channels_last, depthwise
 from engine.kernels.conv import register_tile
 from engine.kernels.conv.convolution import Convolution
 from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.prediction import predicted_us
 from engine.kernels.separable.block import Block
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
@@ -98,6 +99,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     width = task.output.shape[3]
     strip = min((7, 5, 8), key=lambda strip: round_up(width, strip) * (1.05 if strip != 7 else 1))
     tiles = register_tile.TILES[target.registers]
+    filtering = math.prod(block.middle.output.shape) / target.lanes * block.window.taps * 0.7
 
     def cycles(conv: Convolution | None, tile: tuple[int, int], area: int) -> float:
         if not conv:
@@ -117,11 +119,12 @@ def candidates(task: Task) -> Iterator[Candidate]:
             area = sizes["slab"] * width
             for last in tiles:
                 run = width if sizes["staged_size"] else area * block.window.stride[0]
-                cost = cycles(block.expand, first, run * block.window.stride[1])
-                cost = (cost + cycles(block.project, last, area)) * (1 + 0.03 * rank)
+                total = cycles(block.expand, first, run * block.window.stride[1])
+                total += cycles(block.project, last, area) + filtering
+                us = predicted_us(task, total * (1 + 0.03 * rank))
                 knobs = {"expand_pixels": first[0], "expand_vectors": first[1], "strip": strip}
                 knobs |= {"pixels": last[0], "vectors": last[1], "cache_kb": cache_kb}
-                yield Candidate("separable", _launches, task, knobs, cost)
+                yield Candidate("separable", _launches, task, us, knobs)
 
 
 def _launches(

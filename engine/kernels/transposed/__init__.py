@@ -9,7 +9,9 @@ import numpy as np
 from engine.graph.ops import Conv, ConvTranspose, Window
 from engine.kernels import channels_last
 from engine.kernels.chain import Chain
-from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch, padded
+from engine.kernels.constant import padded
+from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 
@@ -17,7 +19,8 @@ from engine.kernels.tensor import Tensor, ceil_div, round_up
 def candidates(task: Task, convolutions: Callable[[Task], list[Candidate]]) -> Iterator[Candidate]:
     if isinstance(task.op, ConvTranspose):
         for plain in convolutions(_phases(task, task.op)):
-            yield replace(plain, make=partial(_launches, plain), task=task)
+            us = plain.us + streaming_us(task)
+            yield replace(plain, make=partial(_launches, plain), task=task, us=us)
 
 
 def _phases(task: Task, op: ConvTranspose) -> Task:
@@ -43,8 +46,8 @@ def _phases(task: Task, op: ConvTranspose) -> Task:
     conv = Conv(
         weight, None, Window((taps[0], taps[1]), pads=(pads[0], pads[1], pads[2], pads[3])), groups
     )
-    phases = Tensor.vectors("scratch phases", task.target.storage, conv.shape(x.shape), 1, lanes)
-    return Task(task.target, conv, (x,), phases, Chain())
+    phases = Tensor.vectors("phases", task.output.storage, conv.shape(x.shape), 1, lanes)
+    return Task(task.target, conv, (x,), phases.as_scratch(), Chain())
 
 
 def _launches(plain: Candidate, task: Task, **knobs: int) -> list[Launch]:

@@ -2,7 +2,7 @@
 // There, storing the transformed weights takes longer than using them. So a row of 6 points by
 // 4 patches stays in registers, and each weight is transformed on its way to the sums.
 // `weights` is [vector][channel][row][column][lane], as trained.
-// `y_points` is [tile][block][point][vector of the block][patch][lane], from winograd_input.
+// `points` is [tile][block][point][vector of the block][patch][lane], from winograd_input.
 // A work-item takes all tiles, at most TILES, through a span of vectors of filters.
 // DEPTH: the channels of a block, whose weights stay in the first-level cache.
 
@@ -34,7 +34,7 @@ VECTORISED kernel void winograd_few(ARGUMENTS) {
       ROLLED (int tile = 0; tile < tiles; tile++) UNROLLED (int i = 0; i < 6; i++) {
         vec sums[6][TILE_PATCHES];
         EACH_SUM(j, p) sums[j][p] = products[tile][i * 6 + j][p];
-        global const float* input = y_points + tile * tile_size + (block * 36 + i * 6) * POINT;
+        global const float* input = points + tile * tile_size + (block * 36 + i * 6) * POINT;
         global const weights_type* w = raw;
         ROLLED (int c = 0; c < length; c += LANES, input += (TILE_PATCHES - 1) * LANES)
           ROLLED (int k = 0; k < LANES; k++, input++, w += 9 * LANES) {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from engine.kernels.conv import register_tile
 from engine.kernels.launch import ITEMS_PER_CORE, Arguments, Candidate, Launch, launch
+from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 from engine.kernels.winograd.patches import POINTS, Patches
@@ -24,10 +25,10 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     vectors = ceil_div(patches.conv.filters, target.lanes)
     products = vectors * round_up(patches.conv.channels, target.lanes) * tiles * TILE_CYCLES
-    cost = products + transform_cycles(patches, vectors, alone=False, cached=False)
+    cycles = products + transform_cycles(patches, vectors, cached=False)
     for rank, depth in enumerate((32, 64)):
-        knobs = {"depth": depth}
-        yield Candidate("winograd", _launches, task, knobs, cost * 1.03**rank, patches.arithmetic)
+        us, knobs = predicted_us(task, cycles * 1.03**rank, launches=2), {"depth": depth}
+        yield Candidate("winograd", _launches, task, us, knobs, patches.arithmetic)
 
 
 def _launches(task: Task, depth: int) -> list[Launch]:
@@ -36,7 +37,7 @@ def _launches(task: Task, depth: int) -> list[Launch]:
     conv, tiles = cut.conv, ceil_div(cut.count, TILE_PATCHES)
     panels, channels = ceil_div(conv.filters, target.lanes), round_up(conv.channels, target.lanes)
     shape = tiles, ceil_div(channels, depth), POINTS, TILE_PATCHES * depth
-    points = Tensor.packed("scratch points", "float", shape)
+    points = Tensor.packed("points", "float", shape).as_scratch()
     tile_size, _, point_size, _ = points.strides
     spans = min(panels, ITEMS_PER_CORE * target.units)
     sizes = cut.sizes() | {"depth": channels, "tiles": tiles, "tile_size": tile_size}
@@ -44,7 +45,7 @@ def _launches(task: Task, depth: int) -> list[Launch]:
     knobs = {"DEPTH": depth, "TILES": MOST_TILES, "TILE_PATCHES": TILE_PATCHES}
     knobs["POOLED"] = int(bool(cut.pooled))
     arguments: Arguments = {
-        "y_points": points,
+        "points": points,
         "weights": register_tile.panels(conv, 1, "cyx", channels),
         "bias": conv.bias(target.lanes),
     }

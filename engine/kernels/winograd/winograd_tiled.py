@@ -9,17 +9,18 @@ from dataclasses import replace
 import numpy as np
 
 from engine.graph.ops import Array, Conv, Window
+from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import conv_tiled
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.launch import Arguments, Candidate, Constant, Launch, grid_launch, padded
-from engine.kernels.task import Target, Task
+from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch
+from engine.kernels.prediction import predicted_us
+from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, round_up
 from engine.kernels.winograd.patches import POINTS, Patches
 
 WEIGHT_ROWS = np.array(
     [[1, 0, 0], [1, 1, 1], [1, -1, 1], [1, 2, 4], [1, -2, 4], [0, 0, 1]], np.float32
 )
-TILES_OFFERED = 6
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -27,13 +28,12 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if not patches or task.target.cpu:
         return
     products = _products(patches)
-    moved = 2 * (products.task.inputs[0].nbytes + products.task.output.nbytes)
-    moved += products.op.weight.nbytes + task.inputs[0].nbytes + task.output.nbytes
-    overhead = 2 * conv_tiled.LAUNCH_CYCLES + moved / (conv_tiled.BYTES_A_CYCLE * task.target.units)
-    costs = {tile: conv_tiled.cycles(products, tile) for tile in conv_tiled.TILES}
-    for tile in sorted(costs, key=costs.__getitem__)[:TILES_OFFERED]:
-        cost = costs[tile] + overhead
-        yield Candidate("winograd", _launches, task, tile._asdict(), cost, patches.arithmetic)
+    points, sums = products.task.inputs[0].nbytes, products.task.output.nbytes
+    transforms = (task.inputs[0].nbytes + points, sums + task.output.nbytes)
+    overhead = sum(predicted_us(task, 0, moved=moved) for moved in transforms)
+    for tile in conv_tiled.TILES:
+        us = overhead + predicted_us(products.task, conv_tiled.cycles(products, tile))
+        yield Candidate("winograd", _launches, task, us, tile._asdict(), patches.arithmetic)
 
 
 def _products(patches: Patches) -> Convolution:
@@ -41,13 +41,19 @@ def _products(patches: Patches) -> Convolution:
     conv = patches.conv
     channels, filters = round_up(conv.channels, 4), round_up(conv.filters, 4)
     x, y = (
-        Tensor.vectors(f"scratch {name}", "float", (1, POINTS * count, 1, patches.count), 1, 4)
+        Tensor.vectors(name, "float", (1, POINTS * count, 1, patches.count), 1, 4).as_scratch()
         for name, count in (("points", channels), ("products", filters))
     )
     weight = np.broadcast_to(np.float32(0), (POINTS * filters, channels, 1, 1))
     op = Conv(weight, None, Window((1, 1)), POINTS)
-    task = Task(Target(conv.task.target.device), op, (x,), y)
+    task = Task(replace(conv.task.target, storage="float", tensor_cores=False), op, (x,), y)
     return Convolution(task, op, op.window, patches.count, POINTS, channels, filters, False)
+
+
+def _pack(conv: Convolution, channels: int, filters: int) -> Array:
+    taps = padded(conv.weight()[0], (filters, channels, 3, 3)).reshape(filters, channels, 9)
+    points = np.kron(WEIGHT_ROWS, WEIGHT_ROWS) @ taps.T.reshape(9, -1)
+    return points.reshape(POINTS, channels, filters)
 
 
 def _launches(task: Task, **knobs: int) -> list[Launch]:
@@ -56,19 +62,16 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     conv, products = patches.conv, _products(patches)
     channels, filters = products.channels, products.filters
 
-    def pack() -> Array:
-        taps = padded(conv.weight()[0], (filters, channels, 3, 3)).reshape(filters, channels, 9)
-        points = np.kron(WEIGHT_ROWS, WEIGHT_ROWS) @ taps.T.reshape(9, -1)
-        return points.reshape(POINTS, channels, filters)
-
     (multiply,) = conv_tiled.launches(products.task, **knobs)
-    weights = Constant("winograd", "float", (POINTS, channels, filters), pack)
+    weights = Constant(
+        "winograd", "float", (POINTS, channels, filters), _pack, (conv, channels, filters)
+    )
     no_bias = replace(products.bias(4), layout="no bias")
     arguments: Arguments = {"x": products.task.output, "bias": conv.bias(4)}
     grid, macros = (patches.count, filters // 4), {"LANES": 4, "POOLED": int(bool(patches.pooled))}
     finish = grid_launch(task, "winograd_output", arguments, macros, patches.sizes(), grid)
     return [
         patches.transform(products.task.inputs[0], 1, channels, POINTS * channels, channels),
-        replace(multiply, arguments={**multiply.arguments, "weights": weights, "bias": no_bias}),
+        replace(multiply, reads={**multiply.reads, "weights": weights, "bias": no_bias}),
         finish,
     ]

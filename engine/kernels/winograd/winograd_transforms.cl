@@ -100,7 +100,7 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
     const vec pair = at_least(chain(out[2 * j] + shift), chain(out[2 * j + 1] + shift)); \
     if (i % 2 == 0) above[j] = pair; \
     else if (out_x + 2 * j + 1 < out_width) \
-      STORE(y, (pixel + j) * y_pitch + (channel), at_least(pair, above[j])); \
+      STORE_PIXEL(at_least(pair, above[j]), pixel + j, channel); \
   }
 #else
 #define FINISH_ROW(channel) \

@@ -2,7 +2,7 @@
 // `weights` is [panel][channel][row][column][filter], as trained: they are transformed here, a
 // block of up to DEPTH channels at a time, because reading four times as many would take longer.
 // A work-item takes chunks of up to CHUNK tiles, of PIXELS patches each, through a span of panels.
-// ALONE 0: winograd_input has filled `y_points`, for all work-items to share.
+// ALONE 0: winograd_input has filled `points`, for all work-items to share.
 // ALONE 1: each fills its own part of it, a chunk at a time, which then stays in its cache.
 
 #include "linger.cl"
@@ -32,7 +32,7 @@ VECTORISED kernel void winograd_vector(ARGUMENTS) {
       const int first = own + patch / PIXELS * block_depth * PIXELS + patch % PIXELS * LANES;
       for (int block = 0; block * block_depth < depth; block++)
         ROLLED (int c = 0; c < min(block_depth, depth - block * block_depth); c += LANES)
-          TRANSFORM_PATCH(y_points, first + block * 36 * point_size + c * PIXELS,
+          TRANSFORM_PATCH(points, first + block * 36 * point_size + c * PIXELS,
                           block * block_depth + c)
     }
 #endif
@@ -56,7 +56,7 @@ VECTORISED kernel void winograd_vector(ARGUMENTS) {
           }
 
           ROLLED (int j = 0; j < 6; j++) {
-            global const float* first = y_points + own + (block * 36 + i * 6 + j) * point_size;
+            global const float* first = points + own + (block * 36 + i * 6 + j) * point_size;
             ROLLED (int tile = 0; tile < count; tile++) {
               vec sums[PIXELS][VECTORS], *kept = products[i * 6 + j] + tile * PIXELS * VECTORS;
               if (block) {

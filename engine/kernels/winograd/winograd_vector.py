@@ -5,6 +5,7 @@ from itertools import product
 
 from engine.kernels.conv import register_tile
 from engine.kernels.launch import Arguments, Candidate, Launch, launch
+from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 from engine.kernels.winograd.patches import POINTS, Patches
@@ -15,8 +16,6 @@ DEPTH = 64
 """The most channels in a block."""
 CACHE_BYTES = 240_000
 """Transformed input beyond this spills out of a core's own cache."""
-LAUNCH_CYCLES = 100_000
-"""What a second launch costs in waking the cores."""
 WEIGHT_CYCLES = {4: 50, 8: 50, 16: 170}
 """To transform a vector of weights, by its lanes. The widest overflow the first-level cache."""
 # (patches, vectors) by the count of registers.
@@ -41,22 +40,21 @@ def candidates(task: Task) -> Iterator[Candidate]:
         products = tiles * POINTS * register_tile.step_cycles(pixels, vectors) * 1.1
         products = panels * channels * (products + chunks * vectors * WEIGHT_CYCLES[target.lanes])
         cached = alone and POINTS * min(chunk, patches.count) * channels * 4 <= CACHE_BYTES
-        cost = (products + transform_cycles(patches, panels * vectors, alone, cached)) * imbalance
+        cycles = (products + transform_cycles(patches, panels * vectors, cached)) * imbalance
         # A wide panel's transformed weights stay in the first-level cache only in shallow blocks.
         depths = (DEPTH, DEPTH // 2) if vectors * target.lanes <= 32 else (DEPTH // 2, DEPTH)
         for rank, depth in enumerate(depths):
             knobs = {"patches": pixels, "vectors": vectors, "chunk": chunk, "alone": int(alone)}
             knobs["depth"] = depth
-            yield Candidate(
-                "winograd", _launches, task, knobs, cost * 1.03**rank, patches.arithmetic
-            )
+            us = predicted_us(task, cycles * 1.03**rank, launches=2 - alone)
+            yield Candidate("winograd", _launches, task, us, knobs, patches.arithmetic)
 
 
-def transform_cycles(patches: Patches, vectors: int, alone: bool, cached: bool) -> float:
+def transform_cycles(patches: Patches, vectors: int, cached: bool) -> float:
     """For the way from pixels to points, and back to pixels of this many vectors."""
     inputs = ceil_div(patches.conv.channels, patches.conv.task.target.lanes)
     each = inputs * (150 if cached else 400) + vectors * 200
-    return patches.count * each + (0 if alone else LAUNCH_CYCLES)
+    return patches.count * each
 
 
 def _launches(
@@ -77,7 +75,7 @@ def _launches(
     # A spare cache line keeps the 36 streams out of each other's sets.
     point_size = (chunk_tiles if alone else tiles) * patches * depth + 16
     shape = (sizes["workers"] if alone else 1, blocks, POINTS, point_size)
-    points = Tensor.packed("scratch points", "float", shape)
+    points = Tensor.packed("points", "float", shape).as_scratch()
     sizes |= {"depth": channels, "block_depth": depth, "point_size": point_size}
     sizes["worker_size"] = points.strides[0]
 
@@ -88,12 +86,11 @@ def _launches(
         "RAGGED": int(alone and channels > conv.channels),
     }
     arguments: Arguments = {
-        "y_points": points,
         "weights": register_tile.panels(conv, vectors, "cyx", channels),
         "bias": conv.bias(panel),
     }
     items = sizes["workers"] * sizes["spans"]
-    main = launch(task, "winograd_vector", arguments, knobs, sizes, items)
+    main = launch(task, "winograd_vector", arguments, knobs, sizes, items, {"points": points})
     if alone:
         return [main]
     return [cut.transform(points, patches, depth, patches * depth, point_size), main]

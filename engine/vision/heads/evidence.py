@@ -29,7 +29,7 @@ class LastLayers:
         makers = {node.output: node for node in whole.nodes}
         needed, nodes, inputs = set(whole.outputs), [], list[str]()
         for node in reversed(whole.nodes):
-            if node.output in needed:
+            if needed.intersection(node.outputs):
                 nodes.append(node)
                 if isinstance(node.op, ops.Weighted) and not _takes_softmax(node, makers):
                     inputs += node.inputs
@@ -38,7 +38,7 @@ class LastLayers:
         if sum(map(whole.flops, nodes)) > _MOST_FLOPS or any(n.name in whole.custom for n in nodes):
             return None
         inputs += needed.intersection(whole.inputs)
-        made = {node.output for node in nodes}
+        made = {name for node in nodes for name in node.outputs}
         features = tuple(name for name in dict.fromkeys(inputs) if name not in made)
         return cls(replace(whole, inputs=features, nodes=tuple(reversed(nodes))))
 

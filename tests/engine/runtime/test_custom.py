@@ -11,7 +11,7 @@ import engine
 from engine.errors import DeviceError, InputError, ModelError, OutputError
 from engine.formats.definition import save_definition
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
-from engine.runtime.binaries import save_binaries
+from engine.runtime.precompiling import save_binaries
 from engine.runtime.tuner import tune
 from engine.vision.results import predict
 from engine.vision.samples import picture_sample, takes_pixels

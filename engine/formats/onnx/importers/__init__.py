@@ -9,10 +9,18 @@ from engine.formats.onnx.importers import (
     pools,
     reduce,
     resize,
+    selection,
 )
 from engine.formats.onnx.layer import Importer
 
 HEAVY: dict[str, Importer] = linear.IMPORTERS | pools.IMPORTERS | norms.IMPORTERS | resize.IMPORTERS
 """The body of a network, which never runs on the host."""
 
-IMPORTERS = HEAVY | elementwise.IMPORTERS | logic.IMPORTERS | movement.IMPORTERS | reduce.IMPORTERS
+IMPORTERS = (
+    HEAVY
+    | elementwise.IMPORTERS
+    | logic.IMPORTERS
+    | movement.IMPORTERS
+    | reduce.IMPORTERS
+    | selection.IMPORTERS
+)

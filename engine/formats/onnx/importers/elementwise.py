@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from engine.formats.onnx.layer import LARGEST, Importer, Layer, Tensor, Value, binary, scaled, unary
+from engine.formats.onnx.layer import LARGEST, Importer, Layer, Symbol, Value, binary, scaled, unary
 from engine.graph.ops.base import require
 
 
@@ -19,7 +19,7 @@ def _binary(function: str) -> Importer:
 
 def _clip(n: Layer) -> Value:
     x, bounds = n.x, {"max": n.optional(1), "min": n.optional(2)}
-    if any(isinstance(bound, Tensor) for bound in bounds.values()):
+    if any(isinstance(bound, Symbol) for bound in bounds.values()):
         for function, bound in bounds.items():
             x = x if bound is None else binary(function, x, bound)
         return x
@@ -41,7 +41,7 @@ def _gelu(n: Layer) -> Value:
 
 def _pow(n: Layer) -> Value:
     x, exponent = n.x, n[1]
-    if not isinstance(exponent, Tensor) and exponent.size == 1 and exponent.ndim <= x.ndim:
+    if not isinstance(exponent, Symbol) and exponent.size == 1 and exponent.ndim <= x.ndim:
         if exponent.item() == 2:
             return binary("mul", x, x)
         if exponent.item() == 0.5:

@@ -8,7 +8,7 @@ from engine.formats.onnx.importers.windows import Sweep, auto_pad, sweeps, windo
 from engine.formats.onnx.layer import (
     Importer,
     Layer,
-    Tensor,
+    Symbol,
     Value,
     apply,
     binary,
@@ -70,7 +70,7 @@ def _gemm(n: Layer) -> Value:
     )
     alpha, beta, c = n.number("alpha", 1), n.number("beta", 1), n.optional(2)
     c = None if c is None or beta == 0 else scaled(c, beta)
-    if isinstance(b, Tensor):
+    if isinstance(b, Symbol):
         y = scaled(_product(a, b), alpha)
     else:
         weight = floats(b.T) if alpha == 1 else floats(b.T) * np.float32(alpha)

@@ -28,10 +28,12 @@ PREDICATES: dict[str, Importer] = {
     "Equal": lambda n: binary("equal", n[0], n[1]),
     "Greater": lambda n: binary("greater", n[0], n[1]),
     "GreaterOrEqual": lambda n: _at_least(n[0], n[1]),
+    "IsNaN": lambda n: _not(binary("equal", n.x, n.x)),
     "Less": lambda n: binary("greater", n[1], n[0]),
     "LessOrEqual": lambda n: _at_least(n[1], n[0]),
     "Not": lambda n: _not(n.x),
     "Or": lambda n: binary("max", n[0], n[1]),
+    "Xor": lambda n: _not(binary("equal", n[0], n[1])),
 }
 
 IMPORTERS: dict[str, Importer] = PREDICATES | {"Where": _where}

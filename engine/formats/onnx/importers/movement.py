@@ -6,7 +6,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from engine.formats.onnx.layer import Importer, Layer, Value, apply, reshape, transpose
+from engine.formats.onnx.importers.selection import gather
+from engine.formats.onnx.layer import Importer, Layer, Symbol, Value, apply, reshape, transpose
 from engine.graph import ops
 from engine.graph.ops import show
 from engine.graph.ops.base import require
@@ -85,7 +86,9 @@ def _split(n: Layer) -> list[Value]:
 
 
 def _gather(n: Layer) -> Value:
-    x, axis, indices = n.x, n.axis(0), n.constant(1, "indices")
+    x, axis, indices = n.x, n.axis(0), n[1]
+    if isinstance(indices, Symbol):
+        return gather(x, indices, axis)
     flat = np.where(indices < 0, indices + x.shape[axis], indices).ravel()
     steps = np.unique(np.diff(flat)).tolist() or [1]
     if flat.size and len(steps) == 1 and steps[0]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from engine.formats.onnx.layer import Importer, Layer, Tensor, Value, apply, binary, reshape, unary
+from engine.formats.onnx.layer import Importer, Layer, Symbol, Value, apply, binary, reshape, unary
 from engine.graph import ops
 from engine.graph.ops.base import require
 
@@ -29,7 +29,7 @@ def _batch_norm(n: Layer) -> Value:
     x, *learned = n.all()
     if n.integer("training_mode", 0) or any(n.node.output[1:]):  # Uses the batch's statistics.
         return _standardised(n, (0, *range(2, x.ndim)))
-    if x.ndim > 1 and not any(isinstance(v, Tensor) or v.ndim > 1 for v in learned):
+    if x.ndim > 1 and not any(isinstance(v, Symbol) or v.ndim > 1 for v in learned):
         gamma, beta, mean, variance = (n.weights(index) for index in range(1, 5))
         return apply(ops.BatchNorm(gamma, beta, mean, variance, _epsilon(n)), x)
     scale, shift, centre, spread = (_by_channel(value, x) for value in learned)

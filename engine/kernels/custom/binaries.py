@@ -2,52 +2,25 @@
 
 import hashlib
 import json
-from itertools import count
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from engine.devices import Device
-from engine.errors import InputError, ModelError
+from engine.devices.seam import Kernel
+from engine.errors import ModelError
 from engine.graph.ops import Custom
-from engine.kernels.custom import CustomLaunch
-from engine.model import Model
-from engine.overwriting import FileKind, marked
-from engine.runtime.network import Network
 
 FORMAT = 1
 MAGIC = b"Layerscope kernel binary "
 SUFFIX = ".clbin"
-BINARY = FileKind("a kernel binary", (SUFFIX,), marked(MAGIC))
 
 
-def check_has_source(model: Model) -> None:
-    if all(op.binary for op in model.graph.custom.values()):
-        raise InputError(f"{model.name} has no custom kernel that comes as source.")
-
-
-def save_binaries(
-    network: Network, folder: Path | str, overwrite: bool = False
-) -> dict[Path, Path]:
-    """Write NAME.clbin for each NAME.cl that the network built. Returns each one's source."""
-    check_has_source(network.model)
-    programs = {
-        (launch.op.file, part.device): part.programs.binary(launch)
-        for part in network.parts
-        for step in part.plan.steps
-        for launch in step.launches
-        if isinstance(launch, CustomLaunch) and not launch.op.binary
-    }
-    saved: dict[Path, Path] = {}
-    in_use = {path.resolve() for path in network.model.files.paths}
-    for (source, device), (binary, parameters) in programs.items():
-        paths = (Path(folder, f"{source.stem}{f'-{n}' * (n > 1)}{SUFFIX}") for n in count(1))
-        path = next(p for p in paths if p not in saved and p.resolve() not in in_use)
-        header = {"format": FORMAT, **_maker(device), "parameters": parameters}
-        header["sha256"] = hashlib.sha256(binary).hexdigest()
-        with BINARY.writing(path, overwrite, make_folder=True) as draft:
-            draft.write_bytes(MAGIC + json.dumps(header).encode() + b"\n" + binary)
-        saved[path] = source
-    return saved
+def pack(binary: bytes, device: Device, kernels: Mapping[str, Kernel]) -> bytes:
+    """With each kernel's parameters, which a binary may forget."""
+    parameters = {name: kernel.parameters for name, kernel in kernels.items()}
+    header = {"format": FORMAT, **_maker(device), "parameters": parameters}
+    header["sha256"] = hashlib.sha256(binary).hexdigest()
+    return MAGIC + json.dumps(header).encode() + b"\n" + binary
 
 
 def unpack(op: Custom, device: Device) -> bytes:

@@ -1,0 +1,185 @@
+"""The agent: it serves the driver seam over its standard input and output, and ends with them."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from dataclasses import asdict
+from typing import Any, NoReturn
+
+from engine.devices import wire
+from engine.devices.device import Device
+from engine.devices.discovery.linking import mapped
+from engine.devices.discovery.selftest import tested
+from engine.devices.opencl import pocl
+from engine.devices.opencl.buffers import pages
+from engine.devices.opencl.driver import OpenCLDriver
+from engine.devices.opencl.platforms import devices_in, platforms_in
+from engine.devices.seam import Call, Commands, Memory, Program, Transfer
+from engine.errors import Error
+from engine.machine import shortage
+from engine.progress import Progress
+
+_BEAT_SECONDS = 0.2
+
+
+class Requests:
+    """Each public method is one that the other side may call."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._ours = progress, mapped()
+        self._driver: OpenCLDriver
+        self._ends: dict[str, tuple[list[Memory], list[Memory]]] = {}
+
+    def ping(self) -> None:
+        """Nothing but the round trip."""
+
+    def load(self, library: str) -> str:
+        """Why the library does not open, or nothing."""
+        try:
+            with pocl.prepared(library):
+                platforms_in(library)
+        except OSError as error:
+            return str(error.__cause__ or error)  # A bundle wraps the linker's words in its own.
+        return ""
+
+    def describe(self, library: str) -> list[dict[str, Any]]:
+        return [asdict(listed.device) for listed in devices_in(library)]
+
+    def self_test(self, device: dict[str, Any]) -> dict[str, Any]:
+        return asdict(tested(Device.from_dict(device)))
+
+    def libraries(self) -> list[str]:
+        """Those that drivers have brought into the process."""
+        return sorted(mapped() - self._ours)
+
+    def open(self, device: dict[str, Any]) -> None:
+        self._driver = OpenCLDriver(Device.from_dict(device), holding=False)
+
+    def help_build(self, device: dict[str, Any]) -> None:
+        if hasattr(os, "nice"):
+            os.nice(5)  # The window goes first.
+        self.open(device)
+
+    def build(self, programs: list[list[Any]]) -> Any:
+        return self._driver.build([Program(*each) for each in programs], self._progress)
+
+    def binary(self, program: str) -> bytes:
+        return self._driver.binary(program)
+
+    def allocate(self, sizes: dict[str, int]) -> None:
+        self._driver.allocate(sizes)
+
+    def store(self, names: list[str], contents: list[Memory]) -> None:
+        self._driver.store(dict(zip(names, contents)))
+
+    def release(self, names: list[str]) -> None:
+        self._driver.release(names)
+        for name in names:
+            self._ends.pop(name, None)
+
+    def write(self, buffer: str, data: Memory, offset: int) -> None:
+        self._driver.write(buffer, data, offset)
+
+    def read(self, buffer: str, size: int, offset: int) -> Memory:
+        self._driver.read(buffer, data := bytearray(size), offset)
+        return data
+
+    def bind(self, name: str, commands: list[list[Any]]) -> None:
+        uploads, calls, downloads = commands
+        ups, downs = (tuple(Transfer(*each) for each in part) for part in (uploads, downloads))
+        self._driver.bind(name, Commands(ups, tuple(Call(*each) for each in calls), downs))
+        inputs = [self._driver.pinned(size, buffer) for buffer, size in ups]
+        self._ends[name] = inputs, [self._driver.pinned(size, buffer) for buffer, size in downs]
+
+    def launch(self, name: str, first: int, end: int) -> None:
+        self._driver.launch(name, first, end)
+
+    def time(self, name: str, given: list[Memory], repeats: int, events: bool, gated: bool) -> Any:
+        inputs, outputs = self._ends[name]
+        for own, data in zip(inputs, given):
+            memoryview(own).cast("B")[:] = data
+        return self._driver.time(name, inputs, outputs, repeats, events, gated), outputs
+
+
+class _Server(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.INFO)
+        # What a driver or a kernel prints must not get among the messages.
+        self._output = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        self._sending = threading.Lock()
+        self._doing: tuple[str, float | None] | None = None
+
+    def serve(self) -> NoReturn:
+        requests = Requests(self._report)
+        self._output.write(wire.GREETING)
+        self._output.flush()
+        threading.Thread(target=self._beat, daemon=True).start()
+        while True:
+            try:
+                method, *arguments = wire.receive(sys.stdin.buffer, _room)
+            except EOFError:
+                _end()
+            self._doing = "", None
+            try:
+                answer = ["result", getattr(requests, method)(*arguments)]
+            except (Error, OSError) as error:
+                answer = ["error", type(error).__name__, str(error)]
+            except MemoryError:
+                answer = ["error", "", f"The device's machine ran out of memory. {shortage()}"]
+            self._send(answer, last=True)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send(["log", record.levelno, record.getMessage()])
+
+    def _report(self, message: str, share: float | None) -> None:
+        self._doing = message, share
+
+    def _beat(self) -> None:
+        """It also finds that the other side is gone while a driver has frozen."""
+        while True:
+            time.sleep(_BEAT_SECONDS)
+            if doing := self._doing:
+                self._send(["busy", *doing, time.process_time()])
+
+    def _send(self, message: list[Any], last: bool = False) -> None:
+        with self._sending:
+            try:
+                if self._doing:
+                    wire.send(self._output, message)
+            except OSError:
+                _end()
+            if last:
+                self._doing = None
+
+
+def _room(number: int, size: int) -> Memory:
+    return pages(size) if size >= 4096 else bytearray(size)
+
+
+def _end() -> NoReturn:
+    pocl.remove_scratch()
+    os._exit(0)  # Some drivers crash or hang on the way out.
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the other side to answer.
+    if sys.platform == "linux":
+        _unbuffer_c_output()
+    server, logger = _Server(), logging.getLogger("engine")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(server)
+    server.serve()
+
+
+def _unbuffer_c_output() -> None:
+    """Or what a driver prints before it aborts is lost."""
+    import ctypes
+
+    process = ctypes.CDLL(None)
+    process.setbuf(ctypes.c_void_p.in_dll(process, "stdout"), None)

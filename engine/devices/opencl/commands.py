@@ -1,0 +1,171 @@
+"""A list of commands whose arguments are ready, so that queuing it costs the host little.
+
+A small network at batch 1 waits for the host. So a plain run asks for no events, each of which
+makes a launch about a sixth dearer on an H100.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Mapping, Sequence
+from ctypes import byref, c_size_t, c_uint32, c_uint64, c_void_p
+from time import perf_counter
+from typing import Any
+
+from engine.devices.opencl.api import Context, Handle
+from engine.devices.opencl.buffers import address, size_of
+from engine.devices.opencl.status import CallFailed, failed
+from engine.devices.seam import Call, Commands, Memory, Timing
+from engine.errors import DeviceError
+
+_POINTER = ctypes.sizeof(c_void_p)
+_STARTED, _ENDED = 0x1282, 0x1283
+
+
+class CommandList:
+    """`holding` keeps Python's lock while queuing. `careful` asks how the last kernel ended."""
+
+    def __init__(
+        self,
+        context: Context,
+        commands: Commands,
+        programs: Mapping[str, Handle],
+        buffers: Mapping[str, Handle],
+        holding: bool,
+        careful: bool,
+    ) -> None:
+        self._context, self._api, self._careful = context, context.api, careful
+        self._launch = self._api.function("clEnqueueNDRangeKernel", holding)
+        self._write = self._api.function("clEnqueueWriteBuffer", holding)
+        self._read = self._api.function("clEnqueueReadBuffer", holding)
+        self._uploads = [(buffers[name], size) for name, size in commands.uploads]
+        self._downloads = [(buffers[name], size) for name, size in commands.downloads]
+        self._kernels = [self._kernel(call, programs, buffers) for call in commands.calls]
+        ranges = ([*map(_sizes, (call.offset, call.items, call.group))] for call in commands.calls)
+        self._ranges = [
+            (kernel._as_parameter_, 1, *sizes, 0, None)
+            for kernel, sizes in zip(self._kernels, ranges)
+        ]
+
+    def run(self, inputs: Sequence[Memory], outputs: Sequence[Memory]) -> None:
+        self._run(self._uploads, inputs, self._ranges, self._downloads, outputs)
+
+    def launch(self, first: int, end: int) -> None:
+        self._run((), (), self._ranges[first:end], (), ())
+
+    def time(
+        self, inputs: Sequence[Memory], outputs: Sequence[Memory], events: bool, gated: bool
+    ) -> Timing:
+        if events:
+            return self._trace(inputs, outputs, gated)
+        began = perf_counter()
+        self.run(inputs, outputs)
+        return Timing(began * 1e3, (perf_counter() - began) * 1e3, ())
+
+    def _run(
+        self,
+        uploads: Sequence[tuple[Handle, int]],
+        inputs: Sequence[Memory],
+        ranges: Sequence[tuple[Any, ...]],
+        downloads: Sequence[tuple[Handle, int]],
+        outputs: Sequence[Memory],
+    ) -> None:
+        queue, launch, event = self._context.queue()._as_parameter_, self._launch, c_void_p()
+        watched = ranges[-1] if self._careful and ranges else None
+        try:
+            for copy in _copies(uploads, inputs):
+                _check(self._write, self._write(queue, *copy, None))
+            for each in ranges:
+                if status := launch(queue, *each, byref(event) if each is watched else None):
+                    raise failed(launch.__name__, status)
+            reads = _copies(downloads, outputs)
+            for copy in reads[:-1]:
+                _check(self._read, self._read(queue, *copy, None))
+            if reads:
+                self._api.call("clEnqueueReadBuffer", queue, reads[-1][0], 1, *reads[-1][2:], None)
+            else:
+                self._api.call("clFinish", queue)
+            if event:
+                self._api.call("clWaitForEvents", 1, byref(event))
+        except BaseException:
+            self._api.function("clFinish")(queue)  # The host's memory may be about to go.
+            raise
+        finally:
+            if event:
+                self._api.function("clReleaseEvent")(event)
+
+    def _trace(self, inputs: Sequence[Memory], outputs: Sequence[Memory], gated: bool) -> Timing:
+        api, queue = self._api, self._context.queue(profiling=True)._as_parameter_
+        commands = [(self._write, copy) for copy in _copies(self._uploads, inputs)]
+        commands += [(self._launch, each) for each in self._ranges]
+        commands += [(self._read, copy) for copy in _copies(self._downloads, outputs)]
+        events = (c_void_p * len(commands))()
+        places = [byref(events, number * _POINTER) for number in range(len(commands))]
+        gate = self._gate(queue) if gated else None
+        began = perf_counter()
+        try:
+            try:
+                for (function, arguments), place in zip(commands, places):
+                    _check(function, function(queue, *arguments, place))
+            finally:
+                if gate:
+                    api.call("clSetUserEventStatus", gate, 0)
+                api.function("clFinish")(queue)
+            ms = (perf_counter() - began) * 1e3
+            if commands:
+                api.call("clWaitForEvents", len(events), events)
+            stamps = tuple((self._stamp(e, _STARTED), self._stamp(e, _ENDED)) for e in events)
+        finally:
+            for event in filter(None, events):
+                api.function("clReleaseEvent", holding=True)(event)
+        return Timing(began * 1e3, ms, stamps)
+
+    def _gate(self, queue: c_void_p) -> Handle:
+        gate = self._context.own(
+            "Event", self._api.pointer("clCreateUserEvent", self._context.handle)
+        )
+        self._api.call("clEnqueueBarrierWithWaitList", queue, 1, byref(gate._as_parameter_), None)
+        return gate
+
+    def _stamp(self, event: int, question: int) -> int:
+        """0 if the driver has none."""
+        stamp, ask = c_uint64(), self._api.function("clGetEventProfilingInfo", holding=True)
+        return 0 if ask(event, question, 8, byref(stamp), None) else stamp.value
+
+    def _kernel(
+        self, call: Call, programs: Mapping[str, Handle], buffers: Mapping[str, Handle]
+    ) -> Handle:
+        program, set_argument = programs[call.program], self._api.function("clSetKernelArg", True)
+        used = [buffers[each] for each in call.arguments if isinstance(each, str)]
+        own = self._api.pointer("clCreateKernel", program, call.kernel.encode())
+        kernel = self._context.own("Kernel", own, program, used)
+        for index, each in enumerate(call.arguments):
+            value: Any = (
+                buffers[each]._as_parameter_
+                if isinstance(each, str)
+                else (c_uint32 * len(each))(*each)
+            )
+            if status := set_argument(kernel, index, ctypes.sizeof(value), byref(value)):
+                raise CallFailed(f"for parameter {index + 1}, {failed('clSetKernelArg', status)}")
+        return kernel
+
+
+def _sizes(size: int) -> Any:
+    return (c_size_t * 1)(size) if size else None
+
+
+def _copies(
+    ends: Sequence[tuple[Handle, int]], memories: Sequence[Memory]
+) -> list[tuple[Any, ...]]:
+    """The arguments of reads or writes that do not block, between the queue and the event."""
+    if [size for _, size in ends] != [size_of(memory) for memory in memories]:
+        raise DeviceError("The host's memory does not fit the command list.")
+    return [
+        (buffer._as_parameter_, 0, 0, size, address(memory), 0, None)
+        for (buffer, size), memory in zip(ends, memories)
+    ]
+
+
+def _check(function: Any, status: int) -> None:
+    if status:
+        raise failed(function.__name__, status)

@@ -1,0 +1,128 @@
+"""Host operators that move or make elements: ONNX's of opset 20, on arrays of any type."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from engine.graph.host.arithmetic import Operator
+from engine.graph.ops import Array
+
+_REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
+def _reshape(x: Array, shape: Array, allowzero: int = 0) -> Array:
+    return x.reshape([n if n or allowzero else x.shape[a] for a, n in enumerate(shape.tolist())])
+
+
+def _slice(
+    x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None
+) -> Array:
+    cuts = [slice(None)] * x.ndim
+    for n, axis in enumerate(range(len(starts)) if axes is None else axes.tolist()):
+        # Unlike Python, ONNX moves a start that lies before the first element onto it.
+        start = max(int(starts[n]), -x.shape[axis])
+        cuts[axis] = slice(start, int(ends[n]), 1 if steps is None else int(steps[n]))
+    return x[tuple(cuts)]
+
+
+def _split(
+    x: Array, split: Array | None = None, axis: int = 0, num_outputs: int = 1
+) -> list[Array]:
+    sizes = [-(-x.shape[axis] // num_outputs)] * num_outputs if split is None else split.tolist()
+    return np.split(x, np.cumsum(sizes[:-1], dtype=int), axis)
+
+
+def _pad(
+    x: Array,
+    pads: Array,
+    value: Array | None = None,
+    axes: Array | None = None,
+    mode: Any = "constant",
+) -> Array:
+    amounts = np.zeros((x.ndim, 2), int)
+    amounts[slice(None) if axes is None else axes] = pads.reshape(2, -1).T
+    x = x[
+        tuple(slice(-min(a, 0), n + min(b, 0)) for (a, b), n in zip(amounts, x.shape, strict=True))
+    ]
+    filling: Any = (
+        {"constant_values": value.item()} if mode == "constant" and value is not None else {}
+    )
+    return np.pad(x, amounts.clip(0), mode, **filling)
+
+
+def _places(indices: Array, axis: int) -> tuple[Array, ...]:
+    places = list(np.indices(indices.shape, sparse=True))
+    places[axis] = indices
+    return tuple(places)
+
+
+def _gather_nd(x: Array, indices: Array, batch_dims: int = 0) -> Array:
+    items = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
+    return x[(*items, *np.moveaxis(indices, -1, 0))]
+
+
+def _scatter(x: Array, places: tuple[Array, ...], updates: Array, reduction: str) -> Array:
+    y = x.copy()
+    if reduction == "none":
+        y[places] = updates
+    else:
+        _REDUCTIONS[reduction].at(y, places, updates)  # type: ignore[attr-defined]
+    return y
+
+
+def _depth_to_space(x: Array, blocksize: int, mode: str = "DCR") -> Array:
+    (batch, _, height, width), side = x.shape, blocksize
+    if mode == "DCR":
+        y = x.reshape(batch, side, side, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        y = x.reshape(batch, -1, side, side, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return y.reshape(batch, -1, height * side, width * side)
+
+
+def _space_to_depth(x: Array, blocksize: int, mode: str = "DCR") -> Array:
+    (batch, channels, height, width), side = x.shape, blocksize
+    y = x.reshape(batch, channels, height // side, side, width // side, side)
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    return y.transpose(order).reshape(batch, -1, height // side, width // side)
+
+
+def _filled(shape: Array, value: Array | None = None) -> Array:
+    return np.full(shape.tolist(), np.float32(0) if value is None else value.ravel()[0])
+
+
+def _triangle(x: Array, k: Array | None = None, upper: int = 1) -> Array:
+    return (np.triu if upper else np.tril)(x, 0 if k is None else int(k.item()))
+
+
+OPERATORS: dict[str, Operator] = {
+    "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "ConstantOfShape": _filled,
+    "DepthToSpace": _depth_to_space,
+    "Dropout": lambda x, *_, **__: [x, np.ones(x.shape, bool)],
+    "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, shape.tolist())),
+    "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])),
+    "Gather": lambda x, indices, axis=0: x.take(indices, axis),
+    "GatherElements": lambda x, indices, axis=0: x[_places(indices, axis)],
+    "GatherND": _gather_nd,
+    "Identity": lambda x: x,
+    "Pad": _pad,
+    "Range": lambda start, end, step: np.arange(start.item(), end.item(), step.item(), start.dtype),
+    "Reshape": _reshape,
+    "ScatterElements": lambda x, indices, updates, axis=0, reduction="none": _scatter(
+        x, _places(indices, axis), updates, reduction
+    ),
+    "ScatterND": lambda x, indices, updates, reduction="none": _scatter(
+        x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction
+    ),
+    "Shape": lambda x, start=0, end=None: np.array(x.shape[start:end], np.int64),
+    "Size": lambda x: np.array(x.size, np.int64),
+    "Slice": _slice,
+    "SpaceToDepth": _space_to_depth,
+    "Split": _split,
+    "Squeeze": lambda x, axes=None: x.squeeze(None if axes is None else tuple(axes.tolist())),
+    "Tile": lambda x, repeats: np.tile(x, repeats),
+    "Transpose": lambda x, perm=None: x.transpose(perm),
+    "Trilu": _triangle,
+    "Unsqueeze": lambda x, axes: np.expand_dims(x, tuple(axes.ravel().tolist())),
+}

@@ -1,0 +1,84 @@
+"""Operators that choose elements by the data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.graph.ops.base import Array, Op, Shape, require, require_axes, show
+from engine.graph.types import INT32, TensorType
+
+
+@dataclass(frozen=True, eq=False)
+class TopK(Op):
+    """The `k` best values along `axis` in order, and their indices. A tie goes to the first."""
+
+    axis: int
+    k: int
+    largest: bool = True
+
+    @property
+    def exact_inputs(self) -> tuple[int, ...]:
+        return (0,)
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        require_axes((self.axis,), x)
+        require(0 < self.k <= x[self.axis], f"it cannot take {self.k} of {x[self.axis]} values")
+        return (*x[: self.axis], self.k, *x[self.axis + 1 :])
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return (self.shape(*inputs),) * 2
+
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return inputs[0], INT32
+
+    def flops(self, *inputs: Shape) -> int:
+        return math.prod(inputs[0]) * self.k.bit_length()
+
+    def reference(self, *inputs: Array) -> Array:
+        return self.references(*inputs)[0]
+
+    def references(self, *inputs: Array) -> tuple[Array, ...]:
+        values, indices = top_k(inputs[0], self.k, self.axis, self.largest)
+        return values, indices.astype(inputs[0].dtype)
+
+
+def top_k(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
+    """NaN comes last."""
+    keys = x if x.dtype.kind == "f" else x.astype(np.float64)
+    order = np.argsort(-keys if largest else keys, axis, kind="stable").take(range(k), axis)
+    return np.take_along_axis(x, order, axis), order
+
+
+@dataclass(frozen=True, eq=False)
+class GatherElements(Op):
+    """For each of its second input's indices, the element that it names along `axis`.
+
+    A negative index counts from the end, and one outside the axis takes the nearest element.
+    """
+
+    axis: int
+
+    @property
+    def exact_inputs(self) -> tuple[int, ...]:
+        return (1,)
+
+    def shape(self, *inputs: Shape) -> Shape:
+        x, indices = inputs
+        require_axes((self.axis,), x)
+        others = [(*shape[: self.axis], *shape[self.axis + 1 :]) for shape in inputs]
+        fits = len(x) == len(indices) and others[0] == others[1]
+        require(fits, f"indices of {show(indices)} do not fit its input of {show(x)}")
+        return indices
+
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return inputs[:1]
+
+    def flops(self, *inputs: Shape) -> int:
+        return 0
+
+    def reference(self, *inputs: Array) -> Array:
+        x, length = inputs[0], inputs[0].shape[self.axis]
+        indices = np.nan_to_num(inputs[1]).clip(-length, length - 1).astype(np.int64)
+        return np.take_along_axis(x, indices, self.axis)

@@ -1,0 +1,84 @@
+"""What the pattern passes share: looking back through a graph, and replacing what was found."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+
+from engine.graph.graph import Graph, Node
+from engine.graph.ops import Op
+
+
+class Trail:
+    """Walks from a tensor to the layers that made it, and remembers those that it went through."""
+
+    def __init__(self, graph: Graph, makers: dict[str, Node], last: Node) -> None:
+        self.graph, self.makers, self.nodes = graph, makers, [last]
+
+    def through(self, name: str, *kinds: str) -> Node | None:
+        """The layer that makes the tensor, if it is of one of these kinds."""
+        node = self.makers.get(name)
+        if node is None or node.op.kind not in kinds:
+            return None
+        self.nodes.append(node)
+        return node
+
+    def number(self, name: str) -> float | None:
+        constant = self.graph.constants.get(name)
+        return None if constant is None or constant.size > 1 else float(constant.item())
+
+    def with_number(self, name: str, *kinds: str) -> tuple[str, float] | None:
+        """For a sum, product or quotient with a number: the other tensor, and the number.
+
+        A divisor comes as a factor.
+        """
+        node = self.makers.get(name)
+        if node is None or node.op.kind not in kinds:
+            return None
+        for other, constant in (
+            [node.inputs] if node.op.kind in ("div", "pow") else either_way(node)
+        ):
+            number = self.number(constant)
+            if number and self.graph.shapes[other] == self.graph.shapes[name]:
+                self.nodes.append(node)
+                return other, 1 / number if node.op.kind == "div" else number
+        return None
+
+
+def either_way(node: Node) -> Iterator[tuple[str, str]]:
+    a, b = node.inputs
+    yield from ((a, b), (b, a))
+
+
+Pattern = Callable[[Trail, Node], tuple[Op, Sequence[str]] | None]
+"""Given a layer that might end the pattern: the operator for all of it, and its inputs."""
+
+
+def replace_all(
+    graph: Graph, pattern: Pattern, visible: Collection[str], fixed: Collection[str]
+) -> Graph:
+    """Not where a tensor within is `visible` or read from outside, or a layer is `fixed`."""
+    makers = {node.output: node for node in graph.nodes}
+    place = {node.name: index for index, node in enumerate(graph.nodes)}
+    readers: dict[str, set[str]] = defaultdict(set)
+    for node in graph.nodes:
+        for name in node.inputs:
+            readers[name].add(node.name)
+    nodes = {node.name: node for node in graph.nodes}
+    for last in reversed(graph.nodes):
+        trail = Trail(graph, makers, last)
+        if last.name not in nodes or not (found := pattern(trail, last)):
+            continue
+        members = sorted(
+            {node.name: node for node in trail.nodes}.values(), key=lambda n: place[n.name]
+        )
+        names, inner = {node.name for node in members}, [node.output for node in members[:-1]]
+        sources = tuple(source for node in members for source in node.sources)
+        if any(name in visible or name in found[1] or readers[name] - names for name in inner):
+            continue
+        if not any(source.name in fixed for source in sources):
+            nodes[last.name] = Node(
+                members[0].name, found[0], tuple(found[1]), last.output, (), sources
+            )
+            for node in members[:-1]:
+                del nodes[node.name]
+    return replace(graph, nodes=tuple(nodes.values()))

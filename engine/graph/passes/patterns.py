@@ -1,0 +1,64 @@
+"""Find the operators that exporters spell out in many layers."""
+
+from collections.abc import Collection
+
+from engine.graph import ops
+from engine.graph.graph import Graph, Node
+from engine.graph.passes.matching import Trail, either_way, replace_all
+
+_MEANS = ("reducemean", "globalavg")
+
+
+def with_patterns(graph: Graph, keep: Collection[str] = (), fixed: Collection[str] = ()) -> Graph:
+    """The tensors in `keep` and the layers in `fixed` stay as they are."""
+    for pattern in (_norm,):
+        graph = replace_all(graph, pattern, {*graph.outputs, *keep}, fixed)
+    return graph
+
+
+def _norm(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
+    """(x - mean) / sqrt(variance + eps)"""
+    if last.op.kind == "div":
+        centred, spread = last.inputs[0], _root(trail, last.inputs[1])
+    elif last.op.kind == "mul":
+        pairs = ((a, _inverse_root(trail, b)) for a, b in either_way(last))
+        centred, spread = next((pair for pair in pairs if pair[1]), ("", None))
+    else:
+        return None
+    if not (spread and (padded := trail.with_number(spread, "add"))):
+        return None
+    variance = trail.through(padded[0], *_MEANS)
+    square = variance and trail.through(variance.inputs[0], "mul")
+    if not (variance and square and square.inputs[0] == square.inputs[1]):
+        return None
+    found = _centred(trail, centred)
+    assert isinstance(variance.op, ops.Reduce)
+    if (
+        found
+        and found == _centred(trail, square.inputs[0])
+        and (variance.op.axes, variance.op.keep) == (found[1], True)
+    ):
+        return ops.Normalize(found[1], padded[1]), [found[0]]
+    return None
+
+
+def _root(trail: Trail, name: str) -> str | None:
+    node = trail.through(name, "sqrt")
+    return node.inputs[0] if node else None
+
+
+def _inverse_root(trail: Trail, name: str) -> str | None:
+    if power := trail.with_number(name, "pow"):
+        return power[0] if power[1] == -0.5 else None
+    node = trail.through(name, "reciprocal", "div")
+    inverts = node and (node.op.kind == "reciprocal" or trail.number(node.inputs[0]) == 1)
+    return _root(trail, node.inputs[-1]) if node and inverts else None
+
+
+def _centred(trail: Trail, name: str) -> tuple[str, tuple[int, ...]] | None:
+    """For a tensor less its mean: that tensor, and the axes."""
+    difference = trail.through(name, "sub")
+    mean = difference and trail.through(difference.inputs[1], *_MEANS)
+    if difference and mean and isinstance(mean.op, ops.Reduce) and mean.op.keep:
+        return (mean.inputs[0], mean.op.axes) if mean.inputs[0] == difference.inputs[0] else None
+    return None

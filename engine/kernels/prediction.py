@@ -1,0 +1,53 @@
+"""How long a candidate will take, in microseconds: the one unit in which all families compete."""
+
+import math
+
+from engine.graph.ops import Weighted
+from engine.kernels.target import UNIT_LANES, Target
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div
+
+BUSY_ITEMS_PER_UNIT = 512
+"""A GPU with fewer work-items than this waits on memory."""
+
+_RESIDENT_ITEMS = 2048
+_MEMORY_WAIT_CYCLES = 400
+
+
+def predicted_us(task: Task, cycles: float, launches: int = 1, moved: float | None = None) -> float:
+    """`cycles` are those of all of a CPU's cores together, or of a GPU's busiest compute unit.
+
+    `moved` is the bytes that go through memory, if not just the task's own tensors and weights.
+    """
+    target, rates = task.target, task.target.rates
+    memory = (least_bytes(task) if moved is None else moved) / rates.memory_gbps / 1e3
+    if target.cpu:
+        # Waking the cores and waiting for the last costs more than an empty launch shows.
+        launching = launches * (rates.launch_us + 5 * target.units)
+        return launching + math.hypot(cycles / target.units / target.cycles_per_us, memory)
+    # The host queues the next launch while one runs, so mostly the longest of these counts.
+    parts = launches * rates.launch_us, memory, cycles / target.cycles_per_us
+    return sum(part**4 for part in parts) ** 0.25
+
+
+def plain_cycles(target: Target, items: float, instructions: float, waits: float = 1) -> float:
+    """For work-items that each issue so many vector instructions, and wait for memory so often."""
+    if target.cpu:
+        return items * instructions / 2
+    each = ceil_div(math.ceil(items), target.units)
+    issuing = max(each, 32) * instructions * 4 / UNIT_LANES
+    return math.hypot(issuing, max(1, each / _RESIDENT_ITEMS) * waits * _MEMORY_WAIT_CYCLES)
+
+
+def streaming_us(task: Task, instructions: float = 4, launches: int = 1) -> float:
+    """For a kernel that spends so many instructions on each vector of its output."""
+    vectors = math.prod(task.output.shape) / task.target.lanes
+    cycles = plain_cycles(task.target, vectors, instructions + 2 * len(task.chain.lines))
+    return predicted_us(task, cycles, launches)
+
+
+def least_bytes(task: Task) -> int:
+    ops = (each.op for each in (*task.before, task))
+    weights = sum(op.weight.size for op in ops if isinstance(op, Weighted))
+    tensors = (*task.inputs, *task.chain.operands, task.output)
+    return weights * (2 if task.target.storage == "half" else 4) + sum(t.nbytes for t in tensors)

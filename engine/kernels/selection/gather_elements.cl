@@ -1,0 +1,16 @@
+// Each element of y is the one of `choices` elements of x, `x_choice` apart, that its index names.
+// A cell is one vector along the axis of `length` elements. No index reads outside x.
+
+VECTORISED kernel void gather_elements(ARGUMENTS) {
+  EACH_ROW(row) EACH_COLUMN(column, row) {
+    const int start = column * LANES;
+    const Lanes given = {READ(indices, indices_row(row) + start * indices_step, length - start)};
+    Lanes value;
+    UNROLLED (int i = 0; i < LANES; i++) {
+      const int index = clamp(convert_int_sat(given.lane[i]), -choices, choices - 1);
+      const int place = x_row(row) + min(start + i, length - 1) * x_step;
+      value.lane[i] = GET(x, place + (index < 0 ? index + choices : index) * x_choice);
+    }
+    WRITE(y, y_row(row) + start * y_step, length - start, value.whole);
+  }
+}
