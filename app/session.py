@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from PySide6.QtCore import QObject, Signal
 
-from app.bench import Bench, Target
+from app.networks import Bench, Target
 from app.state.accuracy import Accuracy
 from app.state.batch import Batch
 from app.state.devices import Devices

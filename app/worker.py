@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from app.bench import Bench
+from app.networks import Bench
 from engine.errors import Cancelled, DeviceError, Error
 from engine.progress import Progress
 

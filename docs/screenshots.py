@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from PySide6.QtWidgets import QApplication
 
-from app.views import theme
+from app.widgets import theme
 from app.views.main_window import MainWindow
 from engine.examples.shapes.pictures import LABELS, draw_picture
 from tests.app.driving import close, command, drop, pump, settle, start

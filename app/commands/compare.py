@@ -27,7 +27,7 @@ def compare(
     verbose: Verbose = False,
 ) -> int:
     """Compare two profiles' JSON reports, layer by layer."""
-    from engine.analysis import compare as comparing
+    from engine.analysis import comparison as comparing
     from engine.analysis.reports import charts, read_report
     from engine.analysis.tables import comparison_table
 

@@ -89,7 +89,7 @@ def _chart_export(text: str) -> tuple[Path, Callable[["Profile", Path, bool], No
 
 def _print(measured: "Profile") -> None:
     from engine.analysis import account, tables
-    from engine.analysis.findings import findings
+    from engine.analysis.conclusions import findings
 
     for table in (
         tables.steps_table(measured).filled(),

@@ -18,10 +18,10 @@ def tune(
 ) -> None:
     """Look for faster kernels. Ctrl-C keeps what was found; another call goes on from there."""
     from engine.analysis.tables import Column, Table
-    from engine.runtime import tuner
+    from engine.runtime import tuning
 
     with options.compile(options.load(), batch=batch) as network, progress_bar() as progress:
-        result = tuner.tune(network, seconds, progress)
+        result = tuning.tune(network, seconds, progress)
     if rows := [(c.step, c.before_ms, c.after_ms, c.after) for c in result.changes]:
         times = Column("Before ms", ".3f"), Column("After ms", ".3f")
         print_table(Table([Column("Step"), *times, Column("Kernel")], rows))

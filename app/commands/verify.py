@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+import engine
+
 from app.commands.console import progress_bar, say
 from app.commands.options import Batch, ModelOptions, Overwrite, model_command
 from app.commands.printing import print_lines, print_table
@@ -24,7 +26,6 @@ def verify(
     overwrite: Overwrite = False,
 ) -> int:
     """Check every kernel against the NumPy reference."""
-    from engine.analysis import verify as verifying
     from engine.analysis.reports import charts
     from engine.vision.exports.base import originals
     from engine.vision.samples import takes_pixels
@@ -34,7 +35,7 @@ def verify(
     originals(model, sources).check([(chart, charts.CHART)], overwrite)
     pixels = bool(sources) and takes_pixels(model, sources)
     with options.compile(model, batch=batch, pixels=pixels) as network, progress_bar() as progress:
-        verdict = verifying.verify(network, *sources, progress=progress)
+        verdict = engine.verify(network, *sources, progress=progress)
     print_table(verdict.table())
     print_lines([verdict.title, *verdict.sentences(), "Passed." if verdict.passed else "Failed."])
     for problem in verdict.unread:

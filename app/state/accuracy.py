@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import QObject, Signal
 
-from app.bench import Bench
+from app.networks import Bench
 from app.state.gallery import Filter, Gallery
 from app.worker import Channel, Request
 from engine.model import Model

@@ -8,7 +8,7 @@ from time import perf_counter
 
 from PySide6.QtCore import QObject, Signal
 
-from app.bench import Bench, Target
+from app.networks import Bench, Target
 from app.state.gallery import Entry, Gallery, digest
 from app.worker import Channel, Priority, Request
 from engine.progress import Progress

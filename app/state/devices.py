@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import QObject, Signal
 
-from app.bench import Bench
+from app.networks import Bench
 from app.state.notices import Notices
 from app.state.settings import Settings
 from app.worker import Channel, Priority, Request, Worker

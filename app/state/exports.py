@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 
-from app.bench import Bench, Target
+from app.networks import Bench, Target
 from app.worker import Request
 from engine.errors import Error, WouldReplace
 from engine.model import Model

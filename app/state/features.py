@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 
 import engine
-from app.bench import Bench, Target
+from app.networks import Bench, Target
 from app.worker import Request
 from engine.analysis.features import FeatureMap, Mosaic
 from engine.errors import Error

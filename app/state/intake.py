@@ -11,7 +11,7 @@ from typing import Any
 from PySide6.QtCore import QMimeData, QObject, QUrl, Signal
 from PySide6.QtGui import QImage
 
-from app.bench import Bench
+from app.networks import Bench
 from app.state.gallery import Entry, Gallery, entries_of
 from app.state.models import Models
 from app.state.notices import Notices

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from app.bench import Bench, Target
+from app.networks import Bench, Target
 from app.worker import Priority, Request
 from engine.errors import InputError
 from engine.planning.plan import Step

@@ -7,7 +7,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from app.bench import Bench
+from app.networks import Bench
 from app.state.notices import Notices
 from app.state.recipe import Recipe, source_name
 from app.state.settings import Settings

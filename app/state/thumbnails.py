@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from PySide6.QtCore import QObject, Signal
 
-from app.bench import Bench
+from app.networks import Bench
 from app.worker import Channel, Priority, Request
 from engine.errors import InputError
 from engine.graph.ops import Array

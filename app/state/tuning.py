@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 
-from app.bench import Bench, Target
+from app.networks import Bench, Target
 from app.state.notices import Level
 from app.worker import Request
 from engine.progress import Progress
 
 if TYPE_CHECKING:
     from app.session import Session
-    from engine.runtime.tuner import TuningResult
+    from engine.runtime.tuning import TuningResult
 
 SECONDS = 40
 
@@ -25,7 +25,7 @@ class Tune(Request):
     title = "Tuning"
 
     def run(self, bench: Bench, progress: Progress) -> "TuningResult":
-        from engine.runtime.tuner import tune
+        from engine.runtime.tuning import tune
 
         return tune(bench.network(self.target, progress), SECONDS, progress)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 
 import engine
-from app.bench import Bench, Target
+from app.networks import Bench, Target
 from app.worker import Request
 from engine.analysis.verdict import Verdict
 from engine.errors import Error

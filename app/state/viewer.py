@@ -6,7 +6,7 @@ from time import perf_counter
 
 from PySide6.QtCore import QObject, Signal
 
-from app.bench import Bench, Target
+from app.networks import Bench, Target
 from app.worker import Channel, Priority, Request
 from engine.errors import Error, InputError
 from engine.graph.ops import Array

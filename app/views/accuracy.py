@@ -8,10 +8,10 @@ from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
 
 from app.session import Session
-from app.views import theme
-from app.views.layouts import column, holder, row
-from app.views.table import ROOT, CopyingView, Index, Role, copy_cells
-from app.views.widgets import Panel, button, label, tip
+from app.widgets import theme
+from app.widgets.layouts import column, holder, row
+from app.widgets.table import ROOT, CopyingView, Index, Role, copy_cells
+from app.widgets.basics import Panel, button, label, tip
 from engine.colours import ORANGE, SKY
 from engine.vision.accuracy import Confusion
 

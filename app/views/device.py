@@ -3,10 +3,10 @@
 from PySide6.QtWidgets import QHeaderView, QLineEdit
 
 from app.session import Session
-from app.views.layouts import column, row
+from app.widgets.layouts import column, row
 from app.views.split import SplitPickers
-from app.views.table import TableView
-from app.views.widgets import Panel, action, button, label, named, tool
+from app.widgets.table import TableView
+from app.widgets.basics import Panel, action, button, label, named, tool
 from engine.analysis.tables import Column, Table
 from engine.devices import facts, stored_peaks
 

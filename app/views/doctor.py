@@ -5,8 +5,8 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
 
 from app.session import Session
-from app.views.layouts import clear, column, holder, row, scrolling
-from app.views.widgets import (
+from app.widgets.layouts import clear, column, holder, row, scrolling
+from app.widgets.basics import (
     ElidedLabel,
     Glyph,
     Panel,

@@ -10,10 +10,10 @@ from PySide6.QtWidgets import QFrame, QListView, QMenu, QProgressBar, QWidget
 
 from app.session import Session
 from app.state.gallery import Filter, Order
-from app.views import theme
+from app.widgets import theme
 from app.views.gallery_rows import Rows
-from app.views.layouts import column, holder, row
-from app.views.widgets import (
+from app.widgets.layouts import column, holder, row
+from app.widgets.basics import (
     ElidedLabel,
     Panel,
     Picker,

@@ -13,10 +13,10 @@ from PySide6.QtWidgets import (
 
 from app.session import Session
 from app.state.gallery import Entry
-from app.views import theme
-from app.views.pixels import to_image
-from app.views.table import LEFT, RIGHT, Index
-from app.views.widgets import tip
+from app.widgets import theme
+from app.widgets.pixels import to_image
+from app.widgets.table import LEFT, RIGHT, Index
+from app.widgets.basics import tip
 
 THUMBNAIL = QSize(54, 42)
 

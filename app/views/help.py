@@ -10,9 +10,9 @@ from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QDialog, QLabel, QMainWindow, QMenu, QWidget
 
 import engine
-from app.views import theme
-from app.views.layouts import column, row
-from app.views.widgets import button
+from app.widgets import theme
+from app.widgets.layouts import column, row
+from app.widgets.basics import button
 
 _LIBRARIES = ("numpy", "opencv-python-headless", "onnx", "pillow", "pyqtgraph")
 

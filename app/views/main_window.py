@@ -6,16 +6,16 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QCloseEvent, QGuiApplication
 
 from app.session import Session
-from app.views import theme
+from app.widgets import theme
 from app.views.accuracy import AccuracyView
 from app.views.banner import Banners
 from app.views.device import DeviceView
-from app.views.docks import BOTTOM, LEFT, RIGHT, DockedWindow
+from app.widgets.docks import BOTTOM, LEFT, RIGHT, DockedWindow
 from app.views.doctor import DoctorView
 from app.views.drops import Drops
 from app.views.gallery import GalleryView
 from app.views.image import ImageView
-from app.views.layouts import column, holder, row
+from app.widgets.layouts import column, holder, row
 from app.views.log import LogView
 from app.views.menus import Menus
 from app.views.model import ModelView
@@ -33,7 +33,7 @@ from app.views.review import review_kernels
 from app.views.status import Status
 from app.views.toolbar import Toolbar
 from app.views.welcome import Welcome
-from app.views.widgets import action
+from app.widgets.basics import action
 
 
 class MainWindow(DockedWindow):

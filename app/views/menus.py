@@ -10,10 +10,10 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 
 from app.session import Session
 from app.state.tuning import SECONDS
-from app.views import theme
+from app.widgets import theme
 from app.views.files import Files
 from app.views.help import show_about, show_shortcuts
-from app.views.widgets import action, literal
+from app.widgets.basics import action, literal
 from engine.analysis.reports import write_report, write_trace
 from engine.examples import EXAMPLES
 from engine.vision import exports

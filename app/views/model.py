@@ -9,10 +9,10 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QWidget
 
 from app.parsing import parse_numbers, parse_size
 from app.session import Session
-from app.views.canvas import Canvas
+from app.widgets.canvas import Canvas
 from app.views.files import Files
-from app.views.layouts import column, holder, row, scrolling
-from app.views.widgets import ElidedLabel, Panel, Picker, action, button, label, named, tip, tool
+from app.widgets.layouts import column, holder, row, scrolling
+from app.widgets.basics import ElidedLabel, Panel, Picker, action, button, label, named, tip, tool
 from engine.errors import InputError
 from engine.graph.ops import show
 from engine.model import CellLayout, Channels, Filter, Model, ResizeMode

@@ -6,12 +6,12 @@ import numpy as np
 from PySide6.QtWidgets import QStackedWidget
 
 from app.session import Session
-from app.state.maps import Draw, Drawing, planes_of
-from app.views.array_table import MOST_ROWS, ArrayTable
-from app.views.canvas import Canvas
+from engine.vision.maps import Draw, Drawing, planes_of
+from app.widgets.array_table import MOST_ROWS, ArrayTable
+from app.widgets.canvas import Canvas
 from app.views.files import Files
-from app.views.layouts import column, holder, row
-from app.views.widgets import Panel, Picker, action, label, tool
+from app.widgets.layouts import column, holder, row
+from app.widgets.basics import Panel, Picker, action, label, tool
 from engine.graph.ops import Array, show
 
 TABLE, PICTURE, MASK = "Table", "Picture", "Mask over the image"

@@ -18,11 +18,11 @@ from PySide6.QtWidgets import (
 from app.session import Session
 from app.state.gallery import KEPT_CLASSES
 from app.state.viewer import Viewer
-from app.views import theme
-from app.views.layouts import column, holder, row
-from app.views.pixels import colour_of
-from app.views.table import LEFT, RIGHT, Index, copy_cells
-from app.views.widgets import Panel, Slider, action, button, label, painted_list, tip
+from app.widgets import theme
+from app.widgets.layouts import column, holder, row
+from app.widgets.pixels import colour_of
+from app.widgets.table import LEFT, RIGHT, Index, copy_cells
+from app.widgets.basics import Panel, Slider, action, button, label, painted_list, tip
 from engine.vision.heads import controls
 from engine.vision.parts import Boxes
 from engine.vision.results import FLOOR

@@ -4,8 +4,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
 from app.state.trust import Trust
-from app.views.layouts import column, row
-from app.views.widgets import button, code_box
+from app.widgets.layouts import column, row
+from app.widgets.basics import button, code_box
 from engine.graph.ops import Custom
 from engine.model import Model
 

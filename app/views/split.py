@@ -3,7 +3,7 @@
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from app.session import Session
-from app.views.widgets import Picker, label
+from app.widgets.basics import Picker, label
 
 
 class SplitPickers(QWidget):

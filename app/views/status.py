@@ -4,9 +4,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from app.session import Session
-from app.views.layouts import holder, row
+from app.widgets.layouts import holder, row
 from app.views.profiling.status import Timings
-from app.views.widgets import ElidedLabel, action, tool
+from app.widgets.basics import ElidedLabel, action, tool
 
 SHOW_AFTER_MS = 150
 """Quicker work would only make the bar flicker."""

@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy, QToolBar
 
 from app.session import PRECISIONS, Session
 from app.views.files import Files
-from app.views.layouts import holder, row
-from app.views.widgets import Picker, label, menu_button, tip, tool
+from app.widgets.layouts import holder, row
+from app.widgets.basics import Picker, label, menu_button, tip, tool
 from engine.devices import Device
 from engine.examples import EXAMPLES
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 from engine.analysis.account import Entry
-from engine.analysis.compare import Comparison
+from engine.analysis.comparison import Comparison
 from engine.analysis.profile import LaunchFacts, MemoryFacts, Profile
 from engine.analysis.roofline import headroom
 from engine.graph.ops import show

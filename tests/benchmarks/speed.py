@@ -20,7 +20,7 @@ import engine
 from engine.analysis.roofline import headroom
 from engine.devices import select
 from engine.graph.reference import relative_error
-from engine.runtime.tuner import tune
+from engine.runtime.tuning import tune
 from engine.storage import cache_folder
 from tests.benchmarks import peers
 

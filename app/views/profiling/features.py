@@ -7,10 +7,10 @@ from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
 from app.session import Session
 from app.views.files import Files
-from app.views.layouts import column, row, side_by_side
-from app.views.plot import Plot
-from app.views.profiling.chart import Chart, use_decades
-from app.views.widgets import ElidedLabel, Panel, Picker, action, label, set_role, tool
+from app.widgets.layouts import column, row, side_by_side
+from app.widgets.plot import Plot
+from app.widgets.chart import Chart, use_decades
+from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, set_role, tool
 from engine.analysis.features import FeatureMap, Mosaic
 from engine.colours import BLUE, VERMILION
 from engine.graph.ops import show

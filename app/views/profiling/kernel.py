@@ -4,9 +4,9 @@ from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QSpinBox, QWidget
 
 from app.session import Session
-from app.views.layouts import column, row, side_by_side
-from app.views.table import TableView
-from app.views.widgets import Panel, Picker, action, button, code_box, label, set_role, tip
+from app.widgets.layouts import column, row, side_by_side
+from app.widgets.table import TableView
+from app.widgets.basics import Panel, Picker, action, button, code_box, label, set_role, tip
 from engine.analysis.tables import Column, Table, work_groups
 from engine.planning.plan import Step
 from engine.planning.ranking import named_candidate

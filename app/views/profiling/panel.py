@@ -5,8 +5,8 @@ from PySide6.QtWidgets import QLayout, QWidget
 from app.session import Session
 from app.state.profiles import Run
 from app.views.files import Files
-from app.views.layouts import column, frame, row
-from app.views.widgets import ElidedLabel, Panel, action, tool
+from app.widgets.layouts import column, frame, row
+from app.widgets.basics import ElidedLabel, Panel, action, tool
 
 
 class RunPanel(Panel):

@@ -5,12 +5,12 @@ from PySide6.QtCore import QPointF, Qt
 
 from app.session import Session
 from app.state.profiles import Run
-from app.views import theme
-from app.views.layouts import column, side_by_side
-from app.views.profiling.chart import Chart, use_decades
+from app.widgets import theme
+from app.widgets.layouts import column, side_by_side
+from app.widgets.chart import Chart, use_decades
 from app.views.profiling.panel import RunPanel
-from app.views.table import TableView
-from app.views.widgets import ElidedLabel, Panel, action
+from app.widgets.table import TableView
+from app.widgets.basics import ElidedLabel, Panel, action
 from engine.analysis import palette
 from engine.analysis.profile import Profile
 from engine.analysis.roofline import roofline

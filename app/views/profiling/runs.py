@@ -6,11 +6,11 @@ from PySide6.QtGui import QKeySequence
 from app.session import Session
 from app.state.profiles import Run
 from app.views.files import Files
-from app.views.layouts import column, row, side_by_side
-from app.views.profiling.chart import StepChart
-from app.views.table import TableView
-from app.views.widgets import ElidedLabel, Panel, Picker, action, label, set_role
-from engine.analysis.compare import Comparison, compare
+from app.widgets.layouts import column, row, side_by_side
+from app.widgets.chart import StepChart
+from app.widgets.table import TableView
+from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, set_role
+from engine.analysis.comparison import Comparison, compare
 from engine.analysis.reports.charts import draw_comparison
 from engine.analysis.tables import Cell, Column, Table, comparison_table
 from engine.colours import BLUE, ORANGE

@@ -3,9 +3,9 @@
 from PySide6.QtWidgets import QWidget
 
 from app.session import Session
-from app.views import theme
-from app.views.layouts import row
-from app.views.widgets import ElidedLabel, action, tip, tool
+from app.widgets import theme
+from app.widgets.layouts import row
+from app.widgets.basics import ElidedLabel, action, tip, tool
 from engine.wording import duration, rate
 
 

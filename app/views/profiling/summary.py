@@ -6,11 +6,11 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QTextBrowser, QW
 
 from app.session import Session
 from app.state.profiles import Method, Run
-from app.views.layouts import column, row, side_by_side
+from app.widgets.layouts import column, row, side_by_side
 from app.views.profiling.panel import RunPanel
-from app.views.widgets import action, tip, tool
+from app.widgets.basics import action, tip, tool
 from engine.analysis import account, tables
-from engine.analysis.findings import findings, setup
+from engine.analysis.conclusions import findings, setup
 
 MAX_BATCH = 4096
 

@@ -4,9 +4,9 @@ from PySide6.QtCore import QPointF
 
 from app.session import Session
 from app.state.profiles import Run
-from app.views import theme
-from app.views.layouts import column, side_by_side
-from app.views.profiling.chart import Chart, Legend, add_bars, style_band
+from app.widgets import theme
+from app.widgets.layouts import column, side_by_side
+from app.widgets.chart import Chart, Legend, add_bars, style_band
 from app.views.profiling.panel import RunPanel
 from engine.analysis import palette
 from engine.analysis.profile import Profile

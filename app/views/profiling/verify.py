@@ -4,10 +4,10 @@ import numpy as np
 
 from app.session import Session
 from app.views.files import Files
-from app.views.layouts import column, side_by_side
-from app.views.profiling.chart import Legend, StepChart, use_decades
-from app.views.table import TableView
-from app.views.widgets import Panel, action, label, set_role, tip
+from app.widgets.layouts import column, side_by_side
+from app.widgets.chart import Legend, StepChart, use_decades
+from app.widgets.table import TableView
+from app.widgets.basics import Panel, action, label, set_role, tip
 from engine.analysis.reports.charts import draw_errors
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
 from engine.colours import BLUE, ORANGE, VERMILION

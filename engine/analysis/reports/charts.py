@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from engine.analysis import palette
-from engine.analysis.compare import Comparison
+from engine.analysis.comparison import Comparison
 from engine.analysis.profile import Profile
 from engine.analysis.roofline import roofline
 from engine.analysis.timeline import LANES, blocks

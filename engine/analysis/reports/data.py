@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine.analysis.account import steady_state
-from engine.analysis.findings import setup
+from engine.analysis.conclusions import setup
 from engine.analysis.profile import Profile
 from engine.analysis.roofline import headroom
 from engine.analysis.tables import kind_totals, steps_table

@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 
 from engine.analysis import account, tables
-from engine.analysis.findings import findings, setup
+from engine.analysis.conclusions import findings, setup
 from engine.analysis.profile import Profile
 from engine.analysis.reports.charts import PROFILE_CHARTS, render
 from engine.wording import duration, rate

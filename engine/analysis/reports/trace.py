@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from engine.analysis.findings import setup
+from engine.analysis.conclusions import setup
 from engine.analysis.profile import Profile
 from engine.analysis.tables import steps_table
 from engine.analysis.timeline import LANES, blocks

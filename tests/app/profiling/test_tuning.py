@@ -5,7 +5,7 @@ from app.state import tuning as tuning_state
 from engine.planning import timings
 from engine.planning.planner import make_plan
 from engine.planning.ranking import obstacle
-from engine.runtime.tuner import _Tuner
+from engine.runtime.tuning import _Tuner
 from tests.app.driving import banners, command, press, settle, wait_for
 
 
@@ -28,7 +28,7 @@ def kernel_of(run):
 
 
 def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, definition, monkeypatch):
-    monkeypatch.setattr("engine.runtime.tuner.HOPELESS", 1.0)  # Only the kernel ranked first.
+    monkeypatch.setattr("engine.runtime.tuning.HOPELESS", 1.0)  # Only the kernel ranked first.
     monkeypatch.setattr(tuning_state, "SECONDS", 600)
     monkeypatch.setattr(_Tuner, "_race", lambda _, index, *both: [b.candidate.cost for b in both])
     window = start(definition)

@@ -11,9 +11,9 @@ from PySide6.QtGui import QAction, QGuiApplication
 from PySide6.QtWidgets import QApplication, QDialog, QLabel
 
 import engine
-from app.views import theme
+from app.widgets import theme
 from app.views.main_window import MainWindow
-from app.views.table import TableView
+from app.widgets.table import TableView
 from engine.analysis.tables import Column, Table
 from engine.storage import settings_folder
 from tests.app.driving import close, command, drop, pick, pump, results, settle

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from engine.analysis.compare import compare
+from engine.analysis.comparison import compare
 from engine.analysis.profile import Spread
 from tests.engine.analysis.profiles import profile_of, step
 

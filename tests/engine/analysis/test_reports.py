@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 
 from engine.analysis import account
-from engine.analysis.compare import compare
-from engine.analysis.findings import findings
+from engine.analysis.comparison import compare
+from engine.analysis.conclusions import findings
 from engine.analysis.profile import HostRun
 from engine.analysis.reports import charts, read_report, write_report, write_trace
 from engine.analysis.tables import steps_table

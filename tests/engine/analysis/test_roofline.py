@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.analysis.findings import findings
+from engine.analysis.conclusions import findings
 from engine.analysis.profile import MemoryFacts
 from engine.analysis.roofline import headroom, outran_peaks, roofline
 from engine.analysis.tables import wins_table

@@ -12,7 +12,7 @@ from engine.errors import DeviceError, InputError, ModelError, OutputError
 from engine.formats.definition import save_definition
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.runtime.precompiling import save_binaries
-from engine.runtime.tuner import tune
+from engine.runtime.tuning import tune
 from engine.vision.results import predict
 from engine.vision.samples import picture_sample, takes_pixels
 from engine.vision.sources import Source

@@ -13,7 +13,7 @@ from engine.graph.passes.editing import cut
 from engine.graph.reference import evaluate, relative_error
 from engine.planning import timings
 from engine.runtime.precompiling import save_binaries
-from engine.runtime.tuner import tune
+from engine.runtime.tuning import tune
 from tests.engine.formats.definitions import write_definition
 from tests.engine.runtime.custom_files import RAMP, custom, noise, other_driver, ramp, write
 

@@ -10,7 +10,7 @@ from engine.kernels import launch
 from engine.planning import timings
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
-from engine.runtime.tuner import tune
+from engine.runtime.tuning import tune
 from tests.engine.kernels.harness import Net, as_gpu
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

@@ -10,9 +10,9 @@ from PySide6.QtCore import QPointF, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QCursor, QKeyEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from app.views import theme
-from app.views.plot import Plot
-from app.views.widgets import action, tip
+from app.widgets import theme
+from app.widgets.plot import Plot
+from app.widgets.basics import action, tip
 from engine.graph.ops import Array
 
 # isort: split

@@ -6,7 +6,7 @@ from PySide6.QtCore import QEvent, Signal
 # isort: split
 import pyqtgraph as pg
 
-from app.views import theme
+from app.widgets import theme
 
 pg.setConfigOptions(imageAxisOrder="row-major", antialias=True)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.bench import Bench
+from app.networks import Bench
 from app.worker import Priority, Request
 from engine.colours import class_colour
 from engine.graph.ops import Array

@@ -16,8 +16,8 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QApplication, QWidget
 
-from app.views import theme
-from app.views.pixels import to_image
+from app.widgets import theme
+from app.widgets.pixels import to_image
 from engine.colours import ink_on
 from engine.graph.ops import Array
 from engine.vision.figures import Figure, Outline

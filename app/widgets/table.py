@@ -16,7 +16,7 @@ from PySide6.QtCore import (
 from PySide6.QtGui import QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QHeaderView, QTableView
 
-from app.views.widgets import action, tip
+from app.widgets.basics import action, tip
 from engine.analysis.tables import Column, Table
 from engine.spreadsheet import inert
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PySide6.QtCore import QAbstractTableModel, Qt, Signal
 
-from app.views.table import RIGHT, ROOT, CopyingView, Index, Role, copy_cells
+from app.widgets.table import RIGHT, ROOT, CopyingView, Index, Role, copy_cells
 from engine.graph.ops import Array
 
 MOST_COPIED = 1_000_000

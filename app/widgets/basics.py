@@ -25,8 +25,8 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from app.views import theme
-from app.views.layouts import clear, column, holder, row
+from app.widgets import theme
+from app.widgets.layouts import clear, column, holder, row
 
 W = TypeVar("W", bound=QWidget)
 

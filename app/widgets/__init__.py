@@ -1,0 +1,1 @@
+"""Tables, plots, the canvas and the theme. They know nothing of the window's state."""
