@@ -14,8 +14,8 @@ import typer
 import engine
 from app.commands.console import configure_logging, say
 from app.commands.options import ModelFlags, model_command
+from engine import shortage
 from engine.errors import DeviceError, Error, InputError
-from engine.machine import shortage
 from engine.wording import suggest
 
 COMMANDS = (

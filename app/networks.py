@@ -3,40 +3,40 @@
 from dataclasses import asdict, dataclass
 
 import engine
+from engine import Progress
 from engine.devices import Device
 from engine.model import Model
-from engine.planning.plan import Options
-from engine.progress import Progress
-from engine.runtime.network import Network
+from engine.planning import Options
+from engine.runtime import Network
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
-    """A model on a device. Every result belongs to exactly one target."""
+class Variant:
+    """A model on a device. Every result belongs to exactly one variant."""
 
     model: Model
     device: Device
     options: Options
 
 
-class Bench:
-    """Keeps the latest target's network between requests. Only a worker's thread touches it."""
+class NetworkCache:
+    """Keeps the latest variant's network between requests. Only a worker's thread touches it."""
 
     def __init__(self) -> None:
         self._network: Network | None = None
         self._built_from: tuple[object, ...] = ()
 
-    def network(self, target: Target, progress: Progress) -> Network:
-        """The target's network, at batch 1. New preprocessing or a new head builds nothing."""
-        recipe = (target.model.graph, target.model.pins, target.device, target.options)
+    def network(self, variant: Variant, progress: Progress) -> Network:
+        """The variant's network, at batch 1. New preprocessing or a new head builds nothing."""
+        recipe = (variant.model.graph, variant.model.pins, variant.device, variant.options)
         if self._network is None or recipe != self._built_from:
             self.release()
-            options = asdict(target.options)
+            options = asdict(variant.options)
             self._network = engine.compile(
-                target.model, target.device, progress=progress, **options
+                variant.model, variant.device, progress=progress, **options
             )
             self._built_from = recipe
-        self._network.model = target.model
+        self._network.model = variant.model
         return self._network
 
     def release(self) -> None:

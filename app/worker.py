@@ -6,15 +6,16 @@ import queue
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, ClassVar
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from app.networks import Bench
+from app.networks import NetworkCache
+from engine import Progress
 from engine.errors import Cancelled, DeviceError, Error
-from engine.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,19 @@ class Request(ABC):
     priority: ClassVar[Priority] = Priority.ANALYSIS
 
     @abstractmethod
-    def run(self, bench: Bench, progress: Progress) -> Any:
+    def run(self, networks: NetworkCache, progress: Progress) -> Any:
         """Do the work on the worker's thread, and return plain data."""
+
+
+@dataclass(frozen=True)
+class Compute(Request):
+    """Brief work on the host, which the user is waiting for."""
+
+    function: Callable[[], object]
+    priority = Priority.INTERACTIVE
+
+    def run(self, networks: NetworkCache, progress: Progress) -> object:
+        return self.function()
 
 
 @dataclass(frozen=True)
@@ -124,14 +136,14 @@ class Worker(QObject):
             channel._settle(answer.pop(), error)
 
     def _serve(self) -> None:
-        bench = Bench()
+        networks = NetworkCache()
         try:
-            while self._serve_next(bench):
+            while self._serve_next(networks):
                 pass
         finally:
-            bench.release()
+            networks.release()
 
-    def _serve_next(self, bench: Bench) -> bool:
+    def _serve_next(self, networks: NetworkCache) -> bool:
         job = self._queue.get()
         if job.request is None:
             return False
@@ -139,14 +151,14 @@ class Worker(QObject):
         try:
             progress = self._reporter(job, job.request.title)
             progress(job.request.title, None)
-            answer = job.request.run(bench, progress)
+            answer = job.request.run(networks, progress)
         except Error as error:
             failure = type(error)(str(error))  # A traceback would keep the run's buffers alive.
         except Exception as error:
             log.exception("%s failed", type(job.request).__name__)
             failure = Error(f"{type(error).__name__}: {error}. The Log panel has the details.")
         if isinstance(failure, DeviceError):
-            bench.release()
+            networks.release()
         if not self._stopped:  # After a long driver call, the window may be gone.
             self._finished.emit(job.number, [answer], failure)
         return True

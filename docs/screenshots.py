@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image
 from PySide6.QtWidgets import QApplication
 
-from app.widgets import theme
 from app.views.main_window import MainWindow
+from app.widgets import theme
 from engine.examples.shapes.pictures import LABELS, draw_picture
 from tests.app.driving import close, command, drop, pump, settle, start
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from engine.errors import OutputError, WouldReplace
 from engine.storage import existing_file, replacing
+from engine.wording import listed
 
 _MARK_BYTES = 2**16
 
@@ -30,7 +31,7 @@ class FileKind:
     def check(self, path: Path, overwrite: bool = False, *, make_folder: bool = False) -> None:
         """Refuse now what `writing` would refuse."""
         if path.suffix.lower() not in self.suffixes:
-            endings = " or ".join(filter(None, (", ".join(self.suffixes[:-1]), self.suffixes[-1])))
+            endings = listed(self.suffixes, "or")
             raise OutputError(f"Cannot write {path}: the name of {self.name} ends in {endings}.")
         real = Path(os.path.realpath(path)) if os.path.islink(path) else path
         check_folder(real.parent, path, must_exist=not make_folder)

@@ -1,7 +1,7 @@
 """Small parts of the sentences that users read."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -26,3 +26,8 @@ def rate(images_per_s: float) -> str:
     return (
         f"{images_per_s:,.{0 if images_per_s >= 100 else 1 if images_per_s >= 1 else 3}f} images/s"
     )
+
+
+def listed(words: Sequence[str], last: str = "and") -> str:
+    """`a, b and c`."""
+    return f" {last} ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))

@@ -32,7 +32,7 @@ def pytest_configure(config):
         LAYERSCOPE_CACHE=str(cache),
         LAYERSCOPE_SETTINGS=str(Path(scratch.name, "settings")),
         XDG_CONFIG_HOME=str(Path(scratch.name, "config")),
-        XDG_CACHE_HOME=str(KEPT),  # PoCL, pyopencl and Hugging Face have caches of their own.
+        XDG_CACHE_HOME=str(KEPT),  # Drivers and Hugging Face have caches of their own.
         QT_QPA_PLATFORM="offscreen",
     )
 

@@ -9,8 +9,8 @@ import typer
 from app.commands.console import say
 from app.commands.options import Overwrite, Verbose
 from app.commands.printing import print_lines, print_table
+from engine import Originals
 from engine.errors import InputError
-from engine.overwriting import Originals
 
 
 def compare(
@@ -27,14 +27,12 @@ def compare(
     verbose: Verbose = False,
 ) -> int:
     """Compare two profiles' JSON reports, layer by layer."""
-    from engine.analysis import comparison as comparing
-    from engine.analysis.reports import charts, read_report
-    from engine.analysis.tables import comparison_table
+    from engine.analysis import charts, compare as compare_profiles, comparison_table, read_report
 
     if fail_above is not None and not math.isfinite(fail_above):
         raise InputError(f"--fail-above takes a percentage, such as 10, not {fail_above}.")
     Originals([a, b]).check([(chart, charts.CHART)], overwrite)
-    comparison = comparing.compare(read_report(a), read_report(b))
+    comparison = compare_profiles(read_report(a), read_report(b))
     print_table(comparison_table(comparison))
     print_lines([*comparison.title.splitlines(), *comparison.notes, str(comparison)])
     if chart:

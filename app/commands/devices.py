@@ -19,8 +19,7 @@ def devices(
     verbose: Verbose = False,
 ) -> None:
     """List the OpenCL devices, and measure their limits."""
-    from engine.devices import crashed, discover, measure_peaks, notices, select
-    from engine.devices.selection import named
+    from engine.devices import crashed, discover, measure_peaks, named, notices, select
 
     with progress_bar() as progress:
         found = discover(progress)

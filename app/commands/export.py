@@ -18,9 +18,9 @@ def export(
     overwrite: Overwrite = False,
 ) -> int:
     """Write a model as ONNX, with its labels, head and preprocessing."""
-    from engine.analysis.peers import export_distance, has_onnx_runtime
+    from engine.analysis import export_distance, has_onnx_runtime
     from engine.errors import ModelError
-    from engine.formats.onnx import write_onnx
+    from engine.formats import write_onnx
 
     model = options.load()
     write_onnx(model, file, overwrite)

@@ -13,7 +13,7 @@ import engine
 from app.commands.console import configure_logging, progress_bar, say
 from app.parsing import parse_numbers, parse_size, parse_split
 from engine.devices import Device, select
-from engine.formats.settings import Settings
+from engine.formats import Settings, model_suffixes
 from engine.model import (
     Arrangement,
     BoxFormat,
@@ -27,8 +27,8 @@ from engine.model import (
     Score,
     Suppression,
 )
-from engine.planning.plan import Precision
-from engine.runtime.network import Network
+from engine.planning import Precision
+from engine.runtime import Network
 from engine.wording import counted
 
 
@@ -122,7 +122,7 @@ class ModelOptions(ModelFlags):
     """MODEL with its flags."""
 
     model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A .toml, .cfg or .onnx file, or an example.")
+        str, typer.Argument(metavar="MODEL", help=f"A {model_suffixes()} file, or an example.")
     ]
 
     def load(self) -> Model:
@@ -148,7 +148,7 @@ class ModelOptions(ModelFlags):
         with progress_bar() as progress:
             network = engine.compile(model, device, **self.build, **keywords, progress=progress)
         if tuned := network.tuned_steps:
-            say(f"Tuning chose the kernels of {counted(tuned, 'step')}; `tune --forget` undoes it.")
+            say(f"Tuning chose the kernels of {counted(tuned, 'step')}; see `tune --forget`.")
         return network
 
 

@@ -16,8 +16,8 @@ def precompile(
     overwrite: Overwrite = False,
 ) -> None:
     """Save a definition's custom kernels as binaries for the device."""
-    from engine.overwriting import check_folder
-    from engine.runtime.precompiling import check_has_source, save_binaries
+    from engine import check_folder
+    from engine.runtime import check_has_source, save_binaries
 
     check_has_source(model := options.load())
     check_folder(folder, folder)

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import engine
 from app.commands.console import progress_bar, say
 from app.commands.options import Batch, ModelOptions, Overwrite, model_command
 from app.commands.printing import print_lines, print_table
 from engine.errors import InputError, OutputError
 
 if TYPE_CHECKING:
-    from engine.analysis.profile import Profile
+    from engine.analysis import Profile
 
 
 @model_command
@@ -44,11 +45,8 @@ def profile(
     overwrite: Overwrite = False,
 ) -> int:
     """Time every step of a model, and write reports."""
-    from engine.analysis import measure, reports
-    from engine.analysis.inputs import first_source, sample_of
-    from engine.analysis.reports.charts import CHART
-    from engine.vision.exports.base import originals
-    from engine.vision.samples import takes_pixels
+    from engine.analysis import CHART, first_source, reports, sample_of
+    from engine.vision import originals, takes_pixels
 
     # `--report a.json a.html` names two reports, and the parser takes the second for an input.
     more = [n for n in files or () if report and Path(n).suffix.lower() in reports.REPORT.suffixes]
@@ -64,7 +62,7 @@ def profile(
     sample_of(model, given)  # A bad input is refused before the kernels are built.
     pixels = bool(sources) and takes_pixels(model, sources)
     with options.compile(model, batch=batch, pixels=pixels) as network, progress_bar() as progress:
-        measured = measure.profile(network, given, runs=runs, baseline=baseline, progress=progress)
+        measured = engine.profile(network, given, runs=runs, baseline=baseline, progress=progress)
     status = 0
     for path, _, write in exports:
         try:
@@ -78,7 +76,7 @@ def profile(
 
 
 def _chart_export(text: str) -> tuple[Path, Callable[["Profile", Path, bool], None]]:
-    from engine.analysis.reports.charts import PROFILE_CHARTS, write_chart
+    from engine.analysis import PROFILE_CHARTS, write_chart
 
     name, _, file = text.partition("=")
     if name not in PROFILE_CHARTS or not file:
@@ -88,8 +86,7 @@ def _chart_export(text: str) -> tuple[Path, Callable[["Profile", Path, bool], No
 
 
 def _print(measured: "Profile") -> None:
-    from engine.analysis import account, tables
-    from engine.analysis.conclusions import findings
+    from engine.analysis import account, findings, tables
 
     for table in (
         tables.steps_table(measured).filled(),

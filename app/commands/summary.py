@@ -13,14 +13,10 @@ def summary(
     batch: Batch = 1,
 ) -> None:
     """List a model's shapes, parameters, FLOPs and device memory."""
-    from engine.analysis.summary import layers_table
-    from engine.analysis.tables import memory_table
-    from engine.formats.loading import load_outline
-    from engine.formats.problems import refuse
-    from engine.graph.ops import show
-    from engine.graph.passes.batching import with_batch
-    from engine.planning.plan import Options
-    from engine.planning.planner import make_plans
+    from engine.analysis import layers_table, memory_table
+    from engine.formats import load_outline, refuse
+    from engine.graph import show, with_batch
+    from engine.planning import Options, make_plans
 
     with progress_bar() as progress:
         model, problems = load_outline(options.model, **options.settings, progress=progress)

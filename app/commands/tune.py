@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from app.commands.console import progress_bar
-from app.commands.options import Batch, ModelOptions, model_command
+from app.commands.console import progress_bar, say
+from app.commands.options import Batch, ModelOptions, flag, model_command
 from app.commands.printing import print_lines, print_table
 from engine.errors import OutputError
 
@@ -15,13 +15,19 @@ def tune(
     options: ModelOptions,
     seconds: Annotated[float, typer.Option(metavar="N", help="The time to spend.")] = 40,
     batch: Batch = 1,
+    forget: Annotated[bool, flag("Drop the device's tuning, for all models.", "--forget")] = False,
 ) -> None:
     """Look for faster kernels. Ctrl-C keeps what was found; another call goes on from there."""
-    from engine.analysis.tables import Column, Table
-    from engine.runtime import tuning
+    from engine.analysis import Column, Table
+    from engine.planning import forget_tuning
+    from engine.runtime import tune as search
 
+    if forget:
+        for device in options.select_devices():
+            say("Forgot its tuning." if forget_tuning(device) else "Nothing was tuned for it.")
+        return
     with options.compile(options.load(), batch=batch) as network, progress_bar() as progress:
-        result = tuning.tune(network, seconds, progress)
+        result = search(network, seconds, progress)
     if rows := [(c.step, c.before_ms, c.after_ms, c.after) for c in result.changes]:
         times = Column("Before ms", ".3f"), Column("After ms", ".3f")
         print_table(Table([Column("Step"), *times, Column("Kernel")], rows))

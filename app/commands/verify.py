@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 import engine
-
 from app.commands.console import progress_bar, say
 from app.commands.options import Batch, ModelOptions, Overwrite, model_command
 from app.commands.printing import print_lines, print_table
@@ -26,10 +25,8 @@ def verify(
     overwrite: Overwrite = False,
 ) -> int:
     """Check every kernel against the NumPy reference."""
-    from engine.analysis.reports import charts
-    from engine.vision.exports.base import originals
-    from engine.vision.samples import takes_pixels
-    from engine.vision.sources import find_sources
+    from engine.analysis import charts
+    from engine.vision import find_sources, originals, takes_pixels
 
     sources, model = find_sources(inputs or ()), options.load()
     originals(model, sources).check([(chart, charts.CHART)], overwrite)

@@ -4,16 +4,12 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import Bench
+from app.networks import NetworkCache
 from app.state.gallery import Filter, Gallery
 from app.worker import Channel, Request
+from engine import Progress
 from engine.model import Model
-from engine.progress import Progress
-from engine.vision.accuracy import Confusion, confusion
-from engine.vision.heads import class_count
-from engine.vision.parts import Selection
-from engine.vision.results import Result
-from engine.vision.sources import Source
+from engine.vision import Confusion, Result, Selection, Source, class_count, confusion
 
 
 @dataclass(frozen=True)
@@ -22,7 +18,7 @@ class Count(Request):
     model: Model
     selection: Selection
 
-    def run(self, bench: Bench, progress: Progress) -> Confusion | None:
+    def run(self, networks: NetworkCache, progress: Progress) -> Confusion | None:
         return confusion(self.results, self.model.head, class_count(self.model), self.selection)
 
 

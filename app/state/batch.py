@@ -8,13 +8,12 @@ from time import perf_counter
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import Bench, Target
+from app.networks import NetworkCache, Variant
 from app.state.gallery import Entry, Gallery, digest
 from app.worker import Channel, Priority, Request
-from engine.progress import Progress
-from engine.vision.results import Result, predict
-from engine.vision.samples import Sample, stream_samples
-from engine.vision.video import Video
+from engine import Progress
+from engine.analysis import run_sample
+from engine.vision import Result, Sample, Video, stream_samples
 
 SLICE_S = 0.1
 
@@ -29,15 +28,15 @@ class Slice:
 
 @dataclass(frozen=True)
 class RunSlice(Request):
-    target: Target
+    variant: Variant
     samples: Iterator[Sample]
     priority = Priority.BACKGROUND
 
-    def run(self, bench: Bench, progress: Progress) -> Slice:
-        network, results = bench.network(self.target, progress), []
+    def run(self, networks: NetworkCache, progress: Progress) -> Slice:
+        network, results = networks.network(self.variant, progress), []
         end = perf_counter() + SLICE_S
         for sample in self.samples:
-            results.append(digest(predict(network, sample)))
+            results.append(digest(run_sample(network, sample)))
             if perf_counter() > end:
                 source = sample.source
                 length = (
@@ -92,12 +91,12 @@ class Batch(QObject):
     def seconds_left(self) -> float | None:
         return self.seconds * (1 / self.share - 1) if self.share else None
 
-    def start(self, target: Target) -> None:
+    def start(self, variant: Variant) -> None:
         """Run what has no result yet. During a run, this takes in files that came or went."""
         self._abandon()
         sources = [entry.source for entry in self._gallery.entries.values() if not entry.done]
         self.total, self.done, self.runs, self.seconds = len(sources), 0, 0, 0.0
-        self._request = RunSlice(target, stream_samples(target.model, sources))
+        self._request = RunSlice(variant, stream_samples(variant.model, sources))
         self.pause(self.paused)
 
     def pause(self, paused: bool) -> None:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import Bench
+from app.networks import NetworkCache
 from app.state.notices import Notices
 from app.state.settings import Settings
 from app.worker import Channel, Priority, Request, Worker
-from engine import devices
+from engine import Progress, devices
 from engine.devices import Check, Device, Diagnosis, Peaks
 from engine.errors import DeviceError
-from engine.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Discover(Request):
     title = "Looking for OpenCL devices"
     priority = Priority.SETUP
 
-    def run(self, bench: Bench, progress: Progress) -> Found:
+    def run(self, networks: NetworkCache, progress: Progress) -> Found:
         found = devices.discover(progress)
         sound = [
             d for d in found if d.key == self.remembered and d.usable and not devices.crashed(d)
@@ -50,7 +49,7 @@ class Discover(Request):
 class Diagnose(Request):
     title = "Checking the OpenCL drivers"
 
-    def run(self, bench: Bench, progress: Progress) -> Diagnosis:
+    def run(self, networks: NetworkCache, progress: Progress) -> Diagnosis:
         return devices.diagnose(progress)
 
 
@@ -59,7 +58,7 @@ class MeasurePeaks(Request):
     device: Device
     title = "Measuring the device"
 
-    def run(self, bench: Bench, progress: Progress) -> Peaks:
+    def run(self, networks: NetworkCache, progress: Progress) -> Peaks:
         return devices.measure_peaks(self.device, progress)
 
 

@@ -4,25 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 
-from app.networks import Bench, Target
+from app.networks import NetworkCache, Variant
+from app.state.active import ActiveVariant
+from app.state.batch import Batch
+from app.state.gallery import Gallery
+from app.state.models import Models
+from app.state.notices import Notices
+from app.state.viewer import Viewer
+from app.state.workers import Workers
 from app.worker import Request
+from engine import Progress
+from engine.analysis import run_sources
 from engine.errors import Error, WouldReplace
 from engine.model import Model
-from engine.progress import Progress
-from engine.runtime.precompiling import save_binaries
-from engine.vision.exports import Export, Job
-from engine.vision.exports.base import originals
-from engine.vision.results import Result, predict_all
-from engine.vision.samples import estimate_count
-from engine.vision.sources import Source
+from engine.runtime import save_binaries
+from engine.vision import Export, Job, Result, Source, estimate_count, originals
 from engine.wording import counted
-
-if TYPE_CHECKING:
-    from app.session import Session
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class WriteResults(Write):
 
     title = "Exporting"
 
-    def run(self, bench: Bench, progress: Progress) -> str:
+    def run(self, networks: NetworkCache, progress: Progress) -> str:
         job = replace(self.job, overwrite=self.overwrite)
         notes = self.export(self.path, job, self.results, progress)
         done = f"Exported {counted(len(self.results), 'result')} to {self.path.name}"
@@ -55,19 +55,19 @@ class RunAndWrite(Write):
     export: Export
     job: Job
     sources: list[Source]
-    target: Target
+    variant: Variant
 
     title = "Exporting"
 
-    def run(self, bench: Bench, progress: Progress) -> str:
+    def run(self, networks: NetworkCache, progress: Progress) -> str:
         self.export.check(self.path, replace(self.job, overwrite=self.overwrite))
-        network, results = bench.network(self.target, progress), list[Result]()
+        network, results = networks.network(self.variant, progress), list[Result]()
         total = estimate_count(self.sources)
-        for result in predict_all(network, self.sources, self.job.selection.threshold):
+        for result in run_sources(network, self.sources, self.job.selection.threshold):
             progress("Running again at a lower threshold", min(len(results) / total, 1))
             results.append(result.slim())
         write = WriteResults(self.path, self.overwrite, self.export, self.job, results)
-        return write.run(bench, progress)
+        return write.run(networks, progress)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Save(Write):
 
     title = "Saving"
 
-    def run(self, bench: Bench, progress: Progress) -> str:
+    def run(self, networks: NetworkCache, progress: Progress) -> str:
         originals(self.model, self.inputs).protect(self.path)
         self.write(self.path, self.overwrite)
         return f"Saved {self.path.name}"
@@ -86,58 +86,65 @@ class Save(Write):
 
 @dataclass(frozen=True)
 class SaveBinaries(Write):
-    target: Target
+    variant: Variant
 
     title = "Saving kernel binaries"
 
-    def run(self, bench: Bench, progress: Progress) -> str:
-        saved = save_binaries(bench.network(self.target, progress), self.path, self.overwrite)
+    def run(self, networks: NetworkCache, progress: Progress) -> str:
+        saved = save_binaries(networks.network(self.variant, progress), self.path, self.overwrite)
         return f"Saved {', '.join(path.name for path in saved)}"
 
 
 class Exports(QObject):
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session)
-        self._session = session
+    def __init__(
+        self,
+        active: ActiveVariant,
+        models: Models,
+        gallery: Gallery,
+        viewer: Viewer,
+        batch: Batch,
+        workers: Workers,
+        notices: Notices,
+    ) -> None:
+        super().__init__(active)
+        self._active, self._models, self._gallery, self._viewer = active, models, gallery, viewer
+        self._batch, self._workers, self._notices = batch, workers, notices
         self._waiting: list[tuple[Export, Path]] = []
-        session.batch.finished.connect(self._write_waiting)
-        session.batch.cancelled.connect(self._give_up)
+        batch.finished.connect(self._write_waiting)
+        batch.cancelled.connect(self._give_up)
 
     def save(self, write: Callable[[Path, bool], object], path: Path) -> None:
         """Call `write` off the window's thread, and say how it went."""
-        session = self._session
-        session.notices.dismiss("export")
-        self._send(Save(path, True, write, session.models.model, tuple(session.gallery.entries)))
+        self._notices.dismiss("export")
+        self._send(Save(path, True, write, self._models.model, tuple(self._gallery.entries)))
 
     def save_binaries(self, folder: Path) -> None:
-        if target := self._session.target:
-            self._send(SaveBinaries(folder, False, target))
+        if variant := self._active.variant:
+            self._send(SaveBinaries(folder, False, variant))
 
     def export(self, export: Export, path: Path) -> None:
         """Write the results of the inputs that the gallery shows, after running those with none."""
-        session = self._session
-        session.notices.dismiss("export")
+        self._notices.dismiss("export")
         self._waiting.append((export, path))
-        if export.selection or all(entry.done for entry in session.gallery.shown):
+        if export.selection or all(entry.done for entry in self._gallery.shown):
             self._write_waiting()
-        elif session.batch.running:
-            session.batch.pause(False)
-        elif session.target:
-            session.batch.start(session.target)
+        elif self._batch.running:
+            self._batch.pause(False)
+        elif self._active.variant:
+            self._batch.start(self._active.variant)
         else:
             self._give_up()
 
     def _write_waiting(self) -> None:
-        session = self._session
-        if not (self._waiting and session.target):
+        if not (self._waiting and self._active.variant):
             return self._give_up()
-        shown, target = session.gallery.shown, session.target
-        job = Job(target.model, tuple(session.gallery.entries), session.viewer.selection)
+        shown, variant = self._gallery.shown, self._active.variant
+        job = Job(variant.model, tuple(self._gallery.entries), self._viewer.selection)
         for export, path in self._waiting:
             asked = export.kind is not None
             if export.selection:
                 own, sources = replace(job, selection=export.selection), [e.source for e in shown]
-                self._send(RunAndWrite(path, asked, export, own, sources, target))
+                self._send(RunAndWrite(path, asked, export, own, sources, variant))
             else:
                 results = [result for entry in shown for result in entry.results]
                 self._send(WriteResults(path, asked, export, job, results))
@@ -146,17 +153,17 @@ class Exports(QObject):
     def _give_up(self) -> None:
         if names := ", ".join(path.name for _, path in self._waiting):
             text = f"{names} was not written, because the images had not all run."
-            self._session.notices.post("export", text, "warning")
+            self._notices.post("export", text, "warning")
         self._waiting = []
 
     def _send(self, request: Write) -> None:
-        session, on_device = self._session, isinstance(request, RunAndWrite | SaveBinaries)
-        session.notices.dismiss("export")
+        on_device = isinstance(request, RunAndWrite | SaveBinaries)
+        self._notices.dismiss("export")
         failed = partial(self._on_failure, request)
-        session.in_background(request, session.notices.say, failed, on_device)
+        self._workers.in_background(request, self._notices.say, failed, on_device)
 
     def _on_failure(self, request: Write, error: Error) -> None:
         if not isinstance(error, WouldReplace):
-            return self._session.notices.post("export", str(error))
+            return self._notices.post("export", str(error))
         again = {"Replace": partial(self._send, replace(request, overwrite=True))}
-        self._session.notices.post("export", error.cause, "warning", again)
+        self._notices.post("export", error.cause, "warning", again)

@@ -1,32 +1,31 @@
 """The feature map of one source layer for the picture on screen."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
 import engine
-from app.networks import Bench, Target
+from app.networks import NetworkCache, Variant
+from app.state.active import ActiveVariant
+from app.state.profiles import Profiles
+from app.state.viewer import Viewer
 from app.worker import Request
-from engine.analysis.features import FeatureMap, Mosaic
+from engine import Progress
+from engine.analysis import FeatureMap, Mosaic
 from engine.errors import Error
-from engine.progress import Progress
-from engine.vision.samples import Sample
-
-if TYPE_CHECKING:
-    from app.session import Session
+from engine.vision import Sample
 
 
 @dataclass(frozen=True, eq=False)
 class Fetch(Request):
-    target: Target
+    variant: Variant
     layer: str
     sample: Sample
     aspect: float
     title = "Reading a feature map"
 
-    def run(self, bench: Bench, progress: Progress) -> tuple[FeatureMap, Mosaic]:
-        network = bench.network(self.target, progress)
+    def run(self, networks: NetworkCache, progress: Progress) -> tuple[FeatureMap, Mosaic]:
+        network = networks.network(self.variant, progress)
         found = engine.feature_map(network, self.layer, self.sample, progress=progress)
         return found, found.mosaic(self.aspect)
 
@@ -36,27 +35,27 @@ class Features(QObject):
 
     changed = Signal()
 
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session)
-        self._session, self._profiles = session, session.profiles
+    def __init__(self, active: ActiveVariant, viewer: Viewer, profiles: Profiles) -> None:
+        super().__init__(active)
+        self._active, self._viewer, self._profiles = active, viewer, profiles
         self.layer = ""
         self.found: tuple[FeatureMap, Mosaic] | None = None
         self.failure = ""
         self.watching = False
         self.aspect = 1.0
         """Of the space that the grid of channels has."""
-        self.channel = self._session.channel()
+        self.channel = self._active.channel()
         self.channel.answered.connect(self._settle)
         self.channel.failed.connect(lambda error: self._settle(None, error))
         self.channel.cancelled.connect(self.changed)
-        self._session.obstacle_changed.connect(self.changed)
-        self._session.viewer.answered.connect(self.fetch)
+        self._active.obstacle_changed.connect(self.changed)
+        self._viewer.answered.connect(self.fetch)
         self._profiles.step_selected.connect(self._follow_step)
 
     @property
     def layers(self) -> list[str]:
-        target = self._session.target
-        return [node.name for node in target.model.graph.nodes] if target else []
+        variant = self._active.variant
+        return [node.name for node in variant.model.graph.nodes] if variant else []
 
     def watch(self, watching: bool) -> None:
         self.watching = watching
@@ -71,14 +70,14 @@ class Features(QObject):
         self.fetch()
 
     def fetch(self) -> None:
-        target, sample, layers = self._session.target, self._profiles.sample, self.layers
-        if self.watching and target and layers and sample and not self._session.viewer.playing:
+        variant, sample, layers = self._active.variant, self._viewer.sample, self.layers
+        if self.watching and variant and layers and sample and not self._viewer.playing:
             if self.layer not in layers:
                 # A step's own output is read without building anything.
                 steps = self._profiles.current.profile.layers if self._profiles.current else ()
                 last = (step.source_layers[-1] for step in steps if step.source_layers)
                 self.layer = next((name for name in last if name in layers), layers[0])
-            self.channel.send(Fetch(target, self.layer, sample, self.aspect))
+            self.channel.send(Fetch(variant, self.layer, sample, self.aspect))
         else:
             self.channel.cancel()
         if self.watching or self.found:

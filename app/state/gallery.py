@@ -1,4 +1,4 @@
-"""The inputs that are open, their results on the current target, and which of them are shown."""
+"""The inputs that are open, their results on the current variant, and which of them are shown."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -7,8 +7,7 @@ from typing import Literal
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from engine.vision.results import Result
-from engine.vision.sources import Source
+from engine.vision import Result, Source
 
 Order = Literal["added", "name", "label", "highest score", "lowest score"]
 Outcome = Literal["nothing found", "failed"]

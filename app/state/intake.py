@@ -11,15 +11,15 @@ from typing import Any
 from PySide6.QtCore import QMimeData, QObject, QUrl, Signal
 from PySide6.QtGui import QImage
 
-from app.networks import Bench
+from app.networks import NetworkCache
 from app.state.gallery import Entry, Gallery, entries_of
 from app.state.models import Models
 from app.state.notices import Notices
 from app.worker import Channel, Priority, Request
+from engine import Progress
 from engine.errors import InputError, OutputError
-from engine.formats.sorting import Sorted, sort_paths
-from engine.progress import Progress
-from engine.vision.sources import Source, find_sources
+from engine.formats import Sorted, sort_paths
+from engine.vision import Source, find_sources
 
 ONES = Path("ones")
 
@@ -41,7 +41,7 @@ class Sort(Request):
     title = "Looking at the files"
     priority = Priority.INTERACTIVE
 
-    def run(self, bench: Bench, progress: Progress) -> Arrival:
+    def run(self, networks: NetworkCache, progress: Progress) -> Arrival:
         if self.pasted is not None and not self.pasted.save(str(self.paths[0]), quality=85):
             raise OutputError(f"Cannot keep the pasted picture in {self.paths[0].parent}.")
         files = sort_paths(path for path in self.paths if path != ONES)

@@ -5,60 +5,61 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import Bench, Target
+from app.networks import NetworkCache, Variant
+from app.state.active import ActiveVariant
+from app.state.models import Models
+from app.state.profiles import Profiles
 from app.worker import Priority, Request
+from engine import Progress
 from engine.errors import InputError
-from engine.planning.plan import Step
-from engine.planning.ranking import named_candidate
-from engine.progress import Progress
+from engine.planning import Step, named_candidate
 
 if TYPE_CHECKING:
-    from app.session import Session
-    from engine.analysis.trial import Trial
+    from engine.analysis import Trial
 
 
 @dataclass(frozen=True)
 class ReadSteps(Request):
-    target: Target
+    variant: Variant
     priority = Priority.INTERACTIVE
 
-    def run(self, bench: Bench, progress: Progress) -> tuple[Step, ...]:
-        return bench.network(self.target, progress).steps
+    def run(self, networks: NetworkCache, progress: Progress) -> tuple[Step, ...]:
+        return networks.network(self.variant, progress).steps
 
 
 @dataclass(frozen=True)
 class Try(Request):
-    target: Target
+    variant: Variant
     step: int
     label: str
     title = "Trying a kernel"
 
-    def run(self, bench: Bench, progress: Progress) -> "Trial":
-        from engine.analysis.trial import try_kernel
+    def run(self, networks: NetworkCache, progress: Progress) -> "Trial":
+        from engine.analysis import try_kernel
 
-        return try_kernel(bench.network(self.target, progress), self.step, self.label, progress)
+        return try_kernel(networks.network(self.variant, progress), self.step, self.label, progress)
 
 
 class Kernels(QObject):
-    """A trial changes nothing. A pin changes the model, and so makes a new target."""
+    """A trial changes nothing. A pin changes the model, and so makes a new variant."""
 
     changed = Signal()
 
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session)
-        self._session, self._profiles = session, session.profiles
+    def __init__(self, active: ActiveVariant, models: Models, profiles: Profiles) -> None:
+        super().__init__(active)
+        self._active, self._models, self._profiles = active, models, profiles
         self.steps: tuple[Step, ...] = ()
         self.label = ""
         """The candidate in view."""
         self.refusal = ""
         self._trials: list[Trial] = []
-        self._reading, self.trying = self._session.channel(), self._session.channel()
+        self._reading, self.trying = self._active.channel(), self._active.channel()
         self._reading.answered.connect(self._on_steps)
         self.trying.answered.connect(self._on_trial)
         self.trying.failed.connect(lambda error: self._view_own(str(error)))
         self.trying.cancelled.connect(self._view_own)
-        self._session.target_changed.connect(self._on_target)
-        self._session.obstacle_changed.connect(self.changed)
+        self._active.changed.connect(self._on_variant)
+        self._active.obstacle_changed.connect(self.changed)
         self._profiles.step_selected.connect(self._view_own)
 
     @property
@@ -72,7 +73,7 @@ class Kernels(QObject):
 
     @property
     def pins(self) -> dict[str, str]:
-        model = self._session.models.model
+        model = self._models.model
         return dict(model.pins) if model else {}
 
     def view(self, label: str) -> None:
@@ -87,8 +88,8 @@ class Kernels(QObject):
     def attempt(self, label: str) -> None:
         """View a candidate, and time it."""
         self.view(label)
-        if (target := self._session.target) and self.step and not self.refusal:
-            self.trying.send(Try(target, self.steps.index(self.step), self.label))
+        if (variant := self._active.variant) and self.step and not self.refusal:
+            self.trying.send(Try(variant, self.steps.index(self.step), self.label))
             self.changed.emit()
 
     def toggle_pin(self) -> None:
@@ -100,13 +101,13 @@ class Kernels(QObject):
             self.set_pins(pins)
 
     def set_pins(self, pins: dict[str, str]) -> None:
-        if model := self._session.models.model:
-            self._session.models.revise(replace(model, pins=pins))
+        if model := self._models.model:
+            self._models.revise(replace(model, pins=pins))
 
-    def _on_target(self) -> None:
+    def _on_variant(self) -> None:
         self._trials = []
-        if target := self._session.target:
-            self._reading.send(ReadSteps(target))
+        if variant := self._active.variant:
+            self._reading.send(ReadSteps(variant))
         self._on_steps(())
 
     def _on_steps(self, steps: tuple[Step, ...]) -> None:

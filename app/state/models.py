@@ -7,17 +7,17 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import Bench
+from app.networks import NetworkCache
 from app.state.notices import Notices
 from app.state.recipe import Recipe, source_name
 from app.state.settings import Settings
 from app.state.watch import Watch
 from app.worker import Channel, Priority, Request, Worker
+from engine import Progress
 from engine.errors import Cancelled, Error
 from engine.examples import EXAMPLES
-from engine.formats.definition import save_definition
+from engine.formats import FORMATS, save_definition
 from engine.model import Model
-from engine.progress import Progress
 
 DEMO = "shapes"
 MOST_RECENT = 10
@@ -40,7 +40,7 @@ class Load(Request):
     title = "Opening the model"
     priority = Priority.SETUP
 
-    def run(self, bench: Bench, progress: Progress) -> Loaded:
+    def run(self, networks: NetworkCache, progress: Progress) -> Loaded:
         errors: list[str] = []
         for recipe in self.recipes:
             try:
@@ -115,7 +115,7 @@ class Models(QObject):
         """Give weights to the open model or the one that they imply, or keep them for the next."""
         recipes = [Recipe(source_name(weights)).plus(labels=self._spare.get("labels"))]
         if (wanted := self.wanted) and wanted.source != DEMO:
-            has_own = any(weights.with_suffix(suffix).exists() for suffix in (".cfg", ".toml"))
+            has_own = any(weights.with_suffix(f.suffix).exists() for f in FORMATS if f.weights)
             recipes.insert(int(has_own), wanted.plus(weights=weights))
         self._spare |= {"weights": weights} | ({"labels": labels} if labels else {})
         self._load(*(recipe.plus(labels=labels, **changes) for recipe in recipes))

@@ -27,6 +27,7 @@ class Notices(QObject):
 
     changed = Signal()
     said = Signal(str)
+    revealed = Signal(str)
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -43,6 +44,10 @@ class Notices(QObject):
     def dismiss(self, *keys: str) -> None:
         if [self.posted.pop(key) for key in keys if key in self.posted]:
             self.changed.emit()
+
+    def reveal(self, panel: str) -> None:
+        """Bring a panel into view."""
+        self.revealed.emit(panel)
 
     def say(self, text: str) -> None:
         log.info("%s", text)

@@ -7,7 +7,7 @@ from time import perf_counter
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from app.state.viewer import Viewer
-from engine.vision.video import Video
+from engine.vision import Video
 
 HISTORY = 150
 RATE_FRAMES = 20

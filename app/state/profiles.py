@@ -5,24 +5,23 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
 import engine
-from app.networks import Bench, Target
+from app.networks import NetworkCache, Variant
+from app.state.active import ActiveVariant
+from app.state.devices import Devices
+from app.state.notices import Notices
+from app.state.settings import Settings
+from app.state.viewer import Viewer
+from app.state.workers import Workers
 from app.worker import Request
-from engine.analysis.profile import Profile
-from engine.analysis.reports import read_report
-from engine.analysis.tables import Table, steps_table
+from engine import Progress
+from engine.analysis import Profile, Table, read_report, steps_table
 from engine.devices import stored_peaks
 from engine.errors import Error
-from engine.progress import Progress
-from engine.vision.samples import Sample
-from engine.vision.sources import Source
-
-if TYPE_CHECKING:
-    from app.session import Session
+from engine.vision import Source
 
 QUICK_SECONDS = 0.5
 MAX_QUICK_RUNS = 20
@@ -40,19 +39,21 @@ class Method:
 
 @dataclass(frozen=True)
 class Measure(Request):
-    target: Target
+    variant: Variant
     source: Source | None
     method: Method
     title = "Profiling"
 
-    def run(self, bench: Bench, progress: Progress) -> Profile:
-        target, method = self.target, self.method
+    def run(self, networks: NetworkCache, progress: Progress) -> Profile:
+        variant, method = self.variant, self.method
         with ExitStack() as stack:
             if method.batch == 1:
-                network = bench.network(target, progress)
+                network = networks.network(variant, progress)
             else:
-                options = asdict(replace(target.options, batch=method.batch))
-                network = engine.compile(target.model, target.device, **options, progress=progress)
+                options = asdict(replace(variant.options, batch=method.batch))
+                network = engine.compile(
+                    variant.model, variant.device, **options, progress=progress
+                )
                 stack.enter_context(network)
             return engine.profile(
                 network, self.source, runs=method.runs, baseline=method.baseline, progress=progress
@@ -60,14 +61,14 @@ class Measure(Request):
 
 
 @dataclass(frozen=True)
-class Glance(Request):
-    """The quick profile that every new target gets."""
+class QuickProfile(Request):
+    """The quick profile that every new variant gets."""
 
-    target: Target
+    variant: Variant
     source: Source | None
 
-    def run(self, bench: Bench, progress: Progress) -> Profile:
-        network = bench.network(self.target, progress)
+    def run(self, networks: NetworkCache, progress: Progress) -> Profile:
+        network = networks.network(self.variant, progress)
         return engine.profile(
             network, self.source, seconds=QUICK_SECONDS, limits=False, progress=progress
         )
@@ -78,7 +79,7 @@ class ReadReport(Request):
     path: Path
     title = "Reading the report"
 
-    def run(self, bench: Bench, progress: Progress) -> Profile:
+    def run(self, networks: NetworkCache, progress: Progress) -> Profile:
         return read_report(self.path)
 
 
@@ -95,33 +96,41 @@ class Run:
 
 
 class Profiles(QObject):
-    """`current` belongs to the session's target. `shown` may be any run, and views say so."""
+    """`current` belongs to the session's variant. `shown` may be any run, and views say so."""
 
     changed = Signal()
     step_selected = Signal()
 
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session)
-        self._session = session
-        self.method = Method(baseline=session.settings.get("baseline", False))
+    def __init__(
+        self,
+        active: ActiveVariant,
+        viewer: Viewer,
+        devices: Devices,
+        workers: Workers,
+        notices: Notices,
+        settings: Settings,
+    ) -> None:
+        super().__init__(active)
+        self._active, self._viewer, self._devices = active, viewer, devices
+        self._workers, self._notices, self._settings = workers, notices, settings
+        self.method = Method(baseline=settings.get("baseline", False))
         self.runs: list[Run] = []
         self.current: Run | None = None
         self.failure = ""
         self.selected: str | None = None
         """The selected step's name, which outlasts a new profile."""
-        self.measuring, self.glancing = session.channel(), session.channel()
+        self.measuring, self.quick = active.channel(), active.channel()
         self._picked: Run | None = None
         self._numbers = itertools.count(1)
         self.measuring.answered.connect(lambda profile: self._on_measured(profile, "full"))
-        self.glancing.answered.connect(lambda profile: self._on_measured(profile, "quick"))
-        for channel in self.measuring, self.glancing:
+        self.quick.answered.connect(lambda profile: self._on_measured(profile, "quick"))
+        for channel in self.measuring, self.quick:
             channel.failed.connect(self._on_failure)
             channel.cancelled.connect(self.changed)
-        session.target_changed.connect(self._on_target)
-        session.obstacle_changed.connect(self.changed)
-        session.viewer.changed.connect(self._give_way)
-        session.devices.peaks_changed.connect(self._on_peaks)
-        session.intake.report_opened.connect(self.open)
+        active.changed.connect(self._on_variant)
+        active.obstacle_changed.connect(self.changed)
+        viewer.changed.connect(self._give_way)
+        devices.peaks_changed.connect(self._on_peaks)
 
     @property
     def shown(self) -> Run | None:
@@ -129,7 +138,7 @@ class Profiles(QObject):
 
     @property
     def busy(self) -> bool:
-        return self.measuring.busy or self.glancing.busy
+        return self.measuring.busy or self.quick.busy
 
     @property
     def step(self) -> int | None:
@@ -137,21 +146,15 @@ class Profiles(QObject):
         steps = self.shown.profile.layers if self.shown else ()
         return next((index for index, s in enumerate(steps) if s.name == self.selected), None)
 
-    @property
-    def sample(self) -> Sample | None:
-        """The input on screen, if the network could run on it."""
-        answer = self._session.viewer.answer
-        return answer.sample if answer else None
-
     def set_method(self, method: Method) -> None:
         self.method = method
-        self._session.settings.set("baseline", method.baseline)
+        self._settings.set("baseline", method.baseline)
 
     def measure(self) -> None:
-        if target := self._session.target:
-            self.glancing.cancel()
-            source = self.sample.source if self.sample else None
-            self.measuring.send(Measure(target, source, self.method))
+        if variant := self._active.variant:
+            self.quick.cancel()
+            source = self._viewer.sample.source if self._viewer.sample else None
+            self.measuring.send(Measure(variant, source, self.method))
             self.failure, self._picked = "", None
             self.changed.emit()
 
@@ -177,12 +180,12 @@ class Profiles(QObject):
     def open(self, path: Path) -> None:
         def add(profile: Profile) -> None:
             self.show(self._add(profile, path.name))
-            self._session.reveal("Layers")
+            self._notices.reveal("Layers")
 
         def refuse(error: Error) -> None:
-            self._session.notices.post("files", str(error))
+            self._notices.post("files", str(error))
 
-        self._session.in_background(ReadReport(path), add, refuse)
+        self._workers.in_background(ReadReport(path), add, refuse)
 
     def _add(self, profile: Profile, origin: str) -> Run:
         self.runs.append(run := Run(next(self._numbers), profile, origin))
@@ -195,41 +198,41 @@ class Profiles(QObject):
         self.current = self._add(profile, origin)
         self.changed.emit()
         if origin == "full":  # It measures the peaks if they are not known.
-            self._session.devices.peaks_changed.emit()
+            self._devices.peaks_changed.emit()
 
     def _on_failure(self, error: Error) -> None:
         self.failure = str(error)
         self.changed.emit()
 
-    def _on_target(self) -> None:
+    def _on_variant(self) -> None:
         if self.current:  # The user moved on. A report opened during start-up stays on show.
             self._picked = None
         self.current, self.failure = None, ""
-        self._glance()
+        self._profile_quickly()
         self.changed.emit()
 
-    def _glance(self) -> None:
-        if target := self._session.target:
-            still = self._session.viewer.still
-            sized = still.source if still and still.levels and target.model.own_size else None
-            self.glancing.send(Glance(target, sized))
+    def _profile_quickly(self) -> None:
+        if variant := self._active.variant:
+            still = self._viewer.still
+            sized = still.source if still and still.levels and variant.model.own_size else None
+            self.quick.send(QuickProfile(variant, sized))
 
     def _give_way(self) -> None:
         """Start the quick profile again, behind the prediction that the user is waiting for."""
-        target, image, run = self._session.target, self._session.viewer.image, self.current
+        variant, image, run = self._active.variant, self._viewer.image, self.current
         resized = (
-            target
-            and target.model.own_size
+            variant
+            and variant.model.own_size
             and image is not None
             and run
             and run.profile.model.input_shape[2:] != image.shape[:2]
         )
-        if self.glancing.busy or resized:
-            self._glance()
+        if self.quick.busy or resized:
+            self._profile_quickly()
 
     def _on_peaks(self) -> None:
-        run, target = self.current, self._session.target
-        if run and target and (peaks := stored_peaks(target.device)) != run.profile.peaks:
+        run, variant = self.current, self._active.variant
+        if run and variant and (peaks := stored_peaks(variant.device)) != run.profile.peaks:
             profile = replace(run.profile, peaks=peaks)
             self.current = self.runs[self.runs.index(run)] = replace(run, profile=profile)
             self.changed.emit()

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import engine
+from engine import Progress
 from engine.examples import EXAMPLES, example_of
-from engine.formats.settings import Settings, adjust
+from engine.formats import Settings, adjust
 from engine.model import Model
-from engine.progress import Progress
 
 KEYWORDS = {"weights", "input_size", *Settings.__annotations__}
 """Any other is from a later Layerscope, and is passed over."""

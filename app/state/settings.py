@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from PySide6.QtCore import QLockFile, QObject, QTimer
 
+from engine import settings_folder, store_json
 from engine.errors import OutputError
-from engine.storage import settings_folder, store_json
 
 log = logging.getLogger(__name__)
 

@@ -8,14 +8,12 @@ import numpy as np
 from PIL import Image
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import Bench
+from app.networks import NetworkCache
 from app.worker import Channel, Priority, Request
+from engine import Progress
 from engine.errors import InputError
-from engine.graph.ops import Array
-from engine.progress import Progress
-from engine.vision.pictures import read_thumbnail
-from engine.vision.sources import Source
-from engine.vision.video import Video
+from engine.graph import Array
+from engine.vision import Source, Video, read_thumbnail
 
 SIDE = 112
 MOST_KEPT = 200
@@ -27,7 +25,7 @@ class Shrink(Request):
     source: Source
     priority = Priority.BACKGROUND
 
-    def run(self, bench: Bench, progress: Progress) -> tuple[Source, Array | None]:
+    def run(self, networks: NetworkCache, progress: Progress) -> tuple[Source, Array | None]:
         with suppress(InputError):  # The run reports a bad file.
             if self.source.kind == "picture":
                 return self.source, read_thumbnail(self.source.path, SIDE)

@@ -50,6 +50,12 @@ class Trust(QObject):
         self._settings.set("trusted", trusted[-MOST_REMEMBERED:])
         self.granted.emit()
 
+    def withdraw(self, model: Model) -> None:
+        """Its code crashed or hung, so it does not run again unasked, nor at the next start."""
+        trusted: list[str] = self._settings.get("trusted", [])
+        self._settings.set("trusted", [each for each in trusted if each != _fingerprint(model)])
+        self.admits(model)
+
 
 def _fingerprint(model: Model) -> str:
     kernels = {(op.kernel, hashlib.sha256(op.code).digest()) for op in model.graph.custom.values()}

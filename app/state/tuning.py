@@ -1,4 +1,4 @@
-"""Tuning the current target, and telling the user what it won."""
+"""Tuning the current variant, and telling the user what it won."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,68 +7,97 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 
-from app.networks import Bench, Target
-from app.state.notices import Level
+from app.networks import NetworkCache, Variant
+from app.state.active import ActiveVariant
+from app.state.devices import Devices
+from app.state.models import Models
+from app.state.notices import Level, Notices
 from app.worker import Request
-from engine.progress import Progress
+from engine import Progress
+from engine.devices import Device
+from engine.planning import forget_tuning
 
 if TYPE_CHECKING:
-    from app.session import Session
-    from engine.runtime.tuning import TuningResult
+    from engine.runtime import TuningResult
 
 SECONDS = 40
 
 
 @dataclass(frozen=True)
 class Tune(Request):
-    target: Target
+    variant: Variant
     title = "Tuning"
 
-    def run(self, bench: Bench, progress: Progress) -> "TuningResult":
-        from engine.runtime.tuning import tune
+    def run(self, networks: NetworkCache, progress: Progress) -> "TuningResult":
+        from engine.runtime import tune
 
-        return tune(bench.network(self.target, progress), SECONDS, progress)
+        return tune(networks.network(self.variant, progress), SECONDS, progress)
 
 
-class Tuner(QObject):
-    def __init__(self, session: "Session") -> None:
-        super().__init__(session)
-        self._session = session
-        self._target: Target | None = None
-        self.channel = session.channel()
+@dataclass(frozen=True)
+class Forget(Request):
+    device: Device
+
+    def run(self, networks: NetworkCache, progress: Progress) -> bool:
+        networks.release()
+        return forget_tuning(self.device)
+
+
+class Tuning(QObject):
+    def __init__(
+        self, active: ActiveVariant, models: Models, devices: Devices, notices: Notices
+    ) -> None:
+        super().__init__(active)
+        self._active, self._models = active, models
+        self._devices, self._notices = devices, notices
+        self._variant: Variant | None = None
+        self.channel = active.channel()
+        self._forgetting = active.channel()
+        self._forgetting.answered.connect(self._on_forgotten)
         self.channel.answered.connect(self._on_tuned)
         self.channel.cancelled.connect(self._on_stopped)
-        for changed in session.models.changed, session.devices.changed:
-            changed.connect(partial(session.notices.dismiss, "tuning"))
+        for changed in models.changed, devices.changed:
+            changed.connect(partial(notices.dismiss, "tuning"))
 
     def tune(self) -> None:
-        if (target := self._session.target) and not self.channel.busy:
-            self._target = target
-            self._session.notices.dismiss("tuning")
-            self.channel.send(Tune(target))
+        if (variant := self._active.variant) and not self.channel.busy:
+            self._variant = variant
+            self._notices.dismiss("tuning")
+            self.channel.send(Tune(variant))
+
+    def forget(self) -> None:
+        """Go back to the default kernels on this device, for every model."""
+        if device := self._devices.current:
+            self.channel.cancel()
+            self._forgetting.send(Forget(device))
+
+    def _on_forgotten(self, stored: bool) -> None:
+        self._notices.dismiss("tuning")
+        self._notices.say("Forgot this device's tuning" if stored else "Nothing was tuned")
+        self._renew_variant()
 
     def _on_tuned(self, tuning: "TuningResult") -> None:
-        session, target, self._target = self._session, self._target, None
+        variant, self._variant = self._variant, None
         offers: dict[str, Callable[[], object]] = (
-            {"Compare": partial(session.reveal, "Runs")} if tuning.changes else {}
+            {"Compare": partial(self._notices.reveal, "Runs")} if tuning.changes else {}
         )
-        assert target
-        said = " ".join(tuning.sentences(target.model))
-        text = f"Tuning {target.model.name} on {target.device.name}: {said}"
+        assert variant
+        said = " ".join(tuning.sentences(variant.model))
+        text = f"Tuning {variant.model.name} on {variant.device.name}: {said}"
         if tuning.remaining:
             offers["Tune more"] = self.tune
         level: Level = "warning" if tuning.problem else "info"
-        session.notices.post("tuning", f"{text} {tuning.problem or ''}".strip(), level, offers)
+        self._notices.post("tuning", f"{text} {tuning.problem or ''}".strip(), level, offers)
         if tuning.changes:
-            self._renew_target()
+            self._renew_variant()
 
     def _on_stopped(self) -> None:
-        target, self._target = self._target, None
-        if target is self._session.target:
+        variant, self._variant = self._variant, None
+        if variant is self._active.variant:
             text = "Tuning was stopped. What it found is kept."
-            self._session.notices.post("tuning", text, "info", {"Go on": self.tune})
-            self._renew_target()
+            self._notices.post("tuning", text, "info", {"Go on": self.tune})
+            self._renew_variant()
 
-    def _renew_target(self) -> None:
+    def _renew_variant(self) -> None:
         """The kernels changed in place, so older results are no longer the network's own."""
-        self._session.configure()
+        self._active.rebuild()

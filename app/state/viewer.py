@@ -6,17 +6,23 @@ from time import perf_counter
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import Bench, Target
+from app.networks import NetworkCache, Variant
 from app.worker import Channel, Priority, Request
+from engine import Progress
+from engine.analysis import run_sample
 from engine.errors import Error, InputError
-from engine.graph.ops import Array
-from engine.progress import Progress
-from engine.vision.parts import Finding, Selection
-from engine.vision.pictures import read_picture
-from engine.vision.results import Result, predict
-from engine.vision.samples import load_sample, picture_sample
-from engine.vision.sources import Source
-from engine.vision.video import Video
+from engine.graph import Array
+from engine.vision import (
+    Finding,
+    Result,
+    Sample,
+    Selection,
+    Source,
+    Video,
+    load_sample,
+    picture_sample,
+    read_picture,
+)
 
 SMALLEST_LEVEL = 700
 """Pictures are halved until their long side is below this, so that they shrink without jags."""
@@ -44,7 +50,7 @@ class Decode(Request):
     white_level: float | None
     priority = Priority.INTERACTIVE
 
-    def run(self, bench: Bench, progress: Progress) -> Still:
+    def run(self, networks: NetworkCache, progress: Progress) -> Still:
         source, video, picture, start = self.source, None, None, perf_counter()
         losses: list[str] = []
         try:
@@ -74,12 +80,12 @@ def halvings(picture: Array) -> tuple[Array, ...]:
 
 @dataclass(frozen=True)
 class Predict(Request):
-    target: Target
+    variant: Variant
     still: Still
     priority = Priority.INTERACTIVE
 
-    def run(self, bench: Bench, progress: Progress) -> Result:
-        model, still = self.target.model, self.still
+    def run(self, networks: NetworkCache, progress: Progress) -> Result:
+        model, still = self.variant.model, self.still
         try:
             if still.levels and len(model.graph.inputs) == 1:
                 sample = picture_sample(model, still.source, still.levels[0], still.decode_ms)
@@ -88,11 +94,11 @@ class Predict(Request):
                 sample = load_sample(model, still.source)
         except InputError as error:
             return Result(still.source, error=str(error))
-        return predict(bench.network(self.target, progress), sample)
+        return run_sample(networks.network(self.variant, progress), sample)
 
 
 class Viewer(QObject):
-    """`answer` always belongs to `still` and to the current target, or is None."""
+    """`answer` always belongs to `still` and to the current variant, or is None."""
 
     changed = Signal()
     answered = Signal()
@@ -117,7 +123,7 @@ class Viewer(QObject):
         self.overlay: Array | None = None
         self.playing = False
         """If so, a frame is held back until its answer is there, and they appear together."""
-        self._target: Target | None = None
+        self._variant: Variant | None = None
         self._newest: Still | None = None
         self._asked_for: Path | None = None
         self._decoding, self._running = decoding, running
@@ -132,6 +138,11 @@ class Viewer(QObject):
     @property
     def image(self) -> Array | None:
         return self.still.levels[0] if self.still and self.still.levels else None
+
+    @property
+    def sample(self) -> Sample | None:
+        """The input on screen, if the network could run on it."""
+        return self.answer.sample if self.answer else None
 
     @property
     def busy(self) -> bool:
@@ -151,11 +162,11 @@ class Viewer(QObject):
             self._decoding.cancel()
             self._on_still(None)
 
-    def retarget(self, target: Target | None) -> None:
-        self._target = target
+    def use(self, variant: Variant | None) -> None:
+        self._variant = variant
         still = self._newest
         if (
-            target
+            variant
             and still
             and still.source.kind == "picture"
             and still.white_level != self._white_level
@@ -167,7 +178,7 @@ class Viewer(QObject):
 
     @property
     def _white_level(self) -> float | None:
-        return self._target.model.preprocessing.white_level if self._target else None
+        return self._variant.model.preprocessing.white_level if self._variant else None
 
     def run(self) -> None:
         """Forget the answer, and ask for a new one."""
@@ -195,16 +206,16 @@ class Viewer(QObject):
         if still and still.video and not (still.levels or still.error):
             self.ran_out.emit()
             return
-        if still and self._target and still.levels and still.white_level != self._white_level:
+        if still and self._variant and still.levels and still.white_level != self._white_level:
             return self.show(still.source)
         self._newest = still
-        if not (self.playing and self._target):
+        if not (self.playing and self._variant):
             self._present(None)
         self._ask()
 
     def _ask(self) -> None:
-        if self._target and self._newest and not self._newest.error:
-            self._running.send(Predict(self._target, self._newest))
+        if self._variant and self._newest and not self._newest.error:
+            self._running.send(Predict(self._variant, self._newest))
         else:
             self._running.cancel()
             self.settled.emit()

@@ -9,11 +9,11 @@ from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem,
 
 from app.session import Session
 from app.widgets import theme
+from app.widgets.basics import Panel, button, label, tip
 from app.widgets.layouts import column, holder, row
 from app.widgets.table import ROOT, CopyingView, Index, Role, copy_cells
-from app.widgets.basics import Panel, button, label, tip
 from engine.colours import ORANGE, SKY
-from engine.vision.accuracy import Confusion
+from engine.vision import Confusion
 
 _HINT = (
     "Drop a folder whose subfolders are named after the model's classes, such as free/ and busy/, "

@@ -6,8 +6,8 @@ from PySide6.QtCore import QEvent, QSize, Qt
 from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
 from app.state.notices import Notice, Notices
-from app.widgets.layouts import clear, column, frame, row
 from app.widgets.basics import Glyph, action, button, label, tool
+from app.widgets.layouts import clear, column, frame, row
 
 MOST_BANNERS = 3
 MOST_LINES = 5

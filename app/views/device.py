@@ -3,11 +3,11 @@
 from PySide6.QtWidgets import QHeaderView, QLineEdit
 
 from app.session import Session
-from app.widgets.layouts import column, row
 from app.views.split import SplitPickers
-from app.widgets.table import TableView
 from app.widgets.basics import Panel, action, button, label, named, tool
-from engine.analysis.tables import Column, Table
+from app.widgets.layouts import column, row
+from app.widgets.table import TableView
+from engine.analysis import Column, Table
 from engine.devices import facts, stored_peaks
 
 
@@ -27,7 +27,7 @@ class DeviceView(Panel):
         self.measure = button("Measure peaks", devices.measure, icon="speedometer", hint=hint)
         self.problem = label("", "note", wrap=True)
         copy = tool(action(self, "Copy the rows shown", self.table.copy_all, icon="content-copy"))
-        self._doctor = action(self, "Open the doctor", lambda: session.reveal("Doctor"))
+        self._doctor = action(self, "Open the doctor", lambda: session.notices.reveal("Doctor"))
         top = column(row(self.search, copy, self.measure, spacing=4), self.problem, margin=6)
         self.split = SplitPickers(session)
         self.set_content(column(self.split, top, self.table, spacing=0))

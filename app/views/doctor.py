@@ -5,7 +5,6 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QWidget
 
 from app.session import Session
-from app.widgets.layouts import clear, column, holder, row, scrolling
 from app.widgets.basics import (
     ElidedLabel,
     Glyph,
@@ -17,6 +16,7 @@ from app.widgets.basics import (
     set_role,
     tool,
 )
+from app.widgets.layouts import clear, column, holder, row, scrolling
 from engine.devices import Check
 
 _LOOKS = {

@@ -10,17 +10,15 @@ from PySide6.QtWidgets import QWidget
 
 from app.session import Session
 from app.views import dialogs
-from engine.analysis.profile import Profile
-from engine.analysis.reports import charts
-from engine.formats import beside, labels, weights
-from engine.graph.ops import Array
-from engine.vision.exports import Export, save_picture, save_tensor
-from engine.vision.sources import PICTURES, TENSORS, VIDEOS
+from engine.analysis import Profile, charts
+from engine.formats import DEFINITION, LABELS, MODELS, WEIGHTS
+from engine.graph import Array
+from engine.vision import PICTURES, TENSORS, VIDEOS, Export, save_picture, save_tensor
 
 Kinds = Mapping[str, str]
 """Suffixes by their descriptions."""
 _INPUTS = *PICTURES, *VIDEOS, *TENSORS
-_EVERYTHING = *beside.MODELS, *weights.SUFFIXES, *labels.SUFFIXES, *_INPUTS
+_EVERYTHING = *MODELS, *WEIGHTS, *LABELS, *_INPUTS
 
 
 class Files(QObject):
@@ -39,13 +37,13 @@ class Files(QObject):
             self._session.intake.open([folder])
 
     def open_model(self) -> None:
-        self._open("Open a model", _kind("Models", beside.MODELS))
+        self._open("Open a model", _kind("Models", MODELS))
 
     def choose_weights(self) -> None:
-        self._open("Choose weights", _kind("Weights", weights.SUFFIXES))
+        self._open("Choose weights", _kind("Weights", WEIGHTS))
 
     def choose_labels(self) -> None:
-        self._open("Choose labels", _kind("Labels", labels.SUFFIXES))
+        self._open("Choose labels", _kind("Labels", LABELS))
 
     def open_reports(self) -> None:
         for path in self._ask_files("Open reports", _kind("Reports", [".json"])):
@@ -53,7 +51,7 @@ class Files(QObject):
 
     def save_definition(self) -> None:
         name = self._of_model("settings")
-        if path := self._ask_save("Save as definition", name, {"Definition": ".toml"}):
+        if path := self._ask_save("Save as definition", name, {"Definition": DEFINITION.suffix}):
             self._session.models.save(path)
 
     def save_binaries(self) -> None:

@@ -10,9 +10,8 @@ from PySide6.QtWidgets import QFrame, QListView, QMenu, QProgressBar, QWidget
 
 from app.session import Session
 from app.state.gallery import Filter, Order
-from app.widgets import theme
 from app.views.gallery_rows import Rows
-from app.widgets.layouts import column, holder, row
+from app.widgets import theme
 from app.widgets.basics import (
     ElidedLabel,
     Panel,
@@ -26,6 +25,7 @@ from app.widgets.basics import (
     tip,
     tool,
 )
+from app.widgets.layouts import column, holder, row
 from engine.wording import counted, rate
 
 _EMPTY = "No images", "Drop pictures, folders or videos here."
@@ -173,7 +173,7 @@ class _Runner(QFrame):
         top = row(self.count, None, self.start, self._buttons, spacing=2)
         self.setLayout(column(top, self._bar, self.speed, margin=6, spacing=3))
         gallery = session.gallery
-        for signal in batch.changed, gallery.shown_changed, gallery.changed, session.target_changed:
+        for signal in batch.changed, gallery.shown_changed, gallery.changed, session.active.changed:
             signal.connect(self._refresh)
         self._refresh()
 
@@ -182,7 +182,7 @@ class _Runner(QFrame):
         total, shown = len(gallery.entries), len(gallery.shown)
         self.setVisible(total > 0)
         self.start.setVisible(not batch.running)
-        self.start.setEnabled(self._session.target is not None)
+        self.start.setEnabled(self._session.active.variant is not None)
         self._buttons.setVisible(batch.running)
         self._bar.setVisible(batch.running)
         speed = rate(batch.images_per_s)

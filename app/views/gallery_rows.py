@@ -14,9 +14,9 @@ from PySide6.QtWidgets import (
 from app.session import Session
 from app.state.gallery import Entry
 from app.widgets import theme
+from app.widgets.basics import tip
 from app.widgets.pixels import to_image
 from app.widgets.table import LEFT, RIGHT, Index
-from app.widgets.basics import tip
 
 THUMBNAIL = QSize(54, 42)
 

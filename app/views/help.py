@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QDialog, QLabel, QMainWindow, QMenu, QWidget
 
 import engine
 from app.widgets import theme
-from app.widgets.layouts import column, row
 from app.widgets.basics import button
+from app.widgets.layouts import column, row
 
 _LIBRARIES = ("numpy", "opencv-python-headless", "onnx", "pillow", "pyqtgraph")
 

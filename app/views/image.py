@@ -5,10 +5,10 @@ from PySide6.QtWidgets import QCheckBox
 
 from app.session import Session
 from app.state.viewer import halvings
-from app.widgets.canvas import Canvas
-from app.widgets.layouts import column, frame, row
 from app.views.video import VideoBar
 from app.widgets.basics import ElidedLabel, Panel, action, label, tip, tool
+from app.widgets.canvas import Canvas
+from app.widgets.layouts import column, frame, row
 
 _EMPTY = "No image", "Drop pictures, a folder or a video anywhere, or paste a picture."
 

@@ -7,8 +7,8 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QPlainTextEdit
 
-from app.widgets.layouts import column, row
 from app.widgets.basics import Panel, action, code_box, tool
+from app.widgets.layouts import column, row
 
 MOST_LINES = 5000
 LINES_AT_ONCE = 100

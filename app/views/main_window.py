@@ -6,16 +6,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QCloseEvent, QGuiApplication
 
 from app.session import Session
-from app.widgets import theme
 from app.views.accuracy import AccuracyView
 from app.views.banner import Banners
 from app.views.device import DeviceView
-from app.widgets.docks import BOTTOM, LEFT, RIGHT, DockedWindow
 from app.views.doctor import DoctorView
 from app.views.drops import Drops
 from app.views.gallery import GalleryView
 from app.views.image import ImageView
-from app.widgets.layouts import column, holder, row
 from app.views.log import LogView
 from app.views.menus import Menus
 from app.views.model import ModelView
@@ -33,7 +30,10 @@ from app.views.review import review_kernels
 from app.views.status import Status
 from app.views.toolbar import Toolbar
 from app.views.welcome import Welcome
+from app.widgets import theme
 from app.widgets.basics import action
+from app.widgets.docks import BOTTOM, LEFT, RIGHT, DockedWindow
+from app.widgets.layouts import column, holder, row
 
 
 class MainWindow(DockedWindow):
@@ -78,7 +78,7 @@ class MainWindow(DockedWindow):
         self._take_drops()
         for dock in self.docks.values():
             dock.visibilityChanged.connect(self._take_drops, Qt.ConnectionType.QueuedConnection)
-        session.revealed.connect(self.reveal)
+        session.notices.revealed.connect(self.reveal)
         self.menus.profile.triggered.connect(self._reveal_profile)
         session.models.changed.connect(self._show_title)
         session.trust.review_asked.connect(partial(review_kernels, self, session.trust))

@@ -10,11 +10,11 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 
 from app.session import Session
 from app.state.tuning import SECONDS
-from app.widgets import theme
 from app.views.files import Files
 from app.views.help import show_about, show_shortcuts
+from app.widgets import theme
 from app.widgets.basics import action, literal
-from engine.analysis.reports import write_report, write_trace
+from engine.analysis import write_report, write_trace
 from engine.examples import EXAMPLES
 from engine.vision import exports
 
@@ -48,7 +48,7 @@ class Menus(QObject):
         self.view = bar.addMenu("&View")
         self._fill_help(bar.addMenu("&Help"))
         for signal in (
-            session.obstacle_changed,
+            session.active.obstacle_changed,
             session.gallery.shown_changed,
             session.batch.changed,
             session.viewer.answered,
@@ -134,40 +134,41 @@ class Menus(QObject):
         add("Pre&vious image", partial(session.gallery.step, -1), keys="Ctrl+PgUp")
         menu.addAction(play)
         menu.addSeparator()
-        analysis = partial(add, needs=lambda: session.target)
+        analysis = partial(add, needs=lambda: session.active.variant)
         looks = {"icon": "timer-outline", "keys": "Ctrl+P", "hint": "Time every step"}
         self.profile = analysis("&Profile", session.profiles.measure, **looks)
         self.analyses = (
             self.profile,
             analysis("Verif&y", session.verification.verify, icon="check-decagram-outline",
                      keys="Ctrl+Y", hint="Check every kernel against the reference"),
-            analysis("&Tune", session.tuner.tune, icon="tune-variant", keys="Ctrl+T",
+            analysis("&Tune", session.tuning.tune, icon="tune-variant", keys="Ctrl+T",
                      hint=f"Look for faster kernels for up to {SECONDS} seconds"),
         )  # fmt: skip
+        analysis("&Forget this device's tuning", session.tuning.forget)
 
     def _fill_help(self, menu: QMenu) -> None:
         add = partial(self._add, menu)
         add("&Keyboard shortcuts", partial(show_shortcuts, self._window), keys="F1")
-        add("OpenCL &doctor", partial(self._session.reveal, "Doctor"), icon="stethoscope")
+        add("OpenCL &doctor", partial(self._session.notices.reveal, "Doctor"), icon="stethoscope")
         add("&About Layerscope", partial(show_about, self._window))
 
     def _has_inputs(self) -> bool:
-        return bool(self._session.target and self._session.gallery.shown)
+        return bool(self._session.active.variant and self._session.gallery.shown)
 
     def _can_run_all(self) -> bool:
         return self._has_inputs() and not self._session.batch.running
 
     def _suits(self, export: exports.Export) -> bool:
-        target = self._session.target
-        return bool(target and self._has_inputs() and export.suits(target.model))
+        variant = self._session.active.variant
+        return bool(variant and self._has_inputs() and export.suits(variant.model))
 
     def _shows_filtered(self) -> bool:
         answer = self._session.viewer.answer
         return bool(answer and answer.prediction and answer.prediction.pictures())
 
     def _has_custom_source(self) -> bool:
-        target = self._session.target
-        return bool(target and not all(op.binary for op in target.model.graph.custom.values()))
+        variant = self._session.active.variant
+        return bool(variant and not all(op.binary for op in variant.model.graph.custom.values()))
 
     def _enable(self) -> None:
         for command, needs in self._needs.items():

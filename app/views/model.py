@@ -9,15 +9,15 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QWidget
 
 from app.parsing import parse_numbers, parse_size
 from app.session import Session
-from app.widgets.canvas import Canvas
+from app.state.active import NO_MODEL
 from app.views.files import Files
-from app.widgets.layouts import column, holder, row, scrolling
 from app.widgets.basics import ElidedLabel, Panel, Picker, action, button, label, named, tip, tool
+from app.widgets.canvas import Canvas
+from app.widgets.layouts import column, holder, row, scrolling
 from engine.errors import InputError
-from engine.graph.ops import show
+from engine.graph import show
 from engine.model import CellLayout, Channels, Filter, Model, ResizeMode
-from engine.vision.heads import fitting_heads
-from engine.vision.preprocess import as_seen
+from engine.vision import as_seen, fitting_heads
 
 _FORMULA = (
     "A pixel of 0 to 255 becomes (pixel \N{MULTIPLICATION SIGN} scale \N{MINUS SIGN} mean) / std."
@@ -40,9 +40,7 @@ class ModelView(Panel):
     """Every change applies at once, and is remembered for this model."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(
-            "cube-outline", "No model", "Pick an example, or drop a .toml, .cfg or .onnx file."
-        )
+        super().__init__("cube-outline", *NO_MODEL)
         self._session, self._models = session, session.models
         files = Files(self, session)
         self.pickers = {key: Picker(key.title(), hint) for key, (_, hint) in _CHOICES.items()}
@@ -170,10 +168,10 @@ class ModelView(Panel):
         self.show_content()
 
     def _show_received(self) -> None:
-        answer, target = self._session.viewer.answer, self._session.target
+        answer, variant = self._session.viewer.answer, self._session.active.variant
         pixels = answer.sample.pixels if answer and answer.sample else None
         self.received.set_picture(
-            [as_seen(pixels, target.model)] if target and pixels is not None else []
+            [as_seen(pixels, variant.model)] if variant and pixels is not None else []
         )
 
     def _on_typed(self, key: str) -> None:

@@ -1,18 +1,20 @@
 """The Outputs page: any raw output as a table, and an image-shaped one as a picture or a mask."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from PySide6.QtWidgets import QStackedWidget
 
 from app.session import Session
-from engine.vision.maps import Draw, Drawing, planes_of
-from app.widgets.array_table import MOST_ROWS, ArrayTable
-from app.widgets.canvas import Canvas
 from app.views.files import Files
-from app.widgets.layouts import column, holder, row
+from app.widgets.array_table import MOST_ROWS, ArrayTable
 from app.widgets.basics import Panel, Picker, action, label, tool
-from engine.graph.ops import Array, show
+from app.widgets.canvas import Canvas
+from app.widgets.layouts import column, holder, row
+from app.worker import Compute
+from engine.graph import Array, show
+from engine.vision import Drawing, draw_planes, planes_of
 
 TABLE, PICTURE, MASK = "Table", "Picture", "Mask over the image"
 
@@ -21,7 +23,7 @@ class OutputsView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("table-large", "")
         self._session, self._viewer = session, session.viewer
-        self._drawing = session.picture_channel()
+        self._drawing = session.workers.picture_channel()
         self._files = Files(self, session)
         self._masking = False
         self.output = Picker("Output")
@@ -46,29 +48,29 @@ class OutputsView(Panel):
         self.table.refused.connect(lambda text: session.notices.post("export", text, "warning"))
         self._drawing.answered.connect(self._show_drawing)
         self._viewer.answered.connect(self._refresh)
-        session.obstacle_changed.connect(self._explain)
+        session.active.obstacle_changed.connect(self._explain)
         self._refresh()
 
     def _explain(self) -> None:
         answer = self._viewer.answer
-        if not self._session.target:
-            self.show_empty(*self._session.obstacle)
+        if not self._session.active.variant:
+            self.show_empty(*self._session.active.obstacle)
         elif not (answer and answer.outputs):
             self.show_empty(
                 "No outputs", "The network's raw tensors appear here once an input has run."
             )
 
     def _refresh(self) -> None:
-        answer, target = self._viewer.answer, self._session.target
+        answer, variant = self._viewer.answer, self._session.active.variant
         self._drawing.cancel()
-        if not (answer and answer.outputs and target):
+        if not (answer and answer.outputs and variant):
             self._explain()
             return
         _keep(
             self.output, {name: f"{name}  ({show(a.shape)})" for name, a in answer.outputs.items()}
         )
         array = answer.outputs[self.output.value]
-        planes = planes_of(array, target.model)
+        planes = planes_of(array, variant.model)
         modes = [TABLE] if planes is None else [TABLE, PICTURE] + [MASK] * (answer.size is not None)
         _keep(self.mode, {mode: mode for mode in modes})
         self._ways.setVisible(planes is not None)
@@ -84,8 +86,10 @@ class OutputsView(Panel):
                 {None: "All channels"} | {n: f"Channel {n}" for n in range(len(planes))},
             )
         if planes is not None and self.mode.value != TABLE:
-            bgr = target.model.preprocessing.channels == "bgr"
-            self._drawing.send(Draw(planes, self.channel.value, self._masking, bgr))
+            bgr = variant.model.preprocessing.channels == "bgr"
+            self._drawing.send(
+                Compute(partial(draw_planes, planes, self.channel.value, self._masking, bgr))
+            )
         else:
             cut = f" The table stops at {MOST_ROWS:,}." * self.table.is_cut
             self.caption.setText(_summary(array) + cut)

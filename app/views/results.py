@@ -19,13 +19,11 @@ from app.session import Session
 from app.state.gallery import KEPT_CLASSES
 from app.state.viewer import Viewer
 from app.widgets import theme
+from app.widgets.basics import Panel, Slider, action, button, label, painted_list, tip
 from app.widgets.layouts import column, holder, row
 from app.widgets.pixels import colour_of
 from app.widgets.table import LEFT, RIGHT, Index, copy_cells
-from app.widgets.basics import Panel, Slider, action, button, label, painted_list, tip
-from engine.vision.heads import controls
-from engine.vision.parts import Boxes
-from engine.vision.results import FLOOR
+from engine.vision import FLOOR, Boxes, controls
 
 _HINTS = {
     "Threshold": "Boxes that score no more than this are hidden.",
@@ -47,8 +45,8 @@ class ResultsView(QWidget):
         self.panel = Panel("poll", "")
         self.panel.set_content(column(row(self.summary, margin=8), self.list, spacing=0))
         self._again = action(self, "Run again", session.run_again)
-        self._outputs = action(self, "Show the outputs", lambda: session.reveal("Outputs"))
-        self._settings = action(self, "Model settings", lambda: session.reveal("Model"))
+        self._outputs = action(self, "Show the outputs", lambda: session.notices.reveal("Outputs"))
+        self._settings = action(self, "Model settings", lambda: session.notices.reveal("Model"))
         review = button("Review", self._settings.trigger)
         self.guess = holder(
             row(label("Some settings are guesses.", "warning"), None, review, margin=8)
@@ -60,7 +58,7 @@ class ResultsView(QWidget):
         self.list.selectionModel().selectionChanged.connect(self._on_row_picked)
         self._viewer.findings_changed.connect(self._refresh)
         self._viewer.picked_changed.connect(self._show_picked)
-        session.obstacle_changed.connect(self._refresh)
+        session.active.obstacle_changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -79,9 +77,9 @@ class ResultsView(QWidget):
     def _explain(self) -> None:
         session, viewer, say = self._session, self._viewer, self.panel.show_empty
         answer = viewer.answer
-        if not session.target:
-            say(*session.obstacle, *[self._again] * session.stalled)
-        elif session.target.model.timing_only:
+        if not session.active.variant:
+            say(*session.active.obstacle, *[self._again] * session.active.stalled)
+        elif session.active.variant.model.timing_only:
             say(
                 "Timing only",
                 "The weights are random, so only the timings mean anything. "

@@ -4,9 +4,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
 from app.state.trust import Trust
-from app.widgets.layouts import column, row
 from app.widgets.basics import button, code_box
-from engine.graph.ops import Custom
+from app.widgets.layouts import column, row
+from engine.graph import Custom
 from engine.model import Model
 
 

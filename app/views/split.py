@@ -21,7 +21,7 @@ class SplitPickers(QWidget):
             grid.addWidget(picker, line, 1)
         self.layer.picked.connect(lambda layer: split.set(layer, self.device.value))
         self.device.picked.connect(lambda device: split.set(split.layer, device))
-        session.target_changed.connect(self._refresh)
+        session.active.changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:

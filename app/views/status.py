@@ -4,9 +4,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from app.session import Session
-from app.widgets.layouts import holder, row
 from app.views.profiling.status import Timings
 from app.widgets.basics import ElidedLabel, action, tool
+from app.widgets.layouts import holder, row
 
 SHOW_AFTER_MS = 150
 """Quicker work would only make the bar flicker."""
@@ -28,12 +28,14 @@ class Status(QStatusBar):
         line.addStrut(self.work.sizeHint().height())
         self.addPermanentWidget(holder(line), 1)
         self._delay = QTimer(self, singleShot=True, interval=SHOW_AFTER_MS)
-        self._delay.timeout.connect(lambda: self.work.setVisible(session.activity is not None))
+        self._delay.timeout.connect(
+            lambda: self.work.setVisible(session.workers.activity is not None)
+        )
         self._fade = QTimer(self, singleShot=True, interval=8000)
         self._fade.timeout.connect(self.remark.clear)
-        session.activity_changed.connect(self._show_activity)
+        session.workers.activity_changed.connect(self._show_activity)
         session.notices.said.connect(self._show_remark)
-        session.target_changed.connect(self._show_device)
+        session.active.changed.connect(self._show_device)
 
     def _show_device(self) -> None:
         devices = self._session.devices.current, self._session.split.device
@@ -44,7 +46,7 @@ class Status(QStatusBar):
         self._fade.start()
 
     def _show_activity(self) -> None:
-        if activity := self._session.activity:
+        if activity := self._session.workers.activity:
             self.doing.setText(activity.message)
             self._bar.setMaximum(0 if activity.share is None else 1000)
             self._bar.setValue(round(1000 * (activity.share or 0)))

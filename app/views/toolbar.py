@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy, QToolBar
 
 from app.session import PRECISIONS, Session
 from app.views.files import Files
-from app.widgets.layouts import holder, row
 from app.widgets.basics import Picker, label, menu_button, tip, tool
+from app.widgets.layouts import holder, row
 from engine.devices import Device
 from engine.examples import EXAMPLES
 
@@ -61,8 +61,8 @@ class Toolbar(QToolBar):
         self.device.picked.connect(session.devices.choose)
         self.precision.picked.connect(self._pick_precision)
         self.model.picked.connect(self._pick_model)
-        self.fuse.clicked.connect(lambda fuse: session.configure(fuse=fuse))
-        session.target_changed.connect(self._refresh)
+        self.fuse.clicked.connect(lambda fuse: session.active.configure(fuse=fuse))
+        session.active.changed.connect(self._refresh)
         models = session.models
         for signal in models.changed, models.loading.failed, models.loading.cancelled:
             signal.connect(self._show_models)
@@ -76,8 +76,8 @@ class Toolbar(QToolBar):
             devices.choose(min(own, key=lambda device: (not device.usable, device.kind != "gpu")))
 
     def _pick_precision(self, precision: str) -> None:
-        if precision != self._session.options.precision:
-            self._session.configure(precision=precision)
+        if precision != self._session.active.options.precision:
+            self._session.active.configure(precision=precision)
 
     def _pick_model(self, source: str) -> None:
         wanted = self._session.models.wanted
@@ -99,8 +99,8 @@ class Toolbar(QToolBar):
         )
         for picker in self.platform, self.device:
             picker.setEnabled(bool(devices))
-        self.precision.offer(PRECISIONS, session.options.precision)
-        self.fuse.setChecked(session.options.fuse)
+        self.precision.offer(PRECISIONS, session.active.options.precision)
+        self.fuse.setChecked(session.active.options.fuse)
 
     def _show_models(self) -> None:
         """If another model fails to load, the picker goes back to the one that is open."""

@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QFrame, QWidget
 from app.session import Session
 from app.state.player import HISTORY
 from app.widgets import theme
-from app.widgets.layouts import column, row
 from app.widgets.basics import ElidedLabel, Slider, action, label, tool
+from app.widgets.layouts import column, row
 
 
 class VideoBar(QFrame):

@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QPushButton, QScrollArea
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.layouts import column, holder, row
 from app.widgets.basics import ElidedLabel, Glyph, label, named
+from app.widgets.layouts import column, holder, row
 from engine.examples import EXAMPLES, Example
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import QAbstractTableModel, Qt, Signal
 
 from app.widgets.table import RIGHT, ROOT, CopyingView, Index, Role, copy_cells
-from engine.graph.ops import Array
+from engine.graph import Array
 
 MOST_COPIED = 1_000_000
 MOST_ROWS = 200_000

@@ -19,9 +19,8 @@ from PySide6.QtWidgets import QApplication, QWidget
 from app.widgets import theme
 from app.widgets.pixels import to_image
 from engine.colours import ink_on
-from engine.graph.ops import Array
-from engine.vision.figures import Figure, Outline
-from engine.vision.parts import Box
+from engine.graph import Array
+from engine.vision import Box, Figure, Outline
 
 LARGEST_ZOOM = 64.0
 SHARP_FROM = 3.0

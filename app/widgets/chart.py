@@ -11,9 +11,9 @@ from PySide6.QtGui import QColor, QCursor, QKeyEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from app.widgets import theme
-from app.widgets.plot import Plot
 from app.widgets.basics import action, tip
-from engine.graph.ops import Array
+from app.widgets.plot import Plot
+from engine.graph import Array
 
 # isort: split
 import pyqtgraph as pg

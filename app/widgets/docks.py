@@ -23,7 +23,7 @@ class DockedWindow(QMainWindow):
         self.docks: dict[str, QDockWidget] = {}
         self.jumps: list[QAction] = []
         """For each panel, the command that shows it and gives it the focus."""
-        self._homes: dict[Qt.DockWidgetArea, list[QDockWidget]] = {LEFT: [], RIGHT: [], BOTTOM: []}
+        self._areas: dict[Qt.DockWidgetArea, list[QDockWidget]] = {LEFT: [], RIGHT: [], BOTTOM: []}
         self.setDockOptions(
             self.DockOption.AllowNestedDocks
             | self.DockOption.AllowTabbedDocks
@@ -48,7 +48,7 @@ class DockedWindow(QMainWindow):
             dock.visibilityChanged.connect(watch)
         self.panels[name], self.docks[name] = panel, dock
         self.jumps.append(action(self, name, partial(self._go_to, name), keys=key))
-        self._homes[area].append(dock)
+        self._areas[area].append(dock)
 
     def reveal(self, name: str) -> None:
         self.docks[name].show()
@@ -57,7 +57,7 @@ class DockedWindow(QMainWindow):
     def reset_layout(self) -> None:
         for dock in self.docks.values():
             self.removeDockWidget(dock)  # Side by side, even briefly, they would widen the window.
-        for area, docks in self._homes.items():
+        for area, docks in self._areas.items():
             for dock in docks:
                 self.addDockWidget(area, dock)
                 dock.setFloating(False)
@@ -66,7 +66,7 @@ class DockedWindow(QMainWindow):
                 dock.show()
             docks[0].raise_()
         self._tidy()
-        left, right, bottom = (docks[0] for docks in self._homes.values())
+        left, right, bottom = (docks[0] for docks in self._areas.values())
         letter = self.fontMetrics().averageCharWidth()
         self.resizeDocks(
             [left, right], [max(212, 30 * letter), max(344, 48 * letter)], Qt.Orientation.Horizontal

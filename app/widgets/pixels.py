@@ -4,7 +4,7 @@ import numpy as np
 from PySide6.QtGui import QColor, QImage
 
 from engine.colours import class_colour
-from engine.graph.ops import Array
+from engine.graph import Array
 
 
 def to_image(pixels: Array) -> QImage:

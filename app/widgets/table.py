@@ -17,8 +17,8 @@ from PySide6.QtGui import QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from app.widgets.basics import action, tip
-from engine.analysis.tables import Column, Table
-from engine.spreadsheet import inert
+from engine import inert
+from engine.analysis import Column, Table
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole

@@ -53,7 +53,7 @@ def headroom(profile: Profile) -> list[Headroom | None]:
     return [_judge(s, peaks, footprint) if _comparable(s) else None for s in profile.layers]
 
 
-def roofline(profile: Profile) -> Roofline:
+def roofline_of(profile: Profile) -> Roofline:
     steps = {index: step for index, step in enumerate(profile.layers) if _comparable(step)}
     points = {
         index: (step.device_flops / step.bytes, step.gflops)

@@ -108,7 +108,7 @@ def _check_custom(visit: Visit, reference: _Reference) -> StepCheck:
     step, output = visit.step, visit.output
     reference.known[step.output] = output
     reference.take(step.output)
-    missing = np.count_nonzero(np.isnan(output))
+    missing = int(np.count_nonzero(np.isnan(output)))
     problem = f"{missing:,} of its {output.size:,} values are NaN or were not written"
     if visit.overrun:
         missing, problem = visit.overrun, f"it wrote past the end of its {output.size:,} values"

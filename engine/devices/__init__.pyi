@@ -1,21 +1,11 @@
 from .connection import Lost as Lost
-from .device import INTEL as INTEL
-from .device import NVIDIA as NVIDIA
-from .device import POCL as POCL
-from .device import Device as Device
-from .device import facts as facts
+from .device import INTEL as INTEL, NVIDIA as NVIDIA, POCL as POCL, Device as Device, facts as facts
 from .discovery.crashes import crashed as crashed
-from .doctor.checks import Check as Check
-from .doctor.checks import notices as notices
-from .doctor.diagnosis import Diagnosis as Diagnosis
-from .doctor.diagnosis import diagnose as diagnose
+from .doctor.checks import Check as Check, notices as notices
+from .doctor.diagnosis import Diagnosis as Diagnosis, diagnose as diagnose
 from .limits.measuring import measure_peaks as measure_peaks
-from .limits.peaks import Peaks as Peaks
-from .limits.peaks import stored_peaks as stored_peaks
+from .limits.peaks import Peaks as Peaks, stored_peaks as stored_peaks
 from .opencl.api import check_not_forked as check_not_forked
-from .opencl.status import CallFailed as CallFailed
-from .opencl.status import errors as errors
 from .opening import opened as opened
-from .selection import discover as discover
-from .selection import named as named
-from .selection import select as select
+from .selection import discover as discover, named as named, select as select
+from .status import CallFailed as CallFailed, errors as errors

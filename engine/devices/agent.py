@@ -68,6 +68,9 @@ class Requests:
     def build(self, programs: list[list[Any]]) -> Any:
         return self._driver.build([Program(*each) for each in programs], self._progress)
 
+    def build_together(self, programs: list[list[Any]]) -> None:
+        self._driver.programs.build([Program(*each) for each in programs])
+
     def binary(self, program: str) -> bytes:
         return self._driver.binary(program)
 

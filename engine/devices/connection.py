@@ -14,9 +14,9 @@ from typing import Any
 
 from engine import errors
 from engine.devices import wire
-from engine.devices.opencl.status import CallFailed
 from engine.devices.seam import Memory
 from engine.devices.shipping import local_command
+from engine.devices.status import CallFailed
 from engine.progress import Progress, silent
 
 log = logging.getLogger(__name__)

@@ -12,9 +12,9 @@ from engine.devices.discovery.inventory import LOADING
 from engine.devices.discovery.probe_cache import forget
 from engine.devices.opencl.api import check_not_forked
 from engine.devices.opencl.driver import Absent, OpenCLDriver
-from engine.devices.opencl.status import errors
 from engine.devices.remote import RemoteDriver
 from engine.devices.seam import Driver
+from engine.devices.status import errors
 
 
 @contextmanager

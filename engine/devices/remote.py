@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from engine.devices.connection import Connection
 from engine.devices.device import Device
@@ -25,7 +25,7 @@ def _adapter(kind: Any) -> Any:
 def checked(kind: type[T], answer: object) -> T:
     """An agent's answer as the type that it should have."""
     try:
-        return _adapter(kind).validate_python(answer)
+        return _adapter(cast(Any, kind)).validate_python(answer)
     except ValueError as error:
         raise DeviceError("The agent's answer cannot be understood.") from error
 

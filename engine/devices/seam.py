@@ -21,6 +21,8 @@ class Program(NamedTuple):
     options: str = ""
     cache: bool = True
     """Whether its binary is kept on disk. One that comes from there may forget its parameters."""
+    symbols: Sequence[str] = ()
+    """All the names that its source defines, macros apart. With them it can share a build."""
 
 
 class Kernel(NamedTuple):

@@ -13,8 +13,8 @@ FLAG = "--agent"
 
 SHIPPED = (
     "errors", "machine", "progress", "storage", "version", "devices/agent", "devices/connection",
-    "devices/device", "devices/seam", "devices/shipping", "devices/wire", "devices/discovery/*",
-    "devices/doctor/*", "devices/opencl/*",
+    "devices/device", "devices/seam", "devices/shipping", "devices/status", "devices/wire",
+    "devices/discovery/*", "devices/doctor/*", "devices/opencl/*",
 )  # fmt: skip
 """The modules of `engine` that an agent has. They use Python 3.8's standard library alone."""
 

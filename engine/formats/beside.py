@@ -10,6 +10,14 @@ from pathlib import Path
 
 from engine.errors import ModelError
 from engine.formats import labels, weights
+from engine.formats.registry import (
+    DARKNET,
+    DEFINITION,
+    FORMATS,
+    MODELS,
+    format_for_weights,
+    format_of,
+)
 from engine.formats.settings import with_labels
 from engine.formats.weights.slots import Slots
 from engine.model import Model
@@ -18,12 +26,10 @@ from engine.vision.sources import is_input_list
 
 log = logging.getLogger(__name__)
 
-MODELS = (".toml", ".cfg", ".onnx")
 _LABEL_FILE = re.compile(
     r"(?i).*(label|class|names|synset|categor).*|(data|metadata|config|coco)\..*"
 )
 _NOT_MODELS = ("pyproject.toml", "setup.cfg")
-_FOR_DEFINITIONS = (".bin", *weights.NAMED)
 _MOST_TRIED = 50
 
 
@@ -43,10 +49,10 @@ def models_in(folder: Path) -> list[Path]:
 
 def find_model(file: Path) -> Path | None:
     """The model of these weights: the one of their name, or the one whose name theirs extends."""
-    suffix = ".cfg" if file.suffix.lower() == ".weights" else ".toml"
-    models = [path for path in models_in(file.parent) if path.suffix.lower() == suffix]
+    owner = format_for_weights(file)
+    models = [path for path in models_in(file.parent) if format_of(path) is owner]
     related = [path for path in models if file.stem.startswith(path.stem)]
-    only = models[0] if len(models) == 1 and suffix == ".cfg" else None
+    only = models[0] if len(models) == 1 and owner is DARKNET else None
     return max(related, key=lambda path: len(path.stem), default=only)
 
 
@@ -54,10 +60,11 @@ def find_weights(near: Iterable[Path], slots: Slots) -> tuple[Path | None, list[
     """The file of a model's own name, else the only one that fits; and notes on the choice."""
     others: list[Path] = []
     for model in near:
-        files = neighbours(model.parent, (".weights",) if slots.darknet else _FOR_DEFINITIONS)
+        files = neighbours(model.parent, (DARKNET if slots.darknet else DEFINITION).weights)
         if own := [file for file in files if file.stem == model.stem]:
             return own[0], []
-        taken = {other.stem for other in neighbours(model.parent, (".toml", ".cfg"))}
+        owners = neighbours(model.parent, [each.suffix for each in FORMATS if each.weights])
+        taken = {other.stem for other in owners}
         others += [file for file in files if file.stem not in taken and file not in others]
     match [file for file in others[:_MOST_TRIED] if _fits(file, slots)]:
         case []:
@@ -82,7 +89,7 @@ def find_labels(model: Model, near: Iterable[Path]) -> Model:
         return model
     misfit = None
     for path in near:
-        files = neighbours(path.parent, labels.SUFFIXES)
+        files = neighbours(path.parent, labels.LABELS)
         own = [file for file in files if file.stem == path.stem]
         if own and own[0].suffix.lower() in (".names", ".labels"):
             return with_labels(model, own[0])

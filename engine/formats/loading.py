@@ -18,6 +18,7 @@ from engine.formats.identify import require_genuine
 from engine.formats.labels import read_labels
 from engine.formats.locating import locate
 from engine.formats.problems import Refusal, collecting, refuse
+from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.formats.settings import Settings, configure, with_graphs_pixels, with_guess
 from engine.formats.weights import check_weights, fill
 from engine.formats.weights.slots import Slots
@@ -37,7 +38,7 @@ def load(
     progress: Progress = silent,
     **settings: Unpack[Settings],
 ) -> Model:
-    """Read a `.toml`, `.cfg` or `.onnx` file, an example by name, or weights that tell their model.
+    """Read a model's file, an example by name, or weights that tell their model.
 
     `input_size` is (width, height). `settings` override the file's: `labels` (a file or names),
     `head`, `resize`, `filter`, `channels`, `scale`, `mean`, `std` and the other keys of a
@@ -109,18 +110,15 @@ class _Loader:
             labelled = self.labelled or example.status != "needs-weights"
             model = self._read_definition(example.definition, example.folder, size, settings)
             self.labelled = labelled  # Where an example's labels are assumed, the user's own win.
-        elif path.suffix.lower() == ".toml":
+        elif (kind := format_of(path)) is DEFINITION:
             model = self._read_definition(path, path.parent, size, settings)
-        elif path.suffix.lower() == ".cfg":
-            from engine.formats.darknet import read_darknet
-
-            with _checking_labels(settings):
-                model = read_darknet(path, size, self.slots)
-        elif path.suffix.lower() == ".onnx":
-            model = self._read_onnx(path, size, settings)
         else:
             require_genuine(path)
-            raise ModelError(f"{path.name} is not a model. Open a .toml, .cfg or .onnx file.")
+            if not (kind and kind.read):
+                raise ModelError(f"{path.name} is not a model. Open a {model_suffixes()} file.")
+            with _checking_labels(settings):
+                model = kind.read(path, size, self.slots, self.progress)
+            model = _with_evidence(model, path.parent, settings) if kind.exported else model
         return configure(model, settings, self.problems)
 
     def find_weights(self, model: Model) -> Model:
@@ -178,18 +176,15 @@ class _Loader:
             pins={**model.pins, **top.kernels},
         )
 
-    def _read_onnx(self, path: Path, size: Size | None, settings: Settings) -> Model:
-        require_genuine(path)
-        from engine.formats import onnx
 
-        with _checking_labels(settings):
-            model = onnx.read_onnx(path, size, self.progress)
-        if "layerscope" not in model.metadata:
-            model = with_graphs_pixels(model)
-        if model.head_stated:
-            return model
-        model = with_hub_settings(model, path.parent)
-        return model if settings.get("head") else with_guess(model, settings.get("labels"))
+def _with_evidence(model: Model, folder: Path, settings: Settings) -> Model:
+    """Fill in what an exported network's file leaves open."""
+    if "layerscope" not in model.metadata:
+        model = with_graphs_pixels(model)
+    if model.head_stated:
+        return model
+    model = with_hub_settings(model, folder)
+    return model if settings.get("head") else with_guess(model, settings.get("labels"))
 
 
 @contextmanager

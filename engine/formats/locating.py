@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, match_example
-from engine.formats import beside, weights
+from engine.formats import beside
 from engine.formats.identify import require_genuine
+from engine.formats.registry import DEFINITION, format_for_weights
 from engine.wording import suggest
 
 
@@ -29,7 +30,7 @@ def locate(path: Path) -> Located:
         if len(models := beside.models_in(path)) != 1:
             raise ModelError(f"The folder {path} holds {len(models)} models. Name one file.")
         return Located(models[0])
-    return _owner(path.absolute()) if path.suffix.lower() in weights.SUFFIXES else Located(path)
+    return _owner(path.absolute()) if format_for_weights(path) else Located(path)
 
 
 def _owner(file: Path) -> Located:
@@ -38,10 +39,12 @@ def _owner(file: Path) -> Located:
     if example := match_example(file):
         note = f"{file.name} is taken for {example.name}, as it has that size."
         return Located(Path(example.name), file, (note,))
-    suffix = file.suffix.lower()
-    owner = "its .cfg" if suffix == ".weights" else "a definition (.toml) of its layers"
+    wanted = format_for_weights(file) or DEFINITION
+    owner = (
+        f"its {wanted.suffix}" if wanted.read else f"a definition ({wanted.suffix}) of its layers"
+    )
     message = f"{file.name} holds weights alone. Open it together with {owner}."
-    if suffix == ".bin":
+    if file.suffix.lower() == ".bin":
         sizes = (f"{e.name} needs {4 * e.bin_floats:,}" for e in EXAMPLES.values() if e.bin_floats)
         message += f" Its {file.stat().st_size:,} bytes fit no example: {', '.join(sizes)}."
     raise ModelError(message)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path
-from engine.formats import beside, labels, weights
+from engine.formats import beside, labels
 from engine.formats.identify import reading, require_genuine
 from engine.formats.problems import collecting
+from engine.formats.registry import DEFINITION, format_for_weights, format_of, is_side_file
 from engine.vision.sources import PICTURES, VIDEOS, is_input_list, kind_of
 
 
@@ -36,7 +37,7 @@ def sort_paths(paths: Iterable[Path | str]) -> Sorted:
             for group, member in _sort(path):
                 groups[group].append(member)
     # A definition comes first: dropped with its network, it is what the user means to open.
-    groups["models"].sort(key=lambda path: path.suffix.lower() != ".toml")
+    groups["models"].sort(key=lambda path: format_of(path) is not DEFINITION)
     members = {group: tuple(dict.fromkeys(found)) for group, found in groups.items()}
     return Sorted(**members, problems=tuple(problems))
 
@@ -52,18 +53,18 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
         models = [("models", model) for model in beside.models_in(path)]
         pictured = not models or beside.neighbours(path, [*PICTURES, *VIDEOS])
         return models + [("inputs", path)] * bool(pictured)
-    if suffix in beside.MODELS:
+    if format_of(path):
         return [("models", path)]
-    if suffix in weights.SUFFIXES:
+    if is_side_file(path):
+        return []
+    if format_for_weights(path):
         return [("weights", path)]
     if suffix == ".txt" and is_input_list(path):
         return [("inputs", path)]
     if suffix == ".json" and _is_report(path):
         return [("reports", path)]
-    if suffix in labels.SUFFIXES:
+    if suffix in labels.LABELS:
         return [("labels", path)]
-    if suffix in (".data", ".onnx_data") and ".onnx" in path.name:
-        return []  # An ONNX model reads its side file itself.
     raise ModelError(
         f"{path.name} is not a model, weights, labels, a picture, a video or a report."
     )

@@ -3,5 +3,6 @@
 from engine.graph.graph import Graph, GraphBuilder, Node
 from engine.graph.host.tail import HostTail
 from engine.graph.ops import Array, Custom, show
+from engine.graph.passes.batching import with_batch
 
-__all__ = ["Array", "Custom", "Graph", "GraphBuilder", "HostTail", "Node", "show"]
+__all__ = ["Array", "Custom", "Graph", "GraphBuilder", "HostTail", "Node", "show", "with_batch"]

@@ -72,6 +72,11 @@ class Launch:
         tensors = {name: t for name, t in self.arguments.items() if isinstance(t, Tensor)}
         return {**self.sizes, **{f"{name}_offset": t.offset for name, t in tensors.items()}}
 
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        own = sources.defined_in(self.prelude)
+        return *sources.symbols("common", "functions", self.kernel), *own, "Sizes"
+
     @cached_property
     def source(self) -> str:
         """The whole program. Nothing that a user named appears in it."""

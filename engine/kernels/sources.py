@@ -5,6 +5,11 @@ from functools import cache
 from pathlib import Path
 
 _INCLUDE = re.compile(r'^#include "(\w+)\.cl"\n+', re.MULTILINE)
+_DEFINITION = re.compile(
+    r"^INLINE \w+ (\w+)\(|\bkernel .*\bvoid (\w+)\(|^typedef .* (\w+);|^constant \w+ (\w+)\[",
+    re.MULTILINE,
+)
+_STAMPED = re.compile(r"DEFINE_(READ|WRITE)\((\w+)\)")
 
 
 @cache
@@ -25,6 +30,18 @@ def with_includes(name: str) -> list[str]:
         file for other in _INCLUDE.findall(kernel_text(name)) for file in with_includes(other)
     )
     return [*dict.fromkeys(needed), name]
+
+
+@cache
+def symbols(*names: str) -> tuple[str, ...]:
+    """The kernels, functions, types and tables that these files and their includes define."""
+    text = "\n".join(map(whole_text, names))
+    stamped = (f"{verb.lower()}_{kind}" for verb, kind in _STAMPED.findall(text) if kind != "type")
+    return *defined_in(text), *stamped
+
+
+def defined_in(text: str) -> list[str]:
+    return ["".join(groups) for groups in _DEFINITION.findall(text)]
 
 
 def whole_text(name: str) -> str:

@@ -1,1 +1,5 @@
 """From a graph to a plan: layouts, merged steps, memory and ranked kernels. No OpenCL."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -100,7 +100,7 @@ def program_of(plan: Plan, launch: Launch) -> Program:
     if isinstance(launch, CustomLaunch):
         return calling.program_of(launch, name, plan.target.device, flags)
     # Without -w, clang-based drivers count their warnings aloud on standard error.
-    return Program(name, launch.source, f"-w {flags}")
+    return Program(name, launch.source, f"-w {flags}", symbols=launch.symbols)
 
 
 def bind(plan: Plan, index: int, step: Step, kernels: Sequence[Kernel]) -> BoundStep:

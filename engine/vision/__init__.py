@@ -2,3 +2,7 @@
 
 source ─load_sample─▶ Sample ─predict─▶ Result ─findings─▶ classes or boxes
 """
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,12 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.networks import Bench
-from app.worker import Priority, Request
 from engine.colours import class_colour
 from engine.graph.ops import Array
 from engine.model import Model
-from engine.progress import Progress
 
 MASK_ALPHA = 150
 
@@ -36,36 +33,23 @@ class Drawing:
     caption: str
 
 
-@dataclass(frozen=True, eq=False)
-class Draw(Request):
+def draw_planes(planes: Array, channel: int | None, mask: bool, bgr: bool) -> Drawing:
     """With no `channel`, three planes are a colour picture, and any others compete as classes."""
-
-    planes: Array
-    channel: int | None
-    mask: bool
-    bgr: bool
-    priority = Priority.INTERACTIVE
-
-    def run(self, bench: Bench, progress: Progress) -> Drawing:
-        planes = self.planes if self.channel is None else self.planes[self.channel, None]
-        planes = np.nan_to_num(planes, posinf=0, neginf=0)
-        if len(planes) == 3 and not self.mask:
-            levels, span = _levels(planes[::-1] if self.bgr else planes)
-            return Drawing(levels.transpose(1, 2, 0).copy(), f"Black to full colour: {span}")
-        if len(planes) > 1:
-            colours = np.array(
-                [(*class_colour(n), MASK_ALPHA) for n in range(len(planes))], np.uint8
-            )
-            colours[0] = 0
-            pixels = colours[:, : 4 if self.mask else 3][planes.argmax(axis=0)]
-            return Drawing(
-                pixels, "A colour for each pixel's strongest channel; none for channel 0"
-            )
-        levels, span = _levels(planes[0])
-        if self.mask:
-            ramp = [(*class_colour(0), n * MASK_ALPHA // 200) for n in range(256)]
-            return Drawing(np.array(ramp, np.uint8)[levels], f"Clear to orange: {span}")
-        return Drawing(np.repeat(levels[..., None], 3, axis=2), f"Black to white: {span}")
+    planes = planes if channel is None else planes[channel, None]
+    planes = np.nan_to_num(planes, posinf=0, neginf=0)
+    if len(planes) == 3 and not mask:
+        levels, span = _levels(planes[::-1] if bgr else planes)
+        return Drawing(levels.transpose(1, 2, 0).copy(), f"Black to full colour: {span}")
+    if len(planes) > 1:
+        colours = np.array([(*class_colour(n), MASK_ALPHA) for n in range(len(planes))], np.uint8)
+        colours[0] = 0
+        pixels = colours[:, : 4 if mask else 3][planes.argmax(axis=0)]
+        return Drawing(pixels, "A colour for each pixel's strongest channel; none for channel 0")
+    levels, span = _levels(planes[0])
+    if mask:
+        ramp = [(*class_colour(0), n * MASK_ALPHA // 200) for n in range(256)]
+        return Drawing(np.array(ramp, np.uint8)[levels], f"Clear to orange: {span}")
+    return Drawing(np.repeat(levels[..., None], 3, axis=2), f"Black to white: {span}")
 
 
 def _levels(values: Array) -> tuple[Array, str]:

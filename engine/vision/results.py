@@ -1,10 +1,8 @@
-"""Run samples through a network and its head."""
+"""What became of an input: a network's outputs, read by its head."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,12 +12,8 @@ from engine.model import Model
 from engine.vision.heads import decode
 from engine.vision.parts import Finding, Record, Selection
 from engine.vision.predictions import Prediction
-from engine.vision.samples import Sample, stream_samples
+from engine.vision.samples import Sample
 from engine.vision.sources import Source
-
-if TYPE_CHECKING:
-    from engine.runtime.network import Network
-
 
 FLOOR = 0.01
 """The lowest threshold that a result can be asked for, unless it was made with another floor."""
@@ -72,36 +66,13 @@ class Result:
         return record | ({"warning": self.warning} if self.warning else {})
 
 
-def predict(network: "Network", sample: Sample, floor: float = FLOOR) -> Result:
-    """Run one sample. Only a failure of the device raises; others become the result's `error`."""
-    if sample.error:
-        return Result(sample.source, error=sample.error)
-    model, options = network.model, network.options
-    batch = options.batch if options.batch > 1 else None
-    arrays = sample.arrays(model, options.pixels, batch)
-    start = perf_counter()
-    outputs = network.run(*arrays)
-    network_ms = (perf_counter() - start) * 1e3
-    result = interpret(model, sample, outputs, floor)
-    return replace(result, layers=_of_item(network.kept, sample.item, model), network_ms=network_ms)
-
-
-def predict_all(
-    network: "Network", sources: Iterable[Source], floor: float = FLOOR
-) -> Generator[Result, None, None]:
-    """A result for every picture, frame and item, in order. Decoding overlaps the runs."""
-    with closing(stream_samples(network.model, sources)) as samples:
-        for sample in samples:
-            yield predict(network, sample, floor)
-
-
 def interpret(
     model: Model, sample: Sample, outputs: Sequence[Array], floor: float = FLOOR
 ) -> Result:
     """Turn the outputs for a sample into a result: the host's work after a run."""
     start = perf_counter()
     named = dict(zip(model.graph.results, outputs, strict=True))
-    named = _of_item(named, sample.item, model)
+    named = of_item(named, sample.item, model)
     prediction, error, warning = None, None, _non_finite(named)
     if model.timing_only:
         warning = "The model is timing only: its weights are random, so it predicts nothing."
@@ -109,7 +80,7 @@ def interpret(
         error, warning = warning, None
     else:
         try:
-            first = named if sample.item is not None else _of_item(named, 0, model)
+            first = named if sample.item is not None else of_item(named, 0, model)
             prediction = decode(model, list(first.values()), sample.placement, floor)
         except ModelError as misfit:
             error = str(misfit)
@@ -126,7 +97,7 @@ def interpret(
     )
 
 
-def _of_item(tensors: Mapping[str, Array], item: int | None, model: Model) -> dict[str, Array]:
+def of_item(tensors: Mapping[str, Array], item: int | None, model: Model) -> dict[str, Array]:
     """One item's share of those tensors whose first axis is the batch."""
     batch, declared = model.graph.input_shape[:1], model.graph.results
     if item is None or not batch:

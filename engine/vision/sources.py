@@ -28,8 +28,8 @@ VIDEOS = {
 }  # fmt: skip
 TENSORS = {".npy", ".raw"}
 _COMPANIONS = {
-    ".txt", ".json", ".xml", ".yaml", ".yml", ".csv", ".tsv", ".md", ".names", ".cache", ".toml",
-    ".cfg", ".onnx", ".weights", ".bin", ".safetensors", ".npz", ".html", ".db", ".ini", ".py",
+    ".txt", ".json", ".xml", ".yaml", ".yml", ".csv", ".tsv", ".md", ".names", ".cache", ".npz",
+    ".html", ".db", ".ini", ".py",
 }  # fmt: skip
 """What lies among pictures without being one."""
 _RESULT = re.compile(r"(?i).*\.(annotated\.(jpg|png)|(filtered|mask|depth)\.png)")
@@ -119,7 +119,7 @@ def _expand(path: Path, origin: Path | None, progress: Progress, skipped: set[st
         if f.suffix.lower() not in _COMPANIONS and f.name != "LICENSE"
     ]
     if unknown:
-        message = "Passing over %s of no known type in %s, such as %s."
+        message = "Passing over %s of another type in %s, such as %s."
         log.warning(message, counted(len(unknown), "file"), path, min(unknown).name)
     kinds: list[Kind] = [kind for kind in ("picture", "video", "tensor") if kind in found]
     if not kinds:

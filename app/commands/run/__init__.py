@@ -44,8 +44,7 @@ def run(
     """Say what a model predicts for each input."""
     from app.commands.run.loop import run_inputs
     from app.commands.run.saving import Saving
-    from engine.vision import exports
-    from engine.vision.parts import Selection
+    from engine.vision import Selection, exports
 
     given = {"top": top, "threshold": threshold, "iou": iou}
     chosen = {key: value for key, value in given.items() if value is not None}

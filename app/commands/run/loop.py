@@ -10,16 +10,25 @@ from app.commands.console import progress_bar, say
 from app.commands.options import ModelOptions
 from app.commands.run.printing import json_printer, print_confusion, text_printer
 from app.commands.run.saving import Saving
+from engine import silent
+from engine.analysis import run_sources
 from engine.errors import DeviceError, InputError, ModelError
 from engine.model import Model
-from engine.progress import silent
-from engine.vision.accuracy import FolderClasses, confusion
-from engine.vision.exports.base import unsuited
-from engine.vision.heads import class_count, controls
-from engine.vision.parts import Boxes, Classes, Selection
-from engine.vision.results import Result, predict_all
-from engine.vision.samples import estimate_count, takes_pixels
-from engine.vision.sources import Source, find_sources
+from engine.vision import (
+    Boxes,
+    Classes,
+    FolderClasses,
+    Result,
+    Selection,
+    Source,
+    class_count,
+    confusion,
+    controls,
+    estimate_count,
+    find_sources,
+    takes_pixels,
+    unsuited,
+)
 from engine.wording import counted
 
 
@@ -51,7 +60,7 @@ def run_inputs(
             nullcontext(silent) if sys.stdout.isatty() else progress_bar() as progress,
         ):
             total, start = estimate_count(sources), perf_counter()
-            for result in predict_all(network, sources, saving.floor):
+            for result in run_sources(network, sources, saving.floor):
                 saving.add(result)
                 if accuracy or saving.exports:
                     kept.append(result.slim(selection.top))

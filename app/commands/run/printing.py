@@ -8,13 +8,10 @@ from typing import Any
 
 from app.commands.console import plain, say
 from app.commands.printing import print_table
-from engine.analysis.features import Statistics
-from engine.analysis.tables import Cell, Column, Table
-from engine.graph.ops import Array, show
+from engine.analysis import Cell, Column, Statistics, Table
+from engine.graph import Array, show
 from engine.model import Model
-from engine.vision.accuracy import Confusion
-from engine.vision.parts import Selection
-from engine.vision.results import Result
+from engine.vision import Confusion, Result, Selection
 
 Printer = Callable[[Result], None]
 

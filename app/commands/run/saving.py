@@ -7,16 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from app.commands.console import progress_bar, say
+from engine import check_folder
 from engine.errors import Error, InputError, OutputError
 from engine.model import Model
-from engine.overwriting import check_folder
-from engine.vision.exports import ANNOTATED, Export, Job, PictureFolder, TensorArchive
-from engine.vision.exports.archive import TENSOR, TENSORS
-from engine.vision.exports.base import unsuited
-from engine.vision.heads import gives
-from engine.vision.parts import Part, Picture, Selection
-from engine.vision.results import Result
-from engine.vision.sources import Source
+from engine.vision import (
+    ANNOTATED,
+    ARCHIVE,
+    TENSOR,
+    Export,
+    Job,
+    Part,
+    Picture,
+    PictureFolder,
+    Result,
+    Selection,
+    Source,
+    TensorArchive,
+    gives,
+    unsuited,
+)
 
 
 class Saving:
@@ -58,7 +67,7 @@ class Saving:
             check_folder(self._pictures, self._pictures)
             self._folder = PictureFolder(self._pictures, job)
         if self.exports or self.outputs:
-            tensors = TENSOR if len(layers or model.graph.results) == 1 else TENSORS
+            tensors = TENSOR if len(layers or model.graph.results) == 1 else ARCHIVE
             files = [(path, export.kind) for path, export in self.exports if export.kind]
             for path, export in self.exports:
                 export.check(path, job)

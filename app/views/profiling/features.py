@@ -7,13 +7,13 @@ from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
 from app.session import Session
 from app.views.files import Files
+from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, set_role, tool
+from app.widgets.chart import Chart, use_decades
 from app.widgets.layouts import column, row, side_by_side
 from app.widgets.plot import Plot
-from app.widgets.chart import Chart, use_decades
-from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, set_role, tool
-from engine.analysis.features import FeatureMap, Mosaic
+from engine.analysis import FeatureMap, Mosaic
 from engine.colours import BLUE, VERMILION
-from engine.graph.ops import show
+from engine.graph import show
 
 # isort: split
 import pyqtgraph as pg
@@ -109,13 +109,13 @@ class FeaturesView(QWidget):
         self.overlay.setEnabled(state.found is not None and state.found[0].is_image)
         if state.found:
             self._draw(*state.found)
-        elif not self._session.target:
-            self.maps.show_empty(*self._session.obstacle)
+        elif not self._session.active.variant:
+            self.maps.show_empty(*self._session.active.obstacle)
         elif state.channel.busy:
             self.maps.show_empty("Reading the feature map…")
         elif viewer.playing:
             self.maps.show_empty("The video is playing", "Pause it to see a frame's feature maps.")
-        elif not self._session.profiles.sample:
+        elif not self._session.viewer.sample:
             self.maps.show_empty("No picture yet", "Drop one to see what each layer makes of it.")
         else:
             self.maps.show_empty("No feature map", state.failure, self._again)

@@ -4,12 +4,11 @@ from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QSpinBox, QWidget
 
 from app.session import Session
+from app.widgets.basics import Panel, Picker, action, button, code_box, label, set_role, tip
 from app.widgets.layouts import column, row, side_by_side
 from app.widgets.table import TableView
-from app.widgets.basics import Panel, Picker, action, button, code_box, label, set_role, tip
-from engine.analysis.tables import Column, Table, work_groups
-from engine.planning.plan import Step
-from engine.planning.ranking import named_candidate
+from engine.analysis import Column, Table, work_groups
+from engine.planning import Step, named_candidate
 
 TRIAL_COLUMNS = (
     Column("ms", ",.3f", "The step's time with the kernel that was tried"),
@@ -56,7 +55,9 @@ class KernelView(QWidget):
         self.trials.row_picked.connect(
             lambda trial: kernels.view(kernels.trials[trial].after.kernel)
         )
-        self.fast_math.clicked.connect(lambda ticked: self._session.configure(fast_math=ticked))
+        self.fast_math.clicked.connect(
+            lambda ticked: self._session.active.configure(fast_math=ticked)
+        )
         self.options.editingFinished.connect(self._apply_options)
         kernels.changed.connect(self._refresh)
         self._refresh()
@@ -78,7 +79,7 @@ class KernelView(QWidget):
         self.setLayout(column(controls, self.body, spacing=0))
 
     def _refresh(self) -> None:
-        kernels, options = self._kernels, self._session.options
+        kernels, options = self._kernels, self._session.active.options
         step = kernels.step
         self.fast_math.setChecked(options.fast_math)
         if not self.options.hasFocus():
@@ -93,12 +94,12 @@ class KernelView(QWidget):
             control.setEnabled(step is not None)
         if step:
             self._show(step)
-        elif self._session.target:
+        elif self._session.active.variant:
             hint = "Pick one here or in a chart to read its kernel and to try others."
             self.body.show_empty("No step selected", hint)
         else:
-            offers = [self._unpin] if kernels.pins and self._session.stalled else []
-            self.body.show_empty(*self._session.obstacle, *offers)
+            offers = [self._unpin] if kernels.pins and self._session.active.stalled else []
+            self.body.show_empty(*self._session.active.obstacle, *offers)
 
     def _show(self, step: Step) -> None:
         kernels = self._kernels
@@ -107,7 +108,7 @@ class KernelView(QWidget):
         with QSignalBlocker(self.group):
             self.group.setValue(next((a for a in launches if a.any_group), launches[-1]).group)
         self.pin.setText("Unpin" if pinned == kernels.label else "Pin")
-        flags = self._session.options.compiler_flags or "none"
+        flags = self._session.active.options.compiler_flags or "none"
         in_use = (
             f"{'Pinned' if pinned else 'In use'}: {step.candidate.label}. Build options: {flags}"
         )
@@ -135,5 +136,5 @@ class KernelView(QWidget):
         self.body.show_content()
 
     def _apply_options(self) -> None:
-        if (text := self.options.text().strip()) != self._session.options.build_options:
-            self._session.configure(build_options=text)
+        if (text := self.options.text().strip()) != self._session.active.options.build_options:
+            self._session.active.configure(build_options=text)

@@ -2,9 +2,9 @@
 
 from app.session import Session
 from app.state.profiles import Run
-from app.widgets.layouts import column, side_by_side
-from app.widgets.chart import Legend, StepChart
 from app.views.profiling.panel import RunPanel
+from app.widgets.chart import Legend, StepChart
+from app.widgets.layouts import column, side_by_side
 from app.widgets.table import TableView
 from engine.analysis import palette
 

@@ -5,8 +5,8 @@ from PySide6.QtWidgets import QLayout, QWidget
 from app.session import Session
 from app.state.profiles import Run
 from app.views.files import Files
-from app.widgets.layouts import column, frame, row
 from app.widgets.basics import ElidedLabel, Panel, action, tool
+from app.widgets.layouts import column, frame, row
 
 
 class RunPanel(Panel):
@@ -59,8 +59,8 @@ class RunPanel(Panel):
                 self.draw(run)
                 self.mark(profiles.step)
             self.show_content()
-        elif not self.session.target:
-            self.show_empty(*self.session.obstacle)
+        elif not self.session.active.variant:
+            self.show_empty(*self.session.active.obstacle)
         elif profiles.busy:
             self.show_empty("Profiling…", self._promise)
         elif profiles.failure:

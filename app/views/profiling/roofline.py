@@ -5,16 +5,13 @@ from PySide6.QtCore import QPointF, Qt
 
 from app.session import Session
 from app.state.profiles import Run
-from app.widgets import theme
-from app.widgets.layouts import column, side_by_side
-from app.widgets.chart import Chart, use_decades
 from app.views.profiling.panel import RunPanel
-from app.widgets.table import TableView
+from app.widgets import theme
 from app.widgets.basics import ElidedLabel, Panel, action
-from engine.analysis import palette
-from engine.analysis.profile import Profile
-from engine.analysis.roofline import roofline
-from engine.analysis.tables import wins_table
+from app.widgets.chart import Chart, use_decades
+from app.widgets.layouts import column, side_by_side
+from app.widgets.table import TableView
+from engine.analysis import Profile, palette, roofline_of, wins_table
 
 # isort: split
 import pyqtgraph as pg
@@ -33,7 +30,7 @@ class RooflineChart(Chart):
         use_decades(self, "bottom", "left")
 
     def draw(self, profile: Profile) -> None:
-        chart, look, colours = roofline(profile), theme.colours(), palette.step_colours(profile)
+        chart, look, colours = roofline_of(profile), theme.colours(), palette.step_colours(profile)
         self.points = {step: tuple(np.log10(point)) for step, point in chart.points.items()}
         self.clear()
         for roof, style in zip(chart.roofs, LINES.values(), strict=False):

@@ -6,13 +6,19 @@ from PySide6.QtGui import QKeySequence
 from app.session import Session
 from app.state.profiles import Run
 from app.views.files import Files
-from app.widgets.layouts import column, row, side_by_side
-from app.widgets.chart import StepChart
-from app.widgets.table import TableView
 from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, set_role
-from engine.analysis.comparison import Comparison, compare
-from engine.analysis.reports.charts import draw_comparison
-from engine.analysis.tables import Cell, Column, Table, comparison_table
+from app.widgets.chart import StepChart
+from app.widgets.layouts import column, row, side_by_side
+from app.widgets.table import TableView
+from engine.analysis import (
+    Cell,
+    Column,
+    Comparison,
+    Table,
+    compare,
+    comparison_table,
+    draw_comparison,
+)
 from engine.colours import BLUE, ORANGE
 
 COLUMNS = (

@@ -4,19 +4,19 @@ from PySide6.QtWidgets import QWidget
 
 from app.session import Session
 from app.widgets import theme
-from app.widgets.layouts import row
 from app.widgets.basics import ElidedLabel, action, tip, tool
+from app.widgets.layouts import row
 from engine.wording import duration, rate
 
 
 class Timings(QWidget):
-    """Always of the current target, whichever run the panels show."""
+    """Always of the current variant, whichever run the panels show."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self.text = ElidedLabel()
-        self.badge = action(self, "", lambda: session.reveal("Verify"))
+        self.badge = action(self, "", lambda: session.notices.reveal("Verify"))
         self._button = tool(self.badge, text=True)
         self.setLayout(row(self.text, self._button, spacing=10))
         session.profiles.changed.connect(self._refresh)
@@ -45,4 +45,4 @@ class Timings(QWidget):
         self.badge.setText(text)
         self.badge.setIcon(theme.icon(icon, role))
         self.badge.setToolTip(tip("\n".join(verdict.sentences()) if verdict else "Open Verify"))
-        self._button.setVisible(self._session.target is not None)
+        self._button.setVisible(self._session.active.variant is not None)

@@ -6,11 +6,10 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QTextBrowser, QW
 
 from app.session import Session
 from app.state.profiles import Method, Run
-from app.widgets.layouts import column, row, side_by_side
 from app.views.profiling.panel import RunPanel
 from app.widgets.basics import action, tip, tool
-from engine.analysis import account, tables
-from engine.analysis.conclusions import findings, setup
+from app.widgets.layouts import column, row, side_by_side
+from engine.analysis import account, findings, setup, tables
 
 MAX_BATCH = 4096
 

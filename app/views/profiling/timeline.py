@@ -4,13 +4,11 @@ from PySide6.QtCore import QPointF
 
 from app.session import Session
 from app.state.profiles import Run
-from app.widgets import theme
-from app.widgets.layouts import column, side_by_side
-from app.widgets.chart import Chart, Legend, add_bars, style_band
 from app.views.profiling.panel import RunPanel
-from engine.analysis import palette
-from engine.analysis.profile import Profile
-from engine.analysis.timeline import LANES, Block, blocks
+from app.widgets import theme
+from app.widgets.chart import Chart, Legend, add_bars, style_band
+from app.widgets.layouts import column, side_by_side
+from engine.analysis import LANES, Block, Profile, blocks, palette
 from engine.colours import BLUE, VERMILION
 from engine.wording import duration
 

@@ -4,12 +4,11 @@ import numpy as np
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.layouts import column, side_by_side
-from app.widgets.chart import Legend, StepChart, use_decades
-from app.widgets.table import TableView
 from app.widgets.basics import Panel, action, label, set_role, tip
-from engine.analysis.reports.charts import draw_errors
-from engine.analysis.verdict import ERROR_FLOOR, Verdict
+from app.widgets.chart import Legend, StepChart, use_decades
+from app.widgets.layouts import column, side_by_side
+from app.widgets.table import TableView
+from engine.analysis import ERROR_FLOOR, Verdict, draw_errors
 from engine.colours import BLUE, ORANGE, VERMILION
 
 # isort: split
@@ -53,8 +52,8 @@ class VerifyView(Panel):
         state = self._verification
         if state.verdict:
             self._draw(state.verdict)
-        elif not self._session.target:
-            self.show_empty(*self._session.obstacle)
+        elif not self._session.active.variant:
+            self.show_empty(*self._session.active.obstacle)
         elif state.channel.busy:
             self.show_empty("Verifying…", PROMISE)
         elif state.failure:

@@ -11,7 +11,7 @@ import numpy as np
 from engine.analysis import palette
 from engine.analysis.comparison import Comparison
 from engine.analysis.profile import Profile
-from engine.analysis.roofline import roofline
+from engine.analysis.roofline import roofline_of
 from engine.analysis.timeline import LANES, blocks
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
 from engine.colours import BLUE, ORANGE, VERMILION
@@ -95,7 +95,7 @@ def draw_timeline(axes: "Axes", profile: Profile) -> None:
 
 
 def draw_roofline(axes: "Axes", profile: Profile) -> None:
-    chart, colours = roofline(profile), palette.step_colours(profile)
+    chart, colours = roofline_of(profile), palette.step_colours(profile)
     for roof, dashes in zip(chart.roofs, ("-", "--", ":"), strict=False):
         axes.plot(*roof.outline(*chart.intensities), dashes, color="#444", lw=1, label=roof.label)
     if chart.points:

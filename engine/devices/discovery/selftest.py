@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from engine.devices.device import Device
 from engine.devices.opencl.driver import OpenCLDriver
-from engine.devices.opencl.status import errors
 from engine.devices.seam import Call, Commands, Program, Transfer
+from engine.devices.status import errors
 from engine.errors import DeviceError
 
 _SOURCE = """

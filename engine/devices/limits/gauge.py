@@ -148,7 +148,7 @@ class Gauge:
         return 1 if self._cpu else 1 << limit.bit_length() - 1
 
     def _call(self, kernel: str, buffer: str, items: int, group: int, *numbers: int) -> Call:
-        arguments = buffer, *((number,) for number in numbers)
+        arguments: tuple[str | tuple[int, ...], ...] = buffer, *((number,) for number in numbers)
         return Call(self._kernels[kernel][0], kernel, arguments, items, group)
 
     def _time(self, calls: list[Call], repeats: int = 1) -> float:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from engine.devices.device import Device
 from engine.devices.limits.gauge import Gauge
 from engine.devices.limits.peaks import Peaks, store
-from engine.devices.opencl.status import errors
 from engine.devices.opening import opened
 from engine.devices.selection import select
+from engine.devices.status import errors
 from engine.progress import Progress, silent
 
 _MOST_LOAD = 0.3

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import os
+import struct
 import sys
 from collections.abc import Callable
 from ctypes import byref, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-from engine.devices.opencl.status import failed
+from engine.devices.status import failed
 from engine.errors import DeviceError, Error
 
 _TYPES = {"p": c_void_p, "z": c_size_t, "u": c_uint32, "q": c_uint64}
@@ -83,7 +84,7 @@ class Api:
         if (name, holding) not in self._functions:
             place, parameters = _FUNCTIONS[name]
             if self._library:
-                address = ctypes.cast(getattr(self._library, name, None), c_void_p).value
+                address = ctypes.cast(getattr(self._library, name, 0), c_void_p).value
             else:
                 table = c_void_p.from_address(self.platform).value or 0
                 address = c_void_p.from_address(table + place * ctypes.sizeof(c_void_p)).value
@@ -91,7 +92,7 @@ class Api:
                 raise DeviceError(f"The OpenCL driver lacks {name}.")
             result = c_void_p if name in _GIVE_POINTERS else c_int32
             prototype = ctypes.PYFUNCTYPE if holding else ctypes.CFUNCTYPE
-            function = prototype(result, *(_TYPES[code] for code in parameters))(address)
+            function: Any = prototype(result, *(_TYPES[code] for code in parameters))(address)
             function.__name__ = name
             self._functions[name, holding] = function
         return self._functions[name, holding]
@@ -124,7 +125,8 @@ class Api:
         return int.from_bytes(self.bytes(name, *question), sys.byteorder)
 
     def sizes(self, name: str, *question: Any) -> tuple[int, ...]:
-        return tuple(memoryview(self.bytes(name, *question)).cast("N"))
+        answer = self.bytes(name, *question)
+        return tuple(size for (size,) in struct.iter_unpack("N", answer))
 
 
 class Handle:

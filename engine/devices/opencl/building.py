@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import asdict
@@ -18,6 +18,8 @@ from engine.machine import available_memory, cores
 from engine.progress import Progress
 
 MOST_BUILDERS = 16
+_MOST_TOGETHER = 8
+"""A build cannot be cancelled, and shows no progress."""
 _BUILDER_BYTES = 400 * 2**20
 _IN_THREADS = (NVIDIA, INTEL)
 """The platforms that were seen to bear it. Oclgrind, for one, crashes."""
@@ -30,21 +32,22 @@ def build_all(
 
     They only save time: whatever they fail to leave there is built here.
     """
-    missing = deque(each for each in wanted if each.cache and not programs.is_stored(each))
-    fresh, total = {each.name for each in missing}, len(missing)
+    fresh = [each for each in wanted if each.cache and not programs.is_stored(each)]
+    total, builders = len(fresh), _builders(device, len(fresh))
+    missing = deque(_batches(fresh, builders))
     built: dict[str, Built] = {}
     done: list[Program] = []
     stopped = threading.Event()
 
-    def turns() -> Iterator[Program]:
+    def turns() -> Iterator[list[Program]]:
         with suppress(IndexError):
             while not stopped.is_set():
-                yield (program := missing.popleft())
-                done.append(program)
+                yield (batch := missing.popleft())
+                done.extend(batch)
 
     def here() -> None:
-        for program in turns():
-            built[program.name] = programs.build(program)
+        for batch in turns():
+            built.update(zip((each.name for each in batch), programs.build(batch)))
 
     def watch(message: str, share: float | None) -> None:
         if stopped.is_set():
@@ -53,21 +56,12 @@ def build_all(
     def elsewhere() -> None:
         with suppress(Error, OSError), Connection.local() as helper:
             helper.call("help_build", asdict(device), progress=watch)
-            for program in turns():
-                helper.call("build", [program], progress=watch)
+            for batch in turns():
+                helper.call("build_together", batch, progress=watch)
 
-    others = (
-        min(cores(), MOST_BUILDERS, total, available_memory(False) // _BUILDER_BYTES) - 1
-        if total
-        else -1
-    )
-    builders: list[Callable[[], None]] = [here]
-    if device.platform in _IN_THREADS:
-        builders += [here] * others
-    elif device.platform == POCL:
-        builders += [elsewhere] * min(others, total // 2 - 1)
-    with ThreadPoolExecutor(len(builders), "layerscope-build") as pool:
-        jobs = [pool.submit(builder) for builder in builders if total]
+    work = [here, *[elsewhere if device.platform == POCL else here] * (builders - 1)]
+    with ThreadPoolExecutor(builders, "layerscope-build") as pool:
+        jobs = [pool.submit(builder) for builder in work if total]
         try:
             while wait(jobs, timeout=0.03).not_done:
                 progress("Building kernels", len(done) / total)
@@ -78,8 +72,25 @@ def build_all(
     for number, program in enumerate(wanted):
         if program.name not in built:
             progress("Building kernels", 1.0 if total else number / len(wanted))
-            result = programs.build(program)
-            built[program.name] = result._replace(
-                from_cache=result.from_cache and program.name not in fresh
-            )
+            (result,) = programs.build([program])
+            built[program.name] = result._replace(from_cache=False) if program in fresh else result
     return [built[program.name] for program in wanted]
+
+
+def _builders(device: Device, count: int) -> int:
+    if not count or device.platform not in (*_IN_THREADS, POCL):
+        return 1
+    worthwhile = count // 4 if device.platform == POCL else count
+    room = available_memory(False) // _BUILDER_BYTES
+    return max(1, min(cores(), MOST_BUILDERS, worthwhile, room))
+
+
+def _batches(programs: Sequence[Program], builders: int) -> Iterator[list[Program]]:
+    """They get smaller, so that the builders end together."""
+    yield from ([each] for each in programs if not each.symbols)
+    for options in {each.options for each in programs}:
+        rest = [each for each in programs if each.symbols and each.options == options]
+        while rest:
+            share = max(-(-len(rest) // (2 * builders - 1)), min(len(programs) // builders, 2))
+            yield rest[: (size := min(share, _MOST_TOGETHER))]
+            rest = rest[size:]

@@ -14,8 +14,8 @@ from typing import Any
 
 from engine.devices.opencl.api import Context, Handle
 from engine.devices.opencl.buffers import address, size_of
-from engine.devices.opencl.status import CallFailed, failed
 from engine.devices.seam import Call, Commands, Memory, Timing
+from engine.devices.status import CallFailed, failed
 from engine.errors import DeviceError
 
 _POINTER = ctypes.sizeof(c_void_p)
@@ -29,7 +29,7 @@ class CommandList:
         self,
         context: Context,
         commands: Commands,
-        programs: Mapping[str, Handle],
+        programs: Mapping[str, tuple[Handle, str]],
         buffers: Mapping[str, Handle],
         holding: bool,
         careful: bool,
@@ -127,17 +127,18 @@ class CommandList:
         self._api.call("clEnqueueBarrierWithWaitList", queue, 1, byref(gate._as_parameter_), None)
         return gate
 
-    def _stamp(self, event: int, question: int) -> int:
+    def _stamp(self, event: int | None, question: int) -> int:
         """0 if the driver has none."""
         stamp, ask = c_uint64(), self._api.function("clGetEventProfilingInfo", holding=True)
         return 0 if ask(event, question, 8, byref(stamp), None) else stamp.value
 
     def _kernel(
-        self, call: Call, programs: Mapping[str, Handle], buffers: Mapping[str, Handle]
+        self, call: Call, programs: Mapping[str, tuple[Handle, str]], buffers: Mapping[str, Handle]
     ) -> Handle:
-        program, set_argument = programs[call.program], self._api.function("clSetKernelArg", True)
+        program, suffix = programs[call.program]
+        set_argument = self._api.function("clSetKernelArg", True)
         used = [buffers[each] for each in call.arguments if isinstance(each, str)]
-        own = self._api.pointer("clCreateKernel", program, call.kernel.encode())
+        own = self._api.pointer("clCreateKernel", program, (call.kernel + suffix).encode())
         kernel = self._context.own("Kernel", own, program, used)
         for index, each in enumerate(call.arguments):
             value: Any = (

@@ -40,15 +40,15 @@ class OpenCLDriver:
                 break
         else:
             raise Absent(f"{device.label} is not available now. `layerscope doctor` says why.")
-        self._programs = Programs(self._context, self._device)
+        self.programs = Programs(self._context, self._device)
         self._buffers = Buffers(self._context, in_host=self._device.kind == "cpu")
         self._lists: dict[str, CommandList] = {}
 
     def build(self, programs: Sequence[Program], progress: Progress = silent) -> list[Built]:
-        return build_all(self._programs, self._device, programs, progress)
+        return build_all(self.programs, self._device, programs, progress)
 
     def binary(self, program: str) -> bytes:
-        return self._programs.binary(program)
+        return self.programs.binary(program)
 
     def allocate(self, sizes: Mapping[str, int]) -> None:
         for name, size in sizes.items():
@@ -77,7 +77,7 @@ class OpenCLDriver:
         self._lists[name] = CommandList(
             self._context,
             commands,
-            self._programs.named,
+            self.programs.named,
             self._buffers.named,
             self._holding,
             careful,
@@ -101,5 +101,5 @@ class OpenCLDriver:
         return [self._lists[name].time(inputs, outputs, events, gated) for _ in range(repeats)]
 
     def close(self) -> None:
-        for name in "_lists", "_buffers", "_programs", "_context":
+        for name in "_lists", "_buffers", "programs", "_context":
             self.__dict__.pop(name, None)

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from engine.devices.device import Device
 from engine.devices.opencl import pocl
 from engine.devices.opencl.api import Api
-from engine.devices.opencl.status import CallFailed
+from engine.devices.status import CallFailed
 
 _SYSTEM = {"win32": "OpenCL.dll", "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL"}
 _ALL_DEVICES, _CPU, _GPU, _FP_FMA = 0xFFFFFFFF, 2, 4, 32
@@ -92,7 +92,7 @@ def _describe(api: Api, handle: int) -> Device:
         )
         read = {str: api.text, int: api.number, tuple: api.sizes}[type(default)]
         with suppress(CallFailed):  # Old and odd drivers refuse some questions.
-            return read(*about, question)  # type: ignore[operator]
+            return read(*about, question)
         return default
 
     kind = ask(0x1000, 0)

@@ -1,48 +1,55 @@
-"""Build programs, and keep their binaries on disk, each after its SHA-256 digest."""
+"""Build programs, and keep their binaries on disk, each after its SHA-256 digest.
+
+A compiler's start and its headers take longer than most kernels do. So several programs are built
+as one, each with a suffix on its names. The cache holds that binary once, and for each of its
+programs a note of where it is.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import hashlib
 import os
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 
 from engine.devices.device import Device
 from engine.devices.opencl.api import Context, Handle
-from engine.devices.opencl.status import CallFailed, status_text
 from engine.devices.seam import Built, Kernel, Program
+from engine.devices.status import CallFailed, status_text
 from engine.errors import OutputError
 from engine.storage import cache_file, replacing
 
-_FORMAT = 2
+_FORMAT = 3
+_MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 _DIGEST_BYTES = 32
+_NOTE = b"part-of "
 _SPACES = {0x119B: "global ", 0x119C: "local ", 0x119D: "constant "}
 
 
 class Programs:
     def __init__(self, context: Context, device: Device) -> None:
         self._context, self._api, self._device = context, context.api, device
-        self.named: dict[str, Handle] = {}
+        self.named: dict[str, tuple[Handle, str]] = {}
+        """With the suffix of its kernels' names."""
+        self._shared: dict[str, Built] = {}
 
     def is_stored(self, program: Program) -> bool:
         return program.cache and os.path.exists(self._path(program))
 
-    def build(self, program: Program) -> Built:
-        if program.cache and (binary := self._stored(program)):
-            built = self._build(program._replace(code=binary))
-            if not built.failure:
-                return built._replace(from_cache=True)
-        built = self._build(program)
-        if program.cache and not built.failure and (binary := self.binary(program.name)):
-            with suppress(OutputError), replacing(self._path(program), make_folder=True) as draft:
-                draft.write_bytes(hashlib.sha256(binary).digest() + binary)
-        return built
+    def build(self, programs: Sequence[Program]) -> list[Built]:
+        """They have the same options, and `symbols` if they are several."""
+        recalled = {each.name: self._recall(each) for each in programs}
+        missing = [each for each in programs if not recalled[each.name]]
+        made = self._build_together(missing) if len(missing) > 1 else {}
+        return [recalled[p.name] or made.get(p.name) or self._build_alone(p) for p in programs]
 
     def binary(self, name: str) -> bytes:
         """PoCL finishes compiling when it is first asked for this."""
-        program, size = self.named[name], c_size_t()
+        program, size = self.named[name][0], c_size_t()
         with suppress(CallFailed):
             self._api.call(
                 "clGetProgramInfo", program, 0x1165, ctypes.sizeof(size), byref(size), None
@@ -61,13 +68,43 @@ class Programs:
         maker = device.platform, device.name, *versions
         return cache_file("programs", (_FORMAT, maker, program.options, program.code))
 
-    def _stored(self, program: Program) -> bytes:
-        """A driver may crash on a damaged binary, so it never sees one."""
-        with suppress(OSError):
-            stored = self._path(program).read_bytes()
-            if stored[:_DIGEST_BYTES] == hashlib.sha256(stored[_DIGEST_BYTES:]).digest():
-                return stored[_DIGEST_BYTES:]
-        return b""
+    def _recall(self, program: Program) -> Built | None:
+        if not (program.cache and (stored := _read(self._path(program)))):
+            return None
+        if not stored.startswith(_NOTE):
+            built = self._build(program._replace(code=stored))
+            return None if built.failure else built._replace(from_cache=True)
+        _, name, suffix = stored.decode().split()
+        if name not in self._shared and (binary := _read(cache_file("programs", name))):
+            self._shared[name] = self._build(Program(name, binary, program.options))
+        if name not in self._shared or self._shared[name].failure:
+            return None
+        return self._part(program, name, suffix)._replace(from_cache=True)
+
+    def _build_alone(self, program: Program) -> Built:
+        built = self._build(program)
+        if program.cache and not built.failure and (binary := self.binary(program.name)):
+            _write(self._path(program), binary)
+        return built
+
+    def _build_together(self, programs: Sequence[Program]) -> dict[str, Built]:
+        """Nothing if one of them fails."""
+        suffixes = [f"_part{number}" for number in range(len(programs))]
+        whole = Program("", "".join(map(_renamed, programs, suffixes)), programs[0].options)
+        name = self._path(whole).name
+        self._shared[name] = self._build(whole._replace(name=name))
+        if self._shared[name].failure:
+            return {}
+        if binary := self.binary(name):
+            _write(cache_file("programs", name), binary)
+            for program, suffix in zip(programs, suffixes):
+                _write(self._path(program), _NOTE + f"{name} {suffix}".encode())
+        return {p.name: self._part(p, name, suffix) for p, suffix in zip(programs, suffixes)}
+
+    def _part(self, program: Program, name: str, suffix: str) -> Built:
+        self.named[program.name], whole = (self.named[name][0], suffix), self._shared[name]
+        own = {key[: -len(suffix)]: k for key, k in whole.kernels.items() if key.endswith(suffix)}
+        return whole._replace(kernels=own)
 
     def _build(self, program: Program) -> Built:
         api, context, device = self._api, self._context.handle, self._context.device
@@ -88,7 +125,7 @@ class Programs:
             log = api.text("clGetProgramBuildInfo", handle, device, 0x1183)
         if failure:
             return Built(status_text(failure), log, False, {})
-        self.named[program.name] = handle
+        self.named[program.name] = handle, ""
         return Built(
             "", log, False, self._kernels(handle, "-cl-kernel-arg-info" in program.options)
         )
@@ -99,7 +136,7 @@ class Programs:
         made, kernels = (c_void_p * count.value)(), {}
         if made:
             api.call("clCreateKernelsInProgram", program, count, made, None)
-        for kernel in [self._context.own("Kernel", each) for each in made]:
+        for kernel in [self._context.own("Kernel", each) for each in made if each]:
             arguments = api.number("clGetKernelInfo", kernel, 0x1191)
             kernels[api.text("clGetKernelInfo", kernel, 0x1190)] = Kernel(
                 api.number("clGetKernelWorkGroupInfo", kernel, device, 0x11B0),
@@ -118,3 +155,26 @@ class Programs:
         with suppress(CallFailed):
             return tuple(map(parameter, range(count)))
         return ()
+
+
+def _renamed(program: Program, suffix: str) -> str:
+    """Its source, which leaves nothing behind that another's could meet."""
+    assert isinstance(program.code, str)
+    names = dict.fromkeys(program.symbols)
+    before = "".join(f"#define {name} {name}{suffix}\n" for name in names)
+    macros = dict.fromkeys([*names, *_MACRO.findall(program.code)])
+    return f"{before}{program.code}\n" + "".join(f"#undef {name}\n" for name in macros)
+
+
+def _read(path: Path) -> bytes:
+    """A driver may crash on a damaged binary, so it never sees one."""
+    with suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:_DIGEST_BYTES] == hashlib.sha256(stored[_DIGEST_BYTES:]).digest():
+            return stored[_DIGEST_BYTES:]
+    return b""
+
+
+def _write(path: Path, data: bytes) -> None:
+    with suppress(OutputError), replacing(path, make_folder=True) as draft:
+        draft.write_bytes(hashlib.sha256(data).digest() + data)

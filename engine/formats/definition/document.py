@@ -14,6 +14,7 @@ from engine.formats.definition.layers import INPUT, LAYERS, Layer
 from engine.formats.definition.values import Count, Names, Numbers, Table, Text, explain
 from engine.formats.identify import read_text
 from engine.formats.problems import refuse
+from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.graph.graph import MAX_LAYERS
 from engine.model import (
     Arrangement,
@@ -167,8 +168,8 @@ def _mistakes(
     only_custom = all(layer.get("type") == "custom" for layer in top.layers)
     if not (top.network or top.layers) or (top.network and not only_custom):
         yield "it needs either 'layers' or 'network', not both. Only custom layers may join one."
-    if top.network and Path(top.network).suffix.lower() == ".toml":
-        yield "'network' must be an .onnx or .cfg file, or an example's name."
+    if top.network and format_of(Path(top.network)) is DEFINITION:
+        yield f"'network' must be a {model_suffixes(definitions=False)} file, or an example's name."
     if source.shape is None and not (only_custom or top.network):
         yield "[input] needs 'shape', such as [3, 224, 224]."
     if source.shape is not None and len(source.shape) not in ((3,) if top.network else (1, 3)):

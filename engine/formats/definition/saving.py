@@ -11,6 +11,7 @@ from engine.examples import EXAMPLES, example_of
 from engine.formats.definition.document import FORMAT, read_definition
 from engine.formats.definition.values import resolve
 from engine.formats.identify import read_text
+from engine.formats.registry import DEFINITION, format_of
 from engine.model import Model
 from engine.overwriting import FileKind
 
@@ -24,8 +25,10 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
     import tomlkit
 
     path, files = Path(path), model.files
-    if path.suffix.lower() != ".toml":
-        raise OutputError(f"A definition's name must end in .toml, and {path.name} does not.")
+    if format_of(path) is not DEFINITION:
+        raise OutputError(
+            f"A definition's name must end in {DEFINITION.suffix}, and {path.name} does not."
+        )
     source = None if example_of(model) else files.definition
     document = tomlkit.parse(read_text(source) if source else "")
     network = _network(model, source, path.parent)
@@ -38,7 +41,8 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
     weights = files.weights[0] if files.weights else None
     example = EXAMPLES.get(network or "")
     own = example and any(weights in each.files for each in EXAMPLES.values())
-    if (network or "").lower().endswith(".onnx") or own:
+    kind_of_network = format_of(Path(network or ""))
+    if (kind_of_network and not kind_of_network.weights) or own:
         weights = None
     top = {
         "format": FORMAT,
@@ -71,7 +75,7 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
         is_source = source and file.samefile(source)
         return is_source or all(old.get(key) == new.get(key) for key in ("network", "layers"))
 
-    kind = FileKind("a definition of this network", (".toml",), is_of_this_network)
+    kind = FileKind("a definition of this network", (DEFINITION.suffix,), is_of_this_network)
     with kind.writing(path, overwrite) as draft:
         draft.write_text(text, encoding="utf-8")
 

@@ -10,7 +10,7 @@ from engine.errors import ModelError
 from engine.formats.identify import read_text
 from engine.formats.labels import documents, lines
 
-SUFFIXES = (
+LABELS = (
     ".names", ".labels", ".txt", ".list", ".csv", ".tsv", ".json", ".yaml", ".yml", ".pbtxt",
 )  # fmt: skip
 _WORDNET = re.compile(r"(n\d{8})[\s,;:]+(.+)", re.DOTALL)

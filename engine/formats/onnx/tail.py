@@ -107,9 +107,8 @@ def _output_shapes(graph: onnx.GraphProto, opset: int) -> dict[str, tuple[int | 
 
 def write_block(block: Block, renamed: dict[str, str]) -> onnx.GraphProto:
     """At opset 20. The tensors in `renamed` are read under their new names."""
-    graph = helper.make_graph(
-        [], "tail", [], map(helper.make_empty_tensor_value_info, block.outputs)
-    )  # type: ignore[arg-type]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in block.outputs]
+    graph = helper.make_graph([], "tail", [], outputs)
     graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in block.constants.items())
     for node in block.nodes:
         attributes = {}

@@ -12,7 +12,6 @@ from engine.machine import available_memory
 from engine.progress import Progress
 
 NAMED = (".safetensors", ".npz")
-SUFFIXES = (".weights", ".bin", *NAMED)
 
 
 def check_weights(path: Path, slots: Slots) -> None:

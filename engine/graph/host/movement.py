@@ -52,7 +52,7 @@ def _pad(
 
 
 def _places(indices: Array, axis: int) -> tuple[Array, ...]:
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return tuple(places)
 
@@ -67,7 +67,7 @@ def _scatter(x: Array, places: tuple[Array, ...], updates: Array, reduction: str
     if reduction == "none":
         y[places] = updates
     else:
-        _REDUCTIONS[reduction].at(y, places, updates)  # type: ignore[attr-defined]
+        _REDUCTIONS[reduction].at(y, places, updates)
     return y
 
 
@@ -107,7 +107,9 @@ OPERATORS: dict[str, Operator] = {
     "GatherND": _gather_nd,
     "Identity": lambda x: x,
     "Pad": _pad,
-    "Range": lambda start, end, step: np.arange(start.item(), end.item(), step.item(), start.dtype),
+    "Range": lambda start, end, step: np.arange(
+        start.item(), end.item(), step.item(), dtype=start.dtype
+    ),
     "Reshape": _reshape,
     "ScatterElements": lambda x, indices, updates, axis=0, reduction="none": _scatter(
         x, _places(indices, axis), updates, reduction

@@ -8,11 +8,11 @@ from engine.kernels.constant import Constant, padded
 from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.prediction import (
     BUSY_ITEMS_PER_UNIT,
+    least_bytes as least_bytes,
     plain_cycles,
     predicted_us,
+    streaming_us as streaming_us,
 )
-from engine.kernels.prediction import least_bytes as least_bytes
-from engine.kernels.prediction import streaming_us as streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 

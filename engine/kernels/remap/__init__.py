@@ -10,10 +10,12 @@ from engine.kernels import strided
 from engine.kernels.chain import literal
 from engine.kernels.constant import Constant
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import least_bytes as least_bytes
-from engine.kernels.prediction import plain_cycles as plain_cycles
-from engine.kernels.prediction import predicted_us as predicted_us
-from engine.kernels.prediction import streaming_us
+from engine.kernels.prediction import (
+    least_bytes as least_bytes,
+    plain_cycles as plain_cycles,
+    predicted_us as predicted_us,
+    streaming_us,
+)
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div
 

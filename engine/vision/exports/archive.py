@@ -28,7 +28,7 @@ def _is_ours(path: Path) -> object:
     return marked(rb"\x93NUMPY\x01\x00\x36\x01")(path)
 
 
-TENSORS = FileKind("a file of tensors", (".npz",), _is_ours)
+ARCHIVE = FileKind("a file of tensors", (".npz",), _is_ours)
 TENSOR = FileKind("a file of tensors", (".npz", ".npy"), _is_ours)
 
 

@@ -14,7 +14,7 @@ def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monk
     assert badge.text() == "verified" and "on 4 inputs" in view.text.text()
 
     plant(monkeypatch, "pool", "at_least(v, total)", "at_least(0.0f * v, total)")
-    window.session.configure(build_options="-DPLANTED")
+    window.session.active.configure(build_options="-DPLANTED")
     assert badge.text() == "not verified" and view.empty
     settle(window)
     press(window.toolbar, "Verify")
@@ -31,8 +31,8 @@ def test_a_fused_layers_channels_are_shown_overlaid_and_saved(window, tmp_path, 
     pick(view.layer, "stem.1.1")
     settle(window)
     assert window.session.profiles.selected == "stem.1.0"
-    arrays = session.viewer.answer.sample.arrays(session.target.model)
-    layers = evaluate_layers(session.target.model.graph, *arrays)
+    arrays = session.viewer.answer.sample.arrays(session.active.variant.model)
+    layers = evaluate_layers(session.active.variant.model.graph, *arrays)
     expected = next(value for node, value in layers if node.name == "stem.1.1")
     assert (
         f"max {expected.max():.4g}" in view.statistics.text() and "0 NaN" in view.statistics.text()

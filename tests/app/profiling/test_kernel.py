@@ -22,7 +22,7 @@ def test_a_kernel_is_read_tried_pinned_and_saved(window, device, tmp_path):
     settle(window)
     ((ms, in_use_ms, _, output, group, kernel),) = view.trials.rows
     assert min(ms, in_use_ms) > 0 and (output, group, kernel) == ("same", "2", "pool group=2")
-    assert not window.session.target.model.pins
+    assert not window.session.active.variant.model.pins
 
     press(view, "Pin")
     settle(window)

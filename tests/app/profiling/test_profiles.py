@@ -63,7 +63,7 @@ def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
     profiles, layers = window.session.profiles, window.panels["Layers"]
     window.panels["Summary"].runs.setValue(100_000)
     press(window.toolbar, "Profile")
-    window.session.configure(fast_math=True)
+    window.session.active.configure(fast_math=True)
     assert layers.empty and not window.status.timings.text.text()
     settle(window)
     assert [run.profile.options.fast_math for run in profiles.runs] == [False, True]
@@ -87,7 +87,7 @@ def test_a_long_profile_can_be_cancelled(window):
     before = profiles.current
     profiles.set_method(Method(runs=100_000))
     profiles.measure()
-    wait_for(lambda: window.session.activity and window.session.activity.share)
+    wait_for(lambda: window.session.workers.activity and window.session.workers.activity.share)
     command(window, "Cancel").trigger()
     settle(window)
     assert profiles.runs == [before] and not window.panels["Layers"].empty and not banners(window)

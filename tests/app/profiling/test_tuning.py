@@ -44,10 +44,14 @@ def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, defin
 
 def test_tuning_shows_progress_and_can_be_cancelled(start, definition):
     window = start(definition)
-    session, target = window.session, window.session.target
+    session, target = window.session, window.session.active.variant
     press(window.toolbar, "Tune")
-    wait_for(lambda: session.activity and session.activity.message.startswith("Tuning conv"))
+    wait_for(
+        lambda: (
+            session.workers.activity and session.workers.activity.message.startswith("Tuning conv")
+        )
+    )
     command(window, "Cancel").trigger()
     settle(window)
     assert "Tuning was stopped" in banners(window)
-    assert session.target is not target and window.session.profiles.current.number == 2
+    assert session.active.variant is not target and window.session.profiles.current.number == 2

@@ -31,14 +31,14 @@ def middle_of_the_canvas(window):
 
 def test_it_asks_first_remembers_and_asks_again_after_a_change(start, definition):
     window = start(definition, PHOTO)
-    assert ASKS in banners(window) and window.session.target is None
+    assert ASKS in banners(window) and window.session.active.variant is None
     press(window.banners, "Read it")
     box = window.findChild(QDialog)
     assert INVERT in box.findChild(QPlainTextEdit).toPlainText()
     press(box, "Not now")
     command(window, "Run again").trigger()
     settle(window)
-    assert ASKS in banners(window) and window.session.target is None
+    assert ASKS in banners(window) and window.session.active.variant is None
     allow(window)
     assert window.session.viewer.answer and ASKS not in banners(window)
     close(window)
@@ -48,7 +48,7 @@ def test_it_asks_first_remembers_and_asks_again_after_a_change(start, definition
     definition.with_name("own.cl").write_text(INVERT.replace("1 -", "2 -"))
     command(window, "Reload").trigger()
     settle(window)
-    assert ASKS in banners(window) and window.session.target is None
+    assert ASKS in banners(window) and window.session.active.variant is None
 
 
 def test_the_output_is_shown_profiled_and_saved(start, definition, answer_dialog, tmp_path):
@@ -91,4 +91,4 @@ def test_a_split_is_picked_and_ends_with_its_model(window, device):
     assert dict(steps.rows)["neck.0"] == second.label
     window.session.models.open("edges")
     settle(window)
-    assert window.session.options.split is None and pickers.layer.value == ""
+    assert window.session.active.options.split is None and pickers.layer.value == ""

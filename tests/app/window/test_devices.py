@@ -102,7 +102,7 @@ def test_a_failed_run_leaves_the_window_usable_on_another_device(start, other, r
     settle(window)
     assert results(window)[0] == "red" and not banners(window)
     close(window)
-    assert start(device=None).session.target.device == other
+    assert start(device=None).session.active.variant.device == other
 
 
 def test_a_failed_build_leads_to_its_log(start, red):
@@ -115,16 +115,16 @@ def test_a_failed_build_leads_to_its_log(start, red):
 
 def test_a_cancelled_build_can_be_taken_up_again(start, red):
     window = start(*red)
-    window.session.activity_changed.connect(
-        cancel := lambda: window.session.activity and window.session.cancel()
+    window.session.workers.activity_changed.connect(
+        cancel := lambda: window.session.workers.activity and window.session.cancel()
     )
     window.toolbar.fuse.click()
     settle(window)
-    window.session.activity_changed.disconnect(cancel)
-    assert window.session.target is None
+    window.session.workers.activity_changed.disconnect(cancel)
+    assert window.session.active.variant is None
     press(window.panels["Results"], "Run again")
     settle(window)
-    assert results(window)[0] == "red" and not window.session.target.options.fuse
+    assert results(window)[0] == "red" and not window.session.active.variant.options.fuse
 
 
 def test_the_device_page_is_searched_copied_and_measured(start, device, red, empty_cache):

@@ -11,8 +11,8 @@ from PySide6.QtGui import QAction, QGuiApplication
 from PySide6.QtWidgets import QApplication, QDialog, QLabel
 
 import engine
-from app.widgets import theme
 from app.views.main_window import MainWindow
+from app.widgets import theme
 from app.widgets.table import TableView
 from engine.analysis.tables import Column, Table
 from engine.storage import settings_folder
@@ -31,7 +31,7 @@ def test_layout_precision_and_theme_are_remembered_and_the_layout_can_be_reset(s
     window = MainWindow()
     assert window.docks["Images"].isHidden() and theme.colours() == theme.DARK
     window.session.start()
-    assert window.session.options.precision == "fp16"
+    assert window.session.active.options.precision == "fp16"
     command(window, "Reset layout").trigger()
     assert not window.docks["Images"].isHidden()
     close(window)
@@ -124,7 +124,7 @@ def test_a_window_closed_in_mid_run_leaves_nothing(start, tmp_path):
     window.session.player.toggle()
     window.session.run_all()
     pump(30)
-    remains = [weakref.ref(part) for part in (window.session, window.session.target.model)]
+    remains = [weakref.ref(part) for part in (window.session, window.session.active.variant.model)]
     close(window)
     del window
     start.windows.clear()
@@ -151,7 +151,7 @@ def test_settings_that_are_cut_short_are_kept_aside_and_unknown_ones_passed_over
     assert Path(f"{path}.damaged-1").read_text() == '{"models": {"sha'
     path.write_text('{"models": {"shapes": {"from_the_future": 1, "filter": "area"}}}')
     window = start()
-    assert window.session.target.model.preprocessing.filter == "area"
+    assert window.session.active.variant.model.preprocessing.filter == "area"
 
 
 def test_saving_over_a_definition_clears_the_windows_own_changes(start, tmp_path):

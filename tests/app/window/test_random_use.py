@@ -21,14 +21,14 @@ def right_label(target, colour):
 
 def check(window):
     session, viewer = window.session, window.session.viewer
-    target = session.target
+    target = session.active.variant
     if not target:
         assert (
             not viewer.answer and not driving.results(window) and not window.image.canvas.outlines
         )
         assert not any(entry.label for entry in session.gallery.entries.values())
         return
-    assert target.model is session.models.model and target.options == session.options
+    assert target.model is session.models.model and target.options == session.active.options
     assert target.device == session.devices.current == window.toolbar.device.value
     assert target.model.name in window.windowTitle()
     if viewer.answer:
@@ -53,7 +53,7 @@ def some_move(window, rng, droppable):
         lambda: session.gallery.current and session.gallery.remove(session.gallery.current),
         lambda: session.gallery.sort(rng.choice(["added", "label", "lowest score"])),
         lambda: window.reveal(rng.choice(sorted(window.panels.keys() - {"Doctor"}))),
-        lambda: wait_for(lambda: session.target or session.workers[0].idle),
+        lambda: wait_for(lambda: session.active.variant or session.workers[0].idle),
         *(
             command(window, name).trigger
             for name in (

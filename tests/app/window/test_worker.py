@@ -16,7 +16,7 @@ class Call(Request):
     priority: Priority = Priority.ANALYSIS
     title: str = ""
 
-    def run(self, bench, progress):
+    def run(self, networks, progress):
         return self.function(progress)
 
 

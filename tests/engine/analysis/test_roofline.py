@@ -5,7 +5,7 @@ import pytest
 
 from engine.analysis.conclusions import findings
 from engine.analysis.profile import MemoryFacts
-from engine.analysis.roofline import headroom, outran_peaks, roofline
+from engine.analysis.roofline import headroom, outran_peaks, roofline_of
 from engine.analysis.tables import wins_table
 from tests.engine.analysis.profiles import PEAKS, profile_of, step
 
@@ -27,8 +27,8 @@ def test_each_step_is_bound_by_the_limit_that_takes_longest():
 
 def test_winograd_is_judged_by_the_arithmetic_that_it_does():
     profile = profile_of(step("w", ms=1, flops=32 * 10**7, device_flops=8 * 10**7))
-    assert roofline(profile).points[0][1] == pytest.approx(80)
-    assert roofline(profile).roofs[0].gflops == PEAKS.gflops
+    assert roofline_of(profile).points[0][1] == pytest.approx(80)
+    assert roofline_of(profile).roofs[0].gflops == PEAKS.gflops
     assert headroom(profile)[0].could_win_ms == pytest.approx(0.2)
 
 
@@ -36,8 +36,8 @@ def test_only_tensor_core_steps_get_the_tensor_cores_roof():
     steps = step("mma", flops=5 * 10**8, tensor_cores=True), step("plain", flops=5 * 10**7)
     profile = profile_of(*steps, peaks=replace(PEAKS, tensor_gflops=1000))
     assert [room.floor_ms for room in headroom(profile)] == pytest.approx([0.5, 0.5])
-    assert [roof.gflops for roof in roofline(profile).roofs] == [100, 100, 1000]
-    assert len(roofline(replace(profile, layers=steps[1:], timeline=())).roofs) == 2
+    assert [roof.gflops for roof in roofline_of(profile).roofs] == [100, 100, 1000]
+    assert len(roofline_of(replace(profile, layers=steps[1:], timeline=())).roofs) == 2
 
 
 def test_weights_are_in_the_cache_only_if_the_whole_network_fits():
@@ -51,7 +51,7 @@ def test_no_step_lies_above_the_roofs_or_could_win_less_than_nothing():
     random = np.random.default_rng(1)
     sizes = random.integers(1, 10**9, (50, 2)).tolist()
     profile = profile_of(*(step(f"s{n}", flops=f, bytes=b) for n, (f, b) in enumerate(sizes)))
-    chart = roofline(profile)
+    chart = roofline_of(profile)
     for intensity, gflops in chart.points.values():
         highest = max(min(roof.gflops, roof.gb_per_s * intensity) for roof in chart.roofs)
         assert gflops <= highest * (1 + 1e-9)
@@ -72,4 +72,4 @@ def test_nothing_is_claimed_without_peaks_a_time_or_the_right_device():
     profile = profile_of(step("a"), step("untimed", ms=0), step("far", device="Other"))
     assert [room is None for room in headroom(profile)] == [False, True, True]
     assert headroom(replace(profile, peaks=None)) == [None] * 3
-    assert list(roofline(profile).points) == [0]
+    assert list(roofline_of(profile).points) == [0]

@@ -15,7 +15,7 @@ pytestmark = [
 PRELUDE = """
 import os, signal, numpy as np, pyopencl as cl
 from engine.devices import handle, in_use, select
-from engine.devices.opencl.status import build
+from engine.devices.status import build
 
 def run(body):
     context = cl.Context([handle(select())])

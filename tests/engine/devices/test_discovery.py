@@ -11,7 +11,7 @@ from engine.devices import facts, handle
 from engine.devices.discovery.installed import Driver, installed
 from engine.devices.discovery.probe import probe
 from engine.devices.discovery.probe_cache import probe_installed
-from engine.devices.opencl.status import errors
+from engine.devices.status import errors
 from engine.errors import Cancelled, DeviceError
 from engine.progress import silent
 from tests.engine.devices.standins import build, layerscope, loads, python, working

@@ -8,7 +8,7 @@ import pytest
 
 from engine.devices import Peaks, handle, measure_peaks, stored_peaks
 from engine.devices.limits.gauge import source
-from engine.devices.opencl.status import build
+from engine.devices.status import build
 from engine.errors import Cancelled
 from tests.engine.devices.standins import layerscope
 

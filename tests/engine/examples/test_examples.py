@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import engine
+from engine.analysis.predicting import run_sample
 from engine.errors import Cancelled, ModelError
 from engine.examples import EXAMPLES
 from engine.examples.downloads import WebFile
@@ -19,7 +20,6 @@ from engine.examples.shapes.pictures import LABELS, draw_picture
 from engine.graph.reference import evaluate, relative_error
 from engine.progress import silent
 from engine.vision.parts import Selection
-from engine.vision.results import predict
 from engine.vision.samples import picture_sample
 from engine.vision.sources import Source
 from tests.engine.formats.predicting import findings
@@ -37,7 +37,7 @@ def test_shapes_finds_nine_in_ten_shapes_in_new_pictures(device):
         for _ in range(100):
             picture, shapes = draw_picture(rng, 320, 240)
             sample = picture_sample(model, Source(model.files.definition), picture)
-            found = predict(network, sample).findings(Selection())
+            found = run_sample(network, sample).findings(Selection())
             drawn, reported = drawn + len(shapes), reported + len(found)
             for shape in shapes:
                 same = [np.array(each.box) for each in found if each.label == LABELS[int(shape[0])]]

@@ -3,15 +3,15 @@
 import numpy as np
 
 import engine
+from engine.analysis.predicting import run_sources
 from engine.vision.parts import Selection
-from engine.vision.results import predict_all
 from engine.vision.sources import find_sources
 
 
 def findings(model, device, photos):
     """For each photo, what was found and the photo's size."""
     with engine.compile(model, device) as network:
-        results = list(predict_all(network, find_sources(photos)))
+        results = list(run_sources(network, find_sources(photos)))
     return [(result.findings(Selection()), result.size) for result in results]
 
 

@@ -8,6 +8,7 @@ from unittest import mock
 import numpy as np
 
 import engine
+from engine.devices.opencl.driver import OpenCLDriver
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
@@ -69,27 +70,25 @@ def as_gpu(device):
 @contextmanager
 def poisoned(model, device, **options):
     """A network, and a run that first fills its buffers with NaN and then checks their guards."""
-    from engine.runtime import buffers
+    allocate = OpenCLDriver.allocate
 
-    cl, allocate, guarded = buffers.cl, buffers.Buffers._allocate, []
-
-    def with_guard(self, size):
-        return allocate(self, size + GUARD)
+    def with_guards(self, sizes):
+        allocate(self, {name: size + GUARD for name, size in sizes.items()})
 
     def run(*inputs):
-        fixed = {network.buffers._named[name] for name in network.plan.constants}
-        guarded[:] = set(network.buffers._named.values()) - fixed
-        for buffer in guarded:
-            cl.enqueue_copy(network.queue, buffer, np.full(buffer.size, POISON))
+        (part,) = network.parts
+        sizes = part.buffers.sizes
+        for name, size in sizes.items():
+            part.driver.write(name, np.full(size + GUARD, POISON))
+        part.buffers.overflowed(part.plan)
         outputs = network.run(*inputs)
-        for buffer in guarded:
-            guard = np.empty(GUARD, np.uint8)
-            cl.enqueue_copy(network.queue, guard, buffer, src_offset=buffer.size - GUARD)
+        for name, size in sizes.items():
+            part.driver.read(name, guard := np.empty(GUARD, np.uint8), size)
             assert (guard == POISON).all(), "a kernel wrote past the end of its buffer"
         return outputs
 
     with (
-        mock.patch.object(buffers.Buffers, "_allocate", with_guard),
+        mock.patch.object(OpenCLDriver, "allocate", with_guards),
         engine.compile(model, device, **options) as network,
     ):
         yield network, run
@@ -112,7 +111,7 @@ def assert_matches_reference(model, device, *inputs, others=0, family=None, **op
             assert np.abs(actual - right).max() <= 5 * tolerance * np.abs(right).max(), what
 
     with poisoned(model, device, **options) as (network, run):
-        plan = network.plan
+        plan = network.parts[0].plan
         check([step.candidate.label for step in plan.steps])
         for index, step in enumerate(plan.steps):
             rivals = [c for c in step.candidates if c is not step.candidate and not obstacle(c)]

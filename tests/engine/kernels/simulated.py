@@ -12,7 +12,7 @@ import numpy as np
 
 from engine.devices import select
 from engine.graph import ops
-from engine.kernels import launch
+from engine.kernels import sources
 from engine.planning.planner import make_plan
 from engine.runtime import compiling
 from tests.engine.kernels.harness import Net, assert_matches_reference
@@ -50,11 +50,13 @@ def main(families):
     device = replace(select(), kind="cpu" if families == "cpu" else "gpu", compute_units=2)
     if families == "tensor":
         emulated = Path(__file__).with_name("ptx_emulated.cl").read_text()
-        real = launch.kernel_text
+        real = sources.kernel_text
         nvidia = replace(device, extensions=("cl_nv_device_attribute_query",))
         net, y = convolutions()
         with (
-            mock.patch.object(launch, "kernel_text", lambda n: emulated if n == "ptx" else real(n)),
+            mock.patch.object(
+                sources, "kernel_text", lambda n: emulated if n == "ptx" else real(n)
+            ),
             mock.patch.object(compiling, "_tensor_cores_work", lambda device: True),
         ):
             plan = assert_matches_reference(net.model(y), nvidia, precision="fp16")

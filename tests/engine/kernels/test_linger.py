@@ -1,6 +1,5 @@
 """The harness runs these kernels with their counters spoiled. Here the counters are left alone."""
 
-import numpy as np
 import pytest
 
 import engine
@@ -12,11 +11,12 @@ def test_every_launch_leaves_the_tally_at_zero(device):
     net = Net(1, 16, 9, 9)
     model = net.model(net.conv(net.conv(net.x, 32), 32, 3, groups=32))
     with engine.compile(model, device) as network:
-        if not network.plan.target.sleeps:
+        (part,) = network.parts
+        if not part.plan.target.sleeps:
             pytest.skip("only PoCL's threads linger")
         (index,) = (n for n, step in enumerate(network.steps) if step.kind == "dwconv2d")
         assert TALLY in network.steps[index].candidate.arguments
         for group in 1, 5:
             network.use(index, f"depthwise pixels=7 group={group}")
             network.run(network.input)
-            assert not network.buffers.read(TALLY).view(np.int32).any()
+            assert not part.buffers.read(part.plan, TALLY).any()

@@ -33,23 +33,33 @@ OPERATORS = {
     "transpose": ops.Transpose((3, 0, 2, 1)),
     "slice": ops.Slice((range(1, 2), range(10, 0, -3), range(7), range(1, 12, 2))),
     "reshape": ops.Reshape((2, 13, 77)),
+    "top three": ops.TopK(1, 3),
+    "least two": ops.TopK(3, 2, largest=False),
+    "gather elements": (ops.GatherElements(2), (2, 11, 4, 13)),
     "matrix product": (ops.MatMul(), (11, 13, 5)),
 }
 """Each takes an `IMAGE`. The shapes of any further inputs follow it in a tuple."""
 
 
-def model_of(name):
-    """The operator on the model's own layout, and on channels last as a pool leaves it."""
+def model_of(name, precision="fp32"):
+    """The operator on channels last as a pool leaves it, and on the model's own floats."""
     op, *shapes = OPERATORS[name] if isinstance(OPERATORS[name], tuple) else [OPERATORS[name]]
     net = Net(*IMAGE)
     others = [net.input("other", shape) for shape in shapes]
-    channels_last = net(ops.Pool("max", ops.Window((1, 1))))
-    return net.model(net(op, net.x, *others), net(op, channels_last, *others))
+    inputs = [net(ops.Pool("max", ops.Window((1, 1)))), *[net.x] * (precision == "fp32")]
+    return net.model(*(y for x in inputs for y in net.layer(op.kind, op, [x, *others]).outputs))
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("name", OPERATORS)
-def test_operator(target, exhaustive, name):
-    assert_matches_reference(model_of(name), target, others=None if exhaustive else 0)
+def test_operator(target, exhaustive, name, precision):
+    model, others = model_of(name, precision), None if exhaustive else 0
+    # Halves from the start, so that rounding moves no tie and no coordinate.
+    inputs = [
+        Net().normal(*model.graph.shapes[x]).astype(np.float16).astype(np.float32)
+        for x in model.graph.inputs
+    ]
+    assert_matches_reference(model, target, *inputs, others=others, precision=precision)
 
 
 @pytest.mark.parametrize("function", UNARY)

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import engine
+from engine.analysis.predicting import run_sample
 from engine.errors import DeviceError, InputError, ModelError, OutputError
 from engine.formats.definition import save_definition
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.runtime.precompiling import save_binaries
 from engine.runtime.tuning import tune
-from engine.vision.results import predict
 from engine.vision.samples import picture_sample, takes_pixels
 from engine.vision.sources import Source
 from tests.engine.runtime.custom_files import (
@@ -111,7 +111,7 @@ def test_the_edge_filter_is_sobel_at_each_pictures_size(device, pixels):
                 cv2.Sobel(grey, cv2.CV_32F, *way, borderType=cv2.BORDER_REPLICATE)
                 for way in ((1, 0), (0, 1))
             ]
-            picture = predict(network, sample).picture
+            picture = run_sample(network, sample).picture
             assert picture.shape == (*size, 3)
             assert np.abs(picture[..., 1] - np.hypot(*slopes).clip(0, 255)).max() < 0.51
         assert network.startup.programs_built + network.startup.programs_cached == 1 + pixels
@@ -130,7 +130,7 @@ def test_a_copy_gives_the_picture_back_whatever_the_preprocessing(tmp_path, devi
     model = engine.load(path, channels="bgr", mean=(0.1, 0.5, 0.7), std=(0.2, 0.3, 2))
     picture = (noise(7, 13, 3) * 255).astype(np.uint8)
     with engine.compile(model, device) as network:
-        result = predict(network, picture_sample(model, Source(path), picture))
+        result = run_sample(network, picture_sample(model, Source(path), picture))
     np.testing.assert_array_equal(result.picture, picture)
 
 

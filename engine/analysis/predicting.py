@@ -1,0 +1,73 @@
+"""From inputs to results. The command line, the window and `engine.predict` all go through here."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from engine.errors import InputError, ModelError, Overflow
+from engine.graph.ops import Array, show
+from engine.runtime.network import Network
+from engine.vision.parts import Selection
+from engine.vision.results import FLOOR, Result, interpret, of_item
+from engine.vision.samples import Sample, picture_sample, stream_samples
+from engine.vision.sources import Source, find_sources
+
+
+def predict(
+    network: Network,
+    inputs: str | PathLike[str] | Iterable[str | PathLike[str]] | Array,
+    *,
+    top: int = 5,
+    threshold: float = 0.25,
+    iou: float | None = None,
+) -> Iterator[Result]:
+    """What the network finds in each input, with the model's own preprocessing and head.
+
+    `inputs` are named as for `layerscope run`, or are one RGB uint8 array. An input that cannot be
+    read gives a result with an `error`. The keywords are `run`'s flags.
+    """
+    model, selection = network.model, Selection(top, threshold, iou)
+    if model.undecided:
+        raise ModelError(model.undecided)
+    if isinstance(inputs, np.ndarray):
+        if inputs.dtype != np.uint8 or inputs.shape[2:] != (3,) or not inputs.size:
+            given = f"{inputs.dtype} of {show(inputs.shape)}"
+            raise InputError(f"A picture is RGB uint8 of height x width x 3, and this is {given}.")
+        sample = picture_sample(model, Source(Path("array")), np.ascontiguousarray(inputs))
+        results: Iterable[Result] = [run_sample(network, sample, threshold)]
+    else:
+        names = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
+        if not all(isinstance(name, str | PathLike) for name in names):
+            raise InputError("Give a path, several paths, or one array at a time.")
+        results = run_sources(network, find_sources(map(str, names)), threshold)
+    return (replace(result, selection=selection) for result in results)
+
+
+def run_sources(
+    network: Network, sources: Iterable[Source], floor: float = FLOOR
+) -> Generator[Result, None, None]:
+    """A result for every picture, frame and item, in order. Decoding overlaps the runs."""
+    with closing(stream_samples(network.model, sources)) as samples:
+        for sample in samples:
+            yield run_sample(network, sample, floor)
+
+
+def run_sample(network: Network, sample: Sample, floor: float = FLOOR) -> Result:
+    """A failure of the device or of a custom kernel raises. Others are the result's `error`."""
+    if sample.error:
+        return Result(sample.source, error=sample.error)
+    model, options = network.model, network.options
+    try:
+        arrays = sample.arrays(model, options.pixels, options.batch if options.batch > 1 else None)
+        start = perf_counter()
+        outputs = network.run(*arrays)
+    except (Overflow, InputError) as error:
+        return Result(sample.source, sample=sample, error=str(error))
+    network_ms = (perf_counter() - start) * 1e3
+    result = interpret(model, sample, outputs, floor)
+    return replace(result, layers=of_item(network.kept, sample.item, model), network_ms=network_ms)

@@ -1,0 +1,65 @@
+"""The model formats. A new one is a reader, and an entry here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.formats.weights import NAMED
+from engine.formats.weights.slots import Slots
+from engine.graph.ops import Size
+from engine.model import Model
+from engine.progress import Progress
+from engine.wording import listed
+
+
+@dataclass(frozen=True)
+class Format:
+    suffix: str
+    read: Callable[[Path, Size | None, Slots, Progress], Model] | None
+    """None for a definition, which may name a network of any other format."""
+    weights: tuple[str, ...] = ()
+    """The suffixes of the weight files that the user gives it. They fill the reader's `Slots`."""
+    side_files: tuple[str, ...] = ()
+    """Those of the files beside it that it reads by itself."""
+    exported: bool = True
+    """Whether it is a bare network, whose head and preprocessing may have to be worked out."""
+
+
+def _darknet(path: Path, size: Size | None, slots: Slots, progress: Progress) -> Model:
+    from engine.formats.darknet import read_darknet
+
+    return read_darknet(path, size, slots)
+
+
+def _onnx(path: Path, size: Size | None, slots: Slots, progress: Progress) -> Model:
+    from engine.formats.onnx import read_onnx
+
+    return read_onnx(path, size, progress)
+
+
+DEFINITION = Format(".toml", None, (".bin", *NAMED), exported=False)
+DARKNET = Format(".cfg", _darknet, (".weights",), exported=False)
+FORMATS = (DEFINITION, DARKNET, Format(".onnx", _onnx, side_files=(".data", ".onnx_data")))
+MODELS = tuple(each.suffix for each in FORMATS)
+WEIGHTS = tuple(suffix for each in FORMATS for suffix in each.weights)
+
+
+def format_of(path: Path) -> Format | None:
+    return next((each for each in FORMATS if each.suffix == path.suffix.lower()), None)
+
+
+def format_for_weights(path: Path) -> Format | None:
+    return next((each for each in FORMATS if path.suffix.lower() in each.weights), None)
+
+
+def is_side_file(path: Path) -> bool:
+    return any(
+        path.suffix.lower() in each.side_files
+        and (each.suffix in path.name or path.with_suffix(each.suffix).is_file())
+        for each in FORMATS
+    )
+
+
+def model_suffixes(definitions: bool = True) -> str:
+    """For a sentence: ".toml, .cfg or .onnx"."""
+    return listed([each.suffix for each in FORMATS if definitions or each.read], "or")
