@@ -157,6 +157,11 @@ class Models(QObject):
         if self.recipe:
             self._load(self.recipe.plus(**changes))
 
+    def unset(self, key: str) -> None:
+        """Go back to the model's own value of one setting."""
+        if self.recipe and key in self.recipe.changes:
+            self._load(self.recipe.without(key))
+
     def reset(self) -> None:
         """Go back to the model's own settings. Weights that the user chose stay."""
         if self.recipe:

@@ -44,6 +44,9 @@ class Recipe:
         files = {k: str(v.absolute()) for k, v in given.items() if isinstance(v, Path)}
         return Recipe(self.source, {**self.changes, **given, **files})
 
+    def without(self, key: str) -> "Recipe":
+        return Recipe(self.source, {k: value for k, value in self.changes.items() if k != key})
+
     def load(self, progress: Progress) -> Model:
         keywords: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v

@@ -11,6 +11,7 @@ from app.parsing import parse_numbers, parse_size
 from app.session import Session
 from app.state.active import NO_MODEL
 from app.views.files import Files
+from app.views.head_settings import HeadSettings
 from app.widgets.basics import ElidedLabel, Panel, Picker, action, button, label, named, tip, tool
 from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, holder, row, scrolling
@@ -33,6 +34,7 @@ _TYPED = {
     "size": "Width x height. The model is read and built again.",
     "crop": "The share of the short side that is kept.",
     "scale": _NUMBERS, "mean": _NUMBERS, "std": _NUMBERS,
+    "white_level": "The value of white in pictures of more than 8 bits. Empty goes by their values.",
 }  # fmt: skip
 
 
@@ -107,10 +109,13 @@ class ModelView(Panel):
         form.addRow(row(fitting, seen, spacing=8))
         for key in "scale", "mean", "std":
             form.addRow(key.title(), self.fields[key])
+        form.addRow("White", self.fields["white_level"])
+        self.fields["white_level"].setPlaceholderText("Automatic")
         form.addRow(label("Output", "heading"))
         form.addRow("Head", self.pickers["head"])
         form.addRow("Layout", self.pickers["layout"])
         form.addRow("", self.squared)
+        self.head_settings = HeadSettings(self._models, form)
         form.addRow(
             "Labels",
             row(
@@ -154,10 +159,12 @@ class ModelView(Panel):
                 get_args(choices), getattr(head.cells if key == "layout" else settings, key)
             )
         self.pickers["head"].offer(fitting_heads(model), head.kind)
+        self.head_settings.refresh()
         self.squared.setChecked(head.cells.squared)
         image = model.picture_shape
         texts = {key: _numbers(getattr(settings, key)) for key in ("scale", "mean", "std")}
         texts |= {"size": show(image[:2]) if image else "", "crop": f"{settings.crop:.6g}"}
+        texts["white_level"] = _numbers([settings.white_level] if settings.white_level else [])
         for key, text in texts.items():
             self.fields[key].setText(text)
             self.fields[key].setCursorPosition(0)
@@ -182,8 +189,11 @@ class ModelView(Panel):
         try:
             if key == "size":
                 self._models.reload(input_size=parse_size(field.text(), "The size"))
+            elif not field.text().strip():
+                self._models.unset(key)
+                self._refresh()
             elif numbers := parse_numbers(f"The {key}", field.text()):
-                self._change(key, numbers[0] if key == "crop" else numbers)
+                self._change(key, numbers[0] if key in ("crop", "white_level") else numbers)
         except InputError as error:
             self._session.notices.post("model", str(error))
             self._refresh()

@@ -17,6 +17,7 @@ from .heads import (
     controls as controls,
     fitting_heads as fitting_heads,
     gives as gives,
+    head_settings as head_settings,
 )
 from .maps import Drawing as Drawing, draw_planes as draw_planes, planes_of as planes_of
 from .parts import (

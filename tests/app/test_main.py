@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import engine
-from app.main import COMMANDS, main
+from app.cli import COMMANDS
+from app.main import main
 
 
 def test_version(capsys):
@@ -69,10 +70,28 @@ def test_without_a_display_it_points_to_the_commands():
 def test_run_needs_no_display_and_loads_neither_qt_nor_other_commands():
     script = "import sys, app.main; app.main.main(['run', 'shapes', 'ones']); print(*sys.modules)"
     modules = python("-c", script).stdout.split()
-    assert "pyopencl" in modules
+    assert "engine.devices.opencl.driver" in modules
     assert not {"PySide6", "app.commands.profile", "onnx", "cv2"} & set(modules)
 
 
 def test_without_a_driver_the_status_is_3():
     done = python("-m", "app", "run", "shapes", "ones", "--json", LAYERSCOPE_DRIVERS="")
     assert (done.returncode, done.stdout) == (3, "")
+
+
+def test_ctrl_c_during_the_imports_is_quiet():
+    script = """
+import signal, sys
+sys.addaudithook(
+    lambda event, given: event == "import" and given[0] == "typer" and signal.raise_signal(2)
+)
+import app.__main__"""
+    done = python("-c", script)
+    assert (done.returncode, done.stderr) == (130, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a POSIX shell")
+def test_a_closed_standard_output_is_quiet():
+    command = ["sh", "-c", '"$0" -m app summary shapes >&-', sys.executable]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0 and "Traceback" not in done.stderr

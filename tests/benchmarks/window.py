@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+import weakref
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -103,21 +104,16 @@ def run_folder(model, folder, device):
 def switch(count, device):
     """Threads, bytes in OpenCL buffers and resident size, after one round and after `count`."""
     from engine.devices import discover
+    from engine.devices.opencl.buffers import Buffers
 
     devices = [found for found in discover() if found.usable]
-    import pyopencl as cl
+    live = weakref.WeakKeyDictionary()
 
-    live = {}
+    def counted(self, size, *rest, create=Buffers._create):
+        live[buffer := create(self, size, *rest)] = size
+        return buffer
 
-    class Counted(cl.Buffer):
-        def __init__(self, *arguments, **keywords):
-            super().__init__(*arguments, **keywords)
-            live[id(self)] = self.size
-
-        def __del__(self):
-            live.pop(id(self), None)
-
-    cl.Buffer = Counted
+    Buffers._create = counted
     states = list(itertools.product(devices, ["shapes", "parking-mobilenet"]))
     with opened(device=device) as window:
 

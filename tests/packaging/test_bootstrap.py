@@ -50,10 +50,10 @@ def ran(bootstrap, *arguments):
 
 def test_each_thing_is_installed_once_and_only_when_needed(bootstrap, capsys):
     headless = ran(bootstrap, "headless", "devices", "--json")
-    assert "pyopencl" in headless and "constraints.txt" in headless
+    assert "pydantic" in headless and "constraints.txt" in headless
     assert not re.search("qt|pyside|apt-get|intel|pytest", headless.replace(sys.executable, ""))
     start = ran(bootstrap, "start")
-    assert "pyside6" in start and "pyopencl" not in start
+    assert "pyside6" in start and "pydantic" not in start
     assert re.search("^apt-get install .* libxcb-cursor0 fonts-dejavu-core", start, re.MULTILINE)
     assert ran(bootstrap, "start", "a b.jpg") == f"{bootstrap.PROGRAMS}/layerscope a b.jpg"
     test = ran(bootstrap, "test")
@@ -93,7 +93,7 @@ def test_a_failed_installation_is_tried_again(bootstrap):
     with pytest.raises(SystemExit, match="2"):
         ran(bootstrap, "start")
     bootstrap.pip = working
-    assert "pyopencl" in ran(bootstrap, "start")
+    assert "pydantic" in ran(bootstrap, "start")
 
 
 def test_the_menu_entry_names_the_program_and_its_icon(bootstrap, monkeypatch, tmp_path):

@@ -5,7 +5,7 @@ import runpy
 import tomllib
 from pathlib import Path
 
-from app.main import COMMANDS
+from app.cli import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/install.md").read_text(encoding="utf-8")

@@ -52,6 +52,13 @@ def controls(model: Model) -> set[str]:
     return {control for part in gives(model) for control in part.controls}
 
 
+def head_settings(model: Model) -> dict[str, object]:
+    """The head's settings that override the evidence. None is one that does not."""
+    values = vars(model.head) | vars(model.head.table)
+    names = DECODERS[model.head.kind].settings if model.head.kind in DECODERS else ()
+    return {name: values[name] for name in names}
+
+
 def misfits(model: Model) -> list[str]:
     """Every reason, as a sentence, why the model's settings do not fit its graph."""
     head, problems = model.head, check_preprocessing(model)

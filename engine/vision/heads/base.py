@@ -50,6 +50,8 @@ class Decoder:
     decode: Callable[[Context, Sequence[Array], float], list[Part]]
     """One picture's parts, in the input's pixels. What scores no more than the floor may go."""
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    settings: tuple[str, ...] = ("nms",)
+    """Those that it settles by the evidence unless the user states them."""
 
 
 class Candidates(NamedTuple):

@@ -88,4 +88,5 @@ CLASSIFY = Decoder(
     Preprocessing(
         "crop", "bicubic", mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), crop=0.875
     ),
+    ("probabilities",),
 )

@@ -217,17 +217,35 @@ def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Pa
 
 
 def _decoder(
-    needs: str, classes: Callable[[Context], int | None], usual: Preprocessing = _LETTERBOX
+    needs: str,
+    classes: Callable[[Context], int | None],
+    settings: tuple[str, ...],
+    usual: Preprocessing = _LETTERBOX,
 ) -> Decoder:
-    return Decoder(needs, (Boxes,), classes, _decode, usual)
+    return Decoder(
+        needs, (Boxes,), classes, _decode, usual, (*settings, "box_units", "box_format", "nms")
+    )
 
 
-YOLOV5 = _decoder("an output of 1 x candidates x (5 + classes)", partial(_count_classes, before=5))
-YOLOV8 = _decoder("an output of 1 x (4 + classes) x candidates", partial(_count_classes, before=4))
+YOLOV5 = _decoder(
+    "an output of 1 x candidates x (5 + classes)",
+    partial(_count_classes, before=5),
+    ("candidates", "decoded", "score"),
+)
+YOLOV8 = _decoder(
+    "an output of 1 x (4 + classes) x candidates",
+    partial(_count_classes, before=4),
+    ("candidates", "decoded"),
+)
 YOLOX = _decoder(
     "an output of 1 x cells x (5 + classes)",
     _yolox_classes,
+    ("candidates", "decoded", "score"),
     Preprocessing("letterbox-corner", channels="bgr", scale=(1.0,)),
 )
-BOXES = _decoder("an output of 1 x boxes x 6 (corners, score and class)", _boxes_classes)
-BOXES_SCORES = _decoder("two outputs, 1 x boxes x 4 and 1 x boxes x classes", _pair_classes)
+BOXES = _decoder(
+    "an output of 1 x boxes x 6 (corners, score and class)", _boxes_classes, ("candidates",)
+)
+BOXES_SCORES = _decoder(
+    "two outputs, 1 x boxes x 4 and 1 x boxes x classes", _pair_classes, ("decoded",)
+)

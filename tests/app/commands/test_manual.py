@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import engine
-from app.main import COMMANDS
+from app.cli import COMMANDS
 from engine.examples import EXAMPLES
 from engine.vision.pictures import read_picture
 from tests.engine.formats.onnx import models

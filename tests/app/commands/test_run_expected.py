@@ -68,3 +68,18 @@ def test_classifier(layerscope, shared, example, precision):
         scores = {one["index"]: one["score"] for one in record["classes"]}
         for one in expected:
             assert abs(scores.get(one["index"], 0) - one["score"]) <= SCORE_TOLERANCE[precision]
+
+
+def test_cocos_own_evaluation_reads_the_export(layerscope, shared, tmp_path):
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    pictures = sorted(shared("datasets/coco-val/images").rglob("*.jpg"))[:27]
+    model = shared("onnx/yolox-nano/yolox_nano.onnx")
+    assert layerscope("run", model, *pictures, "--coco", "r.json").status == 0
+    truth = COCO(next(shared("datasets/coco-val/annotations").glob("instances*.json")))
+    evaluation = COCOeval(truth, truth.loadRes(str(tmp_path / "r.json")), "bbox")
+    evaluation.params.imgIds = [int(picture.stem) for picture in pictures]
+    for step in evaluation.evaluate, evaluation.accumulate, evaluation.summarize:
+        step()
+    assert evaluation.stats[0] > 0.35

@@ -92,3 +92,19 @@ def test_a_split_is_picked_and_ends_with_its_model(window, device):
     window.session.models.open("edges")
     settle(window)
     assert window.session.active.options.split is None and pickers.layer.value == ""
+
+
+def test_a_kernel_that_crashes_is_named_and_loses_its_trust(start, tmp_path, device):
+    if device.kind != "cpu":
+        pytest.skip("it could freeze a display")
+    path = write(
+        tmp_path, custom('kernel = "k"'), code=f"kernel void k({HEAD}) {{ y[1L << 45] = 1; }}"
+    )
+    window = start(path, PHOTO)
+    allow(window)
+    assert "'k' in own.cl" in banners(window)
+    window.session.models.open("shapes")
+    settle(window)
+    assert results(window)
+    close(window)
+    assert ASKS in banners(start(path, PHOTO))

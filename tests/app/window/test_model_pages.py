@@ -128,3 +128,18 @@ def test_an_image_shaped_output_is_a_picture_or_a_mask(segmenting):
     assert segmenting.image.canvas.overlay is None
     seen, middle = page.picture.grab().toImage(), page.picture.rect().center()
     assert [seen.pixelColor(middle.x() + dx, middle.y()).value() for dx in (-30, 30)] == [255, 0]
+
+
+def test_a_heads_reading_can_be_stated_and_left_to_the_evidence_again(window):
+    page, before = window.panels["Model"], results(window)
+    pickers = page.head_settings.pickers
+    window.reveal("Model")
+    assert [key for key, picker in pickers.items() if picker.isVisible()] == ["nms"]
+    pick(pickers["nms"], "None")
+    type_into(page.fields["white_level"], "4095")
+    settle(window)
+    model = window.session.models.model
+    assert (model.head.nms, model.preprocessing.white_level) == ("none", 4095)
+    pick(pickers["nms"], "Automatic")
+    settle(window)
+    assert results(window) == before and page.notes.text().endswith("Set by you: white level.")

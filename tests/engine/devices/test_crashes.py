@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from engine.devices import crashed, discover, in_use, select
+from engine.devices import crashed, discover, select
+from engine.devices.discovery.crashes import in_use
 from tests.engine.devices.standins import layerscope, python, working
 
 pytestmark = [
@@ -13,23 +14,20 @@ pytestmark = [
 ]
 
 PRELUDE = """
-import os, signal, numpy as np, pyopencl as cl
-from engine.devices import handle, in_use, select
-from engine.devices.status import build
+import signal, numpy as np
+from engine.devices import opened, select
+from tests.engine.devices.calling import build, launch
 
 def run(body):
-    context = cl.Context([handle(select())])
-    queue = cl.CommandQueue(context)
-    kernel = cl.Kernel(build(context, "kernel void f(global int *x) { %s; }" % body), "f")
-    zeros = np.zeros(2, np.int32)
-    buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=zeros)
-    kernel(queue, (1,), (1,), buffer)
-    cl.enqueue_copy(queue, zeros, buffer)
+    build(driver, "kernel void f(global int *x) { %s; }" % body)
+    launch(driver, "f", np.zeros(2, np.int32), 1, 1)
 """
 
 
 def while_in_use(statement):
-    return python("-c", f"{PRELUDE}\nwith in_use(select()):\n    {statement}", drivers=[working()])
+    return python(
+        "-c", f"{PRELUDE}\nwith opened(select()) as driver:\n    {statement}", drivers=[working()]
+    )
 
 
 @pytest.fixture
@@ -59,7 +57,7 @@ def test_after_a_crash_the_device_is_used_only_by_name_until_it_works(cpu):
 def test_a_crash_on_a_second_choice_is_told_once(cpu):
     if len(discover()) < 2:
         pytest.skip("needs two drivers")
-    code = f"{PRELUDE}\nwith in_use(select()): run('x[1L << 45] = 1')"
+    code = f"{PRELUDE}\nwith opened(select()) as driver: run('x[1L << 45] = 1')"
     python("-c", code, PYOPENCL_CTX=discover()[-1].id)
     assert ["crashed inside" in layerscope("devices").stderr for _ in range(2)] == [True, False]
 

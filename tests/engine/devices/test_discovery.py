@@ -7,8 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from engine.devices import facts, handle
-from engine.devices.discovery.installed import Driver, installed
+from engine.devices import facts, opened
+from engine.devices.discovery.installed import Library, installed
+from engine.devices.discovery.inventory import inventory
 from engine.devices.discovery.probe import probe
 from engine.devices.discovery.probe_cache import probe_installed
 from engine.devices.status import errors
@@ -76,11 +77,17 @@ def test_a_driver_named_twice_appears_once_and_twins_twice(tmp_path):
 
 
 def test_a_crash_in_a_driver_that_had_passed_gets_it_probed_again(tmp_path, empty_cache):
-    library = build(tmp_path, "old")
-    assert "older than" in layerscope("devices", drivers=[library]).stdout
+    """The stand-in is taken to have passed, so that a command loads it into its own process."""
+    library = build(tmp_path, "builds-nothing")
+    code = (
+        "from engine.devices.discovery import inventory, probe_cache as cache;"
+        "from dataclasses import replace; (found,) = inventory.inventory().probes;"
+        "cache._remember(replace(found, devices=(replace(found.devices[0], problem=None),)))"
+    )
+    python("-c", code, drivers=[library])
     Path(f"{library}.loads.abort").touch()
-    assert layerscope("devices", drivers=[library]).returncode < 0
-    assert "libold.so crashed" in layerscope("devices", drivers=[library]).stderr
+    assert layerscope("run", "shapes", "ones", drivers=[library]).returncode < 0
+    assert "libbuilds-nothing.so crashed" in layerscope("devices", drivers=[library]).stderr
 
 
 def test_discovery_leaves_the_environment_as_it_was(tmp_path):
@@ -89,17 +96,18 @@ def test_discovery_leaves_the_environment_as_it_was(tmp_path):
         "print(os.environ['OCL_ICD_VENDORS'], os.environ.get('OCL_ICD_FILENAMES'))"
     )
     done = python("-c", code, drivers=[working()], OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="")
-    assert done.stdout.split() == [str(tmp_path), "None"], done.stderr
+    assert done.stdout.split() == [str(tmp_path)], done.stderr
 
 
-def test_a_program_that_started_the_loader_itself_still_gets_tested_devices(tmp_path):
-    (tmp_path / "a.icd").write_text(str(build(tmp_path, "builds-nothing")))
-    code = (
-        "import pyopencl, engine.devices as d; pyopencl.get_platforms();"
-        "print([x.problem for x in d.discover() if 'Stand-in' in x.name])"
-    )
-    done = python("-c", code, drivers=[build(tmp_path, "no-device")], OCL_ICD_VENDORS=tmp_path)
-    assert "CL_BUILD_PROGRAM_FAILURE" in done.stdout, done.stderr
+def test_a_program_may_use_opencl_itself_before_and_after():
+    code = """
+import engine, pyopencl
+before = [platform.name for platform in pyopencl.get_platforms()]
+with engine.compile(engine.load("shapes"), "cpu") as network:
+    network.run(network.input)
+print(before == [platform.name for platform in pyopencl.get_platforms()])"""
+    done = python("-c", code)
+    assert done.stdout == "True\n", done.stderr
 
 
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")
@@ -110,22 +118,43 @@ def test_oclgrind_is_the_one_device_and_has_the_limits_that_it_was_given():
     assert (device["platform"], device["usable"], device["max_work_group"]) == ("Oclgrind", True, 1)
 
 
-def test_a_verdict_is_kept_until_the_driver_changes(tmp_path, only):
-    only(library := build(tmp_path, "abort"))
+@pytest.fixture
+def probes(monkeypatch):
+    """The libraries that were really tried."""
+    tried = []
+
+    def counting(drivers, progress):
+        tried.extend(drivers)
+        return probe(drivers, progress)
+
+    monkeypatch.setattr("engine.devices.discovery.probe_cache.probe", counting)
+    return tried
+
+
+def test_a_pass_is_kept_until_the_driver_changes(tmp_path, only, probes):
+    real = next(f for f in inventory().probes if f.passed and f.devices)
+    real = next(file for file in real.files if Path(real.driver.library).name in file)
+    (library := tmp_path / Path(real).name).symlink_to(real)
+    only(library)
     first = probe_installed(silent)
-    assert "kernel module version mismatch" in first[0].output
-    assert probe_installed(silent) == first and loads(library) == 1
-    build(tmp_path, "old").replace(library)
-    assert not probe_installed(silent)[0].failure
+    assert first[0].passed and probe_installed(silent) == first and len(probes) == 1
+    build(tmp_path, "abort").replace(library)
+    assert "kernel module version mismatch" in probe_installed(silent)[0].output
+
+
+def test_a_crash_is_not_kept_since_it_may_have_had_a_passing_cause(tmp_path, only):
+    only(library := build(tmp_path, "abort"))
+    assert probe_installed(silent) == probe_installed(silent) and loads(library) == 2
 
 
 @pytest.mark.parametrize("damage", ["", "[]", '{"probe": {"devices": [3]}}'])
-def test_a_damaged_verdict_is_made_again(tmp_path, only, damage):
-    only(build(tmp_path, "old"))
+def test_a_damaged_verdict_is_made_again(tmp_path, only, monkeypatch, damage):
+    only(build(tmp_path, "hang"))
+    monkeypatch.setenv("LAYERSCOPE_PROBE_SECONDS", "0.3")
     first = probe_installed(silent)
     (file,) = (tmp_path / "cache/drivers").iterdir()
     file.write_text(damage)
-    assert probe_installed(silent) == first
+    assert probe_installed(silent)[0].hung and first[0].hung and file.read_text() != damage
 
 
 def test_a_driver_that_aborts_leaves_no_temporary_file(tmp_path):
@@ -150,8 +179,8 @@ def test_a_busy_device_is_not_remembered_as_broken(tmp_path, only):
 
 
 def _children_in(library):
-    children = psutil.Process().children()  # A zombie's command line comes as None.
-    return [c for c in children if str(library) in (c.as_dict(["cmdline"])["cmdline"] or ())]
+    maps = {c: c.as_dict(["memory_maps"])["memory_maps"] for c in psutil.Process().children()}
+    return [child for child, parts in maps.items() if str(library) in {p.path for p in parts or ()}]
 
 
 def test_a_probe_that_is_killed_blames_no_driver(tmp_path):
@@ -162,8 +191,8 @@ def test_a_probe_that_is_killed_blames_no_driver(tmp_path):
             for child in _children_in(hang):
                 child.kill()
 
-    (found,) = probe([Driver(str(hang), "a test")], kill_it)
-    assert "SIGKILL" in found.failure and not found.conclusive
+    (found,) = probe([Library(str(hang), "a test")], kill_it)
+    assert "SIGKILL" in found.failure and not found.hung
 
 
 def test_cancelling_a_probe_leaves_no_child(tmp_path):
@@ -174,7 +203,7 @@ def test_cancelling_a_probe_leaves_no_child(tmp_path):
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        probe([Driver(str(hang), "a test")], cancel)
+        probe([Library(str(hang), "a test")], cancel)
     assert not _children_in(hang)
 
 
@@ -205,15 +234,16 @@ def test_importing_opencv_does_not_count_as_a_change_of_environment():
 
 def test_facts_are_those_of_the_driver(device):
     rows = facts(device)
-    assert rows["Driver version"] == handle(device).driver_version.strip()
-    assert rows["Largest work-group"] == str(handle(device).max_work_group_size)
+    code = f"""
+import pyopencl as cl
+(own,) = [d for p in cl.get_platforms() for d in p.get_devices() if d.name == {device.name!r}]
+print(own.driver_version.strip(), own.max_work_group_size, sep="\\n")"""
+    done = python("-c", code, OCL_ICD_VENDORS=device.library)
+    assert done.stdout.splitlines() == [rows["Driver version"], rows["Largest work-group"]]
     assert rows["Self-test"] == "Passed"
 
 
 def test_an_opencl_error_is_told_by_name(device):
-    import pyopencl as cl
-
-    context = cl.Context([handle(device)])
     expected = r"while making room: clCreateBuffer gave CL_INVALID_BUFFER_SIZE \(-61\)"
-    with pytest.raises(DeviceError, match=expected), errors("making room"):
-        cl.Buffer(context, cl.mem_flags.READ_WRITE, 0)
+    with pytest.raises(DeviceError, match=expected), errors("making room"), opened(device) as own:
+        own.allocate({"nothing": 0})

@@ -2,14 +2,16 @@
 
 import json
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 import pytest
 
-from engine.devices import Peaks, handle, measure_peaks, stored_peaks
+from engine.devices import Peaks, measure_peaks, opened, stored_peaks
 from engine.devices.limits.gauge import source
-from engine.devices.status import build
+from engine.devices.limits.peaks import store
 from engine.errors import Cancelled
+from tests.engine.devices import calling
 from tests.engine.devices.standins import layerscope
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -17,13 +19,20 @@ pytestmark = pytest.mark.usefixtures("empty_cache")
 PEAKS = Peaks(100, 20, 10, 10, 4, 9, ((1 << 16, 200), (1 << 17, 90), (1 << 18, 110)), 900)
 
 
-def test_the_command_measures_and_stores(device, empty_cache):
+def test_the_command_measures(device):
     done = layerscope("devices", "--measure", "--json", "--device", device.key)
     (record,) = json.loads(done.stdout)
-    assert Peaks.from_dict(record["peaks"]) == stored_peaks(device) is not None
-    assert "GFLOP/s" in layerscope("devices").stdout
+    steady = record["peaks"]["steady"]
+    assert stored_peaks(device) == (Peaks.from_dict(record["peaks"]) if steady else None)
+
+
+def test_only_steady_peaks_outlast_the_process(device, empty_cache):
+    store(device, replace(PEAKS, steady=False))
+    assert not stored_peaks(device).steady and "GFLOP/s" not in layerscope("devices").stdout
+    store(device, PEAKS)
+    assert stored_peaks(device) == PEAKS and "GFLOP/s" in layerscope("devices").stdout
     assert stored_peaks(replace(device, driver="a newer one")) is None
-    next((empty_cache / "peaks").iterdir()).write_text('{"format": 1, "peaks": {"gflops": 1}}')
+    next((empty_cache / "peaks").iterdir()).write_text('{"format": 2, "peaks": {"gflops": 1}}')
     assert stored_peaks(device) is None
 
 
@@ -31,7 +40,7 @@ def test_the_gpu_path_keeps_to_a_small_devices_limits(device):
     small = replace(device, kind="gpu", max_work_group=24, max_buffer=3 << 20, compute_units=1)
     peaks = measure_peaks(small)
     assert [size for size, _ in peaks.cache_gbps] == [64 << 10 << n for n in range(5)]
-    assert Peaks.from_dict(asdict(peaks)) == peaks
+    assert Peaks.from_dict(asdict(peaks)) == replace(peaks, steady=True)
 
 
 def test_cancelling_stores_nothing(device):
@@ -45,20 +54,9 @@ def test_cancelling_stores_nothing(device):
 
 @pytest.fixture(scope="module")
 def launch(device):
-    import pyopencl as cl
-
-    context = cl.Context([handle(device)])
-    queue = cl.CommandQueue(context)
-    program = build(context, source("peaks"), "-w -DUNIT=uint4")
-
-    def run(name, data, items, group, *numbers):
-        buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
-        cl.Kernel(program, name)(queue, (items,), (group,), buffer, *map(np.int32, numbers))
-        result = np.empty_like(data)
-        cl.enqueue_copy(queue, result, buffer)
-        return result
-
-    return run
+    with opened(device) as driver:
+        calling.build(driver, source("peaks"), "-w -DUNIT=uint4")
+        yield partial(calling.launch, driver)
 
 
 def test_a_round_is_48_multiply_adds(launch):

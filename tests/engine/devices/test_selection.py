@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from engine.devices import Device, select, selection
-from engine.devices.discovery.inventory import inventory
+from engine.devices.discovery import inventory
 from engine.errors import DeviceError
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import engine
 from engine.analysis.predicting import run_sample
-from engine.errors import DeviceError, InputError, ModelError, OutputError
+from engine.errors import DeviceError, InputError, KernelFault, ModelError, OutputError
 from engine.formats.definition import save_definition
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.runtime.precompiling import save_binaries
@@ -35,6 +35,11 @@ BINARY = 'binary = "own.clbin"'
 def run(path, device, x, **options):
     with engine.compile(engine.load(path), device, **options) as network:
         return network.run(x)
+
+
+def picture_of(result):
+    (part,) = result.prediction.parts
+    return part.pixels
 
 
 def expected(graph, x):
@@ -111,7 +116,7 @@ def test_the_edge_filter_is_sobel_at_each_pictures_size(device, pixels):
                 cv2.Sobel(grey, cv2.CV_32F, *way, borderType=cv2.BORDER_REPLICATE)
                 for way in ((1, 0), (0, 1))
             ]
-            picture = run_sample(network, sample).picture
+            picture = picture_of(run_sample(network, sample))
             assert picture.shape == (*size, 3)
             assert np.abs(picture[..., 1] - np.hypot(*slopes).clip(0, 255)).max() < 0.51
         assert network.startup.programs_built + network.startup.programs_cached == 1 + pixels
@@ -131,7 +136,7 @@ def test_a_copy_gives_the_picture_back_whatever_the_preprocessing(tmp_path, devi
     picture = (noise(7, 13, 3) * 255).astype(np.uint8)
     with engine.compile(model, device) as network:
         result = run_sample(network, picture_sample(model, Source(path), picture))
-    np.testing.assert_array_equal(result.picture, picture)
+    np.testing.assert_array_equal(picture_of(result), picture)
 
 
 def test_a_refused_size_leaves_the_network_usable(tmp_path, device):
@@ -186,6 +191,32 @@ def test_verify_finds_values_that_were_not_written(tmp_path, device):
         "5 of its 180 values are NaN or were not written",
         None,
     ]
+
+
+def test_verify_finds_values_written_past_the_end(tmp_path, device):
+    code = f"kernel void k({HEAD}) {{ y[get_global_id(0)] = y[get_global_id(0) + 3] = 1; }}"
+    model = engine.load(write(tmp_path, custom('kernel = "k"'), rest=SMALL, code=code))
+    with engine.compile(model, device) as network:
+        assert "3 values past" in engine.verify(network).steps[0].problem
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("while (*(volatile global float*)x < 1e9f) y[0] += 1", "a loop that never ends"),
+        ("y[1L << 45] = 1", "an index outside its buffers"),
+    ],
+)
+def test_a_faulty_kernel_is_named_and_costs_one_job(tmp_path, device, monkeypatch, body, said):
+    if device.kind != "cpu":
+        pytest.skip("it could freeze a display")
+    monkeypatch.setenv("LAYERSCOPE_KERNEL_SECONDS", "3")
+    path = write(tmp_path, custom('kernel = "k"'), code=f"kernel void k({HEAD}) {{ {body}; }}")
+    with pytest.raises(KernelFault, match=rf"'k' in own\.cl .*{said}"):
+        engine.compile(engine.load(path), device)
+    assert not engine.devices.crashed(device)
+    (y,) = run(write(tmp_path, custom()), device, x := noise(1, 3, 2, 2))
+    np.testing.assert_allclose(y, ramp(x), 1e-6)
 
 
 def test_it_is_profiled_and_left_alone_by_the_tuner(tmp_path, device, empty_cache):

@@ -1,14 +1,17 @@
 import gc
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import engine
+from engine.devices.opencl.driver import OpenCLDriver
 from engine.errors import Cancelled, DeviceError, InputError
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.model import Preprocessing
-from engine.runtime import binding
+from engine.planning import binding
 from tests.engine.kernels.harness import Net, as_gpu, assert_matches_reference
 
 NET = Net(1, 3, 8, 9)
@@ -85,13 +88,21 @@ def test_a_work_group_size_is_taken_or_refused_with_the_limit(network):
     network.use(last, "elementwise group=8")
     assert network.steps[last].launches[0].local_size == (8,)
     assert relative_error(network.run(X)[0], Y) < 1e-4
-    with pytest.raises(InputError, match=f"the limit is {network.plan.target.max_group}"):
+    with pytest.raises(InputError, match=f"the limit is {network.parts[0].plan.target.max_group}"):
         network.use(last, "elementwise group=1000000")
 
 
 @pytest.mark.parametrize("limit", [64, 1])
 def test_a_limit_known_only_after_the_build_is_kept(device, monkeypatch, limit):
-    monkeypatch.setattr(binding, "work_group_limit", lambda kernel: limit)
+    def limited(*arguments, build=OpenCLDriver.build):
+        return [
+            built._replace(
+                kernels={name: k._replace(max_group=limit) for name, k in built.kernels.items()}
+            )
+            for built in build(*arguments)
+        ]
+
+    monkeypatch.setattr(OpenCLDriver, "build", limited)
     net = Net(1, 8, 5, 5)
     model = net.model(net.conv(net.conv(net.x, 8, 3, groups=8), 8))
     plan = assert_matches_reference(model, replace(as_gpu(device), max_work_group=128))
@@ -103,7 +114,7 @@ def test_a_long_launch_is_cut_into_pieces(device, monkeypatch):
     monkeypatch.setattr(binding, "FLOPS_PER_UNIT", 10_000)
     slow = replace(as_gpu(device), compute_units=1, max_work_group=16)
     with engine.compile(MODEL, slow) as network:
-        assert len(network.bound[0].calls) > 2
+        assert len(network.parts[0].bound.steps[0].calls) > 2
         assert relative_error(network.run(X)[0], Y) < 1e-4
 
 
@@ -136,10 +147,39 @@ def test_programs_are_cached_and_a_bad_cache_is_passed_over(device, empty_cache)
     assert [counts(), counts()] == [(1, 0), (1, 0)]
 
 
-def test_programs_that_other_processes_build_give_the_same_results(device, empty_cache):
-    functions = ("neg", "abs", "floor", "ceil")
+def test_programs_share_builds_and_come_back_from_the_cache(device, empty_cache):
+    functions = ("neg", "abs", "floor", "ceil", "sign", "relu", "round", "trunc")
     model = NET.model(*(NET.unary(function, NET.x) for function in functions))
+    for counts in (8, 0), (0, 8):
+        with engine.compile(model, device) as network:
+            assert np.array_equal(network.run(X), evaluate(model.graph, X))
+            assert (network.startup.programs_built, network.startup.programs_cached) == counts
+    files = sorted((empty_cache / "programs").iterdir(), key=lambda file: file.stat().st_size)
+    assert sum(file.stat().st_size > 500 for file in files) < 8
+    files[-1].write_bytes(b"")
     with engine.compile(model, device) as network:
         assert np.array_equal(network.run(X), evaluate(model.graph, X))
-        assert (network.startup.programs_built, network.startup.programs_cached) == (4, 0)
-    assert len(list((empty_cache / "programs").iterdir())) == 4
+        assert 0 < network.startup.programs_built < 8
+
+
+def test_threads_that_share_a_network_get_their_own_answers(network):
+    scales = np.arange(1, 401, dtype=np.float32)
+    alone = [network.run(X * scale)[0] for scale in scales]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda scale: network.run(X * scale)[0], scales))
+    assert np.array_equal(together, alone)
+
+
+def test_a_bound_plan_is_a_value_that_runs_on_another_driver(network, device):
+    """Pickling what we made ourselves shows that it holds no closure and no OpenCL object."""
+    bound = pickle.loads(pickle.dumps(network.parts[0].bound))
+    (x,), (y,), commands = bound.plan.inputs, bound.plan.outputs, bound.commands
+    sent, received = (np.zeros(size, np.uint8) for _, size in commands.uploads + commands.downloads)
+    x.view(sent)[...] = X
+    with engine.devices.opened(device, patience=60) as driver:
+        driver.build(bound.programs)
+        driver.allocate(bound.buffers)
+        driver.store({name: constant.packed() for name, constant in bound.constants.items()})
+        driver.bind("all", commands)
+        driver.run("all", [sent], [received])
+    assert relative_error(y.values(received), Y) < 1e-4

@@ -6,10 +6,11 @@ import pytest
 import engine
 from engine.errors import Cancelled
 from engine.graph.reference import evaluate, relative_error
-from engine.kernels import launch
+from engine.kernels import sources
 from engine.planning import timings
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
+from engine.runtime import tuning
 from engine.runtime.tuning import tune
 from tests.engine.kernels.harness import Net, as_gpu
 
@@ -21,26 +22,37 @@ X = NET.normal(1, 16, 28, 28)
 
 
 def stored_times(device):
-    (times,) = timings.load(device).values()
+    (times,) = timings.load(device).times.values()
     return times
 
 
-def test_the_winner_is_stored_and_used_from_then_on(device):
+@pytest.mark.parametrize("gains", [True, False])
+def test_a_winner_is_kept_only_if_a_whole_run_gains(device, monkeypatch, gains):
+    """The kernels really race, but the clocks are set so that the last candidate wins."""
+    ruled, *_, last = (c.label for c in make_plan(MODEL, device).steps[1].candidates)
+
+    def race(self, index, *rivals, real=tuning._Tuner._race):
+        assert min(real(self, index, *rivals)) > 0
+        return [1 if rival.step.candidate.label == last else 2 for rival in rivals]
+
+    def latencies(self, *choices, real=tuning._Tuner._latencies):
+        assert min(real(self, *choices)) > 0
+        return [10 - gains * (choice[1].step.candidate.label == last) for choice in choices]
+
+    monkeypatch.setattr(tuning._Tuner, "_race", race)
+    monkeypatch.setattr(tuning._Tuner, "_latencies", latencies)
+    chosen = last if gains else ruled
     with engine.compile(MODEL, device) as network:
         result = tune(network, 600)
-        winner = network.steps[1].candidate.label
+        assert (network.steps[1].candidate.label, len(result.changes)) == (chosen, gains)
         assert relative_error(network.run(X)[0], evaluate(MODEL.graph, X)[0]) < 1e-4
         assert (result.tried, result.remaining) == (2, 0) and tune(network, 600).tried == 0
-    assert timings.best(stored_times(device)) == winner
-    assert make_plan(MODEL, device).steps[1].candidate.label == winner
-    assert timings.load(replace(device, driver="another")) == {}
-
-
-def test_a_stored_choice_overrides_the_rule(device):
-    step = make_plan(MODEL, device).steps[1]
-    last = step.candidates[-1].label
-    timings.save(device, {step.task.signature: {step.candidate.label: 2, last: 1}})
-    assert make_plan(MODEL, device).steps[1].candidate.label == last
+    with engine.compile(MODEL, device) as network:
+        assert network.steps[1].candidate.label == chosen
+        assert engine.profile(network, runs=1, limits=False).tuned_steps == gains
+    assert timings.load(replace(device, driver="another")) == timings.Timings()
+    assert timings.forget_tuning(device) and not timings.forget_tuning(device)
+    assert make_plan(MODEL, device).steps[1].candidate.label == ruled
 
 
 def test_cancelled_tuning_is_resumed(device):
@@ -65,10 +77,10 @@ def test_no_time_means_no_tries(device):
 
 
 def test_a_kernel_that_skips_its_work_is_never_chosen(device, monkeypatch):
-    real = launch.kernel_text
+    real = sources.whole_text
     with engine.compile(MODEL, device) as network:
         lazy = ("if (out_x + p <", "if (p && out_x + p <")
-        monkeypatch.setattr(launch, "kernel_text", lambda name: real(name).replace(*lazy))
+        monkeypatch.setattr(sources, "whole_text", lambda name: real(name).replace(*lazy))
         assert tune(network, 600).changes == ()
     assert list(stored_times(device).values()) == [None, None]
 
@@ -79,7 +91,7 @@ def test_damaged_results_are_passed_over_and_rebuilt(device, caplog, text):
     path.parent.mkdir()
     path.write_text(text)
     assert make_plan(MODEL, device).steps and "passed over" in caplog.text
-    timings.save(device, {"step": {"label": 1.0}})
+    timings.save(device, timings.Timings({"step": {"label": 1.0}}))
     assert json.loads(path.read_text())["times"] == {"step": {"label": 1.0}}
 
 
@@ -95,4 +107,5 @@ def test_the_shipped_results_still_name_candidates(device):
     shipped = timings.choices(h100)
     for precision in ("fp32", "fp16"):
         steps = make_plan(engine.load("parking-mobilenet"), h100, Options(precision)).steps
-        assert all(shipped[s.task.signature] == s.candidate.label for s in steps if s.task.before)
+        known = [step for step in steps if step.task.signature in shipped]
+        assert known and all(shipped[s.task.signature] == s.candidate.label for s in known)

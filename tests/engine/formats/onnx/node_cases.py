@@ -17,13 +17,17 @@ HALF = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}
 
 
 @cache
-def node_cases():
+def _single_nodes():
     with warnings.catch_warnings(action="ignore"):
         from onnx.backend.test.case.node import collect_testcases
 
         cases = collect_testcases(None)
     single = [c for c in cases if len(c.model.graph.node) == 1 and "_expanded" not in c.name]
-    return sorted((c for c in single if operator(c) in CLAIMED), key=lambda case: case.name)
+    return sorted(single, key=lambda case: case.name)
+
+
+def node_cases(operators=CLAIMED):
+    return [case for case in _single_nodes() if operator(case) in operators]
 
 
 def operator(case):
@@ -56,7 +60,7 @@ def outcome(case, folder, run):
     return verdict
 
 
-def _array(value):
+def array(value):
     return (
         numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
     )
@@ -70,7 +74,7 @@ def _attempt(case, open_inputs, folder, run):
         if value.name in open_inputs:
             feeds.append(data)
         else:
-            proto.graph.initializer.append(numpy_helper.from_array(_array(data), value.name))
+            proto.graph.initializer.append(numpy_helper.from_array(array(data), value.name))
     onnx.save(proto, folder / "case.onnx")
     try:
         model = read_onnx(folder / "case.onnx")
@@ -79,8 +83,8 @@ def _attempt(case, open_inputs, folder, run):
     half = HALF & {element_type(v) for v in (*proto.graph.input, *proto.graph.output)}
     rtol, atol = (1e-2, 1e-3) if half else (case.rtol, 1e-6)
     with np.errstate(over="ignore"):
-        actual = run(model, *(_array(data).astype(np.float32) for data in feeds))
-        wanted = [_array(data).astype(np.float32) for data in expected]
+        actual = run(model, *(array(data).astype(np.float32) for data in feeds))
+        wanted = [array(data).astype(np.float32) for data in expected]
     for ours, theirs in zip(actual, wanted, strict=True):
         if ours.shape != theirs.shape:
             return f"wrong: shape {ours.shape}, not {theirs.shape}"

@@ -1,0 +1,121 @@
+"""The command line: it opens the window, or hands over to one headless command."""
+
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import engine
+from app.commands.console import configure_logging, say
+from app.commands.options import ModelFlags, model_command
+from engine import shortage
+from engine.errors import DeviceError, Error, InputError
+from engine.wording import suggest
+
+COMMANDS = (
+    "run", "profile", "summary", "devices", "doctor", "verify", "tune", "compare", "export",
+    "precompile",
+)  # fmt: skip
+"""Each is a function of that name in the module of that name in `app.commands`."""
+
+FAILED, BAD_INPUT, NO_DEVICE = 1, 2, 3
+
+
+def execute(arguments: list[str]) -> int:
+    """Turns every failure into a sentence and an exit status."""
+    configure_logging(verbose=False)
+    verbose = "--verbose" in arguments
+    try:
+        return _dispatch(arguments)
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+    except BrokenPipeError:
+        raise
+    except MemoryError:
+        say(f"Layerscope ran out of memory. {shortage() or 'Try a smaller batch or input size.'}")
+        return BAD_INPUT
+    except typer.TyperException as error:
+        mistake = error.format_message().replace("Value error, ", "")
+        say(f"{mistake}\n`layerscope [COMMAND] --help` lists the arguments.")
+        return BAD_INPUT
+    except Exception as error:
+        if verbose:
+            traceback.print_exc()
+        if isinstance(error, Error | OSError):
+            say(str(error))
+            return NO_DEVICE if isinstance(error, DeviceError) else BAD_INPUT
+        say(f"Layerscope failed with {type(error).__name__}: {error}\n`--verbose` shows where.")
+        return FAILED
+
+
+def _dispatch(arguments: list[str]) -> int:
+    first = next((argument for argument in arguments if argument != "--verbose"), None)
+    if first in COMMANDS:
+        arguments.remove(first)
+        program, command = f"layerscope {first}", _command(first)
+    else:
+        if first and not first.startswith("-"):
+            _refuse_mistyped_command(first)
+        program, command = "layerscope", window
+    asks_for_help = command is window and {"--help", "-h"} & set(arguments)
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+        epilog=_list_commands() if asks_for_help else None,
+    )(command)
+    parser = typer.main.get_command(app)
+    try:
+        with parser.make_context(program, arguments) as context:
+            status = parser.invoke(context) or 0
+    except typer.Exit as ending:
+        status = ending.exit_code
+    sys.stdout.flush()
+    return status
+
+
+def _command(name: str) -> Callable[..., int | None]:
+    return getattr(importlib.import_module(f"app.commands.{name}"), name)
+
+
+def _list_commands() -> str:
+    lines = [f"  {name:12}{(_command(name).__doc__ or '').splitlines()[0]}" for name in COMMANDS]
+    return "\n".join(["\b", "Commands, which need no display (layerscope COMMAND --help):", *lines])
+
+
+@model_command
+def window(
+    flags: ModelFlags,
+    context: typer.Context,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE ...]", help="Models, weights, labels and images."),
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> int:
+    """Open the window, with any files in any order."""
+    if version:
+        print(f"layerscope {engine.__version__}")
+        return 0
+    if files and files[0] in COMMANDS and not os.path.lexists(files[0]):
+        raise InputError(f"Flags go after the command: layerscope {files[0]} ...")
+    from app.window import open_window
+
+    build = flags.build
+    if (source := context.get_parameter_source("precision")) and source.name == "DEFAULT":
+        del build["precision"]  # The window remembers the last one.
+    return open_window(files or [], device=flags.device, **build, **flags.settings)
+
+
+def _refuse_mistyped_command(word: str) -> None:
+    if os.path.lexists(word) or Path(word).suffix or os.sep in word:
+        return
+    from engine.examples import EXAMPLES
+
+    if word not in EXAMPLES:
+        hint = suggest(word.lower(), [*COMMANDS, *EXAMPLES]) or f" Commands: {', '.join(COMMANDS)}."
+        raise InputError(f"'{word}' is not a command, a file or an example.{hint}")
