@@ -34,7 +34,7 @@ _TYPED = {
     "size": "Width x height. The model is read and built again.",
     "crop": "The share of the short side that is kept.",
     "scale": _NUMBERS, "mean": _NUMBERS, "std": _NUMBERS,
-    "white_level": "The value of white in pictures of more than 8 bits. Empty goes by their values.",
+    "white_level": "The value of white in pictures of over 8 bits. Empty goes by their values.",
 }  # fmt: skip
 
 
