@@ -8,4 +8,9 @@ import lazy_loader
 from engine.version import VERSION
 
 __version__ = VERSION
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = [
+    "Error", "compile", "feature_map", "load", "predict", "profile", "save_definition", "verify",
+    "write_report",
+]  # fmt: skip
+"""What the manual promises. The rest of the face is for `app`."""

@@ -96,6 +96,10 @@ def _(op: ops.Binary, w: Writer) -> None:
     match op.function:
         case "greater" | "equal":
             w("Cast", w(op.function.title(), a, b), to=onnx.TensorProto.FLOAT)
+        case "fmod":
+            w("Mod", a, b, fmod=1)
+        case "mod":  # Opset 20 has it for integers alone.
+            w("Mod", w("Add", w("Mod", a, b, fmod=1), b), b, fmod=1)
         case "keep":
             w("Where", w("Equal", b, 0.0), 0.0, a)
         case function:

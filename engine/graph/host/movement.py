@@ -42,13 +42,14 @@ def _pad(
 ) -> Array:
     amounts = np.zeros((x.ndim, 2), int)
     amounts[slice(None) if axes is None else axes] = pads.reshape(2, -1).T
-    x = x[
-        tuple(slice(-min(a, 0), n + min(b, 0)) for (a, b), n in zip(amounts, x.shape, strict=True))
-    ]
-    filling: Any = (
-        {"constant_values": value.item()} if mode == "constant" and value is not None else {}
-    )
-    return np.pad(x, amounts.clip(0), mode, **filling)
+    ends = zip(amounts, x.shape, strict=True)
+    kept = tuple(slice(max(-a, 0), max(a, 0) + n + b) for (a, b), n in ends)
+    if mode == "constant":  # A negative amount may cut into the other side's padding.
+        return np.pad(x, amounts.clip(0), constant_values=0 if value is None else value.item())[
+            kept
+        ]
+    cut = tuple(slice(-min(a, 0), min(b, 0) or None) for a, b in amounts)
+    return np.pad(x[cut], amounts.clip(0), mode)
 
 
 def _places(indices: Array, axis: int) -> tuple[Array, ...]:
@@ -66,6 +67,10 @@ def _scatter(x: Array, places: tuple[Array, ...], updates: Array, reduction: str
     y = x.copy()
     if reduction == "none":
         y[places] = updates
+    elif reduction == "mean":
+        counts = _scatter(np.ones_like(x), places, np.ones_like(updates), "add")
+        sums = _scatter(x, places, updates, "add")
+        return sums / counts if x.dtype.kind == "f" else sums // counts
     else:
         _REDUCTIONS[reduction].at(y, places, updates)
     return y

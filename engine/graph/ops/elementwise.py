@@ -64,6 +64,8 @@ BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "mul": np.multiply,
     "div": np.divide,
     "pow": np.power,
+    "mod": np.mod,
+    "fmod": np.fmod,
     "max": np.maximum,
     "min": np.minimum,
     "prelu": lambda x, slope: np.where(x > 0, x, slope * x),
@@ -112,6 +114,10 @@ class Binary(Op):
     def kind(self) -> str:
         return self.function
 
+    @property
+    def exact_inputs(self) -> tuple[int, ...]:
+        return (0, 1) if self.function in ("mod", "fmod") else ()
+
     def shape(self, *inputs: Shape) -> Shape:
         a, b = inputs
         try:
@@ -122,7 +128,8 @@ class Binary(Op):
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         if self.function == "keep":
             return inputs[:1]
-        whole = self.function in ("add", "sub", "mul", "max", "min") and inputs == (INT32, INT32)
+        closed = self.function in ("add", "sub", "mul", "mod", "fmod", "max", "min")
+        whole = closed and inputs == (INT32, INT32)
         return (INT32 if whole else FLOAT,)
 
     def reference(self, *inputs: Array) -> Array:

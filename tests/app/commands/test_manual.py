@@ -71,7 +71,9 @@ def test_every_command_has_an_example_and_every_flag_is_named(layerscope, comman
 
 
 def test_python(follow):
-    shape, pixels, error = follow("python.md").splitlines()[:3]
+    save(Path("photos/a.jpg"), read_picture(PHOTO))
+    found, shape, pixels, error = follow("python.md").splitlines()[:4]
+    assert "'label': 'circle'" in found
     assert "(1, " in shape and pixels == "uint8 2" and "a device that is not here" in error
     assert [name for name in engine.__all__ if f"`engine.{name}" not in text("python.md")] == []
 

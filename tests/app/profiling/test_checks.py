@@ -33,7 +33,7 @@ def test_a_fused_layers_channels_are_shown_overlaid_and_saved(window, tmp_path, 
     assert window.session.profiles.selected == "stem.1.0"
     arrays = session.viewer.answer.sample.arrays(session.active.variant.model)
     layers = evaluate_layers(session.active.variant.model.graph, *arrays)
-    expected = next(value for node, value in layers if node.name == "stem.1.1")
+    expected = dict(layers)["stem.1.1"]
     assert (
         f"max {expected.max():.4g}" in view.statistics.text() and "0 NaN" in view.statistics.text()
     )

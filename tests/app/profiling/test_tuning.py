@@ -19,8 +19,12 @@ def definition(tmp_path, empty_cache, device):
     )
     step = make_plan(engine.load(path), device).steps[0]
     worst = [each for each in step.candidates if not obstacle(each)][-1]
-    timings.save(device, {step.task.signature: {worst.label: 1.0}})
+    timings.save(device, timings.Timings(choices={step.task.signature: worst.label}))
     return path
+
+
+def predicted(steps):
+    return [bound.step.candidate.us for bound in steps]
 
 
 def kernel_of(run):
@@ -30,7 +34,8 @@ def kernel_of(run):
 def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, definition, monkeypatch):
     monkeypatch.setattr("engine.runtime.tuning.HOPELESS", 1.0)  # Only the kernel ranked first.
     monkeypatch.setattr(tuning_state, "SECONDS", 600)
-    monkeypatch.setattr(_Tuner, "_race", lambda _, index, *both: [b.candidate.cost for b in both])
+    monkeypatch.setattr(_Tuner, "_race", lambda _, index, *both: predicted(both))
+    monkeypatch.setattr(_Tuner, "_latencies", lambda _, *runs: [sum(predicted(r)) for r in runs])
     window = start(definition)
     press(window.toolbar, "Tune")
     settle(window)

@@ -65,7 +65,8 @@ def test_after_a_crash_the_remembered_device_is_not_chosen(device, other, empty_
     (settings_folder() / "window.json").write_text(json.dumps({"device": device.key}))
     crash = f"""
 import ctypes, time
-from engine.devices import in_use, select
+from engine.devices import select
+from engine.devices.discovery.crashes import in_use
 with in_use(select({device.key!r})):
     libc = ctypes.CDLL(None)
     libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.abort, None)

@@ -88,9 +88,9 @@ def test_sliders_apply_at_once_without_a_run(window):
     )
     controls.threshold.setValue(100)
     assert not results(window) and not window.image.canvas.outlines
-    assert window.panels["Results"].panel.title.text() == "Nothing found"
+    assert window.panels["Results"].panel.title.text() == "Nothing scores above 1"
     controls.threshold.setValue(1)
     controls.overlap.setValue(100)
-    assert len(results(window)) == len(answer.prediction.scores) >= count
+    assert len(results(window)) == len(answer.prediction.parts[0].scores) >= count
     settle(window)
     assert window.session.viewer.answer is answer

@@ -53,7 +53,7 @@ def some_move(window, rng, droppable):
         lambda: session.gallery.current and session.gallery.remove(session.gallery.current),
         lambda: session.gallery.sort(rng.choice(["added", "label", "lowest score"])),
         lambda: window.reveal(rng.choice(sorted(window.panels.keys() - {"Doctor"}))),
-        lambda: wait_for(lambda: session.active.variant or session.workers[0].idle),
+        lambda: wait_for(lambda: session.active.variant or session.workers.opencl.idle),
         *(
             command(window, name).trigger
             for name in (

@@ -3,7 +3,7 @@
 import numpy as np
 
 from engine.graph import GraphBuilder, ops
-from engine.kernels import launch
+from engine.kernels import sources
 from engine.model import Head, Model
 
 
@@ -16,11 +16,11 @@ def conv(random, channels, filters, size=3, gain=1.0):
 
 def plant(monkeypatch, kernel, right, wrong):
     """Put a mistake into a kernel's source, as a faulty driver might."""
-    text_of = launch.kernel_text
+    text_of = sources.whole_text
     assert right in text_of(kernel)
     monkeypatch.setattr(
-        launch,
-        "kernel_text",
+        sources,
+        "whole_text",
         lambda name: text_of(name).replace(right, wrong) if name == kernel else text_of(name),
     )
 

@@ -15,7 +15,7 @@ def features(array):
 
 def test_any_layer_can_be_read_whether_fused_a_view_or_neither(device, tmp_path):
     model, x = classifier(), np.random.default_rng(0).standard_normal((1, 3, 12, 14), np.float32)
-    expected = {node.name: value for node, value in evaluate_layers(model.graph, x)}
+    expected = dict(evaluate_layers(model.graph, x))
     with engine.compile(model, device) as network:
         for layer in "conv1", "relu1", "flat", "dense":
             found = engine.feature_map(network, layer, x)

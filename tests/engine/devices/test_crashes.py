@@ -14,7 +14,7 @@ pytestmark = [
 ]
 
 PRELUDE = """
-import signal, numpy as np
+import os, signal, numpy as np
 from engine.devices import opened, select
 from tests.engine.devices.calling import build, launch
 
@@ -70,7 +70,7 @@ def test_a_process_that_began_earlier_does_not_clear_the_crash_of_another(cpu):
 
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "SIGKILL", "SIGABRT"])
 def test_a_kill_or_a_crash_outside_the_driver_is_not_held_against_it(ending):
-    done = while_in_use(f"signal.raise_signal(signal.{ending})")
+    done = while_in_use(f"signal.raise_signal(signal.{ending}); os.abort()")
     assert done.returncode == -signal.Signals[ending], done.stderr
     assert not crashed(select())
 

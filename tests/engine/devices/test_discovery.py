@@ -9,7 +9,6 @@ import pytest
 
 from engine.devices import facts, opened
 from engine.devices.discovery.installed import Library, installed
-from engine.devices.discovery.inventory import inventory
 from engine.devices.discovery.probe import probe
 from engine.devices.discovery.probe_cache import probe_installed
 from engine.devices.status import errors
@@ -86,7 +85,7 @@ def test_a_crash_in_a_driver_that_had_passed_gets_it_probed_again(tmp_path, empt
     )
     python("-c", code, drivers=[library])
     Path(f"{library}.loads.abort").touch()
-    assert layerscope("run", "shapes", "ones", drivers=[library]).returncode < 0
+    assert layerscope("devices", "--measure", drivers=[library]).returncode < 0
     assert "libbuilds-nothing.so crashed" in layerscope("devices", drivers=[library]).stderr
 
 
@@ -131,15 +130,17 @@ def probes(monkeypatch):
     return tried
 
 
-def test_a_pass_is_kept_until_the_driver_changes(tmp_path, only, probes):
-    real = next(f for f in inventory().probes if f.passed and f.devices)
-    real = next(file for file in real.files if Path(real.driver.library).name in file)
-    (library := tmp_path / Path(real).name).symlink_to(real)
-    only(library)
+def test_a_pass_is_kept_until_the_driver_changes(only, probes, monkeypatch):
+    only(working())
     first = probe_installed(silent)
     assert first[0].passed and probe_installed(silent) == first and len(probes) == 1
-    build(tmp_path, "abort").replace(library)
-    assert "kernel module version mismatch" in probe_installed(silent)[0].output
+    status = os.stat
+
+    def updated(path, **keywords):
+        return status(__file__ if str(path) == first[0].files[0] else path, **keywords)
+
+    monkeypatch.setattr(os, "stat", updated)
+    assert probe_installed(silent)[0].passed and len(probes) == 2
 
 
 def test_a_crash_is_not_kept_since_it_may_have_had_a_passing_cause(tmp_path, only):

@@ -63,7 +63,7 @@ def sick(tmp_path_factory):
         ("libgone.so.1 is named in", "Reinstall", "No such file"),
         ("empty.icd is empty", "Reinstall", ""),
         ("dangling.icd leads to no file", "Reinstall", ""),
-        ("libOpenCL.so is a vendor's OpenCL library, but no ICD file", "LD_PRELOAD=", ""),
+        ("libOpenCL.so is a vendor's OpenCL library, but no ICD file", "OCL_ICD_FILENAMES=", ""),
         ("libmali.so is a vendor's OpenCL library, but no ICD file", "mali.icd", ""),
         ("hides the drivers in /etc/OpenCL/vendors", "Unset", ""),
         ("folders that do not exist: /no/such/folder", "Correct", ""),

@@ -48,10 +48,11 @@ def test_a_shortage_is_named_and_forgotten(run, tmp_path, limit, size, said):
     assert later.returncode == 0 and "crash" not in later.stderr, later.stderr
 
 
-def test_a_batch_that_cannot_fit_is_refused(device):
-    arguments = "profile", "parking-mobilenet", "--batch", "15000", "--device", device.key
+@pytest.mark.parametrize(("batch", "said"), [("15000", "the limit is"), ("1500", "smaller batch")])
+def test_a_batch_that_cannot_fit_is_refused(device, batch, said):
+    arguments = "profile", "parking-mobilenet", "--batch", batch, "--device", device.key
     done = python("-c", LIMITED.format("RLIMIT_AS", size=5_000_000_000), *arguments)
-    assert done.returncode in (2, 3) and "smaller batch" in done.stderr, done.stderr
+    assert done.returncode in (2, 3) and said in done.stderr, done.stderr
 
 
 def test_a_forked_child_is_told_to_use_spawn_and_an_open_network_ends_quietly(run):

@@ -40,7 +40,7 @@ def seeded_weights(cfg, seed=0):
         else:
             slot.array[...] = 0.4 * slot.array - 0.2
     x = rng.random(graph.input_shape, np.float32)
-    for node, y in evaluate_layers(graph, x):
+    for node, (_, y) in zip(graph.nodes, evaluate_layers(graph, x), strict=True):
         if isinstance(node.op, Weighted):
             size = np.sqrt(np.mean(y * y))
             node.op.weight[...] /= size

@@ -324,7 +324,8 @@ def test_unsupported_layers_and_wrong_labels_are_refused_together(tmp_path):
 def test_as_many_boxes_as_darknet_itself_keeps(shared, device, tmp_path):
     """AlexeyAB's Darknet keeps 153 on these photos, and 138 by plain IoU.
 
-    That build has no OpenCV, and resizes with the corners aligned.
+    That build has no OpenCV: it resizes with the corners aligned, and has another JPEG decoder, so
+    a box within 0.001 of the threshold may fall either way.
     """
     resize = Resize((320, 320), "linear", "align_corners")
     photos = find_sources([shared("datasets/coco-val")])
@@ -332,8 +333,10 @@ def test_as_many_boxes_as_darknet_itself_keeps(shared, device, tmp_path):
     np.save(tmp_path / "all.npy", np.concatenate([resize.reference(x) for x in planes]))
     cfg = shared("darknet/yolo-fastest/yolo-fastest-1.1.cfg")
     for nms, count in (None, 153), ("iou", 138):
-        found = findings(engine.load(cfg, nms=nms), device, [tmp_path / "all.npy"])
-        assert sum(len(boxes) for boxes, _ in found) == count
+        with engine.compile(engine.load(cfg, nms=nms), device) as network:
+            results = engine.predict(network, tmp_path / "all.npy", threshold=0.249)
+            scores = np.array([box["score"] for r in results for box in r.as_dict()["detections"]])
+        assert (scores > 0.251).sum() <= count <= len(scores)
 
 
 def test_a_classifier_takes_the_centre_and_the_first_names_of_a_long_list(tmp_path, device):

@@ -12,8 +12,7 @@ import pytest
 
 import engine
 from engine.graph.reference import evaluate, relative_error
-from engine.model import Head
-from engine.vision.heads import DECODERS
+from engine.vision.heads.darknet import _grid
 from tests.engine.formats.darknet_files import seeded_weights, write_cfg, write_weights
 
 PYTHON = os.environ.get("OPENCV4_PYTHON")
@@ -72,13 +71,13 @@ def assert_matches_opencv(cfg):
 def assert_boxes_match(model, anchors, output, table):
     """OpenCV gives a row a box, by cell and then anchor, with weak or overlapped scores zeroed."""
     size = model.graph.input_shape[:1:-1]
-    head = Head("darknet", anchors=(anchors,))
-    classes, scores, boxes = DECODERS["darknet"].decode(head, [output], size, -1.0)
+    _, scores, boxes = _grid(anchors, output, size, -1.0)
     table = table.reshape(-1, len(anchors.sizes), table.shape[-1]).swapaxes(0, 1)
-    table = table.reshape(len(boxes), -1)
+    table = table.reshape(-1, table.shape[-1])
+    boxes = boxes.reshape(len(table), -1, 4)[:, 0]
     assert relative_error((boxes[:, :2] + boxes[:, 2:]) / 2 / size, table[:, :2]) < 1e-3
     assert relative_error((boxes[:, 2:] - boxes[:, :2]) / size, table[:, 2:4]) < 1e-3
-    theirs = table[np.arange(len(table)), 5 + classes]
+    theirs = table[:, 5:].ravel()
     assert np.allclose(scores[theirs > 0], theirs[theirs > 0], atol=1e-3)
     assert theirs.any() or scores.max() < 0.2
 

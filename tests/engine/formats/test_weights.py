@@ -160,5 +160,5 @@ def test_random_weights_are_seeded(tmp_path):
 @pytest.mark.parametrize("name", ["yolov3", "yolov4-csp", "efficientnet_b0", "resnet18"])
 def test_random_weights_keep_every_layer_in_the_range_of_float16(shared, name):
     graph = engine.load(shared(f"darknet/cfg/{name}.cfg"), input_size=(32, 32)).graph
-    for node, y in evaluate_layers(graph, np.ones(graph.input_shape, np.float32)):
-        assert 1e-3 < np.abs(y).max() < 1e3, node.name
+    for tensor, y in evaluate_layers(graph, np.ones(graph.input_shape, np.float32)):
+        assert 1e-3 < np.abs(y).max() < 1e3, tensor

@@ -78,6 +78,9 @@ def test_separable_block(target, others, shape, hidden, size, stride):
     y = net.conv(net.unary("relu", net.conv(x, channels, size, stride, groups=channels)), shape[1])
     model = net.model(net.binary("add", y, net.x) if stride == 1 else y)
     units = 2 if target.kind == "cpu" else 500
+    if target.kind != "cpu":  # There it is a close race, which the pin settles.
+        pinned = "pwconv2d" if hidden and not front else "dwconv2d"
+        model = replace(model, pins={pinned: "separable rows=2 columns=4 items=64"})
     plan = assert_matches_reference(
         model, replace(target, compute_units=units), others=others and 0
     )

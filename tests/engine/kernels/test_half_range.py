@@ -37,6 +37,6 @@ def test_an_overflow_is_told_though_later_layers_hide_it(target):
     model = net.model(net.unary("sigmoid", net.conv(net.unary("relu6", net.conv(large, 8, 3)), 8)))
     x = net.normal(1, 8, 4, 4)
     with engine.compile(model, target, "fp16") as network:
-        with pytest.raises(Overflow, match=r"overflow in step 'conv2d.*use fp32"):
+        with pytest.raises(Overflow, match=r"overflow in step 'pwconv2d'.*use fp32"):
             network.run(x * 1e3)
         assert relative_error(network.run(x / 1e3)[0], evaluate(model.graph, x / 1e3)[0]) < 3e-3

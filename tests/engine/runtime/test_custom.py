@@ -70,7 +70,7 @@ def test_before_inside_and_after(tmp_path, device, precision, batch, limit):
         verdict = engine.verify(network, x)
     right = np.concatenate([expected(model.graph, item[None])[0] for item in x])
     assert relative_error(y, right) < limit
-    assert verdict.passed and "Custom kernels have no reference" in verdict.sentences()[-1]
+    assert verdict.passed and "Custom kernels have no reference" in " ".join(verdict.sentences())
 
 
 def test_several_inputs_another_shape_and_a_required_group(tmp_path, device):
@@ -197,7 +197,7 @@ def test_verify_finds_values_written_past_the_end(tmp_path, device):
     code = f"kernel void k({HEAD}) {{ y[get_global_id(0)] = y[get_global_id(0) + 3] = 1; }}"
     model = engine.load(write(tmp_path, custom('kernel = "k"'), rest=SMALL, code=code))
     with engine.compile(model, device) as network:
-        assert "3 values past" in engine.verify(network).steps[0].problem
+        assert "wrote past the end" in engine.verify(network).steps[0].problem
 
 
 @pytest.mark.parametrize(

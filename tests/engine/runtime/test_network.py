@@ -77,7 +77,7 @@ def test_the_device_normalises_pixels(device):
 
 
 def test_a_fused_layer_can_be_kept(device):
-    expected = {node.name: y for node, y in evaluate_layers(MODEL.graph, X)}
+    expected = dict(evaluate_layers(MODEL.graph, X))
     with engine.compile(MODEL, device, keep=["batchnorm"]) as network:
         assert relative_error(network.run(X)[0], Y) < 1e-4
         assert relative_error(network.kept["batchnorm"], expected["batchnorm"]) < 1e-4

@@ -71,7 +71,7 @@ def test_a_folder_gives_all_its_pictures_or_says_what_it_does_not(tmp_path, capl
     for name in "a.jpg", "b.mpo", "c.dng", "a.txt":
         (tmp_path / name).touch()
     assert [source.path.name for source in find_sources([tmp_path])] == ["a.jpg", "b.mpo"]
-    assert "1 file of no known type" in caplog.text and "c.dng" in caplog.text
+    assert "1 file of another type" in caplog.text and "c.dng" in caplog.text
 
 
 def test_a_list_may_start_from_the_working_folder(tmp_path, monkeypatch):

@@ -61,16 +61,8 @@ def _gather_nd(n: Layer) -> Value:
     return gather(rows, flat, shared, shared)
 
 
-def _remainder(n: Layer) -> Value:
-    a, b = n.x, n[1]
-    if n.integer("fmod", 0):
-        return binary("sub", a, binary("mul", unary("trunc", binary("div", a, b)), b))
-    # A device's division may be a little off, which the half keeps from the next whole number.
-    halfway = binary("div", binary("add", a, binary("mul", unary("sign", b), 0.5)), b)
-    return binary("sub", a, binary("mul", unary("floor", halfway), b))
-
-
 def whole_quotient(n: Layer) -> Value:
+    """A device's division may be a little off, which the half keeps from the next whole number."""
     halfway = binary("add", n.x, binary("mul", unary("sign", n.x), 0.5))
     return unary("trunc", binary("div", halfway, n[1]))
 
@@ -80,6 +72,6 @@ IMPORTERS: dict[str, Importer] = {
     "ArgMin": lambda n: _place_of_best(n, largest=False),
     "GatherElements": _gather_elements,
     "GatherND": _gather_nd,
-    "Mod": _remainder,
+    "Mod": lambda n: binary("fmod" if n.integer("fmod", 0) else "mod", n.x, n[1]),
     "TopK": _top_k,
 }

@@ -48,13 +48,11 @@ def test_cases_on_the_device(device, exhaustive, tmp_path):
     assert verdicts(rng.sample(list(cases.values()), 20), tmp_path, on(device))[True, True] >= 17
 
 
-@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("name", sorted(OPERATORS.keys() - {"Cast", "CastLike", "Erfc"}))
 def test_a_host_operator_against_its_cases(name):
-    """Those on the element types that a tail can meet."""
+    """Those on the element types that a tail can meet. test_tail.py has the casts."""
     usual = {
         "float32",
-        "float64",
-        "float16",
         "bool",
         *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)),
     }

@@ -57,15 +57,16 @@ def test_nothing_found_gives_empty_outputs(tmp_path):
     assert model.graph.results == {"y": (None, 4), "classes": (None,), "best": (1, 36)}
 
 
-def test_a_half_precision_tail_keeps_its_types(tmp_path):
+def test_a_half_precision_tail_loads_and_exports(tmp_path):
     text = """(float16[1,9] x) => (float16[1,2] y) {
         top, index = TopK(x, count)
         y = Mul(top, half)
     }"""
     path = save(tmp_path, text, count=[2], half=np.float16(0.5))
-    model = assert_matches_onnx_runtime(path)
+    x = np.random.default_rng(0).normal(size=(1, 9)).astype(np.float16).astype(np.float32)
+    model = assert_matches_onnx_runtime(path, x)
     write_onnx(model, tmp_path / "exported.onnx")
-    assert_matches_onnx_runtime(tmp_path / "exported.onnx", model=model)
+    assert_matches_onnx_runtime(tmp_path / "exported.onnx", x, model=model)
 
 
 def test_a_tail_of_fixed_size_takes_batches_and_has_a_head(tmp_path):
@@ -82,13 +83,16 @@ def test_a_tail_of_varying_size_refuses_batches(tmp_path):
         with_batch(read_onnx(end_to_end(tmp_path, NMS)).graph, 2)
 
 
-def test_the_body_of_a_network_never_runs_on_the_host(tmp_path):
+def test_the_body_of_a_network_never_runs_on_the_host(tmp_path, device):
     text = """(float[1,9] x) => (float[1,4] y) {
         top, index = TopK(x, count)
         y = MatMul(top, w)
     }"""
-    with pytest.raises(ModelError, match=r"MatMul .* follows TopK, which may only end a model"):
-        read_onnx(save(tmp_path, text, count=[2], w=(2, 4)))
+    path = save(tmp_path, text, count=[2], w=(2, 4))
+    assert not assert_matches_onnx_runtime(path, run=on(device)).graph.tail
+    text = text.replace("y = MatMul(top, w)", "sums = CumSum(top, axis) y = MatMul(sums, w)")
+    with pytest.raises(ModelError, match=r"MatMul .* follows CumSum, which may only end a model"):
+        read_onnx(save(tmp_path, text, count=[2], axis=1, w=(2, 4)))
 
 
 def test_there_is_no_tail_without_a_selection(tmp_path):
