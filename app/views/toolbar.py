@@ -28,7 +28,11 @@ class Toolbar(QToolBar):
         self.toggleViewAction().setVisible(False)
         self.platform = Picker("Platform", "The OpenCL driver.")
         self.device = Picker("Device", "The device that runs the network.")
-        self.precision = Picker("Precision", "How tensors are stored. Sums are fp32 in both.", 3)
+        self.precision = Picker(
+            "Precision",
+            "How tensors are stored. tf32 stores floats and multiplies on tensor cores.",
+            3,
+        )
         self.model = Picker("Model", "Recent models and the examples.")
         self.fuse = QCheckBox("Fuse layers")
         self.fuse.setToolTip(

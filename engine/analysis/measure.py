@@ -135,7 +135,7 @@ def _steps(
                 step.name, step.kind, tuple(step.layers), step.shape, step.candidate.label,
                 launches, step.flops, step.device_flops, step.bytes, step.weight_bytes,
                 ms, min_ms, p95_ms, step.tensor_cores,
-                None if step.device == network.device else step.device.label,
+                None if step.device == network.device else step.device.label, step.dtype,
             )
         )  # fmt: skip
     return tuple(steps)

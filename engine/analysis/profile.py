@@ -115,6 +115,8 @@ class TimedStep:
     tensor_cores: bool = False
     device: str | None = None
     """Its device's name, if that is not the profile's."""
+    dtype: str = ""
+    """The type that it multiplies in."""
 
     @property
     def known_ms(self) -> float:
@@ -124,6 +126,11 @@ class TimedStep:
     @property
     def gflops(self) -> float | None:
         return self.device_flops / self.ms / 1e6 if self.ms and self.kind != "custom" else None
+
+    @property
+    def tensor_rate(self) -> float:
+        """Its tensor cores' rate, over that for halves."""
+        return {"tf32": 0.5, "int8": 2.0}.get(self.dtype, 1.0)
 
     @property
     def gb_per_s(self) -> float | None:

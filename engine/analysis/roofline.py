@@ -103,7 +103,7 @@ def _raised(peaks: Peaks, profile: Profile) -> Peaks:
     """A step that outruns a peak proves that the peak was measured on a busy device."""
     steps = [step for step in profile.layers if _comparable(step)]
     plain = [step.gflops or 0 for step in steps if not step.tensor_cores]
-    tensor = [step.gflops or 0 for step in steps if step.tensor_cores]
+    tensor = [(step.gflops or 0) / step.tensor_rate for step in steps if step.tensor_cores]
     return replace(
         peaks,
         gflops=max([peaks.gflops, *plain]),
@@ -124,7 +124,7 @@ def _floors(step: TimedStep, peaks: Peaks, footprint: int) -> dict[Bound, float]
     activations = step.bytes - step.weight_bytes
     moving_ns = activations / peaks.bandwidth(activations)
     moving_ns += step.weight_bytes / peaks.bandwidth(footprint)
-    gflops = (step.tensor_cores and peaks.tensor_gflops) or peaks.gflops
+    gflops = step.tensor_cores * step.tensor_rate * (peaks.tensor_gflops or 0) or peaks.gflops
     return {
         "compute": step.device_flops / gflops / 1e6,
         "memory": moving_ns / 1e6,

@@ -93,9 +93,10 @@ class Requests:
         return data
 
     def bind(self, name: str, commands: list[list[Any]]) -> None:
-        uploads, calls, downloads = commands
+        uploads, calls, downloads, waves = commands
         ups, downs = (tuple(Transfer(*each) for each in part) for part in (uploads, downloads))
-        self._driver.bind(name, Commands(ups, tuple(Call(*each) for each in calls), downs))
+        whole, *parts = (tuple(Call(*each) for each in part) for part in (calls, *waves))
+        self._driver.bind(name, Commands(ups, whole, downs, tuple(parts)))
         inputs = [self._driver.pinned(size, buffer) for buffer, size in ups]
         self._ends[name] = inputs, [self._driver.pinned(size, buffer) for buffer, size in downs]
 

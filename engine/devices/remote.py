@@ -74,7 +74,7 @@ class RemoteDriver:
 
     def bind(self, name: str, commands: Commands) -> None:
         self._call("bind", name, commands)
-        self._lengths[name] = sum(map(len, commands))
+        self._lengths[name] = sum(map(len, commands[:3]))
 
     def launch(self, name: str, first: int, end: int) -> None:
         self._call("launch", name, first, end, patience=self._patience)

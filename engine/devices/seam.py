@@ -71,6 +71,9 @@ class Commands(NamedTuple):
     uploads: tuple[Transfer, ...]
     calls: tuple[Call, ...]
     downloads: tuple[Transfer, ...]
+    waves: tuple[tuple[Call, ...], ...] = ()
+    """A run without events may send its one upload in equal parts. Each part then has its own
+    calls in place of as many of the first `calls`, which work while the next part travels."""
 
 
 class Timing(NamedTuple):

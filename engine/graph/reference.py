@@ -19,8 +19,12 @@ class Tolerance:
     network: float
 
 
-TOLERANCES = {"fp32": Tolerance(1e-4, 1e-3), "fp16": Tolerance(5e-3, 3e-2)}
-"""A half keeps 11 bits, so storing a tensor or its weights costs up to 5e-4 each time."""
+TOLERANCES = {
+    "fp32": Tolerance(1e-4, 1e-3),
+    "fp16": Tolerance(5e-3, 3e-2),
+    "tf32": Tolerance(5e-3, 3e-2),
+}
+"""A half and a tf32 keep 11 bits, so each rounding of a tensor or its weights costs up to 5e-4."""
 
 
 def compute(node: Node, values: dict[str, Array]) -> None:

@@ -20,17 +20,17 @@ EXPRESSIONS = {
     "elu": "{0} > 0.0f ? {0} : {a} * expm1(at_most({0}, 0.0f))",
     "selu": "{b} * ({0} > 0.0f ? {0} : {a} * expm1(at_most({0}, 0.0f)))",
     "celu": "{0} > 0.0f ? {0} : {a} * expm1(at_most({0}, 0.0f) / {a})",
-    "sigmoid": "1.0f / (1.0f + bounded_exp(-{0}))",
+    "sigmoid": "over_logistic(1.0f, {0})",
     "hardsigmoid": "between({a} * {0} + {b}, 0.0f, 1.0f)",
-    "silu": "{0} / (1.0f + bounded_exp(-{0}))",
+    "silu": "over_logistic({0}, {0})",
     "hardswish": "{0} * between({0} * (1.0f / 6.0f) + 0.5f, 0.0f, 1.0f)",
     "tanh": "tanh(between({0}, -10.0f, 10.0f))",
     "softplus": "at_least({0}, 0.0f) + log1p(bounded_exp(-fabs({0})))",
     "softsign": "{0} / (1.0f + fabs({0}))",
     "mish": "mish({0})",
     "erf": "quick_erf({0})",
-    "gelu": "0.5f * {0} * (1.0f + quick_erf({0} * 0.70710678f))",
-    "gelu_tanh": "{0} / (1.0f + bounded_exp(-1.59576912f * {0} * (1.0f + 0.044715f * {0} * {0})))",
+    "gelu": "quick_gelu({0})",
+    "gelu_tanh": "over_logistic({0}, {0} * (1.59576912f + 0.0713548163f * {0} * {0}))",
     "exp": "exp({0})",
     "log": "log({0})",
     "sqrt": "sqrt({0})",
@@ -97,14 +97,13 @@ class Chain:
             names[link.output] = f"v{index}"
         return cls(tuple(lines), tuple(link.op.kind for link in links), tuple(tensors.values()))
 
-    @property
-    def arguments(self) -> dict[str, Tensor]:
-        return {f"operand{index}": tensor for index, tensor in enumerate(self.operands)}
+    def arguments(self, name: str = "chain") -> dict[str, Tensor]:
+        return {f"{name}{index}": tensor for index, tensor in enumerate(self.operands)}
 
     def source(self, name: str = "chain") -> str:
         """The function `name`, and a macro in capitals that calls it with operands from `FETCH`."""
         parameters = "".join(f", vec o{index}" for index in range(len(self.operands)))
-        fetches = "".join(f", FETCH({operand}, p, q)" for operand in self.arguments)
+        fetches = "".join(f", FETCH({operand}, p, q)" for operand in self.arguments(name))
         body = "".join(f"  {line}\n" for line in (*self.lines, f"return v{len(self.lines)};"))
         return (
             f"INLINE vec {name}(vec v0{parameters}) {{\n{body}}}\n"

@@ -1,21 +1,22 @@
 """Sizes and constants that the channels-last kernels have in common."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from engine.graph.ops import ChannelsLast, Weighted, Window
-from engine.kernels.constant import Constant
+from engine.graph.ops import Array, ChannelsLast, Shape, Weighted, Window
+from engine.kernels.constant import Constant, padded
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
 
 def pitches(task: Task) -> dict[str, int]:
     """The step from pixel to pixel in each tensor. That of a per-channel constant is 0."""
-    tensors = {"x": task.inputs[0], "y": task.output, **task.chain.arguments}
+    tensors = {"x": task.inputs[0], "y": task.output, **task.chain.arguments()}
     assert isinstance(task.op, ChannelsLast)
-    axis = task.op.channel_axis(len(task.output.shape))
-    return {f"{name}_pitch": tensor.pitch(axis) or 0 for name, tensor in tensors.items()}
+    axis = task.op.channel_axis
+    return {f"{name}_pitch": t.pitch(axis(len(t.shape))) or 0 for name, t in tensors.items()}
 
 
 def sizes(task: Task, window: Window | None = None) -> dict[str, int]:
@@ -44,3 +45,20 @@ def grid(task: Task) -> tuple[int, int]:
 def bias(op: Weighted, length: int) -> Constant:
     values = np.zeros(0, np.float32) if op.bias is None else op.bias
     return Constant.table("bias", values, (length,))
+
+
+def matrix(prefix: str, task: Task, inputs: int, outputs: int) -> dict[str, Constant]:
+    """A layer's `weights` as [input or tap][output], and its `bias`."""
+    assert isinstance(task.op, Weighted)
+    shape = inputs, outputs
+    return {
+        f"{prefix}weights": Constant(
+            prefix, task.target.storage, shape, _transposed, (task, shape)
+        ),
+        f"{prefix}bias": replace(bias(task.op, outputs), layout=f"{prefix}bias"),
+    }
+
+
+def _transposed(task: Task, shape: Shape) -> Array:
+    weight = task.weight()
+    return padded(weight.reshape(len(weight), -1).T, shape)

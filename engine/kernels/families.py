@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable
 
 from engine.kernels import (
+    attention,
     custom,
     dense,
     depthwise,
     elementwise,
+    excite,
     grid_sample,
+    layer_norm,
     local_conv,
     lrn,
     matmul,
@@ -27,6 +30,10 @@ from engine.kernels.winograd import winograd_few, winograd_tiled, winograd_vecto
 Family = Callable[[Task], Iterable[Candidate]]
 
 _FOR_MERGED: tuple[Family, ...] = (
+    conv_tensor.candidates,
+    conv_tiled.candidates,
+    conv_vector.candidates,
+    excite.candidates,
     separable_tiled.candidates,
     separable_vector.candidates,
     winograd_few.candidates,
@@ -36,15 +43,14 @@ _FOR_MERGED: tuple[Family, ...] = (
 """These alone are asked about a task that several were merged into."""
 
 _ALL: tuple[Family, ...] = (
+    attention.candidates,
     conv_planar.candidates,
-    conv_tensor.candidates,
-    conv_tiled.candidates,
-    conv_vector.candidates,
     custom.candidates,
     dense.candidates,
     depthwise.candidates,
     elementwise.candidates,
     grid_sample.candidates,
+    layer_norm.candidates,
     local_conv.candidates,
     lrn.candidates,
     matmul.candidates,

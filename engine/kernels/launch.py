@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from engine.graph.ops import Pair
 from engine.kernels import sources
@@ -13,6 +14,8 @@ from engine.kernels.tensor import Tensor, ceil_div, round_up
 
 GPU_GROUP = 128
 ITEMS_PER_CORE = 8
+TENSOR_FAMILY = "tensor"
+"""Of every kernel that uses tensor cores."""
 
 TALLY = Tensor.packed("tally", "int", (2,)).as_scratch()
 """The room for linger.cl's two counters. A CPU's buffers start as zeros."""
@@ -20,6 +23,17 @@ TALLY = Tensor.packed("tally", "int", (2,)).as_scratch()
 Arguments = Mapping[str, Tensor | Constant]
 Knobs = Mapping[str, int | str]
 Sizes = Mapping[str, int]
+
+
+class Order(NamedTuple):
+    """Each run of `items` work-items makes `tile` of the output's `rows`, from those rows alone.
+
+    The rows are spread evenly over the first axis of the output and of its inputs.
+    """
+
+    rows: int
+    tile: int
+    items: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +59,8 @@ class Launch:
     local_bytes: int = 0
     checks_overflow: bool = False
     """Whether it also takes the network's overflow flag: a buffer, and a place in it."""
+    in_order: Order | None = None
+    """If its work-items go through the output's first axis in order."""
 
     @property
     def arguments(self) -> Arguments:
@@ -53,6 +69,9 @@ class Launch:
     def together(self, group: int, local_bytes: int) -> "Launch":
         """For work-items that share local memory in groups of this size."""
         return replace(self, group=group, local_bytes=local_bytes)
+
+    def ordered(self, rows: int, tile: int, items: int) -> "Launch":
+        return replace(self, in_order=Order(rows, tile, items))
 
     def apart(self, target: Target) -> "Launch":
         """For work-items that share nothing, in the groups that suit the device."""
@@ -169,9 +188,15 @@ def launch(
         sizes = {**sizes, "y_channels": 0 if axis is None else y.shape[axis]}
     return Launch(
         kernel,
-        {"x": task.inputs[0], **extra, **task.chain.arguments},
+        {"x": task.inputs[0], **extra, **task.chain.arguments()},
         {**writes, "y": y},
-        {"LANES": target.lanes, "PREFETCHES": int(target.prefetches), **knobs},
+        {
+            "LANES": target.lanes,
+            "PREFETCHES": int(target.prefetches),
+            "HAS_FMA": int(target.device.has_fma),
+            "NATIVE_MATH": int(target.nvidia),
+            **knobs,
+        },
         sizes,
         not target.cpu,
         items,
@@ -188,3 +213,11 @@ def grid_launch(
     span = ceil_div(rows * columns, target.units * ITEMS_PER_CORE) if target.cpu else 1
     sizes = {**sizes, "rows": rows, "columns": columns, "span": span}
     return launch(task, kernel, extra, knobs, sizes, ceil_div(rows * columns, span)).apart(target)
+
+
+def pixel_launch(
+    task: Task, kernel: str, extra: Arguments, knobs: Knobs, sizes: Sizes, grid: Pair
+) -> Launch:
+    """The same for one whose rows are pixels, or strips of them, image by image."""
+    plain = grid_launch(task, kernel, extra, knobs, sizes, grid)
+    return plain if task.target.cpu else plain.ordered(grid[0], 1, grid[1])

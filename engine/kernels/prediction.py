@@ -11,7 +11,7 @@ BUSY_ITEMS_PER_UNIT = 512
 """A GPU with fewer work-items than this waits on memory."""
 
 _RESIDENT_ITEMS = 2048
-_MEMORY_WAIT_CYCLES = 400
+MEMORY_WAIT_CYCLES = 400
 
 
 def predicted_us(task: Task, cycles: float, launches: int = 1, moved: float | None = None) -> float:
@@ -36,7 +36,16 @@ def plain_cycles(target: Target, items: float, instructions: float, waits: float
         return items * instructions / 2
     each = ceil_div(math.ceil(items), target.units)
     issuing = max(each, 32) * instructions * 4 / UNIT_LANES
-    return math.hypot(issuing, max(1, each / _RESIDENT_ITEMS) * waits * _MEMORY_WAIT_CYCLES)
+    return math.hypot(issuing, max(1, each / _RESIDENT_ITEMS) * waits * MEMORY_WAIT_CYCLES)
+
+
+def warp_cycles(target: Target, warps: int, registers: float, issued: float, waits: float) -> float:
+    """For NVIDIA's warps that each take so many cycles of one of a unit's four schedulers."""
+    each, resident = ceil_div(warps, target.units), min(64, max(1, int(2048 / min(registers, 255))))
+    issued *= max(1, registers / 255) ** 3  # Beyond that they spill.
+    return math.hypot(
+        ceil_div(each, 4) * issued, ceil_div(each, resident) * waits * MEMORY_WAIT_CYCLES
+    )
 
 
 def streaming_us(task: Task, instructions: float = 4, launches: int = 1) -> float:

@@ -15,12 +15,13 @@ class Rates:
     gflops: float
     memory_gbps: float
     launch_us: float
+    upload_gbps: float = 25.0
 
     @classmethod
     def of(cls, device: Device, peaks: Peaks | None) -> "Rates":
         """Measured ones are rounded coarsely, so that measuring again seldom changes a plan."""
         if peaks and peaks.steady:
-            measured = peaks.gflops, peaks.memory_gbps, peaks.launch_us
+            measured = peaks.gflops, peaks.memory_gbps, peaks.launch_us, peaks.upload_gbps
             return cls(*(2 ** (round(2 * math.log2(figure)) / 2) for figure in measured))
         units = device.compute_units
         if device.kind == "cpu":
@@ -32,12 +33,21 @@ class Rates:
         return cls(450 * units, 20 * units, 7)
 
 
+def is_nvidia(device: Device) -> bool:
+    return device.kind == "gpu" and "cl_nv_device_attribute_query" in device.extensions
+
+
 @dataclass(frozen=True)
 class Target:
     device: Device
     rates: Rates
     storage: Storage = "float"
     tensor_cores: bool = False
+    """Whether products may use them: of halves, or of floats rounded to tf32."""
+
+    @property
+    def nvidia(self) -> bool:
+        return is_nvidia(self.device)
 
     @property
     def cpu(self) -> bool:

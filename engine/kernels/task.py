@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
-from engine.graph.ops import Array, GatherElements, Op, Pool, Weighted
+from engine.graph.ops import Array, Attention, GatherElements, Op, Pool, Rearrange, Weighted
 from engine.graph.ops.movement import Movement
 from engine.kernels.chain import Chain
 from engine.kernels.target import Target
 from engine.kernels.tensor import Tensor
+
+_BOUNDED_BY_INPUTS = (Movement, Pool, GatherElements, Rearrange, Attention)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +25,13 @@ class Task:
     before: tuple["Task", ...] = ()
     """Tasks merged into this one. `inputs` are the first one's, and their outputs never exist."""
     more_outputs: tuple[Tensor, ...] = ()
+    tight: bool = False
+    """Whether the output is a part of another tensor, and so has no padding lanes of its own."""
 
     @property
     def may_overflow(self) -> bool:
         """Whether it stores as halves what may be too large for them."""
-        only_moves = self.op is None or isinstance(self.op, Movement | Pool | GatherElements)
+        only_moves = isinstance(self.op, _BOUNDED_BY_INPUTS) or not self.op
         from_halves = all(x.storage == "half" for x in self.inputs)
         safe = only_moves and from_halves and not (self.chain.lines or self.before)
         return self.output.storage == "half" and not safe

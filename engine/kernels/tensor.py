@@ -118,6 +118,14 @@ class Tensor:
                 runs.insert(0, (length // size, stride))
         return replace(self, shape=shape, strides=tuple(strides))
 
+    def with_pixels(self, axis: int, shape: Shape, new_axis: int) -> "Tensor":
+        """The same runs along `axis`, which lie evenly apart, as another shape's `new_axis`."""
+        strides, stride = [self.strides[axis]] * len(shape), self.pitch(axis) or 0
+        for other in reversed(range(len(shape))):
+            if other != new_axis:
+                strides[other], stride = stride, stride * shape[other]
+        return replace(self, shape=shape, strides=tuple(strides))
+
     def transpose(self, order: Sequence[int]) -> "Tensor":
         shape, strides = (tuple(t[axis] for axis in order) for t in (self.shape, self.strides))
         return replace(self, shape=shape, strides=strides)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from engine.devices.seam import Call, Commands, Kernel, Program, Transfer
 from engine.errors import DeviceError
@@ -10,6 +11,7 @@ from engine.kernels.constant import Constant
 from engine.kernels.custom import CustomLaunch, calling
 from engine.kernels.launch import Candidate, Launch
 from engine.kernels.tensor import WIDEST_VECTOR, Tensor, ceil_div, round_up
+from engine.planning import overlap
 from engine.planning.plan import Plan, Step
 
 FLOPS_PER_UNIT = 2e9
@@ -81,7 +83,26 @@ class BoundPlan:
         if plan.overflow_at is not None:
             first = first._replace(size=plan.overflow_at + 4)
         calls = tuple(call for bound in self.steps for call in bound.calls)
-        return Commands(tuple(uploads), calls, (first, *others))
+        return Commands(tuple(uploads), calls, (first, *others), self._waves())
+
+    def _waves(self) -> tuple[tuple[Call, ...], ...]:
+        """Tuning may have picked a kernel that cannot be cut, and a long launch is cut already."""
+        early = takewhile(
+            lambda bound: (
+                overlap.in_order(bound.step) and len(bound.calls) == len(bound.step.launches)
+            ),
+            self.steps[: self.plan.early_steps],
+        )
+        pairs = [
+            pair for bound in early for pair in zip(bound.step.launches, bound.calls, strict=True)
+        ]
+
+        def cut(launch: Launch, call: Call, wave: int) -> Call:
+            items = overlap.wave_items(launch, call.group, wave)
+            return call._replace(offset=items.start, items=len(items))
+
+        waves = range(overlap.WAVES if pairs else 0)
+        return tuple(tuple(cut(*pair, wave) for pair in pairs) for wave in waves)
 
 
 def buffer_of(plan: Plan, tensor: Tensor) -> str:

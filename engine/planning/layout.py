@@ -6,7 +6,7 @@ from itertools import count
 
 from engine.graph import Graph, ops
 from engine.graph.ops import Array, Shape
-from engine.graph.passes.fusion import FusedGraph, Group
+from engine.graph.passes.fusion import VIEWS, FusedGraph, Group
 from engine.graph.passes.precision import exact_tensors
 from engine.graph.types import INT32
 from engine.kernels import families
@@ -15,11 +15,13 @@ from engine.kernels.conv.convolution import reads_planes
 from engine.kernels.target import Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Storage, Tensor
-from engine.planning.concats import places_in_concats
+from engine.planning.concats import places_in_concats, places_in_outputs
 from engine.planning.plan import Placed
 
 PLAIN = -1
 """In place of an axis: the model's own order, without padding."""
+
+_TAKE_VECTORS = (ops.ChannelsLast, ops.MatMul, ops.Attention)
 
 
 class Layout:
@@ -40,9 +42,14 @@ class Layout:
         self._floats = {*graph.outputs, *(name for node in custom for name in node.inputs)}
         """Made as float32, though a copy for a later layer need not be."""
         self._exact = exact_tensors(graph) if target.storage == "half" else set()
-        heavy = (node for node in graph.nodes if isinstance(node.op, ops.ChannelsLast | ops.MatMul))
+        heavy = (node for node in graph.nodes if isinstance(node.op, _TAKE_VECTORS))
         self._multiplied = {name for node in heavy for name in node.inputs}
         self._preferred_axes = self._find_preferred_axes()
+        wanted = {name for name, axis in self._preferred_axes.items() if axis != PLAIN}
+        wanted |= {*self._in_concats, *(whole for whole, _ in self._in_concats.values())}
+        self._in_outputs = places_in_outputs(graph, fused, wanted) if views else {}
+        self._places: dict[str, Tensor] = {}
+        """Of the concats and reshapes that something was written into before their turn."""
         for name in graph.inputs:
             self.tensors[name] = Tensor.packed(self._buffer(), input_storage, graph.shapes[name])
         for group in fused.groups:
@@ -55,11 +62,13 @@ class Layout:
         shapes, preferred = self._graph.shapes, dict.fromkeys(self._graph.outputs, PLAIN)
         for group in reversed(self._fused.groups):
             rank, axis_after = len(shapes[group.output]), preferred.get(group.output)
-            same_axes = not isinstance(group.op, ops.Transpose | ops.Reshape)
+            same_axes = not any(isinstance(node.op, VIEWS) for node in group.nodes)
             for index, name in enumerate(group.inputs):
                 axis = _input_axis(group.op, index, len(shapes[name]))
                 if axis is not None:
                     preferred[name] = axis
+                elif isinstance(group.op, ops.Transpose) and axis_after not in (None, PLAIN):
+                    preferred.setdefault(name, group.op.order[axis_after or 0])
                 elif reads_planes(group.op) or isinstance(group.op, ops.Custom):
                     preferred.setdefault(name, PLAIN)
                 elif (
@@ -73,26 +82,34 @@ class Layout:
 
     def _place(self, group: Group) -> None:
         op, shape = group.op, self._graph.shapes[group.output]
-        inputs = {
-            name: self._tensor(name, _input_axis(op, index, len(self._shape(name))))
+        evenly = not isinstance(op, ops.Attention)
+        sources = tuple(
+            self._tensor(name, _input_axis(op, index, len(self._shape(name))), evenly)
             for index, name in enumerate(group.inputs)
-        }
-        sources = tuple(inputs[name] for name in group.inputs)
+        )
+        inputs = dict(zip(group.inputs, sources, strict=True))
         view = _view(group, sources[0])
         if view and self._allow_views:
             self.tensors[group.output] = view
             return
 
-        axis = op.channel_axis(len(shape)) if op else None
-        operands = {name: self._operand(name, shape, axis) for name in group.operands}
+        axis = None if self._makes_planes(group) else group.axes.get(group.output)
+        operands: dict[str, Tensor | float] = {}
+        for name in group.operands:
+            operands[name] = self._operand(group, name)
+            if name not in self._fused.constants:
+                inputs[name] = self._tensor(name, group.axes.get(name))
         result = self._allocate(group.output, axis, view or sources[0])
         if not view and isinstance(op, ops.Reshape) and not result.reshape(sources[0].shape):
-            result = Tensor.packed(result.buffer, result.storage, shape)
+            result = Tensor.packed(self._buffer(), result.storage, shape)
         self.tensors[group.output] = result
         chain = Chain.of(group.value, group.links, operands)
         more = {name: self._allocate(name, None, None) for name in group.nodes[-1].more_outputs}
         self.tensors |= more
-        task = Task(self._target, op, sources, result, chain, group.gain, (), tuple(more.values()))
+        task = Task(
+            self._target, op, sources, self._as_head(group, result, axis), chain, group.gain,
+            more_outputs=tuple(more.values()), tight=group.output in self._in_outputs,
+        )  # fmt: skip
         if view:
             task = replace(task, op=None, inputs=(view,))
         elif isinstance(op, ops.Reshape):
@@ -100,9 +117,6 @@ class Layout:
         elif isinstance(op, ops.Concat) and not families.candidates(task)[0].launches:
             return  # Every part was written in its place.
 
-        for name in group.operands:
-            if name not in self._fused.constants:
-                inputs[name] = self._tensor(name, axis if self._shape(name) == shape else None)
         head = max(group.nodes, key=lambda node: isinstance(node.op, ops.Weighted))
         nodes = tuple(source for node in group.nodes for source in node.sources)
         placed = Placed(head.name, head.op.kind, nodes, inputs, group.output, result, task)
@@ -120,6 +134,10 @@ class Layout:
         shape, lanes = self._graph.shapes[name], self._target.lanes
         if name in self.tensors:
             return self.tensors[name]
+        if name in self._places:
+            return self._places[name]
+        if place := self._place_in_output(name):
+            return place
         if name in self._in_concats:
             whole, start = self._in_concats[name]
             self.tensors[whole] = self._allocate(whole, 1, None)
@@ -133,20 +151,54 @@ class Layout:
             return Tensor.packed(self._buffer(), storage, shape)
         return Tensor.vectors(self._buffer(), storage, shape, axis, lanes)
 
-    def _operand(self, name: str, shape: Shape, axis: int | None) -> Tensor | float:
+    def _place_in_output(self, name: str) -> Tensor | None:
+        if not (reader := self._in_outputs.get(name)):
+            return None
+        shapes = self._graph.shapes
+        if reader.output not in self._places:
+            plain = Tensor.packed(self._buffer(), "float", shapes[reader.output])
+            self._places[reader.output] = self._place_in_output(reader.output) or plain
+        whole = self._places[reader.output]
+        if isinstance(reader.op, ops.Transpose):
+            return whole.transpose([reader.op.order.index(a) for a in range(len(whole.shape))])
+        if not isinstance(reader.op, ops.Concat):
+            return whole.reshape(shapes[name])
+        axis, before = reader.op.axis, reader.inputs[: reader.inputs.index(name)]
+        return whole.part(axis, sum(shapes[x][axis] for x in before), shapes[name][axis])
+
+    def _makes_planes(self, group: Group) -> bool:
+        """A resize into an output can write it as the host takes it."""
+        alone = isinstance(group.op, ops.Resize) and len(group.nodes) == 1 and self._allow_views
+        plain = self._preferred_axes.get(group.output) == PLAIN
+        return alone and plain and group.output not in self._in_concats and group.shape[3] > 1
+
+    def _as_head(self, group: Group, tensor: Tensor, axis: int | None) -> Tensor:
+        """An operand or the output, in the shape that the group's head gives its own output."""
+        if axis is None or (tensor.shape, axis) == (group.shape, group.axis):
+            return tensor
+        return tensor.with_pixels(axis, group.shape, group.axis or 0)
+
+    def _operand(self, group: Group, name: str) -> Tensor | float:
         constant = self._fused.constants.get(name)
         if constant is not None and constant.size == 1:
             return float(constant.item())
-        return self._tensor(name, axis if self._shape(name) == shape else None).expand(shape)
+        if name in group.axes:
+            return self._as_head(group, self._tensor(name, group.axes[name]), group.axes[name])
+        return self._tensor(name, None).expand(group.shape)
 
-    def _tensor(self, name: str, axis: int | None) -> Tensor:
-        """Where `name` lies, after a copy if it is not in whole vectors along `axis`."""
+    def _tensor(self, name: str, axis: int | None, evenly: bool = True) -> Tensor:
+        """Where `name` lies, after a copy if it is not in whole vectors along `axis`.
+
+        With `evenly`, those runs must also lie at one distance from each other.
+        """
         if name not in self.tensors:
             self.tensors[name] = Tensor.packed(self._buffer(), "float", self._shape(name))
             self.constants[self.tensors[name].buffer] = self._fused.constants[name]
         tensor, lanes = self.tensors[name], self._target.lanes
-        fits = axis is None or (tensor.aligned(axis, lanes) and tensor.pitch(axis) is not None)
-        if axis is None or (fits and tensor.storage != "int"):
+        if axis is None:
+            return tensor
+        even = tensor.pitch(axis) is not None or not evenly
+        if tensor.aligned(axis, lanes) and even and tensor.storage != "int":
             return tensor
         if (name, axis) not in self._copies:
             copy = Tensor.vectors(self._buffer(), self._storage(name), tensor.shape, axis, lanes)
@@ -197,6 +249,8 @@ def _input_axis(op: ops.Op | None, index: int, rank: int) -> int | None:
     """The axis along which an input must lie in whole vectors; None if any strides will do."""
     if isinstance(op, ops.MatMul):
         return rank - 1 if index else None
+    if isinstance(op, ops.Attention):
+        return (rank - 1, rank - 2, rank - 1, None)[index]
     return op.channel_axis(rank) if op and not (index or reads_planes(op)) else None
 
 

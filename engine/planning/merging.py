@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from engine.graph.ops import Pool
-from engine.kernels import families
+from engine.graph.ops import Pool, Weighted
+from engine.kernels import excite, families
+from engine.kernels.conv.convolution import with_front
 from engine.kernels.separable import block
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
@@ -26,7 +27,7 @@ def merge_steps(
 
     def feeds(step: Placed, following: Placed) -> bool:
         sole = touches[step.result.buffer] == 2 and step.output in following.inputs
-        return sole and following.task.inputs == (step.result,)
+        return sole and following.task.inputs == (step.result,) == (step.task.output,)
 
     merged, start = [], 0
     while start < len(steps):
@@ -44,11 +45,15 @@ def merge_steps(
         inner = {step.output for step in run[:-1]}
         inputs = {name: t for step in run for name, t in step.inputs.items() if name not in inner}
         nodes = tuple(node for step in run for node in step.nodes)
-        kind = "separable" if any(step.kind == "dwconv2d" for step in run) else run[0].kind
-        merged.append(
-            Placed(run[0].name, kind, nodes, inputs, run[-1].output, run[-1].result, task)
-        )
+        head = _head(run)
+        kind = "separable" if any(step.kind == "dwconv2d" for step in run) else head.kind
+        merged.append(Placed(head.name, kind, nodes, inputs, run[-1].output, run[-1].result, task))
     return merged
+
+
+def _head(run: Sequence[Placed]) -> Placed:
+    """The step that names a merged one."""
+    return next((step for step in run if isinstance(step.task.op, Weighted)), run[0])
 
 
 def _merged(run: Sequence[Placed], pins: Mapping[str, str]) -> Task | None:
@@ -57,15 +62,17 @@ def _merged(run: Sequence[Placed], pins: Mapping[str, str]) -> Task | None:
     A pinned kernel decides the matter by being one for the merged task or not.
     """
     tasks = [step.task for step in run]
-    pools = len(tasks) == 2 and isinstance(tasks[1].op, Pool)
-    task = patches.with_pool(*tasks) if pools else block.joined(tasks)
-    if not task or any(step.name in pins for step in run[1:]):
+    if len(tasks) == 2 and isinstance(tasks[1].op, Pool):
+        task = patches.with_pool(*tasks)
+    else:
+        task = block.joined(tasks) or excite.joined(tasks) or with_front(tasks)
+    if not task or any(step.name in pins for step in run if step is not _head(run)):
         return None
     offers = families.candidates(task)
-    if pin := pins.get(run[0].name):
+    if pin := pins.get(_head(run).name):
         return task if any(offer.label == split_label(pin)[0] for offer in offers) else None
     if not (best := next((offer for offer in offers if not obstacle(offer)), None)):
         return None
     apart = sum(families.candidates(each)[0].us for each in tasks)
     # What a CPU gains by keeping a block in its cache is more than the predictions see.
-    return task if best.us < apart or (task.target.cpu and not pools) else None
+    return task if best.us < apart or (task.target.cpu and block.Block.of(task)) else None

@@ -7,13 +7,12 @@ from typing import Literal
 from engine.devices import Device
 from engine.graph import Graph, Node
 from engine.graph.ops import Array, Custom, Shape
-from engine.kernels.conv import conv_tensor
-from engine.kernels.launch import Candidate, Launch
+from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
 from engine.kernels.target import Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
 
-Precision = Literal["fp32", "fp16"]
+Precision = Literal["fp32", "fp16", "tf32"]
 
 GUARD_BYTES = 4096
 """After a custom kernel's output, so that a stray write harms nothing and can be seen."""
@@ -98,7 +97,14 @@ class Step(Placed):
 
     @property
     def tensor_cores(self) -> bool:
-        return self.candidate.family == conv_tensor.FAMILY
+        return self.candidate.family == TENSOR_FAMILY
+
+    @property
+    def dtype(self) -> str:
+        """The type of the numbers that it multiplies."""
+        if self.task.target.storage == "half" and not self.custom:
+            return "float16"
+        return "tf32" if self.tensor_cores else "float32"
 
     @property
     def weight_bytes(self) -> int:
@@ -146,6 +152,8 @@ class Plan:
 
     There it comes back with the results, at no cost.
     """
+    early_steps: int = 0
+    """How many steps may start on the first items of a batch while the rest is uploaded."""
 
     @property
     def scratch_bytes(self) -> dict[str, int]:

@@ -18,10 +18,10 @@ from engine.graph.passes.patterns import with_patterns
 from engine.graph.passes.pixels import taking_pixels
 from engine.kernels import families
 from engine.kernels.launch import Candidate
-from engine.kernels.target import Rates, Target
-from engine.kernels.tensor import Tensor
+from engine.kernels.target import Rates, Target, is_nvidia
+from engine.kernels.tensor import Storage, Tensor
 from engine.model import Model
-from engine.planning import timings
+from engine.planning import overlap, timings
 from engine.planning.layout import Layout
 from engine.planning.memory import assign_slots
 from engine.planning.merging import merge_steps
@@ -78,11 +78,10 @@ def plan_graph(
 ) -> Plan:
     """For the whole graph or a part of it. No step gets one of the names `taken`."""
     if options.precision not in get_args(Precision):
-        raise InputError(f"There is no precision '{options.precision}'. Use fp32 or fp16.")
-    half = options.precision == "fp16"
-    nvidia = device.kind == "gpu" and "cl_nv_device_attribute_query" in device.extensions
-    rates = Rates.of(device, stored_peaks(device))
-    target = Target(device, rates, "half" if half else "float", half and nvidia and tensor_cores)
+        raise InputError(f"There is no precision '{options.precision}'. Use fp32, fp16 or tf32.")
+    tensor_cores = tensor_cores and options.precision != "fp32" and is_nvidia(device)
+    storage: Storage = "half" if options.precision == "fp16" else "float"
+    target = Target(device, Rates.of(device, stored_peaks(device)), storage, tensor_cores)
     kept = {layer: find_layer(graph, layer).output for layer in options.keep}
     simpler = with_patterns(graph, kept.values(), model.pins) if options.fuse else graph
     fused = fuse(simpler, kept.values(), options.fuse)
@@ -106,9 +105,11 @@ def plan_graph(
         )
         overflow_at = max(room.get(first, 0), *sizes)
         room[first] = overflow_at + 4
-    slots = assign_slots(uses, changing(seen_by_host), room)
-    tuned = timings.choices(device)
+    tuned = timings.load(device).choices
     steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work, taken))
+    early = overlap.early_steps(steps, inputs, layout.constants)
+    lasting = [*seen_by_host, *(tensor for used in uses[:early] for tensor in used)]
+    slots = assign_slots(uses, changing(lasting), room)
     for name in model.pins.keys() - {step.name for step in steps} if not options.split else ():
         log.warning("The kernel pinned for '%s' is not used: no step has that name.", name)
     outputs = tuple(layout.outputs)
@@ -123,6 +124,7 @@ def plan_graph(
         layout.constants,
         *slots,
         overflow_at,
+        early,
     )
 
 

@@ -6,7 +6,6 @@ import logging
 import os
 from dataclasses import asdict, dataclass, field
 from functools import cache
-from importlib import resources
 from pathlib import Path
 
 from engine.devices import Device
@@ -83,12 +82,3 @@ def forget_tuning(device: Device) -> bool:
 def best(times: dict[str, float | None]) -> str | None:
     timed = {label: ms for label, ms in times.items() if ms}
     return min(timed, key=timed.__getitem__, default=None)
-
-
-def choices(device: Device) -> dict[str, str]:
-    """The best label for each signature: measured here, or else shipped for this kind of device."""
-    chosen: dict[str, str] = {}
-    for file in resources.files(__package__).joinpath("tuned").iterdir():
-        if file.name.removesuffix(".json") in device.name.split():
-            chosen = json.loads(file.read_text(encoding="utf-8"))["choices"]
-    return chosen | load(device).choices

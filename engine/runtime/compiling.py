@@ -42,7 +42,8 @@ def compile(
     """Make a model ready to run.
 
     `device` is spelled as for `--device`. `fp16` stores weights and activations as halves, and
-    still sums in fp32. Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
+    still sums in fp32. `tf32` stores floats, and multiplies on tensor cores.
+    Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
     takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.
     The layers named in `keep` appear in `Network.kept` after each run. `split` is a layer and a
     second device, which runs the network from that layer on.
@@ -66,6 +67,8 @@ def compile(
     if not all(_tensor_cores_work(plan.target.device) for plan in relying):
         plans = make_plans(model, chosen, options, tensor_cores=False)
     for plan, each in zip(plans, chosen, strict=True):
+        if precision == "tf32" and not plan.target.tensor_cores:
+            log.warning("tf32 needs NVIDIA's tensor cores, so %s multiplies in fp32.", each.name)
         check_memory(model.name, plan)
         log.info("%s: %d steps on %s in %s.", model.name, len(plan.steps), each.name, precision)
     plan_ms = (time.perf_counter() - started) * 1e3
@@ -97,5 +100,5 @@ def _tensor_cores_work(device: Device) -> bool:
                 return True
     except DeviceError as error:
         log.info("%s", error)
-    log.warning("%s has no usable tensor cores, so fp16 runs on the portable kernels.", device.name)
+    log.warning("%s has no usable tensor cores, so the portable kernels run.", device.name)
     return False

@@ -52,7 +52,7 @@ class Staging:
     """`inputs` lie in pinned memory, in the bytes of `uploads`."""
 
     def __init__(self, driver: Driver, bound: BoundPlan) -> None:
-        plan, (uploads, _, downloads) = bound.plan, bound.commands
+        plan, (uploads, _, downloads, _) = bound.plan, bound.commands
         self._names, self._pixels = plan.graph.inputs, plan.options.pixels
         self.uploads = [
             np.frombuffer(driver.pinned(size, name), np.uint8) for name, size in uploads

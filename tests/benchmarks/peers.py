@@ -1,5 +1,8 @@
 """The engines that Layerscope is timed against. Each maps a host array to a host array."""
 
+import copy
+from contextlib import suppress
+
 import numpy as np
 
 
@@ -26,16 +29,23 @@ def openvino(path, x, threads):
     return lambda: request.infer([x], share_inputs=True)[0]
 
 
-def cudnn(model, x, precision):
-    """PyTorch with folded batch norm, cuDNN's autotuning, pinned arrays and a CUDA graph."""
+def cudnn(model, x, precision, compiled=False):
+    """PyTorch with cuDNN's autotuning, pinned arrays and a CUDA graph; `torch.compile` if asked.
+
+    Batch norm is folded where PyTorch can trace the model.
+    """
     import torch
     from torch.fx.experimental.optimization import fuse
 
     torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    half = precision == "fp16"
-    form = {"dtype": torch.half, "memory_format": torch.channels_last} if half else {}
-    model = fuse(model).cuda().to(**form).requires_grad_(False)
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    form = {"fp16": {"dtype": torch.half}, "tf32": {}}.get(precision)
+    form = {} if form is None else form | {"memory_format": torch.channels_last}
+    model = copy.deepcopy(model)
+    with suppress(Exception):
+        model = fuse(model)
+    model = model.cuda().to(**form).requires_grad_(False)
+    model = torch.compile(model, dynamic=False) if compiled else model
     pinned = torch.from_numpy(x).pin_memory()
     uploaded = pinned.cuda()
 
@@ -55,6 +65,6 @@ def cudnn(model, x, precision):
         graph.replay()
         result.copy_(y, non_blocking=True)
         torch.cuda.synchronize()
-        return result.numpy().copy()
+        return result.numpy()
 
     return run

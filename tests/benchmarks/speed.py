@@ -1,17 +1,20 @@
 """Time Layerscope and its peers in turn, from host array to host array, and print the ratios.
 
-    python -m tests.benchmarks.speed --device pocl --tune 40
-    python -m tests.benchmarks.speed --device gpu --precision fp32 fp16 --batch 1 32
-    python -m tests.benchmarks.speed some.onnx other.onnx
+    python -m tests.benchmarks.speed five wide --device pocl
+    python -m tests.benchmarks.speed wide --device gpu --precision fp16 --batch 1 32 --together
+    python -m tests.benchmarks.speed densenet121 some.onnx
 
-Without files it takes the five networks of networks.py. On a CPU the peer is the faster of ONNX
-Runtime and OpenVINO; on a GPU it is PyTorch with cuDNN.
+On a CPU the peer is the faster of ONNX Runtime and OpenVINO; on a GPU it is PyTorch with cuDNN.
 """
 
 import argparse
 import itertools
+import multiprocessing
 import statistics
 import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -21,91 +24,155 @@ from engine.analysis.roofline import headroom
 from engine.devices import select
 from engine.graph.reference import relative_error
 from engine.runtime.tuning import tune
-from engine.storage import cache_folder
+from engine.storage import cache_folder, replacing
 from tests.benchmarks import peers
 
-NAMES = ["parking-mobilenet", "mobilenet-v2", "resnet18", "resnet50", "yolov1"]
-TOLERANCE = {"fp32": 1e-3, "fp16": 5e-2}
-"""Random weights amplify fp16's rounding far more than trained ones do, in the peer too."""
+FIVE = ["parking-mobilenet", "mobilenet-v2", "resnet18", "resnet50", "yolov1"]
+WIDE = [
+    "efficientnet_b0", "regnety_008", "resnext50_32x4d", "convnext_tiny", "vit_small_patch16_224",
+    "swin_tiny_patch4_window7_224", "deeplabv3",
+]  # fmt: skip
+TOLERANCE = {"fp32": 1e-3, "fp16": 5e-2, "tf32": 5e-2}
+"""Random weights amplify rounding far more than trained ones do, in the peer too."""
 
 
 def exported(name):
-    """The ONNX file of one of the five networks, made once."""
-    path = cache_folder() / "benchmarks" / f"{name}.onnx"
-    if not path.with_suffix(".output.npy").exists():
-        from tests.benchmarks import networks
-
+    """The ONNX file of a network, made once."""
+    path = Path(name) if name.endswith(".onnx") else cache_folder() / "benchmarks" / f"{name}.onnx"
+    if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        networks.export(name, path.parent)
+        if name in FIVE:
+            from tests.benchmarks import networks
+
+            networks.export(name, path.parent)
+        else:
+            from tests.benchmarks import wide
+
+            with replacing(path) as draft:
+                wide.export(name, draft)
     return path
 
 
-def medians(runners, rounds, seconds=0.25):
+def in_pytorch(name):
+    from tests.benchmarks import networks, wide
+
+    return (networks if name in FIVE else wide).build(name)[0]
+
+
+def medians(runners, rounds, rest):
     """Each runner's median milliseconds. They take turns, so that all meet the same noise."""
     times = {name: [] for name in runners}
     for _, (name, run) in itertools.product(range(rounds), runners.items()):
-        time.sleep(0.15)  # The previous engine's threads spin for a while.
+        time.sleep(rest / 3)  # On a CPU, the previous engine's threads spin for a while.
         run()
-        end = time.perf_counter() + seconds
+        end = time.perf_counter() + (rest or 0.03)
         while (started := time.perf_counter()) < end:
             run()
             times[name].append((time.perf_counter() - started) * 1e3)
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def compare(source, device, precision, batch, arguments):
-    """Print one row; return our time over the best peer's."""
-    path = exported(source) if source in NAMES else Path(source)
-    with engine.compile(engine.load(path), device, precision, batch) as network:
+def rivals_of(name, x, device, precision, compiled):
+    """The peers, and the right answer."""
+    if device.kind == "cpu":
+        path, threads = exported(name), device.compute_units
+        rivals = {
+            "ONNX Runtime": peers.onnx_runtime(path, x, threads),
+            "OpenVINO": peers.openvino(path, x, threads),
+        }
+        return rivals, rivals["ONNX Runtime"]()
+    import torch
+
+    model = in_pytorch(name)
+    torch.backends.cudnn.allow_tf32 = False
+    with torch.no_grad():
+        right = model.cuda()(torch.from_numpy(x).cuda()).cpu().numpy()
+    rivals = {"cuDNN": peers.cudnn(model, x, precision)}
+    if name in compiled:
+        rivals["torch.compile"] = peers.cudnn(model, x, precision, compiled=True)
+    return rivals, right
+
+
+def compare(name, precision, batch, arguments, ready=None, turn=None):
+    """Print one network's figures; return our time over each kind of peer's."""
+    try:
+        device, path = select(arguments.device), exported(name)
+        network = engine.compile(engine.load(path), device, precision, batch)
         x = network.input
         if arguments.tune:
             tune(network, arguments.tune)
         x[...] = np.random.default_rng(0).random(x.shape, np.float32)
-        if device.kind == "cpu":
-            rivals = {
-                "ONNX Runtime": peers.onnx_runtime(path, x.copy(), device.compute_units),
-                "OpenVINO": peers.openvino(path, x.copy(), device.compute_units),
-            }
-            right = rivals["ONNX Runtime"]()
-        else:
-            from tests.benchmarks import networks
-
-            model = networks.build(source)[0]
-            rivals = {"cuDNN": peers.cudnn(model, x.copy(), precision)}
-            right = peers.cudnn(model, x.copy(), "fp32")()
+        rivals, right = rivals_of(name, x.copy(), device, precision, arguments.compile)
         runners = {"Layerscope": lambda: network.run(x)[0], **rivals}
-        errors = {name: relative_error(run(), right) for name, run in runners.items()}
-        limit = max(TOLERANCE[precision], 1e-2 if right.dtype == np.float16 else 0)
-        assert errors["Layerscope"] < limit, f"{source}: the outputs differ: {errors}"
-        ms = medians(runners, arguments.rounds)
-        time.sleep(0.2)
-        profile = engine.profile(network, x, seconds=1.0)
+        errors = {who: relative_error(run(), right) for who, run in runners.items()}
+    finally:
+        if ready:
+            ready.wait()
+    limit = max(TOLERANCE[precision], 1e-2 if right.dtype == np.float16 else 0)
+    with network, turn or nullcontext():
+        ms = medians(runners, arguments.rounds, 0.3 if device.kind == "cpu" else 0)
+        profile = engine.profile(network, x, seconds=0.5, runs=None if device.kind == "cpu" else 10)
+    if arguments.reports:
+        report = arguments.reports / f"{path.stem}-{precision}-{batch}.json"
+        engine.write_report(profile, report)
+    ours, kinds = ms.pop("Layerscope"), Counter()
+    best = {"the faster peer": min(ms.values())} if device.kind == "cpu" else ms
+    for step in profile.layers:
+        kinds[step.kind] += step.known_ms
     floor_ms = sum(room.floor_ms for room in headroom(profile) if room)
-    ratio = ms["Layerscope"] / min(ms[name] for name in rivals)
-    cells = "".join(f"  {name} {ms[name]:8.3f} ms ({errors[name]:.0e})" for name in runners)
-    print(f"{path.stem:20.20}{cells}  ratio {ratio:.2f}")
     print(
-        f"{'':22}{len(profile.layers)} steps take {profile.kernels_ms:.3f} ms of a run's "
-        f"{profile.latency_ms.median:.3f}; at the device's limits they would take {floor_ms:.3f}",
+        f"{path.stem:.20} {precision} x{batch}: {ours:.3f} ms ({errors['Layerscope']:.0e})"
+        + "".join(
+            f", {peer} {ms[peer]:.3f} ({errors[peer]:.0e}) = {ours / ms[peer]:.2f}" for peer in ms
+        )
+        + f"\n    {len(profile.layers)} steps {profile.kernels_ms:.3f}, floor {floor_ms:.3f}: "
+        + ", ".join(f"{kind} {total:.2f}" for kind, total in kinds.most_common(5)),
         flush=True,
     )
-    return ratio
+    assert errors["Layerscope"] < limit, f"{name}: the outputs differ: {errors}"
+    return {peer: ours / theirs for peer, theirs in best.items()}
+
+
+def together(cases, arguments):
+    """A process each, which all get ready at once and are then timed one by one."""
+    spawn = multiprocessing.get_context("spawn")
+    with spawn.Manager() as manager, ProcessPoolExecutor(len(cases), spawn) as pool:
+        list(pool.map(exported, {name for name, _, _ in cases}))
+        shared = arguments, manager.Barrier(len(cases)), manager.Lock()
+        return [job.result() for job in [pool.submit(compare, *case, *shared) for case in cases]]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("models", nargs="*", default=NAMES, help="names, or ONNX files on a CPU")
+    parser.add_argument(
+        "models", nargs="+", help="five, wide, timm's names, or on a CPU ONNX files"
+    )
     parser.add_argument("--device")
     parser.add_argument("--precision", nargs="+", default=["fp32"])
     parser.add_argument("--batch", nargs="+", type=int, default=[1])
+    parser.add_argument("--compile", nargs="+", default=[], help="models for torch.compile too")
     parser.add_argument("--tune", type=float, default=0, help="seconds of tuning for each model")
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--together", action="store_true", help="prepare on many cores at once")
+    parser.add_argument("--reports", type=Path, help="a folder for the profiles")
     arguments = parser.parse_args()
-    device = select(arguments.device)
-    for precision, batch in itertools.product(arguments.precision, arguments.batch):
-        print(f"\n{device.label}, {precision}, batch {batch}; in brackets, the relative error")
-        ratios = [compare(name, device, precision, batch, arguments) for name in arguments.models]
-        print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}")
+    sets = {word: {"five": FIVE, "wide": WIDE}.get(word, [word]) for word in arguments.models}
+    names = list(dict.fromkeys(itertools.chain(*sets.values())))
+    cases = [
+        (n, p, b) for p, b, n in itertools.product(arguments.precision, arguments.batch, names)
+    ]
+    print(f"{select(arguments.device).label}; in brackets, the relative error")
+    alone = (compare(*case, arguments) for case in cases)
+    groups = {}
+    for (name, precision, batch), ratios in zip(
+        cases, together(cases, arguments) if arguments.together else alone, strict=True
+    ):
+        for peer, ratio in ratios.items():
+            title = "five" if name in FIVE and peer != "torch.compile" else "others"
+            groups.setdefault(f"{title}, {precision} x{batch}, against {peer}", []).append(ratio)
+    for title, ratios in groups.items():
+        mean = statistics.geometric_mean(ratios)
+        print(f"{title}: geometric mean {mean:.2f}, worst {max(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -149,20 +149,22 @@ class Handle:
 
 
 class Context:
-    """A device, opened with a plain queue and one that stamps its commands."""
+    """A device, opened with a queue for each purpose."""
 
     def __init__(self, api: Api, device: int) -> None:
         self.api, self.device = api, c_void_p(device)
         properties = (c_size_t * 3)(0x1084, api.platform, 0)  # CL_CONTEXT_PLATFORM
         own = api.pointer("clCreateContext", properties, 1, byref(self.device), None, None)
         self.handle = Handle(api, "Context", own)
-        self._queues: dict[bool, Handle] = {}
+        self._queues: dict[str, Handle] = {}
 
-    def queue(self, profiling: bool = False) -> Handle:
-        if profiling not in self._queues:
-            own = self.api.pointer("clCreateCommandQueue", self.handle, self.device, 2 * profiling)
-            self._queues[profiling] = self.own("CommandQueue", own)
-        return self._queues[profiling]
+    def queue(self, purpose: str = "work") -> Handle:
+        """That for "profiling" stamps its commands."""
+        if purpose not in self._queues:
+            flags = 2 * (purpose == "profiling")
+            own = self.api.pointer("clCreateCommandQueue", self.handle, self.device, flags)
+            self._queues[purpose] = self.own("CommandQueue", own)
+        return self._queues[purpose]
 
     def own(self, kind: str, value: int, *needs: Any) -> Handle:
         return Handle(self.api, kind, value, self.handle, *needs)

@@ -41,14 +41,29 @@ class CommandList:
         self._uploads = [(buffers[name], size) for name, size in commands.uploads]
         self._downloads = [(buffers[name], size) for name, size in commands.downloads]
         self._kernels = [self._kernel(call, programs, buffers) for call in commands.calls]
-        ranges = ([*map(_sizes, (call.offset, call.items, call.group))] for call in commands.calls)
-        self._ranges = [
-            (kernel._as_parameter_, 1, *sizes, 0, None)
-            for kernel, sizes in zip(self._kernels, ranges)
-        ]
+        self._ranges = list(map(_range, self._kernels, commands.calls))
+        self._waves = [list(map(_range, self._kernels, wave)) for wave in commands.waves]
 
     def run(self, inputs: Sequence[Memory], outputs: Sequence[Memory]) -> None:
-        self._run(self._uploads, inputs, self._ranges, self._downloads, outputs)
+        if not self._waves:
+            self._run(self._uploads, inputs, self._ranges, self._downloads, outputs)
+            return
+        copying = self._context.queue("uploads")._as_parameter_
+        arrivals = [c_void_p() for _ in self._waves]
+        try:
+            ((buffer, _, _, size, place, *_),) = _copies(self._uploads, inputs)
+            part, ranges = size // len(arrivals), []
+            for number, (arrival, wave) in enumerate(zip(arrivals, self._waves)):
+                span = number * part, part, place + number * part
+                _check(self._write, self._write(copying, buffer, 0, *span, 0, None, byref(arrival)))
+                ranges += [(*wave[0][:-2], 1, byref(arrival)), *wave[1:]]
+            self._api.call("clFlush", copying)
+            ranges += self._ranges[len(self._waves[0]) :]
+            self._run((), (), ranges, self._downloads, outputs)
+        finally:
+            self._api.function("clFinish")(copying)
+            for arrival in filter(None, arrivals):
+                self._api.function("clReleaseEvent")(arrival)
 
     def launch(self, first: int, end: int) -> None:
         self._run((), (), self._ranges[first:end], (), ())
@@ -95,7 +110,7 @@ class CommandList:
                 self._api.function("clReleaseEvent")(event)
 
     def _trace(self, inputs: Sequence[Memory], outputs: Sequence[Memory], gated: bool) -> Timing:
-        api, queue = self._api, self._context.queue(profiling=True)._as_parameter_
+        api, queue = self._api, self._context.queue("profiling")._as_parameter_
         commands = [(self._write, copy) for copy in _copies(self._uploads, inputs)]
         commands += [(self._launch, each) for each in self._ranges]
         commands += [(self._read, copy) for copy in _copies(self._downloads, outputs)]
@@ -151,8 +166,10 @@ class CommandList:
         return kernel
 
 
-def _sizes(size: int) -> Any:
-    return (c_size_t * 1)(size) if size else None
+def _range(kernel: Handle, call: Call) -> tuple[Any, ...]:
+    """The arguments of a launch, between the queue and the event."""
+    sizes = ((c_size_t * 1)(n) if n else None for n in (call.offset, call.items, call.group))
+    return kernel._as_parameter_, 1, *sizes, 0, None
 
 
 def _copies(

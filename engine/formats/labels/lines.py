@@ -21,7 +21,8 @@ def readings(text: str) -> list[list[str] | ValueError]:
     for start, delimiter in itertools.product(range(min(3, len(lines))), ",;\t"):
         header = [cell.strip('" ') for cell in lines[start].split(delimiter)]
         if any(map(_NAME_COLUMN.fullmatch, header)) and any(map(_INDEX_COLUMN.fullmatch, header)):
-            return [*_from_table(header, csv.reader(lines[start + 1 :], delimiter=delimiter))]
+            rows = (f"{line}\n" for line in lines[start + 1 :])
+            return [*_from_table(header, csv.reader(rows, delimiter=delimiter))]
     plain: list[list[str] | ValueError] = [[_unquoted(line) for line in lines], written]
     try:
         return [*(_number_first(lines) or _number_last(lines)), *plain]

@@ -1,23 +1,26 @@
 """Group layers into the units that one kernel computes.
 
 A group is an optional head (a convolution, say) and the elementwise layers after it. They may
-form any small graph, so SiLU, Mish or GELU fuse however an exporter spelled them.
+form any small graph, so an activation fuses however an exporter spelled it. Among them may be
+transposes and reshapes that leave the head's pixels and channels in their order.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from engine.graph import ops
 from engine.graph.graph import Graph, Node
-from engine.graph.ops import Array, Op
+from engine.graph.ops import Array, Op, Shape
 
 MAX_LINKS = 24
 MAX_OPERANDS = 6
 ELEMENTWISE = (ops.Unary, ops.Binary, ops.BatchNorm)
+VIEWS = (ops.Reshape, ops.Transpose)
+_IDENTITY = ops.Unary("identity")
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,23 @@ class Group:
     op: Op | None
     inputs: tuple[str, ...]
     value: str
+    shape: Shape
+    """Of `value`, to which all else broadcasts."""
     links: tuple[Node, ...] = ()
     gain: Array | None = None
     """A folded factor for each filter. Packing applies it, so folding copies no weights."""
+    axes: Mapping[str, int] = field(default_factory=dict)
+    """After a `ChannelsLast` head: the channel axis of its members' outputs, and of the operands
+    that have a value for each element."""
 
     @property
     def output(self) -> str:
         return self.nodes[-1].output
+
+    @property
+    def axis(self) -> int | None:
+        """The channel axis of `value`."""
+        return self.op.channel_axis(len(self.shape)) if self.op else None
 
     @property
     def operands(self) -> tuple[str, ...]:
@@ -81,35 +94,71 @@ class _Fuser:
 
     def _group(self, node: Node) -> Group:
         if isinstance(node.op, ELEMENTWISE):
-            nodes = (node, *self._followers(node, None))
+            nodes = (node, *self._followers(node, {}))
             value = max(node.inputs, key=lambda name: math.prod(self.graph.shapes[name]))
-            return Group(nodes, None, (value,), value, self._links(nodes))
+            return Group(
+                nodes, None, (value,), value, self.graph.shapes[node.output], self._links(nodes)
+            )
         if self._is_padding_of_conv(node):
             return self._padded(self._group(self.readers[node.output][0]), node)
-        op = node.op
-        followers = self._followers(node, op) if isinstance(op, ops.ChannelsLast) else ()
-        group = Group((node, *followers), op, node.inputs, node.output, self._links(followers))
-        return self._absorbed(group)
+        op, shapes = node.op, self.graph.shapes
+        if not isinstance(op, ops.ChannelsLast):
+            return Group((node,), op, node.inputs, node.output, shapes[node.output])
+        axes = {node.output: op.channel_axis(len(shapes[node.output]))}
+        followers, links = self._followers(node, axes), []
+        for follower in followers:
+            for link in self._links((follower,)):
+                axis, names = axes[follower.output], []
+                axes[link.output] = axis
+                for name in link.inputs:
+                    vector = self._per_channel(name, len(shapes[follower.output]), axis)
+                    if vector is None:
+                        axes.setdefault(name, axis)
+                    else:  # Lined up with the head's own output.
+                        name, after = f"{link.output}\0row", len(shapes[node.output]) - 1
+                        self.constants[name] = vector.reshape(
+                            -1, *[1] * (after - axes[node.output])
+                        )
+                    names.append(name)
+                links.append(replace(link, inputs=tuple(names)))
+        members = (node, *followers)
+        group = Group(members, op, node.inputs, node.output, shapes[node.output], tuple(links))
+        return self._absorbed(replace(group, axes=axes))
 
-    def _followers(self, first: Node, head: ops.ChannelsLast | None) -> tuple[Node, ...]:
-        """The longest run of elementwise layers after `first` of which only the last is seen."""
-        members, best = [first], 1
+    def _followers(self, first: Node, axes: dict[str, int]) -> tuple[Node, ...]:
+        """The longest run of elementwise layers after `first` of which only the last is seen.
+
+        `axes` is empty without a head, and else gains the channel axis of each member's output.
+        """
+        members, best, shapes = [first], 1, self.graph.shapes
         while self.enabled and len(members) <= MAX_LINKS and members[-1].output not in self.visible:
             waiting = self._outside_readers(members, members)
             node = min(waiting, key=lambda node: self.position[node.name], default=None)
-            if node is None or not self._joins(node, members, head):
+            if node is None:
+                break
+            last = members[-1].output
+            axis = axes.get(last)
+            if isinstance(node.op, VIEWS):
+                axis = None if axis is None else _moved_axis(node.op, shapes[last], axis)
+                if axis is None or len(waiting) > 1:
+                    break
+            elif self._joins(node, members, axis):
+                if axis is not None and any(axes.setdefault(x, axis) != axis for x in node.inputs):
+                    break
+            else:
                 break
             members.append(node)
-            if not self._outside_readers(members[:-1], members):
+            axes |= {} if axis is None else {node.output: axis}
+            if not (isinstance(node.op, VIEWS) or self._outside_readers(members[:-1], members)):
                 best = len(members)
         return tuple(members[1:best])
 
     def _outside_readers(self, writers: list[Node], members: list[Node]) -> list[Node]:
         return [r for node in writers for r in self.readers[node.output] if r not in members]
 
-    def _joins(self, node: Node, members: list[Node], head: ops.ChannelsLast | None) -> bool:
+    def _joins(self, node: Node, members: list[Node], axis: int | None) -> bool:
         shapes = self.graph.shapes
-        shape = shapes[members[0].output]
+        shape = shapes[members[-1].output]
         if node.name in self.taken or not isinstance(node.op, ELEMENTWISE):
             return False
         outside = {name for member in (*members, node) for name in member.inputs}
@@ -117,9 +166,8 @@ class _Fuser:
         tensors = [name for name in outside if math.prod(shapes[name]) > 1]
         if shapes[node.output] != shape or len(tensors) > MAX_OPERANDS:
             return False
-        if head is None:
+        if axis is None:
             return True
-        axis = head.channel_axis(len(shape))
         if isinstance(node.op, ops.BatchNorm):
             return axis == 1
         return all(
@@ -140,7 +188,7 @@ class _Fuser:
         links: list[Node] = []
         for node in nodes:
             if not isinstance(node.op, ops.BatchNorm):
-                links.append(node)
+                links.append(replace(node, op=_IDENTITY) if isinstance(node.op, VIEWS) else node)
                 continue
             factor, shift, scaled = (f"{node.output}\0{part}" for part in ("*", "+", "scaled"))
             trailing = (1,) * (len(self.graph.shapes[node.output]) - 2)
@@ -155,11 +203,14 @@ class _Fuser:
         op = group.op
         if not isinstance(op, ops.Conv | ops.Dense):
             return group
-        rank, value, links = len(self.graph.shapes[group.value]), group.value, group.links
+        rank, value, links = len(group.shape), group.value, group.links
         gain = np.ones(len(op.weight), np.float32)
         bias = np.zeros_like(gain) if op.bias is None else op.bias
         while links and sum(link.inputs.count(value) for link in links) == 1:
             link = links[0]
+            if link.op.kind == "identity":
+                value, links = link.output, links[1:]
+                continue
             if link.op.kind not in ("mul", "add"):
                 break
             (other,) = (name for name in link.inputs if name != value)
@@ -191,3 +242,13 @@ class _Fuser:
         pads = (old[0] + top, old[1] + left, old[2] + bottom, old[3] + right)
         op = replace(group.op, window=replace(group.op.window, pads=pads))
         return replace(group, nodes=(pad, *group.nodes), op=op, inputs=pad.inputs)
+
+
+def _moved_axis(view: ops.Reshape | ops.Transpose, shape: Shape, axis: int) -> int | None:
+    """Where a view puts the channels, if it leaves the pixels in their order."""
+    if isinstance(view, ops.Transpose):
+        pixels = [a for a in view.order if a != axis and shape[a] > 1]
+        return view.order.index(axis) if pixels == sorted(pixels) else None
+    before, target = math.prod(shape[:axis]), view.target
+    places = (a for a, size in enumerate(target) if size == shape[axis])
+    return next((a for a in places if math.prod(target[:a]) == before), None)

@@ -14,17 +14,16 @@ _BOUNDED = (
     "sigmoid", "hardsigmoid", "tanh", "softsign", "erf", "relu6", "sin", "cos", "sign", "greater",
     "equal",
 )  # fmt: skip
-_BODY = (ops.ChannelsLast, ops.MatMul, ops.Normalize, ops.Reduce, ops.Softmax)
+_PRODUCTS = (ops.Weighted, ops.MatMul, ops.Attention)
+_NORMS = (ops.Normalize, ops.LayerNorm, ops.Softmax)
+_BODY = (ops.ChannelsLast, ops.Reduce, *_PRODUCTS, *_NORMS)
 """After the last of these, the layers decode: they turn small offsets into coordinates."""
 
 
 def exact_tensors(graph: Graph) -> set[str]:
     """A product's inputs stay halves for the fast kernels, unless an operator asks otherwise."""
     multiplied = {
-        name
-        for node in graph.nodes
-        if isinstance(node.op, ops.Weighted | ops.MatMul)
-        for name in node.inputs
+        name for node in graph.nodes if isinstance(node.op, _PRODUCTS) for name in node.inputs[:3]
     }
     statistics = {node.output for node in graph.nodes if isinstance(node.op, ops.Reduce)}
     whole = {name for name, kind in graph.types.items() if kind == INT32}
@@ -56,9 +55,7 @@ def _bounds(node: Node, wide: set[str]) -> bool:
         return node.inputs[1] in wide
     if isinstance(op, ops.Unary) and op.kind == "clip":
         return max(abs(op.alpha), abs(op.beta)) < _LARGE
-    return op.kind in _BOUNDED or isinstance(
-        op, ops.Weighted | ops.MatMul | ops.Softmax | ops.Normalize
-    )
+    return op.kind in _BOUNDED or isinstance(op, (*_PRODUCTS, *_NORMS))
 
 
 def _decoding(graph: Graph, multiplied: set[str]) -> set[str]:

@@ -1,33 +1,71 @@
-// Convolution on NVIDIA's tensor cores: halves in, float sums. PIECE is 8.
+// Convolution on NVIDIA's tensor cores with float sums. A piece is 8 halves, or with TF32 4 floats.
 // Operands go from memory straight into registers. That works because a sum may take its terms
 // in any order: a work-item loads one whole piece, and the packed weights follow that order.
-// Filters are the rows of the instruction's tile, ordered so that a work-item ends with LANES
-// neighbouring ones. `weights` is [group][block of filters][step][half][tile][work-item][8].
-// A warp makes 8 x LANES filters of 8 x PIXELS pixels, 4 pieces a step.
+// Filters are the rows of the instruction's tile, ordered so that a work-item ends with VECTORS
+// runs of LANES neighbours. `weights` is [group][block of filters][step][half][tile][work-item][piece].
+// A warp makes 8 x LANES x VECTORS filters of 8 x PIXELS pixels, 4 pieces a step.
 // A work-group is WARPS_DOWN x WARPS_ACROSS such tiles, each shared out over SPLIT warps.
 // STAGES (1..4): the steps that are in flight from memory at once.
+// NORMALISES: x is to be layer-normed. Its moments come from one more product, and the norm is
+// applied to the sums; `weight_sums` has those of each filter's weights.
 
 #include "ptx.cl"
 #include "gather_window.cl"
 
-#define TILES (LANES / 2)
+#define TILES (LANES * VECTORS / 2)
 #define WARPS (WARPS_DOWN * WARPS_ACROSS)
 #define ROUNDS ((steps + SPLIT - 1) / SPLIT)
 
-INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, bool real) {
-#if PLANAR
-  float v[8];
-  UNROLLED (int tap = 0; tap < 8; tap++) v[tap] = real ? planar_value(x, corner, piece, tap) : 0.0f;
+typedef union { float lane[PIECE]; vec part[PIECE / LANES]; } Values;
+
+INLINE uint4 packed(const float* v) {
+#if TF32
+  return as_uint4((float4)(v[0], v[1], v[2], v[3]));
+#else
   return (uint4)(two_halves(v[0], v[1]), two_halves(v[2], v[3]),
                  two_halves(v[4], v[5]), two_halves(v[6], v[7]));
+#endif
+}
+
+INLINE uint4 only_first(uint4 bits, int count) {
+#if TF32
+  return bits & as_uint4((int4)(0, 1, 2, 3) < count);
+#else
+  return bits & as_uint4((short8)(0, 1, 2, 3, 4, 5, 6, 7) < (short)min(count, 8));
+#endif
+}
+
+INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, bool real) {
+#if PLANAR
+  float v[PIECE];
+  UNROLLED (int tap = 0; tap < PIECE; tap++) v[tap] = real ? planar_value(x, corner, piece, tap) : 0.0f;
+  return packed(v);
 #else
   uint4 bits = 0;
   if (real && within(corner, piece, 0))
     bits = *(global const uint4*)(x + corner.start + piece.shift);
-  if (channels % 8) bits &= as_uint4((short8)(0, 1, 2, 3, 4, 5, 6, 7) < (short)min(piece.count, 8));
-  return bits;
+  return channels % PIECE && !FRONTED ? only_first(bits, piece.count) : bits;
 #endif
 }
+
+// Puts a piece through the layers before the convolution.
+#if TF32
+#define UNPACKED(bits) as_float4(bits)
+#else
+#define UNPACKED(bits) vload_half8(0, (const half*)&(bits))
+#endif
+#define ENTER(bits, pixel, index)                                                        \
+  {                                                                                      \
+    const int channel = min(index, (uint)pieces - 1) * PIECE;                            \
+    const uint4 raw = bits;                                                              \
+    Values v;                                                                            \
+    JOIN(vstore, PIECE)(UNPACKED(raw), 0, v.lane);                                       \
+    UNROLLED (int i = 0; i < PIECE / LANES; i++)                                         \
+      v.part[i] = CHECKED(FRONT(v.part[i], AT_IMAGE, pixel, channel + i * LANES),        \
+                          channels % PIECE ? channels - channel - i * LANES : LANES);    \
+    bits = packed(v.lane);                                                               \
+    if (channels % (4 * SPLIT * PIECE)) bits = only_first(bits, max(channels - (int)(index) * PIECE, 0)); \
+  }
 
 #define FETCH_ROUND(stage, round)                                                      \
   {                                                                                    \
@@ -42,22 +80,22 @@ INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, boo
   }
 
 kernel __attribute__((reqd_work_group_size(32 * WARPS * SPLIT, 1, 1))) void conv_tensor(ARGUMENTS) {
-  BEGIN_MMA
+  BEGIN_MMA(WARPS * SPLIT)
   const uint id = get_local_id(0), eighth = id % 32 / 4, quarter = id % 4;
   const uint warp = id / 32 % WARPS, team = SPLIT > 1 ? id / (32 * WARPS) : 0;
   const int block = GROUP_ID % filter_tiles * WARPS_ACROSS + warp % WARPS_ACROSS;
   const int first_pixel =
-      GROUP_ID / filter_tiles % pixel_tiles * TILE_PIXELS + warp / WARPS_ACROSS * 8 * PIXELS;
-  const int group = groups > 1 ? GROUP_ID / (filter_tiles * pixel_tiles) : 0;
+      GROUP_ID / (filter_tiles * groups) * TILE_PIXELS + warp / WARPS_ACROSS * 8 * PIXELS;
+  const int group = GROUP_ID / filter_tiles % groups;
   global const uint4* own_weights =
       (global const uint4*)weights + id % 32 +
       (group * blocks + min(block, blocks - 1)) * steps * 2 * TILES * 32;
 
   Corner corners[PIXELS];
-  float sums[PIXELS][TILES][4];
+  float sums[PIXELS][TILES + NORMALISES][4];
   UNROLLED (int p = 0; p < PIXELS; p++) {
     corners[p] = corner_of(first_pixel + p * 8 + eighth, group);
-    UNROLLED (int i = 0; i < TILES * 4; i++) sums[p][i / 4][i % 4] = 0.0f;
+    UNROLLED (int i = 0; i < (TILES + NORMALISES) * 4; i++) sums[p][i / 4][i % 4] = 0.0f;
   }
 
   uint4 inputs[STAGES][PIXELS], factors[STAGES][2 * TILES];
@@ -67,6 +105,21 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS * SPLIT, 1, 1))) void conv
       if (first + s + STAGES - 1 < ROUNDS)
         FETCH_ROUND((s + STAGES - 1) % STAGES, first + s + STAGES - 1)
       if (ROUNDS % STAGES && first + s >= ROUNDS) continue;
+      UNROLLED (int p = 0; p < PIXELS; p++) {
+#if FRONTED
+        ENTER(inputs[s][p], first_pixel + p * 8 + eighth, ((first + s) * SPLIT + team) * 4 + quarter)
+#endif
+#if TF32
+        // The instruction cuts bits off. This factor makes that right on average.
+        inputs[s][p] = as_uint4(as_float4(inputs[s][p]) * 1.000352f);
+#endif
+#if NORMALISES
+        // Rows 0 to 7 are the pixels themselves, and the others are ones.
+        const uint4 v = inputs[s][p];
+        MMA(sums[p][TILES], (uint4)(v.x, 0x3C003C00, v.y, 0x3C003C00), v.x, v.y);
+        MMA(sums[p][TILES], (uint4)(v.z, 0x3C003C00, v.w, 0x3C003C00), v.z, v.w);
+#endif
+      }
       UNROLLED (int p = 0; p < PIXELS; p++) UNROLLED (int t = 0; t < TILES; t++)
         MMA(sums[p][t], factors[s][t], inputs[s][p].x, inputs[s][p].y);
       UNROLLED (int p = 0; p < PIXELS; p++) UNROLLED (int t = 0; t < TILES; t++)
@@ -76,27 +129,45 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS * SPLIT, 1, 1))) void conv
 
   // A work-item holds two neighbouring pixels of every eight: slot 2p and slot 2p + 1.
 #define SUM(slot, i) sums[(slot) / 2][(i) / 2][(i) % 2 * 2 + (slot) % 2]
-  const int filter = (block * 8 + eighth) * LANES, channel = group * filters + filter;
+#if NORMALISES
+  local float2 moments[SPLIT][WARPS][8 * PIXELS];
+  if (eighth / 2 == quarter) UNROLLED (int p = 0; p < PIXELS; p++) {
+    const float* own = sums[p][TILES];
+    moments[team][warp][p * 8 + eighth] = eighth % 2 ? (float2)(own[3], own[1]) : (float2)(own[2], own[0]);
+  }
+#endif
 #if SPLIT > 1
-  local float shares[SPLIT][2 * PIXELS][LANES][32 * WARPS];
-  UNROLLED (int slot = 0; slot < 2 * PIXELS; slot++) UNROLLED (int i = 0; i < LANES; i++)
+  local float shares[SPLIT][2 * PIXELS][2 * TILES][32 * WARPS];
+  UNROLLED (int slot = 0; slot < 2 * PIXELS; slot++) UNROLLED (int i = 0; i < 2 * TILES; i++)
     shares[team][slot][i][id % (32 * WARPS)] = SUM(slot, i);
-  barrier(CLK_LOCAL_MEM_FENCE);
 #endif
-  if (filters % (8 * LANES * WARPS_ACROSS) && filter >= filters) return;
-  const vec shift = LOAD(bias, channel);
-  UNROLLED (int turn = 0; turn < 2 * PIXELS; turn += SPLIT) {
-    const int slot = turn + team, pixel = first_pixel + slot / 2 * 8 + quarter * 2 + slot % 2;
-    if (slot >= 2 * PIXELS || (pixels % TILE_PIXELS && pixel >= pixels)) continue;
-    Lanes total = {shift};
-    UNROLLED (int i = 0; i < LANES; i++) {
+  if (SPLIT > 1 || NORMALISES) barrier(CLK_LOCAL_MEM_FENCE);
+  UNROLLED (int n = 0; n < VECTORS; n++) {
+    const int filter = ((block * VECTORS + n) * 8 + eighth) * LANES, channel = group * filters + filter;
+    if (filters % (16 * TILES * WARPS_ACROSS) && filter >= filters) return;
+    const vec shift = LOAD(bias, channel);
+    UNROLLED (int turn = 0; turn < 2 * PIXELS; turn += SPLIT) {
+      const int slot = turn + team, place = slot / 2 * 8 + quarter * 2 + slot % 2;
+      const int pixel = first_pixel + place;
+      if (slot >= 2 * PIXELS || (pixels % TILE_PIXELS && pixel >= pixels)) continue;
+      Lanes total;
+      UNROLLED (int i = 0; i < LANES; i++) {
 #if SPLIT > 1
-      UNROLLED (int other = 0; other < SPLIT; other++)
-        total.lane[i] += shares[other][slot][i][id % (32 * WARPS)];
+        total.lane[i] = shares[0][slot][n * LANES + i][id % (32 * WARPS)];
+        UNROLLED (int other = 1; other < SPLIT; other++)
+          total.lane[i] += shares[other][slot][n * LANES + i][id % (32 * WARPS)];
 #else
-      total.lane[i] += SUM(turn, i);
+        total.lane[i] = SUM(turn, n * LANES + i);
 #endif
+      }
+#if NORMALISES
+      float2 means = 0.0f;
+      UNROLLED (int other = 0; other < SPLIT; other++) means += moments[other][warp][place];
+      means *= 1.0f / channels;
+      const float factor = rsqrt(fmax(MAD(-means.x, means.x, means.y), 0.0f) + EPS);
+      total.whole = MAD(-means.x, LOAD(weight_sums, channel), total.whole) * factor;
+#endif
+      FINISH(total.whole + shift, pixel, channel);
     }
-    FINISH(total.whole, pixel, channel);
   }
 }

@@ -1,20 +1,20 @@
-"""The fp16 convolution for NVIDIA's tensor cores."""
+"""The convolution for NVIDIA's tensor cores, in fp16 or tf32."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from engine.graph.ops import Array
+from engine.kernels.chain import literal
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
 from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
-from engine.kernels.tensor import ceil_div
-
-FAMILY = "tensor"
+from engine.kernels.tensor import ceil_div, round_up
 
 
 class Tile(NamedTuple):
@@ -42,24 +42,30 @@ TILES = [
         (32, 32, 2, 1, 4, 4), (56, 32, 1, 1, 4, 3), (16, 32, 4, 1, 1, 3), (16, 32, 2, 1, 2, 4),
         (16, 32, 1, 1, 8, 4), (16, 32, 1, 1, 4, 4), (32, 16, 4, 1, 1, 2), (56, 16, 1, 1, 8, 3),
         (16, 16, 1, 1, 4, 4), (16, 16, 1, 1, 8, 4), (8, 16, 1, 1, 8, 4),
+        (32, 96, 4, 1, 1, 1), (32, 96, 2, 2, 1, 2), (32, 128, 4, 1, 1, 1), (32, 64, 2, 2, 1, 3),
+        (16, 32, 4, 1, 1, 1), (32, 32, 4, 1, 1, 1), (16, 64, 4, 1, 1, 1), (16, 64, 4, 1, 1, 2),
     ]
 ]  # fmt: skip
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
-    conv = Convolution.of(task)
-    if conv and task.target.tensor_cores and (conv.planar or task.inputs[0].storage == "half"):
-        for tile in TILES:
-            yield Candidate(
-                FAMILY, _launches, task, predicted_us(task, cycles(conv, tile)), tile._asdict()
-            )
+    conv, target = Convolution.of(task), task.target
+    if not (
+        conv and target.tensor_cores and (conv.planar or task.inputs[0].storage == target.storage)
+    ):
+        return
+    if conv.norm and target.storage != "half":
+        return
+    for tile in TILES:
+        us = predicted_us(task, cycles(conv, tile))
+        yield Candidate(TENSOR_FAMILY, _launches, task, us, tile._asdict(), conv.arithmetic)
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
     """The time of the busiest compute unit, bound by its loads or by waiting for them."""
     rows, columns = tile.pixels * tile.down, tile.filters * tile.across
     groups = conv.groups * ceil_div(conv.pixels, rows) * ceil_div(conv.filters, columns)
-    rounds = ceil_div(gather_window.pieces(conv, 8), 4 * tile.split)
+    rounds = ceil_div(gather_window.pieces(conv, conv.task.target.lanes), 4 * tile.split)
     loads, sums = (tile.pixels + tile.filters) / 8, tile.pixels * tile.filters / 32
     queued = ceil_div(groups, conv.task.target.units)
     resident = max(1, int(2048 / (tile.warps * (sums + 4 * loads * tile.stages + 40))))
@@ -68,28 +74,48 @@ def cycles(conv: Convolution, tile: Tile) -> float:
     return 0.5 * (issuing**2 + waiting**2) ** 0.5
 
 
-def _pack(conv: Convolution, tiles: int, blocks: int, steps: int) -> Array:
-    whole = gather_window.weight(conv, 8).astype(np.float16)
-    whole = padded(whole, (conv.groups, blocks * tiles * 16, steps * 32))
-    # Filters are (block, eighth, tile, row); depth is (step, quarter, half, column), in pairs.
-    pairs = np.ascontiguousarray(whole).view(np.uint32).reshape(-1, 8, tiles, 2, steps, 4, 2, 2)
-    return np.ascontiguousarray(pairs.transpose(0, 4, 6, 2, 1, 5, 7, 3)).view(np.float16)
+def _pack(conv: Convolution, lanes: int, vectors: int, blocks: int, steps: int) -> Array:
+    piece = conv.task.target.lanes
+    whole = gather_window.weight(conv, piece)
+    whole = padded(whole, (conv.groups, blocks * 8 * lanes * vectors, steps * 4 * piece))
+    words: Array = np.ascontiguousarray(whole, np.float16 if piece == 8 else np.float32).view(
+        np.uint32
+    )
+    if piece == 4:
+        words = (words + 0x1000) & 0xFFFFE000
+    # Filters are (block, vector, eighth, tile, row); depth is (step, quarter, half, column).
+    words = words.reshape(-1, vectors, 8, lanes // 2, 2, steps, 4, 2, 2)
+    ordered = np.ascontiguousarray(words.transpose(0, 5, 7, 1, 3, 2, 6, 8, 4))
+    return ordered.view(np.float16 if piece == 8 else np.float32).reshape(
+        len(words), steps, 2, -1, 32, piece
+    )
+
+
+def _weight_sums(conv: Convolution, length: int) -> Array:
+    """Of the weights as they are stored, so that the mean's part cancels exactly."""
+    halves = conv.weight().astype(np.float16).reshape(conv.filters, -1)
+    return padded(halves.sum(axis=1, dtype=np.float64), (length,))
 
 
 def _launches(task: Task, **knobs: int) -> list[Launch]:
-    conv, tile = Convolution.of(task), Tile(**knobs)
+    conv, tile, piece = Convolution.of(task), Tile(**knobs), task.target.lanes
     assert conv
-    rows, tiles = tile.pixels * tile.down, tile.filters // 16
-    sizes = gather_window.sizes(conv, 8, rows, tile.filters * tile.across)
+    rows, lanes = tile.pixels * tile.down, math.gcd(tile.filters // 8, piece)
+    vectors = tile.filters // (8 * lanes)
+    sizes = gather_window.sizes(conv, piece, rows, tile.filters * tile.across)
     blocks, steps = ceil_div(conv.filters, tile.filters), ceil_div(sizes["pieces"], 4)
 
-    shape = (conv.groups * blocks, steps, 2, tiles, 8, 4, 2, 4)
+    shape = (conv.groups * blocks, steps, 2, tile.filters // 16, 32, piece)
+    recipe = conv, lanes, vectors, blocks, steps
     arguments = {
-        "weights": Constant("tensor", "half", shape, _pack, (conv, tiles, blocks, steps)),
+        "weights": Constant("tensor", task.target.storage, shape, _pack, recipe),
         "bias": conv.bias(8),
     }
-    macros = gather_window.knobs(conv, 8) | {
-        "LANES": tile.filters // 8,
+    macros = gather_window.knobs(conv, piece) | {
+        "TF32": int(piece == 4),
+        "NORMALISES": int(bool(conv.norm)),
+        "LANES": lanes,
+        "VECTORS": vectors,
         "PIXELS": tile.pixels // 8,
         "TILE_PIXELS": rows,
         "WARPS_DOWN": tile.down,
@@ -97,10 +123,17 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
         "SPLIT": tile.split,
         "STAGES": tile.stages,
     }
-    sizes |= {"blocks": blocks, "steps": steps}
-    group = 32 * tile.warps
-    items = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"] * group
     local_bytes = tile.warps * tile.pixels * tile.filters * 4 if tile.split > 1 else 0
-    return [
-        launch(task, "conv_tensor", arguments, macros, sizes, items).together(group, local_bytes)
-    ]
+    if conv.norm:
+        length = round_up(conv.filters, 8)
+        arguments["weight_sums"] = Constant(
+            "sums", "float", (length,), _weight_sums, (conv, length)
+        )
+        macros["EPS"], local_bytes = (
+            literal(conv.norm.eps),
+            local_bytes + tile.warps * tile.pixels * 8,
+        )
+    sizes |= {"blocks": blocks, "steps": steps}
+    band = conv.groups * sizes["filter_tiles"] * 32 * tile.warps
+    plain = conv.launch("conv_tensor", arguments, macros, sizes, sizes["pixel_tiles"] * band)
+    return [plain.together(32 * tile.warps, local_bytes).ordered(conv.pixels, rows, band)]

@@ -54,8 +54,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUME
   const uint id = get_local_id(0), team = id / (ACROSS * DOWN);
   const uint across = id % ACROSS, down = id / ACROSS % DOWN;
   const int first_filter = GROUP_ID % filter_tiles * TILE_FILTERS;
-  const int first_pixel = GROUP_ID / filter_tiles % pixel_tiles * TILE_PIXELS;
-  const int group = groups > 1 ? GROUP_ID / (filter_tiles * pixel_tiles) : 0;
+  const int first_pixel = GROUP_ID / (filter_tiles * groups) * TILE_PIXELS;
+  const int group = GROUP_ID / filter_tiles % groups;
 
   Corner corners[OWN_INPUTS];
   EACH_OWN(k, i, INPUTS, OWN_INPUTS) corners[k] = corner_of(first_pixel + INPUT_PIXEL(i), group);
@@ -64,8 +64,15 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUME
 
   FETCH_STAGE(0)
   ROLLED (int first = 0; first < pieces; first += STAGE) {
-    EACH_OWN(k, i, INPUTS, OWN_INPUTS)
-      inputs[INPUT_PIECE(i) * INPUT_ROW + INPUT_PIXEL(i)] = next_inputs[k];
+    EACH_OWN(k, i, INPUTS, OWN_INPUTS) {
+      vec v = next_inputs[k];
+#if FRONTED
+      const int channel = min(first + INPUT_PIECE(i), (uint)pieces - 1) * 4;
+      v = FRONT(v, AT_IMAGE, first_pixel + INPUT_PIXEL(i), channel);
+      v = channels % 4 ? (LANE < channels - channel ? v : 0.0f) : v;
+#endif
+      inputs[INPUT_PIECE(i) * INPUT_ROW + INPUT_PIXEL(i)] = v;
+    }
     EACH_OWN(k, i, WEIGHTS, OWN_WEIGHTS) factors[i] = next_weights[k];
     barrier(CLK_LOCAL_MEM_FENCE);
     if (first + STAGE < pieces) { FETCH_STAGE(first + STAGE) }
@@ -77,8 +84,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUME
       UNROLLED (int p = 0; p < PIXELS; p++) {
         const vec v = inputs[piece * INPUT_ROW + p * DOWN + down];
         UNROLLED (int n = 0; n < VECTORS; n++)
-          sums[p][n] = fma(v.w, w[3][n], fma(v.z, w[2][n],
-                       fma(v.y, w[1][n], fma(v.x, w[0][n], sums[p][n]))));
+          sums[p][n] = MAD(v.w, w[3][n], MAD(v.z, w[2][n],
+                       MAD(v.y, w[1][n], MAD(v.x, w[0][n], sums[p][n]))));
       }
     }
     barrier(CLK_LOCAL_MEM_FENCE);

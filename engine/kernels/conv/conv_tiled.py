@@ -7,7 +7,7 @@ from engine.graph.ops import Array, Shape
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.launch import Candidate, Launch
 from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
@@ -50,11 +50,10 @@ TILES = [
 
 def candidates(task: Task) -> Iterator[Candidate]:
     conv = Convolution.of(task)
-    if conv and not task.target.cpu:
+    if conv and not (task.target.cpu or conv.norm):
         for tile in TILES:
-            yield Candidate(
-                "tiled", launches, task, predicted_us(task, cycles(conv, tile)), tile._asdict()
-            )
+            us = predicted_us(task, cycles(conv, tile))
+            yield Candidate("tiled", launches, task, us, tile._asdict(), conv.arithmetic)
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
@@ -95,6 +94,8 @@ def launches(task: Task, **knobs: int) -> list[Launch]:
         "LOCAL_VECTORS": tile.local_vectors,
     }
     arguments = {"weights": weights, "bias": conv.bias(4)}
-    items = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"] * tile.group
-    plain = launch(task, "conv_tiled", arguments, macros, sizes, items)
-    return [plain.together(tile.group, tile.local_vectors * 16)]
+    band = conv.groups * sizes["filter_tiles"] * tile.group
+    plain = conv.launch("conv_tiled", arguments, macros, sizes, sizes["pixel_tiles"] * band)
+    return [
+        plain.together(tile.group, tile.local_vectors * 16).ordered(conv.pixels, tile.rows, band)
+    ]

@@ -2,6 +2,7 @@
 // `weights` is [group][panel][row][column][channel][filter]; `zeros` stands in for the padding.
 // A work-item takes a chunk of pixel tiles, whose input stays cached, through a span of panels.
 // POINTWISE: the window is one pixel with stride 1.
+// FRONTED: a chunk goes through the layers before the convolution first, into a private array.
 
 #include "linger.cl"
 #include "prefetch.cl"
@@ -41,6 +42,17 @@ VECTORISED kernel void conv_vector(ARGUMENTS) {
   // The next panel comes from memory while the chunk's tiles work through this one.
   const size_t next_step =
       min(64, (int)sizeof(weights_type) * PANEL * AHEAD / (end_tile - first_tile) + 1);
+#if FRONTED
+#define SOURCE const float*
+  vec staged[STAGED_VECTORS];
+  const int vectors = (channels + LANES - 1) / LANES;
+  for (int pixel = first_tile * PIXELS; pixel < end_tile * PIXELS; pixel++)
+    for (int v = 0; v < vectors; v++)
+      staged[(pixel - first_tile * PIXELS) * vectors + v] =
+          FRONT(AT_PIXEL(x, min(pixel, pixels - 1), v * LANES), AT_IMAGE, pixel, v * LANES);
+#else
+#define SOURCE global const x_type*
+#endif
 
   for (int panel = span * panels / spans; panel < (span + 1) * panels / spans; panel++) {
     const int group = panel / group_panels, filter = (panel - group * group_panels) * PANEL;
@@ -51,10 +63,13 @@ VECTORISED kernel void conv_vector(ARGUMENTS) {
 
     for (int pixel = first_tile * PIXELS; pixel < end_tile * PIXELS; pixel += PIXELS) {
       vec sums[PIXELS][VECTORS];
-      global const x_type* sources[PIXELS];
+      SOURCE sources[PIXELS];
       int w = panel * panel_size;
       EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(bias, channel + n * LANES);
-#if POINTWISE
+#if FRONTED
+      EACH_PIXEL(p) sources[p] = (SOURCE)(staged + (pixel + p - first_tile * PIXELS) * vectors);
+      ALL_CHANNELS
+#elif POINTWISE
       EACH_PIXEL(p) sources[p] = input + min(pixel + p, pixels - 1) * x_pitch;
       ALL_CHANNELS
 #else
@@ -70,12 +85,14 @@ VECTORISED kernel void conv_vector(ARGUMENTS) {
       }
       for (int down = 0; down < window_y * dilation_y; down += dilation_y)
         for (int across = 0; across < window_x * dilation_x; across += dilation_x) {
+          bool needed = false;
           EACH_PIXEL(p) {
             const bool inside =
                 INSIDE(tops[p] + down, in_height) & INSIDE(lefts[p] + across, in_width);
             sources[p] = inside ? input + (corners[p] + down * in_width + across) * x_pitch : zeros;
+            needed |= inside;
           }
-          ALL_CHANNELS
+          if (needed) ALL_CHANNELS else w += channels * PANEL;
         }
 #endif
       EACH_PIXEL(p) if (pixel + p < pixels)

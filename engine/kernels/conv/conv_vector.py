@@ -8,26 +8,50 @@ from engine.kernels import channels_last
 from engine.kernels.constant import Constant
 from engine.kernels.conv import register_tile
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.launch import Candidate, Launch
 from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
 CHUNK_KB = (192, 24, 768)
 """How much input a work-item keeps in the cache; the first is the default."""
+STAGED_BYTES = 128 * 1024
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     conv, target = Convolution.of(task), task.target
-    if not conv or conv.planar or not target.cpu:
+    if not conv or conv.planar or conv.norm or not target.cpu:
         return
+    if conv.front.lines and 8 * 4 * round_up(conv.channels, target.lanes) > STAGED_BYTES:
+        return
+    useful, entering = _useful_share(conv), 0.0
+    if conv.front.lines:
+        entering = conv.pixels * conv.channels / target.lanes * (2 + len(conv.front.lines))
     for pixels, vectors in register_tile.TILES[target.registers]:
         tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
-        cycles = conv.depth * register_tile.step_cycles(pixels, vectors) + 2 * pixels * vectors + 15
+        cycles = (
+            useful * conv.depth * register_tile.step_cycles(pixels, vectors)
+            + 2 * pixels * vectors
+            + 15
+        )
         for rank, chunk_kb in enumerate(CHUNK_KB):
             knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
-            us = predicted_us(task, conv.groups * tiles * cycles * (1 + 0.03 * rank))
-            yield Candidate("vector", _launches, task, us, knobs)
+            us = predicted_us(task, conv.groups * tiles * cycles * (1 + 0.03 * rank) + entering)
+            yield Candidate("vector", _launches, task, us, knobs, conv.arithmetic * useful)
+
+
+def _useful_share(conv: Convolution) -> float:
+    """Of a dilated window's taps, those that meet the input. A tile skips the others."""
+    window, share = conv.window, 1.0
+    for axis in (0, 1) if window.dilation != (1, 1) else ():
+        corners = np.arange(conv.task.output.shape[2 + axis]) * window.stride[axis]
+        taps = (
+            corners[:, None]
+            + np.arange(window.size[axis]) * window.dilation[axis]
+            - window.pads[axis]
+        )
+        share *= float(np.mean((taps >= 0) & (taps < conv.task.inputs[0].shape[2 + axis])))
+    return share
 
 
 def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Launch]:
@@ -37,10 +61,13 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     group_panels = ceil_div(conv.filters, panel)
     weights = register_tile.panels(conv, vectors, "yxc")
     tile_bytes = pixels * conv.channels * 4 * min(window.taps, window.stride[0] * window.stride[1])
+    most_tiles = max(8, chunk_kb * 1024 // tile_bytes)
+    if conv.front.lines:
+        most_tiles = STAGED_BYTES // (pixels * round_up(conv.channels, target.lanes) * 4)
     sizes = conv.sizes() | register_tile.share(
         target,
         tiles=ceil_div(conv.pixels, pixels),
-        most_tiles=max(8, chunk_kb * 1024 // tile_bytes),
+        most_tiles=most_tiles,
         panels=conv.groups * group_panels,
         by_filters=weights.buffer_bytes > x.nbytes,
     )
@@ -48,10 +75,16 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
         name.lower(): int(value) for name, value in channels_last.window_knobs(window).items()
     }
     sizes["group_panels"] = group_panels
+    if conv.front.lines:  # Every span puts its chunk through the front again.
+        sizes["spans"] = min(sizes["spans"], target.units)
     length = round_up(conv.channels, target.lanes)
     zeros = Constant("zeros", x.storage, (length,), np.zeros, (length,))
     knobs = register_tile.knobs(pixels, vectors)
-    knobs |= {"POINTWISE": int(conv.pointwise), "HALF_INPUT": int(x.storage == "half")}
+    knobs |= {
+        "POINTWISE": int(conv.pointwise),
+        "HALF_INPUT": int(x.storage == "half" and not conv.front.lines),
+    }
+    knobs["STAGED_VECTORS"] = STAGED_BYTES // (4 * target.lanes)
     arguments = {"weights": weights, "bias": conv.bias(panel), "zeros": zeros}
     items = sizes["chunks"] * sizes["spans"]
-    return [launch(task, "conv_vector", arguments, knobs, sizes, items)]
+    return [conv.launch("conv_vector", arguments, knobs, sizes, items)]

@@ -14,6 +14,6 @@
     EACH_VECTOR(n) held[n] = weight;                           \
     EACH_PIXEL(p) {                                            \
       const vec spread = input;                                \
-      EACH_VECTOR(n) sums[p][n] = fma(spread, held[n], sums[p][n]); \
+      EACH_VECTOR(n) sums[p][n] = MAD(spread, held[n], sums[p][n]); \
     }                                                          \
   }

@@ -13,7 +13,7 @@ VECTORISED kernel void dense(ARGUMENTS) {
     vec v = AT_PIXEL(x, row, k);
     if (k + LANES > inputs) v = LANE < inputs - k ? v : 0.0f;
     UNROLLED (int u = 0; u < LANES; u++)
-      sums[u] = fma(v, LOAD(weights, unit * depth + PLACE(u, k)), sums[u]);
+      sums[u] = MAD(v, LOAD(weights, unit * depth + PLACE(u, k)), sums[u]);
   }
   Lanes total;
   UNROLLED (int u = 0; u < LANES; u++) total.lane[u] = lane_sum(sums[u]);

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from engine.graph.ops import Array, Conv
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
-from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.launch import Candidate, Launch, pixel_launch
 from engine.kernels.prediction import (
     BUSY_ITEMS_PER_UNIT,
     least_bytes as least_bytes,
@@ -22,7 +22,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     window, width = task.op.window, task.output.shape[3]
     outputs, vectors = channels_last.grid(task)
-    for pixels in (7, 4, 8) if task.target.cpu else (1, 2, 4):
+    for pixels in (7, 4, 8) if task.target.cpu else (1, 2, 4, 7):
         loads = (pixels - 1) * window.stride[1] + window.reach(1) + window.size[1]
         items = outputs // width * ceil_div(width, pixels) * vectors
         if not task.target.cpu:
@@ -59,4 +59,4 @@ def _launches(task: Task, pixels: int) -> list[Launch]:
     knobs = channels_last.window_knobs(task.op.window) | {"PIXELS": pixels}
     sizes = channels_last.sizes(task, task.op.window) | {"strips": strips}
     grid = batch * height * strips, ceil_div(channels, task.target.lanes)
-    return [grid_launch(task, "depthwise", weights(task), knobs, sizes, grid)]
+    return [pixel_launch(task, "depthwise", weights(task), knobs, sizes, grid)]

@@ -29,7 +29,7 @@ VECTORISED kernel void depthwise(ARGUMENTS) {
           UNROLLED (int j = 0; j < WINDOW_X; j++) {
             const int shift = cell - j * DILATION_X, p = shift / STRIDE_X;
             if (shift >= 0 && shift % STRIDE_X == 0 && p < PIXELS)
-              sums[p] = fma(v, taps[j], sums[p]);
+              sums[p] = MAD(v, taps[j], sums[p]);
           }
         }
       }

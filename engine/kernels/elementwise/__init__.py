@@ -25,7 +25,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
 
 
 def _whole(task: Task) -> list[Launch]:
-    return [_launch(task, may_pad=True)]
+    return [_launch(task, may_pad=not task.tight)]
 
 
 def _pieces(task: Task) -> list[Launch]:
@@ -43,7 +43,7 @@ def _pieces(task: Task) -> list[Launch]:
 def _launch(task: Task, may_pad: bool) -> Launch:
     y, lanes = task.output, task.target.lanes
     x = task.inputs[0].expand(y.shape)
-    tensors = {"y": y, "x": x, **task.chain.arguments}
+    tensors = {"y": y, "x": x, **task.chain.arguments()}
     axes = strided.axes_of(tensors, y.order) or [strided.single(tensors)]
     along = axes[-1]
     if along.length <= lanes // 2:
@@ -58,4 +58,10 @@ def _launch(task: Task, may_pad: bool) -> Launch:
     sizes["real_length"] = along.length
     macros, row_sizes = strided.locate("row", others, tensors)
     grid = strided.count(others), ceil_div(along.length, lanes)
-    return grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, grid)
+    plain = grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, grid)
+    outermost = next((axis for axis in y.order if y.shape[axis] > 1), None)
+    if outermost == 0 and along is axes[-1] and not task.target.cpu:
+        return (
+            plain.ordered(grid[0], 1, grid[1]) if others else plain.ordered(along.length, lanes, 1)
+        )
+    return plain

@@ -55,7 +55,7 @@ VECTORISED kernel void grid_sample(ARGUMENTS) {
         UNROLLED (int j = 0; j < TAPS; j++) {
           if (ZEROS && (row_taps[i] < 0 || column_taps[j] < 0)) continue;
           const vec v = AT_PIXEL(x, first + column_taps[j], column * LANES);
-          total = fma(row_shares[i] * column_shares[j], v, total);
+          total = MAD(row_shares[i] * column_shares[j], v, total);
         }
       }
       FINISH(total, pixel, column * LANES);

@@ -6,6 +6,13 @@
 #define UNROLLED _Pragma("unroll") for
 #define ROLLED _Pragma("unroll 1") for
 
+// Without the instruction, `fma` is emulated to the last bit, some fifteen times more slowly.
+#if HAS_FMA
+#define MAD(a, b, c) fma(a, b, c)
+#else
+#define MAD(a, b, c) ((a) * (b) + (c))
+#endif
+
 typedef JOIN(float, LANES) vec;
 typedef JOIN(int, LANES) ivec;
 #define HALF_BITS_2 uint
@@ -107,6 +114,9 @@ INLINE vec checked(vec v, int real, global int* flag) {
 
 // How a channels-last kernel ends: one vector goes through the fused layers into y.
 #define AT_PIXEL(t, pixel, channel) LOAD(t, (pixel) * t##_pitch + (channel))
+// An operand of the layers in front of a convolution.
+#define AT_IMAGE(t, pixel, channel) \
+  LOAD(t, (uint)min((int)(pixel), pixels - 1) / image_pixels * t##_image + (channel))
 #define STORE_PIXEL(v, pixel, channel) \
   STORE(y, (pixel) * y_pitch + (channel), \
         CHECKED(v, y_channels % LANES ? y_channels - (channel) : LANES))

@@ -1,15 +1,35 @@
 // NVIDIA's instructions that OpenCL C lacks. Compute capability 8.0 or later.
 
-// sums (16x8) += a (16x16) * b (16x8), each spread over the 32 work-items of a warp.
-#define MMA(sums, a, b0, b1)                                                               \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "                        \
-               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"           \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                \
-               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1))
-#define BEGIN_MMA
+// sums (16x8) += a (16 x depth) * b (depth x 8), each spread over the 32 work-items of a warp. The
+// depth is 16 halves, or with TF32 8 floats of which the lowest 13 bits are ignored.
+#if TF32
+#define PRODUCT "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+#else
+#define PRODUCT "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+#endif
+#define MMA(sums, a, b0, b1)                                                       \
+  asm volatile(PRODUCT "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])        \
+               : "r"((a).x), "r"((a).y), "r"((a).z), "r"((a).w), "r"(b0), "r"(b1))
+#define BEGIN_MMA(warps)
+
+// The value of the work-item whose number in the warp differs from this one's in these bits.
+#define ACROSS(value, bits) exchanged(value, bits)
+INLINE float exchanged(float value, uint bits) {
+  float other;
+  asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, -1;" : "=f"(other) : "f"(value), "r"(bits));
+  return other;
+}
 
 INLINE uint two_halves(float low, float high) {
   uint both;
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  return both;
+}
+
+// The low halves of both, or the high ones.
+INLINE uint same_halves(uint a, uint b, int high) {
+  uint both;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(both) : "r"(a), "r"(b), "r"(high ? 0x7632 : 0x5410));
   return both;
 }

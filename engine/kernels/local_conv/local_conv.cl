@@ -13,7 +13,7 @@ VECTORISED kernel void local_conv(ARGUMENTS) {
       const int source = ((image * in_height + in_y) * in_width + in_x) * x_pitch;
       const int first = (cell * WINDOW_Y * WINDOW_X + tap) * channels;
       for (int c = 0; c < channels; c++)
-        sum = fma(GET(x, source + c), LOAD(weights, (first + c) * LANES), sum);
+        sum = MAD(GET(x, source + c), LOAD(weights, (first + c) * LANES), sum);
     }
     FINISH(sum, pixel, column * LANES);
   }

@@ -11,7 +11,7 @@ VECTORISED kernel void matmul(ARGUMENTS) {
       const vec b = LOAD(other, other_start + k * other_down);
       UNROLLED (int i = 0; i < ROWS; i++) {
         const float a = GET(x, x_start + min(top + i, height - 1) * x_down + k * x_across);
-        sums[i] = fma(a, b, sums[i]);
+        sums[i] = MAD(a, b, sums[i]);
       }
     }
     UNROLLED (int i = 0; i < ROWS; i++) if (top + i < height)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from engine.graph.ops import Pool
 from engine.kernels import channels_last
-from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.launch import Candidate, Launch, pixel_launch
 from engine.kernels.prediction import (
     least_bytes as least_bytes,
     plain_cycles as plain_cycles,
@@ -26,4 +26,4 @@ def _launches(task: Task) -> list[Launch]:
     sizes = channels_last.sizes(task, op.window) | {"count_top": -top, "count_left": -left}
     sizes |= {"count_bottom": x.shape[2] + bottom, "count_right": x.shape[3] + right}
     knobs = channels_last.window_knobs(op.window) | {"MAXIMUM": int(op.function == "max")}
-    return [grid_launch(task, "pool", {}, knobs, sizes, channels_last.grid(task))]
+    return [pixel_launch(task, "pool", {}, knobs, sizes, channels_last.grid(task))]

@@ -1,12 +1,12 @@
-"""Pad and gather, through tables of source places."""
+"""Pad, gather and rearrange, through tables of source places."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from engine.graph.ops import Array, Gather, Pad
-from engine.kernels import strided
+from engine.graph.ops import Array, Gather, Pad, Rearrange
+from engine.kernels import channels_last, strided
 from engine.kernels.chain import literal
 from engine.kernels.constant import Constant
 from engine.kernels.launch import Candidate, Launch, grid_launch
@@ -25,6 +25,15 @@ NOWHERE = np.iinfo(np.int32).min
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Pad | Gather):
         yield Candidate("remap", _launches, task, streaming_us(task, 8))
+    elif isinstance(task.op, Rearrange):
+        yield Candidate("remap", _whole_rows, task, streaming_us(task))
+
+
+def _whole_rows(task: Task) -> list[Launch]:
+    assert isinstance(task.op, Rearrange)
+    sources = {"sources": Constant.table("sources", task.op.rows.ravel())}
+    grid = task.op.rows.size, ceil_div(task.output.shape[-1], task.target.lanes)
+    return [grid_launch(task, "rearrange", sources, {}, channels_last.pitches(task), grid)]
 
 
 def _indices(op: Pad | Gather, axis: int, length: int) -> Array:

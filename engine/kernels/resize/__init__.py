@@ -1,11 +1,12 @@
 """Upsampling and every other resize."""
 
+import math
 from collections.abc import Iterator
 
 from engine.graph.ops import Resize
 from engine.kernels import channels_last
-from engine.kernels.constant import Constant
-from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.constant import Constant, padded
+from engine.kernels.launch import Candidate, Launch, pixel_launch
 from engine.kernels.prediction import (
     least_bytes as least_bytes,
     plain_cycles as plain_cycles,
@@ -13,6 +14,7 @@ from engine.kernels.prediction import (
     streaming_us,
 )
 from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div, round_up
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -24,15 +26,19 @@ def candidates(task: Task) -> Iterator[Candidate]:
 
 def _launches(task: Task) -> list[Launch]:
     assert isinstance(task.op, Resize)
-    (x,) = task.inputs
-    arguments, knobs = {}, {}
+    (x,), y, lanes = task.inputs, task.output, task.target.lanes
+    planar = not y.aligned(1, lanes) or y.pitch(1) is None
+    arguments, knobs, sizes = {}, {}, channels_last.sizes(task)
     for axis, (name, knob) in enumerate((("row", "TAPS_Y"), ("column", "TAPS_X"))):
         taps, shares = task.op.taps(axis, x.shape[2 + axis])
-        for key, table in ((f"{name}_taps", taps), (f"{name}_shares", shares)):
-            arguments[key] = Constant.table(key, table)
         knobs[knob] = taps.shape[1]
-    return [
-        grid_launch(
-            task, "resize", arguments, knobs, channels_last.sizes(task), channels_last.grid(task)
-        )
-    ]
+        for key, table in ((f"{name}_taps", taps), (f"{name}_shares", shares)):
+            if planar and axis:
+                table = padded(table.T, (table.shape[1], round_up(len(table), lanes)))
+            arguments[key] = Constant.table(key, table)
+    if not planar:
+        return [pixel_launch(task, "resize", arguments, knobs, sizes, channels_last.grid(task))]
+    sizes |= zip(("y_image", "y_plane", "y_down", "y_step"), y.strides, strict=True)
+    sizes |= {"channels": y.shape[1], "y_aligned": int(y.aligned(3, lanes))}
+    grid = math.prod(y.shape[:3]), ceil_div(y.shape[3], lanes)
+    return [pixel_launch(task, "resize_planar", arguments, knobs, sizes, grid)]

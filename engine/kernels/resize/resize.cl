@@ -13,7 +13,7 @@ VECTORISED kernel void resize(ARGUMENTS) {
         for (int j = 0; j < TAPS_X; j++) {
           const vec v = AT_PIXEL(x, first + column_taps[across + j], column * LANES);
           const float share = row_shares[down + i] * column_shares[across + j];
-          total = TAPS_Y * TAPS_X == 1 ? v : fma(share, v, total);
+          total = TAPS_Y * TAPS_X == 1 ? v : MAD(share, v, total);
         }
       }
       FINISH(total, pixel, column * LANES);

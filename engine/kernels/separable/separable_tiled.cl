@@ -38,7 +38,7 @@
       w[k] = LOAD(matrix, (((row) * 4 + k) * (pitch) + (column)) * 4); \
     UNROLLED (int p = 0; p < pixels; p++) { \
       const vec v = input; \
-      sums[p] = fma(v.w, w[3], fma(v.z, w[2], fma(v.y, w[1], fma(v.x, w[0], sums[p])))); \
+      sums[p] = MAD(v.w, w[3], MAD(v.z, w[2], MAD(v.y, w[1], MAD(v.x, w[0], sums[p])))); \
     } \
   }
 
@@ -91,7 +91,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void separable_tiled(A
           i % CHUNK;
       vec sum = LOAD(filter_bias, vector * 4);
       UNROLLED (int tap = 0; tap < WINDOW_Y * WINDOW_X; tap++)
-        sum = fma(cells[(tap / WINDOW_X * PATCH_X + tap % WINDOW_X) * CHUNK],
+        sum = MAD(cells[(tap / WINDOW_X * PATCH_X + tap % WINDOW_X) * CHUNK],
                   LOAD(filter_weights, (tap * chunks * CHUNK + vector) * 4), sum);
       sum = filtered(sum);
       narrow[i] =

@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from engine.graph.ops import Array, Weighted
 from engine.kernels import channels_last
-from engine.kernels.constant import Constant, padded
 from engine.kernels.launch import Candidate, Launch, launch
 from engine.kernels.prediction import predicted_us
 from engine.kernels.separable.block import Block
@@ -83,31 +81,18 @@ def candidates(task: Task) -> Iterator[Candidate]:
                 )
 
 
-def _pack(task: Task, inputs: int, outputs: int) -> Array:
-    weight = task.weight()
-    return padded(weight.reshape(len(weight), -1).T, (inputs, outputs))
-
-
-def _matrix(name: str, task: Task, inputs: int, outputs: int) -> dict[str, Constant]:
-    """A layer's weights as [input or tap][output], and its bias."""
-    assert isinstance(task.op, Weighted)
-    weights = Constant(name, task.target.storage, (inputs, outputs), _pack, (task, inputs, outputs))
-    return {
-        f"{name}weights": weights,
-        f"{name}bias": replace(channels_last.bias(task.op, outputs), layout=name),
-    }
-
-
 def _launches(task: Task, rows: int, columns: int, items: int) -> list[Launch]:
     block = Block.of(task)
     assert block
     tiling = Tiling.of(block, rows, columns, items)
     assert tiling
     hidden = tiling.chunks * tiling.chunk * 4
-    arguments = _matrix("", block.project.task, hidden, round_up(block.project.filters, 4))
-    arguments |= _matrix("filter_", block.middle, block.window.taps, hidden)
+    arguments = channels_last.matrix(
+        "", block.project.task, hidden, round_up(block.project.filters, 4)
+    )
+    arguments |= channels_last.matrix("filter_", block.middle, block.window.taps, hidden)
     if block.expand:
-        arguments |= _matrix(
+        arguments |= channels_last.matrix(
             "expand_", block.expand.task, round_up(block.expand.channels, 4), hidden
         )
     knobs = channels_last.window_knobs(block.window) | {
@@ -126,4 +111,5 @@ def _launches(task: Task, rows: int, columns: int, items: int) -> list[Launch]:
     sizes = block.sizes(task) | {"hidden": block.project.channels, "chunks": tiling.chunks}
     sizes |= {"tiles_down": ceil_div(height, rows), "tiles_across": ceil_div(width, columns)}
     plain = launch(task, "separable_tiled", arguments, knobs, sizes, tiling.groups * items)
-    return [replace(plain, prelude=block.chains()).together(items, tiling.local_vectors * 16)]
+    plain = replace(plain, prelude=block.chains()).ordered(tiling.groups, 1, items)
+    return [plain.together(items, tiling.local_vectors * 16)]

@@ -121,7 +121,7 @@ VECTORISED kernel void separable_vector(ARGUMENTS) {
               UNROLLED (int j = 0; j < WINDOW_X; j++) {
                 const vec tap = load_float(taps + (i * WINDOW_X + j) * LANES);
                 UNROLLED (int p = 0; p < STRIP; p++)
-                  sums[p] = fma(cells[p * STRIDE_X + j], tap, sums[p]);
+                  sums[p] = MAD(cells[p * STRIDE_X + j], tap, sums[p]);
               }
             }
             UNROLLED (int p = 0; p < STRIP; p++) {

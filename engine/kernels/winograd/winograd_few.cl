@@ -45,7 +45,7 @@ VECTORISED kernel void winograd_few(ARGUMENTS) {
               g[j] = u[i];
             }
             transform_weights(g[0], g[1], g[2], u);
-            EACH_SUM(j, p) sums[j][p] = fma((vec)input[j * POINT + p * LANES], u[j], sums[j][p]);
+            EACH_SUM(j, p) sums[j][p] = MAD((vec)input[j * POINT + p * LANES], u[j], sums[j][p]);
             PREFETCH(next += next_step);
           }
         EACH_SUM(j, p) products[tile][i * 6 + j][p] = sums[j][p];

@@ -5,24 +5,24 @@
 #include "prefetch.cl"
 
 INLINE void transform_input(const vec d[6], vec v[6]) {
-  const vec even_one = fma(d[2], -4.0f, d[4]) * (-1.0f / 6),
-            odd_one = fma(d[1], -4.0f, d[3]) * (-1.0f / 6);
+  const vec even_one = MAD(d[2], -4.0f, d[4]) * (-1.0f / 6),
+            odd_one = MAD(d[1], -4.0f, d[3]) * (-1.0f / 6);
   const vec even_two = (d[4] - d[2]) * (1.0f / 24), odd_two = (d[3] - d[1]) * (1.0f / 12);
-  v[0] = fma(d[2], -1.25f, fma(d[4], 0.25f, d[0]));
+  v[0] = MAD(d[2], -1.25f, MAD(d[4], 0.25f, d[0]));
   v[1] = even_one + odd_one;
   v[2] = even_one - odd_one;
   v[3] = even_two + odd_two;
   v[4] = even_two - odd_two;
-  v[5] = fma(d[3], -5.0f, fma(d[1], 4.0f, d[5]));
+  v[5] = MAD(d[3], -5.0f, MAD(d[1], 4.0f, d[5]));
 }
 
 INLINE void transform_weights(vec g0, vec g1, vec g2, vec u[6]) {
-  const vec even_one = g0 + g2, even_two = fma(g2, 4.0f, g0);
+  const vec even_one = g0 + g2, even_two = MAD(g2, 4.0f, g0);
   u[0] = g0;
   u[1] = even_one + g1;
   u[2] = even_one - g1;
-  u[3] = fma(g1, 2.0f, even_two);
-  u[4] = fma(g1, -2.0f, even_two);
+  u[3] = MAD(g1, 2.0f, even_two);
+  u[4] = MAD(g1, -2.0f, even_two);
   u[5] = g2;
 }
 
@@ -30,9 +30,9 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
   const vec even_one = m[1] + m[2], odd_one = m[1] - m[2];
   const vec even_two = m[3] + m[4], odd_two = m[3] - m[4];
   out[0] = m[0] + even_one + even_two;
-  out[1] = fma(odd_two, 2.0f, odd_one);
-  out[2] = fma(even_two, 4.0f, even_one);
-  out[3] = fma(odd_two, 8.0f, odd_one) + m[5];
+  out[1] = MAD(odd_two, 2.0f, odd_one);
+  out[2] = MAD(even_two, 4.0f, even_one);
+  out[3] = MAD(odd_two, 8.0f, odd_one) + m[5];
 }
 
 // Patches are numbered through the batch; each gives 4x4 outputs from (out_y, out_x) on.

@@ -50,7 +50,7 @@ VECTORISED kernel void winograd_vector(ARGUMENTS) {
           for (size_t c = 0; c < length; c++) EACH_VECTOR(n) {
             vec g[3], u[6];
             UNROLLED (int j = 0; j < 3; j++)
-              g[j] = fma(r2, WEIGHT(6 + j), fma(r1, WEIGHT(3 + j), r0 * WEIGHT(j)));
+              g[j] = MAD(r2, WEIGHT(6 + j), MAD(r1, WEIGHT(3 + j), r0 * WEIGHT(j)));
             transform_weights(g[0], g[1], g[2], u);
             UNROLLED (int j = 0; j < 6; j++) factors[j][c * VECTORS + n] = u[j];
           }

@@ -14,7 +14,7 @@ from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
 from engine.planning.ranking import obstacle
 
-TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3}
+TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3, "tf32": 3e-3}
 GUARD = 256
 POISON = np.uint8(0xFF)  # NaN as a float and as a half
 
@@ -65,6 +65,10 @@ class Net(GraphBuilder):
 def as_gpu(device):
     """The same device, planned for as if it were a GPU."""
     return replace(device, kind="gpu", local_memory=min(device.local_memory, 48 * 1024))
+
+
+def as_nvidia(device):
+    return replace(device, extensions=("cl_nv_device_attribute_query",), shares_host_memory=False)
 
 
 @contextmanager

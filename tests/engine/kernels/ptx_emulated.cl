@@ -1,17 +1,30 @@
-// ptx.cl in plain OpenCL C, from the fragment layouts of mma.m16n8k16 in the PTX ISA manual.
+// ptx.cl in plain OpenCL C, from the fragment layouts of mma in the PTX ISA manual.
 
-#define BEGIN_MMA local uint fragments[WARPS_DOWN * WARPS_ACROSS * SPLIT * 32 * 6];
+#define BEGIN_MMA(warps) local uint fragments[(warps) * 32 * 6];
 #define MMA(sums, a, b0, b1) emulated_mma(fragments, sums, a, b0, b1)
+#define ACROSS(value, bits) exchanged(fragments, value, bits)
 
-float half_of(uint both, int which) { return vload_half(which, (const half*)&both); }
+INLINE float half_of(uint both, int which) { return vload_half(which, (const half*)&both); }
 
-uint two_halves(float low, float high) {
+INLINE uint two_halves(float low, float high) {
   uint both;
   vstore_half2((float2)(low, high), 0, (half*)&both);
   return both;
 }
 
-void emulated_mma(local uint* fragments, float* sums, uint4 a, uint b0, uint b1) {
+INLINE uint same_halves(uint a, uint b, int high) {
+  return high ? a >> 16 | (b & 0xFFFF0000) : (a & 0xFFFF) | b << 16;
+}
+
+INLINE float exchanged(local uint* fragments, float value, uint bits) {
+  fragments[get_local_id(0)] = as_uint(value);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  const float other = as_float(fragments[get_local_id(0) ^ bits]);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  return other;
+}
+
+INLINE void emulated_mma(local uint* fragments, float* sums, uint4 a, uint b0, uint b1) {
   const int id = get_local_id(0), lane = id % 32;
   local const uint* warp = fragments + (id - lane) * 6;
   vstore4(a, 0, fragments + id * 6);
@@ -19,10 +32,11 @@ void emulated_mma(local uint* fragments, float* sums, uint4 a, uint b0, uint b1)
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int i = 0; i < 4; i++) {
     const int row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
-    for (int k = 0; k < 16; k++) {
-      const uint left = warp[(row % 8 * 4 + k % 8 / 2) * 6 + row / 8 + k / 8 * 2];
-      const uint right = warp[(column * 4 + k % 8 / 2) * 6 + 4 + k / 8];
-      sums[i] += half_of(left, k % 2) * half_of(right, k % 2);
+    for (int k = 0; k < 8; k++) {
+      const uint left = warp[(row % 8 * 4 + k % 4) * 6 + row / 8 + k / 4 * 2];
+      const uint right = warp[(column * 4 + k % 4) * 6 + 4 + k / 4];
+      sums[i] += TF32 ? as_float(left & 0xFFFFE000) * as_float(right & 0xFFFFE000)
+                      : half_of(left, 0) * half_of(right, 0) + half_of(left, 1) * half_of(right, 1);
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);

@@ -15,7 +15,8 @@ from engine.graph import ops
 from engine.kernels import sources
 from engine.planning.planner import make_plan
 from engine.runtime import compiling
-from tests.engine.kernels.harness import Net, assert_matches_reference
+from tests.engine.kernels import blocks
+from tests.engine.kernels.harness import Net, as_nvidia, assert_matches_reference
 from tests.engine.kernels.test_operators import OPERATORS, model_of
 
 
@@ -42,6 +43,20 @@ def everything():
     return net.model(net(ops.Softmax((1,)), net.dense(net(ops.Reshape((1, 9)), x), 5)))
 
 
+def fronts():
+    net = Net(2, 3, 3, 3)
+    x = net.conv(net.x, 13)
+    y = net.conv(net.unary("relu", net.batchnorm(x)), 13)
+    y = net.conv(blocks.layer_norm(net, net.binary("add", y, x), 1), 9)
+    return net.model(net(ops.Reduce("max", (2, 3)), y))
+
+
+def on_tensor_cores(model):
+    small = {"pwconv2d": "tensor pixels=16 filters=16 down=1 across=1 split=4 stages=4"}
+    pins = {node.name: small[node.op.kind] for node in model.graph.nodes if node.op.kind in small}
+    return replace(model, pins=pins)
+
+
 def kernels_of(plan):
     return {launch.kernel for step in plan.steps for launch in step.launches}
 
@@ -51,7 +66,7 @@ def main(families):
     if families == "tensor":
         emulated = Path(__file__).with_name("ptx_emulated.cl").read_text()
         real = sources.kernel_text
-        nvidia = replace(device, extensions=("cl_nv_device_attribute_query",))
+        nvidia = as_nvidia(device)
         net, y = convolutions()
         with (
             mock.patch.object(
@@ -59,13 +74,23 @@ def main(families):
             ),
             mock.patch.object(compiling, "_tensor_cores_work", lambda device: True),
         ):
-            plan = assert_matches_reference(net.model(y), nvidia, precision="fp16")
-        assert any(step.tensor_cores for step in plan.steps)
+            for model, precision in (
+                (net.model(y), "fp16"),
+                (net.model(y), "tf32"),
+                (on_tensor_cores(fronts()), "fp16"),
+                (on_tensor_cores(fronts()), "tf32"),
+                (on_tensor_cores(blocks.attention(19, bias=True, batch=1, heads=1)), "fp16"),
+            ):
+                plan = assert_matches_reference(model, nvidia, precision=precision)
+                assert any(step.tensor_cores for step in plan.steps)
     else:
         checked = kernels_of(assert_matches_reference(everything(), device, others=1))
         for model in map(model_of, OPERATORS):  # A new operator's kernel needs no place above.
             if kernels_of(make_plan(model, device)) - checked:
                 assert_matches_reference(model, device, others=1)
+        small = blocks.attention(9, 5, 6, bias=True, addend=True, batch=1, heads=2)
+        for model in small, fronts(), blocks.shifted_windows(), blocks.squeeze_and_excite(5):
+            assert_matches_reference(model, device)
         net, y = convolutions()
         assert_matches_reference(
             net.model(y), device, others=1, family="winograd", precision="fp16"

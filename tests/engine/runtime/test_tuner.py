@@ -8,11 +8,10 @@ from engine.errors import Cancelled
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels import sources
 from engine.planning import timings
-from engine.planning.plan import Options
 from engine.planning.planner import make_plan
 from engine.runtime import tuning
 from engine.runtime.tuning import tune
-from tests.engine.kernels.harness import Net, as_gpu
+from tests.engine.kernels.harness import Net
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -99,13 +98,3 @@ def test_an_unwritable_cache_is_reported_and_not_fatal(device, empty_cache):
     (empty_cache / "tuning").write_text("not a folder")
     with engine.compile(MODEL, device) as network:
         assert "Cannot write" in tune(network, 1e-6).problem
-
-
-def test_the_shipped_results_still_name_candidates(device):
-    h100 = replace(as_gpu(device), name="NVIDIA H100 80GB HBM3", compute_units=132)
-    h100 = replace(h100, local_memory=48 * 1024, extensions=("cl_nv_device_attribute_query",))
-    shipped = timings.choices(h100)
-    for precision in ("fp32", "fp16"):
-        steps = make_plan(engine.load("parking-mobilenet"), h100, Options(precision)).steps
-        known = [step for step in steps if step.task.signature in shipped]
-        assert known and all(shipped[s.task.signature] == s.candidate.label for s in known)

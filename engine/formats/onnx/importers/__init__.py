@@ -1,6 +1,7 @@
 """How each ONNX operator becomes operators of the graph. A new one is an entry in a table here."""
 
 from engine.formats.onnx.importers import (
+    einsum,
     elementwise,
     linear,
     logic,
@@ -13,7 +14,9 @@ from engine.formats.onnx.importers import (
 )
 from engine.formats.onnx.layer import Importer
 
-HEAVY: dict[str, Importer] = linear.IMPORTERS | pools.IMPORTERS | norms.IMPORTERS | resize.IMPORTERS
+HEAVY: dict[str, Importer] = (
+    einsum.IMPORTERS | linear.IMPORTERS | pools.IMPORTERS | norms.IMPORTERS | resize.IMPORTERS
+)
 """The body of a network, which never runs on the host."""
 
 IMPORTERS = (

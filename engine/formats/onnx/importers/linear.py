@@ -48,11 +48,11 @@ def _conv_transpose(n: Layer) -> Value:
     return _convolve(n, ops.ConvTranspose, axes)
 
 
-def _product(a: Value, b: Value) -> Value:
+def product(a: Value, b: Value) -> Value:
     """As `numpy.matmul`."""
     require(a.ndim and b.ndim, "it cannot multiply scalars")
     if b.ndim == 1:
-        y = _product(a, reshape(b, (*b.shape, 1)))
+        y = product(a, reshape(b, (*b.shape, 1)))
         return reshape(y, y.shape[:-1])
     if isinstance(b, np.ndarray) and b.size == b.shape[-2] * b.shape[-1]:
         y = apply(ops.Dense(floats(b.reshape(b.shape[-2:]).T), None), a)
@@ -71,7 +71,7 @@ def _gemm(n: Layer) -> Value:
     alpha, beta, c = n.number("alpha", 1), n.number("beta", 1), n.optional(2)
     c = None if c is None or beta == 0 else scaled(c, beta)
     if isinstance(b, Symbol):
-        y = scaled(_product(a, b), alpha)
+        y = scaled(product(a, b), alpha)
     else:
         weight = floats(b.T) if alpha == 1 else floats(b.T) * np.float32(alpha)
         bias = _bias(c, len(weight))
@@ -94,5 +94,5 @@ IMPORTERS: dict[str, Importer] = {
     "Conv": lambda n: _convolve(n, ops.Conv, sweeps(n, n[1].shape[2:])),
     "ConvTranspose": _conv_transpose,
     "Gemm": _gemm,
-    "MatMul": lambda n: _product(n[0], n[1]),
+    "MatMul": lambda n: product(n[0], n[1]),
 }

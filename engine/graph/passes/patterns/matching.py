@@ -11,8 +11,12 @@ from engine.graph.ops import Op
 class Trail:
     """Walks from a tensor to the layers that made it, and remembers those that it went through."""
 
-    def __init__(self, graph: Graph, makers: dict[str, Node], last: Node) -> None:
+    def __init__(
+        self, graph: Graph, makers: dict[str, Node], shared: Collection[str], last: Node
+    ) -> None:
         self.graph, self.makers, self.nodes = graph, makers, [last]
+        self.shared = shared
+        """The tensors that several layers read."""
 
     def through(self, name: str, *kinds: str) -> Node | None:
         """The layer that makes the tensor, if it is of one of these kinds."""
@@ -25,6 +29,26 @@ class Trail:
     def number(self, name: str) -> float | None:
         constant = self.graph.constants.get(name)
         return None if constant is None or constant.size > 1 else float(constant.item())
+
+    def factors(self, node: Node, most: int = 4) -> tuple[list[str], float]:
+        """A product's tensors, and the number that they are multiplied by."""
+        if node.op.kind == "div":
+            divisor = self.number(node.inputs[1])
+            names, number = (node.inputs[:1], 1 / divisor) if divisor else ((), 0.0)
+        else:
+            names, number = node.inputs, 1.0
+        tensors: list[str] = []
+        for name in names:
+            maker = self.makers.get(name)
+            if (own := self.number(name)) is not None:
+                number *= own
+            elif most and maker and maker.op.kind in ("mul", "div") and name not in self.shared:
+                self.nodes.append(maker)
+                inner, own = self.factors(maker, most - 1)
+                tensors, number = tensors + inner, number * own
+            else:
+                tensors.append(name)
+        return tensors, number
 
     def with_number(self, name: str, *kinds: str) -> tuple[str, float] | None:
         """For a sum, product or quotient with a number: the other tensor, and the number.
@@ -64,8 +88,9 @@ def replace_all(
         for name in node.inputs:
             readers[name].add(node.name)
     nodes = {node.name: node for node in graph.nodes}
+    shared = {name for name, users in readers.items() if len(users) > 1}
     for last in reversed(graph.nodes):
-        trail = Trail(graph, makers, last)
+        trail = Trail(graph, makers, shared, last)
         if last.name not in nodes or not (found := pattern(trail, last)):
             continue
         members = sorted(
@@ -75,10 +100,10 @@ def replace_all(
         sources = tuple(source for node in members for source in node.sources)
         if any(name in visible or name in found[1] or readers[name] - names for name in inner):
             continue
-        if not any(source.name in fixed for source in sources):
+        if names <= nodes.keys() and not any(source.name in fixed for source in sources):
             nodes[last.name] = Node(
                 members[0].name, found[0], tuple(found[1]), last.output, (), sources
             )
             for node in members[:-1]:
-                del nodes[node.name]
+                nodes.pop(node.name, None)
     return replace(graph, nodes=tuple(nodes.values()))

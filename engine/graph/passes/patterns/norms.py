@@ -1,22 +1,42 @@
-"""Find the operators that exporters spell out in many layers."""
+"""Normalisations, however they are spelled."""
 
-from collections.abc import Collection
+import numpy as np
 
 from engine.graph import ops
-from engine.graph.graph import Graph, Node
-from engine.graph.passes.matching import Trail, either_way, replace_all
+from engine.graph.graph import Node
+from engine.graph.passes.patterns.matching import Trail, either_way
 
 _MEANS = ("reducemean", "globalavg")
+_LONGEST_ROW = 8192
+"""Longer ones are planes of a group norm, for which a whole work-group is too little."""
 
 
-def with_patterns(graph: Graph, keep: Collection[str] = (), fixed: Collection[str] = ()) -> Graph:
-    """The tensors in `keep` and the layers in `fixed` stay as they are."""
-    for pattern in (_norm,):
-        graph = replace_all(graph, pattern, {*graph.outputs, *keep}, fixed)
-    return graph
+def layer_norm(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
+    """A `Normalize` over one axis, with any product and sum with vectors along that axis."""
+    node: Node | None = last
+    rank, affine = len(trail.graph.shapes[last.output]), dict[str, ops.Array]()
+    for kind in "add", "mul":
+        if node and node.op.kind == kind:
+            pair = next((p for p in either_way(node) if p[1] in trail.graph.constants), None)
+            if not pair:
+                return None
+            affine[kind] = trail.graph.constants[pair[1]]
+            node = trail.through(pair[0], "mul", "normalize")
+    if not (node and isinstance(node.op, ops.Normalize) and len(node.op.axes) == 1):
+        return None
+    (axis,), shape = node.op.axes, trail.graph.shapes[node.output]
+    along = (((1,) * rank + v.shape)[axis - rank] == v.size for v in affine.values())
+    fits = 1 < shape[axis] <= _LONGEST_ROW and shape == trail.graph.shapes[last.output]
+    if not (fits and all(along)):
+        return None
+    gamma, beta = (
+        np.broadcast_to(np.ravel(affine.get(kind, neutral)), shape[axis]).astype(np.float32)
+        for kind, neutral in (("mul", 1), ("add", 0))
+    )
+    return ops.LayerNorm(axis, gamma, beta, node.op.eps), [node.inputs[0]]
 
 
-def _norm(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
+def normalize(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
     """(x - mean) / sqrt(variance + eps)"""
     if last.op.kind == "div":
         centred, spread = last.inputs[0], _root(trail, last.inputs[1])

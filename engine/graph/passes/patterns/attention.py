@@ -1,0 +1,97 @@
+"""Two matrix products around a softmax."""
+
+import math
+
+import numpy as np
+
+from engine.graph import ops
+from engine.graph.graph import Node
+from engine.graph.ops import Array, Shape
+from engine.graph.passes.patterns.matching import Trail, either_way
+
+WIDEST_HEAD = 256
+_MOST_BIAS = 2**24
+_MOST_LAYERS = 8
+"""Between the first product and the softmax."""
+
+
+def attention(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
+    if last.op.kind != "matmul":
+        return None
+    shapes, values = trail.graph.shapes, last.inputs[1]
+    softmax = trail.through(_before_reshapes(trail, last.inputs[0]), "softmax")
+    if not (softmax and isinstance(softmax.op, ops.Softmax)) or softmax.op.log:
+        return None
+    scores = shapes[last.inputs[0]]
+    if softmax.op.axes != (len(shapes[softmax.output]) - 1,):
+        return None
+    name, scale, computed = softmax.inputs[0], 1.0, list[str]()
+    biases: list[tuple[Array, Shape]] = []
+    for _ in range(_MOST_LAYERS):
+        name = _before_reshapes(trail, name)
+        if scaled := trail.with_number(name, "mul", "div"):
+            name, scale = scaled[0], scale * scaled[1]
+        elif node := trail.through(name, "add"):
+            name, addend = max(either_way(node), key=lambda pair: _is_scores(trail, pair[0]))
+            if shapes[name] != shapes[node.output]:
+                return None
+            if addend in trail.graph.constants:
+                biases.append((trail.graph.constants[addend] * scale, shapes[name]))
+            elif computed or scale != 1 or shapes[name] != scores:
+                return None
+            else:
+                computed.append(addend)
+    if not (product := trail.through(name, "matmul")):
+        return None
+    inputs = []
+    for name in product.inputs:
+        scaled = None if name in trail.shared else trail.with_number(name, "mul", "div")
+        inputs.append(scaled[0] if scaled else name)
+        scale *= scaled[1] if scaled else 1
+    inputs.append(values)
+    alike = all(shapes[name][:-2] == scores[:-2] for name in inputs)
+    if not alike or max(shapes[inputs[0]][-1], shapes[values][-1]) > WIDEST_HEAD:
+        return None
+    period = math.lcm(*(math.prod(_varying(bias, shape)[:-2]) for bias, shape in biases))
+    if biases and period * math.prod(scores[-2:]) > _MOST_BIAS:
+        return None
+    return ops.Attention(scale, _summed(biases, period)), inputs + computed
+
+
+def _before_reshapes(trail: Trail, name: str) -> str:
+    """Back through those that only regroup the leading axes."""
+    shapes = trail.graph.shapes
+    while (node := trail.makers.get(name)) and node.op.kind in ("reshape", "identity"):
+        if shapes[node.inputs[0]][-2:] != shapes[name][-2:]:
+            break
+        trail.nodes.append(node)
+        name = node.inputs[0]
+    return name
+
+
+def _is_scores(trail: Trail, name: str) -> bool:
+    for _ in range(_MOST_LAYERS):
+        node = trail.makers.get(name)
+        if not node or node.op.kind not in ("add", "mul", "div", "reshape"):
+            return bool(node and node.op.kind == "matmul")
+        name = max(node.inputs, key=lambda each: each not in trail.graph.constants)
+    return False
+
+
+def _varying(bias: Array, shape: Shape) -> Shape:
+    """The end of `shape` over which the bias does not yet repeat."""
+    first = next((axis for axis, size in enumerate(bias.shape) if size > 1), bias.ndim)
+    return shape[-max(bias.ndim - first, 2) :]
+
+
+def _summed(biases: list[tuple[Array, Shape]], period: int) -> Array | None:
+    total = None
+    for bias, shape in biases:
+        own = _varying(bias, shape)
+        matrices = np.broadcast_to(bias.reshape(bias.shape[-len(own) :]), own).reshape(
+            -1, *own[-2:]
+        )
+        # A mask of minus infinity would meet itself in a difference.
+        repeated = np.tile(matrices.clip(-1e30), (period // len(matrices), 1, 1))
+        total = repeated if total is None else total + repeated
+    return total

@@ -1,0 +1,65 @@
+// Attention in one pass, for any GPU. LANES is 4. A work-item holds one query and its sums.
+// A work-group takes QUERIES queries of one matrix, whose work-items read the same key at once.
+// SPLIT teams share out the keys, which gives a small layer enough work-items.
+
+#define DEPTH ((depth + 3) / 4)
+#define WIDTH ((width + 3) / 4)
+#define REAL(v, i) (depth % 4 ? (LANE < depth - (i) * 4 ? (v) : 0.0f) : (v))
+#define RAISED(v) power_of_two((vec)fmax(v, -100.0f)).x
+
+kernel __attribute__((reqd_work_group_size(QUERIES * SPLIT, 1, 1))) void attention_split(ARGUMENTS) {
+  const int id = get_local_id(0), team = id / QUERIES, matrix = GROUP_ID / blocks;
+  const int wanted = GROUP_ID % blocks * QUERIES + id % QUERIES, query = min(wanted, query_count - 1);
+  vec asked[DEPTH], sums[WIDTH];
+  UNROLLED (int i = 0; i < DEPTH; i++)
+    asked[i] = SCALE * REAL(LOAD(x, x_matrix(matrix) + query * x_down + i * 4), i);
+  UNROLLED (int i = 0; i < WIDTH; i++) sums[i] = 0.0f;
+  float peak = -FLT_MAX, total = 0.0f;
+
+  ROLLED (int key = team; key < key_count; key += SPLIT) {
+    vec products = 0.0f;
+    UNROLLED (int i = 0; i < DEPTH; i++)
+      products = MAD(asked[i], REAL(LOAD(keys, keys_matrix(matrix) + key * keys_step + i * 4), i), products);
+    float score = lane_sum(products);
+#ifdef bias_type
+    score += bias[(matrix % period * key_count + key) * bias_pitch + query];
+#endif
+#ifdef addend_type
+    score += 1.44269504f * GET(addend, addend_matrix(matrix) + query * addend_down + key * addend_step);
+#endif
+    if (score > peak) {
+      const float fading = RAISED(peak - score);
+      UNROLLED (int i = 0; i < WIDTH; i++) sums[i] *= fading;
+      total *= fading, peak = score;
+    }
+    const float share = power_of_two(at_least(score - peak, -100.0f)).x;
+    total += share;
+    UNROLLED (int i = 0; i < WIDTH; i++)
+      sums[i] = MAD(share, LOAD(values, values_matrix(matrix) + key * values_down + i * 4), sums[i]);
+  }
+
+#if SPLIT > 1
+  local vec shares[SPLIT][QUERIES];
+  const int own = id % QUERIES;
+  shares[team][own] = (vec)(peak, total, 0.0f, 0.0f);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  float highest = peak;
+  for (int t = 0; t < SPLIT; t++) highest = fmax(highest, shares[t][own].x);
+  total = 0.0f;
+  for (int t = 0; t < SPLIT; t++) total += shares[t][own].y * RAISED(shares[t][own].x - highest);
+  const float factor = RAISED(peak - highest) / total;
+#else
+  const float factor = 1.0f / total;
+#endif
+  UNROLLED (int i = 0; i < WIDTH; i++) {
+    vec sum = sums[i] * factor;
+#if SPLIT > 1
+    barrier(CLK_LOCAL_MEM_FENCE);
+    shares[team][own] = sum;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (team == 0) for (int t = 1; t < SPLIT; t++) sum += shares[t][own];
+#endif
+    if (team == 0 && wanted < query_count)
+      WRITE(y, y_matrix(matrix) + query * y_down + i * 4 * y_step, width - i * 4, sum);
+  }
+}

@@ -1,0 +1,84 @@
+// Attention in one pass, for CPUs. A vector's lanes are queries, so the softmax needs no sums across
+// lanes, and keys and values are read one number at a time, where they lie.
+// A cell is one PANEL of queries of one matrix. It takes KEYS keys at a time, and rescales what it
+// has whenever their greatest score rises.
+
+#include "linger.cl"
+#include "register_tile.cl"
+
+#define KEYS (40 * PIXELS)
+#define LOG2_E 1.44269504f
+
+VECTORISED kernel void attention_vector(ARGUMENTS) {
+  ARRIVE;
+  Lanes asked[WIDEST][VECTORS], made[WIDEST + PIXELS][VECTORS];
+  vec scores[KEYS][VECTORS];
+  EACH_ROW(matrix) EACH_COLUMN(column, matrix) {
+    const int first = column * PANEL, count = min(PANEL, query_count - first);
+    global const keys_type* own_keys = keys + keys_offset + keys_matrix(matrix);
+    global const values_type* own_values = values + values_offset + values_matrix(matrix);
+    for (int q = 0; q < PANEL; q++) {
+      const int row = x_matrix(matrix) + (first + min(q, count - 1)) * x_down;
+      for (int d = 0; d < depth; d++) ((float*)asked)[d * PANEL + q] = SCALE * GET(x, row + d);
+    }
+    vec peak[VECTORS], total[VECTORS];
+    EACH_VECTOR(n) peak[n] = -FLT_MAX, total[n] = 0.0f;
+
+    for (int start = 0; start < key_count; start += KEYS) {
+      const int length = min(KEYS, key_count - start);
+      vec higher[VECTORS], fading[VECTORS];
+      EACH_VECTOR(n) higher[n] = peak[n];
+      for (int key = 0; key < length; key += PIXELS) {
+        vec sums[PIXELS][VECTORS];
+        global const keys_type* sources[PIXELS];
+        EACH_PIXEL(p) {
+          const int own = start + min(key + p, length - 1);
+          sources[p] = own_keys + own * keys_step;
+          EACH_VECTOR(n) {
+            sums[p][n] = 0.0f;
+#ifdef bias_type
+            sums[p][n] = LOAD(bias, (matrix % period * key_count + own) * bias_pitch + first + n * LANES);
+#endif
+#ifdef addend_type
+            const int query = min(first + n * LANES, query_count - 1);
+            sums[p][n] += LOG2_E * JOIN(read_, addend_type)(
+                addend + addend_offset + addend_matrix(matrix) + query * addend_down + own * addend_step,
+                addend_down, query_count - query, 0);
+#endif
+          }
+        }
+        _Pragma("unroll 2") for (size_t d = 0; d < depth; d++)
+          MULTIPLY(JOIN(get_, keys_type)(sources[p] + d), asked[d][n].whole)
+        EACH_PIXEL(p) EACH_VECTOR(n) {
+          scores[key + p][n] = sums[p][n];
+          higher[n] = at_least(higher[n], sums[p][n]);
+        }
+      }
+      EACH_VECTOR(n) {
+        fading[n] = power_of_two(at_least(peak[n] - higher[n], -100.0f));
+        peak[n] = higher[n], total[n] *= fading[n];
+      }
+      for (int key = 0; key < length; key++) EACH_VECTOR(n)
+        total[n] += scores[key][n] = power_of_two(at_least(scores[key][n] - peak[n], -100.0f));
+
+      for (int channel = 0; channel < width; channel += PIXELS) {
+        // The last tile moves back, so that it reads no further than a value's padding.
+        const int from = max(min(channel, width - PIXELS), 0);
+        vec sums[PIXELS][VECTORS];
+        EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = start ? made[from + p][n].whole * fading[n] : 0.0f;
+        global const values_type* source = own_values + start * values_down + from;
+        _Pragma("unroll 2") for (size_t key = 0; key < length; key++, source += values_down)
+          MULTIPLY(JOIN(get_, values_type)(source + (NARROW ? min(p, width - 1) : p)), scores[key][n])
+        EACH_PIXEL(p) if (from + p >= channel) EACH_VECTOR(n) made[from + p][n].whole = sums[p][n];
+      }
+    }
+
+    EACH_VECTOR(n) total[n] = 1.0f / total[n];
+    for (int d = 0; d < width; d++) EACH_VECTOR(n) made[d][n].whole *= total[n];
+    for (int q = 0; q < count; q++) {
+      const int row = y_matrix(matrix) + (first + q) * y_down;
+      for (int d = 0; d < width; d++) PUT(y, row + d * y_step, ((float*)made)[d * PANEL + q]);
+    }
+  }
+  LINGER;
+}

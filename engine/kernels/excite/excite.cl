@@ -1,0 +1,35 @@
+// A squeeze-and-excite gate for GPUs: the mean of x over its `area` pixels, then two dense layers.
+// A work-group takes one image, with the vectors between the three in local memory.
+// Weights are [input][output], in whole vectors of outputs.
+
+#define VECTORS(count) (((count) + LANES - 1) / LANES)
+#define COLUMNS(count) (VECTORS(count) < GROUP ? VECTORS(count) : GROUP)
+
+// For each vector `v` of `count` outputs, does `finish` with the `sum` of `term` over `depth` k.
+#define COLUMN_SUMS(count, depth, term, finish)                                   \
+  ROLLED (int first = 0; first < VECTORS(count); first += COLUMNS(count)) {       \
+    const int v = first + id % COLUMNS(count), slice = id / COLUMNS(count);       \
+    const int slices = GROUP / COLUMNS(count);                                    \
+    vec sum = 0.0f;                                                               \
+    if (slice < slices && v < VECTORS(count))                                     \
+      _Pragma("unroll 16") for (int k = slice; k < (depth); k += slices) sum += term; \
+    shares[id] = sum;                                                             \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                 \
+    if (slice == 0 && v < VECTORS(count)) {                                       \
+      for (int other = 1; other < slices; other++) sum += shares[other * COLUMNS(count) + id]; \
+      finish;                                                                     \
+    }                                                                             \
+    barrier(CLK_LOCAL_MEM_FENCE);                                                 \
+  }
+#define TERM(inputs, matrix, count) \
+  ((local const float*)inputs)[k] * LOAD(matrix, (k * VECTORS(count) + v) * LANES)
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void excite(ARGUMENTS) {
+  local vec shares[GROUP], means[VECTORS(channels)], middle[VECTORS(hidden)];
+  const int id = get_local_id(0), image = GROUP_ID;
+  COLUMN_SUMS(channels, area, AT_PIXEL(x, image * area + k, v * LANES), means[v] = sum * (1.0f / area))
+  COLUMN_SUMS(hidden, channels, TERM(means, squeeze_weights, hidden),
+              middle[v] = squeezed(sum + LOAD(squeeze_bias, v * LANES)))
+  COLUMN_SUMS(filters, hidden, TERM(middle, weights, filters),
+              FINISH(sum + LOAD(bias, v * LANES), image, v * LANES))
+}

@@ -1,0 +1,47 @@
+"""Layer norm with its factor and shift."""
+
+import math
+from collections.abc import Iterator
+
+from engine.graph.ops import LayerNorm
+from engine.kernels import channels_last
+from engine.kernels.chain import literal
+from engine.kernels.constant import Constant
+from engine.kernels.launch import GPU_GROUP, ITEMS_PER_CORE, Candidate, Launch, launch
+from engine.kernels.prediction import plain_cycles, predicted_us
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div, round_up
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    if not isinstance(task.op, LayerNorm):
+        return
+    target, channels = task.target, len(task.op.gamma)
+    rows = math.prod(task.output.shape) // channels
+    for team in (1,) if target.cpu else (1, 4, 8, 16, 32, 64):
+        turns = ceil_div(channels, target.lanes * team)
+        scattered = 1 if target.cpu else max(1, 4 / team)
+        cycles = plain_cycles(
+            target, rows * team, 12 * turns * scattered + team / 4 + 12, turns + 1
+        )
+        yield Candidate("norm", _launches, task, predicted_us(task, cycles), {"team": team})
+
+
+def _launches(task: Task, team: int) -> list[Launch]:
+    op, target = task.op, task.target
+    assert isinstance(op, LayerNorm)
+    channels = len(op.gamma)
+    rows, length = math.prod(task.output.shape) // channels, round_up(channels, target.lanes)
+    span = ceil_div(rows, target.units * ITEMS_PER_CORE) if target.cpu else 1
+    group = max(team, min(GPU_GROUP, target.max_group) // team * team)
+    arguments = {
+        name: Constant.table(name, getattr(op, name), (length,)) for name in ("gamma", "beta")
+    }
+    knobs = {"TEAM": team, "GROUP": group, "RAGGED": int(length > channels)}
+    sizes = channels_last.pitches(task) | {"rows": rows, "channels": channels, "span": span}
+    plain = launch(
+        task, "layer_norm", arguments, {**knobs, "EPS": literal(op.eps)}, sizes,
+        ceil_div(rows, span) * team,
+    )  # fmt: skip
+    plain = plain.together(group, 8 * group) if team > 1 else plain.apart(target)
+    return [plain.ordered(rows, span, team) if op.axis else plain]

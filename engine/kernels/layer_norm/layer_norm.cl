@@ -1,0 +1,38 @@
+// Layer norm of `rows` rows, each of `channels` values in whole vectors.
+// A team of TEAM work-items takes `span` rows. A work-group has GROUP / TEAM teams.
+// A row is read three times, since a sum of squares would cancel; it stays in the cache.
+
+#define EACH_VECTOR(c) for (int c = member * LANES; c < channels; c += TEAM * LANES)
+#define REAL(v, c) (RAGGED ? (LANE < channels - (c) ? (v) : 0.0f) : (v))
+
+#if TEAM > 1
+#define TOTAL(total, part, turn)                                               \
+  shares[turn][id] = lane_sum(part);                                           \
+  barrier(CLK_LOCAL_MEM_FENCE);                                                \
+  float total = 0.0f;                                                          \
+  UNROLLED (int i = 0; i < TEAM; i++) total += shares[turn][id - member + i];
+#else
+#define TOTAL(total, part, turn) const float total = lane_sum(part);
+#endif
+
+VECTORISED kernel void layer_norm(ARGUMENTS) {
+#if TEAM > 1
+  local float shares[2][GROUP];
+#endif
+  const int id = get_local_id(0), member = id % TEAM, first = get_global_id(0) / TEAM * span;
+  for (int turn = 0; turn < span; turn++) {
+    const int row = min(first + turn, rows - 1);  // A team past the end still meets the barriers.
+    vec sums = 0.0f, squares = 0.0f;
+    EACH_VECTOR(c) sums += REAL(AT_PIXEL(x, row, c), c);
+    TOTAL(sum, sums, 0)
+    const float mean = sum / channels;
+    EACH_VECTOR(c) {
+      const vec v = REAL(AT_PIXEL(x, row, c) - mean, c);
+      squares = MAD(v, v, squares);
+    }
+    TOTAL(spread, squares, 1)
+    const float factor = rsqrt(spread / channels + EPS);
+    if (first + turn < rows) EACH_VECTOR(c)
+      FINISH(MAD((AT_PIXEL(x, row, c) - mean) * factor, LOAD(gamma, c), LOAD(beta, c)), row, c);
+  }
+}

@@ -1,0 +1,27 @@
+// Resizing from channels last into an output of any strides, such as the host's own planes.
+// A cell is one vector of neighbours in a row of one plane. The tables are as for resize.cl, but
+// those of the columns are [tap][column], in whole vectors.
+
+VECTORISED kernel void resize_planar(ARGUMENTS) {
+  EACH_ROW(line) {
+    const int plane = line / out_height, out_y = line - plane * out_height;
+    const int image = plane / channels, channel = plane - image * channels;
+    EACH_COLUMN(column, line) {
+      const int start = column * LANES;
+      vec total = 0.0f;
+      for (int i = 0; i < TAPS_Y; i++) {
+        const int first = (image * in_height + row_taps[out_y * TAPS_Y + i]) * in_width;
+        for (int j = 0; j < TAPS_X; j++) {
+          const int at = j * columns * LANES + start;
+          Lanes v;
+          UNROLLED (int lane = 0; lane < LANES; lane++)
+            v.lane[lane] = GET(x, (first + column_taps[at + lane]) * x_pitch + channel);
+          const vec share = row_shares[out_y * TAPS_Y + i] * LOAD(column_shares, at);
+          total = TAPS_Y * TAPS_X == 1 ? v.whole : MAD(share, v.whole, total);
+        }
+      }
+      const int place = image * y_image + channel * y_plane + out_y * y_down + start * y_step;
+      WRITE(y, place, out_width - start, total);
+    }
+  }
+}

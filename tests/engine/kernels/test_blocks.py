@@ -1,0 +1,95 @@
+"""Whole blocks give the reference's answer, in the few steps that they are meant to take."""
+
+from dataclasses import replace
+
+import pytest
+
+import engine
+from engine.graph import ops
+from engine.graph.reference import evaluate, relative_error
+from engine.planning.plan import Options
+from engine.planning.planner import make_plan
+from tests.engine.kernels import blocks
+from tests.engine.kernels.harness import Net, as_gpu, as_nvidia, assert_matches_reference
+
+
+def kinds(plan):
+    return [step.kind for step in plan.steps if step.nodes]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "precision"),
+    [
+        (dict(tokens=37, depth=16, width=16), "fp16"),
+        (dict(tokens=49, depth=32, width=32, bias=True), "fp16"),
+        (dict(tokens=70, depth=64, width=72, addend=True), "fp16"),
+        (dict(tokens=333, depth=5, width=3, bias=True, addend=True, heads=1), "fp32"),
+        (dict(tokens=1, depth=16, width=20, batch=1), "fp32"),
+    ],
+)
+def test_attention_is_one_step(target, others, sizes, precision):
+    model = blocks.attention(**sizes)
+    plan = assert_matches_reference(model, target, others=others and 0, precision=precision)
+    assert kinds(plan).count("attention") == 1 and not {"matmul", "softmax"} & {*kinds(plan)}
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("block", "most"),
+    [
+        (blocks.convnext, 7),
+        (blocks.shifted_windows, 5),
+        (blocks.squeeze_and_excite, 6),
+        (blocks.dense_block, 5),
+        (blocks.pyramid, 7),
+        (blocks.decoding, 8),
+    ],
+)
+def test_a_block(target, others, block, most, precision):
+    plan = assert_matches_reference(block(), target, others=others and 0, precision=precision)
+    assert len(kinds(plan)) <= most, kinds(plan)
+
+
+@pytest.mark.parametrize("block", [blocks.convnext, blocks.shifted_windows, blocks.attention])
+def test_verify_and_kept_layers_see_the_source_layers(device, block):
+    model = block()
+    with engine.compile(model, device) as network:
+        assert engine.verify(network).passed
+        timed = {layer for step in network.steps for layer in step.layers}
+    assert timed >= {node.name for node in model.graph.nodes if model.graph.flops(node)}
+    layer = next(
+        node.name for node in model.graph.nodes if node.op.kind in ("normalize", "softmax")
+    )
+    assert layer in make_plan(model, device, Options(keep=(layer,))).kept
+
+
+def test_a_layer_norm_keeps_its_digits_far_from_zero(target):
+    net = Net(5, 100)
+    assert_matches_reference(
+        net.model(blocks.layer_norm(net, net.x)), target, net.normal(5, 100) + 100
+    )
+
+
+def test_an_operand_that_is_added_on_both_sides_of_a_transpose(device):
+    net = Net(1, 8, 8, 8)
+    y = net(ops.Transpose((0, 2, 3, 1)), net.binary("add", net.conv(net.x, 8), net.x))
+    assert_matches_reference(net.model(net.binary("add", y, net.x)), device)
+
+
+def test_tf32_without_tensor_cores_is_fp32_and_says_so(device, caplog):
+    with engine.compile(blocks.dense_block(), replace(device, extensions=()), "tf32") as network:
+        assert {step.dtype for step in network.steps} == {"float32"}
+    assert "multiplies in fp32" in caplog.text
+
+
+def test_a_batch_that_starts_while_it_is_uploaded(device, monkeypatch):
+    net = Net(8, 3, 18, 7)
+    x = net.unary("relu", net.conv(net.x, 12, 3))
+    x = net.binary("add", net.conv(net.conv(x, 12, 3, groups=12), 12), x)
+    model = net.model(net(ops.Reduce("mean", (2, 3)), net(ops.Pool("max", ops.Window((2, 2))), x)))
+    slow = engine.devices.Peaks(1, 0.01, 0.001, 0.001, 0.01, 1)
+    monkeypatch.setattr("engine.planning.planner.stored_peaks", lambda device: slow)
+    with engine.compile(model, as_nvidia(as_gpu(device))) as network:
+        assert len(network.parts[0].bound.commands.waves[0]) > 1
+        for x in net.normal(3, 8, 3, 18, 7):
+            assert relative_error(network.run(x)[0], evaluate(model.graph, x)[0]) < 1e-4
