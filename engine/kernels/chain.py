@@ -60,6 +60,8 @@ EXPRESSIONS = {
 }
 SMALL_POWERS = {2.0: "{0} * {0}", 3.0: "{0} * {0} * {0}"}
 
+_SLOW = ("sigmoid", "silu", "hardswish", "gelu", "gelu_tanh", "mish", "erf", "exp", "tanh")
+
 
 def literal(value: float) -> str:
     """A float in OpenCL C. Infinities become the largest float, as fast math allows none."""
@@ -96,6 +98,11 @@ class Chain:
             lines.append(f"vec v{index} = {template.format(*inputs, a=literal(a), b=literal(b))};")
             names[link.output] = f"v{index}"
         return cls(tuple(lines), tuple(link.op.kind for link in links), tuple(tensors.values()))
+
+    @property
+    def cost(self) -> int:
+        """In simple layers."""
+        return sum(6 if kind in _SLOW else 1 for kind in self.kinds)
 
     def arguments(self, name: str = "chain") -> dict[str, Tensor]:
         return {f"{name}{index}": tensor for index, tensor in enumerate(self.operands)}

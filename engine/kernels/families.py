@@ -34,6 +34,7 @@ _FOR_MERGED: tuple[Family, ...] = (
     conv_tiled.candidates,
     conv_vector.candidates,
     excite.candidates,
+    layer_norm.candidates,
     separable_tiled.candidates,
     separable_vector.candidates,
     winograd_few.candidates,
@@ -50,7 +51,6 @@ _ALL: tuple[Family, ...] = (
     depthwise.candidates,
     elementwise.candidates,
     grid_sample.candidates,
-    layer_norm.candidates,
     local_conv.candidates,
     lrn.candidates,
     matmul.candidates,
@@ -68,3 +68,8 @@ def candidates(task: Task) -> list[Candidate]:
     offers = [offer for family in (_FOR_MERGED if task.before else _ALL) for offer in family(task)]
     offers += transposed.candidates(task, candidates)
     return sorted(offers, key=lambda candidate: candidate.us)
+
+
+def serves_patterns(label: str) -> bool:
+    """Whether a pinned kernel is for a whole pattern, and not for one of the layers in it."""
+    return label.startswith(("attention ", "norm ", "tensor tiles=", "rearrange"))

@@ -1,6 +1,7 @@
 """How long a candidate will take, in microseconds: the one unit in which all families compete."""
 
 import math
+from typing import NamedTuple
 
 from engine.graph.ops import Weighted
 from engine.kernels.target import UNIT_LANES, Target
@@ -11,6 +12,7 @@ BUSY_ITEMS_PER_UNIT = 512
 """A GPU with fewer work-items than this waits on memory."""
 
 _RESIDENT_ITEMS = 2048
+_REGISTERS = 65536
 MEMORY_WAIT_CYCLES = 400
 
 
@@ -39,13 +41,29 @@ def plain_cycles(target: Target, items: float, instructions: float, waits: float
     return math.hypot(issuing, max(1, each / _RESIDENT_ITEMS) * waits * MEMORY_WAIT_CYCLES)
 
 
-def warp_cycles(target: Target, warps: int, registers: float, issued: float, waits: float) -> float:
-    """For NVIDIA's warps that each take so many cycles of one of a unit's four schedulers."""
-    each, resident = ceil_div(warps, target.units), min(64, max(1, int(2048 / min(registers, 255))))
-    issued *= max(1, registers / 255) ** 3  # Beyond that they spill.
-    return math.hypot(
-        ceil_div(each, 4) * issued, ceil_div(each, resident) * waits * MEMORY_WAIT_CYCLES
-    )
+class Group(NamedTuple):
+    """What one of a GPU's work-groups needs and does."""
+
+    items: int
+    registers: float
+    """Of each work-item, like `instructions` and its `waits` for memory."""
+    local_bytes: float
+    instructions: float
+    load_cycles: float
+    """For which it keeps its compute unit's caches busy."""
+    waits: float
+
+    def cycles(self, target: Target, count: int) -> float:
+        """Of the busiest compute unit, which is bound by issuing, by loading or by waiting."""
+        items, queued = max(self.items, 32), ceil_div(count, target.units)
+        resident = min(16, _REGISTERS // (items * min(self.registers, 255)))
+        resident = max(1, min(resident, 4 * target.device.local_memory // max(self.local_bytes, 1)))
+        turns = (math.ceil(queued / resident) + max(queued / resident, 1)) / 2
+        return math.hypot(
+            queued * items / UNIT_LANES * self.instructions,
+            queued * self.load_cycles,
+            turns * (self.instructions + self.waits * MEMORY_WAIT_CYCLES),
+        )
 
 
 def streaming_us(task: Task, instructions: float = 4, launches: int = 1) -> float:

@@ -30,7 +30,7 @@ class Rates:
             )
         if device.shares_host_memory:  # Some of these report one compute unit, whatever they have.
             return cls(max(400, 20 * units), 25, 20)
-        return cls(450 * units, 20 * units, 7)
+        return cls(450 * units, 20 * units, 7, max(12, units / 2.5))
 
 
 def is_nvidia(device: Device) -> bool:

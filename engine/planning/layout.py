@@ -1,6 +1,7 @@
 """Decide where every tensor lies, which layers are mere views, and where a copy is needed."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
 
@@ -12,6 +13,7 @@ from engine.graph.types import INT32
 from engine.kernels import families
 from engine.kernels.chain import Chain
 from engine.kernels.conv.convolution import reads_planes
+from engine.kernels.resize import PLANAR
 from engine.kernels.target import Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Storage, Tensor
@@ -28,13 +30,19 @@ class Layout:
     """Walks the fused graph once, and leaves its findings in the public attributes."""
 
     def __init__(
-        self, graph: Graph, fused: FusedGraph, target: Target, views: bool, input_storage: Storage
+        self,
+        graph: Graph,
+        fused: FusedGraph,
+        target: Target,
+        views: bool,
+        input_storage: Storage,
+        pins: Mapping[str, str],
     ) -> None:
         self.steps: list[Placed] = []
         self.constants: dict[str, Array] = {}
         self.tensors: dict[str, Tensor] = {}
         self._graph, self._fused, self._target, self._allow_views = graph, fused, target, views
-        self._numbers = count()
+        self._numbers, self._pins = count(), pins
         self._copies: dict[tuple[str, int], Tensor] = {}
         self._in_concats = places_in_concats(graph, fused, target.lanes) if views else {}
         self._writers = {name: node.name for node in graph.nodes for name in node.outputs}
@@ -170,7 +178,8 @@ class Layout:
         """A resize into an output can write it as the host takes it."""
         alone = isinstance(group.op, ops.Resize) and len(group.nodes) == 1 and self._allow_views
         plain = self._preferred_axes.get(group.output) == PLAIN
-        return alone and plain and group.output not in self._in_concats and group.shape[3] > 1
+        wanted = self._pins.get(group.nodes[0].name, PLANAR).startswith(PLANAR)
+        return alone and plain and wanted and group.output not in self._in_concats
 
     def _as_head(self, group: Group, tensor: Tensor, axis: int | None) -> Tensor:
         """An operand or the output, in the shape that the group's head gives its own output."""

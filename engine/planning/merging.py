@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from engine.graph.ops import Pool, Weighted
-from engine.kernels import excite, families
+from engine.graph.ops import Weighted
+from engine.kernels import excite, families, layer_norm
 from engine.kernels.conv.convolution import with_front
 from engine.kernels.separable import block
 from engine.kernels.task import Task
@@ -14,6 +14,7 @@ from engine.planning.plan import Placed
 from engine.planning.ranking import obstacle, split_label
 
 LONGEST = 3
+_JOINS = (patches.with_pool, block.joined, excite.joined, with_front, layer_norm.with_rearrangement)
 
 
 def merge_steps(
@@ -62,10 +63,7 @@ def _merged(run: Sequence[Placed], pins: Mapping[str, str]) -> Task | None:
     A pinned kernel decides the matter by being one for the merged task or not.
     """
     tasks = [step.task for step in run]
-    if len(tasks) == 2 and isinstance(tasks[1].op, Pool):
-        task = patches.with_pool(*tasks)
-    else:
-        task = block.joined(tasks) or excite.joined(tasks) or with_front(tasks)
+    task = next(filter(None, (join(tasks) for join in _JOINS)), None)
     if not task or any(step.name in pins for step in run if step is not _head(run)):
         return None
     offers = families.candidates(task)

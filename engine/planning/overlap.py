@@ -11,8 +11,6 @@ from engine.kernels.tensor import Tensor, ceil_div, round_up
 from engine.planning.plan import Step
 
 WAVES = 4
-_SLOWER = 1.15
-"""What a launch loses by being cut into waves."""
 
 
 def early_steps(steps: Sequence[Step], inputs: Sequence[Tensor], constants: Collection[str]) -> int:
@@ -24,8 +22,13 @@ def early_steps(steps: Sequence[Step], inputs: Sequence[Tensor], constants: Coll
     if not target.nvidia or target.device.shares_host_memory or x.buffer_bytes != x.nbytes:
         return 0
     rates, item_strides = target.rates, {x.buffer: x.strides[0]}
-    upload_us, whole_us, wave_us, held = x.nbytes / rates.upload_gbps / 1e3, 0.0, 0.0, 0
-    best_us, best = 4 * rates.launch_us, 0
+    upload_us, whole_us, wave_us, held = (
+        x.nbytes / rates.upload_gbps / 1e3,
+        0.0,
+        2 * rates.launch_us,
+        0,
+    )
+    best_us, best = 2 * rates.launch_us, 0
     for count, step in enumerate(steps, 1):
         y = step.result
         held += y.buffer_bytes
@@ -40,7 +43,7 @@ def early_steps(steps: Sequence[Step], inputs: Sequence[Tensor], constants: Coll
         ):
             break
         whole_us += step.candidate.us
-        wave_us += max(len(step.launches) * rates.launch_us, _SLOWER * step.candidate.us / WAVES)
+        wave_us += len(step.launches) * rates.launch_us + step.candidate.us / WAVES
         end_us = max(upload_us + wave_us, upload_us / WAVES + WAVES * wave_us)
         if upload_us + whole_us - end_us > best_us:
             best_us, best = upload_us + whole_us - end_us, count

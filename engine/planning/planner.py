@@ -83,9 +83,12 @@ def plan_graph(
     storage: Storage = "half" if options.precision == "fp16" else "float"
     target = Target(device, Rates.of(device, stored_peaks(device)), storage, tensor_cores)
     kept = {layer: find_layer(graph, layer).output for layer in options.keep}
-    simpler = with_patterns(graph, kept.values(), model.pins) if options.fuse else graph
+    fixed = [name for name, label in model.pins.items() if not families.serves_patterns(label)]
+    simpler = with_patterns(graph, kept.values(), fixed) if options.fuse else graph
     fused = fuse(simpler, kept.values(), options.fuse)
-    layout = Layout(simpler, fused, target, options.fuse, "uchar" if options.pixels else "float")
+    layout = Layout(
+        simpler, fused, target, options.fuse, "uchar" if options.pixels else "float", model.pins
+    )
     inputs = tuple(layout.tensors[name] for name in graph.inputs)
     kept_tensors = {layer: layout.tensors[name] for layer, name in kept.items()}
 

@@ -1,7 +1,6 @@
 """The engines that Layerscope is timed against. Each maps a host array to a host array."""
 
 import copy
-from contextlib import suppress
 
 import numpy as np
 
@@ -29,11 +28,8 @@ def openvino(path, x, threads):
     return lambda: request.infer([x], share_inputs=True)[0]
 
 
-def cudnn(model, x, precision, compiled=False):
-    """PyTorch with cuDNN's autotuning, pinned arrays and a CUDA graph; `torch.compile` if asked.
-
-    Batch norm is folded where PyTorch can trace the model.
-    """
+def cudnn(model, x, precision, folded, compiled=False):
+    """PyTorch with cuDNN's autotuning, pinned arrays and a CUDA graph; `torch.compile` if asked."""
     import torch
     from torch.fx.experimental.optimization import fuse
 
@@ -41,10 +37,7 @@ def cudnn(model, x, precision, compiled=False):
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     form = {"fp16": {"dtype": torch.half}, "tf32": {}}.get(precision)
     form = {} if form is None else form | {"memory_format": torch.channels_last}
-    model = copy.deepcopy(model)
-    with suppress(Exception):
-        model = fuse(model)
-    model = model.cuda().to(**form).requires_grad_(False)
+    model = (fuse if folded else copy.deepcopy)(model).cuda().to(**form).requires_grad_(False)
     model = torch.compile(model, dynamic=False) if compiled else model
     pinned = torch.from_numpy(x).pin_memory()
     uploaded = pinned.cuda()

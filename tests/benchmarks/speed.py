@@ -87,9 +87,9 @@ def rivals_of(name, x, device, precision, compiled):
     torch.backends.cudnn.allow_tf32 = False
     with torch.no_grad():
         right = model.cuda()(torch.from_numpy(x).cuda()).cpu().numpy()
-    rivals = {"cuDNN": peers.cudnn(model, x, precision)}
+    rivals = {"cuDNN": peers.cudnn(model, x, precision, name in FIVE)}
     if name in compiled:
-        rivals["torch.compile"] = peers.cudnn(model, x, precision, compiled=True)
+        rivals["torch.compile"] = peers.cudnn(model, x, precision, False, compiled=True)
     return rivals, right
 
 

@@ -51,6 +51,7 @@ _FUNCTIONS = {
     "clCreateUserEvent": (84, "pp"),
     "clSetUserEventStatus": (85, "pu"),
     "clGetKernelArgInfo": (101, "puuzpp"),
+    "clEnqueueCopyBuffer": (50, "pppzzzupp"),
     "clEnqueueBarrierWithWaitList": (106, "pupp"),
 }
 _GIVE_POINTERS = (

@@ -43,27 +43,38 @@ class CommandList:
         self._kernels = [self._kernel(call, programs, buffers) for call in commands.calls]
         self._ranges = list(map(_range, self._kernels, commands.calls))
         self._waves = [list(map(_range, self._kernels, wave)) for wave in commands.waves]
+        # Two queues may not use one buffer at once, so each wave arrives in a buffer of its own.
+        sizes = [commands.uploads[0].size // len(commands.waves) for _ in commands.waves]
+        made = (self._api.pointer("clCreateBuffer", context.handle, 1, n, None) for n in sizes)
+        self._landings = [context.own("MemObject", each) for each in made]
 
     def run(self, inputs: Sequence[Memory], outputs: Sequence[Memory]) -> None:
         if not self._waves:
             self._run(self._uploads, inputs, self._ranges, self._downloads, outputs)
             return
-        copying = self._context.queue("uploads")._as_parameter_
-        arrivals = [c_void_p() for _ in self._waves]
+        api, ((buffer, _, _, size, place, *_),) = self._api, _copies(self._uploads, inputs)
+        queue, copying = (self._context.queue(each)._as_parameter_ for each in ("work", "uploads"))
+        part, arrivals = size // len(self._waves), [c_void_p() for _ in self._waves]
         try:
-            ((buffer, _, _, size, place, *_),) = _copies(self._uploads, inputs)
-            part, ranges = size // len(arrivals), []
-            for number, (arrival, wave) in enumerate(zip(arrivals, self._waves)):
-                span = number * part, part, place + number * part
-                _check(self._write, self._write(copying, buffer, 0, *span, 0, None, byref(arrival)))
-                ranges += [(*wave[0][:-2], 1, byref(arrival)), *wave[1:]]
-            self._api.call("clFlush", copying)
-            ranges += self._ranges[len(self._waves[0]) :]
-            self._run((), (), ranges, self._downloads, outputs)
+            for number, (landing, arrival) in enumerate(zip(self._landings, arrivals)):
+                span = 0, part, place + number * part
+                _check(
+                    self._write, self._write(copying, landing, 0, *span, 0, None, byref(arrival))
+                )
+                api.call("clFlush", copying)
+            for number, (landing, arrival) in enumerate(zip(self._landings, arrivals)):
+                span = 0, number * part, part
+                api.call(
+                    "clEnqueueCopyBuffer", queue, landing, buffer, *span, 1, byref(arrival), None
+                )
+                for each in self._waves[number]:
+                    _check(self._launch, self._launch(queue, *each, None))
+                api.call("clFlush", queue)
+            self._run((), (), self._ranges[len(self._waves[0]) :], self._downloads, outputs)
         finally:
-            self._api.function("clFinish")(copying)
+            api.function("clFinish")(copying)
             for arrival in filter(None, arrivals):
-                self._api.function("clReleaseEvent")(arrival)
+                api.function("clReleaseEvent")(arrival)
 
     def launch(self, first: int, end: int) -> None:
         self._run((), (), self._ranges[first:end], (), ())

@@ -1,13 +1,12 @@
 """Attention in one pass: the scores never reach memory."""
 
 from collections.abc import Iterator
-from itertools import product
 
 from engine.graph.passes.patterns.attention import WIDEST_HEAD
 from engine.kernels.attention.matrices import Matrices
 from engine.kernels.conv import register_tile
 from engine.kernels.launch import ITEMS_PER_CORE, TENSOR_FAMILY, Candidate, Launch
-from engine.kernels.prediction import plain_cycles, predicted_us, warp_cycles
+from engine.kernels.prediction import Group, plain_cycles, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -15,6 +14,7 @@ _CPU_TILES = {16: [(6, 2), (8, 1)], 32: [(8, 2), (8, 1)]}
 """(keys, vectors of queries) by the count of registers."""
 _SPLITS = [(64, 1), (32, 2), (32, 4), (32, 8), (16, 16), (1, 1)]
 _WARPS = 4
+_WARP_TILES = [(1, 1, 1), (1, 4, 1), (2, 1, 1), (2, 4, 1), (1, 1, _WARPS), (1, 4, _WARPS)]
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -33,20 +33,24 @@ def candidates(task: Task) -> Iterator[Candidate]:
         items = each.count * ceil_div(each.queries, queries) * max(queries * split, 32)
         turns, loads = ceil_div(each.keys, split), (each.depth + each.width) / 4
         instructions = turns * (1.6 * loads + 6) + (split > 1) * each.width * (1 + split / 4)
-        us = predicted_us(task, plain_cycles(target, items, instructions, 2 * turns))
+        us = predicted_us(task, 2.5 * plain_cycles(target, items, instructions, 2 * turns))
         yield Candidate("attention", _split, task, us, {"queries": queries, "split": split})
     halves = all(x.storage == "half" for x in task.inputs[:3])
     if target.tensor_cores and halves and each.depth % 8 == each.width % 8 == 0:
-        for tiles, steps in product((1, 2), (1, 2, 4)):
+        for tiles, steps, split in _WARP_TILES:
             both = round_up(each.depth, 32) + round_up(each.width, 32)
             registers = (tiles * 0.4 + steps * 0.25) * both + 8 * steps + 30
-            rounds = ceil_div(each.keys, 16 * steps)
+            rounds = ceil_div(each.keys, 16 * steps * split)
             issued = rounds * (
                 steps * both * 0.5 + tiles * (steps * (both * 0.8 + 50) + both / 4 + 50)
             )
-            warps = each.count * ceil_div(each.queries, 16 * tiles)
-            cycles = warp_cycles(target, warps, registers, issued, rounds + 2)
-            knobs = {"tiles": tiles, "steps": steps}
+            warps = split * each.count * ceil_div(each.queries, 16 * tiles)
+            issued += (split > 1) * 3 * both
+            group = Group(
+                32 * _WARPS, registers, 0, issued, 4 * rounds * steps * both, 2 * rounds + 2
+            )
+            cycles = group.cycles(target, ceil_div(warps, _WARPS))
+            knobs = {"tiles": tiles, "steps": steps, "split": split}
             yield Candidate(TENSOR_FAMILY, _tensor, task, predicted_us(task, cycles), knobs)
 
 
@@ -76,15 +80,26 @@ def _split(task: Task, queries: int, split: int) -> list[Launch]:
     return [_in_order(plain.together(group, 16 * group), task, each.count * blocks, 1, group)]
 
 
-def _tensor(task: Task, tiles: int, steps: int) -> list[Launch]:
+def _tensor(task: Task, tiles: int, steps: int, split: int) -> list[Launch]:
     each, y = Matrices.of(task), task.output
     assert each
     lanes, blocks = 4 if each.width <= 32 else 8, ceil_div(each.queries, 16 * tiles)
-    knobs = {"LANES": lanes, "TILES": tiles, "STEPS": steps, "WARPS": _WARPS, "TF32": 0}
+    knobs = {
+        "LANES": lanes,
+        "TILES": tiles,
+        "STEPS": steps,
+        "WARPS": _WARPS,
+        "SPLIT": split,
+        "TF32": 0,
+    }
     sizes = {"blocks": blocks, "matrices": each.count}
     sizes["y_aligned"] = int(y.aligned(len(y.shape) - 1, lanes))
-    plain = each.launch("attention_tensor", knobs, sizes, each.count * blocks * 32, 16 * steps)
-    return [_in_order(plain.together(32 * _WARPS, 0), task, each.count * blocks, 1, 32)]
+    plain = each.launch(
+        "attention_tensor", knobs, sizes, each.count * blocks * 32 * split, 16 * steps
+    )
+    local_bytes = (split > 1) * split * 64 * (round_up(each.width, 8 * lanes) + 8)
+    plain = plain.together(32 * _WARPS, local_bytes)
+    return [_in_order(plain, task, each.count * blocks, 1, 32 * split)]
 
 
 def _in_order(launch: Launch, task: Task, rows: int, tile: int, items: int) -> Launch:

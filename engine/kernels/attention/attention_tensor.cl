@@ -1,6 +1,7 @@
 // Attention in one pass on NVIDIA's tensor cores: halves in, float sums. Nothing is staged.
 // A warp takes 16 x TILES queries of one matrix, and 16 x STEPS keys at a time. The scores come out
 // of the first product in the very places in which the second wants them.
+// SPLIT (1 or WARPS): the warps that share out the keys of one such block of queries.
 // A sum may take its terms in any order, so a work-item loads 8 neighbouring numbers of a query or
 // a key. It loads LANES neighbours of a value, as the columns `eighth` of LANES tiles.
 
@@ -21,7 +22,8 @@ typedef union { BITS whole; uint pair[LANES / 2]; } Pairs;
 kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void attention_tensor(ARGUMENTS) {
   BEGIN_MMA(WARPS)
   const int id = get_local_id(0), eighth = id % 32 / 4, quarter = id % 4;
-  const int warp = GROUP_ID * WARPS + id / 32, matrix = min(warp / blocks, matrices - 1);
+  const int warp = (GROUP_ID * WARPS + id / 32) / SPLIT, team = id / 32 % SPLIT;
+  const int matrix = min(warp / blocks, matrices - 1);
   const int first = warp % blocks * 16 * TILES;
 
   uint4 asked[TILES][DEPTHS][2];
@@ -36,7 +38,8 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void attention_te
     EACH(p, PARTS) EACH(j, LANES) EACH(i, 4) sums[t][p][j][i] = 0.0f;
   }
 
-  ROLLED (int start = 0; start < key_count; start += 16 * STEPS) {
+  ROLLED (int round = 0; round * SPLIT * 16 * STEPS < key_count; round++) {
+    const int start = (round * SPLIT + team) * 16 * STEPS;
     uint4 known[2 * STEPS][DEPTHS];
     Pairs held[2 * STEPS][2][PARTS];
     EACH(s, 2 * STEPS) EACH(d, DEPTHS)
@@ -61,7 +64,7 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void attention_te
           const int query = min(QUERY(t, r), query_count - 1);
           float2 shift = 0.0f;
 #ifdef bias_type
-          shift = *(global const float2*)(bias + (matrix % period * query_count + query) * bias_pitch + key);
+          shift = *(global const float2*)(bias + (matrix % period * query_count + query) * bias_pitch + min(key, bias_pitch - 2));
 #endif
           EACH(i, 2) {
             float score = MAD(scores[s][2 * r + i], SCALE, i ? shift.y : shift.x);
@@ -69,7 +72,7 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void attention_te
             score += 1.44269504f * GET(addend, addend_matrix(matrix) + query * addend_down +
                                                    min(key + i, key_count - 1) * addend_step);
 #endif
-            scores[s][2 * r + i] = key_count % (16 * STEPS) && key + i >= key_count ? -FLT_MAX : score;
+            scores[s][2 * r + i] = key_count % (SPLIT * 16 * STEPS) && key + i >= key_count ? -FLT_MAX : score;
           }
         }
       }
@@ -94,6 +97,26 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void attention_te
     }
   }
 
+#if SPLIT > 1
+  local float shares[SPLIT][TILES][2][PARTS * LANES * 2 + 2][32];
+#define SHARE(other, i) shares[other][t][r][i][id % 32]
+  EACH(t, TILES) EACH(r, 2) {
+    SHARE(team, 0) = peak[t][r], SHARE(team, 1) = total[t][r];
+    EACH(p, PARTS) EACH(j, LANES) EACH(i, 2) SHARE(team, 2 + (p * LANES + j) * 2 + i) = sums[t][p][j][2 * r + i];
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  EACH(t, TILES) EACH(r, 2) {
+    float highest = peak[t][r];
+    EACH(other, SPLIT) highest = fmax(highest, SHARE(other, 0));
+    EACH(other, SPLIT) {
+      const float fading = native_exp2(SHARE(other, 0) - highest);
+      total[t][r] = MAD(fading, SHARE(other, 1), other ? total[t][r] : 0.0f);
+      EACH(p, PARTS) EACH(j, LANES) EACH(i, 2)
+        sums[t][p][j][2 * r + i] = MAD(fading, SHARE(other, 2 + (p * LANES + j) * 2 + i),
+                                       other ? sums[t][p][j][2 * r + i] : 0.0f);
+    }
+  }
+#endif
   EACH(t, TILES) EACH(r, 2) {
     float sum = total[t][r];
     sum += ACROSS(sum, 1);
@@ -103,7 +126,8 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void attention_te
       const int channel = (p * 8 + quarter * 2 + i) * LANES;
       Lanes v;
       EACH(j, LANES) v.lane[j] = sums[t][p][j][2 * r + i] * factor;
-      if (warp < matrices * blocks && QUERY(t, r) < query_count && channel < width)
+      const bool own = (2 * r + i) % SPLIT == team && warp < matrices * blocks;
+      if (own && QUERY(t, r) < query_count && channel < width)
         WRITE(y, y_matrix(matrix) + QUERY(t, r) * y_down + channel * y_step, LANES, v.whole);
     }
   }

@@ -129,6 +129,36 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS * SPLIT, 1, 1))) void conv
 
   // A work-item holds two neighbouring pixels of every eight: slot 2p and slot 2p + 1.
 #define SUM(slot, i) sums[(slot) / 2][(i) / 2][(i) % 2 * 2 + (slot) % 2]
+#if SPLIT > 1
+#define ADD_UP(total, i) \
+  total = 0.0f;          \
+  UNROLLED (int other = 0; other < SPLIT; other++) total += shares[other][slot][i][id % (32 * WARPS)];
+#else
+#define ADD_UP(total, i) total = SUM(turn, i);
+#endif
+#if NORMALISES
+#define NORMALISE(total)                                                                   \
+  float2 means = 0.0f;                                                                     \
+  UNROLLED (int other = 0; other < SPLIT; other++) means += moments[other][warp][place];   \
+  means *= 1.0f / channels;                                                                \
+  const float factor = rsqrt(fmax(MAD(-means.x, means.x, means.y), 0.0f) + EPS);           \
+  total = MAD(-means.x, LOAD(weight_sums, channel), total) * factor;
+#else
+#define NORMALISE(total)
+#endif
+#define GIVE(wanted)                                                                       \
+  {                                                                                        \
+    UNROLLED (int turn = 0; turn < 2 * PIXELS; turn += SPLIT) {                            \
+      const int slot = turn + team, place = slot / 2 * 8 + quarter * 2 + slot % 2;         \
+      const int pixel = first_pixel + place;                                               \
+      if ((2 * PIXELS % SPLIT && slot >= 2 * PIXELS) || !(wanted)) continue;               \
+      Lanes total;                                                                         \
+      UNROLLED (int i = 0; i < LANES; i++) { ADD_UP(total.lane[i], n * LANES + i) }        \
+      NORMALISE(total.whole)                                                               \
+      FINISH(total.whole + shift, pixel, channel);                                         \
+    }                                                                                      \
+  }
+
 #if NORMALISES
   local float2 moments[SPLIT][WARPS][8 * PIXELS];
   if (eighth / 2 == quarter) UNROLLED (int p = 0; p < PIXELS; p++) {
@@ -146,28 +176,8 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS * SPLIT, 1, 1))) void conv
     const int filter = ((block * VECTORS + n) * 8 + eighth) * LANES, channel = group * filters + filter;
     if (filters % (16 * TILES * WARPS_ACROSS) && filter >= filters) return;
     const vec shift = LOAD(bias, channel);
-    UNROLLED (int turn = 0; turn < 2 * PIXELS; turn += SPLIT) {
-      const int slot = turn + team, place = slot / 2 * 8 + quarter * 2 + slot % 2;
-      const int pixel = first_pixel + place;
-      if (slot >= 2 * PIXELS || (pixels % TILE_PIXELS && pixel >= pixels)) continue;
-      Lanes total;
-      UNROLLED (int i = 0; i < LANES; i++) {
-#if SPLIT > 1
-        total.lane[i] = shares[0][slot][n * LANES + i][id % (32 * WARPS)];
-        UNROLLED (int other = 1; other < SPLIT; other++)
-          total.lane[i] += shares[other][slot][n * LANES + i][id % (32 * WARPS)];
-#else
-        total.lane[i] = SUM(turn, n * LANES + i);
-#endif
-      }
-#if NORMALISES
-      float2 means = 0.0f;
-      UNROLLED (int other = 0; other < SPLIT; other++) means += moments[other][warp][place];
-      means *= 1.0f / channels;
-      const float factor = rsqrt(fmax(MAD(-means.x, means.x, means.y), 0.0f) + EPS);
-      total.whole = MAD(-means.x, LOAD(weight_sums, channel), total.whole) * factor;
-#endif
-      FINISH(total.whole + shift, pixel, channel);
-    }
+    // A test before each pixel keeps the loads of its operands from being issued together.
+    if (pixels % TILE_PIXELS == 0 || (LOADS_OPERANDS && first_pixel + 8 * PIXELS <= pixels)) GIVE(true)
+    else GIVE(pixel < pixels)
   }
 }

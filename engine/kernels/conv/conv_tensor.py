@@ -12,7 +12,7 @@ from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
 from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
-from engine.kernels.prediction import predicted_us
+from engine.kernels.prediction import Group, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -42,7 +42,7 @@ TILES = [
         (32, 32, 2, 1, 4, 4), (56, 32, 1, 1, 4, 3), (16, 32, 4, 1, 1, 3), (16, 32, 2, 1, 2, 4),
         (16, 32, 1, 1, 8, 4), (16, 32, 1, 1, 4, 4), (32, 16, 4, 1, 1, 2), (56, 16, 1, 1, 8, 3),
         (16, 16, 1, 1, 4, 4), (16, 16, 1, 1, 8, 4), (8, 16, 1, 1, 8, 4),
-        (32, 96, 4, 1, 1, 1), (32, 96, 2, 2, 1, 2), (32, 128, 4, 1, 1, 1), (32, 64, 2, 2, 1, 3),
+        (32, 96, 4, 1, 1, 1), (32, 96, 2, 2, 1, 2), (32, 64, 2, 2, 1, 3),
         (16, 32, 4, 1, 1, 1), (32, 32, 4, 1, 1, 1), (16, 64, 4, 1, 1, 1), (16, 64, 4, 1, 1, 2),
     ]
 ]  # fmt: skip
@@ -62,16 +62,25 @@ def candidates(task: Task) -> Iterator[Candidate]:
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
-    """The time of the busiest compute unit, bound by its loads or by waiting for them."""
-    rows, columns = tile.pixels * tile.down, tile.filters * tile.across
-    groups = conv.groups * ceil_div(conv.pixels, rows) * ceil_div(conv.filters, columns)
+    """Counted in a warp's instructions, and in loads of 512 bytes."""
+    rows, columns, chain = tile.pixels * tile.down, tile.filters * tile.across, conv.task.chain
     rounds = ceil_div(gather_window.pieces(conv, conv.task.target.lanes), 4 * tile.split)
-    loads, sums = (tile.pixels + tile.filters) / 8, tile.pixels * tile.filters / 32
-    queued = ceil_div(groups, conv.task.target.units)
-    resident = max(1, int(2048 / (tile.warps * (sums + 4 * loads * tile.stages + 40))))
-    issuing = queued * tile.warps * (rounds * 6 * loads + sums * (1 + (tile.split > 1)) + 20)
-    waiting = ceil_div(queued, resident) * (rounds * (400 / tile.stages + 4 * sums) + 600)
-    return 0.5 * (issuing**2 + waiting**2) ** 0.5
+    bands, sheets, norm = tile.pixels / 8, tile.filters / 8, bool(conv.norm)
+    sums, fronted = 2 * bands * sheets, bool(conv.front.lines)
+    registers = sums + 4.4 * (bands + sheets) * tile.stages + 27
+    registers += bands * (4 * norm + 2.5 * (not conv.pointwise))
+    each_round = bands * (5.2 * (sheets + 2 * norm) + 100 * conv.planar + 75 * fronted)
+    ending = sums * ((6 + 2.7 * chain.cost) / tile.split + 7 * (tile.split > 1))
+    own = (rounds * each_round + ending) * max(1, registers / 255) ** 2
+    loads = rounds * (tile.warps * 2.5 * bands + tile.split * (rows + 1.25 * columns))
+    loads += tile.down * tile.across * bands * 2 * (sheets + 4.5) * (1 + len(chain.operands))
+    waits = rounds * (1.5 / tile.stages + 0.6 * fronted) + 1
+    waits += bands * len(chain.operands) / tile.split / 2
+    count = conv.groups * ceil_div(conv.pixels, rows) * ceil_div(conv.filters, columns)
+    local_bytes = (tile.split > 1) * tile.warps * sums * 128
+    return Group(32 * tile.warps, registers, local_bytes, own, loads, waits).cycles(
+        conv.task.target, count
+    )
 
 
 def _pack(conv: Convolution, lanes: int, vectors: int, blocks: int, steps: int) -> Array:
@@ -114,6 +123,7 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     macros = gather_window.knobs(conv, piece) | {
         "TF32": int(piece == 4),
         "NORMALISES": int(bool(conv.norm)),
+        "LOADS_OPERANDS": int(bool(task.chain.operands)),
         "LANES": lanes,
         "VECTORS": vectors,
         "PIXELS": tile.pixels // 8,

@@ -8,7 +8,7 @@ from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
 from engine.kernels.launch import Candidate, Launch
-from engine.kernels.prediction import predicted_us
+from engine.kernels.prediction import Group, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -57,18 +57,17 @@ def candidates(task: Task) -> Iterator[Candidate]:
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
-    """The time of the busiest compute unit, bound by issuing instructions or by waiting."""
-    groups = conv.groups * ceil_div(conv.pixels, tile.rows) * ceil_div(conv.filters, tile.columns)
-    stages = ceil_div(gather_window.pieces(conv, 4), tile.depth * tile.split)
-    sums = tile.pixels * tile.vectors
-    fetches = tile.depth * tile.split * (tile.rows + tile.columns) / tile.group
-    stage = tile.depth * (16 * sums + 5 * (tile.pixels + 4 * tile.vectors)) + 20 * fetches
-    instructions = stages * stage + 20 * sums + 60
-    queued = ceil_div(groups, conv.task.target.units)
-    resident = max(1, min(16, 65536 // (tile.group * (6 * sums + 4 * fetches + 48))))
-    issuing = queued * max(tile.group, 32) / 128 * instructions
-    waiting = ceil_div(queued, int(resident)) * (1.5 * instructions + 300 * (stages + 2))
-    return (issuing**2 + waiting**2) ** 0.5
+    count = conv.groups * ceil_div(conv.pixels, tile.rows) * ceil_div(conv.filters, tile.columns)
+    pieces, sums, chain = tile.depth * tile.split, tile.pixels * tile.vectors, conv.task.chain
+    stages = ceil_div(gather_window.pieces(conv, 4), pieces)
+    inputs, weights = (ceil_div(pieces * n, tile.group) for n in (tile.rows, tile.columns))
+    registers = 4 * (sums + inputs + weights) + 16 * tile.vectors + 48
+    own: float = stages * (14 * tile.depth * sums + inputs * (60 + 12 * conv.planar) + 40 * weights)
+    own += sums * ((75 + 5 * chain.cost) / tile.split + 26 * (tile.split > 1)) + 35
+    loads = stages * tile.depth * tile.group / 32 * (0.2 * tile.pixels + 12 * tile.vectors)
+    waits = 1.3 * (stages + 1) + sums * len(chain.operands) / tile.split / 2
+    group = Group(tile.group, registers, 16 * tile.local_vectors, own, loads, waits)
+    return group.cycles(conv.task.target, count)
 
 
 def _pack(conv: Convolution, shape: Shape) -> Array:

@@ -42,6 +42,11 @@ VECTORISED kernel void conv_vector(ARGUMENTS) {
   // The next panel comes from memory while the chunk's tiles work through this one.
   const size_t next_step =
       min(64, (int)sizeof(weights_type) * PANEL * AHEAD / (end_tile - first_tile) + 1);
+#if !POINTWISE
+  // How many places a window has that lie wholly inside the input.
+  const int down_room = max(in_height - (window_y - 1) * dilation_y, 0);
+  const int across_room = max(in_width - (window_x - 1) * dilation_x, 0);
+#endif
 #if FRONTED
 #define SOURCE const float*
   vec staged[STAGED_VECTORS];
@@ -76,20 +81,31 @@ VECTORISED kernel void conv_vector(ARGUMENTS) {
       int tops[PIXELS], lefts[PIXELS], corners[PIXELS];
       int out_x = pixel % out_width, out_y = pixel / out_width % out_height;
       int image = pixel / (out_width * out_height);
+      bool whole = true;
       EACH_PIXEL(p) {
         tops[p] = pixel + p < pixels ? out_y * stride_y - pad_top : in_height;
         lefts[p] = out_x * stride_x - pad_left;
-        corners[p] = (image * in_height + tops[p]) * in_width + lefts[p];
+        corners[p] = ((image * in_height + tops[p]) * in_width + lefts[p]) * x_pitch;
+        whole &= INSIDE(tops[p], down_room) & INSIDE(lefts[p], across_room);
         if (++out_x == out_width) out_x = 0, out_y++;
         if (out_y == out_height) out_y = 0, image++;
       }
+      // The next tile's new input. Few channels a pixel are no stream that the hardware follows.
+      if (filter == 0 && channels <= 256)
+        for (int down = max(window_y - stride_y, 0); down < window_y; down++)
+          for (int c = 0; c < channels; c += 16) EACH_PIXEL(p)
+            for (int across = 0; across < min(stride_x, window_x); across++)
+              PREFETCH(input + corners[p] + c +
+                       (down * dilation_y * in_width + PIXELS * stride_x + across) * x_pitch);
       for (int down = 0; down < window_y * dilation_y; down += dilation_y)
         for (int across = 0; across < window_x * dilation_x; across += dilation_x) {
-          bool needed = false;
-          EACH_PIXEL(p) {
+          bool needed = whole;
+          if (whole) {
+            EACH_PIXEL(p) sources[p] = input + (down * in_width + across) * x_pitch + corners[p];
+          } else EACH_PIXEL(p) {
             const bool inside =
                 INSIDE(tops[p] + down, in_height) & INSIDE(lefts[p] + across, in_width);
-            sources[p] = inside ? input + (corners[p] + down * in_width + across) * x_pitch : zeros;
+            sources[p] = inside ? input + (down * in_width + across) * x_pitch + corners[p] : zeros;
             needed |= inside;
           }
           if (needed) ALL_CHANNELS else w += channels * PANEL;

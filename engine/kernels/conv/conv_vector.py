@@ -60,8 +60,14 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     panel, window = vectors * target.lanes, conv.window
     group_panels = ceil_div(conv.filters, panel)
     weights = register_tile.panels(conv, vectors, "yxc")
-    tile_bytes = pixels * conv.channels * 4 * min(window.taps, window.stride[0] * window.stride[1])
-    most_tiles = max(8, chunk_kb * 1024 // tile_bytes)
+    tile_bytes = (
+        pixels
+        * conv.groups
+        * conv.channels
+        * 4
+        * min(window.taps, window.stride[0] * window.stride[1])
+    )
+    most_tiles = max(8, chunk_kb * 1024 // tile_bytes // min(conv.groups, 2))
     if conv.front.lines:
         most_tiles = STAGED_BYTES // (pixels * round_up(conv.channels, target.lanes) * 4)
     sizes = conv.sizes() | register_tile.share(

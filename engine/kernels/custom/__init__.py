@@ -8,12 +8,7 @@ from functools import cached_property
 
 from engine.graph.ops import Custom
 from engine.kernels.launch import Candidate, Launch
-from engine.kernels.prediction import (
-    least_bytes as least_bytes,
-    plain_cycles as plain_cycles,
-    predicted_us as predicted_us,
-    streaming_us,
-)
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 SIZES = ("batch", "channels", "height", "width")

@@ -5,14 +5,8 @@ from collections.abc import Iterator
 from engine.graph.ops import Array, Conv
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
-from engine.kernels.launch import Candidate, Launch, pixel_launch
-from engine.kernels.prediction import (
-    BUSY_ITEMS_PER_UNIT,
-    least_bytes as least_bytes,
-    plain_cycles,
-    predicted_us,
-    streaming_us as streaming_us,
-)
+from engine.kernels.launch import GPU_GROUP, Candidate, Launch, pixel_launch
+from engine.kernels.prediction import Group, plain_cycles, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
@@ -22,14 +16,18 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     window, width = task.op.window, task.output.shape[3]
     outputs, vectors = channels_last.grid(task)
-    for pixels in (7, 4, 8) if task.target.cpu else (1, 2, 4, 7):
-        loads = (pixels - 1) * window.stride[1] + window.reach(1) + window.size[1]
+    target, halves = task.target, task.target.lanes / 4
+    for pixels in (7, 4, 8) if target.cpu else (1, 2, 4, 7):
+        cells = min((pixels - 1) * window.stride[1] + window.reach(1), pixels * window.size[1])
+        loads = (cells + window.size[1]) * window.size[0]
         items = outputs // width * ceil_div(width, pixels) * vectors
-        if not task.target.cpu:
-            items = max(items, task.target.units * BUSY_ITEMS_PER_UNIT)
-        # One strip length for most layers keeps a CPU's builds few.
-        rarity = 1.2 if pixels == 8 else 1.0
-        cycles = plain_cycles(task.target, items, loads * window.size[0] * 1.5 * rarity)
+        if target.cpu:  # One strip length for most layers keeps its builds few.
+            cycles = plain_cycles(target, items, loads * (1.8 if pixels == 8 else 1.5))
+        else:
+            own = halves * (4 * loads + pixels * (6 * window.taps + 8 + 5 * task.chain.cost)) + 25
+            registers, waits = 4 * halves * (pixels + window.size[1]) + 25, 2 + window.size[0] / 2
+            group = Group(GPU_GROUP, registers, 0, own, 10 * loads, waits + loads / 6)
+            cycles = group.cycles(target, ceil_div(items, GPU_GROUP))
         yield Candidate(
             "depthwise", _launches, task, predicted_us(task, cycles), {"pixels": pixels}
         )

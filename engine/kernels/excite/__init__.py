@@ -12,7 +12,7 @@ from engine.kernels.prediction import MEMORY_WAIT_CYCLES, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
-_LOADS_IN_FLIGHT = 12
+_LOADS_IN_FLIGHT = 10
 
 
 def joined(tasks: Sequence[Task]) -> Task | None:
@@ -48,7 +48,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
             columns = min(ceil_div(count, lanes), items)
             turns = ceil_div(depth, items // columns)
             waits += ceil_div(count, lanes * columns) * (1.5 + turns / _LOADS_IN_FLIGHT)
-        cycles = ceil_div(images, 4 * task.target.units) * waits * 2 * MEMORY_WAIT_CYCLES
+        cycles = ceil_div(images, 4 * task.target.units) * waits * 3 * MEMORY_WAIT_CYCLES
         yield Candidate("excite", _launches, task, predicted_us(task, cycles), {"items": items})
 
 

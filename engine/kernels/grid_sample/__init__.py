@@ -5,12 +5,7 @@ from collections.abc import Iterator
 from engine.graph.ops import GridSample
 from engine.kernels import channels_last, strided
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import (
-    least_bytes as least_bytes,
-    plain_cycles as plain_cycles,
-    predicted_us as predicted_us,
-    streaming_us,
-)
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 

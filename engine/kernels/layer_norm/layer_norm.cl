@@ -1,6 +1,7 @@
 // Layer norm of `rows` rows, each of `channels` values in whole vectors.
 // A team of TEAM work-items takes `span` rows. A work-group has GROUP / TEAM teams.
 // A row is read three times, since a sum of squares would cancel; it stays in the cache.
+// With `sources`, row r of y is made from that row of x, or is zeros if that is negative.
 
 #define EACH_VECTOR(c) for (int c = member * LANES; c < channels; c += TEAM * LANES)
 #define REAL(v, c) (RAGGED ? (LANE < channels - (c) ? (v) : 0.0f) : (v))
@@ -22,17 +23,24 @@ VECTORISED kernel void layer_norm(ARGUMENTS) {
   const int id = get_local_id(0), member = id % TEAM, first = get_global_id(0) / TEAM * span;
   for (int turn = 0; turn < span; turn++) {
     const int row = min(first + turn, rows - 1);  // A team past the end still meets the barriers.
+#ifdef sources_type
+    const int named = sources[row], source = max(named, 0);
+#else
+    const int named = 0, source = row;
+#endif
     vec sums = 0.0f, squares = 0.0f;
-    EACH_VECTOR(c) sums += REAL(AT_PIXEL(x, row, c), c);
+    EACH_VECTOR(c) sums += REAL(AT_PIXEL(x, source, c), c);
     TOTAL(sum, sums, 0)
     const float mean = sum / channels;
     EACH_VECTOR(c) {
-      const vec v = REAL(AT_PIXEL(x, row, c) - mean, c);
+      const vec v = REAL(AT_PIXEL(x, source, c) - mean, c);
       squares = MAD(v, v, squares);
     }
     TOTAL(spread, squares, 1)
     const float factor = rsqrt(spread / channels + EPS);
-    if (first + turn < rows) EACH_VECTOR(c)
-      FINISH(MAD((AT_PIXEL(x, row, c) - mean) * factor, LOAD(gamma, c), LOAD(beta, c)), row, c);
+    if (first + turn < rows) EACH_VECTOR(c) {
+      const vec v = MAD((AT_PIXEL(x, source, c) - mean) * factor, LOAD(gamma, c), LOAD(beta, c));
+      FINISH(named < 0 ? (vec)0.0f : v, row, c);
+    }
   }
 }

@@ -9,12 +9,7 @@ from engine.graph.ops import Array, LocalConv
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import (
-    least_bytes as least_bytes,
-    plain_cycles as plain_cycles,
-    predicted_us as predicted_us,
-    streaming_us,
-)
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 

@@ -6,12 +6,7 @@ from collections.abc import Iterator
 from engine.graph.ops import MatMul
 from engine.kernels import strided
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import (
-    least_bytes as least_bytes,
-    plain_cycles,
-    predicted_us,
-    streaming_us as streaming_us,
-)
+from engine.kernels.prediction import plain_cycles, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 

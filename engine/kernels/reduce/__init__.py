@@ -7,13 +7,7 @@ from engine.graph.ops import Normalize, Reduce, Softmax
 from engine.kernels import strided
 from engine.kernels.chain import literal
 from engine.kernels.launch import ITEMS_PER_CORE, Candidate, Launch, launch
-from engine.kernels.prediction import (
-    BUSY_ITEMS_PER_UNIT,
-    least_bytes as least_bytes,
-    plain_cycles as plain_cycles,
-    predicted_us,
-    streaming_us as streaming_us,
-)
+from engine.kernels.prediction import BUSY_ITEMS_PER_UNIT, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 

@@ -10,12 +10,7 @@ from engine.kernels import channels_last, strided
 from engine.kernels.chain import literal
 from engine.kernels.constant import Constant
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import (
-    least_bytes as least_bytes,
-    plain_cycles as plain_cycles,
-    predicted_us as predicted_us,
-    streaming_us,
-)
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div
 
@@ -26,7 +21,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Pad | Gather):
         yield Candidate("remap", _launches, task, streaming_us(task, 8))
     elif isinstance(task.op, Rearrange):
-        yield Candidate("remap", _whole_rows, task, streaming_us(task))
+        yield Candidate("rearrange", _whole_rows, task, streaming_us(task))
 
 
 def _whole_rows(task: Task) -> list[Launch]:

@@ -7,27 +7,31 @@ from engine.graph.ops import Resize
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
 from engine.kernels.launch import Candidate, Launch, pixel_launch
-from engine.kernels.prediction import (
-    least_bytes as least_bytes,
-    plain_cycles as plain_cycles,
-    predicted_us as predicted_us,
-    streaming_us,
-)
+from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
+
+PLANAR = "resize planar"
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Resize):
         yield Candidate(
-            "resize", _launches, task, streaming_us(task, 6 if task.op.mode == "nearest" else 20)
+            PLANAR if _is_planar(task) else "resize",
+            _launches,
+            task,
+            streaming_us(task, 6 if task.op.mode == "nearest" else 20),
         )
+
+
+def _is_planar(task: Task) -> bool:
+    return not task.output.aligned(1, task.target.lanes) or task.output.pitch(1) is None
 
 
 def _launches(task: Task) -> list[Launch]:
     assert isinstance(task.op, Resize)
     (x,), y, lanes = task.inputs, task.output, task.target.lanes
-    planar = not y.aligned(1, lanes) or y.pitch(1) is None
+    planar = _is_planar(task)
     arguments, knobs, sizes = {}, {}, channels_last.sizes(task)
     for axis, (name, knob) in enumerate((("row", "TAPS_Y"), ("column", "TAPS_X"))):
         taps, shares = task.op.taps(axis, x.shape[2 + axis])

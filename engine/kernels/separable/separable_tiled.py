@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from engine.kernels import channels_last
 from engine.kernels.launch import Candidate, Launch, launch
-from engine.kernels.prediction import predicted_us
+from engine.kernels.prediction import Group, predicted_us
 from engine.kernels.separable.block import Block
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
@@ -47,24 +47,25 @@ class Tiling:
         shares = filters * ceil_div(tile, project)
         teams = max(1, min(items // shares, chunk, room // (tile * filters)))
 
-        # The estimate counts a work-item's instructions and its waits for memory. Its factors
-        # were fitted on an H100.
         def expanding(pixels: int) -> int:
             turns = ceil_div(ceil_div(patch, pixels) * chunk, items)
             return turns * (channels * (20 * pixels + 24) + 15 * pixels)
 
         expand = min(range(1, MAX_PIXELS + 1), key=expanding) if channels else 1
-        filtering = ceil_div(tile * chunk, items) * (12 * window.taps + 20)
-        projecting = ceil_div(shares, items) * ceil_div(chunk, teams) * (20 * project + 24)
-        issued = chunks * (expanding(expand) + filtering + projecting) + 150
-        waits = chunks * (channels / 4 + chunk / teams / 4 + 2) + 3
-        weights = hidden * (channels + filters) * 16 * block.middle.output.itemsize
-        groups = batch * ceil_div(height, rows) * ceil_div(width, columns)
-        queued = ceil_div(groups, target.units)
-        busy = 1.45 * max(issued * max(1, items / 128), weights / 48)
-        cycles = queued * busy + 700 * waits * ceil_div(queued, 3)
         staged = (patch + round_up(tile, project)) * chunk + round_up(patch, expand) * channels
         local = max(staged, teams * tile * filters)
+        expansions = ceil_div(ceil_div(patch, expand) * chunk, items) * channels
+        filterings, projections = ceil_div(tile * chunk, items), ceil_div(shares, items)
+        fetches = ceil_div(patch * (channels or chunk * chunks), items)
+        own = expansions * (35 * expand + 15) + filterings * 17 * window.taps
+        own = chunks * (own + projections * ceil_div(chunk, teams) * (35 * project + 15))
+        waits = chunks * ((expansions + projections * ceil_div(chunk, teams)) / 2 + 2 * filterings)
+        loads = hidden * (channels + filters) * block.middle.output.itemsize / 4
+        groups = batch * ceil_div(height, rows) * ceil_div(width, columns)
+        group = Group(
+            items, 64, 16 * local, 0.8 * own + 100 * fetches, loads, 0.8 * waits + fetches
+        )
+        cycles = group.cycles(target, groups)
         return cls(groups, chunk, chunks, expand, project, teams, local, cycles)
 
 

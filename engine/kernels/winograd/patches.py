@@ -1,5 +1,6 @@
 """Winograd's F(4x4, 3x3), which needs a quarter of a 3x3 convolution's multiplications."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from engine.graph.ops import Pool, Window
@@ -12,12 +13,13 @@ from engine.kernels.tensor import Tensor, ceil_div
 POINTS = 36
 
 
-def with_pool(conv: Task, pool: Task) -> Task | None:
+def with_pool(tasks: Sequence[Task]) -> Task | None:
     """One task for a convolution and the 2x2 max pool after it."""
+    conv, pool, *more = tasks
     op = pool.op
     halves = isinstance(op, Pool) and (op.function, op.window) == ("max", Window((2, 2), (2, 2)))
     whole = pool.output.shape[2:] == tuple(size // 2 for size in conv.output.shape[2:])
-    if not (halves and whole) or pool.chain.lines or conv.chain.operands:
+    if more or not (halves and whole) or pool.chain.lines or conv.chain.operands:
         return None
     return replace(pool, inputs=conv.inputs, chain=conv.chain, before=(conv,))
 

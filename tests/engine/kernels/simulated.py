@@ -66,7 +66,7 @@ def main(families):
     if families == "tensor":
         emulated = Path(__file__).with_name("ptx_emulated.cl").read_text()
         real = sources.kernel_text
-        nvidia = as_nvidia(device)
+        nvidia, attention = as_nvidia(device), blocks.attention(19, bias=True, batch=1, heads=1)
         net, y = convolutions()
         with (
             mock.patch.object(
@@ -79,7 +79,8 @@ def main(families):
                 (net.model(y), "tf32"),
                 (on_tensor_cores(fronts()), "fp16"),
                 (on_tensor_cores(fronts()), "tf32"),
-                (on_tensor_cores(blocks.attention(19, bias=True, batch=1, heads=1)), "fp16"),
+                (attention, "fp16"),
+                (replace(attention, pins={"mul": "tensor tiles=2 steps=1 split=1"}), "fp16"),
             ):
                 plan = assert_matches_reference(model, nvidia, precision=precision)
                 assert any(step.tensor_cores for step in plan.steps)

@@ -90,6 +90,6 @@ def test_a_batch_that_starts_while_it_is_uploaded(device, monkeypatch):
     slow = engine.devices.Peaks(1, 0.01, 0.001, 0.001, 0.01, 1)
     monkeypatch.setattr("engine.planning.planner.stored_peaks", lambda device: slow)
     with engine.compile(model, as_nvidia(as_gpu(device))) as network:
-        assert len(network.parts[0].bound.commands.waves[0]) > 1
+        assert len(network.parts[0].bound.commands.waves) > 1
         for x in net.normal(3, 8, 3, 18, 7):
             assert relative_error(network.run(x)[0], evaluate(model.graph, x)[0]) < 1e-4

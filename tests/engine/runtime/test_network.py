@@ -2,6 +2,7 @@ import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -108,6 +109,24 @@ def test_a_limit_known_only_after_the_build_is_kept(device, monkeypatch, limit):
     plan = assert_matches_reference(model, replace(as_gpu(device), max_work_group=128))
     launches = [launch for step in plan.steps for launch in step.launches]
     assert all(launch.any_group or launch.group <= limit for launch in launches)
+
+
+def test_one_rejected_work_group_spares_the_builds_of_others_like_it(device, monkeypatch):
+    asked = []
+
+    def limited(driver, programs, *rest, build=OpenCLDriver.build):
+        asked.extend(programs)
+        return [
+            built._replace(kernels={n: k._replace(max_group=32) for n, k in built.kernels.items()})
+            for built in build(driver, programs, *rest)
+        ]
+
+    monkeypatch.setattr(OpenCLDriver, "build", limited)
+    monkeypatch.setattr("engine.runtime.programs.cores", lambda: 2)
+    net = Net(1, 3, 12, 12)
+    x = reduce(lambda x, filters: net.conv(x, filters), (8, 12, 16, 20, 24, 28), net.x)
+    plan = assert_matches_reference(net.model(x), as_gpu(device))
+    assert len(asked) <= len(plan.steps) + 3
 
 
 def test_a_long_launch_is_cut_into_pieces(device, monkeypatch):

@@ -235,3 +235,19 @@ def test_metadata_is_never_executed(tmp_path):
     model = detector(tmp_path, names=f"open({str(tmp_path / 'ran')!r}, 'w')")
     assert model.head.labels == ()
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("equation", "a", "b", "y"),
+    [
+        ("bhid,bhjd->bhij", (2, 3, 4, 5), (2, 3, 6, 5), (2, 3, 4, 6)),
+        ("bqc,bchw->bqhw", (1, 4, 5), (1, 5, 2, 3), (1, 4, 2, 3)),
+        ("...ij,...j", (2, 4, 5), (2, 5), (2, 4)),
+        ("ab,cd->dca", (2, 3), (4, 5), (5, 4, 2)),
+    ],
+)
+def test_einsum(tmp_path, device, equation, a, b, y):
+    text = f"""(float{[*a]} a, float{[*b]} b) => (float{[*y]} y) {{
+        y = Einsum<equation="{equation}">(a, b)
+    }}"""
+    assert_matches_onnx_runtime(save(tmp_path, text), run=on(device))
