@@ -79,7 +79,7 @@ def main(arguments: list[str]) -> None:
         become(PROGRAMS / "layerscope", *rest)
     elif action == "test":
         os.chdir(ROOT)
-        become(PYTHON, "-m", "pytest", "-nlogical", "--maxprocesses=4", "--dist=loadfile", *rest)
+        become(PYTHON, "-m", "pytest", "-nlogical", "--maxprocesses=4", "--dist=worksteal", *rest)
     elif action == "desktop":
         add_to_menu()
 

@@ -1,5 +1,12 @@
 from .connection import Lost as Lost
-from .device import INTEL as INTEL, NVIDIA as NVIDIA, POCL as POCL, Device as Device, facts as facts
+from .device import (
+    INTEL as INTEL,
+    NVIDIA as NVIDIA,
+    POCL as POCL,
+    RUSTICL as RUSTICL,
+    Device as Device,
+    facts as facts,
+)
 from .discovery.crashes import crashed as crashed
 from .doctor.checks import Check as Check, notices as notices
 from .doctor.diagnosis import Diagnosis as Diagnosis, diagnose as diagnose

@@ -9,6 +9,7 @@ from typing import Any, Literal
 POCL = "Portable Computing Language"
 INTEL = "Intel(R) OpenCL"
 NVIDIA = "NVIDIA CUDA"
+RUSTICL = "rusticl"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class Device:
     has_compiler: bool = True
     has_fma: bool = True
     """Whether `fma()` is an instruction. Elsewhere it is emulated, many times more slowly."""
+    has_local_memory: bool = True
+    """Whether local memory is a memory of its own. On a Mali it is a part of the global one."""
     cache_size: int = 0
     clock_mhz: int = 0
     timer_ns: int = 0
@@ -99,7 +102,8 @@ def facts(device: Device) -> dict[str, str]:
         "Largest work-item sizes": " x ".join(map(str, device.max_work_items)),
         "Global memory": size_text(device.global_memory),
         "Largest buffer": size_text(device.max_buffer),
-        "Local memory": size_text(device.local_memory),
+        "Local memory": size_text(device.local_memory)
+        + " (global)" * (not device.has_local_memory),
         "Cache": size_text(device.cache_size),
         "Shares host memory": "Yes" if device.shares_host_memory else "No",
         "Fused multiply-add": "Yes" if device.has_fma else "No",

@@ -21,7 +21,7 @@ from engine.kernels import (
     selection,
     transposed,
 )
-from engine.kernels.conv import conv_planar, conv_tensor, conv_tiled, conv_vector
+from engine.kernels.conv import conv_direct, conv_planar, conv_tensor, conv_tiled, conv_vector
 from engine.kernels.launch import Candidate
 from engine.kernels.separable import separable_tiled, separable_vector
 from engine.kernels.task import Task
@@ -45,6 +45,7 @@ _FOR_MERGED: tuple[Family, ...] = (
 
 _ALL: tuple[Family, ...] = (
     attention.candidates,
+    conv_direct.candidates,
     conv_planar.candidates,
     custom.candidates,
     dense.candidates,

@@ -3,11 +3,19 @@
 import math
 from dataclasses import dataclass
 
-from engine.devices import INTEL, POCL, Device, Peaks
+from engine.devices import INTEL, POCL, RUSTICL, Device, Peaks
 from engine.kernels.tensor import WIDEST_VECTOR, Storage
 
 UNIT_LANES = 128
 """A GPU's compute unit is reckoned as this many multiply-adds a cycle, at whatever clock fits."""
+
+
+def takes_vectors(device: Device) -> bool:
+    """Mesa's llvmpipe is a CPU that runs work-items as a vector's lanes, and so is like a GPU.
+
+    It also cuts a work-item's loops off after 65,535 turns, which the CPU kernels exceed.
+    """
+    return device.kind == "cpu" and device.platform != RUSTICL
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Rates:
             measured = peaks.gflops, peaks.memory_gbps, peaks.launch_us, peaks.upload_gbps
             return cls(*(2 ** (round(2 * math.log2(figure)) / 2) for figure in measured))
         units = device.compute_units
-        if device.kind == "cpu":
+        if takes_vectors(device):
             return cls(
                 units * min(device.vector_width, WIDEST_VECTOR) * 10, 8 + 4 * units, 5 * units
             )
@@ -51,7 +59,7 @@ class Target:
 
     @property
     def cpu(self) -> bool:
-        return self.device.kind == "cpu"
+        return takes_vectors(self.device)
 
     @property
     def lanes(self) -> int:

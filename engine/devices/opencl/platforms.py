@@ -112,6 +112,7 @@ def _describe(api: Api, handle: int) -> Device:
         clock_mhz=ask(0x100C, 0),
         timer_ns=ask(0x1025, 0),
         vector_width=ask(0x103A, 1) or 1,
+        has_local_memory=ask(0x1022, 1) == 1,
         has_fma=bool(ask(0x101B, 0) & _FP_FMA),
         max_work_group=ask(0x1004, 1),
         max_work_items=ask(0x1005, (1, 1, 1)),

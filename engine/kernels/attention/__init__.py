@@ -14,7 +14,7 @@ _CPU_TILES = {16: [(6, 2), (8, 1)], 32: [(8, 2), (8, 1)]}
 """(keys, vectors of queries) by the count of registers."""
 _SPLITS = [(64, 1), (32, 2), (32, 4), (32, 8), (16, 16), (1, 1)]
 _WARPS = 4
-_WARP_TILES = [(1, 1, 1), (1, 4, 1), (2, 1, 1), (2, 4, 1), (1, 1, _WARPS), (1, 4, _WARPS)]
+_WARP_TILES = [(1, 4, 1), (2, 1, 1), (1, 1, _WARPS), (1, 4, _WARPS)]
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -47,7 +47,12 @@ def candidates(task: Task) -> Iterator[Candidate]:
             warps = split * each.count * ceil_div(each.queries, 16 * tiles)
             issued += (split > 1) * 3 * both
             group = Group(
-                32 * _WARPS, registers, 0, issued, 4 * rounds * steps * both, 2 * rounds + 2
+                32 * _WARPS,
+                registers,
+                0,
+                issued,
+                2 * rounds * steps * both,
+                rounds * (1 + 2 * (each.op.bias is not None)) + 2,
             )
             cycles = group.cycles(target, ceil_div(warps, _WARPS))
             knobs = {"tiles": tiles, "steps": steps, "split": split}

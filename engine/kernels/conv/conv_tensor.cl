@@ -6,6 +6,7 @@
 // A warp makes 8 x LANES x VECTORS filters of 8 x PIXELS pixels, 4 pieces a step.
 // A work-group is WARPS_DOWN x WARPS_ACROSS such tiles, each shared out over SPLIT warps.
 // STAGES (1..4): the steps that are in flight from memory at once.
+// PATCHES: a PLANAR input of floats whose windows' rows are whole, aligned fours.
 // NORMALISES: x is to be layer-normed. Its moments come from one more product, and the norm is
 // applied to the sums; `weight_sums` has those of each filter's weights.
 
@@ -36,7 +37,13 @@ INLINE uint4 only_first(uint4 bits, int count) {
 }
 
 INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, bool real) {
-#if PLANAR
+#if PATCHES
+  const int count = real ? piece.count : 0;
+  global const float4* row = (global const float4*)(x + corner.start + piece.shift);
+  const float4 a = count > 0 ? row[0] : 0.0f, b = PIECE > 4 && count > 4 ? row[1] : 0.0f;
+  const float v[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
+  return packed(v);
+#elif PLANAR
   float v[PIECE];
   UNROLLED (int tap = 0; tap < PIECE; tap++) v[tap] = real ? planar_value(x, corner, piece, tap) : 0.0f;
   return packed(v);

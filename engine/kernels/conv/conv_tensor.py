@@ -61,6 +61,15 @@ def candidates(task: Task) -> Iterator[Candidate]:
         yield Candidate(TENSOR_FAMILY, _launches, task, us, tile._asdict(), conv.arithmetic)
 
 
+def _reads_patches(conv: Convolution) -> bool:
+    """As a transformer's first layer does."""
+    x, window = conv.task.inputs[0], conv.window
+    whole = window.size[1] % 4 == window.stride[1] % 4 == 0 and window.dilation[1] == 1
+    return (
+        conv.planar and whole and x.storage == "float" and x.aligned(3, 4) and not any(window.pads)
+    )
+
+
 def cycles(conv: Convolution, tile: Tile) -> float:
     """Counted in a warp's instructions, and in loads of 512 bytes."""
     rows, columns, chain = tile.pixels * tile.down, tile.filters * tile.across, conv.task.chain
@@ -69,7 +78,9 @@ def cycles(conv: Convolution, tile: Tile) -> float:
     sums, fronted = 2 * bands * sheets, bool(conv.front.lines)
     registers = sums + 4.4 * (bands + sheets) * tile.stages + 27
     registers += bands * (4 * norm + 2.5 * (not conv.pointwise))
-    each_round = bands * (5.2 * (sheets + 2 * norm) + 100 * conv.planar + 75 * fronted)
+    each_round = bands * (
+        5.2 * (sheets + 2 * norm) + 100 * (conv.planar and not _reads_patches(conv)) + 75 * fronted
+    )
     ending = sums * ((6 + 2.7 * chain.cost) / tile.split + 7 * (tile.split > 1))
     own = (rounds * each_round + ending) * max(1, registers / 255) ** 2
     loads = rounds * (tile.warps * 2.5 * bands + tile.split * (rows + 1.25 * columns))
@@ -124,6 +135,7 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
         "TF32": int(piece == 4),
         "NORMALISES": int(bool(conv.norm)),
         "LOADS_OPERANDS": int(bool(task.chain.operands)),
+        "PATCHES": int(_reads_patches(conv)),
         "LANES": lanes,
         "VECTORS": vectors,
         "PIXELS": tile.pixels // 8,

@@ -4,7 +4,7 @@
 // SPLIT (1..16): teams that share out the sum, which gives a small layer enough work-items.
 // DEPTH (1..4): the pieces that each team multiplies between two barriers.
 
-#include "gather_window.cl"
+#include "gather_fours.cl"
 
 #define ACROSS (TILE_FILTERS / (4 * VECTORS))
 #define DOWN (TILE_PIXELS / PIXELS)
@@ -23,23 +23,10 @@
 #define EACH_OWN(k, i, total, own) \
   UNROLLED (uint k = 0, i = id; k < own; k++, i += GROUP) if (total % GROUP == 0 || i < total)
 
-INLINE vec fetch_input(global const x_type* x, Corner corner, uint index) {
-  if (pieces % STAGE && index >= pieces) return 0.0f;
-  const Piece piece = piece_at(index);
-#if PLANAR
-  Lanes v;
-  UNROLLED (int tap = 0; tap < 4; tap++) v.lane[tap] = planar_value(x, corner, piece, tap);
-  return v.whole;
-#else
-  const vec v =
-      within(corner, piece, 0) ? JOIN(load_, x_type)(x + corner.start + piece.shift) : 0.0f;
-  return channels % 4 ? (LANE < piece.count ? v : 0.0f) : v;
-#endif
-}
-
 #define FETCH_STAGE(first)                                                             \
   EACH_OWN(k, i, INPUTS, OWN_INPUTS)                                                   \
-    next_inputs[k] = fetch_input(x, corners[k], first + INPUT_PIECE(i));               \
+    next_inputs[k] = pieces % STAGE && first + INPUT_PIECE(i) >= pieces                \
+                         ? 0.0f : fetch_input(x, corners[k], piece_at(first + INPUT_PIECE(i))); \
   EACH_OWN(k, i, WEIGHTS, OWN_WEIGHTS) {                                               \
     const int row = (first) * 4 + i / TILE_VECTORS, column = first_filter + i % TILE_VECTORS * 4; \
     const bool real = (pieces % STAGE == 0 || row < pieces * 4) &&                     \

@@ -12,6 +12,9 @@ from engine.kernels.prediction import Group, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
+CACHED_LOAD_CYCLES = 8
+"""For 32 work-items to load a vector each, where no local memory can share it among them."""
+
 
 class Tile(NamedTuple):
     """A work-group's `rows` pixels by `columns` filters; the rest are conv_tiled.cl's knobs."""
@@ -43,7 +46,7 @@ TILES = [
         (32, 64, 4, 1, 2, 4), (32, 32, 4, 1, 1, 2), (32, 32, 2, 1, 2, 4), (32, 32, 4, 1, 4, 4),
         (32, 32, 8, 1, 8, 4), (16, 32, 4, 1, 8, 4), (32, 16, 4, 1, 8, 4), (16, 32, 2, 1, 4, 2),
         (16, 16, 4, 1, 16, 4), (16, 16, 2, 1, 8, 2), (8, 16, 2, 1, 16, 4), (16, 16, 4, 1, 1, 2),
-        (4, 4, 4, 1, 1, 1),
+        (32, 64, 8, 2, 1, 2), (4, 4, 4, 1, 1, 1),
     ]
 ]  # fmt: skip
 
@@ -65,6 +68,9 @@ def cycles(conv: Convolution, tile: Tile) -> float:
     own: float = stages * (14 * tile.depth * sums + inputs * (60 + 12 * conv.planar) + 40 * weights)
     own += sums * ((75 + 5 * chain.cost) / tile.split + 26 * (tile.split > 1)) + 35
     loads = stages * tile.depth * tile.group / 32 * (0.2 * tile.pixels + 12 * tile.vectors)
+    if not conv.task.target.device.has_local_memory:
+        moves = tile.depth * (tile.pixels + 4 * tile.vectors) + 2 * (inputs + weights)
+        loads = stages * moves * CACHED_LOAD_CYCLES * max(tile.group, 32) / 32
     waits = 1.3 * (stages + 1) + sums * len(chain.operands) / tile.split / 2
     group = Group(tile.group, registers, 16 * tile.local_vectors, own, loads, waits)
     return group.cycles(conv.task.target, count)
@@ -74,14 +80,18 @@ def _pack(conv: Convolution, shape: Shape) -> Array:
     return padded(gather_window.weight(conv, 4).swapaxes(1, 2), shape)
 
 
+def weights(conv: Convolution) -> dict[str, Constant]:
+    """The layer's `weights` and `bias`."""
+    shape = conv.groups, gather_window.pieces(conv, 4) * 4, round_up(conv.filters, 4)
+    packed = Constant("tiled", conv.task.target.storage, shape, _pack, (conv, shape))
+    return {"weights": packed, "bias": conv.bias(4)}
+
+
 def launches(task: Task, **knobs: int) -> list[Launch]:
     conv, tile = Convolution.of(task), Tile(**knobs)
     assert conv
     pitch = round_up(conv.filters, 4)
     sizes = gather_window.sizes(conv, 4, tile.rows, tile.columns) | {"filter_pitch": pitch}
-    shape = (conv.groups, sizes["pieces"] * 4, pitch)
-
-    weights = Constant("tiled", task.target.storage, shape, _pack, (conv, shape))
     macros = gather_window.knobs(conv, 4) | {
         "LANES": 4,
         "TILE_PIXELS": tile.rows,
@@ -92,9 +102,8 @@ def launches(task: Task, **knobs: int) -> list[Launch]:
         "DEPTH": tile.depth,
         "LOCAL_VECTORS": tile.local_vectors,
     }
-    arguments = {"weights": weights, "bias": conv.bias(4)}
     band = conv.groups * sizes["filter_tiles"] * tile.group
-    plain = conv.launch("conv_tiled", arguments, macros, sizes, sizes["pixel_tiles"] * band)
+    plain = conv.launch("conv_tiled", weights(conv), macros, sizes, sizes["pixel_tiles"] * band)
     return [
         plain.together(tile.group, tile.local_vectors * 16).ordered(conv.pixels, tile.rows, band)
     ]

@@ -42,7 +42,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     (images, channels, *size), lanes = task.inputs[0].shape, task.target.lanes
     hidden, filters = (each.output.shape[1] for each in (task.before[-1], task))
-    for items in 256, 64:
+    for items in 256, 64, 16, 1:
         waits = 0.0
         for count, depth in (channels, math.prod(size)), (hidden, channels), (filters, hidden):
             columns = min(ceil_div(count, lanes), items)

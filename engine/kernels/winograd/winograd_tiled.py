@@ -1,4 +1,4 @@
-"""Winograd's method for GPUs: two transforms around 36 products by the tiled family.
+"""Winograd's method for GPUs: two transforms around 36 products by a portable family.
 
 Everything between the transforms is fp32 at either precision, since halves would lose too much.
 """
@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.graph.ops import Array, Conv, Window
 from engine.kernels.constant import Constant, padded
-from engine.kernels.conv import conv_tiled
+from engine.kernels.conv import conv_direct, conv_tiled
 from engine.kernels.conv.convolution import Convolution
 from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch
 from engine.kernels.prediction import predicted_us
@@ -31,8 +31,12 @@ def candidates(task: Task) -> Iterator[Candidate]:
     points, sums = products.task.inputs[0].nbytes, products.task.output.nbytes
     transforms = (task.inputs[0].nbytes + points, sums + task.output.nbytes)
     overhead = sum(predicted_us(task, 0, moved=moved) for moved in transforms)
-    for tile in conv_tiled.TILES:
-        us = overhead + predicted_us(products.task, conv_tiled.cycles(products, tile))
+    offers: list[tuple[conv_tiled.Tile | conv_direct.Tile, float]] = [
+        *((tile, conv_tiled.cycles(products, tile)) for tile in conv_tiled.TILES),
+        *((tile, conv_direct.cycles(products, tile)) for tile in conv_direct.tiles(task.target)),
+    ]
+    for tile, cycles in offers:
+        us = overhead + predicted_us(products.task, cycles)
         yield Candidate("winograd", _launches, task, us, tile._asdict(), patches.arithmetic)
 
 
@@ -62,7 +66,7 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     conv, products = patches.conv, _products(patches)
     channels, filters = products.channels, products.filters
 
-    (multiply,) = conv_tiled.launches(products.task, **knobs)
+    (multiply,) = (conv_tiled if "rows" in knobs else conv_direct).launches(products.task, **knobs)
     weights = Constant(
         "winograd", "float", (POINTS, channels, filters), _pack, (conv, channels, filters)
     )

@@ -64,7 +64,9 @@ class Net(GraphBuilder):
 
 def as_gpu(device):
     """The same device, planned for as if it were a GPU."""
-    return replace(device, kind="gpu", local_memory=min(device.local_memory, 48 * 1024))
+    return replace(
+        device, kind="gpu", has_local_memory=True, local_memory=min(device.local_memory, 48 * 1024)
+    )
 
 
 def as_nvidia(device):

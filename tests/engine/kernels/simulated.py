@@ -44,16 +44,16 @@ def everything():
 
 
 def fronts():
-    net = Net(2, 3, 3, 3)
-    x = net.conv(net.x, 13)
+    net = Net(2, 3, 3, 24)
+    x = net.conv(net.x, 13, (1, 12), (1, 4), (0, 0, 0, 0))
     y = net.conv(net.unary("relu", net.batchnorm(x)), 13)
     y = net.conv(blocks.layer_norm(net, net.binary("add", y, x), 1), 9)
     return net.model(net(ops.Reduce("max", (2, 3)), y))
 
 
 def on_tensor_cores(model):
-    small = {"pwconv2d": "tensor pixels=16 filters=16 down=1 across=1 split=4 stages=4"}
-    pins = {node.name: small[node.op.kind] for node in model.graph.nodes if node.op.kind in small}
+    small = "tensor pixels=16 filters=16 down=1 across=1 split=4 stages=4"
+    pins = {node.name: small for node in model.graph.nodes if isinstance(node.op, ops.Conv)}
     return replace(model, pins=pins)
 
 
@@ -63,6 +63,7 @@ def kernels_of(plan):
 
 def main(families):
     device = replace(select(), kind="cpu" if families == "cpu" else "gpu", compute_units=2)
+    device = replace(device, has_local_memory=True)
     if families == "tensor":
         emulated = Path(__file__).with_name("ptx_emulated.cl").read_text()
         real = sources.kernel_text
@@ -93,6 +94,7 @@ def main(families):
         for model in small, fronts(), blocks.shifted_windows(), blocks.squeeze_and_excite(5):
             assert_matches_reference(model, device)
         net, y = convolutions()
+        assert_matches_reference(net.model(y), replace(device, has_local_memory=False))
         assert_matches_reference(
             net.model(y), device, others=1, family="winograd", precision="fp16"
         )

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 from engine.graph import ops
-from tests.engine.kernels.harness import Net, assert_matches_reference
+from engine.kernels.target import takes_vectors
+from tests.engine.kernels.harness import Net, as_gpu, assert_matches_reference
 
 CONVOLUTIONS = {
     "3x3 on 24x20": ((1, 24, 24, 20), dict(filters=24, size=3)),
@@ -87,6 +88,18 @@ def test_separable_block(target, others, shape, hidden, size, stride):
     assert "separable" in [step.kind for step in plan.steps]
 
 
+@pytest.mark.parametrize(("precision", "has_fma"), [("fp32", False), ("fp16", True)])
+def test_a_gpu_without_local_memory_or_fma(device, others, precision, has_fma):
+    net = Net(2, 3, 21, 19)
+    x = net.unary("silu", net.conv(net.x, 18, 3, 2))
+    y = net.binary("add", net.conv(net.conv(net.conv(x, 48, 3), 48, 3, groups=3), 18), x)
+    board = replace(as_gpu(device), has_local_memory=False, has_fma=has_fma, compute_units=1)
+    plan = assert_matches_reference(
+        net.model(y), board, others=others, family="direct", precision=precision
+    )
+    assert "conv_direct" in {launch.kernel for step in plan.steps for launch in step.launches}
+
+
 @pytest.mark.parametrize("width", [4, 16])
 def test_other_vector_widths(device, exhaustive, width):
     """NEON and AVX-512, whatever this CPU has."""
@@ -105,7 +118,7 @@ def test_other_vector_widths(device, exhaustive, width):
     ],
 )
 def test_winograd_on_a_small_map(device, width, shape, pooled, precision):
-    if device.kind != "cpu":
+    if not takes_vectors(device):
         pytest.skip("this family is for CPUs")
     net = Net(*shape)
     y = net.unary("relu", net.conv(net.x, 99, 3))

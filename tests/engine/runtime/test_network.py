@@ -166,7 +166,8 @@ def test_programs_are_cached_and_a_bad_cache_is_passed_over(device, empty_cache)
     assert [counts(), counts()] == [(1, 0), (1, 0)]
 
 
-def test_programs_share_builds_and_come_back_from_the_cache(device, empty_cache):
+def test_programs_share_builds_and_come_back_from_the_cache(device, empty_cache, monkeypatch):
+    monkeypatch.setattr("engine.devices.opencl.building.MOST_BUILDERS", 2)
     functions = ("neg", "abs", "floor", "ceil", "sign", "relu", "round", "trunc")
     model = NET.model(*(NET.unary(function, NET.x) for function in functions))
     for counts in (8, 0), (0, 8):
