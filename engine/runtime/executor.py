@@ -69,7 +69,7 @@ class Executor:
         except Error:
             with self.doing("running the network"):
                 raise
-        return staging.arrays(rooms), at is not None and rooms[0][at] + rooms[0][at + 3] > 0
+        return staging.arrays(rooms), at is not None and bool(rooms[0][at] or rooms[0][at + 3])
 
     def time(
         self, arrays: Sequence[Array], repeats: int, events: bool

@@ -32,6 +32,7 @@ class Network:
         self.kept: Mapping[str, Array] = {}
         """The tensors of the layers named in `keep`, from the last run."""
         self._turn = threading.RLock()
+        self._plain = len(parts) == 1 and not (options.keep or graph.tail)
 
     def run(self, *arrays: Array) -> list[Array]:
         """The model's outputs, as new float32 arrays. `input` itself is taken without a copy.
@@ -133,6 +134,11 @@ class Network:
 
     def _run(self, arrays: Sequence[Array], checked: bool) -> list[Array]:
         check_not_forked()
+        if self._plain:  # A small network's run is short enough for the rest to show.
+            with self._turn:
+                results, overflowed = self.parts[0].run(arrays)
+            if not overflowed:
+                return results
         made: dict[str, Array] = {}
         kept: dict[str, Array] = {}
         with self._turn:

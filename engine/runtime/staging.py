@@ -42,10 +42,11 @@ class _Output:
         if self._own is None:
             name, size = self._transfer
             self._own = np.frombuffer(self._driver.pinned(size, name), np.uint8)
+            self._view = self._tensor.view(self._own)
         return self._own
 
     def array(self, raw: Array) -> Array:
-        return self._tensor.values(raw) if raw is self._own else self._tensor.view(raw)
+        return self._view.astype(np.float32, "C") if raw is self._own else self._tensor.view(raw)
 
 
 class Staging:
@@ -67,9 +68,11 @@ class Staging:
 
     def arrays(self, rooms: Sequence[Array]) -> list[Array]:
         """What a run left in them, as arrays that no later run touches."""
-        return [output.array(raw) for output, raw in zip(self._outputs, rooms, strict=True)]
+        return [*map(_Output.array, self._outputs, rooms)]
 
     def take(self, arrays: Sequence[Array]) -> None:
+        if len(arrays) == len(self.inputs) == 1 and arrays[0] is self.inputs[0]:
+            return
         for given, own in self._paired(arrays):
             if given is own:
                 continue

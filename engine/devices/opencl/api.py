@@ -59,12 +59,15 @@ _GIVE_POINTERS = (
     "clCreateProgramWithBinary", "clCreateKernel", "clEnqueueMapBuffer", "clCreateUserEvent",
 )  # fmt: skip
 
-_first_process: list[int] = []
+_used: list[bool] = []
+_inherited: list[bool] = []
+if hasattr(os, "register_at_fork"):  # Asking for the process's id would slow every run.
+    os.register_at_fork(after_in_child=lambda: _inherited.extend(_used))
 
 
 def check_not_forked() -> None:
     """A forked child has a driver's state without its threads, and would wait for them for ever."""
-    if _first_process and _first_process[0] != os.getpid():
+    if _inherited:
         raise Error(
             "This process was forked from one that had used OpenCL, which no driver survives. "
             "Start it with `spawn`: multiprocessing.get_context('spawn')."
@@ -76,7 +79,7 @@ class Api:
 
     def __init__(self, platform: int, library: ctypes.CDLL | None) -> None:
         check_not_forked()
-        _first_process[:] = [os.getpid()]
+        _used[:] = [True]
         self.platform, self._library = platform, library
         self._functions: dict[tuple[str, bool], Any] = {}
 
@@ -97,6 +100,13 @@ class Api:
             function.__name__ = name
             self._functions[name, holding] = function
         return self._functions[name, holding]
+
+    def unchecked(self, name: str, holding: bool) -> Any:
+        """Quicker to call, for arguments that are ctypes' own objects, None or C ints."""
+        prototype = ctypes.PYFUNCTYPE if holding else ctypes.CFUNCTYPE
+        function: Any = prototype(c_int32)(ctypes.cast(self.function(name), c_void_p).value or 0)
+        function.__name__ = name
+        return function
 
     def call(self, name: str, *arguments: Any) -> None:
         if status := self.function(name)(*arguments):

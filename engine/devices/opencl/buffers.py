@@ -58,6 +58,8 @@ class Buffers:
     def copy(self, function: str, name: str, memory: Memory, offset: int) -> None:
         span = offset, size_of(memory), address(memory)
         self._api.call(function, self._context.queue(), self.named[name], 1, *span, 0, None, None)
+        if self._in_host:  # A blocking write may return early, and the host shares that memory.
+            self._api.call("clFinish", self._context.queue())
 
     def pinned(self, size: int, name: str) -> Memory:
         if self._in_host:

@@ -35,9 +35,11 @@ class CommandList:
         careful: bool,
     ) -> None:
         self._context, self._api, self._careful = context, context.api, careful
-        self._launch = self._api.function("clEnqueueNDRangeKernel", holding)
+        self._launch = self._api.unchecked("clEnqueueNDRangeKernel", holding)
         self._write = self._api.function("clEnqueueWriteBuffer", holding)
         self._read = self._api.function("clEnqueueReadBuffer", holding)
+        self._wait = self._api.function("clEnqueueReadBuffer")
+        self._queue = context.queue()._as_parameter_
         self._uploads = [(buffers[name], size) for name, size in commands.uploads]
         self._downloads = [(buffers[name], size) for name, size in commands.downloads]
         self._kernels = [self._kernel(call, programs, buffers) for call in commands.calls]
@@ -68,7 +70,7 @@ class CommandList:
                     "clEnqueueCopyBuffer", queue, landing, buffer, *span, 1, byref(arrival), None
                 )
                 for each in self._waves[number]:
-                    _check(self._launch, self._launch(queue, *each, None))
+                    _check(self._launch, self._launch(queue, *_spread(each), None))
                 api.call("clFlush", queue)
             self._run((), (), self._ranges[len(self._waves[0]) :], self._downloads, outputs)
         finally:
@@ -96,19 +98,21 @@ class CommandList:
         downloads: Sequence[tuple[Handle, int]],
         outputs: Sequence[Memory],
     ) -> None:
-        queue, launch, event = self._context.queue()._as_parameter_, self._launch, c_void_p()
-        watched = ranges[-1] if self._careful and ranges else None
+        queue, launch = self._queue, self._launch
+        event = c_void_p() if self._careful and ranges else None
         try:
             for copy in _copies(uploads, inputs):
                 _check(self._write, self._write(queue, *copy, None))
-            for each in ranges:
-                if status := launch(queue, *each, byref(event) if each is watched else None):
+            for kernel, offset, items, group in ranges if event is None else ranges[:-1]:
+                if status := launch(queue, kernel, 1, offset, items, group, 0, None, None):
                     raise failed(launch.__name__, status)
+            if event is not None:
+                _check(launch, launch(queue, *_spread(ranges[-1]), byref(event)))
             reads = _copies(downloads, outputs)
             for copy in reads[:-1]:
                 _check(self._read, self._read(queue, *copy, None))
             if reads:
-                self._api.call("clEnqueueReadBuffer", queue, reads[-1][0], 1, *reads[-1][2:], None)
+                _check(self._wait, self._wait(queue, reads[-1][0], 1, *reads[-1][2:], None))
             else:
                 self._api.call("clFinish", queue)
             if event:
@@ -123,7 +127,7 @@ class CommandList:
     def _trace(self, inputs: Sequence[Memory], outputs: Sequence[Memory], gated: bool) -> Timing:
         api, queue = self._api, self._context.queue("profiling")._as_parameter_
         commands = [(self._write, copy) for copy in _copies(self._uploads, inputs)]
-        commands += [(self._launch, each) for each in self._ranges]
+        commands += [(self._launch, _spread(each)) for each in self._ranges]
         commands += [(self._read, copy) for copy in _copies(self._downloads, outputs)]
         events = (c_void_p * len(commands))()
         places = [byref(events, number * _POINTER) for number in range(len(commands))]
@@ -178,21 +182,26 @@ class CommandList:
 
 
 def _range(kernel: Handle, call: Call) -> tuple[Any, ...]:
-    """The arguments of a launch, between the queue and the event."""
     sizes = ((c_size_t * 1)(n) if n else None for n in (call.offset, call.items, call.group))
-    return kernel._as_parameter_, 1, *sizes, 0, None
+    return kernel._as_parameter_, *sizes
+
+
+def _spread(launch: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Its arguments between the queue and the event."""
+    return launch[0], 1, *launch[1:], 0, None
 
 
 def _copies(
     ends: Sequence[tuple[Handle, int]], memories: Sequence[Memory]
 ) -> list[tuple[Any, ...]]:
     """The arguments of reads or writes that do not block, between the queue and the event."""
-    if [size for _, size in ends] != [size_of(memory) for memory in memories]:
+    copies = []
+    for (buffer, size), memory in zip(ends, memories):
+        if size == size_of(memory):
+            copies.append((buffer._as_parameter_, 0, 0, size, address(memory), 0, None))
+    if not len(copies) == len(ends) == len(memories):
         raise DeviceError("The host's memory does not fit the command list.")
-    return [
-        (buffer._as_parameter_, 0, 0, size, address(memory), 0, None)
-        for (buffer, size), memory in zip(ends, memories)
-    ]
+    return copies
 
 
 def _check(function: Any, status: int) -> None:

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import engine
+from engine.devices.opencl.api import Api
 from engine.devices.opencl.driver import OpenCLDriver
+from engine.devices.status import failed
 from engine.errors import Cancelled, DeviceError, InputError
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.model import Preprocessing
@@ -135,6 +137,22 @@ def test_a_long_launch_is_cut_into_pieces(device, monkeypatch):
     with engine.compile(MODEL, slow) as network:
         assert len(network.parts[0].bound.steps[0].calls) > 2
         assert relative_error(network.run(X)[0], Y) < 1e-4
+
+
+def test_an_untried_driver_is_asked_how_its_last_kernel_ended(device, monkeypatch):
+    monkeypatch.setattr("engine.devices.opencl.driver._REPORT_FAULTS", ())
+    with engine.compile(MODEL, device) as network:
+        assert relative_error(network.run(X)[0], Y) < 1e-4
+        call = Api.call
+
+        def faulted(api, name, *arguments):
+            if name == "clWaitForEvents":
+                raise failed(name, -14)
+            call(api, name, *arguments)
+
+        monkeypatch.setattr(Api, "call", faulted)
+        with pytest.raises(DeviceError, match="ended a kernel early"):
+            network.run(X)
 
 
 def test_wrong_build_options_are_explained(device):
