@@ -4,7 +4,7 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from app.session import Session
-from app.views.profiling.status import Timings
+from app.views.timings import Timings
 from app.widgets.basics import ElidedLabel, action, tool
 from app.widgets.layouts import holder, row
 

@@ -17,7 +17,7 @@ from engine.graph.reference import evaluate
 from engine.kernels.custom.binaries import saved_parameters, unpack
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
-from engine.vision.parts import Selection
+from engine.model import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import load_sample
 from engine.vision.sources import Source

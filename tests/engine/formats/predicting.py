@@ -4,7 +4,7 @@ import numpy as np
 
 import engine
 from engine.analysis.predicting import run_sources
-from engine.vision.parts import Selection
+from engine.model import Selection
 from engine.vision.sources import find_sources
 
 

@@ -10,7 +10,7 @@ from engine.graph.ops import Resize
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Anchors, Cells
 from engine.vision.heads import decode
-from engine.vision.parts import Selection
+from engine.model import Selection
 from engine.vision.pictures import read_picture
 from engine.vision.sources import find_sources
 from tests.engine.formats.darknet_files import HEADER, seeded_weights, write_cfg, write_weights

@@ -99,7 +99,7 @@ def test_each_device_is_tuned_for_itself(device, empty_cache, tmp_path):
         result = tune(network, 4)
         assert result.before_ms > 0 and result.tried + result.remaining > 0
         for part in network.parts:
-            assert set(timings.load(part.device).times) <= {
+            assert set(timings.stored_tuning(part.device).times) <= {
                 s.task.signature for s in part.plan.steps
             }
         assert engine.verify(network).passed

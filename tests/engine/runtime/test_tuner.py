@@ -21,7 +21,7 @@ X = NET.normal(1, 16, 28, 28)
 
 
 def stored_times(device):
-    (times,) = timings.load(device).times.values()
+    (times,) = timings.stored_tuning(device).times.values()
     return times
 
 
@@ -49,7 +49,7 @@ def test_a_winner_is_kept_only_if_a_whole_run_gains(device, monkeypatch, gains):
     with engine.compile(MODEL, device) as network:
         assert network.steps[1].candidate.label == chosen
         assert engine.profile(network, runs=1, limits=False).options.tuned_steps == gains
-    assert timings.load(replace(device, driver="another")) == timings.Timings()
+    assert timings.stored_tuning(replace(device, driver="another")) == timings.Timings()
     assert timings.forget_tuning(device) and not timings.forget_tuning(device)
     assert make_plan(MODEL, device).steps[1].candidate.label == ruled
 

@@ -4,7 +4,7 @@ import pytest
 
 from engine.model import Head
 from engine.vision.accuracy import NOTHING, FolderClasses, confusion
-from engine.vision.parts import Selection
+from engine.model import Selection
 from engine.vision.results import Result
 from engine.vision.sources import Source
 from tests.engine.vision.making import result_of

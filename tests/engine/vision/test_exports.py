@@ -13,7 +13,7 @@ from engine.errors import Cancelled, InputError, OutputError, WouldReplace
 from engine.model import Files, Head
 from engine.vision import exports, known_labels
 from engine.vision.exports import Job, TensorArchive
-from engine.vision.parts import Selection
+from engine.model import Selection
 from engine.vision.pictures import read_picture
 from engine.vision.results import Result
 from engine.vision.sources import Source

@@ -11,7 +11,7 @@ from PIL import Image
 
 import engine
 from engine.graph.reference import evaluate
-from engine.vision.parts import Selection
+from engine.model import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import load_sample
 from engine.vision.sources import Source

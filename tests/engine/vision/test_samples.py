@@ -10,7 +10,7 @@ import pytest
 
 from engine.errors import InputError
 from engine.model import Head
-from engine.vision.parts import Selection
+from engine.model import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import estimate_count, load_sample, stream_samples
 from engine.vision.sources import Source, find_sources

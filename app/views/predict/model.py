@@ -11,7 +11,7 @@ from app.parsing import parse_numbers, parse_size
 from app.session import Session
 from app.state.active import NO_MODEL
 from app.views.files import Files
-from app.views.head_settings import HeadSettings
+from app.views.predict.head_settings import HeadSettings
 from app.widgets.basics import ElidedLabel, Panel, Picker, action, button, label, named, tip, tool
 from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, holder, row, scrolling

@@ -3,7 +3,7 @@
 from PySide6.QtWidgets import QHeaderView, QLineEdit
 
 from app.session import Session
-from app.views.split import SplitPickers
+from app.views.device.split import SplitPickers
 from app.widgets.basics import Panel, action, button, label, named, tool
 from app.widgets.layouts import column, row
 from app.widgets.table import TableView

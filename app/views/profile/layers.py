@@ -2,7 +2,7 @@
 
 from app.session import Session
 from app.state.profiles import Run
-from app.views.profiling.panel import RunPanel
+from app.views.profile.panel import RunPanel
 from app.widgets.chart import Legend, StepChart
 from app.widgets.layouts import column, side_by_side
 from app.widgets.table import TableView

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QCheckBox
 
 from app.session import Session
 from app.state.viewer import halvings
-from app.views.video import VideoBar
+from app.views.predict.video import VideoBar
 from app.widgets.basics import ElidedLabel, Panel, action, label, tip, tool
 from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, frame, row

@@ -5,7 +5,7 @@ from PySide6.QtCore import QPointF, Qt
 
 from app.session import Session
 from app.state.profiles import Run
-from app.views.profiling.panel import RunPanel
+from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.basics import ElidedLabel, Panel, action
 from app.widgets.chart import Chart, use_decades

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QSpinBox, QTextBrowser, QW
 
 from app.session import Session
 from app.state.profiles import Method, Run
-from app.views.profiling.panel import RunPanel
+from app.views.profile.panel import RunPanel
 from app.widgets.basics import action, tip, tool
 from app.widgets.layouts import column, row, side_by_side
 from engine.analysis import account, findings, setup, tables

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QFrame, QListView, QMenu, QProgressBar, QWidget
 
 from app.session import Session
 from app.state.gallery import Filter, Order
-from app.views.gallery_rows import Rows
+from app.views.predict.gallery_rows import Rows
 from app.widgets import theme
 from app.widgets.basics import (
     ElidedLabel,

@@ -4,7 +4,7 @@ from PySide6.QtCore import QPointF
 
 from app.session import Session
 from app.state.profiles import Run
-from app.views.profiling.panel import RunPanel
+from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.chart import Chart, Legend, add_bars, style_band
 from app.widgets.layouts import column, side_by_side

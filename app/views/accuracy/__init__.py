@@ -1,0 +1,1 @@
+"""The Accuracy workspace: are its answers right?"""

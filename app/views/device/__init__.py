@@ -1,0 +1,1 @@
+"""The Device workspace: what is the device, and does it work?"""

@@ -1,0 +1,1 @@
+"""The Graph workspace: what is the network made of?"""

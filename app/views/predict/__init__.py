@@ -1,0 +1,1 @@
+"""The Predict workspace: what does it predict?"""

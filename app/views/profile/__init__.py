@@ -1,0 +1,1 @@
+"""The Profile workspace: where does the time go?"""

@@ -1,1 +1,0 @@
-"""The panels that show where the time goes, and whether the answer is right."""
