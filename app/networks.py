@@ -1,11 +1,11 @@
-"""The one compiled network that the worker holds, and the value that says which it should be."""
+"""The compiled networks that the worker holds, and the value that says which they should be."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import engine
 from engine import Progress
 from engine.devices import Device
-from engine.model import Model
+from engine.model import Model, Selection
 from engine.planning import Options
 from engine.runtime import Network
 
@@ -17,30 +17,33 @@ class Variant:
     model: Model
     device: Device
     options: Options
+    beside: bool = False
+    """Whether it is the one that the active variant is compared with."""
+
+    def selecting(self, selection: Selection) -> "Variant":
+        return replace(self, model=replace(self.model, selection=selection))
 
 
 class NetworkCache:
-    """Keeps the latest variant's network between requests. Only a worker's thread touches it."""
+    """Keeps the latest variant's network, and one beside it. Only a worker's thread touches it."""
 
     def __init__(self) -> None:
-        self._network: Network | None = None
-        self._built_from: tuple[object, ...] = ()
+        self._held: dict[bool, tuple[tuple[object, ...], Network]] = {}
 
     def network(self, variant: Variant, progress: Progress) -> Network:
         """The variant's network, at batch 1. New preprocessing or a new head builds nothing."""
-        recipe = (variant.model.graph, variant.model.pins, variant.device, variant.options)
-        if self._network is None or recipe != self._built_from:
-            self.release()
+        model, place = variant.model, variant.beside
+        recipe = (model.graph, model.pins, variant.device, variant.options)
+        if place not in self._held or self._held[place][0] != recipe:
+            self.release(only_beside=place)
             options = asdict(variant.options)
-            self._network = engine.compile(
-                variant.model, variant.device, progress=progress, **options
-            )
-            self._built_from = recipe
-        self._network.model = variant.model
-        return self._network
+            built = engine.compile(model, variant.device, progress=progress, **options)
+            self._held[place] = recipe, built
+        network = self._held[place][1]
+        network.model = model
+        return network
 
-    def release(self) -> None:
+    def release(self, only_beside: bool = False) -> None:
         """Free the device's memory. The next call of `network` builds again."""
-        network, self._network, self._built_from = self._network, None, ()
-        if network:
-            network.close()
+        for place in [place for place in self._held if place or not only_beside]:
+            self._held.pop(place)[1].close()

@@ -2,6 +2,7 @@
 
 import math
 import re
+import tomllib
 
 from engine.errors import InputError
 
@@ -40,3 +41,23 @@ def parse_split(text: str | None) -> tuple[str, str] | None:
     if not (layer and device):
         raise InputError(f"--split takes LAYER=DEVICE, such as conv_12=cpu, and not '{text}'.")
     return layer, device
+
+
+def parse_value(text: str, names: bool = False) -> object:
+    """A definition's value: a number, several with commas or x, or text. Nothing is None."""
+    text = text.strip().strip("[]()").strip()
+    numbers = re.sub(r"(?<=\d)[ x\u00d7]+(?=\d)", ",", text)
+    try:
+        parts = tomllib.loads(f"x = [{numbers}]")["x"]
+    except ValueError:
+        names = True
+    if names:
+        parts = [part.strip(" \"'") for part in text.split(",") if part.strip()]
+    return parts if parts[1:] else next(iter(parts), None)
+
+
+def spell_value(value: object) -> str:
+    """As `parse_value` reads it."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(spell_value, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

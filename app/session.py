@@ -10,19 +10,26 @@ from PySide6.QtCore import QObject
 
 from app.state.accuracy import Accuracy
 from app.state.active import ActiveVariant
+from app.state.advisor import Advisor
 from app.state.batch import Batch
+from app.state.contrast import Contrast
 from app.state.devices import Devices
+from app.state.drawing import Drawing
+from app.state.editor import Editor
 from app.state.exports import Exports
 from app.state.features import Features
 from app.state.gallery import Gallery
 from app.state.guide import Guide
+from app.state.history import History
 from app.state.intake import Intake
 from app.state.kernels import Kernels
+from app.state.live import Live
 from app.state.models import Models
 from app.state.notices import Notices
 from app.state.player import Player
 from app.state.profiles import Profiles
 from app.state.settings import Settings
+from app.state.setup import Setup
 from app.state.split import Split
 from app.state.thumbnails import Thumbnails
 from app.state.trust import Trust
@@ -31,8 +38,9 @@ from app.state.verification import Verification
 from app.state.viewer import Viewer
 from app.state.workers import Workers
 from app.worker import Channel
+from engine.model import Selection
 from engine.planning import Options, Precision
-from engine.vision import Result, Selection, controls
+from engine.vision import FLOOR, Result, controls, label_of, named_classes
 
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
@@ -54,19 +62,27 @@ class Session(QObject):
         self.gallery = gallery = Gallery(self)
         self.viewer = viewer = Viewer(self, workers.picture_channel(), active.channel())
         self.player = Player(self, viewer)
+        self.live = Live(viewer, gallery, workers, notices)
         self.batch = Batch(self, gallery, active.channel())
         self.accuracy = Accuracy(self, gallery, workers.reporting(workers.files))
         self.thumbnails = Thumbnails(self, Channel(workers.pictures))
         self.intake = Intake(self, workers.picture_channel(), models, gallery, notices)
         self.exports = Exports(active, models, gallery, viewer, self.batch, workers, notices)
         self._connect()
-        Guide(active, models, gallery, self.batch, notices)
+        Guide(active, models, gallery, self.batch, self.live, notices)
         self.profiles = profiles = Profiles(active, viewer, devices, workers, notices, settings)
         self.intake.report_opened.connect(profiles.open)
         self.tuning = Tuning(active, models, devices, notices)
         self.features = Features(active, viewer, profiles)
         self.kernels = Kernels(active, models, profiles)
         self.verification = Verification(active, viewer, gallery, profiles, notices)
+        self.advisor = Advisor(active, profiles, viewer, gallery, workers)
+        self.contrast = Contrast(
+            active, viewer, gallery, self.batch, devices, self.trust, workers, notices, self._key_of
+        )
+        self.editor = Editor(models, workers, notices, settings)
+        self.drawing = Drawing(models, profiles, self.features, self.editor, workers, notices)
+        self.history = History(profiles, gallery, self.intake, workers, notices)
 
     def start(
         self, paths: Sequence[str | Path] = (), device: str | None = None, **keywords: Any
@@ -80,14 +96,18 @@ class Session(QObject):
             self.notices.post("settings", self.settings.problem, "warning")
         self.devices.discover(device)
         self.intake.open(paths, **keywords)
+        self.history.restore_runs()
+        self.editor.restore()
 
     def close(self) -> None:
         self.player.pause()
         self.batch.cancel()
+        self.contrast.batch.cancel()
         for worker in self.workers:
             worker.stop()
-        self.intake.close()
+        self.history.close()
         self.settings.save()
+        self.live.close()
 
     def cancel(self) -> None:
         """Stop the work that the status bar shows, or else Run all."""
@@ -95,6 +115,7 @@ class Session(QObject):
             self.workers.cancel_activity()
         else:
             self.batch.cancel()
+            self.contrast.batch.cancel()
 
     def run_again(self) -> None:
         self.notices.dismiss("run")
@@ -106,51 +127,79 @@ class Session(QObject):
     def run_all(self) -> None:
         """Run the inputs that have no result; if all have one, run them all again."""
         if variant := self.active.variant:
-            if all(entry.done for entry in self.gallery.entries.values()):
+            if not self.gallery.waiting:
                 self.gallery.forget_results()
-            self.batch.start(variant)
+            self.batch.start(variant, self.gallery.answers, self.viewer.selection)
 
     def select(self, selection: Selection) -> None:
-        """Apply another threshold, overlap or number of classes, without running anything."""
-        self.viewer.select(selection)
-        self._share_threshold()
+        """Apply another threshold, overlap or choice of classes. It is remembered for the model."""
+        before = self.gallery.answers
+        self.models.select(selection)
+        self._share_selection()
+        if self._answers() is not before:
+            self._switch_answers()
+            self._record()
         self.gallery.touch()
 
     def _connect(self) -> None:
         self.active.changed.connect(self._on_variant)
         self.devices.doctor_needed.connect(partial(self.notices.reveal, "Doctor"))
-        self.gallery.changed.connect(self._on_inputs_changed)
+        self.gallery.changed.connect(self.thumbnails.forget)
+        self.intake.live_opened.connect(self.live.open)
         self.gallery.current_changed.connect(self._show_current)
         self.gallery.results_changed.connect(self._count)
         self.viewer.answered.connect(self._record)
 
     def _on_variant(self) -> None:
-        self.batch.forget()
-        self._share_threshold()
-        self.gallery.forget_results()
+        self._share_selection()
+        self._switch_answers()
         self.viewer.use(self.active.variant)
         self.player.forget()
 
-    def _share_threshold(self) -> None:
-        cuts = not self.models.model or "threshold" in controls(self.models.model)
-        self.gallery.threshold = self.viewer.selection.threshold if cuts else 0.0
+    def _key_of(self, setup: Setup) -> object:
+        """Of a classifier only the best of the chosen classes are kept, so those count too."""
+        model = self.models.model
+        return setup.key, self.viewer.selection.classes if model and "top" in controls(
+            model
+        ) else ()
 
-    def _on_inputs_changed(self) -> None:
-        self.thumbnails.forget()
-        if self.batch.running and self.active.variant:
-            self.batch.start(self.active.variant)
+    def _answers(self) -> object:
+        setup = self.active.setup
+        return self.gallery.answers_of(self._key_of(setup)) if setup else self.gallery.answers
+
+    def _switch_answers(self) -> None:
+        self.batch.forget()
+        self.gallery.switch(self.active.setup and self._key_of(self.active.setup))
+
+    def _share_selection(self) -> None:
+        if not (model := self.models.model):
+            return
+        selection, labels = model.selection, model.head.labels
+        if selection.threshold < FLOOR:
+            self.notices.say(f"The window's lowest threshold is {FLOOR:g}")
+            selection = replace(selection, threshold=FLOOR)
+        self.gallery.threshold = selection.threshold if "threshold" in controls(model) else 0.0
+        numbers = (n for name in selection.classes for n in named_classes(labels, name))
+        self.gallery.wanted = frozenset(label_of(labels, number) for number in numbers)
+        if selection != self.viewer.selection:
+            self.viewer.select(selection)
 
     def _show_current(self) -> None:
-        self.player.pause()
-        self.player.forget()
-        self.viewer.show(self.gallery.current.source if self.gallery.current else None)
+        current = self.gallery.current
+        if current or not self.live.feed:
+            self.live.stop()
+            self.player.pause()
+            self.player.forget()
+            self.viewer.show(current.source if current else None)
 
     def _record(self) -> None:
-        still, answer = self.viewer.still, self.viewer.answer
+        still, answer, selection = self.viewer.still, self.viewer.answer, self.viewer.selection
         if still and still.error:
-            self.gallery.record(Result(replace(still.source, number=None), error=still.error))
+            self.gallery.record(
+                Result(replace(still.source, number=None), error=still.error), selection
+            )
         elif answer and answer.source.kind in ("picture", "ones"):
-            self.gallery.record(answer)
+            self.gallery.record(answer, selection)
 
     def _count(self) -> None:
         if self.models.model and (self.batch.paused or not self.batch.running):

@@ -56,6 +56,12 @@ class Compute(Request):
         return self.function()
 
 
+class Chore(Compute):
+    """The same, when nobody is waiting."""
+
+    priority = Priority.BACKGROUND
+
+
 @dataclass(frozen=True)
 class Activity:
     """What a titled request is doing."""
@@ -153,10 +159,13 @@ class Worker(QObject):
             progress(job.request.title, None)
             answer = job.request.run(networks, progress)
         except Error as error:
-            failure = type(error)(str(error))  # A traceback would keep the run's buffers alive.
+            failure = error.with_traceback(None)  # It would keep the run's buffers alive.
+            failure.__cause__ = failure.__context__ = None
         except Exception as error:
             log.exception("%s failed", type(job.request).__name__)
-            failure = Error(f"{type(error).__name__}: {error}. The Log panel has the details.")
+            failure = Error(
+                f"{type(error).__name__}: {error}. The log, under Device, has the details."
+            )
         if isinstance(failure, DeviceError):
             networks.release()
         if not self._stopped:  # After a long driver call, the window may be gone.

@@ -9,6 +9,10 @@ class ModelError(Error):
     """A definition, network, weight or label file cannot be used."""
 
 
+class TooLarge(ModelError):
+    """A tensor is past the limit."""
+
+
 class Overflow(ModelError):
     """A value left the range of a half, so the run's outputs mean nothing."""
 

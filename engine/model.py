@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from engine.errors import InputError
 from engine.graph import Graph
 
 ResizeMode = Literal["stretch", "letterbox", "letterbox-corner", "crop", "stretch-crop"]
@@ -102,6 +103,33 @@ class Head:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Which candidates count: the `top` classes, or the boxes that score above `threshold`.
+
+    A box gives way to a better one of its class if their overlap exceeds `iou`. None is
+    `usual_iou`, or no suppression for a network that has done its own.
+    """
+
+    top: int = 5
+    threshold: float = 0.25
+    iou: float | None = None
+    usual_iou: float = 0.45
+    most: int | None = None
+    """How many boxes a picture may have."""
+    classes: tuple[str, ...] = ()
+    """If any, only these count. Each is a label, or a class's number."""
+    agnostic: bool = False
+    """Whether a box also gives way to one of another class."""
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise InputError(f"top must be at least 1, not {self.top}.")
+        for name, value in ("threshold", self.threshold), ("iou", self.iou):
+            if value is not None and not 0 <= value <= 1:
+                raise InputError(f"{name} must be between 0 and 1, not {value:g}.")
+
+
+@dataclass(frozen=True)
 class Files:
     """What a model was read from."""
 
@@ -146,6 +174,8 @@ class Model:
     """Why no head was guessed, though the outputs look like a detector's, and what settles it."""
     own_size: bool = False
     """It takes each picture at that picture's size. The graph's own is only the first."""
+    selection: Selection = Selection()
+    """Which candidates count, unless the user says otherwise."""
 
     @property
     def picture_shape(self) -> tuple[int, int, int] | None:

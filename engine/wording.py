@@ -31,3 +31,9 @@ def rate(images_per_s: float) -> str:
 def listed(words: Sequence[str], last: str = "and") -> str:
     """`a, b and c`."""
     return f" {last} ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def quantity(amount: float, unit: str) -> str:
+    """Three digits and a prefix: 4.09 GFLOP."""
+    power = sum(amount >= 999.5 * 1000**n for n in range(4))
+    return f"{amount / 1000**power:.3g} {' kMGT'[power].strip()}{unit}"

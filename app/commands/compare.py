@@ -27,13 +27,22 @@ def compare(
     verbose: Verbose = False,
 ) -> int:
     """Compare two profiles' JSON reports, layer by layer."""
-    from engine.analysis import charts, compare as compare_profiles, comparison_table, read_report
+    from engine.analysis import (
+        charts,
+        compare as compare_profiles,
+        read_report,
+        setup_changes,
+        tables,
+    )
 
     if fail_above is not None and not math.isfinite(fail_above):
         raise InputError(f"--fail-above takes a percentage, such as 10, not {fail_above}.")
     Originals([a, b]).check([(chart, charts.CHART)], overwrite)
     comparison = compare_profiles(read_report(a), read_report(b))
-    print_table(comparison_table(comparison))
+    changes = setup_changes(comparison.a, comparison.b)
+    for table in tables.comparison_table(comparison), tables.totals_table(comparison), changes:
+        if table.rows:
+            print_table(table)
     print_lines([*comparison.title.splitlines(), *comparison.notes, str(comparison)])
     if chart:
         charts.write_chart(charts.draw_comparison, comparison, chart, overwrite)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from engine import Progress, silent
+from engine.addresses import redacted
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -18,7 +19,7 @@ def plain(text: str) -> str:
 
 def say(text: str) -> None:
     """Tell the user something that is not a result."""
-    print(plain(text), file=sys.stderr, flush=True)
+    print(plain(redacted(text)), file=sys.stderr, flush=True)
 
 
 class _Log(logging.Handler):

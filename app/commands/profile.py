@@ -1,6 +1,7 @@
 """`layerscope profile`: where the time goes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,12 +10,16 @@ import typer
 
 import engine
 from app.commands.console import progress_bar, say
-from app.commands.options import Batch, ModelOptions, Overwrite, model_command
+from app.commands.options import Batch, ModelOptions, Overwrite, flag, model_command
 from app.commands.printing import print_lines, print_table
-from engine.errors import InputError, OutputError
+from engine import Progress
+from engine.errors import Error, InputError, OutputError
+from engine.model import Model
+from engine.runtime import Network
 
 if TYPE_CHECKING:
-    from engine.analysis import Profile
+    from engine.analysis import Evidence, Profile, Tried
+    from engine.vision import Source
 
 
 @model_command
@@ -28,6 +33,14 @@ def profile(
         int | None, typer.Option(min=1, metavar="N", help="Default: about 4 seconds' worth.")
     ] = None,
     batch: Batch = 1,
+    target: Annotated[
+        float | None, typer.Option(metavar="MS", help="The latency that you need.")
+    ] = None,
+    attempt: Annotated[bool, flag("Measure what the advice proposes.", "--try")] = False,
+    verify: Annotated[bool, flag("Also verify the device's results.", "--verify")] = False,
+    compare: Annotated[
+        Path | None, flag("An earlier report to compare with.", metavar="FILE.json")
+    ] = None,
     baseline: Annotated[
         bool, typer.Option("--baseline", help="Also time it on the CPU without OpenCL.")
     ] = False,
@@ -45,8 +58,12 @@ def profile(
     overwrite: Overwrite = False,
 ) -> int:
     """Time every step of a model, and write reports."""
-    from engine.analysis import CHART, first_source, reports, sample_of
-    from engine.vision import originals, takes_pixels
+    from engine.analysis import CHART, Evidence, read_report, reports, sample_of, sample_results
+    from engine.vision import find_sources, originals, takes_pixels
+
+    if target is not None and not 1e-6 <= target <= 1e9:
+        raise InputError(f"--target takes milliseconds, such as 33, not {target:g}.")
+    earlier = read_report(compare) if compare else None
 
     # `--report a.json a.html` names two reports, and the parser takes the second for an input.
     more = [n for n in files or () if report and Path(n).suffix.lower() in reports.REPORT.suffixes]
@@ -56,26 +73,58 @@ def profile(
     exports = [(path, CHART, write) for path, write in map(_chart_export, chart or ())]
     exports += [(Path(p), reports.REPORT, reports.write_report) for p in [*(report or ()), *more]]
     exports += [(trace, reports.TRACE, reports.write_trace)] if trace else []
-    sources = [first_source(name) for name in inputs]
+    sources = find_sources(inputs)
     model, given = options.load(), next(iter(sources), None)
     originals(model, sources).check([(path, kind) for path, kind, _ in exports], overwrite)
     sample_of(model, given)  # A bad input is refused before the kernels are built.
-    pixels = bool(sources) and takes_pixels(model, sources)
+    pixels = bool(sources) and takes_pixels(model, sources[:1])
     with options.compile(model, batch=batch, pixels=pixels) as network, progress_bar() as progress:
         measured = engine.profile(network, given, runs=runs, baseline=baseline, progress=progress)
+        measured = replace(measured, target_ms=target)
+        if attempt:
+            measured = replace(measured, tried=_try(options, network, measured, sources, progress))
+        verdict = engine.verify(network, given, progress=progress) if verify else None
+        has_page = any(path.suffix.lower().startswith(".htm") for path, _, _ in exports)
+        evidence = Evidence(sample_results(network, sources) if has_page else (), verdict, earlier)
     status = 0
-    for path, _, write in exports:
+    for path, kind, write in exports:
         try:
-            write(measured, path, overwrite)
+            more_facts = [evidence] if kind is reports.REPORT else []
+            write(measured, path, overwrite, *more_facts)
             say(f"Saved {path}")
         except OutputError as error:
             say(str(error))
             status = 2
-    _print(measured)
-    return status
+    _print(measured, evidence)
+    return status or int(measured.meets_target is False or bool(verdict and not verdict.passed))
 
 
-def _chart_export(text: str) -> tuple[Path, Callable[["Profile", Path, bool], None]]:
+def _try(
+    options: ModelOptions,
+    network: Network,
+    measured: "Profile",
+    sources: Sequence["Source"],
+    progress: Progress,
+) -> tuple["Tried", ...]:
+    """All but tuning, which would last."""
+    from engine.analysis import advise, try_change
+
+    def at_size(size: tuple[int, int]) -> Model:
+        return engine.load(
+            options.model, **replace(options, input_size="{}x{}".format(*size)).settings
+        )
+
+    tried = []
+    for change in (each.change for each in advise(measured)):
+        if change and not change.tune:
+            try:
+                tried.append(try_change(network, change, sources, at_size, progress))
+            except Error as error:
+                say(f"Trying {change.title} failed. {error}")
+    return tuple(tried)
+
+
+def _chart_export(text: str) -> tuple[Path, Callable[..., None]]:
     from engine.analysis import PROFILE_CHARTS, write_chart
 
     name, _, file = text.partition("=")
@@ -85,19 +134,23 @@ def _chart_export(text: str) -> tuple[Path, Callable[["Profile", Path, bool], No
     return Path(file), partial(write_chart, PROFILE_CHARTS[name])
 
 
-def _print(measured: "Profile") -> None:
-    from engine.analysis import account, findings, tables
+def _print(measured: "Profile", evidence: "Evidence") -> None:
+    from engine.analysis import advise, compare, findings, tables
 
     for table in (
         tables.steps_table(measured).filled(),
         tables.kinds_table(measured),
         tables.wins_table(measured),
         tables.memory_table(measured.memory),
-        tables.account_table("Paid once", account.first_run(measured)),
-        tables.account_table("Every run", account.steady_state(measured)),
+        *tables.account_tables(measured)[::-1],
     ):
         if table.rows:
             print_table(table)
-    print_lines([measured.title, *findings(measured)])
+    print_lines([measured.title, *findings(measured), "", *(a.text for a in advise(measured))])
+    if evidence.baseline:
+        print_lines(
+            [f"Against A, {evidence.baseline.title}: {compare(evidence.baseline, measured)}"]
+        )
+    print_lines(evidence.verdict.sentences() if evidence.verdict else ())
     for warning in measured.warnings:
         say(f"Warning: {warning}")

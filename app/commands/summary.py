@@ -14,15 +14,20 @@ def summary(
 ) -> None:
     """List a model's shapes, parameters, FLOPs and device memory."""
     from engine.analysis import layers_table, memory_table
-    from engine.formats import load_outline, refuse
-    from engine.graph import show, with_batch
+    from engine.formats import Refusal, load_outline, refuse
+    from engine.graph import listing_of, show, with_batch
     from engine.planning import Options, make_plans
 
-    with progress_bar() as progress:
-        model, problems = load_outline(options.model, **options.settings, progress=progress)
+    try:
+        with progress_bar() as progress:
+            model, problems = load_outline(options.model, **options.settings, progress=progress)
+    except Refusal as refusal:
+        if refusal.listing:
+            print_table(layers_table(refusal.listing))
+        raise
     tell_notes(model)
     graph = with_batch(model.graph, batch) if batch > 1 else model.graph
-    print_table(layers_table(graph))
+    print_table(layers_table(listing_of(graph)))
     gflop = sum(map(graph.flops, graph.nodes)) / 1e9
     print_lines([
         f"{model.name}: {counted(len(graph.nodes), 'layer')}, "

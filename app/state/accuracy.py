@@ -8,8 +8,8 @@ from app.networks import NetworkCache
 from app.state.gallery import Filter, Gallery
 from app.worker import Channel, Request
 from engine import Progress
-from engine.model import Model
-from engine.vision import Confusion, Result, Selection, Source, class_count, confusion
+from engine.model import Model, Selection
+from engine.vision import Confusion, Result, Source, class_count, confusion
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,7 @@ class Accuracy(QObject):
         channel.answered.connect(self._on_counted)
 
     def count(self, model: Model, selection: Selection) -> None:
-        entries = self._gallery.entries.values()
-        if results := [result for entry in entries if entry.done for result in entry.results]:
+        if results := self._gallery.results(self._gallery.answers):
             self._channel.send(Count(results, model, selection))
         else:
             self._channel.cancel()

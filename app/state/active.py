@@ -10,13 +10,16 @@ from app.networks import NetworkCache, Variant
 from app.state.devices import Devices
 from app.state.models import Models
 from app.state.notices import Notices
+from app.state.recipe import RESULTS
 from app.state.settings import Settings
+from app.state.setup import Setup
 from app.state.trust import Trust
 from app.state.workers import Workers
 from app.worker import Channel, Priority, Request
 from engine import Progress
 from engine.errors import Error, KernelFault
 from engine.formats import model_suffixes
+from engine.model import Model
 from engine.planning import Options
 
 NO_MODEL = "No model", f"Pick an example, or drop a {model_suffixes()} file."
@@ -50,6 +53,8 @@ class ActiveVariant(QObject):
     ) -> None:
         super().__init__(workers)
         self.variant: Variant | None = None
+        self.setup: Setup | None = None
+        """Of `variant`."""
         self.options = Options()
         self._workers, self._models, self._devices = workers, models, devices
         self._trust, self._notices, self._settings = trust, notices, settings
@@ -71,7 +76,7 @@ class ActiveVariant(QObject):
         if self._devices.searching.busy:
             return "Looking for OpenCL devices…", ""
         if not self._devices.current:
-            return "No device", "Pick one in the toolbar. If none works, the Doctor page says why."
+            return "No device", "Pick one in the toolbar. If none works, the doctor says why."
         if self._trust.waiting:
             return "Waiting for your answer", "The model has OpenCL code of its own."
         if self._building.busy:
@@ -98,6 +103,22 @@ class ActiveVariant(QObject):
         self._settings.set("precision", self.options.precision)
         self.rebuild()
 
+    def use(self, setup: Setup) -> None:
+        """Go back to an earlier variant."""
+        if not (device := self._devices.find(setup.device)):
+            return
+
+        def prepare(model: Model) -> Model:
+            self.options = setup.options
+            self._settings.set("precision", setup.options.precision)
+            self._devices.choose(device)
+            return replace(model, pins=setup.pins)
+
+        recipe, now = setup.recipe, self._models.recipe
+        if now and now.source == recipe.source:  # The threshold is no part of a variant.
+            recipe = recipe.without(RESULTS).plus(**{RESULTS: now.changes.get(RESULTS)})
+        self._models.open_exactly(recipe, prepare)
+
     def rebuild(self) -> None:
         model, device, self._build_failed = self._models.model, self._devices.current, False
         self._notices.dismiss("run")
@@ -108,7 +129,10 @@ class ActiveVariant(QObject):
         self._set(None)
 
     def _set(self, variant: Variant | None) -> None:
-        self.variant = variant
+        self.variant, self.setup = variant, None
+        if variant and (recipe := self._models.recipe):
+            pins, device = dict(variant.model.pins), variant.device.key
+            self.setup = Setup(recipe, pins, device, variant.options, self._models.stamp)
         for channel in self._bound:
             channel.cancel()
         self.changed.emit()

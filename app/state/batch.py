@@ -9,18 +9,20 @@ from time import perf_counter
 from PySide6.QtCore import QObject, Signal
 
 from app.networks import NetworkCache, Variant
-from app.state.gallery import Entry, Gallery, digest
+from app.state.gallery import Answer, Answers, Entry, Gallery
 from app.worker import Channel, Priority, Request
 from engine import Progress
 from engine.analysis import run_sample
-from engine.vision import Result, Sample, Video, stream_samples
+from engine.model import Selection
+from engine.vision import Sample, Video, stream_samples
 
 SLICE_S = 0.1
 
 
 @dataclass(frozen=True)
 class Slice:
-    results: list[tuple[Result, dict[str, float]]]
+    results: list[Answer]
+    """Each of one result."""
     last: bool
     share: float = 0.0
     """How much of the last result's file is behind it, if that is a video."""
@@ -30,13 +32,14 @@ class Slice:
 class RunSlice(Request):
     variant: Variant
     samples: Iterator[Sample]
+    selection: Selection
     priority = Priority.BACKGROUND
 
     def run(self, networks: NetworkCache, progress: Progress) -> Slice:
         network, results = networks.network(self.variant, progress), []
         end = perf_counter() + SLICE_S
         for sample in self.samples:
-            results.append(digest(run_sample(network, sample)))
+            results.append(Answer.of(run_sample(network, sample), self.selection))
             if perf_counter() > end:
                 source = sample.source
                 length = (
@@ -68,11 +71,13 @@ class Batch(QObject):
         self._gallery, self._channel = gallery, channel
         self._request: RunSlice | None = None
         """Letting go of it ends the stream's decoding threads."""
-        self._open: Entry | None = None
+        self._answers: Answers = {}
+        self._open: tuple[Entry, Answer] | None = None
         """The file whose frames or items are still coming."""
         self._open_share = self._sent_at = 0.0
         channel.answered.connect(self._on_slice)
         channel.failed.connect(self.cancel)
+        gallery.changed.connect(self._take_in)
 
     @property
     def running(self) -> bool:
@@ -91,13 +96,19 @@ class Batch(QObject):
     def seconds_left(self) -> float | None:
         return self.seconds * (1 / self.share - 1) if self.share else None
 
-    def start(self, variant: Variant) -> None:
-        """Run what has no result yet. During a run, this takes in files that came or went."""
+    def start(self, variant: Variant, answers: Answers, selection: Selection) -> None:
+        """Run what is not yet among `answers`, and add to those."""
         self._abandon()
-        sources = [entry.source for entry in self._gallery.entries.values() if not entry.done]
+        sources = [entry.source for entry in self._gallery.entries.values() if entry not in answers]
+        self._answers = answers
         self.total, self.done, self.runs, self.seconds = len(sources), 0, 0, 0.0
-        self._request = RunSlice(variant, stream_samples(variant.model, sources))
+        self._request = RunSlice(variant, stream_samples(variant.model, sources), selection)
         self.pause(self.paused)
+
+    def _take_in(self) -> None:
+        """Files came or went."""
+        if self._request:
+            self.start(self._request.variant, self._answers, self._request.selection)
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
@@ -123,8 +134,6 @@ class Batch(QObject):
 
     def _abandon(self) -> None:
         self._channel.cancel()
-        if self._open and not self._open.done:
-            self._open.forget()  # Some of its frames are missing.
         self._open, self._open_share = None, 0.0
 
     def _on_slice(self, piece: Slice) -> None:
@@ -133,14 +142,15 @@ class Batch(QObject):
         self._open_share = piece.share
         if not piece.last:
             self.pause(self.paused)
-        for result, leaders in piece.results:
-            entry = self._gallery.entry_of(result.source)
-            if entry is not self._open:
+        for answer in piece.results:
+            source = answer.results[0].source
+            entry = self._gallery.entry_of(source)
+            if self._open and self._open[0] is entry:
+                self._open[1].extend(answer)
+            else:
                 self._close_entry()
-                self._open = entry
-            if entry and not entry.done:
-                entry.add(result, leaders)
-            if result.source.number is None:
+                self._open = (entry, answer) if entry else None
+            if source.number is None:
                 self._close_entry()
         if piece.last:
             self._close_entry()
@@ -149,8 +159,8 @@ class Batch(QObject):
 
     def _close_entry(self) -> None:
         if self._open:
-            self._open.done, self._open = True, None
-            self.done += 1
+            self._answers.setdefault(*self._open)
+            self._open, self.done = None, self.done + 1
 
     def _end(self) -> None:
         self._request, self._open, self.paused = None, None, False

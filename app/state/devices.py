@@ -102,6 +102,12 @@ class Devices(QObject):
             self._settings.set("device", device.key)
         self.changed.emit()
 
+    def find(self, key: str) -> Device | None:
+        """If it is gone, that is said."""
+        if not (device := next((d for d in self.all if d.key == key and d.usable), None)):
+            self._notices.post("device", f"{key} is not available now.")
+        return device
+
     def measure(self) -> None:
         if self.current:
             self.measuring.send(MeasurePeaks(self.current))

@@ -1,6 +1,7 @@
 """Every file that the window writes for the user. None of them replaces an input or the model."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,11 +18,20 @@ from app.state.viewer import Viewer
 from app.state.workers import Workers
 from app.worker import Request
 from engine import Progress
-from engine.analysis import run_sources
+from engine.analysis import Evidence, Profile, run_sources, sample_results, write_report
 from engine.errors import Error, WouldReplace
-from engine.model import Model
+from engine.model import Model, Selection
 from engine.runtime import save_binaries
-from engine.vision import Export, Job, Result, Source, estimate_count, originals
+from engine.vision import (
+    Export,
+    Job,
+    Movie,
+    Result,
+    Source,
+    estimate_count,
+    originals,
+    selection_for,
+)
 from engine.wording import counted
 
 
@@ -65,7 +75,7 @@ class RunAndWrite(Write):
         total = estimate_count(self.sources)
         for result in run_sources(network, self.sources, self.job.selection.threshold):
             progress("Running again at a lower threshold", min(len(results) / total, 1))
-            results.append(result.slim())
+            results.append(result.slim(self.job.selection))
         write = WriteResults(self.path, self.overwrite, self.export, self.job, results)
         return write.run(networks, progress)
 
@@ -95,6 +105,43 @@ class SaveBinaries(Write):
         return f"Saved {', '.join(path.name for path in saved)}"
 
 
+@dataclass(frozen=True)
+class WriteMovie(Write):
+    variant: Variant
+    source: Source
+    selection: Selection
+    title = "Saving the video"
+
+    def run(self, networks: NetworkCache, progress: Progress) -> str:
+        originals(self.variant.model, [self.source]).protect(self.path)
+        network, total = networks.network(self.variant, progress), estimate_count([self.source])
+        with closing(Movie(self.path, self.overwrite)) as movie:
+            for result in run_sources(network, [self.source], self.selection.threshold):
+                progress(self.title, min(movie.frames / total, 1))
+                movie.add(result, self.selection)
+            movie.save()
+        return f"Saved {self.path.name}, with {counted(movie.frames, 'frame')}"
+
+
+@dataclass(frozen=True)
+class WriteReport(Write):
+    """Of the variant, with its predictions on the first of `inputs`."""
+
+    profile: Profile
+    evidence: Evidence
+    variant: Variant
+    inputs: tuple[Source, ...]
+    title = "Saving the report"
+
+    def run(self, networks: NetworkCache, progress: Progress) -> str:
+        originals(self.variant.model, self.inputs).protect(self.path)
+        samples = sample_results(networks.network(self.variant, progress), self.inputs)
+        write_report(
+            self.profile, self.path, self.overwrite, replace(self.evidence, samples=samples)
+        )
+        return f"Saved {self.path.name}"
+
+
 class Exports(QObject):
     def __init__(
         self,
@@ -122,16 +169,29 @@ class Exports(QObject):
         if variant := self._active.variant:
             self._send(SaveBinaries(folder, False, variant))
 
+    def save_movie(self, path: Path) -> None:
+        """Of the video on screen."""
+        if (variant := self._active.variant) and (still := self._viewer.still):
+            source = replace(still.source, number=None)
+            self._send(WriteMovie(path, True, variant, source, self._viewer.selection))
+
+    def save_page(self, profile: Profile, evidence: Evidence, path: Path) -> None:
+        """Of the current variant."""
+        if variant := self._active.variant:
+            variant = variant.selecting(self._viewer.selection)
+            inputs = tuple(self._gallery.from_current())
+            self._send(WriteReport(path, True, profile, evidence, variant, inputs))
+
     def export(self, export: Export, path: Path) -> None:
         """Write the results of the inputs that the gallery shows, after running those with none."""
         self._notices.dismiss("export")
         self._waiting.append((export, path))
-        if export.selection or all(entry.done for entry in self._gallery.shown):
+        if export.selection or all(e in self._gallery.answers for e in self._gallery.shown):
             self._write_waiting()
         elif self._batch.running:
             self._batch.pause(False)
         elif self._active.variant:
-            self._batch.start(self._active.variant)
+            self._batch.start(self._active.variant, self._gallery.answers, self._viewer.selection)
         else:
             self._give_up()
 
@@ -143,10 +203,11 @@ class Exports(QObject):
         for export, path in self._waiting:
             asked = export.kind is not None
             if export.selection:
-                own, sources = replace(job, selection=export.selection), [e.source for e in shown]
+                usual = selection_for(replace(job.model, selection=job.selection), export.selection)
+                own, sources = replace(job, selection=usual), [entry.source for entry in shown]
                 self._send(RunAndWrite(path, asked, export, own, sources, variant))
             else:
-                results = [result for entry in shown for result in entry.results]
+                results = self._gallery.results(shown)
                 self._send(WriteResults(path, asked, export, job, results))
         self._waiting = []
 
@@ -157,7 +218,7 @@ class Exports(QObject):
         self._waiting = []
 
     def _send(self, request: Write) -> None:
-        on_device = isinstance(request, RunAndWrite | SaveBinaries)
+        on_device = isinstance(request, RunAndWrite | SaveBinaries | WriteMovie | WriteReport)
         self._notices.dismiss("export")
         failed = partial(self._on_failure, request)
         self._workers.in_background(request, self._notices.say, failed, on_device)

@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject
 from app.state.active import ActiveVariant
 from app.state.batch import Batch
 from app.state.gallery import Gallery, entries_of
+from app.state.live import Live
 from app.state.models import DEMO, Models
 from app.state.notices import Notices
 from engine.examples import EXAMPLES
@@ -22,19 +23,20 @@ class Guide(QObject):
         models: Models,
         gallery: Gallery,
         batch: Batch,
+        live: Live,
         notices: Notices,
     ) -> None:
         super().__init__(active)
         self._active, self._models, self._gallery = active, models, gallery
-        self._batch, self._notices = batch, notices
+        self._batch, self._live, self._notices = batch, live, notices
         models.opened.connect(self._on_opened)
         models.changed.connect(self._withdraw_notes)
         active.changed.connect(self._run_samples)
-        for signal in gallery.changed, models.loading.cancelled:
+        for signal in gallery.changed, models.loading.cancelled, live.opened:
             signal.connect(self._offer_real_models)
 
     def _on_opened(self) -> None:
-        if self._models.is_demo and not self._gallery.entries:
+        if self._models.is_demo and not (self._gallery.entries or self._live.feed):
             self._gallery.add(entries_of(map(Source, EXAMPLES[DEMO].samples)), samples=True)
         self._offer_real_models()
         if (model := self._models.model) and model.notes:
@@ -43,7 +45,8 @@ class Guide(QObject):
 
     def _run_samples(self) -> None:
         if self._active.variant and self._gallery.only_samples and self._gallery.entries:
-            self._batch.start(self._active.variant)
+            variant = self._active.variant
+            self._batch.start(variant, self._gallery.answers, variant.model.selection)
 
     def _withdraw_notes(self) -> None:
         """Changing the head answers the note that it was a guess."""
@@ -56,7 +59,7 @@ class Guide(QObject):
             notices.dismiss("notes")
 
     def _offer_real_models(self) -> None:
-        if self._models.is_demo and not self._gallery.only_samples:
+        if self._models.is_demo and (self._live.feed or not self._gallery.only_samples):
             text = (
                 "The built-in model knows only drawn shapes, so its boxes on a photo mean nothing."
             )

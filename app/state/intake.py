@@ -1,9 +1,10 @@
 """Files on their way in, from a drop, a dialog, the clipboard or the command line."""
 
-import tempfile
 import time
+import uuid
 from collections import deque
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,18 @@ from app.state.gallery import Entry, Gallery, entries_of
 from app.state.models import Models
 from app.state.notices import Notices
 from app.worker import Channel, Priority, Request
-from engine import Progress
+from engine import Progress, settings_folder
+from engine.addresses import is_live
 from engine.errors import InputError, OutputError
 from engine.formats import Sorted, sort_paths
 from engine.vision import Source, find_sources
 
 ONES = Path("ones")
+
+
+def pasted_folder() -> Path:
+    """A pasted picture has a folder in it for as long as it is among the images."""
+    return settings_folder().absolute() / "pasted"
 
 
 @dataclass(frozen=True)
@@ -42,8 +49,11 @@ class Sort(Request):
     priority = Priority.INTERACTIVE
 
     def run(self, networks: NetworkCache, progress: Progress) -> Arrival:
-        if self.pasted is not None and not self.pasted.save(str(self.paths[0]), quality=85):
-            raise OutputError(f"Cannot keep the pasted picture in {self.paths[0].parent}.")
+        if self.pasted is not None:
+            with suppress(OSError):
+                self.paths[0].parent.mkdir(0o700, parents=True)
+            if not self.pasted.save(str(self.paths[0]), quality=85):
+                raise OutputError(f"Cannot keep the pasted picture in {self.paths[0].parent}.")
         files = sort_paths(path for path in self.paths if path != ONES)
         sources = [Source(ONES, "ones")] * (ONES in self.paths)
         problems = list(files.problems)
@@ -59,6 +69,9 @@ class Intake(QObject):
     """Arrivals are dealt with in order, so that quick drops do not overtake one another."""
 
     report_opened = Signal(object)
+    live_opened = Signal(str)
+    started_empty = Signal()
+    """The window was started with no input."""
 
     def __init__(
         self, parent: QObject, channel: Channel, models: Models, gallery: Gallery, notices: Notices
@@ -67,14 +80,19 @@ class Intake(QObject):
         self._channel, self._models = channel, models
         self._gallery, self._notices = gallery, notices
         self._waiting: deque[Sort] = deque()
-        self._pasted: list[tempfile.TemporaryDirectory[str]] = []
-        self._started = False
+        self.pasted: set[Path] = set()
+        """The folders of pasted pictures."""
+        self._started = self._watching = False
         channel.answered.connect(self._on_sorted)
         channel.failed.connect(self._next)
         channel.cancelled.connect(self._next)
 
     def open(self, paths: Iterable[str | Path], **changes: Any) -> None:
-        self._queue(Sort(tuple(map(Path, paths)), changes))
+        names = list(paths)
+        self._queue(Sort(tuple(Path(name) for name in names if not is_live(name)), changes))
+        for address in [*filter(is_live, names)][:1]:
+            self._watching = True
+            self.live_opened.emit(str(address))
 
     def accepts(self, data: QMimeData) -> bool:
         return data.hasUrls() or data.hasImage()
@@ -86,18 +104,16 @@ class Intake(QObject):
         if files := [url.toLocalFile() for url in urls if url.isLocalFile()]:
             self.open(files)
         elif data.hasImage():
-            self._pasted.append(folder := tempfile.TemporaryDirectory(prefix="layerscope-"))
-            path = Path(folder.name, time.strftime("pasted-%H%M%S.png"))
+            self.pasted.add(folder := pasted_folder() / uuid.uuid4().hex)
+            path = folder / time.strftime("pasted-%H%M%S.png")
             self._queue(Sort((path,), pasted=QImage(data.imageData())))
+        elif lines and is_live(lines[0]) and not lines[0].lower().startswith("http"):
+            self.open(lines[:1])
         else:
             text = (
                 "That is neither a picture nor a file on this computer. Save it, and open the file."
             )
             self._notices.post("files", text, "warning")
-
-    def close(self) -> None:
-        for folder in self._pasted:
-            folder.cleanup()
 
     def _queue(self, request: Sort) -> None:
         self._notices.dismiss("files")
@@ -117,6 +133,10 @@ class Intake(QObject):
             )
         if arrival.entries:
             self._gallery.add(arrival.entries)
+            if self._started:
+                self._notices.reveal("Image")
+        elif not (self._started or self._watching):
+            self.started_empty.emit()
         self._open_model(
             files, {k: v for k, v in self._waiting[0].changes.items() if v is not None}
         )

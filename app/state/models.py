@@ -1,7 +1,7 @@
 """The open model: opening it from files that come in any order, and changing its settings."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +9,26 @@ from PySide6.QtCore import QObject, Signal
 
 from app.networks import NetworkCache
 from app.state.notices import Notices
-from app.state.recipe import Recipe, source_name
+from app.state.recipe import RESULTS, Recipe, source_name
 from app.state.settings import Settings
-from app.state.watch import Watch
+from app.state.watch import Watch, stamp
 from app.worker import Channel, Priority, Request, Worker
 from engine import Progress
 from engine.errors import Cancelled, Error
 from engine.examples import EXAMPLES
 from engine.formats import FORMATS, save_definition
-from engine.model import Model
+from engine.graph import Listing
+from engine.model import Model, Selection
 
 DEMO = "shapes"
 MOST_RECENT = 10
 MOST_REMEMBERED = 200
+
+
+class Refused(Error):
+    """With the layers of the model that did not open, if they are known."""
+
+    listing: Listing = ()
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Loaded:
     model: Model
     passed_over: str
     """Why the first recipe failed, if it did."""
+    stamp: str
 
 
 @dataclass(frozen=True)
@@ -37,19 +45,25 @@ class Load(Request):
     """Load the first recipe that works. If none does, the first one's error is the answer."""
 
     recipes: tuple[Recipe, ...]
+    lenient: bool = False
     title = "Opening the model"
     priority = Priority.SETUP
 
     def run(self, networks: NetworkCache, progress: Progress) -> Loaded:
-        errors: list[str] = []
+        errors: list[Refused] = []
         for recipe in self.recipes:
             try:
-                return Loaded(recipe, recipe.load(progress), errors[0] if errors else "")
+                model = recipe.load(progress, self.lenient)
             except Cancelled:
                 raise
             except Error as error:
-                errors.append(str(error))
-        raise Error(errors[0])
+                errors.append(Refused(str(error)))
+                errors[-1].listing = getattr(error, "listing", ())
+            else:
+                return Loaded(
+                    recipe, model, str(errors[0]) if errors else "", stamp(model.files.paths)
+                )
+        raise errors[0]
 
 
 class Models(QObject):
@@ -59,6 +73,8 @@ class Models(QObject):
     opened = Signal()
     """After `changed`, when files were read."""
     saved = Signal()
+    refused = Signal(object, object)
+    """With the recipe and the listing of a model that did not open."""
 
     def __init__(
         self, parent: QObject, files: Worker, notices: Notices, settings: Settings
@@ -66,6 +82,8 @@ class Models(QObject):
         super().__init__(parent)
         self.model: Model | None = None
         self.recipe: Recipe | None = None
+        self.stamp = ""
+        self._prepare: Callable[[Model], Model] | None = None
         self.loading = Channel(files)
         self._notices, self._settings = notices, settings
         self._request = Load(())
@@ -97,11 +115,16 @@ class Models(QObject):
         spare, self._spare = self._spare, {}
         in_use = self.model is not None and spare.get("weights") in self.model.files.weights
         if not spare or (in_use and recipe.source in EXAMPLES):
-            self._load(recipe.plus(**changes))
+            self._load(recipe.plus(**changes), lenient="weights" not in changes)
             return
         names = " and ".join(path.name for path in spare.values())
         caveat = "" if in_use else f"{recipe.name} was opened without {names}."
         self._load(recipe.plus(**spare).plus(**changes), recipe.plus(**changes), caveat=caveat)
+
+    def open_exactly(self, recipe: Recipe, prepare: Callable[[Model], Model] | None = None) -> None:
+        """Without what is remembered. `prepare` is called just before the model takes its place."""
+        self._load(recipe, lenient=True)
+        self._prepare = prepare
 
     def open_last(self, **changes: Any) -> None:
         """Open the last model again, if that needs no download, and else the demo."""
@@ -109,7 +132,9 @@ class Models(QObject):
         if last in EXAMPLES and EXAMPLES[last].status == "download":
             last = DEMO
         caveat = f"{Path(last).name} did not open again, so here is the built-in example."
-        self._load(self._remembered(last).plus(**changes), Recipe(DEMO), caveat=caveat)
+        self._load(
+            self._remembered(last).plus(**changes), Recipe(DEMO), caveat=caveat, lenient=not changes
+        )
 
     def take_weights(self, weights: Path, labels: Path | None = None, **changes: Any) -> None:
         """Give weights to the open model or the one that they imply, or keep them for the next."""
@@ -148,6 +173,13 @@ class Models(QObject):
         self.revise(model)
         return True
 
+    def select(self, selection: Selection) -> None:
+        """Remember it for this model. That makes no new variant."""
+        if self.recipe and self.model:
+            self.model = replace(self.model, selection=selection)
+            self.recipe = self.recipe.plus(**{RESULTS: asdict(selection)})
+            self._remember(self.recipe)
+
     def revise(self, model: Model) -> None:
         self.model = model
         self._notices.dismiss("model")
@@ -155,17 +187,18 @@ class Models(QObject):
 
     def reload(self, **changes: Any) -> None:
         if self.recipe:
-            self._load(self.recipe.plus(**changes))
+            self._load(self.recipe.plus(**changes), lenient=not changes)
 
     def unset(self, key: str) -> None:
         """Go back to the model's own value of one setting."""
         if self.recipe and key in self.recipe.changes:
-            self._load(self.recipe.without(key))
+            self._load(self.recipe.without(key), lenient=True)
 
     def reset(self) -> None:
         """Go back to the model's own settings. Weights that the user chose stay."""
         if self.recipe:
-            self._load(Recipe(self.recipe.source).plus(weights=self.recipe.changes.get("weights")))
+            weights = self.recipe.changes.get("weights")
+            self._load(Recipe(self.recipe.source).plus(weights=weights), lenient=True)
 
     def save(self, path: Path) -> None:
         """Write the model's settings as a definition that opens again."""
@@ -184,9 +217,9 @@ class Models(QObject):
             self.saved.emit()
         self._notices.say(f"Saved {path.name}")
 
-    def _load(self, *recipes: Recipe, caveat: str = "") -> None:
+    def _load(self, *recipes: Recipe, caveat: str = "", lenient: bool = False) -> None:
         """`caveat` is said if a recipe other than the first is the one that loads."""
-        self._request, self._caveat = Load(recipes), caveat
+        self._request, self._caveat, self._prepare = Load(recipes, lenient), caveat, None
         self._notices.dismiss("model", "reload")
         self.loading.send(self._request)
 
@@ -196,9 +229,10 @@ class Models(QObject):
             self._spare = {}
         self._remember(self.recipe)
         self._watch.follow(loaded.model.files.paths)
-        self.revise(loaded.model)
+        self.stamp = loaded.stamp
+        self.revise(self._prepare(loaded.model) if self._prepare else loaded.model)
         self.opened.emit()
-        if self.recipe.changed:
+        if self.recipe.changed and not self._prepare:
             self._notices.say(f"Opened with your {self.recipe.changed}")
         if loaded.passed_over and self._caveat:
             self._notices.post("model", f"{self._caveat} {loaded.passed_over}", "warning")
@@ -214,6 +248,8 @@ class Models(QObject):
         elif recipe.changes and recipe == self._remembered(recipe.source):
             offers["Open with its own settings"] = lambda: self._load(Recipe(recipe.source))
         self._notices.post("model", text, "error", offers)
+        if isinstance(error, Refused) and any(layer.problem for layer in error.listing):
+            self.refused.emit(recipe, error.listing)
 
     def _offer_reload(self, name: str) -> None:
         self._notices.post(

@@ -1,4 +1,4 @@
-"""What the user must be told: banners that stay, and remarks that pass."""
+"""What the user must be told: messages that stay, and remarks that pass."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from PySide6.QtCore import QObject, Signal
+
+from engine.addresses import redacted
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +25,7 @@ class Notice:
 
 
 class Notices(QObject):
-    """Banners by key, oldest first. A new one replaces the last of its key."""
+    """Messages by key, oldest first. A new one replaces the last of its key."""
 
     changed = Signal()
     said = Signal(str)
@@ -36,6 +38,7 @@ class Notices(QObject):
     def post(
         self, key: str, text: str, level: Level = "error", offers: Offers | None = None
     ) -> None:
+        text = redacted(text)
         log.log(logging.getLevelNamesMapping()[level.upper()], "%s", text)
         self.posted.pop(key, None)
         self.posted[key] = Notice(key, text, level, offers or {})

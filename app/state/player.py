@@ -1,6 +1,7 @@
 """Play the video on screen against the clock, dropping the frames that there is no time for."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from time import perf_counter
 
@@ -11,6 +12,10 @@ from engine.vision import Video
 
 HISTORY = 150
 RATE_FRAMES = 20
+
+
+def frames_per_s(times: Sequence[float]) -> float | None:
+    return (len(times) - 1) / (times[-1] - times[0]) if times and times[-1] > times[0] else None
 
 
 class Player(QObject):
@@ -46,8 +51,7 @@ class Player(QObject):
     @property
     def frames_per_s(self) -> float | None:
         """As they reach the screen."""
-        times = self._shown_at
-        return (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else None
+        return frames_per_s(self._shown_at)
 
     def toggle(self) -> None:
         if self.playing:

@@ -1,10 +1,12 @@
 """The runs that were measured or opened, the one on show, and the one selected step."""
 
-import itertools
+import uuid
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
@@ -14,18 +16,20 @@ from app.state.active import ActiveVariant
 from app.state.devices import Devices
 from app.state.notices import Notices
 from app.state.settings import Settings
+from app.state.setup import Setup
 from app.state.viewer import Viewer
 from app.state.workers import Workers
 from app.worker import Request
 from engine import Progress
-from engine.analysis import Profile, Table, read_report, steps_table
+from engine.analysis import Given, Profile, Table, read_report, steps_table
 from engine.devices import stored_peaks
 from engine.errors import Error
-from engine.vision import Source
+from engine.graph import show
+from engine.vision import takes_pixels
 
 QUICK_SECONDS = 0.5
-MAX_QUICK_RUNS = 20
-"""Kept in the list. Runs that the user asked for stay until the user removes them."""
+MAX_QUICK_RUNS = 50
+"""Variants that are kept. Other runs, and named or pinned ones, stay until they are removed."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Method:
 @dataclass(frozen=True)
 class Measure(Request):
     variant: Variant
-    source: Source | None
+    source: Given
     method: Method
     title = "Profiling"
 
@@ -65,7 +69,7 @@ class QuickProfile(Request):
     """The quick profile that every new variant gets."""
 
     variant: Variant
-    source: Source | None
+    source: Given
 
     def run(self, networks: NetworkCache, progress: Progress) -> Profile:
         network = networks.network(self.variant, progress)
@@ -89,6 +93,24 @@ class Run:
     profile: Profile
     origin: str
     """`quick`, `full`, or the name of its report."""
+    setup: Setup | None = None
+    """None for a report."""
+    name: str = ""
+    """The user's."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def title(self) -> str:
+        profile = self.profile
+        size = show(profile.model.input_shape[1:])
+        usual = f"{profile.model.name}, {size}, {profile.options}, {profile.device.platform}"
+        return f"{self.number}. {self.name or usual}"
+
+    @property
+    def kind(self) -> object:
+        """Runs of one kind measure the same thing."""
+        facts = self.profile.options, self.profile.model.input_shape
+        return self.setup and (self.setup.key, *facts)
 
     @cached_property
     def steps(self) -> Table:
@@ -121,7 +143,8 @@ class Profiles(QObject):
         """The selected step's name, which outlasts a new profile."""
         self.measuring, self.quick = active.channel(), active.channel()
         self._picked: Run | None = None
-        self._numbers = itertools.count(1)
+        self.last_number = 0
+        self.target_ms: float | None = settings.get("target_ms", 0.0) or None
         self.measuring.answered.connect(lambda profile: self._on_measured(profile, "full"))
         self.quick.answered.connect(lambda profile: self._on_measured(profile, "quick"))
         for channel in self.measuring, self.quick:
@@ -137,6 +160,18 @@ class Profiles(QObject):
         return self._picked or self.current
 
     @property
+    def baseline(self) -> Run | None:
+        pinned = self._settings.get("pinned", "")
+        return next((run for run in self.runs if run.id == pinned), None)
+
+    @property
+    def variants(self) -> list[Run]:
+        """The newest run of each variant but the current one, newest first."""
+        newest = {run.setup.key: run for run in self.runs if run.setup}
+        newest.pop(self._active.setup.key if self._active.setup else "", None)
+        return sorted(newest.values(), key=lambda run: -run.number)
+
+    @property
     def busy(self) -> bool:
         return self.measuring.busy or self.quick.busy
 
@@ -150,11 +185,39 @@ class Profiles(QObject):
         self.method = method
         self._settings.set("baseline", method.baseline)
 
+    def set_target(self, ms: float | None) -> None:
+        self.target_ms = ms
+        self._settings.set("target_ms", ms)
+        self.changed.emit()
+
+    def aimed(self, run: Run) -> Profile:
+        """Its profile with the user's target, if there is one."""
+        return replace(run.profile, target_ms=self.target_ms or run.profile.target_ms)
+
+    def pin(self, run: Run | None) -> None:
+        """Make it the baseline that others are compared with."""
+        self._settings.set("pinned", run.id if run else "")
+        self.changed.emit()
+
+    def amend(self, run: Run, **fields: Any) -> None:
+        if old := next((each for each in self.runs if each.id == run.id), None):
+            new = self.runs[self.runs.index(old)] = replace(old, **fields)
+            self.current, self._picked = (
+                new if r is old else r for r in (self.current, self._picked)
+            )
+            self.changed.emit()
+
+    def take_back(self, runs: Sequence[Run]) -> None:
+        """From an earlier start."""
+        self.runs = sorted([*runs, *self.runs], key=lambda run: run.number)
+        self._prune()
+        self.changed.emit()
+
     def measure(self) -> None:
         if variant := self._active.variant:
             self.quick.cancel()
-            source = self._viewer.sample.source if self._viewer.sample else None
-            self.measuring.send(Measure(variant, source, self.method))
+            variant = variant.selecting(self._viewer.selection)
+            self.measuring.send(Measure(variant, self._viewer.given, self.method))
             self.failure, self._picked = "", None
             self.changed.emit()
 
@@ -187,15 +250,21 @@ class Profiles(QObject):
 
         self._workers.in_background(ReadReport(path), add, refuse)
 
-    def _add(self, profile: Profile, origin: str) -> Run:
-        self.runs.append(run := Run(next(self._numbers), profile, origin))
-        quick = [each for each in self.runs if each.origin == "quick" and each is not self._picked]
-        for old in quick[:-MAX_QUICK_RUNS]:
-            self.runs.remove(old)
+    def _add(self, profile: Profile, origin: str, setup: Setup | None = None) -> Run:
+        self.last_number += 1
+        self.runs.append(run := Run(self.last_number, profile, origin, setup))
+        self._prune()
         return run
 
+    def _prune(self) -> None:
+        """A variant needs one quick run."""
+        held, quick = (self._picked, self.baseline), [r for r in self.runs if r.origin == "quick"]
+        newest = {run.kind: run for run in quick}
+        kept = sorted(newest.values(), key=lambda run: run.number)[-MAX_QUICK_RUNS:]
+        self.runs = [r for r in self.runs if r.origin != "quick" or r.name or r in (*held, *kept)]
+
     def _on_measured(self, profile: Profile, origin: str) -> None:
-        self.current = self._add(profile, origin)
+        self.current = self._add(profile, origin, self._active.setup)
         self.changed.emit()
         if origin == "full":  # It measures the peaks if they are not known.
             self._devices.peaks_changed.emit()
@@ -214,8 +283,10 @@ class Profiles(QObject):
     def _profile_quickly(self) -> None:
         if variant := self._active.variant:
             still = self._viewer.still
-            sized = still.source if still and still.levels and variant.model.own_size else None
-            self.quick.send(QuickProfile(variant, sized))
+            usable = still and still.levels and still.source.kind != "live"
+            timed = still and still.source.kind == "picture" and takes_pixels(variant.model)
+            given = still.source if still and usable and (timed or variant.model.own_size) else None
+            self.quick.send(QuickProfile(variant, given))
 
     def _give_way(self) -> None:
         """Start the quick profile again, behind the prediction that the user is waiting for."""
@@ -227,12 +298,10 @@ class Profiles(QObject):
             and run
             and run.profile.model.input_shape[2:] != image.shape[:2]
         )
-        if self.quick.busy or resized:
+        if (self.quick.busy or resized) and not self._viewer.playing:
             self._profile_quickly()
 
     def _on_peaks(self) -> None:
         run, variant = self.current, self._active.variant
         if run and variant and (peaks := stored_peaks(variant.device)) != run.profile.peaks:
-            profile = replace(run.profile, peaks=peaks)
-            self.current = self.runs[self.runs.index(run)] = replace(run, profile=profile)
-            self.changed.emit()
+            self.amend(run, profile=replace(run.profile, peaks=peaks))

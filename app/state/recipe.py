@@ -1,23 +1,35 @@
 """How the user opened a model, in a form that can be remembered and done again."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import engine
 from engine import Progress
+from engine.errors import InputError
 from engine.examples import EXAMPLES, example_of
 from engine.formats import Settings, adjust
-from engine.model import Model
+from engine.model import Model, Selection
+from engine.vision import unknown_classes
 
 KEYWORDS = {"weights", "input_size", *Settings.__annotations__}
 """Any other is from a later Layerscope, and is passed over."""
+RESULTS = "results"
+"""The key of the changes that holds the user's `Selection`."""
 
 
 def source_name(source: str | Path) -> str:
     """An example's name, or an absolute path."""
     return str(source) if str(source) in EXAMPLES else str(Path(source).absolute())
+
+
+def with_selection(model: Model, selection: Selection) -> Model:
+    """Less the classes that it no longer has, after a change of labels."""
+    unknown = unknown_classes(model, selection)
+    classes = tuple(name for name in selection.classes if name not in unknown)
+    return replace(model, selection=replace(selection, classes=classes))
 
 
 @dataclass(frozen=True)
@@ -47,13 +59,17 @@ class Recipe:
     def without(self, key: str) -> "Recipe":
         return Recipe(self.source, {k: value for k, value in self.changes.items() if k != key})
 
-    def load(self, progress: Progress) -> Model:
+    def load(self, progress: Progress, lenient: bool = False) -> Model:
         keywords: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v
             for k, v in self.changes.items()
             if k in KEYWORDS
         }
-        return engine.load(self.source, **keywords, progress=progress)
+        model = engine.load(self.source, **keywords, lenient=lenient, progress=progress)
+        with suppress(KeyError, TypeError, InputError):  # None is stored, or a damaged one.
+            stored = Selection(**self.changes[RESULTS])
+            model = with_selection(model, replace(stored, classes=tuple(map(str, stored.classes))))
+        return model
 
     def resolved(self, model: Model) -> "Recipe":
         """Lone weights stand for the model that they turned out to belong to."""
@@ -69,4 +85,4 @@ class Recipe:
         if "head" in changes:  # It may have brought its usual preprocessing.
             changes |= asdict(model.preprocessing)
             del changes["channels_last"]
-        return self.plus(**changes), model
+        return self.plus(**changes), with_selection(model, model.selection)

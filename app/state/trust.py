@@ -26,10 +26,12 @@ class Trust(QObject):
 
     def admits(self, model: Model) -> bool:
         """If it does not, it asks."""
-        known = not model.graph.custom or _fingerprint(model) in self._settings.get("trusted", [])
-        self.waiting = None if known else model
+        self.waiting = None if self.knows(model) else model
         self.ask()
-        return known
+        return not self.waiting
+
+    def knows(self, model: Model) -> bool:
+        return not model.graph.custom or _fingerprint(model) in self._settings.get("trusted", [])
 
     def ask(self) -> None:
         if not (model := self.waiting):

@@ -16,11 +16,10 @@ from app.worker import Request
 from engine import Progress
 from engine.devices import Device
 from engine.planning import forget_tuning
+from engine.runtime import USUAL_SECONDS
 
 if TYPE_CHECKING:
     from engine.runtime import TuningResult
-
-SECONDS = 40
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Tune(Request):
     def run(self, networks: NetworkCache, progress: Progress) -> "TuningResult":
         from engine.runtime import tune
 
-        return tune(networks.network(self.variant, progress), SECONDS, progress)
+        return tune(networks.network(self.variant, progress), USUAL_SECONDS, progress)
 
 
 @dataclass(frozen=True)

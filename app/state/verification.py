@@ -1,7 +1,6 @@
 """The verdict on the current variant, if the user has asked for one."""
 
 from dataclasses import dataclass
-from itertools import islice
 
 from PySide6.QtCore import QObject, Signal
 
@@ -14,9 +13,8 @@ from app.state.profiles import Profiles
 from app.state.viewer import Viewer
 from app.worker import Request
 from engine import Progress
-from engine.analysis import Verdict
+from engine.analysis import Given, Verdict
 from engine.errors import Error
-from engine.vision import Source
 
 MAX_PICTURES = 4
 
@@ -24,7 +22,7 @@ MAX_PICTURES = 4
 @dataclass(frozen=True)
 class Verify(Request):
     variant: Variant
-    pictures: tuple[Source, ...]
+    pictures: tuple[Given, ...]
     title = "Verifying"
 
     def run(self, networks: NetworkCache, progress: Progress) -> Verdict:
@@ -57,14 +55,16 @@ class Verification(QObject):
         self._active.changed.connect(lambda: self._settle(None))
 
     def verify(self) -> None:
+        self.check()
+        self._notices.reveal("Verify")
+
+    def check(self) -> None:
         """On the picture on screen and the first others of the gallery; on noise without any."""
         if variant := self._active.variant:
-            first = [self._viewer.sample.source] if self._viewer.sample else []
-            others = [e.source for e in self._gallery.entries.values() if not e.error]
-            pictures = islice(dict.fromkeys(first + others), MAX_PICTURES)
-            self.channel.send(Verify(variant, tuple(pictures)))
+            first = [self._viewer.given] if self._viewer.given else []
+            others = self._gallery.from_current()[bool(first and self._gallery.current) :]
+            self.channel.send(Verify(variant, tuple([*first, *others][:MAX_PICTURES])))
             self._settle(None)
-            self._notices.reveal("Verify")
 
     def _settle(self, verdict: Verdict | None, error: Error | None = None) -> None:
         self.verdict, self.failure = verdict, str(error or "")

@@ -12,11 +12,11 @@ from engine import Progress
 from engine.analysis import run_sample
 from engine.errors import Error, InputError
 from engine.graph import Array
+from engine.model import Selection
 from engine.vision import (
     Finding,
     Result,
     Sample,
-    Selection,
     Source,
     Video,
     load_sample,
@@ -87,7 +87,9 @@ class Predict(Request):
     def run(self, networks: NetworkCache, progress: Progress) -> Result:
         model, still = self.variant.model, self.still
         try:
-            if still.levels and len(model.graph.inputs) == 1:
+            same_white = still.white_level == model.preprocessing.white_level
+            decoded = still.levels and (same_white or still.source.kind != "picture")
+            if decoded and len(model.graph.inputs) == 1:
                 sample = picture_sample(model, still.source, still.levels[0], still.decode_ms)
                 sample = replace(sample, warning=still.warning)
             else:
@@ -103,6 +105,7 @@ class Viewer(QObject):
     changed = Signal()
     answered = Signal()
     findings_changed = Signal()
+    selection_changed = Signal()
     picked_changed = Signal()
     overlay_changed = Signal()
     settled = Signal()
@@ -145,6 +148,12 @@ class Viewer(QObject):
         return self.answer.sample if self.answer else None
 
     @property
+    def given(self) -> Source | Sample | None:
+        """The same for an analysis. A live frame cannot be read again."""
+        sample = self.sample
+        return sample if not sample or sample.source.kind == "live" else sample.source
+
+    @property
     def busy(self) -> bool:
         return self._decoding.busy or self._running.busy
 
@@ -161,6 +170,11 @@ class Viewer(QObject):
         else:
             self._decoding.cancel()
             self._on_still(None)
+
+    def show_frame(self, source: Source, picture: Array) -> None:
+        """One that is decoded already."""
+        self._asked_for = source.path
+        self._on_still(Still(source, halvings(picture), white_level=self._white_level))
 
     def use(self, variant: Variant | None) -> None:
         self._variant = variant
@@ -191,6 +205,7 @@ class Viewer(QObject):
         self.findings = self.answer.findings(selection) if self.answer else []
         self.picked = self.findings.index(picked) if picked in self.findings else None
         self.findings_changed.emit()
+        self.selection_changed.emit()
 
     def pick(self, position: int | None) -> None:
         if position != self.picked:

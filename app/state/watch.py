@@ -41,6 +41,11 @@ class Watch(QObject):
             self.changed.emit(changed[0].name)
 
 
+def stamp(paths: Iterable[Path]) -> str:
+    """It changes when any of the files does."""
+    return repr([*map(_stamp, paths)])
+
+
 def _stamp(path: Path) -> tuple[int, int] | None:
     try:
         status = path.stat()

@@ -18,12 +18,9 @@ class Drops(QWidget):
         super().__init__(window)
         self._intake = intake
         self.hide()
-
-    def watch(self, widget: QWidget) -> None:
-        """Take the drops on the top-level window that holds this widget."""
-        widget.window().setAcceptDrops(True)
-        widget.window().winId()
-        widget.window().windowHandle().installEventFilter(self)
+        window.setAcceptDrops(True)
+        window.winId()
+        window.windowHandle().installEventFilter(self)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() not in _DRAGS:

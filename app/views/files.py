@@ -1,6 +1,8 @@
 """The commands that ask for a file, for the menus and the panels alike."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,8 @@ from PySide6.QtWidgets import QWidget
 
 from app.session import Session
 from app.views import dialogs
-from engine.analysis import Profile, charts
+from app.views.live_dialog import LiveDialog
+from engine.analysis import Colouring, Diagram, Evidence, Profile, charts, write_graph, write_report
 from engine.formats import DEFINITION, LABELS, MODELS, WEIGHTS
 from engine.graph import Array
 from engine.vision import PICTURES, TENSORS, VIDEOS, Export, save_picture, save_tensor
@@ -36,6 +39,9 @@ class Files(QObject):
         if folder := self._ask_folder("Open a folder"):
             self._session.intake.open([folder])
 
+    def open_live(self) -> None:
+        LiveDialog(self._widget, self._session.live).open()
+
     def open_model(self) -> None:
         self._open("Open a model", _kind("Models", MODELS))
 
@@ -53,6 +59,45 @@ class Files(QObject):
         name = self._of_model("settings")
         if path := self._ask_save("Save as definition", name, {"Definition": DEFINITION.suffix}):
             self._session.models.save(path)
+
+    def save_draft(self, ask: bool = False) -> None:
+        editor = self._session.editor
+        if editor.draft and editor.draft.path and not ask:
+            editor.save(editor.draft.path)
+        elif path := self._ask_save(
+            "Save the layers", "network", {"Definition": DEFINITION.suffix}
+        ):
+            editor.save(path, overwrite=True)
+
+    def choose_draft_weights(self) -> None:
+        for path in self._ask_files("Choose weights", _kind("Weights", DEFINITION.weights))[:1]:
+            self._session.editor.choose_weights(path)
+
+    def save_movie(self) -> None:
+        name = f"{path.stem}-annotated" if (path := self._session.viewer.path) else ""
+        if path := self._ask_save("Save the annotated video", name, {"MP4": ".mp4"}):
+            self._session.exports.save_movie(path)
+
+    def record(self) -> None:
+        if path := self._ask_save("Record to", time.strftime("live-%H%M%S"), {"MP4": ".mp4"}):
+            self._session.live.record(path)
+
+    def save_graph(self, diagram: Diagram, colours: Colouring) -> None:
+        write = partial(write_graph, diagram, colours)
+        self._save("Save the graph", self._of_run("graph"), {"SVG": ".svg"}, write)
+
+    def save_page(self) -> None:
+        """Only the current run's has predictions and a verdict."""
+        session, profiles = self._session, self._session.profiles
+        path = self._ask_save("Save the report", self._of_run("profile"), {"HTML": ".html"})
+        if path and (run := profiles.shown):
+            pinned, profile = profiles.baseline, profiles.aimed(run)
+            evidence = Evidence(baseline=pinned.profile if pinned and pinned is not run else None)
+            if run is profiles.current:
+                evidence = replace(evidence, verdict=session.verification.verdict)
+                session.exports.save_page(profile, evidence, path)
+            else:
+                session.exports.save(partial(write_report, profile, evidence=evidence), path)
 
     def save_binaries(self) -> None:
         if folder := self._ask_folder("Choose a folder for the kernels' binaries"):
@@ -84,7 +129,12 @@ class Files(QObject):
     ) -> None:
         if run := self._session.profiles.shown:
             kinds = {suffix[1:].upper(): suffix}
-            self._save(f"Save the {what}", self._of_run(what), kinds, partial(write, run.profile))
+            self._save(
+                f"Save the {what}",
+                self._of_run(what),
+                kinds,
+                partial(write, self._session.profiles.aimed(run)),
+            )
 
     def save_chart(self, name: str, draw: charts.Drawing[Any], subject: Any) -> None:
         write = partial(charts.write_chart, draw, subject)

@@ -39,6 +39,8 @@ def show_shortcuts(window: QMainWindow) -> None:
         "Step through images": "Arrows",
         "Pan the image": "Shift+arrows",
         "Zoom the image": "Wheel",
+        "Zoom the graph": "Ctrl+wheel",
+        "Fold or unfold a block": "Return",
     }
     halves = list(keys.items())[: (len(keys) + 1) // 2], list(keys.items())[(len(keys) + 1) // 2 :]
     _tell(

@@ -1,9 +1,10 @@
-"""The main window, where the panels are put together."""
+"""The main window, where the panels are put together into workspaces."""
 
 from functools import partial
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QCloseEvent, QGuiApplication
+from PySide6.QtCore import QByteArray, QSize, Qt
+from PySide6.QtGui import QCloseEvent, QGuiApplication, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QWidget
 
 from app.session import Session
 from app.views.accuracy.confusion import AccuracyView
@@ -12,17 +13,21 @@ from app.views.device.doctor import DoctorView
 from app.views.device.facts import DeviceView
 from app.views.device.log import LogView
 from app.views.drops import Drops
+from app.views.graph.editor import EditorView
 from app.views.graph.features import FeaturesView
+from app.views.graph.graph import GraphView
+from app.views.graph.layer import LayerView
 from app.views.menus import Menus
-from app.views.messages import Banners
+from app.views.messages import Messages
 from app.views.predict.gallery import GalleryView
 from app.views.predict.image import ImageView
 from app.views.predict.model import ModelView
 from app.views.predict.outputs import OutputsView
 from app.views.predict.results import ResultsView
 from app.views.predict.welcome import Welcome
+from app.views.profile.advice import AdviceView
 from app.views.profile.kernel import KernelView
-from app.views.profile.layers import LayersView
+from app.views.profile.layers import LayerChart, LayersView
 from app.views.profile.roofline import RooflineView
 from app.views.profile.runs import RunsView
 from app.views.profile.summary import SummaryView
@@ -32,11 +37,12 @@ from app.views.status import Status
 from app.views.toolbar import Toolbar
 from app.widgets import theme
 from app.widgets.basics import action
-from app.widgets.docks import BOTTOM, LEFT, RIGHT, DockedWindow
-from app.widgets.layouts import column, holder, row
+from app.widgets.layouts import column, holder, side_by_side, stacked
+from app.widgets.workspaces import Workspaces
+from app.widgets.zoom import Zoomable
 
 
-class MainWindow(DockedWindow):
+class MainWindow(QMainWindow):
     """Call `session.start` to set it going. Closing it deletes it."""
 
     def __init__(self) -> None:
@@ -45,41 +51,27 @@ class MainWindow(DockedWindow):
         self._follow_theme()
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowIcon(theme.app_icon())
-        self.image, self.welcome = ImageView(session), Welcome(session)
+        self.workspaces = spaces = Workspaces()
+        self.panels, self.reveal = spaces.panels, spaces.reveal
+        self.image, self.welcome, self.log = ImageView(session), Welcome(session), LogView()
+        self.graph = GraphView(session)
         self.menus = Menus(self, session, self.image.video.play)
-        self.toolbar = Toolbar(session, self.menus.analyses, self.menus.export)
-        self.banners, self.status, self.log = Banners(session.notices), Status(session), LogView()
+        self.toolbar = Toolbar(session, self.menus.open, self.menus.export)
+        self.messages, self.status = Messages(session.notices, self), Status(session)
+        spaces.add("Predict", "image-search-outline", "What does it predict?", self._predict())
+        spaces.add("Profile", "chart-bar", "Where does the time go?", self._profile())
+        spaces.add("Graph", "sitemap-outline", "What is it made of?", self._graph())
+        spaces.add("Accuracy", "bullseye-arrow", "Are its answers right?", self._accuracy())
+        spaces.add("Device", "chip", "What does it run on?", self._device())
         self.addToolBar(self.toolbar)
         self.setStatusBar(self.status)
-        self.setCentralWidget(
-            holder(column(self.banners, row(self.image, self.welcome, spacing=0), spacing=0))
-        )
-
-        self.add_panel("Images", GalleryView(session), LEFT, "Alt+1")
-        self.add_panel("Results", ResultsView(session), RIGHT, "Alt+2")
-        self.add_panel("Outputs", OutputsView(session), RIGHT, "Alt+3")
-        self.add_panel("Model", ModelView(session), RIGHT, "Alt+4")
-        self.add_panel("Device", DeviceView(session), RIGHT, "Alt+5")
-        self.add_panel("Doctor", DoctorView(session), RIGHT)
-        self.add_panel("Layers", LayersView(session), BOTTOM, "Alt+6")
-        self.add_panel("Summary", SummaryView(session), BOTTOM)
-        self.add_panel("Timeline", TimelineView(session), BOTTOM)
-        self.add_panel("Roofline", RooflineView(session), BOTTOM)
-        self.add_panel("Runs", RunsView(session), BOTTOM)
-        self.add_panel("Kernel", KernelView(session), BOTTOM)
-        self.add_panel("Features", FeaturesView(session), BOTTOM, "Alt+7")
-        self.add_panel("Verify", VerifyView(session), BOTTOM)
-        self.add_panel("Accuracy", AccuracyView(session), BOTTOM, "Alt+8")
-        self.add_panel("Log", self.log, BOTTOM, "Alt+9")
-
+        self.setCentralWidget(holder(column(spaces, self.messages, spacing=0)))
         self._fill_view_menu()
-        self.restore_layout(session.settings.get("layout", {}))
-        self._drops = Drops(self, session.intake)
-        self._take_drops()
-        for dock in self.docks.values():
-            dock.visibilityChanged.connect(self._take_drops, Qt.ConnectionType.QueuedConnection)
+        self._restore()
+        Drops(self, session.intake)
         session.notices.revealed.connect(self.reveal)
-        self.menus.profile.triggered.connect(self._reveal_profile)
+        spaces.switched.connect(partial(session.settings.set, "workspace"))
+        self.menus.profile.triggered.connect(lambda: spaces.go_to("Profile"))
         session.models.changed.connect(self._show_title)
         session.trust.review_asked.connect(partial(review_kernels, self, session.trust))
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_theme)
@@ -87,31 +79,85 @@ class MainWindow(DockedWindow):
         self.image.setFocus()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        self.session.settings.set("layout", self.layout_state())
+        geometry = self.saveGeometry().toBase64().toStdString()
+        self.session.settings.set(
+            "layout", {"geometry": geometry, "shares": self.workspaces.shares()}
+        )
         self.hide()  # A kernel build cannot be interrupted, and the user need not watch it end.
         self.session.close()
         self.log.stop()
 
+    def _predict(self) -> QWidget:
+        session, spaces = self.session, self.workspaces
+        images = column(spaces.panel("Images", GalleryView(session)), self.welcome, spacing=0)
+        chart = spaces.panel("Layer times", LayerChart(session))
+        middle = stacked([spaces.panel("Image", self.image), chart], [4, 1], "predict-middle")
+        pages = {
+            "Results": ResultsView(session),
+            "Outputs": OutputsView(session),
+            "Model": ModelView(session),
+        }
+        return side_by_side([images, middle, spaces.tabs(pages)], [20, 53, 27], "predict")
+
+    def _profile(self) -> QWidget:
+        session, spaces = self.session, self.workspaces
+        pages = {
+            "Layers": LayersView(session),
+            "Summary": SummaryView(session),
+            "Timeline": TimelineView(session),
+            "Roofline": RooflineView(session),
+            "Kernel": KernelView(session),
+            "Runs": RunsView(session),
+        }
+        advice = spaces.panel("Advice", AdviceView(session, self.menus.profile, self.menus.tune))
+        page = column(advice, spaces.tabs(pages), spacing=0)
+        page.setStretch(1, 1)
+        return holder(page)
+
+    def _graph(self) -> QWidget:
+        session, spaces = self.session, self.workspaces
+        layer = LayerView(session, spaces.panel("Features", FeaturesView(session)))
+        side = spaces.tabs({"Layer": layer, "Editor": EditorView(session)})
+        return side_by_side([spaces.panel("Graph", self.graph), side], [59, 41], "graph")
+
+    def _accuracy(self) -> QWidget:
+        pages = {"Dataset": AccuracyView(self.session), "Verify": VerifyView(self.session)}
+        return holder(column(self.workspaces.tabs(pages)))
+
+    def _device(self) -> QWidget:
+        session, spaces = self.session, self.workspaces
+        facts = spaces.tabs({"Device": DeviceView(session)})
+        checks = spaces.tabs({"Doctor": DoctorView(session), "Log": self.log})
+        return side_by_side([facts, checks], [1, 1], "device")
+
+    def _restore(self) -> None:
+        """What is missing or damaged keeps its default."""
+        layout: dict[str, object] = self.session.settings.get("layout", {})
+        if not self.restoreGeometry(QByteArray.fromBase64(str(layout.get("geometry")).encode())):
+            self.resize(self.screen().availableSize().boundedTo(QSize(1440, 900)))
+        self.workspaces.divide(shares if isinstance(shares := layout.get("shares"), dict) else {})
+        self.workspaces.go_to(self.session.settings.get("workspace", ""))
+
     def _fill_view_menu(self) -> None:
-        menu = self.menus.view
-        menu.addActions(self.image.zoom_actions)
+        menu, keys = self.menus.view, QKeySequence.StandardKey
+        menu.addActions(list(self.workspaces.jumps.values()))
         menu.addSeparator()
-        menu.addMenu("&Go to").addActions(self.jumps)
-        menu.addMenu("&Panels").addActions(
-            [dock.toggleViewAction() for dock in self.docks.values()]
-        )
-        menu.addAction(action(self, "&Reset layout", self.reset_layout))
+        zooms = [
+            action(self, "Zoom &in", lambda: self._canvas.zoom_by(1.5), keys=keys.ZoomIn),
+            action(self, "Zoom &out", lambda: self._canvas.zoom_by(1 / 1.5), keys=keys.ZoomOut),
+            action(self, "&Fit to window", lambda: self._canvas.fit(), keys="Ctrl+0"),
+            action(self, "&Actual size", lambda: self._canvas.actual_size(), keys="Ctrl+1"),
+        ]
+        zooms[0].setShortcuts([QKeySequence(keys.ZoomIn), QKeySequence("Ctrl+=")])
+        menu.addActions([*zooms, self.image.labels])
         menu.addSeparator()
+        menu.addAction(action(self, "&Messages", self.messages.expand.trigger, keys="Ctrl+L"))
+        menu.addAction(action(self, "&Reset layout", lambda: self.workspaces.divide({})))
         self.menus.add_themes()
 
-    def _reveal_profile(self) -> None:
-        showing_it = "Layers", "Summary", "Timeline", "Roofline", "Runs"
-        if all(self.panels[name].visibleRegion().isEmpty() for name in showing_it):
-            self.reveal("Layers")
-
-    def _take_drops(self) -> None:
-        for widget in self, *self.docks.values():
-            self._drops.watch(widget)
+    @property
+    def _canvas(self) -> Zoomable:
+        return self.graph.canvas if self.workspaces.current == "Graph" else self.image.canvas
 
     def _follow_theme(self) -> None:
         theme.apply(self.session.settings.get("theme", "system"))

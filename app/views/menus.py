@@ -9,19 +9,18 @@ from PySide6.QtGui import QAction, QActionGroup, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
 from app.session import Session
-from app.state.tuning import SECONDS
 from app.views.files import Files
 from app.views.help import show_about, show_shortcuts
 from app.widgets import theme
 from app.widgets.basics import action, literal
 from engine.analysis import write_report, write_trace
 from engine.examples import EXAMPLES
+from engine.runtime import USUAL_SECONDS
 from engine.vision import exports
 
 Keys = QKeySequence.StandardKey
 Condition = Callable[[], object]
 _REPORTS = {
-    "Profile as a &page (HTML)…": (write_report, "profile", ".html"),
     "Profile as JSO&N…": (write_report, "profile", ".json"),
     "Profile as CS&V…": (write_report, "profile", ".csv"),
     "&Trace for Perfetto…": (write_trace, "trace", ".json"),
@@ -35,13 +34,14 @@ _CHARTS = {
 
 
 class Menus(QObject):
-    """`export` and `analyses` are in the toolbar too. The main window fills `view`."""
+    """`open` and `export` are in the toolbar too. The main window fills `view`."""
 
     def __init__(self, window: QMainWindow, session: Session, play: QAction) -> None:
         super().__init__(window)
         self._window, self._session, self._files = window, session, Files(window, session)
         self._needs: dict[QAction, Condition] = {}
         bar = window.menuBar()
+        self.open = QMenu(window)
         self._fill_file(bar.addMenu("&File"))
         self._fill_model(bar.addMenu("&Model"))
         self._fill_run(bar.addMenu("&Run"), play)
@@ -79,9 +79,12 @@ class Menus(QObject):
 
     def _fill_file(self, menu: QMenu) -> None:
         session, files, add = self._session, self._files, partial(self._add, menu)
-        add("&Open…", files.open_anything, icon="file-outline", keys=Keys.Open)
-        add("Open &folder…", files.open_folder, icon="folder-outline", keys="Ctrl+Shift+O")
-        add("&Paste", self._paste, icon="content-paste", keys=Keys.Paste)
+        self.open.addActions([
+            add("&Open…", files.open_anything, icon="file-outline", keys=Keys.Open),
+            add("Open &folder…", files.open_folder, icon="folder-outline", keys="Ctrl+Shift+O"),
+            add("Open a camera or &stream…", files.open_live, icon="webcam"),
+            add("&Paste", self._paste, icon="content-paste", keys=Keys.Paste),
+        ])  # fmt: skip
         add("Add an input of all o&nes", partial(session.intake.open, ["ones"]))
         add("&Close all images", session.gallery.clear, lambda: session.gallery.entries)
         menu.addSeparator()
@@ -101,8 +104,10 @@ class Menus(QObject):
         add("&Annotated images…", annotated, partial(self._suits, exports.ANNOTATED))
         add("&YOLO text labels…", yolo, partial(self._suits, exports.YOLO_LABELS))
         add("C&OCO results…", coco, partial(self._suits, exports.COCO))
+        add("Annotated vi&deo…", files.save_movie, self._shows_video)
         add("&Filtered picture…", files.save_filtered, self._shows_filtered)
         menu.addSeparator()
+        add("Profile as a &page (HTML)…", files.save_page, lambda: profiles.shown)
         for text, how in _REPORTS.items():
             add(text, partial(files.save_profile, *how), lambda: profiles.shown)
         pictures = menu.addMenu("C&hart as PNG or SVG")
@@ -112,9 +117,17 @@ class Menus(QObject):
 
     def _fill_model(self, menu: QMenu) -> None:
         models, files, add = self._session.models, self._files, partial(self._add, menu)
-        add("&Open model…", files.open_model, icon="cube-outline", keys="Ctrl+M")
+        editor = self._session.editor
+        opener = add("&Open model…", files.open_model, icon="cube-outline", keys="Ctrl+M")
         self._recent, self._examples = menu.addMenu("Re&cent"), menu.addMenu("&Examples")
-        menu.aboutToShow.connect(self._list_models)
+        new = add("&New layer stack", editor.new, icon="layers-plus", keys=Keys.New)
+        add(
+            "Edi&t layers", editor.edit_model, self._has_stack, icon="pencil-outline", keys="Ctrl+E"
+        )
+        self.open.addSeparator()
+        self.open.addActions([opener, self._recent.menuAction(), self._examples.menuAction(), new])
+        for each in menu, self.open:
+            each.aboutToShow.connect(self._list_models)
         menu.addSeparator()
         add("Choose &weights…", files.choose_weights)
         add("Choose &labels…", files.choose_labels)
@@ -137,13 +150,11 @@ class Menus(QObject):
         analysis = partial(add, needs=lambda: session.active.variant)
         looks = {"icon": "timer-outline", "keys": "Ctrl+P", "hint": "Time every step"}
         self.profile = analysis("&Profile", session.profiles.measure, **looks)
-        self.analyses = (
-            self.profile,
-            analysis("Verif&y", session.verification.verify, icon="check-decagram-outline",
-                     keys="Ctrl+Y", hint="Check every kernel against the reference"),
-            analysis("&Tune", session.tuning.tune, icon="tune-variant", keys="Ctrl+T",
-                     hint=f"Look for faster kernels for up to {SECONDS} seconds"),
-        )  # fmt: skip
+        analysis("Verif&y", session.verification.verify, icon="check-decagram-outline",
+                 keys="Ctrl+Y", hint="Check every kernel against the reference")  # fmt: skip
+        looks = {"icon": "tune-variant", "keys": "Ctrl+T"}
+        looks["hint"] = f"Look for faster kernels for up to {USUAL_SECONDS} seconds"
+        self.tune = analysis("&Tune", session.tuning.tune, **looks)
         analysis("&Forget this device's tuning", session.tuning.forget)
 
     def _fill_help(self, menu: QMenu) -> None:
@@ -165,6 +176,13 @@ class Menus(QObject):
     def _shows_filtered(self) -> bool:
         answer = self._session.viewer.answer
         return bool(answer and answer.prediction and answer.prediction.pictures())
+
+    def _shows_video(self) -> bool:
+        return bool(self._session.active.variant and self._session.player.video)
+
+    def _has_stack(self) -> bool:
+        model = self._session.models.model
+        return bool(model and model.files.definition and not model.files.network)
 
     def _has_custom_source(self) -> bool:
         variant = self._session.active.variant

@@ -1,77 +1,107 @@
-"""Banners above the image: the cause, and buttons for the next step."""
+"""The one place for messages: a line that is always there, and over the work, all of them whole."""
 
 from functools import partial
 
-from PySide6.QtCore import QEvent, QSize, Qt
-from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtGui import QMoveEvent, QResizeEvent
+from PySide6.QtWidgets import QFrame, QLabel, QWidget
 
 from app.state.notices import Notice, Notices
-from app.widgets.basics import Glyph, action, button, label, tool
-from app.widgets.layouts import clear, column, frame, row
+from app.widgets.basics import ElidedLabel, Glyph, action, button, label, switch, tool
+from app.widgets.layouts import clear, column, frame, holder, row, scrolling
 
-MOST_BANNERS = 3
-MOST_LINES = 5
+REMARK_MS = 8000
 _LOOKS = {
-    "info": ("info", "information-outline", "accent"),
-    "warning": ("caution", "alert-outline", "warning"),
     "error": ("failure", "alert-circle-outline", "error"),
+    "warning": ("caution", "alert-outline", "warning"),
+    "info": ("info", "information-outline", "accent"),
 }
 
 
-class Banners(QWidget):
-    """The newest notices. Older ones come back as these are dismissed."""
+class Messages(QFrame):
+    """The line has the newest notice. `sheet` opens by itself for an error that is too long."""
 
-    def __init__(self, notices: Notices) -> None:
+    def __init__(self, notices: Notices, window: QWidget) -> None:
         super().__init__()
         self._notices = notices
-        self._stack = column(spacing=1)
-        self.setLayout(self._stack)
-        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Maximum)
+        self.setProperty("role", "strip")
+        self.remark = ElidedLabel("", "good")
+        self.expand = switch(action(self, "Show all", self._refresh))
+        self._slot, self._list = row(), column(spacing=1)
+        self._expander = tool(self.expand, text=True)
+        self.setLayout(line := row(self._slot, self.remark, self._expander))
+        line.setStretch(0, 1)
+        line.setContentsMargins(0, 0, 6, 0)
+        self.setFixedHeight(self.fontMetrics().height() + 16)
+        self._whole = holder(self._list)
+        self.sheet = frame(column(scrolling(self._whole), margin=2), "card")
+        self.sheet.setParent(window)
+        self._fade = QTimer(self, singleShot=True, interval=REMARK_MS)
+        self._fade.timeout.connect(self.remark.clear)
+        self._newest: Notice | None = None
         notices.changed.connect(self._refresh)
+        notices.said.connect(self._show_remark)
         self._refresh()
 
-    def _refresh(self) -> None:
-        clear(self._stack)
-        for notice in list(self._notices.posted.values())[::-1][:MOST_BANNERS]:
-            self._stack.addWidget(self._banner(notice))
-        self.setVisible(bool(self._notices.posted))
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._place_sheet()
 
-    def _banner(self, notice: Notice) -> QFrame:
+    def moveEvent(self, event: QMoveEvent) -> None:
+        self._place_sheet()
+
+    def _refresh(self) -> None:
+        notices = list(self._notices.posted.values())[::-1]
+        newest, before = next(iter(notices), None), self._newest
+        self._newest = newest
+        is_cut = newest and (
+            "\n" in newest.text
+            or self.fontMetrics().horizontalAdvance(newest.text)
+            > self.width() - 200 - 130 * len(newest.offers)
+        )
+        if newest is not before:
+            self.expand.setChecked(bool(newest and is_cut and newest.level == "error"))
+        clear(self._slot)
+        clear(self._list)
+        is_open = self.expand.isChecked() and bool(notices)
+        for notice in notices[::-1] if is_open else ():
+            self._list.addWidget(self._line(notice, label(notice.text, wrap=True), margin=6))
+        one_line = newest and ElidedLabel(" ".join(newest.text.split()))
+        self._slot.addWidget(
+            self._line(newest, one_line) if newest and one_line and not is_open else QWidget()
+        )
+        more = f"{len(notices) - 1} more" if notices[1:] else "Show all"
+        self.expand.setText("Hide" if is_open else more)
+        self._expander.setVisible(bool(notices))
+        self.sheet.setVisible(is_open)
+        self._place_sheet()
+
+    def _place_sheet(self) -> None:
+        if self.expand.isChecked() and (window := self.sheet.parentWidget()):
+            width, bottom = min(self.width() - 12, 860), self.mapTo(window, self.rect().topRight())
+            for n in range(self._list.count()):
+                if (item := self._list.itemAt(n)) and (widget := item.widget()):
+                    widget.show()
+            height = min(self._list.heightForWidth(width - 18) + 8, window.height() // 2)
+            self.sheet.setGeometry(bottom.x() - width - 6, bottom.y() - height - 4, width, height)
+            self.sheet.raise_()
+
+    def _line(self, notice: Notice, text: QLabel, margin: int = 0) -> QFrame:
         role, icon, ink = _LOOKS[notice.level]
-        banner = frame(line := row(Glyph(icon, ink), spacing=8), role)
-        offers = [button(text, partial(self._take, notice, text)) for text in notice.offers]
+        made = frame(line := row(Glyph(icon, ink), spacing=8), role)
+        line.setContentsMargins(10, margin, 4, margin)
+        line.addWidget(text, 1)
+        for offer in notice.offers:
+            line.addWidget(
+                button(offer, partial(self._take, notice, offer)), 0, Qt.AlignmentFlag.AlignVCenter
+            )
         dismiss = partial(self._notices.dismiss, notice.key)
-        close = tool(action(banner, "Dismiss", dismiss, icon="close"))
-        line.setContentsMargins(10, 5, 4, 5)
-        line.addWidget(_Message(notice.text), 1)
-        for part in *offers, close:
-            line.addWidget(part)
-        return banner
+        line.addWidget(tool(action(made, "Dismiss", dismiss, icon="close")))
+        return made
 
     def _take(self, notice: Notice, offer: str) -> None:
         self._notices.dismiss(notice.key)
         notice.offers[offer]()
 
-
-class _Message(QScrollArea):
-    """Text that is as tall as it needs to be, and scrolls beyond a few lines."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__(widgetResizable=True)
-        self._text = label(text, wrap=True)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.setProperty("role", "message")
-        self.setWidget(self._text)
-
-    def sizeHint(self) -> QSize:
-        needed = self._text.heightForWidth(self.width())
-        return QSize(200, min(needed, MOST_LINES * self.fontMetrics().lineSpacing()))
-
-    def minimumSizeHint(self) -> QSize:
-        return QSize(80, self.fontMetrics().height())
-
-    def event(self, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Resize:
-            self.updateGeometry()
-        return super().event(event)
+    def _show_remark(self, text: str) -> None:
+        self.remark.setText(text)
+        self._fade.start()

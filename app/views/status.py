@@ -1,4 +1,4 @@
-"""The status bar: the device, its timings, passing remarks, and long work's progress."""
+"""The status bar: the device, its timings, and long work's progress."""
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar
@@ -16,14 +16,14 @@ class Status(QStatusBar):
     def __init__(self, session: Session) -> None:
         super().__init__(sizeGripEnabled=False)
         self._session = session
-        self.device, self.remark, self.doing = ElidedLabel(), ElidedLabel("", "good"), ElidedLabel()
+        self.device, self.doing = ElidedLabel(), ElidedLabel()
         self._bar = QProgressBar(textVisible=False)
         self._bar.setFixedWidth(130)
         cancel = action(self, "Cancel", session.cancel, icon="close", hint="Cancel (Esc)")
         self.timings = Timings(session)
         self.work = holder(row(self.doing, self._bar, tool(cancel)))
         self.work.hide()
-        line = row(self.device, self.timings, None, self.remark, self.work, spacing=14)
+        line = row(self.device, self.timings, None, self.work, spacing=14)
         line.setContentsMargins(8, 0, 2, 0)
         line.addStrut(self.work.sizeHint().height())
         self.addPermanentWidget(holder(line), 1)
@@ -31,19 +31,12 @@ class Status(QStatusBar):
         self._delay.timeout.connect(
             lambda: self.work.setVisible(session.workers.activity is not None)
         )
-        self._fade = QTimer(self, singleShot=True, interval=8000)
-        self._fade.timeout.connect(self.remark.clear)
         session.workers.activity_changed.connect(self._show_activity)
-        session.notices.said.connect(self._show_remark)
         session.active.changed.connect(self._show_device)
 
     def _show_device(self) -> None:
         devices = self._session.devices.current, self._session.split.device
         self.device.setText(" + ".join(d.name for d in devices if d) if devices[0] else "No device")
-
-    def _show_remark(self, text: str) -> None:
-        self.remark.setText(text)
-        self._fade.start()
 
     def _show_activity(self) -> None:
         if activity := self._session.workers.activity:

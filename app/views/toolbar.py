@@ -1,16 +1,14 @@
-"""The toolbar: where to run, how, and what."""
+"""The toolbar: what to run, where and how."""
 
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QCheckBox, QMenu, QSizePolicy, QToolBar
+from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar
 
 from app.session import PRECISIONS, Session
 from app.views.files import Files
-from app.widgets.basics import Picker, label, menu_button, tip, tool
+from app.widgets.basics import Picker, label, menu_button
 from app.widgets.layouts import holder, row
 from engine.devices import Device
 from engine.examples import EXAMPLES
@@ -21,7 +19,7 @@ _BROWSE = ""
 class Toolbar(QToolBar):
     """One row that shrinks its pickers sooner than hide anything."""
 
-    def __init__(self, session: Session, commands: Sequence[QAction], exports: QMenu) -> None:
+    def __init__(self, session: Session, opens: QMenu, exports: QMenu) -> None:
         super().__init__("Toolbar", movable=False)
         self.setObjectName("Toolbar")
         self._session, self._files = session, Files(self, session)
@@ -34,30 +32,18 @@ class Toolbar(QToolBar):
             3,
         )
         self.model = Picker("Model", "Recent models and the examples.")
-        self.fuse = QCheckBox("Fuse layers")
-        self.fuse.setToolTip(
-            tip("Untick to give every layer, as written, its own kernel and time.")
-        )
+        self.open = menu_button(opens, "Open", "folder-open-outline", "Open a model or images.")
         self.export = menu_button(
             exports, "Export", "export-variant", "Export results and timings."
         )
-        self.export.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        line = row()
-        for picker, share in (
-            (self.platform, 5),
-            (self.device, 5),
-            (self.precision, 0),
-            (self.model, 4),
-        ):
-            if share:
-                line.addWidget(label(picker.accessibleName(), "muted"))
-                picker.setMaximumWidth(70 * share)
-                picker.setPlaceholderText("None")
-            line.addWidget(picker, share * 100)
-            line.addSpacing(4)
-        line.addWidget(self.fuse)
-        line.addStretch(1)
-        line.addLayout(row(*(tool(each, text=True) for each in commands), self.export, spacing=2))
+        for menu in self.open, self.export:
+            menu.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        for picker in self.model, self.platform, self.device:
+            picker.setPlaceholderText("None")
+        where = label("On", "muted"), self.platform, self.device, self.precision
+        line = row(self.open, label("Model", "muted"), self.model, *where, None, self.export)
+        line.insertSpacing(3, 8)
+        line.insertSpacing(1, 8)
         content = holder(line)
         content.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.addWidget(content)
@@ -65,7 +51,6 @@ class Toolbar(QToolBar):
         self.device.picked.connect(session.devices.choose)
         self.precision.picked.connect(self._pick_precision)
         self.model.picked.connect(self._pick_model)
-        self.fuse.clicked.connect(lambda fuse: session.active.configure(fuse=fuse))
         session.active.changed.connect(self._refresh)
         models = session.models
         for signal in models.changed, models.loading.failed, models.loading.cancelled:
@@ -98,13 +83,9 @@ class Toolbar(QToolBar):
         self.platform.offer({_platform(device): device.platform for device in devices}, platform)
         own = [device for device in devices if platform in (None, _platform(device))]
         self.device.offer(_device_names(own), current)
-        self.device.setToolTip(
-            tip(current.label if current else "The device that runs the network.")
-        )
         for picker in self.platform, self.device:
             picker.setEnabled(bool(devices))
         self.precision.offer(PRECISIONS, session.active.options.precision)
-        self.fuse.setChecked(session.active.options.fuse)
 
     def _show_models(self) -> None:
         """If another model fails to load, the picker goes back to the one that is open."""

@@ -109,6 +109,13 @@ def menu_button(menu: QMenu, text: str, icon: str, hint: str = "") -> QToolButto
     return made
 
 
+def switch(command: QAction, checked: bool = False) -> QAction:
+    """Make it one that is on or off."""
+    command.setCheckable(True)
+    command.setChecked(checked)
+    return command
+
+
 def code_box(name: str, text: str = "") -> QPlainTextEdit:
     """Text to read and copy, in a font of fixed width."""
     made = named(QPlainTextEdit(text, readOnly=True), name)
@@ -162,7 +169,9 @@ class Picker(QComboBox):
 
     def __init__(self, name: str, hint: str = "", letters: int = 6) -> None:
         super().__init__(maxVisibleItems=20)
-        named(self, name, hint or name)
+        self.hint = hint or name
+        named(self, name, self.hint)
+        self.currentIndexChanged.connect(self.updateGeometry)
         self._values: list[Any] = []
         self.setMinimumContentsLength(letters)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -183,6 +192,17 @@ class Picker(QComboBox):
         self._values = list(texts)
         self.setCurrentIndex(self._values.index(current) if current in texts else -1)
 
+    def sizeHint(self) -> QSize:
+        """Wide enough for its text. It gives way down to its `letters`."""
+        width = self.fontMetrics().horizontalAdvance(self.currentText()) + 34
+        return super().sizeHint().expandedTo(QSize(width, 0))
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ToolTip:
+            whole = self.currentText() * (self.sizeHint().width() > self.width())
+            self.setToolTip(tip(f"{whole}\n{self.hint}".strip()))
+        return super().event(event)
+
     def showPopup(self) -> None:
         self.view().setMinimumWidth(min(self.view().sizeHintForColumn(0) + 24, 700))
         super().showPopup()
@@ -195,7 +215,7 @@ class Picker(QComboBox):
         self.initStyleOption(option)
         text = self.currentText() or self.placeholderText()
         option.currentText = self.fontMetrics().elidedText(
-            text, Qt.TextElideMode.ElideRight, self.width() - 30
+            text, Qt.TextElideMode.ElideMiddle, self.width() - 30
         )
         with (painter := QStylePainter(self)):
             painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)

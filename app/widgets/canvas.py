@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QPointF, QRectF, QSize, QSizeF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, QSignalBlocker, QSize, QSizeF, Qt, Signal
 from PySide6.QtGui import (
     QColor,
     QImage,
@@ -20,7 +20,7 @@ from app.widgets import theme
 from app.widgets.pixels import to_image
 from engine.colours import ink_on
 from engine.graph import Array
-from engine.vision import Box, Figure, Outline
+from engine.vision import Box, Figure, Outline, caption_place
 
 LARGEST_ZOOM = 64.0
 SHARP_FROM = 3.0
@@ -35,12 +35,18 @@ class Canvas(QWidget):
     """With a position in the findings, or None."""
     stepped = Signal(int)
     zoomed = Signal()
+    moved = Signal(object)
+    """With itself, when it has been zoomed or panned."""
 
     def __init__(self, margin: int = 10) -> None:
         super().__init__(accessibleName="Image", focusPolicy=Qt.FocusPolicy.StrongFocus)
         self.zoom, self._margin = 1.0, margin
         self.outlines: dict[int, Outline] = {}
         self.picked: int | None = None
+        self.captioned = True
+        """If not, only the picked box has its label."""
+        self.captions: dict[int, QRectF] = {}
+        """Where each was last drawn."""
         self.overlay: tuple[QImage, QRectF] | None = None
         self._levels: list[QImage] = []
         self._centre = QPointF()
@@ -63,6 +69,10 @@ class Canvas(QWidget):
         self.picked = picked
         self.update()
 
+    def show_captions(self, shown: bool) -> None:
+        self.captioned = shown
+        self.update()
+
     def set_overlay(self, rgba: Array | None, box: Box = (0, 0, 0, 0)) -> None:
         self.overlay = None if rgba is None else (to_image(rgba), _rectangle(box))
         self.update()
@@ -77,6 +87,13 @@ class Canvas(QWidget):
         zoom = min(max(self.zoom * factor, smallest), max(LARGEST_ZOOM, self._fitting_zoom()))
         fixed = self.to_picture(about)
         self._look(zoom, fixed + (self._centre - fixed) * (self.zoom / zoom))
+
+    def follow(self, other: "Canvas") -> None:
+        """Look where another canvas of the same picture does."""
+        if self.isVisible() and other._size() == self._size():
+            with QSignalBlocker(self):
+                self._look(self._fitting_zoom() if other._fitted else other.zoom, other._centre)
+            self.zoomed.emit()
 
     def actual_size(self) -> None:
         self.zoom_by(1 / (self.zoom * self.devicePixelRatio()))
@@ -167,6 +184,7 @@ class Canvas(QWidget):
         self._centre = QPointF(x, held(centre.y(), size.height(), self.height()))
         self.zoom, self._fitted = zoom, zoom == self._fitting_zoom()
         self.zoomed.emit()
+        self.moved.emit(self)
         self.update()
 
     def _is_drag(self, event: QMouseEvent) -> bool:
@@ -190,28 +208,28 @@ class Canvas(QWidget):
             painter.drawRect(area)
             painter.setPen(QPen(colour, width))
             painter.drawRect(area)
-        captions: dict[int, tuple[str, QRectF]] = {}
-        for n, area in boxes[::-1][:MOST_CAPTIONS]:
-            taken = [place for _, place in captions.values()]
-            captions[n] = self._caption(self.outlines[n].caption, area, visible, taken)
-        for n, (text, place) in reversed(captions.items()):
-            painter.setOpacity(1 if self.picked in (None, n) else 0.75)
-            painter.fillRect(place, colour := QColor(*self.outlines[n].colour))
-            painter.setOpacity(1)
-            painter.setPen(QColor(ink_on(colour.red(), colour.green(), colour.blue())))
-            painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
+        self._paint_captions(painter, boxes[::-1][:MOST_CAPTIONS], visible)
 
-    def _caption(
-        self, caption: str, box: QRectF, visible: QRectF, taken: list[QRectF]
-    ) -> tuple[str, QRectF]:
-        """Its place is above the box, or a line or two lower if a better box has taken that."""
-        metrics = self.fontMetrics()
-        text = metrics.elidedText(caption, Qt.TextElideMode.ElideMiddle, 220)
-        width, height = metrics.horizontalAdvance(text) + 8, metrics.height() + 2
-        left = max(min(box.left() - 1, visible.right() - width), visible.left() - 1)
-        top = round(max(box.top() - height, visible.top() - 1))
-        places = [QRectF(left, top + line * height, width, height) for line in range(3)]
-        return text, next((p for p in places if not any(map(p.intersects, taken))), places[0])
+    def _paint_captions(
+        self, painter: QPainter, boxes: list[tuple[int, QRectF]], visible: QRectF
+    ) -> None:
+        """The better box has the first choice of a place. One that finds none goes without."""
+        metrics, taken, self.captions = self.fontMetrics(), list[Box](), {}
+        for n, area in (box for box in boxes if self.captioned or box[0] == self.picked):
+            outline = self.outlines[n]
+            text = metrics.elidedText(outline.caption, Qt.TextElideMode.ElideMiddle, 220)
+            size = metrics.horizontalAdvance(text) + 8, metrics.height() + 2
+            if text and (found := caption_place(_edges(area), *size, _edges(visible), taken)):
+                self.captions[n] = place = _rectangle(found)
+                painter.setOpacity(1 if self.picked in (None, n) else 0.75)
+                painter.fillRect(place, QColor(*outline.colour))
+                painter.setOpacity(1)
+                painter.setPen(QColor(ink_on(*outline.colour)))
+                painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
+
+
+def _edges(area: QRectF) -> Box:
+    return round(area.left()) - 1, round(area.top()), round(area.right()) + 1, round(area.bottom())
 
 
 def _rectangle(box: Box) -> QRectF:

@@ -183,6 +183,7 @@ class Legend(QWidget):
 
     def set_colours(self, colours: Mapping[str, str]) -> None:
         self.colours = colours
+        self.setToolTip(tip(", ".join(colours)))
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:

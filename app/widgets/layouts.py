@@ -38,16 +38,28 @@ def clear(layout: QLayout) -> None:
             widget.deleteLater()
 
 
-def side_by_side(parts: Sequence[QWidget | QLayout], shares: Sequence[int]) -> QSplitter:
+def side_by_side(
+    parts: Sequence[QWidget | QLayout], shares: Sequence[int], name: str = ""
+) -> QSplitter:
+    """How the user divides one that has a `name` is remembered."""
     splitter = QSplitter(childrenCollapsible=False, handleWidth=1)
+    splitter.setObjectName(name)
     for part in parts:
         splitter.addWidget(part if isinstance(part, QWidget) else holder(part))
-    splitter.setSizes([1000 * share for share in shares])
+    splitter.setProperty("first", sizes := [1000 * share for share in shares])
+    splitter.setSizes(sizes)
+    splitter.splitterMoved.connect(lambda: splitter.setProperty("moved", True))
+    return splitter
+
+
+def stacked(parts: Sequence[QWidget | QLayout], shares: Sequence[int], name: str = "") -> QSplitter:
+    splitter = side_by_side(parts, shares, name)
+    splitter.setOrientation(Qt.Orientation.Vertical)
     return splitter
 
 
 def frame(layout: QLayout, role: str) -> QFrame:
-    """A holder with a background. The roles are strip, info, caution and failure."""
+    """A holder with a background. The roles are strip, rail, card, info, caution and failure."""
     made = QFrame()
     made.setProperty("role", role)
     made.setLayout(layout)

@@ -1,9 +1,8 @@
 """Arrays as Qt images."""
 
 import numpy as np
-from PySide6.QtGui import QColor, QImage
+from PySide6.QtGui import QImage
 
-from engine.colours import class_colour
 from engine.graph import Array
 
 
@@ -13,8 +12,3 @@ def to_image(pixels: Array) -> QImage:
     height, width, channels = pixels.shape
     layout = QImage.Format.Format_RGB888 if channels == 3 else QImage.Format.Format_RGBA8888
     return QImage(pixels.data, width, height, width * channels, layout)
-
-
-def colour_of(index: int) -> QColor:
-    """A class's colour, the same as in exported pictures."""
-    return QColor(*class_colour(index))

@@ -13,7 +13,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QGuiApplication, QKeySequence
+from PySide6.QtGui import QFont, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from app.widgets.basics import action, tip
@@ -63,6 +63,8 @@ class CopyingView(QTableView):
 class _Rows(QAbstractTableModel):
     columns: Sequence[Column] = ()
     rows: Sequence[Sequence[Any]] = ()
+    hints: Sequence[str] = ()
+    totals: frozenset[int] = frozenset()
 
     def rowCount(self, parent: Index = ROOT) -> int:
         return 0 if parent.isValid() else len(self.rows)
@@ -76,8 +78,11 @@ class _Rows(QAbstractTableModel):
             return float("-inf" if value is None else value) if column.format else str(value or "")
         if role == Role.DisplayRole:
             return column.show(value)
-        if role == Role.ToolTipRole and isinstance(value, str):
-            return tip(value)
+        if role == Role.ToolTipRole and (self.hints or isinstance(value, str)):
+            return tip(self.hints[index.row()] if self.hints else value)
+        if role == Role.FontRole and index.row() in self.totals:
+            (bold := QFont()).setBold(True)
+            return bold
         return (RIGHT if column.format else LEFT) if role == Role.TextAlignmentRole else None
 
     def headerData(self, section: int, side: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
@@ -88,6 +93,7 @@ class _Rows(QAbstractTableModel):
             Role.DisplayRole: column.title,
             Role.ToolTipRole: tip(column.help) or None,
             Role.TextAlignmentRole: RIGHT if column.format else LEFT,
+            Role.InitialSortOrderRole: int(column.format != "" and column.title != "#"),
         }
         return answers.get(role)
 
@@ -107,7 +113,8 @@ class TableView(CopyingView):
         self._shown = QSortFilterProxyModel(self, sortRole=Role.UserRole, filterKeyColumn=-1)
         self._shown.setFilterCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
         self._shown.setSourceModel(self._rows)
-        self._selecting = False
+        self._selecting = self._sorted_by_user = False
+        self.horizontalHeader().sectionClicked.connect(self._on_header)
         self.setModel(self._shown)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.verticalHeader().hide()
@@ -123,6 +130,7 @@ class TableView(CopyingView):
     def set_table(self, table: Table) -> None:
         self._rows.beginResetModel()
         self._rows.rows, self._rows.columns = table.rows, table.columns
+        self._rows.hints, self._rows.totals = table.hints, table.totals
         self._rows.endResetModel()
         header, last = self.horizontalHeader(), len(table.columns) - 1
         for number, column in enumerate(table.columns):
@@ -141,6 +149,12 @@ class TableView(CopyingView):
         )
         self._selecting = False
 
+    def sort_descending(self, title: str) -> None:
+        """Unless the user has sorted it."""
+        titles = [column.title for column in self._rows.columns]
+        if title in titles and not self._sorted_by_user:
+            self.sortByColumn(titles.index(title), Qt.SortOrder.DescendingOrder)
+
     def search(self, text: str) -> None:
         self._shown.setFilterFixedString(text)
 
@@ -156,6 +170,42 @@ class TableView(CopyingView):
             self.rows[self._shown.mapToSource(self._shown.index(r, 0)).row()] for r in shown_rows
         ]
 
+    def _on_header(self) -> None:
+        self._sorted_by_user = True
+
     def _on_current(self, index: QModelIndex) -> None:
         if index.isValid() and not self._selecting:
             self.row_picked.emit(self._shown.mapToSource(index).row())
+
+
+class SmallTable(TableView):
+    """As tall as its rows, in their own order, for a page that scrolls as a whole."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setSortingEnabled(False)
+        self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setWordWrap(True)
+        rows = self.verticalHeader()
+        rows.setMinimumSectionSize(rows.defaultSectionSize())
+        self.horizontalHeader().sectionResized.connect(self._fit_height)
+
+    def set_table(self, table: Table) -> None:
+        super().set_table(table)
+        header = self.horizontalHeader()
+        header.setStretchLastSection(False)
+        texts = [n for n, column in enumerate(table.columns) if not column.format]
+        for number in range(len(table.columns)):
+            stretches = number in (texts[1:] or texts)
+            modes = QHeaderView.ResizeMode
+            header.setSectionResizeMode(number, modes.Stretch if stretches else modes.Fixed)
+        self.setVisible(bool(table.rows))
+        self._fit_height()
+
+    def _fit_height(self) -> None:
+        self.resizeRowsToContents()
+        header = self.horizontalHeader()
+        self.setFixedHeight(
+            self.verticalHeader().length() + header.sizeHint().height() * (not header.isHidden())
+        )

@@ -1,11 +1,29 @@
-from . import account as account, palette as palette, reports as reports, tables as tables
+from . import palette as palette, reports as reports, tables as tables
+from .advice import Advice as Advice, advise as advise, outcome as outcome
 from .comparison import Comparison as Comparison, compare as compare
-from .conclusions import findings as findings, setup as setup
+from .conclusions import findings as findings, setup as setup, setup_changes as setup_changes
+from .diagram.colouring import Colouring as Colouring, Measure as Measure, colouring as colouring
+from .diagram.facts import block_facts as block_facts, layer_facts as layer_facts
+from .diagram.layout import (
+    FONT_PX as FONT_PX,
+    LINE as LINE,
+    PAD as PAD,
+    Box as Box,
+    Diagram as Diagram,
+    Wire as Wire,
+    lay_out as lay_out,
+)
+from .diagram.svg import GRAPH as GRAPH, write_graph as write_graph
 from .features import FeatureMap as FeatureMap, Mosaic as Mosaic, Statistics as Statistics
-from .inputs import first_source as first_source, sample_of as sample_of
+from .grouping import Group as Group, Tree as Tree, tree_of as tree_of
+from .inputs import Given as Given, first_source as first_source, sample_of as sample_of
 from .peers import export_distance as export_distance, has_onnx_runtime as has_onnx_runtime
-from .predicting import run_sample as run_sample, run_sources as run_sources
-from .profile import Profile as Profile
+from .predicting import (
+    run_sample as run_sample,
+    run_sources as run_sources,
+    sample_results as sample_results,
+)
+from .profile import Change as Change, Profile as Profile, Tried as Tried
 from .reports import (
     charts as charts,
     read_report as read_report,
@@ -19,6 +37,8 @@ from .reports.charts import (
     draw_errors as draw_errors,
     write_chart as write_chart,
 )
+from .reports.data import as_json as as_json
+from .reports.page import Evidence as Evidence
 from .roofline import roofline_of as roofline_of
 from .summary import layers_table as layers_table
 from .tables import (
@@ -33,4 +53,5 @@ from .tables import (
 )
 from .timeline import LANES as LANES, Block as Block, blocks as blocks
 from .trial import Trial as Trial, try_kernel as try_kernel
+from .trying import MOST_INPUTS as MOST_INPUTS, try_change as try_change
 from .verdict import ERROR_FLOOR as ERROR_FLOOR, Verdict as Verdict

@@ -1,6 +1,7 @@
 """Two profiles side by side, matched by source layer however each was fused."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,8 @@ class Comparison:
     b_ms: float
     matches: tuple[Match, ...]
     notes: tuple[str, ...]
+    by_kind: bool = False
+    """The models have other layers, so a match is all the steps of one kind."""
 
     @property
     def change(self) -> float:
@@ -44,7 +47,7 @@ class Comparison:
     @property
     def noise(self) -> float:
         """The change in percent that the scatter of their own runs could make."""
-        return 100 * math.hypot(scatter(self.a), scatter(self.b))
+        return noise(self.a.run_ms, self.b.run_ms)
 
     @property
     def title(self) -> str:
@@ -66,21 +69,27 @@ class Comparison:
 def compare(a: Profile, b: Profile) -> Comparison:
     same_batch = a.options.batch == b.options.batch
     images_a, images_b = (1, 1) if same_batch else (a.options.batch, b.options.batch)
-    matches = []
-    for group in _groups([*a.layers, *b.layers]):
+    matches, steps, by_kind = [], [*a.layers, *b.layers], not _same_layers(a, b)
+    covers = [(step.kind,) if by_kind else _covered(step) for step in steps]
+    for group in _groups(covers):
         steps_a = tuple(index for index in group if index < len(a.layers))
         steps_b = tuple(index - len(a.layers) for index in group if index >= len(a.layers))
         ours, theirs = [a.layers[i] for i in steps_a], [b.layers[i] for i in steps_b]
-        layers = dict.fromkeys(name for step in ours + theirs for name in _covered(step))
+        layers = dict.fromkeys(name for index in group for name in covers[index])
         times = sum(s.known_ms for s in ours) / images_a, sum(s.known_ms for s in theirs) / images_b
         matches.append(Match(tuple(layers), steps_a, steps_b, *times))
     latencies = a.latency_ms.median / images_a, b.latency_ms.median / images_b
-    return Comparison(a, b, *latencies, tuple(matches), _notes(a, b))
+    return Comparison(a, b, *latencies, tuple(matches), _notes(a, b), by_kind)
 
 
-def scatter(profile: Profile) -> float:
+def noise(a_ms: Sequence[float], b_ms: Sequence[float]) -> float:
+    """The change in percent that the scatter of two sets of runs could make."""
+    return 100 * math.hypot(scatter(a_ms), scatter(b_ms))
+
+
+def scatter(run_ms: Sequence[float]) -> float:
     """As a share of the median. Load moves a median by as much as it lies above the fastest run."""
-    least, low, median, high = np.percentile(profile.run_ms, (0, 25, 50, 75)).tolist()
+    least, low, median, high = np.percentile(run_ms, (0, 25, 50, 75)).tolist()
     return max(high - low, median - least, 0.01 * median) / median if median else 0.0
 
 
@@ -92,9 +101,16 @@ def _covered(step: TimedStep) -> tuple[str, ...]:
     return step.source_layers or (step.name,)
 
 
-def _groups(steps: list[TimedStep]) -> list[list[int]]:
+def _same_layers(a: Profile, b: Profile) -> bool:
+    """Names alone do not tell: any two ResNets share most of theirs."""
+    ours, theirs = ({name for step in p.layers for name in step.source_layers} for p in (a, b))
+    sizes = sorted((a.model.parameters, b.model.parameters))
+    return 2 * len(ours & theirs) >= len(ours | theirs) and sizes[1] <= 1.1 * sizes[0]
+
+
+def _groups(covers: list[tuple[str, ...]]) -> list[list[int]]:
     """The indices of steps that are linked by sharing layers, in order of appearance."""
-    parents = list(range(len(steps)))
+    parents = list(range(len(covers)))
 
     def root(index: int) -> int:
         while parents[index] != index:
@@ -103,11 +119,11 @@ def _groups(steps: list[TimedStep]) -> list[list[int]]:
         return index
 
     owners: dict[str, int] = {}
-    for index, step in enumerate(steps):
-        for layer in _covered(step):
+    for index, layers in enumerate(covers):
+        for layer in layers:
             parents[root(index)] = root(owners.setdefault(layer, index))
     groups: dict[int, list[int]] = {}
-    for index in range(len(steps)):
+    for index in range(len(covers)):
         groups.setdefault(root(index), []).append(index)
     return list(groups.values())
 

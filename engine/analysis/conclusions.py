@@ -1,8 +1,10 @@
-"""A profile in words: how fast, where the time goes, what could be won, whether OpenCL pays."""
+"""A profile in words: how fast, where the time goes, the headroom, whether OpenCL pays."""
+
+from dataclasses import asdict
 
 from engine.analysis.profile import HostRun, Profile
 from engine.analysis.roofline import headroom, outran_peaks
-from engine.analysis.tables import kind_totals
+from engine.analysis.tables import Column, Table, kind_totals
 from engine.graph.ops import show
 from engine.wording import counted, duration, rate
 
@@ -15,7 +17,7 @@ def findings(profile: Profile) -> list[str]:
         f"{runs}; min {duration(latency.min)}, p95 {duration(latency.p95)}, max "
         f"{duration(latency.max)}). The first run took {duration(profile.first_run.total_ms)}.",
         *_where(profile),
-        *_to_be_won(profile),
+        *_headroom(profile),
         *_remarks(profile),
         *(_against_host(baseline, latency.median) for baseline in profile.baselines),
     ]
@@ -32,10 +34,32 @@ def setup(profile: Profile) -> dict[str, str]:
         "Device": f"{device.name}, {device.compute_units} compute units",
         "Driver": f"{device.platform} {device.driver}, {device.version}",
         "Options": str(profile.options),
+        **model.settings,
         "Runs": f"{len(profile.run_ms):,}",
         "Versions": ", ".join(f"{name} {version}" for name, version in profile.versions.items()),
         "Measured": profile.created,
     }
+
+
+def setup_changes(a: Profile, b: Profile) -> Table:
+    """All that differs in how the two were measured."""
+    ours, theirs = (
+        setup(profile) | {k.replace("_", " ").capitalize(): v for k, v in _parts(profile).items()}
+        for profile in (a, b)
+    )
+    names = [n for n in ours | theirs if n not in ("Options", "Versions", "Runs", "Measured")]
+    rows = [
+        (name, ours.get(name, "not recorded"), theirs.get(name, "not recorded")) for name in names
+    ]
+    return Table((Column("Set-up"), Column("A"), Column("B")), [r for r in rows if r[1] != r[2]])
+
+
+def _parts(profile: Profile) -> dict[str, str]:
+    options = {"8-bit input" if k == "pixels" else k: v for k, v in asdict(profile.options).items()}
+    words = {
+        k: ("no", "yes")[v] if type(v) is bool else str(v) or "none" for k, v in options.items()
+    }
+    return words | profile.versions
 
 
 def _where(profile: Profile) -> list[str]:
@@ -49,7 +73,7 @@ def _where(profile: Profile) -> list[str]:
     ]
 
 
-def _to_be_won(profile: Profile) -> list[str]:
+def _headroom(profile: Profile) -> list[str]:
     judged = [(s, room) for s, room in zip(profile.layers, headroom(profile), strict=True) if room]
     stale = " A step outran the device's measured limits, so measure it again." * outran_peaks(
         profile
@@ -61,7 +85,7 @@ def _to_be_won(profile: Profile) -> list[str]:
     step, most = max(judged, key=lambda pair: pair[1].could_win_ms)
     total_ms = sum(room.could_win_ms for _, room in judged)
     return [
-        f"At the device's measured limits, at most {duration(total_ms)} could be won; most from "
+        f"The headroom to the device's measured limits is {duration(total_ms)}; most is in "
         f"{step.name} ({duration(most.could_win_ms)}, {most.bound}-bound).{stale}"
     ]
 

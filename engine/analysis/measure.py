@@ -18,7 +18,6 @@ from engine.errors import DeviceError, InputError
 from engine.graph.ops import Array
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
-from engine.vision.parts import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import Sample, picture_sample
 
@@ -27,7 +26,7 @@ MAX_TRACES = 200
 AUTOMATIC_RUNS = (3, 200)
 ROUNDS = 4
 """Plain and profiled runs take turns, so that a change of load or clock speed touches both."""
-HOST_REPEATS, HOST_MS = 5, 2000
+HOST_REPEATS = 5
 NOISY, NOISE_MS = 2.0, 1.0
 """How far p95 must lie above the fastest run for a warning, as a ratio and in time."""
 
@@ -63,7 +62,7 @@ def profile(
     readings = replace(readings, starts=readings.starts[1:], lengths=readings.lengths[1:])
     latency, stages = Spread.of(run_ms), _stages(traced, readings)
     if sample.picture is not None:
-        stages = _with_host_stages(stages, network, sample, progress)
+        stages = _with_host_stages(stages, network, sample, 500 * seconds, progress)
     warnings = readings.warnings + _unsteady(latency) + ((overflow,) if overflow else ())
     measured = Profile(
         **provenance.describe(network),
@@ -170,13 +169,13 @@ def _timeline(traced: Sequence[TracedRun], readings: Readings) -> tuple[Span, ..
 
 
 def _with_host_stages(
-    stages: Stages, network: Network, sample: Sample, progress: Progress
+    stages: Stages, network: Network, sample: Sample, most_ms: float, progress: Progress
 ) -> Stages:
     """Time a whole batch of the picture, from its file to its predictions."""
-    model, selection, times = network.model, Selection(), list[tuple[float, ...]]()
+    model, selection, times = network.model, network.model.selection, list[tuple[float, ...]]()
     batch, is_file = network.graph.input_shape[0], sample.source.kind == "picture"
     assert sample.picture is not None
-    while len(times) < HOST_REPEATS and (len(times) < 2 or np.sum(times, 0)[3] < HOST_MS):
+    while len(times) < HOST_REPEATS and (len(times) < 2 or np.sum(times, 0)[3] < most_ms):
         progress("Timing the host's work", None)
         start = _now_ms()
         samples = [

@@ -1,22 +1,43 @@
-"""The colour of each kind of step, the same in every chart."""
+"""The colour of each kind of layer, the same in every chart of every model."""
+
+import re
+from functools import lru_cache
 
 from engine.analysis.profile import Profile
-from engine.analysis.tables import kind_totals
 from engine.colours import BLUE, DARK_YELLOW, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
 
-OTHER = "other"
-_USUAL = {"conv2d": BLUE, "pwconv2d": SKY, "dwconv2d": GREEN, "dense": ORANGE}
+_KINDS = {
+    "pointwise": (SKY, "pwconv2d"),
+    "depthwise": (GREEN, "dwconv2d|separable"),
+    "convolution": (BLUE, ".*conv.*|local"),
+    "matmul": (ORANGE, "dense|connected|gemm|matmul|einsum|attention"),
+    "pooling": (PURPLE, ".*pool.*|globalavg|reduce.*"),
+    "data movement": (
+        VERMILION,
+        "concat|route|reshape|flatten|transpose|permute|slice|split|pad|gather.*|expand|tile|"
+        "upsample|resize|(un)?squeeze|identity|layout|copy|input|output|pixels|convert",
+    ),
+    "elementwise": (
+        DARK_YELLOW,
+        ".*norm.*|.*(lu6?|max|sigmoid|swish|mish|tanh)|add|sub|mul|div|pow|min|clip|exp|log|erf|"
+        "sqrt|abs|neg|affine|where|shortcut",
+    ),
+    "other": (GREY, ".*"),
+}
+FAMILIES = {name: colour for name, (colour, _) in _KINDS.items()}
+
+
+@lru_cache(maxsize=1024)
+def family(kind: str) -> str:
+    """Of one of our kinds, or of a refused model's operator."""
+    patterns = ((name, pattern) for name, (_, pattern) in _KINDS.items())
+    return next(name for name, pattern in patterns if re.fullmatch(pattern, kind, re.I | re.S))
 
 
 def legend(profile: Profile) -> dict[str, str]:
-    """A colour for each usual kind of step, the three slowest of the rest, and `OTHER`."""
-    kinds = kind_totals(profile)
-    rest = [kind for kind in kinds if kind not in _USUAL]
-    colours = _USUAL | dict(zip(rest, (VERMILION, PURPLE, DARK_YELLOW), strict=False))
-    named = {kind: colours[kind] for kind in kinds if kind in colours}
-    return named if len(named) == len(kinds) else named | {OTHER: GREY}
+    present = {family(step.kind) for step in profile.layers}
+    return {name: colour for name, colour in FAMILIES.items() if name in present}
 
 
 def step_colours(profile: Profile) -> list[str]:
-    colours = legend(profile)
-    return [colours.get(step.kind, GREY) for step in profile.layers]
+    return [FAMILIES[family(step.kind)] for step in profile.layers]

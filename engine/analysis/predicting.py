@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
@@ -12,9 +13,9 @@ import numpy as np
 from engine.errors import InputError, ModelError, Overflow
 from engine.graph.ops import Array, show
 from engine.runtime.network import Network
-from engine.vision.parts import Selection
 from engine.vision.results import FLOOR, Result, interpret, of_item
 from engine.vision.samples import Sample, picture_sample, stream_samples
+from engine.vision.selecting import selection_for
 from engine.vision.sources import Source, find_sources
 
 
@@ -22,16 +23,21 @@ def predict(
     network: Network,
     inputs: str | PathLike[str] | Iterable[str | PathLike[str]] | Array,
     *,
-    top: int = 5,
-    threshold: float = 0.25,
+    top: int | None = None,
+    threshold: float | None = None,
     iou: float | None = None,
+    classes: Iterable[str | int] | None = None,
+    agnostic: bool | None = None,
 ) -> Iterator[Result]:
     """What the network finds in each input, with the model's own preprocessing and head.
 
     `inputs` are named as for `layerscope run`, or are one RGB uint8 array. An input that cannot be
     read gives a result with an `error`. The keywords are `run`'s flags.
     """
-    model, selection = network.model, Selection(top, threshold, iou)
+    model = network.model
+    selection = selection_for(
+        model, top=top, threshold=threshold, iou=iou, classes=classes, agnostic=agnostic
+    )
     if model.undecided:
         raise ModelError(model.undecided)
     if isinstance(inputs, np.ndarray):
@@ -39,12 +45,12 @@ def predict(
             given = f"{inputs.dtype} of {show(inputs.shape)}"
             raise InputError(f"A picture is RGB uint8 of height x width x 3, and this is {given}.")
         sample = picture_sample(model, Source(Path("array")), np.ascontiguousarray(inputs))
-        results: Iterable[Result] = [run_sample(network, sample, threshold)]
+        results: Iterable[Result] = [run_sample(network, sample, selection.threshold)]
     else:
         names = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
         if not all(isinstance(name, str | PathLike) for name in names):
             raise InputError("Give a path, several paths, or one array at a time.")
-        results = run_sources(network, find_sources(map(str, names)), threshold)
+        results = run_sources(network, find_sources(map(str, names)), selection.threshold)
     return (replace(result, selection=selection) for result in results)
 
 
@@ -55,6 +61,13 @@ def run_sources(
     with closing(stream_samples(network.model, sources)) as samples:
         for sample in samples:
             yield run_sample(network, sample, floor)
+
+
+def sample_results(network: Network, sources: Iterable[Source], most: int = 4) -> list[Result]:
+    """Of the first few inputs, with the model's selection: what a report shows."""
+    selection = network.model.selection
+    with closing(run_sources(network, islice(sources, most), selection.threshold)) as results:
+        return [replace(result, selection=selection) for result in islice(results, most)]
 
 
 def run_sample(network: Network, sample: Sample, floor: float = FLOOR) -> Result:

@@ -1,13 +1,14 @@
 """A profile as plain data. It is also the JSON report's schema: a new field needs a default."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Annotated
 
 import numpy as np
 from annotated_types import Interval, MinLen
 
 from engine.devices import Peaks
+from engine.graph.listing import Listing
 from engine.runtime.records import Role
 
 Amount = Annotated[float, Interval(ge=0, le=1e12)]
@@ -40,6 +41,10 @@ class ModelFacts:
     timing_only: bool
     weights_sha256: str = ""
     """Of the weights alone, which another input size leaves the same."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """Its preprocessing and head, in words."""
+    notes: tuple[str, ...] = ()
+    """What was guessed or assumed."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +155,7 @@ class Span:
 
 @dataclass(frozen=True)
 class FirstRun:
-    """What is paid once."""
+    """The start-up."""
 
     read_ms: Amount
     plan_ms: Amount
@@ -204,6 +209,34 @@ class HostRun:
 
 
 @dataclass(frozen=True)
+class Change:
+    """One thing to try, with the one field that it sets."""
+
+    title: str
+    precision: str | None = None
+    input_size: tuple[Count, Count] | None = None
+    batch: Count | None = None
+    device: str | None = None
+    fuse: bool = False
+    tune: bool = False
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A change that was measured in turns with the set-up before it. Times are for one image."""
+
+    change: Change
+    before_ms: Positive
+    after_ms: Positive
+    noise: Amount
+    """In percent."""
+    compared: Count
+    """How many inputs both answered."""
+    differing: tuple[str, ...]
+    """How the answer differs, for each input on which it does."""
+
+
+@dataclass(frozen=True)
 class Profile:
     """Everything that one measurement found. It needs neither its model nor its device."""
 
@@ -224,10 +257,19 @@ class Profile:
     baselines: tuple[HostRun, ...] = ()
     warnings: tuple[str, ...] = ()
     """Reasons to doubt the numbers."""
+    network: Listing = ()
+    """The model's own layers."""
+    possible: tuple[Change, ...] = ()
+    """What this model and this computer allow. Advice picks from them."""
+    tried: tuple[Tried, ...] = ()
+    target_ms: Positive | None = None
+    """The latency that the user needs."""
 
     def __post_init__(self) -> None:
         if any(span.step is not None and span.step >= len(self.layers) for span in self.timeline):
             raise ValueError("its timeline names a step that it lacks")
+        if any(not 0 <= read < n for n, layer in enumerate(self.network) for read in layer.reads):
+            raise ValueError("its network has a layer that reads no earlier one")
         if self.peaks:
             Peaks.from_dict(asdict(self.peaks))  # Refuses a figure that is not positive.
 
@@ -238,6 +280,10 @@ class Profile:
     @property
     def images_per_s(self) -> float:
         return 1000 * self.options.batch / self.latency_ms.median
+
+    @property
+    def meets_target(self) -> bool | None:
+        return self.latency_ms.median <= self.target_ms if self.target_ms else None
 
     @property
     def title(self) -> str:

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from engine.analysis.levers import possible_changes
 from engine.analysis.profile import DeviceFacts, FirstRun, MemoryFacts, ModelFacts, OptionFacts
-from engine.graph import Graph
+from engine.graph import Graph, listing_of
+from engine.model import Model
 from engine.runtime.network import Network
 from engine.version import VERSION
 
@@ -31,7 +33,8 @@ def describe(network: Network) -> dict[str, Any]:
         },
         "model": ModelFacts(
             model.name, whole, tuple(path.name for path in model.files.paths),
-            shape, model.graph.parameters, model.timing_only, weights,
+            shape, model.graph.parameters, model.timing_only, weights, _settings(model),
+            model.notes,
         ),
         "device": _copy(DeviceFacts, network.device),
         "options": OptionFacts(
@@ -43,7 +46,22 @@ def describe(network: Network) -> dict[str, Any]:
             start.programs_built, start.programs_cached,
         ),
         "memory": _copy(MemoryFacts, network.memory),
+        "network": listing_of(model.graph),
+        "possible": possible_changes(network),
     }  # fmt: skip
+
+
+def _settings(model: Model) -> dict[str, str]:
+    fitting, head = model.preprocessing, model.head
+    labels = f", {len(head.labels):,} labels" if head.labels else ""
+    numbers = {key: getattr(fitting, key) for key in ("scale", "mean", "std")}
+    pixels = {
+        "Resize": f"{fitting.resize}, {fitting.filter}"
+        + f", keeping {fitting.crop:.3g}" * fitting.resize.endswith("crop"),
+        "Channels": fitting.channels.upper(),
+        **{k.title(): ", ".join(f"{x:.4g}" for x in values) for k, values in numbers.items()},
+    }
+    return (pixels if model.picture_shape else {}) | {"Head": f"{head.kind}{labels}"}
 
 
 def split_text(network: Network) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
-from engine.analysis.account import Entry
+from engine.analysis.account import Entry, first_run, steady_state
 from engine.analysis.comparison import Comparison
+from engine.analysis.grouping import Group
 from engine.analysis.profile import LaunchFacts, MemoryFacts, Profile
 from engine.analysis.roofline import headroom
 from engine.graph.ops import show
@@ -30,6 +31,8 @@ class Table:
     rows: Sequence[Sequence[Cell]]
     totals: frozenset[int] = frozenset()
     """The rows that sum up others."""
+    hints: Sequence[str] = ()
+    """What each row means, if that needs saying."""
 
     def only(self, *titles: str) -> "Table":
         """These columns, less any that it lacks."""
@@ -55,22 +58,24 @@ class Table:
 
 
 NUMBER = Column("#", "d", "The step's place in the run")
-STEP = Column("Step")
-KIND = Column("Kind")
+STEP = Column("Step", help="One or more fused layers that run together, named after the first")
+KIND = Column("Kind", help="The type of its main layer")
 SOURCE_LAYERS = Column("Source layers", help="The model's layers that the step computes")
 SHAPE = Column("Shape", help="Of the output")
-KERNEL = Column("Kernel")
+KERNEL = Column("Kernel", help="The OpenCL kernel and its tile sizes")
 MFLOP = Column("MFLOP", ",.2f", "The textbook algorithm's arithmetic; a multiply-add is two")
 MS = Column("ms", ",.3f", "The median by the device's clock")
 SHARE = Column("%", ".1f", "Share of all kernel time")
 BOUND = Column("Bound", help="The limit that holds even a perfect kernel back the most")
-COULD_WIN = Column("Could win ms", ",.3f", "Saved if the step ran at that limit")
+HEADROOM = Column("Headroom ms", ",.3f", "Saved if the step ran at the device's limit")
+PARAMETERS = Column("Parameters", ",d", "The numbers that were learnt")
 STEP_COLUMNS = (
-    NUMBER, STEP, KIND, MS, SHARE, BOUND, COULD_WIN,
+    NUMBER, STEP, KIND, MS, SHARE, BOUND, HEADROOM,
     Column("GFLOP/s", ",.1f", "Arithmetic really done, which with Winograd is less than textbook"),
     Column("GB/s", ",.1f", "Bytes that must be read and written, over the time"),
     SHAPE, KERNEL, Column("Work-group", help="For each launch; auto is the driver's choice"),
-    Column("Min ms", ",.3f"), Column("p95 ms", ",.3f"),
+    Column("Min ms", ",.3f", "The fastest run"),
+    Column("p95 ms", ",.3f", "95 of 100 runs were no slower"),
     MFLOP, Column("MB", ",.3f", "Inputs, weights and output"), SOURCE_LAYERS, Column("Device"),
 )  # fmt: skip
 
@@ -93,7 +98,7 @@ def steps_table(profile: Profile) -> Table:
 
 def wins_table(profile: Profile, most: int = 5) -> Table:
     """The steps that are furthest from the device's limits, in time."""
-    table = steps_table(profile).only("#", "Step", "Could win ms", "ms", "Bound", "GFLOP/s", "GB/s")
+    table = steps_table(profile).only("#", "Step", "Headroom ms", "ms", "Bound", "GFLOP/s", "GB/s")
     rows = sorted((row for row in table.rows if row[4]), key=lambda row: -float(row[2] or 0))
     return Table(table.columns, rows[:most])
 
@@ -114,10 +119,34 @@ def kinds_table(profile: Profile) -> Table:
     return Table((KIND, Column("Steps", "d"), MS, SHARE, MFLOP), rows)
 
 
-def account_table(title: str, entries: Sequence[Entry]) -> Table:
+def blocks_table(profile: Profile, groups: Sequence[Group]) -> Table:
+    """The totals of blocks of a tree of this profile."""
+    rooms, rows = headroom(profile), []
+    for number, group in enumerate(groups, 1):
+        steps = [profile.layers[step] for step in group.steps]
+        ms, spare = sum(s.known_ms for s in steps), [rooms[step] for step in group.steps]
+        rows.append((
+            number, group.title.strip("/"), len(steps), ms, _share(ms, profile.kernels_ms),
+            sum(room.could_win_ms for room in spare if room) if any(spare) else None,
+            sum(s.flops for s in steps) / 1e6,
+            sum(profile.network[layer].parameters or 0 for layer in group.layers),
+        ))  # fmt: skip
+    block = Column("Block", help="The layers whose names start alike")
+    columns = (NUMBER, block, Column("Steps", "d"), MS, SHARE, HEADROOM, MFLOP, PARAMETERS)
+    return Table(columns, rows)
+
+
+def account_tables(profile: Profile) -> tuple[Table, Table]:
+    """What each inference costs, and what the start-up does."""
+    return _account("Per inference", steady_state(profile)), _account(
+        "Start-up", first_run(profile)
+    )
+
+
+def _account(title: str, entries: Sequence[Entry]) -> Table:
     totals = frozenset(row for row, entry in enumerate(entries) if entry.total)
-    rows = [(entry.label, entry.ms) for entry in entries]
-    return Table((Column(title), Column("ms", ",.3f")), rows, totals)
+    rows, hints = [(e.label, e.ms) for e in entries], [entry.help for entry in entries]
+    return Table((Column(title), Column("ms", ",.3f")), rows, totals, hints)
 
 
 def memory_table(memory: Memory | MemoryFacts) -> Table:
@@ -126,9 +155,31 @@ def memory_table(memory: Memory | MemoryFacts) -> Table:
     return Table((Column("Device memory"), Column("MB", ",.2f")), rows, frozenset({3}))
 
 
+def totals_table(comparison: Comparison) -> Table:
+    """The two as wholes. Time and arithmetic are for one image where the batches differ."""
+    sides = []
+    for profile, ms in (comparison.a, comparison.a_ms), (comparison.b, comparison.b_ms):
+        share = ms / profile.latency_ms.median
+        sides.append({
+            "Latency ms": ms,
+            "Kernels ms": share * profile.kernels_ms,
+            "GFLOP": share * sum(step.flops for step in profile.layers) / 1e9,
+            "Parameters, millions": profile.model.parameters / 1e6,
+            "Device memory MB": sum(asdict(profile.memory).values()) / 1e6,
+        })  # fmt: skip
+    rows = [
+        (name, a, b, 100 * (b - a) / a if a else None)
+        for (name, a), b in zip(sides[0].items(), sides[1].values(), strict=True)
+    ]
+    numbers = Column("A", ",.3f"), Column("B", ",.3f"), Column("Change %", "+,.1f")
+    return Table((Column("Total"), *numbers), rows)
+
+
 def comparison_table(comparison: Comparison) -> Table:
     columns = (
-        NUMBER, Column("Layer", help="The first of the source layers that are compared"),
+        NUMBER,
+        KIND if comparison.by_kind
+        else Column("Layer", help="The first of the source layers that are compared"),
         Column("A ms", ",.3f"), Column("B ms", ",.3f"), Column("B - A ms", "+,.3f"),
         Column("Change %", "+,.1f", "Positive is slower"), Column("A kernels"), Column("B kernels"),
         SOURCE_LAYERS,
@@ -142,7 +193,8 @@ def comparison_table(comparison: Comparison) -> Table:
         )
         for index, match in enumerate(comparison.matches)
     ]  # fmt: skip
-    return Table(columns, rows)
+    kept = columns[:6] if comparison.by_kind else columns
+    return Table(columns, rows).only(*(column.title for column in kept))
 
 
 def work_groups(launches: Iterable[LaunchFacts]) -> str:

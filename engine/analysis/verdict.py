@@ -108,8 +108,8 @@ class Verdict:
     def table(self) -> Table:
         columns = (
             NUMBER, STEP, KIND,
-            Column("Alone", ".1e", "Relative L2 error, from the tensors that the step read"),
-            Column("Accumulated", ".1e", "Relative L2 error, from the network's input"),
+            Column("Local error", ".1e", "Relative L2 error, from the tensors that the step read"),
+            Column("Cumulative error", ".1e", "Relative L2 error, from the network's input"),
             Column("Problem"), KERNEL,
         )  # fmt: skip
         rows = [

@@ -12,10 +12,10 @@ from engine.analysis.verdict import InputCheck, StepCheck, Verdict
 from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.graph.reference import TOLERANCES, compute, evaluate_layers, relative_error
+from engine.model import Selection
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 from engine.runtime.records import Visit
-from engine.vision.parts import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
 

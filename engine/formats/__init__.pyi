@@ -1,8 +1,16 @@
 from .definition import save_definition as save_definition
+from .definition.appraisal import (
+    Appraisal as Appraisal,
+    Key as Key,
+    appraise as appraise,
+    keys_of as keys_of,
+)
+from .definition.draft import Draft as Draft
+from .definition.layers import LAYERS as LAYERS
 from .labels import LABELS as LABELS
 from .loading import load_outline as load_outline
 from .onnx import write_onnx as write_onnx
-from .problems import refuse as refuse
+from .problems import Refusal as Refusal, refuse as refuse
 from .registry import (
     DEFINITION as DEFINITION,
     FORMATS as FORMATS,

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack
@@ -17,15 +17,17 @@ from engine.formats.hub import with_hub_settings
 from engine.formats.identify import require_genuine
 from engine.formats.labels import read_labels
 from engine.formats.locating import locate
-from engine.formats.problems import Refusal, collecting, refuse
+from engine.formats.problems import Refusal, collecting
 from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.formats.settings import Settings, configure, with_graphs_pixels, with_guess
 from engine.formats.weights import check_weights, fill
 from engine.formats.weights.slots import Slots
+from engine.graph.listing import listing_of
 from engine.graph.ops import Size
 from engine.model import Model
 from engine.progress import Progress, silent
 from engine.vision.heads import misfits
+from engine.vision.selecting import unknown_classes
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ def load(
     weights: Path | str | None = None,
     *,
     input_size: Size | None = None,
+    lenient: bool = False,
     progress: Progress = silent,
     **settings: Unpack[Settings],
 ) -> Model:
@@ -43,11 +46,13 @@ def load(
     `input_size` is (width, height). `settings` override the file's: `labels` (a file or names),
     `head`, `resize`, `filter`, `channels`, `scale`, `mean`, `std` and the other keys of a
     definition's `[input]` and `[output]`. Weights and labels beside the model need no naming.
-    A model with no weights gets random ones and is marked `timing_only`.
+    A model with no weights gets random ones and is marked `timing_only`. With `lenient`, so
+    does a definition that its weights do not fit, with a note that says why.
     """
-    loader = _Loader(progress)
+    loader = _Loader(progress, lenient=lenient)
     model = loader.check(source, weights, input_size, settings)
-    refuse(loader.problems)
+    if loader.problems:
+        raise Refusal(loader.problems, listing=listing_of(model.graph))
     if loader.slots.items:
         notes = (*model.notes, *fill(loader.slots, loader.weights, progress))
         model = replace(model, notes=notes, timing_only=not loader.weights)
@@ -81,6 +86,7 @@ class _Loader:
     weights: Path | None = None
     labelled: bool = False
     """Whether the labels were chosen, so that none are looked for."""
+    lenient: bool = False
     slots: Slots = field(default_factory=Slots)
     problems: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
@@ -93,12 +99,15 @@ class _Loader:
             raise ModelError(f"The input size is (width, height), and not {size!r}.")
         located = locate(as_path(source))
         self.weights = Path(weights).absolute() if weights else located.weights
-        with collecting(self.problems):
+        try:
             model = self.read(located.model, size, settings)
+        except ModelError as error:
+            problems = [*self.problems, *getattr(error, "problems", [str(error)])]
+            raise Refusal(problems, listing=getattr(error, "listing", ())) from None
+        with collecting(self.problems):
             model = self.find_labels(self.find_weights(model))
-            self.problems += misfits(model)
-            return replace(model, notes=(*located.notes, *model.notes))
-        raise Refusal(self.problems)
+        self.problems += [*misfits(model), *unknown_classes(model, model.selection).values()]
+        return replace(model, notes=(*located.notes, *model.notes))
 
     def read(self, source: Path, size: Size | None, settings: Settings) -> Model:
         """The model, with its slots still empty and `settings` applied over its own."""
@@ -111,7 +120,8 @@ class _Loader:
             model = self._read_definition(example.definition, example.folder, size, settings)
             self.labelled = labelled  # Where an example's labels are assumed, the user's own win.
         elif (kind := format_of(path)) is DEFINITION:
-            model = self._read_definition(path, path.parent, size, settings)
+            with _listing_layers(path):
+                model = self._read_definition(path, path.parent, size, settings)
         else:
             require_genuine(path)
             if not (kind and kind.read):
@@ -128,8 +138,14 @@ class _Loader:
             model = replace(model, notes=(*model.notes, *notes))
         if not self.weights:
             return model
-        with collecting(self.problems):
+        unfit: list[str] = []
+        with collecting(unfit):
             check_weights(self.weights, self.slots)
+        if unfit and self.lenient and model.files.definition and self.slots.items:
+            self.weights = None
+            note = "The weights do not fit, so it is timing only and predicts nothing."
+            return replace(model, notes=(*model.notes, " ".join([note, *unfit])))
+        self.problems += unfit
         return replace(model, files=replace(model.files, weights=(self.weights,)))
 
     def find_labels(self, model: Model) -> Model:
@@ -174,6 +190,7 @@ class _Loader:
             notes=(*model.notes, *top.notes),
             files=replace(model.files, definition=path, kernels=kernels),
             pins={**model.pins, **top.kernels},
+            selection=replace(model.selection, **definition.results.model_dump(exclude_none=True)),
         )
 
 
@@ -196,7 +213,22 @@ def _checking_labels(settings: Settings) -> Iterator[None]:
         problems = [*refusal.problems]
         with collecting(problems):
             problems += _label_misfits(settings, refusal.classes)
-        raise Refusal(problems) from refusal
+        raise Refusal(problems, listing=refusal.listing) from refusal
+
+
+@contextmanager
+def _listing_layers(definition: Path) -> Iterator[None]:
+    """Add a stack's layers to its refusal."""
+    try:
+        yield
+    except ModelError as error:
+        from engine.formats.definition.appraisal import appraise
+        from engine.formats.definition.draft import Draft
+
+        listing = getattr(error, "listing", ())
+        with suppress(ModelError):
+            listing = listing or appraise(Draft.read(definition)).listing
+        raise Refusal(getattr(error, "problems", [str(error)]), listing=listing) from None
 
 
 def _label_misfits(settings: Settings, sizes: tuple[int, ...]) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from engine.errors import ModelError
+from engine.graph.listing import Listing
 
 MOST_SHOWN = 30
 
@@ -12,9 +13,13 @@ class Refusal(ModelError):
     """Everything that keeps a model from loading, as sentences.
 
     `classes` holds the counts that the file declares, so that labels can be checked all the same.
+    `listing` has the layers, with those marked that cannot run.
     """
 
-    def __init__(self, problems: Sequence[str], classes: Sequence[int] = ()) -> None:
+    def __init__(
+        self, problems: Sequence[str], classes: Sequence[int] = (), listing: Listing = ()
+    ) -> None:
+        self.listing = listing
         self.problems, self.classes = tuple(dict.fromkeys(problems)), tuple(classes)
         count = len(self.problems)
         lines = [f"The model has {count} problems:", *self.problems[:MOST_SHOWN]]

@@ -2,7 +2,21 @@
 
 from engine.graph.graph import Graph, GraphBuilder, Node
 from engine.graph.host.tail import HostTail
+from engine.graph.listing import Listed, Listing, listing_of, weights_of
 from engine.graph.ops import Array, Custom, show
 from engine.graph.passes.batching import with_batch
 
-__all__ = ["Array", "Custom", "Graph", "GraphBuilder", "HostTail", "Node", "show", "with_batch"]
+__all__ = [
+    "Array",
+    "Custom",
+    "Graph",
+    "GraphBuilder",
+    "HostTail",
+    "Listed",
+    "Listing",
+    "Node",
+    "listing_of",
+    "show",
+    "weights_of",
+    "with_batch",
+]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from engine.errors import ModelError
+from engine.errors import ModelError, TooLarge
 from engine.graph.host.tail import HostTail
 from engine.graph.ops import Array, Custom, Op, Shape, show
 from engine.graph.types import FLOAT, INT32, TensorType
@@ -85,7 +85,7 @@ def check_shape(shape: Shape, what: str) -> None:
     if len(shape) > MAX_RANK:
         raise ModelError(f"{what} has {len(shape)} axes; the limit is {MAX_RANK}.")
     if math.prod(shape) > MAX_ELEMENTS:
-        raise ModelError(f"{what} would be {show(shape)}; the limit is {MAX_ELEMENTS:,} elements.")
+        raise TooLarge(f"{what} would be {show(shape)}; the limit is {MAX_ELEMENTS:,} elements.")
 
 
 class GraphBuilder:

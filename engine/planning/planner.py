@@ -108,7 +108,7 @@ def plan_graph(
         )
         overflow_at = max(room.get(first, 0), *sizes)
         room[first] = overflow_at + 4
-    tuned = timings.load(device).choices
+    tuned = timings.stored_tuning(device).choices
     steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work, taken))
     early = overlap.early_steps(steps, inputs, layout.constants)
     lasting = [*seen_by_host, *(tensor for used in uses[:early] for tensor in used)]

@@ -46,7 +46,7 @@ class Timings:
     """The labels that made a whole run faster. Plans use these alone."""
 
 
-def load(device: Device) -> Timings:
+def stored_tuning(device: Device) -> Timings:
     """What was measured on this device with this driver and these kernels."""
     path = path_for(device)
     try:
@@ -67,9 +67,14 @@ def load(device: Device) -> Timings:
 
 def save(device: Device, new: Timings) -> None:
     """Add to the stored results. Raises `OutputError` if the cache cannot be written."""
-    old = load(device)
+    old = stored_tuning(device)
     both = Timings(old.times | new.times, old.choices | new.choices)
     store_json(path_for(device), _identity(device) | asdict(both))
+
+
+def restore_tuning(device: Device, earlier: Timings) -> None:
+    """Go back to what `stored_tuning` gave."""
+    store_json(path_for(device), _identity(device) | asdict(earlier))
 
 
 def forget_tuning(device: Device) -> bool:

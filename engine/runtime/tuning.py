@@ -27,6 +27,9 @@ LEAST_GAIN = 0.02
 HOPELESS = 3.0
 """A candidate whose predicted time is this many times the best one's is not tried."""
 
+USUAL_SECONDS = 40
+"""For the window's Tune, and for trying it."""
+
 log = logging.getLogger(__name__)
 
 
@@ -104,7 +107,7 @@ class _Tuner:
     def __init__(self, executor: Executor, seconds: float, progress: Progress) -> None:
         self.executor, self.seconds, self.progress = executor, seconds, progress
         self.started, self.tried = time.perf_counter(), 0
-        self.times = defaultdict(dict, timings.load(executor.device).times)
+        self.times = defaultdict(dict, timings.stored_tuning(executor.device).times)
         self.original = executor.bound.steps
         self.twins: dict[str, list[int]] = defaultdict(list)
         for index, step in enumerate(executor.plan.steps):

@@ -1,5 +1,6 @@
 from . import exports as exports
 from .accuracy import Confusion as Confusion, FolderClasses as FolderClasses, confusion as confusion
+from .agreement import differences as differences
 from .exports import (
     ANNOTATED as ANNOTATED,
     Export as Export,
@@ -11,7 +12,13 @@ from .exports import (
 )
 from .exports.archive import ARCHIVE as ARCHIVE, TENSOR as TENSOR
 from .exports.base import originals as originals, unsuited as unsuited
-from .figures import Figure as Figure, Outline as Outline
+from .exports.movie import MOVIE as MOVIE, Movie as Movie
+from .figures import (
+    Figure as Figure,
+    Legend as Legend,
+    Outline as Outline,
+    caption_place as caption_place,
+)
 from .heads import (
     class_count as class_count,
     controls as controls,
@@ -19,6 +26,7 @@ from .heads import (
     gives as gives,
     head_settings as head_settings,
 )
+from .live import Feed as Feed
 from .maps import Drawing as Drawing, draw_planes as draw_planes, planes_of as planes_of
 from .parts import (
     Box as Box,
@@ -27,8 +35,8 @@ from .parts import (
     Finding as Finding,
     Part as Part,
     Picture as Picture,
-    Selection as Selection,
 )
+from .parts.base import label_of as label_of, named_classes as named_classes
 from .pictures import read_picture as read_picture, read_thumbnail as read_thumbnail
 from .preprocess import as_seen as as_seen
 from .results import FLOOR as FLOOR, Result as Result
@@ -40,10 +48,12 @@ from .samples import (
     stream_samples as stream_samples,
     takes_pixels as takes_pixels,
 )
+from .selecting import selection_for as selection_for, unknown_classes as unknown_classes
 from .sources import (
     PICTURES as PICTURES,
     TENSORS as TENSORS,
     VIDEOS as VIDEOS,
+    Kind as Kind,
     Source as Source,
     find_sources as find_sources,
 )

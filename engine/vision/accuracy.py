@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.model import Head
-from engine.vision.parts import Selection
+from engine.model import Head, Selection
 from engine.vision.parts.base import label_of
 from engine.vision.results import Result
 from engine.vision.sources import Source

@@ -7,7 +7,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from engine.colours import ink_on
 from engine.graph.ops import Array
-from engine.vision.figures import Colour, Figure, Legend, Outline
+from engine.vision.figures import Colour, Figure, Legend, Outline, caption_place
+from engine.vision.placement import Box
 
 
 def annotate(picture: Array, figures: Sequence[Figure]) -> Image.Image:
@@ -17,19 +18,22 @@ def annotate(picture: Array, figures: Sequence[Figure]) -> Image.Image:
     text_size = max(11, sum(image.size) // 85)
     font, line_height = _font(text_size), round(text_size * 1.4)
 
-    def write(text: str, colour: Colour, x: float, y: float) -> None:
+    taken: list[Box] = []
+
+    def write(text: str, colour: Colour, near: Box) -> None:
         width = draw.textlength(text, font) + text_size / 2
-        x, y = max(min(x, image.width - width), 0), max(y, 0)
-        draw.rectangle((x, y, x + width, y + line_height), fill=colour)
-        draw.text((x + width / 2, y + line_height / 2), text, ink_on(*colour), font, anchor="mm")
+        if place := caption_place(near, width, line_height, (0, 0, *image.size), taken):
+            draw.rectangle(place, fill=colour)
+            middle = place[0] + width / 2, place[1] + line_height / 2
+            draw.text(middle, text, ink_on(*colour), font, anchor="mm")
 
     outlines = [figure for figure in figures if isinstance(figure, Outline)]
     for outline in outlines:
         draw.polygon(outline.points, outline=outline.colour, width=max(2, text_size // 6))
-    for outline in reversed(outlines):
-        write(outline.caption, outline.colour, outline.bounds[0], outline.bounds[1] - line_height)
+    for outline in outlines:
+        write(outline.caption, outline.colour, outline.bounds)
     for row, legend in enumerate(figure for figure in figures if isinstance(figure, Legend)):
-        write(legend.text, legend.colour, 0, row * line_height)
+        write(legend.text, legend.colour, (0, (row + 1) * line_height) * 2)
     return image
 
 

@@ -36,3 +36,20 @@ class Legend:
 
 
 Figure = Outline | Legend
+
+
+def caption_place(box: Box, width: float, height: float, room: Box, taken: list[Box]) -> Box | None:
+    """Along the edge of `box`, inside `room`, and clear of `taken`, to which it is added.
+
+    In a crowd there may be no such place.
+    """
+    for top in box[1] - height, box[1], box[3] - height, box[3]:
+        for left in box[0], box[2] - width:
+            x, y = (
+                max(min(left, room[2] - width), room[0]),
+                max(min(top, room[3] - height), room[1]),
+            )
+            if all(x >= r or x + width <= w or y >= b or y + height <= t for w, t, r, b in taken):
+                taken.append((x, y, x + width, y + height))
+                return taken[-1]
+    return None

@@ -41,11 +41,11 @@ class Prediction:
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         return next(filter(None, (part.summary(findings, selection) for part in self.parts)), "")
 
-    def leaders(self) -> dict[str, float]:
-        return {label: score for part in self.parts for label, score in part.leaders().items()}
+    def leaders(self, selection: Selection) -> dict[str, float]:
+        return dict(pair for part in self.parts for pair in part.leaders(selection).items())
 
-    def slim(self, top: int) -> "Prediction":
-        return Prediction(tuple(filter(None, (part.slim(top) for part in self.parts))))
+    def slim(self, selection: Selection) -> "Prediction":
+        return Prediction(tuple(filter(None, (part.slim(selection) for part in self.parts))))
 
     def changes(self, right: "Prediction") -> Iterator[str]:
         for ours, theirs in zip(self.parts, right.parts, strict=True):

@@ -8,9 +8,9 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.graph.ops import Array, Shape, Size
-from engine.model import Model
+from engine.model import Model, Selection
 from engine.vision.heads import decode
-from engine.vision.parts import Finding, Record, Selection
+from engine.vision.parts import Finding, Record
 from engine.vision.predictions import Prediction
 from engine.vision.samples import Sample
 from engine.vision.sources import Source
@@ -43,9 +43,9 @@ class Result:
     def findings(self, selection: Selection) -> list[Finding]:
         return self.prediction.select(selection) if self.prediction else []
 
-    def slim(self, top: int = 100) -> "Result":
-        """Without picture, tensors and the classes below `top`: small enough to keep thousands."""
-        kept = self.prediction and self.prediction.slim(top)
+    def slim(self, selection: Selection) -> "Result":
+        """Without picture, tensors and unselected classes: small enough to keep thousands."""
+        kept = self.prediction and self.prediction.slim(selection)
         return replace(self, prediction=kept, outputs={}, layers={}, sample=None)
 
     def as_dict(self) -> Record:
@@ -54,7 +54,7 @@ class Result:
 
     def record(self, selection: Selection) -> Record:
         """The object that stands for it in JSON."""
-        record: Record = {"input": str(self.source.path)}
+        record: Record = {"input": self.source.file}
         if self.source.number is not None:
             record[self.source.part] = self.source.number
         if self.error:

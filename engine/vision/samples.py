@@ -6,7 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -17,6 +17,7 @@ import numpy as np
 from engine.errors import InputError
 from engine.graph.ops import Array, show
 from engine.model import Model
+from engine.vision.live import Feed, first_frame
 from engine.vision.pictures import read_picture
 from engine.vision.preprocess import Placement, fit_picture, normalise
 from engine.vision.sources import Source
@@ -68,7 +69,7 @@ def takes_pixels(model: Model, sources: Iterable[Source] = ()) -> bool:
     return (
         is_image
         and not precompiled
-        and all(source.kind in ("picture", "video") for source in sources)
+        and all(source.kind in ("picture", "video", "live") for source in sources)
     )
 
 
@@ -88,6 +89,8 @@ def load_sample(model: Model, source: Source) -> Sample:
     losses: list[str] = []
     if source.kind == "video":
         picture = _read_frame(source)
+    elif source.kind == "live":
+        picture = first_frame(source.address).pixels
     else:
         picture = read_picture(source.path, model.preprocessing.white_level, losses.append)
     sample = picture_sample(model, source, picture, _since(start))
@@ -104,11 +107,16 @@ def picture_sample(model: Model, source: Source, picture: Array, decode_ms: floa
 def stream_samples(model: Model, sources: Iterable[Source]) -> Generator[Sample, None, None]:
     """Every picture, frame and item in order, with a few decoded ahead on other threads.
 
-    A file that cannot be read gives one sample, with its `error`.
+    A file that cannot be read gives one sample, with its `error`. A camera or stream gives its
+    newest frame whenever one is asked for, and never ends.
     """
     ahead: deque[Future[Sample]] = deque()
     with ThreadPoolExecutor(_DECODERS, "decode") as pool:
         for source in sources:
+            if source.kind == "live":
+                yield from (ahead.popleft().result() for _ in range(len(ahead)))
+                yield from _live_samples(model, source)
+                continue
             for job in _jobs(model, source):
                 ahead.append(pool.submit(job))
                 if len(ahead) > _DECODERS:
@@ -171,6 +179,18 @@ def _frame_jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
                 "%s gave %d of the %d frames that it announces. It is cut short, damaged, or was "
                 "trimmed by an editor.", source.path, number, video.frame_count,
             )  # fmt: skip
+
+
+def _live_samples(model: Model, source: Source) -> Iterator[Sample]:
+    number = -1
+    with closing(Feed(source.address)) as feed:
+        try:
+            while True:
+                if frame := feed.newest(number, wait_s=0.2):
+                    number = frame.number
+                    yield picture_sample(model, replace(source, number=number), frame.pixels)
+        except InputError as error:
+            yield Sample(source, error=str(error))
 
 
 def _read_frame(source: Source) -> Array:

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from engine.addresses import is_live, shown
 from engine.errors import InputError
 from engine.progress import Progress, silent
 from engine.wording import counted
 
 log = logging.getLogger(__name__)
 
-Kind = Literal["picture", "video", "tensor", "ones"]
+Kind = Literal["picture", "video", "tensor", "ones", "live"]
 
 PICTURES = {
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".heic",
@@ -46,11 +47,21 @@ class Source:
     """The frame or item, from 0."""
     origin: Path | None = field(default=None, compare=False)
     """The folder or list that it was found through."""
+    address: str = field(default="", repr=False)
+    """Of a camera or stream. It may hold a password, so `file` is what is shown."""
+
+    @classmethod
+    def live(cls, address: str) -> "Source":
+        return cls(Path("live"), "live", address=address)
+
+    @property
+    def file(self) -> str:
+        return shown(self.address) or str(self.path)
 
     @property
     def part(self) -> str:
         """What `number` counts."""
-        return "frame" if self.kind == "video" else "item"
+        return "frame" if self.kind in ("video", "live") else "item"
 
     @property
     def root(self) -> Path:
@@ -59,7 +70,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        return str(self.path) if self.number is None else f"{self.path} {self.part} {self.number}"
+        return self.file if self.number is None else f"{self.file} {self.part} {self.number}"
 
 
 def kind_of(path: Path) -> Kind | None:
@@ -85,6 +96,8 @@ def find_sources(
             raise InputError("An input's name is empty.")
         if name == "ones":
             sources.append(Source(path, "ones"))
+        elif is_live(name):
+            sources.append(Source.live(str(name)))
         elif path.suffix.lower() == ".txt" and not os.path.isdir(path):
             for entry in _read_list(path):
                 sources += _expand(entry, path, progress, skipped)
@@ -163,6 +176,8 @@ def _read_list(path: Path) -> list[Path]:
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save the list as UTF-8.")
     lines = (line.strip() for line in text.splitlines())
+    if any(is_live(line.strip()) for line in text.splitlines()):
+        raise InputError(f"{path} lists a camera or a URL. A list may name only files.")
     entries = [_entry(line, path.parent) for line in lines if line and not line.startswith("#")]
     if not entries:
         raise InputError(f"{path} lists no files. Write one path on each line.")

@@ -27,6 +27,15 @@ _COUNTED = (".mp4", ".m4v", ".mov", ".3gp", ".avi")
 """Formats that store their number of frames. OpenCV estimates that of the others."""
 
 
+def quiet_opencv() -> Any:
+    """`cv2`, with its and FFmpeg's logs off. They would print a stream's password."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    import cv2
+
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    return cv2
+
+
 class Video:
     """An open video. Use it from one thread at a time."""
 
@@ -77,10 +86,7 @@ class Video:
         self.close()
 
     def _open(self, packets: bool = False) -> Any:
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-        import cv2
-
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        cv2 = quiet_opencv()
         # An absolute path, so that FFmpeg cannot take the start of a name for a protocol.
         name: Any = os.fsencode(self.path.absolute())
         capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1] * packets)

@@ -15,7 +15,6 @@ PATIENCE_S = 400
 def start(*paths, **keywords):
     window = MainWindow()
     window.resize(1280, 720)
-    window.reset_layout()
     window.session.start(paths, **keywords)
     window.show()
     return window
@@ -79,8 +78,11 @@ def command(window, text):
 
 
 def banners(window):
-    """The text of the banners on screen."""
-    labels = window.banners.findChildren(QLabel)
+    """The text of all messages, as the user reads them after opening the sheet."""
+    messages = window.messages
+    if not messages.expand.isChecked():
+        messages.expand.trigger()
+    labels = messages.sheet.findChildren(QLabel)
     return "\n".join(label.text() for label in labels if label.isVisible())
 
 

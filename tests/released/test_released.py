@@ -15,9 +15,9 @@ from engine.examples import EXAMPLES
 from engine.graph.ops import Custom
 from engine.graph.reference import evaluate
 from engine.kernels.custom.binaries import saved_parameters, unpack
+from engine.model import Selection
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
-from engine.model import Selection
 from engine.vision.results import interpret
 from engine.vision.samples import load_sample
 from engine.vision.sources import Source

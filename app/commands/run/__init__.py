@@ -14,16 +14,24 @@ def run(
     inputs: Annotated[
         list[str],
         typer.Argument(
-            metavar="INPUT", help="Pictures, folders, videos, .txt lists, .npy, .raw, or `ones`."
+            metavar="INPUT",
+            help="Pictures, folders, videos, .txt lists, .npy, .raw, `ones`, camera:N or a URL.",
         ),
     ],
     json: Annotated[bool, flag("Print one list, and nothing else.", "--json")] = False,
-    top: Annotated[int, typer.Option(metavar="N", help="How many classes to show.")] = 5,
+    top: Annotated[int | None, flag("How many classes to show. Default: 5.", metavar="N")] = None,
     threshold: Annotated[
         float | None, flag("A box must score more. Default: 0.25; for --coco 0.001.", metavar="X")
     ] = None,
     iou: Annotated[
         float | None, flag("The overlap allowed in a class. Default: 0.45.", metavar="X")
+    ] = None,
+    classes: Annotated[str | None, flag("Keep only these.", metavar="NAME,...")] = None,
+    agnostic: Annotated[
+        bool | None, flag("Suppress boxes across classes.", "--agnostic/--no-agnostic")
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop after this many results.")
     ] = None,
     outputs: Annotated[Path | None, flag("Save the raw tensors.", metavar="FILE.npz")] = None,
     layer: Annotated[
@@ -38,22 +46,29 @@ def run(
     pictures: Annotated[
         Path | None, flag("Save an image filter's output.", metavar="FOLDER")
     ] = None,
+    video: Annotated[Path | None, flag("Save the annotated video.", metavar="FILE.mp4")] = None,
     coco: Annotated[Path | None, flag("Save COCO results.", metavar="FILE.json")] = None,
     overwrite: Overwrite = False,
 ) -> int:
     """Say what a model predicts for each input."""
     from app.commands.run.loop import run_inputs
     from app.commands.run.saving import Saving
-    from engine.vision import Selection, exports
+    from engine.vision import exports
 
-    given = {"top": top, "threshold": threshold, "iou": iou}
-    chosen = {key: value for key, value in given.items() if value is not None}
+    given = {
+        "top": top,
+        "threshold": threshold,
+        "iou": iou,
+        "classes": classes,
+        "agnostic": agnostic,
+    }
     asked = (
         *((path, exports.RESULTS) for path in results or ()),
         (coco, exports.COCO),
         (yolo_labels, exports.YOLO_LABELS),
         (annotated, exports.ANNOTATED),
     )
-    saving = Saving([(path, e) for path, e in asked if path], outputs, pictures, chosen, overwrite)
-    selection, layers = saving.selection(Selection()), tuple(dict.fromkeys(layer or ()))
-    return run_inputs(options, inputs, selection, layers, saving, as_json=json, accuracy=accuracy)
+    files = [(path, export) for path, export in asked if path]
+    saving = Saving(files, outputs, pictures, video, given, overwrite)
+    layers = tuple(dict.fromkeys(layer or ()))
+    return run_inputs(options, inputs, layers, saving, limit, as_json=json, accuracy=accuracy)

@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout
+from contextlib import closing, nullcontext, redirect_stdout
+from itertools import islice
 from time import perf_counter
 
 from app.commands.console import progress_bar, say
@@ -19,7 +20,6 @@ from engine.vision import (
     Classes,
     FolderClasses,
     Result,
-    Selection,
     Source,
     class_count,
     confusion,
@@ -35,9 +35,9 @@ from engine.wording import counted
 def run_inputs(
     options: ModelOptions,
     inputs: Sequence[str],
-    selection: Selection,
     layers: tuple[str, ...],
     saving: Saving,
+    limit: int | None,
     *,
     as_json: bool,
     accuracy: bool,
@@ -47,9 +47,24 @@ def run_inputs(
     model = options.load()
     if model.undecided and not (saving.outputs or layers):
         raise ModelError(f"{model.name} needs --head, for the reason above.")
-    saving.prepare(model, sources, layers)
     if accuracy:
         _check_accuracy(model, sources)
+    with closing(saving):
+        saving.prepare(model, sources, layers)
+        return _run(options, model, sources, layers, saving, limit, as_json, accuracy)
+
+
+def _run(
+    options: ModelOptions,
+    model: Model,
+    sources: Sequence[Source],
+    layers: tuple[str, ...],
+    saving: Saving,
+    limit: int | None,
+    as_json: bool,
+    accuracy: bool,
+) -> int:
+    selection, live = saving.selection(), sources[-1].kind == "live"
     kept: list[Result] = []
     done = failed = 0
     try:
@@ -58,19 +73,22 @@ def run_inputs(
             (json_printer if as_json else text_printer)(model, selection) as show,
             # On a terminal, the results themselves show the progress.
             nullcontext(silent) if sys.stdout.isatty() else progress_bar() as progress,
+            closing(run_sources(network, sources, saving.floor)) as results,
         ):
             total, start = estimate_count(sources), perf_counter()
-            for result in run_sources(network, sources, saving.floor):
+            total = (limit or 0) if live else min(total, limit or total)
+            for result in islice(results, limit):
                 saving.add(result)
                 if accuracy or saving.exports:
-                    kept.append(result.slim(selection.top))
+                    kept.append(result.slim(selection))
                 done, failed = done + 1, failed + (result.error is not None)
-                progress("Running", min(done / total, 1))
+                progress("Running", min(done / total, 1) if total else None)
                 show(result)
             seconds = perf_counter() - start
     except (KeyboardInterrupt, BrokenPipeError, DeviceError):
-        if done and (saving.exports or saving.outputs):
-            say(f"Stopped after {counted(done, 'result')} of about {total:,}. Saving what is done.")
+        if done and saving.wanted:
+            among = f" of about {total:,}" if total else ""
+            say(f"Stopped after {counted(done, 'result')}{among}. Saving what is done.")
             saving.save(kept)
         raise
     if done > 1:
@@ -87,7 +105,11 @@ def _find(inputs: Sequence[str], saving: Saving) -> list[Source]:
     """An absent file among others costs one result; if all are absent, the arguments are wrong."""
     with progress_bar() as progress:
         sources = find_sources(inputs, progress, saving.picture_folders)
-    if not any(source.kind == "ones" or os.path.lexists(source.path) for source in sources):
+    if any(source.kind == "live" for source in sources[:-1]):
+        raise InputError("A camera or stream never ends, so it must be the last input.")
+    if not any(
+        source.kind in ("ones", "live") or os.path.lexists(source.path) for source in sources
+    ):
         first = sources[0]
         listed = (
             f" It is listed in {first.origin}, whose paths start from its folder or the "

@@ -10,8 +10,8 @@ from app.commands.console import plain, say
 from app.commands.printing import print_table
 from engine.analysis import Cell, Column, Statistics, Table
 from engine.graph import Array, show
-from engine.model import Model
-from engine.vision import Confusion, Result, Selection
+from engine.model import Model, Selection
+from engine.vision import Confusion, Result
 
 Printer = Callable[[Result], None]
 
@@ -74,7 +74,7 @@ def print_confusion(matrix: Confusion) -> None:
 def _say_problem(model: Model, result: Result) -> None:
     problem = result.error or (None if model.timing_only else result.warning)
     if problem:
-        is_named = str(result.source.path) in problem
+        is_named = result.source.file in problem
         say(problem if is_named else f"{result.source.name}: {problem}")
 
 

@@ -9,43 +9,53 @@ from typing import Any
 from app.commands.console import progress_bar, say
 from engine import check_folder
 from engine.errors import Error, InputError, OutputError
-from engine.model import Model
+from engine.model import Model, Selection
 from engine.vision import (
     ANNOTATED,
     ARCHIVE,
+    MOVIE,
     TENSOR,
     Export,
     Job,
+    Movie,
     Part,
     Picture,
     PictureFolder,
     Result,
-    Selection,
     Source,
     TensorArchive,
     gives,
+    selection_for,
     unsuited,
 )
 
 
 class Saving:
-    """`chosen` holds the fields of `Selection` that the user gave."""
+    """`chosen` holds the fields of `Selection` as the user gave them."""
 
     def __init__(
         self,
         exports: Sequence[tuple[Path, Export]],
         outputs: Path | None,
         pictures: Path | None,
+        video: Path | None,
         chosen: Mapping[str, Any],
         overwrite: bool,
     ) -> None:
         self.exports, self.outputs = exports, outputs
         self._pictures, self._chosen, self._overwrite = pictures, chosen, overwrite
+        self._video = video
+        self._movie: Movie | None = None
         self._archive: TensorArchive | None = None
         self._folder: PictureFolder | None = None
 
-    def selection(self, usual: Selection | None) -> Selection:
-        return replace(usual or Selection(), **self._chosen)
+    @property
+    def wanted(self) -> bool:
+        """Whether there is anything to `save`."""
+        return bool(self.exports or self.outputs or self._video)
+
+    def selection(self, usual: Selection | None = None) -> Selection:
+        return selection_for(self._job.model, usual, **self._chosen)
 
     @property
     def floor(self) -> float:
@@ -61,6 +71,12 @@ class Saving:
     def prepare(self, model: Model, sources: Sequence[Source], layers: tuple[str, ...]) -> None:
         """Refuse now what would fail after the last input has run."""
         self._job = job = Job(model, sources, overwrite=self._overwrite)
+        self._shown = self.selection()
+        if self._video:
+            if len(sources) > 1 or sources[0].kind not in ("video", "live"):
+                raise InputError("--video needs one input: a video, a camera or a stream.")
+            job.originals.check([(self._video, MOVIE)], self._overwrite)
+            self._movie = Movie(self._video, self._overwrite)
         if self._pictures:
             if all(part.pictures is Part.pictures for part in gives(model)):
                 raise InputError(unsuited("--pictures", [Picture], model))
@@ -79,6 +95,8 @@ class Saving:
         for streamed in self._archive, self._folder:
             if streamed:
                 streamed.add(result)
+        if self._movie:
+            self._movie.add(result, self._shown)
 
     def save(self, results: Sequence[Result]) -> None:
         """Write every file that can be written, then raise for those that could not."""
@@ -87,8 +105,7 @@ class Saving:
             writers: list[tuple[Path, Callable[[], Sequence[str] | None]]] = []
             if folder := self._folder:
                 writers.append((folder.folder, partial(folder.mishaps.tell, folder.folder)))
-            if self._archive:
-                writers.append((self._archive.path, self._archive.save))
+            writers += [(each.path, each.save) for each in (self._archive, self._movie) if each]
             for path, export in self.exports:
                 job = replace(self._job, selection=self.selection(export.selection))
                 writers.append((path, partial(export, path, job, results, progress)))
@@ -98,7 +115,10 @@ class Saving:
                     say(". ".join([f"Saved {path}", *[" ".join(notes or ())] * bool(notes)]))
                 except Error as error:
                     problems.append(str(error))
-        if self._archive:
-            self._archive.close()
         if problems:
             raise OutputError("\n".join(problems))
+
+    def close(self) -> None:
+        for streamed in self._archive, self._movie:
+            if streamed:
+                streamed.close()

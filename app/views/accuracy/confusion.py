@@ -54,7 +54,7 @@ class AccuracyView(Panel):
         if not counted:
             self.show_empty("No accuracy yet", _HINT)
             return
-        waiting = sum(not entry.done for entry in self._session.gallery.entries.values())
+        waiting = self._session.gallery.waiting
         lines = [f"{counted.correct:,} of {counted.total:,} are right."]
         lines += [f"{waiting:,} files have not run yet."] * (waiting > 0)
         lines += [f"{counted.skipped:,} failed or have no class."] * (counted.skipped > 0)
@@ -69,6 +69,7 @@ class AccuracyView(Panel):
             self._session.accuracy.show_cell(
                 (counted.rows[index.row()], counted.columns[index.column()])
             )
+            self._session.notices.reveal("Images")
 
     def _show_cell(self) -> None:
         cell = self._session.gallery.filter.cell

@@ -4,9 +4,9 @@ import numpy as np
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.basics import Panel, action, label, set_role, tip
+from app.widgets.basics import Panel, action, label, set_role, tool
 from app.widgets.chart import Legend, StepChart, use_decades
-from app.widgets.layouts import column, side_by_side
+from app.widgets.layouts import column, row, stacked
 from app.widgets.table import TableView
 from engine.analysis import ERROR_FLOOR, Verdict, draw_errors
 from engine.colours import BLUE, ORANGE, VERMILION
@@ -15,8 +15,6 @@ from engine.colours import BLUE, ORANGE, VERMILION
 import pyqtgraph as pg
 
 PROMISE = "Every kernel is compared with a plain NumPy reference, on your own pictures."
-SENTENCES = 2
-"""Shown above the table. The tooltip has them all."""
 
 
 class VerifyView(Panel):
@@ -25,11 +23,11 @@ class VerifyView(Panel):
         self._session, self._profiles = session, session.profiles
         self._verification = verification = session.verification
         self._files = Files(self, session)
-        self._verify = action(self, "Verify", verification.verify)
+        self._verify = action(self, "Verify", verification.verify, icon="check-decagram-outline")
         self.chart, self.table, self.text = StepChart("Error"), TableView(), label(wrap=True)
         legend = Legend("by step; dashes are limits")
         legend.set_colours({
-            "step alone": BLUE, "accumulated": ORANGE,
+            "local error": BLUE, "cumulative error": ORANGE,
             "wrong": VERMILION,
         })  # fmt: skip
         use_decades(self.chart, "left")
@@ -38,8 +36,9 @@ class VerifyView(Panel):
         self.table.row_picked.connect(self._on_pick)
         self.chart.restyled.connect(self._mark)
         self.chart.save_requested.connect(self.save_chart)
-        parts = [column(legend, self.chart, spacing=0), column(self.text, self.table, spacing=0)]
-        self.set_content(side_by_side(parts, [2, 3]))
+        top = row(self.text, tool(self._verify, text=True), margin=4)
+        top.setStretch(0, 1)
+        self.set_content(stacked([column(top, legend, self.chart, spacing=0), self.table], [1, 1]))
         verification.changed.connect(self._refresh)
         self._profiles.step_selected.connect(self._mark)
         self._refresh()
@@ -63,8 +62,7 @@ class VerifyView(Panel):
 
     def _draw(self, verdict: Verdict) -> None:
         sentences, table = [*verdict.sentences(), *verdict.unread], verdict.table()
-        self.text.setText(" ".join(sentences[:SENTENCES]) + " …" * (len(sentences) > SENTENCES))
-        self.text.setToolTip(tip("\n".join(sentences)))
+        self.text.setText(" ".join(sentences))
         set_role(self.text, "good" if verdict.passed else "error")
         self.table.set_table(table)
         chart, places = self.chart, np.arange(1, len(verdict.steps) + 1)

@@ -7,7 +7,8 @@ from PySide6.QtWidgets import QCheckBox, QSpinBox, QWidget
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, set_role, tool
+from app.widgets.basics import Panel, Picker, action, label, set_role, tool
+from app.widgets.canvas import Canvas
 from app.widgets.chart import Chart, use_decades
 from app.widgets.layouts import column, row, side_by_side
 from app.widgets.plot import Plot
@@ -66,10 +67,10 @@ class FeaturesView(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._features = session, (features := session.features)
-        self.layer = Picker("Layer", "Any source layer, fused or not.")
+        self.layer = Picker("Layer", "The feature map of any layer, fused or not.")
         self.channel = QSpinBox(prefix="Channel ")
-        self.overlay, self.statistics = QCheckBox("Over the image"), ElidedLabel()
-        self.save = action(self, "Save .npy", self._save, icon="content-save-outline")
+        self.overlay, self.statistics = QCheckBox("Over the image"), label(wrap=True)
+        self.save = action(self, "Save as .npy…", self._save, icon="content-save-outline")
         self.grid, self.histogram = Grid(), Plot(left="Values")
         self._bars = pg.BarGraphItem(x0=[0], x1=[1], height=[0], brush=BLUE, pen=pg.mkPen(None))
         self._again = action(self, "Try again", features.fetch)
@@ -79,18 +80,20 @@ class FeaturesView(QWidget):
         self.histogram.addItem(self._bars)
         self.histogram.setMouseEnabled(False, False)
         self.histogram.hideButtons()
-        self.layer.setFixedWidth(270)
+        self.picture = Canvas(margin=2)
         self.layer.picked.connect(features.choose)
         self.grid.picked.connect(self._on_pick)
         self.channel.valueChanged.connect(self._show_channel)
         self.overlay.toggled.connect(self._show_channel)
         self.maps = Panel("view-grid-outline", "")
-        self.maps.set_content(side_by_side([self.grid, self.histogram], [5, 2]))
-        controls = row(label("Layer", "muted"), self.layer, self.channel, self.overlay, spacing=8)
-        controls.addWidget(self.statistics, 1)
-        controls.addWidget(tool(self.save, text=True))
-        controls.setContentsMargins(10, 4, 6, 0)
-        self.setLayout(column(controls, self.maps, spacing=0))
+        beside = column(self.picture, self.histogram, spacing=0)
+        self.maps.set_content(side_by_side([self.grid, beside], [3, 2]))
+        controls = row(self.layer, self.channel, self.overlay, tool(self.save), spacing=8)
+        controls.setStretch(0, 1)
+        self.setLayout(
+            page := column(column(controls, self.statistics, margin=6), self.maps, spacing=0)
+        )
+        page.setStretch(1, 1)
         features.changed.connect(self._refresh)
         self._refresh()
 
@@ -98,7 +101,7 @@ class FeaturesView(QWidget):
         self._features.watch(watched)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._features.aspect = 0.7 * self.width() / max(self.maps.height(), 1)
+        self._features.aspect = 0.6 * self.width() / max(self.maps.height(), 1)
 
     def _refresh(self) -> None:
         state, viewer = self._features, self._session.viewer
@@ -151,6 +154,13 @@ class FeaturesView(QWidget):
         if picture is not None or self._overlaid:  # The Outputs page may have laid a mask there.
             self._session.viewer.set_overlay(picture)
         self._overlaid = picture is not None
+        still, sample = self._session.viewer.still, self._session.viewer.sample
+        placement = sample.placement if sample and picture is not None else None
+        self.picture.setVisible(placement is not None)
+        self.histogram.setVisible(placement is None)
+        if still and placement:
+            self.picture.set_picture(still.levels)
+            self.picture.set_overlay(picture, placement.input_box)
 
     def _save(self) -> None:
         if found := self._features.found:

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QFrame, QListView, QMenu, QProgressBar, QWidget
 
 from app.session import Session
 from app.state.gallery import Filter, Order
-from app.views.predict.gallery_rows import Rows
+from app.views.predict.gallery_rows import THUMBNAIL, Rows
 from app.widgets import theme
 from app.widgets.basics import (
     ElidedLabel,
@@ -55,6 +55,7 @@ class GalleryView(QWidget):
         self.filters, self.runner = _Filters(session), _Runner(session)
         self.setLayout(stack := column(self.filters, self.panel, self.runner, spacing=0))
         stack.setStretch(1, 1)
+        self.setMinimumHeight(5 * THUMBNAIL.height() + 36)
         self.setFocusProxy(self.list)
         self.list.selectionModel().currentRowChanged.connect(self._on_row_picked)
         gallery.shown_changed.connect(self._show_rows)
@@ -72,7 +73,7 @@ class GalleryView(QWidget):
         if gallery.shown:
             self.panel.show_content()
         elif gallery.entries:
-            waiting = not all(entry.done for entry in gallery.entries.values())
+            waiting = gallery.waiting > 0
             self.panel.show_empty(
                 "No image matches", "Some have not run yet." * waiting, self._show_all
             )
@@ -133,11 +134,15 @@ class _Filters(QWidget):
 
     def _refresh(self) -> None:
         gallery = self._gallery
-        self.setVisible(len(gallery.entries) > 1 and not gallery.only_samples)
+        self.setVisible(
+            len(gallery.entries) > 1 and (not gallery.only_samples or bool(gallery.differences))
+        )
         kind = replace(gallery.filter, least_score=0.0)
         choices = {Filter(): "All images", Filter(outcome="failed"): "Files that failed"}
         if gallery.threshold:
             choices[Filter(outcome="nothing found")] = "Nothing found"
+        if gallery.differences:
+            choices[Filter(differs=True)] = "The variants differ"
         if kind.cell:
             choices[kind] = "{} taken for {}".format(*kind.cell)
         choices |= {Filter(label=name): name for name in (*gallery.labels, kind.label) if name}

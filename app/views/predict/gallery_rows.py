@@ -54,7 +54,7 @@ class Rows(QStyledItemDelegate):
         line.translate(0, line.height())
         words, score = self._verdict(entry)
         room = line.width() - metrics.horizontalAdvance(score and f" {score}")
-        painter.setPen(QColor(look.error if entry.error else look.muted))
+        painter.setPen(QColor(look.error if self._gallery.answer(entry).error else look.muted))
         painter.drawText(line, LEFT, metrics.elidedText(words, Qt.TextElideMode.ElideRight, room))
         painter.drawText(line, RIGHT, score)
         painter.restore()
@@ -64,24 +64,34 @@ class Rows(QStyledItemDelegate):
     ) -> bool:
         if index.isValid():
             entry = self._gallery.shown[index.row()]
-            text = entry.error or f"{entry.source.path}\n{' '.join(self._verdict(entry))}"
+            text = (
+                self._gallery.answer(entry).error
+                or f"{entry.source.path}\n{' '.join(self._verdict(entry))}"
+            )
             QToolTip.showText(event.globalPos(), tip(text.strip()), view)
         return True
 
     def _verdict(self, entry: Entry) -> tuple[str, str]:
-        label = self._gallery.filter.label or entry.label
-        if entry.error:
+        gallery = self._gallery
+        answer, (label, score) = gallery.answer(entry), gallery.best(entry)
+        if answer.error:
             return "failed", ""
-        if (score := entry.scores.get(label, -1)) > self._gallery.threshold:
+        if gallery.filter.differs:
+            return gallery.differences.get(entry, ""), ""
+        if score > gallery.threshold:
             return label, f"{score:.2f}"
-        if entry.done:
-            return "nothing found" if entry.results[0].prediction else "no prediction", ""
+        if answer.results:
+            return "nothing found" if answer.results[0].prediction else "no prediction", ""
         return "video" if entry.source.kind == "video" else "not run yet", ""
 
     def _paint_thumbnail(self, painter: QPainter, entry: Entry, frame: QRect) -> None:
         painter.fillRect(frame, QColor(theme.colours().canvas))
         if (pixels := self._thumbnails.get(entry.source)) is None:
-            icon = self._failed if entry.error else self._icons[entry.source.kind]
+            icon = (
+                self._failed
+                if self._gallery.answer(entry).error
+                else self._icons[entry.source.kind]
+            )
             icon.paint(painter, frame.adjusted(10, 10, -10, -10))
             return
         image = to_image(pixels)

@@ -1,14 +1,20 @@
-"""The middle of the window: the input on screen with its boxes."""
+"""The input on screen with what was found, and beside it another variant's answer."""
 
-from PySide6.QtGui import QKeySequence
+from collections.abc import Sequence
+
 from PySide6.QtWidgets import QCheckBox
 
 from app.session import Session
 from app.state.viewer import halvings
+from app.views.predict.contrast import ContrastBar
+from app.views.predict.live import LiveBar
 from app.views.predict.video import VideoBar
-from app.widgets.basics import ElidedLabel, Panel, action, label, tip, tool
+from app.widgets.basics import ElidedLabel, Panel, action, label, switch, tip, tool
 from app.widgets.canvas import Canvas
-from app.widgets.layouts import column, frame, row
+from app.widgets.layouts import column, frame, holder, row
+from app.widgets.zoom import zoom_buttons
+from engine.graph import Array
+from engine.vision import Figure, Legend, Result
 
 _EMPTY = "No image", "Drop pictures, a folder or a video anywhere, or paste a picture."
 
@@ -16,46 +22,39 @@ _EMPTY = "No image", "Drop pictures, a folder or a video anywhere, or paste a pi
 class ImageView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("image-outline", *_EMPTY)
-        self._viewer = viewer = session.viewer
-        self.canvas = canvas = Canvas()
-        self.video = VideoBar(session)
+        self._session, self._viewer = session, (viewer := session.viewer)
+        self.canvas, self.other = canvas, _ = Canvas(), Canvas()
+        self.video, self.live, self.contrast = (
+            VideoBar(session),
+            LiveBar(session),
+            ContrastBar(session),
+        )
         self.name, self._size, self._zoom = ElidedLabel(), label("", "muted"), label("", "muted")
-        keys = QKeySequence.StandardKey
-        self.zoom_actions = [
-            action(
-                self,
-                "Zoom &out",
-                lambda: canvas.zoom_by(1 / 1.5),
-                icon="magnify-minus-outline",
-                keys=keys.ZoomOut,
-            ),
-            action(
-                self,
-                "Zoom &in",
-                lambda: canvas.zoom_by(1.5),
-                icon="magnify-plus-outline",
-                keys=keys.ZoomIn,
-            ),
-            action(self, "&Fit to window", canvas.fit, icon="fit-to-screen-outline", keys="Ctrl+0"),
-            action(
-                self,
-                "&Actual size",
-                canvas.actual_size,
-                icon="numeric-1-box-outline",
-                keys="Ctrl+1",
-            ),
-        ]
-        self.zoom_actions[1].setShortcuts([QKeySequence(keys.ZoomIn), QKeySequence("Ctrl+=")])
+        self.other_title, self._own_title = label("", wrap=True), label("", wrap=True)
+        self.labels = switch(
+            action(self, "&Labels", self._show_labels, icon="label-outline", keys="Ctrl+K",
+                   hint="Show the boxes' labels"),
+            session.settings.get("labels", True),
+        )  # fmt: skip
+        self._stop = action(self, "Stop", session.live.leave)
         self.original = QCheckBox("Original")
         self.original.hide()
-        buttons = row(*map(tool, self.zoom_actions), spacing=0)
-        line = row(self.name, self._size, None, self.original, self._zoom, buttons, spacing=10)
+        buttons = tool(self.labels), zoom_buttons(self, canvas)
+        line = row(self.name, self._size, None, self.original, self._zoom, *buttons, spacing=8)
         line.setContentsMargins(10, 1, 4, 1)
-        self.set_content(stack := column(canvas, self.video, frame(line, "strip"), spacing=0))
-        stack.setStretch(0, 1)
+        titles = row(self.other_title, self._own_title, margin=6, spacing=14)
+        self._titles, pair = holder(titles), row(self.other, canvas, spacing=1)
+        for halves in titles, pair:
+            halves.setStretch(0, 1)
+            halves.setStretch(1, 1)
+        bars = self.video, self.live, self.contrast, frame(line, "strip")
+        self.set_content(stack := column(self._titles, pair, *bars, spacing=0))
+        stack.setStretch(1, 1)
         self.setFocusProxy(canvas)
         canvas.box_picked.connect(viewer.pick)
-        canvas.stepped.connect(session.gallery.step)
+        for each, twin in (canvas, self.other), (self.other, canvas):
+            each.stepped.connect(session.gallery.step)
+            each.moved.connect(twin.follow)
         canvas.zoomed.connect(self._show_zoom)
         viewer.changed.connect(self._show_picture)
         viewer.answered.connect(self._show_filtered)
@@ -63,11 +62,18 @@ class ImageView(Panel):
         viewer.findings_changed.connect(self._show_findings)
         viewer.picked_changed.connect(self._show_findings)
         viewer.overlay_changed.connect(self._show_overlay)
+        for signal in session.contrast.changed, viewer.selection_changed:
+            signal.connect(self._show_other)
+        session.live.opened.connect(self._show_picture)
+        self._show_labels()
+        self._show_other()
 
     def _show_picture(self) -> None:
-        still = self._viewer.still
+        still, feed = self._viewer.still, self._session.live.feed
         self.canvas.set_picture(still.levels if still else ())
-        if not still:
+        if feed and not (still and still.source.kind == "live"):
+            self.show_empty(f"Connecting to {feed.name}…", "", self._stop)
+        elif not still:
             self.show_empty(*_EMPTY)
         elif still.error:
             self.show_empty("This file cannot be read", still.error)
@@ -77,29 +83,43 @@ class ImageView(Panel):
             )
             self.show_empty(still.source.path.name, hint)
         else:
-            self.name.setText(still.source.path.name)
+            self.name.setText(feed.name if feed else still.source.path.name)
             self._size.setText("{1} \N{MULTIPLICATION SIGN} {0}".format(*still.levels[0].shape))
-            self._size.setToolTip(tip(str(still.source.path)))
+            self._size.setToolTip(tip(still.source.file))
             self.show_content()
 
     def _show_filtered(self) -> None:
         """An image filter's output takes the picture's place for as long as it is the answer."""
-        answer = self._viewer.answer
-        picture = (
-            answer.prediction.pictures().get("filtered") if answer and answer.prediction else None
-        )
-        if picture is not None and not self.original.isChecked():
-            self.canvas.set_picture(halvings(picture))
+        levels = _filtered(self._viewer.answer)
+        if levels and not self.original.isChecked():
+            self.canvas.set_picture(levels)
         elif not self.original.isHidden():
             self._show_picture()
-        self.original.setVisible(picture is not None)
+        self.original.setVisible(bool(levels))
 
     def _show_findings(self) -> None:
-        answer = self._viewer.answer
-        figures = (
-            answer.prediction.figures(self._viewer.findings) if answer and answer.prediction else []
-        )
+        answer, findings = self._viewer.answer, self._viewer.findings
+        figures = answer.prediction.figures(findings) if answer and answer.prediction else []
         self.canvas.set_figures(figures, self._viewer.picked)
+        self._own_title.setText(_titled("Now", figures))
+
+    def _show_other(self) -> None:
+        contrast, still = self._session.contrast, self._viewer.still
+        shown = contrast.run is not None and not self._viewer.playing
+        for part in self.other, self._titles:
+            part.setVisible(shown)
+        if shown and contrast.run:
+            answer, figures = contrast.answer, []
+            if answer and answer.prediction:
+                figures = answer.prediction.figures(answer.findings(self._viewer.selection))
+            self.other.set_picture(_filtered(answer) or (still.levels if still else ()))
+            self.other.set_figures(figures, None)
+            self.other_title.setText(_titled(contrast.run.title, figures))
+
+    def _show_labels(self) -> None:
+        self._session.settings.set("labels", shown := self.labels.isChecked())
+        for canvas in self.canvas, self.other:
+            canvas.show_captions(shown)
 
     def _show_overlay(self) -> None:
         answer = self._viewer.answer
@@ -110,3 +130,13 @@ class ImageView(Panel):
 
     def _show_zoom(self) -> None:
         self._zoom.setText(f"{self.canvas.zoom * self.devicePixelRatio():.0%}")
+
+
+def _filtered(answer: Result | None) -> Sequence[Array]:
+    picture = answer.prediction.pictures().get("filtered") if answer and answer.prediction else None
+    return () if picture is None else halvings(picture)
+
+
+def _titled(title: str, figures: Sequence[Figure]) -> str:
+    """A classifier draws nothing, so its best classes go with the title."""
+    return "\n".join([title, *[each.text for each in figures if isinstance(each, Legend)][:3]])

@@ -1,14 +1,8 @@
-"""The Results page: classes or boxes as bars, and the settings that apply without a new run."""
+"""The Results page: classes or boxes as bars."""
 
-from dataclasses import replace
-from functools import partial
-from typing import Any
-
-from PySide6.QtCore import QModelIndex, QRect, QSignalBlocker, QSize, QStringListModel, Qt
+from PySide6.QtCore import QModelIndex, QRect, QSize, QStringListModel, Qt
 from PySide6.QtGui import QColor, QKeySequence, QPainter
 from PySide6.QtWidgets import (
-    QFrame,
-    QGridLayout,
     QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
@@ -16,20 +10,13 @@ from PySide6.QtWidgets import (
 )
 
 from app.session import Session
-from app.state.gallery import KEPT_CLASSES
 from app.state.viewer import Viewer
+from app.views.predict.selection import SelectionControls
 from app.widgets import theme
-from app.widgets.basics import Panel, Slider, action, button, label, painted_list, tip
+from app.widgets.basics import Panel, action, button, label, painted_list
 from app.widgets.layouts import column, holder, row
-from app.widgets.pixels import colour_of
 from app.widgets.table import LEFT, RIGHT, Index, copy_cells
-from engine.vision import FLOOR, Boxes, controls
-
-_HINTS = {
-    "Threshold": "Boxes that score no more than this are hidden.",
-    "Overlap": "Of two boxes of a class that overlap more than this (IoU), the better one stays.",
-    "Classes": "How many of the likeliest classes are listed and exported.",
-}
+from engine.colours import class_colours
 
 
 class ResultsView(QWidget):
@@ -51,7 +38,7 @@ class ResultsView(QWidget):
         self.guess = holder(
             row(label("Some settings are guesses.", "warning"), None, review, margin=8)
         )
-        self.controls = _Controls(session)
+        self.controls = SelectionControls(session)
         self.setLayout(stack := column(self.panel, self.guess, self.controls, spacing=0))
         stack.setStretch(0, 1)
         self.setFocusProxy(self.list)
@@ -100,8 +87,12 @@ class ResultsView(QWidget):
             say("Raw outputs", hint, self._outputs, self._settings)
         else:
             summary = answer.prediction.summary([], viewer.selection)
-            best = max(answer.prediction.leaders().values(), default=None)
-            hint = f"The best candidate scores {best:.2f}." if best else ""
+            best = max(answer.prediction.leaders(viewer.selection).values(), default=None)
+            hint = (
+                f"The best candidate scores {best:.2f}."
+                if best and not viewer.selection.classes
+                else ""
+            )
             say(summary[0].upper() + summary[1:], answer.warning or hint, self._outputs)
 
     def _show_picked(self) -> None:
@@ -118,64 +109,15 @@ class ResultsView(QWidget):
         )
 
 
-class _Controls(QFrame):
-    """The sliders that suit the model's head."""
-
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self._session = session
-        self.setProperty("role", "strip")
-        self.setLayout(grid := QGridLayout())
-        grid.setVerticalSpacing(4)
-        self.threshold = Slider("Threshold", round(FLOOR * 100), 100)
-        self.overlap = Slider("Overlap", 0, 100)
-        self.top = Slider("Classes", 1, KEPT_CLASSES)
-        start = session.viewer.selection
-        self._fields = {self.threshold: "threshold", self.overlap: "iou", self.top: "top"}
-        self._rows = {}
-        values = {
-            self.threshold: start.threshold * 100,
-            self.overlap: start.usual_iou * 100,
-            self.top: start.top,
-        }
-        for n, (slider, value) in enumerate(values.items()):
-            slider.setValue(round(value))
-            slider.valueChanged.connect(partial(self._apply, slider))
-            self._rows[slider] = label(slider.accessibleName()), slider, label()
-            for place, part in enumerate(self._rows[slider]):
-                part.setToolTip(tip(_HINTS[slider.accessibleName()]))
-                grid.addWidget(part, n, place)
-        grid.setColumnMinimumWidth(2, self.fontMetrics().horizontalAdvance("0.00"))
-        session.models.changed.connect(self._refresh)
-        session.viewer.answered.connect(self._refresh)
-        self._refresh()
-
-    def _apply(self, slider: Slider, value: int) -> None:
-        change: dict[str, Any] = {
-            self._fields[slider]: value if slider is self.top else value / 100
-        }
-        self._session.select(replace(self._session.viewer.selection, **change))
-        self._refresh()
-
-    def _refresh(self) -> None:
-        model = self._session.models.model
-        heeded = controls(model) if model else set()
-        self.setVisible(bool(heeded))
-        answer, selection = self._session.viewer.answer, self._session.viewer.selection
-        if answer and answer.prediction and (boxes := answer.prediction.part(Boxes)):
-            with QSignalBlocker(self.overlap):
-                self.overlap.setValue(round(100 * boxes.iou(selection)))
-        for slider, parts in self._rows.items():
-            value = slider.value()
-            parts[2].setText(str(value) if slider is self.top else f"{value / 100:.2f}")
-            for part in parts:
-                part.setVisible(self._fields[slider] in heeded)
-
-
 class _Bars(QStyledItemDelegate):
     def __init__(self, viewer: Viewer, parent: QWidget) -> None:
         super().__init__(parent)
         self._viewer = viewer
+        self._colours: dict[int, tuple[int, ...]] = {}
+        viewer.findings_changed.connect(self._choose_colours)
+
+    def _choose_colours(self) -> None:
+        self._colours = class_colours(found.index for found in self._viewer.findings)
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         return QSize(100, option.fontMetrics.height() + 20)
@@ -203,6 +145,8 @@ class _Bars(QStyledItemDelegate):
         painter.setBrush(QColor(look.raised))
         painter.drawRoundedRect(bar, 3, 3)
         bar.setWidth(round(bar.width() * min(max(finding.score, 0), 1)))
-        painter.setBrush(colour_of(finding.index) if finding.box else QColor(look.accent))
+        painter.setBrush(
+            QColor(*self._colours[finding.index]) if finding.box else QColor(look.accent)
+        )
         painter.drawRoundedRect(bar, 3, 3)
         painter.restore()

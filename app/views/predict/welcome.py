@@ -1,4 +1,4 @@
-"""Beside the image until the user opens a picture: a place to drop files, and the examples."""
+"""Under the images until the user opens a picture: a place to drop files, and the examples."""
 
 from functools import partial
 
@@ -16,7 +16,6 @@ class Welcome(QScrollArea):
     def __init__(self, session: Session) -> None:
         super().__init__(widgetResizable=True)
         self._session = session
-        self.setFixedWidth(300)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setProperty("role", "aside")
@@ -30,7 +29,7 @@ class Welcome(QScrollArea):
             examples,
             None,
         )
-        self.setWidget(holder(column(*parts, margin=10, spacing=8)))
+        self.setWidget(holder(column(*parts, margin=8, spacing=6)))
         session.models.changed.connect(self._refresh)
         session.gallery.changed.connect(self._refresh)
         self._refresh()
@@ -54,8 +53,8 @@ def _drop_zone(files: Files) -> QPushButton:
         label("Drop files anywhere", "heading"),
         label("Photos, folders, videos,\nmodels, weights, labels", "muted"),
     )
-    glyph = Glyph("tray-arrow-down", "accent", 32)
-    zone.setLayout(line := row(None, glyph, column(*words, spacing=1), None, margin=10, spacing=12))
+    glyph = Glyph("tray-arrow-down", "accent", 26)
+    zone.setLayout(line := row(None, glyph, column(*words, spacing=1), None, margin=6, spacing=8))
     zone.setMinimumHeight(line.sizeHint().height())
     zone.clicked.connect(files.open_anything)
     return zone

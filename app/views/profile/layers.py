@@ -1,38 +1,83 @@
-"""The Layers panel: one bar and one row for each step."""
+"""Each step's time as a bar, and under the bars a row for each step, block or kind."""
+
+from PySide6.QtWidgets import QLineEdit
 
 from app.session import Session
 from app.state.profiles import Run
 from app.views.profile.panel import RunPanel
+from app.widgets.basics import Picker, label, named
 from app.widgets.chart import Legend, StepChart
-from app.widgets.layouts import column, side_by_side
+from app.widgets.layouts import column, row, stacked
 from app.widgets.table import TableView
-from engine.analysis import palette
+from engine.analysis import Table, palette, tables, tree_of
+
+_GROUPINGS = {"step": "Step", "block": "Block", "inner": "Inner block", "kind": "Kind"}
 
 
-class LayersView(RunPanel):
+class LayerChart(RunPanel):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "chart-bar", "The time of every layer appears here.")
-        self.chart, self.table, self._legend = (
-            StepChart("ms"),
-            TableView(),
-            Legend("one bar a step"),
-        )
+        self.chart, self._legend = StepChart("ms"), Legend("one bar a step")
         self.chart.picked.connect(session.profiles.select_step)
         self.chart.save_requested.connect(lambda: self.files.save_profile_chart("layers"))
         self.chart.restyled.connect(self.redraw)
-        self.table.row_picked.connect(session.profiles.select_step)
-        chart = column(self._legend, self.chart, spacing=0)
-        self.set_content(side_by_side([chart, self.table], [9, 11]))
+        self._lay_out()
+
+    def _lay_out(self) -> None:
+        self.set_content(column(self._legend, self.chart, spacing=0))
 
     def draw(self, run: Run) -> None:
         profile = run.profile
         self._legend.set_colours(palette.legend(profile))
-        self.chart.explain = run.steps.explain
-        self.chart.set_bars(
-            ([step.known_ms for step in profile.layers], palette.step_colours(profile))
-        )
-        self.table.set_table(run.steps)
+        self.chart.explain = lambda step: run.steps.explain(step)
+        self.chart.set_bars(([s.known_ms for s in profile.layers], palette.step_colours(profile)))
 
     def mark(self, step: int | None) -> None:
         self.chart.mark(step)
-        self.table.select_row(step)
+
+
+class LayersView(LayerChart):
+    def _lay_out(self) -> None:
+        self.table, self.grouping = TableView(), Picker("Group by", "What a row stands for.")
+        self.search = named(QLineEdit(placeholderText="Search", clearButtonEnabled=True), "Search")
+        self.search.setFixedWidth(220)
+        self._members: list[tuple[int, ...]] = []
+        """The steps of each row."""
+        self.grouping.offer(_GROUPINGS, "step")
+        self.grouping.picked.connect(self.redraw)
+        self.search.textChanged.connect(self.table.search)
+        self.table.row_picked.connect(self._on_row)
+        controls = row(label("Group by", "muted"), self.grouping, None, self.search)
+        controls.setContentsMargins(10, 4, 8, 2)
+        parts = column(self._legend, self.chart, spacing=0), column(controls, self.table, spacing=0)
+        self.set_content(stacked(parts, [1, 2], "layers"))
+
+    def draw(self, run: Run) -> None:
+        super().draw(run)
+        self.table.set_table(self._grouped(run))
+        self.table.sort_descending("ms")
+
+    def mark(self, step: int | None) -> None:
+        super().mark(step)
+        self.table.select_row(next((n for n, m in enumerate(self._members) if step in m), None))
+
+    def _grouped(self, run: Run) -> Table:
+        profile, by = run.profile, self.grouping.value
+        if by == "kind":
+            kinds = [step.kind for step in profile.layers]
+            table = tables.kinds_table(profile)
+            self._members = [tuple(n for n, k in enumerate(kinds) if k == r[0]) for r in table.rows]
+            return table
+        if by == "step" or not profile.network:
+            self._members = [(step,) for step in range(len(profile.layers))]
+            return run.steps
+        groups = list(tree_of(profile.network, profile.layers).root.children)
+        if by == "inner":
+            groups = [inner for group in groups for inner in group.children or [group]]
+        self._members = [group.steps for group in groups if group.steps]
+        return tables.blocks_table(profile, [group for group in groups if group.steps]).filled()
+
+    def _on_row(self, number: int) -> None:
+        if run := self.profiles.shown:
+            steps = run.profile.layers
+            self.profiles.select_step(max(self._members[number], key=lambda n: steps[n].known_ms))

@@ -1,4 +1,4 @@
-"""The Roofline panel: each step against the device's limits, and ranked by what could be won."""
+"""The Roofline panel: each step against the device's limits, and ranked by its headroom."""
 
 import numpy as np
 from PySide6.QtCore import QPointF, Qt
@@ -93,7 +93,7 @@ class RooflineView(RunPanel):
             self.ranking.show_content()
         else:
             offers = [self._measure_peaks] if run is self.profiles.current else []
-            hint = "With them, each step is ranked by the time that could be won."
+            hint = "With them, each step is ranked by its headroom."
             self.ranking.show_empty("The device's limits are not measured", hint, *offers)
 
     def mark(self, step: int | None) -> None:

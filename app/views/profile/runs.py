@@ -1,31 +1,40 @@
-"""The Runs panel: every run so far, and any two of them layer by layer."""
+"""The Runs panel: every variant and run so far, and any two of them compared."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QLineEdit
 
 from app.session import Session
 from app.state.profiles import Run
 from app.views.files import Files
-from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, set_role
+from app.widgets.basics import Panel, Picker, action, label, named, switch, tool
 from app.widgets.chart import StepChart
-from app.widgets.layouts import column, row, side_by_side
-from app.widgets.table import TableView
+from app.widgets.layouts import column, holder, row, scrolling, side_by_side, stacked
+from app.widgets.table import SmallTable, TableView
 from engine.analysis import (
     Cell,
     Column,
     Comparison,
+    Profile,
     Table,
     compare,
     comparison_table,
     draw_comparison,
+    setup_changes,
+    tables,
 )
 from engine.colours import BLUE, ORANGE
+from engine.graph import show
 
 COLUMNS = (
     Column("#", "d"),
+    Column("Name"),
     Column("Model"),
-    Column("ms", ",.3f", "The median latency"),
+    Column("Input"),
     Column("Options"),
+    Column("ms", ",.3f", "The median latency"),
+    Column("Target", help="Whether the latency meets the target above"),
+    Column("Change %", "+,.1f", "In time for an image, from the baseline. Positive is slower"),
     Column("Driver"),
     Column("Device"),
     Column("From", help="A quick profile, a full one, or a report"),
@@ -40,40 +49,57 @@ class RunsView(Panel):
         self._open_report = action(self, "Open a report…", self._files.open_reports)
         self._listed: list[Run] = []
         self._watched = False
-        self._baseline: Run | None = None
+        self._session = session
+        self._state: object = None
+        self._pair: object = None
+        self._named: Run | None = None
         self.comparison: Comparison | None = None
         self.list, self.table, self.chart = TableView(), TableView(), StepChart("ms")
-        self.a, self.b, self.verdict = Picker("Run A"), Picker("Run B"), ElidedLabel()
+        self.a, self.b, self.verdict = Picker("Run A"), Picker("Run B"), label(wrap=True)
+        self.changes, self.totals = SmallTable(), SmallTable()
+        self.name = named(QLineEdit(placeholderText="Name this run"), "Name")
+        self.name.setFixedWidth(200)
+        self.name.editingFinished.connect(self._rename)
+        hint = "Compare every run with this one, also in the HTML report"
+        self.pin = switch(action(self, "Baseline", self._pin, icon="pin-outline", hint=hint))
+        hint = "Go back to its model, device and settings"
+        self.use = action(self, "Use this variant", self._use, icon="swap-horizontal", hint=hint)
         self.remove = action(
-            self.list, "&Remove", self._remove, keys=QKeySequence.StandardKey.Delete
+            self.list,
+            "&Remove",
+            self._remove,
+            icon="delete-outline",
+            keys=QKeySequence.StandardKey.Delete,
         )
         self.remove.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
-        self.list.addActions([self.remove, self._open_report])
+        self.list.addActions([self.use, self.pin, self.remove, self._open_report])
         self.list.row_picked.connect(lambda number: profiles.show(self._listed[number]))
         self.table.row_picked.connect(self._on_pick)
         self.chart.picked.connect(self._on_pick)
         self.chart.restyled.connect(self._mark)
         self.chart.save_requested.connect(self.save_chart)
 
-        self.a.picked.connect(self._keep_baseline)
         choice = row()
         for name, box, colour in ("A", self.a, BLUE), ("B", self.b, ORANGE):
-            box.setFixedWidth(170)
             box.picked.connect(lambda: self._compare())
             swatch = label("■")
             swatch.setStyleSheet(f"color: {colour}")
             choice.addLayout(row(swatch, label(name), spacing=2))
             choice.addWidget(box)
-        choice.addWidget(self.verdict, 1)
+        choice.addStretch(1)
         choice.setContentsMargins(10, 4, 6, 0)
         self.pair = Panel("compare-horizontal", "One more run makes a comparison")
         self.pair.hint.setText(
             "Change the device, the precision or a kernel, or drop a report here."
         )
-        body = column(choice, side_by_side([self.chart, self.table], [2, 3]), spacing=2)
+        words = scrolling(holder(column(self.verdict, self.changes, self.totals, None, margin=10)))
+        body = column(choice, side_by_side([words, self.chart, self.table], [7, 5, 7]), spacing=2)
         body.setStretch(1, 1)
         self.pair.set_content(body)
-        self.set_content(side_by_side([self.list, self.pair], [1, 2]))
+        commands = (tool(each, text=True) for each in (self.use, self.pin, self.remove))
+        top = row(self.name, *commands, None, tool(self._open_report, text=True))
+        top.setContentsMargins(8, 4, 8, 2)
+        self.set_content(stacked([column(top, self.list, spacing=0), self.pair], [2, 3], "runs"))
         profiles.changed.connect(self._refresh)
         profiles.step_selected.connect(self._mark)
 
@@ -89,9 +115,13 @@ class RunsView(Panel):
         if not self._watched:
             return
         runs, shown = self._profiles.runs[::-1], self._profiles.shown
-        if runs != self._listed:
+        profiles = self._profiles
+        if (state := (runs, profiles.baseline, profiles.target_ms)) != self._state:
+            self._state = state
             self._list(runs)
-        self.list.select_row(runs.index(shown) if shown else None)
+        self.list.select_row(runs.index(shown) if shown in runs else None)
+        self._offer_commands(shown)
+        self._choose_pair(shown)
         if runs:
             self.show_content()
         else:
@@ -99,17 +129,45 @@ class RunsView(Panel):
             self.show_empty("No runs yet", hint, self._open_report)
 
     def _list(self, runs: list[Run]) -> None:
-        self._listed = runs
-        self.list.set_table(Table(COLUMNS, [_row(run) for run in runs]))
-        titles = {run: f"{run.number}. {run.profile.title}" for run in runs}
-        self.a.offer(
-            titles, self._baseline if self._baseline in runs else next(iter(runs[1:]), None)
-        )
-        self.b.offer(titles, runs[0] if runs else None)
-        self._compare()
+        self._listed, profiles = runs, self._profiles
+        rows = [_row(run, profiles.aimed(run), profiles.baseline) for run in runs]
+        self.list.set_table(Table(COLUMNS, rows).filled())
 
-    def _keep_baseline(self, run: Run) -> None:
-        self._baseline = run
+    def _offer_commands(self, run: Run | None) -> None:
+        own = self._session.active.setup
+        self.name.setEnabled(run is not None)
+        if not self.name.isModified():
+            self.name.setText(run.name if run else "")
+            self._named = run
+        for command in self.pin, self.remove:
+            command.setEnabled(run is not None)
+        self.pin.setChecked(run is not None and run is self._profiles.baseline)
+        self.use.setEnabled(bool(run and run.setup and not (own and own.key == run.setup.key)))
+
+    def _choose_pair(self, shown: Run | None) -> None:
+        """The run on show against the baseline, or else against the one before it."""
+        runs, pinned = self._listed, self._profiles.baseline
+        b = shown if shown in runs else next(iter(runs), None)
+        earlier = [run for run in runs if b and run.number < b.number]
+        a = next((run for run in (pinned, *earlier, *runs[::-1]) if run and run is not b), None)
+        if (a, b, runs) != self._pair:
+            self._pair = a, b, runs
+            titles = {run: run.title for run in runs}
+            self.a.offer(titles, a)
+            self.b.offer(titles, b)
+            self._compare()
+
+    def _rename(self) -> None:
+        if self.name.isModified() and self._named:
+            self.name.setModified(False)
+            self._profiles.amend(self._named, name=self.name.text().strip())
+
+    def _pin(self) -> None:
+        self._profiles.pin(self._profiles.shown if self.pin.isChecked() else None)
+
+    def _use(self) -> None:
+        if (run := self._profiles.shown) and run.setup:
+            self._session.active.use(run.setup)
 
     def _compare(self) -> None:
         if len(self._listed) < 2:
@@ -119,7 +177,8 @@ class RunsView(Panel):
         self.comparison = comparison = compare(self.a.value.profile, self.b.value.profile)
         matches, table = comparison.matches, comparison_table(comparison)
         self.verdict.setText(" ".join([str(comparison), *comparison.notes]))
-        set_role(self.verdict, "warning" if comparison.notes else "")
+        self.changes.set_table(setup_changes(comparison.a, comparison.b))
+        self.totals.set_table(tables.totals_table(comparison))
         self.table.set_table(table)
         self.chart.explain = table.explain
         self.chart.set_bars(
@@ -157,9 +216,13 @@ class RunsView(Panel):
             self._profiles.remove(run)
 
 
-def _row(run: Run) -> tuple[Cell, ...]:
-    profile, device = run.profile, run.profile.device
+def _row(run: Run, profile: Profile, baseline: Run | None) -> tuple[Cell, ...]:
+    verdicts = {True: "✓ pass", False: "✗ fail", None: ""}
+    change = 100 * (baseline.profile.images_per_s / profile.images_per_s - 1) if baseline else None
     return (
-        run.number, profile.model.name, profile.latency_ms.median, str(profile.options),
-        device.platform, device.name, run.origin, profile.created[:19].replace("T", " "),
+        run.number, " ".join([run.name, "(baseline)" * (run is baseline)]).strip(),
+        profile.model.name, show(profile.model.input_shape[1:]), str(profile.options),
+        profile.latency_ms.median, verdicts[profile.meets_target],
+        None if run is baseline else change, profile.device.platform, profile.device.name,
+        run.origin, profile.created[:19].replace("T", " "),
     )  # fmt: skip

@@ -7,7 +7,7 @@ from app.state.profiles import Run
 from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.chart import Chart, Legend, add_bars, style_band
-from app.widgets.layouts import column, side_by_side
+from app.widgets.layouts import column, stacked
 from engine.analysis import LANES, Block, Profile, blocks, palette
 from engine.colours import BLUE, VERMILION
 from engine.wording import duration
@@ -110,7 +110,7 @@ class TimelineView(RunPanel):
         self.latency.save_requested.connect(lambda: self.files.save_profile_chart("latency"))
         left = column(self._kinds, self.timeline, spacing=0)
         right = column(self._marks, self.latency, spacing=0)
-        self.set_content(side_by_side([left, right], [2, 1]))
+        self.set_content(stacked([left, right], [1, 1]))
 
     def draw(self, run: Run) -> None:
         profile = run.profile

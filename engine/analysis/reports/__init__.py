@@ -4,16 +4,16 @@ from pathlib import Path
 
 from engine.analysis.profile import Profile
 from engine.analysis.reports.data import read_report, write_json, write_sheet
-from engine.analysis.reports.page import write_page
+from engine.analysis.reports.page import Evidence, write_page
 from engine.analysis.reports.trace import TRACE, write_trace
 from engine.overwriting import FileKind, marked
 
-__all__ = ["REPORT", "TRACE", "read_report", "write_report", "write_trace"]
+__all__ = ["REPORT", "TRACE", "Evidence", "read_report", "write_report", "write_trace"]
 
-_WRITERS = {".json": write_json, ".csv": write_sheet, ".htm": write_page, ".html": write_page}
+_DATA = {".json": write_json, ".csv": write_sheet}
 REPORT = FileKind(
     "a report",
-    tuple(_WRITERS),
+    (*_DATA, ".htm", ".html"),
     marked(
         rb'\{\s*"format": \d+,.*"latency_ms"|\xef\xbb\xbfNumber,Step,[^\n]*Model hash'
         rb"|\s*<!doctype html>.* - Layerscope profile</title>"
@@ -21,11 +21,16 @@ REPORT = FileKind(
 )
 
 
-def write_report(profile: Profile, path: Path | str, overwrite: bool = False) -> None:
+def write_report(
+    profile: Profile, path: Path | str, overwrite: bool = False, evidence: Evidence | None = None
+) -> None:
     """Write the format that the name's ending asks for.
 
-    Without `overwrite`, it replaces no file but an earlier report.
+    Without `overwrite`, it replaces no file but an earlier report. A page also shows `evidence`.
     """
     path = Path(path)
     with REPORT.writing(path, overwrite) as draft:
-        _WRITERS[path.suffix.lower()](profile, draft)
+        if write := _DATA.get(path.suffix.lower()):
+            write(profile, draft)
+        else:
+            write_page(profile, draft, evidence or Evidence())

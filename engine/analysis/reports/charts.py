@@ -135,7 +135,9 @@ def draw_comparison(axes: "Axes", comparison: Comparison) -> None:
     places = np.arange(len(matches))
     _bars(axes, places + 0.6, 0.4, 0, [match.a_ms for match in matches], BLUE)
     _bars(axes, places + 1.0, 0.4, 0, [match.b_ms for match in matches], ORANGE)
-    _step_axis(axes, len(matches), "Matched layers")
+    _step_axis(axes, len(matches), "Kinds of layer" if comparison.by_kind else "Matched layers")
+    if comparison.by_kind:
+        axes.set_xticks(places + 1, [m.layers[0] for m in matches], rotation=30, parse_math=False)
     axes.set_ylabel("ms")
     a, b = f"A {duration(comparison.a_ms)}", f"B {duration(comparison.b_ms)}"
     _legend(axes, {a: BLUE, b: ORANGE})
@@ -144,9 +146,9 @@ def draw_comparison(axes: "Axes", comparison: Comparison) -> None:
 def draw_errors(axes: "Axes", verdict: Verdict) -> None:
     places = np.arange(1, len(verdict.steps) + 1)
     alone, accumulated = verdict.plotted()
-    axes.plot(places, alone, "o", ms=3, color=BLUE, label="step alone")
+    axes.plot(places, alone, "o", ms=3, color=BLUE, label="local")
     axes.axhline(verdict.tolerance.step, color=BLUE, ls="--", lw=0.8, label="its limit")
-    axes.plot(places, accumulated, color=ORANGE, label="accumulated")
+    axes.plot(places, accumulated, color=ORANGE, label="cumulative")
     limit = verdict.tolerance.network
     axes.axhline(limit, color=ORANGE, ls="--", lw=0.8, label="the outputs' limit")
     if (wrong := verdict.first_wrong) is not None:

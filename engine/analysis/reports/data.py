@@ -3,8 +3,10 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from engine.analysis.account import steady_state
+from engine.analysis.advice import advise
 from engine.analysis.conclusions import setup
 from engine.analysis.profile import Profile
 from engine.analysis.roofline import headroom
@@ -17,12 +19,17 @@ MAX_BYTES = 100_000_000
 
 
 def write_json(profile: Profile, path: Path) -> None:
+    path.write_text(json.dumps(as_json(profile), indent=1) + "\n", encoding="utf-8")
+
+
+def as_json(profile: Profile) -> dict[str, Any]:
     """The profile's fields, and beside them what follows from those, which reading ignores."""
     report = {"format": FORMAT, **asdict(profile)}
     report |= {
         "runs": len(profile.run_ms),
         "images_per_s": profile.images_per_s,
-        "account": [asdict(entry) for entry in steady_state(profile)],
+        "account": [{"label": e.key, "ms": e.ms, "total": e.total} for e in steady_state(profile)],
+        "advice": [each.text for each in advise(profile)],
         "ms_by_kind": kind_totals(profile),
     }
     total_ms = profile.kernels_ms
@@ -34,7 +41,7 @@ def write_json(profile: Profile, path: Path) -> None:
             "bound": room and room.bound,
             "could_win_ms": room and room.could_win_ms,
         }
-    path.write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+    return report
 
 
 def read_report(path: Path | str) -> Profile:
@@ -72,8 +79,16 @@ def write_sheet(profile: Profile, path: Path) -> None:
     """One row a step. Each repeats the set-up, so that sheets can be stacked and filtered."""
     table = steps_table(profile).filled()
     facts = {f"Latency {name} ms": ms for name, ms in asdict(profile.latency_ms).items()}
-    facts |= setup(profile) | {"Warnings": " ".join(profile.warnings)}
-    titles = {"#": "Number", "%": "Share %", "Device": "Step's device"}
+    facts |= {
+        name: text for name, text in setup(profile).items() if name not in profile.model.settings
+    }
+    facts |= {"Warnings": " ".join(profile.warnings)}
+    titles = {
+        "#": "Number",
+        "%": "Share %",
+        "Device": "Step's device",
+        "Headroom ms": "Could win ms",
+    }
     header = [*(titles.get(column.title, column.title) for column in table.columns), *facts]
     rows = [[*row, *facts.values()] for row in table.rows]
     write_csv(path, header, [[round(c, 6) if isinstance(c, float) else c for c in r] for r in rows])

@@ -1,46 +1,105 @@
 """The report that people read: one HTML page that needs no other file and runs no script."""
 
 import base64
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from engine.analysis import account, tables
-from engine.analysis.conclusions import findings, setup
+from engine.analysis import tables
+from engine.analysis.advice import advise
+from engine.analysis.comparison import compare
+from engine.analysis.conclusions import findings, setup, setup_changes
+from engine.analysis.diagram.colouring import colouring
+from engine.analysis.diagram.layout import lay_out
+from engine.analysis.diagram.svg import as_svg
+from engine.analysis.grouping import tree_of
 from engine.analysis.profile import Profile
-from engine.analysis.reports.charts import PROFILE_CHARTS, render
+from engine.analysis.reports.charts import PROFILE_CHARTS, draw_comparison, render
+from engine.analysis.verdict import Verdict
+from engine.vision.drawing import annotate
+from engine.vision.results import Result
 from engine.wording import duration, rate
 
+SAMPLE_PX = 900
+MOST_BOXES = 40
+"""Of the graph, whose deeper blocks stay folded."""
 
-def write_page(profile: Profile, path: Path) -> None:
-    import jinja2
 
-    source = Path(__file__).with_name("page.html.jinja").read_text(encoding="utf-8")
-    template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
-    steps = tables.steps_table(profile).filled()
-    page = template.render(
+@dataclass(frozen=True)
+class Evidence:
+    """What a page shows beside its profile, of the same network."""
+
+    samples: Sequence[Result] = ()
+    """With their pictures."""
+    verdict: Verdict | None = None
+    baseline: Profile | None = None
+
+
+def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
+    steps, (steady, first) = tables.steps_table(profile).filled(), tables.account_tables(profile)
+    tree = tree_of(profile.network, profile.layers)
+    diagram = lay_out(tree, tree.unfolded_to(MOST_BOXES))
+    charts = {name: render(draw, profile, "svg") for name, draw in PROFILE_CHARTS.items()}
+    charts["graph"] = as_svg(diagram, colouring(diagram, "time", profile))
+    if comparison := evidence.baseline and compare(evidence.baseline, profile):
+        charts["comparison"] = render(draw_comparison, comparison, "svg")
+    fill_page(
+        "profile", path, charts,
         profile=profile,
         figures={
             "median latency": duration(profile.latency_ms.median),
             "95th percentile": duration(profile.latency_ms.p95),
             "throughput": rate(profile.images_per_s),
-            "first run": duration(profile.first_run.total_ms),
+            "time to first result": duration(profile.first_run.total_ms),
         },
+        advice=advise(profile),
+        samples=list(_samples(evidence.samples)),
+        verdict=evidence.verdict,
+        comparison=comparison,
+        compared=comparison and (
+            setup_changes(comparison.a, profile), tables.totals_table(comparison),
+            tables.comparison_table(comparison),
+        ),
         findings=findings(profile),
         setup=setup(profile),
-        steady=tables.account_table("Every run", account.steady_state(profile)),
-        first=tables.account_table("Paid once", account.first_run(profile)),
+        steady=steady,
+        first=first,
         memory=tables.memory_table(profile.memory),
         kinds=tables.kinds_table(profile),
+        blocks=tables.blocks_table(profile, [g for g in tree.root.children if g.steps]).filled(),
         wins=tables.wins_table(profile, 10),
         times=steps.only(
             "#", "Step", "Kind", "ms", "Min ms", "p95 ms", "%", "GFLOP/s", "GB/s", "Bound",
-            "Could win ms",
+            "Headroom ms",
         ),
         kernels=steps.only(
             "#", "Source layers", "Shape", "MFLOP", "MB", "Kernel", "Work-group", "Device"
         ),
-        charts={
-            name: base64.b64encode(render(draw, profile, "svg")).decode()
-            for name, draw in PROFILE_CHARTS.items()
-        },
     )  # fmt: skip
+
+
+def fill_page(template: str, path: Path, charts: dict[str, bytes], **values: Any) -> None:
+    """`charts` are SVG files."""
+    import jinja2
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    encoded = {name: base64.b64encode(svg).decode() for name, svg in charts.items()}
+    page = pages.get_template(f"{template}.html.jinja").render(charts=encoded, **values)
     path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _samples(results: Sequence[Result]) -> Iterator[tuple[str, str]]:
+    """A caption and a JPEG file for each."""
+    for result in results:
+        if result.prediction and result.sample and result.sample.picture is not None:
+            found, file = result.findings(result.selection), io.BytesIO()
+            picture = result.prediction.pictures().get("filtered", result.sample.picture)
+            image = annotate(picture, result.prediction.figures(found))
+            image.thumbnail((SAMPLE_PX, SAMPLE_PX))
+            image.save(file, "JPEG", quality=85)
+            said = ", ".join(finding.caption for finding in found[:5]) + ", …" * (len(found) > 5)
+            said = said or result.prediction.summary(found, result.selection)
+            yield f"{result.source.path.name}: {said}", base64.b64encode(file.getvalue()).decode()

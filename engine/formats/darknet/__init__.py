@@ -1,5 +1,6 @@
 """Darknet: a `.cfg` becomes a model whose slots are in the order of its `.weights` file."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from engine.formats.darknet.net import ACTIVATIONS, Net
 from engine.formats.problems import Refusal
 from engine.formats.weights.slots import Slots
 from engine.graph import Graph
+from engine.graph.listing import INPUT, Lister, Listing
 from engine.graph.ops import Size
 from engine.model import Files, Head, Model, Preprocessing, ResizeMode, Suppression
 
@@ -26,7 +28,8 @@ def read_darknet(path: Path, input_size: Size | None, slots: Slots) -> Model:
     if unsupported:
         uses = (f"{path.name} uses {what} ({n}x)" for what, n in unsupported.items())
         classes = {s.integer("classes", None) for s in sections if "classes" in s.values}
-        raise Refusal([f"{use}, which is not supported." for use in uses], sorted(classes))
+        problems = [f"{use}, which is not supported." for use in uses]
+        raise Refusal(problems, sorted(classes), _refused_listing(sections))
     width, height = input_size or (settings.integer(key, None) for key in ("width", "height"))
     channels = settings.integer("channels", 3)
     slots.darknet = True
@@ -69,6 +72,23 @@ def _unsupported(section: Section) -> Iterator[str]:
     for key, fixed in FIXED_KEYS.items():
         if key in section.values and (fixed is None or section.number(key, fixed) != fixed):
             yield f"{key}={section.values[key]} in [{section.kind}]"
+
+
+def _refused_listing(sections: list[Section]) -> Listing:
+    lister = Lister()
+    lister.add(INPUT, INPUT, (), ["-1"])
+    for number, section in enumerate(sections):
+        named = re.findall(
+            r"-?\d{1,6}", section.values.get("layers", section.values.get("from", ""))
+        )
+        reads = [n + number * (n < 0) for n in map(int, named)]
+        lister.add(
+            f"{section.kind.replace('convolutional', 'conv')}_{number}", section.kind,
+            map(str, [number - 1] * (section.kind != "route") + reads), [str(number)],
+            attributes=", ".join(f"{key} {value}" for key, value in section.values.items()),
+            problem=", ".join(f"{what} is not supported" for what in _unsupported(section)),
+        )  # fmt: skip
+    return lister.listing
 
 
 def _head(net: Net, graph: Graph) -> Head:

@@ -49,10 +49,8 @@ def add_layers(
     """Append layers that start from the tensor `x`, and return each one's output by its name."""
     tensors = {INPUT: x}
     for name, layer in layers.items():
-        inputs = [tensors[source] for source in layer.sources]
-        if len(inputs) < (2 if layer.joins else 1):
-            inputs.insert(0, x)
-        x = tensors[name] = layer.build(Site(name, inputs, builder, slots, folder))
+        inputs = [tensors[source] for source in layer.reads(next(reversed(tensors)))]
+        tensors[name] = layer.build(Site(name, inputs, builder, slots, folder))
     return tensors
 
 

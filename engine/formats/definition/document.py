@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 from engine.errors import ModelError
 from engine.formats.definition.custom import Custom
 from engine.formats.definition.layers import INPUT, LAYERS, Layer
-from engine.formats.definition.values import Count, Names, Numbers, Table, Text, explain
+from engine.formats.definition.values import Classes, Count, Names, Numbers, Table, Text, explain
 from engine.formats.identify import read_text
 from engine.formats.problems import refuse
 from engine.formats.registry import DEFINITION, format_of, model_suffixes
@@ -45,6 +45,7 @@ class Top(Table):
     layers: tuple[dict[str, Any], ...] = ()
     input: dict[str, Any] = Field({})
     output: dict[str, Any] = Field({})
+    results: dict[str, Any] = Field({})
     kernels: dict[str, str] = Field({})
 
 
@@ -79,20 +80,34 @@ class Output(Table):
     nms_beta: Annotated[float, Field(ge=0)] | None = None
 
 
+class Results(Table):
+    """Fields of `Selection`."""
+
+    top: Count | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    iou: Annotated[float, Field(ge=0, le=1)] | None = None
+    classes: Classes | None = None
+    agnostic: bool | None = None
+
+
 @dataclass(frozen=True)
 class Definition:
     path: Path
     top: Top
     input: Input
     output: Output
+    results: Results
     layers: Mapping[str, Layer]
     """By name. One that has none is named after its type and place: `relu_3`."""
 
 
-def read_definition(path: Path) -> Definition:
-    """Refuses with every mistake that can be seen without working out the shapes."""
+def read_definition(path: Path, text: str | None = None) -> Definition:
+    """Refuses with every mistake that can be seen without working out the shapes.
+
+    `text` takes the place of the file's.
+    """
     try:
-        document = tomllib.loads(read_text(path))
+        document = tomllib.loads(read_text(path) if text is None else text)
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path.name} is not valid TOML: {error}.") from None
     if isinstance(version := document.get("format"), int) and version > FORMAT:
@@ -105,7 +120,9 @@ def read_definition(path: Path) -> Definition:
             return table.model_validate(values)
         except ValidationError as error:
             problems.extend(f"{path.name}{place}: {text}" for text in explain(error, table))
-            if table in (Input, Output) and (misplaced := values.keys() & Top.model_fields):
+            if table in (Input, Output, Results) and (
+                misplaced := values.keys() & Top.model_fields
+            ):
                 problems.append(f"{path.name}: '{min(misplaced)}' belongs above the first [table].")
             return None
 
@@ -117,6 +134,7 @@ def read_definition(path: Path) -> Definition:
     top = checked(Top, document, "")
     source = checked(Input, part("input", dict), ", [input]")
     output = checked(Output, part("output", dict), ", [output]")
+    results = checked(Results, part("results", dict), ", [results]")
     layers: dict[str, Layer | None] = {}
     for number, values in enumerate(part("layers", list), 1):
         if not isinstance(values, dict):
@@ -133,8 +151,8 @@ def read_definition(path: Path) -> Definition:
     if top and source and output:
         problems.extend(f"{path.name}: {text}" for text in _mistakes(top, source, output, layers))
     refuse(problems)
-    assert top and source and output
-    return Definition(path, top, source, output, {k: v for k, v in layers.items() if v})
+    assert top and source and output and results
+    return Definition(path, top, source, output, results, {k: v for k, v in layers.items() if v})
 
 
 def _layer_mistakes(

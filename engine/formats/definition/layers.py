@@ -64,6 +64,11 @@ class Layer(Table):
     name: Text | None = None
     sources: Names = Field((), alias="from")
 
+    def reads(self, previous: str) -> tuple[str, ...]:
+        """The names of the layers that it reads, if it follows that one."""
+        enough = len(self.sources) >= (2 if self.joins else 1)
+        return self.sources if enough else (previous, *self.sources)
+
     def build(self, site: Site) -> str:
         """Add the layer, taking its weights in PyTorch's order, and return its output tensor."""
         raise NotImplementedError

@@ -1,6 +1,5 @@
 """Write a model's settings as a definition that opens again."""
 
-import os
 import tomllib
 from dataclasses import asdict
 from pathlib import Path
@@ -8,16 +7,16 @@ from typing import Any
 
 from engine.errors import ModelError, OutputError
 from engine.examples import EXAMPLES, example_of
-from engine.formats.definition.document import FORMAT, read_definition
-from engine.formats.definition.values import resolve
+from engine.formats.definition.document import FORMAT, Results, read_definition
+from engine.formats.definition.values import relative, resolve
 from engine.formats.identify import read_text
 from engine.formats.registry import DEFINITION, format_of
-from engine.model import Model
+from engine.model import Model, Selection
 from engine.overwriting import FileKind
 
 
 def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) -> None:
-    """Save the input and output settings and the pinned kernels. The network is named, not copied.
+    """Save the settings and the pinned kernels. The network is named, not copied.
 
     A model that came from a definition is saved as that definition, with its layers and comments.
     Without `overwrite`, it replaces only a definition of the same network.
@@ -48,14 +47,17 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
         "format": FORMAT,
         "name": model.name,
         "network": network,
-        "weights": weights and _relative(weights, path.parent),
+        "weights": weights and relative(weights, path.parent),
     }
     document.update({key: value for key, value in top.items() if value})
     for layer in document.get("layers", ()):
         for key in {"source", "binary"} & layer.keys():
             assert source
-            layer[key] = _relative(resolve(layer[key], source.parent), path.parent)
-    for table, values in ("input", _input(model)), ("output", _output(model, path.parent)):
+            layer[key] = relative(resolve(layer[key], source.parent), path.parent)
+    tables = {"input": _input(model), "output": _output(model, path.parent)}
+    if model.selection != Selection() or "results" in document:
+        tables["results"] = _results(model.selection)
+    for table, values in tables.items():
         section = document.setdefault(table, tomlkit.table())
         section.update({key: value for key, value in values.items() if value is not None})
         for key in [key for key in section if key in values and values[key] is None]:
@@ -85,12 +87,12 @@ def _network(model: Model, source: Path | None, folder: Path) -> str | None:
         written = read_definition(source).top.network
         if not written or written in EXAMPLES:
             return written
-        return _relative(resolve(written, source.parent), folder)
+        return relative(resolve(written, source.parent), folder)
     if example := example_of(model):
         return example.name
     if not model.files.network:
         raise OutputError(f"{model.name} was not read from a file, so no definition can name it.")
-    return _relative(model.files.network, folder)
+    return relative(model.files.network, folder)
 
 
 def _input(model: Model) -> dict[str, Any]:
@@ -106,7 +108,7 @@ def _input(model: Model) -> dict[str, Any]:
 def _output(model: Model, folder: Path) -> dict[str, Any]:
     head, file = model.head, model.files.labels
     downloaded = any(file in example.files for example in EXAMPLES.values())
-    labels = _relative(file, folder) if file and not downloaded else list(head.labels)
+    labels = relative(file, folder) if file and not downloaded else list(head.labels)
     extras = {"classify": {"probabilities": head.probabilities}, "yolov1": asdict(head.cells)}
     boxes = {
         **asdict(head.table),
@@ -116,8 +118,7 @@ def _output(model: Model, folder: Path) -> dict[str, Any]:
     return {"head": head.kind, **extras.get(head.kind, boxes), "labels": labels}
 
 
-def _relative(path: Path, folder: Path) -> str:
-    """Relative to `folder` if it is near, so that both can move together."""
-    path, folder = path.parent.resolve() / path.name, folder.resolve()
-    near = path.is_relative_to(folder.parent)
-    return Path(os.path.relpath(path, folder) if near else path).as_posix()
+def _results(selection: Selection) -> dict[str, Any]:
+    """None for what is as usual."""
+    own, usual = asdict(selection), asdict(Selection())
+    return {key: None if own[key] == usual[key] else own[key] for key in Results.model_fields}

@@ -1,5 +1,6 @@
 """The kinds of value that a definition holds, and how a wrong one is reported."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,6 +33,10 @@ def _four_sides(value: Any) -> Any:
     return pair * 2 if len(pair := _paired(value)) == 2 else pair
 
 
+def _numbered(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
 def _fraction(value: Any) -> Any:
     if not isinstance(value, str) or "/" not in value:
         return value
@@ -45,6 +50,9 @@ _Pad = Annotated[int, Field(ge=0, le=1024, strict=True)]
 Extents = Annotated[tuple[_Extent, _Extent], BeforeValidator(_paired)]
 Pads = Annotated[tuple[_Pad, _Pad, _Pad, _Pad], BeforeValidator(_four_sides)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Classes = Annotated[
+    tuple[Annotated[str, BeforeValidator(_numbered)], ...], BeforeValidator(_listed)
+]
 Numbers = Annotated[
     tuple[Annotated[float, BeforeValidator(_fraction)], ...], BeforeValidator(_listed)
 ]
@@ -54,6 +62,13 @@ Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 def resolve(written: str, folder: Path) -> Path:
     """A path in a definition, which may have been written on Windows."""
     return folder / written.replace("\\", "/")
+
+
+def relative(path: Path, folder: Path) -> str:
+    """Relative to `folder` if it is near, so that both can move together."""
+    path, folder = path.parent.resolve() / path.name, folder.resolve()
+    near = path.is_relative_to(folder.parent)
+    return Path(os.path.relpath(path, folder) if near else path).as_posix()
 
 
 def explain(error: ValidationError, table: type[Table]) -> Iterator[str]:

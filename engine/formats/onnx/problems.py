@@ -24,12 +24,17 @@ class Problems:
     def __init__(self) -> None:
         self._general: dict[str, None] = {}
         self._layers: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._reasons: dict[tuple[str, ...], str] = {}
 
     def add(self, sentence: str) -> None:
         self._general[sentence] = None
 
     def at(self, node: onnx.NodeProto, reason: str) -> None:
         self._layers[operator_name(node), reason].append(layer_name(node))
+        self._reasons[tuple(node.output)] = reason.rstrip(".")
+
+    def of(self, node: onnx.NodeProto) -> str:
+        return self._reasons.get(tuple(node.output), "")
 
     def unsupported(self, node: onnx.NodeProto) -> None:
         self.at(node, _UNSUPPORTED)

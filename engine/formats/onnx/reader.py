@@ -11,6 +11,7 @@ from engine.formats.onnx.assemble import assemble
 from engine.formats.onnx.file import read_structure
 from engine.formats.onnx.inputs import declared_shape, fix_inputs, size_problem
 from engine.formats.onnx.metadata import ON_HOST, stated_pixels, trained_size, with_metadata
+from engine.formats.onnx.refused import refused_listing
 from engine.formats.onnx.translate import FLOATS, SELECTING, Translation
 from engine.formats.problems import Refusal
 from engine.graph.graph import MAX_LAYERS
@@ -55,7 +56,8 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
     notes = [x.note for x in inputs if x.note]
     if problems := translation.problems.sentences():
         sizes = [size for y in source.output for size in declared_shape(y.type) or () if size]
-        raise Refusal(problems + notes if translation.problems.may_be_sizes else problems, sizes)
+        problems += notes if translation.problems.may_be_sizes else []
+        raise Refusal(problems, sizes, refused_listing(proto, inputs, translation))
     if tail := translation.on_host:
         named = " and ".join(
             sorted({node.op_type for node in tail} & SELECTING or {tail[0].op_type})

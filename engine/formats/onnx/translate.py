@@ -19,7 +19,7 @@ from engine.formats.onnx.layer import MAX_FOLDED, Layer, Symbol, Value
 from engine.formats.onnx.order import live_nodes, reads
 from engine.formats.onnx.problems import Problems, is_quantised, operator_name
 from engine.graph.graph import check_shape
-from engine.graph.ops.base import require
+from engine.graph.ops.base import Shape, require
 from engine.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -89,6 +89,11 @@ class Translation:
         value = self._values[name]
         return read_tensor(value, self.path) if isinstance(value, TensorProto) else value
 
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """Of the tensors that the device would make."""
+        return {name: x.shape for name, x in self._values.items() if isinstance(x, Symbol)}
+
     def _store(self, name: str, tensor: TensorProto) -> None:
         if problem := side_file_problem(tensor, self.path):
             self.problems.add(problem)
@@ -105,13 +110,13 @@ class Translation:
                 self.problems.add(f"No layer of the model makes the tensor '{name}'.")
                 self._lost[name] = False
 
-    def _is_constant(self, name: str) -> bool:
+    def is_constant(self, name: str) -> bool:
         if name in self._values:
             return not isinstance(self._values[name], Symbol)
         return self._lost.get(name, False)
 
     def _known_branch(self, node: onnx.NodeProto) -> onnx.GraphProto | None:
-        if node.input[0] in self._values and self._is_constant(node.input[0]):
+        if node.input[0] in self._values and self.is_constant(node.input[0]):
             wanted = (
                 "then_branch" if np.asarray(self.value(node.input[0])).item() else "else_branch"
             )
@@ -121,7 +126,7 @@ class Translation:
     def _visit(self, node: onnx.NodeProto) -> None:
         operator, names = operator_name(node), reads(node)
         self._find(names)
-        constant = all(map(self._is_constant, names[:1] if operator == "CastLike" else names))
+        constant = all(map(self.is_constant, names[:1] if operator == "CastLike" else names))
         try:
             if not self._supports(node, constant):
                 self.problems.unsupported(node)
@@ -185,7 +190,7 @@ class Translation:
             source, goal = map(helper.tensor_dtype_to_np_dtype, ends)
             require(ends[1] in _EXACT or goal.kind in "iu", f"it makes {goal.name}")
             return not (_EXACT.intersection(ends) or np.can_cast(source, goal))
-        computed = (name for name in node.input if name and not self._is_constant(name))
+        computed = (name for name in node.input if name and not self.is_constant(name))
         kinds = {
             *map(self.types.get, computed),
             *[self._result_type(node)] * (node.op_type == "Where"),

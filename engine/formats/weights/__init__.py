@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from engine.errors import ModelError
+from engine.formats.identify import reading
 from engine.formats.weights import flat, named
 from engine.formats.weights.slots import PIECE, Slots
 from engine.machine import available_memory
@@ -23,6 +24,12 @@ def check_weights(path: Path, slots: Slots) -> None:
     if slots.darknet and path.suffix.lower() in NAMED:
         raise ModelError(f"A Darknet cfg needs a .weights file, which {path.name} is not.")
     (named if path.suffix.lower() in NAMED else flat).check(path, slots)
+
+
+def count_floats(path: Path) -> int:
+    """In a definition's weight file."""
+    with reading(path):
+        return named.count(path) if path.suffix.lower() in NAMED else path.stat().st_size // 4
 
 
 def fill(slots: Slots, path: Path | None, progress: Progress) -> list[str]:

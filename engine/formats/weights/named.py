@@ -1,5 +1,6 @@
 """Weight files whose tensors have names: `.safetensors` and `.npz`."""
 
+import math
 import re
 import tokenize
 import zipfile
@@ -26,6 +27,11 @@ Archive = tuple[dict[str, Shape], Callable[[str], Array]]
 def check(path: Path, slots: Slots) -> None:
     with _opened(path) as (shapes, _):
         _match(path, shapes, slots)
+
+
+def count(path: Path) -> int:
+    with _opened(path) as (shapes, _):
+        return sum(math.prod(shape) for shape in shapes.values() if shape)  # Not the counters.
 
 
 def read(path: Path, slots: Slots, progress: Progress) -> list[str]:

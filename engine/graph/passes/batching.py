@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from engine.errors import InputError, ModelError
+from engine.errors import InputError, ModelError, TooLarge
 from engine.graph import ops
 from engine.graph.graph import Graph, GraphBuilder, Node
 from engine.graph.ops import Op, Shape
@@ -29,7 +29,10 @@ def with_batch(graph: Graph, items: int) -> Graph:
             f"The model's input is fixed at {ops.show(graph.input_shape)}, so it cannot take a "
             f"batch of {items}. Export it with a batch of 1 or a dynamic one."
         )
-    return _Batcher(graph, items).build()
+    try:
+        return _Batcher(graph, items).build()
+    except TooLarge as error:
+        raise TooLarge(f"{error} Try a smaller batch.") from None
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 
 from engine.errors import Cancelled, Error, InputError, OutputError, WouldReplace
-from engine.model import Model
+from engine.model import Model, Selection
 from engine.overwriting import FileKind, Originals, check_folder
 from engine.progress import Progress, silent
 from engine.vision.heads import gives
-from engine.vision.parts import Part, Record, Selection
+from engine.vision.parts import Part, Record
 from engine.vision.results import Result
 from engine.vision.sources import Source
 from engine.wording import counted
@@ -56,6 +56,8 @@ class Export:
     check_more: Callable[[Path, Job], object] | None = None
     selection: Selection | None = None
     """What its readers expect, for when the user names no threshold."""
+    live: bool = False
+    """Whether it can take the frames of a camera or stream."""
 
     def suits(self, model: Model) -> bool:
         return not self.needs or any(issubclass(part, self.needs) for part in gives(model))
@@ -64,6 +66,10 @@ class Export:
         """Refuse now what would fail after the last input has run."""
         if not self.suits(job.model):
             raise InputError(unsuited(self.title, self.needs, job.model))
+        if not self.live and any(source.kind == "live" for source in job.sources):
+            raise InputError(
+                f"{self.title} needs files, and a camera or stream is none. Use --video."
+            )
         if self.kind:
             job.originals.check([(path, self.kind)], job.overwrite)
         else:

@@ -41,7 +41,7 @@ def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) 
 
 def _rows(result: Result, selection: Selection) -> list[list[object]]:
     """An input without findings still gets a row, so that every input is accounted for."""
-    start = [str(result.source.path), result.source.number]
+    start = [result.source.file, result.source.number]
     remark = result.error or (result.warning and f"Warning: {result.warning}")
     rows: list[list[object]] = []
     for found in result.findings(selection):
@@ -50,4 +50,4 @@ def _rows(result: Result, selection: Selection) -> list[list[object]]:
     return rows or [[*start, *[None] * 7, remark]]
 
 
-RESULTS = Export("A file of results", _FILE, _write)
+RESULTS = Export("A file of results", _FILE, _write, live=True)

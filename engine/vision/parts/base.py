@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
-from engine.errors import InputError
+import numpy as np
+
 from engine.graph.ops import Array
+from engine.model import Selection
 from engine.vision.figures import Figure
 from engine.vision.placement import Box, Placement
 
@@ -15,29 +18,6 @@ Record = dict[str, Any]
 """An object of the JSON that `run` prints."""
 SCORE_MARGIN = 0.02
 """Scores this close to each other, or to the threshold, may fall either way."""
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which candidates count: the `top` classes, or the boxes that score above `threshold`.
-
-    A box gives way to a better one of its class if their overlap exceeds `iou`. None is
-    `usual_iou`, or no suppression for a network that has done its own.
-    """
-
-    top: int = 5
-    threshold: float = 0.25
-    iou: float | None = None
-    usual_iou: float = 0.45
-    most: int | None = None
-    """How many boxes a picture may have."""
-
-    def __post_init__(self) -> None:
-        if self.top < 1:
-            raise InputError(f"top must be at least 1, not {self.top}.")
-        for name, value in ("threshold", self.threshold), ("iou", self.iou):
-            if value is not None and not 0 <= value <= 1:
-                raise InputError(f"{name} must be between 0 and 1, not {value:g}.")
 
 
 EVALUATION = Selection(threshold=0.001, usual_iou=0.7, most=300)
@@ -96,11 +76,11 @@ class Part:
         """A few words on what was found, or on why nothing was."""
         return ""
 
-    def leaders(self) -> dict[str, float]:
+    def leaders(self, selection: Selection) -> dict[str, float]:
         """The labels by which its picture is filtered and sorted, each with its best score."""
         return {}
 
-    def slim(self, top: int) -> Self | None:
+    def slim(self, selection: Selection) -> Self | None:
         """Small enough to keep thousands, or None if it cannot be."""
         return self
 
@@ -112,3 +92,24 @@ class Part:
 def label_of(labels: Sequence[str], index: int) -> str:
     """A class's name, or without labels its index as text."""
     return labels[index] if index < len(labels) else str(index)
+
+
+def named_classes(labels: Sequence[str], name: str) -> list[int]:
+    """The classes of that label, whatever its case, or of which it is a synonym or the number."""
+    word = name.strip().casefold()
+    labelled = [n for n, label in enumerate(labels) if label.casefold() == word] or [
+        n for n, label in enumerate(labels) if word in map(str.strip, label.casefold().split(","))
+    ]
+    return labelled or ([int(word)] if word.isdecimal() and len(word) < 10 else [])
+
+
+def chosen(labels: tuple[str, ...], indices: Array, selection: Selection) -> Array:
+    """The places of those `indices` that are among the selection's classes."""
+    if not selection.classes:
+        return np.arange(len(indices))
+    return np.flatnonzero(np.isin(indices, _numbers(labels, selection.classes)))
+
+
+@lru_cache(maxsize=8)
+def _numbers(labels: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
+    return [index for name in names for index in named_classes(labels, name)]

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from engine.colours import class_colour
+from engine.colours import class_colours
 from engine.graph.ops import Array, Size
 from engine.graph.suppression import overlaps, suppress
 from engine.model import Suppression
@@ -17,6 +17,7 @@ from engine.vision.parts.base import (
     Part,
     Record,
     Selection,
+    chosen,
     label_of,
 )
 from engine.vision.placement import Placement
@@ -40,7 +41,7 @@ class Boxes(Part):
     nms_beta: float = 0.6
 
     noun = "boxes"
-    controls = ("threshold", "iou")
+    controls = ("threshold", "iou", "classes", "agnostic")
 
     def placed(self, placement: Placement) -> Self:
         boxes = placement.to_picture(self.boxes).astype(np.float32)
@@ -48,22 +49,19 @@ class Boxes(Part):
 
     def iou(self, selection: Selection) -> float:
         """The overlap that is allowed within a class."""
-        unasked = 1.0 if self.nms == "none" else selection.usual_iou
+        unasked = 1.0 if self.nms == "none" and not selection.agnostic else selection.usual_iou
         return unasked if selection.iou is None else selection.iou
 
     def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
         count = np.count_nonzero(self.scores > selection.threshold)
+        places = chosen(self.labels, self.indices[:count], selection)
+        rivals = np.zeros(len(places)) if selection.agnostic else self.indices[places]
         # Darknet measures the distance between centres in shares of the picture.
         beta, unit = (self.nms_beta, self.size * 2) if self.nms == "diou" else (None, 1)
-        kept = suppress(
-            self.boxes[:count] / unit,
-            self.indices[:count],
-            self.iou(selection),
-            beta,
-            selection.most,
-        )
+        overlap = self.iou(selection)
+        kept = places[suppress(self.boxes[places] / unit, rivals, overlap, beta, selection.most)]
         rows = zip(
-            kept,
+            kept.tolist(),
             self.indices[kept].tolist(),
             self.scores[kept].tolist(),
             self.boxes[kept].clip(0, self.size * 2).tolist(),
@@ -83,19 +81,21 @@ class Boxes(Part):
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
         figures: list[Figure] = []
+        colours = class_colours(found.index for found in findings)
         for position, found in enumerate(findings):
             assert found.box
             left, top, right, bottom = found.box
             corners = (left, top), (right, top), (right, bottom), (left, bottom)
-            figures.append(Outline(corners, class_colour(found.index), found.caption, position))
+            figures.append(Outline(corners, colours[found.index], found.caption, position))
         return figures
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         if findings:
             return f"{counted(len(findings), 'object')} found"
-        return f"nothing scores above {selection.threshold:g}"
+        what = "none of the chosen classes" if selection.classes else "nothing"
+        return f"{what} scores above {selection.threshold:g}"
 
-    def leaders(self) -> dict[str, float]:
+    def leaders(self, selection: Selection) -> dict[str, float]:
         indices, firsts = np.unique(self.indices, return_index=True)
         pairs = zip(indices.tolist(), self.scores[firsts].tolist(), strict=True)
         return {label_of(self.labels, index): score for index, score in pairs}

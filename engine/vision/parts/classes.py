@@ -8,7 +8,15 @@ import numpy as np
 
 from engine.graph.ops import Array
 from engine.vision.figures import Figure, Legend
-from engine.vision.parts.base import SCORE_MARGIN, Finding, Part, Record, Selection, label_of
+from engine.vision.parts.base import (
+    SCORE_MARGIN,
+    Finding,
+    Part,
+    Record,
+    Selection,
+    chosen,
+    label_of,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +28,7 @@ class Classes(Part):
     scores: Array
 
     noun = "classes"
-    controls = ("top",)
+    controls = ("top", "classes")
 
     @classmethod
     def ranked(cls, labels: tuple[str, ...], indices: Array, scores: Array) -> Self:
@@ -28,7 +36,8 @@ class Classes(Part):
         return cls(labels, indices[order].astype(np.int32), scores[order])
 
     def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
-        best = zip(self.indices[: selection.top].tolist(), self.scores.tolist(), strict=False)
+        kept = self.slim(selection)
+        best = zip(kept.indices.tolist(), kept.scores.tolist(), strict=True)
         return [Finding(index, label_of(self.labels, index), score) for index, score in best]
 
     def write(self, record: Record, findings: Sequence[Finding]) -> None:
@@ -40,11 +49,12 @@ class Classes(Part):
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         return "Likeliest classes"
 
-    def leaders(self) -> dict[str, float]:
-        return {found.label: found.score for found in self.select([], Selection(top=1))}
+    def leaders(self, selection: Selection) -> dict[str, float]:
+        return {found.label: found.score for found in self.select([], replace(selection, top=1))}
 
-    def slim(self, top: int) -> Self:
-        return replace(self, indices=self.indices[:top].copy(), scores=self.scores[:top].copy())
+    def slim(self, selection: Selection) -> Self:
+        best = chosen(self.labels, self.indices, selection)[: selection.top]
+        return replace(self, indices=self.indices[best], scores=self.scores[best])
 
     def changes(self, right: Self) -> Iterator[str]:
         (top,), (best,) = (part.select([], Selection(top=1)) for part in (self, right))

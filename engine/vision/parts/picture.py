@@ -36,5 +36,5 @@ class Picture(Part):
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         return "The image shows what the model made of it"
 
-    def slim(self, top: int) -> None:
+    def slim(self, selection: Selection) -> None:
         return None

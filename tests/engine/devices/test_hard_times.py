@@ -48,7 +48,9 @@ def test_a_shortage_is_named_and_forgotten(run, tmp_path, limit, size, said):
     assert later.returncode == 0 and "crash" not in later.stderr, later.stderr
 
 
-@pytest.mark.parametrize(("batch", "said"), [("15000", "the limit is"), ("6000", "smaller batch")])
+@pytest.mark.parametrize(
+    ("batch", "said"), [("15000", "the limit is"), ("6000", "smaller batch"), ("2500", "memory")]
+)
 def test_a_batch_that_cannot_fit_is_refused(device, batch, said):
     arguments = "profile", "parking-mobilenet", "--batch", batch, "--device", device.key
     done = python("-c", LIMITED.format("RLIMIT_AS", size=5_000_000_000), *arguments)

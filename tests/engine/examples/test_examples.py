@@ -18,8 +18,8 @@ from engine.examples import EXAMPLES
 from engine.examples.downloads import WebFile
 from engine.examples.shapes.pictures import LABELS, draw_picture
 from engine.graph.reference import evaluate, relative_error
-from engine.progress import silent
 from engine.model import Selection
+from engine.progress import silent
 from engine.vision.samples import picture_sample
 from engine.vision.sources import Source
 from tests.engine.formats.predicting import findings

@@ -8,9 +8,8 @@ import engine
 from engine.errors import ModelError
 from engine.graph.ops import Resize
 from engine.graph.reference import evaluate, relative_error
-from engine.model import Anchors, Cells
+from engine.model import Anchors, Cells, Selection
 from engine.vision.heads import decode
-from engine.model import Selection
 from engine.vision.pictures import read_picture
 from engine.vision.sources import find_sources
 from tests.engine.formats.darknet_files import HEADER, seeded_weights, write_cfg, write_weights

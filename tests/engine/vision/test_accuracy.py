@@ -2,9 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from engine.model import Head
+from engine.model import Head, Selection
 from engine.vision.accuracy import NOTHING, FolderClasses, confusion
-from engine.model import Selection
 from engine.vision.results import Result
 from engine.vision.sources import Source
 from tests.engine.vision.making import result_of

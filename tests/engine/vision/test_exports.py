@@ -10,10 +10,9 @@ import pytest
 
 from engine.colours import class_colour
 from engine.errors import Cancelled, InputError, OutputError, WouldReplace
-from engine.model import Files, Head
+from engine.model import Files, Head, Selection
 from engine.vision import exports, known_labels
 from engine.vision.exports import Job, TensorArchive
-from engine.model import Selection
 from engine.vision.pictures import read_picture
 from engine.vision.results import Result
 from engine.vision.sources import Source

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from engine.errors import InputError
-from engine.model import Head
-from engine.model import Selection
+from engine.model import Head, Selection
 from engine.vision.results import interpret
 from engine.vision.samples import estimate_count, load_sample, stream_samples
 from engine.vision.sources import Source, find_sources

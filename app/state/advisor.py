@@ -1,0 +1,169 @@
+"""The advice on the run on show, and the change that is being tried."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from app.networks import NetworkCache, Variant
+from app.state.active import ActiveVariant
+from app.state.gallery import Gallery
+from app.state.profiles import Profiles, Run
+from app.state.setup import Setup
+from app.state.viewer import Viewer
+from app.state.workers import Workers
+from app.worker import Compute, Request
+from engine import Progress
+from engine.analysis import MOST_INPUTS, Advice, Change, Given, Tried, advise, try_change
+from engine.devices import Device
+from engine.errors import Error
+from engine.model import Model
+from engine.planning import Timings, restore_tuning, stored_tuning
+
+
+@dataclass(frozen=True)
+class Attempt(Request):
+    """Its answer is the result, and the device's tuning as it was before."""
+
+    variant: Variant
+    setup: Setup
+    change: Change
+    inputs: tuple[Given, ...]
+    title = "Trying the change"
+
+    def run(self, networks: NetworkCache, progress: Progress) -> tuple[Tried, Timings]:
+        def at_size(size: tuple[int, int]) -> Model:
+            return _after(self.setup, Change("", input_size=size)).load(progress, lenient=False)
+
+        network, tuning = (
+            networks.network(self.variant, progress),
+            stored_tuning(self.variant.device),
+        )
+        try:
+            tried = try_change(network, self.change, self.inputs, at_size, progress)
+        except Error:
+            if self.change.tune:
+                restore_tuning(self.variant.device, tuning)
+            raise
+        if self.change.tune:
+            networks.release()
+        return tried, tuning
+
+
+@dataclass(frozen=True)
+class Untune(Request):
+    device: Device
+    tuning: Timings
+
+    def run(self, networks: NetworkCache, progress: Progress) -> None:
+        networks.release()
+        restore_tuning(self.device, self.tuning)
+
+
+class Advisor(QObject):
+    """A change that was tried is in effect, as `tried`, until it is kept or undone."""
+
+    changed = Signal()
+
+    def __init__(
+        self,
+        active: ActiveVariant,
+        profiles: Profiles,
+        viewer: Viewer,
+        gallery: Gallery,
+        workers: Workers,
+    ) -> None:
+        super().__init__(active)
+        self.advice: list[Advice] = []
+        self.tried: Tried | None = None
+        self._active, self._profiles, self._viewer, self._gallery = (
+            active,
+            profiles,
+            viewer,
+            gallery,
+        )
+        self._advised: tuple[Run | None, float | None] = None, None
+        self._undo: Callable[[], object] = self.keep
+        self._result_key = ""
+        self._thinking = workers.picture_channel()
+        self.trying, self._untuning = active.channel(), active.channel()
+        self._thinking.answered.connect(self._on_advice)
+        self.trying.answered.connect(self._on_tried)
+        self.trying.busy_changed.connect(self.changed)
+        self._untuning.answered.connect(active.rebuild)
+        profiles.changed.connect(self._think)
+        active.changed.connect(self._on_variant)
+
+    def attempt(self, change: Change) -> None:
+        if (variant := self._active.variant) and (setup := self._active.setup):
+            live = [self._viewer.given] if self._viewer.given and not self._gallery.current else []
+            inputs = (*live, *self._gallery.from_current()[:MOST_INPUTS])
+            self.tried = None
+            self.trying.send(
+                Attempt(variant.selecting(self._viewer.selection), setup, change, inputs)
+            )
+
+    def keep(self) -> None:
+        self.tried = None
+        self.changed.emit()
+
+    def undo(self) -> None:
+        if self.tried:
+            self.keep()
+            self._undo()
+
+    def _think(self) -> None:
+        profiles = self._profiles
+        if (wanted := (profiles.shown, profiles.target_ms)) != self._advised:
+            self._advised = wanted
+            if run := profiles.shown:
+                self._thinking.send(Compute(partial(advise, profiles.aimed(run))))
+            else:
+                self._thinking.cancel()
+                self._on_advice([])
+
+    def _on_advice(self, advice: list[Advice]) -> None:
+        self.advice = advice
+        self.changed.emit()
+
+    def _on_tried(self, answer: tuple[Tried, Timings]) -> None:
+        (tried, tuning), active, profiles = answer, self._active, self._profiles
+        before = active.setup
+        assert active.variant and before
+        if run := profiles.current:
+            others = (each for each in run.profile.tried if each.change != tried.change)
+            profiles.amend(run, profile=replace(run.profile, tried=(*others, tried)))
+        after = _after(before, tried.change)
+        self.tried, self._result_key = tried, after.key
+        if tried.change.batch:
+            self._undo = partial(self._measure_at, profiles.method.batch)
+            self._measure_at(tried.change.batch)
+        elif tried.change.tune:
+            self._undo = partial(self._untuning.send, Untune(active.variant.device, tuning))
+            active.rebuild()
+        else:
+            self._undo = partial(active.use, before)
+            active.use(after)
+        self.changed.emit()
+
+    def _measure_at(self, batch: int) -> None:
+        self._profiles.set_method(replace(self._profiles.method, batch=batch))
+        self._profiles.measure()
+
+    def _on_variant(self) -> None:
+        """Going on to something else keeps the change."""
+        if self.tried and self._active.setup and self._active.setup.key != self._result_key:
+            self.keep()
+
+
+def _after(setup: Setup, change: Change) -> Setup:
+    options = setup.options
+    fields: dict[str, Any] = {"precision": change.precision or options.precision}
+    return replace(
+        setup,
+        recipe=setup.recipe.plus(input_size=change.input_size),
+        device=change.device or setup.device,
+        options=replace(options, fuse=change.fuse or options.fuse, **fields),
+    )

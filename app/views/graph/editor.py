@@ -1,0 +1,149 @@
+"""The Editor panel: a stack of layers, with each one's shape and cost as it is built."""
+
+from functools import partial
+from typing import get_args
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QLineEdit, QMenu
+
+from app.parsing import parse_value, spell_value
+from app.session import Session
+from app.views.files import Files
+from app.views.graph.layer_form import LayerForm
+from app.widgets.basics import (
+    ElidedLabel,
+    Panel,
+    Picker,
+    action,
+    button,
+    label,
+    literal,
+    menu_button,
+    named,
+    set_role,
+    tip,
+    tool,
+)
+from app.widgets.layouts import column, row
+from app.widgets.table import TableView
+from engine.analysis import Column, Table, tables
+from engine.graph import show
+from engine.model import HeadKind
+from engine.wording import quantity
+
+COLUMNS = Column("Layer"), Column("Type"), tables.SHAPE, tables.PARAMETERS, tables.MFLOP
+_EMPTY = "No layers to edit", "Build a network from nothing, or change the open definition."
+
+
+class EditorView(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__("layers-edit", *_EMPTY)
+        self._session, self._editor = session, (editor := session.editor)
+        self._files = files = Files(self, session)
+        self.file, self.table, self.form = (
+            ElidedLabel("", "heading"),
+            TableView(),
+            LayerForm(editor),
+        )
+        self.table.setSortingEnabled(False)
+        self.totals, self.problem = label(wrap=True), label("", "error", wrap=True)
+        self.shape = named(QLineEdit(), "Input", "Channels, height and width, such as 3, 224, 224.")
+        self.head = Picker("Head", "How the outputs are read.")
+        self.weights = button("", files.choose_draft_weights, hint="Choose the weight file.")
+        self.kinds = QMenu(self)
+        self.kinds.aboutToShow.connect(self._list_kinds)
+        add = menu_button(self.kinds, "Add", "plus", "Add a layer after the selected one.")
+        add.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        keys = QKeySequence.StandardKey
+        self.commands = {
+            text: action(self, text, slot, icon=icon, keys=shortcut)
+            for text, slot, icon, shortcut in (
+                ("Remove", editor.remove, "delete-outline", keys.Delete),
+                ("Move up", partial(editor.move, False), "arrow-up", "Alt+Up"),
+                ("Move down", partial(editor.move, True), "arrow-down", "Alt+Down"),
+                ("Undo", editor.undo, "undo", keys.Undo),
+                ("Redo", editor.redo, "redo", "Ctrl+Shift+Z"),
+                ("Save as…", partial(files.save_draft, True), "content-save-edit-outline", ""),
+            )
+        }
+        save = button(
+            "Save and run", files.save_draft, hint="Save it with its comments, and open it."
+        )
+        top = row(add, *map(tool, self.commands.values()), None, save, spacing=0)
+        settings = row(
+            label("Input", "muted"), self.shape, label("Head", "muted"), self.head, self.weights
+        )
+        parts = column(self.file, top, settings, margin=6, spacing=4)
+        bottom = column(self.form, self.problem, self.totals, margin=8, spacing=4)
+        self.set_content(page := column(parts, self.table, bottom, spacing=0))
+        page.setStretch(1, 1)
+        self.setFocusProxy(self.table)
+        new = action(self, "New layer stack", editor.new)
+        self.show_empty(*_EMPTY, new, action(self, "Edit the open model", editor.edit_model))
+        self.table.row_picked.connect(editor.select)
+        self.shape.editingFinished.connect(self._on_shape)
+        self.head.picked.connect(partial(editor.configure, "output", "head"))
+        editor.changed.connect(self._refresh)
+        editor.appraised.connect(self._show_appraisal)
+
+    def watch(self, watched: bool) -> None:
+        self._session.drawing.edit(watched)
+
+    def _list_kinds(self) -> None:
+        from engine.formats import LAYERS
+
+        self.kinds.clear()
+        self.kinds.addActions([action(self.kinds, k, partial(self._editor.add, k)) for k in LAYERS])
+
+    def _on_shape(self) -> None:
+        if self.shape.isModified():
+            self.shape.setModified(False)
+            value = parse_value(self.shape.text())
+            self._editor.configure("input", "shape", [value] if type(value) is int else value)
+
+    def _refresh(self) -> None:
+        editor = self._editor
+        if not (draft := editor.draft):
+            return
+        name = draft.path.name if draft.path else "A new definition"
+        self.file.setText(name + " (not saved)" * (draft.modified or not draft.path))
+        self.shape.setText(spell_value(draft.setting("input", "shape")))
+        self.head.offer(get_args(HeadKind), str(draft.setting("output", "head") or "raw"))
+        self.weights.setText(literal(draft.weights.name) if draft.weights else "Weights…")
+        self.commands["Undo"].setEnabled(bool(editor.done))
+        self.commands["Redo"].setEnabled(bool(editor.undone))
+        self.form.refresh()
+        self._mark()
+        self.show_content()
+        self._session.drawing.edit(self.isVisible())
+
+    def _mark(self) -> None:
+        if self._editor.place < len(self.table.rows):
+            self.table.select_row(self._editor.place)
+
+    def _show_appraisal(self) -> None:
+        found = self._editor.appraisal
+        assert found
+        layers = found.listing[1:]
+        rows = [
+            (x.name, x.kind, "✗ mistake" if x.problem else show(x.shape[1:]) if x.shape else "?",
+             x.parameters or None, x.flops / 1e6 if x.flops else None)
+            for x in layers
+        ]  # fmt: skip
+        hints = [x.problem or x.attributes for x in layers]
+        scrolled = self.table.verticalScrollBar().value()
+        self.table.set_table(Table(COLUMNS, rows, hints=hints))
+        self.table.verticalScrollBar().setValue(scrolled)
+        self._mark()
+        flops = quantity(sum(x.flops or 0 for x in layers), "FLOP")
+        text = f"{sum(x.parameters or 0 for x in layers):,} parameters · {flops}"
+        if found.needs is not None:
+            has = "there is no weight file" if found.has is None else f"the file has {found.has:,}"
+            fate = ", so it is timing only" * (found.has is None or bool(found.unfit))
+            text += f"\nIt needs {found.needs:,} floats, and {has}{fate}."
+        self.totals.setText(text)
+        self.totals.setToolTip(tip(found.unfit))
+        set_role(self.totals, "warning" if found.unfit else "muted")
+        self.problem.setText("\n".join(found.problems[:3]))
+        self.problem.setVisible(bool(found.problems))

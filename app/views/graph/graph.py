@@ -1,0 +1,125 @@
+"""The network as a graph, with its search and colours."""
+
+from collections.abc import Callable
+
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QLineEdit
+
+from app.session import Session
+from app.state.active import NO_MODEL
+from app.views.files import Files
+from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, named, tool
+from app.widgets.chart import Legend
+from app.widgets.diagram import DiagramCanvas
+from app.widgets.layouts import column, frame, row
+from app.widgets.zoom import zoom_buttons
+from engine.analysis import Colouring, colouring
+
+_MEASURES = {"time": "Time", "limit": "Distance from the limit", "type": "Type", "error": "Error"}
+_HINT = (
+    "Time: the slowest is darkest.\nDistance from the limit: darker uses less of what the device "
+    "can do.\nError: against the reference, as Verify finds it."
+)
+
+
+class GraphView(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__("sitemap-outline", *NO_MODEL)
+        self._session, self._drawing = session, (drawing := session.drawing)
+        self._files, self._colours = Files(self, session), Colouring({}, {})
+        self.canvas, self.legend = DiagramCanvas(), Legend()
+        self.search = named(QLineEdit(placeholderText="Search", clearButtonEnabled=True), "Search")
+        self.search.setToolTip("A layer's name or type. Return goes to the next.")
+        self.found, self.measure = label("", "muted"), Picker("Colour by", _HINT)
+        self.measure.offer(_MEASURES, "time")
+        self.caution = ElidedLabel()
+        self._remedy = action(self, "", self._mend)
+        self._strip = frame(row(self.caution, None, tool(self._remedy)), "caution")
+        self._strip.setContentsMargins(10, 0, 2, 0)
+        self.addAction(
+            action(self, "Search", self.search.setFocus, keys=QKeySequence.StandardKey.Find)
+        )
+        commands = (
+            action(
+                self, "Unfold all", lambda: drawing.unfold_all(True), icon="unfold-more-horizontal"
+            ),
+            action(
+                self, "Fold all", lambda: drawing.unfold_all(False), icon="unfold-less-horizontal"
+            ),
+            action(self, "Save as SVG…", self._save, icon="content-save-outline"),
+        )
+        buttons = row(*map(tool, commands), zoom_buttons(self, self.canvas), spacing=0)
+        top = row(self.search, self.found, label("Colour by", "muted"), self.measure, buttons)
+        top.setStretch(0, 1)
+        top.setContentsMargins(8, 5, 6, 0)
+        self.set_content(page := column(top, self.legend, self._strip, self.canvas, spacing=3))
+        page.setStretch(3, 1)
+        self.setFocusProxy(self.canvas)
+        self.canvas.layer_picked.connect(drawing.pick_layer)
+        self.canvas.block_picked.connect(drawing.pick_block)
+        self.canvas.block_toggled.connect(drawing.toggle)
+        self.search.textChanged.connect(lambda: self._go_to_match(0))
+        self.search.returnPressed.connect(lambda: self._go_to_match(1))
+        drawing.changed.connect(self._refresh)
+        drawing.picked_changed.connect(lambda: self.canvas.mark(drawing.layer, drawing.block))
+        for signal in self.measure.picked, session.verification.changed:
+            signal.connect(self._colour)
+
+    def watch(self, watched: bool) -> None:
+        self._drawing.watch(watched)
+
+    def _refresh(self) -> None:
+        if not (diagram := self._drawing.diagram):
+            return
+        if diagram.tree.listing:
+            self.show_content()
+            self.canvas.set_diagram(diagram)
+            self._colour()
+        else:
+            back = action(self, "Show the open model", lambda: self._session.profiles.show(None))
+            self.show_empty("This report has no graph", "It is from an earlier Layerscope.", back)
+
+    def _colour(self) -> None:
+        drawing, session = self._drawing, self._session
+        if drawing.diagram and self.isVisible():
+            verdict = session.verification.verdict if drawing.is_of_model else None
+            self._colours = colouring(drawing.diagram, self.measure.value, drawing.profile, verdict)
+            self.canvas.set_fills(self._colours.fills)
+            self.legend.set_colours(self._colours.legend)
+            text, remedy, _ = self._caution()
+            self.caution.setText(text)
+            self._remedy.setText(remedy)
+            self._strip.setVisible(bool(text))
+
+    def _caution(self) -> tuple[str, str, Callable[[], object]]:
+        """What the user must know of this graph, and the name and action of the way on."""
+        drawing, session, missing = self._drawing, self._session, self._colours.missing
+        if drawing.editing:
+            return "The layers in the editor.", "Show the open model", self._leave_editor
+        if drawing.refused:
+            return f"{drawing.refused[0].name} cannot run.", "Close", drawing.close_refused
+        if not drawing.is_of_model and (run := session.profiles.shown):
+            return f"Not current: {run.title}", "Close", lambda: session.profiles.show(None)
+        if missing == "peaks":
+            return "The device's limits are not measured.", "Measure", session.devices.measure
+        if missing == "verdict":
+            return "Errors are known after Verify.", "Verify", session.verification.check
+        return "It has no times yet." * bool(missing), "Profile", session.profiles.measure
+
+    def _mend(self) -> None:
+        self._caution()[2]()
+
+    def _leave_editor(self) -> None:
+        self._session.notices.reveal("Layer")
+
+    def _go_to_match(self, step: int) -> None:
+        matches, layer = self._drawing.matches(self.search.text()), self._drawing.layer
+        place = (matches.index(layer) + step) % len(matches) if layer in matches else 0
+        said = f"{place + 1} of {len(matches):,}" if matches else "none"
+        self.found.setText(said * bool(self.search.text().strip()))
+        if matches:
+            self._drawing.pick_layer(matches[place])
+
+    def _save(self) -> None:
+        if diagram := self._drawing.diagram:
+            self._files.save_graph(diagram, self._colours)

@@ -1,0 +1,171 @@
+"""The settings that choose among a result's candidates, and so apply without a new run."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QSignalBlocker, QSortFilterProxyModel, Qt
+from PySide6.QtGui import QStandardItem, QStandardItemModel
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QDoubleSpinBox,
+    QFrame,
+    QGridLayout,
+    QLineEdit,
+    QListView,
+    QMenu,
+    QPushButton,
+    QWidget,
+    QWidgetAction,
+)
+
+from app.session import Session
+from app.state.gallery import KEPT_CLASSES
+from app.widgets.basics import Slider, button, label, literal, named, tip
+from app.widgets.layouts import column, holder
+from engine.vision import FLOOR, Boxes, class_count, controls, label_of, named_classes
+from engine.wording import counted
+
+_NUMBERS = {
+    "threshold": ("Threshold", FLOOR, 1, "The confidence that a box must exceed."),
+    "iou": ("NMS IoU", 0, 1, "Of two boxes that overlap more than this, the better one stays."),
+    "top": ("Top k", 1, KEPT_CLASSES, "How many of the likeliest classes are listed and exported."),
+}
+
+
+class SelectionControls(QFrame):
+    """Those that suit the model's head. They are remembered for the model, and saved with it."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.setProperty("role", "strip")
+        self.setLayout(grid := QGridLayout())
+        grid.setVerticalSpacing(4)
+        self.sliders: dict[str, Slider] = {}
+        self.fields: dict[str, QDoubleSpinBox] = {}
+        self._rows: dict[str, tuple[QWidget, ...]] = {}
+        for line, (key, (name, least, most, hint)) in enumerate(_NUMBERS.items()):
+            slider = self.sliders[key] = Slider(
+                name, round(least * _ticks(key)), most * _ticks(key)
+            )
+            field = self.fields[key] = named(QDoubleSpinBox(decimals=3 * (key != "top")), name)
+            field.setRange(least, most)
+            field.setSingleStep(1 / _ticks(key))
+            field.setKeyboardTracking(False)
+            slider.valueChanged.connect(partial(self._on_slid, key))
+            field.valueChanged.connect(partial(self._on_typed, key))
+            self._rows[key] = label(name), slider, field
+            for place, part in enumerate(self._rows[key]):
+                part.setToolTip(tip(hint))
+                grid.addWidget(part, line, place)
+        self.classes = ClassFilter(session)
+        hint = "Class-agnostic NMS: a box also gives way to a better one of another class."
+        self.agnostic = named(QCheckBox("Suppress across classes"), "Agnostic", hint)
+        self.agnostic.clicked.connect(lambda ticked: self._apply(agnostic=ticked))
+        self._rows |= {"classes": (label("Classes"), self.classes), "agnostic": (self.agnostic,)}
+        grid.addWidget(self._rows["classes"][0], 3, 0)
+        grid.addWidget(self.classes, 3, 1, 1, 2)
+        grid.addWidget(self.agnostic, 4, 0, 1, 3)
+        viewer = session.viewer
+        for signal in session.models.changed, viewer.answered, viewer.selection_changed:
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _on_slid(self, key: str, ticks: int) -> None:
+        self._on_typed(key, ticks / _ticks(key))
+
+    def _on_typed(self, key: str, value: float) -> None:
+        self._apply(**{key: round(value) if key == "top" else value})
+
+    def _apply(self, **change: Any) -> None:
+        self._session.select(replace(self._session.viewer.selection, **change))
+
+    def _refresh(self) -> None:
+        model, viewer = self._session.models.model, self._session.viewer
+        heeded, selection = controls(model) if model else set(), viewer.selection
+        self.setVisible(bool(heeded))
+        values = {"threshold": selection.threshold, "top": selection.top}
+        if (
+            viewer.answer
+            and viewer.answer.prediction
+            and (boxes := viewer.answer.prediction.part(Boxes))
+        ):
+            values["iou"] = boxes.iou(selection)
+        else:
+            values["iou"] = selection.usual_iou if selection.iou is None else selection.iou
+        for key, value in values.items():
+            if self.fields[key].value() != value:  # Not over what is being typed.
+                with QSignalBlocker(self.fields[key]):
+                    self.fields[key].setValue(value)
+            with QSignalBlocker(self.sliders[key]):
+                self.sliders[key].setValue(round(value * _ticks(key)))
+        self.agnostic.setChecked(selection.agnostic)
+        self.classes.summarise()
+        for key, parts in self._rows.items():
+            for part in parts:
+                part.setVisible(key in heeded)
+
+
+class ClassFilter(QPushButton):
+    """It drops a list of the classes, to search and tick."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        named(self, "Classes", "Keep only some classes.")
+        self.items = QStandardItemModel(self)
+        found = QSortFilterProxyModel(
+            self, filterCaseSensitivity=Qt.CaseSensitivity.CaseInsensitive
+        )
+        found.setSourceModel(self.items)
+        search, names = QLineEdit(placeholderText="Search"), QListView(uniformItemSizes=True)
+        search.textChanged.connect(found.setFilterFixedString)
+        names.setModel(found)
+        self.setMenu(menu := QMenu(self))
+        menu.addAction(content := QWidgetAction(menu))
+        everything = button("Keep all", self._keep_all)
+        content.setDefaultWidget(holder(column(search, names, everything, margin=4)))
+        menu.aboutToShow.connect(self.fill)
+        menu.aboutToShow.connect(search.setFocus)
+        self.items.itemChanged.connect(self._on_tick)
+
+    def summarise(self) -> None:
+        names = self._session.viewer.selection.classes
+        text = ", ".join(names) or "All"
+        self.setText(literal(text) if len(text) < 24 else counted(len(names), "class", "classes"))
+
+    def fill(self) -> None:
+        """The ticked ones first, and then those that the picture has."""
+        viewer, model = self._session.viewer, self._session.models.model
+        self.items.clear()
+        if not model:
+            return
+        labels = model.head.labels
+        ticked = {n for name in viewer.selection.classes for n in named_classes(labels, name)}
+        present = {found.index for found in viewer.findings}
+        numbers = range(class_count(model) or len(labels))
+        ranked = sorted(numbers, key=lambda n: (n not in ticked, n not in present))
+        for name, number in {label_of(labels, n): n for n in ranked}.items():
+            (item := QStandardItem(name)).setCheckable(True)
+            item.setEditable(False)
+            item.setCheckState(
+                Qt.CheckState.Checked if number in ticked else Qt.CheckState.Unchecked
+            )
+            self.items.appendRow(item)
+
+    def _on_tick(self) -> None:
+        items = (self.items.item(row) for row in range(self.items.rowCount()))
+        self._keep(tuple(i.text() for i in items if i.checkState() == Qt.CheckState.Checked))
+
+    def _keep_all(self) -> None:
+        self._keep(())
+        self.fill()
+
+    def _keep(self, names: tuple[str, ...]) -> None:
+        self._session.select(replace(self._session.viewer.selection, classes=names))
+
+
+def _ticks(key: str) -> int:
+    """A slider's steps in one."""
+    return 1 if key == "top" else 100

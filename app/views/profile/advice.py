@@ -1,0 +1,106 @@
+"""The top of Profile: how to measure, where things stand, and what to try."""
+
+from functools import partial
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QFrame, QSpinBox, QWidget
+
+from app.session import Session
+from app.state.profiles import Method
+from app.widgets.basics import button, label, named, tool
+from app.widgets.layouts import clear, column, frame, holder, row
+from engine.analysis import Advice, outcome
+
+MAX_BATCH = 4096
+
+
+class AdviceView(QFrame):
+    def __init__(self, session: Session, measure: QAction, tune: QAction) -> None:
+        super().__init__()
+        self._session, self._advisor = session, session.advisor
+        self._profiles = profiles = session.profiles
+        self.runs = named(
+            QSpinBox(maximum=100_000),
+            "Runs",
+            "How many runs to time. Auto takes about 4 seconds.",
+        )
+        self.batch = named(QSpinBox(minimum=1, maximum=MAX_BATCH), "Batch", "Images a run.")
+        self.baseline = named(
+            QCheckBox("Also without OpenCL"),
+            "Also without OpenCL",
+            "Also time the network on the host's CPU, with OpenCV and ONNX Runtime.",
+        )
+        self.fuse = named(
+            QCheckBox("Fuse layers"),
+            "Fuse layers",
+            "Untick to give every layer, as written, its own kernel and time.",
+        )
+        self.target = named(
+            QDoubleSpinBox(maximum=1e6, suffix=" ms"),
+            "Target",
+            "The latency that you need, such as 33 ms. Each run then passes or fails.",
+        )
+        self.runs.setSpecialValueText("auto")
+        self.target.setSpecialValueText("none")
+        self.target.setKeyboardTracking(False)
+        self.target.setValue(profiles.target_ms or 0)
+        numbers = [label("Runs", "muted"), self.runs, label("Batch", "muted"), self.batch]
+        controls = row(
+            tool(measure, text=True), *numbers, self.baseline, self.fuse, tool(tune, text=True),
+            None, label("Target", "muted"), self.target, spacing=8,
+        )  # fmt: skip
+        self._lines = column(spacing=2)
+        self.setLayout(page := column(controls, self._lines, spacing=4))
+        page.setContentsMargins(10, 5, 10, 6)
+        self._shown: object = None
+        self._show_method()
+        for signal in self.runs.valueChanged, self.batch.valueChanged, self.baseline.toggled:
+            signal.connect(self._apply)
+        self.target.valueChanged.connect(lambda ms: profiles.set_target(ms or None))
+        self.fuse.clicked.connect(lambda fuse: session.active.configure(fuse=fuse))
+        for signal in self._advisor.changed, profiles.changed:
+            signal.connect(self._refresh)
+
+    def _apply(self) -> None:
+        runs, batch = self.runs.value() or None, self.batch.value()
+        self._profiles.set_method(Method(runs, batch, self.baseline.isChecked()))
+
+    def _show_method(self) -> None:
+        self.baseline.setChecked((method := self._profiles.method).baseline)
+        self.batch.setValue(method.batch)
+        self.fuse.setChecked(self._session.active.options.fuse)
+
+    def _refresh(self) -> None:
+        advisor, profiles = self._advisor, self._profiles
+        self._show_method()
+        is_current = profiles.shown is profiles.current
+        wanted = advisor.advice, advisor.tried, advisor.trying.busy, is_current, profiles.busy
+        if wanted == self._shown:
+            return
+        self._shown = wanted
+        clear(self._lines)
+        if advisor.tried:
+            text = label(outcome(advisor.tried, profiles.target_ms), wrap=True)
+            line = row(text, button("Keep", advisor.keep), button("Undo", advisor.undo), margin=5)
+            line.setStretch(0, 1)
+            self._lines.addWidget(frame(line, "info"))
+        for number, advice in enumerate(advisor.advice[: 1 if advisor.tried else None]):
+            self._lines.addWidget(self._line(advice, "" if number else "heading", is_current))
+        if not advisor.advice:
+            waiting = (
+                "Profiling…"
+                if profiles.busy
+                else "Where the time goes, and what to try, appears here."
+            )
+            self._lines.addWidget(label(waiting, "muted"))
+
+    def _line(self, advice: Advice, role: str, is_current: bool) -> QWidget:
+        line = row(label(advice.text, role, wrap=True), spacing=8)
+        if advice.change and is_current:
+            hint = "Measure it, and compare the answers. You can undo it."
+            attempt = button("Try", partial(self._advisor.attempt, advice.change), hint=hint)
+            attempt.setProperty("role", "small")
+            attempt.setEnabled(not self._advisor.trying.busy)
+            line.insertWidget(0, attempt)
+        line.setStretch(line.count() - 1, 1)
+        return holder(line)

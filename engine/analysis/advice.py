@@ -1,0 +1,114 @@
+"""What to do about a profile, in a few sentences. The window, `profile` and the page share them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from engine.analysis.grouping import tree_of
+from engine.analysis.palette import family
+from engine.analysis.profile import Change, Profile, Tried
+from engine.analysis.roofline import headroom
+from engine.wording import counted, duration, rate
+
+MOST_CHANGES = 4
+OVERHEAD = 0.2
+"""The share of a run outside its kernels from which a batch is worth trying."""
+
+
+@dataclass(frozen=True)
+class Advice:
+    text: str
+    change: Change | None = None
+    """What would try it."""
+
+
+def advise(profile: Profile) -> list[Advice]:
+    """First where things stand. A change that was tried has its result in place of its reason."""
+    results = {tried.change: outcome(tried, profile.target_ms) for tried in profile.tried}
+    reasons = ((change, _reason(profile, change)) for change in profile.possible)
+    worth = [Advice(results.get(c, text), c) for c, text in reasons if text or c in results]
+    standing = " ".join([_standing(profile), *_where(profile)])
+    return [Advice(standing), *map(Advice, _host(profile)), *worth[:MOST_CHANGES]]
+
+
+def outcome(tried: Tried, target_ms: float | None = None) -> str:
+    before, after, batch = tried.before_ms, tried.after_ms, tried.change.batch
+    percent = 100 * (after - before) / before
+    gain = f"{abs(percent):.0f}% {'more' if percent > 0 else 'less'} time"
+    gain = "within the noise" if abs(percent) <= tried.noise else gain
+    text = f"With {tried.change.title}: {duration(before)} to {duration(after)}"
+    text += f"{' an image' * bool(batch)}, {gain}"
+    if target_ms and not batch:
+        text += f", and it {'meets' if after <= target_ms else 'misses'} the target"
+    inputs = counted(tried.compared, "input")
+    if not tried.compared:
+        return f"{text}. No answers were compared."
+    if not tried.differing:
+        return f"{text}. The answers are the same on {inputs}."
+    count = len(tried.differing)
+    return f"{text}. The answers differ on {count} of {inputs} ({tried.differing[0]})."
+
+
+def _standing(profile: Profile) -> str:
+    ms, target_ms = profile.latency_ms.median, profile.target_ms
+    text = f"A run takes {duration(ms)} ({rate(profile.images_per_s)})"
+    if not target_ms:
+        return f"{text}."
+    if profile.meets_target:
+        return f"{text}, which meets the target of {target_ms:g} ms."
+    return f"{text}, which misses the target of {target_ms:g} ms by {duration(ms - target_ms)}."
+
+
+def _where(profile: Profile) -> Iterator[str]:
+    if not (total_ms := profile.kernels_ms):
+        return
+    families: dict[str, float] = {}
+    for step in profile.layers:
+        families[family(step.kind)] = families.get(family(step.kind), 0) + step.known_ms
+    kind = max(families, key=families.__getitem__)
+    text = f"{kind.capitalize()} layers take {families[kind] / total_ms:.0%} of the kernels' time"
+    tree = tree_of(profile.network, profile.layers)
+    parts = [(tree.ms(group), group.title.strip("/")) for group in tree.root.children]
+    ms, name = max(parts or [(step.known_ms, step.name) for step in profile.layers])
+    yield f"{text}, and the slowest part is {name}, with {ms / total_ms:.0%}."
+
+
+def _host(profile: Profile) -> Iterator[str]:
+    stages, latency_ms = profile.stages, profile.latency_ms.median
+    costs = {
+        "Decoding the picture": (stages.decode_ms, "Supply smaller pictures, or raw frames."),
+        "Preprocessing": (stages.preprocess_ms, "Supply smaller pictures, or resize bilinearly."),
+        "Postprocessing": (stages.head_ms, "Raise the threshold, or keep fewer classes."),
+    }
+    for what, (ms, remedy) in costs.items():
+        if ms and ms > latency_ms:
+            yield f"{what} takes {duration(ms)}, more than the network. {remedy}"
+
+
+def _reason(profile: Profile, change: Change) -> str:
+    """What in the measurement speaks for the change; nothing if it would hardly help."""
+    latency_ms, kernels_ms = profile.latency_ms.median, profile.kernels_ms
+    on_cpu, outside = profile.device.kind == "cpu", 1 - kernels_ms / profile.stages.profiled_ms
+    rooms = [(s.known_ms, r) for s, r in zip(profile.layers, headroom(profile), strict=True) if r]
+    memory = sum(ms for ms, room in rooms if room.bound == "memory") / (kernels_ms or 1)
+    if change.fuse:
+        return f"Try fusing layers: each of the {len(profile.layers):,} steps is a launch now."
+    if change.precision and (not on_cpu or memory >= 0.25):
+        evidence = f", and memory-bound steps take {memory:.0%} of the time" * (memory >= 0.25)
+        megabytes = sum(step.bytes for step in profile.layers) / 1e6
+        return f"Try fp16: it halves the {megabytes:,.1f} MB that a run reads and writes{evidence}."
+    if change.input_size and outside < 0.5:
+        sides = sorted(profile.model.input_shape[1:])[-2:]
+        share = change.input_size[0] * change.input_size[1] / (sides[0] * sides[1])
+        return f"Try {change.title}: it has {share:.0%} of the pixels. Small objects may be lost."
+    if change.batch and (outside >= OVERHEAD or not on_cpu) and kernels_ms:
+        return (
+            f"Try {change.title}, if throughput matters more than latency: "
+            f"{max(outside, 0):.0%} of a run is outside the kernels."
+        )
+    if change.device:
+        return f"Try another device: {change.title}."
+    if change.tune and (spare_ms := sum(room.could_win_ms for _, room in rooms)) > latency_ms / 5:
+        return f"Try tuning: the kernels run {duration(spare_ms)} above the device's limits."
+    if change.tune and not rooms:
+        return "Try tuning: it times other kernels for each step, and keeps the fastest."
+    return ""

@@ -1,0 +1,101 @@
+"""Measure a change: its gain, and its effect on the answers."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from time import perf_counter
+
+import numpy as np
+
+from engine.analysis.comparison import noise
+from engine.analysis.inputs import Given, arrays_for, sample_of
+from engine.analysis.predicting import run_sample
+from engine.analysis.profile import Change, Tried
+from engine.errors import InputError, ModelError
+from engine.graph.ops import Array, Size
+from engine.model import Model
+from engine.progress import Progress, silent
+from engine.runtime.compiling import compile
+from engine.runtime.network import Network
+from engine.vision.agreement import differences
+from engine.vision.results import Result
+from engine.vision.samples import Sample, picture_sample
+
+SECONDS = 2.0
+ROUNDS = 4
+MOST_INPUTS = 16
+
+
+def try_change(
+    network: Network,
+    change: Change,
+    inputs: Sequence[Given],
+    at_size: Callable[[Size], Model],
+    progress: Progress = silent,
+) -> Tried:
+    """Time the network and its changed twin in turns. `at_size` reads the model again.
+
+    Only tuning lasts: it is stored for the device.
+    """
+    from engine.runtime.tuning import USUAL_SECONDS, tune
+
+    model = network.model
+    changed = at_size(change.input_size) if change.input_size else model
+    if _code(changed) != _code(model):
+        raise ModelError(f"The kernels of {model.name} have changed on disk. Open it again.")
+    options = asdict(network.options)
+    options["fuse"] |= change.fuse
+    options |= {key: value for key in ("precision", "batch") if (value := getattr(change, key))}
+    device = change.device or network.device
+    changed = replace(changed, selection=model.selection)
+    with compile(changed, device, **options, progress=progress) as twin:
+        if change.tune:
+            tune(twin, USUAL_SECONDS, progress)
+        before, after = _in_turns((network, twin), progress)
+        found = _differences(network, twin, inputs[:MOST_INPUTS], progress)
+    differing = tuple(f"{name}: {', '.join(how[:3])}" for name, how in found if how)
+    medians = float(np.median(before)), float(np.median(after))
+    return Tried(change, *medians, noise(before, after), len(found), differing)
+
+
+def _code(model: Model) -> list[bytes]:
+    return [op.code for op in model.graph.custom.values()]
+
+
+def _in_turns(networks: Sequence[Network], progress: Progress) -> list[list[float]]:
+    """Each one's milliseconds for an image."""
+    arrays = [arrays_for(each, sample_of(each.model, None)) for each in networks]
+    times: list[list[float]] = [[] for _ in networks]
+    for turn in range(ROUNDS * len(networks)):
+        progress("Timing before and after", turn / ROUNDS / len(networks))
+        n = turn % len(networks)
+        _time(networks[n], arrays[n], times[n], SECONDS / ROUNDS / len(networks))
+    return times
+
+
+def _time(network: Network, arrays: Sequence[Array], times: list[float], seconds: float) -> None:
+    network.run_unchecked(*arrays)
+    end, now = perf_counter() + seconds, 0.0
+    while now < end:
+        start = perf_counter()
+        network.run_unchecked(*arrays)
+        now = perf_counter()
+        times.append(1e3 * (now - start) / network.options.batch)
+
+
+def _differences(
+    a: Network, b: Network, inputs: Iterable[Given], progress: Progress
+) -> list[tuple[str, list[str]]]:
+    def answer(network: Network, given: Given) -> Result:
+        if isinstance(given, Sample) and given.picture is not None:
+            given = picture_sample(network.model, given.source, given.picture)
+        return run_sample(network, sample_of(network.model, given))
+
+    found = []
+    for given in () if a.model.timing_only else inputs:
+        progress("Comparing the answers", None)
+        with suppress(InputError):
+            ours = answer(a, given)
+            if (how := differences(ours, answer(b, given), a.model.selection)) is not None:
+                found.append((ours.source.path.name, how))
+    return found

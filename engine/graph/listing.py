@@ -1,0 +1,92 @@
+"""A model's layers as plain data, to be listed and drawn. A refused model has a listing too."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from engine.graph.graph import Graph
+from engine.graph.ops import Op, Shape, show
+
+INPUT = "input"
+"""The kind of a listed input."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    kind: str
+    reads: tuple[int, ...] = ()
+    """Earlier places in the listing."""
+    shape: Shape | None = None
+    """Of its output, if that is known."""
+    parameters: int | None = None
+    flops: int | None = None
+    attributes: str = ""
+    on_host: bool = False
+    problem: str = ""
+    """Why it cannot run."""
+
+
+Listing = tuple[Listed, ...]
+
+
+class Lister:
+    """Collects layers that name their tensors."""
+
+    def __init__(self) -> None:
+        self._layers: list[Listed] = []
+        self._makers: dict[str, int] = {}
+
+    def add(
+        self, name: str, kind: str, inputs: Iterable[str], outputs: Iterable[str], **facts: Any
+    ) -> None:
+        reads = tuple(self._makers[tensor] for tensor in inputs if tensor in self._makers)
+        self._makers |= dict.fromkeys(outputs, len(self._layers))
+        self._layers.append(Listed(name, kind, reads, **facts))
+
+    @property
+    def listing(self) -> Listing:
+        return tuple(self._layers)
+
+
+def listing_of(graph: Graph) -> Listing:
+    lister = Lister()
+    for name in graph.inputs:
+        lister.add(name, INPUT, (), [name], shape=graph.shapes[name])
+    for node in graph.nodes:
+        lister.add(
+            node.name, node.op.kind, node.inputs, node.outputs, shape=graph.shapes[node.output],
+            parameters=node.op.parameters, flops=graph.flops(node),
+            attributes=", ".join(_attributes(node.op)),
+        )  # fmt: skip
+    for each in graph.tail.block.nodes if graph.tail else ():
+        lister.add(each.name, each.operator.lower(), each.inputs, each.outputs, on_host=True)
+    return lister.listing
+
+
+def weights_of(graph: Graph, layer: str) -> dict[str, str]:
+    """The shape and range of each of a layer's arrays."""
+    arrays = {}
+    for node in (node for node in graph.nodes if node.name == layer):
+        arrays = {k: v for k, v in vars(node.op).items() if isinstance(v, np.ndarray)}
+        constants = (graph.constants[name] for name in node.inputs if name in graph.constants)
+        arrays |= {f"constant {n}": array for n, array in enumerate(constants, 1)}
+    with np.errstate(all="ignore"):
+        return {
+            name: f"{show(a.shape)}, from {a.min():.3g} to {a.max():.3g}, mean {a.mean():.3g}"
+            if a.size > 1
+            else f"{a.item():.6g}"
+            for name, a in arrays.items()
+            if a.size
+        }
+
+
+def _attributes(op: Op | Any) -> Iterator[str]:
+    for field in fields(op):
+        value = getattr(op, field.name)
+        if is_dataclass(value):
+            yield from _attributes(value)
+        elif isinstance(value, int | float | str | tuple) and value != getattr(op, "kind", None):
+            yield f"{field.name} {value:.6g}" if type(value) is float else f"{field.name} {value}"

@@ -1,0 +1,74 @@
+"""How two variants' answers to one input differ. It needs no true labels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from engine.graph.reference import relative_error
+from engine.graph.suppression import overlaps
+from engine.model import Selection
+from engine.vision.accuracy import plain
+from engine.vision.parts.base import SCORE_MARGIN, Finding
+from engine.vision.results import Result
+
+SAME_OBJECT_IOU = 0.5
+SAME_OUTPUT = 0.01
+"""The relative L2 error up to which raw outputs count as the same."""
+
+
+def differences(a: Result, b: Result, selection: Selection) -> list[str] | None:
+    """What `b` loses, adds or changes, as phrases. None if the two cannot be compared.
+
+    Classes are matched by label. A box that only just crossed the threshold is no difference.
+    """
+    if a.error or b.error:
+        return None if a.error and b.error else ["it fails in one of them"]
+    if not (
+        a.prediction and b.prediction and a.prediction.parts and a.prediction.parts[0].controls
+    ):
+        return _of_outputs(a, b)
+    if [part.noun for part in a.prediction.parts[:1]] != [p.noun for p in b.prediction.parts[:1]]:
+        return None
+    lenient = replace(selection, threshold=max(selection.threshold - SCORE_MARGIN, 0))
+    ours, theirs = a.findings(lenient), b.findings(lenient)
+    if ours and theirs and not ours[0].box:
+        same = _same_class(ours[0], theirs[0])
+        return [] if same else [f"{ours[0].label} becomes {theirs[0].label}"]
+    lost, new = _unmatched(ours, theirs)
+    return [
+        *_phrases("loses", lost, selection.threshold),
+        *_phrases("adds", new, selection.threshold),
+    ]
+
+
+def _same_class(a: Finding, b: Finding) -> bool:
+    if a.label == str(a.index) or b.label == str(b.index):  # One has no labels.
+        return a.index == b.index
+    return plain(a.label.split(",")[0]) == plain(b.label.split(",")[0])
+
+
+def _unmatched(
+    ours: Sequence[Finding], theirs: Sequence[Finding]
+) -> tuple[list[Finding], list[Finding]]:
+    boxes, free, lost = np.array([f.box for f in theirs]), np.ones(len(theirs), bool), []
+    for found in ours:
+        overlap = overlaps(np.array(found.box), boxes) * free if theirs else np.zeros(0)
+        near = np.flatnonzero(overlap >= SAME_OBJECT_IOU).tolist()
+        if twins := [n for n in near if _same_class(found, theirs[n])]:
+            free[max(twins, key=overlap.__getitem__)] = False
+        else:
+            lost.append(found)
+    return lost, [found for found, is_free in zip(theirs, free, strict=True) if is_free]
+
+
+def _phrases(verb: str, findings: Sequence[Finding], threshold: float) -> Iterator[str]:
+    return (f"{verb} {found.caption}" for found in findings if found.score > threshold)
+
+
+def _of_outputs(a: Result, b: Result) -> list[str] | None:
+    shapes = [[output.shape for output in result.outputs.values()] for result in (a, b)]
+    if not shapes[0] or shapes[0] != shapes[1]:
+        return None
+    error = max(map(relative_error, b.outputs.values(), a.outputs.values()))
+    return [] if error <= SAME_OUTPUT else [f"the outputs differ by {error:.1%}"]
