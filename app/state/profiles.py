@@ -102,14 +102,15 @@ class Run:
     @property
     def title(self) -> str:
         profile = self.profile
-        size = show(profile.model.input_shape[1:])
-        usual = f"{profile.model.name}, {size}, {profile.options}, {profile.device.platform}"
+        model = profile.model
+        usual = f"{model.name} {show(model.size)}, {profile.options}, {profile.device.name}"
         return f"{self.number}. {self.name or usual}"
 
-    @property
+    @cached_property
     def kind(self) -> object:
         """Runs of one kind measure the same thing."""
-        facts = self.profile.options, self.profile.model.input_shape
+        profile = self.profile
+        facts = profile.options, profile.model.input_shape, *(s.kernel for s in profile.layers)
         return self.setup and (self.setup.key, *facts)
 
     @cached_property

@@ -65,22 +65,25 @@ class Messages(QFrame):
         is_open = self.expand.isChecked() and bool(notices)
         for notice in notices[::-1] if is_open else ():
             self._list.addWidget(self._line(notice, label(notice.text, wrap=True), margin=6))
+        idle = label("" if notices else "No messages", "muted")
+        idle.setContentsMargins(10, 0, 0, 0)
         one_line = newest and ElidedLabel(" ".join(newest.text.split()))
         self._slot.addWidget(
-            self._line(newest, one_line) if newest and one_line and not is_open else QWidget()
+            self._line(newest, one_line) if newest and one_line and not is_open else idle
         )
         more = f"{len(notices) - 1} more" if notices[1:] else "Show all"
         self.expand.setText("Hide" if is_open else more)
         self._expander.setVisible(bool(notices))
         self.sheet.setVisible(is_open)
+        for layout in self._slot, self._list:  # Now, since the sheet's height goes by them.
+            for item in filter(None, map(layout.itemAt, range(layout.count()))):
+                if widget := item.widget():
+                    widget.show()
         self._place_sheet()
 
     def _place_sheet(self) -> None:
         if self.expand.isChecked() and (window := self.sheet.parentWidget()):
             width, bottom = min(self.width() - 12, 860), self.mapTo(window, self.rect().topRight())
-            for n in range(self._list.count()):
-                if (item := self._list.itemAt(n)) and (widget := item.widget()):
-                    widget.show()
             height = min(self._list.heightForWidth(width - 18) + 8, window.height() // 2)
             self.sheet.setGeometry(bottom.x() - width - 6, bottom.y() - height - 4, width, height)
             self.sheet.raise_()

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from PySide6.QtCore import (
@@ -64,6 +65,8 @@ class _Rows(QAbstractTableModel):
     columns: Sequence[Column] = ()
     rows: Sequence[Sequence[Any]] = ()
     hints: Sequence[str] = ()
+    arrows: Mapping[int, str] = MappingProxyType({})
+    """Before the title of the sorted column. Qt's own would cover one that is set right."""
     totals: frozenset[int] = frozenset()
 
     def rowCount(self, parent: Index = ROOT) -> int:
@@ -90,7 +93,7 @@ class _Rows(QAbstractTableModel):
             return None
         column = self.columns[section]
         answers: dict[int, Any] = {
-            Role.DisplayRole: column.title,
+            Role.DisplayRole: f"{self.arrows.get(section, '')}{column.title}",
             Role.ToolTipRole: tip(column.help) or None,
             Role.TextAlignmentRole: RIGHT if column.format else LEFT,
             Role.InitialSortOrderRole: int(column.format != "" and column.title != "#"),
@@ -121,6 +124,8 @@ class TableView(CopyingView):
         self.horizontalHeader().setSortIndicatorClearable(True)
         self.sortByColumn(-1, Qt.SortOrder.AscendingOrder)
         self.setSortingEnabled(True)
+        self.horizontalHeader().setSortIndicatorShown(False)
+        self.horizontalHeader().sortIndicatorChanged.connect(self._on_sorted)
         self.selectionModel().currentRowChanged.connect(self._on_current)
 
     @property
@@ -136,7 +141,9 @@ class TableView(CopyingView):
         for number, column in enumerate(table.columns):
             longest = max((column.show(row[number]) for row in table.rows), key=len, default="")
             title, cell = map(self.fontMetrics().horizontalAdvance, (column.title, longest))
-            header.resizeSection(number, min(max(title + 28, cell + 20), WIDEST_COLUMN))
+            header.resizeSection(
+                number, min(max(title + 28, cell + (32 if table.totals else 20)), WIDEST_COLUMN)
+            )
         if self._fitted:
             header.setSectionResizeMode(last, QHeaderView.ResizeMode.Stretch)
         else:
@@ -169,6 +176,10 @@ class TableView(CopyingView):
         return [
             self.rows[self._shown.mapToSource(self._shown.index(r, 0)).row()] for r in shown_rows
         ]
+
+    def _on_sorted(self, column: int, order: Qt.SortOrder) -> None:
+        self._rows.arrows = {column: "▾ " if order == Qt.SortOrder.DescendingOrder else "▴ "}
+        self.horizontalHeader().viewport().update()
 
     def _on_header(self) -> None:
         self._sorted_by_user = True
@@ -204,7 +215,14 @@ class SmallTable(TableView):
         self._fit_height()
 
     def _fit_height(self) -> None:
-        self.resizeRowsToContents()
+        flags, metrics = Qt.TextFlag.TextWordWrap, self.fontMetrics()
+        for number, cells in enumerate(self.rows):
+            heights = (
+                metrics.boundingRect(0, 0, self.columnWidth(n) - 18, 0, flags, cell).height()
+                for n, cell in enumerate(cells)
+                if isinstance(cell, str)
+            )
+            self.setRowHeight(number, max(heights, default=0) + 7)
         header = self.horizontalHeader()
         self.setFixedHeight(
             self.verticalHeader().length() + header.sizeHint().height() * (not header.isHidden())

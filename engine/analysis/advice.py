@@ -1,5 +1,6 @@
 """What to do about a profile, in a few sentences. The window, `profile` and the page share them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from engine.analysis.grouping import tree_of
 from engine.analysis.palette import family
 from engine.analysis.profile import Change, Profile, Tried
 from engine.analysis.roofline import headroom
-from engine.wording import counted, duration, rate
+from engine.wording import counted, duration, listed, rate
 
 MOST_CHANGES = 4
 OVERHEAD = 0.2
@@ -75,13 +76,15 @@ def _where(profile: Profile) -> Iterator[str]:
 def _host(profile: Profile) -> Iterator[str]:
     stages, latency_ms = profile.stages, profile.latency_ms.median
     costs = {
-        "Decoding the picture": (stages.decode_ms, "Supply smaller pictures, or raw frames."),
-        "Preprocessing": (stages.preprocess_ms, "Supply smaller pictures, or resize bilinearly."),
-        "Postprocessing": (stages.head_ms, "Raise the threshold, or keep fewer classes."),
+        "decoding the picture": stages.decode_ms,
+        "preprocessing": stages.preprocess_ms,
+        "postprocessing": stages.head_ms,
     }
-    for what, (ms, remedy) in costs.items():
-        if ms and ms > latency_ms:
-            yield f"{what} takes {duration(ms)}, more than the network. {remedy}"
+    if dear := {what: ms for what, ms in costs.items() if ms and ms > latency_ms}:
+        parts = listed([f"{what} takes {duration(ms)}" for what, ms in dear.items()])
+        late = max(dear, key=dear.__getitem__) == "postprocessing"
+        remedy = "Raise the threshold, or keep fewer classes" if late else "Supply smaller pictures"
+        yield f"The host costs more than the network: {parts}. {remedy}."
 
 
 def _reason(profile: Profile, change: Change) -> str:
@@ -91,24 +94,25 @@ def _reason(profile: Profile, change: Change) -> str:
     rooms = [(s.known_ms, r) for s, r in zip(profile.layers, headroom(profile), strict=True) if r]
     memory = sum(ms for ms, room in rooms if room.bound == "memory") / (kernels_ms or 1)
     if change.fuse:
-        return f"Try fusing layers: each of the {len(profile.layers):,} steps is a launch now."
+        return f"Fusing layers would save launches: there are {len(profile.layers):,} steps now."
     if change.precision and (not on_cpu or memory >= 0.25):
         evidence = f", and memory-bound steps take {memory:.0%} of the time" * (memory >= 0.25)
         megabytes = sum(step.bytes for step in profile.layers) / 1e6
-        return f"Try fp16: it halves the {megabytes:,.1f} MB that a run reads and writes{evidence}."
+        return f"fp16 would halve the {megabytes:,.1f} MB that a run reads and writes{evidence}."
     if change.input_size and outside < 0.5:
-        sides = sorted(profile.model.input_shape[1:])[-2:]
-        share = change.input_size[0] * change.input_size[1] / (sides[0] * sides[1])
-        return f"Try {change.title}: it has {share:.0%} of the pixels. Small objects may be lost."
+        share = math.prod(change.input_size) / math.prod(profile.model.size)
+        return (
+            f"{change.title.capitalize()} has {share:.0%} of the pixels. Small objects may be lost."
+        )
     if change.batch and (outside >= OVERHEAD or not on_cpu) and kernels_ms:
         return (
-            f"Try {change.title}, if throughput matters more than latency: "
+            f"{change.title.capitalize()} may raise the throughput, but not cut the latency: "
             f"{max(outside, 0):.0%} of a run is outside the kernels."
         )
     if change.device:
-        return f"Try another device: {change.title}."
+        return f"Another device may be faster: {change.title}."
     if change.tune and (spare_ms := sum(room.could_win_ms for _, room in rooms)) > latency_ms / 5:
-        return f"Try tuning: the kernels run {duration(spare_ms)} above the device's limits."
+        return f"Tuning may find faster kernels: the headroom is {duration(spare_ms)}."
     if change.tune and not rooms:
-        return "Try tuning: it times other kernels for each step, and keeps the fastest."
+        return "Tuning may find faster kernels: it times others for each step."
     return ""

@@ -46,6 +46,14 @@ class ModelFacts:
     notes: tuple[str, ...] = ()
     """What was guessed or assumed."""
 
+    @property
+    def size(self) -> tuple[int, ...]:
+        """A picture's width and height, or else an item's shape."""
+        shape = self.input_shape
+        if len(shape) != 4:
+            return shape[1:]
+        return shape[2:0:-1] if shape[3] <= 4 < shape[1] else shape[:1:-1]
+
 
 @dataclass(frozen=True)
 class DeviceFacts:

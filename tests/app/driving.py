@@ -74,7 +74,9 @@ def pick(picker, text):
 def command(window, text):
     """The menu entry that starts with this text."""
     actions = (a for menu in window.menuBar().findChildren(QMenu) for a in menu.actions())
-    return next(action for action in actions if action.iconText().startswith(text))
+    found = (action for action in actions if action.iconText().startswith(text))
+    jumps = window.workspaces.jumps.values()
+    return min((a for a in found if a not in jumps), key=lambda a: a.iconText() != text)
 
 
 def banners(window):
@@ -97,6 +99,12 @@ def results(window):
     page = window.panels["Results"]
     rows = [] if page.panel.empty else page.list.model().stringList()
     return [row.rpartition(" ")[0] for row in rows]
+
+
+def labels(window):
+    """The best label of each image that has run, by its name."""
+    gallery = window.session.gallery
+    return {entry.name: gallery.best(entry)[0] for entry in gallery.answers}
 
 
 def type_into(field, text):

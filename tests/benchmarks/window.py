@@ -96,9 +96,30 @@ def run_folder(model, folder, device):
         stall_ms, size = run_until(window, lambda: not session.batch.running)
         ended = time.perf_counter()
         counting_ms, _ = run_until(window, lambda: resting(window))
-        assert all(entry.done and not entry.error for entry in session.gallery.shown)
+        assert not session.gallery.waiting
+        assert not any(answer.error for answer in session.gallery.answers.values())
         rate = session.batch.runs / (ended - running)
         return max(opening_ms, stall_ms, counting_ms), rate, ended - began, size
+
+
+def big_graph(folder, device):
+    """Of 2,000 layers in no blocks: the seconds to lay it out, and the longest stall and frame."""
+    from tests.engine.analysis.networks import tangle
+
+    with opened(tangle(folder / "tangle.onnx", 2000), device=device) as window:
+        canvas, began = window.graph.canvas, time.perf_counter()
+        window.reveal("Graph")
+        stall_ms, _ = run_until(window, lambda: canvas.diagram and resting(window))
+        seconds, frames = time.perf_counter() - began, []
+        assert len(canvas.diagram.tree.listing) > 2000
+        for zoom in 1, 0.45, 0.04:
+            canvas.zoom_by(zoom / canvas.zoom)
+            for share in np.linspace(0, 1, 30):
+                canvas.centerOn(canvas.diagram.width / 2, share * canvas.diagram.height)
+                began = time.perf_counter()
+                canvas.viewport().repaint()
+                frames.append(1e3 * (time.perf_counter() - began))
+        return seconds, stall_ms, max(frames)
 
 
 def switch(count, device):
@@ -163,7 +184,7 @@ def main():
     parser.add_argument("--switches", type=int, default=200)
     parser.add_argument("--model", default="shapes")
     parser.add_argument("--device")
-    parser.add_argument("--only", choices=["load", "images", "switches"])
+    parser.add_argument("--only", choices=["load", "graph", "images", "switches"])
     given = parser.parse_args()
     if (
         not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
@@ -178,6 +199,11 @@ def main():
             del values
             stall_ms = apart(load_yolov1, weights, given.device)
             report("Longest stall, YOLOv1 loading and building", f"{stall_ms:.0f} ms", "100 ms")
+        if given.only in (None, "graph"):
+            seconds, stall_ms, frame_ms = apart(big_graph, Path(scratch), given.device)
+            report("A graph of 2,000 layers appears in", f"{seconds:.2f} s", "3 s")
+            report("Longest stall meanwhile", f"{stall_ms:.0f} ms", "100 ms")
+            report("Slowest frame while it pans", f"{frame_ms:.0f} ms", "33 ms")
         if given.only in (None, "images"):
             few, many = (fill(Path(scratch, str(n)), n) for n in (given.images, 10 * given.images))
             peer = command_line_rate(given.model, few, given.device)
@@ -189,7 +215,7 @@ def main():
                 "0.8",
             )
             stall_ms, _, longer, larger = apart(run_folder, given.model, many, given.device)
-            report(f"Longest stall, {10 * given.images:,} images", f"{stall_ms:.0f} ms", "")
+            report(f"Longest stall, {10 * given.images:,} images", f"{stall_ms:.0f} ms", "100 ms")
             report(
                 "Time for ten times the images",
                 f"{longer:.1f} / {seconds:.1f} s = {longer / seconds:.1f}",

@@ -101,7 +101,7 @@ class FeaturesView(QWidget):
         self._features.watch(watched)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        self._features.aspect = 0.6 * self.width() / max(self.maps.height(), 1)
+        self._features.aspect = min(0.6 * self.width() / max(self.height() - 60, 1), 3)
 
     def _refresh(self) -> None:
         state, viewer = self._features, self._session.viewer

@@ -84,6 +84,7 @@ class GraphView(Panel):
         if drawing.diagram and self.isVisible():
             verdict = session.verification.verdict if drawing.is_of_model else None
             self._colours = colouring(drawing.diagram, self.measure.value, drawing.profile, verdict)
+            self.measure.setEnabled(drawing.profile is not None)
             self.canvas.set_fills(self._colours.fills)
             self.legend.set_colours(self._colours.legend)
             text, remedy, _ = self._caution()

@@ -3,11 +3,11 @@
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QPushButton, QScrollArea
+from PySide6.QtWidgets import QPushButton, QScrollArea, QSizePolicy
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.basics import ElidedLabel, Glyph, label, named
+from app.widgets.basics import Glyph, label, named
 from app.widgets.layouts import column, holder, row
 from engine.examples import EXAMPLES, Example
 
@@ -43,7 +43,9 @@ class Welcome(QScrollArea):
         recipe = self._session.models.recipe
         for name, card in self.cards.items():
             card.setChecked(recipe is not None and recipe.source == name)
-            card.availability.setText(EXAMPLES[name].obstacle)
+            example = EXAMPLES[name]
+            obstacle = f" ({example.obstacle})" * bool(example.obstacle)
+            card.about.setText(example.description + obstacle)
 
 
 def _drop_zone(files: Files) -> QPushButton:
@@ -65,8 +67,8 @@ class _Card(QPushButton):
         super().__init__()
         named(self, example.title, example.description).setCheckable(True)
         self.setProperty("role", "card")
-        self.availability = label("", "muted")
-        top = row(ElidedLabel(example.title, "heading"), None, self.availability)
-        self.setLayout(lines := column(top, ElidedLabel(example.description, "muted"), spacing=0))
+        self.about = label("", "muted", wrap=True)
+        self.about.setTextInteractionFlags(Qt.TextInteractionFlag.NoTextInteraction)
+        self.setLayout(lines := column(label(example.title, "heading"), self.about, spacing=0))
         lines.setContentsMargins(8, 4, 8, 4)
-        self.setMinimumHeight(lines.sizeHint().height())
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)

@@ -43,7 +43,8 @@ class AdviceView(QFrame):
         self.runs.setSpecialValueText("auto")
         self.target.setSpecialValueText("none")
         self.target.setKeyboardTracking(False)
-        self.target.setValue(profiles.target_ms or 0)
+        for field in self.runs, self.batch, self.target:
+            field.setFixedWidth(self.fontMetrics().horizontalAdvance("1000.00 ms") + 16)
         numbers = [label("Runs", "muted"), self.runs, label("Batch", "muted"), self.batch]
         controls = row(
             tool(measure, text=True), *numbers, self.baseline, self.fuse, tool(tune, text=True),
@@ -68,6 +69,8 @@ class AdviceView(QFrame):
     def _show_method(self) -> None:
         self.baseline.setChecked((method := self._profiles.method).baseline)
         self.batch.setValue(method.batch)
+        if self.target.value() != (target_ms := self._profiles.target_ms or 0):
+            self.target.setValue(target_ms)
         self.fuse.setChecked(self._session.active.options.fuse)
 
     def _refresh(self) -> None:
@@ -84,8 +87,8 @@ class AdviceView(QFrame):
             line = row(text, button("Keep", advisor.keep), button("Undo", advisor.undo), margin=5)
             line.setStretch(0, 1)
             self._lines.addWidget(frame(line, "info"))
-        for number, advice in enumerate(advisor.advice[: 1 if advisor.tried else None]):
-            self._lines.addWidget(self._line(advice, "" if number else "heading", is_current))
+        for advice in advisor.advice[: 1 if advisor.tried else None]:
+            self._lines.addWidget(self._line(advice, is_current))
         if not advisor.advice:
             waiting = (
                 "Profiling…"
@@ -94,8 +97,8 @@ class AdviceView(QFrame):
             )
             self._lines.addWidget(label(waiting, "muted"))
 
-    def _line(self, advice: Advice, role: str, is_current: bool) -> QWidget:
-        line = row(label(advice.text, role, wrap=True), spacing=8)
+    def _line(self, advice: Advice, is_current: bool) -> QWidget:
+        line = row(label(advice.text, wrap=True), spacing=8)
         if advice.change and is_current:
             hint = "Measure it, and compare the answers. You can undo it."
             attempt = button("Try", partial(self._advisor.attempt, advice.change), hint=hint)

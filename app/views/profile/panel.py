@@ -53,7 +53,7 @@ class RunPanel(Panel):
             run = None
             self.show_empty("")
         elif run:
-            self.caution.setText(f"Not current: {run.title}, on {run.profile.device.name}")
+            self.caution.setText(f"Not current: {run.title}")
             self._strip.setVisible(run is not profiles.current)
             if run is not self._drawn:
                 self.draw(run)

@@ -221,7 +221,7 @@ def _row(run: Run, profile: Profile, baseline: Run | None) -> tuple[Cell, ...]:
     change = 100 * (baseline.profile.images_per_s / profile.images_per_s - 1) if baseline else None
     return (
         run.number, " ".join([run.name, "(baseline)" * (run is baseline)]).strip(),
-        profile.model.name, show(profile.model.input_shape[1:]), str(profile.options),
+        profile.model.name, show(profile.model.size), str(profile.options),
         profile.latency_ms.median, verdicts[profile.meets_target],
         None if run is baseline else change, profile.device.platform, profile.device.name,
         run.origin, profile.created[:19].replace("T", " "),

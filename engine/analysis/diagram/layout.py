@@ -61,15 +61,14 @@ class Diagram:
 
 
 def lay_out(tree: Tree, unfolded: Container[str]) -> Diagram:
-    read = {place for layer in tree.listing for place in layer.reads}
-    readers: dict[int, list[int]] = {place: [] for place in read}
+    readers: dict[int, list[int]] = {}
     for number, layer in enumerate(tree.listing):
         for source in layer.reads:
-            readers[source].append(number)
+            readers.setdefault(source, []).append(number)
     total_ms = sum(step.known_ms for step in tree.steps)
 
     def inside(block: Group) -> Diagram:
-        parts = [box_of(child) for child in block.children]
+        parts = [box_of(child, block.title) for child in block.children]
         pairs = [(a + 1, b + 1) for a, b in links(block.children, tree.listing) if a < b]
         own, last = set(block.layers), len(parts) + 1
         pairs += [
@@ -79,8 +78,11 @@ def lay_out(tree: Tree, unfolded: Container[str]) -> Diagram:
         ]
         return _joined(tree, parts, pairs)
 
-    def box_of(group: Group) -> Diagram:
-        lines = _lines(tree, group, total_ms)
+    def box_of(group: Group, within: str) -> Diagram:
+        name = group.title.strip("/")
+        if within and name.startswith(f"{within}/"):
+            name = name.removeprefix(f"{within}/")
+        lines = _lines(tree, group, name, total_ms)
         if group.key not in unfolded or not group.children:
             height = len(lines) * LINE + PAD
             box = Box(group, "folded" if group.children else "unit", lines, 0, 0, WIDTH, height)
@@ -88,7 +90,7 @@ def lay_out(tree: Tree, unfolded: Container[str]) -> Diagram:
         inner = inside(group)
         size = inner.width + 4 * PAD, inner.height + HEADER
         boxes, wires = _moved(inner, 2 * PAD, HEADER)
-        title = replace(lines[0], left=f"\N{BLACK DOWN-POINTING SMALL TRIANGLE} {group.title}")
+        title = replace(lines[0], left=f"\N{BLACK DOWN-POINTING SMALL TRIANGLE} {name}")
         frame = Box(group, "frame", (title,), 0, 0, *size)
         return Diagram(tree, [frame, *boxes], wires, *size)
 
@@ -99,8 +101,7 @@ def _joined(tree: Tree, parts: list[Diagram], pairs: list[tuple[int, int]]) -> D
     """The links count the parts from 1, between an entrance at the top and an exit below."""
     sizes = [(0.0, 0.0), *((part.width, part.height) for part in parts), (0.0, 0.0)]
     last, fed = len(sizes) - 1, {b for _, b in pairs}
-    sources = [(0, n) for n in range(1, last) if n not in fed]
-    placing = place(sizes, pairs + sources + [(last - 1, last)] * (last not in fed))
+    placing = place(sizes, pairs + [(last - 1, last)] * (last not in fed and last > 1))
     spans = [(x - w / 2, x + w / 2) for (x, _), (w, _) in zip(placing.centres, sizes, strict=True)]
     xs = [x for pair in pairs for x, _ in placing.routes[pair]] + [x for s in spans for x in s]
     left, width = min(xs), max(xs) - min(xs)
@@ -129,7 +130,7 @@ def _moved(part: Diagram, dx: float, dy: float) -> tuple[list[Box], list[Wire]]:
     return boxes, wires
 
 
-def _lines(tree: Tree, group: Group, total_ms: float) -> tuple[Line, ...]:
+def _lines(tree: Tree, group: Group, name: str, total_ms: float) -> tuple[Line, ...]:
     layers, ms = [tree.listing[layer] for layer in group.layers], tree.ms(group)
     time = f"{duration(ms)} · {ms / total_ms:.0%}" if ms else ""
     if group.children:
@@ -138,11 +139,11 @@ def _lines(tree: Tree, group: Group, total_ms: float) -> tuple[Line, ...]:
         work = (
             f"{unsupported} unsupported" if unsupported else quantity(flops, "FLOP") * bool(flops)
         )
-        title = f"\N{BLACK RIGHT-POINTING SMALL TRIANGLE} {group.title}"
+        title = f"\N{BLACK RIGHT-POINTING SMALL TRIANGLE} {name}"
         return Line(title, time), Line(counted(len(layers), "layer"), work)
     remark = "unsupported" if layers[0].problem else "on the host" * layers[0].on_host
     rows = (
         Line(layer.kind, show(layer.shape) if layer.shape else "", place)
         for place, layer in zip(group.layers, layers, strict=True)
     )
-    return Line(group.title.strip("/"), time or remark), *rows
+    return Line(name, time or remark), *rows

@@ -7,7 +7,7 @@ it, and a band that repeats is laid out once.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from types import SimpleNamespace
 
 Point = tuple[float, float]
@@ -28,10 +28,16 @@ class Placing:
 
 
 def place(sizes: Sequence[Point], links: Sequence[Link]) -> Placing:
-    """`sizes` are widths and heights. A link goes from an earlier box to a later one."""
-    ranks = [0] * len(sizes)
+    """`sizes` are widths and heights. A link goes from an earlier box to a later one.
+
+    The first box has the top rank to itself.
+    """
+    ranks, readers = [0] + [1] * (len(sizes) - 1), dict[int, list[int]]()
     for a, b in sorted(links, key=lambda link: link[1]):
         ranks[b] = max(ranks[b], ranks[a] + 1)
+        readers.setdefault(a, []).append(b)
+    for box in readers.keys() - {0, *(b for _, b in links)}:  # Weights go beside their layer.
+        ranks[box] = min(ranks[reader] for reader in readers[box]) - 1
     rows: list[list[int]] = [[] for _ in range(max(ranks) + 1)]
     for box, rank in enumerate(ranks):
         rows[rank].append(box)
@@ -105,6 +111,9 @@ def _band(
     layout.xspace, layout.dw = GAP_X, 0
     layout.init_all(roots=spine[:1], inverted_edges=[])
     layout.draw()
+    for rank in layout.layers:  # Where two of its groups meet, it may let them overlap.
+        for left, right in pairwise(each.view for each in rank):
+            right.xy = max(right.xy[0], left.xy[0] + (left.w + right.w + GAP_X) / 2), 0
     bends = [
         [bend.view.xy[0] for _, bend in sorted(layout.ctrls.get(edge, {}).items())[1:-1]]
         for edge in edges

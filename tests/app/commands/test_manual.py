@@ -107,7 +107,7 @@ def test_custom_kernels(follow):
 
 
 def test_two_devices(follow):
-    assert "Between devices" in follow("two-devices.md")
+    assert "Device to device" in follow("two-devices.md")
 
 
 def test_performance(follow):

@@ -24,7 +24,7 @@ def test_one_run_writes_every_kind_of_report(layerscope, device):
     for layer in report["layers"]:
         assert layer["ms"] > 0 and layer["bound"] in ("compute", "memory", "launch")
         assert all(layer["name"] in text for text in (outcome.out, Path("a.csv").read_text()))
-    for said in "Decode image", "Idle gaps", "First launch", "could be won", "OpenCV dnn":
+    for said in "Image decoding", "Device idle", "First inference", "headroom", "OpenCV dnn":
         assert said in outcome.out and said in Path("a.html").read_text(encoding="utf-8")
     events = json.loads(Path("t.json").read_text())["traceEvents"]
     assert {layer["name"] for layer in report["layers"]} <= {event["name"] for event in events}
@@ -54,7 +54,7 @@ def test_a_file_that_cannot_be_written_costs_neither_the_results_nor_the_others(
     def fail(profile, path):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setitem(reports._WRITERS, ".csv", fail)
+    monkeypatch.setitem(reports._DATA, ".csv", fail)
     outcome = layerscope("profile", "shapes", "--runs", 1, "--report", "a.csv", "b.json")
     assert outcome.status == 2 and "Cannot write a.csv" in outcome.err
     assert "Latency is" in outcome.out and read_report("b.json").layers

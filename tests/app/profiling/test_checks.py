@@ -1,7 +1,7 @@
 import numpy as np
 
 from engine.graph.reference import evaluate_layers, relative_error
-from tests.app.driving import pick, press, settle
+from tests.app.driving import command, pick, settle
 from tests.app.profiling.pointing import click, panel
 from tests.engine.analysis.networks import plant
 
@@ -9,7 +9,7 @@ from tests.engine.analysis.networks import plant
 def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monkeypatch):
     badge, view = window.status.timings.badge, window.panels["Verify"]
     assert badge.text() == "not verified" and view.empty
-    press(window.toolbar, "Verify")
+    command(window, "Verify").trigger()
     settle(window)
     assert badge.text() == "verified" and "on 4 inputs" in view.text.text()
 
@@ -17,7 +17,7 @@ def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monk
     window.session.active.configure(build_options="-DPLANTED")
     assert badge.text() == "not verified" and view.empty
     settle(window)
-    press(window.toolbar, "Verify")
+    command(window, "Verify").trigger()
     settle(window)
     assert badge.text() == "wrong results" and "step 3, stem.2" in view.text.text()
     assert view.chart.marked == panel(window, "Layers").chart.marked == 2

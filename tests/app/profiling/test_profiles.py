@@ -15,17 +15,25 @@ from tests.engine.analysis.profiles import profile_of, step
 
 
 def test_a_first_start_has_layer_times_and_profile_adds_the_rest(window):
-    profiles, summary = window.session.profiles, panel(window, "Summary")
-    assert len(window.panels["Layers"].table.rows) == len(profiles.current.profile.layers) > 10
+    profiles, first = window.session.profiles, window.panels["Layer times"]
+    assert (
+        first.chart.isVisible() and first.chart.count == len(profiles.current.profile.layers) > 10
+    )
+    times = panel(window, "Layers").table.model()
+    shown = [float(times.index(row, 3).data()) for row in range(first.chart.count)]
+    assert shown == sorted(shown, reverse=True)
+    summary, method = panel(window, "Summary"), window.panels["Advice"]
     assert "images/s" in window.status.timings.text.text()
-    summary.runs.setValue(5)
-    summary.baseline.click()
-    press(window.toolbar, "Profile")
+    method.runs.setValue(5)
+    method.baseline.click()
+    command(window, "Profile").trigger()
     settle(window)
     assert len(profiles.current.profile.run_ms) == 5 and len(profiles.runs) == 2
-    findings = summary.account.findings.toPlainText()
-    assert "could be won" in findings and "Without OpenCL, OpenCV dnn" in findings
-    assert "Decode image" in summary.account.steady.toPlainText()
+    findings = summary.findings.text()
+    assert "headroom" in findings and "Without OpenCL, OpenCV dnn" in findings
+    assert "Image decoding" in dict(summary.steady.rows)
+    terms = summary.steady.model()
+    assert all(terms.index(n, 0).data(Qt.ItemDataRole.ToolTipRole) for n in range(terms.rowCount()))
     assert not panel(window, "Roofline").ranking.empty
     assert (window.width(), window.height()) == (1280, 720)
 
@@ -36,7 +44,7 @@ def test_hover_explains_and_a_click_selects_everywhere(window):
     explained = hover(layers.chart, 2, steps[1].ms / 2)
     assert all(text in explained for text in (steps[1].kernel, *steps[1].source_layers, "GFLOP/s"))
     click(layers.chart, 2, steps[1].ms / 2)
-    assert layers.table.currentIndex().row() == 1 == profiles.step
+    assert layers.table.currentIndex().siblingAtColumn(0).data() == "2" and profiles.step == 1
     assert window.panels["Kernel"].step.value == steps[1].name
     assert panel(window, "Features").layer.value == steps[1].source_layers[-1]
 
@@ -60,9 +68,9 @@ def test_hover_explains_and_a_click_selects_everywhere(window):
 
 
 def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
-    profiles, layers = window.session.profiles, window.panels["Layers"]
-    window.panels["Summary"].runs.setValue(100_000)
-    press(window.toolbar, "Profile")
+    profiles, layers = window.session.profiles, panel(window, "Layers")
+    window.panels["Advice"].runs.setValue(100_000)
+    command(window, "Profile").trigger()
     window.session.active.configure(fast_math=True)
     assert layers.empty and not window.status.timings.text.text()
     settle(window)
@@ -71,11 +79,12 @@ def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
 
     runs = panel(window, "Runs")
     assert (runs.comparison.a, runs.comparison.b) == tuple(run.profile for run in profiles.runs)
+    assert runs.changes.rows == [("Fast math", "no", "yes")]
     assert len(runs.table.rows) == len(profiles.current.profile.layers)
     pick(runs.b, "1.")
     assert runs.verdict.text().startswith("B takes as long as A")
     runs.list.setCurrentIndex(runs.list.model().index(1, 0))
-    assert panel(window, "Layers").caution.isVisible() and "run 1" in layers.caution.text()
+    assert panel(window, "Layers").caution.isVisible() and "1. shapes" in layers.caution.text()
     press(layers, "Close")
     assert profiles.shown is profiles.current and not layers.caution.isVisible()
     panel(window, "Runs").remove.trigger()
@@ -84,13 +93,15 @@ def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
 
 def test_a_long_profile_can_be_cancelled(window):
     profiles = window.session.profiles
-    before = profiles.current
+    before = profiles.current.id
+    panel(window, "Layers")
     profiles.set_method(Method(runs=100_000))
     profiles.measure()
     wait_for(lambda: window.session.workers.activity and window.session.workers.activity.share)
     command(window, "Cancel").trigger()
     settle(window)
-    assert profiles.runs == [before] and not window.panels["Layers"].empty and not banners(window)
+    assert [run.id for run in profiles.runs] == [before]
+    assert not window.panels["Layers"].empty and not banners(window)
 
 
 def test_reports_from_a_board_open_without_their_model_or_device(start, tmp_path):
@@ -106,8 +117,12 @@ def test_reports_from_a_board_open_without_their_model_or_device(start, tmp_path
     assert "&lt;img src=x&gt;" in hover(layers.chart, 321, 0.5)
     click(layers.chart, 321, 0.5)
     assert window.session.profiles.step == 320
-    findings = panel(window, "Summary").account.findings.toPlainText()
-    assert "<b>Odd clock</b>" in findings and "<img src=x>" in findings
+    summary = panel(window, "Summary")
+    assert (
+        summary.warnings.text() == "<b>Odd clock</b>" and "<img src=x>" in summary.findings.text()
+    )
+    assert summary.findings.textFormat() == Qt.TextFormat.PlainText
+    assert panel(window, "Graph").title.text() == "This report has no graph"
     assert panel(window, "Roofline").ranking.empty
     assert len(panel(window, "Runs").table.rows) == 500
     assert (window.width(), window.height()) == (1280, 720)
@@ -143,7 +158,7 @@ def test_exports_write_the_run_on_show_and_a_failure_keeps_it(window, tmp_path, 
     answer_dialog(tmp_path / "absent" / "a.json")
     command(window, "Profile as JSON").trigger()
     settle(window)
-    assert "Cannot write" in banners(window) and not window.panels["Layers"].empty
+    assert "Cannot write" in banners(window) and not panel(window, "Layers").empty
 
 
 def test_a_saved_chart_never_replaces_an_input(window, tmp_path, answer_dialog):
@@ -160,6 +175,6 @@ def test_a_saved_chart_never_replaces_an_input(window, tmp_path, answer_dialog):
 def test_a_profile_that_is_asked_for_comes_into_view(window, before, after):
     window.session.profiles.set_method(Method(runs=2))
     panel(window, before)
-    press(window.toolbar, "Profile")
+    command(window, "Profile").trigger()
     settle(window)
     assert not window.panels[after].visibleRegion().isEmpty()

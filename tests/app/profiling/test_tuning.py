@@ -33,16 +33,16 @@ def kernel_of(run):
 
 def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, definition, monkeypatch):
     monkeypatch.setattr("engine.runtime.tuning.HOPELESS", 1.0)  # Only the kernel ranked first.
-    monkeypatch.setattr(tuning_state, "SECONDS", 600)
+    monkeypatch.setattr(tuning_state, "USUAL_SECONDS", 600)
     monkeypatch.setattr(_Tuner, "_race", lambda _, index, *both: predicted(both))
     monkeypatch.setattr(_Tuner, "_latencies", lambda _, *runs: [sum(predicted(r)) for r in runs])
     window = start(definition)
-    press(window.toolbar, "Tune")
+    command(window, "Tune").trigger()
     settle(window)
     before, after = window.session.profiles.runs
     assert kernel_of(before) != kernel_of(after) and after is window.session.profiles.current
     assert "1 step improved. A run went from" in banners(window)
-    press(window.banners, "Compare")
+    press(window, "Compare")
     wait_for(lambda: window.panels["Runs"].comparison)
     assert window.panels["Runs"].comparison.b is after.profile
 
@@ -50,7 +50,7 @@ def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, defin
 def test_tuning_shows_progress_and_can_be_cancelled(start, definition):
     window = start(definition)
     session, target = window.session, window.session.active.variant
-    press(window.toolbar, "Tune")
+    command(window, "Tune").trigger()
     wait_for(
         lambda: (
             session.workers.activity and session.workers.activity.message.startswith("Tuning conv")

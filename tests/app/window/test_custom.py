@@ -20,7 +20,7 @@ def definition(tmp_path):
 
 
 def allow(window):
-    press(window.banners, "Run it")
+    press(window, "Run it")
     settle(window)
 
 
@@ -32,7 +32,7 @@ def middle_of_the_canvas(window):
 def test_it_asks_first_remembers_and_asks_again_after_a_change(start, definition):
     window = start(definition, PHOTO)
     assert ASKS in banners(window) and window.session.active.variant is None
-    press(window.banners, "Read it")
+    press(window, "Read it")
     box = window.findChild(QDialog)
     assert INVERT in box.findChild(QPlainTextEdit).toPlainText()
     press(box, "Not now")

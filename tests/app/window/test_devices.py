@@ -109,7 +109,7 @@ def test_a_failed_run_leaves_the_window_usable_on_another_device(start, other, r
 def test_a_failed_build_leads_to_its_log(start, red):
     window = start(*red, build_options="-Dfloat=nonsense")
     assert window.panels["Results"].panel.title.text() == "The model was not built"
-    press(window.banners, "Show the log")
+    press(window, "Show the log")
     wait_for(lambda: "nonsense" in window.log.text.toPlainText())
     assert not window.log.visibleRegion().isEmpty()
 
@@ -119,7 +119,7 @@ def test_a_cancelled_build_can_be_taken_up_again(start, red):
     window.session.workers.activity_changed.connect(
         cancel := lambda: window.session.workers.activity and window.session.cancel()
     )
-    window.toolbar.fuse.click()
+    window.panels["Advice"].fuse.click()
     settle(window)
     window.session.workers.activity_changed.disconnect(cancel)
     assert window.session.active.variant is None

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 from app.state import batch, thumbnails
+from tests.app import driving
 from tests.app.driving import banners, command, drop, pick, press, results, settle, wait_for
 from tests.app.window import files
 
@@ -15,7 +16,7 @@ def listed(window):
 
 
 def done(window):
-    return sum(entry.done for entry in window.session.gallery.entries.values())
+    return len(window.session.gallery.answers)
 
 
 def run_all(window):
@@ -53,7 +54,8 @@ def long_run(start, tmp_path, monkeypatch):
 
 def test_one_bad_file_costs_one_result(sorted_folder):
     run_all(sorted_folder)
-    labels = {e.name: e.label or e.error for e in sorted_folder.session.gallery.shown}
+    gallery = sorted_folder.session.gallery
+    labels = {e.name: gallery.best(e)[0] or gallery.answer(e).error for e in gallery.shown}
     assert "is empty" in labels.pop("green/empty.jpg")
     assert list(labels.values()) == ["blue", "green", "red", "red", "blue"]
     pick(sorted_folder.panels["Images"].filters.what, "Files that failed")
@@ -84,9 +86,9 @@ def test_filter_sort_and_step(sorted_folder):
 
 
 def test_a_cell_of_the_confusion_matrix_filters_the_gallery(sorted_folder):
-    window, page = sorted_folder, sorted_folder.panels["Accuracy"]
+    window, page = sorted_folder, sorted_folder.panels["Dataset"]
     run_all(window)
-    window.reveal("Accuracy")
+    window.reveal("Dataset")
     assert page.figure.text() == "80.0%"
     cell = page.matrix.visualRect(page.matrix.model().index(0, 2))
     QTest.mouseClick(page.matrix.viewport(), Qt.MouseButton.LeftButton, pos=cell.center())
@@ -107,7 +109,8 @@ def test_run_all_pauses_lets_a_click_in_and_goes_on(long_run):
     assert done(window) < 300 and "left" in runner.speed.text()
     settle(window)
     assert all(
-        entry.label in entry.name and len(entry.results) == 1
+        window.session.gallery.best(entry)[0] in entry.name
+        and len(window.session.gallery.answer(entry).results) == 1
         for entry in window.session.gallery.shown
     )
 
@@ -124,7 +127,7 @@ def test_another_model_drops_the_results_and_the_run(long_run, tmp_path):
     drop(long_run, files.classifier(tmp_path, "shifted", shift=1))
     settle(long_run)
     assert not long_run.session.batch.running
-    assert [entry.label for entry in long_run.session.gallery.shown if entry.done] == ["green"]
+    assert list(driving.labels(long_run).values()) == ["green"]
 
 
 def test_10000_images_are_listed_and_only_those_in_view_are_read(start, tmp_path, monkeypatch):
@@ -153,7 +156,7 @@ def test_an_export_runs_what_has_not_run_and_follows_the_filter(
     settle(sorted_folder)
     assert len(json.loads((tmp_path / "all.json").read_text())["results"]) == 6
     pick(sorted_folder.panels["Images"].filters.what, "blue")
-    sorted_folder.panels["Results"].controls.top.setValue(1)
+    sorted_folder.panels["Results"].controls.sliders["top"].setValue(1)
     answer_dialog(tmp_path / "blue.csv")
     command(sorted_folder, "Results as JSON").trigger()
     settle(sorted_folder)
@@ -205,6 +208,6 @@ def test_a_folder_export_asks_before_it_replaces_labels(window, tmp_path, answer
     command(window, "YOLO").trigger()
     settle(window)
     assert "holds other labels" in banners(window) and truth.read_text() == "mine"
-    press(window.banners, "Replace")
+    press(window, "Replace")
     settle(window)
     assert truth.read_text() != "mine" and not banners(window)

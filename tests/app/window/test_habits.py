@@ -22,18 +22,22 @@ from tests.app.window import files
 
 def test_layout_precision_and_theme_are_remembered_and_the_layout_can_be_reset(start):
     window = start()
-    window.docks["Images"].close()
+    window.workspaces.pages["Predict"].moveSplitter(400, 1)
+    window.workspaces.jumps["Device"].trigger()
     pick(window.toolbar.precision, "fp16")
     command(window, "Dark").trigger()
     close(window)
     assert json.loads((settings_folder() / "window.json").read_text())["format"] == 1
     theme.apply("light")
     window = MainWindow()
-    assert window.docks["Images"].isHidden() and theme.colours() == theme.DARK
+    assert window.workspaces.current == "Device" and theme.colours() == theme.DARK
     window.session.start()
     assert window.session.active.options.precision == "fp16"
+    window.show()
+    window.reveal("Images")
+    assert window.panels["Images"].width() > 0.3 * window.workspaces.pages["Predict"].width()
     command(window, "Reset layout").trigger()
-    assert not window.docks["Images"].isHidden()
+    assert not window.workspaces.shares()
     close(window)
 
 

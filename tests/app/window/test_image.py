@@ -23,7 +23,7 @@ def test_a_7_by_13_picture_has_no_skewed_rows(window, tmp_path):
     Image.fromarray(pixels).save(tmp_path / "odd.png")
     drop(window, tmp_path / "odd.png")
     settle(window)
-    window.panels["Results"].controls.threshold.setValue(100)
+    window.panels["Results"].controls.sliders["threshold"].setValue(100)
     canvas = window.image.canvas
     seen = [[shown_colour(canvas, x + 0.5, y + 0.5) for x in range(7)] for y in range(13)]
     assert np.array_equal(seen, pixels)
@@ -32,7 +32,7 @@ def test_a_7_by_13_picture_has_no_skewed_rows(window, tmp_path):
 def test_every_exif_orientation_is_shown_as_the_network_gets_it(window, tmp_path):
     image = Image.new("RGB", (60, 40))
     image.paste("red", (0, 0, 16, 16))
-    window.panels["Results"].controls.threshold.setValue(100)
+    window.panels["Results"].controls.sliders["threshold"].setValue(100)
     corners = [(0, 0), (1, 0), (1, 1), (0, 1), (0, 0), (1, 0), (1, 1), (0, 1)]
     for orientation, (right, low) in enumerate(corners, 1):
         (exif := Image.Exif())[0x0112] = orientation
@@ -86,11 +86,11 @@ def test_sliders_apply_at_once_without_a_run(window):
         window.session.viewer.answer,
         len(results(window)),
     )
-    controls.threshold.setValue(100)
+    controls.sliders["threshold"].setValue(100)
     assert not results(window) and not window.image.canvas.outlines
     assert window.panels["Results"].panel.title.text() == "Nothing scores above 1"
-    controls.threshold.setValue(1)
-    controls.overlap.setValue(100)
+    controls.sliders["threshold"].setValue(1)
+    controls.sliders["iou"].setValue(100)
     assert len(results(window)) == len(answer.prediction.parts[0].scores) >= count
     settle(window)
     assert window.session.viewer.answer is answer

@@ -86,7 +86,7 @@ def test_remembered_settings_that_no_longer_work_have_a_way_out(colours, start, 
     assert "colours.toml did not open again" in banners(window)
     drop(window, tmp_path / "colours.toml")
     settle(window)
-    press(window.banners, "Open with its own settings")
+    press(window, "Open with its own settings")
     settle(window)
     assert results(window)[0] == "red"
 

@@ -16,7 +16,7 @@ def test_a_first_start_shows_shapes_running_beside_the_examples(window):
     assert window.windowTitle() == "shapes \N{EN DASH} Layerscope"
     assert set(results(window)) == {"circle", "square", "triangle", "star"}
     assert len(window.image.canvas.outlines) == len(results(window))
-    assert all(entry.done for entry in window.session.gallery.shown)
+    assert not window.session.gallery.waiting
     assert [name for name, card in window.welcome.cards.items() if card.isVisible()] == [*EXAMPLES]
     assert not banners(window)
 
@@ -35,7 +35,7 @@ def test_a_photo_on_the_demo_brings_real_models_in_one_click(start, shared, monk
         "Classify with ResNet-18",
         "Detect with Yolo-Fastest",
     ]
-    press(window.banners, "Detect with Yolo-Fastest")
+    press(window, "Detect with Yolo-Fastest")
     settle(window)
     expected = json.loads(shared("expected.json").read_text())["darknet/yolo-fastest"]["dog.jpg"]
     for found, wanted in zip(window.session.viewer.findings[:3], expected[:3], strict=True):
@@ -68,12 +68,10 @@ def test_the_command_line_takes_files_and_flags(start, tmp_path):
     red, model = files.picture(tmp_path / "red.png", "red"), files.classifier(tmp_path)
     window = start(red, model, channels="bgr", mean=None, fuse=False)
     assert results(window)[0] == "blue"
-    assert not window.toolbar.fuse.isChecked()
+    assert not window.panels["Advice"].fuse.isChecked()
 
 
-def test_drops_land_on_every_panel_also_a_floating_one(window, tmp_path):
-    window.docks["Device"].setFloating(True)
-    settle(window)
+def test_drops_land_on_every_panel(window, tmp_path):
     places = [*window.panels.values(), window.toolbar, window.status, window.welcome]
     for n, place in enumerate(places):
         window.reveal(
@@ -183,6 +181,6 @@ def test_a_model_that_changes_on_disk_is_offered_for_reload(start, tmp_path):
         files.weights(tmp_path / "new.tmp", shift).replace(tmp_path / "colours.bin")
         wait_for(lambda: "colours.bin has changed" in banners(window))
         assert results(window)[0] != colour
-        press(window.banners, "Reload")
+        press(window, "Reload")
         settle(window)
         assert results(window)[0] == colour

@@ -26,7 +26,7 @@ def check(window):
         assert (
             not viewer.answer and not driving.results(window) and not window.image.canvas.outlines
         )
-        assert not any(entry.label for entry in session.gallery.entries.values())
+        assert not any(driving.labels(window).values())
         return
     assert target.model is session.models.model and target.options == session.active.options
     assert target.device == session.devices.current == window.toolbar.device.value
@@ -34,9 +34,9 @@ def check(window):
     if viewer.answer:
         colour = list(files.COLOURS)[viewer.image[0, 0].argmax()]
         assert driving.results(window)[0] == right_label(target, colour)
-    for entry in session.gallery.entries.values():
-        if entry.label and entry.source.kind == "picture":
-            assert entry.label == right_label(target, entry.source.path.stem.split("-")[1])
+    for name, label in driving.labels(window).items():
+        if label and name.endswith(".png"):
+            assert label == right_label(target, name.removesuffix(".png").split("-")[1])
 
 
 def some_move(window, rng, droppable):
@@ -47,7 +47,10 @@ def some_move(window, rng, droppable):
         lambda: drop(window, rng.choice(droppable)),
         lambda: usable and session.devices.choose(rng.choice(usable)),
         lambda: pick(toolbar.precision, rng.choice(["fp32", "fp16"])),
-        toolbar.fuse.click,
+        window.panels["Advice"].fuse.click,
+        lambda: (runs := session.profiles.variants) and session.active.use(rng.choice(runs).setup),
+        lambda: session.contrast.choose(rng.choice([None, *session.profiles.variants])),
+        session.contrast.search,
         lambda: session.models.adjust(channels=rng.choice(["rgb", "bgr"])),
         lambda: session.gallery.step(rng.randint(-9, 9)),
         lambda: session.gallery.current and session.gallery.remove(session.gallery.current),
@@ -89,7 +92,7 @@ def test_random_use(start, tmp_path, monkeypatch, exhaustive, subtests):
                 pump(rng.choice([0, 0, 1, 5, 20]))
                 check(window)
                 assert not any(
-                    "The Log panel" in n.text for n in window.session.notices.posted.values()
+                    "has the details" in n.text for n in window.session.notices.posted.values()
                 )
             if seed % 2:
                 window.session.player.pause()

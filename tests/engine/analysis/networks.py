@@ -44,3 +44,20 @@ def heavy_then_tiny():
     x = graph.add("heavy", conv(random, 64, 64, 5), graph.input("x", (1, 64, 48, 48)))
     corner = graph.add("tiny", ops.Pool("max", ops.Window((1, 1), stride=(24, 24))), x)
     return Model("lopsided", graph.build([corner]))
+
+
+def tangle(path, layers, seed=0, odd=""):
+    """An ONNX file of adds that read seeded earlier tensors, near and far, in no blocks."""
+    import onnx
+    from onnx import helper
+
+    rng, nodes = np.random.default_rng(seed), []
+    for n in range(1, layers + 1):
+        back = rng.integers(2, 6 if n % 20 else 200)
+        operator = odd if odd and n == layers // 2 else "Add"
+        reads = [f"t{n - 1}", f"t{max(n - back, 0)}"]
+        nodes.append(helper.make_node(operator, reads, [f"t{n}"], f"n{n}"))
+    x, y = (helper.make_tensor_value_info(f"t{n}", 1, [1, 3, 4, 4]) for n in (0, layers))
+    graph = helper.make_graph(nodes, "tangle", [x], [y])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    return path

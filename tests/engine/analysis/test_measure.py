@@ -77,7 +77,7 @@ def test_every_step_is_explained_and_the_report_opens_again(small, device, tmp_p
 
 def test_a_picture_adds_the_hosts_work_to_the_account(small, tmp_path):
     Image.new("RGB", (60, 40), "red").save(tmp_path / "red.png")
-    entries = {e.label: e.ms for e in account.steady_state(profile(small, tmp_path / "red.png"))}
+    entries = {e.key: e.ms for e in account.steady_state(profile(small, tmp_path / "red.png"))}
     host = [entries[label] for label in ("Decode image", "Preprocess", "Decode classes or boxes")]
     assert min(host) > 0
     parts = entries["Latency"] + sum(host) + entries["Unaccounted"]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from engine.analysis import account
+from engine.analysis import account, palette
 from engine.analysis.comparison import compare
 from engine.analysis.conclusions import findings
 from engine.analysis.profile import HostRun
@@ -172,7 +172,8 @@ def test_the_trace_covers_the_run_without_a_hole(tmp_path):
 def test_a_chart_shows_the_bars_in_proportion(tmp_path):
     charts.write_chart(charts.draw_layers, PROFILE, path := tmp_path / "a.png")
     pixels = np.asarray(Image.open(path).convert("RGB"))
-    first, second = ((pixels == rgb).all(axis=2).sum() for rgb in ((0, 114, 178), (213, 94, 0)))
+    colours = (list(bytes.fromhex(colour[1:])) for colour in palette.step_colours(PROFILE)[:2])
+    first, second = ((pixels == rgb).all(axis=2).sum() for rgb in colours)
     assert first / second == pytest.approx(2, rel=0.03)
 
 

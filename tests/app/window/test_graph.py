@@ -1,0 +1,108 @@
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtTest import QTest
+
+import engine
+from engine.analysis.diagram.colouring import UNSUPPORTED
+from tests.app.driving import banners, close, command, drop, pick, press, settle, type_into
+from tests.app.profiling.pointing import panel
+from tests.app.window import files
+from tests.engine.analysis.networks import tangle
+
+
+def click(window, title, line=0, how=QTest.mouseClick):
+    canvas = window.graph.canvas
+    box = next(box for box in canvas.diagram.boxes if box.group.title == title)
+    canvas.centerOn(point := QPointF(box.x + box.width / 2, box.line_top(line) + 8))
+    how(canvas.viewport(), Qt.MouseButton.LeftButton, pos=canvas.mapFromScene(point))
+    settle(window)
+
+
+def titles(window):
+    return [box.group.title for box in window.graph.canvas.diagram.boxes]
+
+
+def test_a_click_shows_a_layer_and_selects_it_everywhere(window):
+    graph, profiles = panel(window, "Graph"), window.session.profiles
+    slowest = max(profiles.current.profile.layers, key=lambda step: step.ms)
+    darkest = min(graph.canvas.fills, key=lambda key: int(graph.canvas.fills[key][3:5], 16))
+    assert {b.group.key: b.group.title for b in graph.canvas.diagram.boxes}[darkest] == slowest.name
+    click(window, "stem.1.0", line=1)
+    facts = dict(window.panels["Layer"].table.rows)
+    assert facts["Output"] == "1x32x32x32" and "stride (2, 2)" in facts["Attributes"]
+    assert facts["Weight"].startswith("32x16x3x3") and facts["Fused with"] == "stem.1.1, stem.1.2"
+    assert facts["Kernel"] == profiles.current.profile.layers[profiles.step].kernel
+    assert window.session.features.found[0].layer == profiles.selected == "stem.1.0"
+    click(window, "body", how=QTest.mouseDClick)
+    assert "body" in titles(window) and "body.1.0" not in titles(window)
+    layers = panel(window, "Layers")
+    pick(layers.grouping, "Block")
+    totals = {row[1]: row[3] for row in layers.table.rows}
+    steps = profiles.current.profile.layers
+    assert totals["body"] == sum(step.ms for step in steps if step.name.startswith("body."))
+    profiles.select("body.1.0")
+    assert panel(window, "Graph").canvas.marked.group.title == "body.1.0"
+
+
+def test_search_steps_through_matches_and_errors_colour_after_verify(window):
+    graph = panel(window, "Graph")
+    type_into(graph.search, "PWCONV")
+    settle(window)
+    assert graph.found.text() == "2 of 4" and window.panels["Layer"].name.text() == "mix.2.0"
+    pick(graph.measure, "Error")
+    assert not graph.canvas.fills
+    press(graph, "Verify")
+    settle(window)
+    assert len(graph.canvas.fills) == len(window.session.profiles.current.profile.layers)
+
+
+def test_a_refused_model_is_drawn_and_the_open_one_stays(window, tmp_path):
+    drop(window, tangle(tmp_path / "odd.onnx", 40, odd="Mod2"))
+    settle(window)
+    canvas = window.graph.canvas
+    assert canvas.isVisible() and canvas.fills[canvas.marked.group.key] == UNSUPPORTED
+    assert canvas.marked.group.title == "n20" and "Mod2" in banners(window)
+    press(window.graph, "Close")
+    settle(window)
+    assert "stem" in titles(window) and window.session.active.variant
+
+
+def test_a_stack_is_built_undone_saved_and_run(window, tmp_path, answer_dialog):
+    command(window, "New layer stack").trigger()
+    editor = panel(window, "Editor")
+    editor.kinds.aboutToShow.emit()
+    next(each for each in editor.kinds.actions() if each.text() == "maxpool2d").trigger()
+    type_into(editor.form.fields["kernel"], "4x2")
+    type_into(editor.shape, "3 32 32")
+    settle(window)
+    assert editor.table.rows[1][:3] == ("maxpool1", "maxpool2d", "16x4x8") and "maxpool1" in titles(
+        window
+    )
+    assert "needs 618 floats" in editor.totals.text()
+    type_into(editor.form.fields["kernel"], "big")
+    settle(window)
+    assert "'kernel' cannot be" in editor.problem.text()
+    for name in "Undo", "Move up", "Remove", "Undo":
+        editor.commands[name].trigger()
+    answer_dialog(path := tmp_path / "mine.toml")
+    press(editor, "Save and run")
+    settle(window)
+    kinds = [node.op.kind for node in engine.load(path).graph.nodes]
+    assert kinds[:3] == ["maxpool2d", "conv2d", "relu"] and "timing only" in window.windowTitle()
+    assert window.session.profiles.current.profile.model.name == "mine"
+
+
+def test_weights_that_do_not_fit_leave_timing_only_and_unsaved_work_comes_back(start, tmp_path):
+    path = files.classifier(tmp_path)
+    path.write_text(path.read_text().replace("units = 3", "units = 3, bias = false"))
+    window = start(path)
+    assert window.session.active.variant.model.timing_only and "do not fit" in banners(window)
+    command(window, "Edit layers").trigger()
+    editor = panel(window, "Editor")
+    assert "needs 9 floats, and the file has 12" in editor.totals.text()
+    editor.table.selectRow(1)
+    pick(editor.form.fields["bias"], "true")
+    close(window)
+    window = start()
+    press(panel(window, "Editor"), "Save and run")
+    settle(window)
+    assert not window.session.active.variant.model.timing_only

@@ -1,0 +1,194 @@
+import json
+import re
+
+import pytest
+from PySide6.QtCore import QMimeData, Qt
+from PySide6.QtGui import QImage
+
+import engine
+from engine import settings_folder
+from engine.analysis import Change
+from engine.planning import stored_tuning
+from tests.app.driving import (
+    banners,
+    close,
+    command,
+    drop,
+    labels,
+    pick,
+    press,
+    results,
+    settle,
+    type_into,
+)
+from tests.app.profiling.pointing import panel
+from tests.app.window import files
+
+
+@pytest.fixture
+def two(start, tmp_path):
+    """A classifier that has run on six pictures, and then the same with red and blue swapped."""
+    window = start(files.classifier(tmp_path), files.pictures(tmp_path / "all", 6)[0].parent)
+    window.session.run_all()
+    settle(window)
+    window.session.models.adjust(channels="bgr")
+    settle(window)
+    return window
+
+
+def test_two_variants_are_shown_together_and_their_differences_listed(two):
+    bar, gallery = two.image.contrast, two.session.gallery
+    pick(bar.choice, "1.")
+    settle(two)
+    assert bar.text.text() == "Now: red becomes blue." and two.image.other.isVisible()
+    assert "red" in two.image.other_title.text().splitlines()[1]
+    press(bar, "Find the images that differ")
+    settle(two)
+    assert [entry.name[6:-4] for entry in gallery.shown] == ["red", "blue"] * 2
+    assert bar.find_button.text() == "4 of 6 images differ"
+
+
+def test_going_back_brings_the_results_back_unless_the_files_changed(two, tmp_path):
+    runs = panel(two, "Runs")
+    assert runs.changes.rows == [("Channels", "RGB", "BGR")]
+    runs.list.selectRow(1)
+    runs.use.trigger()
+    settle(two)
+    assert all(label in name for name, label in labels(two).items()) and len(labels(two)) == 6
+    assert len(runs.list.rows) == 2
+    files.weights(tmp_path / "colours.bin", shift=1)
+    command(two, "Reload").trigger()
+    settle(two)
+    assert labels(two) == {"00000-red.png": "green"}
+    two.session.contrast.choose(two.session.profiles.variants[0])
+    settle(two)
+    assert "have changed since" in banners(two) and not two.session.contrast.run
+
+
+def test_runs_pictures_and_the_workspace_come_back_after_a_restart(two, start):
+    (data := QMimeData()).setImageData(QImage(8, 8, QImage.Format.Format_RGB32))
+    two.session.intake.take(data)
+    settle(two)
+    two.session.gallery.step(-2)
+    runs = panel(two, "Runs")
+    runs.list.selectRow(1)
+    type_into(runs.name, "as trained")
+    runs.pin.trigger()
+    two.panels["Advice"].target.setValue(5000)
+    names, profile = (
+        [e.name for e in two.session.gallery.shown],
+        two.session.profiles.runs[0].profile,
+    )
+    close(two)
+    window = start()
+    session, runs = window.session, window.panels["Runs"]
+    assert window.workspaces.current == "Profile" and session.profiles.baseline.profile == profile
+    assert [
+        e.name for e in session.gallery.shown
+    ] == names and session.gallery.current.name == names[4]
+    assert {"as trained (baseline)", "✓ pass"} <= set(panel(window, "Runs").list.rows[-1])
+    assert len(runs.list.rows) == 2 and session.gallery.shown[-1].source.path.exists()
+    session.gallery.clear()
+    session.profiles.remove(session.profiles.baseline)
+    close(window)
+    assert not list(settings_folder().glob("pasted/*"))
+    assert len(list(settings_folder().glob("runs/*"))) == 1
+    assert start().session.gallery.only_samples
+
+
+def test_damaged_history_is_named_and_left_alone(start):
+    (path := settings_folder() / "runs" / "00001-a.json").parent.mkdir()
+    path.write_text("{")
+    (settings_folder() / "images.json").write_text('{"files": [3]}')
+    window = start()
+    assert results(window) and "not remembered" in banners(window)
+    close(window)
+    assert path.read_text() == "{"
+
+
+def test_try_shows_the_gain_and_the_answers_with_undo_and_keep(window, monkeypatch):
+    monkeypatch.setattr("engine.analysis.trying.SECONDS", 0.05)
+    session, advice = window.session, panel(window, "Advice")
+    session.advisor.attempt(Change("an input of 96x96", input_size=(96, 96)))
+    settle(window)
+    assert session.active.variant.model.picture_shape == (96, 96, 3)
+    assert session.advisor.tried.compared == 4
+    press(advice, "Undo")
+    settle(window)
+    assert session.active.variant.model.picture_shape == (128, 128, 3) and not session.advisor.tried
+    session.advisor.attempt(Change("fp16", precision="fp16"))
+    settle(window)
+    press(advice, "Keep")
+    assert window.toolbar.precision.value == "fp16" and len(session.profiles.variants) == 2
+
+
+def test_tuning_that_was_tried_can_be_undone(empty_cache, start, tmp_path, monkeypatch, device):
+    monkeypatch.setattr("engine.analysis.trying.SECONDS", 0.05)
+    window = start(files.classifier(tmp_path))
+    panel(window, "Advice")
+    window.session.advisor.attempt(Change("tuning", tune=True))
+    settle(window)
+    assert stored_tuning(device).times
+    press(window.panels["Advice"], "Undo")
+    settle(window)
+    assert not stored_tuning(device).times and window.session.active.variant
+
+
+def test_the_page_leads_with_the_advice_and_has_the_evidence(two, tmp_path, answer_dialog):
+    profiles = two.session.profiles
+    profiles.pin(profiles.runs[0])
+    profiles.set_target(5000)
+    command(two, "Verify").trigger()
+    settle(two)
+    for entry, name in ("Profile as a page", "a.html"), ("Profile as JSON", "a.json"):
+        answer_dialog(tmp_path / name)
+        command(two, entry).trigger()
+    settle(two)
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert json.loads((tmp_path / "a.json").read_text())["advice"] == [
+        each.text for each in two.session.advisor.advice
+    ]
+    order = "meets the target", "00000-red.png: blue", "Nothing was guessed", "Every step agrees"
+    assert re.search(".*".join([*order, "<td>RGB</td><td>BGR", "The network"]), page, re.DOTALL)
+
+
+def test_the_selection_is_typed_ticked_remembered_and_saved(window, tmp_path, answer_dialog):
+    controls = window.panels["Results"].controls
+    type_into(controls.fields["threshold"], "0.875")
+    controls.agnostic.click()
+    controls.classes.fill()
+    controls.classes.items.findItems("square")[0].setCheckState(Qt.CheckState.Checked)
+    assert results(window) == ["square"] and set(labels(window).values()) <= {"square", ""}
+    pick(window.toolbar.model, "parking")
+    settle(window)
+    assert not window.session.viewer.selection.classes
+    pick(window.toolbar.model, "shapes")
+    settle(window)
+    answer_dialog(tmp_path / "a.toml")
+    command(window, "Save as definition").trigger()
+    saved = engine.load(tmp_path / "a.toml").selection
+    assert (saved.threshold, saved.classes, saved.agnostic) == (0.875, ("square",), True)
+
+
+def test_labels_never_cover_each_other_and_can_be_hidden(window):
+    controls, canvas = window.panels["Results"].controls, window.image.canvas
+    controls.sliders["threshold"].setValue(1)
+    controls.sliders["iou"].setValue(100)
+    canvas.repaint()
+    places = list(canvas.captions.values())
+    assert len(places) > 6 and not any(
+        a.intersects(b) for n, a in enumerate(places) for b in places[:n]
+    )
+    command(window, "Labels").trigger()
+    window.session.viewer.pick(2)
+    canvas.repaint()
+    assert list(canvas.captions) == [2]
+
+
+def test_messages_do_not_move_the_work(window, tmp_path):
+    before = window.image.geometry()
+    for number in range(4):
+        window.session.notices.post(f"test {number}", f"Problem {number}.\n" * 9)
+    drop(window, tmp_path / "absent.onnx")
+    settle(window)
+    assert window.image.geometry() == before and banners(window).count("Problem") == 36
