@@ -19,7 +19,7 @@ from engine.wording import suggest
 
 COMMANDS = (
     "run", "profile", "summary", "devices", "doctor", "verify", "tune", "compare", "export",
-    "precompile", "graph",
+    "precompile", "graph", "evaluate",
 )  # fmt: skip
 """Each is a function of that name in the module of that name in `app.commands`."""
 
@@ -112,7 +112,7 @@ def window(
 
 
 def _refuse_mistyped_command(word: str) -> None:
-    if os.path.lexists(word) or Path(word).suffix or os.sep in word:
+    if os.path.lexists(word) or Path(word).suffix or os.sep in word or "/" in word:
         return
     from engine.examples import EXAMPLES
 

@@ -8,7 +8,6 @@ from typing import Any, get_args
 
 from PySide6.QtCore import QObject
 
-from app.state.accuracy import Accuracy
 from app.state.active import ActiveVariant
 from app.state.advisor import Advisor
 from app.state.batch import Batch
@@ -16,6 +15,7 @@ from app.state.contrast import Contrast
 from app.state.devices import Devices
 from app.state.drawing import Drawing
 from app.state.editor import Editor
+from app.state.evaluating import Evaluating
 from app.state.exports import Exports
 from app.state.features import Features
 from app.state.gallery import Gallery
@@ -28,6 +28,7 @@ from app.state.models import Models
 from app.state.notices import Notices
 from app.state.player import Player
 from app.state.profiles import Profiles
+from app.state.review import Review
 from app.state.settings import Settings
 from app.state.setup import Setup
 from app.state.split import Split
@@ -64,7 +65,6 @@ class Session(QObject):
         self.player = Player(self, viewer)
         self.live = Live(viewer, gallery, workers, notices)
         self.batch = Batch(self, gallery, active.channel())
-        self.accuracy = Accuracy(self, gallery, workers.reporting(workers.files))
         self.thumbnails = Thumbnails(self, Channel(workers.pictures))
         self.intake = Intake(self, workers.picture_channel(), models, gallery, notices)
         self.exports = Exports(active, models, gallery, viewer, self.batch, workers, notices)
@@ -80,6 +80,9 @@ class Session(QObject):
         self.contrast = Contrast(
             active, viewer, gallery, self.batch, devices, self.trust, workers, notices, self._key_of
         )
+        self.evaluating = Evaluating(active, profiles, workers, notices, settings)
+        self.review = Review(self.evaluating, workers, notices)
+        self.intake.annotations_opened.connect(self.evaluating.open)
         self.editor = Editor(models, workers, notices, settings)
         self.drawing = Drawing(models, profiles, self.features, self.editor, workers, notices)
         self.history = History(profiles, gallery, self.intake, workers, notices)
@@ -98,11 +101,13 @@ class Session(QObject):
         self.intake.open(paths, **keywords)
         self.history.restore_runs()
         self.editor.restore()
+        self.evaluating.restore()
 
     def close(self) -> None:
         self.player.pause()
         self.batch.cancel()
         self.contrast.batch.cancel()
+        self.evaluating.cancel()
         for worker in self.workers:
             worker.stop()
         self.history.close()
@@ -110,12 +115,13 @@ class Session(QObject):
         self.live.close()
 
     def cancel(self) -> None:
-        """Stop the work that the status bar shows, or else Run all."""
+        """Stop the work that the status bar shows, or else what runs over many images."""
         if self.workers.activity:
             self.workers.cancel_activity()
         else:
             self.batch.cancel()
             self.contrast.batch.cancel()
+            self.evaluating.cancel()
 
     def run_again(self) -> None:
         self.notices.dismiss("run")
@@ -147,7 +153,6 @@ class Session(QObject):
         self.gallery.changed.connect(self.thumbnails.forget)
         self.intake.live_opened.connect(self.live.open)
         self.gallery.current_changed.connect(self._show_current)
-        self.gallery.results_changed.connect(self._count)
         self.viewer.answered.connect(self._record)
 
     def _on_variant(self) -> None:
@@ -200,7 +205,3 @@ class Session(QObject):
             )
         elif answer and answer.source.kind in ("picture", "ones"):
             self.gallery.record(answer, selection)
-
-    def _count(self) -> None:
-        if self.models.model and (self.batch.paused or not self.batch.running):
-            self.accuracy.count(self.models.model, self.viewer.selection)

@@ -1,3 +1,4 @@
+from .analysis.evaluation import evaluate as evaluate
 from .analysis.features import feature_map as feature_map
 from .analysis.measure import profile as profile
 from .analysis.predicting import predict as predict

@@ -13,6 +13,10 @@ _CLASSES = (ORANGE, SKY, GREEN, YELLOW, BLUE, VERMILION, PURPLE, GREY)
 def class_colour(index: int) -> tuple[int, ...]:
     """As RGB. Shifted on each round of the palette, or COCO's person and dog would look alike."""
     colour = _CLASSES[(index + 3 * (index // len(_CLASSES))) % len(_CLASSES)]
+    return rgb(colour)
+
+
+def rgb(colour: str) -> tuple[int, ...]:
     return tuple(bytes.fromhex(colour[1:]))
 
 

@@ -10,6 +10,7 @@ from engine.graph import Graph
 
 ResizeMode = Literal["stretch", "letterbox", "letterbox-corner", "crop", "stretch-crop"]
 Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
+Preset = Literal["imagenet", "0-1", "signed", "0-255", "caffe", "caffe-scaled", "clip"]
 Channels = Literal["rgb", "bgr", "gray"]
 HeadKind = Literal[
     "classify", "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes", "boxes-scores", "raw"

@@ -37,3 +37,7 @@ def quantity(amount: float, unit: str) -> str:
     """Three digits and a prefix: 4.09 GFLOP."""
     power = sum(amount >= 999.5 * 1000**n for n in range(4))
     return f"{amount / 1000**power:.3g} {' kMGT'[power].strip()}{unit}"
+
+
+def time_left(seconds: float) -> str:
+    return f"{seconds / 60:.0f} min left" if seconds >= 100 else f"{seconds:.0f} s left"

@@ -1,52 +1,73 @@
-"""`layerscope compare`: two JSON reports, layer by layer."""
+"""`layerscope compare`: JSON reports in one table, and two of them layer by layer."""
 
 import math
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from app.commands.console import say
-from app.commands.options import Overwrite, Verbose
+from app.commands.options import Overwrite, Verbose, flag
 from app.commands.printing import print_lines, print_table
+from app.commands.reporting import Target, save_all
 from engine import Originals
 from engine.errors import InputError
 
 
 def compare(
     a: Annotated[Path, typer.Argument(metavar="A.json", help="The report to compare against.")],
-    b: Annotated[Path, typer.Argument(metavar="B.json", help="The newer report.")],
+    others: Annotated[list[Path], typer.Argument(metavar="B.json ...", help="The other reports.")],
     fail_above: Annotated[
         float | None,
-        typer.Option(metavar="PERCENT", help="Exit 1 if B's latency is more than this above A's."),
+        typer.Option(metavar="PERCENT", help="Exit 1 if a latency is more than this above A's."),
     ] = None,
+    target: Target = None,
     chart: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw both as .png or .svg.")
+        Path | None, typer.Option(metavar="FILE", help="Draw them as .png or .svg.")
     ] = None,
+    report: Annotated[Path | None, flag("Write a page of it.", metavar="FILE.html")] = None,
     overwrite: Overwrite = False,
     verbose: Verbose = False,
 ) -> int:
-    """Compare two profiles' JSON reports, layer by layer."""
-    from engine.analysis import (
-        charts,
-        compare as compare_profiles,
-        read_report,
-        setup_changes,
-        tables,
-    )
+    """Compare the JSON reports of profile or evaluate."""
+    from engine import analysis
+    from engine.analysis import charts, reports, tables
 
     if fail_above is not None and not math.isfinite(fail_above):
         raise InputError(f"--fail-above takes a percentage, such as 10, not {fail_above}.")
-    Originals([a, b]).check([(chart, charts.CHART)], overwrite)
-    comparison = compare_profiles(read_report(a), read_report(b))
-    changes = setup_changes(comparison.a, comparison.b)
-    for table in tables.comparison_table(comparison), tables.totals_table(comparison), changes:
-        if table.rows:
-            print_table(table)
-    print_lines([*comparison.title.splitlines(), *comparison.notes, str(comparison)])
-    if chart:
-        charts.write_chart(charts.draw_comparison, comparison, chart, overwrite)
-    if fail_above is not None and round(comparison.change, 9) > fail_above:
-        say(f"B is {comparison.change:.1f}% slower than A, and the limit is {fail_above:g}%.")
-        return 1
-    return 0
+    if report and not report.suffix.lower().startswith(".htm"):
+        raise InputError(f"compare's --report is a page, so its name ends in .html: {report}")
+    Originals([a, *others]).check([(chart, charts.CHART), (report, reports.REPORT)], overwrite)
+    read = [analysis.read_report(path) for path in (a, *others)]
+    profiles = [replace(each, target_ms=target or read[0].target_ms) for each in read]
+    comparisons = [analysis.compare(profiles[0], each) for each in profiles[1:]]
+    pair, scored = comparisons[-1], sum(each.score is not None for each in profiles) > 1
+    if chart and others[1:] and not scored:
+        raise InputError(
+            "--chart draws two reports' layers, or the accuracies of evaluate's reports."
+        )
+    if not others[1:]:
+        layers = [] if scored else [tables.comparison_table(pair), tables.totals_table(pair)]
+        for table in *layers, analysis.setup_changes(pair.a, pair.b):
+            if table.rows:
+                print_table(table)
+        print_lines([*pair.title.splitlines(), *pair.notes, str(pair)])
+    variants = profiles if scored or others[1:] or target else []
+    if variants:
+        print_lines([""] * (not others[1:]))
+        print_table(analysis.decision_table(variants))
+        print_lines(analysis.decision(variants))
+    evidence = analysis.Evidence(baseline=pair.a, variants=variants)
+    draw = partial(charts.write_chart, charts.draw_comparison, pair, overwrite=overwrite)
+    if scored:
+        draw = partial(charts.write_chart, charts.draw_decision, profiles, overwrite=overwrite)
+    page = partial(reports.write_report, pair.b, overwrite=overwrite, evidence=evidence)
+    status = save_all((path, write) for path, write in ((chart, draw), (report, page)) if path)
+    for path, each in zip(others, comparisons, strict=True):
+        if fail_above is not None and round(each.change, 9) > fail_above:
+            name = path.name if others[1:] else "B"
+            say(f"{name} is {each.change:.1f}% slower than A, and the limit is {fail_above:g}%.")
+            status = status or 1
+    return status

@@ -23,6 +23,7 @@ from engine.model import (
     Filter,
     HeadKind,
     Model,
+    Preset,
     ResizeMode,
     Score,
     Suppression,
@@ -56,7 +57,10 @@ class ModelFlags:
     """How to read a model, and where and how to run it."""
 
     weights: Annotated[Path | None, flag("If not beside the model.", metavar="FILE")] = None
-    labels: Annotated[Path | None, flag("The classes' names.", metavar="FILE")] = None
+    labels: Annotated[
+        Path | None,
+        flag("A file of names, or coco, coco91, voc, imagenet or none.", metavar="FILE"),
+    ] = None
     device: Annotated[str | None, flag("PLATFORM:DEVICE, gpu, cpu or part of a name.")] = None
     split: Annotated[
         str | None, flag("Run from this layer on another device.", metavar="LAYER=DEVICE")
@@ -67,6 +71,7 @@ class ModelFlags:
     crop: Annotated[float | None, flag("The share that `crop` keeps.", metavar="SHARE")] = None
     filter: Annotated[Filter | None, flag("How pixels are resampled.")] = None
     channels: Annotated[Channels | None, flag("The model's channel order.")] = None
+    preset: Annotated[Preset | None, flag("A usual scale, mean, std and channel order.")] = None
     scale: Annotated[
         str | None, flag("A pixel becomes (pixel x scale - mean) / std; 1/255 works.", metavar="X")
     ] = None
@@ -122,7 +127,11 @@ class ModelOptions(ModelFlags):
     """MODEL with its flags."""
 
     model: Annotated[
-        str, typer.Argument(metavar="MODEL", help=f"A {model_suffixes()} file, or an example.")
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help=f"A {model_suffixes()} file, a folder, hf:OWNER/NAME or an example.",
+        ),
     ]
 
     def load(self) -> Model:

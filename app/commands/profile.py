@@ -12,8 +12,9 @@ import engine
 from app.commands.console import progress_bar, say
 from app.commands.options import Batch, ModelOptions, Overwrite, flag, model_command
 from app.commands.printing import print_lines, print_table
+from app.commands.reporting import Reports, Target, save_all
 from engine import Progress
-from engine.errors import Error, InputError, OutputError
+from engine.errors import Error, InputError
 from engine.model import Model
 from engine.runtime import Network
 
@@ -33,9 +34,7 @@ def profile(
         int | None, typer.Option(min=1, metavar="N", help="Default: about 4 seconds' worth.")
     ] = None,
     batch: Batch = 1,
-    target: Annotated[
-        float | None, typer.Option(metavar="MS", help="The latency that you need.")
-    ] = None,
+    target: Target = None,
     attempt: Annotated[bool, flag("Measure what the advice proposes.", "--try")] = False,
     verify: Annotated[bool, flag("Also verify the device's results.", "--verify")] = False,
     compare: Annotated[
@@ -44,9 +43,7 @@ def profile(
     baseline: Annotated[
         bool, typer.Option("--baseline", help="Also time it on the CPU without OpenCL.")
     ] = False,
-    report: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="One or more .json, .csv, .html.")
-    ] = None,
+    report: Reports = None,
     trace: Annotated[Path | None, typer.Option(metavar="FILE", help="For Perfetto.")] = None,
     chart: Annotated[
         list[str] | None,
@@ -61,8 +58,6 @@ def profile(
     from engine.analysis import CHART, Evidence, read_report, reports, sample_of, sample_results
     from engine.vision import find_sources, originals, takes_pixels
 
-    if target is not None and not 1e-6 <= target <= 1e9:
-        raise InputError(f"--target takes milliseconds, such as 33, not {target:g}.")
     earlier = read_report(compare) if compare else None
 
     # `--report a.json a.html` names two reports, and the parser takes the second for an input.
@@ -86,15 +81,11 @@ def profile(
         verdict = engine.verify(network, given, progress=progress) if verify else None
         has_page = any(path.suffix.lower().startswith(".htm") for path, _, _ in exports)
         evidence = Evidence(sample_results(network, sources) if has_page else (), verdict, earlier)
-    status = 0
-    for path, kind, write in exports:
-        try:
-            more_facts = [evidence] if kind is reports.REPORT else []
-            write(measured, path, overwrite, *more_facts)
-            say(f"Saved {path}")
-        except OutputError as error:
-            say(str(error))
-            status = 2
+    extras = {reports.REPORT: {"evidence": evidence}}
+    status = save_all(
+        (path, partial(write, measured, overwrite=overwrite, **extras.get(kind, {})))
+        for path, kind, write in exports
+    )
     _print(measured, evidence)
     return status or int(measured.meets_target is False or bool(verdict and not verdict.passed))
 

@@ -7,8 +7,9 @@ import typer
 
 import engine
 from app.commands.console import progress_bar, say
-from app.commands.options import Batch, ModelOptions, Overwrite, model_command
+from app.commands.options import Batch, ModelOptions, Overwrite, flag, model_command
 from app.commands.printing import print_lines, print_table
+from engine.errors import InputError
 
 
 @model_command
@@ -18,18 +19,32 @@ def verify(
         list[str] | None,
         typer.Argument(metavar="[INPUT ...]", help="Pictures or tensors. Default: seeded noise."),
     ] = None,
+    against: Annotated[
+        str | None,
+        flag(
+            "Compare with onnxruntime, openvino, litert or saved tensors.", metavar="NAME|FILE.npz"
+        ),
+    ] = None,
     batch: Batch = 1,
     chart: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the errors as .png or .svg.")
     ] = None,
     overwrite: Overwrite = False,
 ) -> int:
-    """Check every kernel against the NumPy reference."""
-    from engine.analysis import charts
+    """Check every kernel against the NumPy reference, or against another runtime."""
+    from engine.analysis import charts, verify_against
     from engine.vision import find_sources, originals, takes_pixels
 
     sources, model = find_sources(inputs or ()), options.load()
     originals(model, sources).check([(chart, charts.CHART)], overwrite)
+    if against:
+        if chart or batch > 1:
+            raise InputError("--against takes neither --chart nor --batch.")
+        with options.compile(model) as network, progress_bar() as progress:
+            found = verify_against(network, against, *sources, progress=progress)
+        print_table(found.table())
+        print_lines([*found.sentences(), "Passed." if found.passed else "Failed."])
+        return int(not found.passed)
     pixels = bool(sources) and takes_pixels(model, sources)
     with options.compile(model, batch=batch, pixels=pixels) as network, progress_bar() as progress:
         verdict = engine.verify(network, *sources, progress=progress)

@@ -91,9 +91,15 @@ class ActiveVariant(QObject):
         ready = self._models.model and self._devices.current
         return bool(ready and not self.variant and not self._building.busy)
 
-    def channel(self) -> Channel:
-        """A line to the OpenCL thread. It is cancelled when the variant changes."""
-        self._bound.append(channel := self._workers.reporting(self._workers.opencl, "run"))
+    def channel(self, quiet: bool = False) -> Channel:
+        """A line to the OpenCL thread. It is cancelled when the variant changes.
+
+        Its failures are posted, unless it is `quiet`.
+        """
+        opencl = self._workers.opencl
+        self._bound.append(
+            channel := Channel(opencl) if quiet else self._workers.reporting(opencl, "run")
+        )
         channel.failed.connect(self._check_fault)
         return channel
 

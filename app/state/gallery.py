@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -74,8 +73,6 @@ class Filter:
     label: str | None = None
     outcome: Outcome | None = None
     least_score: float = 0.0
-    cell: tuple[str, str] | None = None
-    """A true and a predicted class."""
     differs: bool = False
     """From the variant that is compared."""
 
@@ -105,7 +102,6 @@ class Gallery(QObject):
         self.answers: Answers = {}
         self.differences: Mapping[Entry, str] = {}
         self._kept: dict[object, Answers] = {}
-        self._in_cell: frozenset[Path] = frozenset()
         self._soon = QTimer(self, singleShot=True, interval=REFRESH_MS)
         self._soon.timeout.connect(self.refresh)
 
@@ -200,11 +196,8 @@ class Gallery(QObject):
         self.filter = Filter()
         self.refresh()
 
-    def narrow(self, filter: Filter, in_cell: Iterable[Source] | None = None) -> None:
-        """Show what passes `filter`. `in_cell` are its cell's members, if they have changed."""
+    def narrow(self, filter: Filter) -> None:
         self.filter = filter
-        if in_cell is not None:
-            self._in_cell = frozenset(source.path for source in in_cell)
         self._arrange()
         self.shown_changed.emit()
         if self.shown and self.current not in self.shown:
@@ -255,8 +248,6 @@ class Gallery(QObject):
 
     def _passes(self, entry: Entry) -> bool:
         wanted, score, error = self.filter, self.best(entry)[1], self.answer(entry).error
-        if wanted.cell and entry.source.path not in self._in_cell:
-            return False
         if wanted.differs and entry not in self.differences:
             return False
         if wanted.outcome == "failed":

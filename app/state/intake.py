@@ -5,7 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from app.worker import Channel, Priority, Request
 from engine import Progress, settings_folder
 from engine.addresses import is_live
 from engine.errors import InputError, OutputError
-from engine.formats import Sorted, sort_paths
+from engine.formats import Sorted, guesses_labels, sort_paths
 from engine.vision import Source, find_sources
 
 ONES = Path("ones")
@@ -36,6 +36,7 @@ class Arrival:
     files: Sorted
     entries: dict[Source, Entry]
     problems: list[str]
+    folder: Path | None
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class Sort(Request):
                 sources += find_sources([path.absolute()], progress)
             except InputError as error:
                 problems.append(str(error))
-        return Arrival(files, entries_of(sources), problems)
+        folder = next((path.absolute() for path in files.inputs if path.is_dir()), None)
+        return Arrival(files, entries_of(sources), problems, folder)
 
 
 class Intake(QObject):
@@ -70,6 +72,8 @@ class Intake(QObject):
 
     report_opened = Signal(object)
     live_opened = Signal(str)
+    annotations_opened = Signal(object, object)
+    """With the file, and the folder that was opened last."""
     started_empty = Signal()
     """The window was started with no input."""
 
@@ -82,6 +86,8 @@ class Intake(QObject):
         self._waiting: deque[Sort] = deque()
         self.pasted: set[Path] = set()
         """The folders of pasted pictures."""
+        self.folder: Path | None = None
+        """The last that was opened."""
         self._started = self._watching = False
         channel.answered.connect(self._on_sorted)
         channel.failed.connect(self._next)
@@ -122,7 +128,17 @@ class Intake(QObject):
             self._channel.send(request)
 
     def _on_sorted(self, arrival: Arrival) -> None:
-        files, problems = arrival.files, arrival.problems
+        files, problems, model = arrival.files, arrival.problems, self._models.model
+        self.folder = arrival.folder or self.folder
+        if (
+            model
+            and model.head.labels
+            and not (guesses_labels(model) or self._models.is_demo or files.models)
+        ):
+            # A data set's names are matched to the model's own, and do not replace them.
+            files = replace(
+                files, labels=tuple(f for f in files.labels if f not in files.annotations)
+            )
         for kind in "models", "weights", "labels":
             if len(paths := getattr(files, kind)) > 1:
                 others = ", ".join(path.name for path in paths[1:])
@@ -140,6 +156,8 @@ class Intake(QObject):
         self._open_model(
             files, {k: v for k, v in self._waiting[0].changes.items() if v is not None}
         )
+        for annotations in files.annotations[:1]:
+            self.annotations_opened.emit(annotations.absolute(), self.folder)
         for report in files.reports:
             self.report_opened.emit(report)
         self._next()

@@ -21,10 +21,9 @@ from app.state.viewer import Viewer
 from app.state.workers import Workers
 from app.worker import Request
 from engine import Progress
-from engine.analysis import Given, Profile, Table, read_report, steps_table
+from engine.analysis import Given, Profile, Table, read_report, steps_table, variant_name
 from engine.devices import stored_peaks
 from engine.errors import Error
-from engine.graph import show
 from engine.vision import takes_pixels
 
 QUICK_SECONDS = 0.5
@@ -92,7 +91,7 @@ class Run:
     number: int
     profile: Profile
     origin: str
-    """`quick`, `full`, or the name of its report."""
+    """`quick`, `full`, `evaluation`, or the name of its report."""
     setup: Setup | None = None
     """None for a report."""
     name: str = ""
@@ -101,10 +100,7 @@ class Run:
 
     @property
     def title(self) -> str:
-        profile = self.profile
-        model = profile.model
-        usual = f"{model.name} {show(model.size)}, {profile.options}, {profile.device.name}"
-        return f"{self.number}. {self.name or usual}"
+        return f"{self.number}. {self.name or variant_name(self.profile)}"
 
     @cached_property
     def kind(self) -> object:
@@ -208,6 +204,11 @@ class Profiles(QObject):
             )
             self.changed.emit()
 
+    def record(self, profile: Profile, origin: str) -> None:
+        """Add a run of the current variant that was measured elsewhere."""
+        self._add(profile, origin, self._active.setup)
+        self.changed.emit()
+
     def take_back(self, runs: Sequence[Run]) -> None:
         """From an earlier start."""
         self.runs = sorted([*runs, *self.runs], key=lambda run: run.number)
@@ -244,7 +245,7 @@ class Profiles(QObject):
     def open(self, path: Path) -> None:
         def add(profile: Profile) -> None:
             self.show(self._add(profile, path.name))
-            self._notices.reveal("Layers")
+            self._notices.reveal("Variants" if profile.score else "Layers")
 
         def refuse(error: Error) -> None:
             self._notices.post("files", str(error))

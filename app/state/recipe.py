@@ -10,7 +10,7 @@ import engine
 from engine import Progress
 from engine.errors import InputError
 from engine.examples import EXAMPLES, example_of
-from engine.formats import Settings, adjust
+from engine.formats import Settings, adjust, is_hub_name
 from engine.model import Model, Selection
 from engine.vision import unknown_classes
 
@@ -21,8 +21,12 @@ RESULTS = "results"
 
 
 def source_name(source: str | Path) -> str:
-    """An example's name, or an absolute path."""
-    return str(source) if str(source) in EXAMPLES else str(Path(source).absolute())
+    """An example's or a repository's name, or an absolute path."""
+    return (
+        str(source)
+        if str(source) in EXAMPLES or is_hub_name(source)
+        else str(Path(source).absolute())
+    )
 
 
 def with_selection(model: Model, selection: Selection) -> Model:
@@ -82,7 +86,8 @@ class Recipe:
     def adjusted(self, model: Model, **changes: Any) -> tuple["Recipe", Model]:
         """This recipe and its model after changes that need no weights to be read again."""
         model = adjust(model, **changes)
-        if "head" in changes:  # It may have brought its usual preprocessing.
-            changes |= asdict(model.preprocessing)
+        if {"head", "preset"} & changes.keys():  # Each brings its preprocessing.
+            changes |= asdict(model.preprocessing) | {"preset": None}
             del changes["channels_last"]
-        return self.plus(**changes), with_selection(model, model.selection)
+        before = self.without("preset") if "preset" in changes else self
+        return before.plus(**changes), with_selection(model, model.selection)

@@ -1,6 +1,8 @@
 """The verdict on the current variant, if the user has asked for one."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
@@ -13,7 +15,7 @@ from app.state.profiles import Profiles
 from app.state.viewer import Viewer
 from app.worker import Request
 from engine import Progress
-from engine.analysis import Given, Verdict
+from engine.analysis import RUNTIMES, Agreement, Given, Verdict, verify_against
 from engine.errors import Error
 
 MAX_PICTURES = 4
@@ -31,6 +33,15 @@ class Verify(Request):
         )
 
 
+@dataclass(frozen=True)
+class VerifyAgainst(Verify):
+    against: str | Path
+
+    def run(self, networks: NetworkCache, progress: Progress) -> Any:
+        network = networks.network(self.variant, progress)
+        return verify_against(network, self.against, *self.pictures, progress=progress)
+
+
 class Verification(QObject):
     changed = Signal()
 
@@ -46,6 +57,12 @@ class Verification(QObject):
         self._active, self._viewer, self._gallery = active, viewer, gallery
         self._profiles, self._notices = profiles, notices
         self.verdict: Verdict | None = None
+        self.agreement: Agreement | None = None
+        """With another runtime, or with saved tensors."""
+        self.comparing = active.channel()
+        self.comparing.answered.connect(self._agree)
+        self.comparing.busy_changed.connect(self.changed)
+        active.changed.connect(lambda: self._agree(None))
         self.failure = ""
         self.channel = self._active.channel()
         self.channel.answered.connect(self._settle)
@@ -61,10 +78,24 @@ class Verification(QObject):
     def check(self) -> None:
         """On the picture on screen and the first others of the gallery; on noise without any."""
         if variant := self._active.variant:
-            first = [self._viewer.given] if self._viewer.given else []
-            others = self._gallery.from_current()[bool(first and self._gallery.current) :]
-            self.channel.send(Verify(variant, tuple([*first, *others][:MAX_PICTURES])))
+            self.channel.send(Verify(variant, self._pictures()))
             self._settle(None)
+
+    def compare(self, against: str | Path) -> None:
+        """Saved tensors are of the picture on screen."""
+        if variant := self._active.variant:
+            pictures = self._pictures()[: None if against in RUNTIMES else 1]
+            self.comparing.send(VerifyAgainst(variant, pictures, against))
+            self._agree(None)
+
+    def _pictures(self) -> tuple[Given, ...]:
+        first = [self._viewer.given] if self._viewer.given else []
+        others = self._gallery.from_current()[bool(first and self._gallery.current) :]
+        return tuple([*first, *others][:MAX_PICTURES])
+
+    def _agree(self, agreement: Agreement | None) -> None:
+        self.agreement = agreement
+        self.changed.emit()
 
     def _settle(self, verdict: Verdict | None, error: Error | None = None) -> None:
         self.verdict, self.failure = verdict, str(error or "")

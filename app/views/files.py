@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QInputDialog, QWidget
 
 from app.session import Session
+from app.state.profiles import Run
 from app.views import dialogs
 from app.views.live_dialog import LiveDialog
 from engine.analysis import Colouring, Diagram, Evidence, Profile, charts, write_graph, write_report
@@ -41,6 +42,26 @@ class Files(QObject):
 
     def open_live(self) -> None:
         LiveDialog(self._widget, self._session.live).open()
+
+    def open_dataset(self) -> None:
+        if folder := self._ask_folder("Choose a data set"):
+            self._session.evaluating.open(folder)
+
+    def open_annotations(self) -> None:
+        kinds = _kind("Annotations", [".json", ".yaml", ".yml", ".xml", ".txt"])
+        for path in self._ask_files("Choose annotations", kinds)[:1]:
+            self._session.evaluating.open(path, self._session.intake.folder)
+
+    def compare_tensors(self) -> None:
+        for path in self._ask_files("Choose saved tensors", _kind("NumPy archives", [".npz"]))[:1]:
+            self._session.verification.compare(path)
+
+    def open_hub(self) -> None:
+        name, accepted = QInputDialog.getText(
+            self._widget, "Hugging Face", "A repository with an ONNX file, as OWNER/NAME:"
+        )
+        if accepted and name.strip():
+            self._session.models.open(f"hf:{name.strip().removeprefix('hf:')}")
 
     def open_model(self) -> None:
         self._open("Open a model", _kind("Models", MODELS))
@@ -87,17 +108,34 @@ class Files(QObject):
         self._save("Save the graph", self._of_run("graph"), {"SVG": ".svg"}, write)
 
     def save_page(self) -> None:
-        """Only the current run's has predictions and a verdict."""
-        session, profiles = self._session, self._session.profiles
-        path = self._ask_save("Save the report", self._of_run("profile"), {"HTML": ".html"})
-        if path and (run := profiles.shown):
-            pinned, profile = profiles.baseline, profiles.aimed(run)
-            evidence = Evidence(baseline=pinned.profile if pinned and pinned is not run else None)
-            if run is profiles.current:
-                evidence = replace(evidence, verdict=session.verification.verdict)
-                session.exports.save_page(profile, evidence, path)
-            else:
-                session.exports.save(partial(write_report, profile, evidence=evidence), path)
+        if run := self._session.profiles.shown:
+            self._save_page(run, self._of_run("profile"))
+
+    def save_decision(self) -> None:
+        """In detail it is of the current variant, if that has a score."""
+        runs, own = self._session.evaluating.runs, self._session.active.setup
+        ours = (run for run in runs if own and run.setup and run.setup.key == own.key)
+        self._save_page(next(ours, runs[-1]), "variants")
+
+    def _save_page(self, run: Run, name: str) -> None:
+        """Only the current variant's has predictions and a verdict."""
+        session, profiles, own = self._session, self._session.profiles, self._session.active.setup
+        if not (path := self._ask_save("Save the report", name, {"HTML": ".html"})):
+            return
+        pinned, scored, profile = profiles.baseline, session.evaluating.runs, profiles.aimed(run)
+        twin = next(
+            (r for r in scored if r.setup and run.setup and r.setup.key == run.setup.key), run
+        )
+        profile = replace(profile, score=profile.score or twin.profile.score)
+        evidence = Evidence(
+            baseline=pinned.profile if pinned and pinned is not run else None,
+            variants=[profiles.aimed(each) for each in scored] if twin in scored else (),
+        )
+        if own and run.setup and own.key == run.setup.key:
+            evidence = replace(evidence, verdict=session.verification.verdict)
+            session.exports.save_page(profile, evidence, path)
+        else:
+            session.exports.save(partial(write_report, profile, evidence=evidence), path)
 
     def save_binaries(self) -> None:
         if folder := self._ask_folder("Choose a folder for the kernels' binaries"):

@@ -7,8 +7,14 @@ from PySide6.QtGui import QCloseEvent, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QWidget
 
 from app.session import Session
-from app.views.accuracy.confusion import AccuracyView
+from app.views.accuracy.against import AgainstView
+from app.views.accuracy.confusion import ConfusionView
+from app.views.accuracy.dataset import DatasetBar
+from app.views.accuracy.preprocessing import PreprocessingView
+from app.views.accuracy.score import ScoreView
+from app.views.accuracy.variants import VariantsView
 from app.views.accuracy.verify import VerifyView
+from app.views.accuracy.worst import WorstView
 from app.views.device.doctor import DoctorView
 from app.views.device.facts import DeviceView
 from app.views.device.log import LogView
@@ -110,9 +116,7 @@ class MainWindow(QMainWindow):
             "Runs": RunsView(session),
         }
         advice = spaces.panel("Advice", AdviceView(session, self.menus.profile, self.menus.tune))
-        page = column(advice, spaces.tabs(pages), spacing=0)
-        page.setStretch(1, 1)
-        return holder(page)
+        return _under(advice, spaces.tabs(pages))
 
     def _graph(self) -> QWidget:
         session, spaces = self.session, self.workspaces
@@ -121,8 +125,17 @@ class MainWindow(QMainWindow):
         return side_by_side([spaces.panel("Graph", self.graph), side], [59, 41], "graph")
 
     def _accuracy(self) -> QWidget:
-        pages = {"Dataset": AccuracyView(self.session), "Verify": VerifyView(self.session)}
-        return holder(column(self.workspaces.tabs(pages)))
+        session, spaces = self.session, self.workspaces
+        pages = {
+            "Score": ScoreView(session),
+            "Confusion": ConfusionView(session),
+            "Worst images": WorstView(session),
+            "Variants": VariantsView(session),
+            "Preprocessing": PreprocessingView(session),
+            "Verify": VerifyView(session),
+            "Other runtimes": AgainstView(session),
+        }
+        return _under(spaces.panel("Data set", DatasetBar(session)), spaces.tabs(pages))
 
     def _device(self) -> QWidget:
         session, spaces = self.session, self.workspaces
@@ -166,3 +179,9 @@ class MainWindow(QMainWindow):
         model = self.session.models.model
         name = f"{model.name}{' (timing only)' * model.timing_only} \N{EN DASH} " if model else ""
         self.setWindowTitle(f"{name}Layerscope")
+
+
+def _under(top: QWidget, rest: QWidget) -> QWidget:
+    page = column(top, rest, spacing=0)
+    page.setStretch(1, 1)
+    return holder(page)

@@ -16,7 +16,7 @@ from app.widgets.basics import action, literal
 from engine.analysis import write_report, write_trace
 from engine.examples import EXAMPLES
 from engine.runtime import USUAL_SECONDS
-from engine.vision import exports
+from engine.vision import BUILT_IN, exports
 
 Keys = QKeySequence.StandardKey
 Condition = Callable[[], object]
@@ -83,6 +83,7 @@ class Menus(QObject):
             add("&Open…", files.open_anything, icon="file-outline", keys=Keys.Open),
             add("Open &folder…", files.open_folder, icon="folder-outline", keys="Ctrl+Shift+O"),
             add("Open a camera or &stream…", files.open_live, icon="webcam"),
+            add("Open a &data set…", files.open_dataset, icon="bullseye-arrow"),
             add("&Paste", self._paste, icon="content-paste", keys=Keys.Paste),
         ])  # fmt: skip
         add("Add an input of all o&nes", partial(session.intake.open, ["ones"]))
@@ -119,18 +120,24 @@ class Menus(QObject):
         models, files, add = self._session.models, self._files, partial(self._add, menu)
         editor = self._session.editor
         opener = add("&Open model…", files.open_model, icon="cube-outline", keys="Ctrl+M")
+        hub = add("Open from &Hugging Face…", files.open_hub)
         self._recent, self._examples = menu.addMenu("Re&cent"), menu.addMenu("&Examples")
         new = add("&New layer stack", editor.new, icon="layers-plus", keys=Keys.New)
         add(
             "Edi&t layers", editor.edit_model, self._has_stack, icon="pencil-outline", keys="Ctrl+E"
         )
         self.open.addSeparator()
-        self.open.addActions([opener, self._recent.menuAction(), self._examples.menuAction(), new])
+        self.open.addActions(
+            [opener, hub, self._recent.menuAction(), self._examples.menuAction(), new]
+        )
         for each in menu, self.open:
             each.aboutToShow.connect(self._list_models)
         menu.addSeparator()
         add("Choose &weights…", files.choose_weights)
         add("Choose &labels…", files.choose_labels)
+        usual = menu.addMenu("B&uilt-in labels")
+        for name, title in BUILT_IN.items():
+            self._add(usual, title or "None", partial(models.adjust, labels=name))
         add("&Reload", models.reload, lambda: models.model, icon="reload", keys="Ctrl+R")
         looks = {"icon": "content-save-outline", "keys": Keys.Save}
         add("&Save as definition…", files.save_definition, lambda: models.model, **looks)

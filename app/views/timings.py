@@ -6,6 +6,7 @@ from app.session import Session
 from app.widgets import theme
 from app.widgets.basics import ElidedLabel, action, tip, tool
 from app.widgets.layouts import row
+from engine.formats import assumes_pixels
 from engine.wording import duration, rate
 
 
@@ -25,6 +26,7 @@ class Timings(QWidget):
 
     def _refresh(self) -> None:
         run, verdict = self._session.profiles.current, self._session.verification.verdict
+        variant = self._session.active.variant
         self.text.clear()
         if run:
             profile, first = run.profile, run.profile.first_run
@@ -38,6 +40,8 @@ class Timings(QWidget):
             text, icon, role = "not verified", "help-circle-outline", "muted"
         elif verdict.passed and any(step.kind == "custom" for step in verdict.steps):
             text, icon, role = "custom steps unverified", "check-circle-outline", "muted"
+        elif verdict.passed and variant and assumes_pixels(variant.model):
+            text, icon, role = "kernels verified, preprocessing assumed", "alert-outline", "warning"
         elif verdict.passed:
             text, icon, role = "verified", "check-circle", "good"
         else:
@@ -45,4 +49,4 @@ class Timings(QWidget):
         self.badge.setText(text)
         self.badge.setIcon(theme.icon(icon, role))
         self.badge.setToolTip(tip("\n".join(verdict.sentences()) if verdict else "Open Verify"))
-        self._button.setVisible(self._session.active.variant is not None)
+        self._button.setVisible(variant is not None)

@@ -69,6 +69,10 @@ class Canvas(QWidget):
         self.picked = picked
         self.update()
 
+    def pick(self, position: int | None) -> None:
+        self.picked = position
+        self.update()
+
     def show_captions(self, shown: bool) -> None:
         self.captioned = shown
         self.update()

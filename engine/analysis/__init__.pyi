@@ -1,7 +1,16 @@
 from . import palette as palette, reports as reports, tables as tables
 from .advice import Advice as Advice, advise as advise, outcome as outcome
+from .against import Agreement as Agreement, verify_against as verify_against
 from .comparison import Comparison as Comparison, compare as compare
 from .conclusions import findings as findings, setup as setup, setup_changes as setup_changes
+from .deciding import (
+    classes_table as classes_table,
+    decision as decision,
+    decision_table as decision_table,
+    score_sentences as score_sentences,
+    variant_name as variant_name,
+    variant_names as variant_names,
+)
 from .diagram.colouring import Colouring as Colouring, Measure as Measure, colouring as colouring
 from .diagram.facts import block_facts as block_facts, layer_facts as layer_facts
 from .diagram.layout import (
@@ -14,14 +23,28 @@ from .diagram.layout import (
     lay_out as lay_out,
 )
 from .diagram.svg import GRAPH as GRAPH, write_graph as write_graph
+from .evaluation import (
+    Evaluation as Evaluation,
+    Scored as Scored,
+    check_dataset as check_dataset,
+    scoring as scoring,
+    timed as timed,
+)
 from .features import FeatureMap as FeatureMap, Mosaic as Mosaic, Statistics as Statistics
 from .grouping import Group as Group, Tree as Tree, tree_of as tree_of
 from .inputs import Given as Given, first_source as first_source, sample_of as sample_of
+from .oracles import RUNTIMES as RUNTIMES
 from .peers import export_distance as export_distance, has_onnx_runtime as has_onnx_runtime
 from .predicting import (
     run_sample as run_sample,
     run_sources as run_sources,
     sample_results as sample_results,
+)
+from .presets import (
+    Candidate as Candidate,
+    presets_table as presets_table,
+    presets_verdict as presets_verdict,
+    try_presets as try_presets,
 )
 from .profile import Change as Change, Profile as Profile, Tried as Tried
 from .reports import (

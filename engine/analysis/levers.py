@@ -1,10 +1,9 @@
 """The changes that a network's model and this computer allow."""
 
-import math
-
 from engine.analysis.profile import Change
 from engine.devices import crashed, discover
-from engine.graph import ops
+from engine.errors import ModelError
+from engine.graph import ops, with_size
 from engine.graph.ops import Size
 from engine.model import Model
 from engine.runtime.network import Network
@@ -33,25 +32,17 @@ def possible_changes(network: Network) -> tuple[Change, ...]:
 
 
 def _smaller(model: Model) -> Size | None:
-    if not (shape := model.picture_shape) or model.own_size or not _takes_any_size(model):
+    if not (shape := model.picture_shape) or model.own_size:
         return None
     width, height = (max(round(side * SMALLER / STRIDE), 1) * STRIDE for side in shape[:2])
-    return (width, height) if min(width, height) >= SMALLEST and width < shape[0] else None
-
-
-def _takes_any_size(model: Model) -> bool:
-    """Whether no weight is tied to a place in the picture."""
-    graph = model.graph
-    makers = {node.output: node for node in graph.nodes}
-    for node in graph.nodes:
-        maker = makers.get(node.inputs[0]) if node.inputs else None
-        if isinstance(node.op, ops.Dense) and maker and isinstance(maker.op, ops.Reshape):
-            source = graph.shapes[maker.inputs[0]]
-            if (
-                len(source) == 4
-                and graph.shapes[maker.output][-1] == math.prod(source[1:]) > source[1]
-            ):
-                return False
-        if node.op.kind in ("localconv", "attention", "layernorm"):
-            return False
-    return True
+    if min(width, height) < SMALLEST or width >= shape[0] or model.graph.custom:
+        return None
+    before, last = model.graph.input_shape, model.preprocessing.channels_last
+    try:
+        with_size(
+            model.graph,
+            (before[0], height, width, before[3]) if last else (*before[:-2], height, width),
+        )
+    except ModelError:
+        return None
+    return width, height

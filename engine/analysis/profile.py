@@ -10,6 +10,7 @@ from annotated_types import Interval, MinLen
 from engine.devices import Peaks
 from engine.graph.listing import Listing
 from engine.runtime.records import Role
+from engine.vision.metrics.score import Score
 
 Amount = Annotated[float, Interval(ge=0, le=1e12)]
 Positive = Annotated[float, Interval(ge=1e-9, le=1e12)]
@@ -45,6 +46,8 @@ class ModelFacts:
     """Its preprocessing and head, in words."""
     notes: tuple[str, ...] = ()
     """What was guessed or assumed."""
+    file_bytes: Count | None = None
+    """Of its network and weights."""
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -272,6 +275,8 @@ class Profile:
     tried: tuple[Tried, ...] = ()
     target_ms: Positive | None = None
     """The latency that the user needs."""
+    score: Score | None = None
+    """On a data set, if it was evaluated."""
 
     def __post_init__(self) -> None:
         if any(span.step is not None and span.step >= len(self.layers) for span in self.timeline):

@@ -34,7 +34,7 @@ def describe(network: Network) -> dict[str, Any]:
         "model": ModelFacts(
             model.name, whole, tuple(path.name for path in model.files.paths),
             shape, model.graph.parameters, model.timing_only, weights, _settings(model),
-            model.notes,
+            model.notes, _file_bytes(model),
         ),
         "device": _copy(DeviceFacts, network.device),
         "options": OptionFacts(
@@ -49,6 +49,16 @@ def describe(network: Network) -> dict[str, Any]:
         "network": listing_of(model.graph),
         "possible": possible_changes(network),
     }  # fmt: skip
+
+
+def _file_bytes(model: Model) -> int | None:
+    files = {*filter(None, [model.files.network]), *model.files.weights}
+    try:
+        return (
+            sum(file.stat().st_size for file in files) if files and not model.timing_only else None
+        )
+    except OSError:
+        return None
 
 
 def _settings(model: Model) -> dict[str, str]:

@@ -102,7 +102,7 @@ class Verdict:
             f"and the outputs' is {output:.1e} (limit {self.tolerance.network:.0e}).",
             *same,
             "Not checked: how the file was read, the preprocessing and the head. The reference "
-            "shares all three.",
+            "shares all three; `--against` and `evaluate` check them.",
         ]
 
     def table(self) -> Table:

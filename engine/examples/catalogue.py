@@ -6,15 +6,12 @@ from pathlib import Path
 from typing import Literal
 
 from engine.errors import Error, ModelError
-from engine.examples.downloads import Download, HubFile, HubLabels, WebFile
+from engine.examples.downloads import Download, HubFile, WebFile
 from engine.model import Model
 from engine.progress import Progress
 from engine.storage import cache_folder
 
 _HERE = Path(__file__).parent
-_IMAGENET = HubLabels(
-    "microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19", "imagenet.names"
-)
 _YOLO_FASTEST = (
     "https://raw.githubusercontent.com/dog-qiuqiu/Yolo-Fastest/"
     "96a2900d163196c396e73f3fdab04ca4dd9a2f70/ModelZoo/yolo-fastest-1.1_coco"
@@ -105,7 +102,6 @@ EXAMPLES = {
                     "491b427b45c94c7fb0e78b5474cc919aff584bbf",
                     "model.safetensors",
                 ),
-                _IMAGENET,
             ),
             download_mb=47,
         ),
@@ -119,7 +115,6 @@ EXAMPLES = {
                     "767268603ca0cb0bfe326fa87277f19c419566ef",
                     "model.safetensors",
                 ),
-                _IMAGENET,
             ),
             download_mb=102,
         ),

@@ -1,6 +1,5 @@
 """Files that are fetched on first use. Each appears whole or not at all."""
 
-import json
 import logging
 import os
 from dataclasses import dataclass
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from engine.progress import Progress
-from engine.storage import replacing
 
 TIMEOUT_S = 30
 
@@ -54,22 +52,6 @@ class HubFile:
 
         options: dict[str, Any] = {"local_dir": folder, "tqdm_class": bar}
         hf_hub_download(self.repository, self.name, revision=self.revision, **options)
-
-
-@dataclass(frozen=True)
-class HubLabels:
-    """The class names in a repository's config.json, each without its synonyms."""
-
-    repository: str
-    revision: str
-    name: str
-
-    def fetch(self, folder: Path, progress: Progress) -> None:
-        HubFile(self.repository, self.revision, "config.json").fetch(folder, progress)
-        names = json.loads((folder / "config.json").read_text(encoding="utf-8"))["id2label"]
-        lines = (names[str(index)].split(",")[0] for index in range(len(names)))
-        with replacing(folder / self.name) as draft:
-            draft.write_text("\n".join(lines), encoding="utf-8")
 
 
 @dataclass

@@ -7,6 +7,7 @@ from .definition.appraisal import (
 )
 from .definition.draft import Draft as Draft
 from .definition.layers import LAYERS as LAYERS
+from .fetching import is_hub_name as is_hub_name
 from .labels import LABELS as LABELS
 from .loading import load_outline as load_outline
 from .onnx import write_onnx as write_onnx
@@ -18,5 +19,10 @@ from .registry import (
     WEIGHTS as WEIGHTS,
     model_suffixes as model_suffixes,
 )
-from .settings import Settings as Settings, adjust as adjust
+from .settings import (
+    Settings as Settings,
+    adjust as adjust,
+    assumes_pixels as assumes_pixels,
+    guesses_labels as guesses_labels,
+)
 from .sorting import Sorted as Sorted, sort_paths as sort_paths

@@ -31,6 +31,7 @@ _LABEL_FILE = re.compile(
 )
 _NOT_MODELS = ("pyproject.toml", "setup.cfg")
 _MOST_TRIED = 50
+SEVERAL_LABELS = "Several label files fit"
 
 
 def neighbours(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -44,7 +45,12 @@ def neighbours(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 
 def models_in(folder: Path) -> list[Path]:
-    return [path for path in neighbours(folder, MODELS) if path.name not in _NOT_MODELS]
+    """Of a Hugging Face folder, the one that is not quantised."""
+    models = [path for path in neighbours(folder, MODELS) if path.name not in _NOT_MODELS]
+    if os.path.isfile(folder / "config.json"):
+        models = models or neighbours(folder / "onnx", MODELS)
+        return [path for path in models if path.name == "model.onnx"] or models
+    return models
 
 
 def find_model(file: Path) -> Path | None:
@@ -102,7 +108,7 @@ def find_labels(model: Model, near: Iterable[Path]) -> Model:
             return found[0]
         if found:
             names = _names(each.files.labels for each in found if each.files.labels)
-            return _noted(model, f"Several label files fit: {names}. Choose one.")
+            return _noted(model, f"{SEVERAL_LABELS}: {names}. Choose one.")
         misfit = misfit or next((file for file in likely if file.suffix == ".names"), None)
     if misfit:
         count = class_count(model)

@@ -13,13 +13,20 @@ import numpy as np
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path, example_of
 from engine.formats import beside
-from engine.formats.hub import with_hub_settings
+from engine.formats.hub import hub_config, with_hub_settings
 from engine.formats.identify import require_genuine
 from engine.formats.labels import read_labels
 from engine.formats.locating import locate
 from engine.formats.problems import Refusal, collecting
 from engine.formats.registry import DEFINITION, format_of, model_suffixes
-from engine.formats.settings import Settings, configure, with_graphs_pixels, with_guess
+from engine.formats.settings import (
+    Settings,
+    configure,
+    with_assumed_pixels,
+    with_graphs_pixels,
+    with_guess,
+    with_usual_labels,
+)
 from engine.formats.weights import check_weights, fill
 from engine.formats.weights.slots import Slots
 from engine.graph.listing import listing_of
@@ -27,6 +34,7 @@ from engine.graph.ops import Size
 from engine.model import Model
 from engine.progress import Progress, silent
 from engine.vision.heads import misfits
+from engine.vision.known_labels import BUILT_IN
 from engine.vision.selecting import unknown_classes
 
 log = logging.getLogger(__name__)
@@ -86,6 +94,8 @@ class _Loader:
     weights: Path | None = None
     labelled: bool = False
     """Whether the labels were chosen, so that none are looked for."""
+    normalised: bool = False
+    """Whether the user, a definition or the format has said how pixels are."""
     lenient: bool = False
     slots: Slots = field(default_factory=Slots)
     problems: list[str] = field(default_factory=list)
@@ -97,7 +107,7 @@ class _Loader:
         """The model with empty slots. It is refused here only if it has no graph."""
         if size is not None and np.shape(size) != (2,):
             raise ModelError(f"The input size is (width, height), and not {size!r}.")
-        located = locate(as_path(source))
+        located = locate(as_path(source), self.progress)
         self.weights = Path(weights).absolute() if weights else located.weights
         try:
             model = self.read(located.model, size, settings)
@@ -107,6 +117,15 @@ class _Loader:
         with collecting(self.problems):
             model = self.find_labels(self.find_weights(model))
         self.problems += [*misfits(model), *unknown_classes(model, model.selection).values()]
+        known = (
+            self.normalised
+            or "scale" in model.stated_pixels
+            or (self.slots.items and not self.weights)
+        )
+        if not known and (
+            model.head.kind == "classify" or (model.files.network and model.head.kind != "raw")
+        ):
+            model = with_assumed_pixels(model)
         return replace(model, notes=(*located.notes, *model.notes))
 
     def read(self, source: Path, size: Size | None, settings: Settings) -> Model:
@@ -128,8 +147,15 @@ class _Loader:
                 raise ModelError(f"{path.name} is not a model. Open a {model_suffixes()} file.")
             with _checking_labels(settings):
                 model = kind.read(path, size, self.slots, self.progress)
-            model = _with_evidence(model, path.parent, settings) if kind.exported else model
+            self.normalised |= not kind.exported or model.head_stated
+            model = _with_evidence(model, path, settings) if kind.exported else model
+        self._note_pixels(settings)
         return configure(model, settings, self.problems)
+
+    def _note_pixels(self, settings: Settings) -> None:
+        self.normalised |= any(
+            settings.get(key) is not None for key in ("scale", "mean", "std", "preset")
+        )
 
     def find_weights(self, model: Model) -> Model:
         if not self.weights and self.slots.items and not example_of(model):
@@ -153,7 +179,10 @@ class _Loader:
         if self.labelled or (model.head.labels and not example):
             return model
         with collecting(self.problems):
-            return beside.find_labels(model, model.files.weights if example else model.files.paths)
+            near = model.files.weights if example else model.files.paths
+            found = beside.find_labels(model, [*near, *filter(None, map(hub_config, near))])
+            ambiguous = any(note.startswith(beside.SEVERAL_LABELS) for note in found.notes)
+            return found if ambiguous else with_usual_labels(found)
         return model
 
     def _read_definition(
@@ -181,6 +210,7 @@ class _Loader:
             model = with_kernels(model, definition.layers, folder)
         else:
             self.labelled |= "labels" in settings
+            self._note_pixels(settings)
             model = build_model(definition, folder, size, self.slots)
             model = configure(model, settings, self.problems)
         kernels = tuple(dict.fromkeys(op.file for op in model.graph.custom.values()))
@@ -194,13 +224,13 @@ class _Loader:
         )
 
 
-def _with_evidence(model: Model, folder: Path, settings: Settings) -> Model:
+def _with_evidence(model: Model, path: Path, settings: Settings) -> Model:
     """Fill in what an exported network's file leaves open."""
     if "layerscope" not in model.metadata:
         model = with_graphs_pixels(model)
     if model.head_stated:
         return model
-    model = with_hub_settings(model, folder)
+    model = with_hub_settings(model, path)
     return model if settings.get("head") else with_guess(model, settings.get("labels"))
 
 
@@ -234,6 +264,8 @@ def _listing_layers(definition: Path) -> Iterator[None]:
 def _label_misfits(settings: Settings, sizes: tuple[int, ...]) -> list[str]:
     """For a model that cannot be built: labels that no head finds in outputs of these sizes."""
     labels = settings.get("labels") or ()
+    if isinstance(labels, Path | str) and Path(labels).name in BUILT_IN:
+        return []
     count = len(read_labels(labels).names if isinstance(labels, Path | str) else labels)
     if not count or not sizes or {count, count + 4, count + 5, 6} & set(sizes):
         return []

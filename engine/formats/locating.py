@@ -7,8 +7,10 @@ from typing import NamedTuple
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, match_example
 from engine.formats import beside
+from engine.formats.fetching import fetch, how_to_export, is_hub_name
 from engine.formats.identify import require_genuine
 from engine.formats.registry import DEFINITION, format_for_weights
+from engine.progress import Progress
 from engine.wording import suggest
 
 
@@ -19,7 +21,9 @@ class Located(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def locate(path: Path) -> Located:
+def locate(path: Path, progress: Progress) -> Located:
+    if is_hub_name(path):
+        return Located(fetch(path.as_posix(), progress))
     if str(path) in EXAMPLES:
         return Located(path)
     if not path.suffix and not os.path.exists(path):
@@ -27,7 +31,9 @@ def locate(path: Path) -> Located:
         raise ModelError(f"'{path}' is neither a file nor an example.{hint}")
     require_genuine(path)
     if path.is_dir():
-        if len(models := beside.models_in(path)) != 1:
+        if not (models := beside.models_in(path)) and (path / "config.json").is_file():
+            raise ModelError(how_to_export(str(path)))
+        if len(models) != 1:
             raise ModelError(f"The folder {path} holds {len(models)} models. Name one file.")
         return Located(models[0])
     return _owner(path.absolute()) if format_for_weights(path) else Located(path)

@@ -1,5 +1,6 @@
 """What a user may change about a loaded model: preprocessing, head and labels."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from engine.model import (
     HeadKind,
     Model,
     Preprocessing,
+    Preset,
     ResizeMode,
     Score,
     Suppression,
@@ -29,9 +31,13 @@ from engine.vision import heads
 from engine.vision.heads.classify import ends_in_probabilities
 from engine.vision.heads.evidence import pixel_range
 from engine.vision.heads.guessing import guess_head
+from engine.vision.known_labels import BUILT_IN, built_in, usual_labels
+from engine.vision.preprocess import PRESETS
 
 _HEAD_GUESS = "The head is a guess"
 _PREPROCESSING_GUESS = " So is the preprocessing"
+LABELS_GUESS = "The labels are a guess"
+PIXELS_ASSUMED = "Nothing says how pixels are normalised"
 _NUMBERS = {"scale", "mean", "std"}
 _RANGES = {"crop": (0.1, 1), "fill": (0, 255), "white_level": (1e-6, 2**32), "nms_beta": (0, 10)}
 CHOICES = {
@@ -45,12 +51,14 @@ CHOICES = {
     "box_format": BoxFormat,
     "score": Score,
     "nms": Suppression,
+    "preset": Preset,
 }
 
 
 class Settings(TypedDict, total=False):
     """Fields of `Preprocessing`, and of `Head` and its parts. None leaves one as it is."""
 
+    preset: Preset | None
     resize: ResizeMode | None
     filter: Filter | None
     channels: Channels | None
@@ -92,6 +100,7 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
         del given[key]
     if "head" in given:
         model = _with_head(model, given["head"])
+    given = PRESETS.get(given.get("preset", ""), {}) | given
     for key in _NUMBERS & given.keys():
         given[key] = tuple(np.ravel(given[key]).astype(float).tolist())
 
@@ -112,14 +121,23 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
     if head.kind == "yolov1" and unstated and not heads.class_count(replace(model, head=head)):
         head = replace(head, cells=replace(head.cells, classes=len(head.labels) or Cells.classes))
     preprocessing, notes = replace(model.preprocessing, **part(Preprocessing)), model.notes
-    if preprocessing != model.preprocessing:
+    if _NUMBERS & given.keys():
+        notes = tuple(note for note in notes if not note.startswith(PIXELS_ASSUMED))
+    if preprocessing != model.preprocessing or _NUMBERS & given.keys():
         notes = tuple(note.partition(_PREPROCESSING_GUESS)[0] for note in notes)
     return replace(model, preprocessing=preprocessing, head=head, notes=notes)
 
 
 def with_labels(model: Model, labels: Path | str | Sequence[str]) -> Model:
-    notes, file, ids = model.notes, model.files.labels, model.head.label_ids
-    if isinstance(labels, Path | str):
+    file, ids = model.files.labels, model.head.label_ids
+    notes = tuple(note for note in model.notes if not note.startswith(LABELS_GUESS))
+    if (
+        isinstance(labels, Path | str)
+        and Path(labels).name in BUILT_IN
+        and not os.path.isfile(labels)
+    ):
+        file, (names, ids) = None, built_in(Path(labels).name, heads.class_count(model))
+    elif isinstance(labels, Path | str):
         count, file = heads.class_count(model), Path(labels).absolute()
         names, ids = read_labels(labels, count)
         if count and len(names) > count and model.takes_first_labels:
@@ -135,6 +153,41 @@ def with_labels(model: Model, labels: Path | str | Sequence[str]) -> Model:
         replace(model.files, labels=file),
     )
     return replace(model, head=head, files=files, notes=notes)
+
+
+def with_usual_labels(model: Model) -> Model:
+    """For a model that has none, if its count of classes is a well-known one."""
+    count = heads.class_count(model)
+    name = usual_labels(count, classifies=model.head.kind == "classify")
+    own_order = name == "imagenet" and model.takes_first_labels  # Darknet's.
+    if model.head.labels or not name or own_order:
+        return model
+    note = (
+        f"{LABELS_GUESS} from its {count:,} classes: {BUILT_IN[name]} (--labels {name}). If it "
+        "was trained on others, give those, or none."
+    )
+    names, ids = built_in(name, count)
+    head = replace(model.head, labels=names, label_ids=ids)
+    return replace(model, head=head, notes=(*model.notes, note))
+
+
+def with_assumed_pixels(model: Model) -> Model:
+    """Say that nothing set the scale, mean or std, unless that has been said."""
+    if assumes_pixels(model) or not model.picture_shape:
+        return model
+    note = (
+        f"{PIXELS_ASSUMED}, so a default is assumed: {describe(model.preprocessing)}. A wrong one "
+        "costs accuracy. Pick a preset, or let `evaluate --try-preprocessing` find it."
+    )
+    return replace(model, notes=(*model.notes, note))
+
+
+def assumes_pixels(model: Model) -> bool:
+    return any(PIXELS_ASSUMED in note or _PREPROCESSING_GUESS in note for note in model.notes)
+
+
+def guesses_labels(model: Model) -> bool:
+    return any(note.startswith(LABELS_GUESS) for note in model.notes)
 
 
 def with_graphs_pixels(model: Model) -> Model:
@@ -187,6 +240,8 @@ def _invalid(given: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _with_head(model: Model, kind: HeadKind) -> Model:
+    if kind != model.head.kind and guesses_labels(model):
+        model = with_labels(model, ())
     notes = (n for n in model.notes if not n.startswith(_HEAD_GUESS) and n != model.undecided)
     model = replace(model, notes=tuple(notes), undecided="")
     if kind == model.head.kind:
@@ -213,7 +268,7 @@ def _usual(model: Model, kind: HeadKind) -> Preprocessing:
 
 
 def describe(settings: Preprocessing) -> str:
-    pixels = "0 to 255" if settings.scale == (1.0,) else "0 to 1"
+    pixels = f"0 to {255 * max(settings.scale):.4g}"
     if any(settings.mean):
         mean, std = (
             ", ".join(f"{x:g}" for x in values) for values in (settings.mean, settings.std)

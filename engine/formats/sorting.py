@@ -9,9 +9,11 @@ from pathlib import Path
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path
 from engine.formats import beside, labels
+from engine.formats.fetching import is_hub_name
 from engine.formats.identify import reading, require_genuine
 from engine.formats.problems import collecting
-from engine.formats.registry import DEFINITION, format_for_weights, format_of, is_side_file
+from engine.formats.registry import DEFINITION, WEIGHTS, format_for_weights, format_of, is_side_file
+from engine.vision.datasets.finding import is_annotation
 from engine.vision.sources import PICTURES, VIDEOS, is_input_list, kind_of
 
 
@@ -24,6 +26,8 @@ class Sorted:
     inputs: tuple[Path, ...] = ()
     """Pictures, videos, tensors, lists and folders."""
     reports: tuple[Path, ...] = ()
+    annotations: tuple[Path, ...] = ()
+    """A `data.yaml` is among the labels too."""
     problems: tuple[str, ...] = ()
     """A sentence for each path that is none of these."""
 
@@ -44,13 +48,15 @@ def sort_paths(paths: Iterable[Path | str]) -> Sorted:
 
 def _sort(path: Path) -> list[tuple[str, Path]]:
     suffix = path.suffix.lower()
-    if str(path) in EXAMPLES:
+    if str(path) in EXAMPLES or is_hub_name(path):
         return [("models", path)]
     if kind_of(path) and os.path.exists(path):
         return [("inputs", path)]
     require_genuine(path)
     if path.is_dir():
         models = [("models", model) for model in beside.models_in(path)]
+        if not models and (path / "config.json").is_file() and beside.neighbours(path, WEIGHTS):
+            return [("models", path)]  # Opening it says how to export it.
         pictured = not models or beside.neighbours(path, [*PICTURES, *VIDEOS])
         return models + [("inputs", path)] * bool(pictured)
     if format_of(path):
@@ -63,10 +69,12 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
         return [("inputs", path)]
     if suffix == ".json" and _is_report(path):
         return [("reports", path)]
+    if is_annotation(path):
+        return [("annotations", path), *[("labels", path)] * (suffix in (".yaml", ".yml"))]
     if suffix in labels.LABELS:
         return [("labels", path)]
     raise ModelError(
-        f"{path.name} is not a model, weights, labels, a picture, a video or a report."
+        f"{path.name} is not a model, weights, labels, a picture, a video, annotations or a report."
     )
 
 

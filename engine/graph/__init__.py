@@ -5,6 +5,7 @@ from engine.graph.host.tail import HostTail
 from engine.graph.listing import Listed, Listing, listing_of, weights_of
 from engine.graph.ops import Array, Custom, show
 from engine.graph.passes.batching import with_batch
+from engine.graph.passes.resizing import with_size
 
 __all__ = [
     "Array",
@@ -19,4 +20,5 @@ __all__ = [
     "show",
     "weights_of",
     "with_batch",
+    "with_size",
 ]

@@ -1,6 +1,8 @@
 from . import exports as exports
 from .accuracy import Confusion as Confusion, FolderClasses as FolderClasses, confusion as confusion
 from .agreement import differences as differences
+from .datasets.dataset import Dataset as Dataset
+from .datasets.finding import read_dataset as read_dataset
 from .exports import (
     ANNOTATED as ANNOTATED,
     Export as Export,
@@ -15,9 +17,9 @@ from .exports.base import originals as originals, unsuited as unsuited
 from .exports.movie import MOVIE as MOVIE, Movie as Movie
 from .figures import (
     Figure as Figure,
-    Legend as Legend,
     Outline as Outline,
     caption_place as caption_place,
+    titled as titled,
 )
 from .heads import (
     class_count as class_count,
@@ -26,8 +28,10 @@ from .heads import (
     gives as gives,
     head_settings as head_settings,
 )
+from .known_labels import BUILT_IN as BUILT_IN
 from .live import Feed as Feed
 from .maps import Drawing as Drawing, draw_planes as draw_planes, planes_of as planes_of
+from .metrics.score import METRICS as METRICS, Case as Case, Curve as Curve, Score as Score
 from .parts import (
     Box as Box,
     Boxes as Boxes,
@@ -38,7 +42,7 @@ from .parts import (
 )
 from .parts.base import label_of as label_of, named_classes as named_classes
 from .pictures import read_picture as read_picture, read_thumbnail as read_thumbnail
-from .preprocess import as_seen as as_seen
+from .preprocess import PRESETS as PRESETS, as_seen as as_seen
 from .results import FLOOR as FLOOR, Result as Result
 from .samples import (
     Sample as Sample,

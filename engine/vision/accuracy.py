@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.model import Head, Selection
-from engine.vision.parts.base import label_of
 from engine.vision.results import Result
 from engine.vision.sources import Source
 
@@ -94,28 +93,32 @@ def confusion(
     A detector is judged by its best box.
     """
     truths = FolderClasses((result.source for result in results), head, count)
-    cells: dict[tuple[int, int], list[Source]] = {}
-    for result in results:
-        if (truth := truths.of(result.source)) is not None and result.prediction:
-            predicted = next((finding.index for finding in result.findings(selection)), -1)
-            cells.setdefault((truth, predicted), []).append(result.source)
-    if not cells:
-        return None
+    cells = [
+        (truth, next((finding.index for finding in result.findings(selection)), -1), result.source)
+        for result in results
+        if (truth := truths.of(result.source)) is not None and result.prediction
+    ]
+    names = distinct_names(head)
+    counted = confusion_of(cells, lambda n: names.get(n, str(n)) if n >= 0 else NOTHING)
+    skipped, notes = len(results) - len(cells), tuple(truths.notes)
+    return replace(counted, skipped=skipped, notes=notes) if cells else None
+
+
+def confusion_of(cells: Iterable[tuple[int, int, Source]], name: Callable[[int], str]) -> Confusion:
+    """From true and predicted classes. The class -1 comes last."""
+    found: dict[tuple[int, int], list[Source]] = {}
+    for truth, predicted, source in cells:
+        found.setdefault((truth, predicted), []).append(source)
+    rows = sorted({truth for truth, _ in found}, key=lambda n: (n < 0, n))
+    known = [row for row in rows if row >= 0]
+    others = sorted({predicted for _, predicted in found} - {*known}, key=lambda n: (n < 0, n))
+    named = {(name(truth), name(predicted)): each for (truth, predicted), each in found.items()}
+    return Confusion(tuple(map(name, rows)), tuple(map(name, known + others)), named, 0)
+
+
+def distinct_names(head: Head) -> dict[int, str]:
     repeats = Counter(head.labels)
-
-    def name(index: int) -> str:
-        label = label_of(head.labels, index) if index >= 0 else NOTHING
-        return f"{label} ({index})" if repeats[label] > 1 else label
-
-    rows = sorted({truth for truth, _ in cells})
-    others = sorted({predicted for _, predicted in cells} - set(rows), key=lambda n: (n < 0, n))
-    return Confusion(
-        tuple(map(name, rows)),
-        tuple(map(name, rows + others)),
-        {(name(truth), name(predicted)): found for (truth, predicted), found in cells.items()},
-        len(results) - sum(map(len, cells.values())),
-        tuple(truths.notes),
-    )
+    return {n: f"{x} ({n})" if repeats[x] > 1 else x for n, x in enumerate(head.labels)}
 
 
 def class_names(head: Head) -> dict[str, list[int]]:

@@ -3,6 +3,7 @@
 The window paints them with Qt, and `drawing.py` into exported pictures.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.vision.placement import Box
@@ -36,6 +37,16 @@ class Legend:
 
 
 Figure = Outline | Legend
+
+
+def titled(title: str, figures: Sequence[Figure]) -> str:
+    """A classifier draws nothing, so its best classes go under the title."""
+    return "\n".join([title, *[each.text for each in figures if isinstance(each, Legend)][:3]])
+
+
+def rectangle(box: Sequence[float]) -> tuple[Point, ...]:
+    left, top, right, bottom = box
+    return (left, top), (right, top), (right, bottom), (left, bottom)
 
 
 def caption_place(box: Box, width: float, height: float, room: Box, taken: list[Box]) -> Box | None:

@@ -1,7 +1,9 @@
 """From a picture to a model's input."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +28,30 @@ def check_preprocessing(model: Model) -> list[str]:
                 f"model's channels ({image[2]})."
             )
     return problems
+
+
+_CAFFE_MEAN = 103.939, 116.779, 123.68
+
+
+def _preset(
+    scale: float, mean: Sequence[float] = (0,), std: Sequence[float] = (1,), channels: str = ""
+) -> dict[str, Any]:
+    numbers = {"scale": (scale,), "mean": tuple(mean), "std": tuple(std)}
+    return numbers | ({"channels": channels} if channels else {})
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "imagenet": _preset(1 / 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), "rgb"),
+    "0-1": _preset(1 / 255),
+    "signed": _preset(1 / 255, (0.5,), (0.5,)),
+    "0-255": _preset(1),
+    "caffe": _preset(1, _CAFFE_MEAN, channels="bgr"),
+    "caffe-scaled": _preset(1, _CAFFE_MEAN, (58.82,), "bgr"),
+    "clip": _preset(
+        1 / 255, (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711), "rgb"
+    ),
+}
+"""The usual ways to normalise pixels, as fields of `Preprocessing`."""
 
 
 def fit_picture(picture: Array, model: Model) -> tuple[Array, Placement]:

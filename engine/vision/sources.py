@@ -99,7 +99,7 @@ def find_sources(
         elif is_live(name):
             sources.append(Source.live(str(name)))
         elif path.suffix.lower() == ".txt" and not os.path.isdir(path):
-            for entry in _read_list(path):
+            for entry in read_list(path):
                 sources += _expand(entry, path, progress, skipped)
         else:
             sources += _expand(path, None, progress, skipped)
@@ -109,7 +109,7 @@ def find_sources(
 def is_input_list(path: Path) -> bool:
     """Whether a text file lists inputs, as opposed to labels."""
     try:
-        return any(kind_of(entry) for entry in _read_list(path))
+        return any(kind_of(entry) for entry in read_list(path))
     except InputError:
         return False
 
@@ -118,7 +118,7 @@ def _expand(path: Path, origin: Path | None, progress: Progress, skipped: set[st
     if not os.path.isdir(path):
         return [Source(path, kind_of(path) or "picture", origin=origin)]
     found: dict[Kind | None, list[Path]] = {}
-    files = list(_walk(path, progress, skipped))
+    files = list(walk(path, progress, skipped))
     originals = [file for file in files if not _RESULT.fullmatch(file.name)]
     if not any(map(kind_of, originals)):
         originals = files
@@ -143,7 +143,7 @@ def _expand(path: Path, origin: Path | None, progress: Progress, skipped: set[st
     return [Source(file, kinds[0], origin=origin or path) for file in sorted(found[kinds[0]])]
 
 
-def _walk(root: Path, progress: Progress, skipped: set[str]) -> Iterator[Path]:
+def walk(root: Path, progress: Progress, skipped: set[str]) -> Iterator[Path]:
     """Follows links, as data sets are often made of them, and passes over hidden files."""
 
     def warn(error: OSError) -> None:
@@ -164,7 +164,7 @@ def _walk(root: Path, progress: Progress, skipped: set[str]) -> Iterator[Path]:
         yield from (Path(folder, name) for name in files if not name.startswith("."))
 
 
-def _read_list(path: Path) -> list[Path]:
+def read_list(path: Path) -> list[Path]:
     try:
         if path.stat().st_size > MAX_LIST_BYTES:
             raise InputError(f"{path} is over {MAX_LIST_BYTES >> 20} MB, the limit for a list.")

@@ -26,7 +26,7 @@ from app.widgets.basics import (
     tool,
 )
 from app.widgets.layouts import column, holder, row
-from engine.wording import counted, rate
+from engine.wording import counted, rate, time_left
 
 _EMPTY = "No images", "Drop pictures, folders or videos here."
 
@@ -143,8 +143,6 @@ class _Filters(QWidget):
             choices[Filter(outcome="nothing found")] = "Nothing found"
         if gallery.differences:
             choices[Filter(differs=True)] = "The variants differ"
-        if kind.cell:
-            choices[kind] = "{} taken for {}".format(*kind.cell)
         choices |= {Filter(label=name): name for name in (*gallery.labels, kind.label) if name}
         if not self.what.view().isVisible():
             self.what.offer(choices, kind)
@@ -191,20 +189,15 @@ class _Runner(QFrame):
         self._buttons.setVisible(batch.running)
         self._bar.setVisible(batch.running)
         speed = rate(batch.images_per_s)
+        left = "" if batch.seconds_left is None else f" · {time_left(batch.seconds_left)}"
         if batch.running:
             self.count.setText(f"{batch.done:,} of {batch.total:,} run")
             self.pause.setIcon(self._icons[batch.paused])
             self._bar.setValue(round(1000 * batch.share))
-            self.speed.setText("Paused" if batch.paused else speed + _time_left(batch.seconds_left))
+            self.speed.setText("Paused" if batch.paused else speed + left)
         else:
             self.count.setText(
                 counted(total, "file") if shown == total else f"{shown:,} of {total:,}"
             )
             self.speed.setText(f"Ran {batch.runs:,} at {speed}")
         self.speed.setVisible(batch.running or batch.runs >= 10)
-
-
-def _time_left(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    return f" · {seconds / 60:.0f} min left" if seconds >= 100 else f" · {seconds:.0f} s left"

@@ -14,7 +14,7 @@ from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, frame, holder, row
 from app.widgets.zoom import zoom_buttons
 from engine.graph import Array
-from engine.vision import Figure, Legend, Result
+from engine.vision import Result, titled
 
 _EMPTY = "No image", "Drop pictures, a folder or a video anywhere, or paste a picture."
 
@@ -101,7 +101,7 @@ class ImageView(Panel):
         answer, findings = self._viewer.answer, self._viewer.findings
         figures = answer.prediction.figures(findings) if answer and answer.prediction else []
         self.canvas.set_figures(figures, self._viewer.picked)
-        self._own_title.setText(_titled("Now", figures))
+        self._own_title.setText(titled("Now", figures))
 
     def _show_other(self) -> None:
         contrast, still = self._session.contrast, self._viewer.still
@@ -114,7 +114,7 @@ class ImageView(Panel):
                 figures = answer.prediction.figures(answer.findings(self._viewer.selection))
             self.other.set_picture(_filtered(answer) or (still.levels if still else ()))
             self.other.set_figures(figures, None)
-            self.other_title.setText(_titled(contrast.run.title, figures))
+            self.other_title.setText(titled(contrast.run.title, figures))
 
     def _show_labels(self) -> None:
         self._session.settings.set("labels", shown := self.labels.isChecked())
@@ -135,8 +135,3 @@ class ImageView(Panel):
 def _filtered(answer: Result | None) -> Sequence[Array]:
     picture = answer.prediction.pictures().get("filtered") if answer and answer.prediction else None
     return () if picture is None else halvings(picture)
-
-
-def _titled(title: str, figures: Sequence[Figure]) -> str:
-    """A classifier draws nothing, so its best classes go with the title."""
-    return "\n".join([title, *[each.text for each in figures if isinstance(each, Legend)][:3]])

@@ -1,6 +1,7 @@
 """The Model page: what was opened, what is only assumed, and the settings that can be changed."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import get_args
 
@@ -18,7 +19,7 @@ from app.widgets.layouts import column, holder, row, scrolling
 from engine.errors import InputError
 from engine.graph import show
 from engine.model import CellLayout, Channels, Filter, Model, ResizeMode
-from engine.vision import as_seen, fitting_heads
+from engine.vision import PRESETS, as_seen, fitting_heads
 
 _FORMULA = (
     "A pixel of 0 to 255 becomes (pixel \N{MULTIPLICATION SIGN} scale \N{MINUS SIGN} mean) / std."
@@ -30,6 +31,11 @@ _CHOICES = {
     "channels": (Channels, "The model's channel order. Gray fills every channel."),
     "layout": (CellLayout, "What comes first in a YOLOv1 cell; darknet has three separate blocks."),
 }
+_PRESETS = {
+    "imagenet": "ImageNet's mean and std", "0-1": "0 to 1", "signed": "-1 to 1",
+    "0-255": "0 to 255", "caffe": "Caffe: BGR less its mean",
+    "caffe-scaled": "Caffe, times 0.017", "clip": "CLIP",
+}  # fmt: skip
 _TYPED = {
     "size": "Width x height. The model is read and built again.",
     "crop": "The share of the short side that is kept.",
@@ -50,6 +56,8 @@ class ModelView(Panel):
             "Head",
             "How outputs are read: those that fit. Each brings its usual preprocessing.",
         )
+        self.pickers["preset"] = Picker("Preset", "A usual scale, mean, std and channel order.")
+        self.pickers["preset"].setPlaceholderText("Your own")
         for key, picker in self.pickers.items():
             picker.picked.connect(partial(self._change, key))
         self.fields = {key: named(QLineEdit(), key.title(), hint) for key, hint in _TYPED.items()}
@@ -65,7 +73,7 @@ class ModelView(Panel):
         self.received.setToolTip("The picture that the network receives")
         self.received.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._drop_labels = action(
-            self, "Use no labels", partial(self._change, "labels", ()), icon="close"
+            self, "Use no labels", partial(self._change, "labels", "none"), icon="close"
         )
         self.reset = action(
             self,
@@ -107,6 +115,7 @@ class ModelView(Panel):
         )
         form.addRow(row(label("Input", "heading"), None, label("As the network sees it", "muted")))
         form.addRow(row(fitting, seen, spacing=8))
+        form.addRow("Preset", self.pickers["preset"])
         for key in "scale", "mean", "std":
             form.addRow(key.title(), self.fields[key])
         form.addRow("White", self.fields["white_level"])
@@ -159,6 +168,8 @@ class ModelView(Panel):
                 get_args(choices), getattr(head.cells if key == "layout" else settings, key)
             )
         self.pickers["head"].offer(fitting_heads(model), head.kind)
+        fitting = (name for name, own in PRESETS.items() if replace(settings, **own) == settings)
+        self.pickers["preset"].offer(_PRESETS, next(fitting, None))
         self.head_settings.refresh()
         self.squared.setChecked(head.cells.squared)
         image = model.picture_shape

@@ -15,7 +15,7 @@ REPORT = FileKind(
     "a report",
     (*_DATA, ".htm", ".html"),
     marked(
-        rb'\{\s*"format": \d+,.*"latency_ms"|\xef\xbb\xbfNumber,Step,[^\n]*Model hash'
+        rb'\{\s*"format": \d+,.*"latency_ms"|\xef\xbb\xbf(Number,Step|Class),[^\n]*Model hash'
         rb"|\s*<!doctype html>.* - Layerscope profile</title>"
     ),
 )

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,19 +10,21 @@ import numpy as np
 
 from engine.analysis import palette
 from engine.analysis.comparison import Comparison
+from engine.analysis.deciding import variant_names
 from engine.analysis.profile import Profile
 from engine.analysis.roofline import roofline_of
 from engine.analysis.timeline import LANES, blocks
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
 from engine.colours import BLUE, ORANGE, VERMILION
 from engine.overwriting import FileKind, marked
+from engine.vision.metrics.score import METRICS
 from engine.wording import duration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
-Subject = TypeVar("Subject", Profile, Comparison, Verdict)
+Subject = TypeVar("Subject")
 Drawing = Callable[["Axes", Subject], None]
 
 _STYLE = {
@@ -47,7 +49,9 @@ def write_chart(
 ) -> None:
     """One chart under its subject's title, in the format that the name's ending asks for."""
     with CHART.writing(path, overwrite) as draft:
-        draft.write_bytes(render(draw, subject, path.suffix.lower()[1:], subject.title))
+        draft.write_bytes(
+            render(draw, subject, path.suffix.lower()[1:], getattr(subject, "title", ""))
+        )
 
 
 def render(draw: Drawing[Subject], subject: Subject, kind: str, title: str = "") -> bytes:
@@ -137,10 +141,31 @@ def draw_comparison(axes: "Axes", comparison: Comparison) -> None:
     _bars(axes, places + 1.0, 0.4, 0, [match.b_ms for match in matches], ORANGE)
     _step_axis(axes, len(matches), "Kinds of layer" if comparison.by_kind else "Matched layers")
     if comparison.by_kind:
-        axes.set_xticks(places + 1, [m.layers[0] for m in matches], rotation=30, parse_math=False)
+        axes.set_xticks(places + 1, [m.layers[0] for m in matches], rotation=30)
     axes.set_ylabel("ms")
     a, b = f"A {duration(comparison.a_ms)}", f"B {duration(comparison.b_ms)}"
     _legend(axes, {a: BLUE, b: ORANGE})
+
+
+def draw_decision(axes: "Axes", profiles: Sequence[Profile]) -> None:
+    """Accuracy against latency. A bar is the interval of the change from the first."""
+    scored = [(n, p, p.score) for n, p in enumerate(profiles, 1) if p.score]
+    for number, profile, score in scored:
+        ms, margin = 1000 / profile.images_per_s, score.margin(scored[0][2])
+        axes.errorbar(
+            ms, score.value, margin if number > 1 else None, fmt="o", color=BLUE, capsize=3
+        )
+        axes.annotate(str(number), (ms, score.value), (6, 4), textcoords="offset points")
+    names = [f"{n}: {name}" for n, name in enumerate(variant_names(profiles), 1)]
+    key = "\n".join(_printable(name, 60) for name in names[:12])
+    axes.annotate(key, (1.02, 1), xycoords="axes fraction", va="top", size=8)
+    if target_ms := profiles[0].target_ms:
+        axes.axvline(target_ms, color=VERMILION, ls="--", lw=0.8)
+    axes.margins(0.1, 0.15)
+    axes.set_xlim(left=0)
+    axes.set(
+        xlabel="ms for an image", ylabel=METRICS.get(scored[0][2].metric, "") if scored else ""
+    )
 
 
 def draw_errors(axes: "Axes", verdict: Verdict) -> None:

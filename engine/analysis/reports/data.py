@@ -8,6 +8,7 @@ from typing import Any
 from engine.analysis.account import steady_state
 from engine.analysis.advice import advise
 from engine.analysis.conclusions import setup
+from engine.analysis.deciding import classes_table
 from engine.analysis.profile import Profile
 from engine.analysis.roofline import headroom
 from engine.analysis.tables import kind_totals, steps_table
@@ -32,6 +33,8 @@ def as_json(profile: Profile) -> dict[str, Any]:
         "advice": [each.text for each in advise(profile)],
         "ms_by_kind": kind_totals(profile),
     }
+    if score := profile.score:
+        report |= {"images": score.images, "metrics": score.metrics}
     total_ms = profile.kernels_ms
     for layer, step, room in zip(report["layers"], profile.layers, headroom(profile), strict=True):
         layer |= {
@@ -76,8 +79,11 @@ def read_report(path: Path | str) -> Profile:
 
 
 def write_sheet(profile: Profile, path: Path) -> None:
-    """One row a step. Each repeats the set-up, so that sheets can be stacked and filtered."""
-    table = steps_table(profile).filled()
+    """One row a step. Each repeats the set-up, so that sheets can be stacked and filtered.
+
+    An evaluation's has a row for each class instead.
+    """
+    table = classes_table(profile.score) if profile.score else steps_table(profile).filled()
     facts = {f"Latency {name} ms": ms for name, ms in asdict(profile.latency_ms).items()}
     facts |= {
         name: text for name, text in setup(profile).items() if name not in profile.model.settings

@@ -11,12 +11,13 @@ from engine.analysis import tables
 from engine.analysis.advice import advise
 from engine.analysis.comparison import compare
 from engine.analysis.conclusions import findings, setup, setup_changes
+from engine.analysis.deciding import classes_table, decision, decision_table, score_sentences
 from engine.analysis.diagram.colouring import colouring
 from engine.analysis.diagram.layout import lay_out
 from engine.analysis.diagram.svg import as_svg
 from engine.analysis.grouping import tree_of
 from engine.analysis.profile import Profile
-from engine.analysis.reports.charts import PROFILE_CHARTS, draw_comparison, render
+from engine.analysis.reports.charts import PROFILE_CHARTS, draw_comparison, draw_decision, render
 from engine.analysis.verdict import Verdict
 from engine.vision.drawing import annotate
 from engine.vision.results import Result
@@ -35,6 +36,8 @@ class Evidence:
     """With their pictures."""
     verdict: Verdict | None = None
     baseline: Profile | None = None
+    variants: Sequence[Profile] = ()
+    """For the table of variants, in which the first is the baseline."""
 
 
 def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
@@ -45,8 +48,13 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
     charts["graph"] = as_svg(diagram, colouring(diagram, "time", profile))
     if comparison := evidence.baseline and compare(evidence.baseline, profile):
         charts["comparison"] = render(draw_comparison, comparison, "svg")
-    fill_page(
-        "profile", path, charts,
+    variants = evidence.variants if evidence.variants[1:] else ()
+    if sum(each.score is not None for each in variants) > 1:
+        charts["decision"] = render(draw_decision, variants, "svg")
+    _fill(
+        path, charts,
+        decision=variants and (decision(variants), decision_table(variants)),
+        accuracy=profile.score and (score_sentences(profile.score), classes_table(profile.score)),
         profile=profile,
         figures={
             "median latency": duration(profile.latency_ms.median),
@@ -80,14 +88,14 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
     )  # fmt: skip
 
 
-def fill_page(template: str, path: Path, charts: dict[str, bytes], **values: Any) -> None:
+def _fill(path: Path, charts: dict[str, bytes], **values: Any) -> None:
     """`charts` are SVG files."""
     import jinja2
 
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     encoded = {name: base64.b64encode(svg).decode() for name, svg in charts.items()}
-    page = pages.get_template(f"{template}.html.jinja").render(charts=encoded, **values)
+    page = pages.get_template("profile.html.jinja").render(charts=encoded, **values)
     path.write_text(page, encoding="utf-8", errors="replace")
 
 

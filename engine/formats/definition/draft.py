@@ -174,7 +174,9 @@ class Draft:
             return relative(resolve(str(written), self.folder), folder)
 
         draft = self._each({"source", "binary"}, anew)
-        if isinstance(labels := self.setting("output", "labels"), str):
+        if isinstance(labels := self.setting("output", "labels"), str) and os.path.isfile(
+            resolve(labels, self.folder)
+        ):
             draft = draft.with_setting("output", "labels", anew(labels))
         return draft
 

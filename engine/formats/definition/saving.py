@@ -13,6 +13,7 @@ from engine.formats.identify import read_text
 from engine.formats.registry import DEFINITION, format_of
 from engine.model import Model, Selection
 from engine.overwriting import FileKind
+from engine.vision.known_labels import BUILT_IN, built_in
 
 
 def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) -> None:
@@ -108,7 +109,9 @@ def _input(model: Model) -> dict[str, Any]:
 def _output(model: Model, folder: Path) -> dict[str, Any]:
     head, file = model.head, model.files.labels
     downloaded = any(file in example.files for example in EXAMPLES.values())
-    labels = relative(file, folder) if file and not downloaded else list(head.labels)
+    known = (n for n in BUILT_IN if head.labels and built_in(n, len(head.labels))[0] == head.labels)
+    usual = next((name for name in known if not (folder / name).is_file()), None)
+    labels = relative(file, folder) if file and not downloaded else usual or list(head.labels)
     extras = {"classify": {"probabilities": head.probabilities}, "yolov1": asdict(head.cells)}
     boxes = {
         **asdict(head.table),

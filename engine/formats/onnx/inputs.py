@@ -45,12 +45,14 @@ def fix_inputs(graph: onnx.GraphProto, size: Size | None) -> list[Input]:
     return inputs
 
 
-def size_problem(x: Input, asked: Size | None) -> str | None:
-    if not asked or asked[::-1] == (x.shape[1:3] if x.channels_last else x.shape[-2:]):
-        return None
+def at_size(x: Input, size: Size | None) -> Shape:
+    """Its shape for a picture of that size."""
+    if not size:
+        return x.shape
+    if len(x.shape) < 3 and x.shape[-2:] != size[::-1]:
+        raise ModelError(f"The model's input of {show(x.shape)} is no picture, so it has no size.")
     return (
-        f"The model's input is fixed at {show(x.shape)}, so it cannot take {show(asked)}. "
-        "Leave the input size out, or export the model at that size or with dynamic axes."
+        (x.shape[0], *size[::-1], x.shape[3]) if x.channels_last else (*x.shape[:-2], *size[::-1])
     )
 
 

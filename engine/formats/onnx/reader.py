@@ -7,13 +7,15 @@ import onnx
 import onnx.inliner
 
 from engine.errors import ModelError
+from engine.formats.hub import hub_config, hub_size
 from engine.formats.onnx.assemble import assemble
 from engine.formats.onnx.file import read_structure
-from engine.formats.onnx.inputs import declared_shape, fix_inputs, size_problem
+from engine.formats.onnx.inputs import at_size, declared_shape, fix_inputs
 from engine.formats.onnx.metadata import ON_HOST, stated_pixels, trained_size, with_metadata
 from engine.formats.onnx.refused import refused_listing
 from engine.formats.onnx.translate import FLOATS, SELECTING, Translation
 from engine.formats.problems import Refusal
+from engine.graph import with_size
 from engine.graph.graph import MAX_LAYERS
 from engine.graph.ops import Size
 from engine.model import Files, Model, Preprocessing
@@ -25,7 +27,7 @@ MAX_NODES = 5 * MAX_LAYERS
 
 
 def read_onnx(path: Path, input_size: Size | None = None, progress: Progress = silent) -> Model:
-    """`input_size` is width and height, for a file that leaves them open."""
+    """`input_size` is width and height. A file of a fixed size is rebuilt for it."""
     progress(f"Reading {path.name}", None)
     try:
         return _read(path, input_size, progress)
@@ -48,10 +50,8 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
     source, metadata = proto.graph, {entry.key: entry.value for entry in proto.metadata_props}
     if len(source.node) > MAX_NODES:
         raise ModelError(f"{path.name} has {len(source.node):,} nodes; the limit is {MAX_NODES:,}.")
-    inputs = fix_inputs(source, input_size or trained_size(metadata))
+    inputs = fix_inputs(source, input_size or trained_size(metadata) or hub_size(path))
     translation = Translation(path, _opset(proto, path), inputs)
-    if problem := size_problem(inputs[0], input_size):
-        translation.problems.add(problem)
     translation.walk(source, progress)
     notes = [x.note for x in inputs if x.note]
     if problems := translation.problems.sentences():
@@ -72,15 +72,24 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
         for name, kind in types.items()
         if kind not in (onnx.TensorProto.FLOAT, onnx.TensorProto.UNDEFINED)
     }
+    graph = replace(assemble(translation, inputs, source.output), declared=declared)
+    if (shape := at_size(inputs[0], input_size)) != graph.input_shape:
+        graph = with_size(graph, shape)
     model = Model(
-        path.stem,
-        replace(assemble(translation, inputs, source.output), declared=declared),
+        _name(path),
+        graph,
         Preprocessing(channels_last=inputs[0].channels_last, **pixels),
         notes=tuple(notes),
         files=Files(network=path, weights=tuple(translation.side_files)),
         stated_pixels=pixels,
     )
     return with_metadata(model, metadata)
+
+
+def _name(path: Path) -> str:
+    """A Hugging Face folder's networks are all called `model`."""
+    config = hub_config(path) if path.stem.split("_")[0] == "model" else None
+    return config.parent.name + path.stem.removeprefix("model") if config else path.stem
 
 
 def _opset(proto: onnx.ModelProto, path: Path) -> int:

@@ -10,7 +10,7 @@ from engine.colours import class_colours
 from engine.graph.ops import Array, Size
 from engine.graph.suppression import overlaps, suppress
 from engine.model import Suppression
-from engine.vision.figures import Figure, Outline
+from engine.vision.figures import Figure, Outline, rectangle
 from engine.vision.parts.base import (
     SCORE_MARGIN,
     Finding,
@@ -52,7 +52,8 @@ class Boxes(Part):
         unasked = 1.0 if self.nms == "none" and not selection.agnostic else selection.usual_iou
         return unasked if selection.iou is None else selection.iou
 
-    def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
+    def kept(self, selection: Selection) -> tuple[Array, Array]:
+        """The places of the candidates that count, and their boxes, clipped."""
         count = np.count_nonzero(self.scores > selection.threshold)
         places = chosen(self.labels, self.indices[:count], selection)
         rivals = np.zeros(len(places)) if selection.agnostic else self.indices[places]
@@ -60,17 +61,16 @@ class Boxes(Part):
         beta, unit = (self.nms_beta, self.size * 2) if self.nms == "diou" else (None, 1)
         overlap = self.iou(selection)
         kept = places[suppress(self.boxes[places] / unit, rivals, overlap, beta, selection.most)]
-        rows = zip(
-            kept.tolist(),
-            self.indices[kept].tolist(),
-            self.scores[kept].tolist(),
-            self.boxes[kept].clip(0, self.size * 2).tolist(),
-            strict=True,
-        )
+        boxes = self.boxes[kept].clip(0, self.size * 2)
+        has_area = (boxes[:, :2] < boxes[:, 2:]).all(axis=1)
+        return kept[has_area], boxes[has_area]
+
+    def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
+        kept, boxes = self.kept(selection)
+        columns = (each.tolist() for each in (kept, self.indices[kept], self.scores[kept], boxes))
         return [
             Finding(index, label_of(self.labels, index), score, (left, top, right, bottom), n)
-            for n, index, score, (left, top, right, bottom) in rows
-            if left < right and top < bottom
+            for n, index, score, (left, top, right, bottom) in zip(*columns, strict=True)
         ]
 
     def write(self, record: Record, findings: Sequence[Finding]) -> None:
@@ -84,8 +84,7 @@ class Boxes(Part):
         colours = class_colours(found.index for found in findings)
         for position, found in enumerate(findings):
             assert found.box
-            left, top, right, bottom = found.box
-            corners = (left, top), (right, top), (right, bottom), (left, bottom)
+            corners = rectangle(found.box)
             figures.append(Outline(corners, colours[found.index], found.caption, position))
         return figures
 

@@ -85,21 +85,6 @@ def test_filter_sort_and_step(sorted_folder):
     assert len(listed(window)) == 6
 
 
-def test_a_cell_of_the_confusion_matrix_filters_the_gallery(sorted_folder):
-    window, page = sorted_folder, sorted_folder.panels["Dataset"]
-    run_all(window)
-    window.reveal("Dataset")
-    assert page.figure.text() == "80.0%"
-    cell = page.matrix.visualRect(page.matrix.model().index(0, 2))
-    QTest.mouseClick(page.matrix.viewport(), Qt.MouseButton.LeftButton, pos=cell.center())
-    settle(window)
-    assert listed(window) == ["red/c.png"]
-    assert results(window)[0] == "blue"
-    pick(window.toolbar.model, "shapes")
-    settle(window)
-    assert page.empty and len(listed(window)) == 6
-
-
 def test_run_all_pauses_lets_a_click_in_and_goes_on(long_run):
     window, runner = long_run, long_run.panels["Images"].runner
     assert runner.speed.text() == "Paused" and done(window) < 10

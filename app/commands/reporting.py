@@ -1,0 +1,38 @@
+"""`--report` and `--target`, for the commands that measure."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.commands.console import say
+from engine.errors import InputError, OutputError
+
+
+def _milliseconds(ms: float | None) -> float | None:
+    if ms is not None and not 1e-6 <= ms <= 1e9:
+        raise InputError(f"--target takes milliseconds, such as 33, not {ms:g}.")
+    return ms
+
+
+Reports = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="One or more .json, .csv, .html.")
+]
+Target = Annotated[
+    float | None,
+    typer.Option(metavar="MS", callback=_milliseconds, help="The latency that you need."),
+]
+
+
+def save_all(writers: Iterable[tuple[Path, Callable[[Path], None]]]) -> int:
+    """A file that cannot be written costs only itself. Returns the exit status."""
+    status = 0
+    for path, write in writers:
+        try:
+            write(path)
+            say(f"Saved {path}")
+        except OutputError as error:
+            say(str(error))
+            status = 2
+    return status

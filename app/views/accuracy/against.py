@@ -1,0 +1,53 @@
+"""The device's tensors against those of another runtime, or of the user's framework."""
+
+from functools import partial
+
+from app.session import Session
+from app.views.files import Files
+from app.widgets.basics import Panel, action, label, set_role, tool
+from app.widgets.layouts import column, row
+from app.widgets.table import TableView
+from engine.analysis import RUNTIMES
+
+PROMISE = (
+    "This checks how the file was read. Saved tensors are a .npz file of the picture on screen, "
+    "with arrays named after outputs or layers; one called input checks the preprocessing too."
+)
+
+
+class AgainstView(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__("compare", "")
+        self._session, self._state = session, (state := session.verification)
+        self._runtimes = {
+            suffixes: action(self, title, partial(state.compare, name))
+            for name, (title, _, suffixes) in RUNTIMES.items()
+        }
+        self._saved = action(self, "Saved tensors…", Files(self, session).compare_tensors)
+        self.text, self.table = label(wrap=True), TableView()
+        top = row(self.text, *map(tool, [*self._runtimes.values(), self._saved]), margin=8)
+        top.setStretch(0, 1)
+        self.set_content(column(top, self.table, spacing=0))
+        state.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        found, variant = self._state.agreement, self._session.active.variant
+        file = variant.model.files.network if variant else None
+        for suffixes, command in self._runtimes.items():
+            command.setEnabled(bool(file and file.suffix.lower() in suffixes))
+        if not variant:
+            self.show_empty(*self._session.active.obstacle)
+        elif self._state.comparing.busy:
+            self.show_empty("Comparing…")
+        elif not found:
+            offers = [command for command in self._runtimes.values() if command.isEnabled()]
+            self.show_empty("Compare with another runtime", PROMISE, *offers, self._saved)
+        else:
+            self.text.setText(" ".join(found.sentences()))
+            set_role(self.text, "good" if found.passed else "error")
+            self.table.set_table(found.table())
+            self.table.select_row(
+                list(found.errors).index(found.first_off) if found.first_off else None
+            )
+            self.show_content()

@@ -1,0 +1,49 @@
+"""The usual kinds of preprocessing, each with its score on the data set."""
+
+from app.session import Session
+from app.widgets.basics import Panel, action, button, label
+from app.widgets.layouts import column, row
+from app.widgets.table import TableView
+from engine.analysis import presets_table, presets_verdict
+
+_HINT = (
+    "A wrong mean, std or channel order costs accuracy, and Verify cannot see it. With a data set, "
+    "each usual kind is scored on up to 100 pictures."
+)
+
+
+class PreprocessingView(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__("tune", "")
+        self._session, self._state = session, (state := session.evaluating)
+        self._try = action(self, "Try the usual ones", state.try_presets)
+        self.text, self.table, self._picked = label(wrap=True), TableView(), 0
+        top = row(self.text, button("Use the selected one", self._use), margin=8)
+        top.setStretch(0, 1)
+        self.set_content(column(top, self.table, spacing=0))
+        self.table.row_picked.connect(self._pick)
+        state.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        state = self._state
+        if state.trying.busy:
+            self.show_empty("Trying the usual ones…")
+        elif not state.candidates:
+            ready = bool(state.dataset and self._session.active.variant)
+            self.show_empty("Is the preprocessing right?", _HINT, *[self._try] * ready)
+        elif (table := presets_table(state.candidates)).rows != self.table.rows or self.empty:
+            self.text.setText(presets_verdict(state.candidates))
+            self.table.set_table(table)
+            self.table.resizeColumnToContents(0)
+            self._pick(0)
+            self.show_content()
+
+    def _pick(self, row: int) -> None:
+        self._picked = row
+        self.table.select_row(row)
+
+    def _use(self) -> None:
+        if self._session.models.adjust(**self._state.candidates[self._picked].settings):
+            self._state.start()
+            self._session.notices.reveal("Score")

@@ -1,0 +1,78 @@
+"""The score by class, and precision and recall at each threshold."""
+
+from dataclasses import replace
+
+from app.session import Session
+from app.views.accuracy.panel import ScorePanel
+from app.widgets.basics import button, label
+from app.widgets.chart import Legend
+from app.widgets.layouts import column, row, side_by_side
+from app.widgets.plot import Plot
+from app.widgets.table import TableView
+from engine.analysis import Scored, classes_table
+from engine.colours import BLUE, GREEN, GREY, ORANGE
+
+# isort: split
+import pyqtgraph as pg
+
+
+class ScoreView(ScorePanel):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "bullseye-arrow")
+        self.table, self.about = TableView(), label(wrap=True)
+        self.trade, self.sweep = Plot("Recall", "Precision"), Plot("Threshold")
+        self._classes, self._lines = Legend(), Legend()
+        self._lines.set_colours({"precision": BLUE, "recall": ORANGE, "F1": GREEN})
+        self.use = button("Use this threshold", self._use, hint="In Predict, and in exports.")
+        self._all = button("All classes", lambda: self._show_class(""))
+        self._best = 0.0
+        for plot in self.trade, self.sweep:
+            plot.setMouseEnabled(False, False)
+            plot.hideButtons()
+            plot.setRange(xRange=(0, 1), yRange=(0, 1))
+        top = row(self.about, self._all, self.use, margin=8)
+        top.setStretch(0, 1)
+        plots = row(column(self._classes, self.trade), column(self._lines, self.sweep))
+        charts = column(top, plots, spacing=0)
+        charts.setStretch(1, 1)
+        self.set_content(side_by_side([self.table, charts], [1, 2], "score"))
+        self.table.row_picked.connect(lambda n: self._show_class(str(self.table.rows[n][0])))
+
+    def draw(self, scored: Scored) -> None:
+        self.table.set_table(classes_table(scored.score))
+        self.table.sort_descending(classes_table(scored.score).columns[1].title)
+        self._show_class("")
+
+    def _show_class(self, name: str) -> None:
+        if not (scored := self.state.scored):
+            return
+        curves, own = scored.tally.curves, scored.tally.curves[name]
+        self._best = scored.score.best_threshold or 0.0
+        if name or scored.score.best_threshold is None:
+            self._best = float(own.thresholds[own.f1.argmax()])
+        at = int(abs(own.thresholds - self._best).argmin())
+        self.about.setText(
+            f"{name or 'All classes'}: at a threshold of {self._best:g}, F1 is best at "
+            f"{own.f1[at]:.3f}, with precision {own.precision[at]:.3f} "
+            f"and recall {own.recall[at]:.3f}."
+        )
+        self.use.setVisible(scored.score.best_threshold is not None)
+        self._all.setVisible(bool(name))
+        colours = {"": GREY, name: BLUE}
+        self._classes.set_colours({key or "all classes": colour for key, colour in colours.items()})
+        self.trade.clear()
+        for key, colour in colours.items():
+            self.trade.plot(
+                curves[key].recall, curves[key].precision, pen=pg.mkPen(colour, width=2)
+            )
+        self.trade.plot([own.recall[at]], [own.precision[at]], symbol="o", symbolBrush=GREEN)
+        self.sweep.clear()
+        for values, colour in (own.precision, BLUE), (own.recall, ORANGE), (own.f1, GREEN):
+            self.sweep.plot(own.thresholds, values, pen=pg.mkPen(colour, width=2))
+        self.sweep.addLine(x=self._best, pen=pg.mkPen(GREY, dash=[4, 4]))
+
+    def _use(self) -> None:
+        self.session.select(replace(self.session.viewer.selection, threshold=self._best))
+        self.session.notices.say(
+            f"The threshold is now {self.session.viewer.selection.threshold:g}"
+        )

@@ -1,0 +1,223 @@
+"""Compare the device's tensors with those of the file's own runtime, or of the user's framework."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engine.analysis.features import feature_map
+from engine.analysis.inputs import Given, arrays_for, sample_of
+from engine.analysis.oracles import RUNTIMES, read_saved, start_runtime
+from engine.analysis.tables import NUMBER, Column, Table
+from engine.errors import InputError
+from engine.graph import Graph
+from engine.graph.ops import Array, show
+from engine.graph.reference import TOLERANCES, relative_error
+from engine.progress import Progress, silent
+from engine.runtime.network import Network
+from engine.vision.results import interpret
+from engine.vision.samples import Sample
+from engine.vision.sources import Source
+from engine.wording import counted, listed
+
+INPUT = "the preprocessed input"
+RESAMPLING = 0.02
+"""The error that two libraries' resizing of one picture may make."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    other: str
+    limit: float
+    errors: Mapping[str, float]
+    """The worst relative L2 error of each layer that both have, in the order of the run."""
+    outputs: tuple[str, ...]
+    """Those of them that decide."""
+    changes: tuple[str, ...] = ()
+    """In the classes or boxes."""
+    notes: tuple[str, ...] = ()
+
+    def is_off(self, layer: str) -> bool:
+        return not self.errors[layer] <= (RESAMPLING if layer == INPUT else self.limit)
+
+    @property
+    def first_off(self) -> str | None:
+        return next(filter(self.is_off, self.errors), None)
+
+    @property
+    def passed(self) -> bool:
+        return not (self.changes or any(map(self.is_off, self.outputs)))
+
+    def sentences(self) -> list[str]:
+        tensors = counted(len(self.errors), "tensor")
+        worst = max(
+            self.errors[name] for name in self.outputs if name != INPUT or len(self.outputs) == 1
+        )
+        if self.passed:
+            how = f"the error is {worst:.1e} (limit {self.limit:.0e}), with {tensors} compared"
+            said = f"It agrees with {self.other}: {how}."
+            return [said, *self.notes]
+        said, first = f"It differs from {self.other}.", self.first_off
+        if first == INPUT:
+            said += f" The preprocessing does: the inputs differ by {self.errors[INPUT]:.1e}."
+        elif first:
+            before = [
+                name
+                for name in list(self.errors)[: list(self.errors).index(first)]
+                if name != INPUT
+            ]
+            error = self.errors[first]
+            size = (
+                f"by {error:.1e} (limit {self.limit:.0e})"
+                if np.isfinite(error)
+                else "in its shape, or by NaN"
+            )
+            said += f" The first layer that differs is {first}, {size}."
+            said += f" {before[-1]} still agrees." if before else " No earlier one was compared."
+        return [said, *self.changes, *self.notes]
+
+    def table(self) -> Table:
+        columns = NUMBER, Column("Layer"), Column("Error", ".1e", "Relative L2 error"), Column("")
+        rows = [
+            (n, name, self.errors[name], "differs" * self.is_off(name))
+            for n, name in enumerate(self.errors, 1)
+        ]
+        return Table(columns, rows)
+
+
+def verify_against(
+    network: Network, against: str | Path, *given: Given, progress: Progress = silent
+) -> Agreement:
+    """`against` is one of `RUNTIMES`, or a `.npz` file. The network must take floats."""
+    if network.model.timing_only:
+        raise InputError(f"{network.model.name} has no weights, so there is nothing to compare.")
+    if str(against) in RUNTIMES:
+        return _with_runtime(network, str(against), given or (None,), progress)
+    if Path(against).suffix.lower() != ".npz":
+        raise InputError(
+            f"--against takes {listed([*RUNTIMES, 'a .npz file'], 'or')}, not '{against}'."
+        )
+    if len(given) > 1:
+        raise InputError("Saved tensors are of one input. Give that one alone.")
+    return _with_saved(network, Path(against), next(iter(given), None), progress)
+
+
+def _with_runtime(
+    network: Network, name: str, given: Sequence[Given], progress: Progress
+) -> Agreement:
+    model, graph = network.model, network.graph
+    makers = {tensor: node.name for node in model.graph.nodes for tensor in node.outputs}
+    progress(f"Starting {RUNTIMES[name][0]}", None)
+    title, oracle = start_runtime(
+        name, model, [*(step.output for step in network.steps), *graph.outputs]
+    )
+    errors, changes = dict[str, float](), list[str]()
+    for number, each in enumerate(given):
+        progress(f"Comparing with {title}", number / len(given))
+        sample = sample_of(model, each)
+        arrays = arrays_for(network, sample)
+        theirs = oracle(arrays)
+        ours = {
+            t: y for visit in network.walk(*arrays) for t, y in visit.outputs.items() if t in theirs
+        }
+        results = network.run_unchecked(*arrays)
+        ours |= {} if graph.tail else dict(zip(graph.results, results, strict=True))
+        for tensor, array in ours.items():
+            layer = makers.get(tensor, tensor)
+            errors[layer] = max(_error(array, theirs[tensor]), errors.get(layer, 0))
+        right = [np.asarray(theirs[tensor], np.float32) for tensor in graph.results]
+        a, b = (interpret(model, sample, outputs).prediction for outputs in (results, right))
+        changes += [f"On {sample.source.name} {how}." for how in (a.changes(b) if a and b else ())]
+    outputs = [layer for tensor in graph.outputs if (layer := makers.get(tensor, tensor)) in errors]
+    return Agreement(title, _limit(network), errors, tuple(outputs or errors), tuple(changes))
+
+
+def _with_saved(network: Network, file: Path, given: Given, progress: Progress) -> Agreement:
+    """A saved input is what runs. If a picture is given too, its preprocessing is compared."""
+    model, graph, saved = network.model, network.graph, read_saved(file)
+    errors, notes = {}, []
+    keys = [next((k for k in (name, "input", "x") if k in saved), None) for name in graph.inputs]
+    if all(keys):
+        inputs = [
+            _like(saved.pop(key or ""), graph.shapes[x])
+            for key, x in zip(keys, graph.inputs, strict=True)
+        ]
+        if given is not None:
+            errors[INPUT] = _error(arrays_for(network, sample_of(model, given))[0], inputs[0])
+        given = Sample(Source(file, "tensor"), tensors=tuple(inputs))
+    elif given is None:
+        raise InputError(
+            f"{file.name} has no array called 'input'. Save it there, or give the input."
+        )
+    sample, layers = sample_of(model, given), _layers_of(saved, model.graph)
+    results = dict(
+        zip(graph.results, network.run_unchecked(*arrays_for(network, sample)), strict=True)
+    )
+    for done, (layer, key) in enumerate(layers.items()):
+        progress(f"Comparing {layer}", done / len(layers))
+        errors[layer] = _error(
+            feature_map(network, layer, sample, progress=progress).array, saved.pop(key)
+        )
+    for name, array in results.items():
+        fitting = (
+            k
+            for k, y in saved.items()
+            if y.size == array.size
+            and (k.startswith(("arr_", "out", "logits", "y")) or len(saved) == 1)
+        )
+        if key := name if name in saved else next(fitting, ""):
+            errors[f"output {name}"] = _error(array, saved.pop(key))
+    if not errors.keys() - {INPUT}:
+        shapes = (
+            listed([f"'{key}' ({show(y.shape)})" for key, y in list(saved.items())[:5]])
+            or "no other array"
+        )
+        raise InputError(
+            f"{file.name} has {shapes}. Name the arrays after outputs or layers, such as "
+            f"'{next(iter(results))}'; `layerscope summary` lists them."
+        )
+    if saved:
+        notes.append(f"No layer or output is called {listed(list(saved)[:8], 'or')}.")
+    return Agreement(file.name, _limit(network), errors, tuple(errors), notes=tuple(notes))
+
+
+def _layers_of(saved: Mapping[str, Array], graph: Graph) -> dict[str, str]:
+    """The key of each layer that has one: its name, its tensor's, or its PyTorch module's."""
+    owners = {}
+    for node in graph.nodes:
+        module = ""
+        for part in node.name.strip("/").split("/")[:-1]:  # /layer1/layer1.0/conv1/Conv
+            stem, _, rest = part.partition(".")
+            module = f"{module}.{rest if rest and module.endswith(stem) else part}".lstrip(".")
+            owners[module] = node.name
+        parts = node.name.split(".")
+        owners |= {".".join(parts[:n]): node.name for n in range(1, len(parts))}
+    owners |= {name: node.name for node in graph.nodes for name in (node.name, node.output)}
+    keys = {owners[key]: key for key in saved if key in owners and key not in graph.results}
+    return {node.name: keys[node.name] for node in graph.nodes if node.name in keys}
+
+
+def _like(array: Array, shape: tuple[int, ...]) -> Array:
+    """With its batch axis, and its channels where ours are."""
+    array = array[None] if array.ndim == len(shape) - 1 else array
+    if array.shape != shape and array.ndim == 4:
+        turned = (array.transpose(0, 3, 1, 2), array.transpose(0, 2, 3, 1))
+        array = next((each for each in turned if each.shape == shape), array)
+    return (
+        array.reshape(shape)
+        if np.squeeze(array).shape == tuple(n for n in shape if n != 1)
+        else array
+    )
+
+
+def _error(ours: Array, theirs: Array) -> float:
+    theirs = _like(np.asarray(theirs, np.float32), ours.shape)
+    error = relative_error(ours, theirs) if ours.shape == theirs.shape else np.inf
+    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+
+def _limit(network: Network) -> float:
+    """A file in halves is computed in halves by its own runtime."""
+    in_halves = "float16" in network.model.graph.declared.values()
+    return TOLERANCES["fp16" if in_halves else network.options.precision].network

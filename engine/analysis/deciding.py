@@ -1,0 +1,142 @@
+"""Variants in one table: accuracy, latency, memory and size, with what is only noise."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+
+from engine.analysis.profile import Profile
+from engine.analysis.tables import Cell, Column, Table
+from engine.graph.ops import show
+from engine.vision.metrics.score import METRICS, Score
+from engine.wording import counted, duration
+
+_MARGIN = "Half the 95% interval"
+
+
+def variant_name(profile: Profile) -> str:
+    return (
+        f"{profile.model.name} {show(profile.model.size)}, {profile.options}, {profile.device.name}"
+    )
+
+
+def variant_names(profiles: Sequence[Profile]) -> list[str]:
+    """Without the device if they all share it, and with the settings in which they differ."""
+    devices, settings = {p.device for p in profiles}, [p.model.settings for p in profiles]
+    names = [variant_name(profile) for profile in profiles]
+    short = []
+    for profile, name in zip(profiles, names, strict=True):
+        twins = [each for each, other in zip(settings, names, strict=True) if other == name]
+        own = [
+            f"{k.lower()} {v}"
+            for k, v in profile.model.settings.items()
+            if any(t.get(k) != v for t in twins)
+        ]
+        where = name if len(devices) > 1 else name.removesuffix(f", {profile.device.name}")
+        short.append(", ".join([where, *own]))
+    return short
+
+
+def decision_table(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Table:
+    """Each against the first."""
+    first, base = profiles[0], next((p.score for p in profiles if p.score), None)
+    metric = base.metric if base else ""
+    columns = (
+        Column("#", "d"), Column("Variant"),
+        Column(METRICS.get(metric, metric or "Accuracy"), ".3f"),
+        Column("Change", "+.3f", "In accuracy, from the first"),
+        Column("±", ".3f", f"{_MARGIN} of that change, over pictures like these"),
+        Column("Verdict", help="Whether the change is more than chance in the choice of pictures"),
+        Column("ms", ",.2f", "The median latency for an image"),
+        Column("Speed-up", ".2f", "The first one's time over this one's"),
+        Column("Target", help="Whether the latency meets the target"),
+        Column("Memory MB", ",.1f", "On the device"), Column("File MB", ",.2f"),
+    )  # fmt: skip
+    rows = []
+    for number, (profile, name) in enumerate(
+        zip(profiles, names or variant_names(profiles), strict=True)
+    ):
+        score, size = profile.score, profile.model.file_bytes
+        rows.append((
+            number + 1, name, score.metrics.get(metric) if score else None,
+            *(_against(score, first.score) if number else (None, None, None)),
+            1000 / profile.images_per_s, profile.images_per_s / first.images_per_s,
+            {True: "✓ pass", False: "✗ fail", None: None}[profile.meets_target],
+            sum(astuple(profile.memory)) / 1e6, size and size / 1e6,
+        ))  # fmt: skip
+    return Table(columns, rows).filled()
+
+
+def _against(score: Score | None, base: Score | None) -> tuple[Cell, Cell, str]:
+    if not (score and base):
+        return None, None, ""
+    if not score.pairs_with(base):
+        return None, None, "other pictures or classes"
+    change, margin = score.value - base.value, score.margin(base)
+    if margin is None:
+        return change, None, "too few pictures"
+    return (
+        change,
+        margin,
+        "within noise" if abs(change) <= margin else "better" if change > 0 else "worse",
+    )
+
+
+def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str]:
+    """Which to take, as far as the figures tell."""
+    base, names = profiles[0].score, names or variant_names(profiles)
+    scores = {
+        n: p.score for n, p in enumerate(profiles) if base and p.score and p.score.pairs_with(base)
+    }
+    if not base or len(scores) < 2:
+        unpaired = sum(profile.score is not None for profile in profiles) > 1
+        return [
+            "Their scores are on different pictures or classes, and cannot be compared."
+        ] * unpaired
+
+    def about(n: int) -> str:
+        time = duration(1000 / profiles[n].images_per_s)
+        return f"{n + 1} ({names[n]}), at {time} and {scores[n].value:.3f}"
+
+    said = []
+    if target_ms := profiles[0].target_ms:
+        passing = [n for n in scores if profiles[n].meets_target]
+        best = max(passing, key=lambda n: scores[n].value, default=None)
+        goal = f"meets the target of {target_ms:g} ms"
+        said.append(
+            f"None {goal}." if best is None else f"The most accurate that {goal} is {about(best)}."
+        )
+    sound = [n for n, score in scores.items() if _against(score, base)[2] != "worse"]
+    fastest = max(sound, key=lambda n: profiles[n].images_per_s)
+    if fastest and (margin := scores[fastest].margin(base)) is not None:
+        loss = base.value - scores[fastest].value + margin
+        doubt = f" {counted(base.images, 'picture')} cannot rule out a loss of up to {loss:.3f}."
+        said.append(
+            f"The fastest with no clear loss is {about(fastest)}.{doubt * (loss >= 0.0005)}"
+        )
+    elif not fastest:
+        said.append("None is faster than the first without a clear loss of accuracy.")
+    return said
+
+
+def score_sentences(score: Score) -> list[str]:
+    figures = ", ".join(
+        f"{METRICS.get(key, key)} {value:.3f}" for key, value in score.metrics.items()
+    )
+    margin = score.margin()
+    said = f"{figures} on {counted(score.images, 'picture')} of {score.dataset}."
+    if margin is not None:
+        said += f" On other pictures like these, expect the first within ±{margin:.3f}."
+    if score.best_f1 is not None:
+        said += f" The best F1, {score.best_f1:.3f}, is at a threshold of {score.best_threshold:g}."
+    left = (
+        f"{counted(score.problem_count, 'picture or label is', 'pictures or labels are')} left out."
+    )
+    return [said, *score.notes, *[left] * bool(score.problem_count)]
+
+
+def classes_table(score: Score) -> Table:
+    noun = "Pictures" if "top1" in score.metrics else "Objects"
+    titles = (METRICS.get(key, key).replace("mAP", "AP") for key in score.metrics)
+    columns = (Column("Class"), Column(noun, ",d"), *(Column(title, ".3f") for title in titles))
+    return Table(
+        columns, [(c.name, c.count, *map(c.metrics.get, score.metrics)) for c in score.classes]
+    )

@@ -1,0 +1,106 @@
+"""Find the preprocessing that a model was trained on, by scoring the usual ones."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from engine.analysis.evaluation import finish, scoring
+from engine.analysis.tables import Cell, Column, Table
+from engine.errors import InputError, ModelError
+from engine.formats.settings import adjust
+from engine.model import Model, Preprocessing
+from engine.progress import Progress, silent
+from engine.runtime.network import Network
+from engine.vision.datasets.dataset import Dataset
+from engine.vision.metrics.score import METRICS, Score
+from engine.vision.preprocess import PRESETS
+
+MOST_PICTURES = 100
+
+
+@dataclass(frozen=True)
+class Candidate:
+    settings: dict[str, Any]
+    """As `engine.load` names them. Empty for the model as it is."""
+    score: Score
+
+    @property
+    def flags(self) -> str:
+        return " ".join(f"--{key} {value}" for key, value in self.settings.items()) or "as it is"
+
+
+def try_presets(
+    network: Network, dataset: Dataset, progress: Progress = silent, limit: int | None = None
+) -> list[Candidate]:
+    """The best first: every preset, then the best one with each other way to resize.
+
+    The network must take floats, since one that takes bytes has its preprocessing built in.
+    """
+    model, sample = network.model, dataset.sampled(limit or MOST_PICTURES)
+    tried: dict[Preprocessing, Candidate] = {}
+
+    def attempt(settings: dict[str, Any]) -> None:
+        network.model = adjust(model, **settings)
+        if (key := network.model.preprocessing) not in tried:
+            doing = f"Trying preprocessing {len(tried) + 1}"
+            tried[key] = Candidate(
+                settings, finish(scoring(network, sample), doing, progress).score
+            )
+
+    try:
+        attempt({})
+        for stage in _presets, _resizes:
+            best = max(tried.values(), key=lambda each: each.score.value).settings
+            for settings in stage(model, best):
+                with suppress(
+                    ModelError, InputError
+                ):  # Three means on a grey input, or an overflow.
+                    attempt(settings)
+    finally:
+        network.model = model
+    return sorted(tried.values(), key=lambda each: -each.score.value)
+
+
+def _presets(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    in_colour = model.preprocessing.channels != "gray"
+    for name, preset in PRESETS.items():
+        if "channels" not in preset:
+            orders = [{"channels": order} for order in ("rgb", "bgr")] if in_colour else [{}]
+            yield from ({"preset": name, **order} for order in orders)
+        elif in_colour:
+            yield {"preset": name}
+
+
+def _resizes(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield best | {"resize": "stretch"}
+    if model.head.kind == "classify":
+        yield best | {"resize": "crop", "crop": 0.875}
+    else:
+        yield best | {"resize": "letterbox"}
+
+
+def presets_table(candidates: list[Candidate]) -> Table:
+    own = next(each.score for each in candidates if not each.settings)
+    columns = (
+        Column("Preprocessing"),
+        Column(METRICS.get(own.metric, own.metric), ".3f"),
+        Column("Gain", "+.3f", "Over the model as it is"),
+        Column("±", ".3f", "Half the 95% interval of the gain"),
+    )
+    rows: list[tuple[Cell, ...]] = []
+    for each in candidates:
+        gain = each.score.value - own.value, each.score.margin(own)
+        rows.append((each.flags, each.score.value, *(gain if each.settings else (None, None))))
+    return Table(columns, rows)
+
+
+def presets_verdict(candidates: list[Candidate]) -> str:
+    best, own = candidates[0], next(each.score for each in candidates if not each.settings)
+    gain, margin = best.score.value - own.value, best.score.margin(own)
+    pictures = f"on {own.images:,} pictures"
+    if gain <= 0:
+        return f"None of the usual ones beats the present preprocessing {pictures}."
+    sure = "" if margin is not None and gain > margin else " That is within the noise."
+    scores = f"{best.score.value:.3f} against {own.value:.3f}"
+    return f"The best {pictures} is {best.flags}: {scores}.{sure}"

@@ -1,0 +1,1 @@
+"""Labelled pictures, in the layouts that their tools write."""

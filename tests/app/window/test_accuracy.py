@@ -1,0 +1,94 @@
+import pytest
+
+from app.state import evaluating
+from tests.app.driving import banners, close, command, drop, pick, press, settle, wait_for
+from tests.app.profiling.pointing import panel
+from tests.app.window import files
+from tests.engine.vision import labelled
+
+
+@pytest.fixture(autouse=True)
+def _brief(monkeypatch):
+    monkeypatch.setattr("engine.analysis.evaluation.PROFILE_SECONDS", 0.01)
+
+
+def test_dropped_annotations_are_scored_and_the_worst_pictures_marked(window, tmp_path):
+    drop(window, labelled.yolo(tmp_path, 12))
+    settle(window)
+    session, score = window.session, window.panels["Score"]
+    assert score.isVisible() and len(score.table.rows) == 4 and not banners(window)
+    assert session.models.model.head.labels[0] == "circle"
+    press(score, "Use this threshold")
+    assert session.viewer.selection.threshold == session.evaluating.scored.score.best_threshold
+    worst = panel(window, "Worst images")
+    badness = [case.badness for case in session.review.cases]
+    assert badness == sorted(badness, reverse=True) and badness[0] > 0
+    captions = [
+        o.caption for canvas in (worst.truth, worst.prediction) for o in canvas.outlines.values()
+    ]
+    assert sum(text.startswith(("missed", "false")) for text in captions) == badness[0]
+
+
+def test_variants_are_evaluated_together_and_their_scores_come_back(start, tmp_path, answer_dialog):
+    window = start()
+    pick(window.toolbar.precision, "fp16")
+    settle(window)
+    drop(window, labelled.coco(tmp_path, 8))
+    settle(window)
+    variants = panel(window, "Variants")
+    variants.rest.trigger()
+    settle(window)
+    assert [row[1].split(", ")[1] for row in variants.table.rows] == ["fp16", "fp32"]
+    assert "within noise" in variants.table.rows[1] and len(variants.chart.points) == 2
+    answer_dialog(tmp_path / "a.html")
+    press(variants, "Save as a page")
+    settle(window)
+    assert "within noise" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    rows = variants.table.rows
+    close(window)
+    window = start()
+    assert window.panels["Variants"].table.rows == rows and window.session.evaluating.dataset
+
+
+def test_a_cell_leads_to_its_pictures_and_the_best_preprocessing_is_one_click(start, tmp_path):
+    for number in range(9):
+        colour = list(files.COLOURS)[number % 3]
+        files.picture(tmp_path / "set" / colour / f"{colour}{number}.png", colour)
+    window = start(files.classifier(tmp_path), tmp_path / "set", channels="bgr")
+    press(panel(window, "Score"), "Evaluate on set")
+    settle(window)
+    matrix = panel(window, "Confusion").matrix
+    matrix.clicked.emit(matrix.model().index(0, 2))
+    settle(window)
+    worst = window.panels["Worst images"]
+    assert (
+        worst.isVisible() and [c.path.name[:3] for c in window.session.review.cases] == ["red"] * 3
+    )
+    assert worst.titles[1].text().splitlines()[1].startswith("blue")
+    press(panel(window, "Preprocessing"), "Try the usual ones")
+    settle(window)
+    press(window.panels["Preprocessing"], "Use the selected one")
+    settle(window)
+    assert window.session.evaluating.scored.score.value == 1
+
+
+def test_an_evaluation_can_be_cancelled_and_a_failure_is_explained(window, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluating, "SLICE_S", 0)
+    state = window.session.evaluating
+    state.progressed.connect(command(window, "Cancel").trigger)
+    drop(window, labelled.voc(tmp_path / "voc", 12))
+    wait_for(lambda: state.share)
+    settle(window)
+    assert not state.running and not state.scored and state.share < 0.5
+    drop(window, files.classifier(tmp_path))
+    settle(window)
+    press(panel(window, "Score"), "Evaluate")
+    settle(window)
+    assert "needs boxes" in window.panels["Score"].hint.text()
+
+
+def test_the_window_compares_with_onnx_runtime(start, tmp_path):
+    window = start(files.segmenter(tmp_path / "a.onnx"), files.picture(tmp_path / "a.png", "red"))
+    press(panel(window, "Other runtimes"), "ONNX Runtime")
+    settle(window)
+    assert "It agrees with ONNX Runtime" in window.panels["Other runtimes"].text.text()

@@ -1,0 +1,78 @@
+"""One set of drawn pictures, written in each layout as its tools write it."""
+
+import json
+
+import numpy as np
+from PIL import Image
+
+from engine.examples.shapes.pictures import LABELS, draw_picture
+
+SIZE = 160, 120
+NAMES = sorted(LABELS, reverse=True)
+"""Not the model's order, so that only matching by name scores."""
+
+
+def draw(folder, count, seed=0):
+    """Each picture's name, with rows of a class's name and corners. Some truths are off."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rng, truths = np.random.default_rng(seed), {}
+    for number in range(count):
+        picture, shapes = draw_picture(rng, *SIZE)
+        Image.fromarray(picture).save(folder / (name := f"p{number}.v1.png"))
+        corners = (shapes[:, 1:] + rng.normal(0, 1, (len(shapes), 4))).round().clip(0, SIZE * 2)
+        rows = zip(shapes[:, 0].astype(int), corners.tolist(), strict=True)
+        truths[name] = [(LABELS[(kind + (rng.random() < 0.1)) % 4], *box) for kind, box in rows]
+    return truths
+
+
+def coco(root, count, crowds=0):
+    truths, annotations = draw(root / "val2017", count), []
+    for image, rows in enumerate(truths.values()):
+        for name, left, top, right, bottom in rows:
+            box = [left, top, right - left, bottom - top]
+            annotations.append({
+                "id": len(annotations) + 1, "image_id": image, "bbox": box, "area": box[2] * box[3],
+                "category_id": 3 * NAMES.index(name) + 1, "iscrowd": int(len(annotations) < crowds),
+            })  # fmt: skip
+    images = [
+        {"id": n, "file_name": name, "width": SIZE[0], "height": SIZE[1]}
+        for n, name in enumerate(truths)
+    ]
+    categories = [{"id": 3 * n + 1, "name": name.title()} for n, name in enumerate(NAMES)]
+    (file := root / "annotations" / "instances_val2017.json").parent.mkdir()
+    file.write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    )
+    file.with_name("instances_train2017.json").write_text(file.read_text().replace(".png", ".gone"))
+    return file
+
+
+def yolo(root, count):
+    """As Roboflow exports it."""
+    (root / "valid" / "labels").mkdir(parents=True)
+    for name, rows in draw(root / "valid" / "images", count).items():
+        lines = []
+        for label, *box in rows:
+            low, high = np.reshape(box, (2, 2)) / SIZE
+            lines.append(" ".join(map(str, [NAMES.index(label), *(low + high) / 2, *(high - low)])))
+        (root / "valid" / "labels" / name).with_suffix(".txt").write_bytes(
+            "\r\n".join(lines).encode()
+        )
+    text = f"train: ../train/images\nval: ../valid/images\n\nnc: 4\nnames: {NAMES}\n"
+    (file := root / "data.yaml").write_text(text, encoding="utf-8-sig")
+    return file
+
+
+def voc(root, count, difficult=0):
+    (root / "Annotations").mkdir(parents=True)
+    for name, rows in draw(root / "JPEGImages", count).items():
+        objects = "".join(
+            f"<object><name>{label}</name><difficult>{int(n < difficult)}</difficult>"
+            "<part><name>corner</name><bndbox><xmin>1</xmin></bndbox></part>"
+            f"<bndbox><xmin>{left + 1}</xmin><ymin>{top + 1}</ymin><xmax>{right}</xmax>"
+            f"<ymax>{bottom}</ymax></bndbox></object>"
+            for n, (label, left, top, right, bottom) in enumerate(rows)
+        )
+        text = f"<annotation><filename>old name.jpg</filename>{objects}</annotation>"
+        (file := (root / "Annotations" / name).with_suffix(".xml")).write_text(text)
+    return file
