@@ -140,7 +140,9 @@ def _print(measured: "Profile", evidence: "Evidence") -> None:
     print_lines([measured.title, *findings(measured), "", *(a.text for a in advise(measured))])
     if evidence.baseline:
         print_lines(
-            [f"Against A, {evidence.baseline.title}: {compare(evidence.baseline, measured)}"]
+            [
+                f"This is B, and A is {evidence.baseline.title}. {compare(evidence.baseline, measured)}"
+            ]
         )
     print_lines(evidence.verdict.sentences() if evidence.verdict else ())
     for warning in measured.warnings:

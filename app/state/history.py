@@ -32,7 +32,10 @@ _DAMAGE = (Error, OSError, ValueError, LookupError, TypeError)
 
 
 class History(QObject):
-    """A run is a JSON report of its own, so two windows keep each other's."""
+    """A run is a JSON report of its own, so two windows keep each other's.
+
+    Runs are read and written on the device's thread, since work beside it would slow a profile.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,8 @@ class History(QObject):
         numbers = (file.name.partition("-")[0] for file in files)
         self._profiles.last_number = max((int(n) for n in numbers if n.isdecimal()), default=0)
         for file in files[::-1]:
-            self._workers.in_background(Chore(partial(_read_run, file)), self._on_run, self._warn)
+            request = Chore(partial(_read_run, file))
+            self._workers.in_background(request, self._on_run, self._warn, on_device=True)
 
     def close(self) -> None:
         """When the workers have stopped."""
@@ -119,7 +123,7 @@ class History(QObject):
                 self._warn(outcome)
 
         self._unfinished.append(write)
-        self._workers.in_background(Chore(write), settle, settle)
+        self._workers.in_background(Chore(write), settle, settle, on_device=True)
 
     def _file(self, run: Run) -> Path:
         return self._runs / f"{run.number:05}-{run.id}.json"

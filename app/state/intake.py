@@ -5,7 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from app.worker import Channel, Priority, Request
 from engine import Progress, settings_folder
 from engine.addresses import is_live
 from engine.errors import InputError, OutputError
-from engine.formats import Sorted, guesses_labels, sort_paths
+from engine.formats import Sorted, sort_paths
 from engine.vision import Source, find_sources
 
 ONES = Path("ones")
@@ -128,17 +128,8 @@ class Intake(QObject):
             self._channel.send(request)
 
     def _on_sorted(self, arrival: Arrival) -> None:
-        files, problems, model = arrival.files, arrival.problems, self._models.model
+        files, problems = arrival.files, arrival.problems
         self.folder = arrival.folder or self.folder
-        if (
-            model
-            and model.head.labels
-            and not (guesses_labels(model) or self._models.is_demo or files.models)
-        ):
-            # A data set's names are matched to the model's own, and do not replace them.
-            files = replace(
-                files, labels=tuple(f for f in files.labels if f not in files.annotations)
-            )
         for kind in "models", "weights", "labels":
             if len(paths := getattr(files, kind)) > 1:
                 others = ", ".join(path.name for path in paths[1:])
@@ -157,6 +148,8 @@ class Intake(QObject):
             files, {k: v for k, v in self._waiting[0].changes.items() if v is not None}
         )
         for annotations in files.annotations[:1]:
+            if annotations.suffix.lower() in (".yaml", ".yml"):
+                self._models.offer_labels(annotations)
             self.annotations_opened.emit(annotations.absolute(), self.folder)
         for report in files.reports:
             self.report_opened.emit(report)

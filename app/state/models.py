@@ -1,6 +1,7 @@
 """The open model: opening it from files that come in any order, and changing its settings."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from app.worker import Channel, Priority, Request, Worker
 from engine import Progress
 from engine.errors import Cancelled, Error
 from engine.examples import EXAMPLES
-from engine.formats import FORMATS, save_definition
+from engine.formats import FORMATS, guesses_labels, save_definition
 from engine.graph import Listing
 from engine.model import Model, Selection
 
@@ -83,6 +84,7 @@ class Models(QObject):
         self.model: Model | None = None
         self.recipe: Recipe | None = None
         self.stamp = ""
+        self._offered: Path | None = None
         self._prepare: Callable[[Model], Model] | None = None
         self.loading = Channel(files)
         self._notices, self._settings = notices, settings
@@ -160,6 +162,19 @@ class Models(QObject):
         if not taken or "weights" in self._spare:
             self._spare["labels"] = labels
 
+    def offer_labels(self, labels: Path) -> None:
+        """A data set's names. They go only to a model that has none, and that they fit."""
+        self._offered, model = labels if self.loading.busy else None, self.model
+        if (
+            model
+            and self.recipe
+            and not self._offered
+            and (guesses_labels(model) or not model.head.labels)
+        ):
+            with suppress(Error):
+                self.recipe.adjusted(model, labels=labels)
+                self.take_labels(labels)
+
     def adjust(self, **changes: Any) -> bool:
         """Change preprocessing, head or labels at once. Settings that do not fit are refused."""
         if not (self.recipe and self.model):
@@ -232,6 +247,8 @@ class Models(QObject):
         self.stamp = loaded.stamp
         self.revise(self._prepare(loaded.model) if self._prepare else loaded.model)
         self.opened.emit()
+        if self._offered:
+            self.offer_labels(self._offered)
         if self.recipe.changed and not self._prepare:
             self._notices.say(f"Opened with your {self.recipe.changed}")
         if loaded.passed_over and self._caveat:

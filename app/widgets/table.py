@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from heapq import nlargest
 from types import MappingProxyType
 from typing import Any
 
@@ -139,8 +140,9 @@ class TableView(CopyingView):
         self._rows.endResetModel()
         header, last = self.horizontalHeader(), len(table.columns) - 1
         for number, column in enumerate(table.columns):
-            longest = max((column.show(row[number]) for row in table.rows), key=len, default="")
-            title, cell = map(self.fontMetrics().horizontalAdvance, (column.title, longest))
+            texts = nlargest(8, {column.show(row[number]) for row in table.rows}, key=len)
+            width = self.fontMetrics().horizontalAdvance
+            title, cell = width(column.title), max(map(width, texts), default=0)
             header.resizeSection(
                 number, min(max(title + 28, cell + (32 if table.totals else 20)), WIDEST_COLUMN)
             )

@@ -108,6 +108,7 @@ def _with_runtime(
 ) -> Agreement:
     model, graph = network.model, network.graph
     makers = {tensor: node.name for node in model.graph.nodes for tensor in node.outputs}
+    makers |= {s.output: f"{s.layers[0]} to {s.layers[-1]}" for s in network.steps if s.layers[1:]}
     progress(f"Starting {RUNTIMES[name][0]}", None)
     title, oracle = start_runtime(
         name, model, [*(step.output for step in network.steps), *graph.outputs]

@@ -27,7 +27,6 @@ class Sorted:
     """Pictures, videos, tensors, lists and folders."""
     reports: tuple[Path, ...] = ()
     annotations: tuple[Path, ...] = ()
-    """A `data.yaml` is among the labels too."""
     problems: tuple[str, ...] = ()
     """A sentence for each path that is none of these."""
 
@@ -52,6 +51,8 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
         return [("models", path)]
     if kind_of(path) and os.path.exists(path):
         return [("inputs", path)]
+    if is_annotation(path):
+        return [("annotations", path)]
     require_genuine(path)
     if path.is_dir():
         models = [("models", model) for model in beside.models_in(path)]
@@ -69,8 +70,6 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
         return [("inputs", path)]
     if suffix == ".json" and _is_report(path):
         return [("reports", path)]
-    if is_annotation(path):
-        return [("annotations", path), *[("labels", path)] * (suffix in (".yaml", ".yml"))]
     if suffix in labels.LABELS:
         return [("labels", path)]
     raise ModelError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.graph.ops.base import Array
 
-_CHUNK = 256
+_CHUNK = 128
 """Boxes that are compared with each other at once."""
 
 
@@ -21,11 +21,15 @@ def suppress(
     if iou >= 1:
         return list(range(len(boxes)))[:most]
     boxes, kept = boxes.astype(np.float64), list[int]()
+    edges = np.ascontiguousarray(boxes.T, np.float32)
 
     def beaten(better: Array, others: Array) -> tuple[Array, Array]:
         """Each pair of places in the two in which the first would suppress the second."""
-        rows, columns = np.nonzero(classes[better, None] == classes[others])
-        a, b = boxes[better[rows]], boxes[others[columns]]
+        rivals = (classes[better, None] == classes[others]) & (better[:, None] < others)
+        for low, high in edges[::2], edges[1::2]:  # Most pairs do not even touch.
+            rivals &= (low[better, None] <= high[others]) & (low[others] <= high[better, None])
+        rows, columns = np.divmod(np.flatnonzero(rivals), len(others))
+        a, b = boxes.take(better[rows], 0), boxes.take(others[columns], 0)
         overlap = overlaps(a, b) - (0 if beta is None else _remoteness(a, b) ** beta)
         return rows[overlap > iou], columns[overlap > iou]
 

@@ -84,7 +84,8 @@ class AdviceView(QFrame):
         clear(self._lines)
         if advisor.tried:
             text = label(outcome(advisor.tried, profiles.target_ms), wrap=True)
-            line = row(text, button("Keep", advisor.keep), button("Undo", advisor.undo), margin=5)
+            line = row(text, button("Keep", advisor.keep), button("Undo", advisor.undo))
+            line.setContentsMargins(10, 4, 6, 4)
             line.setStretch(0, 1)
             self._lines.addWidget(frame(line, "info"))
         for advice in advisor.advice[: 1 if advisor.tried else None]:

@@ -57,8 +57,10 @@ def test_an_assumed_default_is_said_until_a_preset_settles_it(layerscope):
 @pytest.fixture
 def chain(layerscope):
     rng = np.random.default_rng(0)
-    text = """g (float[1,3,8,8] x) => (float[1,4,8,8] y) {
-        [first] a = Conv(x, w) \n [second] b = Conv<pads=[1,1,1,1]>(a, v) \n [third] y = Tanh(b) }"""
+    text = """(float[1,3,8,8] x) => (float[1,4,8,8] y) {
+        [first] a = Conv(x, w)
+        [second] b = Conv<pads=[1,1,1,1]>(a, v)
+        [third] y = Tanh(b) }"""
     weights = {
         "w": rng.random((4, 3, 1, 1), np.float32),
         "v": rng.random((4, 4, 3, 3), np.float32) / 20,
@@ -84,6 +86,7 @@ def test_a_layer_that_was_read_wrongly_is_named_against_onnx_runtime(
     assert layerscope("verify", chain).status == 0
     outcome = layerscope("verify", chain, "--against", "onnxruntime")
     assert outcome.status == 1 and "first layer that differs is second" in outcome.out
+    monkeypatch.setattr(engine, "load", load)
     assert "FILE.npz" in layerscope("verify", "shapes", "--against", "onnxruntime").err
 
 
@@ -102,7 +105,7 @@ def test_saved_tensors_name_the_first_layer_or_the_preprocessing(layerscope, cha
         other=x[0, 0],
     )
     np.savez("later.npz", input=x, a=right["a"], second=right["b"] + 1, y=right["y"] + 1)
-    np.savez("scaled.npz", input=255 * x, y=models.onnx_runtime(chain, 255 * x)[0])
+    np.savez("scaled.npz", input=255 * x, y=models.onnx_runtime(chain, 255 * x)["y"])
     np.savez("pickled.npz", y=np.array([{}]))
     same = layerscope("verify", chain, photo, "--against", "same.npz")
     assert same.status == 0 and "3 tensors" in same.out and "is called other" in same.out

@@ -47,7 +47,7 @@ def test_variants_are_evaluated_together_and_their_scores_come_back(start, tmp_p
     rows = variants.table.rows
     close(window)
     window = start()
-    assert window.panels["Variants"].table.rows == rows and window.session.evaluating.dataset
+    assert panel(window, "Variants").table.rows == rows and window.session.evaluating.dataset
 
 
 def test_a_cell_leads_to_its_pictures_and_the_best_preprocessing_is_one_click(start, tmp_path):

@@ -87,7 +87,11 @@ def test_a_difficult_object_is_neither_missed_nor_a_false_alarm(shapes, tmp_path
     found = engine.evaluate(shapes, tmp_path).scored
     objects = sum(len(item.rows) - 1 for item in read_dataset(tmp_path).items)
     assert sum(each.count for each in found.score.classes) == objects
-    assert found.score.metrics["map50"] > 0.6
+    document = json.loads((file := labelled.coco(tmp_path / "twin", 6)).read_text())
+    for first in {each["image_id"]: each for each in document["annotations"][::-1]}.values():
+        first["area"] = 1e11  # Which pycocotools ignores, as VOC does what is difficult.
+    file.write_text(json.dumps(document))
+    assert found.score.metrics == pytest.approx(by_pycocotools(shapes, file), abs=1e-6)
     truth, _ = found.scorer.figures(0)
     assert sum(figure.caption.startswith("ignored") for figure in truth) == 1
 

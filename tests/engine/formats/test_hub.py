@@ -11,8 +11,9 @@ from engine.formats import adjust
 from tests.engine.formats.onnx import models
 
 CONVNEXT = {
-    "feature_extractor_type": "ConvNextFeatureExtractor", "size": 32, "crop_pct": 0.8, "resample": 3,
-    "do_normalize": True, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.2, 0.3],
+    "feature_extractor_type": "ConvNextFeatureExtractor", "size": 32, "crop_pct": 0.8,
+    "resample": 3, "do_normalize": True, "image_mean": [0.4, 0.5, 0.6],
+    "image_std": [0.2, 0.2, 0.3],
 }  # fmt: skip
 PROCESSORS = [
     (CONVNEXT, ("crop", 0.8, "bicubic", (0.4, 0.5, 0.6), (32, 32))),
@@ -33,7 +34,7 @@ PROCESSORS = [
 
 def classifier(folder, classes):
     folder.mkdir(parents=True, exist_ok=True)
-    text = f"""g (float[n,3,h,w] x) => (float[n,{classes}] y) {{
+    text = f"""(float[n,3,h,w] x) => (float[n,{classes}] y) {{
         a = GlobalAveragePool(x)  b = Flatten(a)  y = MatMul(b, weight) }}"""
     weight = np.random.default_rng(0).standard_normal((3, classes), np.float32)
     return models.save(folder, text, weight=weight).rename(folder / "model.onnx")

@@ -20,12 +20,13 @@ SIZES = [(448, 448), (640, 384)]
 def made(size):
     """Space to depth, an upsample, a pool as large as its map, and a flattened grid."""
     h, w = size[1] // 2, size[0] // 2
-    return f"""g (float[1,3,{2 * h},{2 * w}] x) => (float[1,4,{h * w}] y, float[1,4] z)
-    <int64[6] six = {{1,3,{h},2,{w},2}}, int64[4] four = {{1,12,{h},{w}}}, int64[3] three = {{1,4,{h * w}}},
-     int64[4] sizes = {{1,4,{h},{w}}}, int64[2] two = {{1,4}}> {{
+    return f"""(float[1,3,{2 * h},{2 * w}] x) => (float[1,4,{h * w}] y, float[1,4] z)
+    <int64[6] six = {{1,3,{h},2,{w},2}}, int64[4] four = {{1,12,{h},{w}}},
+     int64[3] three = {{1,4,{h * w}}}, int64[4] sizes = {{1,4,{h},{w}}}, int64[2] two = {{1,4}}> {{
         a = Reshape(x, six)  b = Transpose<perm=[0,1,3,5,2,4]>(a)  c = Reshape(b, four)
         d = Conv(c, weight)  e = AveragePool<kernel_shape=[{h},{w}]>(d)  z = Reshape(e, two)
-        f = Resize(e, , , sizes)  g = Add(d, f)  i = Reshape(g, three)  [placed] y = Add(i, grid) }}"""
+        f = Resize(e, , , sizes)  g = Add(d, f)  i = Reshape(g, three)
+        [placed] y = Add(i, grid) }}"""
 
 
 def save(folder, size, grid=None):
@@ -46,7 +47,7 @@ def test_the_layer_that_forbids_it_is_named(tmp_path):
     learnt = np.random.default_rng(0).random((1, 4, 144), np.float32)
     with pytest.raises(ModelError, match=r"'placed'.*learnt value for each place"):
         engine.load(save(tmp_path / "a", (24, 24), learnt), input_size=(32, 32))
-    text = """g (float[1,3,128,128] x) => (float[1,3,128,128] y) <float side = {128}> {
+    text = """(float[1,3,128,128] x) => (float[1,3,128,128] y) <float side = {128}> {
         a = MaxPool<kernel_shape=[1,1]>(x)  [shares] y = Div(a, side) }"""
     with pytest.raises(ModelError, match=r"'shares'.*side of 128"):
         engine.load(models.save(tmp_path, text), input_size=(96, 96))
@@ -94,7 +95,7 @@ def error_on(device, source, exported, size):
     model = engine.load(source, input_size=size)
     x = np.random.default_rng(0).random(model.graph.input_shape, np.float32)
     with engine.compile(model, device) as network:
-        return max(map(relative_error, network.run(x), models.onnx_runtime(exported, x)))
+        return max(map(relative_error, network.run(x), models.onnx_runtime(exported, x).values()))
 
 
 @pytest.mark.parametrize("size", SIZES)
