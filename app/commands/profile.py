@@ -141,7 +141,8 @@ def _print(measured: "Profile", evidence: "Evidence") -> None:
     if evidence.baseline:
         print_lines(
             [
-                f"This is B, and A is {evidence.baseline.title}. {compare(evidence.baseline, measured)}"
+                f"This is B, and A is {evidence.baseline.title}.",
+                str(compare(evidence.baseline, measured)),
             ]
         )
     print_lines(evidence.verdict.sentences() if evidence.verdict else ())

@@ -1,5 +1,6 @@
 """The runs that were measured or opened, the one on show, and the one selected step."""
 
+import time
 import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -72,6 +73,9 @@ class QuickProfile(Request):
 
     def run(self, networks: NetworkCache, progress: Progress) -> Profile:
         network = networks.network(self.variant, progress)
+        for _ in range(20):  # The window is drawing the new answer, which would slow a CPU's runs.
+            progress("", None)
+            time.sleep(QUICK_SECONDS / 30)
         return engine.profile(
             network, self.source, seconds=QUICK_SECONDS, limits=False, progress=progress
         )

@@ -53,7 +53,7 @@ class DeviceView(Panel):
             rows = [*(peaks.facts() if peaks else {}).items(), *facts(device).items()]
             rows += [("Extension", name) for name in sorted(device.extensions)]
             self.table.set_table(Table((Column("Property"), Column("Value")), rows))
-            self.table.setColumnWidth(0, 20 * self.fontMetrics().averageCharWidth())
+            self.table.setColumnWidth(0, 32 * self.fontMetrics().averageCharWidth())
             self.problem.setText(device.problem or "")
             self.problem.setVisible(not device.usable)
             self.measure.setEnabled(device.usable and not self._devices.measuring.busy)

@@ -12,21 +12,21 @@ NAMES = sorted(LABELS, reverse=True)
 """Not the model's order, so that only matching by name scores."""
 
 
-def draw(folder, count, seed=0):
+def draw(folder, count, size=SIZE):
     """Each picture's name, with rows of a class's name and corners. Some truths are off."""
     folder.mkdir(parents=True, exist_ok=True)
-    rng, truths = np.random.default_rng(seed), {}
+    rng, truths = np.random.default_rng(0), {}
     for number in range(count):
-        picture, shapes = draw_picture(rng, *SIZE)
+        picture, shapes = draw_picture(rng, *size)
         Image.fromarray(picture).save(folder / (name := f"p{number}.v1.png"))
-        corners = (shapes[:, 1:] + rng.normal(0, 1, (len(shapes), 4))).round().clip(0, SIZE * 2)
+        corners = (shapes[:, 1:] + rng.normal(0, 1, (len(shapes), 4))).round().clip(0, size * 2)
         rows = zip(shapes[:, 0].astype(int), corners.tolist(), strict=True)
         truths[name] = [(LABELS[(kind + (rng.random() < 0.1)) % 4], *box) for kind, box in rows]
     return truths
 
 
-def coco(root, count, crowds=0):
-    truths, annotations = draw(root / "val2017", count), []
+def coco(root, count, crowds=0, size=SIZE):
+    truths, annotations = draw(root / "val2017", count, size), []
     for image, rows in enumerate(truths.values()):
         for name, left, top, right, bottom in rows:
             box = [left, top, right - left, bottom - top]
@@ -35,7 +35,7 @@ def coco(root, count, crowds=0):
                 "category_id": 3 * NAMES.index(name) + 1, "iscrowd": int(len(annotations) < crowds),
             })  # fmt: skip
     images = [
-        {"id": n, "file_name": name, "width": SIZE[0], "height": SIZE[1]}
+        {"id": n, "file_name": name, "width": size[0], "height": size[1]}
         for n, name in enumerate(truths)
     ]
     categories = [{"id": 3 * n + 1, "name": name.title()} for n, name in enumerate(NAMES)]
