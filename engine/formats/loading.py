@@ -22,6 +22,7 @@ from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.formats.settings import (
     Settings,
     configure,
+    states_pixels,
     with_assumed_pixels,
     with_graphs_pixels,
     with_guess,
@@ -149,13 +150,8 @@ class _Loader:
                 model = kind.read(path, size, self.slots, self.progress)
             self.normalised |= not kind.exported or model.head_stated
             model = _with_evidence(model, path, settings) if kind.exported else model
-        self._note_pixels(settings)
+        self.normalised |= states_pixels(settings)
         return configure(model, settings, self.problems)
-
-    def _note_pixels(self, settings: Settings) -> None:
-        self.normalised |= any(
-            settings.get(key) is not None for key in ("scale", "mean", "std", "preset")
-        )
 
     def find_weights(self, model: Model) -> Model:
         if not self.weights and self.slots.items and not example_of(model):
@@ -210,7 +206,7 @@ class _Loader:
             model = with_kernels(model, definition.layers, folder)
         else:
             self.labelled |= "labels" in settings
-            self._note_pixels(settings)
+            self.normalised |= states_pixels(settings)
             model = build_model(definition, folder, size, self.slots)
             model = configure(model, settings, self.problems)
         kernels = tuple(dict.fromkeys(op.file for op in model.graph.custom.values()))

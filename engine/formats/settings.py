@@ -87,9 +87,14 @@ class Settings(TypedDict, total=False):
 def adjust(model: Model, **settings: Unpack[Settings]) -> Model:
     """The same graph with other settings. A new head brings its usual preprocessing first."""
     problems: list[str] = []
-    model = configure(model, settings, problems)
-    refuse(problems + heads.misfits(model))
-    return model
+    changed = configure(model, settings, problems)
+    refuse(problems + heads.misfits(changed))
+    still_assumed = assumes_pixels(model) and not states_pixels(settings)
+    return with_assumed_pixels(changed) if still_assumed and changed.head.kind != "raw" else changed
+
+
+def states_pixels(settings: Settings) -> bool:
+    return any(settings.get(key) is not None for key in (*_NUMBERS, "preset"))
 
 
 def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
@@ -121,10 +126,9 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
     if head.kind == "yolov1" and unstated and not heads.class_count(replace(model, head=head)):
         head = replace(head, cells=replace(head.cells, classes=len(head.labels) or Cells.classes))
     preprocessing, notes = replace(model.preprocessing, **part(Preprocessing)), model.notes
-    if _NUMBERS & given.keys():
-        notes = tuple(note for note in notes if not note.startswith(PIXELS_ASSUMED))
-    if preprocessing != model.preprocessing or _NUMBERS & given.keys():
+    if preprocessing != model.preprocessing or states_pixels(settings):
         notes = tuple(note.partition(_PREPROCESSING_GUESS)[0] for note in notes)
+    notes = tuple(note for note in notes if not note.startswith(PIXELS_ASSUMED))
     return replace(model, preprocessing=preprocessing, head=head, notes=notes)
 
 

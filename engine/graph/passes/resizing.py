@@ -86,7 +86,7 @@ class _Resizer:
             return replace(op, target=self._reshaped(lengths, op.target))
         if isinstance(op, ops.Slice):
             return replace(op, ranges=tuple(map(self._sliced, op.ranges, lengths)))
-        if isinstance(op, ops.Pool) and op.window.size == old[2:]:
+        if isinstance(op, ops.Pool) and op.window.size == old[2:] and not any(op.window.pads):
             return replace(op, window=replace(op.window, size=(new[2], new[3])))
         if isinstance(op, ops.Gather) and op.indices is not None:
             require(old[op.axis] == new[op.axis], "it takes fixed places")
@@ -146,6 +146,8 @@ class _Resizer:
                 joined = isinstance(node.op, ops.Concat) and node.op.axis == array.ndim - back
                 if array.shape[-back] == old != new and not joined:
                     array = self._stretched(array, array.ndim - back, (old, new))
+        if array is graph.constants[name]:
+            self._require_no_table(array)
         if array is not graph.constants[name] or name not in self.names:
             made = self.builder.constant(
                 name, np.ascontiguousarray(array).reshape(array.shape), graph.type(name)
@@ -160,6 +162,14 @@ class _Resizer:
         for side in self.sides if array.size <= SMALL else ():
             holds = np.isclose(array, side).any() or np.isclose(array * side, 1, 2e-3).any()
             require(not holds or side <= 64, f"it holds the side of {side} as a number")
+
+    def _require_no_table(self, array: Array) -> None:
+        """One with a row for each old place would still be looked up without an error."""
+        flattened = {old for old, _ in self.factors}
+        flattened |= {
+            old for (old, _), parts in self.parts.items() if self.factors.keys() & set(parts)
+        }
+        require(flattened.isdisjoint(array.shape), "it has a table with a row for each place")
 
     def _stretched(self, array: Array, axis: int, length: Length) -> Array:
         """A grid of places, strides or anchors, carried on to another length."""
@@ -189,6 +199,7 @@ class _Resizer:
             for name in tail.block.constants.keys() & node.inputs:
                 try:
                     self._require_no_side(tail.block.constants[name])
+                    self._require_no_table(tail.block.constants[name])
                 except ModelError as error:
                     raise ModelError(f"Layer '{node.name}': {error}.") from None
         results = tail([np.zeros(resized.shapes[name], np.float32) for name in resized.outputs])

@@ -153,7 +153,7 @@ def test_a_detector_exports_pictures_yolo_labels_and_coco(window, tmp_path, answ
     for entry, path in (
         ("Annotated", tmp_path),
         ("YOLO", tmp_path),
-        ("COCO", tmp_path / "coco.json"),
+        ("COCO results", tmp_path / "coco.json"),
     ):
         answer_dialog(path)
         command(window, entry).trigger()

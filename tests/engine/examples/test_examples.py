@@ -190,10 +190,9 @@ def test_a_hub_download_can_be_cancelled_and_started_again(server, tmp_path, mon
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", server + "/{filename}")
     monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 2**16)
     (tmp_path / "model.safetensors").write_bytes(bytes(2**20))
-    (tmp_path / "config.json").write_text('{"id2label": {"1": "b", "0": "tabby, tabby cat"}}')
     example = EXAMPLES["resnet18"]
     with pytest.raises(Cancelled):
         example.fetch(cancel_midway)
     assert not any(path.exists() for path in example.files)
     example.fetch(lambda *_: None)
-    assert [path.read_bytes() for path in example.files] == [bytes(2**20), b"tabby\nb"]
+    assert [path.read_bytes() for path in example.files] == [bytes(2**20)]

@@ -41,7 +41,7 @@ def test_files_of_the_models_name_are_found(tmp_path):
     (tmp_path / "net.txt").write_text("a\nb\nc")
     (tmp_path / "labels.txt").write_text("x\ny\nz")
     for source in path, weights, tmp_path:
-        model = engine.load(source)
+        model = engine.load(source, preset="0-1")
         assert (model.files.weights, model.head.labels, model.notes) == (
             (weights,),
             tuple("abc"),
@@ -95,9 +95,9 @@ def test_darknet_weights_find_their_cfg(tmp_path):
 def test_an_onnx_head_is_a_guess_until_it_is_named(tmp_path):
     path = write_onnx(tmp_path, POOLED)
     guessed, named = engine.load(path), engine.load(path, head="classify")
-    assert (
-        "guess" in guessed.notes[0] and named.notes == adjust(guessed, head="classify").notes == ()
-    )
+    assert "guess" in guessed.notes[0] and named.notes == adjust(guessed, head="classify").notes
+    (assumed,) = named.notes
+    assert "a default is assumed" in assumed and not adjust(named, preset="imagenet").notes
     assert guessed.preprocessing == named.preprocessing == usual_preprocessing("classify")
     assert engine.load(path, head="raw").preprocessing == Preprocessing()
 
@@ -105,8 +105,8 @@ def test_an_onnx_head_is_a_guess_until_it_is_named(tmp_path):
 def test_a_note_never_describes_preprocessing_that_was_replaced(tmp_path):
     path = write_onnx(tmp_path, POOLED)
     assert "RGB" in engine.load(path).notes[0]
-    (note,) = engine.load(path, channels="bgr").notes
-    assert "guess" in note and "RGB" not in note
+    guess, assumed = engine.load(path, channels="bgr").notes
+    assert "guess" in guess and "BGR" in assumed and "RGB" not in guess + assumed
 
 
 def test_a_folder_is_not_taken_for_weights(tmp_path):

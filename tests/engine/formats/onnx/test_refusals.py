@@ -36,9 +36,8 @@ def test_every_problem_is_listed_at_once(tmp_path):
     path = save_with_side_file(tmp_path / "net.onnx", text, w=(4,))
     (tmp_path / "net.data").unlink()
     with pytest.raises(engine.Error) as caught:
-        engine.load(path, labels=["one", "two", "three"], input_size=(9, 9))
-    size, side, conv, tan, magic, labels = str(caught.value).splitlines()[1:]
-    assert "fixed at 1x3x4x4x4" in size
+        engine.load(path, labels=["one", "two", "three"])
+    side, conv, tan, magic, labels = str(caught.value).splitlines()[1:]
     assert "net.data is missing" in side
     assert "Conv (1 layer, 'volume'): only 1-D and 2-D" in conv
     assert "Tan (2 layers, first 'a')" in tan
@@ -90,13 +89,6 @@ def test_an_assumed_size_that_does_not_fit_is_named(tmp_path):
     text = "(float[n,3,h,w] x) => (float[n,2] y) { flat = Flatten(x) y = Gemm(flat, k) }"
     with pytest.raises(Refusal, match=r"(?s)take 12 inputs.*224x224 is assumed"):
         read_onnx(save(tmp_path, text, k=(12, 2)))
-
-
-def test_a_fixed_size_cannot_change(tmp_path):
-    path = save(tmp_path, RELU)
-    assert read_onnx(path, (8, 8)).graph.input_shape == (1, 3, 8, 8)
-    with pytest.raises(Refusal, match="fixed at 1x3x8x8, so it cannot take 16x8"):
-        read_onnx(path, (16, 8))
 
 
 @pytest.mark.parametrize(

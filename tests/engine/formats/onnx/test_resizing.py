@@ -139,3 +139,10 @@ def test_real_exports(device, shared, tmp_path, name, size):
         return Path(tmp_path, f"{name}.onnx").rename(tmp_path / f"{width}x{height}.onnx")
 
     assert error_on(device, trained or export(640, 640), export(*size), size) < 1e-4
+
+
+def test_a_padded_pool_stays_as_it_is_and_a_table_of_anchors_is_refused(shared):
+    model = engine.load(shared("onnx/yolox-nano/yolox_nano.onnx"), input_size=(320, 256))
+    assert list(model.graph.results.values()) == [(1, 1680, 85)]
+    with pytest.raises(ModelError, match="a row for each place"):
+        engine.load(shared("onnx/deimv2-atto/deimv2_hgnetv2_atto_coco.onnx"), input_size=(256, 256))
