@@ -3,6 +3,7 @@
 import importlib.util
 import io
 import os
+import sys
 import zipfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
@@ -93,6 +94,7 @@ def _onnx_runtime(proto: Any) -> tuple[str, Callable[[dict[str, Array]], Any]]:
 
 
 def _openvino(proto: Any) -> tuple[str, Callable[[dict[str, Array]], Any]]:
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # No reports.
     import openvino
 
     core = openvino.Core()
