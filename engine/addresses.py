@@ -3,8 +3,9 @@
 import re
 from urllib.parse import quote, unquote
 
-_LIVE = re.compile(r"(?i)camera:\d{1,3}$|(rtsps?|rtmps?|https?|udp|tcp|rtp|srt)://.")
-_LOGIN = re.compile(r"(?i)\b((?:rtsps?|rtmps?|https?|udp|tcp|rtp|srt):[/\\]{1,2})\S*@")
+_SCHEME = "(?:rtsps?|rtmps?|https?|udp|tcp|rtp|srt)"
+_LIVE = re.compile(rf"(?i)camera:\d{{1,3}}$|{_SCHEME}://.")
+_LOGIN = re.compile(rf"(?i)\b({_SCHEME}:[/\\]{{1,2}})\S*@")
 _SECRET = re.compile(r"(?i)(?<=[?&;_/])(\w*(?:pass|pwd|token|key|secret|auth|sig)\w*=)[^&\s]+")
 
 

@@ -37,7 +37,7 @@ def compare(
 
     if fail_above is not None and not math.isfinite(fail_above):
         raise InputError(f"--fail-above takes a percentage, such as 10, not {fail_above}.")
-    if report and not report.suffix.lower().startswith(".htm"):
+    if report and not reports.is_page(report):
         raise InputError(f"compare's --report is a page, so its name ends in .html: {report}")
     Originals([a, *others]).check([(chart, charts.CHART), (report, reports.REPORT)], overwrite)
     read = [analysis.read_report(path) for path in (a, *others)]

@@ -74,7 +74,7 @@ def evaluate(
     with options.compile(model, pixels=takes_pixels(model)) as network, progress_bar() as progress:
         result = engine.evaluate(network, found, limit=limit, progress=progress)
         pictures = [Source(item.path) for item in found.sampled(4).items]
-        has_page = any(file.suffix.lower().startswith(".htm") for file in files)
+        has_page = any(map(reports.is_page, files))
         evidence = Evidence(sample_results(network, pictures) if has_page else ())
     profile, score = replace(result.profile, target_ms=target), result.scored.score
     write = partial(reports.write_report, profile, overwrite=overwrite, evidence=evidence)

@@ -79,7 +79,7 @@ def profile(
         if attempt:
             measured = replace(measured, tried=_try(options, network, measured, sources, progress))
         verdict = engine.verify(network, given, progress=progress) if verify else None
-        has_page = any(path.suffix.lower().startswith(".htm") for path, _, _ in exports)
+        has_page = any(reports.is_page(path) for path, _, _ in exports)
         evidence = Evidence(sample_results(network, sources) if has_page else (), verdict, earlier)
     extras = {reports.REPORT: {"evidence": evidence}}
     status = save_all(

@@ -91,6 +91,9 @@ class ActiveVariant(QObject):
         ready = self._models.model and self._devices.current
         return bool(ready and not self.variant and not self._building.busy)
 
+    def is_at(self, setup: Setup | None) -> bool:
+        return bool(setup and self.setup and setup.key == self.setup.key)
+
     def channel(self, quiet: bool = False) -> Channel:
         """A line to the OpenCL thread. It is cancelled when the variant changes.
 

@@ -171,8 +171,7 @@ class Contrast(QObject):
 
     def _on_variant(self) -> None:
         self.stop_searching()
-        ours, theirs = self._active.setup, self.run and self.run.setup
-        if ours and theirs and ours.key == theirs.key:
+        if self.run and self._active.is_at(self.run.setup):
             self.choose(None)
 
     def _ask(self) -> None:

@@ -132,9 +132,9 @@ class Evaluating(QObject):
             if self.dataset and self.dataset.name in names
             else "".join(names[-1:])
         )
-        newest = {run.setup.key if run.setup else run.id: run for run, of in scored if of == name}
+        newest = {run.variant_key: run for run, of in scored if of == name}
         pinned = self._profiles.baseline
-        first = pinned and (pinned.setup.key if pinned.setup else pinned.id)
+        first = pinned and pinned.variant_key
         return [newest[key] for key in sorted(newest, key=lambda key: key != first)]
 
     @property
@@ -142,9 +142,7 @@ class Evaluating(QObject):
         """The open model's variants that have no score on the data set, the oldest first."""
         name = self.dataset.name if self.dataset else None
         done = {
-            r.setup.key
-            for r in self.runs
-            if r.setup and r.profile.score and r.profile.score.dataset == name
+            r.variant_key for r in self.runs if r.profile.score and r.profile.score.dataset == name
         }
         own = self._active.setup.recipe.source if self._active.setup else None
         runs = (r for r in self._profiles.runs if r.setup and r.setup.recipe.source == own)

@@ -106,6 +106,11 @@ class Run:
     def title(self) -> str:
         return f"{self.number}. {self.name or variant_name(self.profile)}"
 
+    @property
+    def variant_key(self) -> str:
+        """A report is a variant of its own."""
+        return self.setup.key if self.setup else self.id
+
     @cached_property
     def kind(self) -> object:
         """Runs of one kind measure the same thing."""

@@ -113,25 +113,23 @@ class Files(QObject):
 
     def save_decision(self) -> None:
         """In detail it is of the current variant, if that has a score."""
-        runs, own = self._session.evaluating.runs, self._session.active.setup
-        ours = (run for run in runs if own and run.setup and run.setup.key == own.key)
+        runs = self._session.evaluating.runs
+        ours = (run for run in runs if self._session.active.is_at(run.setup))
         self._save_page(next(ours, runs[-1]), "variants")
 
     def _save_page(self, run: Run, name: str) -> None:
         """Only the current variant's has predictions and a verdict."""
-        session, profiles, own = self._session, self._session.profiles, self._session.active.setup
+        session, profiles = self._session, self._session.profiles
         if not (path := self._ask_save("Save the report", name, {"HTML": ".html"})):
             return
         pinned, scored, profile = profiles.baseline, session.evaluating.runs, profiles.aimed(run)
-        twin = next(
-            (r for r in scored if r.setup and run.setup and r.setup.key == run.setup.key), run
-        )
+        twin = next((r for r in scored if r.variant_key == run.variant_key), run)
         profile = replace(profile, score=profile.score or twin.profile.score)
         evidence = Evidence(
             baseline=pinned.profile if pinned and pinned is not run else None,
             variants=[profiles.aimed(each) for each in scored] if twin in scored else (),
         )
-        if own and run.setup and own.key == run.setup.key:
+        if session.active.is_at(run.setup):
             evidence = replace(evidence, verdict=session.verification.verdict)
             session.exports.save_page(profile, evidence, path)
         else:

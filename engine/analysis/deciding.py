@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import astuple
 
 from engine.analysis.profile import Profile
-from engine.analysis.tables import Cell, Column, Table
+from engine.analysis.tables import Cell, Column, Table, target_mark
 from engine.graph.ops import show
 from engine.vision.metrics.score import METRICS, Score
 from engine.wording import counted, duration
@@ -58,8 +58,8 @@ def decision_table(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Ta
         rows.append((
             number + 1, name, score.metrics.get(metric) if score else None,
             *(_against(score, first.score) if number else (None, None, None)),
-            1000 / profile.images_per_s, profile.images_per_s / first.images_per_s,
-            {True: "✓ pass", False: "✗ fail", None: None}[profile.meets_target],
+            profile.image_ms, profile.images_per_s / first.images_per_s,
+            target_mark(profile),
             sum(astuple(profile.memory)) / 1e6, size and size / 1e6,
         ))  # fmt: skip
     return Table(columns, rows).filled()
@@ -93,7 +93,7 @@ def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str
         ] * unpaired
 
     def about(n: int) -> str:
-        time = duration(1000 / profiles[n].images_per_s)
+        time = duration(profiles[n].image_ms)
         return f"{n + 1} ({names[n]}), at {time} and {scores[n].value:.3f}"
 
     said = []

@@ -136,7 +136,7 @@ def scoring(network: Network, dataset: Dataset) -> Generator[float, None, Scored
     score = Score(
         dataset.name, hashlib.sha256(b"".join(seen)).hexdigest(), done, tally.metrics,
         tally.classes, tally.left_out, tally.best[0], tally.best[1], matching.unmatched,
-        len(problems),        tuple(problems[:MOST_PROBLEMS]), (*dataset.notes, *matching.notes),
+        len(problems), tuple(problems[:MOST_PROBLEMS]), (*dataset.notes, *matching.notes),
         _doubts(model, tally),
     )  # fmt: skip
     return Scored(score, tally, scorer)

@@ -41,7 +41,8 @@ def start_runtime(name: str, model: Model, wanted: Collection[str]) -> tuple[str
         )
     proto = _exposing(file, wanted)
     try:
-        version, run = (_onnx_runtime if name == "onnxruntime" else _openvino)(proto)
+        start = start_onnx_runtime if name == "onnxruntime" else _start_openvino
+        version, run = start(proto.SerializeToString())
     except Exception as error:  # Each has errors of its own, with no common base.
         raise ModelError(f"{title} cannot open {file.name}: {error}") from error
 
@@ -81,23 +82,22 @@ def _exposing(file: Path, wanted: Collection[str]) -> Any:
     return proto
 
 
-def _onnx_runtime(proto: Any) -> tuple[str, Callable[[dict[str, Array]], Any]]:
+def start_onnx_runtime(data: bytes) -> tuple[str, Callable[[dict[str, Array]], Any]]:
+    """Its version, and how to run an ONNX file's bytes on the CPU."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(
-        proto.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
+    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
     return onnxruntime.__version__, lambda inputs: session.run(None, inputs)
 
 
-def _openvino(proto: Any) -> tuple[str, Callable[[dict[str, Array]], Any]]:
+def _start_openvino(data: bytes) -> tuple[str, Callable[[dict[str, Array]], Any]]:
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # No reports.
     import openvino
 
     core = openvino.Core()
-    read = core.read_model(io.BytesIO(proto.SerializeToString()))
+    read = core.read_model(io.BytesIO(data))
     compiled = core.compile_model(read, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     return openvino.__version__.partition("-")[0], lambda inputs: compiled(inputs).to_tuple()

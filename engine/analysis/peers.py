@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from engine.analysis.oracles import start_onnx_runtime
 from engine.errors import ModelError
 from engine.graph import Graph
 from engine.graph.ops import Array
@@ -71,13 +72,5 @@ def _start_opencv(data: bytes, graph: Graph) -> tuple[str, Run]:
 
 
 def _start_onnx_runtime(data: bytes, graph: Graph) -> tuple[str, Run]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
-
-    def run(arrays: Sequence[Array]) -> Sequence[Array]:
-        return session.run(None, dict(zip(graph.inputs, arrays, strict=True)))
-
-    return onnxruntime.__version__, run
+    version, run = start_onnx_runtime(data)
+    return version, lambda arrays: run(dict(zip(graph.inputs, arrays, strict=True)))

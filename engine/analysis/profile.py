@@ -295,6 +295,10 @@ class Profile:
         return 1000 * self.options.batch / self.latency_ms.median
 
     @property
+    def image_ms(self) -> float:
+        return self.latency_ms.median / self.options.batch
+
+    @property
     def meets_target(self) -> bool | None:
         return self.latency_ms.median <= self.target_ms if self.target_ms else None
 

@@ -119,6 +119,10 @@ def kinds_table(profile: Profile) -> Table:
     return Table((KIND, Column("Steps", "d"), MS, SHARE, MFLOP), rows)
 
 
+def target_mark(profile: Profile) -> Cell:
+    return {True: "✓ pass", False: "✗ fail", None: None}[profile.meets_target]
+
+
 def blocks_table(profile: Profile, groups: Sequence[Group]) -> Table:
     """The totals of blocks of a tree of this profile."""
     rooms, rows = headroom(profile), []

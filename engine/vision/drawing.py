@@ -7,8 +7,20 @@ from PIL import Image, ImageDraw, ImageFont
 
 from engine.colours import ink_on
 from engine.graph.ops import Array
+from engine.model import Selection
 from engine.vision.figures import Colour, Figure, Legend, Outline, caption_place
 from engine.vision.placement import Box
+from engine.vision.results import Result
+
+
+def drawn(result: Result, selection: Selection) -> Image.Image | None:
+    """As the window shows it: its picture, or a filter's output, with what was found."""
+    if not result.sample or (picture := result.sample.picture) is None:
+        return None
+    if not (prediction := result.prediction):
+        return Image.fromarray(picture)
+    figures = prediction.figures(result.findings(selection))
+    return annotate(prediction.pictures().get("filtered", picture), figures)
 
 
 def annotate(picture: Array, figures: Sequence[Figure]) -> Image.Image:

@@ -5,7 +5,6 @@ import os
 import threading
 from contextlib import closing
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any
 
 from engine.addresses import shown, split_login, with_login
@@ -24,8 +23,6 @@ RETRY_S = 0.5
 class Frame:
     number: int
     """Counts every frame that arrived, also those that nobody took."""
-    seconds: float
-    """When it arrived, by `time.monotonic`."""
     pixels: Array
 
 
@@ -53,9 +50,7 @@ class Feed:
             frame = fresh()
         if self._failure:
             raise InputError(self._failure)
-        return frame and Frame(
-            frame.number, frame.seconds, cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2RGB)
-        )
+        return frame and Frame(frame.number, cv2.cvtColor(frame.pixels, cv2.COLOR_BGR2RGB))
 
     def close(self) -> None:
         self._closed.set()
@@ -102,7 +97,7 @@ class Feed:
                 log.warning("%s is back.", self.name)
             with self._changed:
                 number = self._newest.number + 1 if self._newest else 0
-                self._newest = Frame(number, monotonic(), pixels)
+                self._newest = Frame(number, pixels)
                 self._changed.notify_all()
         if not self._newest:
             raise InputError(

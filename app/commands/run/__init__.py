@@ -1,5 +1,6 @@
 """`layerscope run`: predictions for pictures, videos and tensors."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -69,6 +70,6 @@ def run(
         (annotated, exports.ANNOTATED),
     )
     files = [(path, export) for path, export in asked if path]
-    saving = Saving(files, outputs, pictures, video, given, overwrite)
     layers = tuple(dict.fromkeys(layer or ()))
-    return run_inputs(options, inputs, layers, saving, limit, as_json=json, accuracy=accuracy)
+    with closing(Saving(files, outputs, pictures, video, given, overwrite)) as saving:
+        return run_inputs(options, inputs, layers, saving, limit, as_json=json, accuracy=accuracy)

@@ -49,21 +49,7 @@ def run_inputs(
         raise ModelError(f"{model.name} needs --head, for the reason above.")
     if accuracy:
         _check_accuracy(model, sources)
-    with closing(saving):
-        saving.prepare(model, sources, layers)
-        return _run(options, model, sources, layers, saving, limit, as_json, accuracy)
-
-
-def _run(
-    options: ModelOptions,
-    model: Model,
-    sources: Sequence[Source],
-    layers: tuple[str, ...],
-    saving: Saving,
-    limit: int | None,
-    as_json: bool,
-    accuracy: bool,
-) -> int:
+    saving.prepare(model, sources, layers)
     selection, live = saving.selection(), sources[-1].kind == "live"
     kept: list[Result] = []
     done = failed = 0

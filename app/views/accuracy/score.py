@@ -39,8 +39,8 @@ class ScoreView(ScorePanel):
         self.table.row_picked.connect(lambda n: self._show_class(str(self.table.rows[n][0])))
 
     def draw(self, scored: Scored) -> None:
-        self.table.set_table(classes_table(scored.score))
-        self.table.sort_descending(classes_table(scored.score).columns[1].title)
+        self.table.set_table(table := classes_table(scored.score))
+        self.table.sort_descending(table.columns[1].title)
         self._show_class("")
 
     def _show_class(self, name: str) -> None:

@@ -34,7 +34,7 @@ class TradeChart(Chart):
     def draw(self, profiles: list[Profile]) -> None:
         scores = [profile.score for profile in profiles if profile.score]
         self.points = np.array(
-            [(1000 / p.images_per_s, s.value) for p, s in zip(profiles, scores, strict=True)]
+            [(p.image_ms, s.value) for p, s in zip(profiles, scores, strict=True)]
         )
         margins = np.array([0, *(score.margin(scores[0]) or 0 for score in scores[1:])])
         (times, values), target_ms = self.points.T, profiles[0].target_ms
@@ -122,9 +122,9 @@ class VariantsView(Panel):
         self.show_content()
 
     def _pick(self, row: int) -> None:
-        self._picked, setup, own = row, self._runs[row].setup, self._session.active.setup
+        self._picked, setup = row, self._runs[row].setup
         self.table.select_row(row)
-        self.use.setEnabled(bool(setup and not (own and own.key == setup.key)))
+        self.use.setEnabled(bool(setup and not self._session.active.is_at(setup)))
 
     def _use(self) -> None:
         if setup := self._runs[self._picked].setup:

@@ -49,8 +49,8 @@ class ContrastBar(QFrame):
 
     def _refresh(self) -> None:
         session, contrast = self._session, self._contrast
-        own = contrast.run.setup.key if contrast.run and contrast.run.setup else None
-        others = [r for r in session.profiles.variants if r.setup and r.setup.key != own]
+        own = contrast.run and contrast.run.variant_key
+        others = [r for r in session.profiles.variants if r.variant_key != own]
         runs = [contrast.run, *others] if contrast.run else others
         self.setVisible(bool(runs))
         if not self.choice.view().isVisible():

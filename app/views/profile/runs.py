@@ -134,7 +134,6 @@ class RunsView(Panel):
         self.list.set_table(Table(COLUMNS, rows).filled())
 
     def _offer_commands(self, run: Run | None) -> None:
-        own = self._session.active.setup
         self.name.setEnabled(run is not None)
         if not self.name.isModified():
             self.name.setText(run.name if run else "")
@@ -142,7 +141,7 @@ class RunsView(Panel):
         for command in self.pin, self.remove:
             command.setEnabled(run is not None)
         self.pin.setChecked(run is not None and run is self._profiles.baseline)
-        self.use.setEnabled(bool(run and run.setup and not (own and own.key == run.setup.key)))
+        self.use.setEnabled(bool(run and run.setup and not self._session.active.is_at(run.setup)))
 
     def _choose_pair(self, shown: Run | None) -> None:
         """The run on show against the baseline, or else against the one before it."""
@@ -217,12 +216,11 @@ class RunsView(Panel):
 
 
 def _row(run: Run, profile: Profile, baseline: Run | None) -> tuple[Cell, ...]:
-    verdicts = {True: "✓ pass", False: "✗ fail", None: ""}
     change = 100 * (baseline.profile.images_per_s / profile.images_per_s - 1) if baseline else None
     return (
         run.number, " ".join([run.name, "(baseline)" * (run is baseline)]).strip(),
         profile.model.name, show(profile.model.size), str(profile.options),
-        profile.latency_ms.median, verdicts[profile.meets_target],
+        profile.latency_ms.median, tables.target_mark(profile),
         None if run is baseline else change, profile.device.platform, profile.device.name,
         run.origin, profile.created[:19].replace("T", " "),
     )  # fmt: skip

@@ -8,17 +8,22 @@ from engine.analysis.reports.page import Evidence, write_page
 from engine.analysis.reports.trace import TRACE, write_trace
 from engine.overwriting import FileKind, marked
 
-__all__ = ["REPORT", "TRACE", "Evidence", "read_report", "write_report", "write_trace"]
+__all__ = ["REPORT", "TRACE", "Evidence", "is_page", "read_report", "write_report", "write_trace"]
 
 _DATA = {".json": write_json, ".csv": write_sheet}
+_PAGES = ".htm", ".html"
 REPORT = FileKind(
     "a report",
-    (*_DATA, ".htm", ".html"),
+    (*_DATA, *_PAGES),
     marked(
         rb'\{\s*"format": \d+,.*"latency_ms"|\xef\xbb\xbf(Number,Step|Class),[^\n]*Model hash'
         rb"|\s*<!doctype html>.* - Layerscope profile</title>"
     ),
 )
+
+
+def is_page(path: Path) -> bool:
+    return path.suffix.lower() in _PAGES
 
 
 def write_report(

@@ -151,7 +151,7 @@ def draw_decision(axes: "Axes", profiles: Sequence[Profile]) -> None:
     """Accuracy against latency. A bar is the interval of the change from the first."""
     scored = [(n, p, p.score) for n, p in enumerate(profiles, 1) if p.score]
     for number, profile, score in scored:
-        ms, margin = 1000 / profile.images_per_s, score.margin(scored[0][2])
+        ms, margin = profile.image_ms, score.margin(scored[0][2])
         axes.errorbar(
             ms, score.value, margin if number > 1 else None, fmt="o", color=BLUE, capsize=3
         )

@@ -19,7 +19,7 @@ from engine.analysis.grouping import tree_of
 from engine.analysis.profile import Profile
 from engine.analysis.reports.charts import PROFILE_CHARTS, draw_comparison, draw_decision, render
 from engine.analysis.verdict import Verdict
-from engine.vision.drawing import annotate
+from engine.vision.drawing import drawn
 from engine.vision.results import Result
 from engine.wording import duration, rate
 
@@ -102,10 +102,8 @@ def _fill(path: Path, charts: dict[str, bytes], **values: Any) -> None:
 def _samples(results: Sequence[Result]) -> Iterator[tuple[str, str]]:
     """A caption and a JPEG file for each."""
     for result in results:
-        if result.prediction and result.sample and result.sample.picture is not None:
+        if result.prediction and (image := drawn(result, result.selection)):
             found, file = result.findings(result.selection), io.BytesIO()
-            picture = result.prediction.pictures().get("filtered", result.sample.picture)
-            image = annotate(picture, result.prediction.figures(found))
             image.thumbnail((SAMPLE_PX, SAMPLE_PX))
             image.save(file, "JPEG", quality=85)
             said = ", ".join(finding.caption for finding in found[:5]) + ", …" * (len(found) > 5)

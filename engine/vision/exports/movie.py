@@ -12,7 +12,7 @@ from engine.errors import InputError, OutputError
 from engine.graph.ops import Array
 from engine.model import Selection
 from engine.overwriting import FileKind
-from engine.vision.drawing import annotate
+from engine.vision.drawing import drawn
 from engine.vision.results import Result
 from engine.vision.video import Video, quiet_opencv
 
@@ -49,12 +49,9 @@ class Movie:
     def add(self, result: Result, selection: Selection, seconds: float | None = None) -> None:
         """`seconds` is when a live frame was shown, by `time.monotonic`. None is now."""
         cv2, source, seconds = quiet_opencv(), result.source, seconds or monotonic()
-        if not (result.sample and result.sample.picture is not None):
+        if (image := drawn(result, selection)) is None:
             return
-        prediction, picture = result.prediction, result.sample.picture
-        figures = prediction.figures(result.findings(selection)) if prediction else []
-        picture = prediction.pictures().get("filtered", picture) if prediction else picture
-        frame = cv2.cvtColor(np.asarray(annotate(picture, figures)), cv2.COLOR_RGB2BGR)
+        frame = cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR)
         if self._last is None:
             self._open(result, frame)
             self._last, self._zero_s = frame, seconds
