@@ -55,6 +55,7 @@ def test_a_batch_that_cannot_fit_is_refused(device, batch, said):
     arguments = "profile", "parking-mobilenet", "--batch", batch, "--device", device.key
     done = python("-c", LIMITED.format("RLIMIT_AS", size=5_000_000_000), *arguments)
     assert done.returncode in (2, 3) and said in done.stderr, done.stderr
+    assert "smaller batch" in done.stderr, done.stderr
 
 
 def test_a_forked_child_is_told_to_use_spawn_and_an_open_network_ends_quietly(run):

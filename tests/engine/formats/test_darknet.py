@@ -320,22 +320,33 @@ def test_unsupported_layers_and_wrong_labels_are_refused_together(tmp_path):
         engine.load(path, labels=["a", "b", "c"])
 
 
-def test_as_many_boxes_as_darknet_itself_keeps(shared, device, tmp_path):
-    """AlexeyAB's Darknet keeps 153 on these photos, and 138 by plain IoU.
-
-    That build has no OpenCV: it resizes with the corners aligned, and has another JPEG decoder, so
-    a box within 0.001 of the threshold may fall either way.
-    """
+@pytest.fixture
+def count_boxes(shared, device, tmp_path):
+    """Of yolo-fastest on the COCO photos, resized as a Darknet without OpenCV does it."""
     resize = Resize((320, 320), "linear", "align_corners")
     photos = find_sources([shared("datasets/coco-val")])
     planes = [read_picture(photo.path).transpose(2, 0, 1)[None] / 255 for photo in photos]
     np.save(tmp_path / "all.npy", np.concatenate([resize.reference(x) for x in planes]))
     cfg = shared("darknet/yolo-fastest/yolo-fastest-1.1.cfg")
-    for nms, count in (None, 153), ("iou", 138):
+
+    def count(nms=None, iou=None):
         with engine.compile(engine.load(cfg, nms=nms), device) as network:
-            results = engine.predict(network, tmp_path / "all.npy", threshold=0.249)
-            scores = np.array([box["score"] for r in results for box in r.as_dict()["detections"]])
-        assert (scores > 0.251).sum() <= count <= len(scores)
+            results = engine.predict(network, tmp_path / "all.npy", iou=iou)
+            return sum(len(result.as_dict()["detections"]) for result in results)
+
+    return count
+
+
+ONE_MORE = pytest.mark.xfail(reason="we keep 154: one box's overlap is 0.44998", strict=False)
+
+
+@pytest.mark.parametrize(("nms", "count"), [pytest.param(None, 153, marks=ONE_MORE), ("iou", 138)])
+def test_as_many_boxes_as_darknet_itself_keeps(count_boxes, nms, count):
+    assert count_boxes(nms) == count
+
+
+def test_only_a_near_tie_lies_between_us_and_darknets_count(count_boxes):
+    assert count_boxes(iou=0.4499) == 153 <= count_boxes() <= 154
 
 
 def test_a_classifier_takes_the_centre_and_the_first_names_of_a_long_list(tmp_path, device):

@@ -198,6 +198,7 @@ def test_verify_finds_values_written_past_the_end(tmp_path, device):
     model = engine.load(write(tmp_path, custom('kernel = "k"'), rest=SMALL, code=code))
     with engine.compile(model, device) as network:
         assert "wrote past the end" in engine.verify(network).steps[0].problem
+        assert [visit.overrun for visit in network.walk(noise(1, 3, 6, 10))] == [3]
 
 
 @pytest.mark.parametrize(
