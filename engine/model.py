@@ -13,7 +13,7 @@ Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
 Preset = Literal["imagenet", "0-1", "signed", "0-255", "caffe", "caffe-scaled", "clip"]
 Channels = Literal["rgb", "bgr", "gray"]
 HeadKind = Literal[
-    "classify", "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes", "boxes-scores", "raw"
+    "classify", "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes", "boxes-scores", "ssd", "raw"
 ]
 BoxUnits = Literal["pixels", "shares"]
 BoxFormat = Literal["corners", "corners-yx", "centres"]
@@ -101,6 +101,8 @@ class Head:
     """For `diou`: the power of the distance between two boxes' centres."""
     label_ids: tuple[str, ...] = ()
     """Another name for each class, such as its WordNet id."""
+    classes: int | None = None
+    """For `ssd`: how many its file's last layer tells apart, which no output's shape shows."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from engine.errors import ModelError
 from engine.formats import labels, weights
+from engine.formats.identify import is_other_xml
 from engine.formats.registry import (
     DARKNET,
     DEFINITION,
@@ -46,7 +47,7 @@ def neighbours(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 def models_in(folder: Path) -> list[Path]:
     """Of a Hugging Face folder, the one that is not quantised."""
-    models = [path for path in neighbours(folder, MODELS) if path.name not in _NOT_MODELS]
+    models = [path for path in neighbours(folder, MODELS) if not (path.name in _NOT_MODELS or is_other_xml(path))]
     if os.path.isfile(folder / "config.json"):
         models = models or neighbours(folder / "onnx", MODELS)
         return [path for path in models if path.name == "model.onnx"] or models

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from engine.errors import ModelError
@@ -15,11 +15,8 @@ _PYTORCH = (
     "its state_dict as .safetensors or a flat .bin to go with a definition"
 )
 _TENSORFLOW = (
-    "a TensorFlow model. Convert it to ONNX with `python -m tf2onnx.convert` and open that"
-)
-_OPENVINO = (
-    "part of an OpenVINO model (.xml with .bin). Open the ONNX file that it was converted from, "
-    "or export the original model to ONNX or as a flat .bin"
+    "a TensorFlow model. Convert it to TFLite, or to ONNX with `python -m tf2onnx.convert`"
+    ", and open that"
 )
 _SNPE = (
     "a Qualcomm SNPE model (.dlc). Open the ONNX file that it was converted from, "
@@ -31,16 +28,15 @@ _BY_CONTENT = {
     rb"(?i)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*|<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)": (
         "an HTML page, not the file itself. Download it again from the site's raw or download link"
     ),
-    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<net\s": _OPENVINO,
     rb"PK\x03\x04.*data\.pkl|\x80[\x02-\x05](\x95.{8})?\x8a\x0al\xfc\x9cF": _PYTORCH,
     rb"PK\x03\x04.*dlc\.metadata": _SNPE,
-    rb"\x89HDF\r\n|.{4}TFL3|\x0a.{1,4}\x0a.{1,80}\x12\x0bPlaceholder": _TENSORFLOW,
+    rb"\x89HDF\r\n|\x0a.{1,4}\x0a.{1,80}\x12\x0bPlaceholder": _TENSORFLOW,
     rb"\s*node\s*\{\s*name:": _TENSORFLOW,
 }
+_MISNAMED = {rb".{4}TFL3": (".tflite", "a TFLite model"), rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<net\s": (".xml", "an OpenVINO model")}
 _BY_SUFFIX = {
     **dict.fromkeys((".pt", ".pth", ".ckpt", ".torchscript", ".pt2"), _PYTORCH),
-    **dict.fromkeys((".pb", ".h5", ".hdf5", ".keras", ".tflite"), _TENSORFLOW),
-    ".xml": _OPENVINO,
+    **dict.fromkeys((".pb", ".h5", ".hdf5", ".keras"), _TENSORFLOW),
     ".dlc": _SNPE,
 }
 
@@ -56,9 +52,17 @@ def impostor(path: Path) -> str | None:
         return f"{path.name} is empty. If it was downloaded or copied, that did not finish."
     known = (what for pattern, what in _BY_CONTENT.items() if re.match(pattern, start, re.DOTALL))
     what = next(known, _BY_SUFFIX.get(path.suffix.lower()))
-    if not what and path.suffix.lower() == ".bin" and path.with_suffix(".xml").is_file():
-        what = _OPENVINO
+    for pattern, (suffix, model) in _MISNAMED.items():
+        if not what and path.suffix.lower() != suffix and re.match(pattern, start, re.DOTALL):
+            what = f"{model}. Give it the suffix {suffix}"
     return what and f"{path.name} is {what}."
+
+
+def is_other_xml(path: Path) -> bool:
+    """A folder may hold annotations beside a model."""
+    with suppress(OSError), path.open("rb") as file:
+        return path.suffix.lower() == ".xml" and b"<net" not in file.read(1024).replace(b"\0", b"")
+    return False
 
 
 def require_genuine(path: Path) -> None:

@@ -9,7 +9,7 @@ from engine.examples import EXAMPLES, match_example
 from engine.formats import beside
 from engine.formats.fetching import fetch, how_to_export, is_hub_name
 from engine.formats.identify import require_genuine
-from engine.formats.registry import DEFINITION, format_for_weights
+from engine.formats.registry import DEFINITION, format_for_weights, owner_of_side_file
 from engine.progress import Progress
 from engine.wording import suggest
 
@@ -36,6 +36,8 @@ def locate(path: Path, progress: Progress) -> Located:
         if len(models) != 1:
             raise ModelError(f"The folder {path} holds {len(models)} models. Name one file.")
         return Located(models[0])
+    if owner := owner_of_side_file(path):
+        return Located(owner)
     return _owner(path.absolute()) if format_for_weights(path) else Located(path)
 
 

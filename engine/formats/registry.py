@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from engine.formats.identify import is_other_xml
 from engine.formats.weights import NAMED
 from engine.formats.weights.slots import Slots
 from engine.graph.ops import Size
@@ -37,9 +38,27 @@ def _onnx(path: Path, size: Size | None, slots: Slots, progress: Progress) -> Mo
     return read_onnx(path, size, progress)
 
 
+def _tflite(path: Path, size: Size | None, slots: Slots, progress: Progress) -> Model:
+    from engine.formats.tflite import read_tflite
+
+    return read_tflite(path, size, progress)
+
+
+def _openvino(path: Path, size: Size | None, slots: Slots, progress: Progress) -> Model:
+    from engine.formats.openvino import read_openvino
+
+    return read_openvino(path, size, progress)
+
+
 DEFINITION = Format(".toml", None, (".bin", *NAMED), exported=False)
 DARKNET = Format(".cfg", _darknet, (".weights",), exported=False)
-FORMATS = (DEFINITION, DARKNET, Format(".onnx", _onnx, side_files=(".data", ".onnx_data")))
+FORMATS = (
+    DEFINITION,
+    DARKNET,
+    Format(".onnx", _onnx, side_files=(".data", ".onnx_data")),
+    Format(".tflite", _tflite),
+    Format(".xml", _openvino, side_files=(".bin",)),
+)
 MODELS = tuple(each.suffix for each in FORMATS)
 WEIGHTS = tuple(suffix for each in FORMATS for suffix in each.weights)
 
@@ -52,12 +71,14 @@ def format_for_weights(path: Path) -> Format | None:
     return next((each for each in FORMATS if path.suffix.lower() in each.weights), None)
 
 
-def is_side_file(path: Path) -> bool:
-    return any(
-        path.suffix.lower() in each.side_files
-        and (each.suffix in path.name or path.with_suffix(each.suffix).is_file())
-        for each in FORMATS
-    )
+def owner_of_side_file(path: Path) -> Path | None:
+    """The model that reads this file by itself."""
+    for each in (each for each in FORMATS if path.suffix.lower() in each.side_files):
+        if each.suffix in path.name:
+            return path.with_name(path.name.partition(each.suffix)[0] + each.suffix)
+        if path.with_suffix(each.suffix).is_file() and not is_other_xml(path.with_suffix(each.suffix)):
+            return path.with_suffix(each.suffix)
+    return None
 
 
 def model_suffixes(definitions: bool = True) -> str:

@@ -144,7 +144,9 @@ def with_labels(model: Model, labels: Path | str | Sequence[str]) -> Model:
     elif isinstance(labels, Path | str):
         count, file = heads.class_count(model), Path(labels).absolute()
         names, ids = read_labels(labels, count)
-        if count and len(names) > count and model.takes_first_labels:
+        if model.head.kind == "ssd" and count and len(names) == count + 1:
+            names, ids = names[1:], ids[1:]  # The background is no class of its own.
+        elif count and len(names) > count and model.takes_first_labels:
             notes += (
                 f"The first {count:,} of {file.name}'s {len(names):,} labels are used, as "
                 "Darknet does.",

@@ -12,7 +12,7 @@ from engine.formats import beside, labels
 from engine.formats.fetching import is_hub_name
 from engine.formats.identify import reading, require_genuine
 from engine.formats.problems import collecting
-from engine.formats.registry import DEFINITION, WEIGHTS, format_for_weights, format_of, is_side_file
+from engine.formats.registry import DEFINITION, WEIGHTS, format_for_weights, format_of, owner_of_side_file
 from engine.vision.datasets.finding import is_annotation
 from engine.vision.sources import PICTURES, VIDEOS, is_input_list, kind_of
 
@@ -62,8 +62,8 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
         return models + [("inputs", path)] * bool(pictured)
     if format_of(path):
         return [("models", path)]
-    if is_side_file(path):
-        return []
+    if owner := owner_of_side_file(path):
+        return [("models", owner)]
     if format_for_weights(path):
         return [("weights", path)]
     if suffix == ".txt" and is_input_list(path):

@@ -70,6 +70,12 @@ class Graph:
         return sum(node.op.parameters for node in self.nodes)
 
     @property
+    def quantised(self) -> bool:
+        """Whether any of its tensors has 8 bits, if only at run time."""
+        dynamic = any(getattr(node.op, "dynamic", 0) for node in self.nodes)
+        return dynamic or any(kind.quantised for kind in self.types.values())
+
+    @property
     def custom(self) -> dict[str, Custom]:
         """The user's own kernels, by their layers' names."""
         return {node.name: node.op for node in self.nodes if isinstance(node.op, Custom)}

@@ -27,6 +27,8 @@ class Listed:
     on_host: bool = False
     problem: str = ""
     """Why it cannot run."""
+    type: str = ""
+    """Of its output, if that has 8 bits."""
 
 
 Listing = tuple[Listed, ...]
@@ -54,12 +56,12 @@ class Lister:
 def listing_of(graph: Graph) -> Listing:
     lister = Lister()
     for name in graph.inputs:
-        lister.add(name, INPUT, (), [name], shape=graph.shapes[name])
+        lister.add(name, INPUT, (), [name], shape=graph.shapes[name], type=_quantised(graph, name))
     for node in graph.nodes:
         lister.add(
             node.name, node.op.kind, node.inputs, node.outputs, shape=graph.shapes[node.output],
             parameters=node.op.parameters, flops=graph.flops(node),
-            attributes=", ".join(_attributes(node.op)),
+            attributes=", ".join(_attributes(node.op)), type=_quantised(graph, node.output),
         )  # fmt: skip
     for each in graph.tail.block.nodes if graph.tail else ():
         lister.add(each.name, each.operator.lower(), each.inputs, each.outputs, on_host=True)
@@ -83,9 +85,15 @@ def weights_of(graph: Graph, layer: str) -> dict[str, str]:
         }
 
 
+def _quantised(graph: Graph, tensor: str) -> str:
+    return str(graph.type(tensor)) if graph.type(tensor).quantised else ""
+
+
 def _attributes(op: Op | Any) -> Iterator[str]:
     for field in fields(op):
         value = getattr(op, field.name)
+        if field.kw_only and value is field.default:
+            continue
         if is_dataclass(value):
             yield from _attributes(value)
         elif isinstance(value, int | float | str | tuple) and value != getattr(op, "kind", None):

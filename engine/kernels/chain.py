@@ -58,6 +58,13 @@ EXPRESSIONS = {
     "equal": "{0} == {1} ? (vec)1.0f : (vec)0.0f",
     "keep": "{1} != 0.0f ? {0} : (vec)0.0f",
 }
+# The parts of quantising: a code's real value, the nearest step between two bounds, and its code.
+CODING = {
+    "decode": "({0} - {1}) * {2}",
+    "nearest": "nearest(bounded({0}, {1}, {2}))",
+    "encode": "encoded(bounded({0}, {1}, {2}), {3})",
+    "recode": "encoded({0}, 0.0f)",
+}
 SMALL_POWERS = {2.0: "{0} * {0}", 3.0: "{0} * {0} * {0}"}
 
 _SLOW = ("sigmoid", "silu", "hardswish", "gelu", "gelu_tanh", "mish", "erf", "exp", "tanh")
@@ -71,6 +78,11 @@ def literal(value: float) -> str:
     return f"({float(np.float32(min(max(value, -largest), largest))):.9e}f)"
 
 
+def float_bits(value: float) -> int:
+    largest = float(np.finfo(np.float32).max)
+    return int(np.float32(np.clip(value, -largest, largest) + 0.0).view(np.int32))
+
+
 @dataclass(frozen=True)
 class Chain:
     """Statements that turn `v0` and the operands into `v{len(lines)}`."""
@@ -79,6 +91,8 @@ class Chain:
     kinds: tuple[str, ...] = ()
     operands: tuple[Tensor, ...] = ()
     """Each is broadcast to the output's shape."""
+    numbers: tuple[float, ...] = ()
+    """Those of a quantised layer come as sizes, so that layers with other scales share a build."""
 
     @classmethod
     def of(
@@ -87,17 +101,25 @@ class Chain:
         tensors = {name: t for name, t in operands.items() if isinstance(t, Tensor)}
         numbers = {name: x for name, x in operands.items() if not isinstance(x, Tensor)}
         names = {value: "v0"} | {name: f"o{index}" for index, name in enumerate(tensors)}
+        passed = numbers if any(link.op.kind in CODING for link in links) else {}
         names |= {name: f"(vec){literal(number)}" for name, number in numbers.items()}
+        names |= {name: f"(vec)n{index}" for index, name in enumerate(passed)}
         lines = []
         for index, link in enumerate(links, 1):
-            op, template = link.op, EXPRESSIONS[link.op.kind]
+            op, template = link.op, (EXPRESSIONS | CODING)[link.op.kind]
             if op.kind == "pow":
                 template = SMALL_POWERS.get(numbers.get(link.inputs[1], 0.0), template)
             a, b = (op.alpha, op.beta) if isinstance(op, Unary) else (0.0, 0.0)
             inputs = (names[name] for name in link.inputs)
             lines.append(f"vec v{index} = {template.format(*inputs, a=literal(a), b=literal(b))};")
             names[link.output] = f"v{index}"
-        return cls(tuple(lines), tuple(link.op.kind for link in links), tuple(tensors.values()))
+        kinds = tuple(link.op.kind for link in links)
+        return cls(tuple(lines), kinds, tuple(tensors.values()), tuple(passed.values()))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The bits of its `numbers`."""
+        return {f"number{index}": float_bits(x) for index, x in enumerate(self.numbers)}
 
     @property
     def cost(self) -> int:
@@ -111,6 +133,8 @@ class Chain:
         """The function `name`, and a macro in capitals that calls it with operands from `FETCH`."""
         parameters = "".join(f", vec o{index}" for index in range(len(self.operands)))
         fetches = "".join(f", FETCH({operand}, p, q)" for operand in self.arguments(name))
+        parameters += "".join(f", float n{index}" for index in range(len(self.numbers)))
+        fetches += "".join(f", as_float({number})" for number in self.sizes)
         body = "".join(f"  {line}\n" for line in (*self.lines, f"return v{len(self.lines)};"))
         return (
             f"INLINE vec {name}(vec v0{parameters}) {{\n{body}}}\n"

@@ -22,6 +22,7 @@ from engine.kernels import (
     transposed,
 )
 from engine.kernels.conv import conv_direct, conv_planar, conv_tensor, conv_tiled, conv_vector
+from engine.kernels.integer import conv_bytes, conv_dot, conv_mma, dynamic
 from engine.kernels.launch import Candidate
 from engine.kernels.separable import separable_tiled, separable_vector
 from engine.kernels.task import Task
@@ -43,6 +44,14 @@ _FOR_MERGED: tuple[Family, ...] = (
 )
 """These alone are asked about a task that several were merged into."""
 
+_FOR_INTEGERS: tuple[Family, ...] = (
+    conv_bytes.candidates,
+    conv_dot.candidates,
+    conv_mma.candidates,
+    depthwise.candidates,
+    matmul.candidates,
+)
+"""And these about a product of 8-bit numbers."""
 _ALL: tuple[Family, ...] = (
     attention.candidates,
     conv_direct.candidates,
@@ -66,7 +75,10 @@ _ALL: tuple[Family, ...] = (
 
 def candidates(task: Task) -> list[Candidate]:
     """Every way to compute the task, the fastest by prediction first."""
-    offers = [offer for family in (_FOR_MERGED if task.before else _ALL) for offer in family(task)]
+    if task.integer and getattr(task.op, "dynamic", 0):
+        return list(dynamic.candidates(task, candidates))
+    asked = _FOR_INTEGERS if task.integer else _FOR_MERGED if task.before else _ALL
+    offers = [offer for family in asked for offer in family(task)]
     offers += transposed.candidates(task, candidates)
     return sorted(offers, key=lambda candidate: candidate.us)
 

@@ -77,4 +77,5 @@ def least_bytes(task: Task) -> int:
     ops = (each.op for each in (*task.before, task))
     weights = sum(op.weight.size for op in ops if isinstance(op, Weighted))
     tensors = (*task.inputs, *task.chain.operands, task.output)
-    return weights * (2 if task.target.storage == "half" else 4) + sum(t.nbytes for t in tensors)
+    each = 1 if task.integer else 2 if task.target.storage == "half" else 4
+    return weights * each + sum(t.nbytes for t in tensors)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 _INCLUDE = re.compile(r'^#include "(\w+)\.cl"\n+', re.MULTILINE)
 _DEFINITION = re.compile(
-    r"^INLINE \w+ (\w+)\(|\bkernel .*\bvoid (\w+)\(|^typedef .* (\w+);|^constant \w+ (\w+)\[",
+    r"^INLINE \w+ (\w+)\(|\bkernel .*\bvoid (\w+)\(|^constant \w+ (\w+)\["
+    r"|^typedef .*? (\w+)(?: __attribute__.*)?;$",
     re.MULTILINE,
 )
 _STAMPED = re.compile(r"DEFINE_(READ|WRITE)\((\w+)\)")

@@ -41,6 +41,10 @@ class Rates:
         return cls(450 * units, 20 * units, 7, max(12, units / 2.5))
 
 
+def is_x86(device: Device) -> bool:
+    return any(maker in device.vendor for maker in ("Intel", "AMD"))
+
+
 def is_nvidia(device: Device) -> bool:
     return device.kind == "gpu" and "cl_nv_device_attribute_query" in device.extensions
 
@@ -52,6 +56,8 @@ class Target:
     storage: Storage = "float"
     tensor_cores: bool = False
     """Whether products may use them: of halves, or of floats rounded to tf32."""
+    dots: str = "portable"
+    """The instructions that multiply 8-bit numbers; see integer/dots.cl."""
 
     @property
     def nvidia(self) -> bool:
@@ -71,8 +77,7 @@ class Target:
     @property
     def registers(self) -> int:
         """A CPU's vector registers: 16 with SSE and AVX2, 32 with AVX-512 and NEON."""
-        x86 = any(maker in self.device.vendor for maker in ("Intel", "AMD"))
-        return 16 if self.lanes == 8 or (self.lanes == 4 and x86) else 32
+        return 16 if self.lanes == 8 or (self.lanes == 4 and is_x86(self.device)) else 32
 
     @property
     def prefetches(self) -> bool:

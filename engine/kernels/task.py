@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from engine.graph.ops import Array, Attention, GatherElements, Op, Pool, Rearrange, Weighted
 from engine.graph.ops.movement import Movement
+from engine.graph.passes.quantised import multiplies_integers
 from engine.kernels.chain import Chain
 from engine.kernels.target import Target
 from engine.kernels.tensor import Tensor
@@ -27,6 +28,21 @@ class Task:
     more_outputs: tuple[Tensor, ...] = ()
     tight: bool = False
     """Whether the output is a part of another tensor, and so has no padding lanes of its own."""
+    divisor: Array | None = None
+    """For a product of integers: the scales of the grid that its chain first rounds to. It gives
+    the chain steps of that grid, so that requantising takes one multiplication."""
+    ranges: Tensor | None = None
+    """The scales and zero points of an input that was quantised at run time."""
+
+    @property
+    def integer(self) -> bool:
+        """Whether it multiplies 8-bit numbers."""
+        return multiplies_integers(self.op, [x.coding for x in self.inputs])
+
+    @property
+    def touches_codes(self) -> bool:
+        tensors = (*self.inputs, *self.chain.operands, self.output)
+        return self.integer or bool(self.chain.numbers) or any(t.coded for t in tensors)
 
     @property
     def may_overflow(self) -> bool:
@@ -37,8 +53,11 @@ class Task:
         return self.output.storage == "half" and not safe
 
     def weight(self, filters: slice = slice(None)) -> Array:
-        """The operator's weight with the gain applied."""
+        """The operator's weight with the gain applied; for a product of integers, its integers."""
         assert isinstance(self.op, Weighted)
+        if self.integer:
+            assert self.op.integers is not None
+            return self.op.integers[filters]
         weight = self.op.weight[filters]
         return weight if self.gain is None else (weight.T * self.gain[filters]).T
 
@@ -48,7 +67,7 @@ class Task:
         settings = [
             f"{key}={value}"
             for key, value in (vars(self.op) if self.op else {}).items()
-            if key in ("window", "groups", "axes", "mode")
+            if key in ("window", "groups", "axes", "mode") or (key == "dynamic" and value)
         ]
         tensors = [f"{t.storage}{list(t.shape)}" for t in (*self.inputs, self.output)]
         kind = self.op.kind if self.op else "map"

@@ -8,10 +8,13 @@ from typing import Literal
 import numpy as np
 
 from engine.graph.ops import Array, Shape
+from engine.graph.types import FLOAT, TensorType
 
-Storage = Literal["float", "half", "uchar", "int"]
-DTYPES = {"float": np.float32, "half": np.float16, "uchar": np.uint8, "int": np.int32}
+Storage = Literal["float", "half", "uchar", "char", "int"]
+DTYPES = {"float": np.float32, "half": np.float16, "uchar": np.uint8, "char": np.int8, "int": np.int32}
 WIDEST_VECTOR = 16
+SPARE_BYTES = 64
+"""After an 8-bit tensor, so that a kernel may copy a run of it in whole registers."""
 
 
 def ceil_div(count: int, unit: int) -> int:
@@ -37,6 +40,8 @@ class Tensor:
     offset: int = 0
     scratch: bool = False
     """Whether it lives only between the launches of one step."""
+    coding: TensorType = FLOAT
+    """What its bytes mean, if they are the codes of an 8-bit tensor."""
 
     @classmethod
     def packed(
@@ -61,6 +66,10 @@ class Tensor:
         return replace(self, scratch=True)
 
     @property
+    def coded(self) -> bool:
+        return self.coding.quantised
+
+    @property
     def itemsize(self) -> int:
         return np.dtype(DTYPES[self.storage]).itemsize
 
@@ -76,7 +85,8 @@ class Tensor:
         spans = (
             max(0, (n - 1) * stride) for n, stride in zip(self.shape, self.strides, strict=True)
         )
-        return round_up(self.offset + sum(spans) + 1, WIDEST_VECTOR) * self.itemsize
+        size = round_up(self.offset + sum(spans) + 1, WIDEST_VECTOR) * self.itemsize
+        return size + SPARE_BYTES * self.coded
 
     @property
     def order(self) -> list[int]:
@@ -145,8 +155,9 @@ class Tensor:
         return replace(self, shape=shape, strides=(*(0,) * (len(shape) - len(self.shape)), *own))
 
     def values(self, raw: Array) -> Array:
-        """A new float32 array of its elements, from a host copy of its buffer's bytes."""
-        return np.array(self.view(raw), np.float32, order="C")
+        """A new float32 array of its real values, from a host copy of its buffer's bytes."""
+        view = self.view(raw)
+        return self.coding.decode(view) if self.coded else np.array(view, np.float32, order="C")
 
     def view(self, raw: Array) -> Array:
         """Its elements within a host copy of its buffer's bytes."""

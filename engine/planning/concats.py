@@ -36,7 +36,7 @@ def places_in_concats(graph: Graph, fused: FusedGraph, lanes: int) -> dict[str, 
             end, writer = start + graph.shapes[name][1], writers.get(name)
             free = writer and not isinstance(writer.op, NEVER_IN_PLACE) and name not in places
             free = free and writer and writer.axes.get(name, 1) == 1
-            free = free and graph.type(name) == graph.type(group.output)
+            free = free and graph.type(name).unsigned == graph.type(group.output).unsigned
             if free and start % lanes == 0 and (end % lanes == 0 or end == shape[1]):
                 places[name] = (group.output, start)
             start = end

@@ -63,6 +63,8 @@ def _merged(run: Sequence[Placed], pins: Mapping[str, str]) -> Task | None:
     A pinned kernel decides the matter by being one for the merged task or not.
     """
     tasks = [step.task for step in run]
+    if any(task.touches_codes for task in tasks):
+        return None
     task = next(filter(None, (join(tasks) for join in _JOINS)), None)
     if not task or any(step.name in pins for step in run if step is not _head(run)):
         return None

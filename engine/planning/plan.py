@@ -6,7 +6,7 @@ from typing import Literal
 
 from engine.devices import Device
 from engine.graph import Graph, Node
-from engine.graph.ops import Array, Custom, Shape
+from engine.graph.ops import Array, Custom, MatMul, Shape, Weighted
 from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
 from engine.kernels.target import Target
 from engine.kernels.task import Task
@@ -39,7 +39,7 @@ class Options:
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """One unit of device work. A step without `nodes` only changes a tensor's layout."""
+    """One unit of device work. A step without `nodes` only changes a tensor's layout or type."""
 
     name: str
     kind: str
@@ -97,11 +97,15 @@ class Step(Placed):
 
     @property
     def tensor_cores(self) -> bool:
-        return self.candidate.family == TENSOR_FAMILY
+        return self.candidate.family.endswith(TENSOR_FAMILY)
 
     @property
     def dtype(self) -> str:
-        """The type of the numbers that it multiplies."""
+        """The type of the numbers that it multiplies; with no product, int8 from 8 bits to 8."""
+        task = self.task
+        in_bytes = all(t.coded for t in (*task.inputs, task.output)) and not isinstance(task.op, Weighted | MatMul)
+        if task.integer or in_bytes:
+            return "int8"
         if self.task.target.storage == "half" and not self.custom:
             return "float16"
         return "tf32" if self.tensor_cores else "float32"

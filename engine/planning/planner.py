@@ -22,6 +22,7 @@ from engine.kernels.target import Rates, Target, is_nvidia
 from engine.kernels.tensor import Storage, Tensor
 from engine.model import Model
 from engine.planning import overlap, timings
+from engine.planning.dots import stored_dots
 from engine.planning.layout import Layout
 from engine.planning.memory import assign_slots
 from engine.planning.merging import merge_steps
@@ -32,10 +33,14 @@ log = logging.getLogger(__name__)
 
 
 def make_plan(
-    model: Model, device: Device, options: Options = Options(), tensor_cores: bool = True
+    model: Model, device: Device, options: Options = Options(), tensor_cores: bool = True, dots: str | None = None
 ) -> Plan:
-    """`tensor_cores` is false once a device that should have them has failed their check."""
-    return plan_graph(whole_graph(model, options), model, device, options, tensor_cores)
+    """`tensor_cores` is false once a device that should have them has failed their check.
+
+    `dots` are instructions for integers, in place of those that have passed theirs.
+    """
+    graph = whole_graph(model, options)
+    return plan_graph(graph, model, device, options, tensor_cores, dots=dots)
 
 
 def make_plans(
@@ -75,13 +80,14 @@ def plan_graph(
     options: Options,
     tensor_cores: bool,
     taken: Sequence[str] = (),
+    dots: str | None = None,
 ) -> Plan:
     """For the whole graph or a part of it. No step gets one of the names `taken`."""
     if options.precision not in get_args(Precision):
         raise InputError(f"There is no precision '{options.precision}'. Use fp32, fp16 or tf32.")
     tensor_cores = tensor_cores and options.precision != "fp32" and is_nvidia(device)
     storage: Storage = "half" if options.precision == "fp16" else "float"
-    target = Target(device, Rates.of(device, stored_peaks(device)), storage, tensor_cores)
+    target = Target(device, Rates.of(device, stored_peaks(device)), storage, tensor_cores, dots or stored_dots(device) or "portable")
     kept = {layer: find_layer(graph, layer).output for layer in options.keep}
     fixed = [name for name, label in model.pins.items() if not families.serves_patterns(label)]
     simpler = with_patterns(graph, kept.values(), fixed) if options.fuse else graph

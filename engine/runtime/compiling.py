@@ -3,22 +3,18 @@
 import logging
 import time
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
-from functools import cache
+from contextlib import ExitStack
 from numbers import Integral
-
-import numpy as np
 
 from engine import devices
 from engine.devices import Device
-from engine.errors import DeviceError, InputError
-from engine.graph import GraphBuilder, ops
-from engine.graph.reference import evaluate, relative_error
+from engine.errors import InputError
 from engine.model import Model
 from engine.planning.memory import check_memory
 from engine.planning.plan import Options, Precision
-from engine.planning.planner import make_plan, make_plans, whole_graph
+from engine.planning.planner import make_plans, whole_graph
 from engine.progress import Progress, silent
+from engine.runtime import trusting
 from engine.runtime.executor import Executor
 from engine.runtime.network import Network
 
@@ -56,6 +52,8 @@ def compile(
     # The plan says what a device without a compiler cannot run.
     wanted = (device, split[1]) if split else (device,)
     chosen = [devices.select(each, needs_compiler=False) for each in wanted]
+    for each in chosen if model.graph.quantised else ():
+        trusting.check_dots(each, progress)
     started = time.perf_counter()
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
     second = (split[0], chosen[1].key) if split else None
@@ -64,7 +62,7 @@ def compile(
     relying = [
         plan for plan in plans if plan.target.tensor_cores and plan.target.device.has_compiler
     ]
-    if not all(_tensor_cores_work(plan.target.device) for plan in relying):
+    if not all(trusting.tensor_cores_work(plan.target.device) for plan in relying):
         plans = make_plans(model, chosen, options, tensor_cores=False)
     for plan, each in zip(plans, chosen, strict=True):
         if precision == "tf32" and not plan.target.tensor_cores:
@@ -80,25 +78,3 @@ def compile(
             stack.callback(parts[-1].close)
         stack.pop_all()
     return Network(model, options, graph, parts)
-
-
-@cache
-def _tensor_cores_work(device: Device) -> bool:
-    """Whether the tensor-core family builds here and gets a small convolution right."""
-    random, builder = np.random.default_rng(0), GraphBuilder()
-    weight = random.standard_normal((24, 3, 3, 3), np.float32)
-    x = random.standard_normal((1, 3, 9, 9), np.float32)
-    conv = ops.Conv(weight, None, ops.Window((3, 3)))
-    graph = builder.build([builder.add("check", conv, builder.input("x", x.shape))])
-    step = make_plan(Model("check", graph), device, Options("fp16")).steps[0]
-    label = next(c.label for c in step.candidates if c.family == "tensor")
-    model = Model("the tensor-core check", graph, pins={step.name: label})
-    try:
-        plan = make_plan(model, device, Options("fp16"))
-        with closing(Executor(model, plan, 0.0, silent)) as executor:
-            if relative_error(executor.run([x])[0][0], evaluate(graph, x)[0]) < 2e-3:
-                return True
-    except DeviceError as error:
-        log.info("%s", error)
-    log.warning("%s has no usable tensor cores, so the portable kernels run.", device.name)
-    return False

@@ -46,6 +46,8 @@ class _Output:
         return self._own
 
     def array(self, raw: Array) -> Array:
+        if self._tensor.coded:
+            return self._tensor.values(raw)
         return self._view.astype(np.float32, "C") if raw is self._own else self._tensor.view(raw)
 
 
@@ -55,6 +57,7 @@ class Staging:
     def __init__(self, driver: Driver, bound: BoundPlan) -> None:
         plan, (uploads, _, downloads, _) = bound.plan, bound.commands
         self._names, self._pixels = plan.graph.inputs, plan.options.pixels
+        self._codings = [x.coding for x in plan.inputs]
         self.uploads = [
             np.frombuffer(driver.pinned(size, name), np.uint8) for name, size in uploads
         ]
@@ -73,12 +76,17 @@ class Staging:
     def take(self, arrays: Sequence[Array]) -> None:
         if len(arrays) == len(self.inputs) == 1 and arrays[0] is self.inputs[0]:
             return
-        for given, own in self._paired(arrays):
+        for (given, own), coding in zip(self._paired(arrays), self._codings, strict=True):
             if given is own:
                 continue
             array = np.asarray(given)
             if array.shape != own.shape:
                 raise InputError(f"{_misfit(array.shape, own)}.")
+            if coding.quantised and array.dtype != own.dtype:
+                if array.dtype.kind != "f":
+                    takes = f"{own.dtype} as it is stored, or floats as real values"
+                    raise InputError(f"The input holds {array.dtype}; the model takes {takes}.")
+                array = coding.encode(array)
             if not np.can_cast(array.dtype, own.dtype, "same_kind"):
                 raise InputError(f"The input holds {array.dtype}; the model takes {own.dtype}.")
             np.copyto(own, array)

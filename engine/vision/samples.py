@@ -205,7 +205,13 @@ def _tensor_sample(model: Model, source: Source) -> Sample:
     """An item runs among its own neighbours, in case a model of a fixed batch mixes them."""
     start, batch, number = perf_counter(), _batch(model), source.number or 0
     run, item = divmod(number, batch) if _is_itemised(model) else (number, None)
-    items = np.array(_items(model, source)[run * batch :][:batch], np.float32)
+    items = _items(model, source)[run * batch :][:batch]
+    if (kind := model.graph.type(model.graph.inputs[0])).quantised and items.dtype.kind != "f":
+        if items.dtype != kind.dtype:
+            takes = f"{kind.dtype} as it is stored, or floats as real values"
+            raise InputError(f"{source.path} holds {items.dtype}; the model takes {takes}.")
+        items = kind.decode(items)
+    items = np.array(items, np.float32)
     tensor = np.resize(items, model.graph.input_shape)
     return Sample(source, tensors=(tensor,), decode_ms=_since(start), item=item)
 

@@ -13,6 +13,7 @@ from engine.formats.onnx.problems import layer_name
 from engine.formats.onnx.tail import read_tail
 from engine.formats.onnx.translate import Translation
 from engine.graph import Graph, GraphBuilder, HostTail, ops
+from engine.graph.passes.quantised import simplified
 
 
 def assemble(
@@ -21,19 +22,21 @@ def assemble(
     tail, handed = None, [output.name for output in outputs]
     if translation.on_host:
         tail, handed = _tail(translation, outputs)
-    values = {name: translation.value(name) for name in handed}
+    results = {output.name for output in outputs}
+    values = {name: (translation.value if name in results else translation.as_stored)(name) for name in handed}
     writer = _Writer({x: name for name, x in reversed(values.items()) if isinstance(x, Symbol)})
     for x in inputs:
-        writer.names[id(translation.value(x.name))] = writer.builder.input(x.name, x.shape)
-    for node, results in translation.on_device:
-        for index, (output, result) in enumerate(zip(node.output, results, strict=False)):
+        writer.names[id(translation.value(x.name))] = writer.builder.input(x.name, x.shape, x.coding)
+    for node, made in translation.on_device:
+        for index, (output, result) in enumerate(zip(node.output, made, strict=False)):
             if output and isinstance(result, Symbol):
                 layer = f"{layer_name(node)}:{index}" if index else layer_name(node)
-                writer.write(result, layer, output)
+                taken = values.get(output, result) is not result
+                writer.write(result, layer, f"{output}/real" if taken else output)
     for name, value in values.items():
         if (source := writer.write(value, name, f"{name}/value")) != name:
             writer.builder.add(name, ops.Unary("identity"), source, output=name)
-    return writer.builder.build(handed, tail)
+    return simplified(writer.builder.build(handed, tail))
 
 
 class _Writer:
@@ -51,6 +54,9 @@ class _Writer:
             first, place = value.beside
             name = self.outputs[self.write(first, layer, f"{output}/values")][place]
         elif isinstance(value, Symbol) and value.op:
+            if isinstance(value.op, ops.Quantize) and id(value.inputs[0]) not in self.names:
+                self.write(value.inputs[0], layer, f"{output}/real")  # What it rounds has the name.
+                layer = f"{layer}/quantize"
             sources = [
                 self.write(x, f"{layer}/{_role(x)}", f"{output}/{_role(x)}") for x in value.inputs
             ]

@@ -10,9 +10,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from engine.graph import Node, ops
+from engine.errors import ModelError
+from engine.graph import Graph, Node, ops
 from engine.graph.ops import Array, Shape, Window
 from engine.graph.ops.base import require
+from engine.graph.types import TensorType
 
 OPSET = 20
 _FLOAT = onnx.defs.OpSchema.AttrType.FLOAT
@@ -29,6 +31,7 @@ class Writer:
     node: Node
     input_shape: Shape
     output_shape: Shape
+    input_type: TensorType
 
     @property
     def x(self) -> str:
@@ -40,12 +43,34 @@ class Writer:
         self.target.node.append(helper.make_node(operator, names, [name], name, **attributes))
         return name
 
+    def stored(self, array: Array) -> str:
+        """A constant of its own type."""
+        name = f"{self.node.output}/constant{len(self.target.initializer)}"
+        self.target.initializer.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
+        return name
+
     def _operand(self, value: Operand, name: str) -> str:
         if value is None or isinstance(value, str):
             return value or ""
         dtype = np.int64 if isinstance(value, Sequence) else np.float32
         self.target.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
+
+
+def add_layers(target: onnx.GraphProto, graph: Graph) -> None:
+    """An 8-bit tensor that a layer only moves is quantised again, as runtimes expect of QDQ."""
+    for node in graph.nodes:
+        x, kind = node.inputs[0], graph.type(node.output)
+        writer = Writer(target, node, graph.shapes[x], graph.shapes[node.output], graph.type(x))
+        try:
+            export(node.op, writer)
+        except ModelError as error:
+            where = f"Layer '{node.name}' ({node.op.kind})"
+            raise ModelError(f"{where} cannot be exported: {error}.") from None
+        named = target.node[-2 if isinstance(node.op, ops.Quantize) else -1]
+        if kind.quantised and not isinstance(node.op, ops.Quantize):
+            _round(writer, named.output[0], ops.Quantize.to(kind))
+        named.name, target.node[-1].output[0] = node.name, node.output
 
 
 @singledispatch
@@ -122,13 +147,72 @@ def _window(window: Window) -> dict[str, Any]:
     }
 
 
-def _weights(op: ops.Weighted) -> list[Array]:
-    return [op.weight] if op.bias is None else [op.weight, op.bias]
+def _round(w: Writer, x: str, op: ops.Quantize) -> None:
+    fitting = (t for t in (np.uint8, np.int8) if np.iinfo(t).min <= min(op.low, op.zero.min()) and max(op.high, op.zero.max()) <= np.iinfo(t).max)
+    scale, zero = (op.lined_up(vector, len(w.output_shape)) for vector in (op.scale, op.zero))
+    if not (dtype := next(fitting, None)):  # Opset 20 has no wider codes.
+        steps = w("Max", w("Round", w("Div", x, scale)), op.low - zero)
+        w("Mul", w("Min", steps, op.high - zero), scale)
+        return
+    if (op.low, op.high) != (np.iinfo(dtype).min, np.iinfo(dtype).max):
+        low, high = ((end - zero) * scale for end in (op.low, op.high))
+        x = w("Min", w("Max", x, low), high) if scale.ndim else w("Clip", x, low, high)
+    grid = op.scale.squeeze(), w.stored(op.zero.squeeze().astype(dtype))
+    axis = op.axis if scale.ndim else None
+    w("DequantizeLinear", w("QuantizeLinear", x, *grid, axis=axis), *grid, axis=axis)
+
+
+@export.register
+def _(op: ops.Quantize, w: Writer) -> None:
+    _round(w, w.x, op)
+
+
+def _codes(op: ops.Weighted, w: Writer, axis: int) -> tuple[str, str]:
+    """Its weights as int8 with the filters on `axis`, and their zero points."""
+    assert op.integers is not None
+    rows = op.integers.reshape(len(op.integers), -1)
+    zeros = -np.maximum(rows.max(axis=1) - 127, 0) - np.minimum(rows.min(axis=1) + 128, 0)
+    codes = (rows + zeros[:, None]).astype(np.int8).reshape(op.integers.shape)
+    return w.stored(np.moveaxis(codes, 0, axis)), w.stored(zeros.astype(np.int8))
+
+
+def _weights(op: ops.Weighted, w: Writer, axis: int = 0) -> list[Operand]:
+    """`axis` is where the filters go. 8-bit weights stay so, with a bias in int32 if it is whole."""
+    grouped = isinstance(op, ops.ConvTranspose) and op.groups > 1
+    biases: list[Operand] = [] if op.bias is None else [op.bias]
+    if op.steps is None or op.integers is None or grouped:
+        return [op.weight.T if isinstance(op, ops.Dense) and axis else op.weight, *biases]
+    codes, zeros = _codes(op, w, axis)
+    if op.bias is not None and w.input_type.per_tensor:
+        unit = np.float32(w.input_type.scale[0]) * op.steps
+        whole = np.rint(op.bias / unit.astype(np.float64))
+        if np.abs(whole).max() < 2**31 and np.allclose(whole * unit, op.bias, 1e-6, 0):
+            biases = [w("DequantizeLinear", w.stored(whole.astype(np.int32)), unit, axis=0)]
+    return [w("DequantizeLinear", codes, op.steps, zeros, axis=axis), *biases]
+
+
+def _dynamic(op: ops.Conv | ops.Dense, w: Writer, **attributes: Any) -> None:
+    """As ONNX Runtime spells it. There a whole tensor has one range."""
+    axis, dense = op.channel_axis(len(w.input_shape)), isinstance(op, ops.Dense)
+    whole = op.dynamic == math.prod(w.input_shape[:axis]) and op.steps is not None
+    require(whole, "ONNX cannot quantise each row or image by its own range")
+    x = w("DynamicQuantizeLinear", w.x)
+    w.target.node[-1].output.extend([scale := f"{x}/scale", zero := f"{x}/zero"])
+    codes, zeros = _codes(op, w, int(dense))
+    points = numpy_helper.to_array(w.target.initializer[-1])
+    zeros = w.stored(points[0]) if (points == points[0]).all() else zeros
+    sums = w("MatMulInteger" if dense else "ConvInteger", x, codes, zero, zeros, **attributes)
+    along = (-1,) if dense else (-1, 1, 1)
+    y = w("Mul", w("Cast", sums, to=onnx.TensorProto.FLOAT), w("Mul", scale, np.reshape(op.steps, along)))  # type: ignore[arg-type]
+    if op.bias is not None:
+        w("Add", y, op.bias.reshape(along))
 
 
 @export.register
 def _(op: ops.Conv, w: Writer) -> None:
-    w("Conv", w.x, *_weights(op), group=op.groups, **_window(op.window))
+    if op.dynamic:
+        return _dynamic(op, w, group=op.groups, **_window(op.window))
+    w("Conv", w.x, *_weights(op, w), group=op.groups, **_window(op.window))
 
 
 @export.register
@@ -137,7 +221,7 @@ def _(op: ops.ConvTranspose, w: Writer) -> None:
     w(
         "ConvTranspose",
         w.x,
-        *_weights(op),
+        *_weights(op, w, 1),
         group=op.groups,
         output_padding=extra,
         **_window(op.window),
@@ -163,12 +247,15 @@ def _(op: ops.LocalConv, w: Writer) -> None:
 
 @export.register
 def _(op: ops.Dense, w: Writer) -> None:
-    if len(w.input_shape) == 2:
-        w("Gemm", w.x, *_weights(op), transB=1)
-        return
-    y = w("MatMul", w.x, op.weight.T)
-    if op.bias is not None:
-        w("Add", y, op.bias)
+    if op.dynamic:
+        _dynamic(op, w)
+    elif len(w.input_shape) == 2:
+        w("Gemm", w.x, *_weights(op, w), transB=1)
+    else:
+        weight, *bias = _weights(op, w, 1)
+        y = w("MatMul", w.x, weight)
+        if bias:
+            w("Add", y, *bias)
 
 
 @export.register

@@ -64,9 +64,14 @@ def read_tensor(tensor: onnx.TensorProto, model_path: Path) -> Array:
         place.get("offset", 0),
     )
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
-    size = count * dtype.itemsize
+    bits = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}.get(dtype.name)
+    size = -(-count * bits // 8) if bits else count * dtype.itemsize
     if int(place.get("length", size)) != size or int(offset) + size > path.stat().st_size:
         raise ModelError(f"{path.name} is truncated or damaged: it lacks some of the weights")
+    if bits:
+        packed = np.fromfile(path, np.uint8, size, offset=int(offset)).tobytes()
+        own = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=packed)
+        return onnx.numpy_helper.to_array(own)
     return np.fromfile(path, dtype, count, offset=int(offset)).reshape(tensor.dims)
 
 

@@ -1,12 +1,16 @@
 """Give every input of an ONNX model a fixed shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import TensorProto
 
 from engine.errors import ModelError
+from engine.formats.onnx.file import read_tensor
 from engine.graph.ops import Shape, Size, show
+from engine.graph.types import FLOAT, TensorType
 
 OPEN_SIZE = "The file leaves open the size of input"
 _CHANNEL_COUNTS = (1, 2, 3, 4)
@@ -27,6 +31,8 @@ class Input:
     channels_last: bool
     note: str | None
     """What was assumed about its size."""
+    coding: TensorType = FLOAT
+    """Its scale and zero point, if it is quantised."""
 
 
 def declared_shape(kind: onnx.TypeProto) -> tuple[int | None, ...] | None:
@@ -43,6 +49,28 @@ def fix_inputs(graph: onnx.GraphProto, size: Size | None) -> list[Input]:
     if not inputs:
         raise ModelError("The model has no input.")
     return inputs
+
+
+def with_coding(x: Input, graph: onnx.GraphProto, path: Path) -> Input:
+    """An input of 8 bits is quantised if the first layer to compute with it gives it a scale."""
+    dtype = {TensorProto.UINT8: "uint8", TensorProto.INT8: "int8"}.get(x.type)
+    stored, name = {tensor.name: tensor for tensor in graph.initializer}, x.name
+    for node in graph.node if dtype else ():
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            stored[node.output[0]] = node.attribute[0].t
+        elif node.input[:1] == [name] and node.op_type in ("Identity", "Reshape", "Transpose"):
+            name = node.output[0]
+        elif node.input[:1] == [name] and node.op_type.startswith(("Dequantize", "QLinear", "QGemm")):
+            tensors = [stored.get(each) for each in node.input[1:3] if each]
+            scale, *zero = (np.empty(0) if t is None else read_tensor(t, path) for t in tensors)
+            if all(each.size == 1 for each in (scale, *zero)) and 0 < scale.item() < np.inf:
+                grid = (float(np.float32(scale.item())),), (int(zero[0].item()) if zero else 0,)
+                return replace(x, coding=TensorType("uint8" if dtype == "uint8" else "int8", *grid))
+    return x
+
+
+def is_channels_last(shape: tuple[int | None, ...]) -> bool:
+    return len(shape) == 4 and shape[3] in _CHANNEL_COUNTS and shape[1] not in _CHANNEL_COUNTS
 
 
 def at_size(x: Input, size: Size | None) -> Shape:
@@ -65,7 +93,7 @@ def _fixed(value: onnx.ValueInfoProto, graph: onnx.GraphProto, size: Size | None
     lengths = (None,) * 4 if declared is None else declared
     defaults, last, note = (1,) * len(lengths), False, None
     if len(lengths) == 4:
-        last = lengths[3] in _CHANNEL_COUNTS and lengths[1] not in _CHANNEL_COUNTS
+        last = is_channels_last(lengths)
         width, height = size or _default_size(graph)
         defaults = (1, height, width, 3) if last else (1, _channels(value, graph), height, width)
     shape = tuple(length or default for length, default in zip(lengths, defaults, strict=True))

@@ -13,6 +13,7 @@ from engine.errors import ModelError
 from engine.graph import ops
 from engine.graph.ops import Array, Op, Shape
 from engine.graph.ops.base import require
+from engine.graph.types import FLOAT, TensorType
 
 Choice = TypeVar("Choice", bound=str)
 MAX_FOLDED = 2**27
@@ -29,6 +30,10 @@ class Symbol:
     inputs: tuple["Value", ...] = ()
     beside: "tuple[Symbol, int] | None" = None
     """For a layer's later output: its first one, and this one's place among them."""
+    type: TensorType = FLOAT
+    """If that is quantised, it holds real values, though its file may mean their codes."""
+    stands_for: "tuple[Symbol, Value] | None" = None
+    """For codes that are held as numbers: the real values that they came from, and their scale."""
 
     @property
     def ndim(self) -> int:
@@ -49,6 +54,8 @@ class Layer:
     node: onnx.NodeProto
     opset: int
     inputs: Sequence[Value | None]
+    steps: Array | None = None
+    """The scales that its weights, the second input, were multiplied by if they were integers."""
 
     @property
     def x(self) -> Value:
@@ -74,6 +81,11 @@ class Layer:
 
     def weights(self, index: int) -> Array:
         return floats(self.constant(index, "weights"))
+
+    def filter_steps(self, filters: int) -> Array | None:
+        if self.steps is None or self.steps.size not in (1, filters):
+            return None
+        return floats(np.broadcast_to(self.steps.ravel(), filters).copy())
 
     def number(self, name: str, default: float) -> float:
         return float(self.attributes.get(name, default))
@@ -133,7 +145,8 @@ def apply(op: Op, *inputs: Value) -> Value:
     if len(constants) == len(inputs):
         require_room(math.prod(shape), MAX_FOLDED + sum(x.size for x in constants))
         return np.asarray(op.reference(*constants))
-    return Symbol(shape, op, inputs)
+    kind = op.types(*(x.type if isinstance(x, Symbol) else FLOAT for x in inputs))[0]
+    return Symbol(shape, op, inputs, type=kind if kind.quantised else FLOAT)
 
 
 def apply_all(op: Op, *inputs: Symbol) -> list[Value]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from engine.errors import ModelError
 from engine.formats.onnx.inputs import OPEN_SIZE
+from engine.graph.types import FLOAT, TensorType
 from engine.model import Head, HeadKind, Model, Preprocessing, ResizeMode, Suppression
 from engine.vision.heads import misfits, usual_preprocessing
 from engine.vision.heads.classify import ends_in_probabilities
@@ -58,10 +59,13 @@ def trained_size(metadata: Metadata) -> tuple[int, int] | None:
     return None
 
 
-def stated_pixels(metadata: Metadata, takes_floats: bool) -> dict[str, Any]:
+def stated_pixels(metadata: Metadata, takes_floats: bool, coding: TensorType = FLOAT) -> dict[str, Any]:
     """What the input's type and ONNX's image metadata, which ignores case, say of a pixel."""
     said = {key.lower(): value.lower() for key, value in metadata.items()}
     values = _RANGES.get(said.get("image.nominalpixelrange", ""), {}) if takes_floats else _BYTES
+    if coding.per_tensor:  # A pixel's bytes are the codes.
+        (scale,), (zero,) = coding.scale, coding.unsigned.zero
+        values = {"scale": (scale,), "mean": (zero * scale,), "std": (1.0,)}
     order = _ORDERS.get(said.get("image.bitmappixelformat", ""))
     return {**values, **({"channels": order} if order else {})}
 
@@ -72,6 +76,24 @@ def with_metadata(model: Model, metadata: Metadata) -> Model:
         return _with_own(model, metadata[_KEY])
     model = replace(model, head=Head(labels=_names(metadata)))
     return _with_task(model, metadata) if "task" in metadata and model.head.labels else model
+
+
+def with_pixels(model: Model, stated: Mapping[str, Any]) -> Model:
+    """With more fields of `Preprocessing` that its file states."""
+    pixels = {**model.stated_pixels, **stated}
+    return replace(model, preprocessing=replace(model.preprocessing, **stated), stated_pixels=pixels)
+
+
+def with_classes(model: Model, ssd_classes: int | None, labels: tuple[str, ...]) -> Model:
+    """For a file that may end in an SSD's last layer, and may hold the names of its classes."""
+    if ssd_classes:
+        detector = replace(model, head=Head("ssd", classes=ssd_classes), head_stated=True)
+        model = model if misfits(detector) else detector
+        labels = labels[len(labels) == ssd_classes + 1 :]  # The background is no class of its own.
+    labelled = replace(model, head=replace(model.head, labels=model.head.labels or labels))
+    if misfits(labelled) and not misfits(model):
+        return replace(model, notes=(*model.notes, f"Its own {len(labels):,} labels do not fit its classes."))
+    return labelled
 
 
 def _with_own(model: Model, text: str) -> Model:

@@ -15,11 +15,6 @@ def operator_name(node: onnx.NodeProto) -> str:
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
-def is_quantised(node: onnx.NodeProto) -> bool:
-    marks = ("quantize", "qlinear", "integer", "nbits")
-    return any(mark in node.op_type.lower() for mark in marks)
-
-
 class Problems:
     def __init__(self) -> None:
         self._general: dict[str, None] = {}
@@ -38,8 +33,6 @@ class Problems:
 
     def unsupported(self, node: onnx.NodeProto) -> None:
         self.at(node, _UNSUPPORTED)
-        if is_quantised(node):
-            self.add("The model is quantised, which is not supported. Export it unquantised.")
 
     @property
     def may_be_sizes(self) -> bool:

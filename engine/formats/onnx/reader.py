@@ -1,5 +1,6 @@
 """An ONNX file as a model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from engine.errors import ModelError
 from engine.formats.hub import hub_config, hub_size
 from engine.formats.onnx.assemble import assemble
 from engine.formats.onnx.file import read_structure
-from engine.formats.onnx.inputs import at_size, declared_shape, fix_inputs
+from engine.formats.onnx.inputs import Input, at_size, declared_shape, fix_inputs, with_coding
 from engine.formats.onnx.metadata import ON_HOST, stated_pixels, trained_size, with_metadata
 from engine.formats.onnx.refused import refused_listing
+from engine.formats.onnx.suppression import with_host_tail
 from engine.formats.onnx.translate import FLOATS, SELECTING, Translation
 from engine.formats.problems import Refusal
 from engine.graph import with_size
@@ -48,34 +50,48 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
     if proto.functions:
         proto = onnx.inliner.inline_local_functions(proto)
     source, metadata = proto.graph, {entry.key: entry.value for entry in proto.metadata_props}
+    inputs = fix_inputs(source, input_size or trained_size(metadata) or hub_size(path))
+    inputs = [with_coding(x, source, path) for x in inputs]
+    translation = Translation(path, _opset(proto, path), inputs)
+    return with_metadata(translated(proto, inputs, translation, input_size, progress), metadata)
+
+
+def translated(
+    proto: onnx.ModelProto,
+    inputs: Sequence[Input],
+    translation: Translation,
+    input_size: Size | None,
+    progress: Progress,
+) -> Model:
+    """The model without what its metadata says of its head."""
+    source, path = proto.graph, translation.path
     if len(source.node) > MAX_NODES:
         raise ModelError(f"{path.name} has {len(source.node):,} nodes; the limit is {MAX_NODES:,}.")
-    inputs = fix_inputs(source, input_size or trained_size(metadata) or hub_size(path))
-    translation = Translation(path, _opset(proto, path), inputs)
     translation.walk(source, progress)
     notes = [x.note for x in inputs if x.note]
     if problems := translation.problems.sentences():
         sizes = [size for y in source.output for size in declared_shape(y.type) or () if size]
         problems += notes if translation.problems.may_be_sizes else []
         raise Refusal(problems, sizes, refused_listing(proto, inputs, translation))
-    if tail := translation.on_host:
-        named = " and ".join(
-            sorted({node.op_type for node in tail} & SELECTING or {tail[0].op_type})
-        )
-        layers = f"{len(tail)} layers" if len(tail) > 1 else "layer"
-        notes.append(f"{ON_HOST} its last {layers} ({named}).")
-    pixels = stated_pixels(metadata, takes_floats=inputs[0].type in FLOATS)
+
     types = {x.name: x.type for x in inputs}
-    types |= {y.name: y.type.tensor_type.elem_type for y in source.output}
+    types |= {y.name: y.type.tensor_type.elem_type for y in source.output if not translation.holds_codes(y.name)}
     declared = {
         name: onnx.helper.tensor_dtype_to_np_dtype(kind).name
         for name, kind in types.items()
         if kind not in (onnx.TensorProto.FLOAT, onnx.TensorProto.UNDEFINED)
     }
-    graph = replace(assemble(translation, inputs, source.output), declared=declared)
+    graph = replace(with_host_tail(assemble(translation, inputs, source.output)), declared=declared)
     if (shape := at_size(inputs[0], input_size)) != graph.input_shape:
         graph = with_size(graph, shape)
-    model = Model(
+    if graph.tail:
+        kinds = [n.op_type for n in translation.on_host] or [n.operator for n in graph.tail.block.nodes]
+        named = " and ".join(sorted(set(kinds) & SELECTING or kinds[:1]))
+        layers = f"{len(kinds)} layers" if len(kinds) > 1 else "layer"
+        notes.append(f"{ON_HOST} its last {layers} ({named}).")
+    metadata = {entry.key: entry.value for entry in proto.metadata_props}
+    pixels = stated_pixels(metadata, takes_floats=inputs[0].type in FLOATS, coding=inputs[0].coding)
+    return Model(
         _name(path),
         graph,
         Preprocessing(channels_last=inputs[0].channels_last, **pixels),
@@ -83,7 +99,6 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
         files=Files(network=path, weights=tuple(translation.side_files)),
         stated_pixels=pixels,
     )
-    return with_metadata(model, metadata)
 
 
 def _name(path: Path) -> str:

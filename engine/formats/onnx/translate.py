@@ -11,15 +11,16 @@ from onnx import TensorProto, helper
 
 from engine.errors import ModelError
 from engine.formats.onnx.file import read_tensor, side_file_problem
-from engine.formats.onnx.importers import HEAVY, IMPORTERS
+from engine.formats.onnx.importers import HEAVY, IMPORTERS, quantised
 from engine.formats.onnx.importers.logic import PREDICATES, cast
 from engine.formats.onnx.importers.selection import whole_quotient
 from engine.formats.onnx.inputs import Input
 from engine.formats.onnx.layer import MAX_FOLDED, Layer, Symbol, Value
 from engine.formats.onnx.order import live_nodes, reads
-from engine.formats.onnx.problems import Problems, is_quantised, operator_name
+from engine.formats.onnx.problems import Problems, operator_name
 from engine.graph.graph import check_shape
-from engine.graph.ops.base import Shape, require
+from engine.graph.ops.base import Array, Shape, require
+from engine.graph.types import FLOAT
 from engine.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -40,8 +41,9 @@ _TAKE_INTEGERS = {
 }  # fmt: skip
 """What an integer input may pass through on its way to a cast."""
 
-_FOLDED_BY_IMPORT = {*HEAVY, "LogSoftmax", "Softmax"}
-"""The `onnx` package's references give these their newest meaning in every opset."""
+_FOLDED_BY_IMPORT = {*HEAVY, "DequantizeLinear", "LogSoftmax", "Softmax"}
+"""The `onnx` package's references are slow at these, or give them their newest meaning."""
+_BODY = {*HEAVY, *quantised.PRODUCTS}
 
 
 class Translation:
@@ -55,7 +57,9 @@ class Translation:
         self.host_tensors: dict[str, str] = {}
         """Each with the operator that took it off the device."""
         self.side_files: dict[Path, None] = {}
-        self._values: dict[str, Value | TensorProto] = {x.name: Symbol(x.shape) for x in inputs}
+        self._values: dict[str, Value | TensorProto] = {x.name: Symbol(x.shape, type=x.coding) for x in inputs}
+        self._steps: dict[str, Array] = {}
+        """The scales that constants were multiplied by, which tell that they were integers."""
         self._lost: dict[str, bool] = {}
         """Tensors behind a problem, each with whether it would have been a constant."""
         self._needed: set[str] = set()
@@ -70,7 +74,7 @@ class Translation:
         self._needed.update(outputs, *map(reads, nodes))
         self._may_have_tail |= any(operator_name(node) in SELECTING for node in nodes)
         for node in reversed(nodes):
-            if node.op_type in HEAVY or self._before_body.intersection(node.output):
+            if node.op_type in _BODY or self._before_body.intersection(node.output):
                 self._before_body.update(reads(node))
         for tensor in graph.initializer:
             self._store(tensor.name, tensor)
@@ -88,6 +92,14 @@ class Translation:
         """A weight is read anew each time, so that only the operator's own copy stays."""
         value = self._values[name]
         return read_tensor(value, self.path) if isinstance(value, TensorProto) else value
+
+    def holds_codes(self, name: str) -> bool:
+        """Whether the file means the codes of a tensor that is held as its real values."""
+        value = self._values.get(name)
+        return isinstance(value, Symbol) and value.type.quantised and self.types[name] not in FLOATS
+
+    def as_stored(self, name: str) -> Value:
+        return quantised.as_numbers(self.value(name)) if self.holds_codes(name) else self.value(name)
 
     @property
     def shapes(self) -> dict[str, Shape]:
@@ -147,7 +159,7 @@ class Translation:
         if operator in IMPORTERS or (self._may_have_tail and operator in TAIL_ONLY):
             return True
         foldable = onnx.defs.has(operator) and operator not in ("Loop", "Scan", "Bernoulli")
-        return constant and foldable and not (is_quantised(node) or "Random" in operator)
+        return constant and foldable and "Random" not in operator
 
     def _place(self, node: onnx.NodeProto, names: list[str], constant: bool) -> None:
         operator = node.op_type
@@ -162,19 +174,26 @@ class Translation:
         elif origins or operator in TAIL_ONLY or self._better_on_host(node):
             by_name = operator in TAIL_ONLY | SELECTING
             origin = origins[0] if origins else operator if by_name else f"{operator} of integers"
-            require(operator not in HEAVY, f"it follows {origin}, which may only end a model")
+            require(operator not in _BODY, f"it follows {origin}, which may only end a model")
             self.on_host.append(node)
             self.host_tensors |= dict.fromkeys(node.output, origin)
         else:
             self._import(node)
+        if constant and operator == "DequantizeLinear":
+            self._steps[node.output[0]] = np.asarray(self.value(node.input[1]))
+        elif constant and names and names[0] in self._steps:
+            self._steps[node.output[0]] = self._steps[names[0]]
 
     def _better_on_host(self, node: onnx.NodeProto) -> bool:
         """At a model's end, where the host chooses faster, and has integers of every width."""
-        if self._before_body.intersection(node.output):
+        if self._before_body.intersection(node.output) or operator_name(node) in quantised.IMPORTERS:
             return False
         return node.op_type in SELECTING or self._needs_integers(node)
 
     def _result_type(self, node: onnx.NodeProto, output: int = 0) -> int:
+        if operator_name(node) in quantised.IMPORTERS:
+            types = [self.types.get(name, 0) for name in node.input]
+            return quantised.result_type(Layer(node, self.opset, ()), types, output)
         if node.op_type in ("ArgMax", "ArgMin") or (node.op_type, output) == ("TopK", 1):
             return TensorProto.INT64
         if node.op_type == "Cast":
@@ -191,6 +210,7 @@ class Translation:
             require(ends[1] in _EXACT or goal.kind in "iu", f"it makes {goal.name}")
             return not (_EXACT.intersection(ends) or np.can_cast(source, goal))
         computed = (name for name in node.input if name and not self.is_constant(name))
+        computed = (name for name in computed if not self.holds_codes(name))
         kinds = {
             *map(self.types.get, computed),
             *[self._result_type(node)] * (node.op_type == "Where"),
@@ -200,19 +220,23 @@ class Translation:
     def _fold(self, node: onnx.NodeProto, names: list[str]) -> None:
         from engine.formats.onnx.folding import fold
 
+        opset = self.opset
         if node.op_type == "CastLike":
             names = names[:1]
             node = helper.make_node("Cast", names, node.output, to=self._result_type(node))
+        if node.op_type == "QuantizeLinear":  # ONNX has no reference for its older versions.
+            opset = max(self.opset, 21)
+            node = helper.make_node(node.op_type, node.input, node.output, **Layer(node, 0, ()).attributes)
         constants = {name: np.asarray(self.value(name)) for name in names}
         outputs = [name for name in node.output if name]
         given = sum(value.size for value in constants.values())
-        values = fold(node, constants, self.opset, self._room + given)
+        values = fold(node, constants, opset, self._room + given)
         self._room -= max(sum(value.size for value in values) - given, 0)
         self._keep(node, outputs, values)
 
     def _import(self, node: onnx.NodeProto) -> None:
-        inputs = [self.value(name) if name else None for name in node.input]
-        layer = Layer(node, self.opset, inputs)
+        inputs = self._inputs(node)
+        layer = Layer(node, self.opset, inputs, self._steps.get((*node.input, "")[1]))
         if node.op_type in ("Cast", "CastLike"):
             ends = self.types[node.input[0]], self._result_type(node)
             results: Value | list[Value] = cast(
@@ -221,7 +245,7 @@ class Translation:
         elif node.op_type == "Div" and self._result_type(node) not in FLOATS:
             results = whole_quotient(layer)
         else:
-            results = IMPORTERS[node.op_type](layer)
+            results = IMPORTERS[operator_name(node)](layer)
         results = results if isinstance(results, list) else [results]
         for result in results:
             if isinstance(result, Symbol):
@@ -229,9 +253,25 @@ class Translation:
         unmade = self._needed.intersection(node.output[len(results) :])
         require(not unmade, "only its first output is supported")
         if node.op_type in _FOLDED_BY_IMPORT and isinstance(inputs[0], np.ndarray):
-            results = [y if isinstance(y, Symbol) else y.astype(inputs[0].dtype) for y in results]
+            dtype = helper.tensor_dtype_to_np_dtype(self._result_type(node))
+            results = [y if isinstance(y, Symbol) else y.astype(dtype, copy=False) for y in results]
         self.on_device.append((node, results))
         self._keep(node, node.output, results)
+
+    def _inputs(self, node: onnx.NodeProto) -> list[Value | None]:
+        """8-bit tensors stay real values for the operators that give the same on those."""
+        inputs = [self.value(name) if name else None for name in node.input]
+        data = inputs if node.op_type == "Concat" else inputs[:1]
+        kinds = {x.type if isinstance(x, Symbol) else FLOAT for x in data}
+        nearest = node.op_type == "Resize" and Layer(node, 0, ()).attributes.get("mode", b"nearest") == b"nearest"
+        moves = (node.op_type in quantised.MOVE_CODES or nearest) and len(kinds) == 1 and not kinds.pop().per_channel
+        if operator_name(node) in quantised.IMPORTERS:
+            return inputs
+        held = len(data) * moves
+        return [
+            self.as_stored(name) if place >= held and self.holds_codes(name) else value
+            for place, (name, value) in enumerate(zip(node.input, inputs, strict=True))
+        ]
 
     def _keep(self, node: onnx.NodeProto, names: Sequence[str], values: Sequence[Value]) -> None:
         for place, (name, value) in enumerate(zip(names, values, strict=False)):

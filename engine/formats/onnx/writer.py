@@ -7,7 +7,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from engine.errors import ModelError
-from engine.formats.onnx.exporters import OPSET, Writer, export
+from engine.formats.onnx.exporters import OPSET, add_layers
 from engine.formats.onnx.file import MAX_FILE_BYTES
 from engine.formats.onnx.metadata import metadata_of
 from engine.formats.onnx.tail import write_block
@@ -38,7 +38,7 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     proto.graph.initializer.extend(
         numpy_helper.from_array(v, k) for k, v in graph.constants.items()
     )
-    _add_layers(proto.graph, graph)
+    add_layers(proto.graph, graph)
     if graph.tail:
         _add_tail(proto.graph, graph, graph.tail)
     else:
@@ -64,24 +64,18 @@ def _cast_ends(target: onnx.GraphProto, graph: Graph) -> None:
             continue
         inner = f"{name}/float32"
         for node in target.node:
-            for names in node.input, node.output:
-                names[:] = [inner if each == name else each for each in names]
+            for ends in node.input, node.output:
+                ends[:] = [inner if each == name else each for each in ends]
         kind.elem_type = _type(graph.declared[name])
-        if name in graph.inputs:
+        if name in graph.inputs and (coding := graph.type(name)).quantised:
+            grid = np.float32(coding.scale[0]), np.array(coding.zero[0], coding.dtype)
+            names = [name, f"{name}/scale", f"{name}/zero"]
+            target.initializer.extend(map(numpy_helper.from_array, map(np.asarray, grid), names[1:]))
+            target.node.insert(0, helper.make_node("DequantizeLinear", names, [inner]))
+        elif name in graph.inputs:
             target.node.insert(0, helper.make_node("Cast", [name], [inner], to=TensorProto.FLOAT))
         else:
             target.node.append(helper.make_node("Cast", [inner], [name], to=kind.elem_type))
-
-
-def _add_layers(target: onnx.GraphProto, graph: Graph) -> None:
-    for node in graph.nodes:
-        shapes = graph.shapes[node.inputs[0]], graph.shapes[node.output]
-        try:
-            export(node.op, Writer(target, node, *shapes))
-        except ModelError as error:
-            where = f"Layer '{node.name}' ({node.op.kind})"
-            raise ModelError(f"{where} cannot be exported: {error}.") from None
-        target.node[-1].name, target.node[-1].output[0] = node.name, node.output
 
 
 def _add_tail(target: onnx.GraphProto, graph: Graph, tail: HostTail) -> None:

@@ -75,6 +75,21 @@ def _cumulative(x: Array, axis: Array, exclusive: int = 0, reverse: int = 0) -> 
     return y - x if exclusive else y
 
 
+def _along(vector: Array | None, x: Array, axis: int) -> Array:
+    values = np.asarray(0 if vector is None else vector, np.float32)
+    return values.reshape((-1, *[1] * (x.ndim - 1 - axis % x.ndim)) if values.size > 1 else ())
+
+
+def _quantize(x: Array, scale: Array, zero: Array | None = None, axis: int = 1) -> Array:
+    limits = np.iinfo(np.uint8 if zero is None else zero.dtype)
+    codes = np.rint(x / _along(scale, x, axis)) + _along(zero, x, axis)
+    return codes.clip(limits.min, limits.max).astype(limits.dtype)
+
+
+def _dequantize(x: Array, scale: Array, zero: Array | None = None, axis: int = 1) -> Array:
+    return (x.astype(np.float32) - _along(zero, x, axis)) * _along(scale, x, axis)
+
+
 _PLAIN = """Abs Ceil Cos Erf Exp Floor HardSwish Log Mish Neg Reciprocal Relu Round Sigmoid Sign Sin
     Softplus Softsign Sqrt Tanh"""
 
@@ -92,6 +107,8 @@ OPERATORS: dict[str, Operator] = {
     "Swish": lambda x, alpha=1.0: x * UNARY["sigmoid"](alpha * x, 0, 0),
     "ThresholdedRelu": lambda x, alpha=1.0: np.where(x > alpha, x, 0),
     "Clip": _clip,
+    "QuantizeLinear": _quantize,
+    "DequantizeLinear": _dequantize,
     "Cast": cast,
     "CastLike": lambda x, like: cast(x, like.dtype.name),
     "Add": np.add,

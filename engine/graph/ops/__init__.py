@@ -10,6 +10,7 @@ from engine.graph.ops.grid_sample import GridSample
 from engine.graph.ops.linear import Conv, ConvTranspose, Dense, LocalConv, MatMul, Weighted
 from engine.graph.ops.movement import Concat, Expand, Gather, Pad, Reshape, Slice, Transpose
 from engine.graph.ops.pool import Pool
+from engine.graph.ops.quantise import Quantize
 from engine.graph.ops.reduce import LRN, Normalize, Reduce, Softmax
 from engine.graph.ops.resize import Resize
 from engine.graph.ops.selection import GatherElements, TopK

@@ -57,6 +57,7 @@ UNARY: dict[str, Callable[[Array, float, float], Array]] = {
     "round": lambda x, a, b: np.rint(x),
     "trunc": lambda x, a, b: np.trunc(x),
 }
+_WHOLE = ("neg", "abs", "sign")
 
 BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "add": np.add,
@@ -96,7 +97,7 @@ class Unary(Op):
         return x
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
-        if self.function in ("identity", "neg", "abs", "sign"):
+        if self.function == "identity" or (self.function in _WHOLE and inputs == (INT32,)):
             return inputs
         return (INT32 if self.function == "trunc" else FLOAT,)
 
@@ -127,7 +128,7 @@ class Binary(Op):
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         if self.function == "keep":
-            return inputs[:1]
+            return (inputs[0].unrounded,)
         closed = self.function in ("add", "sub", "mul", "mod", "fmod", "max", "min")
         whole = closed and inputs == (INT32, INT32)
         return (INT32 if whole else FLOAT,)

@@ -1,12 +1,14 @@
 """Operators that multiply by weights: convolutions and matrix products."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from engine.errors import ModelError
 from engine.graph.ops.base import Array, ChannelsLast, Op, Shape, require, require_image, show
+from engine.graph.ops.quantise import run_time_grid
 from engine.graph.ops.window import Window
 
 
@@ -16,6 +18,37 @@ class Weighted(ChannelsLast):
 
     weight: Array
     bias: Array | None
+    steps: Array | None = field(default=None, kw_only=True)
+    """For 8-bit weights, each filter's scale: its weights are whole multiples of that."""
+    dynamic: int = field(default=0, kw_only=True)
+    """If it quantises its input at run time: how many images, or rows, share one range."""
+
+    @property
+    def filters(self) -> Array:
+        """The weights with the filters on their first axis."""
+        return self.weight
+
+    @cached_property
+    def integers(self) -> Array | None:
+        """`filters` as multiples of `steps`, if those fit 8 bits, and any sum of theirs 32."""
+        if self.steps is None or self.steps.shape != self.filters.shape[:1]:
+            return None
+        with np.errstate(all="ignore"):
+            exact = self.filters.reshape(len(self.steps), -1) / self.steps[:, None]
+            whole = np.rint(exact)
+            span = whole.max(axis=1, initial=0) - whole.min(axis=1, initial=0)
+            fits = span.max() <= 255 and np.abs(exact - whole).max() < 1e-3
+        largest = 255 * np.abs(whole).sum(axis=1, dtype=np.float64).max()
+        return whole.astype(np.int16).reshape(self.filters.shape) if fits and largest < 2**30 else None
+
+    def _entering(self, x: Array) -> Array:
+        """The input as it is multiplied."""
+        if not self.dynamic:
+            return x
+        entries = math.prod(x.shape[: self.channel_axis(x.ndim)])
+        groups = x.reshape(entries // self.dynamic, -1)
+        scale, zero = run_time_grid(groups)
+        return (((np.rint(groups / scale) + zero).clip(0, 255) - zero) * scale).reshape(x.shape)
 
     @property
     def parameters(self) -> int:
@@ -68,7 +101,7 @@ class Conv(_Convolution):
         return 2 * math.prod(self.shape(*inputs)) * math.prod(self.weight.shape[1:])
 
     def reference(self, *inputs: Array) -> Array:
-        (x,) = inputs
+        x = self._entering(*inputs)
         batch, filters, height, width = self.shape(x.shape)
         weight = self.weight.reshape(self.groups, filters // self.groups, -1, *self.window.size)
         y = np.zeros((batch, *weight.shape[:2], height * width), x.dtype)
@@ -85,6 +118,11 @@ class ConvTranspose(_Convolution):
     The window's pads are cut from the full result. A negative one extends it, which is how
     ONNX's `output_padding` is written here.
     """
+
+    @property
+    def filters(self) -> Array:
+        grouped = self.weight.reshape(self.groups, -1, *self.weight.shape[1:]).swapaxes(1, 2)
+        return grouped.reshape(-1, *grouped.shape[2:])
 
     def shape(self, *inputs: Shape) -> Shape:
         (x,) = inputs
@@ -162,7 +200,7 @@ class Dense(Weighted):
         return 2 * math.prod(inputs[0]) * len(self.weight)
 
     def reference(self, *inputs: Array) -> Array:
-        y = inputs[0] @ self.weight.T
+        y = self._entering(*inputs) @ self.weight.T
         return y if self.bias is None else y + self.bias
 
 

@@ -16,7 +16,7 @@ class Movement(Op):
         return 0
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
-        return (inputs[0] if len(set(inputs)) == 1 else FLOAT,)
+        return (inputs[0].moved if len({x.unsigned for x in inputs}) == 1 else FLOAT,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +130,10 @@ class Pad(Movement):
     pads: tuple[tuple[int, int], ...]
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant"
     value: float = 0.0
+
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        off_grid = inputs[0].quantised and self.mode == "constant" and self.value
+        return (FLOAT,) if off_grid else super().types(*inputs)
 
     def shape(self, *inputs: Shape) -> Shape:
         (x,) = inputs

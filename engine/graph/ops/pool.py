@@ -8,6 +8,7 @@ import numpy as np
 
 from engine.graph.ops.base import Array, ChannelsLast, Shape, require_image
 from engine.graph.ops.window import Window
+from engine.graph.types import FLOAT, TensorType
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,9 @@ class Pool(ChannelsLast):
         (x,) = inputs
         require_image(x)
         return (*x[:2], *self.window.positions(x[2], x[3], self.ceil))
+
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return inputs if self.function == "max" and inputs[0].quantised else (FLOAT,)
 
     def flops(self, *inputs: Shape) -> int:
         return math.prod(self.shape(*inputs)) * self.window.taps

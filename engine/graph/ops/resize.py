@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from engine.graph.ops.base import Array, ChannelsLast, Pair, Shape, require, require_image
+from engine.graph.types import FLOAT, TensorType
 
 Coordinates = Literal[
     "asymmetric", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners"
@@ -39,6 +40,9 @@ class Resize(ChannelsLast):
         require_image(x)
         require(self.scales is None or min(self.scales) > 0, "its scales must be positive")
         return (*x[:2], *self.size)
+
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return inputs if self.mode == "nearest" and inputs[0].quantised else (FLOAT,)
 
     def flops(self, *inputs: Shape) -> int:
         return {"nearest": 0, "linear": 8, "cubic": 32}[self.mode] * super().flops(*inputs)

@@ -31,7 +31,7 @@ class TopK(Op):
         return (self.shape(*inputs),) * 2
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
-        return inputs[0], INT32
+        return inputs[0].unrounded, INT32
 
     def flops(self, *inputs: Shape) -> int:
         return math.prod(inputs[0]) * self.k.bit_length()
@@ -47,7 +47,17 @@ class TopK(Op):
 def top_k(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
     """NaN comes last."""
     keys = x if x.dtype.kind == "f" else x.astype(np.float64)
-    order = np.argsort(-keys if largest else keys, axis, kind="stable").take(range(k), axis)
+    keys = np.moveaxis(-keys if largest else keys, axis, -1)
+    if 0 < 8 * k < keys.shape[-1] and not np.isnan(keys).any():  # Sort only those that count.
+        last = np.partition(keys, k - 1)[..., k - 1 : k]
+        better, tied = keys < last, keys == last
+        better |= tied & (tied.cumsum(-1) <= k - better.sum(-1, keepdims=True))
+        best = np.nonzero(better)[-1].reshape(*keys.shape[:-1], k)
+        ranks = np.argsort(np.take_along_axis(keys, best, -1), kind="stable")
+        order = np.take_along_axis(best, ranks, -1)
+    else:
+        order = np.argsort(keys, kind="stable").take(range(k), -1)
+    order = np.moveaxis(order, -1, axis)
     return np.take_along_axis(x, order, axis), order
 
 
@@ -73,7 +83,7 @@ class GatherElements(Op):
         return indices
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
-        return inputs[:1]
+        return (inputs[0].unrounded,)
 
     def flops(self, *inputs: Shape) -> int:
         return 0

@@ -15,7 +15,7 @@ from engine.graph.graph import Graph, GraphBuilder, Node
 from engine.graph.ops import Op, Shape
 
 _ALONG_AXES = (ops.Reduce, ops.Softmax, ops.Normalize)
-_BROADCASTING = (ops.Unary, ops.Binary, ops.MatMul, ops.Dense, ops.Expand)
+_BROADCASTING = (ops.Unary, ops.Binary, ops.MatMul, ops.Dense, ops.Expand, ops.Quantize)
 
 
 def with_batch(graph: Graph, items: int) -> Graph:
@@ -172,6 +172,10 @@ def _carried(op: Op, inputs: list[_Batched], shape: Shape) -> int | None:
             return None if axis in op.axes else axis - sum(a < axis for a in op.axes)
         case ops.Reduce() | ops.Softmax() | ops.Normalize():
             passes = axis not in op.axes
+        case ops.Dense() if op.dynamic > 1 and math.prod(x.shape[:axis]) > 1:
+            return None  # The rows that share a range must stay together.
+        case ops.Quantize():
+            passes = op.scale.size == 1 or op.axis != axis
         case _ if isinstance(op, _BROADCASTING):
             last = axis - len(x.shape)
             summed = {ops.Dense: 1, ops.MatMul: 2}.get(type(op), 0)
@@ -200,7 +204,7 @@ def _raised(op: Op) -> Op | None:
             return ops.Slice((range(1), *op.ranges))
         case ops.Pad():
             return replace(op, pads=((0, 0), *op.pads))
-        case ops.Gather() | ops.Concat() | ops.GatherElements() | ops.TopK():
+        case ops.Gather() | ops.Concat() | ops.GatherElements() | ops.TopK() | ops.Quantize():
             return replace(op, axis=op.axis + 1)
         case ops.Reduce() | ops.Softmax() | ops.Normalize():
             return replace(op, axes=tuple(axis + 1 for axis in op.axes))

@@ -18,7 +18,8 @@ from engine.graph.ops import Array, Op, Shape
 
 MAX_LINKS = 24
 MAX_OPERANDS = 6
-ELEMENTWISE = (ops.Unary, ops.Binary, ops.BatchNorm)
+ELEMENTWISE = (ops.Unary, ops.Binary, ops.BatchNorm, ops.Quantize)
+_ROUNDS_AT_ITS_END = (ops.Reduce, ops.MatMul, ops.Softmax)
 VIEWS = (ops.Reshape, ops.Transpose)
 _IDENTITY = ops.Unary("identity")
 
@@ -103,7 +104,8 @@ class _Fuser:
             return self._padded(self._group(self.readers[node.output][0]), node)
         op, shapes = node.op, self.graph.shapes
         if not isinstance(op, ops.ChannelsLast):
-            return Group((node,), op, node.inputs, node.output, shapes[node.output])
+            links = self._rounding(node)
+            return Group((node, *links), op, node.inputs, node.output, shapes[node.output], links)
         axes = {node.output: op.channel_axis(len(shapes[node.output]))}
         followers, links = self._followers(node, axes), []
         for follower in followers:
@@ -124,6 +126,14 @@ class _Fuser:
         members = (node, *followers)
         group = Group(members, op, node.inputs, node.output, shapes[node.output], tuple(links))
         return self._absorbed(replace(group, axes=axes))
+
+    def _rounding(self, node: Node) -> tuple[Node, ...]:
+        """The one layer that a kernel for any strides can take on."""
+        match self.readers[node.output]:
+            case [Node(op=ops.Quantize() as op) as reader] if op.type.per_tensor:
+                free = self.enabled and node.output not in self.visible
+                return (reader,) if free and isinstance(node.op, _ROUNDS_AT_ITS_END) else ()
+        return ()
 
     def _followers(self, first: Node, axes: dict[str, int]) -> tuple[Node, ...]:
         """The longest run of elementwise layers after `first` of which only the last is seen.
@@ -170,6 +180,10 @@ class _Fuser:
             return True
         if isinstance(node.op, ops.BatchNorm):
             return axis == 1
+        if isinstance(node.op, ops.Quantize):
+            return node.op.scale.size == 1 or node.op.axis == axis
+        if any(self.graph.type(name).per_channel for name in node.inputs) and axis != 1:
+            return False
         return all(
             shapes[name] == shape or self._per_channel(name, len(shape), axis) is not None
             for name in node.inputs
@@ -184,7 +198,7 @@ class _Fuser:
         return value.ravel() if length == value.size else None
 
     def _links(self, nodes: tuple[Node, ...]) -> tuple[Node, ...]:
-        """The layers as `Unary` and `Binary` alone."""
+        """The layers without batch norms and views."""
         links: list[Node] = []
         for node in nodes:
             if not isinstance(node.op, ops.BatchNorm):

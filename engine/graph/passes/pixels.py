@@ -29,7 +29,11 @@ def taking_pixels(
     factor = builder.constant("(pixel scale)", (scale / std).reshape(along))
     shift = builder.constant("(pixel shift)", (-mean / std).reshape(along))
     x = builder.add("(normalise)", ops.Binary("mul"), x, factor)
-    builder.add("(centre)", ops.Binary("add"), x, shift, output=graph.inputs[0])
+    if (kind := graph.type(graph.inputs[0])).quantised:
+        x = builder.add("(centre)", ops.Binary("add"), x, shift)
+        builder.add("(quantise)", ops.Quantize.to(kind), x, output=graph.inputs[0])
+    else:
+        builder.add("(centre)", ops.Binary("add"), x, shift, output=graph.inputs[0])
     front = builder.build(graph.inputs)
     return replace(
         graph,

@@ -84,6 +84,8 @@ class _Resizer:
             return op
         if isinstance(op, ops.Reshape):
             return replace(op, target=self._reshaped(lengths, op.target))
+        if isinstance(op, ops.Dense) and op.dynamic > 1:
+            return replace(op, dynamic=math.prod(new[:-1]))
         if isinstance(op, ops.Slice):
             return replace(op, ranges=tuple(map(self._sliced, op.ranges, lengths)))
         if isinstance(op, ops.Pool) and op.window.size == old[2:] and not any(op.window.pads):

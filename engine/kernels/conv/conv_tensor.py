@@ -31,6 +31,22 @@ class Tile(NamedTuple):
     def warps(self) -> int:
         return self.down * self.across * self.split
 
+    @property
+    def shared_bytes(self) -> int:
+        return self.warps * self.pixels * self.filters * 4 if self.split > 1 else 0
+
+    def macros(self, lanes: int) -> dict[str, int | str]:
+        return {
+            "LANES": lanes,
+            "VECTORS": self.filters // (8 * lanes),
+            "PIXELS": self.pixels // 8,
+            "TILE_PIXELS": self.pixels * self.down,
+            "WARPS_DOWN": self.down,
+            "WARPS_ACROSS": self.across,
+            "SPLIT": self.split,
+            "STAGES": self.stages,
+        }
+
 
 TILES = [
     Tile(*knobs)
@@ -56,8 +72,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     if conv.norm and target.storage != "half":
         return
+    gathering = 100 * (conv.planar and not _reads_patches(conv))
     for tile in TILES:
-        us = predicted_us(task, cycles(conv, tile))
+        us = predicted_us(task, cycles(conv, tile, gather_window.pieces(conv, target.lanes), gathering))
         yield Candidate(TENSOR_FAMILY, _launches, task, us, tile._asdict(), conv.arithmetic)
 
 
@@ -70,16 +87,16 @@ def _reads_patches(conv: Convolution) -> bool:
     )
 
 
-def cycles(conv: Convolution, tile: Tile) -> float:
-    """Counted in a warp's instructions, and in loads of 512 bytes."""
+def cycles(conv: Convolution, tile: Tile, pieces: int, gathering: int) -> float:
+    """Counted in a warp's instructions, of which a piece takes `gathering`, and loads of 512 bytes."""
     rows, columns, chain = tile.pixels * tile.down, tile.filters * tile.across, conv.task.chain
-    rounds = ceil_div(gather_window.pieces(conv, conv.task.target.lanes), 4 * tile.split)
+    rounds = ceil_div(pieces, 4 * tile.split)
     bands, sheets, norm = tile.pixels / 8, tile.filters / 8, bool(conv.norm)
     sums, fronted = 2 * bands * sheets, bool(conv.front.lines)
     registers = sums + 4.4 * (bands + sheets) * tile.stages + 27
     registers += bands * (4 * norm + 2.5 * (not conv.pointwise))
     each_round = bands * (
-        5.2 * (sheets + 2 * norm) + 100 * (conv.planar and not _reads_patches(conv)) + 75 * fronted
+        5.2 * (sheets + 2 * norm) + gathering + 75 * fronted
     )
     ending = sums * ((6 + 2.7 * chain.cost) / tile.split + 7 * (tile.split > 1))
     own = (rounds * each_round + ending) * max(1, registers / 255) ** 2
@@ -103,12 +120,15 @@ def _pack(conv: Convolution, lanes: int, vectors: int, blocks: int, steps: int) 
     )
     if piece == 4:
         words = (words + 0x1000) & 0xFFFFE000
+    return in_fragments(words, lanes, vectors, steps).view(np.float16 if piece == 8 else np.float32)
+
+
+def in_fragments(words: Array, lanes: int, vectors: int, steps: int) -> Array:
+    """Weights of [group][filter][32-bit word] in the order in which the work-items load them."""
     # Filters are (block, vector, eighth, tile, row); depth is (step, quarter, half, column).
     words = words.reshape(-1, vectors, 8, lanes // 2, 2, steps, 4, 2, 2)
     ordered = np.ascontiguousarray(words.transpose(0, 5, 7, 1, 3, 2, 6, 8, 4))
-    return ordered.view(np.float16 if piece == 8 else np.float32).reshape(
-        len(words), steps, 2, -1, 32, piece
-    )
+    return ordered.reshape(len(words), steps, 2, -1, 32, 4)
 
 
 def _weight_sums(conv: Convolution, length: int) -> Array:
@@ -136,16 +156,9 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
         "NORMALISES": int(bool(conv.norm)),
         "LOADS_OPERANDS": int(bool(task.chain.operands)),
         "PATCHES": int(_reads_patches(conv)),
-        "LANES": lanes,
-        "VECTORS": vectors,
-        "PIXELS": tile.pixels // 8,
-        "TILE_PIXELS": rows,
-        "WARPS_DOWN": tile.down,
-        "WARPS_ACROSS": tile.across,
-        "SPLIT": tile.split,
-        "STAGES": tile.stages,
+        **tile.macros(lanes),
     }
-    local_bytes = tile.warps * tile.pixels * tile.filters * 4 if tile.split > 1 else 0
+    local_bytes = tile.shared_bytes
     if conv.norm:
         length = round_up(conv.filters, 8)
         arguments["weight_sums"] = Constant(

@@ -16,7 +16,11 @@ def pieces(conv: Convolution, piece: int) -> int:
 
 def weight(conv: Convolution, piece: int) -> Array:
     """As [group][filter][pieces x piece]."""
-    whole = conv.weight() if conv.planar else conv.weight().transpose(0, 1, 3, 4, 2)
+    return in_pieces(conv, conv.weight(), piece)
+
+
+def in_pieces(conv: Convolution, weight: Array, piece: int) -> Array:
+    whole = weight if conv.planar else weight.transpose(0, 1, 3, 4, 2)
     whole = padded(whole, (*whole.shape[:-1], round_up(whole.shape[-1], piece)))
     return whole.reshape(conv.groups, conv.filters, -1)
 

@@ -1,14 +1,18 @@
 """Depthwise convolution."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from engine.graph.ops import Array, Conv
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
+from engine.kernels.integer import requantise
 from engine.kernels.launch import GPU_GROUP, Candidate, Launch, pixel_launch
 from engine.kernels.prediction import Group, plain_cycles, predicted_us
 from engine.kernels.task import Task
-from engine.kernels.tensor import ceil_div
+from engine.kernels.tensor import ceil_div, round_up
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -29,12 +33,14 @@ def candidates(task: Task) -> Iterator[Candidate]:
             group = Group(GPU_GROUP, registers, 0, own, 10 * loads, waits + loads / 6)
             cycles = group.cycles(target, ceil_div(items, GPU_GROUP))
         yield Candidate(
-            "depthwise", _launches, task, predicted_us(task, cycles), {"pixels": pixels}
+            "int8 " * task.integer + "depthwise", _launches, task, predicted_us(task, cycles), {"pixels": pixels}
         )
 
 
 def _pack(task: Task, vectors: int, taps: int) -> Array:
-    whole = padded(task.weight().reshape(-1, taps), (vectors * task.target.lanes, taps))
+    rows = task.weight().reshape(-1, taps)
+    rows = requantise.as_bytes(task, rows[None])[0] if task.integer else rows
+    whole = padded(rows, (vectors * task.target.lanes, taps))
     return whole.reshape(vectors, -1, taps).swapaxes(1, 2)
 
 
@@ -50,6 +56,17 @@ def weights(task: Task) -> dict[str, Constant]:
     return {"weights": packed, "bias": channels_last.bias(op, vectors * lanes)}
 
 
+def _in_integers(task: Task) -> requantise.Ending:
+    op, lanes, zeros = task.op, task.target.lanes, task.inputs[0].coding.zero
+    assert isinstance(op, Conv)
+    packed = replace(weights(task)["weights"], storage="char")
+    length = round_up(op.groups, lanes)
+    arguments, knobs, sizes = requantise.with_offsets(task, requantise.ending(task, length, 0))
+    if len(set(zeros)) > 1:
+        arguments["zeros"] = Constant.table("zeros", np.array(zeros), (length,))
+    return requantise.Ending(arguments | {"weights": packed}, knobs | {"INTEGERS": 1}, sizes | {"zero": zeros[0]})
+
+
 def _launches(task: Task, pixels: int) -> list[Launch]:
     assert isinstance(task.op, Conv)
     batch, channels, height, width = task.output.shape
@@ -57,4 +74,5 @@ def _launches(task: Task, pixels: int) -> list[Launch]:
     knobs = channels_last.window_knobs(task.op.window) | {"PIXELS": pixels}
     sizes = channels_last.sizes(task, task.op.window) | {"strips": strips}
     grid = batch * height * strips, ceil_div(channels, task.target.lanes)
-    return [pixel_launch(task, "depthwise", weights(task), knobs, sizes, grid)]
+    own = _in_integers(task) if task.integer else requantise.Ending({**weights(task)}, {"INTEGERS": 0}, {})
+    return [pixel_launch(task, "depthwise", own.arguments, knobs | own.knobs, sizes | own.sizes, grid)]

@@ -1,9 +1,45 @@
 // Depthwise convolution, channels last. `weights` is [vector][row][column][lane].
 // A cell is PIXELS neighbouring outputs of one vector of channels.
 // PIXELS (1..8): more reuses each input and weight more often and costs registers.
+// INTEGERS: x and the weights are bytes, and the sums are int32.
 
 #include "linger.cl"
 #include "prefetch.cl"
+#include "dots.cl"
+#include "requantise.cl"
+
+#if INTEGERS
+#define NUMBERS ivec
+#define WIDE(type, t, at) JOIN(convert_int, LANES)(*(global const JOIN(type, LANES)*)(t + (at)))
+#ifdef zeros_type
+#define ZERO INTEGERS_AT(zeros, channel)
+#else
+#define ZERO zero
+#endif
+#if OFFSETS
+#define OFFSET INTEGERS_AT(offsets, channel)
+#else
+#define OFFSET 0
+#endif
+#define START INTEGERS_AT(starts, channel)
+#define INPUT(pixel) WIDE(uchar, x, x_offset + (pixel) * x_pitch + channel) - ZERO
+#define RESULT REAL
+#if ON_X86
+// A lane's second short adds nothing, as the weight's is zero.
+#define TAP(at) (WIDE(char, weights, at) + OFFSET) & 0xFFFF
+#define ADD_PRODUCT ADD_PAIRS
+#else
+#define TAP(at) WIDE(char, weights, at) + OFFSET
+#define ADD_PRODUCT(sum, v, tap) sum = BAKED ? mad24(v, tap, sum) : sum + v * tap
+#endif
+#else
+#define NUMBERS vec
+#define START LOAD(bias, channel)
+#define INPUT(pixel) AT_PIXEL(x, pixel, channel)
+#define TAP(at) LOAD(weights, at)
+#define ADD_PRODUCT(sum, v, tap) sum = MAD(v, tap, sum)
+#define RESULT(sum, pixel, channel) sum
+#endif
 
 #if BAKED
 #define WINDOW_ROWS for
@@ -14,10 +50,10 @@
 
 #define MULTIPLY_ROW(inside)                                                           \
   UNROLLED (int cell = 0; cell < REACH; cell++) {                                      \
-    const vec v = (inside) ? AT_PIXEL(x, first + cell, channel) : 0.0f;                \
+    const NUMBERS v = (inside) ? INPUT(first + cell) : (NUMBERS)0;                     \
     UNROLLED (int j = 0; j < WINDOW_X; j++) {                                          \
       const int shift = cell - j * DILATION_X, p = shift / STRIDE_X;                   \
-      if (shift >= 0 && shift % STRIDE_X == 0 && p < PIXELS) sums[p] = MAD(v, taps[j], sums[p]); \
+      if (shift >= 0 && shift % STRIDE_X == 0 && p < PIXELS) ADD_PRODUCT(sums[p], v, taps[j]); \
     }                                                                                  \
   }
 
@@ -30,30 +66,33 @@ VECTORISED kernel void depthwise(ARGUMENTS) {
     const int left = out_x * STRIDE_X - pad_left;
     EACH_COLUMN(column, strip) {
       const int channel = column * LANES;
-      vec sums[PIXELS];
-      UNROLLED (int p = 0; p < PIXELS; p++) sums[p] = LOAD(bias, channel);
+      NUMBERS sums[PIXELS];
+      UNROLLED (int p = 0; p < PIXELS; p++) sums[p] = START;
       WINDOW_ROWS (int i = 0; i < WINDOW_Y; i++) {
         const int in_y = top + i * DILATION_Y;
         if (!INSIDE(in_y, in_height)) continue;
         const int first = (image * in_height + in_y) * in_width + left;
-        vec taps[WINDOW_X];
+        NUMBERS taps[WINDOW_X];
         UNROLLED (int j = 0; j < WINDOW_X; j++)
-          taps[j] = LOAD(weights, ((column * WINDOW_Y + i) * WINDOW_X + j) * LANES);
+          taps[j] = TAP(((column * WINDOW_Y + i) * WINDOW_X + j) * LANES);
         if (!BAKED && left >= 0 && left + REACH <= in_width) MULTIPLY_ROW(true)
         else MULTIPLY_ROW(INSIDE(left + cell, in_width))
 #if PREFETCHES
         // The next strip's new input, in the order of memory, a share with each vector.
         if (i >= WINDOW_Y - STRIDE_Y)
-          UNROLLED (int at = 0; at < PIXELS * STRIDE_X * LANES; at += 16)
+          UNROLLED (int at = 0; at < PIXELS * STRIDE_X * LANES; at += 16 << 2 * INTEGERS)
             PREFETCH(x + x_offset + (first + REACH) * x_pitch + channel * PIXELS * STRIDE_X + at);
 #endif
       }
 #if PREFETCHES
-      UNROLLED (int at = 0; at < PIXELS * LANES; at += 16)
+      UNROLLED (int at = 0; at < PIXELS * LANES; at += 16 << 2 * INTEGERS)
         PREFETCH(y + y_offset + (line * out_width + out_x + PIXELS) * y_pitch + channel * PIXELS + at);
 #endif
       UNROLLED (int p = 0; p < PIXELS; p++)
-        if (out_x + p < out_width) FINISH(sums[p], line * out_width + out_x + p, channel);
+        if (out_x + p < out_width) {
+          const int pixel = line * out_width + out_x + p;
+          FINISH(RESULT(sums[p], pixel, channel), pixel, channel);
+        }
     }
   }
   LINGER;

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from engine.graph.ops import Concat
 from engine.kernels import strided
+from engine.kernels.coding import conversion
 from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
@@ -30,7 +31,8 @@ def _pieces(task: Task) -> list[Launch]:
     for x, end in zip(task.inputs, ends, strict=True):
         place = task.output.part(axis, end - x.shape[axis], x.shape[axis])
         if x.expand(x.shape) != place.expand(x.shape):
-            piece = replace(task, op=None, inputs=(x,), output=place)
+            chain = conversion(x.coding, place.coding)
+            piece = replace(task, op=None, inputs=(x,), output=place, chain=chain)
             launches.append(_launch(piece, may_pad=False))
     return launches
 

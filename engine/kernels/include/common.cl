@@ -51,7 +51,7 @@ INLINE vec load_half(global const half* p) {
   return JOIN(vload_half, LANES)(0, (const half*)bits.lane);
 }
 INLINE vec load_uchar(global const uchar* p) {
-  return JOIN(convert_float, LANES)(JOIN(vload, LANES)(0, p));
+  return JOIN(convert_float, LANES)(*(global const JOIN(uchar, LANES)*)p);
 }
 INLINE vec load_int(global const int* p) { return JOIN(convert_float, LANES)(*(global const ivec*)p); }
 INLINE void store_int(global int* p, vec v) {
@@ -93,12 +93,34 @@ INLINE void store_half(global half* p, vec v) {
   }
 DEFINE_READ(float) DEFINE_READ(half) DEFINE_READ(uchar) DEFINE_READ(int)
 DEFINE_WRITE(float) DEFINE_WRITE(half) DEFINE_WRITE(int)
+
+// BYTES: it has 8-bit tensors. They load as their codes, and a chain's `encoded` gives what to store.
+#if BYTES
+// Adding WHOLE_BITS leaves the nearest integer in a float's low bits. A half goes to the even one.
+#define WHOLE_BITS 12582912.0f
+#define BITS_OF(v) JOIN(as_int, LANES)((v) + WHOLE_BITS)
+INLINE vec bounded(vec v, vec low, vec high) { return v = v > low ? v : low, v < high ? v : high; }
+INLINE vec nearest(vec v) { return JOIN(convert_float, LANES)(BITS_OF(v) - 0x4B400000); }
+INLINE vec encoded(vec v, vec zero) {
+  return JOIN(as_float, LANES)(BITS_OF(v) + (BITS_OF(zero) - 0x4B400000));
+}
+INLINE float get_char(global const char* p) { return *p; }
+INLINE vec load_char(global const char* p) {
+  return JOIN(convert_float, LANES)(JOIN(vload, LANES)(0, p));
+}
+INLINE void put_uchar(global uchar* p, float v) { *p = as_int(v); }
+INLINE void store_uchar(global uchar* p, vec v) {
+  *(global JOIN(uchar, LANES)*)p = JOIN(convert_uchar, LANES)(JOIN(as_uint, LANES)(v));
+}
+DEFINE_READ(char) DEFINE_WRITE(uchar)
+#endif
 #define READ(t, at, count) \
   JOIN(read_, t##_type)(t + t##_offset + (at), t##_step, count, t##_aligned)
 // Of the `count` that are written, the first `real` are more than padding.
 #define WRITE_PADDED(t, at, count, real, v) \
   JOIN(write_, t##_type)(t + t##_offset + (at), t##_step, count, t##_aligned, CHECKED(v, real))
-#define WRITE(t, at, count, v) WRITE_PADDED(t, at, count, count, v)
+// How a kernel for any strides ends. Its chain has no operands.
+#define WRITE(t, at, count, v) WRITE_PADDED(t, at, count, count, CHAIN(v, , , ))
 
 // Raises the network's flag if one of the first `real` lanes is about to become infinite as a half.
 #if CHECKS_OVERFLOW

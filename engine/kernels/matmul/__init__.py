@@ -3,8 +3,12 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from engine.graph.ops import MatMul
 from engine.kernels import strided
+from engine.kernels.chain import float_bits
+from engine.kernels.integer import requantise
 from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.prediction import plain_cycles, predicted_us
 from engine.kernels.task import Task
@@ -19,7 +23,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
                 math.prod(task.output.shape) / task.target.lanes / height * ceil_div(height, rows)
             )
             cycles = plain_cycles(task.target, items, depth * (1.5 * rows + 2), depth / 4)
-            yield Candidate("matmul", _launches, task, predicted_us(task, cycles), {"rows": rows})
+            yield Candidate("int8 " * task.integer + "matmul", _launches, task, predicted_us(task, cycles), {"rows": rows})
 
 
 def _launches(task: Task, rows: int) -> list[Launch]:
@@ -36,4 +40,10 @@ def _launches(task: Task, rows: int) -> list[Launch]:
     sizes["y_aligned"] = int(y.aligned(len(y.shape) - 1, lanes))
     grid = strided.count(matrices) * bands, ceil_div(width, lanes)
     arguments = {"x": x, "other": other}
-    return [grid_launch(task, "matmul", arguments, macros | {"ROWS": rows}, sizes, grid)]
+    macros |= {"ROWS": rows, "INTEGERS": int(task.integer)}
+    if task.integer:
+        unit = np.float32(x.coding.scale[0]) * np.float32(other.coding.scale[0])
+        unit = unit if task.divisor is None else unit / task.divisor[0]
+        sizes |= {"x_zero": x.coding.zero[0], "other_zero": other.coding.zero[0]}
+        sizes["unit"], macros = float_bits(float(unit)), macros | requantise.dots(task)
+    return [grid_launch(task, "matmul", arguments, macros, sizes, grid)]

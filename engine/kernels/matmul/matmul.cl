@@ -1,20 +1,41 @@
 // The product of two tensors, as in attention: y[b] = x[b] * other[b].
 // A cell is ROWS rows of one vector of columns. x has any strides; rows of `other` are aligned.
+// INTEGERS: both are bytes with the zero points x_zero and other_zero, and the sums are int32.
+// `unit` has the bits of the float that they are then multiplied by.
+
+#include "dots.cl"
+
+#if INTEGERS
+#define NUMBERS ivec
+#define LEFT(at) (x[x_offset + (at)] - x_zero)
+#define RIGHT(at) \
+  JOIN(convert_int, LANES)(*(global const JOIN(uchar, LANES)*)(other + other_offset + (at))) - other_zero
+#if ON_X86
+#define ADD_PRODUCT(sum, a, b) ADD_PAIRS(sum, (ivec)(a), b & 0xFFFF)
+#else
+#define ADD_PRODUCT(sum, a, b) sum += (a) * b
+#endif
+#define RESULT(sum) JOIN(convert_float, LANES)(sum) * as_float(unit)
+#else
+#define NUMBERS vec
+#define LEFT(at) GET(x, at)
+#define RIGHT(at) LOAD(other, at)
+#define ADD_PRODUCT(sum, a, b) sum = MAD(a, b, sum)
+#define RESULT(sum) sum
+#endif
 
 VECTORISED kernel void matmul(ARGUMENTS) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int matrix = row / bands, top = row % bands * ROWS, start = column * LANES;
     const int x_start = x_matrix(matrix), other_start = other_matrix(matrix) + start;
-    vec sums[ROWS];
-    UNROLLED (int i = 0; i < ROWS; i++) sums[i] = 0.0f;
+    NUMBERS sums[ROWS];
+    UNROLLED (int i = 0; i < ROWS; i++) sums[i] = 0;
     for (int k = 0; k < depth; k++) {
-      const vec b = LOAD(other, other_start + k * other_down);
-      UNROLLED (int i = 0; i < ROWS; i++) {
-        const float a = GET(x, x_start + min(top + i, height - 1) * x_down + k * x_across);
-        sums[i] = MAD(a, b, sums[i]);
-      }
+      const NUMBERS b = RIGHT(other_start + k * other_down);
+      UNROLLED (int i = 0; i < ROWS; i++)
+        ADD_PRODUCT(sums[i], LEFT(x_start + min(top + i, height - 1) * x_down + k * x_across), b);
     }
     UNROLLED (int i = 0; i < ROWS; i++) if (top + i < height)
-      WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_step, width - start, sums[i]);
+      WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_step, width - start, RESULT(sums[i]));
   }
 }

@@ -1,5 +1,6 @@
 // Maximum or average over a window, channels last. A cell is one vector of one output pixel.
 // The average counts the taps from (count_top, count_left) up to (count_bottom, count_right).
+// Of an 8-bit input, padding has the code x_zero.
 
 VECTORISED kernel void pool(ARGUMENTS) {
   EACH_ROW(pixel) {
@@ -22,10 +23,10 @@ VECTORISED kernel void pool(ARGUMENTS) {
           const int in_x = left + j * DILATION_X;
           if (!INSIDE(in_x, in_width)) continue;
           const vec v = AT_PIXEL(x, (image * in_height + in_y) * in_width + in_x, column * LANES);
-          total = MAXIMUM ? at_least(v, total) : total + v;
+          total = MAXIMUM ? at_least(v, total) : total + (v - (float)x_zero);
         }
       }
-      FINISH(MAXIMUM ? total : total / (float)max(tall * wide, 1), pixel, column * LANES);
+      FINISH(MAXIMUM ? total : total / (float)max(tall * wide, 1) + (float)x_zero, pixel, column * LANES);
     }
   }
 }

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.graph.ops import Array, Gather, Pad, Rearrange
 from engine.kernels import channels_last, strided
-from engine.kernels.chain import literal
+from engine.kernels.chain import float_bits
 from engine.kernels.constant import Constant
 from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.prediction import streaming_us
@@ -58,7 +58,8 @@ def _launches(task: Task) -> list[Launch]:
     rows, length = math.prod(y.shape[axis] for axis in outer), y.shape[inner]
     sources = Constant("sources", "int", (rows + length,), _sources, (indices, x, outer, inner))
     macros, sizes = strided.locate("row", strided.axes_of({"y": y}, outer), "y")
-    macros["FILL"] = literal(op.value if isinstance(op, Pad) else 0.0)
+    fill = op.value if isinstance(op, Pad) else 0.0
+    sizes["fill"] = float_bits(fill / x.coding.scale[0] + x.coding.zero[0] if x.coded else fill)
     macros["STRAIGHT"] = int(np.array_equal(indices[inner], np.arange(x.shape[inner])))
     for name, tensor in (("x", x), ("y", y)):
         sizes[f"{name}_step"] = tensor.strides[inner]

@@ -1,5 +1,5 @@
-// Pad and gather: every element of y is an element of x that tables name, or FILL.
-// Its place in x is sources[row] + sources[rows + index]; NOWHERE in either means FILL.
+// Pad and gather: every element of y is an element of x that tables name, or the float whose bits are `fill`.
+// Its place in x is sources[row] + sources[rows + index]; NOWHERE in either means the latter.
 // STRAIGHT: the axis of the vectors is copied as it is.
 
 #define NOWHERE INT_MIN
@@ -7,7 +7,7 @@
 VECTORISED kernel void remap(ARGUMENTS) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES, base = sources[row];
-    Lanes value = {(vec)FILL};
+    Lanes value = {(vec)as_float(fill)};
     if (base != NOWHERE && STRAIGHT) {
       value.whole = READ(x, base + start * x_step, length - start);
     } else if (base != NOWHERE) {

@@ -1,5 +1,6 @@
 """Transposed convolution, as a plain one that makes every phase of the stride at once."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -46,7 +47,11 @@ def _phases(task: Task, op: ConvTranspose) -> Task:
     conv = Conv(
         weight, None, Window((taps[0], taps[1]), pads=(pads[0], pads[1], pads[2], pads[3])), groups
     )
-    phases = Tensor.vectors("phases", task.output.storage, conv.shape(x.shape), 1, lanes)
+    storage = task.target.storage if task.output.coded else task.output.storage
+    if task.integer and op.steps is not None:
+        steps = np.pad(op.steps.reshape(groups, 1, -1), ((0, 0), (0, 0), (0, filters - len(op.steps) // groups)), constant_values=1)
+        conv, storage = replace(conv, steps=steps.repeat(math.prod(window.stride), 1).ravel()), "float"
+    phases = Tensor.vectors("phases", storage, conv.shape(x.shape), 1, lanes)
     return Task(task.target, conv, (x,), phases.as_scratch(), Chain())
 
 

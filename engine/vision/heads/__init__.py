@@ -11,6 +11,7 @@ from engine.model import Head, HeadKind, Model, Preprocessing
 from engine.vision.heads.base import Context, Decoder, Misfit
 from engine.vision.heads.classify import CLASSIFY
 from engine.vision.heads.darknet import DARKNET
+from engine.vision.heads.ssd import SSD
 from engine.vision.heads.tables import BOXES, BOXES_SCORES, YOLOV5, YOLOV8, YOLOX
 from engine.vision.heads.yolov1 import YOLOV1
 from engine.vision.parts import Part, Picture
@@ -27,6 +28,7 @@ DECODERS: dict[HeadKind, Decoder] = {
     "yolox": YOLOX,
     "boxes": BOXES,
     "boxes-scores": BOXES_SCORES,
+    "ssd": SSD,
 }
 _FILTER = Decoder(
     "",

@@ -74,7 +74,7 @@ def _shifted(op: Any) -> ops.Op:
 def _takes_softmax(node: Node, makers: dict[str, Node]) -> bool:
     """YOLOv8 weighs a distribution over distances with a convolution. That is decoding."""
     source = makers.get(node.inputs[0])
-    while source and isinstance(source.op, Movement):
+    while source and isinstance(source.op, Movement | ops.Quantize):
         source = makers.get(source.inputs[0])
     return source is not None and isinstance(source.op, ops.Softmax)
 

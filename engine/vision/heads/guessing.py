@@ -34,6 +34,8 @@ def guess_head(model: Model) -> Guess:
     if not model.picture_shape:
         return Guess()
     kinds, context = fitting_heads(model), Context.of(model)
+    if "ssd" in kinds:
+        return Guess("ssd", "the outputs' shapes")
     if tables := [kind for kind in kinds if kind in READERS and _suggests(context, kind)]:
         return _weigh(model, tables)
     shapes = [s for s, whole in zip(context.shapes, context.whole, strict=True) if not whole]

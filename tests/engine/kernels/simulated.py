@@ -14,7 +14,7 @@ from engine.devices import select
 from engine.graph import ops
 from engine.kernels import sources
 from engine.planning.planner import make_plan
-from engine.runtime import compiling
+from engine.runtime import trusting
 from tests.engine.kernels import blocks
 from tests.engine.kernels.harness import Net, as_nvidia, assert_matches_reference
 from tests.engine.kernels.test_operators import OPERATORS, model_of
@@ -73,7 +73,7 @@ def main(families):
             mock.patch.object(
                 sources, "kernel_text", lambda n: emulated if n == "ptx" else real(n)
             ),
-            mock.patch.object(compiling, "_tensor_cores_work", lambda device: True),
+            mock.patch.object(trusting, "tensor_cores_work", lambda device: True),
         ):
             for model, precision in (
                 (net.model(y), "fp16"),

@@ -8,6 +8,7 @@ from engine.formats.onnx.importers import (
     movement,
     norms,
     pools,
+    quantised,
     reduce,
     resize,
     selection,
@@ -24,6 +25,7 @@ IMPORTERS = (
     | elementwise.IMPORTERS
     | logic.IMPORTERS
     | movement.IMPORTERS
+    | quantised.IMPORTERS
     | reduce.IMPORTERS
     | selection.IMPORTERS
 )

@@ -26,10 +26,11 @@ def _convolve(n: Layer, kind: type[ops.Conv | ops.ConvTranspose], axes: list[Swe
     require(len(axes) <= 2, "only 1-D and 2-D convolutions are supported")
     weight, groups = n.weights(1), n.integer("group", 1)
     bias = None if n.optional(2) is None else n.weights(2)
+    steps = n.filter_steps(len(weight) if kind is ops.Conv else weight.shape[1] * groups)
     if len(axes) == 2:
-        return apply(kind(weight, bias, window(*axes), groups), n.x)
+        return apply(kind(weight, bias, window(*axes), groups, steps=steps), n.x)
     row = reshape(n.x, (*n.x.shape[:2], 1, n.x.shape[2]))
-    y = apply(kind(weight[:, :, None], bias, window(Sweep(), *axes), groups), row)
+    y = apply(kind(weight[:, :, None], bias, window(Sweep(), *axes), groups, steps=steps), row)
     return reshape(y, (*y.shape[:2], y.shape[3]))
 
 
@@ -48,14 +49,14 @@ def _conv_transpose(n: Layer) -> Value:
     return _convolve(n, ops.ConvTranspose, axes)
 
 
-def product(a: Value, b: Value) -> Value:
+def product(a: Value, b: Value, steps: Array | None = None) -> Value:
     """As `numpy.matmul`."""
     require(a.ndim and b.ndim, "it cannot multiply scalars")
     if b.ndim == 1:
         y = product(a, reshape(b, (*b.shape, 1)))
         return reshape(y, y.shape[:-1])
     if isinstance(b, np.ndarray) and b.size == b.shape[-2] * b.shape[-1]:
-        y = apply(ops.Dense(floats(b.reshape(b.shape[-2:]).T), None), a)
+        y = apply(ops.Dense(floats(b.reshape(b.shape[-2:]).T), None, steps=steps), a)
         return reshape(y, (1,) * (b.ndim - max(a.ndim, 2)) + y.shape)
     if a.ndim == 1:
         y = apply(ops.MatMul(), reshape(a, (1, *a.shape)), b)
@@ -74,8 +75,9 @@ def _gemm(n: Layer) -> Value:
         y = scaled(product(a, b), alpha)
     else:
         weight = floats(b.T) if alpha == 1 else floats(b.T) * np.float32(alpha)
-        bias = _bias(c, len(weight))
-        y, c = apply(ops.Dense(weight, bias), a), c if bias is None else None
+        bias, steps = _bias(c, len(weight)), n.filter_steps(len(weight))
+        steps = None if steps is None else steps * np.float32(alpha)
+        y, c = apply(ops.Dense(weight, bias, steps=steps), a), c if bias is None else None
     return y if c is None else binary("add", y, c)
 
 
@@ -94,5 +96,5 @@ IMPORTERS: dict[str, Importer] = {
     "Conv": lambda n: _convolve(n, ops.Conv, sweeps(n, n[1].shape[2:])),
     "ConvTranspose": _conv_transpose,
     "Gemm": _gemm,
-    "MatMul": lambda n: product(n[0], n[1]),
+    "MatMul": lambda n: product(n[0], n[1], n.filter_steps(n[1].shape[-1]) if n[1].ndim > 1 else None),
 }

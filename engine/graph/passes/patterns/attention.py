@@ -43,6 +43,8 @@ def attention(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
                 computed.append(addend)
     if not (product := trail.through(name, "matmul")):
         return None
+    if all(trail.graph.type(name).per_tensor for name in product.inputs):
+        return None  # It is a product of integers.
     inputs = []
     for name in product.inputs:
         scaled = None if name in trail.shared else trail.with_number(name, "mul", "div")

@@ -1,0 +1,76 @@
+"""What an OpenVINO layer's meaning works with: its inputs and attributes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from engine.errors import ModelError
+from engine.formats.foreign.translation import Result
+from engine.formats.foreign.words import constant, whole
+from engine.formats.onnx.layer import Value
+from engine.graph.ops import Array
+from engine.graph.ops.base import require
+
+TYPES = {
+    "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "boolean": "bool", "bool": "bool",
+    **{f"{sign}{bits}": f"{name}{bits}" for sign, name in (("i", "int"), ("u", "uint")) for bits in (4, 8, 16, 32, 64)},
+}  # fmt: skip
+
+
+def numpy_type(name: str) -> str:
+    """An element type, or a port's precision."""
+    name = name.lower().replace("fp", "f")
+    require(name in TYPES, f"its type {name} is not supported")
+    return TYPES[name]
+
+
+@dataclass(frozen=True)
+class Layer:
+    attributes: Mapping[str, str]
+    opset: int
+    outputs: int
+    takes_whole: bool
+    """Whether its first input holds integers."""
+    inputs: Sequence[Value | None] = ()
+    steps: Array | None = None
+
+    @property
+    def x(self) -> Value:
+        return self[0]
+
+    def __getitem__(self, index: int) -> Value:
+        if (value := self.optional(index)) is None:
+            raise ModelError(f"its input {index + 1} is missing")
+        return value
+
+    def optional(self, index: int) -> Value | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def all(self) -> list[Value]:
+        return [self[index] for index in range(len(self.inputs))]
+
+    def whole(self, index: int, role: str) -> list[int]:
+        return whole(self[index], role)
+
+    def scalar(self, index: int, role: str) -> float:
+        return float(constant(self[index], role).item())
+
+    def text(self, name: str, default: str = "") -> str:
+        return self.attributes.get(name, default).strip().lower()
+
+    def flag(self, name: str, default: bool = False) -> bool:
+        return self.text(name, str(default)) in ("1", "true", "yes")
+
+    def numbers(self, name: str) -> list[float]:
+        return [float(part) for part in self.text(name).strip("[]()").split(",") if part.strip()]
+
+    def integers(self, name: str) -> list[int]:
+        return [int(number) for number in self.numbers(name)]
+
+    def number(self, name: str, default: float = 0.0) -> float:
+        return (*self.numbers(name), default)[0]
+
+    def integer(self, name: str, default: int = 0) -> int:
+        return int(self.number(name, default))
+
+
+Meaning = Callable[[Layer], Result | list[Value]]

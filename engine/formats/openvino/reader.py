@@ -1,0 +1,159 @@
+"""An OpenVINO IR as a model."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import ml_dtypes
+import numpy as np
+from onnx import helper
+
+from engine.errors import ModelError
+from engine.formats.foreign.translation import Outline, Result
+from engine.formats.identify import reading
+from engine.formats.onnx.inputs import fix_inputs
+from engine.formats.onnx.layer import Value
+from engine.formats.onnx.metadata import trained_size
+from engine.formats.onnx.reader import MAX_NODES
+from engine.formats.openvino import arithmetic, detectors, images, movement
+from engine.formats.openvino.layer import Layer, Meaning, numpy_type
+from engine.formats.openvino.metadata import ultralytics_entries, with_what_it_says
+from engine.graph.graph import MAX_ELEMENTS, check_shape
+from engine.graph.ops import Array, Size, show
+from engine.model import Model
+from engine.progress import Progress, silent
+
+MEANINGS = arithmetic.MEANINGS | detectors.MEANINGS | images.MEANINGS | movement.MEANINGS
+VERSIONS = ("10", "11")
+MAX_XML_BYTES = 2**27
+Port = tuple[str, str]
+"""A layer's id, and its port's."""
+
+
+def read_openvino(path: Path, input_size: Size | None = None, progress: Progress = silent) -> Model:
+    progress(f"Reading {path.name}", None)
+    net, entries = _parsed(path), ultralytics_entries(path)
+    weights = next((file for file in map(path.with_suffix, (".bin", ".BIN")) if file.is_file()), None)
+    try:
+        outline, classes = _outline(net, path, weights, input_size or trained_size(entries))
+        model = outline.model(path, input_size, progress)
+        files = replace(model.files, weights=(weights,) if weights else ())
+        return with_what_it_says(replace(model, files=files), net, entries, classes)
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ModelError(f"{path.name} is a damaged OpenVINO model: {cause}.") from None
+
+
+def _parsed(path: Path) -> Element:
+    with reading(path):
+        if path.stat().st_size > MAX_XML_BYTES:
+            raise ModelError(f"{path.name} is over {MAX_XML_BYTES >> 20} MB, which is the limit.")
+        try:
+            net = ElementTree.parse(path).getroot()
+        except (ElementTree.ParseError, ValueError, LookupError) as error:
+            raise ModelError(f"{path.name} is truncated or damaged XML: {error}.") from None
+    if net.tag != "net":
+        raise ModelError(f"{path.name} is not an OpenVINO model: its root is <{net.tag:.40}>, not <net>.")
+    if net.get("version") not in VERSIONS:
+        raise ModelError(
+            f"{path.name} is OpenVINO IR version {net.get('version', 'unknown'):.20}, and versions "
+            f"{' and '.join(VERSIONS)} are supported. Convert the original model again with "
+            "OpenVINO 2020 or later, or open it as ONNX."
+        )
+    return net
+
+
+def _tensor_names(layers: list[Element]) -> dict[Port, str]:
+    """A port's first name, or its layer's, as far as those are unique."""
+    names = {}
+    for layer in layers:
+        ports = layer.findall("output/port")
+        for place, port in enumerate(ports):
+            own = layer.get("name", "") + f".{place}" * (len(ports) > 1)
+            names[layer.attrib["id"], port.attrib["id"]] = port.get("names", "").split(",")[0] or own
+    counts = Counter(names.values())
+    return {port: name if name and counts[name] == 1 else f"{name}#{'.'.join(port)}" for port, name in names.items()}
+
+
+def _shape(port: Element) -> list[int | None]:
+    sizes = (int(dim.text or "") for dim in port.iter("dim"))
+    return [size if size >= 0 else None for size in sizes]
+
+
+def _outline(net: Element, path: Path, weights: Path | None, size: Size | None) -> tuple[Outline, int | None]:
+    """With the classes of an SSD."""
+    layers, outline, classes = net.findall("layers/layer"), Outline(), None
+    if len(layers) > MAX_NODES:
+        raise ModelError(f"{path.name} has {len(layers):,} layers; the limit is {MAX_NODES:,}.")
+    names = _tensor_names(layers)
+    ports = {(layer.attrib["id"], port.attrib["id"]): port for layer in layers for port in layer.findall("output/port")}
+    sources = {
+        (edge.attrib["to-layer"], edge.attrib["to-port"]): (edge.attrib["from-layer"], edge.attrib["from-port"])
+        for edge in net.findall("edges/edge")
+    }
+    stored = weights.stat().st_size if weights else 0
+    for layer in layers:
+        number, kind = layer.attrib["id"], layer.attrib["type"]
+        reads = [sources[number, port.attrib["id"]] for port in layer.findall("input/port")]
+        writes = [(number, port.attrib["id"]) for port in layer.findall("output/port")]
+        data = next((each.attrib for each in layer.findall("data")), {})
+        if kind == "Const":
+            _require_within(data, stored, path, weights)
+            outline.constants[names[writes[0]]] = partial(_constant, weights, data, _shape(ports[writes[0]]))
+        elif kind == "Parameter":
+            dtype = np.dtype(numpy_type(data.get("element_type") or ports[writes[0]].attrib["precision"]))
+            element = helper.np_dtype_to_tensor_dtype(dtype if dtype.kind in "iub" else np.dtype("f4"))
+            shape = _shape(ports[writes[0]]) if data.get("shape") != "..." else None
+            outline.proto.graph.input.append(helper.make_tensor_value_info(names[writes[0]], element, shape))
+        elif kind == "Result":
+            precision = numpy_type(ports[reads[0]].get("precision", "f32"))
+            outline.output(names[reads[0]], "float32" if "float" in precision else precision, _shape(ports[reads[0]]))
+        elif writes:
+            whole = bool(reads) and ports[reads[0]].get("precision", "F")[0] in "IU"
+            opset = layer.get("version", "opset1").removeprefix("opset")
+            settings = Layer(data, int(opset) if opset.isdigit() else 1, len(writes), whole)
+            meaning = partial(_outputs, MEANINGS[kind], settings) if kind in MEANINGS else None
+            outline.add(layer.get("name", ""), kind, [names[x] for x in reads], [names[y] for y in writes], meaning)
+            outline.describe(names[writes[0]], _shape(ports[writes[0]]))
+            if kind == "DetectionOutput":
+                offsets, scores = (math.prod(n or 1 for n in _shape(ports[x])) for x in reads[:2])
+                classes = settings.integer("num_classes") or 4 * scores // offsets
+    if not outline.proto.graph.output:
+        raise ValueError("it has no output")
+    outline.inputs = fix_inputs(outline.proto.graph, size)
+    for x in outline.inputs:
+        check_shape(x.shape, f"Input '{x.name}'")
+    return outline, classes
+
+
+def _require_within(data: dict[str, str], stored: int, path: Path, weights: Path | None) -> None:
+    offset, size = int(data["offset"]), int(data["size"])
+    if not weights:
+        raise ModelError(f"{path.name} needs its weights, {path.stem}.bin. Put that beside it.")
+    if min(offset, size) < 0 or offset + size > stored:
+        raise ModelError(
+            f"{weights.name} has {stored:,} bytes, and {path.name} has weights at {offset:,} to "
+            f"{offset + size:,}. It is truncated, or belongs to another model."
+        )
+
+
+def _constant(weights: Path, data: dict[str, str], shape: list[int]) -> Array:
+    dtype, size, count = numpy_type(data["element_type"]), int(data["size"]), math.prod(shape)
+    itemsize = 0.5 if dtype.endswith("t4") else np.dtype(getattr(ml_dtypes, dtype, dtype)).itemsize
+    if count > MAX_ELEMENTS or math.ceil(count * itemsize) != size:
+        raise ModelError(f"the file is damaged: a constant of {show(tuple(shape))} in {dtype} has {size:,} bytes")
+    with reading(weights):
+        raw = np.fromfile(weights, np.int8 if dtype == "int4" else np.uint8, size, offset=int(data["offset"]))
+    if itemsize < 1:
+        return np.stack([raw << 4 >> 4, raw >> 4], 1).ravel()[:count].reshape(shape)
+    values = raw.view(getattr(ml_dtypes, dtype, dtype)).reshape(shape)
+    return values.astype(np.float32) if "float" in dtype else values
+
+
+def _outputs(meaning: Meaning, layer: Layer, inputs: list[Value | None], steps: Array | None) -> list[Result]:
+    results = meaning(replace(layer, inputs=inputs, steps=steps))
+    return [*results] if isinstance(results, list) else [results]

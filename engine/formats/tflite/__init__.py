@@ -1,0 +1,5 @@
+"""TensorFlow Lite's files."""
+
+from engine.formats.tflite.reader import read_tflite, tensor_names
+
+__all__ = ["read_tflite", "tensor_names"]

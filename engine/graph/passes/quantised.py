@@ -1,0 +1,122 @@
+"""Bring every spelling of quantisation into one form, and say what can then run in integers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from engine.graph import ops
+from engine.graph.graph import Graph, GraphBuilder, Node
+from engine.graph.ops import Op
+from engine.graph.ops.movement import Movement
+from engine.graph.types import TensorType
+
+
+def multiplies_integers(op: Op | None, inputs: Sequence[TensorType]) -> bool:
+    """Whether both of a product's factors have 8 bits, with scales that can leave the sum."""
+    if isinstance(op, ops.MatMul):
+        return all(x.per_tensor for x in inputs)
+    if not isinstance(op, ops.Conv | ops.ConvTranspose | ops.Dense) or op.steps is None:
+        return False
+    x, depthwise = inputs[0], isinstance(op, ops.Conv) and op.depthwise
+    takes = op.dynamic or x.per_tensor or (x.per_channel and depthwise)
+    return bool(takes) and op.integers is not None
+
+
+def reads_codes(op: Op | None, inputs: Sequence[TensorType]) -> bool:
+    """Whether its kernel takes 8-bit inputs as they are stored. None stands for elementwise."""
+    match op:
+        case None | ops.Unary() | ops.Binary() | ops.BatchNorm() | ops.Quantize() | ops.Resize():
+            return True
+        case ops.Pool():
+            return not (op.count_pads and any(op.window.pads) and inputs[0].per_channel)
+        case ops.Reduce() if op.function in ("mean", "max", "min"):
+            return inputs[0].per_tensor
+        case Movement():
+            return not any(x.per_channel for x in inputs)
+    return multiplies_integers(op, inputs) and not getattr(op, "dynamic", 0)
+
+
+def simplified(graph: Graph) -> Graph:
+    """Tensors are quantised as early as gives the same values, and never twice to one grid."""
+    if not graph.quantised:
+        return graph
+    graph = _rebuilt(graph, _without_run_time_scales(graph))
+    return _rebuilt(graph, _hoisted(graph))
+
+
+def _without_run_time_scales(graph: Graph) -> list[Node]:
+    """(sums / s) x (s x c) is sums x c. ONNX spells a product of dynamic quantisation so."""
+    makers, nodes = {node.output: node for node in graph.nodes}, []
+    for node in graph.nodes:
+        pair = [makers.get(name) for name in node.inputs] if node.op.kind == "mul" else []
+        for quotient, product in (pair, pair[::-1]) if pair else ():
+            if quotient and product and (quotient.op.kind, product.op.kind) == ("div", "mul"):
+                sums, scale = quotient.inputs
+                rest = [name for name in product.inputs if name != scale]
+                if len(rest) == 1 and graph.shapes[sums] == graph.shapes[node.output]:
+                    node = replace(node, inputs=(sums, *rest))
+        nodes.append(node)
+    return nodes
+
+
+def _hoisted(graph: Graph) -> list[Node]:
+    """Rounding goes before the layers that only move floats, which then move bytes."""
+    readers = Counter([*graph.outputs, *(name for node in graph.nodes for name in node.inputs)])
+    makers = {node.output: node for node in graph.nodes}
+    placed = {node.name: [node] for node in graph.nodes}
+
+    def hoist(rounding: Node) -> bool:
+        (tensor,) = rounding.inputs
+        mover = makers.get(tensor)
+        if not mover or readers[tensor] > 1 or graph.type(tensor).quantised:
+            return False
+        kind = rounding.op.types()[0]
+        if not (kind.per_tensor and mover.op.types(*[kind] * len(mover.inputs)) == (kind,)):
+            return False
+        if isinstance(mover.op, ops.Slice | ops.Gather) or graph.constants.keys() & mover.inputs:
+            return False
+        earlier = [
+            Node(f"{rounding.name}/{n}", rounding.op, (name,), f"{rounding.output}/{n}")
+            for n, name in enumerate(mover.inputs)
+        ]
+        moved = replace(mover, inputs=tuple(x.output for x in earlier), output=rounding.output)
+        placed[mover.name] = [*(x for x in earlier if not hoist(x)), moved]
+        return True
+
+    for node in graph.nodes:
+        if isinstance(node.op, ops.Quantize) and hoist(node):
+            placed[node.name] = []
+    return [node for nodes in placed.values() for node in nodes]
+
+
+def _rebuilt(graph: Graph, nodes: Sequence[Node]) -> Graph:
+    """Without rounding to a grid that a tensor is on, or that it was just rounded to beside."""
+    builder, names, rounded = GraphBuilder(), dict[str, str](), dict[object, str]()
+    for name in graph.inputs:
+        builder.input(name, graph.shapes[name], graph.type(name))
+    for name, value in graph.constants.items():
+        builder.constant(name, value, graph.type(name))
+    for node in nodes:
+        op, inputs = node.op, [names.get(name, name) for name in node.inputs]
+        if isinstance(op, ops.Quantize) and op.type.quantised:
+            if (op.low, op.high) == op.type.codes:
+                rounded[inputs[0], builder.types[inputs[0]].unsigned] = inputs[0]
+                if same := rounded.get((inputs[0], op.type.unsigned)):
+                    if node.output not in graph.outputs:
+                        names[node.output] = same
+                        continue
+                    op, inputs = ops.Unary("identity"), [same]
+                else:
+                    rounded[inputs[0], op.type.unsigned] = node.output
+        made = builder.layer(node.name, op, inputs, node.outputs)
+        names |= zip(node.outputs, made.outputs, strict=True)
+    return replace(builder.build(graph.outputs, graph.tail), declared=graph.declared)
+
+
+def saturated(op: ops.Quantize, x: np.ndarray) -> int:
+    """How many values lie beyond its grid. An end that is zero or narrowed is an activation."""
+    codes, ends = op.unclipped(x), op.type.codes if op.type.quantised else (op.low, op.high)
+    below = (codes < op.low) & (op.lined_up(op.zero, x.ndim) > op.low) & (op.low == ends[0])
+    return int(np.count_nonzero(below | ((codes > op.high) & (op.high == ends[1]))))

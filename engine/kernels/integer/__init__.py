@@ -1,0 +1,1 @@
+"""Products of 8-bit numbers, summed in 32 bits."""

@@ -1,0 +1,108 @@
+"""The convolution of 8-bit tensors for CPUs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from engine.graph.ops import Array, Dense, Shape
+from engine.kernels import channels_last
+from engine.kernels.constant import Constant, padded
+from engine.kernels.conv import register_tile
+from engine.kernels.conv.convolution import Convolution
+from engine.kernels.integer import requantise
+from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.prediction import predicted_us
+from engine.kernels.task import Task
+from engine.kernels.tensor import ceil_div, round_up
+
+# (pixels, vectors) by the count of registers.
+TILES = {
+    16: [(6, 2), (5, 2), (4, 2), (3, 3), (8, 1), (1, 4)],
+    32: [(6, 4), (7, 3), (5, 4), (12, 2), (14, 1), (1, 4)],
+}
+CHUNK_KB = (24, 192)
+"""How much input a work-item lays out at once; the first is the default."""
+STAGED_BYTES = 256 * 1024
+
+
+def candidates(task: Task) -> Iterator[Candidate]:
+    conv, target = Convolution.of(task), task.target
+    if not conv or not target.cpu:
+        return
+    codes = _word_codes(task)
+    words = ceil_div(conv.depth, codes)
+    slowness = {"vnni": 1.0, "avx2": 1.1}.get(target.dots, 3.0)
+    for pixels, vectors in TILES[target.registers]:
+        if pixels > 1 and pixels * 4 * words > STAGED_BYTES:
+            continue
+        tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
+        step = slowness * register_tile.step_cycles(pixels, vectors) + 0.25 * vectors * (codes == 2)
+        # Without a spare register, the offsets of the weights are read again for every word.
+        step += (pixels * vectors > target.registers - 6) * bool(requantise.offsets(task).any())
+        cycles = tiles * (words * step + pixels * vectors * (3 + task.chain.cost) + 20)
+        for rank, chunk_kb in enumerate(CHUNK_KB):
+            us = predicted_us(task, conv.groups * (cycles + conv.pixels * words / 6) * (1 + 0.03 * rank))
+            knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
+            yield Candidate("int8 vector", _launches, task, us, knobs, conv.arithmetic)
+
+
+def _word_codes(task: Task) -> int:
+    return 4 if task.target.dots == "vnni" and not requantise.offsets(task).any() else 2
+
+
+def _pack(conv: Convolution, in_planes: bool, shape: Shape) -> Array:
+    groups, panels, words, width, codes = shape
+    weight = conv.weight() if in_planes else conv.weight().transpose(0, 1, 3, 4, 2)
+    rows = padded(weight.reshape(groups, conv.filters, -1), (groups, conv.filters, words * codes))
+    stored = requantise.as_bytes(conv.task, rows).astype(np.int8)
+    whole = padded(stored, (groups, panels * width, words * codes))
+    return whole.reshape(groups, panels, width, words, codes).swapaxes(2, 3)
+
+
+def _rows(conv: Convolution) -> tuple[dict[str, int], Array]:
+    """How a window's row is gathered, and where its runs start if it is wholly inside."""
+    (x,), window = conv.task.inputs, conv.window
+    strides = (0, 1, 0, x.pitch(len(x.shape) - 1) or 0) if isinstance(conv.op, Dense) else x.strides
+    _, plane, down, across = strides
+    cells = conv.channels if plane == 1 else 1
+    joined = window.size[1] if across * window.dilation[1] == cells else 1
+    counts = conv.channels // cells, window.size[0], window.size[1] // joined
+    steps = plane, down * window.dilation[0], across * window.dilation[1]
+    starts = np.tensordot(steps, np.indices(counts), 1).ravel()
+    sizes = dict(zip(("x_image", "x_plane", "x_down", "x_across"), strides, strict=True))
+    sizes |= {"planes": counts[0], "cells": cells, "runs": len(starts), "run_cells": cells * joined}
+    return sizes, starts
+
+
+def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Launch]:
+    conv, (x,), target, codes = Convolution.of(task), task.inputs, task.target, _word_codes(task)
+    assert conv
+    panel, words, zero = vectors * target.lanes, ceil_div(conv.depth, codes), x.coding.unsigned.zero[0]
+    (rows, starts), group_panels = _rows(conv), ceil_div(conv.filters, panel)
+    shape = conv.groups, group_panels, words, panel, codes
+    weights = Constant("panels", "char", shape, _pack, (conv, rows["planes"] > 1, shape))
+    length = (conv.groups - 1) * conv.filters + group_panels * panel
+    ending = requantise.with_offsets(task, requantise.ending(task, length, zero * (codes == 4)))
+
+    in_place = codes == 4 and conv.pointwise and x.storage == "uchar"
+    row_words = round_up(words, 16) if words > 64 else round_up(words, 4)
+    room = max(STAGED_BYTES, 4 * pixels * row_words)
+    wanted = max(16, chunk_kb * 1024 // (4 * pixels * row_words))
+    shares = register_tile.share(
+        target,
+        tiles=ceil_div(conv.pixels, pixels),
+        most_tiles=min(wanted, room // (4 * pixels * row_words)),
+        panels=conv.groups * group_panels,
+        by_filters=weights.buffer_bytes > x.nbytes * (1 if in_place else 2 * conv.window.taps),
+    )
+    if not in_place and conv.groups == 1:  # Every span lays its chunk out again.
+        even = shares["chunks"] % target.units == 0 and shares["tiles"] >= 8 * target.units
+        shares["spans"] = 1 if even else min(shares["spans"], target.units)
+    window = {k.lower(): int(v) for k, v in channels_last.window_knobs(conv.window).items()}
+    sizes = conv.sizes() | rows | shares | window | ending.sizes
+    sizes |= {"group_panels": group_panels, "words": words, "row_words": row_words, "zero": zero}
+    sizes["flip"] = 0x80 * (x.storage == "char")
+    knobs = register_tile.knobs(pixels, vectors) | ending.knobs
+    knobs |= {"QUADS": int(codes == 4), "IN_PLACE": int(in_place), "STAGED_BYTES": room}
+    arguments = {"weights": weights, "run_starts": Constant.table("runs", starts), **ending.arguments}
+    return [launch(task, "conv_bytes", arguments, knobs, sizes, shares["chunks"] * shares["spans"])]

@@ -1,0 +1,21 @@
+// The lowest and highest values of a channels-last tensor, and zero, for quantising at run time.
+// Each of `rows` ranges covers `range_pixels` pixels, and is searched in `columns` parts.
+// A CPU's part is a run of pixels. A GPU's takes every `columns`-th pixel.
+
+VECTORISED kernel void find_ranges(ARGUMENTS) {
+  EACH_ROW(range) EACH_COLUMN(part, range) {
+    Lanes low = {(vec)0.0f}, high = {(vec)0.0f};
+    const int length = (range_pixels + columns - 1) / columns;
+    const int end = BAKED ? range_pixels : min((part + 1) * length, range_pixels);
+    for (int pixel = BAKED ? part : part * length; pixel < end; pixel += BAKED ? columns : 1)
+      for (int channel = 0; channel < channels; channel += LANES) {
+        vec v = AT_PIXEL(x, range * range_pixels + pixel, channel);
+        if (channel + LANES > channels) v = LANE < channels - channel ? v : 0.0f;
+        low.whole = v < low.whole ? v : low.whole;
+        high.whole = v > high.whole ? v : high.whole;
+      }
+    float2 ends = 0.0f;
+    UNROLLED (int i = 0; i < LANES; i++) ends = fmax(ends, (float2)(-low.lane[i], high.lane[i]));
+    vstore2(ends, range * columns + part, y);
+  }
+}

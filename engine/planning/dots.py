@@ -1,0 +1,50 @@
+"""Which instructions multiply 8-bit numbers on a device: those to try, and the one that passed."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from engine.devices import Device
+from engine.errors import OutputError
+from engine.kernels import sources
+from engine.kernels.target import is_nvidia, is_x86, takes_vectors
+from engine.storage import cache_file, replacing
+
+PORTABLE = "portable"
+_EXTENSIONS = {
+    "cl_qcom_dot_product8": "qualcomm",
+    "cl_arm_integer_dot_product_accumulate_int8": "arm",
+    "cl_arm_integer_dot_product_int8": "arm_plain",
+    "cl_khr_integer_dot_product": "khronos",
+}
+_passed: dict[Path, str] = {}
+"""Also where the cache cannot be written."""
+
+
+def to_try(device: Device) -> list[str]:
+    """The fastest first. integer/dots.cl has them by these names."""
+    if takes_vectors(device):
+        return ["vnni", "avx2"] if is_x86(device) and device.vector_width >= 8 else []
+    if is_nvidia(device):
+        return ["mma", "dp4a"]
+    return [name for extension, name in _EXTENSIONS.items() if extension in device.extensions]
+
+
+def stored_dots(device: Device) -> str | None:
+    """None if none has been checked on this device and driver."""
+    if not (options := to_try(device)):
+        return PORTABLE
+    with suppress(OSError, ValueError):
+        if (name := _file(device).read_text(encoding="utf-8")) in (*options, PORTABLE):
+            return name
+    return _passed.get(_file(device))
+
+
+def store_dots(device: Device, name: str) -> None:
+    _passed[_file(device)] = name
+    with suppress(OutputError), replacing(_file(device), make_folder=True) as draft:
+        draft.write_text(name, encoding="utf-8")
+
+
+def _file(device: Device) -> Path:
+    identity = device.key, device.driver, device.version, to_try(device)
+    return cache_file("drivers", (identity, sources.kernel_text("dots")), ".dots")

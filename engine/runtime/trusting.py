@@ -1,0 +1,75 @@
+"""A vendor's instructions are used only after they have got a small convolution right."""
+
+import logging
+from contextlib import closing
+from functools import cache
+
+import numpy as np
+
+from engine.devices import Device
+from engine.errors import DeviceError
+from engine.graph import GraphBuilder, ops
+from engine.graph.reference import evaluate, relative_error
+from engine.graph.types import TensorType
+from engine.model import Model
+from engine.planning.dots import PORTABLE, store_dots, stored_dots, to_try
+from engine.planning.plan import Options
+from engine.planning.planner import make_plan
+from engine.progress import Progress, silent
+from engine.runtime.executor import Executor
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_S = 60
+
+
+@cache
+def tensor_cores_work(device: Device) -> bool:
+    """Whether the tensor-core family builds here and gets a small convolution right."""
+    random, builder = np.random.default_rng(0), GraphBuilder()
+    weight = random.standard_normal((24, 3, 3, 3), np.float32)
+    x = random.standard_normal((1, 3, 9, 9), np.float32)
+    conv = ops.Conv(weight, None, ops.Window((3, 3)))
+    graph = builder.build([builder.add("check", conv, builder.input("x", x.shape))])
+    step = make_plan(Model("check", graph), device, Options("fp16")).steps[0]
+    label = next(c.label for c in step.candidates if c.family == "tensor")
+    model = Model("the tensor-core check", graph, pins={step.name: label})
+    try:
+        plan = make_plan(model, device, Options("fp16"))
+        with closing(Executor(model, plan, 0.0, silent)) as executor:
+            if relative_error(executor.run([x])[0][0], evaluate(graph, x)[0]) < 2e-3:
+                return True
+    except DeviceError as error:
+        log.info("%s", error)
+    log.warning("%s has no usable tensor cores, so the portable kernels run.", device.name)
+    return False
+
+
+def check_dots(device: Device, progress: Progress) -> None:
+    """Find, once for each driver, the fastest instructions for integers that work."""
+    if stored_dots(device) is None and device.has_compiler:
+        progress("Checking the device's instructions for integers", None)
+        name = next((name for name in to_try(device) if dots_work(device, name)), PORTABLE)
+        log.info("%s multiplies integers with: %s.", device.name, name)
+        store_dots(device, name)
+
+
+def dots_work(device: Device, name: str) -> bool:
+    """Whether its sums are exact. An agent tries it, as a compiler may abort on what it lacks."""
+    random, builder = np.random.default_rng(0), GraphBuilder()
+    codes = random.integers(0, 256, (1, 4, 5, 5), np.uint8)
+    weight = random.integers(-128, 128, (24, 4, 3, 3)).astype(np.float32)
+    x = builder.input("x", codes.shape, TensorType("uint8", (1.0,), (0,)))
+    conv = ops.Conv(weight, None, ops.Window((3, 3)), steps=np.ones(24, np.float32))
+    graph = builder.build([builder.add("check", conv, x)])
+    options = Options(build_options="-DCHECKING")
+    *_, step = make_plan(Model("check", graph), device, options, dots=name).steps
+    label = next(c.label for c in step.candidates if ("tensor" in c.family) == (name == "mma"))
+    model = Model("the check of integers", graph, pins={step.name: label})
+    try:
+        plan = make_plan(model, device, options, dots=name)
+        with closing(Executor(model, plan, 0.0, silent, _PATIENCE_S)) as executor:
+            return np.array_equal(executor.run([codes])[0][0], evaluate(graph, codes.astype(float))[0])
+    except DeviceError as error:
+        log.info("%s: %s", name, error)
+        return False
