@@ -58,16 +58,19 @@ EXPRESSIONS = {
     "equal": "{0} == {1} ? (vec)1.0f : (vec)0.0f",
     "keep": "{1} != 0.0f ? {0} : (vec)0.0f",
 }
-# The parts of quantising: a code's real value, the nearest step between two bounds, and its code.
+# The parts of quantising: a code's real value, the nearest step between two bounds, its code,
+# and its entry in a table.
 CODING = {
     "decode": "({0} - {1}) * {2}",
+    "mad": "MAD({0}, {1}, {2})",
     "nearest": "nearest(bounded({0}, {1}, {2}))",
     "encode": "encoded(bounded({0}, {1}, {2}), {3})",
     "recode": "encoded({0}, 0.0f)",
+    "look up": "looked_up(table, encoded(bounded({0}, {1}, {2}), -{1}))",
 }
 SMALL_POWERS = {2.0: "{0} * {0}", 3.0: "{0} * {0} * {0}"}
 
-_SLOW = ("sigmoid", "silu", "hardswish", "gelu", "gelu_tanh", "mish", "erf", "exp", "tanh")
+SLOW = ("sigmoid", "silu", "hardswish", "gelu", "gelu_tanh", "mish", "erf", "exp", "tanh")
 
 
 def literal(value: float) -> str:
@@ -93,10 +96,12 @@ class Chain:
     """Each is broadcast to the output's shape."""
     numbers: tuple[float, ...] = ()
     """Those of a quantised layer come as sizes, so that layers with other scales share a build."""
+    table: tuple[float, ...] = ()
+    """What a run of slow layers gives for each step of the grid before it."""
 
     @classmethod
     def of(
-        cls, value: str, links: Sequence[Node], operands: Mapping[str, Tensor | float]
+        cls, value: str, links: Sequence[Node], operands: Mapping[str, Tensor | float], table: Sequence[float] = ()
     ) -> "Chain":
         tensors = {name: t for name, t in operands.items() if isinstance(t, Tensor)}
         numbers = {name: x for name, x in operands.items() if not isinstance(x, Tensor)}
@@ -114,7 +119,7 @@ class Chain:
             lines.append(f"vec v{index} = {template.format(*inputs, a=literal(a), b=literal(b))};")
             names[link.output] = f"v{index}"
         kinds = tuple(link.op.kind for link in links)
-        return cls(tuple(lines), kinds, tuple(tensors.values()), tuple(passed.values()))
+        return cls(tuple(lines), kinds, tuple(tensors.values()), tuple(passed.values()), tuple(table))
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -124,7 +129,7 @@ class Chain:
     @property
     def cost(self) -> int:
         """In simple layers."""
-        return sum(6 if kind in _SLOW else 1 for kind in self.kinds)
+        return sum(6 if kind in (*SLOW, "look up") else 1 for kind in self.kinds)
 
     def arguments(self, name: str = "chain") -> dict[str, Tensor]:
         return {f"{name}{index}": tensor for index, tensor in enumerate(self.operands)}
@@ -135,6 +140,8 @@ class Chain:
         fetches = "".join(f", FETCH({operand}, p, q)" for operand in self.arguments(name))
         parameters += "".join(f", float n{index}" for index in range(len(self.numbers)))
         fetches += "".join(f", as_float({number})" for number in self.sizes)
+        if self.table:
+            parameters, fetches = f"{parameters}, global const float* table", f"{fetches}, chain_table"
         body = "".join(f"  {line}\n" for line in (*self.lines, f"return v{len(self.lines)};"))
         return (
             f"INLINE vec {name}(vec v0{parameters}) {{\n{body}}}\n"

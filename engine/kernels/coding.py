@@ -1,17 +1,20 @@
 """Spell a step's quantising out as simple layers: from the codes that it reads to those it writes."""
 
+import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from engine.graph import Node
 from engine.graph.ops import Array, Op, Quantize, Unary
+from engine.graph.reference import compute
 from engine.graph.types import TensorType
-from engine.kernels.chain import Chain
+from engine.kernels.chain import SLOW, Chain
 
 _CLIPS = {"relu": (0.0, np.inf), "relu6": (0.0, 6.0), "identity": (-np.inf, np.inf)}
+_WHOLE_BITS = 12582912.0
 
 
 @dataclass
@@ -26,6 +29,10 @@ class Spelling:
     constants: dict[str, Array] = field(default_factory=dict)
     divisor: Array | None = None
     """See `Task.divisor`."""
+    known: Mapping[str, float] | None = None
+    """The operands that are numbers, if the device gains by looking slow layers up in a table."""
+    table: list[float] = field(default_factory=list)
+    _numbers: Iterator[int] = field(default_factory=itertools.count)
 
     def spell(
         self,
@@ -48,8 +55,15 @@ class Spelling:
             for name, kind in codings.items()
             if kind.quantised
         }
-        for link in links:
+        while links:
+            link = links.pop(0)
             op, inputs = link.op, tuple(names.get(name, name) for name in link.inputs)
+            products = [each for each in self.links if each.op.kind == "mul" and each.output in inputs]
+            if op.kind == "add" and products and readers[link.inputs[inputs.index(products[0].output)]] == 1:
+                self.links.remove(product := products[0])
+                other = inputs[1 - inputs.index(product.output)]
+                self.links.append(replace(link, op=Unary("mad"), inputs=(*product.inputs, other)))
+                continue
             if not isinstance(op, Quantize):
                 self.links.append(replace(link, inputs=inputs))
                 continue
@@ -59,15 +73,41 @@ class Spelling:
             else:
                 x = self._add("mul", x, self._vector(1 / op.scale, op.axis))
             bounds = [self._vector(end - op.zero, op.axis) for end in (op.low, op.high)]
-            if output.quantised and link is links[-1]:
+            if run := self._tabled(link, links):
+                last, links = run[-1].output, links[len(run) :]
+                if output.quantised and not links:  # As `encoded` would leave them.
+                    self.table = (output.encode(np.array(self.table)) + _WHOLE_BITS).tolist()
+                names[last] = self._add("look up", x, *bounds)
+            elif output.quantised and not links:
                 self._add("encode", x, *bounds, self._vector(output.zero))
             else:
                 steps = self._add("nearest", x, *bounds)
                 names[link.output] = self._add("mul", steps, self._vector(op.scale, op.axis))
         return self
 
+    def _tabled(self, rounding: Node, rest: Sequence[Node]) -> Sequence[Node]:
+        """The longest run of links that depends on this rounding alone, if it is now in `table`."""
+        op = rounding.op
+        if self.known is None or self.table or not (isinstance(op, Quantize) and op.type.per_tensor):
+            return ()
+        values = {name: np.array(number, np.float32) for name, number in self.known.items()}
+        values[rounding.output] = ((np.arange(op.low, op.high + 1) - op.zero) * op.scale).astype(np.float32)
+        run: Sequence[Node] = ()
+        for count, link in enumerate(rest, 1):
+            per_channel = isinstance(link.op, Quantize) and link.op.scale.size > 1
+            if per_channel or not values.keys() >= set(link.inputs):
+                break
+            compute(link, values)
+            inner = values.keys() - self.known.keys() - {link.output}
+            if not any(inner.intersection(later.inputs) for later in rest[count:]):
+                run = rest[:count]
+        if not any(link.op.kind in SLOW for link in run):
+            return ()
+        self.table = np.broadcast_to(values[run[-1].output], op.high + 1 - op.low).tolist()
+        return run
+
     def _add(self, function: str, *inputs: str) -> str:
-        self.links.append(Node("", Unary(function), inputs, f"\0link {len(self.links)}"))
+        self.links.append(Node("", Unary(function), inputs, f"\0link {next(self._numbers)}"))
         return self.links[-1].output
 
     def _vector(self, values: Sequence[float] | Array, axis: int = 1) -> str:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from engine.graph.ops import Pair
 from engine.kernels import sources
 from engine.kernels.constant import Constant
@@ -186,9 +188,11 @@ def launch(
     if task.may_overflow:
         axis = task.op.channel_axis(len(y.shape)) if task.op else None
         sizes = {**sizes, "y_channels": 0 if axis is None else y.shape[axis]}
+    entries = np.array(task.chain.table, np.float32)
+    table = {"chain_table": Constant.table("chain", entries)} if entries.size else {}
     return Launch(
         kernel,
-        {"x": task.inputs[0], **extra, **task.chain.arguments()},
+        {"x": task.inputs[0], **extra, **task.chain.arguments(), **table},
         {**writes, "y": y},
         {
             "LANES": target.lanes,

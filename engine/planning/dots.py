@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from engine.devices import Device
+from engine.devices import POCL, Device
 from engine.errors import OutputError
 from engine.kernels import sources
 from engine.kernels.target import is_nvidia, is_x86, takes_vectors
@@ -23,7 +23,8 @@ _passed: dict[Path, str] = {}
 def to_try(device: Device) -> list[str]:
     """The fastest first. integer/dots.cl has them by these names."""
     if takes_vectors(device):
-        return ["vnni", "avx2"] if is_x86(device) and device.vector_width >= 8 else []
+        assembles = device.platform.startswith(POCL)  # Intel's compiler takes no assembly.
+        return ["vnni", "avx2"] * (assembles and is_x86(device) and device.vector_width >= 8)
     if is_nvidia(device):
         return ["mma", "dp4a"]
     return [name for extension, name in _EXTENSIONS.items() if extension in device.extensions]
@@ -47,4 +48,4 @@ def store_dots(device: Device, name: str) -> None:
 
 def _file(device: Device) -> Path:
     identity = device.key, device.driver, device.version, to_try(device)
-    return cache_file("drivers", (identity, sources.kernel_text("dots")), ".dots")
+    return cache_file("drivers", (identity, [*map(sources.kernel_text, ("dots", "tile_x86", "ptx"))]), ".dots")

@@ -174,13 +174,15 @@ class Layout:
             return Chain(), None
         operands = {name: self._operand(group, name) for name in group.operands}
         codings = {name: t.coding for name, t in operands.items() if isinstance(t, Tensor)}
+        numbers = {name: x for name, x in operands.items() if not isinstance(x, Tensor)}
+        known = numbers if self._target.cpu and self._target.lanes <= 8 else None
         divides = self._is_integer(group) and not isinstance(group.op, ops.ConvTranspose)
-        spelling = Spelling(len(group.shape), group.axis).spell(
+        spelling = Spelling(len(group.shape), group.axis, known=known).spell(
             group.value, group.links, {group.value: value, **codings}, output, divides
         )
         for name, vector in spelling.constants.items():
             operands[name] = float(vector.item()) if vector.size == 1 else self._constant(vector).expand(group.shape)
-        return Chain.of(group.value, spelling.links, operands), spelling.divisor
+        return Chain.of(group.value, spelling.links, operands, spelling.table), spelling.divisor
 
     def _place_custom(self, group: Group) -> None:
         inputs, (node,) = {name: self._plain(name) for name in group.inputs}, group.nodes

@@ -63,7 +63,8 @@ def dots_work(device: Device, name: str) -> bool:
     conv = ops.Conv(weight, None, ops.Window((3, 3)), steps=np.ones(24, np.float32))
     graph = builder.build([builder.add("check", conv, x)])
     options = Options(build_options="-DCHECKING")
-    *_, step = make_plan(Model("check", graph), device, options, dots=name).steps
+    steps = make_plan(Model("check", graph), device, options, dots=name).steps
+    step = next(step for step in steps if step.task.integer)
     label = next(c.label for c in step.candidates if ("tensor" in c.family) == (name == "mma"))
     model = Model("the check of integers", graph, pins={step.name: label})
     try:

@@ -11,7 +11,7 @@ from engine.formats.foreign.translation import planes_of
 from engine.formats.foreign.words import call, call_all, constant, shaped, turned
 from engine.formats.onnx.importers.selection import gather
 from engine.formats.onnx.layer import Symbol, Value, apply
-from engine.formats.tflite.layer import Layer, Meaning, first, in_planes, last
+from engine.formats.tflite.layer import TO_PLANES, Layer, Meaning, first, in_planes, last
 from engine.graph import ops
 from engine.graph.ops.base import require
 
@@ -85,6 +85,8 @@ def _strided_slice(n: Layer) -> Value:
 
 def _pad(n: Layer, mode: str = "constant") -> Value:
     pads, value = np.reshape(n.whole(1, "padding"), (-1, 2)).T.ravel(), n.optional(2)
+    if n.x.ndim == 4 and not pads[[0, 3, 4, 7]].any():  # It is for a convolution, which takes it on.
+        return last(call("Pad", first(n.x), pads, value, TO_PLANES, mode=mode))
     return in_planes(lambda axes, x: call("Pad", x, pads, value, list(axes), mode=mode), n.x)
 
 

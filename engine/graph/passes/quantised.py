@@ -33,6 +33,8 @@ def reads_codes(op: Op | None, inputs: Sequence[TensorType]) -> bool:
             return not (op.count_pads and any(op.window.pads) and inputs[0].per_channel)
         case ops.Reduce() if op.function in ("mean", "max", "min"):
             return inputs[0].per_tensor
+        case ops.TopK(k=1):
+            return inputs[0].per_tensor
         case Movement():
             return not any(x.per_channel for x in inputs)
     return multiplies_integers(op, inputs) and not getattr(op, "dynamic", 0)

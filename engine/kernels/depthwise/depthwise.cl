@@ -22,20 +22,20 @@
 #define OFFSET 0
 #endif
 #define START INTEGERS_AT(starts, channel)
-#define INPUT(pixel) WIDE(uchar, x, x_offset + (pixel) * x_pitch + channel) - ZERO
+#define INPUT(at) WIDE(uchar, row, at) - ZERO
 #define RESULT REAL
-#if ON_X86
+#if !BAKED
 // A lane's second short adds nothing, as the weight's is zero.
 #define TAP(at) (WIDE(char, weights, at) + OFFSET) & 0xFFFF
 #define ADD_PRODUCT ADD_PAIRS
 #else
 #define TAP(at) WIDE(char, weights, at) + OFFSET
-#define ADD_PRODUCT(sum, v, tap) sum = BAKED ? mad24(v, tap, sum) : sum + v * tap
+#define ADD_PRODUCT(sum, v, tap) sum = mad24(v, tap, sum)
 #endif
 #else
 #define NUMBERS vec
 #define START LOAD(bias, channel)
-#define INPUT(pixel) AT_PIXEL(x, pixel, channel)
+#define INPUT(at) JOIN(load_, x_type)(row + (at))
 #define TAP(at) LOAD(weights, at)
 #define ADD_PRODUCT(sum, v, tap) sum = MAD(v, tap, sum)
 #define RESULT(sum, pixel, channel) sum
@@ -43,14 +43,16 @@
 
 #if BAKED
 #define WINDOW_ROWS for
+#define PLACE int
 #else
 #define WINDOW_ROWS ROLLED
+#define PLACE long
 #endif
 #define REACH ((PIXELS - 1) * STRIDE_X + (WINDOW_X - 1) * DILATION_X + 1)
 
 #define MULTIPLY_ROW(inside)                                                           \
   UNROLLED (int cell = 0; cell < REACH; cell++) {                                      \
-    const NUMBERS v = (inside) ? INPUT(first + cell) : (NUMBERS)0;                     \
+    const NUMBERS v = (inside) ? INPUT(cell * (PLACE)x_pitch) : (NUMBERS)0;                     \
     UNROLLED (int j = 0; j < WINDOW_X; j++) {                                          \
       const int shift = cell - j * DILATION_X, p = shift / STRIDE_X;                   \
       if (shift >= 0 && shift % STRIDE_X == 0 && p < PIXELS) ADD_PRODUCT(sums[p], v, taps[j]); \
@@ -72,9 +74,10 @@ VECTORISED kernel void depthwise(ARGUMENTS) {
         const int in_y = top + i * DILATION_Y;
         if (!INSIDE(in_y, in_height)) continue;
         const int first = (image * in_height + in_y) * in_width + left;
+        global const x_type* row = x + x_offset + first * (PLACE)x_pitch + channel;
         NUMBERS taps[WINDOW_X];
         UNROLLED (int j = 0; j < WINDOW_X; j++)
-          taps[j] = TAP(((column * WINDOW_Y + i) * WINDOW_X + j) * LANES);
+          taps[j] = TAP((((PLACE)column * WINDOW_Y + i) * WINDOW_X + j) * LANES);
         if (!BAKED && left >= 0 && left + REACH <= in_width) MULTIPLY_ROW(true)
         else MULTIPLY_ROW(INSIDE(left + cell, in_width))
 #if PREFETCHES
@@ -90,7 +93,7 @@ VECTORISED kernel void depthwise(ARGUMENTS) {
 #endif
       UNROLLED (int p = 0; p < PIXELS; p++)
         if (out_x + p < out_width) {
-          const int pixel = line * out_width + out_x + p;
+          const PLACE pixel = (PLACE)(line * out_width + out_x) + p;
           FINISH(RESULT(sums[p], pixel, channel), pixel, channel);
         }
     }

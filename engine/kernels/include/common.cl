@@ -100,9 +100,19 @@ DEFINE_WRITE(float) DEFINE_WRITE(half) DEFINE_WRITE(int)
 #define WHOLE_BITS 12582912.0f
 #define BITS_OF(v) JOIN(as_int, LANES)((v) + WHOLE_BITS)
 INLINE vec bounded(vec v, vec low, vec high) { return v = v > low ? v : low, v < high ? v : high; }
+#if (DOTS_avx2 || DOTS_vnni) && __clang_major__ >= 14
+INLINE vec nearest(vec v) { return __builtin_elementwise_roundeven(v); }
+#else
 INLINE vec nearest(vec v) { return JOIN(convert_float, LANES)(BITS_OF(v) - 0x4B400000); }
+#endif
 INLINE vec encoded(vec v, vec zero) {
   return JOIN(as_float, LANES)(BITS_OF(v) + (BITS_OF(zero) - 0x4B400000));
+}
+INLINE vec looked_up(global const float* table, vec codes) {
+  const union { vec whole; uchar byte[4 * LANES]; } places = {codes};
+  Lanes v;
+  UNROLLED (int i = 0; i < LANES; i++) v.lane[i] = table[places.byte[4 * i]];
+  return v.whole;
 }
 INLINE float get_char(global const char* p) { return *p; }
 INLINE vec load_char(global const char* p) {

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from engine.graph.ops import Array, Dense, Shape
+from engine.graph.ops import Array, Shape
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import register_tile
@@ -13,12 +13,12 @@ from engine.kernels.integer import requantise
 from engine.kernels.launch import Candidate, Launch, launch
 from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
-from engine.kernels.tensor import ceil_div, round_up
+from engine.kernels.tensor import WIDEST_VECTOR, ceil_div, round_up
 
 # (pixels, vectors) by the count of registers.
 TILES = {
-    16: [(6, 2), (5, 2), (4, 2), (3, 3), (8, 1), (1, 4)],
-    32: [(6, 4), (7, 3), (5, 4), (12, 2), (14, 1), (1, 4)],
+    16: [(6, 2), (5, 2), (4, 2), (8, 1), (1, 2)],
+    32: [(6, 4), (8, 3), (7, 3), (5, 4), (8, 2), (8, 1), (1, 4)],
 }
 CHUNK_KB = (24, 192)
 """How much input a work-item lays out at once; the first is the default."""
@@ -31,14 +31,14 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     codes = _word_codes(task)
     words = ceil_div(conv.depth, codes)
-    slowness = {"vnni": 1.0, "avx2": 1.1}.get(target.dots, 3.0)
+    slowness = {"vnni": 1.0, "avx2": 1.1}.get(target.dots, 1.2)
     for pixels, vectors in TILES[target.registers]:
-        if pixels > 1 and pixels * 4 * words > STAGED_BYTES:
+        if pixels > 1 and pixels * _row_bytes(conv, codes) > STAGED_BYTES:
             continue
         tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
         step = slowness * register_tile.step_cycles(pixels, vectors) + 0.25 * vectors * (codes == 2)
-        # Without a spare register, the offsets of the weights are read again for every word.
-        step += (pixels * vectors > target.registers - 6) * bool(requantise.offsets(task).any())
+        # A compiler needs more registers than tile_x86.cl.
+        step += 3 * (target.dots == "portable" and pixels * vectors > target.registers - 8)
         cycles = tiles * (words * step + pixels * vectors * (3 + task.chain.cost) + 20)
         for rank, chunk_kb in enumerate(CHUNK_KB):
             us = predicted_us(task, conv.groups * (cycles + conv.pixels * words / 6) * (1 + 0.03 * rank))
@@ -48,6 +48,10 @@ def candidates(task: Task) -> Iterator[Candidate]:
 
 def _word_codes(task: Task) -> int:
     return 4 if task.target.dots == "vnni" and not requantise.offsets(task).any() else 2
+
+
+def _row_bytes(conv: Convolution, codes: int) -> int:
+    return round_up((conv.depth + 32) * 4 // codes, 32)
 
 
 def _pack(conv: Convolution, in_planes: bool, shape: Shape) -> Array:
@@ -61,17 +65,30 @@ def _pack(conv: Convolution, in_planes: bool, shape: Shape) -> Array:
 
 def _rows(conv: Convolution) -> tuple[dict[str, int], Array]:
     """How a window's row is gathered, and where its runs start if it is wholly inside."""
-    (x,), window = conv.task.inputs, conv.window
-    strides = (0, 1, 0, x.pitch(len(x.shape) - 1) or 0) if isinstance(conv.op, Dense) else x.strides
+    (x,), window, sizes = conv.task.inputs, conv.window, conv.sizes()
+    strides = x.strides
+    if conv.pointwise:  # One long line.
+        strides = 0, 1, 0, sizes["x_pitch"]
+        sizes |= {"in_height": 1, "out_height": 1, "in_width": conv.pixels, "out_width": conv.pixels}
     _, plane, down, across = strides
     cells = conv.channels if plane == 1 else 1
     joined = window.size[1] if across * window.dilation[1] == cells else 1
     counts = conv.channels // cells, window.size[0], window.size[1] // joined
     steps = plane, down * window.dilation[0], across * window.dilation[1]
     starts = np.tensordot(steps, np.indices(counts), 1).ravel()
-    sizes = dict(zip(("x_image", "x_plane", "x_down", "x_across"), strides, strict=True))
+    sizes |= dict(zip(("x_image", "x_plane", "x_down", "x_across"), strides, strict=True))
     sizes |= {"planes": counts[0], "cells": cells, "runs": len(starts), "run_cells": cells * joined}
+    room, stride = sizes["in_width"] + window.pads[1] - window.reach(1), window.stride[1]
+    sizes |= {"inner_start": ceil_div(window.pads[1], stride), "inner_end": room // stride + 1}
     return sizes, starts
+
+
+def _lanes(conv: Convolution, vectors: int) -> int:
+    """Of its chain."""
+    task, wide = conv.task, min(2 * conv.task.target.lanes, WIDEST_VECTOR)
+    axis = conv.op.channel_axis(len(task.output.shape))
+    aligned = all(t.aligned(axis, wide) for t in (task.output, *task.chain.operands))
+    return wide if aligned and conv.filters % wide == 0 and vectors % 2 == 0 else task.target.lanes
 
 
 def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Launch]:
@@ -84,14 +101,14 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     length = (conv.groups - 1) * conv.filters + group_panels * panel
     ending = requantise.with_offsets(task, requantise.ending(task, length, zero * (codes == 4)))
 
-    in_place = codes == 4 and conv.pointwise and x.storage == "uchar"
-    row_words = round_up(words, 16) if words > 64 else round_up(words, 4)
-    room = max(STAGED_BYTES, 4 * pixels * row_words)
-    wanted = max(16, chunk_kb * 1024 // (4 * pixels * row_words))
+    in_place = codes == 4 and conv.pointwise and x.storage == "uchar" and conv.pixels >= pixels
+    row_bytes = _row_bytes(conv, codes)
+    room = max(STAGED_BYTES, round_up(pixels * row_bytes, 64))
+    wanted = max(16, chunk_kb * 1024 // (pixels * row_bytes))
     shares = register_tile.share(
         target,
         tiles=ceil_div(conv.pixels, pixels),
-        most_tiles=min(wanted, room // (4 * pixels * row_words)),
+        most_tiles=min(wanted, room // (pixels * row_bytes)),
         panels=conv.groups * group_panels,
         by_filters=weights.buffer_bytes > x.nbytes * (1 if in_place else 2 * conv.window.taps),
     )
@@ -99,10 +116,10 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
         even = shares["chunks"] % target.units == 0 and shares["tiles"] >= 8 * target.units
         shares["spans"] = 1 if even else min(shares["spans"], target.units)
     window = {k.lower(): int(v) for k, v in channels_last.window_knobs(conv.window).items()}
-    sizes = conv.sizes() | rows | shares | window | ending.sizes
-    sizes |= {"group_panels": group_panels, "words": words, "row_words": row_words, "zero": zero}
+    sizes = rows | shares | window | ending.sizes
+    sizes |= {"group_panels": group_panels, "words": words, "row_cells": row_bytes * codes // 4, "zero": zero}
     sizes["flip"] = 0x80 * (x.storage == "char")
-    knobs = register_tile.knobs(pixels, vectors) | ending.knobs
+    knobs = register_tile.knobs(pixels, vectors) | ending.knobs | {"REGISTER": target.lanes, "LANES": _lanes(conv, vectors)}
     knobs |= {"QUADS": int(codes == 4), "IN_PLACE": int(in_place), "STAGED_BYTES": room}
     arguments = {"weights": weights, "run_starts": Constant.table("runs", starts), **ending.arguments}
     return [launch(task, "conv_bytes", arguments, knobs, sizes, shares["chunks"] * shares["spans"])]

@@ -10,7 +10,7 @@
 #define LEFT(at) (x[x_offset + (at)] - x_zero)
 #define RIGHT(at) \
   JOIN(convert_int, LANES)(*(global const JOIN(uchar, LANES)*)(other + other_offset + (at))) - other_zero
-#if ON_X86
+#if !BAKED
 #define ADD_PRODUCT(sum, a, b) ADD_PAIRS(sum, (ivec)(a), b & 0xFFFF)
 #else
 #define ADD_PRODUCT(sum, a, b) sum += (a) * b
