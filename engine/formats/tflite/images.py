@@ -78,8 +78,24 @@ def _batch_matmul(n: Layer) -> Value:
         turned(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)) if n.option(flag) else x
         for x, flag in ((n[0], "AdjX"), (n[1], "AdjY"))
     )
+    if isinstance(b, Symbol) and a.ndim == b.ndim and a.shape[:-2] != b.shape[:-2]:
+        return _as_one_product(a, b)
     y = call("MatMul", a, b, steps=n.steps)
     return _hybrid(n, y) if isinstance(b, np.ndarray) and b.size == math.prod(b.shape[-2:]) else y
+
+
+def _as_one_product(a: Value, b: Value) -> Value:
+    """A converter may leave many products of a vector, where one of two matrices does."""
+    leading = "abcdef"[: a.ndim - 2]
+    kept = [
+        [(letter, size) for letter, size in zip(leading + ends, x.shape, strict=True) if size > 1 or letter == "k"]
+        for x, ends in ((a, "mk"), (b, "kn"))
+    ]
+    left, right = ("".join(letter for letter, _ in axes) for axes in kept)
+    result = "".join(letter for letter in leading + "mn" if letter in left + right)
+    factors = (reshape(x, [size for _, size in axes]) for x, axes in zip((a, b), kept, strict=True))
+    y = call("Einsum", *factors, equation=f"{left},{right}->{result}")
+    return reshape(y, ops.MatMul().shape(a.shape, b.shape))
 
 
 def _pool(n: Layer, operator: str, x: Value) -> Value:

@@ -12,32 +12,42 @@ from engine.kernels.prediction import plain_cycles, predicted_us, streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
+_LONGEST_CODES = 2**20 - 16
+_LARGEST_HEAP = 8192
+
 
 def candidates(task: Task) -> Iterator[Candidate]:
     op, target = task.op, task.target
-    if isinstance(op, TopK) and op.k == 1 and (task.inputs[0].coded or task.inputs[0].shape[op.axis] < 256 or target.cpu):
-        yield Candidate("best", partial(_top_k, by_rows=True), task, streaming_us(task, 2 * target.lanes * task.inputs[0].shape[op.axis]))
-    elif isinstance(op, TopK):
-        turns = min(task.inputs[0].shape[op.axis], 5 * op.k) / target.lanes
-        cycles = plain_cycles(target, math.prod(task.inputs[0].shape), 4 * turns, turns)
-        yield Candidate("top_k", _top_k, task, predicted_us(task, cycles))
+    if isinstance(op, TopK):
+        (x,) = task.inputs
+        length, rows = x.shape[op.axis], math.prod(task.output.shape) // op.k
+        if op.k == 1 and not (x.coded and length > _LONGEST_CODES):
+            cycles = plain_cycles(target, rows, 3 * length, length / 4)
+            yield Candidate("best", partial(_top_k, "best"), task, predicted_us(task, cycles))
+        elif target.cpu and op.k <= _LARGEST_HEAP:
+            cycles = max(rows, target.units) * (2 * length + 100 * op.k)
+            yield Candidate("heap", partial(_top_k, "top_k_heap"), task, predicted_us(task, cycles))
+        turns = min(length, 5 * op.k + 8 * target.lanes) / target.lanes
+        cycles = plain_cycles(target, rows * length, 4 * turns, turns)
+        yield Candidate("top_k", partial(_top_k, "top_k"), task, predicted_us(task, cycles))
     elif isinstance(op, GatherElements):
         yield Candidate("gather_elements", _gather, task, streaming_us(task, 4 * target.lanes))
 
 
-def _top_k(task: Task, by_rows: bool = False) -> list[Launch]:
+def _top_k(kernel: str, task: Task) -> list[Launch]:
     op, (x,), (indices,) = task.op, task.inputs, task.more_outputs
     assert isinstance(op, TopK)
     tensors = {"y": task.output, "x": x, "indices": indices}
     others = strided.axes_of(tensors, (axis for axis in x.order if axis != op.axis))
     along = strided.Axis(x.shape[op.axis], {n: t.strides[op.axis] for n, t in tensors.items()})
     sizes = strided.lane_sizes(tensors, along, others, task.target.lanes) | {"wanted": op.k}
-    columns = (others.pop() if others else strided.single(tensors)) if by_rows else along
+    columns = (others.pop() if others else strided.single(tensors)) if kernel != "top_k" else along
     sizes |= {f"{name}_across": stride for name, stride in columns.strides.items()}
     knobs, row_sizes = strided.locate("row", others, tensors)
     sizes, knobs["CODES"] = sizes | row_sizes | {"length": along.length}, int(x.coded)
+    knobs |= {"WANTED": op.k} if kernel == "top_k_heap" else {}
     knobs["SIGN"] = "1.0f" if op.largest else "-1.0f"
-    plain = grid_launch(task, "best" if by_rows else "top_k", {}, knobs, sizes, (strided.count(others), columns.length))
+    plain = grid_launch(task, kernel, {}, knobs, sizes, (strided.count(others), columns.length))
     return [replace(plain, writes={**plain.writes, "indices": indices})]
 
 
