@@ -19,7 +19,7 @@ from engine.wording import suggest
 
 COMMANDS = (
     "run", "profile", "summary", "devices", "doctor", "verify", "tune", "compare", "export",
-    "precompile", "graph", "evaluate",
+    "precompile", "graph", "evaluate", "quantize",
 )  # fmt: skip
 """Each is a function of that name in the module of that name in `app.commands`."""
 

@@ -13,7 +13,16 @@ Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
 Preset = Literal["imagenet", "0-1", "signed", "0-255", "caffe", "caffe-scaled", "clip"]
 Channels = Literal["rgb", "bgr", "gray"]
 HeadKind = Literal[
-    "classify", "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes", "boxes-scores", "ssd", "raw"
+    "classify",
+    "yolov1",
+    "darknet",
+    "yolov5",
+    "yolov8",
+    "yolox",
+    "boxes",
+    "boxes-scores",
+    "ssd",
+    "raw",
 ]
 BoxUnits = Literal["pixels", "shares"]
 BoxFormat = Literal["corners", "corners-yx", "centres"]

@@ -8,8 +8,6 @@ import typer
 from app.commands.console import say
 from app.commands.options import ModelOptions, Overwrite, model_command
 
-TOLERANCE = 1e-3
-
 
 @model_command
 def export(
@@ -30,10 +28,10 @@ def export(
         say("It passed ONNX's checker. With onnxruntime installed, its outputs are checked too.")
         return 0
     try:
-        distance = export_distance(model)
+        distance, limit = export_distance(model)
     except ModelError as error:
         say(str(error))
         return 1
-    verdict = "agrees with" if distance <= TOLERANCE else "DIFFERS from"
+    verdict = "agrees with" if distance <= limit else "DIFFERS from"
     say(f"ONNX Runtime {verdict} the reference on a random input (relative L2 {distance:.1e}).")
-    return 0 if distance <= TOLERANCE else 1
+    return 0 if distance <= limit else 1

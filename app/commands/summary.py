@@ -13,7 +13,7 @@ def summary(
     batch: Batch = 1,
 ) -> None:
     """List a model's shapes, parameters, FLOPs and device memory."""
-    from engine.analysis import layers_table, memory_table
+    from engine.analysis import integers_sentence, layers_table, memory_table
     from engine.formats import Refusal, load_outline, refuse
     from engine.graph import listing_of, show, with_batch
     from engine.planning import Options, make_plans
@@ -28,12 +28,13 @@ def summary(
     tell_notes(model)
     graph = with_batch(model.graph, batch) if batch > 1 else model.graph
     print_table(layers_table(listing_of(graph)))
+    kinds = {x: f", {graph.type(x)}" * graph.type(x).quantised for x in graph.inputs}
     gflop = sum(map(graph.flops, graph.nodes)) / 1e9
     print_lines([
         f"{model.name}: {counted(len(graph.nodes), 'layer')}, "
         f"{counted(graph.parameters, 'parameter')}, {gflop:,.3f} GFLOP a run, "
         f"head {model.head.kind}",
-        *(f"Input {name}: {show(graph.shapes[name])}" for name in graph.inputs),
+        *(f"Input {name}: {show(graph.shapes[name])}{kinds[name]}" for name in graph.inputs),
         *(f"Output {name}: {show(shape)}" for name, shape in graph.results.items()),
     ])  # fmt: skip
     for name, op in graph.custom.items():
@@ -55,5 +56,6 @@ def summary(
     for plan in make_plans(model, devices, Options(batch=batch, **options.build)):
         device, memory = plan.target.device, plan.memory
         launches = counted(sum(len(step.launches) for step in plan.steps), "launch", "launches")
-        print_lines([f"On {device.label}: {counted(len(plan.steps), 'step')}, {launches}", ""])
+        print_lines([f"On {device.label}: {counted(len(plan.steps), 'step')}, {launches}"])
+        print_lines([integers_sentence(plan.steps), ""] if graph.quantised else [""])
         print_table(memory_table(memory))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
@@ -11,6 +12,7 @@ from app.networks import NetworkCache, Variant
 from app.state.active import ActiveVariant
 from app.state.gallery import Gallery
 from app.state.profiles import Profiles, Run
+from app.state.recipe import Recipe, source_name
 from app.state.setup import Setup
 from app.state.viewer import Viewer
 from app.state.workers import Workers
@@ -21,6 +23,7 @@ from engine.devices import Device
 from engine.errors import Error
 from engine.model import Model
 from engine.planning import Timings, restore_tuning, stored_tuning
+from engine.vision import Source, originals
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Attempt(Request):
     setup: Setup
     change: Change
     inputs: tuple[Given, ...]
+    file: Path | None
+    """For the quantised model."""
     title = "Trying the change"
 
     def run(self, networks: NetworkCache, progress: Progress) -> tuple[Tried, Timings]:
@@ -41,8 +46,12 @@ class Attempt(Request):
             networks.network(self.variant, progress),
             stored_tuning(self.variant.device),
         )
+        if self.file:
+            originals(network.model, [x for x in self.inputs if isinstance(x, Source)]).protect(
+                self.file
+            )
         try:
-            tried = try_change(network, self.change, self.inputs, at_size, progress)
+            tried = try_change(network, self.change, self.inputs, at_size, progress, self.file)
         except Error:
             if self.change.tune:
                 restore_tuning(self.variant.device, tuning)
@@ -86,7 +95,8 @@ class Advisor(QObject):
         )
         self._advised: tuple[Run | None, float | None] = None, None
         self._undo: Callable[[], object] = self.keep
-        self._result_key = ""
+        self._result_key: str | None = ""
+        self._file: Path | None = None
         self._thinking = workers.picture_channel()
         self.trying, self._untuning = active.channel(), active.channel()
         self._thinking.answered.connect(self._on_advice)
@@ -96,13 +106,14 @@ class Advisor(QObject):
         profiles.changed.connect(self._think)
         active.changed.connect(self._on_variant)
 
-    def attempt(self, change: Change) -> None:
+    def attempt(self, change: Change, file: Path | None = None) -> None:
+        """Quantising needs a `file` to write."""
         if (variant := self._active.variant) and (setup := self._active.setup):
             live = [self._viewer.given] if self._viewer.given and not self._gallery.current else []
-            inputs = (*live, *self._gallery.from_current()[:MOST_INPUTS])
-            self.tried = None
+            inputs = (*live, *self._gallery.from_current()[: None if file else MOST_INPUTS])
+            self.tried, self._file = None, file
             self.trying.send(
-                Attempt(variant.selecting(self._viewer.selection), setup, change, inputs)
+                Attempt(variant.selecting(self._viewer.selection), setup, change, inputs, file)
             )
 
     def keep(self) -> None:
@@ -137,7 +148,10 @@ class Advisor(QObject):
             profiles.amend(run, profile=replace(run.profile, tried=(*others, tried)))
         after = _after(before, tried.change)
         self.tried, self._result_key = tried, after.key
-        if tried.change.batch:
+        if self._file:
+            self._undo, self._result_key = partial(active.use, before), None
+            active.use(replace(after, recipe=Recipe(source_name(self._file)), pins={}))
+        elif tried.change.batch:
             self._undo = partial(self._measure_at, profiles.method.batch)
             self._measure_at(tried.change.batch)
         elif tried.change.tune:
@@ -154,6 +168,8 @@ class Advisor(QObject):
 
     def _on_variant(self) -> None:
         """Going on to something else keeps the change."""
+        if self._result_key is None and self._active.setup:  # A new file's stamp is known now.
+            self._result_key = self._active.setup.key
         if self.tried and self._active.setup and self._active.setup.key != self._result_key:
             self.keep()
 

@@ -14,7 +14,16 @@ from app.session import Session
 from app.state.profiles import Run
 from app.views import dialogs
 from app.views.live_dialog import LiveDialog
-from engine.analysis import Colouring, Diagram, Evidence, Profile, charts, write_graph, write_report
+from engine.analysis import (
+    QUANTISE,
+    Colouring,
+    Diagram,
+    Evidence,
+    Profile,
+    charts,
+    write_graph,
+    write_report,
+)
 from engine.formats import DEFINITION, LABELS, MODELS, WEIGHTS
 from engine.graph import Array
 from engine.vision import PICTURES, TENSORS, VIDEOS, Export, save_picture, save_tensor
@@ -80,6 +89,12 @@ class Files(QObject):
         name = self._of_model("settings")
         if path := self._ask_save("Save as definition", name, {"Definition": DEFINITION.suffix}):
             self._session.models.save(path)
+
+    def quantise(self) -> None:
+        """On all the images in the gallery."""
+        if path := self._ask_save("Save the int8 model", self._of_model("int8"), {"ONNX": ".onnx"}):
+            self._session.advisor.attempt(QUANTISE, path)
+            self._session.notices.reveal("Layers")
 
     def save_draft(self, ask: bool = False) -> None:
         editor = self._session.editor

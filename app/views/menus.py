@@ -13,7 +13,7 @@ from app.views.files import Files
 from app.views.help import show_about, show_shortcuts
 from app.widgets import theme
 from app.widgets.basics import action, literal
-from engine.analysis import write_report, write_trace
+from engine.analysis import can_quantise, write_report, write_trace
 from engine.examples import EXAMPLES
 from engine.runtime import USUAL_SECONDS
 from engine.vision import BUILT_IN, exports
@@ -141,6 +141,8 @@ class Menus(QObject):
         add("&Reload", models.reload, lambda: models.model, icon="reload", keys="Ctrl+R")
         looks = {"icon": "content-save-outline", "keys": Keys.Save}
         add("&Save as definition…", files.save_definition, lambda: models.model, **looks)
+        hint = "Calibrate on the open images, and write an int8 model"
+        add("&Quantise to int8…", files.quantise, self._can_quantise, hint=hint)
         add("Save kernel &binaries…", files.save_binaries, self._has_custom_source)
 
     def _fill_run(self, menu: QMenu, play: QAction) -> None:
@@ -186,6 +188,10 @@ class Menus(QObject):
 
     def _shows_video(self) -> bool:
         return bool(self._session.active.variant and self._session.player.video)
+
+    def _can_quantise(self) -> bool:
+        variant = self._session.active.variant
+        return bool(variant and self._session.gallery.entries and can_quantise(variant.model))
 
     def _has_stack(self) -> bool:
         model = self._session.models.model

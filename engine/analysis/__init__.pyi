@@ -46,7 +46,12 @@ from .presets import (
     presets_verdict as presets_verdict,
     try_presets as try_presets,
 )
-from .profile import Change as Change, Profile as Profile, Tried as Tried
+from .profile import QUANTISE as QUANTISE, Change as Change, Profile as Profile, Tried as Tried
+from .quantising import (
+    Quantisation as Quantisation,
+    can_quantise as can_quantise,
+    quantise as quantise,
+)
 from .reports import (
     charts as charts,
     read_report as read_report,
@@ -63,7 +68,7 @@ from .reports.charts import (
 from .reports.data import as_json as as_json
 from .reports.page import Evidence as Evidence
 from .roofline import roofline_of as roofline_of
-from .summary import layers_table as layers_table
+from .summary import integers_sentence as integers_sentence, layers_table as layers_table
 from .tables import (
     Cell as Cell,
     Column as Column,
@@ -76,5 +81,9 @@ from .tables import (
 )
 from .timeline import LANES as LANES, Block as Block, blocks as blocks
 from .trial import Trial as Trial, try_kernel as try_kernel
-from .trying import MOST_INPUTS as MOST_INPUTS, try_change as try_change
+from .trying import (
+    MOST_INPUTS as MOST_INPUTS,
+    try_change as try_change,
+    try_quantised as try_quantised,
+)
 from .verdict import ERROR_FLOOR as ERROR_FLOOR, Verdict as Verdict

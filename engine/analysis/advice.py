@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from engine.analysis.grouping import tree_of
-from engine.analysis.palette import family
+from engine.analysis.palette import CONVERSIONS, family
 from engine.analysis.profile import Change, Profile, Tried
 from engine.analysis.roofline import headroom
 from engine.wording import counted, duration, listed, rate
 
 MOST_CHANGES = 4
+_PRODUCTS = "pointwise", "depthwise", "convolution", "matmul"
 OVERHEAD = 0.2
 """The share of a run outside its kernels from which a batch is worth trying."""
 
@@ -40,13 +41,16 @@ def outcome(tried: Tried, target_ms: float | None = None) -> str:
     text += f"{' an image' * bool(batch)}, {gain}"
     if target_ms and not batch:
         text += f", and it {'meets' if after <= target_ms else 'misses'} the target"
+    return f"{text}. {_answers(tried)} {tried.account}".rstrip()
+
+
+def _answers(tried: Tried) -> str:
     inputs = counted(tried.compared, "input")
     if not tried.compared:
-        return f"{text}. No answers were compared."
+        return "No answers were compared."
     if not tried.differing:
-        return f"{text}. The answers are the same on {inputs}."
-    count = len(tried.differing)
-    return f"{text}. The answers differ on {count} of {inputs} ({tried.differing[0]})."
+        return f"The answers are the same on {inputs}."
+    return f"The answers differ on {len(tried.differing)} of {inputs} ({tried.differing[0]})."
 
 
 def _standing(profile: Profile) -> str:
@@ -71,6 +75,16 @@ def _where(profile: Profile) -> Iterator[str]:
     parts = [(tree.ms(group), group.title.strip("/")) for group in tree.root.children]
     ms, name = max(parts or [(step.known_ms, step.name) for step in profile.layers])
     yield f"{text}, and the slowest part is {name}, with {ms / total_ms:.0%}."
+    if profile.quantised:
+        floats = [step for step in profile.layers if step.dtype != "int8"]
+        share, converting = (
+            sum(step.known_ms for step in steps) / total_ms
+            for steps in (floats, [step for step in floats if step.kind in CONVERSIONS])
+        )
+        yield (
+            f"{share:.0%} is in float ({counted(len(floats), 'step')}), with {converting:.0%} "
+            "for converting."
+        )
 
 
 def _host(profile: Profile) -> Iterator[str]:
@@ -99,6 +113,13 @@ def _reason(profile: Profile, change: Change) -> str:
         evidence = f", and memory-bound steps take {memory:.0%} of the time" * (memory >= 0.25)
         megabytes = sum(step.bytes for step in profile.layers) / 1e6
         return f"fp16 would halve the {megabytes:,.1f} MB that a run reads and writes{evidence}."
+    products = sum(s.known_ms for s in profile.layers if family(s.kind) in _PRODUCTS)
+    if change.quantise and outside < 0.5 and products > kernels_ms / 2:
+        return (
+            f"int8 would quarter the {profile.model.parameters * 4 / 1e6:,.1f} MB of "
+            "weights, and may "
+            f"speed up the products, which take {products / kernels_ms:.0%} of the kernels' time."
+        )
     if change.input_size and outside < 0.5:
         share = math.prod(change.input_size) / math.prod(profile.model.size)
         return (

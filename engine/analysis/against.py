@@ -1,7 +1,7 @@
 """Compare the device's tensors with those of the file's own runtime, or of the user's framework."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,8 @@ from engine.analysis.oracles import RUNTIMES, read_saved, start_runtime
 from engine.analysis.tables import NUMBER, Column, Table
 from engine.errors import InputError
 from engine.graph import Graph
-from engine.graph.ops import Array, show
-from engine.graph.reference import TOLERANCES, relative_error
+from engine.graph.ops import Array, TopK, show
+from engine.graph.reference import QUANTISED_LIMIT, TOLERANCES, relative_error
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 from engine.vision.results import interpret
@@ -37,9 +37,14 @@ class Agreement:
     changes: tuple[str, ...] = ()
     """In the classes or boxes."""
     notes: tuple[str, ...] = ()
+    limits: Mapping[str, float] = field(default_factory=dict)
+    """Of the layers that have their own."""
+
+    def limit_of(self, layer: str) -> float:
+        return RESAMPLING if layer == INPUT else self.limits.get(layer, self.limit)
 
     def is_off(self, layer: str) -> bool:
-        return not self.errors[layer] <= (RESAMPLING if layer == INPUT else self.limit)
+        return not self.errors[layer] <= self.limit_of(layer)
 
     @property
     def first_off(self) -> str | None:
@@ -51,11 +56,13 @@ class Agreement:
 
     def sentences(self) -> list[str]:
         tensors = counted(len(self.errors), "tensor")
-        worst = max(
-            self.errors[name] for name in self.outputs if name != INPUT or len(self.outputs) == 1
-        )
+        deciding = [name for name in self.outputs if name != INPUT or len(self.outputs) == 1]
+        worst = max(deciding, key=lambda name: self.errors[name] / self.limit_of(name))
         if self.passed:
-            how = f"the error is {worst:.1e} (limit {self.limit:.0e}), with {tensors} compared"
+            how = (
+                f"the error is {self.errors[worst]:.1e} (limit {self.limit_of(worst):.1e}), "
+                f"with {tensors} compared"
+            )
             said = f"It agrees with {self.other}: {how}."
             return [said, *self.notes]
         said, first = f"It differs from {self.other}.", self.first_off
@@ -69,7 +76,7 @@ class Agreement:
             ]
             error = self.errors[first]
             size = (
-                f"by {error:.1e} (limit {self.limit:.0e})"
+                f"by {error:.1e} (limit {self.limit_of(first):.1e})"
                 if np.isfinite(error)
                 else "in its shape, or by NaN"
             )
@@ -107,9 +114,11 @@ def _with_runtime(
     network: Network, name: str, given: Sequence[Given], progress: Progress
 ) -> Agreement:
     model, graph = network.model, network.graph
+    if graph.quantised:
+        return _with_both_paths(network, name, given, progress)
     makers = {tensor: node.name for node in model.graph.nodes for tensor in node.outputs}
     makers |= {s.output: f"{s.layers[0]} to {s.layers[-1]}" for s in network.steps if s.layers[1:]}
-    progress(f"Starting {RUNTIMES[name][0]}", None)
+    progress(f"Starting {RUNTIMES[name].title}", None)
     title, oracle = start_runtime(
         name, model, [*(step.output for step in network.steps), *graph.outputs]
     )
@@ -132,6 +141,40 @@ def _with_runtime(
         changes += [f"On {sample.source.name} {how}." for how in (a.changes(b) if a and b else ())]
     outputs = [layer for tensor in graph.outputs if (layer := makers.get(tensor, tensor)) in errors]
     return Agreement(title, _limit(network), errors, tuple(outputs or errors), tuple(changes))
+
+
+def _with_both_paths(
+    network: Network, name: str, given: Sequence[Given], progress: Progress
+) -> Agreement:
+    """For a quantised model. Showing an inner tensor would change how its runtime computes it."""
+    model, graph = network.model, network.graph
+    progress(f"Starting {RUNTIMES[name].title}", None)
+    (title, oracle), other = start_runtime(name, model, ()), start_runtime(name, model, (), True)[1]
+    errors, limits, changes = dict[str, float](), dict[str, float](), list[str]()
+    for number, each in enumerate(given):
+        progress(f"Comparing with {title}", number / len(given))
+        sample = sample_of(model, each)
+        arrays = arrays_for(network, sample)
+        paths = ([found[y] for y in graph.results] for found in (oracle(arrays), other(arrays)))
+        runs = [network.run_unchecked(*arrays), *paths]
+        for output, *three in zip(graph.results, *runs, strict=True):
+            # Near ties come in any order after a selection, so sorted values are compared.
+            ours, theirs, second = [np.sort(y, None) for y in three] if _selects(graph) else three
+            layer, spread = f"output {output}", np.nan_to_num(_error(second, theirs), posinf=0)
+            errors[layer] = max(_error(ours, theirs), errors.get(layer, 0))
+            limits[layer] = max(QUANTISED_LIMIT, 2 * float(spread), limits.get(layer, 0))
+        a, *others = (interpret(model, sample, outputs).prediction for outputs in runs)
+        found = [list(a.changes(b, rounded=True)) for b in others if a and b]
+        changes += [f"On {sample.source.name} {how}." for how in min(found, key=len, default=())]
+    note = (
+        f"A quantised model's limit is {QUANTISED_LIMIT:g}, or twice the distance between the "
+        "runtime's own two paths."
+    )
+    return Agreement(title, QUANTISED_LIMIT, errors, tuple(errors), tuple(changes), (note,), limits)
+
+
+def _selects(graph: Graph) -> bool:
+    return bool(graph.tail) or any(isinstance(n.op, TopK) and n.op.k > 1 for n in graph.nodes)
 
 
 def _with_saved(network: Network, file: Path, given: Given, progress: Progress) -> Agreement:
@@ -220,5 +263,7 @@ def _error(ours: Array, theirs: Array) -> float:
 
 def _limit(network: Network) -> float:
     """A file in halves is computed in halves by its own runtime."""
+    if network.graph.quantised:
+        return QUANTISED_LIMIT
     in_halves = "float16" in network.model.graph.declared.values()
     return TOLERANCES["fp16" if in_halves else network.options.precision].network

@@ -1,6 +1,7 @@
 """The changes that a network's model and this computer allow."""
 
-from engine.analysis.profile import Change
+from engine.analysis.profile import QUANTISE, Change
+from engine.analysis.quantising import can_quantise
 from engine.devices import crashed, discover
 from engine.errors import ModelError
 from engine.graph import ops, with_size
@@ -16,8 +17,9 @@ SMALLER, STRIDE, SMALLEST = 0.7, 32, 96
 def possible_changes(network: Network) -> tuple[Change, ...]:
     model, options, device = network.model, network.options, network.device
     changes = [Change("fused layers", fuse=True)] * (not options.fuse)
-    if options.precision != "fp16" and not model.graph.custom:
+    if options.precision != "fp16" and not (model.graph.custom or model.graph.quantised):
         changes.append(Change("fp16", precision="fp16"))
+    changes += [QUANTISE] * can_quantise(model)
     if size := _smaller(model):
         changes.append(Change(f"an input of {ops.show(size)}", input_size=size))
     varies = any(None in shape for shape in model.graph.results.values())

@@ -135,6 +135,7 @@ def _steps(
                 launches, step.flops, step.device_flops, step.bytes, step.weight_bytes,
                 ms, min_ms, p95_ms, step.tensor_cores,
                 None if step.device == network.device else step.device.label, step.dtype,
+                step.plain_rate,
             )
         )  # fmt: skip
     return tuple(steps)

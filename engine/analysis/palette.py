@@ -15,7 +15,8 @@ _KINDS = {
     "data movement": (
         VERMILION,
         "concat|route|reshape|flatten|transpose|permute|slice|split|pad|gather.*|expand|tile|"
-        "upsample|resize|(un)?squeeze|identity|layout|copy|input|output|pixels|convert",
+        "upsample|resize|(un)?squeeze|identity|layout|copy|input|output|pixels|convert|"
+        "(de)?quantize",
     ),
     "elementwise": (
         DARK_YELLOW,
@@ -24,6 +25,8 @@ _KINDS = {
     ),
     "other": (GREY, ".*"),
 }
+CONVERSIONS = "quantize", "dequantize"
+"""The kinds of the steps between 8 bits and floats."""
 FAMILIES = {name: colour for name, (colour, _) in _KINDS.items()}
 
 

@@ -10,7 +10,7 @@ from engine.analysis.oracles import start_onnx_runtime
 from engine.errors import ModelError
 from engine.graph import Graph
 from engine.graph.ops import Array
-from engine.graph.reference import evaluate, relative_error
+from engine.graph.reference import QUANTISED_LIMIT, TOLERANCES, evaluate, relative_error
 from engine.model import Model
 
 Run = Callable[[Sequence[Array]], Sequence[Array]]
@@ -27,8 +27,8 @@ def has_onnx_runtime() -> bool:
     return importlib.util.find_spec("onnxruntime") is not None
 
 
-def export_distance(model: Model) -> float:
-    """How far ONNX Runtime's outputs for the exported model lie from the NumPy reference's."""
+def export_distance(model: Model) -> tuple[float, float]:
+    """How far ONNX Runtime's outputs for the export are from the reference's, and the limit."""
     body, random = model.graph, np.random.default_rng(0)
     if body.tail:  # Rounding reorders near ties, so what goes into the tail is compared.
         declared = {name: kind for name, kind in body.declared.items() if name in body.inputs}
@@ -40,10 +40,20 @@ def export_distance(model: Model) -> float:
     ]
     data = as_onnx(model, body)
     try:
-        outputs = _start_onnx_runtime(data, body)[1](arrays)
+        inputs = dict(zip(body.inputs, arrays, strict=True))
+        outputs, *other = (
+            start_onnx_runtime(data, path)[1](inputs)
+            for path in (True, False)[: 1 + body.quantised]
+        )
     except Exception as error:
         raise ModelError(f"ONNX Runtime cannot run the exported model: {error}") from error
-    return distance(outputs, evaluate(body, *(array.astype(np.float32) for array in arrays)))
+    given = (x if body.type(name).quantised else x.astype(np.float32) for name, x in inputs.items())
+    limit = (
+        max(QUANTISED_LIMIT, 2 * distance(other[0], outputs))
+        if other
+        else TOLERANCES["fp32"].network
+    )
+    return distance(outputs, evaluate(body, *given)), limit
 
 
 def as_onnx(model: Model, graph: Graph) -> bytes:

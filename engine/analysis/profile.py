@@ -133,6 +133,8 @@ class TimedStep:
     """Its device's name, if that is not the profile's."""
     dtype: str = ""
     """The type that it multiplies in."""
+    plain_rate: Positive = 1.0
+    """The most that its instructions multiply without tensor cores, over those for floats."""
 
     @property
     def known_ms(self) -> float:
@@ -230,6 +232,10 @@ class Change:
     device: str | None = None
     fuse: bool = False
     tune: bool = False
+    quantise: bool = False
+
+
+QUANTISE = Change("int8", quantise=True)
 
 
 @dataclass(frozen=True)
@@ -245,6 +251,8 @@ class Tried:
     """How many inputs both answered."""
     differing: tuple[str, ...]
     """How the answer differs, for each input on which it does."""
+    account: str = ""
+    """What else there is to say of it."""
 
 
 @dataclass(frozen=True)
@@ -289,6 +297,10 @@ class Profile:
     @property
     def kernels_ms(self) -> float:
         return sum(step.known_ms for step in self.layers)
+
+    @property
+    def quantised(self) -> bool:
+        return any(step.dtype == "int8" for step in self.layers)
 
     @property
     def images_per_s(self) -> float:

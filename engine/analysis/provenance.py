@@ -91,7 +91,7 @@ def graph_hashes(graph: Graph) -> tuple[str, str]:
     for node in graph.nodes:
         numbers |= {name: len(numbers) + n for n, name in enumerate(node.outputs)}
         sources = [graph.constants.get(name, numbers.get(name)) for name in node.inputs]
-        settings = (value for value in vars(node.op).values() if not isinstance(value, Path))
+        settings = (value for value in node.op.settings.values() if not isinstance(value, Path))
         for value in (node.op.kind, graph.shapes[node.output], *settings, *sources):
             if not isinstance(value, np.ndarray):
                 whole.update(repr(value).encode())

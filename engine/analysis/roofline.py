@@ -73,6 +73,13 @@ def roofline_of(profile: Profile) -> Roofline:
     if peaks.tensor_gflops:
         label = f"tensor cores {peaks.tensor_gflops:,.0f} GFLOP/s"
         roofs.append(Roof(label, cache, peaks.tensor_gflops))
+    rates = (
+        s.tensor_rate * (peaks.tensor_gflops or 0) if s.tensor_cores else s.plain_rate * gflops
+        for s in steps.values()
+        if s.dtype == "int8"
+    )
+    if (integers := max(rates, default=0)) > gflops:
+        roofs.append(Roof(f"int8 {integers:,.0f} GOP/s", cache, integers))
     return Roofline(tuple(roofs), points)
 
 
@@ -102,7 +109,7 @@ def _comparable(step: TimedStep) -> bool:
 def _raised(peaks: Peaks, profile: Profile) -> Peaks:
     """A step that outruns a peak proves that the peak was measured on a busy device."""
     steps = [step for step in profile.layers if _comparable(step)]
-    plain = [step.gflops or 0 for step in steps if not step.tensor_cores]
+    plain = [(step.gflops or 0) / step.plain_rate for step in steps if not step.tensor_cores]
     tensor = [(step.gflops or 0) / step.tensor_rate for step in steps if step.tensor_cores]
     return replace(
         peaks,
@@ -124,7 +131,8 @@ def _floors(step: TimedStep, peaks: Peaks, footprint: int) -> dict[Bound, float]
     activations = step.bytes - step.weight_bytes
     moving_ns = activations / peaks.bandwidth(activations)
     moving_ns += step.weight_bytes / peaks.bandwidth(footprint)
-    gflops = step.tensor_cores * step.tensor_rate * (peaks.tensor_gflops or 0) or peaks.gflops
+    gflops = step.tensor_cores * step.tensor_rate * (peaks.tensor_gflops or 0)
+    gflops = gflops or step.plain_rate * peaks.gflops
     return {
         "compute": step.device_flops / gflops / 1e6,
         "memory": moving_ns / 1e6,

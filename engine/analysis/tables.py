@@ -60,6 +60,7 @@ class Table:
 NUMBER = Column("#", "d", "The step's place in the run")
 STEP = Column("Step", help="One or more fused layers that run together, named after the first")
 KIND = Column("Kind", help="The type of its main layer")
+DTYPE = Column("Runs in", help="The type that it multiplies in")
 SOURCE_LAYERS = Column("Source layers", help="The model's layers that the step computes")
 SHAPE = Column("Shape", help="Of the output")
 KERNEL = Column("Kernel", help="The OpenCL kernel and its tile sizes")
@@ -70,7 +71,7 @@ BOUND = Column("Bound", help="The limit that holds even a perfect kernel back th
 HEADROOM = Column("Headroom ms", ",.3f", "Saved if the step ran at the device's limit")
 PARAMETERS = Column("Parameters", ",d", "The numbers that were learnt")
 STEP_COLUMNS = (
-    NUMBER, STEP, KIND, MS, SHARE, BOUND, HEADROOM,
+    NUMBER, STEP, KIND, DTYPE, MS, SHARE, BOUND, HEADROOM,
     Column("GFLOP/s", ",.1f", "Arithmetic really done, which with Winograd is less than textbook"),
     Column("GB/s", ",.1f", "Bytes that must be read and written, over the time"),
     SHAPE, KERNEL, Column("Work-group", help="For each launch; auto is the driver's choice"),
@@ -82,9 +83,11 @@ STEP_COLUMNS = (
 
 def steps_table(profile: Profile) -> Table:
     split, total_ms = any(step.device for step in profile.layers), profile.kernels_ms
+    mixed = profile.quantised
     rows = [
         (
-            index + 1, step.name, step.kind, step.ms, _share(step.known_ms, total_ms),
+            index + 1, step.name, step.kind, step.dtype if mixed else None, step.ms,
+            _share(step.known_ms, total_ms),
             room.bound if room else None, room.could_win_ms if room else None,
             step.gflops, step.gb_per_s,
             show(step.shape), step.kernel, work_groups(step.launches), step.min_ms, step.p95_ms,

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
@@ -10,9 +12,11 @@ import numpy as np
 from engine.analysis.comparison import noise
 from engine.analysis.inputs import Given, arrays_for, sample_of
 from engine.analysis.predicting import run_sample
-from engine.analysis.profile import Change, Tried
+from engine.analysis.profile import QUANTISE, Change, Tried
+from engine.analysis.quantising import Quantisation, quantise
 from engine.errors import InputError, ModelError
 from engine.graph.ops import Array, Size
+from engine.graph.reference import relative_error
 from engine.model import Model
 from engine.progress import Progress, silent
 from engine.runtime.compiling import compile
@@ -32,15 +36,35 @@ def try_change(
     inputs: Sequence[Given],
     at_size: Callable[[Size], Model],
     progress: Progress = silent,
+    file: Path | None = None,
 ) -> Tried:
     """Time the network and its changed twin in turns. `at_size` reads the model again.
 
-    Only tuning lasts: it is stored for the device.
+    Only tuning lasts, which is stored for the device, and a quantised model's `file` if one is
+    named.
     """
+    model = network.model
+    if change.quantise:
+        with TemporaryDirectory(prefix="layerscope-") as folder:
+            made = quantise(
+                model, network.device, inputs, file or Path(folder, "int8.onnx"), True, progress
+            )
+        return try_quantised(network, made, progress)
+    changed = at_size(change.input_size) if change.input_size else model
+    return _against(network, changed, change, inputs, progress)
+
+
+def try_quantised(network: Network, made: Quantisation, progress: Progress = silent) -> Tried:
+    tried = _against(network, made.model, QUANTISE, made.samples, progress)
+    return replace(tried, account=" ".join([tried.account, *made.sentences()]).strip())
+
+
+def _against(
+    network: Network, changed: Model, change: Change, inputs: Sequence[Given], progress: Progress
+) -> Tried:
     from engine.runtime.tuning import USUAL_SECONDS, tune
 
     model = network.model
-    changed = at_size(change.input_size) if change.input_size else model
     if _code(changed) != _code(model):
         raise ModelError(f"The kernels of {model.name} have changed on disk. Open it again.")
     options = asdict(network.options)
@@ -53,9 +77,19 @@ def try_change(
             tune(twin, USUAL_SECONDS, progress)
         before, after = _in_turns((network, twin), progress)
         found = _differences(network, twin, inputs[:MOST_INPUTS], progress)
+        account = _distance(network, twin, inputs[0]) if change.quantise else ""
     differing = tuple(f"{name}: {', '.join(how[:3])}" for name, how in found if how)
     medians = float(np.median(before)), float(np.median(after))
-    return Tried(change, *medians, noise(before, after), len(found), differing)
+    return Tried(change, *medians, noise(before, after), len(found), differing, account)
+
+
+def _distance(a: Network, b: Network, given: Given) -> str:
+    if a.graph.tail or a.model.timing_only:
+        return ""
+    sample = sample_of(a.model, given)
+    exact, rough = (each.run_unchecked(*arrays_for(each, sample)) for each in (a, b))
+    error = max(map(relative_error, rough, exact))
+    return f"On {sample.source.path.name} the outputs differ by {error:.1%} (relative L2)."
 
 
 def _code(model: Model) -> list[bytes]:

@@ -8,6 +8,7 @@ import numpy as np
 from engine.analysis.tables import KERNEL, KIND, NUMBER, STEP, Column, Table
 from engine.graph.ops import Array
 from engine.graph.reference import Tolerance
+from engine.wording import counted
 
 ERROR_FLOOR = 1e-9
 """Where a chart draws an exact result. It draws NaN at 1, as wholly wrong."""
@@ -25,6 +26,12 @@ class StepCheck:
     accumulated: float
     """The error when the reference runs from the network's input."""
     problem: str | None = None
+    steps: float | None = None
+    """For an output of 8 bits: how many steps of its scale it is off at most."""
+    saturated: int | None = None
+    """For a step that rounds: how many values lay beyond a grid's ends."""
+    size: int = 0
+    """Its output's values."""
 
     @property
     def errors(self) -> tuple[float | None, float | None]:
@@ -89,31 +96,60 @@ class Verdict:
                 f"Custom kernels have no reference ({', '.join(custom)}): they were checked only "
                 "for NaN and unwritten values, and the reference goes on from their output."
             )
+        same += self._on_integers()
         if not self.passed:
             return self.problems + same
         if 0 < len(custom) == len(self.steps):
             return same[-1:]
-        step = max((step.alone for step in self.steps), default=0)
+        step = max((step.alone for step in self.steps if step.saturated is None), default=0)
         output = max(check.error for check in self.inputs)
         inputs = self.inputs[0].name if len(self.inputs) == 1 else f"{len(self.inputs):,} inputs"
         return [
             f"Every {'other ' * bool(custom)}step agrees with the reference on {inputs}. "
-            f"The worst step's error is {step:.1e} (limit {self.tolerance.step:.0e}), "
+            f"The worst {'float ' * self._rounds}step's error is {step:.1e} (limit "
+            f"{self.tolerance.step:.0e}), "
             f"and the outputs' is {output:.1e} (limit {self.tolerance.network:.0e}).",
             *same,
             "Not checked: how the file was read, the preprocessing and the head. The reference "
             "shares all three; `--against` and `evaluate` check them.",
         ]
 
+    @property
+    def _rounds(self) -> bool:
+        return any(step.saturated is not None for step in self.steps)
+
+    def _on_integers(self) -> list[str]:
+        said, rounded = [], [step.steps for step in self.steps if step.steps is not None]
+        if rounded and self.passed:
+            off = f"{max(rounded):.0f} off at most (limit 1)" if any(rounded) else "exact"
+            said.append(
+                f"In steps of their scales, the {counted(len(rounded), 'result')} of 8 "
+                f"bits are {off}."
+            )
+        if self._rounds:
+            worst = max(self.steps, key=lambda step: (step.saturated or 0) / max(step.size, 1))
+            said.append(
+                f"Most values saturate in {worst.name}: {worst.saturated:,} of {worst.size:,}."
+                if worst.saturated else "No value saturates."
+            )  # fmt: skip
+            said.append(
+                "After each rounding the reference goes on from the device's own values, since one "
+                "that falls the other way changes all later ones."
+            )
+        return said
+
     def table(self) -> Table:
         columns = (
             NUMBER, STEP, KIND,
             Column("Local error", ".1e", "Relative L2 error, from the tensors that the step read"),
             Column("Cumulative error", ".1e", "Relative L2 error, from the network's input"),
+            Column("Steps off", ".0f",
+            "The largest error of an 8-bit result, in steps of its scale"),
+            Column("Saturated", ",d", "Values beyond the range that they are rounded to"),
             Column("Problem"), KERNEL,
         )  # fmt: skip
         rows = [
-            (index + 1, s.name, s.kind, *s.errors, s.problem, s.kernel)
+            (index + 1, s.name, s.kind, *s.errors, s.steps, s.saturated, s.problem, s.kernel)
             for index, s in enumerate(self.steps)
         ]
         return Table(columns, rows).filled()

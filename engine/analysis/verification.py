@@ -7,11 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from engine.analysis import rounding
 from engine.analysis.inputs import Given, arrays_for, sample_of
 from engine.analysis.verdict import InputCheck, StepCheck, Verdict
 from engine.errors import InputError
-from engine.graph.ops import Array
-from engine.graph.reference import TOLERANCES, compute, evaluate_layers, relative_error
+from engine.graph import Graph
+from engine.graph.ops import Array, is_dynamic
+from engine.graph.reference import (
+    TOLERANCES,
+    compute,
+    evaluate_layers,
+    given_values,
+    relative_error,
+)
 from engine.model import Selection
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
@@ -36,7 +44,13 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
             continue
         arrays = arrays_for(network, sample)
         outputs = network.run_unchecked(*arrays)
-        reference = _Reference(network, [np.asarray(each, np.float32) for each in arrays])
+        reference = _Reference(
+            network,
+            [
+                _as_floats(network.graph, *pair)
+                for pair in zip(network.graph.inputs, arrays, strict=True)
+            ],
+        )
         checks: list[StepCheck] = []
         spoilt = False
         for index, visit in enumerate(network.walk(*arrays)):
@@ -44,6 +58,8 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
             progress(f"Verifying {sample.source.name}", (number + index / len(steps)) / len(given))
             if step.custom:
                 check = _check_custom(visit, reference)
+            elif rounding.rounds(step):
+                check = _check_rounding(network, visit, reference)
             else:
                 check = _check_step(network, visit, reference)
             # Only the step where NaN or infinity starts is to blame, not all those that it reaches.
@@ -59,15 +75,20 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
     return Verdict(title, TOLERANCES[options.precision], tuple(worst), tuple(inputs), tuple(unread))
 
 
+def _as_floats(graph: Graph, name: str, array: Array) -> Array:
+    return array if graph.type(name).quantised else np.asarray(array, np.float32)
+
+
 class _Reference:
     """The reference's run from the input, advanced only as far as the walk has come."""
 
     def __init__(self, network: Network, inputs: Sequence[Array]) -> None:
         self._graph = graph = network.graph
         self.known: dict[str, Array] = {}
-        """What custom kernels gave on the device, from which the reference goes on."""
+        """What custom kernels and roundings gave on the device, from which the reference goes on.
+        """
         self._layers = evaluate_layers(graph, *inputs, known=self.known)
-        self._values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
+        self._values = given_values(graph, inputs)
         self._wanted = Counter([*graph.outputs, *(step.output for step in network.steps)])
 
     def take(self, name: str) -> Array:
@@ -103,6 +124,36 @@ def _check_step(network: Network, visit: Visit, reference: _Reference) -> StepCh
     return StepCheck(step.name, step.kind, step.candidate.label, alone, accumulated, problem)
 
 
+def _check_rounding(network: Network, visit: Visit, reference: _Reference) -> StepCheck:
+    """One value that rounds the other way changes all after it, so the reference takes ours."""
+    step, output, kind = visit.step, visit.output, network.graph.type(visit.step.output)
+    expected, saturated = rounding.exactly(step, visit.inputs, output)
+    reference.known[step.output] = output
+    reference.take(step.output)
+    error, steps = relative_error(output, expected), None
+    if kind.quantised:
+        steps = float(np.rint(np.abs(output - expected) / kind.steps(output.ndim)).max())
+        wrong = (
+            f"it is {steps:.0f} steps of its scale off, and the limit is {rounding.STEPS_LIMIT:.0f}"
+        )
+        problem = None if steps <= rounding.STEPS_LIMIT else wrong
+    elif step.task.integer and is_dynamic(step.task.op) and error <= rounding.DYNAMIC_LIMIT:
+        problem = None
+    else:
+        problem = _problem(output, expected, error, network.options.precision)
+    return StepCheck(
+        step.name,
+        step.kind,
+        step.candidate.label,
+        error,
+        error,
+        problem,
+        steps,
+        saturated,
+        output.size,
+    )
+
+
 def _check_custom(visit: Visit, reference: _Reference) -> StepCheck:
     """It has no reference, so all that can be seen is whether it wrote its output and no more."""
     step, output = visit.step, visit.output
@@ -133,7 +184,16 @@ def _problem(output: Array, expected: Array, error: float, precision: str) -> st
 
 def _worse(a: StepCheck, b: StepCheck) -> StepCheck:
     errors = np.maximum((a.alone, a.accumulated), (b.alone, b.accumulated)).tolist()
-    return StepCheck(a.name, a.kind, a.kernel, errors[0], errors[1], a.problem or b.problem)
+    steps = None if a.steps is None else max(a.steps, b.steps or 0)
+    saturated = None if a.saturated is None else max(a.saturated, b.saturated or 0)
+    return replace(
+        a,
+        alone=errors[0],
+        accumulated=errors[1],
+        problem=a.problem or b.problem,
+        steps=steps,
+        saturated=saturated,
+    )
 
 
 def _check_input(

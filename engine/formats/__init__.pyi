@@ -10,7 +10,7 @@ from .definition.layers import LAYERS as LAYERS
 from .fetching import is_hub_name as is_hub_name
 from .labels import LABELS as LABELS
 from .loading import load_outline as load_outline
-from .onnx import write_onnx as write_onnx
+from .onnx import ONNX_EXPORT as ONNX_EXPORT, write_onnx as write_onnx
 from .problems import Refusal as Refusal, refuse as refuse
 from .registry import (
     DEFINITION as DEFINITION,

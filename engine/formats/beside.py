@@ -47,7 +47,11 @@ def neighbours(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 def models_in(folder: Path) -> list[Path]:
     """Of a Hugging Face folder, the one that is not quantised."""
-    models = [path for path in neighbours(folder, MODELS) if not (path.name in _NOT_MODELS or is_other_xml(path))]
+    models = [
+        path
+        for path in neighbours(folder, MODELS)
+        if not (path.name in _NOT_MODELS or is_other_xml(path))
+    ]
     if os.path.isfile(folder / "config.json"):
         models = models or neighbours(folder / "onnx", MODELS)
         return [path for path in models if path.name == "model.onnx"] or models

@@ -33,7 +33,10 @@ _BY_CONTENT = {
     rb"\x89HDF\r\n|\x0a.{1,4}\x0a.{1,80}\x12\x0bPlaceholder": _TENSORFLOW,
     rb"\s*node\s*\{\s*name:": _TENSORFLOW,
 }
-_MISNAMED = {rb".{4}TFL3": (".tflite", "a TFLite model"), rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<net\s": (".xml", "an OpenVINO model")}
+_MISNAMED = {
+    rb".{4}TFL3": (".tflite", "a TFLite model"),
+    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<net\s": (".xml", "an OpenVINO model"),
+}
 _BY_SUFFIX = {
     **dict.fromkeys((".pt", ".pth", ".ckpt", ".torchscript", ".pt2"), _PYTORCH),
     **dict.fromkeys((".pb", ".h5", ".hdf5", ".keras"), _TENSORFLOW),

@@ -76,7 +76,9 @@ def owner_of_side_file(path: Path) -> Path | None:
     for each in (each for each in FORMATS if path.suffix.lower() in each.side_files):
         if each.suffix in path.name:
             return path.with_name(path.name.partition(each.suffix)[0] + each.suffix)
-        if path.with_suffix(each.suffix).is_file() and not is_other_xml(path.with_suffix(each.suffix)):
+        if path.with_suffix(each.suffix).is_file() and not is_other_xml(
+            path.with_suffix(each.suffix)
+        ):
             return path.with_suffix(each.suffix)
     return None
 

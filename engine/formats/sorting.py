@@ -12,7 +12,13 @@ from engine.formats import beside, labels
 from engine.formats.fetching import is_hub_name
 from engine.formats.identify import reading, require_genuine
 from engine.formats.problems import collecting
-from engine.formats.registry import DEFINITION, WEIGHTS, format_for_weights, format_of, owner_of_side_file
+from engine.formats.registry import (
+    DEFINITION,
+    WEIGHTS,
+    format_for_weights,
+    format_of,
+    owner_of_side_file,
+)
 from engine.vision.datasets.finding import is_annotation
 from engine.vision.sources import PICTURES, VIDEOS, is_input_list, kind_of
 

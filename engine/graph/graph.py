@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.errors import ModelError, TooLarge
 from engine.graph.host.tail import HostTail
-from engine.graph.ops import Array, Custom, Op, Shape, show
+from engine.graph.ops import Array, Custom, Op, Shape, is_dynamic, show
 from engine.graph.types import FLOAT, INT32, TensorType
 
 MAX_LAYERS = 20_000
@@ -72,13 +72,19 @@ class Graph:
     @property
     def quantised(self) -> bool:
         """Whether any of its tensors has 8 bits, if only at run time."""
-        dynamic = any(getattr(node.op, "dynamic", 0) for node in self.nodes)
+        dynamic = any(is_dynamic(node.op) for node in self.nodes)
         return dynamic or any(kind.quantised for kind in self.types.values())
 
     @property
     def custom(self) -> dict[str, Custom]:
         """The user's own kernels, by their layers' names."""
         return {node.name: node.op for node in self.nodes if isinstance(node.op, Custom)}
+
+    def as_declared(self, name: str, array: Array) -> Array:
+        """An input in the type in which its file's own runtime takes it."""
+        if (kind := self.type(name)).quantised:
+            return array if array.dtype == kind.dtype else kind.encode(array)
+        return array.astype(self.declared.get(name, "float32"), copy=False)
 
     def flops(self, node: Node) -> int:
         return node.op.flops(*(self.shapes[name] for name in node.inputs))

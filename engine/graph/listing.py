@@ -1,13 +1,14 @@
 """A model's layers as plain data, to be listed and drawn. A refused model has a listing too."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
 
-from engine.graph.graph import Graph
-from engine.graph.ops import Op, Shape, show
+from engine.graph.graph import Graph, Node
+from engine.graph.ops import MatMul, Op, Shape, Weighted, show
+from engine.graph.passes.quantised import multiplies_integers
 
 INPUT = "input"
 """The kind of a listed input."""
@@ -29,6 +30,8 @@ class Listed:
     """Why it cannot run."""
     type: str = ""
     """Of its output, if that has 8 bits."""
+    dtype: str = ""
+    """For a product in a quantised model: whether it multiplies in int8 or in float."""
 
 
 Listing = tuple[Listed, ...]
@@ -54,7 +57,7 @@ class Lister:
 
 
 def listing_of(graph: Graph) -> Listing:
-    lister = Lister()
+    lister, quantised = Lister(), graph.quantised
     for name in graph.inputs:
         lister.add(name, INPUT, (), [name], shape=graph.shapes[name], type=_quantised(graph, name))
     for node in graph.nodes:
@@ -62,6 +65,7 @@ def listing_of(graph: Graph) -> Listing:
             node.name, node.op.kind, node.inputs, node.outputs, shape=graph.shapes[node.output],
             parameters=node.op.parameters, flops=graph.flops(node),
             attributes=", ".join(_attributes(node.op)), type=_quantised(graph, node.output),
+            dtype=_multiplies_in(graph, node) if quantised else "",
         )  # fmt: skip
     for each in graph.tail.block.nodes if graph.tail else ():
         lister.add(each.name, each.operator.lower(), each.inputs, each.outputs, on_host=True)
@@ -72,7 +76,7 @@ def weights_of(graph: Graph, layer: str) -> dict[str, str]:
     """The shape and range of each of a layer's arrays."""
     arrays = {}
     for node in (node for node in graph.nodes if node.name == layer):
-        arrays = {k: v for k, v in vars(node.op).items() if isinstance(v, np.ndarray)}
+        arrays = {k: v for k, v in node.op.settings.items() if isinstance(v, np.ndarray)}
         constants = (graph.constants[name] for name in node.inputs if name in graph.constants)
         arrays |= {f"constant {n}": array for n, array in enumerate(constants, 1)}
     with np.errstate(all="ignore"):
@@ -85,16 +89,19 @@ def weights_of(graph: Graph, layer: str) -> dict[str, str]:
         }
 
 
+def _multiplies_in(graph: Graph, node: Node) -> str:
+    if not isinstance(node.op, Weighted | MatMul):
+        return ""
+    return "int8" if multiplies_integers(node.op, [*map(graph.type, node.inputs)]) else "float"
+
+
 def _quantised(graph: Graph, tensor: str) -> str:
     return str(graph.type(tensor)) if graph.type(tensor).quantised else ""
 
 
 def _attributes(op: Op | Any) -> Iterator[str]:
-    for field in fields(op):
-        value = getattr(op, field.name)
-        if field.kw_only and value is field.default:
-            continue
+    for name, value in (op.settings if isinstance(op, Op) else vars(op)).items():
         if is_dataclass(value):
             yield from _attributes(value)
         elif isinstance(value, int | float | str | tuple) and value != getattr(op, "kind", None):
-            yield f"{field.name} {value:.6g}" if type(value) is float else f"{field.name} {value}"
+            yield f"{name} {value:.6g}" if type(value) is float else f"{name} {value}"

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from engine.graph.graph import Graph, Node
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Quantize
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,30 @@ TOLERANCES = {
 """A half and a tf32 keep 11 bits, so each rounding of a tensor or its weights costs up to 5e-4."""
 
 
-def compute(node: Node, values: dict[str, Array]) -> None:
-    """Add a layer's outputs to `values`, which hold its inputs."""
+QUANTISED_LIMIT = 0.02
+"""For a whole quantised model against another runtime, unless that differs more from itself."""
+
+
+def compute(node: Node, values: dict[str, Array], nudge: float = 0.0) -> None:
+    """Add a layer's outputs to `values`, which hold its inputs. `nudge` is for `Quantize`."""
+    inputs = [values[name] for name in node.inputs]
     with np.errstate(all="ignore"):
-        results = node.op.references(*(values[name] for name in node.inputs))
+        if isinstance(node.op, Quantize):
+            results: tuple[Array, ...] = (node.op.reference(*inputs, nudge=nudge),)
+        else:
+            results = node.op.references(*inputs)
     values.update(zip(node.outputs, map(np.asarray, results), strict=True))
+
+
+def given_values(graph: Graph, inputs: Sequence[Array]) -> dict[str, Array]:
+    """The constants, and the inputs' real values. A quantised one may come as its codes."""
+    values = dict(graph.constants)
+    for name, array in zip(graph.inputs, inputs, strict=True):
+        if (kind := graph.type(name)).quantised:
+            exact = np.float64 if array.dtype == np.float64 else np.float32
+            array = kind.decode(graph.as_declared(name, array)).astype(exact)
+        values[name] = array
+    return values
 
 
 def evaluate_layers(
@@ -41,7 +60,7 @@ def evaluate_layers(
 
     A tensor that is in `known` when its turn comes is taken from there.
     """
-    values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
+    values = given_values(graph, inputs)
     readers = Counter(name for node in graph.nodes for name in node.inputs)
     for node in graph.nodes:
         known = known if known is not None else {}
@@ -57,7 +76,7 @@ def evaluate_layers(
 
 def evaluate(graph: Graph, *inputs: Array) -> list[Array]:
     """What a run of the graph should return."""
-    values = {**graph.constants, **dict(zip(graph.inputs, inputs, strict=True))}
+    values = given_values(graph, inputs)
     values |= (pair for pair in evaluate_layers(graph, *inputs) if pair[0] in graph.outputs)
     outputs = [values[name] for name in graph.outputs]
     return graph.tail(outputs) if graph.tail else outputs

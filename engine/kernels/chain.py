@@ -101,7 +101,11 @@ class Chain:
 
     @classmethod
     def of(
-        cls, value: str, links: Sequence[Node], operands: Mapping[str, Tensor | float], table: Sequence[float] = ()
+        cls,
+        value: str,
+        links: Sequence[Node],
+        operands: Mapping[str, Tensor | float],
+        table: Sequence[float] = (),
     ) -> "Chain":
         tensors = {name: t for name, t in operands.items() if isinstance(t, Tensor)}
         numbers = {name: x for name, x in operands.items() if not isinstance(x, Tensor)}
@@ -119,7 +123,9 @@ class Chain:
             lines.append(f"vec v{index} = {template.format(*inputs, a=literal(a), b=literal(b))};")
             names[link.output] = f"v{index}"
         kinds = tuple(link.op.kind for link in links)
-        return cls(tuple(lines), kinds, tuple(tensors.values()), tuple(passed.values()), tuple(table))
+        return cls(
+            tuple(lines), kinds, tuple(tensors.values()), tuple(passed.values()), tuple(table)
+        )
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -141,7 +147,10 @@ class Chain:
         parameters += "".join(f", float n{index}" for index in range(len(self.numbers)))
         fetches += "".join(f", as_float({number})" for number in self.sizes)
         if self.table:
-            parameters, fetches = f"{parameters}, global const float* table", f"{fetches}, chain_table"
+            parameters, fetches = (
+                f"{parameters}, global const float* table",
+                f"{fetches}, chain_table",
+            )
         body = "".join(f"  {line}\n" for line in (*self.lines, f"return v{len(self.lines)};"))
         return (
             f"INLINE vec {name}(vec v0{parameters}) {{\n{body}}}\n"

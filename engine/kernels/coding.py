@@ -1,4 +1,4 @@
-"""Spell a step's quantising out as simple layers: from the codes that it reads to those it writes."""
+"""A step's quantising as simple layers: from the codes that it reads to those that it writes."""
 
 import itertools
 from collections import Counter
@@ -58,8 +58,14 @@ class Spelling:
         while links:
             link = links.pop(0)
             op, inputs = link.op, tuple(names.get(name, name) for name in link.inputs)
-            products = [each for each in self.links if each.op.kind == "mul" and each.output in inputs]
-            if op.kind == "add" and products and readers[link.inputs[inputs.index(products[0].output)]] == 1:
+            products = [
+                each for each in self.links if each.op.kind == "mul" and each.output in inputs
+            ]
+            if (
+                op.kind == "add"
+                and products
+                and readers[link.inputs[inputs.index(products[0].output)]] == 1
+            ):
                 self.links.remove(product := products[0])
                 other = inputs[1 - inputs.index(product.output)]
                 self.links.append(replace(link, op=Unary("mad"), inputs=(*product.inputs, other)))
@@ -88,10 +94,16 @@ class Spelling:
     def _tabled(self, rounding: Node, rest: Sequence[Node]) -> Sequence[Node]:
         """The longest run of links that depends on this rounding alone, if it is now in `table`."""
         op = rounding.op
-        if self.known is None or self.table or not (isinstance(op, Quantize) and op.type.per_tensor):
+        if (
+            self.known is None
+            or self.table
+            or not (isinstance(op, Quantize) and op.type.per_tensor)
+        ):
             return ()
         values = {name: np.array(number, np.float32) for name, number in self.known.items()}
-        values[rounding.output] = ((np.arange(op.low, op.high + 1) - op.zero) * op.scale).astype(np.float32)
+        values[rounding.output] = ((np.arange(op.low, op.high + 1) - op.zero) * op.scale).astype(
+            np.float32
+        )
         run: Sequence[Node] = ()
         for count, link in enumerate(rest, 1):
             per_channel = isinstance(link.op, Quantize) and link.op.scale.size > 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from engine.graph.ops import is_dynamic
 from engine.kernels import (
     attention,
     custom,
@@ -75,7 +76,7 @@ _ALL: tuple[Family, ...] = (
 
 def candidates(task: Task) -> list[Candidate]:
     """Every way to compute the task, the fastest by prediction first."""
-    if task.integer and getattr(task.op, "dynamic", 0):
+    if task.integer and is_dynamic(task.op):
         return list(dynamic.candidates(task, candidates))
     asked = _FOR_INTEGERS if task.integer else _FOR_MERGED if task.before else _ALL
     offers = [offer for family in asked for offer in family(task)]

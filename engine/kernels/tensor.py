@@ -11,7 +11,13 @@ from engine.graph.ops import Array, Shape
 from engine.graph.types import FLOAT, TensorType
 
 Storage = Literal["float", "half", "uchar", "char", "int"]
-DTYPES = {"float": np.float32, "half": np.float16, "uchar": np.uint8, "char": np.int8, "int": np.int32}
+DTYPES = {
+    "float": np.float32,
+    "half": np.float16,
+    "uchar": np.uint8,
+    "char": np.int8,
+    "int": np.int32,
+}
 WIDEST_VECTOR = 16
 SPARE_BYTES = 64
 """After an 8-bit tensor, so that a kernel may copy a run of it in whole registers."""

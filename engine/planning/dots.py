@@ -48,4 +48,6 @@ def store_dots(device: Device, name: str) -> None:
 
 def _file(device: Device) -> Path:
     identity = device.key, device.driver, device.version, to_try(device)
-    return cache_file("drivers", (identity, [*map(sources.kernel_text, ("dots", "tile_x86", "ptx"))]), ".dots")
+    return cache_file(
+        "drivers", (identity, [*map(sources.kernel_text, ("dots", "tile_x86", "ptx"))]), ".dots"
+    )

@@ -7,7 +7,7 @@ from itertools import count
 from typing import cast
 
 from engine.graph import Graph, ops
-from engine.graph.ops import Array, Shape
+from engine.graph.ops import Array, Shape, is_dynamic
 from engine.graph.passes.fusion import VIEWS, FusedGraph, Group
 from engine.graph.passes.precision import exact_tensors
 from engine.graph.passes.quantised import multiplies_integers, reads_codes
@@ -88,7 +88,7 @@ class Layout:
         return multiplies_integers(group.op, [*map(self._graph.type, group.inputs)])
 
     def _reads_planes(self, group: Group) -> bool:
-        bytes_as_they_lie = self._target.cpu and not getattr(group.op, "dynamic", 0)
+        bytes_as_they_lie = self._target.cpu and not is_dynamic(group.op)
         return reads_planes(group.op) and (bytes_as_they_lie or not self._is_integer(group))
 
     def _input_axis(self, group: Group, index: int) -> int | None:
@@ -152,7 +152,8 @@ class Layout:
         self.tensors |= more
         task = Task(
             self._target, op, sources, self._as_head(group, result, axis), chain, group.gain,
-            more_outputs=tuple(more.values()), tight=group.output in self._in_outputs, divisor=divisor,
+            more_outputs=tuple(more.values()), tight=group.output in self._in_outputs,
+            divisor=divisor,
         )  # fmt: skip
         if view:
             task = replace(task, op=None, inputs=(view,))
@@ -181,7 +182,11 @@ class Layout:
             group.value, group.links, {group.value: value, **codings}, output, divides
         )
         for name, vector in spelling.constants.items():
-            operands[name] = float(vector.item()) if vector.size == 1 else self._constant(vector).expand(group.shape)
+            operands[name] = (
+                float(vector.item())
+                if vector.size == 1
+                else self._constant(vector).expand(group.shape)
+            )
         return Chain.of(group.value, spelling.links, operands, spelling.table), spelling.divisor
 
     def _place_custom(self, group: Group) -> None:
@@ -305,7 +310,11 @@ class Layout:
             stride for size, stride in zip(tensor.shape, tensor.strides, strict=True) if size > 1
         ]
         compact = tensor.buffer_bytes <= 2 * math.prod(tensor.shape) * tensor.itemsize + 4096
-        if rows[-1:] in ([], [1]) and compact and not (tensor.coded or tensor.buffer in self.constants):
+        if (
+            rows[-1:] in ([], [1])
+            and compact
+            and not (tensor.coded or tensor.buffer in self.constants)
+        ):
             return tensor
         return self._copy(name, Tensor.packed(self._buffer(), "float", tensor.shape))
 
@@ -313,7 +322,10 @@ class Layout:
         source, shape = self.tensors[name], place.shape
         kind = ("layout", "dequantize", "quantize", "layout")[source.coded + 2 * place.coded]
         chain, _ = self._chain(Group((), None, (name,), name, shape), source.coding, place.coding)
-        task, title = Task(self._target, None, (source,), place, chain), f"{self._writers.get(name, name)} ({kind})"
+        task, title = (
+            Task(self._target, None, (source,), place, chain),
+            f"{self._writers.get(name, name)} ({kind})",
+        )
         self.steps.append(Placed(title, kind, (), {name: source}, name, place, task))
         return place
 

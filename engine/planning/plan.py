@@ -103,12 +103,23 @@ class Step(Placed):
     def dtype(self) -> str:
         """The type of the numbers that it multiplies; with no product, int8 from 8 bits to 8."""
         task = self.task
-        in_bytes = all(t.coded for t in (*task.inputs, task.output)) and not isinstance(task.op, Weighted | MatMul)
+        in_bytes = all(t.coded for t in (*task.inputs, task.output)) and not isinstance(
+            task.op, Weighted | MatMul
+        )
         if task.integer or in_bytes:
             return "int8"
         if self.task.target.storage == "half" and not self.custom:
             return "float16"
         return "tf32" if self.tensor_cores else "float32"
+
+    @property
+    def plain_rate(self) -> float:
+        """How many of its products one instruction has in the place of a float's."""
+        if not self.task.integer:
+            return 1.0
+        return {"portable": 2.0 if self.task.target.cpu else 1.0, "avx2": 2.0}.get(
+            self.task.target.dots, 4.0
+        )
 
     @property
     def weight_bytes(self) -> int:

@@ -33,7 +33,11 @@ log = logging.getLogger(__name__)
 
 
 def make_plan(
-    model: Model, device: Device, options: Options = Options(), tensor_cores: bool = True, dots: str | None = None
+    model: Model,
+    device: Device,
+    options: Options = Options(),
+    tensor_cores: bool = True,
+    dots: str | None = None,
 ) -> Plan:
     """`tensor_cores` is false once a device that should have them has failed their check.
 
@@ -87,7 +91,13 @@ def plan_graph(
         raise InputError(f"There is no precision '{options.precision}'. Use fp32, fp16 or tf32.")
     tensor_cores = tensor_cores and options.precision != "fp32" and is_nvidia(device)
     storage: Storage = "half" if options.precision == "fp16" else "float"
-    target = Target(device, Rates.of(device, stored_peaks(device)), storage, tensor_cores, dots or stored_dots(device) or "portable")
+    target = Target(
+        device,
+        Rates.of(device, stored_peaks(device)),
+        storage,
+        tensor_cores,
+        dots or stored_dots(device) or "portable",
+    )
     kept = {layer: find_layer(graph, layer).output for layer in options.keep}
     fixed = [name for name, label in model.pins.items() if not families.serves_patterns(label)]
     simpler = with_patterns(graph, kept.values(), fixed) if options.fuse else graph

@@ -36,14 +36,23 @@ class Executor:
 
     bound: BoundPlan
 
-    def __init__(self, model: Model, plan: Plan, plan_ms: float, progress: Progress, patience: float | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        plan: Plan,
+        plan_ms: float,
+        progress: Progress,
+        patience: float | None = None,
+    ) -> None:
         """With `patience`, an agent runs it, as one always does a plan with custom kernels."""
         self.model, self.device = model, plan.target.device
         self._staging: Staging | None = None
         stack = ExitStack()
         self._close = weakref.finalize(self, stack.close)
         try:
-            self.driver = stack.enter_context(devices.opened(self.device, patience or isolation.patience(plan)))
+            self.driver = stack.enter_context(
+                devices.opened(self.device, patience or isolation.patience(plan))
+            )
             self.programs, self.buffers = Programs(self.driver), Buffers(self.driver)
             with devices.errors(f"preparing {model.name} on {self.device.name}"):
                 self.startup = self._start(plan, plan_ms, progress)

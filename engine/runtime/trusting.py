@@ -70,7 +70,9 @@ def dots_work(device: Device, name: str) -> bool:
     try:
         plan = make_plan(model, device, options, dots=name)
         with closing(Executor(model, plan, 0.0, silent, _PATIENCE_S)) as executor:
-            return np.array_equal(executor.run([codes])[0][0], evaluate(graph, codes.astype(float))[0])
+            return np.array_equal(
+                executor.run([codes])[0][0], evaluate(graph, codes.astype(float))[0]
+            )
     except DeviceError as error:
         log.info("%s: %s", name, error)
         return False

@@ -47,6 +47,6 @@ class Prediction:
     def slim(self, selection: Selection) -> "Prediction":
         return Prediction(tuple(filter(None, (part.slim(selection) for part in self.parts))))
 
-    def changes(self, right: "Prediction") -> Iterator[str]:
+    def changes(self, right: "Prediction", rounded: bool = False) -> Iterator[str]:
         for ours, theirs in zip(self.parts, right.parts, strict=True):
-            yield from ours.changes(theirs)
+            yield from ours.changes(theirs, rounded)

@@ -28,6 +28,22 @@ def openvino(path, x, threads):
     return lambda: request.infer([x], share_inputs=True)[0]
 
 
+def litert(path, x, threads):
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(path), num_threads=threads)
+    interpreter.allocate_tensors()
+    given = interpreter.get_input_details()[0]["index"]
+    taken = [output["index"] for output in interpreter.get_output_details()]
+
+    def run():
+        interpreter.set_tensor(given, x)
+        interpreter.invoke()
+        return [*map(interpreter.get_tensor, taken)][0]
+
+    return run
+
+
 def cudnn(model, x, precision, folded, compiled=False):
     """PyTorch with cuDNN's autotuning, pinned arrays and a CUDA graph; `torch.compile` if asked."""
     import torch

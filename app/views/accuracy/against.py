@@ -21,7 +21,7 @@ class AgainstView(Panel):
         self._session, self._state = session, (state := session.verification)
         self._runtimes = {
             suffixes: action(self, title, partial(state.compare, name))
-            for name, (title, _, suffixes) in RUNTIMES.items()
+            for name, (title, _, suffixes, _) in RUNTIMES.items()
         }
         self._saved = action(self, "Saved tensors…", Files(self, session).compare_tensors)
         self.text, self.table = label(wrap=True), TableView()

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QFrame, QSpinBox, QWidg
 
 from app.session import Session
 from app.state.profiles import Method
+from app.views.files import Files
 from app.widgets.basics import button, label, named, tool
 from app.widgets.layouts import clear, column, frame, holder, row
 from engine.analysis import Advice, outcome
@@ -18,6 +19,7 @@ class AdviceView(QFrame):
     def __init__(self, session: Session, measure: QAction, tune: QAction) -> None:
         super().__init__()
         self._session, self._advisor = session, session.advisor
+        self._files = Files(self, session)
         self._profiles = profiles = session.profiles
         self.runs = named(
             QSpinBox(maximum=100_000),
@@ -102,7 +104,12 @@ class AdviceView(QFrame):
         line = row(label(advice.text, wrap=True), spacing=8)
         if advice.change and is_current:
             hint = "Measure it, and compare the answers. You can undo it."
-            attempt = button("Try", partial(self._advisor.attempt, advice.change), hint=hint)
+            slot = (
+                self._files.quantise
+                if advice.change.quantise
+                else partial(self._advisor.attempt, advice.change)
+            )
+            attempt = button("Try", slot, hint=hint)
             attempt.setProperty("role", "small")
             attempt.setEnabled(not self._advisor.trying.busy)
             line.insertWidget(0, attempt)

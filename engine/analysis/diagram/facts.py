@@ -20,6 +20,8 @@ def layer_facts(
         "Type": layer.kind + ", on the host" * layer.on_host,
         "Input": "\n".join(f"{show(x.shape) if x.shape else '?'} from {x.name}" for x in inputs),
         "Output": show(layer.shape) if layer.shape else "",
+        "Output type": layer.type,
+        "Runs in": layer.dtype,
         "Attributes": layer.attributes,
         **_costs(layer.parameters or 0, layer.flops or 0),
         **{k.capitalize(): v for k, v in (weights_of(graph, layer.name) if graph else {}).items()},
@@ -28,6 +30,7 @@ def layer_facts(
     for step, room in (pair for pair in rooms if layer.name in pair[0].source_layers):
         facts |= {
             "Fused with": ", ".join(name for name in step.source_layers if name != layer.name),
+            "Runs in": step.dtype if profile and profile.quantised else "",
             "Kernel": step.kernel,
             "Step's time": _time(tree, step.known_ms),
             "Headroom": f"{duration(room.could_win_ms)}, {room.bound}-bound" if room else "",

@@ -139,11 +139,18 @@ def _lines(tree: Tree, group: Group, name: str, total_ms: float) -> tuple[Line, 
         work = (
             f"{unsupported} unsupported" if unsupported else quantity(flops, "FLOP") * bool(flops)
         )
+        floats = sum(layer.dtype == "float" for layer in layers)
         title = f"\N{BLACK RIGHT-POINTING SMALL TRIANGLE} {name}"
-        return Line(title, time), Line(counted(len(layers), "layer"), work)
+        return Line(title, time), Line(
+            counted(len(layers), "layer") + f", {floats} in float" * bool(floats), work
+        )
     remark = "unsupported" if layers[0].problem else "on the host" * layers[0].on_host
     rows = (
-        Line(layer.kind, show(layer.shape) if layer.shape else "", place)
+        Line(
+            f"{layer.kind} · {layer.dtype}" if layer.dtype else layer.kind,
+            show(layer.shape) if layer.shape else "",
+            place,
+        )
         for place, layer in zip(group.layers, layers, strict=True)
     )
     return Line(name, time or remark), *rows

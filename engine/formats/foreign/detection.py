@@ -1,6 +1,6 @@
 """The end of an SSD, which both formats have as one layer: decoding on the device, then NMS."""
 
-import numpy as np
+import math
 
 from engine.formats.foreign.words import call
 from engine.formats.onnx.importers.selection import gather
@@ -19,18 +19,20 @@ def decoded(offsets: Value, anchors: Array, factors: Array) -> Value:
     `anchors` are centres and sizes.
     """
     sizes = anchors[:, 2:]
-    centres = call("Add", call("Mul", part(offsets, 0, 2), factors[..., :2] * sizes), anchors[:, :2])
+    centres = call(
+        "Add", call("Mul", part(offsets, 0, 2), factors[..., :2] * sizes), anchors[:, :2]
+    )
     halves = call("Mul", call("Exp", call("Mul", part(offsets, 2, 4), factors[..., 2:])), sizes / 2)
     return call("Concat", call("Sub", centres, halves), call("Add", centres, halves), axis=-1)
 
 
 def survivors(rule: Suppression, boxes: Value, scores: Value) -> tuple[Value, Value, Value, Value]:
-    """For each of the rule's rows, as a column: whether it has a box, its class, number and score."""
+    """Columns that say of each row whether it has a box, and its class, number and score."""
     rows = apply(rule, boxes, scores)
     found = call("Greater", part(rows, 0, 1), -0.5)
     classes, numbers = (call("Max", part(rows, n, n + 1), 0.0) for n in (0, 1))
     places = call("Add", call("Mul", classes, float(scores.shape[2])), numbers)
-    return found, classes, numbers, gather(reshape(scores, (np.prod(scores.shape),)), places, 0)
+    return found, classes, numbers, gather(reshape(scores, (math.prod(scores.shape),)), places, 0)
 
 
 def rows_of(table: Value, numbers: Value) -> Value:

@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from engine.formats.onnx.exporters import OPSET
 from engine.formats.onnx.inputs import Input
 from engine.formats.onnx.layer import Symbol, Value
 from engine.formats.onnx.reader import translated
 from engine.formats.onnx.translate import Translation
-from engine.formats.onnx.exporters import OPSET
 from engine.graph import ops
 from engine.graph.graph import check_shape
 from engine.graph.ops import Array, Size
@@ -48,7 +48,12 @@ class Outline:
     """By each supported layer's first output."""
 
     def add(
-        self, name: str, kind: str, inputs: Sequence[str], outputs: Sequence[str], meaning: Meaning | None
+        self,
+        name: str,
+        kind: str,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        meaning: Meaning | None,
     ) -> None:
         self.proto.graph.node.append(helper.make_node(kind, inputs, outputs, name))
         if meaning:
@@ -112,7 +117,10 @@ class _Foreign(Translation):
             if planes is None or name in outputs:
                 named.output.append(name)
                 shown.append(value)
-        require(not self._needed.intersection(node.output[len(results) :]), "only its first output is supported")
+        require(
+            not self._needed.intersection(node.output[len(results) :]),
+            "only its first output is supported",
+        )
         self.on_device.append((named, shown))
 
 

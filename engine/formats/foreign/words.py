@@ -15,6 +15,7 @@ from engine.formats.onnx.layer import (
     Symbol,
     Value,
     apply,
+    binary,
     reshape,
     transpose,
 )
@@ -35,7 +36,9 @@ def call_all(
     if operator not in HEAVY and not any(isinstance(x, Symbol) for x in inputs):
         from engine.formats.onnx.folding import fold
 
-        constants = {name: _widest(np.asarray(x)) for name, x in zip(names, inputs, strict=True) if name}
+        constants = {
+            name: _widest(np.asarray(x)) for name, x in zip(names, inputs, strict=True) if name
+        }
         return [*fold(node, constants, OPSET, MAX_FOLDED)]
     require(operator in IMPORTERS, "its inputs must be constant")
     results = IMPORTERS[operator](Layer(node, OPSET, inputs, steps))
@@ -44,7 +47,9 @@ def call_all(
 
 def _widest(x: Array) -> Array:
     """ONNX mixes no types, where these formats mix the widths of one."""
-    return x.astype({"i": np.int64, "u": np.int64, "f": np.float32}.get(x.dtype.kind, x.dtype), copy=False)
+    return x.astype(
+        {"i": np.int64, "u": np.int64, "f": np.float32}.get(x.dtype.kind, x.dtype), copy=False
+    )
 
 
 def call(operator: str, *given: Operand, **attributes: Any) -> Value:
@@ -83,6 +88,10 @@ def converted(x: Value, goal: str, from_whole: bool) -> Value:
     return x if from_whole or "float" in goal else apply(ops.Unary("trunc"), x)
 
 
+def floor_remainder(a: Value, b: Value) -> Value:
+    return binary("mod", a, b) if isinstance(a, Symbol) or isinstance(b, Symbol) else np.mod(a, b)
+
+
 def floor_quotient(a: Value, b: Value, from_whole: bool) -> Value:
     if not (isinstance(a, Symbol) or isinstance(b, Symbol)):
         return np.floor_divide(a, b)
@@ -105,8 +114,8 @@ def strided_slice(
         if (ellipses | new_axes | shrunk) >> place & 1:
             index.append(... if ellipses >> place & 1 else None if new_axes >> place & 1 else start)
         else:
-            bounds = (None if mask >> place & 1 else end for mask, end in ((open_starts, start), (open_stops, stop)))
-            index.append(slice(*bounds, step))
+            first = None if open_starts >> place & 1 else start
+            index.append(slice(first, None if open_stops >> place & 1 else stop, step))
     if not isinstance(x, Symbol):
         return np.asarray(x[tuple(index)])
     shape = np.broadcast_to(0, x.shape)[tuple(index)].shape
@@ -115,21 +124,31 @@ def strided_slice(
     cuts[at : at + 1] = [slice(None)] * (x.ndim - len(cuts) + (at < len(cuts)))
     taken = (range(length)[cut] for length, cut in zip(x.shape, cuts, strict=True))
     ranges = tuple(range(each, each + 1) if isinstance(each, int) else each for each in taken)
-    return reshape(x if ranges == tuple(map(range, x.shape)) else apply(ops.Slice(ranges), x), shape)
+    return reshape(
+        x if ranges == tuple(map(range, x.shape)) else apply(ops.Slice(ranges), x), shape
+    )
 
 
-def space_to_batch(x: Value, blocks: Sequence[int], before: Sequence[int], after: Sequence[int]) -> Value:
+def space_to_batch(
+    x: Value, blocks: Sequence[int], before: Sequence[int], after: Sequence[int]
+) -> Value:
     """The three have a number for each axis after the first."""
     x = call("Pad", x, [0, *before, 0, *after])
     batch, *sizes = x.shape
     counts = [size // block for size, block in zip(sizes, blocks, strict=True)]
-    y = reshape(x, (batch, *(n for pair in zip(counts, blocks, strict=True) for n in pair if n > 1)))
-    roles = [role for pair in zip(counts, blocks, strict=True) for role, n in enumerate(pair) if n > 1]
+    y = reshape(
+        x, (batch, *(n for pair in zip(counts, blocks, strict=True) for n in pair if n > 1))
+    )
+    roles = [
+        role for pair in zip(counts, blocks, strict=True) for role, n in enumerate(pair) if n > 1
+    ]
     order = sorted(range(y.ndim), key=lambda axis: 1 if not axis else 2 - 2 * roles[axis - 1])
     return reshape(transpose(y, order), (batch * math.prod(blocks), *counts))
 
 
-def batch_to_space(x: Value, blocks: Sequence[int], before: Sequence[int], after: Sequence[int]) -> Value:
+def batch_to_space(
+    x: Value, blocks: Sequence[int], before: Sequence[int], after: Sequence[int]
+) -> Value:
     batch, *sizes = x.shape
     batch, moving = batch // math.prod(blocks), [n for n, block in enumerate(blocks) if block > 1]
     y = reshape(x, (*(blocks[n] for n in moving), batch, *sizes))
@@ -153,6 +172,11 @@ def fake_quantised(x: Value, low: Array, high: Array, levels: int) -> Value:
         axis = x.ndim + varying[0] if varying else 1
         scales, zeros = scale.astype(np.float32).ravel(), np.rint(zero).astype(np.int64).ravel()
         alike = np.ptp(scales) == np.ptp(zeros) == 0
-        return apply(ops.Quantize(scales[: 1 if alike else None], zeros[: 1 if alike else None], 0, levels - 1, axis), x)
+        return apply(
+            ops.Quantize(
+                scales[: 1 if alike else None], zeros[: 1 if alike else None], 0, levels - 1, axis
+            ),
+            x,
+        )
     steps = call("Round", call("Clip", call("Div", call("Sub", x, low), scale), 0.0, levels - 1.0))
     return call("Add", call("Mul", steps, scale), low)

@@ -1,6 +1,6 @@
 """ONNX files, read and written. Importing this package imports `onnx`, which takes a while."""
 
 from engine.formats.onnx.reader import read_onnx
-from engine.formats.onnx.writer import to_onnx, write_onnx
+from engine.formats.onnx.writer import ONNX_EXPORT, to_onnx, write_onnx
 
-__all__ = ["read_onnx", "to_onnx", "write_onnx"]
+__all__ = ["ONNX_EXPORT", "read_onnx", "to_onnx", "write_onnx"]

@@ -23,10 +23,15 @@ def assemble(
     if translation.on_host:
         tail, handed = _tail(translation, outputs)
     results = {output.name for output in outputs}
-    values = {name: (translation.value if name in results else translation.as_stored)(name) for name in handed}
+    values = {
+        name: (translation.value if name in results else translation.as_stored)(name)
+        for name in handed
+    }
     writer = _Writer({x: name for name, x in reversed(values.items()) if isinstance(x, Symbol)})
     for x in inputs:
-        writer.names[id(translation.value(x.name))] = writer.builder.input(x.name, x.shape, x.coding)
+        writer.names[id(translation.value(x.name))] = writer.builder.input(
+            x.name, x.shape, x.coding
+        )
     for node, made in translation.on_device:
         for index, (output, result) in enumerate(zip(node.output, made, strict=False)):
             if output and isinstance(result, Symbol):

@@ -148,7 +148,12 @@ def _window(window: Window) -> dict[str, Any]:
 
 
 def _round(w: Writer, x: str, op: ops.Quantize) -> None:
-    fitting = (t for t in (np.uint8, np.int8) if np.iinfo(t).min <= min(op.low, op.zero.min()) and max(op.high, op.zero.max()) <= np.iinfo(t).max)
+    fitting = (
+        t
+        for t in (np.uint8, np.int8)
+        if np.iinfo(t).min <= min(op.low, op.zero.min())
+        and max(op.high, op.zero.max()) <= np.iinfo(t).max
+    )
     scale, zero = (op.lined_up(vector, len(w.output_shape)) for vector in (op.scale, op.zero))
     if not (dtype := next(fitting, None)):  # Opset 20 has no wider codes.
         steps = w("Max", w("Round", w("Div", x, scale)), op.low - zero)
@@ -177,7 +182,7 @@ def _codes(op: ops.Weighted, w: Writer, axis: int) -> tuple[str, str]:
 
 
 def _weights(op: ops.Weighted, w: Writer, axis: int = 0) -> list[Operand]:
-    """`axis` is where the filters go. 8-bit weights stay so, with a bias in int32 if it is whole."""
+    """`axis` is where the filters go. 8-bit weights stay so, with a whole bias in int32."""
     grouped = isinstance(op, ops.ConvTranspose) and op.groups > 1
     biases: list[Operand] = [] if op.bias is None else [op.bias]
     if op.steps is None or op.integers is None or grouped:
@@ -194,7 +199,8 @@ def _weights(op: ops.Weighted, w: Writer, axis: int = 0) -> list[Operand]:
 def _dynamic(op: ops.Conv | ops.Dense, w: Writer, **attributes: Any) -> None:
     """As ONNX Runtime spells it. There a whole tensor has one range."""
     axis, dense = op.channel_axis(len(w.input_shape)), isinstance(op, ops.Dense)
-    whole = op.dynamic == math.prod(w.input_shape[:axis]) and op.steps is not None
+    whole = op.dynamic == math.prod(w.input_shape[:axis])
+    assert op.steps is not None
     require(whole, "ONNX cannot quantise each row or image by its own range")
     x = w("DynamicQuantizeLinear", w.x)
     w.target.node[-1].output.extend([scale := f"{x}/scale", zero := f"{x}/zero"])
@@ -203,7 +209,11 @@ def _dynamic(op: ops.Conv | ops.Dense, w: Writer, **attributes: Any) -> None:
     zeros = w.stored(points[0]) if (points == points[0]).all() else zeros
     sums = w("MatMulInteger" if dense else "ConvInteger", x, codes, zero, zeros, **attributes)
     along = (-1,) if dense else (-1, 1, 1)
-    y = w("Mul", w("Cast", sums, to=onnx.TensorProto.FLOAT), w("Mul", scale, np.reshape(op.steps, along)))  # type: ignore[arg-type]
+    y = w(
+        "Mul",
+        w("Cast", sums, to=onnx.TensorProto.FLOAT),
+        w("Mul", scale, np.reshape(op.steps, along)),
+    )
     if op.bias is not None:
         w("Add", y, op.bias.reshape(along))
 

@@ -53,14 +53,16 @@ def fix_inputs(graph: onnx.GraphProto, size: Size | None) -> list[Input]:
 
 def with_coding(x: Input, graph: onnx.GraphProto, path: Path) -> Input:
     """An input of 8 bits is quantised if the first layer to compute with it gives it a scale."""
-    dtype = {TensorProto.UINT8: "uint8", TensorProto.INT8: "int8"}.get(x.type)
+    dtype = "uint8" if x.type == TensorProto.UINT8 else "int8" * (x.type == TensorProto.INT8)
     stored, name = {tensor.name: tensor for tensor in graph.initializer}, x.name
     for node in graph.node if dtype else ():
         if node.op_type == "Constant" and node.attribute[0].name == "value":
             stored[node.output[0]] = node.attribute[0].t
         elif node.input[:1] == [name] and node.op_type in ("Identity", "Reshape", "Transpose"):
             name = node.output[0]
-        elif node.input[:1] == [name] and node.op_type.startswith(("Dequantize", "QLinear", "QGemm")):
+        elif node.input[:1] == [name] and node.op_type.startswith(
+            ("Dequantize", "QLinear", "QGemm")
+        ):
             tensors = [stored.get(each) for each in node.input[1:3] if each]
             scale, *zero = (np.empty(0) if t is None else read_tensor(t, path) for t in tensors)
             if all(each.size == 1 for each in (scale, *zero)) and 0 < scale.item() < np.inf:

@@ -59,7 +59,9 @@ def trained_size(metadata: Metadata) -> tuple[int, int] | None:
     return None
 
 
-def stated_pixels(metadata: Metadata, takes_floats: bool, coding: TensorType = FLOAT) -> dict[str, Any]:
+def stated_pixels(
+    metadata: Metadata, takes_floats: bool, coding: TensorType = FLOAT
+) -> dict[str, Any]:
     """What the input's type and ONNX's image metadata, which ignores case, say of a pixel."""
     said = {key.lower(): value.lower() for key, value in metadata.items()}
     values = _RANGES.get(said.get("image.nominalpixelrange", ""), {}) if takes_floats else _BYTES
@@ -81,7 +83,9 @@ def with_metadata(model: Model, metadata: Metadata) -> Model:
 def with_pixels(model: Model, stated: Mapping[str, Any]) -> Model:
     """With more fields of `Preprocessing` that its file states."""
     pixels = {**model.stated_pixels, **stated}
-    return replace(model, preprocessing=replace(model.preprocessing, **stated), stated_pixels=pixels)
+    return replace(
+        model, preprocessing=replace(model.preprocessing, **stated), stated_pixels=pixels
+    )
 
 
 def with_classes(model: Model, ssd_classes: int | None, labels: tuple[str, ...]) -> Model:
@@ -92,7 +96,9 @@ def with_classes(model: Model, ssd_classes: int | None, labels: tuple[str, ...])
         labels = labels[len(labels) == ssd_classes + 1 :]  # The background is no class of its own.
     labelled = replace(model, head=replace(model.head, labels=model.head.labels or labels))
     if misfits(labelled) and not misfits(model):
-        return replace(model, notes=(*model.notes, f"Its own {len(labels):,} labels do not fit its classes."))
+        return replace(
+            model, notes=(*model.notes, f"Its own {len(labels):,} labels do not fit its classes.")
+        )
     return labelled
 
 

@@ -75,7 +75,11 @@ def translated(
         raise Refusal(problems, sizes, refused_listing(proto, inputs, translation))
 
     types = {x.name: x.type for x in inputs}
-    types |= {y.name: y.type.tensor_type.elem_type for y in source.output if not translation.holds_codes(y.name)}
+    types |= {
+        y.name: y.type.tensor_type.elem_type
+        for y in source.output
+        if not translation.holds_codes(y.name)
+    }
     declared = {
         name: onnx.helper.tensor_dtype_to_np_dtype(kind).name
         for name, kind in types.items()
@@ -85,7 +89,9 @@ def translated(
     if (shape := at_size(inputs[0], input_size)) != graph.input_shape:
         graph = with_size(graph, shape)
     if graph.tail:
-        kinds = [n.op_type for n in translation.on_host] or [n.operator for n in graph.tail.block.nodes]
+        kinds = [n.op_type for n in translation.on_host] or [
+            n.operator for n in graph.tail.block.nodes
+        ]
         named = " and ".join(sorted(set(kinds) & SELECTING or kinds[:1]))
         layers = f"{len(kinds)} layers" if len(kinds) > 1 else "layer"
         notes.append(f"{ON_HOST} its last {layers} ({named}).")

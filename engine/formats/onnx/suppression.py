@@ -53,7 +53,9 @@ def _best(w: Writer, x: str, count: int) -> tuple[str, str]:
 def _(op: Suppression, w: Writer) -> None:
     boxes, scores = w.node.inputs
     if op.candidates and op.candidates < w.input_shape[1]:
-        last = w("Slice", _best(w, scores, op.candidates)[0], [op.candidates - 1], [op.candidates], [2])
+        last = w(
+            "Slice", _best(w, scores, op.candidates)[0], [op.candidates - 1], [op.candidates], [2]
+        )
         scores = w("Where", w("Less", scores, last), _NOTHING, scores)
     limits = np.array([op.iou]), np.array([max(op.floor, _NOTHING)])
     kept = w("NonMaxSuppression", boxes, scores, [op.each], *limits)
@@ -68,7 +70,9 @@ def with_host_tail(graph: Graph) -> Graph:
     for node in graph.nodes:
         if isinstance(node.op, Suppression) or made.intersection(node.inputs):
             if isinstance(node.op, ops.ChannelsLast | ops.MatMul | ops.LRN):
-                raise ModelError(f"Layer '{node.name}' follows a suppression, which may only end a model.")
+                raise ModelError(
+                    f"Layer '{node.name}' follows a suppression, which may only end a model."
+                )
             made.update(node.outputs)
             late.append(node)
     if not late:
@@ -80,7 +84,9 @@ def with_host_tail(graph: Graph) -> Graph:
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, graph.shapes[name])
 
     constants = [numpy_helper.from_array(v, k) for k, v in graph.constants.items() if k in needed]
-    tail = helper.make_graph([], "tail", [*map(described, handed)], [*map(described, graph.outputs)], constants)
+    tail = helper.make_graph(
+        [], "tail", [*map(described, handed)], [*map(described, graph.outputs)], constants
+    )
     add_layers(tail, replace(graph, nodes=tuple(late), types={}))
     early = tuple(node for node in graph.nodes if node not in late)
     return replace(graph, nodes=early, outputs=tuple(handed), tail=read_tail(tail, OPSET))

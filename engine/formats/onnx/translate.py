@@ -57,7 +57,9 @@ class Translation:
         self.host_tensors: dict[str, str] = {}
         """Each with the operator that took it off the device."""
         self.side_files: dict[Path, None] = {}
-        self._values: dict[str, Value | TensorProto] = {x.name: Symbol(x.shape, type=x.coding) for x in inputs}
+        self._values: dict[str, Value | TensorProto] = {
+            x.name: Symbol(x.shape, type=x.coding) for x in inputs
+        }
         self._steps: dict[str, Array] = {}
         """The scales that constants were multiplied by, which tell that they were integers."""
         self._lost: dict[str, bool] = {}
@@ -99,7 +101,9 @@ class Translation:
         return isinstance(value, Symbol) and value.type.quantised and self.types[name] not in FLOATS
 
     def as_stored(self, name: str) -> Value:
-        return quantised.as_numbers(self.value(name)) if self.holds_codes(name) else self.value(name)
+        return (
+            quantised.as_numbers(self.value(name)) if self.holds_codes(name) else self.value(name)
+        )
 
     @property
     def shapes(self) -> dict[str, Shape]:
@@ -186,7 +190,10 @@ class Translation:
 
     def _better_on_host(self, node: onnx.NodeProto) -> bool:
         """At a model's end, where the host chooses faster, and has integers of every width."""
-        if self._before_body.intersection(node.output) or operator_name(node) in quantised.IMPORTERS:
+        if (
+            self._before_body.intersection(node.output)
+            or operator_name(node) in quantised.IMPORTERS
+        ):
             return False
         return node.op_type in SELECTING or self._needs_integers(node)
 
@@ -226,7 +233,9 @@ class Translation:
             node = helper.make_node("Cast", names, node.output, to=self._result_type(node))
         if node.op_type == "QuantizeLinear":  # ONNX has no reference for its older versions.
             opset = max(self.opset, 21)
-            node = helper.make_node(node.op_type, node.input, node.output, **Layer(node, 0, ()).attributes)
+            node = helper.make_node(
+                node.op_type, node.input, node.output, **Layer(node, 0, ()).attributes
+            )
         constants = {name: np.asarray(self.value(name)) for name in names}
         outputs = [name for name in node.output if name]
         given = sum(value.size for value in constants.values())
@@ -263,8 +272,15 @@ class Translation:
         inputs = [self.value(name) if name else None for name in node.input]
         data = inputs if node.op_type == "Concat" else inputs[:1]
         kinds = {x.type if isinstance(x, Symbol) else FLOAT for x in data}
-        nearest = node.op_type == "Resize" and Layer(node, 0, ()).attributes.get("mode", b"nearest") == b"nearest"
-        moves = (node.op_type in quantised.MOVE_CODES or nearest) and len(kinds) == 1 and not kinds.pop().per_channel
+        nearest = (
+            node.op_type == "Resize"
+            and Layer(node, 0, ()).attributes.get("mode", b"nearest") == b"nearest"
+        )
+        moves = (
+            (node.op_type in quantised.MOVE_CODES or nearest)
+            and len(kinds) == 1
+            and not kinds.pop().per_channel
+        )
         if operator_name(node) in quantised.IMPORTERS:
             return inputs
         held = len(data) * moves

@@ -15,15 +15,15 @@ from engine.graph import Graph, HostTail
 from engine.model import Model
 from engine.overwriting import FileKind, Originals, marked
 
-EXPORT = FileKind("an ONNX export", (".onnx",), marked(rb"\x08.\x12\x0aLayerscope"))
+ONNX_EXPORT = FileKind("an ONNX export", (".onnx",), marked(rb"\x08.\x12\x0aLayerscope"))
 
 
 def write_onnx(model: Model, path: Path, overwrite: bool = False) -> None:
     """Write the model with its labels, head and preprocessing, which opening the file restores."""
-    Originals(model.files.paths).check([(path, EXPORT)], overwrite)
+    Originals(model.files.paths).check([(path, ONNX_EXPORT)], overwrite)
     data = to_onnx(model).SerializeToString()
     onnx.checker.check_model(data)
-    with EXPORT.writing(path, overwrite) as draft:
+    with ONNX_EXPORT.writing(path, overwrite) as draft:
         draft.write_bytes(data)
 
 
@@ -70,7 +70,9 @@ def _cast_ends(target: onnx.GraphProto, graph: Graph) -> None:
         if name in graph.inputs and (coding := graph.type(name)).quantised:
             grid = np.float32(coding.scale[0]), np.array(coding.zero[0], coding.dtype)
             names = [name, f"{name}/scale", f"{name}/zero"]
-            target.initializer.extend(map(numpy_helper.from_array, map(np.asarray, grid), names[1:]))
+            target.initializer.extend(
+                map(numpy_helper.from_array, map(np.asarray, grid), names[1:])
+            )
             target.node.insert(0, helper.make_node("DequantizeLinear", names, [inner]))
         elif name in graph.inputs:
             target.node.insert(0, helper.make_node("Cast", [name], [inner], to=TensorProto.FLOAT))

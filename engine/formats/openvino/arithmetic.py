@@ -3,7 +3,15 @@
 import numpy as np
 
 from engine.formats.foreign.translation import Result, Stepped
-from engine.formats.foreign.words import call, constant, converted, fake_quantised, floor_quotient, shaped
+from engine.formats.foreign.words import (
+    call,
+    constant,
+    converted,
+    fake_quantised,
+    floor_quotient,
+    floor_remainder,
+    shaped,
+)
 from engine.formats.onnx.layer import Symbol, Value, apply, binary, floats, reshape, unary
 from engine.formats.openvino.layer import Layer, Meaning, numpy_type
 from engine.graph import ops
@@ -11,10 +19,12 @@ from engine.graph.ops.base import require
 
 _SAME = """Abs Add Cos Equal Erf Exp Floor Greater IsNaN Less Log Mish Sigmoid Sign Sin Sqrt Tanh"""
 _AS_IN_ONNX = {name: name for name in _SAME.split()} | {
-    "Ceiling": "Ceil", "GreaterEqual": "GreaterOrEqual", "HSwish": "HardSwish", "Identity": "Identity",
+    "Ceiling": "Ceil", "GreaterEqual": "GreaterOrEqual", "HSwish": "HardSwish",
+    "Identity": "Identity",
     "LessEqual": "LessOrEqual", "LogicalAnd": "And", "LogicalNot": "Not", "LogicalOr": "Or",
     "LogicalXor": "Xor", "Maximum": "Max", "Minimum": "Min", "Negative": "Neg", "Power": "Pow",
-    "ReLU": "Relu", "Relu": "Relu", "Select": "Where", "SoftPlus": "Softplus", "SoftSign": "Softsign",
+    "ReLU": "Relu", "Relu": "Relu", "Select": "Where", "SoftPlus": "Softplus",
+    "SoftSign": "Softsign",
     "BitwiseAnd": "And", "BitwiseOr": "Or", "BitwiseNot": "Not",
 }  # fmt: skip
 _REDUCTIONS = {name: name for name in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")} | {
@@ -24,10 +34,6 @@ _REDUCTIONS = {name: name for name in ("L1", "L2", "Max", "Mean", "Min", "Prod",
 
 def _plain(operator: str) -> Meaning:
     return lambda n: call(operator, *n.all())
-
-
-def _computed(n: Layer) -> bool:
-    return any(isinstance(x, Symbol) for x in n.inputs)
 
 
 def _convert(n: Layer) -> Result:
@@ -88,7 +94,11 @@ def _prelu(n: Layer) -> Value:
 
 def _swish(n: Layer) -> Value:
     beta = 1.0 if n.optional(1) is None else n.scalar(1, "beta")
-    return unary("silu", n.x) if beta == 1 else binary("mul", n.x, unary("sigmoid", binary("mul", n.x, beta)))
+    return (
+        unary("silu", n.x)
+        if beta == 1
+        else binary("mul", n.x, unary("sigmoid", binary("mul", n.x, beta)))
+    )
 
 
 def _round(n: Layer) -> Value:
@@ -110,7 +120,11 @@ def _axes(n: Layer) -> tuple[int, ...]:
 
 def _mvn(n: Layer) -> Value:
     x, eps = n.x, n.number("eps")
-    axes = _axes(n) if n.optional(1) is not None else tuple(range(2 - n.flag("across_channels"), x.ndim))
+    axes = (
+        _axes(n)
+        if n.optional(1) is not None
+        else tuple(range(2 - n.flag("across_channels"), x.ndim))
+    )
     if n.flag("normalize_variance") and n.text("eps_mode", "inside_sqrt") == "inside_sqrt":
         return apply(ops.Normalize(axes, eps), x)
     centred = binary("sub", x, apply(ops.Reduce("mean", axes), x))
@@ -139,22 +153,28 @@ def _group_norm(n: Layer) -> Value:
 
 def _lrn(n: Layer) -> Value:
     require(n.optional(1) is None or _axes(n) == (1,), "only LRN across channels is supported")
-    return apply(ops.LRN(n.integer("size"), n.number("alpha"), n.number("beta"), n.number("bias", 1)), n.x)
+    return apply(
+        ops.LRN(n.integer("size"), n.number("alpha"), n.number("beta"), n.number("bias", 1)), n.x
+    )
 
 
 MEANINGS: dict[str, Meaning] = {
     **{name: _plain(operator) for name, operator in _AS_IN_ONNX.items()},
     **{f"Reduce{name}": _reduction(operator) for name, operator in _REDUCTIONS.items()},
-    **dict.fromkeys(("SoftMax", "Softmax"), lambda n: call("Softmax", n.x, axis=n.integer("axis", 1))),
+    **dict.fromkeys(
+        ("SoftMax", "Softmax"), lambda n: call("Softmax", n.x, axis=n.integer("axis", 1))
+    ),
     **dict.fromkeys(("PReLU", "PRelu"), _prelu),
     "BatchNormInference": _batch_norm,
     "Clamp": lambda n: call("Clip", n.x, n.number("min"), n.number("max")),
     "Convert": _convert,
-    "ConvertLike": lambda n: converted(n.x, "float32" if isinstance(n[1], Symbol) else n[1].dtype.name, n.takes_whole),  # type: ignore[union-attr]
+    "ConvertLike": lambda n: converted(
+        n.x, "float32" if isinstance(n[1], Symbol) else n[1].dtype.name, n.takes_whole
+    ),
     "Divide": _divide,
     "Elu": lambda n: unary("elu", n.x, n.number("alpha", 1)),
     "FakeQuantize": _fake_quantize,
-    "FloorMod": lambda n: binary("mod", n.x, n[1]) if _computed(n) else np.mod(n.x, n[1]),  # type: ignore[arg-type]
+    "FloorMod": lambda n: floor_remainder(n.x, n[1]),
     "GRN": lambda n: _unit_length(n.x, (1,), "add", n.number("bias")),
     "Gelu": lambda n: unary("gelu_tanh" if n.text("approximation_mode") == "tanh" else "gelu", n.x),
     "GroupNormalization": _group_norm,
@@ -165,7 +185,9 @@ MEANINGS: dict[str, Meaning] = {
     "MVN": _mvn,
     "Mod": lambda n: call("Mod", n.x, n[1], fmod=1),
     "Multiply": _multiply,
-    "NormalizeL2": lambda n: _unit_length(n.x, _axes(n), n.text("eps_mode", "add"), n.number("eps")),
+    "NormalizeL2": lambda n: _unit_length(
+        n.x, _axes(n), n.text("eps_mode", "add"), n.number("eps")
+    ),
     "NotEqual": lambda n: call("Not", call("Equal", n.x, n[1])),
     "Round": _round,
     "Selu": lambda n: unary("selu", n.x, n.scalar(1, "alpha"), n.scalar(2, "lambda")),

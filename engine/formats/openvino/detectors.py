@@ -14,8 +14,10 @@ from engine.graph.ops import Array
 from engine.graph.ops.base import require
 
 
-def _priors(n: Layer, boxes: list[tuple[float, ...]], steps: tuple[float, float], offset: float) -> Array:
-    """`boxes` are a cell's, each a shift from its centre and a size. `steps` are across and down."""
+def _priors(
+    n: Layer, boxes: list[tuple[float, ...]], steps: tuple[float, float], offset: float
+) -> Array:
+    """`boxes` are a cell's, each a shift from its centre and a size. Pairs are x and y."""
     (rows, columns), (height, width) = n.whole(0, "size"), n.whole(1, "picture's size")
     require(0 < rows * columns * len(boxes) <= MAX_FOLDED // 8, "it makes no boxes, or too many")
     step = np.array(steps) if all(steps) else np.array([width / columns, height / rows])
@@ -23,11 +25,15 @@ def _priors(n: Layer, boxes: list[tuple[float, ...]], steps: tuple[float, float]
     centres, halves = (cells + offset) * step + np.array(boxes)[:, :2], np.array(boxes)[:, 2:] / 2
     corners = np.concatenate([centres - halves, centres + halves], -1) / ([width, height] * 2)
     variances = np.broadcast_to(n.numbers("variance") or 0.1, corners.shape)
-    return floats(np.stack([corners.clip(0, 1) if n.flag("clip") else corners, variances]).reshape(2, -1))
+    return floats(
+        np.stack([corners.clip(0, 1) if n.flag("clip") else corners, variances]).reshape(2, -1)
+    )
 
 
 def _clustered(n: Layer) -> Array:
-    boxes = [(0.0, 0.0, *size) for size in zip(n.numbers("width"), n.numbers("height"), strict=True)]
+    boxes = [
+        (0.0, 0.0, *size) for size in zip(n.numbers("width"), n.numbers("height"), strict=True)
+    ]
     across, down = (n.number(f"step_{axis}") or n.number("step") for axis in "wh")
     return _priors(n, [*boxes], (across, down), n.number("offset"))
 
@@ -55,20 +61,28 @@ def _prior_box(n: Layer) -> Array:
             boxes += [(across, down, width, tall) for down in places for across in places]
     for place, side in enumerate(smallest):
         larger = shaped(math.sqrt(side * largest[place]), [1.0]) if place < len(largest) else []
-        wide = shaped(side if every_size else smallest[0], ratios[1:]) * (every_size or place == len(smallest) - 1)
-        boxes += shaped(side, [1.0]) + (larger + wide if n.flag("min_max_aspect_ratios_order", True) else wide + larger)
+        wide = shaped(side if every_size else smallest[0], ratios[1:]) * (
+            every_size or place == len(smallest) - 1
+        )
+        boxes += shaped(side, [1.0]) + (
+            larger + wide if n.flag("min_max_aspect_ratios_order", True) else wide + larger
+        )
     return _priors(n, boxes, (step, step), n.number("offset") if step else 0.5)
 
 
 def _detection_output(n: Layer) -> Value:
     """Rows of picture, class, score and corners, by class. A picture of -1 ends them."""
-    plain = len(n.inputs) == 3 and n.flag("share_location", True) and not n.flag("decrease_label_id")
+    plain = (
+        len(n.inputs) == 3 and n.flag("share_location", True) and not n.flag("decrease_label_id")
+    )
     require(plain and n.x.shape[0] == 1, "only one picture, with one box a prior, is supported")
     count, table = math.prod(n.x.shape) // 4, floats(constant(n[2], "prior boxes"))
     priors = table[0, 0].reshape(count, -1)[:, -4:]
     if not n.flag("normalized"):
         priors = priors / ([n.integer("input_width", 1), n.integer("input_height", 1)] * 2)
-    variances = np.ones((1, 4)) if n.flag("variance_encoded_in_target") else table[0, 1].reshape(-1, 4)
+    variances = (
+        np.ones((1, 4)) if n.flag("variance_encoded_in_target") else table[0, 1].reshape(-1, 4)
+    )
     variances = variances[:1] if (variances == variances[0]).all() else variances
     offsets = reshape(n.x, (1, count, 4))
     if n.text("code_type").endswith("center_size"):
@@ -91,21 +105,37 @@ def _detection_output(n: Layer) -> Value:
     found, chosen, numbers, values = detection.survivors(rule, boxes, scores)
     corners = detection.rows_of(boxes, numbers)
     corners = call("Clip", corners, 0.0, 1.0) if n.flag("clip_after_nms") else corners
-    rows = call("Mul", call("Concat", call("Add", chosen, float(background == 0)), values, corners, axis=1), found)
+    rows = call(
+        "Mul",
+        call("Concat", call("Add", chosen, float(background == 0)), values, corners, axis=1),
+        found,
+    )
     if classes > 2:
         keys = reshape(call("Sub", call("Mul", found, classes + 1.0), chosen), (most,))
-        rows = detection.rows_of(reshape(rows, (1, most, 6)), call_all("TopK", keys, [most], outputs=2)[1])
+        rows = detection.rows_of(
+            reshape(rows, (1, most, 6)), call_all("TopK", keys, [most], outputs=2)[1]
+        )
     earlier = part(call("Concat", np.ones((1, 1), np.float32), found, axis=0), 0, most, axis=0)
     return reshape(call("Concat", call("Sub", found, earlier), rows, axis=1), (1, 1, most, 7))
 
 
 def _region_yolo(n: Layer) -> Value:
     """The logistic of each anchor's centre, objectness and classes, or the softmax of the last."""
-    (batch, _, height, width), coordinates, softmax = n.x.shape, n.integer("coords"), n.flag("do_softmax", True)
+    (batch, _, height, width), coordinates, softmax = (
+        n.x.shape,
+        n.integer("coords"),
+        n.flag("do_softmax", True),
+    )
     depth = coordinates + 1 + n.integer("classes")
     x = call("Reshape", n.x, [batch, -1, depth, height * width])
     centre, size, objectness, scores = (
-        part(x, *ends, axis=2) for ends in ((0, 2), (2, coordinates), (coordinates, coordinates + 1), (coordinates + 1, depth))
+        part(x, *ends, axis=2)
+        for ends in (
+            (0, 2),
+            (2, coordinates),
+            (coordinates, coordinates + 1),
+            (coordinates + 1, depth),
+        )
     )
     scores = call("Softmax", scores, axis=2) if softmax else call("Sigmoid", scores)
     y = call("Concat", call("Sigmoid", centre), size, call("Sigmoid", objectness), scores, axis=2)

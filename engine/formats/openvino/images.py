@@ -40,7 +40,10 @@ def _flipped(x: Value) -> Value:
 
 
 def _matmul(n: Layer) -> Value:
-    a, b = (_flipped(x) if n.flag(f"transpose_{side}") else x for x, side in zip(n.all(), "ab", strict=True))
+    a, b = (
+        _flipped(x) if n.flag(f"transpose_{side}") else x
+        for x, side in zip(n.all(), "ab", strict=True)
+    )
     return call("MatMul", a, b, steps=n.steps)
 
 
@@ -60,7 +63,9 @@ def _pool(n: Layer, operator: str) -> Value:
     counts = not (n.flag("exclude-pad") or n.flag("exclude_pad"))
     more = {"count_include_pad": int(counts)} if operator == "AveragePool" else {}
     ceil = int(n.text("rounding_type").startswith("ceil"))
-    return call(operator, n.x, kernel_shape=n.integers("kernel"), ceil_mode=ceil, **_window(n), **more)
+    return call(
+        operator, n.x, kernel_shape=n.integers("kernel"), ceil_mode=ceil, **_window(n), **more
+    )
 
 
 def _adaptive(n: Layer, operator: str) -> Value:
@@ -71,10 +76,14 @@ def _adaptive(n: Layer, operator: str) -> Value:
     if not any(length % count for length, count in zip(x.shape[2:], size, strict=True)):
         kernel = [length // count for length, count in zip(x.shape[2:], size, strict=True)]
         return call(operator, x, kernel_shape=kernel, strides=kernel)
-    require(operator == "AveragePool" and x.ndim == 4 and max(size) <= 4096, "its windows are uneven")
+    require(
+        operator == "AveragePool" and x.ndim == 4 and max(size) <= 4096, "its windows are uneven"
+    )
     for count in size[::-1]:
         cells, places = np.arange(x.shape[-1])[:, None], np.arange(count)
-        inside = (cells >= places * x.shape[-1] // count) & (cells * count < (places + 1) * x.shape[-1])
+        inside = (cells >= places * x.shape[-1] // count) & (
+            cells * count < (places + 1) * x.shape[-1]
+        )
         x = _flipped(call("MatMul", x, (inside / inside.sum(axis=0)).astype(np.float32)))
     return x
 
@@ -98,7 +107,8 @@ def _interpolate(n: Layer) -> Value:
     if rounding == "simple":
         rounding = "ceil" if scales is not None and scales.min() < 1 else "floor"
     return call(
-        "Resize", n.x, None, scales, sizes, axes=axes, mode=(_MODES | _PILLOW)[mode], nearest_mode=rounding,
+        "Resize", n.x, None, scales, sizes, axes=axes, mode=(_MODES | _PILLOW)[mode],
+        nearest_mode=rounding,
         coordinate_transformation_mode="half_pixel" if mode in _PILLOW else coordinates,
         cubic_coeff_a=n.number("cube_coeff", -0.75), exclude_outside=int(mode in _PILLOW),
         antialias=int(mode in _PILLOW or (mode == "linear" and n.flag("antialias"))),
@@ -113,7 +123,8 @@ def _grid_sample(n: Layer) -> Value:
 MEANINGS: dict[str, Meaning] = {
     **dict.fromkeys(("Convolution", "GroupConvolution"), lambda n: _convolution(n, "Conv")),
     **dict.fromkeys(
-        ("ConvolutionBackpropData", "GroupConvolutionBackpropData"), lambda n: _convolution(n, "ConvTranspose")
+        ("ConvolutionBackpropData", "GroupConvolutionBackpropData"),
+        lambda n: _convolution(n, "ConvTranspose"),
     ),
     "AdaptiveAvgPool": lambda n: _adaptive(n, "AveragePool"),
     "AdaptiveMaxPool": lambda n: _adaptive(n, "MaxPool"),

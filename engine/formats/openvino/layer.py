@@ -11,9 +11,11 @@ from engine.graph.ops import Array
 from engine.graph.ops.base import require
 
 TYPES = {
-    "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "boolean": "bool", "bool": "bool",
-    **{f"{sign}{bits}": f"{name}{bits}" for sign, name in (("i", "int"), ("u", "uint")) for bits in (4, 8, 16, 32, 64)},
-}  # fmt: skip
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (4, 8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (4, 8, 16, 32, 64)},
+    **{"bf16": "bfloat16", "boolean": "bool", "bool": "bool"},
+}
 
 
 def numpy_type(name: str) -> str:

@@ -12,7 +12,12 @@ from engine.formats.identify import read_text
 from engine.formats.onnx.metadata import with_classes, with_metadata, with_pixels
 from engine.model import Model
 
-_RESIZES = {"standard": "stretch", "fit_to_window": "letterbox-corner", "fit_to_window_letterbox": "letterbox", "crop": "crop"}
+_RESIZES = {
+    "standard": "stretch",
+    "fit_to_window": "letterbox-corner",
+    "fit_to_window_letterbox": "letterbox",
+    "crop": "crop",
+}
 
 
 def ultralytics_entries(path: Path) -> dict[str, str]:
@@ -27,7 +32,9 @@ def ultralytics_entries(path: Path) -> dict[str, str]:
     return {str(k): str(v) for k, v in values.items()} if isinstance(values, dict) else {}
 
 
-def with_what_it_says(model: Model, net: Element, entries: dict[str, str], ssd_classes: int | None) -> Model:
+def with_what_it_says(
+    model: Model, net: Element, entries: dict[str, str], ssd_classes: int | None
+) -> Model:
     """`model_info` describes what the caller does to a BGR picture."""
     info = {each.tag: each.get("value", "") for each in net.findall("rt_info/model_info/*")}
     if "task" not in entries and (pixels := _pixels(info)):
@@ -40,7 +47,9 @@ def with_what_it_says(model: Model, net: Element, entries: dict[str, str], ssd_c
 
 def _pixels(info: dict[str, str]) -> dict[str, Any]:
     def numbers(key: str, default: float) -> tuple[float, ...]:
-        return tuple(map(float, info.get(key, "").strip("[]").replace(",", " ").split())) or (default,)
+        return tuple(map(float, info.get(key, "").strip("[]").replace(",", " ").split())) or (
+            default,
+        )
 
     if not info.keys() & {"mean_values", "scale_values", "reverse_input_channels", "resize_type"}:
         return {}
@@ -58,10 +67,23 @@ def _as_in_the_model_zoo(model: Model, net: Element) -> Model:
     def told(name: str) -> str:
         return next((each.get("value", "") for each in net.iter(name)), "").strip("(){} ")
 
-    normalises = any(map(told, ("mean_values", "scale_values", "scale"))) or told("reverse_input_channels") == "True"
-    if not model.picture_shape or not (normalises or told("framework") in ("caffe", "mxnet", "") or model.graph.tail):
+    normalises = (
+        any(map(told, ("mean_values", "scale_values", "scale")))
+        or told("reverse_input_channels") == "True"
+    )
+    if not model.picture_shape or not (
+        normalises or told("framework") in ("caffe", "mxnet", "") or model.graph.tail
+    ):
         return model
-    pixels = {"resize": "stretch", "filter": "bilinear", "scale": (1.0,), "mean": (0.0,), "std": (1.0,)}
-    model = with_pixels(model, pixels | ({"channels": "bgr"} if model.picture_shape[2] == 3 else {}))
+    pixels = {
+        "resize": "stretch",
+        "filter": "bilinear",
+        "scale": (1.0,),
+        "mean": (0.0,),
+        "std": (1.0,),
+    }
+    model = with_pixels(
+        model, pixels | ({"channels": "bgr"} if model.picture_shape[2] == 3 else {})
+    )
     note = "Its pixels are taken to be BGR from 0 to 255, stretched, as in OpenVINO's model zoo."
     return replace(model, notes=(*model.notes, note))

@@ -28,7 +28,9 @@ def _reshape(n: Layer) -> Value:
 def _squeeze(n: Layer) -> Value:
     named = [] if n.optional(1) is None else n.whole(1, "axes")
     axes = [axis % max(n.x.ndim, 1) for axis in named] or range(n.x.ndim)
-    return shaped(n.x, [size for axis, size in enumerate(n.x.shape) if size != 1 or axis not in axes])
+    return shaped(
+        n.x, [size for axis, size in enumerate(n.x.shape) if size != 1 or axis not in axes]
+    )
 
 
 def _split(n: Layer) -> list[Value]:
@@ -41,14 +43,18 @@ def _split(n: Layer) -> list[Value]:
 
 def _slice(n: Layer) -> Value:
     axes = None if n.optional(4) is None else _int64(n, 4, "axes")
-    return call("Slice", n.x, _int64(n, 1, "bounds"), _int64(n, 2, "bounds"), axes, _int64(n, 3, "steps"))
+    return call(
+        "Slice", n.x, _int64(n, 1, "bounds"), _int64(n, 2, "bounds"), axes, _int64(n, 3, "steps")
+    )
 
 
 def _strided_slice(n: Layer) -> Value:
     starts, stops = n.whole(1, "bounds"), n.whole(2, "bounds")
     steps = [1] * len(starts) if n.optional(3) is None else n.whole(3, "steps")
     names = "begin", "end", "new_axis", "shrink_axis", "ellipsis"
-    masks = [sum(bool(bit) << at for at, bit in enumerate(n.integers(f"{name}_mask"))) for name in names]
+    masks = [
+        sum(bool(bit) << at for at, bit in enumerate(n.integers(f"{name}_mask"))) for name in names
+    ]
     return words.strided_slice(n.x, (starts, stops, steps), *masks)
 
 
@@ -76,7 +82,9 @@ def _tile(n: Layer) -> Value:
 
 def _pad(n: Layer) -> Value:
     pads, mode = n.whole(1, "padding") + n.whole(2, "padding"), n.text("pad_mode", "constant")
-    require(mode != "symmetric" or max(pads) <= 1, "symmetric padding of over one cell is not supported")
+    require(
+        mode != "symmetric" or max(pads) <= 1, "symmetric padding of over one cell is not supported"
+    )
     return call("Pad", n.x, pads, n.optional(3), mode="edge" if mode == "symmetric" else mode)
 
 
@@ -84,12 +92,17 @@ def _shuffle(n: Layer) -> Value:
     axis, groups = range(n.x.ndim)[n.integer("axis", 1)], n.integer("group", 1)
     before, (length, *after) = n.x.shape[:axis], n.x.shape[axis:]
     y = reshape(n.x, (*before, groups, length // groups, *after))
-    return reshape(transpose(y, (*range(axis), axis + 1, axis, *range(axis + 2, y.ndim))), n.x.shape)
+    return reshape(
+        transpose(y, (*range(axis), axis + 1, axis, *range(axis + 2, y.ndim))), n.x.shape
+    )
 
 
 def _blocks(operator: str) -> Meaning:
     return lambda n: call(
-        operator, n.x, blocksize=n.integer("block_size", 1), mode="CRD" if n.text("mode") == "depth_first" else "DCR"
+        operator,
+        n.x,
+        blocksize=n.integer("block_size", 1),
+        mode="CRD" if n.text("mode") == "depth_first" else "DCR",
     )
 
 
@@ -97,14 +110,21 @@ def _roll(n: Layer) -> Value:
     x, axes = n.x, n.whole(2, "axes")
     for axis, shift in zip(axes, np.broadcast_to(n.whole(1, "shifts"), len(axes)), strict=True):
         if cut := int(-shift % x.shape[axis]):
-            x = call("Concat", call("Slice", x, [cut], [2**31], [axis]), call("Slice", x, [0], [cut], [axis]), axis=axis)
+            x = call(
+                "Concat",
+                call("Slice", x, [cut], [2**31], [axis]),
+                call("Slice", x, [0], [cut], [axis]),
+                axis=axis,
+            )
     return x
 
 
 def _top_k(n: Layer) -> list[Value]:
     (k,) = n.whole(1, "k")
     require(k == 1 or n.text("sort") != "index", "sorting by index is not supported")
-    return call_all("TopK", n.x, [k], outputs=2, axis=n.integer("axis"), largest=int(n.text("mode") == "max"))
+    return call_all(
+        "TopK", n.x, [k], outputs=2, axis=n.integer("axis"), largest=int(n.text("mode") == "max")
+    )
 
 
 def _patches(n: Layer) -> Value:
@@ -118,7 +138,9 @@ def _patches(n: Layer) -> Value:
 def _reorg(n: Layer) -> Value:
     (batch, channels, height, width), side = n.x.shape, n.integer("stride")
     y = reshape(n.x, (batch, channels // side**2, height, side, width, side))
-    return reshape(transpose(y, (0, 3, 5, 1, 2, 4)), (batch, channels * side**2, height // side, width // side))
+    return reshape(
+        transpose(y, (0, 3, 5, 1, 2, 4)), (batch, channels * side**2, height // side, width // side)
+    )
 
 
 def _range(n: Layer) -> Value:
@@ -130,7 +152,7 @@ def _scatter(n: Layer) -> Value:
     """Exporters use it on shapes."""
     y, places, updates, axis = (constant(x, "inputs") for x in n.all())
     y = y.copy()
-    y[(*[slice(None)] * range(y.ndim)[axis.item()], places)] = updates
+    np.moveaxis(y, axis.item(), 0)[places] = updates
     return y
 
 
@@ -152,7 +174,9 @@ MEANINGS: dict[str, Meaning] = {
     "ReorgYolo": _reorg,
     "Reshape": _reshape,
     "Roll": _roll,
-    "ScatterElementsUpdate": lambda n: call("ScatterElements", n.x, n[1], n[2], axis=n.whole(3, "axis")[0]),
+    "ScatterElementsUpdate": lambda n: call(
+        "ScatterElements", n.x, n[1], n[2], axis=n.whole(3, "axis")[0]
+    ),
     "ScatterNDUpdate": lambda n: call("ScatterND", *n.all()),
     "ScatterUpdate": _scatter,
     "ShapeOf": lambda n: np.array(n.x.shape, np.int64),

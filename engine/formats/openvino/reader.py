@@ -37,7 +37,9 @@ Port = tuple[str, str]
 def read_openvino(path: Path, input_size: Size | None = None, progress: Progress = silent) -> Model:
     progress(f"Reading {path.name}", None)
     net, entries = _parsed(path), ultralytics_entries(path)
-    weights = next((file for file in map(path.with_suffix, (".bin", ".BIN")) if file.is_file()), None)
+    weights = next(
+        (file for file in map(path.with_suffix, (".bin", ".BIN")) if file.is_file()), None
+    )
     try:
         outline, classes = _outline(net, path, weights, input_size or trained_size(entries))
         model = outline.model(path, input_size, progress)
@@ -57,7 +59,9 @@ def _parsed(path: Path) -> Element:
         except (ElementTree.ParseError, ValueError, LookupError) as error:
             raise ModelError(f"{path.name} is truncated or damaged XML: {error}.") from None
     if net.tag != "net":
-        raise ModelError(f"{path.name} is not an OpenVINO model: its root is <{net.tag:.40}>, not <net>.")
+        raise ModelError(
+            f"{path.name} is not an OpenVINO model: its root is <{net.tag:.40}>, not <net>."
+        )
     if net.get("version") not in VERSIONS:
         raise ModelError(
             f"{path.name} is OpenVINO IR version {net.get('version', 'unknown'):.20}, and versions "
@@ -74,9 +78,14 @@ def _tensor_names(layers: list[Element]) -> dict[Port, str]:
         ports = layer.findall("output/port")
         for place, port in enumerate(ports):
             own = layer.get("name", "") + f".{place}" * (len(ports) > 1)
-            names[layer.attrib["id"], port.attrib["id"]] = port.get("names", "").split(",")[0] or own
+            names[layer.attrib["id"], port.attrib["id"]] = (
+                port.get("names", "").split(",")[0] or own
+            )
     counts = Counter(names.values())
-    return {port: name if name and counts[name] == 1 else f"{name}#{'.'.join(port)}" for port, name in names.items()}
+    return {
+        port: name if name and counts[name] == 1 else f"{name}#{'.'.join(port)}"
+        for port, name in names.items()
+    }
 
 
 def _shape(port: Element) -> list[int | None]:
@@ -84,15 +93,24 @@ def _shape(port: Element) -> list[int | None]:
     return [size if size >= 0 else None for size in sizes]
 
 
-def _outline(net: Element, path: Path, weights: Path | None, size: Size | None) -> tuple[Outline, int | None]:
+def _outline(
+    net: Element, path: Path, weights: Path | None, size: Size | None
+) -> tuple[Outline, int | None]:
     """With the classes of an SSD."""
     layers, outline, classes = net.findall("layers/layer"), Outline(), None
     if len(layers) > MAX_NODES:
         raise ModelError(f"{path.name} has {len(layers):,} layers; the limit is {MAX_NODES:,}.")
     names = _tensor_names(layers)
-    ports = {(layer.attrib["id"], port.attrib["id"]): port for layer in layers for port in layer.findall("output/port")}
+    ports = {
+        (layer.attrib["id"], port.attrib["id"]): port
+        for layer in layers
+        for port in layer.findall("output/port")
+    }
     sources = {
-        (edge.attrib["to-layer"], edge.attrib["to-port"]): (edge.attrib["from-layer"], edge.attrib["from-port"])
+        (edge.attrib["to-layer"], edge.attrib["to-port"]): (
+            edge.attrib["from-layer"],
+            edge.attrib["from-port"],
+        )
         for edge in net.findall("edges/edge")
     }
     stored = weights.stat().st_size if weights else 0
@@ -102,22 +120,40 @@ def _outline(net: Element, path: Path, weights: Path | None, size: Size | None) 
         writes = [(number, port.attrib["id"]) for port in layer.findall("output/port")]
         data = next((each.attrib for each in layer.findall("data")), {})
         if kind == "Const":
-            _require_within(data, stored, path, weights)
-            outline.constants[names[writes[0]]] = partial(_constant, weights, data, _shape(ports[writes[0]]))
+            file = _holding(data, stored, path, weights)
+            outline.constants[names[writes[0]]] = partial(
+                _constant, file, data, _shape(ports[writes[0]])
+            )
         elif kind == "Parameter":
-            dtype = np.dtype(numpy_type(data.get("element_type") or ports[writes[0]].attrib["precision"]))
-            element = helper.np_dtype_to_tensor_dtype(dtype if dtype.kind in "iub" else np.dtype("f4"))
+            dtype = np.dtype(
+                numpy_type(data.get("element_type") or ports[writes[0]].attrib["precision"])
+            )
+            element = helper.np_dtype_to_tensor_dtype(
+                dtype if dtype.kind in "iub" else np.dtype("f4")
+            )
             shape = _shape(ports[writes[0]]) if data.get("shape") != "..." else None
-            outline.proto.graph.input.append(helper.make_tensor_value_info(names[writes[0]], element, shape))
+            outline.proto.graph.input.append(
+                helper.make_tensor_value_info(names[writes[0]], element, shape)
+            )
         elif kind == "Result":
             precision = numpy_type(ports[reads[0]].get("precision", "f32"))
-            outline.output(names[reads[0]], "float32" if "float" in precision else precision, _shape(ports[reads[0]]))
+            outline.output(
+                names[reads[0]],
+                "float32" if "float" in precision else precision,
+                _shape(ports[reads[0]]),
+            )
         elif writes:
             whole = bool(reads) and ports[reads[0]].get("precision", "F")[0] in "IU"
             opset = layer.get("version", "opset1").removeprefix("opset")
             settings = Layer(data, int(opset) if opset.isdigit() else 1, len(writes), whole)
             meaning = partial(_outputs, MEANINGS[kind], settings) if kind in MEANINGS else None
-            outline.add(layer.get("name", ""), kind, [names[x] for x in reads], [names[y] for y in writes], meaning)
+            outline.add(
+                layer.get("name", ""),
+                kind,
+                [names[x] for x in reads],
+                [names[y] for y in writes],
+                meaning,
+            )
             outline.describe(names[writes[0]], _shape(ports[writes[0]]))
             if kind == "DetectionOutput":
                 offsets, scores = (math.prod(n or 1 for n in _shape(ports[x])) for x in reads[:2])
@@ -130,7 +166,7 @@ def _outline(net: Element, path: Path, weights: Path | None, size: Size | None) 
     return outline, classes
 
 
-def _require_within(data: dict[str, str], stored: int, path: Path, weights: Path | None) -> None:
+def _holding(data: dict[str, str], stored: int, path: Path, weights: Path | None) -> Path:
     offset, size = int(data["offset"]), int(data["size"])
     if not weights:
         raise ModelError(f"{path.name} needs its weights, {path.stem}.bin. Put that beside it.")
@@ -139,21 +175,29 @@ def _require_within(data: dict[str, str], stored: int, path: Path, weights: Path
             f"{weights.name} has {stored:,} bytes, and {path.name} has weights at {offset:,} to "
             f"{offset + size:,}. It is truncated, or belongs to another model."
         )
+    return weights
 
 
-def _constant(weights: Path, data: dict[str, str], shape: list[int]) -> Array:
+def _constant(weights: Path, data: dict[str, str], sizes: list[int | None]) -> Array:
+    shape = [size or 0 for size in sizes]
     dtype, size, count = numpy_type(data["element_type"]), int(data["size"]), math.prod(shape)
     itemsize = 0.5 if dtype.endswith("t4") else np.dtype(getattr(ml_dtypes, dtype, dtype)).itemsize
     if count > MAX_ELEMENTS or math.ceil(count * itemsize) != size:
-        raise ModelError(f"the file is damaged: a constant of {show(tuple(shape))} in {dtype} has {size:,} bytes")
+        raise ModelError(
+            f"the file is damaged: a constant of {show(tuple(shape))} in {dtype} has {size:,} bytes"
+        )
     with reading(weights):
-        raw = np.fromfile(weights, np.int8 if dtype == "int4" else np.uint8, size, offset=int(data["offset"]))
+        raw = np.fromfile(
+            weights, np.int8 if dtype == "int4" else np.uint8, size, offset=int(data["offset"])
+        )
     if itemsize < 1:
         return np.stack([raw << 4 >> 4, raw >> 4], 1).ravel()[:count].reshape(shape)
     values = raw.view(getattr(ml_dtypes, dtype, dtype)).reshape(shape)
     return values.astype(np.float32) if "float" in dtype else values
 
 
-def _outputs(meaning: Meaning, layer: Layer, inputs: list[Value | None], steps: Array | None) -> list[Result]:
+def _outputs(
+    meaning: Meaning, layer: Layer, inputs: list[Value | None], steps: Array | None
+) -> list[Result]:
     results = meaning(replace(layer, inputs=inputs, steps=steps))
     return [*results] if isinstance(results, list) else [results]

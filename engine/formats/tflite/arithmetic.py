@@ -5,7 +5,14 @@ from functools import partial, reduce
 import numpy as np
 
 from engine.formats.foreign.translation import planes_of
-from engine.formats.foreign.words import call, call_all, converted, fake_quantised, floor_quotient
+from engine.formats.foreign.words import (
+    call,
+    call_all,
+    converted,
+    fake_quantised,
+    floor_quotient,
+    floor_remainder,
+)
 from engine.formats.onnx.layer import Symbol, Value, apply, binary, reshape, unary
 from engine.formats.tflite.layer import (
     TO_PLANES,
@@ -83,7 +90,11 @@ def _unit_length(axes: tuple[int, ...], x: Value) -> Value:
 
 def _lrn(n: Layer) -> Value:
     size = 2 * n.option("Radius") + 1
-    return last(apply(ops.LRN(size, n.option("Alpha") * size, n.option("Beta"), n.option("Bias")), first(n.x)))
+    return last(
+        apply(
+            ops.LRN(size, n.option("Alpha") * size, n.option("Beta"), n.option("Bias")), first(n.x)
+        )
+    )
 
 
 def _place_of(operator: str) -> Meaning:
@@ -106,7 +117,7 @@ MEANINGS: dict[str, Meaning] = {
     "DIV": _divide,
     "FAKE_QUANT": _fake_quant,
     "FLOOR_DIV": lambda n: floor_quotient(n.x, n[1], n.takes_whole),
-    "FLOOR_MOD": lambda n: binary("mod", n.x, n[1]) if Symbol in map(type, n.all()) else np.mod(n.x, n[1]),  # type: ignore[arg-type]
+    "FLOOR_MOD": lambda n: floor_remainder(n.x, n[1]),
     "GELU": lambda n: activation("gelu_tanh" if n.option("Approximate") else "gelu")(n),
     "L2_NORMALIZATION": lambda n: in_planes(_unit_length, n.x),
     "LEAKY_RELU": lambda n: activation("leakyrelu", n.option("Alpha"))(n),

@@ -20,14 +20,21 @@ from engine.graph.ops.base import require
 
 def _window(n: Layer) -> dict[str, Any]:
     same = n.option("Padding") == tflite.Padding.SAME
-    return {"auto_pad": "SAME_UPPER" if same else "VALID", "strides": [n.option("StrideH"), n.option("StrideW")]}
+    return {
+        "auto_pad": "SAME_UPPER" if same else "VALID",
+        "strides": [n.option("StrideH"), n.option("StrideW")],
+    }
 
 
 def _hybrid(n: Layer, y: Value) -> Value:
     """8-bit weights on a float input: TFLite quantises each image or row as it comes."""
     x, weights = n.reads[:2]
     dynamic = x and weights and x.dtype == "float32" and weights.dtype in ("int8", "uint8", "int4")
-    return at_run_time(y, apart=True) if dynamic and isinstance(y, Symbol) and n.steps is not None else y
+    return (
+        at_run_time(y, apart=True)
+        if dynamic and isinstance(y, Symbol) and n.steps is not None
+        else y
+    )
 
 
 def _convolution(n: Layer, order: tuple[int, ...]) -> Value:
@@ -41,12 +48,19 @@ def _convolution(n: Layer, order: tuple[int, ...]) -> Value:
     return last(y if order[0] else _hybrid(n, y))
 
 
-def _transposed(n: Layer, at: int, bias: Value | None, size: list[int], same: bool, strides: list[int]) -> Value:
+def _transposed(
+    n: Layer, at: int, bias: Value | None, size: list[int], same: bool, strides: list[int]
+) -> Value:
     x, weight = first(n[at]), constant(n[1], "weights").transpose(3, 0, 1, 2)
-    full = [(length - 1) * s + k for length, s, k in zip(x.shape[2:], strides, weight.shape[2:], strict=True)]
+    full = [
+        (length - 1) * s + k
+        for length, s, k in zip(x.shape[2:], strides, weight.shape[2:], strict=True)
+    ]
     before = [max(whole - wanted, 0) // 2 * same for whole, wanted in zip(full, size, strict=True)]
     after = [whole - wanted - cut for whole, wanted, cut in zip(full, size, before, strict=True)]
-    return last(call("ConvTranspose", x, weight, bias, strides=strides, pads=before + after, steps=n.steps))
+    return last(
+        call("ConvTranspose", x, weight, bias, strides=strides, pads=before + after, steps=n.steps)
+    )
 
 
 def _transpose_conv(n: Layer) -> Value:
@@ -88,7 +102,11 @@ def _as_one_product(a: Value, b: Value) -> Value:
     """A converter may leave many products of a vector, where one of two matrices does."""
     leading = "abcdef"[: a.ndim - 2]
     kept = [
-        [(letter, size) for letter, size in zip(leading + ends, x.shape, strict=True) if size > 1 or letter == "k"]
+        [
+            (letter, size)
+            for letter, size in zip(leading + ends, x.shape, strict=True)
+            if size > 1 or letter == "k"
+        ]
         for x, ends in ((a, "mk"), (b, "kn"))
     ]
     left, right = ("".join(letter for letter, _ in axes) for axes in kept)
@@ -109,7 +127,8 @@ def _resize(n: Layer, mode: Literal["nearest", "linear"]) -> Value:
     height, width = n.whole(1, "size")
     corners, centres = n.option("AlignCorners"), n.option("HalfPixelCenters")
     op = ops.Resize(
-        (height, width), mode, "align_corners" if corners else "half_pixel" if centres else "asymmetric",
+        (height, width), mode,
+        "align_corners" if corners else "half_pixel" if centres else "asymmetric",
         "round_prefer_ceil" if corners or centres else "floor",
     )  # fmt: skip
     return n.x if (height, width) == n.x.shape[1:3] else last(apply(op, first(n.x)))
@@ -119,7 +138,11 @@ def post_process_options(options: bytes) -> dict[str, Any]:
     require(len(options) < 4096, "its options are damaged")
     root = flexbuffers.GetRoot(options).AsMap
     require(len(root) < 100, "its options are damaged")
-    return {key.AsKey: root[n].AsFloat for n, key in enumerate(root.Keys) if root[n].IsNumeric or root[n].IsBool}
+    return {
+        key.AsKey: root[n].AsFloat
+        for n, key in enumerate(root.Keys)
+        if root[n].IsNumeric or root[n].IsBool
+    }
 
 
 def _post_process(n: Layer) -> list[Value]:
@@ -138,19 +161,34 @@ def _post_process(n: Layer) -> list[Value]:
     found, chosen, numbers, scores = detection.survivors(rule, boxes, transpose(rivals, (0, 2, 1)))
     if not regular:
         chosen = call_all("TopK", detection.rows_of(table, numbers), [1], outputs=2)[1]
-    boxes, chosen, scores = (call("Mul", x, found) for x in (detection.rows_of(boxes, numbers), chosen, scores))
+    boxes, chosen, scores = (
+        call("Mul", x, found) for x in (detection.rows_of(boxes, numbers), chosen, scores)
+    )
     count = reshape(call("ReduceSum", found), (1,))
-    return [reshape(boxes, (1, most, 4)), reshape(chosen, (1, most)), reshape(scores, (1, most)), count]
+    return [
+        reshape(boxes, (1, most, 4)),
+        reshape(chosen, (1, most)),
+        reshape(scores, (1, most)),
+        count,
+    ]
 
 
 def _suppression(n: Layer) -> list[Value]:
     """The numbers of the boxes that survive, in version 5 their scores, and their count."""
-    (most,), iou, floor, *soft = n.whole(2, "count"), *(float(constant(x, "thresholds").item()) for x in n.all()[3:])
+    (most,), iou, floor, *soft = (
+        n.whole(2, "count"),
+        *(float(constant(x, "thresholds").item()) for x in n.all()[3:]),
+    )
     require(not any(soft), "soft suppression is not supported")
     boxes, scores = reshape(n[0], (1, *n[0].shape)), reshape(n[1], (1, 1, *n[1].shape))
-    found, _, numbers, best = detection.survivors(Suppression(most, most, iou, floor), boxes, scores)
+    found, _, numbers, best = detection.survivors(
+        Suppression(most, most, iou, floor), boxes, scores
+    )
     columns = [numbers, *[call("Mul", best, found)] * len(soft)]
-    return [*(reshape(column, (most,)) for column in columns), reshape(call("ReduceSum", found), ())]
+    return [
+        *(reshape(column, (most,)) for column in columns),
+        reshape(call("ReduceSum", found), ()),
+    ]
 
 
 POST_PROCESS = "TFLite_Detection_PostProcess"

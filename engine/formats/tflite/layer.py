@@ -65,7 +65,11 @@ class Layer:
 
     @property
     def custom_options(self) -> bytes:
-        return self.source.CustomOptionsAsNumpy().tobytes() if self.source.CustomOptionsLength() else b""
+        return (
+            self.source.CustomOptionsAsNumpy().tobytes()
+            if self.source.CustomOptionsLength()
+            else b""
+        )
 
     def finished(self, y: Value, tensor: Tensor) -> Value:
         """After its fused activation, and on its output's grid."""
@@ -99,7 +103,8 @@ def last(x: Value) -> Value:
 def in_planes(function: Callable[..., Any], *inputs: Value) -> Any:
     """`function` takes the place of each of the file's axes, and the inputs.
 
-    It gets images as planes if one of them is such already, which keeps transposes out of the graph.
+    It gets images as planes if one of them is such already, which keeps transposes out of the
+    graph.
     """
     rank = max(x.ndim for x in inputs)
     if rank != 4 or all(planes_of(x) is None for x in inputs):

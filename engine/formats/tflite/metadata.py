@@ -33,18 +33,27 @@ def read_metadata(buffer: bytes, file: bytes) -> Metadata:
     found, named, texts = Metadata(), [], _archive(file)
     if buffer:
         root = table.Table(buffer, int.from_bytes(buffer[:4], "little"))
-        found.entries = {key: text for key, n in (("author", 4), ("license", 5)) if (text := _text(root, n))}
+        found.entries = {
+            key: text for key, n in (("author", 4), ("license", 5)) if (text := _text(root, n))
+        }
         for graph in _tables(root, 3)[:1]:
             for unit in (unit for x in _tables(graph, 2)[:1] for unit in _tables(x, 4)):
                 if _byte(unit, 0) == _NORMALISATION and unit.Offset(6):
                     options = table.Table(buffer, unit.Indirect(unit.Pos + unit.Offset(6)))
-                    found.pixels = {"scale": (1.0,), "mean": _floats(options, 0), "std": _floats(options, 1)}
+                    found.pixels = {
+                        "scale": (1.0,),
+                        "mean": _floats(options, 0),
+                        "std": _floats(options, 1),
+                    }
             files = (each for y in _tables(graph, 3) for each in _tables(y, 6))
             named = [_text(each, 0) for each in files if _byte(each, 2) in _LABEL_FILES]
     if own := next((texts.pop(name) for name in _ULTRALYTICS if name in texts), None):
         values = json.loads(own) if own.lstrip("{ \r\n").startswith('"') else ast.literal_eval(own)
         found.entries |= {str(key): str(value) for key, value in dict(values).items()}
-    elif name := next((name for name in (*named, *texts) if name in texts and (named or "label" in name.lower())), None):
+    elif name := next(
+        (name for name in (*named, *texts) if name in texts and (named or "label" in name.lower())),
+        None,
+    ):
         found.labels = tuple(line.strip() for line in texts[name].rstrip().splitlines())
     return found
 
@@ -57,7 +66,9 @@ def _archive(file: bytes) -> dict[str, str]:
             members = archive.infolist()
             if sum(member.file_size for member in members) > MAX_TEXT_BYTES:
                 raise ValueError(f"the files in it have over {MAX_TEXT_BYTES:,} bytes")
-            return {each.filename: archive.read(each).decode("utf-8-sig", "replace") for each in members}
+            return {
+                each.filename: archive.read(each).decode("utf-8-sig", "replace") for each in members
+            }
     except (zipfile.BadZipFile, zlib.error, NotImplementedError, EOFError) as error:
         raise ValueError(f"the archive of its labels cannot be read ({error})") from None
 

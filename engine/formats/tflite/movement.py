@@ -33,7 +33,9 @@ def _reshape(n: Layer) -> Value:
 def _squeeze(n: Layer) -> Value:
     named = np.ravel(n.option("SqueezeDimsAsNumpy") if n.option("SqueezeDimsLength") else ())
     axes = [axis % n.x.ndim for axis in named.tolist()] or range(n.x.ndim)
-    return shaped(n.x, [size for axis, size in enumerate(n.x.shape) if size > 1 or axis not in axes])
+    return shaped(
+        n.x, [size for axis, size in enumerate(n.x.shape) if size > 1 or axis not in axes]
+    )
 
 
 def _concat(n: Layer) -> Value:
@@ -48,7 +50,9 @@ def _pack(n: Layer) -> Value:
 
 def _split(x: Value, axis: int, sizes: list[int]) -> list[Value]:
     sizes = [x.shape[axis] - sum(sizes) - 1 if size == -1 else size for size in sizes]
-    return in_planes(lambda axes, x: call_all("Split", x, sizes, outputs=len(sizes), axis=axes[axis]), x)
+    return in_planes(
+        lambda axes, x: call_all("Split", x, sizes, outputs=len(sizes), axis=axes[axis]), x
+    )
 
 
 def _split_evenly(n: Layer) -> list[Value]:
@@ -71,7 +75,9 @@ def _strided_slice(n: Layer) -> Value:
     starts, stops, steps = (n.whole(at, "bounds") for at in (1, 2, 3))
     if n.option("Offset"):
         stops = [start + length for start, length in zip(starts, stops, strict=True)]
-    masks = [n.option(f"{name}Mask") for name in ("Begin", "End", "NewAxis", "ShrinkAxis", "Ellipsis")]
+    masks = [
+        n.option(f"{name}Mask") for name in ("Begin", "End", "NewAxis", "ShrinkAxis", "Ellipsis")
+    ]
     if any(masks[2:]) or len(starts) != n.x.ndim:
         return words.strided_slice(n.x, (starts, stops, steps), *masks)
 
@@ -85,7 +91,9 @@ def _strided_slice(n: Layer) -> Value:
 
 def _pad(n: Layer, mode: str = "constant") -> Value:
     pads, value = np.reshape(n.whole(1, "padding"), (-1, 2)).T.ravel(), n.optional(2)
-    if n.x.ndim == 4 and not pads[[0, 3, 4, 7]].any():  # It is for a convolution, which takes it on.
+    if (
+        n.x.ndim == 4 and not pads[[0, 3, 4, 7]].any()
+    ):  # It is for a convolution, which takes it on.
         return last(call("Pad", first(n.x), pads, value, TO_PLANES, mode=mode))
     return in_planes(lambda axes, x: call("Pad", x, pads, value, list(axes), mode=mode), n.x)
 
@@ -117,7 +125,10 @@ def _gather(n: Layer) -> Value:
 def _reverse(n: Layer) -> Value:
     axes = n.whole(1, "axes")
     back = [-1] * len(axes)
-    return in_planes(lambda at, x: call("Slice", x, back, [-(2**31)] * len(axes), [at[a] for a in axes], back), n.x)
+    return in_planes(
+        lambda at, x: call("Slice", x, back, [-(2**31)] * len(axes), [at[a] for a in axes], back),
+        n.x,
+    )
 
 
 def _blocks(n: Layer) -> tuple[list[int], list[int], list[int]]:
@@ -137,10 +148,14 @@ def _transpose(n: Layer) -> Value:
 
 MEANINGS: dict[str, Meaning] = {
     "BATCH_TO_SPACE_ND": lambda n: words.batch_to_space(n.x, *_blocks(n)),
-    "BROADCAST_ARGS": lambda n: np.array(np.broadcast_shapes(n.whole(0, "shape"), n.whole(1, "shape"))),
+    "BROADCAST_ARGS": lambda n: np.array(
+        np.broadcast_shapes(n.whole(0, "shape"), n.whole(1, "shape"))
+    ),
     "BROADCAST_TO": lambda n: _filled(n.whole(1, "shape"), n.x),
     "CONCATENATION": _concat,
-    "DEPTH_TO_SPACE": lambda n: last(call("DepthToSpace", first(n.x), blocksize=n.option("BlockSize"))),
+    "DEPTH_TO_SPACE": lambda n: last(
+        call("DepthToSpace", first(n.x), blocksize=n.option("BlockSize"))
+    ),
     "EXPAND_DIMS": lambda n: call("Unsqueeze", n.x, n.whole(1, "axis")),
     "FILL": lambda n: _filled(n.whole(0, "shape"), n[1]),
     "GATHER": _gather,
@@ -156,13 +171,19 @@ MEANINGS: dict[str, Meaning] = {
     "SHAPE": lambda n: np.array(n.x.shape, n.writes[0].dtype),
     "SLICE": _slice,
     "SPACE_TO_BATCH_ND": lambda n: words.space_to_batch(n.x, *_blocks(n)),
-    "SPACE_TO_DEPTH": lambda n: last(call("SpaceToDepth", first(n.x), blocksize=n.option("BlockSize"))),
+    "SPACE_TO_DEPTH": lambda n: last(
+        call("SpaceToDepth", first(n.x), blocksize=n.option("BlockSize"))
+    ),
     "SPLIT": _split_evenly,
     "SPLIT_V": lambda n: _split(n.x, n.whole(2, "axis")[0], n.whole(1, "sizes")),
     "SQUEEZE": _squeeze,
     "STRIDED_SLICE": _strided_slice,
-    "TILE": lambda n: in_planes(lambda axes, x: call("Tile", x, _placed(n.whole(1, "repeats"), axes)), n.x),
+    "TILE": lambda n: in_planes(
+        lambda axes, x: call("Tile", x, _placed(n.whole(1, "repeats"), axes)), n.x
+    ),
     "TRANSPOSE": _transpose,
     "UNPACK": _unpack,
-    "ZEROS_LIKE": lambda n: _filled(n.x.shape, np.zeros((), np.float32 if isinstance(n.x, Symbol) else n.x.dtype)),
+    "ZEROS_LIKE": lambda n: _filled(
+        n.x.shape, np.zeros((), np.float32 if isinstance(n.x, Symbol) else n.x.dtype)
+    ),
 }

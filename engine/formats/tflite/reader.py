@@ -3,7 +3,6 @@
 import struct
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,17 +54,41 @@ def read_tflite(path: Path, input_size: Size | None = None, progress: Progress =
     try:
         root = tflite.Model.GetRootAs(file, 0)
         (outline, classes), said = _outline(root, file, path), _metadata(root, file)
-    except (struct.error, ValueError, TypeError, LookupError, AttributeError, OverflowError, SyntaxError, RecursionError, RuntimeError) as error:
-        cause = error if type(error) is ValueError and "buffer" not in str(error)[:8] and "offset must" not in str(error) else "an offset or a size points outside it"
-        raise ModelError(f"{path.name} is truncated or damaged: {cause}. Download or export it again.") from None
+    except (
+        struct.error,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OverflowError,
+        SyntaxError,
+        RecursionError,
+        RuntimeError,
+    ) as error:
+        cause = (
+            error
+            if type(error) is ValueError
+            and "buffer" not in str(error)[:8]
+            and "offset must" not in str(error)
+            else "an offset or a size points outside it"
+        )
+        raise ModelError(
+            f"{path.name} is truncated or damaged: {cause}. Download or export it again."
+        ) from None
     model = outline.model(path, input_size, progress)
     model = with_metadata(with_pixels(model, said.pixels), said.entries)
     return with_classes(model, classes, said.labels)
 
 
-def tensor_names(names: Sequence[str]) -> list[str]:
+def tensor_names(path: Path) -> list[str]:
+    """Of a file that has been read, in the order of their numbers."""
+    graph = tflite.Model.GetRootAs(path.read_bytes(), 0).Subgraphs(0)
+    return _names(_counted(graph, "Tensors", 4 * MAX_NODES))
+
+
+def _names(tensors: Sequence[Any]) -> list[str]:
     """Unique ones. The converter joins those of all the layers that it fused with semicolons."""
-    short = [name.partition(";")[0] for name in names]
+    short = [(x.Name() or b"")[:1000].decode(errors="replace").partition(";")[0] for x in tensors]
     counts = Counter(short)
     return [name if name and counts[name] == 1 else f"{name}#{n}" for n, name in enumerate(short)]
 
@@ -87,8 +110,10 @@ def _outline(root: Any, file: bytes, path: Path) -> tuple[Outline, int | None]:
             )
     graph, outline, classes = _counted(root, "Subgraphs", _MOST_ENDS)[0], Outline(), None
     sources = _counted(graph, "Tensors", 4 * MAX_NODES)
-    names = tensor_names([(each.Name() or b"")[:1000].decode(errors="replace") for each in sources])
-    tensors = [Tensor.read(root, each, file, name) for each, name in zip(sources, names, strict=True)]
+    names = _names(sources)
+    tensors = [
+        Tensor.read(root, each, file, name) for each, name in zip(sources, names, strict=True)
+    ]
 
     def ends(table: Any, field: str) -> list[Any]:
         return [None if n == -1 else tensors[n] for n in numbers(table, field, _MOST_ENDS).tolist()]
@@ -98,14 +123,30 @@ def _outline(root: Any, file: bytes, path: Path) -> tuple[Outline, int | None]:
         if len(tensor.data) or 0 in tensor.shape:
             outline.constants[tensor.name] = tensor.value
     for source in _counted(graph, "Operators", MAX_NODES):
-        kind, reads, writes = kinds[source.OpcodeIndex()], ends(source, "Inputs"), ends(source, "Outputs")
-        meaning = partial(_outputs, MEANINGS[kind], source, reads, writes) if kind in MEANINGS else None
-        outline.add(writes[0].name, kind, [x.name if x else "" for x in reads], [y.name for y in writes], meaning)
+        kind, reads, writes = (
+            kinds[source.OpcodeIndex()],
+            ends(source, "Inputs"),
+            ends(source, "Outputs"),
+        )
+        meaning = (
+            partial(_outputs, MEANINGS[kind], source, reads, writes) if kind in MEANINGS else None
+        )
+        outline.add(
+            writes[0].name,
+            kind,
+            [x.name if x else "" for x in reads],
+            [y.name for y in writes],
+            meaning,
+        )
         if kind == images.POST_PROCESS:
-            classes = int(images.post_process_options(source.CustomOptionsAsNumpy().tobytes())["num_classes"])
+            classes = int(
+                images.post_process_options(source.CustomOptionsAsNumpy().tobytes())["num_classes"]
+            )
     outline.inputs = [_input(x) for x in ends(graph, "Inputs")]
     for y in ends(graph, "Outputs"):
-        outline.output(y.name, y.dtype if y.dtype in _NUMBERS and not y.grid else "float32", y.shape)
+        outline.output(
+            y.name, y.dtype if y.dtype in _NUMBERS and not y.grid else "float32", y.shape
+        )
     if not (outline.inputs and outline.proto.graph.output):
         raise ValueError("it has no input or no output")
     return outline, classes
@@ -144,5 +185,9 @@ def _outputs(
 
 
 def _metadata(root: Any, file: bytes) -> Metadata:
-    entries = (each for each in _counted(root, "Metadata", _MOST_ENDS) if each.Name() == b"TFLITE_METADATA")
-    return read_metadata(next((bytes(buffer(root, each.Buffer(), file)) for each in entries), b""), file)
+    entries = (
+        each for each in _counted(root, "Metadata", _MOST_ENDS) if each.Name() == b"TFLITE_METADATA"
+    )
+    return read_metadata(
+        next((bytes(buffer(root, each.Buffer(), file)) for each in entries), b""), file
+    )

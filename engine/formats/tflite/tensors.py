@@ -13,7 +13,9 @@ from engine.graph.graph import MAX_ELEMENTS, MAX_RANK
 from engine.graph.ops import Array, Shape, show
 from engine.graph.ops.base import require
 
-_TYPES = {number: name.lower() for name, number in vars(tflite.TensorType).items() if name.isupper()}
+_TYPES = {
+    number: name.lower() for name, number in vars(tflite.TensorType).items() if name.isupper()
+}
 _CODES = {"uint8": (0, 255), "int8": (-128, 127), "int16": (-32768, 32767)}
 
 
@@ -35,7 +37,9 @@ class Tensor:
         shape, grid = numbers(source, "Shape", MAX_RANK), source.Quantization()
         if min(shape, default=0) < 0 or math.prod(shape.tolist()) > MAX_ELEMENTS:
             raise ValueError(f"tensor '{name:.60}' is {show(tuple(shape))}")
-        scale, zero = (numbers(grid, key) if grid else np.empty(0) for key in ("Scale", "ZeroPoint"))
+        scale, zero = (
+            numbers(grid, key) if grid else np.empty(0) for key in ("Scale", "ZeroPoint")
+        )
         dtype = _TYPES.get(source.Type(), f"type {source.Type()}")
         if "int" not in dtype or not scale.any():
             scale = np.empty(0)
@@ -52,7 +56,10 @@ class Tensor:
 
     def value(self) -> Result:
         """A constant's real values."""
-        require(self.dtype == "int4" or self.dtype in np.sctypeDict, f"it has a constant of {self.dtype}")
+        require(
+            self.dtype == "int4" or self.dtype in np.sctypeDict,
+            f"it has a constant of {self.dtype}",
+        )
         if self.dtype == "int4":
             pairs = np.frombuffer(self.data, np.int8)
             stored = np.stack([pairs << 4 >> 4, pairs >> 4], 1).ravel()[: math.prod(self.shape)]
@@ -71,12 +78,20 @@ class Tensor:
     def _dense(self, stored: Array) -> Array:
         """Each level of a sparse tensor is an axis, or one within a block, whole or compressed."""
         sparsity, places = self.source.Sparsity(), np.zeros((1, 0), np.int64)
-        order, blocked = (numbers(sparsity, key, 2 * MAX_RANK).tolist() for key in ("TraversalOrder", "BlockMap"))
+        order, blocked = (
+            numbers(sparsity, key, 2 * MAX_RANK).tolist() for key in ("TraversalOrder", "BlockMap")
+        )
         levels = [sparsity.DimMetadata(n) for n in range(len(order))]
         for level in levels:
             if level.Format() == tflite.DimensionType.DENSE:
-                require(0 < len(places) * level.DenseSize() <= math.prod(self.shape), "its sparse weights are damaged")
-                counts, indices = level.DenseSize(), np.tile(np.arange(level.DenseSize()), len(places))
+                require(
+                    0 < len(places) * level.DenseSize() <= math.prod(self.shape),
+                    "its sparse weights are damaged",
+                )
+                counts, indices = (
+                    level.DenseSize(),
+                    np.tile(np.arange(level.DenseSize()), len(places)),
+                )
             else:
                 counts = np.diff(_indices(level.ArraySegmentsType(), level.ArraySegments()))
                 indices = _indices(level.ArrayIndicesType(), level.ArrayIndices())

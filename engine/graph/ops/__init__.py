@@ -7,7 +7,15 @@ from engine.graph.ops.custom import Custom
 from engine.graph.ops.elementwise import BatchNorm, Binary, Unary
 from engine.graph.ops.fused import Attention, LayerNorm, Rearrange
 from engine.graph.ops.grid_sample import GridSample
-from engine.graph.ops.linear import Conv, ConvTranspose, Dense, LocalConv, MatMul, Weighted
+from engine.graph.ops.linear import (
+    Conv,
+    ConvTranspose,
+    Dense,
+    LocalConv,
+    MatMul,
+    Weighted,
+    is_dynamic,
+)
 from engine.graph.ops.movement import Concat, Expand, Gather, Pad, Reshape, Slice, Transpose
 from engine.graph.ops.pool import Pool
 from engine.graph.ops.quantise import Quantize

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from numpy.typing import NDArray
@@ -28,6 +28,12 @@ class Op(ABC):
     def kind(self) -> str:
         """The word that summaries and profiles show."""
         return type(self).__name__.lower()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Its fields, less the optional ones that are not set."""
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        return {f.name: value for f, value in values if not (f.kw_only and value is f.default)}
 
     @property
     def parameters(self) -> int:

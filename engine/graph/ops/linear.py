@@ -39,7 +39,9 @@ class Weighted(ChannelsLast):
             span = whole.max(axis=1, initial=0) - whole.min(axis=1, initial=0)
             fits = span.max() <= 255 and np.abs(exact - whole).max() < 1e-3
         largest = 255 * np.abs(whole).sum(axis=1, dtype=np.float64).max()
-        return whole.astype(np.int16).reshape(self.filters.shape) if fits and largest < 2**30 else None
+        return (
+            whole.astype(np.int16).reshape(self.filters.shape) if fits and largest < 2**30 else None
+        )
 
     def _entering(self, x: Array) -> Array:
         """The input as it is multiplied."""
@@ -222,3 +224,8 @@ class MatMul(Op):
 
     def reference(self, *inputs: Array) -> Array:
         return inputs[0] @ inputs[1]
+
+
+def is_dynamic(op: Op | None) -> bool:
+    """Whether it quantises its input at run time."""
+    return isinstance(op, Weighted) and op.dynamic > 0

@@ -20,7 +20,7 @@ def find_layer(graph: Graph, name: str) -> Node:
 
 def with_inputs(graph: Graph, shapes: Sequence[Shape]) -> Graph:
     """The same layers on inputs of other shapes, for a graph whose layers take any size."""
-    return _rebuilt(graph, graph.nodes, shapes, graph.outputs)
+    return rebuilt(graph, graph.nodes, shapes)
 
 
 def with_layer(graph: Graph, name: str, op: Op, after: str) -> Graph:
@@ -32,9 +32,7 @@ def with_layer(graph: Graph, name: str, op: Op, after: str) -> Graph:
     nodes = [replace(node, inputs=redirected(node.inputs)) for node in graph.nodes]
     place = next((index + 1 for index, node in enumerate(nodes) if after in node.outputs), 0)
     nodes.insert(place, Node(name, op, (after,), name))
-    return _rebuilt(
-        graph, nodes, [graph.shapes[x] for x in graph.inputs], redirected(graph.outputs)
-    )
+    return rebuilt(graph, nodes, outputs=redirected(graph.outputs))
 
 
 def cut(graph: Graph, layer: str) -> tuple[Graph, Graph]:
@@ -60,14 +58,22 @@ def _part(
     return replace(graph, inputs=inputs, nodes=nodes, outputs=outputs, tail=None)
 
 
-def _rebuilt(
-    graph: Graph, nodes: Sequence[Node], shapes: Sequence[Shape], outputs: Sequence[str]
+def rebuilt(
+    graph: Graph, nodes: Sequence[Node], shapes: Sequence[Shape] = (), outputs: Sequence[str] = ()
 ) -> Graph:
+    builder = begun_like(graph, shapes)
+    for node in nodes:
+        builder.layer(node.name, node.op, node.inputs, node.outputs)
+    return replace(builder.build(outputs or graph.outputs, graph.tail), declared=graph.declared)
+
+
+def begun_like(graph: Graph, shapes: Sequence[Shape] = ()) -> GraphBuilder:
+    """With the graph's constants and inputs, the latter in other `shapes` if there are any."""
     builder = GraphBuilder()
-    for name, shape in zip(graph.inputs, shapes, strict=True):
+    for name, shape in zip(
+        graph.inputs, shapes or map(graph.shapes.__getitem__, graph.inputs), strict=True
+    ):
         builder.input(name, shape, graph.type(name))
     for name, value in graph.constants.items():
         builder.constant(name, value, graph.type(name))
-    for node in nodes:
-        builder.layer(node.name, node.op, node.inputs, node.outputs)
-    return replace(builder.build(outputs, graph.tail), declared=graph.declared)
+    return builder

@@ -104,8 +104,8 @@ class _Fuser:
             return self._padded(self._group(self.readers[node.output][0]), node)
         op, shapes = node.op, self.graph.shapes
         if not isinstance(op, ops.ChannelsLast):
-            links = self._rounding(node)
-            return Group((node, *links), op, node.inputs, node.output, shapes[node.output], links)
+            last = self._rounding(node)
+            return Group((node, *last), op, node.inputs, node.output, shapes[node.output], last)
         axes = {node.output: op.channel_axis(len(shapes[node.output]))}
         followers, links = self._followers(node, axes), []
         for follower in followers:

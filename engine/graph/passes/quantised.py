@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from engine.graph import ops
-from engine.graph.graph import Graph, GraphBuilder, Node
-from engine.graph.ops import Op
+from engine.graph.graph import Graph, Node
+from engine.graph.ops import Op, is_dynamic
 from engine.graph.ops.movement import Movement
+from engine.graph.passes.editing import begun_like
 from engine.graph.types import TensorType
 
 
@@ -37,7 +38,7 @@ def reads_codes(op: Op | None, inputs: Sequence[TensorType]) -> bool:
             return inputs[0].per_tensor
         case Movement():
             return not any(x.per_channel for x in inputs)
-    return multiplies_integers(op, inputs) and not getattr(op, "dynamic", 0)
+    return multiplies_integers(op, inputs) and not is_dynamic(op)
 
 
 def simplified(graph: Graph) -> Graph:
@@ -95,30 +96,29 @@ def _hoisted(graph: Graph) -> list[Node]:
 
 def _rebuilt(graph: Graph, nodes: Sequence[Node]) -> Graph:
     """Without rounding to a grid that a tensor is on, or that it was just rounded to beside."""
-    builder, names, rounded = GraphBuilder(), dict[str, str](), dict[object, str]()
-    for name in graph.inputs:
-        builder.input(name, graph.shapes[name], graph.type(name))
-    for name, value in graph.constants.items():
-        builder.constant(name, value, graph.type(name))
+    builder, names, rounded = begun_like(graph), dict[str, str](), dict[object, str]()
     for node in nodes:
         op, inputs = node.op, [names.get(name, name) for name in node.inputs]
-        if isinstance(op, ops.Quantize) and op.type.quantised:
-            if (op.low, op.high) == op.type.codes:
-                rounded[inputs[0], builder.types[inputs[0]].unsigned] = inputs[0]
-                if same := rounded.get((inputs[0], op.type.unsigned)):
-                    if node.output not in graph.outputs:
-                        names[node.output] = same
-                        continue
-                    op, inputs = ops.Unary("identity"), [same]
-                else:
-                    rounded[inputs[0], op.type.unsigned] = node.output
+        if (
+            isinstance(op, ops.Quantize)
+            and op.type.quantised
+            and (op.low, op.high) == op.type.codes
+        ):
+            rounded[inputs[0], builder.types[inputs[0]].unsigned] = inputs[0]
+            same = rounded.setdefault((inputs[0], op.type.unsigned), node.output)
+            if same != node.output and node.output not in graph.outputs:
+                names[node.output] = same
+                continue
+            if same != node.output:
+                op, inputs = ops.Unary("identity"), [same]
         made = builder.layer(node.name, op, inputs, node.outputs)
         names |= zip(node.outputs, made.outputs, strict=True)
     return replace(builder.build(graph.outputs, graph.tail), declared=graph.declared)
 
 
 def saturated(op: ops.Quantize, x: np.ndarray) -> int:
-    """How many values lie beyond its grid. An end that is zero or narrowed is an activation."""
-    codes, ends = op.unclipped(x), op.type.codes if op.type.quantised else (op.low, op.high)
-    below = (codes < op.low) & (op.lined_up(op.zero, x.ndim) > op.low) & (op.low == ends[0])
-    return int(np.count_nonzero(below | ((codes > op.high) & (op.high == ends[1]))))
+    """How many values lie more than a step beyond its grid. An end at 0 or 6 is an activation."""
+    codes, zero, scale = op.unclipped(x), *(op.lined_up(v, x.ndim) for v in (op.zero, op.scale))
+    below = (codes < op.low - 1) & (zero > op.low)
+    above = (codes > op.high + 1) & (np.abs((op.high - zero) * scale - 6) > scale)
+    return int(np.count_nonzero(below | above))

@@ -74,7 +74,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     gathering = 100 * (conv.planar and not _reads_patches(conv))
     for tile in TILES:
-        us = predicted_us(task, cycles(conv, tile, gather_window.pieces(conv, target.lanes), gathering))
+        us = predicted_us(
+            task, cycles(conv, tile, gather_window.pieces(conv, target.lanes), gathering)
+        )
         yield Candidate(TENSOR_FAMILY, _launches, task, us, tile._asdict(), conv.arithmetic)
 
 
@@ -88,16 +90,14 @@ def _reads_patches(conv: Convolution) -> bool:
 
 
 def cycles(conv: Convolution, tile: Tile, pieces: int, gathering: int) -> float:
-    """Counted in a warp's instructions, of which a piece takes `gathering`, and loads of 512 bytes."""
+    """Counted in a warp's instructions, as `gathering` is, and in loads of 512 bytes."""
     rows, columns, chain = tile.pixels * tile.down, tile.filters * tile.across, conv.task.chain
     rounds = ceil_div(pieces, 4 * tile.split)
     bands, sheets, norm = tile.pixels / 8, tile.filters / 8, bool(conv.norm)
     sums, fronted = 2 * bands * sheets, bool(conv.front.lines)
     registers = sums + 4.4 * (bands + sheets) * tile.stages + 27
     registers += bands * (4 * norm + 2.5 * (not conv.pointwise))
-    each_round = bands * (
-        5.2 * (sheets + 2 * norm) + gathering + 75 * fronted
-    )
+    each_round = bands * (5.2 * (sheets + 2 * norm) + gathering + 75 * fronted)
     ending = sums * ((6 + 2.7 * chain.cost) / tile.split + 7 * (tile.split > 1))
     own = (rounds * each_round + ending) * max(1, registers / 255) ** 2
     loads = rounds * (tile.warps * 2.5 * bands + tile.split * (rows + 1.25 * columns))

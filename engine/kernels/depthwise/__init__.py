@@ -33,7 +33,11 @@ def candidates(task: Task) -> Iterator[Candidate]:
             group = Group(GPU_GROUP, registers, 0, own, 10 * loads, waits + loads / 6)
             cycles = group.cycles(target, ceil_div(items, GPU_GROUP))
         yield Candidate(
-            "int8 " * task.integer + "depthwise", _launches, task, predicted_us(task, cycles), {"pixels": pixels}
+            "int8 " * task.integer + "depthwise",
+            _launches,
+            task,
+            predicted_us(task, cycles),
+            {"pixels": pixels},
         )
 
 
@@ -64,7 +68,9 @@ def _in_integers(task: Task) -> requantise.Ending:
     arguments, knobs, sizes = requantise.with_offsets(task, requantise.ending(task, length, 0))
     if len(set(zeros)) > 1:
         arguments["zeros"] = Constant.table("zeros", np.array(zeros), (length,))
-    return requantise.Ending(arguments | {"weights": packed}, knobs | {"INTEGERS": 1}, sizes | {"zero": zeros[0]})
+    return requantise.Ending(
+        arguments | {"weights": packed}, knobs | {"INTEGERS": 1}, sizes | {"zero": zeros[0]}
+    )
 
 
 def _launches(task: Task, pixels: int) -> list[Launch]:
@@ -74,5 +80,11 @@ def _launches(task: Task, pixels: int) -> list[Launch]:
     knobs = channels_last.window_knobs(task.op.window) | {"PIXELS": pixels}
     sizes = channels_last.sizes(task, task.op.window) | {"strips": strips}
     grid = batch * height * strips, ceil_div(channels, task.target.lanes)
-    own = _in_integers(task) if task.integer else requantise.Ending({**weights(task)}, {"INTEGERS": 0}, {})
-    return [pixel_launch(task, "depthwise", own.arguments, knobs | own.knobs, sizes | own.sizes, grid)]
+    own = (
+        _in_integers(task)
+        if task.integer
+        else requantise.Ending({**weights(task)}, {"INTEGERS": 0}, {})
+    )
+    return [
+        pixel_launch(task, "depthwise", own.arguments, knobs | own.knobs, sizes | own.sizes, grid)
+    ]

@@ -41,7 +41,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
         step += 3 * (target.dots == "portable" and pixels * vectors > target.registers - 8)
         cycles = tiles * (words * step + pixels * vectors * (3 + task.chain.cost) + 20)
         for rank, chunk_kb in enumerate(CHUNK_KB):
-            us = predicted_us(task, conv.groups * (cycles + conv.pixels * words / 6) * (1 + 0.03 * rank))
+            us = predicted_us(
+                task, conv.groups * (cycles + conv.pixels * words / 6) * (1 + 0.03 * rank)
+            )
             knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
             yield Candidate("int8 vector", _launches, task, us, knobs, conv.arithmetic)
 
@@ -69,7 +71,12 @@ def _rows(conv: Convolution) -> tuple[dict[str, int], Array]:
     strides = x.strides
     if conv.pointwise:  # One long line.
         strides = 0, 1, 0, sizes["x_pitch"]
-        sizes |= {"in_height": 1, "out_height": 1, "in_width": conv.pixels, "out_width": conv.pixels}
+        sizes |= {
+            "in_height": 1,
+            "out_height": 1,
+            "in_width": conv.pixels,
+            "out_width": conv.pixels,
+        }
     _, plane, down, across = strides
     cells = conv.channels if plane == 1 else 1
     joined = window.size[1] if across * window.dilation[1] == cells else 1
@@ -94,7 +101,11 @@ def _lanes(conv: Convolution, vectors: int) -> int:
 def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Launch]:
     conv, (x,), target, codes = Convolution.of(task), task.inputs, task.target, _word_codes(task)
     assert conv
-    panel, words, zero = vectors * target.lanes, ceil_div(conv.depth, codes), x.coding.unsigned.zero[0]
+    panel, words, zero = (
+        vectors * target.lanes,
+        ceil_div(conv.depth, codes),
+        x.coding.unsigned.zero[0],
+    )
     (rows, starts), group_panels = _rows(conv), ceil_div(conv.filters, panel)
     shape = conv.groups, group_panels, words, panel, codes
     weights = Constant("panels", "char", shape, _pack, (conv, rows["planes"] > 1, shape))
@@ -117,9 +128,22 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
         shares["spans"] = 1 if even else min(shares["spans"], target.units)
     window = {k.lower(): int(v) for k, v in channels_last.window_knobs(conv.window).items()}
     sizes = rows | shares | window | ending.sizes
-    sizes |= {"group_panels": group_panels, "words": words, "row_cells": row_bytes * codes // 4, "zero": zero}
+    sizes |= {
+        "group_panels": group_panels,
+        "words": words,
+        "row_cells": row_bytes * codes // 4,
+        "zero": zero,
+    }
     sizes["flip"] = 0x80 * (x.storage == "char")
-    knobs = register_tile.knobs(pixels, vectors) | ending.knobs | {"REGISTER": target.lanes, "LANES": _lanes(conv, vectors)}
+    knobs = (
+        register_tile.knobs(pixels, vectors)
+        | ending.knobs
+        | {"REGISTER": target.lanes, "LANES": _lanes(conv, vectors)}
+    )
     knobs |= {"QUADS": int(codes == 4), "IN_PLACE": int(in_place), "STAGED_BYTES": room}
-    arguments = {"weights": weights, "run_starts": Constant.table("runs", starts), **ending.arguments}
+    arguments = {
+        "weights": weights,
+        "run_starts": Constant.table("runs", starts),
+        **ending.arguments,
+    }
     return [launch(task, "conv_bytes", arguments, knobs, sizes, shares["chunks"] * shares["spans"])]

@@ -39,7 +39,11 @@ def _cycles(conv: Convolution, tile: Tile) -> float:
     turns = ceil_div(gather_bytes.sixteens(conv), tile.team)
     loads = turns * (tile.pixels * 16 // gather_bytes.piece(conv) + 4 * tile.vectors)
     each = 8 if target.dots == "portable" else 2
-    own = 16 * each * turns * sums + 4 * loads + sums * (20 + 5 * conv.task.chain.cost + 4 * tile.team)
+    own = (
+        16 * each * turns * sums
+        + 4 * loads
+        + sums * (20 + 5 * conv.task.chain.cost + 4 * tile.team)
+    )
     size = GPU_GROUP if tile.team == 1 else SQUAD * tile.team
     load_cycles = loads * conv_tiled.CACHED_LOAD_CYCLES * size / 32
     group = Group(size, 40 + 4 * sums + 16 * tile.vectors, 0, own, load_cycles, turns / 2)
@@ -48,23 +52,39 @@ def _cycles(conv: Convolution, tile: Tile) -> float:
 
 def _pack(conv: Convolution, shape: Shape) -> Array:
     groups, words, filters, _ = shape
-    return gather_bytes.weight(conv, filters, 4 * words).reshape(groups, filters, words, 4).swapaxes(1, 2)
+    return (
+        gather_bytes.weight(conv, filters, 4 * words)
+        .reshape(groups, filters, words, 4)
+        .swapaxes(1, 2)
+    )
 
 
 def _launches(task: Task, pixels: int, vectors: int, team: int) -> list[Launch]:
     conv = Convolution.of(task)
     assert conv
-    sizes, filters = gather_bytes.sizes(conv, pixels, 4 * vectors), round_up(conv.filters, 4 * vectors)
+    sizes, filters = (
+        gather_bytes.sizes(conv, pixels, 4 * vectors),
+        round_up(conv.filters, 4 * vectors),
+    )
     centre = 128 * task.target.dots.startswith("arm")
     length = (conv.groups - 1) * conv.filters + filters
     ending = requantise.with_offsets(task, requantise.ending(task, length, sizes["zero"], centre))
     shape = conv.groups, 4 * sizes["sixteens"], filters, 4
-    arguments = {"weights": Constant("words", "char", shape, _pack, (conv, shape)), **ending.arguments}
+    arguments = {
+        "weights": Constant("words", "char", shape, _pack, (conv, shape)),
+        **ending.arguments,
+    }
     knobs = gather_window.knobs(conv, gather_bytes.piece(conv)) | ending.knobs
     knobs |= {"LANES": 4, "TILE_PIXELS": pixels, "VECTORS": vectors, "X_CENTRE": centre}
     knobs |= {"TEAM": team, "SQUAD": SQUAD}
     items = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"]
     if team == 1:
-        return [launch(task, "conv_dot", arguments, knobs, sizes | ending.sizes, items).apart(task.target)]
-    plain = launch(task, "conv_dot", arguments, knobs, sizes | ending.sizes, round_up(items, SQUAD) * team)
+        return [
+            launch(task, "conv_dot", arguments, knobs, sizes | ending.sizes, items).apart(
+                task.target
+            )
+        ]
+    plain = launch(
+        task, "conv_dot", arguments, knobs, sizes | ending.sizes, round_up(items, SQUAD) * team
+    )
     return [plain.together(SQUAD * team, SQUAD * team * pixels * vectors * 16)]

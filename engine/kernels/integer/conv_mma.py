@@ -23,7 +23,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
         for tile in TILES:
             cycles = conv_tensor.cycles(conv, tile, gather_bytes.sixteens(conv), gathering)
             us = predicted_us(task, cycles)
-            yield Candidate(f"int8 {TENSOR_FAMILY}", _launches, task, us, tile._asdict(), conv.arithmetic)
+            yield Candidate(
+                f"int8 {TENSOR_FAMILY}", _launches, task, us, tile._asdict(), conv.arithmetic
+            )
 
 
 def _lanes(conv: Convolution, tile: Tile) -> int:
@@ -55,5 +57,7 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     macros = gather_window.knobs(conv, gather_bytes.piece(conv)) | tile.macros(lanes) | ending.knobs
     sizes |= {"blocks": blocks, "steps": steps, **ending.sizes}
     band = conv.groups * sizes["filter_tiles"] * 32 * tile.warps
-    plain = launch(task, "conv_mma", arguments, macros | {"INTEGERS": 1}, sizes, sizes["pixel_tiles"] * band)
+    plain = launch(
+        task, "conv_mma", arguments, macros | {"INTEGERS": 1}, sizes, sizes["pixel_tiles"] * band
+    )
     return [plain.together(32 * tile.warps, tile.shared_bytes).ordered(conv.pixels, rows, band)]

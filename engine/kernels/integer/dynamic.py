@@ -25,15 +25,25 @@ def candidates(task: Task, products: Callable[[Task], list[Candidate]]) -> Itera
         shape = (*shape[:2], top + shape[2] + bottom, left + shape[3] + right)
         static = replace(op, dynamic=0, window=replace(op.window, pads=(0, 0, 0, 0)))
     lanes = WIDEST_VECTOR if shape[axis] > 8 and not task.target.cpu else lanes
-    codes = replace(Tensor.vectors("codes", "uchar", shape, axis, lanes), coding=_CODES).as_scratch()
-    ranges = Tensor.packed("ranges", "float", (math.prod(shape[:axis]) // op.dynamic, 2)).as_scratch()
+    codes = replace(
+        Tensor.vectors("codes", "uchar", shape, axis, lanes), coding=_CODES
+    ).as_scratch()
+    ranges = Tensor.packed(
+        "ranges", "float", (math.prod(shape[:axis]) // op.dynamic, 2)
+    ).as_scratch()
     rounding = streaming_us(Task(task.target, None, (x,), codes), 12, launches=3)
     for plain in products(replace(task, op=static, inputs=(codes,), ranges=ranges)):
         yield replace(plain, make=partial(_launches, plain), task=task, us=plain.us + rounding)
 
 
 def _launches(plain: Candidate, task: Task, **knobs: int) -> list[Launch]:
-    op, (x,), (codes,), ranges, target = task.op, task.inputs, plain.task.inputs, plain.task.ranges, task.target
+    op, (x,), (codes,), ranges, target = (
+        task.op,
+        task.inputs,
+        plain.task.inputs,
+        plain.task.ranges,
+        task.target,
+    )
     assert isinstance(op, Conv | Dense) and ranges
     axis, count = op.channel_axis(len(x.shape)), ranges.shape[0]
     channels = x.shape[axis]
@@ -54,7 +64,8 @@ def _launches(plain: Candidate, task: Task, **knobs: int) -> list[Launch]:
             Task(target, None, (x,), ends), "find_ranges", {}, {},
             common | {"range_pixels": pixels // count}, (count, parts),
         ),
-        grid_launch(Task(target, None, (ends,), ranges), "join_ranges", {}, {}, {"parts": parts}, (count, 1)),
+        grid_launch(Task(target, None, (ends,), ranges), "join_ranges", {}, {}, {"parts": parts},
+        (count, 1)),
         grid_launch(
             Task(target, None, (x,), codes), "quantise_ranges", {"ranges": ranges}, {}, sizes,
             (padded_pixels, ceil_div(channels, target.lanes)),

@@ -37,5 +37,5 @@ INLINE uint4 fetch_codes(global const uchar* x, Corner corner, Sixteen sixteen, 
   const int4 counts = real ? (int4)(sixteen.piece[0].count, sixteen.piece[1].count,
                                     sixteen.piece[2].count, sixteen.piece[3].count) : 0;
 #endif
-  return OFFSETS ? codes & as_uint4(counts >= 4 ? -1 : ((int4)1 << 8 * max(counts, 0)) - 1) : codes;
+  return OFFSETS ? codes & as_uint4(counts >= 4 ? -1 : ((int4)1 << 8 * max(counts, (int4)0)) - 1) : codes;
 }

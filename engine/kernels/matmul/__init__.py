@@ -23,7 +23,13 @@ def candidates(task: Task) -> Iterator[Candidate]:
                 math.prod(task.output.shape) / task.target.lanes / height * ceil_div(height, rows)
             )
             cycles = plain_cycles(task.target, items, depth * (1.5 * rows + 2), depth / 4)
-            yield Candidate("int8 " * task.integer + "matmul", _launches, task, predicted_us(task, cycles), {"rows": rows})
+            yield Candidate(
+                "int8 " * task.integer + "matmul",
+                _launches,
+                task,
+                predicted_us(task, cycles),
+                {"rows": rows},
+            )
 
 
 def _launches(task: Task, rows: int) -> list[Launch]:

@@ -49,8 +49,15 @@ def _phases(task: Task, op: ConvTranspose) -> Task:
     )
     storage = task.target.storage if task.output.coded else task.output.storage
     if task.integer and op.steps is not None:
-        steps = np.pad(op.steps.reshape(groups, 1, -1), ((0, 0), (0, 0), (0, filters - len(op.steps) // groups)), constant_values=1)
-        conv, storage = replace(conv, steps=steps.repeat(math.prod(window.stride), 1).ravel()), "float"
+        steps = np.pad(
+            op.steps.reshape(groups, 1, -1),
+            ((0, 0), (0, 0), (0, filters - len(op.steps) // groups)),
+            constant_values=1,
+        )
+        conv, storage = (
+            replace(conv, steps=steps.repeat(math.prod(window.stride), 1).ravel()),
+            "float",
+        )
     phases = Tensor.vectors("phases", storage, conv.shape(x.shape), 1, lanes)
     return Task(task.target, conv, (x,), phases.as_scratch(), Chain())
 

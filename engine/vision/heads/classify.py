@@ -32,7 +32,13 @@ def _is_squashed(graph: Graph, tensor: str) -> bool:
             case Node(op=ops.Binary(function="div"), inputs=(top, bottom)) if bottom in makers:
                 if top not in makers or makers[top].op.kind != "exp":  # A softmax, spelt out.
                     return False
-            case Node(op=Movement() | ops.Pool() | ops.Reduce() | ops.Quantize() | ops.Unary(function="identity")):
+            case Node(
+                op=Movement()
+                | ops.Pool()
+                | ops.Reduce()
+                | ops.Quantize()
+                | ops.Unary(function="identity")
+            ):
                 waiting += node.inputs
             case Node(op=ops.Binary(function="add" | "max")):
                 waiting += node.inputs

@@ -10,6 +10,7 @@ import numpy as np
 from engine.graph import Graph, Node, ops
 from engine.graph.ops import Array
 from engine.graph.ops.movement import Movement
+from engine.graph.passes.quantising import takes_softmax
 from engine.graph.reference import evaluate
 from engine.model import Model
 
@@ -31,7 +32,7 @@ class LastLayers:
         for node in reversed(whole.nodes):
             if needed.intersection(node.outputs):
                 nodes.append(node)
-                if isinstance(node.op, ops.Weighted) and not _takes_softmax(node, makers):
+                if isinstance(node.op, ops.Weighted) and not takes_softmax(node, makers):
                     inputs += node.inputs
                 else:
                     needed.update(node.inputs)
@@ -69,14 +70,6 @@ class LastLayers:
 
 def _shifted(op: Any) -> ops.Op:
     return replace(op, weight=op.weight + 0.01, bias=None if op.bias is None else op.bias + 0.5)
-
-
-def _takes_softmax(node: Node, makers: dict[str, Node]) -> bool:
-    """YOLOv8 weighs a distribution over distances with a convolution. That is decoding."""
-    source = makers.get(node.inputs[0])
-    while source and isinstance(source.op, Movement | ops.Quantize):
-        source = makers.get(source.inputs[0])
-    return source is not None and isinstance(source.op, ops.Softmax)
 
 
 def pixel_range(model: Model) -> float | None:

@@ -39,9 +39,16 @@ def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Pa
     require_scores(scores)
     require((classes == classes.round()).all(), "Classes are not whole numbers.")
     kept = scores > floor
-    return [Candidates(classes[kept], scores[kept], boxes[kept] * (context.size * 2)).ranked(context, "none")]
+    return [
+        Candidates(classes[kept], scores[kept], boxes[kept] * (context.size * 2)).ranked(
+            context, "none"
+        )
+    ]
 
 
 SSD = Decoder(
-    "an output of 1 x 1 x boxes x 7, or boxes, classes and scores as three", (Boxes,), _classes, _decode
+    "an output of 1 x 1 x boxes x 7, or boxes, classes and scores as three",
+    (Boxes,),
+    _classes,
+    _decode,
 )

@@ -20,6 +20,7 @@ SCORE_MARGIN = 0.02
 """Scores this close to each other, or to the threshold, may fall either way."""
 
 
+ROUNDED_MARGIN = 0.1
 EVALUATION = Selection(threshold=0.001, usual_iou=0.7, most=300)
 """The settings with which the field measures mAP."""
 
@@ -84,8 +85,11 @@ class Part:
         """Small enough to keep thousands, or None if it cannot be."""
         return self
 
-    def changes(self, right: Self) -> Iterator[str]:
-        """How it differs from the right answer, beyond what was a close call anyway."""
+    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
+        """How it differs from the right answer, beyond what was a close call anyway.
+
+        More is a close call between two runs that are `rounded` to 8 bits in their own ways.
+        """
         return iter(())
 
 

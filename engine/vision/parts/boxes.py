@@ -12,6 +12,7 @@ from engine.graph.suppression import overlaps, suppress
 from engine.model import Suppression
 from engine.vision.figures import Figure, Outline, rectangle
 from engine.vision.parts.base import (
+    ROUNDED_MARGIN,
     SCORE_MARGIN,
     Finding,
     Part,
@@ -23,7 +24,7 @@ from engine.vision.parts.base import (
 from engine.vision.placement import Placement
 from engine.wording import counted
 
-SAME_BOX_IOU = 0.9
+SAME_BOX_IOU, ROUNDED_IOU = 0.9, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,20 +100,21 @@ class Boxes(Part):
         pairs = zip(indices.tolist(), self.scores[firsts].tolist(), strict=True)
         return {label_of(self.labels, index): score for index, score in pairs}
 
-    def changes(self, right: Self) -> Iterator[str]:
-        sure = Selection(threshold=Selection().threshold + SCORE_MARGIN)
+    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
+        margin, overlap = (ROUNDED_MARGIN, ROUNDED_IOU) if rounded else (SCORE_MARGIN, SAME_BOX_IOU)
+        sure = Selection(threshold=Selection().threshold + margin)
         # Overlapping boxes may suppress each other either way, so a twin is sought among them all.
-        possible = Selection(threshold=Selection().threshold - SCORE_MARGIN, iou=1)
+        possible = Selection(threshold=Selection().threshold - margin, iou=1)
         for one, other, fate in ((right, self, "is lost or has moved"), (self, right, "is new")):
             twins = other.select([], possible)
             for found in one.select([], sure):
-                if not any(_same_box(found, twin) for twin in twins):
+                if not any(_same_box(found, twin, overlap) for twin in twins):
                     yield f"a box of {found.label} with score {found.score:.2f} {fate}"
 
 
-def _same_box(a: Finding, b: Finding) -> bool:
+def _same_box(a: Finding, b: Finding, overlap: float) -> bool:
     if a.index != b.index:
         return False
     boxes = np.array([a.box, b.box])
-    close = overlaps(boxes[0], boxes[1:])[0] >= SAME_BOX_IOU
+    close = overlaps(boxes[0], boxes[1:])[0] >= overlap
     return bool(close or np.abs(boxes[0] - boxes[1]).max() <= 2)

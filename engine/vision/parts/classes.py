@@ -9,6 +9,7 @@ import numpy as np
 from engine.graph.ops import Array
 from engine.vision.figures import Figure, Legend
 from engine.vision.parts.base import (
+    ROUNDED_MARGIN,
     SCORE_MARGIN,
     Finding,
     Part,
@@ -56,7 +57,8 @@ class Classes(Part):
         best = chosen(self.labels, self.indices, selection)[: selection.top]
         return replace(self, indices=self.indices[best], scores=self.scores[best])
 
-    def changes(self, right: Self) -> Iterator[str]:
+    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
         (top,), (best,) = (part.select([], Selection(top=1)) for part in (self, right))
-        if not (right.scores[right.indices == top.index] >= best.score - SCORE_MARGIN).any():
+        margin = ROUNDED_MARGIN if rounded else SCORE_MARGIN
+        if not (right.scores[right.indices == top.index] >= best.score - margin).any():
             yield f"the top class is {top.label}, and the reference's is {best.label}"

@@ -81,16 +81,16 @@ def poisoned(model, device, **options):
     def with_guards(self, sizes):
         allocate(self, {name: size + GUARD for name, size in sizes.items()})
 
-    def run(*inputs):
+    def run(*inputs, filling=POISON):
         (part,) = network.parts
         sizes = part.buffers.sizes
         for name, size in sizes.items():
-            part.driver.write(name, np.full(size + GUARD, POISON))
+            part.driver.write(name, np.full(size + GUARD, filling, np.uint8))
         part.buffers.overflowed(part.plan)
         outputs = network.run(*inputs)
         for name, size in sizes.items():
             part.driver.read(name, guard := np.empty(GUARD, np.uint8), size)
-            assert (guard == POISON).all(), "a kernel wrote past the end of its buffer"
+            assert (guard == filling).all(), "a kernel wrote past the end of its buffer"
         return outputs
 
     with (

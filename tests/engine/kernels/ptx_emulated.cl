@@ -24,7 +24,13 @@ INLINE float exchanged(local uint* fragments, float value, uint bits) {
   return other;
 }
 
-INLINE void emulated_mma(local uint* fragments, float* sums, uint4 a, uint b0, uint b1) {
+#if INTEGERS
+#define SUMS int
+#else
+#define SUMS float
+#endif
+
+INLINE void emulated_mma(local uint* fragments, SUMS* sums, uint4 a, uint b0, uint b1) {
   const int id = get_local_id(0), lane = id % 32;
   local const uint* warp = fragments + (id - lane) * 6;
   vstore4(a, 0, fragments + id * 6);
@@ -35,8 +41,13 @@ INLINE void emulated_mma(local uint* fragments, float* sums, uint4 a, uint b0, u
     for (int k = 0; k < 8; k++) {
       const uint left = warp[(row % 8 * 4 + k % 4) * 6 + row / 8 + k / 4 * 2];
       const uint right = warp[(column * 4 + k % 4) * 6 + 4 + k / 4];
+#if INTEGERS
+      const int4 products = convert_int4(as_char4(left)) * convert_int4(as_uchar4(right));
+      sums[i] += products.x + products.y + products.z + products.w;
+#else
       sums[i] += TF32 ? as_float(left & 0xFFFFE000) * as_float(right & 0xFFFFE000)
                       : half_of(left, 0) * half_of(right, 0) + half_of(left, 1) * half_of(right, 1);
+#endif
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);

@@ -13,10 +13,12 @@ import numpy as np
 from engine.devices import select
 from engine.graph import ops
 from engine.kernels import sources
+from engine.planning import planner
 from engine.planning.planner import make_plan
 from engine.runtime import trusting
 from tests.engine.kernels import blocks
 from tests.engine.kernels.harness import Net, as_nvidia, assert_matches_reference
+from tests.engine.kernels.integers import CASES
 from tests.engine.kernels.test_operators import OPERATORS, model_of
 
 
@@ -85,6 +87,14 @@ def main(families):
             ):
                 plan = assert_matches_reference(model, nvidia, precision=precision)
                 assert any(step.tensor_cores for step in plan.steps)
+            with (
+                mock.patch.object(planner, "stored_dots", lambda device: "mma"),
+                mock.patch.object(trusting, "stored_dots", lambda device: "mma"),
+            ):
+                for name, split in ("wide zero points", 4), ("interleaved", 1), ("pointwise", 1):
+                    tile = f"pixels=16 filters=32 down={4 // split} across=1 split={split}"
+                    pin = f"int8 tensor {tile} stages={4 if split > 1 else 1}"
+                    CASES[name]().pinned(conv=pin).assert_exact(nvidia)
     else:
         checked = kernels_of(assert_matches_reference(everything(), device, others=1))
         for model in map(model_of, OPERATORS):  # A new operator's kernel needs no place above.
@@ -93,6 +103,8 @@ def main(families):
         small = blocks.attention(9, 5, 6, bias=True, addend=True, batch=1, heads=2)
         for model in small, fronts(), blocks.shifted_windows(), blocks.squeeze_and_excite(5):
             assert_matches_reference(model, device)
+        for name in "zero points", "interleaved", "swish", "dynamic depthwise", "dense", "matmul":
+            CASES[name]().assert_exact(device)
         net, y = convolutions()
         assert_matches_reference(net.model(y), replace(device, has_local_memory=False))
         assert_matches_reference(

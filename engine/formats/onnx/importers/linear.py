@@ -96,5 +96,7 @@ IMPORTERS: dict[str, Importer] = {
     "Conv": lambda n: _convolve(n, ops.Conv, sweeps(n, n[1].shape[2:])),
     "ConvTranspose": _conv_transpose,
     "Gemm": _gemm,
-    "MatMul": lambda n: product(n[0], n[1], n.filter_steps(n[1].shape[-1]) if n[1].ndim > 1 else None),
+    "MatMul": lambda n: product(
+        n[0], n[1], n.filter_steps(n[1].shape[-1]) if n[1].ndim > 1 else None
+    ),
 }

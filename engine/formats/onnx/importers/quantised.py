@@ -32,8 +32,8 @@ _RANGES = {
     "uint4": (0, 15), "int4": (-8, 7),
 }  # fmt: skip
 _PLAIN = (
-    elementwise.IMPORTERS | linear.IMPORTERS | logic.IMPORTERS | movement.IMPORTERS | pools.IMPORTERS
-    | reduce.IMPORTERS
+    elementwise.IMPORTERS | linear.IMPORTERS | logic.IMPORTERS | movement.IMPORTERS
+    | pools.IMPORTERS | reduce.IMPORTERS
 )  # fmt: skip
 MOVE_CODES = {*movement.IMPORTERS, "Identity", "MaxPool"} - {"Pad", "ScatterND"}
 """These give the same on real values as on codes, if all their inputs are on one grid."""
@@ -65,7 +65,12 @@ def _quantised(x: Value, n: Layer, at: int, dtype: str = "uint8") -> Value:
     scale = n.constant(at, "scale")
     zero = None if n.optional(at + 1) is None else n.constant(at + 1, "zero point")
     require(scale.ndim < 2 or scale.size == 1, "it has scales for blocks, or for several axes")
-    grid = _grid(scale, zero, dtype if zero is None else zero.dtype.name, n.axis(1, x.ndim) if scale.size > 1 else 1)
+    grid = _grid(
+        scale,
+        zero,
+        dtype if zero is None else zero.dtype.name,
+        n.axis(1, x.ndim) if scale.size > 1 else 1,
+    )
     y = apply(grid, x)
     if not isinstance(y, Symbol):
         return grid.unclipped(y).astype(np.uint8 if zero is None else zero.dtype)
@@ -79,13 +84,19 @@ def _spread(table: Value, x: Value, axis: int, block: int) -> Value:
     require(-x.ndim <= axis < x.ndim, f"axis {axis} does not fit a tensor of {x.ndim} axes")
     if block and isinstance(table, np.ndarray):
         return table.take(np.arange(x.shape[axis]) // block, axis)
-    return reshape(table, (table.shape[0], *[1] * (x.ndim - 1 - axis % x.ndim))) if table.ndim == 1 else table
+    return (
+        reshape(table, (table.shape[0], *[1] * (x.ndim - 1 - axis % x.ndim)))
+        if table.ndim == 1
+        else table
+    )
 
 
 def _real(x: Value, scale: Value, zero: Value | None, axis: int = 1, block: int = 0) -> Value:
     """(codes - zero) x scale."""
     grid = None
-    if isinstance(x, Symbol) and not (isinstance(scale, Symbol) or isinstance(zero, Symbol) or block):
+    if isinstance(x, Symbol) and not (
+        isinstance(scale, Symbol) or isinstance(zero, Symbol) or block
+    ):
         held = x if x.type.quantised else x.stands_for and x.stands_for[0]
         own = ops.Quantize.to(x.type) if x.type.quantised else held and held.op
         dtype = x.type.dtype if x.type.quantised else "" if zero is None else zero.dtype.name
@@ -127,7 +138,9 @@ def _qlinear(operator: str, inputs: int = 1) -> Importer:
     def importer(n: Layer) -> Value:
         operands = [_operand(n, 3 * place) for place in range(inputs)]
         last = bool(n.integer("channels_last", 0))
-        operands = [transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1))) if last else x for x in operands]
+        operands = [
+            transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1))) if last else x for x in operands
+        ]
         y = _plain(n, operator, *operands)
         y = transpose(y, (0, *range(2, y.ndim), 1)) if last else y
         return _quantised(y, n, 3 * inputs, _own_type(n.x))
@@ -231,7 +244,9 @@ def _matmul_to_float(n: Layer) -> Value:
 def _matmul_bits(n: Layer) -> Value:
     """Weights of a few bits, with a scale for each block of a unit's."""
     depth, units, block, bits = (n.integer(key, 4) for key in ("K", "N", "block_size", "bits"))
-    require(bits in (2, 4, 8) and n.optional(4) is None, "only 2, 4 or 8 bits in order are supported")
+    require(
+        bits in (2, 4, 8) and n.optional(4) is None, "only 2, 4 or 8 bits in order are supported"
+    )
 
     def unpacked(packed: Array) -> Array:
         parts = packed.reshape(units, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8)
@@ -277,7 +292,11 @@ IMPORTERS: dict[str, Importer] = {
     "QLinearMatMul": _qlinear_matmul,
     **{f"com.microsoft.{name}": importer for name, importer in _MICROSOFT.items()},
 }
-PRODUCTS = {name.rpartition(".")[2] for name in IMPORTERS if any(x in name for x in ("Conv", "MatMul", "Gemm", "Pool"))}
+PRODUCTS = {
+    name.rpartition(".")[2]
+    for name in IMPORTERS
+    if any(x in name for x in ("Conv", "MatMul", "Gemm", "Pool"))
+}
 """Those that belong to the body of a network."""
 
 
