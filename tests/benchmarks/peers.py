@@ -39,7 +39,7 @@ def litert(path, x, threads):
     def run():
         interpreter.set_tensor(given, x)
         interpreter.invoke()
-        return [*map(interpreter.get_tensor, taken)][0]
+        return [interpreter.get_tensor(place) for place in taken]
 
     return run
 

@@ -1,20 +1,19 @@
 // Depthwise convolution, channels last. `weights` is [vector][row][column][lane].
 // A cell is PIXELS neighbouring outputs of one vector of channels.
 // PIXELS (1..8): more reuses each input and weight more often and costs registers.
-// INTEGERS: x and the weights are bytes, and the sums are int32.
+// INTEGERS: x and the weights are bytes, and the sums are int32. Padding has the code ZERO.
 
 #include "linger.cl"
 #include "prefetch.cl"
-#include "dots.cl"
 #include "requantise.cl"
 
 #if INTEGERS
 #define NUMBERS ivec
 #define WIDE(type, t, at) JOIN(convert_int, LANES)(*(global const JOIN(type, LANES)*)(t + (at)))
 #ifdef zeros_type
-#define ZERO INTEGERS_AT(zeros, channel)
+#define ZERO (INTEGERS_AT(zeros, channel) & 255)
 #else
-#define ZERO zero
+#define ZERO (ivec)(zero & 255)
 #endif
 #if OFFSETS
 #define OFFSET INTEGERS_AT(offsets, channel)
@@ -22,18 +21,14 @@
 #define OFFSET 0
 #endif
 #define START INTEGERS_AT(starts, channel)
-#define INPUT(at) WIDE(uchar, row, at) - ZERO
+#define INPUT(at) WIDE(uchar, row, at)
 #define RESULT REAL
-#if !BAKED
-// A lane's second short adds nothing, as the weight's is zero.
-#define TAP(at) (WIDE(char, weights, at) + OFFSET) & 0xFFFF
-#define ADD_PRODUCT ADD_PAIRS
-#else
-#define TAP(at) WIDE(char, weights, at) + OFFSET
-#define ADD_PRODUCT(sum, v, tap) sum = mad24(v, tap, sum)
-#endif
+// The compiler must see that both factors are short, or it multiplies all 32 bits.
+#define TAP(at) (WIDE(char, weights, at) + OFFSET) << 16 >> 16
+#define ADD_PRODUCT(sum, v, tap) sum = BAKED ? mad24(v, tap, sum) : sum + v * tap
 #else
 #define NUMBERS vec
+#define ZERO (vec)0.0f
 #define START LOAD(bias, channel)
 #define INPUT(at) JOIN(load_, x_type)(row + (at))
 #define TAP(at) LOAD(weights, at)
@@ -52,7 +47,7 @@
 
 #define MULTIPLY_ROW(inside)                                                           \
   UNROLLED (int cell = 0; cell < REACH; cell++) {                                      \
-    const NUMBERS v = (inside) ? INPUT(cell * (PLACE)x_pitch) : (NUMBERS)0;                     \
+    const NUMBERS v = (inside) ? INPUT(cell * (PLACE)x_pitch) : ZERO;                           \
     UNROLLED (int j = 0; j < WINDOW_X; j++) {                                          \
       const int shift = cell - j * DILATION_X, p = shift / STRIDE_X;                   \
       if (shift >= 0 && shift % STRIDE_X == 0 && p < PIXELS) ADD_PRODUCT(sums[p], v, taps[j]); \
@@ -72,14 +67,15 @@ VECTORISED kernel void depthwise(ARGUMENTS) {
       UNROLLED (int p = 0; p < PIXELS; p++) sums[p] = START;
       WINDOW_ROWS (int i = 0; i < WINDOW_Y; i++) {
         const int in_y = top + i * DILATION_Y;
-        if (!INSIDE(in_y, in_height)) continue;
+        if (!INTEGERS && !INSIDE(in_y, in_height)) continue;
         const int first = (image * in_height + in_y) * in_width + left;
         global const x_type* row = x + x_offset + first * (PLACE)x_pitch + channel;
         NUMBERS taps[WINDOW_X];
         UNROLLED (int j = 0; j < WINDOW_X; j++)
           taps[j] = TAP((((PLACE)column * WINDOW_Y + i) * WINDOW_X + j) * LANES);
-        if (!BAKED && left >= 0 && left + REACH <= in_width) MULTIPLY_ROW(true)
-        else MULTIPLY_ROW(INSIDE(left + cell, in_width))
+        const int width = INSIDE(in_y, in_height) ? in_width : 0;
+        if (!BAKED && left >= 0 && left + REACH <= width) MULTIPLY_ROW(true)
+        else MULTIPLY_ROW(INSIDE(left + cell, width))
 #if PREFETCHES
         // The next strip's new input, in the order of memory, a share with each vector.
         if (i >= WINDOW_Y - STRIDE_Y)

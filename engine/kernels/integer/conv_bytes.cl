@@ -12,10 +12,9 @@
 #include "window_rows.cl"
 #include "tile_x86.cl"
 
-#define PANEL (VECTORS * REGISTER)
-#define WORD_BYTES (QUADS ? 4 : 2)
 #define EACH_PIXEL(p) UNROLLED (int p = 0; p < PIXELS; p++)
 #define EACH_VECTOR(n) UNROLLED (int n = 0; n < VECTORS; n++)
+#define TILE sums[0], starts + channel, (size_t)row, apart, words, w, added, next, next_step
 #define REGISTER_AT(table, n) ((global const Register*)(table + channel))[n]
 
 typedef int LooseWord __attribute__((aligned(1), may_alias));
@@ -63,14 +62,15 @@ VECTORISED kernel void conv_bytes(ARGUMENTS) {
       global const char* w = weights + panel * panel_bytes;
       Register sums[PIXELS][VECTORS] __attribute__((aligned(64)));
 #if ON_X86
-      if (VECTORS > 1 && filter + VECTORS / 2 * REGISTER >= filters) X86_TILE(VECTORS / 2);
-      else X86_TILE(VECTORS);
+      const bool half_empty = VECTORS > 1 && filter + VECTORS / 2 * REGISTER >= filters;
+      if (half_empty) half_tile(TILE); else whole_tile(TILE);
+      next += words * next_step;
 #else
       Register running[PIXELS][VECTORS], held[VECTORS];
       EACH_PIXEL(p) EACH_VECTOR(n) running[p][n] = REGISTER_AT(starts, n);
       ROLLED (int k = 0; k < words; k++, row += 4, w += PANEL * WORD_BYTES) {
         PREFETCH(next += next_step);
-        EACH_VECTOR(n) WIDEN(held[n], w + n * REGISTER * 2, added[n]);
+        EACH_VECTOR(n) held[n] = WIDEN(w + n * REGISTER * 2, added[n]);
         EACH_PIXEL(p) {
           const Register spread = *(const LooseWord*)(row + p * apart);
           EACH_VECTOR(n) ADD_PAIRS(running[p][n], spread, held[n]);

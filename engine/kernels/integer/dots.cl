@@ -7,13 +7,6 @@
 #define ON_X86 0
 #endif
 
-// PoCL's own conversions go lane by lane.
-#if !BAKED && defined(__clang__)
-#define CONVERTED(v, type, lanes) __builtin_convertvector(v, JOIN(type, lanes))
-#else
-#define CONVERTED(v, type, lanes) JOIN(convert_##type, lanes)(v)
-#endif
-
 // For GPUs: sum + the products of four unsigned bytes in x with four signed ones in w.
 // An instruction that lacks this mix of signs takes x - X_CENTRE, and the sums start higher.
 #if DOTS_mma || DOTS_dp4a
@@ -49,60 +42,30 @@ INLINE int dot_bytes(uint x, uint w, int sum) {
 #endif
 typedef JOIN(int, REGISTER) Register;
 
-// For CPUs: ADD_PAIRS adds the products of each lane's two shorts.
-#if DOTS_vnni && REGISTER == 16
-#define ADD_PAIRS(sum, x, w) __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w))
-#elif DOTS_vnni
-#define ADD_PAIRS(sum, x, w) __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w))
-#elif DOTS_avx2
-#define ADD_PAIRS(sum, x, w)                            \
-  {                                                     \
-    Register products;                                      \
-    __asm__("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"        \
-        : "+v"(sum), "=&v"(products) : "v"(x), "v"(w)); \
-  }
-#elif !BAKED
-// Spelled so that a compiler finds its instruction, in halves since no vector has over 16 lanes.
-// WIDEN loads two bytes a lane as shorts, and adds two to them.
-#if REGISTER == 4
-#define DOUBLE 8
-#define PAIRS 4
+// For CPUs, spelled so that a compiler finds its instruction. ADD_PAIRS adds the products of each
+// lane's two shorts. WIDEN loads two bytes a lane as shorts, and adds two to them.
+#if !BAKED
+#if REGISTER == 16  // No vector of OpenCL's own has over 16 lanes, but every CPU's compiler has them.
+typedef char PairBytes __attribute__((ext_vector_type(32)));
+typedef short PairShorts __attribute__((ext_vector_type(32)));
+typedef int PairProducts __attribute__((ext_vector_type(32)));
+#elif REGISTER == 8
+typedef char16 PairBytes;
+typedef short16 PairShorts;
+typedef int16 PairProducts;
 #else
-#define DOUBLE 16
-#define PAIRS 8
+typedef char8 PairBytes;
+typedef short8 PairShorts;
+typedef int8 PairProducts;
 #endif
-#define AS_SHORTS(v) JOIN(as_short, DOUBLE)(v)
-typedef JOIN(int, PAIRS) Words;
-INLINE Words pair_sums(Words x, Words w) {
-  const JOIN(int, DOUBLE) products =
-      CONVERTED(AS_SHORTS(x), int, DOUBLE) * CONVERTED(AS_SHORTS(w), int, DOUBLE);
+#define AS_PAIRS(v) __builtin_astype(v, PairShorts)
+INLINE Register pair_sums(Register x, Register w) {
+  const PairProducts products = __builtin_convertvector(AS_PAIRS(x), PairProducts) *
+                                __builtin_convertvector(AS_PAIRS(w), PairProducts);
   return products.even + products.odd;
 }
-#define WIDENED(bytes, n, added)                                                                   \
-  JOIN(as_int, PAIRS)(CONVERTED(((global const JOIN(char, DOUBLE)*)(bytes))[n], short, DOUBLE) + \
-                     AS_SHORTS(added))
-#if REGISTER == 16
-#define WIDEN(to, bytes, added) to = (Register)(WIDENED(bytes, 0, added.lo), WIDENED(bytes, 1, added.hi))
-#define ADD_PAIRS(sum, x, w) sum += (Register)(pair_sums((x).lo, (w).lo), pair_sums((x).hi, (w).hi))
-#else
-#define WIDEN(to, bytes, added) to = WIDENED(bytes, 0, added)
 #define ADD_PAIRS(sum, x, w) sum += pair_sums(x, w)
-#endif
-#endif
-
-// The check is built with CHECKING, so that a processor without the instructions only fails it.
-#if ON_X86 && defined(CHECKING)
-INLINE uint4 features(uint page) {
-  uint a = 7, c = page, d;
-  ulong b;  // The compiler may keep its frame in rbx.
-  __asm__("mov %%rbx, %1; cpuid; xchg %%rbx, %1" : "+a"(a), "=&S"(b), "+c"(c), "=d"(d));
-  return (uint4)(a, (uint)b, c, d);
-}
-#if DOTS_vnni
-#define has_instructions() ((REGISTER == 16 ? features(0).z >> 11 : features(1).x >> 4) & 1)
-#else
-#define has_instructions() (features(0).y >> (REGISTER == 16 ? 30 : 5) & 1)
-#endif
-#else
-#define has_instructions() true
+#define WIDEN(bytes, added)                                                                   \
+  __builtin_astype(__builtin_convertvector(*(global const PairBytes*)(bytes), PairShorts) + \
+                   AS_PAIRS(added), Register)
 #endif

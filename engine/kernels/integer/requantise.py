@@ -29,7 +29,7 @@ def as_bytes(task: Task, weight: Array) -> Array:
     return weight - offsets(task).reshape(*weight.shape[:2], *[1] * (weight.ndim - 2))
 
 
-def ending(task: Task, length: int, zero: int, centre: int = 0) -> Ending:
+def ending(task: Task, length: int, zero: int | Array, centre: int = 0) -> Ending:
     """The tables are `length` filters long. The kernel multiplies inputs that are `zero` too high,
     but takes `centre` from those that it multiplies by the weights `as_bytes`.
     """
@@ -53,9 +53,9 @@ def ending(task: Task, length: int, zero: int, centre: int = 0) -> Ending:
         **({"totals": totals} if task.ranges else {}),
     }
     arguments: dict[str, Tensor | Constant] = {
-        name: Constant.table(f"{name} {zero}", table, (length,)) for name, table in tables.items()
+        name: Constant.table(name, table, (length,)) for name, table in tables.items()
     }
-    knobs: dict[str, int | str] = {"DYNAMIC": int(bool(task.ranges)), **dots(task)}
+    knobs: dict[str, int | str] = {"DYNAMIC": int(bool(task.ranges)), f"DOTS_{task.target.dots}": 1}
     if not task.ranges:
         return Ending(arguments, knobs, {})
     axis = op.channel_axis(len(task.output.shape))
@@ -69,10 +69,6 @@ def with_offsets(task: Task, ending: Ending) -> Ending:
     added, (length,) = offsets(task), ending.arguments["starts"].shape
     table = {"offsets": Constant.table("offsets", added, (length,))} if added.any() else {}
     return Ending(ending.arguments | table, ending.knobs | {"OFFSETS": len(table)}, ending.sizes)
-
-
-def dots(task: Task) -> dict[str, int | str]:
-    return {f"DOTS_{task.target.dots}": 1}
 
 
 def _rows(task: Task) -> Array:

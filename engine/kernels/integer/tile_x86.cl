@@ -1,6 +1,10 @@
 // The products of conv_bytes.cl's tile, in x86 assembly: the sums fill the registers so tightly
 // that a compiler spills them. Register a has the sums of pixel a / VECTORS and vector a % VECTORS.
-// X86_TILE(used) computes the first `used` vectors of each pixel, for up to 8 pixels.
+// It serves up to 8 pixels. PoCL 5 aborts on assembly within a kernel, so these stay functions.
+
+#define PANEL (VECTORS * REGISTER)
+#define WORD_BYTES (QUADS ? 4 : 2)
+#define APART static __attribute__((noinline))
 
 #if ON_X86
 #if REGISTER == 16
@@ -51,11 +55,35 @@
       "add %[word],%[w]; add $4,%[row]; cmp %[last],%[row]; jne 1b\n"                          \
       USED("vmovaps " R "\\a,\\a*%c[size](%[out]);")                                           \
       : [w] "+&r"(w), [row] "+&r"(row), [next] "+&r"(next)                                     \
-      : [start] "r"(starts + channel), [added] "r"(added), [out] "r"(sums), [ahead] "rm"(next_step), \
-        [last] "rm"(row + 4 * words), [one] "r"(apart), [three] "r"(3 * apart),                \
+      : [start] "r"(start), [added] "r"(added), [out] "r"(sums), [ahead] "rm"(next_step), \
+        [last] "rm"(row + 4 * depth), [one] "r"(apart), [three] "r"(3 * apart),                \
         [five] "r"(5 * apart), [seven] "r"(PIXELS > 7 ? 7 * apart : apart),                    \
         [size] "i"(4 * REGISTER), [word] "i"(PANEL * WORD_BYTES), [count] "i"(PIXELS * VECTORS),  \
         [vectors] "i"(VECTORS), [some] "i"(used), [offset] "i"(OFFSETS)                        \
       : "memory", "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", \
         "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15" UPPER_REGISTERS)
+
+// `depth` words of rows that lie `apart`. `next` is prefetched, a `next_step` for each word.
+#define TILE_PARAMETERS                                                                     \
+  Register* sums, global const int* start, size_t row, size_t apart, size_t depth,          \
+      global const char* w, const Register* added, size_t next, size_t next_step
+APART void whole_tile(TILE_PARAMETERS) { X86_TILE(VECTORS); }
+APART void half_tile(TILE_PARAMETERS) { X86_TILE(VECTORS / 2); }
+#endif
+
+// The check is built with CHECKING, so that a processor without the instructions only fails it.
+#if ON_X86 && defined(CHECKING)
+APART uint4 features(uint page) {
+  uint a = 7, c = page, d;
+  ulong b;  // The compiler may keep its frame in rbx.
+  __asm__("mov %%rbx, %1; cpuid; xchg %%rbx, %1" : "+a"(a), "=&S"(b), "+c"(c), "=d"(d));
+  return (uint4)(a, (uint)b, c, d);
+}
+#if DOTS_vnni
+#define has_instructions() ((REGISTER == 16 ? features(0).z >> 11 : features(1).x >> 4) & 1)
+#else
+#define has_instructions() (features(0).y >> (REGISTER == 16 ? 30 : 5) & 1)
+#endif
+#else
+#define has_instructions() true
 #endif

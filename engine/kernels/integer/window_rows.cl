@@ -13,7 +13,7 @@ typedef short16 LooseShorts __attribute__((aligned(1)));
 #define PAD(to) *(LooseBytes*)(to) = (uchar)zero
 #else
 #define CELL short
-#define COPY(to, from) *(LooseShorts*)(to) = CONVERTED(SOURCE(from), short, 16) - (short)zero
+#define COPY(to, from) *(LooseShorts*)(to) = __builtin_convertvector(SOURCE(from), short16) - (short)zero
 #define PAD(to) *(LooseShorts*)(to) = 0
 #endif
 

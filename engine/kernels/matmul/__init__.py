@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from engine.graph.ops import MatMul
 from engine.kernels import strided
 from engine.kernels.chain import float_bits
-from engine.kernels.integer import requantise
 from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.prediction import plain_cycles, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
+
+_DEEPEST_PAIRS = 8192
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -51,5 +53,9 @@ def _launches(task: Task, rows: int) -> list[Launch]:
         unit = np.float32(x.coding.scale[0]) * np.float32(other.coding.scale[0])
         unit = unit if task.divisor is None else unit / task.divisor[0]
         sizes |= {"x_zero": x.coding.zero[0], "other_zero": other.coding.zero[0]}
-        sizes["unit"], macros = float_bits(float(unit)), macros | requantise.dots(task)
+        sizes["unit"] = float_bits(float(unit))
+    if task.integer and task.target.cpu and x.shape[-1] <= _DEEPEST_PAIRS:
+        macros["PAIRS"] = _DEEPEST_PAIRS // 2
+        # Its private rows are large, and a driver keeps those of a whole work-group at once.
+        return [replace(grid_launch(task, "matmul_pairs", arguments, macros, sizes, grid), any_group=False)]
     return [grid_launch(task, "matmul", arguments, macros, sizes, grid)]

@@ -3,18 +3,12 @@
 // INTEGERS: both are bytes with the zero points x_zero and other_zero, and the sums are int32.
 // `unit` has the bits of the float that they are then multiplied by.
 
-#include "dots.cl"
-
 #if INTEGERS
 #define NUMBERS ivec
 #define LEFT(at) (x[x_offset + (at)] - x_zero)
 #define RIGHT(at) \
   JOIN(convert_int, LANES)(*(global const JOIN(uchar, LANES)*)(other + other_offset + (at))) - other_zero
-#if !BAKED
-#define ADD_PRODUCT(sum, a, b) ADD_PAIRS(sum, (ivec)(a), b & 0xFFFF)
-#else
-#define ADD_PRODUCT(sum, a, b) sum += (a) * b
-#endif
+#define ADD_PRODUCT(sum, a, b) sum = mad24((ivec)(a), b, sum)
 #define RESULT(sum) JOIN(convert_float, LANES)(sum) * as_float(unit)
 #else
 #define NUMBERS vec

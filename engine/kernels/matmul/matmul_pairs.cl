@@ -1,0 +1,35 @@
+// matmul.cl's product of 8-bit tensors for CPUs, two terms at a time.
+// A row's ROWS rows of x, of at most 2 x PAIRS values, are laid out as shorts first.
+
+#include "dots.cl"
+
+#define RIGHT(k) \
+  JOIN(convert_int, LANES)(*(global const JOIN(uchar, LANES)*)(right + (long)(k) * other_down))
+
+VECTORISED kernel void matmul_pairs(ARGUMENTS) {
+  int left[PAIRS][ROWS];
+  EACH_ROW(row) {
+    const int matrix = row / bands, top = row % bands * ROWS;
+    for (int i = 0; i < ROWS; i++) {
+      global const x_type* line = x + x_offset + x_matrix(matrix) + min(top + i, height - 1) * x_down;
+      for (long k = 0; k < depth; k += 2) {
+        const int second = k + 1 < depth ? line[(k + 1) * x_across] - x_zero : 0;
+        left[k / 2][i] = ((line[k * x_across] - x_zero) & 0xFFFF) | second << 16;
+      }
+    }
+    EACH_COLUMN(column, row) {
+      const int start = column * LANES;
+      global const uchar* right = other + other_offset + other_matrix(matrix) + start;
+      ivec sums[ROWS];
+      UNROLLED (int i = 0; i < ROWS; i++) sums[i] = 0;
+      ROLLED (int k = 0; k < depth; k += 2) {
+        const ivec codes = RIGHT(k) | RIGHT(min(k + 1, depth - 1)) << 16;
+        const ivec pair = __builtin_astype(AS_PAIRS(codes) - (short)other_zero, ivec);
+        UNROLLED (int i = 0; i < ROWS; i++) ADD_PAIRS(sums[i], (ivec)left[k / 2][i], pair);
+      }
+      UNROLLED (int i = 0; i < ROWS; i++) if (top + i < height)
+        WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_step, width - start,
+              JOIN(convert_float, LANES)(sums[i]) * as_float(unit));
+    }
+  }
+}
