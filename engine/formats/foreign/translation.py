@@ -88,7 +88,7 @@ class _Foreign(Translation):
 
     def _without_steps(self, name: str, result: Result) -> Value:
         if not isinstance(result, Stepped):
-            return result
+            return result if isinstance(result, Symbol) else np.asarray(result)
         self._steps[name] = result.steps
         return result.values
 

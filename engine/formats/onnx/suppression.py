@@ -12,6 +12,7 @@ from engine.formats.onnx.tail import read_tail
 from engine.graph import Graph, ops
 from engine.graph.ops import Array, Shape, show
 from engine.graph.ops.base import require
+from engine.graph.passes.editing import rebuilt
 
 _NOTHING = -1e30
 MOST_KEPT = 100_000
@@ -83,10 +84,14 @@ def with_host_tail(graph: Graph) -> Graph:
     def described(name: str) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, graph.shapes[name])
 
-    constants = [numpy_helper.from_array(v, k) for k, v in graph.constants.items() if k in needed]
+    # A constant that the device reads too must not have its name twice in an export.
+    own = {name: f"{name}/host" for name in graph.constants if name in needed}
+    constants = [numpy_helper.from_array(graph.constants[name], new) for name, new in own.items()]
     tail = helper.make_graph(
         [], "tail", [*map(described, handed)], [*map(described, graph.outputs)], constants
     )
-    add_layers(tail, replace(graph, nodes=tuple(late), types={}))
+    nodes = tuple(replace(n, inputs=tuple(own.get(x, x) for x in n.inputs)) for n in late)
+    shapes = {**graph.shapes, **{new: graph.shapes[name] for name, new in own.items()}}
+    add_layers(tail, replace(graph, nodes=nodes, shapes=shapes, types={}))
     early = tuple(node for node in graph.nodes if node not in late)
-    return replace(graph, nodes=early, outputs=tuple(handed), tail=read_tail(tail, OPSET))
+    return rebuilt(replace(graph, tail=read_tail(tail, OPSET)), early, outputs=handed)

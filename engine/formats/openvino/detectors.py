@@ -26,7 +26,12 @@ def _priors(
     corners = np.concatenate([centres - halves, centres + halves], -1) / ([width, height] * 2)
     variances = np.broadcast_to(n.numbers("variance") or 0.1, corners.shape)
     return floats(
-        np.stack([corners.clip(0, 1) if n.flag("clip") else corners, variances]).reshape(2, -1)
+        np.stack(
+            [
+                corners.clip(0, 1) if n.flag("clip") or n.numbers("fixed_size") else corners,
+                variances,
+            ]
+        ).reshape(2, -1)
     )
 
 

@@ -30,6 +30,8 @@ def _convolution(n: Layer, operator: str) -> Value:
         more["output_padding"] = n.integers("output_padding") or None
         if n.optional(2) is not None:
             more["output_shape"] = n.whole(2, "output's shape")
+            # The odd cell is cut from the other end than in ONNX.
+            more["auto_pad"] = "SAME_LOWER" if n.text("auto_pad") == "same_upper" else "SAME_UPPER"
         elif n.text("auto_pad").startswith("same"):  # Without a shape to meet, it cuts nothing.
             more["auto_pad"] = "VALID"
     return call(operator, n.x, weight, group=groups, steps=n.steps, **_window(n) | more)

@@ -14,6 +14,7 @@ from engine.formats.onnx.layer import Symbol, Value, apply, transpose, unary
 from engine.formats.tflite.tensors import Tensor
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
+from engine.graph.types import FLOAT
 
 _OPTIONS = {number: name for name, number in vars(tflite.BuiltinOptions).items() if name[0] != "_"}
 _BOUNDS = {1: (0.0, np.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
@@ -81,7 +82,7 @@ class Layer:
             grid = replace(grid, low=int(low), high=int(high))
         elif fused:
             z = call("Tanh", z) if fused == _TANH else call("Clip", z, *_BOUNDS[fused])
-        if grid and not (isinstance(z, Symbol) and z.type == grid.type and not fused):
+        if grid and not (isinstance(z, Symbol) and z.type == grid.type != FLOAT and not fused):
             require(grid.scale.size == 1, "its output has a scale for each channel")
             z = apply(grid, z)
         return y if z is planes else z if planes is None else last(z)

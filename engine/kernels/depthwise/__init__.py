@@ -65,7 +65,9 @@ def _in_integers(task: Task) -> requantise.Ending:
     assert isinstance(op, Conv)
     packed = replace(weights(task)["weights"], storage="char")
     length = round_up(op.groups, lanes)
-    arguments, knobs, sizes = requantise.with_offsets(task, requantise.ending(task, length, np.array(zeros)))
+    arguments, knobs, sizes = requantise.with_offsets(
+        task, requantise.ending(task, length, np.array(zeros))
+    )
     if len(set(zeros)) > 1:
         arguments["zeros"] = Constant.table("zeros", np.array(zeros), (length,))
     return requantise.Ending(

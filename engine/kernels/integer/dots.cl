@@ -60,9 +60,15 @@ typedef int8 PairProducts;
 #endif
 #define AS_PAIRS(v) __builtin_astype(v, PairShorts)
 INLINE Register pair_sums(Register x, Register w) {
+#if ON_X86 && REGISTER == 8 && defined(__AVX2__)
+  return __builtin_ia32_pmaddwd256(AS_PAIRS(x), AS_PAIRS(w));
+#elif ON_X86 && REGISTER == 16 && defined(__AVX512BW__)
+  return __builtin_ia32_pmaddwd512(AS_PAIRS(x), AS_PAIRS(w));
+#else
   const PairProducts products = __builtin_convertvector(AS_PAIRS(x), PairProducts) *
                                 __builtin_convertvector(AS_PAIRS(w), PairProducts);
   return products.even + products.odd;
+#endif
 }
 #define ADD_PAIRS(sum, x, w) sum += pair_sums(x, w)
 #define WIDEN(bytes, added)                                                                   \

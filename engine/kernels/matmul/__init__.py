@@ -55,7 +55,11 @@ def _launches(task: Task, rows: int) -> list[Launch]:
         sizes |= {"x_zero": x.coding.zero[0], "other_zero": other.coding.zero[0]}
         sizes["unit"] = float_bits(float(unit))
     if task.integer and task.target.cpu and x.shape[-1] <= _DEEPEST_PAIRS:
-        macros["PAIRS"] = _DEEPEST_PAIRS // 2
+        macros |= {"PAIRS": _DEEPEST_PAIRS // 2, f"DOTS_{task.target.dots}": 1}
         # Its private rows are large, and a driver keeps those of a whole work-group at once.
-        return [replace(grid_launch(task, "matmul_pairs", arguments, macros, sizes, grid), any_group=False)]
+        return [
+            replace(
+                grid_launch(task, "matmul_pairs", arguments, macros, sizes, grid), any_group=False
+            )
+        ]
     return [grid_launch(task, "matmul", arguments, macros, sizes, grid)]
