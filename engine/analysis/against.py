@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,10 @@ from engine.errors import InputError
 from engine.graph import Graph
 from engine.graph.ops import Array, TopK, show
 from engine.graph.reference import QUANTISED_LIMIT, TOLERANCES, relative_error
+from engine.model import Selection
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
+from engine.vision.predictions import Prediction
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
 from engine.vision.sources import Source
@@ -157,13 +160,12 @@ def _with_both_paths(
         arrays = arrays_for(network, sample)
         paths = ([found[y] for y in graph.results] for found in (oracle(arrays), other(arrays)))
         runs = [network.run_unchecked(*arrays), *paths]
-        for output, *three in zip(graph.results, *runs, strict=True):
-            # Near ties come in any order after a selection, so sorted values are compared.
-            ours, theirs, second = [np.sort(y, None) for y in three] if _selects(graph) else three
-            layer, spread = f"output {output}", np.nan_to_num(_error(second, theirs), posinf=0)
+        answers = [interpret(model, sample, outputs).prediction for outputs in runs]
+        for layer, (ours, theirs, second) in _comparable(graph, runs, answers).items():
+            spread = np.nan_to_num(_error(second, theirs), posinf=0)
             errors[layer] = max(_error(ours, theirs), errors.get(layer, 0))
             limits[layer] = max(QUANTISED_LIMIT, 2 * float(spread), limits.get(layer, 0))
-        a, *others = (interpret(model, sample, outputs).prediction for outputs in runs)
+        a, *others = answers
         found = [list(a.changes(b, rounded=True)) for b in others if a and b]
         changes += [f"On {sample.source.name} {how}." for how in min(found, key=len, default=())]
     note = (
@@ -173,8 +175,22 @@ def _with_both_paths(
     return Agreement(title, QUANTISED_LIMIT, errors, tuple(errors), tuple(changes), (note,), limits)
 
 
-def _selects(graph: Graph) -> bool:
-    return bool(graph.tail) or any(isinstance(n.op, TopK) and n.op.k > 1 for n in graph.nodes)
+def _comparable(
+    graph: Graph, runs: Sequence[Sequence[Array]], answers: Sequence[Prediction | None]
+) -> dict[str, Sequence[Array]]:
+    """What is measured of each run, by its name.
+
+    A graph that selects gives near ties in any order, and the last places to any of them. Its
+    sorted scores are measured, or without a head its sorted values.
+    """
+    outputs = zip(graph.results, zip(*runs, strict=True), strict=True)
+    if not (graph.tail or any(isinstance(n.op, TopK) and n.op.k > 1 for n in graph.nodes)):
+        return {f"output {name}": each for name, each in outputs}
+    everything = Selection(threshold=0, iou=1)
+    scores = [[found.score for found in answer.select(everything)] for answer in answers if answer]
+    if len(scores) < len(runs) or not any(scores):
+        return {f"output {name}": [np.sort(y, None) for y in each] for name, each in outputs}
+    return {"the scores": list(np.array([*zip_longest(*scores, fillvalue=0)]).T)}
 
 
 def _with_saved(network: Network, file: Path, given: Given, progress: Progress) -> Agreement:

@@ -93,19 +93,27 @@ def _exposing(file: Path, wanted: Collection[str]) -> tuple[bytes, list[str]]:
 
 
 def start_onnx_runtime(
-    data: bytes, optimised: bool = True
+    data: bytes, optimised: bool = True, exact: bool = True
 ) -> tuple[str, Callable[[dict[str, Array]], Any]]:
-    """Its version, and how to run an ONNX file's bytes on the CPU."""
+    """Its version, and how to run an ONNX file's bytes on the CPU.
+
+    Unless it is `exact`, it takes its quickest instructions, which without VNNI saturate in the
+    middle of a sum of integers.
+    """
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    # Without VNNI, its quickest instructions saturate in the middle of a sum.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    try:
+        session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    except Exception:
+        if exact:  # It then has no QLinearMatMul of two int8 tensors.
+            return start_onnx_runtime(data, optimised, exact=False)
+        raise
     return onnxruntime.__version__, lambda inputs: session.run(None, inputs)
 
 

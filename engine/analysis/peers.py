@@ -82,5 +82,5 @@ def _start_opencv(data: bytes, graph: Graph) -> tuple[str, Run]:
 
 
 def _start_onnx_runtime(data: bytes, graph: Graph) -> tuple[str, Run]:
-    version, run = start_onnx_runtime(data)
+    version, run = start_onnx_runtime(data, exact=False)
     return version, lambda arrays: run(dict(zip(graph.inputs, arrays, strict=True)))

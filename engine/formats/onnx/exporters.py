@@ -176,7 +176,10 @@ def _codes(op: ops.Weighted, w: Writer, axis: int) -> tuple[str, str]:
     """Its weights as int8 with the filters on `axis`, and their zero points."""
     assert op.integers is not None
     rows = op.integers.reshape(len(op.integers), -1)
-    zeros = -np.maximum(rows.max(axis=1) - 127, 0) - np.minimum(rows.min(axis=1) + 128, 0)
+    lows, highs = rows.min(axis=1), rows.max(axis=1)
+    if highs.max() - lows.min() < 256:  # ConvInteger takes only one that all filters share.
+        lows, highs = np.full_like(lows, lows.min()), np.full_like(highs, highs.max())
+    zeros = -np.maximum(highs - 127, 0) - np.minimum(lows + 128, 0)
     codes = (rows + zeros[:, None]).astype(np.int8).reshape(op.integers.shape)
     return w.stored(np.moveaxis(codes, 0, axis)), w.stored(zeros.astype(np.int8))
 

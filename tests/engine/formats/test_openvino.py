@@ -124,7 +124,7 @@ LAYERS = {
         for name in names.split()
     },
     **{
-        name: lambda x, name=name: getattr(o, f"reduce_{name}")(
+        f"reduce_{name}": lambda x, name=name: getattr(o, f"reduce_{name}")(
             masks(x)[0] if "logical" in name else x, whole(-1, 1)
         )
         for name in ("l1", "l2", "max", "mean", "min", "prod", "sum", "logical_and", "logical_or")

@@ -7,7 +7,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
 class File:
-    """One subgraph. Tensors go by their numbers, and an array among a layer's inputs is a constant."""
+    """One subgraph. Tensors go by number, and an array among a layer's inputs is a constant."""
 
     def __init__(self, seed=0):
         self.random, self.given = np.random.default_rng(seed), []
@@ -48,7 +48,7 @@ class File:
         return self.graph.inputs[-1]
 
     def __call__(self, kind, *inputs, to=None, options=None, custom=b"", **values):
-        """`to` are its outputs, or one float tensor. `options` names their table, less "Options"."""
+        """`to` are its outputs, or one float tensor. `options` is a table, less "Options"."""
         code, layer = schema.OperatorCodeT(), schema.OperatorT()
         code.builtinCode = getattr(schema.BuiltinOperator, kind, schema.BuiltinOperator.CUSTOM)
         code.version = 2 if kind == "BROADCAST_TO" else 1

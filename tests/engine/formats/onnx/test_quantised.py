@@ -45,8 +45,9 @@ def statically(source, **settings):
     return path
 
 
-def by_onnx_runtime(path, x=X):
-    return start_onnx_runtime(path.read_bytes())[1]({"x": x})[0]
+def by_onnx_runtime(path, x=X, optimised=True):
+    """Its optimiser rounds the input of a float product with small weights to 8 bits."""
+    return start_onnx_runtime(path.read_bytes(), optimised)[1]({"x": x})[0]
 
 
 def products_of(network):
@@ -99,7 +100,7 @@ def test_sixteen_bits_run_in_float(floats, device):
     )
     with engine.compile(engine.load(path), device) as network:
         assert products_of(network) == {"float32"}
-        assert relative_error(network.run(X)[0], by_onnx_runtime(path)) < 1e-3
+        assert relative_error(network.run(X)[0], by_onnx_runtime(path, optimised=False)) < 1e-3
 
 
 def saved(folder, nodes, x, **constants):
@@ -136,7 +137,10 @@ def test_weights_of_four_bits(tmp_path):
         w=random.integers(-8, 8,
         (32, 5)).astype(helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)),
     )  # fmt: skip
-    assert relative_error(evaluate(engine.load(path).graph, x)[0], by_onnx_runtime(path, x)) < 1e-5
+    assert (
+        relative_error(evaluate(engine.load(path).graph, x)[0], by_onnx_runtime(path, x, False))
+        < 1e-5
+    )
 
 
 def test_a_quantised_input_takes_codes_or_real_values_and_the_output_is_real(tmp_path, device):
