@@ -20,7 +20,7 @@ analysis = Analysis(
     datas=[file for package in PACKAGES for file in collect_data_files(package)]
     # An agent on a board is sent its sources.
     + collect_data_files("engine", include_py_files=True, includes=[f"{m}.py" for m in SHIPPED]),
-    excludes=["mypy", "onnxruntime", "onnxscript", "openvino", "pytest", "tkinter", "torch"],
+    excludes=["ai_edge_litert", "onnxruntime", "onnxscript", "openvino", "torch", "mypy", "pytest", "tkinter"],
     hooksconfig={"matplotlib": {"backends": ["Agg", "SVG"]}},
 )
 binaries = [file for file in analysis.binaries if not file[0].startswith(LEFT_TO_THE_HOST)]

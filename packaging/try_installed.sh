@@ -45,6 +45,7 @@ try . verify shapes
 try . tune shapes --seconds 2
 try . export shapes shapes.onnx
 try "triangle" run shapes.onnx photo.jpg
+try "Size: " quantize shapes int8.onnx photo.jpg
 try . run edges photo.jpg --pictures out
 try "edges.clbin" precompile edges out
 ls out/{photo.annotated.jpg,clip_000001.annotated.jpg,photo.filtered.png,edges.clbin} > /dev/null

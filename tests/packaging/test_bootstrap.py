@@ -134,7 +134,8 @@ def test_the_dependencies_are_what_is_imported():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
-    imported -= {*sys.stdlib_module_names, "app", "engine", "onnxruntime", "openvino", "torch"}
+    imported -= {*sys.stdlib_module_names, "app", "engine", "torch"}
+    imported -= {"ai_edge_litert", "onnxruntime", "openvino"}  # Oracles, if they are installed.
     declared, homes = set(map(normal, PROJECT["dependencies"])), packages_distributions()
     providers = {name: set(map(normal, homes.get(name, [name]))) for name in imported}
     providers.pop("shiboken6", None)  # A part of PySide6.

@@ -65,6 +65,8 @@ def _read_node(node: onnx.NodeProto, opset: int, constants: dict[str, Array]) ->
         attributes["num_outputs"] = len(node.output)
     if operator == "Cast":
         attributes["to"] = _type_name(attributes["to"])
+    if wanted := attributes.pop("output_dtype", 0):
+        attributes["output_dtype"] = _type_name(wanted)
     if operator.endswith("Softmax") and opset < 13:  # It took all axes from `axis` on together.
         yield HostNode(
             name, "Flatten", (inputs[0],), (f"{y}/flat",), {"axis": attributes.get("axis", 1)}
@@ -118,7 +120,9 @@ def write_block(block: Block, renamed: dict[str, str]) -> onnx.GraphProto:
             elif isinstance(value, np.ndarray):
                 value = numpy_helper.from_array(value)
             attributes[key] = (
-                helper.np_dtype_to_tensor_dtype(np.dtype(value)) if key == "to" else value
+                helper.np_dtype_to_tensor_dtype(np.dtype(value))
+                if key in ("to", "output_dtype")
+                else value
             )
         inputs = [renamed.get(name, name) for name in node.inputs]
         name = (

@@ -75,19 +75,28 @@ def _cumulative(x: Array, axis: Array, exclusive: int = 0, reverse: int = 0) -> 
     return y - x if exclusive else y
 
 
-def _along(vector: Array | None, x: Array, axis: int) -> Array:
-    values = np.asarray(0 if vector is None else vector, np.float32)
+def _along(given: Array | None, x: Array, axis: int, block: int) -> Array:
+    """Scales or zero points: one, one for each place on the axis, or one for each block on it."""
+    values = np.asarray(0 if given is None else given, np.float32)
+    if block and values.size > 1:
+        return values.take(np.arange(x.shape[axis]) // block, axis)
     return values.reshape((-1, *[1] * (x.ndim - 1 - axis % x.ndim)) if values.size > 1 else ())
 
 
-def _quantize(x: Array, scale: Array, zero: Array | None = None, axis: int = 1) -> Array:
-    limits = np.iinfo(np.uint8 if zero is None else zero.dtype)
-    codes = np.rint(x / _along(scale, x, axis)) + _along(zero, x, axis)
-    return codes.clip(limits.min, limits.max).astype(limits.dtype)
+def _quantize(
+    x: Array, scale: Array, zero: Array | None = None, axis: int = 1, block_size: int = 0,
+    output_dtype: str = "uint8",
+) -> Array:  # fmt: skip
+    limits = np.iinfo(output_dtype if zero is None else zero.dtype)
+    step, shift = (_along(each, x, axis, block_size) for each in (scale, zero))
+    return (np.rint(x / step) + shift).clip(limits.min, limits.max).astype(limits.dtype)
 
 
-def _dequantize(x: Array, scale: Array, zero: Array | None = None, axis: int = 1) -> Array:
-    return (x.astype(np.float32) - _along(zero, x, axis)) * _along(scale, x, axis)
+def _dequantize(
+    x: Array, scale: Array, zero: Array | None = None, axis: int = 1, block_size: int = 0
+) -> Array:
+    step, shift = (_along(each, x, axis, block_size) for each in (scale, zero))
+    return (x.astype(np.float32) - shift) * step
 
 
 _PLAIN = """Abs Ceil Cos Erf Exp Floor HardSwish Log Mish Neg Reciprocal Relu Round Sigmoid Sign Sin

@@ -112,3 +112,16 @@ def test_two_devices(follow):
 
 def test_performance(follow):
     assert "pool group=64" in follow("performance.md")
+
+
+def test_integers(follow):
+    printed = follow("integers.md")
+    assert "are in int8" in printed and "saturate" in printed.lower()
+
+
+def test_every_foreign_operator_is_named():
+    from engine.formats.openvino.reader import MEANINGS as LAYERS
+    from engine.formats.tflite.reader import MEANINGS as OPERATORS
+
+    named = set(re.findall(r"\w+", text("tflite-openvino.md").lower()))
+    assert [name for name in (*LAYERS, *OPERATORS) if name.lower() not in named] == []

@@ -192,3 +192,16 @@ def test_messages_do_not_move_the_work(window, tmp_path):
     drop(window, tmp_path / "absent.onnx")
     settle(window)
     assert window.image.geometry() == before and banners(window).count("Problem") == 36
+
+
+def test_quantising_opens_the_new_file_and_can_be_undone(window, monkeypatch, tmp_path):
+    monkeypatch.setattr("engine.analysis.trying.SECONDS", 0.05)
+    monkeypatch.setattr("app.views.files.Files._ask_save", lambda *_: tmp_path / "int8.onnx")
+    before, advice = sorted(labels(window)), panel(window, "Advice")
+    command(window, "Quantise to int8").trigger()
+    settle(window)
+    assert window.session.profiles.current.profile.quantised
+    assert sorted(labels(window)) == before
+    press(advice, "Undo")
+    settle(window)
+    assert not window.session.models.model.graph.quantised

@@ -231,9 +231,6 @@ def test_a_file_is_named_by_its_content(tmp_path, suffix, content, words):
     [
         ("a.pt", "PyTorch.*onnx.*flat .bin"),
         ("a.pb", "TensorFlow.*tf2onnx"),
-        ("a.tflite", "TensorFlow"),
-        ("a.xml", "OpenVINO.*ONNX"),
-        ("ir.bin", "OpenVINO"),
         ("a.DLC", "SNPE.*ONNX"),
         ("saved/saved_model.pb", "TensorFlow"),
         ("a.docx", "is not a model"),
@@ -241,7 +238,6 @@ def test_a_file_is_named_by_its_content(tmp_path, suffix, content, words):
 )
 def test_other_frameworks_are_named_with_the_way_out(tmp_path, name, words):
     (tmp_path / "saved").mkdir()
-    (tmp_path / "ir.xml").write_text('<?xml version="1.0"?>\n<net name="a" version="11">')
     (tmp_path / name).write_bytes(b"\1\2\3\4")
     path = tmp_path / Path(name).parts[0]
     with pytest.raises(ModelError, match=words):

@@ -80,11 +80,17 @@ def _attempt(case, open_inputs, folder, run):
         model = read_onnx(folder / "case.onnx")
     except ModelError as error:
         return f"refused: {error}"
+
+    def real(name, data):
+        values, graph = array(data), model.graph
+        coded = values.dtype.kind in "iu" and name in graph.shapes and graph.type(name).quantised
+        return graph.type(name).decode(values) if coded else values.astype(np.float32)
+
     half = HALF & {element_type(v) for v in (*proto.graph.input, *proto.graph.output)}
     rtol, atol = (1e-2, 1e-3) if half else (case.rtol, 1e-6)
     with np.errstate(over="ignore"):
-        actual = run(model, *(array(data).astype(np.float32) for data in feeds))
-        wanted = [array(data).astype(np.float32) for data in expected]
+        actual = run(model, *map(real, model.graph.inputs, feeds))
+        wanted = list(map(real, model.graph.results, expected))
     for ours, theirs in zip(actual, wanted, strict=True):
         if ours.shape != theirs.shape:
             return f"wrong: shape {ours.shape}, not {theirs.shape}"

@@ -76,8 +76,11 @@ def test_a_host_operator_against_its_cases(name):
 
 
 def test_every_claimed_operator_has_cases_and_is_documented():
-    assert CLAIMED - {operator(case) for case in node_cases()} <= {"Erfc", "GlobalLpPool"}
-    assert set(re.findall(r"\w+", DOCS.read_text(encoding="utf-8"))) >= CLAIMED | TAIL_ONLY
+    """test_quantised.py holds ONNX Runtime's own operators to that runtime."""
+    standard = {name for name in CLAIMED if "." not in name}
+    assert standard - {operator(case) for case in node_cases()} <= {"Erfc", "GlobalLpPool"}
+    names = {name.rpartition(".")[2] for name in CLAIMED | TAIL_ONLY}
+    assert set(re.findall(r"\w+", DOCS.read_text(encoding="utf-8"))) >= names
 
 
 def test_the_operators_that_have_no_cases(tmp_path):

@@ -45,17 +45,6 @@ def test_every_problem_is_listed_at_once(tmp_path):
     assert "3 labels" in labels
 
 
-def test_a_quantised_model_is_named(tmp_path):
-    text = """(float[1,2] x) => (float[1,2] y) {
-        q = QuantizeLinear(x, scale)
-        a = DequantizeLinear(q, scale)
-        b = DequantizeLinear(w, scale)
-        y = Add(a, b)
-    }"""
-    with pytest.raises(Refusal, match=r"(?s)is quantised.*DequantizeLinear \(2 layers"):
-        read_onnx(save(tmp_path, text, scale=np.float32(1), w=np.uint8([1, 2])))
-
-
 @pytest.mark.parametrize("how", ["relative", "absolute", "link"])
 def test_a_side_file_outside_the_folder_is_not_read(tmp_path, how):
     (folder := tmp_path / "model").mkdir()
