@@ -28,16 +28,16 @@ def _suppression(
 ) -> Array:
     given = {i: x.item() for i, x in enumerate(limits) if x is not None and x.size}
     most, overlap, floor = given.get(0, 0), given.get(1, 0.0), given.get(2, -np.inf)
-    first, second = np.split(boxes, 2, axis=-1)
-    if center_point_box:
-        first, second = first - second / 2, first + second / 2
-    corners = np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=-1)
     selected = []
     for item, category in np.argwhere((scores > floor).any(axis=2)).tolist():
         score = scores[item, category]
         order = np.flatnonzero(score > floor)
         order = order[np.argsort(-score[order], kind="stable")]
-        kept = suppress(corners[item, order], order * 0, overlap, most=max(most, 0))
+        first, second = np.split(boxes[item].take(order, 0), 2, axis=-1)
+        if center_point_box:
+            first, second = first - second / 2, first + second / 2
+        corners = np.hstack([np.minimum(first, second), np.maximum(first, second)])
+        kept = suppress(corners, order * 0, overlap, most=max(most, 0))
         selected += [(item, category, order[place]) for place in kept]
     return np.array(selected, np.int64).reshape(-1, 3)
 
