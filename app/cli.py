@@ -108,7 +108,7 @@ def window(
     build = flags.build
     if (source := context.get_parameter_source("precision")) and source.name == "DEFAULT":
         del build["precision"]  # The window remembers the last one.
-    return open_window(files or [], device=flags.device, **build, **flags.settings)
+    return open_window(files or [], device=flags.device, host=flags.host, **build, **flags.settings)
 
 
 def _refuse_mistyped_command(word: str) -> None:

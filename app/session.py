@@ -97,7 +97,7 @@ class Session(QObject):
         self.active.options = replace(usual, **given)
         if self.settings.problem:
             self.notices.post("settings", self.settings.problem, "warning")
-        self.devices.discover(device)
+        self.devices.discover(device, keywords.pop("host", None))
         self.intake.open(paths, **keywords)
         self.history.restore_runs()
         self.editor.restore()

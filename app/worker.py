@@ -16,6 +16,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 from app.networks import NetworkCache
 from engine import Progress
 from engine.errors import Cancelled, DeviceError, Error
+from engine.progress import abandoned
 
 log = logging.getLogger(__name__)
 
@@ -156,6 +157,7 @@ class Worker(QObject):
         answer, failure = None, None
         try:
             progress = self._reporter(job, job.request.title)
+            abandoned.set(lambda: job.cancelled)
             progress(job.request.title, None)
             answer = job.request.run(networks, progress)
         except Error as error:

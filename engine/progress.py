@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import Callable, Optional
 
 Progress = Callable[[str, Optional[float]], None]
@@ -10,3 +11,7 @@ Progress = Callable[[str, Optional[float]], None]
 
 def silent(message: str, share: float | None) -> None:
     """The progress callback of callers that do not watch."""
+
+
+abandoned: ContextVar[Callable[[], bool]] = ContextVar("abandoned", default=lambda: False)
+"""Whether this thread's work is no longer wanted. An agent that is still at it is then ended."""

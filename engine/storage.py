@@ -74,6 +74,24 @@ def existing_file(path: Path) -> os.stat_result | None:
     return status
 
 
+def write_checked(path: Path, data: bytes) -> None:
+    """Into the cache, after its SHA-256 digest. One that cannot be written is done without."""
+    with suppress(OutputError), replacing(path, make_folder=True) as draft, draft.open(
+        "wb"
+    ) as file:
+        file.writelines([hashlib.sha256(data).digest(), data])
+
+
+def read_checked(path: Path) -> bytes:
+    """Empty if it is absent or damaged: a driver may crash on a torn binary. It counts as a use."""
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(32) == hashlib.sha256(data := file.read()).digest():
+            with suppress(OSError):
+                os.utime(path)
+            return data
+    return b""
+
+
 def store_json(path: Path, value: object) -> None:
     """Write one of Layerscope's own files, which no user named."""
     with replacing(path, make_folder=True) as draft:

@@ -80,3 +80,16 @@ def device(request):
     from engine.devices import select
 
     return select(request.config.getoption("--device"))
+
+
+@pytest.fixture
+def board(device, monkeypatch, tmp_path_factory):
+    """A server that the host `board` names, with the driver under test and no cached weights."""
+    from tests.boards import serving
+
+    folder = tmp_path_factory.mktemp("board")
+    (folder / "cache").mkdir()
+    for name in "drivers", "programs":
+        (folder / "cache" / name).symlink_to(KEPT / name, target_is_directory=True)
+    with serving(folder, monkeypatch, device.library) as server:
+        yield server

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 from app.commands.console import progress_bar, say
-from app.commands.options import Verbose, flag
+from app.commands.options import BoardLibrary, BoardPython, Host, Verbose, describe_board, flag
 from app.commands.printing import print_lines
 
 if TYPE_CHECKING:
@@ -16,14 +16,18 @@ def devices(
     as_json: Annotated[bool, flag("Print a list of objects.", "--json")] = False,
     measure: Annotated[bool, flag("Measure the peaks of each device.", "--measure")] = False,
     device: Annotated[str | None, flag("Only this one, with all of its limits.")] = None,
+    host: Host = None,
+    library: BoardLibrary = None,
+    python: BoardPython = None,
     verbose: Verbose = False,
 ) -> None:
     """List the OpenCL devices, and measure their limits."""
     from engine.devices import crashed, discover, measure_peaks, named, notices, select
 
+    describe_board(host, library, python)
     with progress_bar() as progress:
-        found = discover(progress)
-    shown = [named(found, device)] if device else found
+        found = discover(progress, host, afresh=True)
+    shown = [named(device, host)] if device else found
     measured = {}
     for each in shown:
         if measure and each.usable and (device or not crashed(each)):
@@ -35,11 +39,11 @@ def devices(
     else:
         for each in shown:
             print_lines(_lines(each, measured.get(each), in_full=bool(device)))
-    for notice in notices():
-        if notice.subject == "GPU":  # The others were logged, or are in the list.
+    for notice in notices(host):
+        if notice.subject in ("GPU", "Permission"):  # The others were logged, or are in the list.
             say(f"{notice.message} {notice.fix}")
     if not device:
-        say(f"Without --device, Layerscope uses {select().id}.")
+        say(f"Without --device, Layerscope uses {select(host=host).id}.")
 
 
 def _record(device: "Device", peaks: "Peaks | None") -> dict[str, Any]:

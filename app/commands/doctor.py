@@ -1,17 +1,23 @@
 """`layerscope doctor`"""
 
 from app.commands.console import progress_bar
-from app.commands.options import Verbose
+from app.commands.options import BoardLibrary, BoardPython, Host, Verbose, describe_board
 from app.commands.printing import print_lines
 from engine.errors import DeviceError
 
 
-def doctor(verbose: Verbose = False) -> int:
+def doctor(
+    host: Host = None,
+    library: BoardLibrary = None,
+    python: BoardPython = None,
+    verbose: Verbose = False,
+) -> int:
     """Check the OpenCL drivers and devices, and say how to mend them."""
     from engine.devices import diagnose
 
+    describe_board(host, library, python)
     with progress_bar() as progress:
-        diagnosis = diagnose(progress)
+        diagnosis = diagnose(progress, host)
     print_lines(diagnosis.text().splitlines())
     if not diagnosis.usable:
         raise DeviceError("No OpenCL device is usable.")

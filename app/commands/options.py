@@ -12,7 +12,7 @@ import typer
 import engine
 from app.commands.console import configure_logging, progress_bar, say
 from app.parsing import parse_numbers, parse_size, parse_split
-from engine.devices import Device, select
+from engine.devices import Board, Device, boards, discover, host_name, remember, select
 from engine.formats import Settings, model_suffixes
 from engine.model import (
     Arrangement,
@@ -44,6 +44,15 @@ def _set_verbosity(verbose: bool) -> bool:
 
 
 Batch = Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")]
+Host = Annotated[
+    str | None, flag("A board that ssh reaches, or local: a child process.", metavar="[USER@]NAME")
+]
+BoardLibrary = Annotated[
+    str | None, flag("The board's OpenCL library. It is remembered.", metavar="PATH")
+]
+BoardPython = Annotated[
+    str | None, flag("What starts the board's Python. It is remembered.", metavar="COMMAND")
+]
 Overwrite = Annotated[
     bool, flag("Replace a file even if it is no earlier result of this kind.", "--overwrite")
 ]
@@ -62,6 +71,7 @@ class ModelFlags:
         flag("A file of names, or coco, coco91, voc, imagenet or none.", metavar="FILE"),
     ] = None
     device: Annotated[str | None, flag("PLATFORM:DEVICE, gpu, cpu or part of a name.")] = None
+    host: Host = None
     split: Annotated[
         str | None, flag("Run from this layer on another device.", metavar="LAYER=DEVICE")
     ] = None
@@ -144,10 +154,12 @@ class ModelOptions(ModelFlags):
     def select_devices(self) -> list[Device]:
         """Choose the device, and that of `--split`, and say which they are."""
         split = parse_split(self.split)
-        devices = [select(self.device, needs_compiler=False)]
-        say(f"Device {devices[0].id}: {devices[0].name} ({devices[0].platform}), {self.precision}")
+        with progress_bar() as progress:
+            discover(progress, self.host)
+        devices = [select(self.device, self.host, needs_compiler=False)]
+        say(f"Device {devices[0].id}: {devices[0].label}, {self.precision}")
         if split:
-            devices.append(select(split[1], needs_compiler=False))
+            devices.append(select(split[1], self.host, needs_compiler=False))
             say(f"From {split[0]} on, device {devices[1].id}: {devices[1].label}")
         return devices
 
@@ -159,6 +171,14 @@ class ModelOptions(ModelFlags):
         if tuned := network.tuned_steps:
             say(f"Tuning chose the kernels of {counted(tuned, 'step')}; see `tune --forget`.")
         return network
+
+
+def describe_board(host: str | None, library: str | None, python: str | None) -> None:
+    """Remember those that are given. An empty one goes back to the usual."""
+    if library is not None or python is not None:
+        old = boards().get(name := host_name(host), Board())
+        python = old.python if python is None else python or Board.python
+        remember(name, Board(old.library if library is None else library, python))
 
 
 def tell_notes(model: Model) -> None:

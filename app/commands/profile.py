@@ -33,6 +33,9 @@ def profile(
     runs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: about 4 seconds' worth.")
     ] = None,
+    seconds: Annotated[
+        float | None, flag("Time for this long, and watch for throttling.", metavar="N")
+    ] = None,
     batch: Batch = 1,
     target: Target = None,
     attempt: Annotated[bool, flag("Measure what the advice proposes.", "--try")] = False,
@@ -58,6 +61,8 @@ def profile(
     from engine.analysis import CHART, Evidence, read_report, reports, sample_of, sample_results
     from engine.vision import find_sources, originals, takes_pixels
 
+    if runs and seconds is not None:
+        raise InputError("--seconds takes the place of --runs. Give one of them.")
     earlier = read_report(compare) if compare else None
 
     # `--report a.json a.html` names two reports, and the parser takes the second for an input.
@@ -74,7 +79,9 @@ def profile(
     sample_of(model, given)  # A bad input is refused before the kernels are built.
     pixels = bool(sources) and takes_pixels(model, sources[:1])
     with options.compile(model, batch=batch, pixels=pixels) as network, progress_bar() as progress:
-        measured = engine.profile(network, given, runs=runs, baseline=baseline, progress=progress)
+        measured = engine.profile(
+            network, given, runs=runs, sustained=seconds, baseline=baseline, progress=progress
+        )
         measured = replace(measured, target_ms=target)
         if attempt:
             measured = replace(measured, tried=_try(options, network, measured, sources, progress))

@@ -47,7 +47,7 @@ def summary(
     try:
         devices = options.select_devices()
     except DeviceError as error:
-        if options.device or options.split:
+        if options.device or options.split or options.host:
             raise
         size = graph.parameters * (2 if options.precision == "fp16" else 4)
         print_lines([f"Device memory: at least {size / 1e6:,.2f} MB, for the weights"])

@@ -17,6 +17,7 @@ from app.state.trust import Trust
 from app.state.workers import Workers
 from app.worker import Channel, Priority, Request
 from engine import Progress
+from engine.devices import Lost
 from engine.errors import Error, KernelFault
 from engine.formats import model_suffixes
 from engine.model import Model
@@ -137,6 +138,14 @@ class ActiveVariant(QObject):
             self._building.send(Build(Variant(model, device, self.options)))
         self._set(None)
 
+    def reconnect(self) -> None:
+        """What is on show stays until the device answers again."""
+        if self.variant:
+            self._notices.dismiss("run")
+            self._building.send(Build(self.variant))
+        else:
+            self.rebuild()
+
     def _set(self, variant: Variant | None) -> None:
         self.variant, self.setup = variant, None
         if variant and (recipe := self._models.recipe):
@@ -155,6 +164,8 @@ class ActiveVariant(QObject):
         self.obstacle_changed.emit()
 
     def _check_fault(self, error: Error) -> None:
+        if isinstance(error, Lost):
+            self._notices.post("run", str(error), "error", {"Reconnect": self.reconnect})
         if isinstance(error, KernelFault) and self._models.model:
             self._trust.withdraw(self._models.model)
             self._set(None)

@@ -39,6 +39,8 @@ class Method:
     runs: int | None = None
     batch: int = 1
     baseline: bool = False
+    seconds: float | None = None
+    """In place of `runs`."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,12 @@ class Measure(Request):
                 )
                 stack.enter_context(network)
             return engine.profile(
-                network, self.source, runs=method.runs, baseline=method.baseline, progress=progress
+                network,
+                self.source,
+                runs=None if method.seconds else method.runs,
+                sustained=method.seconds,
+                baseline=method.baseline,
+                progress=progress,
             )
 
 

@@ -42,7 +42,7 @@ class Split(QObject):
         """The second device, if there is a split and that device is present."""
         try:
             split = self._active.options.split
-            return named(self._devices.all, split[1]) if split else None
+            return named(split[1], self._devices.host) if split and self._devices.all else None
         except DeviceError:
             return None
 

@@ -10,6 +10,7 @@ from app.networks import NetworkCache, Variant
 from app.worker import Channel, Priority, Request
 from engine import Progress
 from engine.analysis import run_sample
+from engine.devices import Lost
 from engine.errors import Error, InputError
 from engine.graph import Array
 from engine.model import Selection
@@ -128,6 +129,8 @@ class Viewer(QObject):
         """If so, a frame is held back until its answer is there, and they appear together."""
         self._variant: Variant | None = None
         self._newest: Still | None = None
+        self._earlier: Result | None = None
+        """The answer that a second run replaces. It is shown again if the device is lost."""
         self._asked_for: Path | None = None
         self._decoding, self._running = decoding, running
         decoding.answered.connect(self._on_still)
@@ -177,7 +180,7 @@ class Viewer(QObject):
         self._on_still(Still(source, halvings(picture), white_level=self._white_level))
 
     def use(self, variant: Variant | None) -> None:
-        self._variant = variant
+        self._variant, self.answer = variant, None
         still = self._newest
         if (
             variant
@@ -196,7 +199,9 @@ class Viewer(QObject):
 
     def run(self) -> None:
         """Forget the answer, and ask for a new one."""
+        earlier = self.answer
         self._present(None)
+        self._earlier = earlier
         self._ask()
 
     def select(self, selection: Selection) -> None:
@@ -240,11 +245,12 @@ class Viewer(QObject):
         self.settled.emit()
 
     def _on_failure(self, error: Error) -> None:
-        self._present(None, str(error))
+        kept = self._earlier if isinstance(error, Lost) and self.still is self._newest else None
+        self._present(kept, "" if kept else str(error))
         self.settled.emit()
 
     def _present(self, answer: Result | None, failure: str = "") -> None:
-        is_new = self.still is not self._newest
+        is_new, self._earlier = self.still is not self._newest, None
         self.still, self.answer, self.failure = self._newest, answer, failure
         self.findings = answer.findings(self.selection) if answer else []
         self.picked = None

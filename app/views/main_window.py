@@ -15,6 +15,7 @@ from app.views.accuracy.score import ScoreView
 from app.views.accuracy.variants import VariantsView
 from app.views.accuracy.verify import VerifyView
 from app.views.accuracy.worst import WorstView
+from app.views.device.boards import BoardsView
 from app.views.device.doctor import DoctorView
 from app.views.device.facts import DeviceView
 from app.views.device.log import LogView
@@ -139,7 +140,7 @@ class MainWindow(QMainWindow):
 
     def _device(self) -> QWidget:
         session, spaces = self.session, self.workspaces
-        facts = spaces.tabs({"Device": DeviceView(session)})
+        facts = spaces.tabs({"Device": DeviceView(session), "Boards": BoardsView(session)})
         checks = spaces.tabs({"Doctor": DoctorView(session), "Log": self.log})
         return side_by_side([facts, checks], [1, 1], "device")
 

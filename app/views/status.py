@@ -36,7 +36,8 @@ class Status(QStatusBar):
 
     def _show_device(self) -> None:
         devices = self._session.devices.current, self._session.split.device
-        self.device.setText(" + ".join(d.name for d in devices if d) if devices[0] else "No device")
+        names, board = " + ".join(d.name for d in devices if d), devices[0] and devices[0].board
+        self.device.setText(names + f" on {board}" * bool(board) if devices[0] else "No device")
 
     def _show_activity(self) -> None:
         if activity := self._session.workers.activity:

@@ -10,7 +10,7 @@ from app.session import PRECISIONS, Session
 from app.views.files import Files
 from app.widgets.basics import Picker, label, menu_button
 from app.widgets.layouts import holder, row
-from engine.devices import Device
+from engine.devices import LOCAL, Device
 from engine.examples import EXAMPLES
 
 _BROWSE = ""
@@ -24,6 +24,7 @@ class Toolbar(QToolBar):
         self.setObjectName("Toolbar")
         self._session, self._files = session, Files(self, session)
         self.toggleViewAction().setVisible(False)
+        self.host = Picker("Host", "The machine that has the device.")
         self.platform = Picker("Platform", "The OpenCL driver.")
         self.device = Picker("Device", "The device that runs the network.")
         self.precision = Picker(
@@ -40,13 +41,15 @@ class Toolbar(QToolBar):
             menu.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         for picker in self.model, self.platform, self.device:
             picker.setPlaceholderText("None")
-        where = label("On", "muted"), self.platform, self.device, self.precision
+        where = label("On", "muted"), self.host, self.platform, self.device, self.precision
         line = row(self.open, label("Model", "muted"), self.model, *where, None, self.export)
         line.insertSpacing(3, 8)
         line.insertSpacing(1, 8)
         content = holder(line)
         content.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.addWidget(content)
+        self.host.picked.connect(self._pick_host)
+        session.devices.hosts_changed.connect(self._show_hosts)
         self.platform.picked.connect(self._pick_platform)
         self.device.picked.connect(session.devices.choose)
         self.precision.picked.connect(self._pick_precision)
@@ -57,6 +60,22 @@ class Toolbar(QToolBar):
             signal.connect(self._show_models)
         self._refresh()
         self._show_models()
+        self._show_hosts()
+
+    def _pick_host(self, host: str | None) -> None:
+        devices = self._session.devices
+        if host is None:
+            self._show_hosts()
+            self._session.notices.reveal("Boards")
+        elif host != devices.host or not devices.current:
+            devices.connect_to(host)
+
+    def _show_hosts(self) -> None:
+        """If a board does not answer, the picker goes back to the host that is in use."""
+        devices = self._session.devices
+        hosts: dict[str | None, str] = {"": "This computer", LOCAL: "A child process"}
+        hosts |= {name: name for name in (*devices.boards, devices.host) if name not in hosts}
+        self.host.offer(hosts | {None: "Add a board…"}, devices.host)
 
     def _pick_platform(self, platform: str) -> None:
         devices = self._session.devices

@@ -22,6 +22,7 @@ _TERMS = {
     "With profiling on": ("Profiled latency", "A run with every command timed"),
     "Less the cost of profiling": ("Profiler overhead", "Taken off, as plain runs do not pay it"),
     "Latency": ("Latency", "The median from host tensor to host tensor, with profiling off"),
+    "Link": ("Link", "A run's way to the agent that has the device, and back"),
     "Decode image": ("Image decoding", "From the file to pixels"),
     "Preprocess": ("Preprocessing", "Resizing and normalising"),
     "Decode classes or boxes": ("Postprocessing", "From the outputs to classes or boxes, with NMS"),
@@ -77,6 +78,7 @@ def steady_state(profile: Profile) -> list[Entry]:
         "Enqueue and wait": stages.waiting_ms,
     }
     around = {
+        "Link": stages.link_ms,
         "Decode image": stages.decode_ms,
         "Preprocess": stages.preprocess_ms,
         "Decode classes or boxes": stages.head_ms,

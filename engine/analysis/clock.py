@@ -19,15 +19,6 @@ LATENCY_STANDS = "The latency comes from the wall clock and is not affected."
 
 
 @dataclass(frozen=True)
-class TracedRun:
-    """A profiled run, with the wall clock just before and after it."""
-
-    trace: Trace
-    before_ms: float
-    after_ms: float
-
-
-@dataclass(frozen=True)
 class Readings:
     """Milliseconds, as [run][event]. An event that cannot be true lasts NaN."""
 
@@ -44,14 +35,14 @@ class Readings:
         return float(lengths.mean()) if median < FEW_TICKS * self.tick_ms else median
 
 
-def read_events(runs: Sequence[TracedRun], timer_ns: int = 0) -> Readings:
+def read_events(runs: Sequence[Trace], timer_ns: int = 0) -> Readings:
     """The times of runs that all had the same commands."""
-    events = runs[0].trace.events
+    events = runs[0].events
     # Drivers count from any origin, and a float64 cannot hold every nanosecond since 1970.
     origin = max((event.start_ns for event in events), default=0)
-    times = [[(e.start_ns - origin, e.end_ns - origin) for e in run.trace.events] for run in runs]
+    times = [[(e.start_ns - origin, e.end_ns - origin) for e in run.events] for run in runs]
     starts, ends = np.moveaxis(np.array(times, float).reshape(len(runs), -1, 2), 2, 0) / 1e6
-    stamped = [[event.start_ns > 0 for event in run.trace.events] for run in runs]
+    stamped = [[event.start_ns > 0 for event in run.events] for run in runs]
     kernels = np.array([event.role == "kernel" for event in events], bool)
     tick_ns = timer_ns
     if np.any((ends == starts) & kernels):  # Not every driver owns up to its ticks.
@@ -84,7 +75,7 @@ def read_events(runs: Sequence[TracedRun], timer_ns: int = 0) -> Readings:
                 f"The device's event clock runs {pace} against the wall clock, and layer times "
                 f"were corrected for that. {LATENCY_STANDS}"
             )
-        walls = np.array([runs[i].trace.wall_ms - runs[i].trace.host_tail_ms for i in timed])
+        walls = np.array([runs[i].wall_ms - runs[i].host_tail_ms for i in timed])
         busy_ms = np.nansum(ends - starts, axis=1)[timed] * scale
         warnings += _misfit((lasts - firsts)[timed] * scale, busy_ms, walls)
     if np.any((ends - starts)[:, kernels] < FEW_TICKS * tick_ms) and tick_ns > COARSE_NS * 1.1:
@@ -96,9 +87,10 @@ def read_events(runs: Sequence[TracedRun], timer_ns: int = 0) -> Readings:
     return Readings((starts - firsts[:, None]) * scale, lengths, tuple(warnings), tick_ms * scale)
 
 
-def _correction(first: TracedRun, last: TracedRun, device_ms: float) -> float:
+def _correction(first: Trace, last: Trace, device_ms: float) -> float:
     """What makes the device's time from one run to another agree with the wall clock's."""
-    least, most = last.before_ms - first.after_ms, last.after_ms - first.before_ms
+    apart = last.began_ms - first.began_ms
+    least, most = apart - first.wall_ms, apart + last.wall_ms
     agrees = least * (1 - RATE_TOLERANCE) <= device_ms <= most * (1 + RATE_TOLERANCE)
     return 1.0 if agrees or device_ms <= 0 else most / device_ms
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from engine.analysis import course
 from engine.analysis.profile import HostRun, Profile
 from engine.analysis.roofline import headroom, outran_peaks
 from engine.analysis.tables import Column, Table, kind_totals
@@ -16,6 +17,7 @@ def findings(profile: Profile) -> list[str]:
         f"Latency is {duration(latency.median)}, or {rate(profile.images_per_s)} (median of "
         f"{runs}; min {duration(latency.min)}, p95 {duration(latency.p95)}, max "
         f"{duration(latency.max)}). The first run took {duration(profile.first_run.total_ms)}.",
+        *course.account(profile.course),
         *_where(profile),
         *_headroom(profile),
         *_remarks(profile),
@@ -32,6 +34,7 @@ def setup(profile: Profile) -> dict[str, str]:
         "Input": f"{show(model.input_shape)}, {model.parameters:,} parameters",
         "Model hash": model.sha256,
         "Device": f"{device.name}, {device.compute_units} compute units",
+        **({"Host": profile.host} if profile.host else {}),
         "Driver": f"{device.platform} {device.driver}, {device.version}",
         "Options": str(profile.options),
         **model.settings,
@@ -92,6 +95,12 @@ def _headroom(profile: Profile) -> list[str]:
 
 def _remarks(profile: Profile) -> list[str]:
     remarks = []
+    if (link_ms := profile.stages.link_ms) is not None:
+        remarks.append(f"The link adds {duration(link_ms)} to a run, which the latency leaves out.")
+    if profile.on_board and (
+        profile.stages.tail_ms or profile.stages.end_to_end_ms or profile.baselines
+    ):
+        remarks.append("Work without OpenCL was timed on the desktop. The board's CPU will differ.")
     if second := [step for step in profile.layers if step.device]:
         ms = sum(step.known_ms for step in second)
         remarks.append(

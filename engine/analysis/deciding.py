@@ -15,12 +15,16 @@ _MARGIN = "Half the 95% interval"
 def variant_name(profile: Profile) -> str:
     return (
         f"{profile.model.name} {show(profile.model.size)}, {profile.options}, {profile.device.name}"
+        + profile.on_board
     )
 
 
 def variant_names(profiles: Sequence[Profile]) -> list[str]:
     """Without the device if they all share it, and with the settings in which they differ."""
-    devices, settings = {p.device for p in profiles}, [p.model.settings for p in profiles]
+    devices, settings = (
+        {(p.device, p.on_board) for p in profiles},
+        [p.model.settings for p in profiles],
+    )
     names = [variant_name(profile) for profile in profiles]
     short = []
     for profile, name in zip(profiles, names, strict=True):
@@ -30,7 +34,11 @@ def variant_names(profiles: Sequence[Profile]) -> list[str]:
             for k, v in profile.model.settings.items()
             if any(t.get(k) != v for t in twins)
         ]
-        where = name if len(devices) > 1 else name.removesuffix(f", {profile.device.name}")
+        where = (
+            name
+            if len(devices) > 1
+            else name.removesuffix(f", {profile.device.name}{profile.on_board}")
+        )
         short.append(", ".join([where, *own]))
     return short
 

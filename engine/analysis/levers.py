@@ -25,7 +25,8 @@ def possible_changes(network: Network) -> tuple[Change, ...]:
     varies = any(None in shape for shape in model.graph.results.values())
     if network.graph.input_shape[:1] == (1,) and not (varies or model.graph.custom):
         changes.append(Change(f"a batch of {BATCH}", batch=BATCH))
-    others = [d for d in discover() if d.usable and d.key != device.key and not crashed(d)]
+    found = discover(host=device.host)
+    others = [d for d in found if d.usable and d.key != device.key and not crashed(d)]
     for other in sorted(others, key=lambda d: d.kind != "gpu")[: 0 if options.split else 1]:
         changes.append(
             Change(f"{other.label}{', a GPU' * (other.kind == 'gpu')}", device=other.key)

@@ -1,7 +1,7 @@
 """Time a network: whole runs by the wall clock, and steps by the device's events."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from time import perf_counter
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from engine.analysis import provenance
 from engine.analysis.baseline import time_baselines
-from engine.analysis.clock import Readings, TracedRun, read_events
+from engine.analysis.clock import Readings, read_events
+from engine.analysis.course import MOST_SECONDS, sustain, throttling
 from engine.analysis.inputs import Given, arrays_for, sample_of
 from engine.analysis.profile import HostRun, LaunchFacts, Profile, Span, Spread, Stages, TimedStep
 from engine.analysis.roofline import outran_peaks
@@ -18,6 +19,7 @@ from engine.errors import DeviceError, InputError
 from engine.graph.ops import Array
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
+from engine.runtime.records import Trace
 from engine.vision.results import interpret
 from engine.vision.samples import Sample, picture_sample
 
@@ -26,6 +28,8 @@ MAX_TRACES = 200
 AUTOMATIC_RUNS = (3, 200)
 ROUNDS = 4
 """Plain and profiled runs take turns, so that a change of load or clock speed touches both."""
+CALL_MS = 250
+"""Of runs between two looks at whether to go on."""
 HOST_REPEATS = 5
 NOISY, NOISE_MS = 2.0, 1.0
 """How far p95 must lie above the fastest run for a warning, as a ratio and in time."""
@@ -37,33 +41,42 @@ def profile(
     *,
     runs: int | None = None,
     seconds: float = 4.0,
+    sustained: float | None = None,
     baseline: bool = False,
     limits: bool = True,
     progress: Progress = silent,
 ) -> Profile:
     """Measure a network on a picture, a tensor file, an array or, by default, seeded noise.
 
-    Without `runs`, it makes as many as take about `seconds`. `baseline` also times the model
-    without OpenCL. `limits` measures the device's peaks, in a few seconds, unless they are known.
+    Without `runs`, it makes as many as take about `seconds`, up to 200. `sustained` runs for
+    that many seconds, and records their course. `baseline` also times the model without OpenCL.
+    `limits` measures the device's peaks, in a few seconds, unless they are known.
     """
     if runs is not None and not 1 <= runs <= MAX_RUNS:
         raise InputError(f"The number of runs must be between 1 and {MAX_RUNS:,}, not {runs:,}.")
+    if sustained is not None and (runs or not 0 < sustained <= MOST_SECONDS):
+        raise InputError(f"Give a number of runs, or seconds above 0 and up to {MOST_SECONDS:,}.")
     sample = sample_of(network.model, given)
     arrays = arrays_for(network, sample)
     progress("Warming up", None)
     outputs = network.run_unchecked(*arrays)
     overflow = None if network.model.timing_only else network.overflow(*arrays)
-    warm_up = _trace(network, arrays)
+    (warm_up,) = network.traces(arrays, 1)
     if runs is None:
-        runs = int(np.clip(seconds * 500 / warm_up.trace.wall_ms, *AUTOMATIC_RUNS))
-    run_ms, traced = _time_runs(network, arrays, runs, progress)
+        runs = int(np.clip(seconds * 500 / warm_up.wall_ms, *AUTOMATIC_RUNS))
+    lasting, course = sustain(network, arrays, sustained, progress) if sustained else ([], ())
+    run_ms, traced = _time_runs(network, arrays, runs, warm_up.wall_ms, progress)
+    run_ms = lasting or run_ms
 
     readings = read_events([warm_up, *traced], network.device.timer_ns)
     readings = replace(readings, starts=readings.starts[1:], lengths=readings.lengths[1:])
     latency, stages = Spread.of(run_ms), _stages(traced, readings)
+    if network.in_agent:
+        stages = replace(stages, link_ms=_link_ms(network, arrays, 250 * seconds))
     if sample.picture is not None:
         stages = _with_host_stages(stages, network, sample, 500 * seconds, progress)
-    warnings = readings.warnings + _unsteady(latency) + ((overflow,) if overflow else ())
+    warnings = readings.warnings + (throttling(course) or _unsteady(latency))
+    warnings += (overflow,) if overflow else ()
     measured = Profile(
         **provenance.describe(network),
         latency_ms=latency,
@@ -74,6 +87,7 @@ def profile(
         peaks=stored_peaks(network.device),
         baselines=_baselines(network, sample, outputs, runs, progress) if baseline else (),
         warnings=warnings,
+        course=course,
     )
     if limits and network.device.has_compiler and (not measured.peaks or outran_peaks(measured)):
         try:
@@ -87,30 +101,35 @@ def _now_ms() -> float:
     return perf_counter() * 1000
 
 
-def _trace(network: Network, arrays: Sequence[Array]) -> TracedRun:
-    before = _now_ms()
-    return TracedRun(network.trace(*arrays), before, _now_ms())
-
-
 def _time_runs(
-    network: Network, arrays: Sequence[Array], runs: int, progress: Progress
-) -> tuple[list[float], list[TracedRun]]:
+    network: Network, arrays: Sequence[Array], runs: int, about_ms: float, progress: Progress
+) -> tuple[list[float], list[Trace]]:
     run_ms: list[float] = []
-    traced: list[TracedRun] = []
-    rounds = min(ROUNDS, math.ceil(runs / 10))
+    traced: list[Trace] = []
+    rounds, together = min(ROUNDS, math.ceil(runs / 10)), max(int(CALL_MS / about_ms), 1)
+
+    def counts(total: int, start: float) -> Iterator[int]:
+        for done in range(0, total, together):
+            progress("Timing runs", start + done / 2 / runs)
+            yield min(together, total - done)
+
     for turn in np.array_split(np.arange(runs), rounds):
-        share = (len(run_ms) + len(turn) / 2) / runs
-        # The first run after a change of queue is not a typical one.
-        network.run_unchecked(*arrays)
-        for _ in turn:
-            progress("Timing runs", (turn[0] + len(run_ms)) / 2 / runs)
-            start = _now_ms()
-            network.run_unchecked(*arrays)
-            run_ms.append(_now_ms() - start)
-        for done, _ in enumerate(turn[: MAX_TRACES // rounds]):
-            progress("Timing runs", share + done / 2 / runs)
-            traced.append(_trace(network, arrays))
+        for number, count in enumerate(counts(len(turn), turn[0] / runs)):
+            # The first run after a change of queue, or a wait for the link, is not a typical one.
+            extra = int(number == 0 or (network.in_agent and together > 1))
+            run_ms += network.time(arrays, extra + count)[extra:]
+        for count in counts(min(len(turn), MAX_TRACES // rounds), (turn[0] + len(turn) / 2) / runs):
+            traced += network.traces(arrays, count)
     return run_ms, traced
+
+
+def _link_ms(network: Network, arrays: Sequence[Array], most_ms: float) -> float:
+    times: list[float] = []
+    while len(times) < HOST_REPEATS and sum(times) < most_ms:
+        before = network.link_ms
+        network.run_unchecked(*arrays)
+        times.append(network.link_ms - before)
+    return float(np.median(times))
 
 
 def _sums(readings: Readings, chosen: Sequence[bool]) -> Array:
@@ -119,10 +138,8 @@ def _sums(readings: Readings, chosen: Sequence[bool]) -> Array:
     return sums[~np.isnan(sums)]
 
 
-def _steps(
-    network: Network, traced: Sequence[TracedRun], readings: Readings
-) -> tuple[TimedStep, ...]:
-    owners = np.array([e.step if e.role == "kernel" else -1 for e in traced[0].trace.events])
+def _steps(network: Network, traced: Sequence[Trace], readings: Readings) -> tuple[TimedStep, ...]:
+    owners = np.array([e.step if e.role == "kernel" else -1 for e in traced[0].events])
     steps = []
     for index, step in enumerate(network.steps):
         ms = min_ms = p95_ms = None
@@ -141,11 +158,11 @@ def _steps(
     return tuple(steps)
 
 
-def _stages(traced: Sequence[TracedRun], readings: Readings) -> Stages:
-    roles = np.array([event.role for event in traced[0].trace.events])
+def _stages(traced: Sequence[Trace], readings: Readings) -> Stages:
+    roles = np.array([event.role for event in traced[0].events])
     sums = (_sums(readings, roles == role) for role in ("upload", "transfer", "download"))
     upload, transfer, download = (readings.typical(each) if each.size else None for each in sums)
-    walls, tails = np.array([(run.trace.wall_ms, run.trace.host_tail_ms) for run in traced]).T
+    walls, tails = np.array([(run.wall_ms, run.host_tail_ms) for run in traced]).T
     gaps_ms = waiting_ms = None
     # Only a run in which every kernel was timed tells what lies between and around them.
     if (whole := ~np.isnan(readings.lengths[:, roles == "kernel"]).any(axis=1)).any():
@@ -156,14 +173,14 @@ def _stages(traced: Sequence[TracedRun], readings: Readings) -> Stages:
     return Stages(upload, transfer, gaps_ms, download, tail_ms, waiting_ms, wall_ms)
 
 
-def _timeline(traced: Sequence[TracedRun], readings: Readings) -> tuple[Span, ...]:
+def _timeline(traced: Sequence[Trace], readings: Readings) -> tuple[Span, ...]:
     """Of the run nearest the median, among those with the fewest bad events."""
-    walls = np.array([run.trace.wall_ms for run in traced])
+    walls = np.array([run.wall_ms for run in traced])
     typical = np.lexsort((abs(walls - np.median(walls)), np.isnan(readings.lengths).sum(axis=1)))[0]
     times = zip(readings.starts[typical].tolist(), readings.lengths[typical].tolist(), strict=True)
     spans = (
         Span(event.role, event.name, event.step, start_ms, ms)
-        for event, (start_ms, ms) in zip(traced[typical].trace.events, times, strict=True)
+        for event, (start_ms, ms) in zip(traced[typical].events, times, strict=True)
         if not math.isnan(ms)
     )
     return tuple(sorted(spans, key=lambda span: span.start_ms))

@@ -44,3 +44,7 @@ def legend(profile: Profile) -> dict[str, str]:
 
 def step_colours(profile: Profile) -> list[str]:
     return [FAMILIES[family(step.kind)] for step in profile.layers]
+
+
+COURSE = (("ms", "ms", BLUE), ("celsius", "°C", VERMILION), ("mhz", "MHz", GREEN))
+"""The lines of a long profile: each one's field of a `Moment`, unit and colour."""

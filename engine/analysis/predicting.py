@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import islice
 from os import PathLike
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 
@@ -77,10 +76,10 @@ def run_sample(network: Network, sample: Sample, floor: float = FLOOR) -> Result
     model, options = network.model, network.options
     try:
         arrays = sample.arrays(model, options.pixels, options.batch if options.batch > 1 else None)
-        start = perf_counter()
+        start = network.clock_ms()
         outputs = network.run(*arrays)
     except (Overflow, InputError) as error:
         return Result(sample.source, sample=sample, error=str(error))
-    network_ms = (perf_counter() - start) * 1e3
+    network_ms = network.clock_ms() - start
     result = interpret(model, sample, outputs, floor)
     return replace(result, layers=of_item(network.kept, sample.item, model), network_ms=network_ms)

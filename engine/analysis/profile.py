@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Interval, MinLen
 
-from engine.devices import Peaks
+from engine.devices import LOCAL, Peaks
 from engine.graph.listing import Listing
 from engine.runtime.records import Role
 from engine.vision.metrics.score import Score
@@ -201,6 +201,19 @@ class Stages:
     head_ms: Amount | None = None
     end_to_end_ms: Amount | None = None
     """From a batch of files to their predictions, one after the other."""
+    link_ms: Amount | None = None
+    """What a run's way to an agent and back adds. It is no part of the latency."""
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A stretch of a long profile, which ended `seconds` after its start."""
+
+    seconds: Amount
+    runs: Count
+    ms: Positive
+    celsius: Amount | None
+    mhz: Amount | None
 
 
 @dataclass(frozen=True)
@@ -285,6 +298,9 @@ class Profile:
     """The latency that the user needs."""
     score: Score | None = None
     """On a data set, if it was evaluated."""
+    host: str | None = None
+    """None for the process that measured."""
+    course: tuple[Moment, ...] = ()
 
     def __post_init__(self) -> None:
         if any(span.step is not None and span.step >= len(self.layers) for span in self.timeline):
@@ -316,4 +332,10 @@ class Profile:
 
     @property
     def title(self) -> str:
-        return f"{self.model.name} on {self.device.name} ({self.device.platform}), {self.options}"
+        device = f"{self.device.name} ({self.device.platform}){self.on_board}"
+        return f"{self.model.name} on {device}, {self.options}"
+
+    @property
+    def on_board(self) -> str:
+        """Follows the device's name."""
+        return "" if self.host in (None, LOCAL) else f" on {self.host}"

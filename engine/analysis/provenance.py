@@ -11,6 +11,7 @@ import numpy as np
 
 from engine.analysis.levers import possible_changes
 from engine.analysis.profile import DeviceFacts, FirstRun, MemoryFacts, ModelFacts, OptionFacts
+from engine.devices import survey
 from engine.graph import Graph, listing_of
 from engine.model import Model
 from engine.runtime.network import Network
@@ -22,6 +23,7 @@ Facts = TypeVar("Facts", DeviceFacts, MemoryFacts)
 def describe(network: Network) -> dict[str, Any]:
     """The fields of a profile that need no run."""
     model, options, start = network.model, network.options, network.startup
+    device = network.device
     shape, (whole, weights) = network.graph.input_shape, graph_hashes(model.graph)
     return {
         "created": datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -30,7 +32,9 @@ def describe(network: Network) -> dict[str, Any]:
             "NumPy": np.__version__,
             "Python": platform.python_version(),
             platform.system(): f"{platform.release()} {platform.machine()}",
+            **({"Board": survey(device.host).system} if device.board else {}),
         },
+        "host": device.host or None,
         "model": ModelFacts(
             model.name, whole, tuple(path.name for path in model.files.paths),
             shape, model.graph.parameters, model.timing_only, weights, _settings(model),

@@ -70,7 +70,7 @@ def _against(
     options = asdict(network.options)
     options["fuse"] |= change.fuse
     options |= {key: value for key in ("precision", "batch") if (value := getattr(change, key))}
-    device = change.device or network.device
+    device, options["host"] = change.device or network.device, network.device.host
     changed = replace(changed, selection=model.selection)
     with compile(changed, device, **options, progress=progress) as twin:
         if change.tune:
@@ -111,10 +111,9 @@ def _time(network: Network, arrays: Sequence[Array], times: list[float], seconds
     network.run_unchecked(*arrays)
     end, now = perf_counter() + seconds, 0.0
     while now < end:
-        start = perf_counter()
-        network.run_unchecked(*arrays)
+        count = max(int(100 * seconds / times[-1] / network.options.batch), 1) if times else 1
+        times += [ms / network.options.batch for ms in network.time(arrays, count)]
         now = perf_counter()
-        times.append(1e3 * (now - start) / network.options.batch)
 
 
 def _differences(

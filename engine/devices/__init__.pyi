@@ -1,6 +1,7 @@
 from .connection import Lost as Lost
 from .device import (
     INTEL as INTEL,
+    LOCAL as LOCAL,
     NVIDIA as NVIDIA,
     POCL as POCL,
     RUSTICL as RUSTICL,
@@ -8,11 +9,24 @@ from .device import (
     facts as facts,
 )
 from .discovery.crashes import crashed as crashed
-from .doctor.checks import Check as Check, notices as notices
-from .doctor.diagnosis import Diagnosis as Diagnosis, diagnose as diagnose
+from .doctor.checks import Check as Check
+from .doctor.diagnosis import Diagnosis as Diagnosis
+from .hosts import (
+    Board as Board,
+    boards as boards,
+    forget as forget,
+    host_name as host_name,
+    remember as remember,
+)
 from .limits.measuring import measure_peaks as measure_peaks
 from .limits.peaks import Peaks as Peaks, stored_peaks as stored_peaks
 from .opencl.api import check_not_forked as check_not_forked
-from .opening import opened as opened
-from .selection import discover as discover, named as named, select as select
+from .opening import opened as opened, usual_patience as usual_patience
+from .selection import named as named, select as select
 from .status import CallFailed as CallFailed, errors as errors
+from .surveys import (
+    diagnose as diagnose,
+    discover as discover,
+    notices as notices,
+    survey as survey,
+)

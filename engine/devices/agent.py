@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import queue
 import signal
 import sys
 import threading
@@ -11,10 +12,11 @@ import time
 from dataclasses import asdict
 from typing import Any, NoReturn
 
-from engine.devices import wire
+from engine.devices import board, wire
 from engine.devices.device import Device
 from engine.devices.discovery.linking import mapped
 from engine.devices.discovery.selftest import tested
+from engine.devices.doctor.diagnosis import diagnose
 from engine.devices.opencl import pocl
 from engine.devices.opencl.buffers import pages
 from engine.devices.opencl.driver import OpenCLDriver
@@ -33,10 +35,27 @@ class Requests:
     def __init__(self, progress: Progress) -> None:
         self._progress, self._ours = progress, mapped()
         self._driver: OpenCLDriver
+        self.lease = float("inf")
+        """The seconds after which a silent link counts as dropped."""
         self._ends: dict[str, tuple[list[Memory], list[Memory]]] = {}
 
     def ping(self) -> None:
         """Nothing but the round trip."""
+
+    def settle(self, library: str, lease: float) -> None:
+        """The first call to an agent on a board."""
+        self.lease = lease
+        board.settle(library)
+
+    def survey(self) -> dict[str, Any]:
+        return asdict(board.survey(self._progress))
+
+    def diagnose(self) -> dict[str, Any]:
+        board.find_libraries()
+        return asdict(diagnose(self._progress))
+
+    def condition(self) -> Any:
+        return self._driver.condition()
 
     def load(self, library: str) -> str:
         """Why the library does not open, or nothing."""
@@ -66,7 +85,10 @@ class Requests:
         self.open(device)
 
     def build(self, programs: list[list[Any]]) -> Any:
-        return self._driver.build([Program(*each) for each in programs], self._progress)
+        built = self._driver.build([Program(*each) for each in programs], self._progress)
+        if self.lease < float("inf") and not all(each.from_cache for each in built):
+            board.make_room(0)
+        return built
 
     def build_together(self, programs: list[list[Any]]) -> None:
         self._driver.programs.build([Program(*each) for each in programs])
@@ -77,8 +99,16 @@ class Requests:
     def allocate(self, sizes: dict[str, int]) -> None:
         self._driver.allocate(sizes)
 
-    def store(self, names: list[str], contents: list[Memory]) -> None:
+    def recall(self, digests: dict[str, str]) -> list[str]:
+        """Store the buffers whose contents the cache has, and name the others."""
+        found = {name: board.recall(digest) for name, digest in digests.items()}
+        self._driver.store({name: data for name, data in found.items() if data is not None})
+        return [name for name, data in found.items() if data is None]
+
+    def store(self, names: list[str], contents: list[Memory], digests: list[str]) -> None:
         self._driver.store(dict(zip(names, contents)))
+        if digests:
+            board.keep(dict(zip(digests, contents)))
 
     def release(self, names: list[str]) -> None:
         self._driver.release(names)
@@ -114,29 +144,31 @@ class _Server(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.INFO)
         # What a driver or a kernel prints must not get among the messages.
-        self._output = os.fdopen(os.dup(1), "wb")
+        self._output = wire.Watched(os.fdopen(os.dup(1), "wb"), lambda _: None)
         os.dup2(2, 1)
         self._sending = threading.Lock()
         self._doing: tuple[str, float | None] | None = None
+        self._requests, self._heard = Requests(self._report), time.monotonic()
+        self._inbox: queue.SimpleQueue[list[Any] | None] = queue.SimpleQueue()
 
     def serve(self) -> NoReturn:
-        requests = Requests(self._report)
         self._output.write(wire.GREETING)
         self._output.flush()
-        threading.Thread(target=self._beat, daemon=True).start()
+        for helper in self._listen, self._beat, self._watch:
+            threading.Thread(target=helper, daemon=True).start()
         while True:
-            try:
-                method, *arguments = wire.receive(sys.stdin.buffer, _room)
-            except EOFError:
-                _end()
+            request = self._inbox.get()
             self._doing = "", None
             try:
-                answer = ["result", getattr(requests, method)(*arguments)]
+                if request is None:
+                    raise MemoryError
+                answer = ["result", getattr(self._requests, request[0])(*request[1:])]
             except (Error, OSError) as error:
                 answer = ["error", type(error).__name__, str(error)]
             except MemoryError:
                 answer = ["error", "", f"The device's machine ran out of memory. {shortage()}"]
             self._send(answer, last=True)
+            del request, answer
 
     def emit(self, record: logging.LogRecord) -> None:
         self._send(["log", record.levelno, record.getMessage()])
@@ -144,8 +176,31 @@ class _Server(logging.Handler):
     def _report(self, message: str, share: float | None) -> None:
         self._doing = message, share
 
+    def _listen(self) -> None:
+        """It finds that the other side is gone, even while a driver has frozen."""
+
+        def hear(count: int) -> None:
+            self._heard = time.monotonic()
+
+        try:
+            while True:
+                message = wire.receive(wire.Watched(sys.stdin.buffer, hear), _room)
+                if message != wire.ALIVE:
+                    self._inbox.put(message)
+                del message
+        except MemoryError:
+            self._inbox.put(None)
+            time.sleep(1)  # For the answer to get out.
+        finally:
+            _end()
+
+    def _watch(self) -> None:
+        """A link that is cut tells nobody."""
+        while time.monotonic() - self._heard < self._requests.lease:
+            time.sleep(1)
+        _end()
+
     def _beat(self) -> None:
-        """It also finds that the other side is gone while a driver has frozen."""
         while True:
             time.sleep(_BEAT_SECONDS)
             if doing := self._doing:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -17,11 +18,14 @@ from engine.devices import wire
 from engine.devices.seam import Memory
 from engine.devices.shipping import local_command
 from engine.devices.status import CallFailed
-from engine.progress import Progress, silent
+from engine.progress import Progress, abandoned, silent
 
 log = logging.getLogger(__name__)
 
 _OUTPUT_BYTES = 4000
+_GRACE_SECONDS = 2
+"""For an answer that is no longer wanted, which spares starting another agent."""
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOST_NOISE = 1 << 20
 _MOST_UNASKED = 256 * 2**20
 """In one answer, beyond what the caller made room for: a program's binary, at the most."""
@@ -32,8 +36,11 @@ _ERRORS = {"CallFailed": CallFailed, "InputError": errors.InputError}
 class Lost(errors.DeviceError):
     """The agent is gone. `ending` follows its name: "crashed (SIGSEGV)"."""
 
-    def __init__(self, ending: str, output: str = "", status: int | None = None) -> None:
-        super().__init__(f"The process that drives the device {ending}. {output}".rstrip())
+    def __init__(
+        self, ending: str, output: str = "", status: int | None = None, message: str = ""
+    ) -> None:
+        usual = f"The process that drives the device {ending}. {output}".rstrip()
+        super().__init__(message or usual)
         self.ending, self.output, self.status = ending, output, status
 
     @property
@@ -50,6 +57,11 @@ class Lost(errors.DeviceError):
         )
 
 
+def printable(text: str) -> str:
+    """An agent's words, without what a terminal would obey."""
+    return _CONTROLS.sub("", text)
+
+
 class Connection:
     """An agent says that it is alive several times a second while it works.
 
@@ -62,15 +74,20 @@ class Connection:
         parcel: bytes,
         silence: float = float("inf"),
         echo: Callable[[bytes], object] | None = None,
+        **starting: Any,
     ) -> None:
         pipe = subprocess.PIPE
-        self._process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+        self._process: Any = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, **starting
+        )
         self._parcel: bytes | None = parcel
         self._silence, self._echo, self._owner = silence, echo, os.getpid()
         self._output = b""
         self._lost: Lost | None = None
-        self._turn = threading.Lock()
-        self._heard = self._worked = self._cpu_seconds = 0.0
+        self._turn, self._sending = threading.Lock(), threading.Lock()
+        self._began = self._heard = self._worked = self._cpu_seconds = 0.0
+        self.sent = 0
+        """Bytes, of all calls so far."""
         self._doing: tuple[str, float | None] = ("", None)
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -82,7 +99,7 @@ class Connection:
     @property
     def output(self) -> str:
         """The end of what the agent, its driver or its ssh has printed."""
-        return self._output.decode(errors="replace").strip()
+        return printable(self._output.decode(errors="replace")).strip()
 
     def call(
         self,
@@ -95,13 +112,14 @@ class Connection:
     ) -> Any:
         """The blocks of the answer go `into` that memory. What is cancelled ends the agent.
 
-        It gets `patience` seconds, or `while_working` times as many if it uses the processor.
+        It may be idle for `patience` seconds, and take `while_working` times as many in all. The
+        time in which data travels does not count.
         """
         outcome: list[Any] = []
         with self._turn:
             if self._lost:
                 raise self._lost
-            began = self._heard = time.monotonic()
+            self._began = self._heard = time.monotonic()
             self._doing = ("", None)
             talker = threading.Thread(
                 target=self._exchange, args=([method, *arguments], into, outcome), daemon=True
@@ -111,14 +129,13 @@ class Connection:
                 talker.join(0.03)
                 while talker.is_alive():
                     progress(*self._doing)
-                    now = time.monotonic()
-                    limit = patience * (while_working if now - self._worked < 2 else 1)
-                    if now - began > limit or now - self._heard > self._silence:
-                        waited = now - (began if now - began > limit else self._heard)
-                        self._lost = Lost(f"hung (no answer in {waited:.0f} s)", self.output)
-                        raise self._lost
+                    self._check(patience, while_working)
                     talker.join(0.03)
-            except BaseException:
+            except BaseException as error:
+                if isinstance(error, KeyboardInterrupt) and method == "time":
+                    talker.join(_GRACE_SECONDS)  # Tuning goes on to store what it has found.
+                    if outcome[:1] == ["result"]:
+                        raise
                 self._lost = self._lost or Lost("was stopped")
                 self._process.kill()
                 talker.join(1)
@@ -130,6 +147,8 @@ class Connection:
         if os.getpid() != self._owner:
             return
         self._lost = self._lost or Lost("was closed")
+        if not self._sending.acquire(timeout=1):  # A dead link has held up a write.
+            self._process.kill()
         with suppress(OSError):
             self._process.stdin.close()
         self._ending(1)
@@ -140,6 +159,21 @@ class Connection:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _check(self, patience: float, while_working: float) -> None:
+        now = time.monotonic()
+        waited, idle = now - self._began, now - max(self._began, self._worked)
+        if now - self._heard > self._silence:
+            self._lost = self._loss(f"was silent for {now - self._heard:.0f} s", None)
+        elif idle > patience or waited > patience * while_working:
+            self._lost = self._loss(f"hung (no answer in {waited:.0f} s)", None)
+        elif waited > _GRACE_SECONDS and abandoned.get()():
+            self._lost = Lost("was stopped")
+        if self._lost:
+            raise self._lost
+
+    def _loss(self, ending: str, status: int | None) -> Lost:
+        return Lost(ending, self.output, status)
 
     def _exchange(self, request: list[Any], into: Sequence[Memory], outcome: list[Any]) -> None:
         unasked = [_MOST_UNASKED]
@@ -155,15 +189,16 @@ class Connection:
         try:
             if self._parcel is not None:
                 self._greet()
-            wire.send(_Watched(self._process.stdin, self._hear), request)  # type: ignore[arg-type]
+            with self._sending:
+                wire.send(wire.Watched(self._process.stdin, self._wrote), request)
             while not outcome:
-                kind, *body = wire.receive(_Watched(self._process.stdout, self._hear), room)  # type: ignore[arg-type]
+                kind, *body = wire.receive(wire.Watched(self._process.stdout, self._hear), room)
                 if kind == "busy":
                     self._note(*body)
                 elif kind == "log":
-                    log.log(min(int(body[0]), logging.ERROR), "%.4000s", body[1])
+                    log.log(min(int(body[0]), logging.ERROR), "%.4000s", printable(body[1]))
                 else:
-                    outcome += kind, body[0], *body[1:2]
+                    outcome += [kind, body[0], *body[1:2]]
         except (OSError, EOFError):
             outcome[:] = "ended", None
         except (ValueError, TypeError, LookupError, OverflowError) as error:
@@ -179,13 +214,22 @@ class Connection:
                 self._output = (noise + self._output)[-_OUTPUT_BYTES:]
                 raise EOFError
             noise += line
-        self._hear()
+        self._wrote(0)
 
-    def _hear(self) -> None:
+    def _wrote(self, count: int) -> None:
+        self.sent += count
+        self._began = self._heard = time.monotonic()
+
+    def _hear(self, count: int) -> None:
         self._heard = time.monotonic()
+        if count > 1000:  # No mere sign of life.
+            self._began = self._heard
 
     def _note(self, message: str, share: float | None, cpu_seconds: float) -> None:
-        self._doing = str(message)[:200], None if share is None else min(max(float(share), 0), 1)
+        self._doing = (
+            printable(message)[:200],
+            None if share is None else min(max(float(share), 0), 1),
+        )
         if float(cpu_seconds) > self._cpu_seconds + 0.02:
             self._worked = time.monotonic()
         self._cpu_seconds = float(cpu_seconds)
@@ -194,11 +238,11 @@ class Connection:
         if kind == "result":
             return value
         if kind == "error":
-            raise _ERRORS.get(str(value), errors.DeviceError)(str(message)[:_MOST_NOISE])
+            raise _ERRORS.get(str(value), errors.DeviceError)(printable(str(message))[:_MOST_NOISE])
         ending = self._ending(2 if kind == "ended" else 0)
         if kind != "ended":
             ending = f"sent what cannot be understood ({value!s:.100})"
-        self._lost = Lost(ending, self.output, self._process.returncode)
+        self._lost = self._loss(ending, self._process.returncode)
         raise self._lost
 
     def _ending(self, seconds: float) -> str:
@@ -219,23 +263,3 @@ class Connection:
                 self._output = (self._output + printed)[-_OUTPUT_BYTES:]
                 if self._echo:
                     self._echo(printed)
-
-
-class _Watched:
-    """A stream that tells whenever bytes have moved, so that a slow link is not a silent one."""
-
-    _PIECE = 1 << 16
-
-    def __init__(self, stream: Any, moved: Callable[[], None]) -> None:
-        self._stream, self._moved, self.flush = stream, moved, stream.flush
-
-    def write(self, data: bytes) -> None:
-        whole = memoryview(data)
-        for start in range(0, len(whole), self._PIECE):
-            self._stream.write(whole[start : start + self._PIECE])
-            self._moved()
-
-    def readinto(self, memory: memoryview) -> int:
-        count = self._stream.readinto1(memory)
-        self._moved()
-        return count

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 # How the names of these drivers' platforms begin.
@@ -10,6 +10,9 @@ POCL = "Portable Computing Language"
 INTEL = "Intel(R) OpenCL"
 NVIDIA = "NVIDIA CUDA"
 RUSTICL = "rusticl"
+
+LOCAL = "local"
+"""The host that is an agent in a child process."""
 
 
 @dataclass(frozen=True)
@@ -54,15 +57,26 @@ class Device:
     """The driver's file, where it is known."""
     ordinal: int = 1
     """2 for the second device with these names, as in a machine with two equal GPUs."""
+    host: str = ""
+    """As `--host` names it. Empty for this process."""
+    host_memory: int = field(default=0, compare=False)
+    """What was free on its board when that was reached."""
+
+    @property
+    def board(self) -> str:
+        """Its host, if that is another machine."""
+        return "" if self.host == LOCAL else self.host
 
     @property
     def key(self) -> str:
         """The same from one start to the next."""
-        return f"{self.platform}/{self.name}{self._suffix}"
+        return f"{self.board}: " * bool(self.board) + f"{self.platform}/{self.name}{self._suffix}"
 
     @property
     def label(self) -> str:
-        return f"{self.name}{self._suffix} ({self.platform})"
+        return f"{self.name}{self._suffix} ({self.platform})" + f" on {self.board}" * bool(
+            self.board
+        )
 
     @property
     def usable(self) -> bool:
@@ -84,6 +98,7 @@ def facts(device: Device) -> dict[str, str]:
     """Versions and limits as the driver reports them, worded for people."""
     rows = {
         "Device": device.name,
+        "Host": device.host,
         "Number": device.id,
         "Kind": {"gpu": "GPU", "cpu": "CPU", "other": "Accelerator"}[device.kind],
         "Self-test": device.problem or "Passed",

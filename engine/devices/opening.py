@@ -1,43 +1,75 @@
-"""Open a device: in this process, or in an agent where a fault must cost no more than one job."""
+"""Open a device: in this process, in an agent where a fault costs only one job, or on a board."""
 
+import logging
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
-from engine.devices.connection import Connection
+from engine.devices.connection import Connection, printable
 from engine.devices.device import Device
 from engine.devices.discovery import crashes
 from engine.devices.discovery.installed import installed
 from engine.devices.discovery.inventory import LOADING
 from engine.devices.discovery.probe_cache import forget
 from engine.devices.opencl.api import check_not_forked
-from engine.devices.opencl.driver import Absent, OpenCLDriver
+from engine.devices.opencl.driver import Absent, OpenCLDriver, Unopened
 from engine.devices.remote import RemoteDriver
 from engine.devices.seam import Driver
+from engine.devices.ssh import Link
 from engine.devices.status import errors
+from engine.errors import DeviceError
+from engine.progress import Progress, silent
+from engine.variables import seconds_in
+
+log = logging.getLogger(__name__)
+
+
+def usual_patience() -> float:
+    """The seconds that an agent gets for a short run."""
+    return seconds_in("LAYERSCOPE_KERNEL_SECONDS", 20)
 
 
 @contextmanager
-def opened(device: Device, patience: float | None = None) -> Iterator[Driver]:
-    """With `patience`, an agent does the work, and is ended if a run takes more seconds."""
+def opened(
+    device: Device, patience: float = 0, trusted: bool = True, progress: Progress = silent
+) -> Iterator[Driver]:
+    """An agent runs kernels that are not `trusted`, and a driver that has crashed before.
+
+    It is ended if a run takes more seconds than `patience`.
+    """
     check_not_forked()
-    if patience:
-        with Connection.local(_show) as connection:
-            with errors(f"opening {device.label}"):
-                remote = RemoteDriver(connection, device, patience)
-            yield remote
-        return
-    with crashes.in_use(device):
-        try:
-            with crashes.watching(LOADING), errors(f"opening {device.label}"):
-                driver = OpenCLDriver(device)
-        except Absent:
-            forget(installed())
-            raise
-        with closing(driver):
-            yield driver
+    with ExitStack() as stack:
+        driver: Driver | None = None
+        if not device.board:
+            here = not (crashes.has_ever_crashed(device) or device.host) and trusted
+            if here or crashes.crashed(device):  # Getting through clears the blame.
+                stack.enter_context(crashes.in_use(device))
+            driver = _here(device, stack) if here else None
+        if not driver:
+            agent = Link(device.board, progress, _show) if device.board else Connection.local(_show)
+            stack.enter_context(agent)
+            try:
+                with errors(f"opening {device.label}"):
+                    driver = RemoteDriver(agent, device, patience or usual_patience(), trusted)
+            except DeviceError:
+                forget([] if device.board else installed())
+                raise
+        yield driver
+
+
+def _here(device: Device, stack: ExitStack) -> Driver | None:
+    """None if it clashes with a library in this process, as Intel's does with OpenVINO's TBB."""
+    try:
+        with crashes.watching(LOADING), errors(f"opening {device.label}"):
+            return stack.enter_context(closing(OpenCLDriver(device)))
+    except Unopened as error:
+        log.info("%s An agent tries it.", error)
+        return None
+    except Absent:
+        forget(installed())
+        raise
 
 
 def _show(printed: bytes) -> None:
     """A kernel's `printf`."""
-    print(printed.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+    print(printable(printed.decode(errors="replace")), end="", file=sys.stderr, flush=True)

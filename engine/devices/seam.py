@@ -85,8 +85,25 @@ class Timing(NamedTuple):
     """Each command's start and end in the device's nanoseconds, if they were asked for."""
 
 
+class Condition(NamedTuple):
+    """Of a device and its machine, at one moment. None is not known."""
+
+    celsius: float | None
+    mhz: float | None
+    others_seconds: float
+    """Of processor time that other programs have taken so far."""
+    whole_seconds: float
+    """Of all cores together."""
+
+
 class Driver(Protocol):
     """One context on one device. It serves one thread at a time, and raises `DeviceError`."""
+
+    in_agent: bool
+    link_ms: float
+    """What its runs so far have spent on the way to an agent and back."""
+
+    def condition(self) -> Condition: ...
 
     def build(self, programs: Sequence[Program], progress: Progress = silent) -> list[Built]:
         """Several at once, where the driver can."""
@@ -97,7 +114,7 @@ class Driver(Protocol):
     def allocate(self, sizes: Mapping[str, int]) -> None:
         """New buffers. A CPU's start as zeros."""
 
-    def store(self, contents: Mapping[str, Memory]) -> None:
+    def store(self, contents: Mapping[str, Memory], progress: Progress = silent) -> None:
         """New buffers that are only read. A CPU may keep the very memory, so leave it alone."""
 
     def release(self, names: Sequence[str]) -> None:

@@ -4,44 +4,43 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
-from engine.devices.device import Device
+from engine.devices.device import LOCAL, Device
 from engine.devices.discovery.crashes import crashed
-from engine.devices.discovery.inventory import inventory, rank
+from engine.devices.discovery.inventory import rank
 from engine.devices.doctor.checks import crash_notices, no_driver_fix
-from engine.errors import DeviceError
-from engine.progress import Progress, silent
+from engine.devices.hosts import host_name
+from engine.devices.surveys import discover, survey
+from engine.errors import DeviceError, InputError
 
 log = logging.getLogger(__name__)
 
 
-def discover(progress: Progress = silent) -> tuple[Device, ...]:
-    """Every device that the drivers list, usable or not."""
-    return inventory(progress).devices
-
-
-def select(wanted: str | Device | None = None, *, needs_compiler: bool = True) -> Device:
+def select(
+    wanted: str | Device | None = None, host: str | None = None, *, needs_compiler: bool = True
+) -> Device:
     """The device that `--device` names, else the one that PYOPENCL_CTX names, else the best.
 
     With `needs_compiler` false, a named device that runs only precompiled kernels is accepted.
     """
     if isinstance(wanted, Device):
-        device = wanted
+        device, name = wanted, host_name(host)
+        if host is not None and name != device.host:
+            raise InputError(f"{device.label} is no device of {name or 'this process'}.")
     elif wanted:
-        device = named(discover(), wanted)
-    elif context := os.environ.get("PYOPENCL_CTX"):
-        device = named(discover(), context.partition(",")[0], f"PYOPENCL_CTX={context}")
+        device = named(wanted, host)
+    elif (context := os.environ.get("PYOPENCL_CTX")) and not _board(host):
+        device = named(context.partition(",")[0], host, f"PYOPENCL_CTX={context}")
     else:
-        device = best(discover())
+        device = best(discover(host=host), host)
     if device.problem and (needs_compiler or device.has_compiler):
-        raise DeviceError(
-            f"{device.label} cannot be used. {device.problem} `layerscope doctor` tells more."
-        )
+        raise DeviceError(f"{device.label} cannot be used. {device.problem} {_doctor(device.host)}")
     return device
 
 
-def best(devices: Sequence[Device]) -> Device:
+def best(devices: Sequence[Device], host: str | None = None) -> Device:
     """The first in rank that works and has not crashed. A better one passed over is mentioned."""
     ranked = sorted(devices, key=rank)
     chosen = next((device for device in ranked if device.usable and not crashed(device)), None)
@@ -49,20 +48,23 @@ def best(devices: Sequence[Device]) -> Device:
     reasons = [f"{d.label} cannot be used. {d.problem}" for d in better if d.problem]
     reasons += [f"{notice.message} {notice.fix}" for notice in crash_notices(devices)]
     if not chosen:
-        why = " ".join(reasons) or no_driver_fix()
-        raise DeviceError(f"No OpenCL device is usable. {why} `layerscope doctor` tells more.")
+        why, where = " ".join(reasons) or _why_none(host), f" on {host}" * _board(host)
+        raise DeviceError(f"No OpenCL device{where} is usable. {why} {_doctor(host)}")
+    if _board(host) and chosen.kind != "gpu":
+        reasons += filter(None, [survey(host).obstacles])
     if reasons:
         _warn_once(" ".join([*reasons, f"Using {chosen.label}."]))
     return chosen
 
 
-def named(devices: Sequence[Device], text: str, source: str = "") -> Device:
+def named(text: str, host: str | None = None, source: str = "") -> Device:
     """The best of the devices that `text` describes, usable or not."""
-    wanted = text.strip().lower()
+    devices, wanted = discover(host=host), text.strip().lower()
     matches = _matches(devices, wanted)
     if not matches:
         present = "; ".join(f"{device.id} {device.label}" for device in devices)
-        hint = f"The devices are: {present}." if devices else f"There is none. {no_driver_fix()}"
+        hint = f"The devices are: {present}." if devices else f"There is none. {_why_none(host)}"
+        hint += f" {survey(host).obstacles}".rstrip() if devices and _board(host) else ""
         raise DeviceError(f"No OpenCL device matches {source or repr(text)}. {hint}")
 
     def order(device: Device) -> tuple[object, ...]:
@@ -74,6 +76,18 @@ def named(devices: Sequence[Device], text: str, source: str = "") -> Device:
     if crashed(device):
         _warn_once(f"Layerscope crashed when it last used {device.label}. Trying it again.")
     return device
+
+
+def _board(host: str | None) -> bool:
+    return host_name(host) not in ("", LOCAL)
+
+
+def _why_none(host: str | None) -> str:
+    return survey(host).obstacles if _board(host) else no_driver_fix()
+
+
+def _doctor(host: str | None) -> str:
+    return f"`layerscope doctor{f' --host {host}' * _board(host)}` tells more."
 
 
 def _matches(devices: Sequence[Device], wanted: str) -> list[Device]:
@@ -103,7 +117,7 @@ def _platform_text(device: Device) -> str:
 
 
 def _device_text(device: Device) -> str:
-    return f"{device.label}\n{device.vendor}".lower()
+    return f"{replace(device, host='').label}\n{device.vendor}".lower()
 
 
 @cache

@@ -12,8 +12,9 @@ FLAG = "--agent"
 """The argument by which a frozen program knows that it is to be an agent."""
 
 SHIPPED = (
-    "errors", "machine", "progress", "storage", "version", "devices/agent", "devices/connection",
-    "devices/device", "devices/seam", "devices/shipping", "devices/status", "devices/wire",
+    "errors", "machine", "progress", "storage", "variables", "version", "devices/agent",
+    "devices/board", "devices/connection", "devices/device", "devices/sensors",
+    "devices/seam", "devices/shipping", "devices/status", "devices/wire",
     "devices/discovery/*", "devices/doctor/*", "devices/opencl/*",
 )  # fmt: skip
 """The modules of `engine` that an agent has. They use Python 3.8's standard library alone."""
@@ -22,6 +23,9 @@ STARTER = "import sys;i=sys.stdin.buffer;exec(i.read(int(i.readline())))"
 """For `python -c`."""
 
 _IMPORTER = """
+if sys.version_info < (3, 8):
+    sys.exit("Layerscope needs Python 3.8, and this is " + sys.version.split()[0])
+
 import importlib.machinery, json, zlib
 sys.path[:] = filter(None, sys.path)
 class Shipped:

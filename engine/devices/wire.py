@@ -9,18 +9,38 @@ from __future__ import annotations
 import json
 import struct
 from collections.abc import Callable
-from typing import IO, Any
+from typing import Any
 
 from engine.devices.seam import Memory
 
 GREETING = b"\0Layerscope agent 1\n"
 """An agent's first words. What comes before them is a login script's."""
 
+ALIVE = ["alive"]
+"""Tells an agent on a board that the link still stands. It gets no answer."""
 _COUNTS, _LENGTH = struct.Struct("<II"), struct.Struct("<Q")
 _MOST_JSON, _MOST_BLOCKS = 64 * 2**20, 65536
 
 
-def send(stream: IO[bytes], message: Any) -> None:
+class Watched:
+    """A stream that tells how many bytes have moved, so that a slow link is not a silent one."""
+
+    _PIECE = 1 << 16
+
+    def __init__(self, stream: Any, moved: Callable[[int], None]) -> None:
+        self._stream, self._moved, self.flush = stream, moved, stream.flush
+
+    def write(self, data: Memory) -> None:
+        whole = memoryview(data)
+        for start in range(0, len(whole), self._PIECE):
+            self._moved(self._stream.write(whole[start : start + self._PIECE]))
+
+    def readinto(self, memory: memoryview) -> int:
+        self._moved(count := self._stream.readinto1(memory))
+        return count
+
+
+def send(stream: Watched, message: Any) -> None:
     blocks: list[memoryview] = []
 
     def block(value: Memory) -> dict[str, int]:
@@ -35,7 +55,7 @@ def send(stream: IO[bytes], message: Any) -> None:
     stream.flush()
 
 
-def receive(stream: IO[bytes], room: Callable[[int, int], Memory]) -> Any:
+def receive(stream: Watched, room: Callable[[int, int], Memory]) -> Any:
     """`room` gives the memory for a block, by its number and size, or raises `ValueError`.
 
     So does anything else that is no message. The stream's end raises `EOFError`.
@@ -53,7 +73,7 @@ def receive(stream: IO[bytes], room: Callable[[int, int], Memory]) -> Any:
         raise ValueError("a message is damaged") from error
 
 
-def _fill(stream: Any, memory: Memory) -> Memory:
+def _fill(stream: Watched, memory: Memory) -> Memory:
     rest = memoryview(memory).cast("B")
     while len(rest):
         if not (count := stream.readinto(rest[: 1 << 20])):

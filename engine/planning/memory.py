@@ -44,13 +44,15 @@ def check_memory(name: str, plan: Plan) -> None:
     packing = max(
         (c.buffer_bytes for step in plan.steps for c in step.candidate.constants), default=0
     )
-    on_host = 3 * packing + sum(tensor.buffer_bytes for tensor in (*plan.inputs, *plan.outputs))
-    on_host += needed if device.shares_host_memory else 0
+    ends = sum(tensor.buffer_bytes for tensor in (*plan.inputs, *plan.outputs))
+    shared = needed if device.shares_host_memory else 0
+    here, there = (0, packing + ends + shared) if device.board else (shared, 0)
     largest = max(plan.slot_bytes)
     for what, size, limit in (
         (f"of memory on {device.name}, which has", needed, device.global_memory),
         (f"in one buffer, and the largest on {device.name} is", largest, device.max_buffer),
-        ("of host memory, and what is free is", on_host, available_memory()),
+        (f"of memory on {device.board}, where what is free is", there, device.host_memory),
+        ("of host memory, and what is free is", 3 * packing + ends + here, available_memory()),
     ):
         if size > limit:
             raise DeviceError(

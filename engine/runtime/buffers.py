@@ -44,7 +44,8 @@ class Buffers:
             progress("Uploading weights", done / total)
             batch[name], done = _packed(constant), done + constant.buffer_bytes
             if done == total or sum(map(len, batch.values())) > _BATCH_BYTES:
-                self._driver.store(batch)
+                size = sum(map(len, batch.values()))
+                self._driver.store(batch, _part_of(progress, (done - size) / total, size / total))
                 self._constants.update(batch)
                 batch = {}
 
@@ -90,6 +91,10 @@ class Buffers:
     def _raw(self, plan: Plan, tensor: Tensor) -> Array:
         self._driver.read(buffer_of(plan, tensor), raw := np.empty(tensor.buffer_bytes, np.uint8))
         return raw
+
+
+def _part_of(progress: Progress, start: float, length: float) -> Progress:
+    return lambda _, share: progress("Uploading weights", start + length * (share or 0))
 
 
 def _packed(constant: Constant) -> Array:

@@ -27,6 +27,7 @@ def compile(
     precision: Precision = "fp32",
     batch: int = 1,
     *,
+    host: str | None = None,
     fuse: bool = True,
     pixels: bool = False,
     keep: Iterable[str] = (),
@@ -37,8 +38,9 @@ def compile(
 ) -> Network:
     """Make a model ready to run.
 
-    `device` is spelled as for `--device`. `fp16` stores weights and activations as halves, and
-    still sums in fp32. `tf32` stores floats, and multiplies on tensor cores.
+    `device` and `host` are spelled as for `--device` and `--host`. `fp16` stores weights and
+    activations as halves, and still sums in fp32.
+    `tf32` stores floats, and multiplies on tensor cores.
     Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
     takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.
     The layers named in `keep` appear in `Network.kept` after each run. `split` is a layer and a
@@ -50,8 +52,10 @@ def compile(
         raise InputError(f"The batch must be a whole number, not {batch!r}.")
     devices.check_not_forked()
     # The plan says what a device without a compiler cannot run.
-    wanted = (device, split[1]) if split else (device,)
-    chosen = [devices.select(each, needs_compiler=False) for each in wanted]
+    chosen = [devices.select(device, host, needs_compiler=False)]
+    if split:
+        beside = None if isinstance(split[1], Device) else chosen[0].host
+        chosen.append(devices.select(split[1], beside, needs_compiler=False))
     for each in chosen if model.graph.quantised else ():
         trusting.check_dots(each, progress)
     started = time.perf_counter()

@@ -42,16 +42,17 @@ class Executor:
         plan: Plan,
         plan_ms: float,
         progress: Progress,
-        patience: float | None = None,
+        trusted: bool = True,
     ) -> None:
-        """With `patience`, an agent runs it, as one always does a plan with custom kernels."""
+        """An agent runs a plan that is not `trusted`, or has custom kernels."""
         self.model, self.device = model, plan.target.device
         self._staging: Staging | None = None
         stack = ExitStack()
         self._close = weakref.finalize(self, stack.close)
         try:
+            trusted &= not plan.graph.custom
             self.driver = stack.enter_context(
-                devices.opened(self.device, patience or isolation.patience(plan))
+                devices.opened(self.device, isolation.patience(plan), trusted, progress)
             )
             self.programs, self.buffers = Programs(self.driver), Buffers(self.driver)
             with devices.errors(f"preparing {model.name} on {self.device.name}"):

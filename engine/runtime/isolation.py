@@ -1,25 +1,15 @@
-"""A network with custom kernels runs in an agent, so that a fault in one costs only that job."""
+"""How long a run in an agent may take, and whether a custom kernel is to blame for its end."""
 
-import os
-
-from engine.devices import Lost
-from engine.errors import Error, InputError, KernelFault
+from engine.devices import Lost, usual_patience
+from engine.errors import Error, KernelFault
 from engine.planning.plan import Plan
 
-_SECONDS = 20
 _SLOWEST_FLOPS = 2e8
 
 
-def patience(plan: Plan) -> float | None:
-    """The seconds that a run may take; None if it needs no agent."""
-    if not plan.graph.custom:
-        return None
-    text = os.environ.get("LAYERSCOPE_KERNEL_SECONDS") or str(_SECONDS)
-    try:
-        seconds = max(float(text), 0.1)
-    except ValueError:
-        raise InputError(f"LAYERSCOPE_KERNEL_SECONDS must be a number, not '{text}'.") from None
-    return seconds + sum(step.flops for step in plan.steps) / _SLOWEST_FLOPS
+def patience(plan: Plan) -> float:
+    """The seconds that an agent gets for a run."""
+    return usual_patience() + sum(step.flops for step in plan.steps) / _SLOWEST_FLOPS
 
 
 def blame(plan: Plan, lost: Lost, steps: range | None) -> Error:

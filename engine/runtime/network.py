@@ -29,6 +29,7 @@ class Network:
         self.model, self.options, self.parts, self._graph = model, options, tuple(parts), graph
         self.device = parts[0].device
         self.startup = Startup(*map(sum, zip(*(astuple(p.startup) for p in parts), strict=True)))
+        self.in_agent = any(part.driver.in_agent for part in parts)
         self.kept: Mapping[str, Array] = {}
         """The tensors of the layers named in `keep`, from the last run."""
         self._turn = threading.RLock()
@@ -56,27 +57,51 @@ class Network:
                     )
         return None
 
-    def trace(self, *arrays: Array) -> Trace:
-        """One run with the device's clock on every command, which makes it a little slower."""
-        events: list[Event] = []
+    def clock_ms(self) -> float:
+        """A wall clock that stands still while a run's data travels to an agent and back."""
+        return time.perf_counter() * 1e3 - self.link_ms
+
+    @property
+    def link_ms(self) -> float:
+        """Of all runs so far."""
+        return sum(part.driver.link_ms for part in self.parts)
+
+    def time(self, arrays: Sequence[Array], repeats: int) -> list[float]:
+        """Each run's milliseconds. An agent makes them all by itself, in one call."""
+        if self.in_agent:
+            return [trace.wall_ms for trace in self.traces(arrays, repeats, events=False)]
+        times = []
+        for _ in range(repeats):
+            start = time.perf_counter()
+            self._run(arrays, checked=False)
+            times.append((time.perf_counter() - start) * 1e3)
+        return times
+
+    def traces(self, arrays: Sequence[Array], repeats: int, events: bool = True) -> list[Trace]:
+        """Runs with the device's clock on every command, which makes them a little slower."""
+        traces: list[Trace] = []
         with self._turn:
-            made, wall_ms, steps = dict(zip(self._graph.inputs, arrays, strict=False)), 0.0, 0
+            made, steps = dict(zip(self._graph.inputs, arrays, strict=False)), 0
             for part in self.parts:
                 began = time.perf_counter()
-                own = part.take(
-                    [made[x] for x in part.plan.graph.inputs] if steps else arrays
-                ).inputs
-                copy_ms = (time.perf_counter() - began) * 1e3
-                (timing,), outputs = part.time(own, 1, events=True)
+                given = [made[x] for x in part.plan.graph.inputs] if steps else arrays
+                own = part.take(given).inputs
+                copy_ms = 0 if self.in_agent else (time.perf_counter() - began) * 1e3
+                timings, outputs = part.time(own, repeats, events)
                 made |= zip(part.plan.graph.outputs, outputs, strict=False)
-                later = part.events(timing)
-                events = _joined(events, round(copy_ms * 1e6), later, steps) if events else later
-                wall_ms, steps = wall_ms + copy_ms + timing.ms, steps + len(part.plan.steps)
-            tail_ms, began = 0.0, time.perf_counter()
-            if self._graph.tail:
-                self._graph.tail([made[name] for name in self._graph.outputs])
-                tail_ms = (time.perf_counter() - began) * 1e3
-        return Trace(wall_ms + tail_ms, tail_ms, tuple(events))
+                later = [
+                    Trace(copy_ms + t.ms, 0, tuple(part.events(t) if events else ()), t.began_ms)
+                    for t in timings
+                ]
+                pairs = zip(traces, later, strict=False)
+                traces = [_joined(a, copy_ms, b, steps) for a, b in pairs] or later
+                steps += len(part.plan.steps)
+            for number, trace in enumerate(traces) if self._graph.tail else ():
+                began = time.perf_counter()
+                self._finish(made)
+                ms = (time.perf_counter() - began) * 1e3
+                traces[number] = replace(trace, wall_ms=trace.wall_ms + ms, host_tail_ms=ms)
+        return traces
 
     def walk(self, *arrays: Array) -> Iterator[Visit]:
         """Run step by step. No other run may come in between."""
@@ -152,6 +177,9 @@ class Network:
                 made.update(zip(names, results, strict=False))
                 kept.update(zip(part.plan.kept, results[len(names) :], strict=True))
             self.kept = {layer: kept[layer] for layer in self.options.keep}
+        return self._finish(made)
+
+    def _finish(self, made: Mapping[str, Array]) -> list[Array]:
         outputs = [made[name] for name in self._graph.outputs]
         return self._graph.tail(outputs) if self._graph.tail else outputs
 
@@ -165,16 +193,17 @@ class Network:
             yield second, [made[name] for name in second.plan.graph.inputs]
 
 
-def _joined(early: list[Event], copy_ns: int, late: list[Event], early_steps: int) -> list[Event]:
+def _joined(early: Trace, copy_ms: float, late: Trace, early_steps: int) -> Trace:
     """The devices share no clock, so the second's events are put right after the first's."""
-    end_ns = max(event.end_ns for event in early)
-    origin = min((event.start_ns for event in late if event.start_ns > 0), default=0)
+    end_ns, copy_ns = max((event.end_ns for event in early.events), default=0), round(copy_ms * 1e6)
+    origin = min((event.start_ns for event in late.events if event.start_ns > 0), default=0)
     shift_ns = end_ns + copy_ns - origin
-    return [
-        *(_as_transfer(event, "download") for event in early),
+    events = (
+        *(_as_transfer(event, "download") for event in early.events),
         Event("transfer", None, "transfer: host copy", end_ns, end_ns + copy_ns),
-        *(_as_transfer(_moved(event, early_steps, shift_ns), "upload") for event in late),
-    ]
+        *(_as_transfer(_moved(event, early_steps, shift_ns), "upload") for event in late.events),
+    )
+    return replace(early, wall_ms=early.wall_ms + late.wall_ms, events=events)
 
 
 def _as_transfer(event: Event, role: str) -> Event:

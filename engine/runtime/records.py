@@ -38,6 +38,8 @@ class Trace:
     wall_ms: float
     host_tail_ms: float
     events: tuple[Event, ...]
+    began_ms: float = 0.0
+    """By the wall clock of the device's machine."""
 
 
 class Visit(NamedTuple):

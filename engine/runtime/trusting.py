@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from engine.devices import Device
+from engine.devices import Device, Lost
 from engine.errors import DeviceError
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
@@ -19,8 +19,6 @@ from engine.progress import Progress, silent
 from engine.runtime.executor import Executor
 
 log = logging.getLogger(__name__)
-
-_PATIENCE_S = 60
 
 
 @cache
@@ -40,6 +38,7 @@ def tensor_cores_work(device: Device) -> bool:
             if relative_error(executor.run([x])[0][0], evaluate(graph, x)[0]) < 2e-3:
                 return True
     except DeviceError as error:
+        _pass_on_a_lost_link(error)
         log.info("%s", error)
     log.warning("%s has no usable tensor cores, so the portable kernels run.", device.name)
     return False
@@ -69,10 +68,17 @@ def dots_work(device: Device, name: str) -> bool:
     model = Model("the check of integers", graph, pins={step.name: label})
     try:
         plan = make_plan(model, device, options, dots=name)
-        with closing(Executor(model, plan, 0.0, silent, _PATIENCE_S)) as executor:
+        with closing(Executor(model, plan, 0.0, silent, trusted=False)) as executor:
             return np.array_equal(
                 executor.run([codes])[0][0], evaluate(graph, codes.astype(float))[0]
             )
     except DeviceError as error:
+        _pass_on_a_lost_link(error)
         log.info("%s: %s", name, error)
         return False
+
+
+def _pass_on_a_lost_link(error: DeviceError) -> None:
+    """It says nothing of the instructions, and the verdict would be kept."""
+    if isinstance(error, Lost) and not (error.is_fault or error.status == 1):
+        raise error

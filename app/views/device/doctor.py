@@ -1,4 +1,4 @@
-"""The Doctor page: what is wrong with OpenCL on this computer, and how to mend it."""
+"""The Doctor page: what is wrong with OpenCL on the host, and how to mend it."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication

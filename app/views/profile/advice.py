@@ -26,6 +26,12 @@ class AdviceView(QFrame):
             "Runs",
             "How many runs to time. Auto takes about 4 seconds.",
         )
+        self.seconds = named(
+            QSpinBox(maximum=24 * 3600, suffix=" s", singleStep=60),
+            "For",
+            "Time for this long instead, and plot latency, temperature and clock in the Timeline.",
+        )
+        self.seconds.setSpecialValueText("off")
         self.batch = named(QSpinBox(minimum=1, maximum=MAX_BATCH), "Batch", "Images a run.")
         self.baseline = named(
             QCheckBox("Also without OpenCL"),
@@ -45,9 +51,10 @@ class AdviceView(QFrame):
         self.runs.setSpecialValueText("auto")
         self.target.setSpecialValueText("none")
         self.target.setKeyboardTracking(False)
-        for field in self.runs, self.batch, self.target:
+        for field in self.runs, self.seconds, self.batch, self.target:
             field.setFixedWidth(self.fontMetrics().horizontalAdvance("1000.00 ms") + 16)
-        numbers = [label("Runs", "muted"), self.runs, label("Batch", "muted"), self.batch]
+        numbers = [label("Runs", "muted"), self.runs, label("For", "muted"), self.seconds]
+        numbers += [label("Batch", "muted"), self.batch]
         controls = row(
             tool(measure, text=True), *numbers, self.baseline, self.fuse, tool(tune, text=True),
             None, label("Target", "muted"), self.target, spacing=8,
@@ -57,8 +64,9 @@ class AdviceView(QFrame):
         page.setContentsMargins(10, 5, 10, 6)
         self._shown: object = None
         self._show_method()
-        for signal in self.runs.valueChanged, self.batch.valueChanged, self.baseline.toggled:
-            signal.connect(self._apply)
+        for field in self.runs, self.seconds, self.batch:
+            field.valueChanged.connect(self._apply)
+        self.baseline.toggled.connect(self._apply)
         self.target.valueChanged.connect(lambda ms: profiles.set_target(ms or None))
         self.fuse.clicked.connect(lambda fuse: session.active.configure(fuse=fuse))
         for signal in self._advisor.changed, profiles.changed:
@@ -66,7 +74,9 @@ class AdviceView(QFrame):
 
     def _apply(self) -> None:
         runs, batch = self.runs.value() or None, self.batch.value()
-        self._profiles.set_method(Method(runs, batch, self.baseline.isChecked()))
+        seconds = self.seconds.value() or None
+        self.runs.setEnabled(not seconds)
+        self._profiles.set_method(Method(runs, batch, self.baseline.isChecked(), seconds))
 
     def _show_method(self) -> None:
         self.baseline.setChecked((method := self._profiles.method).baseline)

@@ -221,6 +221,7 @@ def _row(run: Run, profile: Profile, baseline: Run | None) -> tuple[Cell, ...]:
         run.number, " ".join([run.name, "(baseline)" * (run is baseline)]).strip(),
         profile.model.name, show(profile.model.size), str(profile.options),
         profile.latency_ms.median, tables.target_mark(profile),
-        None if run is baseline else change, profile.device.platform, profile.device.name,
+        None if run is baseline else change, profile.device.platform,
+        profile.device.name + profile.on_board,
         run.origin, profile.created[:19].replace("T", " "),
     )  # fmt: skip

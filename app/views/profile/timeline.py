@@ -7,7 +7,7 @@ from app.state.profiles import Run
 from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.chart import Chart, Legend, add_bars, style_band
-from app.widgets.layouts import column, stacked
+from app.widgets.layouts import column, row, stacked
 from engine.analysis import LANES, Block, Profile, blocks, palette
 from engine.colours import BLUE, VERMILION
 from engine.wording import duration
@@ -98,6 +98,34 @@ class LatencyChart(Chart):
         return min(max(round(point.x()), 0), self._count)
 
 
+class CourseChart(Chart):
+    """One line of a long profile."""
+
+    def __init__(self, field: str, unit: str, colour: str) -> None:
+        super().__init__("Seconds", unit)
+        self._field, self._colour = field, colour
+        self._points: list[tuple[float, float]] = []
+        self.setMouseEnabled(y=False)
+        self.explain = lambda n: f"{self._points[n][1]:,.4g} {unit} at {self._points[n][0]:.1f} s"
+
+    def draw(self, profile: Profile) -> None:
+        values = ((moment.seconds, getattr(moment, self._field)) for moment in profile.course)
+        self._points = [(seconds, value) for seconds, value in values if value is not None]
+        self.clear()
+        self.setVisible(bool(self._points))
+        if self._points:
+            self.plot(*zip(*self._points, strict=True), pen=pg.mkPen(self._colour, width=2))
+            self.fit()
+
+    def fit(self) -> None:
+        top = 1.2 * max(value for _, value in self._points)
+        self.setRange(xRange=(0, self._points[-1][0]), yRange=(0, top), padding=0)
+
+    def item_at(self, point: QPointF) -> int | None:
+        distances = [abs(seconds - point.x()) for seconds, _ in self._points]
+        return distances.index(min(distances)) if distances else None
+
+
 class TimelineView(RunPanel):
     def __init__(self, session: Session) -> None:
         promise = "A run's kernels, copies and idle gaps appear here."
@@ -107,9 +135,11 @@ class TimelineView(RunPanel):
         self.timeline.picked.connect(self._on_pick)
         self.timeline.restyled.connect(self.redraw)
         self.timeline.save_requested.connect(lambda: self.files.save_profile_chart("timeline"))
-        self.latency.save_requested.connect(lambda: self.files.save_profile_chart("latency"))
+        self.course = [CourseChart(*line) for line in palette.COURSE]
+        for chart in self.latency, *self.course:
+            chart.save_requested.connect(lambda: self.files.save_profile_chart("latency"))
         left = column(self._kinds, self.timeline, spacing=0)
-        right = column(self._marks, self.latency, spacing=0)
+        right = column(self._marks, row(self.latency, *self.course), spacing=0)
         self.set_content(stacked([left, right], [1, 1]))
 
     def draw(self, run: Run) -> None:
@@ -121,7 +151,10 @@ class TimelineView(RunPanel):
         })  # fmt: skip
         self.timeline.draw(profile)
         self.timeline.explain = lambda index: _explain(run, self.timeline.blocks[index])
-        self.latency.draw(profile)
+        for widget in self._marks, self.latency:
+            widget.setVisible(not profile.course)
+        for chart in self.latency, *self.course:
+            chart.draw(profile)
 
     def mark(self, step: int | None) -> None:
         self.timeline.mark(step)

@@ -11,7 +11,7 @@ import numpy as np
 from engine.analysis import palette
 from engine.analysis.comparison import Comparison
 from engine.analysis.deciding import variant_names
-from engine.analysis.profile import Profile
+from engine.analysis.profile import Moment, Profile
 from engine.analysis.roofline import roofline_of
 from engine.analysis.timeline import LANES, blocks
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
@@ -120,7 +120,21 @@ def draw_roofline(axes: "Axes", profile: Profile) -> None:
     _legend(axes, palette.legend(profile))
 
 
+def _draw_course(axes: "Axes", course: Sequence[Moment]) -> None:
+    figure, seconds = axes.figure, [moment.seconds for moment in course]
+    axes.remove()
+    shown = [(f, unit, colour) for f, unit, colour in palette.COURSE if getattr(course[0], f)]
+    figure.set_size_inches(9.6, 0.9 + 1.3 * len(shown))  # type: ignore[union-attr]
+    rows = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
+    for row, (field, unit, colour) in zip(rows, shown, strict=True):
+        row.plot(seconds, np.array([getattr(m, field) for m in course], float), color=colour)
+        row.set(ylabel=unit, ylim=(0, 1.2 * row.get_ylim()[1]), xlim=(0, seconds[-1]))
+    rows[-1].set_xlabel("Seconds")
+
+
 def draw_latency(axes: "Axes", profile: Profile) -> None:
+    if profile.course:
+        return _draw_course(axes, profile.course)
     median, cold = profile.latency_ms.median, profile.first_run.launch_ms
     # A cold run can be a thousand times slower, so it is pinned to the top edge with its time.
     top = 1.25 * max(*profile.run_ms, median)

@@ -23,7 +23,7 @@ from typing import IO
 
 from engine.devices.device import Device
 from engine.machine import is_running, shortage
-from engine.storage import cache_folder
+from engine.storage import cache_file, cache_folder, write_checked
 
 _FORMAT = 1
 _TOLD = ".told"
@@ -136,6 +136,14 @@ def crash_report(device: Device) -> str:
 
 def crashed(device: Device) -> bool:
     return bool(crash_report(device))
+
+
+def has_ever_crashed(device: Device) -> bool:
+    """With this driver. Unlike `crashed`, it stays so after the device has worked again."""
+    mark = cache_file("crashed", _subject(device))
+    if now := crashed(device):
+        write_checked(mark, b"crashed")
+    return now or os.path.exists(mark)
 
 
 def crash_is_news(device: Device) -> bool:

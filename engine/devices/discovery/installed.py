@@ -35,8 +35,16 @@ class Library:
         return self.library or self.origin
 
 
+named: list[Library] = []
+"""On a board: the user's choice, in place of all others."""
+found: list[Library] = []
+"""On a board: vendors' libraries that no ICD file names."""
+
+
 def installed() -> list[Library]:
     """Each driver once, those of the system before the `cpu` extra's."""
+    if named:
+        return named
     if preloaded():
         return [Library("", "the OpenCL library in LD_PRELOAD")]
     if "LAYERSCOPE_DRIVERS" in os.environ:
@@ -49,7 +57,7 @@ def installed() -> list[Library]:
         vendors = os.environ.get("OCL_ICD_VENDORS", "")
         if vendors and not vendors.endswith(".icd") and not os.path.isdir(vendors):
             drivers += _named_in("OCL_ICD_VENDORS")
-        drivers += _named_in("OCL_ICD_FILENAMES")
+        drivers += _named_in("OCL_ICD_FILENAMES") + found
         drivers += [Library(library, CPU_EXTRA) for library in cpu_extra()]
     unique: dict[str, Library] = {}
     for driver in drivers:

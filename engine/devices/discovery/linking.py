@@ -53,7 +53,7 @@ def architecture(path: Path) -> str:
 
 
 def own_architecture() -> str:
-    return architecture(Path(sys.executable))
+    return architecture(Path("/proc/self/exe"))
 
 
 def dependencies(path: Path) -> tuple[list[str], str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Sequence
@@ -14,8 +13,9 @@ from typing import Any
 from engine.devices.connection import Connection, Lost
 from engine.devices.device import Device
 from engine.devices.discovery.installed import Library
-from engine.errors import Cancelled, InputError
+from engine.errors import Cancelled
 from engine.progress import Progress
+from engine.variables import seconds_in
 
 _START_SECONDS = 300
 _STEP_SECONDS = 10
@@ -47,7 +47,7 @@ class Probe:
 
 def probe(drivers: Sequence[Library], progress: Progress) -> list[Probe]:
     """Try all of the drivers at once."""
-    stopped, limit = threading.Event(), _fixed_limit()
+    stopped, limit = threading.Event(), seconds_in("LAYERSCOPE_PROBE_SECONDS", 0)
 
     def watch(message: str, share: float | None) -> None:
         if stopped.is_set():
@@ -92,11 +92,3 @@ def _try(driver: Library, fixed_limit: float, watch: Progress) -> Probe:
         except Lost as lost:
             found = replace(found, failure=f"{lost.ending} while {doing}")
     return replace(found, output=agent.output)
-
-
-def _fixed_limit() -> float:
-    text = os.environ.get("LAYERSCOPE_PROBE_SECONDS") or "0"
-    try:
-        return max(0.0, float(text))
-    except ValueError:
-        raise InputError(f"LAYERSCOPE_PROBE_SECONDS must be a number, not '{text}'.") from None

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from engine.devices.device import Device
 from engine.devices.discovery.crashes import crash_is_news, crash_report
-from engine.devices.discovery.hardware import gpu_makers
+from engine.devices.discovery.hardware import device_nodes, gpu_makers
 from engine.devices.discovery.inventory import inventory, rank
 from engine.devices.discovery.probe import Probe
 
@@ -25,8 +26,23 @@ class Check:
     """The words of the driver, its compiler or the dynamic linker."""
 
 
-def notices() -> list[Check]:
+@dataclass(frozen=True)
+class Survey:
+    """One machine's devices, usable or not."""
+
+    devices: tuple[Device, ...]
+    notices: tuple[Check, ...]
     """What a user should hear at start-up even though some device may work."""
+    system: str = ""
+    """A board's."""
+
+    @property
+    def obstacles(self) -> str:
+        """What may keep a device from being listed."""
+        return " ".join(f"{n.message} {n.fix}" for n in self.notices if n.subject != "Crash")
+
+
+def notices() -> list[Check]:
     found = inventory()
     failures = [failure_check(probe) for probe in found.probes if probe.failure]
     left_out = {probe.driver.library for probe in found.probes if probe.failure}
@@ -34,7 +50,8 @@ def notices() -> list[Check]:
     broken = [device_check(d) for d in loaded if d.kind == "gpu" and not d.usable]
     has_gpu = any(device.kind == "gpu" and device.usable for device in found.devices)
     missing = [] if has_gpu else missing_gpus(found.devices)
-    return [*crash_notices(found.devices), *failures, *broken, *missing]
+    closed = [] if has_gpu else [check for check in node_checks() if check.fix]
+    return [*crash_notices(found.devices), *failures, *broken, *closed, *missing]
 
 
 def failure_check(probe: Probe) -> Check:
@@ -99,6 +116,21 @@ def missing_gpus(devices: Sequence[Device]) -> list[Check]:
         for maker in gpu_makers()
         if not any(word in listed for word in maker.words)
     ]
+
+
+def node_checks() -> Iterator[Check]:
+    for node in device_nodes():
+        if os.access(node, os.R_OK | os.W_OK):
+            yield Check("ok", "Permission", f"You may use {node}.")
+            continue
+        try:
+            group = node.group()
+        except (KeyError, OSError):
+            group = "root"
+        fix = f"Run `sudo usermod -aG {group} $USER` and log in again."
+        if group == "root":
+            fix = "Give it to the `video` group by a udev rule, or to a container by --group-add."
+        yield Check("warning", "Permission", f"You may not open {node}.", fix)
 
 
 def no_driver_fix() -> str:

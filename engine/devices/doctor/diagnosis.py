@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.devices.discovery import installed, linking
-from engine.devices.discovery.hardware import device_nodes
 from engine.devices.discovery.inventory import numbered
 from engine.devices.discovery.probe import Probe
 from engine.devices.discovery.probe_cache import probe_installed
@@ -23,6 +22,7 @@ from engine.devices.doctor.checks import (
     failure_check,
     missing_gpus,
     no_driver_fix,
+    node_checks,
 )
 from engine.machine import shortage
 from engine.progress import Progress, silent
@@ -56,7 +56,7 @@ def diagnose(progress: Progress = silent) -> Diagnosis:
     if lack := shortage():
         findings.append(Check("error", "System", "A sound driver may fail here.", lack))
     if sys.platform == "linux" and not installed.preloaded():
-        findings += [*_icd_files(), *_nodes(), *libraries.strays(probes)]
+        findings += [*_icd_files(), *node_checks(), *libraries.strays(probes)]
     findings += map(_driver, probes)
     findings += map(device_check, devices)
     findings += filter(None, map(crash_check, devices))
@@ -116,21 +116,6 @@ def _icd_files() -> Iterator[Check]:
         else:
             fix = "Reinstall its driver, or write the library's path in it as its only line."
             yield Check("error", "ICD file", f"{file} is empty or names no library.", fix)
-
-
-def _nodes() -> Iterator[Check]:
-    for node in device_nodes():
-        if os.access(node, os.R_OK | os.W_OK):
-            yield Check("ok", "Permission", f"You may use {node}.")
-            continue
-        try:
-            group = node.group()
-        except (KeyError, OSError):
-            group = "root"
-        fix = f"Run `sudo usermod -aG {group} $USER` and log in again."
-        if group == "root":
-            fix = "Give it to the `video` group by a udev rule, or to a container by --group-add."
-        yield Check("warning", "Permission", f"You may not open {node}.", fix)
 
 
 def _driver(probe: Probe) -> Check:

@@ -70,11 +70,23 @@ def _cause(probe: Probe) -> tuple[str, str, str]:
 
 
 def strays(probes: Sequence[Probe]) -> Iterator[Check]:
+    used = [name for probe in probes for name in (probe.driver.library, *probe.files)]
+    for path in unnamed_drivers(used):
+        fix = f"Name it with OCL_ICD_FILENAMES={path}."
+        if _holds(path, b"clIcdGetPlatformIDsKHR"):
+            icd = SYSTEM_VENDORS / f"{path.name.partition('.')[0][3:]}.icd"
+            fix = (
+                f"Try it with OCL_ICD_FILENAMES={path}. To keep it, run "
+                f"`sudo mkdir -p {icd.parent} && echo {path} | sudo tee {icd}`."
+            )
+        message = f"{path} is a vendor's OpenCL library, but no ICD file in use names it."
+        yield Check("warning", "Driver", message, fix)
+
+
+def unnamed_drivers(used: Sequence[str]) -> Iterator[Path]:
     """Drivers that lie on the disk while no ICD file names them, as on many embedded boards."""
     hidden = map(read_icd, icd_files_in(SYSTEM_VENDORS))  # By a variable, which is told elsewhere.
-    named = map(linking.locate, [*(probe.driver.library for probe in probes), *hidden])
-    seen = {path.resolve() for path in named if path}
-    seen |= {Path(file).resolve() for probe in probes for file in probe.files}
+    seen = {path.resolve() for path in map(linking.locate, [*used, *hidden]) if path}
     for path in _library_files():
         if not _DRIVER_NAME.fullmatch(path.name) or (real := Path(os.path.realpath(path))) in seen:
             continue
@@ -83,18 +95,8 @@ def strays(probes: Sequence[Probe]) -> Iterator[Check]:
             continue
         if _holds(path, b"OCL_ICD_VENDORS") or _holds(path, b"/etc/OpenCL/vendors"):
             continue  # It is a loader.
-        if _holds(path, b"clIcdGetPlatformIDsKHR"):
-            icd = SYSTEM_VENDORS / f"{path.name.partition('.')[0][3:]}.icd"
-            fix = (
-                f"Try it with OCL_ICD_FILENAMES={path}. To keep it, run "
-                f"`sudo mkdir -p {icd.parent} && echo {path} | sudo tee {icd}`."
-            )
-        elif _holds(path, b"clGetPlatformIDs"):
-            fix = f"Name it with OCL_ICD_FILENAMES={path}."
-        else:
-            continue
-        message = f"{path} is a vendor's OpenCL library, but no ICD file in use names it."
-        yield Check("warning", "Driver", message, fix)
+        if _holds(path, b"clIcdGetPlatformIDsKHR") or _holds(path, b"clGetPlatformIDs"):
+            yield path
 
 
 def _library_files(*first: Path) -> list[Path]:

@@ -35,7 +35,8 @@ class Gauge:
         self._unit = 64 if self._cpu else 16
         self._kernels: dict[str, tuple[str, Kernel]] = {}
         self._build("peaks", f"-DUNIT=uint{self._unit // 4}")
-        room = min(_LARGEST, device.max_buffer, device.global_memory // 4, available_memory() // 4)
+        free = device.host_memory or available_memory()
+        room = min(_LARGEST, device.max_buffer, device.global_memory // 4, free // 4)
         self._size = 1 << max(room, 2 * _SMALLEST).bit_length() - 1
         self._zeros("data", self._size)
 

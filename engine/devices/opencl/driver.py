@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from engine.devices import sensors
 from engine.devices.device import INTEL, NVIDIA, POCL, Device
 from engine.devices.opencl.api import Context, check_not_forked
 from engine.devices.opencl.buffers import Buffers
@@ -11,7 +12,7 @@ from engine.devices.opencl.building import build_all
 from engine.devices.opencl.commands import CommandList
 from engine.devices.opencl.platforms import devices_in
 from engine.devices.opencl.programs import Programs
-from engine.devices.seam import Built, Commands, Memory, Program, Timing
+from engine.devices.seam import Built, Commands, Condition, Memory, Program, Timing
 from engine.errors import DeviceError
 from engine.progress import Progress, silent
 
@@ -24,8 +25,14 @@ class Absent(DeviceError):
     """Its driver no longer lists the device."""
 
 
+class Unopened(Absent):
+    """Its driver's library does not open in this process."""
+
+
 class OpenCLDriver:
     """`holding` keeps Python's lock while a run is queued, so that busy threads cannot delay it."""
+
+    in_agent, link_ms = False, 0.0
 
     def __init__(self, device: Device, holding: bool = True) -> None:
         check_not_forked()
@@ -33,7 +40,7 @@ class OpenCLDriver:
         try:
             listed = devices_in(device.library)
         except OSError as error:
-            raise Absent(f"The driver of {device.label} no longer opens: {error}.") from error
+            raise Unopened(f"The driver of {device.label} no longer opens: {error}.") from error
         for found, api, handle in listed:
             if (found.platform, found.name, found.id.partition(":")[2]) == place:
                 self._context, self._device, self._holding = Context(api, handle), found, holding
@@ -43,6 +50,9 @@ class OpenCLDriver:
         self.programs = Programs(self._context, self._device)
         self._buffers = Buffers(self._context, in_host=self._device.kind == "cpu")
         self._lists: dict[str, CommandList] = {}
+
+    def condition(self) -> Condition:
+        return sensors.condition(self._device)
 
     def build(self, programs: Sequence[Program], progress: Progress = silent) -> list[Built]:
         return build_all(self.programs, self._device, programs, progress)
@@ -54,7 +64,7 @@ class OpenCLDriver:
         for name, size in sizes.items():
             self._buffers.allocate(name, size)
 
-    def store(self, contents: Mapping[str, Memory]) -> None:
+    def store(self, contents: Mapping[str, Memory], progress: Progress = silent) -> None:
         for name, data in contents.items():
             self._buffers.store(name, data)
 

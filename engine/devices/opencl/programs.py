@@ -8,7 +8,6 @@ programs a note of where it is.
 from __future__ import annotations
 
 import ctypes
-import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -20,12 +19,10 @@ from engine.devices.device import Device
 from engine.devices.opencl.api import Context, Handle
 from engine.devices.seam import Built, Kernel, Program
 from engine.devices.status import CallFailed, status_text
-from engine.errors import OutputError
-from engine.storage import cache_file, replacing
+from engine.storage import cache_file, read_checked, write_checked
 
 _FORMAT = 3
 _MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
-_DIGEST_BYTES = 32
 _NOTE = b"part-of "
 _SPACES = {0x119B: "global ", 0x119C: "local ", 0x119D: "constant "}
 
@@ -69,13 +66,13 @@ class Programs:
         return cache_file("programs", (_FORMAT, maker, program.options, program.code))
 
     def _recall(self, program: Program) -> Built | None:
-        if not (program.cache and (stored := _read(self._path(program)))):
+        if not (program.cache and (stored := read_checked(self._path(program)))):
             return None
         if not stored.startswith(_NOTE):
             built = self._build(program._replace(code=stored))
             return None if built.failure else built._replace(from_cache=True)
         _, name, suffix = stored.decode().split()
-        if name not in self._shared and (binary := _read(cache_file("programs", name))):
+        if name not in self._shared and (binary := read_checked(cache_file("programs", name))):
             self._shared[name] = self._build(Program(name, binary, program.options))
         if name not in self._shared or self._shared[name].failure:
             return None
@@ -84,7 +81,7 @@ class Programs:
     def _build_alone(self, program: Program) -> Built:
         built = self._build(program)
         if program.cache and not built.failure and (binary := self.binary(program.name)):
-            _write(self._path(program), binary)
+            write_checked(self._path(program), binary)
         return built
 
     def _build_together(self, programs: Sequence[Program]) -> dict[str, Built]:
@@ -96,9 +93,9 @@ class Programs:
         if self._shared[name].failure:
             return {}
         if binary := self.binary(name):
-            _write(cache_file("programs", name), binary)
+            write_checked(cache_file("programs", name), binary)
             for program, suffix in zip(programs, suffixes):
-                _write(self._path(program), _NOTE + f"{name} {suffix}".encode())
+                write_checked(self._path(program), _NOTE + f"{name} {suffix}".encode())
         return {p.name: self._part(p, name, suffix) for p, suffix in zip(programs, suffixes)}
 
     def _part(self, program: Program, name: str, suffix: str) -> Built:
@@ -164,17 +161,3 @@ def _renamed(program: Program, suffix: str) -> str:
     before = "".join(f"#define {name} {name}{suffix}\n" for name in names)
     macros = dict.fromkeys([*names, *_MACRO.findall(program.code)])
     return f"{before}{program.code}\n" + "".join(f"#undef {name}\n" for name in macros)
-
-
-def _read(path: Path) -> bytes:
-    """A driver may crash on a damaged binary, so it never sees one."""
-    with suppress(OSError):
-        stored = path.read_bytes()
-        if stored[:_DIGEST_BYTES] == hashlib.sha256(stored[_DIGEST_BYTES:]).digest():
-            return stored[_DIGEST_BYTES:]
-    return b""
-
-
-def _write(path: Path, data: bytes) -> None:
-    with suppress(OutputError), replacing(path, make_folder=True) as draft:
-        draft.write_bytes(hashlib.sha256(data).digest() + data)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from engine.analysis.clock import TracedRun, read_events
+from engine.analysis.clock import read_events
 from engine.runtime.network import Event, Trace
 
 EPOCH_NS = 1_800_000_000 * 10**9
@@ -13,9 +13,7 @@ def runs(kernel_ms, wall_ms=10.0, count=5):
     for number in range(count):
         start = EPOCH_NS + round((number + 0.1) * wall_ms * 1e6)
         event = Event("kernel", 0, "k", start, start + round(kernel_ms * 1e6))
-        made.append(
-            TracedRun(Trace(wall_ms, 0.0, (event,)), number * wall_ms, (number + 1) * wall_ms)
-        )
+        made.append(Trace(wall_ms, 0.0, (event,), number * wall_ms))
     return made
 
 
@@ -41,7 +39,7 @@ def test_kernels_shorter_than_a_tick_get_their_mean():
         first = 10**6 * (run + 1) + int(random.integers(10_000))
         ticks = [(first + 2000 * n) // 10_000 * 10_000 for n in range(13)]
         events = tuple(Event("kernel", n, "k", ticks[n], ticks[n + 1]) for n in range(12))
-        traced.append(TracedRun(Trace(0.1, 0, events), run + 1, run + 1.1))
+        traced.append(Trace(0.1, 0, events, run + 1))
     readings = read_events(traced)
     assert sum(map(readings.typical, readings.lengths.T)) == pytest.approx(0.024, rel=0.05)
     assert "ticks every 10 µs" in readings.warnings[0]

@@ -32,7 +32,7 @@ def machine(monkeypatch, empty_cache):
     monkeypatch.setattr(inventory, "cpu_extra", lambda: ["extra.so"])
 
     def has(*devices):
-        monkeypatch.setattr(selection, "discover", lambda: devices)
+        monkeypatch.setattr(selection, "discover", lambda host=None: devices)
 
     has(*ALL)
     return has

@@ -214,7 +214,7 @@ def test_a_bound_plan_is_a_value_that_runs_on_another_driver(network, device):
     (x,), (y,), commands = bound.plan.inputs, bound.plan.outputs, bound.commands
     sent, received = (np.zeros(size, np.uint8) for _, size in commands.uploads + commands.downloads)
     x.view(sent)[...] = X
-    with engine.devices.opened(device, patience=60) as driver:
+    with engine.devices.opened(device, 60, trusted=False) as driver:
         driver.build(bound.programs)
         driver.allocate(bound.buffers)
         driver.store({name: constant.packed() for name, constant in bound.constants.items()})
