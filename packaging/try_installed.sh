@@ -46,6 +46,7 @@ try . tune shapes --seconds 2
 try . export shapes shapes.onnx
 try "triangle" run shapes.onnx photo.jpg
 try "Size: " quantize shapes int8.onnx photo.jpg
+try "triangle" run int8.onnx photo.jpg --host local
 try . run edges photo.jpg --pictures out
 try "edges.clbin" precompile edges out
 ls out/{photo.annotated.jpg,clip_000001.annotated.jpg,photo.filtered.png,edges.clbin} > /dev/null

@@ -87,6 +87,7 @@ def unnamed_drivers(used: Sequence[str]) -> Iterator[Path]:
     """Drivers that lie on the disk while no ICD file names them, as on many embedded boards."""
     hidden = map(read_icd, icd_files_in(SYSTEM_VENDORS))  # By a variable, which is told elsewhere.
     seen = {path.resolve() for path in map(linking.locate, [*used, *hidden]) if path}
+    seen |= {path.resolve() for path in _library_files() if path.name in used}
     for path in _library_files():
         if not _DRIVER_NAME.fullmatch(path.name) or (real := Path(os.path.realpath(path))) in seen:
             continue

@@ -22,7 +22,7 @@ def test_a_board_is_picked_lost_reconnected_and_remembered(start, board):
     agents = board.agents()
     close(window)
     assert ends(agents)
-    assert start("shapes").session.active.variant.device.host == HOST
+    assert start("shapes", device=None).session.active.variant.device.host == HOST
 
 
 def test_a_board_out_of_reach_changes_nothing_and_can_be_forgotten(start, board):
