@@ -22,12 +22,19 @@ HeadKind = Literal[
     "boxes",
     "boxes-scores",
     "ssd",
+    "detr",
+    "segment",
+    "pose",
+    "obb",
+    "semantic",
+    "depth",
+    "picture",
     "raw",
 ]
 BoxUnits = Literal["pixels", "shares"]
 BoxFormat = Literal["corners", "corners-yx", "centres"]
 Arrangement = Literal["rows", "columns"]
-Score = Literal["product", "objectness"]
+Score = Literal["product", "objectness", "softmax", "sigmoid"]
 Suppression = Literal["iou", "diou", "none"]
 CellLayout = Literal["classes-first", "boxes-first", "darknet"]
 
@@ -89,17 +96,19 @@ class BoxTable:
     decoded: bool | None = None
     """If not, a box is an offset within its cell and the logarithm of its size in cells."""
     score: Score | None = None
-    """For a table with objectness: that times the class's score, or that alone."""
+    """For a table with objectness: that times the class's score, or that alone. For a DETR's
+    logits:
+    a softmax whose last class is no object, or a sigmoid of each."""
 
 
 @dataclass(frozen=True)
 class Head:
-    """How the outputs become classes or boxes."""
+    """How the outputs become a prediction."""
 
     kind: HeadKind = "raw"
     labels: tuple[str, ...] = ()
     probabilities: bool | None = None
-    """For `classify`: whether the scores need no softmax. None goes by their values."""
+    """Whether the outputs are from 0 to 1, and no logits. None goes by their values."""
     cells: Cells = Cells()
     anchors: tuple[Anchors, ...] = ()
     """For `darknet`: one for each output."""
@@ -112,6 +121,8 @@ class Head:
     """Another name for each class, such as its WordNet id."""
     classes: int | None = None
     """For `ssd`: how many its file's last layer tells apart, which no output's shape shows."""
+    keypoints: tuple[int, ...] = ()
+    """For a YOLO `pose`: how many it has, and the 2 or 3 numbers of each."""
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,10 @@ class ModelFlags:
     decoded: Annotated[
         bool | None, flag("Whether boxes have their cells' places added.", "--decoded/--no-decoded")
     ] = None
-    score: Annotated[Score | None, flag("Objectness times the class's score, or alone.")] = None
+    score: Annotated[Score | None, flag("How a detector's numbers become a box's score.")] = None
+    keypoints: Annotated[
+        str | None, flag("A pose's count of them, and each one's numbers.", metavar="N[,2|3]")
+    ] = None
     nms: Annotated[Suppression | None, flag("How overlapping boxes are suppressed.")] = None
     no_fuse: Annotated[bool, flag("Give every layer its own kernel.", "--no-fuse")] = False
     fast_math: Annotated[bool, flag("Let the compiler relax IEEE 754.", "--fast-math")] = False
@@ -126,7 +129,10 @@ class ModelFlags:
     def settings(self) -> dict[str, Any]:
         """The keywords of `engine.load`; None stands for a flag that was not given."""
         given = {key: value for key, value in vars(self).items() if key in Settings.__annotations__}
-        numbers = {key: parse_numbers(f"--{key}", given[key]) for key in ("scale", "mean", "std")}
+        numbers = {
+            key: parse_numbers(f"--{key}", given[key])
+            for key in ("scale", "mean", "std", "keypoints")
+        }
         return (
             given | numbers | {"weights": self.weights, "input_size": parse_size(self.input_size)}
         )

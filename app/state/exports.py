@@ -23,12 +23,15 @@ from engine.errors import Error, WouldReplace
 from engine.model import Model, Selection
 from engine.runtime import save_binaries
 from engine.vision import (
+    ANNOTATED,
     Export,
     Job,
     Movie,
+    PictureFolder,
     Result,
     Source,
     estimate_count,
+    is_heavy,
     originals,
     selection_for,
 )
@@ -60,7 +63,7 @@ class WriteResults(Write):
 
 @dataclass(frozen=True)
 class RunAndWrite(Write):
-    """For a file that wants more candidates than the gallery keeps."""
+    """For a file that wants more than the gallery keeps."""
 
     export: Export
     job: Job
@@ -73,9 +76,15 @@ class RunAndWrite(Write):
         self.export.check(self.path, replace(self.job, overwrite=self.overwrite))
         network, results = networks.network(self.variant, progress), list[Result]()
         total = estimate_count(self.sources)
+        folder = PictureFolder(self.path, replace(self.job, overwrite=self.overwrite))
         for result in run_sources(network, self.sources, self.job.selection.threshold):
-            progress("Running again at a lower threshold", min(len(results) / total, 1))
+            progress("Running the images again", min(len(results) / total, 1))
             results.append(result.slim(self.job.selection))
+            if self.export is ANNOTATED:
+                folder.annotate(result)
+        if self.export is ANNOTATED:
+            folder.mishaps.tell(self.path)
+            return f"Exported {counted(len(results), 'result')} to {self.path.name}"
         write = WriteResults(self.path, self.overwrite, self.export, self.job, results)
         return write.run(networks, progress)
 
@@ -186,7 +195,7 @@ class Exports(QObject):
         """Write the results of the inputs that the gallery shows, after running those with none."""
         self._notices.dismiss("export")
         self._waiting.append((export, path))
-        if export.selection or all(e in self._gallery.answers for e in self._gallery.shown):
+        if self._runs_again(export) or all(e in self._gallery.answers for e in self._gallery.shown):
             self._write_waiting()
         elif self._batch.running:
             self._batch.pause(False)
@@ -195,6 +204,9 @@ class Exports(QObject):
         else:
             self._give_up()
 
+    def _runs_again(self, export: Export) -> bool:
+        return bool(export.selection or (self._models.model and is_heavy(self._models.model)))
+
     def _write_waiting(self) -> None:
         if not (self._waiting and self._active.variant):
             return self._give_up()
@@ -202,7 +214,7 @@ class Exports(QObject):
         job = Job(variant.model, tuple(self._gallery.entries), self._viewer.selection)
         for export, path in self._waiting:
             asked = export.kind is not None
-            if export.selection:
+            if self._runs_again(export):
                 usual = selection_for(replace(job.model, selection=job.selection), export.selection)
                 own, sources = replace(job, selection=usual), [entry.source for entry in shown]
                 self._send(RunAndWrite(path, asked, export, own, sources, variant))

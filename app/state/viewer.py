@@ -15,11 +15,13 @@ from engine.errors import Error, InputError
 from engine.graph import Array
 from engine.model import Selection
 from engine.vision import (
+    Figure,
     Finding,
     Result,
     Sample,
     Source,
     Video,
+    is_heavy,
     load_sample,
     picture_sample,
     read_picture,
@@ -90,14 +92,17 @@ class Predict(Request):
         try:
             same_white = still.white_level == model.preprocessing.white_level
             decoded = still.levels and (same_white or still.source.kind != "picture")
-            if decoded and len(model.graph.inputs) == 1:
+            if decoded:
                 sample = picture_sample(model, still.source, still.levels[0], still.decode_ms)
                 sample = replace(sample, warning=still.warning)
             else:
                 sample = load_sample(model, still.source)
         except InputError as error:
             return Result(still.source, error=str(error))
-        return run_sample(networks.network(self.variant, progress), sample)
+        result = run_sample(networks.network(self.variant, progress), sample)
+        if result.prediction and is_heavy(model):  # Outlines are traced here, and then remembered.
+            result.prediction.figures(result.findings(model.selection))
+        return result
 
 
 class Viewer(QObject):
@@ -122,6 +127,7 @@ class Viewer(QObject):
         """Why the device gave no answer."""
         self.selection = Selection()
         self.findings: list[Finding] = []
+        self.figures: list[Figure] = []
         self.picked: int | None = None
         """A position in `findings`."""
         self.overlay: Array | None = None
@@ -207,7 +213,7 @@ class Viewer(QObject):
     def select(self, selection: Selection) -> None:
         self.selection = selection
         picked = None if self.picked is None else self.findings[self.picked]
-        self.findings = self.answer.findings(selection) if self.answer else []
+        self._find()
         self.picked = self.findings.index(picked) if picked in self.findings else None
         self.findings_changed.emit()
         self.selection_changed.emit()
@@ -221,6 +227,11 @@ class Viewer(QObject):
         """Lay a picture of the network's input frame over the image, until the answer changes."""
         self.overlay = rgba
         self.overlay_changed.emit()
+
+    def _find(self) -> None:
+        prediction = self.answer.prediction if self.answer else None
+        self.findings = prediction.select(self.selection) if prediction else []
+        self.figures = prediction.figures(self.findings) if prediction else []
 
     def _on_still(self, still: Still | None) -> None:
         if still and still.video and not (still.levels or still.error):
@@ -252,7 +263,7 @@ class Viewer(QObject):
     def _present(self, answer: Result | None, failure: str = "") -> None:
         is_new, self._earlier = self.still is not self._newest, None
         self.still, self.answer, self.failure = self._newest, answer, failure
-        self.findings = answer.findings(self.selection) if answer else []
+        self._find()
         self.picked = None
         if not (self.playing and answer):  # On a video, it would blink until the next is drawn.
             self.overlay = None

@@ -106,7 +106,7 @@ class Menus(QObject):
         add("&YOLO text labels…", yolo, partial(self._suits, exports.YOLO_LABELS))
         add("C&OCO results…", coco, partial(self._suits, exports.COCO))
         add("Annotated vi&deo…", files.save_movie, self._shows_video)
-        add("&Filtered picture…", files.save_filtered, self._shows_filtered)
+        add("Mask, depth or &filtered picture…", files.save_filtered, self._shows_filtered)
         menu.addSeparator()
         add("Profile as a &page (HTML)…", files.save_page, lambda: profiles.shown)
         for text, how in _REPORTS.items():

@@ -1,4 +1,4 @@
-"""A picture with boxes, which can be zoomed and panned."""
+"""A picture with figures, which can be zoomed and panned."""
 
 from collections.abc import Sequence
 
@@ -12,20 +12,22 @@ from PySide6.QtGui import (
     QPaintEvent,
     QPen,
     QResizeEvent,
+    QTransform,
     QWheelEvent,
 )
 from PySide6.QtWidgets import QApplication, QWidget
 
 from app.widgets import theme
+from app.widgets.painting import Painting, rectangle
 from app.widgets.pixels import to_image
-from engine.colours import ink_on
 from engine.graph import Array
-from engine.vision import Box, Figure, Outline, caption_place
+from engine.vision import OPACITY, Box, Figure
 
 LARGEST_ZOOM = 64.0
 SHARP_FROM = 3.0
 """From this many screen pixels for each of the picture's, pixels show as squares."""
-MOST_CAPTIONS = 60
+GRIP = 8
+"""How far from the line between before and after it can be taken."""
 
 
 class Canvas(QWidget):
@@ -35,18 +37,20 @@ class Canvas(QWidget):
     """With a position in the findings, or None."""
     stepped = Signal(int)
     zoomed = Signal()
+    divided = Signal(float)
     moved = Signal(object)
     """With itself, when it has been zoomed or panned."""
 
     def __init__(self, margin: int = 10) -> None:
         super().__init__(accessibleName="Image", focusPolicy=Qt.FocusPolicy.StrongFocus)
         self.zoom, self._margin = 1.0, margin
-        self.outlines: dict[int, Outline] = {}
+        self.painting = Painting()
+        self.opacity, self.divide = OPACITY, 0.5
+        """Of what is translucent; and the share of the view that shows the picture as it was."""
+        self._dividing = False
         self.picked: int | None = None
         self.captioned = True
         """If not, only the picked box has its label."""
-        self.captions: dict[int, QRectF] = {}
-        """Where each was last drawn."""
         self.overlay: tuple[QImage, QRectF] | None = None
         self._levels: list[QImage] = []
         self._centre = QPointF()
@@ -65,8 +69,15 @@ class Canvas(QWidget):
         self.update()
 
     def set_figures(self, figures: Sequence[Figure], picked: int | None) -> None:
-        self.outlines = {each.finding: each for each in figures if isinstance(each, Outline)}
-        self.picked = picked
+        self.painting, self.picked = Painting(figures), picked
+        self.update()
+
+    def set_opacity(self, opacity: float) -> None:
+        self.opacity = opacity
+        self.update()
+
+    def set_divide(self, share: float) -> None:
+        self.divide = min(max(share, 0), 1)
         self.update()
 
     def pick(self, position: int | None) -> None:
@@ -78,7 +89,7 @@ class Canvas(QWidget):
         self.update()
 
     def set_overlay(self, rgba: Array | None, box: Box = (0, 0, 0, 0)) -> None:
-        self.overlay = None if rgba is None else (to_image(rgba), _rectangle(box))
+        self.overlay = None if rgba is None else (to_image(rgba), rectangle(box))
         self.update()
 
     def fit(self) -> None:
@@ -117,15 +128,16 @@ class Canvas(QWidget):
             area = self.to_screen(QRectF(QPointF(), self._size()))
             needed = area.width() * self.devicePixelRatio()
             image = next((i for i in self._levels[::-1] if i.width() >= needed), self._levels[0])
-            smooth = needed < SHARP_FROM * image.width()
-            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, smooth)
-            painter.drawImage(area, image)
+            self._paint_image(painter, area, image)
+            self._paint_rasters(painter)
+            view = QTransform(self.zoom, 0, 0, self.zoom, area.left(), area.top())
+            self.painting.paint_areas(painter, view, self.picked, self.opacity)
             if self.overlay:
                 painter.setClipRect(area)
                 painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
                 painter.drawImage(self.to_screen(self.overlay[1]), self.overlay[0])
                 painter.setClipping(False)
-            self._paint_boxes(painter, area.intersected(QRectF(self.rect())))
+            self.painting.paint_lines(painter, view, self.picked, self._visible(), self.captioned)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self._fitted:
@@ -136,9 +148,16 @@ class Canvas(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._pressed_at = self._dragged_to = event.position()
+        near = abs(event.position().x() - self._dividing_line()) <= GRIP
+        self._dividing = near and self.painting.has_successor
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        if self._is_drag(event) or self._dragged_to != self._pressed_at:
+        if self._dividing:
+            self.set_divide(
+                (event.position().x() - self._visible().left()) / self._visible().width()
+            )
+            self.divided.emit(self.divide)
+        elif self._is_drag(event) or self._dragged_to != self._pressed_at:
             self.setCursor(Qt.CursorShape.ClosedHandCursor)
             self._look(self.zoom, self._centre - (event.position() - self._dragged_to) / self.zoom)
             self._dragged_to = event.position()
@@ -146,12 +165,7 @@ class Canvas(QWidget):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self.unsetCursor()
         if self._dragged_to == self._pressed_at and event.button() == Qt.MouseButton.LeftButton:
-            under = [
-                (a.width() * a.height(), n)
-                for n, a in self._boxes()
-                if a.contains(event.position())
-            ]
-            self.box_picked.emit(min(under)[1] if under else None)
+            self.box_picked.emit(self.painting.finding_at(self.to_picture(event.position())))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self.fit()
@@ -195,46 +209,30 @@ class Canvas(QWidget):
         moved = event.position() - self._pressed_at
         return moved.manhattanLength() >= QApplication.startDragDistance()
 
-    def _boxes(self) -> list[tuple[int, QRectF]]:
-        """On screen, with the best last and the picked one after that."""
-        boxes = [(n, self.to_screen(_rectangle(each.bounds))) for n, each in self.outlines.items()]
-        return sorted(boxes, key=lambda box: (box[0] == self.picked, -box[0]))
+    def _visible(self) -> QRectF:
+        return self.to_screen(QRectF(QPointF(), self._size())).intersected(QRectF(self.rect()))
 
-    def _paint_boxes(self, painter: QPainter, visible: QRectF) -> None:
-        boxes = [(n, area) for n, area in self._boxes() if area.intersects(visible)]
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing, len(boxes) <= MOST_CAPTIONS)
-        for n, area in boxes:
-            painter.setOpacity(1 if self.picked in (None, n) else 0.45)
-            colour, width = QColor(*self.outlines[n].colour), 3 if n == self.picked else 2
-            painter.setPen(
-                QPen(QColor(255, 255, 255) if n == self.picked else QColor(0, 0, 0, 70), width + 2)
-            )
-            painter.drawRect(area)
-            painter.setPen(QPen(colour, width))
-            painter.drawRect(area)
-        self._paint_captions(painter, boxes[::-1][:MOST_CAPTIONS], visible)
+    def _dividing_line(self) -> float:
+        return self._visible().left() + self.divide * self._visible().width()
 
-    def _paint_captions(
-        self, painter: QPainter, boxes: list[tuple[int, QRectF]], visible: QRectF
-    ) -> None:
-        """The better box has the first choice of a place. One that finds none goes without."""
-        metrics, taken, self.captions = self.fontMetrics(), list[Box](), {}
-        for n, area in (box for box in boxes if self.captioned or box[0] == self.picked):
-            outline = self.outlines[n]
-            text = metrics.elidedText(outline.caption, Qt.TextElideMode.ElideMiddle, 220)
-            size = metrics.horizontalAdvance(text) + 8, metrics.height() + 2
-            if text and (found := caption_place(_edges(area), *size, _edges(visible), taken)):
-                self.captions[n] = place = _rectangle(found)
-                painter.setOpacity(1 if self.picked in (None, n) else 0.75)
-                painter.fillRect(place, QColor(*outline.colour))
-                painter.setOpacity(1)
-                painter.setPen(QColor(ink_on(*outline.colour)))
-                painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
+    def _paint_image(self, painter: QPainter, area: QRectF, image: QImage) -> None:
+        smooth = area.width() * self.devicePixelRatio() < SHARP_FROM * image.width()
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, smooth)
+        painter.drawImage(area, image)
 
-
-def _edges(area: QRectF) -> Box:
-    return round(area.left()) - 1, round(area.top()), round(area.right()) + 1, round(area.bottom())
-
-
-def _rectangle(box: Box) -> QRectF:
-    return QRectF(QPointF(*box[:2]), QPointF(*box[2:]))
+    def _paint_rasters(self, painter: QPainter) -> None:
+        visible, x = self._visible(), self._dividing_line()
+        for image, raster in self.painting.rasters:
+            after = QRectF(QPointF(x, visible.top()), visible.bottomRight())
+            painter.setClipRect(visible if raster.translucent else after)
+            painter.setOpacity(self.opacity if raster.translucent else 1)
+            self._paint_image(painter, self.to_screen(rectangle(raster.box)), image)
+        painter.setClipping(False)
+        painter.setOpacity(1)
+        if self.painting.has_successor:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.fillRect(QRectF(x - 1, visible.top(), 2, visible.height()), QColor("white"))
+            painter.setPen(QPen(QColor("black"), 1))
+            painter.setBrush(QColor("white"))
+            painter.drawEllipse(QPointF(x, visible.center().y()), GRIP, GRIP)
+            painter.setBrush(Qt.BrushStyle.NoBrush)

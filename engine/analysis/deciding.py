@@ -142,8 +142,10 @@ def score_sentences(score: Score) -> list[str]:
 
 
 def classes_table(score: Score) -> Table:
-    noun = "Pictures" if "top1" in score.metrics else "Objects"
-    titles = (METRICS.get(key, key).replace("mAP", "AP") for key in score.metrics)
+    noun = "Pictures" if score.metric in ("top1", "miou") else "Objects"
+    titles = (
+        METRICS.get(key, key).replace("mAP", "AP").replace("mIoU", "IoU") for key in score.metrics
+    )
     columns = (Column("Class"), Column(noun, ",d"), *(Column(title, ".3f") for title in titles))
     return Table(
         columns, [(c.name, c.count, *map(c.metrics.get, score.metrics)) for c in score.classes]

@@ -21,9 +21,9 @@ from engine.vision.datasets.finding import read_dataset
 from engine.vision.datasets.matching import Matching, match_classes
 from engine.vision.exports.base import unsuited
 from engine.vision.heads import class_count, gives
-from engine.vision.metrics.classes import ClassScorer
+from engine.vision.metrics.choosing import NEEDS, scorer_for, truth_for
 from engine.vision.metrics.score import Score, Scorer, Tally
-from engine.vision.parts import Boxes, Classes, Record
+from engine.vision.parts import Record
 from engine.vision.parts.base import EVALUATION
 from engine.vision.sources import Source
 from engine.wording import listed
@@ -78,7 +78,7 @@ def evaluate(
     limit: int | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score a network on class folders, COCO JSON, the YOLO layout or Pascal VOC, and time it."""
+    """Score a network on labelled pictures in any of the usual layouts, and time it."""
     if limit is not None and limit < 1:
         raise InputError(f"The limit must be at least 1, not {limit}.")
     if not isinstance(dataset, Dataset):
@@ -94,28 +94,26 @@ def timed(network: Network, scored: Scored, progress: Progress) -> Evaluation:
 
 def check_dataset(model: Model, dataset: Dataset) -> Matching:
     """Refuse now what could not be scored."""
-    needs = (Boxes,) if dataset.task == "boxes" else (Classes, Boxes)
+    needs = NEEDS[(dataset := truth_for(model, dataset)).task]
     if model.undecided:
         raise ModelError(model.undecided)
-    if not set(needs) & set(gives(model)):
+    if not any(issubclass(part, needs) for part in gives(model)):
         raise InputError(unsuited(f"Evaluating on {dataset.name}", needs, model))
     return match_classes(dataset, model.head, class_count(model), guesses_labels(model))
 
 
 def scoring(network: Network, dataset: Dataset) -> Generator[float, None, Scored]:
     """After each picture it yields the share that is done, so that other work can come between."""
-    model, matching = network.model, check_dataset(network.model, dataset)
+    model, dataset = network.model, truth_for(network.model, dataset)
+    matching = check_dataset(model, dataset)
     pairs = [(n, name) for n, name in zip(matching.indices, dataset.classes, strict=True) if n >= 0]
     names = distinct_names(model.head)
     if not names or (guesses_labels(model) and matching.by_number):
         names = dict(pairs)
     items, floor = dataset.items, EVALUATION.threshold
-    if dataset.task == "boxes":
-        from engine.vision.metrics.boxes import BoxScorer
-
-        scorer: Scorer = BoxScorer(names, matching.indices)
-    else:
-        scorer, floor = ClassScorer(names, matching.indices), Selection().threshold
+    scorer, notes = scorer_for(model, dataset, names, matching.indices)
+    if dataset.task == "classes":
+        floor = Selection().threshold
         items = tuple(item for item in items if matching.indices[item.classes[0]] >= 0)
     problems, done, seen = list(dataset.problems), 0, list[bytes]()
     items = tuple(sorted(items, key=lambda item: item.path.name))
@@ -136,7 +134,7 @@ def scoring(network: Network, dataset: Dataset) -> Generator[float, None, Scored
     score = Score(
         dataset.name, hashlib.sha256(b"".join(seen)).hexdigest(), done, tally.metrics,
         tally.classes, tally.left_out, tally.best[0], tally.best[1], matching.unmatched,
-        len(problems), tuple(problems[:MOST_PROBLEMS]), (*dataset.notes, *matching.notes),
+        len(problems), tuple(problems[:MOST_PROBLEMS]), (*dataset.notes, *matching.notes, *notes),
         _doubts(model, tally),
     )  # fmt: skip
     return Scored(score, tally, scorer)

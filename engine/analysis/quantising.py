@@ -19,6 +19,7 @@ from engine.graph.ops import Conv, Dense
 from engine.graph.passes.quantising import Product, folded, products, quantised
 from engine.model import Model
 from engine.progress import Progress, silent
+from engine.vision.roles import roles
 from engine.vision.samples import Sample, estimate_count, stream_samples
 from engine.vision.sources import Source
 from engine.wording import counted, listed
@@ -79,7 +80,7 @@ class Quantisation:
 def can_quantise(model: Model) -> bool:
     graph = model.graph
     weighs = any(isinstance(node.op, Conv | Dense) for node in graph.nodes)
-    return len(graph.inputs) == 1 and weighs and not (graph.quantised or graph.custom)
+    return None not in roles(model).values() and weighs and not (graph.quantised or graph.custom)
 
 
 def quantise(

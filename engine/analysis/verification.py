@@ -26,6 +26,7 @@ from engine.runtime.network import Network
 from engine.runtime.records import Visit
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
+from engine.wording import listed
 
 HALF_MAX = float(np.finfo(np.float16).max)
 
@@ -213,11 +214,15 @@ def _check_input(
         errors = list(map(relative_error, outputs, expected))
     ours, right = (interpret(network.model, sample, o).prediction for o in (outputs, expected))
     error = float(np.max(errors, initial=0))
-    if not (ours and right and any(part.controls for part in right.parts)):
+    if not (ours and right and network.model.head.kind != "raw"):
         return InputCheck(sample.source.name, error, None)
-    found = len(right.select(Selection()))
+    found = len(right.select(Selection())) or right.parts[0].dense
     return InputCheck(
-        sample.source.name, error, tuple(ours.changes(right)), right.parts[0].noun, found
+        sample.source.name,
+        error,
+        tuple(ours.changes(right)),
+        listed([part.noun for part in right.parts]),
+        found,
     )
 
 

@@ -28,9 +28,12 @@ from engine.model import (
     Suppression,
 )
 from engine.vision import heads
+from engine.vision.heads.base import Context
 from engine.vision.heads.classify import ends_in_probabilities
 from engine.vision.heads.evidence import pixel_range
 from engine.vision.heads.guessing import guess_head
+from engine.vision.heads.pose import BODY, keypoint_count
+from engine.vision.heads.tasks import A_MAP
 from engine.vision.known_labels import BUILT_IN, built_in, usual_labels
 from engine.vision.preprocess import PRESETS
 
@@ -82,6 +85,7 @@ class Settings(TypedDict, total=False):
     score: Score | None
     nms: Suppression | None
     nms_beta: float | None
+    keypoints: int | Sequence[int] | None
 
 
 def adjust(model: Model, **settings: Unpack[Settings]) -> Model:
@@ -109,6 +113,9 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
     for key in _NUMBERS & given.keys():
         given[key] = tuple(np.ravel(given[key]).astype(float).tolist())
 
+    if "keypoints" in given:
+        given["keypoints"] = tuple(np.ravel(given["keypoints"]).astype(int).tolist())
+
     def part(kind: type) -> dict[str, Any]:
         return {field.name: given[field.name] for field in fields(kind) if field.name in given}
 
@@ -116,7 +123,11 @@ def configure(model: Model, settings: Settings, problems: list[str]) -> Model:
         model.head,
         cells=replace(model.head.cells, **part(Cells)),
         table=replace(model.head.table, **part(BoxTable)),
-        **{key: given[key] for key in ("probabilities", "nms", "nms_beta") if key in given},
+        **{
+            key: given[key]
+            for key in ("probabilities", "nms", "nms_beta", "keypoints")
+            if key in given
+        },
     )
     if "labels" in given:
         with collecting(problems):
@@ -164,6 +175,9 @@ def with_labels(model: Model, labels: Path | str | Sequence[str]) -> Model:
 def with_usual_labels(model: Model) -> Model:
     """For a model that has none, if its count of classes is a well-known one."""
     count = heads.class_count(model)
+    if count == 1 and not model.head.labels and model.head.kind == "pose":
+        is_body = keypoint_count(Context.of(model)) == BODY
+        return with_labels(model, ["person"] * is_body)
     name = usual_labels(count, classifies=model.head.kind == "classify")
     own_order = name == "imagenet" and model.takes_first_labels  # Darknet's.
     if model.head.labels or not name or own_order:
@@ -219,8 +233,10 @@ def with_guess(model: Model, labels: Path | str | Sequence[str] | None = None) -
     guess = guess_head(counted)
     if guess.kind == "raw":
         notes = (*model.notes, guess.reason) if guess.reason else model.notes
-        return replace(model, undecided=guess.reason, notes=notes)
-    guessed = _with_head(model, guess.kind)
+        return replace(model, undecided=guess.reason * guess.blocking, notes=notes)
+    guessed = _with_head(
+        replace(model, head=replace(model.head, keypoints=guess.keypoints)), guess.kind
+    )
     if labels is None and heads.misfits(guessed):
         return model
     note = f"{_HEAD_GUESS} from {guess.reason}: {guess.kind}."
@@ -240,6 +256,9 @@ def _invalid(given: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield key, f"The {key} cannot be '{value}'. Choose from {', '.join(choices)}."
         if key in _NUMBERS and np.asarray(value).dtype.kind not in "fiu":
             yield key, f"The {key} takes a number, or one a channel, and not {value!r}."
+    count, *rest = np.ravel(given.get("keypoints", 1)).tolist() or [0]
+    if count not in range(1, 1001) or rest not in ([], [2], [3]):
+        yield "keypoints", "The keypoints are their count, and then 2 or 3 for each one's numbers."
     for key, (least, most) in _RANGES.items():
         if not least <= given.get(key, least) <= most:
             yield key, f"The {key} must be from {least:g} to {most:g}."
@@ -248,11 +267,15 @@ def _invalid(given: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _with_head(model: Model, kind: HeadKind) -> Model:
     if kind != model.head.kind and guesses_labels(model):
         model = with_labels(model, ())
-    notes = (n for n in model.notes if not n.startswith(_HEAD_GUESS) and n != model.undecided)
+    notes = (
+        n
+        for n in model.notes
+        if not n.startswith(_HEAD_GUESS) and n != model.undecided and not n.startswith(A_MAP)
+    )
     model = replace(model, notes=tuple(notes), undecided="")
     if kind == model.head.kind:
         return model
-    probabilities = (kind == "classify" and ends_in_probabilities(model)) or None
+    probabilities = (kind in ("classify", "semantic") and ends_in_probabilities(model)) or None
     nms = model.head.nms if model.head.anchors else None  # A cfg's own rule outlasts a change.
     head = replace(model.head, kind=kind, probabilities=probabilities, nms=nms)
     keeps = kind in ("raw", "darknet")  # These say nothing about how a model was trained.
@@ -263,7 +286,7 @@ def _with_head(model: Model, kind: HeadKind) -> Model:
 
 def _usual(model: Model, kind: HeadKind) -> Preprocessing:
     now = model.preprocessing
-    usual = heads.usual_preprocessing(kind)
+    usual = heads.usual_preprocessing(model, kind)
     usual = replace(usual, channels_last=now.channels_last, white_level=now.white_level)
     image = model.picture_shape
     if image and image[2] != 3:  # The usual crop, mean and std are for colour photos.

@@ -16,8 +16,13 @@ from .exports.archive import ARCHIVE as ARCHIVE, TENSOR as TENSOR
 from .exports.base import originals as originals, unsuited as unsuited
 from .exports.movie import MOVIE as MOVIE, Movie as Movie
 from .figures import (
+    OPACITY as OPACITY,
+    Area as Area,
     Figure as Figure,
     Outline as Outline,
+    Raster as Raster,
+    Scale as Scale,
+    Skeleton as Skeleton,
     caption_place as caption_place,
     titled as titled,
 )
@@ -27,6 +32,7 @@ from .heads import (
     fitting_heads as fitting_heads,
     gives as gives,
     head_settings as head_settings,
+    is_heavy as is_heavy,
 )
 from .known_labels import BUILT_IN as BUILT_IN
 from .live import Feed as Feed
@@ -36,9 +42,11 @@ from .parts import (
     Box as Box,
     Boxes as Boxes,
     Classes as Classes,
+    Depth as Depth,
     Finding as Finding,
     Part as Part,
     Picture as Picture,
+    Regions as Regions,
 )
 from .parts.base import label_of as label_of, named_classes as named_classes
 from .pictures import read_picture as read_picture, read_thumbnail as read_thumbnail

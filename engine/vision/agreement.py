@@ -24,21 +24,23 @@ def differences(a: Result, b: Result, selection: Selection) -> list[str] | None:
     """
     if a.error or b.error:
         return None if a.error and b.error else ["it fails in one of them"]
-    if not (
-        a.prediction and b.prediction and a.prediction.parts and a.prediction.parts[0].controls
-    ):
+    if not (a.prediction and b.prediction and a.prediction.parts):
         return _of_outputs(a, b)
     if [part.noun for part in a.prediction.parts[:1]] != [p.noun for p in b.prediction.parts[:1]]:
         return None
+    if a.prediction.parts[0].dense:
+        return list(b.prediction.changes(a.prediction, rounded=True))
     lenient = replace(selection, threshold=max(selection.threshold - SCORE_MARGIN, 0))
     ours, theirs = a.findings(lenient), b.findings(lenient)
     if ours and theirs and not ours[0].box:
         same = _same_class(ours[0], theirs[0])
         return [] if same else [f"{ours[0].label} becomes {theirs[0].label}"]
-    lost, new = _unmatched(ours, theirs)
+    lost, new, pairs = _matched(ours, theirs)
+    ways = ((f, a.prediction.difference(f, b.prediction, twin, True)) for f, twin in pairs)
     return [
         *_phrases("loses", lost, selection.threshold),
         *_phrases("adds", new, selection.threshold),
+        *(f"{found.caption} {how}" for found, how in ways if how),
     ]
 
 
@@ -48,18 +50,21 @@ def _same_class(a: Finding, b: Finding) -> bool:
     return plain(a.label.split(",")[0]) == plain(b.label.split(",")[0])
 
 
-def _unmatched(
+def _matched(
     ours: Sequence[Finding], theirs: Sequence[Finding]
-) -> tuple[list[Finding], list[Finding]]:
+) -> tuple[list[Finding], list[Finding], list[tuple[Finding, Finding]]]:
+    """What only we have, what only they have, and the pairs."""
+    pairs = []
     boxes, free, lost = np.array([f.box for f in theirs]), np.ones(len(theirs), bool), []
     for found in ours:
         overlap = overlaps(np.array(found.box), boxes) * free if theirs else np.zeros(0)
         near = np.flatnonzero(overlap >= SAME_OBJECT_IOU).tolist()
         if twins := [n for n in near if _same_class(found, theirs[n])]:
-            free[max(twins, key=overlap.__getitem__)] = False
+            free[best := max(twins, key=overlap.__getitem__)] = False
+            pairs.append((found, theirs[best]))
         else:
             lost.append(found)
-    return lost, [found for found, is_free in zip(theirs, free, strict=True) if is_free]
+    return lost, [found for found, is_free in zip(theirs, free, strict=True) if is_free], pairs
 
 
 def _phrases(verb: str, findings: Sequence[Finding], threshold: float) -> Iterator[str]:

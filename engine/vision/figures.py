@@ -6,6 +6,7 @@ The window paints them with Qt, and `drawing.py` into exported pictures.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from engine.graph.ops import Array
 from engine.vision.placement import Box
 
 Colour = tuple[int, ...]
@@ -36,11 +37,48 @@ class Legend:
     colour: Colour = (32, 32, 32)
 
 
-Figure = Outline | Legend
+@dataclass(frozen=True, eq=False)
+class Area:
+    """A translucent fill. A ring is an array of points, and one within another is a hole."""
+
+    rings: Sequence[Array]
+    colour: Colour
+    finding: int
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    joints: tuple[Point, ...]
+    bones: tuple[tuple[Point, Point, Colour], ...]
+    colour: Colour
+    finding: int
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """RGB pixels, stretched over a box. They are translucent, or else the picture's successor."""
+
+    pixels: Array
+    box: Box
+    translucent: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """What a raster's colours mean."""
+
+    colours: Array
+    low: str
+    high: str
+
+
+Figure = Outline | Legend | Area | Skeleton | Raster | Scale
+OPACITY = 0.5
+"""Of what is translucent, unless the user says otherwise."""
 
 
 def titled(title: str, figures: Sequence[Figure]) -> str:
-    """A classifier draws nothing, so its best classes go under the title."""
+    """The first lines of the legend go under the title."""
     return "\n".join([title, *[each.text for each in figures if isinstance(each, Legend)][:3]])
 
 

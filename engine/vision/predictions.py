@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from engine.graph.ops import Array
+import numpy as np
+
+from engine.graph.ops import Array, Size
+from engine.graph.suppression import overlaps
 from engine.vision.figures import Figure
-from engine.vision.parts import Finding, Part, Record, Selection
+from engine.vision.parts import Boxes, Finding, Part, Record, Selection
 
 P = TypeVar("P", bound=Part)
 
@@ -44,9 +47,34 @@ class Prediction:
     def leaders(self, selection: Selection) -> dict[str, float]:
         return dict(pair for part in self.parts for pair in part.leaders(selection).items())
 
-    def slim(self, selection: Selection) -> "Prediction":
-        return Prediction(tuple(filter(None, (part.slim(selection) for part in self.parts))))
+    def label_numbers(self, found: Finding, size: Size) -> list[float]:
+        numbers: list[float] = []
+        for part in self.parts:
+            numbers = part.label_numbers(found, numbers, size)
+        return numbers
+
+    def slim(self, selection: Selection, *others: Selection) -> "Prediction":
+        """`others` are those of further exports."""
+        heavy = any(part.heavy for part in self.parts)
+        findings = [found for each in (selection, *others) * heavy for found in self.select(each)]
+        return Prediction(tuple(part.slim(selection, findings) for part in self.parts))
 
     def changes(self, right: "Prediction", rounded: bool = False) -> Iterator[str]:
         for ours, theirs in zip(self.parts, right.parts, strict=True):
             yield from ours.changes(theirs, rounded)
+        twins = right.select(Selection(iou=1)) if self.part(Boxes) else []
+        for found in self.select(Selection()) if twins else ():
+            near = overlaps(np.array(found.box), np.array([twin.box for twin in twins]))
+            # Of an object's candidates, either run may like another best.
+            alike = [
+                t for t, n in zip(twins, near, strict=True) if t.index == found.index and n > 0.7
+            ]
+            ways = (self.difference(found, right, twin, rounded) for twin in alike)
+            if (how := next(ways, "")) and all(ways):
+                yield f"{found.caption} {how}"
+
+    def difference(self, found: Finding, other: "Prediction", twin: Finding, rounded: bool) -> str:
+        pairs = (
+            (a, b) for a, b in zip(self.parts, other.parts, strict=False) if type(a) is type(b)
+        )
+        return next(filter(None, (a.difference(found, b, twin, rounded) for a, b in pairs)), "")

@@ -43,9 +43,9 @@ class Result:
     def findings(self, selection: Selection) -> list[Finding]:
         return self.prediction.select(selection) if self.prediction else []
 
-    def slim(self, selection: Selection) -> "Result":
+    def slim(self, selection: Selection, *others: Selection) -> "Result":
         """Without picture, tensors and unselected classes: small enough to keep thousands."""
-        kept = self.prediction and self.prediction.slim(selection)
+        kept = self.prediction and self.prediction.slim(selection, *others)
         return replace(self, prediction=kept, outputs={}, layers={}, sample=None)
 
     def as_dict(self) -> Record:
@@ -81,7 +81,9 @@ def interpret(
     else:
         try:
             first = named if sample.item is not None else of_item(named, 0, model)
-            prediction = decode(model, list(first.values()), sample.placement, floor)
+            prediction = decode(
+                model, list(first.values()), sample.placement, floor, sample.picture
+            )
         except ModelError as misfit:
             error = str(misfit)
     return Result(

@@ -20,6 +20,7 @@ from engine.model import Model
 from engine.vision.live import Feed, first_frame
 from engine.vision.pictures import read_picture
 from engine.vision.preprocess import Placement, fit_picture, normalise
+from engine.vision.roles import further_inputs, roles
 from engine.vision.sources import Source
 from engine.vision.tensors import open_tensor
 from engine.vision.video import Video
@@ -50,6 +51,7 @@ class Sample:
         """What `Network.run` takes, if compiled with this `pixels`. One item fills a batch."""
         if self.pixels is not None:
             arrays = [self.pixels[None] if pixels else normalise(self.pixels, model)]
+            arrays += further_inputs(model, self.placement.picture_size if self.placement else None)
         elif pixels:
             raise InputError(f"{self.source.name} is a tensor, but the network takes pictures.")
         else:
@@ -79,11 +81,7 @@ def load_sample(model: Model, source: Source) -> Sample:
     if source.kind == "ones":
         ones = tuple(np.ones(graph.shapes[name], np.float32) for name in graph.inputs)
         return Sample(source, tensors=ones, item=None)
-    if len(graph.inputs) > 1:
-        raise InputError(
-            f"The model has {len(graph.inputs)} inputs, and a file fills one. "
-            "Use `ones`, or the Python interface."
-        )
+    _require_one_input(model)
     if source.kind == "tensor":
         return _tensor_sample(model, source)
     losses: list[str] = []
@@ -99,6 +97,7 @@ def load_sample(model: Model, source: Source) -> Sample:
 
 def picture_sample(model: Model, source: Source, picture: Array, decode_ms: float = 0.0) -> Sample:
     """Fit an RGB picture that is decoded already, such as a video's frame."""
+    _require_one_input(model)
     start = perf_counter()
     pixels, placement = fit_picture(picture, model)
     return Sample(source, picture, pixels, placement, (), decode_ms, _since(start))
@@ -135,6 +134,14 @@ def estimate_count(sources: Iterable[Source]) -> int:
                 frames = video.frame_count or 1
         total += frames
     return total
+
+
+def _require_one_input(model: Model) -> None:
+    if None in roles(model).values():
+        raise InputError(
+            f"The model has {len(model.graph.inputs)} inputs, and a file fills one. "
+            "Use `ones`, or the Python interface."
+        )
 
 
 def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
@@ -213,7 +220,9 @@ def _tensor_sample(model: Model, source: Source) -> Sample:
         items = kind.decode(items)
     items = np.array(items, np.float32)
     tensor = np.resize(items, model.graph.input_shape)
-    return Sample(source, tensors=(tensor,), decode_ms=_since(start), item=item)
+    return Sample(
+        source, tensors=(tensor, *further_inputs(model, None)), decode_ms=_since(start), item=item
+    )
 
 
 def _items(model: Model, source: Source) -> Array:

@@ -23,9 +23,9 @@ from engine.vision import (
     Source,
     class_count,
     confusion,
-    controls,
     estimate_count,
     find_sources,
+    gives,
     takes_pixels,
     unsuited,
 )
@@ -50,7 +50,8 @@ def run_inputs(
     if accuracy:
         _check_accuracy(model, sources)
     saving.prepare(model, sources, layers)
-    selection, live = saving.selection(), sources[-1].kind == "live"
+    (selection, *others), live = saving.selections, sources[-1].kind == "live"
+    floor = min(each.threshold for each in (selection, *others))
     kept: list[Result] = []
     done = failed = 0
     try:
@@ -59,14 +60,14 @@ def run_inputs(
             (json_printer if as_json else text_printer)(model, selection) as show,
             # On a terminal, the results themselves show the progress.
             nullcontext(silent) if sys.stdout.isatty() else progress_bar() as progress,
-            closing(run_sources(network, sources, saving.floor)) as results,
+            closing(run_sources(network, sources, floor)) as results,
         ):
             total, start = estimate_count(sources), perf_counter()
             total = (limit or 0) if live else min(total, limit or total)
             for result in islice(results, limit):
                 saving.add(result)
                 if accuracy or saving.exports:
-                    kept.append(result.slim(selection))
+                    kept.append(result.slim(selection, *others))
                 done, failed = done + 1, failed + (result.error is not None)
                 progress("Running", min(done / total, 1) if total else None)
                 show(result)
@@ -106,7 +107,7 @@ def _find(inputs: Sequence[str], saving: Saving) -> list[Source]:
 
 
 def _check_accuracy(model: Model, sources: Sequence[Source]) -> None:
-    if not controls(model):
+    if not any(issubclass(part, Classes | Boxes) for part in gives(model)):
         raise InputError(unsuited("--accuracy", [Classes, Boxes], model))
     truths = FolderClasses(sources, model.head, class_count(model))
     for note in truths.notes:

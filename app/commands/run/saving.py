@@ -15,16 +15,19 @@ from engine.vision import (
     ARCHIVE,
     MOVIE,
     TENSOR,
+    Depth,
     Export,
     Job,
     Movie,
     Part,
     Picture,
     PictureFolder,
+    Regions,
     Result,
     Source,
     TensorArchive,
     gives,
+    is_heavy,
     selection_for,
     unsuited,
 )
@@ -47,21 +50,21 @@ class Saving:
         self._video = video
         self._movie: Movie | None = None
         self._archive: TensorArchive | None = None
-        self._folder: PictureFolder | None = None
+        self._folders: list[tuple[PictureFolder, Callable[[Result], None]]] = []
 
     @property
     def wanted(self) -> bool:
         """Whether there is anything to `save`."""
-        return bool(self.exports or self.outputs or self._video)
+        return bool(self.exports or self.outputs or self._video or self._folders)
 
     def selection(self, usual: Selection | None = None) -> Selection:
         return selection_for(self._job.model, usual, **self._chosen)
 
     @property
-    def floor(self) -> float:
-        """The lowest threshold that any file needs."""
-        usual = [None, *(export.selection for _, export in self.exports)]
-        return min(self.selection(each).threshold for each in usual)
+    def selections(self) -> list[Selection]:
+        """That of what is printed, and those that files need."""
+        usual = dict.fromkeys([None, *(export.selection for _, export in self.exports)])
+        return [*map(self.selection, usual)]
 
     @property
     def picture_folders(self) -> list[Path]:
@@ -79,22 +82,28 @@ class Saving:
             self._movie = Movie(self._video, self._overwrite)
         if self._pictures:
             if all(part.pictures is Part.pictures for part in gives(model)):
-                raise InputError(unsuited("--pictures", [Picture], model))
+                raise InputError(unsuited("--pictures", [Regions, Depth, Picture], model))
             check_folder(self._pictures, self._pictures)
-            self._folder = PictureFolder(self._pictures, job)
+            self._folders.append((folder := PictureFolder(self._pictures, job), folder.add))
         if self.exports or self.outputs:
             tensors = TENSOR if len(layers or model.graph.results) == 1 else ARCHIVE
             files = [(path, export.kind) for path, export in self.exports if export.kind]
             for path, export in self.exports:
                 export.check(path, job)
             job.originals.check([*files, (self.outputs, tensors)], self._overwrite)
+        for path, export in [*self.exports] if is_heavy(model) else ():
+            if export is ANNOTATED:  # What it draws is too large to keep.
+                folder = PictureFolder(path, replace(job, selection=self._shown))
+                self._folders.append((folder, folder.annotate))
+                self.exports = [each for each in self.exports if each[1] is not export]
         if self.outputs:
             self._archive = TensorArchive(self.outputs, model, self._overwrite)
 
     def add(self, result: Result) -> None:
-        for streamed in self._archive, self._folder:
-            if streamed:
-                streamed.add(result)
+        if self._archive:
+            self._archive.add(result)
+        for _, write in self._folders:
+            write(result)
         if self._movie:
             self._movie.add(result, self._shown)
 
@@ -103,7 +112,7 @@ class Saving:
         problems = []
         with progress_bar() as progress:
             writers: list[tuple[Path, Callable[[], Sequence[str] | None]]] = []
-            if folder := self._folder:
+            for folder, _ in self._folders:
                 writers.append((folder.folder, partial(folder.mishaps.tell, folder.folder)))
             writers += [(each.path, each.save) for each in (self._archive, self._movie) if each]
             for path, export in self.exports:

@@ -6,7 +6,7 @@ from app.session import Session
 from app.views.accuracy.panel import ScorePanel
 from app.widgets.basics import button, label
 from app.widgets.chart import Legend
-from app.widgets.layouts import column, row, side_by_side
+from app.widgets.layouts import column, holder, row, side_by_side
 from app.widgets.plot import Plot
 from app.widgets.table import TableView
 from engine.analysis import Scored, classes_table
@@ -35,16 +35,18 @@ class ScoreView(ScorePanel):
         plots = row(column(self._classes, self.trade), column(self._lines, self.sweep))
         charts = column(top, plots, spacing=0)
         charts.setStretch(1, 1)
-        self.set_content(side_by_side([self.table, charts], [1, 2], "score"))
+        self._charts = holder(charts)
+        self.set_content(side_by_side([self.table, self._charts], [1, 2], "score"))
         self.table.row_picked.connect(lambda n: self._show_class(str(self.table.rows[n][0])))
 
     def draw(self, scored: Scored) -> None:
         self.table.set_table(table := classes_table(scored.score))
         self.table.sort_descending(table.columns[1].title)
+        self._charts.setVisible(bool(scored.tally.curves))
         self._show_class("")
 
     def _show_class(self, name: str) -> None:
-        if not (scored := self.state.scored):
+        if not (scored := self.state.scored) or name not in scored.tally.curves:
             return
         curves, own = scored.tally.curves, scored.tally.curves[name]
         self._best = scored.score.best_threshold or 0.0

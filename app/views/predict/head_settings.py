@@ -23,7 +23,10 @@ _CHOICES: dict[str, tuple[str, str, dict[Any, str]]] = {
     ),
     "score": (
         "Score", "What a box's score is.",
-        {"product": "Objectness times class", "objectness": "Objectness alone"},
+        {
+            "product": "Objectness times class", "objectness": "Objectness alone",
+            "softmax": "DETR: softmax", "sigmoid": "DETR: sigmoid",
+        },
     ),
     "box_units": (
         "Units", "Of the boxes.", {"pixels": "Pixels", "shares": "Shares of the input"},

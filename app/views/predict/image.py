@@ -1,20 +1,14 @@
 """The input on screen with what was found, and beside it another variant's answer."""
 
-from collections.abc import Sequence
-
-from PySide6.QtWidgets import QCheckBox
-
 from app.session import Session
-from app.state.viewer import halvings
 from app.views.predict.contrast import ContrastBar
 from app.views.predict.live import LiveBar
 from app.views.predict.video import VideoBar
-from app.widgets.basics import ElidedLabel, Panel, action, label, switch, tip, tool
+from app.widgets.basics import ElidedLabel, Panel, Slider, action, label, switch, tip, tool
 from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, frame, holder, row
 from app.widgets.zoom import zoom_buttons
-from engine.graph import Array
-from engine.vision import Result, titled
+from engine.vision import OPACITY, titled
 
 _EMPTY = "No image", "Drop pictures, a folder or a video anywhere, or paste a picture."
 
@@ -37,10 +31,22 @@ class ImageView(Panel):
             session.settings.get("labels", True),
         )  # fmt: skip
         self._stop = action(self, "Stop", session.live.leave)
-        self.original = QCheckBox("Original")
-        self.original.hide()
+        self.opacity, self.divide = Slider("Opacity", 0, 100), Slider("Before and after", 0, 100)
+        self._translucent = holder(row(label("Opacity", "muted"), self.opacity))
+        self._sides = holder(row(label("Before", "muted"), self.divide, label("After", "muted")))
+        for slider in self.opacity, self.divide:
+            slider.setFixedWidth(90)
         buttons = tool(self.labels), zoom_buttons(self, canvas)
-        line = row(self.name, self._size, None, self.original, self._zoom, *buttons, spacing=8)
+        line = row(
+            self.name,
+            self._size,
+            None,
+            self._translucent,
+            self._sides,
+            self._zoom,
+            *buttons,
+            spacing=8,
+        )
         line.setContentsMargins(10, 1, 4, 1)
         titles = row(self.other_title, self._own_title, margin=6, spacing=14)
         self._titles, pair = holder(titles), row(self.other, canvas, spacing=1)
@@ -55,17 +61,22 @@ class ImageView(Panel):
         for each, twin in (canvas, self.other), (self.other, canvas):
             each.stepped.connect(session.gallery.step)
             each.moved.connect(twin.follow)
+            each.divided.connect(lambda share: self.divide.setValue(round(100 * share)))
         canvas.zoomed.connect(self._show_zoom)
         viewer.changed.connect(self._show_picture)
-        viewer.answered.connect(self._show_filtered)
-        self.original.toggled.connect(self._show_filtered)
+        self.opacity.setValue(session.settings.get("opacity", round(100 * OPACITY)))
+        self.divide.setValue(50)
+        for slider in self.opacity, self.divide:
+            slider.valueChanged.connect(self._show_sliders)
         viewer.findings_changed.connect(self._show_findings)
-        viewer.picked_changed.connect(self._show_findings)
+        viewer.picked_changed.connect(lambda: canvas.pick(viewer.picked))
         viewer.overlay_changed.connect(self._show_overlay)
         for signal in session.contrast.changed, viewer.selection_changed:
             signal.connect(self._show_other)
         session.live.opened.connect(self._show_picture)
         self._show_labels()
+        self._show_sliders()
+        self._show_findings()
         self._show_other()
 
     def _show_picture(self) -> None:
@@ -88,20 +99,17 @@ class ImageView(Panel):
             self._size.setToolTip(tip(still.source.file))
             self.show_content()
 
-    def _show_filtered(self) -> None:
-        """An image filter's output takes the picture's place for as long as it is the answer."""
-        levels = _filtered(self._viewer.answer)
-        if levels and not self.original.isChecked():
-            self.canvas.set_picture(levels)
-        elif not self.original.isHidden():
-            self._show_picture()
-        self.original.setVisible(bool(levels))
+    def _show_sliders(self) -> None:
+        self._session.settings.set("opacity", self.opacity.value())
+        for canvas in self.canvas, self.other:
+            canvas.set_opacity(self.opacity.value() / 100)
+            canvas.set_divide(self.divide.value() / 100)
 
     def _show_findings(self) -> None:
-        answer, findings = self._viewer.answer, self._viewer.findings
-        figures = answer.prediction.figures(findings) if answer and answer.prediction else []
-        self.canvas.set_figures(figures, self._viewer.picked)
-        self._own_title.setText(titled("Now", figures))
+        self.canvas.set_figures(self._viewer.figures, self._viewer.picked)
+        self._own_title.setText(titled("Now", self._viewer.figures))
+        self._translucent.setVisible(self.canvas.painting.translucent)
+        self._sides.setVisible(self.canvas.painting.has_successor)
 
     def _show_other(self) -> None:
         contrast, still = self._session.contrast, self._viewer.still
@@ -112,7 +120,7 @@ class ImageView(Panel):
             answer, figures = contrast.answer, []
             if answer and answer.prediction:
                 figures = answer.prediction.figures(answer.findings(self._viewer.selection))
-            self.other.set_picture(_filtered(answer) or (still.levels if still else ()))
+            self.other.set_picture(still.levels if still else ())
             self.other.set_figures(figures, None)
             self.other_title.setText(titled(contrast.run.title, figures))
 
@@ -130,8 +138,3 @@ class ImageView(Panel):
 
     def _show_zoom(self) -> None:
         self._zoom.setText(f"{self.canvas.zoom * self.devicePixelRatio():.0%}")
-
-
-def _filtered(answer: Result | None) -> Sequence[Array]:
-    picture = answer.prediction.pictures().get("filtered") if answer and answer.prediction else None
-    return () if picture is None else halvings(picture)

@@ -1,4 +1,4 @@
-"""The Results page: classes or boxes as bars."""
+"""The Results page: what was found, as bars in the colours that it is drawn in."""
 
 from PySide6.QtCore import QModelIndex, QRect, QSize, QStringListModel, Qt
 from PySide6.QtGui import QColor, QKeySequence, QPainter
@@ -16,7 +16,7 @@ from app.widgets import theme
 from app.widgets.basics import Panel, action, button, label, painted_list
 from app.widgets.layouts import column, holder, row
 from app.widgets.table import LEFT, RIGHT, Index, copy_cells
-from engine.colours import class_colours
+from engine.vision import Area, Outline
 
 
 class ResultsView(QWidget):
@@ -73,7 +73,7 @@ class ResultsView(QWidget):
                 "Drop the model's weights on the window to see predictions.",
             )
         elif not viewer.still:
-            say("No image", "Drop a picture to see its classes or boxes.")
+            say("No image", "Drop a picture to see what the model finds.")
         elif viewer.failure:
             say("The run failed", "Try again, or pick another device.", self._again)
         elif viewer.still.error:
@@ -83,7 +83,7 @@ class ResultsView(QWidget):
         elif answer.error:
             say("No result", answer.error)
         elif not answer.prediction:
-            hint = answer.warning or "No head turns this model's outputs into classes or boxes."
+            hint = answer.warning or "No head turns this model's outputs into a prediction."
             say("Raw outputs", hint, self._outputs, self._settings)
         else:
             summary = answer.prediction.summary([], viewer.selection)
@@ -117,7 +117,8 @@ class _Bars(QStyledItemDelegate):
         viewer.findings_changed.connect(self._choose_colours)
 
     def _choose_colours(self) -> None:
-        self._colours = class_colours(found.index for found in self._viewer.findings)
+        drawn = (each for each in self._viewer.figures if isinstance(each, Area | Outline))
+        self._colours = {figure.finding: figure.colour for figure in drawn}
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         return QSize(100, option.fontMetrics.height() + 20)
@@ -145,8 +146,7 @@ class _Bars(QStyledItemDelegate):
         painter.setBrush(QColor(look.raised))
         painter.drawRoundedRect(bar, 3, 3)
         bar.setWidth(round(bar.width() * min(max(finding.score, 0), 1)))
-        painter.setBrush(
-            QColor(*self._colours[finding.index]) if finding.box else QColor(look.accent)
-        )
+        colour, plain = self._colours.get(index.row()), look.muted if self._colours else look.accent
+        painter.setBrush(QColor(*colour) if colour else QColor(plain))
         painter.drawRoundedRect(bar, 3, 3)
         painter.restore()

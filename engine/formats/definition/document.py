@@ -78,6 +78,7 @@ class Output(Table):
     score: Score | None = None
     nms: Suppression | None = None
     nms_beta: Annotated[float, Field(ge=0)] | None = None
+    keypoints: tuple[Count, ...] | Count | None = None
 
 
 class Results(Table):

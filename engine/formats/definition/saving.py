@@ -112,10 +112,12 @@ def _output(model: Model, folder: Path) -> dict[str, Any]:
     known = (n for n in BUILT_IN if head.labels and built_in(n, len(head.labels))[0] == head.labels)
     usual = next((name for name in known if not (folder / name).is_file()), None)
     labels = relative(file, folder) if file and not downloaded else usual or list(head.labels)
-    extras = {"classify": {"probabilities": head.probabilities}, "yolov1": asdict(head.cells)}
+    scores = {"probabilities": head.probabilities}
+    extras = {"classify": scores, "semantic": scores, "yolov1": asdict(head.cells)}
     boxes = {
         **asdict(head.table),
         "nms": head.nms,
+        "keypoints": head.keypoints or None,
         "nms_beta": head.nms_beta if head.nms == "diou" else None,
     }
     return {"head": head.kind, **extras.get(head.kind, boxes), "labels": labels}

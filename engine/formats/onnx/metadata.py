@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
@@ -17,6 +18,10 @@ Metadata = Mapping[str, str]
 
 ON_HOST = "The host, not the device, runs"
 _KEY = "layerscope"
+_TASKS: dict[str, HeadKind] = {
+    "detect": "yolov8", "segment": "segment", "pose": "pose", "obb": "obb",
+    "semantic": "semantic", "depth": "depth",
+}  # fmt: skip
 _BYTES = {"scale": (1.0,), "mean": (0.0,), "std": (1.0,)}
 _RANGES = {
     "nominalrange_0_255": _BYTES,
@@ -124,25 +129,26 @@ def _with_own(model: Model, text: str) -> Model:
 def _with_task(model: Model, metadata: Metadata) -> Model:
     task, arguments = metadata["task"], _literal(metadata, "args")
     kind: HeadKind = "raw"
-    preprocessing, notes = usual_preprocessing("yolov8"), model.notes
+    preprocessing, notes = usual_preprocessing(model, "yolov8"), model.notes
     nms: Suppression | None = None
     if task == "classify":
         # Ultralytics uses no mean or deviation, and stretches to an input that is not square.
         width, height, _ = model.picture_shape or (0, 0, 0)
         resize: ResizeMode = "crop" if width == height else "stretch"
         kind, preprocessing = "classify", Preprocessing(resize, "bilinear-antialias")
-    elif task in ("detect", "segment"):
+    elif task == "detect" and re.search("(?i)rt-?detr", metadata.get("description", "")):
+        kind, preprocessing = "detr", Preprocessing()
+    elif task in _TASKS:
         has_nms = isinstance(arguments, dict) and arguments.get("nms")
         nms = "none" if has_nms or _literal(metadata, "end2end") else None
-        kind = "boxes" if nms or model.graph.tail else "yolov8"
-        if task == "segment":
-            notes += (
-                "It is a segmentation model. Its boxes are drawn; its masks stay raw outputs.",
-            )
+        kind = "boxes" if task == "detect" and (nms or model.graph.tail) else _TASKS[task]
     else:
         notes += (f"No head reads the task '{task}', so the outputs are shown raw.",)
     probabilities = (kind == "classify" and ends_in_probabilities(model)) or None
     head = Head(kind, model.head.labels, probabilities, nms=nms)
+    match _literal(metadata, "kpt_shape"):
+        case [int(count), 2 | 3 as numbers] if kind == "pose":
+            head = replace(head, keypoints=(count, numbers))
     preprocessing = replace(
         preprocessing, channels_last=model.preprocessing.channels_last, **model.stated_pixels
     )

@@ -1,17 +1,17 @@
 """What every layout is read into."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from engine.errors import InputError
 from engine.graph.ops import Array, Size
-from engine.progress import silent
+from engine.progress import Progress, silent
 from engine.vision.sources import PICTURES, walk
 
 MAX_BYTES = 2**30
@@ -23,6 +23,16 @@ Row = tuple[int, float, float, float, float, int]
 """A class, left, top, right and bottom, and how it counts."""
 
 
+class Shape(NamedTuple):
+    """What is known of an object beyond its box, in the box's units."""
+
+    outline: Sequence[Array] | dict[str, Any] = ()
+    """Polygons as rows of x and y, or COCO's run lengths."""
+    keypoints: Array | None = None
+    """Rows of x, y, and 0 for one that is not labelled."""
+    area: float | None = None
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Item:
     """A picture and its truth. That of a class folder is one row without a box."""
@@ -31,10 +41,16 @@ class Item:
     rows: Array
     size: Size | None = None
     """What its boxes were measured in: (1, 1) for shares. None is the picture's own pixels."""
+    shapes: Sequence[Shape] = ()
+    """One for each row, if there are any."""
+    mask: Path | None = None
+    """A picture of classes' numbers. Each row is then a class that it holds."""
 
     @classmethod
-    def of(cls, path: Path, rows: Sequence[Row], size: Size | None = None) -> "Item":
-        return cls(path, np.array(rows, np.float64).reshape(-1, 6), size)
+    def of(
+        cls, path: Path, rows: Sequence[Row], size: Size | None = None, shapes: Sequence[Shape] = ()
+    ) -> "Item":
+        return cls(path, np.array(rows, np.float64).reshape(-1, 6), size, shapes)
 
     @property
     def classes(self) -> Array:
@@ -46,7 +62,7 @@ class Dataset:
     name: str
     path: Path
     """What opens it again."""
-    task: Literal["classes", "boxes"]
+    task: Literal["classes", "boxes", "regions"]
     classes: tuple[str, ...]
     """A layout that names none has their numbers."""
     items: tuple[Item, ...]
@@ -55,6 +71,28 @@ class Dataset:
     notes: tuple[str, ...] = ()
     ids: tuple[int, ...] = field(default=())
     """The classes' numbers in its files, where those are not their places."""
+    for_poses: "Callable[[Progress], Dataset] | None" = None
+    for_regions: "Callable[[Progress], Dataset] | None" = None
+    """These read the same pictures' keypoints or masks, which COCO and VOC keep apart."""
+
+    @property
+    def has_outlines(self) -> bool:
+        return any(len(shape.outline) for item in self.items for shape in item.shapes)
+
+    @property
+    def keypoints(self) -> int:
+        """How many an object has."""
+        points = (shape.keypoints for item in self.items for shape in item.shapes)
+        return next((len(each) for each in points if each is not None), 0)
+
+    def switched(self, read: "Callable[[Progress], Dataset] | None") -> "Dataset":
+        """To `for_poses` or `for_regions`, if there is one. The pictures stay the same."""
+        if not read:
+            return self
+        twin, paths = read(silent), {item.path for item in self.items}
+        items = tuple(item for item in twin.items if item.path in paths)
+        notes = (*self.notes, f"The truth is that in {twin.path.name}.", *twin.notes)
+        return replace(twin, items=items, notes=notes) if items else self
 
     def sampled(self, most: int | None) -> "Dataset":
         """Evenly over all of it, since a sorted one starts with a single class."""

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from engine.errors import InputError
@@ -11,6 +12,7 @@ from engine.progress import Progress, silent
 from engine.vision.datasets import yolo
 from engine.vision.datasets.coco import read_coco
 from engine.vision.datasets.dataset import PLAIN, Dataset, Item, pictures_in
+from engine.vision.datasets.masks import holds_masks, read_masks
 from engine.vision.datasets.voc import read_voc
 from engine.wording import listed
 
@@ -21,6 +23,7 @@ _MARKS = {
     ".txt": rb"\A(\xef\xbb\xbf)?\s*\d+([ \t]+[01]?\.\d+){4}",
 }
 _VALIDATION = re.compile(r"(?i)(?<![a-z])val(id|idation)?(?![a-z])")
+_MASKS = "masks?|labels?|annotations?|ann_dir|gt|segmentations?|SegmentationClass"
 _SPLITS = "val", "valid", "validation", "test"
 
 
@@ -71,6 +74,8 @@ def _read(annotations: Path, folder: Path | None, progress: Progress) -> Dataset
     if suffix in (".yaml", ".yml"):
         within = folder if folder and folder not in (home, *home.parents) else None
         return yolo.read_yaml(annotations, progress, within)
+    if suffix in (".png", "") and holds_masks(home) and not _files(home, ".txt", ".xml")[1:]:
+        return read_masks(home, folder or home.parent, progress)
     if suffix in (".xml", "") and (files := _files(home, ".xml")):
         return read_voc(files, folder or above, progress)
     if suffix in (".txt", "") and folder:
@@ -78,21 +83,25 @@ def _read(annotations: Path, folder: Path | None, progress: Progress) -> Dataset
     if suffix == ".txt":
         twin = Path(*("images" if part == "labels" else part for part in home.parts))
         return _of_folder(twin if twin.is_dir() else home, progress)
-    raise InputError(f"{annotations.name} is not COCO JSON, a data.yaml, VOC XML or YOLO labels.")
+    raise InputError(
+        f"{annotations.name} is not COCO JSON, a data.yaml, VOC XML, YOLO labels or masks."
+    )
 
 
 def _of_folder(folder: Path, progress: Progress) -> Dataset:
     near = [folder, *_subfolders(folder, "annotations")]
     for suffixes in (".yaml", ".yml"), (".json",):
         if found := _one(folder, [file for home in near for file in _annotations(home, *suffixes)]):
-            return _read(found, folder, progress)
+            return _with_twin(_read(found, folder, progress), folder)
     for home in [
         *near,
         *_subfolders(folder, "xml|xmls|labels"),
         *_subfolders(folder.parent, "annotations"),
     ]:
         if (files := _files(home, ".xml")) and is_annotation(files[0]):
-            return read_voc(files, folder, progress)
+            return replace(read_voc(files, folder, progress), for_regions=_masks_of(folder))
+    if masks := _masks_of(folder):
+        return masks(progress)
     if split := next((each for name in _SPLITS for each in _subfolders(folder, name)), None):
         inner = _of_folder(split, progress)
         return replace(inner, notes=(f"The pictures are those in {split.name}/.", *inner.notes))
@@ -109,13 +118,30 @@ def _of_folder(folder: Path, progress: Progress) -> Dataset:
         homes = [h for up in folder.parents[:2] for h in (up, *_subfolders(up, "annotations"))]
         files = [file for home in homes[:4] for file in _annotations(home, ".json")]
         if found := _one(folder, [f for f in files if folder.name in f.name] or files):
-            return read_coco(found, folder)
+            return _with_twin(read_coco(found, folder), folder)
     if not classes:
         raise InputError(
             f"{folder} has no labels that can be found: no folder for each class, COCO JSON, "
-            "data.yaml, YOLO labels or VOC XML. Name them with --annotations."
+            "data.yaml, YOLO labels, VOC XML or masks. Name them with --annotations."
         )
     return classes
+
+
+def _with_twin(found: Dataset, folder: Path) -> Dataset:
+    twin = found.path.with_name(found.path.name.replace("instances", "person_keypoints"))
+    has_twin = twin != found.path and os.path.isfile(twin)
+    return replace(found, for_poses=lambda _: read_coco(twin, folder)) if has_twin else found
+
+
+def _masks_of(folder: Path) -> Callable[[Progress], Dataset] | None:
+    """`folder` has the pictures' folder and the masks', or is one of them."""
+    for home in folder, folder.parent:
+        pictures = next(iter(_subfolders(home, "images?|imgs?|JPEGImages|img_dir")), None)
+        for masks in _subfolders(home, _MASKS) if pictures else ():
+            if folder in (home, pictures, masks) and holds_masks(masks):
+                split = next((each for name in _SPLITS for each in _subfolders(masks, name)), masks)
+                return partial(read_masks, split, pictures or home)
+    return None
 
 
 def _class_folders(folder: Path, pictures: list[Path]) -> Dataset | None:

@@ -77,7 +77,9 @@ def _by_number(
     total = len(dataset.classes)
     if numbered:
         numbers = [int(name) for name in dataset.classes]
-        first = int(0 not in numbers and count in numbers)
+        # In masks that count from 1, as ADE20K's do, 0 is no class.
+        first = int((0 not in numbers or dataset.task == "regions") and count in numbers)
+        first *= dataset.task != "regions" or count > 2
         kept = [n - first if n - first < count or not count else -1 for n in numbers]
         return kept, f"by their numbers, counted from {first}"
     if count == total or not count:

@@ -7,9 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from engine.errors import InputError
 from engine.progress import Progress
-from engine.vision.datasets.dataset import PLAIN, Dataset, Item, Row, pictures_in, read_text
+from engine.vision.datasets.dataset import PLAIN, Dataset, Item, Row, Shape, pictures_in, read_text
 from engine.vision.sources import read_list
 
 _SPLITS = "val", "valid", "validation", "test", "train"
@@ -36,8 +38,11 @@ def read_yaml(file: Path, progress: Progress, within: Path | None = None) -> Dat
         pictures, notes = pictures_in(within or file.parent), []
     else:
         pictures, notes = _split(file, document, split), [f"The pictures are the '{split}' split."]
-    columns = 5 if "kpt_shape" in document else None
-    found = read_labels(pictures, tuple(map(str, names)), progress, columns=columns)
+    points = document.get("kpt_shape")
+    if points and not (len(points) == 2 and str(points[0]).isdecimal() and points[1] in ("2", "3")):
+        raise InputError(f"{file}: 'kpt_shape' is the keypoints' count, and then 2 or 3.")
+    keypoints = (int(points[0]), int(points[1])) if points else None
+    found = read_labels(pictures, tuple(map(str, names)), progress, keypoints=keypoints)
     name = within.name if within else f"{file.parent.name}/{file.name}"
     return replace(found, name=name, path=within or file, notes=(*notes, *found.notes))
 
@@ -65,13 +70,16 @@ def read_labels(
     names: tuple[str, ...],
     progress: Progress,
     folder: Path | None = None,
-    columns: int | None = None,
+    keypoints: tuple[int, int] | None = None,
 ) -> Dataset:
-    """A picture without a label file shows nothing. A line is cut after so many `columns`."""
+    """A picture without a label file shows nothing. `keypoints` is `kpt_shape`."""
     items, problems, bare = [], list[str](), 0
     for done, picture in enumerate(pictures):
         progress("Reading labels", done / len(pictures))
-        file, rows = folder / f"{picture.stem}.txt" if folder else label_of(picture), []
+        file, rows = (
+            folder / f"{picture.stem}.txt" if folder else label_of(picture),
+            dict[Row, Shape](),
+        )
         if not os.path.isfile(picture):
             problems.append(f"The picture {picture} is missing.")
             continue
@@ -84,10 +92,11 @@ def read_labels(
         for number, line in enumerate(lines or (), 1):
             try:
                 if words := line.partition("#")[0].split():
-                    rows.append(_row(words[:columns], len(names) or MOST_CLASSES))
+                    row = _row(words[: 5 if keypoints else None], len(names) or MOST_CLASSES)
+                    rows[row] = _shape(words, keypoints)
             except ValueError as error:
                 problems.append(f"{file.name}, line {number}: {error}.")
-        items.append(Item.of(picture, list(dict.fromkeys(rows)), (1, 1)))
+        items.append(Item.of(picture, list(rows), (1, 1), list(rows.values())))
     if items and bare == len(items):
         raise InputError(f"No picture has a label file, such as {label_of(pictures[0])}.")
     problems += _orphans(pictures, folder)
@@ -114,6 +123,17 @@ def _row(words: list[str], classes: int) -> Row:
         return int(kind), min(xs), min(ys), max(xs), max(ys), PLAIN
     x, y, width, height = numbers[0], numbers[1], abs(numbers[2]), abs(numbers[3])
     return int(kind), x - width / 2, y - height / 2, x + width / 2, y + height / 2, PLAIN
+
+
+def _shape(words: list[str], keypoints: tuple[int, int] | None) -> Shape:
+    if not keypoints:
+        return Shape([np.array(words[1:], np.float32).reshape(-1, 2)] if len(words) > 6 else ())
+    (count, numbers), points = keypoints, np.ones((keypoints[0], 3), np.float32)
+    if len(words) - 5 not in (count * numbers, count * numbers + 1):
+        raise ValueError(f"it does not have {count} keypoints of {numbers} numbers")
+    points[:, :numbers] = np.array(words[5:][: count * numbers], np.float32).reshape(count, numbers)
+    points[:, 2] *= (points[:, :2] >= 0).all(axis=1)
+    return Shape(keypoints=points)
 
 
 def _orphans(pictures: Sequence[Path], folder: Path | None) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from engine.model import Model
@@ -37,16 +38,29 @@ def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) 
             about |= {"frame": source.number} if source.kind == "video" else {}
             for found in result.record(job.selection).get("detections", ()):
                 index, (left, top, right, bottom) = found["index"], found["box"]
-                yield {
-                    "image_id": image_id,
-                    "category_id": categories[index] if index < len(categories) else index + 1,
-                    "bbox": [left, top, round(right - left, 2), round(bottom - top, 2)],
-                    "score": found["score"],
-                } | about
+                yield (
+                    {
+                        "image_id": image_id,
+                        "category_id": categories[index] if index < len(categories) else index + 1,
+                        "bbox": [left, top, round(right - left, 2), round(bottom - top, 2)],
+                        "score": found["score"],
+                    }
+                    | _shapes(found)
+                    | about
+                )
 
     with _FILE.writing(path, job.overwrite) as draft:
         write_list(draft, entries())
     return [f"It holds boxes above {job.selection.threshold:g}. {numbering}", *renamed]
+
+
+def _shapes(found: Record) -> Record:
+    """A turned box is a polygon, as COCO has no field for it."""
+    shapes = {"segmentation": found.get("mask")}
+    if "corners" in found:
+        shapes["segmentation"] = [[*chain(*found["corners"])]]
+    shapes["keypoints"] = [*chain(*found.get("keypoints", ()))]
+    return {key: value for key, value in shapes.items() if value}
 
 
 def category_ids(model: Model) -> tuple[Sequence[int], str]:

@@ -1,6 +1,6 @@
 """A picture for each result: the input with its prediction drawn on it, or the model's own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -44,6 +44,17 @@ class PictureFolder:
             with self.mishaps:
                 self.write(result.source, f".{key}.png", pixels)
 
+    def annotate(self, result: Result, read: Callable[[Result], Array] | None = None) -> None:
+        """NAME.annotated.jpg, or .png for what was lossless. `read` gives a slim one's picture."""
+        if result.prediction and result.size:
+            figures = result.prediction.figures(result.findings(self._job.selection))
+            suffix = ".png" if result.source.path.suffix.lower() in _LOSSLESS else ".jpg"
+            with self.mishaps:
+                picture = result.sample.picture if result.sample else None
+                picture = read(result) if read else picture
+                assert picture is not None
+                self.write(result.source, f".annotated{suffix}", annotate(picture, figures))
+
     def write(self, source: Source, suffix: str, picture: Array | Image.Image) -> None:
         place = self.folder / self._job.place(source)
         names = (f"{place.stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
@@ -58,16 +69,10 @@ class PictureFolder:
 
 
 def _annotate(folder: Path, job: Job, results: Sequence[Result], progress: Progress) -> list[str]:
-    """Write NAME.annotated.jpg (.png for what was lossless) for each picture and frame."""
     files = PictureFolder(folder, job)
     with closing(Rereader(job)) as inputs:
         for result in watched(results, folder, progress):
-            if result.prediction and result.size:
-                figures = result.prediction.figures(result.findings(job.selection))
-                suffix = ".png" if result.source.path.suffix.lower() in _LOSSLESS else ".jpg"
-                with files.mishaps:
-                    image = annotate(inputs.read(result), figures)
-                    files.write(result.source, f".annotated{suffix}", image)
+            files.annotate(result, inputs.read)
     files.mishaps.tell(folder)
     return []
 

@@ -1,4 +1,4 @@
-"""YOLO's text labels: NAME.txt with a line for each box, and the classes in classes.txt.
+"""YOLO's text labels: NAME.txt with a line for each object, and the classes in classes.txt.
 
 Nothing in such a file says who wrote it. So one that differs from ours is always the user's.
 """
@@ -36,7 +36,10 @@ def _write(folder: Path, job: Job, results: Sequence[Result], progress: Progress
         if not (result.prediction and (boxes := result.prediction.part(Boxes))):
             continue
         path, name = _target(folder, job, result.source), result.source.name
-        lines = [_line(found, numbers, *boxes.size) for found in result.findings(job.selection)]
+        lines = [
+            _line(found, numbers, result.prediction.label_numbers(found, boxes.size))
+            for found in result.findings(job.selection)
+        ]
         with mishaps:
             # No reader would pair another name with the picture.
             if (owner := owners.setdefault(str(path).casefold(), name)) != name:
@@ -105,11 +108,7 @@ def _numbers(folder: Path, job: Job) -> list[int] | None:
     return [places[class_key(label)] for label in ours]
 
 
-def _line(finding: Finding, numbers: list[int] | None, width: int, height: int) -> str:
-    assert finding.box
-    left, top, right, bottom = finding.box
-    centre = (left + right) / 2 / width, (top + bottom) / 2 / height
-    shares = *centre, (right - left) / width, (bottom - top) / height
+def _line(finding: Finding, numbers: list[int] | None, shares: list[float]) -> str:
     number = numbers[finding.index] if numbers else finding.index
     return f"{number} {' '.join(f'{share:.6f}' for share in shares)}\n"
 

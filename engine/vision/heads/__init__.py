@@ -11,10 +11,14 @@ from engine.model import Head, HeadKind, Model, Preprocessing
 from engine.vision.heads.base import Context, Decoder, Misfit
 from engine.vision.heads.classify import CLASSIFY
 from engine.vision.heads.darknet import DARKNET
+from engine.vision.heads.dense import DEPTH, FILTER, PICTURE, SEMANTIC
+from engine.vision.heads.detr import DETR
+from engine.vision.heads.extended import OBB, SEGMENT
+from engine.vision.heads.pose import POSE
 from engine.vision.heads.ssd import SSD
 from engine.vision.heads.tables import BOXES, BOXES_SCORES, YOLOV5, YOLOV8, YOLOX
 from engine.vision.heads.yolov1 import YOLOV1
-from engine.vision.parts import Part, Picture
+from engine.vision.parts import Part
 from engine.vision.placement import Placement
 from engine.vision.predictions import Prediction
 from engine.vision.preprocess import check_preprocessing
@@ -29,18 +33,28 @@ DECODERS: dict[HeadKind, Decoder] = {
     "boxes": BOXES,
     "boxes-scores": BOXES_SCORES,
     "ssd": SSD,
+    "detr": DETR,
+    "segment": SEGMENT,
+    "pose": POSE,
+    "obb": OBB,
+    "semantic": SEMANTIC,
+    "depth": DEPTH,
+    "picture": PICTURE,
 }
-_FILTER = Decoder(
-    "",
-    (Picture,),
-    lambda context: None,
-    lambda context, outputs, floor: [Picture.of(outputs[0][0], context.preprocessing)],
-)
 
 
-def usual_preprocessing(kind: HeadKind) -> Preprocessing:
+def usual_preprocessing(model: Model, kind: HeadKind) -> Preprocessing:
     """What most models with this head were trained on."""
-    return DECODERS[kind].preprocessing if kind in DECODERS else Preprocessing()
+    usual = DECODERS[kind].preprocessing if kind in DECODERS else Preprocessing()
+    try:
+        return usual(Context.of(model)) if callable(usual) else usual
+    except Misfit:
+        return Preprocessing()
+
+
+def is_heavy(model: Model) -> bool:
+    """Whether results that were made slim lack some of what an export needs."""
+    return any(part.heavy for part in gives(model))
 
 
 def gives(model: Model) -> tuple[type[Part], ...]:
@@ -98,7 +112,11 @@ def fitting_heads(model: Model) -> list[HeadKind]:
 
 
 def decode(
-    model: Model, outputs: Sequence[Array], placement: Placement | None, floor: float
+    model: Model,
+    outputs: Sequence[Array],
+    placement: Placement | None,
+    floor: float,
+    picture: Array | None = None,
 ) -> Prediction | None:
     """Read one picture's outputs. Boxes that score no more than `floor` are left out.
 
@@ -106,7 +124,7 @@ def decode(
     """
     if not (decoder := _decoder(model)):
         return None
-    context = Context.of(model)
+    context = Context.of(model, picture=picture)
     try:
         decoder.classes(context)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -122,7 +140,7 @@ def _decoder(model: Model) -> Decoder | None:
         return DECODERS[model.head.kind]
     graph = model.graph
     shape, alone = graph.shapes[graph.outputs[0]], 0 < len(graph.custom) == len(graph.nodes)
-    return _FILTER if alone and len(shape) == 4 and shape[1] in (1, 3) else None
+    return FILTER if alone and len(shape) == 4 and shape[1] in (1, 3) else None
 
 
 def _classes(model: Model, head: Head) -> int | None:

@@ -1,16 +1,21 @@
 """What every head is: a rule for the outputs that it can read, and a way to read them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from engine.graph import Graph
 from engine.graph.ops import Array, Size
 from engine.model import Head, Model, Preprocessing, Suppression
 from engine.vision.parts import Boxes, Part
+from engine.vision.roles import roles
 
 Shape = tuple[int | None, ...]
+PLAIN = Preprocessing()
+IMAGENET = Preprocessing(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+LETTERBOX = Preprocessing("letterbox")
 MAX_SCORE = 1.01
 """Above 1 by what half precision can add."""
 
@@ -30,12 +35,21 @@ class Context:
     whole: Sequence[bool]
     """Which outputs the file declares as integers."""
     preprocessing: Preprocessing
+    graph: Graph
+    told_size: Size | None = None
+    """The picture's, if the model takes it as an input."""
+    picture: Array | None = None
 
     @classmethod
-    def of(cls, model: Model, head: Head | None = None) -> "Context":
+    def of(cls, model: Model, head: Head | None = None, picture: Array | None = None) -> "Context":
         graph, size = model.graph, (model.picture_shape or (1, 1))[:2]
         whole = ["int" in graph.declared.get(name, "") for name in graph.results]
-        return cls(head or model.head, size, [*graph.results.values()], whole, model.preprocessing)
+        own = size if picture is None else (picture.shape[1], picture.shape[0])
+        told = own if {"size", "scale"} & {*roles(model).values()} else None
+        shapes = [*graph.results.values()]
+        return cls(
+            head or model.head, size, shapes, whole, model.preprocessing, graph, told, picture
+        )
 
 
 @dataclass(frozen=True)
@@ -49,7 +63,8 @@ class Decoder:
     """The number of classes, if the shapes tell it. Raises `Misfit` if they do not fit."""
     decode: Callable[[Context, Sequence[Array], float], list[Part]]
     """One picture's parts, in the input's pixels. What scores no more than the floor may go."""
-    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    preprocessing: Preprocessing | Callable[[Context], Preprocessing] = PLAIN
+    """What most such models were trained on."""
     settings: tuple[str, ...] = ("nms",)
     """Those that it settles by the evidence unless the user states them."""
 
@@ -61,9 +76,13 @@ class Candidates(NamedTuple):
     scores: Array
     boxes: Array
 
+    @property
+    def order(self) -> Array:
+        return np.argsort(-self.scores, kind="stable")
+
     def ranked(self, context: Context, nms: Suppression = "iou") -> Boxes:
         """`nms` holds unless the head's settings name another."""
-        head, order = context.head, np.argsort(-self.scores, kind="stable")
+        head, order = context.head, self.order
         return Boxes(
             head.labels, self.indices[order].astype(np.int32), self.scores[order],
             self.boxes[order].clip(-1e9, 1e9), context.size, head.nms or nms, head.nms_beta,

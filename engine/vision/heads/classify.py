@@ -17,10 +17,10 @@ def ends_in_probabilities(model: Model) -> bool:
     """Whether the scores come from a softmax or a sigmoid, or are means of such."""
     graph, whole = model.graph, Context.of(model).whole
     names = (name for name, is_whole in zip(graph.results, whole, strict=True) if not is_whole)
-    return _is_squashed(graph, next(names, ""))
+    return is_squashed(graph, next(names, ""))
 
 
-def _is_squashed(graph: Graph, tensor: str) -> bool:
+def is_squashed(graph: Graph, tensor: str) -> bool:
     makers, waiting, seen = {node.output: node for node in graph.nodes}, [tensor], set()
     while waiting:
         if (name := waiting.pop()) in seen:

@@ -72,6 +72,17 @@ def _shifted(op: Any) -> ops.Op:
     return replace(op, weight=op.weight + 0.01, bias=None if op.bias is None else op.bias + 0.5)
 
 
+def last_layer(graph: Graph, tensor: str) -> Node | None:
+    """The one that computes a tensor's values, before they are only moved, enlarged or rounded."""
+    makers = {name: node for node in graph.nodes for name in node.outputs}
+    while (node := makers.get(tensor)) and (
+        node.op.kind == "identity"
+        or (isinstance(node.op, Movement | ops.Resize | ops.Quantize) and len(node.inputs) == 1)
+    ):
+        tensor = node.inputs[0]
+    return node
+
+
 def pixel_range(model: Model) -> float | None:
     """255 or 1, if the first layers normalise pixels from 0 to that."""
     graph, tensor = model.graph, model.graph.inputs[0]

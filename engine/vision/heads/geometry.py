@@ -1,6 +1,7 @@
 """The four numbers of a detector's candidates: what their values say of them, and their corners."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from engine.graph.ops import Array, Size
 from engine.model import BoxFormat, BoxTable
-from engine.vision.heads.base import corners, require
+from engine.vision.heads.base import Shape, corners, require
 
 _SHARES_END = 2.0
 """No place in shares lies beyond this, and in pixels some place does."""
@@ -101,3 +102,15 @@ def _cells(rows: int, size: Size) -> Array:
         row, column = np.indices((math.ceil(size[1] / stride), math.ceil(size[0] / stride)))
         levels.append(np.stack([column, row, np.full_like(row, stride)], axis=-1).reshape(-1, 3))
     return np.concatenate(levels)
+
+
+def is_map(sides: Sequence[int | None], size: Size) -> bool:
+    """Whether a height and a width have about the input's proportions."""
+    height, width = (side or 0 for side in sides)
+    return min(height, width) > 1 and 0.85 < width * size[1] / (height * size[0]) < 1.18
+
+
+def channels_are_last(shape: Shape, size: Size, usual: bool) -> bool:
+    """Of an output of four axes that covers the input."""
+    first, last = is_map(shape[2:], size), is_map(shape[1:3], size)
+    return usual if first == last else last

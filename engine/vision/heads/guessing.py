@@ -1,6 +1,6 @@
 """Propose a head for a model whose file names none: by its shapes, checked against the evidence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from engine.vision.heads.base import Context, Misfit
 from engine.vision.heads.evidence import LastLayers, expects_bytes
 from engine.vision.heads.geometry import is_pyramid, strides
 from engine.vision.heads.tables import READERS, Reading, in_columns
+from engine.vision.heads.tasks import Guess, guess_detector, guess_map
 
 _MEANINGS = {
     "yolov8": "a box and each class's score",
@@ -22,29 +23,29 @@ _MEANINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Guess:
-    kind: HeadKind = "raw"
-    reason: str = ""
-    """What speaks for it, to follow "from". For `raw`: why none was taken, and what settles it."""
-
-
 def guess_head(model: Model) -> Guess:
     """The user must be told that it is a guess, and why."""
     if not model.picture_shape:
         return Guess()
     kinds, context = fitting_heads(model), Context.of(model)
+    tabular = any(
+        (len(shape) == 3 and not whole) or shape[:1] == (None,)
+        for shape, whole in zip(context.shapes, context.whole, strict=True)
+    )
+    last = LastLayers.of(model.graph) if tabular else None
+    if task := guess_detector(context, kinds, last):
+        return task
     if "ssd" in kinds:
         return Guess("ssd", "the outputs' shapes")
     if tables := [kind for kind in kinds if kind in READERS and _suggests(context, kind)]:
-        return _weigh(model, tables)
+        return _weigh(model, tables, last)
     shapes = [s for s, whole in zip(context.shapes, context.whole, strict=True) if not whole]
     shape = next(iter(shapes), ())
     if "yolov1" in kinds and shape[1:] in ((1470,), (7, 7, 30)):
         return Guess("yolov1", "the output's shape")
     if "classify" in kinds and len(shape) > 1 and shape[0] == model.graph.input_shape[0]:
         return Guess("classify", "the output's shape")
-    return Guess()
+    return guess_map(model, context, kinds)
 
 
 def _suggests(context: Context, kind: HeadKind) -> bool:
@@ -55,8 +56,7 @@ def _suggests(context: Context, kind: HeadKind) -> bool:
     return kind == "boxes-scores" or any(is_pyramid(length, context.size) for length in shape[1:])
 
 
-def _weigh(model: Model, kinds: list[HeadKind]) -> Guess:
-    last = LastLayers.of(model.graph)
+def _weigh(model: Model, kinds: list[HeadKind], last: LastLayers | None) -> Guess:
     readings, objections = _read(model, last, kinds)
     labelled = [kind for kind in readings if not misfits(_with_kind(model, kind))]
     left = labelled or list(readings)
@@ -97,7 +97,7 @@ def _read(
         try:
             reading = READERS[kind](context, last.outputs, 0.0) if last else None
             if reading:
-                reading.parts(context, 1.0)
+                reading.ranked(context, 1.0)
             readings[kind] = reading
         except Misfit as misfit:
             objections.append(str(misfit))

@@ -11,6 +11,7 @@ from engine.graph.suppression import overlaps
 from engine.model import BoxFormat, BoxTable, Preprocessing, Suppression
 from engine.vision.heads import geometry
 from engine.vision.heads.base import (
+    LETTERBOX,
     Candidates,
     Context,
     Decoder,
@@ -23,7 +24,6 @@ from engine.vision.heads.geometry import is_pyramid, strides
 from engine.vision.parts import Boxes, Part
 
 _COCO_CLASSES = 80
-_LETTERBOX = Preprocessing("letterbox")
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,16 @@ class Reading:
     classes: Callable[[Array], Array]
     """The classes of some rows."""
     nms: Suppression = "iou"
+    places: Array | None = None
+    """Of its rows in the output, if some were left out."""
 
-    def parts(self, context: Context, floor: float) -> list[Part]:
+    def ranked(self, context: Context, floor: float) -> tuple[Boxes, Array]:
+        """With each one's row in the output."""
         rows = np.flatnonzero(self.best > floor)
         boxes = geometry.to_corners(self.table, self.boxes, rows, context.size)
-        return [Candidates(self.classes(rows), self.best[rows], boxes).ranked(context, self.nms)]
+        found = Candidates(self.classes(rows), self.best[rows], boxes)
+        rows = rows if self.places is None else self.places[rows]
+        return found.ranked(context, self.nms), rows[found.order]
 
     def __str__(self) -> str:
         alone = self.table.score == "objectness"
@@ -68,8 +73,16 @@ def _extent(context: Context, usual: bool) -> tuple[int, int]:
     """The first output's candidates, and the numbers of each without its mask's weights."""
     shapes = context.shapes
     count, depth = shapes[0][1:][:: -1 if in_columns(context, shapes[0], usual) else 1]
-    has_masks = len(shapes) == 2 and len(shapes[1]) == 4
-    return count or 0, (depth or 0) - ((shapes[1][1] or 0) if has_masks else 0)
+    masks = prototypes(context, 1) if len(shapes) == 2 else None
+    return count or 0, (depth or 0) - (masks[0] if masks else 0)
+
+
+def prototypes(context: Context, place: int) -> tuple[int, bool] | None:
+    """How many an output has, and whether they are last. None if it cannot hold any."""
+    if len(shape := context.shapes[place]) != 4 or None in shape:
+        return None
+    last = geometry.channels_are_last(shape, context.size, context.preprocessing.channels_last)
+    return shape[3 if last else 1] or 0, last
 
 
 def _rows(context: Context, output: Array, usual: bool) -> Array:
@@ -110,6 +123,7 @@ def read_with_objectness(context: Context, outputs: Sequence[Array], floor: floa
     untrained = (
         rows.shape[1] == 6 and len(rows) > 100 and np.ptp(rows[:, 5]) < 0.01 < np.ptp(objectness)
     )
+    require(table.score in (None, "product", "objectness"), "Its score is a product or objectness.")
     table = replace(table, score=table.score or ("objectness" if untrained else "product"))
     likely = np.flatnonzero(objectness > floor)
     require_scores(objectness)
@@ -175,14 +189,14 @@ def read_boxes(context: Context, outputs: Sequence[Array], floor: float) -> Read
     elif rows.shape[1] == 7:  # YOLOv7's export: the picture, corners, class and score.
         rows = rows[rows[:, 0] == 0][:, [1, 2, 3, 4, 6, 5]]
     require_scores(rows[:, 4].clip(0) if (rows[:, 4] == -1).any() else rows[:, 4])
-    count, rows = len(rows), rows[rows[:, 4] > floor]
+    count, rows = len(rows), rows[places := np.flatnonzero(rows[:, 4] > floor)]
     classes = rows[:, 5]
     require(np.all((classes == classes.round()) & (classes >= 0)), "Classes are not whole numbers.")
     highest = int(classes.max(initial=0))
     require(highest < (len(context.head.labels) or 2**31), f"Class {highest} has no label.")
     stated = replace(context.head.table, decoded=True)
     table = geometry.settle(stated, rows[:, :4], context.size, BoxTable(box_format="corners"))
-    reading = Reading(table, rows[:, :4], rows[:, 4], lambda some: classes[some])
+    reading = Reading(table, rows[:, :4], rows[:, 4], lambda some: classes[some], places=places)
     if context.head.nms or is_pyramid(count, context.size) or _has_twins(context, reading):
         return reading
     return replace(reading, nms="none")
@@ -213,14 +227,14 @@ READERS: dict[str, Reader] = {
 
 
 def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    return READERS[context.head.kind](context, outputs, floor).parts(context, floor)
+    return [READERS[context.head.kind](context, outputs, floor).ranked(context, floor)[0]]
 
 
 def _decoder(
     needs: str,
     classes: Callable[[Context], int | None],
     settings: tuple[str, ...],
-    usual: Preprocessing = _LETTERBOX,
+    usual: Preprocessing = LETTERBOX,
 ) -> Decoder:
     return Decoder(
         needs, (Boxes,), classes, _decode, usual, (*settings, "box_units", "box_format", "nms")

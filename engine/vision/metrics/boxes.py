@@ -1,7 +1,9 @@
-"""Box mAP by COCO's rules, and each picture's misses and false alarms."""
+"""mAP by COCO's rules, and each picture's misses and false alarms."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress, repeat
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +12,10 @@ from engine.errors import InputError
 from engine.graph.ops import Array, show
 from engine.graph.suppression import overlaps
 from engine.vision.accuracy import confusion_of
-from engine.vision.datasets.dataset import PLAIN, Item
-from engine.vision.figures import Figure, Outline, rectangle
-from engine.vision.metrics.coco import IOUS, MOST_OF_A_CLASS, Coco
+from engine.vision.datasets.dataset import PLAIN, Item, Shape
+from engine.vision.figures import Figure
+from engine.vision.metrics.coco import IOUS, Coco
+from engine.vision.metrics.measures import BoxMeasure
 from engine.vision.metrics.score import FOLDS, Case, ClassScore, Curve, Scorer, Tally, curve_of
 from engine.vision.parts import Boxes
 from engine.vision.parts.base import EVALUATION
@@ -38,32 +41,50 @@ class _Picture:
     boxes: Array
     partners: Array
     """Of the first matches."""
+    forms: tuple[list[Any], list[Any]]
+    """Of the truths and of those matches, as the measure has them."""
 
 
 class BoxScorer(Scorer):
-    def __init__(self, names: Mapping[int, str], indices: Sequence[int]) -> None:
+    """Beside masks or keypoints, which come first, the boxes are scored too."""
+
+    def __init__(
+        self, names: Mapping[int, str], indices: Sequence[int], measure: BoxMeasure | None = None
+    ) -> None:
         super().__init__(names, indices)
+        self._measure = measure or BoxMeasure()
+        self._plain = BoxScorer(names, indices) if self._measure.prefix else None
         self._coco, self._pictures, self._threshold = Coco(), list[_Picture](), 0.25
 
     def add(self, item: Item, result: Result) -> None:
         part = result.prediction.part(Boxes) if result.prediction else None
-        assert part
-        truths = item.rows * [1, *_scale(item, part) * 2, 1]
+        assert part and result.prediction
+        measure, scale = self._measure, np.array(_scale(item, part))
+        truths = item.rows * [1, *scale, *scale, 1]
         truths[:, 0] = self.indices[item.classes]
+        shapes = list(compress(item.shapes or repeat(Shape()), truths[:, 0] >= 0))
         truths = truths[truths[:, 0] >= 0]
+        forms = measure.truths(truths, shapes, scale, part.size)
         kept, boxes = part.kept(EVALUATION)
         classes = part.indices[kept]
         wanted = np.isin(classes, self.indices)
-        for index in np.flatnonzero(np.bincount(classes) > MOST_OF_A_CLASS):
-            wanted[np.flatnonzero(classes == index)[MOST_OF_A_CLASS:]] = False
+        for index in np.flatnonzero(np.bincount(classes) > measure.most):
+            wanted[np.flatnonzero(classes == index)[measure.most :]] = False
         matches, boxes = np.empty(wanted.sum(), _MATCH), boxes[wanted]
         matches["class"], matches["score"] = classes[wanted], part.scores[kept][wanted]
-        hits, ignored, partners = self._coco.match(truths, matches["class"], boxes)
-        matches["hits"], matches["ignored"] = (hits * _BITS).sum(0), (ignored * _BITS).sum(0)
         shown = matches["score"] > LEAST_SHOWN
-        self._pictures.append(
-            _Picture(item, truths, matches, boxes[shown].astype(np.float32), partners[shown])
-        )
+        # Only what may match, or is drawn, needs its form.
+        needed = shown | np.isin(matches["class"], truths[:, 0])
+        answers = measure.answers(result.prediction, kept[wanted][needed], boxes[needed])
+        alike = np.zeros((len(boxes), len(truths)))
+        if answers and len(truths):
+            alike[needed] = measure.alike(boxes[needed], answers, truths, forms)
+        hits, ignored, partners = self._coco.match(truths, matches["class"], alike)
+        matches["hits"], matches["ignored"] = (hits * _BITS).sum(0), (ignored * _BITS).sum(0)
+        drawn = boxes[shown].astype(np.float32), partners[shown], (forms, answers[: shown.sum()])
+        self._pictures.append(_Picture(item, truths, matches, *drawn))
+        if self._plain:
+            self._plain.add(item, result)
 
     def tally(self) -> Tally:
         pictures, folds = self._pictures, min(FOLDS, len(self._pictures))
@@ -74,7 +95,9 @@ class BoxScorer(Scorer):
         truths, truth_folds = np.concatenate(plain), np.repeat(numbers, list(map(len, plain)))
         if not len(truths):
             raise InputError("None of the pictures that ran has an object to find.")
-        classes, curves, left_out = [], {}, []
+        classes, curves, left_out, prefix = [], {}, [], self._measure.prefix
+        beside = self._plain.tally() if self._plain else None
+        boxed = {each.name: each.metrics for each in beside.classes} if beside else {}
         for index in np.unique(truths).tolist():
             places = np.flatnonzero(matches["class"] == index)
             places = places[np.argsort(-matches["score"][places], kind="stable")]
@@ -86,7 +109,11 @@ class BoxScorer(Scorer):
             last = np.flatnonzero(own["hits"]).max(initial=0) + 1  # Later ones change no precision.
             hits, ignored = ((own[key][:last] & _BITS) > 0 for key in ("hits", "ignored"))
             precisions = self._coco.precisions(own["score"][:last], hits, ignored, counts.sum())
-            metrics = {"map50_95": float(precisions.mean()), "map50": float(precisions[0])}
+            metrics = {
+                f"{prefix}map50_95": float(precisions.mean()),
+                f"{prefix}map50": float(precisions[0]),
+            }
+            metrics |= boxed.get(self.name(index), {})
             classes.append(ClassScore(self.name(index), int(counts.sum()), metrics))
             left_out.append(_without_each_fold(hits, ignored, match_folds[places[:last]], counts))
         whole = _curve(matches, len(truths))
@@ -100,7 +127,8 @@ class BoxScorer(Scorer):
         )
         known = np.isfinite(left_out)
         return Tally(
-            {key: float(np.mean([c.metrics[key] for c in classes])) for key in classes[0].metrics},
+            {key: float(np.mean([c.metrics[key] for c in classes])) for key in classes[0].metrics}
+            | (beside.metrics if beside else {}),
             tuple(classes),
             tuple((np.nansum(left_out, axis=0) / known.sum(axis=0).clip(1)).tolist()),
             confusion_of(cells, lambda index: self.name(index) if index >= 0 else BACKGROUND),
@@ -116,14 +144,28 @@ class BoxScorer(Scorer):
         for row, (index, *box, counts) in enumerate(picture.truths.tolist()):
             word, colour = ("missed ", ORANGE) if row in missed else ("", GREEN)
             word, colour = (word, colour) if counts == PLAIN else ("ignored ", GREY)
-            truths.append((box, colour, f"{word}{self.name(int(index))}"))
+            truths.append((picture.forms[0][row], box, colour, f"{word}{self.name(int(index))}"))
         for row in said:
             word, colour = ("false ", VERMILION) if picture.partners[row] < 0 else ("", GREEN)
             index, score, *_ = picture.matches[row].tolist()
             predicted.append(
-                (picture.boxes[row].tolist(), colour, f"{word}{self.name(index)} {score:.2f}")
+                (
+                    picture.forms[1][row],
+                    picture.boxes[row].tolist(),
+                    colour,
+                    f"{word}{self.name(index)} {score:.2f}",
+                )
             )
-        return _outlines(truths), _outlines(predicted)
+        return self._drawn(truths), self._drawn(predicted)
+
+    def _drawn(self, objects: list[tuple[Any, list[float], str, str]]) -> list[Figure]:
+        """Mistakes first, so that their labels find room."""
+        objects = sorted(objects, key=lambda each: each[2] in (GREEN, GREY))
+        return [
+            figure
+            for n, (form, box, ink, text) in enumerate(objects)
+            for figure in self._measure.figures(form, box, rgb(ink), text, n)
+        ]
 
     def _at_threshold(self, picture: _Picture) -> tuple[list[int], list[int]]:
         """The boxes that count at the best threshold, and the truths that they miss."""
@@ -185,9 +227,3 @@ def _without_each_fold(hits: Array, ignored: Array, folds: Array, counts: Array)
         for fold in np.flatnonzero(rest):
             total[fold] += best[np.searchsorted(right[:, fold] / rest[fold], recalls), fold].mean()
     return np.where(rest, total / IOUS, np.nan)
-
-
-def _outlines(boxes: list[tuple[list[float], str, str]]) -> list[Figure]:
-    """Mistakes first, so that their labels find room."""
-    boxes = sorted(boxes, key=lambda each: each[1] in (GREEN, GREY))
-    return [Outline(rectangle(box), rgb(ink), text, n) for n, (box, ink, text) in enumerate(boxes)]

@@ -9,14 +9,12 @@ from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
-from pycocotools import mask
 from pycocotools.cocoeval import COCOeval
 
 from engine.graph.ops import Array
 from engine.vision.datasets.dataset import CROWD, PLAIN
 
 IOUS = 10
-MOST_OF_A_CLASS = 100
 _ANY_AREA = [0, 1e10]
 
 
@@ -24,15 +22,12 @@ class Coco(COCOeval):
     def __init__(self) -> None:
         super().__init__(iouType="bbox")
 
-    def match(self, truths: Array, classes: Array, boxes: Array) -> tuple[Array, Array, Array]:
-        """For boxes that are sorted best first: at each IoU whether each is a hit, and whether it
+    def match(self, truths: Array, classes: Array, ious: Array) -> tuple[Array, Array, Array]:
+        """For answers that are sorted best first: at each IoU whether each is a hit, and whether it
         is ignored; and the row of `truths` that each hits at 0.5, or -1.
         """
-        hits, ignored = np.zeros((2, IOUS, len(boxes)), bool)
-        partners, crowds = np.full(len(boxes), -1), truths[:, 5] == CROWD
-        if not (len(truths) and len(boxes)):
-            return hits, ignored, partners
-        ious = mask.iou(_sized(boxes), _sized(truths[:, 1:5]), crowds.astype(np.uint8))
+        hits, ignored = np.zeros((2, IOUS, len(classes)), bool)
+        partners, crowds = np.full(len(classes), -1), truths[:, 5] == CROWD
         ious = ious * (classes[:, None] == truths[:, 0])
         near = ious >= self.params.iouThrs[0]  # No other pair can match.
         for index in np.unique(classes[near.any(axis=1)]):
@@ -44,7 +39,7 @@ class Coco(COCOeval):
                 for n in columns.tolist()
             ]
             self.ious = {(0, 0): ious[np.ix_(rows, columns)]}
-            found = self.evaluateImg(0, 0, _ANY_AREA, MOST_OF_A_CLASS)
+            found = self.evaluateImg(0, 0, _ANY_AREA, len(rows))
             ignored[:, rows] = found["dtIgnore"]
             hits[:, rows] = (found["dtMatches"] > 0) & ~ignored[:, rows]
             partners[rows] = np.where(hits[0, rows], found["dtMatches"][0] - 1, -1)
@@ -64,7 +59,3 @@ class Coco(COCOeval):
         with redirect_stdout(io.StringIO()):
             self.accumulate()
         return self.eval["precision"].mean(axis=1).ravel()
-
-
-def _sized(corners: Array) -> Array:
-    return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).astype(np.float64)

@@ -14,7 +14,11 @@ from engine.vision.datasets.dataset import Item
 from engine.vision.figures import Figure
 from engine.vision.results import Result
 
-METRICS = {"top1": "Top-1", "top5": "Top-5", "map50_95": "mAP50-95", "map50": "mAP50"}
+METRICS = {
+    "top1": "Top-1", "top5": "Top-5", "map50_95": "mAP50-95", "map50": "mAP50", "miou": "mIoU",
+    "mask_map50_95": "Mask mAP50-95", "mask_map50": "Mask mAP50",
+    "keypoint_map50_95": "Keypoint mAP50-95", "keypoint_map50": "Keypoint mAP50",
+}  # fmt: skip
 FOLDS = 40
 """Picture n is in fold n % FOLDS."""
 

@@ -3,6 +3,25 @@
 from engine.vision.parts.base import Box, Finding, Part, Record, Selection
 from engine.vision.parts.boxes import Boxes
 from engine.vision.parts.classes import Classes
+from engine.vision.parts.depth import Depth
+from engine.vision.parts.keypoints import Keypoints
+from engine.vision.parts.masks import Masks
+from engine.vision.parts.oriented import OrientedBoxes
 from engine.vision.parts.picture import Picture
+from engine.vision.parts.regions import Regions
 
-__all__ = ["Box", "Boxes", "Classes", "Finding", "Part", "Picture", "Record", "Selection"]
+__all__ = [
+    "Box",
+    "Boxes",
+    "Classes",
+    "Depth",
+    "Finding",
+    "Keypoints",
+    "Masks",
+    "OrientedBoxes",
+    "Part",
+    "Picture",
+    "Record",
+    "Regions",
+    "Selection",
+]

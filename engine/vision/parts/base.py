@@ -1,13 +1,13 @@
 """What every part of a prediction can do, and the values that all of them share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Size
 from engine.model import Selection
 from engine.vision.figures import Figure
 from engine.vision.placement import Box, Placement
@@ -35,8 +35,6 @@ class Finding:
     box: Box | None = None
     candidate: int = field(default=0, compare=False)
     """Its place among the head's candidates."""
-    details: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    """What later parts add to it."""
 
     @property
     def caption(self) -> str:
@@ -53,6 +51,10 @@ class Part:
     """What it is to a user: "boxes"."""
     controls: ClassVar[tuple[str, ...]] = ()
     """The fields of `Selection` that it heeds."""
+    heavy: ClassVar[bool] = False
+    """Whether `slim` loses some of it, so that an export must run the network again."""
+    dense: ClassVar[bool] = False
+    """Whether it answers for every pixel."""
 
     def placed(self, placement: Placement) -> Self:
         """With its places moved from the network's input to the picture."""
@@ -81,9 +83,17 @@ class Part:
         """The labels by which its picture is filtered and sorted, each with its best score."""
         return {}
 
-    def slim(self, selection: Selection) -> Self | None:
-        """Small enough to keep thousands, or None if it cannot be."""
+    def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
+        """Small enough to keep thousands. A heavy one keeps what these findings need."""
         return self
+
+    def label_numbers(self, found: Finding, numbers: list[float], size: Size) -> list[float]:
+        """Those of a line of YOLO labels, given what the parts before it would write."""
+        return numbers
+
+    def difference(self, found: Finding, other: Self, twin: Finding, rounded: bool) -> str:
+        """How it differs for one object that both have found."""
+        return ""
 
     def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
         """How it differs from the right answer, beyond what was a close call anyway.

@@ -10,7 +10,7 @@ from engine.colours import class_colours
 from engine.graph.ops import Array, Size
 from engine.graph.suppression import overlaps, suppress
 from engine.model import Suppression
-from engine.vision.figures import Figure, Outline, rectangle
+from engine.vision.figures import Figure, Outline, Point, rectangle
 from engine.vision.parts.base import (
     ROUNDED_MARGIN,
     SCORE_MARGIN,
@@ -58,13 +58,15 @@ class Boxes(Part):
         count = np.count_nonzero(self.scores > selection.threshold)
         places = chosen(self.labels, self.indices[:count], selection)
         rivals = np.zeros(len(places)) if selection.agnostic else self.indices[places]
-        # Darknet measures the distance between centres in shares of the picture.
-        beta, unit = (self.nms_beta, self.size * 2) if self.nms == "diou" else (None, 1)
-        overlap = self.iou(selection)
-        kept = places[suppress(self.boxes[places] / unit, rivals, overlap, beta, selection.most)]
+        kept = places[self.survivors(places, rivals, self.iou(selection), selection.most)]
         boxes = self.boxes[kept].clip(0, self.size * 2)
         has_area = (boxes[:, :2] < boxes[:, 2:]).all(axis=1)
         return kept[has_area], boxes[has_area]
+
+    def survivors(self, places: Array, rivals: Array, iou: float, most: int | None) -> list[int]:
+        # Darknet measures the distance between centres in shares of the picture.
+        beta, unit = (self.nms_beta, self.size * 2) if self.nms == "diou" else (None, 1)
+        return suppress(self.boxes[places] / unit, rivals, iou, beta, most)
 
     def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
         kept, boxes = self.kept(selection)
@@ -84,10 +86,19 @@ class Boxes(Part):
         figures: list[Figure] = []
         colours = class_colours(found.index for found in findings)
         for position, found in enumerate(findings):
-            assert found.box
-            corners = rectangle(found.box)
+            corners = self.corners_of(found)
             figures.append(Outline(corners, colours[found.index], found.caption, position))
         return figures
+
+    def corners_of(self, found: Finding) -> tuple[Point, ...]:
+        assert found.box
+        return rectangle(found.box)
+
+    def label_numbers(self, found: Finding, numbers: list[float], size: Size) -> list[float]:
+        assert found.box
+        (left, top, right, bottom), (width, height) = found.box, size
+        centre = (left + right) / 2 / width, (top + bottom) / 2 / height
+        return [*centre, (right - left) / width, (bottom - top) / height]
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         if findings:

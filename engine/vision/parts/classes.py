@@ -37,7 +37,7 @@ class Classes(Part):
         return cls(labels, indices[order].astype(np.int32), scores[order])
 
     def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
-        kept = self.slim(selection)
+        kept = self.slim(selection, ())
         best = zip(kept.indices.tolist(), kept.scores.tolist(), strict=True)
         return [Finding(index, label_of(self.labels, index), score) for index, score in best]
 
@@ -53,7 +53,7 @@ class Classes(Part):
     def leaders(self, selection: Selection) -> dict[str, float]:
         return {found.label: found.score for found in self.select([], replace(selection, top=1))}
 
-    def slim(self, selection: Selection) -> Self:
+    def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         best = chosen(self.labels, self.indices, selection)[: selection.top]
         return replace(self, indices=self.indices[best], scores=self.scores[best])
 

@@ -1,40 +1,69 @@
 """An answer that is itself a picture."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.model import Preprocessing
-from engine.vision.parts.base import Finding, Part, Selection
+from engine.vision.figures import Figure, Raster
+from engine.vision.parts.base import Finding, Selection
+from engine.vision.parts.maps import Map
+from engine.vision.placement import Placement
+
+CHANGED, ROUNDED_CHANGED = 2, 6
+"""Levels of 255, in the mean."""
 
 
 @dataclass(frozen=True, eq=False)
-class Picture(Part):
-    pixels: Array
-    """uint8 [row][column][RGB]."""
+class Picture(Map):
+    """`cells` are uint8 RGB."""
 
-    noun = "a picture"
+    growth: int | None = None
+    """How many times larger than its input it is. None for a filter's, which is saved as it is."""
+    chroma: Array | None = None
+    """The picture whose colours a model of brightness alone keeps."""
 
-    @classmethod
-    def of(cls, planes: Array, settings: Preprocessing) -> "Picture":
-        """Preprocessing is undone, so a network that copies gives the picture back."""
-        scale, mean, std = (
-            np.array(v if len(v) == len(planes) else np.mean(v), np.float32, ndmin=3).T
-            for v in (settings.scale, settings.mean, settings.std)
+    noun = "pictures"
+
+    def placed(self, placement: Placement) -> Self:
+        if self.growth is None:
+            return replace(self, box=placement.input_box, size=placement.picture_size)
+        placed = super().placed(placement)
+        if self.chroma is None:
+            return placed
+        import cv2
+
+        left, top, right, bottom = map(int, placed.box)
+        colours = cv2.resize(
+            self.chroma[top:bottom, left:right],
+            placed.cells.shape[1::-1],
+            interpolation=cv2.INTER_CUBIC,
         )
-        with np.errstate(all="ignore"):
-            levels = np.nan_to_num((planes * std + mean) / scale, copy=False)
-        planes = levels.clip(0, 255, out=levels).round(out=levels).astype(np.uint8)
-        order = (2, 1, 0) if settings.channels == "bgr" else (0, 1, 2)
-        return cls(np.dstack([planes[channel % len(planes)] for channel in order]))
+        colours = cv2.cvtColor(colours, cv2.COLOR_RGB2YCrCb)
+        colours[..., 0] = placed.cells[..., 0]
+        return replace(placed, cells=cv2.cvtColor(colours, cv2.COLOR_YCrCb2RGB), chroma=None)
+
+    def figures(self, findings: Sequence[Finding]) -> list[Figure]:
+        return [Raster(self.cells, self.box, False)]
 
     def pictures(self) -> dict[str, Array]:
-        return {"filtered": self.pixels}
+        """A whole multiple of the picture's size: the least that keeps all of its detail."""
+        if self.growth is None:
+            return {"filtered": self.cells}
+        detail = max(np.divide(self.cells.shape[1::-1], np.subtract(self.box[2:], self.box[:2])))
+        times = min(math.ceil(detail - 0.01), self.growth)
+        return {"filtered": self.in_picture(self.cells, "CUBIC", times=max(times, 1))}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         return "The image shows what the model made of it"
 
-    def slim(self, selection: Selection) -> None:
-        return None
+    def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
+        return replace(self, cells=self.glimpse(), chroma=None)
+
+    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
+        apart = abs(self.glimpse().astype(int) - right.glimpse()).mean()
+        if apart > (ROUNDED_CHANGED if rounded else CHANGED):
+            yield f"the picture differs by {apart:.0f} levels of 255"

@@ -1,0 +1,155 @@
+"""Paint a prediction's figures. Shapes follow the zoom; lines, dots and text do not."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPen, QPolygonF, QTransform
+
+from app.widgets.pixels import to_image
+from engine.colours import ink_on
+from engine.vision import Area, Box, Figure, Outline, Raster, Scale, Skeleton, caption_place
+
+MOST_CAPTIONS = 60
+_HALO = QColor(0, 0, 0, 70)
+
+
+class Painting:
+    """Figures, ready for Qt. `view` maps the picture to the screen."""
+
+    def __init__(self, figures: Sequence[Figure] = ()) -> None:
+        self.outlines = {each.finding: each for each in figures if isinstance(each, Outline)}
+        self.areas = {a.finding: (_path(a), a.colour) for a in figures if isinstance(a, Area)}
+        self.skeletons = [each for each in figures if isinstance(each, Skeleton)]
+        self.rasters = [(to_image(r.pixels), r) for r in figures if isinstance(r, Raster)]
+        self._scales = [each for each in figures if isinstance(each, Scale)]
+        self.captions: dict[int, QRectF] = {}
+        """Where each was last drawn."""
+
+    @property
+    def translucent(self) -> bool:
+        return bool(self.areas) or any(raster.translucent for _, raster in self.rasters)
+
+    @property
+    def has_successor(self) -> bool:
+        return any(not raster.translucent for _, raster in self.rasters)
+
+    def finding_at(self, point: QPointF) -> int | None:
+        """The smallest that is filled there, or else the smallest whose box is."""
+        paths = {n: path for n, (path, _) in self.areas.items() if path.contains(point)}
+        boxes = {n: _polygon(outline) for n, outline in self.outlines.items()}
+        boxes = {n: p for n, p in boxes.items() if p.containsPoint(point, Qt.FillRule.OddEvenFill)}
+        sizes = {n: shape.boundingRect() for n, shape in (paths or boxes).items()}
+        return min(sizes, key=lambda n: sizes[n].width() * sizes[n].height(), default=None)
+
+    def paint_areas(
+        self, painter: QPainter, view: QTransform, picked: int | None, opacity: float
+    ) -> None:
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for n, (path, colour) in sorted(self.areas.items(), key=lambda a: (a[0] == picked, -a[0])):
+            shown, dimmed = view.map(path), 1 if picked in (None, n) else 0.35
+            painter.setOpacity(opacity * dimmed)
+            painter.fillPath(shown, QColor(*colour))
+            painter.setOpacity(dimmed * min(4 * opacity, 1))
+            # Qt strokes a line of over a pixel many times more slowly.
+            painter.strokePath(shown, QPen(QColor("white") if n == picked else QColor(*colour), 1))
+        painter.setOpacity(1)
+
+    def paint_lines(
+        self,
+        painter: QPainter,
+        view: QTransform,
+        picked: int | None,
+        visible: QRectF,
+        captioned: bool,
+    ) -> None:
+        shapes = [(n, view.map(_polygon(outline))) for n, outline in self.outlines.items()]
+        shapes = [(n, shape) for n, shape in shapes if shape.boundingRect().intersects(visible)]
+        shapes.sort(key=lambda each: (each[0] == picked, -each[0]))
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, len(shapes) <= 5 * MOST_CAPTIONS)
+        for n, shape in shapes:
+            painter.setOpacity(1 if picked in (None, n) else 0.45)
+            width = 3 if n == picked else 2
+            for pen in (
+                QPen(QColor("white") if n == picked else _HALO, width + 2),
+                QPen(QColor(*self.outlines[n].colour), width),
+            ):
+                painter.setPen(pen)
+                painter.drawPolygon(shape)
+        for skeleton in self.skeletons:
+            painter.setOpacity(1 if picked in (None, skeleton.finding) else 0.45)
+            _paint_skeleton(painter, view, skeleton)
+        labelled = [(n, s.boundingRect()) for n, s in shapes[::-1] if captioned or n == picked]
+        self._paint_captions(painter, labelled[:MOST_CAPTIONS], picked, visible)
+        for scale in self._scales:
+            _paint_scale(painter, scale, visible)
+
+    def _paint_captions(
+        self,
+        painter: QPainter,
+        boxes: list[tuple[int, QRectF]],
+        picked: int | None,
+        visible: QRectF,
+    ) -> None:
+        """The better box has the first choice of a place. One that finds none goes without."""
+        metrics, taken, self.captions = painter.fontMetrics(), list[Box](), {}
+        for n, area in boxes:
+            outline = self.outlines[n]
+            text = metrics.elidedText(outline.caption, Qt.TextElideMode.ElideMiddle, 220)
+            size = metrics.horizontalAdvance(text) + 8, metrics.height() + 2
+            if text and (found := caption_place(_edges(area), *size, _edges(visible), taken)):
+                self.captions[n] = place = rectangle(found)
+                painter.setOpacity(1 if picked in (None, n) else 0.75)
+                painter.fillRect(place, QColor(*outline.colour))
+                painter.setOpacity(1)
+                painter.setPen(QColor(ink_on(*outline.colour)))
+                painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
+
+
+def rectangle(box: Box) -> QRectF:
+    return QRectF(QPointF(*box[:2]), QPointF(*box[2:]))
+
+
+def _paint_skeleton(painter: QPainter, view: QTransform, skeleton: Skeleton) -> None:
+    for start, end, colour in skeleton.bones:
+        for ink, width in (_HALO, 5), (QColor(*colour), 3):
+            painter.setPen(QPen(ink, width, c=Qt.PenCapStyle.RoundCap))
+            painter.drawLine(view.map(QPointF(*start)), view.map(QPointF(*end)))
+    painter.setPen(QPen(QColor("black"), 1))
+    painter.setBrush(QColor("white"))
+    for joint in skeleton.joints:
+        painter.drawEllipse(view.map(QPointF(*joint)), 3, 3)
+    painter.setBrush(Qt.BrushStyle.NoBrush)
+
+
+def _paint_scale(painter: QPainter, scale: Scale, visible: QRectF) -> None:
+    height, flags = painter.fontMetrics().height() + 4, Qt.AlignmentFlag
+    bar = QRectF(
+        visible.left() + 8, visible.bottom() - height - 8, min(240, visible.width() - 16), height
+    )
+    ramp: QImage = to_image(scale.colours[None])
+    painter.setOpacity(1)
+    painter.drawImage(bar, ramp)
+    painter.setPen(QColor("white"))
+    painter.drawRect(bar)
+    for text, end, side in (scale.low, 0, flags.AlignLeft), (scale.high, -1, flags.AlignRight):
+        painter.setPen(QColor(ink_on(*scale.colours[end].tolist())))
+        painter.drawText(bar.adjusted(5, 0, -5, 0), side | flags.AlignVCenter, text)
+
+
+def _path(area: Area) -> QPainterPath:
+    from pyqtgraph.functions import create_qpolygonf, ndarray_from_qpolygonf
+
+    path = QPainterPath()
+    for ring in area.rings:
+        polygon = create_qpolygonf(len(ring))
+        ndarray_from_qpolygonf(polygon)[:] = ring
+        path.addPolygon(polygon)
+    return path
+
+
+def _polygon(outline: Outline) -> QPolygonF:
+    return QPolygonF([QPointF(*point) for point in outline.points])
+
+
+def _edges(area: QRectF) -> Box:
+    return round(area.left()) - 1, round(area.top()), round(area.right()) + 1, round(area.bottom())
