@@ -29,7 +29,7 @@ SELECTING = {"ArgMax", "ArgMin", "NonMaxSuppression", "TopK"}
 """A model with one of these may end in a host tail."""
 
 TAIL_ONLY = {
-    "Compress", "ConstantOfShape", "CumSum", "If", "NonMaxSuppression", "NonZero", "Range",
+    "Compress", "ConstantOfShape", "If", "NonMaxSuppression", "NonZero", "Range",
     "ScatterElements", "Trilu",
 }  # fmt: skip
 FLOATS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE}

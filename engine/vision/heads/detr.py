@@ -55,7 +55,12 @@ def _width(context: Context) -> int | None:
 
 def _classes(context: Context) -> int | None:
     width, head = _width(context), context.head
-    if width is None or (width == 2 and not places(context)[1]):
+    if width is None:  # Its last layers have picked the best of each query's scores.
+        graph = context.graph
+        shapes = (graph.shapes[n.output] for n in reversed(graph.nodes) if n.op.kind == "sigmoid")
+        scores = (shape[2] for shape in shapes if len(shape) == 3 and shape[2] != 4)
+        return len(head.labels) or next(scores, None)
+    if width == 2 and not places(context)[1]:
         return None
     return width - (_ends_in_nothing(context, width) and len(head.labels) != width)
 

@@ -65,7 +65,7 @@ def table_of(context: Context, extra: Callable[[int], int], place: int | None = 
                 left = depth - least - table.extra
                 require(table.extra > 0 and (left == 0 if kind == "boxes" else left >= 0))
                 require(pyramid or stated or kind == "boxes" or count > depth)
-                found.append((not pyramid, kind != "boxes", columns, table))
+                found.append((-count * pyramid, kind != "boxes", columns, table))
     require(found)
     return min(found, key=lambda each: each[:3])[3]
 

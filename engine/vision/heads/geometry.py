@@ -113,4 +113,6 @@ def is_map(sides: Sequence[int | None], size: Size) -> bool:
 def channels_are_last(shape: Shape, size: Size, usual: bool) -> bool:
     """Of an output of four axes that covers the input."""
     first, last = is_map(shape[2:], size), is_map(shape[1:3], size)
+    if first and last:  # The one that has the input's very proportions.
+        first, last = ((h or 0) * size[0] == (w or 0) * size[1] for h, w in (shape[2:], shape[1:3]))
     return usual if first == last else last

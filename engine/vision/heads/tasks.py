@@ -51,8 +51,8 @@ def guess_detector(
     shape = context.shapes[0]
     if len(shape) != 3 or None in shape:
         return None
-    first, second = (is_pyramid(length, context.size) for length in shape[1:])
-    columns = second and not first  # A network that has chosen its best gives rows.
+    rows_of, columns_of = ((n or 0) * is_pyramid(n, context.size) for n in shape[1:])
+    columns = columns_of > rows_of  # A network that has chosen its best gives rows.
     with suppress(ModelError):
         if last:
             rows = last.outputs[0][0].T if columns else last.outputs[0][0]

@@ -24,7 +24,9 @@ def test_dropped_annotations_are_scored_and_the_worst_pictures_marked(window, tm
     badness = [case.badness for case in session.review.cases]
     assert badness == sorted(badness, reverse=True) and badness[0] > 0
     captions = [
-        o.caption for canvas in (worst.truth, worst.prediction) for o in canvas.outlines.values()
+        o.caption
+        for canvas in (worst.truth, worst.prediction)
+        for o in canvas.painting.outlines.values()
     ]
     assert sum(text.startswith(("missed", "false")) for text in captions) == badness[0]
 

@@ -54,14 +54,15 @@ def test_it_asks_first_remembers_and_asks_again_after_a_change(start, definition
 def test_the_output_is_shown_profiled_and_saved(start, definition, answer_dialog, tmp_path):
     window = start(definition, PHOTO)
     allow(window)
+    window.image.divide.setValue(0)
     filtered = middle_of_the_canvas(window)
-    window.image.original.click()
+    window.image.divide.setValue(100)
     assert np.abs(filtered + middle_of_the_canvas(window) - 255).max() <= 3
     (step,) = window.session.profiles.current.profile.layers
     assert (step.kind, step.shape[2:]) == ("custom", read_picture(PHOTO).shape[:2])
 
     answer_dialog(tmp_path / "out.png")
-    command(window, "Filtered picture").trigger()
+    command(window, "Mask, depth or filtered picture").trigger()
     answer_dialog(tmp_path)
     command(window, "Save kernel binaries").trigger()
     settle(window)

@@ -49,7 +49,7 @@ def test_every_exif_orientation_is_shown_as_the_network_gets_it(window, tmp_path
 
 def test_a_box_picked_in_the_image_is_picked_in_the_list_and_back(window):
     canvas, listed = window.image.canvas, window.panels["Results"].list
-    left, top, right, bottom = canvas.outlines[2].bounds
+    left, top, right, bottom = canvas.painting.outlines[2].bounds
     QTest.mouseClick(canvas, LEFT, pos=on_screen(canvas, (left + right) / 2, (top + bottom) / 2))
     assert listed.currentIndex().row() == canvas.picked == 2
     QTest.mouseClick(
@@ -87,7 +87,7 @@ def test_sliders_apply_at_once_without_a_run(window):
         len(results(window)),
     )
     controls.sliders["threshold"].setValue(100)
-    assert not results(window) and not window.image.canvas.outlines
+    assert not results(window) and not window.image.canvas.painting.outlines
     assert window.panels["Results"].panel.title.text() == "Nothing scores above 1"
     controls.sliders["threshold"].setValue(1)
     controls.sliders["iou"].setValue(100)

@@ -15,7 +15,7 @@ from tests.app.window import files
 def test_a_first_start_shows_shapes_running_beside_the_examples(window):
     assert window.windowTitle() == "shapes \N{EN DASH} Layerscope"
     assert set(results(window)) == {"circle", "square", "triangle", "star"}
-    assert len(window.image.canvas.outlines) == len(results(window))
+    assert len(window.image.canvas.painting.outlines) == len(results(window))
     assert not window.session.gallery.waiting
     assert [name for name, card in window.welcome.cards.items() if card.isVisible()] == [*EXAMPLES]
     assert not banners(window)

@@ -24,7 +24,9 @@ def check(window):
     target = session.active.variant
     if not target:
         assert (
-            not viewer.answer and not driving.results(window) and not window.image.canvas.outlines
+            not viewer.answer
+            and not driving.results(window)
+            and not window.image.canvas.painting.outlines
         )
         assert not any(driving.labels(window).values())
         return

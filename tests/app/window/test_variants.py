@@ -175,14 +175,14 @@ def test_labels_never_cover_each_other_and_can_be_hidden(window):
     controls.sliders["threshold"].setValue(1)
     controls.sliders["iou"].setValue(100)
     canvas.repaint()
-    places = list(canvas.captions.values())
+    places = list(canvas.painting.captions.values())
     assert len(places) > 6 and not any(
         a.intersects(b) for n, a in enumerate(places) for b in places[:n]
     )
     command(window, "Labels").trigger()
     window.session.viewer.pick(2)
     canvas.repaint()
-    assert list(canvas.captions) == [2]
+    assert list(canvas.painting.captions) == [2]
 
 
 def test_messages_do_not_move_the_work(window, tmp_path):

@@ -98,7 +98,7 @@ def test_an_onnx_head_is_a_guess_until_it_is_named(tmp_path):
     assert "guess" in guessed.notes[0] and named.notes == adjust(guessed, head="classify").notes
     (assumed,) = named.notes
     assert "a default is assumed" in assumed and not adjust(named, preset="imagenet").notes
-    assert guessed.preprocessing == named.preprocessing == usual_preprocessing("classify")
+    assert guessed.preprocessing == named.preprocessing == usual_preprocessing(named, "classify")
     assert engine.load(path, head="raw").preprocessing == Preprocessing()
 
 
@@ -117,7 +117,7 @@ def test_a_folder_is_not_taken_for_weights(tmp_path):
 def test_flags_win_over_what_a_head_brings(tmp_path):
     model = engine.load(write_onnx(tmp_path, POOLED), head="classify", mean=0.5, resize="stretch")
     assert (model.preprocessing.mean, model.preprocessing.resize) == ((0.5,), "stretch")
-    assert model.preprocessing.std == usual_preprocessing("classify").std
+    assert model.preprocessing.std == usual_preprocessing(model, "classify").std
 
 
 def test_grey_and_byte_inputs_get_no_imagenet_mean(tmp_path):
@@ -129,7 +129,7 @@ def test_grey_and_byte_inputs_get_no_imagenet_mean(tmp_path):
 
 def test_a_head_brings_its_preprocessing_whatever_came_before(tmp_path):
     model = engine.load(write_onnx(tmp_path, POOLED), head="raw", scale=1)
-    assert adjust(model, head="classify").preprocessing == usual_preprocessing("classify")
+    assert adjust(model, head="classify").preprocessing == usual_preprocessing(model, "classify")
 
 
 @pytest.mark.parametrize(

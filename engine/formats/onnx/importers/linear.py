@@ -21,6 +21,8 @@ from engine.graph import ops
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
 
+_LONGEST_SUM = 2048
+
 
 def _convolve(n: Layer, kind: type[ops.Conv | ops.ConvTranspose], axes: list[Sweep]) -> Value:
     require(len(axes) <= 2, "only 1-D and 2-D convolutions are supported")
@@ -92,7 +94,18 @@ def _bias(c: Value | None, units: int) -> Array | None:
     return None
 
 
+def _cumulative_sum(n: Layer) -> Value:
+    """A product with a triangle of ones."""
+    axis = range(n.x.ndim)[int(n.constant(1, "axis").item())]
+    require((length := n.x.shape[axis]) <= _LONGEST_SUM, f"its axis is over {_LONGEST_SUM:,} long")
+    ones = np.triu(np.ones((length, length), np.float32), n.integer("exclusive", 0))
+    order = [*(other for other in range(n.x.ndim) if other != axis), axis]
+    sums = product(transpose(n.x, tuple(order)), ones.T.copy() if n.integer("reverse", 0) else ones)
+    return transpose(sums, tuple(np.argsort(order).tolist()))
+
+
 IMPORTERS: dict[str, Importer] = {
+    "CumSum": _cumulative_sum,
     "Conv": lambda n: _convolve(n, ops.Conv, sweeps(n, n[1].shape[2:])),
     "ConvTranspose": _conv_transpose,
     "Gemm": _gemm,

@@ -90,8 +90,8 @@ def test_the_body_of_a_network_never_runs_on_the_host(tmp_path, device):
     }"""
     path = save(tmp_path, text, count=[2], w=(2, 4))
     assert not assert_matches_onnx_runtime(path, run=on(device)).graph.tail
-    text = text.replace("y = MatMul(top, w)", "sums = CumSum(top, axis) y = MatMul(sums, w)")
-    with pytest.raises(ModelError, match=r"MatMul .* follows CumSum, which may only end a model"):
+    text = text.replace("y = MatMul(top, w)", "sums = Trilu(top) y = MatMul(sums, w)")
+    with pytest.raises(ModelError, match=r"MatMul .* follows Trilu, which may only end a model"):
         read_onnx(save(tmp_path, text, count=[2], axis=1, w=(2, 4)))
 
 
