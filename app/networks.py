@@ -31,13 +31,16 @@ class NetworkCache:
         self._held: dict[bool, tuple[tuple[object, ...], Network]] = {}
 
     def network(self, variant: Variant, progress: Progress) -> Network:
-        """The variant's network, at batch 1. New preprocessing or a new head builds nothing."""
+        """The variant's network, at batch 1. New preprocessing or a new head builds nothing.
+
+        The first answer comes before its launches are joined, which its quick profile does.
+        """
         model, place = variant.model, variant.beside
         recipe = (model.graph, model.pins, variant.device, variant.options)
         if place not in self._held or self._held[place][0] != recipe:
             self.release(only_beside=place)
             options = asdict(variant.options)
-            built = engine.compile(model, variant.device, progress=progress, **options)
+            built = engine.compile(model, variant.device, brief=True, progress=progress, **options)
             self._held[place] = recipe, built
         network = self._held[place][1]
         network.model = model

@@ -21,6 +21,7 @@ _TERMS = {
     "Unaccounted": ("Other", "What no timer covers. Medians also do not add up exactly"),
     "With profiling on": ("Profiled latency", "A run with every command timed"),
     "Less the cost of profiling": ("Profiler overhead", "Taken off, as plain runs do not pay it"),
+    "Less joining": ("Joined launches", "What plain runs save by making many steps in one launch"),
     "Latency": ("Latency", "The median from host tensor to host tensor, with profiling off"),
     "Link": ("Link", "A run's way to the agent that has the device, and back"),
     "Decode image": ("Image decoding", "From the file to pixels"),
@@ -77,6 +78,7 @@ def steady_state(profile: Profile) -> list[Entry]:
         "Layers on the host": stages.tail_ms or None,
         "Enqueue and wait": stages.waiting_ms,
     }
+    saved_ms = stages.joining[2] if stages.joining else 0.0
     around = {
         "Link": stages.link_ms,
         "Decode image": stages.decode_ms,
@@ -85,7 +87,8 @@ def steady_state(profile: Profile) -> list[Entry]:
     }
     return [
         *_summed(0.0, inside, "With profiling on", stages.profiled_ms),
-        Entry("Less the cost of profiling", latency - stages.profiled_ms),
+        *([Entry("Less joining", -saved_ms)] if stages.joining else []),
+        Entry("Less the cost of profiling", latency - stages.profiled_ms + saved_ms),
         Entry("Latency", latency, total=True),
         *_summed(latency, around, "End to end", stages.end_to_end_ms),
     ]

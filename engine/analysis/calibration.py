@@ -31,7 +31,7 @@ def observe(
     inner = [name for name in names if name not in graph.inputs]
     probe = replace(model, graph=replace(graph, outputs=tuple(inner), tail=None), pins={})
     found: dict[str, list[tuple[float, float, Array]]] = {name: [] for name in names}
-    with compile(probe, device, progress=progress) as network:
+    with compile(probe, device, brief=True, progress=progress) as network:
         for sample in samples:
             arrays = sample.arrays(model)
             tensors = dict(
@@ -66,7 +66,7 @@ def costs(
     """
     probe, count = Model(model.name, switchable(model.graph, products, seen)), len(products)
     squares = np.zeros(count)
-    with compile(probe, device, progress=progress) as network:
+    with compile(probe, device, brief=True, progress=progress) as network:
         for number, sample in enumerate(samples):
             arrays = sample.arrays(model)
             exact = network.run(*arrays, np.zeros(count, np.float32))

@@ -95,6 +95,12 @@ def _headroom(profile: Profile) -> list[str]:
 
 def _remarks(profile: Profile) -> list[str]:
     remarks = []
+    if joining := profile.stages.joining:
+        remarks.append(
+            f"A run joins its {joining[0]:,} launches into {joining[1]:,}, which saves "
+            f"{duration(max(joining[2], 0))}. Steps are timed apart, so their sum may "
+            "exceed the latency."
+        )
     if (link_ms := profile.stages.link_ms) is not None:
         remarks.append(f"The link adds {duration(link_ms)} to a run, which the latency leaves out.")
     if profile.on_board and (

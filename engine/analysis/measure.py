@@ -58,6 +58,7 @@ def profile(
         raise InputError(f"Give a number of runs, or seconds above 0 and up to {MOST_SECONDS:,}.")
     sample = sample_of(network.model, given)
     arrays = arrays_for(network, sample)
+    network.join(progress)
     progress("Warming up", None)
     outputs = network.run_unchecked(*arrays)
     overflow = None if network.model.timing_only else network.overflow(*arrays)
@@ -71,6 +72,14 @@ def profile(
     readings = read_events([warm_up, *traced], network.device.timer_ns)
     readings = replace(readings, starts=readings.starts[1:], lengths=readings.lengths[1:])
     latency, stages = Spread.of(run_ms), _stages(traced, readings)
+    if (first := network.parts[0]).joined:
+        count = min(runs, max(int(CALL_MS / latency.median), 3))
+        apart, joined = (
+            np.median([t.ms for t in first.time(arrays, count, False, each)[0]])
+            for each in (True, False)
+        )
+        launches = len(first.bound.commands.calls), len(first.joined.calls)
+        stages = replace(stages, joining=(*launches, float(apart - joined)))
     if network.in_agent:
         stages = replace(stages, link_ms=_link_ms(network, arrays, 250 * seconds))
     if sample.picture is not None:

@@ -203,6 +203,8 @@ class Stages:
     """From a batch of files to their predictions, one after the other."""
     link_ms: Amount | None = None
     """What a run's way to an agent and back adds. It is no part of the latency."""
+    joining: tuple[Count, Count, float] | None = None
+    """The steps' launches, those that a run has in their place, and the ms that this saves."""
 
 
 @dataclass(frozen=True)

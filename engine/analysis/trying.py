@@ -75,6 +75,8 @@ def _against(
     with compile(changed, device, **options, progress=progress) as twin:
         if change.tune:
             tune(twin, USUAL_SECONDS, progress)
+        for each in network, twin:
+            each.join(progress)
         before, after = _in_turns((network, twin), progress)
         found = _differences(network, twin, inputs[:MOST_INPUTS], progress)
         account = _distance(network, twin, inputs[0]) if change.quantise else ""

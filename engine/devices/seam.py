@@ -5,10 +5,13 @@ Only plain data crosses it. Programs, buffers and command lists go by names that
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from engine.progress import Progress, silent
+
+_MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 
 Memory = Any
 """The host's bytes: anything contiguous and writable that has the buffer protocol."""
@@ -23,6 +26,14 @@ class Program(NamedTuple):
     """Whether its binary is kept on disk. One that comes from there may forget its parameters."""
     symbols: Sequence[str] = ()
     """All the names that its source defines, macros apart. With them it can share a build."""
+
+    def renamed(self, suffix: str) -> str:
+        """Its source, which leaves nothing behind that another's could meet."""
+        assert isinstance(self.code, str)
+        names = dict.fromkeys(self.symbols)
+        before = "".join(f"#define {name} {name}{suffix}\n" for name in names)
+        macros = dict.fromkeys([*names, *_MACRO.findall(self.code)])
+        return f"{before}{self.code}\n" + "".join(f"#undef {name}\n" for name in macros)
 
 
 class Kernel(NamedTuple):

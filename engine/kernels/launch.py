@@ -101,6 +101,9 @@ class Launch:
     @cached_property
     def source(self) -> str:
         """The whole program. Nothing that a user named appears in it."""
+        return self.source_with()
+
+    def source_with(self, *last_parameters: str) -> str:
         parameters, macros = [], []
         for name, argument in self.arguments.items():
             const = "" if name in self.writes else "const "
@@ -125,7 +128,7 @@ class Launch:
             sources.kernel_text("functions"),
             self.prelude,
             *macros,
-            f"#define ARGUMENTS {', '.join(parameters)}\n",
+            f"#define ARGUMENTS {', '.join([*parameters, *last_parameters])}\n",
             sources.whole_text(self.kernel),
         ])  # fmt: skip
 

@@ -34,6 +34,7 @@ def compile(
     fast_math: bool = False,
     build_options: str = "",
     split: tuple[str, str | Device] | None = None,
+    brief: bool = False,
     progress: Progress = silent,
 ) -> Network:
     """Make a model ready to run.
@@ -44,7 +45,8 @@ def compile(
     Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
     takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.
     The layers named in `keep` appear in `Network.kept` after each run. `split` is a layer and a
-    second device, which runs the network from that layer on.
+    second device, which runs the network from that layer on. A `brief` use skips builds that only
+    many runs repay.
     """
     if not isinstance(model, Model):
         raise InputError(f"Compile what `engine.load` returns, not {model!r}.")
@@ -80,5 +82,7 @@ def compile(
         for plan in plans:
             parts.append(Executor(model, plan, 0.0 if parts else plan_ms, progress))
             stack.callback(parts[-1].close)
+        for part in () if brief else parts:
+            part.join(progress)
         stack.pop_all()
     return Network(model, options, graph, parts)

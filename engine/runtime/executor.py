@@ -1,5 +1,6 @@
 """A plan carried out on one device."""
 
+import logging
 import time
 import weakref
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from engine.graph.passes.editing import with_inputs
 from engine.kernels.launch import Candidate
 from engine.model import Model
 from engine.planning.binding import BoundPlan, BoundStep
+from engine.planning.joining import Joined, join
 from engine.planning.memory import check_memory
 from engine.planning.plan import Plan
 from engine.planning.planner import plan_graph
@@ -26,8 +28,12 @@ from engine.runtime.programs import Programs
 from engine.runtime.records import Event, Role, Startup, Visit
 from engine.runtime.staging import Staging
 
-_RUN, _SOME = "run", "some"
-"""The names of the whole command list, and of one that serves for a moment."""
+log = logging.getLogger(__name__)
+
+_RUN, _JOINED, _SOME = "run", "joined", "some"
+"""The names of the whole command list, of the same in fewer launches, and of one that serves for a
+moment.
+"""
 _FIRST_LAUNCHES = 16
 
 
@@ -47,6 +53,9 @@ class Executor:
         """An agent runs a plan that is not `trusted`, or has custom kernels."""
         self.model, self.device = model, plan.target.device
         self._staging: Staging | None = None
+        self.joined: Joined | None = None
+        """What a run without events launches, if not the bound plan's own calls."""
+        self._tried_joining = False
         stack = ExitStack()
         self._close = weakref.finalize(self, stack.close)
         try:
@@ -76,22 +85,49 @@ class Executor:
         staging = self.take(arrays)
         rooms, at = staging.rooms(), self.bound.plan.overflow_at
         try:
-            self.driver.run(_RUN, staging.uploads, rooms)
+            self.driver.run(_JOINED if self.joined else _RUN, staging.uploads, rooms)
         except Error:
             with self.doing("running the network"):
                 raise
         return staging.arrays(rooms), at is not None and bool(rooms[0][at] or rooms[0][at + 3])
 
     def time(
-        self, arrays: Sequence[Array], repeats: int, events: bool
+        self, arrays: Sequence[Array], repeats: int, events: bool, apart: bool = False
     ) -> tuple[list[Timing], list[Array]]:
-        """With the last run's outputs."""
+        """With the last run's outputs. With `events`, or `apart`, no launches are joined."""
         staging = self.take(arrays)
         rooms = staging.rooms()
         with self.doing("profiling the network"):
-            return self.driver.time(_RUN, staging.uploads, rooms, repeats, events), staging.arrays(
-                rooms
+            name = _JOINED if self.joined and not (events or apart) else _RUN
+            timings = self.driver.time(name, staging.uploads, rooms, repeats, events)
+        return timings, staging.arrays(rooms)
+
+    def join(self, progress: Progress) -> None:
+        """Run in fewer launches from now on, where that pays and gives the same outputs."""
+        if self._tried_joining or not (joined := join(self.bound)):
+            return
+        with self.doing("joining launches"):
+            built = self.driver.build(list(joined.programs.values()), progress)
+            self._tried_joining = True
+            if failed := [each for each in built if each.failure]:
+                log.warning(
+                    "Launches are not joined: their program did not build. %s", failed[0].log
+                )
+                return
+            self.buffers.provide(joined.buffers, joined.constants)
+            self.driver.bind(_JOINED, self.bound.commands._replace(calls=tuple(joined.calls)))
+        held, self.joined = [x.copy() for x in self.staging.inputs], joined
+        noise = self.staging.noise()
+        together, apart = (self.time(noise, 1, False, each)[1] for each in (False, True))
+        self.staging.take(held)
+        self.buffers.overflowed(self.plan)
+        if not all(
+            np.allclose(a, b, 1e-4, 1e-6, True) for a, b in zip(together, apart, strict=True)
+        ):
+            log.warning(
+                "Launches are not joined: on %s that changes the outputs.", self.device.name
             )
+            self.joined = None
 
     def events(self, timing: Timing) -> list[Event]:
         names: list[tuple[Role, int | None, str]] = [("upload", None, "upload")] * len(
@@ -173,6 +209,7 @@ class Executor:
             self.buffers.provide(bound.buffers, bound.constants)
             self.driver.bind(_RUN, bound.commands)
             self.bound = bound
+            self._part()
             if tidy:
                 self.buffers.keep_only(bound)
 
@@ -215,11 +252,18 @@ class Executor:
 
     def _load(self, bound: BoundPlan, progress: Progress) -> None:
         self.driver.release([_RUN])
+        self._part()
         self.buffers.keep_only(None)
         self.buffers.provide(bound.buffers, bound.constants, progress)
         self.driver.bind(_RUN, bound.commands)
         self.bound, self._staging = bound, Staging(self.driver, bound)
         self.buffers.overflowed(bound.plan)
+
+    def _part(self) -> None:
+        """What was joined is of other steps."""
+        if self.joined:
+            self.driver.release([_JOINED])
+        self.joined, self._tried_joining = None, False
 
     def _launch(self, steps: range) -> None:
         if steps:

@@ -13,6 +13,7 @@ from engine.graph.ops import Array
 from engine.model import Model
 from engine.planning.plan import Memory, Options, Step
 from engine.planning.ranking import named_candidate
+from engine.progress import Progress, silent
 from engine.runtime.executor import Executor
 from engine.runtime.records import Event, Startup, Trace, Visit
 
@@ -56,6 +57,12 @@ class Network:
                         "so the outputs would be wrong. Check the preprocessing, or use fp32."
                     )
         return None
+
+    def join(self, progress: Progress = silent) -> None:
+        """Join its launches where that pays, unless that has been done."""
+        with self._turn:
+            for part in self.parts:
+                part.join(progress)
 
     def clock_ms(self) -> float:
         """A wall clock that stands still while a run's data travels to an agent and back."""

@@ -91,6 +91,15 @@ class Staging:
                 raise InputError(f"The input holds {array.dtype}; the model takes {own.dtype}.")
             np.copyto(own, array)
 
+    def noise(self) -> list[Array]:
+        """Seeded inputs."""
+        random = np.random.default_rng(0)
+        tops = (1 if x.dtype.kind == "f" else 127 for x in self.inputs)
+        return [
+            np.asarray(random.random(x.shape, np.float32) * top).astype(x.dtype)
+            for x, top in zip(self.inputs, tops, strict=True)
+        ]
+
     def other_size(self, arrays: Sequence[Array]) -> list[Shape] | None:
         """The arrays' shapes, if they are pictures of another height or width than `inputs`."""
         pairs = [(np.shape(given), own) for given, own in self._paired(arrays)]

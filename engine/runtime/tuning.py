@@ -113,13 +113,7 @@ class _Tuner:
         for index, step in enumerate(executor.plan.steps):
             if step.name not in executor.model.pins:
                 self.twins[step.task.signature].append(index)
-        random = np.random.default_rng(0)
-        self.inputs = [
-            (random.random(x.shape, np.float32) * (1 if x.dtype.kind == "f" else 127)).astype(
-                x.dtype
-            )
-            for x in executor.staging.inputs
-        ]
+        self.inputs = executor.staging.noise()
 
     def run(self) -> TuningResult:
         self.progress("Timing the steps", 0.0)

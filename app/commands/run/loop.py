@@ -31,6 +31,8 @@ from engine.vision import (
 )
 from engine.wording import counted
 
+_MANY = 200
+
 
 def run_inputs(
     options: ModelOptions,
@@ -52,11 +54,14 @@ def run_inputs(
     saving.prepare(model, sources, layers)
     (selection, *others), live = saving.selections, sources[-1].kind == "live"
     floor = min(each.threshold for each in (selection, *others))
+    brief = len(sources) < _MANY and not any(s.kind in ("video", "live") for s in sources)
     kept: list[Result] = []
     done = failed = 0
     try:
         with (
-            options.compile(model, pixels=takes_pixels(model, sources), keep=layers) as network,
+            options.compile(
+                model, pixels=takes_pixels(model, sources), keep=layers, brief=brief
+            ) as network,
             (json_printer if as_json else text_printer)(model, selection) as show,
             # On a terminal, the results themselves show the progress.
             nullcontext(silent) if sys.stdout.isatty() else progress_bar() as progress,

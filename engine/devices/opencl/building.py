@@ -33,7 +33,7 @@ def build_all(
     They only save time: whatever they fail to leave there is built here.
     """
     fresh = [each for each in wanted if each.cache and not programs.is_stored(each)]
-    total, builders = len(fresh), _builders(device, len(fresh))
+    total, builders = len(fresh), _builders(device, fresh)
     missing = deque(_batches(fresh, builders))
     built: dict[str, Built] = {}
     done: list[Program] = []
@@ -77,10 +77,12 @@ def build_all(
     return [built[program.name] for program in wanted]
 
 
-def _builders(device: Device, count: int) -> int:
-    if not count or device.platform not in (*_IN_THREADS, POCL):
+def _builders(device: Device, fresh: Sequence[Program]) -> int:
+    if not fresh or device.platform not in (*_IN_THREADS, POCL):
         return 1
-    worthwhile = count // 4 if device.platform == POCL else count
+    # A helper takes as long to start as a few small programs take to build.
+    small = sum(bool(each.symbols) for each in fresh) * (device.platform == POCL)
+    worthwhile = len(fresh) - small + small // 4
     room = available_memory(False) // _BUILDER_BYTES
     return max(1, min(cores(), MOST_BUILDERS, worthwhile, room))
 

@@ -14,9 +14,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from engine.errors import DeviceError
+from engine.machine import cores
 from engine.storage import cache_folder
 
 _PREFIX = "layerscope-pocl-"
+_COUNTS = {"POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"}
+"""Of its threads, before PoCL 4 and since."""
 _scratch: list[tuple[int, str]] = []
 
 
@@ -27,12 +30,17 @@ def prepared(library: str) -> Iterator[None]:
         yield
         return
     _set_for_speed()
-    own, os.environ["POCL_CACHE_DIR"] = os.environ.get("POCL_CACHE_DIR"), _folder()
+    settings = {"POCL_CACHE_DIR": _folder()}
+    if not _COUNTS & os.environ.keys() and cores() != os.cpu_count():
+        settings.update(dict.fromkeys(_COUNTS, str(cores())))  # It would count the machine's.
+    own = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
     try:
         yield
     finally:
-        del os.environ["POCL_CACHE_DIR"]
-        os.environ.update({"POCL_CACHE_DIR": own} if own else {})
+        for name in settings:
+            del os.environ[name]
+        os.environ.update(own)
 
 
 def _set_for_speed() -> None:
@@ -41,9 +49,8 @@ def _set_for_speed() -> None:
     # compile it again at the first launch, for no gain.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
     # Linux often wakes two of its threads on one core, which nearly doubles a small network's time.
-    # Pinning puts thread n on core n, so it suits only a process that has all cores.
-    limited = {"POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"} & os.environ.keys()
-    if len(os.sched_getaffinity(0)) == os.cpu_count() and not limited:
+    # Pinning puts thread n on core n, so it suits only a process that has just those.
+    if os.sched_getaffinity(0) == set(range(cores())) and not _COUNTS & os.environ.keys():
         os.environ.setdefault("POCL_AFFINITY", "1")
 
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_size_t, c_uint32, c_void_p
@@ -22,7 +21,6 @@ from engine.devices.status import CallFailed, status_text
 from engine.storage import cache_file, read_checked, write_checked
 
 _FORMAT = 3
-_MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 _NOTE = b"part-of "
 _SPACES = {0x119B: "global ", 0x119C: "local ", 0x119D: "constant "}
 
@@ -87,7 +85,7 @@ class Programs:
     def _build_together(self, programs: Sequence[Program]) -> dict[str, Built]:
         """Nothing if one of them fails."""
         suffixes = [f"_part{number}" for number in range(len(programs))]
-        whole = Program("", "".join(map(_renamed, programs, suffixes)), programs[0].options)
+        whole = Program("", "".join(map(Program.renamed, programs, suffixes)), programs[0].options)
         name = self._path(whole).name
         self._shared[name] = self._build(whole._replace(name=name))
         if self._shared[name].failure:
@@ -152,12 +150,3 @@ class Programs:
         with suppress(CallFailed):
             return tuple(map(parameter, range(count)))
         return ()
-
-
-def _renamed(program: Program, suffix: str) -> str:
-    """Its source, which leaves nothing behind that another's could meet."""
-    assert isinstance(program.code, str)
-    names = dict.fromkeys(program.symbols)
-    before = "".join(f"#define {name} {name}{suffix}\n" for name in names)
-    macros = dict.fromkeys([*names, *_MACRO.findall(program.code)])
-    return f"{before}{program.code}\n" + "".join(f"#undef {name}\n" for name in macros)

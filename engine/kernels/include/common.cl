@@ -24,7 +24,7 @@ typedef union { vec whole; float lane[LANES]; } Lanes;
 
 // A CPU's kernels are vectorised already. Without the hint, Intel's compiler vectorises them again
 // across work-items, which takes many times as long as the rest of the build.
-#if BAKED
+#if BAKED || defined(JOINED)
 #define VECTORISED
 #else
 #define VECTORISED __attribute__((vec_type_hint(vec)))

@@ -2,7 +2,7 @@
 // long as a small layer. So once every work-item has started, those that end wait for the others.
 // A kernel opens with ARRIVE and ends in LINGER. The wait is bounded, and no result depends on it.
 
-#ifdef tally_type
+#if defined(tally_type) && !defined(JOINED)
 #define MOST_TURNS 200000
 
 // `tally` counts the work-items that have started, and those that have ended.

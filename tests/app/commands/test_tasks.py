@@ -78,7 +78,9 @@ def test_yolo_labels_read_back_as_what_was_found(name, layerscope, shared):
             found["keypoints"][5][:2], abs=0.01
         )
     else:
-        assert found["label"] == "dog" and int(mask.area(found["mask"])) == pytest.approx(7610, rel=0.02)
+        assert found["label"] == "dog" and int(mask.area(found["mask"])) == pytest.approx(
+            7610, rel=0.02
+        )
         assert (
             layerscope("evaluate", shared(name), "set", "--json").json["metrics"]["mask_map50_95"]
             > 0.9
