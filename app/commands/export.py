@@ -1,21 +1,55 @@
-"""`layerscope export`: any model of standard operators as an ONNX file."""
+"""`layerscope export`: a model as an ONNX file, or its plan as plain C."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from app.commands.console import say
-from app.commands.options import ModelOptions, Overwrite, model_command
+from app.commands.console import progress_bar, say
+from app.commands.options import Batch, ModelOptions, Overwrite, flag, model_command
+from engine.errors import InputError
 
 
 @model_command
 def export(
     options: ModelOptions,
-    file: Annotated[Path, typer.Argument(metavar="FILE.onnx", help="The file to write.")],
+    target: Annotated[Path, typer.Argument(metavar="FILE.onnx|FOLDER", help="What to write.")],
+    format: Annotated[
+        Literal["onnx", "c"], typer.Option(help="An ONNX file, or a folder of C.")
+    ] = "onnx",
+    portable: Annotated[bool, flag("C for any GPU, with no vendor's path.", "--portable")] = False,
+    batch: Batch = 1,
     overwrite: Overwrite = False,
 ) -> int:
-    """Write a model as ONNX, with its labels, head and preprocessing."""
+    """Write a model as ONNX, or its plan for a device as plain C."""
+    if format == "c":
+        return _as_c(options, target, portable, batch, overwrite)
+    if portable or batch > 1:
+        raise InputError("--portable and --batch are for --format c.")
+    return _as_onnx(options, target, overwrite)
+
+
+def _as_c(options: ModelOptions, folder: Path, portable: bool, batch: int, overwrite: bool) -> int:
+    from engine.exporting import check_c_folder, compile_portable, write_c
+    from engine.planning import Options
+
+    check_c_folder(folder, overwrite)
+    if options.split:
+        raise InputError("A C export is for one device, so it cannot be split.")
+    model = options.load()
+    if portable:
+        (device,), build = options.select_devices(), Options(batch=batch, **options.build)
+        with progress_bar() as progress:
+            network = compile_portable(model, device, build, progress)
+    else:
+        network = options.compile(model, batch=batch)
+    with network, progress_bar() as progress:
+        notes = write_c(network, folder, overwrite, progress)
+    say(" ".join([f"Wrote {folder}.", *notes]))
+    return 0
+
+
+def _as_onnx(options: ModelOptions, file: Path, overwrite: bool) -> int:
     from engine.analysis import export_distance, has_onnx_runtime
     from engine.errors import ModelError
     from engine.formats import write_onnx

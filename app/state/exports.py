@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject
 
+import engine
 from app.networks import NetworkCache, Variant
 from app.state.active import ActiveVariant
 from app.state.batch import Batch
@@ -20,6 +21,7 @@ from app.worker import Request
 from engine import Progress
 from engine.analysis import Evidence, Profile, run_sources, sample_results, write_report
 from engine.errors import Error, WouldReplace
+from engine.exporting import check_c_folder, compile_portable, write_c
 from engine.model import Model, Selection
 from engine.runtime import save_binaries
 from engine.vision import (
@@ -115,6 +117,27 @@ class SaveBinaries(Write):
 
 
 @dataclass(frozen=True)
+class WriteC(Write):
+    variant: Variant
+    batch: int
+    portable: bool
+
+    title = "Exporting to C"
+
+    def run(self, networks: NetworkCache, progress: Progress) -> str:
+        check_c_folder(self.path, self.overwrite)
+        model, device = self.variant.model, self.variant.device
+        options = replace(self.variant.options, batch=self.batch)
+        with (
+            compile_portable(model, device, options, progress)
+            if self.portable
+            else engine.compile(model, device, **asdict(options), progress=progress)
+        ) as network:
+            notes = write_c(network, self.path, self.overwrite, progress)
+        return " ".join([f"Saved {self.path.name}.", *notes])
+
+
+@dataclass(frozen=True)
 class WriteMovie(Write):
     variant: Variant
     source: Source
@@ -178,6 +201,12 @@ class Exports(QObject):
         if variant := self._active.variant:
             self._send(SaveBinaries(folder, False, variant))
 
+    def save_c(self, folder: Path, batch: int, portable: bool) -> None:
+        if variant := self._active.variant:
+            self._send(
+                WriteC(folder, False, variant.selecting(self._viewer.selection), batch, portable)
+            )
+
     def save_movie(self, path: Path) -> None:
         """Of the video on screen."""
         if (variant := self._active.variant) and (still := self._viewer.still):
@@ -230,7 +259,9 @@ class Exports(QObject):
         self._waiting = []
 
     def _send(self, request: Write) -> None:
-        on_device = isinstance(request, RunAndWrite | SaveBinaries | WriteMovie | WriteReport)
+        on_device = isinstance(
+            request, RunAndWrite | SaveBinaries | WriteC | WriteMovie | WriteReport
+        )
         self._notices.dismiss("export")
         failed = partial(self._on_failure, request)
         self._workers.in_background(request, self._notices.say, failed, on_device)

@@ -154,6 +154,11 @@ class Files(QObject):
         if folder := self._ask_folder("Choose a folder for the kernels' binaries"):
             self._session.exports.save_binaries(folder)
 
+    def save_c(self, portable: bool) -> None:
+        """At the batch that profiles have."""
+        if folder := self._ask_folder("Choose an empty folder for the C program"):
+            self._session.exports.save_c(folder, self._session.profiles.method.batch, portable)
+
     def export_file(self, write: Export, what: str, kinds: Kinds) -> None:
         if path := self._ask_save(f"Export {self._scope()}", self._of_model(what), kinds):
             self._session.exports.export(write, path)

@@ -108,6 +108,9 @@ class Menus(QObject):
         add("Annotated vi&deo…", files.save_movie, self._shows_video)
         add("Mask, depth or &filtered picture…", files.save_filtered, self._shows_filtered)
         menu.addSeparator()
+        for text, portable in ("C for this de&vice…", False), ("Porta&ble C…", True):
+            add(text, partial(files.save_c, portable), lambda: self._session.active.variant)
+        menu.addSeparator()
         add("Profile as a &page (HTML)…", files.save_page, lambda: profiles.shown)
         for text, how in _REPORTS.items():
             add(text, partial(files.save_profile, *how), lambda: profiles.shown)

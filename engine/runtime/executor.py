@@ -31,9 +31,7 @@ from engine.runtime.staging import Staging
 log = logging.getLogger(__name__)
 
 _RUN, _JOINED, _SOME = "run", "joined", "some"
-"""The names of the whole command list, of the same in fewer launches, and of one that serves for a
-moment.
-"""
+"""Command lists: the whole, the same in fewer launches, and one that serves for a moment."""
 _FIRST_LAUNCHES = 16
 
 
@@ -49,9 +47,13 @@ class Executor:
         plan_ms: float,
         progress: Progress,
         trusted: bool = True,
+        device: devices.Device | None = None,
     ) -> None:
-        """An agent runs a plan that is not `trusted`, or has custom kernels."""
-        self.model, self.device = model, plan.target.device
+        """An agent runs a plan that is not `trusted`, or has custom kernels.
+
+        `device` stands in for one that the plan was made for, and that is not at hand.
+        """
+        self.model, self.device = model, device or plan.target.device
         self._staging: Staging | None = None
         self.joined: Joined | None = None
         """What a run without events launches, if not the bound plan's own calls."""

@@ -8,7 +8,7 @@ import numpy as np
 from engine.graph import Graph, Node, ops
 from engine.graph.ops import Array
 from engine.graph.ops.movement import Movement
-from engine.model import Model, Preprocessing
+from engine.model import Head, Model, Preprocessing
 from engine.vision.heads.base import Context, Decoder, require, require_scores, sigmoid, softmax
 from engine.vision.parts import Classes, Part
 
@@ -68,16 +68,17 @@ def _classes(context: Context) -> int | None:
     return 2 if count == 1 and len(context.head.labels) == 2 else count
 
 
+def are_probabilities(head: Head, scores: Array) -> bool:
+    if head.probabilities is None:
+        return bool(scores.size > 1 and scores.min() >= 0 and abs(scores.sum() - 1) < 0.01)
+    return head.probabilities
+
+
 def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
     head, (place, picked) = context.head, _places(context)
     scores = outputs[place].ravel()
     indices = np.arange(scores.size) if picked is None else outputs[picked].ravel()
-    if head.probabilities is None:
-        summed = scores.size > 1 and scores.min() >= 0 and abs(scores.sum() - 1) < 0.01
-        ready = summed or picked is not None
-    else:
-        ready = head.probabilities
-    if ready:
+    if are_probabilities(head, scores) or (head.probabilities is None and picked is not None):
         require_scores(scores, "If they are logits, pass --no-probabilities.")
     else:
         scores = softmax(scores) if scores.size > 1 else sigmoid(scores)

@@ -1,7 +1,6 @@
 """DETR and its family, whose queries need no suppression."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -77,13 +76,11 @@ def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Pa
     place, others = places(context)
     rows, rest = outputs[place][0], [outputs[n][0] for n in others]
     listed = bool(rest) and rest[0].ndim == 1
-    table, size = context.head.table, context.told_size if listed else None
-    usual = BoxTable(box_format="corners" if listed else "centres")
-    stated = replace(table, decoded=True, box_format=table.box_format or usual.box_format)
-    if size and not table.box_units:
-        rows, stated = rows / (*size * 2, 1)[: rows.shape[1]], replace(stated, box_units="shares")
-    settled = geometry.settle(stated, rows[:, :4], context.size, usual)
-    boxes = geometry.to_corners(settled, rows[:, :4], np.arange(len(rows)), context.size)
+    if listed and (size := context.told_size) and not context.head.table.box_units:
+        rows = rows / (*size * 2, 1)[: rows.shape[1]]
+    boxes = geometry.to_corners(
+        table_of(context, rows, listed), rows[:, :4], np.arange(len(rows)), context.size
+    )
     if listed or (not rest and rows.shape[1] == 6 and _is_whole(rows[:, 5])):
         classes, scores = [*rest, rows[:, -1]][:2] if listed else (rows[:, 5], rows[:, 4])
         classes, scores = (classes, scores) if _is_whole(classes) else (scores, classes)
@@ -95,15 +92,31 @@ def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Pa
     return [Candidates(*(each[found.scores > floor] for each in found)).ranked(context, "none")]
 
 
-def _scored(context: Context, values: Array, boxes: Array, floor: float) -> Candidates:
-    """A sigmoid's logits are mostly below 0. Most queries of a softmax are sure of "no object"."""
+def table_of(context: Context, rows: Array, listed: bool) -> BoxTable:
+    """A list's boxes are corners. They are in shares by now, if the model was told a size."""
+    table, usual = context.head.table, BoxTable(box_format="corners" if listed else "centres")
+    units = table.box_units or ("shares" if listed and context.told_size else None)
+    stated = BoxTable(None, units, table.box_format or usual.box_format, decoded=True)
+    return geometry.settle(stated, rows[:, :4], context.size, usual)
+
+
+def scoring(context: Context, values: Array) -> tuple[bool, bool]:
+    """Whether they are scores already, and whether the last is for "no object".
+
+    A sigmoid's logits are mostly below 0. Most queries of a softmax are sure of no object.
+    """
     stated, width = context.head.table.score, values.shape[1]
     require(stated in (None, "softmax", "sigmoid"), "Its score is a softmax or a sigmoid.")
-    ready = values.min() >= 1 - MAX_SCORE and values.max() <= MAX_SCORE
+    ready = bool(values.min() >= 1 - MAX_SCORE and values.max() <= MAX_SCORE)
     empty = (
         np.mean(values.argmax(axis=1) == width - 1) > 0.5 and np.median(values[:, -1]) > ready / 2
     )
-    if _ends_in_nothing(context, width) or (empty and width > 1 and not stated):
+    return ready, bool(_ends_in_nothing(context, width) or (empty and width > 1 and not stated))
+
+
+def _scored(context: Context, values: Array, boxes: Array, floor: float) -> Candidates:
+    ready, ends_in_nothing = scoring(context, values)
+    if ends_in_nothing:
         scores = (values if ready else softmax(values))[:, :-1]
     elif ready:
         scores = values

@@ -147,7 +147,7 @@ def _scored(context: Context, boxes: Array, scores: Array, usual: BoxFormat) -> 
     return Reading(table, boxes, scores.max(axis=1), lambda some: scores[some].argmax(axis=1))
 
 
-def _pair(context: Context) -> tuple[int, int, bool, bool]:
+def pair_of(context: Context) -> tuple[int, int, bool, bool]:
     """The outputs of boxes and of scores, and for each whether a candidate is a column."""
     require(len(context.shapes) == 2)
     # TensorRT's exports give the boxes an axis for the classes, of length 1.
@@ -163,12 +163,12 @@ def _pair(context: Context) -> tuple[int, int, bool, bool]:
 
 
 def _pair_classes(context: Context) -> int | None:
-    _, scores, _, columns = _pair(context)
+    _, scores, _, columns = pair_of(context)
     return context.shapes[scores][1 if columns else -1]
 
 
 def read_pair(context: Context, outputs: Sequence[Array], floor: float) -> Reading:
-    first, second, *columns = _pair(context)
+    first, second, *columns = pair_of(context)
     boxes, scores = (outputs[n].reshape(outputs[n].shape[1], -1) for n in (first, second))
     boxes, scores = (x.T if flip else x for x, flip in zip((boxes, scores), columns, strict=True))
     reading = _scored(context, boxes, scores, "corners")

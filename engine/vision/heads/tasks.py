@@ -49,7 +49,7 @@ def guess_detector(
     if "obb" not in kinds and "pose" not in kinds:
         return None
     shape = context.shapes[0]
-    if len(shape) != 3 or None in shape:
+    if len(shape) != 3 or None in shape or "boxes-scores" in kinds:
         return None
     rows_of, columns_of = ((n or 0) * is_pyramid(n, context.size) for n in shape[1:])
     columns = columns_of > rows_of  # A network that has chosen its best gives rows.
@@ -89,6 +89,8 @@ def _keypoints(rows: Array) -> tuple[int, ...]:
     with np.errstate(all="ignore"):
         units = np.nan_to_num((rows - rows.mean(axis=0)) / rows.std(axis=0))
     across, down = (units[:, :2].T @ units / len(rows)) > 0.7
+    if across[1]:  # The first two are no places on a grid.
+        return ()
     for first in range(5, rows.shape[1] - 1):
         for numbers in 2, 3:
             count, rest = divmod(rows.shape[1] - first, numbers)

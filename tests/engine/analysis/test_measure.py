@@ -32,17 +32,17 @@ def profile(network, *given, runs=12, **keywords):
 
 def with_clock(monkeypatch, network, distort):
     """Pass the real driver's start and end times through `distort`. Returns the true traces."""
-    real, seen = network.trace, []
+    real, seen = network.traces, []
 
-    def trace(*arrays):
-        seen.append(found := real(*arrays))
+    def distorted(found):
+        seen.append(found)
         times = [distort(event.start_ns, event.end_ns, len(seen)) for event in found.events]
         events = [
             replace(e, start_ns=s, end_ns=t) for e, (s, t) in zip(found.events, times, strict=True)
         ]
         return replace(found, events=tuple(events))
 
-    monkeypatch.setattr(network, "trace", trace)
+    monkeypatch.setattr(network, "traces", lambda *asked: [*map(distorted, real(*asked))])
     return seen
 
 
@@ -153,15 +153,14 @@ def test_the_hash_follows_settings_and_wiring():
 
 def test_a_driver_that_stamps_nothing_gives_no_times_and_no_gaps(device, tmp_path, monkeypatch):
     with engine.compile(classifier(), device) as network:
-        real = network.trace
+        real = network.traces
 
-        def unstamped(*arrays):
-            trace = real(*arrays)
+        def unstamped(trace):
             return replace(
                 trace, events=tuple(replace(e, start_ns=0, end_ns=0) for e in trace.events)
             )
 
-        monkeypatch.setattr(network, "trace", unstamped)
+        monkeypatch.setattr(network, "traces", lambda *asked: [*map(unstamped, real(*asked))])
         engine.write_report(engine.profile(network, runs=3, limits=False), tmp_path / "a.json")
     report = json.loads((tmp_path / "a.json").read_text())
     assert {layer["ms"] for layer in report["layers"]} == {None}

@@ -39,7 +39,7 @@ def run(path, device, x, **options):
 
 def picture_of(result):
     (part,) = result.prediction.parts
-    return part.pixels
+    return part.cells
 
 
 def expected(graph, x):

@@ -213,10 +213,10 @@ def test_ultralytics_metadata_gives_head_labels_and_size(tmp_path):
     assert model.notes == ()
 
 
-def test_a_pose_model_is_not_taken_for_a_detector(tmp_path):
-    model = detector(tmp_path, task="pose")
+def test_an_unknown_task_is_not_taken_for_a_detector(tmp_path):
+    model = detector(tmp_path, task="track")
     assert model.head.kind == "raw"
-    assert "'pose'" in model.notes[0]
+    assert "'track'" in model.notes[0]
 
 
 def test_a_head_that_does_not_fit_its_metadata_is_not_used(tmp_path):

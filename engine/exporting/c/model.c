@@ -1,0 +1,330 @@
+/* Carries out the plan in plan.h on an OpenCL device. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "{{ p }}.h"
+
+#include <dlfcn.h>
+#include <math.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "plan.h"
+
+#include "opencl.h"
+#include "tensors.h"
+
+#define PATH_BYTES 4096
+#define ENDS (MODEL_INPUTS + MODEL_OUTPUTS)
+
+struct model_network {
+    Choice on;
+    Handle context, queue, profiling_queue;
+    Handle programs[PROGRAM_COUNT + 1], kernels[APART + JOINED + 1], buffers[COUNT(BUFFERS)];
+    size_t groups[APART + JOINED + 1];
+    char *weights, *memory[COUNT(BUFFERS)]; /* A CPU works in these. */
+    char *staged[ENDS];                     /* Where each input starts from, and each output lands. */
+    Handle pinned[ENDS];
+    int ready;
+    char folder[PATH_BYTES], cache[PATH_BYTES + 8], error[2 * PATH_BYTES];
+};
+
+static int fail(model_network *n, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    vsnprintf(n->error, sizeof n->error, format, values);
+    va_end(values);
+    return -1;
+}
+
+static int check(model_network *n, int32_t status, const char *doing) {
+    const int is_room = status <= -4 && status >= -6;
+    if (!status) return 0;
+    return fail(n, "OpenCL error %d at %s%s.", (int)status, doing,
+                is_room ? ": too little memory, or a kernel has faulted" : "");
+}
+
+#include "programs.h"
+
+static double now_ms(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
+}
+
+static uint64_t limit(model_network *n, uint32_t question) {
+    uint64_t value = 0;
+    n->on.cl.GetDeviceInfo(n->on.device, question, sizeof value, &value, NULL);
+    return value;
+}
+
+static int check_device(model_network *n) {
+    const char *name = n->on.facts.name, *version = n->on.facts.version;
+    unsigned long long total = 0;
+    char extensions[16384] = "";
+    if (!strncmp(version, "OpenCL 1.0", 10) || !strncmp(version, "OpenCL 1.1", 10))
+        return fail(n, "%s offers %s, and 1.2 is needed.", name, version);
+    if (FOR_CPU && n->on.facts.is_gpu)
+        return fail(n, "These kernels are for a CPU, and %s is none. Export it for that.", name);
+    n->on.cl.GetDeviceInfo(n->on.device, ASK_EXTENSIONS, sizeof extensions - 1, extensions, NULL);
+    for (const char *const *each = EXTENSIONS; *each; each++)
+        if (!strstr(extensions, *each))
+            return fail(n, "%s lacks %s. Export it for this device, or as portable.", name, *each);
+    for (int b = 0; b < COUNT(BUFFERS); total += BUFFERS[b++].bytes)
+        if (BUFFERS[b].bytes > limit(n, ASK_MAX_BUFFER))
+            return fail(n, "A buffer of %llu bytes is larger than %s allows.", BUFFERS[b].bytes, name);
+    if (total > limit(n, ASK_MEMORY))
+        return fail(n, "It needs %llu bytes of memory, which is more than %s has.", total, name);
+    return 0;
+}
+
+static int open_device(model_network *n, const model_options *options) {
+    char seen[1024] = "";
+    int32_t status;
+    intptr_t properties[] = { CONTEXT_PLATFORM, 0, 0 };
+    choose(&n->on, options, seen, sizeof seen);
+    if (!n->on.rank && !*seen)
+        return fail(n, "No OpenCL device was found. Install a driver, or name its library.");
+    if (!n->on.rank)
+        return fail(n, "There is no device '%s'. The devices are: %s. Name one, or export it again.",
+                    options->device ? options->device : DEVICE_NAME, seen);
+    if (check_device(n)) return -1;
+    properties[1] = (intptr_t)n->on.platform;
+    n->context = n->on.cl.CreateContext(properties, 1, &n->on.device, NULL, NULL, &status);
+    if (!status) n->queue = n->on.cl.CreateCommandQueue(n->context, n->on.device, 0, &status);
+    return check(n, status, "opening the device");
+}
+
+/* On a page, and in huge ones where the system has them. */
+static char *allocate(size_t size) {
+    const size_t page = size < (4u << 20) ? 4096 : 2u << 20;
+    void *memory;
+    if (posix_memalign(&memory, page, size + 1)) return NULL;
+#ifdef MADV_HUGEPAGE
+    if (page > 4096) madvise(memory, size, MADV_HUGEPAGE);
+#endif
+    return (char *)memory;
+}
+
+static int read_weights(model_network *n) {
+    char path[PATH_BYTES + 64];
+    struct stat status;
+    FILE *file;
+    int result = 0;
+    snprintf(path, sizeof path, "%s/weights.bin", n->folder);
+    if (stat(path, &status) || !(file = fopen(path, "rb"))) return fail(n, "Cannot read %s.", path);
+    if ((unsigned long long)status.st_size != WEIGHTS_BYTES)
+        result = fail(n, "%s has %lld bytes, and this network's weights have %llu.", path,
+                      (long long)status.st_size, WEIGHTS_BYTES);
+    else if (!(n->weights = allocate(WEIGHTS_BYTES)))
+        result = fail(n, "There is too little memory for the weights.");
+    else if (fread(n->weights, 1, WEIGHTS_BYTES, file) != WEIGHTS_BYTES)
+        result = fail(n, "Cannot read all of %s.", path);
+    fclose(file);
+    return result;
+}
+
+static int make_buffers(model_network *n) {
+    const OpenCL *cl = &n->on.cl;
+    const int copies = n->on.facts.is_gpu;
+    int32_t status = 0;
+    for (int b = 0; b < COUNT(BUFFERS) && !status; b++) {
+        const size_t bytes = (size_t)BUFFERS[b].bytes;
+        if (BUFFERS[b].at < 0) {
+            if (!(n->memory[b] = allocate(bytes))) return fail(n, "There is too little memory.");
+            memset(n->memory[b], 0, bytes);
+        }
+        n->buffers[b] = cl->CreateBuffer(
+            n->context, MEM_READ_WRITE | (copies ? MEM_COPY_HOST : MEM_USE_HOST), bytes,
+            n->memory[b] ? n->memory[b] : n->weights + BUFFERS[b].at, &status);
+        if (copies) {
+            free(n->memory[b]);
+            n->memory[b] = NULL;
+        }
+    }
+    for (int e = 0; e < ENDS && !status; e++) {
+        if ((n->staged[e] = n->memory[TENSORS[e].buffer])) continue;
+        n->pinned[e] = cl->CreateBuffer(n->context, MEM_READ_WRITE | MEM_ALLOC_HOST,
+                                        TENSORS[e].bytes, NULL, &status);
+        if (!status)
+            n->staged[e] = (char *)cl->EnqueueMapBuffer(n->queue, n->pinned[e], 1, MAP_READ_WRITE, 0,
+                                                        TENSORS[e].bytes, 0, NULL, NULL, &status);
+        if (!status) memset(n->staged[e], 0, TENSORS[e].bytes);
+    }
+    if (copies) {
+        free(n->weights);
+        n->weights = NULL;
+    }
+    return check(n, status, "making the buffers");
+}
+
+static const char *name_of(const Launch *launch) {
+    return launch->step < 0 ? launch->kernel : STEP_NAMES[launch->step];
+}
+
+/* Sets every argument, once and for all. */
+static int bind(model_network *n, int number) {
+    const OpenCL *cl = &n->on.cl;
+    const Launch *launch = LAUNCHES + number;
+    size_t most = 0, group = launch->group;
+    uint64_t local = 0;
+    int32_t status;
+    Handle kernel;
+    if (need_program(n, launch->program)) return -1;
+    if (n->kernels[number]) cl->ReleaseKernel(n->kernels[number]);
+    kernel = cl->CreateKernel(n->programs[launch->program], launch->kernel, &status);
+    n->kernels[number] = kernel;
+    for (int a = 0; a < launch->arguments && !status; a++) {
+        const Argument *each = ARGUMENTS + launch->first_argument + a;
+        status = each->buffer < 0
+            ? cl->SetKernelArg(kernel, (uint32_t)a, 4 * (size_t)each->words, WORDS + each->first_word)
+            : cl->SetKernelArg(kernel, (uint32_t)a, sizeof(Handle), n->buffers + each->buffer);
+    }
+    if (check(n, status, name_of(launch))) return -1;
+    cl->GetKernelWorkGroupInfo(kernel, n->on.device, ASK_KERNEL_GROUP, sizeof most, &most, NULL);
+    cl->GetKernelWorkGroupInfo(kernel, n->on.device, ASK_KERNEL_LOCAL, sizeof local, &local, NULL);
+    while (launch->any_group && group > most && group % 2 == 0) group /= 2;
+    if (group > most)
+        return fail(n, "%s needs work-groups of %zu, and %s allows %zu.", name_of(launch), group,
+                    n->on.facts.name, most);
+    if (local > limit(n, ASK_LOCAL_MEMORY))
+        return fail(n, "%s needs more local memory than %s has.", name_of(launch), n->on.facts.name);
+    n->groups[number] = group;
+    return 0;
+}
+
+/* A run makes the joined launches if there are any. */
+#define FIRST (JOINED ? APART : 0)
+#define END (APART + JOINED)
+
+int model_create(const model_options *options, model_network **network) {
+    static const model_options usual = { NULL, NULL, NULL, NULL };
+    model_network *n = *network = (model_network *)calloc(1, sizeof *n);
+    const char *folder;
+    double began = now_ms();
+    if (!n) return -1;
+    options = options ? options : &usual;
+    folder = options->folder ? options->folder : ".";
+    if (strlen(folder) >= PATH_BYTES || (options->cache && strlen(options->cache) >= PATH_BYTES))
+        return fail(n, "A folder's name is too long.");
+    strcpy(n->folder, folder);
+    strcat(strcpy(n->cache, options->cache ? options->cache : folder), options->cache ? "" : "/cache");
+    if (read_weights(n) || open_device(n, options) || make_buffers(n)) return -1;
+    n->on.facts.upload_ms = now_ms() - began;
+    for (int number = FIRST; number < END; number++)
+        if (bind(n, number)) return -1;
+    n->on.facts.build_ms = now_ms() - began - n->on.facts.upload_ms;
+    n->ready = 1;
+    return 0;
+}
+
+/* Queues the uploads, some launches and the downloads, and waits for them. */
+static int carry_out(model_network *n, Handle queue, int first, int end, Handle *events) {
+    const OpenCL *cl = &n->on.cl;
+    const char *doing = "the upload";
+    int32_t status = 0, finished;
+    for (int e = 0; e < MODEL_INPUTS && !status; e++)
+        status = cl->EnqueueWriteBuffer(queue, n->buffers[TENSORS[e].buffer], 0, 0, TENSORS[e].bytes,
+                                        n->staged[e], 0, NULL, events ? events++ : NULL);
+    for (int k = first; k < end && !status; k++) {
+        doing = name_of(LAUNCHES + k);
+        status = cl->EnqueueNDRangeKernel(
+            queue, n->kernels[k], 1, LAUNCHES[k].offset ? &LAUNCHES[k].offset : NULL,
+            &LAUNCHES[k].items, n->groups[k] ? n->groups + k : NULL, 0, NULL, events ? events++ : NULL);
+    }
+    for (int e = MODEL_INPUTS; e < ENDS && !status; e++) {
+        doing = "the end of the run";
+        status = cl->EnqueueReadBuffer(queue, n->buffers[TENSORS[e].buffer], e == ENDS - 1, 0,
+                                       TENSORS[e].bytes, n->staged[e], 0, NULL, events ? events++ : NULL);
+    }
+    finished = cl->Finish(queue);
+    return check(n, status ? status : finished, doing);
+}
+
+int model_run(model_network *n, const float *const *inputs, float *const *outputs) {
+    if (!n || !n->ready) return -1;
+    for (int e = 0; e < MODEL_INPUTS; e++) copy_tensor(TENSORS + e, n->staged[e], (float *)inputs[e], 1);
+    if (carry_out(n, n->queue, FIRST, END, NULL)) return -1;
+#if OVERFLOW_AT >= 0
+    {
+        static const char lowered[4] = { 0 };
+        if (memcmp(n->staged[MODEL_INPUTS] + OVERFLOW_AT, lowered, 4)) {
+            n->on.cl.EnqueueWriteBuffer(n->queue, n->buffers[TENSORS[MODEL_INPUTS].buffer], 1,
+                                        OVERFLOW_AT, 4, lowered, 0, NULL, NULL);
+            n->on.cl.Finish(n->queue);
+            return fail(n, "A value passed 65504, where a half ends. Check the input, or export fp32.");
+        }
+    }
+#endif
+    for (int e = MODEL_INPUTS; e < ENDS; e++)
+        copy_tensor(TENSORS + e, n->staged[e], outputs[e - MODEL_INPUTS], 0);
+    return 0;
+}
+
+int model_trace(model_network *n, model_event *events) {
+    Handle *handles;
+    uint64_t origin = 0;
+    int32_t status = 0;
+    int result;
+    if (!n || !n->ready) return -1;
+    if (!n->profiling_queue) {
+        for (int number = 0; number < FIRST; number++)
+            if (bind(n, number)) return -1;
+        n->profiling_queue = n->on.cl.CreateCommandQueue(n->context, n->on.device, QUEUE_PROFILING, &status);
+    }
+    if (check(n, status, "starting to profile")) return -1;
+    if (!(handles = (Handle *)calloc(MODEL_EVENTS, sizeof *handles)))
+        return fail(n, "There is too little memory.");
+    result = carry_out(n, n->profiling_queue, 0, APART, handles);
+    for (int e = 0; e < MODEL_EVENTS && handles[e]; e++) {
+        const int k = e - MODEL_INPUTS, is_kernel = k >= 0 && k < APART;
+        uint64_t start = 0, end = 0;
+        n->on.cl.GetEventProfilingInfo(handles[e], ASK_START, sizeof start, &start, NULL);
+        n->on.cl.GetEventProfilingInfo(handles[e], ASK_END, sizeof end, &end, NULL);
+        n->on.cl.ReleaseEvent(handles[e]);
+        origin = origin ? origin : start;
+        events[e].name = is_kernel ? LAUNCHES[k].kernel : k < 0 ? "upload" : "download";
+        events[e].step = is_kernel ? LAUNCHES[k].step : k < 0 ? -1 : -2;
+        events[e].start_ms = start > origin ? 1e-6 * (double)(start - origin) : 0;
+        events[e].ms = start && end > start ? 1e-6 * (double)(end - start) : 0;
+    }
+    free(handles);
+    return result;
+}
+
+void model_destroy(model_network *n) {
+    const OpenCL *cl;
+    if (!n) return;
+    cl = &n->on.cl;
+    for (int e = 0; e < ENDS; e++)
+        if (n->pinned[e] && n->staged[e])
+            cl->EnqueueUnmapMemObject(n->queue, n->pinned[e], n->staged[e], 0, NULL, NULL);
+    if (n->queue) cl->Finish(n->queue);
+    for (int e = 0; e < ENDS; e++) if (n->pinned[e]) cl->ReleaseMemObject(n->pinned[e]);
+    for (int k = 0; k < COUNT(n->kernels); k++) if (n->kernels[k]) cl->ReleaseKernel(n->kernels[k]);
+    for (int p = 0; p < COUNT(n->programs); p++) if (n->programs[p]) cl->ReleaseProgram(n->programs[p]);
+    for (int b = 0; b < COUNT(BUFFERS); b++) if (n->buffers[b]) cl->ReleaseMemObject(n->buffers[b]);
+    if (n->profiling_queue) cl->ReleaseCommandQueue(n->profiling_queue);
+    if (n->queue) cl->ReleaseCommandQueue(n->queue);
+    if (n->context) cl->ReleaseContext(n->context);
+    for (int b = 0; b < COUNT(BUFFERS); b++) free(n->memory[b]);
+    free(n->weights);
+    free(n);
+}
+
+const char *model_error(const model_network *n) {
+    return n ? n->error : "There is too little memory.";
+}
+
+const model_facts *model_describe(const model_network *n) { return &n->on.facts; }
+{% if reading %}
+
+int model_refuse(model_network *n, const char *cause) { return n ? fail(n, "%s", cause) : -1; }
+{% endif %}

@@ -1,0 +1,87 @@
+/* The network's interface. README.md says how to use it. */
+#ifndef MODEL_H
+#define MODEL_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Tensors are float32 in the model's own layout. Sizes count elements. */
+#define MODEL_INPUTS {{ inputs | length }}
+#define MODEL_OUTPUTS {{ outputs | length }}
+{% for x in inputs %}
+#define MODEL_INPUT_{{ loop.index0 }}_SIZE {{ x.tensor.shape | size }} /* {{ x.tensor.shape | show }} */
+{% endfor %}
+{% for y in outputs %}
+#define MODEL_OUTPUT_{{ loop.index0 }}_SIZE {{ y.tensor.shape | size }} /* {{ y.tensor.shape | show }} */
+{% endfor %}
+
+typedef struct model_network model_network;
+
+/* Any member may be NULL. */
+typedef struct {
+    const char *folder;  /* Has kernels/ and weights.bin. By default, the working folder. */
+    const char *cache;   /* For built programs. By default, cache/ in that folder. */
+    const char *device;  /* A part of its name or its platform's, in place of the usual one. */
+    const char *library; /* The OpenCL library, in place of those that are searched for. */
+} model_options;
+
+/* Functions that return an int give 0 on success. After a failure, model_error has the cause.
+ * A network serves one thread at a time. */
+
+/* Even after a failure, `*network` has the error and must be destroyed. */
+int model_create(const model_options *options, model_network **network);
+int model_run(model_network *network, const float *const *inputs, float *const *outputs);
+void model_destroy(model_network *network);
+const char *model_error(const model_network *network);
+
+typedef struct {
+    char name[256], platform[256], vendor[256], version[256], driver[256];
+    int is_gpu, compute_units;
+    int programs_built, programs_cached;
+    double build_ms, upload_ms;
+} model_facts;
+
+const model_facts *model_describe(const model_network *network);
+
+/* A command's time by the device's clock. `step` is -1 for an upload, and -2 for a download. */
+typedef struct {
+    const char *name;
+    int step;
+    double start_ms, ms;
+} model_event;
+
+#define MODEL_STEPS {{ plan.steps | length }}
+#define MODEL_EVENTS {{ inputs | length + apart | length + outputs | length }}
+
+/* Runs the last inputs again, and fills MODEL_EVENTS events. */
+int model_trace(model_network *network, model_event *events);
+{% if reading %}
+
+/* A class, or a box with its left, top, right and bottom in the picture's pixels. */
+typedef struct {
+    int index;
+    const char *label; /* NULL if it has none. */
+    float score, box[4];
+} model_finding;
+
+#define MODEL_THRESHOLD {{ model.selection.threshold | real }}
+#define MODEL_IOU {{ (model.selection.iou if model.selection.iou is not none else 1 if reading.nms == "none" and not model.selection.agnostic else model.selection.usual_iou) | real }}
+#define MODEL_TOP {{ model.selection.top }}
+
+/* `rgb` has `height` rows, `pitch` bytes apart, of `width` pixels of three bytes.
+ * It writes up to `*count` findings, best first, and then sets `*count` to their number.
+ * Boxes must score above `threshold`, and overlap no better one by more than `iou`. */
+int model_predict(model_network *network, const unsigned char *rgb, int width, int height,
+                  size_t pitch, float threshold, float iou, model_finding *findings, int *count);
+
+/* For the files of this folder: sets the error's text, and returns -1. */
+int model_refuse(model_network *network, const char *cause);
+{% endif %}
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,99 @@
+{{ mark }}: the plan, as data. */
+
+#define PORTABLE {{ portable | int }}
+#define FOR_POCL {{ is_pocl | int }}
+#define FOR_CPU {{ (device.kind == "cpu") | int }}
+#define PLATFORM_NAME {{ device.platform | text }}
+#define DEVICE_NAME {{ device.name | text }}
+#define LIBRARY {{ device.library | text }}
+#define WEIGHTS_BYTES {{ weights_bytes }}ull
+/* In fp16, the byte of the first output's buffer at which kernels flag an overflow, or -1. */
+#define OVERFLOW_AT {{ -1 if plan.overflow_at is none else plan.overflow_at }}
+
+static const char *const EXTENSIONS[] = { {% for name in extensions %}{{ name | text }}, {% endfor %}NULL };
+
+/* `at` is where its contents start in weights.bin. With -1, it starts as zeros. */
+typedef struct { unsigned long long bytes; long long at; } Buffer;
+static const Buffer BUFFERS[] = {
+{% for bytes, at in buffers %}
+    { {{ bytes }}, {{ at }} },
+{% endfor %}
+};
+
+typedef struct { const char *file, *options; int is_binary; } Program;
+#define PROGRAM_COUNT {{ programs | length }}
+static const Program PROGRAMS[] = {
+{% for file, options, is_binary in programs %}
+    { {{ file | text }}, {{ options | text }}, {{ is_binary | int }} },
+{% endfor %}
+    { NULL, NULL, 0 }
+};
+
+/* A buffer, or with -1 a value of so many WORDS. */
+typedef struct { int buffer, first_word, words; } Argument;
+static const Argument ARGUMENTS[] = {
+{% for row in arguments | batch(6) %}
+   {% for each in row %} { {{ each | join(", ") }} },{% endfor %}
+
+{% endfor %}
+    { 0, 0, 0 }
+};
+static const uint32_t WORDS[] = {
+{% for row in words | batch(12) %}
+    {{ row | join("u, ") }}u,
+{% endfor %}
+    0
+};
+
+/* One kernel over a range. With `any_group`, a smaller work-group gives the same result. */
+typedef struct {
+    const char *kernel;
+    int program, first_argument, arguments;
+    size_t offset, items, group;
+    int any_group, step;
+} Launch;
+
+/* The steps' launches, and then any that do the same work in fewer. */
+#define APART {{ apart | length }}
+#define JOINED {{ joined | length }}
+static const Launch LAUNCHES[] = {
+{% for row in apart + joined %}
+    { {{ row[0] | text }}, {{ row[1:] | join(", ") }} },
+{% endfor %}
+    { NULL, 0, 0, 0, 0, 0, 0, 0, 0 }
+};
+
+static const char *const STEP_NAMES[] = {
+{% for step in plan.steps %}
+    {{ step.name | text }},
+{% endfor %}
+    NULL
+};
+
+/* A tensor within a buffer, of which `bytes` travel. Its offset and strides count elements.
+ * An 8-bit one means (code - zero) x scale, with one of each, or one for each place on axis 1. */
+typedef enum { AS_FLOAT, AS_INT, AS_UCHAR, AS_CHAR } Storage;
+typedef struct {
+    int buffer;
+    size_t bytes;
+    Storage storage;
+    int rank;
+    long offset, shape[8], strides[8];
+    int scales;
+    const float *scale, *zero;
+} Tensor;
+
+{% for end in inputs + outputs if end.tensor.coded %}
+{% set number = (inputs + outputs).index(end) %}
+static const float SCALE_{{ number }}[] = { {{ end.tensor.coding.scale | map("real") | join(", ") }} };
+static const float ZERO_{{ number }}[] = { {{ end.tensor.coding.zero | join(", ") }} };
+{% endfor %}
+
+/* The inputs, and then the outputs. */
+static const Tensor TENSORS[] = {
+{% for end in inputs + outputs %}
+{% set t, number = end.tensor, (inputs + outputs).index(end) %}
+    { {{ end.buffer }}, {{ end.bytes }}, AS_{{ t.storage | upper }}, {{ t.shape | length or 1 }}, {{ t.offset }}, { {{ t.shape | join(", ") or 1 }} }, { {{ t.strides | join(", ") or 1 }} },
+      {{ t.coding.scale | length }}, {{ "SCALE_%d, ZERO_%d" % (number, number) if t.coded else "NULL, NULL" }} },
+{% endfor %}
+};

@@ -1,0 +1,107 @@
+/* Build the programs, and keep their binaries. A cached one follows its checksum, since a driver
+ * may crash on a damaged binary. */
+
+/* With a zero after its end, or NULL. */
+static char *read_file(const char *path, size_t *size) {
+    FILE *file = fopen(path, "rb");
+    struct stat status;
+    char *data = NULL;
+    if (file && !fstat(fileno(file), &status) && S_ISREG(status.st_mode)) {
+        *size = (size_t)status.st_size;
+        data = (char *)calloc(*size + 1, 1);
+        if (data && fread(data, 1, *size, file) != *size) {
+            free(data);
+            data = NULL;
+        }
+    }
+    if (file) fclose(file);
+    return data;
+}
+
+/* FNV-1a. */
+#define HASH_START 14695981039346656037ull
+static uint64_t hash(uint64_t sum, const char *data, size_t size) {
+    while (size--) sum = (sum ^ (unsigned char)*data++) * 1099511628211ull;
+    return sum;
+}
+
+/* `log` gets the compiler's words. */
+static Handle build(model_network *n, const char *code, size_t size, int is_binary,
+                    const char *options, char *log, size_t room) {
+    const OpenCL *cl = &n->on.cl;
+    int32_t status;
+    size_t length = 0;
+    char *whole;
+    Handle program = is_binary
+        ? cl->CreateProgramWithBinary(n->context, 1, &n->on.device, &size, &code, NULL, &status)
+        : cl->CreateProgramWithSource(n->context, 1, &code, &size, &status);
+    if (!status) status = cl->BuildProgram(program, 1, &n->on.device, options, NULL, NULL);
+    if (!status) return program;
+    snprintf(log, room, "OpenCL error %d.", (int)status);
+    if (!program) return NULL;
+    cl->GetProgramBuildInfo(program, n->on.device, ASK_BUILD_LOG, 0, NULL, &length);
+    if (length > 1 && (whole = (char *)calloc(length + 1, 1))) {
+        cl->GetProgramBuildInfo(program, n->on.device, ASK_BUILD_LOG, length, whole, NULL);
+        snprintf(log, room, "%s", whole);
+        free(whole);
+    }
+    cl->ReleaseProgram(program);
+    return NULL;
+}
+
+static Handle recall(model_network *n, const char *path, const char *options) {
+    size_t size = 0;
+    uint64_t sum;
+    Handle program = NULL;
+    char log[64], *stored = read_file(path, &size);
+    if (stored && size > sizeof sum) {
+        sum = hash(HASH_START, stored + sizeof sum, size - sizeof sum);
+        if (!memcmp(&sum, stored, sizeof sum))
+            program = build(n, stored + sizeof sum, size - sizeof sum, 1, options, log, sizeof log);
+    }
+    free(stored);
+    return program;
+}
+
+/* A cache that cannot be written is done without. */
+static void keep(model_network *n, const char *path, Handle program) {
+    size_t size = 0;
+    char *binary;
+    FILE *file;
+    n->on.cl.GetProgramInfo(program, ASK_BINARY_SIZES, sizeof size, &size, NULL);
+    if (!size || !(binary = (char *)malloc(size))) return;
+    mkdir(n->cache, 0777);
+    if (!n->on.cl.GetProgramInfo(program, ASK_BINARIES, sizeof binary, &binary, NULL)
+        && (file = fopen(path, "wb"))) {
+        const uint64_t sum = hash(HASH_START, binary, size);
+        const int whole = fwrite(&sum, sizeof sum, 1, file) && fwrite(binary, size, 1, file);
+        if (fclose(file) || !whole) remove(path);
+    }
+    free(binary);
+}
+
+static int need_program(model_network *n, int number) {
+    const Program *wanted = PROGRAMS + number;
+    model_facts *facts = &n->on.facts;
+    const char *makers[] = { wanted->options, facts->platform, facts->name, facts->driver };
+    char path[PATH_BYTES + 64], log[1024], *code;
+    size_t size;
+    uint64_t key;
+    if (n->programs[number]) return 0;
+    snprintf(path, sizeof path, "%s/%s", n->folder, wanted->file);
+    if (!(code = read_file(path, &size))) return fail(n, "Cannot read %s.", path);
+    key = hash(HASH_START, code, size);
+    for (int m = 0; m < COUNT(makers); m++) key = hash(key, makers[m], strlen(makers[m]) + 1);
+    snprintf(path, sizeof path, "%s/%016llx.bin", n->cache, (unsigned long long)key);
+    if ((n->programs[number] = recall(n, path, wanted->options))) {
+        facts->programs_cached++;
+    } else {
+        n->programs[number] =
+            build(n, code, size, wanted->is_binary, wanted->options, log, sizeof log);
+        if (n->programs[number]) keep(n, path, n->programs[number]);
+        facts->programs_built++;
+    }
+    free(code);
+    if (n->programs[number]) return 0;
+    return fail(n, "%s did not build on %s: %s", wanted->file, facts->name, log);
+}

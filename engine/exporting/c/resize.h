@@ -1,0 +1,126 @@
+/* Resample bytes as the library does that the model was trained with. */
+{% set filter = model.preprocessing.filter %}
+
+/* `count` weights for one new pixel, of the old ones from `first` on. */
+typedef struct { int first, count; } Taps;
+
+{% if filter == "bilinear" %}
+/* OpenCV's INTER_LINEAR, whose weights are whole numbers out of 2,048. */
+static int most_taps(double scale) { (void)scale; return 2; }
+
+static Taps weigh(int at, int old, double scale, int *weights) {
+    const float place = (float)((at + 0.5) * scale - 0.5);
+    Taps taps = { (int)floorf(place), 2 };
+    float share = place - (float)taps.first;
+    if (taps.first < 0 || taps.first >= old - 1) {
+        taps.first = taps.first < 0 ? 0 : old - 1;
+        taps.count = 1;
+        share = 0;
+    }
+    weights[0] = (int)rintf((1 - share) * 2048);
+    weights[1] = (int)rintf(share * 2048);
+    return taps;
+}
+
+static int after_across(int64_t sum) { return (int)(sum >> 4); }
+static int64_t term_down(int value, int weight) { return (int64_t)value * weight >> 16; }
+static int after_down(int64_t sum) { return (int)((sum + 2) >> 2); }
+{% else %}
+#define BITS 22
+{% if filter == "area" %}
+/* OpenCV's INTER_AREA: each old pixel counts by how much of it the new one covers. */
+static double reach(double scale) { return scale / 2 + 1; }
+
+static double weight_at(double distance, double scale) {
+    return fmax(fmin(distance + 0.5, scale / 2) - fmax(distance - 0.5, -scale / 2), 0);
+}
+{% elif filter == "bicubic" %}
+/* Pillow's BICUBIC, which widens when it shrinks. */
+static double reach(double scale) { return 2 * fmax(scale, 1); }
+
+static double weight_at(double distance, double scale) {
+    const double x = fabs(distance) / fmax(scale, 1);
+    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? -0.5 * (((x - 5) * x + 8) * x - 4) : 0;
+}
+{% else %}
+/* Pillow's BILINEAR, which widens when it shrinks. */
+static double reach(double scale) { return fmax(scale, 1); }
+
+static double weight_at(double distance, double scale) {
+    return fmax(1 - fabs(distance) / fmax(scale, 1), 0);
+}
+{% endif %}
+
+static int most_taps(double scale) { return 2 * (int)ceil(reach(scale)) + 1; }
+
+static Taps weigh(int at, int old, double scale, int *weights) {
+    const double centre = (at + 0.5) * scale;
+    Taps taps = { (int)fmax(centre - reach(scale) + 0.5, 0), 0 };
+    double total = 0;
+    taps.count = (int)fmin(centre + reach(scale) + 0.5, old) - taps.first;
+    for (int n = 0; n < taps.count; n++) total += weight_at(taps.first + n + 0.5 - centre, scale);
+    for (int n = 0; n < taps.count; n++)
+        weights[n] = (int)round(weight_at(taps.first + n + 0.5 - centre, scale) / total * (1 << BITS));
+    return taps;
+}
+
+static int to_byte(int64_t sum, int bits) {
+    sum = sum < 0 ? 0 : (sum + ((int64_t)1 << (bits - 1))) >> bits;
+    return sum > 255 ? 255 : (int)sum;
+}
+
+static int64_t term_down(int value, int weight) { return (int64_t)value * weight; }
+{% if filter == "area" %}
+static int after_across(int64_t sum) { return (int)sum; }
+static int after_down(int64_t sum) { return to_byte(sum, 2 * BITS); }
+{% else %}
+static int after_across(int64_t sum) { return to_byte(sum, BITS); }
+static int after_down(int64_t sum) { return to_byte(sum, BITS); }
+{% endif %}
+{% endif %}
+
+typedef struct { const unsigned char *rgb; int size[2]; size_t pitch; } Picture;
+
+static int level(const unsigned char *pixel, int channel) {
+    if (GREY) return (pixel[0] * 19595 + pixel[1] * 38470 + pixel[2] * 7471 + 0x8000) >> 16;
+    return pixel[BGR ? 2 - channel : channel];
+}
+
+/* Resizes a picture to `size`, and lays it into the input's pixels with its top left at `corner`. */
+static int paste(Picture picture, const int size[2], const int corner[2], unsigned char *pixels) {
+    const double across = (double)picture.size[0] / size[0], down = (double)picture.size[1] / size[1];
+    const int left = MAX(corner[0], 0), right = MIN(corner[0] + size[0], WIDTH);
+    const int length = (right - left) * CHANNELS, taps_across = most_taps(across);
+    const int kept = most_taps(down); /* So many rows, resized across, serve in turn. */
+    int *weights = (int *)malloc(sizeof(int) * ((size_t)WIDTH * (size_t)taps_across + (size_t)kept));
+    int *rows = (int *)malloc(sizeof(int) * (size_t)kept * (size_t)length), next = 0;
+    Taps *columns = (Taps *)malloc(sizeof(Taps) * WIDTH);
+    const int has_room = weights && rows && columns;
+    for (int x = left; has_room && x < right; x++)
+        columns[x] = weigh(x - corner[0], picture.size[0], across, weights + kept + x * taps_across);
+    for (int y = MAX(corner[1], 0); has_room && y < MIN(corner[1] + size[1], HEIGHT); y++) {
+        const Taps taps = weigh(y - corner[1], picture.size[1], down, weights);
+        for (next = MAX(next, taps.first); next < taps.first + taps.count; next++) {
+            const unsigned char *line = picture.rgb + (size_t)next * picture.pitch;
+            int *row = rows + next % kept * length;
+            for (int x = left; x < right; x++)
+                for (int channel = 0; channel < CHANNELS; channel++) {
+                    const int *own = weights + kept + x * taps_across;
+                    int64_t sum = 0;
+                    for (int n = 0; n < columns[x].count; n++)
+                        sum += (int64_t)own[n] * level(line + 3 * (columns[x].first + n), channel);
+                    *row++ = after_across(sum);
+                }
+        }
+        for (int at = 0, first = taps.first % kept; at < length; at++) {
+            int64_t sum = 0;
+            for (int n = 0, row = first; n < taps.count; n++, row = row + 1 == kept ? 0 : row + 1)
+                sum += term_down(rows[row * length + at], weights[n]);
+            pixels[(y * WIDTH + left) * CHANNELS + at] = (unsigned char)after_down(sum);
+        }
+    }
+    free(weights);
+    free(rows);
+    free(columns);
+    return has_room ? 0 : -1;
+}

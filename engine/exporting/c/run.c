@@ -1,0 +1,205 @@
+/* A small program that runs, checks and profiles the network. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "{{ p }}.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char USAGE[] =
+    "run IN.raw OUT.raw      float32 inputs, and outputs, one after another\n"
+{% if reading %}
+    "run --picture FILE.ppm  prints classes or boxes as JSON\n"
+{% endif %}
+    "run --self-test         compares with the outputs that were saved at export\n"
+    "run --report FILE.json  times every layer, for Layerscope to open\n"
+    "Each takes --device TEXT, --library FILE, --folder FOLDER and --cache FOLDER.";
+
+enum { DONE, DIFFERS, BAD_FILE, NO_DEVICE };
+
+#define ENDS (MODEL_INPUTS + MODEL_OUTPUTS)
+static const size_t SIZES[] = {
+{% for x in inputs %}
+    MODEL_INPUT_{{ loop.index0 }}_SIZE,
+{% endfor %}
+{% for y in outputs %}
+    MODEL_OUTPUT_{{ loop.index0 }}_SIZE,
+{% endfor %}
+};
+
+typedef struct {
+    model_options options;
+    model_network *network;
+    float *tensors[ENDS]; /* The inputs, and then the outputs. */
+} Job;
+
+static int complain(int status, const char *text, const char *more) {
+    fprintf(stderr, "%s%s\n", text, more);
+    return status;
+}
+
+static double now_ms(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
+}
+
+static void print_text(FILE *to, const char *text) {
+    fputc('"', to);
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || *text == '"' || *text == '\\') fprintf(to, "\\u%04x", *text);
+        else fputc(*text, to);
+    fputc('"', to);
+}
+
+static FILE *open_own(const Job *job, const char *name) {
+    char path[8192];
+    FILE *file;
+    snprintf(path, sizeof path, "%s/%s", job->options.folder, name);
+    if (!(file = fopen(path, "rb"))) complain(BAD_FILE, "Cannot read ", path);
+    return file;
+}
+
+static int start(Job *job) {
+    if (model_create(&job->options, &job->network))
+        return complain(NO_DEVICE, model_error(job->network), "");
+    return complain(DONE, "Device: ", model_describe(job->network)->name);
+}
+
+static int run(Job *job) {
+    if (!model_run(job->network, (const float *const *)job->tensors, job->tensors + MODEL_INPUTS))
+        return DONE;
+    return complain(NO_DEVICE, model_error(job->network), "");
+}
+
+static int read_inputs(Job *job, FILE *file) {
+    for (int n = 0; n < MODEL_INPUTS; n++)
+        if (fread(job->tensors[n], 4, SIZES[n], file) != SIZES[n]) return 0;
+    return 1;
+}
+
+#include "report.h"
+
+static int convert(Job *job, const char *from, const char *to) {
+    FILE *file = fopen(from, "rb");
+    int status, whole;
+    if (!file) return complain(BAD_FILE, "Cannot read ", from);
+    whole = read_inputs(job, file) && fgetc(file) == EOF;
+    fclose(file);
+    if (!whole)
+        return complain(BAD_FILE, from, " has another size than the input: {{ 4 * inputs | map(attribute="tensor.shape") | map("size") | sum }} bytes of float32.");
+    if ((status = start(job)) || (status = run(job))) return status;
+    if (!(file = fopen(to, "wb"))) return complain(BAD_FILE, "Cannot write ", to);
+    for (int n = MODEL_INPUTS; n < ENDS; n++) whole &= fwrite(job->tensors[n], 4, SIZES[n], file) == SIZES[n];
+    return fclose(file) || !whole ? complain(BAD_FILE, "Cannot write ", to) : DONE;
+}
+
+/* With a `path`, it writes a report instead. */
+static int on_saved_input(Job *job, const char *path) {
+    const double most = {{ limit }};
+    FILE *file = open_own(job, "self-test.bin");
+    double worst = 0;
+    int status;
+    if (!file) return BAD_FILE;
+    status = read_inputs(job, file) ? start(job) : complain(BAD_FILE, "self-test.bin is cut short.", "");
+    if (!status) status = path ? report(job, path) : run(job);
+    for (int n = MODEL_INPUTS; n < ENDS && !status && !path; n++) {
+        double squares = 0, errors = 0, error;
+        float saved;
+        for (size_t at = 0; at < SIZES[n] && !status; at++) {
+            const float got = job->tensors[n][at];
+            if (!fread(&saved, 4, 1, file)) status = complain(BAD_FILE, "self-test.bin is cut short.", "");
+            else if (isfinite(saved)) squares += pow(saved, 2), errors += pow(saved - got, 2);
+        }
+        error = isnan(errors) ? INFINITY : sqrt(errors / fmax(squares, 1e-30));
+        worst = fmax(worst, error);
+    }
+    fclose(file);
+    if (status || path) return status;
+    printf("%s: the error is %.1e (relative L2), and the limit %.1e.\n", worst <= most ? "Passed" : "FAILED", worst, most);
+    return worst <= most ? DONE : DIFFERS;
+}
+{% if reading %}
+{% set boxes = reading.kind != "classify" %}
+
+/* The next number of a PPM file's header, or 0. */
+static int read_number(FILE *file) {
+    char mark[2];
+    int number = 0;
+    while (fscanf(file, " %1[#]", mark) == 1 && fscanf(file, "%*[^\n]") != EOF) continue;
+    return fscanf(file, "%5d", &number) == 1 && number > 0 ? number : 0;
+}
+
+static int predict(Job *job, const char *path) {
+    static model_finding found[{{ 4096 if boxes else "%s_TOP" % P }}];
+    FILE *file = fopen(path, "rb");
+    unsigned char *rgb = NULL;
+    int width = 0, height = 0, count = (int)(sizeof found / sizeof *found), status;
+    if (!file) return complain(BAD_FILE, "Cannot read ", path);
+    if (fgetc(file) == 'P' && fgetc(file) == '6' && (width = read_number(file)) && (height = read_number(file))
+        && read_number(file) == 255 && fgetc(file) != EOF && (double)width * height <= 250e6)
+        rgb = (unsigned char *)malloc(3 * (size_t)width * (size_t)height);
+    status = rgb && fread(rgb, 3 * (size_t)width, (size_t)height, file) == (size_t)height
+        ? start(job) : complain(BAD_FILE, path, " is not a whole binary PPM file of 8 bits.");
+    fclose(file);
+    if (!status && model_predict(job->network, rgb, width, height, 3 * (size_t)width, MODEL_THRESHOLD,
+                                 MODEL_IOU, found, &count))
+        status = complain(NO_DEVICE, model_error(job->network), "");
+    free(rgb);
+    if (status) return status;
+    fputs("[", stdout);
+    for (const model_finding *each = found; each < found + count; each++) {
+        printf("%s\n {\"index\": %d, \"label\": ", each == found ? "" : ",", each->index);
+        if (each->label) print_text(stdout, each->label);
+        else printf("\"%d\"", each->index);
+        printf(", \"score\": %g", each->score);
+{% if boxes %}
+        printf(", \"box\": [%.2f, %.2f, %.2f, %.2f]", each->box[0], each->box[1], each->box[2], each->box[3]);
+{% endif %}
+        fputs("}", stdout);
+    }
+    puts("\n]");
+    return DONE;
+}
+{% endif %}
+
+static int dispatch(Job *job, char **words, int count) {
+    if (count == 1 && !strcmp(words[0], "--self-test")) return on_saved_input(job, NULL);
+    if (count == 2 && !strcmp(words[0], "--report")) return on_saved_input(job, words[1]);
+{% if reading %}
+    if (count == 2 && !strcmp(words[0], "--picture")) return predict(job, words[1]);
+{% endif %}
+    if (count == 2 && words[0][0] != '-') return convert(job, words[0], words[1]);
+    return complain(BAD_FILE, USAGE, "");
+}
+
+int main(int count, char **words) {
+    static char own[4096];
+    Job job;
+    int rest = 0, status = DONE;
+    memset(&job, 0, sizeof job);
+    /* Its files lie beside it. */
+    if (readlink("/proc/self/exe", own, sizeof own - 1) < 0)
+        snprintf(own, sizeof own, "%s", words[0]);
+    job.options.folder = strrchr(own, '/') ? (*strrchr(own, '/') = 0, own) : ".";
+    for (int n = 1; n < count; n++) {
+        const char **value = !strcmp(words[n], "--device") ? &job.options.device
+            : !strcmp(words[n], "--library") ? &job.options.library
+            : !strcmp(words[n], "--folder") ? &job.options.folder
+            : !strcmp(words[n], "--cache") ? &job.options.cache : NULL;
+        if (value && n + 1 < count) *value = words[++n];
+        else words[rest++] = words[n];
+    }
+    for (int n = 0; n < ENDS && !status; n++)
+        if (!(job.tensors[n] = (float *)malloc(4 * SIZES[n])))
+            status = complain(BAD_FILE, "There is too little memory.", "");
+    if (!status) status = dispatch(&job, words, rest);
+    model_destroy(job.network);
+    for (int n = 0; n < ENDS; n++) free(job.tensors[n]);
+    return status;
+}

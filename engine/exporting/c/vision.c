@@ -1,0 +1,166 @@
+/* RGB bytes in, classes or boxes out: the same preprocessing and decoding as `layerscope run`. */
+{% set fit, shape = model.preprocessing, model.picture_shape %}
+#include "{{ p }}.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WIDTH {{ shape[0] }}
+#define HEIGHT {{ shape[1] }}
+#define CHANNELS {{ shape[2] }}
+#define GREY {{ (shape[2] == 1 or fit.channels == "gray") | int }}
+#define BGR {{ (fit.channels == "bgr") | int }}
+#define MOST_SIDE 65535
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#include "decode.h"
+#include "resize.h"
+
+#define LABEL_COUNT {{ model.head.labels | length }}
+static const char *const LABELS[] = {
+{% for label in model.head.labels %}
+    {{ label | text }},
+{% endfor %}
+    NULL
+};
+
+/* input = picture x scale + offset */
+typedef struct { double scale[2], offset[2]; } Placement;
+
+/* The resize is: {{ fit.resize }}. */
+static int preprocess(Picture picture, float *input, Placement *placement) {
+    static const float gain[] = { {% for n in range(shape[2]) %}{{ (fit.scale[n % fit.scale | length] / fit.std[n % fit.std | length]) | real }}, {% endfor %}};
+    static const float bias[] = { {% for n in range(shape[2]) %}{{ (fit.mean[n % fit.mean | length] / fit.std[n % fit.std | length]) | real }}, {% endfor %}};
+    const int whole[2] = { WIDTH, HEIGHT };
+    int size[2] = { WIDTH, HEIGHT }, corner[2] = { 0, 0 }, trim[2] = { 0, 0 }, result;
+    unsigned char *pixels = (unsigned char *)malloc(WIDTH * HEIGHT * CHANNELS);
+    if (!pixels) return -1;
+{% if fit.resize.endswith("crop") %}
+    size[0] = {{ (shape[0] / fit.crop) | int }}, size[1] = {{ (shape[1] / fit.crop) | int }};
+  {% if fit.resize == "crop" %}
+    /* A very long picture is cut down first. Then it covers that size. */
+    const int longest = 8 * MIN(picture.size[0], picture.size[1]);
+    for (int n = 0; n < 2; n++) picture.size[n] -= 2 * (trim[n] = MAX(picture.size[n] - longest, 0) / 2);
+    picture.rgb += (size_t)trim[1] * picture.pitch + 3 * (size_t)trim[0];
+    const int64_t w = picture.size[0], h = picture.size[1];
+    if (w * size[1] > h * size[0]) size[0] = (int)(size[1] * w / h);
+    else size[1] = (int)(size[0] * h / w);
+  {% endif %}
+    for (int n = 0; n < 2; n++) corner[n] = (int)rint((whole[n] - size[n]) / 2.0);
+{% elif fit.resize.startswith("letterbox") %}
+    const double ratio = fmin((double)WIDTH / picture.size[0], (double)HEIGHT / picture.size[1]);
+    for (int n = 0; n < 2; n++) {
+        size[n] = (int)fmax({{ "rint" if fit.resize == "letterbox" else "floor" }}(picture.size[n] * ratio), 1);
+        corner[n] = {{ "(whole[n] - size[n]) / 2" if fit.resize == "letterbox" else "0" }};
+    }
+{% endif %}
+    memset(pixels, {{ fit.fill }}, (size_t)whole[0] * (size_t)whole[1] * CHANNELS);
+    result = paste(picture, size, corner, pixels);
+    for (int at = 0; at < WIDTH * HEIGHT; at++)
+        for (int channel = 0; channel < CHANNELS; channel++)
+            input[{{ "at * CHANNELS + channel" if fit.channels_last else "channel * WIDTH * HEIGHT + at" }}] = pixels[at * CHANNELS + channel] * gain[channel] - bias[channel];
+    for (int n = 0; n < 2; n++) {
+        placement->scale[n] = (double)size[n] / picture.size[n];
+        placement->offset[n] = corner[n] - trim[n] * placement->scale[n];
+    }
+    free(pixels);
+    return result;
+}
+
+static int better_first(const void *first, const void *second) {
+    const Candidate *a = (const Candidate *)first, *b = (const Candidate *)second;
+    return a->score != b->score ? (a->score < b->score ? 1 : -1) : a->order - b->order;
+}
+{% if reading.kind != "classify" %}
+
+static double overlap(const float *a, const float *b, const int size[2]) {
+    double common = 1, areas[2] = { 1, 1 }, apart = 0, around = 0;
+    for (int n = 0; n < 2; n++) {
+        common *= fmax(fmin(a[n + 2], b[n + 2]) - fmax(a[n], b[n]), 0);
+        areas[0] *= (double)a[n + 2] - a[n];
+        areas[1] *= (double)b[n + 2] - b[n];
+        apart += pow(((double)a[n] + a[n + 2] - b[n] - b[n + 2]) / 2 / size[n], 2);
+        around += pow((fmax(a[n + 2], b[n + 2]) - fmin(a[n], b[n])) / size[n], 2);
+    }
+    /* With Darknet's DIoU, the further apart two centres lie, the less overlap counts. */
+    const int by_distance = {{ (reading.nms == "diou") | int }};
+    return common / (areas[0] + areas[1] - common)
+        - (by_distance ? pow(apart / around, {{ model.head.nms_beta }}) : 0);
+}
+
+/* Moves the boxes to the picture, and keeps those that overlap no better survivor too much. */
+static void suppress(Candidates *all, const Placement *placement, const int size[2], float iou) {
+    const int agnostic = {{ model.selection.agnostic | int }};
+    int kept = 0, whole = 0;
+    for (int c = 0; c < all->count; c++) {
+        Candidate next = all->items[c];
+        int beaten = 0;
+        for (int n = 0; n < 4; n++)
+            next.box[n] = (float)((next.box[n] - placement->offset[n % 2]) / placement->scale[n % 2]);
+        for (int k = 0; k < kept && !beaten && iou < 1; k++)
+            beaten = (agnostic || all->items[k].index == next.index)
+                && overlap(all->items[k].box, next.box, size) > iou;
+        if (!beaten) all->items[kept++] = next;
+    }
+    for (int k = 0; k < kept; k++) {
+        float *box = all->items[k].box;
+        for (int n = 0; n < 4; n++) box[n] = fminf(fmaxf(box[n], 0), (float)size[n % 2]);
+        if (box[0] < box[2] && box[1] < box[3]) all->items[whole++] = all->items[k];
+    }
+    all->count = whole;
+}
+{% endif %}
+
+int model_predict(model_network *network, const unsigned char *rgb, int width, int height,
+                  size_t pitch, float threshold, float iou, model_finding *findings, int *count) {
+    static const size_t sizes[] = { {% for y in outputs %}MODEL_OUTPUT_{{ loop.index0 }}_SIZE, {% endfor %}};
+    const Picture picture = { rgb, { width, height }, pitch };
+    const int room = *count;
+    Candidates all = { NULL, 0, 0, 0, threshold };
+    Placement placement;
+    float *input, *outputs[MODEL_OUTPUTS];
+    size_t total = MODEL_INPUT_0_SIZE;
+    int result;
+    *count = 0;
+    if (!rgb || MIN(width, height) < 1 || MAX(width, height) > MOST_SIDE || pitch < 3 * (size_t)width)
+        return model_refuse(network, "A picture has 1 to 65,535 pixels a side, of three bytes each.");
+    for (int n = 0; n < MODEL_OUTPUTS; n++) total += sizes[n];
+    if (!(input = (float *)malloc(total * sizeof *input)) || preprocess(picture, input, &placement)) {
+        free(input);
+        return model_refuse(network, "There is too little memory.");
+    }
+    for (int n = 0; n < MODEL_OUTPUTS; n++)
+        outputs[n] = n ? outputs[n - 1] + sizes[n - 1] : input + MODEL_INPUT_0_SIZE;
+    const float *const inputs[] = { input };
+    result = model_run(network, inputs, outputs);
+    for (size_t at = MODEL_INPUT_0_SIZE; at < total && !result; at++)
+        if (!isfinite(input[at])) result = model_refuse(network, "An output is NaN or infinite.");
+    if (!result) decode(outputs, &all);
+    if (all.failed) result = model_refuse(network, "There is too little memory.");
+    if (all.count) qsort(all.items, (size_t)all.count, sizeof *all.items, better_first);
+{% if reading.kind == "classify" %}
+    (void)iou;
+{% else %}
+  {% if reading.kind == "table" and reading.rule == "sigmoid" %}
+    all.count = MIN(all.count, {{ reading.count }});
+  {% endif %}
+    suppress(&all, &placement, picture.size, iou);
+{% endif %}
+    for (int c = 0; !result && c < all.count && *count < room; c++) {
+        const Candidate *from = all.items + c;
+{% if reading.wanted %}
+        if (!({% for index in reading.wanted %}{{ " || " if not loop.first }}from->index == {{ index }}{% endfor %})) continue;
+{% endif %}
+        model_finding *to = findings + (*count)++;
+        to->index = from->index;
+        to->label = LABELS[MIN(from->index, LABEL_COUNT)];
+        to->score = from->score;
+        memcpy(to->box, from->box, sizeof to->box);
+    }
+    free(all.items);
+    free(input);
+    return result;
+}

@@ -1,0 +1,86 @@
+"""A bound plan as the rows of plan.h, and the files that those name."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from engine.devices.seam import Call, Program, Transfer
+from engine.kernels.constant import Constant
+from engine.kernels.tensor import Tensor, round_up
+from engine.planning.binding import program_name
+from engine.runtime.executor import Executor
+
+ALIGNMENT = 128
+_MOST_TOGETHER = 8
+
+
+@dataclass
+class Tables:
+    rows: dict[str, Any]
+    """By the names that plan.h's template has for them."""
+    files: dict[str, bytes]
+    constants: list[Constant]
+    """In the order of weights.bin, where each starts at a multiple of `ALIGNMENT`."""
+
+
+def tables_of(part: Executor) -> Tables:
+    bound, joined, plan = part.bound, part.joined, part.plan
+    sizes = bound.buffers | (joined.buffers if joined else {})
+    constants = bound.constants | (joined.constants if joined else {})
+    buffers, at = [(size, -1) for size in sizes.values()], 0
+    for constant in constants.values():
+        buffers.append((constant.buffer_bytes, at))
+        at += round_up(constant.buffer_bytes, ALIGNMENT)
+    numbers = {name: number for number, name in enumerate([*sizes, *constants])}
+
+    files: dict[str, bytes] = {}
+    programs, homes = [], dict[str, tuple[int, str]]()
+    needed = {call.program for call in joined.calls} if joined else set()
+    every = [*bound.programs, *(joined.programs.values() if joined else ())]
+    for number, group in enumerate(_groups(every, needed)):
+        code, options = group[0].code, group[0].options
+        suffixes = [f"_{n}" * (len(group) > 1) for n in range(len(group))]
+        code = "".join(map(Program.renamed, group, suffixes)) if group[1:] else code
+        file = f"kernels/{number}.{'cl' if isinstance(code, str) else 'bin'}"
+        files[file] = code.encode() if isinstance(code, str) else bytes(code)
+        programs.append((file, options, isinstance(code, bytes)))
+        homes |= {p.name: (number, suffix) for p, suffix in zip(group, suffixes, strict=True)}
+
+    loose = {program_name(x) for step in plan.steps for x in step.launches if x.any_group}
+    arguments: list[tuple[int, int, int]] = []
+    words: list[int] = []
+
+    def row(call: Call, step: int) -> tuple[object, ...]:
+        first, (program, suffix) = len(arguments), homes[call.program]
+        for each in call.arguments:
+            arguments.append(
+                (numbers[each], 0, 0) if isinstance(each, str) else (-1, len(words), len(each))
+            )
+            words.extend(() if isinstance(each, str) else (word % 2**32 for word in each))
+        sizes = call.offset, call.items, call.group, int(call.program in loose)
+        return call.kernel + suffix, program, first, len(call.arguments), *sizes, step
+
+    def end(tensor: Tensor, transfer: Transfer) -> dict[str, Any]:
+        return {"tensor": tensor, "buffer": numbers[transfer.buffer], "bytes": transfer.size}
+
+    apart = [row(call, n) for n, step in enumerate(bound.steps) for call in step.calls]
+    together = [row(call, -1) for call in joined.calls] if joined else []
+    rows = {
+        "buffers": buffers, "weights_bytes": at, "programs": programs, "apart": apart,
+        "joined": together, "arguments": arguments, "words": words,
+        "inputs": [*map(end, plan.inputs, bound.commands.uploads)],
+        "outputs": [*map(end, plan.outputs, bound.commands.downloads)],
+    }  # fmt: skip
+    return Tables(rows, files, list(constants.values()))
+
+
+def _groups(programs: Sequence[Program], needed: set[str]) -> Iterator[list[Program]]:
+    """Those that share a build. What only a profile needs stays apart from what a run does."""
+
+    def kind(program: Program) -> tuple[str, str, bool]:
+        return "" if program.symbols else program.name, program.options, program.name in needed
+
+    for _, alike in groupby(sorted(programs, key=kind), kind):
+        rest = list(alike)
+        yield from (rest[n : n + _MOST_TOGETHER] for n in range(0, len(rest), _MOST_TOGETHER))

@@ -1,0 +1,222 @@
+"""Exported C: built with no warnings, run under the address sanitizer, and held to `run`."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import engine
+from engine.analysis import read_report
+from engine.examples import EXAMPLES
+from engine.graph.reference import relative_error
+from tests import arm
+from tests.conftest import KEPT
+from tests.engine.formats.onnx.models import save
+
+PHOTO = EXAMPLES["shapes"].samples[0]
+FLAGS = "-O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
+ODD = 'a"b\\n*/??/%s\n#error é'
+
+
+@pytest.fixture
+def export(layerscope, tmp_path):
+    """Export and build. Returns a function that runs the program."""
+    (tmp_path / "leaks").write_text("leak:libpocl\nleak:LLVM\nleak:clang\nleak:libintelocl\n")
+
+    def build(model, *flags, folder="out", checked=FLAGS):
+        outcome = layerscope("export", model, folder, "--format", "c", *flags)
+        assert outcome.status == 0, outcome.err
+        subprocess.run(["make", "-sC", folder, f"CFLAGS={checked}"], check=True)
+
+        def run(*arguments, status=0, **variables):
+            # The sanitizer's own signal stack does not agree with that of PoCL's compiler.
+            usual = {"LSAN_OPTIONS": "suppressions=leaks", "ASAN_OPTIONS": "use_sigaltstack=0"}
+            command = [f"{folder}/run", *map(str, arguments), "--cache", KEPT / "programs"]
+            done = subprocess.run(
+                command, env=os.environ | usual | variables, capture_output=True, text=True
+            )
+            assert done.returncode == status, done.stderr
+            return done.stderr if status else done.stdout
+
+        return run
+
+    return build
+
+
+def assert_same_outputs(run, model, device, limit=0, **options):
+    with engine.compile(engine.load(model), device, **options) as network:
+        x = np.random.default_rng(1).random(network.input.shape, np.float32)
+        expected = np.concatenate([y.ravel() for y in network.run(x)])
+    x.tofile("in.raw")
+    run("in.raw", "out.raw")
+    assert relative_error(np.fromfile("out.raw", np.float32), expected) <= limit
+    assert "Passed" in run("--self-test")
+
+
+def assert_same_findings(run, layerscope, model, photo, *flags, score=1e-3):
+    Image.open(photo).convert("RGB").save("photo.ppm", comment="x")
+    (result,) = layerscope("run", model, "photo.ppm", "--json", *flags).json
+    expected, found = (
+        result.get("detections") or result["classes"],
+        json.loads(run("--picture", "photo.ppm")),
+    )
+    assert [each["label"] for each in found] == [each["label"] for each in expected]
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours["score"] == pytest.approx(theirs["score"], abs=score)
+        assert ours.get("box", []) == pytest.approx(theirs.get("box", []), abs=0.5)
+
+
+def test_a_float_model_its_report_and_its_faults(export, layerscope, device):
+    run = export("shapes")
+    assert_same_outputs(run, "shapes", device)
+    assert_same_findings(run, layerscope, "shapes", PHOTO)
+    run("--report", "report.json")
+    profile = read_report("report.json")
+    assert profile.device.name == device.name and all(step.ms for step in profile.layers)
+    assert "There is no device 'absent'" in run("--self-test", "--device", "absent", status=3)
+    assert "No OpenCL device" in run("--self-test", "--library", "absent.so", status=3)
+    assert "196608 bytes" in run("photo.ppm", "out.raw", status=2)
+    assert "not a whole binary PPM" in run("--picture", "in.raw", status=2)
+    weights = Path("out/weights.bin")
+    weights.write_bytes(bytes(weights.stat().st_size))
+    run("--self-test", status=1)
+    Path("out/kernels/0.cl").write_text("no kernel")
+    assert "did not build" in run("--report", "report.json", status=3)
+    weights.write_bytes(b"short")
+    assert "weights.bin has 5 bytes" in run("--self-test", status=3)
+
+
+def test_an_int8_model(export, layerscope, device):
+    assert layerscope("quantize", "shapes", "int8.onnx", PHOTO).status == 0
+    assert_same_outputs(run := export("int8.onnx"), "int8.onnx", device)
+    assert_same_findings(run, layerscope, "int8.onnx", PHOTO, score=0.02)
+
+
+def test_a_custom_kernel(export, device):
+    assert_same_outputs(export("edges"), "edges", device)
+    assert "What is left to you" in Path("out/README.md").read_text()
+
+
+def small(folder):
+    text = """(float[1,3,20,24] x) => (float[1,6] y) { f = Flatten(x) y = MatMul(f, w) }"""
+    weights = np.random.default_rng(0).standard_normal((1440, 6), np.float32) / 40
+    return save(folder, text, w=weights)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--resize crop --filter bicubic --crop 0.8",
+        "--resize letterbox --filter bilinear --channels bgr",
+        "--resize letterbox-corner --filter area --channels gray",
+        "--resize stretch-crop --filter bilinear-antialias --crop 0.9",
+    ],
+)
+def test_every_way_to_fit_a_picture(flags, export, layerscope, tmp_path):
+    model, random = small(tmp_path), np.random.default_rng(0)
+    run = export(model, *flags.split())
+    for size in (47, 101), (300, 31), (9, 14):
+        Image.fromarray(random.integers(0, 256, (*size, 3), np.uint8)).save("noise.png")
+        assert_same_findings(run, layerscope, model, "noise.png", *flags.split(), score=2e-3)
+
+
+def test_portable_halves_in_a_batch_and_an_overflow(export, device, tmp_path):
+    text = "(float[1,3,8,8] x) => (float[1,8,4,4] y) { a = Conv(x, w) y = Conv(a, v) }"
+    model = save(tmp_path, text, w=(8, 3, 3, 3), v=(8, 8, 3, 3))
+    run = export(model, "--portable", "--precision", "fp16", "--batch", 2)
+    assert_same_outputs(run, model, device, 2e-3, precision="fp16", batch=2)
+    assert 'LIBRARY ""' in Path("out/plan.h").read_text()
+    np.full(384, 6e4, np.float32).tofile("in.raw")
+    assert "65504" in run("in.raw", "out.raw", status=3)
+
+
+def test_two_models_link_from_cpp_and_names_stay_text(export, layerscope, tmp_path):
+    import onnx
+
+    proto = onnx.load(model := small(tmp_path))
+    proto.graph.node[1].name = ODD
+    onnx.save(proto, model)
+    Path("labels.json").write_text(json.dumps([ODD.replace("\n", " "), *"bcdef"]))
+    run = export(model, "--labels", "labels.json", folder="first")
+    assert_same_findings(run, layerscope, model, PHOTO, "--labels", "labels.json")
+    run("--report", "report.json")
+    assert ODD in [step.name for step in read_report("report.json").layers]
+    assert layerscope("export", model, "2nd one", "--format", "c").status == 0
+    Path("both.cpp").write_text("""
+        #include "first.h"
+        #include "net_2nd_one.h"
+        int main() {
+            first_options a = {"first", 0, 0, 0};
+            net_2nd_one_options b = {"2nd one", 0, 0, 0};
+            first_network *one;
+            net_2nd_one_network *other;
+            int failed = first_create(&a, &one) | net_2nd_one_create(&b, &other);
+            first_destroy(one);
+            net_2nd_one_destroy(other);
+            return failed;
+        }""")
+    Path("CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.13)
+        project(both C CXX)
+        add_subdirectory(first)
+        add_subdirectory("2nd one" second)
+        add_executable(both both.cpp)
+        target_link_libraries(both first_net net_2nd_one_net)""")
+    as_cpp = [
+        "g++",
+        "-xc++",
+        "-fsyntax-only",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        *Path("first").glob("*.c"),
+    ]
+    for command in as_cpp, ["cmake", "-B", "build"], ["cmake", "--build", "build"], ["build/both"]:
+        subprocess.run(command, check=True)
+
+
+def test_a_folder_of_other_files_is_kept(layerscope):
+    Path("mine").mkdir()
+    Path("mine/Makefile").write_text("mine")
+    outcome = layerscope("export", "shapes", "mine", "--format", "c")
+    assert outcome.status == 2 and Path("mine/Makefile").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "darknet/yolo-fastest",
+        "onnx/yolov8n",
+        "onnx/yolov5n-fp16",
+        "onnx/yolox-nano",
+        "tflite/mobilenet-v1-uint8",
+        "tflite/ssd-mobilenet-v1-uint8",
+    ],
+)
+def test_real_models(name, export, layerscope, shared, exhaustive):
+    if not exhaustive:
+        pytest.skip("only with --exhaustive")
+    run = export(shared(name), checked="-O2 -Werror")
+    if "ssd" in name:
+        assert (
+            "Passed" in run("--self-test")
+            and "NonMaxSuppression" in Path("out/README.md").read_text()
+        )
+    else:
+        assert_same_findings(run, layerscope, shared(name), shared("photos/dog.jpg"), score=0.01)
+
+
+def test_on_arm_under_qemu(layerscope, exhaustive):
+    """It also needs Debian's gcc-aarch64-linux-gnu and libc6-dev-arm64-cross."""
+    if not exhaustive:
+        pytest.skip("only with --exhaustive")
+    assert layerscope("export", "shapes", "out", "--format", "c", "--portable").status == 0
+    subprocess.run(
+        ["make", "-sC", "out", "CC=aarch64-linux-gnu-gcc", "CFLAGS=-O2 -Werror"], check=True
+    )
+    run = arm.launcher("run", Path("out/run").absolute())
+    assert b"Passed" in subprocess.check_output([run, "--self-test", "--folder", "out"])
