@@ -1,5 +1,6 @@
 """The `layerscope` program: what a process needs before the command line is read, and after."""
 
+import gc
 import io
 import os
 import sys
@@ -15,6 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # Imports and planning make many objects, and next to no garbage.
     try:
         from app.cli import execute  # Here, since Ctrl-C may come during the imports.
 

@@ -1,6 +1,8 @@
 """A network's memory on the device."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from engine.errors import ModelError
 from engine.graph.ops import Array
 from engine.kernels.constant import Constant
 from engine.kernels.tensor import Tensor
+from engine.machine import cores
 from engine.planning.binding import BoundPlan, buffer_of
 from engine.planning.plan import GUARD_BYTES, Plan
 from engine.progress import Progress, silent
@@ -38,11 +41,13 @@ class Buffers:
             self._driver.allocate(larger)
             self.sizes |= larger
         missing = {name: c for name, c in constants.items() if name not in self._constants}
+        if not missing:
+            return
         total, done = sum(c.buffer_bytes for c in missing.values()), 0
         batch: dict[str, Array] = {}
-        for name, constant in missing.items():
+        for name, packed in zip(missing, _packed_ahead(missing.values()), strict=True):
             progress("Uploading weights", done / total)
-            batch[name], done = _packed(constant), done + constant.buffer_bytes
+            batch[name], done = packed, done + len(packed)
             if done == total or sum(map(len, batch.values())) > _BATCH_BYTES:
                 size = sum(map(len, batch.values()))
                 self._driver.store(batch, _part_of(progress, (done - size) / total, size / total))
@@ -95,6 +100,18 @@ class Buffers:
 
 def _part_of(progress: Progress, start: float, length: float) -> Progress:
     return lambda _, share: progress("Uploading weights", start + length * (share or 0))
+
+
+def _packed_ahead(constants: Collection[Constant]) -> Iterator[Array]:
+    """On the other cores, a few batches' worth ahead."""
+    ahead: deque[tuple[Future[Array], int]] = deque()
+    with ThreadPoolExecutor(min(cores(), 8), "pack") as pool:
+        for constant in constants:
+            while ahead and constant.buffer_bytes + sum(n for _, n in ahead) > 4 * _BATCH_BYTES:
+                yield ahead.popleft()[0].result()
+            ahead.append((pool.submit(_packed, constant), constant.buffer_bytes))
+        while ahead:
+            yield ahead.popleft()[0].result()
 
 
 def _packed(constant: Constant) -> Array:

@@ -88,27 +88,35 @@ static int level(const unsigned char *pixel, int channel) {
 
 /* Resizes a picture to `size`, and lays it into the input's pixels with its top left at `corner`. */
 static int paste(Picture picture, const int size[2], const int corner[2], unsigned char *pixels) {
-    const double across = (double)picture.size[0] / size[0], down = (double)picture.size[1] / size[1];
-    const int left = MAX(corner[0], 0), right = MIN(corner[0] + size[0], WIDTH);
+{% if filter in ("bilinear", "area") %}
+    const int a = 0, d = 1;
+{% else %}
+    /* Pillow goes down first if that loses many more pixels. "Across" and "down" then swap. */
+    const int a = picture.size[1] - size[1] > MAX(2 * (picture.size[0] - size[0]), 0), d = !a;
+{% endif %}
+    const int whole[2] = { WIDTH, HEIGHT }, steps[2] = { CHANNELS, WIDTH * CHANNELS };
+    const size_t old_steps[2] = { 3, picture.pitch };
+    const double across = (double)picture.size[a] / size[a], down = (double)picture.size[d] / size[d];
+    const int left = MAX(corner[a], 0), right = MIN(corner[a] + size[a], whole[a]);
     const int length = (right - left) * CHANNELS, taps_across = most_taps(across);
     const int kept = most_taps(down); /* So many rows, resized across, serve in turn. */
-    int *weights = (int *)malloc(sizeof(int) * ((size_t)WIDTH * (size_t)taps_across + (size_t)kept));
+    int *weights = (int *)malloc(sizeof(int) * ((size_t)whole[a] * (size_t)taps_across + (size_t)kept));
     int *rows = (int *)malloc(sizeof(int) * (size_t)kept * (size_t)length), next = 0;
-    Taps *columns = (Taps *)malloc(sizeof(Taps) * WIDTH);
+    Taps *columns = (Taps *)malloc(sizeof(Taps) * (size_t)whole[a]);
     const int has_room = weights && rows && columns;
     for (int x = left; has_room && x < right; x++)
-        columns[x] = weigh(x - corner[0], picture.size[0], across, weights + kept + x * taps_across);
-    for (int y = MAX(corner[1], 0); has_room && y < MIN(corner[1] + size[1], HEIGHT); y++) {
-        const Taps taps = weigh(y - corner[1], picture.size[1], down, weights);
+        columns[x] = weigh(x - corner[a], picture.size[a], across, weights + kept + x * taps_across);
+    for (int y = MAX(corner[d], 0); has_room && y < MIN(corner[d] + size[d], whole[d]); y++) {
+        const Taps taps = weigh(y - corner[d], picture.size[d], down, weights);
         for (next = MAX(next, taps.first); next < taps.first + taps.count; next++) {
-            const unsigned char *line = picture.rgb + (size_t)next * picture.pitch;
+            const unsigned char *line = picture.rgb + (size_t)next * old_steps[d];
             int *row = rows + next % kept * length;
             for (int x = left; x < right; x++)
                 for (int channel = 0; channel < CHANNELS; channel++) {
                     const int *own = weights + kept + x * taps_across;
                     int64_t sum = 0;
                     for (int n = 0; n < columns[x].count; n++)
-                        sum += (int64_t)own[n] * level(line + 3 * (columns[x].first + n), channel);
+                        sum += (int64_t)own[n] * level(line + old_steps[a] * (size_t)(columns[x].first + n), channel);
                     *row++ = after_across(sum);
                 }
         }
@@ -116,7 +124,8 @@ static int paste(Picture picture, const int size[2], const int corner[2], unsign
             int64_t sum = 0;
             for (int n = 0, row = first; n < taps.count; n++, row = row + 1 == kept ? 0 : row + 1)
                 sum += term_down(rows[row * length + at], weights[n]);
-            pixels[(y * WIDTH + left) * CHANNELS + at] = (unsigned char)after_down(sum);
+            pixels[y * steps[d] + (left + at / CHANNELS) * steps[a] + at % CHANNELS] =
+                (unsigned char)after_down(sum);
         }
     }
     free(weights);
