@@ -13,6 +13,7 @@ unset DISPLAY WAYLAND_DISPLAY QT_QPA_PLATFORM PYTHONPATH
 # One input for each library that is imported only when its kind of file turns up.
 cp "$source/engine/examples/shapes/shapes-1.jpg" photo.jpg
 cp "$source/tests/engine/vision/red-corner-rotated.heic" phone.heic
+cp "$source/tests/packaging/four-classes.tflite" .  # A convolution with seeded weights.
 cat photo.jpg photo.jpg > clip.avi  # Motion JPEG.
 echo "names: [disc, block, wedge, spark]" > labels.yaml
 
@@ -47,6 +48,8 @@ try . export shapes shapes.onnx
 try "triangle" run shapes.onnx photo.jpg
 try "Size: " quantize shapes int8.onnx photo.jpg
 try "triangle" run int8.onnx photo.jpg --host local
+try "disc" run four-classes.tflite photo.jpg --labels labels.yaml
+try "builds it" export shapes net --format c
 try . run edges photo.jpg --pictures out
 try "edges.clbin" precompile edges out
 ls out/{photo.annotated.jpg,clip_000001.annotated.jpg,photo.filtered.png,edges.clbin} > /dev/null

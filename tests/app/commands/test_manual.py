@@ -13,6 +13,7 @@ from app.cli import COMMANDS
 from engine.examples import EXAMPLES
 from engine.vision.pictures import read_picture
 from tests.engine.formats.onnx import models
+from tests.engine.vision import labelled
 from tests.engine.vision.making import save, save_video
 
 ROOT = Path(__file__).parents[3]
@@ -52,6 +53,21 @@ def follow(layerscope, capsys):
         return printed
 
     return follow_page
+
+
+def test_walk_through(follow):
+    save(Path("photos/a.jpg"), read_picture(PHOTO))
+    labelled.coco(Path("set"), 6)
+    printed = follow("walk-through.md")
+    assert "mAP50" in printed and "are in int8" in printed
+    assert Path("detector/detector.h").exists()
+
+
+def test_c_export(follow):
+    follow("c-export.md")
+    header = Path("detector/detector.h").read_text()
+    named = re.findall(r"`(detector_\w+)`", text("c-export.md"))
+    assert len(named) == 5 and [name for name in named if f"{name}(" not in header] == []
 
 
 def test_command_line(follow, empty_cache):
