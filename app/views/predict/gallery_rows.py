@@ -80,8 +80,10 @@ class Rows(QStyledItemDelegate):
             return gallery.differences.get(entry, ""), ""
         if score > gallery.threshold:
             return label, f"{score:.2f}"
+        if answer.results and answer.results[0].prediction:
+            return "nothing found" if gallery.threshold else "done", ""
         if answer.results:
-            return "nothing found" if answer.results[0].prediction else "no prediction", ""
+            return "no prediction", ""
         return "video" if entry.source.kind == "video" else "not run yet", ""
 
     def _paint_thumbnail(self, painter: QPainter, entry: Entry, frame: QRect) -> None:

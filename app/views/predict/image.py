@@ -36,15 +36,15 @@ class ImageView(Panel):
         self._sides = holder(row(label("Before", "muted"), self.divide, label("After", "muted")))
         for slider in self.opacity, self.divide:
             slider.setFixedWidth(90)
-        buttons = tool(self.labels), zoom_buttons(self, canvas)
         line = row(
             self.name,
             self._size,
             None,
             self._translucent,
             self._sides,
+            tool(self.labels),
             self._zoom,
-            *buttons,
+            zoom_buttons(self, canvas),
             spacing=8,
         )
         line.setContentsMargins(10, 1, 4, 1)

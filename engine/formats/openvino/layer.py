@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from engine.errors import ModelError
+from engine.formats.foreign.operands import Operands
 from engine.formats.foreign.translation import Result
-from engine.formats.foreign.words import constant, whole
+from engine.formats.foreign.words import constant
 from engine.formats.onnx.layer import Value
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
@@ -26,7 +26,7 @@ def numpy_type(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Layer:
+class Layer(Operands):
     attributes: Mapping[str, str]
     opset: int
     outputs: int
@@ -34,24 +34,6 @@ class Layer:
     """Whether its first input holds integers."""
     inputs: Sequence[Value | None] = ()
     steps: Array | None = None
-
-    @property
-    def x(self) -> Value:
-        return self[0]
-
-    def __getitem__(self, index: int) -> Value:
-        if (value := self.optional(index)) is None:
-            raise ModelError(f"its input {index + 1} is missing")
-        return value
-
-    def optional(self, index: int) -> Value | None:
-        return self.inputs[index] if index < len(self.inputs) else None
-
-    def all(self) -> list[Value]:
-        return [self[index] for index in range(len(self.inputs))]
-
-    def whole(self, index: int, role: str) -> list[int]:
-        return whole(self[index], role)
 
     def scalar(self, index: int, role: str) -> float:
         return float(constant(self[index], role).item())

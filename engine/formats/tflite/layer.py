@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tflite
 
-from engine.errors import ModelError
+from engine.formats.foreign.operands import Operands
 from engine.formats.foreign.translation import planes_of
-from engine.formats.foreign.words import call, shaped, turned, whole
+from engine.formats.foreign.words import call, shaped, turned
 from engine.formats.onnx.layer import Symbol, Value, apply, transpose, unary
 from engine.formats.tflite.tensors import Tensor
 from engine.graph.ops import Array
@@ -25,30 +25,12 @@ TO_PLANES = (0, 2, 3, 1)
 
 
 @dataclass(frozen=True)
-class Layer:
+class Layer(Operands):
     source: Any
     inputs: Sequence[Value | None]
     steps: Array | None
     reads: Sequence[Tensor | None]
     writes: Sequence[Tensor]
-
-    @property
-    def x(self) -> Value:
-        return self[0]
-
-    def __getitem__(self, index: int) -> Value:
-        if (value := self.optional(index)) is None:
-            raise ModelError(f"its input {index + 1} is missing")
-        return value
-
-    def optional(self, index: int) -> Value | None:
-        return self.inputs[index] if index < len(self.inputs) else None
-
-    def all(self) -> list[Value]:
-        return [self[index] for index in range(len(self.inputs))]
-
-    def whole(self, index: int, role: str) -> list[int]:
-        return whole(self[index], role)
 
     @property
     def takes_whole(self) -> bool:
