@@ -69,6 +69,7 @@ def tables_of(part: Executor) -> Tables:
     rows = {
         "buffers": buffers, "weights_bytes": at, "programs": programs, "apart": apart,
         "joined": together, "arguments": arguments, "words": words,
+        "waves": bound.commands.waves,
         "inputs": [*map(end, plan.inputs, bound.commands.uploads)],
         "outputs": [*map(end, plan.outputs, bound.commands.downloads)],
     }  # fmt: skip

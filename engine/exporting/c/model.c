@@ -32,6 +32,7 @@ struct model_network {
     char *weights, *memory[COUNT(BUFFERS)]; /* A CPU works in these. */
     char *staged[ENDS];                     /* Where each input starts from, and each output lands. */
     Handle pinned[ENDS];
+    Handle upload_queue, landings[WAVES + 1]; /* Two queues may not use one buffer at once. */
     int ready;
     char folder[PATH_BYTES], cache[PATH_BYTES + 8], error[2 * PATH_BYTES];
 };
@@ -158,6 +159,11 @@ static int make_buffers(model_network *n) {
                                                         TENSORS[e].bytes, 0, NULL, NULL, &status);
         if (!status) memset(n->staged[e], 0, TENSORS[e].bytes);
     }
+#if WAVES
+    if (!status) n->upload_queue = cl->CreateCommandQueue(n->context, n->on.device, 0, &status);
+    for (int w = 0; w < WAVES && !status; w++)
+        n->landings[w] = cl->CreateBuffer(n->context, MEM_READ_WRITE, TENSORS[0].bytes / WAVES, NULL, &status);
+#endif
     if (copies) {
         free(n->weights);
         n->weights = NULL;
@@ -225,12 +231,42 @@ int model_create(const model_options *options, model_network **network) {
     return 0;
 }
 
+#if WAVES
+/* Queues the one upload in parts, and the early launches on each as it arrives. */
+static int32_t send_waves(model_network *n) {
+    const OpenCL *cl = &n->on.cl;
+    const size_t part = TENSORS[0].bytes / WAVES;
+    Handle arrivals[WAVES] = { NULL };
+    int32_t status = 0;
+    for (size_t w = 0; w < WAVES && !status; w++) {
+        status = cl->EnqueueWriteBuffer(n->upload_queue, n->landings[w], 0, 0, part,
+                                        n->staged[0] + w * part, 0, NULL, arrivals + w);
+        cl->Flush(n->upload_queue);
+    }
+    for (size_t w = 0; w < WAVES && !status; w++) {
+        status = cl->EnqueueCopyBuffer(n->queue, n->landings[w], n->buffers[TENSORS[0].buffer], 0,
+                                       w * part, part, 1, arrivals + w, NULL);
+        for (int k = 0; k < EARLY && !status; k++)
+            status = cl->EnqueueNDRangeKernel(n->queue, n->kernels[k], 1, &PARTS[w][k].offset,
+                                              &PARTS[w][k].items, n->groups + k, 0, NULL, NULL);
+        cl->Flush(n->queue);
+    }
+    if (status) cl->Finish(n->upload_queue);
+    for (int w = 0; w < WAVES; w++) if (arrivals[w]) cl->ReleaseEvent(arrivals[w]);
+    return status;
+}
+#endif
+
 /* Queues the uploads, some launches and the downloads, and waits for them. */
 static int carry_out(model_network *n, Handle queue, int first, int end, Handle *events) {
     const OpenCL *cl = &n->on.cl;
     const char *doing = "the upload";
     int32_t status = 0, finished;
-    for (int e = 0; e < MODEL_INPUTS && !status; e++)
+    int sent = 0;
+#if WAVES
+    if (!events) status = send_waves(n), sent = 1, first = EARLY;
+#endif
+    for (int e = sent; e < MODEL_INPUTS && !status; e++)
         status = cl->EnqueueWriteBuffer(queue, n->buffers[TENSORS[e].buffer], 0, 0, TENSORS[e].bytes,
                                         n->staged[e], 0, NULL, events ? events++ : NULL);
     for (int k = first; k < end && !status; k++) {
@@ -266,6 +302,11 @@ int model_run(model_network *n, const float *const *inputs, float *const *output
     for (int e = MODEL_INPUTS; e < ENDS; e++)
         copy_tensor(TENSORS + e, n->staged[e], outputs[e - MODEL_INPUTS], 0);
     return 0;
+}
+
+float *model_input(model_network *n, int number) {
+    const int pinned = n && n->ready && number >= 0 && number < MODEL_INPUTS && n->pinned[number];
+    return pinned && is_plain(TENSORS + number) ? (float *)(void *)n->staged[number] : NULL;
 }
 
 int model_trace(model_network *n, model_event *events) {
@@ -311,6 +352,8 @@ void model_destroy(model_network *n) {
     for (int k = 0; k < COUNT(n->kernels); k++) if (n->kernels[k]) cl->ReleaseKernel(n->kernels[k]);
     for (int p = 0; p < COUNT(n->programs); p++) if (n->programs[p]) cl->ReleaseProgram(n->programs[p]);
     for (int b = 0; b < COUNT(BUFFERS); b++) if (n->buffers[b]) cl->ReleaseMemObject(n->buffers[b]);
+    for (int w = 0; n->landings[w]; w++) cl->ReleaseMemObject(n->landings[w]);
+    if (n->upload_queue) cl->ReleaseCommandQueue(n->upload_queue);
     if (n->profiling_queue) cl->ReleaseCommandQueue(n->profiling_queue);
     if (n->queue) cl->ReleaseCommandQueue(n->queue);
     if (n->context) cl->ReleaseContext(n->context);

@@ -34,6 +34,9 @@ typedef struct {
 /* Even after a failure, `*network` has the error and must be destroyed. */
 int model_create(const model_options *options, model_network **network);
 int model_run(model_network *network, const float *const *inputs, float *const *outputs);
+/* Pinned memory for an input: fill it and pass it to model_run, and the host copies nothing.
+ * NULL if it would be no faster than your own. It lasts as long as the network. */
+float *model_input(model_network *network, int number);
 void model_destroy(model_network *network);
 const char *model_error(const model_network *network);
 

@@ -26,7 +26,10 @@ typedef struct {
     int32_t (*GetKernelWorkGroupInfo)(Handle, Handle, uint32_t, size_t, void *, size_t *);
     int32_t (*ReleaseEvent)(Handle);
     int32_t (*GetEventProfilingInfo)(Handle, uint32_t, size_t, void *, size_t *);
+    int32_t (*Flush)(Handle);
     int32_t (*Finish)(Handle);
+    int32_t (*EnqueueCopyBuffer)(Handle, Handle, Handle, size_t, size_t, size_t, uint32_t,
+                                 const Handle *, Handle *);
     int32_t (*EnqueueReadBuffer)(Handle, Handle, uint32_t, size_t, size_t, void *, uint32_t,
                                  const Handle *, Handle *);
     int32_t (*EnqueueWriteBuffer)(Handle, Handle, uint32_t, size_t, size_t, const void *, uint32_t,
@@ -51,6 +54,7 @@ static const struct { size_t member; const char *name; int place; } FUNCTIONS[] 
     FUNCTION(GetEventProfilingInfo, 45), FUNCTION(Finish, 47), FUNCTION(EnqueueReadBuffer, 48),
     FUNCTION(EnqueueWriteBuffer, 49), FUNCTION(EnqueueMapBuffer, 56),
     FUNCTION(EnqueueUnmapMemObject, 58), FUNCTION(EnqueueNDRangeKernel, 59),
+    FUNCTION(Flush, 46), FUNCTION(EnqueueCopyBuffer, 50),
 };
 
 enum {

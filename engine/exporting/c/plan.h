@@ -63,6 +63,17 @@ static const Launch LAUNCHES[] = {
     { NULL, 0, 0, 0, 0, 0, 0, 0, 0 }
 };
 
+/* A batch may go up in equal waves, after each of which the first launches do their part. */
+#define WAVES {{ waves | length }}
+{% if waves %}
+#define EARLY {{ waves[0] | length }}
+static const struct { size_t offset, items; } PARTS[WAVES][EARLY] = {
+{% for wave in waves %}
+    { {% for call in wave %}{ {{ call.offset }}, {{ call.items }} }, {% endfor %}},
+{% endfor %}
+};
+{% endif %}
+
 static const char *const STEP_NAMES[] = {
 {% for step in plan.steps %}
     {{ step.name | text }},

@@ -36,6 +36,7 @@ typedef struct {
     model_options options;
     model_network *network;
     float *tensors[ENDS]; /* The inputs, and then the outputs. */
+    const float *inputs[MODEL_INPUTS]; /* The same, in pinned memory where there is any. */
 } Job;
 
 static int complain(int status, const char *text, const char *more) {
@@ -68,12 +69,15 @@ static FILE *open_own(const Job *job, const char *name) {
 static int start(Job *job) {
     if (model_create(&job->options, &job->network))
         return complain(NO_DEVICE, model_error(job->network), "");
+    for (int n = 0; n < MODEL_INPUTS; n++) {
+        float *pinned = model_input(job->network, n);
+        job->inputs[n] = pinned ? (float *)memcpy(pinned, job->tensors[n], 4 * SIZES[n]) : job->tensors[n];
+    }
     return complain(DONE, "Device: ", model_describe(job->network)->name);
 }
 
 static int run(Job *job) {
-    if (!model_run(job->network, (const float *const *)job->tensors, job->tensors + MODEL_INPUTS))
-        return DONE;
+    if (!model_run(job->network, job->inputs, job->tensors + MODEL_INPUTS)) return DONE;
     return complain(NO_DEVICE, model_error(job->network), "");
 }
 

@@ -27,7 +27,15 @@ static void copy_run(const Tensor *t, char *raw, long at, long step, long count,
     }
 }
 
+static int is_plain(const Tensor *t) {
+    long count = 1;
+    for (int axis = t->rank - 1; axis >= 0; count *= t->shape[axis--])
+        if (t->shape[axis] > 1 && t->strides[axis] != count) return 0;
+    return t->storage == AS_FLOAT && !t->offset;
+}
+
 static void copy_tensor(const Tensor *t, char *raw, float *values, int inwards) {
+    if (raw == (char *)values) return;
     /* The last axes go in one run as far as they lie evenly, and share a scale. */
     int axes = t->rank;
     long count = 1, step = 1, runs = 1;

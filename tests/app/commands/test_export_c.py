@@ -12,10 +12,12 @@ from PIL import Image
 import engine
 from engine.analysis import read_report
 from engine.examples import EXAMPLES
+from engine.exporting import write_c
 from engine.graph.reference import relative_error
 from tests import arm
 from tests.conftest import KEPT
 from tests.engine.formats.onnx.models import save
+from tests.engine.kernels.harness import Net, as_gpu, as_nvidia
 
 PHOTO = EXAMPLES["shapes"].samples[0]
 FLAGS = "-O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -177,6 +179,22 @@ def test_two_models_link_from_cpp_and_names_stay_text(export, layerscope, tmp_pa
     ]
     for command in as_cpp, ["cmake", "-B", "build"], ["cmake", "--build", "build"], ["build/both"]:
         subprocess.run(command, check=True)
+
+
+def test_a_batch_that_goes_up_in_waves(device, monkeypatch, tmp_path):
+    net = Net(8, 3, 18, 7)
+    model = net.model(net.conv(net.unary("relu", net.conv(net.x, 12, 3)), 12))
+    slow = engine.devices.Peaks(1, 0.01, 0.001, 0.001, 0.01, 1)
+    monkeypatch.setattr("engine.planning.planner.stored_peaks", lambda device: slow)
+    with engine.compile(model, as_nvidia(as_gpu(device))) as network:
+        write_c(network, tmp_path / "out")
+    # The device only posed as one of NVIDIA's.
+    plan = (tmp_path / "out/plan.h").read_text()
+    (tmp_path / "out/plan.h").write_text(plan.replace('"cl_nv_device_attribute_query", ', ""))
+    assert "#define WAVES 4" in plan
+    subprocess.run(["make", "-sC", tmp_path / "out", "CFLAGS=-Werror"], check=True)
+    command = [tmp_path / "out/run", "--self-test", "--device", device.name]
+    assert "Passed" in subprocess.check_output(command, text=True)
 
 
 def test_a_folder_of_other_files_is_kept(layerscope):
