@@ -111,6 +111,8 @@ static int on_saved_input(Job *job, const char *path) {
     int status;
     if (!file) return BAD_FILE;
     status = read_inputs(job, file) ? start(job) : complain(BAD_FILE, "self-test.bin is cut short.", "");
+    /* A report's latency starts from the caller's own array, as that of `layerscope profile` does. */
+    for (int n = 0; n < MODEL_INPUTS && path; n++) job->inputs[n] = job->tensors[n];
     if (!status) status = path ? report(job, path) : run(job);
     for (int n = MODEL_INPUTS; n < ENDS && !status && !path; n++) {
         double squares = 0, errors = 0, error;
