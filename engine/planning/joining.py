@@ -18,7 +18,8 @@ MOST_BUFFERS = 120
 """OpenCL promises a kernel 1,024 bytes of arguments."""
 MOST_KINDS = 8
 """Of kernels in one launch, whose program is built on one core."""
-_TALLY = "joined tally"
+TALLY = "joined tally"
+"""The one buffer that must keep its contents, all zeros, from run to run."""
 
 
 @dataclass
@@ -43,7 +44,7 @@ def join(bound: BoundPlan) -> Joined | None:
                 runs[-1].append(pair)
             else:
                 runs.append([pair])
-    found.buffers[_TALLY] = (2 + target.units) * joined.LINE_BYTES
+    found.buffers[TALLY] = (2 + target.units) * joined.LINE_BYTES
     for run in runs:
         found.calls.append(_call(run, bound, found) if run[1:] else run[0][1])
     return found if found.programs else None
@@ -82,4 +83,4 @@ def _call(run: Sequence[tuple[Launch, Call]], bound: BoundPlan, found: Joined) -
     name = hashlib.sha256(code.encode()).hexdigest()[:24]
     found.programs[name] = Program(name, code, f"-w {bound.plan.options.compiler_flags}")
     buffers += [table] * (MOST_BUFFERS - len(buffers))
-    return Call(name, joined.KERNEL, (table, _TALLY, (len(run),), *buffers), units, 1)
+    return Call(name, joined.KERNEL, (table, TALLY, (len(run),), *buffers), units, 1)

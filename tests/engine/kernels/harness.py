@@ -12,6 +12,7 @@ from engine.devices.opencl.driver import OpenCLDriver
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
+from engine.planning.joining import TALLY
 from engine.planning.ranking import obstacle
 
 TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3, "tf32": 3e-3}
@@ -85,7 +86,9 @@ def poisoned(model, device, **options):
         (part,) = network.parts
         sizes = part.buffers.sizes
         for name, size in sizes.items():
-            part.driver.write(name, np.full(size + GUARD, filling, np.uint8))
+            poison = np.full(size + GUARD, filling, np.uint8)
+            poison[: size * (name == TALLY)] = 0
+            part.driver.write(name, poison)
         part.buffers.overflowed(part.plan)
         outputs = network.run(*inputs)
         for name, size in sizes.items():
