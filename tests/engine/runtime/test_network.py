@@ -189,13 +189,13 @@ def test_programs_share_builds_and_come_back_from_the_cache(device, empty_cache,
     functions = ("neg", "abs", "floor", "ceil", "sign", "relu", "round", "trunc")
     model = NET.model(*(NET.unary(function, NET.x) for function in functions))
     for counts in (8, 0), (0, 8):
-        with engine.compile(model, device) as network:
+        with engine.compile(model, device, brief=True) as network:
             assert np.array_equal(network.run(X), evaluate(model.graph, X))
             assert (network.startup.programs_built, network.startup.programs_cached) == counts
     files = sorted((empty_cache / "programs").iterdir(), key=lambda file: file.stat().st_size)
     assert sum(file.stat().st_size > 500 for file in files) < 8
     files[-1].write_bytes(b"")
-    with engine.compile(model, device) as network:
+    with engine.compile(model, device, brief=True) as network:
         assert np.array_equal(network.run(X), evaluate(model.graph, X))
         assert 0 < network.startup.programs_built < 8
 
