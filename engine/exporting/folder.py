@@ -16,6 +16,7 @@ import numpy as np
 from engine.analysis.inputs import arrays_for, sample_of
 from engine.analysis.measure import profile
 from engine.devices import POCL
+from engine.devices.discovery.installed import cpu_extra
 from engine.errors import InputError, OutputError, WouldReplace
 from engine.examples import EXAMPLES
 from engine.exporting.portable import ANY_GPU
@@ -124,6 +125,7 @@ def _values(network: Network, prefix: str, outputs: Sequence[Array]) -> dict[str
     return {
         "p": prefix, "P": prefix.upper(), "model": model, "plan": plan, "device": device,
         "portable": device is ANY_GPU, "is_pocl": device.platform == POCL,
+        "unlisted": network.device.library * (network.device.library in cpu_extra()),
         "mark": f"{_MARK} {VERSION}",
         "extensions": [name for name in device.extensions if name in own],
         "reading": reading_of(model, outputs) if one_item else None,

@@ -173,4 +173,5 @@ static void choose(Choice *best, const model_options *options, char *seen, size_
         search(best, LIBRARY, NULL, seen, room);
     for (int n = 0; n < COUNT(usual) && !best->rank; n++)
         search(best, usual[n], options->device, seen, room);
+    if (!best->rank && *UNLISTED_LIBRARY) search(best, UNLISTED_LIBRARY, options->device, seen, room);
 }
