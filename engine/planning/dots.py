@@ -1,13 +1,11 @@
 """Which instructions multiply 8-bit numbers on a device: those to try, and the one that passed."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from engine.devices import POCL, Device
-from engine.errors import OutputError
 from engine.kernels import sources
 from engine.kernels.target import is_nvidia, is_x86, takes_vectors
-from engine.storage import cache_file, replacing
+from engine.storage import cache_file, read_checked, write_checked
 
 PORTABLE = "portable"
 _EXTENSIONS = {
@@ -34,16 +32,13 @@ def stored_dots(device: Device) -> str | None:
     """None if none has been checked on this device and driver."""
     if not (options := to_try(device)):
         return PORTABLE
-    with suppress(OSError, ValueError):
-        if (name := _file(device).read_text(encoding="utf-8")) in (*options, PORTABLE):
-            return name
-    return _passed.get(_file(device))
+    name = read_checked(file := _file(device)).decode()
+    return name if name in (*options, PORTABLE) else _passed.get(file)
 
 
 def store_dots(device: Device, name: str) -> None:
-    _passed[_file(device)] = name
-    with suppress(OutputError), replacing(_file(device), make_folder=True) as draft:
-        draft.write_text(name, encoding="utf-8")
+    _passed[file := _file(device)] = name
+    write_checked(file, name.encode())
 
 
 def _file(device: Device) -> Path:

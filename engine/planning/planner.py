@@ -22,7 +22,7 @@ from engine.kernels.target import Rates, Target, is_nvidia
 from engine.kernels.tensor import Storage, Tensor
 from engine.model import Model
 from engine.planning import overlap, timings
-from engine.planning.dots import stored_dots
+from engine.planning.dots import PORTABLE, stored_dots
 from engine.planning.layout import Layout
 from engine.planning.memory import assign_slots
 from engine.planning.merging import merge_steps
@@ -96,7 +96,7 @@ def plan_graph(
         Rates.of(device, stored_peaks(device)),
         storage,
         tensor_cores,
-        dots or stored_dots(device) or "portable",
+        dots or stored_dots(device) or PORTABLE,
     )
     kept = {layer: find_layer(graph, layer).output for layer in options.keep}
     fixed = [name for name, label in model.pins.items() if not families.serves_patterns(label)]

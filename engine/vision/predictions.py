@@ -63,8 +63,9 @@ class Prediction:
         for ours, theirs in zip(self.parts, right.parts, strict=True):
             yield from ours.changes(theirs, rounded)
         twins = right.select(Selection(iou=1)) if self.part(Boxes) else []
+        boxes = np.array([twin.box for twin in twins])
         for found in self.select(Selection()) if twins else ():
-            near = overlaps(np.array(found.box), np.array([twin.box for twin in twins]))
+            near = overlaps(np.array(found.box), boxes)
             # Of an object's candidates, either run may like another best.
             alike = [
                 t for t, n in zip(twins, near, strict=True) if t.index == found.index and n > 0.7
