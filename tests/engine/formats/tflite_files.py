@@ -5,6 +5,8 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+SHAPE = 1, 6, 8, 4
+
 
 class File:
     """One subgraph. Tensors go by number, and an array among a layer's inputs is a constant."""
@@ -158,3 +160,10 @@ def small_detector(file, regular=False, dtype="int8"):
         scores, anchors,
         to=[file.tensor() for _ in range(4)], custom=flexbuffers.Dumps(options),
     )  # fmt: skip
+
+
+def written(build, path, planes=True):
+    file = File()
+    return file, file.save(
+        path / "m.tflite", build(file, (file.image if planes else file.input)(*SHAPE))
+    )

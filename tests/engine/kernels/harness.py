@@ -120,17 +120,22 @@ def assert_matches_reference(model, device, *inputs, others=0, family=None, **op
             assert np.abs(actual - right).max() <= 5 * tolerance * np.abs(right).max(), what
 
     with poisoned(model, device, **options) as (network, run):
-        plan = network.parts[0].plan
-        check([step.candidate.label for step in plan.steps])
-        for index, step in enumerate(plan.steps):
-            rivals = [c for c in step.candidates if c is not step.candidate and not obstacle(c)]
-            rivals = [c for c in rivals if family in (None, c.family)]
-            random.Random(step.task.signature).shuffle(rivals)
-            for candidate in rivals[:others]:
-                try:
-                    network.use(index, candidate.label)
-                except engine.Error as error:
-                    assert "the limit for this kernel" in str(error)
-                else:
-                    check(candidate.label)
+        return check_candidates(network, check, others, family)
+
+
+def check_candidates(network, check, others=0, family=None):
+    """Call `check` on the planned kernels, and then on rivals of each step. Returns the plan."""
+    plan = network.parts[0].plan
+    check([step.candidate.label for step in plan.steps])
+    for index, step in enumerate(plan.steps):
+        rivals = [c for c in step.candidates if c is not step.candidate and not obstacle(c)]
+        rivals = [c for c in rivals if family in (None, c.family)]
+        random.Random(step.task.signature).shuffle(rivals)
+        for candidate in rivals[:others]:
+            try:
+                network.use(index, candidate.label)
+            except engine.Error as error:
+                assert "the limit for this kernel" in str(error)
+            else:
+                check(candidate.label)
     return plan

@@ -1,17 +1,14 @@
 """Small quantised networks, each with its exact answer worked out in whole numbers."""
 
-import random
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-import engine
 from engine.graph import GraphBuilder, ops
 from engine.graph.passes.quantised import simplified
 from engine.graph.types import TensorType
 from engine.model import Model
-from engine.planning.ranking import obstacle
-from tests.engine.kernels.harness import poisoned
+from tests.engine.kernels.harness import check_candidates, poisoned
 
 
 @dataclass
@@ -146,25 +143,13 @@ class Case:
     def assert_exact(self, device, others=0, **options):
         """Each candidate runs over two fillings of the buffers, since no byte is a NaN."""
         with poisoned(self.model, device, **options) as (network, run):
-            plan = network.parts[0].plan
 
             def check(what):
                 first, second = (run(*self.inputs, filling=byte)[0] for byte in (0xFF, 0x35))
                 assert np.array_equal(first, second), what
                 self.check(first, what)
 
-            check([step.candidate.label for step in plan.steps])
-            for index, step in enumerate(plan.steps):
-                rivals = [c for c in step.candidates if c is not step.candidate and not obstacle(c)]
-                random.Random(step.task.signature).shuffle(rivals)
-                for candidate in rivals[:others]:
-                    try:
-                        network.use(index, candidate.label)
-                    except engine.Error as error:
-                        assert "the limit for this kernel" in str(error)
-                    else:
-                        check(candidate.label)
-        return plan
+            return check_candidates(network, check, others)
 
     def pinned(self, **pins):
         return replace(self, model=replace(self.model, pins=pins))
