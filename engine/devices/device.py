@@ -49,6 +49,8 @@ class Device:
     """Whether `fma()` is an instruction. Elsewhere it is emulated, many times more slowly."""
     has_local_memory: bool = True
     """Whether local memory is a memory of its own. On a Mali it is a part of the global one."""
+    capability: int = 0
+    """The major number of NVIDIA's compute capability."""
     cache_size: int = 0
     clock_mhz: int = 0
     timer_ns: int = 0

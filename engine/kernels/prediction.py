@@ -14,6 +14,8 @@ BUSY_ITEMS_PER_UNIT = 512
 _RESIDENT_ITEMS = 2048
 _REGISTERS = 65536
 MEMORY_WAIT_CYCLES = 400
+STAGE_US = 1.2
+"""What it takes the work-groups of a joined launch to go on to the next stage."""
 
 
 def predicted_us(task: Task, cycles: float, launches: int = 1, moved: float | None = None) -> float:
@@ -27,9 +29,11 @@ def predicted_us(task: Task, cycles: float, launches: int = 1, moved: float | No
         # Waking the cores and waiting for the last costs more than an empty launch shows.
         launching = launches * (rates.launch_us + 5 * target.units)
         return launching + math.hypot(cycles / target.units / target.cycles_per_us, memory)
-    # The host queues the next launch while one runs, so mostly the longest of these counts.
-    parts = launches * rates.launch_us, memory, cycles / target.cycles_per_us
-    return sum(part**4 for part in parts) ** 0.25
+    work = (memory**4 + (cycles / target.cycles_per_us) ** 4) ** 0.25
+    if target.joins:
+        return launches * STAGE_US + work
+    # The host queues the next launch while one runs, so mostly the longer of the two counts.
+    return (work**4 + (launches * rates.launch_us) ** 4) ** 0.25
 
 
 def plain_cycles(target: Target, items: float, instructions: float, waits: float = 1) -> float:

@@ -8,6 +8,8 @@ from engine.kernels.tensor import WIDEST_VECTOR, Storage
 
 UNIT_LANES = 128
 """A GPU's compute unit is reckoned as this many multiply-adds a cycle, at whatever clock fits."""
+LEAST_JOINING_CORES = 3
+"""Two of PoCL's threads wake soon enough for joining launches not to be worth its build."""
 
 
 def takes_vectors(device: Device) -> bool:
@@ -88,6 +90,11 @@ class Target:
     def sleeps(self) -> bool:
         """Whether its driver's threads go to sleep between two launches."""
         return self.cpu and self.device.platform.startswith(POCL)
+
+    @property
+    def joins(self) -> bool:
+        """Whether many launches run faster as the stages of one."""
+        return self.units >= LEAST_JOINING_CORES if self.sleeps else self.device.capability >= 7
 
     @property
     def units(self) -> int:

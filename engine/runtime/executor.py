@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 _RUN, _JOINED, _SOME = "run", "joined", "some"
 """Command lists: the whole, the same in fewer launches, and one that serves for a moment."""
 _FIRST_LAUNCHES = 16
+_RACES = 20
 
 
 class Executor:
@@ -117,19 +118,15 @@ class Executor:
                 )
                 return
             self.buffers.provide(joined.buffers, joined.constants)
+            for name, size in joined.buffers.items():
+                self.driver.write(name, np.zeros(size, np.uint8))
             self.driver.bind(_JOINED, self.bound.commands._replace(calls=tuple(joined.calls)))
         held, self.joined = [x.copy() for x in self.staging.inputs], joined
-        noise = self.staging.noise()
-        together, apart = (self.time(noise, 1, False, each)[1] for each in (False, True))
+        if not (self._joining_is_right() and self._joining_is_faster()):
+            self.driver.release([_JOINED])
+            self.joined = None
         self.staging.take(held)
         self.buffers.overflowed(self.plan)
-        if not all(
-            np.allclose(a, b, 1e-4, 1e-6, True) for a, b in zip(together, apart, strict=True)
-        ):
-            log.warning(
-                "Launches are not joined: on %s that changes the outputs.", self.device.name
-            )
-            self.joined = None
 
     def events(self, timing: Timing) -> list[Event]:
         names: list[tuple[Role, int | None, str]] = [("upload", None, "upload")] * len(
@@ -260,6 +257,25 @@ class Executor:
         self.driver.bind(_RUN, bound.commands)
         self.bound, self._staging = bound, Staging(self.driver, bound)
         self.buffers.overflowed(bound.plan)
+
+    def _joining_is_right(self) -> bool:
+        noise = self.staging.noise()
+        together, apart = (self.time(noise, 1, False, each)[1] for each in (False, True))
+        if all(np.allclose(a, b, 1e-4, 1e-6, True) for a, b in zip(together, apart, strict=True)):
+            return True
+        log.warning("Launches are not joined: on %s that changes the outputs.", self.device.name)
+        return False
+
+    def _joining_is_faster(self) -> bool:
+        """On a GPU that depends on the host's pace, so the two ways race."""
+        if self.plan.target.cpu:
+            return True
+        joined_ms, apart_ms = (
+            min(timing.ms for timing in self.time(self.staging.inputs, _RACES, False, each)[0])
+            for each in (False, True)
+        )
+        log.info("A run takes %.3f ms joined, and %.3f apart.", joined_ms, apart_ms)
+        return joined_ms < apart_ms
 
     def _part(self) -> None:
         """What was joined is of other steps."""

@@ -25,7 +25,7 @@ from engine.storage import cache_file, store_json
 
 log = logging.getLogger(__name__)
 
-_FORMAT = 4
+_FORMAT = 5
 _HANG_SECONDS = 24 * 3600
 """A hang may have had a passing cause, so it is believed for this long only."""
 

@@ -95,7 +95,7 @@ def _describe(api: Api, handle: int) -> Device:
             return read(*about, question)
         return default
 
-    kind = ask(0x1000, 0)
+    kind, extensions = ask(0x1000, 0), tuple(ask(0x1030, "").split())
     device = Device(
         id="",
         platform=ask(0x0902, "Unnamed platform"),
@@ -121,7 +121,8 @@ def _describe(api: Api, handle: int) -> Device:
         max_buffer=ask(0x1010, 0),
         cache_size=ask(0x101E, 0),
         shares_host_memory=bool(ask(0x1035, 0)),
-        extensions=tuple(ask(0x1030, "").split()),
+        extensions=extensions,
+        capability=ask(0x4000, 0) if "cl_nv_device_attribute_query" in extensions else 0,
     )
     return replace(device, problem=_shortcoming(device))
 

@@ -247,8 +247,8 @@ static int32_t send_waves(model_network *n) {
         status = cl->EnqueueCopyBuffer(n->queue, n->landings[w], n->buffers[TENSORS[0].buffer], 0,
                                        w * part, part, 1, arrivals + w, NULL);
         for (int k = 0; k < EARLY && !status; k++)
-            status = cl->EnqueueNDRangeKernel(n->queue, n->kernels[k], 1, &PARTS[w][k].offset,
-                                              &PARTS[w][k].items, n->groups + k, 0, NULL, NULL);
+            status = cl->EnqueueNDRangeKernel(n->queue, n->kernels[FIRST + k], 1, &PARTS[w][k].offset,
+                                              &PARTS[w][k].items, n->groups + FIRST + k, 0, NULL, NULL);
         cl->Flush(n->queue);
     }
     if (status) cl->Finish(n->upload_queue);
@@ -264,7 +264,7 @@ static int carry_out(model_network *n, Handle queue, int first, int end, Handle 
     int32_t status = 0, finished;
     int sent = 0;
 #if WAVES
-    if (!events) status = send_waves(n), sent = 1, first = EARLY;
+    if (!events) status = send_waves(n), sent = 1, first += EARLY;
 #endif
     for (int e = sent; e < MODEL_INPUTS && !status; e++)
         status = cl->EnqueueWriteBuffer(queue, n->buffers[TENSORS[e].buffer], 0, 0, TENSORS[e].bytes,

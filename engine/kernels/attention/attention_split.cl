@@ -39,7 +39,7 @@ kernel __attribute__((reqd_work_group_size(QUERIES * SPLIT, 1, 1))) void attenti
   }
 
 #if SPLIT > 1
-  local vec shares[SPLIT][QUERIES];
+  LOCAL(vec, shares, SPLIT, [QUERIES]);
   const int own = id % QUERIES;
   shares[team][own] = (vec)(peak, total, 0.0f, 0.0f);
   barrier(CLK_LOCAL_MEM_FENCE);

@@ -98,7 +98,7 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void attention_te
   }
 
 #if SPLIT > 1
-  local float shares[SPLIT][TILES][2][PARTS * LANES * 2 + 2][32];
+  LOCAL(float, shares, SPLIT, [TILES][2][PARTS * LANES * 2 + 2][32]);
 #define SHARE(other, i) shares[other][t][r][i][id % 32]
   EACH(t, TILES) EACH(r, 2) {
     SHARE(team, 0) = peak[t][r], SHARE(team, 1) = total[t][r];

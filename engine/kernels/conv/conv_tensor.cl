@@ -167,14 +167,14 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS * SPLIT, 1, 1))) void conv
   }
 
 #if NORMALISES
-  local float2 moments[SPLIT][WARPS][8 * PIXELS];
+  LOCAL(float2, moments, SPLIT, [WARPS][8 * PIXELS]);
   if (eighth / 2 == quarter) UNROLLED (int p = 0; p < PIXELS; p++) {
     const float* own = sums[p][TILES];
     moments[team][warp][p * 8 + eighth] = eighth % 2 ? (float2)(own[3], own[1]) : (float2)(own[2], own[0]);
   }
 #endif
 #if SPLIT > 1
-  local float shares[SPLIT][2 * PIXELS][2 * TILES][32 * WARPS];
+  LOCAL(float, shares, SPLIT, [2 * PIXELS][2 * TILES][32 * WARPS]);
   UNROLLED (int slot = 0; slot < 2 * PIXELS; slot++) UNROLLED (int i = 0; i < 2 * TILES; i++)
     shares[team][slot][i][id % (32 * WARPS)] = SUM(slot, i);
 #endif

@@ -36,7 +36,7 @@
   }
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUMENTS) {
-  local vec tiles[LOCAL_VECTORS];
+  LOCAL(vec, tiles, LOCAL_VECTORS, );
   local vec *inputs = tiles, *factors = tiles + STAGE * INPUT_ROW;
   const uint id = get_local_id(0), team = id / (ACROSS * DOWN);
   const uint across = id % ACROSS, down = id / ACROSS % DOWN;

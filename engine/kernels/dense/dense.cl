@@ -18,7 +18,7 @@ VECTORISED kernel void dense(ARGUMENTS) {
   Lanes total;
   UNROLLED (int u = 0; u < LANES; u++) total.lane[u] = lane_sum(sums[u]);
 #if TEAM > 1
-  local vec shares[TEAM];
+  LOCAL(vec, shares, TEAM, );
   shares[member] = total.whole;
   for (int rest = TEAM / 2; rest > 0; rest /= 2) {
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -19,43 +19,49 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if not (isinstance(task.op, Conv) and task.op.depthwise):
         return
     window, width = task.op.window, task.output.shape[3]
-    outputs, vectors = channels_last.grid(task)
-    target, halves = task.target, task.target.lanes / 4
-    for pixels in (7, 4, 8) if target.cpu else (1, 2, 4, 7):
+    outputs, _ = channels_last.grid(task)
+    target, channels = task.target, task.output.shape[1]
+    choices = [{"pixels": pixels} for pixels in ((7, 4, 8) if target.cpu else (1, 2, 4, 7))]
+    if not (target.cpu or task.touches_codes):
+        # A small map has too few whole vectors to keep a large GPU busy.
+        choices += [{"pixels": pixels, "lanes": 2} for pixels in (1, 2, 4, 7)]
+    for knobs in choices:
+        pixels, lanes = knobs["pixels"], knobs.get("lanes", target.lanes)
         cells = min((pixels - 1) * window.stride[1] + window.reach(1), pixels * window.size[1])
-        loads = (cells + window.size[1]) * window.size[0]
-        items = outputs // width * ceil_div(width, pixels) * vectors
+        loads, fours = (cells + window.size[1]) * window.size[0], lanes / 4
+        items = outputs // width * ceil_div(width, pixels) * ceil_div(channels, lanes)
         if target.cpu:  # One strip length for most layers keeps its builds few.
             cycles = plain_cycles(target, items, loads * (1.8 if pixels == 8 else 1.5))
         else:
-            own = halves * (4 * loads + pixels * (6 * window.taps + 8 + 5 * task.chain.cost)) + 25
-            registers, waits = 4 * halves * (pixels + window.size[1]) + 25, 2 + window.size[0] / 2
-            group = Group(GPU_GROUP, registers, 0, own, 10 * loads, waits + loads / 6)
+            own = fours * (4 * loads + pixels * (6 * window.taps + 8 + 5 * task.chain.cost)) + 25
+            registers, waits = 4 * fours * (pixels + window.size[1]) + 25, 2 + window.size[0] / 2
+            waits += loads / 6 * lanes / target.lanes
+            load_cycles = loads * (10 if lanes == target.lanes else 13)
+            group = Group(GPU_GROUP, registers, 0, own, load_cycles, waits)
             cycles = group.cycles(target, ceil_div(items, GPU_GROUP))
-        yield Candidate(
-            "int8 " * task.integer + "depthwise",
-            _launches,
-            task,
-            predicted_us(task, cycles),
-            {"pixels": pixels},
-        )
+        family = "int8 " * task.integer + "depthwise"
+        yield Candidate(family, _launches, task, predicted_us(task, cycles), knobs)
 
 
-def _pack(task: Task, vectors: int, taps: int) -> Array:
+def _pack(task: Task, vectors: int, taps: int, lanes: int) -> Array:
     rows = task.weight().reshape(-1, taps)
     rows = requantise.as_bytes(task, rows[None])[0] if task.integer else rows
-    whole = padded(rows, (vectors * task.target.lanes, taps))
+    whole = padded(rows, (vectors * lanes, taps))
     return whole.reshape(vectors, -1, taps).swapaxes(1, 2)
 
 
-def weights(task: Task) -> dict[str, Constant]:
+def weights(task: Task, lanes: int = 0) -> dict[str, Constant]:
     """A depthwise layer's `weights` and `bias`."""
-    op, lanes = task.op, task.target.lanes
+    op, lanes = task.op, lanes or task.target.lanes
     assert isinstance(op, Conv)
     vectors, taps = ceil_div(op.groups, lanes), op.window.taps
 
     packed = Constant(
-        "depthwise", task.target.storage, (vectors, taps, lanes), _pack, (task, vectors, taps)
+        "depthwise",
+        task.target.storage,
+        (vectors, taps, lanes),
+        _pack,
+        (task, vectors, taps, lanes),
     )
     return {"weights": packed, "bias": channels_last.bias(op, vectors * lanes)}
 
@@ -75,17 +81,17 @@ def _in_integers(task: Task) -> requantise.Ending:
     )
 
 
-def _launches(task: Task, pixels: int) -> list[Launch]:
+def _launches(task: Task, pixels: int, lanes: int = 0) -> list[Launch]:
     assert isinstance(task.op, Conv)
     batch, channels, height, width = task.output.shape
-    strips = ceil_div(width, pixels)
-    knobs = channels_last.window_knobs(task.op.window) | {"PIXELS": pixels}
+    strips, lanes = ceil_div(width, pixels), lanes or task.target.lanes
+    knobs = channels_last.window_knobs(task.op.window) | {"PIXELS": pixels, "LANES": lanes}
     sizes = channels_last.sizes(task, task.op.window) | {"strips": strips}
-    grid = batch * height * strips, ceil_div(channels, task.target.lanes)
+    grid = batch * height * strips, ceil_div(channels, lanes)
     own = (
         _in_integers(task)
         if task.integer
-        else requantise.Ending({**weights(task)}, {"INTEGERS": 0}, {})
+        else requantise.Ending({**weights(task, lanes)}, {"INTEGERS": 0}, {})
     )
     return [
         pixel_launch(task, "depthwise", own.arguments, knobs | own.knobs, sizes | own.sizes, grid)

@@ -37,7 +37,11 @@
 #endif
 
 #if BAKED
+#if LANES > 2
 #define WINDOW_ROWS for
+#else
+#define WINDOW_ROWS UNROLLED
+#endif
 #define PLACE int
 #else
 #define WINDOW_ROWS ROLLED
@@ -67,7 +71,8 @@ VECTORISED kernel void depthwise(ARGUMENTS) {
       UNROLLED (int p = 0; p < PIXELS; p++) sums[p] = START;
       WINDOW_ROWS (int i = 0; i < WINDOW_Y; i++) {
         const int in_y = top + i * DILATION_Y;
-        if (!INTEGERS && !INSIDE(in_y, in_height)) continue;
+        // Without this branch, the loads of all rows can be in flight, if registers allow.
+        if (!INTEGERS && LANES > 2 && !INSIDE(in_y, in_height)) continue;
         const int first = (image * in_height + in_y) * in_width + left;
         global const x_type* row = x + x_offset + first * (PLACE)x_pitch + channel;
         NUMBERS taps[WINDOW_X];

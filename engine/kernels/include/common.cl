@@ -171,6 +171,15 @@ INLINE vec checked(vec v, int real, global int* flag) {
        column < end_column; column++)
 #endif
 
+// `local type name[first] rest`. The stages of a joined launch take turns at one piece of local memory.
+#ifdef JOINED
+#define LOCAL(type, name, first, rest)                    \
+  local type(*name) rest = (local type(*) rest)stage_room; \
+  stage_room += sizeof(type[first] rest)
+#else
+#define LOCAL(type, name, first, rest) local type name[first] rest
+#endif
+
 // Long launches are cut into pieces by a global offset, which get_group_id would not see.
 #define GROUP_ID ((uint)get_global_id(0) / (uint)get_local_size(0))
 #define INSIDE(index, size) ((uint)(index) < (uint)(size))

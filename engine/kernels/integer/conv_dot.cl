@@ -48,7 +48,7 @@ kernel void conv_dot(ARGUMENTS) {
     sums[p][n] += codes[p] * INTEGERS_AT(offsets, group * filters + filter + n * 4);
 #endif
 #if TEAM > 1
-  local int4 shares[TILE_PIXELS][VECTORS][TEAM * SQUAD];
+  LOCAL(int4, shares, TILE_PIXELS, [VECTORS][TEAM * SQUAD]);
   EACH_PIXEL(p) EACH_VECTOR(n) shares[p][n][get_local_id(0)] = sums[p][n];
   barrier(CLK_LOCAL_MEM_FENCE);
   if (member) return;

@@ -71,7 +71,7 @@ kernel __attribute__((reqd_work_group_size(32 * WARPS * SPLIT, 1, 1))) void conv
 #endif
 
 #if SPLIT > 1
-  local int shares[SPLIT][2 * PIXELS][2 * TILES][32 * WARPS];
+  LOCAL(int, shares, SPLIT, [2 * PIXELS][2 * TILES][32 * WARPS]);
   UNROLLED (int n = 0; n < VECTORS; n++) EACH_SUM(slot, i)
     shares[team][slot][n * LANES + i][id % (32 * WARPS)] = SUM(slot, n * LANES + i);
   barrier(CLK_LOCAL_MEM_FENCE);

@@ -1,50 +1,48 @@
-"""The source of one launch that runs several of a CPU's in turn."""
+"""One launch that runs several in turn, as its stages: `threads` for a CPU, `groups` for a GPU."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from engine.devices.seam import Program
-from engine.kernels import sources
-from engine.kernels.custom import CustomLaunch
+from engine.devices.seam import Call, Program
+from engine.kernels.constant import Constant
 from engine.kernels.launch import Launch
 
-KERNEL = "joined"
-LINE_BYTES, MOST_ITEMS, MOST_STAGES = 128, 2**20, 2**11
-"""As joined.cl's counters allow."""
+TALLY = "joined tally"
+"""The one buffer that must keep its contents, all zeros, from run to run."""
+MOST_BUFFERS = 120
+"""OpenCL promises a kernel 1,024 bytes of arguments."""
+LINE_BYTES = 128
+"""Each counter of the tally has a cache line to itself."""
 
 
-def can_join(launch: Launch) -> bool:
-    alone = launch.group == 1 and not (launch.local_bytes or launch.baked)
-    return alone and launch.items < MOST_ITEMS and not isinstance(launch, CustomLaunch)
+class Stage(NamedTuple):
+    launch: Launch
+    call: Call
 
 
-def source(kinds: Sequence[Launch], buffers: int, shares: int) -> str:
-    """A stage's words are the places of its buffers among the parameters, and then its values."""
-    names = [f"buffer{number}" for number in range(buffers)]
-    cases = (f"case {n}: stage_{n}(buffers, words, work_item); break;" for n in range(len(kinds)))
-    return "\n".join([
-        f"#define SHARES {shares}",
-        f"#define BUFFERS {', '.join(names)}",
-        f"#define PARAMETERS {', '.join(f'global char* {name}' for name in names)}",
-        sources.kernel_text(KERNEL),
-        *(f"#undef {name}" for name in ("SHARES", "BUFFERS", "PARAMETERS", "ROW", "LINE",
-        "MOST_TURNS")),
-        *(_stage(launch).renamed(f"_{number}") for number, launch in enumerate(kinds)),
-        "static void run_stage(int kind, global char** buffers, global const int* words, "
-        "int work_item) {",
-        "switch (kind) {", *cases, "}}\n",
-    ])  # fmt: skip
+class Whole(NamedTuple):
+    code: str
+    call: Call
+    """Its program has no name yet."""
+    constants: dict[str, Constant]
 
 
-def _stage(launch: Launch) -> Program:
-    storages = [each.storage for each in launch.arguments.values()] + [
-        "int"
-    ] * launch.checks_overflow
-    arguments = [f"(global {kind}*)buffers[words[{n}]]" for n, kind in enumerate(storages)]
-    arguments += [f"words[{len(storages)}]"] * launch.checks_overflow
-    arguments += [f"*(global const Sizes*)(words + {len(arguments)})", "work_item"]
-    caller = (
-        "INLINE void stage(global char** buffers, global const int* words, int work_item) {\n"
-        f"  {launch.kernel}({', '.join(arguments)});\n}}\n"
+def buffers_of(stages: Sequence[Stage]) -> list[str]:
+    return list(
+        dict.fromkeys(a for _, call in stages for a in call.arguments if isinstance(a, str))
     )
-    code = f"{launch.source_with('int work_item')}\n{caller}"
-    return Program("", code, symbols=(*launch.symbols, "stage"))
+
+
+def kinds_of(stages: Sequence[Stage]) -> dict[str, Launch]:
+    """Each program once, by its name."""
+    return dict(sorted({call.program: launch for launch, call in stages}.items()))
+
+
+def storages_of(launch: Launch) -> list[str]:
+    """Of its buffers. The overflow flag's is followed by a place in it."""
+    return [each.storage for each in launch.arguments.values()] + ["int"] * launch.checks_overflow
+
+
+def as_function(number: int, launch: Launch, code: str) -> str:
+    """`code` has a launch's source and a function `stage`, which becomes `stage_NUMBER`."""
+    return Program("", code, symbols=(*launch.symbols, "stage")).renamed(f"_{number}")

@@ -18,7 +18,7 @@
 
 VECTORISED kernel void layer_norm(ARGUMENTS) {
 #if TEAM > 1
-  local float shares[2][GROUP];
+  LOCAL(float, shares, 2, [GROUP]);
 #endif
   const int id = get_local_id(0), member = id % TEAM, first = get_global_id(0) / TEAM * span;
   for (int turn = 0; turn < span; turn++) {

@@ -65,5 +65,5 @@ def _launches(task: Task, team: int) -> list[Launch]:
     else:
         kernel, knobs["EPS"] = "standardize", literal(op.eps)
     items = ceil_div(cells, span) * team
-    plain = launch(task, kernel, {}, knobs, sizes, items).together(team, team * lanes * 4)
-    return [plain if team > 1 else plain.apart(task.target)]
+    plain = launch(task, kernel, {}, knobs, sizes, items)
+    return [plain.together(team, team * lanes * 4) if team > 1 else plain.apart(task.target)]

@@ -6,7 +6,7 @@
 
 // Teams of one need no work-group to themselves.
 #define EACH_CELL                                                             \
-  local vec shares[TEAM];                                                      \
+  SHARES;                                                                     \
   const int member = get_global_id(0) % TEAM, first = get_global_id(0) / TEAM * span; \
   for (int cell = first; cell < min(first + span, cells); cell++)
 #define EACH_DEPTH(d) for (int d = member; d < depth; d += TEAM)
@@ -36,6 +36,7 @@
   SHARE(total, combine)
 
 #if TEAM > 1
+#define SHARES LOCAL(vec, shares, TEAM, )
 #define SHARE(total, combine)                                                  \
   shares[member] = total;                                                      \
   for (int rest = TEAM / 2; rest > 0; rest /= 2) {                             \
@@ -46,6 +47,7 @@
   total = shares[0];                                                           \
   barrier(CLK_LOCAL_MEM_FENCE);
 #else
+#define SHARES
 #define SHARE(total, combine)
 #endif
 

@@ -43,7 +43,7 @@
   }
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void separable_tiled(ARGUMENTS) {
-  local vec room[LOCAL_VECTORS];
+  LOCAL(vec, room, LOCAL_VECTORS, );
   local vec *wide = room, *narrow = wide + PATCH * CHUNK,
             *inputs = narrow + PROJECT_RUNS * PROJECT_PIXELS * CHUNK;
   const uint id = get_local_id(0);

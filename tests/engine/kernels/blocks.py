@@ -104,3 +104,15 @@ def decoding():
         box = net.binary("add", net.binary("mul", box, 2.0), net.normal(1, 1, side, side, 4))
         tables.append(net(ops.Reshape((1, 2 * side * side, 9)), net(ops.Concat(4), box, rest)))
     return net.model(net(ops.Transpose((0, 2, 1)), net(ops.Concat(1), *tables)))
+
+
+def short_steps():
+    """Stages with and without local memory, and with more tiles than a work-group makes at once."""
+    net = Net(1, 16, 11, 9)
+    x = net.x
+    for _ in range(2):
+        y = net(
+            ops.Pool("max", ops.Window((3, 3), pads=(1, 1, 1, 1))), net.conv(x, 16, 3, groups=16)
+        )
+        x = net.binary("add", layer_norm(net, y, 1), net(ops.LRN(3), x))
+    return net.model(net.conv(x, 20))

@@ -11,8 +11,8 @@ import engine
 from engine.devices.opencl.driver import OpenCLDriver
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
+from engine.kernels.joined import TALLY
 from engine.model import Model
-from engine.planning.joining import TALLY
 from engine.planning.ranking import obstacle
 
 TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3, "tf32": 3e-3}
@@ -121,6 +121,20 @@ def assert_matches_reference(model, device, *inputs, others=0, family=None, **op
 
     with poisoned(model, device, **options) as (network, run):
         return check_candidates(network, check, others, family)
+
+
+def assert_joins(model, device, runs=2, **options):
+    """Its joined launches give the reference's outputs, with nothing left from the run before."""
+    seeded, shape = np.random.default_rng(1), model.graph.shapes[model.graph.inputs[0]]
+    inputs = seeded.standard_normal((2, *shape), np.float32)
+    expected = [evaluate(model.graph, x.astype(np.float64))[0] for x in inputs]
+    with poisoned(model, device, **options) as (network, run):
+        (part,) = network.parts
+        assert part.joined and len(part.joined.calls) < len(part.bound.commands.calls) - 2
+        for turn in range(runs):
+            (y,) = (network.run if turn else run)(inputs[turn % 2])
+            error = relative_error(y, expected[turn % 2])
+            assert error < TOLERANCE[options.get("precision", "fp32")]
 
 
 def check_candidates(network, check, others=0, family=None):

@@ -1,11 +1,10 @@
 """Runs every kernel family on Oclgrind's small device. test_oclgrind.py starts it.
 
-oclgrind --data-races python -m tests.engine.kernels.simulated cpu|gpu|tensor
+oclgrind --data-races python -m tests.engine.kernels.simulated cpu|gpu|tensor|joined|crew
 """
 
 import sys
 from dataclasses import replace
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -17,7 +16,8 @@ from engine.planning import planner
 from engine.planning.planner import make_plan
 from engine.runtime import trusting
 from tests.engine.kernels import blocks
-from tests.engine.kernels.harness import Net, as_nvidia, assert_matches_reference
+from tests.engine.kernels.emulation import emulated, joining_gpu
+from tests.engine.kernels.harness import Net, as_nvidia, assert_joins, assert_matches_reference
 from tests.engine.kernels.integers import CASES
 from tests.engine.kernels.test_operators import OPERATORS, model_of
 
@@ -67,14 +67,10 @@ def main(families):
     device = replace(select(), kind="cpu" if families == "cpu" else "gpu", compute_units=2)
     device = replace(device, has_local_memory=True)
     if families == "tensor":
-        emulated = Path(__file__).with_name("ptx_emulated.cl").read_text()
-        real = sources.kernel_text
         nvidia, attention = as_nvidia(device), blocks.attention(19, bias=True, batch=1, heads=1)
         net, y = convolutions()
         with (
-            mock.patch.object(
-                sources, "kernel_text", lambda n: emulated if n == "ptx" else real(n)
-            ),
+            emulated("ptx"),
             mock.patch.object(trusting, "tensor_cores_work", lambda device: True),
         ):
             for model, precision in (
@@ -95,6 +91,18 @@ def main(families):
                     tile = f"pixels=16 filters=32 down={4 // split} across=1 split={split}"
                     pin = f"int8 tensor {tile} stages={4 if split > 1 else 1}"
                     CASES[name]().pinned(conv=pin).assert_exact(nvidia)
+    elif families == "joined":
+        with joining_gpu(device) as gpu:
+            assert_joins(blocks.short_steps(), gpu)
+    elif families == "crew":  # Both work-groups take part, on a thread each.
+        real, turns = sources.kernel_text, "#define MUSTER_TURNS "
+        with (
+            mock.patch.object(
+                sources, "kernel_text", lambda n: real(n).replace(turns, f"{turns}99")
+            ),
+            joining_gpu(device) as gpu,
+        ):
+            assert_joins(blocks.short_steps(), gpu)
     else:
         checked = kernels_of(assert_matches_reference(everything(), device, others=1))
         for model in map(model_of, OPERATORS):  # A new operator's kernel needs no place above.

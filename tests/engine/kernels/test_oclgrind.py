@@ -13,7 +13,15 @@ LIMITS = ["--local-mem-size", "16384", "--global-mem-size", "268435456"]
 
 @pytest.mark.parametrize(
     ("families", "work_group"),
-    [("cpu", 64), ("gpu", 224), ("gpu", 64), ("gpu", 1), ("tensor", 128)],
+    [
+        ("cpu", 64),
+        ("gpu", 224),
+        ("gpu", 64),
+        ("gpu", 1),
+        ("tensor", 128),
+        ("joined", 256),
+        ("crew", 256),
+    ],
 )
 def test_no_finding(families, work_group, tmp_path, empty_cache):
     if not shutil.which("oclgrind"):
@@ -21,7 +29,9 @@ def test_no_finding(families, work_group, tmp_path, empty_cache):
             "Oclgrind is not installed"
         )
     log = tmp_path / "findings.txt"
-    checks = ["--data-races", "--uniform-writes", "--check-api", "--log", str(log)]
+    # It knows of no order between work-groups, so races show only where one does all of the work.
+    checks = ["--data-races", "--uniform-writes"] * (families != "crew")
+    checks += ["--num-threads", "1" if families == "joined" else "2", "--check-api", "--log", log]
     program = [sys.executable, "-m", "tests.engine.kernels.simulated", families]
     command = ["oclgrind", *checks, *LIMITS, "--max-wgsize", str(work_group), *program]
     environment = {k: v for k, v in os.environ.items() if k != "PYOPENCL_CTX"}

@@ -1,4 +1,4 @@
-"""Joined launches on PoCL, here on however few cores there are."""
+"""Joined launches: on PoCL, here on however few cores there are, and on a GPU."""
 
 from dataclasses import replace
 
@@ -8,25 +8,37 @@ import pytest
 import engine
 from engine.devices import POCL
 from engine.graph.reference import evaluate, relative_error
-from engine.kernels import joined
+from engine.kernels import target
+from engine.kernels.joined import groups, threads
+from engine.kernels.target import is_nvidia
 from engine.planning import joining
 from tests.engine.devices.standins import python
+from tests.engine.kernels import blocks
+from tests.engine.kernels.emulation import joining_gpu
+from tests.engine.kernels.harness import assert_joins
 
 X = np.random.default_rng(0).random((1, 3, 128, 128), np.float32)
 
 
-@pytest.fixture(autouse=True)
-def _joins(device, monkeypatch):
+@pytest.fixture
+def pocl(device, monkeypatch):
     if device.platform != POCL:
         pytest.skip("only PoCL's launches are joined")
-    monkeypatch.setattr(joining, "LEAST_CORES", 1)
+    monkeypatch.setattr(target, "LEAST_JOINING_CORES", 1)
+    return device
+
+
+@pytest.fixture
+def gpu(device):
+    with joining_gpu(device) as posing:
+        yield posing
 
 
 @pytest.mark.parametrize(("precision", "cores"), [("fp32", 0), ("fp16", 0), ("fp32", 7)])
-def test_a_joined_run_is_right_again_and_again(precision, cores, device):
+def test_a_joined_run_is_right_again_and_again(precision, cores, pocl):
     """With more shares than threads, every thread must take over those of others."""
     model = engine.load("shapes")
-    device = replace(device, compute_units=cores or device.compute_units)
+    device = replace(pocl, compute_units=cores or pocl.compute_units)
     with engine.compile(model, device, precision) as network:
         (part,) = network.parts
         assert len(part.joined.calls) < len(part.bound.commands.calls) / 2
@@ -45,25 +57,49 @@ def test_a_joined_run_is_right_again_and_again(precision, cores, device):
     ("old", "new", "words"),
     [("first + item", "first", "changes the outputs"), ("uint due", "unit due", "did not build")],
 )
-def test_a_failed_check_leaves_the_plain_launches(old, new, words, device, monkeypatch, caplog):
-    source, model = joined.source, engine.load("shapes")
-    monkeypatch.setattr(joined, "source", lambda *given: source(*given).replace(old, new))
-    with engine.compile(model, device) as network:
+def test_a_failed_check_leaves_the_plain_launches(old, new, words, pocl, monkeypatch, caplog):
+    source, model = threads.source, engine.load("shapes")
+    monkeypatch.setattr(threads, "source", lambda *given: source(*given).replace(old, new))
+    with engine.compile(model, pocl) as network:
         assert network.parts[0].joined is None and words in caplog.text
         assert relative_error(network.run(X)[0], evaluate(model.graph, X)[0]) < 1e-4
 
 
-def test_a_thread_that_stops_waiting_costs_nothing_but_time(device, monkeypatch):
-    source = joined.source
-    monkeypatch.setattr(joined, "source", lambda *given: source(*given).replace("(1 << 24)", "1"))
-    with engine.compile(engine.load("shapes"), device) as network:
+def test_a_thread_that_stops_waiting_costs_nothing_but_time(pocl, monkeypatch):
+    source = threads.source
+    monkeypatch.setattr(threads, "source", lambda *given: source(*given).replace("(1 << 24)", "1"))
+    with engine.compile(engine.load("shapes"), pocl) as network:
         (part,) = network.parts
         assert part.joined
         for x in [X, 1 - X] * 25:
             assert np.array_equal(network.run(x)[0], part.time([x], 1, False, apart=True)[1][0])
 
 
-def test_pocl_has_a_thread_for_each_core_that_may_be_used():
+@pytest.mark.parametrize(("precision", "times"), [("fp32", 1), ("fp16", 1), ("fp32", 40)])
+def test_a_gpus_joined_run_is_right_again_and_again(precision, times, gpu):
+    """With more work-groups than the device holds at once, those that come late must stay out."""
+    if not is_nvidia(gpu):
+        pytest.skip("it needs NVIDIA's signals, which test_oclgrind.py emulates")
+    gpu = replace(gpu, compute_units=gpu.compute_units * times)
+    assert_joins(blocks.short_steps(), gpu, runs=50, precision=precision)
+
+
+def test_a_gpu_leaves_long_launches_apart(gpu, monkeypatch):
+    with engine.compile(blocks.short_steps(), gpu, brief=True) as network:
+        bound = network.parts[0].bound
+    times = sorted(step.candidate.us for step in bound.plan.steps)
+    monkeypatch.setattr(groups, "MOST_US", times[-1] - 1e-6)
+    slowest = max(bound.steps, key=lambda each: each.step.candidate.us)
+    assert slowest.calls[0] in joining.join(bound).calls
+
+
+def test_a_gpu_with_work_enough_joins_nothing(gpu):
+    batch = 64 * gpu.compute_units
+    with engine.compile(blocks.short_steps(), gpu, batch=batch, brief=True) as network:
+        assert joining.join(network.parts[0].bound) is None
+
+
+def test_pocl_has_a_thread_for_each_core_that_may_be_used(pocl):
     code = (
         "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
         "from engine.devices import select; print(select('pocl').compute_units)"

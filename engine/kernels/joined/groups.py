@@ -1,0 +1,78 @@
+"""A GPU's joined launch: a work-group on each compute unit goes through the stages."""
+
+from collections.abc import Sequence
+
+from engine.devices.seam import Call
+from engine.kernels import joined, sources
+from engine.kernels.launch import Launch
+from engine.kernels.target import Target
+from engine.kernels.tensor import ceil_div, round_up
+
+KERNEL = "joined_groups"
+CREW_ITEMS = 256
+"""More would leave a work-item too few registers."""
+MOST_STAGES = 128
+MOST_ROUNDS, MOST_US = 4, 20.0
+"""A longer launch gains more from having many work-groups on a compute unit at once."""
+_WARP = 32
+
+
+def can_join(launch: Launch, us: float, target: Target) -> bool:
+    if launch.group % _WARP or not (slots := _slots(launch, target)):
+        return False
+    return us <= MOST_US and _tiles(launch) <= MOST_ROUNDS * slots * target.units
+
+
+def whole(stages: Sequence[joined.Stage], target: Target) -> joined.Whole:
+    kinds, buffers = joined.kinds_of(stages), joined.buffers_of(stages)
+    names = {buffer: f"buffer{number}" for number, buffer in enumerate(buffers)}
+    lines = []
+    for launch, call in stages:
+        storages = joined.storages_of(launch)
+        given = [
+            f"(global {s}*){names[str(a)]}" for s, a in zip(storages, call.arguments, strict=False)
+        ]
+        given += [str(words[0]) for words in call.arguments[len(storages) :]]
+        function = f"stage_{list(kinds).index(call.program)}"
+        lines.append(f"STAGE_OF({_tiles(launch)}, {function}({', '.join(given)}, STAGE_ARGUMENTS))")
+    room = max(64, *(_slots(each, target) * _slot_bytes(each) for each in kinds.values()))
+    code = "\n".join([
+        f"#define CREW_ITEMS {CREW_ITEMS}",
+        sources.whole_text(KERNEL),
+        *(joined.as_function(n, x, _stage(x, target)) for n, x in enumerate(kinds.values())),
+        "#undef reqd_work_group_size",
+        f"__kernel __attribute__((reqd_work_group_size(CREW_ITEMS, 1, 1))) void {KERNEL}(",
+        f"global uint* tally, {', '.join(f'global char* {name}' for name in names.values())}) {{",
+        f"BEGIN({room})", *lines, "leave(tally);\n}\n",
+    ])  # fmt: skip
+    call = Call("", KERNEL, (joined.TALLY, *buffers), target.units * CREW_ITEMS, CREW_ITEMS)
+    return joined.Whole(code, call, {})
+
+
+def _stage(launch: Launch, target: Target) -> str:
+    kinds = [f"global {storage}*" for storage in joined.storages_of(launch)]
+    kinds += ["int"] * launch.checks_overflow
+    names = [f"stage_argument{number}" for number in range(len(kinds))]
+    parameters = ", ".join(f"{kind} {name}" for kind, name in zip(kinds, names, strict=True))
+    call = f"{launch.kernel}({', '.join(names)}, stage_tile, stage_room)"
+    return (
+        f"#define TILE_ITEMS {launch.group}u\n"
+        f"{launch.source_with('uint stage_tile', 'local char* stage_room')}\n"
+        f"static __attribute__((noinline)) void stage({parameters}, STAGE_PARAMETERS) {{\n"
+        f"  RUN_TILES({_tiles(launch)}, {_slots(launch, target)}, {_slot_bytes(launch)}, "
+        f"{call})\n}}\n"
+    )
+
+
+def _tiles(launch: Launch) -> int:
+    return ceil_div(launch.items, launch.group)
+
+
+def _slot_bytes(launch: Launch) -> int:
+    return round_up(launch.local_bytes, 64)
+
+
+def _slots(launch: Launch, target: Target) -> int:
+    """The tiles that a work-group makes at once."""
+    fitting = target.device.local_memory // max(_slot_bytes(launch), 1)
+    return min(CREW_ITEMS // launch.group, fitting)
