@@ -109,7 +109,7 @@ def compare(name, precision, batch, arguments, ready=None, turn=None):
         if ready:
             ready.wait()
     limit = max(TOLERANCE[precision], 1e-2 if right.dtype == np.float16 else 0)
-    with network, turn or nullcontext():
+    with turn or nullcontext(), network:
         ms = medians(runners, arguments.rounds, 0.3 if device.kind == "cpu" else 0)
         profile = engine.profile(network, x, seconds=0.5, runs=None if device.kind == "cpu" else 10)
     if arguments.reports:
