@@ -22,6 +22,8 @@ TENSOR_FAMILY = "tensor"
 TALLY = Tensor.packed("tally", "int", (2,)).as_scratch()
 """The room for linger.cl's two counters. A CPU's buffers start as zeros."""
 
+_ENTRY_SYMBOLS = "Sizes", "one_work_item", "one_tile"
+
 Arguments = Mapping[str, Tensor | Constant]
 Knobs = Mapping[str, int | str]
 Sizes = Mapping[str, int]
@@ -96,23 +98,24 @@ class Launch:
     @property
     def symbols(self) -> tuple[str, ...]:
         own = sources.defined_in(self.prelude)
-        return *sources.symbols("common", "functions", self.kernel), *own, "Sizes"
+        return *sources.symbols("common", "functions", self.kernel), *own, *_ENTRY_SYMBOLS
 
     @cached_property
     def source(self) -> str:
         """The whole program. Nothing that a user named appears in it."""
-        return self.source_with()
+        return self.source_with("entry_gpu" if self.baked else "entry_cpu")
 
-    def source_with(self, *last_parameters: str) -> str:
+    def source_with(self, entry: str) -> str:
+        """`entry` is the file that says how the kernel is called."""
         parameters, macros = [], []
         for name, argument in self.arguments.items():
             const = "" if name in self.writes else "const "
-            parameters.append(f"global {const}{argument.storage}* restrict {name}")
+            parameters.append(f"global {const}{argument.storage}* promise {name}")
             macros.append(f"#define {name}_type {argument.storage}")
             if isinstance(argument, Constant):
                 macros.append(f"#define {name}_offset 0")
         if self.checks_overflow:
-            parameters.append("global int* overflow, int overflow_at")
+            parameters += "global int* overflow", "int overflow_at"
         if self.baked:
             macros += [f"#define {name} ({value})" for name, value in self.all_sizes.items()]
         else:
@@ -128,7 +131,9 @@ class Launch:
             sources.kernel_text("functions"),
             self.prelude,
             *macros,
-            f"#define ARGUMENTS {', '.join([*parameters, *last_parameters])}\n",
+            f"#define ARGUMENTS(promise) {', '.join(parameters)}",
+            f"#define ARGUMENT_NAMES {', '.join(each.split()[-1] for each in parameters)}",
+            sources.kernel_text(entry),
             sources.whole_text(self.kernel),
         ])  # fmt: skip
 

@@ -131,7 +131,7 @@ class KernelView(QWidget):
         if text != self.source.toPlainText():
             self.source.setPlainText(text)
             # The macros and helpers above the kernel are the same every time.
-            start = text.rfind("\n\n//", 0, text.rfind("kernel void"))
+            start = text.rfind("\n\n//", 0, max(map(text.rfind, ("\nKERNEL", "kernel void"))))
             self.source.verticalScrollBar().setValue(text.count("\n", 0, start + 2))
         self.body.show_content()
 

@@ -7,8 +7,8 @@
 #define REAL(v, i) (depth % 4 ? (LANE < depth - (i) * 4 ? (v) : 0.0f) : (v))
 #define RAISED(v) power_of_two((vec)fmax(v, -100.0f)).x
 
-kernel __attribute__((reqd_work_group_size(QUERIES * SPLIT, 1, 1))) void attention_split(ARGUMENTS) {
-  const int id = get_local_id(0), team = id / QUERIES, matrix = GROUP_ID / blocks;
+KERNEL_IN_GROUPS(attention_split, QUERIES * SPLIT) {
+  const int id = LOCAL_ID, team = id / QUERIES, matrix = GROUP_ID / blocks;
   const int wanted = GROUP_ID % blocks * QUERIES + id % QUERIES, query = min(wanted, query_count - 1);
   vec asked[DEPTH], sums[WIDTH];
   UNROLLED (int i = 0; i < DEPTH; i++)

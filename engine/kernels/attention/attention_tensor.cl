@@ -19,9 +19,9 @@
 
 typedef union { BITS whole; uint pair[LANES / 2]; } Pairs;
 
-kernel __attribute__((reqd_work_group_size(32 * WARPS, 1, 1))) void attention_tensor(ARGUMENTS) {
+KERNEL_IN_GROUPS(attention_tensor, 32 * WARPS) {
   BEGIN_MMA(WARPS)
-  const int id = get_local_id(0), eighth = id % 32 / 4, quarter = id % 4;
+  const int id = LOCAL_ID, eighth = id % 32 / 4, quarter = id % 4;
   const int warp = (GROUP_ID * WARPS + id / 32) / SPLIT, team = id / 32 % SPLIT;
   const int matrix = min(warp / blocks, matrices - 1);
   const int first = warp % blocks * 16 * TILES;

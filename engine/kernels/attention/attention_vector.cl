@@ -9,7 +9,7 @@
 #define KEYS (40 * PIXELS)
 #define LOG2_E 1.44269504f
 
-VECTORISED kernel void attention_vector(ARGUMENTS) {
+KERNEL(attention_vector) {
   ARRIVE;
   Lanes asked[WIDEST][VECTORS], made[WIDEST + PIXELS][VECTORS];
   vec scores[KEYS][VECTORS];

@@ -7,8 +7,8 @@
 #define EACH_PIXEL(p) UNROLLED (int p = 0; p < TILE_PIXELS; p++)
 #define EACH_VECTOR(n) UNROLLED (int n = 0; n < VECTORS; n++)
 
-kernel void conv_direct(ARGUMENTS) {
-  const uint id = get_global_id(0);
+KERNEL(conv_direct) {
+  const uint id = GLOBAL_ID;
   const int filter = id % filter_tiles * 4 * VECTORS, group = id / filter_tiles % groups;
   const int first = id / (filter_tiles * groups) * TILE_PIXELS;
   if (first >= pixels) return;

@@ -7,7 +7,7 @@
 
 #define STAGED (((RUN - 1) * STRIDE_X + (WINDOW_X - 1) * DILATION_X + LANES) / LANES * LANES)
 
-VECTORISED kernel void conv_planar(ARGUMENTS) {
+KERNEL(conv_planar) {
   vec staged[CHANNELS * WINDOW_Y][STAGED / LANES];
   EACH_ROW(line) EACH_COLUMN(run, line) {
     const int image = line / out_height, top = (line - image * out_height) * STRIDE_Y - pad_top;

@@ -86,9 +86,9 @@ INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, boo
       inputs[stage][p] = fetch_input(x, corners[p], piece, real); \
   }
 
-kernel __attribute__((reqd_work_group_size(32 * WARPS * SPLIT, 1, 1))) void conv_tensor(ARGUMENTS) {
+KERNEL_IN_GROUPS(conv_tensor, 32 * WARPS * SPLIT) {
   BEGIN_MMA(WARPS * SPLIT)
-  const uint id = get_local_id(0), eighth = id % 32 / 4, quarter = id % 4;
+  const uint id = LOCAL_ID, eighth = id % 32 / 4, quarter = id % 4;
   const uint warp = id / 32 % WARPS, team = SPLIT > 1 ? id / (32 * WARPS) : 0;
   const int block = GROUP_ID % filter_tiles * WARPS_ACROSS + warp % WARPS_ACROSS;
   const int first_pixel =

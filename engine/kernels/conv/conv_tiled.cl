@@ -35,10 +35,10 @@
         real ? LOAD(weights, (group * pieces * 4 + row) * filter_pitch + column) : 0.0f; \
   }
 
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void conv_tiled(ARGUMENTS) {
+KERNEL_IN_GROUPS(conv_tiled, GROUP) {
   LOCAL(vec, tiles, LOCAL_VECTORS, );
   local vec *inputs = tiles, *factors = tiles + STAGE * INPUT_ROW;
-  const uint id = get_local_id(0), team = id / (ACROSS * DOWN);
+  const uint id = LOCAL_ID, team = id / (ACROSS * DOWN);
   const uint across = id % ACROSS, down = id / ACROSS % DOWN;
   const int first_filter = GROUP_ID % filter_tiles * TILE_FILTERS;
   const int first_pixel = GROUP_ID / (filter_tiles * groups) * TILE_PIXELS;

@@ -33,9 +33,9 @@
   }
 #endif
 
-VECTORISED kernel void conv_vector(ARGUMENTS) {
+KERNEL(conv_vector) {
   ARRIVE;
-  const int chunk = get_global_id(0) % chunks, span = get_global_id(0) / chunks;
+  const int chunk = GLOBAL_ID % chunks, span = GLOBAL_ID / chunks;
   const int first_tile = (long)chunk * tiles / chunks,
             end_tile = (long)(chunk + 1) * tiles / chunks;
   const int panel_size = window_y * window_x * channels * PANEL;

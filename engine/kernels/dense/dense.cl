@@ -5,8 +5,8 @@
 
 #define PLACE(u, k) (TEAM > 1 ? u * depth + k : (k + u) * LANES)
 
-VECTORISED kernel void dense(ARGUMENTS) {
-  const int member = get_local_id(0), row = GROUP_ID % rows, unit = GROUP_ID / rows * LANES;
+KERNEL(dense) {
+  const int member = LOCAL_ID, row = GROUP_ID % rows, unit = GROUP_ID / rows * LANES;
   vec sums[LANES];
   UNROLLED (int u = 0; u < LANES; u++) sums[u] = 0.0f;
   _Pragma("unroll 2") for (int k = member * LANES; k < depth; k += TEAM * LANES) {

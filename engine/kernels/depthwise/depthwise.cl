@@ -58,7 +58,7 @@
     }                                                                                  \
   }
 
-VECTORISED kernel void depthwise(ARGUMENTS) {
+KERNEL(depthwise) {
   ARRIVE;
   EACH_ROW(strip) {
     const int line = strip / strips, image = line / out_height;

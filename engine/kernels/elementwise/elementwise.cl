@@ -3,7 +3,7 @@
 
 #define FETCH(t, row, start) READ(t, t##_row(row) + (start) * t##_step, length - (start))
 
-VECTORISED kernel void elementwise(ARGUMENTS) {
+KERNEL(elementwise) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES;
     const vec value = CHAIN(FETCH(x, row, start), FETCH, row, start);

@@ -24,11 +24,11 @@
 #define TERM(inputs, matrix, count) \
   ((local const float*)inputs)[k] * LOAD(matrix, (k * VECTORS(count) + v) * LANES)
 
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void excite(ARGUMENTS) {
+KERNEL_IN_GROUPS(excite, GROUP) {
   LOCAL(vec, shares, GROUP, );
   LOCAL(vec, means, VECTORS(channels), );
   LOCAL(vec, middle, VECTORS(hidden), );
-  const int id = get_local_id(0), image = GROUP_ID;
+  const int id = LOCAL_ID, image = GROUP_ID;
   COLUMN_SUMS(channels, area, AT_PIXEL(x, image * area + k, v * LANES), means[v] = sum * (1.0f / area))
   COLUMN_SUMS(hidden, channels, TERM(means, squeeze_weights, hidden),
               middle[v] = squeezed(sum + LOAD(squeeze_bias, v * LANES)))

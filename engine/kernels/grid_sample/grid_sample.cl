@@ -39,7 +39,7 @@ INLINE void find_taps(float place, int length, int* taps, float* shares) {
   }
 }
 
-VECTORISED kernel void grid_sample(ARGUMENTS) {
+KERNEL(grid_sample) {
   EACH_ROW(pixel) {
     const int image = pixel / (out_height * out_width), at = grid_pixel(pixel);
     const float across = place_of(GET(grid, at), in_width);

@@ -1,8 +1,10 @@
 // What every kernel may use. `vec` holds LANES floats. A tensor `t` comes with t_type and t_offset.
+// How a kernel opens, and learns its place, is in one of the entry_*.cl.
 
 #define JOIN_TOKENS(a, b) a##b
 #define JOIN(a, b) JOIN_TOKENS(a, b)
 #define INLINE static inline __attribute__((always_inline))
+#define APART static __attribute__((noinline))
 #define UNROLLED _Pragma("unroll") for
 #define ROLLED _Pragma("unroll 1") for
 
@@ -21,14 +23,6 @@ typedef JOIN(int, LANES) ivec;
 #define HALF_BITS_16 uint8
 typedef union { JOIN(HALF_BITS_, LANES) whole; ushort lane[LANES]; } HalfBits;
 typedef union { vec whole; float lane[LANES]; } Lanes;
-
-// A CPU's kernels are vectorised already. Without the hint, Intel's compiler vectorises them again
-// across work-items, which takes many times as long as the rest of the build.
-#if BAKED || defined(JOINED)
-#define VECTORISED
-#else
-#define VECTORISED __attribute__((vec_type_hint(vec)))
-#endif
 
 constant int LANE_NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 #define LANE JOIN(vload, LANES)(0, LANE_NUMBERS)
@@ -157,12 +151,12 @@ INLINE vec checked(vec v, int real, global int* flag) {
 // A grid of rows x columns cells. A GPU's work-item takes one cell, a CPU's `span` in a row.
 #if BAKED
 #define EACH_ROW(row) \
-  for (int row = (uint)get_global_id(0) / columns, once = 1; once && row < rows; once = 0)
+  for (int row = (uint)GLOBAL_ID / columns, once = 1; once && row < rows; once = 0)
 #define EACH_COLUMN(column, row) \
-  for (int column = (uint)get_global_id(0) % columns, again = 1; again; again = 0)
+  for (int column = (uint)GLOBAL_ID % columns, again = 1; again; again = 0)
 #else
 #define EACH_ROW(row)                                                                 \
-  for (int first_cell = min((long)get_global_id(0) * span, (long)rows * columns),     \
+  for (int first_cell = min((long)GLOBAL_ID * span, (long)rows * columns),            \
            end_cell = min(first_cell + span, rows * columns), row = first_cell / columns; \
        row * columns < end_cell; row++)
 #define EACH_COLUMN(column, row)                           \
@@ -171,15 +165,4 @@ INLINE vec checked(vec v, int real, global int* flag) {
        column < end_column; column++)
 #endif
 
-// `local type name[first] rest`. The stages of a joined launch take turns at one piece of local memory.
-#ifdef JOINED
-#define LOCAL(type, name, first, rest)                    \
-  local type(*name) rest = (local type(*) rest)stage_room; \
-  stage_room += sizeof(type[first] rest)
-#else
-#define LOCAL(type, name, first, rest) local type name[first] rest
-#endif
-
-// Long launches are cut into pieces by a global offset, which get_group_id would not see.
-#define GROUP_ID ((uint)get_global_id(0) / (uint)get_local_size(0))
 #define INSIDE(index, size) ((uint)(index) < (uint)(size))

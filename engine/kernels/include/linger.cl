@@ -2,18 +2,17 @@
 // long as a small layer. So once every work-item has started, those that end wait for the others.
 // A kernel opens with ARRIVE and ends in LINGER. The wait is bounded, and no result depends on it.
 
-#if defined(tally_type) && !defined(JOINED)
+#if defined(tally_type) && defined(ALL_ITEMS)
 #define MOST_TURNS 200000
 
 // `tally` counts the work-items that have started, and those that have ended.
-INLINE void linger(volatile global int* tally) {
-  const int total = get_global_size(0);
+INLINE void linger(volatile global int* tally, int total) {
   if (atomic_inc(tally + 1) == total - 1) tally[0] = tally[1] = 0;
   for (int turn = 0; turn < MOST_TURNS && tally[0] == total; turn++) continue;
 }
 
 #define ARRIVE atomic_inc(tally)
-#define LINGER linger(tally)
+#define LINGER linger(tally, ALL_ITEMS)
 #else
 #define ARRIVE
 #define LINGER

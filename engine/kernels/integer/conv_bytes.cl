@@ -19,10 +19,10 @@
 
 typedef int LooseWord __attribute__((aligned(1), may_alias));
 
-VECTORISED kernel void conv_bytes(ARGUMENTS) {
+KERNEL(conv_bytes) {
   if (!has_instructions()) return;
   ARRIVE;
-  const int chunk = get_global_id(0) % chunks, span = get_global_id(0) / chunks;
+  const int chunk = GLOBAL_ID % chunks, span = GLOBAL_ID / chunks;
   const int first = (long)chunk * tiles / chunks * PIXELS;
   const int end = min((int)((long)(chunk + 1) * tiles / chunks * PIXELS), pixels);
   const size_t panel_bytes = (size_t)words * PANEL * WORD_BYTES;

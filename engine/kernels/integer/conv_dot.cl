@@ -14,10 +14,10 @@ INLINE int4 dot_filters(uint x, uint4 w, int4 sums) {
                 dot_bytes(x, w.z, sums.z), dot_bytes(x, w.w, sums.w));
 }
 
-kernel void conv_dot(ARGUMENTS) {
+KERNEL(conv_dot) {
   // A team's members lie a row of SQUAD apart, so that neighbours read neighbouring weights.
-  const uint member = TEAM > 1 ? get_local_id(0) / SQUAD : 0;
-  const uint id = TEAM > 1 ? GROUP_ID * SQUAD + get_local_id(0) % SQUAD : get_global_id(0);
+  const uint member = TEAM > 1 ? LOCAL_ID / SQUAD : 0;
+  const uint id = TEAM > 1 ? GROUP_ID * SQUAD + LOCAL_ID % SQUAD : GLOBAL_ID;
   const int filter = id % filter_tiles * 4 * VECTORS, group = id / filter_tiles % groups;
   const int first = id / (filter_tiles * groups) * TILE_PIXELS;
   Corner corners[TILE_PIXELS];
@@ -49,11 +49,11 @@ kernel void conv_dot(ARGUMENTS) {
 #endif
 #if TEAM > 1
   LOCAL(int4, shares, TILE_PIXELS, [VECTORS][TEAM * SQUAD]);
-  EACH_PIXEL(p) EACH_VECTOR(n) shares[p][n][get_local_id(0)] = sums[p][n];
+  EACH_PIXEL(p) EACH_VECTOR(n) shares[p][n][LOCAL_ID] = sums[p][n];
   barrier(CLK_LOCAL_MEM_FENCE);
   if (member) return;
   for (int other = 1; other < TEAM; other++)
-    EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] += shares[p][n][other * SQUAD + get_local_id(0)];
+    EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] += shares[p][n][other * SQUAD + LOCAL_ID];
 #endif
   EACH_VECTOR(n) if (filter + n * 4 < filters) {
     const int channel = group * filters + filter + n * 4;

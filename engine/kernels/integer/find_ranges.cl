@@ -2,7 +2,7 @@
 // Each of `rows` ranges covers `range_pixels` pixels, and is searched in `columns` parts.
 // A CPU's part is a run of pixels. A GPU's takes every `columns`-th pixel.
 
-VECTORISED kernel void find_ranges(ARGUMENTS) {
+KERNEL(find_ranges) {
   EACH_ROW(range) EACH_COLUMN(part, range) {
     Lanes low = {(vec)0.0f}, high = {(vec)0.0f};
     const int length = (range_pixels + columns - 1) / columns;

@@ -1,7 +1,7 @@
 // From the `parts` that find_ranges.cl left for a range, to its scale and zero point, as ONNX's
 // DynamicQuantizeLinear has them. A cell is one range.
 
-kernel void join_ranges(ARGUMENTS) {
+KERNEL(join_ranges) {
   EACH_ROW(range) EACH_COLUMN(column, range) {
     float2 ends = 0.0f;
     for (int part = 0; part < parts; part++) ends = fmax(ends, vload2(range * parts + part, x));

@@ -1,7 +1,7 @@
 // x as codes, each `range_pixels` of y's pixels by their own scale and zero point in `ranges`.
 // y has a border of padding, which gets the zero point. A cell is one vector of one of its pixels.
 
-VECTORISED kernel void quantise_ranges(ARGUMENTS) {
+KERNEL(quantise_ranges) {
   EACH_ROW(pixel) {
     const float2 range = vload2(pixel / range_pixels, ranges);
     const int line = pixel / out_width, image = line / out_height;

@@ -4,7 +4,6 @@
 
 #define PANEL (VECTORS * REGISTER)
 #define WORD_BYTES (QUADS ? 4 : 2)
-#define APART static __attribute__((noinline))
 
 #if ON_X86
 #if REGISTER == 16

@@ -44,5 +44,5 @@ def storages_of(launch: Launch) -> list[str]:
 
 
 def as_function(number: int, launch: Launch, code: str) -> str:
-    """`code` has a launch's source and a function `stage`, which becomes `stage_NUMBER`."""
+    """`code` is the launch's, and may add a function `stage`. All its names get `_NUMBER`."""
     return Program("", code, symbols=(*launch.symbols, "stage")).renamed(f"_{number}")

@@ -1,6 +1,7 @@
 """A GPU's joined launch: a work-group on each compute unit goes through the stages."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from engine.devices.seam import Call
 from engine.kernels import joined, sources
@@ -33,15 +34,14 @@ def whole(stages: Sequence[joined.Stage], target: Target) -> joined.Whole:
             f"(global {s}*){names[str(a)]}" for s, a in zip(storages, call.arguments, strict=False)
         ]
         given += [str(words[0]) for words in call.arguments[len(storages) :]]
-        function = f"stage_{list(kinds).index(call.program)}"
+        function = f"{launch.kernel}_{list(kinds).index(call.program)}"
         lines.append(f"STAGE_OF({_tiles(launch)}, {function}({', '.join(given)}, STAGE_ARGUMENTS))")
     room = max(64, *(_slots(each, target) * _slot_bytes(each) for each in kinds.values()))
     code = "\n".join([
         f"#define CREW_ITEMS {CREW_ITEMS}",
         sources.whole_text(KERNEL),
         *(joined.as_function(n, x, _stage(x, target)) for n, x in enumerate(kinds.values())),
-        "#undef reqd_work_group_size",
-        f"__kernel __attribute__((reqd_work_group_size(CREW_ITEMS, 1, 1))) void {KERNEL}(",
+        f"kernel __attribute__((reqd_work_group_size(CREW_ITEMS, 1, 1))) void {KERNEL}(",
         f"global uint* tally, {', '.join(f'global char* {name}' for name in names.values())}) {{",
         f"BEGIN({room})", *lines, "leave(tally);\n}\n",
     ])  # fmt: skip
@@ -50,18 +50,13 @@ def whole(stages: Sequence[joined.Stage], target: Target) -> joined.Whole:
 
 
 def _stage(launch: Launch, target: Target) -> str:
-    kinds = [f"global {storage}*" for storage in joined.storages_of(launch)]
-    kinds += ["int"] * launch.checks_overflow
-    names = [f"stage_argument{number}" for number in range(len(kinds))]
-    parameters = ", ".join(f"{kind} {name}" for kind, name in zip(kinds, names, strict=True))
-    call = f"{launch.kernel}({', '.join(names)}, stage_tile, stage_room)"
-    return (
-        f"#define TILE_ITEMS {launch.group}u\n"
-        f"{launch.source_with('uint stage_tile', 'local char* stage_room')}\n"
-        f"static __attribute__((noinline)) void stage({parameters}, STAGE_PARAMETERS) {{\n"
-        f"  RUN_TILES({_tiles(launch)}, {_slots(launch, target)}, {_slot_bytes(launch)}, "
-        f"{call})\n}}\n"
-    )
+    macros: dict[str, int | str] = {
+        "STAGE_TILES": _tiles(launch),
+        "TILE_ITEMS": f"{launch.group}u",
+        "SLOTS": _slots(launch, target),
+        "SLOT_BYTES": _slot_bytes(launch),
+    }
+    return replace(launch, knobs={**launch.knobs, **macros}).source_with("entry_group")
 
 
 def _tiles(launch: Launch) -> int:

@@ -50,13 +50,3 @@ kernel void joined_threads(global const int* table, volatile global uint* tally,
   if (__sync_add_and_fetch(tally + LINE, 1) == get_global_size(0))
     for (int line = 0; line < 2 + SHARES; line++) tally[line * LINE] = 0;
 }
-
-// From here on, each kernel is a function of its work-item's number.
-#define JOINED
-#define kernel static __attribute__((noinline))
-#undef get_global_id
-#undef get_local_id
-#undef get_local_size
-#define get_global_id(axis) ((size_t)work_item)
-#define get_local_id(axis) ((size_t)0)
-#define get_local_size(axis) ((size_t)1)

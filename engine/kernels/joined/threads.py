@@ -63,7 +63,7 @@ def _stage(launch: Launch) -> str:
     arguments += [f"words[{len(storages)}]"] * launch.checks_overflow
     arguments += [f"*(global const Sizes*)(words + {len(arguments)})", "work_item"]
     return (
-        f"{launch.source_with('int work_item')}\n"
+        f"{launch.source_with('entry_thread')}\n"
         "INLINE void stage(global char** buffers, global const int* words, int work_item) {\n"
         f"  {launch.kernel}({', '.join(arguments)});\n}}\n"
     )

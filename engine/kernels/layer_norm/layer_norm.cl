@@ -16,11 +16,11 @@
 #define TOTAL(total, part, turn) const float total = lane_sum(part);
 #endif
 
-VECTORISED kernel void layer_norm(ARGUMENTS) {
+KERNEL(layer_norm) {
 #if TEAM > 1
   LOCAL(float, shares, 2, [GROUP]);
 #endif
-  const int id = get_local_id(0), member = id % TEAM, first = get_global_id(0) / TEAM * span;
+  const int id = LOCAL_ID, member = id % TEAM, first = GLOBAL_ID / TEAM * span;
   for (int turn = 0; turn < span; turn++) {
     const int row = min(first + turn, rows - 1);  // A team past the end still meets the barriers.
 #ifdef sources_type

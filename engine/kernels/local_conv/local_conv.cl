@@ -1,7 +1,7 @@
 // A convolution with weights of its own at every position, channels last.
 // A cell is one vector of one output pixel. `weights` is [position][vector][tap][channel][lane].
 
-VECTORISED kernel void local_conv(ARGUMENTS) {
+KERNEL(local_conv) {
   EACH_ROW(pixel) EACH_COLUMN(column, pixel) {
     const int image = pixel / (out_height * out_width), position = pixel % (out_height * out_width);
     const int cell = position * columns + column;

@@ -1,6 +1,6 @@
 // Local response normalisation, for any strides. A row is a pixel, a cell one vector of channels.
 
-VECTORISED kernel void lrn(ARGUMENTS) {
+KERNEL(lrn) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES, pixel = x_row(row);
     Lanes energy = {(vec)0.0f};

@@ -18,7 +18,7 @@
 #define RESULT(sum) sum
 #endif
 
-VECTORISED kernel void matmul(ARGUMENTS) {
+KERNEL(matmul) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int matrix = row / bands, top = row % bands * ROWS, start = column * LANES;
     const int x_start = x_matrix(matrix), other_start = other_matrix(matrix) + start;

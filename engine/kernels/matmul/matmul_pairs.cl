@@ -6,7 +6,7 @@
 #define RIGHT(k) \
   JOIN(convert_int, LANES)(*(global const JOIN(uchar, LANES)*)(right + (long)(k) * other_down))
 
-VECTORISED kernel void matmul_pairs(ARGUMENTS) {
+KERNEL(matmul_pairs) {
   int left[PAIRS][ROWS];
   EACH_ROW(row) {
     const int matrix = row / bands, top = row % bands * ROWS;

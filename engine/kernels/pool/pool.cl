@@ -2,7 +2,7 @@
 // The average counts the taps from (count_top, count_left) up to (count_bottom, count_right).
 // Of an 8-bit input, padding has the code x_zero.
 
-VECTORISED kernel void pool(ARGUMENTS) {
+KERNEL(pool) {
   EACH_ROW(pixel) {
     const int line = pixel / out_width, image = line / out_height;
     const int top = (line - image * out_height) * STRIDE_Y - pad_top;

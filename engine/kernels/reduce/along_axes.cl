@@ -7,7 +7,7 @@
 // Teams of one need no work-group to themselves.
 #define EACH_CELL                                                             \
   SHARES;                                                                     \
-  const int member = get_global_id(0) % TEAM, first = get_global_id(0) / TEAM * span; \
+  const int member = GLOBAL_ID % TEAM, first = GLOBAL_ID / TEAM * span; \
   for (int cell = first; cell < min(first + span, cells); cell++)
 #define EACH_DEPTH(d) for (int d = member; d < depth; d += TEAM)
 

@@ -2,7 +2,7 @@
 
 #include "along_axes.cl"
 
-VECTORISED kernel void reduce(ARGUMENTS) {
+KERNEL(reduce) {
   EACH_CELL {
     REDUCE(total, COMBINE, NEUTRAL, v)
     if (member == 0) WRITE(y, PLACE(y, 0), ALONG ? 1 : length - START(0), total / (float)divisor);

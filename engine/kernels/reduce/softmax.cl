@@ -2,7 +2,7 @@
 
 #include "along_axes.cl"
 
-VECTORISED kernel void softmax(ARGUMENTS) {
+KERNEL(softmax) {
   EACH_CELL {
     REDUCE(peak, at_least, -FLT_MAX, v)
     REDUCE(total, plus, 0.0f, bounded_exp(v - peak))

@@ -3,7 +3,7 @@
 
 #include "along_axes.cl"
 
-VECTORISED kernel void standardize(ARGUMENTS) {
+KERNEL(standardize) {
   EACH_CELL {
     REDUCE(total, plus, 0.0f, v)
     const vec mean = total / (float)divisor;

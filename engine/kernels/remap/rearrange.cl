@@ -1,6 +1,6 @@
 // Row r of y is row sources[r] of x, or zeros if that is negative. A cell is one vector of a row.
 
-VECTORISED kernel void rearrange(ARGUMENTS) {
+KERNEL(rearrange) {
   EACH_ROW(row) {
     const int source = sources[row];
     EACH_COLUMN(column, row)

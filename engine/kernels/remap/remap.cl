@@ -4,7 +4,7 @@
 
 #define NOWHERE INT_MIN
 
-VECTORISED kernel void remap(ARGUMENTS) {
+KERNEL(remap) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES, base = sources[row];
     Lanes value = {(vec)as_float(fill)};

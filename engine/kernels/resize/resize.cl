@@ -1,7 +1,7 @@
 // Resizing, channels last. A cell is one vector of one output pixel.
 // Tables give each output row TAPS_Y input rows with their shares, and each column TAPS_X.
 
-VECTORISED kernel void resize(ARGUMENTS) {
+KERNEL(resize) {
   EACH_ROW(pixel) {
     const int line = pixel / out_width, image = line / out_height;
     const int down = (line - image * out_height) * TAPS_Y;

@@ -2,7 +2,7 @@
 // A cell is one vector of neighbours in a row of one plane. The tables are as for resize.cl, but
 // those of the columns are [tap][column], in whole vectors.
 
-VECTORISED kernel void resize_planar(ARGUMENTS) {
+KERNEL(resize_planar) {
   EACH_ROW(line) {
     const int plane = line / out_height, out_y = line - plane * out_height;
     const int image = plane / channels, channel = plane - image * channels;

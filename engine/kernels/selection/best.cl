@@ -7,7 +7,7 @@
 #define MOST_8(v) MOST_4(HIGHER((v).lo, (v).hi))
 #define MOST_16(v) MOST_8(HIGHER((v).lo, (v).hi))
 
-VECTORISED kernel void best(ARGUMENTS) {
+KERNEL(best) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = x_row(row) + column * x_across;
     float key = -INFINITY;

@@ -1,7 +1,7 @@
 // Each element of y is the one of `choices` elements of x, `x_choice` apart, that its index names.
 // A cell is one vector along the axis of `length` elements. No index reads outside x.
 
-VECTORISED kernel void gather_elements(ARGUMENTS) {
+KERNEL(gather_elements) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES;
     const Lanes given = {READ(indices, indices_row(row) + start * indices_step, length - start)};

@@ -4,7 +4,7 @@
 
 INLINE vec key_of(vec v) { return isnan(v) ? -INFINITY : SIGN * v; }
 
-VECTORISED kernel void top_k(ARGUMENTS) {
+KERNEL(top_k) {
   EACH_ROW(row) EACH_COLUMN(own, row) {
     const float value = GET(x, x_row(row) + own * x_step);
     const vec key = key_of(value);

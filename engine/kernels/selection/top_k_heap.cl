@@ -16,7 +16,7 @@ INLINE void replace_top(Entry* heap, int count, Entry entry) {
   heap[at] = entry;
 }
 
-VECTORISED kernel void top_k_heap(ARGUMENTS) {
+KERNEL(top_k_heap) {
   Entry heap[WANTED];
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = x_row(row) + column * x_across;

@@ -42,11 +42,11 @@
     } \
   }
 
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void separable_tiled(ARGUMENTS) {
+KERNEL_IN_GROUPS(separable_tiled, GROUP) {
   LOCAL(vec, room, LOCAL_VECTORS, );
   local vec *wide = room, *narrow = wide + PATCH * CHUNK,
             *inputs = narrow + PROJECT_RUNS * PROJECT_PIXELS * CHUNK;
-  const uint id = get_local_id(0);
+  const uint id = LOCAL_ID;
   const int image = GROUP_ID / (tiles_down * tiles_across);
   const int out_y = GROUP_ID / tiles_across % tiles_down * TILE_Y,
             out_x = GROUP_ID % tiles_across * TILE_X;

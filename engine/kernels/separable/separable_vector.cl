@@ -14,12 +14,12 @@
 // The expanding steps in one turn of their loop. With AVX-512, LLVM spills registers if unrolled.
 #define STEPS (LANES == 16 ? 1 : 8)
 
-VECTORISED kernel void separable_vector(ARGUMENTS) {
+KERNEL(separable_vector) {
   ARRIVE;
   vec ring[RING_VECTORS], hidden[HIDDEN_VECTORS], blank[MAX_ROW];
   vec staged[FRONT == 2 ? STAGED_VECTORS : 1];
   int places[MAX_PLACES];
-  const int image = get_global_id(0) / bands, band = get_global_id(0) % bands;
+  const int image = GLOBAL_ID / bands, band = GLOBAL_ID % bands;
   const int end_row = (band + 1) * out_height / bands;
   int row = band * out_height / bands, next_input = max(0, row * STRIDE_Y - pad_top);
 

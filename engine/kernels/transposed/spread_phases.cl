@@ -1,7 +1,7 @@
 // The end of a transposed convolution: each pixel of x holds STRIDE_Y x STRIDE_X output pixels,
 // one after another. A cell is one vector of one output pixel.
 
-VECTORISED kernel void spread_phases(ARGUMENTS) {
+KERNEL(spread_phases) {
   EACH_ROW(pixel) {
     const int line = pixel / out_width, image = line / out_height;
     const int down = line - image * out_height + phase_top,

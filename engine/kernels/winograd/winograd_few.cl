@@ -15,10 +15,10 @@
 #define WEIGHT(tap) JOIN(load_, weights_type)(w + (tap) * LANES)
 #define PRODUCT(point) products[patch / TILE_PATCHES][point][patch % TILE_PATCHES]
 
-VECTORISED kernel void winograd_few(ARGUMENTS) {
+KERNEL(winograd_few) {
   ARRIVE;
   vec products[TILES][36][TILE_PATCHES];
-  const int span = get_global_id(0);
+  const int span = GLOBAL_ID;
   // The next block's weights come from memory meanwhile: two prefetches a channel and row.
   const size_t next_step = (sizeof(weights_type) * LANES * 9 / 12 + tiles - 1) / tiles;
 

@@ -6,7 +6,7 @@
 #include "linger.cl"
 #include "winograd_transforms.cl"
 
-VECTORISED kernel void winograd_input(ARGUMENTS) {
+KERNEL(winograd_input) {
   ARRIVE;
   EACH_ROW(tile) EACH_COLUMN(column, tile) {
     const int channel = column * LANES, block = column / block_vectors;

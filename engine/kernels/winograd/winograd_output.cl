@@ -5,7 +5,7 @@
 
 #define PRODUCT(point) LOAD(x, ((patch * 36 + (point)) * columns + column) * LANES)
 
-VECTORISED kernel void winograd_output(ARGUMENTS) {
+KERNEL(winograd_output) {
   EACH_ROW(patch) EACH_COLUMN(column, patch) {
     LOCATE_PATCH(patch)
     FINISH_PATCH(PRODUCT, column * LANES)

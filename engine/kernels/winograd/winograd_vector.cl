@@ -16,11 +16,11 @@ constant float WEIGHT_ROWS[6][3] = {
 #define WEIGHT(tap) JOIN(load_, weights_type)(raw + (c * 9 + (tap)) * PANEL + n * LANES)
 #define PRODUCT(point) products[point][patch * VECTORS + n]
 
-VECTORISED kernel void winograd_vector(ARGUMENTS) {
+KERNEL(winograd_vector) {
   ARRIVE;
   // The odd lengths keep neighbouring points out of each other's cache sets.
   vec products[36][CHUNK * PIXELS * VECTORS + 2], factors[6][DEPTH * VECTORS + 2];
-  const int worker = get_global_id(0) % workers, span = get_global_id(0) / workers;
+  const int worker = GLOBAL_ID % workers, span = GLOBAL_ID / workers;
 
   for (int chunk = worker * chunks / workers; chunk < (worker + 1) * chunks / workers; chunk++) {
     const int first_tile = (long)chunk * tiles / chunks;

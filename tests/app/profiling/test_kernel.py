@@ -15,7 +15,7 @@ def enter(field, text):
 def test_a_kernel_is_read_tried_pinned_and_saved(window, device, tmp_path):
     view, profiles = panel(window, "Kernel"), window.session.profiles
     pick(view.step, "3. stem.2")
-    assert "kernel void pool" in view.source.toPlainText()
+    assert "KERNEL(pool)" in view.source.toPlainText()
     enter(view.group, str(2 * device.max_work_group))
     assert "the limit is" in view.remark.text() and view.group.value() <= device.max_work_group
     enter(view.group, "2")

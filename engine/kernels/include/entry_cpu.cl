@@ -1,0 +1,21 @@
+// A CPU's kernel in a launch of its own. Its work-items share nothing.
+
+// PoCL takes twice as long to build a kernel that holds its body. Elsewhere the call costs up to 4%.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define BODY APART
+#else
+#define BODY INLINE
+#endif
+
+// It is vectorised already. Without the hint, Intel's compiler spends long on doing that again.
+#define KERNEL(name)                                                              \
+  BODY void one_work_item(ARGUMENTS(restrict), size_t work_item, int work_items); \
+  kernel __attribute__((vec_type_hint(vec))) void name(ARGUMENTS(restrict)) {     \
+    one_work_item(ARGUMENT_NAMES, get_global_id(0), get_global_size(0));          \
+  }                                                                               \
+  BODY void one_work_item(ARGUMENTS(restrict), size_t work_item, int work_items)
+
+#define GLOBAL_ID work_item
+#define LOCAL_ID 0
+#define GROUP_ID ((uint)work_item)
+#define ALL_ITEMS work_items

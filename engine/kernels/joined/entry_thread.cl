@@ -1,0 +1,7 @@
+// A CPU's kernel as a stage of joined_threads.cl: a function of its work-item's number.
+
+#define KERNEL(name) APART void name(ARGUMENTS(restrict), size_t work_item)
+
+#define GLOBAL_ID work_item
+#define LOCAL_ID 0
+#define GROUP_ID ((uint)work_item)
