@@ -75,7 +75,7 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
         tiles=ceil_div(conv.pixels, pixels),
         most_tiles=most_tiles,
         panels=conv.groups * group_panels,
-        by_filters=weights.buffer_bytes > x.nbytes,
+        by_filters=weights.buffer_bytes > x.nbytes or conv.groups > 1,
     )
     sizes |= {
         name.lower(): int(value) for name, value in channels_last.window_knobs(window).items()
