@@ -41,3 +41,8 @@ def quantity(amount: float, unit: str) -> str:
 
 def time_left(seconds: float) -> str:
     return f"{seconds / 60:.0f} min left" if seconds >= 100 else f"{seconds:.0f} s left"
+
+
+def precision_name(precision: str, quantised: bool) -> str:
+    """A quantised model's precision is only that of the layers that stay in float."""
+    return f"int8 + {precision}" if quantised else precision

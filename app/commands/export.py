@@ -38,7 +38,7 @@ def _as_c(options: ModelOptions, folder: Path, portable: bool, batch: int, overw
         raise InputError("A C export is for one device, so it cannot be split.")
     model = options.load()
     if portable:
-        (device,), build = options.select_devices(), Options(batch=batch, **options.build)
+        (device,), build = options.select_devices(model), Options(batch=batch, **options.build)
         with progress_bar() as progress:
             network = compile_portable(model, device, build, progress)
     else:

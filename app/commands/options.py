@@ -30,7 +30,7 @@ from engine.model import (
 )
 from engine.planning import Precision
 from engine.runtime import Network
-from engine.wording import counted
+from engine.wording import counted, precision_name
 
 
 def flag(help: str, *names: str, metavar: str | None = None) -> Any:
@@ -157,13 +157,14 @@ class ModelOptions(ModelFlags):
         tell_notes(model)
         return model
 
-    def select_devices(self) -> list[Device]:
+    def select_devices(self, model: Model | None = None) -> list[Device]:
         """Choose the device, and that of `--split`, and say which they are."""
         split = parse_split(self.split)
         with progress_bar() as progress:
             discover(progress, self.host)
         devices = [select(self.device, self.host, needs_compiler=False)]
-        say(f"Device {devices[0].id}: {devices[0].label}, {self.precision}")
+        precision = precision_name(self.precision, bool(model and model.graph.quantised))
+        say(f"Device {devices[0].id}: {devices[0].label}, {precision}")
         if split:
             devices.append(select(split[1], self.host, needs_compiler=False))
             say(f"From {split[0]} on, device {devices[1].id}: {devices[1].label}")
@@ -171,7 +172,7 @@ class ModelOptions(ModelFlags):
 
     def compile(self, model: Model, **keywords: Any) -> Network:
         """Build the model on the chosen device. `keywords` go to `engine.compile`."""
-        device = self.select_devices()[0]
+        device = self.select_devices(model)[0]
         with progress_bar() as progress:
             network = engine.compile(model, device, **self.build, **keywords, progress=progress)
         if tuned := network.tuned_steps:

@@ -45,7 +45,7 @@ def summary(
         print_lines(["It runs at each picture's own size. --input-size gives another size here."])
     refuse(problems)
     try:
-        devices = options.select_devices()
+        devices = options.select_devices(model)
     except DeviceError as error:
         if options.device or options.split or options.host:
             raise

@@ -12,7 +12,7 @@ from app.state.notices import Notices
 from app.state.settings import Settings
 from app.worker import Channel, Priority, Request, Worker
 from engine import Progress, devices
-from engine.devices import LOCAL, Board, Check, Device, Diagnosis, Peaks
+from engine.devices import Board, Check, Device, Diagnosis, Peaks, is_board
 from engine.errors import DeviceError, Error, InputError
 
 
@@ -113,7 +113,7 @@ class Devices(QObject):
         if host is None:
             host = "" if wanted else self._settings.get("host", "")
         host = host.strip()
-        named = wanted or (host in ("", LOCAL) and os.environ.get("PYOPENCL_CTX"))
+        named = wanted or (not is_board(host) and os.environ.get("PYOPENCL_CTX"))
         last = "" if named else self._settings.get(_setting(host), "")
         self._request = Discover(wanted, last, host)
         self.searching.send(self._request)
@@ -209,4 +209,4 @@ class Devices(QObject):
 
 def _setting(host: str) -> str:
     """Where the device that was last chosen on it is remembered."""
-    return "device" if host in ("", LOCAL) else f"device on {host}"
+    return f"device on {host}" if is_board(host) else "device"

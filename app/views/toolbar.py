@@ -12,6 +12,7 @@ from app.widgets.basics import Picker, label, menu_button
 from app.widgets.layouts import holder, row
 from engine.devices import LOCAL, Device
 from engine.examples import EXAMPLES
+from engine.wording import precision_name
 
 _BROWSE = ""
 
@@ -29,7 +30,7 @@ class Toolbar(QToolBar):
         self.device = Picker("Device", "The device that runs the network.")
         self.precision = Picker(
             "Precision",
-            "How tensors are stored. tf32 stores floats and multiplies on tensor cores.",
+            "How floats are stored. tf32 stores floats and multiplies on tensor cores.",
             3,
         )
         self.model = Picker("Model", "Recent models and the examples.")
@@ -104,7 +105,9 @@ class Toolbar(QToolBar):
         self.device.offer(_device_names(own), current)
         for picker in self.platform, self.device:
             picker.setEnabled(bool(devices))
-        self.precision.offer(PRECISIONS, session.active.options.precision)
+        quantised = bool(session.models.model and session.models.model.graph.quantised)
+        names = {each: precision_name(each, quantised) for each in PRECISIONS}
+        self.precision.offer(names, session.active.options.precision)
 
     def _show_models(self) -> None:
         """If another model fails to load, the picker goes back to the one that is open."""

@@ -241,7 +241,7 @@ class Panel(QStackedWidget):
     def __init__(self, icon: str, title: str, hint: str = "") -> None:
         super().__init__()
         self.title, self.hint = label(title, "heading", wrap=True), label(hint, "muted", wrap=True)
-        self._offer = row(None)
+        self._offer, self.watched = row(None), False
         for text in (self.title, self.hint):
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)
         glyph = row(None, Glyph(icon, size=34), None)
@@ -252,6 +252,14 @@ class Panel(QStackedWidget):
     @property
     def empty(self) -> bool:
         return self.currentIndex() == 0
+
+    def watch(self, watched: bool) -> None:
+        """It has come into view, or left it."""
+        self.watched = watched
+        self.on_sight()
+
+    def on_sight(self) -> None:
+        """For a panel that draws only while it is `watched`."""
 
     def set_content(self, content: QWidget | QLayout) -> None:
         self.addWidget(content if isinstance(content, QWidget) else holder(content))

@@ -116,9 +116,9 @@ def _reason(profile: Profile, change: Change) -> str:
     products = sum(s.known_ms for s in profile.layers if family(s.kind) in _PRODUCTS)
     if change.quantise and outside < 0.5 and products > kernels_ms / 2:
         return (
-            f"int8 would quarter the {profile.model.parameters * 4 / 1e6:,.1f} MB of "
-            "weights, and may "
-            f"speed up the products, which take {products / kernels_ms:.0%} of the kernels' time."
+            f"int8 would quarter the {profile.model.parameters * 4 / 1e6:,.1f} MB of weights, and "
+            f"may speed up the products, which take {products / kernels_ms:.0%} of the kernels' "
+            "time."
         )
     if change.input_size and outside < 0.5:
         share = math.prod(change.input_size) / math.prod(profile.model.size)

@@ -36,7 +36,7 @@ def setup(profile: Profile) -> dict[str, str]:
         "Device": f"{device.name}, {device.compute_units} compute units",
         **({"Host": profile.host} if profile.host else {}),
         "Driver": f"{device.platform} {device.driver}, {device.version}",
-        "Options": str(profile.options),
+        "Options": profile.set_up,
         **model.settings,
         "Runs": f"{len(profile.run_ms):,}",
         "Versions": ", ".join(f"{name} {version}" for name, version in profile.versions.items()),

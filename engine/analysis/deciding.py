@@ -14,7 +14,7 @@ _MARGIN = "Half the 95% interval"
 
 def variant_name(profile: Profile) -> str:
     return (
-        f"{profile.model.name} {show(profile.model.size)}, {profile.options}, {profile.device.name}"
+        f"{profile.model.name} {show(profile.model.size)}, {profile.set_up}, {profile.device.name}"
         + profile.on_board
     )
 

@@ -7,10 +7,11 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Interval, MinLen
 
-from engine.devices import LOCAL, Peaks
+from engine.devices import Peaks, is_board
 from engine.graph.listing import Listing
 from engine.runtime.records import Role
 from engine.vision.metrics.score import Score
+from engine.wording import precision_name
 
 Amount = Annotated[float, Interval(ge=0, le=1e12)]
 Positive = Annotated[float, Interval(ge=1e-9, le=1e12)]
@@ -85,7 +86,7 @@ class OptionFacts:
     tuned_steps: Count = 0
     """How many steps have a kernel that tuning chose."""
 
-    def __str__(self) -> str:
+    def in_words(self, quantised: bool) -> str:
         extras = {
             f"batch {self.batch}": self.batch > 1,
             "not fused": not self.fuse,
@@ -95,7 +96,8 @@ class OptionFacts:
             "tuned": self.tuned_steps,
             f"split at {self.split}": self.split,
         }
-        return ", ".join([self.precision, *(text for text, used in extras.items() if used)])
+        precision = precision_name(self.precision, quantised)
+        return ", ".join([precision, *(text for text, used in extras.items() if used)])
 
 
 @dataclass(frozen=True)
@@ -333,11 +335,16 @@ class Profile:
         return self.latency_ms.median <= self.target_ms if self.target_ms else None
 
     @property
+    def set_up(self) -> str:
+        """Its options in words."""
+        return self.options.in_words(self.quantised)
+
+    @property
     def title(self) -> str:
         device = f"{self.device.name} ({self.device.platform}){self.on_board}"
-        return f"{self.model.name} on {device}, {self.options}"
+        return f"{self.model.name} on {device}, {self.set_up}"
 
     @property
     def on_board(self) -> str:
         """Follows the device's name."""
-        return "" if self.host in (None, LOCAL) else f" on {self.host}"
+        return f" on {self.host}" * is_board(self.host)

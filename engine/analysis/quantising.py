@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.analysis.calibration import costs, observe
 from engine.analysis.inputs import Given, sample_of
-from engine.analysis.tables import KIND, MFLOP, Column, Table
+from engine.analysis.tables import DTYPE, KIND, MFLOP, Column, Table
 from engine.devices import Device
 from engine.errors import InputError, ModelError
 from engine.formats.loading import load
@@ -61,9 +61,8 @@ class Quantisation:
         return [
             f"Size: {self.bytes_before / 1e6:,.2f} MB to {self.bytes_after / 1e6:,.2f} MB.",
             f"It was calibrated on {counted(self.calibrated, 'input')}{few}.",
-            f"{len(self.layers) - len(kept):,} of {counted(len(self.layers), 'layer')} "
-            "with weights "
-            f"are in int8; {len(kept):,} stay in float{names}, and so does the decoding "
+            f"{len(self.layers) - len(kept):,} of {counted(len(self.layers), 'layer')} with "
+            f"weights are in int8; {len(kept):,} stay in float{names}, and so does the decoding "
             "after the last.",
         ]
 
@@ -74,7 +73,7 @@ class Quantisation:
             (x.name, x.kind, 100 * x.error, x.flops / 1e6, "float" if x.in_float else "int8")
             for x in self.layers
         ]
-        return Table((Column("Layer"), KIND, error, MFLOP, Column("Runs in")), rows)
+        return Table((Column("Layer"), KIND, error, MFLOP, DTYPE), rows)
 
 
 def can_quantise(model: Model) -> bool:
@@ -91,9 +90,7 @@ def quantise(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Quantisation:
-    """Activations get uint8 with a scale for each tensor, and weights int8 with one for each
-    filter.
-    """
+    """Activations get uint8 with a scale a tensor, and weights int8 with a scale a filter."""
     if not can_quantise(model):
         why = (
             "is quantised already"

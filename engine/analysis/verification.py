@@ -26,7 +26,7 @@ from engine.runtime.network import Network
 from engine.runtime.records import Visit
 from engine.vision.results import interpret
 from engine.vision.samples import Sample
-from engine.wording import listed
+from engine.wording import listed, precision_name
 
 HALF_MAX = float(np.finfo(np.float16).max)
 
@@ -72,7 +72,8 @@ def verify(network: Network, *given: Given, progress: Progress = silent) -> Verd
     if not inputs:
         raise InputError("\n".join(unread))
     where = " and ".join(part.device.label for part in network.parts)
-    title = f"{model.name} on {where}, {options.precision}, against the NumPy reference"
+    precision = precision_name(options.precision, model.graph.quantised)
+    title = f"{model.name} on {where}, {precision}, against the NumPy reference"
     return Verdict(title, TOLERANCES[options.precision], tuple(worst), tuple(inputs), tuple(unread))
 
 

@@ -7,6 +7,7 @@ from .device import (
     RUSTICL as RUSTICL,
     Device as Device,
     facts as facts,
+    is_board as is_board,
 )
 from .discovery.crashes import crashed as crashed
 from .doctor.checks import Check as Check

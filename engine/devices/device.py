@@ -15,6 +15,11 @@ LOCAL = "local"
 """The host that is an agent in a child process."""
 
 
+def is_board(host: str | None) -> bool:
+    """Whether that host is another machine."""
+    return (host or "").strip() not in ("", LOCAL)
+
+
 @dataclass(frozen=True)
 class Device:
     """What planning, choosing and reporting need to know. Sizes are in bytes."""
@@ -67,7 +72,7 @@ class Device:
     @property
     def board(self) -> str:
         """Its host, if that is another machine."""
-        return "" if self.host == LOCAL else self.host
+        return self.host if is_board(self.host) else ""
 
     @property
     def key(self) -> str:

@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from engine.devices.device import LOCAL
+from engine.devices.device import LOCAL, is_board
 from engine.errors import InputError
 from engine.storage import settings_folder, store_json
 
@@ -51,7 +51,7 @@ def boards() -> dict[str, Board]:
 
 
 def remember(host: str, board: Board) -> None:
-    if host_name(host) in ("", LOCAL):
+    if not is_board(host_name(host)):
         raise InputError("A library or a Python can be named only for a board. Give its --host.")
     if (known := boards()).get(host) != board:
         _store(known | {host: board})

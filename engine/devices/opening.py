@@ -4,6 +4,8 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache
+from pathlib import Path
 
 from engine.devices.connection import Connection, printable
 from engine.devices.device import Device
@@ -41,7 +43,10 @@ def opened(
     with ExitStack() as stack:
         driver: Driver | None = None
         if not device.board:
-            here = not (crashes.has_ever_crashed(device) or device.host) and trusted
+            here = trusted and not device.host
+            if crashes.has_ever_crashed(device) and here:
+                here = False
+                _say_why_in_agent(device.label, crashes.lasting_mark(device))
             if here or crashes.crashed(device):  # Getting through clears the blame.
                 stack.enter_context(crashes.in_use(device))
             driver = _here(device, stack) if here else None
@@ -55,6 +60,14 @@ def opened(
                 forget([] if device.board else installed())
                 raise
         yield driver
+
+
+@cache
+def _say_why_in_agent(label: str, mark: Path) -> None:
+    log.warning(
+        "%s has crashed before, so it runs in a child process, which slows small networks. "
+        "To end that, delete %s.", label, mark,
+    )  # fmt: skip
 
 
 def _here(device: Device, stack: ExitStack) -> Driver | None:

@@ -13,6 +13,9 @@ from engine.progress import Progress, silent
 
 _MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 
+MOST_TOGETHER = 8
+"""Programs in one build, which cannot be cancelled and shows no progress."""
+
 Memory = Any
 """The host's bytes: anything contiguous and writable that has the buffer protocol."""
 

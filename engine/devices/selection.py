@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from engine.devices.device import LOCAL, Device
+from engine.devices.device import Device, is_board
 from engine.devices.discovery.crashes import crashed
 from engine.devices.discovery.inventory import rank
 from engine.devices.doctor.checks import crash_notices, no_driver_fix
@@ -31,7 +31,7 @@ def select(
             raise InputError(f"{device.label} is no device of {name or 'this process'}.")
     elif wanted:
         device = named(wanted, host)
-    elif (context := os.environ.get("PYOPENCL_CTX")) and not _board(host):
+    elif (context := os.environ.get("PYOPENCL_CTX")) and not is_board(host):
         device = named(context.partition(",")[0], host, f"PYOPENCL_CTX={context}")
     else:
         device = best(discover(host=host), host)
@@ -48,9 +48,9 @@ def best(devices: Sequence[Device], host: str | None = None) -> Device:
     reasons = [f"{d.label} cannot be used. {d.problem}" for d in better if d.problem]
     reasons += [f"{notice.message} {notice.fix}" for notice in crash_notices(devices)]
     if not chosen:
-        why, where = " ".join(reasons) or _why_none(host), f" on {host}" * _board(host)
+        why, where = " ".join(reasons) or _why_none(host), f" on {host}" * is_board(host)
         raise DeviceError(f"No OpenCL device{where} is usable. {why} {_doctor(host)}")
-    if _board(host) and chosen.kind != "gpu":
+    if is_board(host) and chosen.kind != "gpu":
         reasons += filter(None, [survey(host).obstacles])
     if reasons:
         _warn_once(" ".join([*reasons, f"Using {chosen.label}."]))
@@ -64,7 +64,7 @@ def named(text: str, host: str | None = None, source: str = "") -> Device:
     if not matches:
         present = "; ".join(f"{device.id} {device.label}" for device in devices)
         hint = f"The devices are: {present}." if devices else f"There is none. {_why_none(host)}"
-        hint += f" {survey(host).obstacles}".rstrip() if devices and _board(host) else ""
+        hint += f" {survey(host).obstacles}".rstrip() if devices and is_board(host) else ""
         raise DeviceError(f"No OpenCL device matches {source or repr(text)}. {hint}")
 
     def order(device: Device) -> tuple[object, ...]:
@@ -78,16 +78,12 @@ def named(text: str, host: str | None = None, source: str = "") -> Device:
     return device
 
 
-def _board(host: str | None) -> bool:
-    return host_name(host) not in ("", LOCAL)
-
-
 def _why_none(host: str | None) -> str:
-    return survey(host).obstacles if _board(host) else no_driver_fix()
+    return survey(host).obstacles if is_board(host) else no_driver_fix()
 
 
 def _doctor(host: str | None) -> str:
-    return f"`layerscope doctor{f' --host {host}' * _board(host)}` tells more."
+    return f"`layerscope doctor{f' --host {host}' * is_board(host)}` tells more."
 
 
 def _matches(devices: Sequence[Device], wanted: str) -> list[Device]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from engine.devices.device import LOCAL, Device
+from engine.devices.device import Device, is_board
 from engine.devices.discovery.inventory import inventory
 from engine.devices.doctor import checks, diagnosis
 from engine.devices.doctor.checks import Check, Survey
@@ -27,7 +27,7 @@ def discover(
     progress: Progress = silent, host: str | None = None, afresh: bool = False
 ) -> tuple[Device, ...]:
     """Every device that the host's drivers list, usable or not. A board is asked once."""
-    if (name := host_name(host)) in ("", LOCAL):
+    if not is_board(name := host_name(host)):
         return tuple(replace(device, host=name) for device in inventory(progress).devices)
     if afresh or name not in _surveys:
         found = _ask(name, "survey", Survey, progress)
@@ -48,7 +48,7 @@ def notices(host: str | None = None) -> tuple[Check, ...]:
 
 
 def diagnose(progress: Progress = silent, host: str | None = None) -> Diagnosis:
-    if (name := host_name(host)) in ("", LOCAL):
+    if not is_board(name := host_name(host)):
         return diagnosis.diagnose(progress)
     found = _ask(name, "diagnose", Diagnosis, progress)
     reached = Check("ok", "Host", f"{name} answers. All that follows is about it.")

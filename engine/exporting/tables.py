@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from engine.devices.seam import Call, Program, Transfer
+from engine.devices.seam import MOST_TOGETHER, Call, Program, Transfer
 from engine.kernels.constant import Constant
 from engine.kernels.tensor import Tensor, round_up
 from engine.planning.binding import program_name
 from engine.runtime.executor import Executor
 
 ALIGNMENT = 128
-_MOST_TOGETHER = 8
 
 
 @dataclass
@@ -84,4 +83,4 @@ def _groups(programs: Sequence[Program], needed: set[str]) -> Iterator[list[Prog
 
     for _, alike in groupby(sorted(programs, key=kind), kind):
         rest = list(alike)
-        yield from (rest[n : n + _MOST_TOGETHER] for n in range(0, len(rest), _MOST_TOGETHER))
+        yield from (rest[n : n + MOST_TOGETHER] for n in range(0, len(rest), MOST_TOGETHER))

@@ -6,6 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.errors import InputError
+
 
 @dataclass(frozen=True)
 class TensorType:
@@ -70,6 +72,12 @@ class TensorType:
             steps = np.rint(np.asarray(values, np.float32) / self.steps(values.ndim))
             codes = np.fmax(steps + _along_channels(self.zero, values.ndim), self.codes[0])
         return np.minimum(codes, self.codes[1]).astype(self.dtype)
+
+    def check_given(self, array: NDArray[Any], what: str) -> None:
+        """An 8-bit input takes its own codes, or real values."""
+        if self.quantised and array.dtype.kind != "f" and array.dtype != self.dtype:
+            takes = f"{self.dtype} as it is stored, or floats as real values"
+            raise InputError(f"{what} holds {array.dtype}; the model takes {takes}.")
 
     def __str__(self) -> str:
         if self.per_tensor:

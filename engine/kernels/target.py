@@ -8,6 +8,8 @@ from engine.kernels.tensor import WIDEST_VECTOR, Storage
 
 UNIT_LANES = 128
 """A GPU's compute unit is reckoned as this many multiply-adds a cycle, at whatever clock fits."""
+PORTABLE = "portable"
+"""As `dots`: plain OpenCL C."""
 LEAST_JOINING_CORES = 3
 """Two of PoCL's threads wake soon enough for joining launches not to be worth its build."""
 
@@ -58,7 +60,7 @@ class Target:
     storage: Storage = "float"
     tensor_cores: bool = False
     """Whether products may use them: of halves, or of floats rounded to tf32."""
-    dots: str = "portable"
+    dots: str = PORTABLE
     """The instructions that multiply 8-bit numbers; see integer/dots.cl."""
 
     @property

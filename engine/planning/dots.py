@@ -4,10 +4,9 @@ from pathlib import Path
 
 from engine.devices import POCL, Device
 from engine.kernels import sources
-from engine.kernels.target import is_nvidia, is_x86, takes_vectors
+from engine.kernels.target import PORTABLE, is_nvidia, is_x86, takes_vectors
 from engine.storage import cache_file, read_checked, write_checked
 
-PORTABLE = "portable"
 _EXTENSIONS = {
     "cl_qcom_dot_product8": "qualcomm",
     "cl_arm_integer_dot_product_accumulate_int8": "arm",

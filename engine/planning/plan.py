@@ -8,7 +8,7 @@ from engine.devices import Device
 from engine.graph import Graph, Node
 from engine.graph.ops import Array, Custom, MatMul, Shape, Weighted
 from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
-from engine.kernels.target import Target
+from engine.kernels.target import PORTABLE, Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
 
@@ -117,9 +117,8 @@ class Step(Placed):
         """How many of its products one instruction has in the place of a float's."""
         if not self.task.integer:
             return 1.0
-        return {"portable": 2.0 if self.task.target.cpu else 1.0, "avx2": 2.0}.get(
-            self.task.target.dots, 4.0
-        )
+        target = self.task.target
+        return {PORTABLE: 2.0 if target.cpu else 1.0, "avx2": 2.0}.get(target.dots, 4.0)
 
     @property
     def weight_bytes(self) -> int:

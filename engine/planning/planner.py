@@ -18,11 +18,11 @@ from engine.graph.passes.patterns import with_patterns
 from engine.graph.passes.pixels import taking_pixels
 from engine.kernels import families
 from engine.kernels.launch import Candidate
-from engine.kernels.target import Rates, Target, is_nvidia
+from engine.kernels.target import PORTABLE, Rates, Target, is_nvidia
 from engine.kernels.tensor import Storage, Tensor
 from engine.model import Model
 from engine.planning import overlap, timings
-from engine.planning.dots import PORTABLE, stored_dots
+from engine.planning.dots import stored_dots
 from engine.planning.layout import Layout
 from engine.planning.memory import assign_slots
 from engine.planning.merging import merge_steps

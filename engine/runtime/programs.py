@@ -49,7 +49,7 @@ class Programs:
         waiting = dict(enumerate(plan.steps))
         bound: dict[int, BoundStep] = {}
         failures: dict[int, DeviceError] = {}
-        cautious = not plan.target.cpu
+        cautious = not (plan.target.cpu or plan.target.nvidia)  # These allow our work-groups.
         while waiting:
             launches = [launch for step in waiting.values() for launch in step.launches]
             self._build(plan, self._sample(launches) if cautious else launches, progress)

@@ -82,10 +82,8 @@ class Staging:
             array = np.asarray(given)
             if array.shape != own.shape:
                 raise InputError(f"{_misfit(array.shape, own)}.")
+            coding.check_given(array, "The input")
             if coding.quantised and array.dtype != own.dtype:
-                if array.dtype.kind != "f":
-                    takes = f"{own.dtype} as it is stored, or floats as real values"
-                    raise InputError(f"The input holds {array.dtype}; the model takes {takes}.")
                 array = coding.encode(array)
             if not np.can_cast(array.dtype, own.dtype, "same_kind"):
                 raise InputError(f"The input holds {array.dtype}; the model takes {own.dtype}.")

@@ -11,8 +11,9 @@ from engine.errors import DeviceError
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
 from engine.graph.types import TensorType
+from engine.kernels.target import PORTABLE
 from engine.model import Model
-from engine.planning.dots import PORTABLE, store_dots, stored_dots, to_try
+from engine.planning.dots import store_dots, stored_dots, to_try
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
 from engine.progress import Progress, silent

@@ -214,9 +214,7 @@ def _tensor_sample(model: Model, source: Source) -> Sample:
     run, item = divmod(number, batch) if _is_itemised(model) else (number, None)
     items = _items(model, source)[run * batch :][:batch]
     if (kind := model.graph.type(model.graph.inputs[0])).quantised and items.dtype.kind != "f":
-        if items.dtype != kind.dtype:
-            takes = f"{kind.dtype} as it is stored, or floats as real values"
-            raise InputError(f"{source.path} holds {items.dtype}; the model takes {takes}.")
+        kind.check_given(items, str(source.path))
         items = kind.decode(items)
     items = np.array(items, np.float32)
     tensor = np.resize(items, model.graph.input_shape)

@@ -22,6 +22,7 @@ import numpy as np
 import engine
 from engine.analysis.roofline import headroom
 from engine.devices import select
+from engine.devices.opencl import building
 from engine.graph.reference import relative_error
 from engine.runtime.tuning import tune
 from engine.storage import cache_folder, replacing
@@ -133,10 +134,19 @@ def compare(name, precision, batch, arguments, ready=None, turn=None):
     return {peer: ours / theirs for peer, theirs in best.items()}
 
 
+def build_alone():
+    building.MOST_BUILDERS = 1
+
+
+def processes(count):
+    """They fill the cores, so none starts others to help it build."""
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), build_alone)
+
+
 def together(cases, arguments):
     """A process each, which all get ready at once and are then timed one by one."""
     spawn = multiprocessing.get_context("spawn")
-    with spawn.Manager() as manager, ProcessPoolExecutor(len(cases), spawn) as pool:
+    with spawn.Manager() as manager, processes(len(cases)) as pool:
         list(pool.map(exported, {name for name, _, _ in cases}))
         shared = arguments, manager.Barrier(len(cases)), manager.Lock()
         return [job.result() for job in [pool.submit(compare, *case, *shared) for case in cases]]

@@ -11,7 +11,6 @@ import json
 import multiprocessing
 import statistics
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,7 +29,7 @@ from engine.planning.planner import make_plan
 from engine.planning.ranking import obstacle
 from engine.runtime.buffers import Buffers
 from engine.runtime.programs import Programs
-from tests.benchmarks.speed import FIVE, WIDE, exported
+from tests.benchmarks.speed import FIVE, WIDE, exported, processes
 
 SAMPLE_BYTES = 2**18
 
@@ -113,7 +112,7 @@ def main():
         )
         cases += itertools.product(names, [precision or "fp16"], batches)
     spawn = multiprocessing.get_context("spawn")
-    with spawn.Manager() as manager, ProcessPoolExecutor(cores(), spawn) as pool:
+    with spawn.Manager() as manager, processes(cores()) as pool:
         list(pool.map(exported, {name for name, _, _ in cases}))
         shared = (
             arguments,

@@ -22,20 +22,18 @@ class ScorePanel(Panel):
         self._choose = action(self, "Choose a folder…", Files(self, session).open_dataset)
         self._start = action(self, "Evaluate", self.state.start)
         self._drawn: Scored | None = None
-        self._watched = False
         for signal in self.state.changed, session.active.obstacle_changed:
             signal.connect(self.refresh)
 
     def draw(self, scored: Scored) -> None:
         raise NotImplementedError
 
-    def watch(self, watched: bool) -> None:
-        self._watched = watched
+    def on_sight(self) -> None:
         self.refresh()
 
     def refresh(self) -> None:
         state = self.state
-        if not self._watched:
+        if not self.watched:
             return
         if state.scored:
             self.show_content()

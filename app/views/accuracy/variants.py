@@ -66,7 +66,7 @@ class VariantsView(Panel):
         self.text, self.table, self.chart = label(wrap=True), TableView(), TradeChart()
         self._runs: list[Run] = []
         self._profiles: list[Profile] = []
-        self._picked, self._watched = 0, False
+        self._picked = 0
         self.rest = action(
             self, "", lambda: self._state.start_each(self._state.unscored), icon="play-outline"
         )
@@ -94,12 +94,11 @@ class VariantsView(Panel):
         for signal in self._state.changed, session.profiles.changed, self.chart.restyled:
             signal.connect(self._refresh)
 
-    def watch(self, watched: bool) -> None:
-        self._watched = watched
+    def on_sight(self) -> None:
         self._refresh()
 
     def _refresh(self) -> None:
-        if not self._watched:
+        if not self.watched:
             return
         self._runs = self._state.runs
         if not self._runs:

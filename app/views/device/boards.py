@@ -5,12 +5,11 @@ from PySide6.QtWidgets import QFormLayout, QLineEdit
 from app.session import Session
 from app.widgets.basics import Panel, Picker, button, label
 from app.widgets.layouts import column, holder, row, scrolling
-from engine.devices import LOCAL, Board
+from engine.devices import Board, is_board
 
 _ABOUT = (
-    "A board needs only ssh, Python 3.8 and its OpenCL library. It is reached as `ssh "
-    "HOST` reaches "
-    "it, with your own keys and ~/.ssh/config. No password is asked for."
+    "A board needs only ssh, Python 3.8 and its OpenCL library. It is reached with your own keys "
+    "and ~/.ssh/config. No password is asked for."
 )
 
 
@@ -44,7 +43,7 @@ class BoardsView(Panel):
     def _reach(self) -> None:
         host, library, python = (f.text().strip() for f in (self.host, self.library, self.python))
         special = library or python or self.known.value
-        board = Board(library, python or Board.python) if special and host != LOCAL else None
+        board = Board(library, python or Board.python) if special and is_board(host) else None
         self._devices.connect_to(host, board)
 
     def _fill(self, host: str) -> None:

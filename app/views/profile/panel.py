@@ -18,7 +18,6 @@ class RunPanel(Panel):
         self.files, self._promise = Files(self, session), promise
         self._measure = action(self, "Profile", profiles.measure)
         self._drawn: Run | None = None
-        self._watched = False
         self.caution = ElidedLabel()
         back = action(self, "Close", lambda: profiles.show(None), hint="Back to the current run")
         self._strip = frame(row(self.caution, None, tool(back)), "caution")
@@ -38,9 +37,7 @@ class RunPanel(Panel):
     def mark(self, step: int | None) -> None:
         """Show which step is selected."""
 
-    def watch(self, watched: bool) -> None:
-        """A panel that is out of sight draws nothing."""
-        self._watched = watched
+    def on_sight(self) -> None:
         self.refresh()
 
     def redraw(self) -> None:
@@ -49,7 +46,7 @@ class RunPanel(Panel):
 
     def refresh(self) -> None:
         profiles, run = self.profiles, self.profiles.shown
-        if run and run is not self._drawn and not self._watched:
+        if run and run is not self._drawn and not self.watched:
             run = None
             self.show_empty("")
         elif run:

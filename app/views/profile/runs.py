@@ -48,7 +48,6 @@ class RunsView(Panel):
         self._files, self._profiles = Files(self, session), (profiles := session.profiles)
         self._open_report = action(self, "Open a report…", self._files.open_reports)
         self._listed: list[Run] = []
-        self._watched = False
         self._session = session
         self._state: object = None
         self._pair: object = None
@@ -103,8 +102,7 @@ class RunsView(Panel):
         profiles.changed.connect(self._refresh)
         profiles.step_selected.connect(self._mark)
 
-    def watch(self, watched: bool) -> None:
-        self._watched = watched
+    def on_sight(self) -> None:
         self._refresh()
 
     def save_chart(self) -> None:
@@ -112,7 +110,7 @@ class RunsView(Panel):
             self._files.save_chart("comparison", draw_comparison, self.comparison)
 
     def _refresh(self) -> None:
-        if not self._watched:
+        if not self.watched:
             return
         runs, shown = self._profiles.runs[::-1], self._profiles.shown
         profiles = self._profiles
@@ -219,7 +217,7 @@ def _row(run: Run, profile: Profile, baseline: Run | None) -> tuple[Cell, ...]:
     change = 100 * (baseline.profile.images_per_s / profile.images_per_s - 1) if baseline else None
     return (
         run.number, " ".join([run.name, "(baseline)" * (run is baseline)]).strip(),
-        profile.model.name, show(profile.model.size), str(profile.options),
+        profile.model.name, show(profile.model.size), profile.set_up,
         profile.latency_ms.median, tables.target_mark(profile),
         None if run is baseline else change, profile.device.platform,
         profile.device.name + profile.on_board,

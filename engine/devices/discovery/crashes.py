@@ -138,9 +138,13 @@ def crashed(device: Device) -> bool:
     return bool(crash_report(device))
 
 
+def lasting_mark(device: Device) -> Path:
+    return cache_file("crashed", _subject(device))
+
+
 def has_ever_crashed(device: Device) -> bool:
     """With this driver. Unlike `crashed`, it stays so after the device has worked again."""
-    mark = cache_file("crashed", _subject(device))
+    mark = lasting_mark(device)
     if now := crashed(device):
         write_checked(mark, b"crashed")
     return now or os.path.exists(mark)

@@ -12,23 +12,25 @@ from dataclasses import asdict
 from engine.devices.connection import Connection
 from engine.devices.device import INTEL, NVIDIA, POCL, Device
 from engine.devices.opencl.programs import Programs
-from engine.devices.seam import Built, Program
+from engine.devices.seam import MOST_TOGETHER, Built, Program
 from engine.errors import Cancelled, Error
 from engine.machine import available_memory, cores
 from engine.progress import Progress
 
 MOST_BUILDERS = 16
-_MOST_TOGETHER = 8
-"""A build cannot be cancelled, and shows no progress."""
 _BUILDER_BYTES = 400 * 2**20
-_IN_THREADS = (NVIDIA, INTEL)
+_IN_THREADS = (INTEL,)
 """The platforms that were seen to bear it. Oclgrind, for one, crashes."""
+_IN_PROCESSES = (POCL, NVIDIA)
+"""Those that compile on one core a process."""
+_MOST_ON_A_GPU = 8
+"""Each opens a context, which takes memory on the device, and they do that one after another."""
 
 
 def build_all(
     programs: Programs, device: Device, wanted: Sequence[Program], progress: Progress
 ) -> list[Built]:
-    """PoCL compiles on one core a process, so agents help it by filling the cache.
+    """Agents help a driver that compiles on one core by filling the cache.
 
     They only save time: whatever they fail to leave there is built here.
     """
@@ -59,7 +61,7 @@ def build_all(
             for batch in turns():
                 helper.call("build_together", batch, progress=watch)
 
-    work = [here, *[elsewhere if device.platform == POCL else here] * (builders - 1)]
+    work = [here, *[elsewhere if device.platform in _IN_PROCESSES else here] * (builders - 1)]
     with ThreadPoolExecutor(builders, "layerscope-build") as pool:
         jobs = [pool.submit(builder) for builder in work if total]
         try:
@@ -78,12 +80,14 @@ def build_all(
 
 
 def _builders(device: Device, fresh: Sequence[Program]) -> int:
-    if not fresh or device.platform not in (*_IN_THREADS, POCL):
+    if not fresh or device.platform not in _IN_THREADS + _IN_PROCESSES:
         return 1
     # A helper takes as long to start as a few small programs take to build.
-    small = sum(bool(each.symbols) for each in fresh) * (device.platform == POCL)
+    small = sum(bool(each.symbols) for each in fresh) * (device.platform in _IN_PROCESSES)
     worthwhile = len(fresh) - small + small // 4
     room = available_memory(False) // _BUILDER_BYTES
+    if device.kind == "gpu":
+        room = min(room, _MOST_ON_A_GPU, device.global_memory // 4 // _BUILDER_BYTES)
     return max(1, min(cores(), MOST_BUILDERS, worthwhile, room))
 
 
@@ -94,5 +98,5 @@ def _batches(programs: Sequence[Program], builders: int) -> Iterator[list[Progra
         rest = [each for each in programs if each.symbols and each.options == options]
         while rest:
             share = max(-(-len(rest) // (2 * builders - 1)), min(len(programs) // builders, 2))
-            yield rest[: (size := min(share, _MOST_TOGETHER))]
+            yield rest[: (size := min(share, MOST_TOGETHER))]
             rest = rest[size:]

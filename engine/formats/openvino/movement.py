@@ -60,8 +60,7 @@ def _strided_slice(n: Layer) -> Value:
 
 def _gather(n: Layer) -> Value:
     axis, shared = range(n.x.ndim)[n.whole(2, "axis")[0]], n.integer("batch_dims")
-    if shared := shared + n[1].ndim * (shared < 0):
-        require(shared == axis, "batch axes must end at the axis that it takes along")
+    if shared:
         return gather(n.x, n[1], axis, shared)
     return call("Gather", n.x, n[1], axis=axis)
 

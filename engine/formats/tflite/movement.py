@@ -114,8 +114,7 @@ def _mirror_pad(n: Layer) -> Value:
 
 def _gather(n: Layer) -> Value:
     axis, shared = range(n.x.ndim)[n.option("Axis")], n.option("BatchDims")
-    if shared := shared + n[1].ndim * (shared < 0):
-        require(shared == axis, "batch axes must end at the axis that it takes along")
+    if shared:
         return gather(n.x, n[1], axis, shared)
     if planes_of(n.x) is not None and n[1].ndim == 1:
         return in_planes(lambda axes, x: call("Gather", x, n[1], axis=axes[axis]), n.x)

@@ -120,9 +120,9 @@ def quantised(graph: Graph, chosen: Collection[Product], seen: Mapping[str, Seen
     for each in chosen:
         if each.result:
             grids[each.result] = _grid(seen[each.result], each.floor)
-    for name in (each.node.inputs[0] for each in chosen):
-        while (maker := makers.get(name)) and name not in grids and _only_moves(maker):
-            name = maker.inputs[0]
+    for each in chosen:
+        sources = _moved_from(each.node.inputs[0], makers)
+        name = next((name for name in sources if name in grids), sources[-1])
         grids.setdefault(name, _grid(seen[name]))
     grids = {name: grid for name, grid in grids.items() if name not in graph.outputs}
 
@@ -144,11 +144,9 @@ def quantised(graph: Graph, chosen: Collection[Product], seen: Mapping[str, Seen
 
 def sources_of(graph: Graph, found: Collection[Product]) -> list[str]:
     """The tensors whose ranges `quantised` may ask for."""
-    makers, names = {node.output: node for node in graph.nodes}, []
+    makers, names = {node.output: node for node in graph.nodes}, list[str]()
     for each in found:
-        names += [each.result or each.node.output, name := each.node.inputs[0]]
-        while (maker := makers.get(name)) and _only_moves(maker):
-            names.append(name := maker.inputs[0])
+        names += each.result or each.node.output, *_moved_from(each.node.inputs[0], makers)
     return list(dict.fromkeys(names))
 
 
@@ -177,6 +175,14 @@ def switchable(graph: Graph, found: Collection[Product], seen: Mapping[str, Seen
         error = builder.add(f"{name}/on", ops.Binary("mul"), error, switch)
         builder.add(f"{name}/sum", ops.Binary("add"), exact, error, output=node.output)
     return builder.build(decoding_of(graph)[0])
+
+
+def _moved_from(name: str, makers: Mapping[str, Node]) -> list[str]:
+    """A tensor, and those before it of which it is only a rearrangement."""
+    names = [name]
+    while (maker := makers.get(names[-1])) and _only_moves(maker):
+        names.append(maker.inputs[0])
+    return names
 
 
 def _only_moves(node: Node) -> bool:

@@ -12,6 +12,7 @@ from engine.kernels.conv.convolution import Convolution
 from engine.kernels.integer import requantise
 from engine.kernels.launch import Candidate, Launch, launch
 from engine.kernels.prediction import predicted_us
+from engine.kernels.target import PORTABLE
 from engine.kernels.task import Task
 from engine.kernels.tensor import WIDEST_VECTOR, ceil_div, round_up
 
@@ -38,7 +39,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
         tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
         step = slowness * register_tile.step_cycles(pixels, vectors) + 0.25 * vectors * (codes == 2)
         # A compiler needs more registers than tile_x86.cl.
-        step += 3 * (target.dots == "portable" and pixels * vectors > target.registers - 8)
+        step += 3 * (target.dots == PORTABLE and pixels * vectors > target.registers - 8)
         cycles = tiles * (words * step + pixels * vectors * (3 + task.chain.cost) + 20)
         for rank, chunk_kb in enumerate(CHUNK_KB):
             us = predicted_us(

@@ -10,6 +10,7 @@ from engine.kernels.conv.convolution import Convolution
 from engine.kernels.integer import gather_bytes, requantise
 from engine.kernels.launch import GPU_GROUP, Candidate, Launch, launch
 from engine.kernels.prediction import Group, predicted_us
+from engine.kernels.target import PORTABLE
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -38,7 +39,7 @@ def _cycles(conv: Convolution, tile: Tile) -> float:
     items = ceil_div(conv.pixels, tile.pixels) * ceil_div(conv.filters, 4 * tile.vectors)
     turns = ceil_div(gather_bytes.sixteens(conv), tile.team)
     loads = turns * (tile.pixels * 16 // gather_bytes.piece(conv) + 4 * tile.vectors)
-    each = 8 if target.dots == "portable" else 2
+    each = 8 if target.dots == PORTABLE else 2
     own = (
         16 * each * turns * sums
         + 4 * loads

@@ -30,8 +30,10 @@ def as_bytes(task: Task, weight: Array) -> Array:
 
 
 def ending(task: Task, length: int, zero: int | Array, centre: int = 0) -> Ending:
-    """The tables are `length` filters long. The kernel multiplies inputs that are `zero` too high,
-    but takes `centre` from those that it multiplies by the weights `as_bytes`.
+    """The tables are `length` filters long.
+
+    The kernel multiplies inputs that are `zero` too high, but takes `centre` from those that it
+    multiplies by the weights `as_bytes`.
     """
     op, rows = task.op, _rows(task)
     assert isinstance(op, Weighted) and op.steps is not None

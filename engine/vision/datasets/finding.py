@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from engine.errors import InputError
@@ -130,7 +130,7 @@ def _of_folder(folder: Path, progress: Progress) -> Dataset:
 def _with_twin(found: Dataset, folder: Path) -> Dataset:
     twin = found.path.with_name(found.path.name.replace("instances", "person_keypoints"))
     has_twin = twin != found.path and os.path.isfile(twin)
-    return replace(found, for_poses=lambda _: read_coco(twin, folder)) if has_twin else found
+    return replace(found, for_poses=cache(lambda _: read_coco(twin, folder))) if has_twin else found
 
 
 def _masks_of(folder: Path) -> Callable[[Progress], Dataset] | None:

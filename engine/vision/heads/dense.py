@@ -16,9 +16,7 @@ _MOST_CLASSES = 2**16 - 1
 
 
 def map_shape(context: Context) -> tuple[int, int, int, int, bool]:
-    """The first output that covers the input: its place, channels, height and width, and whether
-    the channels are last.
-    """
+    """Of the first output that covers the input: place, channels, height, width, channels last."""
     for place, shape in enumerate(context.shapes):
         sizes, last = [n or 0 for n in shape[1:]], False
         if len(shape) == 4:

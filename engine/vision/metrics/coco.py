@@ -23,8 +23,10 @@ class Coco(COCOeval):
         super().__init__(iouType="bbox")
 
     def match(self, truths: Array, classes: Array, ious: Array) -> tuple[Array, Array, Array]:
-        """For answers that are sorted best first: at each IoU whether each is a hit, and whether it
-        is ignored; and the row of `truths` that each hits at 0.5, or -1.
+        """For answers that are sorted best first.
+
+        At each IoU, whether each is a hit and whether it is ignored. Then the row of `truths` that
+        each hits at 0.5, or -1.
         """
         hits, ignored = np.zeros((2, IOUS, len(classes)), bool)
         partners, crowds = np.full(len(classes), -1), truths[:, 5] == CROWD

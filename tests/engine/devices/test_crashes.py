@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from engine.devices import crashed, discover, select
-from engine.devices.discovery.crashes import in_use
+from engine.devices.discovery.crashes import in_use, lasting_mark
 from tests.engine.devices.standins import layerscope, python, working
 
 pytestmark = [
@@ -52,6 +52,12 @@ def test_after_a_crash_the_device_is_used_only_by_name_until_it_works(cpu):
     with in_use(select(cpu.key)):
         pass
     assert not crashed(cpu)
+
+    code = "import engine; print(engine.compile(engine.load('shapes'), %r).in_agent)" % cpu.key
+    later = python("-c", code)
+    assert later.stdout.strip() == "True" and str(lasting_mark(cpu)) in later.stderr
+    lasting_mark(cpu).unlink()
+    assert python("-c", code).stdout.strip() == "False"
 
 
 def test_a_crash_on_a_second_choice_is_told_once(cpu):

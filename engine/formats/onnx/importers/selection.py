@@ -42,6 +42,8 @@ def _gather_elements(n: Layer) -> Value:
 
 def gather(x: Value, indices: Value, axis: int, shared: int = 0) -> Value:
     """As Gather. The first `shared` axes are the same in both, as GatherND's batch axes are."""
+    shared += indices.ndim * (shared < 0)
+    require(shared in (0, axis), "batch axes must end at the axis that it takes along")
     before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
     flat = reshape(indices, (before if shared else 1, math.prod(indices.shape[shared:]), 1))
     spread = apply(ops.Expand((before, flat.shape[1], after)), flat)
