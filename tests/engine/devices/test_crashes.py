@@ -53,9 +53,13 @@ def test_after_a_crash_the_device_is_used_only_by_name_until_it_works(cpu):
         pass
     assert not crashed(cpu)
 
-    code = "import engine; print(engine.compile(engine.load('shapes'), %r).in_agent)" % cpu.key
-    later = python("-c", code)
-    assert later.stdout.strip() == "True" and str(lasting_mark(cpu)) in later.stderr
+
+def test_it_then_runs_in_an_agent_and_says_how_to_end_that(cpu):
+    while_in_use("run('x[1L << 45] = 1')")
+    code = f"import engine; print(engine.compile(engine.load('shapes'), {cpu.key!r}).in_agent)"
+    for _ in range(2):
+        later = python("-c", code)
+        assert later.stdout.strip() == "True" and str(lasting_mark(cpu)) in later.stderr
     lasting_mark(cpu).unlink()
     assert python("-c", code).stdout.strip() == "False"
 
