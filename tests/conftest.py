@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,18 @@ def pytest_configure(config):
         XDG_CACHE_HOME=str(KEPT),  # Drivers and Hugging Face have caches of their own.
         QT_QPA_PLATFORM="offscreen",
     )
+
+
+def pytest_sessionstart(session):
+    """Load Intel's runtime first. After OpenVINO, it runs in an agent, out of the tests' reach."""
+    from engine import Error, devices
+
+    with suppress(Error):  # A test that needs the device says why there is none.
+        if (
+            device := devices.select(session.config.getoption("--device"))
+        ).platform == devices.INTEL:
+            with devices.opened(device):
+                pass
 
 
 @pytest.fixture(autouse=True)

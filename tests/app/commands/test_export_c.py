@@ -14,6 +14,8 @@ from engine.analysis import read_report
 from engine.examples import EXAMPLES
 from engine.exporting import write_c
 from engine.graph.reference import relative_error
+from engine.planning.joining import Joined
+from engine.runtime import executor
 from tests import arm
 from tests.conftest import KEPT
 from tests.engine.formats.onnx.models import save
@@ -181,7 +183,12 @@ def test_two_models_link_from_cpp_and_names_stay_text(export, layerscope, tmp_pa
         subprocess.run(command, check=True)
 
 
-def test_a_batch_that_goes_up_in_waves(device, monkeypatch, tmp_path):
+@pytest.mark.parametrize("joined", [False, True])
+def test_a_batch_that_goes_up_in_waves(joined, device, monkeypatch, tmp_path):
+    """Only NVIDIA has both, so here the plain launches also pose as the joined ones."""
+    if joined:
+        monkeypatch.setattr(executor, "join", lambda bound: Joined(list(bound.commands.calls)))
+        monkeypatch.setattr(executor.Executor, "_joining_is_faster", lambda self: True)
     net = Net(8, 3, 18, 7)
     model = net.model(net.conv(net.unary("relu", net.conv(net.x, 12, 3)), 12))
     slow = engine.devices.Peaks(1, 0.01, 0.001, 0.001, 0.01, 1)
@@ -191,7 +198,7 @@ def test_a_batch_that_goes_up_in_waves(device, monkeypatch, tmp_path):
     # The device only posed as one of NVIDIA's.
     plan = (tmp_path / "out/plan.h").read_text()
     (tmp_path / "out/plan.h").write_text(plan.replace('"cl_nv_device_attribute_query", ', ""))
-    assert "#define WAVES 4" in plan
+    assert "#define WAVES 4" in plan and joined != ("#define JOINED 0" in plan)
     subprocess.run(["make", "-sC", tmp_path / "out", "CFLAGS=-Werror"], check=True)
     command = [tmp_path / "out/run", "--self-test", "--device", device.name]
     assert "Passed" in subprocess.check_output(command, text=True)

@@ -11,7 +11,7 @@ from engine.graph.reference import evaluate, relative_error
 from engine.kernels import target
 from engine.kernels.joined import groups, threads
 from engine.kernels.target import is_nvidia
-from engine.planning import joining
+from engine.planning import joining, overlap
 from tests.engine.devices.standins import python
 from tests.engine.kernels import blocks
 from tests.engine.kernels.emulation import joining_gpu
@@ -91,6 +91,15 @@ def test_a_gpu_leaves_long_launches_apart(gpu, monkeypatch):
     monkeypatch.setattr(groups, "MOST_US", times[-1] - 1e-6)
     slowest = max(bound.steps, key=lambda each: each.step.candidate.us)
     assert slowest.calls[0] in joining.join(bound).calls
+
+
+def test_the_launches_that_start_on_each_wave_stay_apart(gpu, monkeypatch):
+    monkeypatch.setattr(overlap, "early_steps", lambda *given: 2)
+    monkeypatch.setattr(joining, "_waits_for_host", lambda plan: True)
+    with engine.compile(blocks.short_steps(), gpu, batch=4, brief=True) as network:
+        bound = network.parts[0].bound
+    calls, early = joining.join(bound).calls, len(bound.commands.waves[0])
+    assert tuple(calls[:early]) == bound.commands.calls[:early] and len(calls) > early > 0
 
 
 def test_a_gpu_with_work_enough_joins_nothing(gpu):
