@@ -2,18 +2,19 @@
 
 // PoCL takes twice as long to build a kernel that holds its body. Elsewhere the call costs up to 4%.
 #ifdef POCL_DEVICE_ADDRESS_BITS
-#define BODY APART
+#define BODY APART void one_work_item(ARGUMENTS(restrict), size_t work_item, int work_items)
 #else
-#define BODY INLINE
+// Once inlined it has the kernel's `restrict`. Oclgrind cannot run one of its own.
+#define BODY INLINE void one_work_item(ARGUMENTS(), size_t work_item, int work_items)
 #endif
 
 // It is vectorised already. Without the hint, Intel's compiler spends long on doing that again.
-#define KERNEL(name)                                                              \
-  BODY void one_work_item(ARGUMENTS(restrict), size_t work_item, int work_items); \
-  kernel __attribute__((vec_type_hint(vec))) void name(ARGUMENTS(restrict)) {     \
-    one_work_item(ARGUMENT_NAMES, get_global_id(0), get_global_size(0));          \
-  }                                                                               \
-  BODY void one_work_item(ARGUMENTS(restrict), size_t work_item, int work_items)
+#define KERNEL(name)                                                          \
+  BODY;                                                                       \
+  kernel __attribute__((vec_type_hint(vec))) void name(ARGUMENTS(restrict)) { \
+    one_work_item(ARGUMENT_NAMES, get_global_id(0), get_global_size(0));      \
+  }                                                                           \
+  BODY
 
 #define GLOBAL_ID work_item
 #define LOCAL_ID 0

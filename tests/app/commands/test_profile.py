@@ -41,7 +41,7 @@ def test_options_reach_the_report_and_unfused_layers_match_fused_ones(layerscope
     assert layerscope("profile", "net.toml", "--runs", 2, "--report", "a.json").status == 0
     assert layerscope("profile", "net.toml", "--runs", 2, "--report", "b.json", *flags).status == 0
     a, b = read_report("a.json"), read_report("b.json")
-    assert str(b.options) == "fp32, batch 2, not fused, fast math, -DMINE=1"
+    assert b.set_up == "fp32, batch 2, not fused, fast math, -DMINE=1"
     assert b.images_per_s == pytest.approx(2000 / b.latency_ms.median) and b.model.timing_only
     assert [len(step.source_layers) for step in b.layers if step.source_layers] == [1, 1]
     both = ", ".join(a.layers[0].source_layers)

@@ -105,4 +105,4 @@ def test_random_use(start, tmp_path, monkeypatch, exhaustive, subtests):
                 check(window)
                 assert driving.results(window)
             driving.close(window)
-            assert set(threading.enumerate()) == threads
+            assert not set(threading.enumerate()) - threads  # An earlier test's may have ended.

@@ -101,10 +101,15 @@ def test_discovery_leaves_the_environment_as_it_was(tmp_path):
 def test_a_program_may_use_opencl_itself_before_and_after():
     code = """
 import engine, pyopencl
-before = [platform.name for platform in pyopencl.get_platforms()]
+def listed():
+    try:
+        return [platform.name for platform in pyopencl.get_platforms()]
+    except pyopencl.LogicError as error:  # The system has none, and ours is from pip.
+        return error.code
+before = listed()
 with engine.compile(engine.load("shapes"), "cpu") as network:
     network.run(network.input)
-print(before == [platform.name for platform in pyopencl.get_platforms()])"""
+print(before == listed())"""
     done = python("-c", code)
     assert done.stdout == "True\n", done.stderr
 
