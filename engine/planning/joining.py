@@ -34,8 +34,8 @@ def join(bound: BoundPlan) -> Joined | None:
     form = threads if target.cpu else groups
     found = Joined(buffers={joined.TALLY: (3 + target.units) * joined.LINE_BYTES})
     for run in _runs(bound):
-        if isinstance(run, Call) or len(run) == 1:
-            found.calls.append(run if isinstance(run, Call) else run[0].call)
+        if len(run) == 1:
+            found.calls.append(run[0].call)
             continue
         code, call, constants = form.whole(run, target)
         name = hashlib.sha256(code.encode()).hexdigest()[:24]
@@ -51,8 +51,8 @@ def _waits_for_host(plan: Plan) -> bool:
     return sum(step.candidate.us for step in plan.steps) < launches * plan.target.rates.launch_us
 
 
-def _runs(bound: BoundPlan) -> Iterator[Call | list[Stage]]:
-    """Calls that stay apart, and the runs of stages between them."""
+def _runs(bound: BoundPlan) -> Iterator[list[Stage]]:
+    """A call that stays apart is a run of one."""
     target, waves = bound.plan.target, bound.commands.waves
     form, early = threads if target.cpu else groups, len(waves[0]) if waves else 0
     run: list[Stage] = []
@@ -60,16 +60,17 @@ def _runs(bound: BoundPlan) -> Iterator[Call | list[Stage]]:
         launches, us = each.step.launches, each.step.candidate.us
         uncut = len(each.calls) == len(launches)
         for number, call in enumerate(each.calls):
-            launch, early = launches[number * uncut], early - 1
+            launch = launches[number if uncut else 0]
+            stage, early = Stage(launch, call), early - 1
             plain = uncut and early < 0 and not isinstance(launch, CustomLaunch)
             joins = plain and form.can_join(launch, us / len(launches), target)
-            if run and not (joins and _fits([*run, Stage(launch, call)], form.MOST_STAGES)):
+            if run and not (joins and _fits([*run, stage], form.MOST_STAGES)):
                 yield run
                 run = []
             if joins:
-                run.append(Stage(launch, call))
+                run.append(stage)
             else:
-                yield call
+                yield [stage]
     if run:
         yield run
 
