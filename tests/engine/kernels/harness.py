@@ -64,9 +64,16 @@ class Net(GraphBuilder):
 
 
 def as_gpu(device):
-    """The same device, planned for as if it were a GPU."""
+    """The same device, planned for as if it were a GPU.
+
+    Its driver has another name, so that it gets no peaks or tuning that another test stored.
+    """
     return replace(
-        device, kind="gpu", has_local_memory=True, local_memory=min(device.local_memory, 48 * 1024)
+        device,
+        kind="gpu",
+        driver=f"{device.driver} as a GPU",
+        has_local_memory=True,
+        local_memory=min(device.local_memory, 48 * 1024),
     )
 
 
