@@ -72,7 +72,7 @@ def _where(profile: Profile) -> Iterator[str]:
     kind = max(families, key=families.__getitem__)
     text = f"{kind.capitalize()} layers take {families[kind] / total_ms:.0%} of the kernels' time"
     tree = tree_of(profile.network, profile.layers)
-    parts = [(tree.ms(group), group.title.strip("/")) for group in tree.root.children]
+    parts = [(tree.ms(group), group.title.strip("/")) for group in tree.parts]
     ms, name = max(parts or [(step.known_ms, step.name) for step in profile.layers])
     yield f"{text}, and the slowest part is {name}, with {ms / total_ms:.0%}."
     if profile.quantised:

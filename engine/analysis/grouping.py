@@ -11,6 +11,7 @@ from engine.analysis.profile import TimedStep
 from engine.graph.listing import INPUT, Listing
 
 DEEPEST = 12
+NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,15 @@ class Tree:
     @cached_property
     def blocks(self) -> list[Group]:
         return [group for group in self.root.walk() if group.children][1:]
+
+    @property
+    def parts(self) -> list[Group]:
+        """The outermost groups with steps. A block of nearly all steps gives way to its own."""
+        parts, nearly_all = list(self.root.children), NEARLY_ALL * len(self.steps)
+        while whole := [g for g in parts if g.children and len(g.steps) > nearly_all]:
+            at = parts.index(whole[0])
+            parts[at : at + 1] = whole[0].children
+        return [group for group in parts if group.steps]
 
     def ms(self, group: Group) -> float:
         return sum(self.steps[step].known_ms for step in group.steps)

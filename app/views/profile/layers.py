@@ -71,7 +71,7 @@ class LayersView(LayerChart):
         if by == "step" or not profile.network:
             self._members = [(step,) for step in range(len(profile.layers))]
             return run.steps
-        groups = list(tree_of(profile.network, profile.layers).root.children)
+        groups = tree_of(profile.network, profile.layers).parts
         if by == "inner":
             groups = [inner for group in groups for inner in group.children or [group]]
         self._members = [group.steps for group in groups if group.steps]

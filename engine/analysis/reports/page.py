@@ -76,7 +76,7 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
         first=first,
         memory=tables.memory_table(profile.memory),
         kinds=tables.kinds_table(profile),
-        blocks=tables.blocks_table(profile, [g for g in tree.root.children if g.steps]).filled(),
+        blocks=tables.blocks_table(profile, tree.parts).filled(),
         wins=tables.wins_table(profile, 10),
         times=steps.only(
             "#", "Step", "Kind", "ms", "Min ms", "p95 ms", "%", "GFLOP/s", "GB/s", "Bound",

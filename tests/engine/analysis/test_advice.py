@@ -8,6 +8,7 @@ import engine
 from engine.analysis import Change, Tried, advise, compare, outcome, setup_changes, try_change
 from engine.analysis.palette import step_colours
 from engine.examples import EXAMPLES
+from engine.graph import Listed
 from engine.model import Selection
 from engine.vision import Boxes, Result, Source, differences
 from engine.vision.predictions import Prediction
@@ -31,6 +32,14 @@ def test_advice_follows_what_was_measured():
     assert "within the noise" in outcome(tried) and "20% less" in outcome(
         replace(tried, after_ms=32)
     )
+
+
+def test_the_slowest_part_is_never_the_whole_network():
+    names = [f"net/features/block{n // 5}/conv{n}" for n in range(20)] + ["softmax"]
+    listing = Listed("x", "input"), *(Listed(name, "conv2d", (n,)) for n, name in enumerate(names))
+    steps = [step(name, 2 if "block2" in name else 1) for name in names]
+    text = advise(profile_of(*steps, network=listing))[0].text
+    assert "the slowest part is net/features/block2, with 38%" in text
 
 
 def test_trying_measures_both_and_finds_the_answers_that_change(device, monkeypatch):
