@@ -1,6 +1,7 @@
 """What a kernel family is asked to compute."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from engine.graph.ops import Array, Attention, GatherElements, Op, Pool, Rearrange, Weighted
 from engine.graph.ops.movement import Movement
@@ -33,6 +34,11 @@ class Task:
     the chain steps of that grid, so that requantising takes one multiplication."""
     ranges: Tensor | None = None
     """The scales and zero points of an input that was quantised at run time."""
+
+    @staticmethod
+    def merged(tasks: Sequence["Task"]) -> "Task":
+        """The last one, with those that make its input merged in."""
+        return replace(tasks[-1], inputs=tasks[0].inputs, before=tuple(tasks[:-1]))
 
     @property
     def integer(self) -> bool:

@@ -69,6 +69,12 @@ class Convolution:
             window = _without_idle_taps(window, x.shape[2:], task.output.shape[2:])
         return cls(task, op, window, pixels, groups, channels // groups, filters // groups, planar)
 
+    def ends_in(self, lanes: int) -> bool:
+        """Whether its filters, its output and its chain's operands lie in whole vectors so wide."""
+        y, operands = self.task.output, self.task.chain.operands
+        axis = self.op.channel_axis(len(y.shape))
+        return self.filters % lanes == 0 and all(t.aligned(axis, lanes) for t in (y, *operands))
+
     @property
     def norm(self) -> LayerNorm | None:
         op = self.task.before[0].op if self.task.before else None
@@ -143,8 +149,7 @@ def with_front(tasks: Sequence[Task]) -> Task | None:
     """One task for a pointwise convolution and what makes its input."""
     if len(tasks) != 2 or tasks[1].inputs != (tasks[0].output,):
         return None
-    first, second = tasks
-    task = replace(second, inputs=first.inputs, before=(first,))
+    first, task = tasks[0], Task.merged(tasks)
     conv, (x, *_), lanes = Convolution.of(task), first.inputs, task.target.lanes
     if not (conv and conv.pointwise and conv.groups == 1 and x.shape == first.output.shape):
         return None

@@ -93,10 +93,9 @@ def _rows(conv: Convolution) -> tuple[dict[str, int], Array]:
 
 def _lanes(conv: Convolution, vectors: int) -> int:
     """Of its chain."""
-    task, wide = conv.task, min(2 * conv.task.target.lanes, WIDEST_VECTOR)
-    axis = conv.op.channel_axis(len(task.output.shape))
-    aligned = all(t.aligned(axis, wide) for t in (task.output, *task.chain.operands))
-    return wide if aligned and conv.filters % wide == 0 and vectors % 2 == 0 else task.target.lanes
+    lanes = conv.task.target.lanes
+    wide = min(2 * lanes, WIDEST_VECTOR)
+    return wide if conv.ends_in(wide) and vectors % 2 == 0 else lanes
 
 
 def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Launch]:

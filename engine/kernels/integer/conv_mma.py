@@ -30,11 +30,8 @@ def candidates(task: Task) -> Iterator[Candidate]:
 
 def _lanes(conv: Convolution, tile: Tile) -> int:
     """As many neighbouring filters as the output and the operands allow."""
-    task = conv.task
-    axis, lanes = conv.op.channel_axis(len(task.output.shape)), math.gcd(tile.filters // 8, 8)
-    tensors = (task.output, *task.chain.operands)
-    wide = conv.filters % lanes == 0 and all(t.aligned(axis, lanes) for t in tensors)
-    return lanes if wide else math.gcd(lanes, task.target.lanes)
+    lanes = math.gcd(tile.filters // 8, 8)
+    return lanes if conv.ends_in(lanes) else math.gcd(lanes, conv.task.target.lanes)
 
 
 def _pack(conv: Convolution, lanes: int, vectors: int, blocks: int, steps: int) -> Array:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from engine.graph.ops import LayerNorm, Rearrange
 from engine.kernels import channels_last
@@ -16,7 +15,7 @@ from engine.kernels.tensor import ceil_div, round_up
 
 def with_rearrangement(tasks: Sequence[Task]) -> Task | None:
     """One task for a layer norm and the new order of its rows."""
-    task = replace(tasks[-1], inputs=tasks[0].inputs, before=tuple(tasks[:-1]))
+    task = Task.merged(tasks)
     return task if _norm_of(task) else None
 
 

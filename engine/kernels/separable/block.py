@@ -54,5 +54,5 @@ class Block:
 
 def joined(tasks: Sequence[Task]) -> Task | None:
     """One task for all, if they make a block."""
-    task = replace(tasks[-1], inputs=tasks[0].inputs, before=tuple(tasks[:-1]))
+    task = Task.merged(tasks)
     return task if Block.of(task) else None
