@@ -113,15 +113,24 @@ def buffer_of(plan: Plan, tensor: Tensor) -> str:
 
 
 def program_name(launch: Launch) -> str:
-    return hashlib.sha256(launch.source.encode()).hexdigest()[:24]
+    return _name_of(launch.source)
 
 
 def program_of(plan: Plan, launch: Launch) -> Program:
-    name, flags = program_name(launch), plan.options.compiler_flags
     if isinstance(launch, CustomLaunch):
+        name, flags = program_name(launch), plan.options.compiler_flags
         return calling.program_of(launch, name, plan.target.device, flags)
     # Without -w, clang-based drivers count their warnings aloud on standard error.
-    return Program(name, launch.source, f"-w {flags}", symbols=launch.symbols)
+    return own_program(plan, launch.source, launch.symbols)
+
+
+def own_program(plan: Plan, code: str, symbols: Sequence[str] = ()) -> Program:
+    """Of the engine's code, whose warnings no user can act on."""
+    return Program(_name_of(code), code, f"-w {plan.options.compiler_flags}", symbols=symbols)
+
+
+def _name_of(code: str) -> str:
+    return hashlib.sha256(code.encode()).hexdigest()[:24]
 
 
 def bind(plan: Plan, index: int, step: Step, kernels: Sequence[Kernel]) -> BoundStep:

@@ -1,7 +1,6 @@
 """A bound plan's launches, joined into a few on a device that is slow to start each."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from engine.devices.seam import Call, Program
@@ -9,11 +8,14 @@ from engine.kernels import joined
 from engine.kernels.constant import Constant
 from engine.kernels.custom import CustomLaunch
 from engine.kernels.joined import Stage, groups, threads
-from engine.planning.binding import BoundPlan
+from engine.kernels.launch import Launch
+from engine.kernels.target import Target
+from engine.planning.binding import BoundPlan, own_program
 from engine.planning.plan import Plan
 
 MOST_KINDS = 8
 """Of kernels in one launch, whose program is built on one core."""
+_CanJoin = Callable[[Launch, float, Target], bool]
 
 
 @dataclass
@@ -28,20 +30,20 @@ class Joined:
 
 def join(bound: BoundPlan) -> Joined | None:
     """None if it would not pay."""
-    target, flags = bound.plan.target, bound.plan.options.compiler_flags
+    target = bound.plan.target
     if not (target.joins and (target.cpu or _waits_for_host(bound.plan))):
         return None
     form = threads if target.cpu else groups
     found = Joined(buffers={joined.TALLY: (3 + target.units) * joined.LINE_BYTES})
-    for run in _runs(bound):
+    for run in _runs(_stages(bound, form.can_join), form.MOST_STAGES):
         if len(run) == 1:
             found.calls.append(run[0].call)
             continue
         code, call, constants = form.whole(run, target)
-        name = hashlib.sha256(code.encode()).hexdigest()[:24]
-        found.programs[name] = Program(name, code, f"-w {flags}")
+        program = own_program(bound.plan, code)
+        found.programs[program.name] = program
         found.constants |= constants
-        found.calls.append(call._replace(program=name))
+        found.calls.append(call._replace(program=program.name))
     return found if found.programs else None
 
 
@@ -51,26 +53,30 @@ def _waits_for_host(plan: Plan) -> bool:
     return sum(step.candidate.us for step in plan.steps) < launches * plan.target.rates.launch_us
 
 
-def _runs(bound: BoundPlan) -> Iterator[list[Stage]]:
-    """A call that stays apart is a run of one."""
+def _stages(bound: BoundPlan, can_join: _CanJoin) -> Iterator[tuple[Stage, bool]]:
+    """Every call, and whether it may be joined. A cut launch or one of a wave may not."""
     target, waves = bound.plan.target, bound.commands.waves
-    form, early = threads if target.cpu else groups, len(waves[0]) if waves else 0
-    run: list[Stage] = []
+    early = len(waves[0]) if waves else 0
     for each in bound.steps:
         launches, us = each.step.launches, each.step.candidate.us
         uncut = len(each.calls) == len(launches)
         for number, call in enumerate(each.calls):
-            launch = launches[number if uncut else 0]
-            stage, early = Stage(launch, call), early - 1
+            launch, early = launches[number if uncut else 0], early - 1
             plain = uncut and early < 0 and not isinstance(launch, CustomLaunch)
-            joins = plain and form.can_join(launch, us / len(launches), target)
-            if run and not (joins and _fits([*run, stage], form.MOST_STAGES)):
-                yield run
-                run = []
-            if joins:
-                run.append(stage)
-            else:
-                yield [stage]
+            yield Stage(launch, call), plain and can_join(launch, us / len(launches), target)
+
+
+def _runs(stages: Iterable[tuple[Stage, bool]], most_stages: int) -> Iterator[list[Stage]]:
+    """A call that stays apart is a run of one."""
+    run: list[Stage] = []
+    for stage, joins in stages:
+        if run and not (joins and _fits([*run, stage], most_stages)):
+            yield run
+            run = []
+        if joins:
+            run.append(stage)
+        else:
+            yield [stage]
     if run:
         yield run
 
