@@ -46,9 +46,8 @@ def pytest_sessionstart(session):
     from engine import Error, devices
 
     with suppress(Error):  # A test that needs the device says why there is none.
-        if (
-            device := devices.select(session.config.getoption("--device"))
-        ).platform == devices.INTEL:
+        device = devices.select(session.config.getoption("--device"))
+        if device.platform == devices.INTEL:
             with devices.opened(device):
                 pass
 

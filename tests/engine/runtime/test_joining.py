@@ -23,7 +23,7 @@ X = np.random.default_rng(0).random((1, 3, 128, 128), np.float32)
 @pytest.fixture
 def pocl(device, monkeypatch):
     if device.platform != POCL:
-        pytest.skip("only PoCL's launches are joined")
+        pytest.skip("of CPUs, only PoCL's launches are joined")
     monkeypatch.setattr(target, "LEAST_JOINING_CORES", 1)
     return device
 
