@@ -3,10 +3,15 @@
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
-INTERRUPTED, PIPE_CLOSED = 130, 141
+from app.interrupts import STATUS_OFFSET, Interrupts
+
+PIPE_CLOSED = 141
+_ALLOCATIONS_PER_COLLECTION = 50_000
+"""Imports and planning make many objects, and next to no garbage."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,13 +21,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(50_000)  # Imports and planning make many objects, and next to no garbage.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    interrupts = Interrupts()
     try:
-        from app.cli import execute  # Here, since Ctrl-C may come during the imports.
+        with interrupts:
+            from app.cli import execute  # It is imported here, as a signal may come meanwhile.
 
-        return execute(list(sys.argv[1:] if arguments is None else arguments))
+            return execute(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return STATUS_OFFSET + (interrupts.received or signal.SIGINT)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # For the flush at exit.
         return PIPE_CLOSED

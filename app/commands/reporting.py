@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from app.commands.console import say
+from app.interrupts import postponed
 from engine.errors import InputError, OutputError
 
 
@@ -26,13 +27,17 @@ Target = Annotated[
 
 
 def save_all(writers: Iterable[tuple[Path, Callable[[Path], None]]]) -> int:
-    """A file that cannot be written costs only itself. Returns the exit status."""
+    """Write every file that can be written, and return the exit status.
+
+    The work is done by now, so a signal waits until its results are saved.
+    """
     status = 0
-    for path, write in writers:
-        try:
-            write(path)
-            say(f"Saved {path}")
-        except OutputError as error:
-            say(str(error))
-            status = 2
+    with postponed():
+        for path, write in writers:
+            try:
+                write(path)
+                say(f"Saved {path}")
+            except OutputError as error:
+                say(str(error))
+                status = 2
     return status

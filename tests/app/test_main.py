@@ -79,15 +79,16 @@ def test_without_a_driver_the_status_is_3():
     assert (done.returncode, done.stdout) == (3, "")
 
 
-def test_ctrl_c_during_the_imports_is_quiet():
-    script = """
+@pytest.mark.parametrize("number", [2, 15])
+def test_a_signal_during_the_imports_is_quiet(number):
+    script = f"""
 import signal, sys
 sys.addaudithook(
-    lambda event, given: event == "import" and given[0] == "typer" and signal.raise_signal(2)
+    lambda event, given: event == "import" and given[0] == "typer" and signal.raise_signal({number})
 )
 import app.__main__"""
     done = python("-c", script)
-    assert (done.returncode, done.stderr) == (130, "")
+    assert (done.returncode, done.stderr) == (128 + number, "")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a POSIX shell")
