@@ -4,9 +4,9 @@ import importlib
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,7 @@ import engine
 from app.commands.console import configure_logging, say
 from app.commands.options import ModelFlags, model_command
 from engine import shortage
+from engine.addresses import check_input_name, is_url, shown
 from engine.errors import DeviceError, Error, InputError
 from engine.wording import suggest
 
@@ -25,11 +26,23 @@ COMMANDS = (
 
 FAILED, BAD_INPUT, NO_DEVICE = 1, 2, 3
 
+_INPUTS = "inputs", "files"
+"""The parameters that take a stream's URL."""
+_FREE_TEXT = "host", "python", "build_options", "classes", "layer", "split"
+"""The parameters that name no file, and may look like a URL."""
+
 
 def execute(arguments: list[str]) -> int:
-    """Turns every failure into a sentence and an exit status."""
+    """Run a command line, and turn every failure into a sentence and an exit status."""
     configure_logging(verbose=False)
     verbose = "--verbose" in arguments
+    urls = list(filter(is_url, arguments))
+
+    def complain(text: str) -> None:
+        for url in urls:  # `say` cannot tell where a URL with spaces in it ends.
+            text = text.replace(url, shown(url))
+        say(text)
+
     try:
         return _dispatch(arguments)
     except typer.Abort:
@@ -41,15 +54,17 @@ def execute(arguments: list[str]) -> int:
         return BAD_INPUT
     except typer.TyperException as error:
         mistake = error.format_message().replace("Value error, ", "")
-        say(f"{mistake}\n`layerscope [COMMAND] --help` lists the arguments.")
+        complain(f"{mistake}\n`layerscope [COMMAND] --help` lists the arguments.")
         return BAD_INPUT
     except Exception as error:
         if verbose:
-            traceback.print_exc()
+            complain(traceback.format_exc().rstrip())
         if isinstance(error, Error | OSError):
-            say(str(error))
+            complain(str(error))
             return NO_DEVICE if isinstance(error, DeviceError) else BAD_INPUT
-        say(f"Layerscope failed with {type(error).__name__}: {error}\n`--verbose` shows where.")
+        complain(
+            f"Layerscope failed with {type(error).__name__}: {error}\n`--verbose` shows where."
+        )
         return FAILED
 
 
@@ -71,11 +86,25 @@ def _dispatch(arguments: list[str]) -> int:
     parser = typer.main.get_command(app)
     try:
         with parser.make_context(program, arguments) as context:
+            _refuse_misplaced_urls(context.params)
             status = parser.invoke(context) or 0
     except typer.Exit as ending:
         status = ending.exit_code
     sys.stdout.flush()
     return status
+
+
+def _refuse_misplaced_urls(parameters: Mapping[str, Any]) -> None:
+    """Refuse a URL that is given for a file, whose name would be quoted with the URL's secrets."""
+    for name, given in parameters.items():
+        values = given if isinstance(given, list | tuple) else [given]
+        for value in values:
+            if name in _FREE_TEXT or not isinstance(value, str | Path):
+                continue
+            if name in _INPUTS:
+                check_input_name(str(value))
+            elif is_url(str(value)) and not os.path.lexists(value):
+                raise InputError(f"{shown(str(value))} is a URL, which only an INPUT can be.")
 
 
 def _command(name: str) -> Callable[..., int | None]:
@@ -112,7 +141,7 @@ def window(
 
 
 def _refuse_mistyped_command(word: str) -> None:
-    if os.path.lexists(word) or Path(word).suffix or os.sep in word or "/" in word:
+    if os.path.lexists(word) or is_url(word) or Path(word).suffix or os.sep in word or "/" in word:
         return
     from engine.examples import EXAMPLES
 

@@ -12,6 +12,7 @@ from .overwriting import Originals as Originals, check_folder as check_folder
 from .progress import Progress as Progress, silent as silent
 from .runtime.compiling import compile as compile
 from .spreadsheet import inert as inert
+from .stamps import History as History
 from .storage import settings_folder as settings_folder, store_json as store_json
 
 __version__: str

@@ -39,6 +39,10 @@ class WouldReplace(OutputError):
         super().__init__(self.cause + self.ADVICE)
 
 
+class NothingToSave(OutputError):
+    """Every input failed, so the results were not written over an earlier file."""
+
+
 class DeviceError(Error):
     """The device asked for is absent, none is usable, or it refused."""
 

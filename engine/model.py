@@ -161,6 +161,8 @@ class Files:
     weights: tuple[Path, ...] = ()
     labels: Path | None = None
     kernels: tuple[Path, ...] = ()
+    definition_digest: str = ""
+    """The digest of the definition as it was read, which shows whether it was edited later."""
 
     @property
     def paths(self) -> tuple[Path, ...]:

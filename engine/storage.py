@@ -8,15 +8,18 @@ import os
 import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from engine.errors import OutputError
 
 
 def cache_folder() -> Path:
-    """Downloads, built programs, tuning and probe results. `LAYERSCOPE_CACHE` moves it."""
-    if named := os.environ.get("LAYERSCOPE_CACHE"):  # On a board it always is.
+    """Return the folder of downloads, built programs, tuning and probe results.
+
+    `LAYERSCOPE_CACHE` moves it. On a board, that variable is always set.
+    """
+    if named := os.environ.get("LAYERSCOPE_CACHE"):
         return Path(named)
     import platformdirs
 
@@ -24,58 +27,155 @@ def cache_folder() -> Path:
 
 
 def cache_file(kind: str, identity: object, suffix: str = "") -> Path:
-    """The file of that kind for whatever `identity` describes, by its `repr`."""
+    """Return a path in the cache's subfolder `kind`, named after the `repr` of `identity`."""
     return cache_folder() / kind / f"{hashlib.sha256(repr(identity).encode()).hexdigest()}{suffix}"
 
 
 def settings_folder() -> Path:
-    """What the user chose and expects to find again. `LAYERSCOPE_SETTINGS` moves it."""
+    """Return the folder of the user's settings. `LAYERSCOPE_SETTINGS` moves it."""
     import platformdirs
 
     return Path(os.environ.get("LAYERSCOPE_SETTINGS") or platformdirs.user_config_dir("layerscope"))
+
+
+class Transaction:
+    """Changes to several files, of which either all or none take effect.
+
+    New contents wait in hidden drafts beside their files until `commit`. A link is written
+    through, and a replaced file's mode and owner stay. Always `close` a transaction.
+    """
+
+    def __init__(self) -> None:
+        self._drafts: dict[Path, Path | None] = {}
+        """The draft of each file that will change, or None for a file that will be removed."""
+        self._new_folders: list[Path] = []
+
+    def draft(self, path: Path, *, make_folder: bool = False) -> Path:
+        """Create the empty draft of a file. It has the file's suffix, by which writers go."""
+        self.withdraw(path)
+        folder = _real(path).parent
+        with output_errors(path):
+            if make_folder and not os.path.isdir(folder):
+                missing = [each for each in (folder, *folder.parents) if not os.path.lexists(each)]
+                self._new_folders += reversed(missing)
+                folder.mkdir(parents=True, exist_ok=True)
+            mode = 0o600 if existing_file(path) else 0o666
+            draft = self._drafts[path] = _hidden_name(folder, path.suffix)
+            draft.touch(mode)
+        return draft
+
+    def remove(self, path: Path) -> None:
+        """Have `commit` remove a file."""
+        self.withdraw(path)
+        self._drafts[path] = None
+
+    def withdraw(self, path: Path) -> None:
+        """Give up the change to one file."""
+        _delete(self._drafts.get(path))
+        self._drafts.pop(path, None)
+
+    def commit(self) -> None:
+        """Put every draft in its file's place. After a failure, all files are as they were."""
+        backups: dict[Path, Path | None] = {}
+        try:
+            for path, draft in self._drafts.items():
+                with output_errors(path):
+                    target = _real(path) if draft else path
+                    old = existing_file(path)
+                    if old and draft:
+                        _copy_permissions(old, draft)
+                    # A single rename is atomic, so a lone draft needs no backup.
+                    if len(self._drafts) > 1 or not draft:
+                        backup = _hidden_name(target.parent, path.suffix) if old else None
+                        backups[target] = backup
+                        if backup:
+                            target.replace(backup)
+                    if draft:
+                        draft.replace(target)
+        except BaseException:
+            _roll_back(backups)
+            raise
+        self._drafts.clear()
+        self._new_folders.clear()
+        for backup in backups.values():
+            _delete(backup)
+
+    def close(self) -> None:
+        """Delete the drafts that were not committed, and the folders that were made for them."""
+        for path in list(self._drafts):
+            self.withdraw(path)
+        while self._new_folders:
+            with suppress(OSError):
+                self._new_folders.pop().rmdir()
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _hidden_name(folder: Path, suffix: str) -> Path:
+    return folder / f".{uuid.uuid4().hex}{suffix}"
+
+
+def _delete(path: Path | None) -> None:
+    if path:
+        with suppress(OSError):
+            path.unlink()
+
+
+def _copy_permissions(old: os.stat_result, draft: Path) -> None:
+    with suppress(OSError, AttributeError):  # Windows has no chown.
+        os.chown(draft, old.st_uid, old.st_gid)
+    draft.chmod(stat.S_IMODE(old.st_mode))
+
+
+def _roll_back(backups: dict[Path, Path | None]) -> None:
+    """Put each file's backup in its place. A file without a backup is new, and is deleted."""
+    for target, backup in backups.items():
+        if backup:
+            with suppress(OSError):
+                backup.replace(target)
+        else:
+            _delete(target)
+
+
+@contextmanager
+def output_errors(path: Path) -> Iterator[None]:
+    """Turn an `OSError` into an `OutputError` that names `path` and the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 @contextmanager
 def replacing(path: Path, *, make_folder: bool = False) -> Iterator[Path]:
     """Yield a draft that takes the file's place on success. A failure keeps the old file.
 
-    A link is written through, and the old file's mode and owner stay.
+    This is for Layerscope's own files. The user's files go through `engine.overwriting`.
     """
-    real = Path(os.path.realpath(path))
-    draft = real.parent / f".{uuid.uuid4().hex}{path.suffix}"
-    try:
-        if make_folder:
-            real.parent.mkdir(parents=True, exist_ok=True)
-        old = existing_file(path)
-        draft.touch(0o600 if old else 0o666)
-        yield draft
-        if old:
-            with suppress(OSError, AttributeError):
-                os.chown(draft, old.st_uid, old.st_gid)
-            draft.chmod(stat.S_IMODE(old.st_mode))
-        draft.replace(real)
-    except OSError as error:
-        raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+    with closing(Transaction()) as transaction, output_errors(path):
+        yield transaction.draft(path, make_folder=make_folder)
+        transaction.commit()
 
 
 def existing_file(path: Path) -> os.stat_result | None:
-    """The status of what writing to `path` would replace. Anything but a plain file is refused."""
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise OutputError(f"Cannot write {path}: {error.strerror}.") from error
+    """Return the status of the file that writing to `path` would replace, if there is one.
+
+    Anything but a regular file is refused.
+    """
+    with output_errors(path):
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            return None
     if not stat.S_ISREG(status.st_mode):
         raise OutputError(f"Cannot write {path}: it is a folder, a pipe or a device, not a file.")
     return status
 
 
 def write_checked(path: Path, data: bytes) -> None:
-    """Into the cache, after its SHA-256 digest. One that cannot be written is done without."""
+    """Write a cache file that starts with the SHA-256 digest of `data`. A failure is ignored."""
     with suppress(OutputError), replacing(path, make_folder=True) as draft, draft.open(
         "wb"
     ) as file:
@@ -83,9 +183,14 @@ def write_checked(path: Path, data: bytes) -> None:
 
 
 def read_checked(path: Path) -> bytes:
-    """Empty if it is absent or damaged: a driver may crash on a torn binary. It counts as a use."""
+    """Return the data that `write_checked` stored, and mark the file as recently used.
+
+    An absent or damaged file gives no bytes, because a driver may crash on a damaged binary.
+    """
     with suppress(OSError), path.open("rb") as file:
-        if file.read(32) == hashlib.sha256(data := file.read()).digest():
+        digest = file.read(hashlib.sha256().digest_size)
+        data = file.read()
+        if digest == hashlib.sha256(data).digest():
             with suppress(OSError):
                 os.utime(path)
             return data
@@ -93,6 +198,6 @@ def read_checked(path: Path) -> bytes:
 
 
 def store_json(path: Path, value: object) -> None:
-    """Write one of Layerscope's own files, which no user named."""
+    """Write one of Layerscope's own JSON files, whose name the user did not choose."""
     with replacing(path, make_folder=True) as draft:
         draft.write_text(json.dumps(value, indent=1), encoding="utf-8")

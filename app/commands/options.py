@@ -54,7 +54,7 @@ BoardPython = Annotated[
     str | None, flag("What starts the board's Python. It is remembered.", metavar="COMMAND")
 ]
 Overwrite = Annotated[
-    bool, flag("Replace a file even if it is no earlier result of this kind.", "--overwrite")
+    bool, flag("Replace files that are edited, recorded or not Layerscope's.", "--overwrite")
 ]
 Verbose = Annotated[
     bool, typer.Option("--verbose", callback=_set_verbosity, help="Show the log and tracebacks.")

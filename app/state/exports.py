@@ -42,7 +42,7 @@ from engine.wording import counted
 
 @dataclass(frozen=True)
 class Write(Request):
-    """A dialog has asked about replacing a file, but not about those in a folder."""
+    """A request to write. A dialog has asked about replacing a file, but not those in a folder."""
 
     path: Path
     overwrite: bool
@@ -65,7 +65,7 @@ class WriteResults(Write):
 
 @dataclass(frozen=True)
 class RunAndWrite(Write):
-    """For a file that wants more than the gallery keeps."""
+    """Runs the inputs again, for an export that needs more than the gallery keeps."""
 
     export: Export
     job: Job
@@ -75,18 +75,20 @@ class RunAndWrite(Write):
     title = "Exporting"
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
-        self.export.check(self.path, replace(self.job, overwrite=self.overwrite))
-        network, results = networks.network(self.variant, progress), list[Result]()
+        job = replace(self.job, overwrite=self.overwrite)
+        self.export.check(self.path, job, self.sources)
+        network = networks.network(self.variant, progress)
         total = estimate_count(self.sources)
-        folder = PictureFolder(self.path, replace(self.job, overwrite=self.overwrite))
-        for result in run_sources(network, self.sources, self.job.selection.threshold):
-            progress("Running the images again", min(len(results) / total, 1))
-            results.append(result.slim(self.job.selection))
+        results: list[Result] = []
+        with closing(PictureFolder(self.path, job)) as folder:
+            for result in run_sources(network, self.sources, job.selection.threshold):
+                progress("Running the images again", min(len(results) / total, 1))
+                results.append(result.slim(job.selection))
+                if self.export is ANNOTATED:
+                    folder.annotate(result)
             if self.export is ANNOTATED:
-                folder.annotate(result)
-        if self.export is ANNOTATED:
-            folder.mishaps.tell(self.path)
-            return f"Exported {counted(len(results), 'result')} to {self.path.name}"
+                folder.save()
+                return f"Exported {counted(len(results), 'result')} to {self.path.name}"
         write = WriteResults(self.path, self.overwrite, self.export, self.job, results)
         return write.run(networks, progress)
 
@@ -126,7 +128,8 @@ class WriteC(Write):
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
         check_c_folder(self.path, self.overwrite)
-        model, device = self.variant.model, self.variant.device
+        model = self.variant.model
+        device = self.variant.device
         options = replace(self.variant.options, batch=self.batch)
         with (
             compile_portable(model, device, options, progress)
@@ -146,7 +149,8 @@ class WriteMovie(Write):
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
         originals(self.variant.model, [self.source]).protect(self.path)
-        network, total = networks.network(self.variant, progress), estimate_count([self.source])
+        network = networks.network(self.variant, progress)
+        total = estimate_count([self.source])
         with closing(Movie(self.path, self.overwrite)) as movie:
             for result in run_sources(network, [self.source], self.selection.threshold):
                 progress(self.title, min(movie.frames / total, 1))
@@ -157,7 +161,7 @@ class WriteMovie(Write):
 
 @dataclass(frozen=True)
 class WriteReport(Write):
-    """Of the variant, with its predictions on the first of `inputs`."""
+    """Writes a variant's report, with its predictions for the first of `inputs`."""
 
     profile: Profile
     evidence: Evidence
@@ -175,6 +179,8 @@ class WriteReport(Write):
 
 
 class Exports(QObject):
+    """Writes files on the workers' threads, and offers to replace any that the rule keeps."""
+
     def __init__(
         self,
         active: ActiveVariant,
@@ -186,8 +192,13 @@ class Exports(QObject):
         notices: Notices,
     ) -> None:
         super().__init__(active)
-        self._active, self._models, self._gallery, self._viewer = active, models, gallery, viewer
-        self._batch, self._workers, self._notices = batch, workers, notices
+        self._active = active
+        self._models = models
+        self._gallery = gallery
+        self._viewer = viewer
+        self._batch = batch
+        self._workers = workers
+        self._notices = notices
         self._waiting: list[tuple[Export, Path]] = []
         batch.finished.connect(self._write_waiting)
         batch.cancelled.connect(self._give_up)
@@ -208,13 +219,13 @@ class Exports(QObject):
             )
 
     def save_movie(self, path: Path) -> None:
-        """Of the video on screen."""
+        """Save the video on screen with its predictions drawn in."""
         if (variant := self._active.variant) and (still := self._viewer.still):
             source = replace(still.source, number=None)
             self._send(WriteMovie(path, True, variant, source, self._viewer.selection))
 
     def save_page(self, profile: Profile, evidence: Evidence, path: Path) -> None:
-        """Of the current variant."""
+        """Save the current variant's report as a page."""
         if variant := self._active.variant:
             variant = variant.selecting(self._viewer.selection)
             inputs = tuple(self._gallery.from_current())
@@ -239,13 +250,15 @@ class Exports(QObject):
     def _write_waiting(self) -> None:
         if not (self._waiting and self._active.variant):
             return self._give_up()
-        shown, variant = self._gallery.shown, self._active.variant
+        shown = self._gallery.shown
+        variant = self._active.variant
         job = Job(variant.model, tuple(self._gallery.entries), self._viewer.selection)
         for export, path in self._waiting:
             asked = export.kind is not None
             if self._runs_again(export):
                 usual = selection_for(replace(job.model, selection=job.selection), export.selection)
-                own, sources = replace(job, selection=usual), [entry.source for entry in shown]
+                own = replace(job, selection=usual)
+                sources = [entry.source for entry in shown]
                 self._send(RunAndWrite(path, asked, export, own, sources, variant))
             else:
                 results = self._gallery.results(shown)

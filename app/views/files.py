@@ -14,6 +14,7 @@ from app.session import Session
 from app.state.profiles import Run
 from app.views import dialogs
 from app.views.live_dialog import LiveDialog
+from engine import History
 from engine.analysis import (
     QUANTISE,
     Colouring,
@@ -171,14 +172,18 @@ class Files(QObject):
         answer = self._session.viewer.answer
         if answer and answer.prediction:
             for key, pixels in answer.prediction.pictures().items():
-                name, write = (
-                    f"{answer.source.path.stem}-{key}",
-                    partial(save_picture, picture=pixels),
+                write = partial(save_picture, picture=pixels, history=self._history())
+                self._save(
+                    "Save picture", f"{answer.source.path.stem}-{key}", {"PNG": ".png"}, write
                 )
-                self._save("Save picture", name, {"PNG": ".png"}, write)
 
     def save_tensor(self, name: str, array: Array) -> None:
-        self._save("Save the tensor", name, {"NumPy": ".npy"}, partial(save_tensor, array=array))
+        write = partial(save_tensor, array=array, history=self._history())
+        self._save("Save the tensor", name, {"NumPy": ".npy"}, write)
+
+    def _history(self) -> History:
+        """Say whether what is on screen can be computed again."""
+        return History.LIVE if self._session.live.feed else History.REPEATABLE
 
     def save_profile(
         self, write: Callable[[Profile, Path, bool], None], what: str, suffix: str

@@ -34,6 +34,7 @@ from engine.graph.listing import listing_of
 from engine.graph.ops import Size
 from engine.model import Model
 from engine.progress import Progress, silent
+from engine.stamps import digest_of
 from engine.vision.heads import misfits
 from engine.vision.known_labels import BUILT_IN
 from engine.vision.selecting import unknown_classes
@@ -214,7 +215,9 @@ class _Loader:
             model,
             name=top.name or path.stem,
             notes=(*model.notes, *top.notes),
-            files=replace(model.files, definition=path, kernels=kernels),
+            files=replace(
+                model.files, definition=path, definition_digest=digest_of(path), kernels=kernels
+            ),
             pins={**model.pins, **top.kernels},
             selection=replace(model.selection, **definition.results.model_dump(exclude_none=True)),
         )

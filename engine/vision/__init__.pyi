@@ -15,6 +15,7 @@ from .exports import (
 from .exports.archive import ARCHIVE as ARCHIVE, TENSOR as TENSOR
 from .exports.base import originals as originals, unsuited as unsuited
 from .exports.movie import MOVIE as MOVIE, Movie as Movie
+from .exports.pictures import check_output_images as check_output_images
 from .figures import (
     OPACITY as OPACITY,
     Area as Area,

@@ -22,24 +22,26 @@ RETRY_S = 0.5
 @dataclass(frozen=True, eq=False)
 class Frame:
     number: int
-    """Counts every frame that arrived, also those that nobody took."""
+    """The frame's index among all that arrived, including those that nobody took."""
     pixels: Array
 
 
 class Feed:
-    """It connects again for as long as it takes. Only the first connection can fail for good."""
+    """The frames of a camera or stream. A lost connection is made again, unless it is the first."""
 
     def __init__(self, address: str) -> None:
         self.name = shown(address)
         self.lost = False
-        self._address, self._failure = address, ""
+        self._address = address
+        self._failure = ""
         self._newest: Frame | None = None
-        self._changed, self._closed = threading.Condition(), threading.Event()
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
         # Not a daemon: ending the process inside FFmpeg would crash it.
         threading.Thread(target=self._keep_reading, name="feed").start()
 
     def newest(self, after: int = -1, wait_s: float = 0.0) -> Frame | None:
-        """The latest frame as RGB, if its number is above `after`."""
+        """Return the latest frame as RGB, if its number is above `after`."""
         import cv2
 
         def fresh() -> Frame | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from engine.addresses import is_live, shown
+from engine.addresses import check_input_name, is_live, is_url, shown
 from engine.errors import InputError
 from engine.progress import Progress, silent
 from engine.wording import counted
@@ -32,7 +32,7 @@ _COMPANIONS = {
     ".txt", ".json", ".xml", ".yaml", ".yml", ".csv", ".tsv", ".md", ".names", ".cache", ".npz",
     ".html", ".db", ".ini", ".py",
 }  # fmt: skip
-"""What lies among pictures without being one."""
+"""The suffixes of files that often lie among images, and are passed over without a message."""
 _RESULT = re.compile(r"(?i).*\.(annotated\.(jpg|png)|(filtered|mask|depth)\.png)")
 MAX_LIST_BYTES = 2**28
 
@@ -48,7 +48,7 @@ class Source:
     origin: Path | None = field(default=None, compare=False)
     """The folder or list that it was found through."""
     address: str = field(default="", repr=False)
-    """Of a camera or stream. It may hold a password, so `file` is what is shown."""
+    """The address of a camera or stream. It may hold secrets, so only `file` is ever shown."""
 
     @classmethod
     def live(cls, address: str) -> "Source":
@@ -60,7 +60,7 @@ class Source:
 
     @property
     def part(self) -> str:
-        """What `number` counts."""
+        """The word for what `number` counts."""
         return "frame" if self.kind in ("video", "live") else "item"
 
     @property
@@ -74,7 +74,7 @@ class Source:
 
 
 def kind_of(path: Path) -> Kind | None:
-    """What a file's name says that it is."""
+    """Return the kind of input that a file's suffix stands for."""
     suffix = path.suffix.lower()
     if suffix in PICTURES:
         return "picture"
@@ -94,6 +94,7 @@ def find_sources(
         path = Path(name)
         if not name:
             raise InputError("An input's name is empty.")
+        check_input_name(str(name))
         if name == "ones":
             sources.append(Source(path, "ones"))
         elif is_live(name):
@@ -107,7 +108,7 @@ def find_sources(
 
 
 def is_input_list(path: Path) -> bool:
-    """Whether a text file lists inputs, as opposed to labels."""
+    """Say whether a text file lists inputs, as opposed to labels."""
     try:
         return any(kind_of(entry) for entry in read_list(path))
     except InputError:
@@ -144,7 +145,7 @@ def _expand(path: Path, origin: Path | None, progress: Progress, skipped: set[st
 
 
 def walk(root: Path, progress: Progress, skipped: set[str]) -> Iterator[Path]:
-    """Follows links, as data sets are often made of them, and passes over hidden files."""
+    """Yield the visible files below a folder. It follows links, which data sets often use."""
 
     def warn(error: OSError) -> None:
         log.warning("Cannot look into %s: %s.", error.filename, error.strerror)
@@ -165,6 +166,7 @@ def walk(root: Path, progress: Progress, skipped: set[str]) -> Iterator[Path]:
 
 
 def read_list(path: Path) -> list[Path]:
+    """Return the paths that a text file lists."""
     try:
         if path.stat().st_size > MAX_LIST_BYTES:
             raise InputError(f"{path} is over {MAX_LIST_BYTES >> 20} MB, the limit for a list.")
@@ -175,19 +177,22 @@ def read_list(path: Path) -> list[Path]:
         text = "\0"
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save the list as UTF-8.")
-    lines = (line.strip() for line in text.splitlines())
-    if any(is_live(line.strip()) for line in text.splitlines()):
-        raise InputError(f"{path} lists a camera or a URL. A list may name only files.")
-    entries = [_entry(line, path.parent) for line in lines if line and not line.startswith("#")]
+    entries = []
+    for line in map(str.strip, text.splitlines()):
+        if line and not line.startswith("#"):
+            entry = _entry(line, path.parent)
+            if is_live(line) or (is_url(line.partition(" #")[0]) and not os.path.lexists(entry)):
+                raise InputError(f"{path} lists a camera or a URL. A list may name only files.")
+            entries.append(entry)
     if not entries:
         raise InputError(f"{path} lists no files. Write one path on each line.")
     return entries
 
 
 def _entry(line: str, folder: Path) -> Path:
-    """A line as it stands, or else without a comment, quotes and Windows' backslashes.
+    """Return the path on a list's line: as it stands, or without a comment, quotes and backslashes.
 
-    It starts from the list's folder, or else from the working folder, as in Darknet's lists.
+    The path starts from the list's folder, or else from the working folder, as in Darknet's lists.
     """
     quoted = re.match(r"""(["'])(.+?)\1\s*(#.*)?$""", line)
     name = quoted[2] if quoted else re.split(r"\s#", line)[0].rstrip()

@@ -1,6 +1,6 @@
 """Read a video's frames through OpenCV, in order or at will.
 
-A frame's number is its place in the file. OpenCV's own seeking turns a number into a time by the
+A frame's number is its index in the file. OpenCV's own seeking turns a number into a time by the
 mean rate, so here it is only a first step: the time reached tells which frame that is.
 """
 
@@ -18,18 +18,26 @@ from engine.progress import Progress, silent
 from engine.vision.pictures import check_file
 
 _LONGEST_SKIP = 48
-"""Frames that are decoded and dropped sooner than seek, which goes back to a key frame."""
+"""Up to this many frames are decoded and dropped, as a seek would go back to a key frame."""
 _LONGEST_DAMAGE = 300
 """After this many frames in a row that cannot be decoded, the video has ended."""
 _UNTIMED = (".mpg", ".mpeg")
 """Formats in which most frames have no time of their own, so that none is known after a seek."""
 _COUNTED = (".mp4", ".m4v", ".mov", ".3gp", ".avi")
 """Formats that store their number of frames. OpenCV estimates that of the others."""
+_FFMPEG_QUIET = "-8"
+"""FFmpeg's `AV_LOG_QUIET`."""
+_HIGHEST_FPS = 10_000
+_DEFAULT_FPS = 25.0
+"""The frame rate of a file that states none, or an absurd one."""
 
 
 def quiet_opencv() -> Any:
-    """`cv2`, with its and FFmpeg's logs off. They would print a stream's password."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    """Return `cv2` with its own and FFmpeg's logs off, whatever the environment asks for.
+
+    Both would print a stream's URL with its password and parameters.
+    """
+    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = _FFMPEG_QUIET
     import cv2
 
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
@@ -46,10 +54,10 @@ class Video:
         import cv2
 
         fps = self._capture.get(cv2.CAP_PROP_FPS)
-        self.fps = fps if 0 < fps < 10_000 else 25.0
+        self.fps = fps if 0 < fps < _HIGHEST_FPS else _DEFAULT_FPS
         self._announced = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
         self._times_ms: list[float] = []
-        """Of the frames from the first on, as far as they have been seen and rise."""
+        """The times of the frames from the first on, as far as they have been seen and rise."""
         self._next = 0
         self._damaged = 0
         """How many frames from `_next` on are damaged. The decoder holds the one after them."""
@@ -57,12 +65,12 @@ class Video:
 
     @property
     def frame_count(self) -> int:
-        """As the file has it, damaged ones included."""
+        """The number of frames in the file, including damaged ones."""
         counted = self.path.suffix.lower() in _COUNTED and self._announced
         return counted or len(self._packet_times_ms)
 
     def read(self, number: int, progress: Progress = silent) -> Array | None:
-        """A frame, counted from 0, as upright uint8 RGB; None past the end."""
+        """Return a frame, counted from 0, as upright uint8 RGB, or None past the end."""
         import cv2
 
         if not 0 <= number - self._next <= _LONGEST_SKIP:
@@ -89,24 +97,28 @@ class Video:
         cv2 = quiet_opencv()
         # An absolute path, so that FFmpeg cannot take the start of a name for a protocol.
         name: Any = os.fsencode(self.path.absolute())
-        capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, [cv2.CAP_PROP_FORMAT, -1] * packets)
+        properties = [cv2.CAP_PROP_FORMAT, -1] if packets else []
+        capture = cv2.VideoCapture(name, cv2.CAP_FFMPEG, properties)
         if not capture.isOpened():
             raise InputError(f"{self.path} is damaged, or not a video that OpenCV can decode.")
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         return capture
 
     def _advance(self) -> bool | None:
-        """Go past one frame, and say whether it is sound. None at the end."""
+        """Go past one frame, and say whether it is undamaged. Return None at the end."""
         if not self._holding:
             tries = (self._capture.grab() for _ in range(_LONGEST_DAMAGE))
-            if (failed := next((n for n, found in enumerate(tries) if found), None)) is None:
+            failed = next((n for n, found in enumerate(tries) if found), None)
+            if failed is None:
                 return None
-            self._damaged, self._holding = failed, True
+            self._damaged = failed
+            self._holding = True
         self._next += 1
         if self._damaged:
             self._damaged -= 1
             return False
-        self._holding, now = False, _time_ms(self._capture)
+        self._holding = False
+        now = _time_ms(self._capture)
         if self._next == len(self._times_ms) + 1 and now > max(self._times_ms[-1:], default=-1):
             self._times_ms.append(now)
         return True
@@ -118,33 +130,39 @@ class Video:
         if not self._next:
             self._advance()
         times = self._times_ms if number < len(self._times_ms) else self._foreseen_times_ms()
-        goal, back = min(number, len(times) - 1), 1
+        goal = min(number, len(times) - 1)
+        back = 1
         is_near = goal - self._next <= _LONGEST_SKIP or self.path.suffix.lower() in _UNTIMED
         if self._next <= number and is_near:
             return
-        self._holding, self._damaged = False, 0
+        self._holding = False
+        self._damaged = 0
         while goal - back > 0 and self.path.suffix.lower() not in _UNTIMED:
             self._capture.set(cv2.CAP_PROP_POS_MSEC, times[goal - back])
             if self._capture.grab() and (now := _time_ms(self._capture)) > times[0]:
                 reached = bisect_left(times, now - 1)
                 if reached <= goal and abs(times[reached] - now) <= 1:
-                    self._next, self._holding = reached, True
+                    self._next = reached
+                    self._holding = True
                     return
             back *= 8
         self.close()
-        self._capture, self._next = self._open(), 0
+        self._capture = self._open()
+        self._next = 0
 
     def _foreseen_times_ms(self) -> list[float]:
-        """Every frame's time, if the packets show a steady rate. Or else those seen."""
-        gaps, step = np.diff(self._packet_times_ms), 1000 / self.fps
+        """Return every frame's time if the packets show a steady rate, or else the times seen."""
+        gaps = np.diff(self._packet_times_ms)
+        step = 1000 / self.fps
         if not (self._times_ms and gaps.size and (abs(gaps - step) <= 1).all()):
             return self._times_ms
         return [self._times_ms[0] + n * step for n in range(len(gaps) + 1)]
 
     @cached_property
     def _packet_times_ms(self) -> list[float]:
-        """Nothing is decoded, so this takes as long as reading the file."""
-        capture, times = self._open(packets=True), []
+        """The time of every packet. Nothing is decoded, so it costs one reading of the file."""
+        capture = self._open(packets=True)
+        times = []
         while capture.grab():
             times.append(_time_ms(capture))
         capture.release()

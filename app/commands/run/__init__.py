@@ -1,4 +1,4 @@
-"""`layerscope run`: predictions for pictures, videos and tensors."""
+"""`layerscope run`: predictions for images, videos and tensors."""
 
 from contextlib import closing
 from pathlib import Path
@@ -16,7 +16,7 @@ def run(
         list[str],
         typer.Argument(
             metavar="INPUT",
-            help="Pictures, folders, videos, .txt lists, .npy, .raw, `ones`, camera:N or a URL.",
+            help="Images, folders, videos, .txt lists, .npy, .raw, `ones`, camera:N or a URL.",
         ),
     ],
     json: Annotated[bool, flag("Print one list, and nothing else.", "--json")] = False,
@@ -42,7 +42,7 @@ def run(
     results: Annotated[
         list[Path] | None, flag("Save the results.", metavar="FILE.json|.csv")
     ] = None,
-    annotated: Annotated[Path | None, flag("Save annotated pictures.", metavar="FOLDER")] = None,
+    annotated: Annotated[Path | None, flag("Save annotated images.", metavar="FOLDER")] = None,
     yolo_labels: Annotated[Path | None, flag("Save YOLO text labels.", metavar="FOLDER")] = None,
     pictures: Annotated[
         Path | None, flag("Save an image filter's output.", metavar="FOLDER")

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import closing, nullcontext, redirect_stdout
+from contextlib import closing, nullcontext, redirect_stdout, suppress
 from itertools import islice
 from time import perf_counter
 
@@ -11,9 +11,10 @@ from app.commands.console import progress_bar, say
 from app.commands.options import ModelOptions
 from app.commands.run.printing import json_printer, print_confusion, text_printer
 from app.commands.run.saving import Saving
+from app.interrupts import postponed
 from engine import silent
 from engine.analysis import run_sources
-from engine.errors import DeviceError, InputError, ModelError
+from engine.errors import InputError, ModelError
 from engine.model import Model
 from engine.vision import (
     Boxes,
@@ -32,6 +33,8 @@ from engine.vision import (
 from engine.wording import counted
 
 _MANY = 200
+"""From this many inputs on, builds that pay only over many runs are worth their time."""
+SOME_FAILED, NOT_SAVED = 1, 2
 
 
 def run_inputs(
@@ -44,19 +47,19 @@ def run_inputs(
     as_json: bool,
     accuracy: bool,
 ) -> int:
-    """Return the exit status."""
+    """Run the inputs, print and save the results, and return the exit status."""
     sources = _find(inputs, saving)
     model = options.load()
     if model.undecided and not (saving.outputs or layers):
         raise ModelError(f"{model.name} needs --head, for the reason above.")
     if accuracy:
         _check_accuracy(model, sources)
-    saving.prepare(model, sources, layers)
-    (selection, *others), live = saving.selections, sources[-1].kind == "live"
+    saving.prepare(model, sources, layers, limit)
+    selection, *others = saving.selections
     floor = min(each.threshold for each in (selection, *others))
     brief = len(sources) < _MANY and not any(s.kind in ("video", "live") for s in sources)
     kept: list[Result] = []
-    done = failed = 0
+    done = failed = total = 0
     try:
         with (
             options.compile(
@@ -67,34 +70,48 @@ def run_inputs(
             nullcontext(silent) if sys.stdout.isatty() else progress_bar() as progress,
             closing(run_sources(network, sources, floor)) as results,
         ):
-            total, start = estimate_count(sources), perf_counter()
-            total = (limit or 0) if live else min(total, limit or total)
+            total = _expected_count(sources, limit)
+            start = perf_counter()
             for result in islice(results, limit):
-                saving.add(result)
-                if accuracy or saving.exports:
-                    kept.append(result.slim(selection, *others))
-                done, failed = done + 1, failed + (result.error is not None)
+                with postponed():  # Every file must have the whole result, or none of it.
+                    saving.add(result)
+                    if accuracy or saving.exports:
+                        kept.append(result.slim(selection, *others))
+                    done += 1
+                if result.error is not None:
+                    failed += 1
                 progress("Running", min(done / total, 1) if total else None)
                 show(result)
             seconds = perf_counter() - start
-    except (KeyboardInterrupt, BrokenPipeError, DeviceError):
+        if done > 1:
+            rate = f"{(done - failed) / seconds:,.1f} a second"
+            say(f"{done - failed:,} done and {failed:,} failed in {seconds:.2f} s, {rate}.")
+    except BaseException:
         if done and saving.wanted:
             among = f" of about {total:,}" if total else ""
-            say(f"Stopped after {counted(done, 'result')}{among}. Saving what is done.")
+            with suppress(OSError):  # The terminal or the pipe may be what has gone.
+                say(f"Stopped after {counted(done, 'result')}{among}. Saving what is done.")
             saving.save(kept)
         raise
-    if done > 1:
-        rate = f"{(done - failed) / seconds:,.1f} a second"
-        say(f"{done - failed:,} done and {failed:,} failed in {seconds:.2f} s, {rate}.")
-    saving.save(kept)
+    is_saved = saving.save(kept)
     if accuracy and (matrix := confusion(kept, model.head, class_count(model), selection)):
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             print_confusion(matrix)
-    return 1 if failed else 0
+    if not is_saved:
+        return NOT_SAVED
+    return SOME_FAILED if failed else 0
+
+
+def _expected_count(sources: Sequence[Source], limit: int | None) -> int:
+    """Return about how many results there will be, or 0 if the run has no end."""
+    if sources[-1].kind == "live":
+        return limit or 0
+    count = estimate_count(sources)
+    return min(count, limit or count)
 
 
 def _find(inputs: Sequence[str], saving: Saving) -> list[Source]:
-    """An absent file among others costs one result; if all are absent, the arguments are wrong."""
+    """Expand the inputs. An absent file costs one result, but it is an error if all are absent."""
     with progress_bar() as progress:
         sources = find_sources(inputs, progress, saving.picture_folders)
     if any(source.kind == "live" for source in sources[:-1]):

@@ -21,8 +21,9 @@ _MOST_VALUES = 12
 
 @contextmanager
 def json_printer(model: Model, selection: Selection) -> Iterator[Printer]:
-    """Prints an object a line, and closes the list even if the run is cut short."""
-    held = ""  # Until it is known whether a comma follows; half a line would mix with messages.
+    """Yield a function that prints one object a line. The list is closed even after an error."""
+    # A line waits until it is known whether a comma follows: half a line would mix with messages.
+    held = ""
 
     def print_result(result: Result) -> None:
         nonlocal held
@@ -54,7 +55,7 @@ def text_printer(model: Model, selection: Selection) -> Iterator[Printer]:
 
 
 def print_confusion(matrix: Confusion) -> None:
-    """The matrix, or of many classes the cells that are not empty, and the accuracy."""
+    """Print the confusion matrix and the accuracy. With many classes, list its nonzero cells."""
     counts = list(zip(matrix.rows, matrix.counts, strict=True))
     rows: list[list[Cell]]
     if len(matrix.columns) <= _WIDEST_MATRIX:

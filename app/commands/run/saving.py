@@ -1,40 +1,42 @@
 """The files that `run` was asked to write."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from app.commands.console import progress_bar, say
-from engine import check_folder
-from engine.errors import Error, InputError, OutputError
+from app.interrupts import postponed
+from engine.errors import Error, InputError, NothingToSave
 from engine.model import Model, Selection
 from engine.vision import (
     ANNOTATED,
     ARCHIVE,
     MOVIE,
     TENSOR,
-    Depth,
     Export,
     Job,
     Movie,
-    Part,
-    Picture,
     PictureFolder,
-    Regions,
     Result,
     Source,
     TensorArchive,
-    gives,
+    check_output_images,
     is_heavy,
     selection_for,
-    unsuited,
 )
+
+_Save = Callable[[], Sequence[str] | None]
+"""Writes one export, and returns any notes for the user."""
 
 
 class Saving:
-    """`chosen` holds the fields of `Selection` as the user gave them."""
+    """Collects a run's results and saves them. Always `close` it.
+
+    `chosen` holds the fields of `Selection` as the user gave them.
+    """
 
     def __init__(
         self,
@@ -45,24 +47,28 @@ class Saving:
         chosen: Mapping[str, Any],
         overwrite: bool,
     ) -> None:
-        self.exports, self.outputs = exports, outputs
-        self._pictures, self._chosen, self._overwrite = pictures, chosen, overwrite
+        self.exports = list(exports)
+        """The exports that are written after the run, from all of its results."""
+        self.outputs = outputs
+        self._pictures = pictures
         self._video = video
-        self._movie: Movie | None = None
-        self._archive: TensorArchive | None = None
-        self._folders: list[tuple[PictureFolder, Callable[[Result], None]]] = []
+        self._chosen = chosen
+        self._overwrite = overwrite
+        self._streams: list[tuple[Movie | PictureFolder | TensorArchive, Callable[[Result], None]]]
+        self._streams = []
+        """The exports that take each result as it comes, each with the function that adds one."""
 
     @property
     def wanted(self) -> bool:
         """Whether there is anything to `save`."""
-        return bool(self.exports or self.outputs or self._video or self._folders)
+        return bool(self.exports or self._streams)
 
     def selection(self, usual: Selection | None = None) -> Selection:
         return selection_for(self._job.model, usual, **self._chosen)
 
     @property
     def selections(self) -> list[Selection]:
-        """That of what is printed, and those that files need."""
+        """The selection of what is printed, followed by those that the exports need."""
         usual = dict.fromkeys([None, *(export.selection for _, export in self.exports)])
         return [*map(self.selection, usual)]
 
@@ -71,63 +77,68 @@ class Saving:
         folders = [self._pictures, *(path for path, export in self.exports if export is ANNOTATED)]
         return [folder for folder in folders if folder]
 
-    def prepare(self, model: Model, sources: Sequence[Source], layers: tuple[str, ...]) -> None:
+    def prepare(
+        self, model: Model, sources: Sequence[Source], layers: tuple[str, ...], limit: int | None
+    ) -> None:
         """Refuse now what would fail after the last input has run."""
-        self._job = job = Job(model, sources, overwrite=self._overwrite)
-        self._shown = self.selection()
+        self._job = Job(model, sources, overwrite=self._overwrite)
+        shown = self.selection()
+        self._check(sources[:limit], layers)
         if self._video:
-            if len(sources) > 1 or sources[0].kind not in ("video", "live"):
-                raise InputError("--video needs one input: a video, a camera or a stream.")
-            job.originals.check([(self._video, MOVIE)], self._overwrite)
-            self._movie = Movie(self._video, self._overwrite)
+            movie = Movie(self._video, self._overwrite)
+            self._streams.append((movie, partial(movie.add, selection=shown)))
         if self._pictures:
-            if all(part.pictures is Part.pictures for part in gives(model)):
-                raise InputError(unsuited("--pictures", [Regions, Depth, Picture], model))
-            check_folder(self._pictures, self._pictures)
-            self._folders.append((folder := PictureFolder(self._pictures, job), folder.add))
-        if self.exports or self.outputs:
-            tensors = TENSOR if len(layers or model.graph.results) == 1 else ARCHIVE
-            files = [(path, export.kind) for path, export in self.exports if export.kind]
-            for path, export in self.exports:
-                export.check(path, job)
-            job.originals.check([*files, (self.outputs, tensors)], self._overwrite)
-        for path, export in [*self.exports] if is_heavy(model) else ():
-            if export is ANNOTATED:  # What it draws is too large to keep.
-                folder = PictureFolder(path, replace(job, selection=self._shown))
-                self._folders.append((folder, folder.annotate))
-                self.exports = [each for each in self.exports if each[1] is not export]
+            folder = PictureFolder(self._pictures, self._job)
+            self._streams.append((folder, folder.add))
+        for path, export in list(self.exports):
+            if export is ANNOTATED and is_heavy(model):  # What it draws is too large to keep.
+                folder = PictureFolder(path, replace(self._job, selection=shown))
+                self._streams.append((folder, folder.annotate))
+                self.exports.remove((path, export))
         if self.outputs:
-            self._archive = TensorArchive(self.outputs, model, self._overwrite)
+            archive = TensorArchive(self.outputs, model, self._overwrite)
+            self._streams.append((archive, archive.add))
 
     def add(self, result: Result) -> None:
-        if self._archive:
-            self._archive.add(result)
-        for _, write in self._folders:
-            write(result)
-        if self._movie:
-            self._movie.add(result, self._shown)
+        for _, add in self._streams:
+            add(result)
 
-    def save(self, results: Sequence[Result]) -> None:
-        """Write every file that can be written, then raise for those that could not."""
-        problems = []
-        with progress_bar() as progress:
-            writers: list[tuple[Path, Callable[[], Sequence[str] | None]]] = []
-            for folder, _ in self._folders:
-                writers.append((folder.folder, partial(folder.mishaps.tell, folder.folder)))
-            writers += [(each.path, each.save) for each in (self._archive, self._movie) if each]
+    def save(self, results: Sequence[Result]) -> bool:
+        """Write every export that can be written, and say how each went. Return whether all did."""
+        is_complete = True
+        with postponed(), progress_bar() as progress:
+            saves: list[tuple[Path, _Save]] = [(each.path, each.save) for each, _ in self._streams]
             for path, export in self.exports:
                 job = replace(self._job, selection=self.selection(export.selection))
-                writers.append((path, partial(export, path, job, results, progress)))
-            for path, write in writers:
+                saves.append((path, partial(export, path, job, results, progress)))
+            for path, save in saves:
                 try:
-                    notes = write()
-                    say(". ".join([f"Saved {path}", *[" ".join(notes or ())] * bool(notes)]))
+                    notes = " ".join(save() or ())
+                    message = f"Saved {path}. {notes}" if notes else f"Saved {path}"
+                except NothingToSave as error:  # The failed inputs set the exit status.
+                    message = str(error)
                 except Error as error:
-                    problems.append(str(error))
-        if problems:
-            raise OutputError("\n".join(problems))
+                    message = str(error)
+                    is_complete = False
+                with suppress(OSError):  # A closed terminal or pipe must not stop the saving.
+                    say(message)
+        return is_complete
 
     def close(self) -> None:
-        for streamed in self._archive, self._movie:
-            if streamed:
-                streamed.close()
+        with postponed():
+            for stream, _ in self._streams:
+                stream.close()
+
+    def _check(self, sources: Sequence[Source], layers: tuple[str, ...]) -> None:
+        job = self._job
+        if self._video and (len(job.sources) > 1 or sources[0].kind not in ("video", "live")):
+            raise InputError("--video needs one input: a video, a camera or a stream.")
+        if self._pictures:
+            check_output_images(self._pictures, job, sources)
+        for path, export in self.exports:
+            export.check(path, job, sources)
+        tensors = TENSOR if len(layers or job.model.graph.results) == 1 else ARCHIVE
+        files = [(path, export.kind) for path, export in self.exports if export.kind]
+        if files or self.outputs or self._video:
+            outputs = [*files, (self.outputs, tensors), (self._video, MOVIE)]
+            job.originals.check(outputs, self._overwrite, job.is_live)

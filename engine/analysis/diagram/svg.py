@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from engine.analysis.diagram.colouring import Colouring
 from engine.analysis.diagram.layout import FONT_PX, LINE, PAD, Box, Diagram
 from engine.colours import ink_on, rgb
-from engine.overwriting import FileKind, marked
+from engine.overwriting import FileKind
 
 _MARK = "Layerscope graph"
-GRAPH = FileKind("a graph", (".svg",), marked(rb"<svg .{0,400}<desc>" + _MARK.encode()))
+GRAPH = FileKind("graph", "a graph", (".svg",))
 _LETTER_PX = 0.58 * FONT_PX
 _MARGIN, _LEGEND_WIDTH = 16, 170
 _NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")

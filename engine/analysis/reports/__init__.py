@@ -6,20 +6,13 @@ from engine.analysis.profile import Profile
 from engine.analysis.reports.data import read_report, write_json, write_sheet
 from engine.analysis.reports.page import Evidence, write_page
 from engine.analysis.reports.trace import TRACE, write_trace
-from engine.overwriting import FileKind, marked
+from engine.overwriting import FileKind
 
 __all__ = ["REPORT", "TRACE", "Evidence", "is_page", "read_report", "write_report", "write_trace"]
 
 _DATA = {".json": write_json, ".csv": write_sheet}
 _PAGES = ".htm", ".html"
-REPORT = FileKind(
-    "a report",
-    (*_DATA, *_PAGES),
-    marked(
-        rb'\{\s*"format": \d+,.*"latency_ms"|\xef\xbb\xbf(Number,Step|Class),[^\n]*Model hash'
-        rb"|\s*<!doctype html>.* - Layerscope profile</title>"
-    ),
-)
+REPORT = FileKind("report", "a report", (*_DATA, *_PAGES))
 
 
 def is_page(path: Path) -> bool:
@@ -31,7 +24,7 @@ def write_report(
 ) -> None:
     """Write the format that the name's ending asks for.
 
-    Without `overwrite`, it replaces no file but an earlier report. A page also shows `evidence`.
+    Without `overwrite`, it replaces no file but an unchanged report. A page also shows `evidence`.
     """
     path = Path(path)
     with REPORT.writing(path, overwrite) as draft:

@@ -16,7 +16,7 @@ from engine.analysis.roofline import roofline_of
 from engine.analysis.timeline import LANES, blocks
 from engine.analysis.verdict import ERROR_FLOOR, Verdict
 from engine.colours import BLUE, ORANGE, VERMILION
-from engine.overwriting import FileKind, marked
+from engine.overwriting import FileKind
 from engine.vision.metrics.score import METRICS
 from engine.wording import duration
 
@@ -41,7 +41,7 @@ _STYLE = {
 
 
 _MARK = "Layerscope chart"
-CHART = FileKind("a chart", (".png", ".svg"), marked(rb".{0,2000}" + _MARK.encode()))
+CHART = FileKind("chart", "a chart", (".png", ".svg"))
 
 
 def write_chart(

@@ -14,6 +14,7 @@ from engine.analysis.roofline import headroom
 from engine.analysis.tables import kind_totals, steps_table
 from engine.errors import InputError
 from engine.spreadsheet import write_csv
+from engine.stamps import CSV_COLUMN
 
 FORMAT = 1
 MAX_BYTES = 100_000_000
@@ -88,7 +89,7 @@ def write_sheet(profile: Profile, path: Path) -> None:
     facts |= {
         name: text for name, text in setup(profile).items() if name not in profile.model.settings
     }
-    facts |= {"Warnings": " ".join(profile.warnings)}
+    facts |= {"Warnings": " ".join(profile.warnings), CSV_COLUMN: ""}
     titles = {
         "#": "Number",
         "%": "Share %",

@@ -8,13 +8,9 @@ from engine.analysis.conclusions import setup
 from engine.analysis.profile import Profile
 from engine.analysis.tables import steps_table
 from engine.analysis.timeline import LANES, blocks
-from engine.overwriting import FileKind, marked
+from engine.overwriting import FileKind
 
-TRACE = FileKind(
-    "a trace",
-    (".json",),
-    marked(rb'\{"traceEvents": \[\{"ph": "M", "name": "process_name", "pid": 1,'),
-)
+TRACE = FileKind("trace", "a trace", (".json",))
 
 
 def write_trace(profile: Profile, path: Path | str, overwrite: bool = False) -> None:

@@ -9,14 +9,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from engine.errors import ModelError, WouldReplace
+from engine.errors import ModelError
 from engine.examples import example_of
+from engine.formats.definition.saving import DEFINITION_FILE
 from engine.formats.definition.spans import layer_spans, spread
 from engine.formats.definition.values import relative, resolve
 from engine.formats.identify import read_text
 from engine.formats.registry import DEFINITION
 from engine.model import Model
-from engine.overwriting import FileKind
 
 _NEW = """format = 1
 layers = [
@@ -163,10 +163,8 @@ class Draft:
         draft = self if path.parent == self.folder else self._rebased(path.parent)
         if self.weights and path != self.path:
             draft = draft.with_setting("", "weights", relative(self.weights, path.parent))
-        if not overwrite and os.path.exists(path) and read_text(path) != self.stored:
-            raise WouldReplace(f"{path} has changed on disk since it was opened.")
-        with FileKind("a definition", (DEFINITION.suffix,), bool).writing(path, overwrite) as file:
-            file.write_text(draft.text, encoding="utf-8")
+        is_as_read = not overwrite and os.path.isfile(path) and read_text(path) == self.stored
+        DEFINITION_FILE.update(path, draft.text, is_as_read=is_as_read, overwrite=overwrite)
         return replace(draft, folder=path.parent, path=path, stored=draft.text)
 
     def _rebased(self, folder: Path) -> Self:

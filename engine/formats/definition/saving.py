@@ -1,11 +1,11 @@
 """Write a model's settings as a definition that opens again."""
 
-import tomllib
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from engine.errors import ModelError, OutputError
+from engine.errors import OutputError
 from engine.examples import EXAMPLES, example_of
 from engine.formats.definition.document import FORMAT, Results, read_definition
 from engine.formats.definition.values import relative, resolve
@@ -13,14 +13,18 @@ from engine.formats.identify import read_text
 from engine.formats.registry import DEFINITION, format_of
 from engine.model import Model, Selection
 from engine.overwriting import FileKind
+from engine.stamps import History, digest_of, without_stamp
 from engine.vision.known_labels import BUILT_IN, built_in
+
+DEFINITION_FILE = FileKind("definition", "a definition", (DEFINITION.suffix,))
 
 
 def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) -> None:
     """Save the settings and the pinned kernels. The network is named, not copied.
 
     A model that came from a definition is saved as that definition, with its layers and comments.
-    Without `overwrite`, it replaces only a definition of the same network.
+    Without `overwrite`, it replaces only that definition or one that it saved before, and neither
+    if it has been edited since.
     """
     import tomlkit
 
@@ -30,7 +34,7 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
             f"A definition's name must end in {DEFINITION.suffix}, and {path.name} does not."
         )
     source = None if example_of(model) else files.definition
-    document = tomlkit.parse(read_text(source) if source else "")
+    document = tomlkit.parse(without_stamp(read_text(source)) if source else "")
     network = _network(model, source, path.parent)
     gray, channels = model.preprocessing.channels == "gray", model.graph.input_shape[1:2]
     if model.own_size and not network and gray != (channels == (1,)):
@@ -69,17 +73,13 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
     if model.pins:
         document["kernels"] = dict(model.pins)
     text = tomlkit.dumps(document)
-
-    def is_of_this_network(file: Path) -> bool:
-        try:
-            old, new = tomllib.loads(read_text(file)), tomllib.loads(text)
-        except (ValueError, ModelError):
-            return False
-        is_source = source and file.samefile(source)
-        return is_source or all(old.get(key) == new.get(key) for key in ("network", "layers"))
-
-    kind = FileKind("a definition of this network", (DEFINITION.suffix,), is_of_this_network)
-    with kind.writing(path, overwrite) as draft:
+    if source and os.path.exists(path) and path.samefile(source):
+        stamp, is_intact = DEFINITION_FILE.evidence(path)
+        is_as_saved = is_intact and stamp is not None and stamp.history is History.AUTHORED
+        is_as_read = is_as_saved or digest_of(path) == files.definition_digest
+        DEFINITION_FILE.update(path, text, is_as_read=is_as_read, overwrite=overwrite)
+        return
+    with DEFINITION_FILE.writing(path, overwrite) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

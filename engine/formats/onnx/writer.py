@@ -13,9 +13,9 @@ from engine.formats.onnx.metadata import metadata_of
 from engine.formats.onnx.tail import write_block
 from engine.graph import Graph, HostTail
 from engine.model import Model
-from engine.overwriting import FileKind, Originals, marked
+from engine.overwriting import FileKind, Originals
 
-ONNX_EXPORT = FileKind("an ONNX export", (".onnx",), marked(rb"\x08.\x12\x0aLayerscope"))
+ONNX_EXPORT = FileKind("onnx", "an ONNX export", (".onnx",))
 
 
 def write_onnx(model: Model, path: Path, overwrite: bool = False) -> None:

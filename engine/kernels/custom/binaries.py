@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from engine.devices import Device
@@ -27,7 +28,7 @@ def unpack(op: Custom, device: Device) -> bytes:
     """The bytes for the driver. A file from a vendor's own compiler is all of them."""
     if not op.code.startswith(MAGIC):
         return op.code
-    header, binary = _parts(op)
+    header, binary = _parts(op.code)
     name, again = op.file.name, "Save it again from its source with `layerscope precompile`."
     if header.get("format", FORMAT) != FORMAT:
         raise ModelError(f"{name} was saved by a newer Layerscope. {again}")
@@ -45,13 +46,21 @@ def unpack(op: Custom, device: Device) -> bytes:
 def saved_parameters(op: Custom) -> list[tuple[str, str]]:
     """The kernel's parameters, as type and name, if its file recorded them."""
     try:
-        return [(str(kind), str(name)) for kind, name in _parts(op)[0]["parameters"][op.kernel]]
+        parameters = _parts(op.code)[0]["parameters"][op.kernel]
+        return [(str(kind), str(name)) for kind, name in parameters]
     except (LookupError, TypeError, ValueError):
         return []
 
 
-def _parts(op: Custom) -> tuple[dict[str, Any], bytes]:
-    line, _, binary = op.code.removeprefix(MAGIC).partition(b"\n")
+def is_intact(path: Path) -> bool:
+    """Say whether a file is a saved binary that still matches its checksum."""
+    code = path.read_bytes()
+    header, binary = _parts(code)
+    return code.startswith(MAGIC) and header.get("sha256") == hashlib.sha256(binary).hexdigest()
+
+
+def _parts(code: bytes) -> tuple[dict[str, Any], bytes]:
+    line, _, binary = code.removeprefix(MAGIC).partition(b"\n")
     try:
         return dict(json.loads(line)), binary
     except (ValueError, TypeError, RecursionError):

@@ -1,4 +1,4 @@
-"""Hand results on. Every file is written whole or not at all, under the rule of `overwriting`."""
+"""Save results. An export is written whole or not at all, under `engine.overwriting`'s rule."""
 
 from engine.vision.exports.archive import TensorArchive, save_tensor
 from engine.vision.exports.base import Export, Job

@@ -1,5 +1,6 @@
 """The tensors of many runs in one `.npz` or `.npy` file."""
 
+import re
 import shutil
 import tempfile
 import zipfile
@@ -11,39 +12,40 @@ from typing import IO
 
 import numpy as np
 
-from engine.errors import OutputError
+from engine.errors import NothingToSave, OutputError
 from engine.graph.ops import Array, Shape, show
 from engine.model import Model
-from engine.overwriting import FileKind, marked
+from engine.overwriting import FileKind
+from engine.stamps import History
+from engine.vision.exports.base import history_of
 from engine.vision.results import Result
 
+_MAGIC = b"\x93NUMPY\x01\x00"
 _HEADER_BYTES = 320
-"""Of a `.npy` file of ours, by which it is known. NumPy pads its own to 128."""
-_COMMENT = b"Layerscope outputs"
+"""The length of our `.npy` headers. NumPy pads its own to 128 bytes, so ours can be told apart."""
+_PREAMBLE = _MAGIC + (_HEADER_BYTES - len(_MAGIC) - 2).to_bytes(2, "little")
+
+ARCHIVE = FileKind("tensors", "a file of tensors", (".npz",))
+TENSOR = FileKind("tensors", "a file of tensors", (".npz", ".npy"), signature=re.escape(_PREAMBLE))
 
 
-def _is_ours(path: Path) -> object:
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return archive.comment.startswith(_COMMENT)
-    return marked(rb"\x93NUMPY\x01\x00\x36\x01")(path)
-
-
-ARCHIVE = FileKind("a file of tensors", (".npz",), _is_ours)
-TENSOR = FileKind("a file of tensors", (".npz", ".npy"), _is_ours)
-
-
-def save_tensor(path: Path, overwrite: bool = False, *, array: Array) -> None:
-    with TENSOR.writing(path, overwrite) as draft, draft.open("wb") as file:
-        file.write(_header(array.shape) + array.astype("<f4").tobytes())
+def save_tensor(
+    path: Path, overwrite: bool = False, *, array: Array, history: History = History.REPEATABLE
+) -> None:
+    """Write one tensor as a `.npy` file of float32."""
+    with TENSOR.writing(path, overwrite, history=history) as draft:
+        draft.write_bytes(_header(array.shape) + array.astype("<f4").tobytes())
 
 
 def _header(shape: Shape) -> bytes:
-    text = repr({"descr": "<f4", "fortran_order": False, "shape": shape}).ljust(_HEADER_BYTES - 11)
-    return b"\x93NUMPY\x01\x00" + (_HEADER_BYTES - 10).to_bytes(2, "little") + f"{text}\n".encode()
+    description = repr({"descr": "<f4", "fortran_order": False, "shape": shape})
+    return (_PREAMBLE + description.encode()).ljust(_HEADER_BYTES - 1) + b"\n"
 
 
 @dataclass
 class _Spool:
+    """A temporary file with the values of one tensor so far, and the shape that they have."""
+
     file: IO[bytes]
     shape: Shape
 
@@ -56,13 +58,16 @@ class _Spool:
 class TensorArchive:
     """Joins tensors of one name along their first axis, on disk, as they may not fit in memory.
 
-    A `.npz` file gets the outputs and the kept layers; a `.npy` file the one layer, or else output.
-    An input that failed gets rows of NaN. Where the number of rows varies, `NAME.input` holds each
-    row's input. Outputs of random weights come with `timing_only`.
+    A `.npz` file gets the outputs and the kept layers. A `.npy` file gets the one kept layer, or
+    else the one output. An input that failed gets rows of NaN. Where the number of rows varies,
+    `NAME.input` holds each row's input. Outputs of random weights come with `timing_only`.
     """
 
     def __init__(self, path: Path, model: Model, overwrite: bool = False) -> None:
-        self.path, self._overwrite, self._random = path, overwrite, model.timing_only
+        self.path = path
+        self._overwrite = overwrite
+        self._timing_only = model.timing_only
+        self._history = History.FAILED
         self._is_single = path.suffix.lower() == ".npy"
         self._varying = {name for name, shape in model.graph.results.items() if None in shape[:1]}
         self._spools: dict[str, _Spool] = {}
@@ -71,7 +76,8 @@ class TensorArchive:
         self._problem: str | None = None
 
     def add(self, result: Result) -> None:
-        """A failure is kept for `save`, so that it does not cost the other results."""
+        """Append a result's tensors. `save` reports any failure, so that the run can go on."""
+        self._history = history_of([result], self._history)
         if self._is_single:
             tensors = result.layers or result.outputs
         else:
@@ -87,15 +93,19 @@ class TensorArchive:
         self._count += 1
 
     def save(self) -> None:
-        if self._problem or not self._spools:
-            raise OutputError(f"Cannot write {self.path}: {self._problem or 'no input ran'}.")
-        with TENSOR.writing(self.path, self._overwrite) as draft, draft.open("wb") as file:
+        if self._problem:
+            raise OutputError(f"Cannot write {self.path}: {self._problem}.")
+        if not self._spools:
+            raise NothingToSave(f"{self.path} was not written, because no input ran.")
+        with (
+            TENSOR.writing(self.path, self._overwrite, history=self._history) as draft,
+            draft.open("wb") as file,
+        ):
             if self._is_single:
                 next(iter(self._spools.values())).copy_as_npy(file)
                 return
             with zipfile.ZipFile(file, "w") as archive:
-                archive.comment = _COMMENT
-                if self._random:
+                if self._timing_only:
                     with archive.open("timing_only.npy", "w") as member:
                         np.save(member, np.True_)
                 for name, spool in self._spools.items():
@@ -108,9 +118,9 @@ class TensorArchive:
                 spool.file.close()
 
     def _append_all(self, tensors: Mapping[str, Array]) -> None:
-        for name, tensor in (
-            tensors or {n: np.full(s, np.nan) for n, s in self._usual.items()}
-        ).items():
+        if not tensors:
+            tensors = {name: np.full(shape, np.nan) for name, shape in self._usual.items()}
+        for name, tensor in tensors.items():
             self._append(name, tensor)
             if name in self._varying and self._is_single and self._count:
                 self._problem = f"the rows of '{name}' vary in number, so several inputs need .npz"

@@ -1,30 +1,35 @@
-"""What every export of results is, and what it is given."""
+"""What the exports of a run's results have in common."""
 
 import json
 import os
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
-from engine.errors import Cancelled, Error, InputError, OutputError, WouldReplace
+from engine.errors import InputError
 from engine.model import Model, Selection
 from engine.overwriting import FileKind, Originals, check_folder
 from engine.progress import Progress, silent
+from engine.stamps import History
 from engine.vision.heads import gives
 from engine.vision.parts import Part, Record
 from engine.vision.results import Result
 from engine.vision.sources import Source
-from engine.wording import counted
+
+_FRAME_NUMBER = re.compile(r"(.*_)\d{6,}(\..*)")
 
 
 @dataclass(frozen=True)
 class Job:
-    """What the exports of one run have in common."""
+    """The model, inputs and settings that all exports of one run share."""
 
     model: Model
     sources: Sequence[Source]
-    """All inputs, with those that failed or are filtered out, so that neither moves a file."""
+    """All inputs. Those that failed or are filtered out count too, so that no file moves."""
     selection: Selection = Selection()
     overwrite: bool = False
 
@@ -32,59 +37,70 @@ class Job:
     def originals(self) -> Originals:
         return originals(self.model, self.sources)
 
+    @cached_property
+    def is_live(self) -> bool:
+        return any(source.kind == "live" for source in self.sources)
+
     def place(self, source: Source) -> Path:
-        """Its path below the folder that all inputs share, with a frame's number in its name."""
-        path = Path(*_parts(source.path)[self._shared :])
+        """Return an input's path below the inputs' common folder, with any frame number added."""
+        path = Path(*_parts(source.path)[self._common_depth :])
         return path if source.number is None else path.with_stem(f"{path.stem}_{source.number:06}")
 
     @cached_property
-    def _shared(self) -> int:
+    def _common_depth(self) -> int:
         roots = {source.root for source in self.sources}
         return len(os.path.commonprefix([*map(_parts, roots)]))  # noqa: RUF071 (tuples)
 
 
 @dataclass(frozen=True)
 class Export:
-    """One way to hand results on: into a file of `kind`, or without one into a folder."""
+    """One way to save results: in a file of `kind`, or without a kind, in a folder."""
 
     title: str
     kind: FileKind | None
     write: Callable[[Path, Job, Sequence[Result], Progress], Sequence[str]]
-    """Returns what the user should know of the files."""
+    """Writes the results, and returns notes for the user."""
     needs: tuple[type[Part], ...] = ()
-    """Any one of these will do. `Part` is any prediction."""
-    check_more: Callable[[Path, Job], object] | None = None
+    """The model must predict one of these parts. `Part` stands for any prediction."""
+    check_files: Callable[[Path, Job, Sequence[Source]], None] | None = None
+    """For a folder: refuses before the run if a file for one of these inputs must be kept."""
     selection: Selection | None = None
-    """What its readers expect, for when the user names no threshold."""
+    """The selection that the format's readers expect, used if the user names no threshold."""
     live: bool = False
     """Whether it can take the frames of a camera or stream."""
 
     def suits(self, model: Model) -> bool:
         return not self.needs or any(issubclass(part, self.needs) for part in gives(model))
 
-    def check(self, path: Path, job: Job) -> None:
-        """Refuse now what would fail after the last input has run."""
-        if not self.suits(job.model):
-            raise InputError(unsuited(self.title, self.needs, job.model))
-        if not self.live and any(source.kind == "live" for source in job.sources):
-            raise InputError(
-                f"{self.title} needs files, and a camera or stream is none. Use --video."
-            )
+    def check(self, path: Path, job: Job, sources: Sequence[Source]) -> None:
+        """Refuse now what would fail after the last of `sources` has run."""
+        self._check_job(path, job)
         if self.kind:
-            job.originals.check([(path, self.kind)], job.overwrite)
-        else:
-            check_folder(path, path)
-        if self.check_more:
-            self.check_more(path, job)
+            self.kind.check(path, job.overwrite, live=job.is_live)
+        if self.check_files:
+            self.check_files(path, job, sources)
 
     def __call__(
         self, path: Path, job: Job, results: Sequence[Result], progress: Progress = silent
     ) -> Sequence[str]:
-        self.check(path, job)
+        self._check_job(path, job)
         return self.write(path, job, results, progress)
+
+    def _check_job(self, path: Path, job: Job) -> None:
+        if not self.suits(job.model):
+            raise InputError(unsuited(self.title, self.needs, job.model))
+        if job.is_live and not self.live:
+            raise InputError(
+                f"{self.title} needs files, and a camera or stream is none. Use --video."
+            )
+        if self.kind:
+            job.originals.protect(path)
+        else:
+            check_folder(path, path)
 
 
 def unsuited(purpose: str, needs: Sequence[type[Part]], model: Model) -> str:
+    """Return a sentence that says why a model's predictions do not serve a purpose."""
     if model.timing_only:
         return f"{purpose} needs predictions, but {model.name} has no weights."
     needed = " or ".join(getattr(part, "noun", "predictions") for part in needs)
@@ -92,40 +108,55 @@ def unsuited(purpose: str, needs: Sequence[type[Part]], model: Model) -> str:
 
 
 def originals(model: Model | None, sources: Iterable[Source]) -> Originals:
+    """Return the files of a model and its inputs, which no output may replace."""
     paths = [path for source in sources for path in (source.path, source.origin) if path]
     return Originals([*paths, *(model.files.paths if model else ())])
 
 
-class Mishaps:
-    """A file that cannot be written costs only itself. `tell` raises for all of them."""
+def history_of(results: Iterable[Result], before: History = History.FAILED) -> History:
+    """Say how a file of these results came about. `before` is the history of its earlier ones."""
+    kinds = {result.source.kind for result in results if result.error is None}
+    if "live" in kinds or before is History.LIVE:
+        return History.LIVE
+    return History.REPEATABLE if kinds else before
 
-    def __init__(self) -> None:
-        self._errors: list[Error] = []
 
-    def __enter__(self) -> None:
-        pass
+def foreseen_files(sources: Iterable[Source], target: Callable[[Source], Path]) -> Iterator[Path]:
+    """Yield the files that an export to a folder may replace. `target` gives an input's file.
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
-        if isinstance(error, Error) and not isinstance(error, Cancelled):
-            self._errors.append(type(error)(str(error)))
-            return True
-        return False
+    How many frames a video has is not known before the run, so any frame's file counts.
+    """
 
-    def tell(self, folder: Path) -> None:
-        if errors := self._errors:
-            kept = [error for error in errors if isinstance(error, WouldReplace)]
-            start = f"{counted(len(errors), 'file')} in {folder} could not be written."
-            raise (WouldReplace if kept else OutputError)(f"{start} {(kept or errors)[0]}")
+    @cache
+    def numbered_files(folder: Path) -> dict[tuple[str, ...], list[Path]]:
+        files = defaultdict(list)
+        with suppress(OSError):
+            for path in sorted(folder.iterdir()):
+                files[_without_frame_number(path)].append(path)
+        return files
+
+    for source in sources:
+        if source.kind in ("video", "live") and source.number is None:
+            first = target(replace(source, number=0))
+            yield from numbered_files(first.parent).get(_without_frame_number(first), ())
+        else:
+            yield target(source)
+
+
+def _without_frame_number(path: Path) -> tuple[str, ...]:
+    match = _FRAME_NUMBER.fullmatch(path.name)
+    return match.groups() if match else (path.name,)
 
 
 def watched(results: Sequence[Result], target: Path, progress: Progress) -> Iterator[Result]:
+    """Yield the results, and report the progress of writing them."""
     for done, result in enumerate(results):
         progress(f"Writing {target.name}", done / len(results))
         yield result
 
 
 def write_list(path: Path, records: Iterable[Record], before: str = "", after: str = "") -> None:
-    """A JSON list with one object a line, which is never in memory as a whole."""
+    """Write a JSON list with one object on each line, without holding it all in memory."""
     with path.open("w", encoding="utf-8") as file:
         file.write(f"{before}[")
         for number, record in enumerate(records):
@@ -134,5 +165,5 @@ def write_list(path: Path, records: Iterable[Record], before: str = "", after: s
 
 
 def _parts(path: Path) -> tuple[str, ...]:
-    """Without `..`, which would lead out of the export's folder."""
+    """Return the parts of the absolute path, without any `..` that could leave a folder."""
     return Path(os.path.normpath(path.absolute())).parts[1:]

@@ -7,10 +7,10 @@ from itertools import chain
 from pathlib import Path
 
 from engine.model import Model
-from engine.overwriting import FileKind, marked
+from engine.overwriting import FileKind
 from engine.progress import Progress
 from engine.vision import known_labels
-from engine.vision.exports.base import Export, Job, watched, write_list
+from engine.vision.exports.base import Export, Job, history_of, watched, write_list
 from engine.vision.heads import class_count
 from engine.vision.parts import Boxes, Record
 from engine.vision.parts.base import EVALUATION
@@ -18,11 +18,7 @@ from engine.vision.results import Result
 from engine.vision.sources import Source
 from engine.wording import counted
 
-_FILE = FileKind(
-    "a list of COCO results",
-    (".json",),
-    marked(rb'\s*\[\s*(\]\s*$|\{(?=[^}]*"image_id")(?=.*"score"))'),
-)
+_FILE = FileKind("coco-results", "a list of COCO results", (".json",))
 
 
 def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) -> list[str]:
@@ -35,9 +31,11 @@ def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) 
             about: Record = {
                 "file_name": job.place(Source(source.path, origin=source.origin)).as_posix()
             }
-            about |= {"frame": source.number} if source.kind == "video" else {}
+            if source.kind == "video":
+                about["frame"] = source.number
             for found in result.record(job.selection).get("detections", ()):
-                index, (left, top, right, bottom) = found["index"], found["box"]
+                index = found["index"]
+                left, top, right, bottom = found["box"]
                 yield (
                     {
                         "image_id": image_id,
@@ -49,13 +47,13 @@ def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) 
                     | about
                 )
 
-    with _FILE.writing(path, job.overwrite) as draft:
+    with _FILE.writing(path, job.overwrite, history=history_of(results)) as draft:
         write_list(draft, entries())
     return [f"It holds boxes above {job.selection.threshold:g}. {numbering}", *renamed]
 
 
 def _shapes(found: Record) -> Record:
-    """A turned box is a polygon, as COCO has no field for it."""
+    """Return a detection's mask and keypoints. COCO stores an oriented box as a polygon."""
     shapes = {"segmentation": found.get("mask")}
     if "corners" in found:
         shapes["segmentation"] = [[*chain(*found["corners"])]]
@@ -64,7 +62,7 @@ def _shapes(found: Record) -> Record:
 
 
 def category_ids(model: Model) -> tuple[Sequence[int], str]:
-    """The id of each class, and a sentence that says which numbering that is."""
+    """Return the id of each class, and a sentence that says which numbering that is."""
     labels = model.head.labels
     count = class_count(model) or len(labels)
     named = [known_labels.coco_id(label) for label in labels]
@@ -81,7 +79,11 @@ def category_ids(model: Model) -> tuple[Sequence[int], str]:
 
 
 def _image_ids(job: Job, sources: Sequence[Source]) -> tuple[list[int | str], list[str]]:
-    """The number that ends a file's name, as in COCO; else the name. Twins get their paths."""
+    """Return each image's id, and a note if some ids are text.
+
+    The id is the number that ends the file's name, as in COCO, or else the name. Images that would
+    share an id get their paths instead.
+    """
 
     def own(source: Source) -> int | str:
         number = re.fullmatch(r"(?:.*_)?([0-9]+)", source.path.stem)
@@ -95,8 +97,7 @@ def _image_ids(job: Job, sources: Sequence[Source]) -> tuple[list[int | str], li
     ]
     texts = [each for each in ids if isinstance(each, str)]
     note = (
-        f"{counted(len(texts), 'picture')} had no number of their own, so image_id is "
-        "text, such as "
+        f"{counted(len(texts), 'image')} had no number of their own, so image_id is text, such as "
     )
     return ids, [f"{note}'{texts[0]}'."] if texts else []
 

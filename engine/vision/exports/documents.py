@@ -1,53 +1,66 @@
-"""All results in one file of JSON or CSV."""
+"""All results in one JSON or CSV file."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.overwriting import FileKind, marked
+from engine.overwriting import FileKind
 from engine.progress import Progress
 from engine.spreadsheet import write_csv
-from engine.vision.exports.base import Export, Job, watched, write_list
+from engine.vision.exports.base import Export, Job, history_of, watched, write_list
 from engine.vision.parts import Boxes, Selection
 from engine.vision.results import Result
 
 FORMAT = 1
 COLUMNS = ("input", "frame", "index", "label", "score", "x1", "y1", "x2", "y2", "error")
 _FILE = FileKind(
+    "results",
     "a file of results",
     (".json", ".csv"),
-    marked(
-        rb'\{"format": \d+, "kind": "results"|\xef\xbb\xbf' + ",".join(COLUMNS).encode() + rb"\r\n"
-    ),
+    signature=",".join(COLUMNS).encode("utf-8-sig"),
 )
 
 
 def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) -> list[str]:
-    """`.json` has an object for each result, and `.csv` a row for each finding."""
-    selection, each = job.selection, watched(results, path, progress)
-    with _FILE.writing(path, job.overwrite) as draft:
+    """Write JSON with an object for each result, or CSV with a row for each finding."""
+    selection = job.selection
+    in_turn = watched(results, path, progress)
+    with _FILE.writing(path, job.overwrite, history=history_of(results)) as draft:
         if path.suffix.lower() == ".csv":
-            write_csv(draft, COLUMNS, (row for result in each for row in _rows(result, selection)))
-            return []
-        found = (result.prediction.part(Boxes) for result in results if result.prediction)
-        boxes = next(filter(None, found), None)
-        iou = boxes.iou(selection) if boxes else selection.iou or selection.usual_iou
-        about = {"format": FORMAT, "kind": "results", "model": job.model.name}
-        about |= {"top": selection.top, "threshold": selection.threshold, "iou": iou}
-        records = (result.record(selection) for result in each)
-        write_list(draft, records, f'{json.dumps(about)[:-1]}, "results": ', "}")
+            rows = (row for result in in_turn for row in _rows(result, selection))
+            write_csv(draft, COLUMNS, rows)
+        else:
+            opening = json.dumps(_header(job, results)).removesuffix("}") + ', "results": '
+            write_list(draft, (result.record(selection) for result in in_turn), opening, "}")
     return []
 
 
+def _header(job: Job, results: Sequence[Result]) -> dict[str, object]:
+    selection = job.selection
+    parts = (result.prediction.part(Boxes) for result in results if result.prediction)
+    boxes = next(filter(None, parts), None)
+    return {
+        "format": FORMAT,
+        "kind": "results",
+        "model": job.model.name,
+        "top": selection.top,
+        "threshold": selection.threshold,
+        "iou": boxes.iou(selection) if boxes else selection.iou or selection.usual_iou,
+    }
+
+
 def _rows(result: Result, selection: Selection) -> list[list[object]]:
-    """An input without findings still gets a row, so that every input is accounted for."""
+    """Return a result's rows. An input without findings gets one too, so that none is missing."""
     start = [result.source.file, result.source.number]
-    remark = result.error or (result.warning and f"Warning: {result.warning}")
     rows: list[list[object]] = []
     for found in result.findings(selection):
         box = [round(edge, 2) for edge in found.box] if found.box else [None] * 4
         rows.append([*start, *found.record().values(), *box, None])
-    return rows or [[*start, *[None] * 7, remark]]
+    if rows:
+        return rows
+    remark = result.error or (result.warning and f"Warning: {result.warning}")
+    blanks = [None] * (len(COLUMNS) - len(start) - 1)
+    return [[*start, *blanks, remark]]
 
 
 RESULTS = Export("A file of results", _FILE, _write, live=True)

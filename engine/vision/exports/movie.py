@@ -1,98 +1,134 @@
 """Frames with their predictions drawn on them, as an MP4 file."""
 
 import os
-from contextlib import ExitStack
+import shutil
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 import numpy as np
 
-from engine.errors import InputError, OutputError
+from engine.errors import InputError, NothingToSave, OutputError
 from engine.graph.ops import Array
 from engine.model import Selection
-from engine.overwriting import FileKind
+from engine.overwriting import FileKind, OutputFiles
+from engine.stamps import History
+from engine.storage import output_errors
 from engine.vision.drawing import drawn
+from engine.vision.exports.base import history_of
 from engine.vision.results import Result
 from engine.vision.video import Video, quiet_opencv
 
+MOVIE = FileKind("video", "an annotated video", (".mp4",))
+
 LIVE_FPS = 25
 LONGEST_PAUSE_S = 2
-"""Of a lost connection, only this much is kept."""
-_MARK = b"\0\0\0\x19freeLayerscope result"
-"""A box that players pass over, at the file's end."""
-
-
-def _is_marked(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - len(_MARK), 0))
-        return file.read() == _MARK
-
-
-MOVIE = FileKind("an annotated video", (".mp4",), _is_marked)
+"""A recording shows a lost connection for at most this long."""
+_BUFFERED_BYTES = 2**18
+"""The most that FFmpeg holds back before it writes to a file."""
+_INDEX_BYTES_PER_FRAME = 32
+"""An upper bound for the index that ends an MP4 file: a frame's size, offset, time and key flag."""
 
 
 class Movie:
-    """A file keeps its rate and every frame. Live frames are held for as long as they lasted.
+    """An annotated video in the making. Nothing takes the place of `path` until `save`.
 
-    Nothing takes the place of `path` until `save`. Always `close` it.
+    A video file keeps its frame rate and every frame. A live frame is repeated for as long as it
+    was the newest. Always `close` a movie.
     """
 
     def __init__(self, path: Path, overwrite: bool = False) -> None:
         MOVIE.check(path, overwrite)
-        self.path, self.frames = path, 0
-        self._overwrite, self._stack = overwrite, ExitStack()
+        self.path = path
+        self.frames = 0
+        self._files = OutputFiles(overwrite)
+        self._history = History.FAILED
         self._writer: Any = None
-        self._last: Array | None = None
-        self._zero_s = 0.0
+        self._last_frame: Array | None = None
+        self._start_s = 0.0
 
     def add(self, result: Result, selection: Selection, seconds: float | None = None) -> None:
-        """`seconds` is when a live frame was shown, by `time.monotonic`. None is now."""
-        cv2, source, seconds = quiet_opencv(), result.source, seconds or monotonic()
-        if (image := drawn(result, selection)) is None:
+        """Append a frame. `seconds` is the `time.monotonic` of a live frame, by default now.
+
+        If the disk has no room for another live frame, this raises, and `save` still works.
+        """
+        seconds = seconds or monotonic()
+        image = drawn(result, selection)
+        if image is None:
             return
+        cv2 = quiet_opencv()
         frame = cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR)
-        if self._last is None:
+        if self._last_frame is None:
             self._open(result, frame)
-            self._last, self._zero_s = frame, seconds
-        elif frame.shape != self._last.shape:
-            frame = cv2.resize(frame, self._last.shape[1::-1])
-        due = source.number or 0
-        if source.kind == "live":
-            latest_s = self.frames / LIVE_FPS + LONGEST_PAUSE_S
-            self._zero_s = max(self._zero_s, seconds - latest_s)
-            due = round((seconds - self._zero_s) * LIVE_FPS)
-        for number in range(self.frames, due + 1):
-            self._writer.write(frame if number == due else self._last)
-        self._last, self.frames = frame, max(self.frames, due + 1)
+            self._last_frame = frame
+            self._start_s = seconds
+        elif frame.shape != self._last_frame.shape:
+            frame = cv2.resize(frame, self._last_frame.shape[1::-1])
+        position = result.source.number or 0
+        if result.source.kind == "live":
+            self._require_room(frame)
+            position = self._live_position(seconds)
+        for number in range(self.frames, position + 1):
+            self._writer.write(frame if number == position else self._last_frame)
+        self._last_frame = frame
+        self.frames = max(self.frames, position + 1)
+        self._history = history_of([result], self._history)
 
     def save(self) -> None:
         if not self.frames:
-            raise OutputError(f"{self.path} was not written, because no frame has run.")
+            raise NothingToSave(f"{self.path} was not written, because it has no frame.")
         self._writer.release()
-        try:  # OpenCV's writer reports no failure.
+        try:
             with Video(self._draft) as video:
-                whole = video.frame_count == self.frames
+                is_whole = video.frame_count == self.frames
         except InputError:
-            whole = False
-        if not whole:
-            raise OutputError(f"Cannot write {self.path}: frames are missing. Is the disk full?")
-        with self._stack, self._draft.open("ab") as file:
-            file.write(_MARK)
+            is_whole = False
+        if not is_whole:
+            raise self._failure("the encoder left frames out")
+        self._files.commit(self._history)
 
     def close(self) -> None:
         """Drop what was not saved."""
         if self._writer:
             self._writer.release()
-        self._stack.__exit__(GeneratorExit, GeneratorExit(), None)
+        self._files.close()
 
     def _open(self, result: Result, frame: Array) -> None:
-        cv2, fps = quiet_opencv(), float(LIVE_FPS)
+        fps = float(LIVE_FPS)
         if result.source.kind == "video":
             with Video(result.source.path) as video:
                 fps = video.fps
-        self._draft = self._stack.enter_context(MOVIE.writing(self.path, self._overwrite))
-        codec, size = cv2.VideoWriter.fourcc(*"mp4v"), frame.shape[1::-1]
-        self._writer = cv2.VideoWriter(os.fsencode(self._draft), cv2.CAP_FFMPEG, codec, fps, size)
+        self._draft = self._files.draft(self.path, MOVIE, make_folder=False)
+        cv2 = quiet_opencv()
+        codec = cv2.VideoWriter.fourcc(*"mp4v")
+        height, width = frame.shape[:2]
+        name: Any = os.fsencode(self._draft)
+        self._writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, fps, (width, height))
         if not self._writer.isOpened():
-            raise OutputError(f"Cannot write {self.path}: MPEG-4 cannot hold frames of this size.")
+            raise self._failure(f"MPEG-4 cannot hold {width}x{height} frames at {fps:g} a second")
+
+    def _live_position(self, seconds: float) -> int:
+        """Return the number that a live frame has in the recording. Long pauses are cut short."""
+        latest_s = self.frames / LIVE_FPS + LONGEST_PAUSE_S
+        self._start_s = max(self._start_s, seconds - latest_s)
+        return round((seconds - self._start_s) * LIVE_FPS)
+
+    def _require_room(self, frame: Array) -> None:
+        """End a recording while the disk can still take its index, without which nothing plays."""
+        needed = frame.nbytes + _BUFFERED_BYTES + _INDEX_BYTES_PER_FRAME * self.frames
+        with output_errors(self.path):
+            disk = shutil.disk_usage(self._draft.parent)
+        if disk.total and disk.free < needed:  # Some network file systems report no sizes.
+            raise OutputError(f"The disk is full, so the recording to {self.path} has ended.")
+
+    def _failure(self, other_cause: str) -> OutputError:
+        """Return the error for a write that failed.
+
+        OpenCV never gives a reason, so a write of our own asks the system for it.
+        """
+        try:
+            with output_errors(self.path), self._draft.open("ab") as file:
+                file.write(os.urandom(_BUFFERED_BYTES))
+        except OutputError as error:
+            return error
+        return OutputError(f"Cannot write {self.path}: {other_cause}.")

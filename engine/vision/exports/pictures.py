@@ -1,84 +1,160 @@
-"""A picture for each result: the input with its prediction drawn on it, or the model's own."""
+"""An image for each result: the input with its prediction drawn on it, or the model's output."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
-from engine.errors import InputError
+from engine.errors import InputError, OutputError
 from engine.graph.ops import Array
-from engine.overwriting import FileKind, marked
+from engine.overwriting import FileKind, OutputFiles, check_folder, refuse
 from engine.progress import Progress
+from engine.stamps import History
 from engine.vision.drawing import annotate
-from engine.vision.exports.base import Export, Job, Mishaps, watched
-from engine.vision.parts import Part
+from engine.vision.exports.base import Export, Job, foreseen_files, unsuited, watched
+from engine.vision.heads import gives
+from engine.vision.parts import Depth, Part, Picture, Regions
 from engine.vision.pictures import read_picture
 from engine.vision.results import Result
 from engine.vision.sources import Source
 from engine.vision.video import Video
+from engine.wording import counted
+
+PICTURE = FileKind("image", "a result's image", (".png", ".jpg"))
 
 _LOSSLESS = {".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"}
-_MARK = "Layerscope result"
-PICTURE = FileKind("a picture", (".png", ".jpg"), marked(rb".{0,1000}" + _MARK.encode()))
+_OUTPUT_KEYS: dict[type[Part], str] = {Regions: "mask", Depth: "depth", Picture: "filtered"}
+"""The parts whose `pictures` give an image, and the key that each gives it under."""
+_JPEG_QUALITY = 92
+_PNG_COMPRESSION = 3
 
 
-def save_picture(path: Path, overwrite: bool = False, *, picture: Array | Image.Image) -> None:
+def save_picture(
+    path: Path,
+    overwrite: bool = False,
+    *,
+    picture: Array | Image.Image,
+    history: History = History.REPEATABLE,
+) -> None:
+    """Write one image as PNG or JPEG."""
+    with PICTURE.writing(path, overwrite, make_folder=True, history=history) as draft:
+        _encode(picture, draft)
+
+
+def _encode(picture: Array | Image.Image, path: Path) -> None:
     image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
-    (about := PngImagePlugin.PngInfo()).add_text("Comment", _MARK)
-    with PICTURE.writing(path, overwrite, make_folder=True) as draft:
-        image.save(draft, quality=92, compress_level=3, comment=_MARK, pnginfo=about)
+    image.save(path, quality=_JPEG_QUALITY, compress_level=_PNG_COMPRESSION)
 
 
 class PictureFolder:
-    """Mirrors the inputs' subfolders. A name that is taken, or is an input's, gets a number."""
+    """A folder of result images, which mirrors the inputs' subfolders.
 
-    def __init__(self, folder: Path, job: Job) -> None:
-        self.folder, self.mishaps = folder, Mishaps()
-        self._job, self._taken = job, set[str]()
+    A name that is taken, or that is an input's, gets a number. The images appear together at
+    `save`. Only a live frame's image is saved at once, since it cannot be made again. Always
+    `close` the folder.
+    """
+
+    def __init__(self, path: Path, job: Job) -> None:
+        self.path = path
+        self._job = job
+        self._taken: set[str] = set()
+        self._files = OutputFiles(job.overwrite)
+        self._failure: OutputError | None = None
 
     def add(self, result: Result) -> None:
-        """Write the pictures that its prediction holds now, as they are too large to keep."""
-        for key, pixels in (result.prediction.pictures() if result.prediction else {}).items():
-            with self.mishaps:
-                self.write(result.source, f".{key}.png", pixels)
+        """Add the images that a prediction holds, such as a mask or a depth map."""
+        if result.prediction:
+            for key, pixels in result.prediction.pictures().items():
+                self._write(result.source, f".{key}.png", pixels)
 
     def annotate(self, result: Result, read: Callable[[Result], Array] | None = None) -> None:
-        """NAME.annotated.jpg, or .png for what was lossless. `read` gives a slim one's picture."""
-        if result.prediction and result.size:
-            figures = result.prediction.figures(result.findings(self._job.selection))
-            suffix = ".png" if result.source.path.suffix.lower() in _LOSSLESS else ".jpg"
-            with self.mishaps:
-                picture = result.sample.picture if result.sample else None
-                picture = read(result) if read else picture
-                assert picture is not None
-                self.write(result.source, f".annotated{suffix}", annotate(picture, figures))
+        """Add the input with its prediction drawn on it. `read` gives a slim result's image."""
+        if not (result.prediction and result.size):
+            return
+        figures = result.prediction.figures(result.findings(self._job.selection))
+        image = result.sample.picture if result.sample else None
+        if read:
+            image = read(result)
+        assert image is not None
+        self._write(result.source, _annotated_ending(result.source), annotate(image, figures))
 
-    def write(self, source: Source, suffix: str, picture: Array | Image.Image) -> None:
-        place = self.folder / self._job.place(source)
-        names = (f"{place.stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in count(1))
-        path = next(filter(self._take, map(place.with_name, names)))
-        save_picture(path, self._job.overwrite, picture=picture)
+    def save(self) -> None:
+        if self._failure:
+            raise self._failure
+        self._files.commit()
 
-    def _take(self, path: Path) -> bool:
-        key = str(path).casefold()  # Some file systems ignore case.
-        is_free = key not in self._taken and path not in self._job.originals
-        self._taken.add(key)
-        return is_free
+    def close(self) -> None:
+        self._files.close()
+
+    def check(self, sources: Sequence[Source], ending: Callable[[Source], str]) -> None:
+        """Refuse now if one of the images of these inputs would replace a file that must stay."""
+        if not self._job.overwrite:
+            paths = foreseen_files(sources, lambda source: self._take_name(source, ending(source)))
+            refuse(map(PICTURE.objection, paths))
+
+    def _write(self, source: Source, ending: str, picture: Array | Image.Image) -> None:
+        """Write one image. `save` reports any failure, so that the run's other exports go on."""
+        path = self._take_name(source, ending)
+        if source.kind == "live":
+            save_picture(path, self._job.overwrite, picture=picture, history=History.LIVE)
+        elif not self._failure:
+            try:
+                with self._files.writing(path, PICTURE) as draft:
+                    _encode(picture, draft)
+            except OutputError as error:
+                self._failure = error
+                self._files.close()
+
+    def _take_name(self, source: Source, ending: str) -> Path:
+        place = self.path / self._job.place(source)
+        stems = chain([place.stem], (f"{place.stem}-{number}" for number in count(2)))
+        while True:
+            path = place.with_name(next(stems) + ending)
+            key = str(path).casefold()  # Some file systems ignore case.
+            if key not in self._taken and path not in self._job.originals:
+                self._taken.add(key)
+                return path
+
+
+def check_output_images(folder: Path, job: Job, sources: Sequence[Source]) -> None:
+    """Refuse before the run what would fail for the images that `PictureFolder.add` writes."""
+    parts = gives(job.model)
+    keys = [key for kind, key in _OUTPUT_KEYS.items() if any(issubclass(p, kind) for p in parts)]
+    if not keys:
+        raise InputError(unsuited("--pictures", list(_OUTPUT_KEYS), job.model))
+    check_folder(folder, folder)
+    PictureFolder(folder, job).check(sources, lambda source: f".{keys[0]}.png")
+
+
+def _annotated_ending(source: Source) -> str:
+    is_lossless = source.path.suffix.lower() in _LOSSLESS
+    return ".annotated.png" if is_lossless else ".annotated.jpg"
+
+
+def _check_annotated(folder: Path, job: Job, sources: Sequence[Source]) -> None:
+    PictureFolder(folder, job).check(sources, _annotated_ending)
 
 
 def _annotate(folder: Path, job: Job, results: Sequence[Result], progress: Progress) -> list[str]:
-    files = PictureFolder(folder, job)
-    with closing(Rereader(job)) as inputs:
+    """Write the annotated images. An input that can no longer be read costs only its own."""
+    unread = []
+    with closing(PictureFolder(folder, job)) as images, closing(Rereader(job)) as inputs:
         for result in watched(results, folder, progress):
-            files.annotate(result, inputs.read)
-    files.mishaps.tell(folder)
+            try:
+                images.annotate(result, inputs.read)
+            except InputError as error:
+                unread.append(str(error))
+        images.save()
+    if unread:
+        missing = counted(len(unread), "image")
+        raise InputError(f"{folder} lacks {missing} that could not be read again. {unread[0]}")
     return []
 
 
 class Rereader:
-    """Reads results' pictures again, keeping a video open from one frame to the next."""
+    """Reads the images of results again, and keeps a video open from one frame to the next."""
 
     def __init__(self, job: Job) -> None:
         self._white_level = job.model.preprocessing.white_level
@@ -87,10 +163,10 @@ class Rereader:
     def read(self, result: Result) -> Array:
         source = result.source
         is_frame = source.kind == "video"
-        picture = self._frame(source) if is_frame else read_picture(source.path, self._white_level)
-        if picture is None or picture.shape[1::-1] != result.size:
+        image = self._frame(source) if is_frame else read_picture(source.path, self._white_level)
+        if image is None or image.shape[1::-1] != result.size:
             raise InputError(f"{source.name} has changed since it was run.")
-        return picture
+        return image
 
     def close(self) -> None:
         if self._video:
@@ -104,4 +180,4 @@ class Rereader:
         return self._video.read(source.number or 0)
 
 
-ANNOTATED = Export("Annotating", None, _annotate, (Part,))
+ANNOTATED = Export("Annotating", None, _annotate, (Part,), _check_annotated)

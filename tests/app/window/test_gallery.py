@@ -192,7 +192,7 @@ def test_a_folder_export_asks_before_it_replaces_labels(window, tmp_path, answer
     answer_dialog(tmp_path)
     command(window, "YOLO").trigger()
     settle(window)
-    assert "holds other labels" in banners(window) and truth.read_text() == "mine"
+    assert "shapes-1.txt exists" in banners(window) and truth.read_text() == "mine"
     press(window, "Replace")
     settle(window)
     assert truth.read_text() != "mine" and not banners(window)

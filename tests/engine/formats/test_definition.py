@@ -247,7 +247,7 @@ def test_saving_never_replaces_another_kind_of_file(tmp_path):
 def test_another_networks_definition_is_not_saved_over_unasked(tmp_path):
     mine = write_definition(tmp_path)
     text, model = mine.read_text(), engine.load("shapes")
-    with pytest.raises(engine.Error, match="is not a definition of this network"):
+    with pytest.raises(engine.Error, match="is not known to be a definition"):
         engine.save_definition(model, mine)
     assert mine.read_text() == text
     engine.save_definition(model, mine, overwrite=True)

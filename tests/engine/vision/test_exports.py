@@ -101,13 +101,17 @@ def test_coco_image_ids_are_decided_for_each_file(tmp_path):
     assert tuple(entry["file_name"] for entry in entries) == names
 
 
-def test_yolo_labels_mirror_folders_and_a_clash_costs_one_file(tmp_path):
+def test_yolo_labels_mirror_folders_and_a_clash_changes_nothing(tmp_path):
     names = "a/x.jpg", "a/X.png", "b/x.jpg", "b/../classes.jpg"
     results = [detected(tmp_path / "in" / name) for name in names]
     results.append(detected(tmp_path / "in" / "clip.mp4", number=12))
     model = model_of(head=Head("boxes", ("two\nlines", LABELS[1])))
-    with pytest.raises(OutputError, match=r"2 files .* would be for both"):
-        export_yolo_labels(out := tmp_path / "Größe 测试", model, results, ALL)
+    out = tmp_path / "Größe 测试"
+    for clash in results.pop(3), results.pop(1):
+        with pytest.raises(OutputError, match="would be for both"):
+            export_yolo_labels(out, model, [*results, clash], ALL)
+    assert not out.exists()
+    export_yolo_labels(out, model, results, ALL)
     assert files(out) == ["a/x.txt", "b/x.txt", "classes.txt", "clip_000012.txt"]
     assert (out / "b/x.txt").read_text() == "1 0.500000 0.750000 0.500000 0.500000\n"
     assert (out / "classes.txt").read_text("utf-8").splitlines() == ["two lines", LABELS[1]]
@@ -134,18 +138,18 @@ def test_inputs_lists_and_model_files_are_never_overwritten(tmp_path):
         with pytest.raises(OutputError, match="one of the inputs"):
             export(path, model, results, ALL, overwrite=True)
     assert all(path.read_bytes() == content for path, content in before.items())
-    assert len(list(tmp_path.glob("*.*"))) == len(before) + 3
+    assert len(list(tmp_path.glob("*.*"))) == len(before) + 2
 
 
 @pytest.mark.parametrize("truth", ["0 0.5 0.5 0.1 0.1\n", ""])
-def test_labels_that_differ_are_the_users(tmp_path, truth):
+def test_labels_of_the_users_stop_the_whole_export(tmp_path, truth):
     for name in "a.txt", "a-2.txt":
         (tmp_path / name).write_text(truth)
     results = [detected(tmp_path / name) for name in ("a.jpg", "b.jpg")]
     for _ in range(2):
-        with pytest.raises(WouldReplace, match=r"1 file .*a\.txt holds other labels"):
+        with pytest.raises(WouldReplace, match=r"a\.txt exists"):
             export_yolo_labels(tmp_path, DETECTOR, results, ALL)
-    assert files(tmp_path) == ["a-2.txt", "a.txt", "b.txt", "classes.txt"]
+    assert files(tmp_path) == ["a-2.txt", "a.txt"]
     assert (tmp_path / "a.txt").read_text() == truth
     export_yolo_labels(tmp_path, DETECTOR, results, ALL, overwrite=True)
     assert (tmp_path / "a.txt").read_text() == (tmp_path / "b.txt").read_text()
@@ -177,12 +181,18 @@ def test_annotated_pictures_and_frames(tmp_path):
     assert read_picture(out / "clip_000030.annotated.jpg")[-1, -1, 0] == pytest.approx(120, abs=6)
 
 
-def test_a_picture_that_vanished_or_has_too_long_a_name_costs_only_itself(tmp_path):
-    paths = tmp_path / "gone.png", save(tmp_path / f"{'x' * 250}.png"), save(tmp_path / "here.png")
-    results = [detected(path) for path in paths]
-    with pytest.raises(OutputError, match=r"2 files .*gone\.png"):
+def test_an_input_that_vanished_costs_only_its_own_image(tmp_path):
+    results = [detected(tmp_path / "gone.png"), detected(save(tmp_path / "here.png"))]
+    with pytest.raises(InputError, match=r"lacks 1 image .*gone\.png"):
         export_annotated(out := tmp_path / "out", DETECTOR, results, ALL)
     assert files(out) == ["here.annotated.png"]
+
+
+def test_an_image_that_cannot_be_written_stops_the_whole_export(tmp_path):
+    results = [detected(save(tmp_path / f"{stem}.png")) for stem in ("a", "x" * 250, "z")]
+    with pytest.raises(OutputError, match="too long"):
+        export_annotated(out := tmp_path / "out", DETECTOR, results, ALL)
+    assert not out.exists()
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.json"])
