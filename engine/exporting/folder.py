@@ -2,11 +2,8 @@
 
 import json
 import math
-import os
 import re
-import shutil
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,15 +14,16 @@ from engine.analysis.inputs import arrays_for, sample_of
 from engine.analysis.measure import profile
 from engine.devices import POCL
 from engine.devices.discovery.installed import cpu_extra
-from engine.errors import InputError, OutputError, WouldReplace
+from engine.errors import InputError
 from engine.examples import EXAMPLES
+from engine.exporting.manifest import check_c_folder, write_files
 from engine.exporting.portable import ANY_GPU
 from engine.exporting.reading import reading_of
-from engine.exporting.tables import ALIGNMENT, tables_of
+from engine.exporting.tables import CHECKSUM_STEP, tables_of, weights_checksum
 from engine.graph.ops import Array, show
 from engine.graph.reference import TOLERANCES
 from engine.model import Model
-from engine.overwriting import Originals, check_folder
+from engine.overwriting import Originals
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 from engine.version import VERSION
@@ -33,73 +31,43 @@ from engine.vision.roles import roles
 
 _MARK = "/* Written by Layerscope"
 _QUANTISED_LIMIT = 0.05
-"""For the self-test. Another device rounds near ties its own way, and those add up."""
-_TAKEN = (
-    "run",
-    "plan",
-    "opencl",
-    "programs",
-    "tensors",
-    "resize",
-    "decode",
-    "report",
-    "model",
-    "cl",
-)
-_HEADERS = "plan.h", "opencl.h", "programs.h", "tensors.h", "report.h"
+"""The self-test's limit for int8. Another device rounds near ties differently, and that adds up."""
+_HEADERS = "plan.h", "opencl.h", "programs.h", "tensors.h", "report.h", "saving.h"
+_TAKEN = {"run", "resize", "decode", "model", "cl", *(Path(name).stem for name in _HEADERS)}
+"""Names that the export's own files and OpenCL use, so that a network cannot have them."""
 _MEASURED = "created", "device", "latency_ms", "first_run", "stages", "layers", "timeline", "run_ms"
 """The keys of a report that `run` writes itself."""
-
-
-def check_c_folder(folder: Path, overwrite: bool = False) -> None:
-    """It may be new, empty or an earlier export."""
-    check_folder(folder, folder)
-    plan = folder / "plan.h"
-    ours = os.path.isfile(plan) and plan.read_bytes().startswith(_MARK.encode())
-    if not (ours or overwrite) and any(folder.glob("[!.]*")):
-        raise WouldReplace(f"{folder} holds files, and is not a C export from Layerscope.")
 
 
 def write_c(
     network: Network, folder: Path, overwrite: bool = False, progress: Progress = silent
 ) -> list[str]:
-    """Returns what the user should know. The names in C start with the folder's."""
+    """Write a network as a folder of C, and return notes for the user.
+
+    Every name in the code starts with the folder's name.
+    """
     if len(network.parts) > 1 or network.options.pixels or network.options.keep:
         raise InputError("A C export is for one device, so it cannot be split.")
     check_c_folder(folder, overwrite)
     network.join(progress)
-    (part,), model = network.parts, network.model
-    inputs, tables = _example(network), tables_of(part)
+    (part,) = network.parts
+    tables = tables_of(part)
+    inputs = _example(network)
     outputs = part.run(inputs)[0]
     values = _values(network, _prefix(folder), outputs) | tables.rows
+    values["weights_checksum"] = weights_checksum(tables.weights(progress))
     files = tables.files | _sources(values)
     files["self-test.bin"] = b"".join(x.astype("<f4").tobytes() for x in (*inputs, *outputs))
     files["report.txt"] = _report_lines(network, progress)
-    originals, weights = Originals(model.files.paths), "weights.bin"
-    for name in *files, weights:
-        originals.protect(folder / name)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as draft:
-            with Path(draft, weights).open("wb") as file:
-                for done, constant in enumerate(tables.constants):
-                    progress("Writing the weights", done / len(tables.constants))
-                    file.writelines(
-                        [constant.packed().data, bytes(-constant.buffer_bytes % ALIGNMENT)]
-                    )
-            for home in folder, Path(draft):
-                (home / "kernels").mkdir(exist_ok=True)
-            for name, content in files.items():
-                Path(draft, name).write_bytes(content)
-            for name in *files, weights:
-                shutil.move(Path(draft, name), folder / name)
-    except OSError as error:
-        raise OutputError(f"Cannot write {folder}: {error.strerror or error}.") from None
+    contents: dict[str, Iterable[bytes]] = {name: [data] for name, data in files.items()}
+    contents["weights.bin"] = tables.weights(progress)
+    write_files(folder, contents, Originals(network.model.files.paths), overwrite)
     notes = [f"It is for {values['device'].label}. `make -C {folder}` builds it."]
-    notes += ["Its README says what is left to the caller."] * (not values["reading"])
-    return (
-        notes + ["Its weights are random, so only its timings mean anything."] * model.timing_only
-    )
+    if not values["reading"]:
+        notes.append("Its README says what is left to the caller.")
+    if network.model.timing_only:
+        notes.append("Its weights are random, so only its timings mean anything.")
+    return notes
 
 
 def _prefix(folder: Path) -> str:
@@ -108,7 +76,7 @@ def _prefix(folder: Path) -> str:
 
 
 def _example(network: Network) -> list[Array]:
-    """A picture if the model takes one, as noise is a hard case for integers."""
+    """Return the self-test's inputs: an image if possible, as noise is a hard case for int8."""
     model = network.model
     shape = model.picture_shape
     fits = shape and shape[2] in (1, 3) and None not in roles(model).values() and not model.own_size
@@ -117,25 +85,28 @@ def _example(network: Network) -> list[Array]:
 
 
 def _values(network: Network, prefix: str, outputs: Sequence[Array]) -> dict[str, Any]:
-    model, plan = network.model, network.parts[0].plan
-    device, limit = plan.target.device, TOLERANCES[plan.options.precision].network
+    """Return the values that the templates take, besides the plan's tables."""
+    model = network.model
+    plan = network.parts[0].plan
+    device = plan.target.device
+    limit = TOLERANCES[plan.options.precision].network
     sources = "".join(launch.source for step in plan.steps for launch in step.launches[:1])
     own = ("cl_nv_device_attribute_query", *re.findall(r"\bcl_\w+", sources))
     one_item = plan.options.batch == 1
     return {
         "p": prefix, "P": prefix.upper(), "model": model, "plan": plan, "device": device,
         "portable": device is ANY_GPU, "is_pocl": device.platform == POCL,
-        "unlisted": network.device.library * (network.device.library in cpu_extra()),
+        "unlisted": network.device.library if network.device.library in cpu_extra() else "",
         "mark": f"{_MARK} {VERSION}",
         "extensions": [name for name in device.extensions if name in own],
         "reading": reading_of(model, outputs) if one_item else None,
-        "limit": max(limit, _QUANTISED_LIMIT * plan.graph.quantised),
-        "tail": _tail(model),
+        "limit": max(limit, _QUANTISED_LIMIT) if plan.graph.quantised else limit,
+        "tail": _tail(model), "checksum_step": hex(CHECKSUM_STEP),
     }  # fmt: skip
 
 
 def _tail(model: Model) -> list[str]:
-    """Its layers, as lines of text."""
+    """Return the layers that run on the host, as lines of text."""
     nodes = model.graph.tail.block.nodes if model.graph.tail else ()
     return [f"{', '.join(n.outputs)} = {n.operator}({', '.join(n.inputs)})" for n in nodes]
 
@@ -165,7 +136,7 @@ def _sources(values: dict[str, Any]) -> dict[str, bytes]:
 
 
 def _literal(text: object) -> str:
-    """A C string of at most 1,000 bytes, in which nothing but plain characters stands as itself."""
+    """Return a C string of at most 1,000 bytes, in which all but plain characters are escaped."""
     data = str(text).encode(errors="replace")[:1000]
     plain = re.sub(rb"[^\w .,:;/()+=<>-]", lambda found: b"\\%03o" % found[0][0], data)
     return f'"{plain.decode()}"'
@@ -176,7 +147,7 @@ def _real(number: float) -> str:
 
 
 def _report_lines(network: Network, progress: Progress) -> bytes:
-    """A report's members that need no run, and then a line of them for each step."""
+    """Return the members of a report that need no run: one line, and then one for each step."""
     known = asdict(profile(network, runs=1, limits=False, progress=progress))
     steps = [{k: v for k, v in step.items() if not k.endswith("ms")} for step in known["layers"]]
     head = {key: value for key, value in known.items() if key not in _MEASURED}

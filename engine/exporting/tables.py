@@ -1,45 +1,77 @@
 """A bound plan as the rows of plan.h, and the files that those name."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
+
+import numpy as np
 
 from engine.devices.seam import MOST_TOGETHER, Call, Program, Transfer
 from engine.kernels.constant import Constant
 from engine.kernels.tensor import Tensor, round_up
 from engine.planning.binding import program_name
+from engine.progress import Progress
 from engine.runtime.executor import Executor
 
 ALIGNMENT = 128
+CHECKSUM_STEP = 0x9E3779B97F4A7C15
+"""The odd multiplier of the weights' checksum: 2**64 divided by the golden ratio."""
+_CHECKSUM_BLOCK_WORDS = 2**16
 
 
 @dataclass
 class Tables:
     rows: dict[str, Any]
-    """By the names that plan.h's template has for them."""
+    """The values that the template of plan.h takes, by name."""
     files: dict[str, bytes]
     constants: list[Constant]
-    """In the order of weights.bin, where each starts at a multiple of `ALIGNMENT`."""
+    """The constants in the order of weights.bin."""
+
+    def weights(self, progress: Progress) -> Iterator[bytes]:
+        """Yield the contents of weights.bin: each constant, padded to a multiple of `ALIGNMENT`."""
+        for done, constant in enumerate(self.constants):
+            progress("Writing the weights", done / len(self.constants))
+            yield constant.packed().tobytes() + bytes(-constant.buffer_bytes % ALIGNMENT)
+
+
+def weights_checksum(chunks: Iterable[bytes]) -> int:
+    """Return what the function of this name in model.c returns for these bytes."""
+    step = np.uint64(CHECKSUM_STEP)
+    checksum = count = 0
+    for chunk in chunks:
+        words = np.frombuffer(chunk, "<u8")
+        for start in range(0, len(words), _CHECKSUM_BLOCK_WORDS):
+            block = words[start : start + _CHECKSUM_BLOCK_WORDS]
+            keys = np.arange(count + 1, count + 1 + len(block), dtype=np.uint64) * step
+            mixed = (block ^ keys) * step
+            checksum += int(np.sum(mixed ^ (mixed >> np.uint64(32))))
+            count += len(block)
+    return checksum % 2**64
 
 
 def tables_of(part: Executor) -> Tables:
-    bound, joined, plan = part.bound, part.joined, part.plan
+    """Return the tables that describe an executor's buffers, programs and launches."""
+    bound = part.bound
+    joined = part.joined
+    plan = part.plan
     sizes = bound.buffers | (joined.buffers if joined else {})
     constants = bound.constants | (joined.constants if joined else {})
-    buffers, at = [(size, -1) for size in sizes.values()], 0
+    buffers = [(size, -1) for size in sizes.values()]
+    at = 0
     for constant in constants.values():
         buffers.append((constant.buffer_bytes, at))
         at += round_up(constant.buffer_bytes, ALIGNMENT)
     numbers = {name: number for number, name in enumerate([*sizes, *constants])}
 
     files: dict[str, bytes] = {}
-    programs, homes = [], dict[str, tuple[int, str]]()
+    programs = []
+    homes: dict[str, tuple[int, str]] = {}
     needed = {call.program for call in joined.calls} if joined else set()
     every = [*bound.programs, *(joined.programs.values() if joined else ())]
     for number, group in enumerate(_groups(every, needed)):
         code, options = group[0].code, group[0].options
-        suffixes = [f"_{n}" * (len(group) > 1) for n in range(len(group))]
+        suffixes = [f"_{n}" for n in range(len(group))] if len(group) > 1 else [""]
         code = "".join(map(Program.renamed, group, suffixes)) if group[1:] else code
         file = f"kernels/{number}.{'cl' if isinstance(code, str) else 'bin'}"
         files[file] = code.encode() if isinstance(code, str) else bytes(code)
@@ -51,7 +83,8 @@ def tables_of(part: Executor) -> Tables:
     words: list[int] = []
 
     def row(call: Call, step: int) -> tuple[object, ...]:
-        first, (program, suffix) = len(arguments), homes[call.program]
+        first = len(arguments)
+        program, suffix = homes[call.program]
         for each in call.arguments:
             arguments.append(
                 (numbers[each], 0, 0) if isinstance(each, str) else (-1, len(words), len(each))
@@ -76,7 +109,7 @@ def tables_of(part: Executor) -> Tables:
 
 
 def _groups(programs: Sequence[Program], needed: set[str]) -> Iterator[list[Program]]:
-    """Those that share a build. What only a profile needs stays apart from what a run does."""
+    """Yield the programs that share a build. Those that only a profile needs are built apart."""
 
     def kind(program: Program) -> tuple[str, str, bool]:
         return "" if program.symbols else program.name, program.options, program.name in needed

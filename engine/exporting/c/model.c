@@ -114,6 +114,19 @@ static char *allocate(size_t size) {
     return (char *)memory;
 }
 
+/* Returns a checksum of the weights, whose size is a multiple of 8 bytes. Each 64-bit word is mixed
+ * with its index, so the checksum changes when data moves, and it runs at the speed of memory. */
+static uint64_t weights_checksum(const char *weights) {
+    uint64_t sum = 0, key = 0, word;
+    for (const char *at = weights; at != weights + WEIGHTS_BYTES; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        key += {{ checksum_step }}ull;
+        word = (word ^ key) * {{ checksum_step }}ull;
+        sum += word ^ word >> 32;
+    }
+    return sum;
+}
+
 static int read_weights(model_network *n) {
     char path[PATH_BYTES + 64];
     struct stat status;
@@ -128,6 +141,8 @@ static int read_weights(model_network *n) {
         result = fail(n, "There is too little memory for the weights.");
     else if (fread(n->weights, 1, WEIGHTS_BYTES, file) != WEIGHTS_BYTES)
         result = fail(n, "Cannot read all of %s.", path);
+    else if (weights_checksum(n->weights) != WEIGHTS_CHECKSUM)
+        result = fail(n, "%s is damaged, or belongs to another export: its checksum is wrong.", path);
     fclose(file);
     return result;
 }

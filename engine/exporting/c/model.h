@@ -63,7 +63,7 @@ typedef struct {
 int model_trace(model_network *network, model_event *events);
 {% if reading %}
 
-/* A class, or a box with its left, top, right and bottom in the picture's pixels. */
+/* A class, or a box with its left, top, right and bottom in the image's pixels. */
 typedef struct {
     int index;
     const char *label; /* NULL if it has none. */

@@ -9,6 +9,7 @@
 /* Intel's runtime from pip, which no loader lists, if the export ran on it. */
 #define UNLISTED_LIBRARY {{ unlisted | text }}
 #define WEIGHTS_BYTES {{ weights_bytes }}ull
+#define WEIGHTS_CHECKSUM {{ weights_checksum }}ull
 /* In fp16, the byte of the first output's buffer at which kernels flag an overflow, or -1. */
 #define OVERFLOW_AT {{ -1 if plan.overflow_at is none else plan.overflow_at }}
 

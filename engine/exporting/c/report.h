@@ -8,8 +8,8 @@ static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double percentile(double *values, int count, double share) {
-    const double at = share * (count - 1);
+static double percentile(double *values, int count, double fraction) {
+    const double at = fraction * (count - 1);
     const int low = (int)at, high = low + 1 < count ? low + 1 : low;
     qsort(values, (size_t)count, sizeof *values, ascending);
     return values[low] + (values[high] - values[low]) * (at - low);
@@ -19,7 +19,7 @@ static void copy_line(FILE *from, FILE *to) {
     for (int next; (next = fgetc(from)) != EOF && next != '\n';) fputc(next, to);
 }
 
-/* Each run's total for one step, or for the uploads or downloads. */
+/* Returns each run's total for one step, or for the uploads or downloads. */
 static double *sums_of(int step, const model_event *events, int runs, double *sums) {
     for (int run = 0; run < runs; run++) {
         sums[run] = 0;
@@ -76,6 +76,8 @@ static int report(Job *job, const char *path) {
     model_event *events = (model_event *)calloc(MOST_RUNS * MODEL_EVENTS, sizeof *events);
     int runs = 0, status = events ? run(job) : complain(BAD_FILE, "There is too little memory.", "");
     FILE *known = NULL, *to = NULL;
+    char *text = NULL;
+    size_t size = 0;
     first_ms = now_ms() - began;
     for (began = now_ms(); !status && runs < MOST_RUNS && (runs < 3 || now_ms() - began < TIMED_MS); runs++) {
         const double start = now_ms();
@@ -89,7 +91,7 @@ static int report(Job *job, const char *path) {
         profiled[n < 0 ? 0 : n] = now_ms() - start;
     }
     if (!status && !(known = open_own(job, "report.txt"))) status = BAD_FILE;
-    if (!status && !(to = fopen(path, "w"))) status = complain(BAD_FILE, "Cannot write ", path);
+    if (!status && !(to = open_memstream(&text, &size))) status = complain(BAD_FILE, "There is too little memory.", "");
     if (!status) {
         fputs("{", to);
         copy_line(known, to);
@@ -101,12 +103,14 @@ static int report(Job *job, const char *path) {
         fprintf(to, "],\n\"stages\": {\"upload_ms\": %g, \"download_ms\": %g, \"transfer_ms\": null, "
                 "\"gaps_ms\": null, \"tail_ms\": 0, \"waiting_ms\": null, \"profiled_ms\": %g},\n",
                 ms[0], ms[1], percentile(profiled, runs, 0.5));
-        fprintf(to, "\"latency_ms\": {\"median\": %g, \"p95\": %g, \"min\": %g, \"max\": %g}}\n",
+        fprintf(to, "\"latency_ms\": {\"median\": %g, \"p95\": %g, \"min\": %g, \"max\": %g}",
                 percentile(plain, runs, 0.5), percentile(plain, runs, 0.95), percentile(plain, runs, 0),
                 percentile(plain, runs, 1));
         printf("Latency is %.3g ms, the median of %d runs.\n", percentile(plain, runs, 0.5), runs);
-        if (ferror(to) | fclose(to)) status = complain(BAD_FILE, "Cannot write ", path);
+        if (ferror(to) | fclose(to)) status = complain(BAD_FILE, "There is too little memory.", "");
+        else status = save_report(job, path, text, size);
     }
+    free(text);
     if (known) fclose(known);
     free(events);
     return status;

@@ -4,12 +4,19 @@
 #endif
 #include "{{ p }}.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/xattr.h>
+#endif
 
 static const char USAGE[] =
     "run IN.raw OUT.raw      float32 inputs, and outputs, one after another\n"
@@ -18,7 +25,8 @@ static const char USAGE[] =
 {% endif %}
     "run --self-test         compares with the outputs that were saved at export\n"
     "run --report FILE.json  times every layer, for Layerscope to open\n"
-    "Each takes --device TEXT, --library FILE, --folder FOLDER and --cache FOLDER.";
+    "Each takes --device TEXT, --library FILE, --folder FOLDER and --cache FOLDER.\n"
+    "A file that this program did not write, or that has changed since, needs --overwrite.";
 
 enum { DONE, DIFFERS, BAD_FILE, NO_DEVICE };
 
@@ -34,6 +42,8 @@ static const size_t SIZES[] = {
 
 typedef struct {
     model_options options;
+    int overwrite;
+    const char *input; /* The name of IN.raw, or NULL. */
     model_network *network;
     float *tensors[ENDS]; /* The inputs, and then the outputs. */
     const float *inputs[MODEL_INPUTS]; /* The same, in pinned memory where there is any. */
@@ -87,7 +97,21 @@ static int read_inputs(Job *job, FILE *file) {
     return 1;
 }
 
+#include "saving.h"
+
 #include "report.h"
+
+static int save_outputs(const Job *job, const char *path) {
+    size_t size = 0, at = 0;
+    char *data;
+    int status;
+    for (int n = MODEL_INPUTS; n < ENDS; n++) size += 4 * SIZES[n];
+    if (!(data = (char *)malloc(size + 1))) return complain(BAD_FILE, "There is too little memory.", "");
+    for (int n = MODEL_INPUTS; n < ENDS; at += 4 * SIZES[n++]) memcpy(data + at, job->tensors[n], 4 * SIZES[n]);
+    status = save(job, path, RAW_OUTPUTS, data, size);
+    free(data);
+    return status;
+}
 
 static int convert(Job *job, const char *from, const char *to) {
     FILE *file = fopen(from, "rb");
@@ -97,13 +121,13 @@ static int convert(Job *job, const char *from, const char *to) {
     fclose(file);
     if (!whole)
         return complain(BAD_FILE, from, " has another size than the input: {{ 4 * inputs | map(attribute="tensor.shape") | map("size") | sum }} bytes of float32.");
+    job->input = from;
+    if ((status = check_output(job, to, RAW_OUTPUTS, NULL, 0))) return status;
     if ((status = start(job)) || (status = run(job))) return status;
-    if (!(file = fopen(to, "wb"))) return complain(BAD_FILE, "Cannot write ", to);
-    for (int n = MODEL_INPUTS; n < ENDS; n++) whole &= fwrite(job->tensors[n], 4, SIZES[n], file) == SIZES[n];
-    return fclose(file) || !whole ? complain(BAD_FILE, "Cannot write ", to) : DONE;
+    return save_outputs(job, to);
 }
 
-/* With a `path`, it writes a report instead. */
+/* Runs the self-test or, given a `path`, writes a report. */
 static int on_saved_input(Job *job, const char *path) {
     const double most = {{ limit }};
     FILE *file = open_own(job, "self-test.bin");
@@ -133,26 +157,53 @@ static int on_saved_input(Job *job, const char *path) {
 {% if reading %}
 {% set boxes = reading.kind != "classify" %}
 
-/* The next number of a PPM file's header, or 0. */
+#define MOST_PIXELS 250e6
+#define NOT_PPM " is not a whole binary PPM file of 8 bits."
+
+/* Returns the next number of a PPM file's header, or 0. */
 static int read_number(FILE *file) {
     char mark[2];
     int number = 0;
-    while (fscanf(file, " %1[#]", mark) == 1 && fscanf(file, "%*[^\n]") != EOF) continue;
-    return fscanf(file, "%5d", &number) == 1 && number > 0 ? number : 0;
+    while (fscanf(file, " %1[#]", mark) == 1 && fscanf(file, "%*[^\r\n]") != EOF) continue;
+    return fscanf(file, "%9d", &number) == 1 && number > 0 ? number : 0;
+}
+
+/* Reads the `size` bytes of pixels that follow a PPM header, into room for one byte more. Returns
+ * what is wrong with the file, or NULL.
+ *
+ * The format ends its header with one whitespace character, but Windows programs write CR LF. A
+ * first pixel may have the value of LF too, so the file's length decides. */
+static const char *read_pixels(FILE *file, unsigned char *rgb, size_t size) {
+    const int separator = fgetc(file);
+    const size_t count = fread(rgb, 1, size + 1, file);
+    int next = EOF;
+    if (!isspace(separator) || count < size) return NOT_PPM;
+    if (count > size && separator == '\r' && rgb[0] == '\n') {
+        memmove(rgb, rgb + 1, size);
+        next = fgetc(file);
+    } else if (count > size) {
+        next = rgb[size];
+    }
+    while (next == '\r' || next == '\n') next = fgetc(file);
+    if (next == EOF || (next == 'P' && fgetc(file) == '6')) return NULL; /* More images may follow. */
+    return " has more bytes than its header states. Was it written or copied in text mode?";
 }
 
 static int predict(Job *job, const char *path) {
     static model_finding found[{{ 4096 if boxes else "%s_TOP" % P }}];
     FILE *file = fopen(path, "rb");
     unsigned char *rgb = NULL;
+    const char *problem = NOT_PPM;
     int width = 0, height = 0, count = (int)(sizeof found / sizeof *found), status;
     if (!file) return complain(BAD_FILE, "Cannot read ", path);
     if (fgetc(file) == 'P' && fgetc(file) == '6' && (width = read_number(file)) && (height = read_number(file))
-        && read_number(file) == 255 && fgetc(file) != EOF && (double)width * height <= 250e6)
-        rgb = (unsigned char *)malloc(3 * (size_t)width * (size_t)height);
-    status = rgb && fread(rgb, 3 * (size_t)width, (size_t)height, file) == (size_t)height
-        ? start(job) : complain(BAD_FILE, path, " is not a whole binary PPM file of 8 bits.");
+        && read_number(file) == 255 && (double)width * height <= MOST_PIXELS) {
+        const size_t size = 3 * (size_t)width * (size_t)height;
+        rgb = (unsigned char *)malloc(size + 1);
+        problem = rgb ? read_pixels(file, rgb, size) : " does not fit in memory.";
+    }
     fclose(file);
+    status = problem ? complain(BAD_FILE, path, problem) : start(job);
     if (!status && model_predict(job->network, rgb, width, height, 3 * (size_t)width, MODEL_THRESHOLD,
                                  MODEL_IOU, found, &count))
         status = complain(NO_DEVICE, model_error(job->network), "");
@@ -176,7 +227,8 @@ static int predict(Job *job, const char *path) {
 
 static int dispatch(Job *job, char **words, int count) {
     if (count == 1 && !strcmp(words[0], "--self-test")) return on_saved_input(job, NULL);
-    if (count == 2 && !strcmp(words[0], "--report")) return on_saved_input(job, words[1]);
+    if (count == 2 && !strcmp(words[0], "--report"))
+        return check_output(job, words[1], REPORT, NULL, 0) ? BAD_FILE : on_saved_input(job, words[1]);
 {% if reading %}
     if (count == 2 && !strcmp(words[0], "--picture")) return predict(job, words[1]);
 {% endif %}
@@ -189,7 +241,7 @@ int main(int count, char **words) {
     Job job;
     int rest = 0, status = DONE;
     memset(&job, 0, sizeof job);
-    /* Its files lie beside it. */
+    /* The network's files are beside the program. */
     if (readlink("/proc/self/exe", own, sizeof own - 1) < 0)
         snprintf(own, sizeof own, "%s", words[0]);
     job.options.folder = strrchr(own, '/') ? (*strrchr(own, '/') = 0, own) : ".";
@@ -199,6 +251,7 @@ int main(int count, char **words) {
             : !strcmp(words[n], "--folder") ? &job.options.folder
             : !strcmp(words[n], "--cache") ? &job.options.cache : NULL;
         if (value && n + 1 < count) *value = words[++n];
+        else if (!strcmp(words[n], "--overwrite")) job.overwrite = 1;
         else words[rest++] = words[n];
     }
     for (int n = 0; n < ENDS && !status; n++)

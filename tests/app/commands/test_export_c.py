@@ -86,7 +86,14 @@ def test_a_float_model_its_report_and_its_faults(export, layerscope, device):
     assert "196608 bytes" in run("photo.ppm", "out.raw", status=2)
     assert "not a whole binary PPM" in run("--picture", "in.raw", status=2)
     weights = Path("out/weights.bin")
-    weights.write_bytes(bytes(weights.stat().st_size))
+    good = weights.read_bytes()
+    half = len(good) // 2
+    for damaged in good[:half] + bytes(half), good[half:] + good[:half]:
+        weights.write_bytes(damaged)
+        assert "weights.bin is damaged" in run("--picture", "photo.ppm", status=3)
+    weights.write_bytes(good)
+    saved = Path("out/self-test.bin")
+    saved.write_bytes(saved.read_bytes()[:-400] + np.full(100, 99, "<f4").tobytes())
     run("--self-test", status=1)
     Path("out/kernels/0.cl").write_text("no kernel")
     assert "did not build" in run("--report", "report.json", status=3)
@@ -202,6 +209,62 @@ def test_a_batch_that_goes_up_in_waves(joined, device, monkeypatch, tmp_path):
     subprocess.run(["make", "-sC", tmp_path / "out", "CFLAGS=-Werror"], check=True)
     command = [tmp_path / "out/run", "--self-test", "--device", device.name]
     assert "Passed" in subprocess.check_output(command, text=True)
+
+
+def test_the_program_replaces_only_its_own_files_and_reads_windows_headers(export, tmp_path):
+    run = export(small(tmp_path), "--head", "classify")
+    for name, value in ("a.raw", 1), ("b.raw", 2):
+        np.full(1440, value, np.float32).tofile(name)
+    Path("theirs.json").write_text(theirs := '{"images": []}')
+    assert "--overwrite" in run("--report", "theirs.json", status=2)
+    assert "--overwrite" in run("a.raw", "theirs.json", status=2)
+    for target in "a.raw", "out/weights.bin":
+        assert "one of the inputs" in run("a.raw", target, "--overwrite", status=2)
+    assert Path("theirs.json").read_text() == theirs and Path("a.raw").stat().st_size == 4 * 1440
+    run("a.raw", "y.raw")
+    first = np.fromfile("y.raw", np.float32)
+    run("b.raw", "y.raw")
+    assert np.fromfile("y.raw", np.float32) == pytest.approx(2 * first)
+    run("--report", "theirs.json", "--overwrite")
+    Path("copy.json").write_bytes(Path("theirs.json").read_bytes().replace(b"\n", b"\r\n"))
+    run("--report", "copy.json")
+    Path("copy.json").write_text(Path("copy.json").read_text().replace('"median"', '"mine"'))
+    assert "--overwrite" in run("--report", "copy.json", status=2)
+
+    pixels = b"\n" + np.random.default_rng(0).bytes(3 * 20 * 24 - 1)
+    answers = set()
+    for line_end in b"\n", b"\r\n", b"\r":
+        Path("a.ppm").write_bytes(line_end.join([b"P6", b"# A comment", b"24 20", b"255", pixels]))
+        answers.add(run("--picture", "a.ppm"))
+    assert len(answers) == 1
+    Path("a.ppm").write_bytes((b"P6\n24 20\n255\n" + pixels).replace(b"\n", b"\r\n"))
+    assert "text mode" in run("--picture", "a.ppm", status=2)
+
+
+def test_a_second_export_keeps_edits_and_else_leaves_no_stale_file(layerscope, tmp_path):
+    def contents(folder):
+        return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+    command = "export", small(tmp_path), "det", "--format", "c"
+    assert layerscope(*command[:2], "old", *command[3:], "--head", "classify").status == 0
+    for path, data in contents("old").items():  # As a checkout on another machine has them.
+        copy = "det" / path.relative_to("old")
+        copy.parent.mkdir(exist_ok=True, parents=True)
+        copy.write_bytes(data)
+    Path("det/notes.txt").write_text("mine")
+    assert layerscope(*command, "--head", "raw").status == 0
+    assert not list(Path("det").glob("old*")) and Path("det/notes.txt").exists()
+    for name in "Makefile", "run.c":
+        Path("det", name).write_text(Path("det", name).read_text() + "\n")
+    Path("det/run.c").chmod(0o444)
+    before = contents("det")
+    outcome = layerscope(*command, "--precision", "fp16")
+    assert outcome.status == 2 and contents("det") == before
+    assert "Makefile has changed" in outcome.err and "run.c is write-protected" in outcome.err
+    Path("det/weights.bin").unlink()
+    Path("det/weights.bin").mkdir()
+    before = contents("det")
+    assert layerscope(*command, "--overwrite").status == 2 and contents("det") == before
 
 
 def test_a_folder_of_other_files_is_kept(layerscope):
