@@ -111,6 +111,7 @@ class Session(QObject):
         for worker in self.workers:
             worker.stop()
         self.history.close()
+        self.editor.close()
         self.settings.save()
         self.live.close()
 

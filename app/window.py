@@ -2,13 +2,13 @@
 
 import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from app.commands.console import say
+from app.interrupts import Interrupts
 from engine.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,19 +29,26 @@ def open_window(paths: Sequence[str] = (), device: str | None = None, **keywords
         app = _application()
     except ImportError as error:
         raise InputError(f"Qt cannot be loaded: {error}. {_LIBRARIES} {_HEADLESS}") from error
+    from PySide6.QtCore import QTimer
+
     from app.views.main_window import MainWindow
 
     window = MainWindow()
-    window.session.start(paths, device, **keywords)
-    window.show()
-    keep_responsive(app)
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda *_: app.closeAllWindows())
-    return app.exec()
+
+    def close_unasked() -> None:
+        window.may_ask = False
+        app.closeAllWindows()
+
+    # A signal's handler runs in the middle of other code, so it leaves closing to the event loop.
+    with Interrupts(lambda: QTimer.singleShot(0, close_unasked)):
+        window.session.start(paths, device, **keywords)
+        window.show()
+        keep_responsive(app)
+        return app.exec()
 
 
 def _application() -> "QApplication":
-    """Qt aborts the process if it cannot reach the display, so the cause is said just before."""
+    """Start Qt. It aborts if it cannot reach the display, so the cause is said just before."""
     from PySide6.QtCore import QtMsgType, qInstallMessageHandler
     from PySide6.QtWidgets import QApplication
 

@@ -1,15 +1,14 @@
 """The layer stack that is being built, with undo."""
 
-import json
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
+from app.state.drafts import DraftStore, StoredDraft, new_key
 from app.state.models import Models
 from app.state.notices import Notices
 from app.state.recipe import Recipe, source_name
@@ -22,8 +21,21 @@ if TYPE_CHECKING:
     from engine.formats import Appraisal, Draft
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """A state of the editor that undo or redo can return to."""
+
+    key: str
+    """Names the stack in the `DraftStore`. All edits of one stack share it."""
+    draft: "Draft"
+    place: int
+
+
 class Editor(QObject):
-    """Starting another stack can be undone too, and unsaved work comes back after a restart."""
+    """Every stack with unsaved edits is kept on disk until it is saved or its edits are discarded.
+
+    Starting another stack can be undone too.
+    """
 
     changed = Signal()
     appraised = Signal()
@@ -34,24 +46,52 @@ class Editor(QObject):
         super().__init__(models)
         self.draft: Draft | None = None
         self.appraisal: Appraisal | None = None
-        """Of the draft, or while `appraising` is busy, of the one before."""
+        """The draft's shapes and costs. While `appraising` is busy, they are the last draft's."""
         self.place = 0
-        """The selected layer."""
-        self.done: list[tuple[Draft, int]] = []
-        self.undone: list[tuple[Draft, int]] = []
-        self._models, self._notices, self._settings = models, notices, settings
+        """The index of the selected layer."""
+        self.done: list[Snapshot] = []
+        self.undone: list[Snapshot] = []
+        self._models = models
+        self._notices = notices
+        self._store = DraftStore(settings)
+        self._key = ""
+        self._unkept: dict[str, Draft] = {}
+        """The edited stacks that could not be written to the store, by key."""
         self.appraising = workers.picture_channel()
         self.appraising.answered.connect(self._on_appraisal)
 
     def restore(self) -> None:
-        if stored := self._settings.get("draft", ""):
-            from engine.formats import Draft
+        """Open the newest unsaved stack that no other window has open."""
+        for stored in self.other_drafts():
+            if self._store.claim(stored.key):
+                self._show(Snapshot(stored.key, stored.draft, 0))
+                break
 
-            with suppress(ValueError, TypeError, LookupError, AttributeError):
-                text, folder, path, saved = json.loads(stored)
-                draft = Draft(text, Path(folder), path and Path(path), saved)
-                if draft.names:
-                    self._show(draft, 0)
+    def other_drafts(self) -> list[StoredDraft]:
+        """Return the unsaved stacks that can be opened in place of this one, newest first."""
+        return [stored for stored in self._store.available() if stored.key != self._key]
+
+    def resume(self, stored: StoredDraft) -> None:
+        if self._store.claim(stored.key):
+            self._step(Snapshot(stored.key, stored.draft, 0))
+        else:
+            self._notices.post("editor", "Those layers are open in another window.", "warning")
+
+    def keep(self) -> bool:
+        """Write the edits that the store lacks. Return whether it now has all unsaved work."""
+        for key, draft in list(self._unkept.items()):
+            try:
+                self._store.put(key, draft)
+                del self._unkept[key]
+            except Error as error:
+                text = f"Unsaved layers cannot be kept for the next start. {error}"
+                self._notices.post("drafts", text, "warning")
+                return False
+        self._notices.dismiss("drafts")
+        return True
+
+    def close(self) -> None:
+        self._store.close()
 
     def new(self) -> None:
         from engine.formats import Draft
@@ -92,6 +132,10 @@ class Editor(QObject):
     def remove(self) -> None:
         self._edit(lambda draft: draft.without(self.place))
 
+    def discard(self) -> None:
+        """Go back to the stack as it was opened or last saved. This can be undone."""
+        self._edit(lambda draft: replace(draft, text=draft.stored))
+
     def undo(self) -> None:
         self._shift(self.done, self.undone)
 
@@ -99,58 +143,77 @@ class Editor(QObject):
         self._shift(self.undone, self.done)
 
     def save(self, path: Path, overwrite: bool = False) -> None:
-        """And open what was saved, with nothing that was remembered laid over it."""
+        """Save the stack, and open it as the model, without any remembered settings."""
         assert self.draft
         try:
-            old, saved = self.draft, self.draft.save(path, overwrite)
+            saved = self.draft.save(path, overwrite)
         except WouldReplace as error:
             again = {"Replace": partial(self.save, path, True)}
             return self._notices.post("editor", error.cause, "warning", again)
         except Error as error:
             return self._notices.post("editor", str(error))
-        for steps in self.done, self.undone:
-            steps[:] = [
-                (replace(d, stored=saved.text) if d.path == old.path == path else d, place)
-                for d, place in steps
-            ]
-        self._show(saved, self.place)
+        for snapshots in self.done, self.undone:
+            for index, each in enumerate(snapshots):
+                if each.key == self._key and each.draft.path == path:
+                    snapshots[index] = replace(each, draft=replace(each.draft, stored=saved.text))
+        self._show(Snapshot(self._key, saved, self.place))
+        self._keep_current()
         self._notices.say(f"Saved {path.name}")
         self._models.open_exactly(Recipe(source_name(path)))
 
     def _begin(self, make: "Callable[[], Draft]") -> None:
-        if self._apply(make, 0):
-            self._notices.reveal("Editor")
+        draft = self._attempt(make)
+        if not draft:
+            return
+        if draft != self.draft:
+            leaves_edits = any(stored.key == self._key for stored in self._store.available())
+            self._step(Snapshot(new_key(), draft, 0))
+            if leaves_edits:
+                self._notices.say("The layers that you were editing are kept under Unsaved")
+        self._notices.reveal("Editor")
 
     def _edit(self, change: "Callable[[Draft], Draft]", step: int = 0) -> None:
-        if self.draft:
-            self._apply(partial(change, self.draft), self.place + step)
+        draft = self._attempt(partial(change, self.draft)) if self.draft else None
+        if draft and draft != self.draft:
+            self._step(Snapshot(self._key, draft, self.place + step))
+            self._keep_current()
 
-    def _apply(self, make: "Callable[[], Draft]", place: int) -> bool:
+    def _attempt(self, make: "Callable[[], Draft]") -> "Draft | None":
         try:
-            draft = make()
+            return make()
         except Error as error:
             self._notices.post("editor", str(error))
             self.changed.emit()
-            return False
-        if draft != self.draft:
-            self.done += [(self.draft, self.place)] if self.draft else []
-            self.undone = []
-            self._show(draft, place)
-        return True
+            return None
 
-    def _shift(self, source: "list[tuple[Draft, int]]", goal: "list[tuple[Draft, int]]") -> None:
+    def _step(self, snapshot: Snapshot) -> None:
+        """Go to a new state, from which undo returns to this one."""
+        if self.draft:
+            self.done.append(Snapshot(self._key, self.draft, self.place))
+        self.undone = []
+        self._show(snapshot)
+
+    def _shift(self, source: list[Snapshot], goal: list[Snapshot]) -> None:
         if source and self.draft:
-            goal.append((self.draft, self.place))
-            self._show(*source.pop())
+            goal.append(Snapshot(self._key, self.draft, self.place))
+            is_same_stack = source[-1].key == self._key
+            self._show(source.pop())
+            if is_same_stack:
+                self._keep_current()
 
-    def _show(self, draft: "Draft", place: int) -> None:
+    def _keep_current(self) -> None:
+        assert self.draft
+        self._unkept[self._key] = self.draft
+        self.keep()
+
+    def _show(self, snapshot: Snapshot) -> None:
         from engine.formats import appraise
 
-        self.draft, self.place = draft, min(max(place, 0), len(draft.layers) - 1)
-        parts = draft.text, str(draft.folder), draft.path and str(draft.path), draft.stored
-        self._settings.set("draft", json.dumps(parts) if draft.modified else "")
+        self._key = snapshot.key
+        self.draft = snapshot.draft
+        self.place = min(max(snapshot.place, 0), len(self.draft.layers) - 1)
         self._notices.dismiss("editor")
-        self.appraising.send(Compute(partial(appraise, draft)))
+        self.appraising.send(Compute(partial(appraise, self.draft)))
         self.changed.emit()
 
     def _on_appraisal(self, appraisal: "Appraisal") -> None:

@@ -1,5 +1,6 @@
 """The camera or stream on screen, always at its newest frame, and its recording."""
 
+import logging
 from collections import deque
 from contextlib import closing
 from dataclasses import replace
@@ -18,11 +19,16 @@ from app.worker import Channel, Compute
 from engine.errors import Error
 from engine.vision import Feed, Movie, Source
 
+log = logging.getLogger(__name__)
+
 POLL_MS = 5
 
 
 class Live(QObject):
-    """It takes the gallery's place in the viewer until an image is chosen. It is never stored."""
+    """Live input, which takes the gallery's place in the viewer until an image is chosen.
+
+    Its address is never stored.
+    """
 
     changed = Signal()
     opened = Signal()
@@ -34,12 +40,18 @@ class Live(QObject):
         self.feed: Feed | None = None
         self.movie: Movie | None = None
         self.dropped = 0
-        self._viewer, self._gallery = viewer, gallery
-        self._workers, self._notices = workers, notices
-        self._source, self._number, self._lost = Source.live(""), -1, False
+        self._viewer = viewer
+        self._gallery = gallery
+        self._workers = workers
+        self._notices = notices
+        self._source = Source.live("")
+        self._number = -1
+        self._lost = False
+        self._unsaved: list[Movie] = []
+        """Recordings that have ended, and wait for a worker to save them."""
         self._shown_at: deque[float] = deque(maxlen=RATE_FRAMES)
         self._writing = Channel(workers.files)
-        self._writing.failed.connect(self._on_failure)
+        self._writing.failed.connect(self._on_recording_failure)
         self._poll = QTimer(self, interval=POLL_MS)
         self._poll.timeout.connect(self._fetch)
         viewer.settled.connect(self._on_settled)
@@ -56,8 +68,10 @@ class Live(QObject):
         self.stop()
         self._gallery.choose(None)
         self._notices.dismiss("live")
-        self.feed, self._source = Feed(address), Source.live(address)
-        self._number, self.dropped = -1, 0
+        self.feed = Feed(address)
+        self._source = Source.live(address)
+        self._number = -1
+        self.dropped = 0
         self.toggle()
         self._notices.reveal("Image")
         self.opened.emit()
@@ -74,7 +88,8 @@ class Live(QObject):
             self.finish_recording()
             feed.close()
             self._poll.stop()
-            self.feed, self._viewer.playing = None, False
+            self.feed = None
+            self._viewer.playing = False
             self.changed.emit()
 
     def leave(self) -> None:
@@ -84,7 +99,7 @@ class Live(QObject):
         self._gallery.step(0)
 
     def record(self, path: Path) -> None:
-        """A dialog has asked about replacing the file."""
+        """Start recording. A dialog has asked about replacing the file."""
         try:
             self.movie = Movie(path, overwrite=True)
         except Error as error:
@@ -92,18 +107,30 @@ class Live(QObject):
         self.changed.emit()
 
     def finish_recording(self) -> None:
-        movie, self.movie = self.movie, None
-        if movie:
-            request = Compute(partial(_finish, movie))
-            self._workers.in_background(request, self._notices.say, self._on_failure)
+        if self.movie:
+            self._unsaved.append(self.movie)
+            request = Compute(partial(self._save, self.movie))
+            self.movie = None
+            self._workers.in_background(request, self._notices.say, self._on_save_failure)
             self.changed.emit()
 
     def close(self) -> None:
-        """When the workers have stopped."""
-        movie, self.movie = self.movie, None
+        """Save every recording that is still open. Call it when the workers have stopped."""
+        if self.movie:
+            self._unsaved.append(self.movie)
+            self.movie = None
         self.stop()
-        if movie and movie.frames:
-            _finish(movie)
+        for movie in list(self._unsaved):
+            try:
+                self._save(movie)
+            except Error as error:
+                log.warning("%s", error)
+
+    def _save(self, movie: Movie) -> str:
+        self._unsaved.remove(movie)
+        with closing(movie):
+            movie.save()
+        return f"Saved {movie.path.name}"
 
     def _fetch(self) -> None:
         assert self.feed
@@ -118,25 +145,25 @@ class Live(QObject):
             self._notices.post("live", str(error))
             return self.leave()
         if frame:
-            self.dropped += (frame.number - self._number - 1) * bool(self._shown_at)
+            if self._shown_at:
+                self.dropped += frame.number - self._number - 1
             self._number = frame.number
             self._viewer.show_frame(replace(self._source, number=frame.number), frame.pixels)
 
     def _on_settled(self) -> None:
         if self.feed and self._viewer.still and self._viewer.still.source.kind == "live":
-            self._shown_at.append(now := monotonic())
-            if self.movie and (answer := self._viewer.answer) and not self._writing.busy:
+            now = monotonic()
+            self._shown_at.append(now)
+            answer = self._viewer.answer
+            if self.movie and answer and not self._writing.busy:
                 add = partial(self.movie.add, answer, self._viewer.selection, now)
                 self._writing.send(Compute(add))
             self.changed.emit()
 
-    def _on_failure(self, error: Error) -> None:
-        self.movie = None
+    def _on_recording_failure(self, error: Error) -> None:
+        """Say why the recording cannot go on, and save what it has so far."""
+        self._notices.post("live", str(error))
+        self.finish_recording()
+
+    def _on_save_failure(self, error: Error) -> None:
         self._notices.post("export", str(error))
-        self.changed.emit()
-
-
-def _finish(movie: Movie) -> str:
-    with closing(movie):
-        movie.save()
-    return f"Saved {movie.path.name}"

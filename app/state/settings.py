@@ -2,6 +2,9 @@
 
 import json
 import logging
+import math
+import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,13 +16,31 @@ from engine.errors import OutputError
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+SAVE_AFTER_MS = 500
+_LOCK_WAIT_MS = 1000
+_LARGEST_INTEGER = 2**31 - 1
+"""Qt takes no larger one."""
 T = TypeVar("T")
+
+
+def _between(lowest: float, highest: float) -> Callable[[Any], bool]:
+    return lambda number: lowest <= number <= highest
+
+
+_RULES: dict[str, Callable[[Any], bool]] = {
+    "opacity": _between(0, 100),
+    "target_ms": _between(1e-6, 1e9),
+    "theme": lambda name: name in ("system", "light", "dark"),
+    "trusted": lambda digests: all(isinstance(digest, str) for digest in digests),
+}
+"""What a stored value must satisfy besides having the right type. Every number needs a rule."""
 
 
 class Settings(QObject):
     """JSON values by key. Only what changed is saved, so that two windows do not undo each other.
 
-    A damaged file is kept aside, and a later version's is left alone. `problem` says so.
+    A damaged file is kept aside, and a later version's is left alone. `problem` says so. A value
+    that has the wrong type or is out of range counts as absent.
     """
 
     def __init__(self, parent: QObject | None = None) -> None:
@@ -28,13 +49,16 @@ class Settings(QObject):
         self.problem = ""
         self._saved = self._read() or {}
         self._values = dict(self._saved)
-        self._soon = QTimer(self, singleShot=True, interval=500)
+        self._soon = QTimer(self, singleShot=True, interval=SAVE_AFTER_MS)
         self._soon.timeout.connect(self.save)
 
     def get(self, key: str, default: T) -> T:
-        """The stored value, if it has the default's type."""
-        value = self._values.get(key)
-        return value if isinstance(value, type(default)) else default
+        """Return the stored value if it is valid and has the default's type, else the default."""
+        value: Any = self._values.get(key)
+        if type(value) is int and type(default) is float:
+            value = float(value)
+        is_valid = type(value) is type(default) and (key not in _RULES or _RULES[key](value))
+        return value if is_valid else default
 
     def set(self, key: str, value: object) -> None:
         self._values[key] = json.loads(json.dumps(value))
@@ -43,7 +67,7 @@ class Settings(QObject):
     def save(self) -> None:
         self._soon.stop()
         lock = QLockFile(f"{self._path}.lock")
-        lock.tryLock(1000)
+        lock.tryLock(_LOCK_WAIT_MS)
         try:
             if (stored := self._read()) is not None:
                 store_json(
@@ -56,11 +80,11 @@ class Settings(QObject):
             lock.unlock()
 
     def _read(self) -> dict[str, Any] | None:
-        """None for a file that must not be written over."""
+        """Return what is stored, or None for a file that must not be written over."""
         try:
-            stored = json.loads(self._path.read_text(encoding="utf-8-sig"))
+            stored = json.loads(self._path.read_bytes())
             if stored.get("format", FORMAT) <= FORMAT:
-                return dict(stored)
+                return _usable_parts(stored)
             self.problem = f"{self._path} is from a later Layerscope, so nothing is remembered."
         except (FileNotFoundError, NotADirectoryError):
             return {}
@@ -85,8 +109,29 @@ class Settings(QObject):
         return {}
 
 
+def _usable_parts(value: Any) -> Any:
+    """Return a JSON value without the entries that hold a number or a text that nothing takes."""
+    if not isinstance(value, dict):
+        return value
+    entries = ((key, _usable_parts(entry)) for key, entry in value.items())
+    return {key: entry for key, entry in entries if _is_usable(key) and _is_usable(entry)}
+
+
+def _is_usable(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_usable, value))
+    if isinstance(value, str):  # It may be used as a path.
+        try:
+            return b"\0" not in os.fsencode(value)
+        except UnicodeError:
+            return False
+    if isinstance(value, int):
+        return abs(value) <= _LARGEST_INTEGER
+    return not isinstance(value, float) or math.isfinite(value)
+
+
 def _merged(before: Any, ours: Any, theirs: Any) -> Any:
-    """What is stored now, with this window's changes since it last saved."""
+    """Return what is stored now, with this window's changes since it last saved."""
     if all(isinstance(each, dict) for each in (ours, theirs)):
         before = before if isinstance(before, dict) else {}
         added = {

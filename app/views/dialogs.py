@@ -41,10 +41,10 @@ def ask_save(
     if path.suffix.lower() in kinds.values():
         return path
     path = path.with_name(path.name + suffixes.get(kind, next(iter(kinds.values()))))
-    return path if not path.exists() or _confirm(parent, f"Replace {path.name}?") else None
+    return path if not path.exists() or confirm(parent, f"Replace {path.name}?") else None
 
 
-def _confirm(parent: QWidget, question: str) -> bool:
+def confirm(parent: QWidget, question: str) -> bool:
     buttons = QMessageBox.StandardButton
     box = QMessageBox(
         QMessageBox.Icon.Question, "Layerscope", question, buttons.Yes | buttons.No, parent

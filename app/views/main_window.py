@@ -19,6 +19,7 @@ from app.views.device.boards import BoardsView
 from app.views.device.doctor import DoctorView
 from app.views.device.facts import DeviceView
 from app.views.device.log import LogView
+from app.views.dialogs import confirm
 from app.views.drops import Drops
 from app.views.graph.editor import EditorView
 from app.views.graph.features import FeaturesView
@@ -55,6 +56,8 @@ class MainWindow(QMainWindow):
     def __init__(self) -> None:
         super().__init__()
         self.session = session = Session(self)
+        self.may_ask = True
+        """Whether closing may wait for an answer. After a signal, nobody is there to give one."""
         self._follow_theme()
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowIcon(theme.app_icon())
@@ -86,6 +89,11 @@ class MainWindow(QMainWindow):
         self.image.setFocus()
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if field := self.focusWidget():
+            field.clearFocus()  # What was typed into it counts as entered.
+        question = "Unsaved layers could not be kept for the next start. Close and lose them?"
+        if not self.session.editor.keep() and self.may_ask and not confirm(self, question):
+            return event.ignore()
         geometry = self.saveGeometry().toBase64().toStdString()
         self.session.settings.set(
             "layout", {"geometry": geometry, "shares": self.workspaces.shares()}

@@ -1,6 +1,8 @@
 """The Editor panel: a stack of layers, with each one's shape and cost as it is built."""
 
+import time
 from functools import partial
+from pathlib import Path
 from typing import get_args
 
 from PySide6.QtCore import Qt
@@ -30,7 +32,7 @@ from app.widgets.table import TableView
 from engine.analysis import Column, Table, tables
 from engine.graph import show
 from engine.model import HeadKind
-from engine.wording import quantity
+from engine.wording import counted, quantity
 
 COLUMNS = Column("Layer"), Column("Type"), tables.SHAPE, tables.PARAMETERS, tables.MFLOP
 _EMPTY = "No layers to edit", "Build a network from nothing, or change the open definition."
@@ -39,15 +41,15 @@ _EMPTY = "No layers to edit", "Build a network from nothing, or change the open 
 class EditorView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("layers-edit", *_EMPTY)
-        self._session, self._editor = session, (editor := session.editor)
+        self._session = session
+        self._editor = editor = session.editor
         self._files = files = Files(self, session)
-        self.file, self.table, self.form = (
-            ElidedLabel("", "heading"),
-            TableView(),
-            LayerForm(editor),
-        )
+        self.file = ElidedLabel("", "heading")
+        self.table = TableView()
+        self.form = LayerForm(editor)
         self.table.setSortingEnabled(False)
-        self.totals, self.problem = label(wrap=True), label("", "error", wrap=True)
+        self.totals = label(wrap=True)
+        self.problem = label("", "error", wrap=True)
         self.shape = named(QLineEdit(), "Input", "Channels, height and width, such as 3, 224, 224.")
         self.head = Picker("Head", "How the outputs are read.")
         self.weights = button("", files.choose_draft_weights, hint="Choose the weight file.")
@@ -64,6 +66,7 @@ class EditorView(Panel):
                 ("Move down", partial(editor.move, True), "arrow-down", "Alt+Down"),
                 ("Undo", editor.undo, "undo", keys.Undo),
                 ("Redo", editor.redo, "redo", "Ctrl+Shift+Z"),
+                ("Discard the edits", editor.discard, "file-undo-outline", ""),
                 ("Save as…", partial(files.save_draft, True), "content-save-edit-outline", ""),
             )
         }
@@ -74,7 +77,14 @@ class EditorView(Panel):
         settings = row(
             label("Input", "muted"), self.shape, label("Head", "muted"), self.head, self.weights
         )
-        parts = column(self.file, top, settings, margin=6, spacing=4)
+        self.drafts = QMenu(self)
+        self.drafts.aboutToShow.connect(self._list_drafts)
+        hint = "Go back to other layers that you have edited and not saved."
+        self.unsaved = menu_button(self.drafts, "Unsaved", "history", hint)
+        self.unsaved.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        title = row(self.file, self.unsaved)
+        title.setStretch(0, 1)
+        parts = column(title, top, settings, margin=6, spacing=4)
         bottom = column(self.form, self.problem, self.totals, margin=8, spacing=4)
         self.set_content(page := column(parts, self.table, bottom, spacing=0))
         page.setStretch(1, 1)
@@ -88,6 +98,10 @@ class EditorView(Panel):
         editor.appraised.connect(self._show_appraisal)
 
     def watch(self, watched: bool) -> None:
+        if watched:  # Another window may have closed, and left its unsaved layers.
+            if not self._editor.draft:
+                self._editor.restore()
+            self.unsaved.setVisible(bool(self._editor.other_drafts()))
         self._session.drawing.edit(watched)
 
     def _list_kinds(self) -> None:
@@ -95,6 +109,14 @@ class EditorView(Panel):
 
         self.kinds.clear()
         self.kinds.addActions([action(self.kinds, k, partial(self._editor.add, k)) for k in LAYERS])
+
+    def _list_drafts(self) -> None:
+        self.drafts.clear()
+        for stored in self._editor.other_drafts():
+            layers = counted(len(stored.draft.layers), "layer")
+            edited = time.strftime("%d %b %H:%M", time.localtime(stored.edited_s))
+            text = literal(f"{_name_of(stored.draft.path)}: {layers}, edited {edited}")
+            self.drafts.addAction(action(self.drafts, text, partial(self._editor.resume, stored)))
 
     def _on_shape(self) -> None:
         if self.shape.isModified():
@@ -106,8 +128,10 @@ class EditorView(Panel):
         editor = self._editor
         if not (draft := editor.draft):
             return
-        name = draft.path.name if draft.path else "A new definition"
-        self.file.setText(name + " (not saved)" * (draft.modified or not draft.path))
+        name = _name_of(draft.path)
+        self.file.setText(name if draft.path and not draft.modified else f"{name} (not saved)")
+        self.unsaved.setVisible(bool(editor.other_drafts()))
+        self.commands["Discard the edits"].setEnabled(draft.modified)
         self.shape.setText(spell_value(draft.setting("input", "shape")))
         self.head.offer(get_args(HeadKind), str(draft.setting("output", "head") or "raw"))
         self.weights.setText(literal(draft.weights.name) if draft.weights else "Weights…")
@@ -140,10 +164,14 @@ class EditorView(Panel):
         text = f"{sum(x.parameters or 0 for x in layers):,} parameters · {flops}"
         if found.needs is not None:
             has = "there is no weight file" if found.has is None else f"the file has {found.has:,}"
-            fate = ", so it is timing only" * (found.has is None or bool(found.unfit))
+            fate = ", so it is timing only" if found.has is None or found.unfit else ""
             text += f"\nIt needs {found.needs:,} floats, and {has}{fate}."
         self.totals.setText(text)
         self.totals.setToolTip(tip(found.unfit))
         set_role(self.totals, "warning" if found.unfit else "muted")
         self.problem.setText("\n".join(found.problems[:3]))
         self.problem.setVisible(bool(found.problems))
+
+
+def _name_of(path: Path | None) -> str:
+    return path.name if path else "A new definition"
