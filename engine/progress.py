@@ -1,4 +1,4 @@
-"""How long work reports on itself, and how it is stopped."""
+"""The callbacks through which long work reports its progress and is cancelled."""
 
 from __future__ import annotations
 
@@ -6,12 +6,18 @@ from contextvars import ContextVar
 from typing import Callable, Optional
 
 Progress = Callable[[str, Optional[float]], None]
-"""Called with what is being done and its finished share, if known. Raise `Cancelled` to stop."""
+"""A callback that gets the current activity, and the finished fraction if that is known.
+
+It cancels the work by raising `Cancelled`.
+"""
 
 
-def silent(message: str, share: float | None) -> None:
-    """The progress callback of callers that do not watch."""
+def silent(message: str, fraction: float | None) -> None:
+    """Ignore progress. This is the default callback."""
 
 
 abandoned: ContextVar[Callable[[], bool]] = ContextVar("abandoned", default=lambda: False)
-"""Whether this thread's work is no longer wanted. An agent that is still at it is then ended."""
+"""Holds a function that says whether the result of this thread's work is no longer wanted.
+
+An agent that is still busy with that work is then killed.
+"""

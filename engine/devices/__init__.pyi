@@ -1,4 +1,3 @@
-from .connection import Lost as Lost
 from .device import (
     INTEL as INTEL,
     LOCAL as LOCAL,
@@ -21,10 +20,11 @@ from .hosts import (
 )
 from .limits.measuring import measure_peaks as measure_peaks
 from .limits.peaks import Peaks as Peaks, stored_peaks as stored_peaks
+from .lost import Lost as Lost
 from .opencl.api import check_not_forked as check_not_forked
 from .opening import opened as opened, usual_patience as usual_patience
 from .selection import named as named, select as select
-from .status import CallFailed as CallFailed, errors as errors
+from .status import CallFailed as CallFailed, CannotWrite as CannotWrite, errors as errors
 from .surveys import (
     diagnose as diagnose,
     discover as discover,

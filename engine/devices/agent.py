@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import logging
+import mmap
 import os
 import queue
 import signal
 import sys
 import threading
 import time
+import traceback
+from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 from engine.devices import board, wire
 from engine.devices.device import Device
@@ -23,10 +26,10 @@ from engine.devices.opencl.driver import OpenCLDriver
 from engine.devices.opencl.platforms import devices_in, platforms_in
 from engine.devices.seam import Call, Commands, Memory, Program, Transfer
 from engine.errors import Error
-from engine.machine import shortage
+from engine.machine import LINUX, shortage
 from engine.progress import Progress
 
-_BEAT_SECONDS = 0.2
+_HEARTBEAT_SECONDS = 0.2
 
 
 class Requests:
@@ -35,17 +38,21 @@ class Requests:
     def __init__(self, progress: Progress) -> None:
         self._progress, self._ours = progress, mapped()
         self._driver: OpenCLDriver
-        self.lease = float("inf")
+        self.link_timeout = float("inf")
         """The seconds after which a silent link counts as dropped."""
         self._ends: dict[str, tuple[list[Memory], list[Memory]]] = {}
 
     def ping(self) -> None:
         """Nothing but the round trip."""
 
-    def settle(self, library: str, lease: float) -> None:
-        """The first call to an agent on a board."""
-        self.lease = lease
+    def set_up_board(self, library: str, link_timeout: float) -> tuple[dict[int, str], str]:
+        """Prepare an agent on a board, and return what the caller needs to explain its end.
+
+        That is the names of this system's signals by number, and any shortage of memory or disk.
+        """
+        self.link_timeout = link_timeout
         board.settle(library)
+        return {each.value: each.name for each in signal.Signals}, shortage()
 
     def survey(self) -> dict[str, Any]:
         return asdict(board.survey(self._progress))
@@ -60,7 +67,7 @@ class Requests:
     def load(self, library: str) -> str:
         """Why the library does not open, or nothing."""
         try:
-            with pocl.prepared(library):
+            with pocl.configured(library):
                 platforms_in(library)
         except OSError as error:
             return str(error.__cause__ or error)  # A bundle wraps the linker's words in its own.
@@ -86,7 +93,7 @@ class Requests:
 
     def build(self, programs: list[list[Any]]) -> Any:
         built = self._driver.build([Program(*each) for each in programs], self._progress)
-        if self.lease < float("inf") and not all(each.from_cache for each in built):
+        if self.link_timeout < float("inf") and not all(each.from_cache for each in built):
             board.make_room(0)
         return built
 
@@ -141,104 +148,146 @@ class Requests:
 
 
 class _Server(logging.Handler):
+    """Answers one request at a time, and forwards the engine's log records."""
+
     def __init__(self) -> None:
         super().__init__(logging.INFO)
-        # What a driver or a kernel prints must not get among the messages.
-        self._output = wire.Watched(os.fdopen(os.dup(1), "wb"), lambda _: None)
-        os.dup2(2, 1)
-        self._sending = threading.Lock()
-        self._doing: tuple[str, float | None] | None = None
-        self._requests, self._heard = Requests(self._report), time.monotonic()
+        requests, answers = _take_standard_streams()
+        self._input = wire.CountingStream(requests, self._on_read)
+        self._output = wire.CountingStream(answers)
+        self._send_lock = threading.Lock()
+        self._progress: tuple[str, float | None] | None = None
+        """What the current request last reported, or None between requests."""
+        self._requests = Requests(self._on_progress)
+        self._last_heard = time.monotonic()
         self._inbox: queue.SimpleQueue[list[Any] | None] = queue.SimpleQueue()
+        """Requests that have arrived. None stands for one that did not fit in memory."""
 
     def serve(self) -> NoReturn:
         self._output.write(wire.GREETING)
         self._output.flush()
-        for helper in self._listen, self._beat, self._watch:
-            threading.Thread(target=helper, daemon=True).start()
+        for task in self._receive_requests, self._send_heartbeats, self._watch_link:
+            threading.Thread(target=_exit_on_error, args=(task,), daemon=True).start()
         while True:
-            request = self._inbox.get()
-            self._doing = "", None
-            try:
-                if request is None:
-                    raise MemoryError
-                answer = ["result", getattr(self._requests, request[0])(*request[1:])]
-            except (Error, OSError) as error:
-                answer = ["error", type(error).__name__, str(error)]
-            except MemoryError:
-                answer = ["error", "", f"The device's machine ran out of memory. {shortage()}"]
-            self._send(answer, last=True)
-            del request, answer
+            self._send(self._answer(self._inbox.get()), last=True)
 
     def emit(self, record: logging.LogRecord) -> None:
         self._send(["log", record.levelno, record.getMessage()])
 
-    def _report(self, message: str, share: float | None) -> None:
-        self._doing = message, share
+    def _answer(self, request: list[Any] | None) -> list[Any]:
+        self._progress = ("", None)
+        try:
+            if request is None:
+                raise MemoryError
+            method, *arguments = request
+            return ["result", getattr(self._requests, method)(*arguments)]
+        except (Error, OSError) as error:
+            return ["error", type(error).__name__, str(error)]
+        except MemoryError:
+            return ["error", "", f"The device's machine ran out of memory. {shortage()}"]
 
-    def _listen(self) -> None:
-        """It finds that the other side is gone, even while a driver has frozen."""
+    def _on_progress(self, message: str, fraction: float | None) -> None:
+        self._progress = (message, fraction)
 
-        def hear(count: int) -> None:
-            self._heard = time.monotonic()
+    def _on_read(self, count: int) -> None:
+        self._last_heard = time.monotonic()
 
+    def _receive_requests(self) -> None:
+        """Queue requests, and exit when the input ends, even while a driver hangs."""
         try:
             while True:
-                message = wire.receive(wire.Watched(sys.stdin.buffer, hear), _room)
-                if message != wire.ALIVE:
+                message = wire.receive(self._input, _memory_for_block)
+                if message != wire.KEEP_ALIVE:
                     self._inbox.put(message)
                 del message
         except MemoryError:
             self._inbox.put(None)
-            time.sleep(1)  # For the answer to get out.
-        finally:
-            _end()
+            time.sleep(1)  # This lets the answer get out.
+        except (EOFError, OSError):
+            pass
+        _exit(0)
 
-    def _watch(self) -> None:
-        """A link that is cut tells nobody."""
-        while time.monotonic() - self._heard < self._requests.lease:
+    def _watch_link(self) -> None:
+        """Exit once the link has been silent for too long, since a cut cable closes no pipe."""
+        while time.monotonic() - self._last_heard < self._requests.link_timeout:
             time.sleep(1)
-        _end()
+        _exit(0)
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         while True:
-            time.sleep(_BEAT_SECONDS)
-            if doing := self._doing:
-                self._send(["busy", *doing, time.process_time()])
+            time.sleep(_HEARTBEAT_SECONDS)
+            progress = self._progress
+            if progress:
+                self._send(["busy", *progress, time.process_time()])
 
     def _send(self, message: list[Any], last: bool = False) -> None:
-        with self._sending:
+        """Send a message if a request is being answered. Nobody reads at other times."""
+        with self._send_lock:
             try:
-                if self._doing:
+                if self._progress:
                     wire.send(self._output, message)
             except OSError:
-                _end()
+                _exit(0)
             if last:
-                self._doing = None
-
-
-def _room(number: int, size: int) -> Memory:
-    return pages(size) if size >= 4096 else bytearray(size)
-
-
-def _end() -> NoReturn:
-    pocl.remove_scratch()
-    os._exit(0)  # Some drivers crash or hang on the way out.
+                self._progress = None
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the other side to answer.
-    if sys.platform == "linux":
+    """Serve requests until the input ends."""
+    _exit_on_error(_serve)
+
+
+def _serve() -> NoReturn:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The caller handles Ctrl-C.
+    if LINUX:
         _unbuffer_c_output()
-    server, logger = _Server(), logging.getLogger("engine")
+    server = _Server()
+    logger = logging.getLogger("engine")
     logger.setLevel(logging.INFO)
     logger.addHandler(server)
     server.serve()
 
 
+def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
+    """Move the pipes for messages off standard input and output, and return them.
+
+    What a driver or a kernel prints then goes to standard error, and not among the messages.
+    Standard input becomes the null device: on Windows, a library that inspects it while loading
+    would wait for as long as our thread is blocked in a read of the same pipe.
+    """
+    requests = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
+    null = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(null, 0)
+    os.close(null)
+    os.dup2(2, 1)
+    return requests, answers
+
+
 def _unbuffer_c_output() -> None:
-    """Or what a driver prints before it aborts is lost."""
+    """Turn off the buffer of C's `stdout`, or what a driver prints before it aborts is lost."""
     import ctypes
 
     process = ctypes.CDLL(None)
     process.setbuf(ctypes.c_void_p.in_dll(process, "stdout"), None)
+
+
+def _memory_for_block(index: int, size: int) -> Memory:
+    """Return aligned memory for a large block, which a CPU device can then use in place."""
+    return pages(size) if size >= mmap.PAGESIZE else bytearray(size)
+
+
+def _exit_on_error(task: Callable[[], object]) -> NoReturn:
+    """Run a task that never returns. On an exception, print the traceback for the caller."""
+    try:
+        task()
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
+    finally:
+        _exit(wire.PYTHON_ERROR_STATUS)
+
+
+def _exit(status: int) -> NoReturn:
+    pocl.remove_scratch_folder()
+    os._exit(status)  # Some drivers crash or hang in an orderly exit.

@@ -15,7 +15,7 @@ from engine.devices.doctor.checks import Check, Survey, notices
 from engine.devices.doctor.libraries import unnamed_drivers, why_not_opened
 from engine.devices.opencl.buffers import pages
 from engine.devices.seam import Memory
-from engine.machine import available_memory
+from engine.machine import LINUX, available_memory
 from engine.progress import Progress
 from engine.storage import cache_file, cache_folder, read_checked, write_checked
 
@@ -30,6 +30,8 @@ def settle(library: str) -> None:
 
 
 def find_libraries() -> None:
+    if not LINUX:
+        return
     used = [driver.library for driver in installed.installed()]
     installed.found[:] = [
         installed.Library(str(p), "a vendor's folder") for p in unnamed_drivers(used)

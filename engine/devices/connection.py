@@ -1,4 +1,4 @@
-"""Calls to an agent in another process, none of which can hang or outlive us."""
+"""Call an agent in another process, so that no call can hang and no agent outlives this process."""
 
 from __future__ import annotations
 
@@ -13,92 +13,83 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from engine import errors
 from engine.devices import wire
+from engine.devices.lost import Cause, Lost, cause_of_exit
 from engine.devices.seam import Memory
 from engine.devices.shipping import local_command
-from engine.devices.status import CallFailed
+from engine.devices.status import CallFailed, CannotWrite
+from engine.errors import DeviceError, InputError
+from engine.machine import shortage
 from engine.progress import Progress, abandoned, silent
 
 log = logging.getLogger(__name__)
 
-_OUTPUT_BYTES = 4000
+_KEPT_OUTPUT_BYTES = 4000
+_POLL_SECONDS = 0.03
 _GRACE_SECONDS = 2
-"""For an answer that is no longer wanted, which spares starting another agent."""
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MOST_NOISE = 1 << 20
-_MOST_UNASKED = 256 * 2**20
-"""In one answer, beyond what the caller made room for: a program's binary, at the most."""
-_FAULTS = ("SEGV", "BUS", "ABRT", "ILL", "FPE", "TRAP")
-_ERRORS = {"CallFailed": CallFailed, "InputError": errors.InputError}
-
-
-class Lost(errors.DeviceError):
-    """The agent is gone. `ending` follows its name: "crashed (SIGSEGV)"."""
-
-    def __init__(
-        self, ending: str, output: str = "", status: int | None = None, message: str = ""
-    ) -> None:
-        usual = f"The process that drives the device {ending}. {output}".rstrip()
-        super().__init__(message or usual)
-        self.ending, self.output, self.status = ending, output, status
-
-    @property
-    def hung(self) -> bool:
-        return self.ending.startswith("hung")
-
-    @property
-    def is_fault(self) -> bool:
-        """Whether what it was running ended it, and nothing from outside."""
-        return (
-            self.hung
-            or any(f"(SIG{name})" in self.ending for name in _FAULTS)
-            or (self.status or 0) > 255
-        )
+"""How long to wait for an answer that is no longer wanted, which spares starting another agent."""
+_MAX_TEXT_BYTES = 1 << 20
+"""The limit on an error message, and on what a login script prints before the agent starts."""
+_MAX_UNEXPECTED_BYTES = 256 * 2**20
+"""The limit on the blocks of an answer for which the caller gave no memory, such as a binary."""
+_HEARTBEAT_BYTES = 1000
+"""A read that is longer than this is data, not a heartbeat."""
+_BUSY_CPU_SECONDS = 0.02
+"""An agent that used more processor time than this between two heartbeats is at work."""
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ERROR_TYPES = {kind.__name__: kind for kind in (CallFailed, CannotWrite, InputError)}
 
 
 def printable(text: str) -> str:
-    """An agent's words, without what a terminal would obey."""
-    return _CONTROLS.sub("", text)
+    """Remove the control characters, which a terminal would obey, from an agent's text."""
+    return _CONTROL_CHARACTERS.sub("", text)
 
 
 class Connection:
-    """An agent says that it is alive several times a second while it works.
+    """An agent's process, and the pipes to it.
 
-    One that is silent for `silence` seconds is given up. `echo` gets all that it prints.
+    While it works, an agent sends a heartbeat several times a second. It is given up after
+    `silence_seconds` without one. `startup_code` is written to it before the first request, and
+    `echo` is called with all that it prints.
     """
 
     def __init__(
         self,
         command: Sequence[str],
-        parcel: bytes,
-        silence: float = float("inf"),
+        startup_code: bytes,
+        silence_seconds: float = float("inf"),
         echo: Callable[[bytes], object] | None = None,
-        **starting: Any,
+        **popen_options: Any,
     ) -> None:
         pipe = subprocess.PIPE
         self._process: Any = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=pipe, **starting
+            command, stdin=pipe, stdout=pipe, stderr=pipe, **popen_options
         )
-        self._parcel: bytes | None = parcel
-        self._silence, self._echo, self._owner = silence, echo, os.getpid()
+        self.bytes_sent = 0
+        self._startup_code: bytes | None = startup_code
+        self._silence_seconds = silence_seconds
+        self._echo = echo
+        self._owner_process_id = os.getpid()
         self._output = b""
         self._lost: Lost | None = None
-        self._turn, self._sending = threading.Lock(), threading.Lock()
-        self._began = self._heard = self._worked = self._cpu_seconds = 0.0
-        self.sent = 0
-        """Bytes, of all calls so far."""
-        self._doing: tuple[str, float | None] = ("", None)
-        self._listener = threading.Thread(target=self._listen, daemon=True)
-        self._listener.start()
+        self._call_lock = threading.Lock()
+        self._send_lock = threading.Lock()
+        self._waiting_since = 0.0
+        self._last_heard = 0.0
+        self._last_busy = 0.0
+        self._agent_cpu_seconds = 0.0
+        self._agent_progress: tuple[str, float | None] = ("", None)
+        self._output_reader = threading.Thread(target=self._read_output, daemon=True)
+        self._output_reader.start()
 
     @classmethod
     def local(cls, echo: Callable[[bytes], object] | None = None) -> Connection:
+        """Start an agent on this machine."""
         return cls(*local_command(), echo=echo)
 
     @property
     def output(self) -> str:
-        """The end of what the agent, its driver or its ssh has printed."""
+        """The end of what the agent, its driver or ssh has printed."""
         return printable(self._output.decode(errors="replace")).strip()
 
     def call(
@@ -107,51 +98,51 @@ class Connection:
         *arguments: Any,
         into: Sequence[Memory] = (),
         progress: Progress = silent,
-        patience: float = float("inf"),
-        while_working: float = 1.0,
+        timeout: float = float("inf"),
+        busy_factor: float = 1.0,
     ) -> Any:
-        """The blocks of the answer go `into` that memory. What is cancelled ends the agent.
+        """Call a method of the agent, and receive the blocks of its answer `into` that memory.
 
-        It may be idle for `patience` seconds, and take `while_working` times as many in all. The
-        time in which data travels does not count.
+        The agent may be idle for `timeout` seconds, and take `busy_factor` times as long in all.
+        The time in which data travels does not count. Cancelling a call kills the agent.
         """
         outcome: list[Any] = []
-        with self._turn:
+        with self._call_lock:
             if self._lost:
                 raise self._lost
-            self._began = self._heard = time.monotonic()
-            self._doing = ("", None)
-            talker = threading.Thread(
+            self._waiting_since = self._last_heard = time.monotonic()
+            self._agent_progress = ("", None)
+            exchange = threading.Thread(
                 target=self._exchange, args=([method, *arguments], into, outcome), daemon=True
             )
             try:
-                talker.start()
-                talker.join(0.03)
-                while talker.is_alive():
-                    progress(*self._doing)
-                    self._check(patience, while_working)
-                    talker.join(0.03)
+                exchange.start()
+                exchange.join(_POLL_SECONDS)
+                while exchange.is_alive():
+                    progress(*self._agent_progress)
+                    self._check_deadlines(timeout, busy_factor)
+                    exchange.join(_POLL_SECONDS)
             except BaseException as error:
                 if isinstance(error, KeyboardInterrupt) and method == "time":
-                    talker.join(_GRACE_SECONDS)  # Tuning goes on to store what it has found.
+                    exchange.join(_GRACE_SECONDS)  # Tuning goes on to store what it has found.
                     if outcome[:1] == ["result"]:
                         raise
-                self._lost = self._lost or Lost("was stopped")
+                self._lost = self._lost or Lost(Cause.STOPPED, "was stopped")
                 self._process.kill()
-                talker.join(1)
+                exchange.join(1)
                 raise
-            return self._answer(*outcome)
+            return self._unpack(*outcome)
 
     def close(self) -> None:
-        """An agent ends by itself when its input does."""
-        if os.getpid() != self._owner:
+        """Close the agent's input, which makes it exit. A forked child leaves the agent alone."""
+        if os.getpid() != self._owner_process_id:
             return
-        self._lost = self._lost or Lost("was closed")
-        if not self._sending.acquire(timeout=1):  # A dead link has held up a write.
+        self._lost = self._lost or Lost(Cause.STOPPED, "was closed")
+        if not self._send_lock.acquire(timeout=1):  # A dead link has held up a write.
             self._process.kill()
         with suppress(OSError):
             self._process.stdin.close()
-        self._ending(1)
+        self._wait_or_kill(1)
         self._process.stdout.close()
 
     def __enter__(self) -> Connection:
@@ -160,41 +151,69 @@ class Connection:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _check(self, patience: float, while_working: float) -> None:
+    def _classify_exit(self, status: int) -> tuple[Cause, str]:
+        """Return why the process ended with this status, and the words for it."""
+        signal_name = ""
+        with suppress(ValueError):
+            signal_name = signal.Signals(-status).name
+        return cause_of_exit(status, signal_name, self.output)
+
+    def _explain(self, cause: Cause, ending: str, status: int | None) -> str:
+        """Return the message that the user reads when the agent is lost."""
+        advice = ""
+        if cause is Cause.PYTHON_ERROR:
+            return f"The process that drives the device {ending}.\n{self.output}"
+        if cause is Cause.CRASHED:
+            advice = shortage()
+        elif "SIGKILL" in ending:
+            advice = (
+                "The system does that when memory runs out. Try a smaller batch or input size, "
+                "or fp16."
+            )
+        parts = [f"The process that drives the device {ending}.", advice, self.output]
+        return " ".join(filter(None, parts))
+
+    def _lose(self, cause: Cause, ending: str, status: int | None = None) -> Lost:
+        self._lost = Lost(cause, ending, status, self._explain(cause, ending, status))
+        return self._lost
+
+    def _check_deadlines(self, timeout: float, busy_factor: float) -> None:
         now = time.monotonic()
-        waited, idle = now - self._began, now - max(self._began, self._worked)
-        if now - self._heard > self._silence:
-            self._lost = self._loss(f"was silent for {now - self._heard:.0f} s", None)
-        elif idle > patience or waited > patience * while_working:
-            self._lost = self._loss(f"hung (no answer in {waited:.0f} s)", None)
+        silence = now - self._last_heard
+        waited = now - self._waiting_since
+        idle = now - max(self._waiting_since, self._last_busy)
+        if silence > self._silence_seconds:
+            self._lose(Cause.SILENT, f"was silent for {silence:.0f} s")
+        elif idle > timeout or waited > timeout * busy_factor:
+            self._lose(Cause.HUNG, f"hung (no answer in {waited:.0f} s)")
         elif waited > _GRACE_SECONDS and abandoned.get()():
-            self._lost = Lost("was stopped")
+            self._lost = Lost(Cause.STOPPED, "was stopped")
         if self._lost:
             raise self._lost
 
-    def _loss(self, ending: str, status: int | None) -> Lost:
-        return Lost(ending, self.output, status)
-
     def _exchange(self, request: list[Any], into: Sequence[Memory], outcome: list[Any]) -> None:
-        unasked = [_MOST_UNASKED]
+        """Send a request, and put the kind and the content of its answer into `outcome`."""
+        unexpected_bytes = 0
 
-        def room(number: int, size: int) -> Memory:
-            if number < len(into) and size == memoryview(into[number]).nbytes:
-                return into[number]
-            unasked[0] -= size
-            if into or unasked[0] < 0:
+        def memory_for(index: int, size: int) -> Memory:
+            nonlocal unexpected_bytes
+            if index < len(into) and size == memoryview(into[index]).nbytes:
+                return into[index]
+            unexpected_bytes += size
+            if into or unexpected_bytes > _MAX_UNEXPECTED_BYTES:
                 raise ValueError("a block has the wrong size")
             return bytearray(size)
 
         try:
-            if self._parcel is not None:
-                self._greet()
-            with self._sending:
-                wire.send(wire.Watched(self._process.stdin, self._wrote), request)
+            if self._startup_code is not None:
+                self._start_agent()
+            with self._send_lock:
+                wire.send(wire.CountingStream(self._process.stdin, self._on_written), request)
+            answers = wire.CountingStream(self._process.stdout, self._on_read)
             while not outcome:
-                kind, *body = wire.receive(wire.Watched(self._process.stdout, self._hear), room)
+                kind, *body = wire.receive(answers, memory_for)
                 if kind == "busy":
-                    self._note(*body)
+                    self._on_heartbeat(*body)
                 elif kind == "log":
                     log.log(min(int(body[0]), logging.ERROR), "%.4000s", printable(body[1]))
                 else:
@@ -204,62 +223,68 @@ class Connection:
         except (ValueError, TypeError, LookupError, OverflowError) as error:
             outcome[:] = "garbled", error
 
-    def _greet(self) -> None:
-        parcel, self._parcel, noise = self._parcel, None, b""
-        with suppress(OSError):  # One that never started still has something to say.
-            self._process.stdin.write(parcel)
+    def _start_agent(self) -> None:
+        """Send the agent its code, and skip whatever is printed before its greeting."""
+        code = self._startup_code
+        self._startup_code = None
+        with suppress(OSError):  # A process that failed to start still has output to read.
+            self._process.stdin.write(code)
             self._process.stdin.flush()
-        while not noise.endswith(wire.GREETING):
-            if not (line := self._process.stdout.readline(4096)) or len(noise) > _MOST_NOISE:
-                self._output = (noise + self._output)[-_OUTPUT_BYTES:]
+        printed = b""
+        while not printed.endswith(wire.GREETING):
+            line = self._process.stdout.readline(4096)
+            if not line or len(printed) > _MAX_TEXT_BYTES:
+                self._output = (printed + self._output)[-_KEPT_OUTPUT_BYTES:]
                 raise EOFError
-            noise += line
-        self._wrote(0)
+            printed += line
+        self._on_written(0)
 
-    def _wrote(self, count: int) -> None:
-        self.sent += count
-        self._began = self._heard = time.monotonic()
+    def _on_written(self, count: int) -> None:
+        self.bytes_sent += count
+        self._waiting_since = self._last_heard = time.monotonic()
 
-    def _hear(self, count: int) -> None:
-        self._heard = time.monotonic()
-        if count > 1000:  # No mere sign of life.
-            self._began = self._heard
+    def _on_read(self, count: int) -> None:
+        self._last_heard = time.monotonic()
+        if count > _HEARTBEAT_BYTES:
+            self._waiting_since = self._last_heard
 
-    def _note(self, message: str, share: float | None, cpu_seconds: float) -> None:
-        self._doing = (
-            printable(message)[:200],
-            None if share is None else min(max(float(share), 0), 1),
-        )
-        if float(cpu_seconds) > self._cpu_seconds + 0.02:
-            self._worked = time.monotonic()
-        self._cpu_seconds = float(cpu_seconds)
+    def _on_heartbeat(self, message: str, fraction: float | None, cpu_seconds: float) -> None:
+        if fraction is not None:
+            fraction = min(max(float(fraction), 0), 1)
+        self._agent_progress = (printable(message)[:200], fraction)
+        if float(cpu_seconds) > self._agent_cpu_seconds + _BUSY_CPU_SECONDS:
+            self._last_busy = time.monotonic()
+        self._agent_cpu_seconds = float(cpu_seconds)
 
-    def _answer(self, kind: str, value: Any, message: str = "") -> Any:
+    def _unpack(self, kind: str, value: Any, message: str = "") -> Any:
+        """Return the result of a call, or raise the error that it ended with."""
         if kind == "result":
             return value
         if kind == "error":
-            raise _ERRORS.get(str(value), errors.DeviceError)(printable(str(message))[:_MOST_NOISE])
-        ending = self._ending(2 if kind == "ended" else 0)
+            error_type = _ERROR_TYPES.get(str(value), DeviceError)
+            raise error_type(printable(str(message))[:_MAX_TEXT_BYTES])
         if kind != "ended":
-            ending = f"sent what cannot be understood ({value!s:.100})"
-        self._lost = self._loss(ending, self._process.returncode)
-        raise self._lost
+            self._wait_or_kill(0)
+            raise self._lose(Cause.GARBLED, f"sent what cannot be understood ({value!s:.100})")
+        status = self._wait_or_kill(2)
+        if status is None:
+            raise self._lose(Cause.DISCONNECTED, "closed its output")
+        raise self._lose(*self._classify_exit(status), status)
 
-    def _ending(self, seconds: float) -> str:
-        """Wait for the process, or end it. One that is stuck inside the kernel cannot be killed."""
+    def _wait_or_kill(self, seconds: float) -> int | None:
+        """Return the process's exit status, or kill it and return None if it does not end."""
+        status = None
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(seconds)
+            status = self._process.wait(seconds)
         self._process.kill()
-        with suppress(subprocess.TimeoutExpired):
+        with suppress(subprocess.TimeoutExpired):  # It may be stuck inside the system's kernel.
             self._process.wait(1)
-        self._listener.join(0.5)
-        with suppress(ValueError, TypeError):
-            return f"crashed ({signal.Signals(-self._process.returncode).name})"
-        return f"crashed (exit status {self._process.returncode})"
+        self._output_reader.join(0.5)
+        return status
 
-    def _listen(self) -> None:
+    def _read_output(self) -> None:
         with self._process.stderr as stream:
             while printed := os.read(stream.fileno(), 65536):
-                self._output = (self._output + printed)[-_OUTPUT_BYTES:]
+                self._output = (self._output + printed)[-_KEPT_OUTPUT_BYTES:]
                 if self._echo:
                     self._echo(printed)

@@ -11,6 +11,9 @@ INTEL = "Intel(R) OpenCL"
 NVIDIA = "NVIDIA CUDA"
 RUSTICL = "rusticl"
 
+DRIVER_RAISED = "Its driver raised an error"
+"""How a device's `problem` begins if its driver is not safe to load into this process."""
+
 LOCAL = "local"
 """The host that is an agent in a child process."""
 
@@ -88,6 +91,11 @@ class Device:
     @property
     def usable(self) -> bool:
         return self.problem is None
+
+    @property
+    def driver_raised(self) -> bool:
+        """Whether its driver raised an error, such as an access violation, when it was tested."""
+        return (self.problem or "").startswith(DRIVER_RAISED)
 
     @property
     def _suffix(self) -> str:

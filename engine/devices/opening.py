@@ -17,7 +17,7 @@ from engine.devices.opencl.api import check_not_forked
 from engine.devices.opencl.driver import Absent, OpenCLDriver, Unopened
 from engine.devices.remote import RemoteDriver
 from engine.devices.seam import Driver
-from engine.devices.ssh import Link
+from engine.devices.ssh import SshConnection
 from engine.devices.status import errors
 from engine.errors import DeviceError
 from engine.progress import Progress, silent
@@ -51,7 +51,11 @@ def opened(
                 stack.enter_context(crashes.in_use(device))
             driver = _here(device, stack) if here else None
         if not driver:
-            agent = Link(device.board, progress, _show) if device.board else Connection.local(_show)
+            agent: Connection
+            if device.board:
+                agent = SshConnection(device.board, progress, _show)
+            else:
+                agent = Connection.local(_show)
             stack.enter_context(agent)
             try:
                 with errors(f"opening {device.label}"):

@@ -57,8 +57,8 @@ class RemoteDriver:
         self, connection: Connection, device: Device, patience: float, trusted: bool
     ) -> None:
         self._connection, self._patience, self._keeps = connection, patience, bool(device.board)
-        self._call = partial(connection.call, patience=max(patience, 20), while_working=_BUSY)
-        self._run = partial(connection.call, while_working=_BUSY if trusted else 1)
+        self._call = partial(connection.call, timeout=max(patience, 20), busy_factor=_BUSY)
+        self._run = partial(connection.call, busy_factor=_BUSY if trusted else 1)
         self._lengths: dict[str, int] = {}
         self.in_agent, self.link_ms = True, 0.0
         self._call("open", asdict(replace(device, host="")))
@@ -74,7 +74,7 @@ class RemoteDriver:
 
         patience = max(self._patience, 20) * _BUILDS
         built = checked(
-            list[Built], self._call("build", programs, progress=building, patience=patience)
+            list[Built], self._call("build", programs, progress=building, timeout=patience)
         )
         _expect(len(built) == len(programs))
         return built
@@ -92,10 +92,10 @@ class RemoteDriver:
             digests = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
             names = checked(list[str], self._call("recall", digests))
             _expect(contents.keys() >= set(names) and len(names) <= len(contents))
-        blocks, start = [contents[name] for name in names], self._connection.sent
+        blocks, start = [contents[name] for name in names], self._connection.bytes_sent
 
         def sending(message: str, share: float | None) -> None:
-            progress("", min((self._connection.sent - start) / sum(map(size_of, blocks)), 1))
+            progress("", min((self._connection.bytes_sent - start) / sum(map(size_of, blocks)), 1))
 
         if names:
             self._call(
@@ -119,7 +119,7 @@ class RemoteDriver:
         self._lengths[name] = sum(map(len, commands[:3]))
 
     def launch(self, name: str, first: int, end: int) -> None:
-        self._run("launch", name, first, end, patience=self._patience)
+        self._run("launch", name, first, end, timeout=self._patience)
 
     def run(self, name: str, inputs: Sequence[Memory], outputs: Sequence[Memory]) -> None:
         self.time(name, inputs, outputs, 1)
@@ -134,7 +134,7 @@ class RemoteDriver:
         gated: bool = False,
     ) -> list[Timing]:
         request, began = (name, list(inputs), repeats, events, gated), time.perf_counter()
-        answer = self._run("time", *request, into=outputs, patience=self._patience * repeats)
+        answer = self._run("time", *request, into=outputs, timeout=self._patience * repeats)
         timings, filled = checked(tuple[list[Timing], list[Any]], answer)
         _expect(len(timings) == repeats and [*map(id, filled)] == [*map(id, outputs)])
         _expect(all(len(each.events) == self._lengths[name] * events for each in timings))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from engine.devices.device import Device
 from engine.devices.seam import Condition
+from engine.machine import LINUX
 
 SYS = Path("/sys")
 _NAMES = {
@@ -20,14 +20,24 @@ _NAMES = {
 
 
 def condition(device: Device) -> Condition:
-    if sys.platform != "linux":
-        import psutil
+    """Read the device's sensors, and the processor time that its machine has used."""
+    total, idle = _processor_seconds()
+    others = max(total - idle - time.process_time(), 0)
+    return Condition(_celsius(device), _mhz(device), others, total)
 
-        times = psutil.cpu_times()
-        return Condition(None, None, sum(times) - times.idle - time.process_time(), sum(times))
-    ticks = [float(n) for n in _text(Path("/proc/stat")).split()[1:9]]
-    whole, resting = (sum(each) / os.sysconf("SC_CLK_TCK") for each in (ticks, ticks[3:5]))
-    return Condition(_celsius(device), _mhz(device), whole - resting - time.process_time(), whole)
+
+def _processor_seconds() -> tuple[float, float]:
+    """Return the total and the idle time of all cores, or zeros if the system does not tell."""
+    if LINUX:
+        ticks = [float(count) for count in _text(Path("/proc/stat")).split()[1:9]]
+        ticks_per_second = os.sysconf("SC_CLK_TCK")
+        return sum(ticks) / ticks_per_second, sum(ticks[3:5]) / ticks_per_second
+    try:
+        import psutil
+    except ImportError:  # A board has no packages.
+        return 0, 0
+    times = psutil.cpu_times()
+    return sum(times), times.idle
 
 
 def _celsius(device: Device) -> float | None:

@@ -13,7 +13,7 @@ FLAG = "--agent"
 
 SHIPPED = (
     "errors", "machine", "progress", "storage", "variables", "version", "devices/agent",
-    "devices/board", "devices/connection", "devices/device", "devices/sensors",
+    "devices/board", "devices/connection", "devices/device", "devices/lost", "devices/sensors",
     "devices/seam", "devices/shipping", "devices/status", "devices/wire",
     "devices/discovery/*", "devices/doctor/*", "devices/opencl/*",
 )  # fmt: skip
@@ -46,7 +46,7 @@ engine.devices.agent.main()
 
 
 @lru_cache(maxsize=None)
-def parcel() -> bytes:
+def startup_code() -> bytes:
     """What `STARTER` reads. An agent passes on the sources that it got."""
     packed = getattr(__spec__.loader, "packed", None) or _pack()
     return b"".join(b"%d\n%s" % (len(part), part) for part in (_IMPORTER.encode(), packed))
@@ -56,7 +56,7 @@ def local_command() -> tuple[list[str], bytes]:
     """The command that starts an agent on this machine, and what it must be sent first."""
     if getattr(sys, "frozen", False):
         return [sys.executable, FLAG], b""
-    return [sys.executable, "-c", STARTER], parcel()
+    return [sys.executable, "-c", STARTER], startup_code()
 
 
 def _pack() -> bytes:

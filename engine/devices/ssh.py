@@ -1,4 +1,4 @@
-"""An agent on a board, through the system's ssh, and the cause of each way to lose it."""
+"""Start an agent on a board through the system's ssh, and explain each way of losing it."""
 
 import os
 import re
@@ -8,19 +8,40 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from engine.devices import wire
-from engine.devices.connection import Connection, Lost
+from engine.devices.connection import Connection
 from engine.devices.hosts import Board, boards
-from engine.devices.shipping import STARTER, parcel
+from engine.devices.lost import Cause, cause_of_exit
+from engine.devices.remote import checked
+from engine.devices.shipping import STARTER, startup_code
+from engine.devices.status import CannotWrite
 from engine.errors import DeviceError, InputError
 from engine.progress import Progress, silent
 from engine.variables import seconds_in
 
-_SILENCE_SECONDS = 20
-_SIGNALS = {4: "ILL", 5: "TRAP", 6: "ABRT", 7: "BUS", 8: "FPE", 9: "KILL", 11: "SEGV", 15: "TERM"}
-"""By Linux's numbers, whatever the desktop's are."""
-_CAUSES = {
+_DEFAULT_SILENCE_SECONDS = 20
+_SHOWN_LINES = 6
+_SSH_FAILED = 255
+_COMMAND_NOT_STARTED = (126, 127)
+_SHELL_SIGNAL_BASE = 128
+"""A shell's exit status is this plus the number of the signal that ended its command."""
+
+_SSH_OPTIONS = (
+    # Clients before OpenSSH 8.7 do not know the last three options.
+    "IgnoreUnknown=*",
+    # ssh refuses what it would otherwise ask about.
+    "BatchMode=yes",
+    # The rest override settings for interactive logins and tunnels, under which no agent starts.
+    "RemoteCommand=none",
+    "ClearAllForwardings=yes",
+    "SessionType=default",
+    "StdinNull=no",
+    "ForkAfterAuthentication=no",
+)
+
+_START_FAILURES = {
     "IDENTIFICATION HAS CHANGED": (
         "The host key of {host} has changed. If the board was reinstalled, remove the old key with "
         "`ssh-keygen -R`, and run `ssh {host}` once."
@@ -37,7 +58,7 @@ _CAUSES = {
         "{host} refused the connection. Start its ssh server, or give the port in ~/.ssh/config."
     ),
     "No route to host|Network is unreachable|timed out": (
-        "There is no route to {host}. See that it is switched on and on this network."
+        "There is no route to {host}. Check that it is switched on and on this network."
     ),
     "needs Python": (
         "The Python on {host} is too old. Name one of 3.8 or later: "
@@ -47,115 +68,145 @@ _CAUSES = {
         "The Python on {host} lacks a part of its standard library. Install its whole `python3`."
     ),
 }
+"""Messages for a failed start, by a pattern in what ssh or the board printed."""
 
 
-class Link(Connection):
-    """`BatchMode` only keeps ssh from asking: what it would ask about is refused."""
+class SshConnection(Connection):
+    """A connection to an agent on a board. It is established when the constructor returns."""
 
     def __init__(
         self, host: str, progress: Progress = silent, echo: Callable[[bytes], object] | None = None
     ) -> None:
-        board, self._host, self._stands = boards().get(host, Board()), host, False
-        silence = seconds_in("LAYERSCOPE_LINK_SECONDS", _SILENCE_SECONDS)
-        ssh = _split(os.environ.get("LAYERSCOPE_SSH") or "ssh", "LAYERSCOPE_SSH")
-        # The shell stays, so that a crash's status differs from that of a dropped link.
-        there = [
-            "sh",
-            "-c",
-            '"$@"; exit $?',
-            "sh",
-            *_split(board.python, "--python"),
-            "-c",
-            STARTER,
-        ]
-        command = [*ssh, "-T", "-o", "BatchMode=yes", "--", host, shlex.join(there)]
+        self._host = host
+        self._established = False
+        self._signal_names: dict[int, str] = {}
+        self._board_shortage = ""
+        board = boards().get(host, Board())
+        silence = seconds_in("LAYERSCOPE_LINK_SECONDS", _DEFAULT_SILENCE_SECONDS)
+        command = _ssh_command(host, board)
         try:
             super().__init__(
-                command, parcel(), silence, None, start_new_session=True, env=_system_variables()
+                command, startup_code(), silence, start_new_session=True, env=_system_variables()
             )
         except OSError as error:
             raise DeviceError(
-                f"{ssh[0]} cannot be started: {error.strerror}. Install OpenSSH's client, or name "
-                "it in LAYERSCOPE_SSH."
+                f"{command[0]} cannot be started: {error.strerror}. Install OpenSSH's client, or "
+                "name it in LAYERSCOPE_SSH."
             ) from None
         try:
-            self.call(
-                "settle",
+            answer = self.call(
+                "set_up_board",
                 board.library,
                 3 * silence,
                 progress=lambda *_: progress(f"Connecting to {host}", None),
-                patience=silence,
-                while_working=10,
+                timeout=silence,
+                busy_factor=10,
             )
+            self._signal_names, self._board_shortage = checked(tuple[dict[int, str], str], answer)
         except BaseException:
             self.close()
             raise
-        self._stands, self._echo = True, echo
+        self._established = True
+        self._echo = echo
         threading.Thread(target=self._keep_alive, args=(silence / 4,), daemon=True).start()
 
-    def _keep_alive(self, seconds: float) -> None:
+    def _keep_alive(self, interval_seconds: float) -> None:
         with suppress(OSError, ValueError):
             while not self._lost:
-                with self._sending:
-                    wire.send(wire.Watched(self._process.stdin, lambda _: None), wire.ALIVE)
-                time.sleep(seconds)
+                with self._send_lock:
+                    wire.send(wire.CountingStream(self._process.stdin), wire.KEEP_ALIVE)
+                time.sleep(interval_seconds)
 
-    def _loss(self, ending: str, status: int | None) -> Lost:
-        if name := _SIGNALS.get((status or 0) - 128):
-            ending = f"crashed (SIG{name})"
-        started = self._stands or "understood" in ending
-        cause = self._later(ending, status) if started else self._at_start(ending, status)
-        printed = "".join(f"\n  {line}" for line in self.output.splitlines()[-6:])
-        return Lost(ending, self.output, status, cause + printed)
+    def _unpack(self, kind: str, value: Any, message: str = "") -> Any:
+        try:
+            return super()._unpack(kind, value, message)
+        except CannotWrite as error:  # Its paths are the board's.
+            raise CannotWrite(f"On {self._host}: {error}") from None
 
-    def _at_start(self, ending: str, status: int | None) -> str:
+    def _classify_exit(self, status: int) -> tuple[Cause, str]:
+        """Tell the end of the local ssh client from that of the link and that of the agent."""
+        if not 0 <= status <= _SSH_FAILED:
+            return Cause.CLIENT_KILLED, super()._classify_exit(status)[1]
+        if status in (0, _SSH_FAILED):
+            return Cause.DISCONNECTED, "has dropped"
+        signal_name = self._signal_names.get(status - _SHELL_SIGNAL_BASE, "")
+        return cause_of_exit(status, signal_name, self.output)
+
+    def _explain(self, cause: Cause, ending: str, status: int | None) -> str:
+        if self._established or cause in (Cause.GARBLED, Cause.CLIENT_KILLED, Cause.PYTHON_ERROR):
+            message = self._explain_loss(cause, ending)
+        else:
+            message = self._explain_failed_start(cause, ending, status)
+        lines = self.output.splitlines()
+        if cause is not Cause.PYTHON_ERROR:  # A traceback is shown whole.
+            lines = lines[-_SHOWN_LINES:]
+        return "\n  ".join([message, *lines])
+
+    def _explain_failed_start(self, cause: Cause, ending: str, status: int | None) -> str:
         host = self._host
-        if known := next(
-            (text for key, text in _CAUSES.items() if re.search(key, self.output)), ""
-        ):
-            return known.format(host=host)
-        if status in (126, 127):
+        for pattern, message in _START_FAILURES.items():
+            if re.search(pattern, self.output):
+                return message.format(host=host)
+        if status in _COMMAND_NOT_STARTED:
             return (
                 f"{host} has no Python. Install `python3` there, or name one: "
                 f"`layerscope doctor --host {host} --python PATH`."
             )
-        if "silent" in ending:
+        if cause is Cause.SILENT:
             return (
-                f"{host} {ending}. See that it is switched on and on this network, and that "
+                f"{host} {ending}. Check that it is switched on and on this network, and that "
                 f"`ssh {host} true` ends without a question."
             )
-        return f"No agent started on {host}. See that `ssh {host} python3 --version` works."
+        return f"No agent started on {host}. Check that `ssh {host} python3 --version` works."
 
-    def _later(self, ending: str, status: int | None) -> str:
+    def _explain_loss(self, cause: Cause, ending: str) -> str:
         host = self._host
-        if "understood" in ending:
-            return f"{host} {ending}. See that no login script there prints in the background."
-        if "SIGKILL" in ending:
+        doctor = f"`layerscope doctor --host {host}` tests it."
+        if cause is Cause.CLIENT_KILLED:
+            return f"The ssh client on this computer {ending}, which ended the link to {host}."
+        if cause is Cause.GARBLED:
+            return f"{host} {ending}. Check that no login script there prints in the background."
+        if cause is Cause.KILLED and "SIGKILL" in ending:
             return (
                 f"The agent on {host} was killed, most likely for want of memory. Try a smaller "
                 "batch or input size, or fp16."
             )
-        if "SIG" in ending or ending.startswith("hung"):
-            return (
-                f"The driver on {host} {ending}. `layerscope doctor --host {host}` tests it. If it "
-                "is merely slow, set LAYERSCOPE_KERNEL_SECONDS=300."
-            )
-        how = ending if "silent" in ending else "has dropped"
-        if status not in (None, 0, 255) and (status or 0) > 0:
-            return f"The agent on {host} {ending}. `layerscope doctor --host {host}` tests it."
-        return f"The link to {host} {how}. Check the board and the network, and try again."
+        if cause in (Cause.KILLED, Cause.PYTHON_ERROR):
+            return f"The agent on {host} {ending}."
+        if cause is Cause.HUNG:
+            slow = "If it is merely slow, set LAYERSCOPE_KERNEL_SECONDS=300."
+            return f"The driver on {host} {ending}. {doctor} {slow}"
+        if cause is Cause.CRASHED:
+            return f"The driver on {host} {ending}. {self._board_shortage or doctor}"
+        if cause is Cause.EXITED:
+            return f"The agent on {host} {ending}. {self._board_shortage or doctor}"
+        return f"The link to {host} {ending}. Check the board and the network, and try again."
 
 
-def _split(text: str, source: str) -> list[str]:
+def _ssh_command(host: str, board: Board) -> list[str]:
+    ssh = _split(os.environ.get("LAYERSCOPE_SSH") or "ssh", "LAYERSCOPE_SSH")
+    options = [word for option in _SSH_OPTIONS for word in ("-o", option)]
+    python = [*_split(board.python, "--python"), "-c", STARTER]
+    # A shell waits for Python, so that a crash's status differs from that of a dropped link.
+    remote_command = ["sh", "-c", '"$@"; exit $?', "sh", *python]
+    return [*ssh, "-T", *options, "--", host, shlex.join(remote_command)]
+
+
+def _split(command: str, source: str) -> list[str]:
+    """Split a command into words as a shell would. `source` names it in an error."""
+    if sys.platform == "win32":
+        command = command.replace("\\", "\\\\")
     try:
-        return shlex.split(text.replace("\\", "\\\\") if sys.platform == "win32" else text) or [""]
+        return shlex.split(command) or [""]
     except ValueError as error:
         raise InputError(f"{source} cannot be split into words: {error}.") from None
 
 
 def _system_variables() -> dict[str, str]:
-    """A bundle's own libraries would break the system's ssh."""
+    """Return the environment without a bundle's own libraries, which would break ssh."""
     variables = dict(os.environ)
     if getattr(sys, "frozen", False):
         variables["LD_LIBRARY_PATH"] = variables.pop("LD_LIBRARY_PATH_ORIG", "")
-    return {name: value for name, value in variables.items() if value or name != "LD_LIBRARY_PATH"}
+    if not variables.get("LD_LIBRARY_PATH"):
+        variables.pop("LD_LIBRARY_PATH", None)
+    return variables

@@ -42,6 +42,10 @@ class CallFailed(DeviceError):
     """An OpenCL function refused. `errors` adds what was being done."""
 
 
+class CannotWrite(DeviceError):
+    """A driver has nowhere to write its working files, which is no fault of the driver's."""
+
+
 def failed(routine: str, status: int) -> CallFailed:
     advice = _ADVICE.get(_NAMES.get(status, ""), "")
     return CallFailed(f"{routine} gave {status_text(status)}. {advice}".rstrip())

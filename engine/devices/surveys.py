@@ -1,5 +1,6 @@
 """What a host has, and what its doctor says."""
 
+import logging
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -12,9 +13,11 @@ from engine.devices.doctor.checks import Check, Survey
 from engine.devices.doctor.diagnosis import Diagnosis
 from engine.devices.hosts import Board, boards, host_name, remember
 from engine.devices.remote import checked
-from engine.devices.ssh import Link
+from engine.devices.ssh import SshConnection
 from engine.errors import DeviceError, OutputError
 from engine.progress import Progress, silent
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 600
@@ -31,10 +34,13 @@ def discover(
         return tuple(replace(device, host=name) for device in inventory(progress).devices)
     if afresh or name not in _surveys:
         found = _ask(name, "survey", Survey, progress)
-        if len(found.devices) > _MOST_DEVICES or not all(map(_is_plausible, found.devices)):
-            raise DeviceError(f"{name} describes a device that cannot exist.")
-        devices = tuple(replace(device, host=name) for device in found.devices)
-        _surveys[name] = replace(found, devices=devices)
+        if len(found.devices) > _MOST_DEVICES:
+            raise DeviceError(f"{name} describes more devices than can exist.")
+        devices = tuple(replace(each, host=name) for each in found.devices if _is_plausible(each))
+        left_out = [_implausible(each) for each in found.devices if not _is_plausible(each)]
+        for check in left_out:
+            log.warning("%s", check.message)
+        _surveys[name] = replace(found, devices=devices, notices=(*found.notices, *left_out))
     return _surveys[name].devices
 
 
@@ -59,10 +65,18 @@ def _ask(host: str, question: str, kind: type[T], progress: Progress) -> T:
     def relay(message: str, share: float | None) -> None:
         progress(f"{host}: {message or 'Looking for OpenCL drivers'}", share)
 
-    with Link(host, progress) as link:
+    with SshConnection(host, progress) as link:
         with suppress(OutputError):
             remember(host, boards().get(host, Board()))
-        return checked(kind, link.call(question, progress=relay, patience=_PATIENCE_SECONDS))
+        return checked(kind, link.call(question, progress=relay, timeout=_PATIENCE_SECONDS))
+
+
+def _implausible(device: Device) -> Check:
+    message = (
+        f"The OpenCL driver {device.library:.200} reports impossible limits for "
+        f"{device.name:.200}, so that device is left out."
+    )
+    return Check("error", "Driver", message, "Update the driver, or use another device.")
 
 
 def _is_plausible(device: Device) -> bool:

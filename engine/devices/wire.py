@@ -1,7 +1,8 @@
-"""How messages travel between Layerscope and an agent.
+"""The format of the messages between Layerscope and an agent.
 
-A message is two 32-bit counts, JSON of the first one's length, and as many blocks of bytes as the
-second says, each after its 64-bit length. In the JSON, `{"$block": N}` stands for a block.
+A message is two 32-bit counts, then JSON whose length is the first count, then as many blocks of
+bytes as the second count says, each after its 64-bit length. In the JSON, `{"$block": N}` stands
+for block N.
 """
 
 from __future__ import annotations
@@ -14,69 +15,83 @@ from typing import Any
 from engine.devices.seam import Memory
 
 GREETING = b"\0Layerscope agent 1\n"
-"""An agent's first words. What comes before them is a login script's."""
+"""The first bytes that an agent sends. Anything before them was printed by a login script."""
 
-ALIVE = ["alive"]
-"""Tells an agent on a board that the link still stands. It gets no answer."""
-_COUNTS, _LENGTH = struct.Struct("<II"), struct.Struct("<Q")
-_MOST_JSON, _MOST_BLOCKS = 64 * 2**20, 65536
+KEEP_ALIVE = ["alive"]
+"""The message that tells an agent on a board that the link is still up. It gets no answer."""
+
+PYTHON_ERROR_STATUS = 70
+"""The exit status of an agent that has printed the traceback of an unexpected exception."""
+
+_HEADER = struct.Struct("<II")
+_BLOCK_LENGTH = struct.Struct("<Q")
+_MAX_JSON_BYTES = 64 * 2**20
+_MAX_BLOCKS = 65536
+_WRITE_CHUNK_BYTES = 1 << 16
+_READ_CHUNK_BYTES = 1 << 20
 
 
-class Watched:
-    """A stream that tells how many bytes have moved, so that a slow link is not a silent one."""
+class CountingStream:
+    """A stream that reports each chunk's size, so that a slow link is not taken for a dead one."""
 
-    _PIECE = 1 << 16
-
-    def __init__(self, stream: Any, moved: Callable[[int], None]) -> None:
-        self._stream, self._moved, self.flush = stream, moved, stream.flush
+    def __init__(self, stream: Any, on_chunk: Callable[[int], None] = lambda size: None) -> None:
+        self._stream = stream
+        self._on_chunk = on_chunk
 
     def write(self, data: Memory) -> None:
         whole = memoryview(data)
-        for start in range(0, len(whole), self._PIECE):
-            self._moved(self._stream.write(whole[start : start + self._PIECE]))
+        for start in range(0, len(whole), _WRITE_CHUNK_BYTES):
+            self._on_chunk(self._stream.write(whole[start : start + _WRITE_CHUNK_BYTES]))
 
-    def readinto(self, memory: memoryview) -> int:
-        self._moved(count := self._stream.readinto1(memory))
-        return count
+    def flush(self) -> None:
+        self._stream.flush()
+
+    def fill(self, memory: Memory) -> Memory:
+        """Read until `memory` is full, and return it. The end of the stream raises `EOFError`."""
+        rest = memoryview(memory).cast("B")
+        while len(rest):
+            count = self._stream.readinto1(rest[:_READ_CHUNK_BYTES])
+            if not count:
+                raise EOFError
+            self._on_chunk(count)
+            rest = rest[count:]
+        return memory
 
 
-def send(stream: Watched, message: Any) -> None:
+def send(stream: CountingStream, message: Any) -> None:
+    """Send JSON data, in which any object with the buffer protocol travels as a block."""
     blocks: list[memoryview] = []
 
-    def block(value: Memory) -> dict[str, int]:
+    def add_block(value: Memory) -> dict[str, int]:
         blocks.append(memoryview(value).cast("B"))
         return {"$block": len(blocks) - 1}
 
-    text = json.dumps(message, default=block).encode()
-    stream.write(_COUNTS.pack(len(text), len(blocks)) + text)
-    for each in blocks:
-        stream.write(_LENGTH.pack(len(each)))
-        stream.write(each)
+    text = json.dumps(message, default=add_block).encode()
+    stream.write(_HEADER.pack(len(text), len(blocks)) + text)
+    for block in blocks:
+        stream.write(_BLOCK_LENGTH.pack(len(block)))
+        stream.write(block)
     stream.flush()
 
 
-def receive(stream: Watched, room: Callable[[int, int], Memory]) -> Any:
-    """`room` gives the memory for a block, by its number and size, or raises `ValueError`.
+def receive(stream: CountingStream, memory_for: Callable[[int, int], Memory]) -> Any:
+    """Receive one message. `memory_for` returns the memory for a block, given its index and size.
 
-    So does anything else that is no message. The stream's end raises `EOFError`.
+    Anything that is not a message raises `ValueError`, and the end of the stream `EOFError`.
     """
-    length, count = _COUNTS.unpack(_fill(stream, bytearray(_COUNTS.size)))
-    if length > _MOST_JSON or count > _MOST_BLOCKS:
+    length, count = _HEADER.unpack(stream.fill(bytearray(_HEADER.size)))
+    if length > _MAX_JSON_BYTES or count > _MAX_BLOCKS:
         raise ValueError("a message is too long")
-    text, blocks = _fill(stream, bytearray(length)), []
-    for number in range(count):
-        (size,) = _LENGTH.unpack(_fill(stream, bytearray(_LENGTH.size)))
-        blocks.append(_fill(stream, room(number, size)))
+    text = stream.fill(bytearray(length))
+    blocks = []
+    for index in range(count):
+        (size,) = _BLOCK_LENGTH.unpack(stream.fill(bytearray(_BLOCK_LENGTH.size)))
+        blocks.append(stream.fill(memory_for(index, size)))
+
+    def resolve(fields: dict[str, Any]) -> Any:
+        return blocks[fields["$block"]] if "$block" in fields else fields
+
     try:
-        return json.loads(text, object_hook=lambda o: blocks[o["$block"]] if "$block" in o else o)
+        return json.loads(text, object_hook=resolve)
     except (LookupError, TypeError, RecursionError) as error:
         raise ValueError("a message is damaged") from error
-
-
-def _fill(stream: Watched, memory: Memory) -> Memory:
-    rest = memoryview(memory).cast("B")
-    while len(rest):
-        if not (count := stream.readinto(rest[: 1 << 20])):
-            raise EOFError
-        rest = rest[count:]
-    return memory

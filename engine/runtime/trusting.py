@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from engine.devices import Device, Lost
+from engine.devices import CannotWrite, Device, Lost
 from engine.errors import DeviceError
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
@@ -81,5 +81,7 @@ def dots_work(device: Device, name: str) -> bool:
 
 def _pass_on_a_lost_link(error: DeviceError) -> None:
     """It says nothing of the instructions, and the verdict would be kept."""
+    if isinstance(error, CannotWrite):
+        raise error
     if isinstance(error, Lost) and not (error.is_fault or error.status == 1):
         raise error

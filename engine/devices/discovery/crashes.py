@@ -28,7 +28,9 @@ from engine.storage import cache_file, cache_folder, write_checked
 _FORMAT = 1
 _TOLD = ".told"
 _SWEEP_SECONDS = 24 * 3600
-_FATAL = re.compile(r"^(?:Fatal Python error|Windows fatal exception): ", re.MULTILINE)
+_HEADLINE = re.compile(r"^(?:Fatal Python error|Windows fatal exception): .*", re.MULTILINE)
+_WINDOWS_SOFTWARE_EXCEPTION = re.compile(r"Windows fatal exception: code 0x(?!c000)", re.IGNORECASE)
+"""Matches an exception that COM or a library raised. Hardware faults have names or 0xC000 codes."""
 _CURRENT_STACK = re.compile(r"^Current thread .*\n((?:  File .*\n)+)", re.MULTILINE)
 _CALLS_DRIVERS = re.compile(r"engine[/\\]+devices[/\\]+opencl")
 
@@ -108,6 +110,7 @@ def reports(subject: str) -> dict[Path, str]:
     """The stacks of each crash that is blamed on `subject`, by the file that holds them."""
     found = {}
     for file, subjects, stacks in _records():
+        stacks = _fatal_entry(file, stacks)
         if not _inside_driver(stacks):
             with suppress(OSError):
                 if time.time() - file.stat().st_mtime > _SWEEP_SECONDS and _ended(file):
@@ -189,7 +192,24 @@ def _remove(files: Iterable[Path]) -> None:
             file.unlink()
 
 
+def _fatal_entry(file: Path, log: str) -> str:
+    """Return the entry of faulthandler's log that ended the process, or nothing.
+
+    On Windows, faulthandler logs each exception before any handler sees it, so most entries are
+    harmless. Only a hardware fault that is the last entry of a process that is gone counts.
+    """
+    headlines = list(_HEADLINE.finditer(log))
+    if not headlines:
+        return ""
+    last = headlines[-1]
+    if last[0].startswith("Windows") and (
+        _WINDOWS_SOFTWARE_EXCEPTION.match(last[0]) or not _ended(file)
+    ):
+        return ""
+    return log[last.start() :]
+
+
 def _inside_driver(stacks: str) -> bool:
     """Whether a thread died that was calling OpenCL, or one that Python did not start."""
     current = _CURRENT_STACK.search(stacks)
-    return bool(_FATAL.search(stacks) and (not current or _CALLS_DRIVERS.search(current[1])))
+    return bool(stacks and (not current or _CALLS_DRIVERS.search(current[1])))

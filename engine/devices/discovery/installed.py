@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.devices.discovery.linking import search_folders
+from engine.machine import LINUX
 
 SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 CPU_EXTRA = "the cpu extra"
@@ -49,7 +50,7 @@ def installed() -> list[Library]:
         return [Library("", "the OpenCL library in LD_PRELOAD")]
     if "LAYERSCOPE_DRIVERS" in os.environ:
         drivers = _named_in("LAYERSCOPE_DRIVERS")
-    elif sys.platform != "linux":
+    elif not LINUX:
         drivers = [Library("", "the system's OpenCL"), *_named_in("OCL_ICD_FILENAMES")]
         drivers += [Library(library, CPU_EXTRA) for library in cpu_extra()]
     else:

@@ -57,8 +57,11 @@ def _take_inventory(progress: Progress) -> Inventory:
     if crashes.cut_short(LOADING):  # A driver that once passed has crashed or hung since.
         forget(installed())
     probes = probe_installed(progress)
-    if not all(probe.passed for probe in probes) and (lack := shortage()):
-        raise DeviceError(lack)
+    devices = numbered(probes)
+    lack = "" if all(probe.passed for probe in probes) else shortage()
+    obstacle = next((probe.obstacle for probe in probes if probe.obstacle), lack)
+    if obstacle and not any(device.usable for device in devices):
+        raise DeviceError(obstacle)
     for probe in probes:
         if probe.output:
             log.info("The driver %s printed: %s", probe.driver.name, probe.output)
@@ -66,13 +69,15 @@ def _take_inventory(progress: Progress) -> Inventory:
             log.info("The driver %s cannot be opened: %s", probe.driver.name, probe.load_error)
         if probe.failure:
             log.warning(
-                "The OpenCL driver %s %s, so it is left out. `layerscope doctor` tests it again.",
+                "The OpenCL driver %s %s, so it is left out. %s",
                 probe.driver.name,
                 probe.failure,
+                probe.obstacle or lack or "`layerscope doctor` tests it again.",
             )
             os.environ["OPENCV_OPENCL_RUNTIME"] = "disabled"  # Or OpenCV would load it.
-    devices = numbered(probes)
     for device in devices:
+        if device.driver_raised:
+            log.warning("The OpenCL platform %s is left out. %s", device.platform, device.problem)
         log.info("Device %s is %s. %s", device.id, device.label, device.problem or "It works.")
         if device.log:
             log.info("%s", device.log)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
+
+from engine.machine import LINUX
 
 _MACHINES = {3: "x86", 8: "MIPS", 21: "PowerPC", 40: "Arm", 62: "x86-64", 183: "Arm", 243: "RISC-V"}
 
@@ -25,7 +26,7 @@ def known_libraries() -> list[Path]:
 
 def mapped() -> set[str]:
     """The libraries in this process. Kernels that a driver built have other names."""
-    if sys.platform != "linux":
+    if not LINUX:
         return set()
     lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
     paths = {line.split(maxsplit=5)[-1] for line in lines}

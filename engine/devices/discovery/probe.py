@@ -10,10 +10,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from engine.devices.connection import Connection, Lost
+from engine.devices.connection import Connection
 from engine.devices.device import Device
 from engine.devices.discovery.installed import Library
-from engine.errors import Cancelled
+from engine.devices.lost import Lost
+from engine.devices.status import CannotWrite
+from engine.errors import Cancelled, Error
 from engine.progress import Progress
 from engine.variables import seconds_in
 
@@ -35,6 +37,8 @@ class Probe:
     """What the driver printed."""
     files: tuple[str, ...] = ()
     """The libraries that it brought into the process."""
+    obstacle: str = ""
+    """What kept it from being tested, if that was no fault of the driver's."""
 
     @property
     def hung(self) -> bool:
@@ -71,12 +75,10 @@ def _try(driver: Library, fixed_limit: float, watch: Progress) -> Probe:
         def ask(method: str, *arguments: Any) -> Any:
             # A slow driver computes, which a stuck one seldom does.
             more = 1 if fixed_limit else 3
-            return agent.call(
-                method, *arguments, progress=watch, patience=limit, while_working=more
-            )
+            return agent.call(method, *arguments, progress=watch, timeout=limit, busy_factor=more)
 
         try:
-            agent.call("ping", progress=watch, patience=_START_SECONDS)
+            agent.call("ping", progress=watch, timeout=_START_SECONDS)
             # The time that Python took to start tells how slow or busy this machine is.
             limit = fixed_limit or min(max(_STEP_SECONDS, 20 * (time.monotonic() - began)), 40)
             doing = "being loaded"
@@ -91,4 +93,11 @@ def _try(driver: Library, fixed_limit: float, watch: Progress) -> Probe:
             found = replace(found, devices=tuple(devices), files=tuple(ask("libraries")))
         except Lost as lost:
             found = replace(found, failure=f"{lost.ending} while {doing}")
+        except CannotWrite as error:
+            found = replace(found, failure="could not be tested", obstacle=str(error))
+        except Cancelled:
+            raise
+        except Error as error:
+            failure = f"raised an error ({str(error).rstrip('.')}) while {doing}"
+            found = replace(found, failure=failure)
     return replace(found, output=agent.output)

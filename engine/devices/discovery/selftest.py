@@ -6,10 +6,10 @@ from array import array
 from contextlib import closing
 from dataclasses import replace
 
-from engine.devices.device import Device
+from engine.devices.device import DRIVER_RAISED, Device
 from engine.devices.opencl.driver import OpenCLDriver
 from engine.devices.seam import Call, Commands, Program, Transfer
-from engine.devices.status import errors
+from engine.devices.status import CannotWrite, errors
 from engine.errors import DeviceError
 
 _SOURCE = """
@@ -28,6 +28,10 @@ def tested(device: Device) -> Device:
     try:
         if device.problem or _computes_rightly(device):
             return device
+    except CannotWrite:
+        raise
+    except OSError as error:  # Windows reports an access violation so.
+        return replace(device, problem=f"{DRIVER_RAISED} in the self-test: {error}.")
     except DeviceError as error:
         headline, _, log = str(error).partition("\n")
         return replace(device, problem=headline, log=log)

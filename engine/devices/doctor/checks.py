@@ -14,6 +14,7 @@ from engine.devices.discovery.crashes import crash_is_news, crash_report
 from engine.devices.discovery.hardware import device_nodes, gpu_makers
 from engine.devices.discovery.inventory import inventory, rank
 from engine.devices.discovery.probe import Probe
+from engine.machine import shortage
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ def notices() -> list[Check]:
     failures = [failure_check(probe) for probe in found.probes if probe.failure]
     left_out = {probe.driver.library for probe in found.probes if probe.failure}
     loaded = [device for device in found.devices if device.library not in left_out]
-    broken = [device_check(d) for d in loaded if d.kind == "gpu" and not d.usable]
+    broken = [
+        device_check(d) for d in loaded if d.driver_raised or (d.kind == "gpu" and not d.usable)
+    ]
     has_gpu = any(device.kind == "gpu" and device.usable for device in found.devices)
     missing = [] if has_gpu else missing_gpus(found.devices)
     closed = [] if has_gpu else [check for check in node_checks() if check.fix]
@@ -61,6 +64,7 @@ def failure_check(probe: Probe) -> Check:
     )
     if probe.hung:
         fix += " If it is merely slow, set LAYERSCOPE_PROBE_SECONDS=300."
+    fix = probe.obstacle or shortage() or fix
     message = f"The OpenCL driver {probe.driver.name} {probe.failure}, so it is left out."
     return Check("error", "Driver", message, fix, probe.output)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import platform
-import sys
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from engine.devices.doctor.checks import (
     no_driver_fix,
     node_checks,
 )
-from engine.machine import shortage
+from engine.machine import LINUX, shortage
 from engine.progress import Progress, silent
 from engine.version import VERSION
 
@@ -55,7 +54,7 @@ def diagnose(progress: Progress = silent) -> Diagnosis:
     findings = [_system(), *_environment()]
     if lack := shortage():
         findings.append(Check("error", "System", "A sound driver may fail here.", lack))
-    if sys.platform == "linux" and not installed.preloaded():
+    if LINUX and not installed.preloaded():
         findings += [*_icd_files(), *node_checks(), *libraries.strays(probes)]
     findings += map(_driver, probes)
     findings += map(device_check, devices)

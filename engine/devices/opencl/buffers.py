@@ -26,7 +26,7 @@ def size_of(memory: Memory) -> int:
 def pages(size: int) -> Memory:
     """Zeros that start on a page."""
     try:
-        if sys.platform != "linux":
+        if sys.platform == "win32":
             return mmap.mmap(-1, size)
         memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     except OSError:

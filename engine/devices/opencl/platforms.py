@@ -17,10 +17,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from engine.devices.device import Device
+from engine.devices.device import DRIVER_RAISED, Device
 from engine.devices.opencl import pocl
 from engine.devices.opencl.api import Api
 from engine.devices.status import CallFailed
+from engine.errors import DeviceError
+from engine.machine import LINUX
 
 _SYSTEM = {"win32": "OpenCL.dll", "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL"}
 _ALL_DEVICES, _CPU, _GPU, _FP_FMA = 0xFFFFFFFF, 2, 4, 32
@@ -37,14 +39,35 @@ class Listed(NamedTuple):
 @lru_cache(maxsize=None)
 def devices_in(library: str) -> list[Listed]:
     """An empty name stands for the system's own OpenCL. Raises `OSError` if it does not open."""
-    with pocl.prepared(library):
+    with pocl.configured(library):
         listed = []
-        for number, api in enumerate(platforms_in(library)):
-            handles = _all(api.function("clGetDeviceIDs"), api.platform, _ALL_DEVICES)
-            for index, handle in enumerate(handles):
-                device = replace(_describe(api, handle), id=f"{number}:{index}", library=library)
+        platforms = platforms_in(library)
+        for number, api in enumerate(platforms):
+            try:
+                handles = _all(api.function("clGetDeviceIDs"), api.platform, _ALL_DEVICES)
+                described = [(_describe(api, handle), handle) for handle in handles]
+            except (DeviceError, OSError) as error:  # Windows reports an access violation so.
+                # A loader offers several drivers, and the others may work.
+                if len(platforms) == 1:
+                    raise
+                described = [(_undescribed(api, error), 0)]
+            for index, (device, handle) in enumerate(described):
+                device = replace(device, id=f"{number}:{index}", library=library)
                 listed.append(Listed(device, api, handle))
     return listed
+
+
+def _undescribed(api: Api, error: Exception) -> Device:
+    """Return an unusable device that stands for a platform whose driver raised an error."""
+    platform = "Unnamed platform"
+    with suppress(DeviceError, OSError):
+        platform = api.text("clGetPlatformInfo", api.platform, 0x0902)
+    return Device(
+        id="", platform=platform, name="Unknown device", vendor="", kind="other", version="",
+        driver="", compute_units=1, vector_width=1, max_work_group=1, max_work_items=(1, 1, 1),
+        local_memory=0, global_memory=0, max_buffer=0, shares_host_memory=False, extensions=(),
+        problem=f"{DRIVER_RAISED} while listing its devices: {str(error).rstrip('.')}.",
+    )  # fmt: skip
 
 
 @lru_cache(maxsize=None)
@@ -61,8 +84,8 @@ def platforms_in(library: str) -> list[Api]:
 
 
 def _open(library: str) -> ctypes.CDLL:
-    if sys.platform != "linux":
-        return ctypes.CDLL(library or _SYSTEM[sys.platform])
+    if not LINUX:
+        return ctypes.CDLL(library or _SYSTEM.get(sys.platform, "libOpenCL.so"))
     process = ctypes.CDLL(None)
     if not library:
         return process

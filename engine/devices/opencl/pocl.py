@@ -1,11 +1,11 @@
-"""The settings that PoCL needs before it starts."""
+"""Configure PoCL before it starts, and look after the folder in which it keeps its files."""
 
 from __future__ import annotations
 
 import atexit
+import errno
 import os
 import shutil
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,87 +13,128 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from engine.errors import DeviceError
-from engine.machine import cores
+from engine.devices.status import CannotWrite
+from engine.machine import DRIVER_DISK_BYTES, LINUX, cores, free_disk_space, temporary_folder
 from engine.storage import cache_folder
+from engine.variables import variables_set
 
-_PREFIX = "layerscope-pocl-"
-_COUNTS = {"POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"}
-"""Of its threads, before PoCL 4 and since."""
-_scratch: list[tuple[int, str]] = []
+_FOLDER_PREFIX = "layerscope-pocl-"
+_THREAD_COUNT_VARIABLES = {"POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"}
+"""PoCL reads the first of these before version 4, and the second since."""
+_UNLOCKED_SECONDS = 60
+"""A folder that is younger than this may belong to a process that is about to lock it."""
+_COMPILER_BYTES = 2 * 2**20
+"""Room for the preprocessed headers and the object files of one build from source."""
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_scratch_folders: dict[int, str] = {}
+"""The folder that PoCL was given, by the id of the process that must remove it."""
 
 
 @contextmanager
-def prepared(library: str) -> Iterator[None]:
-    """For the time in which a library first lists its devices."""
-    if sys.platform != "linux" or "pocl" not in Path(library).name.lower():
+def configured(library: str) -> Iterator[None]:
+    """Set PoCL's environment variables while a library first lists its devices, if it is PoCL."""
+    if not LINUX or "pocl" not in Path(library).name.lower():
         yield
         return
-    _set_for_speed()
-    settings = {"POCL_CACHE_DIR": _folder()}
-    if not _COUNTS & os.environ.keys() and cores() != os.cpu_count():
-        settings.update(dict.fromkeys(_COUNTS, str(cores())))  # It would count the machine's.
-    own = {name: os.environ[name] for name in settings if name in os.environ}
-    os.environ.update(settings)
-    try:
+    _set_variables_for_speed()
+    settings = {"POCL_CACHE_DIR": _scratch_folder()}
+    if not _THREAD_COUNT_VARIABLES & os.environ.keys() and cores() != os.cpu_count():
+        # PoCL would start a thread for each of the machine's cores.
+        settings.update(dict.fromkeys(_THREAD_COUNT_VARIABLES, str(cores())))
+    with variables_set(settings):
         yield
-    finally:
-        for name in settings:
-            del os.environ[name]
-        os.environ.update(own)
 
 
-def _set_for_speed() -> None:
-    """PoCL reads these whenever it first needs them, so they stay set."""
-    # It compiles a kernel for any work-group size when asked for its binary. Without this it would
-    # compile it again at the first launch, for no gain.
+def check_disk_space(code: str | bytes) -> None:
+    """Raise `CannotWrite` unless PoCL can write the files of a program, given as source or binary.
+
+    PoCL unpacks even a finished binary into files. It ignores a failed write, and aborts the
+    process when the kernel is launched. Reserving the space also detects a quota or `ulimit -f`.
+    """
+    folder = _scratch_folders.get(os.getpid())
+    if folder is None:
+        return
+    size = 2 * len(code)
+    if isinstance(code, str):
+        size += _COMPILER_BYTES
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            os.posix_fallocate(file.fileno(), 0, size)
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise _cannot_write(Path(folder).parent, error) from None
+
+
+def remove_scratch_folder() -> None:
+    """Delete this process's folder. A forked child leaves its parent's folder alone."""
+    folder = _scratch_folders.get(os.getpid())
+    if folder is not None:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _set_variables_for_speed() -> None:
+    """Set the variables that PoCL reads whenever it first needs them, which must stay set."""
+    # PoCL compiles a kernel for any work-group size when asked for its binary. Without this it
+    # would compile it again at the first launch, for no gain.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
     # Linux often wakes two of its threads on one core, which nearly doubles a small network's time.
-    # Pinning puts thread n on core n, so it suits only a process that has just those.
-    if os.sched_getaffinity(0) == set(range(cores())) and not _COUNTS & os.environ.keys():
+    # Pinning puts thread n on core n, so it suits only a process that has exactly those cores.
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
+    if allowed == set(range(cores())) and not _THREAD_COUNT_VARIABLES & os.environ.keys():
         os.environ.setdefault("POCL_AFFINITY", "1")
 
 
 @lru_cache(maxsize=None)
-def _folder() -> str:
-    """PoCL trusts its cache blindly, and aborts on a file that a power cut tore.
+def _scratch_folder() -> str:
+    """Make an empty folder for PoCL's cache, if possible on a disk that has room.
 
-    So each process gives it an empty one. Our own cache, which is checked, makes starts quick.
+    PoCL does not check its cache, and aborts on a file that a power cut has truncated. So each
+    process gives it an empty one. Layerscope's own cache, which has checksums, makes starts quick.
     """
     import fcntl
 
-    for parent in cache_folder() / "scratch", Path(os.environ.get("TMPDIR") or "/tmp"):
-        with suppress(OSError):
+    parents = [cache_folder() / "scratch", temporary_folder()]
+    parents.sort(key=lambda parent: (free_disk_space(parent) or 0) < DRIVER_DISK_BYTES)
+    failures = []
+    for parent in parents:
+        try:
             parent.mkdir(parents=True, exist_ok=True)
-            folder = tempfile.mkdtemp(prefix=_PREFIX, dir=parent.absolute())
-            _scratch.append((os.getpid(), folder))
-            atexit.register(remove_scratch)
-            with suppress(OSError):  # The lock lasts as long as the process, and guards the folder.
-                fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
-                _sweep(parent)
-            return folder
-    raise DeviceError(
-        f"PoCL needs a folder to work in, and neither {cache_folder()} nor the temporary folder "
-        "can be written. Name one with LAYERSCOPE_CACHE."
+            folder = tempfile.mkdtemp(prefix=_FOLDER_PREFIX, dir=parent.absolute())
+        except OSError as error:
+            failures.append(_cannot_write(parent, error))
+            continue
+        _scratch_folders[os.getpid()] = folder
+        atexit.register(remove_scratch_folder)
+        with suppress(OSError):  # The lock lasts as long as the process, and guards the folder.
+            fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
+            for each in parents:
+                _remove_abandoned_folders(each)
+        return folder
+    raise failures[0]
+
+
+def _cannot_write(folder: Path, error: OSError) -> CannotWrite:
+    advice = "Make room on that disk, or name another folder with LAYERSCOPE_CACHE."
+    if error.errno == errno.EFBIG:
+        advice = "Raise the limit on the size of files (ulimit -f)."
+    elif error.errno not in _NO_ROOM:
+        advice = "Name a folder that can be written with LAYERSCOPE_CACHE."
+    return CannotWrite(
+        f"PoCL cannot write its working files in {folder}: {error.strerror}. {advice}"
     )
 
 
-def _sweep(parent: Path) -> None:
-    """Remove the folders of processes that were killed."""
+def _remove_abandoned_folders(parent: Path) -> None:
+    """Remove the folders of processes that were killed, which nobody holds a lock on."""
     import fcntl
 
-    for folder in parent.glob(f"{_PREFIX}*"):
+    for folder in parent.glob(f"{_FOLDER_PREFIX}*"):
         with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > 60:
-                opened = os.open(folder, os.O_RDONLY)
+            if time.time() - folder.stat().st_mtime > _UNLOCKED_SECONDS:
+                descriptor = os.open(folder, os.O_RDONLY)
                 try:
-                    fcntl.flock(opened, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(folder)
                 finally:
-                    os.close(opened)
-
-
-def remove_scratch() -> None:
-    for process, folder in _scratch:
-        if process == os.getpid():
-            shutil.rmtree(folder, ignore_errors=True)
+                    os.close(descriptor)

@@ -14,7 +14,8 @@ from contextlib import suppress
 from ctypes import byref, c_char_p, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 
-from engine.devices.device import Device
+from engine.devices.device import POCL, Device
+from engine.devices.opencl import pocl
 from engine.devices.opencl.api import Context, Handle
 from engine.devices.seam import Built, Kernel, Program
 from engine.devices.status import CallFailed, status_text
@@ -103,6 +104,8 @@ class Programs:
 
     def _build(self, program: Program) -> Built:
         api, context, device = self._api, self._context.handle, self._context.device
+        if self._device.platform == POCL:
+            pocl.check_disk_space(program.code)
         code = program.code.encode() if isinstance(program.code, str) else bytes(program.code)
         text, length, status = c_char_p(code), c_size_t(len(code)), ctypes.c_int32()
         if isinstance(program.code, str):

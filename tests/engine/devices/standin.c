@@ -52,6 +52,12 @@ static int device_ids(void *self, uint64_t type, unsigned room, void **found, un
 static int device_info(void *self, QUESTION) {
     switch (name) {
     case 0x1000: VALUE(uint64_t, GPU);
+#ifdef SHORT_ANSWER
+    case 0x1005: VALUE(char, 1, 2, 3);
+#endif
+#ifdef NO_WORK_ITEMS
+    case 0x1004: VALUE(size_t, 0);
+#endif
     case 0x1028: VALUE(unsigned, COMPILER);
     case 0x102B: TEXT("Stand-in device");
     case 0x102D: TEXT(FAULT);
@@ -110,8 +116,21 @@ int clIcdGetPlatformIDsKHR(unsigned room, void **found, unsigned *count) {
     table[4] = create_context, table[8] = context_info, table[26] = create_program;
     table[30] = build_program, table[32] = program_info, table[33] = build_info;
     table[6] = table[7] = table[28] = table[29] = table[94] = table[95] = succeed;
+#ifdef READ_INPUT
+    // As a Windows library does that asks what kind of file its standard input is.
+    if (getchar() != EOF) abort();
+#endif
+#ifdef NO_DEVICE_INFO
+    table[3] = NULL;
+#endif
     if (found) *found = &platform;
     if (count) *count = 1;
+#ifdef BAD_FIRST_PLATFORM
+    // A loader with two drivers behind it, the first of which has no clGetDeviceIDs.
+    static void *bad_table[200] = {[1] = platform_info}, **bad_platform = bad_table;
+    if (found) found[0] = &bad_platform, found[1] = &platform;
+    if (count) *count = 2;
+#endif
     return 0;
 }
 

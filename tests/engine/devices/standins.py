@@ -17,6 +17,11 @@ FAULTS = {
     "builds-nothing": [],
     "abort-in-build": ["-DABORT_IN_BUILD"],
     "busy": ["-DBUSY"],
+    "lacks-a-function": ["-DNO_DEVICE_INFO"],
+    "short-answer": ["-DSHORT_ANSWER"],
+    "no-work-items": ["-DNO_WORK_ITEMS"],
+    "bad-first-platform": ["-DBAD_FIRST_PLATFORM"],
+    "reads-input": ["-DREAD_INPUT"],
     "twins": ["-DDEVICES=2"],
     "no-device": ["-DDEVICES=0"],
     "old": ['-DVERSION="OpenCL 1.1 stand-in"'],
@@ -51,13 +56,31 @@ def working():
     return next(device.library for device in discover() if device.usable)
 
 
-def python(*arguments, drivers=None, **variables):
+def on_a_full_disk(folder, cache):
+    """Return a command prefix that puts the cache and the temporary folder on a full disk.
+
+    Only that command sees the disk, which holds a copy of `cache`. With OTHER_DISK in the
+    environment, the temporary folder is there instead.
+    """
+    folder.mkdir()
+    namespace = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*namespace, "true"]).returncode:
+        pytest.skip("a full disk needs a mount namespace")
+    script = (
+        'mount -t tmpfs -o size=8m tmpfs "$1" && cp -rL "$2" "$1/cache" || exit; '
+        'cat /dev/zero > "$1/filler" 2> /dev/null; '
+        'export LAYERSCOPE_CACHE="$1/cache" TMPDIR="${OTHER_DISK:-$1}"; shift 2; exec "$@"'
+    )
+    return [*namespace, "sh", "-c", script, "sh", str(folder), str(cache)]
+
+
+def python(*arguments, drivers=None, prefix=(), **variables):
     """Run Python in the checkout, with just these driver libraries if any are given."""
     environment = {name: value for name, value in os.environ.items() if name != "PYOPENCL_CTX"}
     if drivers is not None:
         environment["LAYERSCOPE_DRIVERS"] = os.pathsep.join(map(str, drivers))
     environment |= {name: str(value) for name, value in variables.items()}
-    command = [sys.executable, *arguments]
+    command = [*prefix, sys.executable, *arguments]
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
 

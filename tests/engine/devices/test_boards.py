@@ -1,37 +1,58 @@
 """A device behind a real sshd."""
 
 import os
+import shlex
 import signal
 import sys
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import psutil
 import pytest
 
 import engine
-from engine.devices import Board, Lost, board as on_board, discover, remember, select, sensors
+from engine.devices import (
+    POCL,
+    Board,
+    Lost,
+    board as on_board,
+    diagnose,
+    discover,
+    notices,
+    opened,
+    remember,
+    select,
+    sensors,
+)
 from engine.devices.connection import Connection
 from engine.errors import Cancelled, DeviceError, InputError
 from engine.planning.timings import path_for
 from engine.progress import abandoned
 from tests.boards import HOST, PYTHON, ends, free_port
 from tests.engine.devices import standins
+from tests.engine.kernels.harness import Net
 
 X = np.random.default_rng(0).random((1, 3, 128, 128), np.float32)
+NET = Net(*X.shape)
+NEGATION = NET.model(NET.unary("neg", NET.x))
 
 
 def shapes(**keywords):
     return engine.compile(engine.load("shapes"), **{"host": HOST} | keywords)
 
 
-def crash(process):
+def ssh_clients():
+    return [child for child in psutil.Process().children() if child.name() == "ssh"]
+
+
+def crash(process, number=signal.SIGABRT):
     """A driver's compiler may catch the first signal."""
     with suppress(psutil.NoSuchProcess):
         for _ in range(5):
-            process.send_signal(signal.SIGABRT)
+            process.send_signal(number)
             time.sleep(0.1)
 
 
@@ -91,6 +112,8 @@ def test_an_upload_shows_its_progress_and_can_be_cancelled(board):
         ("frozen", "link to board was silent"),
         ("crash", r"driver on board crashed \(SIGABRT\)"),
         ("killed", "want of memory"),
+        ("terminated", r"agent on board was killed \(SIGTERM\)"),
+        ("client killed", r"ssh client on this computer was killed \(SIGKILL\)"),
     ],
 )
 def test_a_fault_in_mid_run_is_named_leaves_no_agent_and_can_be_got_over(
@@ -105,6 +128,8 @@ def test_a_fault_in_mid_run_is_named_leaves_no_agent_and_can_be_got_over(
             "frozen": lambda: setattr(board.link, "frozen", True),
             "crash": lambda: crash(agents[0]),
             "killed": agents[0].kill,
+            "terminated": lambda: crash(agents[0], signal.SIGTERM),
+            "client killed": lambda: [each.kill() for each in ssh_clients()],
         }
         threading.Timer(0.2, strike[fault]).start()
         with pytest.raises(Lost, match=words):
@@ -132,6 +157,69 @@ def test_a_board_that_cannot_be_used_gets_its_cause(settings, python, words, boa
     remember(HOST, Board("", python))
     with pytest.raises(DeviceError, match=words):
         discover(host=HOST)
+
+
+def test_ssh_settings_for_logins_and_tunnels_do_not_stop_an_agent(board, device):
+    board.configure(
+        RemoteCommand="echo Welcome",
+        RequestTTY="force",
+        SessionType="none",
+        StdinNull="yes",
+        ForkAfterAuthentication="yes",
+        LocalForward=f"127.0.0.1:{board.link.port} 127.0.0.1:{board.link.port}",  # It is taken.
+        ExitOnForwardFailure="yes",
+    )
+    assert select(host=HOST).name == device.name
+
+
+@pytest.mark.parametrize("host", [HOST, "local"])
+def test_a_python_error_in_an_agent_comes_with_its_traceback(host, board, device):
+    with opened(replace(device, host=host)) as driver, pytest.raises(Lost) as caught:
+        driver.launch("never bound", 0, 1)
+    message = str(caught.value)
+    assert "raised an error (KeyError: 'never bound')" in message and "Traceback" in message
+    assert "in launch" in message and "crashed" not in message and not caught.value.is_fault
+
+
+POSING = """#!{python} -IS
+import concurrent.futures.thread, ctypes, platform, shutil, subprocess, sys, tempfile, uuid
+sys.platform, sys.executable = {platform!r}, __file__
+exec(sys.argv[2])
+"""
+"""A Python without packages that reports another system, as do the agents that it starts."""
+
+
+@pytest.mark.parametrize("platform", ["darwin", "android"])
+def test_a_board_that_is_not_plain_linux_needs_no_package(platform, board, device, tmp_path):
+    python = tmp_path / "python"
+    python.write_text(POSING.format(python=shlex.split(PYTHON)[0], platform=platform))
+    python.chmod(0o755)
+    remember(HOST, Board(device.library, str(python)))
+    with engine.compile(NEGATION, host=HOST) as network:
+        assert np.array_equal(network.run(X)[0], -X)
+        assert network.device.host_memory > 0
+        assert network.parts[0].driver.condition().others_seconds >= 0
+    if platform == "android":
+        assert diagnose(host=HOST).usable
+
+
+def test_a_full_disk_on_a_board_is_named(board, device, tmp_path):
+    if device.platform != POCL:
+        pytest.skip("only PoCL needs the disk")
+    cache = tmp_path / "cache"
+    remember(HOST, Board(device.library, f"env LAYERSCOPE_CACHE={cache} {PYTHON}"))
+    engine.compile(NEGATION, host=HOST).close()
+    full = shlex.join(standins.on_a_full_disk(tmp_path / "disk", cache))
+    remember(HOST, Board(device.library, f"{full} {PYTHON}"))
+    with pytest.raises(DeviceError, match=r"^On board: PoCL cannot write .*No space left"):
+        engine.compile(NEGATION, host=HOST)
+
+
+def test_a_device_with_impossible_limits_does_not_hide_the_others(board, device, tmp_path):
+    drivers = f"{standins.build(tmp_path, 'no-work-items')}:{device.library}"
+    remember(HOST, Board("", f"env LAYERSCOPE_DRIVERS={drivers} {PYTHON}"))
+    assert select(host=HOST).name == device.name
+    assert any("no-work-items.so reports impossible" in each.message for each in notices(HOST))
 
 
 def test_a_login_script_may_print(board, device):

@@ -1,11 +1,13 @@
 import json
+import os
 import signal
+import subprocess
 import sys
 
 import pytest
 
 from engine.devices import crashed, discover, select
-from engine.devices.discovery.crashes import in_use, lasting_mark
+from engine.devices.discovery.crashes import has_ever_crashed, in_use, lasting_mark
 from tests.engine.devices.standins import layerscope, python, working
 
 pytestmark = [
@@ -89,3 +91,37 @@ def test_a_clean_end_leaves_nothing_and_pocl_may_still_divide_by_zero(empty_cach
     body = "x[0] = 7 / x[1]" if "Portable" in select().platform else "x[0] = 7"
     assert while_in_use(f"run('{body}')").returncode == 0
     assert not list((empty_cache / "crashes").iterdir())
+
+
+FOREIGN_THREAD = (
+    'Thread 0x00001a2c (most recent call first):\n  File "window.py", line 9 in run\n\n'
+)
+HANDLED = f"Windows fatal exception: code 0x8001010d\n\n{FOREIGN_THREAD}"
+ACCESS_VIOLATION = f"Windows fatal exception: access violation\n\n{FOREIGN_THREAD}"
+IN_QT = ACCESS_VIOLATION.replace("Thread", "Current thread")
+
+
+@pytest.mark.parametrize(
+    ("log", "running", "blamed"),
+    [
+        (HANDLED, True, False),
+        (HANDLED, False, False),
+        (ACCESS_VIOLATION, True, False),
+        (ACCESS_VIOLATION + HANDLED, False, False),
+        (HANDLED + IN_QT, False, False),
+        (HANDLED.replace("Thread", "Current thread") + ACCESS_VIOLATION, False, True),
+        (HANDLED.replace("8001010d", "c000001d"), False, True),
+    ],
+    ids=range(7),
+)
+def test_on_windows_only_a_fault_that_ended_the_process_counts(
+    device, empty_cache, log, running, blamed
+):
+    """The logs are in the format of CPython's handler for Windows exceptions."""
+    with subprocess.Popen(["true"]) as ended:
+        pass
+    header = json.dumps({"format": 1, "in_use": [f"{device.key} with driver {device.driver}"]})
+    (empty_cache / "crashes").mkdir()
+    process_id = os.getpid() if running else ended.pid
+    (empty_cache / "crashes" / f"{process_id}-0.txt").write_text(f"{header}\n{log}")
+    assert crashed(device) == has_ever_crashed(device) == blamed

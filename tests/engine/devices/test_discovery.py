@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -34,9 +35,8 @@ def searching(monkeypatch):
 
 
 def test_bad_drivers_are_named_and_the_good_one_still_works(tmp_path):
-    bad = [
-        build(tmp_path, fault) for fault in ("abort", "builds-nothing", "abort-in-build", "hang")
-    ]
+    faults = "abort", "builds-nothing", "abort-in-build", "lacks-a-function", "short-answer"
+    bad = [build(tmp_path, fault) for fault in faults]
     done = layerscope("devices", "--json", drivers=[*bad, working()])
     assert done.returncode == 0, done.stderr
     unbuilt, *good, aborted = json.loads(done.stdout)
@@ -46,8 +46,24 @@ def test_bad_drivers_are_named_and_the_good_one_still_works(tmp_path):
     assert not unbuilt["usable"] and not aborted["usable"]
     assert good[0]["usable"] and good[0]["problem"] is None
     assert "libabort.so crashed (SIGABRT) while being loaded" in done.stderr
-    assert "libhang.so hung" in done.stderr
+    assert "function.so raised an error (The OpenCL driver lacks clGetDeviceInfo)" in done.stderr
+    assert re.search(r"answer.so raised an error \(struct.error.* listing its devices", done.stderr)
     assert f"Using {good[0]['name']}" in done.stderr
+
+
+def test_a_platform_that_raises_does_not_hide_the_others_of_its_loader(tmp_path):
+    done = layerscope("devices", "--json", drivers=[build(tmp_path, "bad-first-platform")])
+    assert {device["name"] for device in json.loads(done.stdout)} == {
+        "Stand-in device",
+        "Unknown device",
+    }
+    assert re.search("Stand-in platform is left out.*lacks clGetDeviceIDs", done.stderr)
+
+
+def test_a_driver_that_loads_does_not_share_the_agents_input(tmp_path):
+    """On Windows it would wait behind the agent's own read. Here it would steal a request."""
+    (found,) = probe([Library(str(build(tmp_path, "reads-input")), "a test")], silent)
+    assert not found.failure and found.devices[0].name == "Stand-in device"
 
 
 def test_a_driver_that_hangs_is_left_out_and_not_waited_for_again(tmp_path):
@@ -198,7 +214,7 @@ def test_a_probe_that_is_killed_blames_no_driver(tmp_path):
                 child.kill()
 
     (found,) = probe([Library(str(hang), "a test")], kill_it)
-    assert "SIGKILL" in found.failure and not found.hung
+    assert "was killed (SIGKILL)" in found.failure and not found.hung
 
 
 def test_cancelling_a_probe_leaves_no_child(tmp_path):

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.engine.devices.standins import layerscope, python
+from engine.devices import POCL
+from tests.engine.devices.standins import build, layerscope, on_a_full_disk, python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits")
 
@@ -17,6 +18,24 @@ LIMITED = "import resource as r; r.setrlimit(r.{}, ({size},) * 2); import app.__
 def run(tmp_path, device):
     (model := tmp_path / "tiny.toml").write_text(TINY)
     return "run", model, "ones", "--device", device.key
+
+
+def test_a_warm_cache_on_a_full_disk_works_or_names_the_disk(run, tmp_path, device):
+    cache = tmp_path / "cache"
+    assert layerscope(*run, drivers=[device.library], LAYERSCOPE_CACHE=cache).returncode == 0
+    full = on_a_full_disk(tmp_path / "disk", cache)
+    drivers = [device.library, build(tmp_path, "abort")]
+    done = layerscope(*run, drivers=drivers, prefix=full, OTHER_DISK=tmp_path)
+    assert done.returncode == 0, done.stderr
+    done = layerscope(*run, drivers=[device.library], prefix=full)
+    limit = LIMITED.format("RLIMIT_FSIZE", size=4000)
+    limited = python("-c", limit, *run, drivers=[device.library], LAYERSCOPE_CACHE=cache)
+    if device.platform == POCL:
+        assert done.returncode == 3 and f"{tmp_path}/disk" in done.stderr, done.stderr
+        assert "No space left on device" in done.stderr
+        assert limited.returncode == 3 and "ulimit -f" in limited.stderr, limited.stderr
+    else:
+        assert done.returncode == limited.returncode == 0, done.stderr + limited.stderr
 
 
 def test_a_start_works_after_every_cached_file_was_torn(run, tmp_path):
