@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
+
+import numpy as np
 
 from engine.errors import InputError
-from engine.graph import Graph
+from engine.graph import Graph, show
+from engine.origins import Clue, Note, Origins, Setting, preprocessing_notes
 
 ResizeMode = Literal["stretch", "letterbox", "letterbox-corner", "crop", "stretch-crop"]
 Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
@@ -36,12 +39,15 @@ BoxFormat = Literal["corners", "corners-yx", "centres"]
 Arrangement = Literal["rows", "columns"]
 Score = Literal["product", "objectness", "softmax", "sigmoid"]
 Suppression = Literal["iou", "diou", "none"]
+Background = Literal["first", "last", "none"]
 CellLayout = Literal["classes-first", "boxes-first", "darknet"]
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """How a picture becomes the input. A pixel of 0 to 255 becomes (pixel x scale - mean) / std.
+    """How an image becomes the input. A pixel of 0 to 255 becomes (pixel x scale - mean) / std.
 
     `scale`, `mean` and `std` hold one number, or one for each channel in the model's order.
     """
@@ -53,13 +59,38 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     crop: float = 1.0
-    """The share of the short side that `crop` keeps, and of each side that `stretch-crop` does."""
-    fill: int = 114
-    """The grey of a letterbox's bars."""
+    """The fraction that `crop` keeps of the short side, and `stretch-crop` of both sides."""
+    fill: int | Literal["mean"] = 114
+    """The grey level of a letterbox's bars, or "mean" for the colour that is normalised to 0."""
     white_level: float | None = None
-    """The value of white in a picture of more than 8 bits. None goes by the picture's values."""
+    """The value of white in an image of more than 8 bits. None infers it from the values."""
     channels_last: bool = False
     """Whether the model's own input layout is NHWC."""
+
+    def fill_colour(self, channels: int) -> list[int]:
+        """Return the bytes of a letterbox's bars, in the model's channel order."""
+        if self.fill != "mean":
+            return [self.fill] * channels
+        levels = np.broadcast_to(np.divide(self.mean, self.scale), channels)
+        return levels.clip(0, 255).round().astype(int).tolist()
+
+    def describe(self) -> dict[Setting, str]:
+        """Return the resize mode, the channel order and the normalisation in a few words each."""
+        if self.mean == IMAGENET_MEAN:
+            normalisation = "ImageNet's mean and std"
+        elif len(self.mean) == len(self.std) == 1:
+            black = -self.mean[0] / self.std[0] + 0.0  # Adding zero drops the sign of -0.0.
+            white = black + 255 * max(self.scale) / self.std[0]
+            normalisation = f"{black:.3g} to {white:.3g}"
+        else:
+            mean = ", ".join(f"{value:g}" for value in self.mean)
+            std = ", ".join(f"{value:g}" for value in self.std)
+            normalisation = f"mean {mean} and std {std}"
+        return {
+            "resize": self.resize,
+            "channels": self.channels.upper(),
+            "normalisation": normalisation,
+        }
 
 
 @dataclass(frozen=True)
@@ -87,7 +118,7 @@ class Anchors:
 
 @dataclass(frozen=True)
 class BoxTable:
-    """How a detector's table of candidates is written. None goes by the values in it."""
+    """How a detector's table of candidates is written. None is inferred from its values."""
 
     candidates: Arrangement | None = None
     """Whether a candidate is a row or a column."""
@@ -96,9 +127,13 @@ class BoxTable:
     decoded: bool | None = None
     """If not, a box is an offset within its cell and the logarithm of its size in cells."""
     score: Score | None = None
-    """For a table with objectness: that times the class's score, or that alone. For a DETR's
-    logits:
-    a softmax whose last class is no object, or a sigmoid of each."""
+    """How a box's score is computed.
+
+    With objectness, it is the product with the class's score, or the objectness alone. A DETR's
+    logits get a softmax whose last class is "no object", or a sigmoid each.
+    """
+    background: Background | None = None
+    """For `boxes-scores`: which class is the background, which never makes a detection."""
 
 
 @dataclass(frozen=True)
@@ -180,27 +215,70 @@ class Model:
     head: Head = Head()
     timing_only: bool = False
     """Its weights are random, so its timings are real and its predictions mean nothing."""
-    notes: tuple[str, ...] = ()
-    """Guesses and assumptions, as sentences that the user must be shown."""
+    remarks: tuple[str, ...] = ()
+    """Sentences from its file or its reader. The notes on its settings are made from `origins`."""
     files: Files = Files()
     pins: Mapping[str, str] = field(default_factory=dict)
     """The kernel candidate that the user fixed for a step, by the step's name."""
     read_ms: float = 0.0
     """How long its files took to read."""
-    head_stated: bool = False
-    """Its file says which head it has, so a raw one is not to be replaced by a guess."""
-    stated_pixels: Mapping[str, Any] = field(default_factory=dict)
-    """Fields of `Preprocessing` that its file states, and which therefore no head replaces."""
+    origins: Origins = field(default_factory=dict)
+    """Where each setting comes from. A setting that needs no explanation is absent."""
+    clues: tuple[Clue, ...] = ()
+    """What its files and graph show of the preprocessing. A later clue overrides an earlier one."""
+    producer: str = ""
+    """The framework or converter that wrote its file, in the file's own words."""
     takes_first_labels: bool = False
     """Its framework takes the first names of a list that is too long."""
     metadata: Mapping[str, str] = field(default_factory=dict)
     """What else its file says of it, such as its licence. An export keeps it."""
     undecided: str = ""
-    """Why no head was guessed, though the outputs look like a detector's, and what settles it."""
+    """Why it must not predict until a head is chosen, and which heads are likely."""
+    head_hint: str = ""
+    """For outputs that stay raw for lack of evidence: a sentence that names the likely heads."""
     own_size: bool = False
-    """It takes each picture at that picture's size. The graph's own is only the first."""
+    """Whether it takes each image at that image's size. The graph's size is then a placeholder."""
     selection: Selection = Selection()
     """Which candidates count, unless the user says otherwise."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was concluded or assumed about the model, as sentences."""
+        return tuple(note.text for note in self.explanations)
+
+    @property
+    def explanations(self) -> list[Note]:
+        """The notes, each marked as a warning or not. They are made from the settings' origins."""
+        notes = [Note(remark) for remark in self.remarks]
+        if self.graph.tail:
+            notes.append(Note(f"The host, not the device, runs {self.graph.tail.describe()}."))
+        if self.assumes("input_size"):
+            shape = show(self.graph.input_shape)
+            text = f"The file leaves the input size open, so {shape} is assumed."
+            if self.picture_shape:
+                text += " Set the input size to change it."
+            notes.append(Note(text, is_warning=True))
+        if self.undecided or self.head_hint:
+            notes.append(Note(self.undecided or self.head_hint, is_warning=bool(self.undecided)))
+        elif (head := self.origins.get("head")) and head.source == "evidence":
+            notes.append(Note(f"The head ({self.head.kind}) follows from {head.basis}."))
+        if self.picture_shape and not self.timing_only:
+            notes += preprocessing_notes(self.origins, self.preprocessing.describe())
+        if self.assumes("labels"):
+            text = (
+                f"The labels are assumed to be {self.origins['labels'].basis}. If the model was "
+                "trained on other classes, give their labels, or none."
+            )
+            notes.append(Note(text, is_warning=True))
+        return notes
+
+    def assumes(self, setting: Setting) -> bool:
+        """Return whether the setting is a default that no evidence supports."""
+        return setting in self.origins and self.origins[setting].source == "default"
+
+    def states(self, setting: Setting) -> bool:
+        """Return whether the user or one of the model's files gave the setting."""
+        return setting in self.origins and self.origins[setting].source in ("user", "file")
 
     @property
     def picture_shape(self) -> tuple[int, int, int] | None:

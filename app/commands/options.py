@@ -16,6 +16,7 @@ from engine.devices import Board, Device, boards, discover, host_name, remember,
 from engine.formats import Settings, model_suffixes
 from engine.model import (
     Arrangement,
+    Background,
     BoxFormat,
     BoxUnits,
     CellLayout,
@@ -105,6 +106,9 @@ class ModelFlags:
         bool | None, flag("Whether boxes have their cells' places added.", "--decoded/--no-decoded")
     ] = None
     score: Annotated[Score | None, flag("How a detector's numbers become a box's score.")] = None
+    background: Annotated[
+        Background | None, flag("Which class of a boxes-scores head is the background.")
+    ] = None
     keypoints: Annotated[
         str | None, flag("A pose's count of them, and each one's numbers.", metavar="N[,2|3]")
     ] = None
@@ -189,8 +193,8 @@ def describe_board(host: str | None, library: str | None, python: str | None) ->
 
 
 def tell_notes(model: Model) -> None:
-    for note in model.notes:
-        say(f"Note: {note}")
+    for note in model.explanations:
+        say(f"{'Warning' if note.is_warning else 'Note'}: {note.text}")
     if model.timing_only:
         say(f"{model.name} is timing only: its weights are random, so it predicts nothing.")
 

@@ -39,9 +39,16 @@ class Guide(QObject):
         if self._models.is_demo and not (self._gallery.entries or self._live.feed):
             self._gallery.add(entries_of(map(Source, EXAMPLES[DEMO].samples)), samples=True)
         self._offer_real_models()
-        if (model := self._models.model) and model.notes:
+        if text := self._notes():
+            model = self._models.model
+            warns = model and any(note.is_warning for note in model.explanations)
             review = {"Review": partial(self._notices.reveal, "Model")}
-            self._notices.post("notes", "\n".join(model.notes), "warning", review)
+            self._notices.post("notes", text, "warning" if warns else "info", review)
+
+    def _notes(self) -> str:
+        """Return the open model's notes, with the warnings first."""
+        notes = self._models.model.explanations if self._models.model else []
+        return "\n".join(note.text for note in sorted(notes, key=lambda note: not note.is_warning))
 
     def _run_samples(self) -> None:
         if self._active.variant and self._gallery.only_samples and self._gallery.entries:
@@ -49,14 +56,10 @@ class Guide(QObject):
             self._batch.start(variant, self._gallery.answers, variant.model.selection)
 
     def _withdraw_notes(self) -> None:
-        """Changing the head answers the note that it was a guess."""
-        model, notices = self._models.model, self._notices
-        if (
-            model
-            and "notes" in notices.posted
-            and notices.posted["notes"].text != "\n".join(model.notes)
-        ):
-            notices.dismiss("notes")
+        """Dismiss the notes once a change of settings has made them out of date."""
+        posted = self._notices.posted.get("notes")
+        if self._models.model and posted and posted.text != self._notes():
+            self._notices.dismiss("notes")
 
     def _offer_real_models(self) -> None:
         if self._models.is_demo and (self._live.feed or not self._gallery.only_samples):

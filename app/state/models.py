@@ -17,7 +17,7 @@ from app.worker import Channel, Priority, Request, Worker
 from engine import Progress
 from engine.errors import Cancelled, Error
 from engine.examples import EXAMPLES
-from engine.formats import FORMATS, guesses_labels, save_definition
+from engine.formats import FORMATS, save_definition
 from engine.graph import Listing
 from engine.model import Model, Selection
 
@@ -169,7 +169,7 @@ class Models(QObject):
             model
             and self.recipe
             and not self._offered
-            and (guesses_labels(model) or not model.head.labels)
+            and (model.assumes("labels") or not model.head.labels)
         ):
             with suppress(Error):
                 self.recipe.adjusted(model, labels=labels)

@@ -6,7 +6,6 @@ from app.session import Session
 from app.widgets import theme
 from app.widgets.basics import ElidedLabel, action, tip, tool
 from app.widgets.layouts import row
-from engine.formats import assumes_pixels
 from engine.wording import duration, rate
 
 
@@ -40,7 +39,7 @@ class Timings(QWidget):
             text, icon, role = "not verified", "help-circle-outline", "muted"
         elif verdict.passed and any(step.kind == "custom" for step in verdict.steps):
             text, icon, role = "custom steps unverified", "check-circle-outline", "muted"
-        elif verdict.passed and variant and assumes_pixels(variant.model):
+        elif verdict.passed and variant and variant.model.assumes("normalisation"):
             text, icon, role = "kernels verified, preprocessing assumed", "alert-outline", "warning"
         elif verdict.passed:
             text, icon, role = "verified", "check-circle", "good"

@@ -11,7 +11,6 @@ from engine.analysis.measure import profile
 from engine.analysis.predicting import run_sources
 from engine.analysis.profile import Profile
 from engine.errors import InputError, ModelError
-from engine.formats.settings import assumes_pixels, guesses_labels
 from engine.model import Model, Selection
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
@@ -99,7 +98,7 @@ def check_dataset(model: Model, dataset: Dataset) -> Matching:
         raise ModelError(model.undecided)
     if not any(issubclass(part, needs) for part in gives(model)):
         raise InputError(unsuited(f"Evaluating on {dataset.name}", needs, model))
-    return match_classes(dataset, model.head, class_count(model), guesses_labels(model))
+    return match_classes(dataset, model.head, class_count(model), model.assumes("labels"))
 
 
 def scoring(network: Network, dataset: Dataset) -> Generator[float, None, Scored]:
@@ -108,7 +107,7 @@ def scoring(network: Network, dataset: Dataset) -> Generator[float, None, Scored
     matching = check_dataset(model, dataset)
     pairs = [(n, name) for n, name in zip(matching.indices, dataset.classes, strict=True) if n >= 0]
     names = distinct_names(model.head)
-    if not names or (guesses_labels(model) and matching.by_number):
+    if not names or (model.assumes("labels") and matching.by_number):
         names = dict(pairs)
     items, floor = dataset.items, EVALUATION.threshold
     scorer, notes = scorer_for(model, dataset, names, matching.indices)
@@ -165,7 +164,7 @@ def _doubts(model: Model, tally: Tally) -> tuple[str, ...]:
     if next(iter(tally.metrics.values())) <= max(LOW, chance):
         cause = (
             "The preprocessing is only assumed"
-            if assumes_pixels(model)
+            if model.assumes("normalisation")
             else "Check the labels and the preprocessing"
         )
         return (f"The score is no better than chance. {cause}; `--try-preprocessing` may help.",)

@@ -9,7 +9,7 @@ from engine.graph.ops import Array
 from engine.model import Model
 from engine.vision.heads import class_count, detr, geometry
 from engine.vision.heads.base import Context, Misfit
-from engine.vision.heads.classify import are_probabilities
+from engine.vision.heads.classify import are_probabilities, score_outputs
 from engine.vision.heads.tables import READERS, in_columns, pair_of
 from engine.vision.parts.base import named_classes
 
@@ -26,9 +26,11 @@ def reading_of(model: Model, outputs: Sequence[Array]) -> dict[str, Any] | None:
     found["wanted"] = [n for name in names for n in named_classes(model.head.labels, name)]
     try:
         if kind == "classify" and classes and not any(context.whole):
+            output, _ = score_outputs(context)
             return found | {
-                "ready": are_probabilities(model.head, outputs[0]),
-                "scores": outputs[0].size,
+                "output": output,
+                "ready": are_probabilities(model.head, outputs[output]),
+                "scores": outputs[output].size,
             }
         if kind in ("darknet", "yolov1"):
             return found

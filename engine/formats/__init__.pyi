@@ -19,10 +19,5 @@ from .registry import (
     WEIGHTS as WEIGHTS,
     model_suffixes as model_suffixes,
 )
-from .settings import (
-    Settings as Settings,
-    adjust as adjust,
-    assumes_pixels as assumes_pixels,
-    guesses_labels as guesses_labels,
-)
+from .settings import Settings as Settings, adjust as adjust
 from .sorting import Sorted as Sorted, sort_paths as sort_paths

@@ -11,6 +11,7 @@ from pathlib import Path
 from engine.errors import ModelError
 from engine.formats import labels, weights
 from engine.formats.identify import is_other_xml
+from engine.formats.labelling import with_labels, with_usual_labels
 from engine.formats.registry import (
     DARKNET,
     DEFINITION,
@@ -19,9 +20,9 @@ from engine.formats.registry import (
     format_for_weights,
     format_of,
 )
-from engine.formats.settings import with_labels
 from engine.formats.weights.slots import Slots
 from engine.model import Model
+from engine.origins import FILE
 from engine.vision.heads import class_count, misfits
 from engine.vision.sources import is_input_list
 
@@ -32,7 +33,6 @@ _LABEL_FILE = re.compile(
 )
 _NOT_MODELS = ("pyproject.toml", "setup.cfg")
 _MOST_TRIED = 50
-SEVERAL_LABELS = "Several label files fit"
 
 
 def neighbours(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -95,7 +95,10 @@ def _fits(file: Path, slots: Slots) -> bool:
 
 
 def find_labels(model: Model, near: Iterable[Path]) -> Model:
-    """Take the labels of a file's own name, else those beside it that fit, if they agree."""
+    """Take the labels of a file's own name, else those beside it that fit, if they agree.
+
+    Without any, assume those of a well-known data set if their number fits.
+    """
     if misfits(model):
         return model
     misfit = None
@@ -103,7 +106,7 @@ def find_labels(model: Model, near: Iterable[Path]) -> Model:
         files = neighbours(path.parent, labels.LABELS)
         own = [file for file in files if file.stem == path.stem]
         if own and own[0].suffix.lower() in (".names", ".labels"):
-            return with_labels(model, own[0])
+            return with_labels(model, own[0], FILE)
         if model.head.kind == "raw":
             continue
         likely = [file for file in files if _LABEL_FILE.fullmatch(file.name)][:_MOST_TRIED]
@@ -113,12 +116,12 @@ def find_labels(model: Model, near: Iterable[Path]) -> Model:
             return found[0]
         if found:
             names = _names(each.files.labels for each in found if each.files.labels)
-            return _noted(model, f"{SEVERAL_LABELS}: {names}. Choose one.")
+            return _noted(model, f"Several label files fit: {names}. Choose one.")
         misfit = misfit or next((file for file in likely if file.suffix == ".names"), None)
     if misfit:
         count = class_count(model)
-        return _noted(model, f"{misfit.name} is not used: it does not hold {count} labels.")
-    return model
+        model = _noted(model, f"{misfit.name} is not used: it does not hold {count} labels.")
+    return with_usual_labels(model)
 
 
 def _labelled(model: Model, files: Iterable[Path]) -> list[Model]:
@@ -127,7 +130,7 @@ def _labelled(model: Model, files: Iterable[Path]) -> list[Model]:
     for file in files:
         with suppress(ModelError):
             # A list that is too long is cut only if the user names it.
-            labelled = with_labels(replace(model, takes_first_labels=False), file)
+            labelled = with_labels(replace(model, takes_first_labels=False), file, FILE)
             labelled = replace(labelled, takes_first_labels=model.takes_first_labels)
             if not misfits(labelled) and not is_input_list(file):
                 found.setdefault(labelled.head.labels, labelled)
@@ -135,7 +138,7 @@ def _labelled(model: Model, files: Iterable[Path]) -> list[Model]:
 
 
 def _noted(model: Model, note: str) -> Model:
-    return replace(model, notes=(*model.notes, note))
+    return replace(model, remarks=(*model.remarks, note))
 
 
 def _names(files: Iterable[Path]) -> str:

@@ -13,26 +13,20 @@ import numpy as np
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path, example_of
 from engine.formats import beside
-from engine.formats.hub import hub_config, with_hub_settings
+from engine.formats.hub import hub_config
 from engine.formats.identify import require_genuine
+from engine.formats.inferring import with_inferred_settings
 from engine.formats.labels import read_labels
 from engine.formats.locating import locate
 from engine.formats.problems import Refusal, collecting
 from engine.formats.registry import DEFINITION, format_of, model_suffixes
-from engine.formats.settings import (
-    Settings,
-    configure,
-    states_pixels,
-    with_assumed_pixels,
-    with_graphs_pixels,
-    with_guess,
-    with_usual_labels,
-)
+from engine.formats.settings import Settings, configure
 from engine.formats.weights import check_weights, fill
 from engine.formats.weights.slots import Slots
 from engine.graph.listing import listing_of
 from engine.graph.ops import Size
 from engine.model import Model
+from engine.origins import DEFAULT, FILE, USER, Origin
 from engine.progress import Progress, silent
 from engine.stamps import digest_of
 from engine.vision.heads import misfits
@@ -40,6 +34,8 @@ from engine.vision.known_labels import BUILT_IN
 from engine.vision.selecting import unknown_classes
 
 log = logging.getLogger(__name__)
+
+_ASSUMED = {"labels": Origin("default", "those in its definition")}
 
 
 def load(
@@ -64,8 +60,8 @@ def load(
     if loader.problems:
         raise Refusal(loader.problems, listing=listing_of(model.graph))
     if loader.slots.items:
-        notes = (*model.notes, *fill(loader.slots, loader.weights, progress))
-        model = replace(model, notes=notes, timing_only=not loader.weights)
+        remarks = (*model.remarks, *fill(loader.slots, loader.weights, progress))
+        model = replace(model, remarks=remarks, timing_only=not loader.weights)
     read_ms = 1000 * (time.perf_counter() - loader.started)
     log.info("Read %s in %.0f ms", ", ".join(map(str, model.files.paths)), read_ms)
     return replace(model, read_ms=read_ms)
@@ -96,8 +92,6 @@ class _Loader:
     weights: Path | None = None
     labelled: bool = False
     """Whether the labels were chosen, so that none are looked for."""
-    normalised: bool = False
-    """Whether the user, a definition or the format has said how pixels are."""
     lenient: bool = False
     slots: Slots = field(default_factory=Slots)
     problems: list[str] = field(default_factory=list)
@@ -112,26 +106,20 @@ class _Loader:
         located = locate(as_path(source), self.progress)
         self.weights = Path(weights).absolute() if weights else located.weights
         try:
-            model = self.read(located.model, size, settings)
+            model = self.read(located.model, size, settings, USER)
         except ModelError as error:
             problems = [*self.problems, *getattr(error, "problems", [str(error)])]
             raise Refusal(problems, listing=getattr(error, "listing", ())) from None
         with collecting(self.problems):
             model = self.find_labels(self.find_weights(model))
         self.problems += [*misfits(model), *unknown_classes(model, model.selection).values()]
-        known = (
-            self.normalised
-            or "scale" in model.stated_pixels
-            or (self.slots.items and not self.weights)
-        )
-        if not known and (
-            model.head.kind == "classify" or (model.files.network and model.head.kind != "raw")
-        ):
-            model = with_assumed_pixels(model)
-        return replace(model, notes=(*located.notes, *model.notes))
+        # Nothing but the definition can say how its layers' weights were trained.
+        if model.head.kind == "classify" and (self.weights or not self.slots.items):
+            model = replace(model, origins={"normalisation": DEFAULT, **model.origins})
+        return replace(model, remarks=(*located.notes, *model.remarks))
 
-    def read(self, source: Path, size: Size | None, settings: Settings) -> Model:
-        """The model, with its slots still empty and `settings` applied over its own."""
+    def read(self, source: Path, size: Size | None, settings: Settings, origin: Origin) -> Model:
+        """Return the model, with its slots still empty and `settings` applied over its own."""
         self.labelled |= settings.get("labels") is not None
         path = source.absolute()
         if example := EXAMPLES.get(str(source)):
@@ -149,16 +137,15 @@ class _Loader:
                 raise ModelError(f"{path.name} is not a model. Open a {model_suffixes()} file.")
             with _checking_labels(settings):
                 model = kind.read(path, size, self.slots, self.progress)
-            self.normalised |= not kind.exported or model.head_stated
-            model = _with_evidence(model, path, settings) if kind.exported else model
-        self.normalised |= states_pixels(settings)
-        return configure(model, settings, self.problems)
+            if kind.exported:
+                model = with_inferred_settings(model, path, settings)
+        return configure(model, settings, origin, self.problems)
 
     def find_weights(self, model: Model) -> Model:
         if not self.weights and self.slots.items and not example_of(model):
             near = filter(None, (model.files.definition, model.files.network))
             self.weights, notes = beside.find_weights(near, self.slots)
-            model = replace(model, notes=(*model.notes, *notes))
+            model = replace(model, remarks=(*model.remarks, *notes))
         if not self.weights:
             return model
         unfit: list[str] = []
@@ -167,7 +154,7 @@ class _Loader:
         if unfit and self.lenient and model.files.definition and self.slots.items:
             self.weights = None
             note = "The weights do not fit, so it is timing only and predicts nothing."
-            return replace(model, notes=(*model.notes, " ".join([note, *unfit])))
+            return replace(model, remarks=(*model.remarks, " ".join([note, *unfit])))
         self.problems += unfit
         return replace(model, files=replace(model.files, weights=(self.weights,)))
 
@@ -177,9 +164,7 @@ class _Loader:
             return model
         with collecting(self.problems):
             near = model.files.weights if example else model.files.paths
-            found = beside.find_labels(model, [*near, *filter(None, map(hub_config, near))])
-            ambiguous = any(note.startswith(beside.SEVERAL_LABELS) for note in found.notes)
-            return found if ambiguous else with_usual_labels(found)
+            return beside.find_labels(model, [*near, *filter(None, map(hub_config, near))])
         return model
 
     def _read_definition(
@@ -203,34 +188,25 @@ class _Loader:
             self.weights = resolve(top.weights, folder)
         if top.network:
             network = Path(top.network) if top.network in EXAMPLES else resolve(top.network, folder)
-            model = self.read(network, size or ((shape[2], shape[1]) if shape else None), settings)
+            size = size or ((shape[2], shape[1]) if shape else None)
+            model = self.read(network, size, settings, FILE)
             model = with_kernels(model, definition.layers, folder)
         else:
             self.labelled |= "labels" in settings
-            self.normalised |= states_pixels(settings)
             model = build_model(definition, folder, size, self.slots)
-            model = configure(model, settings, self.problems)
+            model = configure(model, settings, FILE, self.problems)
         kernels = tuple(dict.fromkeys(op.file for op in model.graph.custom.values()))
         return replace(
             model,
             name=top.name or path.stem,
-            notes=(*model.notes, *top.notes),
+            remarks=(*model.remarks, *top.notes),
+            origins={**model.origins, **{key: _ASSUMED.get(key, DEFAULT) for key in top.assumed}},
             files=replace(
                 model.files, definition=path, definition_digest=digest_of(path), kernels=kernels
             ),
             pins={**model.pins, **top.kernels},
             selection=replace(model.selection, **definition.results.model_dump(exclude_none=True)),
         )
-
-
-def _with_evidence(model: Model, path: Path, settings: Settings) -> Model:
-    """Fill in what an exported network's file leaves open."""
-    if "layerscope" not in model.metadata:
-        model = with_graphs_pixels(model)
-    if model.head_stated:
-        return model
-    model = with_hub_settings(model, path)
-    return model if settings.get("head") else with_guess(model, settings.get("labels"))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """From a picture to a model's input."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.graph.ops import Array, Pair, show
-from engine.model import Filter, Model, Preprocessing
+from engine.model import IMAGENET_MEAN, IMAGENET_STD, Filter, Model, Preprocessing
+from engine.origins import Clue, origins_of
 from engine.vision.placement import Placement
 
 _LONGEST_CROP = 8
@@ -41,7 +42,7 @@ def _preset(
 
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "imagenet": _preset(1 / 255, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), "rgb"),
+    "imagenet": _preset(1 / 255, IMAGENET_MEAN, IMAGENET_STD, "rgb"),
     "0-1": _preset(1 / 255),
     "signed": _preset(1 / 255, (0.5,), (0.5,)),
     "0-255": _preset(1),
@@ -52,6 +53,23 @@ PRESETS: dict[str, dict[str, Any]] = {
     ),
 }
 """The usual ways to normalise pixels, as fields of `Preprocessing`."""
+
+
+def with_clue(model: Model, clue: Clue, overrides: bool = True) -> Model:
+    """Record and apply a clue. Unless it `overrides` them, the earlier clues stay in force."""
+    if not clue.values:
+        return model
+    clues = (*model.clues, clue) if overrides else (clue, *model.clues)
+    return apply_clues(replace(model, clues=clues), [clue] if overrides else clues)
+
+
+def apply_clues(model: Model, clues: Iterable[Clue]) -> Model:
+    """Set the model's preprocessing, and its origins, from each clue in turn."""
+    preprocessing, origins = model.preprocessing, dict(model.origins)
+    for clue in clues:
+        preprocessing = replace(preprocessing, **clue.values)
+        origins |= origins_of(clue.values, clue.origin)
+    return replace(model, preprocessing=preprocessing, origins=origins)
 
 
 def fit_picture(picture: Array, model: Model) -> tuple[Array, Placement]:
@@ -162,6 +180,8 @@ def _paste(picture: Array, corner: Pair, size: Pair, settings: Preprocessing) ->
     visible = picture[max(-top, 0) : height - top, max(-left, 0) : width - left]
     if visible.shape[:2] == (height, width):
         return visible
-    canvas = np.full((height, width, *picture.shape[2:]), settings.fill, np.uint8)
+    fill = settings.fill_colour(3)[:: -1 if settings.channels == "bgr" else 1]  # Still RGB here.
+    grey = len(set(fill)) == 1 or picture.ndim == 2
+    canvas = np.full((height, width, *picture.shape[2:]), fill[0] if grey else fill, np.uint8)
     canvas[max(top, 0) :, max(left, 0) :][: visible.shape[0], : visible.shape[1]] = visible
     return canvas

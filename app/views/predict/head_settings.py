@@ -28,6 +28,10 @@ _CHOICES: dict[str, tuple[str, str, dict[Any, str]]] = {
             "softmax": "DETR: softmax", "sigmoid": "DETR: sigmoid",
         },
     ),
+    "background": (
+        "Background", "Which class stands for no object, and makes no detection.",
+        {"first": "The first class", "last": "The last class", "none": "None"},
+    ),
     "box_units": (
         "Units", "Of the boxes.", {"pixels": "Pixels", "shares": "Shares of the input"},
     ),

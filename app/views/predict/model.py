@@ -66,7 +66,8 @@ class ModelView(Panel):
         self.squared = QCheckBox("Sizes are square roots")
         self.squared.clicked.connect(partial(self._change, "squared"))
         self.name, self.facts = ElidedLabel("", "heading"), label("", "muted", wrap=True)
-        self.notes = label("", "note", wrap=True)
+        self.warnings = label("", "note", wrap=True)
+        self.notes = label("", "muted", wrap=True)
         self.weights, self.labels = ElidedLabel(), ElidedLabel()
         self.received = Canvas(margin=0)
         self.received.setFixedSize(116, 116)
@@ -89,7 +90,7 @@ class ModelView(Panel):
         )
         self._form = self._make_form(files)
         top = column(row(self.name, None, tool(self.reset), save, spacing=4), self.facts, spacing=2)
-        page = column(top, self.notes, self._form, None, margin=8)
+        page = column(top, self.warnings, self.notes, self._form, None, margin=8)
         self._page = holder(page)
         self.set_content(scrolling(self._page))
         self.setFocusProxy(self.fields["size"])
@@ -151,9 +152,13 @@ class ModelView(Panel):
         self.name.setText(model.name)
         self.name.setToolTip(tip("\n".join(map(str, model.files.paths))))
         self.facts.setText(_facts(model))
-        notes = [*model.notes, *[f"Set by you: {recipe.changed}."] * bool(recipe.changed)]
-        self.notes.setText("\n".join(notes))
-        self.notes.setVisible(bool(notes))
+        warnings = [note.text for note in model.explanations if note.is_warning]
+        notes = [note.text for note in model.explanations if not note.is_warning]
+        if recipe.changed:
+            notes.append(f"Set by you: {recipe.changed}.")
+        for widget, lines in (self.warnings, warnings), (self.notes, notes):
+            widget.setText("\n".join(lines))
+            widget.setVisible(bool(lines))
         self.reset.setEnabled(bool(recipe.changed))
         files = ", ".join(path.name for path in model.files.weights)
         self.weights.setText(

@@ -36,7 +36,7 @@ class ResultsView(QWidget):
         self._settings = action(self, "Model settings", lambda: session.notices.reveal("Model"))
         review = button("Review", self._settings.trigger)
         self.guess = holder(
-            row(label("Some settings are guesses.", "warning"), None, review, margin=8)
+            row(label("Some settings are assumed.", "warning"), None, review, margin=8)
         )
         self.controls = SelectionControls(session)
         self.setLayout(stack := column(self.panel, self.guess, self.controls, spacing=0))
@@ -50,7 +50,8 @@ class ResultsView(QWidget):
 
     def _refresh(self) -> None:
         model, findings = self._session.models.model, self._viewer.findings
-        self.guess.setVisible(bool(model and model.notes and not model.timing_only))
+        notes = model.explanations if model and not model.timing_only else []
+        self.guess.setVisible(any(note.is_warning for note in notes))
         self._names.setStringList([f"{f.label} {f.score:.2f}" for f in findings])
         self._show_picked()
         answer = self._viewer.answer

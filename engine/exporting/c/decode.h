@@ -44,7 +44,7 @@ static inline void centred(float box[4], float x, float y, float width, float he
 static void decode(float *const *outputs, Candidates *all) {
     float box[4] = { 0, 0, 0, 0 };
 {% if kind == "classify" %}
-    const float *y = outputs[0];
+    const float *y = outputs[{{ reading.output }}];
     all->threshold = -1;
   {% if reading.scores == 1 %}
     const float score = {{ "y[0]" if reading.ready else "sigmoid(y[0])" }};
@@ -86,6 +86,10 @@ static void decode(float *const *outputs, Candidates *all) {
         add(all, best, s[0]{{ " * s[(1 + best) * step]" if reading.rule == "product" }}, box);
   {% elif reading.rule == "sigmoid" %}
         for (int n = 0; n < CLASSES; n++) add(all, n, sigmoid(s[n * step]), box);
+  {% elif table.background in ("first", "last") %}
+        const int first = {{ 1 if table.background == "first" else 0 }}; /* The background is left out. */
+        const int best = first + largest(s + first * step, CLASSES - 1, step);
+        add(all, best, s[best * step], box);
   {% else %}
         const int best = largest(s, CLASSES, step);
         add(all, best, {{ "expf(s[best * step] - log_total(s, CLASSES + 1, step))" if reading.rule == "softmax" else "s[best * step]" }}, box);

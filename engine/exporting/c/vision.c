@@ -57,7 +57,8 @@ static int preprocess(Picture picture, float *input, Placement *placement) {
         corner[n] = {{ "(whole[n] - size[n]) / 2" if fit.resize == "letterbox" else "0" }};
     }
 {% endif %}
-    memset(pixels, {{ fit.fill }}, (size_t)whole[0] * (size_t)whole[1] * CHANNELS);
+    static const unsigned char fill[] = { {{ fit.fill_colour(model.picture_shape[2]) | join(", ") }} };
+    for (int at = 0; at < WIDTH * HEIGHT * CHANNELS; at++) pixels[at] = fill[at % CHANNELS];
     result = paste(picture, size, corner, pixels);
     for (int at = 0; at < WIDTH * HEIGHT; at++)
         for (int channel = 0; channel < CHANNELS; channel++)

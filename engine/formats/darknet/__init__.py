@@ -15,6 +15,7 @@ from engine.graph import Graph
 from engine.graph.listing import INPUT, Lister, Listing
 from engine.graph.ops import Size
 from engine.model import Files, Head, Model, Preprocessing, ResizeMode, Suppression
+from engine.origins import FILE
 
 _IMAGENET_ORDER = (
     "Darknet numbers the ImageNet classes in its own order. "
@@ -57,7 +58,8 @@ def read_darknet(path: Path, input_size: Size | None, slots: Slots) -> Model:
         graph,
         preprocessing,
         head,
-        notes=notes,
+        remarks=notes,
+        origins={"head": FILE, "resize": FILE, "channels": FILE, "normalisation": FILE},
         files=Files(network=path),
         takes_first_labels=True,
     )

@@ -38,7 +38,7 @@ def build_model(
     notes = tuple(f"No output depends on layer '{name}', so it is not run." for name in unused[-1:])
     kind = definition.output.head or "raw"
     preprocessing = Preprocessing(channels="gray" if shape[0] == 1 else "rgb")
-    model = Model(definition.path.stem, graph, preprocessing, notes=notes, own_size=own_size)
+    model = Model(definition.path.stem, graph, preprocessing, remarks=notes, own_size=own_size)
     probabilities = (kind == "classify" and ends_in_probabilities(model)) or None
     return replace(model, head=Head(kind, probabilities=probabilities))
 

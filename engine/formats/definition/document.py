@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from engine.errors import ModelError
 from engine.formats.definition.custom import Custom
@@ -18,6 +18,7 @@ from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.graph.graph import MAX_LAYERS
 from engine.model import (
     Arrangement,
+    Background,
     BoxFormat,
     BoxUnits,
     CellLayout,
@@ -33,6 +34,7 @@ from engine.wording import suggest
 FORMAT = 1
 TYPES: dict[str, type[Layer]] = {**LAYERS, "custom": Custom}
 
+Assumable = Literal["resize", "channels", "normalisation", "labels"]
 T = TypeVar("T", bound=Table)
 
 
@@ -40,6 +42,7 @@ class Top(Table):
     format: Literal[1] = 1
     name: Text | None = None
     notes: Names = ()
+    assumed: tuple[Assumable, ...] = ()
     network: Text | None = None
     weights: Text | None = None
     layers: tuple[dict[str, Any], ...] = ()
@@ -47,6 +50,12 @@ class Top(Table):
     output: dict[str, Any] = Field({})
     results: dict[str, Any] = Field({})
     kernels: dict[str, str] = Field({})
+
+
+def _check_fill(fill: object) -> object:
+    if fill != "mean" and not (isinstance(fill, int) and 0 <= fill <= 255):
+        raise ValueError('a grey level from 0 to 255, or "mean"')
+    return fill
 
 
 class Input(Table):
@@ -58,7 +67,7 @@ class Input(Table):
     mean: Numbers | None = None
     std: Numbers | None = None
     crop: Annotated[float, Field(ge=0.1, le=1)] | None = None
-    fill: Annotated[int, Field(ge=0, le=255)] | None = None
+    fill: Annotated[Any, AfterValidator(_check_fill)] = None
     white_level: Annotated[float, Field(gt=0)] | None = None
 
 
@@ -76,6 +85,7 @@ class Output(Table):
     box_format: BoxFormat | None = None
     decoded: bool | None = None
     score: Score | None = None
+    background: Background | None = None
     nms: Suppression | None = None
     nms_beta: Annotated[float, Field(ge=0)] | None = None
     keypoints: tuple[Count, ...] | Count | None = None

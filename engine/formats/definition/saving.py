@@ -3,11 +3,11 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from engine.errors import OutputError
 from engine.examples import EXAMPLES, example_of
-from engine.formats.definition.document import FORMAT, Results, read_definition
+from engine.formats.definition.document import FORMAT, Assumable, Results, read_definition
 from engine.formats.definition.values import relative, resolve
 from engine.formats.identify import read_text
 from engine.formats.registry import DEFINITION, format_of
@@ -55,6 +55,11 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
         "weights": weights and relative(weights, path.parent),
     }
     document.update({key: value for key, value in top.items() if value})
+    # Saving a default does not make it a fact, so the definition goes on warning of it.
+    if assumed := [setting for setting in get_args(Assumable) if model.assumes(setting)]:
+        document["assumed"] = assumed
+    else:
+        document.pop("assumed", None)
     for layer in document.get("layers", ()):
         for key in {"source", "binary"} & layer.keys():
             assert source

@@ -9,18 +9,20 @@ import onnx.inliner
 
 from engine.errors import ModelError
 from engine.formats.hub import hub_config, hub_size
+from engine.formats.metadata import with_input_clues, with_metadata
 from engine.formats.onnx.assemble import assemble
 from engine.formats.onnx.file import read_structure
 from engine.formats.onnx.inputs import Input, at_size, declared_shape, fix_inputs, with_coding
-from engine.formats.onnx.metadata import ON_HOST, stated_pixels, trained_size, with_metadata
 from engine.formats.onnx.refused import refused_listing
 from engine.formats.onnx.suppression import with_host_tail
-from engine.formats.onnx.translate import FLOATS, SELECTING, Translation
+from engine.formats.onnx.translate import FLOATS, Translation
 from engine.formats.problems import Refusal
+from engine.formats.ultralytics import trained_size
 from engine.graph import with_size
 from engine.graph.graph import MAX_LAYERS
 from engine.graph.ops import Size
 from engine.model import Files, Model, Preprocessing
+from engine.origins import DEFAULT
 from engine.progress import Progress, silent
 
 OLDEST_OPSET = 7
@@ -88,23 +90,16 @@ def translated(
     graph = replace(with_host_tail(assemble(translation, inputs, source.output)), declared=declared)
     if (shape := at_size(inputs[0], input_size)) != graph.input_shape:
         graph = with_size(graph, shape)
-    if graph.tail:
-        kinds = [n.op_type for n in translation.on_host] or [
-            n.operator for n in graph.tail.block.nodes
-        ]
-        named = " and ".join(sorted(set(kinds) & SELECTING or kinds[:1]))
-        layers = f"{len(kinds)} layers" if len(kinds) > 1 else "layer"
-        notes.append(f"{ON_HOST} its last {layers} ({named}).")
     metadata = {entry.key: entry.value for entry in proto.metadata_props}
-    pixels = stated_pixels(metadata, takes_floats=inputs[0].type in FLOATS, coding=inputs[0].coding)
-    return Model(
+    model = Model(
         _name(path),
         graph,
-        Preprocessing(channels_last=inputs[0].channels_last, **pixels),
-        notes=tuple(notes),
+        Preprocessing(channels_last=inputs[0].channels_last),
         files=Files(network=path, weights=tuple(translation.side_files)),
-        stated_pixels=pixels,
+        origins={"input_size": DEFAULT} if notes else {},
+        producer=proto.producer_name,
     )
+    return with_input_clues(model, metadata, takes_floats=inputs[0].type in FLOATS)
 
 
 def _name(path: Path) -> str:

@@ -9,8 +9,8 @@ from onnx import TensorProto, helper, numpy_helper
 from engine.errors import ModelError
 from engine.formats.onnx.exporters import OPSET, add_layers
 from engine.formats.onnx.file import MAX_FILE_BYTES
-from engine.formats.onnx.metadata import metadata_of
 from engine.formats.onnx.tail import write_block
+from engine.formats.own_metadata import metadata_of
 from engine.graph import Graph, HostTail
 from engine.model import Model
 from engine.overwriting import FileKind, Originals

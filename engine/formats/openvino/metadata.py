@@ -1,4 +1,4 @@
-"""What an IR says of its pixels and classes, itself or in Ultralytics' file beside it."""
+"""What an IR says of its input and classes, itself or in Ultralytics' file beside it."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +9,12 @@ import yaml
 
 from engine.errors import ModelError
 from engine.formats.identify import read_text
-from engine.formats.onnx.metadata import with_classes, with_metadata, with_pixels
+from engine.formats.metadata import with_classes, with_metadata
 from engine.model import Model
+from engine.origins import FILE, Clue, Origin
+from engine.vision.preprocess import PRESETS, with_clue
 
-_RESIZES = {
+_RESIZE_MODES = {
     "standard": "stretch",
     "fit_to_window": "letterbox-corner",
     "fit_to_window_letterbox": "letterbox",
@@ -21,7 +23,7 @@ _RESIZES = {
 
 
 def ultralytics_entries(path: Path) -> dict[str, str]:
-    """As an ONNX file would have them."""
+    """Return the entries of the `metadata.yaml` beside an IR, as text, as ONNX would hold them."""
     file = path.with_name("metadata.yaml")
     if not file.is_file():
         return {}
@@ -35,55 +37,53 @@ def ultralytics_entries(path: Path) -> dict[str, str]:
 def with_what_it_says(
     model: Model, net: Element, entries: dict[str, str], ssd_classes: int | None
 ) -> Model:
-    """`model_info` describes what the caller does to a BGR picture."""
+    """Return the model with the settings in the IR's `rt_info` and in Ultralytics' entries."""
     info = {each.tag: each.get("value", "") for each in net.findall("rt_info/model_info/*")}
-    if "task" not in entries and (pixels := _pixels(info)):
-        model = with_pixels(model, pixels)
-    elif "task" not in entries and (ssd_classes or net.find(".//MO_version") is not None):
-        model = _as_in_the_model_zoo(model, net)
+    if _converter_option(net, "framework") in ("tf", "tf2"):
+        model = replace(model, producer="tensorflow")
+    if "task" not in entries:
+        if values := _stated_preprocessing(info):
+            model = with_clue(model, Clue(values, FILE))
+        elif ssd_classes or net.find(".//MO_version") is not None:
+            model = _as_in_the_model_zoo(model, net)
     labels = tuple(name.replace("_", " ") for name in info.get("labels", "").split())
     return with_classes(with_metadata(model, entries), ssd_classes, labels)
 
 
-def _pixels(info: dict[str, str]) -> dict[str, Any]:
+def _stated_preprocessing(info: dict[str, str]) -> dict[str, Any]:
+    """Read `model_info`, which describes what the caller must do to a BGR image."""
+
     def numbers(key: str, default: float) -> tuple[float, ...]:
-        return tuple(map(float, info.get(key, "").strip("[]").replace(",", " ").split())) or (
-            default,
-        )
+        words = info.get(key, "").strip("[]").replace(",", " ").split()
+        return tuple(map(float, words)) or (default,)
 
     if not info.keys() & {"mean_values", "scale_values", "reverse_input_channels", "resize_type"}:
         return {}
-    reversed_ = info.get("reverse_input_channels", "").lower() in ("yes", "true", "1")
+    reverses = info.get("reverse_input_channels", "").lower() in ("yes", "true", "1")
     return {
-        "scale": (1.0,), "mean": numbers("mean_values", 0), "std": numbers("scale_values", 1),
-        "channels": "rgb" if reversed_ else "bgr", "fill": int(numbers("pad_value", 0)[0]),
-        "resize": _RESIZES.get(info.get("resize_type", ""), "stretch"),
-    }  # fmt: skip
+        "scale": (1.0,),
+        "mean": numbers("mean_values", 0),
+        "std": numbers("scale_values", 1),
+        "channels": "rgb" if reverses else "bgr",
+        "fill": int(numbers("pad_value", 0)[0]),
+        "resize": _RESIZE_MODES.get(info.get("resize_type", ""), "stretch"),
+    }
+
+
+def _converter_option(net: Element, name: str) -> str:
+    """Return the value of one of the options with which Model Optimizer made the IR."""
+    return next((each.get("value", "") for each in net.iter(name)), "").strip("(){} ")
 
 
 def _as_in_the_model_zoo(model: Model, net: Element) -> Model:
-    """Model Optimizer builds the normalising in if it is told it. Its samples feed BGR bytes."""
-
-    def told(name: str) -> str:
-        return next((each.get("value", "") for each in net.iter(name)), "").strip("(){} ")
-
-    normalises = (
-        any(map(told, ("mean_values", "scale_values", "scale")))
-        or told("reverse_input_channels") == "True"
-    )
-    if not model.picture_shape or not (
-        normalises or told("framework") in ("caffe", "mxnet", "") or model.graph.tail
-    ):
+    """Model Optimizer builds in the normalisation that it is given, so the input is BGR bytes."""
+    options = [_converter_option(net, name) for name in ("mean_values", "scale_values", "scale")]
+    normalises = any(options) or _converter_option(net, "reverse_input_channels") == "True"
+    takes_bytes = _converter_option(net, "framework") in ("caffe", "mxnet", "")
+    if not model.picture_shape or not (normalises or takes_bytes or model.graph.tail):
         return model
-    pixels = {
-        "resize": "stretch",
-        "filter": "bilinear",
-        "scale": (1.0,),
-        "mean": (0.0,),
-        "std": (1.0,),
-    }
-    model = with_pixels(
-        model, pixels | ({"channels": "bgr"} if model.picture_shape[2] == 3 else {})
-    )
-    note = "Its pixels are taken to be BGR from 0 to 255, stretched, as in OpenVINO's model zoo."
-    return replace(model, notes=(*model.notes, note))
+    values = {"resize": "stretch", "filter": "bilinear", **PRESETS["0-255"]}
+    if model.picture_shape[2] == 3:
+        values["channels"] = "bgr"
+    origin = Origin("evidence", "the convention of OpenVINO's model zoo")
+    return with_clue(model, Clue(values, origin))

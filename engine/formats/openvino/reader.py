@@ -17,11 +17,11 @@ from engine.formats.foreign.translation import Outline, Result
 from engine.formats.identify import reading
 from engine.formats.onnx.inputs import fix_inputs
 from engine.formats.onnx.layer import Value
-from engine.formats.onnx.metadata import trained_size
 from engine.formats.onnx.reader import MAX_NODES
 from engine.formats.openvino import arithmetic, detectors, images, movement
 from engine.formats.openvino.layer import Layer, Meaning, numpy_type
 from engine.formats.openvino.metadata import ultralytics_entries, with_what_it_says
+from engine.formats.ultralytics import trained_size
 from engine.graph.graph import MAX_ELEMENTS, check_shape
 from engine.graph.ops import Array, Size, show
 from engine.model import Model

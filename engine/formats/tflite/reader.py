@@ -3,6 +3,7 @@
 import struct
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from onnx import helper
 from engine.errors import ModelError
 from engine.formats.foreign.translation import Outline
 from engine.formats.identify import reading
+from engine.formats.metadata import with_classes, with_metadata
 from engine.formats.onnx.inputs import Input, is_channels_last
 from engine.formats.onnx.layer import Value
-from engine.formats.onnx.metadata import with_classes, with_metadata, with_pixels
 from engine.formats.onnx.reader import MAX_NODES
 from engine.formats.tflite import arithmetic, images, movement
 from engine.formats.tflite.layer import Layer, Meaning
@@ -26,7 +27,9 @@ from engine.graph.graph import check_shape
 from engine.graph.ops import Array, Size
 from engine.graph.types import FLOAT
 from engine.model import Model
+from engine.origins import FILE, Clue
 from engine.progress import Progress, silent
+from engine.vision.preprocess import with_clue
 
 MEANINGS = arithmetic.MEANINGS | images.MEANINGS | movement.MEANINGS
 MAX_FILE_BYTES = 2**32
@@ -76,7 +79,8 @@ def read_tflite(path: Path, input_size: Size | None = None, progress: Progress =
             f"{path.name} is truncated or damaged: {cause}. Download or export it again."
         ) from None
     model = outline.model(path, input_size, progress)
-    model = with_metadata(with_pixels(model, said.pixels), said.entries)
+    model = with_clue(replace(model, producer="tflite"), Clue(said.pixels, FILE))
+    model = with_metadata(model, said.entries)
     return with_classes(model, classes, said.labels)
 
 

@@ -68,6 +68,13 @@ class HostTail:
     def layers(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(node.name for node in self.block.nodes))
 
+    def describe(self) -> str:
+        """Name the layers for a sentence, as in "its last 11 layers (TopK)"."""
+        operators = [node.operator for node in self.block.nodes]
+        selecting = {"ArgMax", "ArgMin", "NonMaxSuppression", "TopK"}.intersection(operators)
+        layers = f"{len(self.layers)} layers" if len(self.layers) > 1 else "layer"
+        return f"its last {layers} ({' and '.join(sorted(selecting) or operators[:1])})"
+
     def for_items(self, items: int, axes: tuple[int | None, ...]) -> "HostTail":
         outputs = {}
         for name, shape in self.outputs.items():

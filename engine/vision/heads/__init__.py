@@ -7,21 +7,25 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.graph.ops import Array, show
-from engine.model import Head, HeadKind, Model, Preprocessing
+from engine.model import Head, HeadKind, Model
 from engine.vision.heads.base import Context, Decoder, Misfit
 from engine.vision.heads.classify import CLASSIFY
 from engine.vision.heads.darknet import DARKNET
 from engine.vision.heads.dense import DEPTH, FILTER, PICTURE, SEMANTIC
 from engine.vision.heads.detr import DETR
+from engine.vision.heads.evidence import finest_scale
 from engine.vision.heads.extended import OBB, SEGMENT
 from engine.vision.heads.pose import POSE
 from engine.vision.heads.ssd import SSD
 from engine.vision.heads.tables import BOXES, BOXES_SCORES, YOLOV5, YOLOV8, YOLOX
 from engine.vision.heads.yolov1 import YOLOV1
-from engine.vision.parts import Part
+from engine.vision.parts import Boxes, Part
 from engine.vision.placement import Placement
 from engine.vision.predictions import Prediction
 from engine.vision.preprocess import check_preprocessing
+
+_COARSEST_SCORE_SCALE = 0.34
+"""From this scale on, a quantised score can take at most three values."""
 
 DECODERS: dict[HeadKind, Decoder] = {
     "classify": CLASSIFY,
@@ -41,15 +45,6 @@ DECODERS: dict[HeadKind, Decoder] = {
     "depth": DEPTH,
     "picture": PICTURE,
 }
-
-
-def usual_preprocessing(model: Model, kind: HeadKind) -> Preprocessing:
-    """What most models with this head were trained on."""
-    usual = DECODERS[kind].preprocessing if kind in DECODERS else Preprocessing()
-    try:
-        return usual(Context.of(model)) if callable(usual) else usual
-    except Misfit:
-        return Preprocessing()
 
 
 def is_heavy(model: Model) -> bool:
@@ -127,11 +122,27 @@ def decode(
     context = Context.of(model, picture=picture)
     try:
         decoder.classes(context)
+        if Boxes in decoder.gives:
+            _require_room_for_scores(model)
         with np.errstate(over="ignore", invalid="ignore"):
             parts = decoder.decode(context, outputs, floor)
     except Misfit as misfit:
         raise ModelError(_explain(model, misfit)) from None
     return Prediction(tuple(part.placed(placement) if placement else part for part in parts))
+
+
+def _require_room_for_scores(model: Model) -> None:
+    """Refuse a detector whose quantiser gave boxes in pixels and their scores one scale."""
+    tables = [name for name, shape in model.graph.results.items() if len(shape) == 3]
+    if len(tables) != 1 or model.graph.results[tables[0]][2] == 4:
+        return
+    scale = finest_scale(model.graph, tables[0])
+    if scale >= _COARSEST_SCORE_SCALE:
+        raise ModelError(
+            f"Output '{tables[0]}' is quantised with a scale of {scale:.3g}, which suits its boxes "
+            "but cannot hold a score from 0 to 1. Quantise the float model again with the box "
+            "decoding left in float, as `layerscope quantize` does."
+        )
 
 
 def _decoder(model: Model) -> Decoder | None:

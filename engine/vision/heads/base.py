@@ -8,13 +8,13 @@ import numpy as np
 
 from engine.graph import Graph
 from engine.graph.ops import Array, Size
-from engine.model import Head, Model, Preprocessing, Suppression
+from engine.model import IMAGENET_MEAN, IMAGENET_STD, Head, Model, Preprocessing, Suppression
 from engine.vision.parts import Boxes, Part
 from engine.vision.roles import roles
 
 Shape = tuple[int | None, ...]
 PLAIN = Preprocessing()
-IMAGENET = Preprocessing(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+IMAGENET = Preprocessing(mean=IMAGENET_MEAN, std=IMAGENET_STD)
 LETTERBOX = Preprocessing("letterbox")
 MAX_SCORE = 1.01
 """Above 1 by what half precision can add."""
@@ -67,6 +67,8 @@ class Decoder:
     """What most such models were trained on."""
     settings: tuple[str, ...] = ("nms",)
     """Those that it settles by the evidence unless the user states them."""
+    family: str = ""
+    """The family of networks that this head identifies, if they all share its preprocessing."""
 
 
 class Candidates(NamedTuple):

@@ -1,6 +1,7 @@
 """Classifiers: one score a class."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,16 +9,20 @@ import numpy as np
 from engine.graph import Graph, Node, ops
 from engine.graph.ops import Array
 from engine.graph.ops.movement import Movement
-from engine.model import Head, Model, Preprocessing
+from engine.model import IMAGENET_MEAN, IMAGENET_STD, Head, Model, Preprocessing
 from engine.vision.heads.base import Context, Decoder, require, require_scores, sigmoid, softmax
 from engine.vision.parts import Classes, Part
 
+CLASS_NAME = re.compile(r"(?i)logit|prob|softmax|class|categor|prediction")
+"""What the names of classifiers' outputs contain."""
+
 
 def ends_in_probabilities(model: Model) -> bool:
-    """Whether the scores come from a softmax or a sigmoid, or are means of such."""
-    graph, whole = model.graph, Context.of(model).whole
-    names = (name for name, is_whole in zip(graph.results, whole, strict=True) if not is_whole)
-    return is_squashed(graph, next(names, ""))
+    """Return whether the scores come from a softmax or a sigmoid, or are means of such."""
+    context = Context.of(model)
+    if all(context.whole):
+        return False
+    return is_squashed(model.graph, list(model.graph.results)[score_outputs(context)[0]])
 
 
 def is_squashed(graph: Graph, tensor: str) -> bool:
@@ -49,17 +54,23 @@ def is_squashed(graph: Graph, tensor: str) -> bool:
     return True
 
 
-def _places(context: Context) -> tuple[int, int | None]:
-    """The output of scores, and that of their classes if a TopK has picked some."""
+def score_outputs(context: Context) -> tuple[int, int | None]:
+    """Return the index of the output of scores, and of their classes if a TopK has picked some.
+
+    Of several vectors, the scores are the first whose name says so, or else the first.
+    """
     floats = [n for n, whole in enumerate(context.whole) if not whole]
-    require(floats, "Its outputs are whole numbers, not scores.")
-    shape = context.shapes[floats[0]]
+    require(floats, "Its outputs are integers, not scores.")
+    names = list(context.graph.results)
+    vectors = (n for n in floats if len(context.shapes[n]) == 2)
+    scores = next((n for n in vectors if CLASS_NAME.search(names[n])), floats[0])
+    shape = context.shapes[scores]
     alike = (n for n, whole in enumerate(context.whole) if whole and context.shapes[n] == shape)
-    return floats[0], next(alike, None)
+    return scores, next(alike, None)
 
 
 def _classes(context: Context) -> int | None:
-    scores, indices = _places(context)
+    scores, indices = score_outputs(context)
     sizes = [n or 0 for n in context.shapes[scores][1:] or context.shapes[scores]]
     count = math.prod(sizes)
     require(count == max(sizes, default=0) > 0)
@@ -75,7 +86,7 @@ def are_probabilities(head: Head, scores: Array) -> bool:
 
 
 def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    head, (place, picked) = context.head, _places(context)
+    head, (place, picked) = context.head, score_outputs(context)
     scores = outputs[place].ravel()
     indices = np.arange(scores.size) if picked is None else outputs[picked].ravel()
     if are_probabilities(head, scores) or (head.probabilities is None and picked is not None):
@@ -92,8 +103,6 @@ CLASSIFY = Decoder(
     (Classes,),
     _classes,
     _decode,
-    Preprocessing(
-        "crop", "bicubic", mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), crop=0.875
-    ),
+    Preprocessing("crop", "bicubic", mean=IMAGENET_MEAN, std=IMAGENET_STD, crop=0.875),
     ("probabilities",),
 )

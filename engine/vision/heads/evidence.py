@@ -1,4 +1,4 @@
-"""What a graph's first and last layers say of its pixels and its outputs, without running it."""
+"""What a graph's last layers show of its outputs, without running the whole network."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -12,7 +12,6 @@ from engine.graph.ops import Array
 from engine.graph.ops.movement import Movement
 from engine.graph.passes.quantising import takes_softmax
 from engine.graph.reference import evaluate
-from engine.model import Model
 
 _MOST_FLOPS = 2e9
 """That the last layers may take, or they are not tried."""
@@ -83,45 +82,11 @@ def last_layer(graph: Graph, tensor: str) -> Node | None:
     return node
 
 
-def pixel_range(model: Model) -> float | None:
-    """255 or 1, if the first layers normalise pixels from 0 to that."""
-    graph, tensor = model.graph, model.graph.inputs[0]
-    gain, shift = np.ones(1), np.zeros(1)
-    for node in graph.nodes:
-        if tensor not in node.inputs:
-            continue
-        others = [graph.constants.get(name) for name in node.inputs if name != tensor]
-        if isinstance(node.op, ops.Binary) and len(others) == 1 and others[0] is not None:
-            value, reverse = others[0].ravel(), node.inputs[0] != tensor
-            if value.size not in (1, 3) or (reverse and node.op.kind not in ("mul", "add")):
-                break
-            if node.op.kind in ("add", "sub"):
-                shift = shift + (value if node.op.kind == "add" else -value)
-            elif node.op.kind in ("mul", "div") and value.all():
-                factor = value if node.op.kind == "mul" else 1 / value
-                gain, shift = gain * factor, shift * factor
-            else:
-                break
-        elif not (isinstance(node.op, Movement) or node.op.kind == "identity"):
-            break
-        tensor = node.output
-    if (gain == 1).all() and not shift.any():
-        return None
-    for top in 255.0, 1.0:
-        span, centre = gain * top, -shift / (gain * top)
-        known = ((span > 0.9) & (span < 12)) | (abs(span - 255) < 2)
-        if known.all() and ((abs(centre) < 1e-6) | ((centre > 0.2) & (centre < 0.7))).all():
-            return top
-    return None
-
-
-def expects_bytes(graph: Graph) -> bool:
-    """Whether the first convolution would hardly answer to pixels of 0 to 1."""
-    first = next((node for node in graph.nodes if isinstance(node.op, ops.Conv)), None)
-    if not first or any(
-        isinstance(n.op, ops.BatchNorm) and first.output in n.inputs for n in graph.nodes
-    ):
-        return False
-    assert isinstance(first.op, ops.Conv)
-    weight = first.op.weight.reshape(len(first.op.weight), -1)
-    return bool(np.median(np.linalg.norm(weight, axis=1)) < 0.3)
+def finest_scale(graph: Graph, tensor: str) -> float:
+    """Return the smallest quantisation scale among a tensor's values, or 0 if some are floats."""
+    node = next((node for node in reversed(graph.nodes) if tensor in node.outputs), None)
+    if node and isinstance(node.op, ops.Quantize):
+        return float(node.op.scale.min())
+    if node and (node.op.kind == "identity" or isinstance(node.op, Movement)):
+        return min(finest_scale(graph, name) for name in node.inputs)
+    return 0.0

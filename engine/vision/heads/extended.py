@@ -112,6 +112,7 @@ SEGMENT = Decoder(
     _segment,
     LETTERBOX,
     SETTINGS,
+    family="YOLO",
 )
 OBB = Decoder(
     "an output of 1 x (4 + classes + an angle) x candidates, or 1 x boxes x 7",

@@ -1,18 +1,24 @@
-"""Propose a head for a model whose file names none: by its shapes, checked against the evidence."""
+"""Choose a head for a model whose file names none. It must fit, and evidence must support it."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from engine.errors import ModelError
+from engine.graph import ops
 from engine.graph.ops import show
 from engine.model import HeadKind, Model
 from engine.vision.heads import fitting_heads, misfits
 from engine.vision.heads.base import Context, Misfit
-from engine.vision.heads.evidence import LastLayers, expects_bytes
+from engine.vision.heads.classify import score_outputs
+from engine.vision.heads.evidence import LastLayers
 from engine.vision.heads.geometry import is_pyramid, strides
+from engine.vision.heads.pose import style_of
+from engine.vision.heads.score_evidence import evidence_for_classes
 from engine.vision.heads.tables import READERS, Reading, in_columns
 from engine.vision.heads.tasks import Guess, guess_detector, guess_map
+from engine.vision.input_evidence import range_in_first_weights
+from engine.wording import listed
 
 _MEANINGS = {
     "yolov8": "a box and each class's score",
@@ -21,10 +27,21 @@ _MEANINGS = {
     "boxes": "a box, its score and its class's number",
     "boxes-scores": "boxes in one output, and each class's score in the other",
 }
+_LIKELY = {
+    "classify": "class scores",
+    "yolov1": "a YOLOv1 grid",
+    "ssd": "an SSD's detections",
+    "pose": "keypoints",
+    "semantic": "a segmentation map",
+    "depth": "a depth map",
+    "picture": "an image",
+}
+"""What each head is for, among those that may fit an output for which there is no evidence."""
+_MOST_SHAPES_NAMED = 3
 
 
 def guess_head(model: Model) -> Guess:
-    """The user must be told that it is a guess, and why."""
+    """Return the head that the evidence supports, or `raw` with the heads that are likely."""
     if not model.picture_shape:
         return Guess()
     kinds, context = fitting_heads(model), Context.of(model)
@@ -35,17 +52,49 @@ def guess_head(model: Model) -> Guess:
     last = LastLayers.of(model.graph) if tabular else None
     if task := guess_detector(context, kinds, last):
         return task
-    if "ssd" in kinds:
-        return Guess("ssd", "the outputs' shapes")
+    if "ssd" in kinds and _selects_boxes(model):
+        return Guess("ssd", "its last layers, which select boxes with their classes and scores")
     if tables := [kind for kind in kinds if kind in READERS and _suggests(context, kind)]:
         return _weigh(model, tables, last)
-    shapes = [s for s, whole in zip(context.shapes, context.whole, strict=True) if not whole]
-    shape = next(iter(shapes), ())
-    if "yolov1" in kinds and shape[1:] in ((1470,), (7, 7, 30)):
-        return Guess("yolov1", "the output's shape")
-    if "classify" in kinds and len(shape) > 1 and shape[0] == model.graph.input_shape[0]:
-        return Guess("classify", "the output's shape")
-    return guess_map(model, context, kinds)
+    if "yolov1" in kinds and _has_yolov1_grid(model):
+        return Guess("yolov1", "its last layer, which makes YOLOv1's 7x7 grid of 30 values")
+    if "classify" in kinds and _has_batch_axis(context):
+        if evidence := evidence_for_classes(context):
+            return Guess("classify", evidence)
+    elif (guess := guess_map(model, context, kinds)).kind != "raw":
+        return guess
+    return Guess("raw", _hint(model, kinds), blocking=False)
+
+
+def _hint(model: Model, kinds: list[HeadKind]) -> str:
+    """Return the note for outputs that stay raw, which names the heads that could read them."""
+    shapes = [show(shape) for shape in model.graph.results.values()]
+    if len(shapes) > _MOST_SHAPES_NAMED:
+        shapes[_MOST_SHAPES_NAMED:] = [f"{len(shapes) - _MOST_SHAPES_NAMED} more"]
+    text = f"Nothing shows what the outputs ({listed(shapes)}) mean, so they stay raw tensors."
+    # Many heads could read the first of several outputs, but they would ignore the others.
+    likely = [kind for kind in kinds if kind in _LIKELY and (len(shapes) < 3 or kind == "ssd")]
+    if "pose" in likely and style_of(Context.of(model)) == "table":
+        likely.remove("pose")  # The keypoints of a table would have shown in its values.
+    choices = [f"--head {kind} if they are {_LIKELY[kind]}" for kind in likely]
+    return f"{text} Pass {listed(choices, 'or')}." if choices else text
+
+
+def _selects_boxes(model: Model) -> bool:
+    graph = model.graph
+    return bool(graph.tail) or any(isinstance(node.op, ops.TopK) for node in graph.nodes)
+
+
+def _has_yolov1_grid(model: Model) -> bool:
+    """Return whether a dense layer makes the grid from a feature map that was not pooled away."""
+    shape = next(iter(model.graph.results.values()))
+    pools = any(node.op.kind == "globalavg" for node in model.graph.nodes)
+    return shape[1:] == (7, 7, 30) or (shape[1:] == (1470,) and not pools)
+
+
+def _has_batch_axis(context: Context) -> bool:
+    shape = context.shapes[score_outputs(context)[0]]
+    return len(shape) > 1 and shape[0] == context.graph.input_shape[0]
 
 
 def _suggests(context: Context, kind: HeadKind) -> bool:
@@ -60,7 +109,7 @@ def _weigh(model: Model, kinds: list[HeadKind], last: LastLayers | None) -> Gues
     readings, objections = _read(model, last, kinds)
     labelled = [kind for kind in readings if not misfits(_with_kind(model, kind))]
     left = labelled or list(readings)
-    evidence = "the outputs' shapes and values" if last else "the outputs' shapes"
+    evidence = "the values that its last layers give" if last else "its number of candidates"
     if len(labelled) < len(readings) and labelled:
         evidence += " and the labels' count"
     if len(left) > 1:
@@ -138,6 +187,7 @@ def _narrow(
             return kinds, ""
         kinds, why = [kind for kind in kinds if kind != "yolov8"], "its layer for objectness"
     if {*kinds} == {"yolov5", "yolox"}:
-        kinds = ["yolox" if expects_bytes(model.graph) else "yolov5"]
+        takes_bytes = range_in_first_weights(model.graph, 3) in ("0-255", "centred 0-255")
+        kinds = ["yolox" if takes_bytes else "yolov5"]
         why = " and ".join(filter(None, [why, "the size of its first weights"]))
     return kinds, why

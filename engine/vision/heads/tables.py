@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from engine.graph import ops
 from engine.graph.ops import Array
 from engine.graph.suppression import overlaps
-from engine.model import BoxFormat, BoxTable, Preprocessing, Suppression
+from engine.model import Background, BoxFormat, BoxTable, Preprocessing, Suppression
 from engine.vision.heads import geometry
 from engine.vision.heads.base import (
     LETTERBOX,
@@ -20,6 +21,7 @@ from engine.vision.heads.base import (
     require,
     require_scores,
 )
+from engine.vision.heads.evidence import last_layer
 from engine.vision.heads.geometry import is_pyramid, strides
 from engine.vision.parts import Boxes, Part
 
@@ -49,10 +51,12 @@ class Reading:
         return found.ranked(context, self.nms), rows[found.order]
 
     def __str__(self) -> str:
-        alone = self.table.score == "objectness"
-        return geometry.describe(self.table) + alone * (
-            ", scored by objectness alone, as its one class's score never changes"
-        )
+        text = geometry.describe(self.table)
+        if self.table.score == "objectness":
+            text += ", scored by objectness alone, as its one class's score never changes"
+        if self.table.background in ("first", "last"):
+            text += f", with the background as the {self.table.background} class"
+        return text
 
 
 def in_columns(context: Context, shape: Shape, usual: bool) -> bool:
@@ -171,10 +175,38 @@ def read_pair(context: Context, outputs: Sequence[Array], floor: float) -> Readi
     first, second, *columns = pair_of(context)
     boxes, scores = (outputs[n].reshape(outputs[n].shape[1], -1) for n in (first, second))
     boxes, scores = (x.T if flip else x for x, flip in zip((boxes, scores), columns, strict=True))
-    reading = _scored(context, boxes, scores, "corners")
+    background = context.head.table.background or _background(scores)
+    first_class = int(background == "first")
+    objects = scores[:, :-1] if background == "last" else scores[:, first_class:]
+    require(objects.size, "It has no class but the background.")
+    scored = _scored(context, boxes, objects, "corners")
+    reading = replace(
+        scored,
+        table=replace(scored.table, background=background),
+        classes=lambda rows: scored.classes(rows) + first_class,
+    )
     allowed = reading.table.decoded or context.head.table.decoded is False
     require(allowed, "Its boxes seem not to be decoded. If they are, pass --decoded.")
     return reading
+
+
+def _background(scores: Array) -> Background:
+    """Scores that sum to 1 come from a softmax, which needs a class for candidates of no object.
+
+    That class is at one end, and it wins for most candidates.
+    """
+    sample = scores[:: len(scores) // 256 + 1]
+    if scores.shape[1] < 2 or np.abs(sample.sum(axis=1) - 1).max() > 0.05:
+        return "none"
+    return "first" if sample[:, 0].mean() >= sample[:, -1].mean() else "last"
+
+
+def _pair_preprocessing(context: Context) -> Preprocessing:
+    """Detectors with a softmax descend from SSD, and the others from YOLO."""
+    scores = last_layer(context.graph, list(context.graph.results)[pair_of(context)[1]])
+    if scores and isinstance(scores.op, ops.Softmax):
+        return Preprocessing("stretch", "bilinear-antialias", mean=(0.5,), std=(0.5,))
+    return LETTERBOX
 
 
 def _boxes_classes(context: Context) -> None:
@@ -234,32 +266,38 @@ def _decoder(
     needs: str,
     classes: Callable[[Context], int | None],
     settings: tuple[str, ...],
-    usual: Preprocessing = LETTERBOX,
+    usual: Preprocessing | Callable[[Context], Preprocessing] = LETTERBOX,
+    family: str = "",
 ) -> Decoder:
-    return Decoder(
-        needs, (Boxes,), classes, _decode, usual, (*settings, "box_units", "box_format", "nms")
-    )
+    settings = (*settings, "box_units", "box_format", "nms")
+    return Decoder(needs, (Boxes,), classes, _decode, usual, settings, family)
 
 
 YOLOV5 = _decoder(
     "an output of 1 x candidates x (5 + classes)",
     partial(_count_classes, before=5),
     ("candidates", "decoded", "score"),
+    family="YOLO",
 )
 YOLOV8 = _decoder(
     "an output of 1 x (4 + classes) x candidates",
     partial(_count_classes, before=4),
     ("candidates", "decoded"),
+    family="YOLO",
 )
 YOLOX = _decoder(
     "an output of 1 x cells x (5 + classes)",
     _yolox_classes,
     ("candidates", "decoded", "score"),
     Preprocessing("letterbox-corner", channels="bgr", scale=(1.0,)),
+    family="YOLOX",
 )
 BOXES = _decoder(
     "an output of 1 x boxes x 6 (corners, score and class)", _boxes_classes, ("candidates",)
 )
 BOXES_SCORES = _decoder(
-    "two outputs, 1 x boxes x 4 and 1 x boxes x classes", _pair_classes, ("decoded",)
+    "two outputs, 1 x boxes x 4 and 1 x boxes x classes",
+    _pair_classes,
+    ("decoded", "background"),
+    _pair_preprocessing,
 )

@@ -1,6 +1,7 @@
 """Tell the tasks beyond classes and boxes from a model's outputs and last layers."""
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -19,7 +20,8 @@ from engine.vision.heads.extended import turned_table
 from engine.vision.heads.geometry import is_pyramid
 from engine.vision.heads.pose import BODY, style_of
 
-A_MAP = "Its output is a map, and nothing says of what."
+_SEGMENTATION_NAME = re.compile(r"(?i)logit|seg|mask|class")
+_HEAT_MAP_NAME = re.compile(r"(?i)heat|keypoint|kpt|joint")
 _LEAST_LAYERS = 3
 """With weights. A map from fewer is more likely an experiment than a task's answer."""
 _MOST_CLASSES, _COARSEST = 200, 8
@@ -118,7 +120,7 @@ def _has_angle(context: Context, last: LastLayers, rows: Array) -> bool:
 
 
 def guess_map(model: Model, context: Context, kinds: list[HeadKind]) -> Guess:
-    """A map that could be several things is shown raw, with a note."""
+    """Return the head for an output that covers the image, or `raw` if no evidence names one."""
     graph = model.graph
     weighted = sum(isinstance(node.op, ops.Weighted) for node in graph.nodes)
     if "semantic" not in kinds or weighted < _LEAST_LAYERS or not model.picture_shape:
@@ -133,10 +135,18 @@ def guess_map(model: Model, context: Context, kinds: list[HeadKind]) -> Guess:
         return Guess()
     if channels in (1, 3) and growth >= 2:
         return Guess("picture", "its output being larger than its input")
-    if channels == BODY and growth < 1 and "softmax" not in ending:
-        return Guess("pose", "its 17 heat maps")
-    if "softmax" in ending or (channels not in (1, 3) and (linear or ending == "add")):
-        return Guess("semantic", "its map of scores")
+    if channels > 1 and len(context.head.labels) == channels:
+        return Guess("semantic", "its map for each of its labels")
+    if "pose" in kinds and channels > 1 and _HEAT_MAP_NAME.search(name):
+        return Guess("pose", f"the name of its output, '{name:.40}'")
+    if "softmax" in ending:
+        return Guess("semantic", "its final softmax over a map")
+    if channels not in (1, 3) and (linear or ending == "add"):
+        # Heat maps stay smaller than the input, whereas segmentation is usually enlarged to it.
+        if growth >= 1 or _SEGMENTATION_NAME.search(name):
+            return Guess("semantic", "its last layer, which scores every pixel")
+        if channels == BODY:
+            return Guess("pose", "its last layer, which makes a heat map for 17 keypoints")
     colours = model.picture_shape[2]
     if channels == 1 and ending == "sigmoid":
         return Guess("semantic", "its one map of probabilities")
@@ -144,6 +154,4 @@ def guess_map(model: Model, context: Context, kinds: list[HeadKind]) -> Guess:
         return Guess("depth", "its one map of values from 0 up")
     if channels == colours and growth == 1 and ending in ("tanh", "clip", "add", "sub"):
         return Guess("picture", "its output being shaped like its input")
-    ways = ", ".join(f"--head {kind}" for kind in kinds if kind in ("semantic", "depth", "picture"))
-    note = f"{A_MAP} It is shown raw; try {ways}."
-    return Guess("raw", note, blocking=False)
+    return Guess()

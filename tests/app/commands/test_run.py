@@ -49,7 +49,7 @@ def test_classes_as_json_and_as_text(layerscope):
 def test_a_guess_is_said_and_labels_default_to_indices(layerscope):
     Path("colours.names").unlink()
     outcome = layerscope("run", "colours.onnx", plain("a.png", (0, 0, 255)), "--json")
-    assert "guess" in outcome.err
+    assert "Warning: Nothing shows" in outcome.err
     assert outcome.json[0]["classes"][0]["label"] == "2"
 
 

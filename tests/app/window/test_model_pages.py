@@ -93,11 +93,11 @@ def test_remembered_settings_that_no_longer_work_have_a_way_out(colours, start, 
 
 def test_an_assumed_size_is_said_and_can_be_changed(segmenting):
     page = segmenting.panels["Model"]
-    assert "assumed" in banners(segmenting) and "assumed" in page.notes.text()
+    assert "assumed" in banners(segmenting) and "assumed" in page.warnings.text()
     type_into(page.fields["size"], "32x16")
     settle(segmenting)
     assert segmenting.panels["Outputs"].output.currentText() == "mask  (1x4x16x32)"
-    assert not banners(segmenting)
+    assert "input size" not in banners(segmenting) + page.warnings.text()
 
 
 def test_an_output_is_copied_and_saved_with_every_digit(colours, tmp_path, answer_dialog):

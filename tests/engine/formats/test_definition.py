@@ -225,7 +225,7 @@ def test_saved_settings_of_an_onnx_model_are_no_guess(shared, tmp_path):
     model = engine.load(
         shared("onnx/yolox-nano/yolox_nano.onnx"), labels=shared("labels/coco.names")
     )
-    assert "guess" in model.notes[0]
+    assert model.origins["head"].source == "evidence"
     assert assert_opens_again(model, tmp_path / "saved.toml").notes == ()
 
 

@@ -8,13 +8,23 @@ import pytest
 import engine
 from engine.errors import ModelError
 from engine.formats import adjust
+from engine.model import IMAGENET_MEAN
+from engine.vision import Source, load_sample
 from tests.engine.formats.onnx import models
+from tests.engine.vision.making import save
 
 CONVNEXT = {
     "feature_extractor_type": "ConvNextFeatureExtractor", "size": 32, "crop_pct": 0.8,
     "resample": 3, "do_normalize": True, "image_mean": [0.4, 0.5, 0.6],
     "image_std": [0.2, 0.2, 0.3],
 }  # fmt: skip
+SQUARE = {"height": 32, "width": 32}
+
+
+def saved(processor, **keys):
+    return {"image_processor_type": f"{processor}ImageProcessor", **keys}
+
+
 PROCESSORS = [
     (CONVNEXT, ("crop", 0.8, "bicubic", (0.4, 0.5, 0.6), (32, 32))),
     (
@@ -28,6 +38,15 @@ PROCESSORS = [
             "crop_size": {"height": 48, "width": 48},
         },
         ("crop", 0.75, "bilinear-antialias", (0.0,), (48, 48)),
+    ),
+    (saved("Segformer", size=32), ("stretch", 1, "bilinear-antialias", IMAGENET_MEAN, (32, 32))),
+    (saved("DPT", size=32), ("stretch", 1, "bicubic", (0.5,), (32, 32))),
+    (saved("PoolFormer"), ("crop", 224 / 248, "bicubic", IMAGENET_MEAN, (224, 224))),
+    (saved("Levit"), ("crop", 0.875, "bicubic", IMAGENET_MEAN, (224, 224))),
+    (saved("Swin2SR"), ("stretch", 1, "bilinear-antialias", (0.0,), (224, 224))),
+    (
+        {"image_processor": saved("Sam", size={"longest_edge": 32}, pad_size=SQUARE)},
+        ("letterbox-corner", 0.875, "bilinear-antialias", IMAGENET_MEAN, (32, 32)),
     ),
 ]
 
@@ -43,7 +62,8 @@ def classifier(folder, classes):
 def repository(folder, processor=CONVNEXT):
     shutil.copy(file := classifier(folder / "onnx", 3), file.with_stem("model_quantized"))
     (folder / "config.json").write_text(json.dumps({"id2label": {"0": "a", "2": "c", "1": "b"}}))
-    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    name = "processor_config" if "image_processor" in processor else "preprocessor_config"
+    (folder / f"{name}.json").write_text(json.dumps(processor))
     return folder
 
 
@@ -53,6 +73,19 @@ def test_a_folder_brings_its_size_preprocessing_and_labels(tmp_path, processor, 
     own = model.preprocessing
     assert (own.resize, own.crop, own.filter, own.mean, model.picture_shape[:2]) == right
     assert (model.name, model.head.labels) == ("tiny", ("a", "b", "c"))
+
+
+def test_padding_after_the_normalisation_is_zero(tmp_path):
+    processor = saved("Sam", size={"longest_edge": 32}, pad_size=SQUARE)
+    model = engine.load(repository(tmp_path / "tiny", processor))
+    wide = save(tmp_path / "wide.png", np.full((16, 32, 3), 255, np.uint8))
+    (x,) = load_sample(model, Source(wide)).arrays(model)
+    assert x[0, :, :16].min() > 2 and np.abs(x[0, :, 16:]).max() < 0.01
+
+
+def test_an_unknown_processor_is_named_and_its_settings_are_assumed(tmp_path):
+    model = engine.load(repository(tmp_path / "tiny", saved("Novel", size=SQUARE)))
+    assert "NovelImageProcessor" in model.notes[0] and model.assumes("normalisation")
 
 
 def test_a_folder_without_a_network_names_the_command(tmp_path):
@@ -85,9 +118,9 @@ def test_usual_labels_are_a_stated_guess_and_a_file_of_their_name_wins(tmp_path,
     assert (
         model.head.labels[:2] == ("background", "tench") and model.head.label_ids[1] == "n01440764"
     )
-    assert any("labels are a guess" in note for note in model.notes)
+    assert any("labels are assumed" in note for note in model.notes)
     named = adjust(model, labels="imagenet")
-    assert not any("labels are a guess" in note for note in named.notes)
+    assert not any("labels are assumed" in note for note in named.notes)
     engine.save_definition(named, tmp_path / "a.toml")
     assert engine.load(tmp_path / "a.toml").head == named.head
     assert engine.load(path, labels="none").head.labels == ()

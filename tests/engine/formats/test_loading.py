@@ -11,7 +11,7 @@ from engine.errors import ModelError
 from engine.formats.settings import adjust
 from engine.formats.sorting import Sorted, sort_paths
 from engine.model import Preprocessing
-from engine.vision.heads import usual_preprocessing
+from engine.vision.heads.classify import CLASSIFY as CLASSIFY_HEAD
 from tests.engine.formats.darknet_files import write_cfg, write_weights
 from tests.engine.formats.definitions import write_definition, write_flat
 
@@ -92,21 +92,22 @@ def test_darknet_weights_find_their_cfg(tmp_path):
         engine.load(weights)
 
 
-def test_an_onnx_head_is_a_guess_until_it_is_named(tmp_path):
+def test_an_onnx_head_without_evidence_waits_until_it_is_named(tmp_path):
     path = write_onnx(tmp_path, POOLED)
-    guessed, named = engine.load(path), engine.load(path, head="classify")
-    assert "guess" in guessed.notes[0] and named.notes == adjust(guessed, head="classify").notes
+    unnamed, named = engine.load(path), engine.load(path, head="classify")
+    assert "--head classify" in unnamed.notes[0] and unnamed.preprocessing == Preprocessing()
+    assert named.notes == adjust(unnamed, head="classify").notes
     (assumed,) = named.notes
-    assert "a default is assumed" in assumed and not adjust(named, preset="imagenet").notes
-    assert guessed.preprocessing == named.preprocessing == usual_preprocessing(named, "classify")
-    assert engine.load(path, head="raw").preprocessing == Preprocessing()
+    assert "a default is assumed" in assumed
+    assert not adjust(named, preset="imagenet", resize="crop").notes
+    assert named.preprocessing == CLASSIFY_HEAD.preprocessing
 
 
 def test_a_note_never_describes_preprocessing_that_was_replaced(tmp_path):
     path = write_onnx(tmp_path, POOLED)
-    assert "RGB" in engine.load(path).notes[0]
-    guess, assumed = engine.load(path, channels="bgr").notes
-    assert "guess" in guess and "BGR" in assumed and "RGB" not in guess + assumed
+    assert "crop, ImageNet" in engine.load(path, head="classify").notes[0]
+    (assumed,) = engine.load(path, head="classify", resize="stretch").notes
+    assert "ImageNet" in assumed and "crop" not in assumed
 
 
 def test_a_folder_is_not_taken_for_weights(tmp_path):
@@ -117,7 +118,7 @@ def test_a_folder_is_not_taken_for_weights(tmp_path):
 def test_flags_win_over_what_a_head_brings(tmp_path):
     model = engine.load(write_onnx(tmp_path, POOLED), head="classify", mean=0.5, resize="stretch")
     assert (model.preprocessing.mean, model.preprocessing.resize) == ((0.5,), "stretch")
-    assert model.preprocessing.std == usual_preprocessing(model, "classify").std
+    assert model.preprocessing.std == CLASSIFY_HEAD.preprocessing.std
 
 
 def test_grey_and_byte_inputs_get_no_imagenet_mean(tmp_path):
@@ -129,7 +130,7 @@ def test_grey_and_byte_inputs_get_no_imagenet_mean(tmp_path):
 
 def test_a_head_brings_its_preprocessing_whatever_came_before(tmp_path):
     model = engine.load(write_onnx(tmp_path, POOLED), head="raw", scale=1)
-    assert adjust(model, head="classify").preprocessing == usual_preprocessing(model, "classify")
+    assert adjust(model, head="classify").preprocessing == CLASSIFY_HEAD.preprocessing
 
 
 @pytest.mark.parametrize(

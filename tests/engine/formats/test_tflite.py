@@ -100,7 +100,7 @@ def test_ultralytics_metadata(tmp_path):
             "metadata.json", json.dumps({"task": "classify", "names": dict(enumerate("xyz"))})
         )
     model = engine.load(path)
-    assert (model.head.kind, model.head.labels, model.head_stated) == (
+    assert (model.head.kind, model.head.labels, model.states("head")) == (
         "classify",
         ("x", "y", "z"),
         True,

@@ -101,7 +101,7 @@ def test_a_bare_detector_gives_its_boxes(shared, tmp_path, variant):
     path = with_ending(shared, tmp_path, name, ending, weights)
     assert engine.load(path).head.kind == head
     model = engine.load(path, labels=shared("labels/coco.names"))
-    assert "(boxes" in model.notes[-1] and model.head.kind == head
+    assert "(boxes" in model.origins["head"].basis and model.head.kind == head
     result = predicted(model, shared("photos/dog.jpg"))
     expected = json.loads(shared("expected.json").read_text())[f"onnx/{name}"]["dog.jpg"]
     assert_detections(result.findings(Selection()), result.size, expected)
@@ -118,14 +118,14 @@ def test_one_class_whose_score_was_not_trained(shared, tmp_path, last):
         with_ending(shared, tmp_path, "yolov5n-fp16", ending, weights, {"names": "['person']"})
     )
     best = predicted(model, shared("photos/person.jpg")).findings(Selection())[0].score
-    assert ("objectness alone" in model.notes[-1]) == (last == "half")
+    assert ("objectness alone" in model.origins["head"].basis) == (last == "half")
     assert best == pytest.approx(0.9215 if last == "half" else 0.46, abs=0.005)
 
 
-def constant(folder, table, metadata=None):
+def constant(folder, table, metadata=None, side=64):
     text = (
-        "(float[1,3,64,64] x) => (float[] y) { m = ReduceMean<keepdims = 0>(x) z = Mul(m, zero) y "
-        "= Add(z, table) }"
+        f"(float[1,3,{side},{side}] x) => (float[] y) "
+        "{ m = ReduceMean<keepdims = 0>(x) z = Mul(m, zero) y = Add(z, table) }"
     )
     weights = {"zero": np.float32(0), "table": np.asarray(table, np.float32)}
     return save(folder, text, metadata=metadata, **weights)
@@ -134,11 +134,6 @@ def constant(folder, table, metadata=None):
 def on_reference(model, picture):
     sample = load_sample(model, Source(picture))
     return interpret(model, sample, evaluate(model.graph, *sample.arrays(model)))
-
-
-@pytest.fixture
-def picture(tmp_path):
-    return save_picture(tmp_path / "a.png", np.full((64, 64, 3), (50, 100, 200), np.uint8))
 
 
 def test_two_readings_are_refused_until_a_flag_or_the_labels_settle_it(tmp_path, picture):
@@ -203,7 +198,7 @@ def test_pixels_are_not_normalised_twice(tmp_path, picture, start, top):
         f"{{ {start} y = ReduceMean<axes = [1, 2], keepdims = 0>(n) }}"
     )
     model = engine.load(save(tmp_path, text, k=np.float32(1 / 255), mean=MEAN, std=STD))
-    assert f"0 to {top}." in model.notes[0]
+    assert f"0 to {top}) follows from its first layers" in " ".join(model.notes)
     expected = (np.array([50, 100, 200]) / 255 - MEAN) / STD
     assert on_reference(model, picture).outputs["y"][0] == pytest.approx(expected, abs=1e-3)
 
@@ -234,7 +229,7 @@ def test_a_classifiers_scores_are_found_and_squashed_once(tmp_path, picture, out
 
 
 def test_a_score_above_one_is_an_error(tmp_path, picture):
-    model = engine.load(constant(tmp_path, [[2, 0.5]]), probabilities=True)
+    model = engine.load(constant(tmp_path, [[2, 0.5]]), head="classify", probabilities=True)
     assert "--no-probabilities" in on_reference(model, picture).error
 
 
@@ -246,7 +241,9 @@ def test_timms_config_gives_labels_and_preprocessing(tmp_path):
     own = model.preprocessing
     assert (own.crop, own.mean, own.filter) == (1, (0.5,) * 3, "bilinear-antialias")
     assert (model.head.kind, model.head.labels) == ("classify", ("no", "yes"))
-    assert engine.load(constant(tmp_path, [[2, 0.5, 1]])).preprocessing.crop == 0.875
+    assert (
+        engine.load(constant(tmp_path, [[2, 0.5, 1]]), head="classify").preprocessing.crop == 0.875
+    )
 
 
 @pytest.mark.parametrize("size", [(32, 32), (333, 250), (101, 640)])

@@ -221,14 +221,14 @@ def test_an_unknown_task_is_not_taken_for_a_detector(tmp_path):
 
 def test_a_head_that_does_not_fit_its_metadata_is_not_used(tmp_path):
     model = detector(tmp_path, task="classify")
-    assert model.head.kind == "yolov8" and "guess" in model.notes[1]
+    assert model.head.kind == "yolov8" and not model.states("head")
     assert "not those that Ultralytics writes" in model.notes[0]
 
 
 def test_a_head_without_a_task_is_called_a_guess(tmp_path):
     model = detector(tmp_path)
     assert (model.head.kind, model.head.labels) == ("yolov8", ("cat", "dog's"))
-    assert "guess" in model.notes[0]
+    assert model.origins["head"].source == "evidence"
 
 
 def test_metadata_is_never_executed(tmp_path):

@@ -75,7 +75,7 @@ def test_settings_come_back(tmp_path):
         preprocessing=Preprocessing("crop", "area", "bgr", mean=(1.0, 2.0, 3.0), crop=0.9),
         head=Head("darknet", ("größe", "测试"), anchors=(Anchors(((1.0, 2.0),), 1.05),)),
         timing_only=True,
-        notes=("Assumed.",),
+        remarks=("Assumed.",),
     )
     write_onnx(model, tmp_path / "net.onnx")
     again = read_onnx(tmp_path / "net.onnx")

@@ -1,0 +1,69 @@
+"""Give a model its labels: from a list, a file, or a well-known data set."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from engine.formats.labels import read_labels
+from engine.model import Model
+from engine.origins import Origin
+from engine.vision.heads import class_count
+from engine.vision.heads.base import Context
+from engine.vision.heads.pose import BODY, keypoint_count
+from engine.vision.known_labels import BUILT_IN, built_in, usual_labels
+
+Labels = Path | str | Sequence[str]
+"""The names themselves, a file of them, or the name of a built-in list."""
+
+
+def with_labels(model: Model, labels: Labels, origin: Origin) -> Model:
+    file, ids, remarks = model.files.labels, model.head.label_ids, model.remarks
+    count = class_count(model)
+    if not isinstance(labels, Path | str):
+        names = tuple(map(str, labels))
+        if names != model.head.labels:
+            file, ids = None, ()
+    elif Path(labels).name in BUILT_IN and not os.path.isfile(labels):
+        file = None
+        names, ids = built_in(Path(labels).name, count)
+    else:
+        file = Path(labels).absolute()
+        names, ids = read_labels(labels, count)
+        if model.head.kind == "ssd" and count and len(names) == count + 1:
+            names, ids = names[1:], ids[1:]  # An SSD's last layer does not count the background.
+        elif count and len(names) > count and model.takes_first_labels:
+            remarks += (
+                f"The first {count:,} of {file.name}'s {len(names):,} labels are used, as "
+                "Darknet does.",
+            )
+            names, ids = names[:count], ids[:count]
+    return replace(
+        model,
+        head=replace(model.head, labels=names, label_ids=ids),
+        files=replace(model.files, labels=file),
+        remarks=remarks,
+        origins={**model.origins, "labels": origin},
+    )
+
+
+def with_usual_labels(model: Model) -> Model:
+    """Assume a well-known data set's labels for a model that has none, if their number fits."""
+    if model.head.labels:
+        return model
+    count = class_count(model)
+    if count == 1 and model.head.kind == "pose":
+        if keypoint_count(Context.of(model)) != BODY:
+            return model
+        return with_labels(model, ["person"], Origin("evidence", "its 17 keypoints"))
+    name = usual_labels(count, classifies=model.head.kind == "classify")
+    # Darknet numbers the ImageNet classes in an order of its own.
+    if not name or (name == "imagenet" and model.takes_first_labels):
+        return model
+    names, ids = built_in(name, count)
+    basis = f"{BUILT_IN[name]} (--labels {name}), because it has {count:,} classes"
+    return replace(
+        model,
+        head=replace(model.head, labels=names, label_ids=ids),
+        origins={**model.origins, "labels": Origin("default", basis)},
+    )

@@ -1,0 +1,79 @@
+"""The settings that Layerscope stores in the metadata of the ONNX files that it writes."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Literal
+
+from engine.errors import ModelError
+from engine.model import Head, Model, Preprocessing
+from engine.origins import DEFAULT, FILE, Origin, Setting
+
+KEY = "layerscope"
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """What is stored under `KEY`, as JSON. A new field needs a default."""
+
+    format: Literal[1]
+    preprocessing: Preprocessing
+    head: Head
+    timing_only: bool
+    notes: tuple[str, ...]
+    origins: dict[Setting, Origin] | None = None
+
+
+def metadata_of(model: Model) -> dict[str, str]:
+    """Return the metadata of the model's own file, brought up to date, with our settings."""
+    origins = dict(model.origins)
+    origins.pop("input_size", None)  # An export has a fixed size.
+    stored = _Stored(1, model.preprocessing, model.head, model.timing_only, model.remarks, origins)
+    kept = dict(model.metadata)
+    if "names" in kept and model.head.labels:
+        kept["names"] = repr(dict(enumerate(model.head.labels)))
+    if "imgsz" in kept and model.picture_shape:
+        width, height, _ = model.picture_shape
+        kept["imgsz"] = repr([height, width])
+    return kept | {KEY: json.dumps(asdict(stored), ensure_ascii=False)}
+
+
+def with_stored_settings(model: Model, text: str) -> Model:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        stored = TypeAdapter(_Stored).validate_json(text)
+    except ValidationError as error:
+        raise ModelError(
+            f"The settings stored in {model.name} are damaged, or come from a newer Layerscope."
+        ) from error
+    if stored.origins is None:
+        stored = _migrated(stored)
+    stated: dict[Setting, Origin] = {
+        "head": FILE, "resize": FILE, "channels": FILE, "normalisation": FILE,
+    }  # fmt: skip
+    return replace(
+        model,
+        preprocessing=stored.preprocessing,
+        head=stored.head,
+        timing_only=stored.timing_only,
+        remarks=stored.notes + model.remarks,
+        origins={**model.origins, **stated, **(stored.origins or {})},
+    )
+
+
+def _migrated(stored: _Stored) -> _Stored:
+    """Files from releases up to 30988ea have no origins. Their notes say what was guessed."""
+    origins: dict[Setting, Origin] = {}
+    remarks = []
+    for note in stored.notes:
+        if note.startswith("The head is a guess"):
+            origins["head"] = Origin("evidence", "the outputs' shapes")
+            if "So is the preprocessing" in note:
+                origins |= {"resize": DEFAULT, "channels": DEFAULT, "normalisation": DEFAULT}
+        elif note.startswith("Nothing says how pixels are normalised"):
+            origins["normalisation"] = DEFAULT
+        elif note.startswith("The labels are a guess"):
+            origins["labels"] = Origin("default", "the usual ones for its number of classes")
+        else:
+            remarks.append(note)
+    return replace(stored, notes=tuple(remarks), origins=origins)

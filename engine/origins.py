@@ -1,0 +1,93 @@
+"""Where each setting of a model comes from, as data, and the notes that tell the user."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from engine.wording import listed
+
+Setting = Literal["head", "labels", "input_size", "resize", "channels", "normalisation"]
+SETTING_OF_KEY: dict[str, Setting] = {
+    "head": "head",
+    "labels": "labels",
+    "resize": "resize",
+    "crop": "resize",
+    "channels": "channels",
+    "scale": "normalisation",
+    "mean": "normalisation",
+    "std": "normalisation",
+}
+"""The setting to which each key of a definition belongs. The other keys have no origin."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who or what decided a setting.
+
+    `file` is a statement in the model's files, `evidence` is a conclusion from its graph, weights
+    or framework, and `default` means that nothing supports the value.
+    """
+
+    source: Literal["user", "file", "evidence", "default"]
+    basis: str = ""
+    """What the value rests on, as a noun phrase such as "the range of its input quantiser"."""
+
+
+USER = Origin("user")
+FILE = Origin("file")
+DEFAULT = Origin("default")
+Origins = Mapping[Setting, Origin]
+
+
+@dataclass(frozen=True)
+class Clue:
+    """Fields of `Preprocessing` that are known whichever head the model is given."""
+
+    values: Mapping[str, Any]
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Note:
+    """A sentence about a model that the user must be shown."""
+
+    text: str
+    is_warning: bool = False
+    """Whether the answers may be wrong because of it. Other notes only explain."""
+
+
+def origins_of(keys: Mapping[str, Any], origin: Origin) -> dict[Setting, Origin]:
+    """Return `origin` for every setting to which one of the keys belongs."""
+    return {SETTING_OF_KEY[key]: origin for key in keys if key in SETTING_OF_KEY}
+
+
+def preprocessing_notes(origins: Origins, values: Mapping[Setting, str]) -> list[Note]:
+    """Return a note for each origin of the preprocessing. `values` describes each setting."""
+    by_origin: dict[Origin, list[Setting]] = {}
+    for setting in values:
+        if setting in origins:
+            by_origin.setdefault(origins[setting], []).append(setting)
+
+    notes = []
+    for origin, settings in by_origin.items():
+        described = ", ".join(values[setting] for setting in settings)
+        if origin.source == "default":
+            notes.append(_assumption(settings, described))
+        elif origin.basis:
+            verb = "is from" if origin.source == "file" else "follows from"
+            notes.append(Note(f"The preprocessing ({described}) {verb} {origin.basis}."))
+    return notes
+
+
+def _assumption(settings: list[Setting], described: str) -> Note:
+    # Another resize mode moves a score a little, whereas wrong pixel values can ruin it.
+    if settings == ["resize"]:
+        return Note(f"The file does not state a resize mode, so a usual one is used: {described}.")
+    names = {"resize": "resize mode", "channels": "channel order"}
+    unknown = listed([names.get(setting, setting) for setting in settings], "or")
+    return Note(
+        f"Nothing shows the model's {unknown}, so a default is assumed: {described}. A wrong one "
+        "costs accuracy. Set what it was trained with, or let `evaluate --try-preprocessing` "
+        "find it.",
+        is_warning=True,
+    )

@@ -1,0 +1,98 @@
+"""The preprocessing that a head brings: its family's convention, corrected by the evidence."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from engine.graph import ops
+from engine.model import Model, Preprocessing
+from engine.origins import DEFAULT, Clue, Origin
+from engine.vision.heads import DECODERS
+from engine.vision.heads.base import Context, Misfit
+from engine.vision.input_evidence import range_in_first_weights
+from engine.vision.preprocess import PRESETS, apply_clues
+
+_TENSORFLOW_PRODUCERS = ("tf2onnx", "keras2onnx", "tensorflow")
+_FIRST_WEIGHTS = Origin("evidence", "the size of its first layer's weights")
+
+
+def with_usual_preprocessing(model: Model) -> Model:
+    """Return the model with the preprocessing of its head, and then with what its clues say."""
+    convention = _convention(model)
+    others = [*_corrections(model), *model.clues]
+    usual = apply_clues(model, [convention, *others])
+    # RGB is so common that it needs no warning of its own, unless a clue casts doubt on it.
+    if convention.origin != DEFAULT or any("channels" in clue.values for clue in others):
+        return usual
+    origins = dict(usual.origins)
+    del origins["channels"]
+    return replace(usual, origins=origins)
+
+
+def _convention(model: Model) -> Clue:
+    """Return what most models with this head were trained on."""
+    decoder = DECODERS.get(model.head.kind)
+    usual = decoder.preprocessing if decoder else Preprocessing()
+    try:
+        usual = usual(Context.of(model)) if callable(usual) else usual
+    except Misfit:
+        usual = Preprocessing()
+    origin = DEFAULT
+    if decoder and decoder.family:
+        origin = Origin("evidence", f"the convention of {decoder.family}")
+
+    if model.picture_shape and model.picture_shape[2] != 3:
+        # The usual crop, mean and std are for colour photos.
+        resize = "stretch" if usual.resize == "crop" else usual.resize
+        channels = "gray" if model.picture_shape[2] == 1 else model.preprocessing.channels
+        usual = replace(usual, resize=resize, channels=channels, mean=(0.0,), std=(1.0,))
+    values = asdict(usual)
+    del values["channels_last"], values["white_level"]
+    return Clue(values, origin)
+
+
+def _corrections(model: Model) -> Iterator[Clue]:
+    """Yield what the framework and the first weights show, unless something firmer is known."""
+    if not model.picture_shape or any("scale" in clue.values for clue in model.clues):
+        return
+    channels, classifies = model.picture_shape[2], model.head.kind == "classify"
+    has_family = model.head.kind in DECODERS and DECODERS[model.head.kind].family
+    pixel_range = range_in_first_weights(model.graph, channels)
+
+    if pixel_range == "0-1" and not has_family:
+        yield Clue(PRESETS["0-1"], _FIRST_WEIGHTS)
+    elif pixel_range == "centred 0-255" and classifies and channels == 3:
+        # The weights show the scale, but not which mean was subtracted.
+        yield Clue(PRESETS["caffe"], DEFAULT)
+    elif pixel_range in ("0-255", "centred 0-255"):
+        yield Clue(PRESETS["0-255"], _FIRST_WEIGHTS)
+        if channels == 3 and not has_family:
+            # Networks that take bytes mostly come from Caffe or OpenCV, or else from TensorFlow.
+            order = "rgb" if _comes_from_tensorflow(model) else "bgr"
+            yield Clue({"channels": order}, DEFAULT)
+    elif classifies and channels == 3 and _comes_from_tensorflow(model):
+        basis = "the convention of TensorFlow and Keras classifiers"
+        yield Clue(PRESETS["signed"], Origin("evidence", basis))
+
+
+def _comes_from_tensorflow(model: Model) -> bool:
+    producer = model.producer.lower()
+    if producer.startswith("pytorch"):
+        return False
+    if producer.startswith(_TENSORFLOW_PRODUCERS):
+        return True
+    return model.preprocessing.channels_last and not _pads_as_pytorch_does(model)
+
+
+def _pads_as_pytorch_does(model: Model) -> bool:
+    """Return whether the first strided convolution pads both ends of an even-sized image.
+
+    TensorFlow's SAME pads only the far end there, so such a file was converted from PyTorch.
+    """
+    for node in model.graph.nodes:
+        if isinstance(node.op, ops.Pad):
+            return True
+        if isinstance(node.op, ops.Conv):
+            top, _, bottom, _ = node.op.window.pads
+            even = model.graph.shapes[node.inputs[0]][2] % 2 == 0
+            return even and node.op.window.stride[0] == 2 and top == bottom > 0
+    return False
