@@ -46,9 +46,10 @@ def test_classes_as_json_and_as_text(layerscope):
     assert text == "a.png\n  0.6652  green\n"
 
 
-def test_a_guess_is_said_and_labels_default_to_indices(layerscope):
+def test_an_assumption_is_said_and_labels_default_to_indices(layerscope):
     Path("colours.names").unlink()
-    outcome = layerscope("run", "colours.onnx", plain("a.png", (0, 0, 255)), "--json")
+    image = plain("a.png", (0, 0, 255))
+    outcome = layerscope("run", "colours.onnx", image, "--head", "classify", "--json")
     assert "Warning: Nothing shows" in outcome.err
     assert outcome.json[0]["classes"][0]["label"] == "2"
 

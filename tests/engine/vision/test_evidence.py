@@ -117,7 +117,7 @@ def test_trained_networks_of_other_tasks_give_no_classes(shared, name):
 def test_a_softmax_detectors_background_makes_no_boxes(shared):
     model = engine.load(shared("onnx/ultraface/version-RFB-320.onnx"))
     result = predicted(model, shared("datasets/coco-val/images/000000519208.jpg"))
-    (face,) = result.findings(Selection())
+    (face,) = result.findings(Selection(threshold=0.5))
     assert face.score == pytest.approx(0.996, abs=0.01)
     assert face.box == pytest.approx((304, 91, 395, 228), abs=2)
 
