@@ -76,7 +76,7 @@ class Session(QObject):
         self.features = Features(active, viewer, profiles)
         self.kernels = Kernels(active, models, profiles)
         self.verification = Verification(active, viewer, gallery, profiles, notices)
-        self.advisor = Advisor(active, profiles, viewer, gallery, workers)
+        self.advisor = Advisor(active, profiles, viewer, gallery, workers, notices)
         self.contrast = Contrast(
             active, viewer, gallery, self.batch, devices, self.trust, workers, notices, self._key_of
         )

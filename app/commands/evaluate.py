@@ -91,7 +91,7 @@ def evaluate(
         print_lines([profile.title, first, advise(profile)[0].text])
     for warning in score.warnings:
         say(f"Warning: {warning}")
-    return status or int(profile.meets_target is False)
+    return status or int(profile.exceeds_target)
 
 
 def _try_presets(options: ModelOptions, model: Model, found: "Dataset", limit: int | None) -> int:

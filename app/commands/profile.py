@@ -94,7 +94,7 @@ def profile(
         for path, kind, write in exports
     )
     _print(measured, evidence)
-    return status or int(measured.meets_target is False or bool(verdict and not verdict.passed))
+    return status or int(measured.exceeds_target or bool(verdict and not verdict.passed))
 
 
 def _try(

@@ -15,11 +15,11 @@ def quantize(
     options: ModelOptions,
     file: Annotated[Path, typer.Argument(metavar="FILE.onnx", help="The file to write.")],
     inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT ...", help="Pictures like those that it will see.")
+        list[str], typer.Argument(metavar="INPUT ...", help="Images like those that it will see.")
     ],
     overwrite: Overwrite = False,
-) -> None:
-    """Calibrate a float model on pictures, and write it in int8 as ONNX."""
+) -> int:
+    """Calibrate a float model on images, and write it in int8 as ONNX."""
     from engine.analysis import outcome, quantise, try_quantised
     from engine.formats import ONNX_EXPORT
     from engine.vision import find_sources, originals
@@ -28,9 +28,13 @@ def quantize(
     originals(model, sources).check([(file, ONNX_EXPORT)], overwrite)
     with options.compile(model) as network, progress_bar() as progress:
         made = quantise(model, network.device, sources, file, overwrite, progress)
-        say(f"Wrote {file}.")
         tried = try_quantised(network, made, progress)
     for problem in made.unread:
         say(f"Left out: {problem}")
     print_table(made.table())
-    print_lines([outcome(tried), "`layerscope evaluate` measures both on labelled pictures."])
+    print_lines([outcome(tried)])
+    if tried.ruined:
+        say(f"Wrote {file} for inspection only. Keep using the float model.")
+        return 1
+    say(f"Wrote {file}. `layerscope evaluate` measures both models on labelled images.")
+    return 0

@@ -11,6 +11,7 @@ from PySide6.QtCore import QObject, Signal
 from app.networks import NetworkCache, Variant
 from app.state.active import ActiveVariant
 from app.state.gallery import Gallery
+from app.state.notices import Notices
 from app.state.profiles import Profiles, Run
 from app.state.recipe import Recipe, source_name
 from app.state.setup import Setup
@@ -83,8 +84,10 @@ class Advisor(QObject):
         viewer: Viewer,
         gallery: Gallery,
         workers: Workers,
+        notices: Notices,
     ) -> None:
         super().__init__(active)
+        self._notices = notices
         self.advice: list[Advice] = []
         self.tried: Tried | None = None
         self._active, self._profiles, self._viewer, self._gallery = (
@@ -146,6 +149,9 @@ class Advisor(QObject):
         if run := profiles.current:
             others = (each for each in run.profile.tried if each.change != tried.change)
             profiles.amend(run, profile=replace(run.profile, tried=(*others, tried)))
+        if tried.ruined:
+            self._notices.post("run", f"{tried.ruined} The float model stays open.")
+            return self.changed.emit()
         after = _after(before, tried.change)
         self.tried, self._result_key = tried, after.key
         if self._file:

@@ -8,10 +8,16 @@ from engine.analysis.grouping import tree_of
 from engine.analysis.palette import CONVERSIONS, family
 from engine.analysis.profile import Change, Profile, Tried
 from engine.analysis.roofline import headroom
+from engine.analysis.uncertainty import target_verdict
 from engine.wording import counted, duration, listed, rate
 
 MOST_CHANGES = 4
 _PRODUCTS = "pointwise", "depthwise", "convolution", "matmul"
+_TARGET_VERDICTS = {
+    "meets": "would meet the target",
+    "misses": "would miss the target",
+    "too close": "would be too close to the target to call",
+}
 OVERHEAD = 0.2
 """The share of a run outside its kernels from which a batch is worth trying."""
 
@@ -33,6 +39,7 @@ def advise(profile: Profile) -> list[Advice]:
 
 
 def outcome(tried: Tried, target_ms: float | None = None) -> str:
+    """Describe what a change did. Give no target where the changed variant has its own verdict."""
     before, after, batch = tried.before_ms, tried.after_ms, tried.change.batch
     percent = 100 * (after - before) / before
     gain = f"{abs(percent):.0f}% {'more' if percent > 0 else 'less'} time"
@@ -40,8 +47,10 @@ def outcome(tried: Tried, target_ms: float | None = None) -> str:
     text = f"With {tried.change.title}: {duration(before)} to {duration(after)}"
     text += f"{' an image' * bool(batch)}, {gain}"
     if target_ms and not batch:
-        text += f", and it {'meets' if after <= target_ms else 'misses'} the target"
-    return f"{text}. {_answers(tried)} {tried.account}".rstrip()
+        verdict = target_verdict(after, tried.noise / 100, target_ms)
+        text += f". That variant {_TARGET_VERDICTS[verdict]}"
+    sentences = tried.ruined, f"{text}.", _answers(tried), tried.account
+    return " ".join(filter(None, sentences))
 
 
 def _answers(tried: Tried) -> str:
@@ -58,7 +67,12 @@ def _standing(profile: Profile) -> str:
     text = f"A run takes {duration(ms)} ({rate(profile.images_per_s)})"
     if not target_ms:
         return f"{text}."
-    if profile.meets_target:
+    if profile.target_verdict == "too close":
+        return (
+            f"{text}, give or take {duration(profile.margin * ms)}. Against the target of "
+            f"{target_ms:g} ms, that is too close to call."
+        )
+    if profile.target_verdict == "meets":
         return f"{text}, which meets the target of {target_ms:g} ms."
     return f"{text}, which misses the target of {target_ms:g} ms by {duration(ms - target_ms)}."
 

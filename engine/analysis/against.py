@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +15,12 @@ from engine.analysis.tables import NUMBER, Column, Table
 from engine.errors import InputError
 from engine.graph import Graph
 from engine.graph.ops import Array, TopK, show
-from engine.graph.reference import QUANTISED_LIMIT, TOLERANCES, relative_error
+from engine.graph.reference import (
+    QUANTISED_LIMIT,
+    TOLERANCES,
+    WIDEST_QUANTISED_LIMIT,
+    relative_error,
+)
 from engine.model import Selection
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
@@ -55,7 +61,22 @@ class Agreement:
 
     @property
     def passed(self) -> bool:
-        return not (self.changes or any(map(self.is_off, self.outputs)))
+        return self.verdict == "Passed"
+
+    @property
+    def verdict(self) -> Literal["Passed", "Failed", "Inconclusive"]:
+        if self.changes or any(map(self.is_off, self.outputs)):
+            return "Failed"
+        return "Inconclusive" if self._undecided else "Passed"
+
+    @property
+    def _undecided(self) -> list[str]:
+        """The outputs that are within their limit only because that is too wide to mean much."""
+        return [
+            name
+            for name in self.outputs
+            if self.limit_of(name) > WIDEST_QUANTISED_LIMIT and self.errors[name] > self.limit
+        ]
 
     def sentences(self) -> list[str]:
         tensors = counted(len(self.errors), "tensor")
@@ -68,6 +89,13 @@ class Agreement:
             )
             said = f"It agrees with {self.other}: {how}."
             return [said, *self.notes]
+        if self.verdict == "Inconclusive":
+            name = self._undecided[0]
+            return [
+                f"The comparison is inconclusive: on {name}, the two paths of {self.other} differ "
+                f"from each other by {self.limit_of(name) / 2:.2g}, and we differ by "
+                f"{self.errors[name]:.2g}. `verify` without --against checks each step exactly."
+            ]
         said, first = f"It differs from {self.other}.", self.first_off
         if first == INPUT:
             said += f" The preprocessing does: the inputs differ by {self.errors[INPUT]:.1e}."

@@ -13,7 +13,7 @@ from engine.errors import Cancelled, ModelError
 from engine.graph import Graph
 from engine.graph.ops import Array
 from engine.graph.passes.batching import with_batch
-from engine.graph.reference import evaluate
+from engine.graph.reference import WIDEST_QUANTISED_LIMIT, evaluate
 from engine.model import Model
 from engine.progress import Progress, silent
 
@@ -24,8 +24,6 @@ SECONDS = 10.0
 """After this long an engine gets no more runs, if it has had three."""
 MAX_DISAGREEMENT = 0.05
 """Above what a device in half precision adds."""
-MAX_ROUNDED = 0.4
-"""The same for a quantised model, where a runtime's own two paths were seen to differ by 0.2."""
 
 
 def time_baselines(
@@ -64,7 +62,7 @@ def time_baselines(
             baselines.append(HostRun(name, None, problem))
             continue
         problem = f"Its outputs differ from ours by {distance:.2g} (relative L2)."
-        agrees = distance <= (MAX_ROUNDED if graph.quantised else MAX_DISAGREEMENT)
+        agrees = distance <= (WIDEST_QUANTISED_LIMIT if graph.quantised else MAX_DISAGREEMENT)
         baselines.append(HostRun(f"{name} {version}", ms, None if agrees else problem))
     return tuple(baselines)
 

@@ -1,12 +1,9 @@
 """Two profiles side by side, matched by source layer however each was fused."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from engine.analysis.profile import Profile, TimedStep
+from engine.analysis.uncertainty import noise_percent
 from engine.graph.ops import show
 
 
@@ -47,7 +44,7 @@ class Comparison:
     @property
     def noise(self) -> float:
         """The change in percent that the scatter of their own runs could make."""
-        return noise(self.a.run_ms, self.b.run_ms)
+        return noise_percent(self.a.margin, self.b.margin)
 
     @property
     def title(self) -> str:
@@ -80,17 +77,6 @@ def compare(a: Profile, b: Profile) -> Comparison:
         matches.append(Match(tuple(layers), steps_a, steps_b, *times))
     latencies = a.latency_ms.median / images_a, b.latency_ms.median / images_b
     return Comparison(a, b, *latencies, tuple(matches), _notes(a, b), by_kind)
-
-
-def noise(a_ms: Sequence[float], b_ms: Sequence[float]) -> float:
-    """The change in percent that the scatter of two sets of runs could make."""
-    return 100 * math.hypot(scatter(a_ms), scatter(b_ms))
-
-
-def scatter(run_ms: Sequence[float]) -> float:
-    """As a share of the median. Load moves a median by as much as it lies above the fastest run."""
-    least, low, median, high = np.percentile(run_ms, (0, 25, 50, 75)).tolist()
-    return max(high - low, median - least, 0.01 * median) / median if median else 0.0
 
 
 def _change(before: float, after: float) -> float:

@@ -1,13 +1,14 @@
 """Variants in one table: accuracy, latency, memory and size, with what is only noise."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from engine.analysis.profile import Profile
 from engine.analysis.tables import Cell, Column, Table, target_mark
+from engine.analysis.uncertainty import UNSTEADY, noise_percent
 from engine.graph.ops import show
 from engine.vision.metrics.score import METRICS, Score
-from engine.wording import counted, duration
+from engine.wording import counted, duration, listed
 
 _MARGIN = "Half the 95% interval"
 
@@ -54,6 +55,7 @@ def decision_table(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Ta
         Column("±", ".3f", f"{_MARGIN} of that change, over pictures like these"),
         Column("Verdict", help="Whether the change is more than chance in the choice of pictures"),
         Column("ms", ",.2f", "The median latency for an image"),
+        Column("Timing", help="Marks a latency that varied, or that other programs slowed"),
         Column("Speed-up", ".2f", "The first one's time over this one's"),
         Column("Target", help="Whether the latency meets the target"),
         Column("Memory MB", ",.1f", "On the device"), Column("File MB", ",.2f"),
@@ -66,7 +68,9 @@ def decision_table(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Ta
         rows.append((
             number + 1, name, score.metrics.get(metric) if score else None,
             *(_against(score, first.score) if number else (None, None, None)),
-            profile.image_ms, profile.images_per_s / first.images_per_s,
+            profile.image_ms,
+            f"unsteady, ±{profile.margin:.0%}" if profile.margin > UNSTEADY else None,
+            profile.images_per_s / first.images_per_s,
             target_mark(profile),
             sum(astuple(profile.memory)) / 1e6, size and size / 1e6,
         ))  # fmt: skip
@@ -89,40 +93,63 @@ def _against(score: Score | None, base: Score | None) -> tuple[Cell, Cell, str]:
 
 
 def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str]:
-    """Which to take, as far as the figures tell."""
+    """Name the one variant to take, as far as the figures tell, and say why."""
     base, names = profiles[0].score, names or variant_names(profiles)
     scores = {
         n: p.score for n, p in enumerate(profiles) if base and p.score and p.score.pairs_with(base)
     }
     if not base or len(scores) < 2:
-        unpaired = sum(profile.score is not None for profile in profiles) > 1
-        return [
-            "Their scores are on different pictures or classes, and cannot be compared."
-        ] * unpaired
+        if sum(profile.score is not None for profile in profiles) < 2:
+            return []
+        return ["Their scores are on different images or classes, and cannot be compared."]
 
-    def about(n: int) -> str:
-        time = duration(profiles[n].image_ms)
-        return f"{n + 1} ({names[n]}), at {time} and {scores[n].value:.3f}"
-
-    said = []
+    eligible, among = list(scores), ""
     if target_ms := profiles[0].target_ms:
-        passing = [n for n in scores if profiles[n].meets_target]
-        best = max(passing, key=lambda n: scores[n].value, default=None)
-        goal = f"meets the target of {target_ms:g} ms"
-        said.append(
-            f"None {goal}." if best is None else f"The most accurate that {goal} is {about(best)}."
-        )
-    sound = [n for n, score in scores.items() if _against(score, base)[2] != "worse"]
-    fastest = max(sound, key=lambda n: profiles[n].images_per_s)
-    if fastest and (margin := scores[fastest].margin(base)) is not None:
-        loss = base.value - scores[fastest].value + margin
-        doubt = f" {counted(base.images, 'picture')} cannot rule out a loss of up to {loss:.3f}."
-        said.append(
-            f"The fastest with no clear loss is {about(fastest)}.{doubt * (loss >= 0.0005)}"
-        )
-    elif not fastest:
-        said.append("None is faster than the first without a clear loss of accuracy.")
-    return said
+        verdicts = {n: replace(profiles[n], target_ms=target_ms).target_verdict for n in scores}
+        eligible = [n for n in scores if verdicts[n] == "meets"]
+        among = f" of those that meet the target of {target_ms:g} ms"
+        if not eligible:
+            close = [str(n + 1) for n in scores if verdicts[n] == "too close"]
+            doubt = f" For {listed(close)} it is too close to call." if close else ""
+            return [f"None clearly meets the target of {target_ms:g} ms.{doubt}"]
+
+    most_accurate = max(eligible, key=lambda n: scores[n].value)
+    level = [n for n in eligible if _against(scores[n], scores[most_accurate])[2] != "worse"]
+    fastest = min(level, key=lambda n: profiles[n].image_ms)
+    # A gain in speed that is only noise is not worth any accuracy.
+    as_fast = [n for n in level if not _is_slower(profiles[n], profiles[fastest])]
+    winner = max(as_fast, key=lambda n: scores[n].value)
+    reason = f"it is the most accurate{among}"
+    if winner != most_accurate:
+        reason = f"no faster one is as accurate, within the noise, as the best{among}"
+    figures = f"{duration(profiles[winner].image_ms)} and {scores[winner].value:.3f}"
+    sentences = [f"Take {winner + 1} ({names[winner]}), at {figures}: {reason}."]
+    if winner:
+        sentences.append(_against_the_first(profiles[winner], profiles[0]))
+    if unsteady := [str(n + 1) for n in scores if profiles[n].margin > UNSTEADY]:
+        sentences.append(f"The times of {listed(unsteady)} are unsteady, so measure those again.")
+    return sentences
+
+
+def _is_slower(profile: Profile, other: Profile) -> bool:
+    percent = 100 * (profile.image_ms / other.image_ms - 1)
+    return percent > noise_percent(profile.margin, other.margin)
+
+
+def _against_the_first(profile: Profile, first: Profile) -> str:
+    assert profile.score and first.score
+    speed = "takes the same time as the first, within the noise"
+    if _is_slower(first, profile) or _is_slower(profile, first):
+        speed = f"is {first.image_ms / profile.image_ms:.2f} times as fast as the first"
+    change, margin = profile.score.value - first.score.value, profile.score.margin(first.score)
+    images = counted(first.score.images, "image")
+    if margin is None:
+        return f"It {speed}. Its score differs by {change:+.3f}, but {images} are too few to tell."
+    if abs(change) > margin:
+        return f"It {speed}, and {'gains' if change > 0 else 'loses'} {abs(change):.3f}."
+    if margin - change < 0.0005:
+        return f"It {speed}, and loses no accuracy."
+    return f"It {speed}, but {images} cannot rule out a loss of up to {margin - change:.3f}."
 
 
 def score_sentences(score: Score) -> list[str]:

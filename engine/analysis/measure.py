@@ -14,6 +14,7 @@ from engine.analysis.course import MOST_SECONDS, sustain, throttling
 from engine.analysis.inputs import Given, arrays_for, sample_of
 from engine.analysis.profile import HostRun, LaunchFacts, Profile, Span, Spread, Stages, TimedStep
 from engine.analysis.roofline import outran_peaks
+from engine.analysis.uncertainty import UNSTEADY, OtherLoad
 from engine.devices import measure_peaks, stored_peaks
 from engine.errors import DeviceError, InputError
 from engine.graph.ops import Array
@@ -66,7 +67,9 @@ def profile(
     if runs is None:
         runs = int(np.clip(seconds * 500 / warm_up.wall_ms, *AUTOMATIC_RUNS))
     lasting, course = sustain(network, arrays, sustained, progress) if sustained else ([], ())
+    load = OtherLoad(network)
     run_ms, traced = _time_runs(network, arrays, runs, warm_up.wall_ms, progress)
+    other_load = load.fraction()
     run_ms = lasting or run_ms
 
     readings = read_events([warm_up, *traced], network.device.timer_ns)
@@ -84,7 +87,7 @@ def profile(
         stages = replace(stages, link_ms=_link_ms(network, arrays, 250 * seconds))
     if sample.picture is not None:
         stages = _with_host_stages(stages, network, sample, 500 * seconds, progress)
-    warnings = readings.warnings + (throttling(course) or _unsteady(latency))
+    warnings = readings.warnings + (throttling(course) or _unsteady(latency, other_load))
     warnings += (overflow,) if overflow else ()
     measured = Profile(
         **provenance.describe(network),
@@ -97,6 +100,7 @@ def profile(
         baselines=_baselines(network, sample, outputs, runs, progress) if baseline else (),
         warnings=warnings,
         course=course,
+        other_load=other_load,
     )
     if limits and network.device.has_compiler and (not measured.peaks or outran_peaks(measured)):
         try:
@@ -210,10 +214,10 @@ def _with_host_stages(
             else picture_sample(model, sample.source, sample.picture)
             for _ in range(batch)
         ]  # fmt: skip
-        items = [each.arrays(model, network.options.pixels, 1)[0] for each in samples]
-        joined = np.concatenate(items) if batch > 1 else items[0]
+        items = [each.arrays(model, network.options.pixels, 1) for each in samples]
+        inputs = items[0] if batch == 1 else list(map(np.concatenate, zip(*items, strict=True)))
         prepared = _now_ms()
-        outputs = network.run_unchecked(joined)
+        outputs = network.run_unchecked(*inputs)
         ran = _now_ms()
         for item, each in enumerate(samples):
             own = [y[item : item + 1] if batch > 1 else y for y in outputs]
@@ -238,7 +242,12 @@ def _baselines(
     return time_baselines(network.model, arrays, outputs, runs=min(runs, 20), progress=progress)
 
 
-def _unsteady(latency: Spread) -> tuple[str, ...]:
+def _unsteady(latency: Spread, other_load: float) -> tuple[str, ...]:
+    if other_load > UNSTEADY:
+        return (
+            f"Other programs used {other_load:.0%} of the CPU during the runs, so the times may "
+            "be too long.",
+        )
     if latency.p95 < max(NOISY * latency.min, latency.min + NOISE_MS):
         return ()
     return (

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Annotated
 
 import numpy as np
 from annotated_types import Interval, MinLen
 
+from engine.analysis.uncertainty import TargetVerdict, relative_margin, target_verdict
 from engine.devices import Peaks, is_board
 from engine.graph.listing import Listing
 from engine.runtime.records import Role
@@ -270,6 +272,8 @@ class Tried:
     """How the answer differs, for each input on which it does."""
     account: str = ""
     """What else there is to say of it."""
+    ruined: str = ""
+    """Why the changed model cannot be used, if it has lost too many of its answers."""
 
 
 @dataclass(frozen=True)
@@ -305,6 +309,8 @@ class Profile:
     host: str | None = None
     """None for the process that measured."""
     course: tuple[Moment, ...] = ()
+    other_load: Amount = 0.0
+    """The fraction of the CPU that other programs used, if the network ran on it."""
 
     def __post_init__(self) -> None:
         if any(span.step is not None and span.step >= len(self.layers) for span in self.timeline):
@@ -330,9 +336,21 @@ class Profile:
     def image_ms(self) -> float:
         return self.latency_ms.median / self.options.batch
 
+    @cached_property
+    def margin(self) -> float:
+        """The fraction by which the median latency could differ in another measurement."""
+        return relative_margin(self.run_ms, self.other_load)
+
     @property
-    def meets_target(self) -> bool | None:
-        return self.latency_ms.median <= self.target_ms if self.target_ms else None
+    def target_verdict(self) -> TargetVerdict | None:
+        if not self.target_ms:
+            return None
+        return target_verdict(self.latency_ms.median, self.margin, self.target_ms)
+
+    @property
+    def exceeds_target(self) -> bool:
+        """Whether the median is over the target, by however little. It decides the exit status."""
+        return bool(self.target_ms and self.latency_ms.median > self.target_ms)
 
     @property
     def set_up(self) -> str:

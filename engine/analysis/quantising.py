@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from engine.analysis.calibration import costs, observe
+from engine.analysis.calibration_images import CALIBRATION_KEY, image_digest
 from engine.analysis.inputs import Given, sample_of
 from engine.analysis.tables import DTYPE, KIND, MFLOP, Column, Table
 from engine.devices import Device
@@ -27,6 +28,9 @@ from engine.wording import counted, listed
 MOST_SAMPLES = 200
 FEW_SAMPLES = 10
 COSTED_SAMPLES = 2
+COMPARED_SAMPLES = 32
+BLANK_CONTRAST = 3.0
+"""An image whose grey levels have a smaller standard deviation than this shows nothing."""
 WORST, HOPELESS = 0.03, 0.25
 """Costs from which a layer stays in float: if there is room in `FLOAT_SHARE`, and in any case."""
 FLOAT_SHARE = 0.1
@@ -105,10 +109,15 @@ def quantise(
     plain = replace(model, graph=folded(model.graph))
     found, first, unread, count = products(plain.graph), list[Sample](), list[str](), 0
 
+    digests: list[str] = []
+
     def samples() -> Iterator[Sample]:
         nonlocal count
-        for count, sample in enumerate(_samples(model, inputs, unread, progress), 1):
-            first.extend([sample] * (count <= 16))
+        readable = _without_blanks(_samples(model, inputs, unread, progress), unread)
+        for count, sample in enumerate(readable, 1):
+            if count <= COMPARED_SAMPLES:
+                first.append(sample)
+            digests.append(image_digest(sample.source))
             yield sample
         if not count:
             raise InputError(
@@ -123,7 +132,8 @@ def quantise(
     floats = {layer.name for layer in layers if layer.in_float}
     graph = quantised(plain.graph, [p for p in found if p.node.name not in floats], seen)
     progress(f"Writing {file.name}", None)
-    write_onnx(replace(model, graph=graph), file, overwrite)
+    metadata = {**model.metadata, CALIBRATION_KEY: " ".join(sorted(set(filter(None, digests))))}
+    write_onnx(replace(model, graph=graph, metadata=metadata), file, overwrite)
     made = replace(load(file, progress=progress), selection=model.selection)
     return Quantisation(
         made, tuple(first), count, layers, before, file.stat().st_size, tuple(unread)
@@ -146,6 +156,28 @@ def _samples(
                 unread.append(sample.error)
             else:
                 yield sample
+
+
+def _without_blanks(samples: Iterator[Sample], unread: list[str]) -> Iterator[Sample]:
+    """Leave out blank images, which would shrink every range, unless there are no others."""
+    blanks, has_others = list[Sample](), False
+    for sample in samples:
+        if _is_blank(sample):
+            blanks.append(replace(sample, picture=None))
+        else:
+            has_others = True
+            yield sample
+    if has_others:
+        unread += [f"{sample.source.name} is blank." for sample in blanks]
+    else:
+        yield from blanks
+
+
+def _is_blank(sample: Sample) -> bool:
+    if sample.picture is None:
+        return False
+    step = max(min(sample.picture.shape[:2]) // 128, 1)
+    return bool(sample.picture[::step, ::step].std(axis=(0, 1)).max() < BLANK_CONTRAST)
 
 
 def _decided(

@@ -123,7 +123,8 @@ def kinds_table(profile: Profile) -> Table:
 
 
 def target_mark(profile: Profile) -> Cell:
-    return {True: "✓ pass", False: "✗ fail", None: None}[profile.meets_target]
+    marks = {"meets": "✓ pass", "misses": "✗ fail", "too close": "? too close to call", None: None}
+    return marks[profile.target_verdict]
 
 
 def blocks_table(profile: Profile, groups: Sequence[Group]) -> Table:

@@ -9,11 +9,11 @@ from time import perf_counter
 
 import numpy as np
 
-from engine.analysis.comparison import noise
 from engine.analysis.inputs import Given, arrays_for, sample_of
 from engine.analysis.predicting import run_sample
 from engine.analysis.profile import QUANTISE, Change, Tried
 from engine.analysis.quantising import Quantisation, quantise
+from engine.analysis.uncertainty import noise_percent, relative_margin
 from engine.errors import InputError, ModelError
 from engine.graph.ops import Array, Size
 from engine.graph.reference import relative_error
@@ -21,13 +21,18 @@ from engine.model import Model
 from engine.progress import Progress, silent
 from engine.runtime.compiling import compile
 from engine.runtime.network import Network
-from engine.vision.agreement import differences
+from engine.vision.agreement import differences, retained
 from engine.vision.results import Result
 from engine.vision.samples import Sample, picture_sample
+from engine.wording import counted
 
 SECONDS = 2.0
 ROUNDS = 4
-MOST_INPUTS = 16
+MOST_INPUTS = 32
+LEAST_RETAINED = 0.8
+"""A quantised model that keeps less than this fraction of the confident answers is ruined."""
+FEWEST_LOST = 3
+"""Losing fewer answers than this may be chance, whichever fraction they are."""
 
 
 def try_change(
@@ -78,11 +83,15 @@ def _against(
         for each in network, twin:
             each.join(progress)
         before, after = _in_turns((network, twin), progress)
-        found = _differences(network, twin, inputs[:MOST_INPUTS], progress)
+        pairs = _answers(network, twin, inputs[:MOST_INPUTS], progress)
         account = _distance(network, twin, inputs[0]) if change.quantise else ""
+    compared = ((a.source.path.name, differences(a, b, model.selection)) for a, b in pairs)
+    found = [(name, how) for name, how in compared if how is not None]
+    ruined = _ruin(pairs, model) if change.quantise else ""
     differing = tuple(f"{name}: {', '.join(how[:3])}" for name, how in found if how)
     medians = float(np.median(before)), float(np.median(after))
-    return Tried(change, *medians, noise(before, after), len(found), differing, account)
+    noise = noise_percent(relative_margin(before), relative_margin(after))
+    return Tried(change, *medians, noise, len(found), differing, account, ruined)
 
 
 def _distance(a: Network, b: Network, given: Given) -> str:
@@ -118,19 +127,31 @@ def _time(network: Network, arrays: Sequence[Array], times: list[float], seconds
         now = perf_counter()
 
 
-def _differences(
+def _answers(
     a: Network, b: Network, inputs: Iterable[Given], progress: Progress
-) -> list[tuple[str, list[str]]]:
+) -> list[tuple[Result, Result]]:
+    """Return both networks' results for each input that can be read."""
+
     def answer(network: Network, given: Given) -> Result:
         if isinstance(given, Sample) and given.picture is not None:
             given = picture_sample(network.model, given.source, given.picture)
         return run_sample(network, sample_of(network.model, given))
 
-    found = []
+    pairs = []
     for given in () if a.model.timing_only else inputs:
         progress("Comparing the answers", None)
         with suppress(InputError):
-            ours = answer(a, given)
-            if (how := differences(ours, answer(b, given), a.model.selection)) is not None:
-                found.append((ours.source.path.name, how))
-    return found
+            pairs.append((answer(a, given), answer(b, given)))
+    return pairs
+
+
+def _ruin(pairs: Sequence[tuple[Result, Result]], model: Model) -> str:
+    """Return a sentence that says why the quantised model is unusable, or "" if it is not."""
+    counts = [retained(a, b, model.selection) for a, b in pairs]
+    kept, total = sum(count[0] for count in counts), sum(count[1] for count in counts)
+    if kept >= LEAST_RETAINED * total or total - kept < min(FEWEST_LOST, total):
+        return ""
+    return (
+        f"The int8 model is not usable: it keeps only {kept:,} of the float model's "
+        f"{counted(total, 'confident answer')}."
+    )

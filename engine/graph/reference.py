@@ -29,6 +29,8 @@ TOLERANCES = {
 
 QUANTISED_LIMIT = 0.02
 """For a whole quantised model against another runtime, unless that differs more from itself."""
+WIDEST_QUANTISED_LIMIT = 0.4
+"""Beyond this, agreement proves nothing. Runtimes' own two paths usually differ by up to 0.2."""
 
 
 def compute(node: Node, values: dict[str, Array], nudge: float = 0.0) -> None:

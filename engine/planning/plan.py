@@ -108,9 +108,9 @@ class Step(Placed):
         )
         if task.integer or in_bytes:
             return "int8"
-        if self.task.target.storage == "half" and not self.custom:
-            return "float16"
-        return "tf32" if self.tensor_cores else "float32"
+        if not self.tensor_cores:  # Other kernels widen halves to floats before they compute.
+            return "float32"
+        return "float16" if self.task.target.storage == "half" else "tf32"
 
     @property
     def plain_rate(self) -> float:

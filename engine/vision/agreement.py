@@ -15,6 +15,11 @@ from engine.vision.results import Result
 SAME_OBJECT_IOU = 0.5
 SAME_OUTPUT = 0.01
 """The relative L2 error up to which raw outputs count as the same."""
+RUINED_OUTPUT = 0.5
+"""The relative L2 error from which a map or a raw output no longer resembles the right one."""
+CONFIDENT_BOX = 0.5
+CONFIDENT_RATIO = 2.0
+"""A top class is confident if it scores this many times as much as the next."""
 
 
 def differences(a: Result, b: Result, selection: Selection) -> list[str] | None:
@@ -42,6 +47,26 @@ def differences(a: Result, b: Result, selection: Selection) -> list[str] | None:
         *_phrases("adds", new, selection.threshold),
         *(f"{found.caption} {how}" for found, how in ways if how),
     ]
+
+
+def retained(a: Result, b: Result, selection: Selection) -> tuple[int, int]:
+    """Return how many of `a`'s confident answers `b` also gives, and how many there are.
+
+    An answer is a top class, a box, or for other tasks the whole output.
+    """
+    if a.error or b.error:
+        return 0, int(not a.error)
+    if not (a.prediction and a.prediction.parts) or a.prediction.parts[0].dense:
+        errors = map(relative_error, b.outputs.values(), a.outputs.values())
+        return int(max(errors) <= RUINED_OUTPUT), 1
+    ours, theirs = a.findings(selection), b.findings(selection)
+    if ours and not ours[0].box:
+        runner_up = ours[1].score if ours[1:] else 0.0
+        if ours[0].score < CONFIDENT_RATIO * runner_up:
+            return 0, 0
+        return int(bool(theirs) and _same_class(ours[0], theirs[0])), 1
+    confident = [found for found in ours if found.score >= CONFIDENT_BOX]
+    return len(_matched(confident, theirs)[2]), len(confident)
 
 
 def _same_class(a: Finding, b: Finding) -> bool:

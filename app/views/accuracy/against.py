@@ -45,7 +45,8 @@ class AgainstView(Panel):
             self.show_empty("Compare with another runtime", PROMISE, *offers, self._saved)
         else:
             self.text.setText(" ".join(found.sentences()))
-            set_role(self.text, "good" if found.passed else "error")
+            roles = {"Passed": "good", "Inconclusive": "warning", "Failed": "error"}
+            set_role(self.text, roles[found.verdict])
             self.table.set_table(found.table())
             self.table.select_row(
                 list(found.errors).index(found.first_off) if found.first_off else None

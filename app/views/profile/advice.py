@@ -95,7 +95,7 @@ class AdviceView(QFrame):
         self._shown = wanted
         clear(self._lines)
         if advisor.tried:
-            text = label(outcome(advisor.tried, profiles.target_ms), wrap=True)
+            text = label(outcome(advisor.tried), wrap=True)
             line = row(text, button("Keep", advisor.keep), button("Undo", advisor.undo))
             line.setContentsMargins(10, 4, 6, 4)
             line.setStretch(0, 1)

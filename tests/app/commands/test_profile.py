@@ -7,6 +7,7 @@ from PIL import Image
 from engine.analysis import reports
 from engine.analysis.reports import read_report
 from engine.examples import EXAMPLES
+from tests.engine.formats.onnx import models
 
 PICTURE = EXAMPLES["shapes"].samples[0]
 
@@ -95,3 +96,11 @@ def test_no_report_replaces_an_input(layerscope, tmp_path, command):
     outcome = layerscope(*command.split())
     assert outcome.status == 2 and "one of the inputs" in outcome.err
     assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+def test_a_model_that_also_takes_the_images_size_is_profiled_on_an_image(layerscope):
+    text = """(float[1,3,8,8] x, float[1,2] sizes) => (float[] y) {
+        m = ReduceMean<keepdims = 0>(x) y = Mul(m, sizes) }"""
+    path = models.save(Path(), text)
+    outcome = layerscope("profile", path, EXAMPLES["shapes"].samples[0], "--runs", 3)
+    assert outcome.status == 0 and "reprocess" in outcome.out

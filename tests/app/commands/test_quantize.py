@@ -1,10 +1,13 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 import engine
 from engine.examples import EXAMPLES
+from tests.engine.formats.onnx import models
+from tests.engine.vision.making import save
 
 PICTURES = EXAMPLES["shapes"].samples
 
@@ -24,6 +27,28 @@ def test_the_file_is_standard_runs_in_integers_and_answers_as_before(layerscope)
     assert "int8" in layerscope("summary", "int8.onnx").out
     again = layerscope("quantize", "int8.onnx", "twice.onnx", *PICTURES)
     assert again.status == 2 and "quantised already" in again.err
+
+
+def test_blank_images_do_not_change_the_ranges(layerscope):
+    black = [save(Path(f"black-{n}.png"), np.zeros((32, 32, 3), np.uint8)) for n in range(3)]
+    layerscope("quantize", "shapes", "clean.onnx", *PICTURES)
+    made = layerscope("quantize", "shapes", "mixed.onnx", *black, *PICTURES)
+    assert "black-0.png is blank" in made.err
+    assert onnx.load("mixed.onnx").graph.initializer == onnx.load("clean.onnx").graph.initializer
+
+
+def test_a_ruined_model_is_not_presented_as_done(layerscope, monkeypatch):
+    """The classes differ by far less than a step of the feature that one large channel sets."""
+    monkeypatch.setattr("engine.analysis.quantising.HOPELESS", np.inf)
+    text = """(float[1,3,8,8] x) => (float[1,2] y) { a = Conv(x, spread) b = Conv(a, pick)
+        p = GlobalAveragePool(b) f = Flatten(p) y = Softmax(f) }"""
+    spread = np.float32([[1, 0, -1], [1e4, 1e4, 1e4]]).reshape(2, 3, 1, 1)
+    pick = np.float32([[-50, 0], [50, 0]]).reshape(2, 2, 1, 1)
+    path = models.save(Path(), text, spread=spread, pick=pick)
+    noise = np.random.default_rng(0).integers(0, 60, (4, 8, 8, 3), np.uint8)
+    images = [save(Path(f"{n}.png"), each + np.uint8([150, 0, 0])) for n, each in enumerate(noise)]
+    made = layerscope("quantize", path, "int8.onnx", *images, "--preset", "0-1")
+    assert made.status == 1 and "not usable: it keeps only 0 of" in made.out
 
 
 def test_without_a_readable_picture_nothing_is_written(layerscope):
