@@ -17,6 +17,11 @@ KEPT_FOLDERS = ("downloads", "drivers", "programs")
 def pytest_addoption(parser):
     parser.addoption("--device", help="the device under test, named as for `layerscope --device`")
     parser.addoption("--exhaustive", action="store_true", help="run every case, not a sample")
+    parser.addoption(
+        "--each-kernel-once",
+        action="store_true",
+        help="of the kernel tests, skip each case whose kernels an earlier case has run",
+    )
 
 
 def pytest_configure(config):
@@ -59,11 +64,18 @@ def _fresh_settings(monkeypatch, tmp_path_factory):
 
 @pytest.fixture
 def empty_cache(monkeypatch, tmp_path_factory):
-    """A cache of the test's own, for one that tunes, damages a cache or needs a cold start."""
+    """A cache of the test's own, for a test that damages the cache or needs a cold start."""
     folder = tmp_path_factory.mktemp("cache")
     (folder / "drivers").symlink_to(KEPT / "drivers", target_is_directory=True)
     monkeypatch.setenv("LAYERSCOPE_CACHE", str(folder))
     return folder
+
+
+@pytest.fixture
+def own_cache(empty_cache):
+    """A cache with no tuning, peaks or checks of other tests, but with their built programs."""
+    (empty_cache / "programs").symlink_to(KEPT / "programs", target_is_directory=True)
+    return empty_cache
 
 
 @pytest.fixture(scope="session")

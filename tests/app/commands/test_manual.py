@@ -70,7 +70,7 @@ def test_c_export(follow):
     assert len(named) == 5 and [name for name in named if f"{name}(" not in header] == []
 
 
-def test_command_line(follow, empty_cache):
+def test_command_line(follow, own_cache):
     for name in "photos/a.jpg", "photos/b.png", "sorted/circle/a.jpg", "sorted/star/a.jpg":
         save(Path(name), read_picture(PHOTO))
     save_video(Path("clip.avi"), 3)
@@ -109,7 +109,7 @@ def test_onnx(follow, tmp_path):
     assert np.load("mask.npz")["y"].shape == (1, 3, 384, 512)
 
 
-def test_devices(follow, layerscope, empty_cache):
+def test_devices(follow, layerscope, own_cache):
     if layerscope("devices", "--device", "cpu").status:
         pytest.skip("the page's commands need a CPU device")
     printed = follow("devices.md")

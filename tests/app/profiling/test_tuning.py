@@ -10,7 +10,7 @@ from tests.app.driving import banners, command, press, settle, wait_for
 
 
 @pytest.fixture
-def definition(tmp_path, empty_cache, device):
+def definition(tmp_path, own_cache, device):
     """One convolution, which starts out on the kernel that is ranked last."""
     (path := tmp_path / "one.toml").write_text(
         'format = 1\nname = "one"\n'

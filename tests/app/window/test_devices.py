@@ -61,7 +61,7 @@ def test_bad_drivers_are_named_while_a_good_one_works(tmp_path, red):
         assert words in shown["banners"]
 
 
-def test_after_a_crash_the_remembered_device_is_not_chosen(device, other, empty_cache, red):
+def test_after_a_crash_the_remembered_device_is_not_chosen(device, other, own_cache, red):
     (settings_folder() / "window.json").write_text(json.dumps({"device": device.key}))
     crash = f"""
 import ctypes, time
@@ -128,7 +128,7 @@ def test_a_cancelled_build_can_be_taken_up_again(start, red):
     assert results(window)[0] == "red" and not window.session.active.variant.options.fuse
 
 
-def test_the_device_page_is_searched_copied_and_measured(start, device, red, empty_cache):
+def test_the_device_page_is_searched_copied_and_measured(start, device, red, own_cache):
     window = start(*red)
     page = window.panels["Device"]
     page.search.setText(device.extensions[0].upper())

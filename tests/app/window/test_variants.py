@@ -122,7 +122,7 @@ def test_try_shows_the_gain_and_the_answers_with_undo_and_keep(window, monkeypat
     assert window.toolbar.precision.value == "fp16" and len(session.profiles.variants) == 2
 
 
-def test_tuning_that_was_tried_can_be_undone(empty_cache, start, tmp_path, monkeypatch, device):
+def test_tuning_that_was_tried_can_be_undone(own_cache, start, tmp_path, monkeypatch, device):
     monkeypatch.setattr("engine.analysis.trying.SECONDS", 0.05)
     window = start(files.classifier(tmp_path))
     panel(window, "Advice")

@@ -14,7 +14,7 @@ from engine.errors import Cancelled
 from tests.engine.devices import calling
 from tests.engine.devices.standins import layerscope
 
-pytestmark = pytest.mark.usefixtures("empty_cache")
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 PEAKS = Peaks(100, 20, 10, 10, 4, 9, ((1 << 16, 200), (1 << 17, 90), (1 << 18, 110)), 900)
 
@@ -26,13 +26,13 @@ def test_the_command_measures(device):
     assert stored_peaks(device) == (Peaks.from_dict(record["peaks"]) if steady else None)
 
 
-def test_only_steady_peaks_outlast_the_process(device, empty_cache):
+def test_only_steady_peaks_outlast_the_process(device, own_cache):
     store(device, replace(PEAKS, steady=False))
     assert not stored_peaks(device).steady and "GFLOP/s" not in layerscope("devices").stdout
     store(device, PEAKS)
     assert stored_peaks(device) == PEAKS and "GFLOP/s" in layerscope("devices").stdout
     assert stored_peaks(replace(device, driver="a newer one")) is None
-    next((empty_cache / "peaks").iterdir()).write_text('{"format": 2, "peaks": {"gflops": 1}}')
+    next((own_cache / "peaks").iterdir()).write_text('{"format": 2, "peaks": {"gflops": 1}}')
     assert stored_peaks(device) is None
 
 

@@ -81,9 +81,14 @@ def as_nvidia(device):
     return replace(device, extensions=("cl_nv_device_attribute_query",), shares_host_memory=False)
 
 
+def before_compiling(model, device, options):
+    """Do nothing. With --each-kernel-once, conftest.py puts a check here."""
+
+
 @contextmanager
 def poisoned(model, device, **options):
     """A network, and a run that first fills its buffers with NaN and then checks their guards."""
+    before_compiling(model, device, options)
     allocate = OpenCLDriver.allocate
 
     def with_guards(self, sizes):

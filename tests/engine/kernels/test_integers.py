@@ -43,7 +43,7 @@ def test_the_portable_path(name, device, monkeypatch):
 
 
 @pytest.mark.parametrize("name", EXTENSIONS)
-def test_an_emulated_extension_is_checked_and_used(name, device, monkeypatch, empty_cache):
+def test_an_emulated_extension_is_checked_and_used(name, device, monkeypatch, own_cache):
     emulated, real = Path(__file__).with_name("dots_emulated.cl").read_text(), sources.kernel_text
     monkeypatch.setattr(
         sources, "kernel_text", lambda file: emulated * (file == "dots") + real(file)
@@ -53,7 +53,7 @@ def test_an_emulated_extension_is_checked_and_used(name, device, monkeypatch, em
         assert CASES[case]().assert_exact(board).target.dots == name
 
 
-def test_an_extension_that_does_not_work_is_passed_over(device, monkeypatch, empty_cache):
+def test_an_extension_that_does_not_work_is_passed_over(device, monkeypatch, own_cache):
     real = sources.kernel_text
     wrong = "#define qcom_dot8_acc(a, b, sum) (sum + 1)\n"
     monkeypatch.setattr(sources, "kernel_text", lambda file: wrong * (file == "dots") + real(file))

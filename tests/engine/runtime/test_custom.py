@@ -220,7 +220,7 @@ def test_a_faulty_kernel_is_named_and_costs_one_job(tmp_path, device, monkeypatc
     np.testing.assert_allclose(y, ramp(x), 1e-6)
 
 
-def test_it_is_profiled_and_left_alone_by_the_tuner(tmp_path, device, empty_cache):
+def test_it_is_profiled_and_left_alone_by_the_tuner(tmp_path, device, own_cache):
     with engine.compile(engine.load(write(tmp_path, custom())), device) as network:
         measured = engine.profile(network, noise(1, 3, 50, 70), runs=3, limits=False, baseline=True)
         assert tune(network, 1).tried == 0

@@ -88,7 +88,7 @@ def test_verify_and_feature_maps_follow_both_devices(network):
     assert relative_error(engine.feature_map(network, "b", x).array, late - early - x) < 1e-5
 
 
-def test_each_device_is_tuned_for_itself(device, empty_cache, tmp_path):
+def test_each_device_is_tuned_for_itself(device, own_cache, tmp_path):
     # With few filters, a device of wide vectors has no other kernel worth trying.
     layers = """
       { type = "conv2d", name = "a", filters = 64, kernel = 3 },

@@ -13,7 +13,7 @@ from engine.runtime import tuning
 from engine.runtime.tuning import tune
 from tests.engine.kernels.harness import Net
 
-pytestmark = pytest.mark.usefixtures("empty_cache")
+pytestmark = pytest.mark.usefixtures("own_cache")
 
 NET = Net(1, 16, 28, 28)
 MODEL = NET.model(NET.conv(NET.x, 16, 3, groups=16))
@@ -94,7 +94,7 @@ def test_damaged_results_are_passed_over_and_rebuilt(device, caplog, text):
     assert json.loads(path.read_text())["times"] == {"step": {"label": 1.0}}
 
 
-def test_an_unwritable_cache_is_reported_and_not_fatal(device, empty_cache):
-    (empty_cache / "tuning").write_text("not a folder")
+def test_an_unwritable_cache_is_reported_and_not_fatal(device, own_cache):
+    (own_cache / "tuning").write_text("not a folder")
     with engine.compile(MODEL, device) as network:
         assert "Cannot write" in tune(network, 1e-6).problem
