@@ -61,7 +61,9 @@ class DraftStore:
             return True
         lock = QLockFile(str(self._folder / f"{key}.lock"))
         lock.setStaleLockTime(0)  # A lock goes stale when its process ends, and never by its age.
-        if lock.tryLock(0):
+        # Qt cannot judge a lock that was left under another host name. Removing one fails for as
+        # long as its process holds it.
+        if lock.tryLock(0) or (lock.removeStaleLockFile() and lock.tryLock(0)):
             self._locks[key] = lock
         # In a read-only folder there can be no lock, and no window can write either.
         return lock.error() != QLockFile.LockError.LockFailedError

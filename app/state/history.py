@@ -46,9 +46,13 @@ class History(QObject):
         notices: Notices,
     ) -> None:
         super().__init__(profiles)
-        self._profiles, self._gallery, self._intake = profiles, gallery, intake
-        self._workers, self._notices = workers, notices
-        self._runs, self._images = settings_folder() / "runs", settings_folder() / "images.json"
+        self._profiles = profiles
+        self._gallery = gallery
+        self._intake = intake
+        self._workers = workers
+        self._notices = notices
+        self._runs = settings_folder() / "runs"
+        self._images = settings_folder() / "images.json"
         self._stored: dict[str, Run] = {}
         self._had_images = self._images_changed = False
         self._unfinished: list[Callable[[], None]] = []
@@ -68,16 +72,15 @@ class History(QObject):
             self._workers.in_background(request, self._on_run, self._warn, on_device=True)
 
     def close(self) -> None:
-        """When the workers have stopped."""
+        """Write what is still unsaved. Call it when the workers have stopped."""
         self._save()
         for write in self._unfinished:
             try:
                 write()
             except (Error, OSError) as error:
                 log.warning("The window's work was not saved: %s", error)
-        for folder in self._intake.pasted - {
-            source.path.parent for source in self._gallery.entries
-        }:
+        in_use = {source.path.parent for source in self._gallery.entries}
+        for folder in self._intake.pasted - in_use:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _restore_images(self) -> None:
@@ -104,7 +107,8 @@ class History(QObject):
 
     def _save(self) -> None:
         self._soon.stop()
-        before, self._stored = self._stored, {run.id: run for run in self._profiles.runs}
+        before = self._stored
+        self._stored = {run.id: run for run in self._profiles.runs}
         for run in before.values():
             if run.id not in self._stored:
                 self._later(partial(self._file(run).unlink, missing_ok=True))
@@ -112,7 +116,8 @@ class History(QObject):
             if before.get(run.id) is not run:
                 self._later(partial(_write_run, self._file(run), run))
         if self._images_changed:
-            self._images_changed, gallery = False, self._gallery
+            self._images_changed = False
+            gallery = self._gallery
             entries = [] if gallery.only_samples else list(gallery.entries.values())
             self._later(partial(_write_images, self._images, entries, gallery.current))
 
@@ -139,7 +144,8 @@ def _write_run(path: Path, run: Run) -> None:
 
 def _read_run(path: Path) -> Run:
     try:
-        profile, own = read_report(path), json.loads(path.read_bytes())["window"]
+        profile = read_report(path)
+        own = json.loads(path.read_bytes())["window"]
         number, _, identity = path.stem.partition("-")
         setup = own["setup"] and Setup.from_json(own["setup"])
         return Run(int(number), profile, str(own["origin"]), setup, str(own["name"]), identity)
@@ -155,11 +161,11 @@ def _write_images(path: Path, entries: list[Entry], current: Entry | None) -> No
 
 
 def _read_images(path: Path) -> tuple[dict[Source, Entry], Entry | None, set[Path]]:
-    """With the one that was on screen, and the folders of those that were pasted."""
+    """Return the stored images, the one that was on screen, and the folders of pasted ones."""
     try:
         stored = json.loads(path.read_bytes())
         entries = entries_of(
-            Source(Path(name), kind, origin=origin and Path(origin))
+            Source(Path(name), kind, origin=Path(origin) if origin else None)
             for name, kind, origin in stored["files"]
             if kind in get_args(Kind) and kind != "live"
         )

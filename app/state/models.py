@@ -11,6 +11,7 @@ from PySide6.QtCore import QObject, Signal
 from app.networks import NetworkCache
 from app.state.notices import Notices
 from app.state.recipe import RESULTS, Recipe, source_name
+from app.state.remembered import valid_changes
 from app.state.settings import Settings
 from app.state.watch import Watch, stamp
 from app.worker import Channel, Priority, Request, Worker
@@ -279,8 +280,7 @@ class Models(QObject):
         return self._settings.get("models", {})
 
     def _remembered(self, source: str) -> Recipe:
-        changes = self._known.get(source)
-        return Recipe(source, changes if isinstance(changes, dict) else {})
+        return Recipe(source, valid_changes(self._known.get(source)))
 
     def _remember(self, recipe: Recipe) -> None:
         others = [item for item in self._known.items() if item[0] != recipe.source]

@@ -74,6 +74,14 @@ def test_two_windows_keep_their_own_stacks(editing):
     assert unsaved(editing()) == ["avgpool2d", "maxpool2d"]
 
 
+def test_the_lock_of_a_window_that_crashed_hides_no_draft(editing):
+    build(crashed := editing(), "maxpool2d")
+    (lock,) = settings_folder().glob("drafts/*.lock")
+    crashed.close()
+    lock.write_text("1\nlayerscope\nanother-host\n")
+    assert unsaved(editing()) == ["maxpool2d"]
+
+
 def test_saving_or_discarding_ends_a_draft_and_undo_brings_it_back(editing, tmp_path):
     session = editing()
     editor = session.editor
@@ -149,8 +157,9 @@ def test_the_window_starts_with_absurd_stored_values(start):
         "target_ms": -1.0,
         "dataset": {"path": "a\0b"},
         "layout": {"geometry": 7, "shares": {"predict": [2**40]}},
-        "models": {"shapes": {"mean": {"a": 1}, "results": {"top": 2**40, "threshold": "high"}}},
+        "models": {"shapes": {"crop": "x", "filter": "area", "results": {"threshold": None}}},
         "draft": "[1, 2, 3, 4]",
     }
     (settings_folder() / "window.json").write_text(json.dumps(stored))
-    assert results(start())
+    window = start()
+    assert results(window) and window.session.models.recipe.changes == {"filter": "area"}
