@@ -144,6 +144,7 @@ def test_a_definition_is_not_saved_over_edits(tmp_path):
     example = engine.load("shapes")
     for threshold in 0.3, 0.4:
         engine.save_definition(with_threshold(example, threshold), path)
+        engine.save_definition(engine.load(path), path)
     opened = engine.load(path)
     path.write_text(edited := "# Mine\n" + path.read_text().replace("0.4", "0.5"))
     for model in example, opened:

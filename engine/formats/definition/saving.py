@@ -78,7 +78,8 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
     if model.pins:
         document["kernels"] = dict(model.pins)
     text = tomlkit.dumps(document)
-    if source and os.path.exists(path) and path.samefile(source):
+    is_source = source and os.path.exists(path) and path.samefile(source)
+    if is_source and DEFINITION_FILE.objection(path):  # It holds the user's own work.
         stamp, is_intact = DEFINITION_FILE.evidence(path)
         is_as_saved = is_intact and stamp is not None and stamp.history is History.AUTHORED
         is_as_read = is_as_saved or digest_of(path) == files.definition_digest
