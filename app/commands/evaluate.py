@@ -1,4 +1,4 @@
-"""`layerscope evaluate`: how accurate a model is on labelled pictures."""
+"""`layerscope evaluate`: how accurate a model is on labelled images."""
 
 import json as json_format
 from dataclasses import replace
@@ -17,9 +17,10 @@ from engine.errors import InputError
 from engine.model import Model
 
 if TYPE_CHECKING:
-    from engine.vision import Dataset
+    from engine.vision import Dataset, Score
 
 MOST_PROBLEMS = 20
+_IMAGES_ON_PAGE = 4
 
 
 @model_command
@@ -29,13 +30,16 @@ def evaluate(
         Path,
         typer.Argument(
             metavar="DATASET",
-            help="Class folders, COCO, YOLO or VOC: the folder or its annotations.",
+            help="Class folders, COCO, YOLO, VOC or masks: the folder or its annotations.",
         ),
     ],
     more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     annotations: Annotated[Path | None, flag("If they are not found.", metavar="FILE")] = None,
+    subset: Annotated[
+        str | None, flag("The subset to score. Default: validation.", metavar="NAME")
+    ] = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Use so many pictures, spread evenly.")
+        int | None, typer.Option(min=1, metavar="N", help="Use so many images, spread evenly.")
     ] = None,
     json: Annotated[bool, flag("Print one object, and nothing else.", "--json")] = False,
     report: Reports = None,
@@ -45,7 +49,7 @@ def evaluate(
     ] = False,
     overwrite: Overwrite = False,
 ) -> int:
-    """Measure top-1 and top-5, or box mAP, on a data set."""
+    """Measure top-1 and top-5, mAP or mIoU on a data set."""
     from engine.analysis import (
         Evidence,
         advise,
@@ -55,7 +59,7 @@ def evaluate(
         sample_results,
         score_sentences,
     )
-    from engine.vision import Source, originals, read_dataset, takes_pixels
+    from engine.vision import Source, originals, read_dataset, takes_pixels, truth_wanted
 
     if more and not report:  # `--report a.json a.html` names two reports.
         raise InputError(f"evaluate takes one data set, and {more[0]} is another.")
@@ -63,32 +67,33 @@ def evaluate(
         raise InputError(
             "--try-preprocessing prints a table, and takes neither --json nor --report."
         )
-    files, model = [*(report or ()), *(more or ())], options.load()
+    files = [*(report or ()), *(more or ())]
+    model = options.load()
     with progress_bar() as progress:
-        found = read_dataset(dataset, annotations, progress)
+        found = read_dataset(
+            dataset, annotations, progress, subset=subset, wanted=truth_wanted(model)
+        )
     check_dataset(model, found)
     if try_preprocessing:
         return _try_presets(options, model, found, limit)
-    inputs = [Source(path) for path in (found.path, annotations) if path]
+    inputs = [Source(path) for path in found.files]
     originals(model, inputs).check([(file, reports.REPORT) for file in files], overwrite)
     with options.compile(model, pixels=takes_pixels(model)) as network, progress_bar() as progress:
         result = engine.evaluate(network, found, limit=limit, progress=progress)
-        pictures = [Source(item.path) for item in found.sampled(4).items]
+        images = [Source(item.path) for item in found.sampled(_IMAGES_ON_PAGE).items]
         has_page = any(map(reports.is_page, files))
-        evidence = Evidence(sample_results(network, pictures) if has_page else ())
-    profile, score = replace(result.profile, target_ms=target), result.scored.score
+        evidence = Evidence(sample_results(network, images) if has_page else ())
+    profile = replace(result.profile, target_ms=target)
+    score = result.scored.score
     write = partial(reports.write_report, profile, overwrite=overwrite, evidence=evidence)
     status = save_all((file, write) for file in files)
-    for problem in score.problems[:MOST_PROBLEMS]:
-        say(f"Left out: {problem}")
-    first, *notes = score_sentences(score)
-    for note in notes:
-        say(f"Note: {note}")
+    _say_notes(score)
     if json:
         print(json_format.dumps(result.as_dict()))
     else:
         print_table(classes_table(score))
-        print_lines([profile.title, first, advise(profile)[0].text])
+        _print_scope(score)
+        print_lines([profile.title, score_sentences(score)[0], advise(profile)[0].text])
     for warning in score.warnings:
         say(f"Warning: {warning}")
     return status or int(profile.exceeds_target)
@@ -99,6 +104,26 @@ def _try_presets(options: ModelOptions, model: Model, found: "Dataset", limit: i
 
     with options.compile(model) as network, progress_bar() as progress:
         candidates = try_presets(network, found, progress, limit)
+    own = next(each.score for each in candidates if not each.settings)
+    _say_notes(own)
     print_table(presets_table(candidates))
+    _print_scope(own)
     print_lines([presets_verdict(candidates)])
     return 0
+
+
+def _say_notes(score: "Score") -> None:
+    from engine.analysis import score_sentences
+
+    for problem in score.problems[:MOST_PROBLEMS]:
+        say(f"Left out: {problem}")
+    for note in score_sentences(score)[1:]:
+        say(f"Note: {note}")
+
+
+def _print_scope(score: "Score") -> None:
+    from engine.analysis import scope_facts
+
+    facts = scope_facts(score)
+    width = max(map(len, facts))
+    print_lines([*(f"{heading:{width}}  {text}" for heading, text in facts.items()), ""])

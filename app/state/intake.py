@@ -27,7 +27,7 @@ ONES = Path("ones")
 
 
 def pasted_folder() -> Path:
-    """A pasted picture has a folder in it for as long as it is among the images."""
+    """Return the folder in which each pasted image has a subfolder while it is in the gallery."""
     return settings_folder().absolute() / "pasted"
 
 
@@ -43,9 +43,9 @@ class Arrival:
 class Sort(Request):
     paths: tuple[Path, ...]
     changes: Mapping[str, Any] = field(default_factory=dict)
-    """For the model among them, as `engine.load` names them."""
+    """Settings for the model among the paths, under `engine.load`'s names."""
     pasted: QImage | None = None
-    """A picture to be written to the one path first."""
+    """An image that must first be written to the only path."""
     title = "Looking at the files"
     priority = Priority.INTERACTIVE
 
@@ -54,9 +54,9 @@ class Sort(Request):
             with suppress(OSError):
                 self.paths[0].parent.mkdir(0o700, parents=True)
             if not self.pasted.save(str(self.paths[0]), quality=85):
-                raise OutputError(f"Cannot keep the pasted picture in {self.paths[0].parent}.")
+                raise OutputError(f"Cannot keep the pasted image in {self.paths[0].parent}.")
         files = sort_paths(path for path in self.paths if path != ONES)
-        sources = [Source(ONES, "ones")] * (ONES in self.paths)
+        sources = [Source(ONES, "ones")] if ONES in self.paths else []
         problems = list(files.problems)
         for path in files.inputs:
             try:
@@ -73,7 +73,7 @@ class Intake(QObject):
     report_opened = Signal(object)
     live_opened = Signal(str)
     annotations_opened = Signal(object, object)
-    """With the file, and the folder that was opened last."""
+    """Emitted with the annotation file, and the folder that was opened last."""
     started_empty = Signal()
     """The window was started with no input."""
 
@@ -81,13 +81,15 @@ class Intake(QObject):
         self, parent: QObject, channel: Channel, models: Models, gallery: Gallery, notices: Notices
     ) -> None:
         super().__init__(parent)
-        self._channel, self._models = channel, models
-        self._gallery, self._notices = gallery, notices
+        self._channel = channel
+        self._models = models
+        self._gallery = gallery
+        self._notices = notices
         self._waiting: deque[Sort] = deque()
         self.pasted: set[Path] = set()
-        """The folders of pasted pictures."""
+        """The folders of pasted images."""
         self.folder: Path | None = None
-        """The last that was opened."""
+        """The folder that was opened last."""
         self._started = self._watching = False
         channel.answered.connect(self._on_sorted)
         channel.failed.connect(self._next)
@@ -104,20 +106,21 @@ class Intake(QObject):
         return data.hasUrls() or data.hasImage()
 
     def take(self, data: QMimeData) -> None:
-        """Open what was dropped or pasted: files, a picture, or paths as text."""
+        """Open what was dropped or pasted: files, an image, or paths as text."""
         lines = [line.strip().strip("\"'") for line in data.text().splitlines() if line.strip()]
         urls = data.urls() or [QUrl.fromUserInput(line) for line in lines]
         if files := [url.toLocalFile() for url in urls if url.isLocalFile()]:
             self.open(files)
         elif data.hasImage():
-            self.pasted.add(folder := pasted_folder() / uuid.uuid4().hex)
+            folder = pasted_folder() / uuid.uuid4().hex
+            self.pasted.add(folder)
             path = folder / time.strftime("pasted-%H%M%S.png")
             self._queue(Sort((path,), pasted=QImage(data.imageData())))
         elif lines and is_live(lines[0]) and not lines[0].lower().startswith("http"):
             self.open(lines[:1])
         else:
             text = (
-                "That is neither a picture nor a file on this computer. Save it, and open the file."
+                "That is neither an image nor a file on this computer. Save it, and open the file."
             )
             self._notices.post("files", text, "warning")
 
@@ -128,10 +131,14 @@ class Intake(QObject):
             self._channel.send(request)
 
     def _on_sorted(self, arrival: Arrival) -> None:
-        files, problems = arrival.files, arrival.problems
+        files = arrival.files
+        problems = arrival.problems
         self.folder = arrival.folder or self.folder
-        for kind in "models", "weights", "labels":
-            if len(paths := getattr(files, kind)) > 1:
+        # Files that each annotate one image open their whole folder, so none is passed over.
+        whole = [path for path in files.annotations if path.suffix.lower() not in (".xml", ".txt")]
+        kinds = {"models": files.models, "weights": files.weights, "labels": files.labels}
+        for kind, paths in (*kinds.items(), ("annotations", whole)):
+            if len(paths) > 1:
                 others = ", ".join(path.name for path in paths[1:])
                 problems.append(f"Of several {kind}, {paths[0].name} was taken and not {others}.")
         if problems:

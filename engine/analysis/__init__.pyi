@@ -7,6 +7,7 @@ from .deciding import (
     classes_table as classes_table,
     decision as decision,
     decision_table as decision_table,
+    scope_facts as scope_facts,
     score_sentences as score_sentences,
     variant_name as variant_name,
     variant_names as variant_names,

@@ -15,14 +15,17 @@ from engine.runtime.network import Network
 from engine.vision.datasets.dataset import Dataset
 from engine.vision.metrics.score import METRICS, Score
 from engine.vision.preprocess import PRESETS
+from engine.wording import counted
 
-MOST_PICTURES = 100
+MOST_IMAGES = 100
+_USUAL_CROP = 0.875
+"""The fraction of an image that ImageNet's classifiers see: 224 of 256 pixels."""
 
 
 @dataclass(frozen=True)
 class Candidate:
     settings: dict[str, Any]
-    """As `engine.load` names them. Empty for the model as it is."""
+    """The settings under `engine.load`'s names. They are empty for the model as it is."""
     score: Score
 
     @property
@@ -33,29 +36,28 @@ class Candidate:
 def try_presets(
     network: Network, dataset: Dataset, progress: Progress = silent, limit: int | None = None
 ) -> list[Candidate]:
-    """The best first: every preset, then the best one with each other way to resize.
+    """Score every preset, then the best one with each way to resize. Return the best first.
 
     The network must take floats, since one that takes bytes has its preprocessing built in.
     """
-    model, sample = network.model, dataset.sampled(limit or MOST_PICTURES)
+    model = network.model
+    sample = dataset.sampled(limit or MOST_IMAGES)
     tried: dict[Preprocessing, Candidate] = {}
 
     def attempt(settings: dict[str, Any]) -> None:
         network.model = adjust(model, **settings)
-        if (key := network.model.preprocessing) not in tried:
+        if network.model.preprocessing not in tried:
             doing = f"Trying preprocessing {len(tried) + 1}"
-            tried[key] = Candidate(
-                settings, finish(scoring(network, sample), doing, progress).score
-            )
+            scored = finish(scoring(network, sample), doing, progress)
+            tried[network.model.preprocessing] = Candidate(settings, scored.score)
 
     try:
         attempt({})
         for stage in _presets, _resizes:
             best = max(tried.values(), key=lambda each: each.score.value).settings
             for settings in stage(model, best):
-                with suppress(
-                    ModelError, InputError
-                ):  # Three means on a grey input, or an overflow.
+                # A preset may not fit, as three means do not fit a grey input, or may overflow.
+                with suppress(ModelError, InputError):
                     attempt(settings)
     finally:
         network.model = model
@@ -75,7 +77,7 @@ def _presets(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def _resizes(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
     yield best | {"resize": "stretch"}
     if model.head.kind == "classify":
-        yield best | {"resize": "crop", "crop": 0.875}
+        yield best | {"resize": "crop", "crop": _USUAL_CROP}
     else:
         yield best | {"resize": "letterbox"}
 
@@ -96,11 +98,14 @@ def presets_table(candidates: list[Candidate]) -> Table:
 
 
 def presets_verdict(candidates: list[Candidate]) -> str:
-    best, own = candidates[0], next(each.score for each in candidates if not each.settings)
-    gain, margin = best.score.value - own.value, best.score.margin(own)
-    pictures = f"on {own.images:,} pictures"
+    best = candidates[0]
+    own = next(each.score for each in candidates if not each.settings)
+    gain = best.score.value - own.value
+    images = f"on {counted(own.images, 'image')}"
     if gain <= 0:
-        return f"None of the usual ones beats the present preprocessing {pictures}."
-    sure = "" if margin is not None and gain > margin else " That is within the noise."
-    scores = f"{best.score.value:.3f} against {own.value:.3f}"
-    return f"The best {pictures} is {best.flags}: {scores}.{sure}"
+        return f"None of the usual ones beats the present preprocessing {images}."
+    verdict = f"The best {images} is {best.flags}: {best.score.value:.3f} against {own.value:.3f}."
+    margin = best.score.margin(own)
+    if margin is None or gain <= margin:
+        verdict += " That is within the noise."
+    return verdict

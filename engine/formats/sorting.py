@@ -20,6 +20,7 @@ from engine.formats.registry import (
     owner_of_side_file,
 )
 from engine.vision.datasets.finding import is_annotation
+from engine.vision.datasets.naming import role_of, subset_of_path
 from engine.vision.sources import PICTURES, VIDEOS, is_input_list, kind_of
 
 
@@ -30,7 +31,7 @@ class Sorted:
     weights: tuple[Path, ...] = ()
     labels: tuple[Path, ...] = ()
     inputs: tuple[Path, ...] = ()
-    """Pictures, videos, tensors, lists and folders."""
+    """Images, videos, tensors, lists and folders."""
     reports: tuple[Path, ...] = ()
     annotations: tuple[Path, ...] = ()
     problems: tuple[str, ...] = ()
@@ -38,7 +39,7 @@ class Sorted:
 
 
 def sort_paths(paths: Iterable[Path | str]) -> Sorted:
-    """Quick enough for a window's thread: pictures are not opened, and other files barely."""
+    """Sort paths quickly. Images are not opened, and of other files only the start is read."""
     groups: dict[str, list[Path]] = defaultdict(list)
     problems: list[str] = []
     for path in dict.fromkeys(map(as_path, paths)):
@@ -47,8 +48,15 @@ def sort_paths(paths: Iterable[Path | str]) -> Sorted:
                 groups[group].append(member)
     # A definition comes first: dropped with its network, it is what the user means to open.
     groups["models"].sort(key=lambda path: format_of(path) is not DEFINITION)
+    groups["annotations"].sort(key=_annotation_order)
     members = {group: tuple(dict.fromkeys(found)) for group, found in groups.items()}
     return Sorted(**members, problems=tuple(problems))
+
+
+def _annotation_order(path: Path) -> tuple[bool, bool, bool]:
+    """Sort a data.yaml first, then validation's annotations, and training's last."""
+    role = role_of(path.stem) or role_of(subset_of_path(path.parent))
+    return path.suffix.lower() not in (".yaml", ".yml"), role != "validation", role == "training"
 
 
 def _sort(path: Path) -> list[tuple[str, Path]]:
@@ -64,11 +72,13 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
         models = [("models", model) for model in beside.models_in(path)]
         if not models and (path / "config.json").is_file() and beside.neighbours(path, WEIGHTS):
             return [("models", path)]  # Opening it says how to export it.
-        pictured = not models or beside.neighbours(path, [*PICTURES, *VIDEOS])
-        return models + [("inputs", path)] * bool(pictured)
+        if models and not beside.neighbours(path, [*PICTURES, *VIDEOS]):
+            return models
+        return [*models, ("inputs", path)]
     if format_of(path):
         return [("models", path)]
-    if owner := owner_of_side_file(path):
+    owner = owner_of_side_file(path)
+    if owner:
         return [("models", owner)]
     if format_for_weights(path):
         return [("weights", path)]
@@ -79,7 +89,7 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
     if suffix in labels.LABELS:
         return [("labels", path)]
     raise ModelError(
-        f"{path.name} is not a model, weights, labels, a picture, a video, annotations or a report."
+        f"{path.name} is not a model, weights, labels, an image, a video, annotations or a report."
     )
 
 

@@ -1,8 +1,9 @@
 from . import exports as exports
-from .accuracy import Confusion as Confusion, FolderClasses as FolderClasses, confusion as confusion
+from .accuracy import FolderClasses as FolderClasses, confusion as confusion
 from .agreement import differences as differences
 from .datasets.dataset import Dataset as Dataset
-from .datasets.finding import read_dataset as read_dataset
+from .datasets.finding import ImagesNotFound as ImagesNotFound, read_dataset as read_dataset
+from .datasets.subsets import SubsetError as SubsetError
 from .exports import (
     ANNOTATED as ANNOTATED,
     Export as Export,
@@ -38,6 +39,8 @@ from .heads import (
 from .known_labels import BUILT_IN as BUILT_IN
 from .live import Feed as Feed
 from .maps import Drawing as Drawing, draw_planes as draw_planes, planes_of as planes_of
+from .metrics.choosing import truth_wanted as truth_wanted
+from .metrics.confusion import Confusion as Confusion
 from .metrics.score import METRICS as METRICS, Case as Case, Curve as Curve, Score as Score
 from .parts import (
     Box as Box,

@@ -1,151 +1,109 @@
-"""Accuracy and a confusion matrix, for pictures that lie in folders named after their classes."""
+"""Score results whose inputs lie in folders named after their classes, for `run --accuracy`."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from engine.errors import InputError
 from engine.model import Head, Selection
+from engine.progress import silent
+from engine.vision.datasets.dataset import PLAIN, Item
+from engine.vision.datasets.files import SYSTEM_FOLDERS, Tree, absolute, is_within
+from engine.vision.datasets.matching import ModelClasses, classes_of_numbers, distinct_names
+from engine.vision.datasets.subsets import Subset, SubsetError, choose, subset_folders
+from engine.vision.metrics.classes import ClassScorer
+from engine.vision.metrics.confusion import Confusion
 from engine.vision.results import Result
 from engine.vision.sources import Source
 
-NOTHING = "(nothing)"
-"""What a detector predicts for a picture in which it finds no box."""
-
-
-@dataclass(frozen=True)
-class Confusion:
-    """Which inputs of each true class were given each predicted class."""
-
-    rows: tuple[str, ...]
-    """The true classes. Two of one name are told apart by their numbers."""
-    columns: tuple[str, ...]
-    """The true classes in the same order, then the others that were predicted."""
-    cells: Mapping[tuple[str, str], list[Source]]
-    skipped: int
-    """The inputs that failed, or lie in no class's folder."""
-    notes: tuple[str, ...] = ()
-
-    @property
-    def counts(self) -> list[list[int]]:
-        return [[len(self.cells.get((r, c), ())) for c in self.columns] for r in self.rows]
-
-    @property
-    def total(self) -> int:
-        return sum(map(len, self.cells.values()))
-
-    @property
-    def correct(self) -> int:
-        return sum(len(self.cells.get((name, name), ())) for name in self.rows)
-
-    @property
-    def accuracy(self) -> float:
-        return self.correct / self.total
+_Place = tuple[Path, Path | None]
+"""An input's folder, and the folder or list through which it was found."""
 
 
 class FolderClasses:
-    """The class after which each input's nearest folder is named, up to the one that was chosen.
+    """Gives each input the class after which its nearest folder is named.
 
-    Case, `_` and `-` do not matter, and a synonym or a WordNet id will do. Failing that, a number
-    is an index.
+    Names are matched as `evaluate` matches them, and failing that a number is a class's index. Only
+    folders up to the one that the user gave count. If that one has subsets, only one is scored.
     """
 
     def __init__(self, sources: Iterable[Source], head: Head, count: int | None) -> None:
         self.notes: list[str] = []
-        count, names = count or len(head.labels), class_names(head)
-        chains = {_key(source): _folders(source) for source in sources}
-        self._classes: dict[object, int] = {}
-        numbers: dict[object, int] = {}
-        for key, folders in chains.items():
-            named = next(filter(None, (names.get(f) or names.get(plain(f)) for f in folders)), [])
+        self._classes: dict[_Place, int] = {}
+        count = count or len(head.labels)
+        places = list(dict.fromkeys(map(_place, sources)))
+        other_subsets = self._other_subsets({origin for _, origin in places if origin})
+        model_classes = ModelClasses(head)
+        numbers: dict[_Place, int] = {}
+        for place in places:
+            names = _folder_names(place)
+            is_system = any(name.casefold() in SYSTEM_FOLDERS for name in names)
+            if is_system or is_within(absolute(place[0]), other_subsets):
+                continue
+            named = next(filter(None, map(model_classes.named, names)), [])
+            fitting = [int(n) for n in names if n.isdecimal() and (int(n) <= count or not count)]
             if len(named) > 1:
                 self.notes.append(
                     f"The classes {' and '.join(map(str, named))} are all called "
                     f"'{head.labels[named[0]]}', so that folder is left out. Name it by its number."
                 )
             elif named:
-                self._classes[key] = named[0]
-            elif fitting := [
-                int(f) for f in folders if f.isdecimal() and (int(f) <= count or not count)
-            ]:
-                numbers[key] = fitting[0]
-        first = int(0 not in numbers.values() and count in numbers.values())
+                self._classes[place] = named[0]
+            elif fitting:
+                numbers[place] = fitting[0]
+        indices, first = classes_of_numbers(list(numbers.values()), count)
+        self._classes |= {place: n for place, n in zip(numbers, indices, strict=True) if n >= 0}
         if numbers and 0 not in numbers.values():
             self.notes.append(f"The folders' numbers are taken to count the classes from {first}.")
-        self._classes |= {
-            k: n - first for k, n in numbers.items() if n - first < count or not count
-        }
         self.notes = list(dict.fromkeys(self.notes))
 
     def __bool__(self) -> bool:
         return bool(self._classes)
 
     def of(self, source: Source) -> int | None:
-        return self._classes.get(_key(source))
+        return self._classes.get(_place(source))
+
+    def _other_subsets(self, origins: Iterable[Path]) -> list[Path]:
+        """Return the folders of the subsets that `evaluate` would not score."""
+        others = []
+        for origin in sorted(origins):
+            folders = subset_folders(Tree(silent), absolute(origin)) if origin.is_dir() else {}
+            if len(folders) < 2:
+                continue
+            try:
+                chosen = choose([Subset(name) for name in folders], None, origin).name
+            except SubsetError as error:
+                raise InputError(f"{error.cause} Give the folder of one.") from None
+            self.notes.append(f"Of the subsets in {origin}, only {chosen} counts for the accuracy.")
+            others += [folder for name in folders if name != chosen for folder in folders[name]]
+        return others
 
 
 def confusion(
     results: Sequence[Result], head: Head, count: int | None, selection: Selection
 ) -> Confusion | None:
-    """Compare predictions with folder names. None if no result lies in a class's folder.
-
-    A detector is judged by its best box.
-    """
+    """Compare predictions with folder names. Return None if no result lies in a class's folder."""
     truths = FolderClasses((result.source for result in results), head, count)
-    cells = [
-        (truth, next((finding.index for finding in result.findings(selection)), -1), result.source)
-        for result in results
-        if (truth := truths.of(result.source)) is not None and result.prediction
-    ]
-    names = distinct_names(head)
-    counted = confusion_of(cells, lambda n: names.get(n, str(n)) if n >= 0 else NOTHING)
-    skipped, notes = len(results) - len(cells), tuple(truths.notes)
-    return replace(counted, skipped=skipped, notes=notes) if cells else None
+    found = [(result, truths.of(result.source)) for result in results if result.prediction]
+    classes = sorted({truth for _, truth in found if truth is not None})
+    rows = {truth: [(number, 0, 0, 0, 0, PLAIN)] for number, truth in enumerate(classes)}
+    scorer = ClassScorer(distinct_names(head), classes, selection)
+    for result, truth in found:
+        if truth is not None:
+            scorer.add(Item.of(result.source.path, rows[truth]), result)
+    if not scorer.images:
+        return None
+    skipped = len(results) - len(scorer.images)
+    return replace(scorer.confusion(), skipped=skipped, notes=tuple(truths.notes))
 
 
-def confusion_of(cells: Iterable[tuple[int, int, Source]], name: Callable[[int], str]) -> Confusion:
-    """From true and predicted classes. The class -1 comes last."""
-    found: dict[tuple[int, int], list[Source]] = {}
-    for truth, predicted, source in cells:
-        found.setdefault((truth, predicted), []).append(source)
-    rows = sorted({truth for truth, _ in found}, key=lambda n: (n < 0, n))
-    known = [row for row in rows if row >= 0]
-    others = sorted({predicted for _, predicted in found} - {*known}, key=lambda n: (n < 0, n))
-    named = {(name(truth), name(predicted)): each for (truth, predicted), each in found.items()}
-    return Confusion(tuple(map(name, rows)), tuple(map(name, known + others)), named, 0)
-
-
-def distinct_names(head: Head) -> dict[int, str]:
-    repeats = Counter(head.labels)
-    return {n: f"{x} ({n})" if repeats[x] > 1 else x for n, x in enumerate(head.labels)}
-
-
-def class_names(head: Head) -> dict[str, list[int]]:
-    """The classes that each name can mean: as written, and in `plain` words."""
-    names: dict[str, list[int]] = {}
-    for spell in (
-        lambda label: map(plain, label.split(",")),
-        lambda label: [plain(label)],
-        lambda label: [label],
-    ):
-        level: dict[str, list[int]] = {}
-        for index, label in enumerate(head.labels):
-            for name in set(spell(label)):
-                level.setdefault(name, []).append(index)
-        names |= level
-    return names | {name: [index] for index, name in enumerate(head.label_ids)}
-
-
-def plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
-
-
-def _key(source: Source) -> tuple[Path, Path | None]:
+def _place(source: Source) -> _Place:
     return source.path.parent, source.origin
 
 
-def _folders(source: Source) -> list[str]:
-    parents = source.path.absolute().parents
-    origin = source.origin.absolute() if source.origin else None
-    return [p.name for p in parents[: parents.index(origin) + 1 if origin in parents else 1]]
+def _folder_names(place: _Place) -> list[str]:
+    """Return the names of an input's folders, from its own up to the one that the user gave."""
+    folder, origin = place
+    chain = [folder.absolute(), *folder.absolute().parents]
+    top = origin.absolute() if origin else None
+    return [each.name for each in chain[: chain.index(top) + 1 if top in chain else 1]]

@@ -8,7 +8,7 @@ import numpy as np
 from engine.graph.reference import relative_error
 from engine.graph.suppression import overlaps
 from engine.model import Selection
-from engine.vision.accuracy import plain
+from engine.vision.datasets.matching import plain
 from engine.vision.parts.base import SCORE_MARGIN, Finding
 from engine.vision.results import Result
 

@@ -1,4 +1,4 @@
-"""The confusion matrix, and beside it the commonest mistakes. Each leads to its pictures."""
+"""The confusion matrix, and beside it the commonest mistakes. Each leads to its images."""
 
 from PySide6.QtCore import QModelIndex
 
@@ -17,11 +17,9 @@ MOST_MISTAKES = 500
 class ConfusionView(ScorePanel):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "view-grid-outline")
-        self.matrix, self.mistakes, self.about = (
-            Matrix(),
-            TableView(),
-            label("", "muted", wrap=True),
-        )
+        self.matrix = Matrix()
+        self.mistakes = TableView()
+        self.about = label("", "muted", wrap=True)
         self.about.setContentsMargins(8, 6, 8, 2)
         matrix = column(self.about, self.matrix, spacing=0)
         self.set_content(side_by_side([matrix, self.mistakes], [5, 2], "confusion"))
@@ -30,7 +28,8 @@ class ConfusionView(ScorePanel):
             signal.connect(self._on_mistake)
 
     def draw(self, scored: Scored) -> None:
-        counted, threshold = scored.tally.confusion, scored.score.best_threshold
+        counted = scored.tally.confusion
+        threshold = scored.score.best_threshold
         how = f" Boxes count above {threshold:g}, at an IoU of 0.5." if threshold else ""
         self.about.setText(
             f"Rows are the truth, columns the prediction. Click a cell to see its images.{how}"

@@ -1,26 +1,32 @@
-"""The top of Accuracy: the data set, the progress, and the score in words."""
+"""The top of the Accuracy workspace: the data set, the progress, the score, and what it scored."""
 
 from time import monotonic
 
-from PySide6.QtWidgets import QFrame, QProgressBar
+from PySide6.QtWidgets import QFrame, QGridLayout, QProgressBar
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.basics import ElidedLabel, action, button, label, tip, tool
-from app.widgets.layouts import column, holder, row
-from engine.analysis import score_sentences
+from app.widgets.basics import ElidedLabel, Picker, action, button, label, tip, tool
+from app.widgets.layouts import clear, column, holder, row
+from engine.analysis import scope_facts, score_sentences
+from engine.vision import Score
 from engine.wording import counted, time_left
 
 MOST_PROBLEMS = 20
+"""The tooltip names this many of the images and labels that are left out."""
+_PROBLEMS_SHOWN = 2
+_BAR_STEPS = 1000
 
 
 class DatasetBar(QFrame):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._state = session, (state := session.evaluating)
+        self._state = state = session.evaluating
         files = Files(self, session)
-        self.name, self._bar = ElidedLabel(), QProgressBar(textVisible=False, maximum=1000)
-        self._bar.setFixedWidth(180)
+        self.name = ElidedLabel()
+        self.subset = Picker("Subset", "The subset to score", letters=12)
+        self.subset.setPlaceholderText("Choose a subset")
+        self.subset.picked.connect(state.choose_subset)
         self.start = action(
             self, "Evaluate", state.start, icon="play-outline", hint="Score this variant"
         )
@@ -28,43 +34,88 @@ class DatasetBar(QFrame):
             action(self, "Choose a folder…", files.open_dataset, icon="folder-outline"),
             action(self, "Choose annotations…", files.open_annotations, icon="file-outline"),
         )
-        self._left, self._since = label("", "muted"), 0.0
-        self._work = holder(row(self._bar, self._left, button("Cancel", state.cancel)))
-        self.text, self.warnings = label(wrap=True), label("", "note", wrap=True)
+        self._bar = QProgressBar(textVisible=False, maximum=_BAR_STEPS)
+        self._bar.setFixedWidth(180)
+        self._time_left = label("", "muted")
+        self._started_at = 0.0
+        self._work = holder(row(self._bar, self._time_left, button("Cancel", state.cancel)))
+        self.text = label(wrap=True)
+        self.notes = label("", "muted", wrap=True)
+        self.warnings = label("", "note", wrap=True)
+        self.facts: dict[str, ElidedLabel] = {}
+        """The labels that say what was scored, by their headings."""
+        self._grid = QGridLayout()
+        self._grid.setVerticalSpacing(1)
+        self._grid.setHorizontalSpacing(10)
+        self._grid.setColumnStretch(3, 1)
+        self._shown: Score | None = None
         top = row(
             tool(self.start, text=True),
+            self.subset,
             self.name,
             self._work,
             None,
-            *(tool(c, text=True) for c in choices),
+            *(tool(choice, text=True) for choice in choices),
         )
-        self.setLayout(page := column(top, self.text, self.warnings, spacing=4))
+        page = column(top, self.text, self._grid, self.notes, self.warnings, spacing=4)
         page.setContentsMargins(10, 5, 10, 6)
+        self.setLayout(page)
         state.changed.connect(self._refresh)
         state.progressed.connect(self._show_progress)
+        self._show_score(None)
         self._refresh()
 
     def _show_progress(self) -> None:
-        share, now = self._state.share, monotonic()
-        self._since = self._since if share else now
-        self._bar.setValue(round(1000 * share))
-        self._left.setText(time_left((now - self._since) * (1 / share - 1)) if share else "")
+        done = self._state.fraction_done
+        self._bar.setValue(round(_BAR_STEPS * done))
+        if done:
+            elapsed = monotonic() - self._started_at
+            self._time_left.setText(time_left(elapsed * (1 / done - 1)))
+        else:
+            self._started_at = monotonic()
+            self._time_left.clear()
 
     def _refresh(self) -> None:
-        state, dataset = self._state, self._state.dataset
-        score = state.scored.score if state.scored else None
-        self.name.setText(
-            f"{dataset.name}: {counted(len(dataset.items), 'picture')}, "
-            f"{counted(len(dataset.classes), 'class', 'classes')}"
-            if dataset
-            else "No data set"
-        )
+        state = self._state
+        dataset = state.dataset
+        if dataset:
+            images = counted(len(dataset.items), "image")
+            classes = counted(len(dataset.classes), "class", "classes")
+            self.name.setText(f"{dataset.name}: {images}, {classes}")
+        else:
+            self.name.setText("" if state.subsets else "No data set")
+        self.subset.offer(state.subsets, dataset.scope.subset if dataset else None)
+        self.subset.setVisible(len(state.subsets) > 1 or bool(state.refusal))
         self.start.setEnabled(dataset is not None and not state.running)
         self._work.setVisible(state.running)
         self._show_progress()
-        self.text.setText(" ".join(score_sentences(score)) if score else "")
-        self.text.setVisible(score is not None)
-        named = [f"Left out: {problem}" for problem in score.problems] if score else []
-        self.text.setToolTip(tip("\n".join(named[:MOST_PROBLEMS])))
-        self.warnings.setText("\n".join([*score.warnings, *named[:2]]) if score else "")
-        self.warnings.setVisible(bool(self.warnings.text()))
+        score = state.score
+        if score is not self._shown:
+            self._show_score(score)
+
+    def _show_score(self, score: Score | None) -> None:
+        self._shown = score
+        summary, *notes = score_sentences(score) if score else [""]
+        problems = [f"Left out: {problem}" for problem in score.problems] if score else []
+        self.text.setText(summary)
+        self.notes.setText(" ".join(notes))
+        self.warnings.setText(
+            "\n".join([*score.warnings, *problems[:_PROBLEMS_SHOWN]]) if score else ""
+        )
+        self.warnings.setToolTip(tip("\n".join(problems[:MOST_PROBLEMS])))
+        for each in self.text, self.notes, self.warnings:
+            each.setVisible(bool(each.text()))
+        self._show_facts(scope_facts(score) if score else {})
+
+    def _show_facts(self, facts: dict[str, str]) -> None:
+        """Show the short facts on the left, and on the right the paths, which need the room."""
+        clear(self._grid)
+        self.facts = {}
+        left = [heading for heading in facts if heading == "Subset" or heading.endswith("count")]
+        right = [heading for heading in facts if heading not in left]
+        for first_column, headings in (0, left), (2, right):
+            for line, heading in enumerate(headings):
+                self.facts[heading] = value = ElidedLabel()
+                value.setText(facts[heading])
+                self._grid.addWidget(label(heading, "muted"), line, first_column)
+                self._grid.addWidget(value, line, first_column + 1)

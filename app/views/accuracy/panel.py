@@ -6,55 +6,78 @@ from app.session import Session
 from app.views.files import Files
 from app.widgets.basics import Panel, action, literal
 from engine.analysis import Scored
+from engine.vision import Score
 
 _HINT = (
     "Choose a folder of class folders, or a COCO, YOLO or Pascal VOC data set. You can also drop "
     "its annotations on the window."
 )
+NOT_KEPT = "Only the score itself was kept from the earlier evaluation."
+_MOST_SUBSET_BUTTONS = 5
 
 
 class ScorePanel(Panel):
-    """It draws the score, or says why there is none."""
+    """Draws the score, or says why there is none."""
+
+    draws_stored_scores = False
+    """Whether it has anything to show of a score without the results for each image."""
 
     def __init__(self, session: Session, icon: str) -> None:
         super().__init__(icon, "")
-        self.session, self.state = session, session.evaluating
+        self.session = session
+        self.state = session.evaluating
         self._choose = action(self, "Choose a folder…", Files(self, session).open_dataset)
         self._start = action(self, "Evaluate", self.state.start)
-        self._drawn: Scored | None = None
+        self._drawn: Scored | Score | None = None
         for signal in self.state.changed, session.active.obstacle_changed:
             signal.connect(self.refresh)
 
     def draw(self, scored: Scored) -> None:
         raise NotImplementedError
 
+    def draw_stored(self, score: Score) -> None:
+        raise NotImplementedError
+
     def on_sight(self) -> None:
         self.refresh()
 
     def refresh(self) -> None:
-        state = self.state
         if not self.watched:
             return
-        if state.scored:
+        shown: Scored | Score | None = self.state.scored
+        if not shown and self.draws_stored_scores:
+            shown = self.state.score
+        if not shown:
+            self._say_why_not()
+        elif shown is not self._drawn:
             self.show_content()
-            if state.scored is not self._drawn:
-                self.draw(state.scored)
-        elif state.reading.busy:
+            if isinstance(shown, Scored):
+                self.draw(shown)
+            else:
+                self.draw_stored(shown)
+        self._drawn = shown
+
+    def _say_why_not(self) -> None:
+        state = self.state
+        folder = self.session.intake.folder
+        if state.reading.busy:
             self.show_empty("Reading the data set…")
+        elif state.refusal:
+            names = state.subsets[:_MOST_SUBSET_BUTTONS]
+            offers = (action(self, literal(n), partial(state.choose_subset, n)) for n in names)
+            self.show_empty("Choose a subset", state.refusal, *offers)
+        elif not state.dataset and folder:
+            known = action(self, literal(f"Evaluate on {folder.name}"), partial(state.open, folder))
+            self.show_empty("No data set", _HINT, known, self._choose)
         elif not state.dataset:
-            folder = self.session.intake.folder
-            known = (
-                [action(self, literal(f"Evaluate on {folder.name}"), partial(state.open, folder))]
-                if folder
-                else []
-            )
-            self.show_empty("No data set", _HINT, *known, self._choose)
+            self.show_empty("No data set", _HINT, self._choose)
         elif not self.session.active.variant:
             self.show_empty(*self.session.active.obstacle)
         elif state.running:
             self.show_empty("Evaluating…")
         elif state.failure:
             self.show_empty("It cannot be evaluated", state.failure, self._start)
+        elif state.score:
+            self.show_empty("Evaluate again to see this", NOT_KEPT, self._start)
         else:
             self.show_empty("This variant has no score here yet", "", self._start)
-        self._drawn = state.scored

@@ -8,16 +8,19 @@ from engine.analysis import presets_table, presets_verdict
 
 _HINT = (
     "A wrong mean, std or channel order costs accuracy, and Verify cannot see it. With a data set, "
-    "each usual kind is scored on up to 100 pictures."
+    "each usual kind is scored on up to 100 images."
 )
 
 
 class PreprocessingView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("tune", "")
-        self._session, self._state = session, (state := session.evaluating)
+        self._session = session
+        self._state = state = session.evaluating
         self._try = action(self, "Try the usual ones", state.try_presets)
-        self.text, self.table, self._picked = label(wrap=True), TableView(), 0
+        self.text = label(wrap=True)
+        self.table = TableView()
+        self._picked = 0
         top = row(self.text, button("Use the selected one", self._use), margin=8)
         top.setStretch(0, 1)
         self.set_content(column(top, self.table, spacing=0))
@@ -30,8 +33,8 @@ class PreprocessingView(Panel):
         if state.trying.busy:
             self.show_empty("Trying the usual ones…")
         elif not state.candidates:
-            ready = bool(state.dataset and self._session.active.variant)
-            self.show_empty("Is the preprocessing right?", _HINT, *[self._try] * ready)
+            offers = [self._try] if state.dataset and self._session.active.variant else []
+            self.show_empty("Is the preprocessing right?", _HINT, *offers)
         elif (table := presets_table(state.candidates)).rows != self.table.rows or self.empty:
             self.text.setText(presets_verdict(state.candidates))
             self.table.set_table(table)

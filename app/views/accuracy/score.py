@@ -3,25 +3,31 @@
 from dataclasses import replace
 
 from app.session import Session
-from app.views.accuracy.panel import ScorePanel
-from app.widgets.basics import button, label
+from app.views.accuracy.panel import NOT_KEPT, ScorePanel
+from app.widgets.basics import Panel, action, button, label
 from app.widgets.chart import Legend
 from app.widgets.layouts import column, holder, row, side_by_side
 from app.widgets.plot import Plot
 from app.widgets.table import TableView
 from engine.analysis import Scored, classes_table
 from engine.colours import BLUE, GREEN, GREY, ORANGE
+from engine.vision import Score
 
 # isort: split
 import pyqtgraph as pg
 
 
 class ScoreView(ScorePanel):
+    draws_stored_scores = True
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "bullseye-arrow")
-        self.table, self.about = TableView(), label(wrap=True)
-        self.trade, self.sweep = Plot("Recall", "Precision"), Plot("Threshold")
-        self._classes, self._lines = Legend(), Legend()
+        self.table = TableView()
+        self.about = label(wrap=True)
+        self.trade = Plot("Recall", "Precision")
+        self.sweep = Plot("Threshold")
+        self._classes = Legend()
+        self._lines = Legend()
         self._lines.set_colours({"precision": BLUE, "recall": ORANGE, "F1": GREEN})
         self.use = button("Use this threshold", self._use, hint="In Predict, and in exports.")
         self._all = button("All classes", lambda: self._show_class(""))
@@ -36,19 +42,35 @@ class ScoreView(ScorePanel):
         charts = column(top, plots, spacing=0)
         charts.setStretch(1, 1)
         self._charts = holder(charts)
-        self.set_content(side_by_side([self.table, self._charts], [1, 2], "score"))
+        self.no_curves = Panel("chart-line", "")
+        self.no_curves.show_empty(
+            "Evaluate again to see the curves", NOT_KEPT, action(self, "Evaluate", self.state.start)
+        )
+        self._right = holder(column(self._charts, self.no_curves))
+        self.set_content(side_by_side([self.table, self._right], [1, 2], "score"))
         self.table.row_picked.connect(lambda n: self._show_class(str(self.table.rows[n][0])))
 
     def draw(self, scored: Scored) -> None:
-        self.table.set_table(table := classes_table(scored.score))
-        self.table.sort_descending(table.columns[1].title)
-        self._charts.setVisible(bool(scored.tally.curves))
+        self.draw_stored(scored.score)
+        self.no_curves.hide()
+        self._charts.show()
+        self._right.setVisible(bool(scored.tally.curves))
         self._show_class("")
 
+    def draw_stored(self, score: Score) -> None:
+        table = classes_table(score)
+        self.table.set_table(table)
+        self.table.sort_descending(table.columns[1].title)
+        self._charts.hide()
+        self.no_curves.show()
+        self._right.setVisible(score.metric != "miou")
+
     def _show_class(self, name: str) -> None:
-        if not (scored := self.state.scored) or name not in scored.tally.curves:
+        scored = self.state.scored
+        if not scored or name not in scored.tally.curves:
             return
-        curves, own = scored.tally.curves, scored.tally.curves[name]
+        curves = scored.tally.curves
+        own = curves[name]
         self._best = scored.score.best_threshold or 0.0
         if name or scored.score.best_threshold is None:
             self._best = float(own.thresholds[own.f1.argmax()])

@@ -1,4 +1,4 @@
-"""The pictures, the worst first, each with its truth beside its prediction."""
+"""The images, the worst first, each with its truth beside its prediction."""
 
 from PySide6.QtCore import QModelIndex, QStringListModel
 from PySide6.QtWidgets import QStyledItemDelegate
@@ -21,22 +21,25 @@ class WorstView(ScorePanel):
         self._names = QStringListModel(self)
         self.list = painted_list("Worst images", self._names, QStyledItemDelegate(self))
         self.list.setSpacing(2)
-        self.truth, self.prediction = Canvas(), Canvas()
+        self.truth = Canvas()
+        self.prediction = Canvas()
         self.titles = label(wrap=True), label(wrap=True)
-        self._cell, self._legend = label(wrap=True), Legend()
+        self._cell = label(wrap=True)
+        self._legend = Legend()
         self._legend.set_colours(
             {"found": GREEN, "missed": ORANGE, "false alarm": VERMILION, "ignored": GREY}
         )
         self._filter = holder(
             row(self._cell, button("Show all", lambda: review.narrow(None)), margin=6)
         )
-        pair, titles = row(self.truth, self.prediction, spacing=1), row(*self.titles, margin=6)
+        pair = row(self.truth, self.prediction, spacing=1)
+        titles = row(*self.titles, margin=6)
         for halves in pair, titles:
             halves.setStretch(0, 1)
             halves.setStretch(1, 1)
-        pictures = column(self._legend, titles, pair, spacing=0)
-        pictures.setStretch(2, 1)
-        self.set_content(side_by_side([column(self._filter, self.list), pictures], [1, 4], "worst"))
+        images = column(self._legend, titles, pair, spacing=0)
+        images.setStretch(2, 1)
+        self.set_content(side_by_side([column(self._filter, self.list), images], [1, 4], "worst"))
         self.setFocusProxy(self.list)
         for canvas, twin in (self.truth, self.prediction), (self.prediction, self.truth):
             canvas.moved.connect(twin.follow)
@@ -60,9 +63,10 @@ class WorstView(ScorePanel):
             self._review.choose(self._review.cases[index.row()])
 
     def _show(self) -> None:
-        review, still = self._review, self._review.still
+        review = self._review
+        still = review.still
         both = (
-            review.scored.scorer.figures(review.case.place)
+            review.scored.scorer.figures(review.case.index)
             if review.scored and review.case and still
             else ([], [])
         )

@@ -8,7 +8,7 @@ from typing import Any
 from engine.analysis.account import steady_state
 from engine.analysis.advice import advise
 from engine.analysis.conclusions import setup
-from engine.analysis.deciding import classes_table
+from engine.analysis.deciding import classes_table, scope_facts
 from engine.analysis.profile import Profile
 from engine.analysis.roofline import headroom
 from engine.analysis.tables import kind_totals, steps_table
@@ -89,8 +89,12 @@ def write_sheet(profile: Profile, path: Path) -> None:
     facts |= {
         name: text for name, text in setup(profile).items() if name not in profile.model.settings
     }
-    facts |= {"Warnings": " ".join(profile.warnings), CSV_COLUMN: ""}
-    titles = {
+    facts |= {"Warnings": " ".join(profile.warnings)}
+    if profile.score:
+        facts |= scope_facts(profile.score)
+    facts[CSV_COLUMN] = ""
+    titles = {  # Programs read these columns, so they keep the titles that they were released with.
+        "Images": "Pictures",
         "#": "Number",
         "%": "Share %",
         "Device": "Step's device",

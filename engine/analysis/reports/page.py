@@ -11,7 +11,13 @@ from engine.analysis import tables
 from engine.analysis.advice import advise
 from engine.analysis.comparison import compare
 from engine.analysis.conclusions import findings, setup, setup_changes
-from engine.analysis.deciding import classes_table, decision, decision_table, score_sentences
+from engine.analysis.deciding import (
+    classes_table,
+    decision,
+    decision_table,
+    scope_facts,
+    score_sentences,
+)
 from engine.analysis.diagram.colouring import colouring
 from engine.analysis.diagram.layout import lay_out
 from engine.analysis.diagram.svg import as_svg
@@ -55,6 +61,7 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
         path, charts,
         decision=variants and (decision(variants), decision_table(variants)),
         accuracy=profile.score and (score_sentences(profile.score), classes_table(profile.score)),
+        scope=scope_facts(profile.score) if profile.score else {},
         profile=profile,
         figures={
             "median latency": duration(profile.latency_ms.median),

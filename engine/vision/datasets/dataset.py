@@ -1,50 +1,50 @@
-"""What every layout is read into."""
+"""The values that every layout is read into."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from engine.errors import InputError
 from engine.graph.ops import Array, Size
-from engine.progress import Progress, silent
-from engine.vision.sources import PICTURES, walk
 
-MAX_BYTES = 2**30
-"""Of one file of annotations."""
 PLAIN, CROWD, DIFFICULT = range(3)
 """A crowd or a difficult object is never missed, and finding it is neither right nor wrong."""
+IN_FRACTIONS = 1, 1
+"""The `Item.size` of coordinates that are fractions of the image's width and height."""
+MOST_CLASSES = 100_000
 
 Row = tuple[int, float, float, float, float, int]
-"""A class, left, top, right and bottom, and how it counts."""
+"""An object's class, its left, top, right and bottom, and `PLAIN`, `CROWD` or `DIFFICULT`."""
+Truth = Literal["boxes", "keypoints", "regions", "classes"]
+"""A kind of annotation. One folder may hold several kinds for the same images."""
 
 
 class Shape(NamedTuple):
-    """What is known of an object beyond its box, in the box's units."""
+    """Holds what is known of an object beyond its box, in the same units as the box."""
 
     outline: Sequence[Array] | dict[str, Any] = ()
-    """Polygons as rows of x and y, or COCO's run lengths."""
+    """Polygons as rows of x and y, or COCO's run-length encoding."""
     keypoints: Array | None = None
-    """Rows of x, y, and 0 for one that is not labelled."""
+    """Rows of x, y and a visibility, which is 0 for a keypoint that is not labelled."""
     area: float | None = None
+    """The area that the annotation states, if it states one."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Item:
-    """A picture and its truth. That of a class folder is one row without a box."""
+    """An image with its truth. An image in a class folder has one row, with an empty box."""
 
     path: Path
     rows: Array
     size: Size | None = None
-    """What its boxes were measured in: (1, 1) for shares. None is the picture's own pixels."""
+    """The image size in which the boxes were measured. None means the image's own pixels."""
     shapes: Sequence[Shape] = ()
-    """One for each row, if there are any."""
+    """One shape for each row, or none at all."""
     mask: Path | None = None
-    """A picture of classes' numbers. Each row is then a class that it holds."""
+    """An image of class numbers. Each row is then a class in it, with its pixel count as bottom."""
 
     @classmethod
     def of(
@@ -57,23 +57,88 @@ class Item:
         return self.rows[:, 0].astype(int)
 
 
+@dataclass(frozen=True)
+class Counts:
+    used: int = 0
+    ignored: int = 0
+    """These are there but do not count, such as crowds or images without an annotation."""
+    missing: int = 0
+    """These should count, but are absent or cannot be read."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Says which files a data set was read from, and how much of them is used.
+
+    It is stored in JSON reports, so a new field needs a default.
+    """
+
+    layout: str = ""
+    subset: str = ""
+    """The subset's name, or nothing if the data set is not divided."""
+    subsets: tuple[str, ...] = ()
+    """The names of all subsets that could have been chosen."""
+    folder: str = ""
+    """The innermost folder that holds all the images."""
+    annotations: str = ""
+    """The annotation file, or the innermost folder that holds all annotation files."""
+    class_names: str = ""
+    """The file or folder that names the classes, or nothing if they have only numbers."""
+    images: Counts = Counts()
+    objects: Counts | None = None
+    """None for class folders and masks, which have no objects."""
+    digest: str = ""
+    """A hash of the whole subset as it was read, which changes when an annotation is edited."""
+
+
+@dataclass
+class Omissions:
+    """Collects what is left out while a data set is read, and why."""
+
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    ignored_images: int = 0
+    missing_images: int = 0
+    ignored_objects: int = 0
+    missing_objects: int = 0
+
+    def miss_image(self, problem: str, objects: int = 0) -> None:
+        self.problems.append(problem)
+        self.missing_images += 1
+        self.missing_objects += objects
+
+    def miss_object(self, problem: str) -> None:
+        self.problems.append(problem)
+        self.missing_objects += 1
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    name: str
-    path: Path
-    """What opens it again."""
+    """One subset of a data set. A layout's reader fills the fields that come before `name`."""
+
     task: Literal["classes", "boxes", "regions"]
     classes: tuple[str, ...]
-    """A layout that names none has their numbers."""
+    """The class names. A class without a name has its number as text."""
     items: tuple[Item, ...]
+    ids: tuple[int, ...] = ()
+    """The number of each class in the annotation file, where that is not its index."""
+    mask_classes: Mapping[int, int] = field(default_factory=dict)
+    """The class of each pixel value of the masks. Pixels of any other value are ignored."""
+    sigmas: tuple[float, ...] = ()
+    """The tolerance of each keypoint, if the data set states them."""
+    name: str = ""
+    scope: Scope = Scope()
+    files: tuple[Path, ...] = ()
+    """The files other than images that were read."""
     problems: tuple[str, ...] = ()
-    """A sentence for each picture or label that is left out."""
+    """A sentence for each image or label that is left out."""
     notes: tuple[str, ...] = ()
-    ids: tuple[int, ...] = field(default=())
-    """The classes' numbers in its files, where those are not their places."""
-    for_poses: "Callable[[Progress], Dataset] | None" = None
-    for_regions: "Callable[[Progress], Dataset] | None" = None
-    """These read the same pictures' keypoints or masks, which COCO and VOC keep apart."""
+    wanted: Truth = "boxes"
+    """The kind of annotation that was preferred when it was read."""
+    read_again: "Callable[[Truth], Dataset] | None" = None
+    """Reads the same subset with a preference for another kind of annotation."""
+    limit: int | None = None
+    """The number of images that `sampled` has kept, if it has left any out."""
 
     @property
     def has_outlines(self) -> bool:
@@ -81,72 +146,65 @@ class Dataset:
 
     @property
     def keypoints(self) -> int:
-        """How many an object has."""
+        """The number of keypoints that an object has."""
         points = (shape.keypoints for item in self.items for shape in item.shapes)
         return next((len(each) for each in points if each is not None), 0)
 
-    def switched(self, read: "Callable[[Progress], Dataset] | None") -> "Dataset":
-        """To `for_poses` or `for_regions`, if there is one. The pictures stay the same."""
-        if not read:
+    def preferring(self, wanted: Truth) -> "Dataset":
+        """Return this subset with the wanted annotations, if it has them in other files."""
+        has_them = self.keypoints if wanted == "keypoints" else self.task == wanted
+        if has_them or wanted == self.wanted or not self.read_again:
             return self
-        twin, paths = read(silent), {item.path for item in self.items}
-        items = tuple(item for item in twin.items if item.path in paths)
-        notes = (*self.notes, f"The truth is that in {twin.path.name}.", *twin.notes)
-        return replace(twin, items=items, notes=notes) if items else self
+        other = self.read_again(wanted)
+        scope = replace(other.scope, digest=self.scope.digest)
+        return replace(other, scope=scope).sampled(self.limit)
 
-    def sampled(self, most: int | None) -> "Dataset":
-        """Evenly over all of it, since a sorted one starts with a single class."""
-        if not most or most >= len(self.items):
+    def sampled(self, limit: int | None) -> "Dataset":
+        """Keep `limit` images, spread evenly, since the first ones may all be of one class."""
+        if not limit or limit >= len(self.items):
             return self
-        places = np.arange(most) * len(self.items) // most
-        note = f"{most:,} of its {len(self.items):,} pictures are used, spread evenly."
-        return replace(self, items=tuple(self.items[n] for n in places), notes=(*self.notes, note))
+        indices = np.arange(limit) * len(self.items) // limit
+        note = f"{limit:,} of the {len(self.items):,} images are used, spread evenly."
+        in_order = sorted(self.items, key=lambda item: item.path.parts)
+        items = tuple(in_order[index] for index in indices)
+        return replace(self, items=items, notes=(*self.notes, note), limit=limit)
+
+    def digest(self) -> str:
+        """Hash the images' names and all of their annotations."""
+        digest = hashlib.sha256(repr((self.classes, self.sigmas)).encode())
+        for item in self.items:
+            digest.update(ascii(item.path.name).encode() + item.rows.tobytes())
+            for outline, keypoints, _ in item.shapes:
+                if isinstance(outline, dict):
+                    digest.update(outline["counts"].encode())
+                else:
+                    digest.update(b"".join(polygon.tobytes() for polygon in outline))
+                if keypoints is not None:
+                    digest.update(keypoints.tobytes())
+        return digest.hexdigest()
 
 
-class Pictures:
-    """Finds an annotation's picture among those below some folders, the likeliest first."""
-
-    def __init__(self, folders: Iterable[Path]) -> None:
-        self._folders = [folder for folder in dict.fromkeys(folders) if os.path.isdir(folder)]
-
-    def find(self, written: str, any_suffix: bool = False) -> Path | None:
-        """By the path as written, or else by its name if only one picture has that."""
-        name = Path(written.replace("\\", "/"))
-        places = (folder / name for folder in self._folders if not name.is_absolute())
-        if found := next(filter(os.path.isfile, [*places, *[name] * name.is_absolute()]), None):
-            return found
-        twins = self._by_stem.get((written if any_suffix else name.stem).casefold(), [])
-        same = [path for path in twins if path.name.casefold() == name.name.casefold()] or twins
-        return same[0] if len(same) == 1 else None
-
-    @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
-        found: dict[str, list[Path]] = {}
-        for path in pictures_in(self._folders[0]) if self._folders else ():
-            found.setdefault(path.stem.casefold(), []).append(path)
-        return found
+def require_box(left: float, top: float, right: float, bottom: float) -> None:
+    if not np.isfinite([left, top, right, bottom]).all():
+        raise ValueError("its box is not four finite numbers")
+    if left > right or top > bottom:
+        raise ValueError("its box has a negative width or height")
 
 
-def pictures_in(folder: Path) -> list[Path]:
-    return sorted(path for path in walk(folder, silent, set()) if path.suffix.lower() in PICTURES)
+def box_around(points: Array, size: Size | None) -> tuple[float, float, float, float]:
+    """Return the upright box around points, clipped to the image as a detector's boxes are."""
+    corners = np.array([points.min(axis=0), points.max(axis=0)], np.float64)
+    left, top, right, bottom = corners.clip(0, size or np.inf).ravel().tolist()
+    return left, top, right, bottom
 
 
-def read_file(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES >> 20:,} MB, the limit for annotations.")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def read_text(path: Path) -> str:
-    try:
-        return read_file(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def require_box(*edges: float) -> None:
-    if not (np.isfinite(edges).all() and edges[0] <= edges[2] and edges[1] <= edges[3]):
-        raise ValueError("its box is not one")
+def rotated_corners(box: Sequence[float], degrees: float) -> Array:
+    """Return the corners of a box after a clockwise rotation about its centre, as CVAT means it."""
+    if not np.isfinite(degrees):
+        raise ValueError("its rotation is not a finite number")
+    left, top, right, bottom = box
+    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+    centre = corners.mean(axis=0)
+    cosine = np.cos(np.radians(degrees))
+    sine = np.sin(np.radians(degrees))
+    return ((corners - centre) @ [[cosine, sine], [-sine, cosine]] + centre).astype(np.float32)

@@ -1,183 +1,417 @@
-"""Tell which layout a path is of, and find its other half."""
+"""Find a data set from the path that a user gives, and read one subset of it.
+
+There are four steps. `given` turns the paths into a folder, `survey` lists that folder's subsets,
+`subsets.choose` takes one, and `reading` reads the files of its `Selection`. The result says what
+was read, and names whatever else looks like part of the subset.
+"""
 
 import os
-import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 from engine.errors import InputError
 from engine.progress import Progress, silent
-from engine.vision.datasets import yolo
-from engine.vision.datasets.coco import read_coco
-from engine.vision.datasets.dataset import PLAIN, Dataset, Item, pictures_in
-from engine.vision.datasets.masks import holds_masks, read_masks
-from engine.vision.datasets.voc import read_voc
-from engine.wording import listed
+from engine.vision.datasets import coco, data_yaml, voc, yolo
+from engine.vision.datasets.data_yaml import DataYaml, read_data_yaml
+from engine.vision.datasets.dataset import PLAIN, Counts, Dataset, Omissions, Scope, Truth
+from engine.vision.datasets.files import Tree, absolute, common_folder, is_within, read_file
+from engine.vision.datasets.given import Given, interpret
+from engine.vision.datasets.naming import (
+    is_image_folder,
+    role_of,
+    same_subsets,
+    subset_in,
+    subset_of_path,
+    up_to_root,
+)
+from engine.vision.datasets.reading import Found, LabelledImages, is_readme, read_coco_file
+from engine.vision.datasets.selection import Selection
+from engine.vision.datasets.subsets import Subset, SubsetError, choose
+from engine.vision.datasets.survey import LIST_FOLDERS, Survey, several_annotations
+from engine.vision.sources import PICTURES
+from engine.wording import counted, listed
 
-_MARKS = {
-    ".json": rb'"(images|annotations)"\s*:\s*\[\s*\{',
-    ".xml": rb"<annotation[\s>]",
-    **dict.fromkeys((".yaml", ".yml"), rb"(?m)^(\xef\xbb\xbf)?(val|valid|test|train)\s*:"),
-    ".txt": rb"\A(\xef\xbb\xbf)?\s*\d+([ \t]+[01]?\.\d+){4}",
-}
-_VALIDATION = re.compile(r"(?i)(?<![a-z])val(id|idation)?(?![a-z])")
-_MASKS = "masks?|labels?|annotations?|ann_dir|gt|segmentations?|SegmentationClass"
-_SPLITS = "val", "valid", "validation", "test"
+_NOT_ANNOTATIONS = {
+    ".md", ".rst", ".pdf", ".html", ".cache", ".db", ".ini", ".log", ".py", ".ipynb", ".sh", ".zip",
+    ".data", ".cfg", ".toml", ".onnx", ".tflite", ".pt", ".pth", ".weights", ".bin",
+}  # fmt: skip
+"""Files of these kinds lie in data sets' folders, but are neither images nor labels."""
+_MOST_NAMED = 6
+
+
+class ImagesNotFound(InputError):
+    """The annotations were read, but their images are not where they were looked for."""
 
 
 def is_annotation(path: Path) -> bool:
-    """By its first megabyte."""
-    try:
-        with path.open("rb") as file:
-            mark = _MARKS.get(path.suffix.lower())
-            return bool(mark and re.search(mark, file.read(2**20)))
-    except OSError:
-        return False
+    """Return whether a file looks like a data set's annotations, by its first megabyte."""
+    suffix = path.suffix.lower()
+    if suffix in data_yaml.SUFFIXES:
+        return data_yaml.lists_subsets(path)
+    kinds = {".json": coco.is_coco, ".xml": voc.is_annotation_xml, ".txt": yolo.starts_with_label}
+    return suffix in kinds and kinds[suffix](path)
 
 
 def read_dataset(
-    path: Path | str, annotations: Path | str | None = None, progress: Progress = silent
+    path: Path | str,
+    annotations: Path | str | None = None,
+    progress: Progress = silent,
+    *,
+    subset: str | None = None,
+    wanted: Truth = "boxes",
 ) -> Dataset:
-    """`path` is a folder, or a file of annotations. `annotations` says which a folder has."""
-    path, named = _absolute(path), _absolute(annotations) if annotations else None
-    for each in filter(None, (path, named)):
-        if not os.path.exists(each):
-            raise InputError(f"{each} does not exist.")
-    progress(f"Looking through {path.name}", None)
-    if path.is_dir():
-        found = _read(named, path, progress) if named else _of_folder(path, progress)
-    else:
-        found = _read(path, None, progress)
-    if not found.items:
-        cause = found.problems[0] if found.problems else "It lists none."
-        raise InputError(
-            f"None of the pictures of {found.name} can be used. {cause} Give the folder of "
-            "pictures, and with it --annotations."
+    """Read one subset of a data set: the named one, or else that for validation.
+
+    `path` is the data set's folder, a folder within it, or an annotation file. `annotations` names
+    the annotations of a folder. Of several kinds of annotation, the `wanted` one is read.
+    """
+    path = absolute(path)
+    annotations = absolute(annotations) if annotations else None
+    tree = Tree(progress)
+    dataset = _Finder(tree, interpret(tree, path, annotations), wanted).read(subset)
+
+    @cache
+    def read_again(other: Truth) -> Dataset:
+        return read_dataset(path, annotations, subset=subset, wanted=other)
+
+    return replace(dataset, wanted=wanted, read_again=read_again)
+
+
+class _Finder:
+    def __init__(self, tree: Tree, given: Given, wanted: Truth) -> None:
+        self._tree = tree
+        self._given = given
+        self._wanted = wanted
+        self._folder = given.folder
+        self._survey = Survey(tree, given.folder)
+        self._omitted = Omissions()
+        self._description: DataYaml | None = None
+        if given.yaml_file:
+            self._description = read_data_yaml(given.yaml_file)
+        elif not given.coco_files:
+            self._description = self._survey.find_yaml()
+        self._coco_files = list(given.coco_files)
+        self._declared = self._declared_subsets()
+        self._folders = self._survey.subset_folders([each.name for each in self._declared])
+        self._subsets = self._all_subsets()
+
+    def read(self, name: str | None) -> Dataset:
+        names = [subset.name for subset in self._subsets]
+        if name and not same_subsets(names, name) and not self._declared:
+            # The user may know of a subset whose folder has no usual name.
+            self._folders |= self._survey.subset_folders([name])
+            self._subsets = self._all_subsets()
+            names = [subset.name for subset in self._subsets]
+        subset = choose(self._subsets, name, self._given.yaml_file or self._folder)
+        try:
+            return self._read(subset, name)
+        except InputError as error:
+            if len(names) == 1 or isinstance(error, SubsetError):
+                raise
+            raise SubsetError(
+                f"The subset {subset.name} cannot be scored. {error}", names
+            ) from None
+
+    def _declared_subsets(self) -> list[Subset]:
+        """Return the subsets that files declare: those of a data.yaml, COCO files, or lists."""
+        given = self._given
+        survey = self._survey
+        if given.image_list:
+            name = subset_in(given.image_list.stem) or given.image_list.stem
+            return [Subset(name, lists=(given.image_list,))]
+        subsets = survey.yaml_subsets(self._description) if self._description else []
+        if not (subsets or given.coco_files or given.labels):
+            self._coco_files = survey.coco_files()
+        return subsets or survey.coco_subsets(self._coco_files) or survey.list_subsets(self._wanted)
+
+    def _all_subsets(self) -> list[Subset]:
+        """Return the declared subsets, and those that only a folder's name tells of."""
+        given = self._given
+        subsets = list(self._declared)
+        if given.image_list or (len(given.coco_files) == 1 and any(s.coco_files for s in subsets)):
+            return subsets
+        names = [subset.name for subset in subsets]
+        taken = [folder for subset in subsets for folder in subset.folders]
+        for name, folders in self._folders.items():
+            is_taken = any(is_within(each, folders) for each in taken) or is_within(
+                folders[0], taken
+            )
+            if not same_subsets(names, name) and not is_taken:
+                subsets.append(Subset(name, tuple(folders)))
+        if given.labels and is_within(given.labels, [self._folder]):
+            own = same_subsets([each.name for each in subsets], subset_of_path(given.labels))
+            subsets = [each for each in subsets if each.name in own] or subsets
+        return subsets or [Subset(subset_of_path(self._folder))]
+
+    def _read(self, subset: Subset, asked: str | None) -> Dataset:
+        if subset.absent:
+            raise InputError(subset.absent)
+        selection = self._select(subset)
+        if subset.coco_files or (self._coco_files and not any(s.coco_files for s in self._subsets)):
+            files = coco.best_files(list(subset.coco_files) or self._coco_files, self._wanted)
+            if len(files) > 1:
+                raise several_annotations(self._folder, files)
+            is_shared = not subset.coco_files and bool(subset.lists or subset.folders)
+            found: Found | None = read_coco_file(selection, files[0], is_shared)
+        else:
+            description, is_own = self._description_of(selection)
+            images = LabelledImages(selection, description, is_own, self._wanted)
+            found = images.read()
+            if not found and not self._given.labels:
+                above = self._coco_files_above(selection, images.has_class_folders)
+                if above:
+                    given = replace(self._given, coco_files=above)
+                    return _Finder(self._tree, given, self._wanted).read(asked)
+                found = images.read_class_folders()
+        if not found:
+            raise InputError(self._why_no_labels(selection))
+        self._require_objects(found)
+        self._omitted.notes[:0] = self._notes_on_subset(subset, found, is_asked=bool(asked))
+        self._omitted.notes += self._notes_on_other_files(selection, found)
+        return self._described(subset, found)
+
+    def _select(self, subset: Subset) -> Selection:
+        names = {subset_of_path(folder) for folder in subset.folders} - {""} or {subset.name}
+        others = {each.name.casefold() for each in self._subsets if each is not subset}
+        own_names = {
+            each
+            for name in names
+            for each in same_subsets(self._folders, name)
+            if each.casefold() == name.casefold() or each.casefold() not in others
+        }
+        own = [
+            folder for name in self._folders if name in own_names for folder in self._folders[name]
+        ]
+        all_folders = [
+            *(folder for folders in self._folders.values() for folder in folders),
+            *(folder for each in self._subsets for folder in each.folders),
+        ]
+        kept = [*own, *subset.folders]
+        other_folders = {f for f in all_folders if not any(is_within(each, [f]) for each in kept)}
+        bases = up_to_root(self._folder)
+        if self._description:
+            bases = [*bases, self._description.file.parent, self._description.stated_folder]
+        return Selection(
+            tree=self._tree,
+            folder=self._folder,
+            subset=subset,
+            own_folders=subset.folders or own,
+            other_folders=other_folders,
+            named_labels=self._named_labels(subset.folders or own),
+            bases=bases,
+            omitted=self._omitted,
         )
-    return found
 
+    def _named_labels(self, folders: Sequence[Path]) -> list[Path]:
+        """Return the user's folder of labels, or the folders that `masks_dir` stands for."""
+        if self._given.labels:
+            return [self._given.labels]
+        if not (self._description and self._description.masks_dir):
+            return []
+        name = self._description.masks_dir
+        places = []
+        for folder in folders or [self._folder]:
+            # Ultralytics puts this name in the place of `images` in each image's path.
+            images = (each for each in (folder, *folder.parents) if is_image_folder(each.name))
+            places += [each.parent / name / folder.relative_to(each) for each in images][:1]
+        found = [absolute(place) for place in places if os.path.isdir(place)]
+        whole = self._description.resolve(name)
+        if not found and not whole:
+            raise InputError(
+                f"{self._description.file} has masks_dir '{name}', which is not there."
+            )
+        return [whole] if whole and not found else found
 
-def _absolute(path: Path | str) -> Path:
-    """Links stay, since a folder of pictures is often one and its labels lie beside the link."""
-    return Path(os.path.normpath(Path(path).absolute()))
+    def _description_of(self, selection: Selection) -> tuple[DataYaml | None, bool]:
+        """Return the subset's data.yaml, and whether its names come before a classes.txt."""
+        description = self._description
+        if description:
+            is_inside = is_within(description.file, [self._folder])
+            is_own = (
+                self._given.yaml_file
+                or self._survey.is_named_by(description)
+                or (
+                    is_inside
+                    and (description.subsets or data_yaml.has_usual_name(description.file))
+                )
+            )
+            return description, bool(is_own)
+        for folder in selection.own_folders:
+            description = Survey(self._tree, folder).find_yaml()
+            if description and is_within(description.file, [folder]):
+                return description, True
+        return None, False
 
+    def _coco_files_above(self, selection: Selection, has_class_folders: bool) -> tuple[Path, ...]:
+        """Return the COCO files above the folder. Class folders give way only to one about them."""
+        files = [] if self._coco_files else self._survey.coco_files_above()
+        if files and has_class_folders:
+            if not self._survey.enclosing or self._wanted == "classes":
+                return ()
+            name = selection.images[0].name.encode(errors="replace")
+            if not any(name in read_file(file) for file in sorted(files, key=os.path.getsize)):
+                return ()
+        return tuple(files)
 
-def _read(annotations: Path, folder: Path | None, progress: Progress) -> Dataset:
-    """Without `folder`, the pictures are near the annotations."""
-    home = annotations if annotations.is_dir() else annotations.parent
-    above = home.parent if re.match("(?i)annotation|label|xml", home.name) else home
-    suffix = annotations.suffix.lower() if annotations.is_file() else ""
-    if suffix == ".json":
-        return read_coco(annotations, folder or above)
-    if suffix in (".yaml", ".yml"):
-        within = folder if folder and folder not in (home, *home.parents) else None
-        return yolo.read_yaml(annotations, progress, within)
-    if suffix in (".png", "") and holds_masks(home) and not _files(home, ".txt", ".xml")[1:]:
-        return read_masks(home, folder or home.parent, progress)
-    if suffix in (".xml", "") and (files := _files(home, ".xml")):
-        return read_voc(files, folder or above, progress)
-    if suffix in (".txt", "") and folder:
-        return yolo.read_folder(folder, home, progress)
-    if suffix == ".txt":
-        twin = Path(*("images" if part == "labels" else part for part in home.parts))
-        return _of_folder(twin if twin.is_dir() else home, progress)
-    raise InputError(
-        f"{annotations.name} is not COCO JSON, a data.yaml, VOC XML, YOLO labels or masks."
-    )
-
-
-def _of_folder(folder: Path, progress: Progress) -> Dataset:
-    near = [folder, *_subfolders(folder, "annotations")]
-    for suffixes in (".yaml", ".yml"), (".json",):
-        if found := _one(folder, [file for home in near for file in _annotations(home, *suffixes)]):
-            return _with_twin(_read(found, folder, progress), folder)
-    for home in [
-        *near,
-        *_subfolders(folder, "xml|xmls|labels"),
-        *_subfolders(folder.parent, "annotations"),
-    ]:
-        if (files := _files(home, ".xml")) and is_annotation(files[0]):
-            return replace(read_voc(files, folder, progress), for_regions=_masks_of(folder))
-    if masks := _masks_of(folder):
-        return masks(progress)
-    if split := next((each for name in _SPLITS for each in _subfolders(folder, name)), None):
-        inner = _of_folder(split, progress)
-        return replace(inner, notes=(f"The pictures are those in {split.name}/.", *inner.notes))
-    pictures = pictures_in(folder)
-    if any(is_annotation(yolo.label_of(p)) for p in pictures[:: len(pictures) // 200 + 1]):
-        above = (
-            file for home in folder.parents[:2] for file in _annotations(home, ".yaml", ".yml")
+    def _why_no_labels(self, selection: Selection) -> str:
+        where = common_folder(selection.images) if selection.images else selection.tops[0]
+        if self._omitted.problems and not selection.images:
+            return f"None of the listed images is there. {self._omitted.problems[0]}"
+        if self._tree.unreadable.keys() & {where}:
+            return f"Cannot look into {where}: {self._tree.unreadable[where]}."
+        if not selection.images:
+            return f"There are no images in {where}."
+        if self._given.labels:
+            return f"{self._given.labels} has no YOLO labels, VOC XML or masks for {where}."
+        unread = self._unread(selection, set())
+        others = f" These are in no format that is read: {listed(unread)}." if unread else ""
+        return (
+            f"{where} has no labels that can be found: no folder for each class, COCO JSON, YOLO "
+            f"labels, VOC XML or masks.{others} Name them with --annotations."
         )
-        if file := next(above, None):
-            return yolo.read_yaml(file, progress, folder)
-        return yolo.read_folder(folder, None, progress)
-    classes = _class_folders(folder, pictures)
-    if not classes or len(classes.classes) < 2:
-        homes = [h for up in folder.parents[:2] for h in (up, *_subfolders(up, "annotations"))]
-        files = [file for home in homes[:4] for file in _annotations(home, ".json")]
-        if found := _one(folder, [f for f in files if folder.name in f.name] or files):
-            return _with_twin(read_coco(found, folder), folder)
-    if not classes:
-        raise InputError(
-            f"{folder} has no labels that can be found: no folder for each class, COCO JSON, "
-            "data.yaml, YOLO labels, VOC XML or masks. Name them with --annotations."
+
+    def _require_objects(self, found: Found) -> None:
+        """Refuse a subset in which nothing could be scored, and name the cause."""
+        omitted = self._omitted
+        items = found.dataset.items
+        cause = omitted.problems[0] if omitted.problems else "It lists none of this subset's."
+        if not items and not cause.endswith("is missing."):
+            raise InputError(f"None of the images of {found.annotations} can be used. {cause}")
+        if not items:
+            raise ImagesNotFound(
+                f"None of the images of {found.annotations} is in {self._folder}. {cause} Give the "
+                "folder of images, and with it --annotations."
+            )
+        if not any((item.rows[:, 5] == PLAIN).any() for item in items):
+            causes = [*omitted.problems[:1], *omitted.notes] or ["Every annotation is empty."]
+            raise InputError(f"{found.annotations} has no object to find. {' '.join(causes)}")
+
+    def _notes_on_subset(self, subset: Subset, found: Found, is_asked: bool) -> Iterator[str]:
+        if len(self._subsets) > 1 and not is_asked and role_of(subset.name) != "validation":
+            yield from (each.absent for each in self._subsets if role_of(each.name) == "validation")
+            yield f"There is no validation subset, so {subset.name} is scored."
+        places = {*subset.folders, *subset.lists}
+        for other in self._subsets:
+            is_training = role_of(other.name) == "training" and other is not subset
+            if is_training and places & {*other.folders, *other.lists}:
+                yield f"The subsets {subset.name} and {other.name} have the same images."
+        description = self._description
+        if description and subset in self._declared:
+            home = description.file.parent
+            folder = common_folder(item.path for item in found.dataset.items)
+            stated = description.stated_folder
+            if not is_within(folder, [home]):
+                yield f"The images were read from {folder}, which is outside of {home}."
+            elif os.path.isdir(stated) and not is_within(folder.resolve(), [stated.resolve()]):
+                yield f"The 'path' in {description.file.name} is {stated}, but {folder} was read."
+
+    def _notes_on_other_files(self, selection: Selection, found: Found) -> Iterator[str]:
+        """Name all that looks like part of the subset, but was not scored or read."""
+        subset = selection.subset
+        tree = self._tree
+        outside: list[Path] = []
+        if subset.lists and (len(self._subsets) == 1 or selection.own_image_folders):
+            outside = sorted(set(selection.present) - set(selection.images))
+        elif selection.own_image_folders and not self._declared:
+            skipped = {*selection.other_folders, *selection.own_folders}
+            outside = tree.files_below([self._folder], PICTURES, skipped)
+            outside = sorted(set(outside) - {*found.files, *found.of_other_subsets})
+        if outside:
+            images = counted(len(outside), "image is", "images are")
+            yield f"{images} in no subset, and not scored, such as {outside[0]}."
+        if found.layout != "COCO" and selection.results:
+            images = counted(len(selection.results), "image")
+            yield f"Earlier results are not scored: {images}, such as {selection.results[0]}."
+        unread = self._unread(selection, {*found.files, *found.of_other_subsets})
+        if not found.class_names:
+            above = tree.files(self._folder.parent, data_yaml.SUFFIXES)
+            unread += map(str, filter(data_yaml.is_data_yaml, above))
+        if unread:
+            yield f"Not read: {listed(unread)}."
+        system = [each for each in tree.system_folders if self._is_near(each, selection)]
+        if system:
+            folders = counted(len(system), "folder")
+            yield f"System files are not scored: {folders}, such as {system[0]}."
+        for folder, cause in tree.unreadable.items():
+            if self._is_near(folder, selection):
+                self._omitted.problems.append(f"Cannot look into {folder}: {cause}.")
+
+    def _is_near(self, path: Path, selection: Selection) -> bool:
+        is_inside = is_within(path, [self._folder, *selection.tops])
+        return is_inside and not is_within(path, selection.other_folders)
+
+    def _unread(self, selection: Selection, read: set[Path]) -> list[str]:
+        """Describe the files that may be annotations or images of the subset, and were not read."""
+        tree = self._tree
+        others = selection.other_folders
+        homes = [home for home in self._survey.homes if not is_within(home, others)]
+        files = {file for home in homes for file in tree.files(home)}
+        if not selection.subset.lists and (selection.own_image_folders or not others):
+            files.update(tree.files_below(selection.tops, None, others))
+        read = read | {file for each in self._subsets for file in each.lists}
+        read.update(
+            f for each in self._subsets if each is not selection.subset for f in each.coco_files
         )
-    return classes
+        if self._description:
+            read.add(self._description.file)
+        masks = set(selection.masks)
+        groups = defaultdict(list)
+        for file in sorted(files - read):
+            suffix = file.suffix.lower()
+            is_image = suffix in PICTURES and file not in masks
+            is_list = any(part.casefold() in LIST_FOLDERS for part in file.parts[-3:-1])
+            role = role_of(file.stem)
+            is_other_subset = (
+                len(self._subsets) > 1 and role and role != role_of(selection.subset.name)
+            )
+            is_unrelated = not suffix or suffix in _NOT_ANNOTATIONS or is_readme(file)
+            if not (is_image or is_list or is_other_subset or is_unrelated):
+                groups[suffix].append(file)
+        described = []
+        for suffix, group in groups.items():
+            names = [os.path.relpath(file, self._folder) for file in group[:2]]
+            if len(group) > len(names):
+                names = [f"{len(group):,} {suffix} files such as {names[0]}"]
+            described += names
+        if len(described) > _MOST_NAMED:
+            described[_MOST_NAMED:] = ["more"]
+        return described
 
-
-def _with_twin(found: Dataset, folder: Path) -> Dataset:
-    twin = found.path.with_name(found.path.name.replace("instances", "person_keypoints"))
-    has_twin = twin != found.path and os.path.isfile(twin)
-    return replace(found, for_poses=cache(lambda _: read_coco(twin, folder))) if has_twin else found
-
-
-def _masks_of(folder: Path) -> Callable[[Progress], Dataset] | None:
-    """`folder` has the pictures' folder and the masks', or is one of them."""
-    for home in folder, folder.parent:
-        pictures = next(iter(_subfolders(home, "images?|imgs?|JPEGImages|img_dir")), None)
-        for masks in _subfolders(home, _MASKS) if pictures else ():
-            if folder in (home, pictures, masks) and holds_masks(masks):
-                split = next((each for name in _SPLITS for each in _subfolders(masks, name)), masks)
-                return partial(read_masks, split, pictures or home)
-    return None
-
-
-def _class_folders(folder: Path, pictures: list[Path]) -> Dataset | None:
-    """The classes are the first folders in which the pictures differ."""
-    parents = {picture.parent for picture in pictures} - {folder}
-    if not parents:
-        return None
-    root = Path(os.path.commonpath(parents))
-    root = root.parent if root in parents else root
-    sorted_in = [(p, p.relative_to(root).parts[0]) for p in pictures if root in p.parent.parents]
-    places = {name: n for n, name in enumerate(sorted({name for _, name in sorted_in}))}
-    items = tuple(Item.of(path, [(places[name], 0, 0, 0, 0, PLAIN)]) for path, name in sorted_in)
-    loose = tuple(
-        f"{p.name} is in no class's folder." for p in pictures if root not in p.parent.parents
-    )
-    return Dataset(folder.name, folder, "classes", tuple(places), items, loose)
-
-
-def _one(folder: Path, files: list[Path]) -> Path | None:
-    """Boxes before keypoints and captions, and validation before the other splits."""
-    for better in re.compile("instances|^data[.]").search, _VALIDATION.search:
-        files = [file for file in files if better(file.name)] or files
-    if len(files) > 1:
-        names = listed([file.name for file in files[:6]])
-        raise InputError(f"{folder} has several annotations: {names}. Name one with --annotations.")
-    return next(iter(files), None)
-
-
-def _annotations(folder: Path, *suffixes: str) -> Iterator[Path]:
-    return filter(is_annotation, _files(folder, *suffixes)[:50])
-
-
-def _files(folder: Path, *suffixes: str) -> list[Path]:
-    files = (path for path in folder.glob("[!.]*") if path.suffix.lower() in suffixes)
-    return sorted(files)
-
-
-def _subfolders(folder: Path, pattern: str) -> list[Path]:
-    return [p for p in folder.glob("*") if re.fullmatch(pattern, p.name, re.I) and os.path.isdir(p)]
+    def _described(self, subset: Subset, found: Found) -> Dataset:
+        """Return the data set with its name, its scope, and all that was left out."""
+        dataset = found.dataset
+        omitted = self._omitted
+        description = self._description
+        objects = None
+        if dataset.task == "boxes":
+            rows = sum(len(item.rows) for item in dataset.items)
+            objects = Counts(rows, omitted.ignored_objects, omitted.missing_objects)
+        scope = Scope(
+            layout=found.layout,
+            subset=subset.name,
+            subsets=tuple(each.name for each in self._subsets if each.name and not each.absent),
+            folder=str(common_folder(item.path for item in dataset.items)),
+            annotations=str(found.annotations),
+            class_names=str(found.class_names or ""),
+            images=Counts(len(dataset.items), omitted.ignored_images, omitted.missing_images),
+            objects=objects,
+            digest=dataset.digest(),
+        )
+        name = self._folder.name
+        files = [*found.files, *subset.lists]
+        if found.layout == "COCO":
+            name = found.annotations.name
+        elif description and is_within(description.file, [self._folder]):
+            name = f"{description.file.parent.name}/{description.file.name}"
+            files.append(description.file)
+        return replace(
+            dataset,
+            name=name,
+            scope=scope,
+            files=tuple(files),
+            problems=tuple(omitted.problems),
+            notes=tuple(omitted.notes),
+        )

@@ -1,7 +1,7 @@
-"""A folder of pictures, and one of PNG files that hold each pixel's class."""
+"""Semantic masks: for each image, a lossless image that holds each pixel's class."""
 
-import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,66 +11,81 @@ from PIL import Image
 from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.progress import Progress
-from engine.vision.datasets.dataset import PLAIN, Dataset, Item, pictures_in, read_text
+from engine.vision.datasets.dataset import PLAIN, Dataset, Item, Omissions
 
-IGNORED = 255
-_MARK = re.compile(r"(?i)([._-](mask|seg|labels?|gt|gtFine_labelTrainIds|leftImg8bit))?$")
-_NAME_FILES = "classes.txt", "labels.txt", "class_names.txt"
+SUFFIXES = ".png", ".bmp", ".tif", ".tiff"
+WHITE = 255
+"""Pixels of this value are ignored, unless it is the only value but 0 in all of the masks."""
+_FORMATS = "PNG", "BMP", "TIFF"
+_MASK_ENDING = re.compile(r"[._-](mask|seg|labels?|gt)$")
+_CITYSCAPES_ENDING = "_gtfine_labeltrainids"
 
 
-def read_masks(masks: Path, folder: Path, progress: Progress) -> Dataset:
-    """A mask has its picture's name, perhaps with an ending such as `_mask`."""
-    pictures = dict[str, list[Path]]()
-    for path in pictures_in(folder):
-        if masks not in path.parents:
-            pictures.setdefault(_key(path), []).append(path)
-    files, items, problems = [p for p in pictures_in(masks) if p.suffix.lower() == ".png"], [], []
-    for done, file in enumerate(files):
-        progress("Reading masks", done / len(files))
-        twins = pictures.get(_key(file), [])
-        twins = [path for path in twins if path.parent.name == file.parent.name] or twins
+def stem_of_image(mask: Path) -> str:
+    """Return the stem of a mask's image in lower case, which lacks an ending such as `_mask`."""
+    return _MASK_ENDING.sub("", mask.stem.casefold().replace(_CITYSCAPES_ENDING, "_leftimg8bit"))
+
+
+def read_masks(
+    images: Mapping[Path, Sequence[Path]],
+    names: tuple[str, ...],
+    label_mapping: Mapping[int, int],
+    omitted: Omissions,
+    progress: Progress,
+) -> Dataset:
+    """Read each mask. `images` gives the images that have its stem, if there are any.
+
+    `label_mapping` gives the class of a pixel value, or a negative number if it is ignored.
+    """
+    pixel_counts: dict[Path, dict[int, int]] = {}
+    for done, (file, candidates) in enumerate(images.items()):
+        progress("Reading masks", done / len(images))
         try:
-            if len(twins) != 1:
-                raise InputError(f"{file.name} has {len(twins) or 'no'} pictures of its name.")
+            if len(candidates) != 1:
+                cause = "could be any of several files" if candidates else "is missing"
+                raise InputError(f"The image of {file.name} {cause}.")
             counts = np.bincount(read_mask(file).ravel())
         except InputError as error:
-            problems.append(str(error))
+            omitted.miss_image(str(error))
             continue
-        rows = [(n, 0, 0, 0, counts[n], PLAIN) for n in np.flatnonzero(counts).tolist()]
-        items.append(replace(Item.of(twins[0], rows), mask=file))
-    white = {n for item in items for n in item.classes.tolist()} == {0, IGNORED}
-    for item in items if white else ():
-        item.rows[:, 0] = item.classes > 0
-    items = [replace(item, rows=item.rows[item.classes != IGNORED]) for item in items]
-    lists = (home / name for home in (masks, masks.parent) for name in _NAME_FILES)
-    named = next(filter(os.path.isfile, lists), None)
-    names = [line.strip() for line in read_text(named).strip().splitlines()] if named else []
-    count = max((int(item.classes.max(initial=0)) + 1 for item in items), default=0)
-    note = "The masks are black and white, and white is class 1."
-    return Dataset(
-        masks.parent.name, masks, "regions", (*names, *map(str, range(len(names), count))),
-        tuple(items), tuple(problems), (note,) * white, ids=(0, IGNORED) * white,
-    )  # fmt: skip
+        pixel_counts[file] = {int(value): int(counts[value]) for value in np.flatnonzero(counts)}
+
+    values = {value for counts in pixel_counts.values() for value in counts}
+    mapping = {WHITE: -1, **label_mapping}
+    if len(names) > WHITE and names[WHITE] != str(WHITE):
+        mapping[WHITE] = label_mapping.get(WHITE, WHITE)
+    elif values == {0, WHITE} and WHITE not in label_mapping:
+        mapping[WHITE] = 1
+        omitted.notes.append("The masks are black and white, and white is class 1.")
+    mask_classes = {value: mapping.get(value, value) for value in sorted(values)}
+    mask_classes = {value: index for value, index in mask_classes.items() if index >= 0}
+    count = max(mask_classes.values(), default=-1) + 1
+    if len(names) == 1 and count == 2:  # Ultralytics names only the foreground of binary masks.
+        names = "background", *names
+
+    items = []
+    for file, pixels in pixel_counts.items():
+        rows = [
+            (mask_classes[value], 0, 0, 0, pixels[value], PLAIN)
+            for value in pixels
+            if value in mask_classes
+        ]
+        items.append(replace(Item.of(images[file][0], rows), mask=file))
+    classes = *names, *map(str, range(len(names), count))
+    return Dataset("regions", classes, tuple(items), mask_classes=mask_classes)
 
 
 def read_mask(file: Path) -> Array:
-    """A palette's indices, and never its colours."""
+    """Return a mask's values. Those of a palette image are its indices, and never its colours."""
     try:
-        with Image.open(file) as image:
-            cells = np.asarray(image)
+        with Image.open(file, formats=_FORMATS) as image:
+            pixels = np.asarray(image)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{file.name} cannot be read: {error}.") from None
-    if cells.ndim == 3 and cells.shape[2] > 2 and (cells[..., :3] != cells[..., :1]).any():
+    if pixels.ndim == 2:
+        return pixels.astype(np.uint16)
+    if pixels.shape[2] > 2 and (pixels[..., :3] != pixels[..., :1]).any():
         raise InputError(
             f"{file.name} holds colours, not classes. Save it as grey or with a palette."
         )
-    return (cells[..., 0] if cells.ndim == 3 else cells).astype(np.uint16)
-
-
-def holds_masks(folder: Path) -> bool:
-    files = pictures_in(folder)[:20]
-    return bool(files) and all(path.suffix.lower() == ".png" for path in files)
-
-
-def _key(path: Path) -> str:
-    return _MARK.sub("", path.stem, count=1).casefold()
+    return pixels[..., 0].astype(np.uint16)

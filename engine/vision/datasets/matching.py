@@ -1,5 +1,7 @@
-"""Which of a model's classes each of a data set's is."""
+"""Decide which of a model's classes each class of a data set is."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,43 +9,101 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.model import Head
-from engine.vision.accuracy import class_names, plain
 from engine.vision.datasets.dataset import Dataset
 from engine.vision.known_labels import class_key
 from engine.wording import listed
 
 MOST_NAMED = 12
+_WORDNET_ID = re.compile(r"n\d{8}")
 
 
 @dataclass(frozen=True)
 class Matching:
     indices: tuple[int, ...]
-    """The model's class for each of the data set's, or -1."""
+    """The model's class for each class of the data set, or -1."""
     notes: tuple[str, ...]
     unmatched: tuple[str, ...]
-    """The data set's classes that have objects, and are left out."""
+    """The data set's classes that occur in it but are left out."""
     by_number: bool
 
 
-def match_classes(dataset: Dataset, head: Head, count: int | None, guessed: bool) -> Matching:
-    """By name. Only where one side has no names to go by, it is by number, and that is said.
+class ModelClasses:
+    """Looks a model's classes up by name, by one of a label's synonyms, or by WordNet id."""
 
-    `guessed` labels give way if most of the data set's names are not among them.
+    def __init__(self, head: Head) -> None:
+        self._by_id = {name: [index] for index, name in enumerate(head.label_ids) if name}
+        self._by_label: dict[str, list[int]] = {}
+        self._by_words: dict[str, list[int]] = {}
+        self._by_key: dict[str, list[int]] = {}
+        self._by_synonym: dict[str, list[int]] = {}
+        for index, label in enumerate(head.labels):
+            self._by_label.setdefault(label, []).append(index)
+            self._by_words.setdefault(plain(label), []).append(index)
+            self._by_key.setdefault(_key(label), []).append(index)
+            for synonym in set(map(_key, label.split(","))):
+                self._by_synonym.setdefault(synonym, []).append(index)
+
+    def named(self, name: str) -> list[int]:
+        """Return the classes that a name can mean. The most exact spelling that fits decides."""
+        first_synonym = _key(name.split(",")[0])
+        wordnet_id = _WORDNET_ID.match(name)
+        return (
+            self._by_id.get(name)
+            or self._by_label.get(name)
+            or self._by_words.get(plain(name))
+            or self._by_key.get(_key(name))
+            or self._by_synonym.get(first_synonym)
+            or self._by_id.get(wordnet_id[0] if wordnet_id else "", [])
+        )
+
+
+def plain(name: str) -> str:
+    """Return a name in lower case, with one space for each run of spaces, `_` and `-`."""
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def _key(name: str) -> str:
+    return class_key(name.strip())
+
+
+def distinct_names(head: Head) -> dict[int, str]:
+    """Return the model's labels, with its number added to each label that occurs twice."""
+    counts = Counter(head.labels)
+    return {
+        index: f"{label} ({index})" if counts[label] > 1 else label
+        for index, label in enumerate(head.labels)
+    }
+
+
+def match_classes(dataset: Dataset, head: Head, count: int | None, guessed: bool) -> Matching:
+    """Match classes by name, or by number with a note where one side has no names.
+
+    The model has `count` classes, if that is known. If its labels were only `guessed`, they give
+    way to numbers when most of the data set's names are not among them.
     """
     used = np.unique(np.concatenate([item.classes for item in dataset.items])).tolist()
-    indices, notes, by_number = _by_name(dataset, head), [], list[int]()
+    model_classes = ModelClasses(head)
+    candidates = map(model_classes.named, dataset.classes)
+    indices = [found[0] if len(found) == 1 else -1 for found in candidates]
     matched = sum(indices[n] >= 0 for n in used)
-    named = any(label != str(n) for n, label in enumerate(head.labels))
-    numbered = all(name.isdecimal() for name in dataset.classes)
-    if (numbered and not matched) or not named or (guessed and 2 * matched < len(used)):
-        by_number, how = _by_number(dataset, count or len(head.labels), used, numbered)
+    model_has_names = any(label != str(n) for n, label in enumerate(head.labels))
+    is_numbered = all(name.isdecimal() for name in dataset.classes)
+    notes = []
+    by_number: list[int] = []
+    if (
+        (is_numbered and not matched)
+        or not model_has_names
+        or (guessed and 2 * matched < len(used))
+    ):
+        by_number, how = _by_number(dataset, count or len(head.labels), used, is_numbered)
         if by_number:
-            indices, notes = by_number, [f"Classes are matched {how}, for lack of names."]
+            indices = by_number
+            notes.append(f"Classes are matched {how}, for lack of names.")
     if not any(indices[n] >= 0 for n in used):
-        ours = f"has {some(head.labels)}" if named else f"has {count or 'some'} without names"
+        ours = some(head.labels) if model_has_names else f"{count or 'some'} without names"
         raise InputError(
             f"No class matches: {dataset.name} has {some([dataset.classes[n] for n in used])}, "
-            f"and the model {ours}. Give the model its labels with --labels."
+            f"and the model has {ours}. Give the model its labels with --labels."
         )
     unmatched = tuple(dataset.classes[n] for n in used if indices[n] < 0)
     if unmatched:
@@ -55,41 +115,43 @@ def match_classes(dataset: Dataset, head: Head, count: int | None, guessed: bool
 
 
 def some(names: Sequence[str]) -> str:
-    more = [f"{len(names) - MOST_NAMED:,} more"] * (len(names) > MOST_NAMED)
-    return listed([*names[:MOST_NAMED], *more])
+    """List the first names, and count the rest."""
+    shown = list(names[:MOST_NAMED])
+    if len(names) > MOST_NAMED:
+        shown.append(f"{len(names) - MOST_NAMED:,} more")
+    return listed(shown)
 
 
-def _by_name(dataset: Dataset, head: Head) -> list[int]:
-    names, keys = class_names(head), dict[str, list[int]]()
-    for index, label in enumerate(head.labels):
-        keys.setdefault(class_key(label), []).append(index)
-    found = (
-        names.get(name) or names.get(plain(name)) or keys.get(class_key(name))
-        or names.get(plain(name.split(",")[0])) or names.get(name[:9] * (name[1:9].isdecimal()), [])
-        for name in dataset.classes
-    )  # fmt: skip
-    return [indices[0] if len(indices) == 1 else -1 for indices in found]
+def classes_of_numbers(
+    numbers: Sequence[int], count: int, masks: bool = False
+) -> tuple[list[int], int]:
+    """Return the model's class for each number or -1, and the number of the model's first class.
+
+    Numbers count from 1 if they reach the model's `count` of classes and lack a 0. Masks that count
+    from 1, as ADE20K's do, use 0 for pixels of no class.
+    """
+    lacks_zero = count > 2 if masks else 0 not in numbers
+    first = 1 if lacks_zero and count in numbers else 0
+    return [n - first if n - first < count or not count else -1 for n in numbers], first
 
 
 def _by_number(
-    dataset: Dataset, count: int, used: list[int], numbered: bool
+    dataset: Dataset, count: int, used: list[int], is_numbered: bool
 ) -> tuple[list[int], str]:
+    """Return the model's class for each of the data set's and how it was found, if a way fits."""
     total = len(dataset.classes)
-    if numbered:
+    if is_numbered:
         numbers = [int(name) for name in dataset.classes]
-        # In masks that count from 1, as ADE20K's do, 0 is no class.
-        first = int((0 not in numbers or dataset.task == "regions") and count in numbers)
-        first *= dataset.task != "regions" or count > 2
-        kept = [n - first if n - first < count or not count else -1 for n in numbers]
-        return kept, f"by their numbers, counted from {first}"
+        indices, first = classes_of_numbers(numbers, count, masks=dataset.task == "regions")
+        return indices, f"by their numbers, counted from {first}"
     if count == total or not count:
-        return list(range(total)), "in the order of " + (
-            "their ids" if dataset.ids else "the data set"
-        )
+        order = "their ids" if dataset.ids else "the data set"
+        return list(range(total)), f"in the order of {order}"
     if count == total - 1 and 0 not in used:  # Roboflow lists a parent of all classes first.
         return list(range(-1, count)), "in the order of their ids"
     if dataset.ids and count - max(dataset.ids) in (0, 1, 2):
-        return [n - (count == max(dataset.ids)) for n in dataset.ids], "by their ids"
+        first = 1 if count == max(dataset.ids) else 0
+        return [number - first for number in dataset.ids], "by their ids"
     if count == total + 1:
         return list(range(1, count)), "in order, after a background class"
     return [], ""

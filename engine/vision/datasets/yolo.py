@@ -1,170 +1,188 @@
-"""The YOLO layout: a text file of boxes for each picture, and a `data.yaml` of names and splits."""
+"""YOLO labels: a text file for each image, with a line for each object."""
 
-import glob
-import os
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from engine.errors import InputError
 from engine.progress import Progress
-from engine.vision.datasets.dataset import PLAIN, Dataset, Item, Row, Shape, pictures_in, read_text
-from engine.vision.sources import read_list
+from engine.vision.datasets.dataset import (
+    IN_FRACTIONS,
+    MOST_CLASSES,
+    PLAIN,
+    Dataset,
+    Item,
+    Omissions,
+    Row,
+    Shape,
+    box_around,
+)
+from engine.vision.datasets.files import read_text, start_of
+from engine.wording import counted
 
-_SPLITS = "val", "valid", "validation", "test", "train"
-_NAME_FILES = "classes.txt", "obj.names", "classes.names"
-MOST_CLASSES = 100_000
-
-
-def read_yaml(file: Path, progress: Progress, within: Path | None = None) -> Dataset:
-    """Its validation split, or the pictures `within` a folder of the user's choice."""
-    import yaml
-
-    try:
-        document = yaml.load(read_text(file), yaml.BaseLoader)  # Every value stays text.
-        names = document.get("names") or ()
-        if isinstance(names, dict):
-            by_number = {int(key): name for key, name in names.items()}
-            names = [by_number.get(n, n) for n in range(min(max(by_number) + 1, MOST_CLASSES))]
-        if isinstance(names, str) or any(isinstance(name, list | dict) for name in names):
-            raise TypeError("'names' is not a list of names")
-        split = next((key for key in _SPLITS if document.get(key)), None)
-    except (yaml.YAMLError, AttributeError, ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"{file} is not a data set's YAML file: {error}") from None
-    if within or not split:
-        pictures, notes = pictures_in(within or file.parent), []
-    else:
-        pictures, notes = _split(file, document, split), [f"The pictures are the '{split}' split."]
-    points = document.get("kpt_shape")
-    if points and not (len(points) == 2 and str(points[0]).isdecimal() and points[1] in ("2", "3")):
-        raise InputError(f"{file}: 'kpt_shape' is the keypoints' count, and then 2 or 3.")
-    keypoints = (int(points[0]), int(points[1])) if points else None
-    found = read_labels(pictures, tuple(map(str, names)), progress, keypoints=keypoints)
-    name = within.name if within else f"{file.parent.name}/{file.name}"
-    return replace(found, name=name, path=within or file, notes=(*notes, *found.notes))
+_LABEL_LINE = re.compile(rb"(?m)^[ \t]*\d+(\.0*)?([ \t,;]+-?[\d.][\d.eE+-]*){4}")
+_OVERHANG = 0.05
+"""How far a coordinate may lie outside the image, as a fraction of its width or height."""
+_BOX_NUMBERS = 4
+_LEAST_KEYPOINT_SPREAD = 0.5
+"""Keypoints spread over at least this fraction of their box's width or height."""
+_FEWEST_KEYPOINTS = 3
+"""Fewer keypoints without visibilities cannot be told from the corners of a rotated box."""
 
 
-def read_folder(folder: Path, labels: Path | None, progress: Progress) -> Dataset:
-    """Without a YAML file. The names are in a list beside the labels, if anywhere."""
-    pictures = pictures_in(folder)
-    homes = [labels, folder, folder / "labels", *(label_of(p).parent for p in pictures[:1])]
-    lists = (home / name for home in homes if home for name in _NAME_FILES)
-    file = next(filter(os.path.isfile, lists), None)
-    names = tuple(line.strip() for line in read_text(file).strip().splitlines()) if file else ()
-    return replace(read_labels(pictures, names, progress, labels), name=folder.name, path=folder)
+def is_label_file(file: Path) -> bool:
+    return bool(_LABEL_LINE.search(start_of(file)))
 
 
-def label_of(picture: Path) -> Path:
-    """With the last `images` of its path made `labels`, or else beside it."""
-    parts, beside = list(picture.with_suffix(".txt").parts), picture.with_suffix(".txt")
-    if last := [n for n, part in enumerate(parts) if part in ("images", "JPEGImages")][-1:]:
-        parts[last[0]] = "labels"
-    return Path(*parts) if os.path.isfile(Path(*parts)) else beside
+def starts_with_label(file: Path) -> bool:
+    """Return whether a file's first line is a label. A table of class names may hold numbers."""
+    first = _LABEL_LINE.match(start_of(file).lstrip())
+    return bool(first and b"." in first[0])
 
 
-def read_labels(
-    pictures: Sequence[Path],
+def count_objects(file: Path) -> int:
+    return len(_LABEL_LINE.findall(start_of(file)))
+
+
+def read_yolo(
+    labels: Mapping[Path, Path | None],
     names: tuple[str, ...],
+    keypoint_shape: tuple[int, int] | None,
+    omitted: Omissions,
     progress: Progress,
-    folder: Path | None = None,
-    keypoints: tuple[int, int] | None = None,
 ) -> Dataset:
-    """A picture without a label file shows nothing. `keypoints` is `kpt_shape`."""
-    items, problems, bare = [], list[str](), 0
-    for done, picture in enumerate(pictures):
-        progress("Reading labels", done / len(pictures))
-        file, rows = (
-            folder / f"{picture.stem}.txt" if folder else label_of(picture),
-            dict[Row, Shape](),
-        )
-        if not os.path.isfile(picture):
-            problems.append(f"The picture {picture} is missing.")
-            continue
+    """Read the label file of each image. An image without one shows no object."""
+    items = []
+    repeats = 0
+    long_lines = _LongLines()
+    for done, (image, file) in enumerate(labels.items()):
+        progress("Reading labels", done / len(labels))
         try:
-            lines = read_text(file).splitlines() if os.path.isfile(file) else None
+            lines = read_text(file).splitlines() if file else []
         except InputError as error:
-            problems.append(str(error))
+            omitted.miss_image(str(error))
             continue
-        bare += lines is None
-        for number, line in enumerate(lines or (), 1):
+        objects: dict[tuple[float, ...], tuple[Row, Shape]] = {}
+        for number, line in enumerate(lines, 1):
+            assert file
             try:
-                if words := line.partition("#")[0].split():
-                    row = _row(words[: 5 if keypoints else None], len(names) or MOST_CLASSES)
-                    rows[row] = _shape(words, keypoints)
+                values = _numbers(line)
+                if values in objects:
+                    repeats += 1
+                elif values:
+                    long_lines.add(values[1:], file)
+                    objects[values] = _object(values, len(names) or MOST_CLASSES, keypoint_shape)
             except ValueError as error:
-                problems.append(f"{file.name}, line {number}: {error}.")
-        items.append(Item.of(picture, list(rows), (1, 1), list(rows.values())))
-    if items and bare == len(items):
-        raise InputError(f"No picture has a label file, such as {label_of(pictures[0])}.")
-    problems += _orphans(pictures, folder)
+                omitted.miss_object(f"{file.name}, line {number}: {error}.")
+        rows = [row for row, _ in objects.values()]
+        items.append(Item.of(image, rows, IN_FRACTIONS, [shape for _, shape in objects.values()]))
+    if not keypoint_shape:
+        long_lines.refuse_keypoints()
+    unlabelled = [image for image, file in labels.items() if not file]
+    if unlabelled:
+        omitted.notes.append(
+            f"{counted(len(unlabelled), 'image has', 'images have')} no label file, and so no "
+            f"object to find, such as {unlabelled[0].name}."
+        )
+    if repeats:
+        omitted.ignored_objects += repeats
+        omitted.notes.append(
+            f"{counted(repeats, 'repeated line is', 'repeated lines are')} ignored."
+        )
     count = max((int(item.classes.max(initial=-1)) + 1 for item in items), default=0)
-    notes = (f"{bare:,} of the pictures have no label file, and count as empty.",) * bool(bare)
-    classes = names or tuple(map(str, range(count)))
-    return Dataset("", Path(), "boxes", classes, tuple(items), tuple(problems), notes)
+    return Dataset("boxes", names or tuple(map(str, range(count))), tuple(items))
 
 
-def _row(words: list[str], classes: int) -> Row:
-    """A box, with or without a score after it, or an outline."""
+def _numbers(line: str) -> tuple[float, ...]:
     try:
-        kind, *numbers = map(float, words)
+        return tuple(map(float, line.partition("#")[0].split()))
     except ValueError:
-        raise ValueError("it is not all numbers, with points for decimals") from None
-    if not (kind.is_integer() and 0 <= kind < classes):
+        raise ValueError("it is not numbers between spaces, with points for decimals") from None
+
+
+def _object(
+    values: tuple[float, ...], class_count: int, keypoint_shape: tuple[int, int] | None
+) -> tuple[Row, Shape]:
+    """Read a class and then a box, a polygon, or a box with keypoints."""
+    kind, *numbers = values
+    if not (kind.is_integer() and 0 <= kind < class_count):
         raise ValueError(f"there is no class {kind:g}")
-    if len(numbers) < 4 or (len(numbers) > 5 and len(numbers) % 2):
+    if not keypoint_shape and len(numbers) > _BOX_NUMBERS + 1 and len(numbers) % 2 == 0:
+        _require_fractions(numbers)
+        polygon = np.reshape(numbers, (-1, 2))
+        box = box_around(polygon, IN_FRACTIONS)
+        return (int(kind), *box, PLAIN), Shape([polygon.astype(np.float32)])
+    rest = numbers[_BOX_NUMBERS:]
+    # A box may be followed by a score, or by the number of CVAT's track.
+    is_box = not rest or (len(rest) == 1 and (0 <= rest[0] <= 1 or rest[0].is_integer()))
+    if len(numbers) < _BOX_NUMBERS or not (keypoint_shape or is_box):
         raise ValueError("it is neither a box nor an outline")
-    if not all(-0.05 <= number <= 1.05 for number in numbers):
-        raise ValueError("its numbers are not shares of the picture, from 0 to 1")
-    if len(numbers) > 5:
-        xs, ys = numbers[::2], numbers[1::2]
-        return int(kind), min(xs), min(ys), max(xs), max(ys), PLAIN
-    x, y, width, height = numbers[0], numbers[1], abs(numbers[2]), abs(numbers[3])
-    return int(kind), x - width / 2, y - height / 2, x + width / 2, y + height / 2, PLAIN
+    x, y, width, height = numbers[:_BOX_NUMBERS]
+    _require_fractions([x, y, width, height])
+    half_width = abs(width) / 2
+    half_height = abs(height) / 2
+    row = int(kind), x - half_width, y - half_height, x + half_width, y + half_height, PLAIN
+    return row, _keypoints(rest, *keypoint_shape) if keypoint_shape else Shape()
 
 
-def _shape(words: list[str], keypoints: tuple[int, int] | None) -> Shape:
-    if not keypoints:
-        return Shape([np.array(words[1:], np.float32).reshape(-1, 2)] if len(words) > 6 else ())
-    (count, numbers), points = keypoints, np.ones((keypoints[0], 3), np.float32)
-    if len(words) - 5 not in (count * numbers, count * numbers + 1):
-        raise ValueError(f"it does not have {count} keypoints of {numbers} numbers")
-    points[:, :numbers] = np.array(words[5:][: count * numbers], np.float32).reshape(count, numbers)
-    points[:, 2] *= (points[:, :2] >= 0).all(axis=1)
+def _require_fractions(numbers: list[float]) -> None:
+    if not all(-_OVERHANG <= number <= 1 + _OVERHANG for number in numbers):
+        raise ValueError("its numbers are not fractions of the image, from 0 to 1")
+
+
+def _keypoints(numbers: list[float], count: int, width: int) -> Shape:
+    """Read `count` keypoints of `width` numbers each. A score may follow them."""
+    if len(numbers) not in (count * width, count * width + 1) or not np.isfinite(numbers).all():
+        raise ValueError(f"it does not have {count} keypoints of {width} numbers")
+    points = np.ones((count, 3), np.float32)
+    points[:, :width] = np.reshape(numbers[: count * width], (count, width))
+    points[(points[:, :2] < 0).any(axis=1), 2] = 0
     return Shape(keypoints=points)
 
 
-def _orphans(pictures: Sequence[Path], folder: Path | None) -> list[str]:
-    """Label files whose picture is gone. Only a folder that is for labels alone can tell."""
-    stems = {picture.stem for picture in pictures}
-    samples = {
-        picture.parent: picture
-        for picture in pictures
-        if label_of(picture).parent != picture.parent
-    }
-    files = [
-        file
-        for home, picture in samples.items()
-        for file in sorted((folder or label_of(picture).parent).glob("*.txt"))
-        if file.stem not in stems
-        and file.name not in _NAME_FILES
-        and not any(home.glob(f"{glob.escape(file.stem)}.*"))
-    ]
-    return [f"The picture of {file.name} is missing." for file in files]
+class _LongLines:
+    """Tells keypoints from polygons, which a label file writes alike.
+
+    Lines of keypoints all have the same length. Each keypoint ends in a visibility of 0, 1 or 2,
+    or else the keypoints spread over the box that the line starts with.
+    """
+
+    def __init__(self) -> None:
+        self._lengths: set[int] = set()
+        self._count = 0
+        self._poses: list[tuple[Path, int, int]] = []
+        """The file and the `kpt_shape` of each line that looks like a pose."""
+
+    def add(self, numbers: tuple[float, ...], file: Path) -> None:
+        rest = numbers[_BOX_NUMBERS:]
+        if len(rest) < 2:
+            return
+        self._lengths.add(len(rest))
+        self._count += 1
+        if len(self._lengths) > 1:
+            return
+        if len(rest) % 3 == 0 and set(rest[2::3]) <= {0, 1, 2}:
+            self._poses.append((file, len(rest) // 3, 3))
+        elif len(rest) % 2 == 0 and _spread_over_box(numbers):
+            self._poses.append((file, len(rest) // 2, 2))
+
+    def refuse_keypoints(self) -> None:
+        if len(self._lengths) == 1 and 2 * len(self._poses) > self._count:
+            file, count, width = self._poses[0]
+            raise InputError(
+                f"The lines of {file} and the other labels hold keypoints, but no data.yaml gives "
+                f"their shape. Add `kpt_shape: [{count}, {width}]` to it, if that is right."
+            )
 
 
-def _split(file: Path, document: dict[str, Any], split: str) -> list[Path]:
-    """`path` is often of another computer, and Roboflow starts its splits with a needless `../`."""
-    home, stated = file.parent, str(document.get("path") or ".").replace("\\", "/")
-    roots = home / stated, home, home / Path(stated).name, home / "datasets" / stated
-    entries, pictures = document[split], []
-    for entry in entries if isinstance(entries, list) else [entries]:
-        written = str(entry).replace("\\", "/")
-        names = written, written.removeprefix("../"), "/".join(written.split("/")[-2:])
-        places = (root / name for name in names[:2] for root in roots)
-        if not (found := next(filter(os.path.exists, [*places, home / names[2]]), None)):
-            raise InputError(f"{file} names '{entry}' as its {split} split, which is not there.")
-        pictures += pictures_in(found) if found.is_dir() else read_list(found)
-    return pictures
+def _spread_over_box(numbers: tuple[float, ...]) -> bool:
+    centre, size, *others = np.reshape(numbers, (-1, 2))
+    points = np.array([point for point in others if (point > 0).all()])
+    if (
+        len(points) < _FEWEST_KEYPOINTS
+        or not (abs(points - centre) <= size * (0.5 + _OVERHANG)).all()
+    ):
+        return False
+    return bool((np.ptp(points, axis=0) >= _LEAST_KEYPOINT_SPREAD * size).any())

@@ -1,22 +1,22 @@
-"""mAP by COCO's rules, and each picture's misses and false alarms."""
+"""mAP by COCO's rules, and each image's misses and false alarms."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.colours import GREEN, GREY, ORANGE, VERMILION, rgb
 from engine.errors import InputError
-from engine.graph.ops import Array, show
+from engine.graph.ops import Array, Size, show
 from engine.graph.suppression import overlaps
-from engine.vision.accuracy import confusion_of
-from engine.vision.datasets.dataset import PLAIN, Item, Shape
+from engine.vision.datasets.dataset import CROWD, IN_FRACTIONS, PLAIN, Item, Shape
 from engine.vision.figures import Figure
-from engine.vision.metrics.coco import IOUS, Coco
+from engine.vision.metrics import coco
+from engine.vision.metrics.confusion import confusion_of
 from engine.vision.metrics.measures import BoxMeasure
-from engine.vision.metrics.score import FOLDS, Case, ClassScore, Curve, Scorer, Tally, curve_of
+from engine.vision.metrics.score import Case, ClassScore, Curve, Scorer, Tally, curve_of
 from engine.vision.parts import Boxes
 from engine.vision.parts.base import EVALUATION
 from engine.vision.results import Result
@@ -26,204 +26,285 @@ from engine.wording import counted
 BACKGROUND = "(background)"
 THRESHOLDS = np.append(EVALUATION.threshold, np.arange(1, 100) / 100)
 LEAST_SHOWN = 0.05
-"""Boxes below this score count, but are not kept for drawing, nor can the best threshold be."""
-_MATCH = np.dtype([("class", "i4"), ("score", "f4"), ("hits", "u2"), ("ignored", "u2")])
-"""A bit for each IoU."""
-_BITS = (1 << np.arange(IOUS))[:, None]
+"""Detections below this score count, but are not drawn, and the best threshold is never lower."""
+DETECTIONS_PER_OBJECT = 3
+"""Where an image has more objects than a limit on detections, this sets the limit instead."""
+_DETECTION = np.dtype([("class", "i4"), ("score", "f4"), ("hits", "u2"), ("ignored", "u2")])
+"""The last two fields are the masks of `coco.Matches`."""
+_EDGE_WEIGHTS = np.array([1.0, 0.79, 0.61, 0.43])
+"""Unequal weights for a box's edges, so that a shift or a resize does not cancel in their sum."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Picture:
+class MatchedImage:
+    """Holds one image's true objects and the outcome of each of its detections."""
+
     item: Item
+    size: Size
     truths: Array
-    """Rows of the model's classes, in pixels."""
-    matches: Array
+    """Rows as in `Item.rows`, but in pixels and with the model's class numbers."""
+    truth_forms: list[Any]
+    """Each true object as the measure compares it, such as a mask."""
+    detections: Array
+    """A `_DETECTION` record for each detection, best score first."""
     boxes: Array
+    """The boxes of the detections that score above `LEAST_SHOWN`."""
+    forms: list[Any]
+    """The same detections as the measure compares them."""
     partners: Array
-    """Of the first matches."""
-    forms: tuple[list[Any], list[Any]]
-    """Of the truths and of those matches, as the measure has them."""
+    """For the same detections, the row of `truths` that each hits at an IoU of 0.5, or -1."""
+
+
+class _Drawn(NamedTuple):
+    form: Any
+    box: list[float]
+    colour: str
+    caption: str
 
 
 class BoxScorer(Scorer):
-    """Beside masks or keypoints, which come first, the boxes are scored too."""
+    """Scores detections by a measure of overlap. With masks or keypoints, boxes are scored too."""
 
     def __init__(
         self, names: Mapping[int, str], indices: Sequence[int], measure: BoxMeasure | None = None
     ) -> None:
         super().__init__(names, indices)
+        self.images: list[MatchedImage] = []
         self._measure = measure or BoxMeasure()
-        self._plain = BoxScorer(names, indices) if self._measure.prefix else None
-        self._coco, self._pictures, self._threshold = Coco(), list[_Picture](), 0.25
+        self._box_scorer = BoxScorer(names, indices) if self._measure.prefix else None
+        self._threshold = 0.25
+        self._crowded_images = 0
+        self._objects_without_form = 0
 
     def add(self, item: Item, result: Result) -> None:
         part = result.prediction.part(Boxes) if result.prediction else None
         assert part and result.prediction
-        measure, scale = self._measure, np.array(_scale(item, part))
+        measure = self._measure
+        scale = np.array(_scale(item, part))
         truths = item.rows * [1, *scale, *scale, 1]
         truths[:, 0] = self.indices[item.classes]
-        shapes = list(compress(item.shapes or repeat(Shape()), truths[:, 0] >= 0))
-        truths = truths[truths[:, 0] >= 0]
-        forms = measure.truths(truths, shapes, scale, part.size)
-        kept, boxes = part.kept(EVALUATION)
-        classes = part.indices[kept]
+        known = truths[:, 0] >= 0
+        shapes = list(compress(item.shapes or repeat(Shape()), known))
+        truths = truths[known]
+        plain_before = int((truths[:, 5] == PLAIN).sum())
+        truth_forms = measure.truths(truths, shapes, scale, part.size)
+
+        candidates, boxes = self._select(part, item, truths)
+        detections = np.empty(len(candidates), _DETECTION)
+        detections["class"] = part.indices[candidates]
+        detections["score"] = part.scores[candidates]
+        shown = detections["score"] > LEAST_SHOWN
+        same_class = detections["class"][:, None] == truths[:, 0]
+        # Making a mask is slow, so only a detection that may match or is drawn gets its form.
+        needed = shown | same_class.any(axis=1)
+        forms = measure.detections(result.prediction, candidates[needed], boxes[needed])
+        ious = np.zeros(same_class.shape)
+        if forms and len(truths):
+            ious[needed] = measure.similarity(boxes[needed], forms, truths, truth_forms)
+        matches = coco.match(ious * same_class, truths[:, 5] != PLAIN, truths[:, 5] == CROWD)
+        detections["hits"] = matches.hits
+        detections["ignored"] = matches.ignored
+
+        self._objects_without_form += plain_before - int((truths[:, 5] == PLAIN).sum())
+        self.images.append(
+            MatchedImage(
+                item=item,
+                size=part.size,
+                truths=truths,
+                truth_forms=truth_forms,
+                detections=detections,
+                boxes=boxes[shown].astype(np.float32),
+                forms=forms[: shown.sum()],
+                partners=matches.partners[shown],
+            )
+        )
+        if self._box_scorer:
+            self._box_scorer.add(item, result)
+
+    def _select(self, part: Boxes, item: Item, truths: Array) -> tuple[Array, Array]:
+        """Return the candidates that count as detections, and their boxes.
+
+        The usual limits for an image and for a class are raised where there are more objects.
+        """
+        assert EVALUATION.most
+        image_limit = _limit(EVALUATION.most, int((item.rows[:, 5] != CROWD).sum()))
+        is_crowded = image_limit > EVALUATION.most
+        candidates, boxes = part.kept(replace(EVALUATION, most=image_limit))
+        classes = part.indices[candidates]
         wanted = np.isin(classes, self.indices)
-        for index in np.flatnonzero(np.bincount(classes) > measure.most):
-            wanted[np.flatnonzero(classes == index)[measure.most :]] = False
-        matches, boxes = np.empty(wanted.sum(), _MATCH), boxes[wanted]
-        matches["class"], matches["score"] = classes[wanted], part.scores[kept][wanted]
-        shown = matches["score"] > LEAST_SHOWN
-        # Only what may match, or is drawn, needs its form.
-        needed = shown | np.isin(matches["class"], truths[:, 0])
-        answers = measure.answers(result.prediction, kept[wanted][needed], boxes[needed])
-        alike = np.zeros((len(boxes), len(truths)))
-        if answers and len(truths):
-            alike[needed] = measure.alike(boxes[needed], answers, truths, forms)
-        hits, ignored, partners = self._coco.match(truths, matches["class"], alike)
-        matches["hits"], matches["ignored"] = (hits * _BITS).sum(0), (ignored * _BITS).sum(0)
-        drawn = boxes[shown].astype(np.float32), partners[shown], (forms, answers[: shown.sum()])
-        self._pictures.append(_Picture(item, truths, matches, *drawn))
-        if self._plain:
-            self._plain.add(item, result)
+        usual_limit = self._measure.most_per_class
+        for index in np.flatnonzero(np.bincount(classes) > usual_limit):
+            objects = int(((truths[:, 0] == index) & (truths[:, 5] != CROWD)).sum())
+            class_limit = _limit(usual_limit, objects)
+            is_crowded |= class_limit > usual_limit
+            wanted[np.flatnonzero(classes == index)[class_limit:]] = False
+        self._crowded_images += is_crowded
+        return candidates[wanted], boxes[wanted]
 
-    def tally(self) -> Tally:
-        pictures, folds = self._pictures, min(FOLDS, len(self._pictures))
-        matches = np.concatenate([picture.matches for picture in pictures])
-        numbers = (np.arange(len(pictures)) % FOLDS).astype(np.uint8)
-        match_folds = np.repeat(numbers, [len(picture.matches) for picture in pictures])
-        plain = [p.truths[p.truths[:, 5] == PLAIN, 0].astype(int) for p in pictures]
-        truths, truth_folds = np.concatenate(plain), np.repeat(numbers, list(map(len, plain)))
+    def tally(self, folds: Array) -> Tally:
+        images = self.images
+        detections = np.concatenate([image.detections for image in images])
+        detection_folds = np.repeat(folds, [len(image.detections) for image in images])
+        counting = [image.truths[image.truths[:, 5] == PLAIN, 0].astype(int) for image in images]
+        truths = np.concatenate(counting)
+        truth_folds = np.repeat(folds, [len(each) for each in counting])
         if not len(truths):
-            raise InputError("None of the pictures that ran has an object to find.")
-        classes, curves, left_out, prefix = [], {}, [], self._measure.prefix
-        beside = self._plain.tally() if self._plain else None
-        boxed = {each.name: each.metrics for each in beside.classes} if beside else {}
+            raise InputError("None of the images that could be scored has an object to find.")
+
+        of_boxes = self._box_scorer.tally(folds) if self._box_scorer else None
+        box_metrics = {each.name: each.metrics for each in of_boxes.classes} if of_boxes else {}
+        classes = []
+        left_out = []
+        curves = {"": _curve(detections, len(truths))}
         for index in np.unique(truths).tolist():
-            places = np.flatnonzero(matches["class"] == index)
-            places = places[np.argsort(-matches["score"][places], kind="stable")]
-            own, counts = (
-                matches[places],
-                np.bincount(truth_folds[truths == index], minlength=folds),
-            )
-            curves[self.name(index)] = _curve(own, counts.sum())
-            last = np.flatnonzero(own["hits"]).max(initial=0) + 1  # Later ones change no precision.
-            hits, ignored = ((own[key][:last] & _BITS) > 0 for key in ("hits", "ignored"))
-            precisions = self._coco.precisions(own["score"][:last], hits, ignored, counts.sum())
+            name = self.name(index)
+            rows = np.flatnonzero(detections["class"] == index)
+            rows = rows[np.argsort(-detections["score"][rows], kind="stable")]
+            objects = np.bincount(truth_folds[truths == index], minlength=int(folds.max()) + 1)
+            curves[name] = _curve(detections[rows], objects.sum())
+            # Detections after the last hit change no precision.
+            rows = rows[: np.flatnonzero(detections["hits"][rows]).max(initial=0) + 1]
+            hits = coco.unpack(detections["hits"][rows])
+            ignored = coco.unpack(detections["ignored"][rows])
+            precisions = coco.average_precisions(hits, ignored, objects.sum())
             metrics = {
-                f"{prefix}map50_95": float(precisions.mean()),
-                f"{prefix}map50": float(precisions[0]),
+                f"{self._measure.prefix}map50_95": float(precisions.mean()),
+                f"{self._measure.prefix}map50": float(precisions[0]),
             }
-            metrics |= boxed.get(self.name(index), {})
-            classes.append(ClassScore(self.name(index), int(counts.sum()), metrics))
-            left_out.append(_without_each_fold(hits, ignored, match_folds[places[:last]], counts))
-        whole = _curve(matches, len(truths))
-        best = np.argmax(np.where(THRESHOLDS >= LEAST_SHOWN, whole.f1, -1))
-        self._threshold = float(THRESHOLDS[best])
-        outcomes = [list(self._outcomes(picture)) for picture in pictures]
-        cells = (
-            (truth, said, Source(picture.item.path))
-            for picture, pairs in zip(pictures, outcomes, strict=True)
-            for truth, said in pairs
-        )
-        known = np.isfinite(left_out)
-        return Tally(
-            {key: float(np.mean([c.metrics[key] for c in classes])) for key in classes[0].metrics}
-            | (beside.metrics if beside else {}),
-            tuple(classes),
-            tuple((np.nansum(left_out, axis=0) / known.sum(axis=0).clip(1)).tolist()),
-            confusion_of(cells, lambda index: self.name(index) if index >= 0 else BACKGROUND),
-            sorted(map(self._case, range(len(pictures)), outcomes), key=lambda case: -case.badness),
-            {"": whole} | curves,
-            (self._threshold, float(whole.f1[best])),
-        )
-
-    def figures(self, place: int) -> tuple[list[Figure], list[Figure]]:
-        picture = self._pictures[place]
-        said, missed = self._at_threshold(picture)
-        truths, predicted = [], []
-        for row, (index, *box, counts) in enumerate(picture.truths.tolist()):
-            word, colour = ("missed ", ORANGE) if row in missed else ("", GREEN)
-            word, colour = (word, colour) if counts == PLAIN else ("ignored ", GREY)
-            truths.append((picture.forms[0][row], box, colour, f"{word}{self.name(int(index))}"))
-        for row in said:
-            word, colour = ("false ", VERMILION) if picture.partners[row] < 0 else ("", GREEN)
-            index, score, *_ = picture.matches[row].tolist()
-            predicted.append(
-                (
-                    picture.forms[1][row],
-                    picture.boxes[row].tolist(),
-                    colour,
-                    f"{word}{self.name(index)} {score:.2f}",
-                )
+            classes.append(
+                ClassScore(name, int(objects.sum()), metrics | box_metrics.get(name, {}))
             )
-        return self._drawn(truths), self._drawn(predicted)
+            left_out.append(coco.without_each_fold(hits, ignored, detection_folds[rows], objects))
 
-    def _drawn(self, objects: list[tuple[Any, list[float], str, str]]) -> list[Figure]:
-        """Mistakes first, so that their labels find room."""
-        objects = sorted(objects, key=lambda each: each[2] in (GREEN, GREY))
+        best = np.argmax(np.where(THRESHOLDS >= LEAST_SHOWN, curves[""].f1, -1))
+        self._threshold = float(THRESHOLDS[best])
+        outcomes = [list(self._outcomes(image)) for image in images]
+        cells = (
+            (truth, predicted, Source(image.item.path))
+            for image, pairs in zip(images, outcomes, strict=True)
+            for truth, predicted in pairs
+        )
+        means = {key: float(np.mean([c.metrics[key] for c in classes])) for key in metrics}
+        classes_left = np.isfinite(left_out).sum(axis=0).clip(1)
+        cases = map(self._case, range(len(images)), outcomes)
+        return Tally(
+            metrics=means | (of_boxes.metrics if of_boxes else {}),
+            classes=tuple(classes),
+            left_out=tuple((np.nansum(left_out, axis=0) / classes_left).tolist()),
+            confusion=confusion_of(cells, lambda n: self.name(n) if n >= 0 else BACKGROUND),
+            cases=sorted(cases, key=lambda case: -case.badness),
+            curves=curves,
+            best_threshold=self._threshold,
+            best_f1=float(curves[""].f1[best]),
+            box_sums=of_boxes.box_sums if of_boxes else _box_sums(images, folds),
+            notes=tuple(self._notes()),
+        )
+
+    def _notes(self) -> Iterator[str]:
+        if self._objects_without_form:
+            objects = counted(self._objects_without_form, "object")
+            yield (
+                f"{objects} without {self._measure.needs} count for the boxes, and are ignored "
+                "for the main metric."
+            )
+        if self._crowded_images:
+            images = counted(self._crowded_images, "image")
+            yield f"COCO's limit on detections is raised for {images} with more objects than that."
+
+    def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
+        image = self.images[index]
+        detected, missed = self._at_threshold(image)
+        truths = []
+        for row, (number, *box, kind) in enumerate(image.truths.tolist()):
+            name = self.name(int(number))
+            if kind != PLAIN:
+                truths.append(_Drawn(image.truth_forms[row], box, GREY, f"ignored {name}"))
+            elif row in missed:
+                truths.append(_Drawn(image.truth_forms[row], box, ORANGE, f"missed {name}"))
+            else:
+                truths.append(_Drawn(image.truth_forms[row], box, GREEN, name))
+        predicted = []
+        for row in detected:
+            number, score, *_ = image.detections[row].tolist()
+            caption = f"{self.name(number)} {score:.2f}"
+            box = image.boxes[row].tolist()
+            if image.partners[row] < 0:
+                predicted.append(_Drawn(image.forms[row], box, VERMILION, f"false {caption}"))
+            else:
+                predicted.append(_Drawn(image.forms[row], box, GREEN, caption))
+        return self._draw(truths), self._draw(predicted)
+
+    def _draw(self, objects: list[_Drawn]) -> list[Figure]:
+        """Draw the mistakes first, so that their captions find room."""
+        objects = sorted(objects, key=lambda each: each.colour in (GREEN, GREY))
         return [
             figure
-            for n, (form, box, ink, text) in enumerate(objects)
-            for figure in self._measure.figures(form, box, rgb(ink), text, n)
+            for number, (form, box, colour, caption) in enumerate(objects)
+            for figure in self._measure.figures(form, box, rgb(colour), caption, number)
         ]
 
-    def _at_threshold(self, picture: _Picture) -> tuple[list[int], list[int]]:
-        """The boxes that count at the best threshold, and the truths that they miss."""
-        matches = picture.matches[: len(picture.boxes)]
-        said = np.flatnonzero((matches["score"] > self._threshold) & (matches["ignored"] & 1 == 0))
-        found = set(picture.partners[said].tolist())
-        plain = np.flatnonzero(picture.truths[:, 5] == PLAIN).tolist()
-        return said.tolist(), [row for row in plain if row not in found]
+    def _at_threshold(self, image: MatchedImage) -> tuple[list[int], list[int]]:
+        """Return the detections that count at the best threshold, and the objects they miss."""
+        shown = image.detections[: len(image.boxes)]
+        detected = np.flatnonzero((shown["score"] > self._threshold) & (shown["ignored"] & 1 == 0))
+        found = set(image.partners[detected].tolist())
+        plain = np.flatnonzero(image.truths[:, 5] == PLAIN).tolist()
+        return detected.tolist(), [row for row in plain if row not in found]
 
-    def _outcomes(self, picture: _Picture) -> Iterator[tuple[int, int]]:
-        """True and predicted classes. A false alarm on a missed object confuses the two."""
-        said, missed = self._at_threshold(picture)
-        for row in said:
-            truth = index = int(picture.matches["class"][row])
-            if picture.partners[row] < 0:
-                near = overlaps(picture.boxes[row], picture.truths[missed, 1:5]) if missed else [0]
-                confused = np.max(near) >= 0.5
-                truth = int(picture.truths[missed.pop(np.argmax(near)), 0]) if confused else -1
-            yield truth, index
-        yield from ((int(picture.truths[row, 0]), -1) for row in missed)
+    def _outcomes(self, image: MatchedImage) -> Iterator[tuple[int, int]]:
+        """Yield pairs of a true and a predicted class, with -1 for the background.
 
-    def _case(self, place: int, outcomes: list[tuple[int, int]]) -> Case:
-        missed = sum(truth != said and truth >= 0 for truth, said in outcomes)
-        false = sum(truth != said and said >= 0 for truth, said in outcomes)
-        found = sum(truth == said for truth, said in outcomes)
+        A false alarm that lies on a missed object counts as one confusion of their two classes.
+        """
+        detected, missed = self._at_threshold(image)
+        for row in detected:
+            predicted = int(image.detections["class"][row])
+            if image.partners[row] >= 0:
+                yield predicted, predicted
+                continue
+            ious = overlaps(image.boxes[row], image.truths[missed, 1:5]) if missed else [0]
+            if np.max(ious) >= coco.IOU_THRESHOLDS[0]:
+                yield int(image.truths[missed.pop(np.argmax(ious)), 0]), predicted
+            else:
+                yield -1, predicted
+        for row in missed:
+            yield int(image.truths[row, 0]), -1
+
+    def _case(self, index: int, outcomes: list[tuple[int, int]]) -> Case:
+        missed = sum(truth != predicted and truth >= 0 for truth, predicted in outcomes)
+        false = sum(truth != predicted and predicted >= 0 for truth, predicted in outcomes)
+        found = sum(truth == predicted for truth, predicted in outcomes)
         text = f"{found} found, {missed} missed, {counted(false, 'false alarm')}"
-        return Case(self._pictures[place].item.path, missed + false, text, place)
+        return Case(self.images[index].item.path, missed + false, text, index)
+
+
+def _limit(usual: int, objects: int) -> int:
+    return usual if objects <= usual else DETECTIONS_PER_OBJECT * objects
 
 
 def _scale(item: Item, part: Boxes) -> tuple[float, float]:
-    """From the annotation's units to pixels. A picture may be resized since, but not turned."""
+    """Return the factors from an annotation's units to the pixels of the upright image.
+
+    An image may have been resized since it was annotated, but not rotated.
+    """
     size = item.size or part.size
-    scale = part.size[0] / size[0], part.size[1] / size[1]
-    if size != (1, 1) and size[::-1] == part.size != size:
+    if size != IN_FRACTIONS and size != part.size and size[::-1] == part.size:
         raise InputError(
             f"{item.path.name} is {show(part.size)} upright, but was annotated as {show(size)}."
         )
-    return scale
+    return part.size[0] / size[0], part.size[1] / size[1]
 
 
-def _curve(matches: Array, truths: int) -> Curve:
-    kept = matches[matches["ignored"] & 1 == 0]
-    return curve_of(kept["score"], kept["hits"] & 1 == 1, truths, THRESHOLDS)
+def _curve(detections: Array, objects: int) -> Curve:
+    counting = detections[detections["ignored"] & 1 == 0]
+    return curve_of(counting["score"], counting["hits"] & 1 == 1, objects, THRESHOLDS)
 
 
-def _without_each_fold(hits: Array, ignored: Array, folds: Array, counts: Array) -> Array:
-    """A class's AP as COCO has it, without each fold in turn. NaN if that leaves no truth."""
-    total, rest, recalls = np.zeros(len(counts)), counts.sum() - counts, np.linspace(0, 1, 101)
-    for hit, passed_over in zip(hits, ignored, strict=True):
-        if not (found := np.count_nonzero(hit)):
-            continue
-        # Only the hits matter, with how many answers of each fold came up to each.
-        cells = (np.cumsum(hit) - hit) * len(counts) + folds
-        table = np.bincount(cells[~passed_over], minlength=(found + 1) * len(counts))
-        answers = table.reshape(-1, len(counts))[:found].cumsum(axis=0)
-        right = (folds[hit, None] != np.arange(len(counts))).cumsum(axis=0)
-        precision = right / (answers.sum(axis=1, keepdims=True) - answers).clip(1)
-        best = np.vstack([np.maximum.accumulate(precision[::-1])[::-1], np.zeros(len(counts))])
-        for fold in np.flatnonzero(rest):
-            total[fold] += best[np.searchsorted(right[:, fold] / rest[fold], recalls), fold].mean()
-    return np.where(rest, total / IOUS, np.nan)
+def _box_sums(images: Sequence[MatchedImage], folds: Array) -> tuple[float, ...]:
+    """Sum the true boxes of each fold, scaled so that rounding errors do not grow with it."""
+    counts = [len(image.truths) for image in images]
+    edges = np.concatenate([image.truths[:, 1:5] for image in images])
+    sizes = np.repeat([(*image.size, *image.size) for image in images], counts, axis=0)
+    weighted = (edges / sizes).clip(0, 1) @ _EDGE_WEIGHTS
+    sums = np.bincount(np.repeat(folds, counts), weighted, minlength=int(folds.max()) + 1)
+    return tuple((sums / np.sqrt(np.bincount(folds, counts).clip(1))).round(6).tolist())

@@ -1,9 +1,9 @@
-"""Which truth and which scorer suit a model."""
+"""Choose the kind of truth and the scorer that suit a model."""
 
 from collections.abc import Mapping, Sequence
 
 from engine.model import Model
-from engine.vision.datasets.dataset import Dataset
+from engine.vision.datasets.dataset import Dataset, Truth
 from engine.vision.heads import gives
 from engine.vision.metrics.classes import ClassScorer
 from engine.vision.metrics.score import Scorer
@@ -14,19 +14,23 @@ NEEDS: dict[str, tuple[type[Part], ...]] = {
     "classes": (Classes, Boxes),
     "regions": (Regions,),
 }
-"""By a data set's task."""
+"""For each task of a data set, the parts of a prediction of which a model must give one."""
 
 
-def truth_for(model: Model, dataset: Dataset) -> Dataset:
-    if Keypoints in gives(model) and not dataset.keypoints:
-        return dataset.switched(dataset.for_poses)
-    return dataset.switched(dataset.for_regions) if Regions in gives(model) else dataset
+def truth_wanted(model: Model) -> Truth:
+    """Return the annotations to prefer where a data set has several kinds."""
+    parts = gives(model)
+    if Keypoints in parts:
+        return "keypoints"
+    if Regions in parts:
+        return "regions"
+    return "classes" if Classes in parts else "boxes"
 
 
 def scorer_for(
     model: Model, dataset: Dataset, names: Mapping[int, str], indices: Sequence[int]
 ) -> tuple[Scorer, list[str]]:
-    """With what the user should know of it."""
+    """Return the scorer, and notes on what of the model's output it cannot score."""
     from engine.vision.metrics import measures
     from engine.vision.metrics.boxes import BoxScorer
     from engine.vision.metrics.regions import RegionScorer
@@ -34,13 +38,16 @@ def scorer_for(
     if dataset.task == "classes":
         return ClassScorer(names, indices), []
     if dataset.task == "regions":
-        return RegionScorer(names, indices, dataset.ids), []
-    for part, known, measure, what in (
-        (Masks, dataset.has_outlines, measures.MaskMeasure, "outlines"),
-        (Keypoints, dataset.keypoints, measures.KeypointMeasure, "keypoints"),
-        (OrientedBoxes, dataset.has_outlines, measures.TurnedMeasure, "corners"),
+        return RegionScorer(names, indices, dataset.mask_classes), []
+    for part, is_annotated, measure, noun in (
+        (Masks, dataset.has_outlines, measures.MaskMeasure(), "outlines"),
+        (Keypoints, dataset.keypoints, measures.KeypointMeasure(dataset.sigmas), "keypoints"),
+        (OrientedBoxes, dataset.has_outlines, measures.OrientedMeasure(), "corners"),
     ):
-        if part in gives(model):
-            note = f"The data set has no {what}, so only upright boxes are scored."
-            return BoxScorer(names, indices, measure() if known else None), [note] * (not known)
+        if part not in gives(model):
+            continue
+        if is_annotated:
+            return BoxScorer(names, indices, measure), []
+        note = f"The data set has no {noun}, so only upright boxes are scored."
+        return BoxScorer(names, indices), [note]
     return BoxScorer(names, indices), []

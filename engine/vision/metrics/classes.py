@@ -1,70 +1,96 @@
-"""Top-1 and top-5."""
+"""Top-1 and top-5 accuracy."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.colours import GREEN, VERMILION, rgb
+from engine.graph.ops import Array
 from engine.model import Selection
-from engine.vision.accuracy import NOTHING, confusion_of
 from engine.vision.datasets.dataset import Item
 from engine.vision.figures import Figure, Legend
-from engine.vision.metrics.score import FOLDS, Case, ClassScore, Scorer, Tally, curve_of
+from engine.vision.metrics.confusion import Confusion, confusion_of
+from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally, curve_of
 from engine.vision.results import Result
 from engine.vision.sources import Source
 
+NOTHING = "(nothing)"
+"""The predicted class of an image in which a detector finds no box."""
 THRESHOLDS = np.linspace(0, 1, 101)[:-1]
+_TOP = 5
+_MOST_DRAWN = 3
+
+
+class ClassifiedImage(NamedTuple):
+    source: Source
+    truth: int
+    best: list[tuple[int, float]]
+    """The best classes with their scores. It is the class -1 alone if nothing was found."""
 
 
 class ClassScorer(Scorer):
-    """A detector is judged by its best boxes."""
+    """Scores images that each have one true class. A detector is judged by its best boxes."""
 
-    def __init__(self, names: Mapping[int, str], indices: Sequence[int]) -> None:
+    def __init__(
+        self, names: Mapping[int, str], indices: Sequence[int], selection: Selection = Selection()
+    ) -> None:
         super().__init__(names, indices)
-        self._seen: list[tuple[Item, int, list[tuple[int, float]]]] = []
+        self.images: list[ClassifiedImage] = []
+        self._selection = selection
 
     def add(self, item: Item, result: Result) -> None:
-        best = [(found.index, found.score) for found in result.findings(Selection())[:5]]
-        self._seen.append((item, int(self.indices[item.classes[0]]), best or [(-1, 0.0)]))
+        best = [(found.index, found.score) for found in result.findings(self._selection)[:_TOP]]
+        truth = int(self.indices[item.classes[0]])
+        self.images.append(ClassifiedImage(result.source, truth, best or [(-1, 0.0)]))
 
-    def tally(self) -> Tally:
-        truths = np.array([truth for _, truth, _ in self._seen])
-        firsts, scores = map(np.array, zip(*(best[0] for *_, best in self._seen), strict=True))
-        hits = {"top1": firsts == truths}
-        hits["top5"] = np.array([truth in dict(best) for _, truth, best in self._seen])
-        right, classes, curves = hits["top1"], [], {}
+    def confusion(self) -> Confusion:
+        cells = ((image.truth, image.best[0][0], image.source) for image in self.images)
+        return confusion_of(cells, lambda index: self.name(index) if index >= 0 else NOTHING)
+
+    def tally(self, folds: Array) -> Tally:
+        truths = np.array([image.truth for image in self.images])
+        predicted = np.array([image.best[0][0] for image in self.images])
+        scores = np.array([image.best[0][1] for image in self.images])
+        right = predicted == truths
+        hits = {
+            "top1": right,
+            "top5": np.array([image.truth in dict(image.best) for image in self.images]),
+        }
+        classes = []
+        curves = {"": curve_of(scores, right, len(right), THRESHOLDS)}
         for index in np.unique(truths).tolist():
             own = truths == index
             metrics = {key: float(hit[own].mean()) for key, hit in hits.items()}
             classes.append(ClassScore(self.name(index), int(own.sum()), metrics))
-            said = firsts == index
-            curves[self.name(index)] = curve_of(scores[said], right[said], own.sum(), THRESHOLDS)
-        folds = np.arange(len(right)) % FOLDS
-        left_out = [float(right[folds != n].mean()) for n in np.unique(folds) if len(right) > 1]
-        pairs = zip(truths.tolist(), firsts.tolist(), self._seen, strict=True)
-        cells = ((truth, first, Source(item.path)) for truth, first, (item, *_) in pairs)
+            named = predicted == index
+            curves[self.name(index)] = curve_of(scores[named], right[named], own.sum(), THRESHOLDS)
+        left_out = []
+        if len(right) > 1:
+            left_out = [float(right[folds != fold].mean()) for fold in np.unique(folds)]
         return Tally(
-            {key: float(hit.mean()) for key, hit in hits.items()},
-            tuple(classes),
-            tuple(left_out),
-            confusion_of(cells, lambda index: self.name(index) if index >= 0 else NOTHING),
-            sorted(map(self._case, range(len(right))), key=lambda case: -case.badness),
-            {"": curve_of(scores, right, len(right), THRESHOLDS)} | curves,
+            metrics={key: float(hit.mean()) for key, hit in hits.items()},
+            classes=tuple(classes),
+            left_out=tuple(left_out),
+            confusion=self.confusion(),
+            cases=sorted(map(self._case, range(len(right))), key=lambda case: -case.badness),
+            curves=curves,
         )
 
-    def figures(self, place: int) -> tuple[list[Figure], list[Figure]]:
-        _, truth, best = self._seen[place]
-        said = [
-            Legend(f"{self.name(index)} {score:.2f}", rgb(GREEN if index == truth else VERMILION))
-            for index, score in best[:3]
-            if index >= 0
+    def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
+        _, truth, best = self.images[index]
+        predicted: list[Figure] = [
+            Legend(f"{self.name(found)} {score:.2f}", rgb(GREEN if found == truth else VERMILION))
+            for found, score in best[:_MOST_DRAWN]
+            if found >= 0
         ]
-        return [Legend(self.name(truth), rgb(GREEN))], [*said]
+        return [Legend(self.name(truth), rgb(GREEN))], predicted
 
-    def _case(self, place: int) -> Case:
-        """The surer a mistake is, the worse. After the mistakes come the closest calls."""
-        item, truth, ((first, score), *_) = self._seen[place]
-        if first == truth:
-            return Case(item.path, -score, f"{self.name(truth)} {score:.2f}, right", place)
-        said = f"{self.name(first)} {score:.2f}" if first >= 0 else "nothing"
-        return Case(item.path, score, f"{self.name(truth)} taken for {said}", place)
+    def _case(self, index: int) -> Case:
+        """Rank an image: confident mistakes are worst, and the least sure right answers follow."""
+        source, truth, best = self.images[index]
+        predicted, score = best[0]
+        if predicted == truth:
+            return Case(source.path, -score, f"{self.name(truth)} {score:.2f}, right", index)
+        answer = f"{self.name(predicted)} {score:.2f}" if predicted >= 0 else "nothing"
+        return Case(source.path, score, f"{self.name(truth)} taken for {answer}", index)

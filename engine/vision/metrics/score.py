@@ -1,5 +1,9 @@
-"""What scoring finds. `Score` is part of a JSON report: a new field needs a default."""
+"""The results of scoring, and the interface of a scorer.
 
+`Score` is stored in JSON reports, so a new field needs a default.
+"""
+
+import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -9,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.vision.accuracy import Confusion
-from engine.vision.datasets.dataset import Item
+from engine.vision.datasets.dataset import Item, Scope
 from engine.vision.figures import Figure
+from engine.vision.metrics.confusion import Confusion
 from engine.vision.results import Result
 
 METRICS = {
@@ -20,14 +24,20 @@ METRICS = {
     "keypoint_map50_95": "Keypoint mAP50-95", "keypoint_map50": "Keypoint mAP50",
 }  # fmt: skip
 FOLDS = 40
-"""Picture n is in fold n % FOLDS."""
+"""The jackknife divides the images into at most this many folds."""
+FEWEST_FOLDS = 5
+"""With fewer folds than this, a score has no margin."""
+BOX_SUM_TOLERANCE = 3e-4
+"""Five standard deviations of what rounding YOLO labels to four decimals does to a box sum."""
+_Z = 1.96
+"""The normal distribution's quantile for a two-sided 95% interval."""
 
 
 @dataclass(frozen=True)
 class ClassScore:
     name: str
     count: int
-    """Its pictures or objects."""
+    """The number of images or objects of this class."""
     metrics: dict[str, float]
 
 
@@ -35,22 +45,26 @@ class ClassScore:
 class Score:
     dataset: str
     fingerprint: str
-    """Of the pictures and truths that were scored."""
+    """A hash of the scored images' names and true classes, whatever layout they were read from."""
     images: int
     metrics: dict[str, float]
-    """The first is the one that counts."""
+    """The main metric comes first."""
     classes: tuple[ClassScore, ...]
     left_out: tuple[float, ...]
-    """The first metric without each fold in turn."""
+    """The main metric with each fold of images left out in turn."""
     best_threshold: float | None = None
     best_f1: float | None = None
     unmatched: tuple[str, ...] = ()
     problem_count: int = 0
     problems: tuple[str, ...] = ()
-    """The first of them."""
+    """The first of the `problem_count` problems."""
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    """Reasons to think that the set-up is wrong, and not the model."""
+    """Reasons to think that the set-up is wrong, rather than the model."""
+    scope: Scope | None = None
+    """What was scored. It is None in a report of a release that did not record it."""
+    box_sums: tuple[float, ...] = ()
+    """A checksum of the true boxes in each fold. Unlike a hash, it tolerates rounding."""
 
     def __post_init__(self) -> None:
         if not self.metrics or self.images < 1:
@@ -65,26 +79,47 @@ class Score:
         return self.metrics[self.metric]
 
     def margin(self, other: "Score | None" = None) -> float | None:
-        """Half the 95% interval of its value, or of the difference from another's on its pictures.
+        """Return half the 95% interval of the value, or of its difference from `other`.
 
-        It is the jackknife's, which pairs the two, so hard pictures count against neither.
+        A difference uses the paired jackknife, so that hard images count against neither score.
         """
-        folds, values = len(self.left_out), np.array(self.left_out)
-        if folds < 5 or (other and not self.pairs_with(other)):
+        folds = len(self.left_out)
+        if folds < FEWEST_FOLDS or (other and not self.pairs_with(other)):
             return None
-        values = values - other.left_out if other else values
-        student = 1.96 + 2.37 / (folds - 1) + 3.6 / (folds - 1) ** 2
+        if self.metric == "top1" and not other:
+            return _wilson_margin(self.value, self.images)
+        values = np.array(self.left_out)
+        if other:
+            values -= other.left_out
+        # These terms approximate Student's quantile to within 0.5% from four degrees of freedom.
+        student = _Z + 2.37 / (folds - 1) + 3.6 / (folds - 1) ** 2
         margin = student * math.sqrt((folds - 1) * values.var())
-        return margin + (self.metric == "top1") / self.images  # A share moves in whole pictures.
+        if self.metric == "top1":
+            margin += 1 / self.images  # An accuracy changes in steps of one image.
+        return margin
 
     def pairs_with(self, other: "Score") -> bool:
-        ours, theirs = ((s.fingerprint, s.metric, len(s.left_out)) for s in (self, other))
-        return ours == theirs
+        """Return whether both scores measure the same metric on the same images and truths."""
+        return (
+            self.fingerprint == other.fingerprint
+            and self.metric == other.metric
+            and len(self.left_out) == len(other.left_out)
+            and len(self.box_sums) == len(other.box_sums)
+            and np.allclose(self.box_sums, other.box_sums, rtol=0, atol=BOX_SUM_TOLERANCE)
+        )
+
+
+def _wilson_margin(accuracy: float, images: int) -> float:
+    """Return the distance from an accuracy to the farther end of its Wilson interval."""
+    weight = _Z**2 / images
+    centre = (accuracy + weight / 2) / (1 + weight)
+    variance = max(accuracy * (1 - accuracy), 0) / images + weight / (4 * images)
+    return abs(centre - accuracy) + _Z * math.sqrt(variance) / (1 + weight)
 
 
 @dataclass(frozen=True)
 class Curve:
-    """At each threshold."""
+    """Precision and recall at each score threshold."""
 
     thresholds: Array
     precision: Array
@@ -97,54 +132,83 @@ class Curve:
 
 @dataclass(frozen=True)
 class Case:
-    """One picture."""
+    """Says how well the model did on one image."""
 
     path: Path
     badness: float
     summary: str
-    place: int
-    """Among those that were scored."""
+    index: int
+    """The image's position among those that the scorer was given."""
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
+    """Holds all that a scorer concludes from the images that it has seen so far."""
+
     metrics: dict[str, float]
     classes: tuple[ClassScore, ...]
     left_out: tuple[float, ...]
     confusion: Confusion
     cases: Sequence[Case]
-    """The worst first."""
+    """The worst image comes first."""
     curves: Mapping[str, Curve] = field(default_factory=dict)
-    """By class, and under "" for all together."""
-    best: tuple[float, float] | tuple[None, None] = None, None
-    """The threshold with the best F1, and that F1."""
+    """Each class's curve by its name. The curve of all classes together has the empty name."""
+    best_threshold: float | None = None
+    """The score threshold that gives the best F1."""
+    best_f1: float | None = None
+    box_sums: tuple[float, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 class Scorer(ABC):
-    """`names` are the model's classes, and `indices` those that the data set's are, or -1."""
+    """Takes one image's result at a time, and can be tallied after any of them.
+
+    `names` names the model's classes. `indices` gives the model's class for each class of the
+    data set, or -1 where it has none.
+    """
 
     def __init__(self, names: Mapping[int, str], indices: Sequence[int]) -> None:
-        self.names, self.indices = names, np.array(indices, int)
+        self.names = names
+        self.indices = np.array(indices, int)
 
     @abstractmethod
     def add(self, item: Item, result: Result) -> None:
-        """Raises `InputError` for a picture that cannot be scored."""
+        """Score one image, or raise `InputError` if it cannot be scored."""
 
     @abstractmethod
-    def tally(self) -> Tally: ...
+    def tally(self, folds: Array) -> Tally:
+        """Sum up the images so far. `folds` gives each image's fold, as `assign_folds` does."""
 
     @abstractmethod
-    def figures(self, place: int) -> tuple[list[Figure], list[Figure]]:
-        """A picture's truth and its prediction, with the mistakes marked. After `tally`."""
+    def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
+        """Draw an image's truth and prediction, with the mistakes marked. Call `tally` first."""
 
     def name(self, index: int) -> str:
         return self.names.get(index, str(index))
 
 
+def assign_folds(identities: Sequence[bytes]) -> Array:
+    """Deal images into folds of equal size, at random but always the same way for the same images.
+
+    Dealing them in their own order would put a pattern in the file names, such as every fourth
+    image being of one class, into the folds, and the jackknife would take it for variance.
+    """
+    count = len(identities)
+    if count <= FOLDS:
+        return np.arange(count, dtype=np.uint8)
+    seed = hashlib.sha256(b"".join(identities)).digest()
+    keys = [hashlib.sha256(seed + str(index).encode()).digest() for index in range(count)]
+    ranks = np.array(sorted(range(count), key=keys.__getitem__))
+    return (ranks % FOLDS).astype(np.uint8)
+
+
 def curve_of(scores: Array, right: Array, truths: int, thresholds: Array) -> Curve:
-    """Of answers with these scores, of which some are `right`, for so many `truths`."""
-    said, hits = (
-        len(each) - np.searchsorted(np.sort(each), thresholds, "right")
-        for each in (scores, scores[right])
-    )
-    return Curve(thresholds, np.where(said, hits / said.clip(1), 1), hits / max(truths, 1))
+    """Build the curve of predictions with these scores. `right` marks the correct ones."""
+
+    def count_above(values: Array) -> Array:
+        return len(values) - np.searchsorted(np.sort(values), thresholds, "right")
+
+    predicted = count_above(scores)
+    hits = count_above(scores[right])
+    precision = np.where(predicted, hits / predicted.clip(1), 1)
+    return Curve(thresholds, precision, hits / max(truths, 1))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import engine
+from engine.analysis import read_report
 from engine.graph.reference import evaluate_layers
 from tests.app.window import files
 from tests.engine.formats.onnx import models
@@ -33,10 +34,32 @@ def test_variants_are_evaluated_and_decided_in_one_table(layerscope):
     flags = "--report", "all.html", "--chart", "all.svg", "--target", 5000
     outcome = layerscope("compare", "a.json", "b.json", "c.json", "d.json", *flags)
     rows, page = outcome.out.splitlines(), Path("all.html").read_text(encoding="utf-8")
-    for row, verdict in zip(rows[2:], ("within noise", "worse", "other pictures"), strict=False):
+    for row, verdict in zip(rows[2:], ("within noise", "worse", "other images"), strict=False):
         assert verdict in row and "pass" in row and verdict in page
     assert outcome.status == 0 and "Accuracy against latency" in page and Path("all.svg").exists()
     assert layerscope("evaluate", "shapes", "set", "--report", file).status == 2
+
+
+def test_every_output_says_what_was_scored_and_a_subset_can_be_chosen(layerscope):
+    model = files.classifier(Path())
+    for subset, shift in ("train", 0), ("val", 1):
+        for number, name in enumerate(files.COLOURS):
+            colour = list(files.COLOURS)[number if number else shift]
+            files.picture(Path("set", subset, name, "0.png"), colour)
+    folder = str(Path("set/val").absolute())
+    outcome = layerscope("evaluate", model, "set", "--report", "a.json", "a.csv", "a.html")
+    assert "Top-1 0.667" in outcome.out
+    reports = (Path(name).read_text(encoding="utf-8") for name in ("a.csv", "a.html"))
+    for text in outcome.out, *reports:
+        assert "val (not train)" in text and folder in text and "3 used, 0 ignored" in text
+    assert read_report("a.json").score.scope.folder == folder
+    outcome = layerscope("evaluate", model, "set", "--subset", "train", "--json")
+    assert (outcome.json["metrics"]["top1"], outcome.json["scope"]["subset"]) == (1, "train")
+    assert outcome.json["scope"]["images"] == {"used": 3, "ignored": 0, "missing": 0}
+    assert "meant for training" in outcome.err
+    outcome = layerscope("evaluate", model, "set", "--subset", "test")
+    assert outcome.status == 2 and "train and val" in outcome.err
+    assert "66.7% (2 of 3)" in layerscope("run", model, "set", "--accuracy").out
 
 
 def test_an_assumed_default_is_said_until_a_preset_settles_it(layerscope):
@@ -51,7 +74,7 @@ def test_an_assumed_default_is_said_until_a_preset_settles_it(layerscope):
     assert "a default is assumed" in layerscope("run", path, "set").err
     assert "assumed" not in layerscope("run", path, "set", "--preset", "signed").err
     tried = layerscope("evaluate", path, "set", "--channels", "bgr", "--try-preprocessing")
-    assert "The best on 3 pictures is --preset imagenet: 1.000 against 0.333" in tried.out
+    assert "The best on 3 images is --preset imagenet: 1.000 against 0.333" in tried.out
 
 
 @pytest.fixture

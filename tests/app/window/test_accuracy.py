@@ -74,14 +74,46 @@ def test_a_cell_leads_to_its_pictures_and_the_best_preprocessing_is_one_click(st
     assert window.session.evaluating.scored.score.value == 1
 
 
+def test_a_subset_is_chosen_and_its_score_is_there_at_the_next_start(start, tmp_path):
+    for subset, count in ("train", 2), ("holdout", 1):
+        for colour in files.COLOURS:
+            for number in range(count):
+                files.picture(tmp_path / "set" / subset / colour / f"{number}.png", colour)
+    window = start(files.classifier(tmp_path))
+    window.session.evaluating.open(tmp_path / "set")
+    settle(window)
+    assert "no validation subset" in window.panels["Score"].hint.text()
+    press(window.panels["Score"], "train")
+    settle(window)
+    bar = window.panels["Data set"]
+    assert bar.facts["Image count"].text() == "6 used, 0 ignored, 0 missing"
+    pick(bar.subset, "holdout")
+    settle(window)
+    assert bar.facts["Folder"].text() == str(tmp_path / "set" / "holdout")
+    assert len(panel(window, "Variants").table.rows) == 1
+    summary = bar.text.text()
+    close(window)
+
+    window = start()
+    score = panel(window, "Score")
+    bar = window.panels["Data set"]
+    assert not score.empty and len(score.table.rows) == 3
+    assert (bar.text.text(), bar.subset.value) == (summary, "holdout")
+    assert "Evaluate again" in panel(window, "Confusion").title.text()
+    close(window)
+
+    files.picture(tmp_path / "set" / "holdout" / "red" / "new.png", "blue")
+    assert panel(start(), "Score").empty  # The stored score is not that of the data set any more.
+
+
 def test_an_evaluation_can_be_cancelled_and_a_failure_is_explained(window, tmp_path, monkeypatch):
     monkeypatch.setattr(evaluating, "SLICE_S", 0)
     state = window.session.evaluating
     state.progressed.connect(command(window, "Cancel").trigger)
     drop(window, labelled.voc(tmp_path / "voc", 12))
-    wait_for(lambda: state.share)
+    wait_for(lambda: state.fraction_done)
     settle(window)
-    assert not state.running and not state.scored and state.share < 0.5
+    assert not state.running and not state.scored and state.fraction_done < 0.5
     drop(window, files.classifier(tmp_path))
     settle(window)
     press(panel(window, "Score"), "Evaluate")

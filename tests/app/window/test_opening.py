@@ -110,7 +110,7 @@ def test_paste_takes_a_picture_or_a_path(start, tmp_path):
         command(window, "Paste").trigger()
         settle(window)
         assert results(window)[0] == colour
-    assert "neither a picture nor a file" in banners(window)
+    assert "neither an image nor a file" in banners(window)
 
 
 def test_a_link_is_explained_and_not_fetched(window):

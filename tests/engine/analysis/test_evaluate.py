@@ -144,6 +144,7 @@ def test_class_folders_give_top_1_and_the_right_preprocessing_is_found(device, t
     with engine.compile(model, device) as network:
         found = engine.evaluate(network, tmp_path / "set")
         assert (found.images, found.metrics) == (4, {"top1": 0.75, "top5": 1})
+        assert engine.evaluate(network, tmp_path / "set", subset="train").images == 1
         assert found.scored.tally.cases[0].summary.startswith("red taken for blue")
         network.model = swapped = adjust(model, channels="bgr")
         candidates = try_presets(network, read_dataset(tmp_path / "set"))

@@ -3,9 +3,11 @@ from pathlib import Path
 import pytest
 
 from engine.model import Head, Selection
-from engine.vision.accuracy import NOTHING, FolderClasses, confusion
+from engine.vision.accuracy import FolderClasses, confusion
+from engine.vision.metrics.classes import NOTHING
 from engine.vision.results import Result
-from engine.vision.sources import Source
+from engine.vision.sources import Source, find_sources
+from tests.engine.vision.datasets.writing import image
 from tests.engine.vision.making import result_of
 
 LABELS = ("free", "busy", "great white shark, man-eater")
@@ -70,3 +72,17 @@ def test_a_detector_is_judged_by_its_best_box():
     results = [result_of(Path("busy/a.jpg"), LABELS, (1, 0.5, (0, 0, 9, 9)))]
     assert confusion(results, HEAD, 3, Selection()).accuracy == 1
     assert confusion(results, HEAD, 3, Selection(threshold=0.6)).columns == ("busy", NOTHING)
+
+
+def test_names_are_matched_as_evaluate_matches_them():
+    assert judged(Head(labels=("couch", "hot dog", "tv")), {"Sofa": 0, "hotdog": 1}).correct == 2
+
+
+def test_of_several_subsets_only_validation_counts(tmp_path):
+    for name in "train/free", "train/busy", "val/free", "val/busy", "val/busy/@eaDir":
+        image(tmp_path / name / "a.jpg")
+    sources = find_sources([tmp_path])
+    truths = FolderClasses(sources, HEAD, 3)
+    counted = [source.path.parent for source in sources if truths.of(source) is not None]
+    assert counted == [tmp_path / "val/busy", tmp_path / "val/free"]
+    assert "only val counts" in truths.notes[0]
