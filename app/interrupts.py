@@ -105,6 +105,19 @@ class Interrupts:
 _entered: list[Interrupts] = []
 
 
+def reclaim_signals() -> None:
+    """Take the signals back from a driver. Call it on the main thread after opening a device.
+
+    PoCL's LLVM installs handlers that work only once. They pass a signal on, but a second one
+    that follows at once, as from `timeout`, would end the process with nothing saved.
+    """
+    if _entered:
+        for number in _SIGNALS:
+            handler = signal.getsignal(number)
+            if handler is not None:
+                signal.signal(number, handler)
+
+
 @contextmanager
 def postponed() -> Iterator[None]:
     """Let a block that writes files finish before a signal takes effect.

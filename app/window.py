@@ -8,12 +8,13 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from app.commands.console import say
-from app.interrupts import Interrupts
+from app.interrupts import Interrupts, reclaim_signals
 from engine.errors import InputError
 
 if TYPE_CHECKING:
     from PySide6.QtWidgets import QApplication
 
+_RECLAIM_MS = 250
 _LIBRARIES = "docs/install.md lists the system packages that it needs."
 _HEADLESS = "`layerscope --help` lists the commands that need no window, such as run and profile."
 
@@ -44,6 +45,10 @@ def open_window(paths: Sequence[str] = (), device: str | None = None, **keywords
         window.session.start(paths, device, **keywords)
         window.show()
         keep_responsive(app)
+        # Devices are opened on a worker's thread, which cannot set a signal's handler.
+        reclaiming = QTimer(interval=_RECLAIM_MS)
+        reclaiming.timeout.connect(reclaim_signals)
+        reclaiming.start()
         return app.exec()
 
 

@@ -7,6 +7,7 @@ import typer
 
 from app.commands.console import progress_bar, say
 from app.commands.options import Batch, ModelOptions, Overwrite, flag, model_command
+from app.interrupts import reclaim_signals
 from engine.errors import InputError
 
 
@@ -41,6 +42,7 @@ def _as_c(options: ModelOptions, folder: Path, portable: bool, batch: int, overw
         (device,), build = options.select_devices(model), Options(batch=batch, **options.build)
         with progress_bar() as progress:
             network = compile_portable(model, device, build, progress)
+        reclaim_signals()
     else:
         network = options.compile(model, batch=batch)
     with network, progress_bar() as progress:

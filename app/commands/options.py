@@ -11,6 +11,7 @@ import typer
 
 import engine
 from app.commands.console import configure_logging, progress_bar, say
+from app.interrupts import reclaim_signals
 from app.parsing import parse_numbers, parse_size, parse_split
 from engine.devices import Board, Device, boards, discover, host_name, remember, select
 from engine.formats import Settings, model_suffixes
@@ -179,6 +180,7 @@ class ModelOptions(ModelFlags):
         device = self.select_devices(model)[0]
         with progress_bar() as progress:
             network = engine.compile(model, device, **self.build, **keywords, progress=progress)
+        reclaim_signals()
         if tuned := network.tuned_steps:
             say(f"Tuning chose the kernels of {counted(tuned, 'step')}; see `tune --forget`.")
         return network

@@ -55,7 +55,7 @@ def test_a_signal_saves_what_is_done(recording, name):
         while "blue" not in said:
             said += process.stdout.readline()
             assert process.poll() is None
-        for _ in range(2):  # As `timeout` does.
+        for _ in range(50):  # `timeout` sends two, and the gap between them varies.
             process.send_signal(number)
         said += process.stdout.read() + process.stderr.read()
     assert process.returncode == 128 + number
