@@ -22,6 +22,22 @@ _SNPE = (
     "a Qualcomm SNPE model (.dlc). Open the ONNX file that it was converted from, "
     "or export the original model to ONNX or as a flat .bin"
 )
+_NCNN = (
+    "an ncnn model. Open the ONNX file that it was converted from, or export the original model "
+    "with `torch.onnx.export` (Ultralytics: `yolo export format=onnx`)"
+)
+_CAFFE = (
+    "a Caffe model. Convert its .prototxt and .caffemodel to ONNX, for example with the "
+    "caffe2onnx package, and open that"
+)
+_MNN = (
+    "an MNN model. Open the ONNX or TFLite file that MNNConvert was given, or export the "
+    "original model to ONNX"
+)
+_ORT = (
+    "a model in ONNX Runtime's own format (.ort). Open the ONNX file that "
+    "`convert_onnx_models_to_ort` was given, or export the original model to ONNX"
+)
 _BY_CONTENT = {
     rb"version https://git-lfs": "a Git LFS pointer, not the file itself. "
     "Run `git lfs pull`, or download the file, and open it again",
@@ -32,6 +48,8 @@ _BY_CONTENT = {
     rb"PK\x03\x04.*dlc\.metadata": _SNPE,
     rb"\x89HDF\r\n|\x0a.{1,4}\x0a.{1,80}\x12\x0bPlaceholder": _TENSORFLOW,
     rb"\s*node\s*\{\s*name:": _TENSORFLOW,
+    rb"(\xef\xbb\xbf)?7767517\s+\d+ +\d+\s+[A-Z]|\xdd\x85\x76\x00": _NCNN,
+    rb".{4}ORTM": _ORT,
 }
 _MISNAMED = {
     rb".{4}TFL3": (".tflite", "a TFLite model"),
@@ -40,7 +58,11 @@ _MISNAMED = {
 _BY_SUFFIX = {
     **dict.fromkeys((".pt", ".pth", ".ckpt", ".torchscript", ".pt2"), _PYTORCH),
     **dict.fromkeys((".pb", ".h5", ".hdf5", ".keras"), _TENSORFLOW),
+    **dict.fromkeys((".caffemodel", ".prototxt"), _CAFFE),
     ".dlc": _SNPE,
+    ".mnn": _MNN,
+    ".ort": _ORT,
+    ".param": _NCNN,
 }
 
 
@@ -48,17 +70,34 @@ def impostor(path: Path) -> str | None:
     """A sentence on what the file really is, if Layerscope knows it and cannot use it."""
     with reading(path):
         if path.is_dir():
-            return f"{path.name} is {_TENSORFLOW}." if (path / "saved_model.pb").exists() else None
+            return _foreign_folder(path)
         with path.open("rb") as file:
             start = file.read(1024)
     if not start:
         return f"{path.name} is empty. If it was downloaded or copied, that did not finish."
     known = (what for pattern, what in _BY_CONTENT.items() if re.match(pattern, start, re.DOTALL))
     what = next(known, _BY_SUFFIX.get(path.suffix.lower()))
+    if not what and _is_ncnn_weights(path):
+        what = f"the weights of {_NCNN}"
     for pattern, (suffix, model) in _MISNAMED.items():
         if not what and path.suffix.lower() != suffix and re.match(pattern, start, re.DOTALL):
             what = f"{model}. Give it the suffix {suffix}"
     return what and f"{path.name} is {what}."
+
+
+def _foreign_folder(folder: Path) -> str | None:
+    if (folder / "saved_model.pb").exists():
+        return f"{folder.name} is {_TENSORFLOW}."
+    if (folder / "model.ncnn.param").exists() and not any(folder.glob("*.onnx")):
+        return f"{folder.name} is {_NCNN}."
+    return None
+
+
+def _is_ncnn_weights(path: Path) -> bool:
+    """Return whether a .bin lies beside ncnn's .param, and beside no other model of its name."""
+    if path.suffix.lower() != ".bin" or not path.with_suffix(".param").is_file():
+        return False
+    return not any(path.with_suffix(suffix).is_file() for suffix in (".toml", ".xml"))
 
 
 def is_other_xml(path: Path) -> bool:

@@ -10,6 +10,8 @@ from engine.formats import beside
 from engine.formats.fetching import fetch, how_to_export, is_hub_name
 from engine.formats.identify import require_genuine
 from engine.formats.registry import DEFINITION, format_for_weights, owner_of_side_file
+from engine.formats.weights.flat import known_mistake
+from engine.formats.weights.slots import Slots
 from engine.progress import Progress
 from engine.wording import suggest
 
@@ -53,6 +55,24 @@ def _owner(file: Path) -> Located:
     )
     message = f"{file.name} holds weights alone. Open it together with {owner}."
     if file.suffix.lower() == ".bin":
+        _refuse_if_miswritten(file)
         sizes = (f"{e.name} needs {4 * e.bin_floats:,}" for e in EXAMPLES.values() if e.bin_floats)
         message += f" Its {file.stat().st_size:,} bytes fit no example: {', '.join(sizes)}."
     raise ModelError(message)
+
+
+def _refuse_if_miswritten(file: Path) -> None:
+    """Name the cause if a flat .bin would be an example's weights but for a common mistake."""
+    from engine.formats.definition import build_model, read_definition
+
+    size = file.stat().st_size
+    for example in EXAMPLES.values():
+        if not example.bin_floats:
+            continue
+        slots = Slots(hollow=True)
+        build_model(read_definition(example.definition), example.folder, None, slots)
+        if mistake := known_mistake(size, slots):
+            raise ModelError(
+                f"{file.name} has {size:,} bytes, and is probably meant for {example.name}, which "
+                f"needs {4 * example.bin_floats:,}. {mistake}"
+            )

@@ -19,7 +19,7 @@ def check(path: Path, slots: Slots) -> None:
     require_genuine(path)
     sizes = f"{path.name} has {size:,} bytes, but the model needs {needed:,}"
     sizes += f" ({slots.count:,} float32 numbers{' and a header' if header else ''})."
-    known = _known_mistake(size, needed, slots)
+    known = known_mistake(size, slots)
     if (size - needed) % 4 == 0 and not known:
         sizes += (
             f" That is {abs(size - needed) // 4:,} numbers too "
@@ -91,14 +91,19 @@ def _changes(surplus: int, slots: Slots) -> list[str]:
     return [change for change, size in sizes.items() if size == surplus]
 
 
-def _known_mistake(size: int, needed: int, slots: Slots) -> str | None:
+def known_mistake(size: int, slots: Slots) -> str | None:
+    """Name the mistake in writing a flat .bin that would give it this size, if there is one."""
     if slots.darknet:
         return None
     norms = sum(slot.role == "running_var" for slot in slots.items)
     counters = "It seems to hold each batch norm's num_batches_tracked: leave those out."
-    return {
-        needed + 4 * norms: counters,
-        needed + 8 * norms: counters,
-        needed // 2: "Half the size means float16: call `.float()` on the model before writing it.",
-        needed * 2: "Twice the size means float64: call `.float()` on the model before writing it.",
-    }.get(size)
+    as_float32 = "call `.float()` on the model before writing it."
+    mistakes = {
+        4 * slots.count + 4 * norms: counters,
+        4 * slots.count + 8 * norms: counters,
+        # NumPy makes float64 of float32 weights that are concatenated with the int64 counters.
+        8 * (slots.count + norms): f"{counters} They also made it float64; write float32.",
+        2 * slots.count: f"Half the size means float16: {as_float32}",
+        8 * slots.count: f"Twice the size means float64: {as_float32}",
+    }
+    return mistakes.get(size)

@@ -114,6 +114,7 @@ def test_a_pickle_is_never_run(tmp_path):
         (278, "float16"),
         (1112, "float64"),
         (564, "num_batches_tracked"),
+        (1120, "num_batches_tracked.*float64"),
     ],
 )
 def test_a_flat_file_must_have_the_exact_size(tmp_path, size, message):
@@ -162,3 +163,17 @@ def test_random_weights_keep_every_layer_in_the_range_of_float16(shared, name):
     graph = engine.load(shared(f"darknet/cfg/{name}.cfg"), input_size=(32, 32)).graph
     for tensor, y in evaluate_layers(graph, np.ones(graph.input_shape, np.float32)):
         assert 1e-3 < np.abs(y).max() < 1e3, tensor
+
+
+@pytest.mark.parametrize("size", [4 * (104_402 + 19), 4 * 104_402 + 8 * 19, 8 * (104_402 + 19)])
+def test_an_examples_weights_with_their_counters_get_that_cause(tmp_path, size):
+    (tmp_path / "mine.bin").write_bytes(bytes(size))
+    with pytest.raises(ModelError, match=r"meant for parking-mobilenet.*num_batches_tracked"):
+        engine.load(tmp_path / "mine.bin")
+
+
+def test_the_weights_of_an_ncnn_model_are_named(tmp_path):
+    (tmp_path / "net.param").write_text("7767517")
+    (tmp_path / "net.bin").write_bytes(bytes(40))
+    with pytest.raises(ModelError, match="weights of an ncnn model"):
+        engine.load(tmp_path / "net.bin")
