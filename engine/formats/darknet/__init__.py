@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from engine.errors import ModelError
 from engine.formats.darknet.cfg import Section, read_sections
-from engine.formats.darknet.layers import FIXED_KEYS, LAYERS
+from engine.formats.darknet.keys import FIXED_KEYS, harmless_keys
+from engine.formats.darknet.layers import LAYERS
 from engine.formats.darknet.net import ACTIVATIONS, Net
 from engine.formats.problems import Refusal
 from engine.formats.weights.slots import Slots
@@ -30,7 +31,7 @@ def read_darknet(path: Path, input_size: Size | None, slots: Slots) -> Model:
         uses = (f"{path.name} uses {what} ({n}x)" for what, n in unsupported.items())
         classes = {s.integer("classes", None) for s in sections if "classes" in s.values}
         problems = [f"{use}, which is not supported." for use in uses]
-        raise Refusal(problems, sorted(classes), _refused_listing(sections))
+        raise Refusal(problems, sorted(classes), _refused_listing(sections, {}))
     width, height = input_size or (settings.integer(key, None) for key in ("width", "height"))
     channels = settings.integer("channels", 3)
     slots.darknet = True
@@ -42,7 +43,9 @@ def read_darknet(path: Path, input_size: Size | None, slots: Slots) -> Model:
         except ModelError as error:
             if section.kind == "route" and input_size and (width % 32 or height % 32):
                 raise ModelError(f"{error} Try an input size of multiples of 32.") from error
+            _refuse_unknown_keys(sections[: len(net.tensors)], sections)  # They may be the cause.
             raise
+    _refuse_unknown_keys(sections, sections)
     graph = net.builder.build(net.outputs or [net.previous])
     head = _head(net, graph)
     usual: ResizeMode = "crop" if head.kind == "classify" else "stretch"
@@ -76,7 +79,24 @@ def _unsupported(section: Section) -> Iterator[str]:
             yield f"{key}={section.values[key]} in [{section.kind}]"
 
 
-def _refused_listing(sections: list[Section]) -> Listing:
+def _refuse_unknown_keys(built: list[Section], sections: list[Section]) -> None:
+    """Refuse the keys that the layers in `built` did not read, unless they are harmless."""
+    unknown = {section.place: _unknown_keys(section) for section in built}
+    problems = [
+        f"{place}: {key} is not a key that Layerscope knows for this layer. Correct it, or remove "
+        "it if it does not affect inference."
+        for place, keys in unknown.items()
+        for key in keys
+    ]
+    if problems:
+        raise Refusal(problems, listing=_refused_listing(sections, unknown))
+
+
+def _unknown_keys(section: Section) -> list[str]:
+    return section.keys.unconsumed(harmless_keys(section.kind))
+
+
+def _refused_listing(sections: list[Section], unknown: Mapping[str, list[str]]) -> Listing:
     lister = Lister()
     lister.add(INPUT, INPUT, (), ["-1"])
     for number, section in enumerate(sections):
@@ -84,11 +104,12 @@ def _refused_listing(sections: list[Section]) -> Listing:
             r"-?\d{1,6}", section.values.get("layers", section.values.get("from", ""))
         )
         reads = [n + number * (n < 0) for n in map(int, named)]
+        unsupported = [*_unsupported(section), *unknown.get(section.place, ())]
         lister.add(
             f"{section.kind.replace('convolutional', 'conv')}_{number}", section.kind,
             map(str, [number - 1] * (section.kind != "route") + reads), [str(number)],
             attributes=", ".join(f"{key} {value}" for key, value in section.values.items()),
-            problem=", ".join(f"{what} is not supported" for what in _unsupported(section)),
+            problem=", ".join(f"{what} is not supported" for what in unsupported),
         )  # fmt: skip
     return lister.listing
 

@@ -3,10 +3,12 @@
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from engine.errors import ModelError
 from engine.formats.identify import read_text
+from engine.formats.importing.consumption import Attributes
 
 LARGEST = 2**24
 _FULL_NAMES = {
@@ -28,12 +30,20 @@ class Section:
     """Where it is, as messages say it."""
     values: dict[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def keys(self) -> Attributes:
+        """The same values, with a record of which have been read."""
+        return Attributes(self.values)
+
+    def text(self, key: str, default: str) -> str:
+        return self.keys.get(key, default)
+
     def error(self, problem: str) -> ModelError:
         return ModelError(f"{self.place}: {problem}.")
 
     def numbers(self, key: str) -> list[float]:
         """A list with commas; empty if the key is absent."""
-        text = self.values.get(key, "")
+        text = self.text(key, "")
         try:
             numbers = [float(part) for part in text.split(",") if part]
         except ValueError:

@@ -12,7 +12,7 @@ def yolo(net: Net) -> None:
     if not all(0 <= index < len(sizes) for index in mask):
         raise section.error(f"mask={section.values['mask']} reaches past {len(sizes)} anchors")
     betas = {"greedynms": 0.6, "diounms": section.number("beta_nms", 0.6)}
-    net.nms_beta = betas.get(section.values.get("nms_kind", "default"))
+    net.nms_beta = betas.get(section.text("nms_kind", "default"))
     used = tuple(sizes[index] for index in mask)
     _emit(net, Anchors(used, section.number("scale_x_y", 1.0), section.flag("new_coords")))
 

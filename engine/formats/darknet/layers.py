@@ -23,6 +23,7 @@ def _convolutional(net: Net) -> str:
     section, channels = net.section, net.image(net.previous)[0]
     filters, groups = section.integer("filters", 1), section.integer("groups", 1)
     size = section.integer("size", 1, most=MAX_KERNEL)
+    section.keys.ignore("dilation", "padding", "cbn")  # Other keys may override these.
     dilation = section.integer("dilation", 1, most=MAX_KERNEL) if size > 1 else 1
     pad = dilation * (size // 2 if section.flag("pad") else section.integer("padding", 0, least=0))
     if channels % groups or filters % groups:
@@ -122,8 +123,9 @@ def _route(net: Net) -> str:
 
 
 def _shortcut(net: Net) -> str:
+    net.section.keys.ignore("weights_normalization")  # It only applies to weights.
     terms = [net.previous, *(_conform(net, x, net.previous) for x in net.layers("from"))]
-    if net.section.values.get("weights_type", "none") != "none":
+    if net.section.text("weights_type", "none") != "none":
         weights = _shortcut_weights(net, len(terms))
         terms = [net.apply("mul", x, w, "weight") for x, w in zip(terms, weights, strict=True)]
     total = terms[0]
@@ -174,6 +176,7 @@ def _shortcut_weights(net: Net, terms: int) -> Array:
 
 def _multiply(net: Net) -> str:
     """`[scale_channels]` and `[sam]`: an earlier layer times the previous one."""
+    net.section.keys.ignore("scale_wh")  # The shapes show along which axes it scales.
     return net.activate(net.add(ops.Binary("mul"), net.layers("from")[0], net.previous), "linear")
 
 
@@ -214,17 +217,3 @@ LAYERS: dict[str, Callable[[Net], str | None]] = {
     "region": detectors.region,
     "detection": detectors.detection,
 }
-
-_UNSUPPORTED_SWITCHES = (
-    "antialiasing", "background", "binary", "coordconv", "dontload", "dontloadscales", "extra",
-    "flatten", "flipped", "maxpool_depth", "numload", "reverse", "xnor",
-)  # fmt: skip
-FIXED_KEYS: dict[str, int | None] = {
-    **dict.fromkeys(_UNSUPPORTED_SWITCHES, 0),
-    "alpha": 1,
-    "beta": 1,
-    "coords": 4,
-    "share_index": None,
-    "tree": None,
-}
-"""Keys that change the result, with the one value of each that is supported, if any is."""

@@ -94,6 +94,6 @@ class Net:
         return BatchNorm(scale, bias, mean, self.slots.take(self.name, "running_var", bias.shape))
 
     def activate(self, x: str, default: str) -> str:
-        activation = self.section.values.get("activation", default)
+        activation = self.section.text("activation", default)
         op = ACTIVATIONS[activation]
         return self.add(op, x, step=activation) if op else x

@@ -3,8 +3,8 @@
 import math
 
 from engine.formats.foreign.words import call
+from engine.formats.importing.values import Value, apply, reshape
 from engine.formats.onnx.importers.selection import gather
-from engine.formats.onnx.layer import Value, apply, reshape
 from engine.formats.onnx.suppression import Suppression
 from engine.graph.ops import Array
 

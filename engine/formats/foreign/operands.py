@@ -1,14 +1,13 @@
 """A foreign layer's inputs, as its meaning asks for them."""
 
-from collections.abc import Sequence
-
 from engine.errors import ModelError
 from engine.formats.foreign.words import whole
-from engine.formats.onnx.layer import Value
+from engine.formats.importing.consumption import Inputs
+from engine.formats.importing.values import Value
 
 
 class Operands:
-    inputs: Sequence[Value | None]
+    inputs: Inputs[Value]
 
     @property
     def x(self) -> Value:
@@ -20,7 +19,7 @@ class Operands:
         return value
 
     def optional(self, index: int) -> Value | None:
-        return self.inputs[index] if index < len(self.inputs) else None
+        return self.inputs[index]
 
     def all(self) -> list[Value]:
         return [self[index] for index in range(len(self.inputs))]

@@ -8,14 +8,14 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from engine.formats.importing.values import Symbol, Value
 from engine.formats.onnx.exporters import OPSET
 from engine.formats.onnx.inputs import Input
-from engine.formats.onnx.layer import Symbol, Value
 from engine.formats.onnx.reader import translated
 from engine.formats.onnx.translate import Translation
 from engine.graph import ops
 from engine.graph.graph import check_shape
-from engine.graph.ops import Array, Size
+from engine.graph.ops import Array, Shape, Size
 from engine.graph.ops.base import require
 from engine.model import Model
 from engine.progress import Progress
@@ -60,7 +60,7 @@ class Outline:
             self.meanings[outputs[0]] = meaning
 
     def describe(self, tensor: str, shape: Sequence[int | None]) -> None:
-        """For the listing of a model that is refused."""
+        """Record the shape that the file states for a tensor."""
         self.proto.graph.value_info.append(helper.make_tensor_value_info(tensor, 1, shape))
 
     def output(self, tensor: str, dtype: str, shape: Sequence[int | None]) -> None:
@@ -73,7 +73,7 @@ class Outline:
 
 class _Foreign(Translation):
     def __init__(self, path: Path, outline: Outline) -> None:
-        super().__init__(path, OPSET, outline.inputs)
+        super().__init__(path, OPSET, outline.inputs, outline.proto.graph)
         self._outline = outline
         self._values |= {name: np.empty(0) for name in outline.constants}
         self._unread: Mapping[str, Callable[[], Result]] = outline.constants
@@ -91,6 +91,9 @@ class _Foreign(Translation):
             return result if isinstance(result, Symbol) else np.asarray(result)
         self._steps[name] = result.steps
         return result.values
+
+    def _is_stale(self, node: onnx.NodeProto, output: str, shape: Shape) -> bool:
+        return False
 
     def _known_branch(self, node: onnx.NodeProto) -> None:
         return None

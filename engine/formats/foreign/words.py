@@ -7,11 +7,8 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from engine.formats.onnx.exporters import OPSET
-from engine.formats.onnx.importers import HEAVY, IMPORTERS
-from engine.formats.onnx.layer import (
+from engine.formats.importing.values import (
     MAX_FOLDED,
-    Layer,
     Symbol,
     Value,
     apply,
@@ -19,6 +16,9 @@ from engine.formats.onnx.layer import (
     reshape,
     transpose,
 )
+from engine.formats.onnx.exporters import OPSET
+from engine.formats.onnx.importers import HEAVY, IMPORTERS
+from engine.formats.onnx.layer import Layer
 from engine.graph import ops
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
@@ -80,23 +80,29 @@ def turned(x: Value, order: Sequence[int]) -> Value:
     return transpose(x, order)
 
 
-def converted(x: Value, goal: str, from_whole: bool) -> Value:
-    if not isinstance(x, Symbol):
-        return x.astype(np.float32 if "float" in goal else goal)
-    if goal == "bool":
-        return call("Not", call("Equal", x, 0.0))
-    return x if from_whole or "float" in goal else apply(ops.Unary("trunc"), x)
-
-
 def floor_remainder(a: Value, b: Value) -> Value:
     return binary("mod", a, b) if isinstance(a, Symbol) or isinstance(b, Symbol) else np.mod(a, b)
 
 
-def floor_quotient(a: Value, b: Value, from_whole: bool) -> Value:
-    if not (isinstance(a, Symbol) or isinstance(b, Symbol)):
-        return np.floor_divide(a, b)
-    # A device's division may be a little off, which the half keeps from the next whole number.
-    return call("Floor", call("Div", call("Add", a, 0.5) if from_whole else a, b))
+def nearest_resize(x: Value, op: ops.Resize, rows: Array, columns: Array) -> Value:
+    """Resize an image by taking these rows and columns, which its own runtime would take.
+
+    Runtimes round differently where a cell lies midway. `op` is used if it takes the same cells.
+    """
+    taken = [op.taps(axis, x.shape[2 + axis])[0].ravel() for axis in (0, 1)]
+    if np.array_equal(taken[0], rows) and np.array_equal(taken[1], columns):
+        return apply(op, x)
+    return apply(ops.Gather(3, columns), apply(ops.Gather(2, rows), x))
+
+
+def symmetric_pad(x: Value, pads: Sequence[Sequence[int]]) -> Value:
+    """Pad each axis with its mirror image, including the cell at the edge."""
+    for axis, (before, after) in enumerate(pads):
+        require(max(before, after) <= x.shape[axis], "it pads by more than its input's size")
+        if before or after:
+            indices = np.pad(np.arange(x.shape[axis]), (before, after), "symmetric")
+            x = call("Gather", x, indices, axis=axis)
+    return x
 
 
 def strided_slice(
@@ -111,8 +117,13 @@ def strided_slice(
     """TensorFlow's. The masks have a bit for each of the starts, stops and steps in `ends`."""
     index: list[Any] = []
     for place, (start, stop, step) in enumerate(zip(*ends, strict=True)):
-        if (ellipses | new_axes | shrunk) >> place & 1:
-            index.append(... if ellipses >> place & 1 else None if new_axes >> place & 1 else start)
+        if ellipses >> place & 1:
+            index.append(...)
+        elif new_axes >> place & 1:
+            index.append(None)
+        elif shrunk >> place & 1:
+            require(step > 0, "an axis that it removes has a negative step")
+            index.append(0 if open_starts >> place & 1 else start)
         else:
             first = None if open_starts >> place & 1 else start
             index.append(slice(first, None if open_stops >> place & 1 else stop, step))
@@ -159,14 +170,18 @@ def batch_to_space(
     return call("Pad", y, [-n for n in (0, *before, 0, *after)])
 
 
+def is_zero_point(zero: Array, levels: int) -> Array:
+    """Return where `zero` is an integer, but for the error of a range that is stored in float16."""
+    return np.abs(zero - np.rint(zero)) < min(levels, 256) * 2.0**-11
+
+
 def fake_quantised(x: Value, low: Array, high: Array, levels: int) -> Value:
     """To `levels` values from `low` to `high`, which broadcast against `x`."""
     low, high = np.broadcast_arrays(low.astype(np.float64), high.astype(np.float64))
     require(1 < levels <= 2**24 and (high >= low).all(), "its range is empty")
     scale = np.where(high > low, (high - low) / (levels - 1), 1e-30)
     zero = -low / scale
-    # Ends that were stored as halves miss a whole zero point by up to an eighth of a step.
-    on_grid = (np.abs(zero - np.rint(zero)) < 0.125) & (zero > -0.5) & (zero < levels)
+    on_grid = is_zero_point(zero, levels) & (zero > -0.5) & (zero < levels)
     varying = [axis - low.ndim for axis, length in enumerate(low.shape) if length > 1]
     if on_grid.all() and len(varying) < 2:
         axis = x.ndim + varying[0] if varying else 1

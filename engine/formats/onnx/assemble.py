@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from engine.formats.importing.values import Symbol, Value
 from engine.formats.onnx.inputs import Input
-from engine.formats.onnx.layer import Symbol, Value
 from engine.formats.onnx.order import reads
 from engine.formats.onnx.problems import layer_name
 from engine.formats.onnx.tail import read_tail

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any
 
@@ -273,11 +273,19 @@ def _(op: ops.Dense, w: Writer) -> None:
 
 @export.register
 def _(op: ops.Pool, w: Writer) -> None:
-    settings = _window(op.window) | {"ceil_mode": int(op.ceil)}
+    x, window = w.x, op.window
+    top, left, bottom, right = window.pads
+    has_wide_pads = max(top, bottom) >= window.size[0] or max(left, right) >= window.size[1]
+    if has_wide_pads and not op.ceil and (op.function == "max" or op.count_pads):
+        # ONNX Runtime refuses padding that is as wide as the window.
+        fill = float(np.finfo(np.float32).min) if op.function == "max" else 0.0
+        x = w("Pad", x, [0, 0, top, left, 0, 0, bottom, right], fill)
+        window = replace(window, pads=(0, 0, 0, 0))
+    settings = _window(window) | {"ceil_mode": int(op.ceil)}
     if op.function == "max":
-        w("MaxPool", w.x, **settings)
+        w("MaxPool", x, **settings)
     else:
-        w("AveragePool", w.x, count_include_pad=int(op.count_pads), **settings)
+        w("AveragePool", x, count_include_pad=int(op.count_pads), **settings)
 
 
 @export.register

@@ -54,7 +54,7 @@ def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:
     source, metadata = proto.graph, {entry.key: entry.value for entry in proto.metadata_props}
     inputs = fix_inputs(source, input_size or trained_size(metadata) or hub_size(path))
     inputs = [with_coding(x, source, path) for x in inputs]
-    translation = Translation(path, _opset(proto, path), inputs)
+    translation = Translation(path, _opset(proto, path), inputs, source)
     return with_metadata(translated(proto, inputs, translation, input_size, progress), metadata)
 
 

@@ -1,5 +1,6 @@
 """ONNX nodes to the host operators of the graph, and back."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from engine.errors import ModelError
+from engine.formats.importing.consumption import ignoring
+from engine.formats.onnx.harmless import harmless_attributes
 from engine.formats.onnx.inputs import declared_shape
+from engine.formats.onnx.layer import attributes_of
 from engine.formats.onnx.problems import layer_name
 from engine.graph import HostTail
 from engine.graph.host.tail import OPERATORS, Block, HostNode
@@ -23,7 +27,22 @@ _BECAME_INPUTS = {
     **{name: ("axes",) for name in OPERATORS if name.startswith(("Reduce", "Squeeze", "Unsq"))},
 }
 """Attributes of older opsets, in the order of the inputs that they are now."""
-_FOR_OTHER_TYPES = ("saturate", "round_mode", "stash_type")
+
+
+def require_host_attributes(node: onnx.NodeProto) -> None:
+    """Refuse a node with an attribute that its host operator does not take."""
+    harmless = harmless_attributes(node.op_type)
+    attributes_of(node).require_consumed({**harmless, **ignoring(" ".join(_taken(node.op_type)))})
+
+
+def _taken(operator: str) -> list[str]:
+    """Return the names of the attributes that the host's version of an operator takes."""
+    if operator == "If":
+        return ["then_branch", "else_branch"]
+    function = OPERATORS.get(operator)
+    if not (inspect.isfunction(function) and function.__module__.startswith("engine.")):
+        return []  # It is NumPy's own function, which has no attributes.
+    return [*inspect.signature(function).parameters, *_BECAME_INPUTS.get(operator, ())]
 
 
 def read_tail(graph: onnx.GraphProto, opset: int) -> HostTail:
@@ -40,9 +59,7 @@ def read_block(graph: onnx.GraphProto, opset: int) -> Block:
 
 def _read_node(node: onnx.NodeProto, opset: int, constants: dict[str, Array]) -> Iterator[HostNode]:
     name, operator, inputs, y = layer_name(node), node.op_type, list(node.input), node.output[0]
-    attributes = {
-        a.name: _attribute(a, opset) for a in node.attribute if a.name not in _FOR_OTHER_TYPES
-    }
+    attributes = {a.name: _attribute(a, opset) for a in node.attribute}
     if operator == "Constant":
         ((key, value),) = attributes.items()
         constants[y] = np.asarray(value, np.float32 if "float" in key else None)
@@ -51,6 +68,11 @@ def _read_node(node: onnx.NodeProto, opset: int, constants: dict[str, Array]) ->
         raise ModelError(
             f"{operator} ('{name}') is not supported in a branch that runs on the host."
         )
+    try:
+        require_host_attributes(node)
+    except ModelError as error:
+        raise ModelError(f"{operator} ('{name}'): {error}.") from None
+    attributes = {key: value for key, value in attributes.items() if key in _taken(operator)}
     if attributes.keys() & (moved := _BECAME_INPUTS.get(operator, ())):
         for key in moved:
             inputs.append(f"{y}/{key}" if key in attributes else "")

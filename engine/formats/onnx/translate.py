@@ -1,5 +1,6 @@
 """Walk an ONNX graph and decide each node's fate: folded, on the device, on the host or refused."""
 
+import copy
 import logging
 import textwrap
 from collections.abc import Sequence
@@ -10,14 +11,21 @@ import onnx
 from onnx import TensorProto, helper
 
 from engine.errors import ModelError
+from engine.formats.importing import integers
+from engine.formats.importing.consumption import ignoring
+from engine.formats.importing.stated_shapes import StatedShapes, fits
+from engine.formats.importing.values import MAX_FOLDED, Symbol, Value
 from engine.formats.onnx.file import read_tensor, side_file_problem
+from engine.formats.onnx.harmless import harmless_attributes
 from engine.formats.onnx.importers import HEAVY, IMPORTERS, quantised
-from engine.formats.onnx.importers.logic import PREDICATES, cast
-from engine.formats.onnx.importers.selection import whole_quotient
-from engine.formats.onnx.inputs import Input
-from engine.formats.onnx.layer import MAX_FOLDED, Layer, Symbol, Value
+from engine.formats.onnx.importers.integers import import_with_integers
+from engine.formats.onnx.importers.logic import PREDICATES
+from engine.formats.onnx.inference import inferred_shapes, is_unreliable
+from engine.formats.onnx.inputs import Input, declared_shape
+from engine.formats.onnx.layer import Layer, attributes_of
 from engine.formats.onnx.order import live_nodes, reads
 from engine.formats.onnx.problems import Problems, operator_name
+from engine.formats.onnx.tail import require_host_attributes
 from engine.graph.graph import check_shape
 from engine.graph.ops.base import Array, Shape, require
 from engine.graph.types import FLOAT
@@ -49,7 +57,14 @@ _BODY = {*HEAVY, *quantised.PRODUCTS}
 class Translation:
     """The tensors of an ONNX graph by name, and the problems met on the way to them."""
 
-    def __init__(self, path: Path, opset: int, inputs: Sequence[Input]) -> None:
+    def __init__(
+        self, path: Path, opset: int, inputs: Sequence[Input], graph: onnx.GraphProto
+    ) -> None:
+        described = (*graph.input, *graph.value_info, *graph.output)
+        shapes = {tensor.name: declared_shape(tensor.type) for tensor in described}
+        self.stated = StatedShapes({name: shape for name, shape in shapes.items() if shape})
+        for x in inputs:
+            self.stated.add_input(x.name, x.shape)
         self.path, self.opset, self.problems = path, opset, Problems()
         self.types = {x.name: x.type for x in inputs}
         self.on_device: list[tuple[onnx.NodeProto, list[Value]]] = []
@@ -147,7 +162,8 @@ class Translation:
             if not self._supports(node, constant):
                 self.problems.unsupported(node)
             elif not any(name in self._lost for name in names):
-                return self._place(node, names, constant)
+                self._place(node, names, constant)
+                return self._check_shapes(node, names)
         except ModelError as error:
             self.problems.at(node, str(error))
         except MemoryError:
@@ -157,6 +173,26 @@ class Translation:
             detail = textwrap.shorten(str(error), 100)
             self.problems.at(node, f"its inputs or attributes are not valid ({detail})")
         self._lost |= dict.fromkeys(node.output, constant or operator in ("Shape", "Size"))
+
+    def _check_shapes(self, node: onnx.NodeProto, names: list[str]) -> None:
+        values = {name: self._values.get(name) for name in node.output}
+        shapes = {name: y.shape for name, y in values.items() if isinstance(y, Symbol | np.ndarray)}
+        self.stated.check(names, shapes, lambda name: self._is_stale(node, name, shapes[name]))
+
+    def _is_stale(self, node: onnx.NodeProto, output: str, shape: Shape) -> bool:
+        """Return whether the file is wrong about an output's shape, which ONNX Runtime tolerates.
+
+        ONNX's own inference decides. For an operator that it does not know, the file is believed
+        if it states the shapes of the node's inputs too.
+        """
+        if is_unreliable(node):
+            return True
+        inputs = {name: self.value(name) for name in node.input if name}
+        inferred = inferred_shapes(node, self.opset, inputs, self.types)
+        if output in inferred:
+            return fits(shape, inferred[output])
+        computed = (name for name, x in inputs.items() if isinstance(x, Symbol))
+        return any(self.stated.shapes.get(name) != inputs[name].shape for name in computed)
 
     def _supports(self, node: onnx.NodeProto, constant: bool) -> bool:
         operator = operator_name(node)
@@ -171,6 +207,7 @@ class Translation:
         if operator == "Constant" and node.attribute[0].name == "value":
             self._store(node.output[0], node.attribute[0].t)
         elif operator == "Identity" and not origins:
+            attributes_of(node).require_consumed({})
             self._values[node.output[0]] = self._values[names[0]]
             self.types[node.output[0]] = self.types[names[0]]
         elif constant and operator not in _FOLDED_BY_IMPORT:
@@ -179,6 +216,7 @@ class Translation:
             by_name = operator in TAIL_ONLY | SELECTING
             origin = origins[0] if origins else operator if by_name else f"{operator} of integers"
             require(operator not in _BODY, f"it follows {origin}, which may only end a model")
+            require_host_attributes(node)
             self.on_host.append(node)
             self.host_tensors |= dict.fromkeys(node.output, origin)
         else:
@@ -228,14 +266,19 @@ class Translation:
         from engine.formats.onnx.folding import fold
 
         opset = self.opset
+        # The reference implementation knows the attributes of the operator's newest version.
+        schemas = [onnx.defs.get_schema(node.op_type)]
+        if onnx.defs.has(node.op_type, opset):
+            schemas.append(onnx.defs.get_schema(node.op_type, opset))
+        known = " ".join(name for schema in schemas for name in schema.attributes)
+        attributes_of(node).require_consumed(ignoring(known))
         if node.op_type == "CastLike":
             names = names[:1]
             node = helper.make_node("Cast", names, node.output, to=self._result_type(node))
         if node.op_type == "QuantizeLinear":  # ONNX has no reference for its older versions.
             opset = max(self.opset, 21)
-            node = helper.make_node(
-                node.op_type, node.input, node.output, **Layer(node, 0, ()).attributes
-            )
+            node = copy.copy(node)
+            node.domain = ""  # ONNX Runtime has the same operator in its own domain.
         constants = {name: np.asarray(self.value(name)) for name in names}
         outputs = [name for name in node.output if name]
         given = sum(value.size for value in constants.values())
@@ -246,15 +289,20 @@ class Translation:
     def _import(self, node: onnx.NodeProto) -> None:
         inputs = self._inputs(node)
         layer = Layer(node, self.opset, inputs, self._steps.get((*node.input, "")[1]))
+        results: Value | list[Value]
         if node.op_type in ("Cast", "CastLike"):
+            layer.attributes.ignore("to")  # It is the result's type.
+            layer.inputs.ignore(1)
             ends = self.types[node.input[0]], self._result_type(node)
-            results: Value | list[Value] = cast(
-                layer.x, *map(helper.tensor_dtype_to_np_dtype, ends)
-            )
-        elif node.op_type == "Div" and self._result_type(node) not in FLOATS:
-            results = whole_quotient(layer)
-        else:
+            source, target = map(helper.tensor_dtype_to_np_dtype, ends)
+            results = integers.cast(layer.x, source, target)
+        elif operator_name(node) in quantised.IMPORTERS or self._result_type(node) in _EXACT:
             results = IMPORTERS[operator_name(node)](layer)
+        else:
+            dtype = helper.tensor_dtype_to_np_dtype(self._result_type(node))
+            results = import_with_integers(layer, IMPORTERS[operator_name(node)], dtype)
+        layer.attributes.require_consumed(harmless_attributes(node.op_type))
+        layer.inputs.require_consumed()
         results = results if isinstance(results, list) else [results]
         for result in results:
             if isinstance(result, Symbol):

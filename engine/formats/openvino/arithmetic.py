@@ -1,31 +1,33 @@
 """OpenVINO's elementwise layers, quantisation, reductions and norms."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from engine.formats.foreign.translation import Result, Stepped
 from engine.formats.foreign.words import (
     call,
     constant,
-    converted,
     fake_quantised,
-    floor_quotient,
     floor_remainder,
+    is_zero_point,
     shaped,
 )
-from engine.formats.onnx.layer import Symbol, Value, apply, binary, floats, reshape, unary
+from engine.formats.importing import integers
+from engine.formats.importing.values import Symbol, Value, apply, binary, floats, reshape, unary
 from engine.formats.openvino.layer import Layer, Meaning, numpy_type
 from engine.graph import ops
+from engine.graph.ops import Array
 from engine.graph.ops.base import require
 
-_SAME = """Abs Add Cos Equal Erf Exp Floor Greater IsNaN Less Log Mish Sigmoid Sign Sin Sqrt Tanh"""
+_SAME = """Abs Cos Equal Erf Exp Floor Greater IsNaN Less Log Mish Sigmoid Sign Sin Sqrt Tanh"""
 _AS_IN_ONNX = {name: name for name in _SAME.split()} | {
     "Ceiling": "Ceil", "GreaterEqual": "GreaterOrEqual", "HSwish": "HardSwish",
     "Identity": "Identity",
     "LessEqual": "LessOrEqual", "LogicalAnd": "And", "LogicalNot": "Not", "LogicalOr": "Or",
-    "LogicalXor": "Xor", "Maximum": "Max", "Minimum": "Min", "Negative": "Neg", "Power": "Pow",
+    "LogicalXor": "Xor", "Maximum": "Max", "Minimum": "Min", "Negative": "Neg",
     "ReLU": "Relu", "Relu": "Relu", "Select": "Where", "SoftPlus": "Softplus",
     "SoftSign": "Softsign",
-    "BitwiseAnd": "And", "BitwiseOr": "Or", "BitwiseNot": "Not",
 }  # fmt: skip
 _REDUCTIONS = {name: name for name in ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum")} | {
     "LogicalAnd": "Min", "LogicalOr": "Max",
@@ -36,8 +38,40 @@ def _plain(operator: str) -> Meaning:
     return lambda n: call(operator, *n.all())
 
 
+def _bitwise(logical: str, function: Callable[..., Array]) -> Meaning:
+    def meaning(n: Layer) -> Value:
+        if not n.takes_whole:
+            return call(logical, *n.all())
+        return np.asarray(function(*(constant(x, "integers") for x in n.all())))
+
+    return meaning
+
+
+def _in_range(n: Layer, y: Value) -> Value:
+    """OpenVINO's kernels saturate small integers, but it wraps those that it folds."""
+    if not n.takes_whole:
+        return y
+    return integers.in_range(y, n.input_type(0), "saturate" if isinstance(y, Symbol) else "wrap")
+
+
+def _clamp(n: Layer) -> Value:
+    low, high = n.number("min"), n.number("max")
+    if n.takes_whole:
+        low, high = float(np.ceil(low)), float(np.floor(high))
+    if isinstance(n.x, Symbol):
+        return call("Clip", n.x, low, high)
+    return np.asarray(n.x.clip(low, high), n.x.dtype)
+
+
+def _convert_like(n: Layer) -> Value:
+    n.inputs.ignore(1)  # Only its type matters.
+    return integers.cast(n.x, n.input_type(0), n.input_type(1))
+
+
 def _convert(n: Layer) -> Result:
-    y = converted(n.x, numpy_type(n.text("destination_type")), n.takes_whole)
+    target = numpy_type(n.text("destination_type")).replace("bfloat16", "float32")
+    require(not target.endswith("int4"), f"converting to {target} is not supported")
+    y = integers.cast(n.x, n.input_type(0), np.dtype(target))
     is_bytes = isinstance(n.x, np.ndarray) and n.x.dtype.itemsize == 1 and n.x.dtype.kind != "b"
     return Stepped(y, np.ones(1, np.float32)) if is_bytes and isinstance(y, np.ndarray) else y
 
@@ -45,7 +79,7 @@ def _convert(n: Layer) -> Result:
 def _multiply(n: Layer) -> Result:
     a, b = n.all()
     if n.steps is None or isinstance(a, Symbol) or isinstance(b, Symbol) or b.size > a.size:
-        return call("Mul", a, b)
+        return _in_range(n, call("Mul", a, b))
     scale = floats(b)
     return Stepped(a * np.broadcast_to(scale, a.shape), n.steps * scale.ravel())
 
@@ -54,35 +88,62 @@ def _subtract(n: Layer) -> Value:
     """Weights less their zero point are too many for ONNX's references."""
     a, b = n.all()
     if n.steps is None or isinstance(a, Symbol) or isinstance(b, Symbol) or b.size > a.size:
-        return call("Sub", a, b)
+        return _in_range(n, call("Sub", a, b))
     return a - np.broadcast_to(floats(b), a.shape)
 
 
 def _fake_quantize(n: Layer) -> Result:
     levels = n.integer("levels")
     low, high, out_low, out_high = (floats(constant(x, "ranges")) for x in n.all()[1:])
-    require(levels > 1 and (high >= low).all(), "its range is empty")
+    require(1 < levels <= 2**24, f"it has {levels:,} levels")
     if isinstance(n.x, Symbol):
+        if (high <= low).any():
+            return _to_levels(n.x, low, high, out_low, out_high, levels)
         y = fake_quantised(n.x, low, high, levels)
         if np.array_equal(low, out_low) and np.array_equal(high, out_high):
             return y
-        factor = np.nan_to_num((out_high - out_low) / (high - low), posinf=0, neginf=0)
+        factor = (out_high - out_low) / (high - low)
         return binary("add", binary("mul", y, factor), out_low - low * factor)
-    ends = (np.broadcast_to(end, n.x.shape) for end in (low, high))
-    codes = np.nan_to_num(np.rint((np.clip(n.x, *ends) - low) / (high - low) * (levels - 1)))
+    codes = np.rint((n.x - low) / (high - low) * (levels - 1))
+    codes = np.where(n.x > np.maximum(low, high), levels - 1, codes)
+    codes = np.where(n.x <= np.minimum(low, high), 0, codes)
+    require(codes.shape == n.x.shape, "its ranges are larger than its input")
     steps = (out_high.astype(np.float64) - out_low) / (levels - 1)
-    steps, zero = np.where(steps == 0, 1e-30, steps), np.nan_to_num(-out_low / steps)
-    zero = np.where(np.abs(zero - np.rint(zero)) < 0.125, np.rint(zero), zero)
+    steps = np.where(steps == 0, 1e-30, steps)
+    zero = -out_low / steps
+    zero = np.where(is_zero_point(zero, levels), np.rint(zero), zero)
     values = floats(codes - np.broadcast_to(zero, codes.shape)) * floats(steps)
     return Stepped(values, floats(steps).ravel())
 
 
+def _to_levels(
+    x: Value, low: Array, high: Array, out_low: Array, out_high: Array, levels: int
+) -> Value:
+    """Compute FakeQuantize where an input range is inverted, or is a single threshold."""
+    width = np.where(high == low, np.float32(1e-30), high - low)
+    fraction = unary("clip", binary("div", binary("sub", x, low), width), 0.0, 1.0)
+    level = unary("round", binary("mul", fraction, levels - 1))
+    return binary("add", binary("mul", level, (out_high - out_low) / (levels - 1)), out_low)
+
+
+def _gelu(n: Layer) -> Value:
+    is_exact = n.choice("approximation_mode", "erf", "tanh") == "erf"
+    return unary("gelu" if is_exact else "gelu_tanh", n.x)
+
+
+def _power(n: Layer) -> Value:
+    if not n.takes_whole:
+        return call("Pow", n[0], n[1])
+    require(n.input_type(0).itemsize > 2, "its overflow of small integers has no agreed meaning")
+    return integers.power(n[0], n[1])
+
+
 def _divide(n: Layer) -> Value:
+    rounds_down = n.flag("m_pythondiv", True)
     if not n.takes_whole:
         return call("Div", n.x, n[1])
-    if n.flag("m_pythondiv", True):
-        return floor_quotient(n.x, n[1], True)
-    return call("Mul", floor_quotient(call("Abs", n.x), n[1], True), call("Sign", n.x))
+    require(n.input_type(0).itemsize > 2, "its rounding of small integers has no agreed meaning")
+    return (integers.floor_quotient if rounds_down else integers.truncated_quotient)(n.x, n[1])
 
 
 def _prelu(n: Layer) -> Value:
@@ -102,16 +163,23 @@ def _swish(n: Layer) -> Value:
 
 
 def _round(n: Layer) -> Value:
-    if n.text("mode", "half_to_even") == "half_to_even":
+    if n.choice("mode", "half_to_even", "half_away_from_zero") == "half_to_even":
         return call("Round", n.x)
     return binary("mul", unary("floor", binary("add", unary("abs", n.x), 0.5)), unary("sign", n.x))
 
 
 def _reduction(operator: str) -> Meaning:
-    return lambda n: call(
-        f"Reduce{operator}", n.x, np.array(n.whole(1, "axes"), np.int64),
-        keepdims=int(n.flag("keep_dims")), noop_with_empty_axes=1,
-    )  # fmt: skip
+    def meaning(n: Layer) -> Value:
+        axes, keep = _axes(n), n.flag("keep_dims")
+        if n.takes_whole and operator == "Mean":
+            return integers.truncated_mean(n.x, axes, keep)
+        require(not (n.takes_whole and operator == "L2"), "it is not supported on integers")
+        return call(
+            f"Reduce{operator}", n.x, np.array(axes, np.int64), keepdims=int(keep),
+            noop_with_empty_axes=1,
+        )  # fmt: skip
+
+    return meaning
 
 
 def _axes(n: Layer) -> tuple[int, ...]:
@@ -120,21 +188,27 @@ def _axes(n: Layer) -> tuple[int, ...]:
 
 def _mvn(n: Layer) -> Value:
     x, eps = n.x, n.number("eps")
-    axes = (
-        _axes(n)
-        if n.optional(1) is not None
-        else tuple(range(2 - n.flag("across_channels"), x.ndim))
-    )
-    if n.flag("normalize_variance") and n.text("eps_mode", "inside_sqrt") == "inside_sqrt":
+    normalises = n.flag("normalize_variance")
+    is_inside = n.choice("eps_mode", "inside_sqrt", "outside_sqrt") == "inside_sqrt"
+    if n.optional(1) is not None:
+        axes = _axes(n)
+    else:
+        channels = n.flag("across_channels")
+        if listed := n.integers("reduction_axes"):  # OpenVINO only looks for the channels in it.
+            channels = 1 in listed
+        axes = tuple(range(1 if channels else 2, x.ndim))
+    require(axes, "it has no axes")
+    if normalises and is_inside:
         return apply(ops.Normalize(axes, eps), x)
     centred = binary("sub", x, apply(ops.Reduce("mean", axes), x))
-    if not n.flag("normalize_variance"):
+    if not normalises:
         return centred
     spread = unary("sqrt", apply(ops.Reduce("mean", axes), binary("mul", centred, centred)))
     return binary("div", centred, binary("add", spread, eps))
 
 
 def _unit_length(x: Value, axes: tuple[int, ...], function: str, eps: float) -> Value:
+    require(axes, "it has no axes")
     energy = apply(ops.Reduce("sum", axes), binary("mul", x, x))
     return binary("div", x, unary("sqrt", binary(function, energy, eps)))
 
@@ -152,6 +226,8 @@ def _group_norm(n: Layer) -> Value:
 
 
 def _lrn(n: Layer) -> Value:
+    require(n.integer("size") % 2, "an even size has no agreed meaning")
+    n.choice("region", "across")
     require(n.optional(1) is None or _axes(n) == (1,), "only LRN across channels is supported")
     return apply(
         ops.LRN(n.integer("size"), n.number("alpha"), n.number("beta"), n.number("bias", 1)), n.x
@@ -166,17 +242,20 @@ MEANINGS: dict[str, Meaning] = {
     ),
     **dict.fromkeys(("PReLU", "PRelu"), _prelu),
     "BatchNormInference": _batch_norm,
-    "Clamp": lambda n: call("Clip", n.x, n.number("min"), n.number("max")),
+    "Add": lambda n: _in_range(n, call("Add", n[0], n[1])),
+    "BitwiseAnd": _bitwise("And", np.bitwise_and),
+    "BitwiseNot": _bitwise("Not", np.invert),
+    "BitwiseOr": _bitwise("Or", np.bitwise_or),
+    "Clamp": _clamp,
+    "Power": _power,
     "Convert": _convert,
-    "ConvertLike": lambda n: converted(
-        n.x, "float32" if isinstance(n[1], Symbol) else n[1].dtype.name, n.takes_whole
-    ),
+    "ConvertLike": _convert_like,
     "Divide": _divide,
     "Elu": lambda n: unary("elu", n.x, n.number("alpha", 1)),
     "FakeQuantize": _fake_quantize,
     "FloorMod": lambda n: floor_remainder(n.x, n[1]),
     "GRN": lambda n: _unit_length(n.x, (1,), "add", n.number("bias")),
-    "Gelu": lambda n: unary("gelu_tanh" if n.text("approximation_mode") == "tanh" else "gelu", n.x),
+    "Gelu": _gelu,
     "GroupNormalization": _group_norm,
     "HSigmoid": lambda n: unary("hardsigmoid", n.x, 1 / 6, 0.5),
     "HardSigmoid": lambda n: unary("hardsigmoid", n.x, n.scalar(1, "alpha"), n.scalar(2, "beta")),
@@ -186,7 +265,7 @@ MEANINGS: dict[str, Meaning] = {
     "Mod": lambda n: call("Mod", n.x, n[1], fmod=1),
     "Multiply": _multiply,
     "NormalizeL2": lambda n: _unit_length(
-        n.x, _axes(n), n.text("eps_mode", "add"), n.number("eps")
+        n.x, _axes(n), n.choice("eps_mode", "add", "max"), n.number("eps")
     ),
     "NotEqual": lambda n: call("Not", call("Equal", n.x, n[1])),
     "Round": _round,

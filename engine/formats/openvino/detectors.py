@@ -7,7 +7,7 @@ import numpy as np
 from engine.formats.foreign import detection
 from engine.formats.foreign.detection import part
 from engine.formats.foreign.words import call, call_all, constant
-from engine.formats.onnx.layer import MAX_FOLDED, Value, floats, reshape, transpose
+from engine.formats.importing.values import MAX_FOLDED, Value, floats, reshape, transpose
 from engine.formats.onnx.suppression import Suppression
 from engine.formats.openvino.layer import Layer, Meaning
 from engine.graph.ops import Array
@@ -18,9 +18,10 @@ def _priors(
     n: Layer, boxes: list[tuple[float, ...]], steps: tuple[float, float], offset: float
 ) -> Array:
     """`boxes` are a cell's, each a shift from its centre and a size. Pairs are x and y."""
+    clips = n.flag("clip") or n.numbers("fixed_size")
     (rows, columns), (height, width) = n.whole(0, "size"), n.whole(1, "picture's size")
     require(0 < rows * columns * len(boxes) <= MAX_FOLDED // 8, "it makes no boxes, or too many")
-    step = np.array(steps) if all(steps) else np.array([width / columns, height / rows])
+    step = np.array(steps) if any(steps) else np.array([width / columns, height / rows])
     cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), -1)[:, :, None]
     centres, halves = (cells + offset) * step + np.array(boxes)[:, :2], np.array(boxes)[:, 2:] / 2
     corners = np.concatenate([centres - halves, centres + halves], -1) / ([width, height] * 2)
@@ -28,7 +29,7 @@ def _priors(
     return floats(
         np.stack(
             [
-                corners.clip(0, 1) if n.flag("clip") or n.numbers("fixed_size") else corners,
+                corners.clip(0, 1) if clips else corners,
                 variances,
             ]
         ).reshape(2, -1)
@@ -39,12 +40,15 @@ def _clustered(n: Layer) -> Array:
     boxes = [
         (0.0, 0.0, *size) for size in zip(n.numbers("width"), n.numbers("height"), strict=True)
     ]
-    across, down = (n.number(f"step_{axis}") or n.number("step") for axis in "wh")
+    step = n.number("step")
+    across, down = (n.number(f"step_{axis}") or step for axis in "wh")
     return _priors(n, [*boxes], (across, down), n.number("offset"))
 
 
 def _prior_box(n: Layer) -> Array:
     ratios = [1.0]
+    # Each of these is read below only if there are boxes of the kind that it is for.
+    n.attributes.ignore("flip", "fixed_ratio", "min_max_aspect_ratios_order", "offset")
     for ratio in n.numbers("aspect_ratio"):
         if all(abs(ratio - other) >= 1e-6 for other in ratios):
             ratios += [ratio, *[1 / ratio] * n.flag("flip")]
@@ -83,14 +87,16 @@ def _detection_output(n: Layer) -> Value:
     require(plain and n.x.shape[0] == 1, "only one picture, with one box a prior, is supported")
     count, table = math.prod(n.x.shape) // 4, floats(constant(n[2], "prior boxes"))
     priors = table[0, 0].reshape(count, -1)[:, -4:]
+    size = [n.integer("input_width", 1), n.integer("input_height", 1)]
     if not n.flag("normalized"):
-        priors = priors / ([n.integer("input_width", 1), n.integer("input_height", 1)] * 2)
+        priors = priors / (size * 2)
     variances = (
         np.ones((1, 4)) if n.flag("variance_encoded_in_target") else table[0, 1].reshape(-1, 4)
     )
     variances = variances[:1] if (variances == variances[0]).all() else variances
     offsets = reshape(n.x, (1, count, 4))
-    if n.text("code_type").endswith("center_size"):
+    corner, centre = (f"caffe.priorboxparameter.{name}" for name in ("corner", "center_size"))
+    if n.choice("code_type", corner, centre) == centre:
         anchors = np.hstack([(priors[:, :2] + priors[:, 2:]) / 2, priors[:, 2:] - priors[:, :2]])
         boxes = detection.decoded(offsets, anchors, variances)
     else:
@@ -98,6 +104,8 @@ def _detection_output(n: Layer) -> Value:
     boxes = call("Clip", boxes, 0.0, 1.0) if n.flag("clip_before_nms") else boxes
 
     classes = math.prod(n[1].shape) // count
+    stated = n.integer("num_classes", classes)
+    require(stated == classes, f"num_classes is {stated}, but it gets scores of {classes} classes")
     scores = transpose(reshape(n[1], (1, count, classes)), (0, 2, 1))
     background, floor = n.integer("background_label_id"), n.number("confidence_threshold")
     if background == 0:
@@ -115,7 +123,7 @@ def _detection_output(n: Layer) -> Value:
         call("Concat", call("Add", chosen, float(background == 0)), values, corners, axis=1),
         found,
     )
-    if classes > 2:
+    if scores.shape[1] > 1:
         keys = reshape(call("Sub", call("Mul", found, classes + 1.0), chosen), (most,))
         rows = detection.rows_of(
             reshape(rows, (1, most, 6)), call_all("TopK", keys, [most], outputs=2)[1]
@@ -133,6 +141,9 @@ def _region_yolo(n: Layer) -> Value:
     )
     depth = coordinates + 1 + n.integer("classes")
     x = call("Reshape", n.x, [batch, -1, depth, height * width])
+    anchors, mask = n.integer("num"), n.integers("mask")
+    anchors = anchors if softmax else len(mask)
+    require(anchors == x.shape[1], f"it has {anchors} anchors, but its input is for {x.shape[1]}")
     centre, size, objectness, scores = (
         part(x, *ends, axis=2)
         for ends in (

@@ -1,12 +1,15 @@
 """What an OpenVINO layer's meaning works with: its inputs and attributes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from engine.formats.foreign.operands import Operands
 from engine.formats.foreign.translation import Result
 from engine.formats.foreign.words import constant
-from engine.formats.onnx.layer import Value
+from engine.formats.importing.consumption import Attributes, Inputs
+from engine.formats.importing.values import Value
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
 
@@ -25,15 +28,42 @@ def numpy_type(name: str) -> str:
     return TYPES[name]
 
 
+def _computed_type(precision: str) -> np.dtype:
+    """Return the NumPy type in which values of an element type are held."""
+    name = TYPES.get(precision.lower().replace("fp", "f"), "float32")
+    return np.dtype("float32" if "float" in name else name.replace("int4", "int8"))
+
+
 @dataclass(frozen=True)
 class Layer(Operands):
-    attributes: Mapping[str, str]
+    attributes: Attributes
     opset: int
-    outputs: int
-    takes_whole: bool
-    """Whether its first input holds integers."""
-    inputs: Sequence[Value | None] = ()
-    steps: Array | None = None
+    inputs: Inputs[Value]
+    steps: Array | None
+    input_precisions: Sequence[str]
+    output_precisions: Sequence[str]
+
+    @property
+    def outputs(self) -> int:
+        return len(self.output_precisions)
+
+    def input_type(self, index: int) -> np.dtype:
+        return _computed_type(self.input_precisions[index])
+
+    @property
+    def output_type(self) -> np.dtype:
+        return _computed_type(self.output_precisions[0])
+
+    @property
+    def takes_whole(self) -> bool:
+        """Whether its first input holds integers."""
+        return self.input_type(0).kind in "iu"
+
+    def choice(self, name: str, *choices: str) -> str:
+        """Read an attribute that has one of these values. The first is the default."""
+        text = self.text(name) or choices[0]
+        require(text in choices, f"its attribute {name}={text:.60} is not supported")
+        return text
 
     def scalar(self, index: int, role: str) -> float:
         return float(constant(self[index], role).item())
@@ -42,7 +72,8 @@ class Layer(Operands):
         return self.attributes.get(name, default).strip().lower()
 
     def flag(self, name: str, default: bool = False) -> bool:
-        return self.text(name, str(default)) in ("1", "true", "yes")
+        text = self.choice(name, str(default).lower(), "1", "true", "yes", "0", "false", "no")
+        return text in ("1", "true", "yes")
 
     def numbers(self, name: str) -> list[float]:
         return [float(part) for part in self.text(name).strip("[]()").split(",") if part.strip()]

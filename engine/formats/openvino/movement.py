@@ -6,10 +6,18 @@ import numpy as np
 
 from engine.formats.foreign import words
 from engine.formats.foreign.words import call, call_all, constant, shaped
+from engine.formats.importing.values import Symbol, Value, reshape, transpose
+from engine.formats.onnx.importers.movement import scatter
 from engine.formats.onnx.importers.selection import gather
-from engine.formats.onnx.layer import Value, reshape, transpose
 from engine.formats.openvino.layer import Layer, Meaning, numpy_type
+from engine.graph.ops import Array
 from engine.graph.ops.base import require
+from engine.graph.ops.elementwise import BINARY
+
+_REDUCTIONS = {
+    "none": "none", "copy": "none", "sum": "add", "sub": "sub", "prod": "mul", "min": "min",
+    "max": "max",
+}  # fmt: skip
 
 
 def _int64(n: Layer, index: int, role: str) -> Value:
@@ -55,6 +63,8 @@ def _strided_slice(n: Layer) -> Value:
     masks = [
         sum(bool(bit) << at for at, bit in enumerate(n.integers(f"{name}_mask"))) for name in names
     ]
+    if not isinstance(n.x, Symbol):  # In folding, OpenVINO takes a removed axis at its start.
+        masks[0] &= ~masks[3]
     return words.strided_slice(n.x, (starts, stops, steps), *masks)
 
 
@@ -67,7 +77,8 @@ def _gather(n: Layer) -> Value:
 
 def _broadcast(n: Layer) -> Value:
     x, target = n.x, n.whole(1, "shape")
-    if n.text("mode") == "explicit":
+    n.inputs.ignore(2)  # Only the explicit mode has a use for it.
+    if n.choice("mode", "numpy", "bidirectional", "explicit") == "explicit":
         lengths = dict(zip(n.whole(2, "axes"), x.shape, strict=True))
         x = shaped(x, [lengths.get(axis, 1) for axis in range(len(target))])
     return call("Expand", x, target) if target else x
@@ -80,11 +91,18 @@ def _tile(n: Layer) -> Value:
 
 
 def _pad(n: Layer) -> Value:
-    pads, mode = n.whole(1, "padding") + n.whole(2, "padding"), n.text("pad_mode", "constant")
-    require(
-        mode != "symmetric" or max(pads) <= 1, "symmetric padding of over one cell is not supported"
-    )
-    return call("Pad", n.x, pads, n.optional(3), mode="edge" if mode == "symmetric" else mode)
+    before, after = n.whole(1, "padding"), n.whole(2, "padding")
+    mode = n.choice("pad_mode", "constant", "edge", "reflect", "symmetric")
+    value = n.optional(3)
+    if mode == "constant":
+        return call("Pad", n.x, before + after, value)
+    # Unlike ONNX, it mirrors the whole input, and cuts by negative amounts afterwards.
+    added = [max(amount, 0) for amount in before + after]
+    if mode == "symmetric" and max(added) > 1:
+        y = words.symmetric_pad(n.x, np.reshape(added, (2, -1)).T.tolist())
+    else:
+        y = call("Pad", n.x, added, mode="edge" if mode == "symmetric" else mode)
+    return call("Pad", y, [min(amount, 0) for amount in before + after])
 
 
 def _shuffle(n: Layer) -> Value:
@@ -101,7 +119,7 @@ def _blocks(operator: str) -> Meaning:
         operator,
         n.x,
         blocksize=n.integer("block_size", 1),
-        mode="CRD" if n.text("mode") == "depth_first" else "DCR",
+        mode="CRD" if n.choice("mode", "blocks_first", "depth_first") == "depth_first" else "DCR",
     )
 
 
@@ -120,10 +138,21 @@ def _roll(n: Layer) -> Value:
 
 def _top_k(n: Layer) -> list[Value]:
     (k,) = n.whole(1, "k")
-    require(k == 1 or n.text("sort") != "index", "sorting by index is not supported")
-    return call_all(
-        "TopK", n.x, [k], outputs=2, axis=n.integer("axis"), largest=int(n.text("mode") == "max")
-    )
+    axis, largest = range(n.x.ndim)[n.integer("axis")], n.choice("mode", "max", "min") == "max"
+    k = min(k, n.x.shape[axis])
+    values, indices = call_all("TopK", n.x, [k], outputs=2, axis=axis, largest=int(largest))
+    if n.choice("sort", "value", "none", "index") == "index" and k > 1:
+        indices = call_all("TopK", indices, [k], outputs=2, axis=axis, largest=0)[0]
+        values = call("GatherElements", n.x, indices, axis=axis)
+    return [values, indices]
+
+
+def _gather_nd(n: Layer) -> Value:
+    shared = n.integer("batch_dims")
+    y = call("GatherND", n.x, n[1], batch_dims=shared)
+    if n.opset < 8 and shared > 1:  # Version 5 joins the batch axes into one.
+        return shaped(y, (math.prod(y.shape[:shared]), *y.shape[shared:]))
+    return y
 
 
 def _patches(n: Layer) -> Value:
@@ -131,6 +160,9 @@ def _patches(n: Layer) -> Value:
     size = n.integers("sizes")
     apart = size == n.integers("strides") == size[::-1] and n.integers("rates") == [1, 1]
     require(apart, "only square patches side by side are supported")
+    divides = not any(length % size[0] for length in n.x.shape[2:])
+    require(divides, "its patches must cover its input exactly")
+    n.attributes.ignore("auto_pad")  # Such patches need no padding.
     return call("SpaceToDepth", n.x, blocksize=size[0])
 
 
@@ -155,6 +187,33 @@ def _scatter(n: Layer) -> Value:
     return y
 
 
+def _scatter_rows(n: Layer, x: Value, indices: Array, updates: Value) -> Value:
+    """Update the parts of `x` that the last axis of `indices` names, as ScatterNDUpdate does."""
+    name = n.choice("reduction", *_REDUCTIONS)
+    y = scatter(x, indices, updates, _REDUCTIONS[name])
+    if isinstance(x, Symbol) or isinstance(y, Symbol):
+        return y
+    if x.dtype.kind == "f":
+        return y
+    exact = x.copy()  # Shapes and bounds may be too large for float32.
+    places = tuple(np.moveaxis(indices, -1, 0))
+    if name in ("none", "copy"):
+        exact[places] = updates
+    else:
+        BINARY[_REDUCTIONS[name]].at(exact, places, updates)  # type: ignore[attr-defined]
+    return exact
+
+
+def _scatter_elements(n: Layer) -> Value:
+    indices = constant(n[1], "indices")
+    coordinates = np.indices(indices.shape)
+    coordinates[n.whole(3, "axis")[0]] = indices
+    is_plain = n.text("reduction", "none") in ("none", "copy")
+    uses_input = n.flag("use_init_val", True)
+    require(uses_input or is_plain, "its attribute use_init_val=false is not supported")
+    return _scatter_rows(n, n.x, np.moveaxis(coordinates, 0, -1), n[2])
+
+
 def _ends(n: Layer) -> list[list[int]]:
     return [n.whole(at, "blocks and padding")[1:] for at in (1, 2, 3)]
 
@@ -167,16 +226,14 @@ MEANINGS: dict[str, Meaning] = {
     "ExtractImagePatches": _patches,
     "Gather": _gather,
     "GatherElements": lambda n: call("GatherElements", n.x, n[1], axis=n.integer("axis")),
-    "GatherND": lambda n: call("GatherND", n.x, n[1], batch_dims=n.integer("batch_dims")),
+    "GatherND": _gather_nd,
     "Pad": _pad,
     "Range": _range,
     "ReorgYolo": _reorg,
     "Reshape": _reshape,
     "Roll": _roll,
-    "ScatterElementsUpdate": lambda n: call(
-        "ScatterElements", n.x, n[1], n[2], axis=n.whole(3, "axis")[0]
-    ),
-    "ScatterNDUpdate": lambda n: call("ScatterND", *n.all()),
+    "ScatterElementsUpdate": _scatter_elements,
+    "ScatterNDUpdate": lambda n: _scatter_rows(n, n.x, constant(n[1], "indices"), n[2]),
     "ScatterUpdate": _scatter,
     "ShapeOf": lambda n: np.array(n.x.shape, np.int64),
     "ShuffleChannels": _shuffle,

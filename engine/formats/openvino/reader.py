@@ -15,11 +15,13 @@ from onnx import helper
 from engine.errors import ModelError
 from engine.formats.foreign.translation import Outline, Result
 from engine.formats.identify import reading
+from engine.formats.importing.consumption import Attributes, Inputs
+from engine.formats.importing.values import Value
 from engine.formats.onnx.inputs import fix_inputs
-from engine.formats.onnx.layer import Value
 from engine.formats.onnx.reader import MAX_NODES
 from engine.formats.openvino import arithmetic, detectors, images, movement
-from engine.formats.openvino.layer import Layer, Meaning, numpy_type
+from engine.formats.openvino.harmless import harmless_attributes
+from engine.formats.openvino.layer import Layer, numpy_type
 from engine.formats.openvino.metadata import ultralytics_entries, with_what_it_says
 from engine.formats.ultralytics import trained_size
 from engine.graph.graph import MAX_ELEMENTS, check_shape
@@ -121,9 +123,8 @@ def _outline(
         data = next((each.attrib for each in layer.findall("data")), {})
         if kind == "Const":
             file = _holding(data, stored, path, weights)
-            outline.constants[names[writes[0]]] = partial(
-                _constant, file, data, _shape(ports[writes[0]])
-            )
+            sizes = _input_shape(data["shape"]) if "shape" in data else _shape(ports[writes[0]])
+            outline.constants[names[writes[0]]] = partial(_constant, file, data, sizes or [])
         elif kind == "Parameter":
             dtype = np.dtype(
                 numpy_type(data.get("element_type") or ports[writes[0]].attrib["precision"])
@@ -131,10 +132,12 @@ def _outline(
             element = helper.np_dtype_to_tensor_dtype(
                 dtype if dtype.kind in "iub" else np.dtype("f4")
             )
-            shape = _shape(ports[writes[0]]) if data.get("shape") != "..." else None
+            stated = _shape(ports[writes[0]])
+            shape = _input_shape(data["shape"]) if "shape" in data else stated
             outline.proto.graph.input.append(
                 helper.make_tensor_value_info(names[writes[0]], element, shape)
             )
+            outline.describe(names[writes[0]], stated)
         elif kind == "Result":
             precision = numpy_type(ports[reads[0]].get("precision", "f32"))
             outline.output(
@@ -143,10 +146,10 @@ def _outline(
                 _shape(ports[reads[0]]),
             )
         elif writes:
-            whole = bool(reads) and ports[reads[0]].get("precision", "F")[0] in "IU"
             opset = layer.get("version", "opset1").removeprefix("opset")
-            settings = Layer(data, int(opset) if opset.isdigit() else 1, len(writes), whole)
-            meaning = partial(_outputs, MEANINGS[kind], settings) if kind in MEANINGS else None
+            precisions = [[ports[x].get("precision", "") for x in ends] for ends in (reads, writes)]
+            settings = kind, data, int(opset) if opset.isdigit() else 1, precisions
+            meaning = partial(_outputs, *settings) if kind in MEANINGS else None
             outline.add(
                 layer.get("name", ""),
                 kind,
@@ -154,16 +157,38 @@ def _outline(
                 [names[y] for y in writes],
                 meaning,
             )
-            outline.describe(names[writes[0]], _shape(ports[writes[0]]))
+            for y in writes:
+                outline.describe(names[y], _shape(ports[y]))
             if kind == "DetectionOutput":
                 offsets, scores = (math.prod(n or 1 for n in _shape(ports[x])) for x in reads[:2])
-                classes = settings.integer("num_classes") or 4 * scores // offsets
+                classes = int(data.get("num_classes", 0)) or 4 * scores // offsets
     if not outline.proto.graph.output:
         raise ValueError("it has no output")
+    _require_all_used(net, stored, path, weights)
     outline.inputs = fix_inputs(outline.proto.graph, size)
     for x in outline.inputs:
         check_shape(x.shape, f"Input '{x.name}'")
     return outline, classes
+
+
+def _input_shape(text: str) -> list[int | None] | None:
+    """Read a Parameter's shape, such as "1,3,?,32..640". With "...", even its rank is dynamic."""
+    if text.strip() == "...":
+        return None
+    sizes = [size.strip() for size in text.strip("[] ").split(",") if size.strip()]
+    return [None if size in ("?", "-1") or ".." in size else int(size) for size in sizes]
+
+
+def _require_all_used(net: Element, stored: int, path: Path, weights: Path | None) -> None:
+    """Refuse a .bin that goes on after the last weights, since it is probably another model's."""
+    constants = net.findall(".//layer[@type='Const']/data")
+    ends = (int(each.attrib["offset"]) + int(each.attrib["size"]) for each in constants)
+    end = max(ends, default=0)
+    if weights and constants and stored > end:
+        raise ModelError(
+            f"{weights.name} has {stored:,} bytes, but the weights of {path.name} end at {end:,}. "
+            "It belongs to another model or precision, or it was downloaded twice into one file."
+        )
 
 
 def _holding(data: dict[str, str], stored: int, path: Path, weights: Path | None) -> Path:
@@ -182,6 +207,8 @@ def _constant(weights: Path, data: dict[str, str], sizes: list[int | None]) -> A
     shape = [size or 0 for size in sizes]
     dtype, size, count = numpy_type(data["element_type"]), int(data["size"]), math.prod(shape)
     itemsize = 0.5 if dtype.endswith("t4") else np.dtype(getattr(ml_dtypes, dtype, dtype)).itemsize
+    if not count:  # OpenVINO writes one byte for an empty constant.
+        return np.empty(shape, np.int64 if "int" in dtype else np.float32)
     if count > MAX_ELEMENTS or math.ceil(count * itemsize) != size:
         raise ModelError(
             f"the file is damaged: a constant of {show(tuple(shape))} in {dtype} has {size:,} bytes"
@@ -197,7 +224,15 @@ def _constant(weights: Path, data: dict[str, str], sizes: list[int | None]) -> A
 
 
 def _outputs(
-    meaning: Meaning, layer: Layer, inputs: list[Value | None], steps: Array | None
+    kind: str,
+    data: dict[str, str],
+    opset: int,
+    precisions: list[list[str]],
+    inputs: list[Value | None],
+    steps: Array | None,
 ) -> list[Result]:
-    results = meaning(replace(layer, inputs=inputs, steps=steps))
+    layer = Layer(Attributes(data), opset, Inputs(inputs), steps, *precisions)
+    results = MEANINGS[kind](layer)
+    layer.attributes.require_consumed(harmless_attributes(kind))
+    layer.inputs.require_consumed()
     return [*results] if isinstance(results, list) else [results]

@@ -8,12 +8,11 @@ from engine.formats.foreign.translation import planes_of
 from engine.formats.foreign.words import (
     call,
     call_all,
-    converted,
     fake_quantised,
-    floor_quotient,
     floor_remainder,
 )
-from engine.formats.onnx.layer import Symbol, Value, apply, binary, reshape, unary
+from engine.formats.importing import integers
+from engine.formats.importing.values import Symbol, Value, apply, binary, reshape, unary
 from engine.formats.tflite.layer import (
     TO_PLANES,
     Layer,
@@ -23,17 +22,20 @@ from engine.formats.tflite.layer import (
     first,
     in_planes,
     last,
+    real_values,
+    stored_values,
 )
 from engine.graph import ops
+from engine.graph.ops.base import require
 
 _AS_IN_ONNX = {
-    "ABS": "Abs", "ADD": "Add", "CEIL": "Ceil", "COS": "Cos", "ELU": "Elu", "EQUAL": "Equal",
+    "ABS": "Abs", "CEIL": "Ceil", "COS": "Cos", "ELU": "Elu", "EQUAL": "Equal",
     "EXP": "Exp", "FLOOR": "Floor", "GREATER": "Greater", "GREATER_EQUAL": "GreaterOrEqual",
     "HARD_SWISH": "HardSwish", "LESS": "Less", "LESS_EQUAL": "LessOrEqual", "LOG": "Log",
     "LOGICAL_AND": "And", "LOGICAL_NOT": "Not", "LOGICAL_OR": "Or", "LOGISTIC": "Sigmoid",
-    "MAXIMUM": "Max", "MINIMUM": "Min", "MUL": "Mul", "NEG": "Neg", "POW": "Pow", "PRELU": "PRelu",
+    "MAXIMUM": "Max", "MINIMUM": "Min", "PRELU": "PRelu",
     "RELU": "Relu", "ROUND": "Round", "SELECT_V2": "Where", "SIGN": "Sign", "SIN": "Sin",
-    "SQRT": "Sqrt", "SUB": "Sub", "TANH": "Tanh",
+    "SQRT": "Sqrt", "TANH": "Tanh",
 }  # fmt: skip
 
 
@@ -41,10 +43,68 @@ def _square(x: Value) -> Value:
     return call("Mul", x, x)
 
 
+def _wrapping(operator: str) -> Meaning:
+    """Make the meaning of arithmetic whose integer result may overflow."""
+
+    def meaning(n: Layer) -> Value:
+        y = in_planes(lambda _, *inputs: call(operator, *inputs), *n.all())
+        if not n.writes[0].holds_integers:
+            return y
+        _require_wide_integers(n)
+        return integers.in_range(y, np.dtype(n.writes[0].dtype), "wrap")
+
+    return meaning
+
+
+def _require_wide_integers(n: Layer) -> None:
+    dtype = n.tensor(0).dtype
+    require(dtype not in ("int8", "uint8"), f"LiteRT computes it in {dtype} only if quantised")
+
+
+def _negate(n: Layer) -> Value:
+    require(not n.writes[0].zero.any(), "LiteRT would ignore its zero point")
+    return in_planes(lambda _, x: call("Neg", x), n.x)
+
+
 def _divide(n: Layer) -> Value:
-    if not (n.takes_whole and any(isinstance(x, Symbol) for x in n.all())):
-        return elementwise(partial(call, "Div"))(n)  # type: ignore[return-value]
-    return call("Mul", floor_quotient(call("Abs", n.x), n[1], True), call("Sign", n.x))
+    if not n.takes_whole:
+        return in_planes(lambda _, a, b: call("Div", a, b), n[0], n[1])
+    dtype = n.tensor(0).dtype
+    require(dtype in ("int32", "int64"), f"LiteRT divides {dtype} only if it is quantised")
+    return integers.truncated_quotient(n[0], n[1])
+
+
+def _floor_divide(n: Layer) -> Value:
+    if n.takes_whole:
+        return integers.floor_quotient(n[0], n[1])
+    return call("Floor", call("Div", n[0], n[1]))
+
+
+def _power(n: Layer) -> Value:
+    return in_planes(lambda _, a, b: (integers.power if n.takes_whole else _pow)(a, b), n[0], n[1])
+
+
+def _pow(x: Value, exponent: Value) -> Value:
+    return call("Pow", x, exponent)
+
+
+def _cast(n: Layer) -> Value:
+    """CAST converts the numbers that are stored, whatever they mean in a quantised tensor."""
+    source, target = n.tensor(0), n.writes[0]
+    overflow: integers.Overflow = "saturate" if "float" in source.dtype else "wrap"
+    dtypes = np.dtype(source.dtype), np.dtype(target.dtype)
+
+    def cast(_: object, x: Value) -> Value:
+        return real_values(integers.cast(stored_values(x, source), *dtypes, overflow), target)
+
+    return in_planes(cast, n.x)
+
+
+def _requantise(n: Layer) -> Value:
+    """Tensors are held as real values, and every layer's output is quantised as the file says."""
+    for tensor in n.tensor(0), n.writes[0]:
+        require(not tensor.holds_integers, f"its tensor of {tensor.dtype} is not quantised")
+    return n.x
 
 
 def _select(n: Layer) -> Value:
@@ -54,8 +114,8 @@ def _select(n: Layer) -> Value:
 
 
 def _fake_quant(n: Layer) -> Value:
-    levels = 2 ** min(n.option("NumBits", 8), 24) - bool(n.option("NarrowRange"))
-    low, scale = n.option("Min"), (n.option("Max") - n.option("Min")) / (levels - 1)
+    levels = 2 ** min(n.option("num_bits"), 24) - bool(n.option("narrow_range"))
+    low, scale = n.option("min"), (n.option("max") - n.option("min")) / (levels - 1)
     low = -np.clip(np.floor(0.5 - low / scale), 0, levels - 1) * scale
     ends = np.array(low), np.array(low + scale * (levels - 1))
     return in_planes(lambda _, x: fake_quantised(x, *ends, levels), n.x)
@@ -63,8 +123,10 @@ def _fake_quant(n: Layer) -> Value:
 
 def _reduction(function: str) -> Meaning:
     def meaning(n: Layer) -> Value:
-        x, keep = n.x, bool(n.option("KeepDims"))
+        x, keep = n.x, bool(n.option("keep_dims"))
         axes = sorted({range(x.ndim)[axis] for axis in n.whole(1, "axes")})
+        if function == "mean" and n.takes_whole:
+            return integers.truncated_mean(x, tuple(axes), keep)
         if not isinstance(x, Symbol):
             return np.asarray(getattr(np, function)(x, tuple(axes), keepdims=keep), x.dtype)
         if planes_of(x) is None or not (keep or axes == [1, 2]):
@@ -76,8 +138,13 @@ def _reduction(function: str) -> Meaning:
 
 
 def _softmax(n: Layer, log: bool = False) -> Value:
+    beta, output = 1.0 if log else n.option("beta"), n.writes[0]
+    if output.dtype == "uint8" and output.is_quantised and not log:
+        # LiteRT's kernels disagree with each other on any other output range.
+        is_usual = np.allclose(output.scale, 1 / 256, rtol=0.01) and not output.zero.any()
+        require(is_usual, "its output must have the scale 1/256 and the zero point 0")
+
     def along(axes: tuple[int, ...], x: Value) -> Value:
-        beta = n.option("Beta", 1.0)
         return apply(ops.Softmax((axes[-1],), log), x if beta == 1 else binary("mul", x, beta))
 
     return in_planes(along, n.x)
@@ -89,10 +156,10 @@ def _unit_length(axes: tuple[int, ...], x: Value) -> Value:
 
 
 def _lrn(n: Layer) -> Value:
-    size = 2 * n.option("Radius") + 1
+    size = 2 * n.option("radius") + 1
     return last(
         apply(
-            ops.LRN(size, n.option("Alpha") * size, n.option("Beta"), n.option("Bias")), first(n.x)
+            ops.LRN(size, n.option("alpha") * size, n.option("beta"), n.option("bias")), first(n.x)
         )
     )
 
@@ -113,14 +180,17 @@ MEANINGS: dict[str, Meaning] = {
     "ADD_N": elementwise(lambda *terms: reduce(partial(call, "Add"), terms)),
     "ARG_MAX": _place_of("ArgMax"),
     "ARG_MIN": _place_of("ArgMin"),
-    "CAST": lambda n: in_planes(lambda _, x: converted(x, n.writes[0].dtype, n.takes_whole), n.x),
+    **{name: _wrapping(name.title()) for name in ("ADD", "MUL", "SUB")},
+    "CAST": _cast,
+    "NEG": _negate,
+    "POW": _power,
     "DIV": _divide,
     "FAKE_QUANT": _fake_quant,
-    "FLOOR_DIV": lambda n: floor_quotient(n.x, n[1], n.takes_whole),
+    "FLOOR_DIV": _floor_divide,
     "FLOOR_MOD": lambda n: floor_remainder(n.x, n[1]),
-    "GELU": lambda n: activation("gelu_tanh" if n.option("Approximate") else "gelu")(n),
+    "GELU": lambda n: activation("gelu_tanh" if n.option("approximate") else "gelu")(n),
     "L2_NORMALIZATION": lambda n: in_planes(_unit_length, n.x),
-    "LEAKY_RELU": lambda n: activation("leakyrelu", n.option("Alpha"))(n),
+    "LEAKY_RELU": lambda n: activation("leakyrelu", n.option("alpha"))(n),
     "LOCAL_RESPONSE_NORMALIZATION": _lrn,
     "LOG_SOFTMAX": partial(_softmax, log=True),
     "MEAN": _reduction("mean"),
@@ -140,6 +210,7 @@ MEANINGS: dict[str, Meaning] = {
     "SQUARED_DIFFERENCE": elementwise(lambda a, b: _square(call("Sub", a, b))),
     "SUM": _reduction("sum"),
     "TOPK_V2": lambda n: call_all("TopK", n.x, n.whole(1, "k"), outputs=2),
-    # Tensors have their real values, and every layer ends on its output's grid.
-    **dict.fromkeys(("DENSIFY", "DEQUANTIZE", "QUANTIZE"), lambda n: n.x),
+    "DENSIFY": lambda n: n.x,
+    "DEQUANTIZE": _requantise,
+    "QUANTIZE": _requantise,
 }

@@ -9,10 +9,9 @@ import numpy as np
 from engine.formats.foreign import words
 from engine.formats.foreign.translation import planes_of
 from engine.formats.foreign.words import call, call_all, constant, shaped, turned
+from engine.formats.importing.values import Symbol, Value
 from engine.formats.onnx.importers.selection import gather
-from engine.formats.onnx.layer import Symbol, Value, apply
 from engine.formats.tflite.layer import TO_PLANES, Layer, Meaning, first, in_planes, last
-from engine.graph import ops
 from engine.graph.ops.base import require
 
 Axes = Sequence[int]
@@ -26,13 +25,15 @@ def _placed(values: Sequence[Any], axes: Axes) -> list[Any]:
 def _reshape(n: Layer) -> Value:
     given = n.optional(1)
     listed = given is not None and given.ndim == 1
-    target = n.whole(1, "shape") if listed else n.writes[0].shape
-    return call("Reshape", n.x, target, allowzero=1) if len(target) else shaped(n.x, ())
+    option = n.option("new_shape", None)
+    target = n.whole(1, "shape") if listed else option or n.writes[0].shape
+    if not target or (not listed and target == [0]):  # Old files write a scalar's shape as 0.
+        return shaped(n.x, ())
+    return call("Reshape", n.x, target, allowzero=1)
 
 
 def _squeeze(n: Layer) -> Value:
-    named = np.ravel(n.option("SqueezeDimsAsNumpy") if n.option("SqueezeDimsLength") else ())
-    axes = [axis % n.x.ndim for axis in named.tolist()] or range(n.x.ndim)
+    axes = [axis % n.x.ndim for axis in n.option("squeeze_dims", [])] or range(n.x.ndim)
     return shaped(
         n.x, [size for axis, size in enumerate(n.x.shape) if size > 1 or axis not in axes]
     )
@@ -40,11 +41,11 @@ def _squeeze(n: Layer) -> Value:
 
 def _concat(n: Layer) -> Value:
     parts = [n.finished(x, n.writes[0]) for x in n.all()]
-    return in_planes(lambda axes, *xs: call("Concat", *xs, axis=axes[n.option("Axis")]), *parts)
+    return in_planes(lambda axes, *xs: call("Concat", *xs, axis=axes[n.option("axis")]), *parts)
 
 
 def _pack(n: Layer) -> Value:
-    axis = n.option("Axis")
+    axis = n.option("axis")
     return call("Concat", *(call("Unsqueeze", x, [axis]) for x in n.all()), axis=axis)
 
 
@@ -61,7 +62,7 @@ def _split_evenly(n: Layer) -> list[Value]:
 
 
 def _unpack(n: Layer) -> list[Value]:
-    axis = n.option("Axis")
+    axis = n.option("axis")
     return [call("Squeeze", y, [axis]) for y in _split(n.x, axis, [1] * len(n.writes))]
 
 
@@ -73,10 +74,10 @@ def _slice(n: Layer) -> Value:
 
 def _strided_slice(n: Layer) -> Value:
     starts, stops, steps = (n.whole(at, "bounds") for at in (1, 2, 3))
-    if n.option("Offset"):
+    if n.option("offset"):
         stops = [start + length for start, length in zip(starts, stops, strict=True)]
     masks = [
-        n.option(f"{name}Mask") for name in ("Begin", "End", "NewAxis", "ShrinkAxis", "Ellipsis")
+        n.option(f"{name}_mask") for name in ("begin", "end", "new_axis", "shrink_axis", "ellipsis")
     ]
     if any(masks[2:]) or len(starts) != n.x.ndim:
         return words.strided_slice(n.x, (starts, stops, steps), *masks)
@@ -99,21 +100,15 @@ def _pad(n: Layer, mode: str = "constant") -> Value:
 
 
 def _mirror_pad(n: Layer) -> Value:
-    if not n.option("Mode"):
+    if not n.option("mode"):
         return _pad(n, "reflect")
-
-    def symmetric(axes: Axes, x: Value) -> Value:
-        for axis, pads in zip(axes, np.reshape(n.whole(1, "padding"), (-1, 2)), strict=True):
-            require(max(pads) <= x.shape[axis], "it pads by more than its input's size")
-            if pads.any():
-                x = apply(ops.Gather(axis, np.pad(np.arange(x.shape[axis]), pads, "symmetric")), x)
-        return x
-
-    return in_planes(symmetric, n.x)
+    require(n.option("mode") == 1, f"its mode {n.option('mode')} is not supported")
+    pads = np.reshape(n.whole(1, "padding"), (-1, 2)).tolist()
+    return in_planes(lambda axes, x: words.symmetric_pad(x, _placed(pads, axes)), n.x)
 
 
 def _gather(n: Layer) -> Value:
-    axis, shared = range(n.x.ndim)[n.option("Axis")], n.option("BatchDims")
+    axis, shared = range(n.x.ndim)[n.option("axis")], n.option("batch_dims")
     if shared:
         return gather(n.x, n[1], axis, shared)
     if planes_of(n.x) is not None and n[1].ndim == 1:
@@ -153,7 +148,7 @@ MEANINGS: dict[str, Meaning] = {
     "BROADCAST_TO": lambda n: _filled(n.whole(1, "shape"), n.x),
     "CONCATENATION": _concat,
     "DEPTH_TO_SPACE": lambda n: last(
-        call("DepthToSpace", first(n.x), blocksize=n.option("BlockSize"))
+        call("DepthToSpace", first(n.x), blocksize=n.option("block_size"))
     ),
     "EXPAND_DIMS": lambda n: call("Unsqueeze", n.x, n.whole(1, "axis")),
     "FILL": lambda n: _filled(n.whole(0, "shape"), n[1]),
@@ -171,7 +166,7 @@ MEANINGS: dict[str, Meaning] = {
     "SLICE": _slice,
     "SPACE_TO_BATCH_ND": lambda n: words.space_to_batch(n.x, *_blocks(n)),
     "SPACE_TO_DEPTH": lambda n: last(
-        call("SpaceToDepth", first(n.x), blocksize=n.option("BlockSize"))
+        call("SpaceToDepth", first(n.x), blocksize=n.option("block_size"))
     ),
     "SPLIT": _split_evenly,
     "SPLIT_V": lambda n: _split(n.x, n.whole(2, "axis")[0], n.whole(1, "sizes")),

@@ -1,13 +1,16 @@
 """A TFLite file's tensors: their types, scales and stored values."""
 
 import math
-from dataclasses import dataclass
+import struct
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tflite
 
 from engine.formats.foreign.translation import Result, Stepped
+from engine.formats.importing.stated_shapes import PartialShape
+from engine.formats.tflite.flatbuffer import buffer, field_offset, numbers
 from engine.graph import ops
 from engine.graph.graph import MAX_ELEMENTS, MAX_RANK
 from engine.graph.ops import Array, Shape, show
@@ -16,13 +19,32 @@ from engine.graph.ops.base import require
 _TYPES = {
     number: name.lower() for name, number in vars(tflite.TensorType).items() if name.isupper()
 }
-_CODES = {"uint8": (0, 255), "int8": (-128, 127), "int16": (-32768, 32767)}
+_RANGES = {"uint8": (0, 255), "int8": (-128, 127), "int16": (-32768, 32767)}
+"""The types in which a computed tensor can be quantised."""
+
+_ACCUMULATORS = ("int32", "int64")
+"""LiteRT ignores the scale of these types. A bias has that of the sum that it is added to."""
+
+_COMPUTED = (*_RANGES, *_ACCUMULATORS)
+
+_BLOCKWISE = 2
+"""The number of BlockwiseQuantization among the kinds of a tensor's quantisation details."""
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Blockwise quantisation: a scale for every `size` values along the last axis."""
+
+    size: int
+    scales: "Tensor"
 
 
 @dataclass(frozen=True)
 class Tensor:
     name: str
     shape: Shape
+    signature: PartialShape
+    """Its shape with None for each dynamic size. It is empty if the file does not give it."""
     dtype: str
     scale: Array
     """Empty unless it is quantised."""
@@ -31,12 +53,17 @@ class Tensor:
     source: Any
     data: memoryview
     """Empty unless it is a constant."""
+    blocks: Blocks | None = None
+    problem: str = ""
+    """Why a layer that uses it is refused."""
 
     @classmethod
     def read(cls, model: Any, source: Any, file: bytes, name: str) -> "Tensor":
         shape, grid = numbers(source, "Shape", MAX_RANK), source.Quantization()
         if min(shape, default=0) < 0 or math.prod(shape.tolist()) > MAX_ELEMENTS:
             raise ValueError(f"tensor '{name:.60}' is {show(tuple(shape))}")
+        sizes = numbers(source, "ShapeSignature", MAX_RANK).tolist()
+        signature = tuple(None if size < 0 else size for size in sizes)
         scale, zero = (
             numbers(grid, key) if grid else np.empty(0) for key in ("Scale", "ZeroPoint")
         )
@@ -46,16 +73,61 @@ class Tensor:
         zero = np.broadcast_to(zero if zero.size and scale.size else 0, scale.shape)
         axis = grid.QuantizedDimension() if grid and len(shape) > 1 else 0
         data = buffer(model, source.Buffer(), file)
-        return cls(name, tuple(shape.tolist()), dtype, scale, zero, axis, source, data)
+        return cls(name, tuple(shape.tolist()), signature, dtype, scale, zero, axis, source, data)
+
+    def with_details(self, tensors: "list[Tensor]") -> "Tensor":
+        """Add the quantisation details, which may refer to the model's other tensors."""
+        quantisation = self.source.Quantization()
+        if not quantisation or not quantisation.DetailsType():
+            if self.scale.size and not len(self.data) and self.dtype not in _COMPUTED:
+                return replace(self, problem=f"quantising to {self.dtype} is not supported")
+            return self
+        unsupported = replace(
+            self, problem=f"the quantisation details of '{self.name:.60}' are not supported"
+        )
+        details = quantisation.Details()
+        if quantisation.DetailsType() != _BLOCKWISE or not details or not len(self.data):
+            return unsupported
+        # The `tflite` package's schema is older than this table.
+        offsets = [field_offset(details, index) for index in range(4)]
+        scales, zeros, size = (
+            struct.unpack_from("<i", details.Bytes, details.Pos + offset)[0] if offset else 0
+            for offset in offsets[:3]
+        )
+        has_zeros = zeros >= 0 and zeros != scales and tensors[zeros].shape == tensors[scales].shape
+        if offsets[3] or size < 1 or (has_zeros and any(tensors[zeros].data)):
+            return unsupported
+        return replace(self, scale=np.empty(0), blocks=Blocks(size, tensors[scales]))
+
+    @property
+    def is_quantised(self) -> bool:
+        return bool(self.scale.size) and self.dtype not in _ACCUMULATORS
+
+    @property
+    def holds_integers(self) -> bool:
+        return "int" in self.dtype and not self.is_quantised and not self.blocks
 
     @property
     def grid(self) -> ops.Quantize | None:
-        if not self.scale.size or self.dtype not in _CODES:
+        if not self.scale.size or self.dtype not in _RANGES:
             return None
-        return ops.Quantize(self.scale, self.zero, *_CODES[self.dtype], self.axis)
+        return ops.Quantize(self.scale, self.zero, *_RANGES[self.dtype], self.axis)
 
     def value(self) -> Result:
-        """A constant's real values."""
+        """Return a constant's real values."""
+        stored = self.stored_values()
+        if self.blocks:
+            scales = self.blocks.scales.stored_values().astype(np.float32)
+            blocks = stored.reshape(scales.size, self.blocks.size)
+            return (blocks * scales.reshape(-1, 1)).reshape(self.shape)
+        if not self.is_quantised:
+            return stored.astype(np.float32) if stored.dtype.kind == "f" else stored
+        along = (-1, *[1] * (stored.ndim - 1 - self.axis)) if self.scale.size > 1 else ()
+        centred = stored.astype(np.float32) - self.zero.reshape(along).astype(np.float32)
+        return Stepped(np.asarray(centred * self.scale.reshape(along)), self.scale)
+
+    def stored_values(self) -> Array:
+        """Return a constant's numbers as the file has them."""
         require(
             self.dtype == "int4" or self.dtype in np.sctypeDict,
             f"it has a constant of {self.dtype}",
@@ -68,12 +140,7 @@ class Tensor:
         stored = self._dense(stored) if self.source.Sparsity() else stored
         problem = f"'{self.name:.60}' holds {stored.size:,} numbers, not {show(self.shape)}"
         require(stored.size == math.prod(self.shape), f"the file is damaged: {problem}")
-        stored = stored.reshape(self.shape)
-        if not self.scale.size:
-            return stored.astype(np.float32) if stored.dtype.kind == "f" else stored
-        along = (-1, *[1] * (stored.ndim - 1 - self.axis)) if self.scale.size > 1 else ()
-        centred = stored.astype(np.float32) - self.zero.reshape(along).astype(np.float32)
-        return Stepped(np.asarray(centred * self.scale.reshape(along)), self.scale)
+        return stored.reshape(self.shape)
 
     def _dense(self, stored: Array) -> Array:
         """Each level of a sparse tensor is an axis, or one within a block, whole or compressed."""
@@ -110,23 +177,3 @@ def _indices(kind: int, table: Any) -> Array:
     vector = (tflite.Int32Vector, tflite.Uint16Vector, tflite.Uint8Vector)[kind - 1]()
     vector.Init(table.Bytes, table.Pos)
     return numbers(vector, "Values").astype(np.int64)
-
-
-def numbers(table: Any, field: str, most: int = MAX_ELEMENTS) -> Array:
-    """A vector of a flatbuffer's table. One that reaches outside the file raises `ValueError`."""
-    if (length := getattr(table, f"{field}Length")()) > most:
-        raise ValueError(f"a list of {length:,} numbers is longer than the limit of {most:,}")
-    return getattr(table, f"{field}AsNumpy")() if length else np.empty(0, np.int64)
-
-
-def buffer(model: Any, number: int, file: bytes) -> memoryview:
-    if not number:
-        return memoryview(b"")
-    if number >= model.BuffersLength():
-        raise ValueError(f"it names buffer {number:,} of {model.BuffersLength():,}")
-    stored = model.Buffers(number)
-    if stored.Offset() <= 1:
-        return numbers(stored, "Data", len(file)).data
-    if stored.Offset() + stored.Size() > len(file):
-        raise ValueError("some of its weights lie past its end")
-    return memoryview(file)[stored.Offset() :][: stored.Size()]

@@ -303,6 +303,10 @@ def test_everything_unsupported_is_listed_with_its_count(tmp_path):
         ("[conv] filters=6 [yolo] classes=1 scale_x_y=1,05", "decimal point"),
         ("[connected] [conv]", "needs an image"),
         ("[conv] oops", "line 7: 'oops'"),
+        ("[conv] filter=8", r"layer 0 \[conv\] at line 6: filter=8 is not a key"),
+        ("[conv] filter=21 [yolo] classes=2 num=3", "filter=21 is not a key"),
+        ("[maxpool] activation=relu", "activation=relu is not a key"),
+        ("[maxpool] maxpool_zero_nonmax=1", "maxpool_zero_nonmax=1 in"),
         ("[conv] filters=16000000 size=1000", "the limit is"),
         ("[upsample] stride=100000", "the limit is"),
         ("", "not a Darknet cfg"),
@@ -311,6 +315,14 @@ def test_everything_unsupported_is_listed_with_its_count(tmp_path):
 def test_mistakes_are_placed(tmp_path, layers, message):
     with pytest.raises(ModelError, match=message):
         engine.load(write_cfg(tmp_path, layers))
+
+
+def test_keys_for_training_change_nothing(tmp_path):
+    plain = "[conv] filters=6 size=1 pad=1 [dropout] [yolo] classes=1"
+    training = """[conv] filters=6 size=1 pad=1 padding=3 dilation=2 stopbackward=1 xnor=0
+        [dropout] probability=.2 [yolo] classes=1 jitter=.3 iou_loss=ciou"""
+    graphs = [engine.load(write_cfg(tmp_path, layers)).graph for layers in (plain, training)]
+    assert graphs[0].shapes == graphs[1].shapes
 
 
 def test_unsupported_layers_and_wrong_labels_are_refused_together(tmp_path):
@@ -337,7 +349,7 @@ def count_boxes(shared, device, tmp_path):
     return count
 
 
-ONE_MORE = pytest.mark.xfail(reason="we keep 154: one box's overlap is 0.44998", strict=False)
+ONE_MORE = pytest.mark.xfail(reason="we keep 154: one box's overlap is 0.44998", strict=True)
 
 
 @pytest.mark.parametrize(("nms", "count"), [pytest.param(None, 153, marks=ONE_MORE), ("iou", 138)])

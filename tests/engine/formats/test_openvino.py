@@ -1,7 +1,6 @@
 """IR files that OpenVINO writes, held to OpenVINO."""
 
 import re
-import sys
 
 import numpy as np
 import pytest
@@ -11,9 +10,8 @@ from engine.errors import ModelError
 from engine.formats import Refusal, sort_paths
 from engine.formats.openvino.reader import MEANINGS
 from engine.graph.reference import evaluate, relative_error
+from tests.engine.formats.random_openvino import ov
 
-sys.modules.setdefault("openvino_telemetry", None)  # It would report the import to Intel.
-ov = pytest.importorskip("openvino")
 o, o1, o4 = (pytest.importorskip(f"openvino.opset{number}") for number in (15, 1, 4))
 
 SHAPE = 1, 4, 6, 8

@@ -49,6 +49,12 @@ class File:
         self.graph.inputs.append(self.tensor(shape, dtype, **grid))
         return self.graph.inputs[-1]
 
+    def input_of(self, array):
+        """Add an input that is given these values."""
+        self.given.append(array)
+        self.graph.inputs.append(self.tensor(array.shape, array.dtype))
+        return self.graph.inputs[-1]
+
     def __call__(self, kind, *inputs, to=None, options=None, custom=b"", **values):
         """`to` are its outputs, or one float tensor. `options` is a table, less "Options"."""
         code, layer = schema.OperatorCodeT(), schema.OperatorT()

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from engine.formats.importing.values import Value, apply, binary, reshape, transpose
 from engine.formats.onnx.importers.linear import product
-from engine.formats.onnx.layer import Importer, Layer, Value, apply, binary, reshape, transpose
+from engine.formats.onnx.layer import Importer, Layer
 from engine.graph import ops
 from engine.graph.ops.base import require
 

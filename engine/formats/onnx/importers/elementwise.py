@@ -4,12 +4,20 @@ from functools import reduce
 
 import numpy as np
 
-from engine.formats.onnx.layer import LARGEST, Importer, Layer, Symbol, Value, binary, scaled, unary
+from engine.formats.importing.values import LARGEST, Symbol, Value, binary, scaled, unary
+from engine.formats.onnx.layer import Importer, Layer
 from engine.graph.ops.base import require
 
 
 def _unary(function: str, alpha: float = 0.0, beta: float = 0.0) -> Importer:
-    return lambda n: unary(function, n.x, n.number("alpha", alpha), n.number("beta", beta))
+    """Make the importer of a function. It takes the attributes that have a default here."""
+
+    def importer(n: Layer) -> Value:
+        first = n.number("alpha", alpha) if alpha else 0.0
+        second = n.number("beta", beta) if beta else 0.0
+        return unary(function, n.x, first, second)
+
+    return importer
 
 
 def _binary(function: str) -> Importer:
@@ -30,6 +38,7 @@ def _clip(n: Layer) -> Value:
 
 
 def _dropout(n: Layer) -> list[Value]:
+    n.inputs.ignore(1)
     drops = any(n.integers("training_mode", at=2)) and n.numbers("ratio", at=1) != [0]
     require(not drops, "it was exported in training mode")
     return [n.x, np.broadcast_to(True, n.x.shape)]

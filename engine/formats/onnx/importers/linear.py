@@ -4,10 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.formats.onnx.importers.windows import Sweep, auto_pad, sweeps, window, written_sweeps
-from engine.formats.onnx.layer import (
-    Importer,
-    Layer,
+from engine.formats.importing.values import (
     Symbol,
     Value,
     apply,
@@ -17,6 +14,8 @@ from engine.formats.onnx.layer import (
     scaled,
     transpose,
 )
+from engine.formats.onnx.importers.windows import Sweep, auto_pad, sweeps, window, written_sweeps
+from engine.formats.onnx.layer import Importer, Layer
 from engine.graph import ops
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
@@ -41,7 +40,11 @@ def _conv_transpose(n: Layer) -> Value:
     extras = n.integers("output_padding") or [0] * len(axes)
     wanted = n.integers("output_shape")[-len(axes) :]
     if not wanted and mode.startswith("SAME"):
-        wanted = [length * sweep.stride for length, sweep in zip(lengths, axes, strict=True)]
+        # ONNX Runtime only cuts here, even if that leaves less than the stride times the length.
+        wanted = [
+            (length - 1) * sweep.stride + min(sweep.stride, sweep.reach + extra)
+            for length, sweep, extra in zip(lengths, axes, extras, strict=True)
+        ]
     for index, (sweep, length, extra) in enumerate(zip(axes, lengths, extras, strict=True)):
         if wanted:
             cut = (length - 1) * sweep.stride + sweep.reach + extra - wanted[index]

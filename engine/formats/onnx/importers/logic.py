@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from engine.formats.onnx.layer import Importer, Layer, Value, binary, unary
+from engine.formats.importing.values import Value, binary
+from engine.formats.onnx.layer import Importer, Layer
 
 
 def _at_least(a: Value, b: Value) -> Value:
@@ -11,12 +12,6 @@ def _at_least(a: Value, b: Value) -> Value:
 
 def _not(x: Value) -> Value:
     return binary("sub", np.array(1), x)
-
-
-def cast(x: Value, source: np.dtype, goal: np.dtype) -> Value:
-    if goal.kind == "b" != source.kind:
-        return _not(binary("equal", x, 0))
-    return unary("trunc", x) if goal.kind in "iu" and source.kind not in "iub" else x
 
 
 def _where(n: Layer) -> Value:

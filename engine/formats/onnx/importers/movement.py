@@ -6,11 +6,25 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from engine.errors import ModelError
+from engine.formats.importing.values import (
+    LARGEST,
+    Symbol,
+    Value,
+    apply,
+    binary,
+    reshape,
+    transpose,
+)
 from engine.formats.onnx.importers.selection import gather
-from engine.formats.onnx.layer import Importer, Layer, Symbol, Value, apply, reshape, transpose
+from engine.formats.onnx.layer import Importer, Layer
 from engine.graph import ops
-from engine.graph.ops import show
+from engine.graph.ops import Array, show
 from engine.graph.ops.base import require
+
+_NEUTRAL = {"add": 0.0, "sub": 0.0, "mul": 1.0, "max": -LARGEST, "min": LARGEST}
+_MOST_UPDATES = 16
+"""How often a scatter with a reduction may update one element. Each time takes two layers."""
 
 
 def _reshape(n: Layer) -> Value:
@@ -55,7 +69,8 @@ def _tile(n: Layer) -> Value:
 
 def _concat(n: Layer) -> Value:
     parts = [part for part in n.all() if 0 not in part.shape]
-    return parts[0] if len(parts) == 1 else apply(ops.Concat(n.axis(1, parts[0].ndim)), *parts)
+    axis = n.axis(1, parts[0].ndim)
+    return parts[0] if len(parts) == 1 else apply(ops.Concat(axis), *parts)
 
 
 def _take(x: Value, taken: Mapping[int, range]) -> Value:
@@ -77,6 +92,7 @@ def _slice(n: Layer) -> Value:
 
 def _split(n: Layer) -> list[Value]:
     axis, count = n.axis(0), len(n.node.output)
+    require(n.integer("num_outputs", count) == count, "num_outputs is not its number of outputs")
     length = n.x.shape[axis]
     even = -(-length // count)
     sizes = n.integers("split", at=1) or [even] * (count - 1) + [length - even * (count - 1)]
@@ -99,16 +115,38 @@ def _gather(n: Layer) -> Value:
 
 
 def _scatter(n: Layer) -> Value:
-    """PyTorch's `y[..., :2] = z`, as a choice among the rows of both."""
-    n.choice("reduction", "none")
-    x, indices = n.x, n.constant(1, "indices")
+    reduction = n.choice("reduction", "none", "add", "mul", "max", "min")
+    return scatter(n.x, n.constant(1, "indices"), n[2], reduction)
+
+
+def scatter(x: Value, indices: Array, updates: Value, reduction: str = "none") -> Value:
+    """Compute ScatterND for constant indices, as a choice among the rows of `x` and `updates`.
+
+    It is PyTorch's `y[..., :2] = z`, or with a reduction such as "add", `y[..., :2] += z`.
+    """
     depth = indices.shape[-1]
     rows, row = math.prod(x.shape[:depth]), x.shape[depth:]
-    sources = np.arange(rows).reshape(x.shape[:depth])
-    places = indices.reshape(-1, depth)
-    sources[tuple(places.T)] = rows + np.arange(len(places))
-    both = apply(ops.Concat(1), reshape(x, (1, rows, *row)), reshape(n[2], (1, len(places), *row)))
-    return reshape(apply(ops.Gather(1, sources.ravel()), both), x.shape)
+    numbers = np.arange(rows).reshape(x.shape[:depth])
+    targets = numbers[tuple(indices.reshape(-1, depth).T)]
+    updates = reshape(updates, (1, len(targets), *row))
+    if reduction == "none":
+        sources = np.arange(rows)
+        sources[targets] = rows + np.arange(len(targets))
+        both = apply(ops.Concat(1), reshape(x, (1, rows, *row)), updates)
+        return reshape(apply(ops.Gather(1, sources), both), x.shape)
+    neutral = np.full((1, 1, *row), _NEUTRAL[reduction], np.float32)
+    choices = apply(ops.Concat(1), neutral, updates)
+    waiting = np.arange(len(targets))
+    for _ in range(_MOST_UPDATES):
+        # Each turn applies the first waiting update of every row.
+        updated, first = np.unique(targets[waiting], return_index=True)
+        sources = np.zeros(rows, np.int64)
+        sources[updated] = 1 + waiting[first]
+        x = binary(reduction, x, reshape(apply(ops.Gather(1, sources), choices), x.shape))
+        waiting = np.delete(waiting, first)
+        if not waiting.size:
+            return x
+    raise ModelError(f"it updates an element more than {_MOST_UPDATES} times")
 
 
 def _pad(n: Layer) -> Value:

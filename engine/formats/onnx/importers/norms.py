@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from engine.formats.onnx.layer import Importer, Layer, Symbol, Value, apply, binary, reshape, unary
+from engine.formats.importing.values import Symbol, Value, apply, binary, reshape, unary
+from engine.formats.onnx.layer import Importer, Layer
 from engine.graph import ops
 from engine.graph.ops.base import require
 

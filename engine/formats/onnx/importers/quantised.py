@@ -10,10 +10,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import TensorProto, helper
 
-from engine.formats.onnx.importers import elementwise, linear, logic, movement, pools, reduce
-from engine.formats.onnx.layer import (
-    Importer,
-    Layer,
+from engine.formats.importing.values import (
     Symbol,
     Value,
     apply,
@@ -23,6 +20,8 @@ from engine.formats.onnx.layer import (
     transpose,
     unary,
 )
+from engine.formats.onnx.importers import elementwise, linear, logic, movement, pools, reduce
+from engine.formats.onnx.layer import Importer, Layer
 from engine.graph import ops
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
@@ -33,7 +32,7 @@ _RANGES = {
 }  # fmt: skip
 _PLAIN = (
     elementwise.IMPORTERS | linear.IMPORTERS | logic.IMPORTERS | movement.IMPORTERS
-    | pools.IMPORTERS | reduce.IMPORTERS
+    | pools.IMPORTERS | reduce.IMPORTERS | {"AveragePool": pools.quantised_average_pool}
 )  # fmt: skip
 MOVE_CODES = {*movement.IMPORTERS, "Identity", "MaxPool"} - {"Pad", "ScatterND"}
 """These give the same on real values as on codes, if all their inputs are on one grid."""
@@ -65,6 +64,7 @@ def _quantised(x: Value, n: Layer, at: int, dtype: str = "uint8") -> Value:
     scale = n.constant(at, "scale")
     zero = None if n.optional(at + 1) is None else n.constant(at + 1, "zero point")
     require(scale.ndim < 2 or scale.size == 1, "it has scales for blocks, or for several axes")
+    n.attributes.ignore("axis")  # One scale has no axis.
     grid = _grid(
         scale,
         zero,
@@ -129,7 +129,8 @@ def _quantize(n: Layer) -> Value:
 
 def _plain(n: Layer, operator: str, *inputs: Value | None, steps: Value | None = None) -> Value:
     """The float operator with this node's attributes."""
-    y = _PLAIN[operator](Layer(n.node, 13, inputs, None if isinstance(steps, Symbol) else steps))
+    scales = None if isinstance(steps, Symbol) else steps
+    y = _PLAIN[operator](Layer(n.node, 13, inputs, scales, n.attributes))
     assert not isinstance(y, list)
     return y
 
@@ -182,8 +183,10 @@ def _qlinear_concat(n: Layer) -> Value:
 
 
 def _qlinear_softmax(n: Layer) -> Value:
-    y = _PLAIN["Softmax"](Layer(n.node, n.integer("opset", 13), [_operand(n, 0)]))
-    assert not isinstance(y, list)
+    x = _operand(n, 0)
+    axis = n.axis(-1)  # Unlike Softmax, it has this default at every opset.
+    axes = (axis,) if n.integer("opset", 13) >= 13 else tuple(range(axis, x.ndim))
+    y = apply(ops.Softmax(axes), x)
     return _quantised(y, n, 3, _own_type(n.x))
 
 

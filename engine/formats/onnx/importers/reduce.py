@@ -1,17 +1,20 @@
 """Reductions and softmax."""
 
-from engine.formats.onnx.layer import LARGEST, Importer, Layer, Value, apply, binary, reshape, unary
+from engine.formats.importing.values import LARGEST, Value, apply, binary, reshape, unary
+from engine.formats.onnx.layer import Importer, Layer
 from engine.graph import ops
 
 
-def _axes(n: Layer) -> tuple[int, ...]:
+def reduced_axes(n: Layer) -> tuple[int, ...]:
     axes = tuple(sorted(set(n.axes(at=1))))
-    return axes if axes or n.integer("noop_with_empty_axes", 0) else tuple(range(n.x.ndim))
+    is_noop = n.integer("noop_with_empty_axes", 0)
+    return axes if axes or is_noop else tuple(range(n.x.ndim))
 
 
 def _reduced(n: Layer, function: str, x: Value) -> Value:
-    axes = _axes(n)
-    return apply(ops.Reduce(function, axes, bool(n.integer("keepdims", 1))), x) if axes else x
+    axes = reduced_axes(n)
+    keep = bool(n.integer("keepdims", 1))
+    return apply(ops.Reduce(function, axes, keep), x) if axes else x
 
 
 def _reduction(function: str) -> Importer:
@@ -23,9 +26,10 @@ def _sum_of_squares(n: Layer) -> Value:
 
 
 def _log_sum_exp(n: Layer) -> Value:
-    if not _axes(n):
+    if not reduced_axes(n):
+        n.attributes.ignore("keepdims")
         return n.x
-    peak = unary("clip", apply(ops.Reduce("max", _axes(n)), n.x), -LARGEST, LARGEST)
+    peak = unary("clip", apply(ops.Reduce("max", reduced_axes(n)), n.x), -LARGEST, LARGEST)
     y = unary("log", _reduced(n, "sum", unary("exp", binary("sub", n.x, peak))))
     return binary("add", y, reshape(peak, y.shape))
 

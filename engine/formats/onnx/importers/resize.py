@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from engine.formats.onnx.layer import Importer, Layer, Value, apply, reshape, transpose
+from engine.formats.importing.values import Value, apply, reshape, transpose
+from engine.formats.onnx.layer import Importer, Layer
 from engine.graph import ops
 from engine.graph.ops.base import require
 from engine.graph.ops.grid_sample import Mode, Padding
@@ -18,6 +19,12 @@ _Goal = tuple[int, float]
 
 def _resize(n: Layer) -> Value:
     x, goals, filter_ = n.x, _goals(n), _filter(n)
+    if filter_.antialias or all(size == x.shape[axis] for axis, (size, _) in enumerate(goals)):
+        # Here ONNX Runtime copies an axis whose length stays, even if its scale is not 1.
+        goals = [
+            (size, 1.0 if size == length else scale)
+            for (size, scale), length in zip(goals, x.shape, strict=True)
+        ]
     changed = {axis for axis, goal in enumerate(goals) if goal != (x.shape[axis], 1.0)}
     if x.ndim == 4 and changed and changed <= {2, 3}:
         return _image(filter_, x, goals[2], goals[3])
@@ -42,9 +49,11 @@ def _goals(n: Layer) -> list[_Goal]:
     goals = [(length, 1.0) for length in n.x.shape]
     axes = n.axes() or range(n.x.ndim)
     lengths = [n.x.shape[axis] for axis in axes]
+    policy = n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+    if n.opset >= 11:
+        n.inputs.ignore(1, 2)  # The region is for tf_crop_and_resize; with sizes, scales are empty.
     if sizes := n.integers("sizes", at=3):
         scales = [size / length for size, length in zip(sizes, lengths, strict=True)]
-        policy = n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
         if policy != "stretch":
             scales = [min(scales) if policy == "not_larger" else max(scales)] * len(scales)
             sizes = [int(scales[0] * length + 0.5) for length in lengths]
@@ -70,6 +79,7 @@ def _filter(n: Layer) -> ops.Resize:
     )
     key = "coordinate_transformation_mode"
     if (n.attributes.get(key), mode, rounding) == (b"tf_half_pixel_for_nn", "nearest", "floor"):
+        n.attributes.ignore("cubic_coeff_a", "exclude_outside", "antialias")
         return ops.Resize((1, 1), "nearest", "half_pixel", "round_prefer_ceil")
     coordinates: Coordinates = n.choice(
         key,

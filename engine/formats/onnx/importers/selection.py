@@ -4,17 +4,8 @@ import math
 
 import numpy as np
 
-from engine.formats.onnx.layer import (
-    Importer,
-    Layer,
-    Symbol,
-    Value,
-    apply,
-    apply_all,
-    binary,
-    reshape,
-    unary,
-)
+from engine.formats.importing.values import Symbol, Value, apply, apply_all, binary, reshape
+from engine.formats.onnx.layer import Importer, Layer
 from engine.graph import ops
 from engine.graph.ops.base import require
 
@@ -42,11 +33,22 @@ def _gather_elements(n: Layer) -> Value:
 
 def gather(x: Value, indices: Value, axis: int, shared: int = 0) -> Value:
     """As Gather. The first `shared` axes are the same in both, as GatherND's batch axes are."""
-    shared += indices.ndim * (shared < 0)
-    require(shared in (0, axis), "batch axes must end at the axis that it takes along")
+    if shared < 0:
+        shared += indices.ndim
+    fits = 0 <= shared <= axis and x.shape[:shared] == indices.shape[:shared]
+    require(fits, f"{shared} batch axes do not fit its inputs")
+    if not isinstance(indices, Symbol):
+        inside = (-x.shape[axis] <= indices) & (indices < x.shape[axis])
+        require(inside.all(), f"its indices reach outside {ops.show(x.shape)}")
     before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
-    flat = reshape(indices, (before if shared else 1, math.prod(indices.shape[shared:]), 1))
-    spread = apply(ops.Expand((before, flat.shape[1], after)), flat)
+    batch, count = math.prod(x.shape[:shared]), math.prod(indices.shape[shared:])
+    if 1 < batch < before:
+        indices_by_batch = reshape(indices, (batch, 1, count))
+        flat = apply(ops.Expand((batch, before // batch, count)), indices_by_batch)
+        flat = reshape(flat, (before, count, 1))
+    else:
+        flat = reshape(indices, (batch, count, 1))
+    spread = apply(ops.Expand((before, count, after)), flat)
     y = apply(ops.GatherElements(1), reshape(x, (before, x.shape[axis], after)), spread)
     return reshape(y, (*x.shape[:axis], *indices.shape[shared:], *x.shape[axis + 1 :]))
 
@@ -61,12 +63,6 @@ def _gather_nd(n: Layer) -> Value:
     flat = apply(ops.Reduce("sum", (indices.ndim - 1,), keep=False), terms)
     rows = reshape(x, (*x.shape[:shared], math.prod(lengths), *x.shape[shared + len(lengths) :]))
     return gather(rows, flat, shared, shared)
-
-
-def whole_quotient(n: Layer) -> Value:
-    """A device's division may be a little off, which the half keeps from the next whole number."""
-    halfway = binary("add", n.x, binary("mul", unary("sign", n.x), 0.5))
-    return unary("trunc", binary("div", halfway, n[1]))
 
 
 IMPORTERS: dict[str, Importer] = {

@@ -38,7 +38,11 @@ def written_sweeps(n: Layer, kernel: Sequence[int]) -> list[Sweep]:
     problem = f"its {show(tuple(kernel))} window does not fit its input of {show(n.x.shape)}"
     require(count and n.x.ndim == count + 2, problem)
     strides, dilations = (n.integers(name) or [1] * count for name in ("strides", "dilations"))
-    pads = (auto_pad(n) == "NOTSET" and n.integers("pads")) or [0] * 2 * count
+    pads = n.integers("pads")
+    if auto_pad(n) != "NOTSET" or not pads:
+        pads = [0] * 2 * count
+    stated = n.integers("kernel_shape") or list(kernel)
+    require(stated == list(kernel), f"kernel_shape={stated} is not the shape of its weights")
     columns = zip(kernel, strides, dilations, pads[:count], pads[count:], strict=True)
     return [Sweep(*column) for column in columns]
 

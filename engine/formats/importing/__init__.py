@@ -1,0 +1,1 @@
+"""The importer toolkit: what the readers of all model formats share."""
