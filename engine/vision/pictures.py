@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -35,6 +36,8 @@ _TURNS = {
 }
 """By EXIF's orientation."""
 _JPEG_END = b"\xff\xd9"
+_PNM_WITH_CRLF = re.compile(rb"P[56](?:(?:\s|#[^\n]*\n)+\d+){3}\r\n")
+_LONGEST_PNM_HEADER = 1024
 
 
 def read_picture(path: Path, white_level: float | None = None, warn: Warn = log.debug) -> Array:
@@ -86,7 +89,17 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 
 def _open(file: BinaryIO) -> Image.Image:
     formats = _formats(file)
-    return Image.open(_ended(file), formats=formats)
+    return Image.open(_with_one_byte_line_end(_ended(file)), formats=formats)
+
+
+def _with_one_byte_line_end(file: BinaryIO) -> BinaryIO:
+    """Drop the CR from a binary PNM header that ends in CRLF, which would shift every pixel."""
+    header = _PNM_WITH_CRLF.match(file.read(_LONGEST_PNM_HEADER))
+    file.seek(0)
+    if not header:
+        return file
+    data = file.read()
+    return io.BytesIO(data[: header.end() - 2] + data[header.end() - 1 :])
 
 
 def _ended(file: BinaryIO) -> BinaryIO:

@@ -181,3 +181,8 @@ def test_odd_exif_blocks_and_a_missing_end_marker(tmp_path):
     path.write_bytes(data[:-20])
     with pytest.raises(InputError, match="cut short"):
         read_picture(path)
+
+
+def test_a_ppm_header_with_windows_line_ends_shifts_no_pixel(tmp_path):
+    (tmp_path / "a.ppm").write_bytes(b"P6\r\n# saved\r\n2 1\r\n255\r\n" + bytes(range(1, 7)))
+    assert read_picture(tmp_path / "a.ppm").tolist() == [[[1, 2, 3], [4, 5, 6]]]
