@@ -14,11 +14,11 @@ from pathlib import Path
 
 from engine.errors import InputError
 from engine.progress import Progress, silent
-from engine.vision.datasets import coco, data_yaml, voc, yolo
-from engine.vision.datasets.data_yaml import DataYaml, read_data_yaml
 from engine.vision.datasets.dataset import PLAIN, Counts, Dataset, Omissions, Scope, Truth
 from engine.vision.datasets.files import Tree, absolute, common_folder, is_within, read_file
 from engine.vision.datasets.given import Given, interpret
+from engine.vision.datasets.layouts import coco, data_yaml, voc, yolo
+from engine.vision.datasets.layouts.data_yaml import DataYaml, read_data_yaml
 from engine.vision.datasets.naming import (
     is_image_folder,
     role_of,

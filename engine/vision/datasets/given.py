@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.vision.datasets import data_yaml, masks
 from engine.vision.datasets.files import Tree
+from engine.vision.datasets.layouts import data_yaml, masks
 from engine.vision.datasets.naming import (
     is_image_folder,
     is_label_folder,

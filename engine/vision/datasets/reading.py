@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from engine.vision.datasets import class_names, masks, voc, yolo
-from engine.vision.datasets.class_folders import classes_of_folders, read_class_folders
-from engine.vision.datasets.coco import read_coco
-from engine.vision.datasets.data_yaml import DataYaml
 from engine.vision.datasets.dataset import Dataset, Truth
 from engine.vision.datasets.files import common_folder, is_within, start_of
+from engine.vision.datasets.layouts import class_names, masks, voc, yolo
+from engine.vision.datasets.layouts.class_folders import classes_of_folders, read_class_folders
+from engine.vision.datasets.layouts.coco import read_coco
+from engine.vision.datasets.layouts.data_yaml import DataYaml
 from engine.vision.datasets.naming import (
     image_stem,
     is_image_folder,

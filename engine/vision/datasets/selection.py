@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.vision.datasets import masks
 from engine.vision.datasets.dataset import Omissions
 from engine.vision.datasets.files import Tree, is_within, meaningful_lines
+from engine.vision.datasets.layouts import masks
 from engine.vision.datasets.naming import (
     image_stem,
     is_image_folder,

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.vision.datasets import coco, data_yaml, yolo
-from engine.vision.datasets.data_yaml import DataYaml, read_data_yaml
 from engine.vision.datasets.dataset import Truth
 from engine.vision.datasets.files import Tree, is_within, start_of
+from engine.vision.datasets.layouts import coco, data_yaml, yolo
+from engine.vision.datasets.layouts.data_yaml import DataYaml, read_data_yaml
 from engine.vision.datasets.naming import (
     image_stem,
     is_label_folder,

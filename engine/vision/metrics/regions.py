@@ -10,7 +10,7 @@ from engine.colours import class_colours
 from engine.errors import InputError
 from engine.graph.ops import Array, Shape, Size, show
 from engine.vision.datasets.dataset import Item
-from engine.vision.datasets.masks import read_mask
+from engine.vision.datasets.layouts.masks import read_mask
 from engine.vision.figures import Area, Figure, Legend
 from engine.vision.metrics.confusion import confusion_of
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally
