@@ -6,7 +6,6 @@ was read, and names whatever else looks like part of the subset.
 """
 
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -19,6 +18,7 @@ from engine.vision.datasets.files import Tree, absolute, common_folder, is_withi
 from engine.vision.datasets.given import Given, interpret
 from engine.vision.datasets.layouts import coco, data_yaml, voc, yolo
 from engine.vision.datasets.layouts.data_yaml import DataYaml, read_data_yaml
+from engine.vision.datasets.leftovers import Leftovers
 from engine.vision.datasets.naming import (
     is_image_folder,
     role_of,
@@ -27,19 +27,11 @@ from engine.vision.datasets.naming import (
     subset_of_path,
     up_to_root,
 )
-from engine.vision.datasets.reading import Found, LabelledImages, is_readme, read_coco_file
+from engine.vision.datasets.reading import Found, LabelledImages, read_coco_file
 from engine.vision.datasets.selection import Selection
 from engine.vision.datasets.subsets import Subset, SubsetError, choose
-from engine.vision.datasets.survey import LIST_FOLDERS, Survey, several_annotations
-from engine.vision.sources import PICTURES
-from engine.wording import counted, listed
-
-_NOT_ANNOTATIONS = {
-    ".md", ".rst", ".pdf", ".html", ".cache", ".db", ".ini", ".log", ".py", ".ipynb", ".sh", ".zip",
-    ".data", ".cfg", ".toml", ".onnx", ".tflite", ".pt", ".pth", ".weights", ".bin",
-}  # fmt: skip
-"""Files of these kinds lie in data sets' folders, but are neither images nor labels."""
-_MOST_NAMED = 6
+from engine.vision.datasets.survey import Survey, several_annotations
+from engine.wording import listed
 
 
 class ImagesNotFound(InputError):
@@ -142,7 +134,9 @@ class _Finder:
             if not same_subsets(names, name) and not is_taken:
                 subsets.append(Subset(name, tuple(folders)))
         if given.labels and is_within(given.labels, [self._folder]):
-            own = same_subsets([each.name for each in subsets], subset_of_path(given.labels))
+            own = same_subsets(
+                [each.name for each in subsets], subset_of_path(given.labels, below=self._folder)
+            )
             subsets = [each for each in subsets if each.name in own] or subsets
         return subsets or [Subset(subset_of_path(self._folder))]
 
@@ -161,20 +155,21 @@ class _Finder:
             images = LabelledImages(selection, description, is_own, self._wanted)
             found = images.read()
             if not found and not self._given.labels:
-                above = self._coco_files_above(selection, images.has_class_folders)
-                if above:
-                    given = replace(self._given, coco_files=above)
+                coco_files = self._other_coco_files(selection, images.has_class_folders)
+                if coco_files:
+                    given = replace(self._given, coco_files=coco_files)
                     return _Finder(self._tree, given, self._wanted).read(asked)
                 found = images.read_class_folders()
         if not found:
             raise InputError(self._why_no_labels(selection))
         self._require_objects(found)
         self._omitted.notes[:0] = self._notes_on_subset(subset, found, is_asked=bool(asked))
-        self._omitted.notes += self._notes_on_other_files(selection, found)
+        self._leftovers(selection).report(found, has_declared_subsets=bool(self._declared))
         return self._described(subset, found)
 
     def _select(self, subset: Subset) -> Selection:
-        names = {subset_of_path(folder) for folder in subset.folders} - {""} or {subset.name}
+        names = {subset_of_path(folder, below=self._folder) for folder in subset.folders}
+        names = names - {""} or {subset.name}
         others = {each.name.casefold() for each in self._subsets if each is not subset}
         own_names = {
             each
@@ -245,9 +240,14 @@ class _Finder:
                 return description, True
         return None, False
 
-    def _coco_files_above(self, selection: Selection, has_class_folders: bool) -> tuple[Path, ...]:
-        """Return the COCO files above the folder. Class folders give way only to one about them."""
-        files = [] if self._coco_files else self._survey.coco_files_above()
+    def _other_coco_files(self, selection: Selection, has_class_folders: bool) -> tuple[Path, ...]:
+        """Return the COCO files beside a data.yaml, or above the folder.
+
+        Class folders give way only to a file that mentions their images.
+        """
+        if self._coco_files:
+            return ()
+        files = self._survey.coco_files() or self._survey.coco_files_above()
         if files and has_class_folders:
             if not self._survey.enclosing or self._wanted == "classes":
                 return ()
@@ -255,6 +255,9 @@ class _Finder:
             if not any(name in read_file(file) for file in sorted(files, key=os.path.getsize)):
                 return ()
         return tuple(files)
+
+    def _leftovers(self, selection: Selection) -> Leftovers:
+        return Leftovers(self._survey, selection, self._subsets, self._description)
 
     def _why_no_labels(self, selection: Selection) -> str:
         where = common_folder(selection.images) if selection.images else selection.tops[0]
@@ -266,7 +269,7 @@ class _Finder:
             return f"There are no images in {where}."
         if self._given.labels:
             return f"{self._given.labels} has no YOLO labels, VOC XML or masks for {where}."
-        unread = self._unread(selection, set())
+        unread = self._leftovers(selection).unread(())
         others = f" These are in no format that is read: {listed(unread)}." if unread else ""
         return (
             f"{where} has no labels that can be found: no folder for each class, COCO JSON, YOLO "
@@ -307,78 +310,6 @@ class _Finder:
                 yield f"The images were read from {folder}, which is outside of {home}."
             elif os.path.isdir(stated) and not is_within(folder.resolve(), [stated.resolve()]):
                 yield f"The 'path' in {description.file.name} is {stated}, but {folder} was read."
-
-    def _notes_on_other_files(self, selection: Selection, found: Found) -> Iterator[str]:
-        """Name all that looks like part of the subset, but was not scored or read."""
-        subset = selection.subset
-        tree = self._tree
-        outside: list[Path] = []
-        if subset.lists and (len(self._subsets) == 1 or selection.own_image_folders):
-            outside = sorted(set(selection.present) - set(selection.images))
-        elif selection.own_image_folders and not self._declared:
-            skipped = {*selection.other_folders, *selection.own_folders}
-            outside = tree.files_below([self._folder], PICTURES, skipped)
-            outside = sorted(set(outside) - {*found.files, *found.of_other_subsets})
-        if outside:
-            images = counted(len(outside), "image is", "images are")
-            yield f"{images} in no subset, and not scored, such as {outside[0]}."
-        if found.layout != "COCO" and selection.results:
-            images = counted(len(selection.results), "image")
-            yield f"Earlier results are not scored: {images}, such as {selection.results[0]}."
-        unread = self._unread(selection, {*found.files, *found.of_other_subsets})
-        if not found.class_names:
-            above = tree.files(self._folder.parent, data_yaml.SUFFIXES)
-            unread += map(str, filter(data_yaml.is_data_yaml, above))
-        if unread:
-            yield f"Not read: {listed(unread)}."
-        system = [each for each in tree.system_folders if self._is_near(each, selection)]
-        if system:
-            folders = counted(len(system), "folder")
-            yield f"System files are not scored: {folders}, such as {system[0]}."
-        for folder, cause in tree.unreadable.items():
-            if self._is_near(folder, selection):
-                self._omitted.problems.append(f"Cannot look into {folder}: {cause}.")
-
-    def _is_near(self, path: Path, selection: Selection) -> bool:
-        is_inside = is_within(path, [self._folder, *selection.tops])
-        return is_inside and not is_within(path, selection.other_folders)
-
-    def _unread(self, selection: Selection, read: set[Path]) -> list[str]:
-        """Describe the files that may be annotations or images of the subset, and were not read."""
-        tree = self._tree
-        others = selection.other_folders
-        homes = [home for home in self._survey.homes if not is_within(home, others)]
-        files = {file for home in homes for file in tree.files(home)}
-        if not selection.subset.lists and (selection.own_image_folders or not others):
-            files.update(tree.files_below(selection.tops, None, others))
-        read = read | {file for each in self._subsets for file in each.lists}
-        read.update(
-            f for each in self._subsets if each is not selection.subset for f in each.coco_files
-        )
-        if self._description:
-            read.add(self._description.file)
-        masks = set(selection.masks)
-        groups = defaultdict(list)
-        for file in sorted(files - read):
-            suffix = file.suffix.lower()
-            is_image = suffix in PICTURES and file not in masks
-            is_list = any(part.casefold() in LIST_FOLDERS for part in file.parts[-3:-1])
-            role = role_of(file.stem)
-            is_other_subset = (
-                len(self._subsets) > 1 and role and role != role_of(selection.subset.name)
-            )
-            is_unrelated = not suffix or suffix in _NOT_ANNOTATIONS or is_readme(file)
-            if not (is_image or is_list or is_other_subset or is_unrelated):
-                groups[suffix].append(file)
-        described = []
-        for suffix, group in groups.items():
-            names = [os.path.relpath(file, self._folder) for file in group[:2]]
-            if len(group) > len(names):
-                names = [f"{len(group):,} {suffix} files such as {names[0]}"]
-            described += names
-        if len(described) > _MOST_NAMED:
-            described[_MOST_NAMED:] = ["more"]
-        return described
 
     def _described(self, subset: Subset, found: Found) -> Dataset:
         """Return the data set with its name, its scope, and all that was left out."""

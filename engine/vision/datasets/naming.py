@@ -76,8 +76,13 @@ def subset_in(name: str) -> str:
     return name if kept == words else "".join(kept)
 
 
-def subset_of_path(path: PurePath) -> str:
-    """Return the subset that the structural names at the end of a folder's path state."""
+def subset_of_path(path: PurePath, below: PurePath | None = None) -> str:
+    """Return the subset that the structural names at the end of a folder's path state.
+
+    Only the names `below` a folder count, since a whole data set may lie in one called `test`.
+    """
+    if below and path.is_relative_to(below):
+        path = path.relative_to(below)
     for part in reversed(path.parts):
         if subset_in(part) or not is_structural(part):
             return subset_in(part)

@@ -1,5 +1,6 @@
 """Tell which layout a subset's files are in, and hand them to the reader of that layout."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -328,8 +329,11 @@ class LabelledImages:
         root = root_of(selection.folder)
         if root not in chain:
             root = root_of(next((each for each in chain[:3] if is_structural(each.name)), labels))
-        around = [*selection.tops, *up_to_root(selection.folder), selection.folder.parent]
-        return [*chain[: chain.index(root) + 1], *around]
+        around = [*selection.tops, *up_to_root(selection.folder)]
+        # LabelImg writes its classes.txt among the labels, so only training's may have one.
+        for other in sorted(selection.other_folders):
+            around += [other, other / "labels"] if os.path.isdir(other / "labels") else [other]
+        return [*chain[: chain.index(root) + 1], *around, selection.folder.parent]
 
 
 def is_readme(file: Path) -> bool:

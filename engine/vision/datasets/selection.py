@@ -164,7 +164,7 @@ class Selection:
     @cached_property
     def _subset_names(self) -> set[str]:
         """The names that its folders of labels may have. `val: images/train` uses labels/train."""
-        names = set(map(subset_of_path, self._image_folders)) - {""}
+        names = {subset_of_path(each, below=self.folder) for each in self._image_folders} - {""}
         return names or {self.subset.name} - {""}
 
     @cached_property

@@ -110,8 +110,8 @@ class Survey:
         subsets = [self._yaml_subset(description, name) for name in description.subsets]
         if is_within(description.file, [self.folder]):
             return subsets
-        if subset_of_path(self.folder):  # The user has chosen a subset by its folder.
-            return []
+        if subset_of_path(self.folder, below=description.file.parent):
+            return []  # The user has chosen a subset by its folder.
         within = []
         for subset in subsets:
             folders = tuple(each for each in subset.folders if is_within(each, [self.folder]))
@@ -134,7 +134,8 @@ class Survey:
                 lists.append(place)
                 continue
             # An entry such as `val: images` may hold the folders of all subsets.
-            inner = {} if subset_of_path(place) else subset_folders(self.tree, place)
+            is_one_subset = subset_of_path(place, below=description.file.parent)
+            inner = {} if is_one_subset else subset_folders(self.tree, place)
             folders += [each for own in same_subsets(inner, name) for each in inner[own]] or [place]
         return Subset(name, tuple(folders), tuple(lists))
 
@@ -164,8 +165,8 @@ class Survey:
 
     def coco_files_above(self) -> list[Path]:
         """Return the COCO files of the nearest folder above that has any for this folder."""
-        name = subset_of_path(self.folder) or self.folder.name
         for parent in self.parents:
+            name = subset_of_path(self.folder, below=parent) or self.folder.name
             labels = self.label_subfolders(parent)
             homes = [parent, *labels, *(each for f in labels for each in self.tree.subfolders(f))]
             files = {file: self._coco_name(file) for file in self.coco_files(homes)}
@@ -201,9 +202,9 @@ class Survey:
 
     def list_subsets(self, wanted: Truth) -> list[Subset]:
         """Return the subsets of VOC's `ImageSets`, or of lists such as Darknet's `valid.txt`."""
-        if subset_of_path(self.folder):
-            return []
         for home in self.folder, *self.enclosing:
+            if subset_of_path(self.folder, below=home):
+                break  # The user has chosen a subset by its folder.
             files = self._vocs_lists(home) or self._plain_lists(home)
             task = "segmentation" if wanted == "regions" else "main"
             subsets: dict[str, Subset] = {}
@@ -232,9 +233,7 @@ class Survey:
     def is_list(self, file: Path) -> bool:
         """Return whether a text file lists images, by their paths or by their stems."""
         start = start_of(file)
-        if _IMAGE_NAME.search(start) or {part.casefold() for part in file.parts[-3:]} & {
-            *LIST_FOLDERS
-        }:
+        if _IMAGE_NAME.search(start) or is_in_list_folder(file):
             return True
         if yolo.is_label_file(file):
             return False
@@ -247,11 +246,16 @@ class Survey:
     def subset_folders(self, declared: Sequence[str]) -> dict[str, list[Path]]:
         """Return each subset's folders within this one, or else among the labels beside it."""
         found = subset_folders(self.tree, self.folder, declared)
-        if not found and self.enclosing and not subset_of_path(self.folder):
+        if not found and self.enclosing and not subset_in(self.folder.name):
             for labels in self.label_subfolders(self.folder.parent):
                 for name, folders in subset_folders(self.tree, labels, declared).items():
                     found.setdefault(name, []).extend(folders)
         return found
+
+
+def is_in_list_folder(file: Path) -> bool:
+    """Return whether a file lies in `ImageSets` or in one of its subfolders."""
+    return any(folder.name.casefold() in LIST_FOLDERS for folder in file.parents[:2])
 
 
 def several_annotations(folder: Path, files: Sequence[Path]) -> InputError:

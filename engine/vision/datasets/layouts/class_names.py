@@ -1,18 +1,20 @@
 """The text files that name the class numbers of YOLO labels and of masks."""
 
+import csv
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from engine.errors import InputError
 from engine.vision.datasets.dataset import MOST_CLASSES
-from engine.vision.datasets.files import Tree, meaningful_lines
+from engine.vision.datasets.files import Tree, meaningful_lines, read_text
 
 SUFFIXES = ".txt", ".names", ".labels", ".csv"
 _FILE_NAMES = re.compile(
     r"(?i)_?(classes|class_names|labels|labelmap)\.txt|_classes\.csv|.+\.(names|labels)"
 )
-_NUMBERED = re.compile(r'"?(\d{1,9})"?\s*[,;:\s]\s*(\S.*)')
+_VALUE_HEADING = "pixel value"
+_NUMBERED = re.compile(r"(\d{1,9})\s*[,;:\s]\s*(\S.*)")
 _CVAT_COLOUR = re.compile(r":(\d+,\d+,\d+)?:[^:]*:[^:]*$")
 """What follows a name in CVAT's `labelmap.txt`: its colour, its parts and its actions."""
 
@@ -46,14 +48,15 @@ def find_names(tree: Tree, searches: Iterable[list[Path]]) -> dict[Path, tuple[s
 
 def read_names(file: Path) -> tuple[str, ...]:
     """Read one name from each line, which may start with the class's number."""
+    if file.suffix.lower() == ".csv":
+        return _read_table(file)
     lines = "\n".join(meaningful_lines(file)).strip().splitlines()
     if not lines:
         raise InputError(f"{file} is empty, and should name a class on each line.")
-    numbered = _numbered(lines, is_table=file.suffix.lower() == ".csv")
-    if numbered:
-        return numbered
-    if file.suffix.lower() == ".csv":
-        raise InputError(f"{file} should have a pixel value and a class name in each row.")
+    # A name such as `20 km/h` starts with a number too, so these must count from 0.
+    numbered = list(filter(None, map(_NUMBERED.fullmatch, lines)))
+    if [int(match[1]) for match in numbered] == list(range(len(lines))):
+        return tuple(match[2] for match in numbered)
     if "" in lines:
         raise InputError(
             f"{file} has an empty line after '{lines[lines.index('') - 1]}', so the numbers of the "
@@ -62,17 +65,31 @@ def read_names(file: Path) -> tuple[str, ...]:
     return tuple(_CVAT_COLOUR.sub("", line) for line in lines)
 
 
-def _numbered(lines: list[str], is_table: bool) -> tuple[str, ...]:
-    """Return the names of lines that all start with a class number, but for a table's heading.
-
-    Outside a table the numbers must count from 0, since a name such as `20 km/h` starts with one.
-    """
-    matches = [_NUMBERED.fullmatch(line) for line in lines if line]
-    if is_table and not matches[0]:
-        del matches[0]
-    names = {int(match[1]): match[2].strip('"') for match in matches if match}
-    if not names or len(names) < len(matches) or max(names) >= MOST_CLASSES:
-        return ()
-    if not is_table and list(names) != list(range(len(names))):
-        return ()
-    return tuple(names.get(number, str(number)) for number in range(max(names) + 1))
+def _read_table(file: Path) -> tuple[str, ...]:
+    """Read Roboflow's table of pixel values and classes, whose columns are known by heading."""
+    lines = read_text(file).splitlines(keepends=True)
+    start = next((n for n, line in enumerate(lines) if _VALUE_HEADING in line.casefold()), 0)
+    delimiter = max(",;\t", key="".join(lines[start : start + 1]).count)
+    names = {}
+    try:
+        heading, *rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+        columns = [cell.strip().casefold() for cell in heading]
+        value_column = columns.index(_VALUE_HEADING)
+        name_column = columns.index("class")
+    except (ValueError, csv.Error):
+        raise InputError(f"{file} does not have the columns 'Pixel Value' and 'Class'.") from None
+    for number, row in enumerate(rows, start + 2):
+        if not "".join(row).strip() or row[0].startswith("# "):
+            continue
+        try:
+            value = float(row[value_column])
+            if not (value.is_integer() and 0 <= value < MOST_CLASSES):
+                raise ValueError
+            names[int(value)] = row[name_column].strip()
+        except (ValueError, IndexError):
+            raise InputError(
+                f"{file}, line {number}: it is not a pixel value and a class."
+            ) from None
+    if not names:
+        raise InputError(f"{file} names no class.")
+    return tuple(names.get(value) or str(value) for value in range(max(names) + 1))

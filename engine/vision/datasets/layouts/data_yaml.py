@@ -154,7 +154,7 @@ def _names(names: Any) -> tuple[str, ...]:
         names = [by_number.get(number, str(number)) for number in range(max(by_number) + 1)]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise ValueError("'names' is not a list of names")
-    return tuple(names)
+    return tuple(name or str(number) for number, name in enumerate(names))
 
 
 def _keypoint_shape(shape: Any) -> tuple[int, int] | None:

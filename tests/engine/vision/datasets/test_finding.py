@@ -72,6 +72,19 @@ def subsets_above_images_and_labels():
     w.names("set/classes.txt")
 
 
+@layout()
+def names_among_the_training_labels():
+    yolo_without_yaml()
+    Path("set/classes.txt").rename("set/labels/train/classes.txt")
+
+
+@layout("set/images/val")
+def images_that_are_linked():
+    yolo_without_yaml()
+    Path("set/images").rename("store")
+    Path("set/images").symlink_to(Path("store").absolute())
+
+
 @layout("set/val")
 def training_at_the_top():
     for subset, folder in zip(BOTH, ("set", "set/val"), strict=True):
@@ -225,6 +238,12 @@ def cvat_coco():
         w.coco(f"set/annotations/instances_{name}.json", subset)
 
 
+@layout()
+def coco_beside_a_yaml_without_labels():
+    cvat_coco()
+    w.data_yaml("set/data.yaml", "train: images/Train\nval: images/Validation")
+
+
 @layout("set/valid", "set/valid/_annotations.coco.json")
 def roboflow_coco():
     for subset, folder in ("train", "train"), ("val", "valid"), ("test", "test"):
@@ -326,6 +345,15 @@ def test_the_training_subset_can_be_chosen(name):
         assert_is(read_dataset("set", subset="train"), "train")
 
 
+@pytest.mark.parametrize("name", ["test", "train", "images", "annotations"])
+@pytest.mark.parametrize("write", [ultralytics, cvat_yolo, cvat_voc, cvat_coco, masks])
+def test_the_name_of_the_data_sets_own_folder_does_not_matter(write, name):
+    write()
+    Path("set").rename(name)
+    for way in LAYOUTS[write.__name__][1]:
+        assert_is(read_dataset(*way.replace("set", name).split("|")), "val")
+
+
 def test_the_scope_says_what_was_read():
     yolo_without_yaml()
     Path("set/images/val/p 0.v1.jpg").unlink()
@@ -388,10 +416,17 @@ def test_a_damaged_validation_file_never_leaves_training_to_be_scored(damage):
 
 
 def test_a_validation_subset_that_has_lost_its_images_or_labels_is_refused():
-    for write, lost in (coco, "set/val2017"), (training_at_the_top, "set/val/labels"):
+    for write, lost in (
+        (coco, "set/val2017"),
+        (training_at_the_top, "set/val/labels"),
+        (yolo_without_yaml, "set/labels/val"),
+        (yolo_without_yaml, "set/images/val"),
+        (voc_in_subset_folders, "set/images/val"),
+        (masks, "set/masks/val"),
+    ):
         write()
         shutil.rmtree(lost)
-        with pytest.raises(InputError, match=r"is missing|no labels"):
+        with pytest.raises(InputError, match=r"is missing|no labels|no images"):
             read_dataset("set")
         shutil.rmtree("set")
 

@@ -195,3 +195,15 @@ def test_the_values_and_names_of_masks(values, names, classes, mask_classes):
         w.write(Path("set", names[0]), names[1])
     dataset = read_dataset("set")
     assert (dataset.classes, dataset.mask_classes) == (classes, mask_classes)
+
+
+def test_roboflows_table_of_classes_after_a_spreadsheet_has_saved_it():
+    w.images("set/images", "val")
+    w.masks("set/masks", "val")
+    w.write(
+        "set/_classes.csv", 'sep=;\r\nClass;Pixel Value;Done\r\n" sky";0;x\r\n"a; b";2.0;\r\n;;'
+    )
+    assert read_dataset("set").classes == ("sky", "1", "a; b")
+    w.write("set/_classes.csv", "Pixel Value, Class\n0, sky\n#REF!, sea")
+    with pytest.raises(InputError, match="line 3"):
+        read_dataset("set")
