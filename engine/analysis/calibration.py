@@ -8,7 +8,7 @@ import numpy as np
 from engine.devices import Device
 from engine.errors import ModelError
 from engine.graph.ops import Array
-from engine.graph.passes.quantising import Product, Seen, sources_of, switchable
+from engine.graph.passes.quantising import Product, Statistics, switchable, tensors_to_calibrate
 from engine.model import Model
 from engine.progress import Progress
 from engine.runtime.compiling import compile
@@ -21,9 +21,9 @@ def observe(
     products: Sequence[Product],
     samples: Iterator[Sample],
     progress: Progress,
-) -> dict[str, Seen]:
+) -> dict[str, Statistics]:
     """A range is the mean of each picture's extremes, which one outlier cannot stretch far."""
-    graph, names = model.graph, sources_of(model.graph, products)
+    graph, names = model.graph, tensors_to_calibrate(model.graph, products)
     axes = {
         p.node.inputs[0]: p.node.op.channel_axis(len(graph.shapes[p.node.inputs[0]]))
         for p in products
@@ -46,7 +46,7 @@ def observe(
                 others = tuple(a for a in range(x.ndim) if a != axis)
                 found[name].append((low, high, np.zeros(0) if axis is None else x.mean(others)))
     return {
-        name: Seen(*(np.mean(each, axis=0) for each in zip(*rows, strict=True)))
+        name: Statistics(*(np.mean(each, axis=0) for each in zip(*rows, strict=True)))
         for name, rows in found.items()
     }
 
@@ -55,7 +55,7 @@ def costs(
     model: Model,
     device: Device,
     products: Sequence[Product],
-    seen: dict[str, Seen],
+    seen: dict[str, Statistics],
     samples: Sequence[Sample],
     progress: Progress,
 ) -> list[float]:

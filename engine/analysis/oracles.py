@@ -66,7 +66,9 @@ def _real(graph: Graph, name: str, array: Array) -> Array:
     kind = graph.type(name)
     if not (kind.quantised and array.dtype.name in ("uint8", "int8")):
         return np.asarray(array, np.float32)
-    return kind.unsigned.decode(array.view(np.uint8) ^ 0x80 if array.dtype == np.int8 else array)
+    return kind.unsigned.dequantise(
+        array.view(np.uint8) ^ 0x80 if array.dtype == np.int8 else array
+    )
 
 
 def read_saved(path: Path) -> dict[str, Array]:

@@ -51,5 +51,7 @@ def try_kernel(network: Network, index: int, label: str, progress: Progress = si
     before, ours = observe()
     limit = TOLERANCES[network.options.precision].step
     if (kind := network.graph.type(network.steps[index].output)).quantised:
-        return Trial(before, after, bool((abs(theirs - ours) < 1.5 * kind.steps(ours.ndim)).all()))
+        return Trial(
+            before, after, bool((abs(theirs - ours) < 1.5 * kind.broadcast_scale(ours.ndim)).all())
+        )
     return Trial(before, after, relative_error(theirs, ours) <= limit)

@@ -134,7 +134,7 @@ def _check_rounding(network: Network, visit: Visit, reference: _Reference) -> St
     reference.take(step.output)
     error, steps = relative_error(output, expected), None
     if kind.quantised:
-        steps = float(np.rint(np.abs(output - expected) / kind.steps(output.ndim)).max())
+        steps = float(np.rint(np.abs(output - expected) / kind.broadcast_scale(output.ndim)).max())
         wrong = (
             f"it is {steps:.0f} steps of its scale off, and the limit is {rounding.STEPS_LIMIT:.0f}"
         )

@@ -83,7 +83,7 @@ class Graph:
     def as_declared(self, name: str, array: Array) -> Array:
         """An input in the type in which its file's own runtime takes it."""
         if (kind := self.type(name)).quantised:
-            return array if array.dtype == kind.dtype else kind.encode(array)
+            return array if array.dtype == kind.dtype else kind.quantise(array)
         return array.astype(self.declared.get(name, "float32"), copy=False)
 
     def flops(self, node: Node) -> int:

@@ -50,7 +50,7 @@ def given_values(graph: Graph, inputs: Sequence[Array]) -> dict[str, Array]:
     for name, array in zip(graph.inputs, inputs, strict=True):
         if (kind := graph.type(name)).quantised:
             exact = np.float64 if array.dtype == np.float64 else np.float32
-            array = kind.decode(graph.as_declared(name, array)).astype(exact)
+            array = kind.dequantise(graph.as_declared(name, array)).astype(exact)
         values[name] = array
     return values
 

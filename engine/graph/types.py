@@ -37,7 +37,7 @@ class TensorType:
         return len(self.scale) > 1
 
     @property
-    def codes(self) -> tuple[int, int]:
+    def limits(self) -> tuple[int, int]:
         """The lowest and the highest."""
         return (-128, 127) if self.dtype == "int8" else (0, 255)
 
@@ -49,31 +49,31 @@ class TensorType:
         return TensorType("uint8", self.scale, tuple(zero + 128 for zero in self.zero))
 
     @property
-    def moved(self) -> "TensorType":
+    def after_movement(self) -> "TensorType":
         """After an operator that may move the channels."""
         return FLOAT if self.per_channel else self
 
     @property
-    def unrounded(self) -> "TensorType":
+    def dequantised(self) -> "TensorType":
         """After an operator that takes real values alone."""
         return FLOAT if self.quantised else self
 
-    def steps(self, rank: int) -> NDArray[np.float32]:
+    def broadcast_scale(self, rank: int) -> NDArray[np.float32]:
         """The scales, shaped to broadcast."""
         return _along_channels(self.scale, rank)
 
-    def decode(self, codes: NDArray[Any]) -> NDArray[np.float32]:
+    def dequantise(self, codes: NDArray[Any]) -> NDArray[np.float32]:
         centred = codes.astype(np.float32, order="C") - _along_channels(self.zero, codes.ndim)
-        return np.asarray(centred * self.steps(codes.ndim))
+        return np.asarray(centred * self.broadcast_scale(codes.ndim))
 
-    def encode(self, values: NDArray[Any]) -> NDArray[Any]:
+    def quantise(self, values: NDArray[Any]) -> NDArray[Any]:
         """The nearest codes."""
         with np.errstate(all="ignore"):
-            steps = np.rint(np.asarray(values, np.float32) / self.steps(values.ndim))
-            codes = np.fmax(steps + _along_channels(self.zero, values.ndim), self.codes[0])
-        return np.minimum(codes, self.codes[1]).astype(self.dtype)
+            steps = np.rint(np.asarray(values, np.float32) / self.broadcast_scale(values.ndim))
+            codes = np.fmax(steps + _along_channels(self.zero, values.ndim), self.limits[0])
+        return np.minimum(codes, self.limits[1]).astype(self.dtype)
 
-    def check_given(self, array: NDArray[Any], what: str) -> None:
+    def check_input(self, array: NDArray[Any], what: str) -> None:
         """An 8-bit input takes its own codes, or real values."""
         if self.quantised and array.dtype.kind != "f" and array.dtype != self.dtype:
             takes = f"{self.dtype} as it is stored, or floats as real values"

@@ -82,7 +82,7 @@ class Spelling:
             if run := self._tabled(link, links):
                 last, links = run[-1].output, links[len(run) :]
                 if output.quantised and not links:  # As `encoded` would leave them.
-                    self.table = (output.encode(np.array(self.table)) + _WHOLE_BITS).tolist()
+                    self.table = (output.quantise(np.array(self.table)) + _WHOLE_BITS).tolist()
                 names[last] = self._add("look up", x, *bounds)
             elif output.quantised and not links:
                 self._add("encode", x, *bounds, self._vector(output.zero))
@@ -159,7 +159,9 @@ def _with_bounds(links: Sequence[Node]) -> list[Node]:
             if op.kind == "identity" and isinstance(before, Quantize):
                 link, op = replace(kept.pop(), output=link.output), before
             elif isinstance(op, Quantize) and op.scale.size == 1 and (ends := _ends(before)):
-                low, high = op.unclipped(np.array(ends)).clip(op.low, op.high).astype(int).tolist()
+                low, high = (
+                    op.unsaturated(np.array(ends)).clip(op.low, op.high).astype(int).tolist()
+                )
                 op = replace(op, low=low, high=high)
                 link = replace(link, op=op, inputs=kept.pop().inputs)
             else:

@@ -163,7 +163,7 @@ class Tensor:
     def values(self, raw: Array) -> Array:
         """A new float32 array of its real values, from a host copy of its buffer's bytes."""
         view = self.view(raw)
-        return self.coding.decode(view) if self.coded else np.array(view, np.float32, order="C")
+        return self.coding.dequantise(view) if self.coded else np.array(view, np.float32, order="C")
 
     def view(self, raw: Array) -> Array:
         """Its elements within a host copy of its buffer's bytes."""

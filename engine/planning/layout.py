@@ -10,7 +10,7 @@ from engine.graph import Graph, ops
 from engine.graph.ops import Array, Shape, is_dynamic
 from engine.graph.passes.fusion import VIEWS, FusedGraph, Group
 from engine.graph.passes.precision import exact_tensors
-from engine.graph.passes.quantised import multiplies_integers, reads_codes
+from engine.graph.passes.quantised import multiplies_integers, reads_quantised_values
 from engine.graph.types import FLOAT, INT32, TensorType
 from engine.kernels import families
 from engine.kernels.chain import Chain
@@ -82,7 +82,7 @@ class Layout:
         return {name for name in taken - self._floats if self._graph.type(name).quantised}
 
     def _reads_codes(self, group: Group) -> bool:
-        return reads_codes(group.op, [*map(self._graph.type, group.inputs)])
+        return reads_quantised_values(group.op, [*map(self._graph.type, group.inputs)])
 
     def _is_integer(self, group: Group) -> bool:
         return multiplies_integers(group.op, [*map(self._graph.type, group.inputs)])
@@ -179,7 +179,7 @@ class Layout:
         known = numbers if self._target.cpu and self._target.lanes <= 8 else None
         divides = self._is_integer(group) and not isinstance(group.op, ops.ConvTranspose)
         spelling = Spelling(len(group.shape), group.axis, known=known).spell(
-            group.value, group.links, {group.value: value, **codings}, output, divides
+            group.value, group.epilogue, {group.value: value, **codings}, output, divides
         )
         for name, vector in spelling.constants.items():
             operands[name] = (
@@ -353,6 +353,6 @@ def _view(group: Group, x: Tensor) -> Tensor | None:
             return x.slice(ranges)
         case ops.Expand(target):
             return x.expand(target)
-        case None if all(link.op.kind == "identity" for link in group.links):
+        case None if all(link.op.kind == "identity" for link in group.epilogue):
             return x
     return None

@@ -15,7 +15,7 @@ from engine.graph.passes.batching import with_batch
 from engine.graph.passes.editing import cut, find_layer
 from engine.graph.passes.fusion import fuse
 from engine.graph.passes.patterns import with_patterns
-from engine.graph.passes.pixels import taking_pixels
+from engine.graph.passes.pixels import with_pixel_input
 from engine.kernels import families
 from engine.kernels.launch import Candidate
 from engine.kernels.target import PORTABLE, Rates, Target, is_nvidia
@@ -74,7 +74,7 @@ def whole_graph(model: Model, options: Options) -> Graph:
         return graph
     given = model.preprocessing
     scale, mean, std = map(np.array, (given.scale, given.mean, given.std))
-    return taking_pixels(graph, scale, mean, std, given.channels_last)
+    return with_pixel_input(graph, scale, mean, std, given.channels_last)
 
 
 def plan_graph(

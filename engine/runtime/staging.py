@@ -82,9 +82,9 @@ class Staging:
             array = np.asarray(given)
             if array.shape != own.shape:
                 raise InputError(f"{_misfit(array.shape, own)}.")
-            coding.check_given(array, "The input")
+            coding.check_input(array, "The input")
             if coding.quantised and array.dtype != own.dtype:
-                array = coding.encode(array)
+                array = coding.quantise(array)
             if not np.can_cast(array.dtype, own.dtype, "same_kind"):
                 raise InputError(f"The input holds {array.dtype}; the model takes {own.dtype}.")
             np.copyto(own, array)

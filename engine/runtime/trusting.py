@@ -60,7 +60,7 @@ def dots_work(device: Device, name: str) -> bool:
     codes = random.integers(0, 256, (1, 4, 5, 5), np.uint8)
     weight = random.integers(-128, 128, (24, 4, 3, 3)).astype(np.float32)
     x = builder.input("x", codes.shape, TensorType("uint8", (1.0,), (0,)))
-    conv = ops.Conv(weight, None, ops.Window((3, 3)), steps=np.ones(24, np.float32))
+    conv = ops.Conv(weight, None, ops.Window((3, 3)), scales=np.ones(24, np.float32))
     graph = builder.build([builder.add("check", conv, x)])
     options = Options(build_options="-DCHECKING")
     steps = make_plan(Model("check", graph), device, options, dots=name).steps

@@ -214,8 +214,8 @@ def _tensor_sample(model: Model, source: Source) -> Sample:
     run, item = divmod(number, batch) if _is_itemised(model) else (number, None)
     items = _items(model, source)[run * batch :][:batch]
     if (kind := model.graph.type(model.graph.inputs[0])).quantised and items.dtype.kind != "f":
-        kind.check_given(items, str(source.path))
-        items = kind.decode(items)
+        kind.check_input(items, str(source.path))
+        items = kind.dequantise(items)
     items = np.array(items, np.float32)
     tensor = np.resize(items, model.graph.input_shape)
     return Sample(

@@ -154,7 +154,7 @@ def _round(w: Writer, x: str, op: ops.Quantize) -> None:
         if np.iinfo(t).min <= min(op.low, op.zero.min())
         and max(op.high, op.zero.max()) <= np.iinfo(t).max
     )
-    scale, zero = (op.lined_up(vector, len(w.output_shape)) for vector in (op.scale, op.zero))
+    scale, zero = (op.broadcast(vector, len(w.output_shape)) for vector in (op.scale, op.zero))
     if not (dtype := next(fitting, None)):  # Opset 20 has no wider codes.
         steps = w("Max", w("Round", w("Div", x, scale)), op.low - zero)
         w("Mul", w("Min", steps, op.high - zero), scale)
@@ -188,22 +188,22 @@ def _weights(op: ops.Weighted, w: Writer, axis: int = 0) -> list[Operand]:
     """`axis` is where the filters go. 8-bit weights stay so, with a whole bias in int32."""
     grouped = isinstance(op, ops.ConvTranspose) and op.groups > 1
     biases: list[Operand] = [] if op.bias is None else [op.bias]
-    if op.steps is None or op.integers is None or grouped:
+    if op.scales is None or op.integers is None or grouped:
         return [op.weight.T if isinstance(op, ops.Dense) and axis else op.weight, *biases]
     codes, zeros = _codes(op, w, axis)
     if op.bias is not None and w.input_type.per_tensor:
-        unit = np.float32(w.input_type.scale[0]) * op.steps
+        unit = np.float32(w.input_type.scale[0]) * op.scales
         whole = np.rint(op.bias / unit.astype(np.float64))
         if np.abs(whole).max() < 2**31 and np.allclose(whole * unit, op.bias, 1e-6, 0):
             biases = [w("DequantizeLinear", w.stored(whole.astype(np.int32)), unit, axis=0)]
-    return [w("DequantizeLinear", codes, op.steps, zeros, axis=axis), *biases]
+    return [w("DequantizeLinear", codes, op.scales, zeros, axis=axis), *biases]
 
 
 def _dynamic(op: ops.Conv | ops.Dense, w: Writer, **attributes: Any) -> None:
     """As ONNX Runtime spells it. There a whole tensor has one range."""
     axis, dense = op.channel_axis(len(w.input_shape)), isinstance(op, ops.Dense)
     whole = op.dynamic == math.prod(w.input_shape[:axis])
-    assert op.steps is not None
+    assert op.scales is not None
     require(whole, "ONNX cannot quantise each row or image by its own range")
     x = w("DynamicQuantizeLinear", w.x)
     w.target.node[-1].output.extend([scale := f"{x}/scale", zero := f"{x}/zero"])
@@ -215,7 +215,7 @@ def _dynamic(op: ops.Conv | ops.Dense, w: Writer, **attributes: Any) -> None:
     y = w(
         "Mul",
         w("Cast", sums, to=onnx.TensorProto.FLOAT),
-        w("Mul", scale, np.reshape(op.steps, along)),
+        w("Mul", scale, np.reshape(op.scales, along)),
     )
     if op.bias is not None:
         w("Add", y, op.bias.reshape(along))

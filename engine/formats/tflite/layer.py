@@ -52,7 +52,7 @@ class Layer(Operands):
         require(fused in (0, *_BOUNDS), f"its fused activation {fused} is not supported")
         z = y if planes is None else planes
         if grid and fused in _BOUNDS:
-            low, high = grid.unclipped(np.array(_BOUNDS[fused])).clip(grid.low, grid.high)
+            low, high = grid.unsaturated(np.array(_BOUNDS[fused])).clip(grid.low, grid.high)
             grid = replace(grid, low=int(low), high=int(high))
         elif fused:
             z = call("Clip", z, *_BOUNDS[fused]) if isinstance(z, Symbol) else _clipped(z, fused)

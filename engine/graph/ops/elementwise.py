@@ -128,7 +128,7 @@ class Binary(Op):
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         if self.function == "keep":
-            return (inputs[0].unrounded,)
+            return (inputs[0].dequantised,)
         closed = self.function in ("add", "sub", "mul", "mod", "fmod", "max", "min")
         whole = closed and inputs == (INT32, INT32)
         return (INT32 if whole else FLOAT,)

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.graph.ops.base import Array, ChannelsLast, Op, Shape, require, require_image, show
-from engine.graph.ops.quantise import run_time_grid
+from engine.graph.ops.quantise import dynamic_quantisation
 from engine.graph.ops.window import Window
 
 
@@ -18,7 +18,7 @@ class Weighted(ChannelsLast):
 
     weight: Array
     bias: Array | None
-    steps: Array | None = field(default=None, kw_only=True)
+    scales: Array | None = field(default=None, kw_only=True)
     """For 8-bit weights, each filter's scale: its weights are whole multiples of that."""
     dynamic: int = field(default=0, kw_only=True)
     """If it quantises its input at run time: how many images, or rows, share one range."""
@@ -30,11 +30,11 @@ class Weighted(ChannelsLast):
 
     @cached_property
     def integers(self) -> Array | None:
-        """`filters` as multiples of `steps`, if those fit 8 bits, and any sum of theirs 32."""
-        if self.steps is None or self.steps.shape != self.filters.shape[:1]:
+        """`filters` as multiples of `scales`, if those fit 8 bits, and any sum of theirs 32."""
+        if self.scales is None or self.scales.shape != self.filters.shape[:1]:
             return None
         with np.errstate(all="ignore"):
-            exact = self.filters.reshape(len(self.steps), -1) / self.steps[:, None]
+            exact = self.filters.reshape(len(self.scales), -1) / self.scales[:, None]
             whole = np.rint(exact)
             span = whole.max(axis=1, initial=0) - whole.min(axis=1, initial=0)
             fits = span.max() <= 255 and np.abs(exact - whole).max() < 1e-3
@@ -49,7 +49,7 @@ class Weighted(ChannelsLast):
             return x
         entries = math.prod(x.shape[: self.channel_axis(x.ndim)])
         groups = x.reshape(entries // self.dynamic, -1)
-        scale, zero = run_time_grid(groups)
+        scale, zero = dynamic_quantisation(groups)
         return (((np.rint(groups / scale) + zero).clip(0, 255) - zero) * scale).reshape(x.shape)
 
     @property

@@ -16,7 +16,7 @@ class Movement(Op):
         return 0
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
-        return (inputs[0].moved if len({x.unsigned for x in inputs}) == 1 else FLOAT,)
+        return (inputs[0].after_movement if len({x.unsigned for x in inputs}) == 1 else FLOAT,)
 
 
 @dataclass(frozen=True, eq=False)

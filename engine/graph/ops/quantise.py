@@ -24,7 +24,7 @@ class Quantize(Op):
 
     @classmethod
     def to(cls, kind: TensorType) -> "Quantize":
-        return cls(np.array(kind.scale, np.float32), np.array(kind.zero), *kind.codes)
+        return cls(np.array(kind.scale, np.float32), np.array(kind.zero), *kind.limits)
 
     @property
     def type(self) -> TensorType:
@@ -52,22 +52,22 @@ class Quantize(Op):
     def flops(self, *inputs: Shape) -> int:
         return math.prod(inputs[0])
 
-    def lined_up(self, vector: Array, rank: int) -> Array:
+    def broadcast(self, vector: Array, rank: int) -> Array:
         return vector.reshape((-1, *[1] * (rank - 1 - self.axis)) if vector.size > 1 else ())
 
-    def unclipped(self, x: Array, nudge: float = 0.0) -> Array:
+    def unsaturated(self, x: Array, nudge: float = 0.0) -> Array:
         """The codes before they saturate. `nudge`, a share of a step, decides near ties."""
-        steps = np.rint(x / self.lined_up(self.scale, x.ndim) + nudge)
-        return steps + self.lined_up(self.zero, x.ndim).astype(steps.dtype)
+        steps = np.rint(x / self.broadcast(self.scale, x.ndim) + nudge)
+        return steps + self.broadcast(self.zero, x.ndim).astype(steps.dtype)
 
     def reference(self, *inputs: Array, nudge: float = 0.0) -> Array:
         (x,) = inputs
-        codes = np.minimum(np.fmax(self.unclipped(x, nudge), self.low), self.high)
-        centred = codes - self.lined_up(self.zero, x.ndim).astype(codes.dtype)
-        return centred * self.lined_up(self.scale, x.ndim)
+        codes = np.minimum(np.fmax(self.unsaturated(x, nudge), self.low), self.high)
+        centred = codes - self.broadcast(self.zero, x.ndim).astype(codes.dtype)
+        return centred * self.broadcast(self.scale, x.ndim)
 
 
-def run_time_grid(groups: Array) -> tuple[Array, Array]:
+def dynamic_quantisation(groups: Array) -> tuple[Array, Array]:
     """The scale and zero point that ONNX's DynamicQuantizeLinear gives each row."""
     low = groups.min(axis=1, keepdims=True, initial=0)
     high = groups.max(axis=1, keepdims=True, initial=0)

@@ -31,7 +31,7 @@ class TopK(Op):
         return (self.shape(*inputs),) * 2
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
-        return inputs[0].unrounded, INT32
+        return inputs[0].dequantised, INT32
 
     def flops(self, *inputs: Shape) -> int:
         return math.prod(inputs[0]) * self.k.bit_length()
@@ -83,7 +83,7 @@ class GatherElements(Op):
         return indices
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
-        return (inputs[0].unrounded,)
+        return (inputs[0].dequantised,)
 
     def flops(self, *inputs: Shape) -> int:
         return 0

@@ -61,13 +61,13 @@ def _part(
 def rebuilt(
     graph: Graph, nodes: Sequence[Node], shapes: Sequence[Shape] = (), outputs: Sequence[str] = ()
 ) -> Graph:
-    builder = begun_like(graph, shapes)
+    builder = builder_like(graph, shapes)
     for node in nodes:
         builder.layer(node.name, node.op, node.inputs, node.outputs)
     return replace(builder.build(outputs or graph.outputs, graph.tail), declared=graph.declared)
 
 
-def begun_like(graph: Graph, shapes: Sequence[Shape] = ()) -> GraphBuilder:
+def builder_like(graph: Graph, shapes: Sequence[Shape] = ()) -> GraphBuilder:
     """With the graph's constants and inputs, the latter in other `shapes` if there are any."""
     builder = GraphBuilder()
     for name, shape in zip(

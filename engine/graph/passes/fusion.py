@@ -16,7 +16,7 @@ from engine.graph import ops
 from engine.graph.graph import Graph, Node
 from engine.graph.ops import Array, Op, Shape
 
-MAX_LINKS = 24
+MAX_EPILOGUE_LAYERS = 24
 MAX_OPERANDS = 6
 ELEMENTWISE = (ops.Unary, ops.Binary, ops.BatchNorm, ops.Quantize)
 _ROUNDS_AT_ITS_END = (ops.Reduce, ops.MatMul, ops.Softmax)
@@ -26,7 +26,7 @@ _IDENTITY = ops.Unary("identity")
 
 @dataclass(frozen=True)
 class Group:
-    """`op` turns `inputs` into `value`, and `links` turn that into `output`.
+    """`op` turns `inputs` into `value`, and `epilogue` turn that into `output`.
 
     Without an `op`, `value` is the only input.
     """
@@ -37,7 +37,7 @@ class Group:
     value: str
     shape: Shape
     """Of `value`, to which all else broadcasts."""
-    links: tuple[Node, ...] = ()
+    epilogue: tuple[Node, ...] = ()
     gain: Array | None = None
     """A folded factor for each filter. Packing applies it, so folding copies no weights."""
     axes: Mapping[str, int] = field(default_factory=dict)
@@ -55,9 +55,9 @@ class Group:
 
     @property
     def operands(self) -> tuple[str, ...]:
-        """What the links read from outside the group."""
-        inner = {self.value, *(link.output for link in self.links)}
-        names = (name for link in self.links for name in link.inputs if name not in inner)
+        """What the epilogue read from outside the group."""
+        inner = {self.value, *(link.output for link in self.epilogue)}
+        names = (name for link in self.epilogue for name in link.inputs if name not in inner)
         return tuple(dict.fromkeys(names))
 
 
@@ -98,7 +98,7 @@ class _Fuser:
             nodes = (node, *self._followers(node, {}))
             value = max(node.inputs, key=lambda name: math.prod(self.graph.shapes[name]))
             return Group(
-                nodes, None, (value,), value, self.graph.shapes[node.output], self._links(nodes)
+                nodes, None, (value,), value, self.graph.shapes[node.output], self._epilogue(nodes)
             )
         if self._is_padding_of_conv(node):
             return self._padded(self._group(self.readers[node.output][0]), node)
@@ -107,9 +107,9 @@ class _Fuser:
             last = self._rounding(node)
             return Group((node, *last), op, node.inputs, node.output, shapes[node.output], last)
         axes = {node.output: op.channel_axis(len(shapes[node.output]))}
-        followers, links = self._followers(node, axes), []
+        followers, epilogue = self._followers(node, axes), []
         for follower in followers:
-            for link in self._links((follower,)):
+            for link in self._epilogue((follower,)):
                 axis, names = axes[follower.output], []
                 axes[link.output] = axis
                 for name in link.inputs:
@@ -122,9 +122,9 @@ class _Fuser:
                             -1, *[1] * (after - axes[node.output])
                         )
                     names.append(name)
-                links.append(replace(link, inputs=tuple(names)))
+                epilogue.append(replace(link, inputs=tuple(names)))
         members = (node, *followers)
-        group = Group(members, op, node.inputs, node.output, shapes[node.output], tuple(links))
+        group = Group(members, op, node.inputs, node.output, shapes[node.output], tuple(epilogue))
         return self._absorbed(replace(group, axes=axes))
 
     def _rounding(self, node: Node) -> tuple[Node, ...]:
@@ -141,7 +141,11 @@ class _Fuser:
         `axes` is empty without a head, and else gains the channel axis of each member's output.
         """
         members, best, shapes = [first], 1, self.graph.shapes
-        while self.enabled and len(members) <= MAX_LINKS and members[-1].output not in self.visible:
+        while (
+            self.enabled
+            and len(members) <= MAX_EPILOGUE_LAYERS
+            and members[-1].output not in self.visible
+        ):
             waiting = self._outside_readers(members, members)
             node = min(waiting, key=lambda node: self.position[node.name], default=None)
             if node is None:
@@ -197,33 +201,33 @@ class _Fuser:
         length = ((1,) * (rank - value.ndim) + value.shape)[axis]
         return value.ravel() if length == value.size else None
 
-    def _links(self, nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+    def _epilogue(self, nodes: tuple[Node, ...]) -> tuple[Node, ...]:
         """The layers without batch norms and views."""
-        links: list[Node] = []
+        epilogue: list[Node] = []
         for node in nodes:
             if not isinstance(node.op, ops.BatchNorm):
-                links.append(replace(node, op=_IDENTITY) if isinstance(node.op, VIEWS) else node)
+                epilogue.append(replace(node, op=_IDENTITY) if isinstance(node.op, VIEWS) else node)
                 continue
             factor, shift, scaled = (f"{node.output}\0{part}" for part in ("*", "+", "scaled"))
             trailing = (1,) * (len(self.graph.shapes[node.output]) - 2)
             for name, value in zip((factor, shift), node.op.affine(), strict=True):
                 self.constants[name] = value.reshape(-1, *trailing)
-            links.append(Node(node.name, ops.Binary("mul"), (node.inputs[0], factor), scaled))
-            links.append(Node(node.name, ops.Binary("add"), (scaled, shift), node.output))
-        return tuple(links)
+            epilogue.append(Node(node.name, ops.Binary("mul"), (node.inputs[0], factor), scaled))
+            epilogue.append(Node(node.name, ops.Binary("add"), (scaled, shift), node.output))
+        return tuple(epilogue)
 
     def _absorbed(self, group: Group) -> Group:
         """Move leading products and sums with per-filter constants into the weights and bias."""
         op = group.op
         if not isinstance(op, ops.Conv | ops.Dense):
             return group
-        rank, value, links = len(group.shape), group.value, group.links
+        rank, value, epilogue = len(group.shape), group.value, group.epilogue
         gain = np.ones(len(op.weight), np.float32)
         bias = np.zeros_like(gain) if op.bias is None else op.bias
-        while links and sum(link.inputs.count(value) for link in links) == 1:
-            link = links[0]
+        while epilogue and sum(link.inputs.count(value) for link in epilogue) == 1:
+            link = epilogue[0]
             if link.op.kind == "identity":
-                value, links = link.output, links[1:]
+                value, epilogue = link.output, epilogue[1:]
                 continue
             if link.op.kind not in ("mul", "add"):
                 break
@@ -235,9 +239,11 @@ class _Fuser:
                 gain, bias = gain * vector, bias * vector
             else:
                 bias = bias + vector
-            value, links = link.output, links[1:]
+            value, epilogue = link.output, epilogue[1:]
         folded = None if (gain == 1).all() else gain
-        return replace(group, op=replace(op, bias=bias), value=value, links=links, gain=folded)
+        return replace(
+            group, op=replace(op, bias=bias), value=value, epilogue=epilogue, gain=folded
+        )
 
     def _is_padding_of_conv(self, node: Node) -> bool:
         op, readers = node.op, self.readers[node.output]

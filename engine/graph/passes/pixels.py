@@ -7,7 +7,7 @@ from engine.graph import Graph, GraphBuilder, ops
 from engine.graph.ops import Array
 
 
-def taking_pixels(
+def with_pixel_input(
     graph: Graph, scale: Array, mean: Array, std: Array, channels_last: bool
 ) -> Graph:
     """The graph behind layers that turn [batch][height][width][channels] into its input."""

@@ -10,7 +10,7 @@ from engine.graph import ops
 from engine.graph.graph import Graph, Node
 from engine.graph.ops import Op, is_dynamic
 from engine.graph.ops.movement import Movement
-from engine.graph.passes.editing import begun_like
+from engine.graph.passes.editing import builder_like
 from engine.graph.types import TensorType
 
 
@@ -18,14 +18,14 @@ def multiplies_integers(op: Op | None, inputs: Sequence[TensorType]) -> bool:
     """Whether both of a product's factors have 8 bits, with scales that can leave the sum."""
     if isinstance(op, ops.MatMul):
         return all(x.per_tensor for x in inputs)
-    if not isinstance(op, ops.Conv | ops.ConvTranspose | ops.Dense) or op.steps is None:
+    if not isinstance(op, ops.Conv | ops.ConvTranspose | ops.Dense) or op.scales is None:
         return False
     x, depthwise = inputs[0], isinstance(op, ops.Conv) and op.depthwise
     takes = op.dynamic or x.per_tensor or (x.per_channel and depthwise)
     return bool(takes) and op.integers is not None
 
 
-def reads_codes(op: Op | None, inputs: Sequence[TensorType]) -> bool:
+def reads_quantised_values(op: Op | None, inputs: Sequence[TensorType]) -> bool:
     """Whether its kernel takes 8-bit inputs as they are stored. None stands for elementwise."""
     match op:
         case None | ops.Unary() | ops.Binary() | ops.BatchNorm() | ops.Quantize() | ops.Resize():
@@ -96,13 +96,13 @@ def _hoisted(graph: Graph) -> list[Node]:
 
 def _rebuilt(graph: Graph, nodes: Sequence[Node]) -> Graph:
     """Without rounding to a grid that a tensor is on, or that it was just rounded to beside."""
-    builder, names, rounded = begun_like(graph), dict[str, str](), dict[object, str]()
+    builder, names, rounded = builder_like(graph), dict[str, str](), dict[object, str]()
     for node in nodes:
         op, inputs = node.op, [names.get(name, name) for name in node.inputs]
         if (
             isinstance(op, ops.Quantize)
             and op.type.quantised
-            and (op.low, op.high) == op.type.codes
+            and (op.low, op.high) == op.type.limits
         ):
             rounded[inputs[0], builder.types[inputs[0]].unsigned] = inputs[0]
             same = rounded.setdefault((inputs[0], op.type.unsigned), node.output)
@@ -118,7 +118,7 @@ def _rebuilt(graph: Graph, nodes: Sequence[Node]) -> Graph:
 
 def saturated(op: ops.Quantize, x: np.ndarray) -> int:
     """How many values lie more than a step beyond its grid. An end at 0 or 6 is an activation."""
-    codes, zero, scale = op.unclipped(x), *(op.lined_up(v, x.ndim) for v in (op.zero, op.scale))
+    codes, zero, scale = op.unsaturated(x), *(op.broadcast(v, x.ndim) for v in (op.zero, op.scale))
     below = (codes < op.low - 1) & (zero > op.low)
     above = (codes > op.high + 1) & (np.abs((op.high - zero) * scale - 6) > scale)
     return int(np.count_nonzero(below | above))

@@ -11,7 +11,7 @@ from engine.graph import ops
 from engine.graph.graph import Graph, Node
 from engine.graph.ops import Array
 from engine.graph.ops.movement import Movement
-from engine.graph.passes.editing import begun_like, rebuilt
+from engine.graph.passes.editing import builder_like, rebuilt
 from engine.graph.passes.fusion import VIEWS, fuse
 from engine.graph.passes.patterns import with_patterns
 from engine.graph.passes.quantised import simplified
@@ -24,7 +24,7 @@ _FLAT_BELOW = {"silu": -7.0, "mish": -7.0, "gelu": -3.5, "gelu_tanh": -3.5, "har
 _ANY_GRID = TensorType("uint8", (1.0,), (0,))
 
 
-class Seen(NamedTuple):
+class Statistics(NamedTuple):
     """Of one tensor, as means over the pictures."""
 
     low: float
@@ -113,7 +113,7 @@ def takes_softmax(node: Node, makers: Mapping[str, Node]) -> bool:
     return source is not None and isinstance(source.op, ops.Softmax)
 
 
-def quantised(graph: Graph, chosen: Collection[Product], seen: Mapping[str, Seen]) -> Graph:
+def quantised(graph: Graph, chosen: Collection[Product], seen: Mapping[str, Statistics]) -> Graph:
     """Layers that only move a rounded tensor keep it so: its sources are rounded in its place."""
     makers = {node.output: node for node in graph.nodes}
     grids: dict[str, ops.Quantize] = {}
@@ -126,7 +126,7 @@ def quantised(graph: Graph, chosen: Collection[Product], seen: Mapping[str, Seen
         grids.setdefault(name, _grid(seen[name]))
     grids = {name: grid for name, grid in grids.items() if name not in graph.outputs}
 
-    builder, layers = begun_like(graph), {each.node.name for each in chosen}
+    builder, layers = builder_like(graph), {each.node.name for each in chosen}
     names = {x: builder.add(f"{x}/quantize", grids[x], x) for x in graph.inputs if x in grids}
     for node in graph.nodes:
         op, inputs = node.op, [names.get(name, name) for name in node.inputs]
@@ -142,7 +142,7 @@ def quantised(graph: Graph, chosen: Collection[Product], seen: Mapping[str, Seen
     return simplified(replace(builder.build(graph.outputs, graph.tail), declared=graph.declared))
 
 
-def sources_of(graph: Graph, found: Collection[Product]) -> list[str]:
+def tensors_to_calibrate(graph: Graph, found: Collection[Product]) -> list[str]:
     """The tensors whose ranges `quantised` may ask for."""
     makers, names = {node.output: node for node in graph.nodes}, list[str]()
     for each in found:
@@ -150,12 +150,15 @@ def sources_of(graph: Graph, found: Collection[Product]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def switchable(graph: Graph, found: Collection[Product], seen: Mapping[str, Seen]) -> Graph:
+def switchable(graph: Graph, found: Collection[Product], seen: Mapping[str, Statistics]) -> Graph:
     """A last input has a 0 or a 1 for each product, which then runs in float or in integers.
 
     The outputs are those of the last layers with weights.
     """
-    builder, places = begun_like(graph), {each.node.name: (n, each) for n, each in enumerate(found)}
+    builder, places = (
+        builder_like(graph),
+        {each.node.name: (n, each) for n, each in enumerate(found)},
+    )
     builder.input(SWITCHES, (len(found),))
     for node in graph.nodes:
         if node.name not in places:
@@ -189,7 +192,7 @@ def _only_moves(node: Node) -> bool:
     return len(node.inputs) == 1 and node.op.types(_ANY_GRID) == (_ANY_GRID,)
 
 
-def _grid(seen: Seen, floor: float = -np.inf) -> ops.Quantize:
+def _grid(seen: Statistics, floor: float = -np.inf) -> ops.Quantize:
     low, high = max(min(seen.low, 0.0), floor), max(seen.high, 0.0)
     scale = np.float32(max((high - low) / 255, 1e-12))
     return ops.Quantize(np.array([scale]), np.array([round(-low / scale)]), 0, 255)
@@ -211,5 +214,5 @@ def _in_integers(op: ops.Op, input_scale: float, means: Array) -> ops.Weighted:
         bias = bias - np.einsum("gfct,gc->gf", errors, means.reshape(groups, -1)).ravel()
     unit = np.float32(input_scale) * steps
     return replace(
-        op, weight=weight, bias=(np.rint(bias / unit) * unit).astype(np.float32), steps=steps
+        op, weight=weight, bias=(np.rint(bias / unit) * unit).astype(np.float32), scales=steps
     )

@@ -36,11 +36,11 @@ def ending(task: Task, length: int, zero: int | Array, centre: int = 0) -> Endin
     multiplies by the weights `as_bytes`.
     """
     op, rows = task.op, _rows(task)
-    assert isinstance(op, Weighted) and op.steps is not None
+    assert isinstance(op, Weighted) and op.scales is not None
     gain = np.float32(1) if task.gain is None else task.gain
     divisor = np.float32(1) if task.divisor is None else task.divisor
     # In float32 and in this order, the factors are those of ONNX Runtime and XNNPACK to the bit.
-    unit = np.array(task.inputs[0].coding.scale, np.float32) * op.steps * gain
+    unit = np.array(task.inputs[0].coding.scale, np.float32) * op.scales * gain
     bias = np.zeros(len(rows)) if op.bias is None else op.bias.astype(np.float64)
     with np.errstate(all="ignore"):
         units = bias / unit

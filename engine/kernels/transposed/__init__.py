@@ -48,14 +48,14 @@ def _phases(task: Task, op: ConvTranspose) -> Task:
         weight, None, Window((taps[0], taps[1]), pads=(pads[0], pads[1], pads[2], pads[3])), groups
     )
     storage = task.target.storage if task.output.coded else task.output.storage
-    if task.integer and op.steps is not None:
+    if task.integer and op.scales is not None:
         steps = np.pad(
-            op.steps.reshape(groups, 1, -1),
-            ((0, 0), (0, 0), (0, filters - len(op.steps) // groups)),
+            op.scales.reshape(groups, 1, -1),
+            ((0, 0), (0, 0), (0, filters - len(op.scales) // groups)),
             constant_values=1,
         )
         conv, storage = (
-            replace(conv, steps=steps.repeat(math.prod(window.stride), 1).ravel()),
+            replace(conv, scales=steps.repeat(math.prod(window.stride), 1).ravel()),
             "float",
         )
     phases = Tensor.vectors("phases", storage, conv.shape(x.shape), 1, lanes)

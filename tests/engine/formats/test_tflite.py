@@ -47,7 +47,7 @@ def test_a_quantised_detector(regular, dtype, tmp_path, device):
         with engine.compile(each, device) as network:
             assert [step.dtype for step in network.steps if "conv" in step.kind] == ["int8"] * 2
             count, kind = int(expected[3][0]), each.graph.type(each.graph.inputs[0])
-            for given in file.given[0], kind.decode(file.given[0]):
+            for given in file.given[0], kind.dequantise(file.given[0]):
                 for actual, right in zip(network.run(given), expected, strict=True):
                     np.testing.assert_allclose(
                         actual[:, :count] if actual.ndim > 1 else actual,

@@ -14,7 +14,7 @@ def test_batch_norm_folds_and_the_rest_of_a_residual_block_fuses():
     net = Net(1, 8, 5, 5)
     y = net.unary("relu", net.binary("add", net.batchnorm(net.conv(net.x, 8, 3)), net.x))
     (group,) = fuse(net.build([y])).groups
-    assert [link.op.kind for link in group.links] == ["add", "relu"]
+    assert [link.op.kind for link in group.epilogue] == ["add", "relu"]
     assert group.operands == ("x",) and group.gain.shape == (8,)
 
 

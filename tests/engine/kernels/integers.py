@@ -85,7 +85,7 @@ class Integers(GraphBuilder):
         ], 1)  # fmt: skip
         bias = self.random.standard_normal(filters, np.float32)
         window = ops.Window((size, size), (stride, stride), (pad,) * 4, (dilation, dilation))
-        op = ops.Conv(weight, bias, window, groups, steps=steps, dynamic=int(dynamic))
+        op = ops.Conv(weight, bias, window, groups, scales=steps, dynamic=int(dynamic))
         real = sums * scale * steps[:, None, None].astype(float) + bias[:, None, None]
         return Held(self.add("conv", op, x.name), real)
 
@@ -93,13 +93,15 @@ class Integers(GraphBuilder):
         whole, steps, weight = self._weights((filters, x.real.shape[1], 2, 2), 0)
         sums = np.einsum("nchw,fcyx->nfhywx", x.centred, whole)
         sums = sums.reshape(len(sums), filters, 2 * x.real.shape[2], -1)
-        op = ops.ConvTranspose(weight.swapaxes(0, 1), None, ops.Window((2, 2), (2, 2)), steps=steps)
+        op = ops.ConvTranspose(
+            weight.swapaxes(0, 1), None, ops.Window((2, 2), (2, 2)), scales=steps
+        )
         return Held(self.add("transposed", op, x.name), sums * x.scale * steps[:, None, None])
 
     def dense(self, x, units, offset=0, dynamic=False):
         centred, scale = self._entering(x, dynamic)
         whole, steps, weight = self._weights((units, centred.shape[-1]), offset)
-        op = ops.Dense(weight, None, steps=steps, dynamic=int(dynamic))
+        op = ops.Dense(weight, None, scales=steps, dynamic=int(dynamic))
         return Held(self.add("dense", op, x.name), centred @ whole.T * scale * steps.astype(float))
 
     def matmul(self, a, b):

@@ -29,9 +29,9 @@ def _convolve(n: Layer, kind: type[ops.Conv | ops.ConvTranspose], axes: list[Swe
     bias = None if n.optional(2) is None else n.weights(2)
     steps = n.filter_steps(len(weight) if kind is ops.Conv else weight.shape[1] * groups)
     if len(axes) == 2:
-        return apply(kind(weight, bias, window(*axes), groups, steps=steps), n.x)
+        return apply(kind(weight, bias, window(*axes), groups, scales=steps), n.x)
     row = reshape(n.x, (*n.x.shape[:2], 1, n.x.shape[2]))
-    y = apply(kind(weight[:, :, None], bias, window(Sweep(), *axes), groups, steps=steps), row)
+    y = apply(kind(weight[:, :, None], bias, window(Sweep(), *axes), groups, scales=steps), row)
     return reshape(y, (*y.shape[:2], y.shape[3]))
 
 
@@ -61,7 +61,7 @@ def product(a: Value, b: Value, steps: Array | None = None) -> Value:
         y = product(a, reshape(b, (*b.shape, 1)))
         return reshape(y, y.shape[:-1])
     if isinstance(b, np.ndarray) and b.size == b.shape[-2] * b.shape[-1]:
-        y = apply(ops.Dense(floats(b.reshape(b.shape[-2:]).T), None, steps=steps), a)
+        y = apply(ops.Dense(floats(b.reshape(b.shape[-2:]).T), None, scales=steps), a)
         return reshape(y, (1,) * (b.ndim - max(a.ndim, 2)) + y.shape)
     if a.ndim == 1:
         y = apply(ops.MatMul(), reshape(a, (1, *a.shape)), b)
@@ -82,7 +82,7 @@ def _gemm(n: Layer) -> Value:
         weight = floats(b.T) if alpha == 1 else floats(b.T) * np.float32(alpha)
         bias, steps = _bias(c, len(weight)), n.filter_steps(len(weight))
         steps = None if steps is None else steps * np.float32(alpha)
-        y, c = apply(ops.Dense(weight, bias, steps=steps), a), c if bias is None else None
+        y, c = apply(ops.Dense(weight, bias, scales=steps), a), c if bias is None else None
     return y if c is None else binary("add", y, c)
 
 

@@ -46,7 +46,7 @@ def as_numbers(x: Value) -> Value:
 
 
 def _codes(real: Symbol, grid: ops.Quantize) -> Symbol:
-    scale, zero = (grid.lined_up(vector, real.ndim) for vector in (grid.scale, grid.zero))
+    scale, zero = (grid.broadcast(vector, real.ndim) for vector in (grid.scale, grid.zero))
     codes = binary("add", unary("round", binary("div", real, scale)), zero)
     assert isinstance(codes, Symbol)
     return replace(codes, stands_for=(real, grid.scale))
@@ -73,7 +73,7 @@ def _quantised(x: Value, n: Layer, at: int, dtype: str = "uint8") -> Value:
     )
     y = apply(grid, x)
     if not isinstance(y, Symbol):
-        return grid.unclipped(y).astype(np.uint8 if zero is None else zero.dtype)
+        return grid.unsaturated(y).astype(np.uint8 if zero is None else zero.dtype)
     return y if y.type.quantised else _codes(y, grid)
 
 

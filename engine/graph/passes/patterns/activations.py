@@ -5,32 +5,32 @@ from math import isclose
 
 from engine.graph import ops
 from engine.graph.graph import Node
-from engine.graph.passes.patterns.matching import Trail, either_way
+from engine.graph.passes.patterns.matching import Matcher, both_orders
 
 _CLOSE = 3e-4
 """A file in halves has rounded its constants."""
 
 
-def silu(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
-    for x, gate in either_way(last) if last.op.kind == "mul" else ():
-        node = trail.makers.get(gate)
+def silu(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
+    for x, gate in both_orders(last) if last.op.kind == "mul" else ():
+        node = matcher.makers.get(gate)
         if node and node.op.kind == "sigmoid" and node.inputs == (x,):
-            trail.nodes.append(node)
+            matcher.nodes.append(node)
             return ops.Unary("silu"), [x]
     return None
 
 
-def gelu(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
+def gelu(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
     """x / 2 * (1 + erf(x / sqrt(2))), with the factors in any order."""
     if last.op.kind not in ("mul", "div"):
         return None
-    tensors, number = trail.factors(last)
+    tensors, number = matcher.factors(last)
     for x, gate in _pairs(tensors) if number == 0.5 else ():
-        if not (raised := trail.with_number(gate, "add")):
+        if not (raised := matcher.with_number(gate, "add")):
             continue
-        erf = trail.through(raised[0], "erf")
-        scaled = erf and trail.with_number(erf.inputs[0], "mul", "div")
-        same = trail.graph.shapes[x] == trail.graph.shapes[last.output]
+        erf = matcher.through(raised[0], "erf")
+        scaled = erf and matcher.with_number(erf.inputs[0], "mul", "div")
+        same = matcher.graph.shapes[x] == matcher.graph.shapes[last.output]
         if scaled and same and (raised[1], scaled[0]) == (1, x):
             return (
                 (ops.Unary("gelu"), [x]) if isclose(scaled[1], 0.5**0.5, rel_tol=_CLOSE) else None

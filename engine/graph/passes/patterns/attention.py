@@ -7,7 +7,7 @@ import numpy as np
 from engine.graph import ops
 from engine.graph.graph import Node
 from engine.graph.ops import Array, Shape
-from engine.graph.passes.patterns.matching import Trail, either_way
+from engine.graph.passes.patterns.matching import Matcher, both_orders
 
 WIDEST_HEAD = 256
 _MOST_BIAS = 2**24
@@ -15,11 +15,11 @@ _MOST_LAYERS = 8
 """Between the first product and the softmax."""
 
 
-def attention(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
+def attention(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
     if last.op.kind != "matmul":
         return None
-    shapes, values = trail.graph.shapes, last.inputs[1]
-    softmax = trail.through(_before_reshapes(trail, last.inputs[0]), "softmax")
+    shapes, values = matcher.graph.shapes, last.inputs[1]
+    softmax = matcher.through(_before_reshapes(matcher, last.inputs[0]), "softmax")
     if not (softmax and isinstance(softmax.op, ops.Softmax)) or softmax.op.log:
         return None
     scores = shapes[last.inputs[0]]
@@ -28,26 +28,26 @@ def attention(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
     name, scale, computed = softmax.inputs[0], 1.0, list[str]()
     biases: list[tuple[Array, Shape]] = []
     for _ in range(_MOST_LAYERS):
-        name = _before_reshapes(trail, name)
-        if scaled := trail.with_number(name, "mul", "div"):
+        name = _before_reshapes(matcher, name)
+        if scaled := matcher.with_number(name, "mul", "div"):
             name, scale = scaled[0], scale * scaled[1]
-        elif node := trail.through(name, "add"):
-            name, addend = max(either_way(node), key=lambda pair: _is_scores(trail, pair[0]))
+        elif node := matcher.through(name, "add"):
+            name, addend = max(both_orders(node), key=lambda pair: _is_scores(matcher, pair[0]))
             if shapes[name] != shapes[node.output]:
                 return None
-            if addend in trail.graph.constants:
-                biases.append((trail.graph.constants[addend] * scale, shapes[name]))
+            if addend in matcher.graph.constants:
+                biases.append((matcher.graph.constants[addend] * scale, shapes[name]))
             elif computed or scale != 1 or shapes[name] != scores:
                 return None
             else:
                 computed.append(addend)
-    if not (product := trail.through(name, "matmul")):
+    if not (product := matcher.through(name, "matmul")):
         return None
-    if all(trail.graph.type(name).per_tensor for name in product.inputs):
+    if all(matcher.graph.type(name).per_tensor for name in product.inputs):
         return None  # It is a product of integers.
     inputs = []
     for name in product.inputs:
-        scaled = None if name in trail.shared else trail.with_number(name, "mul", "div")
+        scaled = None if name in matcher.shared else matcher.with_number(name, "mul", "div")
         inputs.append(scaled[0] if scaled else name)
         scale *= scaled[1] if scaled else 1
     inputs.append(values)
@@ -60,23 +60,23 @@ def attention(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
     return ops.Attention(scale, _summed(biases, period)), inputs + computed
 
 
-def _before_reshapes(trail: Trail, name: str) -> str:
+def _before_reshapes(matcher: Matcher, name: str) -> str:
     """Back through those that only regroup the leading axes."""
-    shapes = trail.graph.shapes
-    while (node := trail.makers.get(name)) and node.op.kind in ("reshape", "identity"):
+    shapes = matcher.graph.shapes
+    while (node := matcher.makers.get(name)) and node.op.kind in ("reshape", "identity"):
         if shapes[node.inputs[0]][-2:] != shapes[name][-2:]:
             break
-        trail.nodes.append(node)
+        matcher.nodes.append(node)
         name = node.inputs[0]
     return name
 
 
-def _is_scores(trail: Trail, name: str) -> bool:
+def _is_scores(matcher: Matcher, name: str) -> bool:
     for _ in range(_MOST_LAYERS):
-        node = trail.makers.get(name)
+        node = matcher.makers.get(name)
         if not node or node.op.kind not in ("add", "mul", "div", "reshape"):
             return bool(node and node.op.kind == "matmul")
-        name = max(node.inputs, key=lambda each: each not in trail.graph.constants)
+        name = max(node.inputs, key=lambda each: each not in matcher.graph.constants)
     return False
 
 

@@ -8,7 +8,7 @@ from engine.graph.graph import Graph, Node
 from engine.graph.ops import Op
 
 
-class Trail:
+class Matcher:
     """Walks from a tensor to the layers that made it, and remembers those that it went through."""
 
     def __init__(
@@ -59,7 +59,7 @@ class Trail:
         if node is None or node.op.kind not in kinds:
             return None
         for other, constant in (
-            [node.inputs] if node.op.kind in ("div", "pow") else either_way(node)
+            [node.inputs] if node.op.kind in ("div", "pow") else both_orders(node)
         ):
             number = self.number(constant)
             if number and self.graph.shapes[other] == self.graph.shapes[name]:
@@ -68,12 +68,12 @@ class Trail:
         return None
 
 
-def either_way(node: Node) -> Iterator[tuple[str, str]]:
+def both_orders(node: Node) -> Iterator[tuple[str, str]]:
     a, b = node.inputs
     yield from ((a, b), (b, a))
 
 
-Pattern = Callable[[Trail, Node], tuple[Op, Sequence[str]] | None]
+Pattern = Callable[[Matcher, Node], tuple[Op, Sequence[str]] | None]
 """Given a layer that might end the pattern: the operator for all of it, and its inputs."""
 
 
@@ -90,11 +90,11 @@ def replace_all(
     nodes = {node.name: node for node in graph.nodes}
     shared = {name for name, users in readers.items() if len(users) > 1}
     for last in reversed(graph.nodes):
-        trail = Trail(graph, makers, shared, last)
-        if last.name not in nodes or not (found := pattern(trail, last)):
+        matcher = Matcher(graph, makers, shared, last)
+        if last.name not in nodes or not (found := pattern(matcher, last)):
             continue
         members = sorted(
-            {node.name: node for node in trail.nodes}.values(), key=lambda n: place[n.name]
+            {node.name: node for node in matcher.nodes}.values(), key=lambda n: place[n.name]
         )
         names, inner = {node.name for node in members}, [node.output for node in members[:-1]]
         sources = tuple(source for node in members for source in node.sources)

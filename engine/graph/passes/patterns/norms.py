@@ -4,29 +4,29 @@ import numpy as np
 
 from engine.graph import ops
 from engine.graph.graph import Node
-from engine.graph.passes.patterns.matching import Trail, either_way
+from engine.graph.passes.patterns.matching import Matcher, both_orders
 
 _MEANS = ("reducemean", "globalavg")
 _LONGEST_ROW = 8192
 """Longer ones are planes of a group norm, for which a whole work-group is too little."""
 
 
-def layer_norm(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
+def layer_norm(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
     """A `Normalize` over one axis, with any product and sum with vectors along that axis."""
     node: Node | None = last
-    rank, affine = len(trail.graph.shapes[last.output]), dict[str, ops.Array]()
+    rank, affine = len(matcher.graph.shapes[last.output]), dict[str, ops.Array]()
     for kind in "add", "mul":
         if node and node.op.kind == kind:
-            pair = next((p for p in either_way(node) if p[1] in trail.graph.constants), None)
+            pair = next((p for p in both_orders(node) if p[1] in matcher.graph.constants), None)
             if not pair:
                 return None
-            affine[kind] = trail.graph.constants[pair[1]]
-            node = trail.through(pair[0], "mul", "normalize")
+            affine[kind] = matcher.graph.constants[pair[1]]
+            node = matcher.through(pair[0], "mul", "normalize")
     if not (node and isinstance(node.op, ops.Normalize) and len(node.op.axes) == 1):
         return None
-    (axis,), shape = node.op.axes, trail.graph.shapes[node.output]
+    (axis,), shape = node.op.axes, matcher.graph.shapes[node.output]
     along = (((1,) * rank + v.shape)[axis - rank] == v.size for v in affine.values())
-    fits = 1 < shape[axis] <= _LONGEST_ROW and shape == trail.graph.shapes[last.output]
+    fits = 1 < shape[axis] <= _LONGEST_ROW and shape == matcher.graph.shapes[last.output]
     if not (fits and all(along)):
         return None
     gamma, beta = (
@@ -36,49 +36,49 @@ def layer_norm(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
     return ops.LayerNorm(axis, gamma, beta, node.op.eps), [node.inputs[0]]
 
 
-def normalize(trail: Trail, last: Node) -> tuple[ops.Op, list[str]] | None:
+def normalize(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
     """(x - mean) / sqrt(variance + eps)"""
     if last.op.kind == "div":
-        centred, spread = last.inputs[0], _root(trail, last.inputs[1])
+        centred, spread = last.inputs[0], _root(matcher, last.inputs[1])
     elif last.op.kind == "mul":
-        pairs = ((a, _inverse_root(trail, b)) for a, b in either_way(last))
+        pairs = ((a, _inverse_root(matcher, b)) for a, b in both_orders(last))
         centred, spread = next((pair for pair in pairs if pair[1]), ("", None))
     else:
         return None
-    if not (spread and (padded := trail.with_number(spread, "add"))):
+    if not (spread and (padded := matcher.with_number(spread, "add"))):
         return None
-    variance = trail.through(padded[0], *_MEANS)
-    square = variance and trail.through(variance.inputs[0], "mul")
+    variance = matcher.through(padded[0], *_MEANS)
+    square = variance and matcher.through(variance.inputs[0], "mul")
     if not (variance and square and square.inputs[0] == square.inputs[1]):
         return None
-    found = _centred(trail, centred)
+    found = _centred(matcher, centred)
     assert isinstance(variance.op, ops.Reduce)
     if (
         found
-        and found == _centred(trail, square.inputs[0])
+        and found == _centred(matcher, square.inputs[0])
         and (variance.op.axes, variance.op.keep) == (found[1], True)
     ):
         return ops.Normalize(found[1], padded[1]), [found[0]]
     return None
 
 
-def _root(trail: Trail, name: str) -> str | None:
-    node = trail.through(name, "sqrt")
+def _root(matcher: Matcher, name: str) -> str | None:
+    node = matcher.through(name, "sqrt")
     return node.inputs[0] if node else None
 
 
-def _inverse_root(trail: Trail, name: str) -> str | None:
-    if power := trail.with_number(name, "pow"):
+def _inverse_root(matcher: Matcher, name: str) -> str | None:
+    if power := matcher.with_number(name, "pow"):
         return power[0] if power[1] == -0.5 else None
-    node = trail.through(name, "reciprocal", "div")
-    inverts = node and (node.op.kind == "reciprocal" or trail.number(node.inputs[0]) == 1)
-    return _root(trail, node.inputs[-1]) if node and inverts else None
+    node = matcher.through(name, "reciprocal", "div")
+    inverts = node and (node.op.kind == "reciprocal" or matcher.number(node.inputs[0]) == 1)
+    return _root(matcher, node.inputs[-1]) if node and inverts else None
 
 
-def _centred(trail: Trail, name: str) -> tuple[str, tuple[int, ...]] | None:
+def _centred(matcher: Matcher, name: str) -> tuple[str, tuple[int, ...]] | None:
     """For a tensor less its mean: that tensor, and the axes."""
-    difference = trail.through(name, "sub")
-    mean = difference and trail.through(difference.inputs[1], *_MEANS)
+    difference = matcher.through(name, "sub")
+    mean = difference and matcher.through(difference.inputs[1], *_MEANS)
     if difference and mean and isinstance(mean.op, ops.Reduce) and mean.op.keep:
         return (mean.inputs[0], mean.op.axes) if mean.inputs[0] == difference.inputs[0] else None
     return None

@@ -8,20 +8,20 @@ import numpy as np
 from engine.graph import ops
 from engine.graph.graph import Node
 from engine.graph.ops import Array, Op, Shape
-from engine.graph.passes.patterns.matching import Trail
+from engine.graph.passes.patterns.matching import Matcher
 
 _SHORTEST_ROW = 16
 _MOST_LAYERS = 32
 
 
-def rearrangement(trail: Trail, last: Node) -> tuple[Op, list[str]] | None:
+def rearrangement(matcher: Matcher, last: Node) -> tuple[Op, list[str]] | None:
     """One copy for a run of such layers that strides cannot express."""
-    shapes, nodes, sources = trail.graph.shapes, dict[str, Node](), set[str]()
+    shapes, nodes, sources = matcher.graph.shapes, dict[str, Node](), set[str]()
     waiting, rank = [last.output], len(shapes[last.output])
     if rank < 3 or shapes[last.output][-1] < _SHORTEST_ROW:
         return None
     while waiting and len(nodes) <= _MOST_LAYERS:
-        node = trail.makers.get(name := waiting.pop())
+        node = matcher.makers.get(name := waiting.pop())
         if node and _on_numbers(node.op, shapes[node.inputs[0]], shapes[name]):
             waiting += node.inputs * (name not in nodes)
             nodes[name] = node
@@ -30,7 +30,7 @@ def rearrangement(trail: Trail, last: Node) -> tuple[Op, list[str]] | None:
     if waiting or len(sources) != 1 or len(nodes) < 2:
         return None
     (source,) = sources
-    if not _lies_in_rows(trail, source):
+    if not _lies_in_rows(matcher, source):
         return None
     count = math.prod(shapes[source][:-1])
     known = {source: np.arange(1, count + 1, dtype=np.int32).reshape(*shapes[source][:-1], 1)}
@@ -46,7 +46,7 @@ def rearrangement(trail: Trail, last: Node) -> tuple[Op, list[str]] | None:
     rows = numbers(last.output)[..., 0] - 1
     if rows.min() >= 0 and _is_strided(rows):
         return None
-    trail.nodes += nodes.values()
+    matcher.nodes += nodes.values()
     return ops.Rearrange(rows), [source]
 
 
@@ -69,11 +69,11 @@ def _on_numbers(op: Op, x: Shape, y: Shape) -> Op | None:
     return None
 
 
-def _lies_in_rows(trail: Trail, name: str) -> bool:
+def _lies_in_rows(matcher: Matcher, name: str) -> bool:
     """An image's last axis is its width, along which it does not lie in memory."""
-    rank = len(trail.graph.shapes[name])
-    while (node := trail.makers.get(name)) and isinstance(node.op, ops.Unary | ops.Binary):
-        name = max(node.inputs, key=lambda each: math.prod(trail.graph.shapes[each]))
+    rank = len(matcher.graph.shapes[name])
+    while (node := matcher.makers.get(name)) and isinstance(node.op, ops.Unary | ops.Binary):
+        name = max(node.inputs, key=lambda each: math.prod(matcher.graph.shapes[each]))
     return bool(node and node.op.channel_axis(rank) == rank - 1)
 
 

@@ -84,7 +84,7 @@ def _attempt(case, open_inputs, folder, run):
     def real(name, data):
         values, graph = array(data), model.graph
         coded = values.dtype.kind in "iu" and name in graph.shapes and graph.type(name).quantised
-        return graph.type(name).decode(values) if coded else values.astype(np.float32)
+        return graph.type(name).dequantise(values) if coded else values.astype(np.float32)
 
     half = HALF & {element_type(v) for v in (*proto.graph.input, *proto.graph.output)}
     rtol, atol = (1e-2, 1e-3) if half else (case.rtol, 1e-6)
