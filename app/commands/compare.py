@@ -43,20 +43,23 @@ def compare(
     read = [analysis.read_report(path) for path in (a, *others)]
     profiles = [replace(each, target_ms=target or read[0].target_ms) for each in read]
     comparisons = [analysis.compare(profiles[0], each) for each in profiles[1:]]
-    pair, scored = comparisons[-1], sum(each.score is not None for each in profiles) > 1
-    if chart and others[1:] and not scored:
+    pair = comparisons[-1]
+    is_pair = len(others) == 1
+    scored = sum(each.score is not None for each in profiles) > 1
+    if chart and not is_pair and not scored:
         raise InputError(
             "--chart draws two reports' layers, or the accuracies of evaluate's reports."
         )
-    if not others[1:]:
+    if is_pair:
         layers = [] if scored else [tables.comparison_table(pair), tables.totals_table(pair)]
         for table in *layers, analysis.setup_changes(pair.a, pair.b):
             if table.rows:
                 print_table(table)
         print_lines([*pair.title.splitlines(), *pair.notes, str(pair)])
-    variants = profiles if scored or others[1:] or target else []
+    variants = profiles if scored or target or not is_pair else []
     if variants:
-        print_lines([""] * (not others[1:]))
+        if is_pair:
+            print()
         print_table(analysis.decision_table(variants))
         print_lines(analysis.decision(variants))
     evidence = analysis.Evidence(baseline=pair.a, variants=variants)
@@ -67,7 +70,7 @@ def compare(
     status = save_all((path, write) for path, write in ((chart, draw), (report, page)) if path)
     for path, each in zip(others, comparisons, strict=True):
         if fail_above is not None and round(each.change, 9) > fail_above:
-            name = path.name if others[1:] else "B"
+            name = "B" if is_pair else path.name
             say(f"{name} is {each.change:.1f}% slower than A, and the limit is {fail_above:g}%.")
             status = status or 1
     return status

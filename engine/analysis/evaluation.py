@@ -1,7 +1,6 @@
 """Run a network over a data set, and score it with the field's usual settings."""
 
 import hashlib
-import os
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -196,7 +195,7 @@ class Scoring:
             if key:
                 truths.append((key, pixels if item.mask else kind))
         # Class folders often number their files alike in every subset, and have no boxes.
-        size = os.path.getsize(item.path) if self._dataset.task == "classes" else 0  # noqa: PTH202
+        size = item.path.stat().st_size if self._dataset.task == "classes" else 0
         return hashlib.sha256(ascii((item.path.stem, size, sorted(truths))).encode()).digest()
 
     def _scope(self, tally: Tally) -> Scope:

@@ -172,9 +172,9 @@ def test_the_same_truth_is_compared_in_any_layout_and_another_is_not(score):
 
 
 def test_a_report_of_release_30988ea_opens_and_is_compared_only_with_its_like(score):
-    old = read_report(Path(__file__).with_name("evaluation-30988ea.json"))
-    assert (old.score.images, old.score.scope, old.score.metric) == (6, None, "map50_95")
-    assert "within noise" in decision_table([old, old]).rows[1]
+    old = read_report(Path(__file__).parents[2] / "released" / "30988ea" / "evaluation.json")
+    assert old.score.scope is None and old.score.pairs_with(old.score)
+    assert decision([old, old])[0].startswith("Take 1")
     w.images("set/images", "val")
     w.coco("set/annotations.json", "val")
     new = replace(old, score=score("set", perfect))

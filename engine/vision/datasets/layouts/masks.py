@@ -12,6 +12,7 @@ from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.progress import Progress
 from engine.vision.datasets.dataset import PLAIN, Dataset, Item, Omissions
+from engine.vision.pictures import MAX_PIXELS
 
 SUFFIXES = ".png", ".bmp", ".tif", ".tiff"
 WHITE = 255
@@ -79,8 +80,12 @@ def read_mask(file: Path) -> Array:
     """Return a mask's values. Those of a palette image are its indices, and never its colours."""
     try:
         with Image.open(file, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
             pixels = np.asarray(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        raise InputError(f"{file.name} has more than {MAX_PIXELS:,} pixels, the limit.") from None
+    except (OSError, ValueError, SyntaxError) as error:
         raise InputError(f"{file.name} cannot be read: {error}.") from None
     if pixels.ndim == 2:
         return pixels.astype(np.uint16)

@@ -1,6 +1,8 @@
 """Each reader takes its format as people save it, or names the real cause."""
 
 import json
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -206,4 +208,18 @@ def test_roboflows_table_of_classes_after_a_spreadsheet_has_saved_it():
     assert read_dataset("set").classes == ("sky", "1", "a; b")
     w.write("set/_classes.csv", "Pixel Value, Class\n0, sky\n#REF!, sea")
     with pytest.raises(InputError, match="line 3"):
+        read_dataset("set")
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+def test_a_mask_past_the_limit_is_refused_by_its_header():
+    """The file has no pixels, so decoding it would give another error."""
+
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    header = chunk(b"IHDR" + struct.pack(">IIBBBBB", 17_000, 17_000, 8, 0, 0, 0, 0))
+    w.image("set/images/a.jpg")
+    w.write("set/masks/a.png", b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT"))
+    with pytest.raises(InputError, match="more than 250,000,000 pixels"):
         read_dataset("set")
