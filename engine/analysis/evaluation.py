@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from engine.analysis.calibration_images import calibration_notes
 from engine.analysis.measure import profile
 from engine.analysis.predicting import run_sources
 from engine.analysis.profile import Profile
@@ -136,6 +137,7 @@ class Scoring:
             self.items = [item for item in self.items if matching.indices[item.classes[0]] >= 0]
             self.floor = Selection().threshold
         self._identities: list[bytes] = []
+        self._paths: list[Path] = []
         self._failed: list[tuple[Item, str]] = []
         self._rotated: list[Item] = []
 
@@ -149,6 +151,7 @@ class Scoring:
             self._failed.append((item, str(error)))
             return
         self._identities.append(identity)
+        self._paths.append(item.path)
         if self._dataset.task != "classes" and is_rotated(item.path):
             self._rotated.append(item)
 
@@ -159,6 +162,7 @@ class Scoring:
             raise InputError(" ".join(["No image could be scored.", *problems[-1:]]))
         tally = self._scorer.tally(assign_folds(self._identities))
         notes = [*dataset.notes, *self._matching.notes, *self._notes, *tally.notes]
+        notes += calibration_notes(self._model, self._paths)
         if self._rotated:
             notes.append(
                 f"{counted(len(self._rotated), 'image has', 'images have')} an EXIF rotation, such "

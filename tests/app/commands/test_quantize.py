@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,9 @@ def test_the_file_is_standard_runs_in_integers_and_answers_as_before(layerscope)
     assert found(layerscope, "int8.onnx") == found(layerscope, "shapes")
     assert layerscope("verify", "int8.onnx", PICTURES[0], "--against", "onnxruntime").status == 0
     assert "int8" in layerscope("summary", "int8.onnx").out
+    Path("set/star").mkdir(parents=True)
+    shutil.copy(PICTURES[0], "set/star/renamed.jpg")
+    assert "calibrated on 1 of these images" in layerscope("evaluate", "int8.onnx", "set").err
     again = layerscope("quantize", "int8.onnx", "twice.onnx", *PICTURES)
     assert again.status == 2 and "quantised already" in again.err
 
