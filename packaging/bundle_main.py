@@ -2,12 +2,12 @@
 
 import sys
 
-from engine.devices.shipping import FLAG
+from engine.devices.remote.startup import FLAG
 
 if sys.argv[1:2] == [FLAG]:
-    from engine.devices import agent
+    from engine.devices.agent import server
 
-    agent.main()
+    server.main()
 else:
     from app.main import main
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
-from engine.devices.shipping import SHIPPED
+from engine.devices.remote.startup import SHIPPED
 
 HERE = Path(SPECPATH)
 PACKAGES = ("app", "engine")

@@ -1,3 +1,4 @@
+from .agent.ctypes_api import check_not_forked as check_not_forked
 from .device import (
     INTEL as INTEL,
     LOCAL as LOCAL,
@@ -20,9 +21,8 @@ from .hosts import (
 )
 from .limits.measuring import measure_peaks as measure_peaks
 from .limits.peaks import Peaks as Peaks, stored_peaks as stored_peaks
-from .lost import Lost as Lost
-from .opencl.api import check_not_forked as check_not_forked
 from .opening import opened as opened, usual_patience as usual_patience
+from .remote.lost import Lost as Lost
 from .selection import named as named, select as select
 from .status import CallFailed as CallFailed, CannotWrite as CannotWrite, errors as errors
 from .surveys import (

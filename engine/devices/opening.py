@@ -7,17 +7,17 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
 
-from engine.devices.connection import Connection, printable
+from engine.devices.agent.ctypes_api import check_not_forked
 from engine.devices.device import Device
 from engine.devices.discovery import crashes
 from engine.devices.discovery.installed import installed
 from engine.devices.discovery.inventory import LOADING
 from engine.devices.discovery.probe_cache import forget
-from engine.devices.opencl.api import check_not_forked
+from engine.devices.interface import Driver
 from engine.devices.opencl.driver import Absent, OpenCLDriver, Unopened
-from engine.devices.remote import RemoteDriver
-from engine.devices.seam import Driver
-from engine.devices.ssh import SshConnection
+from engine.devices.remote.connection import Connection, printable
+from engine.devices.remote.driver import RemoteDriver
+from engine.devices.remote.ssh import SshConnection
 from engine.devices.status import errors
 from engine.errors import DeviceError
 from engine.progress import Progress, silent

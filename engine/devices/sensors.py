@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.devices.device import Device
-from engine.devices.seam import Condition
+from engine.devices.interface import Condition
 from engine.machine import LINUX
 
 SYS = Path("/sys")

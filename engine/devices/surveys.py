@@ -12,8 +12,8 @@ from engine.devices.doctor import checks, diagnosis
 from engine.devices.doctor.checks import Check, Survey
 from engine.devices.doctor.diagnosis import Diagnosis
 from engine.devices.hosts import Board, boards, host_name, remember
-from engine.devices.remote import checked
-from engine.devices.ssh import SshConnection
+from engine.devices.remote.driver import checked
+from engine.devices.remote.ssh import SshConnection
 from engine.errors import DeviceError, OutputError
 from engine.progress import Progress, silent
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.devices.seam import MOST_TOGETHER, Call, Program, Transfer
+from engine.devices.interface import MOST_TOGETHER, Call, Program, Transfer
 from engine.kernels.constant import Constant
 from engine.kernels.tensor import Tensor, round_up
 from engine.planning.binding import program_name

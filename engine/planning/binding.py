@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from engine.devices.seam import Call, Commands, Kernel, Program, Transfer
+from engine.devices.interface import Call, Commands, Kernel, Program, Transfer
 from engine.errors import DeviceError
 from engine.kernels.constant import Constant
 from engine.kernels.custom import CustomLaunch, calling

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from engine.devices.seam import Call, Program
+from engine.devices.interface import Call, Program
 from engine.kernels import joined
 from engine.kernels.constant import Constant
 from engine.kernels.custom import CustomLaunch

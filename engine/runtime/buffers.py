@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from engine.devices.seam import Driver
+from engine.devices.interface import Driver
 from engine.errors import ModelError
 from engine.graph.ops import Array
 from engine.kernels.constant import Constant

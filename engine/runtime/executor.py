@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from engine import devices
-from engine.devices.seam import Commands, Timing
+from engine.devices.interface import Commands, Timing
 from engine.errors import Error
 from engine.graph.ops import Array, Shape, show
 from engine.graph.passes.editing import with_inputs

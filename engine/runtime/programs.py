@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from engine.devices.seam import Built, Driver, Kernel
+from engine.devices.interface import Built, Driver, Kernel
 from engine.errors import DeviceError
 from engine.kernels.custom import CustomLaunch, calling
 from engine.kernels.launch import Candidate, Launch

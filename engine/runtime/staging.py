@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.devices.seam import Driver, Memory, Transfer
+from engine.devices.interface import Driver, Memory, Transfer
 from engine.errors import InputError
 from engine.graph.ops import Array, Shape, show
 from engine.kernels.tensor import Tensor

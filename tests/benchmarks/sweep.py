@@ -18,7 +18,7 @@ import numpy as np
 
 import engine
 from engine.devices import opened, select
-from engine.devices.seam import Commands
+from engine.devices.interface import Commands
 from engine.graph.reference import relative_error
 from engine.kernels import families
 from engine.kernels.tensor import DTYPES

@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from engine.devices.connection import Connection
 from engine.devices.device import Device
 from engine.devices.discovery.installed import Library
-from engine.devices.lost import Lost
+from engine.devices.remote.connection import Connection
+from engine.devices.remote.lost import Lost
 from engine.devices.status import CannotWrite
 from engine.errors import Cancelled, Error
 from engine.progress import Progress

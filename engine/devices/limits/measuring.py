@@ -1,10 +1,10 @@
 """Measure a device's limits, and notice whether something else was using it."""
 
 from engine.devices.device import Device
-from engine.devices.limits.gauge import Gauge
+from engine.devices.interface import Condition
+from engine.devices.limits.microbenchmarks import Gauge
 from engine.devices.limits.peaks import Peaks, store
 from engine.devices.opening import opened
-from engine.devices.seam import Condition
 from engine.devices.selection import select
 from engine.devices.status import errors
 from engine.progress import Progress, silent

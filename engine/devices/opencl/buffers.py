@@ -7,8 +7,8 @@ import mmap
 import sys
 from contextlib import suppress
 
-from engine.devices.opencl.api import Context, Handle
-from engine.devices.seam import Memory
+from engine.devices.agent.ctypes_api import Context, Handle
+from engine.devices.interface import Memory
 
 _READ_WRITE, _USE_HOST_PTR, _ALLOC_HOST_PTR = 1, 8, 16
 _ALIGNMENT = 128

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import asdict
 
-from engine.devices.connection import Connection
 from engine.devices.device import INTEL, NVIDIA, POCL, Device
+from engine.devices.interface import MOST_TOGETHER, Built, Program
 from engine.devices.opencl.programs import Programs
-from engine.devices.seam import MOST_TOGETHER, Built, Program
+from engine.devices.remote.connection import Connection
 from engine.errors import Cancelled, Error
 from engine.machine import available_memory, cores
 from engine.progress import Progress

@@ -12,9 +12,9 @@ from ctypes import byref, c_size_t, c_uint32, c_uint64, c_void_p
 from time import perf_counter
 from typing import Any
 
-from engine.devices.opencl.api import Context, Handle
+from engine.devices.agent.ctypes_api import Context, Handle
+from engine.devices.interface import Call, Commands, Memory, Timing
 from engine.devices.opencl.buffers import address, size_of
-from engine.devices.seam import Call, Commands, Memory, Timing
 from engine.devices.status import CallFailed, failed
 from engine.errors import DeviceError
 

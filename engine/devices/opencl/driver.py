@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from engine.devices import sensors
+from engine.devices.agent.ctypes_api import Context, check_not_forked
 from engine.devices.device import INTEL, NVIDIA, POCL, Device
-from engine.devices.opencl.api import Context, check_not_forked
+from engine.devices.interface import Built, Commands, Condition, Memory, Program, Timing
 from engine.devices.opencl.buffers import Buffers
 from engine.devices.opencl.building import build_all
 from engine.devices.opencl.commands import CommandList
-from engine.devices.opencl.platforms import devices_in
+from engine.devices.opencl.describing import devices_in
 from engine.devices.opencl.programs import Programs
-from engine.devices.seam import Built, Commands, Condition, Memory, Program, Timing
 from engine.errors import DeviceError
 from engine.progress import Progress, silent
 

@@ -14,10 +14,10 @@ from contextlib import suppress
 from ctypes import byref, c_char_p, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 
+from engine.devices.agent.ctypes_api import Context, Handle
 from engine.devices.device import POCL, Device
+from engine.devices.interface import Built, Kernel, Program
 from engine.devices.opencl import pocl
-from engine.devices.opencl.api import Context, Handle
-from engine.devices.seam import Built, Kernel, Program
 from engine.devices.status import CallFailed, status_text
 from engine.storage import cache_file, read_checked, write_checked
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.devices import Device
-from engine.devices.seam import Kernel
+from engine.devices.interface import Kernel
 from engine.errors import ModelError
 from engine.graph.ops import Custom
 

@@ -5,7 +5,7 @@ import re
 import struct
 
 from engine.devices import Device
-from engine.devices.seam import Built, Call, Kernel, Program
+from engine.devices.interface import Built, Call, Kernel, Program
 from engine.errors import ModelError
 from engine.kernels.custom import CustomLaunch
 from engine.kernels.custom.binaries import saved_parameters, unpack

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from engine.devices.seam import Call, Program
+from engine.devices.interface import Call, Program
 from engine.kernels.constant import Constant
 from engine.kernels.launch import Launch
 

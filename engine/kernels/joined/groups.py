@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from engine.devices.seam import Call
+from engine.devices.interface import Call
 from engine.kernels import joined, sources
 from engine.kernels.launch import Launch
 from engine.kernels.target import Target

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from engine.devices.seam import Call
+from engine.devices.interface import Call
 from engine.kernels import joined, sources
 from engine.kernels.constant import Constant
 from engine.kernels.launch import Launch

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.devices.seam import Call, Commands, Program, Transfer
+from engine.devices.interface import Call, Commands, Program, Transfer
 
 
 def build(driver, source, options=""):

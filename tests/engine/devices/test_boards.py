@@ -18,7 +18,6 @@ from engine.devices import (
     POCL,
     Board,
     Lost,
-    board as on_board,
     diagnose,
     discover,
     notices,
@@ -27,7 +26,8 @@ from engine.devices import (
     select,
     sensors,
 )
-from engine.devices.connection import Connection
+from engine.devices.agent import board as on_board
+from engine.devices.remote.connection import Connection
 from engine.errors import Cancelled, DeviceError, InputError
 from engine.planning.timings import path_for
 from engine.progress import abandoned

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from engine.devices import Peaks, measure_peaks, opened, stored_peaks
-from engine.devices.limits.gauge import source
+from engine.devices.limits.microbenchmarks import source
 from engine.devices.limits.peaks import store
 from engine.errors import Cancelled
 from tests.engine.devices import calling

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import engine
-from engine.devices.opencl.api import Api
+from engine.devices.agent.ctypes_api import Api
 from engine.devices.opencl.driver import OpenCLDriver
 from engine.devices.status import failed
 from engine.errors import Cancelled, DeviceError, InputError

@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import replace
 
 from engine.devices.device import DRIVER_RAISED, Device
+from engine.devices.interface import Call, Commands, Program, Transfer
 from engine.devices.opencl.driver import OpenCLDriver
-from engine.devices.seam import Call, Commands, Program, Transfer
 from engine.devices.status import CannotWrite, errors
 from engine.errors import DeviceError
 

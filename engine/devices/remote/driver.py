@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import Any, TypeVar, cast
 
-from engine.devices.connection import Connection, printable
 from engine.devices.device import Device
+from engine.devices.interface import Built, Commands, Condition, Memory, Program, Timing
 from engine.devices.opencl.buffers import size_of
-from engine.devices.seam import Built, Commands, Condition, Memory, Program, Timing
+from engine.devices.remote.connection import Connection, printable
 from engine.errors import DeviceError
 from engine.progress import Progress, silent
 

@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from engine.devices.seam import Memory
+from engine.devices.interface import Memory
 
 GREETING = b"\0Layerscope agent 1\n"
 """The first bytes that an agent sends. Anything before them was printed by a login script."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from engine.devices.device import Device
-from engine.devices.seam import Call, Commands, Driver, Kernel, Memory, Program, Transfer
+from engine.devices.interface import Call, Commands, Driver, Kernel, Memory, Program, Transfer
 from engine.errors import DeviceError
 from engine.machine import available_memory
 from engine.progress import Progress

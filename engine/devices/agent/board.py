@@ -13,8 +13,8 @@ from engine.devices.discovery import installed
 from engine.devices.discovery.inventory import inventory
 from engine.devices.doctor.checks import Check, Survey, notices
 from engine.devices.doctor.libraries import unnamed_drivers, why_not_opened
+from engine.devices.interface import Memory
 from engine.devices.opencl.buffers import pages
-from engine.devices.seam import Memory
 from engine.machine import LINUX, available_memory
 from engine.progress import Progress
 from engine.storage import cache_file, cache_folder, read_checked, write_checked

@@ -15,16 +15,17 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, BinaryIO, NoReturn
 
-from engine.devices import board, wire
+from engine.devices.agent import board
+from engine.devices.agent.selftest import tested
 from engine.devices.device import Device
 from engine.devices.discovery.linking import mapped
-from engine.devices.discovery.selftest import tested
 from engine.devices.doctor.diagnosis import diagnose
+from engine.devices.interface import Call, Commands, Memory, Program, Transfer
 from engine.devices.opencl import pocl
 from engine.devices.opencl.buffers import pages
+from engine.devices.opencl.describing import devices_in, platforms_in
 from engine.devices.opencl.driver import OpenCLDriver
-from engine.devices.opencl.platforms import devices_in, platforms_in
-from engine.devices.seam import Call, Commands, Memory, Program, Transfer
+from engine.devices.remote import wire
 from engine.errors import Error
 from engine.machine import LINUX, shortage
 from engine.progress import Progress

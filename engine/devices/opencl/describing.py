@@ -17,9 +17,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from engine.devices.agent.ctypes_api import Api
 from engine.devices.device import DRIVER_RAISED, Device
 from engine.devices.opencl import pocl
-from engine.devices.opencl.api import Api
 from engine.devices.status import CallFailed
 from engine.errors import DeviceError
 from engine.machine import LINUX

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from engine.devices import wire
-from engine.devices.connection import Connection
 from engine.devices.hosts import Board, boards
-from engine.devices.lost import Cause, cause_of_exit
-from engine.devices.remote import checked
-from engine.devices.shipping import STARTER, startup_code
+from engine.devices.remote import wire
+from engine.devices.remote.connection import Connection
+from engine.devices.remote.driver import checked
+from engine.devices.remote.lost import Cause, cause_of_exit
+from engine.devices.remote.startup import STARTER, startup_code
 from engine.devices.status import CannotWrite
 from engine.errors import DeviceError, InputError
 from engine.progress import Progress, silent

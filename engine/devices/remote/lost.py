@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import Enum, auto
 
-from engine.devices.wire import PYTHON_ERROR_STATUS
+from engine.devices.remote.wire import PYTHON_ERROR_STATUS
 from engine.errors import DeviceError
 
 _FAULT_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", "SIGTRAP")

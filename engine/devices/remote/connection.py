@@ -13,10 +13,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from engine.devices import wire
-from engine.devices.lost import Cause, Lost, cause_of_exit
-from engine.devices.seam import Memory
-from engine.devices.shipping import local_command
+from engine.devices.interface import Memory
+from engine.devices.remote import wire
+from engine.devices.remote.lost import Cause, Lost, cause_of_exit
+from engine.devices.remote.startup import local_command
 from engine.devices.status import CallFailed, CannotWrite
 from engine.errors import DeviceError, InputError
 from engine.machine import shortage

@@ -12,10 +12,11 @@ FLAG = "--agent"
 """The argument by which a frozen program knows that it is to be an agent."""
 
 SHIPPED = (
-    "errors", "machine", "progress", "storage", "variables", "version", "devices/agent",
-    "devices/board", "devices/connection", "devices/device", "devices/lost", "devices/sensors",
-    "devices/seam", "devices/shipping", "devices/status", "devices/wire",
-    "devices/discovery/*", "devices/doctor/*", "devices/opencl/*",
+    "errors", "machine", "progress", "storage", "variables", "version",
+    "devices/device", "devices/interface", "devices/sensors", "devices/status",
+    "devices/remote/__init__", "devices/remote/connection", "devices/remote/lost",
+    "devices/remote/startup", "devices/remote/wire",
+    "devices/agent/*", "devices/discovery/*", "devices/doctor/*", "devices/opencl/*",
 )  # fmt: skip
 """The modules of `engine` that an agent has. They use Python 3.8's standard library alone."""
 
@@ -40,8 +41,8 @@ class Shipped:
         name = module.__name__
         exec(compile(self.sources[name], name.replace(".", "/") + ".py", "exec"), vars(module))
 sys.meta_path.insert(0, Shipped())
-import engine.devices.agent
-engine.devices.agent.main()
+import engine.devices.agent.server
+engine.devices.agent.server.main()
 """
 
 
@@ -60,7 +61,7 @@ def local_command() -> tuple[list[str], bytes]:
 
 
 def _pack() -> bytes:
-    root, sources = Path(__file__).parents[1], {"engine": "", "engine.devices": ""}
+    root, sources = Path(__file__).parents[2], {"engine": "", "engine.devices": ""}
     for path in (path for pattern in SHIPPED for path in root.glob(f"{pattern}.py")):
         parts = ("engine", *path.relative_to(root).with_suffix("").parts)
         sources[".".join(part for part in parts if part != "__init__")] = path.read_text("utf-8")
