@@ -2,9 +2,9 @@
 
 import sys
 
-from engine.devices.remote.startup import FLAG
+from engine.devices.remote.startup import AGENT_FLAG
 
-if sys.argv[1:2] == [FLAG]:
+if sys.argv[1:2] == [AGENT_FLAG]:
     from engine.devices.agent import server
 
     server.main()

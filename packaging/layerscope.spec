@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from PyInstaller.utils.hooks import collect_data_files, collect_submodules
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
-from engine.devices.remote.startup import SHIPPED
+from engine.devices.remote.startup import AGENT_MODULES
 
 HERE = Path(SPECPATH)
 PACKAGES = ("app", "engine")
@@ -15,11 +15,16 @@ LEFT_TO_THE_HOST = ("libstdc++.so", "libgcc_s.so")
 analysis = Analysis(
     [str(HERE / "bundle_main.py")],
     pathex=[str(HERE.parent)],
-    # Commands and the faces' modules are found by name.
-    hiddenimports=[module for package in PACKAGES for module in collect_submodules(package)],
+    # Commands and the packages' lazily imported modules are found by name.
+    hiddenimports=[module for package in PACKAGES for module in collect_submodules(package)]
+    + ["pyopencl.invoker"],  # pyopencl's extension module imports it.
     datas=[file for package in PACKAGES for file in collect_data_files(package)]
+    # pyopencl refuses to be imported without its OpenCL C headers and its version's metadata.
+    + collect_data_files("pyopencl", includes=["cl/*"])
+    + copy_metadata("pyopencl")
+    + copy_metadata("pytools")
     # An agent on a board is sent its sources.
-    + collect_data_files("engine", include_py_files=True, includes=[f"{m}.py" for m in SHIPPED]),
+    + collect_data_files("engine", include_py_files=True, includes=[f"{m}.py" for m in AGENT_MODULES]),
     excludes=["ai_edge_litert", "onnxruntime", "onnxscript", "openvino", "torch", "mypy", "pytest", "tkinter"],
     hooksconfig={"matplotlib": {"backends": ["Agg", "SVG"]}},
 )

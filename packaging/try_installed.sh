@@ -31,6 +31,9 @@ try() {
 }
 
 try "passed the self-test" doctor
+# If pyopencl cannot be loaded, everything still works, but more slowly, in a child process.
+try "Device" run shapes ones --verbose
+! grep -q "runs in a child process" log || fail "pyopencl does not run the network."
 try "GFLOP/s" devices --measure --device cpu
 try "FLOP" summary shapes
 try '"label": "spark"' run shapes photo.jpg phone.heic clip.avi --labels labels.yaml --json \

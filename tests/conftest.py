@@ -28,7 +28,7 @@ def pytest_configure(config):
     if hasattr(config, "workerinput"):  # A worker of pytest-xdist inherits the environment.
         from engine.devices.opencl import building
 
-        building.MOST_BUILDERS = 1  # The other cores are busy, and helpers are dear to start.
+        building.MAX_BUILDERS = 1  # The other cores are busy, and helpers are dear to start.
         return
     scratch = tempfile.TemporaryDirectory(prefix="layerscope-tests-", ignore_cleanup_errors=True)
     config.add_cleanup(scratch.cleanup)

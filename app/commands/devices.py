@@ -1,4 +1,4 @@
-"""`layerscope devices`"""
+"""The `layerscope devices` command."""
 
 import json
 from dataclasses import asdict
@@ -22,12 +22,22 @@ def devices(
     verbose: Verbose = False,
 ) -> None:
     """List the OpenCL devices, and measure their limits."""
-    from engine.devices import crashed, discover, measure_peaks, named, notices, select
+    from engine.devices import (
+        crashed,
+        discover,
+        load_only_drivers_of,
+        measure_peaks,
+        named,
+        notices,
+        select,
+    )
 
     describe_board(host, library, python)
     with progress_bar() as progress:
         found = discover(progress, host, afresh=True)
     shown = [named(device, host)] if device else found
+    if measure and device:
+        load_only_drivers_of(shown)
     measured = {}
     for each in shown:
         if measure and each.usable and (device or not crashed(each)):
@@ -47,6 +57,7 @@ def devices(
 
 
 def _record(device: "Device", peaks: "Peaks | None") -> dict[str, Any]:
+    """Return a device as an object for `--json`."""
     from engine.devices import crashed, stored_peaks
 
     peaks = peaks or stored_peaks(device)
@@ -55,6 +66,7 @@ def _record(device: "Device", peaks: "Peaks | None") -> dict[str, Any]:
 
 
 def _lines(device: "Device", peaks: "Peaks | None", in_full: bool) -> list[str]:
+    """Return the lines that describe a device, briefly or in full."""
     from engine.devices import crashed, facts, stored_peaks
 
     rows = facts(device) | {"Extensions": " ".join(device.extensions)}
@@ -63,6 +75,8 @@ def _lines(device: "Device", peaks: "Peaks | None", in_full: bool) -> list[str]:
         rows = {name: rows[name] for name in brief if name in rows}
     if crashed(device):
         rows["Last use"] = "Crashed, so it is used only if --device names it"
-    if peaks := peaks or stored_peaks(device):
+    peaks = peaks or stored_peaks(device)
+    if peaks:
         rows |= peaks.facts()
-    return [f"{device.id}  {device.label}", *(f"     {k:26}{v}" for k, v in rows.items()), ""]
+    lines = [f"     {name:26}{value}" for name, value in rows.items()]
+    return [f"{device.id}  {device.label}", *lines, ""]

@@ -1,4 +1,4 @@
-"""`layerscope doctor`"""
+"""The `layerscope doctor` command."""
 
 from app.commands.console import progress_bar
 from app.commands.options import BoardLibrary, BoardPython, Host, Verbose, describe_board
@@ -12,7 +12,7 @@ def doctor(
     python: BoardPython = None,
     verbose: Verbose = False,
 ) -> int:
-    """Check the OpenCL drivers and devices, and say how to mend them."""
+    """Check the OpenCL drivers and devices, and say how to fix them."""
     from engine.devices import diagnose
 
     describe_board(host, library, python)

@@ -1,4 +1,4 @@
-"""Which devices there are, which one is chosen, and what is known about them."""
+"""The window's state for devices: those that were found, the chosen one, and their diagnosis."""
 
 import os
 from collections.abc import Callable
@@ -18,17 +18,23 @@ from engine.errors import DeviceError, Error, InputError
 
 @dataclass(frozen=True)
 class Found:
+    """The result of a search for devices on one host."""
+
     host: str
     devices: tuple[Device, ...]
     chosen: Device | None
     refusal: str
-    """Why none was chosen."""
+    """Why no device was chosen, if none was."""
     findings: tuple[Check, ...]
 
 
 @dataclass(frozen=True)
 class Discover(Request):
-    """Choose the `wanted` device or none; else the remembered one if it is sound; else the best."""
+    """Find a host's devices, and choose one.
+
+    A `wanted` device is chosen or none is. Without one, the `remembered` device is chosen if it
+    still works, and otherwise the best.
+    """
 
     wanted: str | None
     remembered: str
@@ -38,19 +44,21 @@ class Discover(Request):
 
     def run(self, networks: NetworkCache, progress: Progress) -> Found:
         found = devices.discover(progress, self.host, afresh=True)
-        sound = [
-            d for d in found if d.key == self.remembered and d.usable and not devices.crashed(d)
-        ]
+        working = (device for device in found if device.usable and not devices.crashed(device))
+        remembered = next((device for device in working if device.key == self.remembered), None)
+        chosen = None
+        refusal = ""
         try:
-            wanted = self.wanted or next(iter(sound), None)
-            chosen, refusal = devices.select(wanted, self.host, needs_compiler=False), ""
+            chosen = devices.select(self.wanted or remembered, self.host, needs_compiler=False)
         except DeviceError as error:
-            chosen, refusal = None, str(error)
+            refusal = str(error)
         return Found(self.host, found, chosen, refusal, devices.notices(self.host))
 
 
 @dataclass(frozen=True)
 class Diagnose(Request):
+    """Run the doctor on a host."""
+
     host: str
 
     title = "Checking the OpenCL drivers"
@@ -61,6 +69,8 @@ class Diagnose(Request):
 
 @dataclass(frozen=True)
 class MeasurePeaks(Request):
+    """Measure a device's peak rates."""
+
     device: Device
     title = "Measuring the device"
 
@@ -69,7 +79,10 @@ class MeasurePeaks(Request):
 
 
 class Devices(QObject):
-    """`current` may be a device that cannot be used: the user can still read about it."""
+    """The devices of the current host, and the one that is chosen.
+
+    `current` may be a device that cannot be used, so that the user can still read about it.
+    """
 
     changed = Signal()
     hosts_changed = Signal()
@@ -85,31 +98,35 @@ class Devices(QObject):
         self._found: dict[str, tuple[Device, ...]] = {}
         self.current: Device | None = None
         self.diagnosis: Diagnosis | None = None
-        self.searching, self.measuring, self.diagnosing = map(Channel, (opencl, opencl, files))
-        self._notices, self._settings = notices, settings
+        self.searching = Channel(opencl)
+        self.measuring = Channel(opencl)
+        self.diagnosing = Channel(files)
+        self._notices = notices
+        self._settings = settings
         self._request = Discover(None, "")
         self.searching.answered.connect(self._on_found)
-        self.searching.cancelled.connect(self._on_interrupted)
+        self.searching.cancelled.connect(self._on_search_cancelled)
         self.measuring.answered.connect(self.peaks_changed)
         self.diagnosing.answered.connect(self._on_diagnosis)
-        self.searching.failed.connect(self._on_unreached)
+        self.searching.failed.connect(self._on_search_failed)
         for channel in self.measuring, self.diagnosing:
             channel.failed.connect(lambda error: notices.post("device", str(error)))
 
     @property
     def all(self) -> tuple[Device, ...]:
-        """Those of `host`."""
+        """The devices of the current host."""
         return self._found.get(self.host, ())
 
     @property
     def boards(self) -> dict[str, Board]:
+        """The remembered boards, by their host names."""
         try:
             return devices.boards()
-        except InputError:  # Reaching one says why.
+        except InputError:  # Connecting to a board reports this error.
             return {}
 
     def discover(self, wanted: str | None = None, host: str | None = None) -> None:
-        """Without a `host`, on the one that was used last, unless a device is named."""
+        """Search a host for devices. With neither argument, it is the host that was used last."""
         if host is None:
             host = "" if wanted else self._settings.get("host", "")
         host = host.strip()
@@ -119,7 +136,7 @@ class Devices(QObject):
         self.searching.send(self._request)
 
     def connect_to(self, host: str, board: Board | None = None) -> None:
-        """What is on show stays until it answers."""
+        """Store a board's settings and connect to it. What is shown stays until it answers."""
         try:
             if board:
                 devices.remember(devices.host_name(host), board)
@@ -129,6 +146,7 @@ class Devices(QObject):
             self.discover(host=host)
 
     def forget(self, host: str) -> None:
+        """Remove a board's settings, and return to this computer if the board is in use."""
         try:
             devices.forget(host)
         except Error as error:
@@ -138,6 +156,7 @@ class Devices(QObject):
             self.discover(host="")
 
     def choose(self, device: Device) -> None:
+        """Make a device the current one, and remember it if it is usable."""
         if device == self.current:
             return
         self.current = device
@@ -149,9 +168,10 @@ class Devices(QObject):
         self.changed.emit()
 
     def find(self, key: str) -> Device | None:
-        """If it is gone, that is said."""
+        """Return the usable device with this key, or post a notice that it is gone."""
         known = (d for found in (self.all, *self._found.values()) for d in found)
-        if not (device := next((d for d in known if d.key == key and d.usable), None)):
+        device = next((d for d in known if d.key == key and d.usable), None)
+        if not device:
             self._notices.post("device", f"{key} is not available now. Is its host connected?")
         return device
 
@@ -163,10 +183,12 @@ class Devices(QObject):
         self.diagnosing.send(Diagnose(self.host))
 
     def _on_found(self, found: Found) -> None:
-        self._found[found.host], self.current = found.devices, found.chosen
+        self._found[found.host] = found.devices
+        self.current = found.chosen
         self._move_to(found.host)
         self._notices.dismiss("device", "drivers")
-        doctor, remembered = {"Open the doctor": self.doctor_needed.emit}, self._request.remembered
+        doctor = {"Open the doctor": self.doctor_needed.emit}
+        remembered = self._request.remembered
         if found.findings:
             text = "\n".join(f"{f.message} {f.fix}".strip() for f in found.findings)
             self._notices.post("drivers", text, "warning", doctor)
@@ -182,13 +204,14 @@ class Devices(QObject):
     def _move_to(self, host: str) -> None:
         self._settings.set("host", host)
         if host != self.host:
-            self.host, self.diagnosis = host, None
+            self.host = host
+            self.diagnosis = None
             self.diagnosing.cancel()
             self.measuring.cancel()
             self.diagnosed.emit()
         self.hosts_changed.emit()
 
-    def _on_unreached(self, error: Error) -> None:
+    def _on_search_failed(self, error: Error) -> None:
         offers: dict[str, Callable[[], object]] = {
             "Try again": partial(self.searching.send, self._request)
         }
@@ -197,7 +220,7 @@ class Devices(QObject):
         self._notices.post("device", str(error), "error", offers)
         self.hosts_changed.emit()
 
-    def _on_interrupted(self) -> None:
+    def _on_search_cancelled(self) -> None:
         again = {"Look again": lambda: self.searching.send(self._request)}
         self._notices.post("device", "The search for devices was cancelled.", "warning", again)
         (self.hosts_changed if self.current else self.changed).emit()
@@ -208,5 +231,5 @@ class Devices(QObject):
 
 
 def _setting(host: str) -> str:
-    """Where the device that was last chosen on it is remembered."""
+    """Return the name of the setting that holds the device last chosen on this host."""
     return f"device on {host}" if is_board(host) else "device"

@@ -1,4 +1,4 @@
-"""OpenCL devices: finding them, choosing and opening one, and what is wrong with the others."""
+"""Find OpenCL devices, choose and open one, and diagnose those that do not work."""
 
 import lazy_loader
 

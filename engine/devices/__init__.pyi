@@ -1,4 +1,3 @@
-from .agent.ctypes_api import check_not_forked as check_not_forked
 from .device import (
     INTEL as INTEL,
     LOCAL as LOCAL,
@@ -19,11 +18,13 @@ from .hosts import (
     host_name as host_name,
     remember as remember,
 )
+from .in_process.forking import check_not_forked as check_not_forked
+from .in_process.loader import load_only_drivers_of as load_only_drivers_of
 from .limits.measuring import measure_peaks as measure_peaks
 from .limits.peaks import Peaks as Peaks, stored_peaks as stored_peaks
-from .opening import opened as opened, usual_patience as usual_patience
+from .opening import default_run_timeout as default_run_timeout, opened as opened
 from .remote.lost import Lost as Lost
-from .selection import named as named, select as select
+from .selection import DeviceChoice as DeviceChoice, named as named, select as select
 from .status import CallFailed as CallFailed, CannotWrite as CannotWrite, errors as errors
 from .surveys import (
     diagnose as diagnose,

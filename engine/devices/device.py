@@ -1,11 +1,11 @@
-"""A device as plain data."""
+"""The description of an OpenCL device, as plain data."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-# How the names of these drivers' platforms begin.
+# The platform names of the drivers that get special treatment.
 POCL = "Portable Computing Language"
 INTEL = "Intel(R) OpenCL"
 NVIDIA = "NVIDIA CUDA"
@@ -15,29 +15,30 @@ DRIVER_RAISED = "Its driver raised an error"
 """How a device's `problem` begins if its driver is not safe to load into this process."""
 
 LOCAL = "local"
-"""The host that is an agent in a child process."""
+"""The name of the host that is an agent in a child process on this machine."""
 
 
 def is_board(host: str | None) -> bool:
-    """Whether that host is another machine."""
+    """Return whether a host is another machine."""
     return (host or "").strip() not in ("", LOCAL)
 
 
 @dataclass(frozen=True)
 class Device:
-    """What planning, choosing and reporting need to know. Sizes are in bytes."""
+    """What the planner, the choice of a device and reports need to know. Sizes are in bytes."""
 
     id: str
-    """`PLATFORM:DEVICE` by number. It changes with the drivers present, so store `key`."""
+    """`PLATFORM:DEVICE` as numbers. They change with the installed drivers, so store `key`."""
     platform: str
     name: str
     vendor: str
     kind: Literal["gpu", "cpu", "other"]
     version: str
     driver: str
+    """The driver's version."""
     compute_units: int
     vector_width: int
-    """The floats in one native vector."""
+    """The number of floats in one native vector."""
     max_work_group: int
     max_work_items: tuple[int, ...]
     local_memory: int
@@ -48,48 +49,51 @@ class Device:
     problem: str | None = None
     """Why it cannot run networks, if it cannot."""
     log: str = ""
-    """What the compiler said when the self-test failed."""
+    """The compiler's log, if the self-test did not build."""
     platform_vendor: str = ""
     platform_version: str = ""
     language: str = ""
+    """The version of OpenCL C that it compiles."""
     has_compiler: bool = True
     has_fma: bool = True
     """Whether `fma()` is an instruction. Elsewhere it is emulated, many times more slowly."""
     has_local_memory: bool = True
-    """Whether local memory is a memory of its own. On a Mali it is a part of the global one."""
+    """Whether it has dedicated local memory. On a Mali, local memory is part of global memory."""
     capability: int = 0
     """The major number of NVIDIA's compute capability."""
     cache_size: int = 0
     clock_mhz: int = 0
     timer_ns: int = 0
-    """The tick of its event clock."""
+    """The resolution of its profiling timer."""
     library: str = ""
-    """The driver's file, where it is known."""
+    """The driver's library, where that is known."""
     ordinal: int = 1
-    """2 for the second device with these names, as in a machine with two equal GPUs."""
+    """Counts devices with the same names: it is 2 for the second of two identical GPUs."""
     host: str = ""
-    """As `--host` names it. Empty for this process."""
+    """The host as `--host` names it, or empty for this process."""
     host_memory: int = field(default=0, compare=False)
-    """What was free on its board when that was reached."""
+    """The memory that was free on its board when the board was surveyed."""
 
     @property
     def board(self) -> str:
-        """Its host, if that is another machine."""
+        """The host if that is another machine, and otherwise empty."""
         return self.host if is_board(self.host) else ""
 
     @property
     def key(self) -> str:
-        """The same from one start to the next."""
-        return f"{self.board}: " * bool(self.board) + f"{self.platform}/{self.name}{self._suffix}"
+        """A name for the device that stays the same from one start to the next."""
+        key = f"{self.platform}/{self.name}{self._suffix}"
+        return f"{self.board}: {key}" if self.board else key
 
     @property
     def label(self) -> str:
-        return f"{self.name}{self._suffix} ({self.platform})" + f" on {self.board}" * bool(
-            self.board
-        )
+        """The name that people read."""
+        label = f"{self.name}{self._suffix} ({self.platform})"
+        return f"{label} on {self.board}" if self.board else label
 
     @property
     def usable(self) -> bool:
+        """Whether it can run networks."""
         return self.problem is None
 
     @property
@@ -103,14 +107,18 @@ class Device:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Device:
-        """The inverse of `dataclasses.asdict` by way of JSON."""
+        """Rebuild a device from the result of `dataclasses.asdict` after a trip through JSON."""
         device = cls(**fields)
-        items, extensions = tuple(device.max_work_items), tuple(device.extensions)
-        return replace(device, max_work_items=items, extensions=extensions)
+        return replace(
+            device, max_work_items=tuple(device.max_work_items), extensions=tuple(device.extensions)
+        )
 
 
 def facts(device: Device) -> dict[str, str]:
-    """Versions and limits as the driver reports them, worded for people."""
+    """Return the versions and limits that the driver reports, as the rows of a table."""
+    local_memory = size_text(device.local_memory)
+    if not device.has_local_memory:
+        local_memory += " (global)"
     rows = {
         "Device": device.name,
         "Host": device.host,
@@ -132,8 +140,7 @@ def facts(device: Device) -> dict[str, str]:
         "Largest work-item sizes": " x ".join(map(str, device.max_work_items)),
         "Global memory": size_text(device.global_memory),
         "Largest buffer": size_text(device.max_buffer),
-        "Local memory": size_text(device.local_memory)
-        + " (global)" * (not device.has_local_memory),
+        "Local memory": local_memory,
         "Cache": size_text(device.cache_size),
         "Shares host memory": "Yes" if device.shares_host_memory else "No",
         "Fused multiply-add": "Yes" if device.has_fma else "No",
@@ -144,5 +151,6 @@ def facts(device: Device) -> dict[str, str]:
 
 
 def size_text(size: int) -> str:
+    """Format a size in bytes with a binary unit, such as `48 KiB`."""
     power = min(max(size.bit_length() - 1, 0) // 10, 3)
     return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB')[power]}"

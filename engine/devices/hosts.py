@@ -1,4 +1,4 @@
-"""Where a device may be: in this process, in an agent beside it, or on a board."""
+"""Check the names of hosts, and remember each board's settings in hosts.json."""
 
 import json
 import re
@@ -10,22 +10,23 @@ from engine.errors import InputError
 from engine.storage import settings_folder, store_json
 
 _FORMAT = 1
-_NAME = re.compile(r"(?:\w[\w.@\\+-]*@)?[\w:][\w.:%-]{0,254}")
+_HOST_NAME = re.compile(r"(?:\w[\w.@\\+-]*@)?[\w:][\w.:%-]{0,254}")
 
 
 @dataclass(frozen=True)
 class Board:
-    """What the user has said of one."""
+    """The user's settings for one board."""
 
     library: str = ""
-    """Its OpenCL library, in place of those that are found."""
+    """The OpenCL library to use in place of those that are found."""
     python: str = "python3"
     """The command that starts its Python, split as a shell would."""
 
 
 def host_name(text: str | None) -> str:
-    """As a `Device` has it, which is empty for this process."""
-    if (name := (text or "").strip()) and not _NAME.fullmatch(name):
+    """Check a host's name, and return it as `Device.host` holds it: empty for this process."""
+    name = (text or "").strip()
+    if name and not _HOST_NAME.fullmatch(name):
         raise InputError(
             f"{name!r} is not a host. Give NAME or USER@NAME, as for ssh, or {LOCAL}. A port or a "
             "key goes into ~/.ssh/config."
@@ -34,7 +35,7 @@ def host_name(text: str | None) -> str:
 
 
 def boards() -> dict[str, Board]:
-    """Those that have been reached or described, by their hosts' names."""
+    """Return the boards that have been reached or configured, by their host names."""
     from pydantic import TypeAdapter
 
     try:
@@ -46,23 +47,27 @@ def boards() -> dict[str, Board]:
         return {}
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(
-            f"Cannot read the hosts in {_file()}: {error}. Mend or delete it."
+            f"Cannot read the hosts in {_file()}: {error}. Correct or delete it."
         ) from None
 
 
 def remember(host: str, board: Board) -> None:
+    """Store a board's settings."""
     if not is_board(host_name(host)):
         raise InputError("A library or a Python can be named only for a board. Give its --host.")
-    if (known := boards()).get(host) != board:
+    known = boards()
+    if known.get(host) != board:
         _store(known | {host: board})
 
 
 def forget(host: str) -> None:
+    """Remove a board's settings."""
     _store({name: board for name, board in boards().items() if name != host})
 
 
 def _store(known: dict[str, Board]) -> None:
-    store_json(_file(), {"format": _FORMAT, "hosts": {k: asdict(v) for k, v in known.items()}})
+    hosts = {name: asdict(board) for name, board in known.items()}
+    store_json(_file(), {"format": _FORMAT, "hosts": hosts})
 
 
 def _file() -> Path:

@@ -1,6 +1,7 @@
-"""The driver seam: all that the engine asks of a device, in this process or through an agent.
+"""The driver interface: all that the engine asks of a device, in this process or through an agent.
 
-Only plain data crosses it. Programs, buffers and command lists go by names that the caller gives.
+Only plain data crosses it. The caller chooses a name for each program, buffer and command list,
+and refers to it by that name.
 """
 
 from __future__ import annotations
@@ -11,147 +12,166 @@ from typing import Any, NamedTuple, Protocol
 
 from engine.progress import Progress, silent
 
-_MACRO = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
+_MACRO_DEFINITION = re.compile(r"^\s*#\s*define\s+(\w+)", re.MULTILINE)
 
-MOST_TOGETHER = 8
-"""Programs in one build, which cannot be cancelled and shows no progress."""
+MAX_PROGRAMS_PER_BUILD = 8
+"""How many programs may be concatenated into one build, which shows no progress while it runs."""
 
 Memory = Any
-"""The host's bytes: anything contiguous and writable that has the buffer protocol."""
+"""Host memory: any contiguous, writable object that has the buffer protocol."""
 
 
 class Program(NamedTuple):
+    """An OpenCL program to build."""
+
     name: str
     code: str | bytes
-    """Source, or a driver's binary."""
+    """OpenCL C source, or a driver's binary."""
     options: str = ""
     cache: bool = True
-    """Whether its binary is kept on disk. One that comes from there may forget its parameters."""
+    """Whether to keep its binary on disk. A cached program may lack its kernels' `parameters`."""
     symbols: Sequence[str] = ()
-    """All the names that its source defines, macros apart. With them it can share a build."""
+    """All names that the source defines, except macros. With them, it can share a build."""
 
     def renamed(self, suffix: str) -> str:
-        """Its source, which leaves nothing behind that another's could meet."""
+        """Return the source with its symbols renamed and its macros undefined at the end.
+
+        Sources with different suffixes can then be concatenated.
+        """
         assert isinstance(self.code, str)
-        names = dict.fromkeys(self.symbols)
-        before = "".join(f"#define {name} {name}{suffix}\n" for name in names)
-        macros = dict.fromkeys([*names, *_MACRO.findall(self.code)])
-        return f"{before}{self.code}\n" + "".join(f"#undef {name}\n" for name in macros)
+        symbols = dict.fromkeys(self.symbols)
+        macros = dict.fromkeys([*symbols, *_MACRO_DEFINITION.findall(self.code)])
+        before = "".join(f"#define {name} {name}{suffix}\n" for name in symbols)
+        after = "".join(f"#undef {name}\n" for name in macros)
+        return f"{before}{self.code}\n{after}"
 
 
 class Kernel(NamedTuple):
-    """What a build tells of a kernel."""
+    """What the driver reports about a kernel once it is built."""
 
     max_group: int
-    """Often below the device's own limit."""
+    """The largest work-group size for this kernel, which is often below the device's limit."""
     required_group: tuple[int, ...]
-    """Its `reqd_work_group_size`, or zeros."""
+    """The kernel's `reqd_work_group_size`, or zeros."""
     arguments: int
+    """The number of arguments that it takes."""
     parameters: tuple[tuple[str, str], ...]
-    """Each one's type and name, if it was built with `-cl-kernel-arg-info`."""
+    """Each parameter's type and name, if the program was built with `-cl-kernel-arg-info`."""
 
 
 class Built(NamedTuple):
+    """The result of building a program."""
+
     failure: str
-    """The status by name, if it did not build."""
+    """The name of the OpenCL status if the build failed, and otherwise empty."""
     log: str
     from_cache: bool
     kernels: dict[str, Kernel]
 
 
 class Call(NamedTuple):
-    """One kernel over a range of one dimension."""
+    """One launch of a kernel over a one-dimensional range."""
 
     program: str
     kernel: str
     arguments: tuple[str | tuple[int, ...], ...]
-    """Each is a buffer's name, or the 32-bit words of a value."""
+    """Each argument is a buffer's name, or the 32-bit words of a value."""
     items: int
+    """The global work size."""
     group: int
-    """0 leaves it to the driver."""
+    """The work-group size. 0 leaves it to the driver."""
     offset: int = 0
+    """The global work offset."""
 
 
 class Transfer(NamedTuple):
-    """The first bytes of a buffer, on their way from or to the host."""
+    """A copy of the first `size` bytes of a buffer, from or to the host."""
 
     buffer: str
     size: int
 
 
 class Commands(NamedTuple):
-    """What one run does, in this order."""
+    """The commands of one run: first the uploads, then the calls, then the downloads."""
 
     uploads: tuple[Transfer, ...]
     calls: tuple[Call, ...]
     downloads: tuple[Transfer, ...]
     waves: tuple[tuple[Call, ...], ...] = ()
-    """A run without events may send its one upload in equal parts. Each part then has its own
-    calls in place of as many of the first `calls`, which work while the next part travels."""
+    """Calls that overlap the upload, for a run that has one upload and is not profiled.
+
+    The upload is split into one equal part for each wave. A wave's calls start when its part has
+    arrived. Each wave has n calls, which use the kernels and arguments of the first n of `calls`
+    over a range of their own, and together the waves replace those.
+    """
 
 
 class Timing(NamedTuple):
-    """One run, by the clocks of the machine that has the device."""
+    """The time of one run, by the clocks of the machine that has the device."""
 
     began_ms: float
     ms: float
     events: tuple[tuple[int, int], ...]
-    """Each command's start and end in the device's nanoseconds, if they were asked for."""
+    """Each command's start and end in the device's nanoseconds, if events were asked for."""
 
 
 class Condition(NamedTuple):
-    """Of a device and its machine, at one moment. None is not known."""
+    """The state of a device and its machine at one moment. None means that it is not known."""
 
     celsius: float | None
     mhz: float | None
     others_seconds: float
-    """Of processor time that other programs have taken so far."""
-    whole_seconds: float
-    """Of all cores together."""
+    """The processor time that other programs have used so far."""
+    total_seconds: float
+    """The time that has passed so far, summed over all cores."""
 
 
 class Driver(Protocol):
     """One context on one device. It serves one thread at a time, and raises `DeviceError`."""
 
     in_agent: bool
+    """Whether another process holds the device."""
     link_ms: float
-    """What its runs so far have spent on the way to an agent and back."""
+    """The time that all runs so far have spent on the way to an agent and back."""
 
-    def condition(self) -> Condition: ...
+    def condition(self) -> Condition:
+        """Read the device's temperature and clock, and its machine's load."""
 
     def build(self, programs: Sequence[Program], progress: Progress = silent) -> list[Built]:
-        """Several at once, where the driver can."""
+        """Build programs or load them from the cache, in parallel where the driver allows."""
 
     def binary(self, program: str) -> bytes:
-        """Empty if the driver gives none."""
+        """Return a built program's binary, which is empty if the driver gives none."""
 
     def allocate(self, sizes: Mapping[str, int]) -> None:
-        """New buffers. A CPU's start as zeros."""
+        """Create buffers of these sizes in bytes. On a CPU they are filled with zeros."""
 
     def store(self, contents: Mapping[str, Memory], progress: Progress = silent) -> None:
-        """New buffers that are only read. A CPU may keep the very memory, so leave it alone."""
+        """Create buffers that kernels only read. A CPU may keep the memory, so never change it."""
 
     def release(self, names: Sequence[str]) -> None:
-        """Forget buffers or command lists. A list keeps the buffers that it was bound to."""
+        """Release buffers or command lists. A list keeps alive the buffers that it was bound to."""
 
-    def write(self, buffer: str, data: Memory, offset: int = 0) -> None: ...
+    def write(self, buffer: str, data: Memory, offset: int = 0) -> None:
+        """Copy host memory into a buffer, and wait for the copy."""
 
-    def read(self, buffer: str, into: Memory, offset: int = 0) -> None: ...
+    def read(self, buffer: str, into: Memory, offset: int = 0) -> None:
+        """Fill host memory from a buffer, and wait for the copy."""
 
     def pinned(self, size: int, buffer: str = "") -> Memory:
-        """Host memory that the device reaches without a detour, and that outlives the driver.
+        """Return host memory that the device copies directly, and that outlives the driver.
 
-        On a CPU it is the very memory of `buffer`, if one is named.
+        If `buffer` is named and the device is a CPU, the result is that buffer's own memory.
         """
 
     def bind(self, name: str, commands: Commands) -> None:
-        """Set every argument, once and for all."""
+        """Create a command list, with every kernel argument set once."""
 
     def launch(self, name: str, first: int, end: int) -> None:
-        """Run some of a list's calls, without its transfers, and wait for them."""
+        """Run the calls of a list from `first` to before `end`, without transfers, and wait."""
 
     def run(self, name: str, inputs: Sequence[Memory], outputs: Sequence[Memory]) -> None:
-        """Run a whole list, and wait for it."""
+        """Run a whole command list, and wait for it."""
 
     def time(
         self,
@@ -162,6 +182,11 @@ class Driver(Protocol):
         events: bool = False,
         gated: bool = False,
     ) -> list[Timing]:
-        """Run it many times. `gated` holds back a run with `events` until all of it is queued."""
+        """Run a command list `repeats` times, and time each run.
 
-    def close(self) -> None: ...
+        With `events`, the device also times each command. Such a run can be `gated`, which holds
+        it back until all of it is queued, so that the host's speed does not count.
+        """
+
+    def close(self) -> None:
+        """Release the context and all that was made in it."""

@@ -1,20 +1,19 @@
-"""Open a device: in this process, in an agent where a fault costs only one job, or on a board."""
+"""Open a device: in this process, in an agent on this machine, or in an agent on a board."""
 
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 
-from engine.devices.agent.ctypes_api import check_not_forked
 from engine.devices.device import Device
-from engine.devices.discovery import crashes
+from engine.devices.discovery import crashes, probe_cache
 from engine.devices.discovery.installed import installed
-from engine.devices.discovery.inventory import LOADING
-from engine.devices.discovery.probe_cache import forget
+from engine.devices.in_process import loader
+from engine.devices.in_process.forking import check_not_forked, is_forked
 from engine.devices.interface import Driver
-from engine.devices.opencl.driver import Absent, OpenCLDriver, Unopened
+from engine.devices.opencl.driver import OpenCLDriver
 from engine.devices.remote.connection import Connection, printable
 from engine.devices.remote.driver import RemoteDriver
 from engine.devices.remote.ssh import SshConnection
@@ -25,68 +24,86 @@ from engine.variables import seconds_in
 
 log = logging.getLogger(__name__)
 
+_DEFAULT_RUN_SECONDS = 20
 
-def usual_patience() -> float:
-    """The seconds that an agent gets for a short run."""
-    return seconds_in("LAYERSCOPE_KERNEL_SECONDS", 20)
+
+def default_run_timeout() -> float:
+    """Return the seconds that an agent gets for a short run."""
+    return seconds_in("LAYERSCOPE_KERNEL_SECONDS", _DEFAULT_RUN_SECONDS)
 
 
 @contextmanager
 def opened(
-    device: Device, patience: float = 0, trusted: bool = True, progress: Progress = silent
+    device: Device, run_timeout: float = 0, trusted: bool = True, progress: Progress = silent
 ) -> Iterator[Driver]:
-    """An agent runs kernels that are not `trusted`, and a driver that has crashed before.
+    """Open a device, in this process where that is safe and possible, and otherwise in an agent.
 
-    It is ended if a run takes more seconds than `patience`.
+    An agent serves a device that names a host, kernels that are not `trusted`, a driver that has
+    crashed before, and one that pyopencl cannot load. It is killed if a run takes more than
+    `run_timeout` seconds.
     """
     check_not_forked()
     with ExitStack() as stack:
         driver: Driver | None = None
-        if not device.board:
-            here = trusted and not device.host
-            if crashes.has_ever_crashed(device) and here:
-                here = False
-                _say_why_in_agent(device.label, crashes.lasting_mark(device))
-            if here or crashes.crashed(device):  # Getting through clears the blame.
-                stack.enter_context(crashes.in_use(device))
-            driver = _here(device, stack) if here else None
-        if not driver:
-            agent: Connection
-            if device.board:
-                agent = SshConnection(device.board, progress, _show)
-            else:
-                agent = Connection.local(_show)
-            stack.enter_context(agent)
+        if trusted and not device.host:
+            driver = _open_in_process(device, stack)
+        if driver is None:
+            if not device.board and crashes.crashed(device):
+                stack.enter_context(crashes.in_use(device))  # Success clears the earlier blame.
+            agent = stack.enter_context(_start_agent(device, progress))
             try:
                 with errors(f"opening {device.label}"):
-                    driver = RemoteDriver(agent, device, patience or usual_patience(), trusted)
+                    timeout = run_timeout or default_run_timeout()
+                    driver = RemoteDriver(agent, device, timeout, trusted)
             except DeviceError:
-                forget([] if device.board else installed())
+                if not device.board:
+                    probe_cache.forget(installed())
                 raise
         yield driver
 
 
+def _open_in_process(device: Device, stack: ExitStack) -> Driver | None:
+    """Open the device with pyopencl, or return None if an agent must serve it."""
+    if crashes.has_ever_crashed(device):
+        _warn_once_of_crash(device.label, crashes.lasting_mark(device))
+        return None
+    try:
+        listed = loader.load(device)
+    except loader.NotLoadable as reason:
+        log.info("%s runs in a child process, because %s.", device.label, reason)
+        return None
+    stack.enter_context(crashes.in_use(device))
+    with errors(f"opening {device.label}"):
+        driver = OpenCLDriver(listed)
+    stack.callback(_close_in_process, driver)
+    return driver
+
+
+def _close_in_process(driver: OpenCLDriver) -> None:
+    if is_forked():
+        from engine.devices.in_process.pyopencl_backend import never_release
+
+        never_release(driver)
+    else:
+        driver.close()
+
+
+def _start_agent(device: Device, progress: Progress) -> Connection:
+    if device.board:
+        return SshConnection(device.board, progress, _echo)
+    return Connection.local(_echo)
+
+
 @cache
-def _say_why_in_agent(label: str, mark: Path) -> None:
+def _warn_once_of_crash(label: str, mark: Path) -> None:
     log.warning(
         "%s has crashed before, so it runs in a child process, which slows small networks. "
-        "To end that, delete %s.", label, mark,
-    )  # fmt: skip
+        "To end that, delete %s.",
+        label,
+        mark,
+    )
 
 
-def _here(device: Device, stack: ExitStack) -> Driver | None:
-    """None if it clashes with a library in this process, as Intel's does with OpenVINO's TBB."""
-    try:
-        with crashes.watching(LOADING), errors(f"opening {device.label}"):
-            return stack.enter_context(closing(OpenCLDriver(device)))
-    except Unopened as error:
-        log.info("%s An agent tries it.", error)
-        return None
-    except Absent:
-        forget(installed())
-        raise
-
-
-def _show(printed: bytes) -> None:
-    """A kernel's `printf`."""
+def _echo(printed: bytes) -> None:
+    """Show what an agent prints, such as the output of a kernel's `printf`."""
     print(printable(printed.decode(errors="replace")), end="", file=sys.stderr, flush=True)

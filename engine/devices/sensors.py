@@ -1,10 +1,11 @@
-"""How hot, fast and busy a device is, where Linux's files tell."""
+"""Read a device's temperature and clock, and its machine's load, where the system reports them."""
 
 from __future__ import annotations
 
 import os
 import re
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from engine.devices.interface import Condition
 from engine.machine import LINUX
 
 SYS = Path("/sys")
-_NAMES = {
+_SENSOR_NAMES = {
     "gpu": re.compile(r"gpu|mali|kgsl|g3d|g[apv]1\db", re.IGNORECASE),
     "cpu": re.compile(r"cpu|core|pkg|soc|k10temp", re.IGNORECASE),
 }
+"""What Linux calls the sensors of each kind of device."""
 
 
 def condition(device: Device) -> Condition:
@@ -29,7 +31,8 @@ def condition(device: Device) -> Condition:
 def _processor_seconds() -> tuple[float, float]:
     """Return the total and the idle time of all cores, or zeros if the system does not tell."""
     if LINUX:
-        ticks = [float(count) for count in _text(Path("/proc/stat")).split()[1:9]]
+        # The columns are user, nice, system, idle, iowait, irq, softirq and steal.
+        ticks = [float(count) for count in _read(Path("/proc/stat")).split()[1:9]]
         ticks_per_second = os.sysconf("SC_CLK_TCK")
         return sum(ticks) / ticks_per_second, sum(ticks[3:5]) / ticks_per_second
     try:
@@ -41,30 +44,39 @@ def _processor_seconds() -> tuple[float, float]:
 
 
 def _celsius(device: Device) -> float | None:
-    """The hottest of its own sensors. A GPU that has none may share the processor's chip."""
-    zones = [(at / "type", at / "temp") for at in SYS.glob("class/thermal/thermal_zone*")]
-    zones += [(at / "name", at / "temp1_input") for at in SYS.glob("class/hwmon/hwmon*")]
-    for kind in (device.kind, "cpu") if device.shares_host_memory else (device.kind,):
-        own = [file for name, file in zones if kind in _NAMES and _NAMES[kind].search(_text(name))]
-        if hottest := _largest(own, 1e3):
-            return hottest
+    """Return the reading of the device's hottest sensor."""
+    sensors = [(at / "type", at / "temp") for at in SYS.glob("class/thermal/thermal_zone*")]
+    sensors += [(at / "name", at / "temp1_input") for at in SYS.glob("class/hwmon/hwmon*")]
+    kinds = [device.kind]
+    if device.shares_host_memory:  # A GPU without a sensor may be on the processor's chip.
+        kinds.append("cpu")
+    for kind in kinds:
+        if kind in _SENSOR_NAMES:
+            own = [value for name, value in sensors if _SENSOR_NAMES[kind].search(_read(name))]
+            hottest = _largest(own, divisor=1e3)
+            if hottest:
+                return hottest
     return None
 
 
 def _mhz(device: Device) -> float | None:
     if device.kind == "cpu":
-        return _largest([*SYS.glob("devices/system/cpu/cpufreq/policy*/scaling_cur_freq")], 1e3)
+        files = SYS.glob("devices/system/cpu/cpufreq/policy*/scaling_cur_freq")
+        return _largest(files, divisor=1e3)
     if "intel" in device.vendor.lower():
-        return _largest([*SYS.glob("class/drm/card*/gt_cur_freq_mhz")], 1)
-    governed = [at for at in SYS.glob("class/devfreq/*") if _NAMES["gpu"].search(at.name)]
-    return _largest([*(at / "cur_freq" for at in governed), *SYS.glob("class/kgsl/*/gpuclk")], 1e6)
+        return _largest(SYS.glob("class/drm/card*/gt_cur_freq_mhz"), divisor=1)
+    folders = [at for at in SYS.glob("class/devfreq/*") if _SENSOR_NAMES["gpu"].search(at.name)]
+    in_hertz = [*(at / "cur_freq" for at in folders), *SYS.glob("class/kgsl/*/gpuclk")]
+    return _largest(in_hertz, divisor=1e6)
 
 
-def _largest(files: list[Path], unit: float) -> float | None:
-    return max((int(text) / unit for text in map(_text, files) if text.isdecimal()), default=None)
+def _largest(files: Iterable[Path], divisor: float) -> float | None:
+    """Return the largest of the numbers in these files, divided by `divisor`."""
+    readings = [int(text) / divisor for text in map(_read, files) if text.isdecimal()]
+    return max(readings, default=None)
 
 
-def _text(file: Path) -> str:
+def _read(file: Path) -> str:
     with suppress(OSError, UnicodeError):
         return file.read_text().strip()
     return ""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.devices.interface import MOST_TOGETHER, Call, Program, Transfer
+from engine.devices.interface import MAX_PROGRAMS_PER_BUILD, Call, Program, Transfer
 from engine.kernels.constant import Constant
 from engine.kernels.tensor import Tensor, round_up
 from engine.planning.binding import program_name
@@ -116,4 +116,7 @@ def _groups(programs: Sequence[Program], needed: set[str]) -> Iterator[list[Prog
 
     for _, alike in groupby(sorted(programs, key=kind), kind):
         rest = list(alike)
-        yield from (rest[n : n + MOST_TOGETHER] for n in range(0, len(rest), MOST_TOGETHER))
+        yield from (
+            rest[n : n + MAX_PROGRAMS_PER_BUILD]
+            for n in range(0, len(rest), MAX_PROGRAMS_PER_BUILD)
+        )

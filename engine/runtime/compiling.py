@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from numbers import Integral
 
 from engine import devices
-from engine.devices import Device
+from engine.devices import Device, DeviceChoice
 from engine.errors import InputError
 from engine.model import Model
 from engine.planning.memory import check_memory
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def compile(
     model: Model,
-    device: str | Device | None = None,
+    device: DeviceChoice | None = None,
     precision: Precision = "fp32",
     batch: int = 1,
     *,
@@ -33,14 +33,14 @@ def compile(
     keep: Iterable[str] = (),
     fast_math: bool = False,
     build_options: str = "",
-    split: tuple[str, str | Device] | None = None,
+    split: tuple[str, DeviceChoice] | None = None,
     brief: bool = False,
     progress: Progress = silent,
 ) -> Network:
     """Make a model ready to run.
 
-    `device` and `host` are spelled as for `--device` and `--host`. `fp16` stores weights and
-    activations as halves, and still sums in fp32.
+    `device` and `host` are spelled as for `--device` and `--host`, and `device` may also be a
+    `pyopencl.Device`. `fp16` stores weights and activations as halves, and still sums in fp32.
     `tf32` stores floats, and multiplies on tensor cores.
     Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
     takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.

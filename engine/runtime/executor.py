@@ -64,7 +64,7 @@ class Executor:
         try:
             trusted &= not plan.graph.custom
             self.driver = stack.enter_context(
-                devices.opened(self.device, isolation.patience(plan), trusted, progress)
+                devices.opened(self.device, isolation.run_timeout(plan), trusted, progress)
             )
             self.programs, self.buffers = Programs(self.driver), Buffers(self.driver)
             with devices.errors(f"preparing {model.name} on {self.device.name}"):

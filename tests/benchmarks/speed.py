@@ -135,7 +135,7 @@ def compare(name, precision, batch, arguments, ready=None, turn=None):
 
 
 def build_alone():
-    building.MOST_BUILDERS = 1
+    building.MAX_BUILDERS = 1
 
 
 def processes(count):

@@ -130,9 +130,9 @@ def switch(count, device):
     devices = [found for found in discover() if found.usable]
     live = weakref.WeakKeyDictionary()
 
-    def counted(self, size, *rest, create=Buffers._create):
-        live[buffer := create(self, size, *rest)] = size
-        return buffer
+    def counted(self, name, size, host, create=Buffers._create):
+        create(self, name, size, host)
+        live[self.by_name[name]] = size
 
     Buffers._create = counted
     states = list(itertools.product(devices, ["shapes", "parking-mobilenet"]))

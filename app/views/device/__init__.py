@@ -1,1 +1,1 @@
-"""The Device workspace: what is the device, and does it work?"""
+"""The Device workspace, which shows what the device is and whether it works."""

@@ -1,4 +1,4 @@
-"""The Boards page: reach one, and say what is special about it."""
+"""The Boards page, on which the user connects to a board and edits its settings."""
 
 from PySide6.QtWidgets import QFormLayout, QLineEdit
 
@@ -14,6 +14,8 @@ _ABOUT = (
 
 
 class BoardsView(Panel):
+    """A form for a board's host name, OpenCL library and Python."""
+
     def __init__(self, session: Session) -> None:
         super().__init__("lan-connect", "")
         self._devices = devices = session.devices
@@ -21,7 +23,7 @@ class BoardsView(Panel):
         self.host = QLineEdit(placeholderText="user@board")
         self.library = QLineEdit(placeholderText="Found by itself")
         self.python = QLineEdit(placeholderText=Board.python)
-        self._connect = button("Connect", self._reach, icon="lan-connect")
+        self._connect = button("Connect", self._connect_to_board, icon="lan-connect")
         self._forget = button("Forget", lambda: devices.forget(self.known.value))
         form = QFormLayout()
         form.addRow("&Board", self.known)
@@ -40,10 +42,11 @@ class BoardsView(Panel):
         self._refresh()
         self.show_content()
 
-    def _reach(self) -> None:
+    def _connect_to_board(self) -> None:
         host, library, python = (f.text().strip() for f in (self.host, self.library, self.python))
-        special = library or python or self.known.value
-        board = Board(library, python or Board.python) if special and is_board(host) else None
+        board = None
+        if is_board(host) and (library or python or self.known.value):
+            board = Board(library, python or Board.python)
         self._devices.connect_to(host, board)
 
     def _fill(self, host: str) -> None:
@@ -53,8 +56,11 @@ class BoardsView(Panel):
         self.python.setText("" if board.python == Board.python else board.python)
 
     def _refresh(self) -> None:
-        host, boards, before = self.host.text().strip(), self._devices.boards, self.known.value
-        self.known.offer({"": "A new one"} | {n: n for n in boards}, host * (host in boards))
+        host = self.host.text().strip()
+        boards = self._devices.boards
+        before = self.known.value
+        choices = {"": "A new one"} | {name: name for name in boards}
+        self.known.offer(choices, host if host in boards else "")
         if self.known.value not in ("", before) and not (self.library.text() or self.python.text()):
             self._fill(host)
         self._connect.setEnabled(bool(host) and not self._devices.searching.busy)

@@ -1,4 +1,4 @@
-"""The Doctor page: what is wrong with OpenCL on the host, and how to mend it."""
+"""The Doctor page, which shows what is wrong with OpenCL on the host, and how to fix it."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
@@ -25,15 +25,16 @@ _LOOKS = {
     "note": ("information-outline", "accent"),
     "ok": ("check-circle-outline", "good"),
 }
-"""Worst first, as the findings are listed."""
+"""Each level's icon and colour, in the order in which findings are listed."""
 
 
 class DoctorView(Panel):
-    """The check starts when the page first comes into view."""
+    """Lists the doctor's findings. The check starts when the page is first shown."""
 
     def __init__(self, session: Session) -> None:
         super().__init__("stethoscope", "")
-        self._session, self._devices = session, session.devices
+        self._session = session
+        self._devices = session.devices
         self.verdict = ElidedLabel()
         self._check = action(self, "Check again", self._devices.diagnose, icon="refresh")
         self.copy = button(
@@ -75,20 +76,27 @@ class DoctorView(Panel):
                 self._findings.addWidget(_card(finding))
             self._findings.addStretch()
             troubled = any(finding.level in ("warning", "error") for finding in diagnosis.findings)
-            text, role = (
-                ("OpenCL works, with problems", "warning") if troubled else ("OpenCL works", "good")
-            )
-            self.verdict.setText(text if diagnosis.usable else "No device works")
-            set_role(self.verdict, role if diagnosis.usable else "error")
+            if not diagnosis.usable:
+                self._show_verdict("No device works", "error")
+            elif troubled:
+                self._show_verdict("OpenCL works, with problems", "warning")
+            else:
+                self._show_verdict("OpenCL works", "good")
             self.show_content()
 
+    def _show_verdict(self, text: str, role: str) -> None:
+        self.verdict.setText(text)
+        set_role(self.verdict, role)
+
     def _copy(self) -> None:
-        if diagnosis := self._devices.diagnosis:
+        diagnosis = self._devices.diagnosis
+        if diagnosis:
             QGuiApplication.clipboard().setText(diagnosis.text())
             self._session.notices.say("Copied the doctor's findings")
 
 
 def _card(finding: Check) -> QWidget:
+    """Return the widget that shows one finding."""
     words = column(
         ElidedLabel(finding.subject, "heading"), label(finding.message, wrap=True), spacing=2
     )
@@ -100,6 +108,7 @@ def _card(finding: Check) -> QWidget:
         printed = code_box("What the driver printed", finding.output)
         printed.setFixedHeight(printed.fontMetrics().lineSpacing() * 4 + 10)
         words.addWidget(printed)
-    line = row(glyph := Glyph(*_LOOKS[finding.level]), words)
+    glyph = Glyph(*_LOOKS[finding.level])
+    line = row(glyph, words)
     line.setAlignment(glyph, Qt.AlignmentFlag.AlignTop)
     return holder(line)

@@ -1,4 +1,4 @@
-"""The Device page: what the driver reports, and the peaks that were measured."""
+"""The Device page, which shows what the driver reports and the peaks that were measured."""
 
 from PySide6.QtWidgets import QHeaderView, QLineEdit
 
@@ -12,6 +12,8 @@ from engine.devices import facts, stored_peaks
 
 
 class DeviceView(Panel):
+    """A searchable table of the current device's properties."""
+
     def __init__(self, session: Session) -> None:
         super().__init__("chip", "")
         self._devices = devices = session.devices

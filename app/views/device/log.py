@@ -1,4 +1,4 @@
-"""The Log panel: what `--verbose` would print."""
+"""The Log panel, which shows what `--verbose` would print."""
 
 import logging
 from collections import deque
@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QPlainTextEdit
 from app.widgets.basics import Panel, action, code_box, tool
 from app.widgets.layouts import column, row
 
-MOST_LINES = 5000
+MAX_LINES = 5000
 LINES_AT_ONCE = 100
 
 
 class LogView(Panel):
-    """Listens from its making until `stop`. Records may come from any thread."""
+    """Shows log records from its creation until `stop`. They may come from any thread."""
 
     _arrived = Signal()
 
@@ -25,12 +25,12 @@ class LogView(Panel):
             "Loading, kernel choices, build logs and OpenCL errors appear here.",
         )  # fmt: skip
         self.text = code_box("Log")
-        self.text.setMaximumBlockCount(MOST_LINES)
+        self.text.setMaximumBlockCount(MAX_LINES)
         self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         copy = action(self, "Copy the log", self._copy, icon="content-copy")
         wipe = action(self, "Clear the log", self._clear, icon="delete-outline")
         self.set_content(row(self.text, column(tool(copy), tool(wipe), None), margin=4))
-        self._waiting: deque[str] = deque(maxlen=MOST_LINES)
+        self._waiting: deque[str] = deque(maxlen=MAX_LINES)
         self._soon = QTimer(self, singleShot=True, interval=50)
         self._soon.timeout.connect(self._flush)
         self._arrived.connect(self._soon.start)
@@ -52,7 +52,8 @@ class LogView(Panel):
 
     def _flush(self) -> None:
         count = min(len(self._waiting), LINES_AT_ONCE)
-        if lines := [self._waiting.popleft() for _ in range(count)]:
+        lines = [self._waiting.popleft() for _ in range(count)]
+        if lines:
             self.text.appendPlainText("\n".join(lines))
             self.show_content()
             self._soon.start()
@@ -66,6 +67,8 @@ class LogView(Panel):
 
 
 class _Forward(logging.Handler):
+    """Passes formatted log records to the view."""
+
     def __init__(self, view: LogView) -> None:
         super().__init__()
         self._view = view

@@ -7,6 +7,8 @@ from app.widgets.basics import Picker, label
 
 
 class SplitPickers(QWidget):
+    """Pickers for the layer at which the network is split, and for the second device."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._split = split = session.split

@@ -1,4 +1,8 @@
-"""The OpenCL 1.2 functions of one platform, and the objects that they make."""
+"""Open a driver's library with ctypes, and call its OpenCL 1.2 functions.
+
+A driver is opened directly, as an ICD loader would open it. So an agent can load one driver
+without the others, and a board needs no loader.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,21 @@ import os
 import struct
 import sys
 from collections.abc import Callable
-from ctypes import byref, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
+from engine.devices.opencl.backend import Query
 from engine.devices.status import failed
-from engine.errors import DeviceError, Error
+from engine.errors import DeviceError
+from engine.machine import LINUX
 
-_TYPES = {"p": c_void_p, "z": c_size_t, "u": c_uint32, "q": c_uint64}
+_SYSTEM_LIBRARIES = {
+    "win32": "OpenCL.dll",
+    "darwin": "/System/Library/Frameworks/OpenCL.framework/OpenCL",
+}
+_PARAMETER_TYPES = {"p": c_void_p, "z": c_size_t, "u": c_uint32, "q": c_uint64}
 
-# Each function's place in the dispatch table of cl_khr_icd, and its parameters.
+# Each function's index in the dispatch table of cl_khr_icd, and a letter for each parameter's type.
 _FUNCTIONS = {
     "clGetPlatformInfo": (1, "puzpp"),
     "clGetDeviceIDs": (2, "pqupp"),
@@ -45,137 +55,140 @@ _FUNCTIONS = {
     "clFinish": (47, "p"),
     "clEnqueueReadBuffer": (48, "ppuzzpupp"),
     "clEnqueueWriteBuffer": (49, "ppuzzpupp"),
+    "clEnqueueCopyBuffer": (50, "pppzzzupp"),
     "clEnqueueMapBuffer": (56, "ppuqzzuppp"),
     "clEnqueueUnmapMemObject": (58, "pppupp"),
     "clEnqueueNDRangeKernel": (59, "ppupppupp"),
     "clCreateUserEvent": (84, "pp"),
     "clSetUserEventStatus": (85, "pu"),
     "clGetKernelArgInfo": (101, "puuzpp"),
-    "clEnqueueCopyBuffer": (50, "pppzzzupp"),
     "clEnqueueBarrierWithWaitList": (106, "pupp"),
 }
-_GIVE_POINTERS = (
+_RETURN_POINTERS = (
     "clCreateContext", "clCreateCommandQueue", "clCreateBuffer", "clCreateProgramWithSource",
     "clCreateProgramWithBinary", "clCreateKernel", "clEnqueueMapBuffer", "clCreateUserEvent",
 )  # fmt: skip
 
-_used: list[bool] = []
-_inherited: list[bool] = []
-if hasattr(os, "register_at_fork"):  # Asking for the process's id would slow every run.
-    os.register_at_fork(after_in_child=lambda: _inherited.extend(_used))
-
-
-def check_not_forked() -> None:
-    """A forked child has a driver's state without its threads, and would wait for them for ever."""
-    if _inherited:
-        raise Error(
-            "This process was forked from one that had used OpenCL, which no driver survives. "
-            "Start it with `spawn`: multiprocessing.get_context('spawn')."
-        )
-
 
 class Api:
-    """`library` is one that exports OpenCL's functions. An ICD keeps them in a table instead."""
+    """The OpenCL functions of one platform.
+
+    They are looked up in `library` if that exports them, and otherwise in the platform's ICD
+    dispatch table.
+    """
 
     def __init__(self, platform: int, library: ctypes.CDLL | None) -> None:
-        check_not_forked()
-        _used[:] = [True]
-        self.platform, self._library = platform, library
-        self._functions: dict[tuple[str, bool], Any] = {}
+        self.platform = platform
+        self._library = library
+        self._functions: dict[str, Any] = {}
 
-    def function(self, name: str, holding: bool = False) -> Any:
-        """One that is `holding` keeps Python's lock, so that no other thread gets in between."""
-        if (name, holding) not in self._functions:
-            place, parameters = _FUNCTIONS[name]
-            if self._library:
-                address = ctypes.cast(getattr(self._library, name, 0), c_void_p).value
-            else:
-                table = c_void_p.from_address(self.platform).value or 0
-                address = c_void_p.from_address(table + place * ctypes.sizeof(c_void_p)).value
-            if not address:
-                raise DeviceError(f"The OpenCL driver lacks {name}.")
-            result = c_void_p if name in _GIVE_POINTERS else c_int32
-            prototype = ctypes.PYFUNCTYPE if holding else ctypes.CFUNCTYPE
-            function: Any = prototype(result, *(_TYPES[code] for code in parameters))(address)
-            function.__name__ = name
-            self._functions[name, holding] = function
-        return self._functions[name, holding]
+    def function(self, name: str) -> Any:
+        """Return a function that converts its arguments, and does not check its status."""
+        if name not in self._functions:
+            parameters = [_PARAMETER_TYPES[letter] for letter in _FUNCTIONS[name][1]]
+            result = c_void_p if name in _RETURN_POINTERS else c_int32
+            self._functions[name] = ctypes.CFUNCTYPE(result, *parameters)(self._address(name))
+        return self._functions[name]
 
-    def unchecked(self, name: str, holding: bool) -> Any:
-        """Quicker to call, for arguments that are ctypes' own objects, None or C ints."""
-        prototype = ctypes.PYFUNCTYPE if holding else ctypes.CFUNCTYPE
-        function: Any = prototype(c_int32)(ctypes.cast(self.function(name), c_void_p).value or 0)
-        function.__name__ = name
-        return function
+    def untyped_function(self, name: str) -> Any:
+        """Return a faster function, whose arguments must be ctypes objects, None or C ints."""
+        return ctypes.CFUNCTYPE(c_int32)(self._address(name))
 
     def call(self, name: str, *arguments: Any) -> None:
-        if status := self.function(name)(*arguments):
+        """Call a function that returns a status."""
+        status = self.function(name)(*arguments)
+        if status:
             raise failed(name, status)
 
-    def pointer(self, name: str, *arguments: Any) -> int:
+    def create(self, name: str, *arguments: Any) -> int:
         """Call a function that returns a pointer, and its status through its last parameter."""
         status = c_int32()
-        value = self.function(name)(*arguments, byref(status))
+        pointer = self.function(name)(*arguments, byref(status))
         if status.value:
             raise failed(name, status.value)
-        return value
+        return pointer
 
-    def bytes(self, name: str, *question: Any) -> bytes:
-        """The answer of a clGet...Info."""
+    def info(self, name: str, query: Query, *objects: Any) -> Any:
+        """Call a `clGet...Info` function about these objects, and decode its answer."""
         size = c_size_t()
-        self.call(name, *question, 0, None, byref(size))
-        answer = ctypes.create_string_buffer(size.value or 1)
+        self.call(name, *objects, query.code, 0, None, byref(size))
+        memory = ctypes.create_string_buffer(size.value or 1)
         if size.value:
-            self.call(name, *question, size, answer, None)
-        return answer.raw[: size.value]
+            self.call(name, *objects, query.code, size, memory, None)
+        answer = memory.raw[: size.value]
+        if isinstance(query.default, str):
+            return answer.partition(b"\0")[0].decode(errors="replace").strip()
+        if isinstance(query.default, tuple):
+            return tuple(value for (value,) in struct.iter_unpack("N", answer))
+        return int.from_bytes(answer, sys.byteorder)
 
-    def text(self, name: str, *question: Any) -> str:
-        return self.bytes(name, *question).partition(b"\0")[0].decode(errors="replace").strip()
-
-    def number(self, name: str, *question: Any) -> int:
-        return int.from_bytes(self.bytes(name, *question), sys.byteorder)
-
-    def sizes(self, name: str, *question: Any) -> tuple[int, ...]:
-        answer = self.bytes(name, *question)
-        return tuple(size for (size,) in struct.iter_unpack("N", answer))
+    def _address(self, name: str) -> int:
+        if self._library:
+            address = ctypes.cast(getattr(self._library, name, 0), c_void_p).value
+        else:
+            table = c_void_p.from_address(self.platform).value or 0
+            index = _FUNCTIONS[name][0]
+            address = c_void_p.from_address(table + index * ctypes.sizeof(c_void_p)).value
+        if not address:
+            raise DeviceError(f"The OpenCL driver lacks {name}.")
+        return address
 
 
 class Handle:
-    """An OpenCL object that is released with its last reference. It keeps what it `needs` alive."""
+    """An OpenCL object that is released with its last reference, and that ctypes can pass.
 
-    def __init__(self, api: Api, kind: str, value: int, *needs: Any) -> None:
-        self._as_parameter_ = c_void_p(value)
-        self._release, self._process = api.function(f"clRelease{kind}"), os.getpid()
-        self.needs = needs
+    `kind` completes the name of its `clRelease...` function. It keeps its `dependencies` alive.
+    """
 
-    def __del__(
-        self, ending: Callable[[], bool] = sys.is_finalizing, process: Callable[[], int] = os.getpid
-    ) -> None:
-        # Some drivers crash on the way out, when the system is about to free everything anyway.
-        if not ending() and process() == self._process:
-            self.release()
+    def __init__(self, api: Api, kind: str, pointer: int | None, *dependencies: Any) -> None:
+        self._as_parameter_ = c_void_p(pointer)
+        self._dependencies = dependencies
+        self._release = api.function(f"clRelease{kind}")
 
-    def release(self) -> None:
-        self._release(self._as_parameter_)
+    def __del__(self) -> None:
+        if self._as_parameter_:
+            self._release(self._as_parameter_)
 
 
-class Context:
-    """A device, opened with a queue for each purpose."""
+def open_platforms(library: str) -> list[Api]:
+    """Load a driver, or the system's OpenCL if the name is empty, and return its platforms.
 
-    def __init__(self, api: Api, device: int) -> None:
-        self.api, self.device = api, c_void_p(device)
-        properties = (c_size_t * 3)(0x1084, api.platform, 0)  # CL_CONTEXT_PLATFORM
-        own = api.pointer("clCreateContext", properties, 1, byref(self.device), None, None)
-        self.handle = Handle(api, "Context", own)
-        self._queues: dict[str, Handle] = {}
+    Raises `OSError` if the library does not open or is not a driver.
+    """
+    opened = _open_library(library)
+    get_platform_ids = ctypes.CFUNCTYPE(c_int32, c_uint32, c_void_p, c_void_p)
+    if library and hasattr(opened, "clGetExtensionFunctionAddress"):
+        look_up = opened.clGetExtensionFunctionAddress
+        look_up.argtypes = [c_char_p]
+        look_up.restype = c_void_p
+        address = look_up(b"clIcdGetPlatformIDsKHR")
+        if address:
+            return [Api(platform, None) for platform in list_ids(get_platform_ids(address))]
+    if not hasattr(opened, "clGetPlatformIDs"):
+        raise OSError(f"{library} is not an OpenCL driver: it has no clGetPlatformIDs")
+    exported = get_platform_ids(("clGetPlatformIDs", opened))
+    return [Api(platform, opened) for platform in list_ids(exported)]
 
-    def queue(self, purpose: str = "work") -> Handle:
-        """That for "profiling" stamps its commands."""
-        if purpose not in self._queues:
-            flags = 2 * (purpose == "profiling")
-            own = self.api.pointer("clCreateCommandQueue", self.handle, self.device, flags)
-            self._queues[purpose] = self.own("CommandQueue", own)
-        return self._queues[purpose]
 
-    def own(self, kind: str, value: int, *needs: Any) -> Handle:
-        return Handle(self.api, kind, value, self.handle, *needs)
+def list_ids(function: Callable[..., int], *first_arguments: int) -> list[int]:
+    """Call a `clGet...IDs` function. An error means that the driver has no hardware."""
+    count = c_uint32()
+    if function(*first_arguments, 0, None, byref(count)) or not count.value:
+        return []
+    found = (c_void_p * count.value)()
+    return [] if function(*first_arguments, count, found, None) else list(found)
+
+
+def _open_library(library: str) -> ctypes.CDLL:
+    if not LINUX:
+        return ctypes.CDLL(library or _SYSTEM_LIBRARIES.get(sys.platform, "libOpenCL.so"))
+    process = ctypes.CDLL(None)
+    if not library:
+        return process
+    # ctypes would resolve every symbol at once, which fails for some drivers.
+    process.dlopen.restype = c_void_p
+    process.dlerror.restype = c_char_p
+    handle = process.dlopen(os.fsencode(library), os.RTLD_LAZY)
+    if not handle:
+        raise OSError(os.fsdecode(process.dlerror() or b"it cannot be opened"))
+    return ctypes.CDLL(library, handle=handle)

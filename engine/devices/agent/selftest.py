@@ -1,4 +1,4 @@
-"""A listed device is not a working device: build and run something on it."""
+"""Build and run a small kernel on a device, since a driver may list a device that does not work."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ from array import array
 from contextlib import closing
 from dataclasses import replace
 
+from engine.devices.agent.ctypes_backend import open_driver
 from engine.devices.device import DRIVER_RAISED, Device
 from engine.devices.interface import Call, Commands, Program, Transfer
-from engine.devices.opencl.driver import OpenCLDriver
 from engine.devices.status import CannotWrite, errors
 from engine.errors import DeviceError
 
+_MAX_GROUP = 16
+_GROUPS = 2
+_LANES = 4
 _SOURCE = """
 // Reverses each work-group's vectors through local memory, then doubles them and adds one.
 kernel void self_test(global const float4 *x, global float4 *y) {
@@ -23,14 +26,14 @@ kernel void self_test(global const float4 *x, global float4 *y) {
 """
 
 
-def tested(device: Device) -> Device:
-    """The device with its problem filled in, if it has one."""
+def self_test(device: Device) -> Device:
+    """Test a device, and return it with its `problem` filled in if it has one."""
     try:
-        if device.problem or _computes_rightly(device):
+        if device.problem or _computes_correctly(device):
             return device
     except CannotWrite:
         raise
-    except OSError as error:  # Windows reports an access violation so.
+    except OSError as error:  # On Windows an access violation is an OSError.
         return replace(device, problem=f"{DRIVER_RAISED} in the self-test: {error}.")
     except DeviceError as error:
         headline, _, log = str(error).partition("\n")
@@ -38,18 +41,24 @@ def tested(device: Device) -> Device:
     return replace(device, problem="It ran the self-test and gave wrong numbers.")
 
 
-def _computes_rightly(device: Device) -> bool:
+def _computes_correctly(device: Device) -> bool:
     with errors("opening the device"):
-        driver = OpenCLDriver(device, holding=False)
+        driver = open_driver(device)
     with closing(driver), errors("running the self-test"):
         (built,) = driver.build([Program("test", _SOURCE, "-w", cache=False)])
         if built.failure:
             raise DeviceError(f"The self-test did not build: {built.failure}.\n{built.log}")
-        group = min(16, built.kernels["self_test"].max_group, device.max_work_items[0])
-        x, y, size = array("f", range(8 * group)), array("f", [0] * 8 * group), 32 * group
+        group = min(_MAX_GROUP, built.kernels["self_test"].max_group, device.max_work_items[0])
+        items = _GROUPS * group
+        x = array("f", range(items * _LANES))
+        y = array("f", [0] * len(x))
+        size = len(x) * x.itemsize
         driver.allocate({"x": size, "y": size})
-        call = Call("test", "self_test", ("x", "y"), 2 * group, group)
+        call = Call("test", "self_test", ("x", "y"), items, group)
         driver.bind("test", Commands((Transfer("x", size),), (call,), (Transfer("y", size),)))
         driver.run("test", [x], [y])
-    items = [first + group - 1 - item for first in (0, group) for item in range(group)]
-    return list(y) == [2 * (4 * item + lane) + 1 for item in items for lane in range(4)]
+    expected = []
+    for first in range(0, items, group):
+        for item in reversed(range(first, first + group)):
+            expected += [2 * x[item * _LANES + lane] + 1 for lane in range(_LANES)]
+    return list(y) == expected

@@ -1,7 +1,8 @@
-"""The agent: it serves the driver seam over its standard input and output, and ends with them."""
+"""The agent's main loop: it answers requests on its standard input, and exits when that ends."""
 
 from __future__ import annotations
 
+import ctypes
 import logging
 import mmap
 import os
@@ -12,140 +13,17 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any, BinaryIO, NoReturn
 
-from engine.devices.agent import board
-from engine.devices.agent.selftest import tested
-from engine.devices.device import Device
-from engine.devices.discovery.linking import mapped
-from engine.devices.doctor.diagnosis import diagnose
-from engine.devices.interface import Call, Commands, Memory, Program, Transfer
+from engine.devices.agent.requests import Requests
+from engine.devices.host_memory import zeroed_pages
+from engine.devices.interface import Memory
 from engine.devices.opencl import pocl
-from engine.devices.opencl.buffers import pages
-from engine.devices.opencl.describing import devices_in, platforms_in
-from engine.devices.opencl.driver import OpenCLDriver
 from engine.devices.remote import wire
 from engine.errors import Error
 from engine.machine import LINUX, shortage
-from engine.progress import Progress
 
 _HEARTBEAT_SECONDS = 0.2
-
-
-class Requests:
-    """Each public method is one that the other side may call."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress, self._ours = progress, mapped()
-        self._driver: OpenCLDriver
-        self.link_timeout = float("inf")
-        """The seconds after which a silent link counts as dropped."""
-        self._ends: dict[str, tuple[list[Memory], list[Memory]]] = {}
-
-    def ping(self) -> None:
-        """Nothing but the round trip."""
-
-    def set_up_board(self, library: str, link_timeout: float) -> tuple[dict[int, str], str]:
-        """Prepare an agent on a board, and return what the caller needs to explain its end.
-
-        That is the names of this system's signals by number, and any shortage of memory or disk.
-        """
-        self.link_timeout = link_timeout
-        board.settle(library)
-        return {each.value: each.name for each in signal.Signals}, shortage()
-
-    def survey(self) -> dict[str, Any]:
-        return asdict(board.survey(self._progress))
-
-    def diagnose(self) -> dict[str, Any]:
-        board.find_libraries()
-        return asdict(diagnose(self._progress))
-
-    def condition(self) -> Any:
-        return self._driver.condition()
-
-    def load(self, library: str) -> str:
-        """Why the library does not open, or nothing."""
-        try:
-            with pocl.configured(library):
-                platforms_in(library)
-        except OSError as error:
-            return str(error.__cause__ or error)  # A bundle wraps the linker's words in its own.
-        return ""
-
-    def describe(self, library: str) -> list[dict[str, Any]]:
-        return [asdict(listed.device) for listed in devices_in(library)]
-
-    def self_test(self, device: dict[str, Any]) -> dict[str, Any]:
-        return asdict(tested(Device.from_dict(device)))
-
-    def libraries(self) -> list[str]:
-        """Those that drivers have brought into the process."""
-        return sorted(mapped() - self._ours)
-
-    def open(self, device: dict[str, Any]) -> None:
-        self._driver = OpenCLDriver(Device.from_dict(device), holding=False)
-
-    def help_build(self, device: dict[str, Any]) -> None:
-        if hasattr(os, "nice"):
-            os.nice(5)  # The window goes first.
-        self.open(device)
-
-    def build(self, programs: list[list[Any]]) -> Any:
-        built = self._driver.build([Program(*each) for each in programs], self._progress)
-        if self.link_timeout < float("inf") and not all(each.from_cache for each in built):
-            board.make_room(0)
-        return built
-
-    def build_together(self, programs: list[list[Any]]) -> None:
-        self._driver.programs.build([Program(*each) for each in programs])
-
-    def binary(self, program: str) -> bytes:
-        return self._driver.binary(program)
-
-    def allocate(self, sizes: dict[str, int]) -> None:
-        self._driver.allocate(sizes)
-
-    def recall(self, digests: dict[str, str]) -> list[str]:
-        """Store the buffers whose contents the cache has, and name the others."""
-        found = {name: board.recall(digest) for name, digest in digests.items()}
-        self._driver.store({name: data for name, data in found.items() if data is not None})
-        return [name for name, data in found.items() if data is None]
-
-    def store(self, names: list[str], contents: list[Memory], digests: list[str]) -> None:
-        self._driver.store(dict(zip(names, contents)))
-        if digests:
-            board.keep(dict(zip(digests, contents)))
-
-    def release(self, names: list[str]) -> None:
-        self._driver.release(names)
-        for name in names:
-            self._ends.pop(name, None)
-
-    def write(self, buffer: str, data: Memory, offset: int) -> None:
-        self._driver.write(buffer, data, offset)
-
-    def read(self, buffer: str, size: int, offset: int) -> Memory:
-        self._driver.read(buffer, data := bytearray(size), offset)
-        return data
-
-    def bind(self, name: str, commands: list[list[Any]]) -> None:
-        uploads, calls, downloads, waves = commands
-        ups, downs = (tuple(Transfer(*each) for each in part) for part in (uploads, downloads))
-        whole, *parts = (tuple(Call(*each) for each in part) for part in (calls, *waves))
-        self._driver.bind(name, Commands(ups, whole, downs, tuple(parts)))
-        inputs = [self._driver.pinned(size, buffer) for buffer, size in ups]
-        self._ends[name] = inputs, [self._driver.pinned(size, buffer) for buffer, size in downs]
-
-    def launch(self, name: str, first: int, end: int) -> None:
-        self._driver.launch(name, first, end)
-
-    def time(self, name: str, given: list[Memory], repeats: int, events: bool, gated: bool) -> Any:
-        inputs, outputs = self._ends[name]
-        for own, data in zip(inputs, given):
-            memoryview(own).cast("B")[:] = data
-        return self._driver.time(name, inputs, outputs, repeats, events, gated), outputs
 
 
 class _Server(logging.Handler):
@@ -267,15 +145,13 @@ def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
 
 def _unbuffer_c_output() -> None:
     """Turn off the buffer of C's `stdout`, or what a driver prints before it aborts is lost."""
-    import ctypes
-
     process = ctypes.CDLL(None)
     process.setbuf(ctypes.c_void_p.in_dll(process, "stdout"), None)
 
 
 def _memory_for_block(index: int, size: int) -> Memory:
     """Return aligned memory for a large block, which a CPU device can then use in place."""
-    return pages(size) if size >= mmap.PAGESIZE else bytearray(size)
+    return zeroed_pages(size) if size >= mmap.PAGESIZE else bytearray(size)
 
 
 def _exit_on_error(task: Callable[[], object]) -> NoReturn:

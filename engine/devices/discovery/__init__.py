@@ -1,1 +1,1 @@
-"""Find the drivers of this machine, try each in a process of its own, and load those that work."""
+"""Find the drivers of this machine, and test each in a process of its own."""

@@ -1,4 +1,4 @@
-"""The GPUs that Linux knows of, whether or not OpenCL does, and the packages that drive them."""
+"""Find the GPUs that Linux knows of, even if OpenCL does not, and say which driver each needs."""
 
 from __future__ import annotations
 
@@ -10,51 +10,57 @@ DEV = Path("/dev")
 PCI = Path("/sys/bus/pci/devices")
 
 _NODES = ("dri/renderD*", "nvidia[0-9]*", "nvidiactl", "nvidia-uvm", "kfd", "dxg")
-_DISPLAY_CLASS = "0x03"
+_PCI_DISPLAY_CLASS = "0x03"
 
 
 @dataclass(frozen=True)
-class Maker:
+class Vendor:
+    """A maker of GPUs."""
+
     name: str
-    words: tuple[str, ...]
+    keywords: tuple[str, ...]
     """One of these is in the vendor or the name of each of its OpenCL devices."""
     driver: str
-    """How to get its OpenCL driver."""
+    """Advice on how to get its OpenCL driver."""
 
 
-_BOARD = "Install the board vendor's OpenCL library, or Mesa's `mesa-opencl-icd` and set {}."
+_BOARD_ADVICE = "Install the board vendor's OpenCL library, or Mesa's `mesa-opencl-icd` and set {}."
 _BY_PCI_VENDOR = {
-    "0x10de": Maker(
+    "0x10de": Vendor(
         "NVIDIA",
         ("nvidia",),
         "Install NVIDIA's driver with its OpenCL part (`nvidia-opencl-icd` on Debian, "
         "`libnvidia-compute-VERSION` on Ubuntu) and restart. A container needs the `compute` "
         "driver capability.",
     ),
-    "0x1002": Maker(
+    "0x1002": Vendor(
         "AMD",
         ("amd", "advanced micro"),
         "Install ROCm's OpenCL runtime, or `mesa-opencl-icd` and set RUSTICL_ENABLE=radeonsi.",
     ),
-    "0x8086": Maker("Intel", ("intel",), "Install `intel-opencl-icd`."),
+    "0x8086": Vendor("Intel", ("intel",), "Install `intel-opencl-icd`."),
 }
 _BY_NODE = {
-    "mali[0-9]*": Maker("Arm Mali", ("arm", "mali"), _BOARD.format("RUSTICL_ENABLE=panfrost")),
-    "kgsl-3d0": Maker("Adreno", ("qualcomm", "adreno"), _BOARD.format("RUSTICL_ENABLE=freedreno")),
-    "galcore": Maker("Vivante", ("vivante",), "Install the board vendor's OpenCL library."),
+    "mali[0-9]*": Vendor(
+        "Arm Mali", ("arm", "mali"), _BOARD_ADVICE.format("RUSTICL_ENABLE=panfrost")
+    ),
+    "kgsl-3d0": Vendor(
+        "Adreno", ("qualcomm", "adreno"), _BOARD_ADVICE.format("RUSTICL_ENABLE=freedreno")
+    ),
+    "galcore": Vendor("Vivante", ("vivante",), "Install the board vendor's OpenCL library."),
 }
 
 
 def device_nodes() -> list[Path]:
-    """The files through which drivers reach GPUs."""
+    """Return the device files through which drivers reach GPUs."""
     return sorted(node for pattern in (*_NODES, *_BY_NODE) for node in DEV.glob(pattern))
 
 
-def gpu_makers() -> list[Maker]:
-    """The maker of each kind of GPU in this machine."""
-    makers = [maker for pattern, maker in _BY_NODE.items() if any(DEV.glob(pattern))]
+def gpu_vendors() -> list[Vendor]:
+    """Return the vendor of each kind of GPU in this machine."""
+    vendors = [vendor for pattern, vendor in _BY_NODE.items() if any(DEV.glob(pattern))]
     for card in sorted(PCI.glob("*")):
         with suppress(OSError, KeyError):
-            if (card / "class").read_text().startswith(_DISPLAY_CLASS):
-                makers.append(_BY_PCI_VENDOR[(card / "vendor").read_text().strip()])
-    return list(dict.fromkeys(makers))
+            if (card / "class").read_text().startswith(_PCI_DISPLAY_CLASS):
+                vendors.append(_BY_PCI_VENDOR[(card / "vendor").read_text().strip()])
+    return list(dict.fromkeys(vendors))

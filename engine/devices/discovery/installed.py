@@ -1,8 +1,9 @@
-"""Which drivers are installed, learned from files alone."""
+"""Find the installed drivers from files and variables alone, without loading any."""
 
 from __future__ import annotations
 
 import ctypes
+import importlib.util
 import os
 import site
 import sys
@@ -14,12 +15,12 @@ from engine.machine import LINUX
 
 SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 CPU_EXTRA = "the cpu extra"
-_SPEED_ONLY = ("POCL_AFFINITY", "POCL_WORK_GROUP_SPECIALIZATION")
-"""Opening PoCL sets these, so they must not count as a change of environment."""
-_VARIABLES = (
+_DRIVER_VARIABLE_PREFIXES = (
     "OCL_", "OPENCL_", "LD_PRELOAD", "RUSTICL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "ZE_", "HSA_",
-    "ROCR_", "GPU_DEVICE_", "CUDA_VISIBLE_", "LAYERSCOPE_PROBE_",
+    "ROCR_", "GPU_DEVICE_", "CUDA_VISIBLE_",
 )  # fmt: skip
+_SET_BY_US = ("POCL_AFFINITY", "POCL_WORK_GROUP_SPECIALIZATION")
+"""Opening PoCL sets these variables, so they must not count as a change of environment."""
 
 
 @dataclass(frozen=True)
@@ -33,32 +34,27 @@ class Library:
 
     @property
     def name(self) -> str:
+        """What to call the driver in a message."""
         return self.library or self.origin
 
 
-named: list[Library] = []
-"""On a board: the user's choice, in place of all others."""
-found: list[Library] = []
-"""On a board: vendors' libraries that no ICD file names."""
+chosen_on_board: list[Library] = []
+"""In an agent on a board, the library that the user named. It replaces all others."""
+found_on_board: list[Library] = []
+"""In an agent on a board, the vendors' libraries that no ICD file names."""
 
 
 def installed() -> list[Library]:
-    """Each driver once, those of the system before the `cpu` extra's."""
-    if named:
-        return named
+    """Return each driver once, with those of the system before those that pip installed."""
+    if chosen_on_board:
+        return chosen_on_board
     if preloaded():
         return [Library("", "the OpenCL library in LD_PRELOAD")]
     if "LAYERSCOPE_DRIVERS" in os.environ:
         drivers = _named_in("LAYERSCOPE_DRIVERS")
-    elif not LINUX:
-        drivers = [Library("", "the system's OpenCL"), *_named_in("OCL_ICD_FILENAMES")]
-        drivers += [Library(library, CPU_EXTRA) for library in cpu_extra()]
     else:
-        drivers = [Library(read_icd(file), str(file)) for file in icd_files() if read_icd(file)]
-        vendors = os.environ.get("OCL_ICD_VENDORS", "")
-        if vendors and not vendors.endswith(".icd") and not os.path.isdir(vendors):
-            drivers += _named_in("OCL_ICD_VENDORS")
-        drivers += _named_in("OCL_ICD_FILENAMES") + found
+        drivers = _from_icd_files() if LINUX else [Library("", "the system's OpenCL")]
+        drivers += _named_in("OCL_ICD_FILENAMES") + found_on_board + _in_pyopencl_wheel()
         drivers += [Library(library, CPU_EXTRA) for library in cpu_extra()]
     unique: dict[str, Library] = {}
     for driver in drivers:
@@ -68,7 +64,7 @@ def installed() -> list[Library]:
 
 
 def icd_files() -> list[Path]:
-    """The files that name drivers, by the rules of the ocl-icd loader."""
+    """Return the files that name drivers, by the rules of the ocl-icd loader."""
     folder = Path(os.environ.get("OPENCL_VENDOR_PATH") or SYSTEM_VENDORS)
     vendors = os.environ.get("OCL_ICD_VENDORS")
     if vendors and vendors.endswith(".icd"):
@@ -80,6 +76,7 @@ def icd_files() -> list[Path]:
 
 
 def icd_files_in(folder: Path) -> list[Path]:
+    """Return the ICD files in a folder, which need not exist."""
     try:
         return sorted(folder.glob("*.icd"))
     except OSError:
@@ -87,7 +84,7 @@ def icd_files_in(folder: Path) -> list[Path]:
 
 
 def read_icd(file: Path) -> str:
-    """The library that the file names, or nothing if it is empty or cannot be read."""
+    """Return the library that an ICD file names, or nothing if it is empty or cannot be read."""
     try:
         library = file.read_text(encoding="utf-8-sig").strip().partition("\n")[0].strip()
     except (OSError, UnicodeError):
@@ -96,24 +93,43 @@ def read_icd(file: Path) -> str:
 
 
 def cpu_extra() -> list[str]:
-    """Intel's CPU runtime, if pip has installed it. Its own ICD file names a wrong path."""
+    """Return Intel's CPU runtime, if pip has installed it. Its own ICD file names a wrong path."""
     name = "Library/bin/intelocl64.dll" if sys.platform == "win32" else "lib/libintelocl.so"
     prefixes = [sys.prefix, site.getuserbase()] if site.ENABLE_USER_SITE else [sys.prefix]
     return [str(Path(prefix, name)) for prefix in prefixes if Path(prefix, name).exists()][:1]
 
 
 def preloaded() -> bool:
-    """Whether a library such as Oclgrind's or a board vendor's has been put before all others."""
+    """Return whether LD_PRELOAD puts an OpenCL library, such as Oclgrind's, before all others."""
     return bool(os.environ.get("LD_PRELOAD")) and hasattr(ctypes.CDLL(None), "clGetPlatformIDs")
 
 
-def variables(*more: str) -> dict[str, str]:
-    """The environment's variables that change what a driver does, and any `more`."""
-    names = sorted(name for name in os.environ if name.startswith((*_VARIABLES, *more)))
-    found = {name: os.environ[name] for name in names if name not in _SPEED_ONLY}
-    if folders := search_folders():
-        found["LD_LIBRARY_PATH"] = ":".join(map(str, folders))
+def variables(*more_prefixes: str) -> dict[str, str]:
+    """Return the environment variables that affect drivers, or that begin with `more_prefixes`."""
+    prefixes = (*_DRIVER_VARIABLE_PREFIXES, *more_prefixes)
+    names = sorted(name for name in os.environ if name.startswith(prefixes))
+    found = {name: os.environ[name] for name in names if name not in _SET_BY_US}
+    if search_folders():
+        found["LD_LIBRARY_PATH"] = ":".join(map(str, search_folders()))
     return found
+
+
+def _from_icd_files() -> list[Library]:
+    drivers = [Library(read_icd(file), str(file)) for file in icd_files() if read_icd(file)]
+    vendors = os.environ.get("OCL_ICD_VENDORS", "")
+    if not vendors.endswith(".icd") and not os.path.isdir(vendors):  # Then it names a library.
+        drivers += _named_in("OCL_ICD_VENDORS")
+    return drivers
+
+
+def _in_pyopencl_wheel() -> list[Library]:
+    """Return the drivers that extras such as `pyopencl[pocl]` put beside pyopencl's own loader."""
+    package = importlib.util.find_spec("pyopencl")
+    if package is None or package.origin is None:
+        return []
+    folder = Path(package.origin).with_name(".libs")
+    files = [file for file in icd_files_in(folder) if read_icd(file)]
+    return [Library(str(folder / read_icd(file)), str(file)) for file in files]
 
 
 def _named_in(variable: str) -> list[Library]:

@@ -1,4 +1,4 @@
-"""Look at Linux's shared libraries without loading them."""
+"""Inspect Linux's shared libraries without loading them."""
 
 from __future__ import annotations
 
@@ -11,21 +11,22 @@ from pathlib import Path
 from engine.machine import LINUX
 
 _MACHINES = {3: "x86", 8: "MIPS", 21: "PowerPC", 40: "Arm", 62: "x86-64", 183: "Arm", 243: "RISC-V"}
+"""Processor families by the `e_machine` field of an ELF header."""
 
 
 def search_folders() -> list[Path]:
-    """The user's LD_LIBRARY_PATH, less the folder that importing OpenCV adds to it."""
+    """Return the folders in LD_LIBRARY_PATH, except the one that importing OpenCV adds."""
     parts = os.environ.get("LD_LIBRARY_PATH", "").split(":")
     return [Path(part) for part in parts if part and "/cv2/../" not in part]
 
 
 def known_libraries() -> list[Path]:
-    """The libraries in the dynamic linker's cache."""
+    """Return the libraries in the dynamic linker's cache."""
     return [Path(path) for path in re.findall(r" => (/.*)", _output("/sbin/ldconfig", "-p"))]
 
 
-def mapped() -> set[str]:
-    """The libraries in this process. Kernels that a driver built have other names."""
+def loaded_libraries() -> set[str]:
+    """Return the libraries that this process has loaded, but not kernels that a driver built."""
     if not LINUX:
         return set()
     lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
@@ -34,33 +35,35 @@ def mapped() -> set[str]:
 
 
 def locate(library: str) -> Path | None:
-    """The file that the dynamic linker would open, or else one of that name that it rejects."""
-    places = [Path(library)]
+    """Return the file that the dynamic linker would open, or else one that it would reject."""
+    candidates = [Path(library)]
     if "/" not in library:
-        places = [folder / library for folder in search_folders()]
-        places += [path for path in known_libraries() if path.name == library]
-    present = [path for path in places if os.path.isfile(path)]
+        candidates = [folder / library for folder in search_folders()]
+        candidates += [path for path in known_libraries() if path.name == library]
+    present = [path for path in candidates if os.path.isfile(path)]
     return min(present, key=lambda path: architecture(path) != own_architecture(), default=None)
 
 
 def architecture(path: Path) -> str:
-    """As in "64-bit Arm". Empty if the file is no ELF file or cannot be read."""
+    """Return what an ELF file was built for, such as "64-bit Arm", or nothing for other files."""
     with suppress(OSError), path.open("rb") as file:
         header = file.read(20)
         if len(header) == 20 and header.startswith(b"\x7fELF"):
             machine = int.from_bytes(header[18:], "little" if header[5] == 1 else "big")
-            return f"{32 * header[4]}-bit {_MACHINES.get(machine, f'machine type {machine}')}"
+            family = _MACHINES.get(machine, f"machine type {machine}")
+            return f"{32 * header[4]}-bit {family}"
     return ""
 
 
 def own_architecture() -> str:
+    """Return what this Python was built for."""
     return architecture(Path("/proc/self/exe"))
 
 
-def dependencies(path: Path) -> tuple[list[str], str]:
-    """The libraries that it needs and the linker cannot find, and the linker's whole account."""
-    account = _output("ldd", str(path.absolute()))
-    return list(dict.fromkeys(re.findall(r"(\S+) => not found", account))), account
+def missing_dependencies(path: Path) -> tuple[list[str], str]:
+    """Return the libraries that a library needs and that cannot be found, and the output of ldd."""
+    report = _output("ldd", str(path.absolute()))
+    return list(dict.fromkeys(re.findall(r"(\S+) => not found", report))), report
 
 
 def _output(*command: str) -> str:

@@ -1,4 +1,4 @@
-"""Keep each driver's probe until the driver or its surroundings change."""
+"""Cache the result of each driver's probe until the driver or its environment changes."""
 
 from __future__ import annotations
 
@@ -27,27 +27,32 @@ log = logging.getLogger(__name__)
 
 _FORMAT = 5
 _HANG_SECONDS = 24 * 3600
-"""A hang may have had a passing cause, so it is believed for this long only."""
+"""How long a hang is remembered, since its cause may have been temporary."""
 
 
 def probe_installed(progress: Progress, *, afresh: bool = False) -> list[Probe]:
-    """A probe of every installed driver, from the cache where that still holds."""
+    """Probe every installed driver, except those whose cached result is still valid."""
     drivers = installed()
-    known = {} if afresh else {d: found for d in drivers if (found := _recall(d))}
+    known = {}
+    for driver in drivers:
+        cached = None if afresh else _load(driver)
+        if cached:
+            known[driver] = cached
     for found in probe([driver for driver in drivers if driver not in known], progress):
         log.info("Probed the OpenCL driver %s: %d devices", found.driver.name, len(found.devices))
         known[found.driver] = found
-        _remember(found)
+        _save(found)
     return [known[driver] for driver in drivers]
 
 
 def forget(drivers: Iterable[Library]) -> None:
+    """Remove the cached results of these drivers, so that they are probed again."""
     for driver in drivers:
         with suppress(OSError):
             _file(driver).unlink()
 
 
-def _recall(driver: Library) -> Probe | None:
+def _load(driver: Library) -> Probe | None:
     try:
         stored = json.loads(_file(driver).read_text(encoding="utf-8"))
         fields = stored["probe"]
@@ -60,9 +65,14 @@ def _recall(driver: Library) -> Probe | None:
         return None
 
 
-def _remember(found: Probe) -> None:
-    """Other failures are quick to find again, and may be those of a full disk or a busy device."""
-    if not ((found.passed and found.devices) or (found.hung and not shortage())):
+def _save(found: Probe) -> None:
+    """Cache a pass or a hang.
+
+    Other failures are quick to find again, and may come from a full disk or a busy device.
+    """
+    works = found.passed and found.devices
+    hangs = found.hung and not shortage()
+    if not (works or hangs):
         forget([found.driver])
         return
     stored = {"time": time.time(), "stamps": _stamps(found), "probe": asdict(found)}
@@ -71,19 +81,22 @@ def _remember(found: Probe) -> None:
 
 
 def _file(driver: Library) -> Path:
-    """One file for each driver in each environment, so that two shells do not undo each other."""
+    """Return a driver's file. Each environment has its own, so that all stay cached."""
     identity = (_FORMAT, driver.library, sys.prefix, platform.node(), cores(), variables())
     return cache_file("drivers", identity, ".json")
 
 
 def _stamps(found: Probe) -> list[str]:
-    """All that is cheap to look at and differs after a driver is installed, updated or mended."""
+    """Return facts that are cheap to read, and that change when a driver is installed or fixed."""
     paths = [found.driver.library, *found.files, "/etc/ld.so.cache"]
     paths += [str(folder / Path(found.driver.name).name) for folder in search_folders()]
     if found.failure:  # A library that it missed may have been put there.
         paths += map(str, search_folders())
     nodes = [f"{node} {os.access(node, os.R_OK | os.W_OK)}" for node in device_nodes()]
-    return [platform.version(), *nodes, *map(_stamp, filter(None, paths))]
+    stamps = [platform.version(), *nodes, *map(_stamp, filter(None, paths))]
+    if found.hung:  # It may pass if it is given longer.
+        stamps.append(os.environ.get("LAYERSCOPE_PROBE_SECONDS", ""))
+    return stamps
 
 
 def _stamp(path: str) -> str:

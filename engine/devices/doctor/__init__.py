@@ -1,1 +1,1 @@
-"""What is wrong between the user and a working device, and how to mend it."""
+"""The doctor: it finds what keeps a device from working, and says how to fix it."""

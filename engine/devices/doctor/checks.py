@@ -1,4 +1,4 @@
-"""What is wrong with a driver, a device or a GPU, and how to mend it."""
+"""The doctor's findings about drivers, devices and GPUs, each with its fix."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from engine.devices.device import Device
-from engine.devices.discovery.crashes import crash_is_news, crash_report
-from engine.devices.discovery.hardware import device_nodes, gpu_makers
+from engine.devices.discovery.crashes import crash_report, is_new_crash
+from engine.devices.discovery.hardware import device_nodes, gpu_vendors
 from engine.devices.discovery.inventory import inventory, rank
 from engine.devices.discovery.probe import Probe
 from engine.machine import shortage
@@ -19,12 +19,14 @@ from engine.machine import shortage
 
 @dataclass(frozen=True)
 class Check:
+    """One finding of the doctor."""
+
     level: Literal["ok", "note", "warning", "error"]
     subject: str
     message: str
     fix: str = ""
     output: str = ""
-    """The words of the driver, its compiler or the dynamic linker."""
+    """What the driver, its compiler or the dynamic linker printed."""
 
 
 @dataclass(frozen=True)
@@ -33,17 +35,18 @@ class Survey:
 
     devices: tuple[Device, ...]
     notices: tuple[Check, ...]
-    """What a user should hear at start-up even though some device may work."""
+    """What the user should be told at start-up, even if some device works."""
     system: str = ""
-    """A board's."""
+    """A board's operating system and processor."""
 
     @property
     def obstacles(self) -> str:
-        """What may keep a device from being listed."""
+        """The notices that may explain why a device is not listed, as one text."""
         return " ".join(f"{n.message} {n.fix}" for n in self.notices if n.subject != "Crash")
 
 
 def notices() -> list[Check]:
+    """Return the findings about this machine that the user should be told at start-up."""
     found = inventory()
     failures = [failure_check(probe) for probe in found.probes if probe.failure]
     left_out = {probe.driver.library for probe in found.probes if probe.failure}
@@ -53,11 +56,12 @@ def notices() -> list[Check]:
     ]
     has_gpu = any(device.kind == "gpu" and device.usable for device in found.devices)
     missing = [] if has_gpu else missing_gpus(found.devices)
-    closed = [] if has_gpu else [check for check in node_checks() if check.fix]
-    return [*crash_notices(found.devices), *failures, *broken, *closed, *missing]
+    forbidden = [] if has_gpu else [check for check in node_checks() if check.fix]
+    return [*crash_notices(found.devices), *failures, *broken, *forbidden, *missing]
 
 
 def failure_check(probe: Probe) -> Check:
+    """Return the finding for a driver that crashed, hung or raised an error in its probe."""
     fix = (
         "Reinstall or update this driver and restart the machine, as its kernel module and its "
         f"library must match. If you do not need it, remove it from {probe.driver.origin}."
@@ -70,6 +74,7 @@ def failure_check(probe: Probe) -> Check:
 
 
 def device_check(device: Device) -> Check:
+    """Return the finding for a device's self-test."""
     if device.usable:
         message = f"{device.label} passed the self-test: {device.version}, driver {device.driver}."
         return Check("ok", "Device", message)
@@ -86,7 +91,9 @@ def device_check(device: Device) -> Check:
 
 
 def crash_check(device: Device) -> Check | None:
-    if not (stacks := crash_report(device)):
+    """Return the finding for a device that crashed when it was last used, if it did."""
+    stacks = crash_report(device)
+    if not stacks:
         return None
     message = (
         f"Layerscope crashed inside the driver when it last used {device.label}, "
@@ -97,32 +104,35 @@ def crash_check(device: Device) -> Check | None:
 
 
 def crash_notices(devices: Sequence[Device]) -> list[Check]:
-    """Each crash once, and after that only for as long as it changes which device is chosen."""
-    findings, decided = [], False
+    """Report each crash once, and after that only while it changes which device is chosen."""
+    findings = []
+    better_device_works = False
     for device in sorted(devices, key=rank):
-        if not (finding := crash_check(device)):
-            decided |= device.usable
-        elif crash_is_news(device) or not decided:
+        finding = crash_check(device)
+        if not finding:
+            better_device_works |= device.usable
+        elif is_new_crash(device) or not better_device_works:
             findings.append(finding)
     return findings
 
 
 def missing_gpus(devices: Sequence[Device]) -> list[Check]:
-    """GPUs that the machine has and no driver lists."""
+    """Return a finding for each GPU that this machine has and that no driver lists."""
     listed = " ".join(f"{d.vendor} {d.name}" for d in devices if d.kind == "gpu").lower()
     return [
         Check(
             "warning",
             "GPU",
-            f"This machine's {maker.name} GPU is unusable: no working OpenCL driver offers it.",
-            maker.driver,
+            f"This machine's {vendor.name} GPU is unusable: no working OpenCL driver offers it.",
+            vendor.driver,
         )
-        for maker in gpu_makers()
-        if not any(word in listed for word in maker.words)
+        for vendor in gpu_vendors()
+        if not any(word in listed for word in vendor.keywords)
     ]
 
 
 def node_checks() -> Iterator[Check]:
+    """Check that the user may open the device files of the GPUs."""
     for node in device_nodes():
         if os.access(node, os.R_OK | os.W_OK):
             yield Check("ok", "Permission", f"You may use {node}.")
@@ -138,11 +148,11 @@ def node_checks() -> Iterator[Check]:
 
 
 def no_driver_fix() -> str:
-    """What to install on a machine where nothing works."""
-    ways = ["your GPU's OpenCL driver"]
+    """Say what to install on a machine where no device works."""
+    options = ["your GPU's OpenCL driver"]
     if sys.platform == "linux":
-        ways.append("PoCL for the CPU (`sudo apt install pocl-opencl-icd`)")
+        options.append("PoCL for the CPU (`sudo apt install pocl-opencl-icd`)")
     has_pip = not getattr(sys, "frozen", False)
     if has_pip and sys.platform != "darwin" and platform.machine() in ("x86_64", "AMD64"):
-        ways.append("Intel's CPU runtime (`pip install intel-opencl-rt intel-cmplr-lib-rt`)")
-    return f"Install {', or '.join(ways)}."
+        options.append("Intel's CPU runtime (`pip install intel-opencl-rt intel-cmplr-lib-rt`)")
+    return f"Install {', or '.join(options)}."

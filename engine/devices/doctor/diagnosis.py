@@ -1,4 +1,4 @@
-"""Check every link between the user and a working device, and say how to mend each."""
+"""Check everything that a working device depends on, from variables to the self-test."""
 
 from __future__ import annotations
 
@@ -30,12 +30,14 @@ from engine.version import VERSION
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """All of the doctor's findings about one machine."""
+
     findings: tuple[Check, ...]
     usable: bool
     """Whether a device passed its self-test. A running program sees a new one after a restart."""
 
     def text(self) -> str:
-        """All of it as plain text, fit for a bug report."""
+        """Return the findings as plain text that can be pasted into a bug report."""
         lines = []
         for finding in self.findings:
             lines.append(f"{f'[{finding.level}]':10}{finding.subject}: {finding.message}")
@@ -51,12 +53,17 @@ def diagnose(progress: Progress = silent) -> Diagnosis:
     probes = probe_installed(progress, afresh=True)
     devices = numbered([probe for probe in probes if not probe.failure])
     usable = sum(device.usable for device in devices)
-    findings = [_system(), *_environment()]
-    if lack := shortage():
-        findings.append(Check("error", "System", "A sound driver may fail here.", lack))
+    findings = [_system_check(), *_environment_checks()]
+    lack = shortage()
+    if lack:
+        findings.append(Check("error", "System", "Even a working driver may fail here.", lack))
     if LINUX and not installed.preloaded():
-        findings += [*_icd_files(), *node_checks(), *libraries.strays(probes)]
-    findings += map(_driver, probes)
+        findings += [
+            *_icd_file_checks(),
+            *node_checks(),
+            *libraries.unregistered_driver_checks(probes),
+        ]
+    findings += map(_driver_check, probes)
     findings += map(device_check, devices)
     findings += filter(None, map(crash_check, devices))
     findings += missing_gpus(devices)
@@ -69,17 +76,18 @@ def diagnose(progress: Progress = silent) -> Diagnosis:
     return Diagnosis(tuple(findings), bool(usable))
 
 
-def _system() -> Check:
+def _system_check() -> Check:
     versions = f"Layerscope {VERSION}, Python {platform.python_version()}"
     return Check("ok", "System", f"{versions}, {platform.platform()}.")
 
 
-def _environment() -> Iterator[Check]:
-    variables = installed.variables("PYOPENCL_CTX", "LAYERSCOPE_DRIVERS")
+def _environment_checks() -> Iterator[Check]:
+    variables = installed.variables("PYOPENCL_CTX", "LAYERSCOPE_DRIVERS", "LAYERSCOPE_PROBE_")
     if not variables:
         yield Check("ok", "Environment", "No variable that affects OpenCL is set.")
     for name, value in variables.items():
-        message, fix = f"{name}={value}", ""
+        message = f"{name}={value}"
+        fix = ""
         if name == "LAYERSCOPE_DRIVERS":
             message += " replaces the search for drivers."
             fix = "Unset it to use the installed drivers."
@@ -89,7 +97,8 @@ def _environment() -> Iterator[Check]:
                 message += " There is no such file or folder."
             fix = "Unset it to use them. OCL_ICD_FILENAMES adds a driver and hides none."
         elif name == "LD_LIBRARY_PATH":
-            if absent := [str(f) for f in linking.search_folders() if not os.path.isdir(f)]:
+            absent = [str(path) for path in linking.search_folders() if not os.path.isdir(path)]
+            if absent:
                 message += f" names folders that do not exist: {', '.join(absent)}."
                 fix = "Correct them if a driver's libraries were meant to be there."
         elif name == "CUDA_VISIBLE_DEVICES" and value in ("", "-1"):
@@ -98,14 +107,15 @@ def _environment() -> Iterator[Check]:
         yield Check("note", "Environment", message, fix)
 
 
-def _icd_files() -> Iterator[Check]:
+def _icd_file_checks() -> Iterator[Check]:
     if "LAYERSCOPE_DRIVERS" in os.environ:
         return
     files = installed.icd_files()
     if not files:
         yield Check("note", "ICD file", "There is none. A system driver installs one.")
     for file in files:
-        if library := installed.read_icd(file):
+        library = installed.read_icd(file)
+        if library:
             yield Check("ok", "ICD file", f"{file} names {library}.")
         elif not os.path.isfile(file):
             yield Check("error", "ICD file", f"{file} leads to no file.", "Reinstall its driver.")
@@ -117,7 +127,7 @@ def _icd_files() -> Iterator[Check]:
             yield Check("error", "ICD file", f"{file} is empty or names no library.", fix)
 
 
-def _driver(probe: Probe) -> Check:
+def _driver_check(probe: Probe) -> Check:
     name = probe.driver.name
     if probe.failure:
         return failure_check(probe)
@@ -128,7 +138,7 @@ def _driver(probe: Probe) -> Check:
         source = f" (from {probe.driver.origin})" if probe.driver.library else ""
         return Check("ok", "Driver", f"{name}{source} lists {names}.", output=probe.output)
     fix = (
-        "If this machine has its hardware, see that the kernel module is loaded and of the same "
+        "If this machine has its hardware, check that the kernel module is loaded and of the same "
         "version, and that you may open the device node. Otherwise it does no harm."
     )
     if "rusticl" in name.lower():

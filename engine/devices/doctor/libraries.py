@@ -1,4 +1,4 @@
-"""The doctor's checks of driver libraries on Linux: why one does not open, and strays."""
+"""Explain why a driver's library does not open on Linux, and find drivers without an ICD file."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _DRIVER_NAME = re.compile(
 
 
 def why_not_opened(probe: Probe) -> Check:
-    """The cause behind the dynamic linker's message, which is often misleading."""
+    """Return the real cause behind the dynamic linker's message, which is often misleading."""
     message, fix, details = _cause(probe)
     if probe.driver.origin == CPU_EXTRA:
         fix = "Run `pip install --force-reinstall intel-opencl-rt intel-cmplr-lib-rt`."
@@ -35,29 +35,34 @@ def why_not_opened(probe: Probe) -> Check:
 
 
 def _cause(probe: Probe) -> tuple[str, str, str]:
+    """Return what is wrong with the library, the fix, and any output of ldd."""
     origin = probe.driver.origin
     reinstall = f"Reinstall the driver, or correct or remove it in {origin}."
     path = linking.locate(probe.driver.library)
     if path is None:
-        if elsewhere := _find(Path(probe.driver.library).name):
+        elsewhere = _find(Path(probe.driver.library).name)
+        if elsewhere:
             reinstall = f"There is one at {elsewhere}. Put that path in {origin}."
         return f"is named in {origin}, but does not exist.", reinstall, ""
     if not os.access(path, os.R_OK):
         return "exists, but you may not read it.", f"Run `sudo chmod a+r {path}`.", ""
-    built_for, wanted = linking.architecture(path), linking.own_architecture()
+    built_for = linking.architecture(path)
+    wanted = linking.own_architecture()
     if not built_for:
         return "exists, but is not a shared library.", reinstall, ""
     if built_for != wanted:
         message = f"has the wrong architecture: it is for {built_for}, and Python for {wanted}."
         return message, f"Install the driver's {wanted} build.", ""
-    missing, account = linking.dependencies(path)
+    missing, ldd_output = linking.missing_dependencies(path)
     if missing:
         fix = f"Install the package that holds it: `apt-file search {missing[0]}` names it."
-        if elsewhere := _find(missing[0], path.parent):
+        elsewhere = _find(missing[0], path.parent)
+        if elsewhere:
             fix = f"There is one at {elsewhere}. Add {elsewhere.parent} to LD_LIBRARY_PATH."
-            if (built_for := linking.architecture(elsewhere)) != wanted:
+            built_for = linking.architecture(elsewhere)
+            if built_for != wanted:
                 fix = f"{elsewhere} is for {built_for or 'no machine'}. Install a {wanted} build."
-        return f"needs {', '.join(missing)}, which cannot be found.", fix, account
+        return f"needs {', '.join(missing)}, which cannot be found.", fix, ldd_output
     if "is not an OpenCL driver" in probe.load_error:
         return "opens, but is not an OpenCL driver.", reinstall, ""
     if re.search("undefined symbol|version .* not found", probe.load_error):
@@ -65,15 +70,16 @@ def _cause(probe: Probe) -> tuple[str, str, str]:
             "A library that it needs is of another version. Look for an old copy in "
             "LD_LIBRARY_PATH or in a conda environment, or install a driver built for this system."
         )
-        return "is there with all that it needs, yet the versions do not fit.", fix, account
-    return f"is there, but fails to open: {probe.load_error}.", reinstall, account
+        return "is there with all that it needs, yet the versions do not fit.", fix, ldd_output
+    return f"is there, but fails to open: {probe.load_error}.", reinstall, ldd_output
 
 
-def strays(probes: Sequence[Probe]) -> Iterator[Check]:
+def unregistered_driver_checks(probes: Sequence[Probe]) -> Iterator[Check]:
+    """Yield a finding for each driver that is on the disk but was not probed."""
     used = [name for probe in probes for name in (probe.driver.library, *probe.files)]
-    for path in unnamed_drivers(used):
+    for path in unregistered_drivers(used):
         fix = f"Name it with OCL_ICD_FILENAMES={path}."
-        if _holds(path, b"clIcdGetPlatformIDsKHR"):
+        if _contains(path, b"clIcdGetPlatformIDsKHR"):
             icd = SYSTEM_VENDORS / f"{path.name.partition('.')[0][3:]}.icd"
             fix = (
                 f"Try it with OCL_ICD_FILENAMES={path}. To keep it, run "
@@ -83,24 +89,29 @@ def strays(probes: Sequence[Probe]) -> Iterator[Check]:
         yield Check("warning", "Driver", message, fix)
 
 
-def unnamed_drivers(used: Sequence[str]) -> Iterator[Path]:
-    """Drivers that lie on the disk while no ICD file names them, as on many embedded boards."""
-    hidden = map(read_icd, icd_files_in(SYSTEM_VENDORS))  # By a variable, which is told elsewhere.
+def unregistered_drivers(used: Sequence[str]) -> Iterator[Path]:
+    """Yield the drivers on the disk that are not `used` and that no ICD file names."""
+    # A variable may hide the system's drivers, which another finding reports.
+    hidden = map(read_icd, icd_files_in(SYSTEM_VENDORS))
     seen = {path.resolve() for path in map(linking.locate, [*used, *hidden]) if path}
     seen |= {path.resolve() for path in _library_files() if path.name in used}
     for path in _library_files():
-        if not _DRIVER_NAME.fullmatch(path.name) or (real := Path(os.path.realpath(path))) in seen:
+        if not _DRIVER_NAME.fullmatch(path.name):
+            continue
+        real = Path(os.path.realpath(path))
+        if real in seen:
             continue
         seen.add(real)
         if linking.architecture(path) != linking.own_architecture():
             continue
-        if _holds(path, b"OCL_ICD_VENDORS") or _holds(path, b"/etc/OpenCL/vendors"):
+        if _contains(path, b"OCL_ICD_VENDORS") or _contains(path, b"/etc/OpenCL/vendors"):
             continue  # It is a loader.
-        if _holds(path, b"clIcdGetPlatformIDsKHR") or _holds(path, b"clGetPlatformIDs"):
+        if _contains(path, b"clIcdGetPlatformIDsKHR") or _contains(path, b"clGetPlatformIDs"):
             yield path
 
 
 def _library_files(*first: Path) -> list[Path]:
+    """Return the libraries in the `first` folders and in all usual places."""
     usual = [folder for pattern in VENDOR_FOLDERS for folder in Path("/").glob(pattern[1:])]
     files = []
     for folder in [*first, *linking.search_folders(), *usual]:
@@ -114,6 +125,6 @@ def _find(name: str, *first: Path) -> Path | None:
     return next((path for path in files if path.name == name and os.path.isfile(path)), None)
 
 
-def _holds(path: Path, text: bytes) -> bool:
+def _contains(path: Path, text: bytes) -> bool:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content.find(text) >= 0

@@ -1,1 +1,1 @@
-"""A device's measured limits."""
+"""Measure and store a device's peak rates."""

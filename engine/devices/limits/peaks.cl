@@ -1,7 +1,7 @@
-// Kernels that each press on one limit of a device.
+// Kernels that each reach one limit of a device.
 // UNIT: the vector of uint that a work-item moves at once.
 
-// Twelve independent chains fill a CPU's pipelines and, with two operands, fit 16 registers.
+// Twelve independent accumulators fill a CPU's pipelines and, with two operands, fit 16 registers.
 // A round is 4 x 12 multiply-adds of T. Operands come from memory, so nothing can be folded.
 #define TWELVE(DO, X) \
     DO(0, X) DO(1, X) DO(2, X) DO(3, X) DO(4, X) DO(5, X) \

@@ -1,94 +1,61 @@
-"""Memory on a device, and the host's memory that copies go through."""
+"""The buffers of one context, by name."""
 
 from __future__ import annotations
 
-import ctypes
-import mmap
-import sys
-from contextlib import suppress
-
-from engine.devices.agent.ctypes_api import Context, Handle
+from engine.devices.host_memory import size_of, zeroed_pages
 from engine.devices.interface import Memory
+from engine.devices.opencl.backend import Buffer, Context
+from engine.devices.opencl.queues import Queues
 
-_READ_WRITE, _USE_HOST_PTR, _ALLOC_HOST_PTR = 1, 8, 16
 _ALIGNMENT = 128
-_HUGE_FROM = 4 << 20
-
-
-def address(memory: Memory) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(memory))
-
-
-def size_of(memory: Memory) -> int:
-    return memoryview(memory).nbytes
-
-
-def pages(size: int) -> Memory:
-    """Zeros that start on a page."""
-    try:
-        if sys.platform == "win32":
-            return mmap.mmap(-1, size)
-        memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    except OSError:
-        raise MemoryError from None
-    if size >= _HUGE_FROM:
-        with suppress(OSError, AttributeError):
-            memory.madvise(mmap.MADV_HUGEPAGE)
-    return memory
+"""The alignment of the largest OpenCL type, which a CPU driver needs to use memory in place."""
 
 
 class Buffers:
-    """On a CPU the device works in the host's own memory, so nothing is held or copied twice."""
+    """Creates buffers and copies their contents.
 
-    def __init__(self, context: Context, in_host: bool) -> None:
-        self._context, self._api, self._in_host = context, context.api, in_host
-        self.named: dict[str, Handle] = {}
+    With `use_host_memory`, which suits a CPU, the device works directly in memory that this
+    process has allocated, so nothing is stored or copied twice.
+    """
+
+    def __init__(self, context: Context, queues: Queues, use_host_memory: bool) -> None:
+        self._context = context
+        self._queues = queues
+        self._use_host_memory = use_host_memory
+        self.by_name: dict[str, Buffer] = {}
+        self._host_memory: dict[str, Memory] = {}
 
     def allocate(self, name: str, size: int) -> None:
-        self.named.pop(name, None)
-        self.named[name] = self._create(size, pages(size) if self._in_host and size else None)
+        self.release(name)
+        self._create(name, size, zeroed_pages(size) if self._use_host_memory and size else None)
 
     def store(self, name: str, data: Memory) -> None:
-        if self._in_host and address(data) % _ALIGNMENT == 0:
-            self.named[name] = self._create(size_of(data), data)
+        if self._use_host_memory and self._context.address_of(data) % _ALIGNMENT == 0:
+            self._create(name, size_of(data), data)
         else:
             self.allocate(name, size_of(data))
-            self.copy("clEnqueueWriteBuffer", name, data, 0)
+            self.write(name, data, 0)
 
-    def copy(self, function: str, name: str, memory: Memory, offset: int) -> None:
-        span = offset, size_of(memory), address(memory)
-        self._api.call(function, self._context.queue(), self.named[name], 1, *span, 0, None, None)
-        if self._in_host:  # A blocking write may return early, and the host shares that memory.
-            self._api.call("clFinish", self._context.queue())
+    def release(self, name: str) -> None:
+        self.by_name.pop(name, None)
+        self._host_memory.pop(name, None)
+
+    def write(self, name: str, data: Memory, offset: int) -> None:
+        queue = self._queues.main
+        event = self._context.enqueue_write(queue, self.by_name[name], data, offset, True)
+        if self._use_host_memory:  # A blocking write may return early, and we see that memory.
+            self._context.wait_for([event])
+
+    def read(self, name: str, into: Memory, offset: int) -> None:
+        self._context.enqueue_read(self._queues.main, self.by_name[name], into, offset, True)
 
     def pinned(self, size: int, name: str) -> Memory:
-        if self._in_host:
-            return memoryview(self.named[name].needs[-1] if name else pages(size))[:size]
-        mapping = _Mapping(self._context, size, self._create(size, None, _ALLOC_HOST_PTR))
-        memory = (ctypes.c_uint8 * size).from_address(mapping.address)
-        memory.mapping = mapping  # type: ignore[attr-defined]
-        return memory
+        if not self._use_host_memory:
+            return self._context.create_pinned_memory(self._queues.main, size)
+        memory = self._host_memory[name] if name else zeroed_pages(size)
+        return memoryview(memory)[:size]
 
-    def _create(self, size: int, host: Memory | None, flags: int = 0) -> Handle:
-        flags |= _READ_WRITE | (0 if host is None else _USE_HOST_PTR)
-        place = None if host is None else address(host)
-        own = self._api.pointer("clCreateBuffer", self._context.handle, flags, size, place)
-        return self._context.own("MemObject", own, host)
-
-
-class _Mapping(Handle):
-    """A buffer that stays mapped for reading and writing."""
-
-    def __init__(self, context: Context, size: int, buffer: Handle) -> None:
-        self._api, self._queue, self._buffer = context.api, context.queue(), buffer
-        self.address = 0
-        super().__init__(context.api, "MemObject", 0)
-        self.address = self._api.pointer(
-            "clEnqueueMapBuffer", self._queue, buffer, 1, 3, 0, size, 0, None, None
-        )
-
-    def release(self) -> None:
-        if self.address:
-            unmap = self._api.function("clEnqueueUnmapMemObject")
-            unmap(self._queue, self._buffer, self.address, 0, None, None)
-            self._api.function("clFinish")(self._queue)
+    def _create(self, name: str, size: int, host: Memory | None) -> None:
+        self.by_name[name] = self._context.create_buffer(size, host)
+        if host is not None:
+            self._host_memory[name] = host

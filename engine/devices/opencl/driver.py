@@ -1,61 +1,46 @@
-"""The driver seam on a device of this process."""
+"""The driver interface on a device that this process has loaded, through either backend."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
 from engine.devices import sensors
-from engine.devices.agent.ctypes_api import Context, check_not_forked
-from engine.devices.device import INTEL, NVIDIA, POCL, Device
+from engine.devices.device import INTEL, NVIDIA, POCL
 from engine.devices.interface import Built, Commands, Condition, Memory, Program, Timing
 from engine.devices.opencl.buffers import Buffers
-from engine.devices.opencl.building import build_all
+from engine.devices.opencl.building import ParallelBuilder
 from engine.devices.opencl.commands import CommandList
-from engine.devices.opencl.describing import devices_in
+from engine.devices.opencl.describing import Listed
 from engine.devices.opencl.programs import Programs
-from engine.errors import DeviceError
+from engine.devices.opencl.queues import Queues
 from engine.progress import Progress, silent
 
 _REPORT_FAULTS = (NVIDIA, POCL, INTEL)
-"""On these a kernel that faults fails the next call, or ends the process. OpenCL itself promises
-to tell of it only through the kernel's own event."""
-
-
-class Absent(DeviceError):
-    """Its driver no longer lists the device."""
-
-
-class Unopened(Absent):
-    """Its driver's library does not open in this process."""
+"""The platforms on which a kernel's fault fails the next call, or ends the process. OpenCL itself
+promises to report it only through the kernel's own event."""
 
 
 class OpenCLDriver:
-    """`holding` keeps Python's lock while a run is queued, so that busy threads cannot delay it."""
+    """Implements `engine.devices.interface.Driver`, which documents the methods."""
 
-    in_agent, link_ms = False, 0.0
+    in_agent = False
+    link_ms = 0.0
 
-    def __init__(self, device: Device, holding: bool = True) -> None:
-        check_not_forked()
-        place = device.platform, device.name, device.id.partition(":")[2]
-        try:
-            listed = devices_in(device.library)
-        except OSError as error:
-            raise Unopened(f"The driver of {device.label} no longer opens: {error}.") from error
-        for found, api, handle in listed:
-            if (found.platform, found.name, found.id.partition(":")[2]) == place:
-                self._context, self._device, self._holding = Context(api, handle), found, holding
-                break
-        else:
-            raise Absent(f"{device.label} is not available now. `layerscope doctor` says why.")
-        self.programs = Programs(self._context, self._device)
-        self._buffers = Buffers(self._context, in_host=self._device.kind == "cpu")
+    def __init__(self, listed: Listed) -> None:
+        self._device = device = listed.device
+        self._context = context = listed.platform.create_context(listed.handle)
+        self._queues = Queues(context)
+        self.programs = Programs(context, device)
+        self._builder = ParallelBuilder(self.programs, device, context.binary_holds_gil)
+        self._buffers = Buffers(context, self._queues, use_host_memory=device.kind == "cpu")
         self._lists: dict[str, CommandList] = {}
+        self._closed = False
 
     def condition(self) -> Condition:
         return sensors.condition(self._device)
 
     def build(self, programs: Sequence[Program], progress: Progress = silent) -> list[Built]:
-        return build_all(self.programs, self._device, programs, progress)
+        return self._builder.build(programs, progress)
 
     def binary(self, program: str) -> bytes:
         return self.programs.binary(program)
@@ -71,26 +56,25 @@ class OpenCLDriver:
     def release(self, names: Sequence[str]) -> None:
         for name in names:
             self._lists.pop(name, None)
-            self._buffers.named.pop(name, None)
+            self._buffers.release(name)
 
     def write(self, buffer: str, data: Memory, offset: int = 0) -> None:
-        self._buffers.copy("clEnqueueWriteBuffer", buffer, data, offset)
+        self._buffers.write(buffer, data, offset)
 
     def read(self, buffer: str, into: Memory, offset: int = 0) -> None:
-        self._buffers.copy("clEnqueueReadBuffer", buffer, into, offset)
+        self._buffers.read(buffer, into, offset)
 
     def pinned(self, size: int, buffer: str = "") -> Memory:
         return self._buffers.pinned(size, buffer)
 
     def bind(self, name: str, commands: Commands) -> None:
-        careful = self._device.platform not in _REPORT_FAULTS
         self._lists[name] = CommandList(
             self._context,
+            self._queues,
             commands,
-            self.programs.named,
-            self._buffers.named,
-            self._holding,
-            careful,
+            self.programs.by_name,
+            self._buffers.by_name,
+            check_last_kernel=self._device.platform not in _REPORT_FAULTS,
         )
 
     def launch(self, name: str, first: int, end: int) -> None:
@@ -111,5 +95,9 @@ class OpenCLDriver:
         return [self._lists[name].time(inputs, outputs, events, gated) for _ in range(repeats)]
 
     def close(self) -> None:
-        for name in "_lists", "_buffers", "programs", "_context":
-            self.__dict__.pop(name, None)
+        if not self._closed:
+            self._closed = True
+            self._builder.close()
+            # OpenCL's objects are released with their last references.
+            del self._lists, self._buffers, self._builder, self.programs
+            del self._queues, self._context

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import errno
+import mmap
 import os
 import shutil
 import tempfile
@@ -25,6 +26,9 @@ _UNLOCKED_SECONDS = 60
 """A folder that is younger than this may belong to a process that is about to lock it."""
 _COMPILER_BYTES = 2 * 2**20
 """Room for the preprocessed headers and the object files of one build from source."""
+_MEMORY_DISK = Path("/dev/shm")
+_MEMORY_DISK_BYTES = 2**30
+"""The free space that /dev/shm must have. Small boards and most containers have less."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _scratch_folders: dict[int, str] = {}
@@ -87,7 +91,7 @@ def _set_variables_for_speed() -> None:
 
 @lru_cache(maxsize=None)
 def _scratch_folder() -> str:
-    """Make an empty folder for PoCL's cache, if possible on a disk that has room.
+    """Make an empty folder for PoCL's cache, in memory or else on a disk that has room.
 
     PoCL does not check its cache, and aborts on a file that a power cut has truncated. So each
     process gives it an empty one. Layerscope's own cache, which has checksums, makes starts quick.
@@ -96,6 +100,8 @@ def _scratch_folder() -> str:
 
     parents = [cache_folder() / "scratch", temporary_folder()]
     parents.sort(key=lambda parent: (free_disk_space(parent) or 0) < DRIVER_DISK_BYTES)
+    if _can_use_memory_disk():
+        parents.insert(0, _MEMORY_DISK)
     failures = []
     for parent in parents:
         try:
@@ -112,6 +118,22 @@ def _scratch_folder() -> str:
                 _remove_abandoned_folders(each)
         return folder
     raise failures[0]
+
+
+def _can_use_memory_disk() -> bool:
+    """Return whether /dev/shm has ample room, and lets PoCL load libraries from it.
+
+    PoCL syncs each file that it unpacks. On a real disk that doubles the time to load a program.
+    """
+    if (free_disk_space(_MEMORY_DISK) or 0) < _MEMORY_DISK_BYTES:
+        return False
+    try:
+        with tempfile.TemporaryFile(dir=_MEMORY_DISK) as file:
+            file.truncate(1)
+            mmap.mmap(file.fileno(), 1, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC).close()
+    except OSError:  # It is mounted with `noexec`, or a security policy forbids this.
+        return False
+    return True
 
 
 def _cannot_write(folder: Path, error: OSError) -> CannotWrite:

@@ -1,1 +1,1 @@
-"""The calling side of an agent: starting it, the messages to it, and its device as a `Driver`."""
+"""Start an agent, exchange messages with it, and use its device as a `Driver`."""

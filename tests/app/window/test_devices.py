@@ -55,7 +55,7 @@ def test_with_no_driver_the_window_opens_on_the_doctor():
 def test_bad_drivers_are_named_while_a_good_one_works(tmp_path, red):
     bad = [standins.build(tmp_path, fault) for fault in ("abort", "hang", "builds-nothing")]
     standins.layerscope("devices", drivers=[standins.working()])  # Slow on a busy machine.
-    shown = described(*red, drivers=[*bad, standins.working()], LAYERSCOPE_PROBE_SECONDS=3)
+    shown = described(*red, drivers=[*bad, standins.working()], LAYERSCOPE_PROBE_SECONDS=2)
     assert shown["results"][0] == "red" and not shown["doctor"]
     for words in "libabort.so", "libhang.so", "cannot run networks":
         assert words in shown["banners"]

@@ -1,4 +1,4 @@
-"""Run one kernel on one buffer, through the driver seam alone."""
+"""Run one kernel on one buffer, through the driver interface alone."""
 
 import numpy as np
 

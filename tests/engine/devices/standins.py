@@ -60,7 +60,7 @@ def on_a_full_disk(folder, cache):
     """Return a command prefix that puts the cache and the temporary folder on a full disk.
 
     Only that command sees the disk, which holds a copy of `cache`. With OTHER_DISK in the
-    environment, the temporary folder is there instead.
+    environment, the temporary folder is there instead. Its /dev/shm has room, but is `noexec`.
     """
     folder.mkdir()
     namespace = ["unshare", "--map-root-user", "--mount"]
@@ -68,6 +68,7 @@ def on_a_full_disk(folder, cache):
         pytest.skip("a full disk needs a mount namespace")
     script = (
         'mount -t tmpfs -o size=8m tmpfs "$1" && cp -rL "$2" "$1/cache" || exit; '
+        "mount -t tmpfs -o noexec tmpfs /dev/shm || exit; "
         'cat /dev/zero > "$1/filler" 2> /dev/null; '
         'export LAYERSCOPE_CACHE="$1/cache" TMPDIR="${OTHER_DISK:-$1}"; shift 2; exec "$@"'
     )

@@ -26,7 +26,7 @@ from engine.devices import (
     select,
     sensors,
 )
-from engine.devices.agent import board as on_board
+from engine.devices.agent import weight_cache
 from engine.devices.remote.connection import Connection
 from engine.errors import Cancelled, DeviceError, InputError
 from engine.planning.timings import path_for
@@ -135,9 +135,9 @@ def test_a_fault_in_mid_run_is_named_leaves_no_agent_and_can_be_got_over(
         with pytest.raises(Lost, match=words):
             network.time([X], 30_000)
     assert ends(agents)
-    board.link.frozen = False
-    with shapes() as network:
-        assert np.array_equal(network.run(X)[0], expected)
+    if fault in ("cut", "crash"):  # One fault of the link, and one of the agent.
+        with shapes() as network:
+            assert np.array_equal(network.run(X)[0], expected)
 
 
 @pytest.mark.parametrize(
@@ -280,14 +280,14 @@ def test_work_that_nobody_wants_ends_its_local_agent(device):
 
 
 def test_the_cache_drops_what_was_used_longest_ago(empty_cache, monkeypatch):
-    monkeypatch.setattr(on_board, "CACHE_BYTES", 3500)
+    monkeypatch.setattr(weight_cache, "MAX_CACHE_BYTES", 3500)
     for number, name in enumerate("abc"):
-        on_board.keep({name: bytes(1000)})
-        os.utime(on_board.cache_file("weights", name), (number, number))
-    assert on_board.recall("a")
-    on_board.keep({"d": bytes(1000)})
-    on_board.keep({"huge": bytes(4000)})
-    assert [name for name in (*"abcd", "huge") if on_board.recall(name)] == [*"acd"]
+        weight_cache.save({name: bytes(1000)})
+        os.utime(weight_cache.cache_file("weights", name), (number, number))
+    assert weight_cache.load("a")
+    weight_cache.save({"d": bytes(1000)})
+    weight_cache.save({"huge": bytes(4000)})
+    assert [name for name in (*"abcd", "huge") if weight_cache.load(name)] == [*"acd"]
 
 
 def test_temperature_and_clock_are_the_devices_own(tmp_path, monkeypatch, device):

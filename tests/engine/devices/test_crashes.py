@@ -58,7 +58,7 @@ def test_after_a_crash_the_device_is_used_only_by_name_until_it_works(cpu):
 
 def test_it_then_runs_in_an_agent_and_says_how_to_end_that(cpu):
     while_in_use("run('x[1L << 45] = 1')")
-    code = f"import engine; print(engine.compile(engine.load('shapes'), {cpu.key!r}).in_agent)"
+    code = f"{PRELUDE}\nwith opened(select({cpu.key!r})) as driver: print(driver.in_agent)"
     for _ in range(2):
         later = python("-c", code)
         assert later.stdout.strip() == "True" and str(lasting_mark(cpu)) in later.stderr

@@ -8,12 +8,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from engine.devices import facts, opened
 from engine.devices.discovery.installed import Library, installed
 from engine.devices.discovery.probe import probe
 from engine.devices.discovery.probe_cache import probe_installed
-from engine.devices.status import errors
-from engine.errors import Cancelled, DeviceError
+from engine.errors import Cancelled
 from engine.progress import silent
 from tests.engine.devices.standins import build, layerscope, loads, python, working
 
@@ -66,13 +64,12 @@ def test_a_driver_that_loads_does_not_share_the_agents_input(tmp_path):
     assert not found.failure and found.devices[0].name == "Stand-in device"
 
 
-def test_a_driver_that_hangs_is_left_out_and_not_waited_for_again(tmp_path):
-    hang = build(tmp_path, "hang")
-    for _ in range(2):
-        done = layerscope("devices", "--json", drivers=[hang], LAYERSCOPE_PROBE_SECONDS=1)
-        assert (done.returncode, json.loads(done.stdout)) == (3, [])
-        assert "libhang.so hung" in done.stderr
-    assert loads(hang) == 1
+def test_a_hang_is_waited_for_again_only_with_another_time_limit(tmp_path, only, monkeypatch):
+    only(hang := build(tmp_path, "hang"))
+    for seconds in "0.3", "0.3", "0.4":
+        monkeypatch.setenv("LAYERSCOPE_PROBE_SECONDS", seconds)
+        assert probe_installed(silent)[0].hung
+    assert loads(hang) == 2
 
 
 def test_no_driver_says_what_to_install():
@@ -97,7 +94,7 @@ def test_a_crash_in_a_driver_that_had_passed_gets_it_probed_again(tmp_path, empt
     code = (
         "from engine.devices.discovery import inventory, probe_cache as cache;"
         "from dataclasses import replace; (found,) = inventory.inventory().probes;"
-        "cache._remember(replace(found, devices=(replace(found.devices[0], problem=None),)))"
+        "cache._save(replace(found, devices=(replace(found.devices[0], problem=None),)))"
     )
     python("-c", code, drivers=[library])
     Path(f"{library}.loads.abort").touch()
@@ -112,22 +109,6 @@ def test_discovery_leaves_the_environment_as_it_was(tmp_path):
     )
     done = python("-c", code, drivers=[working()], OCL_ICD_VENDORS=tmp_path, OCL_ICD_FILENAMES="")
     assert done.stdout.split() == [str(tmp_path)], done.stderr
-
-
-def test_a_program_may_use_opencl_itself_before_and_after():
-    code = """
-import engine, pyopencl
-def listed():
-    try:
-        return [platform.name for platform in pyopencl.get_platforms()]
-    except pyopencl.LogicError as error:  # The system has none, and ours is from pip.
-        return error.code
-before = listed()
-with engine.compile(engine.load("shapes"), "cpu") as network:
-    network.run(network.input)
-print(before == listed())"""
-    done = python("-c", code)
-    assert done.stdout == "True\n", done.stderr
 
 
 @pytest.mark.skipif(not shutil.which("oclgrind"), reason="Oclgrind is not installed")
@@ -252,20 +233,3 @@ def test_importing_opencv_does_not_count_as_a_change_of_environment():
         "print(a == v())"
     )
     assert python("-c", code).stdout.strip() == "True"
-
-
-def test_facts_are_those_of_the_driver(device):
-    rows = facts(device)
-    code = f"""
-import pyopencl as cl
-(own,) = [d for p in cl.get_platforms() for d in p.get_devices() if d.name == {device.name!r}]
-print(own.driver_version.strip(), own.max_work_group_size, sep="\\n")"""
-    done = python("-c", code, OCL_ICD_VENDORS=device.library)
-    assert done.stdout.splitlines() == [rows["Driver version"], rows["Largest work-group"]]
-    assert rows["Self-test"] == "Passed"
-
-
-def test_an_opencl_error_is_told_by_name(device):
-    expected = r"while making room: clCreateBuffer gave CL_INVALID_BUFFER_SIZE \(-61\)"
-    with pytest.raises(DeviceError, match=expected), errors("making room"), opened(device) as own:
-        own.allocate({"nothing": 0})

@@ -15,21 +15,23 @@ LIMITED = "import resource as r; r.setrlimit(r.{}, ({size},) * 2); import app.__
 
 
 @pytest.fixture
-def run(tmp_path, device):
+def run(tmp_path, device, monkeypatch):
+    """A command that runs a tiny model. Its cold starts probe only the driver under test."""
+    monkeypatch.setenv("LAYERSCOPE_DRIVERS", device.library)
     (model := tmp_path / "tiny.toml").write_text(TINY)
     return "run", model, "ones", "--device", device.key
 
 
 def test_a_warm_cache_on_a_full_disk_works_or_names_the_disk(run, tmp_path, device):
     cache = tmp_path / "cache"
-    assert layerscope(*run, drivers=[device.library], LAYERSCOPE_CACHE=cache).returncode == 0
+    assert layerscope(*run, LAYERSCOPE_CACHE=cache).returncode == 0
     full = on_a_full_disk(tmp_path / "disk", cache)
     drivers = [device.library, build(tmp_path, "abort")]
     done = layerscope(*run, drivers=drivers, prefix=full, OTHER_DISK=tmp_path)
     assert done.returncode == 0, done.stderr
-    done = layerscope(*run, drivers=[device.library], prefix=full)
+    done = layerscope(*run, prefix=full)
     limit = LIMITED.format("RLIMIT_FSIZE", size=4000)
-    limited = python("-c", limit, *run, drivers=[device.library], LAYERSCOPE_CACHE=cache)
+    limited = python("-c", limit, *run, LAYERSCOPE_CACHE=cache)
     if device.platform == POCL:
         assert done.returncode == 3 and f"{tmp_path}/disk" in done.stderr, done.stderr
         assert "No space left on device" in done.stderr

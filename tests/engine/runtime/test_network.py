@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import engine
-from engine.devices.agent.ctypes_api import Api
 from engine.devices.opencl.driver import OpenCLDriver
 from engine.devices.status import failed
 from engine.errors import Cancelled, DeviceError, InputError
@@ -144,14 +143,11 @@ def test_an_untried_driver_is_asked_how_its_last_kernel_ended(device, monkeypatc
     monkeypatch.setattr("engine.devices.opencl.driver._REPORT_FAULTS", ())
     with engine.compile(MODEL, device) as network:
         assert relative_error(network.run(X)[0], Y) < 1e-4
-        call = Api.call
 
-        def faulted(api, name, *arguments):
-            if name == "clWaitForEvents":
-                raise failed(name, -14)
-            call(api, name, *arguments)
+        def faulted(events):
+            raise failed("clWaitForEvents", -14)
 
-        monkeypatch.setattr(Api, "call", faulted)
+        monkeypatch.setattr(network.parts[0].driver._context, "wait_for", faulted)
         with pytest.raises(DeviceError, match="ended a kernel early"):
             network.run(X)
 
@@ -186,7 +182,7 @@ def test_programs_are_cached_and_a_bad_cache_is_passed_over(device, empty_cache)
 
 
 def test_programs_share_builds_and_come_back_from_the_cache(device, empty_cache, monkeypatch):
-    monkeypatch.setattr("engine.devices.opencl.building.MOST_BUILDERS", 2)
+    monkeypatch.setattr("engine.devices.opencl.building.MAX_BUILDERS", 2)
     functions = ("neg", "abs", "floor", "ceil", "sign", "relu", "round", "trunc")
     model = NET.model(*(NET.unary(function, NET.x) for function in functions))
     for counts in (8, 0), (0, 8):

@@ -1,0 +1,1 @@
+"""OpenCL in this process, through pyopencl's public API."""
