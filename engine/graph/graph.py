@@ -1,4 +1,4 @@
-"""The graph that every format becomes, and its builder."""
+"""The graph that every model format is translated to, and the builder that checks it."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,12 +14,12 @@ from engine.graph.types import FLOAT, INT32, TensorType
 MAX_LAYERS = 20_000
 MAX_RANK = 8
 MAX_ELEMENTS = 2**30
-"""In one tensor. Kernels index with 32-bit integers, and need room for padding."""
+"""The limit for one tensor. Kernels index with 32-bit integers, and need room for padding."""
 
 
 @dataclass(frozen=True)
 class Node:
-    """One layer. `inputs` and `output` name tensors."""
+    """One layer of a graph. Its inputs and outputs are the names of tensors."""
 
     name: str
     op: Op
@@ -27,7 +27,7 @@ class Node:
     output: str
     more_outputs: tuple[str, ...] = ()
     replaces: tuple["Node", ...] = ()
-    """The model's own layers, if a pass has put this one in their place."""
+    """The model's own layers, if a pass has replaced them with this one."""
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -35,12 +35,13 @@ class Node:
 
     @property
     def sources(self) -> tuple["Node", ...]:
+        """The model's own layers that this node computes."""
         return self.replaces or (self,)
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes in an order that can be run. Every tensor has a known shape and type."""
+    """A network whose nodes are in execution order. Every tensor has a known shape and type."""
 
     inputs: tuple[str, ...]
     nodes: tuple[Node, ...]
@@ -48,10 +49,11 @@ class Graph:
     shapes: Mapping[str, Shape]
     constants: Mapping[str, Array]
     tail: HostTail | None = None
+    """The layers that run on the host. They turn `outputs` into the model's results."""
     declared: Mapping[str, str] = field(default_factory=dict)
-    """NumPy's name for the type that the file gives an input or a result, if not float32."""
+    """The NumPy type that the file declares for each input or result that is not float32."""
     types: Mapping[str, TensorType] = field(default_factory=dict)
-    """Of the tensors that are not `FLOAT`."""
+    """The type of each tensor that is not `FLOAT`."""
 
     def type(self, name: str) -> TensorType:
         return self.types.get(name, FLOAT)
@@ -71,17 +73,17 @@ class Graph:
 
     @property
     def quantised(self) -> bool:
-        """Whether any of its tensors has 8 bits, if only at run time."""
+        """Whether any tensor is quantised to 8 bits, either statically or at run time."""
         dynamic = any(is_dynamic(node.op) for node in self.nodes)
         return dynamic or any(kind.quantised for kind in self.types.values())
 
     @property
     def custom(self) -> dict[str, Custom]:
-        """The user's own kernels, by their layers' names."""
+        """The user's own kernels, by the names of their layers."""
         return {node.name: node.op for node in self.nodes if isinstance(node.op, Custom)}
 
     def as_declared(self, name: str, array: Array) -> Array:
-        """An input in the type in which its file's own runtime takes it."""
+        """Convert an input array to the type that the file's own runtime takes."""
         if (kind := self.type(name)).quantised:
             return array if array.dtype == kind.dtype else kind.quantise(array)
         return array.astype(self.declared.get(name, "float32"), copy=False)
@@ -101,7 +103,10 @@ def check_shape(shape: Shape, what: str) -> None:
 
 
 class GraphBuilder:
-    """Collects a graph, checking each layer as it comes. Every method returns a tensor's name."""
+    """Builds a graph, and checks each layer as it is added.
+
+    Its methods return tensor names. A name that is already taken gets a number appended.
+    """
 
     def __init__(self) -> None:
         self.shapes: dict[str, Shape] = {}
@@ -115,7 +120,7 @@ class GraphBuilder:
         return self._inputs[-1]
 
     def constant(self, name: str, value: Array | float, kind: TensorType | None = None) -> str:
-        """It is kept as float32, and has the type `INT32` if it came as integers."""
+        """Add a constant. It is stored as float32, with the type `INT32` if it holds integers."""
         array = np.asarray(value, np.float32)
         kind = kind or (INT32 if np.asarray(value).dtype.kind in "iu" else FLOAT)
         name = self._declare(name, array.shape, kind, f"Constant '{name}'")
@@ -123,13 +128,13 @@ class GraphBuilder:
         return name
 
     def add(self, name: str, op: Op, *inputs: str, output: str | None = None) -> str:
-        """Append a layer. Its tensor is named `output`, or after it; a taken name gets a number."""
+        """Append a layer with one output, which is named `output` or else after the layer."""
         return self.layer(name, op, inputs, (output,)).output
 
     def layer(
         self, name: str, op: Op, inputs: Sequence[str], outputs: Sequence[str | None] = ()
     ) -> Node:
-        """The same for a layer that may have several outputs."""
+        """Append a layer that may have several outputs, and return its node."""
         if len(self._nodes) >= MAX_LAYERS:
             raise ModelError(f"The model has more than {MAX_LAYERS:,} layers, which is the limit.")
         try:
@@ -137,7 +142,8 @@ class GraphBuilder:
         except ModelError as error:
             raise ModelError(f"Layer '{name}' ({op.kind}): {error}.") from None
         name = _unused(name, self._nodes)
-        kinds, what = op.types(*(self.types[x] for x in inputs)), f"The output of layer '{name}'"
+        kinds = op.types(*(self.types[x] for x in inputs))
+        what = f"The output of layer '{name}'"
         wanted = [*outputs, *[None] * len(shapes)]
         first, *more = (
             self._declare(wanted[n] or (f"{name}:{n}" if n else name), shapes[n], kinds[n], what)
@@ -147,9 +153,10 @@ class GraphBuilder:
         return self._nodes[name]
 
     def build(self, outputs: Iterable[str], tail: HostTail | None = None) -> Graph:
-        """The finished graph, without the layers and constants that no output needs."""
+        """Return the graph, without the layers and constants that no output depends on."""
         outputs = tuple(outputs)
-        needed, nodes = {*outputs, *self._inputs}, []
+        needed = {*outputs, *self._inputs}
+        nodes = []
         for node in reversed(self._nodes.values()):
             if needed.intersection(node.outputs):
                 needed.update(node.inputs, node.outputs)
@@ -157,19 +164,22 @@ class GraphBuilder:
         shapes = {name: shape for name, shape in self.shapes.items() if name in needed}
         constants = {name: array for name, array in self._constants.items() if name in needed}
         types = {name: self.types[name] for name in shapes if self.types[name] != FLOAT}
-        inputs, layers = tuple(self._inputs), tuple(reversed(nodes))
+        inputs = tuple(self._inputs)
+        layers = tuple(reversed(nodes))
         return Graph(inputs, layers, outputs, shapes, constants, tail, types=types)
 
     def _declare(self, name: str, shape: Shape, kind: TensorType, what: str) -> str:
         shape = tuple(map(int, shape))
         check_shape(shape, what)
         name = _unused(name, self.shapes)
-        self.shapes[name], self.types[name] = shape, kind
+        self.shapes[name] = shape
+        self.types[name] = kind
         return name
 
 
 def _unused(name: str, taken: Mapping[str, object]) -> str:
-    unique, number = name, 1
+    unique = name
+    number = 1
     while unique in taken:
         number += 1
         unique = f"{name}#{number}"

@@ -1,4 +1,4 @@
-"""A model's layers as plain data, to be listed and drawn. A refused model has a listing too."""
+"""A model's layers as plain data, for tables and diagrams. A refused model has a listing too."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, is_dataclass
@@ -11,34 +11,37 @@ from engine.graph.ops import MatMul, Op, Shape, Weighted, show
 from engine.graph.passes.quantised import multiplies_integers
 
 INPUT = "input"
-"""The kind of a listed input."""
+"""The kind of a listed layer that stands for one of the model's inputs."""
 
 
 @dataclass(frozen=True)
 class Listed:
+    """One layer of a listing."""
+
     name: str
     kind: str
     reads: tuple[int, ...] = ()
-    """Earlier places in the listing."""
+    """The indices, in the listing, of the layers whose outputs it reads."""
     shape: Shape | None = None
-    """Of its output, if that is known."""
+    """The shape of its output, if that is known."""
     parameters: int | None = None
     flops: int | None = None
     attributes: str = ""
     on_host: bool = False
     problem: str = ""
-    """Why it cannot run."""
+    """The reason why it cannot run, if it cannot."""
     type: str = ""
-    """Of its output, if that has 8 bits."""
+    """The type of its output, if that is quantised."""
     dtype: str = ""
-    """For a product in a quantised model: whether it multiplies in int8 or in float."""
+    """For a convolution or matrix product in a quantised model, whether it runs in int8 or float.
+    """
 
 
 Listing = tuple[Listed, ...]
 
 
 class Lister:
-    """Collects layers that name their tensors."""
+    """Builds a listing from layers that refer to their tensors by name."""
 
     def __init__(self) -> None:
         self._layers: list[Listed] = []
@@ -57,7 +60,9 @@ class Lister:
 
 
 def listing_of(graph: Graph) -> Listing:
-    lister, quantised = Lister(), graph.quantised
+    """List a graph's inputs and layers, including those that run on the host."""
+    lister = Lister()
+    quantised = graph.quantised
     for name in graph.inputs:
         lister.add(name, INPUT, (), [name], shape=graph.shapes[name], type=_quantised(graph, name))
     for node in graph.nodes:
@@ -67,13 +72,14 @@ def listing_of(graph: Graph) -> Listing:
             attributes=", ".join(_attributes(node.op)), type=_quantised(graph, node.output),
             dtype=_multiplies_in(graph, node) if quantised else "",
         )  # fmt: skip
-    for each in graph.tail.block.nodes if graph.tail else ():
-        lister.add(each.name, each.operator.lower(), each.inputs, each.outputs, on_host=True)
+    if graph.tail:
+        for each in graph.tail.block.nodes:
+            lister.add(each.name, each.operator.lower(), each.inputs, each.outputs, on_host=True)
     return lister.listing
 
 
 def weights_of(graph: Graph, layer: str) -> dict[str, str]:
-    """The shape and range of each of a layer's arrays."""
+    """Describe the shape and range of each array that a layer holds."""
     arrays = {}
     for node in (node for node in graph.nodes if node.name == layer):
         arrays = {k: v for k, v in node.op.settings.items() if isinstance(v, np.ndarray)}

@@ -1,4 +1,4 @@
-"""Run a graph with the operators' NumPy references: the yardstick for every kernel."""
+"""Run a graph with the NumPy references of its operators. Every kernel is compared with these."""
 
 import math
 from collections import Counter
@@ -13,7 +13,7 @@ from engine.graph.ops import Array, Quantize
 
 @dataclass(frozen=True)
 class Tolerance:
-    """The largest relative L2 errors that pass."""
+    """The largest relative L2 errors that are accepted for one step and for a whole network."""
 
     step: float
     network: float
@@ -24,17 +24,23 @@ TOLERANCES = {
     "fp16": Tolerance(5e-3, 3e-2),
     "tf32": Tolerance(5e-3, 3e-2),
 }
-"""A half and a tf32 keep 11 bits, so each rounding of a tensor or its weights costs up to 5e-4."""
+"""float16 and tf32 keep 11 bits, so each rounding of a tensor or its weights costs up to 5e-4."""
 
 
 QUANTISED_LIMIT = 0.02
-"""For a whole quantised model against another runtime, unless that differs more from itself."""
+"""The error that is accepted between a quantised model and another runtime.
+
+It is raised if that runtime's own execution paths differ by more.
+"""
 WIDEST_QUANTISED_LIMIT = 0.4
 """Beyond this, agreement proves nothing. Runtimes' own two paths usually differ by up to 0.2."""
 
 
 def compute(node: Node, values: dict[str, Array], nudge: float = 0.0) -> None:
-    """Add a layer's outputs to `values`, which hold its inputs. `nudge` is for `Quantize`."""
+    """Compute a layer from `values`, and add its outputs to them.
+
+    `nudge` is a fraction of a quantisation step, which decides near ties in a `Quantize` layer.
+    """
     inputs = [values[name] for name in node.inputs]
     with np.errstate(all="ignore"):
         if isinstance(node.op, Quantize):
@@ -45,7 +51,7 @@ def compute(node: Node, values: dict[str, Array], nudge: float = 0.0) -> None:
 
 
 def given_values(graph: Graph, inputs: Sequence[Array]) -> dict[str, Array]:
-    """The constants, and the inputs' real values. A quantised one may come as its codes."""
+    """Return the graph's constants and the real values of its inputs, which may come quantised."""
     values = dict(graph.constants)
     for name, array in zip(graph.inputs, inputs, strict=True):
         if (kind := graph.type(name)).quantised:
@@ -58,9 +64,9 @@ def given_values(graph: Graph, inputs: Sequence[Array]) -> dict[str, Array]:
 def evaluate_layers(
     graph: Graph, *inputs: Array, known: Mapping[str, Array] | None = None
 ) -> Iterator[tuple[str, Array]]:
-    """Each layer's outputs by name, holding only the tensors that later layers need.
+    """Yield the name and value of each layer's outputs. Tensors are freed after their last use.
 
-    A tensor that is in `known` when its turn comes is taken from there.
+    A tensor that is in `known` when its layer is reached is taken from there.
     """
     values = given_values(graph, inputs)
     readers = Counter(name for node in graph.nodes for name in node.inputs)
@@ -77,7 +83,7 @@ def evaluate_layers(
 
 
 def evaluate(graph: Graph, *inputs: Array) -> list[Array]:
-    """What a run of the graph should return."""
+    """Return the results that a run of the graph should give."""
     values = given_values(graph, inputs)
     values |= (pair for pair in evaluate_layers(graph, *inputs) if pair[0] in graph.outputs)
     outputs = [values[name] for name in graph.outputs]
@@ -85,15 +91,16 @@ def evaluate(graph: Graph, *inputs: Array) -> list[Array]:
 
 
 def relative_error(actual: Array, expected: Array) -> float:
-    """The L2 distance as a share of the expected tensor's norm.
+    """Return the L2 distance between two tensors, as a fraction of the expected tensor's norm.
 
-    An infinity that both have is no difference. A NaN in either, or another shape, gives NaN.
+    An infinity that both have is not a difference. A NaN in either, or another shape, gives NaN.
     """
     if actual.shape != expected.shape:
         return math.nan
     expected = np.asarray(expected, np.float64)
     if (shared := np.isinf(expected) & (actual == expected)).any():
-        actual, expected = actual[~shared], expected[~shared]
+        actual = actual[~shared]
+        expected = expected[~shared]
     with np.errstate(all="ignore"):
         distance = np.linalg.norm((actual - expected).ravel())
         return float(distance / max(float(np.linalg.norm(expected.ravel())), 1e-30))

@@ -1,1 +1,1 @@
-"""The operators that end a model on the host, where sizes may depend on the data."""
+"""The layers that end a model on the host, where sizes may depend on the data."""

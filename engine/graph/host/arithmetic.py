@@ -1,4 +1,4 @@
-"""Host operators that compute: ONNX's of opset 20, on arrays of any type."""
+"""Host operators that compute. They follow ONNX's opset 20, and take arrays of any type."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -24,7 +24,7 @@ def _folded(function: Callable[[Array, Array], Array]) -> Operator:
 
 
 def cast(x: Array, to: str) -> Array:
-    """Every floating type is float32 here, as it is on the device."""
+    """Convert an array to a NumPy type. Every floating type is float32, as it is on the device."""
     whole = to == "bool" or to.removeprefix("u").startswith("int")
     return x.astype(to if whole else np.float32, copy=False)
 
@@ -52,9 +52,10 @@ def _reduction(function: Callable[..., Array]) -> Operator:
 
 
 def _extreme(x: Array, largest: bool, **along: Any) -> Array:
-    """A tail may have found nothing."""
+    """Take a maximum or minimum. The array may be empty, if a detector has found nothing."""
     if x.dtype.kind in "iu":
-        low, high = np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+        low = np.iinfo(x.dtype).min
+        high = np.iinfo(x.dtype).max
     else:
         low, high = (False, True) if x.dtype.kind == "b" else (-np.inf, np.inf)  # type: ignore[assignment]
     return x.max(initial=low, **along) if largest else x.min(initial=high, **along)
@@ -76,7 +77,7 @@ def _cumulative(x: Array, axis: Array, exclusive: int = 0, reverse: int = 0) -> 
 
 
 def _along(given: Array | None, x: Array, axis: int, block: int) -> Array:
-    """Scales or zero points: one, one for each place on the axis, or one for each block on it."""
+    """Broadcast scales or zero points, which are given per tensor, per index or per block."""
     values = np.asarray(0 if given is None else given, np.float32)
     if block and values.size > 1:
         return values.take(np.arange(x.shape[axis]) // block, axis)

@@ -1,4 +1,4 @@
-"""Host operators that move or make elements: ONNX's of opset 20, on arrays of any type."""
+"""Host operators that move or make elements. They follow ONNX's opset 20, and take any type."""
 
 import math
 from typing import Any
@@ -44,7 +44,7 @@ def _pad(
     amounts[slice(None) if axes is None else axes] = pads.reshape(2, -1).T
     ends = zip(amounts, x.shape, strict=True)
     kept = tuple(slice(max(-a, 0), max(a, 0) + n + b) for (a, b), n in ends)
-    if mode == "constant":  # A negative amount may cut into the other side's padding.
+    if mode == "constant":  # A negative amount may cut into the other block's padding.
         return np.pad(x, amounts.clip(0), constant_values=0 if value is None else value.item())[
             kept
         ]
@@ -52,10 +52,10 @@ def _pad(
     return np.pad(x[cut], amounts.clip(0), mode)
 
 
-def _places(indices: Array, axis: int) -> tuple[Array, ...]:
-    places: list[Array] = list(np.indices(indices.shape, sparse=True))
-    places[axis] = indices
-    return tuple(places)
+def _coordinates(indices: Array, axis: int) -> tuple[Array, ...]:
+    coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
+    coordinates[axis] = indices
+    return tuple(coordinates)
 
 
 def _gather_nd(x: Array, indices: Array, batch_dims: int = 0) -> Array:
@@ -63,33 +63,35 @@ def _gather_nd(x: Array, indices: Array, batch_dims: int = 0) -> Array:
     return x[(*items, *np.moveaxis(indices, -1, 0))]
 
 
-def _scatter(x: Array, places: tuple[Array, ...], updates: Array, reduction: str) -> Array:
+def _scatter(x: Array, coordinates: tuple[Array, ...], updates: Array, reduction: str) -> Array:
     y = x.copy()
     if reduction == "none":
-        y[places] = updates
+        y[coordinates] = updates
     elif reduction == "mean":
-        counts = _scatter(np.ones_like(x), places, np.ones_like(updates), "add")
-        sums = _scatter(x, places, updates, "add")
+        counts = _scatter(np.ones_like(x), coordinates, np.ones_like(updates), "add")
+        sums = _scatter(x, coordinates, updates, "add")
         return sums / counts if x.dtype.kind == "f" else sums // counts
     else:
-        _REDUCTIONS[reduction].at(y, places, updates)
+        _REDUCTIONS[reduction].at(y, coordinates, updates)
     return y
 
 
 def _depth_to_space(x: Array, blocksize: int, mode: str = "DCR") -> Array:
-    (batch, _, height, width), side = x.shape, blocksize
+    (batch, _, height, width) = x.shape
+    block = blocksize
     if mode == "DCR":
-        y = x.reshape(batch, side, side, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
+        y = x.reshape(batch, block, block, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
     else:
-        y = x.reshape(batch, -1, side, side, height, width).transpose(0, 1, 4, 2, 5, 3)
-    return y.reshape(batch, -1, height * side, width * side)
+        y = x.reshape(batch, -1, block, block, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return y.reshape(batch, -1, height * block, width * block)
 
 
 def _space_to_depth(x: Array, blocksize: int, mode: str = "DCR") -> Array:
-    (batch, channels, height, width), side = x.shape, blocksize
-    y = x.reshape(batch, channels, height // side, side, width // side, side)
+    (batch, channels, height, width) = x.shape
+    block = blocksize
+    y = x.reshape(batch, channels, height // block, block, width // block, block)
     order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
-    return y.transpose(order).reshape(batch, -1, height // side, width // side)
+    return y.transpose(order).reshape(batch, -1, height // block, width // block)
 
 
 def _filled(shape: Array, value: Array | None = None) -> Array:
@@ -108,7 +110,7 @@ OPERATORS: dict[str, Operator] = {
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, shape.tolist())),
     "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:])),
     "Gather": lambda x, indices, axis=0: x.take(indices, axis),
-    "GatherElements": lambda x, indices, axis=0: x[_places(indices, axis)],
+    "GatherElements": lambda x, indices, axis=0: x[_coordinates(indices, axis)],
     "GatherND": _gather_nd,
     "Identity": lambda x: x,
     "Pad": _pad,
@@ -117,7 +119,7 @@ OPERATORS: dict[str, Operator] = {
     ),
     "Reshape": _reshape,
     "ScatterElements": lambda x, indices, updates, axis=0, reduction="none": _scatter(
-        x, _places(indices, axis), updates, reduction
+        x, _coordinates(indices, axis), updates, reduction
     ),
     "ScatterND": lambda x, indices, updates, reduction="none": _scatter(
         x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction

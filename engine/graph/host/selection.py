@@ -27,7 +27,9 @@ def _suppression(
     boxes: Array, scores: Array, *limits: Array | None, center_point_box: int = 0
 ) -> Array:
     given = {i: x.item() for i, x in enumerate(limits) if x is not None and x.size}
-    most, overlap, floor = given.get(0, 0), given.get(1, 0.0), given.get(2, -np.inf)
+    most = given.get(0, 0)
+    overlap = given.get(1, 0.0)
+    floor = given.get(2, -np.inf)
     selected = []
     for item, category in np.argwhere((scores > floor).any(axis=2)).tolist():
         score = scores[item, category]

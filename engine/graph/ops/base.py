@@ -1,4 +1,4 @@
-"""What every operator is: a shape rule, a cost and a plain NumPy reference."""
+"""The base classes of operators. An operator is a shape rule, a cost and a NumPy reference."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,69 +13,73 @@ from engine.graph.types import FLOAT, TensorType
 Shape = tuple[int, ...]
 Pair = tuple[int, int]
 Size = tuple[int, int]
-"""A picture's width and height, in the order in which people give them."""
+"""An image's width and height, in the order in which people give them."""
 Array = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Op(ABC):
-    """An operator with ONNX's meaning. Images are NCHW; axes are never negative.
+    """An operator. It has ONNX's meaning, its images are NCHW, and its axes are never negative.
 
-    `shape` and `reference` are those of its first output. Most operators have no other.
+    `shape` and `reference` describe its first output. Most operators have no other.
     """
 
     @property
     def kind(self) -> str:
-        """The word that summaries and profiles show."""
+        """The name that summaries and profiles show for it."""
         return type(self).__name__.lower()
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Its fields, less the optional ones that are not set."""
+        """Its fields by name, without the optional ones that are not set."""
         values = ((field, getattr(self, field.name)) for field in fields(self))
         return {f.name: value for f, value in values if not (f.kw_only and value is f.default)}
 
     @property
     def parameters(self) -> int:
-        """How many learned numbers it holds."""
+        """The number of learnt values that it holds."""
         return 0
 
     @property
     def exact_inputs(self) -> tuple[int, ...]:
-        """Which inputs a half is too coarse for, such as coordinates. They stay float32."""
+        """The indices of inputs that must stay float32 in fp16, such as coordinates."""
         return ()
 
     def channel_axis(self, rank: int) -> int | None:
-        """None for an operator whose kernels take any strides; see `ChannelsLast`."""
+        """Return the axis that its kernels need innermost, or None if they take any strides."""
         return None
 
     @abstractmethod
     def shape(self, *inputs: Shape) -> Shape:
-        """The output's shape. Raises `ModelError` if the inputs do not fit."""
+        """Return the shape of the output. Raises `ModelError` if the inputs do not fit."""
 
     def flops(self, *inputs: Shape) -> int:
-        """The arithmetic of the textbook algorithm; a multiply-add counts as two."""
+        """Count the operations of the textbook algorithm. A multiply-add counts as two."""
         return math.prod(self.shape(*inputs))
 
     @abstractmethod
     def reference(self, *inputs: Array) -> Array:
-        """The right answer, computed in the inputs' own precision."""
+        """Compute the output with NumPy, in the precision of the inputs."""
 
     def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        """Return the shapes of all outputs."""
         return (self.shape(*inputs),)
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        """Return the types of all outputs."""
         return (FLOAT,)
 
     def references(self, *inputs: Array) -> tuple[Array, ...]:
+        """Compute all outputs with NumPy."""
         return (self.reference(*inputs),)
 
 
 @dataclass(frozen=True, eq=False)
 class ChannelsLast(Op):
-    """Its kernels get the first input and the output with their channels last, in whole vectors.
+    """An operator whose kernels get the first input and the output with their channels last.
 
-    They end in FINISH, so the elementwise layers that follow are fused into them.
+    The channels are padded to whole vectors. The kernels end in the macro FINISH, which applies the
+    elementwise layers that are fused after the operator.
     """
 
     def channel_axis(self, rank: int) -> int:
@@ -83,12 +87,12 @@ class ChannelsLast(Op):
 
 
 def show(shape: tuple[int | None, ...]) -> str:
-    """A shape as people write it: 1x3x224x224, with ? for a size known only after a run."""
+    """Format a shape as 1x3x224x224, with ? for a size known only after a run."""
     return "x".join("?" if size is None else str(size) for size in shape) or "scalar"
 
 
 def require(condition: object, problem: str) -> None:
-    """Refuse an operator. The graph builder puts the layer's name before `problem`."""
+    """Refuse a layer unless `condition` holds. The caller puts its name before `problem`."""
     if not condition:
         raise ModelError(problem)
 

@@ -1,4 +1,4 @@
-"""The user's own OpenCL kernel as an operator."""
+"""The operator that runs a user's own OpenCL kernel."""
 
 import math
 from dataclasses import dataclass
@@ -8,25 +8,25 @@ from engine.errors import ModelError
 from engine.graph.ops.base import Array, Op, Shape, require, show
 
 SAME = -1
-"""In place of a size: that of the first input's same axis."""
+"""In place of a size, this stands for the size of the same axis of the first input."""
 
 
 @dataclass(frozen=True, eq=False)
 class Custom(Op):
-    """It reads and writes float32 in the model's own layout. The first axis is the batch."""
+    """A user's kernel. It reads and writes float32 in the model's layout, batch first."""
 
     file: Path
     code: bytes
-    """The file as it was when the model was read: UTF-8 source, or a binary."""
+    """The contents of the file when the model was read: UTF-8 source, or a binary."""
     binary: bool
     kernel: str
     arguments: tuple[int | float, ...] = ()
     output: Shape | None = None
-    """Without the batch. None is the first input's shape."""
+    """The output's shape without the batch axis. None means the shape of the first input."""
     range: Shape | None = None
-    """Its product is the work-items for one item of the batch. None is `output`."""
+    """Sizes whose product is the number of work-items for one batch item. None means `output`."""
     group: int | None = None
-    """None leaves the work-group size to the driver."""
+    """The work-group size. None leaves it to the driver."""
 
     def shape(self, *inputs: Shape) -> Shape:
         require(inputs[0], "its input is a scalar")
@@ -34,6 +34,7 @@ class Custom(Op):
         return _resolved(self.output, inputs[0])
 
     def items(self, x: Shape) -> int:
+        """Return the number of work-items for an input of this shape."""
         return math.prod(_resolved(self.range or self.output, x))
 
     def flops(self, *inputs: Shape) -> int:

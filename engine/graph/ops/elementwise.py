@@ -1,4 +1,4 @@
-"""Operators whose every output depends on one element of each input. Any run of them fuses."""
+"""Operators whose output elements each depend on one element of every input. They can be fused."""
 
 import math
 from collections.abc import Callable
@@ -57,7 +57,8 @@ UNARY: dict[str, Callable[[Array, float, float], Array]] = {
     "round": lambda x, a, b: np.rint(x),
     "trunc": lambda x, a, b: np.trunc(x),
 }
-_WHOLE = ("neg", "abs", "sign")
+_KEEP_INTEGERS = ("neg", "abs", "sign")
+"""The unary functions that turn integers into integers."""
 
 BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "add": np.add,
@@ -78,7 +79,9 @@ BINARY: dict[str, Callable[[Array, Array], Array]] = {
 
 @dataclass(frozen=True, eq=False)
 class Unary(Op):
-    """A function of `UNARY`. `alpha` and `beta` are ONNX's attributes, or the bounds of a clip."""
+    """Applies a function in `UNARY`. `alpha` and `beta` are its ONNX attributes, or a clip's
+    bounds.
+    """
 
     function: str
     alpha: float = 0.0
@@ -97,7 +100,7 @@ class Unary(Op):
         return x
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
-        if self.function == "identity" or (self.function in _WHOLE and inputs == (INT32,)):
+        if self.function == "identity" or (self.function in _KEEP_INTEGERS and inputs == (INT32,)):
             return inputs
         return (INT32 if self.function == "trunc" else FLOAT,)
 
@@ -107,7 +110,7 @@ class Unary(Op):
 
 @dataclass(frozen=True, eq=False)
 class Binary(Op):
-    """A function of `BINARY` on two tensors that broadcast as in NumPy."""
+    """Applies a function in `BINARY` to two tensors, which broadcast as in NumPy."""
 
     function: str
 
@@ -130,8 +133,8 @@ class Binary(Op):
         if self.function == "keep":
             return (inputs[0].dequantised,)
         closed = self.function in ("add", "sub", "mul", "mod", "fmod", "max", "min")
-        whole = closed and inputs == (INT32, INT32)
-        return (INT32 if whole else FLOAT,)
+        is_integer = closed and inputs == (INT32, INT32)
+        return (INT32 if is_integer else FLOAT,)
 
     def reference(self, *inputs: Array) -> Array:
         return BINARY[self.function](*inputs)
@@ -152,7 +155,7 @@ class BatchNorm(Op):
         return 4 * self.gamma.size
 
     def affine(self) -> tuple[Array, Array]:
-        """The factor and the shift of each channel."""
+        """Return the factor and the shift that it applies to each channel."""
         factor = self.gamma / np.sqrt(self.variance.astype(np.float64) + self.eps)
         return factor.astype(np.float32), (self.beta - self.mean * factor).astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""Operators that passes put in the place of several layers. No format makes or writes them."""
+"""Operators that passes put in place of several layers. No model format reads or writes them."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from engine.graph.ops.reduce import Normalize, Softmax
 
 @dataclass(frozen=True, eq=False)
 class LayerNorm(ChannelsLast):
-    """`Normalize` over one axis, then a factor and a shift for each place along it."""
+    """Normalises over one axis, and then applies a factor and a shift for each index along it."""
 
     axis: int
     gamma: Array
@@ -31,10 +31,10 @@ class LayerNorm(ChannelsLast):
 
 @dataclass(frozen=True, eq=False)
 class Attention(Op):
-    """softmax(scale x queries x keys + bias) x values, for matrices with equal leading axes.
+    """Computes softmax(scale x queries x keys + bias) x values. All have the same leading axes.
 
-    The keys are transposed already. `bias` holds matrices that repeat over the leading axes. A
-    fourth input, which broadcasts, is added like it.
+    The keys are already transposed. `bias` holds matrices that repeat over the leading axes. An
+    optional fourth input is broadcast and added like the bias.
     """
 
     scale: float
@@ -57,7 +57,7 @@ class Attention(Op):
 
 @dataclass(frozen=True, eq=False)
 class Rearrange(ChannelsLast):
-    """Whole rows in another order. `rows` has each one's number in the input, or -1 for zeros."""
+    """Reorders whole rows. `rows` holds each output row's index in the input, or -1 for zeros."""
 
     rows: Array
 

@@ -1,4 +1,4 @@
-"""Sampling of an image at the places that a second tensor gives."""
+"""The operator that samples an image at the coordinates in a second tensor."""
 
 import itertools
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class GridSample(ChannelsLast):
 
     @property
     def taps(self) -> int:
-        """The input pixels that it mixes along each axis."""
+        """The number of input pixels that it interpolates between along each axis."""
         return {"nearest": 1, "linear": 2, "cubic": 4}[self.mode]
 
     @property
@@ -45,35 +45,38 @@ class GridSample(ChannelsLast):
 
     def reference(self, *inputs: Array) -> Array:
         x, grid = inputs
-        down, across = self._place(grid[..., 1], x.shape[2]), self._place(grid[..., 0], x.shape[3])
+        down = self._in_pixels(grid[..., 1], x.shape[2])
+        across = self._in_pixels(grid[..., 0], x.shape[3])
         images = np.arange(len(x))[:, None, None]
         total = np.where(np.isnan(down + across), np.nan, 0).astype(x.dtype)[..., None]
-        taps = itertools.product(self._mix(down, x.shape[2]), self._mix(across, x.shape[3]))
-        for (rows, row_shares), (columns, column_shares) in taps:
+        taps = itertools.product(self._taps(down, x.shape[2]), self._taps(across, x.shape[3]))
+        for (rows, row_weights), (columns, column_weights) in taps:
             inside = ((rows >= 0) & (columns >= 0))[..., None]
-            shares = (row_shares * column_shares).astype(x.dtype)[..., None]
-            total = total + np.where(inside, shares * x[images, :, rows, columns], 0)
+            weights = (row_weights * column_weights).astype(x.dtype)[..., None]
+            total = total + np.where(inside, weights * x[images, :, rows, columns], 0)
         return total.transpose(0, 3, 1, 2)
 
-    def _place(self, coordinates: Array, length: int) -> Array:
-        """In pixels, and brought near the image without changing what is sampled there."""
+    def _in_pixels(self, coordinates: Array, length: int) -> Array:
+        """Convert coordinates to pixels. Far ones are moved near the image, to equivalent
+        positions.
+        """
         # Which pixel is nearest at a tie depends on rounding, so round as ONNX Runtime does.
         at = coordinates.astype(np.float32) if self.mode == "nearest" else coordinates
         # Reflections repeat every 4. Other padding stays the same from two pixels out.
         at = at - 4 * np.rint(at / 4) if self.padding_mode == "reflection" else at.clip(-8, 8)
         return (at + 1) * (length - 1) / 2 if self.align_corners else ((at + 1) * length - 1) / 2
 
-    def _mix(self, places: Array, length: int) -> list[tuple[Array, Array]]:
-        """Each tap's input indices along one axis, and its shares."""
-        places = np.nan_to_num(places)
+    def _taps(self, positions: Array, length: int) -> list[tuple[Array, Array]]:
+        """Return the input indices and the weights of each tap along one axis."""
+        positions = np.nan_to_num(positions)
         if self.mode == "nearest":
-            return [(self._padded(np.rint(places), length), np.ones_like(places))]
-        taps = [np.floor(places) + tap + 1 - self.taps // 2 for tap in range(self.taps)]
+            return [(self._padded(np.rint(positions), length), np.ones_like(positions))]
+        taps = [np.floor(positions) + tap + 1 - self.taps // 2 for tap in range(self.taps)]
         weigh = cubic_weights if self.mode == "cubic" else lambda distance: 1 - distance
-        return [(self._padded(tap, length), weigh(np.abs(tap - places))) for tap in taps]
+        return [(self._padded(tap, length), weigh(np.abs(tap - positions))) for tap in taps]
 
     def _padded(self, taps: Array, length: int) -> Array:
-        """The pixels that the taps read; -1 for a zero."""
+        """Return the index of the pixel that each tap reads, or -1 where it reads a zero."""
         indices = taps.astype(np.int64)
         if self.padding_mode == "zeros":
             return np.where((indices >= 0) & (indices < length), indices, -1)

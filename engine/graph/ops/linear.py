@@ -19,18 +19,18 @@ class Weighted(ChannelsLast):
     weight: Array
     bias: Array | None
     scales: Array | None = field(default=None, kw_only=True)
-    """For 8-bit weights, each filter's scale: its weights are whole multiples of that."""
+    """The scale of each filter, if the weights are quantised. They are integer multiples of it."""
     dynamic: int = field(default=0, kw_only=True)
-    """If it quantises its input at run time: how many images, or rows, share one range."""
+    """With dynamic quantisation, how many images or rows of the input share one range. Else 0."""
 
     @property
     def filters(self) -> Array:
-        """The weights with the filters on their first axis."""
+        """The weights, with the filters along the first axis."""
         return self.weight
 
     @cached_property
     def integers(self) -> Array | None:
-        """`filters` as multiples of `scales`, if those fit 8 bits, and any sum of theirs 32."""
+        """The filters over their scales, or None unless those fit in 8 bits and sums in 32."""
         if self.scales is None or self.scales.shape != self.filters.shape[:1]:
             return None
         with np.errstate(all="ignore"):
@@ -43,8 +43,8 @@ class Weighted(ChannelsLast):
             whole.astype(np.int16).reshape(self.filters.shape) if fits and largest < 2**30 else None
         )
 
-    def _entering(self, x: Array) -> Array:
-        """The input as it is multiplied."""
+    def _quantised_input(self, x: Array) -> Array:
+        """Return the input as it is multiplied, which is after any dynamic quantisation."""
         if not self.dynamic:
             return x
         entries = math.prod(x.shape[: self.channel_axis(x.ndim)])
@@ -81,7 +81,7 @@ class _Convolution(Weighted):
 
 @dataclass(frozen=True, eq=False)
 class Conv(_Convolution):
-    """2-D convolution. `weight` is [filters][channels / groups][rows][columns]."""
+    """A 2-D convolution. `weight` is [filters][channels / groups][rows][columns]."""
 
     @property
     def depthwise(self) -> bool:
@@ -103,7 +103,7 @@ class Conv(_Convolution):
         return 2 * math.prod(self.shape(*inputs)) * math.prod(self.weight.shape[1:])
 
     def reference(self, *inputs: Array) -> Array:
-        x = self._entering(*inputs)
+        x = self._quantised_input(*inputs)
         batch, filters, height, width = self.shape(x.shape)
         weight = self.weight.reshape(self.groups, filters // self.groups, -1, *self.window.size)
         y = np.zeros((batch, *weight.shape[:2], height * width), x.dtype)
@@ -115,10 +115,10 @@ class Conv(_Convolution):
 
 @dataclass(frozen=True, eq=False)
 class ConvTranspose(_Convolution):
-    """`weight` is [channels][filters / groups][rows][columns].
+    """A 2-D transposed convolution. `weight` is [channels][filters / groups][rows][columns].
 
-    The window's pads are cut from the full result. A negative one extends it, which is how
-    ONNX's `output_padding` is written here.
+    The window's pads are cut from the full result. A negative pad extends the result, which is how
+    ONNX's `output_padding` is expressed.
     """
 
     @property
@@ -128,7 +128,8 @@ class ConvTranspose(_Convolution):
 
     def shape(self, *inputs: Shape) -> Shape:
         (x,) = inputs
-        window, filters = self.window, self.weight.shape[1] * self.groups
+        window = self.window
+        filters = self.weight.shape[1] * self.groups
         self._check_window(x)
         self._check(x[1], len(self.weight), (filters,))
         window.check()
@@ -140,7 +141,8 @@ class ConvTranspose(_Convolution):
 
     def reference(self, *inputs: Array) -> Array:
         (x,) = inputs
-        window, y = self.window, np.zeros(self.shape(x.shape), x.dtype)
+        window = self.window
+        y = np.zeros(self.shape(x.shape), x.dtype)
         weight = self.weight.reshape(self.groups, -1, *self.weight.shape[1:]).astype(x.dtype)
         cells = x.reshape(len(x), self.groups, -1, x.shape[2] * x.shape[3])
         for tap in np.ndindex(*window.size):
@@ -148,8 +150,8 @@ class ConvTranspose(_Convolution):
             part = part.reshape(*y.shape[:2], *x.shape[2:])
             for axis in (0, 1):
                 first = tap[axis] * window.dilation[axis] - window.pads[axis]
-                places = first + np.arange(x.shape[2 + axis]) * window.stride[axis]
-                hits = np.equal.outer(np.arange(y.shape[2 + axis]), places).astype(x.dtype)
+                positions = first + np.arange(x.shape[2 + axis]) * window.stride[axis]
+                hits = np.equal.outer(np.arange(y.shape[2 + axis]), positions).astype(x.dtype)
                 part = part @ hits.T if axis else hits @ part
             y += part
         return self._biased(y)
@@ -157,9 +159,10 @@ class ConvTranspose(_Convolution):
 
 @dataclass(frozen=True, eq=False)
 class LocalConv(Weighted):
-    """A convolution with weights of its own at every position, as Darknet's `[local]`.
+    """A convolution with separate weights at every position, as in Darknet's `[local]`.
 
-    `weight` is [height][width][filters][channels][rows][columns], `bias` [filters][height][width].
+    `weight` is [height][width][filters][channels][rows][columns], and `bias` is
+    [filters][height][width].
     """
 
     window: Window
@@ -202,7 +205,7 @@ class Dense(Weighted):
         return 2 * math.prod(inputs[0]) * len(self.weight)
 
     def reference(self, *inputs: Array) -> Array:
-        y = self._entering(*inputs) @ self.weight.T
+        y = self._quantised_input(*inputs) @ self.weight.T
         return y if self.bias is None else y + self.bias
 
 
@@ -227,5 +230,5 @@ class MatMul(Op):
 
 
 def is_dynamic(op: Op | None) -> bool:
-    """Whether it quantises its input at run time."""
+    """Return whether an operator quantises its input at run time."""
     return isinstance(op, Weighted) and op.dynamic > 0

@@ -1,4 +1,4 @@
-"""Operators that move elements and compute nothing. The planner makes most of them views."""
+"""Operators that only move elements. The planner turns most of them into views."""
 
 import math
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from engine.graph.types import FLOAT, TensorType
 
 @dataclass(frozen=True, eq=False)
 class Movement(Op):
+    """An operator that moves elements, and so keeps the quantisation that its inputs share."""
+
     def flops(self, *inputs: Shape) -> int:
         return 0
 
@@ -21,7 +23,7 @@ class Movement(Op):
 
 @dataclass(frozen=True, eq=False)
 class Reshape(Movement):
-    """`target` is the whole shape, with no 0 or -1 in it."""
+    """Reshapes to `target`, which is a complete shape with no 0 or -1 in it."""
 
     target: Shape
 
@@ -51,7 +53,7 @@ class Transpose(Movement):
 
 @dataclass(frozen=True, eq=False)
 class Slice(Movement):
-    """For every axis, the range of indices to take. Steps may be negative."""
+    """Takes a range of indices along every axis. A range's step may be negative."""
 
     ranges: tuple[range, ...]
 
@@ -69,12 +71,14 @@ class Slice(Movement):
         return tuple(map(len, self.ranges))
 
     def reference(self, *inputs: Array) -> Array:
-        return inputs[0][np.ix_(*self.ranges)]
+        # In a slice, a stop of -1 would mean the last element, and not one before the first.
+        cuts = (slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in self.ranges)
+        return inputs[0][tuple(cuts)]
 
 
 @dataclass(frozen=True, eq=False)
 class Expand(Movement):
-    """Broadcast to `target`."""
+    """Broadcasts to the shape `target`."""
 
     target: Shape
 
@@ -107,7 +111,7 @@ class Concat(Movement):
 
 @dataclass(frozen=True, eq=False)
 class Gather(Movement):
-    """Take `indices`, a vector with no negative entry, along `axis`."""
+    """Takes constant `indices` along `axis`. They are a vector with no negative entry."""
 
     axis: int
     indices: Array
@@ -125,15 +129,15 @@ class Gather(Movement):
 
 @dataclass(frozen=True, eq=False)
 class Pad(Movement):
-    """`pads` holds (before, after) for every axis, none negative."""
+    """Pads every axis. `pads` holds the amounts before and after each, and none is negative."""
 
     pads: tuple[tuple[int, int], ...]
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant"
     value: float = 0.0
 
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
-        off_grid = inputs[0].quantised and self.mode == "constant" and self.value
-        return (FLOAT,) if off_grid else super().types(*inputs)
+        adds_new_value = inputs[0].quantised and self.mode == "constant" and self.value
+        return (FLOAT,) if adds_new_value else super().types(*inputs)
 
     def shape(self, *inputs: Shape) -> Shape:
         (x,) = inputs

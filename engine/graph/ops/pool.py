@@ -13,7 +13,10 @@ from engine.graph.types import FLOAT, TensorType
 
 @dataclass(frozen=True, eq=False)
 class Pool(ChannelsLast):
-    """Padding never wins a maximum, and enters an average only with `count_pads`."""
+    """Takes the maximum or the average of each window.
+
+    Padding never wins a maximum, and counts towards an average only with `count_pads`.
+    """
 
     function: Literal["max", "avg"]
     window: Window
@@ -37,7 +40,8 @@ class Pool(ChannelsLast):
 
     def reference(self, *inputs: Array) -> Array:
         (x,) = inputs
-        window, shape = self.window, self.shape(x.shape)
+        window = self.window
+        shape = self.shape(x.shape)
         out = (shape[2], shape[3])
         if self.function == "max":
             y = np.full(shape, np.finfo(np.float32).min, x.dtype)

@@ -1,4 +1,4 @@
-"""Rounding to a grid of integers, which every spelling of quantisation becomes."""
+"""The quantisation operator, to which the quantisation of every model format is translated."""
 
 import math
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from engine.graph.types import FLOAT, TensorType
 
 @dataclass(frozen=True, eq=False)
 class Quantize(Op):
-    """ONNX's QuantizeLinear to codes from `low` to `high`, and then its DequantizeLinear.
+    """Quantises to integers from `low` to `high` and dequantises again, as a QDQ pair does in ONNX.
 
-    `scale` and `zero` are vectors of one number, or of one for each place along `axis`.
+    `scale` and `zero` are vectors with one entry, or with one for each index along `axis`.
     """
 
     scale: Array
@@ -24,13 +24,18 @@ class Quantize(Op):
 
     @classmethod
     def to(cls, kind: TensorType) -> "Quantize":
+        """Return the operator whose result has this type."""
         return cls(np.array(kind.scale, np.float32), np.array(kind.zero), *kind.limits)
 
     @property
     def type(self) -> TensorType:
-        """A grid of more than 8 bits, or of scales along another axis, stays in floats."""
-        low, high = min(self.low, self.zero.min()), max(self.high, self.zero.max())
-        scale, zero = tuple(self.scale.tolist()), tuple(self.zero.tolist())
+        """The result's type. It is float if it needs over 8 bits, or has scales along an axis but
+        1.
+        """
+        low = min(self.low, self.zero.min())
+        high = max(self.high, self.zero.max())
+        scale = tuple(self.scale.tolist())
+        zero = tuple(self.zero.tolist())
         if self.scale.size > 1 and self.axis != 1:
             return FLOAT
         if low >= 0 and high <= 255:
@@ -53,22 +58,26 @@ class Quantize(Op):
         return math.prod(inputs[0])
 
     def broadcast(self, vector: Array, rank: int) -> Array:
+        """Reshape the scales or zero points to broadcast against a tensor of this rank."""
         return vector.reshape((-1, *[1] * (rank - 1 - self.axis)) if vector.size > 1 else ())
 
     def unsaturated(self, x: Array, nudge: float = 0.0) -> Array:
-        """The codes before they saturate. `nudge`, a share of a step, decides near ties."""
-        steps = np.rint(x / self.broadcast(self.scale, x.ndim) + nudge)
-        return steps + self.broadcast(self.zero, x.ndim).astype(steps.dtype)
+        """Return the quantised values before they are clipped to the range.
+
+        `nudge` is a fraction of a quantisation step, which decides near ties.
+        """
+        scaled = np.rint(x / self.broadcast(self.scale, x.ndim) + nudge)
+        return scaled + self.broadcast(self.zero, x.ndim).astype(scaled.dtype)
 
     def reference(self, *inputs: Array, nudge: float = 0.0) -> Array:
         (x,) = inputs
-        codes = np.minimum(np.fmax(self.unsaturated(x, nudge), self.low), self.high)
-        centred = codes - self.broadcast(self.zero, x.ndim).astype(codes.dtype)
+        quantised = np.minimum(np.fmax(self.unsaturated(x, nudge), self.low), self.high)
+        centred = quantised - self.broadcast(self.zero, x.ndim).astype(quantised.dtype)
         return centred * self.broadcast(self.scale, x.ndim)
 
 
 def dynamic_quantisation(groups: Array) -> tuple[Array, Array]:
-    """The scale and zero point that ONNX's DynamicQuantizeLinear gives each row."""
+    """Return the scale and zero point that ONNX's DynamicQuantizeLinear gives each row."""
     low = groups.min(axis=1, keepdims=True, initial=0)
     high = groups.max(axis=1, keepdims=True, initial=0)
     scale = np.where(high > low, (high - low) / 255, 1)

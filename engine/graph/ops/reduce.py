@@ -1,4 +1,4 @@
-"""Operators that look along whole axes: reductions, softmax and normalisations."""
+"""Operators that work along whole axes: reductions, softmax and normalisations."""
 
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ REDUCTIONS: dict[str, Callable[..., Array]] = {
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Op):
-    """A function of `REDUCTIONS` over `axes`, which stay as axes of length 1 if `keep`."""
+    """Applies a function in `REDUCTIONS` over `axes`. With `keep`, they stay with length 1."""
 
     function: str
     axes: tuple[int, ...]
@@ -59,7 +59,7 @@ class _AlongAxes(Op):
 
 @dataclass(frozen=True, eq=False)
 class Softmax(_AlongAxes):
-    """One distribution over all of `axes` together; its logarithm if `log`."""
+    """Makes one distribution over all of `axes` together. With `log`, it returns the logarithms."""
 
     log: bool = False
 
@@ -71,7 +71,7 @@ class Softmax(_AlongAxes):
 
 @dataclass(frozen=True, eq=False)
 class Normalize(_AlongAxes):
-    """Zero mean and unit variance over `axes`: the core of layer, instance and group norm."""
+    """Gives zero mean and unit variance over `axes`, as layer, instance and group norms do."""
 
     eps: float = 1e-5
 

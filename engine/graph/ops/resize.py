@@ -1,4 +1,4 @@
-"""Resizing of an image's height and width."""
+"""The operator that resizes an image's height and width."""
 
 import math
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ Rounding = Literal["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
 
 @dataclass(frozen=True, eq=False)
 class Resize(ChannelsLast):
-    """ONNX's Resize to `size`. The defaults repeat pixels, as an upsample layer does.
+    """ONNX's Resize to `size`. With the defaults it repeats pixels, as an upsample layer does.
 
-    `scales` matters only where it differs from the ratio of the sizes.
+    `scales` is needed only where it differs from the ratio of the sizes.
     """
 
     size: Pair
@@ -48,11 +48,14 @@ class Resize(ChannelsLast):
         return {"nearest": 0, "linear": 8, "cubic": 32}[self.mode] * super().flops(*inputs)
 
     def taps(self, axis: int, length: int) -> tuple[Array, Array]:
-        """For each output row (axis 0) or column (1): the input indices it mixes, and how."""
+        """Return the input indices and their weights for each output row (axis 0) or column (axis
+        1).
+        """
         scale = self.scales[axis] if self.scales else self.size[axis] / length
         centres = self._centres(self.size[axis], length, scale)[:, None]
         if self.mode == "nearest":
-            indices, weights = self._round(centres), np.ones_like(centres)
+            indices = self._round(centres)
+            weights = np.ones_like(centres)
         else:
             stretch = min(scale, 1.0) if self.antialias else 1.0
             radius = math.ceil((1 if self.mode == "linear" else 2) / stretch)
@@ -71,6 +74,7 @@ class Resize(ChannelsLast):
         return (tall[..., columns] * column_weights).sum(4)
 
     def _centres(self, count: int, length: int, scale: float) -> Array:
+        """Return the input coordinate of each output row or column."""
         # Which pixel is nearest at a tie depends on rounding, so round as ONNX Runtime does.
         index: Array = np.arange(count, dtype=np.float32 if self.mode == "nearest" else np.float64)
         if self.coordinates == "asymmetric":
@@ -100,7 +104,7 @@ class Resize(ChannelsLast):
 
 
 def cubic_weights(distance: Array, a: float = -0.75) -> Array:
-    """Keys' cubic filter."""
+    """Return the weights of Keys' cubic filter at these distances."""
     near = np.polyval([a + 2, -(a + 3), 0, 1], distance)
     far = np.polyval([a, -5 * a, 8 * a, -4 * a], distance)
     return np.select([distance <= 1, distance < 2], [near, far])

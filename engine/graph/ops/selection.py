@@ -1,4 +1,4 @@
-"""Operators that choose elements by the data."""
+"""Operators that select elements according to the data."""
 
 import math
 from dataclasses import dataclass
@@ -11,7 +11,9 @@ from engine.graph.types import INT32, TensorType
 
 @dataclass(frozen=True, eq=False)
 class TopK(Op):
-    """The `k` best values along `axis` in order, and their indices. A tie goes to the first."""
+    """Returns the `k` best values along `axis` in order, and their indices. A tie goes to the
+    first.
+    """
 
     axis: int
     k: int
@@ -45,12 +47,13 @@ class TopK(Op):
 
 
 def top_k(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
-    """NaN comes last."""
+    """Return the `k` best values along an axis and their indices. NaN ranks last."""
     keys = x if x.dtype.kind == "f" else x.astype(np.float64)
     keys = np.moveaxis(-keys if largest else keys, axis, -1)
     if 0 < 8 * k < keys.shape[-1] and not np.isnan(keys).any():  # Sort only those that count.
         last = np.partition(keys, k - 1)[..., k - 1 : k]
-        better, tied = keys < last, keys == last
+        better = keys < last
+        tied = keys == last
         better |= tied & (tied.cumsum(-1) <= k - better.sum(-1, keepdims=True))
         best = np.nonzero(better)[-1].reshape(*keys.shape[:-1], k)
         ranks = np.argsort(np.take_along_axis(keys, best, -1), kind="stable")
@@ -63,9 +66,9 @@ def top_k(x: Array, k: int, axis: int, largest: bool) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class GatherElements(Op):
-    """For each of its second input's indices, the element that it names along `axis`.
+    """Takes the element along `axis` that each index in its second input names.
 
-    A negative index counts from the end, and one outside the axis takes the nearest element.
+    A negative index counts from the end. An index outside the axis takes the nearest element.
     """
 
     axis: int
@@ -89,6 +92,7 @@ class GatherElements(Op):
         return 0
 
     def reference(self, *inputs: Array) -> Array:
-        x, length = inputs[0], inputs[0].shape[self.axis]
+        x = inputs[0]
+        length = inputs[0].shape[self.axis]
         indices = np.nan_to_num(inputs[1]).clip(-length, length - 1).astype(np.int64)
         return np.take_along_axis(x, indices, self.axis)

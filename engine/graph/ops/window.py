@@ -10,7 +10,7 @@ from engine.graph.ops.base import Array, Pair, require, show
 
 @dataclass(frozen=True)
 class Window:
-    """Pairs are (vertical, horizontal); `pads` is (top, left, bottom, right)."""
+    """A window. Pairs are (vertical, horizontal), and `pads` is (top, left, bottom, right)."""
 
     size: Pair
     stride: Pair = (1, 1)
@@ -22,7 +22,7 @@ class Window:
         return self.size[0] * self.size[1]
 
     def reach(self, axis: int) -> int:
-        """How many input cells one position of the window spans."""
+        """Return how many input cells the window spans along an axis, including its dilation."""
         return (self.size[axis] - 1) * self.dilation[axis] + 1
 
     def check(self) -> None:
@@ -30,12 +30,13 @@ class Window:
         require(positive, "kernel, stride and dilation must be at least 1")
 
     def positions(self, height: int, width: int, ceil: bool = False) -> Pair:
-        """The output's height and width. `ceil` keeps a last window that hangs over the edge."""
+        """Return the output's height and width. `ceil` keeps a last window that overhangs."""
         self.check()
         require(min(self.pads) >= 0, "padding cannot be negative")
         counts = []
         for axis, length in enumerate((height, width)):
-            before, stride = self.pads[axis], self.stride[axis]
+            before = self.pads[axis]
+            stride = self.stride[axis]
             slack = length + before + self.pads[axis + 2] - self.reach(axis)
             count = (slack + (stride - 1 if ceil else 0)) // stride + 1
             if ceil and (count - 1) * stride >= length + before:
@@ -46,7 +47,7 @@ class Window:
         return counts[0], counts[1]
 
     def slide(self, x: Array, out: Pair, fill: float = 0.0) -> Iterator[tuple[int, int, Array]]:
-        """For each tap, its row and column and the input cell it meets at every position."""
+        """Yield each tap's row and column, with the input cell that it reads at every position."""
         spans = [(out[axis] - 1) * self.stride[axis] + 1 for axis in (0, 1)]
         pads = [
             (self.pads[a], max(0, spans[a] + self.reach(a) - 1 - self.pads[a] - x.shape[2 + a]))
@@ -54,6 +55,7 @@ class Window:
         ]
         padded = np.pad(x, [(0, 0), (0, 0), *pads], constant_values=fill)
         for row, column in np.ndindex(*self.size):
-            top, left = row * self.dilation[0], column * self.dilation[1]
+            top = row * self.dilation[0]
+            left = column * self.dilation[1]
             rows = slice(top, top + spans[0], self.stride[0])
             yield row, column, padded[:, :, rows, left : left + spans[1] : self.stride[1]]

@@ -1,1 +1,1 @@
-"""Passes: each makes a new graph, or a finding about one, whichever format it came from."""
+"""Graph passes. Each makes a new graph or analyses one, whichever format it came from."""

@@ -1,8 +1,8 @@
-"""Turn a graph of one item into a graph of many independent ones.
+"""Turn a graph for one item into a graph for a batch of independent items.
 
 Every tensor that depends on the input carries the items as the outermost factor of one axis. Most
-layers pass that axis through. One that works along it, as old channel shuffles and attention
-blocks do, is given the items on a new first axis instead.
+layers pass that axis through. A layer that works along it, as old channel shuffles and attention
+blocks do, gets the items on a new first axis instead.
 """
 
 import math
@@ -19,7 +19,7 @@ _BROADCASTING = (ops.Unary, ops.Binary, ops.MatMul, ops.Dense, ops.Expand, ops.Q
 
 
 def with_batch(graph: Graph, items: int) -> Graph:
-    """The graph that gives each of `items` inputs, joined on the first axis, its own result."""
+    """Return the graph for `items` inputs that are joined along the first axis."""
     if items < 1:
         raise InputError(f"The batch must be at least 1, not {items}.")
     if items == 1 or graph.input_shape[:1] == (items,):
@@ -37,19 +37,24 @@ def with_batch(graph: Graph, items: int) -> Graph:
 
 @dataclass(frozen=True)
 class _Batched:
+    """A tensor of the batched graph."""
+
     name: str
     shape: Shape
-    """Of one item."""
+    """Its shape for one item."""
     axis: int | None
     """The axis that carries the items, or None if they all share the tensor."""
 
 
 class _Batcher:
     def __init__(self, graph: Graph, items: int) -> None:
-        self.graph, self.items, self.builder = graph, items, GraphBuilder()
+        self.graph = graph
+        self.items = items
+        self.builder = GraphBuilder()
 
     def build(self) -> Graph:
-        graph, tensors = self.graph, {}
+        graph = self.graph
+        tensors = {}
         for name in graph.inputs:
             shape = graph.shapes[name]
             tensors[name] = _Batched(name, shape, 0 if shape[:1] == (1,) else None)
@@ -69,7 +74,8 @@ class _Batcher:
         )
 
     def _layer(self, node: Node, inputs: list[_Batched]) -> _Batched:
-        op, shape = node.op, self.graph.shapes[node.output]
+        op = node.op
+        shape = self.graph.shapes[node.output]
         if all(x.axis is None for x in inputs):
             self.builder.layer(node.name, op, [x.name for x in inputs], node.outputs)
             return _Batched(node.output, shape, None)
@@ -117,12 +123,14 @@ class _Batcher:
         return self.builder.layer(name, op, names, outputs).outputs
 
     def _apart(self, x: _Batched, rank: int, name: str) -> _Batched:
-        """The tensor with the items on a new first axis, and at least `rank` axes after it."""
-        shape, axis = (1,) * (rank - len(x.shape)) + x.shape, x.axis or 0
+        """Move a tensor's items to a new first axis, with at least `rank` axes after it."""
+        shape = (1,) * (rank - len(x.shape)) + x.shape
+        axis = x.axis or 0
         if x.axis is None:
             name = self.builder.add(name, ops.Reshape((1, *shape)), x.name)
             return _Batched(name, (1, *shape), None)
-        source, before = x.name, math.prod(x.shape[:axis])
+        source = x.name
+        before = math.prod(x.shape[:axis])
         if before > 1:
             split = ops.Reshape((before, self.items, math.prod(x.shape[axis:])))
             source = self.builder.add(name, split, source)
@@ -131,7 +139,7 @@ class _Batcher:
         return _Batched(name, (1, *shape), 0)
 
     def _stacked(self, x: _Batched, layer: str) -> str:
-        """The tensor with the items joined on its first axis. A shared one is repeated for each."""
+        """Join a tensor's items along its first axis. A shared tensor is repeated for each item."""
         if x.axis == 0 and x.shape:
             return x.name
         apart = self._apart(x, 0, f"{layer}/items").name
@@ -145,11 +153,12 @@ class _Batcher:
 
 
 def _grown(shape: Shape, axis: int | None, items: int) -> Shape:
+    """Multiply one axis of a shape by the number of items."""
     return tuple(size * items if a == axis else size for a, size in enumerate(shape))
 
 
 def _carried(op: Op, inputs: list[_Batched], shape: Shape) -> int | None:
-    """The output axis to which a layer passes the items, if it keeps them apart as it stands."""
+    """Return the output axis that carries the items, or None if the layer would mix them."""
     x, axis = next((x, x.axis) for x in inputs if x.axis is not None)
     if not x.shape:
         return None
@@ -187,14 +196,14 @@ def _carried(op: Op, inputs: list[_Batched], shape: Shape) -> int | None:
 
 
 def _lines_up(x: _Batched, last: int, size: int) -> bool:
-    """Whether `x` broadcasts rightly against items on axis `last`, counted from the end."""
+    """Return whether `x` broadcasts correctly against items on the negative axis `last`."""
     if x.axis is None:
         return len(x.shape) < -last or x.shape[last] == 1
     return x.axis - len(x.shape) == last and x.shape[last] == size
 
 
 def _raised(op: Op) -> Op | None:
-    """The operator for tensors with a new first axis, or None if it takes only image batches."""
+    """Adapt an operator to tensors with a new first axis. None means it takes image batches."""
     match op:
         case ops.Reshape() | ops.Expand():
             return replace(op, target=(1, *op.target))

@@ -1,4 +1,4 @@
-"""New graphs from old: at another size, with a layer put in, or cut in two."""
+"""Make a new graph from an old one: at another size, with a layer inserted, or cut in two."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from engine.wording import suggest
 
 
 def find_layer(graph: Graph, name: str) -> Node:
-    """The layer of that name, or the one that writes the tensor of that name."""
+    """Return the layer with this name, or else the layer that writes the tensor with this name."""
     nodes = {node.output: node for node in graph.nodes} | {node.name: node for node in graph.nodes}
     if name not in nodes:
         hint = suggest(name, nodes) or " `layerscope summary` lists the layers."
@@ -19,33 +19,32 @@ def find_layer(graph: Graph, name: str) -> Node:
 
 
 def with_inputs(graph: Graph, shapes: Sequence[Shape]) -> Graph:
-    """The same layers on inputs of other shapes, for a graph whose layers take any size."""
+    """Return the same layers on inputs of other shapes. The layers must accept any size."""
     return rebuilt(graph, graph.nodes, shapes)
 
 
 def with_layer(graph: Graph, name: str, op: Op, after: str) -> Graph:
-    """A new layer reads the tensor `after`, and all that read that tensor read the new one."""
+    """Insert a layer that reads the tensor `after`. That tensor's readers read the new layer."""
 
     def redirected(tensors: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(name if tensor == after else tensor for tensor in tensors)
 
     nodes = [replace(node, inputs=redirected(node.inputs)) for node in graph.nodes]
-    place = next((index + 1 for index, node in enumerate(nodes) if after in node.outputs), 0)
-    nodes.insert(place, Node(name, op, (after,), name))
+    index = next((n + 1 for n, node in enumerate(nodes) if after in node.outputs), 0)
+    nodes.insert(index, Node(name, op, (after,), name))
     return rebuilt(graph, nodes, outputs=redirected(graph.outputs))
 
 
 def cut(graph: Graph, layer: str) -> tuple[Graph, Graph]:
-    """The layers before `layer`, and the rest. Neither has the host's tail.
+    """Split a graph into the layers before `layer` and the rest. Neither part has the host tail.
 
-    The second's inputs are all the tensors that cross the cut, and are outputs of the first.
+    The tensors that cross the cut are outputs of the first part and the inputs of the second.
     """
-    place = graph.nodes.index(find_layer(graph, layer))
-    before, rest = graph.nodes[:place], graph.nodes[place:]
-    made, read = (
-        {y for node in rest for y in node.outputs},
-        (x for node in rest for x in node.inputs),
-    )
+    index = graph.nodes.index(find_layer(graph, layer))
+    before = graph.nodes[:index]
+    rest = graph.nodes[index:]
+    made = {y for node in rest for y in node.outputs}
+    read = (x for node in rest for x in node.inputs)
     crossing = tuple(dict.fromkeys(x for x in read if x not in made and x not in graph.constants))
     early = (name for name in graph.outputs if name not in made)
     first = _part(graph, graph.inputs, before, tuple(dict.fromkeys((*crossing, *early))))
@@ -61,6 +60,10 @@ def _part(
 def rebuilt(
     graph: Graph, nodes: Sequence[Node], shapes: Sequence[Shape] = (), outputs: Sequence[str] = ()
 ) -> Graph:
+    """Build a graph from other nodes, with the inputs, constants and host tail of `graph`.
+
+    `shapes` and `outputs` replace the shapes of its inputs and the names of its outputs.
+    """
     builder = builder_like(graph, shapes)
     for node in nodes:
         builder.layer(node.name, node.op, node.inputs, node.outputs)
@@ -68,7 +71,7 @@ def rebuilt(
 
 
 def builder_like(graph: Graph, shapes: Sequence[Shape] = ()) -> GraphBuilder:
-    """With the graph's constants and inputs, the latter in other `shapes` if there are any."""
+    """Return a builder that has the graph's inputs and constants. `shapes` replaces the inputs'."""
     builder = GraphBuilder()
     for name, shape in zip(
         graph.inputs, shapes or map(graph.shapes.__getitem__, graph.inputs), strict=True

@@ -1,8 +1,8 @@
 """Group layers into the units that one kernel computes.
 
-A group is an optional head (a convolution, say) and the elementwise layers after it. They may
-form any small graph, so an activation fuses however an exporter spelled it. Among them may be
-transposes and reshapes that leave the head's pixels and channels in their order.
+A group is an optional main operator, such as a convolution, and an epilogue of the elementwise
+layers after it. The epilogue may be any small graph, so an activation is fused however its exporter
+wrote it. It may include transposes and reshapes that keep the pixels and channels in order.
 """
 
 import math
@@ -19,16 +19,17 @@ from engine.graph.ops import Array, Op, Shape
 MAX_EPILOGUE_LAYERS = 24
 MAX_OPERANDS = 6
 ELEMENTWISE = (ops.Unary, ops.Binary, ops.BatchNorm, ops.Quantize)
-_ROUNDS_AT_ITS_END = (ops.Reduce, ops.MatMul, ops.Softmax)
+_CAN_QUANTISE_RESULT = (ops.Reduce, ops.MatMul, ops.Softmax)
+"""These operators have no epilogue, but their kernels can quantise their result."""
 VIEWS = (ops.Reshape, ops.Transpose)
 _IDENTITY = ops.Unary("identity")
 
 
 @dataclass(frozen=True)
 class Group:
-    """`op` turns `inputs` into `value`, and `epilogue` turn that into `output`.
+    """Layers that one kernel computes: `op` turns `inputs` into `value`, and `epilogue` follows.
 
-    Without an `op`, `value` is the only input.
+    A group without an `op` is only an epilogue, and `value` is its first input.
     """
 
     nodes: tuple[Node, ...]
@@ -36,13 +37,12 @@ class Group:
     inputs: tuple[str, ...]
     value: str
     shape: Shape
-    """Of `value`, to which all else broadcasts."""
+    """The shape of `value`, to which all operands broadcast."""
     epilogue: tuple[Node, ...] = ()
     gain: Array | None = None
-    """A folded factor for each filter. Packing applies it, so folding copies no weights."""
+    """A factor for each filter. It is applied when the weights are packed, which saves a copy."""
     axes: Mapping[str, int] = field(default_factory=dict)
-    """After a `ChannelsLast` head: the channel axis of its members' outputs, and of the operands
-    that have a value for each element."""
+    """After a `ChannelsLast` operator, the channel axis of each output and full-sized operand."""
 
     @property
     def output(self) -> str:
@@ -55,9 +55,9 @@ class Group:
 
     @property
     def operands(self) -> tuple[str, ...]:
-        """What the epilogue read from outside the group."""
-        inner = {self.value, *(link.output for link in self.epilogue)}
-        names = (name for link in self.epilogue for name in link.inputs if name not in inner)
+        """The tensors that the epilogue reads from outside the group."""
+        inner = {self.value, *(layer.output for layer in self.epilogue)}
+        names = (name for layer in self.epilogue for name in layer.inputs if name not in inner)
         return tuple(dict.fromkeys(names))
 
 
@@ -68,13 +68,15 @@ class FusedGraph:
 
 
 def fuse(graph: Graph, keep: Collection[str] = (), enabled: bool = True) -> FusedGraph:
-    """Group the graph's layers, leaving the tensors named in `keep` visible."""
+    """Group the graph's layers. The tensors named in `keep` remain outputs of their groups."""
     return _Fuser(graph, {*graph.outputs, *keep}, enabled).run()
 
 
 class _Fuser:
     def __init__(self, graph: Graph, visible: set[str], enabled: bool) -> None:
-        self.graph, self.visible, self.enabled = graph, visible, enabled
+        self.graph = graph
+        self.visible = visible
+        self.enabled = enabled
         self.constants = dict(graph.constants)
         self.position = {node.name: index for index, node in enumerate(graph.nodes)}
         self.taken: set[str] = set()
@@ -89,7 +91,7 @@ class _Fuser:
             if node.name not in self.taken:
                 groups.append(self._group(node))
                 self.taken.update(member.name for member in groups[-1].nodes)
-        # A group runs where its last layer stood: only there are all its operands ready.
+        # A group runs in the position of its last layer, where all its operands are ready.
         groups.sort(key=lambda group: self.position[group.nodes[-1].name])
         return FusedGraph(tuple(groups), self.constants)
 
@@ -102,45 +104,52 @@ class _Fuser:
             )
         if self._is_padding_of_conv(node):
             return self._padded(self._group(self.readers[node.output][0]), node)
-        op, shapes = node.op, self.graph.shapes
+        op = node.op
+        shapes = self.graph.shapes
         if not isinstance(op, ops.ChannelsLast):
-            last = self._rounding(node)
+            last = self._final_quantisation(node)
             return Group((node, *last), op, node.inputs, node.output, shapes[node.output], last)
         axes = {node.output: op.channel_axis(len(shapes[node.output]))}
-        followers, epilogue = self._followers(node, axes), []
+        followers = self._followers(node, axes)
+        epilogue = []
         for follower in followers:
-            for link in self._epilogue((follower,)):
-                axis, names = axes[follower.output], []
-                axes[link.output] = axis
-                for name in link.inputs:
+            for layer in self._epilogue((follower,)):
+                axis = axes[follower.output]
+                names = []
+                axes[layer.output] = axis
+                for name in layer.inputs:
                     vector = self._per_channel(name, len(shapes[follower.output]), axis)
                     if vector is None:
                         axes.setdefault(name, axis)
-                    else:  # Lined up with the head's own output.
-                        name, after = f"{link.output}\0row", len(shapes[node.output]) - 1
+                    else:  # It must broadcast against the main operator's output.
+                        name = f"{layer.output}\0row"
+                        after = len(shapes[node.output]) - 1
                         self.constants[name] = vector.reshape(
                             -1, *[1] * (after - axes[node.output])
                         )
                     names.append(name)
-                epilogue.append(replace(link, inputs=tuple(names)))
+                epilogue.append(replace(layer, inputs=tuple(names)))
         members = (node, *followers)
         group = Group(members, op, node.inputs, node.output, shapes[node.output], tuple(epilogue))
-        return self._absorbed(replace(group, axes=axes))
+        return self._with_folded_constants(replace(group, axes=axes))
 
-    def _rounding(self, node: Node) -> tuple[Node, ...]:
-        """The one layer that a kernel for any strides can take on."""
+    def _final_quantisation(self, node: Node) -> tuple[Node, ...]:
+        """Return the `Quantize` layer that a kernel without an epilogue can take on, if any."""
         match self.readers[node.output]:
             case [Node(op=ops.Quantize() as op) as reader] if op.type.per_tensor:
                 free = self.enabled and node.output not in self.visible
-                return (reader,) if free and isinstance(node.op, _ROUNDS_AT_ITS_END) else ()
+                return (reader,) if free and isinstance(node.op, _CAN_QUANTISE_RESULT) else ()
         return ()
 
     def _followers(self, first: Node, axes: dict[str, int]) -> tuple[Node, ...]:
-        """The longest run of elementwise layers after `first` of which only the last is seen.
+        """Return the longest run of elementwise layers after `first` that hides no needed tensor.
 
-        `axes` is empty without a head, and else gains the channel axis of each member's output.
+        `axes` is empty if the group has no main operator. Otherwise the channel axis of each
+        layer's output is added to it.
         """
-        members, best, shapes = [first], 1, self.graph.shapes
+        members = [first]
+        best = 1
+        shapes = self.graph.shapes
         while (
             self.enabled
             and len(members) <= MAX_EPILOGUE_LAYERS
@@ -171,6 +180,7 @@ class _Fuser:
         return [r for node in writers for r in self.readers[node.output] if r not in members]
 
     def _joins(self, node: Node, members: list[Node], axis: int | None) -> bool:
+        """Return whether a layer can be added to a group's epilogue."""
         shapes = self.graph.shapes
         shape = shapes[members[-1].output]
         if node.name in self.taken or not isinstance(node.op, ELEMENTWISE):
@@ -194,7 +204,7 @@ class _Fuser:
         )
 
     def _per_channel(self, name: str, rank: int, axis: int) -> Array | None:
-        """A constant as a vector, if it varies along `axis` or not at all."""
+        """Return a constant as a vector, if it varies only along `axis`."""
         if name not in self.constants:
             return None
         value = self.constants[name]
@@ -202,7 +212,7 @@ class _Fuser:
         return value.ravel() if length == value.size else None
 
     def _epilogue(self, nodes: tuple[Node, ...]) -> tuple[Node, ...]:
-        """The layers without batch norms and views."""
+        """Rewrite layers for an epilogue: batch norms become arithmetic, and views identities."""
         epilogue: list[Node] = []
         for node in nodes:
             if not isinstance(node.op, ops.BatchNorm):
@@ -216,37 +226,43 @@ class _Fuser:
             epilogue.append(Node(node.name, ops.Binary("add"), (scaled, shift), node.output))
         return tuple(epilogue)
 
-    def _absorbed(self, group: Group) -> Group:
-        """Move leading products and sums with per-filter constants into the weights and bias."""
+    def _with_folded_constants(self, group: Group) -> Group:
+        """Fold the epilogue's first per-filter products and sums into the weights and the bias."""
         op = group.op
         if not isinstance(op, ops.Conv | ops.Dense):
             return group
-        rank, value, epilogue = len(group.shape), group.value, group.epilogue
+        rank = len(group.shape)
+        value = group.value
+        epilogue = group.epilogue
         gain = np.ones(len(op.weight), np.float32)
         bias = np.zeros_like(gain) if op.bias is None else op.bias
-        while epilogue and sum(link.inputs.count(value) for link in epilogue) == 1:
-            link = epilogue[0]
-            if link.op.kind == "identity":
-                value, epilogue = link.output, epilogue[1:]
+        while epilogue and sum(layer.inputs.count(value) for layer in epilogue) == 1:
+            layer = epilogue[0]
+            if layer.op.kind == "identity":
+                value = layer.output
+                epilogue = epilogue[1:]
                 continue
-            if link.op.kind not in ("mul", "add"):
+            if layer.op.kind not in ("mul", "add"):
                 break
-            (other,) = (name for name in link.inputs if name != value)
+            (other,) = (name for name in layer.inputs if name != value)
             vector = self._per_channel(other, rank, op.channel_axis(rank))
             if vector is None:
                 break
-            if link.op.kind == "mul":
-                gain, bias = gain * vector, bias * vector
+            if layer.op.kind == "mul":
+                gain = gain * vector
+                bias = bias * vector
             else:
                 bias = bias + vector
-            value, epilogue = link.output, epilogue[1:]
+            value = layer.output
+            epilogue = epilogue[1:]
         folded = None if (gain == 1).all() else gain
         return replace(
             group, op=replace(op, bias=bias), value=value, epilogue=epilogue, gain=folded
         )
 
     def _is_padding_of_conv(self, node: Node) -> bool:
-        op, readers = node.op, self.readers[node.output]
+        op = node.op
+        readers = self.readers[node.output]
         return (
             self.enabled
             and isinstance(op, ops.Pad)
@@ -257,6 +273,7 @@ class _Fuser:
         )
 
     def _padded(self, group: Group, pad: Node) -> Group:
+        """Merge a zero padding layer into the convolution that reads it."""
         assert isinstance(group.op, ops.Conv) and isinstance(pad.op, ops.Pad)
         (top, bottom), (left, right), old = *pad.op.pads[2:], group.op.window.pads
         pads = (old[0] + top, old[1] + left, old[2] + bottom, old[3] + right)
@@ -265,10 +282,11 @@ class _Fuser:
 
 
 def _moved_axis(view: ops.Reshape | ops.Transpose, shape: Shape, axis: int) -> int | None:
-    """Where a view puts the channels, if it leaves the pixels in their order."""
+    """Return the axis to which a view moves the channels, or None if it reorders the pixels."""
     if isinstance(view, ops.Transpose):
         pixels = [a for a in view.order if a != axis and shape[a] > 1]
         return view.order.index(axis) if pixels == sorted(pixels) else None
-    before, target = math.prod(shape[:axis]), view.target
+    before = math.prod(shape[:axis])
+    target = view.target
     places = (a for a, size in enumerate(target) if size == shape[axis])
     return next((a for a in places if math.prod(target[:a]) == before), None)

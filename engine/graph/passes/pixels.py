@@ -1,4 +1,4 @@
-"""Let a graph take a picture's bytes, so that the device does the normalising."""
+"""Make a graph take an image's bytes, so that the device does the normalisation."""
 
 from dataclasses import replace
 
@@ -10,10 +10,10 @@ from engine.graph.ops import Array
 def with_pixel_input(
     graph: Graph, scale: Array, mean: Array, std: Array, channels_last: bool
 ) -> Graph:
-    """The graph behind layers that turn [batch][height][width][channels] into its input."""
+    """Prepend layers that turn bytes of [batch][height][width][channels] into the graph's input."""
     shape = graph.input_shape
     if len(shape) != 4 or len(graph.inputs) > 1:
-        raise ModelError(f"The model does not take one picture: its input is {ops.show(shape)}.")
+        raise ModelError(f"The model does not take one image: its input is {ops.show(shape)}.")
     pixels_shape = shape if channels_last else (shape[0], shape[2], shape[3], shape[1])
     if any(values.size not in (1, pixels_shape[3]) for values in (scale, mean, std)):
         raise ModelError(

@@ -1,4 +1,4 @@
-"""Which tensors fp16 must leave in float32: those that can leave a half's range, or need digits."""
+"""Find the tensors that must stay float32 in fp16, because they need its range or its digits."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from engine.graph.graph import Graph, Node
 from engine.graph.types import INT32
 
 _LARGE = 2.0**13
-"""A few sums or a small factor take a constant of this size past 65,504."""
+"""A few sums or a small factor take a constant of this size past 65,504, the largest float16."""
 
 _WIDENING = ("exp", "pow", "reciprocal", "log", "reducesum", "reduceprod")
 _BOUNDED = (
@@ -17,25 +17,29 @@ _BOUNDED = (
 _PRODUCTS = (ops.Weighted, ops.MatMul, ops.Attention)
 _NORMS = (ops.Normalize, ops.LayerNorm, ops.Softmax)
 _BODY = (ops.ChannelsLast, ops.Reduce, *_PRODUCTS, *_NORMS)
-"""After the last of these, the layers decode: they turn small offsets into coordinates."""
+"""The layers after the last of these operators decode: they turn offsets into coordinates."""
 
 
 def exact_tensors(graph: Graph) -> set[str]:
-    """A product's inputs stay halves for the fast kernels, unless an operator asks otherwise."""
+    """Return the names of the tensors that must stay float32.
+
+    The inputs of convolutions and matrix products stay float16 for the fast kernels, unless an
+    operator lists them in its `exact_inputs`.
+    """
     multiplied = {
         name for node in graph.nodes if isinstance(node.op, _PRODUCTS) for name in node.inputs[:3]
     }
     statistics = {node.output for node in graph.nodes if isinstance(node.op, ops.Reduce)}
-    whole = {name for name, kind in graph.types.items() if kind == INT32}
+    integers = {name for name, kind in graph.types.items() if kind == INT32}
     return (
         (_wide(graph) | statistics | _decoding(graph, multiplied)) - multiplied
-        | whole
+        | integers
         | _asked_for(graph)
     )
 
 
 def _wide(graph: Graph) -> set[str]:
-    """Squares, sums and the like, and what follows from them until something bounds it again."""
+    """Find squares, sums and the like, and what follows until a layer bounds the range."""
     wide = {name for name, value in graph.constants.items() if np.abs(value).max() > _LARGE}
     for node in graph.nodes:
         if _widens(node) or (wide.intersection(node.inputs) and not _bounds(node, wide)):
@@ -50,6 +54,7 @@ def _widens(node: Node) -> bool:
 
 
 def _bounds(node: Node, wide: set[str]) -> bool:
+    """Return whether a layer's output is small even if its input is large."""
     op = node.op
     if op.kind == "div":  # A tensor over its norm.
         return node.inputs[1] in wide
@@ -59,6 +64,7 @@ def _bounds(node: Node, wide: set[str]) -> bool:
 
 
 def _decoding(graph: Graph, multiplied: set[str]) -> set[str]:
+    """Find the tensors between the network's body and its outputs."""
     found = set(graph.outputs)
     for node in reversed(graph.nodes):
         if node.output in found and not isinstance(node.op, _BODY):
@@ -67,7 +73,7 @@ def _decoding(graph: Graph, multiplied: set[str]) -> set[str]:
 
 
 def _asked_for(graph: Graph) -> set[str]:
-    """The layers' `exact_inputs` and their sources, back to a convolution's output or the like."""
+    """Find the layers' `exact_inputs` and their sources, back to a convolution or the like."""
     exact: set[str] = set()
     for node in reversed(graph.nodes):
         exact.update(node.inputs[index] for index in node.op.exact_inputs)

@@ -1,4 +1,4 @@
-"""Bring every spelling of quantisation into one form, and say what can then run in integers."""
+"""Simplify a quantised graph, and decide which of its layers can work on 8-bit values."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,18 +15,22 @@ from engine.graph.types import TensorType
 
 
 def multiplies_integers(op: Op | None, inputs: Sequence[TensorType]) -> bool:
-    """Whether both of a product's factors have 8 bits, with scales that can leave the sum."""
+    """Return whether both factors of a product are 8-bit, with scales that leave its sum."""
     if isinstance(op, ops.MatMul):
         return all(x.per_tensor for x in inputs)
     if not isinstance(op, ops.Conv | ops.ConvTranspose | ops.Dense) or op.scales is None:
         return False
-    x, depthwise = inputs[0], isinstance(op, ops.Conv) and op.depthwise
+    x = inputs[0]
+    depthwise = isinstance(op, ops.Conv) and op.depthwise
     takes = op.dynamic or x.per_tensor or (x.per_channel and depthwise)
     return bool(takes) and op.integers is not None
 
 
 def reads_quantised_values(op: Op | None, inputs: Sequence[TensorType]) -> bool:
-    """Whether its kernel takes 8-bit inputs as they are stored. None stands for elementwise."""
+    """Return whether an operator's kernel reads 8-bit inputs as they are stored.
+
+    `op` is None for a group of elementwise layers.
+    """
     match op:
         case None | ops.Unary() | ops.Binary() | ops.BatchNorm() | ops.Quantize() | ops.Resize():
             return True
@@ -42,7 +46,7 @@ def reads_quantised_values(op: Op | None, inputs: Sequence[TensorType]) -> bool:
 
 
 def simplified(graph: Graph) -> Graph:
-    """Tensors are quantised as early as gives the same values, and never twice to one grid."""
+    """Quantise tensors as early as gives the same values, and never twice to the same type."""
     if not graph.quantised:
         return graph
     graph = _rebuilt(graph, _without_run_time_scales(graph))
@@ -50,8 +54,9 @@ def simplified(graph: Graph) -> Graph:
 
 
 def _without_run_time_scales(graph: Graph) -> list[Node]:
-    """(sums / s) x (s x c) is sums x c. ONNX spells a product of dynamic quantisation so."""
-    makers, nodes = {node.output: node for node in graph.nodes}, []
+    """Rewrite (sums / s) x (s x c), which ONNX's dynamic quantisation leaves, as sums x c."""
+    makers = {node.output: node for node in graph.nodes}
+    nodes = []
     for node in graph.nodes:
         pair = [makers.get(name) for name in node.inputs] if node.op.kind == "mul" else []
         for quotient, product in (pair, pair[::-1]) if pair else ():
@@ -65,7 +70,7 @@ def _without_run_time_scales(graph: Graph) -> list[Node]:
 
 
 def _hoisted(graph: Graph) -> list[Node]:
-    """Rounding goes before the layers that only move floats, which then move bytes."""
+    """Move each `Quantize` ahead of layers that only move floats, so that those move bytes."""
     readers = Counter([*graph.outputs, *(name for node in graph.nodes for name in node.inputs)])
     makers = {node.output: node for node in graph.nodes}
     placed = {node.name: [node] for node in graph.nodes}
@@ -95,10 +100,13 @@ def _hoisted(graph: Graph) -> list[Node]:
 
 
 def _rebuilt(graph: Graph, nodes: Sequence[Node]) -> Graph:
-    """Without rounding to a grid that a tensor is on, or that it was just rounded to beside."""
-    builder, names, rounded = builder_like(graph), dict[str, str](), dict[object, str]()
+    """Build the graph without quantising a tensor to a type that it or a copy already has."""
+    builder = builder_like(graph)
+    names = dict[str, str]()
+    rounded = dict[object, str]()
     for node in nodes:
-        op, inputs = node.op, [names.get(name, name) for name in node.inputs]
+        op = node.op
+        inputs = [names.get(name, name) for name in node.inputs]
         if (
             isinstance(op, ops.Quantize)
             and op.type.quantised
@@ -110,15 +118,22 @@ def _rebuilt(graph: Graph, nodes: Sequence[Node]) -> Graph:
                 names[node.output] = same
                 continue
             if same != node.output:
-                op, inputs = ops.Unary("identity"), [same]
+                op = ops.Unary("identity")
+                inputs = [same]
         made = builder.layer(node.name, op, inputs, node.outputs)
         names |= zip(node.outputs, made.outputs, strict=True)
     return replace(builder.build(graph.outputs, graph.tail), declared=graph.declared)
 
 
 def saturated(op: ops.Quantize, x: np.ndarray) -> int:
-    """How many values lie more than a step beyond its grid. An end at 0 or 6 is an activation."""
-    codes, zero, scale = op.unsaturated(x), *(op.broadcast(v, x.ndim) for v in (op.zero, op.scale))
-    below = (codes < op.low - 1) & (zero > op.low)
-    above = (codes > op.high + 1) & (np.abs((op.high - zero) * scale - 6) > scale)
+    """Count the values that lie more than one step outside the quantised range.
+
+    A range that ends at 0 or 6 acts as a ReLU or ReLU6, so values beyond that end are not counted.
+    """
+    quantised, zero, scale = (
+        op.unsaturated(x),
+        *(op.broadcast(v, x.ndim) for v in (op.zero, op.scale)),
+    )
+    below = (quantised < op.low - 1) & (zero > op.low)
+    above = (quantised > op.high + 1) & (np.abs((op.high - zero) * scale - 6) > scale)
     return int(np.count_nonzero(below | above))

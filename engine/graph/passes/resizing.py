@@ -1,4 +1,4 @@
-"""A graph for another input size, with the reshapes and grids that an export baked in made anew."""
+"""Rebuild a graph for another input size, including the reshapes and grids that an export fixed."""
 
 import math
 from dataclasses import replace
@@ -12,14 +12,21 @@ from engine.graph.ops import Array, Op, Shape, show
 from engine.graph.ops.base import require
 
 Length = tuple[int, int]
-"""Of an axis, before and after."""
+"""The length of an axis at the old and at the new input size."""
 
 SMALL = 4
-"""The most that a fixed factor of a side may be, as in space-to-depth, or a trim at its end."""
+"""The largest fixed factor of a width or height, as in space-to-depth, and the largest fixed trim.
+"""
+
+_COMMON_NUMBERS = 64
+"""A constant up to this size is more likely a stride or a count than the input's size."""
 
 
 def with_size(graph: Graph, shape: Shape) -> Graph:
-    """`shape` is the first input's. A layer that is tied to the old size is named in the error."""
+    """Return the graph for a first input of this shape.
+
+    Raises `ModelError`, naming the layer, if a layer is tied to the old size.
+    """
     try:
         return _Resizer(graph, shape).build()
     except ModelError as error:
@@ -32,24 +39,32 @@ def with_size(graph: Graph, shape: Shape) -> Graph:
 
 
 class _Resizer:
-    """It learns how each changing length is made up: of factors, of parts, or as a map's side."""
+    """Follows each length that changes, as a product, a concatenation, or a feature map's size."""
 
     def __init__(self, graph: Graph, shape: Shape) -> None:
-        self.graph, self.shape, self.builder = graph, shape, GraphBuilder()
+        self.graph = graph
+        self.shape = shape
+        self.builder = GraphBuilder()
         self.factors: dict[Length, list[Length]] = {}
+        """The lengths that a reshape multiplied into each length."""
         self.parts: dict[Length, list[Length]] = {}
+        """The lengths that a concatenation added up to each length."""
         self.maps: dict[Shape, Shape] = {}
-        """The new height and width of each convolution's old ones."""
-        self.sides = {old for old, new in zip(graph.input_shape, shape, strict=True) if old != new}
+        """The new height and width of each feature map, by its old ones."""
+        self.input_sizes = {
+            old for old, new in zip(graph.input_shape, shape, strict=True) if old != new
+        }
         self.names: dict[str, str] = {}
 
     def build(self) -> Graph:
-        graph, builder = self.graph, self.builder
+        graph = self.graph
+        builder = self.builder
         for number, name in enumerate(graph.inputs):
             builder.input(name, graph.shapes[name] if number else self.shape, graph.type(name))
         for node in graph.nodes:
             try:
-                op, inputs = self._op(node), [self._input(node, name) for name in node.inputs]
+                op = self._op(node)
+                inputs = [self._input(node, name) for name in node.inputs]
             except ModelError as error:
                 raise ModelError(f"Layer '{node.name}' ({node.op.kind}): {error}.") from None
             builder.layer(node.name, op, inputs, node.outputs)
@@ -67,7 +82,9 @@ class _Resizer:
         return list(zip(old, new, strict=True))
 
     def _op(self, node: Node) -> Op:
-        op, lengths = node.op, self._lengths(node.inputs[0])
+        """Return a layer's operator, adapted to the new size."""
+        op = node.op
+        lengths = self._lengths(node.inputs[0])
         old, new = (tuple(length[n] for length in lengths) for n in (0, 1))
         if isinstance(op, ops.Resize):
             ratios = [divmod(size, side) for size, side in zip(op.size, old[2:], strict=True)]
@@ -91,11 +108,11 @@ class _Resizer:
         if isinstance(op, ops.Pool) and op.window.size == old[2:] and not any(op.window.pads):
             return replace(op, window=replace(op.window, size=(new[2], new[3])))
         if isinstance(op, ops.Gather) and op.indices is not None:
-            require(old[op.axis] == new[op.axis], "it takes fixed places")
+            require(old[op.axis] == new[op.axis], "it takes fixed indices")
         return op
 
     def _reshaped(self, lengths: list[Length], target: Shape) -> Shape:
-        """Each new axis takes the next factors of the old ones."""
+        """Return a reshape's new target. Each of its axes takes the next factors of the input's."""
         waiting = [
             f for length in lengths for f in self.factors.get(length, [length]) if f != (1, 1)
         ]
@@ -110,10 +127,11 @@ class _Resizer:
                     fits = old % left == 0 and (fixed or (rest <= SMALL and new % rest == 0))
                     require(fits, f"it cuts a length of {old} into fixed pieces")
                     waiting.insert(0, (rest, rest))
-                    old, new = left, new // rest
+                    old = left
+                    new = new // rest
                 elif left % old:  # Only their product is kept.
                     fixed = old == new and waiting[0][0] == waiting[0][1]
-                    require(fixed, "it mixes sides and channels")
+                    require(fixed, "it mixes the height or width with the channels")
                     waiting[0] = (old * waiting[0][0],) * 2
                     continue
                 taken.append((old, new))
@@ -136,6 +154,7 @@ class _Resizer:
         return range(taken.start, new - max(after, 0), taken.step)
 
     def _input(self, node: Node, name: str) -> str:
+        """Return the name of a layer's input in the new graph. Constant grids are extended."""
         graph = self.graph
         if name not in graph.constants:
             return name
@@ -143,7 +162,7 @@ class _Resizer:
         computed = [self._lengths(x) for x in node.inputs if x not in graph.constants]
         if isinstance(node.op, ops.Binary | ops.Concat) and computed:
             if self.maps:
-                self._require_no_side(array)
+                self._require_no_input_size(array)
             for back, (old, new) in enumerate(computed[0][::-1][: array.ndim], 1):
                 joined = isinstance(node.op, ops.Concat) and node.op.axis == array.ndim - back
                 if array.shape[-back] == old != new and not joined:
@@ -159,23 +178,30 @@ class _Resizer:
             self.names[name] = made
         return self.names[name]
 
-    def _require_no_side(self, array: Array) -> None:
-        """Boxes that are clipped to the input, or made shares of it, would come out wrong."""
-        for side in self.sides if array.size <= SMALL else ():
+    def _require_no_input_size(self, array: Array) -> None:
+        """Refuse a constant that is the input's width or height, or its reciprocal.
+
+        Boxes that are clipped to the input, or divided by its size, would come out wrong.
+        """
+        for side in self.input_sizes if array.size <= SMALL else ():
             holds = np.isclose(array, side).any() or np.isclose(array * side, 1, 2e-3).any()
-            require(not holds or side <= 64, f"it holds the side of {side} as a number")
+            require(
+                not holds or side <= _COMMON_NUMBERS, f"the input size {side} is hard-coded in it"
+            )
 
     def _require_no_table(self, array: Array) -> None:
-        """One with a row for each old place would still be looked up without an error."""
+        """Refuse a table with a row for each old position. A lookup in it would not fail."""
         flattened = {old for old, _ in self.factors}
         flattened |= {
             old for (old, _), parts in self.parts.items() if self.factors.keys() & set(parts)
         }
-        require(flattened.isdisjoint(array.shape), "it has a table with a row for each place")
+        require(flattened.isdisjoint(array.shape), "it has a table with a row for each position")
 
     def _stretched(self, array: Array, axis: int, length: Length) -> Array:
-        """A grid of places, strides or anchors, carried on to another length."""
-        (old, new), before, after = length, array.shape[:axis], array.shape[axis + 1 :]
+        """Extend a grid of coordinates, strides or anchors to another length."""
+        (old, new) = length
+        before = array.shape[:axis]
+        after = array.shape[axis + 1 :]
         if old == new:
             return array
         if len(parts := self.parts.get(length, [])) > 1 and sum(p[0] for p in parts) == old:
@@ -183,24 +209,24 @@ class _Resizer:
             return np.concatenate([*map(self._stretched, pieces, [axis] * len(parts), parts)], axis)
         if factors := self.factors.get(length):
             array = array.reshape(*before, *(factor[0] for factor in factors), *after)
-            for place, factor in enumerate(factors, axis):
-                array = self._stretched(array, place, factor)
+            for index, factor in enumerate(factors, axis):
+                array = self._stretched(array, index, factor)
             return array.reshape(*before, new, *after)
         steps = np.diff(array, axis=axis)
         step = steps.take([0], axis)
         is_grid = (steps == step).all() and (step == step.round()).all()
-        require(is_grid, "it has a learnt value for each place")
-        places = np.arange(new, dtype=np.float32).reshape(-1, *[1] * len(after))
-        return array.take([0], axis) + step * places
+        require(is_grid, "it has a learnt value for each position")
+        positions = np.arange(new, dtype=np.float32).reshape(-1, *[1] * len(after))
+        return array.take([0], axis) + step * positions
 
     def _with_tail(self, resized: Graph) -> Graph:
-        """The host's layers keep their constants, so they are tried."""
+        """Add the host tail. Its constants cannot be adapted, so it is checked by a trial run."""
         if not (tail := self.graph.tail):
             return resized
         for node in tail.block.nodes:
             for name in tail.block.constants.keys() & node.inputs:
                 try:
-                    self._require_no_side(tail.block.constants[name])
+                    self._require_no_input_size(tail.block.constants[name])
                     self._require_no_table(tail.block.constants[name])
                 except ModelError as error:
                     raise ModelError(f"Layer '{node.name}': {error}.") from None

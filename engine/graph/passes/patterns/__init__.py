@@ -1,4 +1,4 @@
-"""Find the operators that exporters spell out in many layers."""
+"""Recognise the operators that exporters write as many layers, and replace them with one."""
 
 from collections.abc import Collection
 
@@ -17,7 +17,7 @@ _PATTERNS = (
 
 
 def with_patterns(graph: Graph, keep: Collection[str] = (), fixed: Collection[str] = ()) -> Graph:
-    """The tensors in `keep` and the layers in `fixed` stay as they are."""
+    """Replace every pattern, unless it hides a tensor in `keep` or includes a layer in `fixed`."""
     for pattern in _PATTERNS:
         graph = replace_all(graph, pattern, {*graph.outputs, *keep}, fixed)
     return graph

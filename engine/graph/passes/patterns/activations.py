@@ -1,4 +1,4 @@
-"""Activations that have a quicker formula than the layers that they are spelled with."""
+"""Recognise activations that have a faster formula than the layers that they are written as."""
 
 from collections.abc import Iterator
 from math import isclose
@@ -8,10 +8,11 @@ from engine.graph.graph import Node
 from engine.graph.passes.patterns.matching import Matcher, both_orders
 
 _CLOSE = 3e-4
-"""A file in halves has rounded its constants."""
+"""The relative error of a constant that was rounded to float16."""
 
 
 def silu(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
+    """Match x * sigmoid(x)."""
     for x, gate in both_orders(last) if last.op.kind == "mul" else ():
         node = matcher.makers.get(gate)
         if node and node.op.kind == "sigmoid" and node.inputs == (x,):
@@ -21,7 +22,7 @@ def silu(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
 
 
 def gelu(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
-    """x / 2 * (1 + erf(x / sqrt(2))), with the factors in any order."""
+    """Match x / 2 * (1 + erf(x / sqrt(2))), with the factors in any order."""
     if last.op.kind not in ("mul", "div"):
         return None
     tensors, number = matcher.factors(last)

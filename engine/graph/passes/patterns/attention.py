@@ -1,4 +1,4 @@
-"""Two matrix products around a softmax."""
+"""Recognise attention: two matrix products with a softmax between them."""
 
 import math
 
@@ -12,25 +12,30 @@ from engine.graph.passes.patterns.matching import Matcher, both_orders
 WIDEST_HEAD = 256
 _MOST_BIAS = 2**24
 _MOST_LAYERS = 8
-"""Between the first product and the softmax."""
+"""The most layers that may lie between the first product and the softmax."""
 
 
 def attention(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
+    """Match softmax(scale x queries x keys + biases) x values."""
     if last.op.kind != "matmul":
         return None
-    shapes, values = matcher.graph.shapes, last.inputs[1]
+    shapes = matcher.graph.shapes
+    values = last.inputs[1]
     softmax = matcher.through(_before_reshapes(matcher, last.inputs[0]), "softmax")
     if not (softmax and isinstance(softmax.op, ops.Softmax)) or softmax.op.log:
         return None
     scores = shapes[last.inputs[0]]
     if softmax.op.axes != (len(shapes[softmax.output]) - 1,):
         return None
-    name, scale, computed = softmax.inputs[0], 1.0, list[str]()
+    name = softmax.inputs[0]
+    scale = 1.0
+    computed = list[str]()
     biases: list[tuple[Array, Shape]] = []
     for _ in range(_MOST_LAYERS):
         name = _before_reshapes(matcher, name)
         if scaled := matcher.with_number(name, "mul", "div"):
-            name, scale = scaled[0], scale * scaled[1]
+            name = scaled[0]
+            scale = scale * scaled[1]
         elif node := matcher.through(name, "add"):
             name, addend = max(both_orders(node), key=lambda pair: _is_scores(matcher, pair[0]))
             if shapes[name] != shapes[node.output]:
@@ -61,7 +66,7 @@ def attention(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
 
 
 def _before_reshapes(matcher: Matcher, name: str) -> str:
-    """Back through those that only regroup the leading axes."""
+    """Follow a tensor back through the reshapes that only regroup its leading axes."""
     shapes = matcher.graph.shapes
     while (node := matcher.makers.get(name)) and node.op.kind in ("reshape", "identity"):
         if shapes[node.inputs[0]][-2:] != shapes[name][-2:]:
@@ -72,6 +77,7 @@ def _before_reshapes(matcher: Matcher, name: str) -> str:
 
 
 def _is_scores(matcher: Matcher, name: str) -> bool:
+    """Return whether a tensor comes from a matrix product, through arithmetic and reshapes."""
     for _ in range(_MOST_LAYERS):
         node = matcher.makers.get(name)
         if not node or node.op.kind not in ("add", "mul", "div", "reshape"):
@@ -81,12 +87,13 @@ def _is_scores(matcher: Matcher, name: str) -> bool:
 
 
 def _varying(bias: Array, shape: Shape) -> Shape:
-    """The end of `shape` over which the bias does not yet repeat."""
+    """Return the last axes of `shape`, from the first one along which the bias varies."""
     first = next((axis for axis, size in enumerate(bias.shape) if size > 1), bias.ndim)
     return shape[-max(bias.ndim - first, 2) :]
 
 
 def _summed(biases: list[tuple[Array, Shape]], period: int) -> Array | None:
+    """Add up the biases, as `period` matrices that repeat over the leading axes."""
     total = None
     for bias, shape in biases:
         own = _varying(bias, shape)

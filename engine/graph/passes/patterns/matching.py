@@ -1,4 +1,4 @@
-"""What the pattern passes share: looking back through a graph, and replacing what was found."""
+"""Tools for the pattern passes: look back through a graph, and replace the layers that match."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -9,17 +9,19 @@ from engine.graph.ops import Op
 
 
 class Matcher:
-    """Walks from a tensor to the layers that made it, and remembers those that it went through."""
+    """Walks back from a tensor to the layers that compute it, and records those that it matches."""
 
     def __init__(
         self, graph: Graph, makers: dict[str, Node], shared: Collection[str], last: Node
     ) -> None:
-        self.graph, self.makers, self.nodes = graph, makers, [last]
+        self.graph = graph
+        self.makers = makers
+        self.nodes = [last]
         self.shared = shared
-        """The tensors that several layers read."""
+        """The tensors that more than one layer reads."""
 
     def through(self, name: str, *kinds: str) -> Node | None:
-        """The layer that makes the tensor, if it is of one of these kinds."""
+        """Match the layer that writes a tensor, if it is of one of these kinds."""
         node = self.makers.get(name)
         if node is None or node.op.kind not in kinds:
             return None
@@ -27,16 +29,18 @@ class Matcher:
         return node
 
     def number(self, name: str) -> float | None:
+        """Return a tensor's value if it is a constant with one element."""
         constant = self.graph.constants.get(name)
         return None if constant is None or constant.size > 1 else float(constant.item())
 
     def factors(self, node: Node, most: int = 4) -> tuple[list[str], float]:
-        """A product's tensors, and the number that they are multiplied by."""
+        """Match a nested product, and return its tensors and its constant factor."""
         if node.op.kind == "div":
             divisor = self.number(node.inputs[1])
             names, number = (node.inputs[:1], 1 / divisor) if divisor else ((), 0.0)
         else:
-            names, number = node.inputs, 1.0
+            names = node.inputs
+            number = 1.0
         tensors: list[str] = []
         for name in names:
             maker = self.makers.get(name)
@@ -45,15 +49,16 @@ class Matcher:
             elif most and maker and maker.op.kind in ("mul", "div") and name not in self.shared:
                 self.nodes.append(maker)
                 inner, own = self.factors(maker, most - 1)
-                tensors, number = tensors + inner, number * own
+                tensors = tensors + inner
+                number = number * own
             else:
                 tensors.append(name)
         return tensors, number
 
     def with_number(self, name: str, *kinds: str) -> tuple[str, float] | None:
-        """For a sum, product or quotient with a number: the other tensor, and the number.
+        """Match a sum, product or quotient with a number, and return the tensor and the number.
 
-        A divisor comes as a factor.
+        A divisor is returned as its reciprocal.
         """
         node = self.makers.get(name)
         if node is None or node.op.kind not in kinds:
@@ -69,20 +74,25 @@ class Matcher:
 
 
 def both_orders(node: Node) -> Iterator[tuple[str, str]]:
+    """Yield the two inputs of a commutative layer in both orders."""
     a, b = node.inputs
     yield from ((a, b), (b, a))
 
 
 Pattern = Callable[[Matcher, Node], tuple[Op, Sequence[str]] | None]
-"""Given a layer that might end the pattern: the operator for all of it, and its inputs."""
+"""Takes a layer that may end a pattern, and returns the pattern's operator and its inputs."""
 
 
 def replace_all(
     graph: Graph, pattern: Pattern, visible: Collection[str], fixed: Collection[str]
 ) -> Graph:
-    """Not where a tensor within is `visible` or read from outside, or a layer is `fixed`."""
+    """Replace each match of a pattern with one layer.
+
+    A match is left alone if one of its inner tensors is `visible` or is read by another layer, or
+    if one of its layers is `fixed`.
+    """
     makers = {node.output: node for node in graph.nodes}
-    place = {node.name: index for index, node in enumerate(graph.nodes)}
+    position = {node.name: index for index, node in enumerate(graph.nodes)}
     readers: dict[str, set[str]] = defaultdict(set)
     for node in graph.nodes:
         for name in node.inputs:
@@ -94,9 +104,10 @@ def replace_all(
         if last.name not in nodes or not (found := pattern(matcher, last)):
             continue
         members = sorted(
-            {node.name: node for node in matcher.nodes}.values(), key=lambda n: place[n.name]
+            {node.name: node for node in matcher.nodes}.values(), key=lambda n: position[n.name]
         )
-        names, inner = {node.name for node in members}, [node.output for node in members[:-1]]
+        names = {node.name for node in members}
+        inner = [node.output for node in members[:-1]]
         sources = tuple(source for node in members for source in node.sources)
         if any(name in visible or name in found[1] or readers[name] - names for name in inner):
             continue

@@ -1,4 +1,4 @@
-"""Normalisations, however they are spelled."""
+"""Recognise normalisations in the various forms that exporters write."""
 
 import numpy as np
 
@@ -8,13 +8,14 @@ from engine.graph.passes.patterns.matching import Matcher, both_orders
 
 _MEANS = ("reducemean", "globalavg")
 _LONGEST_ROW = 8192
-"""Longer ones are planes of a group norm, for which a whole work-group is too little."""
+"""Longer rows are the planes of a group norm, which are too large for one work-group."""
 
 
 def layer_norm(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
-    """A `Normalize` over one axis, with any product and sum with vectors along that axis."""
+    """Match a `Normalize` over one axis, with any product and sum with vectors along that axis."""
     node: Node | None = last
-    rank, affine = len(matcher.graph.shapes[last.output]), dict[str, ops.Array]()
+    rank = len(matcher.graph.shapes[last.output])
+    affine = dict[str, ops.Array]()
     for kind in "add", "mul":
         if node and node.op.kind == kind:
             pair = next((p for p in both_orders(node) if p[1] in matcher.graph.constants), None)
@@ -24,7 +25,8 @@ def layer_norm(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
             node = matcher.through(pair[0], "mul", "normalize")
     if not (node and isinstance(node.op, ops.Normalize) and len(node.op.axes) == 1):
         return None
-    (axis,), shape = node.op.axes, matcher.graph.shapes[node.output]
+    (axis,) = node.op.axes
+    shape = matcher.graph.shapes[node.output]
     along = (((1,) * rank + v.shape)[axis - rank] == v.size for v in affine.values())
     fits = 1 < shape[axis] <= _LONGEST_ROW and shape == matcher.graph.shapes[last.output]
     if not (fits and all(along)):
@@ -37,9 +39,10 @@ def layer_norm(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
 
 
 def normalize(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
-    """(x - mean) / sqrt(variance + eps)"""
+    """Match (x - mean) / sqrt(variance + eps)."""
     if last.op.kind == "div":
-        centred, spread = last.inputs[0], _root(matcher, last.inputs[1])
+        centred = last.inputs[0]
+        spread = _root(matcher, last.inputs[1])
     elif last.op.kind == "mul":
         pairs = ((a, _inverse_root(matcher, b)) for a, b in both_orders(last))
         centred, spread = next((pair for pair in pairs if pair[1]), ("", None))
@@ -76,7 +79,7 @@ def _inverse_root(matcher: Matcher, name: str) -> str | None:
 
 
 def _centred(matcher: Matcher, name: str) -> tuple[str, tuple[int, ...]] | None:
-    """For a tensor less its mean: that tensor, and the axes."""
+    """Match a tensor minus its mean, and return that tensor and the axes of the mean."""
     difference = matcher.through(name, "sub")
     mean = difference and matcher.through(difference.inputs[1], *_MEANS)
     if difference and mean and isinstance(mean.op, ops.Reduce) and mean.op.keep:

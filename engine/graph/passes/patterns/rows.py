@@ -1,4 +1,4 @@
-"""Rolls, pads and window partitions that only put whole rows in another order."""
+"""Recognise rolls, pads and window partitions that only put whole rows in another order."""
 
 import math
 from dataclasses import replace
@@ -15,15 +15,20 @@ _MOST_LAYERS = 32
 
 
 def rearrangement(matcher: Matcher, last: Node) -> tuple[Op, list[str]] | None:
-    """One copy for a run of such layers that strides cannot express."""
-    shapes, nodes, sources = matcher.graph.shapes, dict[str, Node](), set[str]()
-    waiting, rank = [last.output], len(shapes[last.output])
+    """Match a run of such layers that strides cannot express, so that it becomes one copy."""
+    shapes = matcher.graph.shapes
+    nodes = dict[str, Node]()
+    sources = set[str]()
+    waiting = [last.output]
+    rank = len(shapes[last.output])
     if rank < 3 or shapes[last.output][-1] < _SHORTEST_ROW:
         return None
     while waiting and len(nodes) <= _MOST_LAYERS:
-        node = matcher.makers.get(name := waiting.pop())
+        name = waiting.pop()
+        node = matcher.makers.get(name)
         if node and _on_numbers(node.op, shapes[node.inputs[0]], shapes[name]):
-            waiting += node.inputs * (name not in nodes)
+            if name not in nodes:
+                waiting += node.inputs
             nodes[name] = node
         else:
             sources.add(name)
@@ -51,7 +56,7 @@ def rearrangement(matcher: Matcher, last: Node) -> tuple[Op, list[str]] | None:
 
 
 def _on_numbers(op: Op, x: Shape, y: Shape) -> Op | None:
-    """The operator for rows that are one number each, if it moves whole rows."""
+    """Adapt an operator to rows of one element, or return None unless it moves whole rows."""
     last = len(x) - 1
     if not x or x[-1:] != y[-1:]:
         return None
@@ -70,7 +75,7 @@ def _on_numbers(op: Op, x: Shape, y: Shape) -> Op | None:
 
 
 def _lies_in_rows(matcher: Matcher, name: str) -> bool:
-    """An image's last axis is its width, along which it does not lie in memory."""
+    """Return whether a tensor's last axis is contiguous in memory. An image's width is not."""
     rank = len(matcher.graph.shapes[name])
     while (node := matcher.makers.get(name)) and isinstance(node.op, ops.Unary | ops.Binary):
         name = max(node.inputs, key=lambda each: math.prod(matcher.graph.shapes[each]))

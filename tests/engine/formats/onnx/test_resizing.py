@@ -45,11 +45,11 @@ def test_it_equals_the_file_written_for_that_size(tmp_path, size):
 
 def test_the_layer_that_forbids_it_is_named(tmp_path):
     learnt = np.random.default_rng(0).random((1, 4, 144), np.float32)
-    with pytest.raises(ModelError, match=r"'placed'.*learnt value for each place"):
+    with pytest.raises(ModelError, match=r"'placed'.*learnt value for each position"):
         engine.load(save(tmp_path / "a", (24, 24), learnt), input_size=(32, 32))
     text = """(float[1,3,128,128] x) => (float[1,3,128,128] y) <float side = {128}> {
         a = MaxPool<kernel_shape=[1,1]>(x)  [shares] y = Div(a, side) }"""
-    with pytest.raises(ModelError, match=r"'shares'.*side of 128"):
+    with pytest.raises(ModelError, match=r"'shares'.*input size 128 is hard-coded"):
         engine.load(models.save(tmp_path, text), input_size=(96, 96))
 
 
@@ -144,5 +144,5 @@ def test_real_exports(device, shared, tmp_path, name, size):
 def test_a_padded_pool_stays_as_it_is_and_a_table_of_anchors_is_refused(shared):
     model = engine.load(shared("onnx/yolox-nano/yolox_nano.onnx"), input_size=(320, 256))
     assert list(model.graph.results.values()) == [(1, 1680, 85)]
-    with pytest.raises(ModelError, match="a row for each place"):
+    with pytest.raises(ModelError, match="a row for each position"):
         engine.load(shared("onnx/deimv2-atto/deimv2_hgnetv2_atto_coco.onnx"), input_size=(256, 256))
