@@ -200,14 +200,18 @@ class CtypesContext:
         return event
 
     def enqueue_write(
-        self, queue: Handle, buffer: Handle, data: Memory, offset: int, blocking: bool
-    ) -> Handle:
-        return self._transfer("clEnqueueWriteBuffer", queue, buffer, data, offset, blocking)
+        self, queue: Handle, buffer: Handle, data: Memory, offset: int = 0, event: bool = False
+    ) -> Handle | None:
+        return self._transfer("clEnqueueWriteBuffer", queue, buffer, data, offset, event)
 
     def enqueue_read(
-        self, queue: Handle, buffer: Handle, into: Memory, offset: int, blocking: bool
-    ) -> Handle:
-        return self._transfer("clEnqueueReadBuffer", queue, buffer, into, offset, blocking)
+        self, queue: Handle, buffer: Handle, into: Memory, offset: int = 0, event: bool = False
+    ) -> Handle | None:
+        return self._transfer("clEnqueueReadBuffer", queue, buffer, into, offset, event)
+
+    def read(self, queue: Handle, buffer: Handle, into: Memory, offset: int = 0) -> None:
+        region = (offset, size_of(into), self.address_of(into))
+        self._api.call("clEnqueueReadBuffer", queue, buffer, True, *region, 0, None, None)
 
     def enqueue_copy(
         self,
@@ -250,12 +254,13 @@ class CtypesContext:
         return self._api.untyped_function("clEnqueueNDRangeKernel")
 
     def _transfer(
-        self, name: str, queue: Handle, buffer: Handle, memory: Memory, offset: int, blocking: bool
-    ) -> Handle:
-        event = self._own("Event", None)
+        self, name: str, queue: Handle, buffer: Handle, memory: Memory, offset: int, event: bool
+    ) -> Handle | None:
+        handle = self._own("Event", None) if event else None
+        target = byref(handle._as_parameter_) if handle else None
         region = (offset, size_of(memory), self.address_of(memory))
-        self._api.call(name, queue, buffer, blocking, *region, 0, None, byref(event._as_parameter_))
-        return event
+        self._api.call(name, queue, buffer, False, *region, 0, None, target)
+        return handle
 
     def _own(self, kind: str, pointer: int | None, *dependencies: Any) -> Handle:
         return Handle(self._api, kind, pointer, self._context, *dependencies)

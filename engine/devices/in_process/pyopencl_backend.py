@@ -187,6 +187,7 @@ class PyOpenCLContext:
 
     @_calls("clEnqueueNDRangeKernel")
     def enqueue_launches(self, queue: cl.CommandQueue, launches: Sequence[Launch]) -> None:
+        # pyopencl makes an event for every command, which costs about 1.5 µs on an H100.
         enqueue = cl.enqueue_nd_range_kernel
         for kernel, items, group, offset in launches:
             enqueue(queue, kernel, items, group, offset)
@@ -197,15 +198,31 @@ class PyOpenCLContext:
 
     @_calls("clEnqueueWriteBuffer")
     def enqueue_write(
-        self, queue: cl.CommandQueue, buffer: cl.Buffer, data: Memory, offset: int, blocking: bool
+        self,
+        queue: cl.CommandQueue,
+        buffer: cl.Buffer,
+        data: Memory,
+        offset: int = 0,
+        event: bool = False,
     ) -> cl.Event:
-        return cl.enqueue_copy(queue, buffer, data, dst_offset=offset, is_blocking=blocking)
+        return cl.enqueue_copy(queue, buffer, data, dst_offset=offset, is_blocking=False)
 
     @_calls("clEnqueueReadBuffer")
     def enqueue_read(
-        self, queue: cl.CommandQueue, buffer: cl.Buffer, into: Memory, offset: int, blocking: bool
+        self,
+        queue: cl.CommandQueue,
+        buffer: cl.Buffer,
+        into: Memory,
+        offset: int = 0,
+        event: bool = False,
     ) -> cl.Event:
-        return cl.enqueue_copy(queue, into, buffer, src_offset=offset, is_blocking=blocking)
+        return cl.enqueue_copy(queue, into, buffer, src_offset=offset, is_blocking=False)
+
+    @_calls("clEnqueueReadBuffer")
+    def read(
+        self, queue: cl.CommandQueue, buffer: cl.Buffer, into: Memory, offset: int = 0
+    ) -> None:
+        cl.enqueue_copy(queue, into, buffer, src_offset=offset)
 
     @_calls("clEnqueueCopyBuffer")
     def enqueue_copy(

@@ -161,14 +161,20 @@ class Context(Protocol):
         """Enqueue one launch, and return its event."""
 
     def enqueue_write(
-        self, queue: Queue, buffer: Buffer, data: Memory, offset: int, blocking: bool
+        self, queue: Queue, buffer: Buffer, data: Memory, offset: int = 0, event: bool = False
     ) -> Event:
-        """Enqueue a copy from the host. Keep its event and `data` until the copy is done."""
+        """Enqueue a copy from the host. Keep the result and `data` until the copy is done.
+
+        The result is the copy's event if `event` is set, and may otherwise be anything.
+        """
 
     def enqueue_read(
-        self, queue: Queue, buffer: Buffer, into: Memory, offset: int, blocking: bool
+        self, queue: Queue, buffer: Buffer, into: Memory, offset: int = 0, event: bool = False
     ) -> Event:
-        """Enqueue a copy to the host. Keep its event and `into` until the copy is done."""
+        """Enqueue a copy to the host, on the same terms as `enqueue_write`."""
+
+    def read(self, queue: Queue, buffer: Buffer, into: Memory, offset: int = 0) -> None:
+        """Copy to the host, and wait for that and for all earlier commands of the queue."""
 
     def enqueue_copy(
         self,

@@ -42,12 +42,11 @@ class Buffers:
 
     def write(self, name: str, data: Memory, offset: int) -> None:
         queue = self._queues.main
-        event = self._context.enqueue_write(queue, self.by_name[name], data, offset, True)
-        if self._use_host_memory:  # A blocking write may return early, and we see that memory.
-            self._context.wait_for([event])
+        event = self._context.enqueue_write(queue, self.by_name[name], data, offset, event=True)
+        self._context.wait_for([event])
 
     def read(self, name: str, into: Memory, offset: int) -> None:
-        self._context.enqueue_read(self._queues.main, self.by_name[name], into, offset, True)
+        self._context.read(self._queues.main, self.by_name[name], into, offset)
 
     def pinned(self, size: int, name: str) -> Memory:
         if not self._use_host_memory:

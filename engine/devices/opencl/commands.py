@@ -10,7 +10,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from time import perf_counter
-from typing import NamedTuple
+from typing import Tuple
 
 from engine.devices.host_memory import size_of
 from engine.devices.interface import Call, Commands, Memory, Timing, Transfer
@@ -29,12 +29,8 @@ from engine.devices.opencl.queues import Queues
 from engine.devices.status import CallFailed
 from engine.errors import DeviceError
 
-
-class _Copy(NamedTuple):
-    """A buffer, and the host memory that is copied to or from it."""
-
-    buffer: Buffer
-    memory: Memory
+_Copy = Tuple[Buffer, Memory]
+"""A buffer, and the host memory that is copied to or from it."""
 
 
 class CommandList:
@@ -95,17 +91,16 @@ class CommandList:
         last_kernel = None
         try:
             for buffer, memory in uploads:
-                copies_in_flight.append(context.enqueue_write(queue, buffer, memory, 0, False))
+                copies_in_flight.append(context.enqueue_write(queue, buffer, memory))
             if self._check_last_kernel and launches:
                 context.enqueue_launches(queue, launches[:-1])
                 last_kernel = context.enqueue_launch(queue, launches[-1])
             else:
                 context.enqueue_launches(queue, launches)
             for buffer, memory in downloads[:-1]:
-                copies_in_flight.append(context.enqueue_read(queue, buffer, memory, 0, False))
+                copies_in_flight.append(context.enqueue_read(queue, buffer, memory))
             if downloads:
-                buffer, memory = downloads[-1]
-                context.enqueue_read(queue, buffer, memory, 0, True)
+                context.read(queue, *downloads[-1])
             else:
                 context.finish(queue)
             if last_kernel is not None:
@@ -119,17 +114,18 @@ class CommandList:
         context = self._context
         queue = self._queues.main
         upload_queue = self._queues.uploads
-        data = memoryview(upload.memory).cast("B")
+        target, memory = upload
+        data = memoryview(memory).cast("B")
         size = self._wave_bytes
         arrivals = []
         try:
             for index, buffer in enumerate(self._wave_buffers):
                 part = data[index * size : (index + 1) * size]
-                arrivals.append(context.enqueue_write(upload_queue, buffer, part, 0, False))
+                arrivals.append(context.enqueue_write(upload_queue, buffer, part, event=True))
                 context.flush(upload_queue)
             for index, buffer in enumerate(self._wave_buffers):
                 offset = index * size
-                context.enqueue_copy(queue, buffer, upload.buffer, offset, size, arrivals[index])
+                context.enqueue_copy(queue, buffer, target, offset, size, arrivals[index])
                 context.enqueue_launches(queue, self._waves[index])
                 context.flush(queue)
             self._run((), self._launches[len(self._waves[0]) :], downloads)
@@ -147,11 +143,11 @@ class CommandList:
         began = perf_counter()
         try:
             for buffer, memory in uploads:
-                events.append(context.enqueue_write(queue, buffer, memory, 0, False))
+                events.append(context.enqueue_write(queue, buffer, memory, event=True))
             for launch in self._launches:
                 events.append(context.enqueue_launch(queue, launch))
             for buffer, memory in downloads:
-                events.append(context.enqueue_read(queue, buffer, memory, 0, False))
+                events.append(context.enqueue_read(queue, buffer, memory, event=True))
         finally:
             if gate is not None:
                 context.open_gate(gate)
@@ -184,7 +180,7 @@ class CommandList:
         for (name, size), memory in zip(transfers, memories):
             if size != size_of(memory):
                 raise DeviceError("The host's memory does not fit the command list.")
-            copies.append(_Copy(self._buffers[name], memory))
+            copies.append((self._buffers[name], memory))
         return copies
 
     def _bind_kernel(self, call: Call, program: LoadedProgram) -> KernelHandle:

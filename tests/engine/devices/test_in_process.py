@@ -36,10 +36,10 @@ LIST = "import pyopencl as cl; platforms = cl.get_platforms()"
 
 LIST_NO_DRIVERS = """
 import contextlib, os, pyopencl as cl
-os.environ["OCL_ICD_VENDORS"] = os.devnull
-with contextlib.suppress(cl.Error):
-    cl.get_platforms()
-del os.environ["OCL_ICD_VENDORS"]
+from engine.variables import variables_set
+with variables_set({"OCL_ICD_VENDORS": os.devnull, "OCL_ICD_FILENAMES": ""}):
+    with contextlib.suppress(cl.Error):
+        cl.get_platforms()
 """
 
 
@@ -67,7 +67,8 @@ def test_a_pyopencl_device_is_accepted_whichever_is_imported_first(device, start
 (own,) = [d for p in platforms for d in p.get_devices() if d.name.strip() == {device.name!r}]
 network = run(own)
 print(json.dumps([network.device.key, network.in_agent, cl.get_platforms() == platforms]))"""
-    result = printed(code, drivers=[device.library], OCL_ICD_VENDORS=device.library)
+    only_ours = {"OCL_ICD_VENDORS": device.library, "OCL_ICD_FILENAMES": ""}
+    result = printed(code, drivers=[device.library], **only_ours)
     assert result == [device.key, False, True]
 
 
