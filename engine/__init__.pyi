@@ -11,7 +11,7 @@ from .machine import shortage as shortage
 from .overwriting import Originals as Originals, check_folder as check_folder
 from .progress import Progress as Progress, silent as silent
 from .runtime.compiling import compile as compile
-from .spreadsheet import inert as inert
+from .spreadsheet import escape_formula as escape_formula
 from .stamps import History as History
 from .storage import settings_folder as settings_folder, store_json as store_json
 

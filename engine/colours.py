@@ -30,6 +30,6 @@ def class_colours(indices: Iterable[int]) -> dict[int, tuple[int, ...]]:
     return colours | {index: next(free) for index in commonest if owners[colours[index]] != index}
 
 
-def ink_on(red: int, green: int, blue: int) -> str:
+def text_colour_on(red: int, green: int, blue: int) -> str:
     """Black or white, whichever can be read on that colour."""
     return "black" if 0.299 * red + 0.587 * green + 0.114 * blue > 105 else "white"

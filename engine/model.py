@@ -255,14 +255,14 @@ class Model:
         if self.assumes("input_size"):
             shape = show(self.graph.input_shape)
             text = f"The file leaves the input size open, so {shape} is assumed."
-            if self.picture_shape:
+            if self.image_shape:
                 text += " Set the input size to change it."
             notes.append(Note(text, is_warning=True))
         if self.undecided or self.head_hint:
             notes.append(Note(self.undecided or self.head_hint, is_warning=bool(self.undecided)))
         elif (head := self.origins.get("head")) and head.source == "evidence":
             notes.append(Note(f"The head ({self.head.kind}) follows from {head.basis}."))
-        if self.picture_shape and not self.timing_only:
+        if self.image_shape and not self.timing_only:
             notes += preprocessing_notes(self.origins, self.preprocessing.describe())
         if self.assumes("labels"):
             text = (
@@ -281,7 +281,7 @@ class Model:
         return setting in self.origins and self.origins[setting].source in ("user", "file")
 
     @property
-    def picture_shape(self) -> tuple[int, int, int] | None:
+    def image_shape(self) -> tuple[int, int, int] | None:
         """The width, height and channels of its input, if that can be a picture."""
         match self.graph.input_shape:
             case (_, height, width, channels) if self.preprocessing.channels_last:

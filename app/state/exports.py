@@ -27,9 +27,9 @@ from engine.runtime import save_binaries
 from engine.vision import (
     ANNOTATED,
     Export,
+    ImageFolder,
     Job,
     Movie,
-    PictureFolder,
     Result,
     Source,
     estimate_count,
@@ -80,7 +80,7 @@ class RunAndWrite(Write):
         network = networks.network(self.variant, progress)
         total = estimate_count(self.sources)
         results: list[Result] = []
-        with closing(PictureFolder(self.path, job)) as folder:
+        with closing(ImageFolder(self.path, job)) as folder:
             for result in run_sources(network, self.sources, job.selection.threshold):
                 progress("Running the images again", min(len(results) / total, 1))
                 results.append(result.slim(job.selection))

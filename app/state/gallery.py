@@ -32,8 +32,8 @@ class Answer:
 
     @classmethod
     def of(cls, result: Result, selection: Selection) -> "Answer":
-        leaders = result.prediction.leaders(selection) if result.prediction else {}
-        return cls([result.slim(replace(selection, top=KEPT_CLASSES))], leaders, result.error)
+        best_scores = result.prediction.best_scores(selection) if result.prediction else {}
+        return cls([result.slim(replace(selection, top=KEPT_CLASSES))], best_scores, result.error)
 
     def extend(self, other: "Answer") -> None:
         self.results += other.results

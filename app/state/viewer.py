@@ -21,10 +21,10 @@ from engine.vision import (
     Sample,
     Source,
     Video,
+    image_sample,
     is_heavy,
     load_sample,
-    picture_sample,
-    read_picture,
+    read_image,
 )
 
 SMALLEST_LEVEL = 700
@@ -64,7 +64,7 @@ class Decode(Request):
                 if picture is None and not source.number:
                     raise InputError(f"{source.path} has no frame that OpenCV can decode.")
             elif source.kind == "picture":
-                picture = read_picture(source.path, self.white_level, losses.append)
+                picture = read_image(source.path, self.white_level, losses.append)
         except InputError as error:
             return Still(source, video=video if source.number else None, error=str(error))
         decode_ms = (perf_counter() - start) * 1e3
@@ -93,7 +93,7 @@ class Predict(Request):
             same_white = still.white_level == model.preprocessing.white_level
             decoded = still.levels and (same_white or still.source.kind != "picture")
             if decoded:
-                sample = picture_sample(model, still.source, still.levels[0], still.decode_ms)
+                sample = image_sample(model, still.source, still.levels[0], still.decode_ms)
                 sample = replace(sample, warning=still.warning)
             else:
                 sample = load_sample(model, still.source)

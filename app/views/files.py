@@ -27,11 +27,18 @@ from engine.analysis import (
 )
 from engine.formats import DEFINITION, LABELS, MODELS, WEIGHTS
 from engine.graph import Array
-from engine.vision import PICTURES, TENSORS, VIDEOS, Export, save_picture, save_tensor
+from engine.vision import (
+    IMAGE_SUFFIXES,
+    TENSOR_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Export,
+    save_image,
+    save_tensor,
+)
 
 Kinds = Mapping[str, str]
 """Suffixes by their descriptions."""
-_INPUTS = *PICTURES, *VIDEOS, *TENSORS
+_INPUTS = *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *TENSOR_SUFFIXES
 _EVERYTHING = *MODELS, *WEIGHTS, *LABELS, *_INPUTS
 
 
@@ -171,8 +178,8 @@ class Files(QObject):
     def save_filtered(self) -> None:
         answer = self._session.viewer.answer
         if answer and answer.prediction:
-            for key, pixels in answer.prediction.pictures().items():
-                write = partial(save_picture, picture=pixels, history=self._history())
+            for key, pixels in answer.prediction.images().items():
+                write = partial(save_image, image=pixels, history=self._history())
                 self._save(
                     "Save picture", f"{answer.source.path.stem}-{key}", {"PNG": ".png"}, write
                 )

@@ -187,7 +187,7 @@ class Menus(QObject):
 
     def _shows_filtered(self) -> bool:
         answer = self._session.viewer.answer
-        return bool(answer and answer.prediction and answer.prediction.pictures())
+        return bool(answer and answer.prediction and answer.prediction.images())
 
     def _shows_video(self) -> bool:
         return bool(self._session.active.variant and self._session.player.video)

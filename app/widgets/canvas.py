@@ -100,7 +100,7 @@ class Canvas(QWidget):
         about = QRectF(self.rect()).center() if about is None else about
         smallest = min(self._fitting_zoom(), 1 / self.devicePixelRatio())
         zoom = min(max(self.zoom * factor, smallest), max(LARGEST_ZOOM, self._fitting_zoom()))
-        fixed = self.to_picture(about)
+        fixed = self.to_image(about)
         self._look(zoom, fixed + (self._centre - fixed) * (self.zoom / zoom))
 
     def follow(self, other: "Canvas") -> None:
@@ -113,7 +113,7 @@ class Canvas(QWidget):
     def actual_size(self) -> None:
         self.zoom_by(1 / (self.zoom * self.devicePixelRatio()))
 
-    def to_picture(self, point: QPointF) -> QPointF:
+    def to_image(self, point: QPointF) -> QPointF:
         return (point - QRectF(self.rect()).center()) / self.zoom + self._centre
 
     def to_screen(self, area: QRectF) -> QRectF:
@@ -165,7 +165,7 @@ class Canvas(QWidget):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self.unsetCursor()
         if self._dragged_to == self._pressed_at and event.button() == Qt.MouseButton.LeftButton:
-            self.box_picked.emit(self.painting.finding_at(self.to_picture(event.position())))
+            self.box_picked.emit(self.painting.finding_at(self.to_image(event.position())))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self.fit()

@@ -22,7 +22,7 @@ from app.widgets import theme
 from app.widgets.basics import named
 from app.widgets.table import LEFT, RIGHT
 from engine.analysis import FONT_PX, LINE, PAD, Box, Diagram, Group, Wire
-from engine.colours import ink_on
+from engine.colours import text_colour_on
 from engine.graph import Array
 
 ZOOMS = 0.04, 3.0
@@ -127,7 +127,7 @@ class DiagramCanvas(QGraphicsView):
         for box in (box for box in boxes if box.form != "frame"):
             fill = QColor(self.fills.get(box.group.key, look.raised))
             self._paint_box(
-                painter, box, fill, ink_on(fill.red(), fill.green(), fill.blue()), detailed
+                painter, box, fill, text_colour_on(fill.red(), fill.green(), fill.blue()), detailed
             )
         if self.marked:
             painter.setBrush(Qt.BrushStyle.NoBrush)

@@ -6,8 +6,8 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPen, QPolygonF, QTransform
 
 from app.widgets.pixels import to_image
-from engine.colours import ink_on
-from engine.vision import Area, Box, Figure, Outline, Raster, Scale, Skeleton, caption_place
+from engine.colours import text_colour_on
+from engine.vision import Area, Box, Figure, Outline, Raster, Scale, Skeleton, place_caption
 
 MOST_CAPTIONS = 60
 _HALO = QColor(0, 0, 0, 70)
@@ -96,12 +96,12 @@ class Painting:
             outline = self.outlines[n]
             text = metrics.elidedText(outline.caption, Qt.TextElideMode.ElideMiddle, 220)
             size = metrics.horizontalAdvance(text) + 8, metrics.height() + 2
-            if text and (found := caption_place(_edges(area), *size, _edges(visible), taken)):
+            if text and (found := place_caption(_edges(area), *size, _edges(visible), taken)):
                 self.captions[n] = place = rectangle(found)
                 painter.setOpacity(1 if picked in (None, n) else 0.75)
                 painter.fillRect(place, QColor(*outline.colour))
                 painter.setOpacity(1)
-                painter.setPen(QColor(ink_on(*outline.colour)))
+                painter.setPen(QColor(text_colour_on(*outline.colour)))
                 painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
 
 
@@ -132,7 +132,7 @@ def _paint_scale(painter: QPainter, scale: Scale, visible: QRectF) -> None:
     painter.setPen(QColor("white"))
     painter.drawRect(bar)
     for text, end, side in (scale.low, 0, flags.AlignLeft), (scale.high, -1, flags.AlignRight):
-        painter.setPen(QColor(ink_on(*scale.colours[end].tolist())))
+        painter.setPen(QColor(text_colour_on(*scale.colours[end].tolist())))
         painter.drawText(bar.adjusted(5, 0, -5, 0), side | flags.AlignVCenter, text)
 
 

@@ -19,7 +19,7 @@ from PySide6.QtGui import QFont, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from app.widgets.basics import action, tip
-from engine import inert
+from engine import escape_formula
 from engine.analysis import Column, Table
 
 Index = QModelIndex | QPersistentModelIndex
@@ -33,7 +33,9 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 def copy_cells(rows: Iterable[Iterable[object]]) -> None:
     """Put cells on the clipboard as tab-separated text in which no name is a formula."""
     text = io.StringIO()
-    csv.writer(text, "excel-tab", lineterminator="\n").writerows(map(inert, r) for r in rows)
+    csv.writer(text, "excel-tab", lineterminator="\n").writerows(
+        map(escape_formula, r) for r in rows
+    )
     QGuiApplication.clipboard().setText(text.getvalue())
 
 

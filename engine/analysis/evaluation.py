@@ -21,7 +21,7 @@ from engine.vision.datasets.finding import read_dataset
 from engine.vision.datasets.matching import Matching, distinct_names, match_classes
 from engine.vision.datasets.naming import role_of
 from engine.vision.exports.base import unsuited
-from engine.vision.heads import class_count, gives
+from engine.vision.heads import class_count, predicted_parts
 from engine.vision.known_labels import class_key
 from engine.vision.metrics.choosing import NEEDS, scorer_for, truth_wanted
 from engine.vision.metrics.confusion import Confusion
@@ -108,7 +108,7 @@ def check_dataset(model: Model, dataset: Dataset) -> Matching:
     needs = NEEDS[dataset.task]
     if model.undecided:
         raise ModelError(model.undecided)
-    if not any(issubclass(part, needs) for part in gives(model)):
+    if not any(issubclass(part, needs) for part in predicted_parts(model)):
         raise InputError(unsuited(f"Evaluating on {dataset.name}", needs, model))
     return match_classes(dataset, model.head, class_count(model), model.assumes("labels"))
 

@@ -37,7 +37,7 @@ def arrays_for(network: Network, sample: Sample, *, floats: bool = False) -> lis
 
 def _noise(model: Model) -> Sample:
     source, random, graph = Source(Path("noise"), "tensor"), np.random.default_rng(0), model.graph
-    shape = model.picture_shape
+    shape = model.image_shape
     if shape and takes_pixels(model):
         width, height, channels = shape
         return Sample(source, pixels=random.integers(0, 256, (height, width, channels), np.uint8))

@@ -35,7 +35,7 @@ def possible_changes(network: Network) -> tuple[Change, ...]:
 
 
 def _smaller(model: Model) -> Size | None:
-    if not (shape := model.picture_shape) or model.own_size:
+    if not (shape := model.image_shape) or model.own_size:
         return None
     width, height = (max(round(side * SMALLER / STRIDE), 1) * STRIDE for side in shape[:2])
     if min(width, height) < SMALLEST or width >= shape[0] or model.graph.custom:

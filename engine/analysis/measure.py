@@ -22,7 +22,7 @@ from engine.progress import Progress, silent
 from engine.runtime.network import Network
 from engine.runtime.records import Trace
 from engine.vision.results import interpret
-from engine.vision.samples import Sample, picture_sample
+from engine.vision.samples import Sample, image_sample
 
 MAX_RUNS = 100_000
 MAX_TRACES = 200
@@ -85,7 +85,7 @@ def profile(
         stages = replace(stages, joining=(*launches, float(apart - joined)))
     if network.in_agent:
         stages = replace(stages, link_ms=_link_ms(network, arrays, 250 * seconds))
-    if sample.picture is not None:
+    if sample.image is not None:
         stages = _with_host_stages(stages, network, sample, 500 * seconds, progress)
     warnings = readings.warnings + (throttling(course) or _unsteady(latency, other_load))
     warnings += (overflow,) if overflow else ()
@@ -205,13 +205,13 @@ def _with_host_stages(
     """Time a whole batch of the picture, from its file to its predictions."""
     model, selection, times = network.model, network.model.selection, list[tuple[float, ...]]()
     batch, is_file = network.graph.input_shape[0], sample.source.kind == "picture"
-    assert sample.picture is not None
+    assert sample.image is not None
     while len(times) < HOST_REPEATS and (len(times) < 2 or np.sum(times, 0)[3] < most_ms):
         progress("Timing the host's work", None)
         start = _now_ms()
         samples = [
             sample_of(model, sample.source) if is_file  # A lone frame would need a seek.
-            else picture_sample(model, sample.source, sample.picture)
+            else image_sample(model, sample.source, sample.image)
             for _ in range(batch)
         ]  # fmt: skip
         items = [each.arrays(model, network.options.pixels, 1) for each in samples]

@@ -13,7 +13,7 @@ from engine.errors import InputError, ModelError, Overflow
 from engine.graph.ops import Array, show
 from engine.runtime.network import Network
 from engine.vision.results import FLOOR, Result, interpret, of_item
-from engine.vision.samples import Sample, picture_sample, stream_samples
+from engine.vision.samples import Sample, image_sample, stream_samples
 from engine.vision.selecting import selection_for
 from engine.vision.sources import Source, find_sources
 
@@ -43,7 +43,7 @@ def predict(
         if inputs.dtype != np.uint8 or inputs.shape[2:] != (3,) or not inputs.size:
             given = f"{inputs.dtype} of {show(inputs.shape)}"
             raise InputError(f"A picture is RGB uint8 of height x width x 3, and this is {given}.")
-        sample = picture_sample(model, Source(Path("array")), np.ascontiguousarray(inputs))
+        sample = image_sample(model, Source(Path("array")), np.ascontiguousarray(inputs))
         results: Iterable[Result] = [run_sample(network, sample, selection.threshold)]
     else:
         names = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)

@@ -75,7 +75,7 @@ def _settings(model: Model) -> dict[str, str]:
         "Channels": fitting.channels.upper(),
         **{k.title(): ", ".join(f"{x:.4g}" for x in values) for k, values in numbers.items()},
     }
-    return (pixels if model.picture_shape else {}) | {"Head": f"{head.kind}{labels}"}
+    return (pixels if model.image_shape else {}) | {"Head": f"{head.kind}{labels}"}
 
 
 def split_text(network: Network) -> str:

@@ -163,7 +163,7 @@ def _without_blanks(samples: Iterator[Sample], unread: list[str]) -> Iterator[Sa
     blanks, has_others = list[Sample](), False
     for sample in samples:
         if _is_blank(sample):
-            blanks.append(replace(sample, picture=None))
+            blanks.append(replace(sample, image=None))
         else:
             has_others = True
             yield sample
@@ -174,10 +174,10 @@ def _without_blanks(samples: Iterator[Sample], unread: list[str]) -> Iterator[Sa
 
 
 def _is_blank(sample: Sample) -> bool:
-    if sample.picture is None:
+    if sample.image is None:
         return False
-    step = max(min(sample.picture.shape[:2]) // 128, 1)
-    return bool(sample.picture[::step, ::step].std(axis=(0, 1)).max() < BLANK_CONTRAST)
+    step = max(min(sample.image.shape[:2]) // 128, 1)
+    return bool(sample.image[::step, ::step].std(axis=(0, 1)).max() < BLANK_CONTRAST)
 
 
 def _decided(

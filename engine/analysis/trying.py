@@ -23,7 +23,7 @@ from engine.runtime.compiling import compile
 from engine.runtime.network import Network
 from engine.vision.agreement import differences, retained
 from engine.vision.results import Result
-from engine.vision.samples import Sample, picture_sample
+from engine.vision.samples import Sample, image_sample
 from engine.wording import counted
 
 SECONDS = 2.0
@@ -133,8 +133,8 @@ def _answers(
     """Return both networks' results for each input that can be read."""
 
     def answer(network: Network, given: Given) -> Result:
-        if isinstance(given, Sample) and given.picture is not None:
-            given = picture_sample(network.model, given.source, given.picture)
+        if isinstance(given, Sample) and given.image is not None:
+            given = image_sample(network.model, given.source, given.image)
         return run_sample(network, sample_of(network.model, given))
 
     pairs = []

@@ -78,7 +78,7 @@ def _prefix(folder: Path) -> str:
 def _example(network: Network) -> list[Array]:
     """Return the self-test's inputs: an image if possible, as noise is a hard case for int8."""
     model = network.model
-    shape = model.picture_shape
+    shape = model.image_shape
     fits = shape and shape[2] in (1, 3) and None not in roles(model).values() and not model.own_size
     sample = sample_of(model, EXAMPLES["shapes"].samples[0] if fits else None)
     return [np.asarray(x, np.float32) for x in arrays_for(network, sample, floats=True)]

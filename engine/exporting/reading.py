@@ -16,7 +16,7 @@ from engine.vision.parts.base import named_classes
 
 def reading_of(model: Model, outputs: Sequence[Array]) -> dict[str, Any] | None:
     """The template's values, or None if classes or boxes are left to the caller."""
-    graph, kind, shape = model.graph, model.head.kind, model.picture_shape
+    graph, kind, shape = model.graph, model.head.kind, model.image_shape
     plain = shape and shape[2] in (1, 3) and len(graph.inputs) == 1 and graph.input_shape[0] == 1
     if not plain or graph.tail or model.timing_only or model.own_size:
         return None

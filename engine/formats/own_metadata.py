@@ -31,8 +31,8 @@ def metadata_of(model: Model) -> dict[str, str]:
     kept = dict(model.metadata)
     if "names" in kept and model.head.labels:
         kept["names"] = repr(dict(enumerate(model.head.labels)))
-    if "imgsz" in kept and model.picture_shape:
-        width, height, _ = model.picture_shape
+    if "imgsz" in kept and model.image_shape:
+        width, height, _ = model.image_shape
         kept["imgsz"] = repr([height, width])
     return kept | {KEY: json.dumps(asdict(stored), ensure_ascii=False)}
 

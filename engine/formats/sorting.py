@@ -21,7 +21,7 @@ from engine.formats.registry import (
 )
 from engine.vision.datasets.finding import is_annotation
 from engine.vision.datasets.naming import role_of, subset_of_path
-from engine.vision.sources import PICTURES, VIDEOS, is_input_list, kind_of
+from engine.vision.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_input_list, kind_of
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
         models = [("models", model) for model in beside.models_in(path)]
         if not models and (path / "config.json").is_file() and beside.neighbours(path, WEIGHTS):
             return [("models", path)]  # Opening it says how to export it.
-        if models and not beside.neighbours(path, [*PICTURES, *VIDEOS]):
+        if models and not beside.neighbours(path, [*IMAGE_SUFFIXES, *VIDEO_SUFFIXES]):
             return models
         return [*models, ("inputs", path)]
     if format_of(path):

@@ -79,7 +79,7 @@ def _head(model: Model, metadata: Metadata) -> Head:
 
 
 def _preprocessing(model: Model) -> Clue:
-    width, height, channels = model.picture_shape or (0, 0, 3)
+    width, height, channels = model.image_shape or (0, 0, 3)
     usual = Preprocessing("letterbox")
     if model.head.kind == "classify":
         usual = Preprocessing("crop" if width == height else "stretch", "bilinear-antialias")
@@ -98,7 +98,7 @@ def _is_rt_detr(model: Model, metadata: Metadata) -> bool:
 
 def _has_every_cell(model: Model) -> bool:
     """Return whether an output has a candidate for each cell of a feature pyramid."""
-    size = (model.picture_shape or (1, 1))[:2]
+    size = (model.image_shape or (1, 1))[:2]
     tables = (shape for shape in model.graph.results.values() if len(shape) == 3)
     return any(is_pyramid(length, size) for shape in tables for length in shape[1:])
 

@@ -7,10 +7,10 @@ from .datasets.subsets import SubsetError as SubsetError
 from .exports import (
     ANNOTATED as ANNOTATED,
     Export as Export,
+    ImageFolder as ImageFolder,
     Job as Job,
-    PictureFolder as PictureFolder,
     TensorArchive as TensorArchive,
-    save_picture as save_picture,
+    save_image as save_image,
     save_tensor as save_tensor,
 )
 from .exports.archive import ARCHIVE as ARCHIVE, TENSOR as TENSOR
@@ -25,16 +25,16 @@ from .figures import (
     Raster as Raster,
     Scale as Scale,
     Skeleton as Skeleton,
-    caption_place as caption_place,
-    titled as titled,
+    place_caption as place_caption,
+    title_with_legend as title_with_legend,
 )
 from .heads import (
     class_count as class_count,
     controls as controls,
     fitting_heads as fitting_heads,
-    gives as gives,
     head_settings as head_settings,
     is_heavy as is_heavy,
+    predicted_parts as predicted_parts,
 )
 from .known_labels import BUILT_IN as BUILT_IN
 from .live import Feed as Feed
@@ -48,27 +48,27 @@ from .parts import (
     Classes as Classes,
     Depth as Depth,
     Finding as Finding,
+    OutputImage as OutputImage,
     Part as Part,
-    Picture as Picture,
     Regions as Regions,
 )
 from .parts.base import label_of as label_of, named_classes as named_classes
-from .pictures import read_picture as read_picture, read_thumbnail as read_thumbnail
-from .preprocess import PRESETS as PRESETS, as_seen as as_seen
+from .pictures import read_image as read_image, read_thumbnail as read_thumbnail
+from .preprocess import PRESETS as PRESETS, as_rgb as as_rgb
 from .results import FLOOR as FLOOR, Result as Result
 from .samples import (
     Sample as Sample,
     estimate_count as estimate_count,
+    image_sample as image_sample,
     load_sample as load_sample,
-    picture_sample as picture_sample,
     stream_samples as stream_samples,
     takes_pixels as takes_pixels,
 )
 from .selecting import selection_for as selection_for, unknown_classes as unknown_classes
 from .sources import (
-    PICTURES as PICTURES,
-    TENSORS as TENSORS,
-    VIDEOS as VIDEOS,
+    IMAGE_SUFFIXES as IMAGE_SUFFIXES,
+    TENSOR_SUFFIXES as TENSOR_SUFFIXES,
+    VIDEO_SUFFIXES as VIDEO_SUFFIXES,
     Kind as Kind,
     Source as Source,
     find_sources as find_sources,

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from engine.colours import ink_on
+from engine.colours import text_colour_on
 from engine.graph.ops import Array
 from engine.model import Selection
 from engine.vision.figures import (
@@ -19,7 +19,7 @@ from engine.vision.figures import (
     Raster,
     Scale,
     Skeleton,
-    caption_place,
+    place_caption,
 )
 from engine.vision.placement import Box
 from engine.vision.results import Result
@@ -27,16 +27,16 @@ from engine.vision.results import Result
 
 def drawn(result: Result, selection: Selection) -> Image.Image | None:
     """As the window shows it: its picture, with what was found."""
-    if not result.sample or (picture := result.sample.picture) is None:
+    if not result.sample or (image := result.sample.image) is None:
         return None
     if not (prediction := result.prediction):
-        return Image.fromarray(picture)
-    return annotate(picture, prediction.figures(result.findings(selection)))
+        return Image.fromarray(image)
+    return annotate(image, prediction.figures(result.findings(selection)))
 
 
-def annotate(picture: Array, figures: Sequence[Figure]) -> Image.Image:
+def annotate(pixels: Array, figures: Sequence[Figure]) -> Image.Image:
     """A copy with the figures on it."""
-    image = Image.fromarray(picture)
+    image = Image.fromarray(pixels)
     for figure in figures[::-1]:
         if isinstance(figure, Area):
             _fill(image, figure)
@@ -50,10 +50,10 @@ def annotate(picture: Array, figures: Sequence[Figure]) -> Image.Image:
 
     def write(text: str, colour: Colour, near: Box) -> None:
         width = draw.textlength(text, font) + text_size / 2
-        if place := caption_place(near, width, line_height, (0, 0, *image.size), taken):
+        if place := place_caption(near, width, line_height, (0, 0, *image.size), taken):
             draw.rectangle(place, fill=colour)
             middle = place[0] + width / 2, place[1] + line_height / 2
-            draw.text(middle, text, ink_on(*colour), font, anchor="mm")
+            draw.text(middle, text, text_colour_on(*colour), font, anchor="mm")
 
     outlines = [figure for figure in figures if isinstance(figure, Outline)]
     for outline in outlines:
@@ -70,7 +70,7 @@ def annotate(picture: Array, figures: Sequence[Figure]) -> Image.Image:
                 Image.fromarray(figure.colours[None]).resize((length, line_height)), (0, top)
             )
             for text, x, side in (figure.low, 4, 0), (figure.high, length - 4, -1):
-                ink, anchor = ink_on(*figure.colours[side].tolist()), "rm" if side else "lm"
+                ink, anchor = text_colour_on(*figure.colours[side].tolist()), "rm" if side else "lm"
                 draw.text((x, top + line_height / 2), text, ink, font, anchor=anchor)
     for outline in outlines:
         write(outline.caption, outline.colour, outline.bounds)

@@ -77,7 +77,7 @@ OPACITY = 0.5
 """Of what is translucent, unless the user says otherwise."""
 
 
-def titled(title: str, figures: Sequence[Figure]) -> str:
+def title_with_legend(title: str, figures: Sequence[Figure]) -> str:
     """The first lines of the legend go under the title."""
     return "\n".join([title, *[each.text for each in figures if isinstance(each, Legend)][:3]])
 
@@ -87,7 +87,7 @@ def rectangle(box: Sequence[float]) -> tuple[Point, ...]:
     return (left, top), (right, top), (right, bottom), (left, bottom)
 
 
-def caption_place(box: Box, width: float, height: float, room: Box, taken: list[Box]) -> Box | None:
+def place_caption(box: Box, width: float, height: float, room: Box, taken: list[Box]) -> Box | None:
     """Along the edge of `box`, inside `room`, and clear of `taken`, to which it is added.
 
     In a crowd there may be no such place.

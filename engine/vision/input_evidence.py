@@ -52,10 +52,10 @@ class _Affine:
 
 def graph_clues(model: Model) -> Iterator[Clue]:
     """Yield what the layers ahead of the first convolution prove about the input."""
-    if not model.picture_shape:
+    if not model.image_shape:
         return
     graph = model.graph
-    front = _affine_after(graph, graph.inputs[0], model.picture_shape[2])
+    front = _affine_after(graph, graph.inputs[0], model.image_shape[2])
     if not front.is_identity:
         yield from _normalising_clue(front)
         return

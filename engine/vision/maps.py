@@ -14,7 +14,7 @@ MASK_ALPHA = 150
 def planes_of(output: Array, model: Model) -> Array | None:
     """The output as [channel][row][column], if it looks like a picture."""
     channels_last = model.preprocessing.channels_last
-    width, height, _ = model.picture_shape or (1, 1, 0)
+    width, height, _ = model.image_shape or (1, 1, 0)
     if output.ndim == 3 and len(output) == 1:
         readings = [output]
     elif output.ndim == 4:

@@ -40,16 +40,16 @@ _PNM_WITH_CRLF = re.compile(rb"P[56](?:(?:\s|#[^\n]*\n)+\d+){3}\r\n")
 _LONGEST_PNM_HEADER = 1024
 
 
-def read_picture(path: Path, white_level: float | None = None, warn: Warn = log.debug) -> Array:
+def read_image(path: Path, white_level: float | None = None, warn: Warn = log.debug) -> Array:
     """uint8 [row][column][RGB]. `warn` is told what of the file is not in it."""
     with _opened(path) as image:
-        picture = _upright_rgb(image, path, white_level, warn)
+        upright = _upright_rgb(image, path, white_level, warn)
         tell_losses(image, warn)
-        return np.asarray(picture)
+        return np.asarray(upright)
 
 
 def read_thumbnail(path: Path, side: int) -> Array:
-    """Like `read_picture`, but at most `side` pixels each way, and much quicker for a JPEG."""
+    """Like `read_image`, but at most `side` pixels each way, and much quicker for a JPEG."""
     with _opened(path) as image:
         image.draft(None, (side, side))
         small = _upright_rgb(image, path, None, log.debug)

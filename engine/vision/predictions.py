@@ -38,14 +38,14 @@ class Prediction:
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
         return [figure for part in self.parts for figure in part.figures(findings)]
 
-    def pictures(self) -> dict[str, Array]:
-        return {key: pixels for part in self.parts for key, pixels in part.pictures().items()}
+    def images(self) -> dict[str, Array]:
+        return {key: pixels for part in self.parts for key, pixels in part.images().items()}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         return next(filter(None, (part.summary(findings, selection) for part in self.parts)), "")
 
-    def leaders(self, selection: Selection) -> dict[str, float]:
-        return dict(pair for part in self.parts for pair in part.leaders(selection).items())
+    def best_scores(self, selection: Selection) -> dict[str, float]:
+        return dict(pair for part in self.parts for pair in part.best_scores(selection).items())
 
     def label_numbers(self, found: Finding, size: Size) -> list[float]:
         numbers: list[float] = []

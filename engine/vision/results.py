@@ -81,14 +81,12 @@ def interpret(
     else:
         try:
             first = named if sample.item is not None else of_item(named, 0, model)
-            prediction = decode(
-                model, list(first.values()), sample.placement, floor, sample.picture
-            )
+            prediction = decode(model, list(first.values()), sample.placement, floor, sample.image)
         except ModelError as misfit:
             error = str(misfit)
     return Result(
         sample.source,
-        sample.placement.picture_size if sample.placement else None,
+        sample.placement.image_size if sample.placement else None,
         prediction,
         shapes={name: output.shape for name, output in named.items()},
         outputs=named,

@@ -21,17 +21,17 @@ def roles(model: Model) -> dict[str, Role | None]:
             return "size"
         return "mask" if words == "pixel_mask" else None
 
-    return {name: role(name) if model.picture_shape else None for name in model.graph.inputs[1:]}
+    return {name: role(name) if model.image_shape else None for name in model.graph.inputs[1:]}
 
 
-def further_inputs(model: Model, picture: Size | None) -> list[Array]:
+def further_inputs(model: Model, image: Size | None) -> list[Array]:
     """They make the model give its boxes in the picture's pixels.
 
     RT-DETR and its family take width and height. Paddle's take the height first, with a scale.
     """
     known, arrays = roles(model), []
-    own = np.array((model.picture_shape or (1, 1))[:2], np.float32)
-    size = own if picture is None else np.array(picture, np.float32)
+    own = np.array((model.image_shape or (1, 1))[:2], np.float32)
+    size = own if image is None else np.array(image, np.float32)
     for name, role in known.items():
         values = {"size": own if "scale" in known.values() else size, "scale": own / size}
         value = values.get(role or "", np.ones(1, np.float32))

@@ -18,8 +18,8 @@ from engine.errors import InputError
 from engine.graph.ops import Array, show
 from engine.model import Model
 from engine.vision.live import Feed, first_frame
-from engine.vision.pictures import read_picture
-from engine.vision.preprocess import Placement, fit_picture, normalise
+from engine.vision.pictures import read_image
+from engine.vision.preprocess import Placement, fit_image, normalise
 from engine.vision.roles import further_inputs, roles
 from engine.vision.sources import Source
 from engine.vision.tensors import open_tensor
@@ -35,7 +35,7 @@ class Sample:
     """One input, ready for a network: a picture with its fitted pixels, or tensors, or an error."""
 
     source: Source
-    picture: Array | None = None
+    image: Array | None = None
     pixels: Array | None = None
     placement: Placement | None = None
     tensors: tuple[Array, ...] = ()
@@ -51,7 +51,7 @@ class Sample:
         """What `Network.run` takes, if compiled with this `pixels`. One item fills a batch."""
         if self.pixels is not None:
             arrays = [self.pixels[None] if pixels else normalise(self.pixels, model)]
-            arrays += further_inputs(model, self.placement.picture_size if self.placement else None)
+            arrays += further_inputs(model, self.placement.image_size if self.placement else None)
         elif pixels:
             raise InputError(f"{self.source.name} is a tensor, but the network takes pictures.")
         else:
@@ -86,21 +86,21 @@ def load_sample(model: Model, source: Source) -> Sample:
         return _tensor_sample(model, source)
     losses: list[str] = []
     if source.kind == "video":
-        picture = _read_frame(source)
+        image = _read_frame(source)
     elif source.kind == "live":
-        picture = first_frame(source.address).pixels
+        image = first_frame(source.address).pixels
     else:
-        picture = read_picture(source.path, model.preprocessing.white_level, losses.append)
-    sample = picture_sample(model, source, picture, _since(start))
+        image = read_image(source.path, model.preprocessing.white_level, losses.append)
+    sample = image_sample(model, source, image, _since(start))
     return replace(sample, warning=" ".join(losses) or None)
 
 
-def picture_sample(model: Model, source: Source, picture: Array, decode_ms: float = 0.0) -> Sample:
+def image_sample(model: Model, source: Source, image: Array, decode_ms: float = 0.0) -> Sample:
     """Fit an RGB picture that is decoded already, such as a video's frame."""
     _require_one_input(model)
     start = perf_counter()
-    pixels, placement = fit_picture(picture, model)
-    return Sample(source, picture, pixels, placement, (), decode_ms, _since(start))
+    pixels, placement = fit_image(image, model)
+    return Sample(source, image, pixels, placement, (), decode_ms, _since(start))
 
 
 def stream_samples(model: Model, sources: Iterable[Source]) -> Generator[Sample, None, None]:
@@ -172,13 +172,13 @@ def _frame_jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
         for number in count():
             frame, start = replace(source, number=number), perf_counter()
             try:
-                picture = video.read(number)
+                image = video.read(number)
             except InputError as error:
                 yield partial(Sample, frame, error=str(error))
                 continue
-            if picture is None:
+            if image is None:
                 break
-            yield partial(_attempt, picture_sample, model, frame, picture, _since(start))
+            yield partial(_attempt, image_sample, model, frame, image, _since(start))
         if not number:
             raise InputError(f"{source.path} has no frame that OpenCV can decode.")
         if number < video.frame_count:
@@ -195,7 +195,7 @@ def _live_samples(model: Model, source: Source) -> Iterator[Sample]:
             while True:
                 if frame := feed.newest(number, wait_s=0.2):
                     number = frame.number
-                    yield picture_sample(model, replace(source, number=number), frame.pixels)
+                    yield image_sample(model, replace(source, number=number), frame.pixels)
         except InputError as error:
             yield Sample(source, error=str(error))
 

@@ -19,15 +19,15 @@ log = logging.getLogger(__name__)
 
 Kind = Literal["picture", "video", "tensor", "ones", "live"]
 
-PICTURES = {
+IMAGE_SUFFIXES = {
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".heic",
     ".heif", ".avif", ".ppm", ".pgm", ".pbm", ".pnm", ".mpo", ".hif", ".dib", ".apng",
 }  # fmt: skip
-VIDEOS = {
+VIDEO_SUFFIXES = {
     ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv", ".mts", ".ts",
     ".m2ts", ".h264", ".264", ".h265", ".265", ".hevc", ".3gp", ".ogv", ".asf", ".mjpeg", ".mjpg",
 }  # fmt: skip
-TENSORS = {".npy", ".raw"}
+TENSOR_SUFFIXES = {".npy", ".raw"}
 _COMPANIONS = {
     ".txt", ".json", ".xml", ".yaml", ".yml", ".csv", ".tsv", ".md", ".names", ".cache", ".npz",
     ".html", ".db", ".ini", ".py",
@@ -76,9 +76,9 @@ class Source:
 def kind_of(path: Path) -> Kind | None:
     """Return the kind of input that a file's suffix stands for."""
     suffix = path.suffix.lower()
-    if suffix in PICTURES:
+    if suffix in IMAGE_SUFFIXES:
         return "picture"
-    return "video" if suffix in VIDEOS else "tensor" if suffix in TENSORS else None
+    return "video" if suffix in VIDEO_SUFFIXES else "tensor" if suffix in TENSOR_SUFFIXES else None
 
 
 def find_sources(

@@ -67,7 +67,7 @@ def test_a_stamp_in_an_image_changes_no_pixel(tmp_path, name):
     assert next(stamps.stamps_of(path))[1] and path.stat().st_size > plain.stat().st_size
     with Image.open(path) as image:
         image.verify()
-    for read in cv2.imread, engine.vision.read_picture:
+    for read in cv2.imread, engine.vision.read_image:
         assert np.array_equal(read(path), read(plain))
 
 

@@ -26,7 +26,7 @@ from engine.vision import (
     confusion,
     estimate_count,
     find_sources,
-    gives,
+    predicted_parts,
     takes_pixels,
     unsuited,
 )
@@ -129,7 +129,7 @@ def _find(inputs: Sequence[str], saving: Saving) -> list[Source]:
 
 
 def _check_accuracy(model: Model, sources: Sequence[Source]) -> None:
-    if not any(issubclass(part, Classes | Boxes) for part in gives(model)):
+    if not any(issubclass(part, Classes | Boxes) for part in predicted_parts(model)):
         raise InputError(unsuited("--accuracy", [Classes, Boxes], model))
     truths = FolderClasses(sources, model.head, class_count(model))
     for note in truths.notes:

@@ -17,9 +17,9 @@ from engine.vision import (
     MOVIE,
     TENSOR,
     Export,
+    ImageFolder,
     Job,
     Movie,
-    PictureFolder,
     Result,
     Source,
     TensorArchive,
@@ -54,7 +54,7 @@ class Saving:
         self._video = video
         self._chosen = chosen
         self._overwrite = overwrite
-        self._streams: list[tuple[Movie | PictureFolder | TensorArchive, Callable[[Result], None]]]
+        self._streams: list[tuple[Movie | ImageFolder | TensorArchive, Callable[[Result], None]]]
         self._streams = []
         """The exports that take each result as it comes, each with the function that adds one."""
 
@@ -88,11 +88,11 @@ class Saving:
             movie = Movie(self._video, self._overwrite)
             self._streams.append((movie, partial(movie.add, selection=shown)))
         if self._pictures:
-            folder = PictureFolder(self._pictures, self._job)
+            folder = ImageFolder(self._pictures, self._job)
             self._streams.append((folder, folder.add))
         for path, export in list(self.exports):
             if export is ANNOTATED and is_heavy(model):  # What it draws is too large to keep.
-                folder = PictureFolder(path, replace(self._job, selection=shown))
+                folder = ImageFolder(path, replace(self._job, selection=shown))
                 self._streams.append((folder, folder.annotate))
                 self.exports.remove((path, export))
         if self.outputs:

@@ -11,7 +11,7 @@ from app.widgets.chart import Legend
 from app.widgets.layouts import column, holder, row, side_by_side
 from engine.analysis import Scored
 from engine.colours import GREEN, GREY, ORANGE, VERMILION
-from engine.vision import titled
+from engine.vision import title_with_legend
 
 
 class WorstView(ScorePanel):
@@ -76,4 +76,4 @@ class WorstView(ScorePanel):
         for canvas, title, name, figures in sides:
             canvas.set_picture(still.levels if still else ())
             canvas.set_figures(figures, None)
-            title.setText((still and still.error) or titled(name, figures))
+            title.setText((still and still.error) or title_with_legend(name, figures))

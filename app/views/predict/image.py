@@ -8,7 +8,7 @@ from app.widgets.basics import ElidedLabel, Panel, Slider, action, label, switch
 from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, frame, holder, row
 from app.widgets.zoom import zoom_buttons
-from engine.vision import OPACITY, titled
+from engine.vision import OPACITY, title_with_legend
 
 _EMPTY = "No image", "Drop pictures, a folder or a video anywhere, or paste a picture."
 
@@ -107,7 +107,7 @@ class ImageView(Panel):
 
     def _show_findings(self) -> None:
         self.canvas.set_figures(self._viewer.figures, self._viewer.picked)
-        self._own_title.setText(titled("Now", self._viewer.figures))
+        self._own_title.setText(title_with_legend("Now", self._viewer.figures))
         self._translucent.setVisible(self.canvas.painting.translucent)
         self._sides.setVisible(self.canvas.painting.has_successor)
 
@@ -122,7 +122,7 @@ class ImageView(Panel):
                 figures = answer.prediction.figures(answer.findings(self._viewer.selection))
             self.other.set_picture(still.levels if still else ())
             self.other.set_figures(figures, None)
-            self.other_title.setText(titled(contrast.run.title, figures))
+            self.other_title.setText(title_with_legend(contrast.run.title, figures))
 
     def _show_labels(self) -> None:
         self._session.settings.set("labels", shown := self.labels.isChecked())

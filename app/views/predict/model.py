@@ -19,7 +19,7 @@ from app.widgets.layouts import column, holder, row, scrolling
 from engine.errors import InputError
 from engine.graph import show
 from engine.model import CellLayout, Channels, Filter, Model, ResizeMode
-from engine.vision import PRESETS, as_seen, fitting_heads
+from engine.vision import PRESETS, as_rgb, fitting_heads
 
 _FORMULA = (
     "A pixel of 0 to 255 becomes (pixel \N{MULTIPLICATION SIGN} scale \N{MINUS SIGN} mean) / std."
@@ -177,7 +177,7 @@ class ModelView(Panel):
         self.pickers["preset"].offer(_PRESETS, next(fitting, None))
         self.head_settings.refresh()
         self.squared.setChecked(head.cells.squared)
-        image = model.picture_shape
+        image = model.image_shape
         texts = {key: _numbers(getattr(settings, key)) for key in ("scale", "mean", "std")}
         texts |= {"size": show(image[:2]) if image else "", "crop": f"{settings.crop:.6g}"}
         texts["white_level"] = _numbers([settings.white_level] if settings.white_level else [])
@@ -194,7 +194,7 @@ class ModelView(Panel):
         answer, variant = self._session.viewer.answer, self._session.active.variant
         pixels = answer.sample.pixels if answer and answer.sample else None
         self.received.set_picture(
-            [as_seen(pixels, variant.model)] if variant and pixels is not None else []
+            [as_rgb(pixels, variant.model)] if variant and pixels is not None else []
         )
 
     def _on_typed(self, key: str) -> None:

@@ -88,7 +88,7 @@ class ResultsView(QWidget):
             say("Raw outputs", hint, self._outputs, self._settings)
         else:
             summary = answer.prediction.summary([], viewer.selection)
-            best = max(answer.prediction.leaders(viewer.selection).values(), default=None)
+            best = max(answer.prediction.best_scores(viewer.selection).values(), default=None)
             hint = (
                 f"The best candidate scores {best:.2f}."
                 if best and not viewer.selection.classes

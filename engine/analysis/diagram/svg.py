@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from engine.analysis.diagram.colouring import Colouring
 from engine.analysis.diagram.layout import FONT_PX, LINE, PAD, Box, Diagram
-from engine.colours import ink_on, rgb
+from engine.colours import rgb, text_colour_on
 from engine.overwriting import FileKind
 
 _MARK = "Layerscope graph"
@@ -58,7 +58,7 @@ def _draw(page: Element, diagram: Diagram, box: Box, fill: str) -> None:
         fill_opacity=0.06 if is_frame else 1, stroke="#8c959f",
         stroke_width=2 if box.form == "folded" else 1,
     )  # fmt: skip
-    ink = "black" if is_frame else ink_on(*rgb(fill))
+    ink = "black" if is_frame else text_colour_on(*rgb(fill))
     for number, line in enumerate(box.lines):
         y = box.line_top(number) + LINE - 5
         room = max(int((box.width - 3 * PAD) / _LETTER_PX) - len(line.right), 6)

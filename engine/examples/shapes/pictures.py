@@ -12,12 +12,12 @@ _RADII = ((1.0,) * 96, (1.1,) * 4, (1.15,) * 3, (1.15, 0.55) * 5)
 """For each label, how far each corner of its outline lies from the centre."""
 
 
-def draw_picture(rng: np.random.Generator, width: int, height: int) -> tuple[Array, Array]:
+def draw_image(rng: np.random.Generator, width: int, height: int) -> tuple[Array, Array]:
     """An RGB picture, and a row for each shape: label, x1, y1, x2, y2 in pixels."""
     dark, hue, side = rng.random() < 0.5, rng.random(), min(width, height)
     tones = rng.uniform(0.1, 0.3, 2) if dark else rng.uniform(0.85, 1.0, 2)
     ends = [_colour(hue + 0.12 * i, 0.55 if dark else 0.12, tone) for i, tone in enumerate(tones)]
-    picture, rows = _gradient(ends, width, height), []
+    image, rows = _gradient(ends, width, height), []
     for centre, radius in _scatter(rng, width, height):
         label = rng.integers(len(LABELS))
         radii = radius * np.array(_RADII[label])
@@ -30,9 +30,9 @@ def draw_picture(rng: np.random.Generator, width: int, height: int) -> tuple[Arr
             _colour(hue, saturation, value),
             _colour(hue + 0.05, saturation + 0.15, value - 0.15),
         ]
-        _paint(picture, outline, ends, shadow=0.012 * side)
+        _paint(image, outline, ends, shadow=0.012 * side)
         rows.append((label, *box))
-    return picture.round().astype(np.uint8), np.array(rows, np.float32).reshape(-1, 5)
+    return image.round().astype(np.uint8), np.array(rows, np.float32).reshape(-1, 5)
 
 
 def _scatter(rng: np.random.Generator, width: int, height: int) -> list[tuple[Array, float]]:
@@ -46,10 +46,10 @@ def _scatter(rng: np.random.Generator, width: int, height: int) -> list[tuple[Ar
     return placed[:7]
 
 
-def _paint(picture: Array, outline: Array, ends: list[Array], shadow: float) -> None:
+def _paint(image: Array, outline: Array, ends: list[Array], shadow: float) -> None:
     left, top = np.maximum(outline.min(0) - 4 * shadow, 0).astype(int)
     right, bottom = (outline.max(0) + 4 * shadow).astype(int)
-    patch = picture[top:bottom, left:right]
+    patch = image[top:bottom, left:right]
 
     def cover(drop: float) -> Array:
         mask = np.zeros(patch.shape, np.uint8)

@@ -12,12 +12,12 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from engine.examples.shapes.pictures import LABELS, draw_picture
+from engine.examples.shapes.pictures import LABELS, draw_image
 from engine.graph.ops import Array
 
 FOLDER = Path(__file__).parent
 SIZE, GRID = 128, 8
-PICTURES, STEPS, BATCH = 10_000, 3_500, 32
+IMAGE_COUNT, STEPS, BATCH = 10_000, 3_500, 32
 SAMPLE_SEEDS = (516, 268, 323, 584)
 
 
@@ -54,13 +54,13 @@ def _clutter(rng: np.random.Generator) -> Array:
 
     count = rng.integers(3, 120)
     colours = rng.uniform(0, 255, (count, 1)) + rng.normal(0, rng.uniform(5, 70), (count, 3))
-    picture = np.full((SIZE, SIZE, 3), colours[0].clip(0, 255), np.uint8)
+    image = np.full((SIZE, SIZE, 3), colours[0].clip(0, 255), np.uint8)
     for rank, colour in enumerate(colours[1:].tolist(), 1):
         centre, axes = rng.integers(0, SIZE, 2), rng.uniform(0.1, 1, 2) * 150 / rank**0.6
-        cv2.ellipse(picture, (centre.tolist(), axes.tolist(), rng.uniform(0, 180)), colour, -1)
+        cv2.ellipse(image, (centre.tolist(), axes.tolist(), rng.uniform(0, 180)), colour, -1)
     places = np.dstack(np.meshgrid(range(SIZE), range(SIZE))) + noise(2) * rng.uniform(2, 8)
     ragged = cv2.remap(
-        picture, places.astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
+        image, places.astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
     )
     return (ragged + noise(1) * rng.uniform(5, 50) + noise(3) * 8).clip(0, 255).astype(np.uint8)
 
@@ -68,12 +68,12 @@ def _clutter(rng: np.random.Generator) -> Array:
 def _example(rng: np.random.Generator) -> tuple[Array, Array]:
     """A picture, and for each cell the nearest shape: x, y, root of w and h, label, distance."""
     width, height = rng.integers(SIZE, SIZE * 3 // 2, 2)
-    picture, shapes = draw_picture(rng, width, height)
-    picture = cv2.resize(picture, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
+    image, shapes = draw_image(rng, width, height)
+    image = cv2.resize(image, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
     if (chance := rng.random()) < 0.2:
-        picture, shapes = _clutter(rng), shapes[:0]
+        image, shapes = _clutter(rng), shapes[:0]
     elif chance < 0.3:
-        picture = cv2.addWeighted(picture, 0.85, _clutter(rng), 0.15, 0)
+        image = cv2.addWeighted(image, 0.85, _clutter(rng), 0.15, 0)
     corners = np.dstack(np.meshgrid(range(GRID), range(GRID)))
     cells = np.full((GRID, GRID, 6), GRID, np.float32)
     for label, *box in shapes:
@@ -83,7 +83,7 @@ def _example(rng: np.random.Generator) -> tuple[Array, Array]:
         rest = np.broadcast_to([*np.sqrt(high - low), label], (GRID, GRID, 3))
         nearer = distance < cells[..., 5]
         cells[nearer] = np.dstack([centre, rest, distance])[nearer]
-    return picture, cells
+    return image, cells
 
 
 def _loss(boxes: Tensor, scores: Tensor, cells: Tensor) -> Tensor:
@@ -99,14 +99,14 @@ def _loss(boxes: Tensor, scores: Tensor, cells: Tensor) -> Tensor:
 def train() -> Detector:
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
-    examples = zip(*(_example(rng) for _ in range(PICTURES)), strict=True)
-    pictures, cells = (torch.from_numpy(np.stack(part)) for part in examples)
+    examples = zip(*(_example(rng) for _ in range(IMAGE_COUNT)), strict=True)
+    images, cells = (torch.from_numpy(np.stack(part)) for part in examples)
     detector = Detector()
     optimiser = torch.optim.AdamW(detector.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, STEPS, pct_start=0.1)
     for step in range(STEPS):
-        chosen = torch.randint(PICTURES, (BATCH,))
-        x = pictures[chosen].permute(0, 3, 1, 2) / 255
+        chosen = torch.randint(IMAGE_COUNT, (BATCH,))
+        x = images[chosen].permute(0, 3, 1, 2) / 255
         x = x * (0.7 + 0.3 * torch.rand(BATCH, 3, 1, 1)) + 0.1 * torch.rand(BATCH, 3, 1, 1)
         boxes, scores = detector(x)
         loss = _loss(boxes, scores, cells[chosen])
@@ -121,9 +121,9 @@ def train() -> Detector:
 
 def draw_samples() -> None:
     for number, seed in enumerate(SAMPLE_SEEDS, 1):
-        picture, _ = draw_picture(np.random.default_rng(seed), 1920, 1440)
-        picture = cv2.resize(picture, (960, 720), interpolation=cv2.INTER_AREA)
-        _, encoded = cv2.imencode(".jpg", picture[..., ::-1])
+        image, _ = draw_image(np.random.default_rng(seed), 1920, 1440)
+        image = cv2.resize(image, (960, 720), interpolation=cv2.INTER_AREA)
+        _, encoded = cv2.imencode(".jpg", image[..., ::-1])
         (FOLDER / f"shapes-{number}.jpg").write_bytes(encoded.tobytes())
 
 

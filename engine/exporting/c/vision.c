@@ -1,5 +1,5 @@
 /* RGB bytes in, classes or boxes out: the same preprocessing and decoding as `layerscope run`. */
-{% set fit, shape = model.preprocessing, model.picture_shape %}
+{% set fit, shape = model.preprocessing, model.image_shape %}
 #include "{{ p }}.h"
 
 #include <math.h>
@@ -57,7 +57,7 @@ static int preprocess(Picture picture, float *input, Placement *placement) {
         corner[n] = {{ "(whole[n] - size[n]) / 2" if fit.resize == "letterbox" else "0" }};
     }
 {% endif %}
-    static const unsigned char fill[] = { {{ fit.fill_colour(model.picture_shape[2]) | join(", ") }} };
+    static const unsigned char fill[] = { {{ fit.fill_colour(model.image_shape[2]) | join(", ") }} };
     for (int at = 0; at < WIDTH * HEIGHT * CHANNELS; at++) pixels[at] = fill[at % CHANNELS];
     result = paste(picture, size, corner, pixels);
     for (int at = 0; at < WIDTH * HEIGHT; at++)

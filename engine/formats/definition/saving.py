@@ -105,7 +105,7 @@ def _network(model: Model, source: Path | None, folder: Path) -> str | None:
 def _input(model: Model) -> dict[str, Any]:
     settings = asdict(model.preprocessing)
     del settings["channels_last"]
-    shape, image = model.graph.input_shape, model.picture_shape
+    shape, image = model.graph.input_shape, model.image_shape
     if settings["scale"] == (1 / 255,):
         settings["scale"] = "1/255"
     fixed = len(shape) == 4 and not model.own_size

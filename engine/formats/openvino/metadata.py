@@ -80,10 +80,10 @@ def _as_in_the_model_zoo(model: Model, net: Element) -> Model:
     options = [_converter_option(net, name) for name in ("mean_values", "scale_values", "scale")]
     normalises = any(options) or _converter_option(net, "reverse_input_channels") == "True"
     takes_bytes = _converter_option(net, "framework") in ("caffe", "mxnet", "")
-    if not model.picture_shape or not (normalises or takes_bytes or model.graph.tail):
+    if not model.image_shape or not (normalises or takes_bytes or model.graph.tail):
         return model
     values = {"resize": "stretch", "filter": "bilinear", **PRESETS["0-255"]}
-    if model.picture_shape[2] == 3:
+    if model.image_shape[2] == 3:
         values["channels"] = "bgr"
     origin = Origin("evidence", "the convention of OpenVINO's model zoo")
     return with_clue(model, Clue(values, origin))

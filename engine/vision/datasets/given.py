@@ -17,7 +17,7 @@ from engine.vision.datasets.naming import (
     up_to_root,
 )
 from engine.vision.datasets.survey import LIST_FOLDERS, Survey
-from engine.vision.sources import PICTURES
+from engine.vision.sources import IMAGE_SUFFIXES
 from engine.wording import listed
 
 _DEEPEST_LABELS = 4
@@ -97,14 +97,16 @@ def _holds_only_annotations(tree: Tree, folder: Path) -> bool:
     if not labels or any(is_image_folder(each.name) for each in tree.subfolders(folder)):
         return False
     may_be_masks = masks.SUFFIXES if _image_folders_beside(tree, labels) else ()
-    return not tree.holds(folder, PICTURES.difference(may_be_masks))
+    return not tree.holds(folder, IMAGE_SUFFIXES.difference(may_be_masks))
 
 
 def _images_near(tree: Tree, folder: Path) -> Path:
     """Return the folder in which to look for the images of the annotations in `folder`."""
     labels = _labels_above(tree, folder)
-    if not labels or (labels == folder and tree.holds(folder, PICTURES.difference(masks.SUFFIXES))):
-        has_images = not subset_of_path(folder) or tree.holds(folder, PICTURES)
+    if not labels or (
+        labels == folder and tree.holds(folder, IMAGE_SUFFIXES.difference(masks.SUFFIXES))
+    ):
+        has_images = not subset_of_path(folder) or tree.holds(folder, IMAGE_SUFFIXES)
         return folder if has_images else root_of(folder)
     if labels != folder:
         for images in _image_folders_beside(tree, labels):
@@ -120,11 +122,11 @@ def _unwrapped(tree: Tree, folder: Path) -> Path:
         is_divided = any(is_structural(each.name) or role_of(each.name) for each in subfolders)
         if (
             is_divided
-            or tree.has_files(folder, PICTURES)
+            or tree.has_files(folder, IMAGE_SUFFIXES)
             or Survey(tree, folder).describes_itself()
         ):
             break
-        inner = [each for each in subfolders if tree.holds(each, PICTURES)]
+        inner = [each for each in subfolders if tree.holds(each, IMAGE_SUFFIXES)]
         whole = [each for each in inner if Survey(tree, each).describes_itself()]
         if len(inner) > 1 and whole:
             names = listed([each.name for each in whole[:6]])
@@ -132,7 +134,7 @@ def _unwrapped(tree: Tree, folder: Path) -> Path:
                 f"{folder} is not one data set, but has annotations in its subfolders {names}. "
                 "Give one of those."
             )
-        if len(inner) != 1 or (tree.has_files(inner[0], PICTURES) and not whole):
+        if len(inner) != 1 or (tree.has_files(inner[0], IMAGE_SUFFIXES) and not whole):
             break
         folder = inner[0]
     return folder

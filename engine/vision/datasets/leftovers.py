@@ -14,7 +14,7 @@ from engine.vision.datasets.reading import Found, is_readme
 from engine.vision.datasets.selection import Selection
 from engine.vision.datasets.subsets import Subset
 from engine.vision.datasets.survey import Survey, is_in_list_folder
-from engine.vision.sources import PICTURES
+from engine.vision.sources import IMAGE_SUFFIXES
 from engine.wording import counted, listed
 
 _NOT_ANNOTATIONS = {
@@ -44,7 +44,9 @@ class Leftovers:
             outside = set(selection.present) - set(selection.images)
         elif selection.own_image_folders and not has_declared_subsets:
             skipped = {*selection.other_folders, *selection.own_folders}
-            outside = set(tree.files_below([selection.folder], PICTURES, skipped)) - accounted_for
+            outside = (
+                set(tree.files_below([selection.folder], IMAGE_SUFFIXES, skipped)) - accounted_for
+            )
         if outside:
             images_are = counted(len(outside), "image is", "images are")
             notes.append(f"{images_are} in no subset, and not scored, such as {min(outside)}.")
@@ -105,7 +107,7 @@ class Leftovers:
     def _may_belong(self, file: Path) -> bool:
         """Return whether a file that is no image may be an annotation of this subset."""
         suffix = file.suffix.lower()
-        if not suffix or suffix in PICTURES or suffix in _NOT_ANNOTATIONS or is_readme(file):
+        if not suffix or suffix in IMAGE_SUFFIXES or suffix in _NOT_ANNOTATIONS or is_readme(file):
             return False
         role = role_of(file.stem)
         is_of_other = len(self.subsets) > 1 and role and role != role_of(self.selection.subset.name)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal, TypeVar
 
-from engine.vision.sources import PICTURES
+from engine.vision.sources import IMAGE_SUFFIXES
 
 Role = Literal["validation", "test", "training"]
 P = TypeVar("P", bound=PurePath)
@@ -112,7 +112,7 @@ def same_subsets(names: Iterable[str], wanted: str) -> list[str]:
 def image_stem(name: str) -> str:
     """Return a file name in lower case without its image suffix, if it has one."""
     stem, dot, suffix = name.casefold().rpartition(".")
-    return stem if dot + suffix in PICTURES else name.casefold()
+    return stem if dot + suffix in IMAGE_SUFFIXES else name.casefold()
 
 
 @lru_cache(_CACHED_NAMES)

@@ -24,7 +24,7 @@ from engine.vision.datasets.naming import (
 )
 from engine.vision.datasets.pairing import locate, pair_with_images, subset_along
 from engine.vision.datasets.selection import Selection
-from engine.vision.sources import PICTURES
+from engine.vision.sources import IMAGE_SUFFIXES
 from engine.wording import counted
 
 _MOST_OPENED = 50
@@ -55,7 +55,7 @@ def read_coco_file(selection: Selection, file: Path, is_shared: bool) -> Found:
         return {name: found.get(name) for name in names}
 
     def locate_among_all(names: list[str]) -> Mapping[str, Path | None]:
-        images = selection.tree.files_below([selection.folder], PICTURES)
+        images = selection.tree.files_below([selection.folder], IMAGE_SUFFIXES)
         found = locate(names, bases, lambda: images, selection.own_image_folders, is_near)
         members = set(selection.images)
         kept: dict[str, Path | None] = {n: image for n, image in found.items() if image in members}

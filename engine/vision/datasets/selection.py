@@ -21,7 +21,7 @@ from engine.vision.datasets.naming import (
 )
 from engine.vision.datasets.pairing import locate, own_names, subset_along
 from engine.vision.datasets.subsets import Subset, subset_folders
-from engine.vision.sources import PICTURES
+from engine.vision.sources import IMAGE_SUFFIXES
 
 _RESULT = re.compile(r"(?i).*\.(annotated|filtered|mask|depth)\.(jpg|png)")
 """The name of an image that `layerscope run` has written."""
@@ -50,7 +50,7 @@ class Selection:
     def own_image_folders(self) -> list[Path]:
         """The subset's folders that hold images, or are named for them and have lost them."""
         own = [folder for folder in self.own_folders if not self._holds_labels(folder)]
-        filled = [folder for folder in own if self.tree.holds(folder, PICTURES)]
+        filled = [folder for folder in own if self.tree.holds(folder, IMAGE_SUFFIXES)]
         return filled or [folder for folder in own if self._is_for_images(folder)]
 
     def _is_for_images(self, folder: Path) -> bool:
@@ -105,7 +105,7 @@ class Selection:
 
     @cached_property
     def _image_files(self) -> list[Path]:
-        return self.tree.files_below(self.tops, PICTURES, self.other_folders)
+        return self.tree.files_below(self.tops, IMAGE_SUFFIXES, self.other_folders)
 
     def _holds_labels(self, folder: Path) -> bool:
         """Return whether a folder is, or is within, one of labels that is kept apart from images.
@@ -183,7 +183,7 @@ class Selection:
         """Yield the folders of labels near the images, each with the part of it to search."""
         for folder in self._image_folders:
             homes = up_to_root(folder)[1:]
-            if not homes and self.tree.has_files(folder, PICTURES):
+            if not homes and self.tree.has_files(folder, IMAGE_SUFFIXES):
                 homes = [folder.parent]
             # `images/day/1.jpg` has the label `labels/day/1.txt`, however deep it lies.
             images = next((each for each in folder.parents if is_image_folder(each.name)), None)

@@ -16,11 +16,11 @@ from engine.vision.datasets.naming import (
     same_subsets,
     subset_in,
 )
-from engine.vision.sources import PICTURES
+from engine.vision.sources import IMAGE_SUFFIXES
 from engine.wording import listed
 
 LABEL_SUFFIXES = ".txt", ".xml", ".json"
-_CONTENTS = {*PICTURES, *LABEL_SUFFIXES}
+_CONTENTS = {*IMAGE_SUFFIXES, *LABEL_SUFFIXES}
 _KIND_AT_END = re.compile(r"(?i)[_. -](images?|imgs?|labels?|annotations?|masks?)$")
 _MOST_NAMED = 12
 
@@ -96,7 +96,7 @@ def subset_folders(tree: Tree, top: Path, declared: Collection[str] = ()) -> dic
         subfolders = tree.subfolders(folder)
         skipped.update(named)
         has_images = any(is_image_folder(each.name) for each in subfolders)
-        if named or has_images or tree.has_files(folder, PICTURES):
+        if named or has_images or tree.has_files(folder, IMAGE_SUFFIXES):
             # Beside a data set's own folders lie others, such as a training tool's `runs/val`.
             skipped.update(each for each in subfolders if not is_structural(each.name))
     # One folder called `test` somewhere among the classes does not divide the data set.

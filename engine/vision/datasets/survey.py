@@ -23,7 +23,7 @@ from engine.vision.datasets.naming import (
     up_to_root,
 )
 from engine.vision.datasets.subsets import Subset, subset_folders
-from engine.vision.sources import PICTURES
+from engine.vision.sources import IMAGE_SUFFIXES
 from engine.wording import listed
 
 LIST_FOLDERS = "imagesets", "splits"
@@ -32,7 +32,7 @@ _MOST_JSON_FILES = 50
 """A folder with more than these has one for each image, so the rest are not opened."""
 _PARENTS = 2
 """How far above a folder of any name its annotations are looked for."""
-_IMAGE_NAME = re.compile(rb"(?i)(%b)\b" % "|".join(map(re.escape, sorted(PICTURES))).encode())
+_IMAGE_NAME = re.compile(rb"(?i)(%b)\b" % "|".join(map(re.escape, sorted(IMAGE_SUFFIXES))).encode())
 
 
 class Survey:
@@ -226,7 +226,7 @@ class Survey:
         files = [file for file in self.tree.files(home, [".txt"]) if role_of(file.stem)]
         files = [file for file in files if is_structural(file.stem)]
         if files:  # The label file of an image called test.jpg is no list.
-            stems = {image_stem(image.name) for image in self.tree.files(home, PICTURES)}
+            stems = {image_stem(image.name) for image in self.tree.files(home, IMAGE_SUFFIXES)}
             files = [file for file in files if file.stem.casefold() not in stems]
         return files if any(map(self.is_list, files)) else []
 
@@ -238,7 +238,7 @@ class Survey:
         if yolo.is_label_file(file):
             return False
         lines = {line.strip().casefold() for line in start.decode().splitlines()}
-        images = self.tree.files_below([self.folder], PICTURES)
+        images = self.tree.files_below([self.folder], IMAGE_SUFFIXES)
         return any(image_stem(image.name) in lines for image in images)
 
     # Folders

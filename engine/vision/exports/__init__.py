@@ -4,10 +4,18 @@ from engine.vision.exports.archive import TensorArchive, save_tensor
 from engine.vision.exports.base import Export, Job
 from engine.vision.exports.coco import COCO
 from engine.vision.exports.documents import RESULTS
-from engine.vision.exports.pictures import ANNOTATED, PictureFolder, save_picture
+from engine.vision.exports.pictures import ANNOTATED, ImageFolder, save_image
 from engine.vision.exports.yolo import YOLO_LABELS
 
 __all__ = [
-    "ANNOTATED", "COCO", "RESULTS", "YOLO_LABELS", "Export", "Job", "PictureFolder",
-    "TensorArchive", "save_picture", "save_tensor",
+    "ANNOTATED",
+    "COCO",
+    "RESULTS",
+    "YOLO_LABELS",
+    "Export",
+    "ImageFolder",
+    "Job",
+    "TensorArchive",
+    "save_image",
+    "save_tensor",
 ]  # fmt: skip

@@ -15,7 +15,7 @@ from engine.model import Model, Selection
 from engine.overwriting import FileKind, Originals, check_folder
 from engine.progress import Progress, silent
 from engine.stamps import History
-from engine.vision.heads import gives
+from engine.vision.heads import predicted_parts
 from engine.vision.parts import Part, Record
 from engine.vision.results import Result
 from engine.vision.sources import Source
@@ -70,7 +70,9 @@ class Export:
     """Whether it can take the frames of a camera or stream."""
 
     def suits(self, model: Model) -> bool:
-        return not self.needs or any(issubclass(part, self.needs) for part in gives(model))
+        return not self.needs or any(
+            issubclass(part, self.needs) for part in predicted_parts(model)
+        )
 
     def check(self, path: Path, job: Job, sources: Sequence[Source]) -> None:
         """Refuse now what would fail after the last of `sources` has run."""

@@ -14,41 +14,42 @@ from engine.progress import Progress
 from engine.stamps import History
 from engine.vision.drawing import annotate
 from engine.vision.exports.base import Export, Job, foreseen_files, unsuited, watched
-from engine.vision.heads import gives
-from engine.vision.parts import Depth, Part, Picture, Regions
-from engine.vision.pictures import read_picture
+from engine.vision.heads import predicted_parts
+from engine.vision.parts import Depth, OutputImage, Part, Regions
+from engine.vision.pictures import read_image
 from engine.vision.results import Result
 from engine.vision.sources import Source
 from engine.vision.video import Video
 from engine.wording import counted
 
-PICTURE = FileKind("image", "a result's image", (".png", ".jpg"))
+IMAGE_FILE = FileKind("image", "a result's image", (".png", ".jpg"))
 
 _LOSSLESS = {".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"}
-_OUTPUT_KEYS: dict[type[Part], str] = {Regions: "mask", Depth: "depth", Picture: "filtered"}
+_OUTPUT_KEYS: dict[type[Part], str] = {Regions: "mask", Depth: "depth", OutputImage: "filtered"}
 """The parts whose `pictures` give an image, and the key that each gives it under."""
 _JPEG_QUALITY = 92
 _PNG_COMPRESSION = 3
 
 
-def save_picture(
+def save_image(
     path: Path,
     overwrite: bool = False,
     *,
-    picture: Array | Image.Image,
+    image: Array | Image.Image,
     history: History = History.REPEATABLE,
 ) -> None:
     """Write one image as PNG or JPEG."""
-    with PICTURE.writing(path, overwrite, make_folder=True, history=history) as draft:
-        _encode(picture, draft)
+    with IMAGE_FILE.writing(path, overwrite, make_folder=True, history=history) as draft:
+        _encode(image, draft)
 
 
-def _encode(picture: Array | Image.Image, path: Path) -> None:
-    image = picture if isinstance(picture, Image.Image) else Image.fromarray(picture)
+def _encode(image: Array | Image.Image, path: Path) -> None:
+    if not isinstance(image, Image.Image):
+        image = Image.fromarray(image)
     image.save(path, quality=_JPEG_QUALITY, compress_level=_PNG_COMPRESSION)
 
 
-class PictureFolder:
+class ImageFolder:
     """A folder of result images, which mirrors the inputs' subfolders.
 
     A name that is taken, or that is an input's, gets a number. The images appear together at
@@ -66,7 +67,7 @@ class PictureFolder:
     def add(self, result: Result) -> None:
         """Add the images that a prediction holds, such as a mask or a depth map."""
         if result.prediction:
-            for key, pixels in result.prediction.pictures().items():
+            for key, pixels in result.prediction.images().items():
                 self._write(result.source, f".{key}.png", pixels)
 
     def annotate(self, result: Result, read: Callable[[Result], Array] | None = None) -> None:
@@ -74,7 +75,7 @@ class PictureFolder:
         if not (result.prediction and result.size):
             return
         figures = result.prediction.figures(result.findings(self._job.selection))
-        image = result.sample.picture if result.sample else None
+        image = result.sample.image if result.sample else None
         if read:
             image = read(result)
         assert image is not None
@@ -92,17 +93,17 @@ class PictureFolder:
         """Refuse now if one of the images of these inputs would replace a file that must stay."""
         if not self._job.overwrite:
             paths = foreseen_files(sources, lambda source: self._take_name(source, ending(source)))
-            refuse(map(PICTURE.objection, paths))
+            refuse(map(IMAGE_FILE.objection, paths))
 
-    def _write(self, source: Source, ending: str, picture: Array | Image.Image) -> None:
+    def _write(self, source: Source, ending: str, image: Array | Image.Image) -> None:
         """Write one image. `save` reports any failure, so that the run's other exports go on."""
         path = self._take_name(source, ending)
         if source.kind == "live":
-            save_picture(path, self._job.overwrite, picture=picture, history=History.LIVE)
+            save_image(path, self._job.overwrite, image=image, history=History.LIVE)
         elif not self._failure:
             try:
-                with self._files.writing(path, PICTURE) as draft:
-                    _encode(picture, draft)
+                with self._files.writing(path, IMAGE_FILE) as draft:
+                    _encode(image, draft)
             except OutputError as error:
                 self._failure = error
                 self._files.close()
@@ -119,13 +120,13 @@ class PictureFolder:
 
 
 def check_output_images(folder: Path, job: Job, sources: Sequence[Source]) -> None:
-    """Refuse before the run what would fail for the images that `PictureFolder.add` writes."""
-    parts = gives(job.model)
+    """Refuse before the run what would fail for the images that `ImageFolder.add` writes."""
+    parts = predicted_parts(job.model)
     keys = [key for kind, key in _OUTPUT_KEYS.items() if any(issubclass(p, kind) for p in parts)]
     if not keys:
         raise InputError(unsuited("--pictures", list(_OUTPUT_KEYS), job.model))
     check_folder(folder, folder)
-    PictureFolder(folder, job).check(sources, lambda source: f".{keys[0]}.png")
+    ImageFolder(folder, job).check(sources, lambda source: f".{keys[0]}.png")
 
 
 def _annotated_ending(source: Source) -> str:
@@ -134,13 +135,13 @@ def _annotated_ending(source: Source) -> str:
 
 
 def _check_annotated(folder: Path, job: Job, sources: Sequence[Source]) -> None:
-    PictureFolder(folder, job).check(sources, _annotated_ending)
+    ImageFolder(folder, job).check(sources, _annotated_ending)
 
 
 def _annotate(folder: Path, job: Job, results: Sequence[Result], progress: Progress) -> list[str]:
     """Write the annotated images. An input that can no longer be read costs only its own."""
     unread = []
-    with closing(PictureFolder(folder, job)) as images, closing(Rereader(job)) as inputs:
+    with closing(ImageFolder(folder, job)) as images, closing(Rereader(job)) as inputs:
         for result in watched(results, folder, progress):
             try:
                 images.annotate(result, inputs.read)
@@ -163,7 +164,7 @@ class Rereader:
     def read(self, result: Result) -> Array:
         source = result.source
         is_frame = source.kind == "video"
-        image = self._frame(source) if is_frame else read_picture(source.path, self._white_level)
+        image = self._frame(source) if is_frame else read_image(source.path, self._white_level)
         if image is None or image.shape[1::-1] != result.size:
             raise InputError(f"{source.name} has changed since it was run.")
         return image

@@ -11,7 +11,7 @@ from engine.model import Head, HeadKind, Model
 from engine.vision.heads.base import Context, Decoder, Misfit
 from engine.vision.heads.classify import CLASSIFY
 from engine.vision.heads.darknet import DARKNET
-from engine.vision.heads.dense import DEPTH, FILTER, PICTURE, SEMANTIC
+from engine.vision.heads.dense import DEPTH, FILTER, OUTPUT_IMAGE, SEMANTIC
 from engine.vision.heads.detr import DETR
 from engine.vision.heads.evidence import finest_scale
 from engine.vision.heads.extended import OBB, SEGMENT
@@ -43,24 +43,24 @@ DECODERS: dict[HeadKind, Decoder] = {
     "obb": OBB,
     "semantic": SEMANTIC,
     "depth": DEPTH,
-    "picture": PICTURE,
+    "picture": OUTPUT_IMAGE,
 }
 
 
 def is_heavy(model: Model) -> bool:
     """Whether results that were made slim lack some of what an export needs."""
-    return any(part.heavy for part in gives(model))
+    return any(part.heavy for part in predicted_parts(model))
 
 
-def gives(model: Model) -> tuple[type[Part], ...]:
+def predicted_parts(model: Model) -> tuple[type[Part], ...]:
     """The parts of the model's predictions. None for the raw head, or with random weights."""
     decoder = _decoder(model)
-    return decoder.gives if decoder and not model.timing_only else ()
+    return decoder.parts if decoder and not model.timing_only else ()
 
 
 def controls(model: Model) -> set[str]:
     """The fields of `Selection` that change what the model finds."""
-    return {control for part in gives(model) for control in part.controls}
+    return {control for part in predicted_parts(model) for control in part.controls}
 
 
 def head_settings(model: Model) -> dict[str, object]:
@@ -111,7 +111,7 @@ def decode(
     outputs: Sequence[Array],
     placement: Placement | None,
     floor: float,
-    picture: Array | None = None,
+    image: Array | None = None,
 ) -> Prediction | None:
     """Read one picture's outputs. Boxes that score no more than `floor` are left out.
 
@@ -119,10 +119,10 @@ def decode(
     """
     if not (decoder := _decoder(model)):
         return None
-    context = Context.of(model, picture=picture)
+    context = Context.of(model, image=image)
     try:
         decoder.classes(context)
-        if Boxes in decoder.gives:
+        if Boxes in decoder.parts:
             _require_room_for_scores(model)
         with np.errstate(over="ignore", invalid="ignore"):
             parts = decoder.decode(context, outputs, floor)

@@ -38,18 +38,16 @@ class Context:
     graph: Graph
     told_size: Size | None = None
     """The picture's, if the model takes it as an input."""
-    picture: Array | None = None
+    image: Array | None = None
 
     @classmethod
-    def of(cls, model: Model, head: Head | None = None, picture: Array | None = None) -> "Context":
-        graph, size = model.graph, (model.picture_shape or (1, 1))[:2]
+    def of(cls, model: Model, head: Head | None = None, image: Array | None = None) -> "Context":
+        graph, size = model.graph, (model.image_shape or (1, 1))[:2]
         whole = ["int" in graph.declared.get(name, "") for name in graph.results]
-        own = size if picture is None else (picture.shape[1], picture.shape[0])
+        own = size if image is None else (image.shape[1], image.shape[0])
         told = own if {"size", "scale"} & {*roles(model).values()} else None
         shapes = [*graph.results.values()]
-        return cls(
-            head or model.head, size, shapes, whole, model.preprocessing, graph, told, picture
-        )
+        return cls(head or model.head, size, shapes, whole, model.preprocessing, graph, told, image)
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class Decoder:
 
     needs: str
     """The outputs that it reads, in words."""
-    gives: tuple[type[Part], ...]
+    parts: tuple[type[Part], ...]
     classes: Callable[[Context], int | None]
     """The number of classes, if the shapes tell it. Raises `Misfit` if they do not fit."""
     decode: Callable[[Context, Sequence[Array], float], list[Part]]

@@ -40,10 +40,10 @@ def _convention(model: Model) -> Clue:
     if decoder and decoder.family:
         origin = Origin("evidence", f"the convention of {decoder.family}")
 
-    if model.picture_shape and model.picture_shape[2] != 3:
+    if model.image_shape and model.image_shape[2] != 3:
         # The usual crop, mean and std are for colour photos.
         resize = "stretch" if usual.resize == "crop" else usual.resize
-        channels = "gray" if model.picture_shape[2] == 1 else model.preprocessing.channels
+        channels = "gray" if model.image_shape[2] == 1 else model.preprocessing.channels
         usual = replace(usual, resize=resize, channels=channels, mean=(0.0,), std=(1.0,))
     values = asdict(usual)
     del values["channels_last"], values["white_level"]
@@ -52,9 +52,9 @@ def _convention(model: Model) -> Clue:
 
 def _corrections(model: Model) -> Iterator[Clue]:
     """Yield what the framework and the first weights show, unless something firmer is known."""
-    if not model.picture_shape or any("scale" in clue.values for clue in model.clues):
+    if not model.image_shape or any("scale" in clue.values for clue in model.clues):
         return
-    channels, classifies = model.picture_shape[2], model.head.kind == "classify"
+    channels, classifies = model.image_shape[2], model.head.kind == "classify"
     has_family = model.head.kind in DECODERS and DECODERS[model.head.kind].family
     pixel_range = range_in_first_weights(model.graph, channels)
 

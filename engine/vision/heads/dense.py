@@ -10,7 +10,7 @@ from engine.model import Preprocessing
 from engine.vision.heads.base import IMAGENET, MAX_SCORE, Context, Decoder, Misfit, require
 from engine.vision.heads.evidence import last_layer
 from engine.vision.heads.geometry import channels_are_last, is_map
-from engine.vision.parts import Depth, Part, Picture, Regions
+from engine.vision.parts import Depth, OutputImage, Part, Regions
 
 _MOST_CLASSES = 2**16 - 1
 
@@ -94,7 +94,7 @@ def _depth(context: Context, outputs: Sequence[Array], floor: float) -> list[Par
     return [Depth(cells, box=(0, 0, *context.size), size=context.size)]
 
 
-def _picture(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+def _image(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
     planes, settings = _planes(context, outputs), context.preprocessing
     node = last_layer(context.graph, list(context.graph.results)[map_shape(context)[0]])
     ending = node.op.kind if node else ""
@@ -107,14 +107,14 @@ def _picture(context: Context, outputs: Sequence[Array], floor: float) -> list[P
         settings = Preprocessing(channels=settings.channels, scale=(1.0,))
     growth = max(round(planes.shape[2] / context.size[0]), 1)
     takes = context.graph.input_shape[3 if context.preprocessing.channels_last else 1]
-    chroma = context.picture if len(planes) == takes == 1 else None
+    chroma = context.image if len(planes) == takes == 1 else None
     box = 0, 0, *context.size
-    return [Picture(_pixels(planes, settings), growth, chroma, box=box, size=context.size)]
+    return [OutputImage(_pixels(planes, settings), growth, chroma, box=box, size=context.size)]
 
 
 def _filtered(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
     pixels = _pixels(outputs[0][0], context.preprocessing)
-    return [Picture(pixels, box=(0, 0, *context.size), size=context.size)]
+    return [OutputImage(pixels, box=(0, 0, *context.size), size=context.size)]
 
 
 def _pixels(planes: Array, settings: Preprocessing) -> Array:
@@ -146,12 +146,12 @@ SEMANTIC = Decoder(
 DEPTH = Decoder(
     "a map of one channel", (Depth,), lambda c: require(map_shape(c)[1] == 1), _depth, _usual, ()
 )
-PICTURE = Decoder(
+OUTPUT_IMAGE = Decoder(
     "a map of one channel or three",
-    (Picture,),
+    (OutputImage,),
     lambda context: require(map_shape(context)[1] in (1, 3)),
-    _picture,
+    _image,
     settings=(),
 )
-FILTER = Decoder("", (Picture,), lambda context: None, _filtered)
+FILTER = Decoder("", (OutputImage,), lambda context: None, _filtered)
 """Of custom kernels alone."""

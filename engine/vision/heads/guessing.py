@@ -42,7 +42,7 @@ _MOST_SHAPES_NAMED = 3
 
 def guess_head(model: Model) -> Guess:
     """Return the head that the evidence supports, or `raw` with the heads that are likely."""
-    if not model.picture_shape:
+    if not model.image_shape:
         return Guess()
     kinds, context = fitting_heads(model), Context.of(model)
     tabular = any(

@@ -123,7 +123,7 @@ def guess_map(model: Model, context: Context, kinds: list[HeadKind]) -> Guess:
     """Return the head for an output that covers the image, or `raw` if no evidence names one."""
     graph = model.graph
     weighted = sum(isinstance(node.op, ops.Weighted) for node in graph.nodes)
-    if "semantic" not in kinds or weighted < _LEAST_LAYERS or not model.picture_shape:
+    if "semantic" not in kinds or weighted < _LEAST_LAYERS or not model.image_shape:
         return Guess()
     place, channels, _, width, _ = map_shape(context)
     name, growth = list(graph.results)[place], width / context.size[0]
@@ -147,7 +147,7 @@ def guess_map(model: Model, context: Context, kinds: list[HeadKind]) -> Guess:
             return Guess("semantic", "its last layer, which scores every pixel")
         if channels == BODY:
             return Guess("pose", "its last layer, which makes a heat map for 17 keypoints")
-    colours = model.picture_shape[2]
+    colours = model.image_shape[2]
     if channels == 1 and ending == "sigmoid":
         return Guess("semantic", "its one map of probabilities")
     if channels == 1 < colours and ending == "relu":

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from engine.model import Model
 from engine.vision.datasets.dataset import Dataset, Truth
-from engine.vision.heads import gives
+from engine.vision.heads import predicted_parts
 from engine.vision.metrics.classes import ClassScorer
 from engine.vision.metrics.score import Scorer
 from engine.vision.parts import Boxes, Classes, Keypoints, Masks, OrientedBoxes, Part, Regions
@@ -19,7 +19,7 @@ NEEDS: dict[str, tuple[type[Part], ...]] = {
 
 def truth_wanted(model: Model) -> Truth:
     """Return the annotations to prefer where a data set has several kinds."""
-    parts = gives(model)
+    parts = predicted_parts(model)
     if Keypoints in parts:
         return "keypoints"
     if Regions in parts:
@@ -44,7 +44,7 @@ def scorer_for(
         (Keypoints, dataset.keypoints, measures.KeypointMeasure(dataset.sigmas), "keypoints"),
         (OrientedBoxes, dataset.has_outlines, measures.OrientedMeasure(), "corners"),
     ):
-        if part not in gives(model):
+        if part not in predicted_parts(model):
             continue
         if is_annotated:
             return BoxScorer(names, indices, measure), []

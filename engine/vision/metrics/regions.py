@@ -55,7 +55,7 @@ class RegionScorer(Scorer):
         part = result.prediction.part(Regions) if result.prediction else None
         assert part and item.mask
         truth = self._classes[read_mask(item.mask)]
-        predicted = part.pictures()["mask"]
+        predicted = part.images()["mask"]
         if truth.shape != predicted.shape:
             raise InputError(
                 f"{item.mask.name} is {show(truth.shape[::-1])}, and its image {show(part.size)}."

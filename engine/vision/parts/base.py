@@ -71,7 +71,7 @@ class Part:
         """What is drawn over the picture."""
         return []
 
-    def pictures(self) -> dict[str, Array]:
+    def images(self) -> dict[str, Array]:
         """What is saved as NAME.KEY.png, by its key."""
         return {}
 
@@ -79,7 +79,7 @@ class Part:
         """A few words on what was found, or on why nothing was."""
         return ""
 
-    def leaders(self, selection: Selection) -> dict[str, float]:
+    def best_scores(self, selection: Selection) -> dict[str, float]:
         """The labels by which its picture is filtered and sorted, each with its best score."""
         return {}
 

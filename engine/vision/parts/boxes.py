@@ -45,8 +45,8 @@ class Boxes(Part):
     controls = ("threshold", "iou", "classes", "agnostic")
 
     def placed(self, placement: Placement) -> Self:
-        boxes = placement.to_picture(self.boxes).astype(np.float32)
-        return replace(self, boxes=boxes, size=placement.picture_size)
+        boxes = placement.to_image(self.boxes).astype(np.float32)
+        return replace(self, boxes=boxes, size=placement.image_size)
 
     def iou(self, selection: Selection) -> float:
         """The overlap that is allowed within a class."""
@@ -106,7 +106,7 @@ class Boxes(Part):
         what = "none of the chosen classes" if selection.classes else "nothing"
         return f"{what} scores above {selection.threshold:g}"
 
-    def leaders(self, selection: Selection) -> dict[str, float]:
+    def best_scores(self, selection: Selection) -> dict[str, float]:
         indices, firsts = np.unique(self.indices, return_index=True)
         pairs = zip(indices.tolist(), self.scores[firsts].tolist(), strict=True)
         return {label_of(self.labels, index): score for index, score in pairs}

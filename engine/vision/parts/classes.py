@@ -50,7 +50,7 @@ class Classes(Part):
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         return "Likeliest classes"
 
-    def leaders(self, selection: Selection) -> dict[str, float]:
+    def best_scores(self, selection: Selection) -> dict[str, float]:
         return {found.label: found.score for found in self.select([], replace(selection, top=1))}
 
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:

@@ -40,8 +40,8 @@ class Depth(Map):
         pixels = colours[np.rint(self._shares(self.cells) * 255).astype(np.uint8)]
         return [Raster(pixels, self.box, True), Scale(colours, *(f"{x:.3g}" for x in self.span))]
 
-    def pictures(self) -> dict[str, Array]:
-        shares = self.in_picture(self._shares(self.cells), "LINEAR")
+    def images(self) -> dict[str, Array]:
+        shares = self.in_image(self._shares(self.cells), "LINEAR")
         return {"depth": np.rint(shares * 65535).astype(np.uint16)}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:

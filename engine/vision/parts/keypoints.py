@@ -41,7 +41,7 @@ class Keypoints(Part):
     noun = "keypoints"
 
     def placed(self, placement: Placement) -> Self:
-        places = placement.points(self.points[..., :2]).clip(0, placement.picture_size)
+        places = placement.points(self.points[..., :2]).clip(0, placement.image_size)
         return replace(self, points=np.concatenate([places, self.points[..., 2:]], axis=-1))
 
     def write(self, record: Record, findings: Sequence[Finding]) -> None:

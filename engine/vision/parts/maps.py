@@ -26,9 +26,9 @@ class Map(Part):
 
     def placed(self, placement: Placement) -> Self:
         cells, box = placement.cut(self.cells)
-        return replace(self, cells=cells, box=box, size=placement.picture_size)
+        return replace(self, cells=cells, box=box, size=placement.image_size)
 
-    def in_picture(self, cells: Array, method: str, fill: int = 0, times: int = 1) -> Array:
+    def in_image(self, cells: Array, method: str, fill: int = 0, times: int = 1) -> Array:
         """Cells like its own, in line with the picture at so many times its size.
 
         `method` is one of OpenCV's. `fill` is for what a crop has cut off.

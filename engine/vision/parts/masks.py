@@ -46,9 +46,7 @@ class Masks(Part):
     noun, heavy = "masks", True
 
     def placed(self, placement: Placement) -> Self:
-        return type(self)(
-            self.weights, self.prototypes, placement.input_box, placement.picture_size
-        )
+        return type(self)(self.weights, self.prototypes, placement.input_box, placement.image_size)
 
     def rle(self, found: Finding) -> Rle | None:
         """Down a column the logits are straight lines, and a run starts where one crosses 0."""

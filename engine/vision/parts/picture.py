@@ -18,7 +18,7 @@ CHANGED, ROUNDED_CHANGED = 2, 6
 
 
 @dataclass(frozen=True, eq=False)
-class Picture(Map):
+class OutputImage(Map):
     """`cells` are uint8 RGB."""
 
     growth: int | None = None
@@ -30,7 +30,7 @@ class Picture(Map):
 
     def placed(self, placement: Placement) -> Self:
         if self.growth is None:
-            return replace(self, box=placement.input_box, size=placement.picture_size)
+            return replace(self, box=placement.input_box, size=placement.image_size)
         placed = super().placed(placement)
         if self.chroma is None:
             return placed
@@ -49,13 +49,13 @@ class Picture(Map):
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
         return [Raster(self.cells, self.box, False)]
 
-    def pictures(self) -> dict[str, Array]:
+    def images(self) -> dict[str, Array]:
         """A whole multiple of the picture's size: the least that keeps all of its detail."""
         if self.growth is None:
             return {"filtered": self.cells}
         detail = max(np.divide(self.cells.shape[1::-1], np.subtract(self.box[2:], self.box[:2])))
         times = min(math.ceil(detail - 0.01), self.growth)
-        return {"filtered": self.in_picture(self.cells, "CUBIC", times=max(times, 1))}
+        return {"filtered": self.in_image(self.cells, "CUBIC", times=max(times, 1))}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         return "The image shows what the model made of it"

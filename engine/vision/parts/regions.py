@@ -60,15 +60,15 @@ class Regions(Map):
             ),
         ]
 
-    def pictures(self) -> dict[str, Array]:
+    def images(self) -> dict[str, Array]:
         unseen = np.iinfo(self.cells.dtype).max
-        return {"mask": self.in_picture(self.cells, "NEAREST_EXACT", unseen)}
+        return {"mask": self.in_image(self.cells, "NEAREST_EXACT", unseen)}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         found = f"{counted(len(findings), 'class', 'classes')}, each with its share of the picture"
         return found if findings else "none of the chosen classes is in the picture"
 
-    def leaders(self, selection: Selection) -> dict[str, float]:
+    def best_scores(self, selection: Selection) -> dict[str, float]:
         return {
             f.label: f.score for f in self.select([], Selection()) if not is_background(f.label)
         }

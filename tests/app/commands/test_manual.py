@@ -11,7 +11,7 @@ import pytest
 import engine
 from app.cli import COMMANDS
 from engine.examples import EXAMPLES
-from engine.vision.pictures import read_picture
+from engine.vision.pictures import read_image
 from tests.engine.formats.onnx import models
 from tests.engine.vision import labelled
 from tests.engine.vision.making import save, save_video
@@ -56,7 +56,7 @@ def follow(layerscope, capsys):
 
 
 def test_walk_through(follow):
-    save(Path("photos/a.jpg"), read_picture(PHOTO))
+    save(Path("photos/a.jpg"), read_image(PHOTO))
     labelled.coco(Path("set"), 6)
     printed = follow("walk-through.md")
     assert "mAP50" in printed and "are in int8" in printed
@@ -72,7 +72,7 @@ def test_c_export(follow):
 
 def test_command_line(follow, own_cache):
     for name in "photos/a.jpg", "photos/b.png", "sorted/circle/a.jpg", "sorted/star/a.jpg":
-        save(Path(name), read_picture(PHOTO))
+        save(Path(name), read_image(PHOTO))
     save_video(Path("clip.avi"), 3)
     assert "Accuracy: " in follow("command-line.md")
 
@@ -87,7 +87,7 @@ def test_every_command_has_an_example_and_every_flag_is_named(layerscope, comman
 
 
 def test_python(follow):
-    save(Path("photos/a.jpg"), read_picture(PHOTO))
+    save(Path("photos/a.jpg"), read_image(PHOTO))
     found, shape, pixels, error = follow("python.md").splitlines()[:4]
     assert "'label': 'circle'" in found
     assert "(1, " in shape and pixels == "uint8 2" and "a device that is not here" in error
@@ -118,8 +118,8 @@ def test_devices(follow, layerscope, own_cache):
 
 def test_custom_kernels(follow):
     assert "Custom kernels have no reference (root)" in follow("custom-kernels.md")
-    right = np.sqrt(read_picture(PHOTO) / 255) * 255
-    assert np.abs(read_picture(Path("out/photo.filtered.png")) - right).max() < 0.51
+    right = np.sqrt(read_image(PHOTO) / 255) * 255
+    assert np.abs(read_image(Path("out/photo.filtered.png")) - right).max() < 0.51
 
 
 def test_two_devices(follow):

@@ -6,8 +6,8 @@ import onnx
 import pytest
 
 from engine.colours import class_colour
-from engine.examples.shapes.pictures import draw_picture
-from engine.vision.pictures import read_picture
+from engine.examples.shapes.pictures import draw_image
+from engine.vision.pictures import read_image
 from tests.engine.vision.making import save, save_oriented, save_video
 
 COLOURS = ["colours.onnx", "--labels", "colours.names", "--head", "classify"]
@@ -167,7 +167,7 @@ def test_a_mistake_is_named_before_anything_runs(layerscope, arguments, status, 
 
 
 def test_exports_agree_in_every_exif_orientation(layerscope):
-    picture, truth = draw_picture(np.random.default_rng(1), 240, 160)
+    picture, truth = draw_image(np.random.default_rng(1), 240, 160)
     for orientation in range(1, 9):
         save_oriented(Path(f"in/{orientation}.jpg"), orientation, picture)
     flags = "--annotated", "out", "--yolo-labels", "out", "--coco", "coco.json"
@@ -181,7 +181,7 @@ def test_exports_agree_in_every_exif_orientation(layerscope):
         assert entry["bbox"] == pytest.approx([left, top, right - left, bottom - top], abs=0.01)
         _, x, y, *_ = np.loadtxt(f"out/{number}.txt", ndmin=2)[0]
         assert (x * 480, y * 320) == pytest.approx((left + right, top + bottom), abs=0.02)
-        drawn = read_picture(Path(f"out/{number}.annotated.jpg"))
+        drawn = read_image(Path(f"out/{number}.annotated.jpg"))
         assert drawn.shape == picture.shape
         tag = np.median(drawn[int(top) - 2 : int(top), int(left) + 2 : int(left) + 20], (0, 1))
         assert tag == pytest.approx(class_colour(found["index"]), abs=40)

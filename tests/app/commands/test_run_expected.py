@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from engine.vision.pictures import read_picture
+from engine.vision.pictures import read_image
 
 THRESHOLD = 0.25
 SCORE_TOLERANCE = {"fp32": 0.01, "fp16": 0.02}
@@ -49,7 +49,7 @@ def test_detector(layerscope, shared, model, precision):
     entry, labels = model.rpartition("/")[0], shared("labels/coco.names")
     flags = ["--precision", precision, *(["--labels", labels] if entry.startswith("onnx") else [])]
     for photo, record, expected in run_photos(layerscope, shared, entry, shared(model), *flags):
-        size = read_picture(photo).shape[1::-1]
+        size = read_image(photo).shape[1::-1]
         expected = [one | {"box": np.clip(one["box"], 0, size * 2)} for one in expected]
         assert unmatched(expected, record["detections"], SCORE_TOLERANCE[precision]) == []
         # OpenCV keeps one class a box and ignores `nms_kind`, so Darknet's rules give a few more.

@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtWidgets import QDialog, QPlainTextEdit
 
 from engine.examples import EXAMPLES
-from engine.vision.pictures import read_picture
+from engine.vision.pictures import read_image
 from tests.app.driving import banners, close, command, drop, pick, press, results, settle
 from tests.engine.runtime.custom_files import HEAD, custom, other_driver, write
 
@@ -59,19 +59,19 @@ def test_the_output_is_shown_profiled_and_saved(start, definition, answer_dialog
     window.image.divide.setValue(100)
     assert np.abs(filtered + middle_of_the_canvas(window) - 255).max() <= 3
     (step,) = window.session.profiles.current.profile.layers
-    assert (step.kind, step.shape[2:]) == ("custom", read_picture(PHOTO).shape[:2])
+    assert (step.kind, step.shape[2:]) == ("custom", read_image(PHOTO).shape[:2])
 
     answer_dialog(tmp_path / "out.png")
     command(window, "Mask, depth or filtered picture").trigger()
     answer_dialog(tmp_path)
     command(window, "Save kernel binaries").trigger()
     settle(window)
-    assert (read_picture(tmp_path / "out.png") == 255 - read_picture(PHOTO)).all()
+    assert (read_image(tmp_path / "out.png") == 255 - read_image(PHOTO)).all()
     drop(window, write(tmp_path, custom('kernel = "k"', 'binary = "own.clbin"'), name="built"))
     settle(window)
     allow(window)
     assert (
-        window.session.viewer.answer.prediction.pictures()["filtered"] == 255 - read_picture(PHOTO)
+        window.session.viewer.answer.prediction.images()["filtered"] == 255 - read_image(PHOTO)
     ).all()
 
 

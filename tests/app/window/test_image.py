@@ -63,17 +63,17 @@ def test_a_box_picked_in_the_image_is_picked_in_the_list_and_back(window):
 def test_zoom_keeps_the_point_under_the_pointer_and_a_drag_pans(window):
     canvas = window.image.canvas
     fitted, point = canvas.zoom, QPointF(canvas.rect().center() + QPoint(30, 20))
-    before = canvas.to_picture(point)
+    before = canvas.to_image(point)
     none = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase
     QGuiApplication.sendEvent(
         canvas, QWheelEvent(point, point, QPoint(), QPoint(0, 720), *none, False)
     )
     assert canvas.zoom > 3 * fitted
-    assert canvas.to_picture(point).toTuple() == pytest.approx(before.toTuple())
+    assert canvas.to_image(point).toTuple() == pytest.approx(before.toTuple())
     QTest.mousePress(canvas, LEFT, pos=point.toPoint())
     QTest.mouseMove(canvas, moved := point.toPoint() + QPoint(40, -25))
     QTest.mouseRelease(canvas, LEFT, pos=moved)
-    assert canvas.to_picture(QPointF(moved)).toTuple() == pytest.approx(before.toTuple())
+    assert canvas.to_image(QPointF(moved)).toTuple() == pytest.approx(before.toTuple())
     command(window, "Actual size").trigger()
     assert canvas.zoom == pytest.approx(1)
     command(window, "Fit to window").trigger()

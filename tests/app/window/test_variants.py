@@ -111,11 +111,11 @@ def test_try_shows_the_gain_and_the_answers_with_undo_and_keep(window, monkeypat
     session, advice = window.session, panel(window, "Advice")
     session.advisor.attempt(Change("an input of 96x96", input_size=(96, 96)))
     settle(window)
-    assert session.active.variant.model.picture_shape == (96, 96, 3)
+    assert session.active.variant.model.image_shape == (96, 96, 3)
     assert session.advisor.tried.compared == 4
     press(advice, "Undo")
     settle(window)
-    assert session.active.variant.model.picture_shape == (128, 128, 3) and not session.advisor.tried
+    assert session.active.variant.model.image_shape == (128, 128, 3) and not session.advisor.tried
     session.advisor.attempt(Change("fp16", precision="fp16"))
     settle(window)
     press(advice, "Keep")

@@ -16,11 +16,11 @@ from engine.analysis.predicting import run_sample
 from engine.errors import Cancelled, ModelError
 from engine.examples import EXAMPLES
 from engine.examples.downloads import WebFile
-from engine.examples.shapes.pictures import LABELS, draw_picture
+from engine.examples.shapes.pictures import LABELS, draw_image
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Selection
 from engine.progress import silent
-from engine.vision.samples import picture_sample
+from engine.vision.samples import image_sample
 from engine.vision.sources import Source
 from tests.engine.formats.predicting import findings
 
@@ -35,8 +35,8 @@ def test_shapes_finds_nine_in_ten_shapes_in_new_pictures(device):
     hits = drawn = reported = 0
     with engine.compile(model, device) as network:
         for _ in range(100):
-            picture, shapes = draw_picture(rng, 320, 240)
-            sample = picture_sample(model, Source(model.files.definition), picture)
+            picture, shapes = draw_image(rng, 320, 240)
+            sample = image_sample(model, Source(model.files.definition), picture)
             found = run_sample(network, sample).findings(Selection())
             drawn, reported = drawn + len(shapes), reported + len(found)
             for shape in shapes:

@@ -10,7 +10,7 @@ from engine.graph.ops import Resize
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Anchors, Cells, Selection
 from engine.vision.heads import decode
-from engine.vision.pictures import read_picture
+from engine.vision.pictures import read_image
 from engine.vision.sources import find_sources
 from tests.engine.formats.darknet_files import HEADER, seeded_weights, write_cfg, write_weights
 from tests.engine.formats.predicting import assert_detections, findings
@@ -337,7 +337,7 @@ def count_boxes(shared, device, tmp_path):
     """Of yolo-fastest on the COCO photos, resized as a Darknet without OpenCV does it."""
     resize = Resize((320, 320), "linear", "align_corners")
     photos = find_sources([shared("datasets/coco-val")])
-    planes = [read_picture(photo.path).transpose(2, 0, 1)[None] / 255 for photo in photos]
+    planes = [read_image(photo.path).transpose(2, 0, 1)[None] / 255 for photo in photos]
     np.save(tmp_path / "all.npy", np.concatenate([resize.reference(x) for x in planes]))
     cfg = shared("darknet/yolo-fastest/yolo-fastest-1.1.cfg")
 

@@ -71,7 +71,7 @@ def repository(folder, processor=CONVNEXT):
 def test_a_folder_brings_its_size_preprocessing_and_labels(tmp_path, processor, right):
     model = engine.load(repository(tmp_path / "tiny", processor))
     own = model.preprocessing
-    assert (own.resize, own.crop, own.filter, own.mean, model.picture_shape[:2]) == right
+    assert (own.resize, own.crop, own.filter, own.mean, model.image_shape[:2]) == right
     assert (model.name, model.head.labels) == ("tiny", ("a", "b", "c"))
 
 

@@ -14,7 +14,7 @@ from engine.formats.definition import save_definition
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.runtime.precompiling import save_binaries
 from engine.runtime.tuning import tune
-from engine.vision.samples import picture_sample, takes_pixels
+from engine.vision.samples import image_sample, takes_pixels
 from engine.vision.sources import Source
 from tests.engine.runtime.custom_files import (
     HEAD,
@@ -111,7 +111,7 @@ def test_the_edge_filter_is_sobel_at_each_pictures_size(device, pixels):
     with engine.compile(model, device, pixels=pixels) as network:
         for size in (7, 13), (90, 41), (1, 1), (7, 13):
             grey = (noise(*size) * 60).astype(np.uint8)
-            sample = picture_sample(model, Source(model.files.definition), np.dstack([grey] * 3))
+            sample = image_sample(model, Source(model.files.definition), np.dstack([grey] * 3))
             slopes = [
                 cv2.Sobel(grey, cv2.CV_32F, *way, borderType=cv2.BORDER_REPLICATE)
                 for way in ((1, 0), (0, 1))
@@ -135,7 +135,7 @@ def test_a_copy_gives_the_picture_back_whatever_the_preprocessing(tmp_path, devi
     model = engine.load(path, channels="bgr", mean=(0.1, 0.5, 0.7), std=(0.2, 0.3, 2))
     picture = (noise(7, 13, 3) * 255).astype(np.uint8)
     with engine.compile(model, device) as network:
-        result = run_sample(network, picture_sample(model, Source(path), picture))
+        result = run_sample(network, image_sample(model, Source(path), picture))
     np.testing.assert_array_equal(picture_of(result), picture)
 
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from PIL import Image
 
-from engine.examples.shapes.pictures import LABELS, draw_picture
+from engine.examples.shapes.pictures import LABELS, draw_image
 
 SIZE = 160, 120
 NAMES = sorted(LABELS, reverse=True)
@@ -17,7 +17,7 @@ def draw(folder, count, size=SIZE):
     folder.mkdir(parents=True, exist_ok=True)
     rng, truths = np.random.default_rng(0), {}
     for number in range(count):
-        picture, shapes = draw_picture(rng, *size)
+        picture, shapes = draw_image(rng, *size)
         Image.fromarray(picture).save(folder / (name := f"p{number}.v1.png"))
         corners = (shapes[:, 1:] + rng.normal(0, 1, (len(shapes), 4))).round().clip(0, size * 2)
         rows = zip(shapes[:, 0].astype(int), corners.tolist(), strict=True)

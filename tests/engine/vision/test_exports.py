@@ -13,7 +13,7 @@ from engine.errors import Cancelled, InputError, OutputError, WouldReplace
 from engine.model import Files, Head, Selection
 from engine.vision import exports, known_labels
 from engine.vision.exports import Job, TensorArchive
-from engine.vision.pictures import read_picture
+from engine.vision.pictures import read_image
 from engine.vision.results import Result
 from engine.vision.sources import Source
 from tests.engine.vision.making import model_of, result_of, save, save_video
@@ -175,10 +175,10 @@ def test_annotated_pictures_and_frames(tmp_path):
     ]
     export_annotated(out := tmp_path / "out", DETECTOR, results, ALL)
     assert files(out) == ["a.annotated.png", "clip_000030.annotated.jpg"]
-    picture = read_picture(out / "a.annotated.png")
+    picture = read_image(out / "a.annotated.png")
     assert tuple(picture[30, 15]) == tuple(picture[30, 45]) == class_colour(1)
     assert tuple(picture[30, 30]) == (128, 128, 128)
-    assert read_picture(out / "clip_000030.annotated.jpg")[-1, -1, 0] == pytest.approx(120, abs=6)
+    assert read_image(out / "clip_000030.annotated.jpg")[-1, -1, 0] == pytest.approx(120, abs=6)
 
 
 def test_an_input_that_vanished_costs_only_its_own_image(tmp_path):

@@ -17,7 +17,7 @@ from engine.vision.samples import load_sample
 from engine.vision.sources import Source
 from tests.engine.formats.onnx.models import onnx_runtime, parse, save
 from tests.engine.formats.predicting import assert_detections
-from tests.engine.vision.making import save as save_picture
+from tests.engine.vision.making import save as save_image
 
 FILES = {
     "yolov8n": "onnx/yolov8n/yolov8n.onnx",
@@ -254,6 +254,6 @@ def test_an_ultralytics_classifier_gets_its_own_pixels(tmp_path, size):
     width, height = (int(64 * side / min(size)) for side in size)
     left, top = round((width - 64) / 2), round((height - 64) / 2)
     resized = Image.fromarray(noise).resize((width, height), Image.Resampling.BILINEAR)
-    (tensor,) = load_sample(model, Source(save_picture(tmp_path / "a.png", noise))).arrays(model)
+    (tensor,) = load_sample(model, Source(save_image(tmp_path / "a.png", noise))).arrays(model)
     expected = np.asarray(resized)[top : top + 64, left : left + 64].transpose(2, 0, 1) / 255
     assert np.abs(tensor[0] - expected).max() <= 1 / 255

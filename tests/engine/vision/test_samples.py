@@ -104,7 +104,7 @@ def frame_number(picture):
 def test_every_frame_comes_with_its_number(tmp_path):
     path = save_video(tmp_path / "a.avi", 12).rename(tmp_path / "Größe 测试 %d.avi")
     samples = stream(model_of(), path)
-    assert [(s.source.number, frame_number(s.picture)) for s in samples] == [
+    assert [(s.source.number, frame_number(s.image)) for s in samples] == [
         (n, n) for n in range(12)
     ]
     assert estimate_count(find_sources([path, "a.jpg"])) == 13
@@ -152,7 +152,7 @@ def test_a_damaged_frame_costs_only_itself(tmp_path):
     samples = list(stream_samples(model_of(), [Source(path, "video")]))
     assert [sample.source.number for sample in samples] == list(range(30))
     assert [n for n, sample in enumerate(samples) if sample.error] == [10]
-    assert samples[11].picture[0, 0, 0] == pytest.approx(44, abs=3)
+    assert samples[11].image[0, 0, 0] == pytest.approx(44, abs=3)
 
 
 def numbered_video(path, codec):

@@ -14,7 +14,7 @@ from engine.vision.drawing import drawn
 from engine.vision.outlines import checked_rle
 from engine.vision.parts.oriented import turned_overlaps
 from engine.vision.results import interpret
-from engine.vision.samples import picture_sample
+from engine.vision.samples import image_sample
 from engine.vision.sources import Source
 from tests.engine.vision.making import model_of
 
@@ -28,7 +28,7 @@ def result_of(head, *outputs, preprocessing=LETTERBOX, channels=3):
     outputs = [np.asarray(output, np.float32) for output in outputs]
     model = model_of((1, channels, 64, 64), *(o.shape for o in outputs), head=head)
     model = replace(model, preprocessing=preprocessing)
-    result = interpret(model, picture_sample(model, Source(Path("a.png")), PICTURE), outputs)
+    result = interpret(model, image_sample(model, Source(Path("a.png")), PICTURE), outputs)
     assert result.error is None and drawn(result, Selection()).size == (128, 64)
     return result
 
@@ -155,7 +155,7 @@ def test_regions_are_in_line_with_the_picture():
         assert result.slim(Selection()).as_dict()["regions"] == [
             {"index": 0, "label": "a", "share": 0.75}, {"index": 2, "label": "c", "share": 0.25},
         ]  # fmt: skip
-        assert (result.prediction.pictures()["mask"] == [2] * 32 + [0] * 96).all()
+        assert (result.prediction.images()["mask"] == [2] * 32 + [0] * 96).all()
     other = result_of(Head("semantic"), scores[:, 2:3] - 0.5)
     assert other.as_dict()["regions"][1] == {"index": 1, "label": "foreground", "share": 0.25}
     assert differences(result, other, Selection()) == ["25.0% of the pixels have another class"]
@@ -164,12 +164,12 @@ def test_regions_are_in_line_with_the_picture():
 def test_depth_leaves_out_the_bars():
     result = result_of(Head("depth"), np.tile(np.arange(64)[:, None], (1, 1, 64)))
     assert result.as_dict()["depth"] == {"min": 16, "max": 47}
-    saved = result.prediction.pictures()["depth"]
+    saved = result.prediction.images()["depth"]
     assert saved.shape == (64, 128) and (saved[0, 0], saved[-1, 0]) == (0, 65535)
 
 
 def test_a_model_of_brightness_keeps_the_colours_and_its_growth():
     grey = cv2.cvtColor(PICTURE, cv2.COLOR_RGB2GRAY)[0, 0] / 255
     result = result_of(Head("picture"), np.full((1, 1, 256, 256), grey), channels=1)
-    saved = result.prediction.pictures()["filtered"]
+    saved = result.prediction.images()["filtered"]
     assert saved.shape == (128, 256, 3) and abs(saved.astype(int) - PICTURE[0, 0]).max() <= 1

@@ -1,8 +1,8 @@
 import pytest
 
 import engine
-from engine.vision.pictures import read_picture
-from engine.vision.preprocess import fit_picture, normalise
+from engine.vision.pictures import read_image
+from engine.vision.preprocess import fit_image, normalise
 from tests.engine.formats.onnx.models import assert_matches_onnx_runtime, on
 
 
@@ -21,6 +21,6 @@ def test_a_trained_model_matches_onnx_runtime(device, shared, name, head, tolera
     path = shared(f"onnx/{name}")
     model = engine.load(path)
     assert model.head.kind == head
-    pixels, _ = fit_picture(read_picture(shared("photos/dog.jpg")), model)
+    pixels, _ = fit_image(read_image(shared("photos/dog.jpg")), model)
     x = normalise(pixels, model)
     assert_matches_onnx_runtime(path, x, model=model, run=on(device), tolerance=tolerance)
