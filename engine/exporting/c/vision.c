@@ -34,7 +34,6 @@ typedef struct { double scale[2], offset[2]; } Placement;
 static int preprocess(Picture picture, float *input, Placement *placement) {
     static const float gain[] = { {% for n in range(shape[2]) %}{{ (fit.scale[n % fit.scale | length] / fit.std[n % fit.std | length]) | real }}, {% endfor %}};
     static const float bias[] = { {% for n in range(shape[2]) %}{{ (fit.mean[n % fit.mean | length] / fit.std[n % fit.std | length]) | real }}, {% endfor %}};
-    const int whole[2] = { WIDTH, HEIGHT };
     int size[2] = { WIDTH, HEIGHT }, corner[2] = { 0, 0 }, trim[2] = { 0, 0 }, result;
     unsigned char *pixels = (unsigned char *)malloc(WIDTH * HEIGHT * CHANNELS);
     if (!pixels) return -1;
@@ -49,12 +48,12 @@ static int preprocess(Picture picture, float *input, Placement *placement) {
     if (w * size[1] > h * size[0]) size[0] = (int)(size[1] * w / h);
     else size[1] = (int)(size[0] * h / w);
   {% endif %}
-    for (int n = 0; n < 2; n++) corner[n] = (int)rint((whole[n] - size[n]) / 2.0);
+    for (int n = 0; n < 2; n++) corner[n] = (int)rint(((n ? HEIGHT : WIDTH) - size[n]) / 2.0);
 {% elif fit.resize.startswith("letterbox") %}
     const double ratio = fmin((double)WIDTH / picture.size[0], (double)HEIGHT / picture.size[1]);
     for (int n = 0; n < 2; n++) {
         size[n] = (int)fmax({{ "rint" if fit.resize == "letterbox" else "floor" }}(picture.size[n] * ratio), 1);
-        corner[n] = {{ "(whole[n] - size[n]) / 2" if fit.resize == "letterbox" else "0" }};
+        corner[n] = {{ "((n ? HEIGHT : WIDTH) - size[n]) / 2" if fit.resize == "letterbox" else "0" }};
     }
 {% endif %}
     static const unsigned char fill[] = { {{ fit.fill_colour(model.image_shape[2]) | join(", ") }} };
