@@ -42,9 +42,7 @@ class NetworkCache:
             options = asdict(variant.options)
             built = engine.compile(model, variant.device, brief=True, progress=progress, **options)
             self._held[place] = recipe, built
-        network = self._held[place][1]
-        network.model = model
-        return network
+        return self._held[place][1].view(model)
 
     def release(self, only_beside: bool = False) -> None:
         """Free the device's memory. The next call of `network` builds again."""

@@ -104,7 +104,7 @@ def _try(
     sources: Sequence["Source"],
     progress: Progress,
 ) -> tuple["Tried", ...]:
-    """All but tuning, which would last."""
+    """Measure each change that the advice proposes, except tuning, which takes too long."""
     from engine.analysis import advise, try_change
 
     def at_size(size: tuple[int, int]) -> Model:

@@ -17,6 +17,7 @@ def summary(
     from engine.formats import Refusal, load_outline, refuse
     from engine.graph import listing_of, show, with_batch
     from engine.planning import Options, make_plans
+    from engine.runtime import stored_findings
 
     try:
         with progress_bar() as progress:
@@ -53,7 +54,8 @@ def summary(
         print_lines([f"Device memory: at least {size / 1e6:,.2f} MB, for the weights"])
         say(f"The rest of the memory depends on the device. {error}")
         return
-    for plan in make_plans(model, devices, Options(batch=batch, **options.build)):
+    findings = [stored_findings(device) for device in devices]
+    for plan in make_plans(model, devices, Options(batch=batch, **options.build), findings):
         device, memory = plan.target.device, plan.memory
         launches = counted(sum(len(step.launches) for step in plan.steps), "launch", "launches")
         print_lines([f"On {device.label}: {counted(len(plan.steps), 'step')}, {launches}"])

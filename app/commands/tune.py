@@ -19,15 +19,14 @@ def tune(
 ) -> None:
     """Look for faster kernels. Ctrl-C keeps what was found; another call goes on from there."""
     from engine.analysis import Column, Table
-    from engine.planning import forget_tuning
-    from engine.runtime import tune as search
+    from engine.runtime import forget_tuning, tune_and_store
 
     if forget:
         for device in options.select_devices():
             say("Forgot its tuning." if forget_tuning(device) else "Nothing was tuned for it.")
         return
     with options.compile(options.load(), batch=batch) as network, progress_bar() as progress:
-        result = search(network, seconds, progress)
+        result = tune_and_store(network, seconds, progress)
     if rows := [(c.step, c.before_ms, c.after_ms, c.after) for c in result.changes]:
         times = Column("Before ms", ".3f"), Column("After ms", ".3f")
         print_table(Table([Column("Step"), *times, Column("Kernel")], rows))

@@ -19,17 +19,24 @@ from app.state.viewer import Viewer
 from app.state.workers import Workers
 from app.worker import Compute, Request
 from engine import Progress
-from engine.analysis import MOST_INPUTS, Advice, Change, Given, Tried, advise, try_change
-from engine.devices import Device
-from engine.errors import Error
+from engine.analysis import (
+    MOST_INPUTS,
+    Advice,
+    Change,
+    Given,
+    Tried,
+    advise,
+    try_change,
+    try_tuning,
+)
 from engine.model import Model
-from engine.planning import Timings, restore_tuning, stored_tuning
+from engine.runtime import TuningResult, store_tuning
 from engine.vision import Source, originals
 
 
 @dataclass(frozen=True)
 class Attempt(Request):
-    """Its answer is the result, and the device's tuning as it was before."""
+    """Its answer is the measured change and, if the change is tuning, what tuning found."""
 
     variant: Variant
     setup: Setup
@@ -39,41 +46,34 @@ class Attempt(Request):
     """For the quantised model."""
     title = "Trying the change"
 
-    def run(self, networks: NetworkCache, progress: Progress) -> tuple[Tried, Timings]:
+    def run(self, networks: NetworkCache, progress: Progress) -> tuple[Tried, TuningResult | None]:
         def at_size(size: tuple[int, int]) -> Model:
             return _after(self.setup, Change("", input_size=size)).load(progress, lenient=False)
 
-        network, tuning = (
-            networks.network(self.variant, progress),
-            stored_tuning(self.variant.device),
-        )
+        network = networks.network(self.variant, progress)
+        if self.change.tune:
+            return try_tuning(network, self.change, self.inputs, progress)
         if self.file:
             originals(network.model, [x for x in self.inputs if isinstance(x, Source)]).protect(
                 self.file
             )
-        try:
-            tried = try_change(network, self.change, self.inputs, at_size, progress, self.file)
-        except Error:
-            if self.change.tune:
-                restore_tuning(self.variant.device, tuning)
-            raise
-        if self.change.tune:
-            networks.release()
-        return tried, tuning
+        return try_change(network, self.change, self.inputs, at_size, progress, self.file), None
 
 
 @dataclass(frozen=True)
-class Untune(Request):
-    device: Device
-    tuning: Timings
+class StoreTuning(Request):
+    tuning: TuningResult
 
     def run(self, networks: NetworkCache, progress: Progress) -> None:
+        store_tuning(self.tuning)
         networks.release()
-        restore_tuning(self.device, self.tuning)
 
 
 class Advisor(QObject):
-    """A change that was tried is in effect, as `tried`, until it is kept or undone."""
+    """A change that was tried is in effect, as `tried`, until it is kept or undone.
+
+    Tuning affects every model on the device, so it takes effect only when it is kept.
+    """
 
     changed = Signal()
 
@@ -97,15 +97,16 @@ class Advisor(QObject):
             gallery,
         )
         self._advised: tuple[Run | None, float | None] = None, None
-        self._undo: Callable[[], object] = self.keep
+        self._undo: Callable[[], object] | None = None
+        self._tuning: TuningResult | None = None
         self._result_key: str | None = ""
         self._file: Path | None = None
         self._thinking = workers.picture_channel()
-        self.trying, self._untuning = active.channel(), active.channel()
+        self.trying, self._storing = active.channel(), active.channel()
         self._thinking.answered.connect(self._on_advice)
         self.trying.answered.connect(self._on_tried)
         self.trying.busy_changed.connect(self.changed)
-        self._untuning.answered.connect(active.rebuild)
+        self._storing.answered.connect(active.rebuild)
         profiles.changed.connect(self._think)
         active.changed.connect(self._on_variant)
 
@@ -120,13 +121,19 @@ class Advisor(QObject):
             )
 
     def keep(self) -> None:
-        self.tried = None
-        self.changed.emit()
+        if self.tried and self._tuning:
+            self._storing.send(StoreTuning(self._tuning))
+        self._dismiss()
 
     def undo(self) -> None:
         if self.tried:
-            self.keep()
-            self._undo()
+            self._dismiss()
+            if self._undo:
+                self._undo()
+
+    def _dismiss(self) -> None:
+        self.tried = None
+        self.changed.emit()
 
     def _think(self) -> None:
         profiles = self._profiles
@@ -142,8 +149,9 @@ class Advisor(QObject):
         self.advice = advice
         self.changed.emit()
 
-    def _on_tried(self, answer: tuple[Tried, Timings]) -> None:
-        (tried, tuning), active, profiles = answer, self._active, self._profiles
+    def _on_tried(self, answer: tuple[Tried, TuningResult | None]) -> None:
+        tried, self._tuning = answer
+        active, profiles = self._active, self._profiles
         before = active.setup
         assert active.variant and before
         if run := profiles.current:
@@ -161,8 +169,7 @@ class Advisor(QObject):
             self._undo = partial(self._measure_at, profiles.method.batch)
             self._measure_at(tried.change.batch)
         elif tried.change.tune:
-            self._undo = partial(self._untuning.send, Untune(active.variant.device, tuning))
-            active.rebuild()
+            self._undo = None
         else:
             self._undo = partial(active.use, before)
             active.use(after)
@@ -173,11 +180,11 @@ class Advisor(QObject):
         self._profiles.measure()
 
     def _on_variant(self) -> None:
-        """Going on to something else keeps the change."""
+        """Going on to something else leaves the variant as it is, and stores no tuning."""
         if self._result_key is None and self._active.setup:  # A new file's stamp is known now.
             self._result_key = self._active.setup.key
         if self.tried and self._active.setup and self._active.setup.key != self._result_key:
-            self.keep()
+            self._dismiss()
 
 
 def _after(setup: Setup, change: Change) -> Setup:

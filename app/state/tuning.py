@@ -15,8 +15,7 @@ from app.state.notices import Level, Notices
 from app.worker import Request
 from engine import Progress
 from engine.devices import Device
-from engine.planning import forget_tuning
-from engine.runtime import USUAL_SECONDS
+from engine.runtime import USUAL_SECONDS, forget_tuning
 
 if TYPE_CHECKING:
     from engine.runtime import TuningResult
@@ -28,9 +27,12 @@ class Tune(Request):
     title = "Tuning"
 
     def run(self, networks: NetworkCache, progress: Progress) -> "TuningResult":
-        from engine.runtime import tune
+        from engine.runtime import tune_and_store
 
-        return tune(networks.network(self.variant, progress), USUAL_SECONDS, progress)
+        try:
+            return tune_and_store(networks.network(self.variant, progress), USUAL_SECONDS, progress)
+        finally:
+            networks.release()  # The next build uses what was stored, even after a cancellation.
 
 
 @dataclass(frozen=True)
@@ -98,5 +100,5 @@ class Tuning(QObject):
             self._renew_variant()
 
     def _renew_variant(self) -> None:
-        """The kernels changed in place, so older results are no longer the network's own."""
+        """Build the variant again, because the stored tuning has changed."""
         self._active.rebuild()

@@ -86,5 +86,6 @@ from .trying import (
     MOST_INPUTS as MOST_INPUTS,
     try_change as try_change,
     try_quantised as try_quantised,
+    try_tuning as try_tuning,
 )
 from .verdict import ERROR_FLOOR as ERROR_FLOOR, Verdict as Verdict

@@ -45,22 +45,19 @@ def try_presets(
     tried: dict[Preprocessing, Candidate] = {}
 
     def attempt(settings: dict[str, Any]) -> None:
-        network.model = adjust(model, **settings)
-        if network.model.preprocessing not in tried:
+        adjusted = adjust(model, **settings)
+        if adjusted.preprocessing not in tried:
             doing = f"Trying preprocessing {len(tried) + 1}"
-            scored = finish(scoring(network, sample), doing, progress)
-            tried[network.model.preprocessing] = Candidate(settings, scored.score)
+            scored = finish(scoring(network.view(adjusted), sample), doing, progress)
+            tried[adjusted.preprocessing] = Candidate(settings, scored.score)
 
-    try:
-        attempt({})
-        for stage in _presets, _resizes:
-            best = max(tried.values(), key=lambda each: each.score.value).settings
-            for settings in stage(model, best):
-                # A preset may not fit, as three means do not fit a grey input, or may overflow.
-                with suppress(ModelError, InputError):
-                    attempt(settings)
-    finally:
-        network.model = model
+    attempt({})
+    for stage in _presets, _resizes:
+        best = max(tried.values(), key=lambda each: each.score.value).settings
+        for settings in stage(model, best):
+            # A preset may not fit, as three means do not fit a grey input, or may overflow.
+            with suppress(ModelError, InputError):
+                attempt(settings)
     return sorted(tried.values(), key=lambda each: -each.score.value)
 
 

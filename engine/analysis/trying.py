@@ -21,6 +21,7 @@ from engine.model import Model
 from engine.progress import Progress, silent
 from engine.runtime.compiling import compile
 from engine.runtime.network import Network
+from engine.runtime.tuning import USUAL_SECONDS, TuningResult, tune
 from engine.vision.agreement import differences, retained
 from engine.vision.results import Result
 from engine.vision.samples import Sample, image_sample
@@ -45,8 +46,7 @@ def try_change(
 ) -> Tried:
     """Time the network and its changed twin in turns. `at_size` reads the model again.
 
-    Only tuning lasts, which is stored for the device, and a quantised model's `file` if one is
-    named.
+    Nothing lasts except a quantised model's `file`, if one is named.
     """
     model = network.model
     if change.quantise:
@@ -55,8 +55,19 @@ def try_change(
                 model, network.device, inputs, file or Path(folder, "int8.onnx"), True, progress
             )
         return try_quantised(network, made, progress)
+    if change.tune:
+        return try_tuning(network, change, inputs, progress)[0]
     changed = at_size(change.input_size) if change.input_size else model
     return _against(network, changed, change, inputs, progress)
+
+
+def try_tuning(
+    network: Network, change: Change, inputs: Sequence[Given], progress: Progress = silent
+) -> tuple[Tried, TuningResult]:
+    """Tune the network, and measure a twin that has the chosen kernels. Nothing is stored."""
+    tuning = tune(network, USUAL_SECONDS, progress)
+    tuned = replace(network.model, pins=tuning.pins)
+    return _against(network, tuned, change, inputs, progress), tuning
 
 
 def try_quantised(network: Network, made: Quantisation, progress: Progress = silent) -> Tried:
@@ -67,8 +78,6 @@ def try_quantised(network: Network, made: Quantisation, progress: Progress = sil
 def _against(
     network: Network, changed: Model, change: Change, inputs: Sequence[Given], progress: Progress
 ) -> Tried:
-    from engine.runtime.tuning import USUAL_SECONDS, tune
-
     model = network.model
     if _code(changed) != _code(model):
         raise ModelError(f"The kernels of {model.name} have changed on disk. Open it again.")
@@ -78,8 +87,6 @@ def _against(
     device, options["host"] = change.device or network.device, network.device.host
     changed = replace(changed, selection=model.selection)
     with compile(changed, device, **options, progress=progress) as twin:
-        if change.tune:
-            tune(twin, USUAL_SECONDS, progress)
         for each in network, twin:
             each.join(progress)
         before, after = _in_turns((network, twin), progress)

@@ -1,6 +1,6 @@
 """The kernel families. A new one is a folder, and a line here."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from engine.graph.ops import is_dynamic
 from engine.kernels import (
@@ -24,7 +24,7 @@ from engine.kernels import (
 )
 from engine.kernels.conv import conv_direct, conv_planar, conv_tensor, conv_tiled, conv_vector
 from engine.kernels.integer import conv_bytes, conv_dot, conv_mma, dynamic
-from engine.kernels.launch import Candidate
+from engine.kernels.launch import TENSOR_FAMILY, Candidate
 from engine.kernels.separable import separable_tiled, separable_vector
 from engine.kernels.task import Task
 from engine.kernels.winograd import winograd_few, winograd_tiled, winograd_vector
@@ -84,6 +84,8 @@ def candidates(task: Task) -> list[Candidate]:
     return sorted(offers, key=lambda candidate: candidate.us)
 
 
-def serves_patterns(label: str) -> bool:
-    """Whether a pinned kernel is for a whole pattern, and not for one of the layers in it."""
-    return label.startswith(("attention ", "norm ", "tensor tiles=", "rearrange"))
+def computes_pattern(family: str, knob_names: Collection[str]) -> bool:
+    """Say whether a label's kernel computes a whole pattern, such as attention or a layer norm."""
+    if family == TENSOR_FAMILY:  # Convolutions have this family too, with other knobs.
+        return "tiles" in knob_names
+    return family in ("attention", "norm", "rearrange")

@@ -1,7 +1,6 @@
 """Decide where every tensor lies, which layers are mere views, and where a copy is needed."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
 from typing import cast
@@ -21,6 +20,7 @@ from engine.kernels.target import Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import WIDEST_VECTOR, Storage, Tensor
 from engine.planning.concats import places_in_concats, places_in_outputs
+from engine.planning.pins import Pins
 from engine.planning.plan import Placed
 
 PLAIN = -1
@@ -39,7 +39,7 @@ class Layout:
         target: Target,
         views: bool,
         input_storage: Storage,
-        pins: Mapping[str, str],
+        pins: Pins,
     ) -> None:
         self.steps: list[Placed] = []
         self.constants: dict[str, Array] = {}
@@ -247,7 +247,8 @@ class Layout:
         """A resize into an output can write it as the host takes it."""
         alone = isinstance(group.op, ops.Resize) and len(group.nodes) == 1 and self._allow_views
         plain = self._preferred_axes.get(group.output) == PLAIN
-        wanted = self._pins.get(group.nodes[0].name, PLANAR).startswith(PLANAR)
+        pin = self._pins.get(group.nodes[0].name)
+        wanted = not pin or pin.family == PLANAR
         return alone and plain and wanted and group.output not in self._in_concats
 
     def _as_head(self, group: Group, tensor: Tensor, axis: int | None) -> Tensor:

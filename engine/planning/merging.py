@@ -1,7 +1,7 @@
 """Join neighbouring steps that one kernel can compute together."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from engine.graph.ops import Weighted
 from engine.kernels import excite, families, layer_norm
@@ -10,15 +10,16 @@ from engine.kernels.separable import block
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
 from engine.kernels.winograd import patches
+from engine.planning.pins import Pins
 from engine.planning.plan import Placed
-from engine.planning.ranking import obstacle, split_label
+from engine.planning.ranking import first_that_fits
 
 LONGEST = 3
 _JOINS = (patches.with_pool, block.joined, excite.joined, with_front, layer_norm.with_rearrangement)
 
 
 def merge_steps(
-    steps: Sequence[Placed], seen_by_host: Sequence[Tensor], pins: Mapping[str, str]
+    steps: Sequence[Placed], seen_by_host: Sequence[Tensor], pins: Pins
 ) -> list[Placed]:
     """A tensor may vanish only if nothing but its writer and the next step touches its buffer."""
     touches = Counter(
@@ -57,7 +58,7 @@ def _head(run: Sequence[Placed]) -> Placed:
     return next((step for step in run if isinstance(step.task.op, Weighted)), run[0])
 
 
-def _merged(run: Sequence[Placed], pins: Mapping[str, str]) -> Task | None:
+def _merged(run: Sequence[Placed], pins: Pins) -> Task | None:
     """One task for several, each of which feeds only the next, if that is faster and fits.
 
     A pinned kernel decides the matter by being one for the merged task or not.
@@ -70,8 +71,8 @@ def _merged(run: Sequence[Placed], pins: Mapping[str, str]) -> Task | None:
         return None
     offers = families.candidates(task)
     if pin := pins.get(_head(run).name):
-        return task if any(offer.label == split_label(pin)[0] for offer in offers) else None
-    if not (best := next((offer for offer in offers if not obstacle(offer)), None)):
+        return task if pin.find(offers) else None
+    if not (best := first_that_fits(offers)):
         return None
     apart = sum(families.candidates(each)[0].us for each in tasks)
     # What a CPU gains by keeping a block in its cache is more than the predictions see.

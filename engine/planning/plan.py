@@ -11,11 +11,14 @@ from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
 from engine.kernels.target import PORTABLE, Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
+from engine.planning.findings import DeviceFindings
+from engine.planning.pins import Pins
 
 Precision = Literal["fp32", "fp16", "tf32"]
 
 GUARD_BYTES = 4096
 """After a custom kernel's output, so that a stray write harms nothing and can be seen."""
+OVERFLOW_FLAG_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,8 @@ class Plan:
     """The model's graph at the batch asked for, after the layers that normalise pixels."""
     target: Target
     options: Options
+    findings: DeviceFindings
+    pins: Pins
     steps: tuple[Step, ...]
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]

@@ -1,4 +1,8 @@
-"""Make a plan for a model on a device, without touching OpenCL."""
+"""Make a plan for a model on a device.
+
+A plan depends only on the arguments of these functions: the planner calls no driver, and reads
+neither the cache nor the settings.
+"""
 
 import logging
 from collections import Counter
@@ -8,8 +12,8 @@ from typing import get_args
 
 import numpy as np
 
-from engine.devices import Device, stored_peaks
-from engine.errors import DeviceError, InputError, ModelError
+from engine.devices import Device
+from engine.errors import InputError
 from engine.graph import Graph
 from engine.graph.passes.batching import with_batch
 from engine.graph.passes.editing import cut, find_layer
@@ -17,168 +21,200 @@ from engine.graph.passes.fusion import fuse
 from engine.graph.passes.patterns import with_patterns
 from engine.graph.passes.pixels import with_pixel_input
 from engine.kernels import families
-from engine.kernels.launch import Candidate
-from engine.kernels.target import PORTABLE, Rates, Target, is_nvidia
+from engine.kernels.target import Rates, Target, is_nvidia
 from engine.kernels.tensor import Storage, Tensor
 from engine.model import Model
-from engine.planning import overlap, timings
-from engine.planning.dots import stored_dots
+from engine.planning import overlap
+from engine.planning.findings import DeviceFindings
 from engine.planning.layout import Layout
 from engine.planning.memory import assign_slots
 from engine.planning.merging import merge_steps
-from engine.planning.plan import GUARD_BYTES, Options, Placed, Plan, Precision, Step
-from engine.planning.ranking import named_candidate, obstacle
+from engine.planning.pins import Pins, parse_pins
+from engine.planning.plan import GUARD_BYTES, OVERFLOW_FLAG_BYTES, Options, Placed, Plan, Precision
+from engine.planning.ranking import ranked_step
 
 log = logging.getLogger(__name__)
+
+_NOTHING_KNOWN = DeviceFindings()
 
 
 def make_plan(
     model: Model,
     device: Device,
     options: Options = Options(),
-    tensor_cores: bool = True,
-    dots: str | None = None,
+    findings: DeviceFindings = _NOTHING_KNOWN,
 ) -> Plan:
-    """`tensor_cores` is false once a device that should have them has failed their check.
-
-    `dots` are instructions for integers, in place of those that have passed theirs.
-    """
-    graph = whole_graph(model, options)
-    return plan_graph(graph, model, device, options, tensor_cores, dots=dots)
+    """Plan a whole model for one device."""
+    pins = parse_pins(model.pins)
+    plan = plan_graph(whole_graph(model, options), device, options, findings, pins)
+    _warn_of_unused_pins(pins, [plan])
+    return plan
 
 
 def make_plans(
-    model: Model, devices: Sequence[Device], options: Options, tensor_cores: bool = True
+    model: Model, devices: Sequence[Device], options: Options, findings: Sequence[DeviceFindings]
 ) -> list[Plan]:
-    """A plan for each device: one, or two with `options.split`."""
-    if not options.split:
-        return [make_plan(model, devices[0], options, tensor_cores)]
-    layer, graph = options.split[0], whole_graph(model, options)
-    first, second = cut(graph, find_layer(model.graph, layer).name)
-    if not (cut(model.graph, layer)[0].nodes and second.inputs):
-        raise InputError(
-            f"A split at '{layer}' leaves nothing to hand from one device to the other. Name a "
-            "later layer, or run the whole model on the second device."
-        )
-    late = tuple(name for name in options.keep if find_layer(graph, name) in second.nodes)
-    early = replace(options, keep=tuple(name for name in options.keep if name not in late))
-    plan = plan_graph(first, model, devices[0], early, tensor_cores)
-    rest, taken = replace(options, keep=late, pixels=False), [step.name for step in plan.steps]
-    return [plan, plan_graph(second, model, devices[1], rest, tensor_cores, taken)]
+    """Return a plan for each device: one plan, or two if `options.split` is set."""
+    pins = parse_pins(model.pins)
+    plans = _plan_parts(model, devices, options, findings, pins)
+    _warn_of_unused_pins(pins, plans)
+    return plans
+
+
+def pins_for_tuned(model: Model, options: Options, plans: Sequence[Plan]) -> dict[str, str]:
+    """Return the labels, by step name, with which the model gets these plans' tuned kernels.
+
+    The result includes the model's own pins. It reproduces the plans without any stored tuning.
+    """
+    steps = [step for plan in plans for step in plan.steps]
+    devices = [plan.target.device for plan in plans]
+    findings = [replace(plan.findings, tuned_labels={}) for plan in plans]
+    labels = dict(model.pins)
+    added = [step for step in steps if step.tuned]
+    while added:
+        labels |= {step.name: step.candidate.label for step in added}
+        # A pinned kernel absorbs a neighbouring step if it is able to, unless that is pinned too.
+        replanned = _plan_parts(model, devices, options, findings, parse_pins(labels))
+        remaining = {step.name for plan in replanned for step in plan.steps}
+        added = [step for step in steps if step.name not in remaining and step.name not in labels]
+    return labels
 
 
 def whole_graph(model: Model, options: Options) -> Graph:
-    """At the batch asked for, after the layers that normalise pixels."""
+    """Return the model's graph at the requested batch size.
+
+    With `options.pixels`, the graph takes bytes and starts with layers that normalise them.
+    """
     graph = with_batch(model.graph, options.batch)
     if not options.pixels:
         return graph
-    given = model.preprocessing
-    scale, mean, std = map(np.array, (given.scale, given.mean, given.std))
-    return with_pixel_input(graph, scale, mean, std, given.channels_last)
+    settings = model.preprocessing
+    scale, mean, std = map(np.array, (settings.scale, settings.mean, settings.std))
+    return with_pixel_input(graph, scale, mean, std, settings.channels_last)
 
 
 def plan_graph(
     graph: Graph,
-    model: Model,
     device: Device,
     options: Options,
-    tensor_cores: bool,
-    taken: Sequence[str] = (),
-    dots: str | None = None,
+    findings: DeviceFindings,
+    pins: Pins,
+    taken_names: Sequence[str] = (),
 ) -> Plan:
-    """For the whole graph or a part of it. No step gets one of the names `taken`."""
-    if options.precision not in get_args(Precision):
-        raise InputError(f"There is no precision '{options.precision}'. Use fp32, fp16 or tf32.")
-    tensor_cores = tensor_cores and options.precision != "fp32" and is_nvidia(device)
-    storage: Storage = "half" if options.precision == "fp16" else "float"
-    target = Target(
-        device,
-        Rates.of(device, stored_peaks(device)),
-        storage,
-        tensor_cores,
-        dots or stored_dots(device) or PORTABLE,
-    )
-    kept = {layer: find_layer(graph, layer).output for layer in options.keep}
-    fixed = [name for name, label in model.pins.items() if not families.serves_patterns(label)]
-    simpler = with_patterns(graph, kept.values(), fixed) if options.fuse else graph
-    fused = fuse(simpler, kept.values(), options.fuse)
-    layout = Layout(
-        simpler, fused, target, options.fuse, "uchar" if options.pixels else "float", model.pins
-    )
-    inputs = tuple(layout.tensors[name] for name in graph.inputs)
-    kept_tensors = {layer: layout.tensors[name] for layer, name in kept.items()}
+    """Plan a model's graph, or one part of a split graph. No step gets one of `taken_names`."""
+    target = _target(device, options, findings)
+    kept_names = {layer: find_layer(graph, layer).output for layer in options.keep}
+    simplified = graph
+    if options.fuse:
+        # A layer that is pinned to a kernel of its own must not disappear into a pattern.
+        unmatchable = [
+            name
+            for name, pin in pins.items()
+            if not families.computes_pattern(pin.family, pin.knob_names)
+        ]
+        simplified = with_patterns(graph, kept_names.values(), unmatchable)
+    fused = fuse(simplified, kept_names.values(), options.fuse)
+    input_storage: Storage = "uchar" if options.pixels else "float"
+    layout = Layout(simplified, fused, target, options.fuse, input_storage, pins)
 
-    def changing(tensors: list[Tensor]) -> list[Tensor]:
+    inputs = tuple(layout.tensors[name] for name in graph.inputs)
+    kept = {layer: layout.tensors[name] for layer, name in kept_names.items()}
+    host_tensors = [*inputs, *layout.outputs, *kept.values()]
+    placed = merge_steps(layout.steps, host_tensors, pins) if options.fuse else layout.steps
+    steps = tuple(
+        ranked_step(graph, step, pins.get(step.name), findings.tuned_labels)
+        for step in _uniquely_named(placed, taken_names)
+    )
+
+    def without_constants(tensors: list[Tensor]) -> list[Tensor]:
         return [tensor for tensor in tensors if tensor.buffer not in layout.constants]
 
-    seen_by_host = [*inputs, *layout.outputs, *kept_tensors.values()]
-    work = merge_steps(layout.steps, seen_by_host, model.pins) if options.fuse else layout.steps
-    uses = [changing([*placed.inputs.values(), *placed.results.values()]) for placed in work]
-    guarded = (placed.result for placed in work if placed.kind == "custom")
-    room = {tensor.buffer: tensor.buffer_bytes + GUARD_BYTES for tensor in guarded}
+    uses = [without_constants([*step.inputs.values(), *step.results.values()]) for step in steps]
+    min_bytes = {
+        step.result.buffer: step.result.buffer_bytes + GUARD_BYTES for step in steps if step.custom
+    }
     overflow_at = None
-    if any(placed.task.may_overflow for placed in work):
-        first = layout.outputs[0].buffer
-        sizes = (
-            t.buffer_bytes for used in (*uses, seen_by_host) for t in used if t.buffer == first
-        )
-        overflow_at = max(room.get(first, 0), *sizes)
-        room[first] = overflow_at + 4
-    tuned = timings.stored_tuning(device).choices
-    steps = tuple(_step(graph, placed, model, tuned) for placed in _uniquely_named(work, taken))
-    early = overlap.early_steps(steps, inputs, layout.constants)
-    lasting = [*seen_by_host, *(tensor for used in uses[:early] for tensor in used)]
-    slots = assign_slots(uses, changing(lasting), room)
-    for name in model.pins.keys() - {step.name for step in steps} if not options.split else ():
-        log.warning("The kernel pinned for '%s' is not used: no step has that name.", name)
-    outputs = tuple(layout.outputs)
+    if any(step.task.may_overflow for step in steps):
+        # The flag goes behind everything else in the first output's buffer.
+        buffer = layout.outputs[0].buffer
+        tensors = [tensor for used in (*uses, host_tensors) for tensor in used]
+        ends = [tensor.buffer_bytes for tensor in tensors if tensor.buffer == buffer]
+        overflow_at = max(min_bytes.get(buffer, 0), *ends)
+        min_bytes[buffer] = overflow_at + OVERFLOW_FLAG_BYTES
+    early_steps = overlap.early_steps(steps, inputs, layout.constants)
+    unshared = [*host_tensors, *(tensor for used in uses[:early_steps] for tensor in used)]
+    slots, slot_bytes = assign_slots(uses, without_constants(unshared), min_bytes)
     return Plan(
-        graph,
-        target,
-        options,
-        steps,
-        inputs,
-        outputs,
-        kept_tensors,
-        layout.constants,
-        *slots,
-        overflow_at,
-        early,
+        graph=graph,
+        target=target,
+        options=options,
+        findings=findings,
+        pins=pins,
+        steps=steps,
+        inputs=inputs,
+        outputs=tuple(layout.outputs),
+        kept=kept,
+        constants=layout.constants,
+        slots=slots,
+        slot_bytes=slot_bytes,
+        overflow_at=overflow_at,
+        early_steps=early_steps,
     )
 
 
-def _uniquely_named(steps: list[Placed], taken: Sequence[str]) -> list[Placed]:
-    seen = Counter(name.partition(" #")[0] for name in taken)
+def _plan_parts(
+    model: Model,
+    devices: Sequence[Device],
+    options: Options,
+    findings: Sequence[DeviceFindings],
+    pins: Pins,
+) -> list[Plan]:
+    graph = whole_graph(model, options)
+    if not options.split:
+        return [plan_graph(graph, devices[0], options, findings[0], pins)]
+    layer = options.split[0]
+    first_graph, second_graph = cut(graph, find_layer(model.graph, layer).name)
+    layers_before = cut(model.graph, layer)[0].nodes
+    if not (layers_before and second_graph.inputs):
+        raise InputError(
+            f"A split at '{layer}' leaves nothing to hand from one device to the other. Name a "
+            "later layer, or run the whole model on the second device."
+        )
+    kept_second = tuple(x for x in options.keep if find_layer(graph, x) in second_graph.nodes)
+    kept_first = tuple(x for x in options.keep if x not in kept_second)
+    first_options = replace(options, keep=kept_first)
+    second_options = replace(options, keep=kept_second, pixels=False)
+    first = plan_graph(first_graph, devices[0], first_options, findings[0], pins)
+    names = [step.name for step in first.steps]
+    return [first, plan_graph(second_graph, devices[1], second_options, findings[1], pins, names)]
+
+
+def _target(device: Device, options: Options, findings: DeviceFindings) -> Target:
+    if options.precision not in get_args(Precision):
+        raise InputError(f"There is no precision '{options.precision}'. Use fp32, fp16 or tf32.")
+    wants_tensor_cores = options.precision != "fp32"
+    return Target(
+        device,
+        Rates.of(device, findings.peaks),
+        "half" if options.precision == "fp16" else "float",
+        wants_tensor_cores and is_nvidia(device) and findings.allows_tensor_cores,
+        findings.dot_instructions,
+    )
+
+
+def _uniquely_named(steps: Sequence[Placed], taken_names: Sequence[str]) -> list[Placed]:
+    """Add ` #2`, ` #3` and so on to each name that an earlier step has."""
+    counts = Counter(name.partition(" #")[0] for name in taken_names)
     renamed = []
     for step in steps:
-        seen[step.name] += 1
-        number = seen[step.name]
+        counts[step.name] += 1
+        number = counts[step.name]
         renamed.append(replace(step, name=f"{step.name} #{number}") if number > 1 else step)
     return renamed
 
 
-def _step(graph: Graph, placed: Placed, model: Model, tuned: dict[str, str]) -> Step:
-    offers = families.candidates(placed.task)
-    chosen: Candidate | None = None
-    by_tuning = False
-    if placed.name in model.pins:
-        try:
-            chosen = named_candidate(offers, model.pins[placed.name])
-        except InputError as error:
-            raise ModelError(
-                f"The kernel pinned for '{placed.name}' cannot be used. {error}"
-            ) from None
-    else:
-        fitting = (offer for offer in offers if not obstacle(offer))
-        chosen, label = next(fitting, None), tuned.get(placed.task.signature)
-        if favourite := next((o for o in offers if o.label == label and not obstacle(o)), None):
-            chosen, by_tuning = favourite, favourite is not chosen
-    if not chosen:
-        reason = obstacle(offers[0])
-        raise DeviceError(
-            f"'{placed.name}' does not fit {placed.task.target.device.name}: {reason}."
-        )
-    flops = sum(graph.flops(node) for node in placed.nodes)
-    return Step(
-        **vars(placed), flops=flops, candidates=tuple(offers), candidate=chosen, tuned=by_tuning
-    )
+def _warn_of_unused_pins(pins: Pins, plans: Sequence[Plan]) -> None:
+    step_names = {step.name for plan in plans for step in plan.steps}
+    for name in pins:
+        if name not in step_names:
+            log.warning("The kernel pinned for '%s' is not used: no step has that name.", name)

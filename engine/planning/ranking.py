@@ -1,62 +1,58 @@
-"""Which candidates a device can take, and which one a user means."""
+"""Choose each step's kernel from the candidates that the kernel families offer."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
-from engine.errors import InputError
-from engine.graph.ops import Custom
+from engine.errors import DeviceError, InputError, ModelError
+from engine.graph import Graph
+from engine.kernels import families
 from engine.kernels.launch import Candidate
-from engine.kernels.tensor import Tensor
+from engine.planning.limits import obstacle
+from engine.planning.pins import Pin
+from engine.planning.plan import Placed, Step
 
 
-def obstacle(candidate: Candidate) -> str | None:
-    """The limit of the device that the candidate exceeds, if any."""
-    target = candidate.task.target
-    device = target.device
-    op = candidate.task.op
-    if not device.has_compiler and not (isinstance(op, Custom) and op.binary):
-        return "the device has no compiler, so it runs only custom kernels that come as binaries"
-    for launch in candidate.launches:
-        if launch.group > target.max_group:
-            return f"it needs work-groups of {launch.group}, and the limit is {target.max_group}"
-        if launch.local_bytes > device.local_memory:
-            needed, limit = launch.local_bytes, device.local_memory
-            return f"it needs {needed:,} bytes of local memory, and the limit is {limit:,}"
-        for argument in launch.arguments.values():
-            limit = device.max_buffer
-            if isinstance(argument, Tensor):
-                limit = min(limit, (2**31 - 1) * argument.itemsize)
-            if argument.buffer_bytes > limit:
-                needed = argument.buffer_bytes
-                return f"it needs a buffer of {needed:,} bytes, and the limit is {limit:,}"
-    return None
+def ranked_step(
+    graph: Graph, placed: Placed, pin: Pin | None, tuned_labels: Mapping[str, str]
+) -> Step:
+    """Return the step with its candidates, and with one of them chosen.
+
+    A pin comes first. Next is the label that tuning stored for the task's signature, if that
+    candidate fits the device. Otherwise the shortest predicted time wins.
+    """
+    candidates = families.candidates(placed.task)
+    tuned = False
+    if pin:
+        chosen = _pinned_candidate(placed, pin, candidates)
+    else:
+        chosen = _fastest_candidate(placed, candidates)
+        label = tuned_labels.get(placed.task.signature)
+        preferred = first_that_fits([each for each in candidates if label and each.label == label])
+        if preferred and preferred is not chosen:
+            chosen = preferred
+            tuned = True
+    return Step(
+        **vars(placed),
+        flops=sum(graph.flops(node) for node in placed.nodes),
+        candidates=tuple(candidates),
+        candidate=chosen,
+        tuned=tuned,
+    )
 
 
-def split_label(label: str) -> tuple[str, int | None]:
-    """A candidate's own label, and the work-group size that may follow it."""
-    name = " ".join(label.split())
-    match = re.fullmatch(r"(.*) group=(-?\d{1,9})", name)
-    return (match[1], int(match[2])) if match else (name, None)
+def first_that_fits(candidates: Sequence[Candidate]) -> Candidate | None:
+    return next((candidate for candidate in candidates if not obstacle(candidate)), None)
 
 
-def named_candidate(candidates: Sequence[Candidate], label: str) -> Candidate:
-    """The candidate with this label, which may end in `group=N` to set the work-group size."""
-    name, group = split_label(label)
-    candidate = next((candidate for candidate in candidates if candidate.label == name), None)
-    if not candidate:
-        raise InputError(
-            f"On this device it has no kernel '{name}'; one is '{candidates[0].label}'."
-        )
-    if group is not None and any(launch.group != group for launch in candidate.launches):
-        if group < 1:
-            raise InputError("A work-group has at least 1 work-item.")
-        if isinstance(candidate.task.op, Custom):
-            raise InputError("A custom kernel's work-group size is its 'group' in the definition.")
-        if not any(launch.any_group for launch in candidate.launches):
-            own = candidate.launches[-1].group
-            raise InputError(f"'{name}' is built for work-groups of {own}. Pick another kernel.")
-        candidate = replace(candidate, group=group)
-    if reason := obstacle(candidate):
-        raise InputError(f"'{label}' does not fit the device: {reason}.")
-    return candidate
+def _pinned_candidate(placed: Placed, pin: Pin, candidates: Sequence[Candidate]) -> Candidate:
+    try:
+        return pin.choose(candidates)
+    except InputError as error:
+        raise ModelError(f"The kernel pinned for '{placed.name}' cannot be used. {error}") from None
+
+
+def _fastest_candidate(placed: Placed, candidates: Sequence[Candidate]) -> Candidate:
+    fastest = first_that_fits(candidates)
+    if not fastest:
+        device = placed.task.target.device
+        raise DeviceError(f"'{placed.name}' does not fit {device.name}: {obstacle(candidates[0])}.")
+    return fastest

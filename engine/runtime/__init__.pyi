@@ -1,3 +1,11 @@
+from .findings import stored_findings as stored_findings
 from .network import Network as Network
 from .precompiling import check_has_source as check_has_source, save_binaries as save_binaries
-from .tuning import USUAL_SECONDS as USUAL_SECONDS, TuningResult as TuningResult, tune as tune
+from .tuning import (
+    USUAL_SECONDS as USUAL_SECONDS,
+    TuningResult as TuningResult,
+    store_tuning as store_tuning,
+    tune as tune,
+    tune_and_store as tune_and_store,
+)
+from .tuning_store import forget_tuning as forget_tuning

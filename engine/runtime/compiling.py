@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from numbers import Integral
 
 from engine import devices
@@ -16,6 +17,7 @@ from engine.planning.planner import make_plans, whole_graph
 from engine.progress import Progress, silent
 from engine.runtime import trusting
 from engine.runtime.executor import Executor
+from engine.runtime.findings import stored_findings
 from engine.runtime.network import Network
 
 log = logging.getLogger(__name__)
@@ -64,12 +66,14 @@ def compile(
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
     second = (split[0], chosen[1].key) if split else None
     options = Options(precision, int(batch), fuse, pixels, layers, fast_math, build_options, second)
-    plans = make_plans(model, chosen, options)
+    findings = [stored_findings(each) for each in chosen]
+    plans = make_plans(model, chosen, options, findings)
     relying = [
         plan for plan in plans if plan.target.tensor_cores and plan.target.device.has_compiler
     ]
     if not all(trusting.tensor_cores_work(plan.target.device) for plan in relying):
-        plans = make_plans(model, chosen, options, tensor_cores=False)
+        findings = [replace(each, allows_tensor_cores=False) for each in findings]
+        plans = make_plans(model, chosen, options, findings)
     for plan, each in zip(plans, chosen, strict=True):
         if precision == "tf32" and not plan.target.tensor_cores:
             log.warning("tf32 needs NVIDIA's tensor cores, so %s multiplies in fp32.", each.name)

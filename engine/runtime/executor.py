@@ -295,7 +295,8 @@ class Executor:
     def _resize(self, shapes: Sequence[Shape]) -> None:
         """Plan for a picture of another size. The programs stay; a refusal changes nothing."""
         old, graph = self.bound, with_inputs(self.plan.graph, shapes)
-        plan = plan_graph(graph, self.model, self.device, old.plan.options, tensor_cores=False)
+        findings = replace(old.plan.findings, allows_tensor_cores=False)
+        plan = plan_graph(graph, self.device, old.plan.options, findings, old.plan.pins)
         check_memory(self.model.name, plan)
         with self.doing(f"preparing {self.model.name} for an input of {show(shapes[0])}"):
             bound = self.programs.bind_plan(plan, self.model.pins, silent)

@@ -1,5 +1,6 @@
 """What `engine.compile` returns: a model that is ready to run, on one device or on two."""
 
+import copy
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,12 +8,12 @@ from dataclasses import astuple, replace
 from typing import Self
 
 from engine.devices import check_not_forked
-from engine.errors import Overflow
+from engine.errors import InputError, Overflow
 from engine.graph import Graph
 from engine.graph.ops import Array
 from engine.model import Model
+from engine.planning.pins import named_candidate
 from engine.planning.plan import Memory, Options, Step
-from engine.planning.ranking import named_candidate
 from engine.progress import Progress, silent
 from engine.runtime.executor import Executor
 from engine.runtime.records import Event, Startup, Trace, Visit
@@ -27,7 +28,7 @@ class Network:
     def __init__(
         self, model: Model, options: Options, graph: Graph, parts: Sequence[Executor]
     ) -> None:
-        self.model, self.options, self.parts, self._graph = model, options, tuple(parts), graph
+        self._model, self.options, self.parts, self._graph = model, options, tuple(parts), graph
         self.device = parts[0].device
         self.startup = Startup(*map(sum, zip(*(astuple(p.startup) for p in parts), strict=True)))
         self.in_agent = any(part.driver.in_agent for part in parts)
@@ -35,6 +36,31 @@ class Network:
         """The tensors of the layers named in `keep`, from the last run."""
         self._turn = threading.RLock()
         self._plain = len(parts) == 1 and not (options.keep or graph.tail)
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    def view(self, model: Model) -> Self:
+        """Return this compiled network with another model's preprocessing, head and labels.
+
+        `model` must be this network's model with other settings. Nothing is built or copied: the
+        view runs the same kernels on the same buffers, and closing either network closes both.
+        """
+        if model.graph is not self._model.graph or model.pins != self._model.pins:
+            raise InputError(
+                f"{model.name} has another graph or other pinned kernels than this network. "
+                "Compile it instead."
+            )
+        if self.options.pixels and _normalisation(model) != _normalisation(self._model):
+            raise InputError(
+                "This network takes pixels, so its scale, mean and std are compiled in. "
+                "Compile the model again to change them."
+            )
+        view = copy.copy(self)
+        view._model = model
+        view.kept = {}
+        return view
 
     def run(self, *arrays: Array) -> list[Array]:
         """The model's outputs, as new float32 arrays. `input` itself is taken without a copy.
@@ -198,6 +224,12 @@ class Network:
         for second in others:
             made = dict(zip(first.plan.graph.outputs, first.run(arrays)[0], strict=False))
             yield second, [made[name] for name in second.plan.graph.inputs]
+
+
+def _normalisation(model: Model) -> tuple[object, ...]:
+    """Return the settings that are part of the graph of a network that takes pixels."""
+    settings = model.preprocessing
+    return settings.scale, settings.mean, settings.std, settings.channels_last
 
 
 def _joined(early: Trace, copy_ms: float, late: Trace, early_steps: int) -> Trace:

@@ -17,8 +17,8 @@ from engine.planning.binding import (
     program_name,
     program_of,
 )
+from engine.planning.limits import obstacle
 from engine.planning.plan import Plan, Step
-from engine.planning.ranking import obstacle
 from engine.progress import Progress, silent
 
 log = logging.getLogger(__name__)

@@ -13,10 +13,15 @@ from engine.graph.reference import evaluate, relative_error
 from engine.graph.types import TensorType
 from engine.kernels.target import PORTABLE
 from engine.model import Model
-from engine.planning.dots import store_dots, stored_dots, to_try
+from engine.planning.findings import DeviceFindings
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
 from engine.progress import Progress, silent
+from engine.runtime.dot_instructions import (
+    possible_dot_instructions,
+    store_dot_instructions,
+    stored_dot_instructions,
+)
 from engine.runtime.executor import Executor
 
 log = logging.getLogger(__name__)
@@ -47,11 +52,14 @@ def tensor_cores_work(device: Device) -> bool:
 
 def check_dots(device: Device, progress: Progress) -> None:
     """Find, once for each driver, the fastest instructions for integers that work."""
-    if stored_dots(device) is None and device.has_compiler:
+    if stored_dot_instructions(device) is None and device.has_compiler:
         progress("Checking the device's instructions for integers", None)
-        name = next((name for name in to_try(device) if dots_work(device, name)), PORTABLE)
+        name = next(
+            (name for name in possible_dot_instructions(device) if dots_work(device, name)),
+            PORTABLE,
+        )
         log.info("%s multiplies integers with: %s.", device.name, name)
-        store_dots(device, name)
+        store_dot_instructions(device, name)
 
 
 def dots_work(device: Device, name: str) -> bool:
@@ -63,12 +71,13 @@ def dots_work(device: Device, name: str) -> bool:
     conv = ops.Conv(weight, None, ops.Window((3, 3)), scales=np.ones(24, np.float32))
     graph = builder.build([builder.add("check", conv, x)])
     options = Options(build_options="-DCHECKING")
-    steps = make_plan(Model("check", graph), device, options, dots=name).steps
+    findings = DeviceFindings(dot_instructions=name)
+    steps = make_plan(Model("check", graph), device, options, findings).steps
     step = next(step for step in steps if step.task.integer)
     label = next(c.label for c in step.candidates if ("tensor" in c.family) == (name == "mma"))
     model = Model("the check of integers", graph, pins={step.name: label})
     try:
-        plan = make_plan(model, device, options, dots=name)
+        plan = make_plan(model, device, options, findings)
         with closing(Executor(model, plan, 0.0, silent, trusted=False)) as executor:
             return np.array_equal(
                 executor.run([codes])[0][0], evaluate(graph, codes.astype(float))[0]

@@ -1,276 +1,143 @@
-"""Find the fastest right kernel for each step by trying them."""
+"""Tune a network: find faster kernels for its steps by timing their candidates.
 
-import logging
-import statistics
-import time
-from collections import Counter, defaultdict
+`tune` only returns what it found. `store_tuning` makes such a result the device's default for
+later compilations, and `tune_and_store` does both, as `layerscope tune` does.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from engine.errors import DeviceError, InputError, OutputError
-from engine.graph.reference import TOLERANCES, relative_error
-from engine.kernels.launch import Candidate
+from engine.devices import Device
+from engine.errors import InputError, OutputError
 from engine.model import Model
-from engine.planning import timings
-from engine.planning.binding import BoundStep
-from engine.planning.ranking import named_candidate, obstacle
+from engine.planning.planner import pins_for_tuned
 from engine.progress import Progress, silent
-from engine.runtime.executor import Executor
+from engine.runtime.kernel_search import KernelChange, KernelSearch
 from engine.runtime.network import Network
+from engine.runtime.tuning_store import Timings, add_timings, stored_tuning
 from engine.wording import counted, duration
 
-LEAST_GAIN = 0.02
-"""A challenger must win by this share, or noise would choose."""
-HOPELESS = 3.0
-"""A candidate whose predicted time is this many times the best one's is not tried."""
-
 USUAL_SECONDS = 40
-"""For the window's Tune, and for trying it."""
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Change:
-    step: str
-    before: str
-    after: str
-    before_ms: float | None
-    after_ms: float | None
+"""The time that tuning gets where the user does not name one."""
 
 
 @dataclass(frozen=True)
 class TuningResult:
-    """What a call of `tune` did. The times are those of a whole run."""
+    """What tuning found."""
 
+    pins: dict[str, str]
+    """The kernel choices, as labels by step name, including the model's own pins.
+
+    `replace(model, pins=pins)` compiles to the tuned network, whatever is stored. The labels are
+    valid for the devices, options and input size that were tuned.
+    """
     before_ms: float
+    """The time of a whole run with the network's own kernels."""
     after_ms: float
     tried: int
+    """The number of candidates that were tried."""
     remaining: int
-    changes: tuple[Change, ...]
-    problem: str | None
-    """Why the results could not be stored, if they could not."""
-
-    def __add__(self, other: "TuningResult") -> "TuningResult":
-        return TuningResult(
-            self.before_ms + other.before_ms,
-            self.after_ms + other.after_ms,
-            self.tried + other.tried,
-            self.remaining + other.remaining,
-            self.changes + other.changes,
-            self.problem or other.problem,
-        )
+    """The number of promising candidates for which the time did not suffice."""
+    changes: tuple[KernelChange, ...]
+    timings: tuple[tuple[Device, Timings], ...]
+    """The measurements on each of the network's devices, which `store_tuning` keeps."""
+    problem: str | None = None
+    """Why `tune_and_store` could not store the result, if it could not."""
 
     def sentences(self, model: Model) -> list[str]:
         tried = f"{counted(self.tried, 'kernel')} tried"
-        if not self.changes:
-            said = [
-                f"{tried}, and none made a whole run clearly faster. A run takes "
-                f"{duration(self.after_ms)}."
-            ]
-        else:
+        if self.changes:
             times = f"{duration(self.before_ms)} to {duration(self.after_ms)}"
-            said = [
+            sentences = [
                 f"{tried}, {counted(len(self.changes), 'step')} improved. "
                 f"A run went from {times} ({self.after_ms / self.before_ms - 1:+.0%})."
             ]
+        else:
+            sentences = [
+                f"{tried}, and none made a whole run clearly faster. A run takes "
+                f"{duration(self.after_ms)}."
+            ]
         if self.remaining:
-            said.append(f"Tune again to go on with {counted(self.remaining, 'more kernel')}.")
+            sentences.append(f"Tune again to go on with {counted(self.remaining, 'more kernel')}.")
         if model.graph.custom:
-            said.append("Custom kernels are left as they are.")
-        return said
+            sentences.append("Custom kernels are left as they are.")
+        return sentences
 
 
-def tune(network: Network, seconds: float, progress: Progress = silent) -> TuningResult:
-    """Switch the network to the best kernels found in `seconds`, and store them for later starts.
+def tune(
+    network: Network,
+    seconds: float,
+    progress: Progress = silent,
+    *,
+    earlier: Sequence[tuple[Device, Timings]] = (),
+    on_interrupt: Callable[[TuningResult], None] | None = None,
+) -> TuningResult:
+    """Search for `seconds`, and return the best kernels found. Nothing is stored.
 
-    A later call goes on where this one ended or was cancelled. Pinned steps are left alone. Two
-    devices share the time equally.
+    The network has its own kernels again afterwards. Pinned steps are left alone, and two devices
+    get half of the time each. With the `timings` of an `earlier` result, the search goes on where
+    that one ended. If it is cancelled or fails, `on_interrupt` gets what it has found so far.
     """
     if not seconds > 0:
         raise InputError(f"Tuning needs a positive number of seconds, not {seconds:g}.")
-    count, done = len(network.parts), list[TuningResult]()
+    part_count = len(network.parts)
+    searches: list[KernelSearch] = []
 
-    def overall(message: str, share: float | None) -> None:
-        progress(message, None if share is None else (len(done) + share) / count)
+    def overall_progress(message: str, fraction: float | None) -> None:
+        finished = len(searches) - 1
+        progress(message, None if fraction is None else (finished + fraction) / part_count)
 
-    for part in network.parts:
-        with part.doing("tuning"):
-            done.append(_Tuner(part, seconds / count, overall).run())
-    return sum(done[1:], done[0])
+    try:
+        for part in network.parts:
+            known = dict(earlier).get(part.device, Timings())
+            with part.doing("tuning"):
+                searches.append(KernelSearch(part, seconds / part_count, known, overall_progress))
+                searches[-1].run()
+    except BaseException:
+        if on_interrupt:
+            on_interrupt(_result(network, searches))
+        raise
+    return _result(network, searches)
 
 
-class _Tuner:
-    def __init__(self, executor: Executor, seconds: float, progress: Progress) -> None:
-        self.executor, self.seconds, self.progress = executor, seconds, progress
-        self.started, self.tried = time.perf_counter(), 0
-        self.times = defaultdict(dict, timings.stored_tuning(executor.device).times)
-        self.original = executor.bound.steps
-        self.twins: dict[str, list[int]] = defaultdict(list)
-        for index, step in enumerate(executor.plan.steps):
-            if step.name not in executor.model.pins:
-                self.twins[step.task.signature].append(index)
-        self.inputs = executor.staging.noise()
+def store_tuning(result: TuningResult) -> None:
+    """Keep a result in the cache, so that `engine.compile` uses its kernels on these devices.
 
-    def run(self) -> TuningResult:
-        self.progress("Timing the steps", 0.0)
-        (before_ms,) = self._latencies(self.original)
-        waiting: dict[str, list[Candidate]] = {}
-        try:
-            self._resume()
-            waiting = {key: self._untried(key) for key in self.twins}
-            self._search(waiting, reserve=2.5 * (time.perf_counter() - self.started))
-        finally:
-            before_ms, after_ms = self._keep_if_faster(before_ms)
-            changes, problem = self._changes(), self._store()
-        return TuningResult(
-            before_ms, after_ms, self.tried, sum(map(len, waiting.values())), changes, problem
-        )
+    Raises `OutputError` if the cache cannot be written.
+    """
+    for device, timings in result.timings:
+        add_timings(device, timings)
 
-    def _resume(self) -> None:
-        """Earlier winners that made no clear gain by themselves may make one with new ones."""
-        for key, twins in self.twins.items():
-            label = timings.best(self.times[key])
-            if label and label != self.executor.plan.steps[twins[0]].candidate.label:
-                with suppress(DeviceError, InputError):
-                    self._use(key, label)
 
-    def _search(self, waiting: dict[str, list[Candidate]], reserve: float) -> None:
-        executor, longest = self.executor, 0.0
-        worth: Counter[str] = Counter()
-        for event in executor.events(executor.time(self.inputs, 1, events=True)[0][0]):
-            if event.step is not None:
-                signature = executor.plan.steps[event.step].task.signature
-                worth[signature] += max(1, event.end_ns - event.start_ns)
-        while keys := [key for key in waiting if waiting[key]]:
-            elapsed = time.perf_counter() - self.started
-            if elapsed + longest + reserve > self.seconds:
-                break
-            # Slow steps first, but each further try of one step promises less.
-            key = max(keys, key=lambda key: worth[key] / max(1, len(self.times[key])))
-            name = executor.plan.steps[self.twins[key][0]].name
-            self.progress(
-                f"Tuning {name} ({len(self._changes())} improved)", elapsed / self.seconds
-            )
-            # A build takes as long as many races, so what is built already goes a little earlier.
-            candidate = min(
-                waiting[key], key=lambda c: c.us * (1 if executor.programs.has(c) else 1.1)
-            )
-            waiting[key].remove(candidate)
-            self._try(key, candidate)
-            longest = max(longest, time.perf_counter() - self.started - elapsed)
+def tune_and_store(network: Network, seconds: float, progress: Progress = silent) -> TuningResult:
+    """Continue the tuning that is stored for the network's devices, and store what is found.
 
-    def _untried(self, key: str) -> list[Candidate]:
-        step = self.executor.plan.steps[self.twins[key][0]]
-        return [
-            candidate
-            for candidate in step.candidates
-            if candidate.label not in (*self.times[key], step.candidate.label)
-            and candidate.us <= HOPELESS * step.candidates[0].us
-            and not obstacle(candidate)
-        ]
+    What was found before a cancellation is stored too. Compile the model again to use the result.
+    """
 
-    def _try(self, key: str, candidate: Candidate) -> None:
-        executor, index, times = self.executor, self.twins[key][0], self.times[key]
-        champion = executor.bound.steps[index]
-        self.tried += 1
-        try:
-            challenger = executor.prepare(index, candidate)
-            self._check(index, champion, challenger)
-            old_ms, new_ms = self._race(index, champion, challenger)
-            if new_ms < old_ms * (1 - LEAST_GAIN):  # It must win twice, from either side.
-                new_ms, old_ms = self._race(index, challenger, champion)
-        except DeviceError as error:
-            log.info("%s: %s", champion.step.name, error)
-            times[candidate.label] = None
-            return
-        # Times from different moments compare badly, so the ratio of this race is what is kept.
-        label = champion.step.candidate.label
-        anchor = times[label] = times.get(label) or old_ms
-        wins = new_ms < old_ms * (1 - LEAST_GAIN)
-        times[candidate.label] = anchor * (new_ms / old_ms if wins else max(new_ms / old_ms, 1.001))
-        if wins:
-            self._use(key, candidate.label)
-        executor.buffers.keep_only(executor.bound)
+    def store_partial_result(result: TuningResult) -> None:
+        with suppress(OutputError):  # The interruption is the error to report.
+            store_tuning(result)
 
-    def _use(self, key: str, label: str) -> None:
-        steps = list(self.executor.bound.steps)
-        for twin in self.twins[key]:
-            candidate = named_candidate(steps[twin].step.candidates, label)
-            steps[twin] = self.executor.prepare(twin, candidate, tuned=True)
-        self.executor.adopt(steps)
+    earlier = [(part.device, stored_tuning(part.device)) for part in network.parts]
+    result = tune(network, seconds, progress, earlier=earlier, on_interrupt=store_partial_result)
+    try:
+        store_tuning(result)
+    except OutputError as error:
+        return replace(result, problem=str(error))
+    return result
 
-    def _check(self, index: int, champion: BoundStep, challenger: BoundStep) -> None:
-        """Compare the two on the step's real input, the challenger writing over other values."""
-        executor, plan, outputs = self.executor, self.executor.plan, []
-        executor.run_until(index, self.inputs)
-        for bound in (champion, challenger):
-            executor.buffers.spoil(plan, bound.step.result)
-            executor.time_steps([bound])
-            outputs.append(executor.buffers.read(plan, bound.step.result))
-        finite = np.isfinite(outputs[0])
-        error = relative_error(outputs[1][finite], outputs[0][finite])
-        if not error <= TOLERANCES[plan.options.precision].step:
-            label = challenger.step.candidate.label
-            log.warning("The kernel '%s' gave a wrong result and is left out.", label)
-            raise DeviceError(f"its relative error is {error:.1e}")
 
-    def _race(self, index: int, *rivals: BoundStep) -> list[float]:
-        """Each one's milliseconds, in turns, and each time after the step that feeds it."""
-        before = self.executor.bound.steps[max(0, index - 1) : index]
-        order = [step for rival in rivals for step in (*before, rival)]
-        runs = self.executor.time_steps(order, 5)
-        if more := min(20, int(40 / max(runs[-1].ms, 1e-3)) - 5):
-            runs += self.executor.time_steps(order, max(more, 0))
-        ends = np.cumsum([len(step.calls) for step in order])[len(before) :: len(before) + 1]
-        spans = [
-            [run.events[end - 1][1] - run.events[end - len(rival.calls)][0] for run in runs]
-            for rival, end in zip(rivals, ends, strict=True)
-        ]
-        return [max(1, statistics.median(span)) / 1e6 for span in spans]
-
-    def _keep_if_faster(self, known_ms: float) -> tuple[float, float]:
-        """A run's milliseconds before and after. Without a clear gain, nothing changes."""
-        if not self._changes():
-            return known_ms, known_ms
-        before_ms, after_ms = self._latencies(self.original, self.executor.bound.steps)
-        gains = after_ms < (1 - LEAST_GAIN) * before_ms
-        self.executor.adopt(self.executor.bound.steps if gains else self.original)
-        return before_ms, after_ms if gains else before_ms
-
-    def _changes(self) -> tuple[Change, ...]:
-        changes = []
-        for old, new in zip(self.original, self.executor.plan.steps, strict=True):
-            before, after, times = (
-                old.step.candidate.label,
-                new.candidate.label,
-                self.times[new.task.signature],
-            )
-            if before != after:
-                changes.append(Change(new.name, before, after, times.get(before), times.get(after)))
-        return tuple(changes)
-
-    def _store(self) -> str | None:
-        steps = self.executor.plan.steps
-        choices = {step.task.signature: step.candidate.label for step in steps if step.tuned}
-        try:
-            times = {key: each for key, each in self.times.items() if each}
-            timings.save(self.executor.device, timings.Timings(times, choices))
-        except OutputError as error:
-            return str(error)
-        return None
-
-    def _latencies(self, *choices: tuple[BoundStep, ...]) -> list[float]:
-        """A run's milliseconds with each choice of kernels, in turns. The last stays in use."""
-        executor, turn_ms = self.executor, min(100, self.seconds * 12)
-        times: list[list[float]] = [[] for _ in choices]
-        inputs = executor.take(self.inputs).inputs
-        for _, (choice, own) in product(range(3), zip(choices, times, strict=True)):
-            executor.adopt(choice, tidy=False)
-            (first,), _ = executor.time(inputs, 1, events=False)
-            runs, _ = executor.time(inputs, min(int(turn_ms / first.ms), 500), events=False)
-            own += [run.ms for run in runs or [first]]
-        return [statistics.median(own) for own in times]
+def _result(network: Network, searches: Sequence[KernelSearch]) -> TuningResult:
+    plans = [search.best_plan for search in searches]
+    plans += [part.plan for part in network.parts[len(searches) :]]
+    return TuningResult(
+        pins=pins_for_tuned(network.model, network.options, plans),
+        before_ms=sum(search.before_ms for search in searches),
+        after_ms=sum(search.after_ms for search in searches),
+        tried=sum(search.tried for search in searches),
+        remaining=sum(search.remaining for search in searches),
+        changes=tuple(change for search in searches for change in search.changes),
+        timings=tuple((search.executor.device, search.timings) for search in searches),
+    )

@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -99,9 +100,11 @@ def compare(name, precision, batch, arguments, ready=None, turn=None):
     try:
         device, path = select(arguments.device), exported(name)
         network = engine.compile(engine.load(path), device, precision, batch)
-        x = network.input
         if arguments.tune:
-            tune(network, arguments.tune)
+            with network:
+                tuned = replace(network.model, pins=tune(network, arguments.tune).pins)
+            network = engine.compile(tuned, device, precision, batch)
+        x = network.input
         x[...] = np.random.default_rng(0).random(x.shape, np.float32)
         rivals, right = rivals_of(name, x.copy(), device, precision, arguments.compile)
         runners = {"Layerscope": lambda: network.run(x)[0], **rivals}

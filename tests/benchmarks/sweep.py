@@ -24,10 +24,11 @@ from engine.kernels import families
 from engine.kernels.tensor import DTYPES
 from engine.machine import cores
 from engine.planning.binding import BoundPlan, buffer_of, program_of
+from engine.planning.limits import obstacle
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
-from engine.planning.ranking import obstacle
 from engine.runtime.buffers import Buffers
+from engine.runtime.findings import stored_findings
 from engine.runtime.programs import Programs
 from tests.benchmarks.speed import FIVE, WIDE, exported, processes
 
@@ -80,7 +81,9 @@ def time_step(driver, plan, step, count, clock):
 def work(name, precision, batch, share, arguments, claimed, clock, deadline):
     """The plan's steps that no other process has taken, the slowest first."""
     device, results = select(arguments.device), {}
-    plan = make_plan(engine.load(exported(name)), device, Options(precision, batch))
+    plan = make_plan(
+        engine.load(exported(name)), device, Options(precision, batch), stored_findings(device)
+    )
     with opened(device) as driver:
         for step in sorted(plan.steps, key=lambda step: -step.candidate.us):
             key, own = f"{precision} {step.task.signature}", (name, batch, share)

@@ -8,7 +8,7 @@ from app.widgets.basics import Panel, Picker, action, button, code_box, label, s
 from app.widgets.layouts import column, row, side_by_side
 from app.widgets.table import TableView
 from engine.analysis import Column, Table, work_groups
-from engine.planning import Step, named_candidate
+from engine.planning import Pin, Step, named_candidate
 
 TRIAL_COLUMNS = (
     Column("ms", ",.3f", "The step's time with the kernel that was tried"),
@@ -89,7 +89,7 @@ class KernelView(QWidget):
             {s.name: f"{n}. {s.name}" for n, s in steps}, self._session.profiles.selected
         )
         labels = [candidate.label for candidate in step.candidates] if step else []
-        self.candidate.offer(labels, kernels.label.split(" group=")[0])
+        self.candidate.offer(labels, Pin.parse(kernels.label).candidate_label)
         for control in self.candidate, self.group, self.pin:
             control.setEnabled(step is not None)
         if step:

@@ -2,10 +2,10 @@ import pytest
 
 import engine
 from app.state import tuning as tuning_state
-from engine.planning import timings
+from engine.planning.limits import obstacle
 from engine.planning.planner import make_plan
-from engine.planning.ranking import obstacle
-from engine.runtime.tuning import _Tuner
+from engine.runtime.kernel_search import KernelSearch
+from engine.runtime.tuning_store import Timings, add_timings
 from tests.app.driving import banners, command, press, settle, wait_for
 
 
@@ -19,7 +19,7 @@ def definition(tmp_path, own_cache, device):
     )
     step = make_plan(engine.load(path), device).steps[0]
     worst = [each for each in step.candidates if not obstacle(each)][-1]
-    timings.save(device, timings.Timings(choices={step.task.signature: worst.label}))
+    add_timings(device, Timings(choices={step.task.signature: worst.label}))
     return path
 
 
@@ -32,10 +32,14 @@ def kernel_of(run):
 
 
 def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, definition, monkeypatch):
-    monkeypatch.setattr("engine.runtime.tuning.HOPELESS", 1.0)  # Only the kernel ranked first.
+    monkeypatch.setattr(
+        "engine.runtime.kernel_search.MAX_PREDICTED_SLOWDOWN", 1.0
+    )  # Only the kernel ranked first.
     monkeypatch.setattr(tuning_state, "USUAL_SECONDS", 600)
-    monkeypatch.setattr(_Tuner, "_race", lambda _, index, *both: predicted(both))
-    monkeypatch.setattr(_Tuner, "_latencies", lambda _, *runs: [sum(predicted(r)) for r in runs])
+    monkeypatch.setattr(KernelSearch, "_race", lambda _, index, *both: predicted(both))
+    monkeypatch.setattr(
+        KernelSearch, "_latencies", lambda _, *runs: [sum(predicted(r)) for r in runs]
+    )
     window = start(definition)
     command(window, "Tune").trigger()
     settle(window)

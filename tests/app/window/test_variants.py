@@ -8,7 +8,7 @@ from PySide6.QtGui import QImage
 import engine
 from engine import settings_folder
 from engine.analysis import Change
-from engine.planning import stored_tuning
+from engine.runtime.tuning_store import stored_tuning
 from tests.app.driving import (
     banners,
     close,
@@ -122,16 +122,20 @@ def test_try_shows_the_gain_and_the_answers_with_undo_and_keep(window, monkeypat
     assert window.toolbar.precision.value == "fp16" and len(session.profiles.variants) == 2
 
 
-def test_tuning_that_was_tried_can_be_undone(own_cache, start, tmp_path, monkeypatch, device):
+def test_tuning_that_was_tried_is_stored_only_if_kept(
+    own_cache, start, tmp_path, monkeypatch, device
+):
     monkeypatch.setattr("engine.analysis.trying.SECONDS", 0.05)
     window = start(files.classifier(tmp_path))
     panel(window, "Advice")
-    window.session.advisor.attempt(Change("tuning", tune=True))
-    settle(window)
-    assert stored_tuning(device).times
-    press(window.panels["Advice"], "Undo")
-    settle(window)
-    assert not stored_tuning(device).times and window.session.active.variant
+    for answer in "Undo", "Keep":
+        window.session.advisor.attempt(Change("tuning", tune=True))
+        settle(window)
+        assert not stored_tuning(device).times
+        press(window.panels["Advice"], answer)
+        settle(window)
+        assert bool(stored_tuning(device).times) == (answer == "Keep")
+        assert window.session.active.variant
 
 
 def test_the_page_leads_with_the_advice_and_has_the_evidence(two, tmp_path, answer_dialog):

@@ -146,9 +146,8 @@ def test_class_folders_give_top_1_and_the_right_preprocessing_is_found(device, t
         assert (found.images, found.metrics) == (4, {"top1": 0.75, "top5": 1})
         assert engine.evaluate(network, tmp_path / "set", subset="train").images == 1
         assert found.scored.tally.cases[0].summary.startswith("red taken for blue")
-        network.model = swapped = adjust(model, channels="bgr")
-        candidates = try_presets(network, read_dataset(tmp_path / "set"))
-        assert network.model is swapped
+        swapped = adjust(model, channels="bgr")
+        candidates = try_presets(network.view(swapped), read_dataset(tmp_path / "set"))
     assert adjust(swapped, **candidates[0].settings).preprocessing.channels == "rgb"
     assert candidates[0].score.value == 0.75
 

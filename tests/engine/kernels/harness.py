@@ -13,7 +13,7 @@ from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels.joined import TALLY
 from engine.model import Model
-from engine.planning.ranking import obstacle
+from engine.planning.limits import obstacle
 
 TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3, "tf32": 3e-3}
 GUARD = 256

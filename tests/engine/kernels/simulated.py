@@ -12,9 +12,8 @@ import numpy as np
 from engine.devices import select
 from engine.graph import ops
 from engine.kernels import sources
-from engine.planning import planner
 from engine.planning.planner import make_plan
-from engine.runtime import trusting
+from engine.runtime import findings, trusting
 from tests.engine.kernels import blocks
 from tests.engine.kernels.emulation import emulated, joining_gpu
 from tests.engine.kernels.harness import Net, as_nvidia, assert_joins, assert_matches_reference
@@ -84,8 +83,8 @@ def main(families):
                 plan = assert_matches_reference(model, nvidia, precision=precision)
                 assert any(step.tensor_cores for step in plan.steps)
             with (
-                mock.patch.object(planner, "stored_dots", lambda device: "mma"),
-                mock.patch.object(trusting, "stored_dots", lambda device: "mma"),
+                mock.patch.object(findings, "stored_dot_instructions", lambda device: "mma"),
+                mock.patch.object(trusting, "stored_dot_instructions", lambda device: "mma"),
             ):
                 for name, split in ("wide zero points", 4), ("interleaved", 1), ("pointwise", 1):
                     tile = f"pixels=16 filters=32 down={4 // split} across=1 split={split}"

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from engine.kernels import sources
-from engine.planning import dots, planner
-from engine.runtime import trusting
+from engine.kernels.target import PORTABLE
+from engine.runtime import findings, trusting
 from tests.engine.kernels.harness import as_gpu
 from tests.engine.kernels.integers import CASES
 
@@ -38,8 +38,8 @@ def test_fp16_leaves_the_integers_alone(name, target):
 
 @pytest.mark.parametrize("name", WITH_SUMS)
 def test_the_portable_path(name, device, monkeypatch):
-    monkeypatch.setattr(planner, "stored_dots", lambda device: dots.PORTABLE)
-    assert CASES[name]().assert_exact(device, 1).target.dots == dots.PORTABLE
+    monkeypatch.setattr(findings, "stored_dot_instructions", lambda device: PORTABLE)
+    assert CASES[name]().assert_exact(device, 1).target.dots == PORTABLE
 
 
 @pytest.mark.parametrize("name", EXTENSIONS)
@@ -59,4 +59,4 @@ def test_an_extension_that_does_not_work_is_passed_over(device, monkeypatch, own
     monkeypatch.setattr(sources, "kernel_text", lambda file: wrong * (file == "dots") + real(file))
     board = replace(as_gpu(device), extensions=(EXTENSIONS["qualcomm"],))
     assert not trusting.dots_work(board, "qualcomm")
-    assert CASES["odd"]().assert_exact(board).target.dots == dots.PORTABLE
+    assert CASES["odd"]().assert_exact(board).target.dots == PORTABLE

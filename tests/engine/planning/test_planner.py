@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import engine
-from engine.errors import DeviceError, InputError, ModelError
+from engine.errors import DeviceError, InputError
 from engine.graph import ops
 from engine.kernels.tensor import Tensor
 from engine.planning.plan import Options
@@ -91,22 +91,6 @@ def test_a_model_that_cannot_fit_is_refused_with_both_sizes(device):
         engine.compile(model, replace(device, global_memory=10**8))
     with pytest.raises(DeviceError, match=r"64,000,000 bytes, and the limit is 1,000,000"):
         engine.compile(model, replace(device, max_buffer=10**6))
-
-
-def test_a_pin_is_kept_or_refused(device):
-    net = Net(1, 16, 8, 8)
-    model = net.model(net.conv(net.x, 16))
-    label = make_plan(model, device).steps[1].candidates[2].label
-    pinned = make_plan(replace(model, pins={"pwconv2d": label}), device)
-    assert pinned.steps[1].candidate.label == label
-    with pytest.raises(ModelError, match=r"pinned for 'pwconv2d'.*no kernel 'quick'"):
-        make_plan(replace(model, pins={"pwconv2d": "quick"}), device)
-
-
-def test_a_pin_for_no_step_is_reported(device, caplog):
-    net = Net(1, 16, 8, 8)
-    make_plan(replace(net.model(net.conv(net.x, 16)), pins={"missing": "pool"}), device)
-    assert "pinned for 'missing' is not used" in caplog.text
 
 
 def test_wrong_options_are_named(device):

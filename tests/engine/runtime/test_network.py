@@ -78,6 +78,26 @@ def test_the_device_normalises_pixels(device):
         assert relative_error(network.run(pixels)[0], expected[0]) < 1e-4
 
 
+def test_a_view_has_other_settings_and_the_same_kernels(network):
+    other = replace(MODEL, preprocessing=Preprocessing(mean=(0.5,)))
+    view = network.view(other)
+    assert view.model is other and network.model is MODEL and view.parts == network.parts
+    assert relative_error(view.run(X)[0], Y) < 1e-4
+    view.close()
+    with pytest.raises(engine.Error, match="closed"):
+        network.run(X)
+
+
+def test_a_view_cannot_change_what_is_compiled_in(device):
+    with engine.compile(MODEL, device, pixels=True) as network:
+        assert network.view(replace(MODEL, preprocessing=Preprocessing(resize="crop")))
+        with pytest.raises(InputError, match="mean and std are compiled in"):
+            network.view(replace(MODEL, preprocessing=Preprocessing(mean=(0.5,))))
+        for other in NEGATION, replace(MODEL, pins={"conv2d": "planar"}):
+            with pytest.raises(InputError, match="another graph or other pinned kernels"):
+                network.view(other)
+
+
 def test_a_fused_layer_can_be_kept(device):
     expected = dict(evaluate_layers(MODEL.graph, X))
     with engine.compile(MODEL, device, keep=["batchnorm"]) as network:

@@ -11,9 +11,9 @@ from engine.analysis.reports import read_report, write_report
 from engine.errors import Error, InputError
 from engine.graph.passes.editing import cut
 from engine.graph.reference import evaluate, relative_error
-from engine.planning import timings
 from engine.runtime.precompiling import save_binaries
-from engine.runtime.tuning import tune
+from engine.runtime.tuning import tune_and_store
+from engine.runtime.tuning_store import stored_tuning
 from tests.engine.formats.definitions import write_definition
 from tests.engine.runtime.custom_files import RAMP, custom, noise, other_driver, ramp, write
 
@@ -96,10 +96,10 @@ def test_each_device_is_tuned_for_itself(device, own_cache, tmp_path):
     """
     model = engine.load(write_definition(tmp_path, layers))
     with engine.compile(model, device, split=("b", other_driver(device))) as network:
-        result = tune(network, 4)
+        result = tune_and_store(network, 4)
         assert result.before_ms > 0 and result.tried + result.remaining > 0
         for part in network.parts:
-            assert set(timings.stored_tuning(part.device).times) <= {
+            assert set(stored_tuning(part.device).times) <= {
                 s.task.signature for s in part.plan.steps
             }
         assert engine.verify(network).passed

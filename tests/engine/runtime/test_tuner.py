@@ -7,10 +7,10 @@ import engine
 from engine.errors import Cancelled
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels import sources
-from engine.planning import timings
 from engine.planning.planner import make_plan
-from engine.runtime import tuning
-from engine.runtime.tuning import tune
+from engine.runtime import stored_findings, tuning_store
+from engine.runtime.kernel_search import KernelSearch
+from engine.runtime.tuning import store_tuning, tune, tune_and_store
 from tests.engine.kernels.harness import Net
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -21,37 +21,81 @@ X = NET.normal(1, 16, 28, 28)
 
 
 def stored_times(device):
-    (times,) = timings.stored_tuning(device).times.values()
+    (times,) = tuning_store.stored_tuning(device).times.values()
     return times
 
 
-@pytest.mark.parametrize("gains", [True, False])
-def test_a_winner_is_kept_only_if_a_whole_run_gains(device, monkeypatch, gains):
-    """The kernels really race, but the clocks are set so that the last candidate wins."""
-    ruled, *_, last = (c.label for c in make_plan(MODEL, device).steps[1].candidates)
+def label_in_use(model, device):
+    with engine.compile(model, device) as network:
+        assert relative_error(network.run(X)[0], evaluate(MODEL.graph, X)[0]) < 1e-4
+        return network.steps[1].candidate.label
 
-    def race(self, index, *rivals, real=tuning._Tuner._race):
+
+def first_and_last_labels(device):
+    first, *_, last = make_plan(MODEL, device).steps[1].candidates
+    return first.label, last.label
+
+
+def let_win(monkeypatch, label, whole_run_gains=True):
+    """The kernels really race, but the times are replaced so that one candidate wins."""
+
+    def race(self, index, *rivals, real=KernelSearch._race):
         assert min(real(self, index, *rivals)) > 0
-        return [1 if rival.step.candidate.label == last else 2 for rival in rivals]
+        return [1 if rival.step.candidate.label == label else 2 for rival in rivals]
 
-    def latencies(self, *choices, real=tuning._Tuner._latencies):
+    def latencies(self, *choices, real=KernelSearch._latencies):
         assert min(real(self, *choices)) > 0
-        return [10 - gains * (choice[1].step.candidate.label == last) for choice in choices]
+        has_winner = [choice[1].step.candidate.label == label for choice in choices]
+        return [9 if whole_run_gains and each else 10 for each in has_winner]
 
-    monkeypatch.setattr(tuning._Tuner, "_race", race)
-    monkeypatch.setattr(tuning._Tuner, "_latencies", latencies)
-    chosen = last if gains else ruled
+    monkeypatch.setattr(KernelSearch, "_race", race)
+    monkeypatch.setattr(KernelSearch, "_latencies", latencies)
+
+
+def test_tuning_returns_pins_and_changes_nothing(device, monkeypatch):
+    default, winner = first_and_last_labels(device)
+    let_win(monkeypatch, winner)
     with engine.compile(MODEL, device) as network:
         result = tune(network, 600)
-        assert (network.steps[1].candidate.label, len(result.changes)) == (chosen, gains)
+        assert network.steps[1].candidate.label == default and not network.tuned_steps
         assert relative_error(network.run(X)[0], evaluate(MODEL.graph, X)[0]) < 1e-4
-        assert (result.tried, result.remaining) == (2, 0) and tune(network, 600).tried == 0
+        resumed = tune(network, 600, earlier=result.timings)
+    assert result.pins == resumed.pins == {"dwconv2d": winner}
+    assert (result.tried, result.remaining, resumed.tried) == (2, 0, 0)
+    assert not tuning_store.path_for(device).exists()
+    assert label_in_use(MODEL, device) == default
+    assert label_in_use(replace(MODEL, pins=result.pins), device) == winner
+
+
+def test_a_stored_result_is_used_until_it_is_forgotten(device, monkeypatch):
+    default, winner = first_and_last_labels(device)
+    let_win(monkeypatch, winner)
     with engine.compile(MODEL, device) as network:
-        assert network.steps[1].candidate.label == chosen
-        assert engine.profile(network, runs=1, limits=False).options.tuned_steps == gains
-    assert timings.stored_tuning(replace(device, driver="another")) == timings.Timings()
-    assert timings.forget_tuning(device) and not timings.forget_tuning(device)
-    assert make_plan(MODEL, device).steps[1].candidate.label == ruled
+        store_tuning(tune(network, 600))
+    with engine.compile(MODEL, device) as network:
+        assert network.steps[1].candidate.label == winner
+        assert engine.profile(network, runs=1, limits=False).options.tuned_steps == 1
+        again = tune_and_store(network, 600)
+    assert (again.tried, again.changes, again.pins) == (0, (), {"dwconv2d": winner})
+    assert not stored_findings(replace(device, driver="another")).tuned_labels
+    assert tuning_store.forget_tuning(device) and not tuning_store.forget_tuning(device)
+    assert label_in_use(MODEL, device) == default
+
+
+def test_a_winner_is_dropped_unless_a_whole_run_gains(device, monkeypatch):
+    default, winner = first_and_last_labels(device)
+    let_win(monkeypatch, winner, whole_run_gains=False)
+    with engine.compile(MODEL, device) as network:
+        result = tune_and_store(network, 600)
+    assert (result.tried, result.changes, result.pins) == (2, (), {})
+    assert label_in_use(MODEL, device) == default
+
+
+def test_a_pinned_step_is_left_alone(device):
+    pins = {"dwconv2d": first_and_last_labels(device)[1]}
+    with engine.compile(replace(MODEL, pins=pins), device) as network:
+        result = tune(network, 600)
+    assert (result.tried, result.pins) == (0, pins)
 
 
 def test_cancelled_tuning_is_resumed(device):
@@ -64,9 +108,9 @@ def test_cancelled_tuning_is_resumed(device):
 
     with engine.compile(MODEL, device) as network:
         with pytest.raises(Cancelled):
-            tune(network, 600, stop_after_one_try)
+            tune_and_store(network, 600, stop_after_one_try)
         assert len(stored_times(device)) == 2
-        assert tune(network, 600).tried == 1
+        assert tune_and_store(network, 600).tried == 1
 
 
 def test_no_time_means_no_tries(device):
@@ -80,21 +124,21 @@ def test_a_kernel_that_skips_its_work_is_never_chosen(device, monkeypatch):
     with engine.compile(MODEL, device) as network:
         lazy = ("if (out_x + p <", "if (p && out_x + p <")
         monkeypatch.setattr(sources, "whole_text", lambda name: real(name).replace(*lazy))
-        assert tune(network, 600).changes == ()
+        assert tune_and_store(network, 600).changes == ()
     assert list(stored_times(device).values()) == [None, None]
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"format": 99}', "\0\xff"])
 def test_damaged_results_are_passed_over_and_rebuilt(device, caplog, text):
-    path = timings.path_for(device)
+    path = tuning_store.path_for(device)
     path.parent.mkdir()
     path.write_text(text)
-    assert make_plan(MODEL, device).steps and "passed over" in caplog.text
-    timings.save(device, timings.Timings({"step": {"label": 1.0}}))
+    assert not stored_findings(device).tuned_labels and "are ignored" in caplog.text
+    tuning_store.add_timings(device, tuning_store.Timings({"step": {"label": 1.0}}))
     assert json.loads(path.read_text())["times"] == {"step": {"label": 1.0}}
 
 
 def test_an_unwritable_cache_is_reported_and_not_fatal(device, own_cache):
     (own_cache / "tuning").write_text("not a folder")
     with engine.compile(MODEL, device) as network:
-        assert "Cannot write" in tune(network, 1e-6).problem
+        assert "Cannot write" in tune_and_store(network, 1e-6).problem

@@ -1,0 +1,16 @@
+"""Collect from the cache what the planner needs to know about a device."""
+
+from engine.devices import Device, stored_peaks
+from engine.kernels.target import PORTABLE
+from engine.planning.findings import DeviceFindings
+from engine.runtime.dot_instructions import stored_dot_instructions
+from engine.runtime.tuning_store import stored_tuning
+
+
+def stored_findings(device: Device) -> DeviceFindings:
+    """Return the device's stored peaks, checked instructions and tuning. Nothing is run."""
+    return DeviceFindings(
+        peaks=stored_peaks(device),
+        dot_instructions=stored_dot_instructions(device) or PORTABLE,
+        tuned_labels=stored_tuning(device).choices,
+    )

@@ -1,0 +1,284 @@
+"""The search behind tuning: race each step's candidates against its kernel, on one device."""
+
+import logging
+import statistics
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.errors import DeviceError, InputError
+from engine.graph.reference import TOLERANCES, relative_error
+from engine.kernels.launch import Candidate
+from engine.planning.binding import BoundStep
+from engine.planning.limits import obstacle
+from engine.planning.pins import named_candidate
+from engine.planning.plan import Plan
+from engine.progress import Progress
+from engine.runtime.executor import Executor
+from engine.runtime.tuning_store import Timings
+
+# These settings are estimates. They balance noise against the time that the search takes.
+MIN_GAIN = 0.02
+"""A challenger must be faster by this fraction, or noise would decide."""
+MAX_PREDICTED_SLOWDOWN = 3.0
+"""A candidate is not tried if its predicted time is over this many times the best prediction."""
+_UNBUILT_PENALTY = 1.1
+"""A build takes as long as many races, so a candidate that needs one is tried a little later."""
+_RESERVE_FACTOR = 2.5
+"""The time kept for the closing comparison, as a multiple of the time of the opening one."""
+_LOSER_RATIO = 1.001
+"""A challenger that did not win is recorded as at least this many times as slow as the winner."""
+_MIN_RACE_RUNS = 5
+_MAX_RACE_RUNS = 25
+_RACE_MS = 40
+_LATENCY_ROUNDS = 3
+_MAX_LATENCY_RUNS = 500
+_MAX_ROUND_MS = 100
+_ROUND_MS_PER_SECOND = 12
+"""A short search times whole runs for this long in each round, for each second of its budget."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class KernelChange:
+    """A step that got a faster kernel, with the labels and times of both kernels."""
+
+    step: str
+    before: str
+    after: str
+    before_ms: float | None
+    after_ms: float | None
+
+
+class KernelSearch:
+    """One search on one executor. After `run`, even an interrupted one, it holds the outcome.
+
+    Steps whose tasks have the same signature are tuned together: the first of them is timed, and
+    all get the winner. The kernel in use is the champion, and a candidate on trial the challenger.
+    """
+
+    def __init__(
+        self, executor: Executor, seconds: float, earlier: Timings, progress: Progress
+    ) -> None:
+        self.executor = executor
+        self.best_plan = executor.plan
+        self.before_ms = 0.0
+        self.after_ms = 0.0
+        self.tried = 0
+        self._seconds = seconds
+        self._progress = progress
+        self._started = time.perf_counter()
+        self._original = executor.bound.steps
+        self._inputs = executor.staging.noise()
+        self._steps_by_signature: dict[str, list[int]] = defaultdict(list)
+        for index, step in enumerate(executor.plan.steps):
+            if step.name not in executor.plan.pins:
+                self._steps_by_signature[step.task.signature].append(index)
+        self._times = {key: dict(earlier.times.get(key, {})) for key in self._steps_by_signature}
+        self._untried: dict[str, list[Candidate]] = {}
+
+    @property
+    def remaining(self) -> int:
+        return sum(map(len, self._untried.values()))
+
+    @property
+    def changes(self) -> list[KernelChange]:
+        return self._changes_in(self.best_plan)
+
+    @property
+    def timings(self) -> Timings:
+        times = {signature: by_label for signature, by_label in self._times.items() if by_label}
+        tuned_steps = [step for step in self.best_plan.steps if step.tuned]
+        return Timings(times, {step.task.signature: step.candidate.label for step in tuned_steps})
+
+    def run(self) -> None:
+        """Search until the time is up, and then give the executor its original kernels back."""
+        self._progress("Timing the steps", 0.0)
+        (self.before_ms,) = self._latencies(self._original)
+        self.after_ms = self.before_ms
+        try:
+            self._use_earlier_winners()
+            self._untried = {key: self._worth_trying(key) for key in self._steps_by_signature}
+            self._search(reserve_seconds=_RESERVE_FACTOR * self._elapsed())
+        finally:
+            self._accept_if_faster()
+            self.executor.adopt(self._original)
+
+    def _elapsed(self) -> float:
+        return time.perf_counter() - self._started
+
+    def _champion(self, signature: str) -> BoundStep:
+        return self.executor.bound.steps[self._steps_by_signature[signature][0]]
+
+    def _use_earlier_winners(self) -> None:
+        """Start from earlier winners. They may have gained too little alone, and add up now."""
+        for signature, by_label in self._times.items():
+            timed = {label: ms for label, ms in by_label.items() if ms}
+            fastest = min(timed, key=timed.__getitem__, default=None)
+            if fastest and fastest != self._champion(signature).step.candidate.label:
+                with suppress(DeviceError, InputError):
+                    self._use(signature, fastest)
+
+    def _worth_trying(self, signature: str) -> list[Candidate]:
+        step = self._champion(signature).step
+        return [
+            candidate
+            for candidate in step.candidates
+            if candidate.label not in (*self._times[signature], step.candidate.label)
+            and candidate.us <= MAX_PREDICTED_SLOWDOWN * step.candidates[0].us
+            and not obstacle(candidate)
+        ]
+
+    def _search(self, reserve_seconds: float) -> None:
+        device_ns = self._device_ns_by_signature()
+        longest_trial_seconds = 0.0
+
+        def promise(signature: str) -> float:
+            """Slow steps come first, but each further trial of a step promises less."""
+            return device_ns[signature] / max(1, len(self._times[signature]))
+
+        def trial_order(candidate: Candidate) -> float:
+            is_built = self.executor.programs.has(candidate)
+            return candidate.us if is_built else candidate.us * _UNBUILT_PENALTY
+
+        while self.remaining:
+            elapsed = self._elapsed()
+            if elapsed + longest_trial_seconds + reserve_seconds > self._seconds:
+                break
+            signature = max((key for key, left in self._untried.items() if left), key=promise)
+            name = self._champion(signature).step.name
+            improved = len(self._changes_in(self.executor.plan))
+            self._progress(f"Tuning {name} ({improved} improved)", elapsed / self._seconds)
+            candidate = min(self._untried[signature], key=trial_order)
+            self._untried[signature].remove(candidate)
+            self._try(signature, candidate)
+            longest_trial_seconds = max(longest_trial_seconds, self._elapsed() - elapsed)
+
+    def _device_ns_by_signature(self) -> Counter[str]:
+        """Time one run, and add up the kernel times of the steps with each signature."""
+        executor = self.executor
+        (timing,), _ = executor.time(self._inputs, 1, events=True)
+        totals: Counter[str] = Counter()
+        for event in executor.events(timing):
+            if event.step is not None:
+                signature = executor.plan.steps[event.step].task.signature
+                totals[signature] += max(1, event.end_ns - event.start_ns)
+        return totals
+
+    def _try(self, signature: str, candidate: Candidate) -> None:
+        index = self._steps_by_signature[signature][0]
+        times = self._times[signature]
+        champion = self._champion(signature)
+        self.tried += 1
+        try:
+            challenger = self.executor.prepare(index, candidate)
+            self._check_output(index, champion, challenger)
+            old_ms, new_ms = self._race(index, champion, challenger)
+            if _clearly_faster(new_ms, old_ms):  # It must win again, in the other order.
+                new_ms, old_ms = self._race(index, challenger, champion)
+        except DeviceError as error:
+            log.info("%s: %s", champion.step.name, error)
+            times[candidate.label] = None
+            return
+        # Times from different moments compare badly, so only this race's ratio is recorded,
+        # relative to the champion's first time.
+        champion_label = champion.step.candidate.label
+        champion_ms = times.get(champion_label) or old_ms
+        times[champion_label] = champion_ms
+        if _clearly_faster(new_ms, old_ms):
+            times[candidate.label] = champion_ms * new_ms / old_ms
+            self._use(signature, candidate.label)
+        else:
+            times[candidate.label] = champion_ms * max(new_ms / old_ms, _LOSER_RATIO)
+        self.executor.buffers.keep_only(self.executor.bound)
+
+    def _use(self, signature: str, label: str) -> None:
+        steps = list(self.executor.bound.steps)
+        for index in self._steps_by_signature[signature]:
+            candidate = named_candidate(steps[index].step.candidates, label)
+            steps[index] = self.executor.prepare(index, candidate, tuned=True)
+        self.executor.adopt(steps)
+
+    def _check_output(self, index: int, champion: BoundStep, challenger: BoundStep) -> None:
+        """Raise `DeviceError` unless both kernels write the same output for the step's input."""
+        executor = self.executor
+        executor.run_until(index, self._inputs)
+        outputs = []
+        for bound in champion, challenger:
+            executor.buffers.spoil(executor.plan, bound.step.result)
+            executor.time_steps([bound])
+            outputs.append(executor.buffers.read(executor.plan, bound.step.result))
+        expected, actual = outputs
+        finite = np.isfinite(expected)
+        error = relative_error(actual[finite], expected[finite])
+        if not error <= TOLERANCES[executor.plan.options.precision].step:
+            label = challenger.step.candidate.label
+            log.warning("The kernel '%s' gave a wrong result and is left out.", label)
+            raise DeviceError(f"its relative error is {error:.1e}")
+
+    def _race(self, index: int, *rivals: BoundStep) -> list[float]:
+        """Return each rival's median milliseconds. They take turns.
+
+        The preceding step runs before each rival, so that the caches are as in a real run.
+        """
+        preceding = self.executor.bound.steps[max(0, index - 1) : index]
+        sequence = [step for rival in rivals for step in (*preceding, rival)]
+        runs = self.executor.time_steps(sequence, _MIN_RACE_RUNS)
+        affordable_runs = min(_MAX_RACE_RUNS, int(_RACE_MS / max(runs[-1].ms, 1e-3)))
+        if affordable_runs > len(runs):
+            runs += self.executor.time_steps(sequence, affordable_runs - len(runs))
+
+        medians_ms = []
+        end = 0
+        for rival in rivals:
+            first = end + sum(len(step.calls) for step in preceding)
+            end = first + len(rival.calls)
+            spans_ns = [run.events[end - 1][1] - run.events[first][0] for run in runs]
+            medians_ms.append(max(1, statistics.median(spans_ns)) / 1e6)
+        return medians_ms
+
+    def _accept_if_faster(self) -> None:
+        """Make the winners the outcome, if together they make a whole run clearly faster."""
+        winners = self.executor.bound
+        if not self._changes_in(winners.plan):
+            return
+        self.before_ms, winners_ms = self._latencies(self._original, winners.steps)
+        self.after_ms = self.before_ms
+        if _clearly_faster(winners_ms, self.before_ms):
+            self.best_plan = winners.plan
+            self.after_ms = winners_ms
+
+    def _changes_in(self, plan: Plan) -> list[KernelChange]:
+        changes = []
+        for original, step in zip(self._original, plan.steps, strict=True):
+            before = original.step.candidate.label
+            after = step.candidate.label
+            if before != after:
+                times = self._times[step.task.signature]
+                changes.append(
+                    KernelChange(step.name, before, after, times.get(before), times.get(after))
+                )
+        return changes
+
+    def _latencies(self, *choices: tuple[BoundStep, ...]) -> list[float]:
+        """Return the median milliseconds of a whole run with each choice of kernels, in turns."""
+        executor = self.executor
+        round_ms = min(_MAX_ROUND_MS, self._seconds * _ROUND_MS_PER_SECOND)
+        inputs = executor.take(self._inputs).inputs
+        times: list[list[float]] = [[] for _ in choices]
+        for _ in range(_LATENCY_ROUNDS):
+            for choice, choice_times in zip(choices, times, strict=True):
+                executor.adopt(choice, tidy=False)
+                (warm_up,), _ = executor.time(inputs, 1, events=False)
+                repeats = min(int(round_ms / warm_up.ms), _MAX_LATENCY_RUNS)
+                runs, _ = executor.time(inputs, repeats, events=False)
+                choice_times += [run.ms for run in runs or [warm_up]]
+        return [statistics.median(choice_times) for choice_times in times]
+
+
+def _clearly_faster(new_ms: float, old_ms: float) -> bool:
+    return new_ms < old_ms * (1 - MIN_GAIN)
