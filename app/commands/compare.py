@@ -32,17 +32,17 @@ def compare(
     verbose: Verbose = False,
 ) -> int:
     """Compare the JSON reports of profile or evaluate."""
-    from engine import analysis
-    from engine.analysis import charts, reports, tables
+    from engine import profiling, reports
+    from engine.reports import charts, tables
 
     if fail_above is not None and not math.isfinite(fail_above):
         raise InputError(f"--fail-above takes a percentage, such as 10, not {fail_above}.")
     if report and not reports.is_page(report):
         raise InputError(f"compare's --report is a page, so its name ends in .html: {report}")
     Originals([a, *others]).check([(chart, charts.CHART), (report, reports.REPORT)], overwrite)
-    read = [analysis.read_report(path) for path in (a, *others)]
+    read = [reports.read_report(path) for path in (a, *others)]
     profiles = [replace(each, target_ms=target or read[0].target_ms) for each in read]
-    comparisons = [analysis.compare(profiles[0], each) for each in profiles[1:]]
+    comparisons = [profiling.compare(profiles[0], each) for each in profiles[1:]]
     pair = comparisons[-1]
     is_pair = len(others) == 1
     scored = sum(each.score is not None for each in profiles) > 1
@@ -52,7 +52,7 @@ def compare(
         )
     if is_pair:
         layers = [] if scored else [tables.comparison_table(pair), tables.totals_table(pair)]
-        for table in *layers, analysis.setup_changes(pair.a, pair.b):
+        for table in *layers, reports.setup_changes(pair.a, pair.b):
             if table.rows:
                 print_table(table)
         print_lines([*pair.title.splitlines(), *pair.notes, str(pair)])
@@ -60,9 +60,9 @@ def compare(
     if variants:
         if is_pair:
             print()
-        print_table(analysis.decision_table(variants))
-        print_lines(analysis.decision(variants))
-    evidence = analysis.Evidence(baseline=pair.a, variants=variants)
+        print_table(reports.decision_table(variants))
+        print_lines(reports.decision(variants))
+    evidence = reports.Evidence(baseline=pair.a, variants=variants)
     draw = partial(charts.write_chart, charts.draw_comparison, pair, overwrite=overwrite)
     if scored:
         draw = partial(charts.write_chart, charts.draw_decision, profiles, overwrite=overwrite)

@@ -50,15 +50,10 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> int:
     """Measure top-1 and top-5, mAP or mIoU on a data set."""
-    from engine.analysis import (
-        Evidence,
-        advise,
-        check_dataset,
-        classes_table,
-        reports,
-        sample_results,
-        score_sentences,
-    )
+    from engine import reports
+    from engine.reports import Evidence, advise, classes_table, score_sentences
+    from engine.runtime import sample_results
+    from engine.variants import check_dataset
     from engine.vision import Source, originals, read_dataset, takes_pixels, truth_wanted
 
     if more and not report:  # `--report a.json a.html` names two reports.
@@ -100,7 +95,7 @@ def evaluate(
 
 
 def _try_presets(options: ModelOptions, model: Model, found: "Dataset", limit: int | None) -> int:
-    from engine.analysis import presets_table, presets_verdict, try_presets
+    from engine.variants import presets_table, presets_verdict, try_presets
 
     with options.compile(model) as network, progress_bar() as progress:
         candidates = try_presets(network, found, progress, limit)
@@ -113,7 +108,7 @@ def _try_presets(options: ModelOptions, model: Model, found: "Dataset", limit: i
 
 
 def _say_notes(score: "Score") -> None:
-    from engine.analysis import score_sentences
+    from engine.reports import score_sentences
 
     for problem in score.problems[:MOST_PROBLEMS]:
         say(f"Left out: {problem}")
@@ -122,7 +117,7 @@ def _say_notes(score: "Score") -> None:
 
 
 def _print_scope(score: "Score") -> None:
-    from engine.analysis import scope_facts
+    from engine.reports import scope_facts
 
     facts = scope_facts(score)
     width = max(map(len, facts))

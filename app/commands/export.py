@@ -52,7 +52,7 @@ def _as_c(options: ModelOptions, folder: Path, portable: bool, batch: int, overw
 
 
 def _as_onnx(options: ModelOptions, file: Path, overwrite: bool) -> int:
-    from engine.analysis import export_distance, has_onnx_runtime
+    from engine.checking import export_distance, has_onnx_runtime
     from engine.errors import ModelError
     from engine.formats import write_onnx
 

@@ -25,9 +25,10 @@ def graph(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw a model's graph as SVG, even if it cannot run."""
-    from engine.analysis import GRAPH, colouring, lay_out, read_report, tree_of, write_graph
     from engine.formats import Refusal, load_outline
     from engine.graph import listing_of
+    from engine.profiling import tree_of
+    from engine.reports import GRAPH, colouring, lay_out, read_report, write_graph
 
     profile, inputs = read_report(report) if report else None, [Path(options.model)]
     try:

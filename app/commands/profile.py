@@ -19,7 +19,8 @@ from engine.model import Model
 from engine.runtime import Network
 
 if TYPE_CHECKING:
-    from engine.analysis import Evidence, Profile, Tried
+    from engine.profiling import Profile, Tried
+    from engine.reports import Evidence
     from engine.vision import Source
 
 
@@ -58,7 +59,9 @@ def profile(
     overwrite: Overwrite = False,
 ) -> int:
     """Time every step of a model, and write reports."""
-    from engine.analysis import CHART, Evidence, read_report, reports, sample_of, sample_results
+    from engine import reports
+    from engine.reports import CHART, Evidence, read_report
+    from engine.runtime import sample_of, sample_results
     from engine.vision import find_sources, originals, takes_pixels
 
     if runs and seconds is not None:
@@ -105,7 +108,8 @@ def _try(
     progress: Progress,
 ) -> tuple["Tried", ...]:
     """Measure each change that the advice proposes, except tuning, which takes too long."""
-    from engine.analysis import advise, try_change
+    from engine.reports import advise
+    from engine.variants import try_change
 
     def at_size(size: tuple[int, int]) -> Model:
         return engine.load(
@@ -123,7 +127,7 @@ def _try(
 
 
 def _chart_export(text: str) -> tuple[Path, Callable[..., None]]:
-    from engine.analysis import PROFILE_CHARTS, write_chart
+    from engine.reports import PROFILE_CHARTS, write_chart
 
     name, _, file = text.partition("=")
     if name not in PROFILE_CHARTS or not file:
@@ -133,7 +137,8 @@ def _chart_export(text: str) -> tuple[Path, Callable[..., None]]:
 
 
 def _print(measured: "Profile", evidence: "Evidence") -> None:
-    from engine.analysis import advise, compare, findings, tables
+    from engine.profiling import compare
+    from engine.reports import advise, findings, tables
 
     for table in (
         tables.steps_table(measured).filled(),

@@ -20,8 +20,9 @@ def quantize(
     overwrite: Overwrite = False,
 ) -> int:
     """Calibrate a float model on images, and write it in int8 as ONNX."""
-    from engine.analysis import outcome, quantise, try_quantised
     from engine.formats import ONNX_EXPORT
+    from engine.reports import outcome
+    from engine.variants import quantise, try_quantised
     from engine.vision import find_sources, originals
 
     sources, model = find_sources(inputs), options.load()

@@ -13,10 +13,10 @@ def summary(
     batch: Batch = 1,
 ) -> None:
     """List a model's shapes, parameters, FLOPs and device memory."""
-    from engine.analysis import integers_sentence, layers_table, memory_table
     from engine.formats import Refusal, load_outline, refuse
     from engine.graph import listing_of, show, with_batch
     from engine.planning import Options, make_plans
+    from engine.reports import integers_sentence, layers_table, memory_table
     from engine.runtime import stored_findings
 
     try:

@@ -18,7 +18,7 @@ def tune(
     forget: Annotated[bool, flag("Drop the device's tuning, for all models.", "--forget")] = False,
 ) -> None:
     """Look for faster kernels. Ctrl-C keeps what was found; another call goes on from there."""
-    from engine.analysis import Column, Table
+    from engine.reports import Column, Table
     from engine.runtime import forget_tuning, tune_and_store
 
     if forget:

@@ -32,7 +32,8 @@ def verify(
     overwrite: Overwrite = False,
 ) -> int:
     """Check every kernel against the NumPy reference, or against another runtime."""
-    from engine.analysis import charts, verify_against
+    from engine.checking import verify_against
+    from engine.reports import charts
     from engine.vision import find_sources, originals, takes_pixels
 
     sources, model = find_sources(inputs or ()), options.load()

@@ -4,7 +4,7 @@ from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QColor, QDropEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
-from app.state.intake import Intake
+from app.state.inputs.intake import Intake
 from app.widgets import theme
 
 _INVITATION = "Drop to open"

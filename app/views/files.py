@@ -11,22 +11,14 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QInputDialog, QWidget
 
 from app.session import Session
-from app.state.profiles import Run
+from app.state.profile.profiles import Run
 from app.views import dialogs
 from app.views.live_dialog import LiveDialog
 from engine import History
-from engine.analysis import (
-    QUANTISE,
-    Colouring,
-    Diagram,
-    Evidence,
-    Profile,
-    charts,
-    write_graph,
-    write_report,
-)
 from engine.formats import DEFINITION, LABELS, MODELS, WEIGHTS
 from engine.graph import Array
+from engine.profiling import QUANTISE, Profile
+from engine.reports import Colouring, Diagram, Evidence, charts, write_graph, write_report
 from engine.vision import (
     IMAGE_SUFFIXES,
     TENSOR_SUFFIXES,

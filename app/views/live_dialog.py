@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QWidget
 
-from app.state.live import Live
+from app.state.predict.live import Live
 from app.widgets.basics import button, label
 from app.widgets.layouts import column, row
 from engine.addresses import is_live, split_login, with_login

@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
 
-from app.state.trust import Trust
+from app.state.variant.trust import Trust
 from app.widgets.basics import button, code_box
 from app.widgets.layouts import column, row
 from engine.graph import Custom

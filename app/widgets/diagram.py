@@ -21,9 +21,10 @@ from PySide6.QtWidgets import QApplication, QGraphicsScene, QGraphicsView
 from app.widgets import theme
 from app.widgets.basics import named
 from app.widgets.table import LEFT, RIGHT
-from engine.analysis import FONT_PX, LINE, PAD, Box, Diagram, Group, Wire
 from engine.colours import text_colour_on
 from engine.graph import Array
+from engine.profiling import Group
+from engine.reports import FONT_PX, LINE, PAD, Box, Diagram, Wire
 
 ZOOMS = 0.04, 3.0
 READABLE = 0.4

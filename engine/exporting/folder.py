@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from engine.analysis.inputs import arrays_for, sample_of
-from engine.analysis.measure import profile
 from engine.devices import POCL
 from engine.devices.discovery.installed import cpu_extra
 from engine.errors import InputError
@@ -24,7 +22,9 @@ from engine.graph.ops import Array, show
 from engine.graph.reference import TOLERANCES
 from engine.model import Model
 from engine.overwriting import Originals
+from engine.profiling.measure import profile
 from engine.progress import Progress, silent
+from engine.runtime.inputs import arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.version import VERSION
 from engine.vision.roles import roles

@@ -13,7 +13,7 @@ PROGRAM = """
 import locale
 from PySide6.QtWidgets import QApplication
 import engine
-from engine.analysis.reports import write_report
+from engine.reports import write_report
 
 application = QApplication([])
 assert locale.localeconv()["decimal_point"] == ","

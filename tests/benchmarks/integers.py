@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import engine
-from engine.analysis.calibration import observe
-from engine.analysis.inputs import sample_of
 from engine.devices import select
 from engine.formats import write_onnx
 from engine.graph.passes.quantising import folded, products, quantised
+from engine.runtime.inputs import sample_of
 from engine.storage import cache_folder
+from engine.variants.calibration import observe
 from tests.benchmarks import peers
 from tests.benchmarks.speed import exported, medians
 

@@ -21,10 +21,10 @@ from pathlib import Path
 import numpy as np
 
 import engine
-from engine.analysis.roofline import headroom
 from engine.devices import select
 from engine.devices.opencl import building
 from engine.graph.reference import relative_error
+from engine.profiling.roofline import headroom
 from engine.runtime.tuning import tune
 from engine.storage import cache_folder, replacing
 from tests.benchmarks import peers

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from engine.analysis import read_report
+from engine.reports import read_report
 from tests.benchmarks.speed import exported
 
 PICTURE = Path(__file__).parents[2] / "engine" / "examples" / "shapes" / "shapes-1.jpg"

@@ -104,7 +104,7 @@ def run_folder(model, folder, device):
 
 def big_graph(folder, device):
     """Of 2,000 layers in no blocks: the seconds to lay it out, and the longest stall and frame."""
-    from tests.engine.analysis.networks import tangle
+    from tests.engine.checking.networks import tangle
 
     with opened(tangle(folder / "tangle.onnx", 2000), device=device) as window:
         canvas, began = window.graph.canvas, time.perf_counter()

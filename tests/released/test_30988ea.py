@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import engine
-from engine.analysis.reports import read_report
 from engine.devices import Board, boards
 from engine.examples import EXAMPLES
 from engine.model import Selection
+from engine.reports import read_report
 from tests.released.test_released import holds
 
 HERE = Path(__file__).parent

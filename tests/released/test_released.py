@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import engine
-from engine.analysis.reports import read_report
 from engine.errors import ModelError
 from engine.examples import EXAMPLES
 from engine.graph.ops import Custom
@@ -18,6 +17,7 @@ from engine.kernels.custom.binaries import saved_parameters, unpack
 from engine.model import Selection
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
+from engine.reports import read_report
 from engine.vision.results import interpret
 from engine.vision.samples import load_sample
 from engine.vision.sources import Source

@@ -13,9 +13,9 @@ from app.commands.run.printing import json_printer, print_confusion, text_printe
 from app.commands.run.saving import Saving
 from app.interrupts import postponed
 from engine import silent
-from engine.analysis import run_sources
 from engine.errors import InputError, ModelError
 from engine.model import Model
+from engine.runtime import run_sources
 from engine.vision import (
     Boxes,
     Classes,

@@ -8,9 +8,10 @@ from typing import Any
 
 from app.commands.console import plain, say
 from app.commands.printing import print_table
-from engine.analysis import Cell, Column, Statistics, Table
+from engine.checking import Statistics
 from engine.graph import Array, show
 from engine.model import Model, Selection
+from engine.reports import Cell, Column, Table
 from engine.vision import Confusion, Result
 
 Printer = Callable[[Result], None]

@@ -7,7 +7,7 @@ from app.views.files import Files
 from app.widgets.basics import Panel, action, label, set_role, tool
 from app.widgets.layouts import column, row
 from app.widgets.table import TableView
-from engine.analysis import RUNTIMES
+from engine.checking import RUNTIMES
 
 PROMISE = (
     "This checks how the file was read. Saved tensors are a .npz file of the picture on screen, "

@@ -8,7 +8,7 @@ from app.session import Session
 from app.views.files import Files
 from app.widgets.basics import ElidedLabel, Picker, action, button, label, tip, tool
 from app.widgets.layouts import clear, column, holder, row
-from engine.analysis import scope_facts, score_sentences
+from engine.reports import scope_facts, score_sentences
 from engine.vision import Score
 from engine.wording import counted, time_left
 

@@ -4,7 +4,7 @@ from app.session import Session
 from app.widgets.basics import Panel, action, button, label
 from app.widgets.layouts import column, row
 from app.widgets.table import TableView
-from engine.analysis import presets_table, presets_verdict
+from engine.variants import presets_table, presets_verdict
 
 _HINT = (
     "A wrong mean, std or channel order costs accuracy, and Verify cannot see it. With a data set, "

@@ -4,15 +4,16 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 
 from app.session import Session
-from app.state.profiles import Run
+from app.state.profile.profiles import Run
 from app.views.files import Files
 from app.widgets import theme
 from app.widgets.basics import Panel, action, label, tool
 from app.widgets.chart import Chart
 from app.widgets.layouts import column, row, stacked
 from app.widgets.table import TableView
-from engine.analysis import Profile, charts, decision, decision_table, variant_names
 from engine.colours import BLUE, VERMILION
+from engine.profiling import Profile
+from engine.reports import charts, decision, decision_table, variant_names
 from engine.vision import METRICS
 
 # isort: split

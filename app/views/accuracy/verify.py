@@ -8,8 +8,9 @@ from app.widgets.basics import Panel, action, label, set_role, tool
 from app.widgets.chart import Legend, StepChart, use_decades
 from app.widgets.layouts import column, row, stacked
 from app.widgets.table import TableView
-from engine.analysis import ERROR_FLOOR, Verdict, draw_errors
+from engine.checking import ERROR_FLOOR, Verdict
 from engine.colours import BLUE, ORANGE, VERMILION
+from engine.reports import draw_errors
 
 # isort: split
 import pyqtgraph as pg

@@ -29,9 +29,9 @@ from app.widgets.basics import (
 )
 from app.widgets.layouts import column, row
 from app.widgets.table import TableView
-from engine.analysis import Column, Table, tables
 from engine.graph import show
 from engine.model import HeadKind
+from engine.reports import Column, Table, tables
 from engine.wording import counted, quantity
 
 COLUMNS = Column("Layer"), Column("Type"), tables.SHAPE, tables.PARAMETERS, tables.MFLOP

@@ -12,7 +12,7 @@ from app.widgets.canvas import Canvas
 from app.widgets.chart import Chart, use_decades
 from app.widgets.layouts import column, row, side_by_side
 from app.widgets.plot import Plot
-from engine.analysis import FeatureMap, Mosaic
+from engine.checking import FeatureMap, Mosaic
 from engine.colours import BLUE, VERMILION
 from engine.graph import show
 

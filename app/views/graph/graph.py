@@ -6,14 +6,14 @@ from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QLineEdit
 
 from app.session import Session
-from app.state.active import NO_MODEL
+from app.state.variant.active import NO_MODEL
 from app.views.files import Files
 from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, named, tool
 from app.widgets.chart import Legend
 from app.widgets.diagram import DiagramCanvas
 from app.widgets.layouts import column, frame, row
 from app.widgets.zoom import zoom_buttons
-from engine.analysis import Colouring, colouring
+from engine.reports import Colouring, colouring
 
 _MEASURES = {"time": "Time", "limit": "Distance from the limit", "type": "Type", "error": "Error"}
 _HINT = (

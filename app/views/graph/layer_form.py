@@ -5,7 +5,7 @@ from functools import partial
 from PySide6.QtWidgets import QGridLayout, QLineEdit, QWidget
 
 from app.parsing import parse_value, spell_value
-from app.state.editor import Editor
+from app.state.graph.editor import Editor
 from app.widgets.basics import Picker, label, named
 from app.widgets.layouts import clear
 

@@ -3,7 +3,7 @@
 from PySide6.QtWidgets import QFrame
 
 from app.session import Session
-from app.state.gallery import Filter
+from app.state.inputs.gallery import Filter
 from app.widgets.basics import Picker, button, label, set_role
 from app.widgets.layouts import column, row
 from engine.wording import counted

@@ -9,7 +9,7 @@ from PySide6.QtGui import QActionGroup, QKeySequence
 from PySide6.QtWidgets import QFrame, QListView, QMenu, QProgressBar, QWidget
 
 from app.session import Session
-from app.state.gallery import Filter, Order
+from app.state.inputs.gallery import Filter, Order
 from app.views.predict.gallery_rows import THUMBNAIL, Rows
 from app.widgets import theme
 from app.widgets.basics import (

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import (
 )
 
 from app.session import Session
-from app.state.gallery import Entry
+from app.state.inputs.gallery import Entry
 from app.widgets import theme
 from app.widgets.basics import tip
 from app.widgets.pixels import to_image

@@ -5,7 +5,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QFormLayout
 
-from app.state.models import Models
+from app.state.variant.models import Models
 from app.widgets.basics import Picker
 from engine.vision import head_settings
 

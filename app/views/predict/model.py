@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QWidget
 
 from app.parsing import parse_numbers, parse_size
 from app.session import Session
-from app.state.active import NO_MODEL
+from app.state.variant.active import NO_MODEL
 from app.views.files import Files
 from app.views.predict.head_settings import HeadSettings
 from app.widgets.basics import ElidedLabel, Panel, Picker, action, button, label, named, tip, tool

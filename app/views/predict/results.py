@@ -10,7 +10,7 @@ from PySide6.QtWidgets import (
 )
 
 from app.session import Session
-from app.state.viewer import Viewer
+from app.state.predict.viewer import Viewer
 from app.views.predict.selection import SelectionControls
 from app.widgets import theme
 from app.widgets.basics import Panel, action, button, label, painted_list

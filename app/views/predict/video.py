@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QFrame, QWidget
 
 from app.session import Session
-from app.state.player import HISTORY
+from app.state.predict.player import HISTORY
 from app.widgets import theme
 from app.widgets.basics import ElidedLabel, Slider, action, label, tool
 from app.widgets.layouts import column, row

@@ -6,11 +6,11 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QFrame, QSpinBox, QWidget
 
 from app.session import Session
-from app.state.profiles import Method
+from app.state.profile.profiles import Method
 from app.views.files import Files
 from app.widgets.basics import button, label, named, tool
 from app.widgets.layouts import clear, column, frame, holder, row
-from engine.analysis import Advice, outcome
+from engine.reports import Advice, outcome
 
 MAX_BATCH = 4096
 

@@ -7,8 +7,8 @@ from app.session import Session
 from app.widgets.basics import Panel, Picker, action, button, code_box, label, set_role, tip
 from app.widgets.layouts import column, row, side_by_side
 from app.widgets.table import TableView
-from engine.analysis import Column, Table, work_groups
 from engine.planning import Pin, Step, named_candidate
+from engine.reports import Column, Table, work_groups
 
 TRIAL_COLUMNS = (
     Column("ms", ",.3f", "The step's time with the kernel that was tried"),

@@ -3,13 +3,14 @@
 from PySide6.QtWidgets import QLineEdit
 
 from app.session import Session
-from app.state.profiles import Run
+from app.state.profile.profiles import Run
 from app.views.profile.panel import RunPanel
 from app.widgets.basics import Picker, label, named
 from app.widgets.chart import Legend, StepChart
 from app.widgets.layouts import column, row, stacked
 from app.widgets.table import TableView
-from engine.analysis import Table, palette, tables, tree_of
+from engine.profiling import tree_of
+from engine.reports import Table, palette, tables
 
 _GROUPINGS = {"step": "Step", "block": "Block", "inner": "Inner block", "kind": "Kind"}
 

@@ -4,14 +4,15 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 
 from app.session import Session
-from app.state.profiles import Run
+from app.state.profile.profiles import Run
 from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.basics import ElidedLabel, Panel, action
 from app.widgets.chart import Chart, use_decades
 from app.widgets.layouts import column, side_by_side
 from app.widgets.table import TableView
-from engine.analysis import Profile, palette, roofline_of, wins_table
+from engine.profiling import Profile, roofline_of
+from engine.reports import palette, wins_table
 
 # isort: split
 import pyqtgraph as pg

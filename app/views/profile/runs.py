@@ -5,26 +5,24 @@ from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QLineEdit
 
 from app.session import Session
-from app.state.profiles import Run
+from app.state.profile.profiles import Run
 from app.views.files import Files
 from app.widgets.basics import Panel, Picker, action, label, named, switch, tool
 from app.widgets.chart import StepChart
 from app.widgets.layouts import column, holder, row, scrolling, side_by_side, stacked
 from app.widgets.table import SmallTable, TableView
-from engine.analysis import (
+from engine.colours import BLUE, ORANGE
+from engine.graph import show
+from engine.profiling import Comparison, Profile, compare
+from engine.reports import (
     Cell,
     Column,
-    Comparison,
-    Profile,
     Table,
-    compare,
     comparison_table,
     draw_comparison,
     setup_changes,
     tables,
 )
-from engine.colours import BLUE, ORANGE
-from engine.graph import show
 
 COLUMNS = (
     Column("#", "d"),

@@ -1,12 +1,12 @@
 """The Summary panel: what was found, and the account of the time."""
 
 from app.session import Session
-from app.state.profiles import Run
+from app.state.profile.profiles import Run
 from app.views.profile.panel import RunPanel
 from app.widgets.basics import label
 from app.widgets.layouts import column, holder, row, scrolling
 from app.widgets.table import SmallTable
-from engine.analysis import Column, Table, findings, setup, tables
+from engine.reports import Column, Table, findings, setup, tables
 
 
 class SummaryView(RunPanel):

@@ -3,13 +3,14 @@
 from PySide6.QtCore import QPointF
 
 from app.session import Session
-from app.state.profiles import Run
+from app.state.profile.profiles import Run
 from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.chart import Chart, Legend, add_bars, style_band
 from app.widgets.layouts import column, row, stacked
-from engine.analysis import LANES, Block, Profile, blocks, palette
 from engine.colours import BLUE, VERMILION
+from engine.profiling import Profile
+from engine.reports import LANES, Block, blocks, palette
 from engine.wording import duration
 
 # isort: split

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from engine.analysis.reports import write_report
-from tests.engine.analysis.profiles import profile_of, step
+from engine.reports import write_report
+from tests.engine.profiling.profiles import profile_of, step
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import engine
-from engine.analysis import read_report
 from engine.graph.reference import evaluate_layers
+from engine.reports import read_report
 from tests.app.window import files
 from tests.engine.formats.onnx import models
 from tests.engine.vision import labelled
@@ -15,7 +15,7 @@ from tests.engine.vision import labelled
 
 @pytest.fixture(autouse=True)
 def _brief(monkeypatch):
-    monkeypatch.setattr("engine.analysis.evaluation.PROFILE_SECONDS", 0.01)
+    monkeypatch.setattr("engine.variants.evaluation.PROFILE_SECONDS", 0.01)
 
 
 def test_variants_are_evaluated_and_decided_in_one_table(layerscope):

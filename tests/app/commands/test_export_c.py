@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 import engine
-from engine.analysis import read_report
 from engine.examples import EXAMPLES
 from engine.exporting import write_c
 from engine.graph.reference import relative_error
 from engine.planning.joining import Joined
+from engine.reports import read_report
 from engine.runtime import executor
 from tests import arm
 from tests.conftest import KEPT

@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from engine.analysis.diagram.colouring import UNSUPPORTED
-from tests.engine.analysis.networks import tangle
+from engine.reports.diagram.colouring import UNSUPPORTED
+from tests.engine.checking.networks import tangle
 
 REFUSED = {
     "odd.cfg": "[net]\nwidth=8\nheight=8\n[convolutional]\n[lstm]\n[route]\nlayers=-1,0\n",

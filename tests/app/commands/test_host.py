@@ -1,10 +1,11 @@
 import json
 from pathlib import Path
 
-from engine.analysis import course, read_report
-from engine.analysis.profile import Moment
 from engine.devices import Board, boards
 from engine.examples import EXAMPLES
+from engine.profiling import sustained as course
+from engine.profiling.records import Moment
+from engine.reports import read_report
 from tests.boards import HOST, PYTHON, free_port
 
 PHOTO = EXAMPLES["shapes"].samples[0]

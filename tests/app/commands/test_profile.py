@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from engine.analysis import reports
-from engine.analysis.reports import read_report
+from engine import reports
 from engine.examples import EXAMPLES
+from engine.reports import read_report
 from tests.engine.formats.onnx import models
 
 PICTURE = EXAMPLES["shapes"].samples[0]

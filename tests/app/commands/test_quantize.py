@@ -43,7 +43,7 @@ def test_blank_images_do_not_change_the_ranges(layerscope):
 
 def test_a_ruined_model_is_not_presented_as_done(layerscope, monkeypatch):
     """The classes differ by far less than a step of the feature that one large channel sets."""
-    monkeypatch.setattr("engine.analysis.quantising.HOPELESS", np.inf)
+    monkeypatch.setattr("engine.variants.quantising.HOPELESS", np.inf)
     text = """(float[1,3,8,8] x) => (float[1,2] y) { a = Conv(x, spread) b = Conv(a, pick)
         p = GlobalAveragePool(b) f = Flatten(p) y = Softmax(f) }"""
     spread = np.float32([[1, 0, -1], [1e4, 1e4, 1e4]]).reshape(2, 3, 1, 1)

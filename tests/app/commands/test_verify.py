@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from engine.examples import EXAMPLES
-from tests.engine.analysis.networks import plant
+from tests.engine.checking.networks import plant
 
 PICTURES = EXAMPLES["shapes"].samples[:2]
 

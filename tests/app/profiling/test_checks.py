@@ -3,7 +3,7 @@ import numpy as np
 from engine.graph.reference import evaluate_layers, relative_error
 from tests.app.driving import command, pick, settle
 from tests.app.profiling.pointing import click, panel
-from tests.engine.analysis.networks import plant
+from tests.engine.checking.networks import plant
 
 
 def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monkeypatch):

@@ -5,13 +5,13 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from app.state.profiles import Method
-from engine.analysis.reports import read_report, write_report
-from engine.analysis.timeline import IDLE
+from app.state.profile.profiles import Method
+from engine.reports import read_report, write_report
+from engine.reports.timeline import IDLE
 from tests.app.driving import banners, command, drop, pick, press, settle, wait_for
 from tests.app.profiling.pointing import click, hover, panel
 from tests.app.window import files
-from tests.engine.analysis.profiles import profile_of, step
+from tests.engine.profiling.profiles import profile_of, step
 
 
 def test_a_first_start_has_layer_times_and_profile_adds_the_rest(window):

@@ -1,7 +1,7 @@
 import pytest
 
 import engine
-from app.state import tuning as tuning_state
+from app.state.profile import tuning as tuning_state
 from engine.planning.limits import obstacle
 from engine.planning.planner import make_plan
 from engine.runtime.kernel_search import KernelSearch

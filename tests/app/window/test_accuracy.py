@@ -1,6 +1,6 @@
 import pytest
 
-from app.state import evaluating
+from app.state.accuracy import evaluating
 from tests.app.driving import banners, close, command, drop, pick, press, settle, wait_for
 from tests.app.profiling.pointing import panel
 from tests.app.window import files
@@ -9,7 +9,7 @@ from tests.engine.vision import labelled
 
 @pytest.fixture(autouse=True)
 def _brief(monkeypatch):
-    monkeypatch.setattr("engine.analysis.evaluation.PROFILE_SECONDS", 0.01)
+    monkeypatch.setattr("engine.variants.evaluation.PROFILE_SECONDS", 0.01)
 
 
 def test_dropped_annotations_are_scored_and_the_worst_pictures_marked(window, tmp_path):

@@ -5,7 +5,8 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from app.state import batch, thumbnails
+from app.state.inputs import thumbnails
+from app.state.predict import batch
 from tests.app import driving
 from tests.app.driving import banners, command, drop, pick, press, results, settle, wait_for
 from tests.app.window import files

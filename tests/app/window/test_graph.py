@@ -2,11 +2,11 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtTest import QTest
 
 import engine
-from engine.analysis.diagram.colouring import UNSUPPORTED
+from engine.reports.diagram.colouring import UNSUPPORTED
 from tests.app.driving import banners, close, command, drop, pick, press, settle, type_into
 from tests.app.profiling.pointing import panel
 from tests.app.window import files
-from tests.engine.analysis.networks import tangle
+from tests.engine.checking.networks import tangle
 
 
 def click(window, title, line=0, how=QTest.mouseClick):

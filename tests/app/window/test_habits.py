@@ -14,7 +14,7 @@ import engine
 from app.views.main_window import MainWindow
 from app.widgets import theme
 from app.widgets.table import TableView
-from engine.analysis.tables import Column, Table
+from engine.reports.tables import Column, Table
 from engine.storage import settings_folder
 from tests.app.driving import close, command, drop, pick, pump, results, settle
 from tests.app.window import files

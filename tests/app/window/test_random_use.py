@@ -3,7 +3,7 @@
 import random
 import threading
 
-from app.state import batch
+from app.state.predict import batch
 from tests.app import driving
 from tests.app.driving import command, drop, pick, pump, settle, wait_for
 from tests.app.window import files

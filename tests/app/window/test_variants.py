@@ -7,7 +7,7 @@ from PySide6.QtGui import QImage
 
 import engine
 from engine import settings_folder
-from engine.analysis import Change
+from engine.profiling import Change
 from engine.runtime.tuning_store import stored_tuning
 from tests.app.driving import (
     banners,
@@ -107,7 +107,7 @@ def test_damaged_history_is_named_and_left_alone(start):
 
 
 def test_try_shows_the_gain_and_the_answers_with_undo_and_keep(window, monkeypatch):
-    monkeypatch.setattr("engine.analysis.trying.SECONDS", 0.05)
+    monkeypatch.setattr("engine.variants.experiments.SECONDS", 0.05)
     session, advice = window.session, panel(window, "Advice")
     session.advisor.attempt(Change("an input of 96x96", input_size=(96, 96)))
     settle(window)
@@ -125,7 +125,7 @@ def test_try_shows_the_gain_and_the_answers_with_undo_and_keep(window, monkeypat
 def test_tuning_that_was_tried_is_stored_only_if_kept(
     own_cache, start, tmp_path, monkeypatch, device
 ):
-    monkeypatch.setattr("engine.analysis.trying.SECONDS", 0.05)
+    monkeypatch.setattr("engine.variants.experiments.SECONDS", 0.05)
     window = start(files.classifier(tmp_path))
     panel(window, "Advice")
     for answer in "Undo", "Keep":
@@ -199,7 +199,7 @@ def test_messages_do_not_move_the_work(window, tmp_path):
 
 
 def test_quantising_opens_the_new_file_and_can_be_undone(window, monkeypatch, tmp_path):
-    monkeypatch.setattr("engine.analysis.trying.SECONDS", 0.05)
+    monkeypatch.setattr("engine.variants.experiments.SECONDS", 0.05)
     monkeypatch.setattr("app.views.files.Files._ask_save", lambda *_: tmp_path / "int8.onnx")
     before, advice = sorted(labels(window)), panel(window, "Advice")
     command(window, "Quantise to int8").trigger()

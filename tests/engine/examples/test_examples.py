@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 import engine
-from engine.analysis.predicting import run_sample
 from engine.errors import Cancelled, ModelError
 from engine.examples import EXAMPLES
 from engine.examples.downloads import WebFile
@@ -20,6 +19,7 @@ from engine.examples.shapes.pictures import LABELS, draw_image
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Selection
 from engine.progress import silent
+from engine.runtime.predicting import run_sample
 from engine.vision.samples import image_sample
 from engine.vision.sources import Source
 from tests.engine.formats.predicting import findings

@@ -3,8 +3,8 @@
 import numpy as np
 
 import engine
-from engine.analysis.predicting import run_sources
 from engine.model import Selection
+from engine.runtime.predicting import run_sources
 from engine.vision.sources import find_sources
 
 

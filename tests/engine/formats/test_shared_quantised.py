@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import engine
-from engine.analysis import verify_against
+from engine.checking import verify_against
 from engine.errors import ModelError
 
 RUNTIMES = {"tflite": "litert", "onnx": "onnxruntime", "openvino": "openvino"}

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import engine
-from engine.analysis.predicting import run_sample
 from engine.errors import DeviceError, InputError, KernelFault, ModelError, OutputError
 from engine.formats.definition import save_definition
 from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.runtime.precompiling import save_binaries
+from engine.runtime.predicting import run_sample
 from engine.runtime.tuning import tune
 from engine.vision.samples import image_sample, takes_pixels
 from engine.vision.sources import Source

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import engine
-from engine.analysis.reports import read_report, write_report
 from engine.errors import Error, InputError
 from engine.graph.passes.editing import cut
 from engine.graph.reference import evaluate, relative_error
+from engine.reports import read_report, write_report
 from engine.runtime.precompiling import save_binaries
 from engine.runtime.tuning import tune_and_store
 from engine.runtime.tuning_store import stored_tuning

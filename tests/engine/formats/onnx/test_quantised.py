@@ -10,8 +10,8 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import engine
-from engine.analysis import export_distance
-from engine.analysis.oracles import start_onnx_runtime
+from engine.checking import export_distance
+from engine.checking.reference_runtimes.runtimes import start_onnx_runtime
 from engine.formats import write_onnx
 from engine.graph import ops
 from engine.graph.reference import evaluate, relative_error

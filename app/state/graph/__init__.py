@@ -1,0 +1,1 @@
+"""The network's diagram, its feature maps and the layer editor."""

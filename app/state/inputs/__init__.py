@@ -1,0 +1,1 @@
+"""The open images and videos, and how files get in."""

@@ -1,0 +1,109 @@
+"""Play the video on screen against the clock, dropping the frames that there is no time for."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+from time import perf_counter
+
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
+
+from app.state.predict.viewer import Viewer
+from engine.vision import Video
+
+HISTORY = 150
+RATE_FRAMES = 20
+
+
+def frames_per_s(times: Sequence[float]) -> float | None:
+    return (len(times) - 1) / (times[-1] - times[0]) if times and times[-1] > times[0] else None
+
+
+class Player(QObject):
+    changed = Signal()
+
+    def __init__(self, parent: QObject, viewer: Viewer) -> None:
+        super().__init__(parent)
+        self.latencies_ms: deque[float] = deque(maxlen=HISTORY)
+        """The network's, on the latest frames."""
+        self.dropped = 0
+        self._viewer = viewer
+        self._shown_at: deque[float] = deque(maxlen=RATE_FRAMES)
+        self._zero_s = 0.0
+        """When frame 0 was due."""
+        self._ended = False
+        self._due = QTimer(self, singleShot=True, timerType=Qt.TimerType.PreciseTimer)
+        self._due.timeout.connect(self._fetch)
+        viewer.settled.connect(self._on_settled)
+        viewer.ran_out.connect(self._on_end)
+
+    @property
+    def video(self) -> Video | None:
+        return self._viewer.still.video if self._viewer.still else None
+
+    @property
+    def position(self) -> int:
+        return (self._viewer.still and self._viewer.still.source.number) or 0
+
+    @property
+    def playing(self) -> bool:
+        return self._viewer.playing
+
+    @property
+    def frames_per_s(self) -> float | None:
+        """As they reach the screen."""
+        return frames_per_s(self._shown_at)
+
+    def toggle(self) -> None:
+        if self.playing:
+            self.pause()
+        elif self.video and not self._viewer.leaving:
+            self._viewer.playing, self.dropped = True, 0
+            self.seek(0 if self._ended else self.position)
+            self.changed.emit()
+
+    def pause(self) -> None:
+        self._viewer.playing = False
+        self._due.stop()
+        self.changed.emit()
+
+    def seek(self, frame: int) -> None:
+        if self.video and not self._viewer.leaving:
+            self._due.stop()
+            self._shown_at.clear()
+            self._zero_s, self._ended = perf_counter() - frame / self.video.fps, False
+            self._show(frame)
+
+    def forget(self) -> None:
+        """Drop the figures, which were of another video or network."""
+        self.latencies_ms.clear()
+        self._shown_at.clear()
+        self.dropped, self._ended = 0, False
+        self.changed.emit()
+
+    def _on_settled(self) -> None:
+        if not self.video:
+            return
+        if (answer := self._viewer.answer) and not answer.error:
+            self.latencies_ms.append(answer.network_ms)
+        if self._viewer.failure:
+            self.pause()
+        if self.playing:
+            self._shown_at.append(now := perf_counter())
+            wait_s = self._zero_s + (self.position + 1) / self.video.fps - now
+            self._due.start(max(0, round(wait_s * 1e3)))
+        self.changed.emit()
+
+    def _fetch(self) -> None:
+        if self.video and not self._viewer.busy:
+            following = self.position + 1
+            frame = max(following, int((perf_counter() - self._zero_s) * self.video.fps))
+            self.dropped += frame - following
+            self._show(frame)
+
+    def _show(self, frame: int) -> None:
+        if still := self._viewer.still:
+            self._viewer.show(replace(still.source, number=frame))
+
+    def _on_end(self) -> None:
+        self._ended = True
+        self.pause()

@@ -1,0 +1,274 @@
+"""The input on screen, and what the network made of it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import perf_counter
+
+from PySide6.QtCore import QObject, Signal
+
+from app.networks import NetworkCache, Variant
+from app.worker import Channel, Priority, Request
+from engine import Progress
+from engine.devices import Lost
+from engine.errors import Error, InputError
+from engine.graph import Array
+from engine.model import Selection
+from engine.runtime import run_sample
+from engine.vision import (
+    Figure,
+    Finding,
+    Result,
+    Sample,
+    Source,
+    Video,
+    image_sample,
+    is_heavy,
+    load_sample,
+    read_image,
+)
+
+SMALLEST_LEVEL = 700
+"""Pictures are halved until their long side is below this, so that they shrink without jags."""
+
+
+@dataclass(frozen=True, eq=False)
+class Still:
+    """A decoded picture or frame. A tensor, a bad file and a video's end have no `levels`."""
+
+    source: Source
+    levels: tuple[Array, ...] = ()
+    """The picture, then ever smaller copies."""
+    video: Video | None = None
+    decode_ms: float = 0.0
+    error: str | None = None
+    warning: str | None = None
+    white_level: float | None = None
+
+
+@dataclass(frozen=True)
+class Decode(Request):
+    source: Source
+    video: Video | None
+    """The source's video, if it is open already."""
+    white_level: float | None
+    priority = Priority.INTERACTIVE
+
+    def run(self, networks: NetworkCache, progress: Progress) -> Still:
+        source, video, picture, start = self.source, None, None, perf_counter()
+        losses: list[str] = []
+        try:
+            if source.kind == "video":
+                source = replace(source, number=source.number or 0)
+                video = self.video or Video(source.path)
+                picture = video.read(source.number or 0, progress)
+                if picture is None and not source.number:
+                    raise InputError(f"{source.path} has no frame that OpenCV can decode.")
+            elif source.kind == "picture":
+                picture = read_image(source.path, self.white_level, losses.append)
+        except InputError as error:
+            return Still(source, video=video if source.number else None, error=str(error))
+        decode_ms = (perf_counter() - start) * 1e3
+        levels, warning = () if picture is None else halvings(picture), " ".join(losses) or None
+        return Still(source, levels, video, decode_ms, None, warning, self.white_level)
+
+
+def halvings(picture: Array) -> tuple[Array, ...]:
+    import cv2
+
+    levels = [picture]
+    while max(size := levels[-1].shape[1::-1]) >= SMALLEST_LEVEL and min(size) > 1:
+        levels.append(cv2.resize(levels[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    return tuple(levels)
+
+
+@dataclass(frozen=True)
+class Predict(Request):
+    variant: Variant
+    still: Still
+    priority = Priority.INTERACTIVE
+
+    def run(self, networks: NetworkCache, progress: Progress) -> Result:
+        model, still = self.variant.model, self.still
+        try:
+            same_white = still.white_level == model.preprocessing.white_level
+            decoded = still.levels and (same_white or still.source.kind != "picture")
+            if decoded:
+                sample = image_sample(model, still.source, still.levels[0], still.decode_ms)
+                sample = replace(sample, warning=still.warning)
+            else:
+                sample = load_sample(model, still.source)
+        except InputError as error:
+            return Result(still.source, error=str(error))
+        result = run_sample(networks.network(self.variant, progress), sample)
+        if result.prediction and is_heavy(model):  # Outlines are traced here, and then remembered.
+            result.prediction.figures(result.findings(model.selection))
+        return result
+
+
+class Viewer(QObject):
+    """`answer` always belongs to `still` and to the current variant, or is None."""
+
+    changed = Signal()
+    answered = Signal()
+    findings_changed = Signal()
+    selection_changed = Signal()
+    picked_changed = Signal()
+    overlay_changed = Signal()
+    settled = Signal()
+    """Nothing more will come for the latest `show`."""
+    ran_out = Signal()
+    """The frame asked for lies past the video's end."""
+
+    def __init__(self, parent: QObject, decoding: Channel, running: Channel) -> None:
+        super().__init__(parent)
+        self.still: Still | None = None
+        self.answer: Result | None = None
+        self.failure = ""
+        """Why the device gave no answer."""
+        self.selection = Selection()
+        self.findings: list[Finding] = []
+        self.figures: list[Figure] = []
+        self.picked: int | None = None
+        """A position in `findings`."""
+        self.overlay: Array | None = None
+        self.playing = False
+        """If so, a frame is held back until its answer is there, and they appear together."""
+        self._variant: Variant | None = None
+        self._newest: Still | None = None
+        self._earlier: Result | None = None
+        """The answer that a second run replaces. It is shown again if the device is lost."""
+        self._asked_for: Path | None = None
+        self._decoding, self._running = decoding, running
+        decoding.answered.connect(self._on_still)
+        running.answered.connect(self._on_answer)
+        running.failed.connect(self._on_failure)
+
+    @property
+    def path(self) -> Path | None:
+        return self.still.source.path if self.still else None
+
+    @property
+    def image(self) -> Array | None:
+        return self.still.levels[0] if self.still and self.still.levels else None
+
+    @property
+    def sample(self) -> Sample | None:
+        """The input on screen, if the network could run on it."""
+        return self.answer.sample if self.answer else None
+
+    @property
+    def given(self) -> Source | Sample | None:
+        """The same for an analysis. A live frame cannot be read again."""
+        sample = self.sample
+        return sample if not sample or sample.source.kind == "live" else sample.source
+
+    @property
+    def busy(self) -> bool:
+        return self._decoding.busy or self._running.busy
+
+    @property
+    def leaving(self) -> bool:
+        """Whether another file is about to replace the one on screen."""
+        return self._asked_for != self.path
+
+    def show(self, source: Source | None) -> None:
+        self._asked_for = source.path if source else None
+        if source:
+            video = self.still.video if self.still and not self.leaving else None
+            self._decoding.send(Decode(source, video, self._white_level))
+        else:
+            self._decoding.cancel()
+            self._on_still(None)
+
+    def show_frame(self, source: Source, picture: Array) -> None:
+        """One that is decoded already."""
+        self._asked_for = source.path
+        self._on_still(Still(source, halvings(picture), white_level=self._white_level))
+
+    def use(self, variant: Variant | None) -> None:
+        self._variant, self.answer = variant, None
+        still = self._newest
+        if (
+            variant
+            and still
+            and still.source.kind == "picture"
+            and still.white_level != self._white_level
+        ):
+            self._present(None)
+            self.show(still.source)
+        else:
+            self.run()
+
+    @property
+    def _white_level(self) -> float | None:
+        return self._variant.model.preprocessing.white_level if self._variant else None
+
+    def run(self) -> None:
+        """Forget the answer, and ask for a new one."""
+        earlier = self.answer
+        self._present(None)
+        self._earlier = earlier
+        self._ask()
+
+    def select(self, selection: Selection) -> None:
+        self.selection = selection
+        picked = None if self.picked is None else self.findings[self.picked]
+        self._find()
+        self.picked = self.findings.index(picked) if picked in self.findings else None
+        self.findings_changed.emit()
+        self.selection_changed.emit()
+
+    def pick(self, position: int | None) -> None:
+        if position != self.picked:
+            self.picked = position
+            self.picked_changed.emit()
+
+    def set_overlay(self, rgba: Array | None) -> None:
+        """Lay a picture of the network's input frame over the image, until the answer changes."""
+        self.overlay = rgba
+        self.overlay_changed.emit()
+
+    def _find(self) -> None:
+        prediction = self.answer.prediction if self.answer else None
+        self.findings = prediction.select(self.selection) if prediction else []
+        self.figures = prediction.figures(self.findings) if prediction else []
+
+    def _on_still(self, still: Still | None) -> None:
+        if still and still.video and not (still.levels or still.error):
+            self.ran_out.emit()
+            return
+        if still and self._variant and still.levels and still.white_level != self._white_level:
+            return self.show(still.source)
+        self._newest = still
+        if not (self.playing and self._variant):
+            self._present(None)
+        self._ask()
+
+    def _ask(self) -> None:
+        if self._variant and self._newest and not self._newest.error:
+            self._running.send(Predict(self._variant, self._newest))
+        else:
+            self._running.cancel()
+            self.settled.emit()
+
+    def _on_answer(self, answer: Result) -> None:
+        self._present(answer)
+        self.settled.emit()
+
+    def _on_failure(self, error: Error) -> None:
+        kept = self._earlier if isinstance(error, Lost) and self.still is self._newest else None
+        self._present(kept, "" if kept else str(error))
+        self.settled.emit()
+
+    def _present(self, answer: Result | None, failure: str = "") -> None:
+        is_new, self._earlier = self.still is not self._newest, None
+        self.still, self.answer, self.failure = self._newest, answer, failure
+        self._find()
+        self.picked = None
+        if not (self.playing and answer):  # On a video, it would blink until the next is drawn.
+            self.overlay = None
+        if is_new:
+            self.changed.emit()
+        self.overlay_changed.emit()
+        self.answered.emit()
+        self.findings_changed.emit()

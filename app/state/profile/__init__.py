@@ -1,0 +1,1 @@
+"""Profiles, advice, kernel trials and tuning."""

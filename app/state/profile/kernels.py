@@ -1,0 +1,123 @@
+"""The selected step's kernel: its source, trials of other candidates, and the user's pins."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Signal
+
+from app.networks import NetworkCache, Variant
+from app.state.profile.profiles import Profiles
+from app.state.variant.active import ActiveVariant
+from app.state.variant.models import Models
+from app.worker import Priority, Request
+from engine import Progress
+from engine.errors import InputError
+from engine.planning import Step, named_candidate
+
+if TYPE_CHECKING:
+    from engine.profiling import Trial
+
+
+@dataclass(frozen=True)
+class ReadSteps(Request):
+    variant: Variant
+    priority = Priority.INTERACTIVE
+
+    def run(self, networks: NetworkCache, progress: Progress) -> tuple[Step, ...]:
+        return networks.network(self.variant, progress).steps
+
+
+@dataclass(frozen=True)
+class Try(Request):
+    variant: Variant
+    step: int
+    label: str
+    title = "Trying a kernel"
+
+    def run(self, networks: NetworkCache, progress: Progress) -> "Trial":
+        from engine.profiling import try_kernel
+
+        return try_kernel(networks.network(self.variant, progress), self.step, self.label, progress)
+
+
+class Kernels(QObject):
+    """A trial changes nothing. A pin changes the model, and so makes a new variant."""
+
+    changed = Signal()
+
+    def __init__(self, active: ActiveVariant, models: Models, profiles: Profiles) -> None:
+        super().__init__(active)
+        self._active, self._models, self._profiles = active, models, profiles
+        self.steps: tuple[Step, ...] = ()
+        self.label = ""
+        """The candidate in view."""
+        self.refusal = ""
+        self._trials: list[Trial] = []
+        self._reading, self.trying = self._active.channel(), self._active.channel()
+        self._reading.answered.connect(self._on_steps)
+        self.trying.answered.connect(self._on_trial)
+        self.trying.failed.connect(lambda error: self._view_own(str(error)))
+        self.trying.cancelled.connect(self._view_own)
+        self._active.changed.connect(self._on_variant)
+        self._active.obstacle_changed.connect(self.changed)
+        self._profiles.step_selected.connect(self._view_own)
+
+    @property
+    def step(self) -> Step | None:
+        return next((step for step in self.steps if step.name == self._profiles.selected), None)
+
+    @property
+    def trials(self) -> "list[Trial]":
+        """Of the selected step, the newest first."""
+        return [each for each in self._trials[::-1] if each.after.name == self._profiles.selected]
+
+    @property
+    def pins(self) -> dict[str, str]:
+        model = self._models.model
+        return dict(model.pins) if model else {}
+
+    def view(self, label: str) -> None:
+        """Put a candidate in view, or refuse it with the limit that it exceeds."""
+        if step := self.step:
+            try:
+                self.label, self.refusal = named_candidate(step.candidates, label).label, ""
+            except InputError as error:
+                self.refusal = str(error)
+            self.changed.emit()
+
+    def attempt(self, label: str) -> None:
+        """View a candidate, and time it."""
+        self.view(label)
+        if (variant := self._active.variant) and self.step and not self.refusal:
+            self.trying.send(Try(variant, self.steps.index(self.step), self.label))
+            self.changed.emit()
+
+    def toggle_pin(self) -> None:
+        """Fix the candidate in view for its step, or free the step if it is fixed to that."""
+        if step := self.step:
+            pins = self.pins
+            if pins.pop(step.name, None) != self.label:
+                pins[step.name] = self.label
+            self.set_pins(pins)
+
+    def set_pins(self, pins: dict[str, str]) -> None:
+        if model := self._models.model:
+            self._models.revise(replace(model, pins=pins))
+
+    def _on_variant(self) -> None:
+        self._trials = []
+        if variant := self._active.variant:
+            self._reading.send(ReadSteps(variant))
+        self._on_steps(())
+
+    def _on_steps(self, steps: tuple[Step, ...]) -> None:
+        self.steps = steps
+        self._view_own()
+
+    def _on_trial(self, trial: "Trial") -> None:
+        self._trials.append(trial)
+        self.changed.emit()
+
+    def _view_own(self, refusal: str = "") -> None:
+        self.label, self.refusal = self.step.candidate.label if self.step else "", refusal
+        self.changed.emit()

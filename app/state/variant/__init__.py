@@ -1,0 +1,1 @@
+"""Which variant is open: the model, its settings and the device."""

@@ -1,0 +1,1 @@
+"""Other inference runtimes, with which Layerscope compares its outputs and its speed."""

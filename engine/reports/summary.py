@@ -1,0 +1,54 @@
+"""A model's shapes, parameters and arithmetic, layer by layer. It needs no device."""
+
+from collections.abc import Sequence
+
+from engine.graph.listing import INPUT, Listing
+from engine.graph.ops import Attention, MatMul, Weighted, show
+from engine.planning.plan import Step
+from engine.reports.palette import CONVERSIONS
+from engine.reports.tables import DTYPE, KIND, MFLOP, PARAMETERS, SHAPE, Cell, Column, Table
+from engine.wording import counted, listed
+
+
+def layers_table(listing: Listing) -> Table:
+    layers = [layer for layer in listing if layer.kind != INPUT]
+    rows: list[tuple[Cell, ...]] = [
+        (
+            layer.name, "on the host" if layer.on_host else layer.kind,
+            None if layer.shape is None else show(layer.shape), layer.parameters,
+            None if layer.flops is None else layer.flops / 1e6, layer.dtype, layer.type,
+            layer.problem and f"UNSUPPORTED: {layer.problem}",
+        )
+        for layer in layers
+    ]  # fmt: skip
+    parameters = sum(layer.parameters or 0 for layer in layers)
+    flops = [layer.flops / 1e6 for layer in layers if layer.flops is not None]
+    total = ("Total", None, None, parameters, sum(flops) if flops else None, None, None, None)
+    columns = (
+        Column("Layer"),
+        KIND,
+        SHAPE,
+        PARAMETERS,
+        MFLOP,
+        DTYPE,
+        Column("Output type"),
+        Column("Problem"),
+    )
+    return Table(columns, [*rows, total], frozenset({len(rows)})).filled()
+
+
+def integers_sentence(steps: Sequence[Step]) -> str:
+    """How much of a quantised model's plan is not in integers."""
+    products = [step for step in steps if isinstance(step.task.op, Weighted | MatMul | Attention)]
+    floats = [step for step in products if step.dtype != "int8"]
+    share = sum(step.flops for step in floats) / max(sum(step.flops for step in products), 1)
+    conversions = [step for step in steps if step.kind in CONVERSIONS and step.dtype != "int8"]
+    text = f"{len(products) - len(floats):,} of its {counted(len(products), 'product')} run in int8"
+    if floats:
+        names = listed([step.name for step in floats[:4]] + ["others"] * (len(floats) > 4))
+        text += f"; in float, with {share:.1%} of their arithmetic: {names}"
+    megabytes = sum(step.bytes for step in conversions) / 1e6
+    return (
+        f"{text}. Converting takes {counted(len(conversions), 'step')} of its own "
+        f"({megabytes:,.2f} MB)."
+    )

@@ -1,0 +1,24 @@
+from .evaluation import (
+    Evaluation as Evaluation,
+    Scored as Scored,
+    check_dataset as check_dataset,
+    scoring as scoring,
+    timed as timed,
+)
+from .experiments import (
+    MOST_INPUTS as MOST_INPUTS,
+    try_change as try_change,
+    try_quantised as try_quantised,
+    try_tuning as try_tuning,
+)
+from .presets import (
+    Candidate as Candidate,
+    presets_table as presets_table,
+    presets_verdict as presets_verdict,
+    try_presets as try_presets,
+)
+from .quantising import (
+    Quantisation as Quantisation,
+    can_quantise as can_quantise,
+    quantise as quantise,
+)

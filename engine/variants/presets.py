@@ -1,0 +1,108 @@
+"""Find the preprocessing that a model was trained on, by scoring the usual ones."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from engine.errors import InputError, ModelError
+from engine.formats.settings import adjust
+from engine.model import Model, Preprocessing
+from engine.progress import Progress, silent
+from engine.reports.tables import Cell, Column, Table
+from engine.runtime.network import Network
+from engine.variants.evaluation import finish, scoring
+from engine.vision.datasets.dataset import Dataset
+from engine.vision.metrics.score import METRICS, Score
+from engine.vision.preprocess import PRESETS
+from engine.wording import counted
+
+MOST_IMAGES = 100
+_USUAL_CROP = 0.875
+"""The fraction of an image that ImageNet's classifiers see: 224 of 256 pixels."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    settings: dict[str, Any]
+    """The settings under `engine.load`'s names. They are empty for the model as it is."""
+    score: Score
+
+    @property
+    def flags(self) -> str:
+        return " ".join(f"--{key} {value}" for key, value in self.settings.items()) or "as it is"
+
+
+def try_presets(
+    network: Network, dataset: Dataset, progress: Progress = silent, limit: int | None = None
+) -> list[Candidate]:
+    """Score every preset, then the best one with each way to resize. Return the best first.
+
+    The network must take floats, since one that takes bytes has its preprocessing built in.
+    """
+    model = network.model
+    sample = dataset.sampled(limit or MOST_IMAGES)
+    tried: dict[Preprocessing, Candidate] = {}
+
+    def attempt(settings: dict[str, Any]) -> None:
+        adjusted = adjust(model, **settings)
+        if adjusted.preprocessing not in tried:
+            doing = f"Trying preprocessing {len(tried) + 1}"
+            scored = finish(scoring(network.view(adjusted), sample), doing, progress)
+            tried[adjusted.preprocessing] = Candidate(settings, scored.score)
+
+    attempt({})
+    for stage in _presets, _resizes:
+        best = max(tried.values(), key=lambda each: each.score.value).settings
+        for settings in stage(model, best):
+            # A preset may not fit, as three means do not fit a grey input, or may overflow.
+            with suppress(ModelError, InputError):
+                attempt(settings)
+    return sorted(tried.values(), key=lambda each: -each.score.value)
+
+
+def _presets(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    in_colour = model.preprocessing.channels != "gray"
+    for name, preset in PRESETS.items():
+        if "channels" not in preset:
+            orders = [{"channels": order} for order in ("rgb", "bgr")] if in_colour else [{}]
+            yield from ({"preset": name, **order} for order in orders)
+        elif in_colour:
+            yield {"preset": name}
+
+
+def _resizes(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield best | {"resize": "stretch"}
+    if model.head.kind == "classify":
+        yield best | {"resize": "crop", "crop": _USUAL_CROP}
+    else:
+        yield best | {"resize": "letterbox"}
+
+
+def presets_table(candidates: list[Candidate]) -> Table:
+    own = next(each.score for each in candidates if not each.settings)
+    columns = (
+        Column("Preprocessing"),
+        Column(METRICS.get(own.metric, own.metric), ".3f"),
+        Column("Gain", "+.3f", "Over the model as it is"),
+        Column("±", ".3f", "Half the 95% interval of the gain"),
+    )
+    rows: list[tuple[Cell, ...]] = []
+    for each in candidates:
+        gain = each.score.value - own.value, each.score.margin(own)
+        rows.append((each.flags, each.score.value, *(gain if each.settings else (None, None))))
+    return Table(columns, rows)
+
+
+def presets_verdict(candidates: list[Candidate]) -> str:
+    best = candidates[0]
+    own = next(each.score for each in candidates if not each.settings)
+    gain = best.score.value - own.value
+    images = f"on {counted(own.images, 'image')}"
+    if gain <= 0:
+        return f"None of the usual ones beats the present preprocessing {images}."
+    verdict = f"The best {images} is {best.flags}: {best.score.value:.3f} against {own.value:.3f}."
+    margin = best.score.margin(own)
+    if margin is None or gain <= margin:
+        verdict += " That is within the noise."
+    return verdict
