@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from app.commands.console import plain
 
 if TYPE_CHECKING:
-    from engine.reports import Table
+    from engine.tables import Table
 
 LEAST_COLUMNS = 5
 

@@ -18,8 +18,8 @@ def tune(
     forget: Annotated[bool, flag("Drop the device's tuning, for all models.", "--forget")] = False,
 ) -> None:
     """Look for faster kernels. Ctrl-C keeps what was found; another call goes on from there."""
-    from engine.reports import Column, Table
     from engine.runtime import forget_tuning, tune_and_store
+    from engine.tables import Column, Table
 
     if forget:
         for device in options.select_devices():

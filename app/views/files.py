@@ -11,7 +11,7 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QInputDialog, QWidget
 
 from app.session import Session
-from app.state.profile.profiles import Run
+from app.state.variant.setup import Run
 from app.views import dialogs
 from app.views.live_dialog import LiveDialog
 from engine import History

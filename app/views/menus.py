@@ -14,9 +14,9 @@ from app.views.help import show_about, show_shortcuts
 from app.widgets import theme
 from app.widgets.basics import action, literal
 from engine.examples import EXAMPLES
+from engine.profiling import can_quantise
 from engine.reports import write_report, write_trace
 from engine.runtime import USUAL_SECONDS
-from engine.variants import can_quantise
 from engine.vision import BUILT_IN, exports
 
 Keys = QKeySequence.StandardKey

@@ -20,7 +20,7 @@ from PySide6.QtWidgets import QHeaderView, QTableView
 
 from app.widgets.basics import action, tip
 from engine import escape_formula
-from engine.reports import Column, Table
+from engine.tables import Column, Table
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole

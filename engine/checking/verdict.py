@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.graph.ops import Array
 from engine.graph.reference import Tolerance
-from engine.reports.tables import KERNEL, KIND, NUMBER, STEP, Column, Table
+from engine.tables import KERNEL, KIND, NUMBER, STEP, Column, Table
 from engine.wording import counted
 
 ERROR_FLOOR = 1e-9

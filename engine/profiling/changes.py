@@ -3,11 +3,11 @@
 from engine.devices import crashed, discover
 from engine.errors import ModelError
 from engine.graph import ops, with_size
-from engine.graph.ops import Size
+from engine.graph.ops import Conv, Dense, Size
 from engine.model import Model
 from engine.profiling.records import QUANTISE, Change
 from engine.runtime.network import Network
-from engine.variants.quantising import can_quantise
+from engine.vision.roles import roles
 
 BATCH = 8
 SMALLER, STRIDE, SMALLEST = 0.7, 32, 96
@@ -32,6 +32,12 @@ def possible_changes(network: Network) -> tuple[Change, ...]:
             Change(f"{other.label}{', a GPU' * (other.kind == 'gpu')}", device=other.key)
         )
     return (*changes, *[Change("tuning", tune=True)] * (not network.tuned_steps))
+
+
+def can_quantise(model: Model) -> bool:
+    graph = model.graph
+    weighs = any(isinstance(node.op, Conv | Dense) for node in graph.nodes)
+    return None not in roles(model).values() and weighs and not (graph.quantised or graph.custom)
 
 
 def _smaller(model: Model) -> Size | None:

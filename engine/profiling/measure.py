@@ -7,13 +7,13 @@ from time import perf_counter
 
 import numpy as np
 
-from engine.checking.reference_runtimes.timing import time_baselines
+from engine.checking.reference_runtimes.timing import HostRun, time_baselines
 from engine.devices import measure_peaks, stored_peaks
 from engine.errors import DeviceError, InputError
 from engine.graph.ops import Array
 from engine.profiling import provenance
 from engine.profiling.clock import Readings, read_events
-from engine.profiling.records import HostRun, LaunchFacts, Profile, Span, Spread, Stages, TimedStep
+from engine.profiling.records import LaunchFacts, Profile, Span, Spread, Stages, TimedStep
 from engine.profiling.roofline import outran_peaks
 from engine.profiling.sustained import MOST_SECONDS, sustain, throttling
 from engine.profiling.uncertainty import UNSTEADY, OtherLoad

@@ -8,16 +8,14 @@ from typing import Annotated
 import numpy as np
 from annotated_types import Interval, MinLen
 
+from engine.checking.reference_runtimes.timing import HostRun
 from engine.devices import Peaks, is_board
 from engine.graph.listing import Listing
 from engine.profiling.uncertainty import TargetVerdict, relative_margin, target_verdict
+from engine.quantities import Amount, Count, Positive
 from engine.runtime.records import Role
 from engine.vision.metrics.score import Score
 from engine.wording import precision_name
-
-Amount = Annotated[float, Interval(ge=0, le=1e12)]
-Positive = Annotated[float, Interval(ge=1e-9, le=1e12)]
-Count = Annotated[int, Interval(ge=0, lt=2**63)]
 
 
 @dataclass(frozen=True)
@@ -229,15 +227,6 @@ class MemoryFacts:
     weights: Count
     activations: Count
     scratch: Count
-
-
-@dataclass(frozen=True)
-class HostRun:
-    """The same network on the host's CPU without OpenCL: its median, or why there is none."""
-
-    engine: str
-    ms: Positive | None
-    problem: str | None = None
 
 
 @dataclass(frozen=True)

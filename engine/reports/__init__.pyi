@@ -33,9 +33,6 @@ from .selection import (
 )
 from .summary import integers_sentence as integers_sentence, layers_table as layers_table
 from .tables import (
-    Cell as Cell,
-    Column as Column,
-    Table as Table,
     comparison_table as comparison_table,
     memory_table as memory_table,
     steps_table as steps_table,

@@ -2,11 +2,13 @@
 
 from dataclasses import asdict
 
+from engine.checking.reference_runtimes.timing import HostRun
 from engine.graph.ops import show
 from engine.profiling import sustained as course
-from engine.profiling.records import HostRun, Profile
+from engine.profiling.records import Profile
 from engine.profiling.roofline import headroom, outran_peaks
-from engine.reports.tables import Column, Table, kind_totals
+from engine.reports.tables import kind_totals
+from engine.tables import Column, Table
 from engine.wording import counted, duration, rate
 
 

@@ -6,7 +6,8 @@ from dataclasses import astuple, replace
 from engine.graph.ops import show
 from engine.profiling.records import Profile
 from engine.profiling.uncertainty import UNSTEADY, noise_percent
-from engine.reports.tables import Cell, Column, Table, target_mark
+from engine.reports.tables import target_mark
+from engine.tables import Cell, Column, Table
 from engine.vision.datasets.dataset import Counts
 from engine.vision.metrics.score import METRICS, Score
 from engine.wording import counted, duration, listed

@@ -6,7 +6,7 @@ from engine.graph.listing import INPUT, Listing
 from engine.graph.ops import Attention, MatMul, Weighted, show
 from engine.planning.plan import Step
 from engine.reports.palette import CONVERSIONS
-from engine.reports.tables import DTYPE, KIND, MFLOP, PARAMETERS, SHAPE, Cell, Column, Table
+from engine.tables import DTYPE, KIND, MFLOP, PARAMETERS, SHAPE, Cell, Column, Table
 from engine.wording import counted, listed
 
 

@@ -1,7 +1,7 @@
 """A profile's tables, defined once for the terminal, the window, spreadsheets and the page."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from engine.graph.ops import show
 from engine.planning.plan import Memory
@@ -10,68 +10,27 @@ from engine.profiling.breakdown import Entry, first_run, steady_state
 from engine.profiling.comparison import Comparison
 from engine.profiling.records import LaunchFacts, MemoryFacts, Profile
 from engine.profiling.roofline import headroom
+from engine.tables import (
+    BOUND,
+    DTYPE,
+    HEADROOM,
+    KERNEL,
+    KIND,
+    MFLOP,
+    MS,
+    NUMBER,
+    PARAMETERS,
+    PERCENT,
+    SHAPE,
+    SOURCE_LAYERS,
+    STEP,
+    Cell,
+    Column,
+    Table,
+)
 
-Cell = str | float | None
-
-
-@dataclass(frozen=True)
-class Column:
-    title: str
-    format: str = ""
-    """The format of its numbers. A column of text has none."""
-    help: str = ""
-
-    def show(self, cell: Cell) -> str:
-        return "" if cell is None else format(cell, self.format)
-
-
-@dataclass(frozen=True)
-class Table:
-    columns: Sequence[Column]
-    rows: Sequence[Sequence[Cell]]
-    totals: frozenset[int] = frozenset()
-    """The rows that sum up others."""
-    hints: Sequence[str] = ()
-    """What each row means, if that needs saying."""
-
-    def only(self, *titles: str) -> "Table":
-        """These columns, less any that it lacks."""
-        places = {column.title: place for place, column in enumerate(self.columns)}
-        kept = [places[title] for title in titles if title in places]
-        rows = [[row[place] for place in kept] for row in self.rows]
-        return Table([self.columns[place] for place in kept], rows, self.totals)
-
-    def filled(self) -> "Table":
-        """Without the columns that say nothing."""
-        cells = zip(self.columns, *self.rows, strict=True)
-        return self.only(*(c.title for c, *values in cells if not values or {*values} - {None, ""}))
-
-    def explain(self, row: int) -> str:
-        """A row that starts with a number and a name, as lines of text."""
-        number, name, *cells = self.rows[row]
-        facts = zip(self.columns[2:], cells, strict=True)
-        lines = (f"{c.title}: {c.show(cell)}" for c, cell in facts if cell not in (None, ""))
-        return "\n".join([f"{number}. {name}", *lines])
-
-    def texts(self) -> list[list[str]]:
-        return [[c.show(v) for c, v in zip(self.columns, row, strict=True)] for row in self.rows]
-
-
-NUMBER = Column("#", "d", "The step's place in the run")
-STEP = Column("Step", help="One or more fused layers that run together, named after the first")
-KIND = Column("Kind", help="The type of its main layer")
-DTYPE = Column("Runs in", help="The type that it multiplies in")
-SOURCE_LAYERS = Column("Source layers", help="The model's layers that the step computes")
-SHAPE = Column("Shape", help="Of the output")
-KERNEL = Column("Kernel", help="The OpenCL kernel and its tile sizes")
-MFLOP = Column("MFLOP", ",.2f", "The textbook algorithm's arithmetic; a multiply-add is two")
-MS = Column("ms", ",.3f", "The median by the device's clock")
-SHARE = Column("%", ".1f", "Share of all kernel time")
-BOUND = Column("Bound", help="The limit that holds even a perfect kernel back the most")
-HEADROOM = Column("Headroom ms", ",.3f", "Saved if the step ran at the device's limit")
-PARAMETERS = Column("Parameters", ",d", "The numbers that were learnt")
 STEP_COLUMNS = (
-    NUMBER, STEP, KIND, DTYPE, MS, SHARE, BOUND, HEADROOM,
+    NUMBER, STEP, KIND, DTYPE, MS, PERCENT, BOUND, HEADROOM,
     Column("GFLOP/s", ",.1f", "Arithmetic really done, which with Winograd is less than textbook"),
     Column("GB/s", ",.1f", "Bytes that must be read and written, over the time"),
     SHAPE, KERNEL, Column("Work-group", help="For each launch; auto is the driver's choice"),
@@ -119,7 +78,7 @@ def kinds_table(profile: Profile) -> Table:
     for kind, ms in kind_totals(profile).items():
         flops = [step.flops / 1e6 for step in profile.layers if step.kind == kind]
         rows.append((kind, len(flops), ms, _share(ms, profile.kernels_ms), sum(flops)))
-    return Table((KIND, Column("Steps", "d"), MS, SHARE, MFLOP), rows)
+    return Table((KIND, Column("Steps", "d"), MS, PERCENT, MFLOP), rows)
 
 
 def target_mark(profile: Profile) -> Cell:
@@ -140,7 +99,7 @@ def blocks_table(profile: Profile, groups: Sequence[Group]) -> Table:
             sum(profile.network[layer].parameters or 0 for layer in group.layers),
         ))  # fmt: skip
     block = Column("Block", help="The layers whose names start alike")
-    columns = (NUMBER, block, Column("Steps", "d"), MS, SHARE, HEADROOM, MFLOP, PARAMETERS)
+    columns = (NUMBER, block, Column("Steps", "d"), MS, PERCENT, HEADROOM, MFLOP, PARAMETERS)
     return Table(columns, rows)
 
 

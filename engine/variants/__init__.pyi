@@ -19,6 +19,5 @@ from .presets import (
 )
 from .quantising import (
     Quantisation as Quantisation,
-    can_quantise as can_quantise,
     quantise as quantise,
 )

@@ -9,8 +9,8 @@ from engine.errors import InputError, ModelError
 from engine.formats.settings import adjust
 from engine.model import Model, Preprocessing
 from engine.progress import Progress, silent
-from engine.reports.tables import Cell, Column, Table
 from engine.runtime.network import Network
+from engine.tables import Cell, Column, Table
 from engine.variants.evaluation import finish, scoring
 from engine.vision.datasets.dataset import Dataset
 from engine.vision.metrics.score import METRICS, Score

@@ -13,14 +13,13 @@ from engine.devices import Device
 from engine.errors import InputError, ModelError
 from engine.formats.loading import load
 from engine.formats.onnx import to_onnx, write_onnx
-from engine.graph.ops import Conv, Dense
 from engine.graph.passes.quantising import Product, folded, products, quantised
 from engine.model import Model
+from engine.profiling.changes import can_quantise
 from engine.progress import Progress, silent
-from engine.reports.tables import DTYPE, KIND, MFLOP, Column, Table
 from engine.runtime.inputs import Given, sample_of
+from engine.tables import DTYPE, KIND, MFLOP, Column, Table
 from engine.variants.calibration import costs, observe
-from engine.vision.roles import roles
 from engine.vision.samples import Sample, estimate_count, stream_samples
 from engine.vision.sources import Source
 from engine.wording import counted, listed
@@ -78,12 +77,6 @@ class Quantisation:
             for x in self.layers
         ]
         return Table((Column("Layer"), KIND, error, MFLOP, DTYPE), rows)
-
-
-def can_quantise(model: Model) -> bool:
-    graph = model.graph
-    weighs = any(isinstance(node.op, Conv | Dense) for node in graph.nodes)
-    return None not in roles(model).values() and weighs and not (graph.quantised or graph.custom)
 
 
 def quantise(

@@ -11,7 +11,7 @@ from app.commands.printing import print_table
 from engine.checking import Statistics
 from engine.graph import Array, show
 from engine.model import Model, Selection
-from engine.reports import Cell, Column, Table
+from engine.tables import Cell, Column, Table
 from engine.vision import Confusion, Result
 
 Printer = Callable[[Result], None]

@@ -11,10 +11,10 @@ from PySide6.QtCore import QObject, Signal
 from app.networks import NetworkCache, Variant
 from app.state.notices import Notices
 from app.state.predict.batch import SLICE_S
-from app.state.profile.profiles import Profiles, Run
+from app.state.profile.profiles import Profiles
 from app.state.settings import Settings
 from app.state.variant.active import ActiveVariant
-from app.state.variant.setup import Setup
+from app.state.variant.setup import Run, Setup
 from app.state.workers import Workers
 from app.worker import Channel, Priority, Request
 from engine import Progress

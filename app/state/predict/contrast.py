@@ -11,10 +11,9 @@ from app.state.inputs.gallery import Answers, Entry, Filter, Gallery
 from app.state.notices import Notices
 from app.state.predict.batch import Batch
 from app.state.predict.viewer import Predict, Viewer
-from app.state.profile.profiles import Run
 from app.state.variant.active import ActiveVariant
 from app.state.variant.devices import Devices
-from app.state.variant.setup import Setup
+from app.state.variant.setup import Run, Setup
 from app.state.variant.trust import Trust
 from app.state.variant.watch import stamp
 from app.state.workers import Workers

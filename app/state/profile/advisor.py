@@ -12,10 +12,10 @@ from app.networks import NetworkCache, Variant
 from app.state.inputs.gallery import Gallery
 from app.state.notices import Notices
 from app.state.predict.viewer import Viewer
-from app.state.profile.profiles import Profiles, Run
+from app.state.profile.profiles import Profiles
 from app.state.variant.active import ActiveVariant
 from app.state.variant.recipe import Recipe, source_name
-from app.state.variant.setup import Setup
+from app.state.variant.setup import Run, Setup
 from app.state.workers import Workers
 from app.worker import Compute, Request
 from engine import Progress

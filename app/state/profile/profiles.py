@@ -1,11 +1,9 @@
 """The runs that were measured or opened, the one on show, and the one selected step."""
 
 import time
-import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +16,14 @@ from app.state.predict.viewer import Viewer
 from app.state.settings import Settings
 from app.state.variant.active import ActiveVariant
 from app.state.variant.devices import Devices
-from app.state.variant.setup import Setup
+from app.state.variant.setup import Run, Setup
 from app.state.workers import Workers
 from app.worker import Request
 from engine import Progress
 from engine.devices import stored_peaks
 from engine.errors import Error
 from engine.profiling import Profile
-from engine.reports import Table, read_report, steps_table, variant_name
+from engine.reports import read_report
 from engine.runtime import Given
 from engine.vision import takes_pixels
 
@@ -97,39 +95,6 @@ class ReadReport(Request):
 
     def run(self, networks: NetworkCache, progress: Progress) -> Profile:
         return read_report(self.path)
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    number: int
-    profile: Profile
-    origin: str
-    """`quick`, `full`, `evaluation`, or the name of its report."""
-    setup: Setup | None = None
-    """None for a report."""
-    name: str = ""
-    """The user's."""
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    @property
-    def title(self) -> str:
-        return f"{self.number}. {self.name or variant_name(self.profile)}"
-
-    @property
-    def variant_key(self) -> str:
-        """A report is a variant of its own."""
-        return self.setup.key if self.setup else self.id
-
-    @cached_property
-    def kind(self) -> object:
-        """Runs of one kind measure the same thing."""
-        profile = self.profile
-        facts = profile.options, profile.model.input_shape, *(s.kernel for s in profile.layers)
-        return self.setup and (self.setup.key, *facts)
-
-    @cached_property
-    def steps(self) -> Table:
-        return steps_table(self.profile).filled()
 
 
 class Profiles(QObject):

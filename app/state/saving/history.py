@@ -15,8 +15,8 @@ from PySide6.QtCore import QObject, QTimer
 from app.state.inputs.gallery import Entry, Gallery, entries_of
 from app.state.inputs.intake import Intake, pasted_folder
 from app.state.notices import Notices
-from app.state.profile.profiles import Profiles, Run
-from app.state.variant.setup import Setup
+from app.state.profile.profiles import Profiles
+from app.state.variant.setup import Run, Setup
 from app.state.workers import Workers
 from app.worker import Chore
 from engine import settings_folder, store_json

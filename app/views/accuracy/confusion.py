@@ -8,7 +8,7 @@ from app.widgets.basics import label
 from app.widgets.layouts import column, side_by_side
 from app.widgets.matrix import Matrix
 from app.widgets.table import TableView
-from engine.reports import Column, Table
+from engine.tables import Column, Table
 from engine.variants import Scored
 
 COLUMNS = Column("Truth"), Column("Predicted"), Column("Count", ",d")

@@ -8,7 +8,7 @@ from app.widgets.basics import Panel, action, button, label, named, tool
 from app.widgets.layouts import column, row
 from app.widgets.table import TableView
 from engine.devices import facts, stored_peaks
-from engine.reports import Column, Table
+from engine.tables import Column, Table
 
 
 class DeviceView(Panel):

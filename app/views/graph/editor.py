@@ -31,10 +31,10 @@ from app.widgets.layouts import column, row
 from app.widgets.table import TableView
 from engine.graph import show
 from engine.model import HeadKind
-from engine.reports import Column, Table, tables
+from engine.tables import MFLOP, PARAMETERS, SHAPE, Column, Table
 from engine.wording import counted, quantity
 
-COLUMNS = Column("Layer"), Column("Type"), tables.SHAPE, tables.PARAMETERS, tables.MFLOP
+COLUMNS = Column("Layer"), Column("Type"), SHAPE, PARAMETERS, MFLOP
 _EMPTY = "No layers to edit", "Build a network from nothing, or change the open definition."
 
 

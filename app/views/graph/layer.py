@@ -9,7 +9,8 @@ from app.widgets.basics import Panel, action, label, tool
 from app.widgets.layouts import column, holder, row, scrolling, stacked
 from app.widgets.table import SmallTable
 from app.worker import Compute
-from engine.reports import Column, Table, block_facts, layer_facts
+from engine.reports import block_facts, layer_facts
+from engine.tables import Column, Table
 
 _EMPTY = "Nothing picked", "Click a layer or a block. A double click folds or unfolds a block."
 

@@ -8,7 +8,8 @@ from app.widgets.basics import Panel, Picker, action, button, code_box, label, s
 from app.widgets.layouts import column, row, side_by_side
 from app.widgets.table import TableView
 from engine.planning import Pin, Step, named_candidate
-from engine.reports import Column, Table, work_groups
+from engine.reports import work_groups
+from engine.tables import Column, Table
 
 TRIAL_COLUMNS = (
     Column("ms", ",.3f", "The step's time with the kernel that was tried"),

@@ -3,14 +3,15 @@
 from PySide6.QtWidgets import QLineEdit
 
 from app.session import Session
-from app.state.profile.profiles import Run
+from app.state.variant.setup import Run
 from app.views.profile.panel import RunPanel
 from app.widgets.basics import Picker, label, named
 from app.widgets.chart import Legend, StepChart
 from app.widgets.layouts import column, row, stacked
 from app.widgets.table import TableView
 from engine.profiling import tree_of
-from engine.reports import Table, palette, tables
+from engine.reports import palette, tables
+from engine.tables import Table
 
 _GROUPINGS = {"step": "Step", "block": "Block", "inner": "Inner block", "kind": "Kind"}
 

@@ -3,7 +3,7 @@
 from PySide6.QtWidgets import QLayout, QWidget
 
 from app.session import Session
-from app.state.profile.profiles import Run
+from app.state.variant.setup import Run
 from app.views.files import Files
 from app.widgets.basics import ElidedLabel, Panel, action, tool
 from app.widgets.layouts import column, frame, row

@@ -4,7 +4,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 
 from app.session import Session
-from app.state.profile.profiles import Run
+from app.state.variant.setup import Run
 from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.basics import ElidedLabel, Panel, action

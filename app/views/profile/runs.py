@@ -5,7 +5,7 @@ from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QLineEdit
 
 from app.session import Session
-from app.state.profile.profiles import Run
+from app.state.variant.setup import Run
 from app.views.files import Files
 from app.widgets.basics import Panel, Picker, action, label, named, switch, tool
 from app.widgets.chart import StepChart
@@ -14,15 +14,8 @@ from app.widgets.table import SmallTable, TableView
 from engine.colours import BLUE, ORANGE
 from engine.graph import show
 from engine.profiling import Comparison, Profile, compare
-from engine.reports import (
-    Cell,
-    Column,
-    Table,
-    comparison_table,
-    draw_comparison,
-    setup_changes,
-    tables,
-)
+from engine.reports import comparison_table, draw_comparison, setup_changes, tables
+from engine.tables import Cell, Column, Table
 
 COLUMNS = (
     Column("#", "d"),

@@ -1,12 +1,13 @@
 """The Summary panel: what was found, and the account of the time."""
 
 from app.session import Session
-from app.state.profile.profiles import Run
+from app.state.variant.setup import Run
 from app.views.profile.panel import RunPanel
 from app.widgets.basics import label
 from app.widgets.layouts import column, holder, row, scrolling
 from app.widgets.table import SmallTable
-from engine.reports import Column, Table, findings, setup, tables
+from engine.reports import findings, setup, tables
+from engine.tables import Column, Table
 
 
 class SummaryView(RunPanel):

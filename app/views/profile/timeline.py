@@ -3,7 +3,7 @@
 from PySide6.QtCore import QPointF
 
 from app.session import Session
-from app.state.profile.profiles import Run
+from app.state.variant.setup import Run
 from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.chart import Chart, Legend, add_bars, style_band

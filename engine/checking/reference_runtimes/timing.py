@@ -5,7 +5,7 @@ import statistics
 import textwrap
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from engine.checking.reference_runtimes import exported as peers
 from engine.errors import Cancelled, ModelError
@@ -14,8 +14,8 @@ from engine.graph.ops import Array
 from engine.graph.passes.batching import with_batch
 from engine.graph.reference import WIDEST_QUANTISED_LIMIT, evaluate
 from engine.model import Model
-from engine.profiling.records import HostRun
 from engine.progress import Progress, silent
+from engine.quantities import Positive
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,15 @@ SECONDS = 10.0
 """After this long an engine gets no more runs, if it has had three."""
 MAX_DISAGREEMENT = 0.05
 """Above what a device in half precision adds."""
+
+
+@dataclass(frozen=True)
+class HostRun:
+    """The same network on the host's CPU without OpenCL: its median, or why there is none."""
+
+    engine: str
+    ms: Positive | None
+    problem: str | None = None
 
 
 def time_baselines(

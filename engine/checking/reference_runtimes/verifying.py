@@ -21,9 +21,9 @@ from engine.graph.reference import (
 )
 from engine.model import Selection
 from engine.progress import Progress, silent
-from engine.reports.tables import NUMBER, Column, Table
 from engine.runtime.inputs import Given, arrays_for, sample_of
 from engine.runtime.network import Network
+from engine.tables import NUMBER, Column, Table
 from engine.vision.predictions import Prediction
 from engine.vision.results import interpret
 from engine.vision.samples import Sample

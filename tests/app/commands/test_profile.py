@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from engine import reports
 from engine.examples import EXAMPLES
-from engine.reports import read_report
+from engine.reports import read_report, writing
 from tests.engine.formats.onnx import models
 
 PICTURE = EXAMPLES["shapes"].samples[0]
@@ -55,7 +54,7 @@ def test_a_file_that_cannot_be_written_costs_neither_the_results_nor_the_others(
     def fail(profile, path):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setitem(reports._DATA, ".csv", fail)
+    monkeypatch.setitem(writing._DATA, ".csv", fail)
     outcome = layerscope("profile", "shapes", "--runs", 1, "--report", "a.csv", "b.json")
     assert outcome.status == 2 and "Cannot write a.csv" in outcome.err
     assert "Latency is" in outcome.out and read_report("b.json").layers

@@ -14,8 +14,8 @@ import engine
 from app.views.main_window import MainWindow
 from app.widgets import theme
 from app.widgets.table import TableView
-from engine.reports.tables import Column, Table
 from engine.storage import settings_folder
+from engine.tables import Column, Table
 from tests.app.driving import close, command, drop, pick, pump, results, settle
 from tests.app.window import files
 

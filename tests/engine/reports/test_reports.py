@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from engine.checking.reference_runtimes.timing import HostRun
 from engine.errors import InputError, OutputError
 from engine.profiling import breakdown as account
 from engine.profiling.comparison import compare
-from engine.profiling.records import HostRun
 from engine.reports import charts, palette, read_report, write_report, write_trace
 from engine.reports.conclusions import findings
 from engine.reports.tables import steps_table
