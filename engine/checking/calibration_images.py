@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from engine.model import Model
-from engine.vision.sources import Source
+from engine.vision.inputs.sources import Source
 
 CALIBRATION_KEY = "layerscope_calibration"
 """The entry of a model's metadata that lists the images' digests, with spaces between them."""

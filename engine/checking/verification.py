@@ -24,8 +24,8 @@ from engine.progress import Progress, silent
 from engine.runtime.inputs import Given, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.runtime.records import Visit
+from engine.vision.inputs.samples import Sample
 from engine.vision.results import interpret
-from engine.vision.samples import Sample
 from engine.wording import listed, precision_name
 
 HALF_MAX = float(np.finfo(np.float16).max)

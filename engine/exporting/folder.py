@@ -27,7 +27,7 @@ from engine.progress import Progress, silent
 from engine.runtime.inputs import arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.version import VERSION
-from engine.vision.roles import roles
+from engine.vision.preprocessing.roles import roles
 
 _MARK = "/* Written by Layerscope"
 _QUANTISED_LIMIT = 0.05

@@ -7,7 +7,8 @@ from .definition.appraisal import (
 )
 from .definition.draft import Draft as Draft
 from .definition.layers import LAYERS as LAYERS
-from .fetching import is_hub_name as is_hub_name
+from .discovery.sorting import Sorted as Sorted, sort_paths as sort_paths
+from .huggingface.fetching import is_hub_name as is_hub_name
 from .labels import LABELS as LABELS
 from .loading import load_outline as load_outline
 from .onnx import ONNX_EXPORT as ONNX_EXPORT, write_onnx as write_onnx
@@ -20,4 +21,3 @@ from .registry import (
     model_suffixes as model_suffixes,
 )
 from .settings import Settings as Settings, adjust as adjust
-from .sorting import Sorted as Sorted, sort_paths as sort_paths

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from engine.formats import beside
-from engine.formats.hub import hub_config, with_hub_settings
-from engine.formats.labelling import Labels, with_labels
+from engine.formats.discovery import beside
+from engine.formats.huggingface.configuration import hub_config, with_hub_settings
+from engine.formats.labels.assigning import Labels, with_labels
 from engine.formats.problems import collecting
 from engine.formats.settings import Settings, with_head
 from engine.model import Model
@@ -13,8 +13,8 @@ from engine.origins import USER, Origin
 from engine.vision.heads import fitting_heads, misfits
 from engine.vision.heads.conventions import with_usual_preprocessing
 from engine.vision.heads.guessing import guess_head
-from engine.vision.input_evidence import graph_clues
-from engine.vision.preprocess import with_clue
+from engine.vision.preprocessing.evidence import graph_clues
+from engine.vision.preprocessing.fitting import with_clue
 
 
 def with_inferred_settings(model: Model, path: Path, settings: Settings) -> Model:

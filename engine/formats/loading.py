@@ -12,12 +12,12 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path, example_of
-from engine.formats import beside
-from engine.formats.hub import hub_config
+from engine.formats.discovery import beside
+from engine.formats.discovery.locating import locate
+from engine.formats.huggingface.configuration import hub_config
 from engine.formats.identify import require_genuine
 from engine.formats.inferring import with_inferred_settings
 from engine.formats.labels import read_labels
-from engine.formats.locating import locate
 from engine.formats.problems import Refusal, collecting
 from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.formats.settings import Settings, configure

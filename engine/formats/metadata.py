@@ -8,8 +8,8 @@ from engine.formats.ultralytics import with_ultralytics_metadata
 from engine.model import Head, Model
 from engine.origins import FILE, Clue, Origin
 from engine.vision.heads import misfits
-from engine.vision.input_evidence import quantised_input_clue
-from engine.vision.preprocess import PRESETS, with_clue
+from engine.vision.preprocessing.evidence import quantised_input_clue
+from engine.vision.preprocessing.fitting import PRESETS, with_clue
 
 Metadata = Mapping[str, str]
 _PIXEL_RANGES = {"nominalrange_0_255": "0-255", "normalized_0_1": "0-1", "normalized_1_1": "signed"}

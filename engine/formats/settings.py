@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict, Unpack, get_args
 
 import numpy as np
 
-from engine.formats.labelling import Labels, with_labels
+from engine.formats.labels.assigning import Labels, with_labels
 from engine.formats.problems import collecting, refuse
 from engine.model import (
     Arrangement,
@@ -30,7 +30,7 @@ from engine.origins import USER, Origin, origins_of
 from engine.vision import heads
 from engine.vision.heads.classify import ends_in_probabilities
 from engine.vision.heads.conventions import with_usual_preprocessing
-from engine.vision.preprocess import PRESETS
+from engine.vision.preprocessing.fitting import PRESETS
 
 _PER_CHANNEL = {"scale", "mean", "std"}
 _RANGES = {"crop": (0.1, 1), "fill": (0, 255), "white_level": (1e-6, 2**32), "nms_beta": (0, 10)}

@@ -7,7 +7,7 @@ from engine.graph.ops import Conv, Dense, Size
 from engine.model import Model
 from engine.profiling.records import QUANTISE, Change
 from engine.runtime.network import Network
-from engine.vision.roles import roles
+from engine.vision.preprocessing.roles import roles
 
 BATCH = 8
 SMALLER, STRIDE, SMALLEST = 0.7, 32, 96

@@ -21,8 +21,8 @@ from engine.progress import Progress, silent
 from engine.runtime.inputs import Given, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.runtime.records import Trace
+from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.results import interpret
-from engine.vision.samples import Sample, image_sample
 
 MAX_RUNS = 100_000
 MAX_TRACES = 200

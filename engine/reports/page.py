@@ -25,7 +25,7 @@ from engine.reports.selection import (
     scope_facts,
     score_sentences,
 )
-from engine.vision.drawing import drawn
+from engine.vision.exports.drawing import drawn
 from engine.vision.results import Result
 from engine.wording import duration, rate
 

@@ -7,8 +7,8 @@ import numpy as np
 from engine.graph.ops import Array
 from engine.model import Model
 from engine.runtime.network import Network
-from engine.vision.samples import Sample, load_sample, takes_pixels
-from engine.vision.sources import Source, find_sources
+from engine.vision.inputs.samples import Sample, load_sample, takes_pixels
+from engine.vision.inputs.sources import Source, find_sources
 
 Given = str | Path | Source | Sample | np.ndarray | None
 """An input as the command line names it, or an array in the model's layout. None is noise."""

@@ -12,10 +12,10 @@ import numpy as np
 from engine.errors import InputError, ModelError, Overflow
 from engine.graph.ops import Array, show
 from engine.runtime.network import Network
+from engine.vision.inputs.samples import Sample, image_sample, stream_samples
+from engine.vision.inputs.sources import Source, find_sources
 from engine.vision.results import FLOOR, Result, interpret, of_item
-from engine.vision.samples import Sample, image_sample, stream_samples
 from engine.vision.selecting import selection_for
-from engine.vision.sources import Source, find_sources
 
 
 def predict(

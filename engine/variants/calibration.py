@@ -12,7 +12,7 @@ from engine.graph.passes.quantising import Product, Statistics, switchable, tens
 from engine.model import Model
 from engine.progress import Progress
 from engine.runtime.compiling import compile
-from engine.vision.samples import Sample
+from engine.vision.inputs.samples import Sample
 
 
 def observe(

@@ -22,6 +22,7 @@ from engine.vision.datasets.matching import Matching, distinct_names, match_clas
 from engine.vision.datasets.naming import role_of
 from engine.vision.exports.base import unsuited
 from engine.vision.heads import class_count, predicted_parts
+from engine.vision.inputs.sources import Source
 from engine.vision.known_labels import class_key
 from engine.vision.metrics.choosing import NEEDS, scorer_for, truth_wanted
 from engine.vision.metrics.confusion import Confusion
@@ -29,7 +30,6 @@ from engine.vision.metrics.score import Score, Scorer, Tally, assign_folds
 from engine.vision.parts import Record
 from engine.vision.parts.base import EVALUATION
 from engine.vision.results import Result
-from engine.vision.sources import Source
 from engine.wording import counted, listed
 
 PROFILE_SECONDS = 1.0

@@ -23,8 +23,8 @@ from engine.runtime.predicting import run_sample
 from engine.runtime.tuning import USUAL_SECONDS, TuningResult, tune
 from engine.variants.quantising import Quantisation, quantise
 from engine.vision.agreement import differences, retained
+from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.results import Result
-from engine.vision.samples import Sample, image_sample
 from engine.wording import counted
 
 SECONDS = 2.0

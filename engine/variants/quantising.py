@@ -20,8 +20,8 @@ from engine.progress import Progress, silent
 from engine.runtime.inputs import Given, sample_of
 from engine.tables import DTYPE, KIND, MFLOP, Column, Table
 from engine.variants.calibration import costs, observe
-from engine.vision.samples import Sample, estimate_count, stream_samples
-from engine.vision.sources import Source
+from engine.vision.inputs.samples import Sample, estimate_count, stream_samples
+from engine.vision.inputs.sources import Source
 from engine.wording import counted, listed
 
 MOST_SAMPLES = 200

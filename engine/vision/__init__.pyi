@@ -4,6 +4,18 @@ from .agreement import differences as differences
 from .datasets.dataset import Dataset as Dataset
 from .datasets.finding import ImagesNotFound as ImagesNotFound, read_dataset as read_dataset
 from .datasets.subsets import SubsetError as SubsetError
+from .display.figures import (
+    OPACITY as OPACITY,
+    Area as Area,
+    Figure as Figure,
+    Outline as Outline,
+    Raster as Raster,
+    Scale as Scale,
+    Skeleton as Skeleton,
+    place_caption as place_caption,
+    title_with_legend as title_with_legend,
+)
+from .display.planes import Drawing as Drawing, draw_planes as draw_planes, planes_of as planes_of
 from .exports import (
     ANNOTATED as ANNOTATED,
     Export as Export,
@@ -15,19 +27,8 @@ from .exports import (
 )
 from .exports.archive import ARCHIVE as ARCHIVE, TENSOR as TENSOR
 from .exports.base import originals as originals, unsuited as unsuited
+from .exports.images import check_output_images as check_output_images
 from .exports.movie import MOVIE as MOVIE, Movie as Movie
-from .exports.pictures import check_output_images as check_output_images
-from .figures import (
-    OPACITY as OPACITY,
-    Area as Area,
-    Figure as Figure,
-    Outline as Outline,
-    Raster as Raster,
-    Scale as Scale,
-    Skeleton as Skeleton,
-    place_caption as place_caption,
-    title_with_legend as title_with_legend,
-)
 from .heads import (
     class_count as class_count,
     controls as controls,
@@ -36,9 +37,26 @@ from .heads import (
     is_heavy as is_heavy,
     predicted_parts as predicted_parts,
 )
+from .inputs.images import read_image as read_image, read_thumbnail as read_thumbnail
+from .inputs.live import Feed as Feed
+from .inputs.samples import (
+    Sample as Sample,
+    estimate_count as estimate_count,
+    image_sample as image_sample,
+    load_sample as load_sample,
+    stream_samples as stream_samples,
+    takes_pixels as takes_pixels,
+)
+from .inputs.sources import (
+    IMAGE_SUFFIXES as IMAGE_SUFFIXES,
+    TENSOR_SUFFIXES as TENSOR_SUFFIXES,
+    VIDEO_SUFFIXES as VIDEO_SUFFIXES,
+    Kind as Kind,
+    Source as Source,
+    find_sources as find_sources,
+)
+from .inputs.video import Video as Video
 from .known_labels import BUILT_IN as BUILT_IN
-from .live import Feed as Feed
-from .maps import Drawing as Drawing, draw_planes as draw_planes, planes_of as planes_of
 from .metrics.choosing import truth_wanted as truth_wanted
 from .metrics.confusion import Confusion as Confusion
 from .metrics.score import METRICS as METRICS, Case as Case, Curve as Curve, Score as Score
@@ -53,24 +71,6 @@ from .parts import (
     Regions as Regions,
 )
 from .parts.base import label_of as label_of, named_classes as named_classes
-from .pictures import read_image as read_image, read_thumbnail as read_thumbnail
-from .preprocess import PRESETS as PRESETS, as_rgb as as_rgb
+from .preprocessing.fitting import PRESETS as PRESETS, as_rgb as as_rgb
 from .results import FLOOR as FLOOR, Result as Result
-from .samples import (
-    Sample as Sample,
-    estimate_count as estimate_count,
-    image_sample as image_sample,
-    load_sample as load_sample,
-    stream_samples as stream_samples,
-    takes_pixels as takes_pixels,
-)
 from .selecting import selection_for as selection_for, unknown_classes as unknown_classes
-from .sources import (
-    IMAGE_SUFFIXES as IMAGE_SUFFIXES,
-    TENSOR_SUFFIXES as TENSOR_SUFFIXES,
-    VIDEO_SUFFIXES as VIDEO_SUFFIXES,
-    Kind as Kind,
-    Source as Source,
-    find_sources as find_sources,
-)
-from .video import Video as Video

@@ -11,10 +11,10 @@ from engine.vision.datasets.dataset import PLAIN, Item
 from engine.vision.datasets.files import SYSTEM_FOLDERS, Tree, absolute, is_within
 from engine.vision.datasets.matching import ModelClasses, classes_of_numbers, distinct_names
 from engine.vision.datasets.subsets import Subset, SubsetError, choose, subset_folders
+from engine.vision.inputs.sources import Source
 from engine.vision.metrics.classes import ClassScorer
 from engine.vision.metrics.confusion import Confusion
 from engine.vision.results import Result
-from engine.vision.sources import Source
 
 _Place = tuple[Path, Path | None]
 """An input's folder, and the folder or list through which it was found."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from engine.graph.ops import Array, Size
-from engine.vision.placement import Box
+from engine.vision.preprocessing.placement import Box
 
 Rle = dict[str, Any]
 """`size` is height and width, and `counts` the compressed runs down the columns."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.graph.ops import Array, Size
 from engine.graph.suppression import overlaps
-from engine.vision.figures import Figure
+from engine.vision.display.figures import Figure
 from engine.vision.parts import Boxes, Finding, Part, Record, Selection
 
 P = TypeVar("P", bound=Part)

@@ -10,10 +10,10 @@ from engine.errors import ModelError
 from engine.graph.ops import Array, Shape, Size
 from engine.model import Model, Selection
 from engine.vision.heads import decode
+from engine.vision.inputs.samples import Sample
+from engine.vision.inputs.sources import Source
 from engine.vision.parts import Finding, Record
 from engine.vision.predictions import Prediction
-from engine.vision.samples import Sample
-from engine.vision.sources import Source
 
 FLOOR = 0.01
 """The lowest threshold that a result can be asked for, unless it was made with another floor."""

@@ -18,9 +18,9 @@ from engine.model import Selection
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
 from engine.reports import read_report
+from engine.vision.inputs.samples import load_sample
+from engine.vision.inputs.sources import Source
 from engine.vision.results import interpret
-from engine.vision.samples import load_sample
-from engine.vision.sources import Source
 from tests.released import pins
 
 HERE = Path(__file__).parent

@@ -24,10 +24,10 @@ from engine.progress import Progress, silent
 from engine.runtime.inputs import Given, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.tables import NUMBER, Column, Table
+from engine.vision.inputs.samples import Sample
+from engine.vision.inputs.sources import Source
 from engine.vision.predictions import Prediction
 from engine.vision.results import interpret
-from engine.vision.samples import Sample
-from engine.vision.sources import Source
 from engine.wording import counted, listed
 
 INPUT = "the preprocessed input"

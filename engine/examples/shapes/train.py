@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from engine.examples.shapes.pictures import LABELS, draw_image
+from engine.examples.shapes.images import LABELS, draw_image
 from engine.graph.ops import Array
 
 FOLDER = Path(__file__).parent

@@ -8,7 +8,7 @@ import onnx
 import onnx.inliner
 
 from engine.errors import ModelError
-from engine.formats.hub import hub_config, hub_size
+from engine.formats.huggingface.configuration import hub_config, hub_size
 from engine.formats.metadata import with_input_clues, with_metadata
 from engine.formats.onnx.assemble import assemble
 from engine.formats.onnx.file import read_structure

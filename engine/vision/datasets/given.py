@@ -17,7 +17,7 @@ from engine.vision.datasets.naming import (
     up_to_root,
 )
 from engine.vision.datasets.survey import LIST_FOLDERS, Survey
-from engine.vision.sources import IMAGE_SUFFIXES
+from engine.vision.inputs.sources import IMAGE_SUFFIXES
 from engine.wording import listed
 
 _DEEPEST_LABELS = 4

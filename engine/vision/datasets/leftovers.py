@@ -14,7 +14,7 @@ from engine.vision.datasets.reading import Found, is_readme
 from engine.vision.datasets.selection import Selection
 from engine.vision.datasets.subsets import Subset
 from engine.vision.datasets.survey import Survey, is_in_list_folder
-from engine.vision.sources import IMAGE_SUFFIXES
+from engine.vision.inputs.sources import IMAGE_SUFFIXES
 from engine.wording import counted, listed
 
 _NOT_ANNOTATIONS = {

@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import Literal, TypeVar
 
-from engine.vision.sources import IMAGE_SUFFIXES
+from engine.vision.inputs.sources import IMAGE_SUFFIXES
 
 Role = Literal["validation", "test", "training"]
 P = TypeVar("P", bound=PurePath)

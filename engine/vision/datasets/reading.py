@@ -24,7 +24,7 @@ from engine.vision.datasets.naming import (
 )
 from engine.vision.datasets.pairing import locate, pair_with_images, subset_along
 from engine.vision.datasets.selection import Selection
-from engine.vision.sources import IMAGE_SUFFIXES
+from engine.vision.inputs.sources import IMAGE_SUFFIXES
 from engine.wording import counted
 
 _MOST_OPENED = 50

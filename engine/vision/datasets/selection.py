@@ -21,7 +21,7 @@ from engine.vision.datasets.naming import (
 )
 from engine.vision.datasets.pairing import locate, own_names, subset_along
 from engine.vision.datasets.subsets import Subset, subset_folders
-from engine.vision.sources import IMAGE_SUFFIXES
+from engine.vision.inputs.sources import IMAGE_SUFFIXES
 
 _RESULT = re.compile(r"(?i).*\.(annotated|filtered|mask|depth)\.(jpg|png)")
 """The name of an image that `layerscope run` has written."""

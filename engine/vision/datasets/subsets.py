@@ -16,7 +16,7 @@ from engine.vision.datasets.naming import (
     same_subsets,
     subset_in,
 )
-from engine.vision.sources import IMAGE_SUFFIXES
+from engine.vision.inputs.sources import IMAGE_SUFFIXES
 from engine.wording import listed
 
 LABEL_SUFFIXES = ".txt", ".xml", ".json"

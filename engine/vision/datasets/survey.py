@@ -23,7 +23,7 @@ from engine.vision.datasets.naming import (
     up_to_root,
 )
 from engine.vision.datasets.subsets import Subset, subset_folders
-from engine.vision.sources import IMAGE_SUFFIXES
+from engine.vision.inputs.sources import IMAGE_SUFFIXES
 from engine.wording import listed
 
 LIST_FOLDERS = "imagesets", "splits"

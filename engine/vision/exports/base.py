@@ -16,9 +16,9 @@ from engine.overwriting import FileKind, Originals, check_folder
 from engine.progress import Progress, silent
 from engine.stamps import History
 from engine.vision.heads import predicted_parts
+from engine.vision.inputs.sources import Source
 from engine.vision.parts import Part, Record
 from engine.vision.results import Result
-from engine.vision.sources import Source
 
 _FRAME_NUMBER = re.compile(r"(.*_)\d{6,}(\..*)")
 

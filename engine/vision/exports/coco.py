@@ -12,10 +12,10 @@ from engine.progress import Progress
 from engine.vision import known_labels
 from engine.vision.exports.base import Export, Job, history_of, watched, write_list
 from engine.vision.heads import class_count
+from engine.vision.inputs.sources import Source
 from engine.vision.parts import Boxes, Record
 from engine.vision.parts.base import EVALUATION
 from engine.vision.results import Result
-from engine.vision.sources import Source
 from engine.wording import counted
 
 _FILE = FileKind("coco-results", "a list of COCO results", (".json",))

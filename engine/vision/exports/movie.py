@@ -14,10 +14,10 @@ from engine.model import Selection
 from engine.overwriting import FileKind, OutputFiles
 from engine.stamps import History
 from engine.storage import output_errors
-from engine.vision.drawing import drawn
 from engine.vision.exports.base import history_of
+from engine.vision.exports.drawing import drawn
+from engine.vision.inputs.video import Video, quiet_opencv
 from engine.vision.results import Result
-from engine.vision.video import Video, quiet_opencv
 
 MOVIE = FileKind("video", "an annotated video", (".mp4",))
 

@@ -10,10 +10,10 @@ from engine.errors import NothingToSave, OutputError, WouldReplace
 from engine.overwriting import FileKind, OutputFiles, refuse
 from engine.progress import Progress
 from engine.vision.exports.base import Export, Job, foreseen_files, watched
+from engine.vision.inputs.sources import Source
 from engine.vision.known_labels import class_key
 from engine.vision.parts import Boxes, Finding
 from engine.vision.results import Result
-from engine.vision.sources import Source
 
 _IMAGE_FOLDERS = ("images", "JPEGImages")
 _CLASSES = "classes.txt"

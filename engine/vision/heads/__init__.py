@@ -20,9 +20,9 @@ from engine.vision.heads.ssd import SSD
 from engine.vision.heads.tables import BOXES, BOXES_SCORES, YOLOV5, YOLOV8, YOLOX
 from engine.vision.heads.yolov1 import YOLOV1
 from engine.vision.parts import Boxes, Part
-from engine.vision.placement import Placement
 from engine.vision.predictions import Prediction
-from engine.vision.preprocess import check_preprocessing
+from engine.vision.preprocessing.fitting import check_preprocessing
+from engine.vision.preprocessing.placement import Placement
 
 _COARSEST_SCORE_SCALE = 0.34
 """From this scale on, a quantised score can take at most three values."""

@@ -10,7 +10,7 @@ from engine.graph import Graph
 from engine.graph.ops import Array, Size
 from engine.model import IMAGENET_MEAN, IMAGENET_STD, Head, Model, Preprocessing, Suppression
 from engine.vision.parts import Boxes, Part
-from engine.vision.roles import roles
+from engine.vision.preprocessing.roles import roles
 
 Shape = tuple[int | None, ...]
 PLAIN = Preprocessing()

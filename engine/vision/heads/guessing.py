@@ -17,7 +17,7 @@ from engine.vision.heads.pose import style_of
 from engine.vision.heads.score_evidence import evidence_for_classes
 from engine.vision.heads.tables import READERS, Reading, in_columns
 from engine.vision.heads.tasks import Guess, guess_detector, guess_map
-from engine.vision.input_evidence import range_in_first_weights
+from engine.vision.preprocessing.evidence import range_in_first_weights
 from engine.wording import listed
 
 _MEANINGS = {

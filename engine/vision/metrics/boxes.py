@@ -12,7 +12,8 @@ from engine.errors import InputError
 from engine.graph.ops import Array, Size, show
 from engine.graph.suppression import overlaps
 from engine.vision.datasets.dataset import CROWD, IN_FRACTIONS, PLAIN, Item, Shape
-from engine.vision.figures import Figure
+from engine.vision.display.figures import Figure
+from engine.vision.inputs.sources import Source
 from engine.vision.metrics import coco
 from engine.vision.metrics.confusion import confusion_of
 from engine.vision.metrics.measures import BoxMeasure
@@ -20,7 +21,6 @@ from engine.vision.metrics.score import Case, ClassScore, Curve, Scorer, Tally, 
 from engine.vision.parts import Boxes
 from engine.vision.parts.base import EVALUATION
 from engine.vision.results import Result
-from engine.vision.sources import Source
 from engine.wording import counted
 
 BACKGROUND = "(background)"

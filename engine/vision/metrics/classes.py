@@ -9,11 +9,11 @@ from engine.colours import GREEN, VERMILION, rgb
 from engine.graph.ops import Array
 from engine.model import Selection
 from engine.vision.datasets.dataset import Item
-from engine.vision.figures import Figure, Legend
+from engine.vision.display.figures import Figure, Legend
+from engine.vision.inputs.sources import Source
 from engine.vision.metrics.confusion import Confusion, confusion_of
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally, curve_of
 from engine.vision.results import Result
-from engine.vision.sources import Source
 
 NOTHING = "(nothing)"
 """The predicted class of an image in which a detector finds no box."""

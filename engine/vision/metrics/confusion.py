@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from engine.vision.sources import Source
+from engine.vision.inputs.sources import Source
 
 
 @dataclass(frozen=True)

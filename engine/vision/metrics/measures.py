@@ -9,7 +9,7 @@ from pycocotools import mask
 from engine.errors import InputError
 from engine.graph.ops import Array, Size
 from engine.vision.datasets.dataset import CROWD, DIFFICULT, PLAIN, Shape
-from engine.vision.figures import Area, Colour, Figure, Outline, rectangle
+from engine.vision.display.figures import Area, Colour, Figure, Outline, rectangle
 from engine.vision.outlines import Rle, rings_of_rle
 from engine.vision.parts import Finding, Keypoints, Masks, OrientedBoxes
 from engine.vision.parts.keypoints import skeleton

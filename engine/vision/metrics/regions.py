@@ -11,15 +11,15 @@ from engine.errors import InputError
 from engine.graph.ops import Array, Shape, Size, show
 from engine.vision.datasets.dataset import Item
 from engine.vision.datasets.layouts.masks import read_mask
-from engine.vision.figures import Area, Figure, Legend
+from engine.vision.display.figures import Area, Figure, Legend
+from engine.vision.inputs.sources import Source
 from engine.vision.metrics.confusion import confusion_of
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally
 from engine.vision.outlines import rings_of
 from engine.vision.parts import Regions
 from engine.vision.parts.regions import MOST_DRAWN, is_background
-from engine.vision.placement import Box
+from engine.vision.preprocessing.placement import Box
 from engine.vision.results import Result
-from engine.vision.sources import Source
 
 _VALUES = 2**16
 """The number of values that a pixel of a mask can have."""

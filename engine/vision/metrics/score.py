@@ -14,7 +14,7 @@ import numpy as np
 
 from engine.graph.ops import Array
 from engine.vision.datasets.dataset import Item, Scope
-from engine.vision.figures import Figure
+from engine.vision.display.figures import Figure
 from engine.vision.metrics.confusion import Confusion
 from engine.vision.results import Result
 

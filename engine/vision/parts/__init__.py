@@ -7,7 +7,7 @@ from engine.vision.parts.depth import Depth
 from engine.vision.parts.keypoints import Keypoints
 from engine.vision.parts.masks import Masks
 from engine.vision.parts.oriented import OrientedBoxes
-from engine.vision.parts.picture import OutputImage
+from engine.vision.parts.output_image import OutputImage
 from engine.vision.parts.regions import Regions
 
 __all__ = [

@@ -9,8 +9,8 @@ import numpy as np
 
 from engine.graph.ops import Array, Size
 from engine.model import Selection
-from engine.vision.figures import Figure
-from engine.vision.placement import Box, Placement
+from engine.vision.display.figures import Figure
+from engine.vision.preprocessing.placement import Box, Placement
 
 __all__ = ["Box", "Finding", "Part", "Record", "Selection"]
 

@@ -10,7 +10,7 @@ from engine.colours import class_colours
 from engine.graph.ops import Array, Size
 from engine.graph.suppression import overlaps, suppress
 from engine.model import Suppression
-from engine.vision.figures import Figure, Outline, Point, rectangle
+from engine.vision.display.figures import Figure, Outline, Point, rectangle
 from engine.vision.parts.base import (
     ROUNDED_MARGIN,
     SCORE_MARGIN,
@@ -21,7 +21,7 @@ from engine.vision.parts.base import (
     chosen,
     label_of,
 )
-from engine.vision.placement import Placement
+from engine.vision.preprocessing.placement import Placement
 from engine.wording import counted
 
 SAME_BOX_IOU, ROUNDED_IOU = 0.9, 0.7

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.vision.figures import Figure, Legend
+from engine.vision.display.figures import Figure, Legend
 from engine.vision.parts.base import (
     ROUNDED_MARGIN,
     SCORE_MARGIN,

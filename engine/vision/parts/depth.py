@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.vision.figures import Figure, Raster, Scale
+from engine.vision.display.figures import Figure, Raster, Scale
 from engine.vision.parts.base import Finding, Record, Selection
 from engine.vision.parts.maps import Map
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from engine.colours import GREEN, ORANGE, SKY, class_colours, rgb
 from engine.graph.ops import Array, Size
-from engine.vision.figures import Colour, Figure, Skeleton
+from engine.vision.display.figures import Colour, Figure, Skeleton
 from engine.vision.parts.base import Finding, Part, Record
-from engine.vision.placement import Placement
+from engine.vision.preprocessing.placement import Placement
 
 MOVED, ROUNDED_MOVED = 0.02, 0.1
 """Of a box's diagonal."""

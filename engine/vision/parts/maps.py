@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.graph.ops import Array, Size
 from engine.vision.parts.base import Part
-from engine.vision.placement import Box, Placement
+from engine.vision.preprocessing.placement import Box, Placement
 
 GLIMPSE = 48
 """The side of what is kept of a map, to compare variants by."""

@@ -9,10 +9,10 @@ import numpy as np
 
 from engine.colours import class_colours
 from engine.graph.ops import Array, Size
-from engine.vision.figures import Area, Figure
+from engine.vision.display.figures import Area, Figure
 from engine.vision.outlines import Rle, rings_above, rle_from_changes
 from engine.vision.parts.base import Finding, Part, Record, Selection
-from engine.vision.placement import Box, Placement
+from engine.vision.preprocessing.placement import Box, Placement
 
 SAME_IOU, ROUNDED_IOU = 0.9, 0.7
 _FINER, _MOST_TRACED = 3, 160

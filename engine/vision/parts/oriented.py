@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from engine.graph.ops import Array, Size
-from engine.vision.figures import Point
+from engine.vision.display.figures import Point
 from engine.vision.parts.base import Finding, Record
 from engine.vision.parts.boxes import ROUNDED_IOU, SAME_BOX_IOU, Boxes
-from engine.vision.placement import Placement
+from engine.vision.preprocessing.placement import Placement
 
 _CHUNK = 256
 

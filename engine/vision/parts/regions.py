@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.colours import class_colours
 from engine.graph.ops import Array
-from engine.vision.figures import Area, Figure, Legend
+from engine.vision.display.figures import Area, Figure, Legend
 from engine.vision.outlines import rings_of
 from engine.vision.parts.base import Finding, Record, Selection, chosen, label_of
 from engine.vision.parts.maps import Map

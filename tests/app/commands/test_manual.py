@@ -11,7 +11,7 @@ import pytest
 import engine
 from app.cli import COMMANDS
 from engine.examples import EXAMPLES
-from engine.vision.pictures import read_image
+from engine.vision.inputs.images import read_image
 from tests.engine.formats.onnx import models
 from tests.engine.vision import labelled
 from tests.engine.vision.making import save, save_video

@@ -6,8 +6,8 @@ import onnx
 import pytest
 
 from engine.colours import class_colour
-from engine.examples.shapes.pictures import draw_image
-from engine.vision.pictures import read_image
+from engine.examples.shapes.images import draw_image
+from engine.vision.inputs.images import read_image
 from tests.engine.vision.making import save, save_oriented, save_video
 
 COLOURS = ["colours.onnx", "--labels", "colours.names", "--head", "classify"]

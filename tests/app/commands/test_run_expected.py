@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from engine.vision.pictures import read_image
+from engine.vision.inputs.images import read_image
 
 THRESHOLD = 0.25
 SCORE_TOLERANCE = {"fp32": 0.01, "fp16": 0.02}

@@ -5,7 +5,7 @@ import pytest
 from PySide6.QtWidgets import QDialog, QPlainTextEdit
 
 from engine.examples import EXAMPLES
-from engine.vision.pictures import read_image
+from engine.vision.inputs.images import read_image
 from tests.app.driving import banners, close, command, drop, pick, press, results, settle
 from tests.engine.runtime.custom_files import HEAD, custom, other_driver, write
 

@@ -15,13 +15,13 @@ import engine
 from engine.errors import Cancelled, ModelError
 from engine.examples import EXAMPLES
 from engine.examples.downloads import WebFile
-from engine.examples.shapes.pictures import LABELS, draw_image
+from engine.examples.shapes.images import LABELS, draw_image
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Selection
 from engine.progress import silent
 from engine.runtime.predicting import run_sample
-from engine.vision.samples import image_sample
-from engine.vision.sources import Source
+from engine.vision.inputs.samples import image_sample
+from engine.vision.inputs.sources import Source
 from tests.engine.formats.predicting import findings
 
 

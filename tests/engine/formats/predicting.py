@@ -5,7 +5,7 @@ import numpy as np
 import engine
 from engine.model import Selection
 from engine.runtime.predicting import run_sources
-from engine.vision.sources import find_sources
+from engine.vision.inputs.sources import find_sources
 
 
 def findings(model, device, photos):

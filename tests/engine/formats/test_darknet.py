@@ -10,8 +10,8 @@ from engine.graph.ops import Resize
 from engine.graph.reference import evaluate, relative_error
 from engine.model import Anchors, Cells, Selection
 from engine.vision.heads import decode
-from engine.vision.pictures import read_image
-from engine.vision.sources import find_sources
+from engine.vision.inputs.images import read_image
+from engine.vision.inputs.sources import find_sources
 from tests.engine.formats.darknet_files import HEADER, seeded_weights, write_cfg, write_weights
 from tests.engine.formats.predicting import assert_detections, findings
 from tests.engine.vision.making import save

@@ -8,8 +8,8 @@ import pytest
 
 import engine
 from engine.errors import ModelError
+from engine.formats.discovery.sorting import Sorted, sort_paths
 from engine.formats.settings import adjust
-from engine.formats.sorting import Sorted, sort_paths
 from engine.model import Preprocessing
 from engine.vision.heads.classify import CLASSIFY as CLASSIFY_HEAD
 from tests.engine.formats.darknet_files import write_cfg, write_weights

@@ -14,8 +14,8 @@ from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.runtime.precompiling import save_binaries
 from engine.runtime.predicting import run_sample
 from engine.runtime.tuning import tune
-from engine.vision.samples import image_sample, takes_pixels
-from engine.vision.sources import Source
+from engine.vision.inputs.samples import image_sample, takes_pixels
+from engine.vision.inputs.sources import Source
 from tests.engine.runtime.custom_files import (
     HEAD,
     KERNELS,

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from PIL import Image
 
-from engine.examples.shapes.pictures import LABELS, draw_image
+from engine.examples.shapes.images import LABELS, draw_image
 
 SIZE = 160, 120
 NAMES = sorted(LABELS, reverse=True)

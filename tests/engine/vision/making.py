@@ -6,10 +6,10 @@ from PIL import Image
 from engine.graph import GraphBuilder
 from engine.graph.ops import Expand, Reduce, Reshape
 from engine.model import Head, Model, Preprocessing
+from engine.vision.inputs.sources import Source, kind_of
 from engine.vision.parts import Boxes, Classes
 from engine.vision.predictions import Prediction
 from engine.vision.results import Result
-from engine.vision.sources import Source, kind_of
 
 RED, GREY = (255, 0, 0), (128, 128, 128)
 

@@ -4,9 +4,9 @@ import pytest
 
 from engine.model import Head, Selection
 from engine.vision.accuracy import FolderClasses, confusion
+from engine.vision.inputs.sources import Source, find_sources
 from engine.vision.metrics.classes import NOTHING
 from engine.vision.results import Result
-from engine.vision.sources import Source, find_sources
 from tests.engine.vision.datasets.writing import image
 from tests.engine.vision.making import result_of
 

@@ -10,10 +10,10 @@ import engine
 from engine.formats import adjust
 from engine.graph.reference import evaluate
 from engine.model import Selection
-from engine.vision.preprocess import PRESETS
+from engine.vision.inputs.samples import load_sample
+from engine.vision.inputs.sources import Source
+from engine.vision.preprocessing.fitting import PRESETS
 from engine.vision.results import interpret
-from engine.vision.samples import load_sample
-from engine.vision.sources import Source
 from tests.engine.formats.onnx.models import save
 from tests.engine.vision.test_guessing import constant, on_reference, predicted, with_ending
 

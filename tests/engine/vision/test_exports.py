@@ -13,9 +13,9 @@ from engine.errors import Cancelled, InputError, OutputError, WouldReplace
 from engine.model import Files, Head, Selection
 from engine.vision import exports, known_labels
 from engine.vision.exports import Job, TensorArchive
-from engine.vision.pictures import read_image
+from engine.vision.inputs.images import read_image
+from engine.vision.inputs.sources import Source
 from engine.vision.results import Result
-from engine.vision.sources import Source
 from tests.engine.vision.making import model_of, result_of, save, save_video
 
 LABELS = ("=1+1", 'Größe, "groß"')

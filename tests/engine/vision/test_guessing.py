@@ -12,9 +12,9 @@ from PIL import Image
 import engine
 from engine.graph.reference import evaluate
 from engine.model import Selection
+from engine.vision.inputs.samples import load_sample
+from engine.vision.inputs.sources import Source
 from engine.vision.results import interpret
-from engine.vision.samples import load_sample
-from engine.vision.sources import Source
 from tests.engine.formats.onnx.models import onnx_runtime, parse, save
 from tests.engine.formats.predicting import assert_detections
 from tests.engine.vision.making import save as save_image

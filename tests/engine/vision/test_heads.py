@@ -13,11 +13,11 @@ from engine.graph.suppression import suppress
 from engine.model import Anchors, Cells, Head, Model, Preprocessing
 from engine.vision.heads import fitting_heads, misfits
 from engine.vision.heads.classify import ends_in_probabilities
+from engine.vision.inputs.samples import Sample
+from engine.vision.inputs.sources import Source
 from engine.vision.parts import Boxes, Selection
 from engine.vision.predictions import Prediction
 from engine.vision.results import interpret
-from engine.vision.samples import Sample
-from engine.vision.sources import Source
 from tests.engine.vision.making import graph_of, model_of
 
 ONES = Sample(Source(Path("ones"), "ones"))

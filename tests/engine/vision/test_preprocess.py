@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from engine.errors import InputError
-from engine.vision.preprocess import as_rgb, fit_image, normalise
+from engine.vision.preprocessing.fitting import as_rgb, fit_image, normalise
 from tests.engine.vision.making import model_of, red_corner
 
 MODES = ["stretch", "letterbox", "letterbox-corner", "crop"]

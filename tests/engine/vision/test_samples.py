@@ -10,10 +10,10 @@ import pytest
 
 from engine.errors import InputError
 from engine.model import Head, Selection
+from engine.vision.inputs.samples import estimate_count, load_sample, stream_samples
+from engine.vision.inputs.sources import Source, find_sources
+from engine.vision.inputs.video import Video
 from engine.vision.results import interpret
-from engine.vision.samples import estimate_count, load_sample, stream_samples
-from engine.vision.sources import Source, find_sources
-from engine.vision.video import Video
 from tests.engine.vision.making import model_of, save, save_video
 
 SHAPE = (1, 3, 4, 5)

@@ -1,7 +1,7 @@
 import pytest
 
 from engine.errors import InputError
-from engine.vision.sources import find_sources, is_input_list
+from engine.vision.inputs.sources import find_sources, is_input_list
 
 
 def touch(folder, *names):

@@ -10,12 +10,12 @@ from pycocotools import mask
 
 from engine.model import BoxTable, Head, Preprocessing, Selection
 from engine.vision import differences
-from engine.vision.drawing import drawn
+from engine.vision.exports.drawing import drawn
+from engine.vision.inputs.samples import image_sample
+from engine.vision.inputs.sources import Source
 from engine.vision.outlines import checked_rle
 from engine.vision.parts.oriented import turned_overlaps
 from engine.vision.results import interpret
-from engine.vision.samples import image_sample
-from engine.vision.sources import Source
 from tests.engine.vision.making import model_of
 
 PICTURE = np.full((64, 128, 3), (200, 40, 40), np.uint8)

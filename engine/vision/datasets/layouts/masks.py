@@ -12,7 +12,7 @@ from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.progress import Progress
 from engine.vision.datasets.dataset import PLAIN, Dataset, Item, Omissions
-from engine.vision.pictures import MAX_PIXELS
+from engine.vision.inputs.images import MAX_PIXELS
 
 SUFFIXES = ".png", ".bmp", ".tif", ".tiff"
 WHITE = 255

@@ -1,8 +1,8 @@
 import pytest
 
 import engine
-from engine.vision.pictures import read_image
-from engine.vision.preprocess import fit_image, normalise
+from engine.vision.inputs.images import read_image
+from engine.vision.preprocessing.fitting import fit_image, normalise
 from tests.engine.formats.onnx.models import assert_matches_onnx_runtime, on
 
 

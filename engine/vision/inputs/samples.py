@@ -17,13 +17,13 @@ import numpy as np
 from engine.errors import InputError
 from engine.graph.ops import Array, show
 from engine.model import Model
-from engine.vision.live import Feed, first_frame
-from engine.vision.pictures import read_image
-from engine.vision.preprocess import Placement, fit_image, normalise
-from engine.vision.roles import further_inputs, roles
-from engine.vision.sources import Source
-from engine.vision.tensors import open_tensor
-from engine.vision.video import Video
+from engine.vision.inputs.images import read_image
+from engine.vision.inputs.live import Feed, first_frame
+from engine.vision.inputs.sources import Source
+from engine.vision.inputs.tensors import open_tensor
+from engine.vision.inputs.video import Video
+from engine.vision.preprocessing.fitting import Placement, fit_image, normalise
+from engine.vision.preprocessing.roles import further_inputs, roles
 
 log = logging.getLogger(__name__)
 

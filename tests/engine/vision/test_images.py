@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from engine.errors import InputError
-from engine.vision.pictures import read_image, read_thumbnail
+from engine.vision.inputs.images import read_image, read_thumbnail
 from tests.engine.vision.making import red_corner, save, save_oriented
 
 

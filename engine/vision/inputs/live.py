@@ -10,7 +10,7 @@ from typing import Any
 from engine.addresses import shown, split_login, with_login
 from engine.errors import InputError
 from engine.graph.ops import Array
-from engine.vision.video import quiet_opencv
+from engine.vision.inputs.video import quiet_opencv
 
 log = logging.getLogger(__name__)
 

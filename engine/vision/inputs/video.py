@@ -15,7 +15,7 @@ import numpy as np
 from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.progress import Progress, silent
-from engine.vision.pictures import check_file
+from engine.vision.inputs.images import check_file
 
 _LONGEST_SKIP = 48
 """Up to this many frames are decoded and dropped, as a seek would go back to a key frame."""

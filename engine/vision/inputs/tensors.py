@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.errors import InputError
 from engine.graph.ops import Array, Shape, show
-from engine.vision.pictures import check_file
+from engine.vision.inputs.images import check_file
 
 
 def open_tensor(path: Path, shape: Shape) -> Array:

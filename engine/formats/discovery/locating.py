@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, match_example
-from engine.formats import beside
-from engine.formats.fetching import fetch, how_to_export, is_hub_name
+from engine.formats.discovery import beside
+from engine.formats.huggingface.fetching import fetch, how_to_export, is_hub_name
 from engine.formats.identify import require_genuine
 from engine.formats.registry import DEFINITION, format_for_weights, owner_of_side_file
 from engine.formats.weights.flat import known_mistake

@@ -11,7 +11,7 @@ from engine.errors import InputError
 from engine.graph.ops import Array, Pair, show
 from engine.model import IMAGENET_MEAN, IMAGENET_STD, Filter, Model, Preprocessing
 from engine.origins import Clue, origins_of
-from engine.vision.placement import Placement
+from engine.vision.preprocessing.placement import Placement
 
 _LONGEST_CROP = 8
 """In short sides. The rest is cut off before resizing, or a thin strip would fill memory."""

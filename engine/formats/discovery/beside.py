@@ -11,7 +11,7 @@ from pathlib import Path
 from engine.errors import ModelError
 from engine.formats import labels, weights
 from engine.formats.identify import is_other_xml
-from engine.formats.labelling import with_labels, with_usual_labels
+from engine.formats.labels.assigning import with_labels, with_usual_labels
 from engine.formats.registry import (
     DARKNET,
     DEFINITION,
@@ -24,7 +24,7 @@ from engine.formats.weights.slots import Slots
 from engine.model import Model
 from engine.origins import FILE
 from engine.vision.heads import class_count, misfits
-from engine.vision.sources import is_input_list
+from engine.vision.inputs.sources import is_input_list
 
 log = logging.getLogger(__name__)
 

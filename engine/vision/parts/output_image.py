@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.vision.figures import Figure, Raster
+from engine.vision.display.figures import Figure, Raster
 from engine.vision.parts.base import Finding, Selection
 from engine.vision.parts.maps import Map
-from engine.vision.placement import Placement
+from engine.vision.preprocessing.placement import Placement
 
 CHANGED, ROUNDED_CHANGED = 2, 6
 """Levels of 255, in the mean."""

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from engine.errors import InputError
 from engine.graph.ops import Array
-from engine.vision.levels import Warn, tell_losses, to_eight_bits
+from engine.vision.inputs.bit_depth import Warn, tell_losses, to_eight_bits
 
 log = logging.getLogger(__name__)
 

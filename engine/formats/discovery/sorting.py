@@ -8,8 +8,9 @@ from pathlib import Path
 
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path
-from engine.formats import beside, labels
-from engine.formats.fetching import is_hub_name
+from engine.formats import labels
+from engine.formats.discovery import beside
+from engine.formats.huggingface.fetching import is_hub_name
 from engine.formats.identify import reading, require_genuine
 from engine.formats.problems import collecting
 from engine.formats.registry import (
@@ -21,7 +22,7 @@ from engine.formats.registry import (
 )
 from engine.vision.datasets.finding import is_annotation
 from engine.vision.datasets.naming import role_of, subset_of_path
-from engine.vision.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_input_list, kind_of
+from engine.vision.inputs.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_input_list, kind_of
 
 
 @dataclass(frozen=True)

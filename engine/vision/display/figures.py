@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.graph.ops import Array
-from engine.vision.placement import Box
+from engine.vision.preprocessing.placement import Box
 
 Colour = tuple[int, ...]
 Point = tuple[float, float]

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from engine.colours import text_colour_on
 from engine.graph.ops import Array
 from engine.model import Selection
-from engine.vision.figures import (
+from engine.vision.display.figures import (
     OPACITY,
     Area,
     Colour,
@@ -21,7 +21,7 @@ from engine.vision.figures import (
     Skeleton,
     place_caption,
 )
-from engine.vision.placement import Box
+from engine.vision.preprocessing.placement import Box
 from engine.vision.results import Result
 
 

@@ -12,14 +12,14 @@ from engine.graph.ops import Array
 from engine.overwriting import FileKind, OutputFiles, check_folder, refuse
 from engine.progress import Progress
 from engine.stamps import History
-from engine.vision.drawing import annotate
 from engine.vision.exports.base import Export, Job, foreseen_files, unsuited, watched
+from engine.vision.exports.drawing import annotate
 from engine.vision.heads import predicted_parts
+from engine.vision.inputs.images import read_image
+from engine.vision.inputs.sources import Source
+from engine.vision.inputs.video import Video
 from engine.vision.parts import Depth, OutputImage, Part, Regions
-from engine.vision.pictures import read_image
 from engine.vision.results import Result
-from engine.vision.sources import Source
-from engine.vision.video import Video
 from engine.wording import counted
 
 IMAGE_FILE = FileKind("image", "a result's image", (".png", ".jpg"))

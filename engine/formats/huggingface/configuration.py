@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from engine.errors import ModelError
-from engine.formats import processors
+from engine.formats.huggingface import processors
 from engine.formats.identify import read_text
 from engine.graph.ops import Size
 from engine.model import Model
 from engine.origins import DEFAULT, Clue, Origin
 from engine.vision.heads import class_count
-from engine.vision.preprocess import with_clue
+from engine.vision.preprocessing.fitting import with_clue
 
 _CONFIG = "config.json"
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")

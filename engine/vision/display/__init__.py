@@ -1,0 +1,1 @@
+"""Describe how predictions and output tensors are shown, independently of any toolkit."""
