@@ -14,7 +14,7 @@ from engine.vision.heads import fitting_heads, misfits
 from engine.vision.heads.conventions import with_usual_preprocessing
 from engine.vision.heads.guessing import guess_head
 from engine.vision.preprocessing.evidence import graph_clues
-from engine.vision.preprocessing.fitting import with_clue
+from engine.vision.preprocessing.presets import with_clue
 
 
 def with_inferred_settings(model: Model, path: Path, settings: Settings) -> Model:

@@ -9,7 +9,7 @@ from engine.model import Head, Model
 from engine.origins import FILE, Clue, Origin
 from engine.vision.heads import misfits
 from engine.vision.preprocessing.evidence import quantised_input_clue
-from engine.vision.preprocessing.fitting import PRESETS, with_clue
+from engine.vision.preprocessing.presets import PRESETS, with_clue
 
 Metadata = Mapping[str, str]
 _PIXEL_RANGES = {"nominalrange_0_255": "0-255", "normalized_0_1": "0-1", "normalized_1_1": "signed"}

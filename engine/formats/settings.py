@@ -30,7 +30,7 @@ from engine.origins import USER, Origin, origins_of
 from engine.vision import heads
 from engine.vision.heads.classify import ends_in_probabilities
 from engine.vision.heads.conventions import with_usual_preprocessing
-from engine.vision.preprocessing.fitting import PRESETS
+from engine.vision.preprocessing.presets import PRESETS
 
 _PER_CHANNEL = {"scale", "mean", "std"}
 _RANGES = {"crop": (0.1, 1), "fill": (0, 255), "white_level": (1e-6, 2**32), "nms_beta": (0, 10)}

@@ -13,7 +13,7 @@ from engine.origins import FILE, Clue
 from engine.vision.heads import misfits
 from engine.vision.heads.classify import ends_in_probabilities
 from engine.vision.heads.geometry import is_pyramid
-from engine.vision.preprocessing.fitting import apply_clues
+from engine.vision.preprocessing.presets import apply_clues
 
 Metadata = Mapping[str, str]
 _HEADS: dict[str, HeadKind] = {

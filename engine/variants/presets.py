@@ -14,7 +14,7 @@ from engine.tables import Cell, Column, Table
 from engine.variants.evaluation import finish, scoring
 from engine.vision.datasets.dataset import Dataset
 from engine.vision.metrics.score import METRICS, Score
-from engine.vision.preprocessing.fitting import PRESETS
+from engine.vision.preprocessing.presets import PRESETS
 from engine.wording import counted
 
 MOST_IMAGES = 100

@@ -71,6 +71,7 @@ from .parts import (
     Regions as Regions,
 )
 from .parts.base import label_of as label_of, named_classes as named_classes
-from .preprocessing.fitting import PRESETS as PRESETS, as_rgb as as_rgb
+from .preprocessing.fitting import as_rgb as as_rgb
+from .preprocessing.presets import PRESETS as PRESETS
 from .results import FLOOR as FLOOR, Result as Result
 from .selecting import selection_for as selection_for, unknown_classes as unknown_classes

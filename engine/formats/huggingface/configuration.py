@@ -14,7 +14,7 @@ from engine.graph.ops import Size
 from engine.model import Model
 from engine.origins import DEFAULT, Clue, Origin
 from engine.vision.heads import class_count
-from engine.vision.preprocessing.fitting import with_clue
+from engine.vision.preprocessing.presets import with_clue
 
 _CONFIG = "config.json"
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")

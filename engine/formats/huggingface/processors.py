@@ -12,7 +12,7 @@ import numpy as np
 
 from engine.graph.ops import Size
 from engine.model import IMAGENET_MEAN, IMAGENET_STD
-from engine.vision.preprocessing.fitting import PRESETS
+from engine.vision.preprocessing.presets import PRESETS
 
 Config = dict[str, Any]
 _PILLOW_BILINEAR, _PILLOW_BICUBIC = 2, 3

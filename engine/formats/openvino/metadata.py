@@ -12,7 +12,7 @@ from engine.formats.identify import read_text
 from engine.formats.metadata import with_classes, with_metadata
 from engine.model import Model
 from engine.origins import FILE, Clue, Origin
-from engine.vision.preprocessing.fitting import PRESETS, with_clue
+from engine.vision.preprocessing.presets import PRESETS, with_clue
 
 _RESIZE_MODES = {
     "standard": "stretch",

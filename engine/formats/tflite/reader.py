@@ -42,7 +42,7 @@ from engine.graph.types import FLOAT
 from engine.model import Model
 from engine.origins import FILE, Clue
 from engine.progress import Progress, silent
-from engine.vision.preprocessing.fitting import with_clue
+from engine.vision.preprocessing.presets import with_clue
 
 MEANINGS = arithmetic.MEANINGS | images.MEANINGS | movement.MEANINGS
 MAX_FILE_BYTES = 2**32

@@ -9,7 +9,7 @@ from engine.origins import DEFAULT, Clue, Origin
 from engine.vision.heads import DECODERS
 from engine.vision.heads.base import Context, Misfit
 from engine.vision.preprocessing.evidence import range_in_first_weights
-from engine.vision.preprocessing.fitting import PRESETS, apply_clues
+from engine.vision.preprocessing.presets import PRESETS, apply_clues
 
 _TENSORFLOW_PRODUCERS = ("tf2onnx", "keras2onnx", "tensorflow")
 _FIRST_WEIGHTS = Origin("evidence", "the size of its first layer's weights")

@@ -11,7 +11,7 @@ from engine.graph.ops import Array
 from engine.graph.ops.movement import Movement
 from engine.model import Model
 from engine.origins import Clue, Origin
-from engine.vision.preprocessing.fitting import PRESETS
+from engine.vision.preprocessing.presets import PRESETS
 
 PixelRange = Literal["0-1", "0-255", "centred 0-255"]
 

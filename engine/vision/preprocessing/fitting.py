@@ -1,16 +1,13 @@
 """From a picture to a model's input."""
 
 import math
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from engine.errors import InputError
 from engine.graph.ops import Array, Pair, show
-from engine.model import IMAGENET_MEAN, IMAGENET_STD, Filter, Model, Preprocessing
-from engine.origins import Clue, origins_of
+from engine.model import Filter, Model, Preprocessing
 from engine.vision.preprocessing.placement import Placement
 
 _LONGEST_CROP = 8
@@ -29,47 +26,6 @@ def check_preprocessing(model: Model) -> list[str]:
                 f"model's channels ({image[2]})."
             )
     return problems
-
-
-_CAFFE_MEAN = 103.939, 116.779, 123.68
-
-
-def _preset(
-    scale: float, mean: Sequence[float] = (0,), std: Sequence[float] = (1,), channels: str = ""
-) -> dict[str, Any]:
-    numbers = {"scale": (scale,), "mean": tuple(mean), "std": tuple(std)}
-    return numbers | ({"channels": channels} if channels else {})
-
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "imagenet": _preset(1 / 255, IMAGENET_MEAN, IMAGENET_STD, "rgb"),
-    "0-1": _preset(1 / 255),
-    "signed": _preset(1 / 255, (0.5,), (0.5,)),
-    "0-255": _preset(1),
-    "caffe": _preset(1, _CAFFE_MEAN, channels="bgr"),
-    "caffe-scaled": _preset(1, _CAFFE_MEAN, (58.82,), "bgr"),
-    "clip": _preset(
-        1 / 255, (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711), "rgb"
-    ),
-}
-"""The usual ways to normalise pixels, as fields of `Preprocessing`."""
-
-
-def with_clue(model: Model, clue: Clue, overrides: bool = True) -> Model:
-    """Record and apply a clue. Unless it `overrides` them, the earlier clues stay in force."""
-    if not clue.values:
-        return model
-    clues = (*model.clues, clue) if overrides else (clue, *model.clues)
-    return apply_clues(replace(model, clues=clues), [clue] if overrides else clues)
-
-
-def apply_clues(model: Model, clues: Iterable[Clue]) -> Model:
-    """Set the model's preprocessing, and its origins, from each clue in turn."""
-    preprocessing, origins = model.preprocessing, dict(model.origins)
-    for clue in clues:
-        preprocessing = replace(preprocessing, **clue.values)
-        origins |= origins_of(clue.values, clue.origin)
-    return replace(model, preprocessing=preprocessing, origins=origins)
 
 
 def fit_image(image: Array, model: Model) -> tuple[Array, Placement]:

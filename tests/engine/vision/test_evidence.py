@@ -12,7 +12,7 @@ from engine.graph.reference import evaluate
 from engine.model import Selection
 from engine.vision.inputs.samples import load_sample
 from engine.vision.inputs.sources import Source
-from engine.vision.preprocessing.fitting import PRESETS
+from engine.vision.preprocessing.presets import PRESETS
 from engine.vision.results import interpret
 from tests.engine.formats.onnx.models import save
 from tests.engine.vision.test_guessing import constant, on_reference, predicted, with_ending
