@@ -92,7 +92,8 @@ def _platforms() -> list[PyOpenCLPlatform]:
     watch_for_forks()
     loader_settings = {
         "OCL_ICD_VENDORS": os.devnull,  # It replaces the system's folder of ICD files.
-        "OCL_ICD_FILENAMES": os.pathsep.join(_safe_libraries()),
+        # An empty list makes ocl-icd 2.3.5 write past the end of an allocation.
+        "OCL_ICD_FILENAMES": os.pathsep.join(_safe_libraries()) or os.devnull,
         "OCL_ICD_PLATFORM_SORT": "none",  # Sorting would make every driver list its devices.
     }
     with variables_set(loader_settings):

@@ -2,6 +2,7 @@
 
 import json
 import linecache
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -37,7 +38,7 @@ LIST = "import pyopencl as cl; platforms = cl.get_platforms()"
 LIST_NO_DRIVERS = """
 import contextlib, os, pyopencl as cl
 from engine.variables import variables_set
-with variables_set({"OCL_ICD_VENDORS": os.devnull, "OCL_ICD_FILENAMES": ""}):
+with variables_set({"OCL_ICD_VENDORS": os.devnull, "OCL_ICD_FILENAMES": os.devnull}):
     with contextlib.suppress(cl.Error):
         cl.get_platforms()
 """
@@ -67,7 +68,7 @@ def test_a_pyopencl_device_is_accepted_whichever_is_imported_first(device, start
 (own,) = [d for p in platforms for d in p.get_devices() if d.name.strip() == {device.name!r}]
 network = run(own)
 print(json.dumps([network.device.key, network.in_agent, cl.get_platforms() == platforms]))"""
-    only_ours = {"OCL_ICD_VENDORS": device.library, "OCL_ICD_FILENAMES": ""}
+    only_ours = {"OCL_ICD_VENDORS": device.library, "OCL_ICD_FILENAMES": os.devnull}
     result = printed(code, drivers=[device.library], **only_ours)
     assert result == [device.key, False, True]
 
@@ -129,9 +130,10 @@ print(json.dumps([network.in_agent, [p.name for p in platforms]]))"""
     "start",
     [
         LIST_NO_DRIVERS,
+        "import engine.devices; engine.devices.load_only_drivers_of([])",
         "import sys; sys.modules['pyopencl'] = None",
     ],
-    ids=["the loader was started without it", "pyopencl does not import"],
+    ids=["the program listed first", "the loader gets no driver", "pyopencl does not import"],
 )
 def test_an_agent_serves_a_device_that_pyopencl_cannot_reach(device, start):
     code = f"{start}\nimport engine\nprint(json.dumps(run({device.key!r}).in_agent))"
