@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.graph.reference import Tolerance
 from engine.tables import KERNEL, KIND, NUMBER, STEP, Column, Table
+from engine.tolerances import Tolerance
 from engine.wording import counted
 
 ERROR_FLOOR = 1e-9
@@ -79,7 +79,7 @@ class Verdict:
                 size = f"an error of {check.error:.1e}; the limit is {self.tolerance.network:.0e}"
                 fault = size if math.isfinite(check.error) else "NaN, infinity or another shape"
                 found.append(f"On {check.name} the outputs have {fault}.")
-            found += [f"On {check.name} {change}." for change in check.changes or ()]
+            found += [f"On {check.name}: {change}." for change in check.changes or ()]
         return found
 
     @property

@@ -12,18 +12,14 @@ from engine.checking.verdict import InputCheck, StepCheck, Verdict
 from engine.errors import InputError
 from engine.graph import Graph
 from engine.graph.ops import Array, is_dynamic
-from engine.graph.reference import (
-    TOLERANCES,
-    compute,
-    evaluate_layers,
-    given_values,
-    relative_error,
-)
+from engine.graph.reference import compute, evaluate_layers, given_values, relative_error
 from engine.model import Selection
 from engine.progress import Progress, silent
 from engine.runtime.inputs import Given, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.runtime.records import Visit
+from engine.tolerances import SAME_ARITHMETIC, TOLERANCES
+from engine.vision.agreement import compare_answers
 from engine.vision.inputs.samples import Sample
 from engine.vision.results import interpret
 from engine.wording import listed, precision_name
@@ -213,7 +209,9 @@ def _check_input(
         ]
     else:
         errors = list(map(relative_error, outputs, expected))
-    ours, right = (interpret(network.model, sample, o).prediction for o in (outputs, expected))
+    actual, reference = (interpret(network.model, sample, o) for o in (outputs, expected))
+    ours, right = actual.prediction, reference.prediction
+    agreement = compare_answers(reference, actual, SAME_ARITHMETIC, Selection())
     error = float(np.max(errors, initial=0))
     if not (ours and right and network.model.head.kind != "raw"):
         return InputCheck(sample.source.name, error, None)
@@ -221,7 +219,7 @@ def _check_input(
     return InputCheck(
         sample.source.name,
         error,
-        tuple(ours.changes(right)),
+        agreement.differences if agreement else (),
         listed([part.noun for part in right.parts]),
         found,
     )

@@ -19,19 +19,17 @@ from engine.exporting.portable import ANY_GPU
 from engine.exporting.reading import reading_of
 from engine.exporting.tables import CHECKSUM_STEP, tables_of, weights_checksum
 from engine.graph.ops import Array, show
-from engine.graph.reference import TOLERANCES
 from engine.model import Model
 from engine.overwriting import Originals
 from engine.profiling.measure import profile
 from engine.progress import Progress, silent
 from engine.runtime.inputs import arrays_for, sample_of
 from engine.runtime.network import Network
+from engine.tolerances import QUANTISED_EXPORT_LIMIT, TOLERANCES
 from engine.version import VERSION
 from engine.vision.preprocessing.roles import roles
 
 _MARK = "/* Written by Layerscope"
-_QUANTISED_LIMIT = 0.05
-"""The self-test's limit for int8. Another device rounds near ties differently, and that adds up."""
 _HEADERS = "plan.h", "opencl.h", "programs.h", "tensors.h", "report.h", "saving.h"
 _TAKEN = {"run", "resize", "decode", "model", "cl", *(Path(name).stem for name in _HEADERS)}
 """Names that the export's own files and OpenCL use, so that a network cannot have them."""
@@ -100,7 +98,7 @@ def _values(network: Network, prefix: str, outputs: Sequence[Array]) -> dict[str
         "mark": f"{_MARK} {VERSION}",
         "extensions": [name for name in device.extensions if name in own],
         "reading": reading_of(model, outputs) if one_item else None,
-        "limit": max(limit, _QUANTISED_LIMIT) if plan.graph.quantised else limit,
+        "limit": max(limit, QUANTISED_EXPORT_LIMIT) if plan.graph.quantised else limit,
         "tail": _tail(model), "checksum_step": hex(CHECKSUM_STEP),
     }  # fmt: skip
 

@@ -3,37 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from engine.graph.graph import Graph, Node
 from engine.graph.ops import Array, Quantize
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """The largest relative L2 errors that are accepted for one step and for a whole network."""
-
-    step: float
-    network: float
-
-
-TOLERANCES = {
-    "fp32": Tolerance(1e-4, 1e-3),
-    "fp16": Tolerance(5e-3, 3e-2),
-    "tf32": Tolerance(5e-3, 3e-2),
-}
-"""float16 and tf32 keep 11 bits, so each rounding of a tensor or its weights costs up to 5e-4."""
-
-
-QUANTISED_LIMIT = 0.02
-"""The error that is accepted between a quantised model and another runtime.
-
-It is raised if that runtime's own execution paths differ by more.
-"""
-WIDEST_QUANTISED_LIMIT = 0.4
-"""Beyond this, agreement proves nothing. Runtimes' own two paths usually differ by up to 0.2."""
 
 
 def compute(node: Node, values: dict[str, Array], nudge: float = 0.0) -> None:

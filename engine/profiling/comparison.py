@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from engine.graph.ops import show
 from engine.profiling.records import Profile, TimedStep
-from engine.profiling.uncertainty import noise_percent
+from engine.timing import noise_percent
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from engine.graph.ops import Array
-from engine.graph.reference import TOLERANCES, relative_error
+from engine.graph.reference import relative_error
 from engine.profiling.measure import profile
 from engine.profiling.records import TimedStep
 from engine.progress import Progress, silent
 from engine.runtime.inputs import arrays_for, sample_of
 from engine.runtime.network import Network
+from engine.tolerances import TOLERANCES
 
 SECONDS = 0.6
 

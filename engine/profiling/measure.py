@@ -13,14 +13,15 @@ from engine.errors import DeviceError, InputError
 from engine.graph.ops import Array
 from engine.profiling import provenance
 from engine.profiling.clock import Readings, read_events
+from engine.profiling.other_load import OtherLoad
 from engine.profiling.records import LaunchFacts, Profile, Span, Spread, Stages, TimedStep
 from engine.profiling.roofline import outran_peaks
 from engine.profiling.sustained import MOST_SECONDS, sustain, throttling
-from engine.profiling.uncertainty import UNSTEADY, OtherLoad
 from engine.progress import Progress, silent
 from engine.runtime.inputs import Given, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.runtime.records import Trace
+from engine.timing import UNSTEADY_MARGIN
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.results import interpret
 
@@ -243,7 +244,7 @@ def _baselines(
 
 
 def _unsteady(latency: Spread, other_load: float) -> tuple[str, ...]:
-    if other_load > UNSTEADY:
+    if other_load > UNSTEADY_MARGIN:
         return (
             f"Other programs used {other_load:.0%} of the CPU during the runs, so the times may "
             "be too long.",

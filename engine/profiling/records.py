@@ -11,9 +11,9 @@ from annotated_types import Interval, MinLen
 from engine.checking.reference_runtimes.timing import HostRun
 from engine.devices import Peaks, is_board
 from engine.graph.listing import Listing
-from engine.profiling.uncertainty import TargetVerdict, relative_margin, target_verdict
 from engine.quantities import Amount, Count, Positive
 from engine.runtime.records import Role
+from engine.timing import TargetVerdict, relative_margin, target_verdict
 from engine.vision.metrics.score import Score
 from engine.wording import precision_name
 

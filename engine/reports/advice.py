@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from engine.profiling.blocks import tree_of
 from engine.profiling.records import Change, Profile, Tried
 from engine.profiling.roofline import headroom
-from engine.profiling.uncertainty import target_verdict
 from engine.reports.palette import CONVERSIONS, family
+from engine.timing import target_verdict
 from engine.wording import counted, duration, listed, rate
 
 MOST_CHANGES = 4

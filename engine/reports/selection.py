@@ -5,9 +5,9 @@ from dataclasses import astuple, replace
 
 from engine.graph.ops import show
 from engine.profiling.records import Profile
-from engine.profiling.uncertainty import UNSTEADY, noise_percent
 from engine.reports.tables import target_mark
 from engine.tables import Cell, Column, Table
+from engine.timing import UNSTEADY_MARGIN, noise_percent
 from engine.vision.datasets.dataset import Counts
 from engine.vision.metrics.score import METRICS, Score
 from engine.wording import counted, duration, listed
@@ -70,7 +70,7 @@ def decision_table(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Ta
             score.metrics.get(metric) if score else None,
             *(_against(score, first.score) if number > 1 else (None, None, None)),
             profile.image_ms,
-            f"unsteady, ±{profile.margin:.0%}" if profile.margin > UNSTEADY else None,
+            f"unsteady, ±{profile.margin:.0%}" if profile.margin > UNSTEADY_MARGIN else None,
             profile.images_per_s / first.images_per_s,
             target_mark(profile),
             sum(astuple(profile.memory)) / 1e6,
@@ -136,7 +136,7 @@ def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str
     sentences = [f"Take {winner + 1} ({names[winner]}), at {figures}: {reason}."]
     if winner:
         sentences.append(_against_the_first(profiles[winner], profiles[0]))
-    if unsteady := [str(n + 1) for n in scores if profiles[n].margin > UNSTEADY]:
+    if unsteady := [str(n + 1) for n in scores if profiles[n].margin > UNSTEADY_MARGIN]:
         sentences.append(f"The times of {listed(unsteady)} are unsteady, so measure those again.")
     return sentences
 

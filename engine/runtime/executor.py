@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from engine.runtime.buffers import Buffers
 from engine.runtime.programs import Programs
 from engine.runtime.records import Event, Role, Startup, Visit
 from engine.runtime.staging import Staging
+from engine.timing import time_in_turns
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,7 @@ _RUN, _JOINED, _SOME = "run", "joined", "some"
 """Command lists: the whole, the same in fewer launches, and one that serves for a moment."""
 _FIRST_LAUNCHES = 16
 _RACES = 20
+_RACE_SECONDS = 1.0
 
 
 class Executor:
@@ -270,10 +273,14 @@ class Executor:
         """On a GPU that depends on the host's pace, so the two ways race."""
         if self.plan.target.cpu:
             return True
-        joined_ms, apart_ms = (
-            min(timing.ms for timing in self.time(self.staging.inputs, _RACES, False, each)[0])
-            for each in (False, True)
-        )
+
+        def run(apart: bool, count: int) -> list[float]:
+            timings, _ = self.time(self.staging.inputs, count, False, apart)
+            return [timing.ms for timing in timings]
+
+        contenders = [partial(run, False), partial(run, True)]
+        times = time_in_turns(contenders, _RACE_SECONDS, rounds=2, max_runs=_RACES)
+        joined_ms, apart_ms = (min(each.run_ms) for each in times)
         log.info("A run takes %.3f ms joined, and %.3f apart.", joined_ms, apart_ms)
         return joined_ms < apart_ms
 

@@ -6,11 +6,11 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from engine.errors import DeviceError, InputError
-from engine.graph.reference import TOLERANCES, relative_error
 from engine.kernels.launch import Candidate
 from engine.planning.binding import BoundStep
 from engine.planning.limits import obstacle
@@ -19,6 +19,8 @@ from engine.planning.plan import Plan
 from engine.progress import Progress
 from engine.runtime.executor import Executor
 from engine.runtime.tuning_store import Timings
+from engine.timing import time_in_turns
+from engine.tolerances import compare_step_outputs
 
 # These settings are estimates. They balance noise against the time that the search takes.
 MIN_GAIN = 0.02
@@ -35,7 +37,7 @@ _MIN_RACE_RUNS = 5
 _MAX_RACE_RUNS = 25
 _RACE_MS = 40
 _LATENCY_ROUNDS = 3
-_MAX_LATENCY_RUNS = 500
+_MAX_LATENCY_RUNS = 1500
 _MAX_ROUND_MS = 100
 _ROUND_MS_PER_SECOND = 12
 """A short search times whole runs for this long in each round, for each second of its budget."""
@@ -214,11 +216,12 @@ class KernelSearch:
             outputs.append(executor.buffers.read(executor.plan, bound.step.result))
         expected, actual = outputs
         finite = np.isfinite(expected)
-        error = relative_error(actual[finite], expected[finite])
-        if not error <= TOLERANCES[executor.plan.options.precision].step:
+        precision = executor.plan.options.precision
+        agreement = compare_step_outputs(actual[finite], expected[finite], precision)
+        if not agreement.passed:
             label = challenger.step.candidate.label
             log.warning("The kernel '%s' gave a wrong result and is left out.", label)
-            raise DeviceError(f"its relative error is {error:.1e}")
+            raise DeviceError(f"its relative error is {agreement.error:.1e}")
 
     def _race(self, index: int, *rivals: BoundStep) -> list[float]:
         """Return each rival's median milliseconds. They take turns.
@@ -269,15 +272,19 @@ class KernelSearch:
         executor = self.executor
         round_ms = min(_MAX_ROUND_MS, self._seconds * _ROUND_MS_PER_SECOND)
         inputs = executor.take(self._inputs).inputs
-        times: list[list[float]] = [[] for _ in choices]
-        for _ in range(_LATENCY_ROUNDS):
-            for choice, choice_times in zip(choices, times, strict=True):
-                executor.adopt(choice, tidy=False)
-                (warm_up,), _ = executor.time(inputs, 1, events=False)
-                repeats = min(int(round_ms / warm_up.ms), _MAX_LATENCY_RUNS)
-                runs, _ = executor.time(inputs, repeats, events=False)
-                choice_times += [run.ms for run in runs or [warm_up]]
-        return [statistics.median(choice_times) for choice_times in times]
+
+        def run(choice: tuple[BoundStep, ...], count: int) -> list[float]:
+            executor.adopt(choice, tidy=False)
+            timings, _ = executor.time(inputs, count, events=False)
+            return [timing.ms for timing in timings]
+
+        times = time_in_turns(
+            [partial(run, choice) for choice in choices],
+            seconds=round_ms * _LATENCY_ROUNDS * len(choices) / 1000,
+            rounds=_LATENCY_ROUNDS,
+            max_runs=_MAX_LATENCY_RUNS,
+        )
+        return [each.median_ms for each in times]
 
 
 def _clearly_faster(new_ms: float, old_ms: float) -> bool:

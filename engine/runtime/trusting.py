@@ -23,6 +23,7 @@ from engine.runtime.dot_instructions import (
     stored_dot_instructions,
 )
 from engine.runtime.executor import Executor
+from engine.tolerances import TENSOR_CORE_CHECK_LIMIT
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,10 @@ def tensor_cores_work(device: Device) -> bool:
     try:
         plan = make_plan(model, device, Options("fp16"))
         with closing(Executor(model, plan, 0.0, silent)) as executor:
-            if relative_error(executor.run([x])[0][0], evaluate(graph, x)[0]) < 2e-3:
+            if (
+                relative_error(executor.run([x])[0][0], evaluate(graph, x)[0])
+                < TENSOR_CORE_CHECK_LIMIT
+            ):
                 return True
     except DeviceError as error:
         _pass_on_a_lost_link(error)

@@ -14,15 +14,16 @@ from engine.graph.ops import Array, Size
 from engine.graph.reference import relative_error
 from engine.model import Model
 from engine.profiling.records import QUANTISE, Change, Tried
-from engine.profiling.uncertainty import noise_percent, relative_margin
 from engine.progress import Progress, silent
 from engine.runtime.compiling import compile
 from engine.runtime.inputs import Given, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.runtime.predicting import run_sample
 from engine.runtime.tuning import USUAL_SECONDS, TuningResult, tune
+from engine.timing import noise_percent, relative_margin
+from engine.tolerances import OTHER_VARIANT
 from engine.variants.quantising import Quantisation, quantise
-from engine.vision.agreement import differences, retained
+from engine.vision.agreement import Agreement, compare_answers
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.results import Result
 from engine.wording import counted
@@ -92,10 +93,15 @@ def _against(
         before, after = _in_turns((network, twin), progress)
         pairs = _answers(network, twin, inputs[:MOST_INPUTS], progress)
         account = _distance(network, twin, inputs[0]) if change.quantise else ""
-    compared = ((a.source.path.name, differences(a, b, model.selection)) for a, b in pairs)
+    compared = (
+        (a.source.path.name, compare_answers(a, b, OTHER_VARIANT, model.selection))
+        for a, b in pairs
+    )
     found = [(name, how) for name, how in compared if how is not None]
-    ruined = _ruin(pairs, model) if change.quantise else ""
-    differing = tuple(f"{name}: {', '.join(how[:3])}" for name, how in found if how)
+    ruined = _ruin([how for _, how in found]) if change.quantise else ""
+    differing = tuple(
+        f"{name}: {', '.join(how.differences[:3])}" for name, how in found if how.differences
+    )
     medians = float(np.median(before)), float(np.median(after))
     noise = noise_percent(relative_margin(before), relative_margin(after))
     return Tried(change, *medians, noise, len(found), differing, account, ruined)
@@ -152,9 +158,9 @@ def _answers(
     return pairs
 
 
-def _ruin(pairs: Sequence[tuple[Result, Result]], model: Model) -> str:
+def _ruin(agreements: Sequence[Agreement]) -> str:
     """Return a sentence that says why the quantised model is unusable, or "" if it is not."""
-    counts = [retained(a, b, model.selection) for a, b in pairs]
+    counts = [(each.retained, each.confident) for each in agreements]
     kept, total = sum(count[0] for count in counts), sum(count[1] for count in counts)
     if kept >= LEAST_RETAINED * total or total - kept < min(FEWEST_LOST, total):
         return ""

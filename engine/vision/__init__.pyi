@@ -1,6 +1,6 @@
 from . import exports as exports
 from .accuracy import FolderClasses as FolderClasses, confusion as confusion
-from .agreement import differences as differences
+from .agreement import compare_answers as compare_answers
 from .datasets.dataset import Dataset as Dataset
 from .datasets.finding import ImagesNotFound as ImagesNotFound, read_dataset as read_dataset
 from .datasets.subsets import SubsetError as SubsetError

@@ -1,15 +1,13 @@
 """What a head makes of the outputs: a set of parts, which all of Layerscope treats alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
-
 from engine.graph.ops import Array, Size
-from engine.graph.suppression import overlaps
+from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Figure
-from engine.vision.parts import Boxes, Finding, Part, Record, Selection
+from engine.vision.parts import Finding, Part, Record, Selection
 
 P = TypeVar("P", bound=Part)
 
@@ -59,23 +57,23 @@ class Prediction:
         findings = [found for each in (selection, *others) * heavy for found in self.select(each)]
         return Prediction(tuple(part.slim(selection, findings) for part in self.parts))
 
-    def changes(self, right: "Prediction", rounded: bool = False) -> Iterator[str]:
-        for ours, theirs in zip(self.parts, right.parts, strict=True):
-            yield from ours.changes(theirs, rounded)
-        twins = right.select(Selection(iou=1)) if self.part(Boxes) else []
-        boxes = np.array([twin.box for twin in twins])
-        for found in self.select(Selection()) if twins else ():
-            near = overlaps(np.array(found.box), boxes)
-            # Of an object's candidates, either run may like another best.
-            alike = [
-                t for t, n in zip(twins, near, strict=True) if t.index == found.index and n > 0.7
-            ]
-            ways = (self.difference(found, right, twin, rounded) for twin in alike)
-            if (how := next(ways, "")) and all(ways):
-                yield f"{found.caption} {how}"
+    def map_differences(self, reference: "Prediction", tolerance: AnswerTolerance) -> list[str]:
+        """Return a phrase for each dense part that differs from the reference's."""
+        pairs = self._parts_beside(reference)
+        phrases = (part.map_difference(expected, tolerance) for part, expected in pairs)
+        return [phrase for phrase in phrases if phrase]
 
-    def difference(self, found: Finding, other: "Prediction", twin: Finding, rounded: bool) -> str:
-        pairs = (
-            (a, b) for a, b in zip(self.parts, other.parts, strict=False) if type(a) is type(b)
-        )
-        return next(filter(None, (a.difference(found, b, twin, rounded) for a, b in pairs)), "")
+    def object_difference(
+        self, finding: Finding, reference: "Prediction", match: Finding, tolerance: AnswerTolerance
+    ) -> str:
+        """Say how an object's mask, pose or rotation differs from its match's, or return ""."""
+        for part, expected in self._parts_beside(reference):
+            phrase = part.object_difference(finding, expected, match, tolerance)
+            if phrase:
+                return phrase
+        return ""
+
+    def _parts_beside(self, other: "Prediction") -> list[tuple[Part, Part]]:
+        """Pair each part with the other prediction's part of the same type."""
+        pairs = zip(self.parts, other.parts, strict=False)
+        return [(part, other_part) for part, other_part in pairs if type(part) is type(other_part)]

@@ -11,7 +11,6 @@ import argparse
 import itertools
 import multiprocessing
 import statistics
-import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
@@ -27,6 +26,7 @@ from engine.graph.reference import relative_error
 from engine.profiling.roofline import headroom
 from engine.runtime.tuning import tune
 from engine.storage import cache_folder, replacing
+from engine.timing import by_wall_clock, time_in_turns
 from tests.benchmarks import peers
 
 FIVE = ["parking-mobilenet", "mobilenet-v2", "resnet18", "resnet50", "yolov1"]
@@ -63,15 +63,10 @@ def in_pytorch(name):
 
 def medians(runners, rounds, rest):
     """Each runner's median milliseconds. They take turns, so that all meet the same noise."""
-    times = {name: [] for name in runners}
-    for _, (name, run) in itertools.product(range(rounds), runners.items()):
-        time.sleep(rest / 3)  # On a CPU, the previous engine's threads spin for a while.
-        run()
-        end = time.perf_counter() + (rest or 0.03)
-        while (started := time.perf_counter()) < end:
-            run()
-            times[name].append((time.perf_counter() - started) * 1e3)
-    return {name: statistics.median(values) for name, values in times.items()}
+    seconds = (rest or 0.03) * rounds * len(runners)
+    contenders = [by_wall_clock(run) for run in runners.values()]
+    times = time_in_turns(contenders, seconds, rounds=rounds, pause_s=rest / 3)
+    return {name: each.median_ms for name, each in zip(runners, times, strict=True)}
 
 
 def rivals_of(name, x, device, precision, compiled):

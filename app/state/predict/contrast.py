@@ -21,7 +21,8 @@ from app.worker import Channel, Chore, Request
 from engine import Progress
 from engine.errors import Error, ModelError
 from engine.model import Model, Selection
-from engine.vision import Result, controls, differences
+from engine.tolerances import OTHER_VARIANT
+from engine.vision import Result, compare_answers, controls
 
 
 @dataclass(frozen=True)
@@ -193,6 +194,11 @@ class Contrast(QObject):
     def _on_failure(self, error: Error) -> None:
         self.choose(None)
         self._notices.post("contrast", f"The other variant cannot be compared. {error}")
+
+
+def differences(reference: Result, other: Result, selection: Selection) -> list[str] | None:
+    agreement = compare_answers(reference, other, OTHER_VARIANT, selection)
+    return list(agreement.differences) if agreement else None
 
 
 def _count(theirs: Answers, ours: Answers, selection: Selection) -> dict[Entry, str]:

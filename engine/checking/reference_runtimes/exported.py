@@ -10,8 +10,9 @@ from engine.checking.reference_runtimes.runtimes import start_onnx_runtime
 from engine.errors import ModelError
 from engine.graph import Graph
 from engine.graph.ops import Array
-from engine.graph.reference import QUANTISED_LIMIT, TOLERANCES, evaluate, relative_error
+from engine.graph.reference import evaluate, relative_error
 from engine.model import Model
+from engine.tolerances import TOLERANCES
 
 Run = Callable[[Sequence[Array]], Sequence[Array]]
 Start = Callable[[bytes, Graph], tuple[str, Run]]
@@ -49,7 +50,7 @@ def export_distance(model: Model) -> tuple[float, float]:
         raise ModelError(f"ONNX Runtime cannot run the exported model: {error}") from error
     given = (x if body.type(name).quantised else x.astype(np.float32) for name, x in inputs.items())
     limit = (
-        max(QUANTISED_LIMIT, 2 * distance(other[0], outputs))
+        max(TOLERANCES["int8"].network, 2 * distance(other[0], outputs))
         if other
         else TOLERANCES["fp32"].network
     )

@@ -12,10 +12,11 @@ from engine.errors import Cancelled, ModelError
 from engine.graph import Graph
 from engine.graph.ops import Array
 from engine.graph.passes.batching import with_batch
-from engine.graph.reference import WIDEST_QUANTISED_LIMIT, evaluate
+from engine.graph.reference import evaluate
 from engine.model import Model
 from engine.progress import Progress, silent
 from engine.quantities import Positive
+from engine.tolerances import QUANTISED_NOISE_LIMIT
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +72,7 @@ def time_baselines(
             baselines.append(HostRun(name, None, problem))
             continue
         problem = f"Its outputs differ from ours by {distance:.2g} (relative L2)."
-        agrees = distance <= (WIDEST_QUANTISED_LIMIT if graph.quantised else MAX_DISAGREEMENT)
+        agrees = distance <= (QUANTISED_NOISE_LIMIT if graph.quantised else MAX_DISAGREEMENT)
         baselines.append(HostRun(f"{name} {version}", ms, None if agrees else problem))
     return tuple(baselines)
 

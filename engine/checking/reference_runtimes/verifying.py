@@ -13,21 +13,24 @@ from engine.checking.reference_runtimes.runtimes import RUNTIMES, read_saved, st
 from engine.errors import InputError
 from engine.graph import Graph
 from engine.graph.ops import Array, TopK, show
-from engine.graph.reference import (
-    QUANTISED_LIMIT,
-    TOLERANCES,
-    WIDEST_QUANTISED_LIMIT,
-    relative_error,
-)
+from engine.graph.reference import relative_error
 from engine.model import Selection
 from engine.progress import Progress, silent
 from engine.runtime.inputs import Given, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.tables import NUMBER, Column, Table
+from engine.tolerances import (
+    OTHER_ROUNDING,
+    QUANTISED_NOISE_LIMIT,
+    SAME_ARITHMETIC,
+    TOLERANCES,
+    AnswerTolerance,
+)
+from engine.vision.agreement import compare_answers
 from engine.vision.inputs.samples import Sample
 from engine.vision.inputs.sources import Source
 from engine.vision.predictions import Prediction
-from engine.vision.results import interpret
+from engine.vision.results import Result, interpret
 from engine.wording import counted, listed
 
 INPUT = "the preprocessed input"
@@ -75,7 +78,7 @@ class Agreement:
         return [
             name
             for name in self.outputs
-            if self.limit_of(name) > WIDEST_QUANTISED_LIMIT and self.errors[name] > self.limit
+            if self.limit_of(name) > QUANTISED_NOISE_LIMIT and self.errors[name] > self.limit
         ]
 
     def sentences(self) -> list[str]:
@@ -168,8 +171,8 @@ def _with_runtime(
             layer = makers.get(tensor, tensor)
             errors[layer] = max(_error(array, theirs[tensor]), errors.get(layer, 0))
         right = [np.asarray(theirs[tensor], np.float32) for tensor in graph.results]
-        a, b = (interpret(model, sample, outputs).prediction for outputs in (results, right))
-        changes += [f"On {sample.source.name} {how}." for how in (a.changes(b) if a and b else ())]
+        a, b = (interpret(model, sample, outputs) for outputs in (results, right))
+        changes += _differences(b, a, SAME_ARITHMETIC)
     outputs = [layer for tensor in graph.outputs if (layer := makers.get(tensor, tensor)) in errors]
     return Agreement(title, _limit(network), errors, tuple(outputs or errors), tuple(changes))
 
@@ -192,15 +195,23 @@ def _with_both_paths(
         for layer, (ours, theirs, second) in _comparable(graph, runs, answers).items():
             spread = np.nan_to_num(_error(second, theirs), posinf=0)
             errors[layer] = max(_error(ours, theirs), errors.get(layer, 0))
-            limits[layer] = max(QUANTISED_LIMIT, 2 * float(spread), limits.get(layer, 0))
-        a, *others = answers
-        found = [list(a.changes(b, rounded=True)) for b in others if a and b]
-        changes += [f"On {sample.source.name} {how}." for how in min(found, key=len, default=())]
+            limits[layer] = max(TOLERANCES["int8"].network, 2 * float(spread), limits.get(layer, 0))
+        a, *others = (interpret(model, sample, outputs) for outputs in runs)
+        fewest = min((_differences(b, a, OTHER_ROUNDING) for b in others), key=len)
+        changes += fewest
+    limit = TOLERANCES["int8"].network
     note = (
-        f"A quantised model's limit is {QUANTISED_LIMIT:g}, or twice the distance between the "
+        f"A quantised model's limit is {limit:g}, or twice the distance between the "
         "runtime's own two paths."
     )
-    return Agreement(title, QUANTISED_LIMIT, errors, tuple(errors), tuple(changes), (note,), limits)
+    return Agreement(title, limit, errors, tuple(errors), tuple(changes), (note,), limits)
+
+
+def _differences(reference: Result, ours: Result, tolerance: AnswerTolerance) -> list[str]:
+    if not (reference.prediction and reference.prediction.parts and ours.prediction):
+        return []
+    found = compare_answers(reference, ours, tolerance, Selection())
+    return [f"On {ours.source.name}: {how}." for how in (found.differences if found else ())]
 
 
 def _comparable(
@@ -308,6 +319,6 @@ def _error(ours: Array, theirs: Array) -> float:
 def _limit(network: Network) -> float:
     """A file in halves is computed in halves by its own runtime."""
     if network.graph.quantised:
-        return QUANTISED_LIMIT
+        return TOLERANCES["int8"].network
     in_halves = "float16" in network.model.graph.declared.values()
     return TOLERANCES["fp16" if in_halves else network.options.precision].network

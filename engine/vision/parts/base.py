@@ -1,6 +1,6 @@
 """What every part of a prediction can do, and the values that all of them share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -9,6 +9,7 @@ import numpy as np
 
 from engine.graph.ops import Array, Size
 from engine.model import Selection
+from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Figure
 from engine.vision.preprocessing.placement import Box, Placement
 
@@ -16,11 +17,6 @@ __all__ = ["Box", "Finding", "Part", "Record", "Selection"]
 
 Record = dict[str, Any]
 """An object of the JSON that `run` prints."""
-SCORE_MARGIN = 0.02
-"""Scores this close to each other, or to the threshold, may fall either way."""
-
-
-ROUNDED_MARGIN = 0.1
 EVALUATION = Selection(threshold=0.001, usual_iou=0.7, most=300)
 """The settings with which the field measures mAP."""
 
@@ -91,16 +87,18 @@ class Part:
         """Those of a line of YOLO labels, given what the parts before it would write."""
         return numbers
 
-    def difference(self, found: Finding, other: Self, twin: Finding, rounded: bool) -> str:
-        """How it differs for one object that both have found."""
+    def object_difference(
+        self, finding: Finding, reference: Self, match: Finding, tolerance: AnswerTolerance
+    ) -> str:
+        """Say how this part of an object differs from that of its match in the reference.
+
+        The phrase follows the object's caption. It is empty if they are within the tolerance.
+        """
         return ""
 
-    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
-        """How it differs from the right answer, beyond what was a close call anyway.
-
-        More is a close call between two runs that are `rounded` to 8 bits in their own ways.
-        """
-        return iter(())
+    def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
+        """Say how a dense part differs from the reference's, or return "" if it does not."""
+        return ""
 
 
 def label_of(labels: Sequence[str], index: int) -> str:

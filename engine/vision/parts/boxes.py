@@ -1,6 +1,6 @@
 """A detector's answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,12 +8,10 @@ import numpy as np
 
 from engine.colours import class_colours
 from engine.graph.ops import Array, Size
-from engine.graph.suppression import overlaps, suppress
+from engine.graph.suppression import suppress
 from engine.model import Suppression
 from engine.vision.display.figures import Figure, Outline, Point, rectangle
 from engine.vision.parts.base import (
-    ROUNDED_MARGIN,
-    SCORE_MARGIN,
     Finding,
     Part,
     Record,
@@ -23,8 +21,6 @@ from engine.vision.parts.base import (
 )
 from engine.vision.preprocessing.placement import Placement
 from engine.wording import counted
-
-SAME_BOX_IOU, ROUNDED_IOU = 0.9, 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,22 +106,3 @@ class Boxes(Part):
         indices, firsts = np.unique(self.indices, return_index=True)
         pairs = zip(indices.tolist(), self.scores[firsts].tolist(), strict=True)
         return {label_of(self.labels, index): score for index, score in pairs}
-
-    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
-        margin, overlap = (ROUNDED_MARGIN, ROUNDED_IOU) if rounded else (SCORE_MARGIN, SAME_BOX_IOU)
-        sure = Selection(threshold=Selection().threshold + margin)
-        # Overlapping boxes may suppress each other either way, so a twin is sought among them all.
-        possible = Selection(threshold=Selection().threshold - margin, iou=1)
-        for one, other, fate in ((right, self, "is lost or has moved"), (self, right, "is new")):
-            twins = other.select([], possible)
-            for found in one.select([], sure):
-                if not any(_same_box(found, twin, overlap) for twin in twins):
-                    yield f"a box of {found.label} with score {found.score:.2f} {fate}"
-
-
-def _same_box(a: Finding, b: Finding, overlap: float) -> bool:
-    if a.index != b.index:
-        return False
-    boxes = np.array([a.box, b.box])
-    close = overlaps(boxes[0], boxes[1:])[0] >= overlap
-    return bool(close or np.abs(boxes[0] - boxes[1]).max() <= 2)

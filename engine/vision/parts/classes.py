@@ -1,6 +1,6 @@
 """A classifier's answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,8 +9,6 @@ import numpy as np
 from engine.graph.ops import Array
 from engine.vision.display.figures import Figure, Legend
 from engine.vision.parts.base import (
-    ROUNDED_MARGIN,
-    SCORE_MARGIN,
     Finding,
     Part,
     Record,
@@ -56,9 +54,3 @@ class Classes(Part):
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         best = chosen(self.labels, self.indices, selection)[: selection.top]
         return replace(self, indices=self.indices[best], scores=self.scores[best])
-
-    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
-        (top,), (best,) = (part.select([], Selection(top=1)) for part in (self, right))
-        margin = ROUNDED_MARGIN if rounded else SCORE_MARGIN
-        if not (right.scores[right.indices == top.index] >= best.score - margin).any():
-            yield f"the top class is {top.label}, and the reference's is {best.label}"

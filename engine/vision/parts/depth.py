@@ -1,6 +1,6 @@
 """A distance, or its inverse, for every pixel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,12 +8,10 @@ from typing import Self
 import numpy as np
 
 from engine.graph.ops import Array
+from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Figure, Raster, Scale
 from engine.vision.parts.base import Finding, Record, Selection
 from engine.vision.parts.maps import Map
-
-CHANGED, ROUNDED_CHANGED = 0.02, 0.05
-"""Of its range, in the mean."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +48,13 @@ class Depth(Map):
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         return replace(self, cells=self.glimpse(), ends=self.span)
 
-    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
-        apart = abs(right._shares(self.glimpse()) - right._shares(right.glimpse())).mean()
-        if apart > (ROUNDED_CHANGED if rounded else CHANGED):
-            yield f"the depth differs by {apart:.1%} of its range"
+    def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
+        actual = reference._shares(self.glimpse())
+        expected = reference._shares(reference.glimpse())
+        shift = abs(actual - expected).mean()
+        if shift > tolerance.depth_shift:
+            return f"the depth differs by {shift:.1%} of its range"
+        return ""
 
     def _shares(self, cells: Array) -> Array:
         low, high = self.span

@@ -9,12 +9,11 @@ import numpy as np
 
 from engine.colours import GREEN, ORANGE, SKY, class_colours, rgb
 from engine.graph.ops import Array, Size
+from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Colour, Figure, Skeleton
 from engine.vision.parts.base import Finding, Part, Record
 from engine.vision.preprocessing.placement import Placement
 
-MOVED, ROUNDED_MOVED = 0.02, 0.1
-"""Of a box's diagonal."""
 _CHAINS: dict[int, dict[str, list[tuple[int, ...]]]] = {
     17: {  # COCO's body.
         SKY: [(5, 7, 9), (5, 11, 13, 15)], ORANGE: [(6, 8, 10), (6, 12, 14, 16)],
@@ -66,15 +65,18 @@ class Keypoints(Part):
         rows = np.hstack([abs(shares * seen), 2 * seen]) if self.scored else shares.clip(0, 1)
         return numbers + rows.ravel().tolist()
 
-    def difference(self, found: Finding, other: Self, twin: Finding, rounded: bool) -> str:
-        ours, theirs = self.points[found.candidate], other.points[twin.candidate]
-        if ours.shape != theirs.shape or not found.box:
+    def object_difference(
+        self, finding: Finding, reference: Self, match: Finding, tolerance: AnswerTolerance
+    ) -> str:
+        actual = self.points[finding.candidate]
+        expected = reference.points[match.candidate]
+        if actual.shape != expected.shape or not finding.box:
             return ""
-        seen = (ours[:, 2] >= self.seen_from) & (theirs[:, 2] >= other.seen_from)
-        diagonal = np.hypot(*np.subtract(found.box[2:], found.box[:2]))
-        moved = np.hypot(*(ours - theirs)[seen, :2].T) / diagonal
-        count = np.count_nonzero(moved > (ROUNDED_MOVED if rounded else MOVED))
-        return f"has {count} of its keypoints elsewhere" * bool(count)
+        seen = (actual[:, 2] >= self.seen_from) & (expected[:, 2] >= reference.seen_from)
+        diagonal = np.hypot(*np.subtract(finding.box[2:], finding.box[:2]))
+        shifts = np.hypot(*(actual - expected)[seen, :2].T) / diagonal
+        count = np.count_nonzero(shifts > tolerance.keypoint_shift)
+        return f"has {count} of its keypoints elsewhere" if count else ""
 
 
 def skeleton(points: Array, seen_from: float, colour: Colour, finding: int) -> Skeleton:

@@ -9,12 +9,12 @@ import numpy as np
 
 from engine.colours import class_colours
 from engine.graph.ops import Array, Size
+from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Area, Figure
 from engine.vision.outlines import Rle, rings_above, rle_from_changes
 from engine.vision.parts.base import Finding, Part, Record, Selection
 from engine.vision.preprocessing.placement import Box, Placement
 
-SAME_IOU, ROUNDED_IOU = 0.9, 0.7
 _FINER, _MOST_TRACED = 3, 160
 """An outline is traced on so many points for each of the prototypes' cells, and for a side."""
 
@@ -105,15 +105,17 @@ class Masks(Part):
             path = np.vstack([path[: here + 1], ring[there:], ring[: there + 1], path[here:]])
         return (path / size).clip(0, 1).ravel().tolist()
 
-    def difference(self, found: Finding, other: Self, twin: Finding, rounded: bool) -> str:
+    def object_difference(
+        self, finding: Finding, reference: Self, match: Finding, tolerance: AnswerTolerance
+    ) -> str:
         from pycocotools import mask
 
-        ours, theirs = self.rle(found), other.rle(twin)
-        if not (ours and theirs) or self.size != other.size or ours == theirs:
+        actual = self.rle(finding)
+        expected = reference.rle(match)
+        if not (actual and expected) or self.size != reference.size or actual == expected:
             return ""
-        overlap = mask.iou([ours], [theirs], [0]).item()
-        changed = overlap < (ROUNDED_IOU if rounded else SAME_IOU)
-        return f"has another mask (IoU {overlap:.2f})" * changed
+        iou = mask.iou([actual], [expected], [0]).item()
+        return f"has another mask (IoU {iou:.2f})" if iou < tolerance.mask_iou else ""
 
     def _patch(self, found: Finding) -> _Patch | None:
         """None if it was not kept."""

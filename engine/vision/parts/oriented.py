@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from engine.graph.ops import Array, Size
+from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Point
 from engine.vision.parts.base import Finding, Record
-from engine.vision.parts.boxes import ROUNDED_IOU, SAME_BOX_IOU, Boxes
+from engine.vision.parts.boxes import Boxes
 from engine.vision.preprocessing.placement import Placement
 
 _CHUNK = 256
@@ -54,9 +55,11 @@ class OrientedBoxes(Boxes):
     def label_numbers(self, found: Finding, numbers: list[float], size: Size) -> list[float]:
         return (self.corners[found.candidate] / size).clip(0, 1).ravel().tolist()
 
-    def difference(self, found: Finding, other: Self, twin: Finding, rounded: bool) -> str:
-        overlap = turned_overlaps(self.corners[found.candidate], other.corners[twin.candidate])
-        return "has turned" * bool(overlap < (ROUNDED_IOU if rounded else SAME_BOX_IOU) - 0.1)
+    def object_difference(
+        self, finding: Finding, reference: Self, match: Finding, tolerance: AnswerTolerance
+    ) -> str:
+        iou = turned_overlaps(self.corners[finding.candidate], reference.corners[match.candidate])
+        return "has turned" if iou < tolerance.rotated_iou else ""
 
 
 def turned_overlaps(a: Array, b: Array) -> Array:

@@ -1,20 +1,18 @@
 """An answer that is itself a picture."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from engine.graph.ops import Array
+from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Figure, Raster
 from engine.vision.parts.base import Finding, Selection
 from engine.vision.parts.maps import Map
 from engine.vision.preprocessing.placement import Placement
-
-CHANGED, ROUNDED_CHANGED = 2, 6
-"""Levels of 255, in the mean."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +61,8 @@ class OutputImage(Map):
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         return replace(self, cells=self.glimpse(), chroma=None)
 
-    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
-        apart = abs(self.glimpse().astype(int) - right.glimpse()).mean()
-        if apart > (ROUNDED_CHANGED if rounded else CHANGED):
-            yield f"the picture differs by {apart:.0f} levels of 255"
+    def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
+        levels = abs(self.glimpse().astype(int) - reference.glimpse()).mean()
+        if levels > tolerance.image_levels:
+            return f"the image differs by {levels:.0f} levels of 255"
+        return ""

@@ -1,6 +1,6 @@
 """A class for every pixel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -9,14 +9,13 @@ import numpy as np
 
 from engine.colours import class_colours
 from engine.graph.ops import Array
+from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Area, Figure, Legend
 from engine.vision.outlines import rings_of
 from engine.vision.parts.base import Finding, Record, Selection, chosen, label_of
 from engine.vision.parts.maps import Map
 from engine.wording import counted
 
-CHANGED, ROUNDED_CHANGED = 0.01, 0.05
-"""Shares of the pixels."""
 MOST_DRAWN, MOST_IN_LEGEND = 40, 12
 _BACKGROUNDS = ("0", "background", "unlabeled", "unlabelled", "void")
 
@@ -76,11 +75,14 @@ class Regions(Map):
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         return replace(self, cells=self.glimpse(), counts=self.shares)
 
-    def changes(self, right: Self, rounded: bool = False) -> Iterator[str]:
-        alike = self.cells.shape == right.cells.shape
-        ours, theirs = (part.cells if alike else part.glimpse() for part in (self, right))
-        if (share := np.mean(ours != theirs)) > (ROUNDED_CHANGED if rounded else CHANGED):
-            yield f"{share:.1%} of the pixels have another class"
+    def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
+        if self.cells.shape == reference.cells.shape:
+            fraction = np.mean(self.cells != reference.cells)
+        else:
+            fraction = np.mean(self.glimpse() != reference.glimpse())
+        if fraction > tolerance.region_fraction:
+            return f"{fraction:.1%} of the pixels have another class"
+        return ""
 
 
 def is_background(label: str) -> bool:

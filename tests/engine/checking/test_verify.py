@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ from engine.errors import InputError
 from engine.examples import EXAMPLES
 from engine.graph import GraphBuilder, ops
 from engine.model import Model
-from engine.vision.parts import Boxes, Classes
 from tests.engine.checking.networks import classifier, plant
 
 
@@ -73,24 +71,3 @@ def test_a_trained_detector_keeps_its_boxes_and_a_bad_file_costs_only_itself(dev
             engine.verify(network, empty)
     assert verdict.sentences()[-2] == "The boxes are the same."
     assert verdict.passed and len(verdict.inputs) == len(verdict.unread) == 1
-
-
-def test_a_changed_top_class_counts_unless_it_was_a_near_tie():
-    def classes(order, scores):
-        return Classes(("cat", "dog"), np.array(order), np.array(scores))
-
-    ours = classes([1, 0], [0.6, 0.4])
-    assert list(ours.changes(classes([0, 1], [0.505, 0.495]))) == []
-    assert list(ours.changes(classes([0, 1], [0.6, 0.4]))) == [
-        "the top class is dog, and the reference's is cat"
-    ]
-
-
-def test_a_changed_box_counts_unless_it_was_at_the_threshold():
-    boxes = np.array([[0, 0, 50, 50], [100, 100, 150, 150]], float)
-    right = Boxes(("cat", "dog"), np.array([0, 1]), np.array([0.9, 0.26]), boxes, (200, 200))
-    assert not list(replace(right, scores=np.array([0.9, 0.1])).changes(right))
-    assert list(replace(right, boxes=boxes + 10).changes(right)) == [
-        "a box of cat with score 0.90 is lost or has moved",
-        "a box of cat with score 0.90 is new",
-    ]

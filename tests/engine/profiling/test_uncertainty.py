@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from engine.checking import Agreement
-from engine.profiling.uncertainty import OtherLoad
+from engine.profiling.other_load import OtherLoad
 from engine.reports import advise, decision, decision_table
 from engine.vision import Score
 from tests.engine.profiling.profiles import profile_of, step

@@ -1,19 +1,12 @@
 from dataclasses import replace
-from pathlib import Path
-
-import numpy as np
-import pytest
 
 import engine
 from engine.examples import EXAMPLES
 from engine.graph import Listed
-from engine.model import Selection
 from engine.profiling import Change, Tried, compare
 from engine.reports import advise, outcome, setup_changes
 from engine.reports.palette import step_colours
 from engine.variants import try_change
-from engine.vision import Boxes, Result, Source, differences
-from engine.vision.predictions import Prediction
 from tests.engine.profiling.profiles import profile_of, step
 
 
@@ -56,27 +49,6 @@ def test_trying_measures_both_and_finds_the_answers_that_change(device, monkeypa
         small = try_change(network, Change("", input_size=(48, 48)), photos, at_size)
     assert (batched.compared, batched.differing) == (4, ())
     assert small.compared == 4 and any("loses" in how for how in small.differing)
-
-
-def result(labels, *rows):
-    indices, scores, lefts = np.array(rows).reshape(-1, 3).T
-    corners = np.stack([lefts, 0 * lefts, lefts + 10, 0 * lefts + 10], 1)
-    boxes = Boxes(labels, indices.astype(int), scores, corners, (99, 99))
-    return Result(Source(Path("a")), prediction=Prediction((boxes,)))
-
-
-@pytest.mark.parametrize(
-    ("rows", "phrases"),
-    [
-        ([(1, 0.7, 1), (0, 0.24, 50)], []),
-        ([(1, 0.7, 0)], ["loses dog 0.26"]),
-        ([(0, 0.8, 0), (0, 0.3, 50)], ["loses cat 0.90", "adds Dog 0.80"]),
-        ([], ["loses cat 0.90", "loses dog 0.26"]),
-    ],
-)
-def test_boxes_are_matched_by_label_and_place_with_a_margin_at_the_threshold(rows, phrases):
-    before = result(("cat", "dog"), (0, 0.9, 0), (1, 0.26, 50))
-    assert differences(before, result(("Dog", "Cat"), *rows), Selection()) == phrases
 
 
 def test_two_different_models_are_compared_by_kind_and_a_kind_keeps_its_colour():

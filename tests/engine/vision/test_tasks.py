@@ -9,7 +9,8 @@ import pytest
 from pycocotools import mask
 
 from engine.model import BoxTable, Head, Preprocessing, Selection
-from engine.vision import differences
+from engine.tolerances import OTHER_VARIANT, SAME_ARITHMETIC
+from engine.vision import compare_answers
 from engine.vision.exports.drawing import drawn
 from engine.vision.inputs.samples import image_sample
 from engine.vision.inputs.sources import Source
@@ -80,13 +81,17 @@ def test_a_mask_is_its_enlarged_logits_within_its_box(way, last):
     assert checked_rle(found["mask"]) == found["mask"]
 
 
+def differences(reference, other, tolerance=OTHER_VARIANT):
+    return list(compare_answers(reference, other, tolerance, Selection()).differences)
+
+
 def test_masks_outlast_slimming_and_are_compared():
     rows = spellings((30, 30, 40, 20), [1, 0, 0, 0, 0])["rows"]
     a, b = (result_of(Head("segment"), rows, blobs(seed)) for seed in (0, 1))
     slim = a.slim(Selection())
-    assert slim.as_dict() == a.as_dict() and differences(a, slim, Selection()) == []
-    assert "another mask" in differences(slim, b, Selection())[0]
-    assert "another mask" in next(a.prediction.changes(b.prediction))
+    assert slim.as_dict() == a.as_dict() and differences(a, slim) == []
+    assert "another mask" in differences(slim, b)[0]
+    assert "another mask" in differences(b, a, SAME_ARITHMETIC)[0]
     (found,) = a.findings(Selection())
     polygon = np.reshape(a.prediction.label_numbers(found, a.size), (-1, 2)) * a.size
     traced = mask.frPyObjects([polygon.ravel().tolist()], 64, 128)
@@ -158,7 +163,7 @@ def test_regions_are_in_line_with_the_picture():
         assert (result.prediction.images()["mask"] == [2] * 32 + [0] * 96).all()
     other = result_of(Head("semantic"), scores[:, 2:3] - 0.5)
     assert other.as_dict()["regions"][1] == {"index": 1, "label": "foreground", "share": 0.25}
-    assert differences(result, other, Selection()) == ["25.0% of the pixels have another class"]
+    assert differences(result, other) == ["25.0% of the pixels have another class"]
 
 
 def test_depth_leaves_out_the_bars():
