@@ -20,7 +20,7 @@ TENSOR_FAMILY = "tensor"
 """Of every kernel that uses tensor cores."""
 
 TALLY = Tensor.packed("tally", "int", (2,)).as_scratch()
-"""The room for linger.cl's two counters. A CPU's buffers start as zeros."""
+"""The room for spin_wait.cl's two counters. A CPU's buffers start as zeros."""
 
 _ENTRY_SYMBOLS = "Sizes", "one_work_item", "one_tile"
 
@@ -191,7 +191,7 @@ def launch(
     work-items is a group of its own.
     """
     target, y, writes = task.target, task.output, dict(written or {})
-    if target.sleeps and "linger" in sources.with_includes(kernel):
+    if target.sleeps and "spin_wait" in sources.with_includes(kernel):
         writes["tally"] = TALLY
     if task.may_overflow:
         axis = task.op.channel_axis(len(y.shape)) if task.op else None

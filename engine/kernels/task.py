@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from engine.graph.ops import Array, Attention, GatherElements, Op, Pool, Rearrange, Weighted
 from engine.graph.ops.movement import Movement
 from engine.graph.passes.quantised import multiplies_integers
-from engine.kernels.chain import Chain
+from engine.kernels.epilogue import Chain
 from engine.kernels.target import Target
 from engine.kernels.tensor import Tensor
 

@@ -12,9 +12,9 @@ from engine.graph.passes.precision import exact_tensors
 from engine.graph.passes.quantised import multiplies_integers, reads_quantised_values
 from engine.graph.types import FLOAT, INT32, TensorType
 from engine.kernels import families
-from engine.kernels.chain import Chain
-from engine.kernels.coding import Spelling
 from engine.kernels.conv.convolution import reads_planes
+from engine.kernels.epilogue import Chain
+from engine.kernels.quantisation import Spelling
 from engine.kernels.resize import PLANAR
 from engine.kernels.target import Target
 from engine.kernels.task import Task

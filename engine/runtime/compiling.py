@@ -15,7 +15,7 @@ from engine.planning.memory import check_memory
 from engine.planning.plan import Options, Precision
 from engine.planning.planner import make_plans, whole_graph
 from engine.progress import Progress, silent
-from engine.runtime import trusting
+from engine.runtime import instruction_checks
 from engine.runtime.executor import Executor
 from engine.runtime.findings import stored_findings
 from engine.runtime.network import Network
@@ -61,7 +61,7 @@ def compile(
         beside = None if isinstance(split[1], Device) else chosen[0].host
         chosen.append(devices.select(split[1], beside, needs_compiler=False))
     for each in chosen if model.graph.quantised else ():
-        trusting.check_dots(each, progress)
+        instruction_checks.check_dots(each, progress)
     started = time.perf_counter()
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
     second = (split[0], chosen[1].key) if split else None
@@ -71,7 +71,7 @@ def compile(
     relying = [
         plan for plan in plans if plan.target.tensor_cores and plan.target.device.has_compiler
     ]
-    if not all(trusting.tensor_cores_work(plan.target.device) for plan in relying):
+    if not all(instruction_checks.tensor_cores_work(plan.target.device) for plan in relying):
         findings = [replace(each, allows_tensor_cores=False) for each in findings]
         plans = make_plans(model, chosen, options, findings)
     for plan, each in zip(plans, chosen, strict=True):

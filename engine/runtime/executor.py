@@ -18,8 +18,8 @@ from engine.graph.passes.editing import with_inputs
 from engine.kernels.launch import Candidate
 from engine.model import Model
 from engine.planning.binding import BoundPlan, BoundStep
-from engine.planning.joining import Joined, join
 from engine.planning.memory import check_memory
+from engine.planning.persistent import Joined, join
 from engine.planning.plan import Plan
 from engine.planning.planner import plan_graph
 from engine.progress import Progress, silent

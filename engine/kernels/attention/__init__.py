@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from engine.graph.passes.patterns.attention import WIDEST_HEAD
 from engine.kernels.attention.matrices import Matrices
 from engine.kernels.conv import register_tile
+from engine.kernels.cost_model import Group, plain_cycles, predicted_us
 from engine.kernels.launch import ITEMS_PER_CORE, TENSOR_FAMILY, Candidate, Launch
-from engine.kernels.prediction import Group, plain_cycles, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 

@@ -3,7 +3,7 @@
 // A cell is one PANEL of queries of one matrix. It takes KEYS keys at a time, and rescales what it
 // has whenever their greatest score rises.
 
-#include "linger.cl"
+#include "spin_wait.cl"
 #include "register_tile.cl"
 
 #define KEYS (40 * PIXELS)

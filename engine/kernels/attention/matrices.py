@@ -7,8 +7,8 @@ import numpy as np
 
 from engine.graph.ops import Array, Attention, Shape
 from engine.kernels import strided
-from engine.kernels.chain import literal
 from engine.kernels.constant import Constant, padded
+from engine.kernels.epilogue import literal
 from engine.kernels.launch import Knobs, Launch, Sizes, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, round_up

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from engine.kernels.conv import conv_tiled, gather_window
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.cost_model import Group, predicted_us
 from engine.kernels.launch import GPU_GROUP, Candidate, Launch
-from engine.kernels.prediction import Group, predicted_us
 from engine.kernels.target import Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up

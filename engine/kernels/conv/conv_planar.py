@@ -6,8 +6,8 @@ from dataclasses import replace
 from engine.kernels import channels_last
 from engine.kernels.conv import register_tile
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.cost_model import predicted_us
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 

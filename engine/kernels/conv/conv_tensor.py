@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.graph.ops import Array
-from engine.kernels.chain import literal
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.cost_model import Group, predicted_us
+from engine.kernels.epilogue import literal
 from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
-from engine.kernels.prediction import Group, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 

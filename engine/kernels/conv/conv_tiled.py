@@ -7,8 +7,8 @@ from engine.graph.ops import Array, Shape
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.cost_model import Group, predicted_us
 from engine.kernels.launch import Candidate, Launch
-from engine.kernels.prediction import Group, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 

@@ -4,7 +4,7 @@
 // POINTWISE: the window is one pixel with stride 1.
 // FRONTED: a chunk goes through the layers before the convolution first, into a private array.
 
-#include "linger.cl"
+#include "spin_wait.cl"
 #include "prefetch.cl"
 #include "register_tile.cl"
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from engine.graph.ops import Array, Conv, Dense, LayerNorm, Op, Weighted, Window
 from engine.kernels import channels_last
-from engine.kernels.chain import Chain
 from engine.kernels.constant import Constant, padded
+from engine.kernels.epilogue import Chain
 from engine.kernels.launch import Arguments, Knobs, Launch, Sizes, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import round_up

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from engine.graph.ops import Custom
+from engine.kernels.cost_model import streaming_us
 from engine.kernels.launch import Candidate, Launch
-from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 SIZES = ("batch", "channels", "height", "width")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from engine.graph.ops import Array, Dense
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
+from engine.kernels.cost_model import least_bytes, plain_cycles, predicted_us
 from engine.kernels.launch import Candidate, Launch, launch
-from engine.kernels.prediction import least_bytes, plain_cycles, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 

@@ -8,9 +8,9 @@ import numpy as np
 from engine.graph.ops import Array, Conv
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
+from engine.kernels.cost_model import Group, plain_cycles, predicted_us
 from engine.kernels.integer import requantise
 from engine.kernels.launch import GPU_GROUP, Candidate, Launch, pixel_launch
-from engine.kernels.prediction import Group, plain_cycles, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 

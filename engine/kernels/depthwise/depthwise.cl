@@ -3,7 +3,7 @@
 // PIXELS (1..8): more reuses each input and weight more often and costs registers.
 // INTEGERS: x and the weights are bytes, and the sums are int32. Padding has the code ZERO.
 
-#include "linger.cl"
+#include "spin_wait.cl"
 #include "prefetch.cl"
 #include "requantise.cl"
 

@@ -6,9 +6,9 @@ from itertools import accumulate
 
 from engine.graph.ops import Concat
 from engine.kernels import strided
-from engine.kernels.coding import conversion
+from engine.kernels.cost_model import streaming_us
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import streaming_us
+from engine.kernels.quantisation import conversion
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 

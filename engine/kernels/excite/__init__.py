@@ -7,8 +7,8 @@ from dataclasses import replace
 from engine.graph.ops import Reduce
 from engine.kernels import channels_last
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.cost_model import MEMORY_WAIT_CYCLES, predicted_us
 from engine.kernels.launch import Candidate, Launch, launch
-from engine.kernels.prediction import MEMORY_WAIT_CYCLES, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 

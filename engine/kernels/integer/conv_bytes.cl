@@ -5,7 +5,7 @@
 // IN_PLACE: the input's pixels are such rows already.
 // LANES may be two registers, whose chains then overlap.
 
-#include "linger.cl"
+#include "spin_wait.cl"
 #include "prefetch.cl"
 #include "dots.cl"
 #include "requantise.cl"

@@ -9,9 +9,9 @@ from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import register_tile
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.cost_model import predicted_us
 from engine.kernels.integer import requantise
 from engine.kernels.launch import Candidate, Launch, launch
-from engine.kernels.prediction import predicted_us
 from engine.kernels.target import PORTABLE
 from engine.kernels.task import Task
 from engine.kernels.tensor import WIDEST_VECTOR, ceil_div, round_up

@@ -7,9 +7,9 @@ from engine.graph.ops import Array, Shape
 from engine.kernels.constant import Constant
 from engine.kernels.conv import conv_tiled, gather_window
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.cost_model import Group, predicted_us
 from engine.kernels.integer import gather_bytes, requantise
 from engine.kernels.launch import GPU_GROUP, Candidate, Launch, launch
-from engine.kernels.prediction import Group, predicted_us
 from engine.kernels.target import PORTABLE
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up

@@ -10,9 +10,9 @@ from engine.kernels.constant import Constant
 from engine.kernels.conv import conv_tensor, gather_window
 from engine.kernels.conv.conv_tensor import TILES, Tile
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.cost_model import predicted_us
 from engine.kernels.integer import gather_bytes, requantise
 from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch, launch
-from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from engine.graph.ops import Conv, Dense
 from engine.graph.types import TensorType
+from engine.kernels.cost_model import streaming_us
 from engine.kernels.launch import ITEMS_PER_CORE, Candidate, Launch, grid_launch
-from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import WIDEST_VECTOR, Tensor, ceil_div
 

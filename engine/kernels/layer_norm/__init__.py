@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from engine.graph.ops import LayerNorm, Rearrange
 from engine.kernels import channels_last
-from engine.kernels.chain import literal
 from engine.kernels.constant import Constant
+from engine.kernels.cost_model import plain_cycles, predicted_us
+from engine.kernels.epilogue import literal
 from engine.kernels.launch import GPU_GROUP, ITEMS_PER_CORE, Candidate, Launch, launch
-from engine.kernels.prediction import plain_cycles, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 

@@ -8,8 +8,8 @@ import numpy as np
 from engine.graph.ops import Array, LocalConv
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
+from engine.kernels.cost_model import streaming_us
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 

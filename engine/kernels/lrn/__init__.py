@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from engine.graph.ops import LRN
 from engine.kernels import strided
-from engine.kernels.chain import literal
+from engine.kernels.cost_model import streaming_us
+from engine.kernels.epilogue import literal
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 

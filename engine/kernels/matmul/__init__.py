@@ -8,9 +8,9 @@ import numpy as np
 
 from engine.graph.ops import MatMul
 from engine.kernels import strided
-from engine.kernels.chain import float_bits
+from engine.kernels.cost_model import plain_cycles, predicted_us
+from engine.kernels.epilogue import float_bits
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import plain_cycles, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from engine.graph.ops import Pool
 from engine.kernels import channels_last
+from engine.kernels.cost_model import streaming_us
 from engine.kernels.launch import Candidate, Launch, pixel_launch
-from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 
 

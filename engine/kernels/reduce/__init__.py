@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from engine.graph.ops import Normalize, Reduce, Softmax
 from engine.kernels import strided
-from engine.kernels.chain import literal
+from engine.kernels.cost_model import BUSY_ITEMS_PER_UNIT, predicted_us
+from engine.kernels.epilogue import literal
 from engine.kernels.launch import ITEMS_PER_CORE, Candidate, Launch, launch
-from engine.kernels.prediction import BUSY_ITEMS_PER_UNIT, predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 

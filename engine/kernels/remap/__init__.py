@@ -7,10 +7,10 @@ import numpy as np
 
 from engine.graph.ops import Array, Gather, Pad, Rearrange
 from engine.kernels import channels_last, strided
-from engine.kernels.chain import float_bits
 from engine.kernels.constant import Constant
+from engine.kernels.cost_model import streaming_us
+from engine.kernels.epilogue import float_bits
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div
 

@@ -7,8 +7,8 @@ from functools import partial
 
 from engine.graph.ops import GatherElements, TopK
 from engine.kernels import strided
+from engine.kernels.cost_model import plain_cycles, predicted_us, streaming_us
 from engine.kernels.launch import Candidate, Launch, grid_launch
-from engine.kernels.prediction import plain_cycles, predicted_us, streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 

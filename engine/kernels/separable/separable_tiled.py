@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from engine.kernels import channels_last
+from engine.kernels.cost_model import Group, predicted_us
 from engine.kernels.launch import Candidate, Launch, launch
-from engine.kernels.prediction import Group, predicted_us
 from engine.kernels.separable.block import Block
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up

@@ -6,7 +6,7 @@
 // `ring` is [vector][row][column] and holds the padding as zeros; `hidden` is [vector][pixel].
 // STRIP: the neighbouring outputs of the depthwise filter that are made together.
 
-#include "linger.cl"
+#include "spin_wait.cl"
 #include "prefetch.cl"
 #include "register_tile.cl"
 #include "planar_rows.cl"

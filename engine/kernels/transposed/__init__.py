@@ -9,10 +9,10 @@ import numpy as np
 
 from engine.graph.ops import Conv, ConvTranspose, Window
 from engine.kernels import channels_last
-from engine.kernels.chain import Chain
 from engine.kernels.constant import padded
+from engine.kernels.cost_model import streaming_us
+from engine.kernels.epilogue import Chain
 from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch
-from engine.kernels.prediction import streaming_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 

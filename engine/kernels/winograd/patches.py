@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from engine.graph.ops import Pool, Window
-from engine.kernels.chain import Chain
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.epilogue import Chain
 from engine.kernels.launch import Launch, grid_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div

@@ -6,7 +6,7 @@
 // A work-item takes all tiles, at most TILES, through a span of vectors of filters.
 // DEPTH: the channels of a block, whose weights stay in the first-level cache.
 
-#include "linger.cl"
+#include "spin_wait.cl"
 #include "prefetch.cl"
 #include "winograd_transforms.cl"
 

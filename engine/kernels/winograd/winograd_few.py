@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from engine.kernels.conv import register_tile
+from engine.kernels.cost_model import predicted_us
 from engine.kernels.launch import ITEMS_PER_CORE, Arguments, Candidate, Launch, launch
-from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 from engine.kernels.winograd.patches import POINTS, Patches

@@ -3,7 +3,7 @@
 // In y, a block of channels holds points `point_size` and tiles `tile_size` apart. A point of a
 // tile is [vector of the block][patch][lane].
 
-#include "linger.cl"
+#include "spin_wait.cl"
 #include "winograd_transforms.cl"
 
 KERNEL(winograd_input) {

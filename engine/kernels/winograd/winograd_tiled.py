@@ -12,8 +12,8 @@ from engine.graph.ops import Array, Conv, Window
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import conv_direct, conv_tiled
 from engine.kernels.conv.convolution import Convolution
+from engine.kernels.cost_model import predicted_us
 from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch
-from engine.kernels.prediction import predicted_us
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, round_up
 from engine.kernels.winograd.patches import POINTS, Patches

@@ -5,7 +5,7 @@
 // ALONE 0: winograd_input has filled `points`, for all work-items to share.
 // ALONE 1: each fills its own part of it, a chunk at a time, which then stays in its cache.
 
-#include "linger.cl"
+#include "spin_wait.cl"
 #include "prefetch.cl"
 #include "register_tile.cl"
 #include "winograd_transforms.cl"

@@ -13,7 +13,7 @@ import engine
 from engine.examples import EXAMPLES
 from engine.exporting import write_c
 from engine.graph.reference import relative_error
-from engine.planning.joining import Joined
+from engine.planning.persistent import Joined
 from engine.reports import read_report
 from engine.runtime import executor
 from tests import arm

@@ -6,7 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 from engine.kernels import sources
-from engine.kernels.joined import groups
+from engine.kernels.persistent import gpu as persistent_gpu
 from engine.runtime import executor
 from tests.engine.kernels.harness import as_gpu
 
@@ -22,13 +22,13 @@ def joining_gpu(device):
     """A GPU that joins launches, faster or not. Elsewhere than on NVIDIA, it leaves apart those
     that need a barrier for a part of a work-group."""
 
-    def can_join(launch, *rest, real=groups.can_join):
-        whole = launch.group == groups.CREW_ITEMS or not launch.local_bytes
+    def can_join(launch, *rest, real=persistent_gpu.can_join):
+        whole = launch.group == persistent_gpu.CREW_ITEMS or not launch.local_bytes
         return whole and real(launch, *rest)
 
     with mock.patch.object(executor.Executor, "_joining_is_faster", lambda self: True):
         if device.capability:
             yield device
             return
-        with emulated("signals"), mock.patch.object(groups, "can_join", can_join):
+        with emulated("signals"), mock.patch.object(persistent_gpu, "can_join", can_join):
             yield replace(as_gpu(device), capability=7, shares_host_memory=False)

@@ -11,7 +11,7 @@ import engine
 from engine.devices.opencl.driver import OpenCLDriver
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
-from engine.kernels.joined import TALLY
+from engine.kernels.persistent import TALLY
 from engine.model import Model
 from engine.planning.limits import obstacle
 

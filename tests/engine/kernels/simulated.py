@@ -13,7 +13,7 @@ from engine.devices import select
 from engine.graph import ops
 from engine.kernels import sources
 from engine.planning.planner import make_plan
-from engine.runtime import findings, trusting
+from engine.runtime import findings, instruction_checks
 from tests.engine.kernels import blocks
 from tests.engine.kernels.emulation import emulated, joining_gpu
 from tests.engine.kernels.harness import Net, as_nvidia, assert_joins, assert_matches_reference
@@ -70,7 +70,7 @@ def main(families):
         net, y = convolutions()
         with (
             emulated("ptx"),
-            mock.patch.object(trusting, "tensor_cores_work", lambda device: True),
+            mock.patch.object(instruction_checks, "tensor_cores_work", lambda device: True),
         ):
             for model, precision in (
                 (net.model(y), "fp16"),
@@ -84,7 +84,9 @@ def main(families):
                 assert any(step.tensor_cores for step in plan.steps)
             with (
                 mock.patch.object(findings, "stored_dot_instructions", lambda device: "mma"),
-                mock.patch.object(trusting, "stored_dot_instructions", lambda device: "mma"),
+                mock.patch.object(
+                    instruction_checks, "stored_dot_instructions", lambda device: "mma"
+                ),
             ):
                 for name, split in ("wide zero points", 4), ("interleaved", 1), ("pointwise", 1):
                     tile = f"pixels=16 filters=32 down={4 // split} across=1 split={split}"

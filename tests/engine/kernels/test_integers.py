@@ -7,7 +7,7 @@ import pytest
 
 from engine.kernels import sources
 from engine.kernels.target import PORTABLE
-from engine.runtime import findings, trusting
+from engine.runtime import findings, instruction_checks
 from tests.engine.kernels.harness import as_gpu
 from tests.engine.kernels.integers import CASES
 
@@ -58,5 +58,5 @@ def test_an_extension_that_does_not_work_is_passed_over(device, monkeypatch, own
     wrong = "#define qcom_dot8_acc(a, b, sum) (sum + 1)\n"
     monkeypatch.setattr(sources, "kernel_text", lambda file: wrong * (file == "dots") + real(file))
     board = replace(as_gpu(device), extensions=(EXTENSIONS["qualcomm"],))
-    assert not trusting.dots_work(board, "qualcomm")
+    assert not instruction_checks.dots_work(board, "qualcomm")
     assert CASES["odd"]().assert_exact(board).target.dots == PORTABLE

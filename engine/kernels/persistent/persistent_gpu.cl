@@ -1,6 +1,6 @@
 // Runs many short launches of a GPU as the stages of one, since the host takes longer to queue them.
 //
-// A stage's tiles (see entry_group.cl) are dealt out to the crew: those of this launch's work-groups
+// A stage's tiles (see entry_stage_gpu.cl) are dealt out to the crew: those of this launch's work-groups
 // that are running at its start. So none ever waits for one that has no place on the device.
 // A wait of MOST_TURNS is a fault, and ends the launch with an error.
 //

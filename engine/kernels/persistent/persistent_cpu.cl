@@ -27,7 +27,7 @@ static int take(volatile global uint* state, uint stage, uint length) {
   return -1;
 }
 
-kernel void joined_threads(global const int* table, volatile global uint* tally, int stages,
+kernel void persistent_cpu(global const int* table, volatile global uint* tally, int stages,
                            PARAMETERS) {
   global char* buffers[] = {BUFFERS};
   const int own = get_global_id(0) % SHARES;

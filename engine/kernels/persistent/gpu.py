@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.devices.interface import Call
-from engine.kernels import joined, sources
+from engine.kernels import persistent, sources
 from engine.kernels.launch import Launch
 from engine.kernels.target import Target
 from engine.kernels.tensor import ceil_div, round_up
 
-KERNEL = "joined_groups"
+KERNEL = "persistent_gpu"
 CREW_ITEMS = 256
 """More would leave a work-item too few registers."""
 MOST_STAGES = 128
@@ -24,12 +24,12 @@ def can_join(launch: Launch, us: float, target: Target) -> bool:
     return us <= MOST_US and _tiles(launch) <= MOST_ROUNDS * slots * target.units
 
 
-def whole(stages: Sequence[joined.Stage], target: Target) -> joined.Whole:
-    kinds, buffers = joined.kinds_of(stages), joined.buffers_of(stages)
+def whole(stages: Sequence[persistent.Stage], target: Target) -> persistent.Whole:
+    kinds, buffers = persistent.kinds_of(stages), persistent.buffers_of(stages)
     names = {buffer: f"buffer{number}" for number, buffer in enumerate(buffers)}
     lines = []
     for launch, call in stages:
-        storages = joined.storages_of(launch)
+        storages = persistent.storages_of(launch)
         given = [
             f"(global {s}*){names[str(a)]}" for s, a in zip(storages, call.arguments, strict=False)
         ]
@@ -40,13 +40,13 @@ def whole(stages: Sequence[joined.Stage], target: Target) -> joined.Whole:
     code = "\n".join([
         f"#define CREW_ITEMS {CREW_ITEMS}",
         sources.whole_text(KERNEL),
-        *(joined.as_function(n, x, _stage(x, target)) for n, x in enumerate(kinds.values())),
+        *(persistent.as_function(n, x, _stage(x, target)) for n, x in enumerate(kinds.values())),
         f"kernel __attribute__((reqd_work_group_size(CREW_ITEMS, 1, 1))) void {KERNEL}(",
         f"global uint* tally, {', '.join(f'global char* {name}' for name in names.values())}) {{",
         f"BEGIN({room})", *lines, "leave(tally);\n}\n",
     ])  # fmt: skip
-    call = Call("", KERNEL, (joined.TALLY, *buffers), target.units * CREW_ITEMS, CREW_ITEMS)
-    return joined.Whole(code, call, {})
+    call = Call("", KERNEL, (persistent.TALLY, *buffers), target.units * CREW_ITEMS, CREW_ITEMS)
+    return persistent.Whole(code, call, {})
 
 
 def _stage(launch: Launch, target: Target) -> str:
@@ -56,7 +56,7 @@ def _stage(launch: Launch, target: Target) -> str:
         "SLOTS": _slots(launch, target),
         "SLOT_BYTES": _slot_bytes(launch),
     }
-    return replace(launch, knobs={**launch.knobs, **macros}).source_with("entry_group")
+    return replace(launch, knobs={**launch.knobs, **macros}).source_with("entry_stage_gpu")
 
 
 def _tiles(launch: Launch) -> int:

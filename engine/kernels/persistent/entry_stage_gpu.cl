@@ -1,4 +1,4 @@
-// A GPU's kernel as a stage of joined_groups.cl. Its own work-groups become STAGE_TILES tiles of
+// A GPU's kernel as a stage of persistent_gpu.cl. Its own work-groups become STAGE_TILES tiles of
 // TILE_ITEMS. A work-group makes SLOTS at once, each with a barrier and SLOT_BYTES of local memory.
 // The function that waits has no `restrict`, which would let loads move ahead of the wait.
 

@@ -9,9 +9,9 @@ import engine
 from engine.devices import POCL
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels import target
-from engine.kernels.joined import groups, threads
+from engine.kernels.persistent import cpu as persistent_cpu, gpu as persistent_gpu
 from engine.kernels.target import is_nvidia
-from engine.planning import joining, overlap
+from engine.planning import overlap, persistent
 from tests.engine.devices.standins import python
 from tests.engine.kernels import blocks
 from tests.engine.kernels.emulation import joining_gpu
@@ -58,16 +58,18 @@ def test_a_joined_run_is_right_again_and_again(precision, cores, pocl):
     [("first + item", "first", "changes the outputs"), ("uint due", "unit due", "did not build")],
 )
 def test_a_failed_check_leaves_the_plain_launches(old, new, words, pocl, monkeypatch, caplog):
-    source, model = threads.source, engine.load("shapes")
-    monkeypatch.setattr(threads, "source", lambda *given: source(*given).replace(old, new))
+    source, model = persistent_cpu.source, engine.load("shapes")
+    monkeypatch.setattr(persistent_cpu, "source", lambda *given: source(*given).replace(old, new))
     with engine.compile(model, pocl) as network:
         assert network.parts[0].joined is None and words in caplog.text
         assert relative_error(network.run(X)[0], evaluate(model.graph, X)[0]) < 1e-4
 
 
 def test_a_thread_that_stops_waiting_costs_nothing_but_time(pocl, monkeypatch):
-    source = threads.source
-    monkeypatch.setattr(threads, "source", lambda *given: source(*given).replace("(1 << 24)", "1"))
+    source = persistent_cpu.source
+    monkeypatch.setattr(
+        persistent_cpu, "source", lambda *given: source(*given).replace("(1 << 24)", "1")
+    )
     with engine.compile(engine.load("shapes"), pocl) as network:
         (part,) = network.parts
         assert part.joined
@@ -88,24 +90,24 @@ def test_a_gpu_leaves_long_launches_apart(gpu, monkeypatch):
     with engine.compile(blocks.short_steps(), gpu, brief=True) as network:
         bound = network.parts[0].bound
     times = sorted(step.candidate.us for step in bound.plan.steps)
-    monkeypatch.setattr(groups, "MOST_US", times[-1] - 1e-6)
+    monkeypatch.setattr(persistent_gpu, "MOST_US", times[-1] - 1e-6)
     slowest = max(bound.steps, key=lambda each: each.step.candidate.us)
-    assert slowest.calls[0] in joining.join(bound).calls
+    assert slowest.calls[0] in persistent.join(bound).calls
 
 
 def test_the_launches_that_start_on_each_wave_stay_apart(gpu, monkeypatch):
     monkeypatch.setattr(overlap, "early_steps", lambda *given: 2)
-    monkeypatch.setattr(joining, "_waits_for_host", lambda plan: True)
+    monkeypatch.setattr(persistent, "_waits_for_host", lambda plan: True)
     with engine.compile(blocks.short_steps(), gpu, batch=4, brief=True) as network:
         bound = network.parts[0].bound
-    calls, early = joining.join(bound).calls, len(bound.commands.waves[0])
+    calls, early = persistent.join(bound).calls, len(bound.commands.waves[0])
     assert tuple(calls[:early]) == bound.commands.calls[:early] and len(calls) > early > 0
 
 
 def test_a_gpu_with_work_enough_joins_nothing(gpu):
     batch = 64 * gpu.compute_units
     with engine.compile(blocks.short_steps(), gpu, batch=batch, brief=True) as network:
-        assert joining.join(network.parts[0].bound) is None
+        assert persistent.join(network.parts[0].bound) is None
 
 
 def test_pocl_has_a_thread_for_each_core_that_may_be_used(pocl):

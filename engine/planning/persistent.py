@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from engine.devices.interface import Call, Program
-from engine.kernels import joined
+from engine.kernels import persistent
 from engine.kernels.constant import Constant
 from engine.kernels.custom import CustomLaunch
-from engine.kernels.joined import Stage, groups, threads
 from engine.kernels.launch import Launch
+from engine.kernels.persistent import Stage, cpu, gpu
 from engine.kernels.target import Target
 from engine.planning.binding import BoundPlan, own_program
 from engine.planning.plan import Plan
@@ -33,8 +33,8 @@ def join(bound: BoundPlan) -> Joined | None:
     target = bound.plan.target
     if not (target.joins and (target.cpu or _waits_for_host(bound.plan))):
         return None
-    form = threads if target.cpu else groups
-    found = Joined(buffers={joined.TALLY: (3 + target.units) * joined.LINE_BYTES})
+    form = cpu if target.cpu else gpu
+    found = Joined(buffers={persistent.TALLY: (3 + target.units) * persistent.LINE_BYTES})
     for run in _runs(_stages(bound, form.can_join), form.MOST_STAGES):
         if len(run) == 1:
             found.calls.append(run[0].call)
@@ -84,6 +84,6 @@ def _runs(stages: Iterable[tuple[Stage, bool]], most_stages: int) -> Iterator[li
 def _fits(run: Sequence[Stage], most_stages: int) -> bool:
     return (
         len(run) < most_stages
-        and len(joined.kinds_of(run)) <= MOST_KINDS
-        and len(joined.buffers_of(run)) <= joined.MOST_BUFFERS
+        and len(persistent.kinds_of(run)) <= MOST_KINDS
+        and len(persistent.buffers_of(run)) <= persistent.MOST_BUFFERS
     )

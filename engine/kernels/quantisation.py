@@ -11,7 +11,7 @@ from engine.graph import Node
 from engine.graph.ops import Array, Op, Quantize, Unary
 from engine.graph.reference import compute
 from engine.graph.types import TensorType
-from engine.kernels.chain import SLOW, Chain
+from engine.kernels.epilogue import SLOW, Chain
 
 _CLIPS = {"relu": (0.0, np.inf), "relu6": (0.0, 6.0), "identity": (-np.inf, np.inf)}
 _WHOLE_BITS = 12582912.0

@@ -1,4 +1,4 @@
-// A CPU's kernel as a stage of joined_threads.cl: a function of its work-item's number.
+// A CPU's kernel as a stage of persistent_cpu.cl: a function of its work-item's number.
 
 #define KERNEL(name) APART void name(ARGUMENTS(restrict), size_t work_item)
 
