@@ -43,11 +43,11 @@ def exactly(step: Step, inputs: Mapping[str, Array], output: Array) -> Rounded:
         0,
     )
     rest = step.nodes[first:]
-    for nudge in (0.0, -tie, tie) if len(rest) > step.result.coded else (0.0,):
+    for nudge in (0.0, -tie, tie) if len(rest) > step.result.quantised else (0.0,):
         values = dict(given)
         for node in rest:
             # The last rounding has the one step that is allowed, and needs no nudge as well.
-            compute(node, values, 0.0 if node is rest[-1] and step.result.coded else nudge)
+            compute(node, values, 0.0 if node is rest[-1] and step.result.quantised else nudge)
             if isinstance(node.op, ops.Quantize) and not nudge:
                 count += saturated(node.op, values[node.inputs[0]])
         results.append(values[step.output])

@@ -13,7 +13,7 @@ from engine.kernels.tensor import ceil_div
 
 def pitches(task: Task) -> dict[str, int]:
     """The step from pixel to pixel in each tensor. That of a per-channel constant is 0."""
-    tensors = {"x": task.inputs[0], "y": task.output, **task.chain.arguments()}
+    tensors = {"x": task.inputs[0], "y": task.output, **task.epilogue.arguments()}
     assert isinstance(task.op, ChannelsLast)
     axis = task.op.channel_axis
     return {f"{name}_pitch": t.pitch(axis(len(t.shape))) or 0 for name, t in tensors.items()}

@@ -30,7 +30,7 @@ def predicted_us(task: Task, cycles: float, launches: int = 1, moved: float | No
         launching = launches * (rates.launch_us + 5 * target.units)
         return launching + math.hypot(cycles / target.units / target.cycles_per_us, memory)
     work = (memory**4 + (cycles / target.cycles_per_us) ** 4) ** 0.25
-    if target.joins:
+    if target.uses_persistent_kernels:
         return launches * STAGE_US + work
     # The host queues the next launch while one runs, so mostly the longer of the two counts.
     return (work**4 + (launches * rates.launch_us) ** 4) ** 0.25
@@ -73,13 +73,13 @@ class Group(NamedTuple):
 def streaming_us(task: Task, instructions: float = 4, launches: int = 1) -> float:
     """For a kernel that spends so many instructions on each vector of its output."""
     vectors = math.prod(task.output.shape) / task.target.lanes
-    cycles = plain_cycles(task.target, vectors, instructions + 2 * len(task.chain.lines))
+    cycles = plain_cycles(task.target, vectors, instructions + 2 * len(task.epilogue.statements))
     return predicted_us(task, cycles, launches)
 
 
 def least_bytes(task: Task) -> int:
     ops = (each.op for each in (*task.before, task))
     weights = sum(op.weight.size for op in ops if isinstance(op, Weighted))
-    tensors = (*task.inputs, *task.chain.operands, task.output)
+    tensors = (*task.inputs, *task.epilogue.operands, task.output)
     each = 1 if task.integer else 2 if task.target.storage == "half" else 4
     return weights * each + sum(t.nbytes for t in tensors)

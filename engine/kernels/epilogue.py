@@ -20,9 +20,9 @@ EXPRESSIONS = {
     "elu": "{0} > 0.0f ? {0} : {a} * expm1(at_most({0}, 0.0f))",
     "selu": "{b} * ({0} > 0.0f ? {0} : {a} * expm1(at_most({0}, 0.0f)))",
     "celu": "{0} > 0.0f ? {0} : {a} * expm1(at_most({0}, 0.0f) / {a})",
-    "sigmoid": "over_logistic(1.0f, {0})",
+    "sigmoid": "times_sigmoid(1.0f, {0})",
     "hardsigmoid": "between({a} * {0} + {b}, 0.0f, 1.0f)",
-    "silu": "over_logistic({0}, {0})",
+    "silu": "times_sigmoid({0}, {0})",
     "hardswish": "{0} * between({0} * (1.0f / 6.0f) + 0.5f, 0.0f, 1.0f)",
     "tanh": "tanh(between({0}, -10.0f, 10.0f))",
     "softplus": "at_least({0}, 0.0f) + log1p(bounded_exp(-fabs({0})))",
@@ -30,7 +30,7 @@ EXPRESSIONS = {
     "mish": "mish({0})",
     "erf": "quick_erf({0})",
     "gelu": "quick_gelu({0})",
-    "gelu_tanh": "over_logistic({0}, {0} * (1.59576912f + 0.0713548163f * {0} * {0}))",
+    "gelu_tanh": "times_sigmoid({0}, {0} * (1.59576912f + 0.0713548163f * {0} * {0}))",
     "exp": "exp({0})",
     "log": "log({0})",
     "sqrt": "sqrt({0})",
@@ -63,10 +63,10 @@ EXPRESSIONS = {
 CODING = {
     "decode": "({0} - {1}) * {2}",
     "mad": "MAD({0}, {1}, {2})",
-    "nearest": "nearest(bounded({0}, {1}, {2}))",
-    "encode": "encoded(bounded({0}, {1}, {2}), {3})",
-    "recode": "encoded({0}, 0.0f)",
-    "look up": "looked_up(table, encoded(bounded({0}, {1}, {2}), -{1}))",
+    "nearest": "nearest(clamped({0}, {1}, {2}))",
+    "encode": "quantised_bits(clamped({0}, {1}, {2}), {3})",
+    "recode": "quantised_bits({0}, 0.0f)",
+    "look up": "table_lookup(table, quantised_bits(clamped({0}, {1}, {2}), -{1}))",
 }
 SMALL_POWERS = {2.0: "{0} * {0}", 3.0: "{0} * {0} * {0}"}
 
@@ -87,14 +87,14 @@ def float_bits(value: float) -> int:
 
 
 @dataclass(frozen=True)
-class Chain:
+class Epilogue:
     """Statements that turn `v0` and the operands into `v{len(lines)}`."""
 
-    lines: tuple[str, ...] = ()
+    statements: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
     operands: tuple[Tensor, ...] = ()
     """Each is broadcast to the output's shape."""
-    numbers: tuple[float, ...] = ()
+    scalars: tuple[float, ...] = ()
     """Those of a quantised layer come as sizes, so that layers with other scales share a build."""
     table: tuple[float, ...] = ()
     """What a run of slow layers gives for each step of the grid before it."""
@@ -106,7 +106,7 @@ class Chain:
         links: Sequence[Node],
         operands: Mapping[str, Tensor | float],
         table: Sequence[float] = (),
-    ) -> "Chain":
+    ) -> "Epilogue":
         tensors = {name: t for name, t in operands.items() if isinstance(t, Tensor)}
         numbers = {name: x for name, x in operands.items() if not isinstance(x, Tensor)}
         names = {value: "v0"} | {name: f"o{index}" for index, name in enumerate(tensors)}
@@ -130,28 +130,30 @@ class Chain:
     @property
     def sizes(self) -> dict[str, int]:
         """The bits of its `numbers`."""
-        return {f"number{index}": float_bits(x) for index, x in enumerate(self.numbers)}
+        return {f"number{index}": float_bits(x) for index, x in enumerate(self.scalars)}
 
     @property
     def cost(self) -> int:
         """In simple layers."""
         return sum(6 if kind in (*SLOW, "look up") else 1 for kind in self.kinds)
 
-    def arguments(self, name: str = "chain") -> dict[str, Tensor]:
+    def arguments(self, name: str = "epilogue") -> dict[str, Tensor]:
         return {f"{name}{index}": tensor for index, tensor in enumerate(self.operands)}
 
-    def source(self, name: str = "chain") -> str:
+    def source(self, name: str = "epilogue") -> str:
         """The function `name`, and a macro in capitals that calls it with operands from `FETCH`."""
         parameters = "".join(f", vec o{index}" for index in range(len(self.operands)))
         fetches = "".join(f", FETCH({operand}, p, q)" for operand in self.arguments(name))
-        parameters += "".join(f", float n{index}" for index in range(len(self.numbers)))
+        parameters += "".join(f", float n{index}" for index in range(len(self.scalars)))
         fetches += "".join(f", as_float({number})" for number in self.sizes)
         if self.table:
             parameters, fetches = (
                 f"{parameters}, global const float* table",
-                f"{fetches}, chain_table",
+                f"{fetches}, epilogue_table",
             )
-        body = "".join(f"  {line}\n" for line in (*self.lines, f"return v{len(self.lines)};"))
+        body = "".join(
+            f"  {line}\n" for line in (*self.statements, f"return v{len(self.statements)};")
+        )
         return (
             f"INLINE vec {name}(vec v0{parameters}) {{\n{body}}}\n"
             f"#define {name.upper()}(v, FETCH, p, q) {name}(v{fetches})\n"

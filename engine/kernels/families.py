@@ -81,7 +81,7 @@ def candidates(task: Task) -> list[Candidate]:
     asked = _FOR_INTEGERS if task.integer else _FOR_MERGED if task.before else _ALL
     offers = [offer for family in asked for offer in family(task)]
     offers += transposed.candidates(task, candidates)
-    return sorted(offers, key=lambda candidate: candidate.us)
+    return sorted(offers, key=lambda candidate: candidate.predicted_us)
 
 
 def computes_pattern(family: str, knob_names: Collection[str]) -> bool:

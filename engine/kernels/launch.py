@@ -53,7 +53,7 @@ class Launch:
     writes: Mapping[str, Tensor]
     knobs: Knobs
     sizes: Sizes
-    baked: bool
+    constant_sizes: bool
     items: int
     group: int = 1
     any_group: bool = False
@@ -63,21 +63,21 @@ class Launch:
     local_bytes: int = 0
     checks_overflow: bool = False
     """Whether it also takes the network's overflow flag: a buffer, and a place in it."""
-    in_order: Order | None = None
+    row_order: Order | None = None
     """If its work-items go through the output's first axis in order."""
 
     @property
     def arguments(self) -> Arguments:
         return {**self.reads, **self.writes}
 
-    def together(self, group: int, local_bytes: int) -> "Launch":
+    def in_work_groups(self, group: int, local_bytes: int) -> "Launch":
         """For work-items that share local memory in groups of this size."""
         return replace(self, group=group, local_bytes=local_bytes)
 
-    def ordered(self, rows: int, tile: int, items: int) -> "Launch":
-        return replace(self, in_order=Order(rows, tile, items))
+    def with_row_order(self, rows: int, tile: int, items: int) -> "Launch":
+        return replace(self, row_order=Order(rows, tile, items))
 
-    def apart(self, target: Target) -> "Launch":
+    def independent(self, target: Target) -> "Launch":
         """For work-items that share nothing, in the groups that suit the device."""
         group = 1 if target.cpu else min(GPU_GROUP, target.max_group)
         return replace(self, group=group, any_group=True)
@@ -103,7 +103,7 @@ class Launch:
     @cached_property
     def source(self) -> str:
         """The whole program. Nothing that a user named appears in it."""
-        return self.source_with("entry_gpu" if self.baked else "entry_cpu")
+        return self.source_with("entry_gpu" if self.constant_sizes else "entry_cpu")
 
     def source_with(self, entry: str) -> str:
         """`entry` is the file that says how the kernel is called."""
@@ -116,7 +116,7 @@ class Launch:
                 macros.append(f"#define {name}_offset 0")
         if self.checks_overflow:
             parameters += "global int* overflow", "int overflow_at"
-        if self.baked:
+        if self.constant_sizes:
             macros += [f"#define {name} ({value})" for name, value in self.all_sizes.items()]
         else:
             fields = ", ".join(f"{name}_" for name in self.all_sizes)
@@ -125,7 +125,7 @@ class Launch:
             parameters.append("Sizes sizes")
         return "\n".join([
             *(f"#define {name} {value}" for name, value in self.knobs.items()),
-            f"#define BAKED {int(self.baked)}",
+            f"#define CONSTANT_SIZES {int(self.constant_sizes)}",
             f"#define CHECKS_OVERFLOW {int(self.checks_overflow)}",
             sources.kernel_text("common"),
             sources.kernel_text("functions"),
@@ -145,10 +145,10 @@ class Candidate:
     family: str
     make: Callable[..., Sequence[Launch]]
     task: Task
-    us: float
+    predicted_us: float
     """Its predicted time in microseconds."""
     knobs: Mapping[str, int] = field(default_factory=dict)
-    arithmetic: float = 1.0
+    flops_fraction: float = 1.0
     """The share of the textbook's arithmetic that it does."""
     group: int | None = None
     """A work-group size in place of the family's own."""
@@ -185,35 +185,35 @@ def launch(
     items: int,
     written: Mapping[str, Tensor] | None = None,
 ) -> Launch:
-    """A launch that reads the task's first input `x` and writes its output `y` through its chain.
+    """Return a launch that reads the task's first input `x` and writes its output `y`.
 
     `extra` holds what else it reads, or another `x`, and `written` what else it writes. Each of its
     work-items is a group of its own.
     """
     target, y, writes = task.target, task.output, dict(written or {})
-    if target.sleeps and "spin_wait" in sources.with_includes(kernel):
+    if target.threads_sleep and "spin_wait" in sources.with_includes(kernel):
         writes["tally"] = TALLY
     if task.may_overflow:
         axis = task.op.channel_axis(len(y.shape)) if task.op else None
         sizes = {**sizes, "y_channels": 0 if axis is None else y.shape[axis]}
-    entries = np.array(task.chain.table, np.float32)
-    table = {"chain_table": Constant.table("chain", entries)} if entries.size else {}
+    entries = np.array(task.epilogue.table, np.float32)
+    table = {"epilogue_table": Constant.table("epilogue", entries)} if entries.size else {}
     return Launch(
         kernel,
-        {"x": task.inputs[0], **extra, **task.chain.arguments(), **table},
+        {"x": task.inputs[0], **extra, **task.epilogue.arguments(), **table},
         {**writes, "y": y},
         {
             "LANES": target.lanes,
             "PREFETCHES": int(target.prefetches),
             "HAS_FMA": int(target.device.has_fma),
-            "BYTES": int(task.touches_codes),
+            "QUANTISED": int(task.touches_quantised),
             "NATIVE_MATH": int(target.nvidia),
             **knobs,
         },
-        {**sizes, **task.chain.sizes},
+        {**sizes, **task.epilogue.sizes},
         not target.cpu,
         items,
-        prelude=task.chain.source(),
+        prelude=task.epilogue.source(),
         checks_overflow=task.may_overflow,
     )
 
@@ -225,7 +225,9 @@ def grid_launch(
     target, (rows, columns) = task.target, grid
     span = ceil_div(rows * columns, target.units * ITEMS_PER_CORE) if target.cpu else 1
     sizes = {**sizes, "rows": rows, "columns": columns, "span": span}
-    return launch(task, kernel, extra, knobs, sizes, ceil_div(rows * columns, span)).apart(target)
+    return launch(task, kernel, extra, knobs, sizes, ceil_div(rows * columns, span)).independent(
+        target
+    )
 
 
 def pixel_launch(
@@ -233,4 +235,4 @@ def pixel_launch(
 ) -> Launch:
     """The same for one whose rows are pixels, or strips of them, image by image."""
     plain = grid_launch(task, kernel, extra, knobs, sizes, grid)
-    return plain if task.target.cpu else plain.ordered(grid[0], 1, grid[1])
+    return plain if task.target.cpu else plain.with_row_order(grid[0], 1, grid[1])

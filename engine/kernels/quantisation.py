@@ -11,7 +11,7 @@ from engine.graph import Node
 from engine.graph.ops import Array, Op, Quantize, Unary
 from engine.graph.reference import compute
 from engine.graph.types import TensorType
-from engine.kernels.epilogue import SLOW, Chain
+from engine.kernels.epilogue import SLOW, Epilogue
 
 _CLIPS = {"relu": (0.0, np.inf), "relu6": (0.0, 6.0), "identity": (-np.inf, np.inf)}
 _WHOLE_BITS = 12582912.0
@@ -81,7 +81,7 @@ class Spelling:
             bounds = [self._vector(end - op.zero, op.axis) for end in (op.low, op.high)]
             if run := self._tabled(link, links):
                 last, links = run[-1].output, links[len(run) :]
-                if output.quantised and not links:  # As `encoded` would leave them.
+                if output.quantised and not links:  # As `quantised_bits` would leave them.
                     self.table = (output.quantise(np.array(self.table)) + _WHOLE_BITS).tolist()
                 names[last] = self._add("look up", x, *bounds)
             elif output.quantised and not links:
@@ -130,11 +130,11 @@ class Spelling:
         return name
 
 
-def conversion(source: TensorType, goal: TensorType) -> Chain:
+def conversion(source: TensorType, goal: TensorType) -> Epilogue:
     """For a copy between two tensors, neither of which has a scale for each channel."""
     spelling = Spelling(0, None).spell("x", (), {"x": source}, goal)
     numbers = {name: float(value.item()) for name, value in spelling.constants.items()}
-    return Chain.of("x", spelling.links, numbers)
+    return Epilogue.of("x", spelling.links, numbers)
 
 
 def _computes(links: Sequence[Node]) -> bool:

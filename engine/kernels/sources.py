@@ -6,7 +6,7 @@ from pathlib import Path
 
 _INCLUDE = re.compile(r'^#include "(\w+)\.cl"\n+', re.MULTILINE)
 _DEFINITION = re.compile(
-    r"^(?:INLINE|APART) \w+ (\w+)\(|^KERNEL\w*\((\w+)|^constant \w+ (\w+)\["
+    r"^(?:INLINE|NOINLINE) \w+ (\w+)\(|^KERNEL\w*\((\w+)|^constant \w+ (\w+)\["
     r"|^typedef .*? (\w+)(?: __attribute__.*)?;$",
     re.MULTILINE,
 )

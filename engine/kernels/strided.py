@@ -64,5 +64,5 @@ def lane_sizes(
     for name, tensor in tensors.items():
         starts = (tensor.offset, *(axis.strides[name] for axis in others))
         whole = along.strides[name] == 1 and all(start % lanes == 0 for start in starts)
-        sizes |= {f"{name}_step": along.strides[name], f"{name}_aligned": int(whole)}
+        sizes |= {f"{name}_stride": along.strides[name], f"{name}_aligned": int(whole)}
     return sizes

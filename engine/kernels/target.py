@@ -10,11 +10,11 @@ UNIT_LANES = 128
 """A GPU's compute unit is reckoned as this many multiply-adds a cycle, at whatever clock fits."""
 PORTABLE = "portable"
 """As `dots`: plain OpenCL C."""
-LEAST_JOINING_CORES = 3
+MIN_PERSISTENT_CORES = 3
 """Two of PoCL's threads wake soon enough for joining launches not to be worth its build."""
 
 
-def takes_vectors(device: Device) -> bool:
+def uses_cpu_kernels(device: Device) -> bool:
     """Mesa's llvmpipe is a CPU that runs work-items as a vector's lanes, and so is like a GPU.
 
     It also cuts a work-item's loops off after 65,535 turns, which the CPU kernels exceed.
@@ -36,7 +36,7 @@ class Rates:
             measured = peaks.gflops, peaks.memory_gbps, peaks.launch_us, peaks.upload_gbps
             return cls(*(2 ** (round(2 * math.log2(figure)) / 2) for figure in measured))
         units = device.compute_units
-        if takes_vectors(device):
+        if uses_cpu_kernels(device):
             return cls(
                 units * min(device.vector_width, WIDEST_VECTOR) * 10, 8 + 4 * units, 5 * units
             )
@@ -60,7 +60,7 @@ class Target:
     storage: Storage = "float"
     tensor_cores: bool = False
     """Whether products may use them: of halves, or of floats rounded to tf32."""
-    dots: str = PORTABLE
+    dot_instructions: str = PORTABLE
     """The instructions that multiply 8-bit numbers; see integer/dots.cl."""
 
     @property
@@ -69,7 +69,7 @@ class Target:
 
     @property
     def cpu(self) -> bool:
-        return takes_vectors(self.device)
+        return uses_cpu_kernels(self.device)
 
     @property
     def lanes(self) -> int:
@@ -89,14 +89,18 @@ class Target:
         return self.cpu and self.device.platform.startswith((POCL, INTEL))
 
     @property
-    def sleeps(self) -> bool:
+    def threads_sleep(self) -> bool:
         """Whether its driver's threads go to sleep between two launches."""
         return self.cpu and self.device.platform.startswith(POCL)
 
     @property
-    def joins(self) -> bool:
+    def uses_persistent_kernels(self) -> bool:
         """Whether many launches run faster as the stages of one."""
-        return self.units >= LEAST_JOINING_CORES if self.sleeps else self.device.capability >= 7
+        return (
+            self.units >= MIN_PERSISTENT_CORES
+            if self.threads_sleep
+            else self.device.capability >= 7
+        )
 
     @property
     def units(self) -> int:

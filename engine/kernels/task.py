@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from engine.graph.ops import Array, Attention, GatherElements, Op, Pool, Rearrange, Weighted
 from engine.graph.ops.movement import Movement
 from engine.graph.passes.quantised import multiplies_integers
-from engine.kernels.epilogue import Chain
+from engine.kernels.epilogue import Epilogue
 from engine.kernels.target import Target
 from engine.kernels.tensor import Tensor
 
@@ -15,13 +15,13 @@ _BOUNDED_BY_INPUTS = (Movement, Pool, GatherElements, Rearrange, Attention)
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """output = chain(op(inputs)). Without an `op` the chain starts from the only input."""
+    """output = epilogue(op(inputs)). Without an `op` the epilogue starts from the only input."""
 
     target: Target
     op: Op | None
     inputs: tuple[Tensor, ...]
     output: Tensor
-    chain: Chain = Chain()
+    epilogue: Epilogue = Epilogue()
     gain: Array | None = None
     """A factor for each filter, still to be multiplied into the weights."""
     before: tuple["Task", ...] = ()
@@ -30,8 +30,8 @@ class Task:
     tight: bool = False
     """Whether the output is a part of another tensor, and so has no padding lanes of its own."""
     divisor: Array | None = None
-    """For a product of integers: the scales of the grid that its chain first rounds to. It gives
-    the chain steps of that grid, so that requantising takes one multiplication."""
+    """For a product of integers: the scales of the grid that its epilogue first rounds to. It gives
+    the epilogue steps of that grid, so that requantising takes one multiplication."""
     ranges: Tensor | None = None
     """The scales and zero points of an input that was quantised at run time."""
 
@@ -43,19 +43,19 @@ class Task:
     @property
     def integer(self) -> bool:
         """Whether it multiplies 8-bit numbers."""
-        return multiplies_integers(self.op, [x.coding for x in self.inputs])
+        return multiplies_integers(self.op, [x.value_type for x in self.inputs])
 
     @property
-    def touches_codes(self) -> bool:
-        tensors = (*self.inputs, *self.chain.operands, self.output)
-        return self.integer or bool(self.chain.numbers) or any(t.coded for t in tensors)
+    def touches_quantised(self) -> bool:
+        tensors = (*self.inputs, *self.epilogue.operands, self.output)
+        return self.integer or bool(self.epilogue.scalars) or any(t.quantised for t in tensors)
 
     @property
     def may_overflow(self) -> bool:
         """Whether it stores as halves what may be too large for them."""
         only_moves = isinstance(self.op, _BOUNDED_BY_INPUTS) or not self.op
         from_halves = all(x.storage == "half" for x in self.inputs)
-        safe = only_moves and from_halves and not (self.chain.lines or self.before)
+        safe = only_moves and from_halves and not (self.epilogue.statements or self.before)
         return self.output.storage == "half" and not safe
 
     def weight(self, filters: slice = slice(None)) -> Array:
@@ -83,6 +83,6 @@ class Task:
                 kind,
                 *tensors,
                 *settings,
-                *self.chain.kinds,
+                *self.epilogue.kinds,
             ]
         )

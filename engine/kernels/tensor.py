@@ -46,7 +46,7 @@ class Tensor:
     offset: int = 0
     scratch: bool = False
     """Whether it lives only between the launches of one step."""
-    coding: TensorType = FLOAT
+    value_type: TensorType = FLOAT
     """What its bytes mean, if they are the codes of an 8-bit tensor."""
 
     @classmethod
@@ -72,8 +72,8 @@ class Tensor:
         return replace(self, scratch=True)
 
     @property
-    def coded(self) -> bool:
-        return self.coding.quantised
+    def quantised(self) -> bool:
+        return self.value_type.quantised
 
     @property
     def itemsize(self) -> int:
@@ -92,7 +92,7 @@ class Tensor:
             max(0, (n - 1) * stride) for n, stride in zip(self.shape, self.strides, strict=True)
         )
         size = round_up(self.offset + sum(spans) + 1, WIDEST_VECTOR) * self.itemsize
-        return size + SPARE_BYTES * self.coded
+        return size + SPARE_BYTES * self.quantised
 
     @property
     def order(self) -> list[int]:
@@ -163,7 +163,11 @@ class Tensor:
     def values(self, raw: Array) -> Array:
         """A new float32 array of its real values, from a host copy of its buffer's bytes."""
         view = self.view(raw)
-        return self.coding.dequantise(view) if self.coded else np.array(view, np.float32, order="C")
+        return (
+            self.value_type.dequantise(view)
+            if self.quantised
+            else np.array(view, np.float32, order="C")
+        )
 
     def view(self, raw: Array) -> Array:
         """Its elements within a host copy of its buffer's bytes."""

@@ -175,4 +175,6 @@ def _values(plan: Plan, launch: Launch) -> list[str | tuple[int, ...]]:
     if launch.checks_overflow:
         assert plan.overflow_at is not None
         values += buffer_of(plan, plan.outputs[0]), (plan.overflow_at // 4,)
-    return values if launch.baked else [*values, tuple(map(int, launch.all_sizes.values()))]
+    return (
+        values if launch.constant_sizes else [*values, tuple(map(int, launch.all_sizes.values()))]
+    )

@@ -13,7 +13,7 @@ from engine.graph.passes.quantised import multiplies_integers, reads_quantised_v
 from engine.graph.types import FLOAT, INT32, TensorType
 from engine.kernels import families
 from engine.kernels.conv.convolution import reads_planes
-from engine.kernels.epilogue import Chain
+from engine.kernels.epilogue import Epilogue
 from engine.kernels.quantisation import Spelling
 from engine.kernels.resize import PLANAR
 from engine.kernels.target import Target
@@ -66,7 +66,7 @@ class Layout:
             kind = graph.type(name)
             storage = {"uint8": "uchar", "int8": "char"}.get(kind.dtype, input_storage)
             plain = Tensor.packed(self._buffer(), cast(Storage, storage), graph.shapes[name])
-            self.tensors[name] = replace(plain, coding=kind if kind.quantised else FLOAT)
+            self.tensors[name] = replace(plain, value_type=kind if kind.quantised else FLOAT)
         for group in fused.groups:
             place = self._place_custom if isinstance(group.op, ops.Custom) else self._place
             place(group)
@@ -145,13 +145,15 @@ class Layout:
         result = self._allocate(group.output, axis, view or sources[0])
         if not view and isinstance(op, ops.Reshape) and not result.reshape(sources[0].shape):
             plain = Tensor.packed(self._buffer(), result.storage, shape)
-            result = replace(plain, coding=result.coding)
+            result = replace(plain, value_type=result.value_type)
         self.tensors[group.output] = result
-        chain, divisor = self._chain(group, FLOAT if integer else sources[0].coding, result.coding)
+        epilogue, divisor = self._chain(
+            group, FLOAT if integer else sources[0].value_type, result.value_type
+        )
         more = {name: self._allocate(name, None, None) for name in group.nodes[-1].more_outputs}
         self.tensors |= more
         task = Task(
-            self._target, op, sources, self._as_head(group, result, axis), chain, group.gain,
+            self._target, op, sources, self._as_head(group, result, axis), epilogue, group.gain,
             more_outputs=tuple(more.values()), tight=group.output in self._in_outputs,
             divisor=divisor,
         )  # fmt: skip
@@ -169,12 +171,12 @@ class Layout:
 
     def _chain(
         self, group: Group, value: TensorType, output: TensorType
-    ) -> tuple[Chain, Array | None]:
+    ) -> tuple[Epilogue, Array | None]:
         """`value` is the coding of what the head gives. With the task's divisor."""
         if isinstance(group.op, ops.Concat):  # Each part has its own.
-            return Chain(), None
+            return Epilogue(), None
         operands = {name: self._operand(group, name) for name in group.operands}
-        codings = {name: t.coding for name, t in operands.items() if isinstance(t, Tensor)}
+        codings = {name: t.value_type for name, t in operands.items() if isinstance(t, Tensor)}
         numbers = {name: x for name, x in operands.items() if not isinstance(x, Tensor)}
         known = numbers if self._target.cpu and self._target.lanes <= 8 else None
         divides = self._is_integer(group) and not isinstance(group.op, ops.ConvTranspose)
@@ -187,7 +189,7 @@ class Layout:
                 if vector.size == 1
                 else self._constant(vector).expand(group.shape)
             )
-        return Chain.of(group.value, spelling.links, operands, spelling.table), spelling.divisor
+        return Epilogue.of(group.value, spelling.links, operands, spelling.table), spelling.divisor
 
     def _place_custom(self, group: Group) -> None:
         inputs, (node,) = {name: self._plain(name) for name in group.inputs}, group.nodes
@@ -226,7 +228,9 @@ class Layout:
             order = [*(other for other in range(len(shape)) if other != axis), axis]
         if coded and lanes > 1 and not self._target.cpu and shape[order[-1]] > 8:
             lanes = WIDEST_VECTOR  # One load of a GPU's.
-        return replace(Tensor.packed(self._buffer(), storage, shape, order, lanes), coding=coding)
+        return replace(
+            Tensor.packed(self._buffer(), storage, shape, order, lanes), value_type=coding
+        )
 
     def _place_in_output(self, name: str) -> Tensor | None:
         if not (reader := self._in_outputs.get(name)):
@@ -276,13 +280,13 @@ class Layout:
         if name not in self.tensors:
             self.tensors[name] = self._constant(self._fused.constants[name])
         tensor, lanes = self.tensors[name], self._target.lanes
-        coded = tensor.coded if codes is None else codes
+        coded = tensor.quantised if codes is None else codes
         lies_well = axis is None or (
             tensor.aligned(axis, lanes)
             and (tensor.pitch(axis) is not None or not evenly)
             and tensor.storage not in ("int", "char")
         )
-        if lies_well and coded == tensor.coded:
+        if lies_well and coded == tensor.quantised:
             return tensor
         if (name, axis, coded) not in self._copies:
             copy = self._new(name, self._storage(name), coded, axis, tensor)
@@ -314,17 +318,21 @@ class Layout:
         if (
             rows[-1:] in ([], [1])
             and compact
-            and not (tensor.coded or tensor.buffer in self.constants)
+            and not (tensor.quantised or tensor.buffer in self.constants)
         ):
             return tensor
         return self._copy(name, Tensor.packed(self._buffer(), "float", tensor.shape))
 
     def _copy(self, name: str, place: Tensor) -> Tensor:
         source, shape = self.tensors[name], place.shape
-        kind = ("layout", "dequantize", "quantize", "layout")[source.coded + 2 * place.coded]
-        chain, _ = self._chain(Group((), None, (name,), name, shape), source.coding, place.coding)
+        kind = ("layout", "dequantize", "quantize", "layout")[
+            source.quantised + 2 * place.quantised
+        ]
+        epilogue, _ = self._chain(
+            Group((), None, (name,), name, shape), source.value_type, place.value_type
+        )
         task, title = (
-            Task(self._target, None, (source,), place, chain),
+            Task(self._target, None, (source,), place, epilogue),
             f"{self._writers.get(name, name)} ({kind})",
         )
         self.steps.append(Placed(title, kind, (), {name: source}, name, place, task))

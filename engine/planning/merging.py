@@ -64,7 +64,7 @@ def _merged(run: Sequence[Placed], pins: Pins) -> Task | None:
     A pinned kernel decides the matter by being one for the merged task or not.
     """
     tasks = [step.task for step in run]
-    if any(task.touches_codes for task in tasks):
+    if any(task.touches_quantised for task in tasks):
         return None
     task = next(filter(None, (join(tasks) for join in _JOINS)), None)
     if not task or any(step.name in pins for step in run if step is not _head(run)):
@@ -74,6 +74,6 @@ def _merged(run: Sequence[Placed], pins: Pins) -> Task | None:
         return task if pin.find(offers) else None
     if not (best := first_that_fits(offers)):
         return None
-    apart = sum(families.candidates(each)[0].us for each in tasks)
+    apart = sum(families.candidates(each)[0].predicted_us for each in tasks)
     # What a CPU gains by keeping a block in its cache is more than the predictions see.
-    return task if best.us < apart or (task.target.cpu and block.Block.of(task)) else None
+    return task if best.predicted_us < apart or (task.target.cpu and block.Block.of(task)) else None

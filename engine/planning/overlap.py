@@ -42,8 +42,8 @@ def early_steps(steps: Sequence[Step], inputs: Sequence[Tensor], constants: Coll
             for t in tensors
         ):
             break
-        whole_us += step.candidate.us
-        wave_us += len(step.launches) * rates.launch_us + step.candidate.us / WAVES
+        whole_us += step.candidate.predicted_us
+        wave_us += len(step.launches) * rates.launch_us + step.candidate.predicted_us / WAVES
         end_us = max(upload_us + wave_us, upload_us / WAVES + WAVES * wave_us)
         if upload_us + whole_us - end_us > best_us:
             best_us, best = upload_us + whole_us - end_us, count
@@ -53,13 +53,13 @@ def early_steps(steps: Sequence[Step], inputs: Sequence[Tensor], constants: Coll
 def in_order(step: Step) -> bool:
     arguments = step.candidate.arguments
     scratch = any(isinstance(each, Tensor) and each.scratch for each in arguments)
-    return all(launch.in_order for launch in step.launches) and not scratch
+    return all(launch.row_order for launch in step.launches) and not scratch
 
 
 def wave_items(launch: Launch, group: int, wave: int) -> range:
     """The work-items that make one wave's rows, in whole work-groups."""
-    assert launch.in_order
-    rows, tile, items = launch.in_order
+    assert launch.row_order
+    rows, tile, items = launch.row_order
     first = wave * rows // WAVES // tile * items
     end = ceil_div(ceil_div((wave + 1) * rows, WAVES), tile) * items
     return range(first // group * group, round_up(end, group))

@@ -31,7 +31,7 @@ class Joined:
 def join(bound: BoundPlan) -> Joined | None:
     """None if it would not pay."""
     target = bound.plan.target
-    if not (target.joins and (target.cpu or _waits_for_host(bound.plan))):
+    if not (target.uses_persistent_kernels and (target.cpu or _waits_for_host(bound.plan))):
         return None
     form = cpu if target.cpu else gpu
     found = Joined(buffers={persistent.TALLY: (3 + target.units) * persistent.LINE_BYTES})
@@ -50,7 +50,10 @@ def join(bound: BoundPlan) -> Joined | None:
 def _waits_for_host(plan: Plan) -> bool:
     """A GPU that has work enough to hide the host's pace does it faster in plain launches."""
     launches = sum(len(step.launches) for step in plan.steps)
-    return sum(step.candidate.us for step in plan.steps) < launches * plan.target.rates.launch_us
+    return (
+        sum(step.candidate.predicted_us for step in plan.steps)
+        < launches * plan.target.rates.launch_us
+    )
 
 
 def _stages(bound: BoundPlan, can_join: _CanJoin) -> Iterator[tuple[Stage, bool]]:
@@ -58,7 +61,7 @@ def _stages(bound: BoundPlan, can_join: _CanJoin) -> Iterator[tuple[Stage, bool]
     target, waves = bound.plan.target, bound.commands.waves
     early = len(waves[0]) if waves else 0
     for each in bound.steps:
-        launches, us = each.step.launches, each.step.candidate.us
+        launches, us = each.step.launches, each.step.candidate.predicted_us
         uncut = len(each.calls) == len(launches)
         for number, call in enumerate(each.calls):
             launch, early = launches[number if uncut else 0], early - 1

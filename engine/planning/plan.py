@@ -96,7 +96,7 @@ class Step(Placed):
     @property
     def device_flops(self) -> int:
         """Without the multiplications that Winograd's method saves."""
-        return round(self.flops * self.candidate.arithmetic)
+        return round(self.flops * self.candidate.flops_fraction)
 
     @property
     def tensor_cores(self) -> bool:
@@ -106,7 +106,7 @@ class Step(Placed):
     def dtype(self) -> str:
         """The type of the numbers that it multiplies; with no product, int8 from 8 bits to 8."""
         task = self.task
-        in_bytes = all(t.coded for t in (*task.inputs, task.output)) and not isinstance(
+        in_bytes = all(t.quantised for t in (*task.inputs, task.output)) and not isinstance(
             task.op, Weighted | MatMul
         )
         if task.integer or in_bytes:
@@ -121,7 +121,7 @@ class Step(Placed):
         if not self.task.integer:
             return 1.0
         target = self.task.target
-        return {PORTABLE: 2.0 if target.cpu else 1.0, "avx2": 2.0}.get(target.dots, 4.0)
+        return {PORTABLE: 2.0 if target.cpu else 1.0, "avx2": 2.0}.get(target.dot_instructions, 4.0)
 
     @property
     def weight_bytes(self) -> int:

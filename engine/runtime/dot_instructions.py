@@ -4,7 +4,7 @@ from pathlib import Path
 
 from engine.devices import POCL, Device
 from engine.kernels import sources
-from engine.kernels.target import PORTABLE, is_nvidia, is_x86, takes_vectors
+from engine.kernels.target import PORTABLE, is_nvidia, is_x86, uses_cpu_kernels
 from engine.storage import cache_file, read_checked, write_checked
 
 _INSTRUCTIONS_BY_EXTENSION = {
@@ -23,7 +23,7 @@ _checked_in_this_process: dict[Path, str] = {}
 
 def possible_dot_instructions(device: Device) -> list[str]:
     """Return the names of the instructions to try, fastest first, as `dots.cl` knows them."""
-    if takes_vectors(device):
+    if uses_cpu_kernels(device):
         accepts_assembly = device.platform.startswith(POCL)  # Intel's compiler does not.
         if accepts_assembly and is_x86(device) and device.vector_width >= _AVX2_FLOATS:
             return ["vnni", "avx2"]

@@ -131,7 +131,7 @@ class KernelSearch:
             candidate
             for candidate in step.candidates
             if candidate.label not in (*self._times[signature], step.candidate.label)
-            and candidate.us <= MAX_PREDICTED_SLOWDOWN * step.candidates[0].us
+            and candidate.predicted_us <= MAX_PREDICTED_SLOWDOWN * step.candidates[0].predicted_us
             and not obstacle(candidate)
         ]
 
@@ -145,7 +145,7 @@ class KernelSearch:
 
         def trial_order(candidate: Candidate) -> float:
             is_built = self.executor.programs.has(candidate)
-            return candidate.us if is_built else candidate.us * _UNBUILT_PENALTY
+            return candidate.predicted_us if is_built else candidate.predicted_us * _UNBUILT_PENALTY
 
         while self.remaining:
             elapsed = self._elapsed()

@@ -46,7 +46,7 @@ class _Output:
         return self._own
 
     def array(self, raw: Array) -> Array:
-        if self._tensor.coded:
+        if self._tensor.quantised:
             return self._tensor.values(raw)
         return self._view.astype(np.float32, "C") if raw is self._own else self._tensor.view(raw)
 
@@ -57,7 +57,7 @@ class Staging:
     def __init__(self, driver: Driver, bound: BoundPlan) -> None:
         plan, (uploads, _, downloads, _) = bound.plan, bound.commands
         self._names, self._pixels = plan.graph.inputs, plan.options.pixels
-        self._codings = [x.coding for x in plan.inputs]
+        self._codings = [x.value_type for x in plan.inputs]
         self.uploads = [
             np.frombuffer(driver.pinned(size, name), np.uint8) for name, size in uploads
         ]

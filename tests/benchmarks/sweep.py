@@ -85,7 +85,7 @@ def work(name, precision, batch, share, arguments, claimed, clock, deadline):
         engine.load(exported(name)), device, Options(precision, batch), stored_findings(device)
     )
     with opened(device) as driver:
-        for step in sorted(plan.steps, key=lambda step: -step.candidate.us):
+        for step in sorted(plan.steps, key=lambda step: -step.candidate.predicted_us):
             key, own = f"{precision} {step.task.signature}", (name, batch, share)
             if (
                 time.time() < deadline

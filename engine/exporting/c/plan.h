@@ -97,10 +97,10 @@ typedef struct {
     const float *scale, *zero;
 } Tensor;
 
-{% for end in inputs + outputs if end.tensor.coded %}
+{% for end in inputs + outputs if end.tensor.quantised %}
 {% set number = (inputs + outputs).index(end) %}
-static const float SCALE_{{ number }}[] = { {{ end.tensor.coding.scale | map("real") | join(", ") }} };
-static const float ZERO_{{ number }}[] = { {{ end.tensor.coding.zero | join(", ") }} };
+static const float SCALE_{{ number }}[] = { {{ end.tensor.value_type.scale | map("real") | join(", ") }} };
+static const float ZERO_{{ number }}[] = { {{ end.tensor.value_type.zero | join(", ") }} };
 {% endfor %}
 
 /* The inputs, and then the outputs. */
@@ -108,6 +108,6 @@ static const Tensor TENSORS[] = {
 {% for end in inputs + outputs %}
 {% set t, number = end.tensor, (inputs + outputs).index(end) %}
     { {{ end.buffer }}, {{ end.bytes }}, AS_{{ t.storage | upper }}, {{ t.shape | length or 1 }}, {{ t.offset }}, { {{ t.shape | join(", ") or 1 }} }, { {{ t.strides | join(", ") or 1 }} },
-      {{ t.coding.scale | length }}, {{ "SCALE_%d, ZERO_%d" % (number, number) if t.coded else "NULL, NULL" }} },
+      {{ t.value_type.scale | length }}, {{ "SCALE_%d, ZERO_%d" % (number, number) if t.quantised else "NULL, NULL" }} },
 {% endfor %}
 };

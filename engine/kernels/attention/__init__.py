@@ -82,7 +82,7 @@ def _split(task: Task, queries: int, split: int) -> list[Launch]:
     )
     sizes = {"blocks": blocks, "y_aligned": int(y.aligned(len(y.shape) - 1, 4))}
     plain = each.launch("attention_split", knobs, sizes, each.count * blocks * group, 1, True)
-    return [_in_order(plain.together(group, 16 * group), task, each.count * blocks, 1, group)]
+    return [_in_order(plain.in_work_groups(group, 16 * group), task, each.count * blocks, 1, group)]
 
 
 def _tensor(task: Task, tiles: int, steps: int, split: int) -> list[Launch]:
@@ -103,10 +103,10 @@ def _tensor(task: Task, tiles: int, steps: int, split: int) -> list[Launch]:
         "attention_tensor", knobs, sizes, each.count * blocks * 32 * split, 16 * steps
     )
     local_bytes = (split > 1) * split * 64 * (round_up(each.width, 8 * lanes) + 8)
-    plain = plain.together(32 * _WARPS, local_bytes)
+    plain = plain.in_work_groups(32 * _WARPS, local_bytes)
     return [_in_order(plain, task, each.count * blocks, 1, 32 * split)]
 
 
 def _in_order(launch: Launch, task: Task, rows: int, tile: int, items: int) -> Launch:
     """Unless the output's first axis is that of the queries, each of which needs all keys."""
-    return launch.ordered(rows, tile, items) if len(task.output.shape) > 2 else launch
+    return launch.with_row_order(rows, tile, items) if len(task.output.shape) > 2 else launch

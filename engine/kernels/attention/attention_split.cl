@@ -19,13 +19,13 @@ KERNEL_IN_GROUPS(attention_split, QUERIES * SPLIT) {
   ROLLED (int key = team; key < key_count; key += SPLIT) {
     vec products = 0.0f;
     UNROLLED (int i = 0; i < DEPTH; i++)
-      products = MAD(asked[i], REAL(LOAD(keys, keys_matrix(matrix) + key * keys_step + i * 4), i), products);
+      products = MAD(asked[i], REAL(LOAD(keys, keys_matrix(matrix) + key * keys_stride + i * 4), i), products);
     float score = lane_sum(products);
 #ifdef bias_type
     score += bias[(matrix % period * key_count + key) * bias_pitch + query];
 #endif
 #ifdef addend_type
-    score += 1.44269504f * GET(addend, addend_matrix(matrix) + query * addend_down + key * addend_step);
+    score += 1.44269504f * GET(addend, addend_matrix(matrix) + query * addend_down + key * addend_stride);
 #endif
     if (score > peak) {
       const float fading = RAISED(peak - score);
@@ -60,6 +60,6 @@ KERNEL_IN_GROUPS(attention_split, QUERIES * SPLIT) {
     if (team == 0) for (int t = 1; t < SPLIT; t++) sum += shares[t][own];
 #endif
     if (team == 0 && wanted < query_count)
-      WRITE(y, y_matrix(matrix) + query * y_down + i * 4 * y_step, width - i * 4, sum);
+      WRITE(y, y_matrix(matrix) + query * y_down + i * 4 * y_stride, width - i * 4, sum);
   }
 }

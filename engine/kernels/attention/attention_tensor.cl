@@ -9,7 +9,7 @@
 
 #define DEPTHS ((depth + 31) / 32)
 #define PARTS ((width + 8 * LANES - 1) / (8 * LANES))
-#define BITS JOIN(HALF_BITS_, LANES)
+#define BITS CONCAT(HALF_BITS_, LANES)
 #define EACH(i, count) UNROLLED (int i = 0; i < (count); i++)
 // Of row r of the tile: sums[2 * r] and sums[2 * r + 1].
 #define QUERY(t, r) (first + (t) * 16 + (r) * 8 + eighth)
@@ -43,7 +43,7 @@ KERNEL_IN_GROUPS(attention_tensor, 32 * WARPS) {
     uint4 known[2 * STEPS][DEPTHS];
     Pairs held[2 * STEPS][2][PARTS];
     EACH(s, 2 * STEPS) EACH(d, DEPTHS)
-      known[s][d] = PIECE(keys, keys_matrix(matrix) + min(start + s * 8 + eighth, key_count - 1) * keys_step, d);
+      known[s][d] = PIECE(keys, keys_matrix(matrix) + min(start + s * 8 + eighth, key_count - 1) * keys_stride, d);
     EACH(s, 2 * STEPS) EACH(i, 2) EACH(p, PARTS) {
       const int key = min(start + s * 8 + quarter * 2 + i, key_count - 1);
       const int channel = min((p * 8 + eighth) * LANES, width - LANES);
@@ -70,7 +70,7 @@ KERNEL_IN_GROUPS(attention_tensor, 32 * WARPS) {
             float score = MAD(scores[s][2 * r + i], SCALE, i ? shift.y : shift.x);
 #ifdef addend_type
             score += 1.44269504f * GET(addend, addend_matrix(matrix) + query * addend_down +
-                                                   min(key + i, key_count - 1) * addend_step);
+                                                   min(key + i, key_count - 1) * addend_stride);
 #endif
             scores[s][2 * r + i] = key_count % (SPLIT * 16 * STEPS) && key + i >= key_count ? -FLT_MAX : score;
           }
@@ -128,7 +128,7 @@ KERNEL_IN_GROUPS(attention_tensor, 32 * WARPS) {
       EACH(j, LANES) v.lane[j] = sums[t][p][j][2 * r + i] * factor;
       const bool own = (2 * r + i) % SPLIT == team && warp < matrices * blocks;
       if (own && QUERY(t, r) < query_count && channel < width)
-        WRITE(y, y_matrix(matrix) + QUERY(t, r) * y_down + channel * y_step, LANES, v.whole);
+        WRITE(y, y_matrix(matrix) + QUERY(t, r) * y_down + channel * y_stride, LANES, v.whole);
     }
   }
 }

@@ -10,7 +10,7 @@
 #define LOG2_E 1.44269504f
 
 KERNEL(attention_vector) {
-  ARRIVE;
+  SPIN_WAIT_BEGIN;
   Lanes asked[WIDEST][VECTORS], made[WIDEST + PIXELS][VECTORS];
   vec scores[KEYS][VECTORS];
   EACH_ROW(matrix) EACH_COLUMN(column, matrix) {
@@ -33,7 +33,7 @@ KERNEL(attention_vector) {
         global const keys_type* sources[PIXELS];
         EACH_PIXEL(p) {
           const int own = start + min(key + p, length - 1);
-          sources[p] = own_keys + own * keys_step;
+          sources[p] = own_keys + own * keys_stride;
           EACH_VECTOR(n) {
             sums[p][n] = 0.0f;
 #ifdef bias_type
@@ -41,14 +41,14 @@ KERNEL(attention_vector) {
 #endif
 #ifdef addend_type
             const int query = min(first + n * LANES, query_count - 1);
-            sums[p][n] += LOG2_E * JOIN(read_, addend_type)(
-                addend + addend_offset + addend_matrix(matrix) + query * addend_down + own * addend_step,
+            sums[p][n] += LOG2_E * CONCAT(read_, addend_type)(
+                addend + addend_offset + addend_matrix(matrix) + query * addend_down + own * addend_stride,
                 addend_down, query_count - query, 0);
 #endif
           }
         }
         _Pragma("unroll 2") for (size_t d = 0; d < depth; d++)
-          MULTIPLY(JOIN(get_, keys_type)(sources[p] + d), asked[d][n].whole)
+          MULTIPLY(CONCAT(get_, keys_type)(sources[p] + d), asked[d][n].whole)
         EACH_PIXEL(p) EACH_VECTOR(n) {
           scores[key + p][n] = sums[p][n];
           higher[n] = at_least(higher[n], sums[p][n]);
@@ -68,7 +68,7 @@ KERNEL(attention_vector) {
         EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = start ? made[from + p][n].whole * fading[n] : 0.0f;
         global const values_type* source = own_values + start * values_down + from;
         _Pragma("unroll 2") for (size_t key = 0; key < length; key++, source += values_down)
-          MULTIPLY(JOIN(get_, values_type)(source + (NARROW ? min(p, width - 1) : p)), scores[key][n])
+          MULTIPLY(CONCAT(get_, values_type)(source + (NARROW ? min(p, width - 1) : p)), scores[key][n])
         EACH_PIXEL(p) if (from + p >= channel) EACH_VECTOR(n) made[from + p][n].whole = sums[p][n];
       }
     }
@@ -77,8 +77,8 @@ KERNEL(attention_vector) {
     for (int d = 0; d < width; d++) EACH_VECTOR(n) made[d][n].whole *= total[n];
     for (int q = 0; q < count; q++) {
       const int row = y_matrix(matrix) + (first + q) * y_down;
-      for (int d = 0; d < width; d++) PUT(y, row + d * y_step, ((float*)made)[d * PANEL + q]);
+      for (int d = 0; d < width; d++) PUT(y, row + d * y_stride, ((float*)made)[d * PANEL + q]);
     }
   }
-  LINGER;
+  SPIN_WAIT_END;
 }

@@ -50,7 +50,7 @@ class Matrices:
         leading = strided.axes_of(tensors, range(len(y.shape) - 2))
         macros, own = strided.locate("matrix", leading, tensors)
         for name, tensor in tensors.items():
-            own[f"{name}_down"], own[f"{name}_step"] = tensor.strides[-2:]
+            own[f"{name}_down"], own[f"{name}_stride"] = tensor.strides[-2:]
         own |= {"query_count": self.queries, "key_count": self.keys}
         own |= {"depth": self.depth, "width": self.width}
         if self.op.bias is not None:

@@ -29,14 +29,14 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if (conv := Convolution.of(task)) and not task.before:
         for tile in tiles(task.target):
             us = predicted_us(task, cycles(conv, tile))
-            yield Candidate("direct", launches, task, us, tile._asdict(), conv.arithmetic)
+            yield Candidate("direct", launches, task, us, tile._asdict(), conv.flops_fraction)
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
     items = ceil_div(conv.pixels, tile.pixels) * ceil_div(conv.filters, 4 * tile.vectors)
     pieces, sums = gather_window.pieces(conv, 4), tile.pixels * tile.vectors
     loads = pieces * (tile.pixels + 4 * tile.vectors)
-    own = 14 * pieces * sums + 4 * loads + sums * (20 + 5 * conv.task.chain.cost)
+    own = 14 * pieces * sums + 4 * loads + sums * (20 + 5 * conv.task.epilogue.cost)
     group = Group(
         GPU_GROUP, 64, 0, own, loads * conv_tiled.CACHED_LOAD_CYCLES * GPU_GROUP / 32, pieces / 2
     )
@@ -51,5 +51,7 @@ def launches(task: Task, pixels: int, vectors: int) -> list[Launch]:
     knobs = gather_window.knobs(conv, 4) | {"LANES": 4, "TILE_PIXELS": pixels, "VECTORS": vectors}
     items = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"]
     return [
-        conv.launch("conv_direct", conv_tiled.weights(conv), knobs, sizes, items).apart(task.target)
+        conv.launch("conv_direct", conv_tiled.weights(conv), knobs, sizes, items).independent(
+            task.target
+        )
     ]

@@ -31,7 +31,7 @@ KERNEL(conv_planar) {
           // Volatile, or the compiler keeps inputs for the next tap and spills the sums.
           volatile const float* cells = (const float*)staged[row] + pixel * STRIDE_X;
           UNROLLED (int j = 0; j < WINDOW_X; j++, w += PANEL)
-            MULTIPLY(cells[p * STRIDE_X + j * DILATION_X], JOIN(load_, weights_type)(w + n * LANES))
+            MULTIPLY(cells[p * STRIDE_X + j * DILATION_X], CONCAT(load_, weights_type)(w + n * LANES))
         }
         EACH_PIXEL(p) if (pixel + p < count)
           EACH_VECTOR(n) if (filter + n * LANES < filters)

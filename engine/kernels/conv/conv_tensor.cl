@@ -51,7 +51,7 @@ INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, boo
   uint4 bits = 0;
   if (real && within(corner, piece, 0))
     bits = *(global const uint4*)(x + corner.start + piece.shift);
-  return channels % PIECE && !FRONTED ? only_first(bits, piece.count) : bits;
+  return channels % PIECE && !HAS_PROLOGUE ? only_first(bits, piece.count) : bits;
 #endif
 }
 
@@ -66,7 +66,7 @@ INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, boo
     const int channel = min(index, (uint)pieces - 1) * PIECE;                            \
     const uint4 raw = bits;                                                              \
     Values v;                                                                            \
-    JOIN(vstore, PIECE)(UNPACKED(raw), 0, v.lane);                                       \
+    CONCAT(vstore, PIECE)(UNPACKED(raw), 0, v.lane);                                       \
     UNROLLED (int i = 0; i < PIECE / LANES; i++)                                         \
       v.part[i] = CHECKED(FRONT(v.part[i], AT_IMAGE, pixel, channel + i * LANES),        \
                           channels % PIECE ? channels - channel - i * LANES : LANES);    \
@@ -113,7 +113,7 @@ KERNEL_IN_GROUPS(conv_tensor, 32 * WARPS * SPLIT) {
         FETCH_ROUND((s + STAGES - 1) % STAGES, first + s + STAGES - 1)
       if (ROUNDS % STAGES && first + s >= ROUNDS) continue;
       UNROLLED (int p = 0; p < PIXELS; p++) {
-#if FRONTED
+#if HAS_PROLOGUE
         ENTER(inputs[s][p], first_pixel + p * 8 + eighth, ((first + s) * SPLIT + team) * 4 + quarter)
 #endif
 #if TF32

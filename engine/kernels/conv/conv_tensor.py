@@ -78,7 +78,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
         us = predicted_us(
             task, cycles(conv, tile, gather_window.pieces(conv, target.lanes), gathering)
         )
-        yield Candidate(TENSOR_FAMILY, _launches, task, us, tile._asdict(), conv.arithmetic)
+        yield Candidate(TENSOR_FAMILY, _launches, task, us, tile._asdict(), conv.flops_fraction)
 
 
 def _reads_patches(conv: Convolution) -> bool:
@@ -92,19 +92,23 @@ def _reads_patches(conv: Convolution) -> bool:
 
 def cycles(conv: Convolution, tile: Tile, pieces: int, gathering: int) -> float:
     """Counted in a warp's instructions, as `gathering` is, and in loads of 512 bytes."""
-    rows, columns, chain = tile.pixels * tile.down, tile.filters * tile.across, conv.task.chain
+    rows, columns, epilogue = (
+        tile.pixels * tile.down,
+        tile.filters * tile.across,
+        conv.task.epilogue,
+    )
     rounds = ceil_div(pieces, 4 * tile.split)
     bands, sheets, norm = tile.pixels / 8, tile.filters / 8, bool(conv.norm)
-    sums, fronted = 2 * bands * sheets, bool(conv.front.lines)
+    sums, fronted = 2 * bands * sheets, bool(conv.front.statements)
     registers = sums + 4.4 * (bands + sheets) * tile.stages + 27
     registers += bands * (4 * norm + 2.5 * (not conv.pointwise))
     each_round = bands * (5.2 * (sheets + 2 * norm) + gathering + 75 * fronted)
-    ending = sums * ((6 + 2.7 * chain.cost) / tile.split + 7 * (tile.split > 1))
+    ending = sums * ((6 + 2.7 * epilogue.cost) / tile.split + 7 * (tile.split > 1))
     own = (rounds * each_round + ending) * max(1, registers / 255) ** 2
     loads = rounds * (tile.warps * 2.5 * bands + tile.split * (rows + 1.25 * columns))
-    loads += tile.down * tile.across * bands * 2 * (sheets + 4.5) * (1 + len(chain.operands))
+    loads += tile.down * tile.across * bands * 2 * (sheets + 4.5) * (1 + len(epilogue.operands))
     waits = rounds * (1.5 / tile.stages + 0.6 * fronted) + 1
-    waits += bands * len(chain.operands) / tile.split / 2
+    waits += bands * len(epilogue.operands) / tile.split / 2
     count = conv.groups * ceil_div(conv.pixels, rows) * ceil_div(conv.filters, columns)
     local_bytes = (tile.split > 1) * tile.warps * sums * 128
     return Group(32 * tile.warps, registers, local_bytes, own, loads, waits).cycles(
@@ -155,7 +159,7 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     macros = gather_window.knobs(conv, piece) | {
         "TF32": int(piece == 4),
         "NORMALISES": int(bool(conv.norm)),
-        "LOADS_OPERANDS": int(bool(task.chain.operands)),
+        "LOADS_OPERANDS": int(bool(task.epilogue.operands)),
         "PATCHES": int(_reads_patches(conv)),
         **tile.macros(lanes),
     }
@@ -172,4 +176,6 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     sizes |= {"blocks": blocks, "steps": steps}
     band = conv.groups * sizes["filter_tiles"] * 32 * tile.warps
     plain = conv.launch("conv_tensor", arguments, macros, sizes, sizes["pixel_tiles"] * band)
-    return [plain.together(32 * tile.warps, local_bytes).ordered(conv.pixels, rows, band)]
+    return [
+        plain.in_work_groups(32 * tile.warps, local_bytes).with_row_order(conv.pixels, rows, band)
+    ]

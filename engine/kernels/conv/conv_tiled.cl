@@ -53,7 +53,7 @@ KERNEL_IN_GROUPS(conv_tiled, GROUP) {
   ROLLED (int first = 0; first < pieces; first += STAGE) {
     EACH_OWN(k, i, INPUTS, OWN_INPUTS) {
       vec v = next_inputs[k];
-#if FRONTED
+#if HAS_PROLOGUE
       const int channel = min(first + INPUT_PIECE(i), (uint)pieces - 1) * 4;
       v = FRONT(v, AT_IMAGE, first_pixel + INPUT_PIXEL(i), channel);
       v = channels % 4 ? (LANE < channels - channel ? v : 0.0f) : v;

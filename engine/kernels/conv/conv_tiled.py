@@ -56,22 +56,22 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if conv and not (task.target.cpu or conv.norm):
         for tile in TILES:
             us = predicted_us(task, cycles(conv, tile))
-            yield Candidate("tiled", launches, task, us, tile._asdict(), conv.arithmetic)
+            yield Candidate("tiled", launches, task, us, tile._asdict(), conv.flops_fraction)
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
     count = conv.groups * ceil_div(conv.pixels, tile.rows) * ceil_div(conv.filters, tile.columns)
-    pieces, sums, chain = tile.depth * tile.split, tile.pixels * tile.vectors, conv.task.chain
+    pieces, sums, epilogue = tile.depth * tile.split, tile.pixels * tile.vectors, conv.task.epilogue
     stages = ceil_div(gather_window.pieces(conv, 4), pieces)
     inputs, weights = (ceil_div(pieces * n, tile.group) for n in (tile.rows, tile.columns))
     registers = 4 * (sums + inputs + weights) + 16 * tile.vectors + 48
     own: float = stages * (14 * tile.depth * sums + inputs * (60 + 12 * conv.planar) + 40 * weights)
-    own += sums * ((75 + 5 * chain.cost) / tile.split + 26 * (tile.split > 1)) + 35
+    own += sums * ((75 + 5 * epilogue.cost) / tile.split + 26 * (tile.split > 1)) + 35
     loads = stages * tile.depth * tile.group / 32 * (0.2 * tile.pixels + 12 * tile.vectors)
     if not conv.task.target.device.has_local_memory:
         moves = tile.depth * (tile.pixels + 4 * tile.vectors) + 2 * (inputs + weights)
         loads = stages * moves * CACHED_LOAD_CYCLES * max(tile.group, 32) / 32
-    waits = 1.3 * (stages + 1) + sums * len(chain.operands) / tile.split / 2
+    waits = 1.3 * (stages + 1) + sums * len(epilogue.operands) / tile.split / 2
     group = Group(tile.group, registers, 16 * tile.local_vectors, own, loads, waits)
     return group.cycles(conv.task.target, count)
 
@@ -105,5 +105,7 @@ def launches(task: Task, **knobs: int) -> list[Launch]:
     band = conv.groups * sizes["filter_tiles"] * tile.group
     plain = conv.launch("conv_tiled", weights(conv), macros, sizes, sizes["pixel_tiles"] * band)
     return [
-        plain.together(tile.group, tile.local_vectors * 16).ordered(conv.pixels, tile.rows, band)
+        plain.in_work_groups(tile.group, tile.local_vectors * 16).with_row_order(
+            conv.pixels, tile.rows, band
+        )
     ]

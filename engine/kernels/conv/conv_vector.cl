@@ -2,7 +2,7 @@
 // `weights` is [group][panel][row][column][channel][filter]; `zeros` stands in for the padding.
 // A work-item takes a chunk of pixel tiles, whose input stays cached, through a span of panels.
 // POINTWISE: the window is one pixel with stride 1.
-// FRONTED: a chunk goes through the layers before the convolution first, into a private array.
+// HAS_PROLOGUE: a chunk goes through the layers before the convolution first, into a private array.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"
@@ -25,16 +25,16 @@
     ROLLED (; c + 4 <= channels; c += 4, panel_row += 4 * PANEL) \
       UNROLLED (int k = 0; k < 4; k++) {                                    \
         if (k % AHEAD == 0) PREFETCH(next += next_step);                    \
-        MULTIPLY(sources[p][c + k], JOIN(load_, weights_type)(panel_row + k * PANEL + n * LANES)) \
+        MULTIPLY(sources[p][c + k], CONCAT(load_, weights_type)(panel_row + k * PANEL + n * LANES)) \
       }                                                                     \
     ROLLED (; c < channels; c++, panel_row += PANEL)       \
-      MULTIPLY(sources[p][c], JOIN(load_, weights_type)(panel_row + n * LANES)) \
+      MULTIPLY(sources[p][c], CONCAT(load_, weights_type)(panel_row + n * LANES)) \
     w += channels * PANEL;                                                  \
   }
 #endif
 
 KERNEL(conv_vector) {
-  ARRIVE;
+  SPIN_WAIT_BEGIN;
   const int chunk = GLOBAL_ID % chunks, span = GLOBAL_ID / chunks;
   const int first_tile = (long)chunk * tiles / chunks,
             end_tile = (long)(chunk + 1) * tiles / chunks;
@@ -47,7 +47,7 @@ KERNEL(conv_vector) {
   const int down_room = max(in_height - (window_y - 1) * dilation_y, 0);
   const int across_room = max(in_width - (window_x - 1) * dilation_x, 0);
 #endif
-#if FRONTED
+#if HAS_PROLOGUE
 #define SOURCE const float*
   vec staged[STAGED_VECTORS];
   const int vectors = (channels + LANES - 1) / LANES;
@@ -71,7 +71,7 @@ KERNEL(conv_vector) {
       SOURCE sources[PIXELS];
       int w = panel * panel_size;
       EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(bias, channel + n * LANES);
-#if FRONTED
+#if HAS_PROLOGUE
       EACH_PIXEL(p) sources[p] = (SOURCE)(staged + (pixel + p - first_tile * PIXELS) * vectors);
       ALL_CHANNELS
 #elif POINTWISE
@@ -116,5 +116,5 @@ KERNEL(conv_vector) {
           FINISH(sums[p][n], pixel + p, channel + n * LANES);
     }
   }
-  LINGER;
+  SPIN_WAIT_END;
 }

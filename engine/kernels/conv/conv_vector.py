@@ -22,11 +22,11 @@ def candidates(task: Task) -> Iterator[Candidate]:
     conv, target = Convolution.of(task), task.target
     if not conv or conv.planar or conv.norm or not target.cpu:
         return
-    if conv.front.lines and 8 * 4 * round_up(conv.channels, target.lanes) > STAGED_BYTES:
+    if conv.front.statements and 8 * 4 * round_up(conv.channels, target.lanes) > STAGED_BYTES:
         return
     useful, entering = _useful_share(conv), 0.0
-    if conv.front.lines:
-        entering = conv.pixels * conv.channels / target.lanes * (2 + len(conv.front.lines))
+    if conv.front.statements:
+        entering = conv.pixels * conv.channels / target.lanes * (2 + len(conv.front.statements))
     for pixels, vectors in register_tile.TILES[target.registers]:
         tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
         cycles = (
@@ -37,7 +37,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
         for rank, chunk_kb in enumerate(CHUNK_KB):
             knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
             us = predicted_us(task, conv.groups * tiles * cycles * (1 + 0.03 * rank) + entering)
-            yield Candidate("vector", _launches, task, us, knobs, conv.arithmetic * useful)
+            yield Candidate("vector", _launches, task, us, knobs, conv.flops_fraction * useful)
 
 
 def _useful_share(conv: Convolution) -> float:
@@ -68,7 +68,7 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
         * min(window.taps, window.stride[0] * window.stride[1])
     )
     most_tiles = max(8, chunk_kb * 1024 // tile_bytes // min(conv.groups, 2))
-    if conv.front.lines:
+    if conv.front.statements:
         most_tiles = STAGED_BYTES // (pixels * round_up(conv.channels, target.lanes) * 4)
     sizes = conv.sizes() | register_tile.share(
         target,
@@ -81,14 +81,14 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
         name.lower(): int(value) for name, value in channels_last.window_knobs(window).items()
     }
     sizes["group_panels"] = group_panels
-    if conv.front.lines:  # Every span puts its chunk through the front again.
+    if conv.front.statements:  # Every span puts its chunk through the front again.
         sizes["spans"] = min(sizes["spans"], target.units)
     length = round_up(conv.channels, target.lanes)
     zeros = Constant("zeros", x.storage, (length,), np.zeros, (length,))
     knobs = register_tile.knobs(pixels, vectors)
     knobs |= {
         "POINTWISE": int(conv.pointwise),
-        "HALF_INPUT": int(x.storage == "half" and not conv.front.lines),
+        "HALF_INPUT": int(x.storage == "half" and not conv.front.statements),
     }
     knobs["STAGED_VECTORS"] = STAGED_BYTES // (4 * target.lanes)
     arguments = {"weights": weights, "bias": conv.bias(panel), "zeros": zeros}

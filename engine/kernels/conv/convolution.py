@@ -9,7 +9,7 @@ import numpy as np
 from engine.graph.ops import Array, Conv, Dense, LayerNorm, Op, Weighted, Window
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
-from engine.kernels.epilogue import Chain
+from engine.kernels.epilogue import Epilogue
 from engine.kernels.launch import Arguments, Knobs, Launch, Sizes, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import round_up
@@ -70,8 +70,8 @@ class Convolution:
         return cls(task, op, window, pixels, groups, channels // groups, filters // groups, planar)
 
     def ends_in(self, lanes: int) -> bool:
-        """Whether its filters, its output and its chain's operands lie in whole vectors so wide."""
-        y, operands = self.task.output, self.task.chain.operands
+        """Say whether the filters, output and operands lie in whole vectors of this width."""
+        y, operands = self.task.output, self.task.epilogue.operands
         axis = self.op.channel_axis(len(y.shape))
         return self.filters % lanes == 0 and all(t.aligned(axis, lanes) for t in (y, *operands))
 
@@ -81,12 +81,12 @@ class Convolution:
         return op if isinstance(op, LayerNorm) else None
 
     @property
-    def front(self) -> Chain:
+    def front(self) -> Epilogue:
         """The layers that its input goes through."""
-        return self.task.before[0].chain if self.task.before else Chain()
+        return self.task.before[0].epilogue if self.task.before else Epilogue()
 
     @property
-    def arithmetic(self) -> float:
+    def flops_fraction(self) -> float:
         return self.window.taps / self.op.window.taps if isinstance(self.op, Conv) else 1.0
 
     @property
@@ -129,9 +129,9 @@ class Convolution:
             **{f"{name}_image": t.strides[0] * (t.shape[0] > 1) for name, t in operands.items()},
         }
         sizes["image_pixels"] = self.pixels // self.task.output.shape[0]
-        knobs = {**knobs, "FRONTED": int(bool(self.front.lines))}
+        knobs = {**knobs, "HAS_PROLOGUE": int(bool(self.front.statements))}
         plain = launch(self.task, kernel, {**extra, **operands}, knobs, sizes, items)
-        return replace(plain, prelude=plain.prelude + front) if self.front.lines else plain
+        return replace(plain, prelude=plain.prelude + front) if self.front.statements else plain
 
     def sizes(self) -> dict[str, int]:
         if isinstance(self.op, Dense):
@@ -161,7 +161,7 @@ def with_front(tasks: Sequence[Task]) -> Task | None:
     spatial = [a for a in range(1, len(x.shape)) if a != axis and x.shape[a] > 1]
     fit = (
         t.aligned(axis, lanes) and not any(t.strides[a] for a in spatial)
-        for t in first.chain.operands
+        for t in first.epilogue.operands
     )
     same_images = axis and x.shape[0] == task.output.shape[0]
     return task if same_images and all(fit) else None
@@ -169,9 +169,9 @@ def with_front(tasks: Sequence[Task]) -> Task | None:
 
 def _may_go_in_front(task: Task) -> bool:
     return (
-        not task.chain.lines
+        not task.epilogue.statements
         if isinstance(task.op, LayerNorm)
-        else bool(task.chain.lines and not task.op)
+        else bool(task.epilogue.statements and not task.op)
     )
 
 

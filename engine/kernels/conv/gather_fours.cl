@@ -9,7 +9,7 @@ INLINE vec fetch_input(global const x_type* x, Corner corner, Piece piece) {
   return v.whole;
 #else
   const vec v =
-      within(corner, piece, 0) ? JOIN(load_, x_type)(x + corner.start + piece.shift) : 0.0f;
+      within(corner, piece, 0) ? CONCAT(load_, x_type)(x + corner.start + piece.shift) : 0.0f;
   return channels % 4 ? (LANE < piece.count ? v : 0.0f) : v;
 #endif
 }

@@ -47,6 +47,6 @@ INLINE bool within(Corner corner, Piece piece, int tap) {
 #if PLANAR
 INLINE float planar_value(global const x_type* x, Corner corner, Piece piece, int tap) {
   const int place = corner.start + piece.shift + tap * DILATION_X * x_across;
-  return tap < piece.count && within(corner, piece, tap) ? JOIN(get_, x_type)(x + place) : 0.0f;
+  return tap < piece.count && within(corner, piece, tap) ? CONCAT(get_, x_type)(x + place) : 0.0f;
 }
 #endif

@@ -8,6 +8,6 @@ INLINE void stage_row(vec* to, global const x_type* row, int across,
   ROLLED (int v = 0; v * LANES < count; v++) to[v] = 0.0f;
   if (across == 1)
     ROLLED (; i + LANES <= end; i += LANES)
-      JOIN(vstore, LANES)(JOIN(read_, x_type)(row + left + i, 1, LANES, 0), 0, cells + i);
-  for (; i < end; i++) cells[i] = JOIN(get_, x_type)(row + (left + i) * across);
+      CONCAT(vstore, LANES)(CONCAT(read_, x_type)(row + left + i, 1, LANES, 0), 0, cells + i);
+  for (; i < end; i++) cells[i] = CONCAT(get_, x_type)(row + (left + i) * across);
 }

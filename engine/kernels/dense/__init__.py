@@ -58,5 +58,5 @@ def _launches(task: Task, team: int) -> list[Launch]:
         sizes["first_unit"] = first
         knobs, items = {"TEAM": team, "LANES": lanes}, count // lanes * rows * team
         plain = launch(task, "dense", arguments, knobs, sizes, items)
-        launches.append(plain.together(team, team * 16 * (team > 1)))
+        launches.append(plain.in_work_groups(team, team * 16 * (team > 1)))
     return launches

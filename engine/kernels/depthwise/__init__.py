@@ -22,7 +22,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     outputs, _ = channels_last.grid(task)
     target, channels = task.target, task.output.shape[1]
     choices = [{"pixels": pixels} for pixels in ((7, 4, 8) if target.cpu else (1, 2, 4, 7))]
-    if not (target.cpu or task.touches_codes):
+    if not (target.cpu or task.touches_quantised):
         # A small map has too few whole vectors to keep a large GPU busy.
         choices += [{"pixels": pixels, "lanes": 2} for pixels in (1, 2, 4, 7)]
     for knobs in choices:
@@ -33,7 +33,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
         if target.cpu:  # One strip length for most layers keeps its builds few.
             cycles = plain_cycles(target, items, loads * (1.8 if pixels == 8 else 1.5))
         else:
-            own = fours * (4 * loads + pixels * (6 * window.taps + 8 + 5 * task.chain.cost)) + 25
+            own = fours * (4 * loads + pixels * (6 * window.taps + 8 + 5 * task.epilogue.cost)) + 25
             registers, waits = 4 * fours * (pixels + window.size[1]) + 25, 2 + window.size[0] / 2
             waits += loads / 6 * lanes / target.lanes
             load_cycles = loads * (10 if lanes == target.lanes else 13)
@@ -67,7 +67,7 @@ def weights(task: Task, lanes: int = 0) -> dict[str, Constant]:
 
 
 def _in_integers(task: Task) -> requantise.Ending:
-    op, lanes, zeros = task.op, task.target.lanes, task.inputs[0].coding.zero
+    op, lanes, zeros = task.op, task.target.lanes, task.inputs[0].value_type.zero
     assert isinstance(op, Conv)
     packed = replace(weights(task)["weights"], storage="char")
     length = round_up(op.groups, lanes)

@@ -9,7 +9,7 @@
 
 #if INTEGERS
 #define NUMBERS ivec
-#define WIDE(type, t, at) JOIN(convert_int, LANES)(*(global const JOIN(type, LANES)*)(t + (at)))
+#define WIDE(type, t, at) CONCAT(convert_int, LANES)(*(global const CONCAT(type, LANES)*)(t + (at)))
 #ifdef zeros_type
 #define ZERO (INTEGERS_AT(zeros, channel) & 255)
 #else
@@ -25,18 +25,18 @@
 #define RESULT REAL
 // The compiler must see that both factors are short, or it multiplies all 32 bits.
 #define TAP(at) (WIDE(char, weights, at) + OFFSET) << 16 >> 16
-#define ADD_PRODUCT(sum, v, tap) sum = BAKED ? mad24(v, tap, sum) : sum + v * tap
+#define ADD_PRODUCT(sum, v, tap) sum = CONSTANT_SIZES ? mad24(v, tap, sum) : sum + v * tap
 #else
 #define NUMBERS vec
 #define ZERO (vec)0.0f
 #define START LOAD(bias, channel)
-#define INPUT(at) JOIN(load_, x_type)(row + (at))
+#define INPUT(at) CONCAT(load_, x_type)(row + (at))
 #define TAP(at) LOAD(weights, at)
 #define ADD_PRODUCT(sum, v, tap) sum = MAD(v, tap, sum)
 #define RESULT(sum, pixel, channel) sum
 #endif
 
-#if BAKED
+#if CONSTANT_SIZES
 #if LANES > 2
 #define WINDOW_ROWS for
 #else
@@ -59,7 +59,7 @@
   }
 
 KERNEL(depthwise) {
-  ARRIVE;
+  SPIN_WAIT_BEGIN;
   EACH_ROW(strip) {
     const int line = strip / strips, image = line / out_height;
     const int out_x = (strip - line * strips) * PIXELS;
@@ -79,7 +79,7 @@ KERNEL(depthwise) {
         UNROLLED (int j = 0; j < WINDOW_X; j++)
           taps[j] = TAP((((PLACE)column * WINDOW_Y + i) * WINDOW_X + j) * LANES);
         const int width = INSIDE(in_y, in_height) ? in_width : 0;
-        if (!BAKED && left >= 0 && left + REACH <= width) MULTIPLY_ROW(true)
+        if (!CONSTANT_SIZES && left >= 0 && left + REACH <= width) MULTIPLY_ROW(true)
         else MULTIPLY_ROW(INSIDE(left + cell, width))
 #if PREFETCHES
         // The next strip's new input, in the order of memory, a share with each vector.
@@ -99,5 +99,5 @@ KERNEL(depthwise) {
         }
     }
   }
-  LINGER;
+  SPIN_WAIT_END;
 }

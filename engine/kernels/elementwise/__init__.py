@@ -31,8 +31,8 @@ def _pieces(task: Task) -> list[Launch]:
     for x, end in zip(task.inputs, ends, strict=True):
         place = task.output.part(axis, end - x.shape[axis], x.shape[axis])
         if x.expand(x.shape) != place.expand(x.shape):
-            chain = conversion(x.coding, place.coding)
-            piece = replace(task, op=None, inputs=(x,), output=place, chain=chain)
+            epilogue = conversion(x.value_type, place.value_type)
+            piece = replace(task, op=None, inputs=(x,), output=place, epilogue=epilogue)
             launches.append(_launch(piece, may_pad=False))
     return launches
 
@@ -40,7 +40,7 @@ def _pieces(task: Task) -> list[Launch]:
 def _launch(task: Task, may_pad: bool) -> Launch:
     y, lanes = task.output, task.target.lanes
     x = task.inputs[0].expand(y.shape)
-    tensors = {"y": y, "x": x, **task.chain.arguments()}
+    tensors = {"y": y, "x": x, **task.epilogue.arguments()}
     axes = strided.axes_of(tensors, y.order) or [strided.single(tensors)]
     along = axes[-1]
     if along.length <= lanes // 2:
@@ -59,6 +59,8 @@ def _launch(task: Task, may_pad: bool) -> Launch:
     outermost = next((axis for axis in y.order if y.shape[axis] > 1), None)
     if outermost == 0 and along is axes[-1] and not task.target.cpu:
         return (
-            plain.ordered(grid[0], 1, grid[1]) if others else plain.ordered(along.length, lanes, 1)
+            plain.with_row_order(grid[0], 1, grid[1])
+            if others
+            else plain.with_row_order(along.length, lanes, 1)
         )
     return plain

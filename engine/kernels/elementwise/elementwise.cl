@@ -1,12 +1,12 @@
-// y = chain(x, operands), for tensors of any strides. With an empty chain it changes the layout.
+// y = epilogue(x, operands), for tensors of any strides. With an empty epilogue it changes the layout.
 // A cell is one vector along the axis of `length` elements; rows cover the other axes.
 
-#define FETCH(t, row, start) READ(t, t##_row(row) + (start) * t##_step, length - (start))
+#define FETCH(t, row, start) READ(t, t##_row(row) + (start) * t##_stride, length - (start))
 
 KERNEL(elementwise) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES;
-    const vec value = CHAIN(FETCH(x, row, start), FETCH, row, start);
-    WRITE_PADDED(y, y_row(row) + start * y_step, length - start, real_length - start, value);
+    const vec value = EPILOGUE(FETCH(x, row, start), FETCH, row, start);
+    WRITE_PADDED(y, y_row(row) + start * y_stride, length - start, real_length - start, value);
   }
 }

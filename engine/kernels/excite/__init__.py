@@ -19,7 +19,7 @@ def joined(tasks: Sequence[Task]) -> Task | None:
     """One task for two dense layers on one pixel an image, and the global average before them."""
     *pool, squeeze, excite = tasks
     x, target = tasks[0].inputs[0], excite.target
-    if target.cpu or squeeze.chain.operands or len(x.shape) < 2:
+    if target.cpu or squeeze.epilogue.operands or len(x.shape) < 2:
         return None
     if pool and not (isinstance(pool[0].op, Reduce) and pool[0].op.kind == "globalavg"):
         return None
@@ -61,6 +61,6 @@ def _launches(task: Task, items: int) -> list[Launch]:
     sizes |= {"x_pitch": x.pitch(1) or 0, "area": math.prod(x.shape[2:])}
     sizes |= {"channels": channels, "hidden": hidden, "filters": filters}
     plain = launch(task, "excite", arguments, {"GROUP": items}, sizes, x.shape[0] * items)
-    plain = replace(plain, prelude=plain.prelude + squeeze.chain.source("squeezed"))
+    plain = replace(plain, prelude=plain.prelude + squeeze.epilogue.source("squeezed"))
     local_bytes = 4 * (items * lanes + channels + hidden + 2 * lanes)
-    return [plain.together(items, local_bytes).ordered(x.shape[0], 1, items)]
+    return [plain.in_work_groups(items, local_bytes).with_row_order(x.shape[0], 1, items)]

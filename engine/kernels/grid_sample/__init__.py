@@ -23,5 +23,5 @@ def _launches(task: Task) -> list[Launch]:
     knobs, sizes = strided.locate("pixel", strided.axes_of(tensors, range(3)), tensors)
     knobs |= {"TAPS": op.taps, "ALIGN_CORNERS": int(op.align_corners)}
     knobs |= {name.upper(): int(op.padding_mode == name) for name in ("zeros", "reflection")}
-    sizes |= channels_last.sizes(task) | {"grid_step": grid.strides[3]}
+    sizes |= channels_last.sizes(task) | {"grid_stride": grid.strides[3]}
     return [grid_launch(task, "grid_sample", tensors, knobs, sizes, channels_last.grid(task))]

@@ -1,5 +1,5 @@
 // Samples x at the places in `grid`, channels last. A cell is one vector of one output pixel.
-// `grid` has any strides: a pixel's x lies at grid_pixel(pixel), and its y grid_step further on.
+// `grid` has any strides: a pixel's x lies at grid_pixel(pixel), and its y grid_stride further on.
 // TAPS x TAPS pixels are mixed. Those outside are ZEROS, a REFLECTION, or else the border's.
 // Indices are bounded as integers, so no coordinate reads outside x, even with fast math.
 
@@ -43,7 +43,7 @@ KERNEL(grid_sample) {
   EACH_ROW(pixel) {
     const int image = pixel / (out_height * out_width), at = grid_pixel(pixel);
     const float across = place_of(GET(grid, at), in_width);
-    const float down = place_of(GET(grid, at + grid_step), in_height);
+    const float down = place_of(GET(grid, at + grid_stride), in_height);
     int row_taps[TAPS], column_taps[TAPS];
     float row_shares[TAPS], column_shares[TAPS];
     find_taps(down, in_height, row_taps, row_shares);

@@ -1,10 +1,10 @@
 // What every kernel may use. `vec` holds LANES floats. A tensor `t` comes with t_type and t_offset.
 // How a kernel opens, and learns its place, is in one of the entry_*.cl.
 
-#define JOIN_TOKENS(a, b) a##b
-#define JOIN(a, b) JOIN_TOKENS(a, b)
+#define CONCAT_TOKENS(a, b) a##b
+#define CONCAT(a, b) CONCAT_TOKENS(a, b)
 #define INLINE static inline __attribute__((always_inline))
-#define APART static __attribute__((noinline))
+#define NOINLINE static __attribute__((noinline))
 #define UNROLLED _Pragma("unroll") for
 #define ROLLED _Pragma("unroll 1") for
 
@@ -15,17 +15,17 @@
 #define MAD(a, b, c) ((a) * (b) + (c))
 #endif
 
-typedef JOIN(float, LANES) vec;
-typedef JOIN(int, LANES) ivec;
+typedef CONCAT(float, LANES) vec;
+typedef CONCAT(int, LANES) ivec;
 #define HALF_BITS_2 uint
 #define HALF_BITS_4 uint2
 #define HALF_BITS_8 uint4
 #define HALF_BITS_16 uint8
-typedef union { JOIN(HALF_BITS_, LANES) whole; ushort lane[LANES]; } HalfBits;
+typedef union { CONCAT(HALF_BITS_, LANES) whole; ushort lane[LANES]; } HalfBits;
 typedef union { vec whole; float lane[LANES]; } Lanes;
 
 constant int LANE_NUMBERS[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-#define LANE JOIN(vload, LANES)(0, LANE_NUMBERS)
+#define LANE CONCAT(vload, LANES)(0, LANE_NUMBERS)
 
 // One element.
 INLINE float get_float(global const float* p) { return *p; }
@@ -35,30 +35,30 @@ INLINE float get_int(global const int* p) { return *p; }
 INLINE void put_int(global int* p, float v) { *p = convert_int_sat_rte(v); }
 INLINE void put_float(global float* p, float v) { *p = v; }
 INLINE void put_half(global half* p, float v) { vstore_half(v, 0, p); }
-#define GET(t, at) JOIN(get_, t##_type)(t + t##_offset + (at))
-#define PUT(t, at, v) JOIN(put_, t##_type)(t + t##_offset + (at), v)
+#define GET(t, at) CONCAT(get_, t##_type)(t + t##_offset + (at))
+#define PUT(t, at, v) CONCAT(put_, t##_type)(t + t##_offset + (at), v)
 
 // One vector at an aligned place. Halves move as integers, which makes it a single wide access.
 INLINE vec load_float(global const float* p) { return *(global const vec*)p; }
 INLINE vec load_half(global const half* p) {
-  const HalfBits bits = {*(global const JOIN(HALF_BITS_, LANES)*)p};
-  return JOIN(vload_half, LANES)(0, (const half*)bits.lane);
+  const HalfBits bits = {*(global const CONCAT(HALF_BITS_, LANES)*)p};
+  return CONCAT(vload_half, LANES)(0, (const half*)bits.lane);
 }
 INLINE vec load_uchar(global const uchar* p) {
-  return JOIN(convert_float, LANES)(*(global const JOIN(uchar, LANES)*)p);
+  return CONCAT(convert_float, LANES)(*(global const CONCAT(uchar, LANES)*)p);
 }
-INLINE vec load_int(global const int* p) { return JOIN(convert_float, LANES)(*(global const ivec*)p); }
+INLINE vec load_int(global const int* p) { return CONCAT(convert_float, LANES)(*(global const ivec*)p); }
 INLINE void store_int(global int* p, vec v) {
-  *(global ivec*)p = JOIN(JOIN(convert_int, LANES), _sat_rte)(v);
+  *(global ivec*)p = CONCAT(CONCAT(convert_int, LANES), _sat_rte)(v);
 }
 INLINE void store_float(global float* p, vec v) { *(global vec*)p = v; }
 INLINE void store_half(global half* p, vec v) {
   HalfBits bits;
-  JOIN(vstore_half, LANES)(v, 0, (half*)bits.lane);
-  *(global JOIN(HALF_BITS_, LANES)*)p = bits.whole;
+  CONCAT(vstore_half, LANES)(v, 0, (half*)bits.lane);
+  *(global CONCAT(HALF_BITS_, LANES)*)p = bits.whole;
 }
-#define LOAD(t, at) JOIN(load_, t##_type)(t + t##_offset + (at))
-#define STORE(t, at, v) JOIN(store_, t##_type)(t + t##_offset + (at), v)
+#define LOAD(t, at) CONCAT(load_, t##_type)(t + t##_offset + (at))
+#define STORE(t, at, v) CONCAT(store_, t##_type)(t + t##_offset + (at), v)
 
 // Up to LANES elements that lie t_step apart, anywhere. t_aligned promises whole vectors.
 #define DEFINE_READ(type)                                                         \
@@ -88,21 +88,21 @@ INLINE void store_half(global half* p, vec v) {
 DEFINE_READ(float) DEFINE_READ(half) DEFINE_READ(uchar) DEFINE_READ(int)
 DEFINE_WRITE(float) DEFINE_WRITE(half) DEFINE_WRITE(int)
 
-// BYTES: it has 8-bit tensors. They load as their codes, and a chain's `encoded` gives what to store.
-#if BYTES
-// Adding WHOLE_BITS leaves the nearest integer in a float's low bits. A half goes to the even one.
-#define WHOLE_BITS 12582912.0f
-#define BITS_OF(v) JOIN(as_int, LANES)((v) + WHOLE_BITS)
-INLINE vec bounded(vec v, vec low, vec high) { return v = v > low ? v : low, v < high ? v : high; }
+// QUANTISED: it has 8-bit tensors. They load as their codes, and a epilogue's `quantised_bits` gives what to store.
+#if QUANTISED
+// Adding ROUNDING_BIAS leaves the nearest integer in a float's low bits. A half goes to the even one.
+#define ROUNDING_BIAS 12582912.0f
+#define BITS_OF(v) CONCAT(as_int, LANES)((v) + ROUNDING_BIAS)
+INLINE vec clamped(vec v, vec low, vec high) { return v = v > low ? v : low, v < high ? v : high; }
 #if (DOTS_avx2 || DOTS_vnni) && __clang_major__ >= 14
 INLINE vec nearest(vec v) { return __builtin_elementwise_roundeven(v); }
 #else
-INLINE vec nearest(vec v) { return JOIN(convert_float, LANES)(BITS_OF(v) - 0x4B400000); }
+INLINE vec nearest(vec v) { return CONCAT(convert_float, LANES)(BITS_OF(v) - 0x4B400000); }
 #endif
-INLINE vec encoded(vec v, vec zero) {
-  return JOIN(as_float, LANES)(BITS_OF(v) + (BITS_OF(zero) - 0x4B400000));
+INLINE vec quantised_bits(vec v, vec zero) {
+  return CONCAT(as_float, LANES)(BITS_OF(v) + (BITS_OF(zero) - 0x4B400000));
 }
-INLINE vec looked_up(global const float* table, vec codes) {
+INLINE vec table_lookup(global const float* table, vec codes) {
   const union { vec whole; uchar byte[4 * LANES]; } places = {codes};
   Lanes v;
   UNROLLED (int i = 0; i < LANES; i++) v.lane[i] = table[places.byte[4 * i]];
@@ -110,21 +110,21 @@ INLINE vec looked_up(global const float* table, vec codes) {
 }
 INLINE float get_char(global const char* p) { return *p; }
 INLINE vec load_char(global const char* p) {
-  return JOIN(convert_float, LANES)(JOIN(vload, LANES)(0, p));
+  return CONCAT(convert_float, LANES)(CONCAT(vload, LANES)(0, p));
 }
 INLINE void put_uchar(global uchar* p, float v) { *p = as_int(v); }
 INLINE void store_uchar(global uchar* p, vec v) {
-  *(global JOIN(uchar, LANES)*)p = JOIN(convert_uchar, LANES)(JOIN(as_uint, LANES)(v));
+  *(global CONCAT(uchar, LANES)*)p = CONCAT(convert_uchar, LANES)(CONCAT(as_uint, LANES)(v));
 }
 DEFINE_READ(char) DEFINE_WRITE(uchar)
 #endif
 #define READ(t, at, count) \
-  JOIN(read_, t##_type)(t + t##_offset + (at), t##_step, count, t##_aligned)
+  CONCAT(read_, t##_type)(t + t##_offset + (at), t##_stride, count, t##_aligned)
 // Of the `count` that are written, the first `real` are more than padding.
 #define WRITE_PADDED(t, at, count, real, v) \
-  JOIN(write_, t##_type)(t + t##_offset + (at), t##_step, count, t##_aligned, CHECKED(v, real))
-// How a kernel for any strides ends. Its chain has no operands.
-#define WRITE(t, at, count, v) WRITE_PADDED(t, at, count, count, CHAIN(v, , , ))
+  CONCAT(write_, t##_type)(t + t##_offset + (at), t##_stride, count, t##_aligned, CHECKED(v, real))
+// How a kernel for any strides ends. Its epilogue has no operands.
+#define WRITE(t, at, count, v) WRITE_PADDED(t, at, count, count, EPILOGUE(v, , , ))
 
 // Raises the network's flag if one of the first `real` lanes is about to become infinite as a half.
 #if CHECKS_OVERFLOW
@@ -146,10 +146,10 @@ INLINE vec checked(vec v, int real, global int* flag) {
 #define STORE_PIXEL(v, pixel, channel) \
   STORE(y, (pixel) * y_pitch + (channel), \
         CHECKED(v, y_channels % LANES ? y_channels - (channel) : LANES))
-#define FINISH(v, pixel, channel) STORE_PIXEL(CHAIN(v, AT_PIXEL, pixel, channel), pixel, channel)
+#define FINISH(v, pixel, channel) STORE_PIXEL(EPILOGUE(v, AT_PIXEL, pixel, channel), pixel, channel)
 
 // A grid of rows x columns cells. A GPU's work-item takes one cell, a CPU's `span` in a row.
-#if BAKED
+#if CONSTANT_SIZES
 #define EACH_ROW(row) \
   for (int row = (uint)GLOBAL_ID / columns, once = 1; once && row < rows; once = 0)
 #define EACH_COLUMN(column, row) \

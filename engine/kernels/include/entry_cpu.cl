@@ -2,7 +2,7 @@
 
 // PoCL takes twice as long to build a kernel that holds its body. Elsewhere the call costs up to 4%.
 #ifdef POCL_DEVICE_ADDRESS_BITS
-#define BODY APART void one_work_item(ARGUMENTS(restrict), size_t work_item, int work_items)
+#define BODY NOINLINE void one_work_item(ARGUMENTS(restrict), size_t work_item, int work_items)
 #else
 // Once inlined it has the kernel's `restrict`. Oclgrind cannot run one of its own.
 #define BODY INLINE void one_work_item(ARGUMENTS(), size_t work_item, int work_items)

@@ -8,20 +8,20 @@ INLINE vec between(vec v, vec low, vec high) { return at_most(at_least(v, low), 
 #define SUM_4(v) SUM_2((v).lo + (v).hi)
 #define SUM_8(v) SUM_4((v).lo + (v).hi)
 #define SUM_16(v) SUM_8((v).lo + (v).hi)
-INLINE float lane_sum(vec v) { return JOIN(SUM_, LANES)(v); }
+INLINE float lane_sum(vec v) { return CONCAT(SUM_, LANES)(v); }
 
 // NATIVE_MATH: the device's native_ functions are known to be good to two units in the last place.
 #if NATIVE_MATH
 INLINE vec power_of_two(vec v) { return native_exp2(v); }
 INLINE vec bounded_exp(vec v) { return native_exp2(between(v, -80.0f, 80.0f) * 1.44269504f); }
-INLINE vec over_logistic(vec top, vec v) {
+INLINE vec times_sigmoid(vec top, vec v) {
   return top * native_recip(1.0f + native_exp2(v * -1.44269504f));
 }
 #else
 // Adding ROUNDER leaves the nearest integer in the low bits, as a float's exponent has it.
 #define ROUNDER 12583039.0f
-#define WHOLE(rounded) JOIN(convert_float, LANES)(JOIN(as_int, LANES)(rounded) - 0x4B40007F)
-#define TWO_TO(rounded) JOIN(as_float, LANES)(JOIN(as_int, LANES)(rounded) << 23)
+#define WHOLE(rounded) CONCAT(convert_float, LANES)(CONCAT(as_int, LANES)(rounded) - 0x4B40007F)
+#define TWO_TO(rounded) CONCAT(as_float, LANES)(CONCAT(as_int, LANES)(rounded) << 23)
 
 // For -126 to 127, within 3e-7. The polynomials here are minimax fits.
 INLINE vec power_of_two(vec v) {
@@ -38,7 +38,7 @@ INLINE vec bounded_exp(vec v) {
   return MAD(MAD(MAD(high, r, 0.499991494f), r, 0.999999707f), r, 1.0f) * TWO_TO(rounded);
 }
 
-INLINE vec over_logistic(vec top, vec v) { return top / (1.0f + bounded_exp(-v)); }
+INLINE vec times_sigmoid(vec top, vec v) { return top / (1.0f + bounded_exp(-v)); }
 #endif
 
 // The normal distribution's tail is 2 to a polynomial. Within 1e-6.

@@ -1,6 +1,6 @@
 // PoCL's threads sleep as soon as they find no work, and waking one for the next launch takes as
 // long as a small layer. So once every work-item has started, those that end wait for the others.
-// A kernel opens with ARRIVE and ends in LINGER. The wait is bounded, and no result depends on it.
+// A kernel opens with SPIN_WAIT_BEGIN and ends in SPIN_WAIT_END. The wait is bounded, and no result depends on it.
 
 #if defined(tally_type) && defined(ALL_ITEMS)
 #define MOST_TURNS 200000
@@ -11,9 +11,9 @@ INLINE void linger(volatile global int* tally, int total) {
   for (int turn = 0; turn < MOST_TURNS && tally[0] == total; turn++) continue;
 }
 
-#define ARRIVE atomic_inc(tally)
-#define LINGER linger(tally, ALL_ITEMS)
+#define SPIN_WAIT_BEGIN atomic_inc(tally)
+#define SPIN_WAIT_END linger(tally, ALL_ITEMS)
 #else
-#define ARRIVE
-#define LINGER
+#define SPIN_WAIT_BEGIN
+#define SPIN_WAIT_END
 #endif

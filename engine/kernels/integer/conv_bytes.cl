@@ -21,7 +21,7 @@ typedef int LooseWord __attribute__((aligned(1), may_alias));
 
 KERNEL(conv_bytes) {
   if (!has_instructions()) return;
-  ARRIVE;
+  SPIN_WAIT_BEGIN;
   const int chunk = GLOBAL_ID % chunks, span = GLOBAL_ID / chunks;
   const int first = (long)chunk * tiles / chunks * PIXELS;
   const int end = min((int)((long)(chunk + 1) * tiles / chunks * PIXELS), pixels);
@@ -86,5 +86,5 @@ KERNEL(conv_bytes) {
         }
     }
   }
-  LINGER;
+  SPIN_WAIT_END;
 }

@@ -32,25 +32,27 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     codes = _word_codes(task)
     words = ceil_div(conv.depth, codes)
-    slowness = {"vnni": 1.0, "avx2": 1.1}.get(target.dots, 1.2)
+    slowness = {"vnni": 1.0, "avx2": 1.1}.get(target.dot_instructions, 1.2)
     for pixels, vectors in TILES[target.registers]:
         if pixels > 1 and pixels * _row_bytes(conv, codes) > STAGED_BYTES:
             continue
         tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
         step = slowness * register_tile.step_cycles(pixels, vectors) + 0.25 * vectors * (codes == 2)
         # A compiler needs more registers than tile_x86.cl.
-        step += 3 * (target.dots == PORTABLE and pixels * vectors > target.registers - 8)
-        cycles = tiles * (words * step + pixels * vectors * (3 + task.chain.cost) + 20)
+        step += 3 * (
+            target.dot_instructions == PORTABLE and pixels * vectors > target.registers - 8
+        )
+        cycles = tiles * (words * step + pixels * vectors * (3 + task.epilogue.cost) + 20)
         for rank, chunk_kb in enumerate(CHUNK_KB):
             us = predicted_us(
                 task, conv.groups * (cycles + conv.pixels * words / 6) * (1 + 0.03 * rank)
             )
             knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
-            yield Candidate("int8 vector", _launches, task, us, knobs, conv.arithmetic)
+            yield Candidate("int8 vector", _launches, task, us, knobs, conv.flops_fraction)
 
 
 def _word_codes(task: Task) -> int:
-    return 4 if task.target.dots == "vnni" and not requantise.offsets(task).any() else 2
+    return 4 if task.target.dot_instructions == "vnni" and not requantise.offsets(task).any() else 2
 
 
 def _row_bytes(conv: Convolution, codes: int) -> int:
@@ -92,7 +94,7 @@ def _rows(conv: Convolution) -> tuple[dict[str, int], Array]:
 
 
 def _lanes(conv: Convolution, vectors: int) -> int:
-    """Of its chain."""
+    """Of its epilogue."""
     lanes = conv.task.target.lanes
     wide = min(2 * lanes, WIDEST_VECTOR)
     return wide if conv.ends_in(wide) and vectors % 2 == 0 else lanes
@@ -104,7 +106,7 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     panel, words, zero = (
         vectors * target.lanes,
         ceil_div(conv.depth, codes),
-        x.coding.unsigned.zero[0],
+        x.value_type.unsigned.zero[0],
     )
     (rows, starts), group_panels = _rows(conv), ceil_div(conv.filters, panel)
     shape = conv.groups, group_panels, words, panel, codes

@@ -31,7 +31,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if (conv := Convolution.of(task)) and not task.target.cpu:
         for tile in TILES:
             us = predicted_us(task, _cycles(conv, tile))
-            yield Candidate("int8 direct", _launches, task, us, tile._asdict(), conv.arithmetic)
+            yield Candidate("int8 direct", _launches, task, us, tile._asdict(), conv.flops_fraction)
 
 
 def _cycles(conv: Convolution, tile: Tile) -> float:
@@ -39,11 +39,11 @@ def _cycles(conv: Convolution, tile: Tile) -> float:
     items = ceil_div(conv.pixels, tile.pixels) * ceil_div(conv.filters, 4 * tile.vectors)
     turns = ceil_div(gather_bytes.sixteens(conv), tile.team)
     loads = turns * (tile.pixels * 16 // gather_bytes.piece(conv) + 4 * tile.vectors)
-    each = 8 if target.dots == PORTABLE else 2
+    each = 8 if target.dot_instructions == PORTABLE else 2
     own = (
         16 * each * turns * sums
         + 4 * loads
-        + sums * (20 + 5 * conv.task.chain.cost + 4 * tile.team)
+        + sums * (20 + 5 * conv.task.epilogue.cost + 4 * tile.team)
     )
     size = GPU_GROUP if tile.team == 1 else SQUAD * tile.team
     load_cycles = loads * conv_tiled.CACHED_LOAD_CYCLES * size / 32
@@ -67,7 +67,7 @@ def _launches(task: Task, pixels: int, vectors: int, team: int) -> list[Launch]:
         gather_bytes.sizes(conv, pixels, 4 * vectors),
         round_up(conv.filters, 4 * vectors),
     )
-    centre = 128 * task.target.dots.startswith("arm")
+    centre = 128 * task.target.dot_instructions.startswith("arm")
     length = (conv.groups - 1) * conv.filters + filters
     ending = requantise.with_offsets(task, requantise.ending(task, length, sizes["zero"], centre))
     shape = conv.groups, 4 * sizes["sixteens"], filters, 4
@@ -81,11 +81,11 @@ def _launches(task: Task, pixels: int, vectors: int, team: int) -> list[Launch]:
     items = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"]
     if team == 1:
         return [
-            launch(task, "conv_dot", arguments, knobs, sizes | ending.sizes, items).apart(
+            launch(task, "conv_dot", arguments, knobs, sizes | ending.sizes, items).independent(
                 task.target
             )
         ]
     plain = launch(
         task, "conv_dot", arguments, knobs, sizes | ending.sizes, round_up(items, SQUAD) * team
     )
-    return [plain.together(SQUAD * team, SQUAD * team * pixels * vectors * 16)]
+    return [plain.in_work_groups(SQUAD * team, SQUAD * team * pixels * vectors * 16)]

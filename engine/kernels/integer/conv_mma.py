@@ -18,13 +18,13 @@ from engine.kernels.tensor import ceil_div
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
-    if (conv := Convolution.of(task)) and task.target.dots == "mma":
+    if (conv := Convolution.of(task)) and task.target.dot_instructions == "mma":
         gathering = 40 * (gather_bytes.piece(conv) < 16)
         for tile in TILES:
             cycles = conv_tensor.cycles(conv, tile, gather_bytes.sixteens(conv), gathering)
             us = predicted_us(task, cycles)
             yield Candidate(
-                f"int8 {TENSOR_FAMILY}", _launches, task, us, tile._asdict(), conv.arithmetic
+                f"int8 {TENSOR_FAMILY}", _launches, task, us, tile._asdict(), conv.flops_fraction
             )
 
 
@@ -57,4 +57,8 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     plain = launch(
         task, "conv_mma", arguments, macros | {"INTEGERS": 1}, sizes, sizes["pixel_tiles"] * band
     )
-    return [plain.together(32 * tile.warps, tile.shared_bytes).ordered(conv.pixels, rows, band)]
+    return [
+        plain.in_work_groups(32 * tile.warps, tile.shared_bytes).with_row_order(
+            conv.pixels, rows, band
+        )
+    ]

@@ -40,11 +40,11 @@ INLINE int dot_bytes(uint x, uint w, int sum) {
 #ifndef REGISTER
 #define REGISTER LANES
 #endif
-typedef JOIN(int, REGISTER) Register;
+typedef CONCAT(int, REGISTER) Register;
 
 // For CPUs, spelled so that a compiler finds its instruction. ADD_PAIRS adds the products of each
 // lane's two shorts. WIDEN loads two bytes a lane as shorts, and adds two to them.
-#if !BAKED
+#if !CONSTANT_SIZES
 #if REGISTER == 16  // No vector of OpenCL's own has over 16 lanes, but every CPU's compiler has them.
 typedef char PairBytes __attribute__((ext_vector_type(32)));
 typedef short PairShorts __attribute__((ext_vector_type(32)));

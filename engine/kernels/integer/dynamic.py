@@ -26,14 +26,19 @@ def candidates(task: Task, products: Callable[[Task], list[Candidate]]) -> Itera
         static = replace(op, dynamic=0, window=replace(op.window, pads=(0, 0, 0, 0)))
     lanes = WIDEST_VECTOR if shape[axis] > 8 and not task.target.cpu else lanes
     codes = replace(
-        Tensor.vectors("codes", "uchar", shape, axis, lanes), coding=_CODES
+        Tensor.vectors("codes", "uchar", shape, axis, lanes), value_type=_CODES
     ).as_scratch()
     ranges = Tensor.packed(
         "ranges", "float", (math.prod(shape[:axis]) // op.dynamic, 2)
     ).as_scratch()
     rounding = streaming_us(Task(task.target, None, (x,), codes), 12, launches=3)
     for plain in products(replace(task, op=static, inputs=(codes,), ranges=ranges)):
-        yield replace(plain, make=partial(_launches, plain), task=task, us=plain.us + rounding)
+        yield replace(
+            plain,
+            make=partial(_launches, plain),
+            task=task,
+            predicted_us=plain.predicted_us + rounding,
+        )
 
 
 def _launches(plain: Candidate, task: Task, **knobs: int) -> list[Launch]:

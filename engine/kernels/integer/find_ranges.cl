@@ -6,8 +6,8 @@ KERNEL(find_ranges) {
   EACH_ROW(range) EACH_COLUMN(part, range) {
     Lanes low = {(vec)0.0f}, high = {(vec)0.0f};
     const int length = (range_pixels + columns - 1) / columns;
-    const int end = BAKED ? range_pixels : min((part + 1) * length, range_pixels);
-    for (int pixel = BAKED ? part : part * length; pixel < end; pixel += BAKED ? columns : 1)
+    const int end = CONSTANT_SIZES ? range_pixels : min((part + 1) * length, range_pixels);
+    for (int pixel = CONSTANT_SIZES ? part : part * length; pixel < end; pixel += CONSTANT_SIZES ? columns : 1)
       for (int channel = 0; channel < channels; channel += LANES) {
         vec v = AT_PIXEL(x, range * range_pixels + pixel, channel);
         if (channel + LANES > channels) v = LANE < channels - channel ? v : 0.0f;

@@ -28,5 +28,5 @@ def weight(conv: Convolution, filters: int, depth: int) -> Array:
 
 
 def sizes(conv: Convolution, tile_pixels: int, tile_filters: int) -> dict[str, int]:
-    own = {"zero": conv.task.inputs[0].coding.zero[0], "sixteens": sixteens(conv)}
+    own = {"zero": conv.task.inputs[0].value_type.zero[0], "sixteens": sixteens(conv)}
     return gather_window.sizes(conv, piece(conv), tile_pixels, tile_filters) | own

@@ -10,7 +10,7 @@ KERNEL(quantise_ranges) {
     EACH_COLUMN(column, pixel) {
       const int source = (image * in_height + in_y) * in_width + in_x;
       const vec v = inside ? AT_PIXEL(x, source, column * LANES) / range.x : 0.0f;
-      STORE(y, pixel * y_pitch + column * LANES, encoded(bounded(v, -range.y, 255.0f - range.y), range.y));
+      STORE(y, pixel * y_pitch + column * LANES, quantised_bits(clamped(v, -range.y, 255.0f - range.y), range.y));
     }
   }
 }

@@ -40,7 +40,7 @@ def ending(task: Task, length: int, zero: int | Array, centre: int = 0) -> Endin
     gain = np.float32(1) if task.gain is None else task.gain
     divisor = np.float32(1) if task.divisor is None else task.divisor
     # In float32 and in this order, the factors are those of ONNX Runtime and XNNPACK to the bit.
-    unit = np.array(task.inputs[0].coding.scale, np.float32) * op.scales * gain
+    unit = np.array(task.inputs[0].value_type.scale, np.float32) * op.scales * gain
     bias = np.zeros(len(rows)) if op.bias is None else op.bias.astype(np.float64)
     with np.errstate(all="ignore"):
         units = bias / unit
@@ -57,7 +57,10 @@ def ending(task: Task, length: int, zero: int | Array, centre: int = 0) -> Endin
     arguments: dict[str, Tensor | Constant] = {
         name: Constant.table(name, table, (length,)) for name, table in tables.items()
     }
-    knobs: dict[str, int | str] = {"DYNAMIC": int(bool(task.ranges)), f"DOTS_{task.target.dots}": 1}
+    knobs: dict[str, int | str] = {
+        "DYNAMIC": int(bool(task.ranges)),
+        f"DOTS_{task.target.dot_instructions}": 1,
+    }
     if not task.ranges:
         return Ending(arguments, knobs, {})
     axis = op.channel_axis(len(task.output.shape))

@@ -66,13 +66,13 @@
 #define TILE_PARAMETERS                                                                     \
   Register* sums, global const int* start, size_t row, size_t apart, size_t depth,          \
       global const char* w, const Register* added, size_t next, size_t next_step
-APART void whole_tile(TILE_PARAMETERS) { X86_TILE(VECTORS); }
-APART void half_tile(TILE_PARAMETERS) { X86_TILE(VECTORS / 2); }
+NOINLINE void whole_tile(TILE_PARAMETERS) { X86_TILE(VECTORS); }
+NOINLINE void half_tile(TILE_PARAMETERS) { X86_TILE(VECTORS / 2); }
 #endif
 
 // The check is built with CHECKING, so that a processor without the instructions only fails it.
 #if ON_X86 && defined(CHECKING)
-APART uint4 features(uint page) {
+NOINLINE uint4 features(uint page) {
   uint a = 7, c = page, d;
   ulong b;  // The compiler may keep its frame in rbx.
   __asm__("mov %%rbx, %1; cpuid; xchg %%rbx, %1" : "+a"(a), "=&S"(b), "+c"(c), "=d"(d));

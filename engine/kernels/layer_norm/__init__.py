@@ -23,7 +23,7 @@ def _norm_of(task: Task) -> LayerNorm | None:
     match task.before, task.op:
         case (), LayerNorm() as op:
             return op
-        case (Task(op=LayerNorm() as op) as first,), Rearrange() if not first.chain.lines:
+        case (Task(op=LayerNorm() as op) as first,), Rearrange() if not first.epilogue.statements:
             return op if op.axis == len(first.output.shape) - 1 else None
     return None
 
@@ -58,5 +58,5 @@ def _launches(task: Task, team: int) -> list[Launch]:
         task, "layer_norm", arguments, {**knobs, "EPS": literal(op.eps)}, sizes,
         ceil_div(rows, span) * team,
     )  # fmt: skip
-    plain = plain.together(group, 8 * group) if team > 1 else plain.apart(target)
-    return [plain.ordered(rows, span, team) if op.axis and not task.before else plain]
+    plain = plain.in_work_groups(group, 8 * group) if team > 1 else plain.independent(target)
+    return [plain.with_row_order(rows, span, team) if op.axis and not task.before else plain]

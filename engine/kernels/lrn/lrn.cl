@@ -7,12 +7,12 @@ KERNEL(lrn) {
     UNROLLED (int i = 0; i < LANES; i++) {
       const int last = min(start + i + SIZE / 2, channels - 1);
       for (int near = max(start + i - (SIZE - 1) / 2, 0); near <= last; near++) {
-        const float v = GET(x, pixel + near * x_step);
+        const float v = GET(x, pixel + near * x_stride);
         energy.lane[i] += v * v;
       }
     }
-    const vec v = READ(x, pixel + start * x_step, channels - start);
+    const vec v = READ(x, pixel + start * x_stride, channels - start);
     const vec norm = pow(BIAS + ALPHA / SIZE * energy.whole, (vec)BETA);
-    WRITE(y, y_row(row) + start * y_step, channels - start, v / norm);
+    WRITE(y, y_row(row) + start * y_stride, channels - start, v / norm);
   }
 }

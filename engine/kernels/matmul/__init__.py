@@ -44,18 +44,18 @@ def _launches(task: Task, rows: int) -> list[Launch]:
     bands = ceil_div(height, rows)
     sizes |= {f"{name}_down": tensor.strides[-2] for name, tensor in tensors.items()}
     sizes |= {"height": height, "width": width, "depth": x.shape[-1], "bands": bands}
-    sizes |= {"x_across": x.strides[-1], "y_step": y.strides[-1]}
+    sizes |= {"x_across": x.strides[-1], "y_stride": y.strides[-1]}
     sizes["y_aligned"] = int(y.aligned(len(y.shape) - 1, lanes))
     grid = strided.count(matrices) * bands, ceil_div(width, lanes)
     arguments = {"x": x, "other": other}
     macros |= {"ROWS": rows, "INTEGERS": int(task.integer)}
     if task.integer:
-        unit = np.float32(x.coding.scale[0]) * np.float32(other.coding.scale[0])
+        unit = np.float32(x.value_type.scale[0]) * np.float32(other.value_type.scale[0])
         unit = unit if task.divisor is None else unit / task.divisor[0]
-        sizes |= {"x_zero": x.coding.zero[0], "other_zero": other.coding.zero[0]}
+        sizes |= {"x_zero": x.value_type.zero[0], "other_zero": other.value_type.zero[0]}
         sizes["unit"] = float_bits(float(unit))
     if task.integer and task.target.cpu and x.shape[-1] <= _DEEPEST_PAIRS:
-        macros |= {"PAIRS": _DEEPEST_PAIRS // 2, f"DOTS_{task.target.dots}": 1}
+        macros |= {"PAIRS": _DEEPEST_PAIRS // 2, f"DOTS_{task.target.dot_instructions}": 1}
         # Its private rows are large, and a driver keeps those of a whole work-group at once.
         return [
             replace(

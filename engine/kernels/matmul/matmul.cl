@@ -7,9 +7,9 @@
 #define NUMBERS ivec
 #define LEFT(at) (x[x_offset + (at)] - x_zero)
 #define RIGHT(at) \
-  JOIN(convert_int, LANES)(*(global const JOIN(uchar, LANES)*)(other + other_offset + (at))) - other_zero
+  CONCAT(convert_int, LANES)(*(global const CONCAT(uchar, LANES)*)(other + other_offset + (at))) - other_zero
 #define ADD_PRODUCT(sum, a, b) sum = mad24((ivec)(a), b, sum)
-#define RESULT(sum) JOIN(convert_float, LANES)(sum) * as_float(unit)
+#define RESULT(sum) CONCAT(convert_float, LANES)(sum) * as_float(unit)
 #else
 #define NUMBERS vec
 #define LEFT(at) GET(x, at)
@@ -30,6 +30,6 @@ KERNEL(matmul) {
         ADD_PRODUCT(sums[i], LEFT(x_start + min(top + i, height - 1) * x_down + k * x_across), b);
     }
     UNROLLED (int i = 0; i < ROWS; i++) if (top + i < height)
-      WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_step, width - start, RESULT(sums[i]));
+      WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_stride, width - start, RESULT(sums[i]));
   }
 }

@@ -4,7 +4,7 @@
 #include "dots.cl"
 
 #define RIGHT(k) \
-  JOIN(convert_int, LANES)(*(global const JOIN(uchar, LANES)*)(right + (long)(k) * other_down))
+  CONCAT(convert_int, LANES)(*(global const CONCAT(uchar, LANES)*)(right + (long)(k) * other_down))
 
 KERNEL(matmul_pairs) {
   int left[PAIRS][ROWS];
@@ -28,8 +28,8 @@ KERNEL(matmul_pairs) {
         UNROLLED (int i = 0; i < ROWS; i++) ADD_PAIRS(sums[i], (ivec)left[k / 2][i], pair);
       }
       UNROLLED (int i = 0; i < ROWS; i++) if (top + i < height)
-        WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_step, width - start,
-              JOIN(convert_float, LANES)(sums[i]) * as_float(unit));
+        WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_stride, width - start,
+              CONCAT(convert_float, LANES)(sums[i]) * as_float(unit));
     }
   }
 }

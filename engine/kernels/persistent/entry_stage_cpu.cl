@@ -1,6 +1,6 @@
 // A CPU's kernel as a stage of persistent_cpu.cl: a function of its work-item's number.
 
-#define KERNEL(name) APART void name(ARGUMENTS(restrict), size_t work_item)
+#define KERNEL(name) NOINLINE void name(ARGUMENTS(restrict), size_t work_item)
 
 #define GLOBAL_ID work_item
 #define LOCAL_ID 0

@@ -4,7 +4,7 @@
 
 #define KERNEL(name)                                                                            \
   INLINE void one_tile(ARGUMENTS(restrict), uint stage_tile, local char* stage_room);           \
-  APART void name(ARGUMENTS(), global uint* stage_tally, uint stage_rank, uint stage_size,      \
+  NOINLINE void name(ARGUMENTS(), global uint* stage_tally, uint stage_rank, uint stage_size,      \
                   uint stage_due, local char* stage_rooms) {                                    \
     const uint stage_slot = crew_item() / TILE_ITEMS;                                           \
     await(stage_tally, stage_due);                                                              \

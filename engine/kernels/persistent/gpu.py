@@ -10,7 +10,7 @@ from engine.kernels.target import Target
 from engine.kernels.tensor import ceil_div, round_up
 
 KERNEL = "persistent_gpu"
-CREW_ITEMS = 256
+WORKER_ITEMS = 256
 """More would leave a work-item too few registers."""
 MOST_STAGES = 128
 MOST_ROUNDS, MOST_US = 4, 20.0
@@ -38,14 +38,14 @@ def whole(stages: Sequence[persistent.Stage], target: Target) -> persistent.Whol
         lines.append(f"STAGE_OF({_tiles(launch)}, {function}({', '.join(given)}, STAGE_ARGUMENTS))")
     room = max(64, *(_slots(each, target) * _slot_bytes(each) for each in kinds.values()))
     code = "\n".join([
-        f"#define CREW_ITEMS {CREW_ITEMS}",
+        f"#define WORKER_ITEMS {WORKER_ITEMS}",
         sources.whole_text(KERNEL),
         *(persistent.as_function(n, x, _stage(x, target)) for n, x in enumerate(kinds.values())),
-        f"kernel __attribute__((reqd_work_group_size(CREW_ITEMS, 1, 1))) void {KERNEL}(",
+        f"kernel __attribute__((reqd_work_group_size(WORKER_ITEMS, 1, 1))) void {KERNEL}(",
         f"global uint* tally, {', '.join(f'global char* {name}' for name in names.values())}) {{",
         f"BEGIN({room})", *lines, "leave(tally);\n}\n",
     ])  # fmt: skip
-    call = Call("", KERNEL, (persistent.TALLY, *buffers), target.units * CREW_ITEMS, CREW_ITEMS)
+    call = Call("", KERNEL, (persistent.TALLY, *buffers), target.units * WORKER_ITEMS, WORKER_ITEMS)
     return persistent.Whole(code, call, {})
 
 
@@ -70,4 +70,4 @@ def _slot_bytes(launch: Launch) -> int:
 def _slots(launch: Launch, target: Target) -> int:
     """The tiles that a work-group makes at once."""
     fitting = target.device.local_memory // max(_slot_bytes(launch), 1)
-    return min(CREW_ITEMS // launch.group, fitting)
+    return min(WORKER_ITEMS // launch.group, fitting)

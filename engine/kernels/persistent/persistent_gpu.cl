@@ -10,7 +10,7 @@
 #define DONE(tally) (tally)         // One for each stage that a work-group has done its part of.
 #define ROLL(tally) ((tally) + 32)  // Those that have started; above 16 bits, the crew if it is fewer.
 #define GONE(tally) ((tally) + 64)
-#define MUSTER_TURNS 64
+#define ROLL_CALL_SPINS 64
 #define MOST_TURNS (1 << 21)
 
 typedef struct { uint rank, size; } Crew;
@@ -23,12 +23,12 @@ static inline Crew muster(global uint* tally, local uint* news) {
     const uint all = get_num_groups(0);
     uint roll = (news[0] = atomic_inc(ROLL(tally))) + 1;
     for (int turn = 0; roll < all; turn++) {
-      if (turn >= MUSTER_TURNS) atomic_cmpxchg(ROLL(tally), roll, roll | roll << 16);
+      if (turn >= ROLL_CALL_SPINS) atomic_cmpxchg(ROLL(tally), roll, roll | roll << 16);
       ACQUIRE(roll, ROLL(tally));
     }
     news[1] = roll >> 16 ? roll >> 16 : all;
   }
-  MEET(0, CREW_ITEMS);
+  MEET(0, WORKER_ITEMS);
   return (Crew){news[0] & 0xFFFF, news[1]};
 }
 
@@ -37,11 +37,11 @@ static inline void await(global uint* tally, uint due) {
     if (turn == MOST_TURNS) GIVE_UP;
     ACQUIRE(done, DONE(tally));
   }
-  MEET(0, CREW_ITEMS);
+  MEET(0, WORKER_ITEMS);
 }
 
 static inline void report(global uint* tally) {
-  MEET(0, CREW_ITEMS);
+  MEET(0, WORKER_ITEMS);
   if (crew_item() == 0) RELEASE(DONE(tally));
 }
 

@@ -20,6 +20,6 @@ def _launches(task: Task) -> list[Launch]:
     top, left, bottom, right = op.window.pads if op.count_pads else (0, 0, 0, 0)
     sizes = channels_last.sizes(task, op.window) | {"count_top": -top, "count_left": -left}
     sizes |= {"count_bottom": x.shape[2] + bottom, "count_right": x.shape[3] + right}
-    sizes["x_zero"] = x.coding.zero[0] if x.coding.per_tensor else 0
+    sizes["x_zero"] = x.value_type.zero[0] if x.value_type.per_tensor else 0
     knobs = channels_last.window_knobs(op.window) | {"MAXIMUM": int(op.function == "max")}
     return [pixel_launch(task, "pool", {}, knobs, sizes, channels_last.grid(task))]

@@ -66,4 +66,6 @@ def _launches(task: Task, team: int) -> list[Launch]:
         kernel, knobs["EPS"] = "standardize", literal(op.eps)
     items = ceil_div(cells, span) * team
     plain = launch(task, kernel, {}, knobs, sizes, items)
-    return [plain.together(team, team * lanes * 4) if team > 1 else plain.apart(task.target)]
+    return [
+        plain.in_work_groups(team, team * lanes * 4) if team > 1 else plain.independent(task.target)
+    ]

@@ -13,10 +13,10 @@
 
 #if ALONG
 #define START(d) ((int)((uint)(d) % vectors) * LANES)
-#define PLACE(t, d) (t##_kept(cell) + t##_reduced((uint)(d) / vectors) + START(d) * t##_step)
+#define PLACE(t, d) (t##_kept(cell) + t##_reduced((uint)(d) / vectors) + START(d) * t##_stride)
 #else
 #define START(d) (cell % vectors * LANES)
-#define PLACE(t, d) (t##_kept(cell / vectors) + t##_reduced(d) + START(d) * t##_step)
+#define PLACE(t, d) (t##_kept(cell / vectors) + t##_reduced(d) + START(d) * t##_stride)
 #endif
 #define TAKE(d) READ(x, PLACE(x, d), length - START(d))
 #define GIVE(d, v) WRITE(y, PLACE(y, d), length - START(d), v)

@@ -59,10 +59,12 @@ def _launches(task: Task) -> list[Launch]:
     sources = Constant("sources", "int", (rows + length,), _sources, (indices, x, outer, inner))
     macros, sizes = strided.locate("row", strided.axes_of({"y": y}, outer), "y")
     fill = op.value if isinstance(op, Pad) else 0.0
-    sizes["fill"] = float_bits(fill / x.coding.scale[0] + x.coding.zero[0] if x.coded else fill)
+    sizes["fill"] = float_bits(
+        fill / x.value_type.scale[0] + x.value_type.zero[0] if x.quantised else fill
+    )
     macros["STRAIGHT"] = int(np.array_equal(indices[inner], np.arange(x.shape[inner])))
     for name, tensor in (("x", x), ("y", y)):
-        sizes[f"{name}_step"] = tensor.strides[inner]
+        sizes[f"{name}_stride"] = tensor.strides[inner]
         sizes[f"{name}_aligned"] = int(tensor.aligned(inner, lanes))
     sizes["length"] = length
     grid = rows, ceil_div(length, lanes)

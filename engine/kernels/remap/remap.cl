@@ -9,13 +9,13 @@ KERNEL(remap) {
     const int start = column * LANES, base = sources[row];
     Lanes value = {(vec)as_float(fill)};
     if (base != NOWHERE && STRAIGHT) {
-      value.whole = READ(x, base + start * x_step, length - start);
+      value.whole = READ(x, base + start * x_stride, length - start);
     } else if (base != NOWHERE) {
       UNROLLED (int i = 0; i < LANES; i++) {
         const int place = start + i < length ? sources[rows + start + i] : NOWHERE;
         if (place != NOWHERE) value.lane[i] = GET(x, base + place);
       }
     }
-    WRITE(y, y_row(row) + start * y_step, length - start, value.whole);
+    WRITE(y, y_row(row) + start * y_stride, length - start, value.whole);
   }
 }

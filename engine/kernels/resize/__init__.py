@@ -42,7 +42,7 @@ def _launches(task: Task) -> list[Launch]:
             arguments[key] = Constant.table(key, table)
     if not planar:
         return [pixel_launch(task, "resize", arguments, knobs, sizes, channels_last.grid(task))]
-    sizes |= zip(("y_image", "y_plane", "y_down", "y_step"), y.strides, strict=True)
+    sizes |= zip(("y_image", "y_plane", "y_down", "y_stride"), y.strides, strict=True)
     sizes |= {"channels": y.shape[1], "y_aligned": int(y.aligned(3, lanes))}
     grid = math.prod(y.shape[:3]), ceil_div(y.shape[3], lanes)
     return [pixel_launch(task, "resize_planar", arguments, knobs, sizes, grid)]

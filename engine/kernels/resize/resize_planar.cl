@@ -20,7 +20,7 @@ KERNEL(resize_planar) {
           total = TAPS_Y * TAPS_X == 1 ? v.whole : MAD(share, v.whole, total);
         }
       }
-      const int place = image * y_image + channel * y_plane + out_y * y_down + start * y_step;
+      const int place = image * y_image + channel * y_plane + out_y * y_down + start * y_stride;
       WRITE(y, place, out_width - start, total);
     }
   }

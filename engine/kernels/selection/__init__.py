@@ -21,7 +21,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(op, TopK):
         (x,) = task.inputs
         length, rows = x.shape[op.axis], math.prod(task.output.shape) // op.k
-        if op.k == 1 and not (x.coded and length > _LONGEST_CODES):
+        if op.k == 1 and not (x.quantised and length > _LONGEST_CODES):
             cycles = plain_cycles(target, rows, 3 * length, length / 4)
             yield Candidate("best", partial(_top_k, "best"), task, predicted_us(task, cycles))
         elif target.cpu and op.k <= _LARGEST_HEAP:
@@ -44,7 +44,7 @@ def _top_k(kernel: str, task: Task) -> list[Launch]:
     columns = (others.pop() if others else strided.single(tensors)) if kernel != "top_k" else along
     sizes |= {f"{name}_across": stride for name, stride in columns.strides.items()}
     knobs, row_sizes = strided.locate("row", others, tensors)
-    sizes, knobs["CODES"] = sizes | row_sizes | {"length": along.length}, int(x.coded)
+    sizes, knobs["CODES"] = sizes | row_sizes | {"length": along.length}, int(x.quantised)
     knobs |= {"WANTED": op.k} if kernel == "top_k_heap" else {}
     knobs["SIGN"] = "1.0f" if op.largest else "-1.0f"
     plain = grid_launch(task, kernel, {}, knobs, sizes, (strided.count(others), columns.length))

@@ -16,19 +16,19 @@ KERNEL(best) {
     // A code and its place make one number, whose maximum is found without a branch.
     ivec packed = 0;
     for (int first = 0; first < length; first += LANES) {
-      const vec v = SIGN * READ(x, start + first * x_step, x_aligned ? LANES : length - first);
-      const ivec own = (JOIN(convert_int, LANES)(v) + 256) << 20 | (0xFFFFF - first - LANE);
+      const vec v = SIGN * READ(x, start + first * x_stride, x_aligned ? LANES : length - first);
+      const ivec own = (CONCAT(convert_int, LANES)(v) + 256) << 20 | (0xFFFFF - first - LANE);
       packed = LANE < length - first && own > packed ? own : packed;
     }
-    place = 0xFFFFF - (JOIN(MOST_, LANES)(packed) & 0xFFFFF);
+    place = 0xFFFFF - (CONCAT(MOST_, LANES)(packed) & 0xFFFFF);
 #else
     for (int i = 0; i < length; i++) {
-      const float other = SIGN * GET(x, start + i * x_step);
+      const float other = SIGN * GET(x, start + i * x_stride);
       place = other > key ? i : place;
       key = other > key ? other : key;
     }
 #endif
-    WRITE(y, y_row(row) + column * y_across, 1, (vec)GET(x, start + place * x_step));
+    WRITE(y, y_row(row) + column * y_across, 1, (vec)GET(x, start + place * x_stride));
     PUT(indices, indices_row(row) + column * indices_across, place);
   }
 }

@@ -4,13 +4,13 @@
 KERNEL(gather_elements) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES;
-    const Lanes given = {READ(indices, indices_row(row) + start * indices_step, length - start)};
+    const Lanes given = {READ(indices, indices_row(row) + start * indices_stride, length - start)};
     Lanes value;
     UNROLLED (int i = 0; i < LANES; i++) {
       const int index = clamp(convert_int_sat(given.lane[i]), -choices, choices - 1);
-      const int place = x_row(row) + min(start + i, length - 1) * x_step;
+      const int place = x_row(row) + min(start + i, length - 1) * x_stride;
       value.lane[i] = GET(x, place + (index < 0 ? index + choices : index) * x_choice);
     }
-    WRITE(y, y_row(row) + start * y_step, length - start, value.whole);
+    WRITE(y, y_row(row) + start * y_stride, length - start, value.whole);
   }
 }

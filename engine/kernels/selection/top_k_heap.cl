@@ -22,14 +22,14 @@ KERNEL(top_k_heap) {
     const int start = x_row(row) + column * x_across;
     for (int i = 0; i < WANTED; i++) heap[i] = (Entry){-INFINITY, INT_MAX};
     for (int i = 0; i < length; i++) {
-      const float value = SIGN * GET(x, start + i * x_step);
+      const float value = SIGN * GET(x, start + i * x_stride);
       const Entry entry = {isnan(value) ? -INFINITY : value, i};
       if (worse(heap[0], entry)) replace_top(heap, WANTED, entry);
     }
     for (int i = WANTED - 1; i >= 0; i--) {
       const int place = heap[0].place;
-      WRITE(y, y_row(row) + column * y_across + i * y_step, 1, (vec)GET(x, start + place * x_step));
-      PUT(indices, indices_row(row) + column * indices_across + i * indices_step, place);
+      WRITE(y, y_row(row) + column * y_across + i * y_stride, 1, (vec)GET(x, start + place * x_stride));
+      PUT(indices, indices_row(row) + column * indices_across + i * indices_stride, place);
       replace_top(heap, i, heap[i]);
     }
   }

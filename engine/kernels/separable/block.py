@@ -36,7 +36,7 @@ class Block:
             plain = isinstance(part.op, Conv) and part.op.window.dilation == (1, 1)
             if not plain or (part is not middle and getattr(part.op, "groups", 0) > 1):
                 return None
-        if any(part.chain.operands for part in task.before):
+        if any(part.epilogue.operands for part in task.before):
             return None
         return cls(expand, middle, op.window, project)
 
@@ -47,9 +47,9 @@ class Block:
         return sizes | {"filters": self.project.filters}
 
     def chains(self) -> str:
-        """The functions `chain`, `filtered` and `expanded`: the layers after each convolution."""
-        text = self.project.task.chain.source() + self.middle.chain.source("filtered")
-        return text + (self.expand.task.chain.source("expanded") if self.expand else "")
+        """Return the functions for the layers after each convolution."""
+        text = self.project.task.epilogue.source() + self.middle.epilogue.source("filtered")
+        return text + (self.expand.task.epilogue.source("expanded") if self.expand else "")
 
 
 def joined(tasks: Sequence[Task]) -> Task | None:

@@ -112,5 +112,5 @@ def _launches(task: Task, rows: int, columns: int, items: int) -> list[Launch]:
     sizes = block.sizes(task) | {"hidden": block.project.channels, "chunks": tiling.chunks}
     sizes |= {"tiles_down": ceil_div(height, rows), "tiles_across": ceil_div(width, columns)}
     plain = launch(task, "separable_tiled", arguments, knobs, sizes, tiling.groups * items)
-    plain = replace(plain, prelude=block.chains()).ordered(tiling.groups, 1, items)
-    return [plain.together(items, tiling.local_vectors * 16)]
+    plain = replace(plain, prelude=block.chains()).with_row_order(tiling.groups, 1, items)
+    return [plain.in_work_groups(items, tiling.local_vectors * 16)]

@@ -15,7 +15,7 @@
 #define STEPS (LANES == 16 ? 1 : 8)
 
 KERNEL(separable_vector) {
-  ARRIVE;
+  SPIN_WAIT_BEGIN;
   vec ring[RING_VECTORS], hidden[HIDDEN_VECTORS], blank[MAX_ROW];
   vec staged[FRONT == 2 ? STAGED_VECTORS : 1];
   int places[MAX_PLACES];
@@ -165,5 +165,5 @@ KERNEL(separable_vector) {
       }
     }
   }
-  LINGER;
+  SPIN_WAIT_END;
 }

@@ -11,7 +11,7 @@ from engine.graph.ops import Conv, ConvTranspose, Window
 from engine.kernels import channels_last
 from engine.kernels.constant import padded
 from engine.kernels.cost_model import streaming_us
-from engine.kernels.epilogue import Chain
+from engine.kernels.epilogue import Epilogue
 from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
@@ -20,8 +20,8 @@ from engine.kernels.tensor import Tensor, ceil_div, round_up
 def candidates(task: Task, convolutions: Callable[[Task], list[Candidate]]) -> Iterator[Candidate]:
     if isinstance(task.op, ConvTranspose):
         for plain in convolutions(_phases(task, task.op)):
-            us = plain.us + streaming_us(task)
-            yield replace(plain, make=partial(_launches, plain), task=task, us=us)
+            us = plain.predicted_us + streaming_us(task)
+            yield replace(plain, make=partial(_launches, plain), task=task, predicted_us=us)
 
 
 def _phases(task: Task, op: ConvTranspose) -> Task:
@@ -47,7 +47,7 @@ def _phases(task: Task, op: ConvTranspose) -> Task:
     conv = Conv(
         weight, None, Window((taps[0], taps[1]), pads=(pads[0], pads[1], pads[2], pads[3])), groups
     )
-    storage = task.target.storage if task.output.coded else task.output.storage
+    storage = task.target.storage if task.output.quantised else task.output.storage
     if task.integer and op.scales is not None:
         steps = np.pad(
             op.scales.reshape(groups, 1, -1),
@@ -59,7 +59,7 @@ def _phases(task: Task, op: ConvTranspose) -> Task:
             "float",
         )
     phases = Tensor.vectors("phases", storage, conv.shape(x.shape), 1, lanes)
-    return Task(task.target, conv, (x,), phases.as_scratch(), Chain())
+    return Task(task.target, conv, (x,), phases.as_scratch(), Epilogue())
 
 
 def _launches(plain: Candidate, task: Task, **knobs: int) -> list[Launch]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from engine.graph.ops import Pool, Window
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.epilogue import Chain
+from engine.kernels.epilogue import Epilogue
 from engine.kernels.launch import Launch, grid_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div
@@ -19,9 +19,9 @@ def with_pool(tasks: Sequence[Task]) -> Task | None:
     op = pool.op
     halves = isinstance(op, Pool) and (op.function, op.window) == ("max", Window((2, 2), (2, 2)))
     whole = pool.output.shape[2:] == tuple(size // 2 for size in conv.output.shape[2:])
-    if more or not (halves and whole) or pool.chain.lines or conv.chain.operands:
+    if more or not (halves and whole) or pool.epilogue.statements or conv.epilogue.operands:
         return None
-    return replace(pool, inputs=conv.inputs, chain=conv.chain, before=(conv,))
+    return replace(pool, inputs=conv.inputs, epilogue=conv.epilogue, before=(conv,))
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Patches:
         return self.conv.task.output.shape[0] * self.down * self.across
 
     @property
-    def arithmetic(self) -> float:
+    def flops_fraction(self) -> float:
         return min(1.0, self.count * POINTS / (self.conv.pixels * 9))
 
     def sizes(self) -> dict[str, int]:
@@ -75,6 +75,6 @@ class Patches:
         sizes = self.sizes() | {"block_vectors": block_channels // lanes}
         sizes |= {"tile_patches": tile_patches, "tile_size": tile_size, "point_size": point_size}
         knobs = {"LANES": lanes, "RAGGED": int(channels % lanes > 0)}
-        stage = replace(task, output=points, chain=Chain())
+        stage = replace(task, output=points, epilogue=Epilogue())
         grid = ceil_div(self.count, tile_patches), ceil_div(channels, lanes)
         return grid_launch(stage, "winograd_input", {}, knobs, sizes, grid)

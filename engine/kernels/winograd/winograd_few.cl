@@ -12,11 +12,11 @@
 
 #define POINT (TILE_PATCHES * DEPTH)
 #define EACH_SUM(j, p) UNROLLED (int j = 0; j < 6; j++) UNROLLED (int p = 0; p < TILE_PATCHES; p++)
-#define WEIGHT(tap) JOIN(load_, weights_type)(w + (tap) * LANES)
+#define WEIGHT(tap) CONCAT(load_, weights_type)(w + (tap) * LANES)
 #define PRODUCT(point) products[patch / TILE_PATCHES][point][patch % TILE_PATCHES]
 
 KERNEL(winograd_few) {
-  ARRIVE;
+  SPIN_WAIT_BEGIN;
   vec products[TILES][36][TILE_PATCHES];
   const int span = GLOBAL_ID;
   // The next block's weights come from memory meanwhile: two prefetches a channel and row.
@@ -57,5 +57,5 @@ KERNEL(winograd_few) {
       FINISH_PATCH(PRODUCT, panel * LANES)
     }
   }
-  LINGER;
+  SPIN_WAIT_END;
 }

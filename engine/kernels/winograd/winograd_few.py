@@ -28,7 +28,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     cycles = products + transform_cycles(patches, vectors, cached=False)
     for rank, depth in enumerate((32, 64)):
         us, knobs = predicted_us(task, cycles * 1.03**rank, launches=2), {"depth": depth}
-        yield Candidate("winograd", _launches, task, us, knobs, patches.arithmetic)
+        yield Candidate("winograd", _launches, task, us, knobs, patches.flops_fraction)
 
 
 def _launches(task: Task, depth: int) -> list[Launch]:

@@ -7,7 +7,7 @@
 #include "winograd_transforms.cl"
 
 KERNEL(winograd_input) {
-  ARRIVE;
+  SPIN_WAIT_BEGIN;
   EACH_ROW(tile) EACH_COLUMN(column, tile) {
     const int channel = column * LANES, block = column / block_vectors;
     const int first = block * 36 * point_size + tile * tile_size +
@@ -17,5 +17,5 @@ KERNEL(winograd_input) {
       TRANSFORM_PATCH(y, first + p * LANES, channel)
     }
   }
-  LINGER;
+  SPIN_WAIT_END;
 }

@@ -37,7 +37,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     ]
     for tile, cycles in offers:
         us = overhead + predicted_us(products.task, cycles)
-        yield Candidate("winograd", _launches, task, us, tile._asdict(), patches.arithmetic)
+        yield Candidate("winograd", _launches, task, us, tile._asdict(), patches.flops_fraction)
 
 
 def _products(patches: Patches) -> Convolution:

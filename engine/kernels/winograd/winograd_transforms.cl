@@ -68,14 +68,14 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
   }
 
 // A GPU must index its registers by constants; a CPU prefers less code.
-#if BAKED
+#if CONSTANT_SIZES
 #define OUTPUT_ROWS UNROLLED
 #else
 #define OUTPUT_ROWS ROLLED
 #endif
 
 // Turns a patch's 36 products, PRODUCT(point), into outputs.
-// POOLED: y holds the maximum of every 2x2 of them, after the chain, which then has no operands.
+// POOLED: y holds the maximum of every 2x2 of them, after the epilogue, which then has no operands.
 #define FINISH_PATCH(PRODUCT, channel) \
   { \
     vec tall[6][4], above[2]; \
@@ -97,7 +97,7 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
 #define FINISH_ROW(channel) \
   const int pixel = (image * (out_height / 2) + (out_y + i) / 2) * (out_width / 2) + out_x / 2; \
   UNROLLED (int j = 0; j < 2; j++) { \
-    const vec pair = at_least(chain(out[2 * j] + shift), chain(out[2 * j + 1] + shift)); \
+    const vec pair = at_least(epilogue(out[2 * j] + shift), epilogue(out[2 * j + 1] + shift)); \
     if (i % 2 == 0) above[j] = pair; \
     else if (out_x + 2 * j + 1 < out_width) \
       STORE_PIXEL(at_least(pair, above[j]), pixel + j, channel); \

@@ -13,11 +13,11 @@
 constant float WEIGHT_ROWS[6][3] = {
     {1, 0, 0}, {1, 1, 1}, {1, -1, 1}, {1, 2, 4}, {1, -2, 4}, {0, 0, 1}};
 
-#define WEIGHT(tap) JOIN(load_, weights_type)(raw + (c * 9 + (tap)) * PANEL + n * LANES)
+#define WEIGHT(tap) CONCAT(load_, weights_type)(raw + (c * 9 + (tap)) * PANEL + n * LANES)
 #define PRODUCT(point) products[point][patch * VECTORS + n]
 
 KERNEL(winograd_vector) {
-  ARRIVE;
+  SPIN_WAIT_BEGIN;
   // The odd lengths keep neighbouring points out of each other's cache sets.
   vec products[36][CHUNK * PIXELS * VECTORS + 2], factors[6][DEPTH * VECTORS + 2];
   const int worker = GLOBAL_ID % workers, span = GLOBAL_ID / workers;
@@ -86,5 +86,5 @@ KERNEL(winograd_vector) {
       }
     }
   }
-  LINGER;
+  SPIN_WAIT_END;
 }

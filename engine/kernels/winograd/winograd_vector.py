@@ -47,7 +47,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
             knobs = {"patches": pixels, "vectors": vectors, "chunk": chunk, "alone": int(alone)}
             knobs["depth"] = depth
             us = predicted_us(task, cycles * 1.03**rank, launches=2 - alone)
-            yield Candidate("winograd", _launches, task, us, knobs, patches.arithmetic)
+            yield Candidate("winograd", _launches, task, us, knobs, patches.flops_fraction)
 
 
 def transform_cycles(patches: Patches, vectors: int, cached: bool) -> float:

@@ -24,7 +24,7 @@ def definition(tmp_path, own_cache, device):
 
 
 def predicted(steps):
-    return [bound.step.candidate.us for bound in steps]
+    return [bound.step.candidate.predicted_us for bound in steps]
 
 
 def kernel_of(run):

@@ -1,6 +1,6 @@
 import pytest
 
-from engine.kernels.target import takes_vectors
+from engine.kernels.target import uses_cpu_kernels
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
 from tests.engine.kernels import harness
@@ -9,7 +9,7 @@ from tests.engine.kernels import harness
 @pytest.fixture(params=["own", "gpu"])
 def target(request, device):
     """The device with its own kernel families and, if it is a CPU, with the GPU's too."""
-    if request.param == "gpu" and not takes_vectors(device):
+    if request.param == "gpu" and not uses_cpu_kernels(device):
         pytest.skip("a GPU's own families are the GPU's")
     return device if request.param == "own" else harness.as_gpu(device)
 

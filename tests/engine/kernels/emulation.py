@@ -23,7 +23,7 @@ def joining_gpu(device):
     that need a barrier for a part of a work-group."""
 
     def can_join(launch, *rest, real=persistent_gpu.can_join):
-        whole = launch.group == persistent_gpu.CREW_ITEMS or not launch.local_bytes
+        whole = launch.group == persistent_gpu.WORKER_ITEMS or not launch.local_bytes
         return whole and real(launch, *rest)
 
     with mock.patch.object(executor.Executor, "_joining_is_faster", lambda self: True):

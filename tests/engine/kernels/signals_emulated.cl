@@ -6,7 +6,7 @@
 #define GIVE_UP break
 
 static inline void all_meet() { barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); }
-#define MEET(number, count) if (count == CREW_ITEMS) all_meet()
+#define MEET(number, count) if (count == WORKER_ITEMS) all_meet()
 
 // Oclgrind lacks what LLVM makes of it in an inlined function.
 #define restrict

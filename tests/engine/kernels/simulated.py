@@ -96,7 +96,7 @@ def main(families):
         with joining_gpu(device) as gpu:
             assert_joins(blocks.short_steps(), gpu)
     elif families == "crew":  # Both work-groups take part, on a thread each.
-        real, turns = sources.kernel_text, "#define MUSTER_TURNS "
+        real, turns = sources.kernel_text, "#define ROLL_CALL_SPINS "
         with (
             mock.patch.object(
                 sources, "kernel_text", lambda n: real(n).replace(turns, f"{turns}99")

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from engine.graph import ops
-from engine.kernels.target import takes_vectors
+from engine.kernels.target import uses_cpu_kernels
 from tests.engine.kernels.harness import Net, as_gpu, assert_matches_reference
 
 CONVOLUTIONS = {
@@ -120,7 +120,7 @@ def test_other_vector_widths(device, exhaustive, width):
     ],
 )
 def test_winograd_on_a_small_map(device, width, shape, pooled, precision):
-    if not takes_vectors(device):
+    if not uses_cpu_kernels(device):
         pytest.skip("this family is for CPUs")
     net = Net(*shape)
     y = net.unary("relu", net.conv(net.x, 99, 3))

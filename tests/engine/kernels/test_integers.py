@@ -39,7 +39,7 @@ def test_fp16_leaves_the_integers_alone(name, target):
 @pytest.mark.parametrize("name", WITH_SUMS)
 def test_the_portable_path(name, device, monkeypatch):
     monkeypatch.setattr(findings, "stored_dot_instructions", lambda device: PORTABLE)
-    assert CASES[name]().assert_exact(device, 1).target.dots == PORTABLE
+    assert CASES[name]().assert_exact(device, 1).target.dot_instructions == PORTABLE
 
 
 @pytest.mark.parametrize("name", EXTENSIONS)
@@ -50,7 +50,7 @@ def test_an_emulated_extension_is_checked_and_used(name, device, monkeypatch, ow
     )
     board = replace(as_gpu(device), extensions=(EXTENSIONS[name],))
     for case in "odd", "zero points":
-        assert CASES[case]().assert_exact(board).target.dots == name
+        assert CASES[case]().assert_exact(board).target.dot_instructions == name
 
 
 def test_an_extension_that_does_not_work_is_passed_over(device, monkeypatch, own_cache):
@@ -59,4 +59,4 @@ def test_an_extension_that_does_not_work_is_passed_over(device, monkeypatch, own
     monkeypatch.setattr(sources, "kernel_text", lambda file: wrong * (file == "dots") + real(file))
     board = replace(as_gpu(device), extensions=(EXTENSIONS["qualcomm"],))
     assert not instruction_checks.dots_work(board, "qualcomm")
-    assert CASES["odd"]().assert_exact(board).target.dots == PORTABLE
+    assert CASES["odd"]().assert_exact(board).target.dot_instructions == PORTABLE

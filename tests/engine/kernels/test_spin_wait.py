@@ -12,7 +12,7 @@ def test_every_launch_leaves_the_tally_at_zero(device):
     model = net.model(net.conv(net.conv(net.x, 32), 32, 3, groups=32))
     with engine.compile(model, device) as network:
         (part,) = network.parts
-        if not part.plan.target.sleeps:
+        if not part.plan.target.threads_sleep:
             pytest.skip("only PoCL's threads linger")
         (index,) = (n for n, step in enumerate(network.steps) if step.kind == "dwconv2d")
         assert TALLY in network.steps[index].candidate.arguments

@@ -109,7 +109,10 @@ def test_findings_decide_the_rates_and_the_instructions():
     net = Net(1, 64, 56, 56)
     model = net.model(net.conv(net.x, 64, 3))
     assert step(model).tensor_cores and not step(model, allows_tensor_cores=False).tensor_cores
-    assert step(model, peaks=Peaks(1, 1, 1, 1, 100, 100)).candidate.us > step(model).candidate.us
+    assert (
+        step(model, peaks=Peaks(1, 1, 1, 1, 100, 100)).candidate.predicted_us
+        > step(model).candidate.predicted_us
+    )
     quantised = integers.CASES["deep"]().model
     assert step(quantised, dot_instructions="mma").tensor_cores
     assert not step(quantised).tensor_cores

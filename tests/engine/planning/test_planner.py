@@ -45,7 +45,7 @@ def test_a_copy_of_few_channels_walks_along_the_rows(device):
     halved = net(ops.Slice((range(1), range(2), range(0, 140, 2), range(0, 140, 2))))
     model = net.model(net.conv(net(ops.Concat(1), halved, halved, halved), 7))
     (concat,) = (s for s in assert_matches_reference(model, device).steps if s.kind == "concat")
-    assert [launch.sizes["x_step"] for launch in concat.launches] == [2, 2, 2]
+    assert [launch.sizes["x_stride"] for launch in concat.launches] == [2, 2, 2]
 
 
 def test_without_fusion_every_layer_has_a_step(device):

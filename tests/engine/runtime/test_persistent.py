@@ -24,7 +24,7 @@ X = np.random.default_rng(0).random((1, 3, 128, 128), np.float32)
 def pocl(device, monkeypatch):
     if device.platform != POCL:
         pytest.skip("of CPUs, only PoCL's launches are joined")
-    monkeypatch.setattr(target, "LEAST_JOINING_CORES", 1)
+    monkeypatch.setattr(target, "MIN_PERSISTENT_CORES", 1)
     return device
 
 
@@ -89,9 +89,9 @@ def test_a_gpus_joined_run_is_right_again_and_again(precision, times, gpu):
 def test_a_gpu_leaves_long_launches_apart(gpu, monkeypatch):
     with engine.compile(blocks.short_steps(), gpu, brief=True) as network:
         bound = network.parts[0].bound
-    times = sorted(step.candidate.us for step in bound.plan.steps)
+    times = sorted(step.candidate.predicted_us for step in bound.plan.steps)
     monkeypatch.setattr(persistent_gpu, "MOST_US", times[-1] - 1e-6)
-    slowest = max(bound.steps, key=lambda each: each.step.candidate.us)
+    slowest = max(bound.steps, key=lambda each: each.step.candidate.predicted_us)
     assert slowest.calls[0] in persistent.join(bound).calls
 
 
