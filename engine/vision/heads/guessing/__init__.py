@@ -13,10 +13,10 @@ from engine.vision.heads.base import Context, Misfit
 from engine.vision.heads.classify import score_outputs
 from engine.vision.heads.evidence import LastLayers
 from engine.vision.heads.geometry import is_pyramid, strides
+from engine.vision.heads.guessing.classifiers import evidence_for_classes
+from engine.vision.heads.guessing.detectors import Guess, guess_detector, guess_map
 from engine.vision.heads.pose import style_of
-from engine.vision.heads.score_evidence import evidence_for_classes
 from engine.vision.heads.tables import READERS, Reading, in_columns
-from engine.vision.heads.tasks import Guess, guess_detector, guess_map
 from engine.vision.preprocessing.evidence import range_in_first_weights
 from engine.wording import listed
 
