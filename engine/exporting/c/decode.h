@@ -46,11 +46,11 @@ static void decode(float *const *outputs, Candidates *all) {
 {% if kind == "classify" %}
     const float *y = outputs[{{ reading.output }}];
     all->threshold = -1;
-  {% if reading.scores == 1 %}
-    const float score = {{ "y[0]" if reading.ready else "sigmoid(y[0])" }};
+  {% if reading.score_count == 1 %}
+    const float score = {{ "y[0]" if reading.are_probabilities else "sigmoid(y[0])" }};
     if (CLASSES == 2) add(all, 0, 1 - score, box);
     add(all, CLASSES - 1, score, box);
-  {% elif reading.ready %}
+  {% elif reading.are_probabilities %}
     for (int n = 0; n < CLASSES; n++) add(all, n, y[n], box);
   {% else %}
     const float total = log_total(y, CLASSES, 1);

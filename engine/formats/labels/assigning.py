@@ -10,7 +10,7 @@ from engine.model import Model
 from engine.origins import Origin
 from engine.vision.heads import class_count
 from engine.vision.heads.base import Context
-from engine.vision.heads.pose import BODY, keypoint_count
+from engine.vision.heads.pose import BODY_KEYPOINTS, keypoint_count
 from engine.vision.known_labels import BUILT_IN, built_in, usual_labels
 
 Labels = Path | str | Sequence[str]
@@ -53,7 +53,7 @@ def with_usual_labels(model: Model) -> Model:
         return model
     count = class_count(model)
     if count == 1 and model.head.kind == "pose":
-        if keypoint_count(Context.of(model)) != BODY:
+        if keypoint_count(Context.of(model)) != BODY_KEYPOINTS:
             return model
         return with_labels(model, ["person"], Origin("evidence", "its 17 keypoints"))
     name = usual_labels(count, classifies=model.head.kind == "classify")

@@ -1,4 +1,8 @@
-"""Heads turn outputs into predictions. A new one is a `Decoder` and a line in `DECODERS`."""
+"""Heads turn a network's output tensors into predictions, such as classes or boxes.
+
+To add a head, write a `Decoder` and list it in `DECODERS`. The `raw` head has no decoder, and
+leaves the outputs as they are.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -48,33 +52,37 @@ DECODERS: dict[HeadKind, Decoder] = {
 
 
 def is_heavy(model: Model) -> bool:
-    """Whether results that were made slim lack some of what an export needs."""
+    """Return whether `Result.slim` drops data that an export of this model's results needs."""
     return any(part.heavy for part in predicted_parts(model))
 
 
 def predicted_parts(model: Model) -> tuple[type[Part], ...]:
-    """The parts of the model's predictions. None for the raw head, or with random weights."""
+    """Return the types of the parts in the model's predictions.
+
+    There are none for the raw head, or for a model with random weights.
+    """
     decoder = _decoder(model)
     return decoder.parts if decoder and not model.timing_only else ()
 
 
 def controls(model: Model) -> set[str]:
-    """The fields of `Selection` that change what the model finds."""
+    """Return the fields of `Selection` that affect this model's results."""
     return {control for part in predicted_parts(model) for control in part.controls}
 
 
 def head_settings(model: Model) -> dict[str, object]:
-    """The head's settings that override the evidence. None is one that does not."""
+    """Return the settings that the model's head can infer, each with its stated value or None."""
     values = vars(model.head) | vars(model.head.table)
     names = DECODERS[model.head.kind].settings if model.head.kind in DECODERS else ()
     return {name: values[name] for name in names}
 
 
 def misfits(model: Model) -> list[str]:
-    """Every reason, as a sentence, why the model's settings do not fit its graph."""
-    head, problems = model.head, check_preprocessing(model)
+    """Return a sentence for each way in which the model's settings do not fit its graph."""
+    head = model.head
+    problems = check_preprocessing(model)
     try:
-        count = _classes(model, head)
+        count = _count_classes(model, head)
     except Misfit as misfit:
         return [*problems, _explain(model, misfit)]
     if count and head.labels and len(head.labels) != count:
@@ -87,19 +95,19 @@ def misfits(model: Model) -> list[str]:
 
 
 def class_count(model: Model) -> int | None:
-    """How many classes the head finds, if it fits and the shapes tell."""
+    """Return the number of classes, or None if the head does not fit or the shapes hide it."""
     try:
-        return _classes(model, model.head)
+        return _count_classes(model, model.head)
     except Misfit:
         return None
 
 
 def fitting_heads(model: Model) -> list[HeadKind]:
-    """The kinds that the outputs' shapes allow, given the model's cells and anchors."""
+    """Return the heads that can read outputs of the model's shapes, given its other settings."""
     kinds: list[HeadKind] = []
     for kind in DECODERS:
         try:
-            _classes(model, replace(model.head, kind=kind))
+            _count_classes(model, replace(model.head, kind=kind))
         except Misfit:
             continue
         kinds.append(kind)
@@ -113,15 +121,17 @@ def decode(
     floor: float,
     image: Array | None = None,
 ) -> Prediction | None:
-    """Read one picture's outputs. Boxes that score no more than `floor` are left out.
+    """Return the prediction for one image's outputs, or None if the outputs stay raw.
 
-    Without a `placement`, places stay in the input's pixels.
+    Boxes that score no more than `floor` are left out. Coordinates are in the image's pixels, or
+    in those of the network's input if there is no `placement`.
     """
-    if not (decoder := _decoder(model)):
+    decoder = _decoder(model)
+    if not decoder:
         return None
     context = Context.of(model, image=image)
     try:
-        decoder.classes(context)
+        decoder.count_classes(context)  # This checks the outputs' shapes.
         if Boxes in decoder.parts:
             _require_room_for_scores(model)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -146,20 +156,26 @@ def _require_room_for_scores(model: Model) -> None:
 
 
 def _decoder(model: Model) -> Decoder | None:
-    """A definition of custom kernels alone is an image filter."""
+    """Return the model's decoder. A raw model of custom kernels alone is an image filter."""
     if model.head.kind != "raw":
         return DECODERS[model.head.kind]
     graph = model.graph
-    shape, alone = graph.shapes[graph.outputs[0]], 0 < len(graph.custom) == len(graph.nodes)
-    return FILTER if alone and len(shape) == 4 and shape[1] in (1, 3) else None
+    shape = graph.shapes[graph.outputs[0]]
+    has_only_custom_kernels = 0 < len(graph.custom) == len(graph.nodes)
+    outputs_image = len(shape) == 4 and shape[1] in (1, 3)
+    return FILTER if has_only_custom_kernels and outputs_image else None
 
 
-def _classes(model: Model, head: Head) -> int | None:
-    return None if head.kind == "raw" else DECODERS[head.kind].classes(Context.of(model, head))
+def _count_classes(model: Model, head: Head) -> int | None:
+    if head.kind == "raw":
+        return None
+    return DECODERS[head.kind].count_classes(Context.of(model, head))
 
 
 def _explain(model: Model, misfit: Misfit) -> str:
-    head, shapes = model.head, ", ".join(map(show, model.graph.results.values()))
+    """Return the error message for a head that cannot read the model's outputs."""
+    head = model.head
+    shapes = ", ".join(map(show, model.graph.results.values()))
     sentences = (
         f"The {head.kind} head does not fit: it reads {DECODERS[head.kind].needs},",
         f"and the model gives {shapes}.",

@@ -1,4 +1,8 @@
-"""What every head is: a rule for the outputs that it can read, and a way to read them."""
+"""The types and helpers that all heads share.
+
+A head turns a network's output tensors into a prediction. Each kind of head is a `Decoder`, which
+checks whether the outputs' shapes suit it, and decodes their values.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,91 +17,150 @@ from engine.vision.parts import Boxes, Part
 from engine.vision.preprocessing.roles import roles
 
 Shape = tuple[int | None, ...]
+"""An output's shape. None stands for a length that varies from run to run."""
+
 PLAIN = Preprocessing()
 IMAGENET = Preprocessing(mean=IMAGENET_MEAN, std=IMAGENET_STD)
 LETTERBOX = Preprocessing("letterbox")
+
 MAX_SCORE = 1.01
-"""Above 1 by what half precision can add."""
+"""The largest value that passes as a score. Rounding in fp16 can lift a score slightly above 1."""
+MIN_SCORE = 1 - MAX_SCORE
+_MAX_COORDINATE = 1e9
+"""Boxes are clipped to this, because a size that is decoded with `exp` can be infinite."""
 
 
 class Misfit(Exception):
-    """The outputs cannot be what a head reads. The message says what is wrong with them."""
+    """Raised when a head cannot read a model's outputs. The message, if any, says why."""
 
 
 @dataclass(frozen=True)
 class Context:
-    """What a head knows of its model."""
+    """The facts about a model that a head needs in order to check and decode its outputs."""
 
     head: Head
     size: Size
-    """Of the input."""
+    """The width and height of the network's input."""
     shapes: Sequence[Shape]
-    whole: Sequence[bool]
-    """Which outputs the file declares as integers."""
+    """The shape of each output."""
+    is_integer: Sequence[bool]
+    """Whether the model's file declares each output as integers."""
     preprocessing: Preprocessing
     graph: Graph
-    told_size: Size | None = None
-    """The picture's, if the model takes it as an input."""
+    given_size: Size | None = None
+    """The image's width and height, if the model is given them in an extra input."""
     image: Array | None = None
+    """The original RGB image, while the outputs for one are being decoded."""
 
     @classmethod
     def of(cls, model: Model, head: Head | None = None, image: Array | None = None) -> "Context":
-        graph, size = model.graph, (model.image_shape or (1, 1))[:2]
-        whole = ["int" in graph.declared.get(name, "") for name in graph.results]
-        own = size if image is None else (image.shape[1], image.shape[0])
-        told = own if {"size", "scale"} & {*roles(model).values()} else None
-        shapes = [*graph.results.values()]
-        return cls(head or model.head, size, shapes, whole, model.preprocessing, graph, told, image)
+        """Return a model's context. `head` takes the place of the model's own."""
+        graph = model.graph
+        size = (model.image_shape or (1, 1))[:2]
+        given_size = None
+        if {"size", "scale"} & set(roles(model).values()):
+            given_size = size if image is None else (image.shape[1], image.shape[0])
+        return cls(
+            head=head or model.head,
+            size=size,
+            shapes=list(graph.results.values()),
+            is_integer=["int" in graph.declared.get(name, "") for name in graph.results],
+            preprocessing=model.preprocessing,
+            graph=graph,
+            given_size=given_size,
+            image=image,
+        )
+
+    def output_name(self, index: int) -> str:
+        return list(self.graph.results)[index]
 
 
 @dataclass(frozen=True)
 class Decoder:
-    """One kind of head."""
+    """The implementation of one kind of head."""
 
     needs: str
-    """The outputs that it reads, in words."""
+    """A description of the outputs that the head reads, for error messages."""
     parts: tuple[type[Part], ...]
-    classes: Callable[[Context], int | None]
-    """The number of classes, if the shapes tell it. Raises `Misfit` if they do not fit."""
+    """The types of the parts that `decode` returns."""
+    count_classes: Callable[[Context], int | None]
+    """Returns the number of classes, or None if the outputs' shapes do not show it.
+
+    It raises `Misfit` if the head cannot read outputs of these shapes.
+    """
     decode: Callable[[Context, Sequence[Array], float], list[Part]]
-    """One picture's parts, in the input's pixels. What scores no more than the floor may go."""
+    """Returns the parts for one image's outputs, with coordinates in the network's input.
+
+    The last argument is the score floor. Candidates that score no more than it may be dropped.
+    """
     preprocessing: Preprocessing | Callable[[Context], Preprocessing] = PLAIN
-    """What most such models were trained on."""
+    """The preprocessing that most models with this head were trained with."""
     settings: tuple[str, ...] = ("nms",)
-    """Those that it settles by the evidence unless the user states them."""
+    """The settings that the head infers from the outputs unless the user states them."""
     family: str = ""
     """The family of networks that this head identifies, if they all share its preprocessing."""
 
 
 class Candidates(NamedTuple):
-    """In any order. Boxes are left, top, right and bottom in the input's pixels."""
+    """A detector's boxes before non-maximum suppression (NMS), in any order."""
 
     indices: Array
+    """The class of each candidate."""
     scores: Array
     boxes: Array
+    """The left, top, right and bottom of each candidate, in the input's pixels."""
 
     @property
     def order(self) -> Array:
+        """The positions of the candidates, from the highest score to the lowest."""
         return np.argsort(-self.scores, kind="stable")
 
+    def subset(self, selected: Array) -> "Candidates":
+        """Return the candidates that an array of positions, or a boolean mask, selects."""
+        return Candidates(self.indices[selected], self.scores[selected], self.boxes[selected])
+
     def ranked(self, context: Context, nms: Suppression = "iou") -> Boxes:
-        """`nms` holds unless the head's settings name another."""
-        head, order = context.head, self.order
+        """Return the candidates as a part, best first. The head's own setting overrides `nms`."""
+        head = context.head
+        indices, scores, boxes = self.subset(self.order)
         return Boxes(
-            head.labels, self.indices[order].astype(np.int32), self.scores[order],
-            self.boxes[order].clip(-1e9, 1e9), context.size, head.nms or nms, head.nms_beta,
-        )  # fmt: skip
+            labels=head.labels,
+            indices=indices.astype(np.int32),
+            scores=scores,
+            boxes=boxes.clip(-_MAX_COORDINATE, _MAX_COORDINATE),
+            size=context.size,
+            nms=head.nms or nms,
+            nms_beta=head.nms_beta,
+        )
 
 
 def require(condition: object, problem: str = "") -> None:
+    """Raise `Misfit` with the message `problem` unless the condition holds."""
     if not condition:
         raise Misfit(problem)
 
 
 def require_scores(scores: Array, advice: str = "") -> None:
-    low, high = scores.min(initial=0), scores.max(initial=0)
+    """Raise `Misfit` unless all values lie between 0 and 1. `advice` is added to its message."""
+    low = scores.min(initial=0)
+    high = scores.max(initial=0)
     problem = f"Scores run from {low:g} to {high:g}. {advice}".rstrip()
-    require(low >= 1 - MAX_SCORE and high <= MAX_SCORE, problem)
+    require(low >= MIN_SCORE and high <= MAX_SCORE, problem)
+
+
+def are_scores(values: Array) -> bool:
+    """Return whether all values lie between 0 and 1, as scores do and logits rarely do."""
+    return bool(values.min() >= MIN_SCORE and values.max() <= MAX_SCORE)
+
+
+def are_integers(values: Array) -> bool:
+    """Return whether no value has a fractional part."""
+    return bool((values == values.round()).all())
+
+
+def are_class_indices(values: Array) -> bool:
+    """Return whether all values are integers from 0 up."""
+    return are_integers(values) and bool(values.min(initial=0) >= 0)
 
 
 def sigmoid(x: Array) -> Array:
@@ -105,16 +168,17 @@ def sigmoid(x: Array) -> Array:
 
 
 def softmax(x: Array) -> Array:
-    """Along the last axis."""
+    """Return the softmax along the last axis."""
     exponents = np.exp(x - x.max(axis=-1, keepdims=True))
     return exponents / exponents.sum(axis=-1, keepdims=True)
 
 
 def corners(centres: Array, sizes: Array) -> Array:
+    """Convert boxes from centres and sizes to left, top, right and bottom."""
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)
 
 
 def every_class(scores: Array, boxes: Array, floor: float) -> Candidates:
-    """Darknet's rule: a box is a candidate for each class that scores above `floor`."""
+    """Return a candidate for each box and class that scores above `floor`, as Darknet does."""
     rows, classes = np.nonzero(scores > floor)
     return Candidates(classes, scores[rows, classes], boxes[rows])

@@ -1,4 +1,7 @@
-"""The preprocessing that a head brings: its family's convention, corrected by the evidence."""
+"""Choose a model's preprocessing from the convention for its head and from clues in its graph.
+
+A clue is a set of preprocessing values with their origin. A later clue overrides an earlier one.
+"""
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -16,7 +19,7 @@ _FIRST_WEIGHTS = Origin("evidence", "the size of its first layer's weights")
 
 
 def with_usual_preprocessing(model: Model) -> Model:
-    """Return the model with the preprocessing of its head, and then with what its clues say."""
+    """Return the model with the usual preprocessing for its head, overridden by any clues."""
     convention = _convention(model)
     others = [*_corrections(model), *model.clues]
     usual = apply_clues(model, [convention, *others])
@@ -29,7 +32,7 @@ def with_usual_preprocessing(model: Model) -> Model:
 
 
 def _convention(model: Model) -> Clue:
-    """Return what most models with this head were trained on."""
+    """Return the preprocessing that most models with this head were trained with."""
     decoder = DECODERS.get(model.head.kind)
     usual = decoder.preprocessing if decoder else Preprocessing()
     try:
@@ -51,10 +54,11 @@ def _convention(model: Model) -> Clue:
 
 
 def _corrections(model: Model) -> Iterator[Clue]:
-    """Yield what the framework and the first weights show, unless something firmer is known."""
+    """Yield clues from the framework and the first weights, unless the pixel scale is known."""
     if not model.image_shape or any("scale" in clue.values for clue in model.clues):
         return
-    channels, classifies = model.image_shape[2], model.head.kind == "classify"
+    channels = model.image_shape[2]
+    classifies = model.head.kind == "classify"
     has_family = model.head.kind in DECODERS and DECODERS[model.head.kind].family
     pixel_range = range_in_first_weights(model.graph, channels)
 

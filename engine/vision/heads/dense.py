@@ -1,157 +1,219 @@
-"""Heads with an answer for every pixel: its class, its depth or its colour."""
+"""The heads that predict a value for every pixel: a class, a depth or a colour.
+
+They read a "map", which is an output with about the aspect ratio of the network's input.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.graph import ops
 from engine.graph.ops import Array
 from engine.model import Preprocessing
-from engine.vision.heads.base import IMAGENET, MAX_SCORE, Context, Decoder, Misfit, require
+from engine.vision.heads.base import (
+    IMAGENET,
+    Context,
+    Decoder,
+    Misfit,
+    are_class_indices,
+    are_scores,
+    require,
+)
 from engine.vision.heads.evidence import last_layer
 from engine.vision.heads.geometry import channels_are_last, is_map
 from engine.vision.parts import Depth, OutputImage, Part, Regions
 
-_MOST_CLASSES = 2**16 - 1
+_MAX_CLASSES = 2**16 - 1
+"""Class indices are stored in at most 16 bits, and the last value marks pixels without a class."""
+_MAX_NORMALISED_GAIN = 0.1
+"""Preprocessing that multiplies bytes by less than this brings them into a range of a few units."""
+_MAX_NORMALISED_MEAN = 8
+"""A normalised image's mean stays far below this, so an output above it holds 0 to 255."""
 
 
-def map_shape(context: Context) -> tuple[int, int, int, int, bool]:
-    """Of the first output that covers the input: place, channels, height, width, channels last."""
-    for place, shape in enumerate(context.shapes):
-        sizes, last = [n or 0 for n in shape[1:]], False
-        if len(shape) == 4:
-            last = channels_are_last(shape, context.size, context.preprocessing.channels_last)
-        channels, *sides = sizes[2:] + sizes[:2] if last else [1] * (len(shape) == 3) + sizes or [0]
-        if len(sides) == 2 and is_map(sides, context.size):
-            return place, channels, sides[0], sides[1], last
+class MapLayout(NamedTuple):
+    """Which output holds a map, and how its axes are arranged."""
+
+    output: int
+    channels: int
+    height: int
+    width: int
+    channels_last: bool
+
+
+def map_layout(context: Context) -> MapLayout:
+    """Return the layout of the first output that is a map. Raise `Misfit` if there is none."""
+    for output, shape in enumerate(context.shapes):
+        lengths = [length or 0 for length in shape[1:]]
+        if len(shape) == 3:
+            layout = MapLayout(output, 1, lengths[0], lengths[1], channels_last=False)
+        elif len(shape) != 4:
+            continue
+        elif channels_are_last(shape, context.size, context.preprocessing.channels_last):
+            layout = MapLayout(output, lengths[2], lengths[0], lengths[1], channels_last=True)
+        else:
+            layout = MapLayout(output, lengths[0], lengths[1], lengths[2], channels_last=False)
+        if is_map((layout.height, layout.width), context.size):
+            return layout
     raise Misfit
 
 
 def _planes(context: Context, outputs: Sequence[Array]) -> Array:
-    place, channels, height, width, last = map_shape(context)
-    y = outputs[place][0]
-    return y.transpose(2, 0, 1) if last else y.reshape(channels, height, width)
+    """Return the map as [channel][row][column]."""
+    layout = map_layout(context)
+    values = outputs[layout.output][0]
+    if layout.channels_last:
+        return values.transpose(2, 0, 1)
+    return values.reshape(layout.channels, layout.height, layout.width)
 
 
-def _at_least_input(plane: Array, context: Context) -> Array:
-    """So that a letterbox's bars end on whole cells, and borders are smooth."""
+def _enlarged(plane: Array, context: Context) -> Array:
+    """Enlarge a plane to the input's size, if it is smaller.
+
+    A letterbox's bars then end on whole cells, and the borders between classes are smooth.
+    """
     import cv2
 
     return cv2.resize(plane, context.size) if plane.shape[1] < context.size[0] else plane
 
 
-def _classes(context: Context) -> int | None:
-    place, channels, *_ = map_shape(context)
-    require(channels <= _MOST_CLASSES)
-    if channels > 1:
-        return channels
-    node = last_layer(context.graph, list(context.graph.results)[place])
-    if node and isinstance(node.op, ops.TopK):
+def _count_classes(context: Context) -> int | None:
+    layout = map_layout(context)
+    require(layout.channels <= _MAX_CLASSES)
+    if layout.channels > 1:
+        return layout.channels
+    node = last_layer(context.graph, context.output_name(layout.output))
+    if node and isinstance(node.op, ops.TopK):  # This is an ArgMax over the classes.
         return context.graph.shapes[node.inputs[0]][node.op.axis]
-    return (
-        None
-        if context.whole[place] or len(context.head.labels) > 2
-        else len(context.head.labels) or 2
-    )
+    label_count = len(context.head.labels)
+    if context.is_integer[layout.output] or label_count > 2:
+        return None
+    return label_count or 2  # The map scores a foreground against the background.
 
 
-def _semantic(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    planes, head, count = _planes(context, outputs), context.head, _classes(context)
-    labels, whole = head.labels, context.whole[map_shape(context)[0]]
+def _decode_semantic(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    planes = _planes(context, outputs)
+    count = _count_classes(context)
+    labels = context.head.labels
     if len(planes) > 1:
-        cells = _strongest(planes, context)
-    elif whole or (count or 3) > 2:
+        cells = _best_classes(planes, context)
+    elif context.is_integer[map_layout(context).output] or not count or count > 2:
         cells = planes[0]
-        in_range = cells.min() >= 0 and cells.max() < _MOST_CLASSES
-        require(in_range and (cells == cells.round()).all(), "Its values are no classes' numbers.")
+        require(
+            are_class_indices(cells) and cells.max() < _MAX_CLASSES,
+            "Its values are not class indices.",
+        )
     else:
-        between = planes.min() >= 1 - MAX_SCORE and planes.max() <= MAX_SCORE
-        ready = between if head.probabilities is None else head.probabilities
-        cells = _at_least_input(planes[0], context) > 0.5 * ready
-        labels = labels if len(labels) == 2 else ("background", *(labels or ["foreground"]))
-    kind = np.uint8 if max(count or 0, int(cells.max())) < 255 else np.uint16
-    return [Regions(cells.astype(kind), labels, box=(0, 0, *context.size), size=context.size)]
+        are_probabilities = context.head.probabilities
+        if are_probabilities is None:
+            are_probabilities = are_scores(planes)
+        threshold = 0.5 if are_probabilities else 0.0
+        cells = _enlarged(planes[0], context) > threshold
+        if len(labels) != 2:
+            labels = ("background", *(labels or ["foreground"]))
+    dtype = np.uint8 if max(count or 0, int(cells.max())) < 255 else np.uint16
+    return [Regions(cells.astype(dtype), labels, box=(0, 0, *context.size), size=context.size)]
 
 
-def _strongest(planes: Array, context: Context) -> Array:
-    """Scores are enlarged before they compete, as frameworks do. Only likely winners are."""
-    if planes.shape[2] >= context.size[0]:
+def _best_classes(planes: Array, context: Context) -> Array:
+    """Return the class with the highest score at each pixel.
+
+    As in the training frameworks, small maps are enlarged before the scores are compared. To save
+    time, only the classes that come first or second somewhere are enlarged.
+    """
+    width, height = context.size
+    if planes.shape[2] >= width:
         return planes.argmax(axis=0)
-    best, cells = (
-        np.full(context.size[::-1], -np.inf, np.float32),
-        np.zeros(context.size[::-1], int),
-    )
-    second = np.partition(planes, -2, axis=0)[-2]
-    for index in np.flatnonzero((planes >= second).any(axis=(1, 2))):
-        scores = _at_least_input(planes[index], context)
-        cells[scores > best] = index
-        np.maximum(best, scores, out=best)
-    return cells
+    best_scores = np.full((height, width), -np.inf, np.float32)
+    best_classes = np.zeros((height, width), int)
+    second_best = np.partition(planes, -2, axis=0)[-2]
+    for index in np.flatnonzero((planes >= second_best).any(axis=(1, 2))):
+        scores = _enlarged(planes[index], context)
+        best_classes[scores > best_scores] = index
+        np.maximum(best_scores, scores, out=best_scores)
+    return best_classes
 
 
-def _depth(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    cells = _at_least_input(_planes(context, outputs)[0], context)
+def _decode_depth(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    cells = _enlarged(_planes(context, outputs)[0], context)
     return [Depth(cells, box=(0, 0, *context.size), size=context.size)]
 
 
-def _image(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    planes, settings = _planes(context, outputs), context.preprocessing
-    node = last_layer(context.graph, list(context.graph.results)[map_shape(context)[0]])
-    ending = node.op.kind if node else ""
-    if ending in ("sigmoid", "tanh"):
-        middle = (0.5,) if ending == "tanh" else None
-        settings = Preprocessing(
-            channels=settings.channels, mean=middle or (0,), std=middle or (1,)
-        )
-    elif max(settings.scale) / min(settings.std) < 0.1 and planes.mean() > 8:  # Far beyond white.
-        settings = Preprocessing(channels=settings.channels, scale=(1.0,))
-    growth = max(round(planes.shape[2] / context.size[0]), 1)
-    takes = context.graph.input_shape[3 if context.preprocessing.channels_last else 1]
-    chroma = context.image if len(planes) == takes == 1 else None
-    box = 0, 0, *context.size
-    return [OutputImage(_pixels(planes, settings), growth, chroma, box=box, size=context.size)]
+def _decode_image(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    planes = _planes(context, outputs)
+    pixels = _to_rgb(planes, _output_normalisation(context, planes))
+    upscaling = max(round(planes.shape[2] / context.size[0]), 1)
+    input_channels = context.graph.input_shape[3 if context.preprocessing.channels_last else 1]
+    # A network that sees and predicts only brightness takes its colours from the original.
+    chroma = context.image if len(planes) == input_channels == 1 else None
+    return [OutputImage(pixels, upscaling, chroma, box=(0, 0, *context.size), size=context.size)]
 
 
-def _filtered(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    pixels = _pixels(outputs[0][0], context.preprocessing)
+def _output_normalisation(context: Context, planes: Array) -> Preprocessing:
+    """Return the normalisation of an output image. It is the input's, unless there is evidence."""
+    settings = context.preprocessing
+    node = last_layer(context.graph, context.output_name(map_layout(context).output))
+    last_operator = node.op.kind if node else ""
+    if last_operator == "sigmoid":
+        return Preprocessing(channels=settings.channels)
+    if last_operator == "tanh":
+        return Preprocessing(channels=settings.channels, mean=(0.5,), std=(0.5,))
+    is_input_normalised = max(settings.scale) / min(settings.std) < _MAX_NORMALISED_GAIN
+    if is_input_normalised and planes.mean() > _MAX_NORMALISED_MEAN:
+        return Preprocessing(channels=settings.channels, scale=(1.0,))
+    return settings
+
+
+def _decode_filter(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    pixels = _to_rgb(outputs[0][0], context.preprocessing)
     return [OutputImage(pixels, box=(0, 0, *context.size), size=context.size)]
 
 
-def _pixels(planes: Array, settings: Preprocessing) -> Array:
-    """Preprocessing is undone, so a network that copies gives the picture back."""
-    scale, mean, std = (
-        np.array(v if len(v) == len(planes) else np.mean(v), np.float32, ndmin=3).T
-        for v in (settings.scale, settings.mean, settings.std)
-    )
+def _to_rgb(planes: Array, settings: Preprocessing) -> Array:
+    """Undo a normalisation, and return uint8 RGB. An identity network thus returns its image."""
+
+    def per_plane(values: tuple[float, ...]) -> Array:
+        fitting = values if len(values) == len(planes) else np.mean(values)
+        return np.array(fitting, np.float32).reshape(-1, 1, 1)
+
     with np.errstate(all="ignore"):
-        levels = np.nan_to_num((planes * std + mean) / scale, copy=False)
+        scaled = planes * per_plane(settings.std) + per_plane(settings.mean)
+        levels = np.nan_to_num(scaled / per_plane(settings.scale), copy=False)
     planes = levels.clip(0, 255, out=levels).round(out=levels).astype(np.uint8)
     order = (2, 1, 0) if settings.channels == "bgr" else (0, 1, 2)
     return np.dstack([planes[channel % len(planes)] for channel in order])
 
 
-def _usual(context: Context) -> Preprocessing:
-    """PyTorch's, unless the layout is TensorFlow's."""
+def _usual_preprocessing(context: Context) -> Preprocessing:
+    """Return PyTorch's ImageNet normalisation, unless the input has TensorFlow's NHWC layout."""
     return Preprocessing() if context.preprocessing.channels_last else IMAGENET
 
 
 SEMANTIC = Decoder(
-    "a map of each class's scores, or of classes' numbers",
-    (Regions,),
-    _classes,
-    _semantic,
-    _usual,
-    ("probabilities",),
+    needs="a map of each class's scores, or of class indices",
+    parts=(Regions,),
+    count_classes=_count_classes,
+    decode=_decode_semantic,
+    preprocessing=_usual_preprocessing,
+    settings=("probabilities",),
 )
 DEPTH = Decoder(
-    "a map of one channel", (Depth,), lambda c: require(map_shape(c)[1] == 1), _depth, _usual, ()
-)
-OUTPUT_IMAGE = Decoder(
-    "a map of one channel or three",
-    (OutputImage,),
-    lambda context: require(map_shape(context)[1] in (1, 3)),
-    _image,
+    needs="a map of one channel",
+    parts=(Depth,),
+    count_classes=lambda context: require(map_layout(context).channels == 1),
+    decode=_decode_depth,
+    preprocessing=_usual_preprocessing,
     settings=(),
 )
-FILTER = Decoder("", (OutputImage,), lambda context: None, _filtered)
-"""Of custom kernels alone."""
+OUTPUT_IMAGE = Decoder(
+    needs="a map of one channel or three",
+    parts=(OutputImage,),
+    count_classes=lambda context: require(map_layout(context).channels in (1, 3)),
+    decode=_decode_image,
+    settings=(),
+)
+FILTER = Decoder(
+    needs="", parts=(OutputImage,), count_classes=lambda context: None, decode=_decode_filter
+)
+"""The decoder for a definition that consists of custom kernels alone."""

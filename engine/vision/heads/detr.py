@@ -1,6 +1,14 @@
-"""DETR and its family, whose queries need no suppression."""
+"""The `detr` head, for DETR and its successors, whose queries need no non-maximum suppression.
+
+Exports give their queries in one of three forms:
+
+- an output of boxes, and a table with a logit or score for each class;
+- an output of boxes, and lists of the classes and scores that the network has already picked;
+- a single table, in which each box is followed by class scores, or by a score and a class.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +17,12 @@ from engine.model import BoxTable, Preprocessing
 from engine.vision.heads import geometry
 from engine.vision.heads.base import (
     IMAGENET,
-    MAX_SCORE,
     Candidates,
     Context,
     Decoder,
     Misfit,
+    are_class_indices,
+    are_scores,
     every_class,
     require,
     require_scores,
@@ -22,124 +31,176 @@ from engine.vision.heads.base import (
 )
 from engine.vision.parts import Boxes, Part
 
-_COCO_WITH_NOTHING = 92
+_COCO_IDS = 91
+"""The first DETRs have a class for each of COCO's category ids, from 0 to 90."""
+_COCO_IDS_AND_NO_OBJECT = 92
 
 
-def places(context: Context) -> tuple[int, list[int]]:
-    """The output of boxes, and the others: classes and scores, or logits, or none."""
+class Scoring(NamedTuple):
+    """How a table of class values is to be read."""
+
+    is_activated: bool
+    """Whether the values are scores from 0 to 1, and not logits."""
+    has_no_object_class: bool
+    """Whether the last class means "no object", as in a DETR that was trained with a softmax."""
+
+
+def find_outputs(context: Context) -> tuple[int, list[int]]:
+    """Return the index of the output of boxes, and those of the outputs that go with it.
+
+    The latter are one table of class values, or one or two lists with any integer list first, or
+    none. Raises `Misfit` if the outputs have none of these forms.
+    """
     shapes = context.shapes
-    for depths in (4,), (5,):
-        for place, shape in enumerate(shapes):
-            if len(shape) == 3 and shape[2] in depths:
-                lists = [n for n, other in enumerate(shapes) if other == shape[:2]]
-                tables = [n for n, s in enumerate(shapes) if n != place and s[:-1] == shape[:2]]
-                if len(lists) == 6 - depths[0]:
-                    return place, sorted(lists, key=lambda n: not context.whole[n])
-                if tables and depths == (4,):
-                    names = list(context.graph.results)
-                    swapped = shapes[tables[0]] == shape and "logit" in names[place]
-                    return (tables[0], [place]) if swapped else (place, tables[:1])
+    # A box with a fifth value has its score with it, so only the classes need a list.
+    for values_per_box, list_count in (4, 2), (5, 1):
+        for index, shape in enumerate(shapes):
+            if len(shape) != 3 or shape[2] != values_per_box:
+                continue
+            lists = [n for n, other in enumerate(shapes) if other == shape[:2]]
+            if len(lists) == list_count:
+                return index, sorted(lists, key=lambda n: not context.is_integer[n])
+            tables = [n for n, other in enumerate(shapes) if n != index and other[:-1] == shape[:2]]
+            if tables and values_per_box == 4:
+                # With four classes, only the names tell the logits from the boxes.
+                is_logits = shapes[tables[0]] == shape and "logit" in context.output_name(index)
+                return (tables[0], [index]) if is_logits else (index, tables[:1])
     if len(shapes) == 1 and len(shapes[0]) == 3 and (shapes[0][2] or 0) > 4:
         require(not any(geometry.is_pyramid(length, context.size) for length in shapes[0][1:]))
         return 0, []
     raise Misfit
 
 
-def _width(context: Context) -> int | None:
-    """How many scores a query has."""
-    place, others = places(context)
-    shape = context.shapes[others[0] if others else place]
-    return None if len(shape) == 2 else (shape[2] or 0) - (0 if others else 4)
+def _values_per_query(context: Context) -> int | None:
+    """Return how many values a query has besides its box, or None if they come in lists."""
+    boxes_output, other_outputs = find_outputs(context)
+    if not other_outputs:
+        return (context.shapes[boxes_output][2] or 0) - 4
+    shape = context.shapes[other_outputs[0]]
+    return None if len(shape) == 2 else shape[2] or 0
 
 
-def _classes(context: Context) -> int | None:
-    width, head = _width(context), context.head
-    if width is None:  # Its last layers have picked the best of each query's scores.
-        graph = context.graph
-        shapes = (graph.shapes[n.output] for n in reversed(graph.nodes) if n.op.kind == "sigmoid")
-        scores = (shape[2] for shape in shapes if len(shape) == 3 and shape[2] != 4)
-        return len(head.labels) or next(scores, None)
-    if width == 2 and not places(context)[1]:
-        return None
-    return width - (_ends_in_nothing(context, width) and len(head.labels) != width)
+def _count_classes(context: Context) -> int | None:
+    label_count = len(context.head.labels)
+    value_count = _values_per_query(context)
+    if value_count is None:
+        return label_count or _classes_of_last_sigmoid(context)
+    _, other_outputs = find_outputs(context)
+    if value_count == 2 and not other_outputs:
+        return None  # The two values may be a score and a class.
+    if _expects_no_object_class(context, value_count) and label_count != value_count:
+        return value_count - 1
+    return value_count
 
 
-def _ends_in_nothing(context: Context, width: int) -> bool:
-    """Whether the settings or the counts show that the last class is "no object"."""
-    stated, labels = context.head.table.score, len(context.head.labels)
-    return (
-        stated == "softmax" if stated else width in (_COCO_WITH_NOTHING, labels + 1) and width > 1
-    )
+def _classes_of_last_sigmoid(context: Context) -> int | None:
+    """Return the number of class scores from which the network itself picks the best ones."""
+    graph = context.graph
+    for node in reversed(graph.nodes):
+        if node.op.kind == "sigmoid":
+            shape = graph.shapes[node.output]
+            if len(shape) == 3 and shape[2] != 4:
+                return shape[2]
+    return None
+
+
+def _expects_no_object_class(context: Context, value_count: int) -> bool:
+    """Return whether the settings or the counts show that the last class is "no object"."""
+    stated = context.head.table.score
+    if stated:
+        return stated == "softmax"
+    counts_with_no_object = _COCO_IDS_AND_NO_OBJECT, len(context.head.labels) + 1
+    return value_count > 1 and value_count in counts_with_no_object
 
 
 def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    place, others = places(context)
-    rows, rest = outputs[place][0], [outputs[n][0] for n in others]
-    listed = bool(rest) and rest[0].ndim == 1
-    if listed and (size := context.told_size) and not context.head.table.box_units:
-        rows = rows / (*size * 2, 1)[: rows.shape[1]]
-    boxes = geometry.to_corners(
-        table_of(context, rows, listed), rows[:, :4], np.arange(len(rows)), context.size
-    )
-    if listed or (not rest and rows.shape[1] == 6 and _is_whole(rows[:, 5])):
-        classes, scores = [*rest, rows[:, -1]][:2] if listed else (rows[:, 5], rows[:, 4])
-        classes, scores = (classes, scores) if _is_whole(classes) else (scores, classes)
-        require(_is_whole(classes), "Classes are not whole numbers.")
-        require_scores(scores)
-        found = Candidates(classes, scores, boxes)
+    boxes_output, other_outputs = find_outputs(context)
+    rows = outputs[boxes_output][0]
+    others = [outputs[index][0] for index in other_outputs]
+    has_lists = bool(others) and others[0].ndim == 1
+    if has_lists and context.given_size and not context.head.table.box_units:
+        # The network has multiplied its boxes by the size that it was given.
+        width, height = context.given_size
+        rows = rows / (width, height, width, height, 1)[: rows.shape[1]]
+    table = box_table(context, rows, has_lists)
+    boxes = geometry.to_corners(table, rows[:, :4], np.arange(len(rows)), context.size)
+
+    if has_lists:
+        second_list = others[1] if len(others) > 1 else rows[:, -1]
+        found = _from_lists(others[0], second_list, boxes)
+    elif not others and rows.shape[1] == 6 and are_class_indices(rows[:, 5]):
+        found = _from_lists(rows[:, 5], rows[:, 4], boxes)
     else:
-        found = _scored(context, rest[0] if rest else rows[:, 4:], boxes, floor)
-    return [Candidates(*(each[found.scores > floor] for each in found)).ranked(context, "none")]
+        found = _from_class_values(context, others[0] if others else rows[:, 4:], boxes, floor)
+    return [found.subset(found.scores > floor).ranked(context, "none")]
 
 
-def table_of(context: Context, rows: Array, listed: bool) -> BoxTable:
-    """A list's boxes are corners. They are in shares by now, if the model was told a size."""
-    table, usual = context.head.table, BoxTable(box_format="corners" if listed else "centres")
-    units = table.box_units or ("shares" if listed and context.told_size else None)
-    stated = BoxTable(None, units, table.box_format or usual.box_format, decoded=True)
-    return geometry.settle(stated, rows[:, :4], context.size, usual)
+def box_table(context: Context, rows: Array, has_lists: bool) -> BoxTable:
+    """Return the format and units of the boxes, as they are stated or else inferred.
 
-
-def scoring(context: Context, values: Array) -> tuple[bool, bool]:
-    """Whether they are scores already, and whether the last is for "no object".
-
-    A sigmoid's logits are mostly below 0. Most queries of a softmax are sure of no object.
+    A network that lists its classes and scores gives corners, and the others give centres and
+    sizes. If it was also given the image's size, `rows` must have been divided by that size.
     """
-    stated, width = context.head.table.score, values.shape[1]
-    require(stated in (None, "softmax", "sigmoid"), "Its score is a softmax or a sigmoid.")
-    ready = bool(values.min() >= 1 - MAX_SCORE and values.max() <= MAX_SCORE)
-    empty = (
-        np.mean(values.argmax(axis=1) == width - 1) > 0.5 and np.median(values[:, -1]) > ready / 2
+    table = context.head.table
+    usual = BoxTable(box_format="corners" if has_lists else "centres")
+    stated = BoxTable(
+        box_units=table.box_units or ("shares" if has_lists and context.given_size else None),
+        box_format=table.box_format or usual.box_format,
+        decoded=True,
     )
-    return ready, bool(_ends_in_nothing(context, width) or (empty and width > 1 and not stated))
+    return geometry.infer_table(stated, rows[:, :4], context.size, usual)
 
 
-def _scored(context: Context, values: Array, boxes: Array, floor: float) -> Candidates:
-    ready, ends_in_nothing = scoring(context, values)
-    if ends_in_nothing:
-        scores = (values if ready else softmax(values))[:, :-1]
-    elif ready:
+def infer_scoring(context: Context, values: Array) -> Scoring:
+    """Return how to read `values`, which has a row for each query and a column for each class."""
+    stated = context.head.table.score
+    require(stated in (None, "softmax", "sigmoid"), "Its score must be softmax or sigmoid.")
+    is_activated = are_scores(values)
+    value_count = values.shape[1]
+    # With a softmax, most queries are sure of "no object". A sigmoid's logits are mostly negative.
+    last_usually_wins = np.mean(values.argmax(axis=1) == value_count - 1) > 0.5
+    even_odds = 0.5 if is_activated else 0.0
+    is_last_no_object = last_usually_wins and np.median(values[:, -1]) > even_odds
+    has_no_object_class = _expects_no_object_class(context, value_count) or (
+        not stated and value_count > 1 and is_last_no_object
+    )
+    return Scoring(is_activated, bool(has_no_object_class))
+
+
+def _from_lists(classes: Array, scores: Array, boxes: Array) -> Candidates:
+    """Return candidates from a list of classes and one of scores, which may come swapped."""
+    if not are_class_indices(classes):
+        classes, scores = scores, classes
+    require(are_class_indices(classes), "Classes are not whole numbers.")
+    require_scores(scores)
+    return Candidates(classes, scores, boxes)
+
+
+def _from_class_values(context: Context, values: Array, boxes: Array, floor: float) -> Candidates:
+    """Return candidates from a table with a logit or score for each query and class."""
+    scoring = infer_scoring(context, values)
+    if scoring.has_no_object_class:
+        scores = (values if scoring.is_activated else softmax(values))[:, :-1]
+    elif scoring.is_activated:
         scores = values
     else:
+        # RT-DETR keeps the best pairs of query and class, as many as it has queries.
         found = every_class(sigmoid(values), boxes, floor)
-        return Candidates(*(each[found.order[: len(boxes)]] for each in found))
+        return found.subset(found.order[: len(boxes)])
     return Candidates(scores.argmax(axis=1), scores.max(axis=1), boxes)
 
 
-def _is_whole(values: Array) -> bool:
-    return bool((values == values.round()).all() and values.min(initial=0) >= 0)
-
-
-def _usual(context: Context) -> Preprocessing:
-    """RT-DETR and its successors have 80 classes, and no mean."""
-    return IMAGENET if _width(context) in (91, _COCO_WITH_NOTHING) else Preprocessing()
+def _usual_preprocessing(context: Context) -> Preprocessing:
+    """Return ImageNet's normalisation for the first DETRs. RT-DETR and later ones take 0 to 1."""
+    is_early_detr = _values_per_query(context) in (_COCO_IDS, _COCO_IDS_AND_NO_OBJECT)
+    return IMAGENET if is_early_detr else Preprocessing()
 
 
 DETR = Decoder(
-    "1 x queries x 4 boxes, with their classes and scores or with logits",
-    (Boxes,),
-    _classes,
-    _decode,
-    _usual,
-    ("score", "box_units", "box_format", "nms"),
+    needs="1 x queries x 4 boxes, with their classes and scores or with logits",
+    parts=(Boxes,),
+    count_classes=_count_classes,
+    decode=_decode,
+    preprocessing=_usual_preprocessing,
+    settings=("score", "box_units", "box_format", "nms"),
 )

@@ -1,4 +1,4 @@
-"""The four numbers of a detector's candidates: what their values say of them, and their corners."""
+"""Infer how a detector codes its boxes and convert them to corners, and recognise output maps."""
 
 import math
 from collections.abc import Sequence
@@ -11,108 +11,166 @@ from engine.graph.ops import Array, Size
 from engine.model import BoxFormat, BoxTable
 from engine.vision.heads.base import Shape, corners, require
 
-_SHARES_END = 2.0
-"""No place in shares lies beyond this, and in pixels some place does."""
-_OFFSETS_END = 16
-"""Nor does a centre's offset from its cell, or the logarithm of a size."""
-_MOST_LOOKED_AT = 2048
+_FINEST_STRIDES = (8, 4, 16)
+"""The strides at which feature pyramids start, the commonest first."""
+_MAX_PYRAMID_LEVELS = 5
+YOLO_ANCHORS = 3
+"""The number of anchors that YOLOv3 to YOLOv7 have in each cell."""
+
+_MAX_FRACTION = 2.0
+"""A coordinate that is a fraction of the input stays below this. Some in pixels will exceed it."""
+_MAX_UNDECODED_VALUE = 16
+"""An offset from a cell, or the logarithm of a size in cells, stays below this."""
+_MAX_NEGATIVE_SIZES = 0.05
+"""If a larger fraction of the sizes is negative, they are logarithms."""
+_SAMPLED_BOXES = 2048
+"""About this many boxes are enough to infer their coding from."""
+_PADDING_PROBES = 16
+"""This many evenly spaced rows are checked for padding before a table is sampled."""
+
+_TREND_GROUPS = 64
+_MIN_BOXES_FOR_TREND = 512
+_MIN_TREND = 0.6
+"""If the means of consecutive groups of boxes spread less than this fraction of the boxes' own
+spread, the y values do not follow the rows of a grid."""
+
+_MIN_BOXES_FOR_CORNERS = 100
+_MIN_ORDERED_CORNERS = 0.95
+"""Corners have right >= left and bottom >= top in at least this fraction of the boxes."""
+
+_MAP_ASPECT_RANGE = (0.85, 1.18)
+"""A map's aspect ratio divided by the input's lies in this range, despite rounding at strides."""
 
 
-def strides(rows: int | None, size: Size, anchors: int = 1) -> tuple[int, ...]:
-    """The strides of the feature pyramid that has `rows` candidates; empty if none has."""
-    for finest in (8, 4, 16):
-        levels = [finest << level for level in range(5)]
-        cells = np.cumsum([math.ceil(size[0] / s) * math.ceil(size[1] / s) for s in levels])
-        if rows in (totals := (cells * anchors).tolist())[1:]:
-            return tuple(levels[: totals.index(rows) + 1])
+def strides(count: int | None, size: Size, anchors: int = 1) -> tuple[int, ...]:
+    """Return the strides of the feature pyramid that has `count` candidates for an input size.
+
+    The result is empty if no pyramid of two or more levels has that many.
+    """
+    width, height = size
+    for finest in _FINEST_STRIDES:
+        levels = [finest << level for level in range(_MAX_PYRAMID_LEVELS)]
+        cells = [math.ceil(width / stride) * math.ceil(height / stride) for stride in levels]
+        totals = (np.cumsum(cells) * anchors).tolist()
+        if count in totals[1:]:
+            return tuple(levels[: totals.index(count) + 1])
     return ()
 
 
-def is_pyramid(rows: int | None, size: Size) -> bool:
-    return bool(strides(rows, size) or strides(rows, size, anchors=3))
+def is_pyramid(count: int | None, size: Size) -> bool:
+    """Return whether a feature pyramid with one or three anchors a cell has `count` candidates."""
+    return bool(strides(count, size) or strides(count, size, YOLO_ANCHORS))
 
 
-def settle(table: BoxTable, boxes: Array, size: Size, usual: BoxTable) -> BoxTable:
-    """Fill in what `table` leaves open from all candidates' numbers, or else as is `usual`."""
-    boxes = boxes[:: len(boxes) // _MOST_LOOKED_AT + 1] if _is_dense(boxes) else boxes
-    boxes = boxes[boxes.any(axis=1) & (boxes != -1).any(axis=1)]  # Without rows that only pad.
-    decoded = table.decoded
+def infer_table(stated: BoxTable, boxes: Array, size: Size, usual: BoxTable) -> BoxTable:
+    """Fill in the box settings that `stated` leaves open, from the four values of every box.
+
+    Where the values do not decide, the setting comes from `usual`.
+    """
+    if not _has_padding(boxes):
+        boxes = boxes[:: len(boxes) // _SAMPLED_BOXES + 1]
+    # Networks that run their own NMS pad their output with rows of 0 or of -1.
+    boxes = boxes[boxes.any(axis=1) & (boxes != -1).any(axis=1)]
+    decoded = stated.decoded
     if decoded is None:
-        decoded = _are_decoded(boxes, usual.decoded is not False)
-    box_format = table.box_format or _format(boxes, usual.box_format or "centres")
-    places = boxes[:, :2] if box_format == "centres" else boxes[:, 2:]
-    in_shares = decoded and places.max(initial=0) < _SHARES_END
-    box_units = table.box_units or ("shares" if in_shares else "pixels")
-    return replace(table, decoded=decoded, box_format=box_format, box_units=box_units)
+        decoded = _are_decoded(boxes, usually=usual.decoded is not False)
+    box_format = stated.box_format or _infer_format(boxes, usual.box_format or "centres")
+    coordinates = boxes[:, :2] if box_format == "centres" else boxes[:, 2:]
+    are_fractions = decoded and coordinates.max(initial=0) < _MAX_FRACTION
+    box_units = stated.box_units or ("shares" if are_fractions else "pixels")
+    return replace(stated, decoded=decoded, box_format=box_format, box_units=box_units)
 
 
 def to_corners(table: BoxTable, boxes: Array, rows: Array, size: Size) -> Array:
-    """In the input's pixels, for the `rows` of a table that is settled."""
-    chosen = boxes[rows]
+    """Return some rows of `boxes` as left, top, right and bottom in the input's pixels.
+
+    `table` must have all its box settings filled in, as `infer_table` does.
+    """
+    selected = boxes[rows]
     if not table.decoded:
         problem = "Its boxes seem not to be decoded, which takes anchors that the model lacks."
         require(strides(len(boxes), size), f"{problem} If they are, pass --decoded.")
-        cells = _cells(len(boxes), size)[rows]
-        return corners(chosen[:, :2] + cells[:, :2], np.exp(chosen[:, 2:])) * cells[:, 2:]
+        cells = _pyramid_cells(len(boxes), size)[rows]
+        return corners(selected[:, :2] + cells[:, :2], np.exp(selected[:, 2:])) * cells[:, 2:]
     if table.box_format == "centres":
-        chosen = corners(chosen[:, :2], chosen[:, 2:])
+        selected = corners(selected[:, :2], selected[:, 2:])
     elif table.box_format == "corners-yx":
-        chosen = chosen[:, [1, 0, 3, 2]]
-    return chosen * (size * 2) if table.box_units == "shares" else chosen
+        selected = selected[:, [1, 0, 3, 2]]
+    return selected * (*size, *size) if table.box_units == "shares" else selected
 
 
 def describe(table: BoxTable) -> str:
+    """Return a phrase that tells the user how the boxes are coded."""
     if not table.decoded:
         return "boxes not yet decoded"
-    written = "centres and sizes" if table.box_format == "centres" else "corners"
-    return f"boxes as {written} in {table.box_units}"
+    form = "centres and sizes" if table.box_format == "centres" else "corners"
+    units = "fractions of the input" if table.box_units == "shares" else "pixels"
+    return f"boxes as {form} in {units}"
 
 
-def _is_dense(boxes: Array) -> bool:
-    return bool(boxes[:: len(boxes) // 16 + 1].any(axis=1).all())
+def _has_padding(boxes: Array) -> bool:
+    return not boxes[:: len(boxes) // _PADDING_PROBES + 1].any(axis=1).all()
 
 
-def _are_decoded(boxes: Array, usual: bool) -> bool:
-    if boxes.max(initial=0) > _OFFSETS_END:
+def _are_decoded(boxes: Array, usually: bool) -> bool:
+    """Return whether the boxes are coordinates, and not offsets from cells with log sizes."""
+    if boxes.max(initial=0) > _MAX_UNDECODED_VALUE:
         return True
-    if len(boxes) and np.mean(boxes[:, 2:] < 0) > 0.05:
+    if len(boxes) and np.mean(boxes[:, 2:] < 0) > _MAX_NEGATIVE_SIZES:
         return False
-    if len(boxes) < 512 or not boxes[:, 1].std():
+    ys = boxes[:, 1]
+    if len(boxes) < _MIN_BOXES_FOR_TREND or not ys.std():
+        return usually
+    # A grid's candidates come row by row, so the y of decoded ones rises with their index.
+    groups = ys[: len(ys) // _TREND_GROUPS * _TREND_GROUPS].reshape(_TREND_GROUPS, -1)
+    if groups.mean(axis=1).std() < _MIN_TREND * ys.std():
+        return False
+    return usually or boxes[:, 2:].min() >= 0
+
+
+def _infer_format(boxes: Array, usual: BoxFormat) -> BoxFormat:
+    """Return whether the boxes are corners, or centres and sizes.
+
+    The second corner never lies before the first, whereas a size is often less than the centre.
+    """
+    if not len(boxes):
         return usual
-    # A grid's candidates come row by row, so the heights of decoded ones climb with them.
-    runs = boxes[: len(boxes) // 64 * 64, 1].reshape(64, -1).mean(axis=1)
-    if runs.std() < 0.6 * boxes[:, 1].std():
-        return False
-    return usual or boxes[:, 2:].min() >= 0
-
-
-def _format(boxes: Array, usual: BoxFormat) -> BoxFormat:
-    """A corner is never beyond its opposite. Of many centres, some are beyond their sizes."""
-    ordered = (boxes[:, 2:] >= boxes[:, :2]).all(axis=1)
-    if len(boxes) >= 100 and ordered.mean() > 0.95 and np.ptp(boxes[:, 0]) > 0.5 * boxes.max():
-        return "corners" if usual == "centres" else usual
-    return "centres" if len(boxes) and ordered.mean() < 0.5 else usual
+    ordered_fraction = (boxes[:, 2:] >= boxes[:, :2]).all(axis=1).mean()
+    if len(boxes) >= _MIN_BOXES_FOR_CORNERS and ordered_fraction > _MIN_ORDERED_CORNERS:
+        # Centres that all lie near the origin would look ordered too.
+        spans_half_the_input = np.ptp(boxes[:, 0]) > boxes.max() / 2
+        if spans_half_the_input:
+            return "corners" if usual == "centres" else usual
+    return "centres" if ordered_fraction < 0.5 else usual
 
 
 @lru_cache(maxsize=4)
-def _cells(rows: int, size: Size) -> Array:
-    """The column, row and stride of every cell."""
+def _pyramid_cells(count: int, size: Size) -> Array:
+    """Return the column, row and stride of every cell of the pyramid that has `count` cells."""
     levels = []
-    for stride in strides(rows, size):
+    for stride in strides(count, size):
         row, column = np.indices((math.ceil(size[1] / stride), math.ceil(size[0] / stride)))
         levels.append(np.stack([column, row, np.full_like(row, stride)], axis=-1).reshape(-1, 3))
     return np.concatenate(levels)
 
 
-def is_map(sides: Sequence[int | None], size: Size) -> bool:
-    """Whether a height and a width have about the input's proportions."""
-    height, width = (side or 0 for side in sides)
-    return min(height, width) > 1 and 0.85 < width * size[1] / (height * size[0]) < 1.18
+def is_map(height_and_width: Sequence[int | None], size: Size) -> bool:
+    """Return whether two axes have about the aspect ratio of an input of the given size."""
+    height, width = (length or 0 for length in height_and_width)
+    low, high = _MAP_ASPECT_RANGE
+    return min(height, width) > 1 and low < width * size[1] / (height * size[0]) < high
 
 
 def channels_are_last(shape: Shape, size: Size, usual: bool) -> bool:
-    """Of an output of four axes that covers the input."""
-    first, last = is_map(shape[2:], size), is_map(shape[1:3], size)
-    if first and last:  # The one that has the input's very proportions.
-        first, last = ((h or 0) * size[0] == (w or 0) * size[1] for h, w in (shape[2:], shape[1:3]))
-    return usual if first == last else last
+    """Return whether a map of four axes is NHWC, or return `usual` if its shape does not tell."""
+    fits_nchw = is_map(shape[2:], size)
+    fits_nhwc = is_map(shape[1:3], size)
+    if fits_nchw and fits_nhwc:
+        fits_nchw = _has_exact_aspect(shape[2:], size)
+        fits_nhwc = _has_exact_aspect(shape[1:3], size)
+    return usual if fits_nchw == fits_nhwc else fits_nhwc
+
+
+def _has_exact_aspect(height_and_width: Sequence[int | None], size: Size) -> bool:
+    height, width = (length or 0 for length in height_and_width)
+    return height * size[0] == width * size[1]

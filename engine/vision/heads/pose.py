@@ -1,4 +1,10 @@
-"""Poses: YOLO's table, MoveNet's lists, and a heat map for each keypoint."""
+"""The `pose` head, which reads keypoints in four styles of output.
+
+- `table`: YOLO's table of candidates, each of which ends in its keypoints.
+- `single-pose`: MoveNet's 1 x 1 x keypoints x 3, with y, x and a score for each keypoint.
+- `multi-pose`: MoveNet's 1 x 6 x 56, with 17 such keypoints, a box and a score for each person.
+- `heat-maps`: a map for each keypoint, whose peak is its position.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,111 +24,160 @@ from engine.vision.heads.base import (
     require_scores,
     sigmoid,
 )
-from engine.vision.heads.extended import SETTINGS, Table, table_of
+from engine.vision.heads.extended import SETTINGS, ExtendedTable, find_table
 from engine.vision.heads.geometry import channels_are_last, is_map
 from engine.vision.parts import Boxes, Keypoints, Part
 
-BODY = 17
-_FAINT = 0.2
-"""MoveNet's and heat maps' scores are lower than YOLO's. A keypoint counts from this one."""
-Style = Literal["table", "one", "several", "maps"]
+Style = Literal["table", "single-pose", "multi-pose", "heat-maps"]
+
+BODY_KEYPOINTS = 17
+"""The number of keypoints in COCO's skeleton of a person."""
+_BODY_VALUES = 3 * BODY_KEYPOINTS
+_MULTI_POSE_SHAPE = (6, _BODY_VALUES + 5)
+
+_MIN_KEYPOINT_SCORE = 0.2
+"""A keypoint of MoveNet or a heat map is shown from this score on. YOLO's scores run higher."""
+_LOWEST_HEAT = -2
+"""Heat maps that are trained by regression dip only slightly below 0, so lower ones are logits."""
+_MAX_FRACTION = 4
+"""If no candidate's keypoint lies beyond this, the coordinates are fractions of the input."""
 
 
 def style_of(context: Context) -> Style:
+    """Return the style of pose output that the first output's shape suggests."""
     shape = context.shapes[0]
     if len(shape) == 4 and (shape[1], shape[3]) == (1, 3):
-        return "one"
+        return "single-pose"
     if len(shape) == 4:
         require(is_map(shape[2:], context.size) or is_map(shape[1:3], context.size))
-        return "maps"
-    return "several" if shape[1:] == (6, 3 * BODY + 5) and not context.head.keypoints else "table"
+        return "heat-maps"
+    if shape[1:] == _MULTI_POSE_SHAPE and not context.head.keypoints:
+        return "multi-pose"
+    return "table"
 
 
-def _table(context: Context) -> tuple[Table, int]:
-    """With each keypoint's numbers. Unless they are stated, the labels' count or 17 tells."""
+def _keypoint_table(context: Context) -> tuple[ExtendedTable, int]:
+    """Return the layout of YOLO's table, and the number of values in a keypoint (2 or 3)."""
     head = context.head
     if head.keypoints:
-        count, numbers = (*head.keypoints, 3)[:2]
-        return table_of(context, lambda _: count * numbers), numbers
-
-    def extra(most: int) -> int:
-        ways = (most - len(head.labels or "1") + 1, most, 3 * BODY)
-        fitting = [n for each in (3, 2) for n in ways if 0 < n <= most and n % each == 0]
-        return 3 * BODY if 0 <= most - 3 * BODY < 3 else next(iter(fitting), 0)
-
-    table = table_of(context, extra)
-    return table, 2 if table.extra % 3 else 3
+        count = head.keypoints[0]
+        values_per_keypoint = head.keypoints[1] if len(head.keypoints) > 1 else 3
+        return find_table(context, lambda room: count * values_per_keypoint), values_per_keypoint
+    class_count = len(head.labels) or 1
+    table = find_table(context, lambda room: _guess_keypoint_values(room, class_count))
+    return table, 2 if table.extra_count % 3 else 3
 
 
-def _classes(context: Context) -> int | None:
-    return _table(context)[0].classes if style_of(context) == "table" else 1
+def _guess_keypoint_values(room: int, class_count: int) -> int:
+    """Return how many of a candidate's values are keypoints, or 0 if no number fits.
+
+    `room` is the number of values that follow the box and the first class's score.
+    """
+    if 0 <= room - _BODY_VALUES < 3:  # This is COCO's skeleton, with up to three classes.
+        return _BODY_VALUES
+    for values_per_keypoint in 3, 2:
+        for count in room - (class_count - 1), room, _BODY_VALUES:
+            if 0 < count <= room and count % values_per_keypoint == 0:
+                return count
+    return 0
+
+
+def _count_classes(context: Context) -> int | None:
+    if style_of(context) != "table":
+        return 1
+    table, _ = _keypoint_table(context)
+    return table.class_count
 
 
 def keypoint_count(context: Context) -> int:
-    style, shape = style_of(context), context.shapes[0]
+    """Return the number of keypoints in a pose."""
+    style = style_of(context)
+    shape = context.shapes[0]
     if style == "table":
-        table, numbers = _table(context)
-        return table.extra // numbers
-    last = style == "maps" and _are_last(context)
-    return BODY if style == "several" else shape[2 if style == "one" else 3 if last else 1] or 0
+        table, values_per_keypoint = _keypoint_table(context)
+        return table.extra_count // values_per_keypoint
+    if style == "multi-pose":
+        return BODY_KEYPOINTS
+    if style == "single-pose":
+        return shape[2] or 0
+    return shape[3 if _has_channels_last(context) else 1] or 0
 
 
-def _are_last(context: Context) -> bool:
+def _has_channels_last(context: Context) -> bool:
     return channels_are_last(context.shapes[0], context.size, context.preprocessing.channels_last)
 
 
 def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    style, y = style_of(context), outputs[0][0]
+    style = style_of(context)
     if style == "table":
-        return _from_table(context, outputs, floor)
-    if style == "maps":
-        points = _peaks(y.transpose(2, 0, 1) if _are_last(context) else y)[None]
+        return _decode_table(context, outputs, floor)
+    output = outputs[0][0]
+    if style == "heat-maps":
+        points = _peaks(output.transpose(2, 0, 1) if _has_channels_last(context) else output)[None]
     else:
-        points = y[:, : 3 * BODY].reshape(-1, BODY, 3) if style == "several" else y
+        points = output
+        if style == "multi-pose":
+            points = output[:, :_BODY_VALUES].reshape(-1, BODY_KEYPOINTS, 3)
         require_scores(points[..., 2])
-        points = points[..., [1, 0, 2]]
-    points = (points * (*context.size, 1)).astype(np.float32)
-    if style == "several":
-        scores, boxes = y[:, -1], y[:, [-4, -5, -2, -3]] * (context.size * 2)
+        points = points[..., [1, 0, 2]]  # MoveNet gives y before x.
+    width, height = context.size
+    points = (points * (width, height, 1)).astype(np.float32)
+
+    if style == "multi-pose":  # A row ends in top, left, bottom, right and the score.
+        boxes = output[:, [-4, -5, -2, -3]] * (width, height, width, height)
+        found = Candidates(np.zeros(len(output)), output[:, -1], boxes)
     else:
-        seen = points[0, points[0, :, 2] >= min(_FAINT, points[0, :, 2].max())]
-        scores = seen[:, 2].mean(keepdims=True) if len(seen) > 2 else points[..., 2].mean(axis=1)
-        boxes = np.hstack([seen[:, :2].min(axis=0) - 1, seen[:, :2].max(axis=0) + 1])[None]
-    found = Candidates(np.zeros(len(scores)), scores, boxes)
-    return [found.ranked(context, "none"), Keypoints(points[found.order], _FAINT)]
+        found = _enclosing_candidate(points[0])
+    return [found.ranked(context, "none"), Keypoints(points[found.order], _MIN_KEYPOINT_SCORE)]
+
+
+def _enclosing_candidate(points: Array) -> Candidates:
+    """Return a box around the visible keypoints of one pose, with their mean score."""
+    scores = points[:, 2]
+    visible = points[scores >= min(_MIN_KEYPOINT_SCORE, scores.max())]
+    # One or two visible keypoints are no evidence of a person, so then all the scores count.
+    counted_scores = visible[:, 2] if len(visible) > 2 else scores
+    box = np.hstack([visible[:, :2].min(axis=0) - 1, visible[:, :2].max(axis=0) + 1])
+    return Candidates(np.zeros(1), counted_scores.mean(keepdims=True), box[None])
 
 
 def _peaks(maps: Array) -> Array:
-    """Each peak's place in shares, and its height. Maps that go far below 0 hold logits."""
+    """Return the x and y of each heat map's peak as fractions of its size, and the peak's score."""
+    _, height, width = maps.shape
     flat = maps.reshape(len(maps), -1)
-    rows, columns = np.divmod(flat.argmax(axis=1), maps.shape[2])
-    heights = flat.max(axis=1)
-    scores = sigmoid(heights) if flat.min() < -2 else heights.clip(0, 1)
-    return np.stack([columns / maps.shape[2], rows / maps.shape[1], scores], axis=-1)
+    rows, columns = np.divmod(flat.argmax(axis=1), width)
+    peaks = flat.max(axis=1)
+    scores = sigmoid(peaks) if flat.min() < _LOWEST_HEAT else peaks.clip(0, 1)
+    return np.stack([columns / width, rows / height, scores], axis=-1)
 
 
-def _from_table(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    table, numbers = _table(context)
-    boxes, extra = table.read(context, outputs, floor)
-    points = np.ones((len(extra), table.extra // numbers, 3), np.float32)
-    points[..., :numbers] = extra.reshape(len(extra), table.extra // numbers, numbers)
+def _decode_table(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    table, values_per_keypoint = _keypoint_table(context)
+    boxes, values = table.read(context, outputs, floor)
+    count = table.extra_count // values_per_keypoint
+    points = np.ones((len(values), count, 3), np.float32)
+    points[..., :values_per_keypoint] = values.reshape(len(values), count, values_per_keypoint)
     require_scores(points[..., 2], "If its keypoints have no scores, pass --keypoints N,2.")
-    every = table.rows(outputs)[:, -table.extra]
-    if context.head.table.box_units != "pixels" and every.max(initial=0) < 4:
+    first_xs = table.rows(outputs)[:, -table.extra_count]
+    if context.head.table.box_units != "pixels" and first_xs.max(initial=0) < _MAX_FRACTION:
         points[..., :2] *= context.size
-    return [boxes, Keypoints(points, scored=numbers == 3)]
+    return [boxes, Keypoints(points, scored=values_per_keypoint == 3)]
 
 
-def _usual(context: Context) -> Preprocessing:
-    usual = {"table": LETTERBOX, "maps": IMAGENET}
-    return usual.get(style_of(context), replace(LETTERBOX, scale=(1.0,), fill=0))
+def _usual_preprocessing(context: Context) -> Preprocessing:
+    style = style_of(context)
+    if style == "table":
+        return LETTERBOX
+    if style == "heat-maps":
+        return IMAGENET
+    return replace(LETTERBOX, scale=(1.0,), fill=0)  # MoveNet takes bytes, padded with black.
 
 
 POSE = Decoder(
-    "a table of boxes that are followed by keypoints, MoveNet's output, or heat maps",
-    (Boxes, Keypoints),
-    _classes,
-    _decode,
-    _usual,
-    SETTINGS,
+    needs="a table of boxes that are followed by keypoints, MoveNet's output, or heat maps",
+    parts=(Boxes, Keypoints),
+    count_classes=_count_classes,
+    decode=_decode,
+    preprocessing=_usual_preprocessing,
+    settings=SETTINGS,
 )

@@ -1,8 +1,17 @@
-"""Exported detectors, whose outputs are a table with one candidate a row or a column."""
+"""The heads for exported detectors, whose output is a table of candidate boxes.
+
+A candidate is a row or a column of the table. After its four box values, it holds:
+
+- `yolov5` and `yolox`: an objectness, and a score for each class;
+- `yolov8`: a score for each class;
+- `boxes`: one score, and the index of its class;
+- `boxes-scores`: nothing, because a second output holds a score for each class.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +27,7 @@ from engine.vision.heads.base import (
     Decoder,
     Misfit,
     Shape,
+    are_class_indices,
     require,
     require_scores,
 )
@@ -26,31 +36,50 @@ from engine.vision.heads.geometry import is_pyramid, strides
 from engine.vision.parts import Boxes, Part
 
 _COCO_CLASSES = 80
+_MAX_VALUES_PER_CANDIDATE = 1000
+"""Detectors rarely have this many classes, so a longer axis is taken for the candidates."""
+
+_MIN_ROWS_FOR_CONSTANT_SCORE = 100
+_CONSTANT_SCORE_RANGE = 0.01
+"""A score that varies less than this over so many candidates was not trained."""
+
+_SAMPLED_SCORES = 256
+_SOFTMAX_SUM_TOLERANCE = 0.05
+"""Scores that sum to within this of 1 are a softmax's, which may have been quantised."""
+
+_CONFIDENT_SCORE = 0.25
+_MAX_COMPARED_BOXES = 50
+_DUPLICATE_IOU = 0.8
+"""NMS is rarely run with a limit above 0.7, so it leaves no boxes that overlap this much."""
+_MIN_DUPLICATED_FRACTION = 0.6
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A table taken apart, a row for each candidate, with nothing left open in `table`."""
+class ParsedTable:
+    """A detector's output, split into boxes, scores and classes, with a row for each candidate."""
 
     table: BoxTable
+    """The settings with which the output is read, including those that were inferred."""
     boxes: Array
-    best: Array
-    """Each candidate's score."""
+    """The four box values of each candidate, as the network wrote them."""
+    scores: Array
     classes: Callable[[Array], Array]
-    """The classes of some rows."""
+    """Returns the classes of the given rows. It is lazy, because few rows pass the score floor."""
     nms: Suppression = "iou"
-    places: Array | None = None
-    """Of its rows in the output, if some were left out."""
+    output_rows: Array | None = None
+    """The index of each row in the output, if some of the output's rows were left out."""
 
     def ranked(self, context: Context, floor: float) -> tuple[Boxes, Array]:
-        """With each one's row in the output."""
-        rows = np.flatnonzero(self.best > floor)
+        """Return the boxes that score above `floor`, best first, and their rows in the output."""
+        rows = np.flatnonzero(self.scores > floor)
         boxes = geometry.to_corners(self.table, self.boxes, rows, context.size)
-        found = Candidates(self.classes(rows), self.best[rows], boxes)
-        rows = rows if self.places is None else self.places[rows]
+        found = Candidates(self.classes(rows), self.scores[rows], boxes)
+        if self.output_rows is not None:
+            rows = self.output_rows[rows]
         return found.ranked(context, self.nms), rows[found.order]
 
-    def __str__(self) -> str:
+    def describe(self) -> str:
+        """Return a phrase that tells the user how the output is read."""
         text = geometry.describe(self.table)
         if self.table.score == "objectness":
             text += ", scored by objectness alone, as its one class's score never changes"
@@ -59,245 +88,321 @@ class Reading:
         return text
 
 
+class PairLayout(NamedTuple):
+    """The outputs of a `boxes-scores` detector, and whether a candidate is a column in each."""
+
+    boxes_output: int
+    scores_output: int
+    boxes_in_columns: bool
+    scores_in_columns: bool
+
+
+class Prototypes(NamedTuple):
+    """The layout of an output that holds the prototype masks of an instance segmenter."""
+
+    channels: int
+    channels_last: bool
+
+
 def in_columns(context: Context, shape: Shape, usual: bool) -> bool:
-    """Whether a candidate is a column: as set, or as the count of a pyramid's cells shows."""
+    """Return whether a candidate is a column of an output, or `usual` if nothing shows it."""
     require(len(shape) == 3)
     if context.head.table.candidates:
         return context.head.table.candidates == "columns"
     if context.head.kind == "boxes" and 6 in shape[1:]:
         return shape[2] != 6
-    first, second = (is_pyramid(length, context.size) for length in shape[1:])
-    if first != second:
-        return second
+    rows_fit_pyramid = is_pyramid(shape[1], context.size)
+    columns_fit_pyramid = is_pyramid(shape[2], context.size)
+    if rows_fit_pyramid != columns_fit_pyramid:
+        return columns_fit_pyramid
     rows, columns = (length or 0 for length in shape[1:])
-    return columns > rows if max(rows, columns) > 1000 else usual
+    return columns > rows if max(rows, columns) > _MAX_VALUES_PER_CANDIDATE else usual
 
 
-def _extent(context: Context, usual: bool) -> tuple[int, int]:
-    """The first output's candidates, and the numbers of each without its mask's weights."""
-    shapes = context.shapes
-    count, depth = shapes[0][1:][:: -1 if in_columns(context, shapes[0], usual) else 1]
-    masks = prototypes(context, 1) if len(shapes) == 2 else None
-    return count or 0, (depth or 0) - (masks[0] if masks else 0)
+def table_size(shape: Shape, columns: bool) -> tuple[int, int]:
+    """Return the number of candidates in an output of three axes, and of values in each."""
+    row_count, column_count = (length or 0 for length in shape[1:])
+    return (column_count, row_count) if columns else (row_count, column_count)
 
 
-def prototypes(context: Context, place: int) -> tuple[int, bool] | None:
-    """How many an output has, and whether they are last. None if it cannot hold any."""
-    if len(shape := context.shapes[place]) != 4 or None in shape:
+def prototypes(context: Context, output: int) -> Prototypes | None:
+    """Return an output's layout as prototype masks, or None if its shape cannot hold any."""
+    shape = context.shapes[output]
+    if len(shape) != 4 or None in shape:
         return None
     last = geometry.channels_are_last(shape, context.size, context.preprocessing.channels_last)
-    return shape[3 if last else 1] or 0, last
+    return Prototypes(shape[3 if last else 1] or 0, last)
 
 
-def _rows(context: Context, output: Array, usual: bool) -> Array:
-    return output[0].T if in_columns(context, output.shape, usual) else output[0]
+def _first_table_size(context: Context, usually_columns: bool) -> tuple[int, int]:
+    """Return `table_size` for the first output, without the coefficients of any masks."""
+    shape = context.shapes[0]
+    count, value_count = table_size(shape, in_columns(context, shape, usually_columns))
+    masks = prototypes(context, 1) if len(context.shapes) == 2 else None
+    return count, value_count - (masks.channels if masks else 0)
 
 
-def _count_classes(context: Context, before: int) -> int:
-    """`before` is 4 for a box, and 5 for a box and its objectness."""
-    count, depth = _extent(context, before == 4)
-    classes, head = depth - before, context.head
-    # Many classes for few candidates mean a table read sideways, unless something else agrees.
-    upright = classes <= max(count, _COCO_CLASSES) or classes == len(head.labels)
-    require(classes > 0 and (upright or head.table.candidates or is_pyramid(count, context.size)))
+def _as_rows(context: Context, output: Array, usually_columns: bool) -> Array:
+    return output[0].T if in_columns(context, output.shape, usually_columns) else output[0]
+
+
+def _count_classes(context: Context, has_objectness: bool) -> int:
+    head = context.head
+    count, value_count = _first_table_size(context, usually_columns=not has_objectness)
+    classes = value_count - (5 if has_objectness else 4)
+    require(classes > 0)
+    # Many classes for few candidates suggest that the axes are swapped, unless something confirms
+    # that they are not.
+    is_plausible = classes <= max(count, _COCO_CLASSES) or classes == len(head.labels)
+    require(is_plausible or head.table.candidates or is_pyramid(count, context.size))
     return classes
 
 
-def _yolox_classes(context: Context) -> int:
-    (count, _), (width, height) = _extent(context, False), context.size
+def _count_yolox_classes(context: Context) -> int:
+    count, _ = _first_table_size(context, usually_columns=False)
+    width, height = context.size
     problem = f"No set of grids over {width}x{height} has {count} cells."
     require(strides(count, context.size) or context.head.table.decoded, problem)
-    return _count_classes(context, 5)
+    return _count_classes(context, has_objectness=True)
 
 
-def _settled(context: Context, boxes: Array, usual: BoxTable) -> BoxTable:
-    return geometry.settle(context.head.table, boxes, context.size, usual)
+def _parse_with_objectness(context: Context, outputs: Sequence[Array], floor: float) -> ParsedTable:
+    """Parse the output of YOLOv5, YOLOv7 or YOLOX."""
+    classes = _count_classes(context, has_objectness=True)
+    rows = _as_rows(context, outputs[0], usually_columns=False)[:, : 5 + classes]
+    boxes = rows[:, :4]
+    objectness = rows[:, 4]
+    is_yolox = context.head.kind == "yolox"
+    stated = context.head.table
+    table = geometry.infer_table(stated, boxes, context.size, BoxTable(decoded=not is_yolox))
+    if not table.decoded and not is_yolox and stated.decoded is not False:
+        problem = "Its boxes are not decoded; try the yolox head."
+        require(not strides(len(rows), context.size), problem)
 
+    problem = "Its score must be product or objectness."
+    require(table.score in (None, "product", "objectness"), problem)
+    if not table.score:
+        table = replace(table, score="objectness" if _has_untrained_class(rows) else "product")
 
-def read_with_objectness(context: Context, outputs: Sequence[Array], floor: float) -> Reading:
-    rows = _rows(context, outputs[0], False)[:, : 5 + _count_classes(context, 5)]
-    yolox, objectness = context.head.kind == "yolox", rows[:, 4]
-    table = _settled(context, rows[:, :4], BoxTable(decoded=not yolox))
-    require(
-        table.decoded or yolox or context.head.table.decoded is False
-        or not strides(len(rows), context.size),
-        "Its boxes are not decoded; try the yolox head.",
-    )  # fmt: skip
-    # YOLOv7 does not train the score of a single class.
-    untrained = (
-        rows.shape[1] == 6 and len(rows) > 100 and np.ptp(rows[:, 5]) < 0.01 < np.ptp(objectness)
-    )
-    require(table.score in (None, "product", "objectness"), "Its score is a product or objectness.")
-    table = replace(table, score=table.score or ("objectness" if untrained else "product"))
-    likely = np.flatnonzero(objectness > floor)
+    likely_rows = np.flatnonzero(objectness > floor)
+    class_scores = rows[likely_rows, 5:]
     require_scores(objectness)
-    require_scores(scores := rows[likely, 5:])
-    best = np.zeros_like(objectness)
-    best[likely] = objectness[likely] * (scores.max(axis=1) if table.score == "product" else 1)
-    return Reading(table, rows[:, :4], best, lambda some: rows[some, 5:].argmax(axis=1))
+    require_scores(class_scores)
+    scores = np.zeros_like(objectness)
+    scores[likely_rows] = objectness[likely_rows]
+    if table.score == "product":
+        scores[likely_rows] *= class_scores.max(axis=1)
+    return ParsedTable(table, boxes, scores, lambda some: rows[some, 5:].argmax(axis=1))
 
 
-def read_yolov8(context: Context, outputs: Sequence[Array], floor: float) -> Reading:
-    rows = _rows(context, outputs[0], True)
-    reading = _scored(context, rows[:, :4], rows[:, 4 : 4 + _count_classes(context, 4)], "centres")
-    allowed = reading.table.decoded or context.head.table.decoded is False
-    require(allowed, "Its boxes are not decoded; try the yolox head, or pass --decoded.")
-    return reading
+def _has_untrained_class(rows: Array) -> bool:
+    """Return whether there is one class whose score is constant, as YOLOv7 leaves it."""
+    if rows.shape[1] != 6 or len(rows) <= _MIN_ROWS_FOR_CONSTANT_SCORE:
+        return False
+    return bool(np.ptp(rows[:, 5]) < _CONSTANT_SCORE_RANGE < np.ptp(rows[:, 4]))
 
 
-def _scored(context: Context, boxes: Array, scores: Array, usual: BoxFormat) -> Reading:
+def _parse_yolov8(context: Context, outputs: Sequence[Array], floor: float) -> ParsedTable:
+    rows = _as_rows(context, outputs[0], usually_columns=True)
+    classes = _count_classes(context, has_objectness=False)
+    parsed = _with_best_classes(context, rows[:, :4], rows[:, 4 : 4 + classes], "centres")
+    require(
+        parsed.table.decoded or context.head.table.decoded is False,
+        "Its boxes are not decoded; try the yolox head, or pass --decoded.",
+    )
+    return parsed
+
+
+def _with_best_classes(
+    context: Context, boxes: Array, scores: Array, usual_format: BoxFormat
+) -> ParsedTable:
+    """Return a table in which each candidate has the class that scores highest."""
     require_scores(scores)
-    table = _settled(context, boxes, BoxTable(box_format=usual))
-    return Reading(table, boxes, scores.max(axis=1), lambda some: scores[some].argmax(axis=1))
+    usual = BoxTable(box_format=usual_format)
+    table = geometry.infer_table(context.head.table, boxes, context.size, usual)
+    return ParsedTable(table, boxes, scores.max(axis=1), lambda some: scores[some].argmax(axis=1))
 
 
-def pair_of(context: Context) -> tuple[int, int, bool, bool]:
-    """The outputs of boxes and of scores, and for each whether a candidate is a column."""
+def pair_layout(context: Context) -> PairLayout:
+    """Return the layout of one output of boxes and one of scores, or raise `Misfit`."""
     require(len(context.shapes) == 2)
-    # TensorRT's exports give the boxes an axis for the classes, of length 1.
-    shapes = [(*s[:2], s[3]) if len(s) == 4 and s[2] == 1 else s for s in context.shapes]
+    shapes = [_without_class_axis(shape) for shape in context.shapes]
     require(all(len(shape) == 3 and None not in shape for shape in shapes))
-    for place, other in (0, 1), (1, 0):
+    for boxes_output, scores_output in (0, 1), (1, 0):
+        scores_shape = shapes[scores_output]
         for columns in False, True:
-            count, depth = shapes[place][1:][:: -1 if columns else 1]
-            if depth == 4 and count in shapes[other][1:]:
-                sideways = shapes[other][2 - (not columns)] != count
-                return place, other, columns, columns != sideways
+            count, value_count = table_size(shapes[boxes_output], columns)
+            if value_count == 4 and count in scores_shape[1:]:
+                is_arranged_alike = table_size(scores_shape, columns)[0] == count
+                scores_in_columns = columns if is_arranged_alike else not columns
+                return PairLayout(boxes_output, scores_output, columns, scores_in_columns)
     raise Misfit
 
 
-def _pair_classes(context: Context) -> int | None:
-    _, scores, _, columns = pair_of(context)
-    return context.shapes[scores][1 if columns else -1]
+def _without_class_axis(shape: Shape) -> Shape:
+    """Drop the axis of length 1 that exports for TensorRT's NMS give to their boxes."""
+    return (shape[0], shape[1], shape[3]) if len(shape) == 4 and shape[2] == 1 else shape
 
 
-def read_pair(context: Context, outputs: Sequence[Array], floor: float) -> Reading:
-    first, second, *columns = pair_of(context)
-    boxes, scores = (outputs[n].reshape(outputs[n].shape[1], -1) for n in (first, second))
-    boxes, scores = (x.T if flip else x for x, flip in zip((boxes, scores), columns, strict=True))
-    background = context.head.table.background or _background(scores)
-    first_class = int(background == "first")
-    objects = scores[:, :-1] if background == "last" else scores[:, first_class:]
-    require(objects.size, "It has no class but the background.")
-    scored = _scored(context, boxes, objects, "corners")
-    reading = replace(
-        scored,
-        table=replace(scored.table, background=background),
-        classes=lambda rows: scored.classes(rows) + first_class,
+def _count_pair_classes(context: Context) -> int | None:
+    layout = pair_layout(context)
+    return context.shapes[layout.scores_output][1 if layout.scores_in_columns else -1]
+
+
+def _parse_pair(context: Context, outputs: Sequence[Array], floor: float) -> ParsedTable:
+    """Parse one output of boxes and one of scores."""
+
+    def as_rows(output: Array, columns: bool) -> Array:
+        matrix = output.reshape(output.shape[1], -1)
+        return matrix.T if columns else matrix
+
+    layout = pair_layout(context)
+    boxes = as_rows(outputs[layout.boxes_output], layout.boxes_in_columns)
+    scores = as_rows(outputs[layout.scores_output], layout.scores_in_columns)
+    background = context.head.table.background or _infer_background(scores)
+    first_class = 1 if background == "first" else 0
+    object_scores = scores[:, :-1] if background == "last" else scores[:, first_class:]
+    require(object_scores.size, "It has no class but the background.")
+    parsed = _with_best_classes(context, boxes, object_scores, "corners")
+    require(
+        parsed.table.decoded or context.head.table.decoded is False,
+        "Its boxes seem not to be decoded. If they are, pass --decoded.",
     )
-    allowed = reading.table.decoded or context.head.table.decoded is False
-    require(allowed, "Its boxes seem not to be decoded. If they are, pass --decoded.")
-    return reading
+    return replace(
+        parsed,
+        table=replace(parsed.table, background=background),
+        classes=lambda rows: parsed.classes(rows) + first_class,
+    )
 
 
-def _background(scores: Array) -> Background:
-    """Scores that sum to 1 come from a softmax, which needs a class for candidates of no object.
+def _infer_background(scores: Array) -> Background:
+    """Return which class is the background, if any.
 
-    That class is at one end, and it wins for most candidates.
+    Scores that sum to 1 come from a softmax, which needs a class for candidates of no object. That
+    class is the first or the last, and it wins for most candidates.
     """
-    sample = scores[:: len(scores) // 256 + 1]
-    if scores.shape[1] < 2 or np.abs(sample.sum(axis=1) - 1).max() > 0.05:
+    sample = scores[:: len(scores) // _SAMPLED_SCORES + 1]
+    if scores.shape[1] < 2 or np.abs(sample.sum(axis=1) - 1).max() > _SOFTMAX_SUM_TOLERANCE:
         return "none"
     return "first" if sample[:, 0].mean() >= sample[:, -1].mean() else "last"
 
 
 def _pair_preprocessing(context: Context) -> Preprocessing:
-    """Detectors with a softmax descend from SSD, and the others from YOLO."""
-    scores = last_layer(context.graph, list(context.graph.results)[pair_of(context)[1]])
+    """Return SSD's preprocessing for a detector that ends in a softmax, and YOLO's for others."""
+    scores = last_layer(context.graph, context.output_name(pair_layout(context).scores_output))
     if scores and isinstance(scores.op, ops.Softmax):
         return Preprocessing("stretch", "bilinear-antialias", mean=(0.5,), std=(0.5,))
     return LETTERBOX
 
 
-def _boxes_classes(context: Context) -> None:
+def _check_boxes_shape(context: Context) -> None:
+    """Check the shape for the `boxes` head, whose output does not show the number of classes."""
     shape = context.shapes[0]
-    require(_extent(context, False)[1] == 6 if len(shape) == 3 else shape[1:] in ((6,), (7,)))
+    if len(shape) == 3:
+        require(_first_table_size(context, usually_columns=False)[1] == 6)
+    else:
+        require(shape[1:] in ((6,), (7,)))
 
 
-def read_boxes(context: Context, outputs: Sequence[Array], floor: float) -> Reading:
+def _parse_boxes(context: Context, outputs: Sequence[Array], floor: float) -> ParsedTable:
+    """Parse candidates that consist of a box, a score and a class index."""
     rows = outputs[0]
     if rows.ndim == 3:
-        rows = _rows(context, rows, False)
-    elif rows.shape[1] == 7:  # YOLOv7's export: the picture, corners, class and score.
+        rows = _as_rows(context, rows, usually_columns=False)
+    elif rows.shape[1] == 7:
+        # YOLOv7's export gives the image's index in the batch, corners, class and score.
         rows = rows[rows[:, 0] == 0][:, [1, 2, 3, 4, 6, 5]]
-    require_scores(rows[:, 4].clip(0) if (rows[:, 4] == -1).any() else rows[:, 4])
-    count, rows = len(rows), rows[places := np.flatnonzero(rows[:, 4] > floor)]
-    classes = rows[:, 5]
-    require(np.all((classes == classes.round()) & (classes >= 0)), "Classes are not whole numbers.")
+    scores = rows[:, 4]
+    has_padding = (scores == -1).any()
+    require_scores(scores.clip(0) if has_padding else scores)
+
+    output_rows = np.flatnonzero(scores > floor)
+    kept = rows[output_rows]
+    classes = kept[:, 5]
+    require(are_class_indices(classes), "Classes are not whole numbers.")
     highest = int(classes.max(initial=0))
     require(highest < (len(context.head.labels) or 2**31), f"Class {highest} has no label.")
+
     stated = replace(context.head.table, decoded=True)
-    table = geometry.settle(stated, rows[:, :4], context.size, BoxTable(box_format="corners"))
-    reading = Reading(table, rows[:, :4], rows[:, 4], lambda some: classes[some], places=places)
-    if context.head.nms or is_pyramid(count, context.size) or _has_twins(context, reading):
-        return reading
-    return replace(reading, nms="none")
-
-
-def _has_twins(context: Context, reading: Reading) -> bool:
-    """Whether most of the best boxes have a near copy, as they do before suppression."""
-    best = np.argsort(-reading.best)[: min(np.count_nonzero(reading.best > 0.25), 50)]
-    boxes, classes = (
-        geometry.to_corners(reading.table, reading.boxes, best, context.size),
-        reading.classes(best),
+    table = geometry.infer_table(stated, kept[:, :4], context.size, BoxTable(box_format="corners"))
+    parsed = ParsedTable(
+        table, kept[:, :4], kept[:, 4], lambda some: classes[some], output_rows=output_rows
     )
-    twins = [
-        ((overlaps(box, boxes) > 0.8) & (classes == c)).sum() > 1
-        for box, c in zip(boxes, classes, strict=True)
-    ]
-    return len(best) > 2 and np.mean(twins) > 0.6
+    if context.head.nms or is_pyramid(len(rows), context.size) or _has_duplicates(context, parsed):
+        return parsed
+    return replace(parsed, nms="none")  # The network has run its own NMS.
 
 
-Reader = Callable[[Context, Sequence[Array], float], Reading]
-READERS: dict[str, Reader] = {
-    "yolov5": read_with_objectness,
-    "yolox": read_with_objectness,
-    "yolov8": read_yolov8,
-    "boxes": read_boxes,
-    "boxes-scores": read_pair,
+def _has_duplicates(context: Context, parsed: ParsedTable) -> bool:
+    """Return whether most of the best boxes have a near copy, as they do before NMS."""
+    count = min(int(np.count_nonzero(parsed.scores > _CONFIDENT_SCORE)), _MAX_COMPARED_BOXES)
+    if count <= 2:
+        return False
+    best = np.argsort(-parsed.scores)[:count]
+    boxes = geometry.to_corners(parsed.table, parsed.boxes, best, context.size)
+    classes = parsed.classes(best)
+    duplicated = 0
+    for box, index in zip(boxes, classes, strict=True):
+        copies = (overlaps(box, boxes) > _DUPLICATE_IOU) & (classes == index)
+        if copies.sum() > 1:  # Every box is a copy of itself.
+            duplicated += 1
+    return bool(duplicated / count > _MIN_DUPLICATED_FRACTION)
+
+
+PARSERS: dict[str, Callable[[Context, Sequence[Array], float], ParsedTable]] = {
+    "yolov5": _parse_with_objectness,
+    "yolox": _parse_with_objectness,
+    "yolov8": _parse_yolov8,
+    "boxes": _parse_boxes,
+    "boxes-scores": _parse_pair,
 }
+"""The function that parses the outputs for each head. Its last argument is the score floor."""
 
 
 def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    return [READERS[context.head.kind](context, outputs, floor).ranked(context, floor)[0]]
+    parsed = PARSERS[context.head.kind](context, outputs, floor)
+    boxes, _ = parsed.ranked(context, floor)
+    return [boxes]
 
 
 def _decoder(
     needs: str,
-    classes: Callable[[Context], int | None],
+    count_classes: Callable[[Context], int | None],
     settings: tuple[str, ...],
-    usual: Preprocessing | Callable[[Context], Preprocessing] = LETTERBOX,
+    preprocessing: Preprocessing | Callable[[Context], Preprocessing] = LETTERBOX,
     family: str = "",
 ) -> Decoder:
     settings = (*settings, "box_units", "box_format", "nms")
-    return Decoder(needs, (Boxes,), classes, _decode, usual, settings, family)
+    return Decoder(needs, (Boxes,), count_classes, _decode, preprocessing, settings, family)
 
 
 YOLOV5 = _decoder(
-    "an output of 1 x candidates x (5 + classes)",
-    partial(_count_classes, before=5),
-    ("candidates", "decoded", "score"),
+    needs="an output of 1 x candidates x (5 + classes)",
+    count_classes=partial(_count_classes, has_objectness=True),
+    settings=("candidates", "decoded", "score"),
     family="YOLO",
 )
 YOLOV8 = _decoder(
-    "an output of 1 x (4 + classes) x candidates",
-    partial(_count_classes, before=4),
-    ("candidates", "decoded"),
+    needs="an output of 1 x (4 + classes) x candidates",
+    count_classes=partial(_count_classes, has_objectness=False),
+    settings=("candidates", "decoded"),
     family="YOLO",
 )
 YOLOX = _decoder(
-    "an output of 1 x cells x (5 + classes)",
-    _yolox_classes,
-    ("candidates", "decoded", "score"),
-    Preprocessing("letterbox-corner", channels="bgr", scale=(1.0,)),
+    needs="an output of 1 x cells x (5 + classes)",
+    count_classes=_count_yolox_classes,
+    settings=("candidates", "decoded", "score"),
+    preprocessing=Preprocessing("letterbox-corner", channels="bgr", scale=(1.0,)),
     family="YOLOX",
 )
 BOXES = _decoder(
-    "an output of 1 x boxes x 6 (corners, score and class)", _boxes_classes, ("candidates",)
+    needs="an output of 1 x boxes x 6 (corners, score and class)",
+    count_classes=_check_boxes_shape,
+    settings=("candidates",),
 )
 BOXES_SCORES = _decoder(
-    "two outputs, 1 x boxes x 4 and 1 x boxes x classes",
-    _pair_classes,
-    ("decoded", "background"),
-    _pair_preprocessing,
+    needs="two outputs, 1 x boxes x 4 and 1 x boxes x classes",
+    count_classes=_count_pair_classes,
+    settings=("decoded", "background"),
+    preprocessing=_pair_preprocessing,
 )

@@ -1,4 +1,4 @@
-"""Whether a vector that a network outputs holds the scores of classes.
+"""Look for evidence that an output vector holds class scores.
 
 Embeddings, landmarks and regressed values have the same shape, so the shape proves nothing.
 """
@@ -18,14 +18,24 @@ _OTHER_NAME = re.compile(
     r"(?i)embed|feat|descriptor|reid|pooler|hidden|landmark|lmk|kpt|keypoint|joint|coord|box|"
     r"angle|yaw|pitch|pose|gaze|regress|(?<![a-z])(age|emb)(?![a-z])"
 )
+"""Matches the names of outputs that hold something other than class scores."""
 _FINISHING_OPS = (
     Movement | ops.Quantize | ops.Softmax | ops.BatchNorm | ops.Pool | ops.Reduce | ops.TopK
 )
+"""The operators that may come between a classifier's last linear layer and its output."""
 _FINISHING_FUNCTIONS = ("identity", "sigmoid", "relu", "add", "mul", "div")
 _IMAGENET_COUNTS = (1000, 1001, 11221, 11821, 21841, 21843)
 """ImageNet-1k with and without a background, and the published cuts of ImageNet-21k."""
+_MIN_EMBEDDING_WIDTH = 64
 _EMBEDDING_MULTIPLE = 32
-"""Embeddings are nearly always 64 or more wide and a multiple of this, and few label sets are."""
+"""An embedding's width is nearly always a multiple of this, and few numbers of classes are."""
+_MAX_SOFTMAX_SUM = 0.3
+"""Under a softmax loss, the norm of the filters' sum is below this fraction of the matrix's."""
+_MIN_COORDINATE_FILTERS = 8
+_MIN_COORDINATE_FEATURES = 16
+"""In a smaller matrix, filters may resemble each other by chance."""
+_MIN_SIMILARITY_GAIN = 0.25
+"""The cosine similarity of filters for one axis exceeds that of adjacent filters by this much."""
 
 
 def evidence_for_classes(context: Context) -> str:
@@ -34,9 +44,9 @@ def evidence_for_classes(context: Context) -> str:
     The `classify` head must fit the outputs' shapes.
     """
     graph = context.graph
-    position, _ = score_outputs(context)
-    name = list(graph.results)[position]
-    count = math.prod(size or 1 for size in context.shapes[position][1:])
+    scores_output, _ = score_outputs(context)
+    name = context.output_name(scores_output)
+    count = math.prod(size or 1 for size in context.shapes[scores_output][1:])
     if len(context.head.labels) == count or (count, len(context.head.labels)) == (1, 2):
         return "the number of its labels"
 
@@ -48,7 +58,7 @@ def evidence_for_classes(context: Context) -> str:
         return "its final softmax"
     if _OTHER_NAME.search(name):
         return ""
-    others = sum(not whole for whole in context.whole) - 1
+    has_other_float_outputs = context.is_integer.count(False) > 1
     if CLASS_NAME.search(name) and count > 1:
         return f"the name of its output, '{name:.40}'"
     if not (layer and isinstance(layer.op, ops.Weighted)) or "batchnorm" in kinds:
@@ -57,9 +67,14 @@ def evidence_for_classes(context: Context) -> str:
         return f"its last layer, which has ImageNet's {count:,} classes"
 
     rows = layer.op.weight.reshape(len(layer.op.weight), -1)
-    if others or _predicts_coordinates(rows) or (count == 1 and "sigmoid" not in kinds):
+    if (
+        has_other_float_outputs
+        or _predicts_coordinates(rows)
+        or (count == 1 and "sigmoid" not in kinds)
+    ):
         return ""
-    if count >= 64 and count % _EMBEDDING_MULTIPLE == 0 and not _was_trained_with_softmax(rows):
+    has_embedding_width = count >= _MIN_EMBEDDING_WIDTH and count % _EMBEDDING_MULTIPLE == 0
+    if has_embedding_width and not _was_trained_with_softmax(rows):
         return ""
     if "relu" in kinds and count >= rows.shape[1]:
         return ""  # These are pooled features. SqueezeNet's classifier is narrower than its input.
@@ -67,10 +82,13 @@ def evidence_for_classes(context: Context) -> str:
 
 
 def _trace_back(graph: Graph, tensor: str) -> tuple[list[Node], Node | None]:
-    """Return the layers that only finish a tensor, last first, and the layer that computes it."""
+    """Walk back from a tensor over activations, pools and reshapes, to the layer before them.
+
+    Return the layers that were passed, last first, and that layer.
+    """
     producers = {name: node for node in graph.nodes for name in node.outputs}
     if tensor not in producers and len(graph.outputs) == 1:
-        tensor = graph.outputs[0]  # The host finishes this output.
+        tensor = graph.outputs[0]  # The host computes the result from this tensor.
     passed: list[Node] = []
     while node := producers.get(tensor):
         computed = [name for name in node.inputs if name not in graph.constants]
@@ -99,13 +117,16 @@ def _was_trained_with_softmax(rows: Array) -> bool:
 
     The norm of the sum of unrelated filters is about the norm of the whole matrix.
     """
-    return bool(np.linalg.norm(rows.sum(axis=0)) < 0.3 * np.linalg.norm(rows))
+    return bool(np.linalg.norm(rows.sum(axis=0)) < _MAX_SOFTMAX_SUM * np.linalg.norm(rows))
 
 
 def _predicts_coordinates(rows: Array) -> bool:
     """Return whether every second or third filter is alike, as those for x, y and z are."""
-    if len(rows) < 8 or rows.shape[1] < 16:
+    if len(rows) < _MIN_COORDINATE_FILTERS or rows.shape[1] < _MIN_COORDINATE_FEATURES:
         return False
     directions = rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
-    likeness = [np.mean(np.sum(directions[:-n] * directions[n:], axis=1)) for n in (1, 2, 3)]
-    return bool(max(likeness[1:]) > max(likeness[0], 0) + 0.25)
+
+    def similarity(distance: int) -> float:
+        return np.mean(np.sum(directions[:-distance] * directions[distance:], axis=1))
+
+    return bool(max(similarity(2), similarity(3)) > max(similarity(1), 0) + _MIN_SIMILARITY_GAIN)
