@@ -25,7 +25,7 @@ from engine.reports.selection import (
     scope_facts,
     score_sentences,
 )
-from engine.vision.exports.drawing import drawn
+from engine.vision.exports.drawing import annotated_image
 from engine.vision.results import Result
 from engine.wording import duration, rate
 
@@ -109,7 +109,7 @@ def _fill(path: Path, charts: dict[str, bytes], **values: Any) -> None:
 def _samples(results: Sequence[Result]) -> Iterator[tuple[str, str]]:
     """A caption and a JPEG file for each."""
     for result in results:
-        if result.prediction and (image := drawn(result, result.selection)):
+        if result.prediction and (image := annotated_image(result, result.selection)):
             found, file = result.findings(result.selection), io.BytesIO()
             image.thumbnail((SAMPLE_PX, SAMPLE_PX))
             image.save(file, "JPEG", quality=85)

@@ -1,6 +1,7 @@
-"""The host's share of a prediction, which the window and the command line have in common.
+"""The work on the host before and after a network runs, for the window and the commands alike.
 
-source ─load_sample─▶ Sample ─predict─▶ Result ─findings─▶ classes or boxes
+A `Source` names an input. `load_sample` decodes and preprocesses it into a `Sample`. After the run,
+the model's head decodes the outputs into a `Result`, whose `findings` are classes or objects.
 """
 
 import lazy_loader

@@ -1,4 +1,4 @@
-"""The classes of the field's common data sets, under the names that they go by."""
+"""The class labels of COCO, Pascal VOC and ImageNet, and a way to match their spellings."""
 
 import re
 from pathlib import Path
@@ -13,8 +13,12 @@ chair, couch, potted plant, bed, , dining table, , , toilet, , tv, laptop, mouse
 cell phone, microwave, oven, toaster, sink, refrigerator, , book, clock, vase, scissors, teddy bear,
 hair drier, toothbrush
 """
-_BY_ID = {n: name.strip() for n, name in enumerate(_COCO.split(","), 1) if name.strip()}
-COCO, COCO_IDS = tuple(_BY_ID.values()), tuple(_BY_ID)
+"""COCO's categories in the order of their ids, from 1. An empty entry is an unused id."""
+_COCO_BY_ID = {
+    number: name.strip() for number, name in enumerate(_COCO.split(","), 1) if name.strip()
+}
+COCO = tuple(_COCO_BY_ID.values())
+COCO_IDS = tuple(_COCO_BY_ID)
 VOC = (
     "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow",
     "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train",
@@ -27,6 +31,9 @@ BUILT_IN = {
     "imagenet": "ImageNet",
     "none": "",
 }
+"""The title of each list that `--labels` accepts by name."""
+_CLASSIFIER_LISTS = {1000: "imagenet", 1001: "imagenet"}
+_DETECTOR_LISTS = {80: "coco", 90: "coco91", 91: "coco91", 20: "voc", 21: "voc"}
 _SYNONYMS = {
     "motorbike": "motorcycle",
     "aeroplane": "airplane",
@@ -38,33 +45,47 @@ _SYNONYMS = {
 
 
 def class_key(name: str) -> str:
-    """Equal for two spellings of one class: `Hot_dog` and `hot dog`, `sofa` and `couch`."""
+    """Return a key that is equal for spellings of one class, such as `Sofa` and `couch`."""
     letters = re.sub(r"[\W_]+", "", name).casefold() or name
     return _SYNONYMS.get(letters, letters)
 
 
-_IDS = {class_key(name): number for number, name in _BY_ID.items()}
+_COCO_ID_BY_KEY = {class_key(name): number for number, name in _COCO_BY_ID.items()}
 
 
 def coco_id(name: str) -> int | None:
-    return _IDS.get(class_key(name))
+    """Return the id of the COCO category that a label names, if there is one."""
+    return _COCO_ID_BY_KEY.get(class_key(name))
 
 
 def built_in(name: str, count: int | None = None) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Names and WordNet ids. For one class more than they are, a background comes first."""
-    names, ids = {"coco": COCO, "voc": VOC}.get(name, ()), tuple[str, ...]()
-    if name == "imagenet":
+    """Return the labels of a list in `BUILT_IN`, and their WordNet ids if they have any.
+
+    `count` is the model's number of classes. If that is one more than the list has, the first
+    class is taken for the background.
+    """
+    labels: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    if name == "coco":
+        labels = COCO
+    elif name == "voc":
+        labels = VOC
+    elif name == "imagenet":
         lines = Path(__file__).with_name("imagenet.txt").read_text(encoding="utf-8").splitlines()
-        ids, names = zip(*(line.split(" ", 1) for line in lines[1:]), strict=True)
-    if name == "coco91":
-        names, count = tuple(_BY_ID.get(n, f"unused {n}") for n in range(1, 91)), count or 91
-        names += ("no object",) * (count == 92)
-    if names and count == len(names) + 1:
-        return ("background", *names), ("", *ids) if ids else ()
-    return names, ids
+        ids, labels = zip(*(line.split(" ", 1) for line in lines[1:]), strict=True)
+    elif name == "coco91":
+        count = count or 91
+        labels = tuple(_COCO_BY_ID.get(number, f"unused {number}") for number in range(1, 91))
+        if count == 92:  # DETR adds a last class.
+            labels += ("no object",)
+    if labels and count == len(labels) + 1:
+        labels = ("background", *labels)
+        if ids:
+            ids = ("", *ids)
+    return labels, ids
 
 
 def usual_labels(count: int | None, classifies: bool) -> str | None:
-    """Those of the one well-known data set with that many classes."""
-    detectors = {80: "coco", 90: "coco91", 91: "coco91", 20: "voc", 21: "voc"}
-    return ({1000: "imagenet", 1001: "imagenet"} if classifies else detectors).get(count or 0)
+    """Return the name of the built-in list for a model with this many classes, if there is one."""
+    lists = _CLASSIFIER_LISTS if classifies else _DETECTOR_LISTS
+    return lists.get(count or 0)

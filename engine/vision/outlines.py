@@ -1,4 +1,7 @@
-"""Shapes as the rings that are drawn, and as COCO's run lengths."""
+"""Convert masks to contours for drawing, and to and from COCO's run-length encoding (RLE).
+
+A "ring" is a closed contour, as an array of x and y. A ring inside another one is a hole.
+"""
 
 from typing import Any
 
@@ -8,11 +11,23 @@ from engine.graph.ops import Array, Size
 from engine.vision.preprocessing.placement import Box
 
 Rle = dict[str, Any]
-"""`size` is height and width, and `counts` the compressed runs down the columns."""
+"""COCO's RLE. `size` is the height and width, and `counts` holds the compressed run lengths.
+
+Runs go down the columns, and alternate between background and mask, starting with background.
+"""
+
+# In the compressed form, each character holds five bits of a number, least significant first.
+_FIRST_CHARACTER = ord("0")
+_BITS_PER_CHARACTER = 5
+_VALUE_BITS = 0b011111
+_SIGN_BIT = 0b010000
+_CONTINUATION_BIT = 0b100000
+_MAX_RUN_BITS = 40
+_MAX_PIXELS = 2**31
 
 
 def rings_above(values: Array, xs: Array, ys: Array) -> list[Array]:
-    """Around where the values, which lie at `xs` and `ys`, are above 0."""
+    """Return the rings around the values above 0. `xs` and `ys` locate the columns and rows."""
     import contourpy
 
     tracer = contourpy.contour_generator(xs, ys, values, fill_type="ChunkCombinedOffset")
@@ -21,30 +36,44 @@ def rings_above(values: Array, xs: Array, ys: Array) -> list[Array]:
 
 
 def rings_of(cells: Array, box: Box) -> list[Array]:
-    """Around the true cells of a map that covers `box`."""
+    """Return the rings around the true cells of a boolean map that covers `box`."""
     if not cells.any():
         return []
-    places, kept = [], []
-    for axis, (low, high) in (1, box[::2]), (0, box[1::2]):
-        count, used = cells.shape[axis], np.flatnonzero(cells.any(axis=1 - axis))
-        near = np.arange(used[0] - 1, used[-1] + 2)
-        places.append(low + (near + 0.5).clip(0, count) * (high - low) / count)
-        kept.append(near.clip(0, count - 1))
-    return rings_above(cells[kept[1]][:, kept[0]] - 0.5, *places)
+    left, top, right, bottom = box
+    columns, xs = _occupied_range(np.any(cells, axis=0), left, right)
+    rows, ys = _occupied_range(np.any(cells, axis=1), top, bottom)
+    return rings_above(cells[rows][:, columns] - 0.5, xs, ys)
+
+
+def _occupied_range(is_occupied: Array, low: float, high: float) -> tuple[Array, Array]:
+    """Return the indices and coordinates of the cells to trace, on an axis from `low` to `high`.
+
+    They span the occupied cells and one more at each end. At the border, the last cell is repeated.
+    """
+    count = len(is_occupied)
+    occupied = np.flatnonzero(is_occupied)
+    indices = np.arange(occupied[0] - 1, occupied[-1] + 2)
+    coordinates = low + (indices + 0.5).clip(0, count) * (high - low) / count
+    return indices.clip(0, count - 1), coordinates
 
 
 def rle_from_changes(changes: Array, size: Size) -> Rle:
-    """`changes` are the pixels, counted down the columns, at which a run starts."""
+    """Return the RLE of a mask, given the pixels at which it switches on or off.
+
+    Pixels are numbered down the columns. Two changes at one pixel cancel each other.
+    """
     from pycocotools import mask
 
-    places, times = np.unique(changes, return_counts=True)
-    places = places[(times % 2 == 1) & (places < size[0] * size[1])]
-    counts = np.diff(places, prepend=0, append=size[0] * size[1]).tolist()
-    rle = mask.frPyObjects({"counts": counts, "size": list(size[::-1])}, size[1], size[0])
-    return {"size": [size[1], size[0]], "counts": rle["counts"].decode()}
+    width, height = size
+    pixels, repeats = np.unique(changes, return_counts=True)
+    pixels = pixels[(repeats % 2 == 1) & (pixels < width * height)]
+    counts = np.diff(pixels, prepend=0, append=width * height).tolist()
+    rle = mask.frPyObjects({"counts": counts, "size": [height, width]}, height, width)
+    return {"size": [height, width], "counts": rle["counts"].decode()}
 
 
 def rings_of_rle(rle: Rle) -> list[Array]:
+    """Return the rings around a mask that is given as RLE."""
     from pycocotools import mask
 
     height, width = rle["size"]
@@ -52,23 +81,36 @@ def rings_of_rle(rle: Rle) -> list[Array]:
 
 
 def checked_rle(given: dict[str, Any]) -> Rle:
-    """Compressed. Raises `ValueError` unless its runs fill its size, which pycocotools trusts."""
-    (height, width), counts = map(int, given["size"]), given["counts"]
-    runs = np.array(_unpacked(counts) if isinstance(counts, str) else counts, np.float64)
-    if runs.ndim != 1 or (runs < 0).any() or not 0 < runs.sum() == height * width < 2**31:
+    """Return an RLE from a file in compressed form.
+
+    Raises `ValueError` unless its runs fill its size exactly, which pycocotools does not check.
+    """
+    height, width = map(int, given["size"])
+    counts = given["counts"]
+    runs = np.array(_decompress(counts) if isinstance(counts, str) else counts, np.float64)
+    if runs.ndim != 1 or (runs < 0).any() or not 0 < runs.sum() == height * width < _MAX_PIXELS:
         raise ValueError("its runs do not fill its size")
     return rle_from_changes(runs.cumsum().astype(int), (width, height))
 
 
-def _unpacked(text: str) -> list[int]:
-    """Five bits a letter, and a sixth for more. From the fourth on, they are differences."""
+def _decompress(text: str) -> list[int]:
+    """Return the run lengths in COCO's compressed `counts`."""
     runs: list[int] = []
-    value = shift = 0
-    for code in (ord(letter) - 48 for letter in text):
-        value, shift = value | (code & 31) << shift, shift + 5
-        if shift > 40:
+    value = 0
+    bit_count = 0
+    for character in text:
+        code = ord(character) - _FIRST_CHARACTER
+        value |= (code & _VALUE_BITS) << bit_count
+        bit_count += _BITS_PER_CHARACTER
+        if bit_count > _MAX_RUN_BITS:
             raise ValueError("a run is too long")
-        if not code & 32:
-            runs.append(value - ((code & 16) << shift - 4) + (runs[-2] if len(runs) > 2 else 0))
-            value = shift = 0
+        if code & _CONTINUATION_BIT:
+            continue
+        if code & _SIGN_BIT:
+            value -= 1 << bit_count
+        if len(runs) > 2:  # From the fourth on, a run is stored relative to the second last.
+            value += runs[-2]
+        runs.append(value)
+        value = 0
+        bit_count = 0
     return runs

@@ -1,4 +1,4 @@
-"""What a head makes of the outputs: a set of parts, which all of Layerscope treats alike."""
+"""The decoded outputs of a network for one image, in a form that is the same for every task."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,47 +14,68 @@ P = TypeVar("P", bound=Part)
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Prediction:
-    """Each method joins those of `Part`."""
+    """A set of parts, such as boxes and their masks, that together describe one image.
+
+    Views, commands and exports call the methods here, so none of them needs to know the task. Each
+    method combines what the `Part` method of the same name returns for every part.
+    """
 
     parts: tuple[Part, ...]
 
     def part(self, kind: type[P]) -> P | None:
+        """Return the first part of the given type, if there is one."""
         return next((part for part in self.parts if isinstance(part, kind)), None)
 
     def select(self, selection: Selection) -> list[Finding]:
+        """Return the classes, objects or regions that pass the selection's thresholds."""
         findings: list[Finding] = []
         for part in self.parts:
             findings = part.select(findings, selection)
         return findings
 
     def record(self, findings: Sequence[Finding]) -> Record:
+        """Return the JSON object for these findings."""
         record: Record = {}
         for part in self.parts:
             part.write(record, findings)
         return record
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
+        """Return the figures to draw over the image for these findings."""
         return [figure for part in self.parts for figure in part.figures(findings)]
 
     def images(self) -> dict[str, Array]:
+        """Return the images that the prediction holds, such as a mask or a depth map, by name."""
         return {key: pixels for part in self.parts for key, pixels in part.images().items()}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
-        return next(filter(None, (part.summary(findings, selection) for part in self.parts)), "")
+        """Return a few words on what was found, from the first part that has any."""
+        for part in self.parts:
+            summary = part.summary(findings, selection)
+            if summary:
+                return summary
+        return ""
 
     def best_scores(self, selection: Selection) -> dict[str, float]:
-        return dict(pair for part in self.parts for pair in part.best_scores(selection).items())
+        """Return the best score of each label."""
+        scores: dict[str, float] = {}
+        for part in self.parts:
+            scores |= part.best_scores(selection)
+        return scores
 
-    def label_numbers(self, found: Finding, size: Size) -> list[float]:
+    def label_numbers(self, finding: Finding, size: Size) -> list[float]:
+        """Return the numbers that follow the class on a finding's line of a YOLO label file."""
         numbers: list[float] = []
         for part in self.parts:
-            numbers = part.label_numbers(found, numbers, size)
+            numbers = part.label_numbers(finding, numbers, size)
         return numbers
 
     def slim(self, selection: Selection, *others: Selection) -> "Prediction":
-        """`others` are those of further exports."""
-        heavy = any(part.heavy for part in self.parts)
-        findings = [found for each in (selection, *others) * heavy for found in self.select(each)]
+        """Return a small copy. It keeps the masks that `selection` or any of `others` selects."""
+        findings: list[Finding] = []
+        if any(part.heavy for part in self.parts):
+            for each in selection, *others:
+                findings += self.select(each)
         return Prediction(tuple(part.slim(selection, findings) for part in self.parts))
 
     def map_differences(self, reference: "Prediction", tolerance: AnswerTolerance) -> list[str]:

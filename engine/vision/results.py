@@ -1,4 +1,4 @@
-"""What became of an input: a network's outputs, read by its head."""
+"""Turn a network's outputs for one input into a result, which holds a prediction or an error."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,19 +16,23 @@ from engine.vision.parts import Finding, Record
 from engine.vision.predictions import Prediction
 
 FLOOR = 0.01
-"""The lowest threshold that a result can be asked for, unless it was made with another floor."""
+"""By default, candidates that score no more than this are dropped while outputs are decoded.
+
+A lower threshold than the floor therefore finds nothing more.
+"""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Result:
-    """What became of one input."""
+    """The outcome of running one input through a model."""
 
     source: Source
     size: Size | None = None
-    """The upright picture's width and height."""
+    """The width and height of the upright image, if the input is an image."""
     prediction: Prediction | None = None
-    """None for the raw head, for a model that is timing only, and after an error."""
+    """It is None for the raw head, for a model with random weights, and after an error."""
     shapes: Mapping[str, Shape] = field(default_factory=dict)
+    """The shape of each output. A slim result keeps these, although it drops the outputs."""
     outputs: Mapping[str, Array] = field(default_factory=dict)
     layers: Mapping[str, Array] = field(default_factory=dict)
     """The tensors of the layers that the network was compiled to keep."""
@@ -38,50 +42,64 @@ class Result:
     network_ms: float = 0.0
     head_ms: float = 0.0
     selection: Selection = Selection()
-    """What `as_dict` lists."""
+    """The selection that `as_dict` applies."""
 
     def findings(self, selection: Selection) -> list[Finding]:
+        """Return the classes, objects or regions that pass the selection's thresholds."""
         return self.prediction.select(selection) if self.prediction else []
 
     def slim(self, selection: Selection, *others: Selection) -> "Result":
-        """Without picture, tensors and unselected classes: small enough to keep thousands."""
-        kept = self.prediction and self.prediction.slim(selection, *others)
-        return replace(self, prediction=kept, outputs={}, layers={}, sample=None)
+        """Return a copy that is small enough to keep for thousands of inputs.
+
+        It has no image and no tensors, and only the classes and masks that are selected.
+        """
+        prediction = self.prediction and self.prediction.slim(selection, *others)
+        return replace(self, prediction=prediction, outputs={}, layers={}, sample=None)
 
     def as_dict(self) -> Record:
-        """The object that `layerscope run --json` prints."""
+        """Return the object that `layerscope run --json` prints."""
         return self.record(self.selection)
 
     def record(self, selection: Selection) -> Record:
-        """The object that stands for it in JSON."""
+        """Return the result as a JSON object, with the findings that pass `selection`."""
         record: Record = {"input": self.source.file}
         if self.source.number is not None:
             record[self.source.part] = self.source.number
         if self.error:
             record["error"] = self.error
-        elif found := self.prediction and self.prediction.record(self.findings(selection)):
-            record |= found
         else:
-            record["outputs"] = [{"name": n, "shape": list(s)} for n, s in self.shapes.items()]
-        return record | ({"warning": self.warning} if self.warning else {})
+            predicted = self.prediction.record(self.findings(selection)) if self.prediction else {}
+            record |= predicted or {"outputs": self._output_records()}
+        if self.warning:
+            record["warning"] = self.warning
+        return record
+
+    def _output_records(self) -> list[Record]:
+        return [{"name": name, "shape": list(shape)} for name, shape in self.shapes.items()]
 
 
 def interpret(
     model: Model, sample: Sample, outputs: Sequence[Array], floor: float = FLOOR
 ) -> Result:
-    """Turn the outputs for a sample into a result: the host's work after a run."""
+    """Decode the network's outputs for a sample. A failure is reported in the result's `error`."""
     start = perf_counter()
     named = dict(zip(model.graph.results, outputs, strict=True))
     named = of_item(named, sample.item, model)
-    prediction, error, warning = None, None, _non_finite(named)
+    prediction = None
+    error = None
+    warning = None
+    non_finite = _describe_non_finite(named)
     if model.timing_only:
         warning = "The model is timing only: its weights are random, so it predicts nothing."
-    elif model.head.kind != "raw" and warning:
-        error, warning = warning, None
+    elif non_finite and model.head.kind != "raw":
+        error = non_finite
     else:
+        warning = non_finite
+        one_item = named if sample.item is not None else of_item(named, 0, model)
         try:
-            first = named if sample.item is not None else of_item(named, 0, model)
-            prediction = decode(model, list(first.values()), sample.placement, floor, sample.image)
+            prediction = decode(
+                model, list(one_item.values()), sample.placement, floor, sample.image
+            )
         except ModelError as misfit:
             error = str(misfit)
     return Result(
@@ -98,17 +116,20 @@ def interpret(
 
 
 def of_item(tensors: Mapping[str, Array], item: int | None, model: Model) -> dict[str, Array]:
-    """One item's share of those tensors whose first axis is the batch."""
-    batch, declared = model.graph.input_shape[:1], model.graph.results
-    if item is None or not batch:
+    """Slice one item out of each tensor whose first axis is the batch. None keeps every item."""
+    batch_axis = model.graph.input_shape[:1]
+    if item is None or not batch_axis:
         return dict(tensors)
-    return {
-        name: tensor[item : item + 1] if declared.get(name, tensor.shape)[:1] == batch else tensor
-        for name, tensor in tensors.items()
-    }
+    declared_shapes = model.graph.results
+    sliced = {}
+    for name, tensor in tensors.items():
+        has_batch_axis = declared_shapes.get(name, tensor.shape)[:1] == batch_axis
+        sliced[name] = tensor[item : item + 1] if has_batch_axis else tensor
+    return sliced
 
 
-def _non_finite(outputs: Mapping[str, Array]) -> str | None:
+def _describe_non_finite(outputs: Mapping[str, Array]) -> str | None:
+    """Return a message about the first output that holds NaN or infinity, if there is one."""
     for name, output in outputs.items():
         if not np.isfinite(output).all():
             return (

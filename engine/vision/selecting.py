@@ -1,4 +1,4 @@
-"""Check a choice of classes against a model."""
+"""Build a `Selection` from the user's options, and check its classes against the model."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,9 +11,10 @@ from engine.wording import suggest
 
 
 def unknown_classes(model: Model, selection: Selection) -> dict[str, str]:
-    """The selection's classes that the model lacks, each with a sentence that says so."""
-    labels, unknown = model.head.labels, {}
+    """Return each selected class that the model lacks, with a sentence that says so."""
+    labels = model.head.labels
     count = class_count(model) or len(labels) or float("inf")
+    unknown = {}
     for name in selection.classes:
         if not any(index < count for index in named_classes(labels, name)):
             hint = suggest(name, labels) if labels else " Without labels, give a class's number."
@@ -22,17 +23,21 @@ def unknown_classes(model: Model, selection: Selection) -> dict[str, str]:
 
 
 def selection_for(model: Model, usual: Selection | None = None, **given: Any) -> Selection:
-    """The model's selection with the fields that are given and not None.
+    """Return the model's selection, with the fields replaced that are given and are not None.
 
-    `usual` has the thresholds in place of the model's, for a file whose readers expect those.
+    If `usual` is given, its thresholds take the place of the model's. That is for an export whose
+    readers expect certain thresholds. `classes` may be a comma-separated string.
     """
-    own = model.selection
-    start = replace(usual, classes=own.classes, agnostic=own.agnostic) if usual else own
-    chosen = {key: value for key, value in given.items() if value is not None}
-    if (classes := chosen.get("classes")) is not None:
+    selection = model.selection
+    if usual:
+        selection = replace(usual, classes=selection.classes, agnostic=selection.agnostic)
+    changes = {key: value for key, value in given.items() if value is not None}
+    if "classes" in changes:
+        classes = changes["classes"]
         names = classes.split(",") if isinstance(classes, str) else map(str, classes)
-        chosen["classes"] = tuple(filter(None, map(str.strip, names)))
-    selection = replace(start, **chosen)
-    if unknown := unknown_classes(model, selection):
+        changes["classes"] = tuple(name.strip() for name in names if name.strip())
+    selection = replace(selection, **changes)
+    unknown = unknown_classes(model, selection)
+    if unknown:
         raise InputError(" ".join(unknown.values()))
     return selection

@@ -1,6 +1,7 @@
-"""The few plain figures in which a prediction describes its drawing, in the picture's pixels.
+"""The shapes with which a prediction describes its drawing, in the image's pixels.
 
-The window paints them with Qt, and `drawing.py` into exported pictures.
+The window paints them with Qt, and `engine.vision.exports.drawing` paints them into saved images.
+A figure's `finding` is the index of the finding that it shows, in the list of selected findings.
 """
 
 from collections.abc import Sequence
@@ -21,17 +22,17 @@ class Outline:
     colour: Colour
     caption: str
     finding: int
-    """A position in the findings."""
 
     @property
     def bounds(self) -> Box:
+        """The axis-aligned box around the outline."""
         xs, ys = zip(*self.points, strict=True)
         return min(xs), min(ys), max(xs), max(ys)
 
 
 @dataclass(frozen=True)
 class Legend:
-    """A line of text in the corner of an exported picture. The window has its list instead."""
+    """A line of text in the corner of a saved image. The window shows a list instead."""
 
     text: str
     colour: Colour = (32, 32, 32)
@@ -39,7 +40,7 @@ class Legend:
 
 @dataclass(frozen=True, eq=False)
 class Area:
-    """A translucent fill. A ring is an array of points, and one within another is a hole."""
+    """A translucent fill within closed contours. A contour inside another one is a hole."""
 
     rings: Sequence[Array]
     colour: Colour
@@ -48,6 +49,8 @@ class Area:
 
 @dataclass(frozen=True)
 class Skeleton:
+    """A pose, drawn as dots for its joints and coloured lines for its bones."""
+
     joints: tuple[Point, ...]
     bones: tuple[tuple[Point, Point, Colour], ...]
     colour: Colour
@@ -56,7 +59,7 @@ class Skeleton:
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """RGB pixels, stretched over a box. They are translucent, or else the picture's successor."""
+    """RGB pixels that are stretched over a box. Unless translucent, they hide the image."""
 
     pixels: Array
     box: Box
@@ -65,7 +68,7 @@ class Raster:
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """What a raster's colours mean."""
+    """A colour bar for a raster, with captions for its lowest and highest values."""
 
     colours: Array
     low: str
@@ -74,31 +77,45 @@ class Scale:
 
 Figure = Outline | Legend | Area | Skeleton | Raster | Scale
 OPACITY = 0.5
-"""Of what is translucent, unless the user says otherwise."""
+"""The default opacity of translucent figures."""
+_LEGEND_LINES_IN_TITLE = 3
 
 
 def title_with_legend(title: str, figures: Sequence[Figure]) -> str:
-    """The first lines of the legend go under the title."""
-    return "\n".join([title, *[each.text for each in figures if isinstance(each, Legend)][:3]])
+    """Return a title that is followed by the first few lines of the figures' legend."""
+    legend = [figure.text for figure in figures if isinstance(figure, Legend)]
+    return "\n".join([title, *legend[:_LEGEND_LINES_IN_TITLE]])
 
 
 def rectangle(box: Sequence[float]) -> tuple[Point, ...]:
+    """Return the corners of a box, clockwise from the top left."""
     left, top, right, bottom = box
     return (left, top), (right, top), (right, bottom), (left, bottom)
 
 
-def place_caption(box: Box, width: float, height: float, room: Box, taken: list[Box]) -> Box | None:
-    """Along the edge of `box`, inside `room`, and clear of `taken`, to which it is added.
+def place_caption(
+    box: Box, width: float, height: float, bounds: Box, taken: list[Box]
+) -> Box | None:
+    """Find a spot for a caption at a corner of `box`, inside `bounds` and clear of `taken`.
 
-    In a crowd there may be no such place.
+    The spot is appended to `taken` and returned. The result is None if no corner is free.
     """
-    for top in box[1] - height, box[1], box[3] - height, box[3]:
-        for left in box[0], box[2] - width:
-            x, y = (
-                max(min(left, room[2] - width), room[0]),
-                max(min(top, room[3] - height), room[1]),
-            )
-            if all(x >= r or x + width <= w or y >= b or y + height <= t for w, t, r, b in taken):
-                taken.append((x, y, x + width, y + height))
-                return taken[-1]
+    left, top, right, bottom = box
+    min_x, min_y, max_x, max_y = bounds
+    for wanted_y in top - height, top, bottom - height, bottom:
+        for wanted_x in left, right - width:
+            x = max(min(wanted_x, max_x - width), min_x)
+            y = max(min(wanted_y, max_y - height), min_y)
+            caption = x, y, x + width, y + height
+            if not _overlaps_any(caption, taken):
+                taken.append(caption)
+                return caption
     return None
+
+
+def _overlaps_any(box: Box, others: list[Box]) -> bool:
+    left, top, right, bottom = box
+    return not all(
+        left >= other_right or right <= other_left or top >= other_bottom or bottom <= other_top
+        for other_left, other_top, other_right, other_bottom in others
+    )

@@ -1,4 +1,4 @@
-"""The tensors of many runs in one `.npz` or `.npy` file."""
+"""Save the output tensors of many runs in one `.npz` or `.npy` file."""
 
 import re
 import shutil
@@ -70,9 +70,10 @@ class TensorArchive:
         self._history = History.FAILED
         self._is_single = path.suffix.lower() == ".npy"
         self._varying = {name for name, shape in model.graph.results.items() if None in shape[:1]}
+        """The outputs whose number of rows varies from input to input."""
         self._spools: dict[str, _Spool] = {}
-        self._usual: dict[str, Shape] = {}
-        self._count = 0
+        self._fixed_shapes: dict[str, Shape] = {}
+        self._input_count = 0
         self._problem: str | None = None
 
     def add(self, result: Result) -> None:
@@ -84,13 +85,18 @@ class TensorArchive:
             tensors = {**result.outputs, **result.layers}
         try:
             if tensors and not self._spools:
-                self._usual = {n: t.shape for n, t in tensors.items() if n not in self._varying}
-                for _ in range(self._count):
+                # The shapes are known now, so the inputs that failed earlier can get their rows.
+                self._fixed_shapes = {
+                    name: tensor.shape
+                    for name, tensor in tensors.items()
+                    if name not in self._varying
+                }
+                for _ in range(self._input_count):
                     self._append_all({})
             self._append_all(tensors)
         except OSError as error:
             self._problem = error.strerror
-        self._count += 1
+        self._input_count += 1
 
     def save(self) -> None:
         if self._problem:
@@ -118,14 +124,15 @@ class TensorArchive:
                 spool.file.close()
 
     def _append_all(self, tensors: Mapping[str, Array]) -> None:
+        """Append one input's tensors. An input without any has failed, and gets rows of NaN."""
         if not tensors:
-            tensors = {name: np.full(shape, np.nan) for name, shape in self._usual.items()}
+            tensors = {name: np.full(shape, np.nan) for name, shape in self._fixed_shapes.items()}
         for name, tensor in tensors.items():
             self._append(name, tensor)
-            if name in self._varying and self._is_single and self._count:
+            if name in self._varying and self._is_single and self._input_count:
                 self._problem = f"the rows of '{name}' vary in number, so several inputs need .npz"
             elif name in self._varying and not self._is_single:
-                self._append(f"{name}.input", np.full(len(tensor), self._count))
+                self._append(f"{name}.input", np.full(len(tensor), self._input_count))
 
     def _append(self, name: str, tensor: Array) -> None:
         if self._problem:

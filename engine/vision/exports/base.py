@@ -1,4 +1,4 @@
-"""What the exports of a run's results have in common."""
+"""The types and helpers that all exports of a run's results share."""
 
 import json
 import os
@@ -41,7 +41,7 @@ class Job:
     def is_live(self) -> bool:
         return any(source.kind == "live" for source in self.sources)
 
-    def place(self, source: Source) -> Path:
+    def relative_path(self, source: Source) -> Path:
         """Return an input's path below the inputs' common folder, with any frame number added."""
         path = Path(*_parts(source.path)[self._common_depth :])
         return path if source.number is None else path.with_stem(f"{path.stem}_{source.number:06}")
@@ -63,13 +63,14 @@ class Export:
     needs: tuple[type[Part], ...] = ()
     """The model must predict one of these parts. `Part` stands for any prediction."""
     check_files: Callable[[Path, Job, Sequence[Source]], None] | None = None
-    """For a folder: refuses before the run if a file for one of these inputs must be kept."""
+    """Refuses before the run if an export to a folder would replace a file that must be kept."""
     selection: Selection | None = None
     """The selection that the format's readers expect, used if the user names no threshold."""
     live: bool = False
     """Whether it can take the frames of a camera or stream."""
 
     def suits(self, model: Model) -> bool:
+        """Return whether the model predicts something that this export can save."""
         return not self.needs or any(
             issubclass(part, self.needs) for part in predicted_parts(model)
         )
@@ -92,9 +93,7 @@ class Export:
         if not self.suits(job.model):
             raise InputError(unsuited(self.title, self.needs, job.model))
         if job.is_live and not self.live:
-            raise InputError(
-                f"{self.title} needs files, and a camera or stream is none. Use --video."
-            )
+            raise InputError(f"{self.title} needs files, not a camera or stream. Use --video.")
         if self.kind:
             job.originals.protect(path)
         else:
@@ -123,7 +122,7 @@ def history_of(results: Iterable[Result], before: History = History.FAILED) -> H
     return History.REPEATABLE if kinds else before
 
 
-def foreseen_files(sources: Iterable[Source], target: Callable[[Source], Path]) -> Iterator[Path]:
+def possible_files(sources: Iterable[Source], target: Callable[[Source], Path]) -> Iterator[Path]:
     """Yield the files that an export to a folder may replace. `target` gives an input's file.
 
     How many frames a video has is not known before the run, so any frame's file counts.
@@ -150,7 +149,7 @@ def _without_frame_number(path: Path) -> tuple[str, ...]:
     return match.groups() if match else (path.name,)
 
 
-def watched(results: Sequence[Result], target: Path, progress: Progress) -> Iterator[Result]:
+def with_progress(results: Sequence[Result], target: Path, progress: Progress) -> Iterator[Result]:
     """Yield the results, and report the progress of writing them."""
     for done, result in enumerate(results):
         progress(f"Writing {target.name}", done / len(results))
@@ -162,7 +161,8 @@ def write_list(path: Path, records: Iterable[Record], before: str = "", after: s
     with path.open("w", encoding="utf-8") as file:
         file.write(f"{before}[")
         for number, record in enumerate(records):
-            file.write(f"{',' if number else ''}\n {json.dumps(record)}")
+            separator = "," if number else ""
+            file.write(f"{separator}\n {json.dumps(record)}")
         file.write(f"\n]{after}\n")
 
 

@@ -1,4 +1,4 @@
-"""All results in one JSON or CSV file."""
+"""Save all the results of a run in one JSON or CSV file."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from engine.overwriting import FileKind
 from engine.progress import Progress
 from engine.spreadsheet import write_csv
-from engine.vision.exports.base import Export, Job, history_of, watched, write_list
+from engine.vision.exports.base import Export, Job, history_of, with_progress, write_list
 from engine.vision.parts import Boxes, Selection
 from engine.vision.results import Result
 
@@ -24,7 +24,7 @@ _FILE = FileKind(
 def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) -> list[str]:
     """Write JSON with an object for each result, or CSV with a row for each finding."""
     selection = job.selection
-    in_turn = watched(results, path, progress)
+    in_turn = with_progress(results, path, progress)
     with _FILE.writing(path, job.overwrite, history=history_of(results)) as draft:
         if path.suffix.lower() == ".csv":
             rows = (row for result in in_turn for row in _rows(result, selection))
@@ -36,6 +36,7 @@ def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) 
 
 
 def _header(job: Job, results: Sequence[Result]) -> dict[str, object]:
+    """Return the members of the JSON document that come before its list of results."""
     selection = job.selection
     parts = (result.prediction.part(Boxes) for result in results if result.prediction)
     boxes = next(filter(None, parts), None)

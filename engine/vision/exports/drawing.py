@@ -1,4 +1,4 @@
-"""Paint a prediction's figures into a picture."""
+"""Paint a prediction's figures into an image with Pillow, for saved images and videos."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -24,80 +24,124 @@ from engine.vision.display.figures import (
 from engine.vision.preprocessing.placement import Box
 from engine.vision.results import Result
 
+_MIN_TEXT_SIZE = 11
+_PERIMETER_PER_TEXT_PIXEL = 170
+"""Text grows with the image, by one pixel of height for this many pixels of its perimeter."""
+_LINE_SPACING = 1.4
+_SCALE_TEXT_MARGIN = 4
+_SUBPIXEL_BITS = 4
+"""OpenCV takes a polygon's points as fixed-point numbers, here with this many fractional bits."""
 
-def drawn(result: Result, selection: Selection) -> Image.Image | None:
-    """As the window shows it: its picture, with what was found."""
-    if not result.sample or (image := result.sample.image) is None:
+
+def annotated_image(result: Result, selection: Selection) -> Image.Image | None:
+    """Return a result's image with its findings drawn on it, or None if it has no image."""
+    if not result.sample or result.sample.image is None:
         return None
-    if not (prediction := result.prediction):
-        return Image.fromarray(image)
-    return annotate(image, prediction.figures(result.findings(selection)))
+    if not result.prediction:
+        return Image.fromarray(result.sample.image)
+    return annotate(result.sample.image, result.prediction.figures(result.findings(selection)))
 
 
 def annotate(pixels: Array, figures: Sequence[Figure]) -> Image.Image:
-    """A copy with the figures on it."""
+    """Return a copy of an RGB image with the figures on it: first fills, then lines, then text."""
     image = Image.fromarray(pixels)
-    for figure in figures[::-1]:
+    for figure in reversed(figures):  # The best finding comes first, and ends up on top.
         if isinstance(figure, Area):
             _fill(image, figure)
         elif isinstance(figure, Raster):
             _lay_over(image, figure)
-    draw = ImageDraw.Draw(image)
-    text_size = max(11, sum(image.size) // 85)
-    font, line_height = _font(text_size), round(text_size * 1.4)
 
-    taken: list[Box] = []
-
-    def write(text: str, colour: Colour, near: Box) -> None:
-        width = draw.textlength(text, font) + text_size / 2
-        if place := place_caption(near, width, line_height, (0, 0, *image.size), taken):
-            draw.rectangle(place, fill=colour)
-            middle = place[0] + width / 2, place[1] + line_height / 2
-            draw.text(middle, text, text_colour_on(*colour), font, anchor="mm")
-
+    painter = _Painter(image)
     outlines = [figure for figure in figures if isinstance(figure, Outline)]
     for outline in outlines:
-        draw.polygon(outline.points, outline=outline.colour, width=max(2, text_size // 6))
+        painter.outline(outline)
     for figure in figures:
         if isinstance(figure, Skeleton):
-            for start, end, colour in figure.bones:
-                draw.line((start, end), colour, max(2, text_size // 5))
-            for joint in figure.joints:
-                draw.circle(joint, max(2.5, text_size / 4), "white", "black")
+            painter.skeleton(figure)
         elif isinstance(figure, Scale):
-            top, length = image.height - line_height, image.width // 3
-            image.paste(
-                Image.fromarray(figure.colours[None]).resize((length, line_height)), (0, top)
-            )
-            for text, x, side in (figure.low, 4, 0), (figure.high, length - 4, -1):
-                ink, anchor = text_colour_on(*figure.colours[side].tolist()), "rm" if side else "lm"
-                draw.text((x, top + line_height / 2), text, ink, font, anchor=anchor)
+            painter.scale(figure)
+
     for outline in outlines:
-        write(outline.caption, outline.colour, outline.bounds)
-    for row, legend in enumerate(figure for figure in figures if isinstance(figure, Legend)):
-        write(legend.text, legend.colour, (0, (row + 1) * line_height) * 2)
+        painter.caption(outline.caption, outline.colour, outline.bounds)
+    legends = [figure for figure in figures if isinstance(figure, Legend)]
+    for row, legend in enumerate(legends, 1):
+        bottom = row * painter.line_height
+        painter.caption(legend.text, legend.colour, near=(0, bottom, 0, bottom))
     return image
 
 
+class _Painter:
+    """Draws lines and text into an image, at sizes that suit the image's own."""
+
+    def __init__(self, image: Image.Image) -> None:
+        self._image = image
+        self._draw = ImageDraw.Draw(image)
+        perimeter = 2 * (image.width + image.height)
+        self._text_size = max(_MIN_TEXT_SIZE, perimeter // _PERIMETER_PER_TEXT_PIXEL)
+        self._font = _font(self._text_size)
+        self._captions: list[Box] = []
+        self.line_height = round(self._text_size * _LINE_SPACING)
+
+    def outline(self, outline: Outline) -> None:
+        line_width = max(2, self._text_size // 6)
+        self._draw.polygon(outline.points, outline=outline.colour, width=line_width)
+
+    def skeleton(self, skeleton: Skeleton) -> None:
+        line_width = max(2, self._text_size // 5)
+        radius = max(2.5, self._text_size / 4)
+        for start, end, colour in skeleton.bones:
+            self._draw.line((start, end), colour, line_width)
+        for joint in skeleton.joints:
+            self._draw.circle(joint, radius, fill="white", outline="black")
+
+    def scale(self, scale: Scale) -> None:
+        """Draw a colour bar in the bottom left corner, with its values at both ends."""
+        top = self._image.height - self.line_height
+        length = self._image.width // 3
+        bar = Image.fromarray(scale.colours[None]).resize((length, self.line_height))
+        self._image.paste(bar, (0, top))
+        y = top + self.line_height / 2
+        low_colour = text_colour_on(*scale.colours[0].tolist())
+        high_colour = text_colour_on(*scale.colours[-1].tolist())
+        right = length - _SCALE_TEXT_MARGIN
+        self._draw.text((_SCALE_TEXT_MARGIN, y), scale.low, low_colour, self._font, anchor="lm")
+        self._draw.text((right, y), scale.high, high_colour, self._font, anchor="rm")
+
+    def caption(self, text: str, colour: Colour, near: Box) -> None:
+        """Draw text on a coloured label at a corner of a box, unless it would cover another."""
+        width = self._draw.textlength(text, self._font) + self._text_size / 2
+        bounds = 0, 0, *self._image.size
+        label = place_caption(near, width, self.line_height, bounds, self._captions)
+        if label:
+            self._draw.rectangle(label, fill=colour)
+            middle = label[0] + width / 2, label[1] + self.line_height / 2
+            self._draw.text(middle, text, text_colour_on(*colour), self._font, anchor="mm")
+
+
 def _fill(image: Image.Image, area: Area) -> None:
+    """Fill an area with a translucent colour, and draw its border opaque."""
     import cv2
 
     if not area.rings:
         return
     points = np.concatenate(area.rings)
     corner = np.floor(points.min(axis=0)).astype(int)
-    cover = np.zeros((np.ceil(points.max(axis=0)).astype(int) - corner + 1)[::-1], np.uint8)
-    rings = [np.rint((ring - corner - 0.5) * 16).astype(np.int32) for ring in area.rings]
-    cv2.fillPoly(cover, rings, round(255 * OPACITY), cv2.LINE_AA, 4)
-    cv2.polylines(cover, rings, True, 255, 1, cv2.LINE_AA, 4)
-    image.paste(area.colour, tuple(corner.tolist()), Image.fromarray(cover))
+    width, height = np.ceil(points.max(axis=0)).astype(int) - corner + 1
+    alpha = np.zeros((height, width), np.uint8)
+    # OpenCV puts integer coordinates at the pixels' centres, and ours are at their corners.
+    rings = [
+        np.rint((ring - corner - 0.5) * 2**_SUBPIXEL_BITS).astype(np.int32) for ring in area.rings
+    ]
+    cv2.fillPoly(alpha, rings, round(255 * OPACITY), cv2.LINE_AA, _SUBPIXEL_BITS)
+    cv2.polylines(alpha, rings, True, 255, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
+    image.paste(area.colour, tuple(corner.tolist()), Image.fromarray(alpha))
 
 
 def _lay_over(image: Image.Image, raster: Raster) -> None:
     left, top, right, bottom = map(round, raster.box)
     size = max(right - left, 1), max(bottom - top, 1)
-    cover = Image.new("L", size, round(255 * OPACITY) if raster.translucent else 255)
-    image.paste(Image.fromarray(raster.pixels).resize(size), (left, top), cover)
+    alpha = Image.new("L", size, round(255 * OPACITY) if raster.translucent else 255)
+    image.paste(Image.fromarray(raster.pixels).resize(size), (left, top), alpha)
 
 
 @cache

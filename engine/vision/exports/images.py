@@ -1,8 +1,7 @@
-"""An image for each result: the input with its prediction drawn on it, or the model's output."""
+"""Save an image for each result: the input with its prediction drawn on it, or an output map."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from itertools import chain, count
 from pathlib import Path
 
 from PIL import Image
@@ -12,7 +11,7 @@ from engine.graph.ops import Array
 from engine.overwriting import FileKind, OutputFiles, check_folder, refuse
 from engine.progress import Progress
 from engine.stamps import History
-from engine.vision.exports.base import Export, Job, foreseen_files, unsuited, watched
+from engine.vision.exports.base import Export, Job, possible_files, unsuited, with_progress
 from engine.vision.exports.drawing import annotate
 from engine.vision.heads import predicted_parts
 from engine.vision.inputs.images import read_image
@@ -26,7 +25,7 @@ IMAGE_FILE = FileKind("image", "a result's image", (".png", ".jpg"))
 
 _LOSSLESS = {".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm"}
 _OUTPUT_KEYS: dict[type[Part], str] = {Regions: "mask", Depth: "depth", OutputImage: "filtered"}
-"""The parts whose `pictures` give an image, and the key that each gives it under."""
+"""The parts whose `images` method gives an image, and the key that each gives it under."""
 _JPEG_QUALITY = 92
 _PNG_COMPRESSION = 3
 
@@ -92,7 +91,7 @@ class ImageFolder:
     def check(self, sources: Sequence[Source], ending: Callable[[Source], str]) -> None:
         """Refuse now if one of the images of these inputs would replace a file that must stay."""
         if not self._job.overwrite:
-            paths = foreseen_files(sources, lambda source: self._take_name(source, ending(source)))
+            paths = possible_files(sources, lambda source: self._take_name(source, ending(source)))
             refuse(map(IMAGE_FILE.objection, paths))
 
     def _write(self, source: Source, ending: str, image: Array | Image.Image) -> None:
@@ -109,14 +108,16 @@ class ImageFolder:
                 self._files.close()
 
     def _take_name(self, source: Source, ending: str) -> Path:
-        place = self.path / self._job.place(source)
-        stems = chain([place.stem], (f"{place.stem}-{number}" for number in count(2)))
-        while True:
-            path = place.with_name(next(stems) + ending)
-            key = str(path).casefold()  # Some file systems ignore case.
-            if key not in self._taken and path not in self._job.originals:
-                self._taken.add(key)
-                return path
+        """Reserve a path for an input's image, with a number added if the name is taken."""
+        mirrored = self.path / self._job.relative_path(source)
+        path = mirrored.with_name(mirrored.stem + ending)
+        number = 1
+        # Names are compared without case, because some file systems ignore it.
+        while str(path).casefold() in self._taken or path in self._job.originals:
+            number += 1
+            path = mirrored.with_name(f"{mirrored.stem}-{number}{ending}")
+        self._taken.add(str(path).casefold())
+        return path
 
 
 def check_output_images(folder: Path, job: Job, sources: Sequence[Source]) -> None:
@@ -139,10 +140,10 @@ def _check_annotated(folder: Path, job: Job, sources: Sequence[Source]) -> None:
 
 
 def _annotate(folder: Path, job: Job, results: Sequence[Result], progress: Progress) -> list[str]:
-    """Write the annotated images. An input that can no longer be read costs only its own."""
+    """Write the annotated images. If an input cannot be read again, the rest are still saved."""
     unread = []
     with closing(ImageFolder(folder, job)) as images, closing(Rereader(job)) as inputs:
-        for result in watched(results, folder, progress):
+        for result in with_progress(results, folder, progress):
             try:
                 images.annotate(result, inputs.read)
             except InputError as error:

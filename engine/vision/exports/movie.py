@@ -1,4 +1,4 @@
-"""Frames with their predictions drawn on them, as an MP4 file."""
+"""Save frames as an MP4 video, with their predictions drawn on them."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from engine.overwriting import FileKind, OutputFiles
 from engine.stamps import History
 from engine.storage import output_errors
 from engine.vision.exports.base import history_of
-from engine.vision.exports.drawing import drawn
+from engine.vision.exports.drawing import annotated_image
 from engine.vision.inputs.video import Video, quiet_opencv
 from engine.vision.results import Result
 
@@ -31,7 +31,7 @@ _INDEX_BYTES_PER_FRAME = 32
 
 
 class Movie:
-    """An annotated video in the making. Nothing takes the place of `path` until `save`.
+    """An annotated video that is being written. It appears at `path` only on `save`.
 
     A video file keeps its frame rate and every frame. A live frame is repeated for as long as it
     was the newest. Always `close` a movie.
@@ -53,7 +53,7 @@ class Movie:
         If the disk has no room for another live frame, this raises, and `save` still works.
         """
         seconds = seconds or monotonic()
-        image = drawn(result, selection)
+        image = annotated_image(result, selection)
         if image is None:
             return
         cv2 = quiet_opencv()

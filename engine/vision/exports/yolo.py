@@ -1,4 +1,4 @@
-"""YOLO's text labels: NAME.txt with a line for each object, and the classes in classes.txt."""
+"""Save detections as YOLO labels: NAME.txt with a line for each object, and classes.txt."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from pathlib import Path
 from engine.errors import NothingToSave, OutputError, WouldReplace
 from engine.overwriting import FileKind, OutputFiles, refuse
 from engine.progress import Progress
-from engine.vision.exports.base import Export, Job, foreseen_files, watched
+from engine.vision.exports.base import Export, Job, possible_files, with_progress
 from engine.vision.inputs.sources import Source
 from engine.vision.known_labels import class_key
 from engine.vision.parts import Boxes, Finding
@@ -24,7 +24,8 @@ _FILE = FileKind("yolo-labels", "a YOLO label file", (".txt",), signature=b"", m
 def label_file(image: Path) -> Path:
     """Return the file in which Ultralytics and Darknet look for an image's labels.
 
-    The last folder called `images` in its path becomes `labels`. Without one, it is beside it.
+    The last folder called `images` in the path becomes `labels`. Without such a folder, the label
+    file lies beside the image.
     """
     parts = list(image.with_suffix(".txt").parts)
     depths = [depth for depth, part in enumerate(parts[:-1]) if part in _IMAGE_FOLDERS]
@@ -37,7 +38,7 @@ def _check(folder: Path, job: Job, sources: Sequence[Source]) -> None:
     _class_numbers(folder, job)
     _check_names(folder, job, (source for source in sources if source.kind == "picture"))
     if not job.overwrite:
-        refuse(map(_FILE.early_objection, foreseen_files(sources, partial(_target, folder, job))))
+        refuse(map(_FILE.early_objection, possible_files(sources, partial(_target, folder, job))))
 
 
 def _check_names(folder: Path, job: Job, sources: Iterable[Source]) -> None:
@@ -60,7 +61,7 @@ def _write(folder: Path, job: Job, results: Sequence[Result], progress: Progress
         if numbers is None and job.model.head.labels:
             job.originals.protect(folder / _CLASSES)
             _add(files, folder / _CLASSES, _class_names(job))
-        for result in watched(results, folder, progress):
+        for result in with_progress(results, folder, progress):
             prediction = result.prediction
             boxes = prediction.part(Boxes) if prediction else None
             if prediction and boxes:
@@ -82,7 +83,7 @@ def _add(files: OutputFiles, path: Path, lines: Iterable[str]) -> None:
 def _target(folder: Path, job: Job, source: Source) -> Path:
     """Return an input's label file. In a data set's `labels` folder, that is where readers look."""
     usual = label_file(Path(os.path.normpath(source.path.absolute())))
-    mirrored = (folder / job.place(source)).with_suffix(".txt")
+    mirrored = (folder / job.relative_path(source)).with_suffix(".txt")
     if (
         usual.parent != source.path.absolute().parent
         and usual.is_relative_to(os.path.normpath(folder.absolute()))

@@ -1,4 +1,4 @@
-"""Read pictures as people save them, into upright 8-bit RGB."""
+"""Read an image file of any common format into an upright array of 8-bit RGB."""
 
 import io
 import logging
@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from engine.errors import InputError
 from engine.graph.ops import Array
-from engine.vision.inputs.bit_depth import Warn, tell_losses, to_eight_bits
+from engine.vision.inputs.bit_depth import Warn, to_eight_bits, warn_of_losses
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +23,7 @@ MAX_PIXELS = 250_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is below what some phones take.
 
 _FORMATS = ["JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF"]
-
-
-_TURNS = {
+_EXIF_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -34,31 +32,37 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-"""By EXIF's orientation."""
+"""The operation that turns an image upright, for each value of EXIF's orientation tag."""
+_JPEG_START = b"\xff\xd8"
+_JPEG_START_OF_SCAN = b"\xff\xda"
 _JPEG_END = b"\xff\xd9"
 _PNM_WITH_CRLF = re.compile(rb"P[56](?:(?:\s|#[^\n]*\n)+\d+){3}\r\n")
 _LONGEST_PNM_HEADER = 1024
 
 
 def read_image(path: Path, white_level: float | None = None, warn: Warn = log.debug) -> Array:
-    """uint8 [row][column][RGB]. `warn` is told what of the file is not in it."""
+    """Return an image as uint8 [row][column][RGB], turned upright by its EXIF tag.
+
+    `white_level` is the value of white in a file of more than 8 bits. `warn` is called with a
+    sentence for anything in the file that the array loses.
+    """
     with _opened(path) as image:
         upright = _upright_rgb(image, path, white_level, warn)
-        tell_losses(image, warn)
+        warn_of_losses(image, warn)
         return np.asarray(upright)
 
 
-def read_thumbnail(path: Path, side: int) -> Array:
-    """Like `read_image`, but at most `side` pixels each way, and much quicker for a JPEG."""
+def read_thumbnail(path: Path, max_size: int) -> Array:
+    """Return an image of at most `max_size` pixels each way. A JPEG is only partly decoded."""
     with _opened(path) as image:
-        image.draft(None, (side, side))
+        image.draft(None, (max_size, max_size))
         small = _upright_rgb(image, path, None, log.debug)
-        small.thumbnail((side, side))
+        small.thumbnail((max_size, max_size))
         return np.asarray(small)
 
 
 def check_file(path: Path) -> None:
-    """Refuse what no reader could open, or would wait on for ever."""
+    """Refuse a file that is absent, unreadable or empty, and a pipe, which could block for ever."""
     try:
         status = path.stat()
     except OSError as error:
@@ -73,6 +77,7 @@ def check_file(path: Path) -> None:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
+    """Open an image, and turn any error in opening or decoding it into an `InputError`."""
     check_file(path)
     try:
         with path.open("rb") as file, _open(file) as image:
@@ -82,14 +87,14 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels, the limit.") from None
     except UnidentifiedImageError:
-        raise InputError(f"{path} is {_what_else(path)}.") from None
+        raise InputError(f"{path} is {_describe_non_image(path)}.") from None
     except Exception as error:  # Pillow's decoders raise errors of many types on damaged files.
         raise InputError(f"{path} is damaged or cut short: {error}.") from error
 
 
 def _open(file: BinaryIO) -> Image.Image:
-    formats = _formats(file)
-    return Image.open(_with_one_byte_line_end(_ended(file)), formats=formats)
+    formats = _possible_formats(file)
+    return Image.open(_with_one_byte_line_end(_with_jpeg_end(file)), formats=formats)
 
 
 def _with_one_byte_line_end(file: BinaryIO) -> BinaryIO:
@@ -102,26 +107,27 @@ def _with_one_byte_line_end(file: BinaryIO) -> BinaryIO:
     return io.BytesIO(data[: header.end() - 2] + data[header.end() - 1 :])
 
 
-def _ended(file: BinaryIO) -> BinaryIO:
-    """Webcams leave the end marker off their JPEGs. One that lacks more is still refused."""
-    is_jpeg = file.read(2) == b"\xff\xd8"
+def _with_jpeg_end(file: BinaryIO) -> BinaryIO:
+    """Add the end marker that some webcams omit from a JPEG, unless pixel data is missing too."""
+    is_jpeg = file.read(2) == _JPEG_START
     file.seek(0)
     if not is_jpeg:
         return file
     data = file.read()
-    if data.endswith(_JPEG_END) or data.rfind(_JPEG_END) > data.rfind(b"\xff\xda"):
+    if data.endswith(_JPEG_END) or data.rfind(_JPEG_END) > data.rfind(_JPEG_START_OF_SCAN):
         return io.BytesIO(data)
 
     def pixels(filler: bytes) -> bytes:
         with Image.open(io.BytesIO(data + filler + _JPEG_END)) as image:
             return image.tobytes() if image.width * image.height <= MAX_PIXELS else b""
 
-    # A decoder that still wants data makes other pixels of other bytes.
-    is_whole = pixels(b"") == pixels(b"\x55\xaa" * 32)
-    return io.BytesIO(data + _JPEG_END * is_whole)
+    # If data is missing, the decoder reads the filler in its place, and the pixels change.
+    is_complete = pixels(b"") == pixels(b"\x55\xaa" * 32)
+    return io.BytesIO(data + _JPEG_END if is_complete else data)
 
 
-def _formats(file: BinaryIO) -> list[str]:
+def _possible_formats(file: BinaryIO) -> list[str]:
+    """Return the formats for Pillow to try. The HEIF plugin is loaded only if it may be needed."""
     start = file.read(12)
     file.seek(0)
     if start[4:8] != b"ftyp" or start[8:11] == b"avi":
@@ -132,44 +138,50 @@ def _formats(file: BinaryIO) -> list[str]:
     return ["AVIF", "HEIF"]
 
 
-def _what_else(path: Path) -> str:
+def _describe_non_image(path: Path) -> str:
+    """Say what a file is that Pillow cannot identify, in words that follow "FILE is"."""
     with path.open("rb") as file:
         start = file.read(512).lower()
     if start.startswith(b"version https://git-lfs"):
-        return "a Git LFS pointer, not a picture. Run `git lfs pull` and open it again"
+        return "a Git LFS pointer, not an image. Run `git lfs pull` and open it again"
     if b"<html" in start or b"<!doctype html" in start:
-        return "a web page, not a picture. Download the picture itself"
-    return "damaged, or not a picture in JPEG, PNG, WebP, BMP, TIFF, GIF, HEIC, AVIF or PNM format"
+        return "a web page, not an image. Download the image itself"
+    return "damaged, or not an image in JPEG, PNG, WebP, BMP, TIFF, GIF, HEIC, AVIF or PNM format"
 
 
 def _upright_rgb(image: Image.Image, path: Path, white: float | None, warn: Warn) -> Image.Image:
-    deep = _deep_colour(image, path)
-    image.load()  # Some formats turn the picture here, and drop their tag.
-    turn = None
+    """Decode an image, convert it to 8-bit RGB, and apply its EXIF orientation."""
+    wide_colour = _read_16_bit_colour(image, path)
+    image.load()  # Some formats turn the image here, and drop their orientation tag.
+    transpose = None
     with suppress(Exception):  # A damaged EXIF block raises errors of many types.
-        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    if deep is not None and deep.shape[1::-1] == image.size:
-        image = Image.fromarray(to_eight_bits(deep, white, warn))
+        transpose = _EXIF_TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if wide_colour is not None and wide_colour.shape[:2] == (image.height, image.width):
+        image = Image.fromarray(to_eight_bits(wide_colour, white, warn))
     elif image.mode.startswith(("I", "F")):
         values = np.asarray(image)
-        sixteen = image.mode != "F" and (image.mode != "I" or image.format == "PPM")
-        image = Image.fromarray(
-            to_eight_bits(values.astype(np.uint16) if sixteen else values, white, warn)
-        )
-    elif image.mode == "P":
+        # Pillow widens a 16-bit PGM to its 32-bit mode, "I".
+        if image.mode.startswith("I;") or (image.mode == "I" and image.format == "PPM"):
+            values = values.astype(np.uint16)
+        image = Image.fromarray(to_eight_bits(values, white, warn))
+    elif image.mode == "P":  # Pillow warns if a palette with transparency goes straight to RGB.
         image = image.convert("RGBA")
-    image = image if image.mode == "RGB" else image.convert("RGB")
-    return image if turn is None else image.transpose(turn)
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    return image if transpose is None else image.transpose(transpose)
 
 
-def _deep_colour(image: Image.Image, path: Path) -> Array | None:
-    """The values of a colour picture of 16 bits, of which Pillow keeps only the top 8."""
-    if image.mode not in ("RGB", "RGBA") or ";16" not in str(
-        [tile.args for tile in getattr(image, "tile", ())]
-    ):
+def _read_16_bit_colour(image: Image.Image, path: Path) -> Array | None:
+    """Return the RGB values of a 16-bit colour image, or None for any other image.
+
+    OpenCV reads them, because Pillow keeps only their top 8 bits.
+    """
+    raw_modes = str([tile.args for tile in getattr(image, "tile", ())])
+    if image.mode not in ("RGB", "RGBA") or ";16" not in raw_modes:
         return None
     import cv2
 
     values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    is_deep = values is not None and values.ndim == 3 and values.dtype == np.uint16
-    return values[..., 2::-1] if values is not None and is_deep else None
+    if values is None or values.ndim != 3 or values.dtype != np.uint16:
+        return None
+    return values[..., 2::-1]

@@ -1,4 +1,4 @@
-"""A camera or a stream, read on a thread of its own so that the newest frame is always at hand."""
+"""Read a camera or a stream on its own thread, so that the newest frame is always available."""
 
 import logging
 import os
@@ -17,17 +17,25 @@ log = logging.getLogger(__name__)
 PATIENCE_MS = 5000
 """A connection that is silent for this long counts as lost."""
 RETRY_S = 0.5
+POLL_S = 0.2
+"""A wait for a frame is cut into steps of this length, so that Ctrl+C can interrupt it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """One image from a camera or stream."""
+
     number: int
     """The frame's index among all that arrived, including those that nobody took."""
     pixels: Array
 
 
 class Feed:
-    """The frames of a camera or stream. A lost connection is made again, unless it is the first."""
+    """An open camera or stream. Always `close` it.
+
+    If the first connection gives no frame, `newest` raises an error. A connection that is lost
+    later is retried until it works again, and `lost` is true in the meantime.
+    """
 
     def __init__(self, address: str) -> None:
         self.name = shown(address)
@@ -37,11 +45,11 @@ class Feed:
         self._newest: Frame | None = None
         self._changed = threading.Condition()
         self._closed = threading.Event()
-        # Not a daemon: ending the process inside FFmpeg would crash it.
+        # The thread is not a daemon, because ending the process inside FFmpeg would crash it.
         threading.Thread(target=self._keep_reading, name="feed").start()
 
     def newest(self, after: int = -1, wait_s: float = 0.0) -> Frame | None:
-        """Return the latest frame as RGB, if its number is above `after`."""
+        """Return the latest frame as RGB, if one numbered above `after` comes within `wait_s`."""
         import cv2
 
         def fresh() -> Frame | None:
@@ -69,7 +77,8 @@ class Feed:
             except InputError as error:
                 with self._changed:
                     self._failure = str(error)
-                    return self._changed.notify_all()
+                    self._changed.notify_all()
+                return
             finally:
                 capture.release()
             if not self.lost and self._wanted:
@@ -83,17 +92,22 @@ class Feed:
             return cv2.VideoCapture(int(self._address.partition(":")[2]))
         limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, PATIENCE_MS]
         limits += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, PATIENCE_MS]
-        url: Any = os.fsencode(with_login(*split_login(self._address)))  # Escapes a typed @ or /.
+        # Splitting the login off and adding it again escapes any @ or / in the password.
+        url: Any = os.fsencode(with_login(*split_login(self._address)))
         return cv2.VideoCapture(url, cv2.CAP_FFMPEG, limits)
 
     def _read(self, capture: Any) -> None:
+        """Keep storing the newest frame, until the connection ends or the feed is closed."""
         import cv2
 
         if not self._newest and 1 < capture.get(cv2.CAP_PROP_FRAME_COUNT) < 2**31:
             raise InputError(
                 f"{self.name} is a file, not a live stream. Download it and open that."
             )
-        while self._wanted and (pixels := capture.read()[1]) is not None:
+        while self._wanted:
+            _, pixels = capture.read()
+            if pixels is None:
+                break
             if self.lost:
                 self.lost = False
                 log.warning("%s is back.", self.name)
@@ -103,13 +117,15 @@ class Feed:
                 self._changed.notify_all()
         if not self._newest:
             raise InputError(
-                f"{self.name} gives no picture. Check that it is on, that its address and login "
+                f"{self.name} gives no image. Check that it is on, that its address and login "
                 "are right, and that no other program holds it."
             )
 
 
 def first_frame(address: str) -> Frame:
+    """Connect to a camera or stream, and return the first frame that arrives."""
     with closing(Feed(address)) as feed:
-        while not (frame := feed.newest(wait_s=0.2)):
-            pass
-    return frame
+        while True:
+            frame = feed.newest(wait_s=POLL_S)
+            if frame:
+                return frame

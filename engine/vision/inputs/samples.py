@@ -1,4 +1,4 @@
-"""Sources decoded and fitted to a model: one at a time, or as a stream that reads ahead."""
+"""Decode and preprocess inputs for a model, one at a time or as a stream that reads ahead."""
 
 import logging
 import math
@@ -18,52 +18,62 @@ from engine.errors import InputError
 from engine.graph.ops import Array, show
 from engine.model import Model
 from engine.vision.inputs.images import read_image
-from engine.vision.inputs.live import Feed, first_frame
+from engine.vision.inputs.live import POLL_S, Feed, first_frame
 from engine.vision.inputs.sources import Source
 from engine.vision.inputs.tensors import open_tensor
 from engine.vision.inputs.video import Video
-from engine.vision.preprocessing.fitting import Placement, fit_image, normalise
+from engine.vision.preprocessing.fitting import fit_image, normalise
+from engine.vision.preprocessing.placement import Placement
 from engine.vision.preprocessing.roles import further_inputs, roles
 
 log = logging.getLogger(__name__)
 
-_DECODERS = min(os.cpu_count() or 1, 6)
+_DECODING_THREADS = min(os.cpu_count() or 1, 6)
+"""This many inputs are decoded ahead of the network. The cap bounds the memory that they hold."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One input, ready for a network: a picture with its fitted pixels, or tensors, or an error."""
+    """One input that is ready for a network. It holds an image, or tensors, or an error."""
 
     source: Source
     image: Array | None = None
+    """The decoded image at its own size, as uint8 RGB."""
     pixels: Array | None = None
+    """The image in the model's size and channel order, as bytes that are not yet normalised."""
     placement: Placement | None = None
+    """The position of the image within `pixels`."""
     tensors: tuple[Array, ...] = ()
+    """An array for each of the model's inputs, if the source is not an image."""
     decode_ms: float = 0.0
     preprocess_ms: float = 0.0
     error: str | None = None
     warning: str | None = None
-    """What of the file is not in it."""
+    """A message about anything in the file that was lost, such as transparency."""
     item: int | None = 0
-    """Which item of the batch it is about; None for all."""
+    """The index in the batch of the item that the sample stands for, or None for all of them."""
 
     def arrays(self, model: Model, pixels: bool = False, batch: int | None = None) -> list[Array]:
-        """What `Network.run` takes, if compiled with this `pixels`. One item fills a batch."""
+        """Return the arguments for `Network.run`. A single item is repeated to fill the batch.
+
+        `pixels` must be the value that the network was compiled with. If it is true, the image
+        stays as bytes, which the device normalises.
+        """
         if self.pixels is not None:
             arrays = [self.pixels[None] if pixels else normalise(self.pixels, model)]
             arrays += further_inputs(model, self.placement.image_size if self.placement else None)
         elif pixels:
-            raise InputError(f"{self.source.name} is a tensor, but the network takes pictures.")
+            raise InputError(f"{self.source.name} is a tensor, but the network takes images.")
         else:
             arrays = list(self.tensors)
-        batch = batch or _batch(model)
+        batch = batch or _batch_size(model)
         if arrays[0].ndim and len(arrays[0]) != batch:
             arrays = [np.resize(array, (batch, *array.shape[1:])) for array in arrays]
         return arrays
 
 
 def takes_pixels(model: Model, sources: Iterable[Source] = ()) -> bool:
-    """Whether these sources can go to the device as bytes: the `pixels` to compile with."""
+    """Return whether these sources can go to the device as bytes, with `compile(pixels=True)`."""
     graph = model.graph
     is_image = len(graph.inputs) == 1 and len(graph.input_shape) == 4
     # Normalising takes a kernel of ours, which a device without a compiler could not build.
@@ -76,56 +86,60 @@ def takes_pixels(model: Model, sources: Iterable[Source] = ()) -> bool:
 
 
 def load_sample(model: Model, source: Source) -> Sample:
-    """Read one source; of a video or a tensor without a number, the first frame or item."""
-    graph, start = model.graph, perf_counter()
+    """Read and preprocess one source. A whole video or tensor gives its first frame or item."""
+    start = perf_counter()
+    graph = model.graph
     if source.kind == "ones":
         ones = tuple(np.ones(graph.shapes[name], np.float32) for name in graph.inputs)
         return Sample(source, tensors=ones, item=None)
     _require_one_input(model)
     if source.kind == "tensor":
         return _tensor_sample(model, source)
-    losses: list[str] = []
+    warnings: list[str] = []
     if source.kind == "video":
         image = _read_frame(source)
     elif source.kind == "live":
         image = first_frame(source.address).pixels
     else:
-        image = read_image(source.path, model.preprocessing.white_level, losses.append)
-    sample = image_sample(model, source, image, _since(start))
-    return replace(sample, warning=" ".join(losses) or None)
+        image = read_image(source.path, model.preprocessing.white_level, warnings.append)
+    sample = image_sample(model, source, image, _ms_since(start))
+    return replace(sample, warning=" ".join(warnings) or None)
 
 
 def image_sample(model: Model, source: Source, image: Array, decode_ms: float = 0.0) -> Sample:
-    """Fit an RGB picture that is decoded already, such as a video's frame."""
+    """Preprocess an RGB image that is already decoded, such as a video's frame."""
     _require_one_input(model)
     start = perf_counter()
     pixels, placement = fit_image(image, model)
-    return Sample(source, image, pixels, placement, (), decode_ms, _since(start))
+    return Sample(
+        source, image, pixels, placement, decode_ms=decode_ms, preprocess_ms=_ms_since(start)
+    )
 
 
 def stream_samples(model: Model, sources: Iterable[Source]) -> Generator[Sample, None, None]:
-    """Every picture, frame and item in order, with a few decoded ahead on other threads.
+    """Yield every image, frame and item in order, while other threads decode the next few.
 
     A file that cannot be read gives one sample, with its `error`. A camera or stream gives its
     newest frame whenever one is asked for, and never ends.
     """
-    ahead: deque[Future[Sample]] = deque()
-    with ThreadPoolExecutor(_DECODERS, "decode") as pool:
+    pending: deque[Future[Sample]] = deque()
+    with ThreadPoolExecutor(_DECODING_THREADS, "decode") as pool:
         for source in sources:
             if source.kind == "live":
-                yield from (ahead.popleft().result() for _ in range(len(ahead)))
+                while pending:
+                    yield pending.popleft().result()
                 yield from _live_samples(model, source)
                 continue
             for job in _jobs(model, source):
-                ahead.append(pool.submit(job))
-                if len(ahead) > _DECODERS:
-                    yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+                pending.append(pool.submit(job))
+                if len(pending) > _DECODING_THREADS:
+                    yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def estimate_count(sources: Iterable[Source]) -> int:
-    """About how many samples a stream of these will give, for showing progress."""
+    """Return roughly how many samples `stream_samples` will yield, for a progress bar."""
     total = 0
     for source in sources:
         frames = 1
@@ -137,6 +151,7 @@ def estimate_count(sources: Iterable[Source]) -> int:
 
 
 def _require_one_input(model: Model) -> None:
+    """Refuse a model that has further inputs which cannot be derived from the image."""
     if None in roles(model).values():
         raise InputError(
             f"The model has {len(model.graph.inputs)} inputs, and a file fills one. "
@@ -145,12 +160,14 @@ def _require_one_input(model: Model) -> None:
 
 
 def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
+    """Yield a function for each of a source's samples, which makes it on a decoding thread."""
     try:
         if source.kind == "video" and source.number is None:
             yield from _frame_jobs(model, source)
         elif source.kind == "tensor" and source.number is None:
-            total = len(_items(model, source))
-            total //= 1 if _is_itemised(model) else _batch(model)
+            total = len(_open_items(model, source))
+            if not _has_result_per_item(model):
+                total //= _batch_size(model)
             for number in range(total):
                 item = replace(source, number=number) if total > 1 else source
                 yield partial(_attempt, load_sample, model, item)
@@ -161,6 +178,7 @@ def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
 
 
 def _attempt(load: Callable[..., Sample], model: Model, source: Source, *more: object) -> Sample:
+    """Call `load`. If the input is bad, return a sample that holds the error."""
     try:
         return load(model, source, *more)
     except InputError as error:
@@ -168,9 +186,11 @@ def _attempt(load: Callable[..., Sample], model: Model, source: Source, *more: o
 
 
 def _frame_jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
+    """Decode a video's frames in order, and yield a function that preprocesses each one."""
     with Video(source.path) as video:
         for number in count():
-            frame, start = replace(source, number=number), perf_counter()
+            frame = replace(source, number=number)
+            start = perf_counter()
             try:
                 image = video.read(number)
             except InputError as error:
@@ -178,7 +198,7 @@ def _frame_jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
                 continue
             if image is None:
                 break
-            yield partial(_attempt, image_sample, model, frame, image, _since(start))
+            yield partial(_attempt, image_sample, model, frame, image, _ms_since(start))
         if not number:
             raise InputError(f"{source.path} has no frame that OpenCV can decode.")
         if number < video.frame_count:
@@ -193,7 +213,8 @@ def _live_samples(model: Model, source: Source) -> Iterator[Sample]:
     with closing(Feed(source.address)) as feed:
         try:
             while True:
-                if frame := feed.newest(number, wait_s=0.2):
+                frame = feed.newest(after=number, wait_s=POLL_S)
+                if frame:
                     number = frame.number
                     yield image_sample(model, replace(source, number=number), frame.pixels)
         except InputError as error:
@@ -209,38 +230,45 @@ def _read_frame(source: Source) -> Array:
 
 
 def _tensor_sample(model: Model, source: Source) -> Sample:
-    """An item runs among its own neighbours, in case a model of a fixed batch mixes them."""
-    start, batch, number = perf_counter(), _batch(model), source.number or 0
-    run, item = divmod(number, batch) if _is_itemised(model) else (number, None)
-    items = _items(model, source)[run * batch :][:batch]
-    if (kind := model.graph.type(model.graph.inputs[0])).quantised and items.dtype.kind != "f":
-        kind.check_input(items, str(source.path))
-        items = kind.dequantise(items)
-    items = np.array(items, np.float32)
-    tensor = np.resize(items, model.graph.input_shape)
-    return Sample(
-        source, tensors=(tensor, *further_inputs(model, None)), decode_ms=_since(start), item=item
-    )
+    """Return the sample for one item, or one batch, of a tensor file.
+
+    An item runs together with its neighbours in the file, in case the model mixes a batch's items.
+    """
+    start = perf_counter()
+    batch_size = _batch_size(model)
+    batch_index = source.number or 0
+    item = None
+    if _has_result_per_item(model):
+        batch_index, item = divmod(batch_index, batch_size)
+    first = batch_index * batch_size
+    items = _open_items(model, source)[first : first + batch_size]
+    input_type = model.graph.type(model.graph.inputs[0])
+    if input_type.quantised and items.dtype.kind != "f":
+        input_type.check_input(items, str(source.path))
+        items = input_type.dequantise(items)
+    tensor = np.resize(np.array(items, np.float32), model.graph.input_shape)
+    tensors = tensor, *further_inputs(model, None)
+    return Sample(source, tensors=tensors, decode_ms=_ms_since(start), item=item)
 
 
-def _items(model: Model, source: Source) -> Array:
+def _open_items(model: Model, source: Source) -> Array:
     shape = model.graph.input_shape
     array = open_tensor(source.path, shape or (1,))
-    if len(array) % _batch(model) and not _is_itemised(model):
+    if len(array) % _batch_size(model) and not _has_result_per_item(model):
         raise InputError(
             f"{source.path} is {show(array.shape)}, but the model takes {show(shape)}."
         )
     return array
 
 
-def _is_itemised(model: Model) -> bool:
-    """A head gives a result for each item of a tensor; raw outputs come a batch at a time."""
+def _has_result_per_item(model: Model) -> bool:
+    """Return whether each item of a tensor gets a result. Raw outputs come a batch at a time."""
     return model.head.kind != "raw"
 
 
-def _batch(model: Model) -> int:
+def _batch_size(model: Model) -> int:
     return math.prod(model.graph.input_shape[:1])
 
 
-def _since(start: float) -> float:
+def _ms_since(start: float) -> float:
     return (perf_counter() - start) * 1e3

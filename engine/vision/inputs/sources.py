@@ -1,4 +1,4 @@
-"""What the user names as input, expanded into single files."""
+"""Expand the inputs that a user names, such as folders and lists, into single sources."""
 
 # ruff: noqa: PTH111 (Path's own methods raise on a name too long or of an unknown user)
 
@@ -18,6 +18,8 @@ from engine.wording import counted
 log = logging.getLogger(__name__)
 
 Kind = Literal["picture", "video", "tensor", "ones", "live"]
+"""The kinds of input. `picture` is an image file, `ones` a tensor full of ones, and `live` a camera
+or stream. These values are stored in the user's settings, so they must not change."""
 
 IMAGE_SUFFIXES = {
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".heic",
@@ -28,25 +30,28 @@ VIDEO_SUFFIXES = {
     ".m2ts", ".h264", ".264", ".h265", ".265", ".hevc", ".3gp", ".ogv", ".asf", ".mjpeg", ".mjpg",
 }  # fmt: skip
 TENSOR_SUFFIXES = {".npy", ".raw"}
+_NOUNS: dict[Kind, str] = {"picture": "image", "video": "video", "tensor": "tensor"}
+"""The word for each kind of file in messages, in the order in which a folder prefers them."""
 _COMPANIONS = {
     ".txt", ".json", ".xml", ".yaml", ".yml", ".csv", ".tsv", ".md", ".names", ".cache", ".npz",
     ".html", ".db", ".ini", ".py",
 }  # fmt: skip
 """The suffixes of files that often lie among images, and are passed over without a message."""
 _RESULT = re.compile(r"(?i).*\.(annotated\.(jpg|png)|(filtered|mask|depth)\.png)")
+"""Matches the names of the images that Layerscope itself saves as results."""
 MAX_LIST_BYTES = 2**28
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """One input: a file, or one frame of a video, or one item of a tensor."""
+    """One input that has not been read yet: a file, a stream, a frame or an item of a tensor."""
 
     path: Path
     kind: Kind = "picture"
     number: int | None = None
-    """The frame or item, from 0."""
+    """The index of the frame or item, or None for the whole file."""
     origin: Path | None = field(default=None, compare=False)
-    """The folder or list that it was found through."""
+    """The folder or list in which the file was found, if the user did not name it directly."""
     address: str = field(default="", repr=False)
     """The address of a camera or stream. It may hold secrets, so only `file` is ever shown."""
 
@@ -56,6 +61,7 @@ class Source:
 
     @property
     def file(self) -> str:
+        """The path as text, or a stream's address without its secrets."""
         return shown(self.address) or str(self.path)
 
     @property
@@ -65,11 +71,12 @@ class Source:
 
     @property
     def root(self) -> Path:
-        """The folder that the user named it through, or else its own."""
+        """The folder that the user named, if the file lies in it, or else the file's own folder."""
         return self.origin if self.origin and self.origin in self.path.parents else self.path.parent
 
     @property
     def name(self) -> str:
+        """The source's name in messages, such as "clip.mp4 frame 3"."""
         return self.file if self.number is None else f"{self.file} {self.part} {self.number}"
 
 
@@ -78,7 +85,9 @@ def kind_of(path: Path) -> Kind | None:
     suffix = path.suffix.lower()
     if suffix in IMAGE_SUFFIXES:
         return "picture"
-    return "video" if suffix in VIDEO_SUFFIXES else "tensor" if suffix in TENSOR_SUFFIXES else None
+    if suffix in VIDEO_SUFFIXES:
+        return "video"
+    return "tensor" if suffix in TENSOR_SUFFIXES else None
 
 
 def find_sources(
@@ -86,7 +95,8 @@ def find_sources(
 ) -> list[Source]:
     """Expand folders and `.txt` lists, in order. Other files are not opened, and may be absent.
 
-    Earlier results are left out of a folder, and so are those of its subfolders that are `exports`.
+    Within a folder, the result images of earlier runs are skipped, and so are the subfolders in
+    `exports`, to which this run writes.
     """
     skipped = set(map(os.path.realpath, exports))
     sources: list[Source] = []
@@ -116,32 +126,45 @@ def is_input_list(path: Path) -> bool:
 
 
 def _expand(path: Path, origin: Path | None, progress: Progress, skipped: set[str]) -> list[Source]:
+    """Return a file as one source, or the files in a folder and its subfolders.
+
+    A folder gives only one kind of input: its images, or else its videos, or else its tensors.
+    """
     if not os.path.isdir(path):
         return [Source(path, kind_of(path) or "picture", origin=origin)]
-    found: dict[Kind | None, list[Path]] = {}
-    files = list(walk(path, progress, skipped))
+    files_by_kind: dict[Kind | None, list[Path]] = {}
+    for file in _without_results(list(walk(path, progress, skipped)), path):
+        files_by_kind.setdefault(kind_of(file), []).append(file)
+    _warn_of_unknown_files(files_by_kind.get(None, []), path)
+
+    kinds = [kind for kind in _NOUNS if kind in files_by_kind]
+    if not kinds:
+        raise InputError(f"There are no images, videos or tensors in {path} or its subfolders.")
+    kind, *other_kinds = kinds
+    for other in other_kinds:
+        message = "Taking the %ss in %s and not its %s; name those to run them."
+        log.warning(message, _NOUNS[kind], path, counted(len(files_by_kind[other]), _NOUNS[other]))
+    return [Source(file, kind, origin=origin or path) for file in sorted(files_by_kind[kind])]
+
+
+def _without_results(files: list[Path], folder: Path) -> list[Path]:
+    """Drop the result images of earlier runs, unless the folder has no other inputs."""
     originals = [file for file in files if not _RESULT.fullmatch(file.name)]
     if not any(map(kind_of, originals)):
-        originals = files
-    elif results := len(files) - len(originals):
-        log.warning("Passing over %s in %s.", counted(results, "earlier result"), path)
-    for file in originals:
-        found.setdefault(kind_of(file), []).append(file)
+        return files
+    result_count = len(files) - len(originals)
+    if result_count:
+        log.warning("Passing over %s in %s.", counted(result_count, "earlier result"), folder)
+    return originals
+
+
+def _warn_of_unknown_files(files: list[Path], folder: Path) -> None:
     unknown = [
-        f
-        for f in found.get(None, ())
-        if f.suffix.lower() not in _COMPANIONS and f.name != "LICENSE"
+        file for file in files if file.suffix.lower() not in _COMPANIONS and file.name != "LICENSE"
     ]
     if unknown:
         message = "Passing over %s of another type in %s, such as %s."
-        log.warning(message, counted(len(unknown), "file"), path, min(unknown).name)
-    kinds: list[Kind] = [kind for kind in ("picture", "video", "tensor") if kind in found]
-    if not kinds:
-        raise InputError(f"There are no pictures, videos or tensors in {path} or its subfolders.")
-    for other in kinds[1:]:
-        message = "Taking the %ss in %s and not its %s; name those to run them."
-        log.warning(message, kinds[0], path, counted(len(found[other]), other))
-    return [Source(file, kinds[0], origin=origin or path) for file in sorted(found[kinds[0]])]
+        log.warning(message, counted(len(unknown), "file"), folder, min(unknown).name)
 
 
 def walk(root: Path, progress: Progress, skipped: set[str]) -> Iterator[Path]:
@@ -153,7 +176,8 @@ def walk(root: Path, progress: Progress, skipped: set[str]) -> Iterator[Path]:
     seen: set[str] = set()
     for folder, subfolders, files in os.walk(root, onerror=warn, followlinks=True):
         progress(f"Looking through {root.name}", None)
-        if (real := os.path.realpath(folder)) in seen:
+        real = os.path.realpath(folder)
+        if real in seen:
             subfolders.clear()
             continue
         if real in skipped and seen:
@@ -174,8 +198,8 @@ def read_list(path: Path) -> list[Path]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
+        text = None
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save the list as UTF-8.")
     entries = []
     for line in map(str.strip, text.splitlines()):
@@ -197,5 +221,5 @@ def _entry(line: str, folder: Path) -> Path:
     quoted = re.match(r"""(["'])(.+?)\1\s*(#.*)?$""", line)
     name = quoted[2] if quoted else re.split(r"\s#", line)[0].rstrip()
     name = os.path.expanduser(name.replace("\\", "/"))
-    readings = folder / line, folder / name, Path(line), Path(name)
-    return next(filter(os.path.lexists, readings), folder / name)
+    candidates = folder / line, folder / name, Path(line), Path(name)
+    return next(filter(os.path.lexists, candidates), folder / name)

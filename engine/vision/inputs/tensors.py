@@ -1,4 +1,7 @@
-"""Ready tensors: `.npy` arrays and `.raw` float32, in the model's own layout."""
+"""Read inputs that need no preprocessing: `.npy` arrays and `.raw` files of float32.
+
+Both must be in the model's own layout.
+"""
 
 import math
 from pathlib import Path
@@ -11,7 +14,7 @@ from engine.vision.inputs.images import check_file
 
 
 def open_tensor(path: Path, shape: Shape) -> Array:
-    """Map a file of any number of items, each shaped like `shape` without its batch axis."""
+    """Memory-map a file that holds a tensor of `shape`, but with a batch of any length."""
     check_file(path)
     try:
         return _open_raw(path, shape) if path.suffix.lower() == ".raw" else _open_npy(path, shape)
@@ -20,7 +23,8 @@ def open_tensor(path: Path, shape: Shape) -> Array:
 
 
 def _open_raw(path: Path, shape: Shape) -> Array:
-    size, item_size = path.stat().st_size, 4 * math.prod(shape[1:])
+    size = path.stat().st_size
+    item_size = 4 * math.prod(shape[1:])
     if size % item_size:
         raise InputError(
             f"{path} has {size:,} bytes, but the model's input of {show(shape)} in float32 takes "

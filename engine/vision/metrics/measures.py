@@ -13,7 +13,7 @@ from engine.vision.display.figures import Area, Colour, Figure, Outline, rectang
 from engine.vision.outlines import Rle, rings_of_rle
 from engine.vision.parts import Finding, Keypoints, Masks, OrientedBoxes
 from engine.vision.parts.keypoints import skeleton
-from engine.vision.parts.oriented import turned_overlaps
+from engine.vision.parts.oriented import probiou
 from engine.vision.predictions import Prediction
 
 _BODY_SIGMAS = (
@@ -116,7 +116,7 @@ class KeypointMeasure(BoxMeasure):
     def detections(self, prediction: Prediction, candidates: Array, boxes: Array) -> list[Any]:
         part = prediction.part(Keypoints)
         assert part
-        rescaled = part.points[candidates] * (1, 1, _VISIBLE / part.seen_from)
+        rescaled = part.points[candidates] * (1, 1, _VISIBLE / part.min_score)
         return [(points, 0) for points in rescaled]
 
     def similarity(self, boxes: Array, forms: list[Any], rows: Array, truths: list[Any]) -> Array:
@@ -170,7 +170,7 @@ class OrientedMeasure(BoxMeasure):
         return list(part.corners[candidates])
 
     def similarity(self, boxes: Array, forms: list[Any], rows: Array, truths: list[Any]) -> Array:
-        return turned_overlaps(np.array(forms)[:, None], np.array(truths))
+        return probiou(np.array(forms)[:, None], np.array(truths))
 
     def figures(
         self, form: Any, box: Sequence[float], colour: Colour, text: str, number: int

@@ -17,7 +17,7 @@ from engine.vision.metrics.confusion import confusion_of
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally
 from engine.vision.outlines import rings_of
 from engine.vision.parts import Regions
-from engine.vision.parts.regions import MOST_DRAWN, is_background
+from engine.vision.parts.regions import MAX_DRAWN_CLASSES, is_background
 from engine.vision.preprocessing.placement import Box
 from engine.vision.results import Result
 
@@ -111,7 +111,7 @@ class RegionScorer(Scorer):
         colours = class_colours([*self._foreground(truth), *self._foreground(predicted)])
 
         def draw(cells: Array, box: Box) -> list[Figure]:
-            classes = self._foreground(cells)[:MOST_DRAWN]
+            classes = self._foreground(cells)[:MAX_DRAWN_CLASSES]
             areas = (Area(rings_of(cells == n, box), colours[n], n) for n in classes)
             return [*areas, *(Legend(self.name(n), colours[n]) for n in classes)]
 

@@ -1,4 +1,7 @@
-"""The parts that a prediction is made of. A new kind of answer is one more `Part`."""
+"""The parts that a prediction is made of, such as classes, boxes, masks and keypoints.
+
+To support a new kind of result, add a subclass of `Part`.
+"""
 
 from engine.vision.parts.base import Box, Finding, Part, Record, Selection
 from engine.vision.parts.boxes import Boxes

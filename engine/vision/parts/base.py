@@ -1,4 +1,4 @@
-"""What every part of a prediction can do, and the values that all of them share."""
+"""The interface that every part of a prediction implements, and helpers for class labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,75 +16,90 @@ from engine.vision.preprocessing.placement import Box, Placement
 __all__ = ["Box", "Finding", "Part", "Record", "Selection"]
 
 Record = dict[str, Any]
-"""An object of the JSON that `run` prints."""
+"""A JSON object, such as the one that `layerscope run --json` prints for an input."""
 EVALUATION = Selection(threshold=0.001, usual_iou=0.7, most=300)
-"""The settings with which the field measures mAP."""
+"""The thresholds with which mAP is usually measured. They are those of Ultralytics' validation."""
+_MAX_INDEX_DIGITS = 9
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One line of a prediction's list. Places are in the upright picture's pixels."""
+    """One entry in the list of results: a class, a detected object or a segmented region."""
 
     index: int
+    """The index of the class."""
     label: str
     score: float
     box: Box | None = None
+    """Left, top, right and bottom, in the pixels of the upright image."""
     candidate: int = field(default=0, compare=False)
-    """Its place among the head's candidates."""
+    """For a box, its index among the candidates. Masks and keypoints are looked up by it."""
 
     @property
     def caption(self) -> str:
+        """The label and the score, on one line."""
         return " ".join([*self.label.split(), f"{self.score:.2f}"])
 
     def record(self) -> Record:
+        """Return the class and the score as a JSON object."""
         return {"index": self.index, "label": self.label, "score": float(f"{self.score:.6g}")}
 
 
 class Part:
-    """One kind of answer. A part does nothing in the respects that it does not override."""
+    """One component of a prediction, such as its boxes or the masks that go with them.
+
+    A prediction calls each method on its parts in order, so a part can build on what earlier ones
+    did. Every method has a default that adds nothing.
+    """
 
     noun: ClassVar[str]
-    """What it is to a user: "boxes"."""
+    """The part's name in messages, in the plural: "boxes"."""
     controls: ClassVar[tuple[str, ...]] = ()
-    """The fields of `Selection` that it heeds."""
+    """The fields of `Selection` that affect this part."""
     heavy: ClassVar[bool] = False
-    """Whether `slim` loses some of it, so that an export must run the network again."""
+    """Whether `slim` drops data that an export needs, so that the network must run again."""
     dense: ClassVar[bool] = False
-    """Whether it answers for every pixel."""
+    """Whether the part has a value for every pixel."""
 
     def placed(self, placement: Placement) -> Self:
-        """With its places moved from the network's input to the picture."""
+        """Return the part with its coordinates mapped from the network's input to the image."""
         return self
 
     def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
-        """The findings of the parts before it, with its own added to them."""
+        """Return the findings that pass the selection, given those of the earlier parts."""
         return findings
 
     def write(self, record: Record, findings: Sequence[Finding]) -> None:
-        """Add itself to the JSON object of its result."""
+        """Add the part's data for these findings to the result's JSON object."""
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
-        """What is drawn over the picture."""
+        """Return the figures to draw over the image for these findings."""
         return []
 
     def images(self) -> dict[str, Array]:
-        """What is saved as NAME.KEY.png, by its key."""
+        """Return any images that the part holds. Each is saved as NAME.KEY.png, by its key."""
         return {}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
-        """A few words on what was found, or on why nothing was."""
+        """Return a few words on what was found, or on why nothing was."""
         return ""
 
     def best_scores(self, selection: Selection) -> dict[str, float]:
-        """The labels by which its picture is filtered and sorted, each with its best score."""
+        """Return the best score of each label. The window filters and sorts its images by these."""
         return {}
 
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
-        """Small enough to keep thousands. A heavy one keeps what these findings need."""
+        """Return a copy that is small enough to keep for thousands of images.
+
+        A heavy part keeps only what it needs for these findings.
+        """
         return self
 
-    def label_numbers(self, found: Finding, numbers: list[float], size: Size) -> list[float]:
-        """Those of a line of YOLO labels, given what the parts before it would write."""
+    def label_numbers(self, finding: Finding, numbers: list[float], size: Size) -> list[float]:
+        """Return the numbers that follow the class on a finding's line of a YOLO label file.
+
+        `numbers` are those of the earlier parts, and `size` is the image's width and height.
+        """
         return numbers
 
     def object_difference(
@@ -102,26 +117,34 @@ class Part:
 
 
 def label_of(labels: Sequence[str], index: int) -> str:
-    """A class's name, or without labels its index as text."""
+    """Return a class's label, or its index as text if it has none."""
     return labels[index] if index < len(labels) else str(index)
 
 
 def named_classes(labels: Sequence[str], name: str) -> list[int]:
-    """The classes of that label, whatever its case, or of which it is a synonym or the number."""
-    word = name.strip().casefold()
-    labelled = [n for n, label in enumerate(labels) if label.casefold() == word] or [
-        n for n, label in enumerate(labels) if word in map(str.strip, label.casefold().split(","))
+    """Return the indices of the classes that a user means by a name, ignoring case.
+
+    The name may be a whole label, one of a label's comma-separated synonyms, or a class index.
+    """
+    wanted = name.strip().casefold()
+    folded = [label.casefold() for label in labels]
+    if wanted in folded:
+        return [index for index, label in enumerate(folded) if label == wanted]
+    synonyms = [
+        index for index, label in enumerate(folded) if wanted in map(str.strip, label.split(","))
     ]
-    return labelled or ([int(word)] if word.isdecimal() and len(word) < 10 else [])
+    if synonyms:
+        return synonyms
+    return [int(wanted)] if wanted.isdecimal() and len(wanted) <= _MAX_INDEX_DIGITS else []
 
 
-def chosen(labels: tuple[str, ...], indices: Array, selection: Selection) -> Array:
-    """The places of those `indices` that are among the selection's classes."""
+def selected_positions(labels: tuple[str, ...], indices: Array, selection: Selection) -> Array:
+    """Return the positions in `indices` of the classes that the selection allows."""
     if not selection.classes:
         return np.arange(len(indices))
-    return np.flatnonzero(np.isin(indices, _numbers(labels, selection.classes)))
+    return np.flatnonzero(np.isin(indices, _class_indices(labels, selection.classes)))
 
 
 @lru_cache(maxsize=8)
-def _numbers(labels: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
+def _class_indices(labels: tuple[str, ...], names: tuple[str, ...]) -> list[int]:
     return [index for name in names for index in named_classes(labels, name)]

@@ -1,4 +1,4 @@
-"""A detector's answer."""
+"""The part of a prediction that holds a detector's boxes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,8 +16,8 @@ from engine.vision.parts.base import (
     Part,
     Record,
     Selection,
-    chosen,
     label_of,
+    selected_positions,
 )
 from engine.vision.preprocessing.placement import Placement
 from engine.wording import counted
@@ -25,17 +25,22 @@ from engine.wording import counted
 
 @dataclass(frozen=True, eq=False)
 class Boxes(Part):
-    """Candidates, best first. Selecting again costs no run of the network."""
+    """A detector's candidates before non-maximum suppression (NMS), best first.
+
+    Thresholds and NMS are applied in `select`, so changing them needs no new run of the network.
+    """
 
     labels: tuple[str, ...]
     indices: Array
+    """The class of each candidate."""
     scores: Array
     boxes: Array
-    """Not yet clipped, since overlaps are measured on whole boxes."""
+    """Left, top, right and bottom. They are not clipped, because NMS compares whole boxes."""
     size: Size
-    """The width and height that boxes are clipped to."""
+    """The width and height that the selected boxes are clipped to."""
     nms: Suppression = "iou"
     nms_beta: float = 0.6
+    """The exponent of the distance term, if `nms` is `diou`."""
 
     noun = "boxes"
     controls = ("threshold", "iou", "classes", "agnostic")
@@ -45,54 +50,66 @@ class Boxes(Part):
         return replace(self, boxes=boxes, size=placement.image_size)
 
     def iou(self, selection: Selection) -> float:
-        """The overlap that is allowed within a class."""
-        unasked = 1.0 if self.nms == "none" and not selection.agnostic else selection.usual_iou
-        return unasked if selection.iou is None else selection.iou
+        """Return the intersection over union above which NMS removes the worse of two boxes."""
+        if selection.iou is not None:
+            return selection.iou
+        if self.nms == "none" and not selection.agnostic:
+            return 1.0
+        return selection.usual_iou
 
     def kept(self, selection: Selection) -> tuple[Array, Array]:
-        """The places of the candidates that count, and their boxes, clipped."""
+        """Return the indices of the candidates that pass the selection, and their clipped boxes."""
         count = np.count_nonzero(self.scores > selection.threshold)
-        places = chosen(self.labels, self.indices[:count], selection)
-        rivals = np.zeros(len(places)) if selection.agnostic else self.indices[places]
-        kept = places[self.survivors(places, rivals, self.iou(selection), selection.most)]
-        boxes = self.boxes[kept].clip(0, self.size * 2)
+        candidates = selected_positions(self.labels, self.indices[:count], selection)
+        groups = np.zeros(len(candidates)) if selection.agnostic else self.indices[candidates]
+        kept = candidates[self._run_nms(candidates, groups, self.iou(selection), selection.most)]
+        boxes = self.boxes[kept].clip(0, (*self.size, *self.size))
         has_area = (boxes[:, :2] < boxes[:, 2:]).all(axis=1)
         return kept[has_area], boxes[has_area]
 
-    def survivors(self, places: Array, rivals: Array, iou: float, most: int | None) -> list[int]:
-        # Darknet measures the distance between centres in shares of the picture.
-        beta, unit = (self.nms_beta, self.size * 2) if self.nms == "diou" else (None, 1)
-        return suppress(self.boxes[places] / unit, rivals, iou, beta, most)
+    def _run_nms(
+        self, candidates: Array, groups: Array, iou: float, max_boxes: int | None
+    ) -> list[int]:
+        """Return the positions in `candidates` that survive. Only boxes of one group compete."""
+        boxes = self.boxes[candidates]
+        if self.nms != "diou":
+            return suppress(boxes, groups, iou, None, max_boxes)
+        # Darknet measures the distance between centres in fractions of the image.
+        return suppress(boxes / (*self.size, *self.size), groups, iou, self.nms_beta, max_boxes)
 
     def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
         kept, boxes = self.kept(selection)
-        columns = (each.tolist() for each in (kept, self.indices[kept], self.scores[kept], boxes))
+        indices = self.indices[kept].tolist()
+        scores = self.scores[kept].tolist()
+        rows = zip(kept.tolist(), indices, scores, boxes.tolist(), strict=True)
         return [
-            Finding(index, label_of(self.labels, index), score, (left, top, right, bottom), n)
-            for n, index, score, (left, top, right, bottom) in zip(*columns, strict=True)
+            Finding(index, label_of(self.labels, index), score, tuple(box), candidate)
+            for candidate, index, score, box in rows
         ]
 
     def write(self, record: Record, findings: Sequence[Finding]) -> None:
         record["detections"] = [
-            found.record() | {"box": [round(edge, 2) for edge in found.box or ()]}
-            for found in findings
+            finding.record() | {"box": [round(edge, 2) for edge in finding.box or ()]}
+            for finding in findings
         ]
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
         figures: list[Figure] = []
-        colours = class_colours(found.index for found in findings)
-        for position, found in enumerate(findings):
-            corners = self.corners_of(found)
-            figures.append(Outline(corners, colours[found.index], found.caption, position))
+        colours = class_colours(finding.index for finding in findings)
+        for position, finding in enumerate(findings):
+            corners = self.corners_of(finding)
+            figures.append(Outline(corners, colours[finding.index], finding.caption, position))
         return figures
 
-    def corners_of(self, found: Finding) -> tuple[Point, ...]:
-        assert found.box
-        return rectangle(found.box)
+    def corners_of(self, finding: Finding) -> tuple[Point, ...]:
+        """Return the four corners of a finding's outline."""
+        assert finding.box
+        return rectangle(finding.box)
 
-    def label_numbers(self, found: Finding, numbers: list[float], size: Size) -> list[float]:
-        assert found.box
-        (left, top, right, bottom), (width, height) = found.box, size
+    def label_numbers(self, finding: Finding, numbers: list[float], size: Size) -> list[float]:
+        assert finding.box
+        left, top, right, bottom = finding.box
+        width, height = size
         centre = (left + right) / 2 / width, (top + bottom) / 2 / height
         return [*centre, (right - left) / width, (bottom - top) / height]
 
@@ -103,6 +120,7 @@ class Boxes(Part):
         return f"{what} scores above {selection.threshold:g}"
 
     def best_scores(self, selection: Selection) -> dict[str, float]:
-        indices, firsts = np.unique(self.indices, return_index=True)
-        pairs = zip(indices.tolist(), self.scores[firsts].tolist(), strict=True)
+        # The candidates are sorted, so the first of each class is its best.
+        indices, first_positions = np.unique(self.indices, return_index=True)
+        pairs = zip(indices.tolist(), self.scores[first_positions].tolist(), strict=True)
         return {label_of(self.labels, index): score for index, score in pairs}

@@ -1,4 +1,4 @@
-"""A classifier's answer."""
+"""The part of a prediction that holds a classifier's scores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,14 +13,14 @@ from engine.vision.parts.base import (
     Part,
     Record,
     Selection,
-    chosen,
     label_of,
+    selected_positions,
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Classes(Part):
-    """Best first."""
+    """Class indices and their scores, from the highest score to the lowest."""
 
     labels: tuple[str, ...]
     indices: Array
@@ -31,6 +31,7 @@ class Classes(Part):
 
     @classmethod
     def ranked(cls, labels: tuple[str, ...], indices: Array, scores: Array) -> Self:
+        """Return the part for classes that come in any order."""
         order = np.argsort(-scores, kind="stable")
         return cls(labels, indices[order].astype(np.int32), scores[order])
 
@@ -49,8 +50,9 @@ class Classes(Part):
         return "Likeliest classes"
 
     def best_scores(self, selection: Selection) -> dict[str, float]:
-        return {found.label: found.score for found in self.select([], replace(selection, top=1))}
+        best = self.select([], replace(selection, top=1))
+        return {finding.label: finding.score for finding in best}
 
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
-        best = chosen(self.labels, self.indices, selection)[: selection.top]
+        best = selected_positions(self.labels, self.indices, selection)[: selection.top]
         return replace(self, indices=self.indices[best], scores=self.scores[best])

@@ -1,4 +1,4 @@
-"""A pose for each box."""
+"""The part of a prediction that holds the keypoints of each box, and the skeletons to draw."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,55 +14,67 @@ from engine.vision.display.figures import Colour, Figure, Skeleton
 from engine.vision.parts.base import Finding, Part, Record
 from engine.vision.preprocessing.placement import Placement
 
-_CHAINS: dict[int, dict[str, list[tuple[int, ...]]]] = {
-    17: {  # COCO's body.
+_LIMBS: dict[int, dict[str, list[tuple[int, ...]]]] = {
+    17: {  # This is COCO's body.
         SKY: [(5, 7, 9), (5, 11, 13, 15)], ORANGE: [(6, 8, 10), (6, 12, 14, 16)],
         GREEN: [(3, 1, 0, 2, 4), (5, 6), (11, 12)],
     },
-    16: {  # MPII's.
+    16: {  # This is MPII's body.
         SKY: [(6, 3, 4, 5), (7, 13, 14, 15)], ORANGE: [(6, 2, 1, 0), (7, 12, 11, 10)],
         GREEN: [(6, 7, 8, 9)],
     },
-    21: {SKY: [(0, *range(first, first + 4)) for first in range(1, 21, 4)]},  # A hand.
+    21: {SKY: [(0, *range(first, first + 4)) for first in range(1, 21, 4)]},  # This is a hand.
 }  # fmt: skip
-"""The joints that bones join, by their number and then by colour: left, right and middle."""
+"""The paths of keypoints that are joined by lines, by the number of keypoints and by colour.
+
+A body's left side is sky blue, its right side orange, and its middle green.
+"""
+_VISIBLE = 2
+"""The flag with which COCO and YOLO labels mark a visible keypoint. A missing one has 0."""
 
 
 @dataclass(frozen=True, eq=False)
 class Keypoints(Part):
+    """A pose for each candidate of the `Boxes` part that comes before this one."""
+
     points: Array
-    """[candidate][keypoint][x, y, score]."""
-    seen_from: float = 0.5
-    """The score from which one is drawn."""
+    """The values as [candidate][keypoint][x, y, score]."""
+    min_score: float = 0.5
+    """A keypoint counts as visible from this score on."""
     scored: bool = True
-    """If not, every score is 1."""
+    """Whether the network scores its keypoints. If it does not, every score is 1."""
 
     noun = "keypoints"
 
     def placed(self, placement: Placement) -> Self:
-        places = placement.points(self.points[..., :2]).clip(0, placement.image_size)
-        return replace(self, points=np.concatenate([places, self.points[..., 2:]], axis=-1))
+        coordinates = placement.points_to_image(self.points[..., :2]).clip(0, placement.image_size)
+        return replace(self, points=np.concatenate([coordinates, self.points[..., 2:]], axis=-1))
 
     def write(self, record: Record, findings: Sequence[Finding]) -> None:
-        for entry, found in zip(record["detections"], findings, strict=True):
-            points = self.points[found.candidate].tolist()
+        for entry, finding in zip(record["detections"], findings, strict=True):
+            points = self.points[finding.candidate].tolist()
             entry["keypoints"] = [[round(x, 2), round(y, 2), round(s, 4)] for x, y, s in points]
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
-        colours = class_colours(found.index for found in findings)
+        colours = class_colours(finding.index for finding in findings)
         return [
-            skeleton(self.points[found.candidate], self.seen_from, colours[found.index], position)
-            for position, found in enumerate(findings)
+            skeleton(
+                self.points[finding.candidate], self.min_score, colours[finding.index], position
+            )
+            for position, finding in enumerate(findings)
         ]
 
-    def label_numbers(self, found: Finding, numbers: list[float], size: Size) -> list[float]:
-        """One that is unseen or outside the picture counts as not labelled."""
-        points = self.points[found.candidate]
-        shares = points[:, :2] / size
-        seen = (points[:, 2:] >= self.seen_from) & (shares == shares.clip(0, 1)).all(
-            1, keepdims=True
-        )
-        rows = np.hstack([abs(shares * seen), 2 * seen]) if self.scored else shares.clip(0, 1)
+    def label_numbers(self, finding: Finding, numbers: list[float], size: Size) -> list[float]:
+        """Append the keypoints. One that is hidden or outside the image is written as zeros."""
+        points = self.points[finding.candidate]
+        fractions = points[:, :2] / size
+        if not self.scored:
+            return numbers + fractions.clip(0, 1).ravel().tolist()
+        is_inside = ((fractions >= 0) & (fractions <= 1)).all(axis=1)
+        is_visible = is_inside & (points[:, 2] >= self.min_score)
+        rows = np.zeros((len(points), 3))
+        rows[is_visible, :2] = np.abs(fractions[is_visible])  # This drops the sign of -0.0.
+        rows[is_visible, 2] = _VISIBLE
         return numbers + rows.ravel().tolist()
 
     def object_difference(
@@ -72,20 +84,22 @@ class Keypoints(Part):
         expected = reference.points[match.candidate]
         if actual.shape != expected.shape or not finding.box:
             return ""
-        seen = (actual[:, 2] >= self.seen_from) & (expected[:, 2] >= reference.seen_from)
+        seen = (actual[:, 2] >= self.min_score) & (expected[:, 2] >= reference.min_score)
         diagonal = np.hypot(*np.subtract(finding.box[2:], finding.box[:2]))
         shifts = np.hypot(*(actual - expected)[seen, :2].T) / diagonal
         count = np.count_nonzero(shifts > tolerance.keypoint_shift)
         return f"has {count} of its keypoints elsewhere" if count else ""
 
 
-def skeleton(points: Array, seen_from: float, colour: Colour, finding: int) -> Skeleton:
-    seen = {n: (x, y) for n, (x, y, score) in enumerate(points.tolist()) if score >= seen_from}
-    bones = (
-        (seen[a], seen[b], rgb(ink))
-        for ink, chains in _CHAINS.get(len(points), {}).items()
-        for chain in chains
-        for a, b in pairwise(chain)
-        if a in seen and b in seen
-    )
-    return Skeleton(tuple(seen.values()), tuple(bones), colour, finding)
+def skeleton(points: Array, min_score: float, colour: Colour, finding: int) -> Skeleton:
+    """Return the figure for one pose, without the keypoints that score below `min_score`."""
+    visible = {
+        index: (x, y) for index, (x, y, score) in enumerate(points.tolist()) if score >= min_score
+    }
+    bones = []
+    for limb_colour, limbs in _LIMBS.get(len(points), {}).items():
+        for limb in limbs:
+            for start, end in pairwise(limb):
+                if start in visible and end in visible:
+                    bones.append((visible[start], visible[end], rgb(limb_colour)))
+    return Skeleton(tuple(visible.values()), tuple(bones), colour, finding)

@@ -1,11 +1,9 @@
-"""An answer that is itself a picture."""
+"""The part of a prediction that is itself an image, as from super-resolution or a filter."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
-
-import numpy as np
 
 from engine.graph.ops import Array
 from engine.tolerances import AnswerTolerance
@@ -14,20 +12,26 @@ from engine.vision.parts.base import Finding, Selection
 from engine.vision.parts.maps import Map
 from engine.vision.preprocessing.placement import Placement
 
+_SCALE_TOLERANCE = 0.01
+"""Rounding may lift a scale this far above an integer without calling for the next integer."""
+
 
 @dataclass(frozen=True, eq=False)
 class OutputImage(Map):
-    """`cells` are uint8 RGB."""
+    """An image that a model has made. Its `cells` are uint8 RGB."""
 
-    growth: int | None = None
-    """How many times larger than its input it is. None for a filter's, which is saved as it is."""
+    upscaling: int | None = None
+    """How many times larger than the network's input it is.
+
+    It is None for the output of custom kernels, which is saved without cropping or resizing.
+    """
     chroma: Array | None = None
-    """The picture whose colours a model of brightness alone keeps."""
+    """The original image, if the model predicts only brightness and the colours come from there."""
 
-    noun = "pictures"
+    noun = "images"
 
     def placed(self, placement: Placement) -> Self:
-        if self.growth is None:
+        if self.upscaling is None:
             return replace(self, box=placement.input_box, size=placement.image_size)
         placed = super().placed(placement)
         if self.chroma is None:
@@ -35,34 +39,34 @@ class OutputImage(Map):
         import cv2
 
         left, top, right, bottom = map(int, placed.box)
-        colours = cv2.resize(
-            self.chroma[top:bottom, left:right],
-            placed.cells.shape[1::-1],
-            interpolation=cv2.INTER_CUBIC,
-        )
-        colours = cv2.cvtColor(colours, cv2.COLOR_RGB2YCrCb)
-        colours[..., 0] = placed.cells[..., 0]
-        return replace(placed, cells=cv2.cvtColor(colours, cv2.COLOR_YCrCb2RGB), chroma=None)
+        height, width = placed.cells.shape[:2]
+        original = self.chroma[top:bottom, left:right]
+        enlarged = cv2.resize(original, (width, height), interpolation=cv2.INTER_CUBIC)
+        ycrcb = cv2.cvtColor(enlarged, cv2.COLOR_RGB2YCrCb)
+        ycrcb[..., 0] = placed.cells[..., 0]
+        return replace(placed, cells=cv2.cvtColor(ycrcb, cv2.COLOR_YCrCb2RGB), chroma=None)
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
-        return [Raster(self.cells, self.box, False)]
+        return [Raster(self.cells, self.box, translucent=False)]
 
     def images(self) -> dict[str, Array]:
-        """A whole multiple of the picture's size: the least that keeps all of its detail."""
-        if self.growth is None:
+        """Return the output at the least multiple of the original's size that keeps its detail."""
+        if self.upscaling is None:
             return {"filtered": self.cells}
-        detail = max(np.divide(self.cells.shape[1::-1], np.subtract(self.box[2:], self.box[:2])))
-        times = min(math.ceil(detail - 0.01), self.growth)
-        return {"filtered": self.in_image(self.cells, "CUBIC", times=max(times, 1))}
+        left, top, right, bottom = self.box
+        height, width = self.cells.shape[:2]
+        cells_per_pixel = max(width / (right - left), height / (bottom - top))
+        scale = min(math.ceil(cells_per_pixel - _SCALE_TOLERANCE), self.upscaling)
+        return {"filtered": self.in_image(self.cells, "CUBIC", scale=max(scale, 1))}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         return "The image shows what the model made of it"
 
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
-        return replace(self, cells=self.glimpse(), chroma=None)
+        return replace(self, cells=self.thumbnail(), chroma=None)
 
     def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
-        levels = abs(self.glimpse().astype(int) - reference.glimpse()).mean()
+        levels = abs(self.thumbnail().astype(int) - reference.thumbnail()).mean()
         if levels > tolerance.image_levels:
             return f"the image differs by {levels:.0f} levels of 255"
         return ""

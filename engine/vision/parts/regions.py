@@ -1,4 +1,4 @@
-"""A class for every pixel."""
+"""The part of a prediction that holds a semantic segmentation, with a class for every pixel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,78 +12,96 @@ from engine.graph.ops import Array
 from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Area, Figure, Legend
 from engine.vision.outlines import rings_of
-from engine.vision.parts.base import Finding, Record, Selection, chosen, label_of
+from engine.vision.parts.base import Finding, Record, Selection, label_of, selected_positions
 from engine.vision.parts.maps import Map
 from engine.wording import counted
 
-MOST_DRAWN, MOST_IN_LEGEND = 40, 12
-_BACKGROUNDS = ("0", "background", "unlabeled", "unlabelled", "void")
+MAX_DRAWN_CLASSES = 40
+"""Only this many of the largest classes are drawn, because tracing each one takes time."""
+_MAX_LEGEND_LINES = 12
+_BACKGROUND_LABELS = ("0", "background", "unlabeled", "unlabelled", "void")
 
 
 @dataclass(frozen=True, eq=False)
 class Regions(Map):
-    """`cells` are classes. A finding's score is its share of them."""
+    """A map whose `cells` are class indices.
+
+    There is a finding for each class that occurs. Its score is the fraction of the map it covers.
+    """
 
     labels: tuple[str, ...]
-    counts: Array | None = None
-    """Of each class's cells, once it is slim."""
+    areas: Array | None = None
+    """The area of each class in the whole map, in any unit. A slim copy must remember it."""
     _rings: dict[int, list[Array]] = field(default_factory=dict, init=False)
 
-    noun, controls = "regions", ("classes",)
+    noun = "regions"
+    controls = ("classes",)
 
     @cached_property
-    def shares(self) -> Array:
-        counts = np.bincount(self.cells.ravel()) if self.counts is None else self.counts
-        return counts / counts.sum()
+    def fractions(self) -> Array:
+        """The fraction of the map that each class covers, by class index."""
+        areas = np.bincount(self.cells.ravel()) if self.areas is None else self.areas
+        return areas / areas.sum()
 
     def select(self, findings: list[Finding], selection: Selection) -> list[Finding]:
-        order = np.argsort(-self.shares, kind="stable")[: np.count_nonzero(self.shares)]
-        wanted = order[chosen(self.labels, order, selection)].tolist()
-        return [Finding(n, label_of(self.labels, n), float(self.shares[n])) for n in wanted]
+        fractions = self.fractions
+        present = np.argsort(-fractions, kind="stable")[: np.count_nonzero(fractions)]
+        selected = present[selected_positions(self.labels, present, selection)]
+        return [
+            Finding(index, label_of(self.labels, index), float(fractions[index]))
+            for index in selected.tolist()
+        ]
 
     def write(self, record: Record, findings: Sequence[Finding]) -> None:
         record["regions"] = [
-            {"index": f.index, "label": f.label, "share": f.record()["score"]} for f in findings
+            {"index": finding.index, "label": finding.label, "share": finding.record()["score"]}
+            for finding in findings
         ]
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
-        drawn = [(n, f) for n, f in enumerate(findings) if not is_background(f.label)][:MOST_DRAWN]
-        colours = class_colours(found.index for _, found in drawn)
-        for index in colours.keys() - self._rings.keys():
-            self._rings[index] = rings_of(self.cells == index, self.box)
-        return [
-            *(Area(self._rings[f.index], colours[f.index], n) for n, f in drawn),
-            *(
-                Legend(f"{f.label} {f.score:.1%}", colours[f.index])
-                for _, f in drawn[:MOST_IN_LEGEND]
-            ),
+        foreground = [
+            (position, finding)
+            for position, finding in enumerate(findings)
+            if not is_background(finding.label)
         ]
+        drawn = foreground[:MAX_DRAWN_CLASSES]
+        colours = class_colours(finding.index for _, finding in drawn)
+        figures: list[Figure] = []
+        for position, finding in drawn:
+            if finding.index not in self._rings:
+                self._rings[finding.index] = rings_of(self.cells == finding.index, self.box)
+            figures.append(Area(self._rings[finding.index], colours[finding.index], position))
+        for _, finding in drawn[:_MAX_LEGEND_LINES]:
+            figures.append(Legend(f"{finding.label} {finding.score:.1%}", colours[finding.index]))
+        return figures
 
     def images(self) -> dict[str, Array]:
+        """Return the class indices. Pixels that the network did not see get the largest value."""
         unseen = np.iinfo(self.cells.dtype).max
-        return {"mask": self.in_image(self.cells, "NEAREST_EXACT", unseen)}
+        return {"mask": self.in_image(self.cells, "NEAREST_EXACT", fill=unseen)}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
-        found = f"{counted(len(findings), 'class', 'classes')}, each with its share of the picture"
-        return found if findings else "none of the chosen classes is in the picture"
+        if not findings:
+            return "none of the chosen classes is in the image"
+        return f"{counted(len(findings), 'class', 'classes')}, each with its fraction of the image"
 
     def best_scores(self, selection: Selection) -> dict[str, float]:
-        return {
-            f.label: f.score for f in self.select([], Selection()) if not is_background(f.label)
-        }
+        findings = self.select([], Selection())
+        return {each.label: each.score for each in findings if not is_background(each.label)}
 
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
-        return replace(self, cells=self.glimpse(), counts=self.shares)
+        return replace(self, cells=self.thumbnail(), areas=self.fractions)
 
     def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
         if self.cells.shape == reference.cells.shape:
             fraction = np.mean(self.cells != reference.cells)
         else:
-            fraction = np.mean(self.glimpse() != reference.glimpse())
+            fraction = np.mean(self.thumbnail() != reference.thumbnail())
         if fraction > tolerance.region_fraction:
             return f"{fraction:.1%} of the pixels have another class"
         return ""
 
 
 def is_background(label: str) -> bool:
-    return label.strip("_").casefold() in _BACKGROUNDS
+    """Return whether a label is one of the usual names for pixels that belong to no object."""
+    return label.strip("_").casefold() in _BACKGROUND_LABELS

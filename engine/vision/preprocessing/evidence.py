@@ -1,4 +1,4 @@
-"""What a graph's first layers show of the pixel values that it was trained on."""
+"""Infer from a graph's first layers which range of pixel values the network was trained on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ from engine.vision.preprocessing.presets import PRESETS
 PixelRange = Literal["0-1", "0-255", "centred 0-255"]
 
 _RANGE_TOLERANCE = 0.06
-"""By what fraction of its width a calibrated range may miss the ends of a usual one."""
+"""A calibrated range may miss the ends of a preset's range by this fraction of its width."""
 _ACTIVATIONS = {"relu", "relu6", "leakyrelu", "prelu", "clip", "silu", "hardswish", "sigmoid"}
 
-# The statistics of photos with values from 0 to 1, rounded from those of ImageNet.
+# These are the statistics of photos with values from 0 to 1, rounded from those of ImageNet.
 _PIXEL_STD = 0.25
 _NEIGHBOUR_CORRELATION = 0.9
 _CHANNEL_CORRELATION = 0.9
@@ -34,6 +34,19 @@ _STRONG_RESPONSE = 0.4
 """Networks trained on 0 to 1 respond at least this much, since nothing scaled their input up."""
 _CLEAR_CORRELATION = -0.55
 """Biases that follow the filters' sums this closely were learned to cancel the mean pixel."""
+_MIN_FILTERS_FOR_CORRELATION = 8
+_MIN_BYTE_MEAN = 40
+"""Photos from 0 to 255 have a mean of about 115, so a lower cancelled mean shows centred pixels."""
+_UNIT_MEAN_RANGE = (0.2, 0.6)
+"""Photos from 0 to 1 have a mean of about 0.45."""
+
+_NORMALISED_SPAN_RANGE = (0.9, 12)
+"""Normalised white minus black is 1 for 0 to 1, about 4.4 for ImageNet, and more for a low std."""
+_BYTE_SPAN_TOLERANCE = 2
+_SUBTRACTED_MEAN_RANGE = (0.2, 0.7)
+"""A mean that is subtracted from the pixels lies in this range, as a fraction of white."""
+_MIN_RED_EXCESS = 0.03
+"""ImageNet's mean is 0.08 higher for red than for blue. A smaller gap than this shows no order."""
 
 
 @dataclass(frozen=True)
@@ -60,17 +73,19 @@ def graph_clues(model: Model) -> Iterator[Clue]:
         yield from _normalising_clue(front)
         return
     quantiser = next((node.op for node in _readers(graph, front.output)), None)
-    if isinstance(quantiser, ops.Quantize) and (values := _preset_in_range(graph, quantiser)):
-        yield Clue(values, Origin("evidence", "the range of its input quantiser"))
+    preset = _preset_in_range(graph, quantiser) if isinstance(quantiser, ops.Quantize) else None
+    if preset:
+        yield Clue(preset, Origin("evidence", "the range of its input quantiser"))
 
 
 def quantised_input_clue(graph: Graph) -> Clue:
     """Return the normalisation for an input that is stored in 8 bits with one scale."""
-    kind = graph.type(graph.inputs[0])
-    scale, zero_point = kind.scale[0], kind.unsigned.zero[0]
+    input_type = graph.type(graph.inputs[0])
+    scale = input_type.scale[0]
+    zero_point = input_type.unsigned.zero[0]
     # Unless the range is a known one, the bytes of an image are the quantised values.
     values = {"scale": (scale,), "mean": (zero_point * scale,), "std": (1.0,)}
-    preset = _preset_in_range(graph, ops.Quantize.to(kind))
+    preset = _preset_in_range(graph, ops.Quantize.to(input_type))
     if preset and len(preset["mean"]) > 1:
         values = preset
     return Clue(values, Origin("evidence", "the range of its quantised input"))
@@ -94,10 +109,16 @@ def range_in_first_weights(graph: Graph, channels: int) -> PixelRange | None:
 
     weight = op.weight * after.gain.reshape(-1, 1, 1, 1)
     bias = after.shift + (0 if op.bias is None else op.bias * after.gain)
-    response, mean_pixel = _response_to_photos(weight), _cancelled_mean(weight, bias)
+    response = _response_to_photos(weight)
+    mean_pixel = _cancelled_mean(weight, bias)
     if 0 < response < _WEAKEST_RESPONSE:
-        return "0-255" if mean_pixel > 40 else "centred 0-255"
-    return "0-1" if response > _STRONG_RESPONSE and 0.2 < mean_pixel < 0.6 else None
+        return "0-255" if mean_pixel > _MIN_BYTE_MEAN else "centred 0-255"
+    return "0-1" if response > _STRONG_RESPONSE and _within(mean_pixel, _UNIT_MEAN_RANGE) else None
+
+
+def _within(values: Array | float, bounds: tuple[float, float]) -> Any:
+    """Return whether each value lies strictly between the bounds."""
+    return (values > bounds[0]) & (values < bounds[1])
 
 
 def _readers(graph: Graph, tensor: str) -> list[Node]:
@@ -106,32 +127,38 @@ def _readers(graph: Graph, tensor: str) -> list[Node]:
 
 def _affine_after(graph: Graph, tensor: str, channels: int) -> _Affine:
     """Follow a tensor through the layers that only move it, or scale and shift its channels."""
-    gain, shift, reorders = np.ones(channels), np.zeros(channels), False
+    gain = np.ones(channels)
+    shift = np.zeros(channels)
+    reorders = False
     for node in graph.nodes:
         if tensor not in node.inputs:
             continue
         if isinstance(node.op, Movement) or node.op.kind == "identity":
             reorders |= not isinstance(node.op, ops.Transpose | ops.Reshape | ops.Unary)
         else:
-            step = _scale_and_shift(graph, node, tensor)
-            if not step or any(values.size not in (1, channels) for values in step):
+            operands = _scale_and_shift(graph, node, tensor)
+            if not operands or any(values.size not in (1, channels) for values in operands):
                 break
-            gain = gain * step[0]
-            shift = shift * step[0] + step[1]
+            factor, addend = operands
+            gain = gain * factor
+            shift = shift * factor + addend
         tensor = node.output
     return _Affine(gain, shift, tensor, reorders)
 
 
 def _scale_and_shift(graph: Graph, node: Node, tensor: str) -> tuple[Array, Array] | None:
     """Return what a layer multiplies `tensor` by and then adds, if that is all that it does."""
-    op, one, zero = node.op, np.ones(1), np.zeros(1)
+    op = node.op
+    one = np.ones(1)
+    zero = np.zeros(1)
     if isinstance(op, ops.BatchNorm):
         factor = op.gamma / np.sqrt(op.variance + op.eps)
         return factor, op.beta - op.mean * factor
     others = [graph.constants.get(name) for name in node.inputs if name != tensor]
     if not isinstance(op, ops.Binary) or len(others) != 1 or others[0] is None:
         return None
-    value, comes_first = others[0].ravel(), node.inputs[0] == tensor
+    value = others[0].ravel()
+    comes_first = node.inputs[0] == tensor
     if op.kind == "add":
         return one, value
     if op.kind == "sub" and comes_first:
@@ -148,15 +175,18 @@ def _normalising_clue(front: _Affine) -> Iterator[Clue]:
     for white, preset in (255.0, "0-255"), (1.0, "0-1"):
         with np.errstate(all="ignore"):
             span = front.gain * white
-            subtracted = -front.shift / span  # As a fraction of white.
-        usual_span = ((span > 0.9) & (span < 12)) | (abs(span - 255) < 2)
-        usual_centre = (abs(subtracted) < 1e-6) | ((subtracted > 0.2) & (subtracted < 0.7))
+            subtracted = -front.shift / span  # This is a fraction of white.
+        usual_span = _within(span, _NORMALISED_SPAN_RANGE) | (
+            abs(span - 255) < _BYTE_SPAN_TOLERANCE
+        )
+        usual_centre = (abs(subtracted) < 1e-6) | _within(subtracted, _SUBTRACTED_MEAN_RANGE)
         if usual_span.all() and usual_centre.all():
             values = dict(PRESETS[preset])
             # Photos hold more red than blue, so a mean for each channel shows their order.
-            redder = subtracted[0] - subtracted[-1]
-            if len(subtracted) == 3 and abs(redder) > 0.03 and not front.reorders_channels:
-                values["channels"] = "rgb" if redder > 0 else "bgr"
+            excess = subtracted[0] - subtracted[-1]
+            shows_order = len(subtracted) == 3 and abs(excess) > _MIN_RED_EXCESS
+            if shows_order and not front.reorders_channels:
+                values["channels"] = "rgb" if excess > 0 else "bgr"
             yield Clue(values, Origin("evidence", "its first layers, which normalise the pixels"))
             return
 
@@ -204,7 +234,7 @@ def _response_to_photos(weight: Array) -> float:
 def _cancelled_mean(weight: Array, bias: Array) -> float:
     """Return the mean pixel that the biases cancel, or 0 if they clearly cancel none."""
     sums = weight.reshape(len(weight), -1).sum(axis=1)
-    if len(sums) < 8 or not (sums.std() and bias.std()):
+    if len(sums) < _MIN_FILTERS_FOR_CORRELATION or not (sums.std() and bias.std()):
         return 0.0
     correlation = np.corrcoef(sums, bias)[0, 1]
     if correlation > _CLEAR_CORRELATION:

@@ -1,4 +1,7 @@
-"""From a picture to a model's input."""
+"""Resize, crop or pad an image to a model's input size, and normalise its pixels.
+
+The two steps are separate, because the device can normalise bytes itself, which is faster.
+"""
 
 import math
 from dataclasses import replace
@@ -10,58 +13,71 @@ from engine.graph.ops import Array, Pair, show
 from engine.model import Filter, Model, Preprocessing
 from engine.vision.preprocessing.placement import Placement
 
-_LONGEST_CROP = 8
-"""In short sides. The rest is cut off before resizing, or a thin strip would fill memory."""
+_MAX_CROP_ASPECT = 8
+"""Before a centre crop, an image is trimmed to this aspect ratio. Otherwise, enlarging a thin strip
+until it covers the input could fill the memory."""
 
 
 def check_preprocessing(model: Model) -> list[str]:
-    """Every reason, as a sentence, why its preprocessing cannot make the model's input."""
-    problems, settings, image = [], model.preprocessing, model.image_shape
+    """Return a sentence for each problem with the model's scale, mean and std."""
+    settings = model.preprocessing
+    shape = model.image_shape
+    problems = []
     for name, values in ("scale", settings.scale), ("mean", settings.mean), ("std", settings.std):
         if not all(map(math.isfinite, values)) or (name == "std" and 0 in values):
             problems.append(f"The {name} cannot be {', '.join(map(str, values))}.")
-        elif image and len(values) not in (1, image[2]):
+        elif shape and len(values) not in (1, shape[2]):
             problems.append(
                 f"The {name} has {len(values)} numbers; give one, or one for each of the "
-                f"model's channels ({image[2]})."
+                f"model's channels ({shape[2]})."
             )
     return problems
 
 
 def fit_image(image: Array, model: Model) -> tuple[Array, Placement]:
-    """An RGB picture in the model's size and channel order, as uint8 [row][column][channel]."""
-    settings, (width, height, channels) = model.preprocessing, _image_shape(model)
+    """Bring an RGB image to the model's input size and channel order.
+
+    Return its pixels as uint8 [row][column][channel], and the position of the image within them.
+    """
+    settings = model.preprocessing
+    width, height, channels = _image_shape(model)
     if channels not in (1, 3) and settings.channels != "gray":
         raise InputError(
-            f"The model's input of {show(model.graph.input_shape)} has {channels} channels, and a "
-            "picture has 3. Give it a .npy tensor, or set its channels to gray to fill them all."
+            f"The model's input of {show(model.graph.input_shape)} has {channels} channels, and an "
+            "image has 3. Give it a .npy tensor, or set its channels to gray to fill them all."
         )
-    image_size = image.shape[1], image.shape[0]
+    image_size = _size_of(image)
+    input_size = width, height
     if model.own_size:
-        settings, (width, height) = replace(settings, resize="stretch"), image_size
-    trim = _surplus(image_size) if settings.resize == "crop" else (0, 0)
-    image = image[trim[1] : image_size[1] - trim[1], trim[0] : image_size[0] - trim[0]]
+        settings = replace(settings, resize="stretch")
+        input_size = image_size
+
+    trim_x, trim_y = _excess(image_size) if settings.resize == "crop" else (0, 0)
+    image = image[trim_y : image_size[1] - trim_y, trim_x : image_size[0] - trim_x]
     if channels == 1 or settings.channels == "gray":
         image = _grey(image)
-    kept = image.shape[1], image.shape[0]
-    resized, corner = _layout(kept, (width, height), settings)
-    pixels = _paste(_resize(image, resized, settings.filter), corner, (width, height), settings)
+    trimmed_size = _size_of(image)
+    resized_size, corner = _layout(trimmed_size, input_size, settings)
+    pixels = _paste(_resize(image, resized_size, settings.filter), corner, input_size, settings)
     if pixels.ndim == 2:
         pixels = np.repeat(pixels[..., None], channels, axis=2)
     elif settings.channels == "bgr":
         pixels = _swap_red_and_blue(pixels)
-    scale = resized[0] / kept[0], resized[1] / kept[1]
-    offset = corner[0] - trim[0] * scale[0], corner[1] - trim[1] * scale[1]
-    return np.ascontiguousarray(pixels), Placement(image_size, (width, height), scale, offset)
+
+    scale = resized_size[0] / trimmed_size[0], resized_size[1] / trimmed_size[1]
+    offset = corner[0] - trim_x * scale[0], corner[1] - trim_y * scale[1]
+    return np.ascontiguousarray(pixels), Placement(image_size, input_size, scale, offset)
 
 
 def normalise(pixels: Array, model: Model) -> Array:
-    """The float32 input that fitted pixels stand for, in the model's layout with a batch of 1."""
+    """Convert pixels from `fit_image` to a float32 tensor in the model's layout, with batch 1."""
     settings = model.preprocessing
     gain = np.divide(settings.scale, settings.std).astype(np.float32)
     bias = np.divide(settings.mean, settings.std).astype(np.float32)
     if not settings.channels_last:
-        pixels, gain, bias = pixels.transpose(2, 0, 1), gain[:, None, None], bias[:, None, None]
+        pixels = pixels.transpose(2, 0, 1)
+        gain = gain[:, None, None]
+        bias = bias[:, None, None]
     tensor = pixels.astype(np.float32, order="C")
     tensor *= gain
     tensor -= bias
@@ -69,41 +85,59 @@ def normalise(pixels: Array, model: Model) -> Array:
 
 
 def as_rgb(pixels: Array, model: Model) -> Array:
-    """Fitted pixels as an RGB picture, to show what the network receives."""
+    """Convert pixels from `fit_image` back to RGB, to show the user what the network receives."""
     if pixels.shape[2] != 3:
         return np.repeat(pixels[..., :1], 3, axis=2)
     return _swap_red_and_blue(pixels) if model.preprocessing.channels == "bgr" else pixels
 
 
 def _image_shape(model: Model) -> tuple[int, int, int]:
-    if not (shape := model.image_shape):
+    shape = model.image_shape
+    if not shape:
         raise InputError(
-            f"The model's input of {show(model.graph.input_shape)} is not a picture. "
+            f"The model's input of {show(model.graph.input_shape)} is not an image. "
             "Give it a .npy or .raw tensor, or `ones`."
         )
     return shape
 
 
-def _surplus(size: Pair) -> Pair:
-    longest = _LONGEST_CROP * min(size)
+def _size_of(image: Array) -> Pair:
+    return image.shape[1], image.shape[0]
+
+
+def _excess(size: Pair) -> Pair:
+    """Return how many pixels to trim from each end, along x and y, to limit the aspect ratio."""
+    longest = _MAX_CROP_ASPECT * min(size)
     return max(size[0] - longest, 0) // 2, max(size[1] - longest, 0) // 2
 
 
-def _layout(image: Pair, target: Pair, settings: Preprocessing) -> tuple[Pair, Pair]:
-    """The picture's new size and its top left corner in the input, rounded as in training."""
-    (w, h), (width, height) = image, target
+def _layout(image_size: Pair, input_size: Pair, settings: Preprocessing) -> tuple[Pair, Pair]:
+    """Return the size to resize an image to, and the position of its top left corner in the input.
+
+    Each mode rounds as the training code does that uses it, so that the pixels are the same.
+    """
     if settings.resize == "stretch":
-        return target, (0, 0)
+        return input_size, (0, 0)
+    image_width, image_height = image_size
+    input_width, input_height = input_size
+
     if settings.resize in ("crop", "stretch-crop"):
-        wide, high = int(width / settings.crop), int(height / settings.crop)
-        covering = (high * w // h, high) if w * high > h * wide else (wide, wide * h // w)
-        w, h = covering if settings.resize == "crop" else (wide, high)
-        return (w, h), (round((width - w) / 2), round((height - h) / 2))
-    ratio = min(width / w, height / h)
+        width = int(input_width / settings.crop)
+        height = int(input_height / settings.crop)
+        if settings.resize == "crop":  # The image keeps its aspect ratio, and covers that size.
+            if image_width * height > image_height * width:
+                width = height * image_width // image_height
+            else:
+                height = width * image_height // image_width
+        corner = round((input_width - width) / 2), round((input_height - height) / 2)
+        return (width, height), corner
+
+    ratio = min(input_width / image_width, input_height / image_height)
     if settings.resize == "letterbox-corner":
-        return (max(int(w * ratio), 1), max(int(h * ratio), 1)), (0, 0)
-    w, h = max(round(w * ratio), 1), max(round(h * ratio), 1)
-    return (w, h), ((width - w) // 2, (height - h) // 2)
+        return (max(int(image_width * ratio), 1), max(int(image_height * ratio), 1)), (0, 0)
+    width = max(round(image_width * ratio), 1)
+    height = max(round(image_height * ratio), 1)
+    return (width, height), ((input_width - width) // 2, (input_height - height) // 2)
 
 
 def _grey(image: Array) -> Array:
@@ -117,8 +151,8 @@ def _swap_red_and_blue(image: Array) -> Array:
 
 
 def _resize(image: Array, size: Pair, filter: Filter) -> Array:
-    """Each filter comes from the library that models are trained with, as they differ visibly."""
-    if image.shape[1::-1] == size:
+    """Resize with the library that such models are trained with, because the libraries differ."""
+    if _size_of(image) == size:
         return image
     if filter in ("bicubic", "bilinear-antialias"):
         from PIL import Image
@@ -132,12 +166,18 @@ def _resize(image: Array, size: Pair, filter: Filter) -> Array:
 
 
 def _paste(image: Array, corner: Pair, size: Pair, settings: Preprocessing) -> Array:
-    (left, top), (width, height) = corner, size
+    """Return a canvas of `size` with the image's top left at `corner`, which may lie outside it."""
+    left, top = corner
+    width, height = size
     visible = image[max(-top, 0) : height - top, max(-left, 0) : width - left]
     if visible.shape[:2] == (height, width):
         return visible
-    fill = settings.fill_colour(3)[:: -1 if settings.channels == "bgr" else 1]  # Still RGB here.
-    grey = len(set(fill)) == 1 or image.ndim == 2
-    canvas = np.full((height, width, *image.shape[2:]), fill[0] if grey else fill, np.uint8)
-    canvas[max(top, 0) :, max(left, 0) :][: visible.shape[0], : visible.shape[1]] = visible
+    fill = settings.fill_colour(3)
+    if settings.channels == "bgr":  # The fill is in the model's order, but the image is still RGB.
+        fill.reverse()
+    is_grey = len(set(fill)) == 1 or image.ndim == 2
+    canvas = np.full((height, width, *image.shape[2:]), fill[0] if is_grey else fill, np.uint8)
+    x = max(left, 0)
+    y = max(top, 0)
+    canvas[y : y + visible.shape[0], x : x + visible.shape[1]] = visible
     return canvas

@@ -8,7 +8,7 @@ import pytest
         ("summary shapes --split neck.0=cpu", 0, "From neck.0 on"),
         ("export edges-shapes x.onnx", 2, "Layer 'edges' (custom) cannot be exported"),
         ("precompile shapes out", 2, "no custom kernel that comes as source"),
-        ("run shapes ones --pictures out", 2, "needs regions or depths or pictures"),
+        ("run shapes ones --pictures out", 2, "needs regions or depths or images"),
         ("run shapes ones --split neck.0", 2, "--split takes LAYER=DEVICE"),
         ("run shapes ones --split neck.0=absent", 3, "No OpenCL device matches"),
     ],

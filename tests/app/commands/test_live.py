@@ -111,7 +111,7 @@ def test_a_stream_is_run_and_saved_without_its_password(layerscope):
     assert [record["classes"][0]["label"] for record in records] == ["blue"] * 8
     frames = [record["frame"] for record in records]
     assert frames == sorted(set(frames))
-    assert wrong.status == 1 and "gives no picture" in wrong.out + wrong.err
+    assert wrong.status == 1 and "gives no image" in wrong.out + wrong.err
     said = [text for each in (outcome, wrong) for text in (each.out, each.err)]
     told = "".join([*said, Path("a.csv").read_text()])
     assert PASSWORD[:4] not in told and "hunter" not in told

@@ -54,7 +54,7 @@ def test_a_stream_survives_a_lost_connection_and_is_recorded(
 def test_a_wrong_login_is_said_and_a_picture_ends_the_stream(start, camera, tmp_path):
     window = start(files.classifier(tmp_path), camera.url.replace("word", "wordy"))
     wait_for(lambda: not window.session.live.feed)
-    assert "gives no picture" in banners(window) and PASSWORD[:4] not in banners(window)
+    assert "gives no image" in banners(window) and PASSWORD[:4] not in banners(window)
     window.session.intake.open([camera.url])
     wait_for(lambda: results(window))
     drop(window, files.picture(tmp_path / "a.png", "blue"))

@@ -74,7 +74,7 @@ def test_exif_orientation(tmp_path, orientation, suffix):
         (b"", "is empty"),
         (b"<!DOCTYPE html><html>Not found", "web page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "not a picture"),
+        (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "not an image"),
     ],
 )
 def test_other_content_is_named(tmp_path, content, cause):

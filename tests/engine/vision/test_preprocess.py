@@ -103,9 +103,7 @@ def test_grey_fills_every_channel(shape, order):
     assert (tensor[..., -1, -1] == 128).all()
 
 
-@pytest.mark.parametrize(
-    ("shape", "cause"), [((1, 784), "not a picture"), ((1, 6, 8, 8), "6 chan")]
-)
+@pytest.mark.parametrize(("shape", "cause"), [((1, 784), "not an image"), ((1, 6, 8, 8), "6 chan")])
 def test_an_input_that_is_no_picture_is_explained(shape, cause):
     with pytest.raises(InputError, match=cause):
         fit_image(red_corner(), model_of(shape))

@@ -24,7 +24,7 @@ def test_a_folder_gives_its_pictures_in_order(tmp_path, caplog):
 
 
 def test_a_folder_without_pictures(tmp_path):
-    with pytest.raises(InputError, match="no pictures"):
+    with pytest.raises(InputError, match="no images"):
         find_sources([tmp_path])
     tensors = touch(tmp_path, "a.raw", "b.npy")
     assert paths(tmp_path) == tensors

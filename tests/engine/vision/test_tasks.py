@@ -11,11 +11,11 @@ from pycocotools import mask
 from engine.model import BoxTable, Head, Preprocessing, Selection
 from engine.tolerances import OTHER_VARIANT, SAME_ARITHMETIC
 from engine.vision import compare_answers
-from engine.vision.exports.drawing import drawn
+from engine.vision.exports.drawing import annotated_image
 from engine.vision.inputs.samples import image_sample
 from engine.vision.inputs.sources import Source
 from engine.vision.outlines import checked_rle
-from engine.vision.parts.oriented import turned_overlaps
+from engine.vision.parts.oriented import probiou
 from engine.vision.results import interpret
 from tests.engine.vision.making import model_of
 
@@ -30,7 +30,7 @@ def result_of(head, *outputs, preprocessing=LETTERBOX, channels=3):
     model = model_of((1, channels, 64, 64), *(o.shape for o in outputs), head=head)
     model = replace(model, preprocessing=preprocessing)
     result = interpret(model, image_sample(model, Source(Path("a.png")), PICTURE), outputs)
-    assert result.error is None and drawn(result, Selection()).size == (128, 64)
+    assert result.error is None and annotated_image(result, Selection()).size == (128, 64)
     return result
 
 
@@ -129,9 +129,7 @@ def test_turned_boxes_suppress_only_those_that_lie_alike():
     chosen = table(*([*row[:5], 0, row[5]] for row in rows), count=300)
     assert len(detections(Head("obb"), chosen)) == 3
     square = np.array([[0, 0], [6, 0], [6, 6], [0, 6]])
-    assert turned_overlaps(square, np.add(square, [3, 0])) == pytest.approx(
-        1 - (1 - np.exp(-3 / 8)) ** 0.5
-    )
+    assert probiou(square, np.add(square, [3, 0])) == pytest.approx(1 - (1 - np.exp(-3 / 8)) ** 0.5)
 
 
 def test_every_spelling_of_a_detr():
