@@ -1,6 +1,6 @@
 """Layerscope's library: load a model, compile it for an OpenCL device, and run it.
 
-A package's face is the list in its `__init__.pyi`. Each name is imported when it is first used.
+A package's public API is listed in its `__init__.pyi`. Each name is imported when it is first used.
 """
 
 import lazy_loader
@@ -13,4 +13,4 @@ __all__ = [
     "Error", "compile", "feature_map", "load", "predict", "profile", "save_definition", "verify",
     "write_report",
 ]  # fmt: skip
-"""What the manual promises. The rest of the face is for `app`."""
+"""The documented interface. The other names in `__init__.pyi` are only for `app`."""

@@ -1,4 +1,4 @@
-"""The addresses of cameras and streams.
+"""Recognise the addresses of cameras and streams, and hide the secrets in them.
 
 A URL's login and the value of any of its parameters may be a secret, so none of them is ever shown
 or stored.
@@ -24,7 +24,7 @@ _HOST = r"(?:[\w.-]*|\[[\w:.%]+\])"
 _WITHOUT_LOGIN = re.compile(
     rf"(?s){_HOST}(?::\d+)?(?:[/\\?#][^@]*|[/\\][^@?#]*\?[^@].*|[/\\?][^@]*=.*)?"
 )
-"""What follows a URL's login. It has an `@` only in its query or in a parameter of its path."""
+"""Matches a URL after its login, where an `@` can only be in the query or a path's parameter."""
 
 
 def is_live(name: object) -> bool:
@@ -38,7 +38,7 @@ def is_url(name: str) -> bool:
 
 
 def check_input_name(name: str) -> None:
-    """Refuse a URL that is no stream's, before it is taken for a path and quoted in messages."""
+    """Refuse a URL that is not a stream's, before it is taken for a path and quoted in messages."""
     if is_url(name) and not is_live(name) and not os.path.lexists(name):
         raise InputError(
             f"{shown(name)} is neither a file nor a stream. A stream's URL starts with rtsp://, "

@@ -10,11 +10,11 @@ class ModelError(Error):
 
 
 class TooLarge(ModelError):
-    """A tensor is past the limit."""
+    """A tensor is larger than Layerscope allows."""
 
 
 class Overflow(ModelError):
-    """A value left the range of a half, so the run's outputs mean nothing."""
+    """A value left the range of fp16, so the run's outputs mean nothing."""
 
 
 class KernelFault(ModelError):
@@ -44,7 +44,7 @@ class NothingToSave(OutputError):
 
 
 class DeviceError(Error):
-    """The device asked for is absent, none is usable, or it refused."""
+    """The requested device is absent, no device is usable, or an OpenCL call failed."""
 
 
 class Cancelled(Error):

@@ -1,4 +1,4 @@
-"""Where each setting of a model comes from, as data, and the notes that tell the user."""
+"""Record where each setting of a model comes from, and make the notes that tell the user."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ SETTING_OF_KEY: dict[str, Setting] = {
 
 @dataclass(frozen=True)
 class Origin:
-    """Who or what decided a setting.
+    """The source of a setting's value.
 
     `file` is a statement in the model's files, `evidence` is a conclusion from its graph, weights
     or framework, and `default` means that nothing supports the value.
@@ -30,7 +30,7 @@ class Origin:
 
     source: Literal["user", "file", "evidence", "default"]
     basis: str = ""
-    """What the value rests on, as a noun phrase such as "the range of its input quantiser"."""
+    """The reason for the value, as a noun phrase such as "the range of its input quantiser"."""
 
 
 USER = Origin("user")
@@ -41,7 +41,7 @@ Origins = Mapping[Setting, Origin]
 
 @dataclass(frozen=True)
 class Clue:
-    """Fields of `Preprocessing` that are known whichever head the model is given."""
+    """Values for some fields of `Preprocessing` that hold whichever head the model is given."""
 
     values: Mapping[str, Any]
     origin: Origin

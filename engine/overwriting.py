@@ -22,7 +22,7 @@ from engine.storage import Transaction, existing_file, output_errors, replacing
 from engine.wording import counted, listed
 
 _SIGNATURE_BYTES = 1024
-_MOST_NAMED = 3
+_MAX_FILES_NAMED = 3
 """A refusal names this many files, and counts the others."""
 
 
@@ -43,7 +43,7 @@ class FileKind:
     new contents may turn out to be the same.
     """
     checks_itself: Callable[[Path], bool] | None = None
-    """For a format of Layerscope's own that has a checksum: says whether a file is intact."""
+    """Says whether a file is intact, if its format has a checksum of its own."""
     may_be_empty: bool = False
     """Whether an empty file means something. Otherwise, it is a placeholder that may be filled."""
 
@@ -101,7 +101,8 @@ class FileKind:
         """
         if not existing_file(path):
             return None
-        if protection := _write_protection(path):
+        protection = _write_protection(path)
+        if protection:
             return protection
         if self.is_placeholder(path):
             return None
@@ -154,7 +155,7 @@ class OutputFiles:
     """
 
     def __init__(self, overwrite: bool = False, known: Mapping[Path, Stamp] | None = None) -> None:
-        """`known` is for an export that keeps its files' stamps in a list of its own."""
+        """Start an export. `known` has the files' stamps, if the export lists them itself."""
         self._overwrite = overwrite
         self._known = known
         self._transaction = Transaction()
@@ -237,9 +238,9 @@ class OutputFiles:
 def refuse(objections: Iterable[str | None]) -> None:
     """Raise `WouldReplace` if there is any objection to replacing a file."""
     sentences = [objection for objection in objections if objection]
-    others = len(sentences) - _MOST_NAMED
+    others = len(sentences) - _MAX_FILES_NAMED
     if others > 0:
-        sentences[_MOST_NAMED:] = [f"{counted(others, 'other file')} would be lost too."]
+        sentences[_MAX_FILES_NAMED:] = [f"{counted(others, 'other file')} would be lost too."]
     if sentences:
         raise WouldReplace(" ".join(sentences))
 

@@ -1,4 +1,4 @@
-"""CSV that opens right in a spreadsheet."""
+"""Write CSV files that a spreadsheet opens correctly and safely."""
 
 import csv
 import re
@@ -9,7 +9,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """With the byte-order mark by which Excel knows UTF-8. None is left empty."""
+    """Write a table with the byte-order mark that Excel needs for UTF-8. None is an empty cell."""
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(escape_formula, header))
@@ -17,5 +17,5 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def escape_formula(value: object) -> object:
-    """Text that a spreadsheet would run as a formula gets an apostrophe; numbers never do."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

@@ -54,7 +54,7 @@ _STAMP = re.compile(rf"layerscope:([a-z-]+):({'|'.join(History)}):([0-9a-f]{{{_D
 
 @dataclass(frozen=True)
 class Stamp:
-    """What Layerscope knew of a file when it wrote it."""
+    """The kind, history and digest that a file had when Layerscope wrote it."""
 
     kind: str
     history: History
@@ -176,7 +176,8 @@ def embed(path: Path, kind: str, history: History) -> bool:
         return False
     tail = _tail(path)
     for slot in _SLOTS[suffix]:
-        if ending := re.search(slot.ending + rb"\Z", tail):
+        ending = re.search(slot.ending + rb"\Z", tail)
+        if ending:
             size = path.stat().st_size - len(ending[0])
             stamp = Stamp(kind, history, digest_of(path, size))
             with path.open("r+b") as file:

@@ -1,4 +1,4 @@
-"""Where Layerscope keeps its files, and how it writes them."""
+"""Locate Layerscope's cache and settings, and write files atomically."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ def cache_folder() -> Path:
 
     `LAYERSCOPE_CACHE` moves it. On a board, that variable is always set.
     """
-    if named := os.environ.get("LAYERSCOPE_CACHE"):
+    named = os.environ.get("LAYERSCOPE_CACHE")
+    if named:
         return Path(named)
     import platformdirs
 
@@ -51,7 +52,7 @@ class Transaction:
         self._new_folders: list[Path] = []
 
     def draft(self, path: Path, *, make_folder: bool = False) -> Path:
-        """Create the empty draft of a file. It has the file's suffix, by which writers go."""
+        """Create the empty draft of a file. Its suffix is the file's, as it sets the format."""
         self.withdraw(path)
         folder = _real(path).parent
         with output_errors(path):

@@ -1,3 +1,3 @@
-"""The one place that says which Layerscope this is."""
+"""The version of Layerscope. The package metadata and all reports take it from here."""
 
 VERSION = "0.1.0"

@@ -1,4 +1,4 @@
-"""Each example is a definition in this package, and the files that it needs."""
+"""The list of built-in examples. Each has a definition in this package, and may download files."""
 
 import os
 from dataclasses import dataclass
@@ -20,35 +20,40 @@ _YOLO_FASTEST = (
 
 @dataclass(frozen=True)
 class Example:
+    """A model that the user can open by its name."""
+
     name: str
     title: str
     description: str
     downloads: tuple[Download, ...] = ()
     download_mb: float = 0
     bin_floats: int | None = None
-    """For an example that needs the user's weights: how many numbers their `.bin` holds."""
+    """If the example needs the user's weights, the number of floats in their `.bin` file."""
 
     @property
     def definition(self) -> Path:
-        """One with files of its own in this package has a folder of its own."""
-        own = _HERE / self.name
-        return (own if own.is_dir() else _HERE) / f"{self.name}.toml"
+        """The example's TOML file. An example that ships further files has a subfolder."""
+        subfolder = _HERE / self.name
+        return (subfolder if subfolder.is_dir() else _HERE) / f"{self.name}.toml"
 
     @property
     def folder(self) -> Path:
-        """Where the files that its definition names are."""
-        return (
-            cache_folder() / "downloads" / self.name if self.downloads else self.definition.parent
-        )
+        """The folder to which the paths in the definition are relative."""
+        if self.downloads:
+            return cache_folder() / "downloads" / self.name
+        return self.definition.parent
 
     @property
     def files(self) -> tuple[Path, ...]:
+        """The files that the example downloads, or else those that ship with it."""
         folder = self.folder
-        fetched = tuple(folder / download.name for download in self.downloads)
-        return fetched or tuple(folder.glob(f"{self.name}.*"))
+        if self.downloads:
+            return tuple(folder / download.name for download in self.downloads)
+        return tuple(folder.glob(f"{self.name}.*"))
 
     @property
     def samples(self) -> tuple[Path, ...]:
+        """The sample images that ship with the example."""
         return tuple(sorted(self.definition.parent.glob(f"{self.name}-*.jpg")))
 
     @property
@@ -59,9 +64,11 @@ class Example:
 
     @property
     def obstacle(self) -> str:
-        """What stands between the user and this example, in a few words."""
-        download = f"{self.download_mb:.0f} MB download"
-        return {"download": download, "needs-weights": "needs your weights"}.get(self.status, "")
+        """A few words on what the example needs before it can run, or "" if it is ready."""
+        status = self.status
+        if status == "download":
+            return f"{self.download_mb:.0f} MB download"
+        return "needs your weights" if status == "needs-weights" else ""
 
     def fetch(self, progress: Progress) -> None:
         """Download the files that are not there yet."""
@@ -81,11 +88,12 @@ class Example:
 
 
 def _cause(error: BaseException) -> str:
-    """The innermost error's words. HTTP clients wrap them in layers of their own state."""
-    if inner := error.__cause__ or error.__context__:
+    """Return the innermost error's message. HTTP clients wrap it in messages that say less."""
+    inner = error.__cause__ or error.__context__
+    if inner:
         return _cause(inner)
-    words = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(".")
-    return words or type(error).__name__
+    message = getattr(error, "strerror", None) or str(error).partition("\n")[0].rstrip(".")
+    return message or type(error).__name__
 
 
 EXAMPLES = {
@@ -160,17 +168,26 @@ EXAMPLES = {
 
 
 def as_path(typed: Path | str) -> Path:
-    """`Path` makes `./shapes` into `shapes`, but only the second means the example."""
+    """Convert what the user typed to a path, without confusing a file with an example.
+
+    `shapes` means the example and `./shapes` a file, but `Path` makes them equal. So the latter is
+    made absolute.
+    """
     path = Path(typed)
     return path.absolute() if str(path) in EXAMPLES and str(typed) != str(path) else path
 
 
 def example_of(model: Model) -> Example | None:
-    return next((e for e in EXAMPLES.values() if e.definition == model.files.definition), None)
+    """Return the example that a model was loaded from, if it was."""
+    for example in EXAMPLES.values():
+        if example.definition == model.files.definition:
+            return example
+    return None
 
 
 def match_example(path: Path) -> Example | None:
-    """The example whose weights a lone `.bin` has the exact size of."""
+    """Return the example whose weights have exactly the size of this `.bin` file, if any has."""
     if path.suffix.lower() != ".bin" or not path.is_file():
         return None
-    return next((e for e in EXAMPLES.values() if e.bin_floats == path.stat().st_size / 4), None)
+    float_count = path.stat().st_size / 4
+    return next((each for each in EXAMPLES.values() if each.bin_floats == float_count), None)

@@ -1,4 +1,4 @@
-"""Files that are fetched on first use. Each appears whole or not at all."""
+"""Download the files of examples. A file appears in its folder only once it is complete."""
 
 import logging
 import os
@@ -9,9 +9,12 @@ from typing import Any, Protocol
 from engine.progress import Progress
 
 TIMEOUT_S = 30
+_CHUNK_BYTES = 2**16
 
 
 class Download(Protocol):
+    """A file that can be downloaded into a folder."""
+
     @property
     def name(self) -> str:
         """The file's name in the example's folder."""
@@ -21,6 +24,8 @@ class Download(Protocol):
 
 @dataclass(frozen=True)
 class WebFile:
+    """A file on a web server, which is checked against its SHA-256 digest."""
+
     folder_url: str
     name: str
     sha256: str
@@ -29,7 +34,8 @@ class WebFile:
         import pooch
 
         pooch.get_logger().setLevel(logging.WARNING)
-        downloader = pooch.HTTPDownloader(_Bar(self.name, progress), 2**16, timeout=TIMEOUT_S)
+        bar = _Bar(self.name, progress)
+        downloader = pooch.HTTPDownloader(bar, _CHUNK_BYTES, timeout=TIMEOUT_S)
         url = f"{self.folder_url}/{self.name}"
         pooch.retrieve(url, f"sha256:{self.sha256}", self.name, folder, downloader=downloader)
 
@@ -56,7 +62,10 @@ class HubFile:
 
 @dataclass
 class _Bar:
-    """As much of tqdm as the two libraries use."""
+    """A stand-in for tqdm's progress bar, which reports to a `Progress` callback.
+
+    It has only the members that pooch and huggingface_hub use.
+    """
 
     name: str
     progress: Progress
@@ -65,9 +74,8 @@ class _Bar:
 
     def update(self, count: int) -> None:
         self.n += count
-        self.progress(
-            f"Downloading {self.name}", min(self.n / self.total, 1) if self.total else None
-        )
+        fraction = min(self.n / self.total, 1) if self.total else None
+        self.progress(f"Downloading {self.name}", fraction)
 
     def reset(self) -> None:
         self.n = 0

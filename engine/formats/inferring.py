@@ -18,7 +18,7 @@ from engine.vision.preprocessing.presets import with_clue
 
 
 def with_inferred_settings(model: Model, path: Path, settings: Settings) -> Model:
-    """Return the model with what its graph and the files beside it show.
+    """Return the model with the settings that follow from its graph and the files beside it.
 
     `settings` are the user's. They are not applied here, but their labels count as evidence.
     """
@@ -34,6 +34,7 @@ def with_inferred_settings(model: Model, path: Path, settings: Settings) -> Mode
 
 
 def _with_likely_head(model: Model, path: Path, labels: Labels | None) -> Model:
+    """Return the model with the head that the evidence supports, or else with a note on that."""
     guess = guess_head(_with_known_labels(model, path, labels))
     if guess.kind == "raw":
         if guess.blocking:

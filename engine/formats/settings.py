@@ -35,6 +35,7 @@ from engine.vision.preprocessing.presets import PRESETS
 _PER_CHANNEL = {"scale", "mean", "std"}
 _RANGES = {"crop": (0.1, 1), "fill": (0, 255), "white_level": (1e-6, 2**32), "nms_beta": (0, 10)}
 _HEAD_KEYS = ("probabilities", "nms", "nms_beta", "keypoints")
+_MAX_KEYPOINTS = 1000
 CHOICES = {
     "resize": ResizeMode,
     "filter": Filter,
@@ -49,10 +50,14 @@ CHOICES = {
     "nms": Suppression,
     "preset": Preset,
 }
+"""The `Literal` type that lists the allowed values of each setting that is a choice."""
 
 
 class Settings(TypedDict, total=False):
-    """Fields of `Preprocessing`, and of `Head` and its parts. None leaves one as it is."""
+    """The settings that a user can give: the fields of `Preprocessing`, `Head` and its parts.
+
+    A value of None leaves the setting as it is.
+    """
 
     preset: Preset | None
     resize: ResizeMode | None
@@ -83,7 +88,7 @@ class Settings(TypedDict, total=False):
 
 
 def adjust(model: Model, **settings: Unpack[Settings]) -> Model:
-    """Return the model with the user's settings. A new head first brings its preprocessing."""
+    """Return the model with the user's settings. A new head resets the preprocessing first."""
     problems: list[str] = []
     changed = configure(model, settings, USER, problems)
     refuse(problems + heads.misfits(changed))
@@ -146,6 +151,7 @@ def with_head(model: Model, kind: HeadKind, origin: Origin) -> Model:
 
 
 def _fields_of(kind: type, given: dict[str, Any]) -> dict[str, Any]:
+    """Return those of the given settings that are fields of the dataclass `kind`."""
     return {field.name: given[field.name] for field in fields(kind) if field.name in given}
 
 
@@ -169,9 +175,15 @@ def _invalid(given: dict[str, Any]) -> Iterator[tuple[str, str]]:
         if key in _PER_CHANNEL and np.asarray(value).dtype.kind not in "fiu":
             yield key, f"The {key} takes a number, or one for each channel, and not {value!r}."
         if key in _RANGES and (key, value) != ("fill", "mean"):
-            least, most = _RANGES[key]
-            if isinstance(value, str) or not least <= value <= most:
-                yield key, f"The {key} must be from {least:g} to {most:g}."
-    count, *rest = np.ravel(given.get("keypoints", 1)).tolist() or [0]
-    if count not in range(1, 1001) or rest not in ([], [2], [3]):
+            low, high = _RANGES[key]
+            if isinstance(value, str) or not low <= value <= high:
+                yield key, f"The {key} must be from {low:g} to {high:g}."
+    if "keypoints" in given and not _are_valid_keypoints(given["keypoints"]):
         yield "keypoints", "Give the number of keypoints, and then 2 or 3 values for each one."
+
+
+def _are_valid_keypoints(setting: Any) -> bool:
+    numbers = np.ravel(setting).tolist()
+    if not numbers:
+        return False
+    return numbers[0] in range(1, _MAX_KEYPOINTS + 1) and numbers[1:] in ([], [2], [3])

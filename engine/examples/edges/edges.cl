@@ -1,5 +1,5 @@
 // Sobel's edge filter, on each channel. A work-item makes one value.
-// It gives keep x picture + gain x edges, from 0 to 1. The border repeats its pixels.
+// It gives keep x image + gain x edges, from 0 to 1. The border repeats its pixels.
 
 kernel void edges(global const float* x, global float* y,
                   int batch, int channels, int height, int width, float keep, float gain) {

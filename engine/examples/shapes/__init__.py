@@ -1,1 +1,1 @@
-"""The built-in detector, the pictures that it knows, and the script that trains it."""
+"""The built-in detector, the generator of its images, and the script that trains it."""

@@ -16,9 +16,20 @@ from engine.examples.shapes.images import LABELS, draw_image
 from engine.graph.ops import Array
 
 FOLDER = Path(__file__).parent
-SIZE, GRID = 128, 8
-IMAGE_COUNT, STEPS, BATCH = 10_000, 3_500, 32
+SIZE = 128
+"""The width and height of the network's input."""
+GRID = 8
+"""The number of cells along each axis of the output."""
+IMAGE_COUNT = 10_000
+STEPS = 3_500
+BATCH = 32
 SAMPLE_SEEDS = (516, 268, 323, 584)
+
+CLUTTER_ONLY_FRACTION = 0.2
+CLUTTER_BLENDED_FRACTION = 0.1
+OWN_CELL_DISTANCE = 0.55
+"""A cell must detect a shape whose centre is within this many cells of its own."""
+NEAR_CELL_DISTANCE = 1.0
 
 
 def _block(channels: int, filters: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Module:
@@ -45,10 +56,10 @@ class Detector(nn.Module):
 
 
 def _clutter(rng: np.random.Generator) -> Array:
-    """Ragged, grainy patches like those of a photo, which teach it to find nothing there."""
+    """Return an image of ragged, grainy patches, which teaches the detector to ignore photos."""
 
     def noise(channels: int) -> Array:
-        octaves = (rng.normal(size=(side, side, channels)) / side**0.5 for side in (3, 8, 24, 64))
+        octaves = (rng.normal(size=(size, size, channels)) / size**0.5 for size in (3, 8, 24, 64))
         resized = [cv2.resize(o, (SIZE, SIZE), interpolation=cv2.INTER_CUBIC) for o in octaves]
         return np.sum(resized, 0).reshape(SIZE, SIZE, channels)
 
@@ -56,23 +67,30 @@ def _clutter(rng: np.random.Generator) -> Array:
     colours = rng.uniform(0, 255, (count, 1)) + rng.normal(0, rng.uniform(5, 70), (count, 3))
     image = np.full((SIZE, SIZE, 3), colours[0].clip(0, 255), np.uint8)
     for rank, colour in enumerate(colours[1:].tolist(), 1):
-        centre, axes = rng.integers(0, SIZE, 2), rng.uniform(0.1, 1, 2) * 150 / rank**0.6
+        centre = rng.integers(0, SIZE, 2)
+        axes = rng.uniform(0.1, 1, 2) * 150 / rank**0.6
         cv2.ellipse(image, (centre.tolist(), axes.tolist(), rng.uniform(0, 180)), colour, -1)
-    places = np.dstack(np.meshgrid(range(SIZE), range(SIZE))) + noise(2) * rng.uniform(2, 8)
+    warp = np.dstack(np.meshgrid(range(SIZE), range(SIZE))) + noise(2) * rng.uniform(2, 8)
     ragged = cv2.remap(
-        image, places.astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
+        image, warp.astype(np.float32), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT
     )
     return (ragged + noise(1) * rng.uniform(5, 50) + noise(3) * 8).clip(0, 255).astype(np.uint8)
 
 
 def _example(rng: np.random.Generator) -> tuple[Array, Array]:
-    """A picture, and for each cell the nearest shape: x, y, root of w and h, label, distance."""
+    """Return a training image, and a target for each cell that describes its nearest shape.
+
+    A target holds the centre's x and y relative to the cell, the square roots of the width and
+    height, the label, and the distance from the cell's centre.
+    """
     width, height = rng.integers(SIZE, SIZE * 3 // 2, 2)
     image, shapes = draw_image(rng, width, height)
     image = cv2.resize(image, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
-    if (chance := rng.random()) < 0.2:
-        image, shapes = _clutter(rng), shapes[:0]
-    elif chance < 0.3:
+    chance = rng.random()
+    if chance < CLUTTER_ONLY_FRACTION:
+        image = _clutter(rng)
+        shapes = shapes[:0]
+    elif chance < CLUTTER_ONLY_FRACTION + CLUTTER_BLENDED_FRACTION:
         image = cv2.addWeighted(image, 0.85, _clutter(rng), 0.15, 0)
     corners = np.dstack(np.meshgrid(range(GRID), range(GRID)))
     cells = np.full((GRID, GRID, 6), GRID, np.float32)
@@ -87,13 +105,18 @@ def _example(rng: np.random.Generator) -> tuple[Array, Array]:
 
 
 def _loss(boxes: Tensor, scores: Tensor, cells: Tensor) -> Tensor:
-    """Cells next to a centre learn its box too, and may be sure of it or not, as they like."""
-    holds, near = cells[..., 5] <= 0.55, cells[..., 5] <= 1.0
+    """Return a weighted sum of the losses for the boxes, the confidence and the classes.
+
+    The cells next to a shape's own learn its box and class too, but their confidence is not judged.
+    """
+    holds = cells[..., 5] <= OWN_CELL_DISTANCE
+    near = cells[..., 5] <= NEAR_CELL_DISTANCE
     judged = holds | ~near
     classes = nn.functional.one_hot(cells[near][:, 4].long(), len(LABELS)).float()
     box_error = (boxes[near] - cells[near][:, :4]).abs() * torch.tensor([1, 1, 5, 5])
-    found = cross_entropy(scores[judged][:, 0], holds[judged].float())
-    return 2 * box_error.mean() + 5 * found + 2 * cross_entropy(scores[near][:, 1:], classes)
+    confidence_loss = cross_entropy(scores[judged][:, 0], holds[judged].float())
+    class_loss = cross_entropy(scores[near][:, 1:], classes)
+    return 2 * box_error.mean() + 5 * confidence_loss + 2 * class_loss
 
 
 def train() -> Detector:

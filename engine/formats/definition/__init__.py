@@ -1,4 +1,8 @@
-"""Layerscope's own format: layers, or another format's network, with its settings, in TOML."""
+"""Read, edit and save definitions, which are Layerscope's own model format.
+
+A definition is a TOML file. It either lists layers or names a network in another format, and it
+holds the settings for the model's input and output.
+"""
 
 from engine.formats.definition.building import build_model, settings_of
 from engine.formats.definition.custom import with_kernels

@@ -1,4 +1,4 @@
-"""From a checked definition to a model and its settings."""
+"""Build a model and its settings from a definition that has been checked."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,46 +16,58 @@ from engine.graph.ops import Size
 from engine.model import Head, Model, Preprocessing
 from engine.vision.heads.classify import ends_in_probabilities
 
-FIRST_SIZE = (480, 640)
-"""The height and width of a model of its picture's own size, until it has a picture."""
+PLACEHOLDER_SIZE = (480, 640)
+"""The height and width of a model that runs at each image's own size, until it is given one."""
 
 
 def build_model(
     definition: Definition, folder: Path, input_size: Size | None, slots: Slots
 ) -> Model:
-    """The model of a definition with `layers`. Its head brings no preprocessing of its own."""
-    shape = definition.input.shape or (1 if definition.input.channels == "gray" else 3, *FIRST_SIZE)
-    own_size = not (definition.input.shape or input_size)
-    if input_size and len(shape) != 3:
-        raise ModelError(f"{definition.path.name} takes no image, so it has no input size.")
+    """Return the model of a definition that lists its layers.
+
+    The layers' weights are added to `slots`, and are still empty. Unlike an exported network, the
+    model does not take on the usual preprocessing for its head.
+    """
+    shape = definition.input.shape
+    own_size = not (shape or input_size)
+    if not shape:
+        shape = (1 if definition.input.channels == "gray" else 3, *PLACEHOLDER_SIZE)
     if input_size:
-        shape = (shape[0], input_size[1], input_size[0])
+        if len(shape) != 3:
+            raise ModelError(f"{definition.path.name} takes no image, so it has no input size.")
+        width, height = input_size
+        shape = (shape[0], height, width)
+
     builder = GraphBuilder()
-    x = builder.input(INPUT, (1, *shape))
-    tensors = add_layers(definition.layers, x, builder, slots, folder)
-    graph = builder.build(tensors[name] for name in definition.output.sources or [*tensors][-1:])
+    input_tensor = builder.input(INPUT, (1, *shape))
+    tensors = add_layers(definition.layers, input_tensor, builder, slots, folder)
+    output_layers = definition.output.sources or list(tensors)[-1:]
+    graph = builder.build(tensors[name] for name in output_layers)
     unused = [name for name, tensor in tensors.items() if tensor not in graph.shapes]
-    notes = tuple(f"No output depends on layer '{name}', so it is not run." for name in unused[-1:])
-    kind = definition.output.head or "raw"
+    notes = (f"No output depends on layer '{unused[-1]}', so it is not run.",) if unused else ()
+
     preprocessing = Preprocessing(channels="gray" if shape[0] == 1 else "rgb")
     model = Model(definition.path.stem, graph, preprocessing, remarks=notes, own_size=own_size)
-    probabilities = (kind == "classify" and ends_in_probabilities(model)) or None
+    kind = definition.output.head or "raw"
+    probabilities = True if kind == "classify" and ends_in_probabilities(model) else None
     return replace(model, head=Head(kind, probabilities=probabilities))
 
 
 def add_layers(
-    layers: Mapping[str, Layer], x: str, builder: GraphBuilder, slots: Slots, folder: Path
+    layers: Mapping[str, Layer], first_input: str, builder: GraphBuilder, slots: Slots, folder: Path
 ) -> dict[str, str]:
-    """Append layers that start from the tensor `x`, and return each one's output by its name."""
-    tensors = {INPUT: x}
+    """Add layers to a graph, starting from a tensor. Return each layer's output by its name."""
+    tensors = {INPUT: first_input}
+    previous = INPUT
     for name, layer in layers.items():
-        inputs = [tensors[source] for source in layer.reads(next(reversed(tensors)))]
+        inputs = [tensors[source] for source in layer.reads(previous)]
         tensors[name] = layer.build(Site(name, inputs, builder, slots, folder))
+        previous = name
     return tensors
 
 
 def settings_of(definition: Definition, folder: Path) -> Settings:
-    """What `[input]` and `[output]` say, with a label file looked for in `folder`."""
+    """Return the settings in `[input]` and `[output]`. A label file is relative to `folder`."""
     settings = {**dict(definition.input), **dict(definition.output)}
     del settings["shape"], settings["sources"]
     if isinstance(settings["labels"], str):

@@ -1,4 +1,4 @@
-"""The layer that names the user's own kernel, and how it joins another format's network."""
+"""The `custom` layer, which runs the user's own kernel, and its insertion into a network."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,34 +17,37 @@ from engine.graph.passes.editing import find_layer, with_layer
 from engine.model import Model
 
 OUTPUT = "output"
+"""The name by which `after` refers to the network's output."""
 MAX_BINARY_BYTES = 2**30
-LARGEST_FLOAT = 3.4028234e38
+_MAX_FLOAT32 = 3.4028234e38
 
 
-def _size(size: int) -> int:
+def _check_size(size: int) -> int:
     if size < 1 and size != SAME:
         raise ValueError("A size is at least 1, or -1 for the input's")
     return size
 
 
-def _number(value: object) -> object:
+def _check_argument(value: object) -> object:
     if type(value) is int and -(2**31) <= value < 2**31:
         return value
-    if type(value) is float and abs(value) <= LARGEST_FLOAT:
+    if type(value) is float and abs(value) <= _MAX_FLOAT32:
         return value
     raise ValueError("An argument is a 32-bit int, such as 2, or a finite float, such as 2.0")
 
 
-Sizes = tuple[Annotated[int, Field(strict=True), AfterValidator(_size)], ...]
+Sizes = tuple[Annotated[int, Field(strict=True), AfterValidator(_check_size)], ...]
 
 
 class Custom(Layer):
+    """A kernel from a source file or a device binary. docs/custom-kernels.md explains the keys."""
+
     reads_many = True
 
     source: Text | None = None
     binary: Text | None = None
     kernel: Text
-    arguments: tuple[Annotated[object, AfterValidator(_number)], ...] = ()
+    arguments: tuple[Annotated[object, AfterValidator(_check_argument)], ...] = ()
     shape: Annotated[Sizes, Field(min_length=1)] | None = None
     range: Annotated[Sizes, Field(min_length=1)] | None = None
     group: Count | None = None
@@ -54,6 +57,7 @@ class Custom(Layer):
         return site.add(self.read(site.folder))
 
     def read(self, folder: Path) -> ops.Custom:
+        """Read the kernel's file, which is relative to `folder`, and return the operator."""
         file = resolve(self.source or self.binary or "", folder)
         code = read_text(file).encode() if self.source else _read_binary(file)
         numbers = tuple(n for n in self.arguments if isinstance(n, int | float))
@@ -73,26 +77,31 @@ def _read_binary(file: Path) -> bytes:
 
 
 def with_kernels(model: Model, layers: Mapping[str, Layer], folder: Path) -> Model:
-    """Put each kernel where its `after` says. Those with the same place run in their order."""
+    """Return the model with each custom layer inserted where its `after` says.
+
+    Layers that name the same position run in the order in which they are listed.
+    """
     graph = model.graph
-    latest: dict[str, str] = {}
+    inserted_after: dict[str, str] = {}
     for name, layer in layers.items():
         assert isinstance(layer, Custom) and layer.after
         if name in graph.shapes or any(node.name == name for node in graph.nodes):
             raise ModelError(f"Layer '{name}': the network has that name too. Choose another.")
         try:
-            place = _place(graph, layer.after)
+            tensor = _tensor_named(graph, layer.after)
         except InputError as error:
             raise ModelError(
                 f"Layer '{name}': 'after' cannot be '{layer.after}'. {error}"
             ) from None
-        while place in latest:
-            place = latest[place]
-        graph, latest[place] = with_layer(graph, name, layer.read(folder), place), name
+        while tensor in inserted_after:
+            tensor = inserted_after[tensor]
+        graph = with_layer(graph, name, layer.read(folder), tensor)
+        inserted_after[tensor] = name
     return replace(model, graph=graph)
 
 
-def _place(graph: Graph, after: str) -> str:
+def _tensor_named(graph: Graph, after: str) -> str:
+    """Return the tensor that a value of `after` refers to."""
     if after == INPUT:
         return graph.inputs[0]
     if after != OUTPUT:

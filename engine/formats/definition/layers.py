@@ -1,4 +1,7 @@
-"""The layers of a definition. A new type is a class and a line in `LAYERS`."""
+"""The types of layer that a definition can list, with their keys and the operators they add.
+
+To add a type, write a subclass of `Layer` and list it in `LAYERS`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -20,52 +23,62 @@ INPUT = "input"
 
 @dataclass(frozen=True)
 class Site:
-    """Where a layer is being added: its name, its input tensors, and the graph so far."""
+    """Everything that a layer needs in order to add itself to the graph that is being built."""
 
     name: str
     inputs: Sequence[str]
+    """The tensors that the layer reads."""
     builder: GraphBuilder
     slots: Slots
+    """The model's weight arrays so far, in the order of the weight file."""
     folder: Path
-    """Where the files that the definition names are."""
+    """The folder to which the definition's paths are relative."""
 
     @property
     def shape(self) -> Shape:
+        """The shape of the layer's first input."""
         return self.builder.shapes[self.inputs[0]]
 
     def error(self, problem: str) -> ModelError:
         return ModelError(f"Layer '{self.name}': {problem}.")
 
-    def image(self) -> Shape:
+    def image_shape(self) -> Shape:
+        """Return the input's channels, height and width. Any other kind of input is refused."""
         if len(self.shape) != 4:
             raise self.error(f"it needs an image, but its input is {show(self.shape)}")
         return self.shape[1:]
 
     def take(self, role: Role, *shape: int) -> Array:
+        """Reserve the next array of the weight file. It is filled after the graph is built."""
         fan_in = math.prod(shape[1:]) if shape[1:] else 0
         return self.slots.take(self.name, role, shape, fan_in)
 
     def bias(self, length: int, wanted: bool) -> Array | None:
-        if not wanted:
-            self.slots.unbiased[self.name] = length
-        return self.take("bias", length) if wanted else None
+        """Reserve a bias, or note its absence, which helps to explain a file of the wrong size."""
+        if wanted:
+            return self.take("bias", length)
+        self.slots.unbiased[self.name] = length
+        return None
 
     def add(self, op: Op) -> str:
+        """Add an operator that reads the layer's inputs, and return its output tensor."""
         return self.builder.add(self.name, op, *self.inputs)
 
 
 class Layer(Table):
+    """One entry of `layers`. The fields of a subclass are the keys that its type accepts."""
+
     joins: ClassVar[bool] = False
-    """Whether it reads at least two tensors."""
+    """Whether the layer reads at least two tensors."""
     reads_many: ClassVar[bool] = False
-    """Whether it reads as many as `from` names."""
+    """Whether the layer reads any number of tensors, from one up."""
 
     type: str
     name: Text | None = None
     sources: Names = Field((), alias="from")
 
     def reads(self, previous: str) -> tuple[str, ...]:
-        """The names of the layers that it reads, if it follows that one."""
+        """Return the layers that this one reads. `previous` is added if `from` names too few."""
         enough = len(self.sources) >= (2 if self.joins else 1)
         return self.sources if enough else (previous, *self.sources)
 
@@ -81,7 +94,7 @@ class _Convolution(Layer):
     bias: bool = True
 
     def convolve(self, site: Site, filters: int, kernel: tuple[int, int], groups: int) -> str:
-        channels = site.image()[0]
+        channels = site.image_shape()[0]
         if channels % groups or filters % groups:
             raise site.error(f"'groups' must divide its {channels} inputs and {filters} filters")
         weight = site.take("weight", filters, channels // groups, *kernel)
@@ -112,7 +125,7 @@ class Depthwise(_Convolution):
     multiplier: Count = 1
 
     def build(self, site: Site) -> str:
-        channels = site.image()[0]
+        channels = site.image_shape()[0]
         return self.convolve(site, channels * self.multiplier, self.kernel, channels)
 
 
@@ -121,7 +134,8 @@ class Dense(Layer):
     bias: bool = True
 
     def build(self, site: Site) -> str:
-        (x,), length = site.inputs, math.prod(site.shape)
+        (x,) = site.inputs
+        length = math.prod(site.shape)
         if len(site.shape) > 2:
             x = site.builder.add(f"{site.name}.flatten", ops.Reshape((1, length)), x)
         weight = site.take("weight", self.units, length)
@@ -140,8 +154,9 @@ class BatchNorm(Layer):
 
 class Activation(Layer):
     def build(self, site: Site) -> str:
-        factors = (1 / 6, 0.5) if self.type == "hardsigmoid" else ()
-        return site.add(ops.Unary(self.type, *factors))
+        if self.type == "hardsigmoid":  # PyTorch's slope is 1/6, whereas ONNX's default is 0.2.
+            return site.add(ops.Unary(self.type, 1 / 6, 0.5))
+        return site.add(ops.Unary(self.type))
 
 
 class LeakyRelu(Layer):
@@ -168,7 +183,7 @@ class Pool(Layer):
 
 class GlobalAverage(Layer):
     def build(self, site: Site) -> str:
-        site.image()
+        site.image_shape()
         return site.add(ops.Reduce("mean", (2, 3)))
 
 
@@ -182,7 +197,7 @@ class Upsample(Layer):
     mode: Literal["nearest", "bilinear"] = "nearest"
 
     def build(self, site: Site) -> str:
-        _, height, width = site.image()
+        _, height, width = site.image_shape()
         size = (height * self.scale[0], width * self.scale[1])
         nearest = self.mode == "nearest"
         return site.add(ops.Resize(size) if nearest else ops.Resize(size, "linear", "half_pixel"))

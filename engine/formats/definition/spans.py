@@ -1,4 +1,8 @@
-"""Where each layer stands in a definition's text. No TOML library moves one with its comments."""
+"""Find the lines that each layer takes up in a definition's text.
+
+The editor needs these because no TOML library can move an array's item together with its comments.
+Layers are either inline tables in `layers = [...]`, or tables under `[[layers]]` headers.
+"""
 
 import re
 from collections.abc import Iterator
@@ -8,75 +12,95 @@ _TOKEN = re.compile(
     r"""\"{3}(?:\\.|[^\\])*?\"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|\#[^\n]*|[\[\]{}]""",
     re.DOTALL,
 )
-_LAYERS = r"""\s*["']?layers["']?\s*"""
+"""Matches a bracket, or a whole string or comment, so that brackets within those are skipped."""
+_LAYERS_KEY = r"""\s*["']?layers["']?\s*"""
+_LAYERS_HEADER = re.compile(rf"\[\[{_LAYERS_KEY}\]\]")
+_COMMA_AFTER_COMMENTS = re.compile(r"((?:\s|#[^\n]*\n)*),")
+_COMMENT_LINE = r"\s*#.*\n"
+_COMMENT_OR_BLANK_LINE = r"\s*(#.*\n)?"
+_INDENT = "  "
 
 
 @dataclass(frozen=True)
 class Span:
-    """Whole lines: the comments right above a layer from `above`, and the layer from `start`."""
+    """The offsets of one layer in the text. Each of them is at the start of a line."""
 
-    above: int
+    comments_start: int
+    """The start of the comments directly above the layer. Without any, it equals `start`."""
     start: int
     end: int
 
 
-def spread(text: str) -> str:
-    """With each layer of an inline list on lines of its own, and a comma right after it."""
-    for start, end in reversed([*_inline(text)]):
-        comma = re.compile(r"((?:\s|#[^\n]*\n)*),").match(text, end)
-        rest = comma[1].rstrip(" ") + text[comma.end() :] if comma else text[end:]
-        if not re.match(r"[ \t]*[#\n]", rest):
-            rest = "\n" + "  " * (not rest.lstrip().startswith("]")) + rest.lstrip(" ")
+def one_layer_per_line(text: str) -> str:
+    """Reformat an inline list so that each layer has lines of its own, and ends in a comma."""
+    for start, end in reversed(list(_inline_layers(text))):
         before = text[:start]
-        if before[_line_start(text, start) :].strip():
-            before = before.rstrip(" ") + "\n  "
-        text = f"{before}{text[start:end]},{rest}"
+        if not _starts_its_line(text, start):
+            before = f"{before.rstrip(' ')}\n{_INDENT}"
+
+        after = text[end:]
+        comma = _COMMA_AFTER_COMMENTS.match(text, end)
+        if comma:
+            after = comma[1].rstrip(" ") + text[comma.end() :]
+        ends_its_line = re.match(r"[ \t]*[#\n]", after)
+        if not ends_its_line:
+            indent = "" if after.lstrip().startswith("]") else _INDENT
+            after = f"\n{indent}{after.lstrip(' ')}"
+        text = f"{before}{text[start:end]},{after}"
     return text if text.endswith("\n") else f"{text}\n"
 
 
 def layer_spans(text: str) -> list[Span]:
-    """Of a text that is `spread`."""
-    lines = [(_line_start(text, a), text.index("\n", b) + 1) for a, b in _inline(text)]
-    headers = [
-        start
-        for start, _, depth in _brackets(text)
-        if not depth and not text[_line_start(text, start) : start].strip()
+    """Return the span of each layer. The text must come from `one_layer_per_line`."""
+    ranges = [
+        (_line_start(text, start), text.index("\n", end) + 1) for start, end in _inline_layers(text)
     ]
-    for start, following in zip(headers, [*headers[1:], len(text)], strict=False):
-        if re.compile(rf"\[\[{_LAYERS}\]\]").match(text, start):
-            end = _before(text, _line_start(text, following), r"\s*(#.*\n)?")
-            lines.append((_line_start(text, start), end))
-    return [Span(_before(text, start, r"\s*#.*\n"), start, end) for start, end in lines]
+    headers = [
+        start for start, _, depth in _brackets(text) if not depth and _starts_its_line(text, start)
+    ]
+    for header, following in zip(headers, [*headers[1:], len(text)], strict=False):
+        if _LAYERS_HEADER.match(text, header):
+            end = _skip_lines_back(text, _line_start(text, following), _COMMENT_OR_BLANK_LINE)
+            ranges.append((_line_start(text, header), end))
+    return [Span(_skip_lines_back(text, start, _COMMENT_LINE), start, end) for start, end in ranges]
 
 
 def _brackets(text: str) -> Iterator[tuple[int, int, int]]:
-    """The start, end and depth of each pair, as it closes."""
-    opened: list[int] = []
+    """Yield the start, end and nesting depth of each pair of brackets or braces, as it closes."""
+    open_starts: list[int] = []
     for token in _TOKEN.finditer(text):
         if token[0] in "[{":
-            opened.append(token.start())
+            open_starts.append(token.start())
         elif token[0] in "]}":
-            yield opened.pop(), token.end(), len(opened)
+            yield open_starts.pop(), token.end(), len(open_starts)
 
 
-def _inline(text: str) -> Iterator[tuple[int, int]]:
+def _inline_layers(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each inline table in `layers = [...]`."""
     tables: list[tuple[int, int]] = []
     for start, end, depth in _brackets(text):
         if depth == 1 and text[start] == "{":
             tables.append((start, end))
         elif not depth:
-            if re.fullmatch(rf"{_LAYERS}=\s*", text[_line_start(text, start) : start]):
+            if re.fullmatch(rf"{_LAYERS_KEY}=\s*", text[_line_start(text, start) : start]):
                 yield from tables
                 return
             tables = []
 
 
-def _line_start(text: str, place: int) -> int:
-    return text.rfind("\n", 0, place) + 1
+def _line_start(text: str, offset: int) -> int:
+    return text.rfind("\n", 0, offset) + 1
 
 
-def _before(text: str, start: int, pattern: str) -> int:
-    """Back from a line's start, over the lines that match."""
-    while start and re.fullmatch(pattern, text[(above := _line_start(text, start - 1)) : start]):
-        start = above
+def _starts_its_line(text: str, offset: int) -> bool:
+    return not text[_line_start(text, offset) : offset].strip()
+
+
+def _skip_lines_back(text: str, start: int, pattern: str) -> int:
+    """Move back from the start of a line, over all the lines above it that match `pattern`."""
+    while start:
+        previous_start = _line_start(text, start - 1)
+        if not re.fullmatch(pattern, text[previous_start:start]):
+            break
+        start = previous_start
     return start

@@ -1,4 +1,4 @@
-"""Find the files that belong to a model without being named."""
+"""Find the weights and labels that lie beside a model, and the model that lies beside weights."""
 
 import logging
 import os
@@ -31,22 +31,29 @@ log = logging.getLogger(__name__)
 _LABEL_FILE = re.compile(
     r"(?i).*(label|class|names|synset|categor).*|(data|metadata|config|coco)\..*"
 )
+"""Matches the usual names of label files."""
 _NOT_MODELS = ("pyproject.toml", "setup.cfg")
-_MOST_TRIED = 50
+_MAX_FILES_TRIED = 50
+"""At most this many files are opened to see whether they fit, so that a full folder stays quick."""
 
 
 def neighbours(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """The files with these suffixes in any case, in the suffixes' order."""
+    """Return a folder's visible files with these suffixes, ignoring case, ordered by suffix."""
     try:
         names = sorted(name for name in os.listdir(folder) if not name.startswith("."))  # noqa: PTH208
     except OSError:
         return []
-    paths = [folder / n for suffix in suffixes for n in names if n.lower().endswith(suffix)]
+    paths = [
+        folder / name for suffix in suffixes for name in names if name.lower().endswith(suffix)
+    ]
     return [path for path in paths if os.path.isfile(path)]
 
 
 def models_in(folder: Path) -> list[Path]:
-    """Of a Hugging Face folder, the one that is not quantised."""
+    """Return the model files in a folder.
+
+    A Hugging Face export has quantised copies beside `model.onnx`, so then only that is returned.
+    """
     models = [
         path
         for path in neighbours(folder, MODELS)
@@ -58,32 +65,45 @@ def models_in(folder: Path) -> list[Path]:
     return models
 
 
-def find_model(file: Path) -> Path | None:
-    """The model of these weights: the one of their name, or the one whose name theirs extends."""
-    owner = format_for_weights(file)
-    models = [path for path in models_in(file.parent) if format_of(path) is owner]
-    related = [path for path in models if file.stem.startswith(path.stem)]
-    only = models[0] if len(models) == 1 and owner is DARKNET else None
-    return max(related, key=lambda path: len(path.stem), default=only)
+def find_model(weight_file: Path) -> Path | None:
+    """Return the model that a weight file belongs to.
+
+    That is the model with the longest name that starts the file's name, as `yolo.cfg` does for
+    `yolo_final.weights`. For Darknet, a folder's only model is taken whatever its name.
+    """
+    model_format = format_for_weights(weight_file)
+    models = [path for path in models_in(weight_file.parent) if format_of(path) is model_format]
+    related = [path for path in models if weight_file.stem.startswith(path.stem)]
+    if related:
+        return max(related, key=lambda path: len(path.stem))
+    return models[0] if len(models) == 1 and model_format is DARKNET else None
 
 
-def find_weights(near: Iterable[Path], slots: Slots) -> tuple[Path | None, list[str]]:
-    """The file of a model's own name, else the only one that fits; and notes on the choice."""
-    others: list[Path] = []
-    for model in near:
-        files = neighbours(model.parent, (DARKNET if slots.darknet else DEFINITION).weights)
-        if own := [file for file in files if file.stem == model.stem]:
-            return own[0], []
-        owners = neighbours(model.parent, [each.suffix for each in FORMATS if each.weights])
-        taken = {other.stem for other in owners}
-        others += [file for file in files if file.stem not in taken and file not in others]
-    match [file for file in others[:_MOST_TRIED] if _fits(file, slots)]:
-        case []:
-            return None, [f"The weights beside it do not fit: {_names(others)}."] if others else []
-        case [file]:
-            return file, [f"The weights are {file.name}, the only file beside it that fits."]
-        case fitting:
-            return None, [f"Several weight files fit: {_names(fitting)}. Choose one."]
+def find_weights(model_files: Iterable[Path], slots: Slots) -> tuple[Path | None, list[str]]:
+    """Return the weight file beside a model's files, and notes that explain the choice.
+
+    A file with the model's own name is taken at once. Otherwise exactly one file must fit `slots`,
+    the weight arrays that the model needs. Files that are named after other models do not count.
+    """
+    weight_suffixes = (DARKNET if slots.darknet else DEFINITION).weights
+    model_suffixes = [each.suffix for each in FORMATS if each.weights]
+    unclaimed: list[Path] = []
+    for model in model_files:
+        files = neighbours(model.parent, weight_suffixes)
+        for file in files:
+            if file.stem == model.stem:
+                return file, []
+        model_names = {other.stem for other in neighbours(model.parent, model_suffixes)}
+        unclaimed += [f for f in files if f.stem not in model_names and f not in unclaimed]
+    if not unclaimed:
+        return None, []
+
+    fitting = [file for file in unclaimed[:_MAX_FILES_TRIED] if _fits(file, slots)]
+    if not fitting:
+        return None, [f"The weights beside it do not fit: {_names(unclaimed)}."]
+    if len(fitting) > 1:
+        return None, [f"Several weight files fit: {_names(fitting)}. Choose one."]
+    return fitting[0], [f"The weights are {fitting[0].name}, the only file beside it that fits."]
 
 
 def _fits(file: Path, slots: Slots) -> bool:
@@ -94,51 +114,57 @@ def _fits(file: Path, slots: Slots) -> bool:
     return True
 
 
-def find_labels(model: Model, near: Iterable[Path]) -> Model:
-    """Take the labels of a file's own name, else those beside it that fit, if they agree.
+def find_labels(model: Model, model_files: Iterable[Path]) -> Model:
+    """Return the model with the labels from a file beside one of its own files.
 
-    Without any, assume those of a well-known data set if their number fits.
+    A label file with the model's name comes first. Otherwise, the label files that fit the model's
+    classes are used if they all agree. If there are none, a well-known data set's labels are
+    assumed if their number fits.
     """
     if misfits(model):
         return model
-    misfit = None
-    for path in near:
+    rejected_file = None
+    for path in model_files:
         files = neighbours(path.parent, labels.LABELS)
-        own = [file for file in files if file.stem == path.stem]
-        if own and own[0].suffix.lower() in (".names", ".labels"):
-            return with_labels(model, own[0], FILE)
+        same_name = [file for file in files if file.stem == path.stem]
+        # These suffixes mean labels for certain, so a file that does not fit is an error.
+        if same_name and same_name[0].suffix.lower() in (".names", ".labels"):
+            return with_labels(model, same_name[0], FILE)
         if model.head.kind == "raw":
             continue
-        likely = [file for file in files if _LABEL_FILE.fullmatch(file.name)][:_MOST_TRIED]
-        found = _labelled(model, own) or _labelled(model, likely)
-        if len(found) == 1:
-            log.info("Labels: %s", found[0].files.labels)
-            return found[0]
-        if found:
-            names = _names(each.files.labels for each in found if each.files.labels)
-            return _noted(model, f"Several label files fit: {names}. Choose one.")
-        misfit = misfit or next((file for file in likely if file.suffix == ".names"), None)
-    if misfit:
-        count = class_count(model)
-        model = _noted(model, f"{misfit.name} is not used: it does not hold {count} labels.")
+        likely = [file for file in files if _LABEL_FILE.fullmatch(file.name)][:_MAX_FILES_TRIED]
+        labelled = _with_each_fitting_list(model, same_name)
+        if not labelled:
+            labelled = _with_each_fitting_list(model, likely)
+        if len(labelled) == 1:
+            log.info("Labels: %s", labelled[0].files.labels)
+            return labelled[0]
+        if labelled:
+            names = _names(each.files.labels for each in labelled if each.files.labels)
+            return _with_remark(model, f"Several label files fit: {names}. Choose one.")
+        if not rejected_file:
+            rejected_file = next((file for file in likely if file.suffix == ".names"), None)
+    if rejected_file:
+        remark = f"{rejected_file.name} is not used: it does not hold {class_count(model)} labels."
+        model = _with_remark(model, remark)
     return with_usual_labels(model)
 
 
-def _labelled(model: Model, files: Iterable[Path]) -> list[Model]:
-    """The model with each different list of labels that fits it."""
-    found: dict[tuple[str, ...], Model] = {}
+def _with_each_fitting_list(model: Model, files: Iterable[Path]) -> list[Model]:
+    """Return a copy of the model for each distinct list of labels in `files` that fits it."""
+    by_labels: dict[tuple[str, ...], Model] = {}
     for file in files:
         with suppress(ModelError):
             # A list that is too long is cut only if the user names it.
             labelled = with_labels(replace(model, takes_first_labels=False), file, FILE)
             labelled = replace(labelled, takes_first_labels=model.takes_first_labels)
             if not misfits(labelled) and not is_input_list(file):
-                found.setdefault(labelled.head.labels, labelled)
-    return list(found.values())
+                by_labels.setdefault(labelled.head.labels, labelled)
+    return list(by_labels.values())
 
 
-def _noted(model: Model, note: str) -> Model:
-    return replace(model, remarks=(*model.remarks, note))
+def _with_remark(model: Model, remark: str) -> Model:
+    return replace(model, remarks=(*model.remarks, remark))
 
 
 def _names(files: Iterable[Path]) -> str:

@@ -1,4 +1,4 @@
-"""Work out which model a path means: itself, the one in a folder, or the owner of weights."""
+"""Work out which model the user means by a file, a folder, a weight file or a name."""
 
 import os
 from pathlib import Path
@@ -17,13 +17,16 @@ from engine.wording import suggest
 
 
 class Located(NamedTuple):
+    """A model's file, with the weight file that led to it, and notes on how it was found."""
+
     model: Path
-    """An example is `Path(name)`."""
+    """For a built-in example, this is the example's name as a path."""
     weights: Path | None = None
     notes: tuple[str, ...] = ()
 
 
 def locate(path: Path, progress: Progress) -> Located:
+    """Return the model that a path stands for. A model on the Hugging Face Hub is downloaded."""
     if is_hub_name(path):
         return Located(fetch(path.as_posix(), progress))
     if str(path) in EXAMPLES:
@@ -33,36 +36,51 @@ def locate(path: Path, progress: Progress) -> Located:
         raise ModelError(f"'{path}' is neither a file nor an example.{hint}")
     require_genuine(path)
     if path.is_dir():
-        if not (models := beside.models_in(path)) and (path / "config.json").is_file():
-            raise ModelError(how_to_export(str(path)))
-        if len(models) != 1:
-            raise ModelError(f"The folder {path} holds {len(models)} models. Name one file.")
-        return Located(models[0])
-    if owner := owner_of_side_file(path):
+        return Located(_only_model_in(path))
+    owner = owner_of_side_file(path)
+    if owner:
         return Located(owner)
-    return _owner(path.absolute()) if format_for_weights(path) else Located(path)
+    return _model_for_weights(path.absolute()) if format_for_weights(path) else Located(path)
 
 
-def _owner(file: Path) -> Located:
-    if model := beside.find_model(file):
+def _only_model_in(folder: Path) -> Path:
+    models = beside.models_in(folder)
+    if not models and (folder / "config.json").is_file():
+        raise ModelError(how_to_export(str(folder)))
+    if len(models) != 1:
+        raise ModelError(f"The folder {folder} holds {len(models)} models. Name one file.")
+    return models[0]
+
+
+def _model_for_weights(file: Path) -> Located:
+    """Return the model beside a weight file, or else the example whose weights have its size."""
+    model = beside.find_model(file)
+    if model:
         return Located(model, file)
-    if example := match_example(file):
+    example = match_example(file)
+    if example:
         note = f"{file.name} is taken for {example.name}, as it has that size."
         return Located(Path(example.name), file, (note,))
-    wanted = format_for_weights(file) or DEFINITION
-    owner = (
-        f"its {wanted.suffix}" if wanted.read else f"a definition ({wanted.suffix}) of its layers"
-    )
-    message = f"{file.name} holds weights alone. Open it together with {owner}."
+
+    model_format = format_for_weights(file) or DEFINITION
+    if model_format.read:
+        missing = f"its {model_format.suffix}"
+    else:
+        missing = f"a definition ({model_format.suffix}) of its layers"
+    message = f"{file.name} holds weights alone. Open it together with {missing}."
     if file.suffix.lower() == ".bin":
         _refuse_if_miswritten(file)
-        sizes = (f"{e.name} needs {4 * e.bin_floats:,}" for e in EXAMPLES.values() if e.bin_floats)
-        message += f" Its {file.stat().st_size:,} bytes fit no example: {', '.join(sizes)}."
+        sizes = ", ".join(
+            f"{each.name} needs {4 * each.bin_floats:,}"
+            for each in EXAMPLES.values()
+            if each.bin_floats
+        )
+        message += f" Its {file.stat().st_size:,} bytes fit no example: {sizes}."
     raise ModelError(message)
 
 
 def _refuse_if_miswritten(file: Path) -> None:
-    """Name the cause if a flat .bin would be an example's weights but for a common mistake."""
+    """Refuse a `.bin` file that would be an example's weights but for a common mistake."""
     from engine.formats.definition import build_model, read_definition
 
     size = file.stat().st_size
@@ -71,7 +89,8 @@ def _refuse_if_miswritten(file: Path) -> None:
             continue
         slots = Slots(hollow=True)
         build_model(read_definition(example.definition), example.folder, None, slots)
-        if mistake := known_mistake(size, slots):
+        mistake = known_mistake(size, slots)
+        if mistake:
             raise ModelError(
                 f"{file.name} has {size:,} bytes, and is probably meant for {example.name}, which "
                 f"needs {4 * example.bin_floats:,}. {mistake}"

@@ -24,15 +24,20 @@ from engine.vision.datasets.finding import is_annotation
 from engine.vision.datasets.naming import role_of, subset_of_path
 from engine.vision.inputs.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_input_list, kind_of
 
+_REPORT_PROBE_BYTES = 2**22
+"""A JSON file is taken for a report if it has the key "latency_ms" within this many bytes."""
+
 
 @dataclass(frozen=True)
 class Sorted:
+    """Paths in groups by their purpose."""
+
     models: tuple[Path, ...] = ()
-    """An example is `Path(name)`."""
+    """A built-in example appears as its name."""
     weights: tuple[Path, ...] = ()
     labels: tuple[Path, ...] = ()
     inputs: tuple[Path, ...] = ()
-    """Images, videos, tensors, lists and folders."""
+    """These are images, videos, tensors, lists of files and folders."""
     reports: tuple[Path, ...] = ()
     annotations: tuple[Path, ...] = ()
     problems: tuple[str, ...] = ()
@@ -61,6 +66,10 @@ def _annotation_order(path: Path) -> tuple[bool, bool, bool]:
 
 
 def _sort(path: Path) -> list[tuple[str, Path]]:
+    """Return the fields of `Sorted` that a path adds to, each with the path to add.
+
+    A folder may give both its models and itself as an input.
+    """
     suffix = path.suffix.lower()
     if str(path) in EXAMPLES or is_hub_name(path):
         return [("models", path)]
@@ -96,4 +105,4 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
 
 def _is_report(path: Path) -> bool:
     with reading(path), path.open("rb") as file:
-        return b'"latency_ms"' in file.read(2**22)
+        return b'"latency_ms"' in file.read(_REPORT_PROBE_BYTES)

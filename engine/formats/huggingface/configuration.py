@@ -1,4 +1,7 @@
-"""The settings that timm and Hugging Face save beside an exported network."""
+"""Read the input size and preprocessing that timm or transformers saved beside a network.
+
+timm stores them in config.json, and transformers in the configuration of an image processor.
+"""
 
 import json
 import os
@@ -20,7 +23,8 @@ _CONFIG = "config.json"
 _PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _TIMM_FILTERS = {"bicubic": "bicubic", "bilinear": "bilinear-antialias"}
 _TIMM_CROPS = {"center": "crop", "squash": "stretch-crop"}
-_DAMAGE = (
+_TIMM_DEFAULT_CROP = 0.875
+_READ_ERRORS = (
     ModelError,
     ValueError,
     LookupError,
@@ -29,21 +33,24 @@ _DAMAGE = (
     ArithmeticError,
     RecursionError,
 )
-"""What reading a configuration raises when it is absent, malformed or of another kind."""
+"""The errors that come from reading a configuration that is absent, malformed or unrelated."""
 
 
 def hub_config(network: Path, name: str = _CONFIG) -> Path | None:
     """Return the file of that name beside the network, or beside its `onnx` folder."""
-    folders = network.parents[: 2 if network.parent.name == "onnx" else 1]
-    return next(filter(os.path.isfile, (folder / name for folder in folders)), None)
+    paths = [network.parent / name]
+    if network.parent.name == "onnx":
+        paths.append(network.parent.parent / name)
+    return next(filter(os.path.isfile, paths), None)
 
 
 def hub_size(network: Path) -> Size | None:
     """Return the input size that the network was trained on, if a configuration gives it."""
-    with suppress(*_DAMAGE):
-        if file := _processor_file(network):
+    with suppress(*_READ_ERRORS):
+        file = _processor_file(network)
+        if file:
             return processors.input_size(_read_processor(file))
-    with suppress(*_DAMAGE):
+    with suppress(*_READ_ERRORS):
         _, height, width = _read_config(network)["pretrained_cfg"]["input_size"]
         return int(width), int(height)
     return None
@@ -57,7 +64,7 @@ def with_hub_settings(model: Model, network: Path) -> Model:
     try:
         config = _read_processor(file) if file else _read_config(network)["pretrained_cfg"]
         values = processors.preprocessing_of(config) if file else _timm_preprocessing(config)
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         if not file:  # A config.json often has nothing to do with preprocessing.
             return model
         return _remark(model, f"{name} is not used: it cannot be read ({error}).")
@@ -80,7 +87,11 @@ def _remark(model: Model, text: str) -> Model:
 
 
 def _processor_file(network: Path) -> Path | None:
-    return next(filter(None, (hub_config(network, name) for name in _PROCESSOR_FILES)), None)
+    for name in _PROCESSOR_FILES:
+        file = hub_config(network, name)
+        if file:
+            return file
+    return None
 
 
 def _read_processor(file: Path) -> dict[str, Any]:
@@ -93,7 +104,8 @@ def _read_config(network: Path) -> dict[str, Any]:
 
 
 def _class_count(network: Path) -> int | None:
-    with suppress(*_DAMAGE):
+    """Return the number of classes that config.json states, if it does."""
+    with suppress(*_READ_ERRORS):
         config = _read_config(network)
         count = config.get("num_classes") or len(config.get("id2label", ()))
         return count or config["pretrained_cfg"]["num_classes"]
@@ -104,7 +116,7 @@ def _timm_preprocessing(config: dict[str, Any]) -> dict[str, Any]:
     return {
         "resize": _TIMM_CROPS[config.get("crop_mode") or "center"],
         "filter": _TIMM_FILTERS[config.get("interpolation") or "bicubic"],
-        "crop": processors.crop_fraction(config.get("crop_pct") or 0.875),
+        "crop": processors.crop_fraction(config.get("crop_pct") or _TIMM_DEFAULT_CROP),
         "channels": "rgb",
         "scale": (1 / 255,),
         "mean": tuple(map(float, config["mean"])),

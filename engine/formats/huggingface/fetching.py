@@ -1,4 +1,4 @@
-"""`hf:OWNER/NAME`: a Hugging Face repository's ONNX file and its configuration, fetched once."""
+"""Download the ONNX file and the configuration of a model that is named as `hf:OWNER/NAME`."""
 
 import re
 import shlex
@@ -12,13 +12,17 @@ from engine.wording import listed
 
 _NAME = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)(?:/((?:\w[\w.-]*/)*\w[\w.-]*\.onnx))?")
 _CONFIGS = "config.json", "preprocessor_config.json"
+_USUAL_NETWORKS = "onnx/model.onnx", "model.onnx"
+_MAX_FILES_NAMED = 6
 
 
 def is_hub_name(name: object) -> bool:
+    """Return whether a model's name refers to the Hugging Face Hub."""
     return str(name).startswith("hf:")
 
 
 def how_to_export(model: str) -> str:
+    """Return the message for a Hugging Face repository or folder that has no ONNX file."""
     return (
         f"{model} holds no ONNX file. This command exports one, and then its folder opens: "
         f"optimum-cli export onnx --model {shlex.quote(model)} exported"
@@ -26,26 +30,32 @@ def how_to_export(model: str) -> str:
 
 
 def fetch(name: str, progress: Progress) -> Path:
-    """The network's file. What has been fetched whole is used without asking the hub again."""
-    if not (parts := _NAME.fullmatch(name)):
+    """Return the path of the ONNX file in the cache, downloading it if it is not there.
+
+    A complete download leaves a receipt with the file's name, so the hub is not asked again.
+    """
+    parts = _NAME.fullmatch(name)
+    if not parts:
         raise ModelError(f"'{name}' is not hf:OWNER/NAME, or that followed by /FILE.onnx.")
     repository, wanted = parts.groups()
     folder = cache_folder() / "downloads" / "hub" / repository
     receipt = folder / ".fetched" / (wanted or "default")
-    if receipt.is_file() and (file := folder / receipt.read_text(encoding="utf-8")).is_file():
-        return file
+    if receipt.is_file():
+        cached = folder / receipt.read_text(encoding="utf-8")
+        if cached.is_file():
+            return cached
     progress(f"Looking into {repository}", None)
     try:
         from huggingface_hub import model_info
 
-        about = model_info(repository, timeout=TIMEOUT_S)
-        files = [each.rfilename for each in about.siblings or ()]
-        network = _choose(repository, files, wanted)
-        data = [
-            file for file in files if re.fullmatch(rf"{re.escape(network)}[._]data(_\d+)?", file)
-        ]
-        for needed in (*(file for file in files if file in _CONFIGS), *data, network):
-            HubFile(repository, about.sha or "main", needed).fetch(folder, progress)
+        info = model_info(repository, timeout=TIMEOUT_S)
+        files = [each.rfilename for each in info.siblings or ()]
+        network = _choose_network(repository, files, wanted)
+        configs = [file for file in files if file in _CONFIGS]
+        data_name = re.compile(rf"{re.escape(network)}[._]data(_\d+)?")
+        external_data = [file for file in files if data_name.fullmatch(file)]
+        for file in *configs, *external_data, network:
+            HubFile(repository, info.sha or "main", file).fetch(folder, progress)
     except (Cancelled, ModelError):
         raise
     except Exception as error:  # The hub's client and its HTTP library have no common base.
@@ -58,14 +68,19 @@ def fetch(name: str, progress: Progress) -> Path:
     return folder / network
 
 
-def _choose(repository: str, files: list[str], wanted: str | None) -> str:
-    networks = [f for f in files if f.endswith(".onnx") and _NAME.fullmatch(f"hf:{repository}/{f}")]
+def _choose_network(repository: str, files: list[str], wanted: str | None) -> str:
+    """Return the ONNX file that the user named, or else the usual one, or else the only one."""
+    networks = [
+        file
+        for file in files
+        if file.endswith(".onnx") and _NAME.fullmatch(f"hf:{repository}/{file}")
+    ]
     if not networks:
         raise ModelError(how_to_export(repository))
-    usual = (
-        [wanted] if wanted else ["onnx/model.onnx", "model.onnx", *networks[: len(networks) == 1]]
-    )
-    if found := [name for name in usual if name in networks]:
-        return found[0]
-    names = listed([f"hf:{repository}/{name}" for name in networks[:6]], "or")
+    for name in [wanted] if wanted else _USUAL_NETWORKS:
+        if name in networks:
+            return name
+    if not wanted and len(networks) == 1:
+        return networks[0]
+    names = listed([f"hf:{repository}/{name}" for name in networks[:_MAX_FILES_NAMED]], "or")
     raise ModelError(f"Name one of its files: {names}.")

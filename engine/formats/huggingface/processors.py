@@ -1,4 +1,4 @@
-"""The preprocessing that an image processor of Hugging Face's transformers performs.
+"""Translate the configuration of a transformers image processor into preprocessing settings.
 
 A saved configuration may leave out any key, and each processor has its own defaults and its own
 reading of `size`. The table below records those, as of transformers 5.
@@ -15,7 +15,8 @@ from engine.model import IMAGENET_MEAN, IMAGENET_STD
 from engine.vision.preprocessing.presets import PRESETS
 
 Config = dict[str, Any]
-_PILLOW_BILINEAR, _PILLOW_BICUBIC = 2, 3
+_PILLOW_BILINEAR = 2
+_PILLOW_BICUBIC = 3
 _FILTERS = {_PILLOW_BILINEAR: "bilinear-antialias", _PILLOW_BICUBIC: "bicubic"}
 _HALF = {"image_mean": 0.5, "image_std": 0.5}
 _IMAGENET = {"image_mean": IMAGENET_MEAN, "image_std": IMAGENET_STD}
@@ -24,13 +25,16 @@ _BICUBIC = {"resample": _PILLOW_BICUBIC}
 _CROP_224 = {"do_center_crop": True, "crop_size": 224}
 _UNNORMALISED = {"do_normalize": False}
 _CONVNEXT_STRETCHES_FROM = 384
+"""From this size on, ConvNeXt's processor stretches the image and does not crop it."""
 
 
 @dataclass(frozen=True)
 class _Processor:
+    """The defaults and the peculiarities of one class of image processor."""
+
     defaults: Config = field(default_factory=dict)
     number_means: Literal["square", "shortest_edge"] = "square"
-    """How it reads a `size` that is one number."""
+    """The meaning of a `size` that is a single number."""
     pad_fill: int | Literal["mean"] | None = None
     """The colour with which `do_pad` fills the image up to the input's size, if it does that."""
 
@@ -116,7 +120,8 @@ def preprocessing_of(config: Config) -> dict[str, Any]:
     scale = 1.0
     if config.get("do_rescale", True):
         scale = float(config.get("rescale_factor", 1 / 255))
-    mean, std = np.zeros(1), np.ones(1)
+    mean = np.zeros(1)
+    std = np.ones(1)
     if config.get("do_normalize", "image_mean" in config):
         mean = np.ravel(config["image_mean"]).astype(float)
         std = np.ravel(config["image_std"]).astype(float)
@@ -140,6 +145,7 @@ def crop_fraction(fraction: float) -> float:
 
 
 def _key(config: Config) -> str:
+    """Return the key in `_PROCESSORS` for the class that the configuration names."""
     suffix = r"(ImageProcessor|FeatureExtractor)(Fast|Pil)?$"
     return re.sub(suffix, "", processor_name(config)).lower()
 
@@ -157,7 +163,8 @@ def _with_defaults(config: Config) -> Config:
 
 def _geometry(config: Config) -> dict[str, Any]:
     """Return the resize mode, with the crop or the fill that it needs."""
-    processor, size = _processor(config), config.get("size")
+    processor = _processor(config)
+    size = config.get("size")
     stretch = {"resize": "stretch", "crop": 1.0}
     if not size:
         return stretch
@@ -170,22 +177,24 @@ def _geometry(config: Config) -> dict[str, Any]:
     if "longest_edge" in keys or "max_height" in keys or "max_size" in config:
         return stretch  # A detector must see the whole image.
 
-    keeps_shape, short_side = "shortest_edge" in keys, min(_size(size))
-    if _key(config) == "convnext" and short_side >= _CONVNEXT_STRETCHES_FROM:
+    keeps_aspect = "shortest_edge" in keys
+    shortest_edge = min(_size(size))
+    if _key(config) == "convnext" and shortest_edge >= _CONVNEXT_STRETCHES_FROM:
         return stretch
-    if "crop_pct" in config and (keeps_shape or _key(config) == "poolformer"):
-        keeps_shape = True
-        short_side = int(short_side / config["crop_pct"])
-    fraction = crop_fraction(min(input_size(config)) / short_side)
-    if keeps_shape:
+    if "crop_pct" in config and (keeps_aspect or _key(config) == "poolformer"):
+        keeps_aspect = True
+        shortest_edge = int(shortest_edge / config["crop_pct"])
+    fraction = crop_fraction(min(input_size(config)) / shortest_edge)
+    if keeps_aspect:
         return {"resize": "crop", "crop": fraction}
     return {"resize": "stretch-crop", "crop": fraction} if fraction < 1 else stretch
 
 
 def _size(size: Any) -> Size:
+    """Return a width and height from any of the forms that `size` and `crop_size` take."""
     if not isinstance(size, dict):
         return int(size), int(size)
-    side: Any = size.get("shortest_edge") or size.get("longest_edge")
-    width = size.get("width") or size.get("max_width") or side
-    height = size.get("height") or size.get("max_height") or side
+    edge: Any = size.get("shortest_edge") or size.get("longest_edge")
+    width = size.get("width") or size.get("max_width") or edge
+    height = size.get("height") or size.get("max_height") or edge
     return int(width), int(height)

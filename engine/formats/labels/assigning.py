@@ -18,26 +18,32 @@ Labels = Path | str | Sequence[str]
 
 
 def with_labels(model: Model, labels: Labels, origin: Origin) -> Model:
-    file, ids, remarks = model.files.labels, model.head.label_ids, model.remarks
+    """Return the model with these labels. Whether their number fits is checked later."""
     count = class_count(model)
+    file = None
+    ids: tuple[str, ...] = ()
+    remarks = model.remarks
     if not isinstance(labels, Path | str):
         names = tuple(map(str, labels))
-        if names != model.head.labels:
-            file, ids = None, ()
+        if names == model.head.labels:
+            file = model.files.labels
+            ids = model.head.label_ids
     elif Path(labels).name in BUILT_IN and not os.path.isfile(labels):
-        file = None
         names, ids = built_in(Path(labels).name, count)
     else:
         file = Path(labels).absolute()
         names, ids = read_labels(labels, count)
         if model.head.kind == "ssd" and count and len(names) == count + 1:
-            names, ids = names[1:], ids[1:]  # An SSD's last layer does not count the background.
+            # An SSD's last layer does not count the background.
+            names = names[1:]
+            ids = ids[1:]
         elif count and len(names) > count and model.takes_first_labels:
             remarks += (
                 f"The first {count:,} of {file.name}'s {len(names):,} labels are used, as "
                 "Darknet does.",
             )
-            names, ids = names[:count], ids[:count]
+            names = names[:count]
+            ids = ids[:count]
     return replace(
         model,
         head=replace(model.head, labels=names, label_ids=ids),

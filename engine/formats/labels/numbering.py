@@ -1,12 +1,22 @@
-"""Names with their classes' numbers."""
+"""Turn pairs of a class number and a name into a list of labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MAX_LABELS = 1_000_000
+_MIN_DISTINCT_FRACTION = 0.95
+"""A real list of labels may repeat a few names. ImageNet has two classes called "crane"."""
+
+
+def are_distinct(names: Sequence[str]) -> bool:
+    """Return whether nearly all the names differ, as the labels of classes do."""
+    return len(set(names)) > _MIN_DISTINCT_FRACTION * len(names)
 
 
 def in_order(numbered: Iterable[tuple[int, str]]) -> list[str]:
-    """Numbers may start at 0 or run from 1 without a gap. A class left out is named by number."""
+    """Return the names in the order of their numbers. A missing class is named by its number.
+
+    The list starts at class 0, unless the numbers run from 1 without a gap.
+    """
     names: dict[int, str] = {}
     for number, name in numbered:
         if number in names:
@@ -20,8 +30,14 @@ def in_order(numbered: Iterable[tuple[int, str]]) -> list[str]:
 
 
 def with_and_without_gaps(numbered: list[tuple[int, str]]) -> list[list[str]]:
-    """COCO's ids have gaps, which a model of 80 classes closes and one of 90 or 91 keeps."""
-    spaced = in_order(numbered)
-    closed = [name for _, name in sorted(numbered)]
-    from_one = min(numbered, default=(0,))[0] == 1
-    return [spaced, closed, *[spaced[1:]] * (from_one and spaced != closed)]
+    """Return the lists that numbered names may stand for: first with their gaps, then without.
+
+    COCO's ids have gaps. A model of 91 classes keeps them, and one of 80 closes them. One of 90
+    keeps them but has no class 0, so for numbers that start at 1, that list is returned third.
+    """
+    with_gaps = in_order(numbered)
+    without_gaps = [name for _, name in sorted(numbered)]
+    lists = [with_gaps, without_gaps]
+    if with_gaps != without_gaps and min(number for number, _ in numbered) == 1:
+        lists.append(with_gaps[1:])
+    return lists
