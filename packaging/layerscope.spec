@@ -19,10 +19,7 @@ analysis = Analysis(
     hiddenimports=[module for package in PACKAGES for module in collect_submodules(package)]
     + ["pyopencl.invoker"],  # pyopencl's extension module imports it.
     datas=[file for package in PACKAGES for file in collect_data_files(package)]
-    # pyopencl refuses to be imported without its OpenCL C headers and its version's metadata.
-    + collect_data_files("pyopencl", includes=["cl/*"])
-    + copy_metadata("pyopencl")
-    + copy_metadata("pytools")
+    + copy_metadata("pytools")  # pyopencl imports it, and it reads its own version from there.
     # An agent on a board is sent its sources.
     + collect_data_files("engine", include_py_files=True, includes=[f"{m}.py" for m in AGENT_MODULES]),
     excludes=["ai_edge_litert", "onnxruntime", "onnxscript", "openvino", "torch", "mypy", "pytest", "tkinter"],

@@ -15,7 +15,6 @@ import sys
 import tempfile
 import threading
 import time
-import weakref
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -128,13 +127,6 @@ def switch(count, device):
     from engine.devices.opencl.buffers import Buffers
 
     devices = [found for found in discover() if found.usable]
-    live = weakref.WeakKeyDictionary()
-
-    def counted(self, name, size, host, create=Buffers._create):
-        create(self, name, size, host)
-        live[self.by_name[name]] = size
-
-    Buffers._create = counted
     states = list(itertools.product(devices, ["shapes", "parking-mobilenet"]))
     with opened(device=device) as window:
 
@@ -146,7 +138,9 @@ def switch(count, device):
             gc.collect()
             process = psutil.Process()
             threads = threading.active_count(), process.num_threads()
-            return threads, sum(live.values()), process.memory_info().rss
+            owners = [each for each in gc.get_objects() if type(each) is Buffers]
+            held = sum(buffer.size for owner in owners for buffer in owner.by_name.values())
+            return threads, held, process.memory_info().rss
 
         return go_round(2), go_round(-(-count // len(states)))
 

@@ -227,6 +227,15 @@ def test_drivers_are_found_by_the_rules_of_the_loader(tmp_path, monkeypatch, sea
     assert libraries(tmp_path) == ["libnvidia-opencl.so.1", f"{tmp_path}/link.so", "libmore.so"]
 
 
+def test_a_driver_inside_pyopencls_wheel_is_found(tmp_path, monkeypatch, searching):
+    (libraries := tmp_path / "pyopencl" / ".libs").mkdir(parents=True)
+    (tmp_path / "pyopencl" / "__init__.py").touch()
+    (libraries / "pocl.icd").write_text("libpocl-1234.so")
+    monkeypatch.delitem(sys.modules, "pyopencl", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert installed()[-1].library == str(libraries / "libpocl-1234.so")
+
+
 def test_importing_opencv_does_not_count_as_a_change_of_environment():
     code = (
         "from engine.devices.discovery.installed import variables as v; a = v(); import cv2; "
