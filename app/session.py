@@ -39,8 +39,8 @@ from app.state.variant.split import Split
 from app.state.variant.trust import Trust
 from app.state.workers import Workers
 from app.worker import Channel
-from engine.model import Selection
-from engine.planning import Options, Precision
+from engine.model import Precision, Selection
+from engine.planning import Options
 from engine.vision import FLOOR, Result, controls, label_of, named_classes
 
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)

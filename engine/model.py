@@ -11,6 +11,7 @@ from engine.errors import InputError
 from engine.graph import Graph, show
 from engine.origins import Clue, Note, Origins, Setting, preprocessing_notes
 
+Precision = Literal["fp32", "fp16", "tf32"]
 ResizeMode = Literal["stretch", "letterbox", "letterbox-corner", "crop", "stretch-crop"]
 Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
 Preset = Literal["imagenet", "0-1", "signed", "0-255", "caffe", "caffe-scaled", "clip"]
@@ -188,6 +189,27 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class RunSettings:
+    """A definition's `[run]` table: how to compile the model, unless the caller says otherwise.
+
+    None means that the definition does not say.
+    """
+
+    precision: Precision | None = None
+    batch: int | None = None
+
+    def resolve(
+        self, precision: Precision | None = None, batch: int | None = None
+    ) -> tuple[Precision, int]:
+        """Return the precision and the batch: the caller's, else these, else fp32 and 1."""
+        if precision is None:
+            precision = self.precision or "fp32"
+        if batch is None:
+            batch = self.batch or 1
+        return precision, batch
+
+
+@dataclass(frozen=True)
 class Files:
     """What a model was read from."""
 
@@ -240,6 +262,7 @@ class Model:
     """Whether it takes each image at that image's size. The graph's size is then a placeholder."""
     selection: Selection = Selection()
     """Which candidates count, unless the user says otherwise."""
+    run: RunSettings = RunSettings()
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -51,9 +51,9 @@ def evaluate(
 ) -> int:
     """Measure top-1 and top-5, mAP or mIoU on a data set."""
     from engine import reports
+    from engine.checking import check_dataset
     from engine.reports import Evidence, advise, classes_table, score_sentences
     from engine.runtime import sample_results
-    from engine.variants import check_dataset
     from engine.vision import Source, originals, read_dataset, takes_pixels, truth_wanted
 
     if more and not report:  # `--report a.json a.html` names two reports.

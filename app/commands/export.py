@@ -52,7 +52,7 @@ def _as_c(options: ModelOptions, folder: Path, portable: bool, batch: int, overw
 
 
 def _as_onnx(options: ModelOptions, file: Path, overwrite: bool) -> int:
-    from engine.checking import export_distance, has_onnx_runtime
+    from engine.checking import check_export, has_onnx_runtime
     from engine.errors import ModelError
     from engine.formats import write_onnx
 
@@ -64,10 +64,11 @@ def _as_onnx(options: ModelOptions, file: Path, overwrite: bool) -> int:
         say("It passed ONNX's checker. With onnxruntime installed, its outputs are checked too.")
         return 0
     try:
-        distance, limit = export_distance(model)
+        agreement = check_export(model)
     except ModelError as error:
         say(str(error))
         return 1
-    verdict = "agrees with" if distance <= limit else "DIFFERS from"
-    say(f"ONNX Runtime {verdict} the reference on a random input (relative L2 {distance:.1e}).")
-    return 0 if distance <= limit else 1
+    verdict = "agrees with" if agreement.passed else "DIFFERS from"
+    distance = f"relative L2 {agreement.error:.1e}"
+    say(f"ONNX Runtime {verdict} the reference on a random input ({distance}).")
+    return 0 if agreement.passed else 1

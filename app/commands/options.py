@@ -25,12 +25,12 @@ from engine.model import (
     Filter,
     HeadKind,
     Model,
+    Precision,
     Preset,
     ResizeMode,
     Score,
     Suppression,
 )
-from engine.planning import Precision
 from engine.runtime import Network
 from engine.wording import counted, precision_name
 

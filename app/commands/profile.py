@@ -143,9 +143,9 @@ def _print(measured: "Profile", evidence: "Evidence") -> None:
     for table in (
         tables.steps_table(measured).filled(),
         tables.kinds_table(measured),
-        tables.wins_table(measured),
+        tables.headroom_table(measured),
         tables.memory_table(measured.memory),
-        *tables.account_tables(measured)[::-1],
+        *tables.breakdown_tables(measured)[::-1],
     ):
         if table.rows:
             print_table(table)

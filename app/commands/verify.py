@@ -44,7 +44,7 @@ def verify(
         with options.compile(model) as network, progress_bar() as progress:
             found = verify_against(network, against, *sources, progress=progress)
         print_table(found.table())
-        print_lines([*found.sentences(), f"{found.verdict}."])
+        print_lines([*found.sentences(), f"{found.outcome}."])
         return int(not found.passed)
     pixels = bool(sources) and takes_pixels(model, sources)
     with options.compile(model, batch=batch, pixels=pixels) as network, progress_bar() as progress:

@@ -24,7 +24,7 @@ from app.widgets.table import LEFT, RIGHT
 from engine.colours import text_colour_on
 from engine.graph import Array
 from engine.profiling import Group
-from engine.reports import FONT_PX, LINE, PAD, Box, Diagram, Wire
+from engine.reports import FONT_PX, LINE_HEIGHT, PADDING, Box, Diagram, Wire
 
 ZOOMS = 0.04, 3.0
 READABLE = 0.4
@@ -93,7 +93,9 @@ class DiagramCanvas(QGraphicsView):
         holding = (b for b in boxes if b.form != "frame" and layer in b.group.layers)
         self._layer = layer
         self.marked = next((b for b in boxes if b.group is block), next(holding, None))
-        if self.marked and not self._view().contains(top := _top(self.marked) + QPointF(0, LINE)):
+        if self.marked and not self._view().contains(
+            top := _top(self.marked) + QPointF(0, LINE_HEIGHT)
+        ):
             self.centerOn(top)
         self.viewport().update()
 
@@ -150,8 +152,12 @@ class DiagramCanvas(QGraphicsView):
         moved = (event.position() - self._pressed_at).manhattanLength()
         point = self.mapToScene(event.position().toPoint())
         if moved < QApplication.startDragDistance() and (box := self._box_at(point)):
-            self._pick(box, int((point.y() - box.line_top(0)) // LINE))
-            if box.group.children and point.x() < box.x + 3 * PAD and point.y() < box.line_top(1):
+            self._pick(box, int((point.y() - box.line_top(0)) // LINE_HEIGHT))
+            if (
+                box.group.children
+                and point.x() < box.x + 3 * PADDING
+                and point.y() < box.line_top(1)
+            ):
                 self.block_toggled.emit(box.group)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
@@ -197,14 +203,16 @@ class DiagramCanvas(QGraphicsView):
         painter.setPen(QPen(QColor(theme.colours().muted), 2 if box.form == "folded" else 0.7))
         painter.drawRoundedRect(_area(box), 6, 6)
         for number, line in enumerate(box.lines):
-            area = QRectF(box.x + PAD, box.line_top(number), box.width - 2 * PAD, LINE)
+            area = QRectF(
+                box.x + PADDING, box.line_top(number), box.width - 2 * PADDING, LINE_HEIGHT
+            )
             if line.layer is not None:
                 (wash := QColor(ink)).setAlpha(70 if line.layer == self._layer else 18)
-                painter.fillRect(area.adjusted(-PAD / 2, 1, PAD / 2, 0), wash)
+                painter.fillRect(area.adjusted(-PADDING / 2, 1, PADDING / 2, 0), wash)
             painter.setPen(QColor(ink))
             painter.setFont(self._font)
             painter.drawText(area, RIGHT, line.right)
-            room = area.width() - QFontMetricsF(self._font).horizontalAdvance(line.right) - PAD
+            room = area.width() - QFontMetricsF(self._font).horizontalAdvance(line.right) - PADDING
             painter.setFont(font := self._font if number else self._bold)
             elided = QFontMetricsF(font).elidedText(line.left, Qt.TextElideMode.ElideMiddle, room)
             painter.drawText(area, LEFT, elided)

@@ -1,4 +1,4 @@
-"""Which images a quantised model was calibrated on, so that a score on them can say so."""
+"""Recognise the images on which a model was calibrated, because they can flatter its score."""
 
 import hashlib
 from collections.abc import Iterable

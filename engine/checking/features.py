@@ -1,4 +1,4 @@
-"""Feature maps: any source layer's tensor, its statistics and its channels as pictures."""
+"""Feature maps: the output of any of a model's layers, with statistics and channel images."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -10,17 +10,17 @@ from engine.graph.ops import Array
 from engine.graph.passes.editing import find_layer
 from engine.progress import Progress, silent
 from engine.runtime import compiling
-from engine.runtime.inputs import Given, arrays_for, sample_of
+from engine.runtime.inputs import InputLike, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.vision.exports import save_tensor
 
-BINS = 48
-MOSAIC_PIXELS = 2_000_000
+HISTOGRAM_BINS = 48
+MAX_MOSAIC_PIXELS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Of the finite values; NaN if there are none."""
+    """Statistics of a tensor's finite values. They are NaN if it has no finite value."""
 
     min: float
     max: float
@@ -29,32 +29,38 @@ class Statistics:
     infinities: int
     counts: Array
     edges: Array
-    """Of the histogram's bins."""
+    """The edges of the histogram's bins, whose sizes are `counts`."""
 
     @classmethod
     def of(cls, array: Array) -> "Statistics":
-        finite, nans = array[np.isfinite(array)], int(np.isnan(array).sum())
-        values = finite if finite.size else np.array([math.nan])
-        low, high, mean = float(values.min()), float(values.max()), float(values.mean(dtype=float))
-        pad = 0 if high > low else max(abs(low), 1) / 2
-        edges = np.linspace(low - pad, high + pad, BINS + 1) if finite.size else np.arange(BINS + 1)
-        counts, _ = np.histogram(finite, edges)
-        return cls(low, high, mean, nans, array.size - finite.size - nans, counts, edges)
+        finite = array[np.isfinite(array)]
+        nans = int(np.isnan(array).sum())
+        infinities = array.size - finite.size - nans
+        if not finite.size:
+            counts = np.zeros(HISTOGRAM_BINS, int)
+            edges = np.arange(HISTOGRAM_BINS + 1)
+            return cls(math.nan, math.nan, math.nan, nans, infinities, counts, edges)
+        low = float(finite.min())
+        high = float(finite.max())
+        padding = 0 if high > low else max(abs(low), 1) / 2  # A constant still needs a range.
+        bins = np.linspace(low - padding, high + padding, HISTOGRAM_BINS + 1)
+        counts, _ = np.histogram(finite, bins)
+        return cls(low, high, float(finite.mean(dtype=float)), nans, infinities, counts, bins)
 
 
 @dataclass(frozen=True)
 class Mosaic:
-    """Channels side by side in rows, each from 0 to 1 over its own range. Borders are NaN."""
+    """A grid of channels, each scaled from 0 to 1 over its own range. The borders are NaN."""
 
-    picture: Array
+    image: Array
     columns: int
     cell: tuple[int, int]
-    """The width and height from one channel to the next."""
+    """The width and height of one channel's cell, including its border."""
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
-    """A source layer's output, in the model's own layout."""
+    """The output of one of the model's layers, in the model's own layout."""
 
     layer: str
     array: Array
@@ -68,53 +74,60 @@ class FeatureMap:
 
     @property
     def is_image(self) -> bool:
-        """Whether its channels have places that belong to places in the input."""
+        """Whether its rows and columns correspond to positions in the input image."""
         return self.array.ndim == 4 and self.channels[0].size > 1
 
     def scaled(self, channel: int) -> Array:
-        """One channel, from 0 to 1."""
+        """Return one channel, scaled from 0 to 1."""
         return _scaled(self.channels[channel], axis=None)
 
     def mosaic(self, aspect: float) -> Mosaic:
-        """A grid that is about `aspect` times as wide as high. Large maps are thinned out."""
-        stride = math.ceil(math.sqrt(self.channels.size / MOSAIC_PIXELS))
+        """Arrange the channels in a grid that is about `aspect` times as wide as it is high.
+
+        Large maps are subsampled. The numbers of a vector get one common scale and no borders.
+        """
+        stride = math.ceil(math.sqrt(self.channels.size / MAX_MOSAIC_PIXELS))
         cells = self.channels[:, ::stride, ::stride]
-        border = int(cells[0].size > 1)
-        cells = _scaled(cells, axis=(1, 2) if border else None)
-        count, height, width = len(cells), cells.shape[1] + border, cells.shape[2] + border
+        is_vector = cells[0].size == 1
+        border = 0 if is_vector else 1
+        cells = _scaled(cells, axis=None if is_vector else (1, 2))
+        count = len(cells)
+        height = cells.shape[1] + border
+        width = cells.shape[2] + border
         rows = min(max(round(math.sqrt(count * width / height / aspect)), 1), count)
         columns = math.ceil(count / rows)
-        pads = ((0, -count % columns), (0, border), (0, border))
-        grid = np.pad(cells, pads, constant_values=np.nan).reshape(-1, columns, height, width)
+        padding = ((0, -count % columns), (0, border), (0, border))
+        grid = np.pad(cells, padding, constant_values=np.nan).reshape(-1, columns, height, width)
         return Mosaic(grid.swapaxes(1, 2).reshape(-1, columns * width), columns, (width, height))
 
     def save(self, path: Path | str, overwrite: bool = False) -> None:
-        """As `.npy`."""
+        """Write the tensor as a `.npy` file."""
         save_tensor(Path(path), overwrite, array=self.array)
 
 
 def feature_map(
-    network: Network, layer: str, given: Given = None, *, progress: Progress = silent
+    network: Network, layer: str, given: InputLike = None, *, progress: Progress = silent
 ) -> FeatureMap:
-    """What a source layer, fused or not, gives on the network's device for an input."""
-    model, node = network.model, find_layer(network.graph, layer)
+    """Return a layer's output for an input, as computed on the device, even if it is fused."""
+    model = network.model
+    tensor_name = find_layer(network.graph, layer).output
     arrays = arrays_for(network, sample_of(model, given))
-    if any(step.output == node.output for step in network.steps):
-        for step, _, outputs, _ in network.walk(*arrays):
+    if any(step.output == tensor_name for step in network.steps):
+        for visit in network.walk(*arrays):
             progress(f"Reading {layer}", None)
-            if step.output == node.output:
-                return FeatureMap(layer, outputs[step.output], Statistics.of(outputs[step.output]))
-    # The tensor never reaches memory here, so it takes a network that is fused less. A pin was
-    # made for a step that this one may lack.
+            if visit.step.output == tensor_name:
+                return FeatureMap(layer, visit.output, Statistics.of(visit.output))
+    # The tensor is inside a fused step and never reaches memory, so a network that is fused less
+    # must compute it. The pins are dropped, because they name steps that this network may lack.
+    unpinned = replace(model, pins={})
     options = asdict(replace(network.options, keep=(layer,)))
-    with compiling.compile(
-        replace(model, pins={}), network.device, **options, progress=progress
-    ) as own:
-        own.run_unchecked(*arrays)
-        return FeatureMap(layer, own.kept[layer], Statistics.of(own.kept[layer]))
+    with compiling.compile(unpinned, network.device, **options, progress=progress) as unfused:
+        unfused.run_unchecked(*arrays)
+        return FeatureMap(layer, unfused.kept[layer], Statistics.of(unfused.kept[layer]))
 
 
 def _scaled(values: Array, axis: tuple[int, int] | None) -> Array:
+    """Scale values from 0 to 1 over their finite range along `axis`, or over all of them."""
     finite = np.where(np.isfinite(values), values, np.nan)
     low = np.fmin.reduce(finite, axis, keepdims=True)
     high = np.fmax.reduce(finite, axis, keepdims=True)

@@ -1,4 +1,4 @@
-"""Hold a step that rounds to 8 bits to an exact reference."""
+"""Compute the exact reference for a step that rounds its values to 8 bits."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,44 +11,50 @@ from engine.graph.passes.quantised import saturated
 from engine.graph.reference import compute
 from engine.planning.plan import Step
 
-STEPS_LIMIT = 1.0
-DYNAMIC_LIMIT = 2e-3
-"""Relative L2. A few inputs that round the other way at run time make a tenth of this."""
-_NEAR_TIE = {True: 0.01, False: 0.25}
-"""In steps, by whether the arithmetic before a rounding has float32's digits."""
+# A value this close to the midpoint between two quantised values may round either way. The
+# distances are in units of the scale, and depend on the digits of the arithmetic before it.
+_NEAR_TIE_IN_FLOAT32 = 0.01
+_NEAR_TIE_IN_HALVES = 0.25
 
 
-class Rounded(NamedTuple):
+class RoundedReference(NamedTuple):
     expected: Array
-    """Of the results that the near ties within the step allow, the closest to the device's."""
+    """Of the results that near ties inside the step allow, the one closest to the device's."""
     saturated: int
+    """The number of values that lay outside the range to which they were quantised."""
 
 
-def rounds(step: Step) -> bool:
+def rounds_to_8_bits(step: Step) -> bool:
     return any(isinstance(node.op, ops.Quantize) or is_dynamic(node.op) for node in step.nodes)
 
 
-def exactly(step: Step, inputs: Mapping[str, Array], output: Array) -> Rounded:
-    """In float64, whose sums of products of bytes are exact to far within a step."""
-    given = {name: array.astype(np.float64) for name, array in inputs.items()}
-    first = next(
-        (n for n, node in enumerate(step.nodes) if isinstance(node.op, ops.Quantize)),
-        len(step.nodes),
-    )
-    for node in step.nodes[:first]:
-        compute(node, given)
-    tie, results, count = (
-        _NEAR_TIE[step.task.target.storage == "float" and step.dtype != "tf32"],
-        [],
-        0,
-    )
-    rest = step.nodes[first:]
-    for nudge in (0.0, -tie, tie) if len(rest) > step.result.quantised else (0.0,):
-        values = dict(given)
-        for node in rest:
-            # The last rounding has the one step that is allowed, and needs no nudge as well.
-            compute(node, values, 0.0 if node is rest[-1] and step.result.quantised else nudge)
+def exact_reference(step: Step, inputs: Mapping[str, Array], output: Array) -> RoundedReference:
+    """Compute a step in float64, in which sums of products of bytes are exact.
+
+    A quantisation in the middle of the step is also computed with its near ties pushed down and
+    up. `output`, the device's result, is right if it lies between those.
+    """
+    before_rounding = {name: array.astype(np.float64) for name, array in inputs.items()}
+    remaining = list(step.nodes)
+    while remaining and not isinstance(remaining[0].op, ops.Quantize):
+        compute(remaining.pop(0), before_rounding)
+
+    # The rounding of an 8-bit output has a tolerance of its own, so it is never pushed.
+    final_rounding = remaining[-1] if remaining and step.result.quantised else None
+    nudges = [0.0]
+    if any(node is not final_rounding for node in remaining):
+        in_float32 = step.task.target.storage == "float" and step.dtype != "tf32"
+        near_tie = _NEAR_TIE_IN_FLOAT32 if in_float32 else _NEAR_TIE_IN_HALVES
+        nudges += [-near_tie, near_tie]
+
+    results = []
+    saturated_count = 0
+    for nudge in nudges:
+        values = dict(before_rounding)
+        for node in remaining:
+            compute(node, values, 0.0 if node is final_rounding else nudge)
             if isinstance(node.op, ops.Quantize) and not nudge:
-                count += saturated(node.op, values[node.inputs[0]])
+                saturated_count += saturated(node.op, values[node.inputs[0]])
         results.append(values[step.output])
-    return Rounded(np.clip(output, np.min(results, axis=0), np.max(results, axis=0)), count)
+    expected = np.clip(output, np.min(results, axis=0), np.max(results, axis=0))
+    return RoundedReference(expected, saturated_count)

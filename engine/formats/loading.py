@@ -206,6 +206,7 @@ class _Loader:
             ),
             pins={**model.pins, **top.kernels},
             selection=replace(model.selection, **definition.results.model_dump(exclude_none=True)),
+            run=replace(model.run, **definition.run.model_dump(exclude_none=True)),
         )
 
 

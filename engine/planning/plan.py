@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from engine.devices import Device
 from engine.graph import Graph, Node
@@ -11,10 +10,9 @@ from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
 from engine.kernels.target import PORTABLE, Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
+from engine.model import Precision
 from engine.planning.findings import DeviceFindings
 from engine.planning.pins import Pins
-
-Precision = Literal["fp32", "fp16", "tf32"]
 
 GUARD_BYTES = 4096
 """After a custom kernel's output, so that a stray write harms nothing and can be seen."""

@@ -23,14 +23,14 @@ from engine.graph.passes.pixels import with_pixel_input
 from engine.kernels import families
 from engine.kernels.target import Rates, Target, is_nvidia
 from engine.kernels.tensor import Storage, Tensor
-from engine.model import Model
+from engine.model import Model, Precision
 from engine.planning import overlap
 from engine.planning.findings import DeviceFindings
 from engine.planning.layout import Layout
 from engine.planning.memory import assign_slots
 from engine.planning.merging import merge_steps
 from engine.planning.pins import Pins, parse_pins
-from engine.planning.plan import GUARD_BYTES, OVERFLOW_FLAG_BYTES, Options, Placed, Plan, Precision
+from engine.planning.plan import GUARD_BYTES, OVERFLOW_FLAG_BYTES, Options, Placed, Plan
 from engine.planning.ranking import ranked_step
 
 log = logging.getLogger(__name__)

@@ -1,8 +1,8 @@
-"""Where the time goes, in parts that add up."""
+"""Break a profile's start-up and its latency down into parts that add up."""
 
 from dataclasses import dataclass
 
-from engine.profiling.records import Profile
+from engine.profiling.profile import Profile
 
 _TERMS = {
     "Read the model": ("Model load", "Reading its files"),
@@ -23,26 +23,29 @@ _TERMS = {
     "Less the cost of profiling": ("Profiler overhead", "Taken off, as plain runs do not pay it"),
     "Less joining": ("Joined launches", "What plain runs save by making many steps in one launch"),
     "Latency": ("Latency", "The median from host tensor to host tensor, with profiling off"),
-    "Link": ("Link", "A run's way to the agent that has the device, and back"),
+    "Link": ("Link", "The trip to the agent that has the device, and back"),
     "Decode image": ("Image decoding", "From the file to pixels"),
     "Preprocess": ("Preprocessing", "Resizing and normalising"),
     "Decode classes or boxes": ("Postprocessing", "From the outputs to classes or boxes, with NMS"),
     "End to end": ("End to end", "From a file to its prediction"),
 }  # fmt: skip
-"""The term and its meaning, by the key that JSON reports have."""
+"""Each entry's label and explanation, by the key under which JSON reports store it."""
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One line of a breakdown."""
+
     key: str
     ms: float
     total: bool = False
-    """Whether it is the sum of the last total and the entries since."""
+    """Whether it is the sum of the previous total and the entries after that."""
     detail: str = ""
 
     @property
     def label(self) -> str:
-        return _TERMS[self.key][0] + f" ({self.detail})" * bool(self.detail)
+        label = _TERMS[self.key][0]
+        return f"{label} ({self.detail})" if self.detail else label
 
     @property
     def help(self) -> str:
@@ -50,6 +53,7 @@ class Entry:
 
 
 def first_run(profile: Profile) -> list[Entry]:
+    """Return the parts of the time to the first result."""
     first = profile.first_run
     programs = f"{first.programs_built} built, {first.programs_cached} cached"
     return [
@@ -63,42 +67,46 @@ def first_run(profile: Profile) -> list[Entry]:
 
 
 def steady_state(profile: Profile) -> list[Entry]:
-    """From a profiled run's parts to the latency, and on to whole pictures where they were timed.
-
-    Medians do not add up, and what was not timed is in no part. Both are "Other".
-    """
-    stages, latency = profile.stages, profile.latency_ms.median
-    timed = any(step.ms is not None for step in profile.layers)
-    inside = {
+    """Return the parts of the latency and, if an image was timed, of the end-to-end time."""
+    stages = profile.stages
+    latency_ms = profile.latency_ms.median
+    has_step_times = any(step.ms is not None for step in profile.layers)
+    within_a_run = {
         "Upload": stages.upload_ms,
-        "Kernels": profile.kernels_ms if timed else None,
+        "Kernels": profile.kernels_ms if has_step_times else None,
         "Between devices": stages.transfer_ms or None,
         "Idle gaps": stages.gaps_ms,
         "Read-back": stages.download_ms,
         "Layers on the host": stages.tail_ms or None,
         "Enqueue and wait": stages.waiting_ms,
     }
-    saved_ms = stages.joining[2] if stages.joining else 0.0
-    around = {
+    entries = _adding_up(0.0, within_a_run, "With profiling on", stages.profiled_ms)
+
+    saved_ms = 0.0
+    if stages.joining:
+        _, _, saved_ms = stages.joining
+        entries.append(Entry("Less joining", -saved_ms))
+    entries.append(Entry("Less the cost of profiling", latency_ms - stages.profiled_ms + saved_ms))
+    entries.append(Entry("Latency", latency_ms, total=True))
+
+    around_a_run = {
         "Link": stages.link_ms,
         "Decode image": stages.decode_ms,
         "Preprocess": stages.preprocess_ms,
         "Decode classes or boxes": stages.head_ms,
     }
-    return [
-        *_summed(0.0, inside, "With profiling on", stages.profiled_ms),
-        *([Entry("Less joining", -saved_ms)] if stages.joining else []),
-        Entry("Less the cost of profiling", latency - stages.profiled_ms + saved_ms),
-        Entry("Latency", latency, total=True),
-        *_summed(latency, around, "End to end", stages.end_to_end_ms),
-    ]
+    return entries + _adding_up(latency_ms, around_a_run, "End to end", stages.end_to_end_ms)
 
 
-def _summed(
-    start: float, parts: dict[str, float | None], label: str, ms: float | None
+def _adding_up(
+    start_ms: float, parts: dict[str, float | None], total_key: str, total_ms: float | None
 ) -> list[Entry]:
-    entries = [Entry(name, part) for name, part in parts.items() if part is not None]
-    if ms is None:
+    """Return the measured parts, then a remainder that makes them add up, and then their total.
+
+    There is a remainder because medians do not add up, and because some work has no timer.
+    """
+    entries = [Entry(key, ms) for key, ms in parts.items() if ms is not None]
+    if total_ms is None:
         return entries
-    rest = ms - start - sum(entry.ms for entry in entries)
-    return [*entries, Entry("Unaccounted", rest), Entry(label, ms, total=True)]
+    remainder_ms = total_ms - start_ms - sum(entry.ms for entry in entries)
+    return [*entries, Entry("Unaccounted", remainder_ms), Entry(total_key, total_ms, total=True)]

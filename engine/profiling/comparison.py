@@ -1,15 +1,21 @@
-"""Two profiles side by side, matched by source layer however each was fused."""
+"""Compare two profiles layer by layer, even if their layers were fused differently."""
 
 from dataclasses import dataclass
 
 from engine.graph.ops import show
-from engine.profiling.records import Profile, TimedStep
+from engine.profiling.facts import ModelFacts
+from engine.profiling.profile import Profile
 from engine.timing import noise_percent
+
+_NEGLIGIBLE_PERCENT = 0.05
+"""A smaller change would be printed as 0.0%."""
+_SAME_MODEL_PARAMETER_RATIO = 1.1
+"""Quantising or folding changes a model's number of parameters by less than this factor."""
 
 
 @dataclass(frozen=True)
 class Match:
-    """The fewest steps of two profiles, by index, that cover the same source layers."""
+    """The smallest sets of two profiles' steps, by index, that compute the same layers."""
 
     layers: tuple[str, ...]
     steps_a: tuple[int, ...]
@@ -19,13 +25,13 @@ class Match:
 
     @property
     def change(self) -> float | None:
-        """From A to B, in percent. None for layers that take no time in one of them."""
+        """The change from A to B in percent. None if the layers take no time in one of them."""
         return _change(self.a_ms, self.b_ms) if self.a_ms and self.b_ms else None
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """Where the batches differ, times are for one image."""
+    """Profile B against profile A. If their batches differ, its times are for one image."""
 
     a: Profile
     b: Profile
@@ -34,11 +40,11 @@ class Comparison:
     matches: tuple[Match, ...]
     notes: tuple[str, ...]
     by_kind: bool = False
-    """The models have other layers, so a match is all the steps of one kind."""
+    """Whether the models have different layers, so that a match is all the steps of one kind."""
 
     @property
     def change(self) -> float:
-        """Of the median latency from A to B, in percent. Positive is slower."""
+        """The change in the median latency from A to B, in percent. Positive is slower."""
         return _change(self.a_ms, self.b_ms)
 
     @property
@@ -52,7 +58,7 @@ class Comparison:
 
     def __str__(self) -> str:
         times = f"{self.a_ms:,.3f} ms to {self.b_ms:,.3f} ms"
-        if abs(self.change) < 0.05:
+        if abs(self.change) < _NEGLIGIBLE_PERCENT:
             return f"B takes as long as A: {times}."
         if abs(self.change) <= self.noise:
             return (
@@ -64,39 +70,52 @@ class Comparison:
 
 
 def compare(a: Profile, b: Profile) -> Comparison:
+    """Match the steps of two profiles, and compare their times."""
     same_batch = a.options.batch == b.options.batch
-    images_a, images_b = (1, 1) if same_batch else (a.options.batch, b.options.batch)
-    matches, steps, by_kind = [], [*a.layers, *b.layers], not _same_layers(a, b)
-    covers = [(step.kind,) if by_kind else _covered(step) for step in steps]
-    for group in _groups(covers):
-        steps_a = tuple(index for index in group if index < len(a.layers))
-        steps_b = tuple(index - len(a.layers) for index in group if index >= len(a.layers))
-        ours, theirs = [a.layers[i] for i in steps_a], [b.layers[i] for i in steps_b]
-        layers = dict.fromkeys(name for index in group for name in covers[index])
-        times = sum(s.known_ms for s in ours) / images_a, sum(s.known_ms for s in theirs) / images_b
-        matches.append(Match(tuple(layers), steps_a, steps_b, *times))
-    latencies = a.latency_ms.median / images_a, b.latency_ms.median / images_b
-    return Comparison(a, b, *latencies, tuple(matches), _notes(a, b), by_kind)
+    a_images = 1 if same_batch else a.options.batch
+    b_images = 1 if same_batch else b.options.batch
+    by_kind = not _have_same_layers(a, b)
+
+    # A's steps come first in this list, and B's follow.
+    steps = [*a.layers, *b.layers]
+    names = [(step.kind,) if by_kind else step.source_layers or (step.name,) for step in steps]
+    a_count = len(a.layers)
+    matches = []
+    for group in _connected_groups(names):
+        steps_a = tuple(index for index in group if index < a_count)
+        steps_b = tuple(index - a_count for index in group if index >= a_count)
+        match = Match(
+            layers=tuple(dict.fromkeys(name for index in group for name in names[index])),
+            steps_a=steps_a,
+            steps_b=steps_b,
+            a_ms=sum(a.layers[index].known_ms for index in steps_a) / a_images,
+            b_ms=sum(b.layers[index].known_ms for index in steps_b) / b_images,
+        )
+        matches.append(match)
+    a_ms = a.latency_ms.median / a_images
+    b_ms = b.latency_ms.median / b_images
+    return Comparison(a, b, a_ms, b_ms, tuple(matches), _notes(a, b), by_kind)
 
 
 def _change(before: float, after: float) -> float:
     return 100 * (after - before) / before
 
 
-def _covered(step: TimedStep) -> tuple[str, ...]:
-    return step.source_layers or (step.name,)
+def _have_same_layers(a: Profile, b: Profile) -> bool:
+    """Return whether at least half of the layers' names match, and the models' sizes do.
+
+    Names alone do not tell, since any two ResNets share most of theirs.
+    """
+    a_names = {name for step in a.layers for name in step.source_layers}
+    b_names = {name for step in b.layers for name in step.source_layers}
+    fewer, more = sorted((a.model.parameters, b.model.parameters))
+    names_match = 2 * len(a_names & b_names) >= len(a_names | b_names)
+    return names_match and more <= _SAME_MODEL_PARAMETER_RATIO * fewer
 
 
-def _same_layers(a: Profile, b: Profile) -> bool:
-    """Names alone do not tell: any two ResNets share most of theirs."""
-    ours, theirs = ({name for step in p.layers for name in step.source_layers} for p in (a, b))
-    sizes = sorted((a.model.parameters, b.model.parameters))
-    return 2 * len(ours & theirs) >= len(ours | theirs) and sizes[1] <= 1.1 * sizes[0]
-
-
-def _groups(covers: list[tuple[str, ...]]) -> list[list[int]]:
-    """The indices of steps that are linked by sharing layers, in order of appearance."""
-    parents = list(range(len(covers)))
+def _connected_groups(names: list[tuple[str, ...]]) -> list[list[int]]:
+    """Group the indices of the entries that share a name, directly or through other entries."""
+    parents = list(range(len(names)))  # This is a union-find structure.
 
     def root(index: int) -> int:
         while parents[index] != index:
@@ -104,37 +123,36 @@ def _groups(covers: list[tuple[str, ...]]) -> list[list[int]]:
             index = parents[index]
         return index
 
-    owners: dict[str, int] = {}
-    for index, layers in enumerate(covers):
-        for layer in layers:
-            parents[root(index)] = root(owners.setdefault(layer, index))
+    first_with_name: dict[str, int] = {}
+    for index, own_names in enumerate(names):
+        for name in own_names:
+            parents[root(index)] = root(first_with_name.setdefault(name, index))
     groups: dict[int, list[int]] = {}
-    for index in range(len(covers)):
+    for index in range(len(names)):
         groups.setdefault(root(index), []).append(index)
     return list(groups.values())
 
 
 def _notes(a: Profile, b: Profile) -> tuple[str, ...]:
-    shapes = a.model.input_shape, b.model.input_shape
-    resized = shapes[0][1:] != shapes[1][1:]
-    if bool(a.model.weights_sha256) != bool(
-        b.model.weights_sha256
-    ):  # An older report's hash differs.
-        differ = a.model.parameters != b.model.parameters
-    elif resized:
-        differ = (a.model.weights_sha256, a.model.parameters) != (
-            b.model.weights_sha256,
-            b.model.parameters,
-        )
-    else:
-        differ = a.model.sha256 != b.model.sha256
-    doubts = {
-        "The two models differ in their layers or weights.": differ,
-        f"The input sizes differ: {show(shapes[0])} and {show(shapes[1])}.": resized,
-        "The batches differ, so times are for one image.": a.options.batch != b.options.batch,
-    }
-    return (
-        *(note for note, holds in doubts.items() if holds),
-        *(f"A: {warning}" for warning in a.warnings),
-        *(f"B: {warning}" for warning in b.warnings),
-    )
+    """Return the reasons to read the comparison with care."""
+    notes = []
+    a_shape = a.model.input_shape
+    b_shape = b.model.input_shape
+    sizes_differ = a_shape[1:] != b_shape[1:]
+    if _are_different_models(a.model, b.model, sizes_differ):
+        notes.append("The two models differ in their layers or weights.")
+    if sizes_differ:
+        notes.append(f"The input sizes differ: {show(a_shape)} and {show(b_shape)}.")
+    if a.options.batch != b.options.batch:
+        notes.append("The batches differ, so times are for one image.")
+    notes += [f"A: {warning}" for warning in a.warnings]
+    notes += [f"B: {warning}" for warning in b.warnings]
+    return tuple(notes)
+
+
+def _are_different_models(a: ModelFacts, b: ModelFacts, sizes_differ: bool) -> bool:
+    if bool(a.weights_sha256) != bool(b.weights_sha256):
+        return a.parameters != b.parameters  # One is an older report, with another kind of hash.
+    if sizes_differ:
+        return (a.weights_sha256, a.parameters) != (b.weights_sha256, b.parameters)
+    return a.sha256 != b.sha256

@@ -15,7 +15,7 @@ _LEAST_LOAD = 0.1
 
 
 class OtherLoad:
-    """Measures how busy other processes keep the cores on which a network runs, from now on."""
+    """Measures, from its creation on, how busy other processes keep this process's cores."""
 
     def __init__(self, network: Network) -> None:
         self._applies = network.device.kind == "cpu" and not network.in_agent

@@ -1,21 +1,33 @@
-"""Each step against the device's measured limits: what holds it back, and what could be won."""
+"""The roofline model: which of the device's limits bounds each step, and how far off it is."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from engine.devices import Peaks
-from engine.profiling.records import Profile, TimedStep
+from engine.profiling.profile import Profile
+from engine.profiling.timings import TimedStep
 
 Bound = Literal["compute", "memory", "launch"]
+
+# A step that beats a measured limit by more than these factors shows that the limit is wrong.
+# Smaller excesses come from noise, from a cache that was not measured, or from a launch that
+# overlaps the kernel before it.
+_MAX_COMPUTE_EXCESS = 1.15
+_MAX_MEMORY_EXCESS = 5
+_MAX_LAUNCH_EXCESS = 20
+_SHORTEST_RELIABLE_MS = 0.002
 
 
 @dataclass(frozen=True)
 class Headroom:
+    """How much faster a step could be on its device."""
+
     bound: Bound
     """The limit that would take the longest even with a perfect kernel."""
     floor_ms: float
     """The step's time at that limit."""
     could_win_ms: float
+    """The step's measured time less `floor_ms`."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +39,15 @@ class Roof:
     gflops: float
 
     def outline(self, left: float, right: float) -> tuple[list[float], list[float]]:
-        """Its corners between two intensities, as FLOP per byte and GFLOP/s."""
+        """Return the x (FLOP per byte) and y (GFLOP/s) of its corners between two intensities."""
         intensities = [left, min(max(self.gflops / self.gb_per_s, left), right), right]
         return intensities, [min(self.gflops, x * self.gb_per_s) for x in intensities]
 
 
 @dataclass(frozen=True)
 class Roofline:
+    """The contents of a roofline chart."""
+
     roofs: tuple[Roof, ...]
     points: dict[int, tuple[float, float]]
     """FLOP per byte and GFLOP/s, by step. A step that computes nothing has no point."""
@@ -46,14 +60,18 @@ class Roofline:
 
 
 def headroom(profile: Profile) -> list[Headroom | None]:
-    """For each step; None without a time, or without peaks for its device that can be believed."""
+    """Return each step's headroom, or None if it has no time or its device no credible peaks."""
     if profile.peaks is None or _beats_a_floor(profile):
         return [None] * len(profile.layers)
-    peaks, footprint = _raised(profile.peaks, profile), sum(astuple(profile.memory))
-    return [_judge(s, peaks, footprint) if _comparable(s) else None for s in profile.layers]
+    peaks = _raised(profile.peaks, profile)
+    return [
+        _step_headroom(step, peaks, profile.memory.total) if _comparable(step) else None
+        for step in profile.layers
+    ]
 
 
 def roofline_of(profile: Profile) -> Roofline:
+    """Return a point for each step, and a roof for each of the device's limits that is known."""
     steps = {index: step for index, step in enumerate(profile.layers) if _comparable(step)}
     points = {
         index: (step.device_flops / step.bytes, step.gflops)
@@ -63,7 +81,8 @@ def roofline_of(profile: Profile) -> Roofline:
     if profile.peaks is None:
         return Roofline((), points)
     peaks = _raised(profile.peaks, profile)
-    gflops, memory = peaks.gflops, peaks.memory_gbps
+    gflops = peaks.gflops
+    memory = peaks.memory_gbps
     # A small step may live in a cache that is faster than any that was measured.
     reached = [step.gb_per_s or 0 for step in steps.values()]
     cache = max([memory, *(rate for _, rate in peaks.cache_gbps), *reached])
@@ -73,41 +92,40 @@ def roofline_of(profile: Profile) -> Roofline:
     if peaks.tensor_gflops:
         label = f"tensor cores {peaks.tensor_gflops:,.0f} GFLOP/s"
         roofs.append(Roof(label, cache, peaks.tensor_gflops))
-    rates = (
-        s.tensor_rate * (peaks.tensor_gflops or 0) if s.tensor_cores else s.plain_rate * gflops
-        for s in steps.values()
-        if s.dtype == "int8"
-    )
-    if (integers := max(rates, default=0)) > gflops:
-        roofs.append(Roof(f"int8 {integers:,.0f} GOP/s", cache, integers))
+    int8_steps = (step for step in steps.values() if step.dtype == "int8")
+    int8_rate = max((_peak_gflops(step, peaks) for step in int8_steps), default=0)
+    if int8_rate > gflops:
+        roofs.append(Roof(f"int8 {int8_rate:,.0f} GOP/s", cache, int8_rate))
     return Roofline(tuple(roofs), points)
 
 
 def outran_peaks(profile: Profile) -> bool:
-    """Whether a step was so much faster than a measured limit that they should be redone."""
+    """Return whether a step beat a limit by so much that the peaks should be measured again."""
     peaks = profile.peaks
     if peaks is None:
         return False
-    return _raised(peaks, profile).gflops > 1.15 * peaks.gflops or _beats_a_floor(profile)
+    beats_compute = _raised(peaks, profile).gflops > _MAX_COMPUTE_EXCESS * peaks.gflops
+    return beats_compute or _beats_a_floor(profile)
 
 
 def _beats_a_floor(profile: Profile) -> bool:
-    """By more than an unmeasured cache explains, or a launch that overlaps the kernel before."""
+    """Return whether a step was far faster than the memory or the launch cost should allow."""
     assert profile.peaks
-    footprint = sum(astuple(profile.memory))
     for step in filter(_comparable, profile.layers):
-        floors, ms = _floors(step, profile.peaks, footprint), max(step.known_ms, 0.002)
-        if floors["memory"] > 5 * ms or floors["launch"] > 20 * ms:
+        floors = _floors(step, profile.peaks, profile.memory.total)
+        ms = max(step.known_ms, _SHORTEST_RELIABLE_MS)
+        if floors["memory"] > _MAX_MEMORY_EXCESS * ms or floors["launch"] > _MAX_LAUNCH_EXCESS * ms:
             return True
     return False
 
 
 def _comparable(step: TimedStep) -> bool:
+    """Return whether the step has a time and known arithmetic, and ran on the first device."""
     return step.known_ms > 0 and step.device is None and step.kind != "custom"
 
 
 def _raised(peaks: Peaks, profile: Profile) -> Peaks:
-    """A step that outruns a peak proves that the peak was measured on a busy device."""
+    """Raise the compute peaks to any step's rate. A peak that is beaten was measured too low."""
     steps = [step for step in profile.layers if _comparable(step)]
     plain = [(step.gflops or 0) / step.plain_rate for step in steps if not step.tensor_cores]
     tensor = [(step.gflops or 0) / step.tensor_rate for step in steps if step.tensor_cores]
@@ -118,23 +136,29 @@ def _raised(peaks: Peaks, profile: Profile) -> Peaks:
     )
 
 
-def _judge(step: TimedStep, peaks: Peaks, footprint: int) -> Headroom:
+def _step_headroom(step: TimedStep, peaks: Peaks, footprint: int) -> Headroom:
     floors = _floors(step, peaks, footprint)
     bound = max(floors, key=floors.__getitem__)
     floor = min(floors[bound], step.known_ms)
     return Headroom(bound, floor, step.known_ms - floor)
 
 
+def _peak_gflops(step: TimedStep, peaks: Peaks) -> float:
+    """Return the peak rate of the instructions that the step uses."""
+    if step.tensor_cores and peaks.tensor_gflops:
+        return step.tensor_rate * peaks.tensor_gflops
+    return step.plain_rate * peaks.gflops
+
+
 def _floors(step: TimedStep, peaks: Peaks, footprint: int) -> dict[Bound, float]:
+    """Return the step's milliseconds at each limit. `footprint` is the whole network's bytes."""
     # Activations were written just before, so they are in any cache that holds them. Weights
     # were last read a whole run ago, so they are only in one that holds the whole network.
     activations = step.bytes - step.weight_bytes
     moving_ns = activations / peaks.bandwidth(activations)
     moving_ns += step.weight_bytes / peaks.bandwidth(footprint)
-    gflops = step.tensor_cores * step.tensor_rate * (peaks.tensor_gflops or 0)
-    gflops = gflops or step.plain_rate * peaks.gflops
     return {
-        "compute": step.device_flops / gflops / 1e6,
+        "compute": step.device_flops / _peak_gflops(step, peaks) / 1e6,
         "memory": moving_ns / 1e6,
         "launch": len(step.launches) * peaks.launch_us / 1e3,
     }

@@ -8,13 +8,13 @@ from .charts import (
     write_chart as write_chart,
 )
 from .conclusions import findings as findings, setup as setup, setup_changes as setup_changes
-from .data import as_json as as_json
+from .data import as_json as as_json, read_report as read_report
 from .diagram.colouring import Colouring as Colouring, Measure as Measure, colouring as colouring
 from .diagram.facts import block_facts as block_facts, layer_facts as layer_facts
 from .diagram.layout import (
     FONT_PX as FONT_PX,
-    LINE as LINE,
-    PAD as PAD,
+    LINE_HEIGHT as LINE_HEIGHT,
+    PADDING as PADDING,
     Box as Box,
     Diagram as Diagram,
     Wire as Wire,
@@ -22,29 +22,29 @@ from .diagram.layout import (
 )
 from .diagram.svg import GRAPH as GRAPH, write_graph as write_graph
 from .page import Evidence as Evidence
-from .selection import (
+from .scores import (
     classes_table as classes_table,
-    decision as decision,
-    decision_table as decision_table,
     scope_facts as scope_facts,
     score_sentences as score_sentences,
+)
+from .selection import (
+    decision as decision,
+    decision_table as decision_table,
     variant_name as variant_name,
     variant_names as variant_names,
 )
 from .summary import integers_sentence as integers_sentence, layers_table as layers_table
 from .tables import (
     comparison_table as comparison_table,
+    headroom_table as headroom_table,
     memory_table as memory_table,
     steps_table as steps_table,
-    wins_table as wins_table,
     work_groups as work_groups,
 )
 from .timeline import LANES as LANES, Block as Block, blocks as blocks
+from .trace import TRACE as TRACE, write_trace as write_trace
 from .writing import (
     REPORT as REPORT,
-    TRACE as TRACE,
     is_page as is_page,
-    read_report as read_report,
     write_report as write_report,
-    write_trace as write_trace,
 )

@@ -1,59 +1,77 @@
-"""What to do about a profile, in a few sentences. The window, `profile` and the page share them."""
+"""Advise on how to speed a network up. The window, `profile` and HTML pages all show this."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from engine.profiling.blocks import tree_of
-from engine.profiling.records import Change, Profile, Tried
+from engine.profiling.changes import Change, Tried
+from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom
 from engine.reports.palette import CONVERSIONS, family
 from engine.timing import target_verdict
 from engine.wording import counted, duration, listed, rate
 
-MOST_CHANGES = 4
-_PRODUCTS = "pointwise", "depthwise", "convolution", "matmul"
-_TARGET_VERDICTS = {
+MAX_CHANGES = 4
+_PRODUCT_FAMILIES = "pointwise", "depthwise", "convolution", "matmul"
+_TARGET_PHRASES = {
     "meets": "would meet the target",
     "misses": "would miss the target",
     "too close": "would be too close to the target to call",
 }
-OVERHEAD = 0.2
-"""The share of a run outside its kernels from which a batch is worth trying."""
+
+# A change is proposed if it addresses at least this fraction of the time. These are rules of thumb.
+_MEMORY_BOUND_FRACTION = 0.25
+"""On a CPU, fp16 only saves memory traffic, so memory-bound steps must take this much."""
+_MAIN_COST_FRACTION = 0.5
+"""Less arithmetic helps only if kernels take this much of a run, and products of the kernels."""
+_OVERHEAD_FRACTION = 0.2
+"""On a CPU, a batch helps only if this much of a run is spent outside its kernels."""
+_HEADROOM_FRACTION = 0.2
+"""Tuning is proposed if the headroom is this much of the latency."""
 
 
 @dataclass(frozen=True)
 class Advice:
     text: str
     change: Change | None = None
-    """What would try it."""
+    """The change that follows the advice, if it can be tried."""
 
 
 def advise(profile: Profile) -> list[Advice]:
-    """First where things stand. A change that was tried has its result in place of its reason."""
-    results = {tried.change: outcome(tried, profile.target_ms) for tried in profile.tried}
-    reasons = ((change, _reason(profile, change)) for change in profile.possible)
-    worth = [Advice(results.get(c, text), c) for c, text in reasons if text or c in results]
-    standing = " ".join([_standing(profile), *_where(profile)])
-    return [Advice(standing), *map(Advice, _host(profile)), *worth[:MOST_CHANGES]]
+    """Return a summary, a warning if the host's work dominates, and the changes worth trying.
+
+    A change that was tried has its result in place of the reason for proposing it.
+    """
+    summary = " ".join([_latency_sentence(profile), *_where_the_time_goes(profile)])
+    outcomes = {tried.change: outcome(tried, profile.target_ms) for tried in profile.tried}
+    proposals = []
+    for change in profile.possible:
+        text = outcomes.get(change) or _reason(profile, change)
+        if text:
+            proposals.append(Advice(text, change))
+    return [Advice(summary), *map(Advice, _host_costs(profile)), *proposals[:MAX_CHANGES]]
 
 
 def outcome(tried: Tried, target_ms: float | None = None) -> str:
-    """Describe what a change did. Give no target where the changed variant has its own verdict."""
-    before, after, batch = tried.before_ms, tried.after_ms, tried.change.batch
-    percent = 100 * (after - before) / before
-    gain = f"{abs(percent):.0f}% {'more' if percent > 0 else 'less'} time"
-    gain = "within the noise" if abs(percent) <= tried.noise else gain
-    text = f"With {tried.change.title}: {duration(before)} to {duration(after)}"
-    text += f"{' an image' * bool(batch)}, {gain}"
-    if target_ms and not batch:
-        verdict = target_verdict(after, tried.noise / 100, target_ms)
-        text += f". That variant {_TARGET_VERDICTS[verdict]}"
-    sentences = tried.ruined, f"{text}.", _answers(tried), tried.account
+    """Describe what a change did to the time and the answers, and whether it meets a target."""
+    percent = 100 * (tried.after_ms - tried.before_ms) / tried.before_ms
+    effect = f"{abs(percent):.0f}% {'more' if percent > 0 else 'less'} time"
+    if abs(percent) <= tried.noise:
+        effect = "within the noise"
+    times = f"{duration(tried.before_ms)} to {duration(tried.after_ms)}"
+    if tried.change.batch:
+        times += " an image"
+    sentences = [tried.ruined, f"With {tried.change.title}: {times}, {effect}."]
+    if target_ms and not tried.change.batch:
+        verdict = target_verdict(tried.after_ms, tried.noise / 100, target_ms)
+        sentences.append(f"That variant {_TARGET_PHRASES[verdict]}.")
+    sentences += [_answers_sentence(tried), tried.account]
     return " ".join(filter(None, sentences))
 
 
-def _answers(tried: Tried) -> str:
+def _answers_sentence(tried: Tried) -> str:
     inputs = counted(tried.compared, "input")
     if not tried.compared:
         return "No answers were compared."
@@ -62,8 +80,9 @@ def _answers(tried: Tried) -> str:
     return f"The answers differ on {len(tried.differing)} of {inputs} ({tried.differing[0]})."
 
 
-def _standing(profile: Profile) -> str:
-    ms, target_ms = profile.latency_ms.median, profile.target_ms
+def _latency_sentence(profile: Profile) -> str:
+    ms = profile.latency_ms.median
+    target_ms = profile.target_ms
     text = f"A run takes {duration(ms)} ({rate(profile.images_per_s)})"
     if not target_ms:
         return f"{text}."
@@ -77,77 +96,102 @@ def _standing(profile: Profile) -> str:
     return f"{text}, which misses the target of {target_ms:g} ms by {duration(ms - target_ms)}."
 
 
-def _where(profile: Profile) -> Iterator[str]:
-    if not (total_ms := profile.kernels_ms):
+def _where_the_time_goes(profile: Profile) -> Iterator[str]:
+    total_ms = profile.kernels_ms
+    if not total_ms:
         return
-    families: dict[str, float] = {}
+    family_ms: defaultdict[str, float] = defaultdict(float)
     for step in profile.layers:
-        families[family(step.kind)] = families.get(family(step.kind), 0) + step.known_ms
-    kind = max(families, key=families.__getitem__)
-    text = f"{kind.capitalize()} layers take {families[kind] / total_ms:.0%} of the kernels' time"
+        family_ms[family(step.kind)] += step.known_ms
+    slowest_family = max(family_ms, key=family_ms.__getitem__)
     tree = tree_of(profile.network, profile.layers)
     parts = [(tree.ms(group), group.title.strip("/")) for group in tree.parts]
-    ms, name = max(parts or [(step.known_ms, step.name) for step in profile.layers])
-    yield f"{text}, and the slowest part is {name}, with {ms / total_ms:.0%}."
+    part_ms, part_name = max(parts or [(step.known_ms, step.name) for step in profile.layers])
+    yield (
+        f"{slowest_family.capitalize()} layers take {family_ms[slowest_family] / total_ms:.0%} of "
+        f"the kernels' time, and the slowest part is {part_name}, with {part_ms / total_ms:.0%}."
+    )
     if profile.quantised:
-        floats = [step for step in profile.layers if step.dtype != "int8"]
-        share, converting = (
-            sum(step.known_ms for step in steps) / total_ms
-            for steps in (floats, [step for step in floats if step.kind in CONVERSIONS])
-        )
+        in_float = [step for step in profile.layers if step.dtype != "int8"]
+        float_ms = sum(step.known_ms for step in in_float)
+        converting_ms = sum(step.known_ms for step in in_float if step.kind in CONVERSIONS)
         yield (
-            f"{share:.0%} is in float ({counted(len(floats), 'step')}), with {converting:.0%} "
-            "for converting."
+            f"{float_ms / total_ms:.0%} is in float ({counted(len(in_float), 'step')}), with "
+            f"{converting_ms / total_ms:.0%} for converting."
         )
 
 
-def _host(profile: Profile) -> Iterator[str]:
-    stages, latency_ms = profile.stages, profile.latency_ms.median
+def _host_costs(profile: Profile) -> Iterator[str]:
+    """Yield a sentence if a stage on the host takes longer than the network."""
+    stages = profile.stages
     costs = {
-        "decoding the picture": stages.decode_ms,
+        "decoding the image": stages.decode_ms,
         "preprocessing": stages.preprocess_ms,
         "postprocessing": stages.head_ms,
     }
-    if dear := {what: ms for what, ms in costs.items() if ms and ms > latency_ms}:
-        parts = listed([f"{what} takes {duration(ms)}" for what, ms in dear.items()])
-        late = max(dear, key=dear.__getitem__) == "postprocessing"
-        remedy = "Raise the threshold, or keep fewer classes" if late else "Supply smaller pictures"
+    slow = {name: ms for name, ms in costs.items() if ms and ms > profile.latency_ms.median}
+    if slow:
+        remedy = "Supply smaller images"
+        if max(slow, key=slow.__getitem__) == "postprocessing":
+            remedy = "Raise the threshold, or keep fewer classes"
+        parts = listed([f"{name} takes {duration(ms)}" for name, ms in slow.items()])
         yield f"The host costs more than the network: {parts}. {remedy}."
 
 
 def _reason(profile: Profile, change: Change) -> str:
-    """What in the measurement speaks for the change; nothing if it would hardly help."""
-    latency_ms, kernels_ms = profile.latency_ms.median, profile.kernels_ms
-    on_cpu, outside = profile.device.kind == "cpu", 1 - kernels_ms / profile.stages.profiled_ms
-    rooms = [(s.known_ms, r) for s, r in zip(profile.layers, headroom(profile), strict=True) if r]
-    memory = sum(ms for ms, room in rooms if room.bound == "memory") / (kernels_ms or 1)
+    """Say what in the measurement speaks for a change. Return "" if it would hardly help."""
+    overhead = 1 - profile.kernels_ms / profile.stages.profiled_ms
+    kernels_dominate = overhead < _MAIN_COST_FRACTION
     if change.fuse:
         return f"Fusing layers would save launches: there are {len(profile.layers):,} steps now."
-    if change.precision and (not on_cpu or memory >= 0.25):
-        evidence = f", and memory-bound steps take {memory:.0%} of the time" * (memory >= 0.25)
-        megabytes = sum(step.bytes for step in profile.layers) / 1e6
-        return f"fp16 would halve the {megabytes:,.1f} MB that a run reads and writes{evidence}."
-    products = sum(s.known_ms for s in profile.layers if family(s.kind) in _PRODUCTS)
-    if change.quantise and outside < 0.5 and products > kernels_ms / 2:
-        return (
-            f"int8 would quarter the {profile.model.parameters * 4 / 1e6:,.1f} MB of weights, and "
-            f"may speed up the products, which take {products / kernels_ms:.0%} of the kernels' "
-            "time."
-        )
-    if change.input_size and outside < 0.5:
-        share = math.prod(change.input_size) / math.prod(profile.model.size)
-        return (
-            f"{change.title.capitalize()} has {share:.0%} of the pixels. Small objects may be lost."
-        )
-    if change.batch and (outside >= OVERHEAD or not on_cpu) and kernels_ms:
+    if change.precision:
+        return _reason_for_fp16(profile)
+    if change.quantise and kernels_dominate:
+        return _reason_for_int8(profile)
+    if change.input_size and kernels_dominate:
+        pixels = math.prod(change.input_size) / math.prod(profile.model.size)
+        title = change.title.capitalize()
+        return f"{title} has {pixels:.0%} of the pixels. Small objects may be lost."
+    batch_may_help = overhead >= _OVERHEAD_FRACTION or profile.device.kind != "cpu"
+    if change.batch and batch_may_help and profile.kernels_ms:
         return (
             f"{change.title.capitalize()} may raise the throughput, but not cut the latency: "
-            f"{max(outside, 0):.0%} of a run is outside the kernels."
+            f"{max(overhead, 0):.0%} of a run is outside the kernels."
         )
     if change.device:
         return f"Another device may be faster: {change.title}."
-    if change.tune and (spare_ms := sum(room.could_win_ms for _, room in rooms)) > latency_ms / 5:
-        return f"Tuning may find faster kernels: the headroom is {duration(spare_ms)}."
-    if change.tune and not rooms:
+    if change.tune:
+        return _reason_for_tuning(profile)
+    return ""
+
+
+def _reason_for_fp16(profile: Profile) -> str:
+    pairs = zip(profile.layers, headroom(profile), strict=True)
+    memory_bound_ms = sum(step.known_ms for step, room in pairs if room and room.bound == "memory")
+    fraction = memory_bound_ms / (profile.kernels_ms or 1)
+    megabytes = sum(step.bytes for step in profile.layers) / 1e6
+    saving = f"fp16 would halve the {megabytes:,.1f} MB that a run reads and writes"
+    if fraction >= _MEMORY_BOUND_FRACTION:
+        return f"{saving}, and memory-bound steps take {fraction:.0%} of the time."
+    return "" if profile.device.kind == "cpu" else f"{saving}."
+
+
+def _reason_for_int8(profile: Profile) -> str:
+    products = [step for step in profile.layers if family(step.kind) in _PRODUCT_FAMILIES]
+    fraction = sum(step.known_ms for step in products) / profile.kernels_ms
+    if fraction <= _MAIN_COST_FRACTION:
+        return ""
+    return (
+        f"int8 would quarter the {profile.model.parameters * 4 / 1e6:,.1f} MB of weights, and may "
+        f"speed up the products, which take {fraction:.0%} of the kernels' time."
+    )
+
+
+def _reason_for_tuning(profile: Profile) -> str:
+    rooms = [room for room in headroom(profile) if room]
+    if not rooms:
         return "Tuning may find faster kernels: it times others for each step."
+    headroom_ms = sum(room.could_win_ms for room in rooms)
+    if headroom_ms > _HEADROOM_FRACTION * profile.latency_ms.median:
+        return f"Tuning may find faster kernels: the headroom is {duration(headroom_ms)}."
     return ""

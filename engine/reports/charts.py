@@ -1,4 +1,4 @@
-"""Every chart as PNG or SVG, drawn without a display."""
+"""Draw the charts as PNG or SVG with Matplotlib, without a display."""
 
 import io
 import warnings
@@ -12,8 +12,9 @@ from engine.checking.verdict import ERROR_FLOOR, Verdict
 from engine.colours import BLUE, ORANGE, VERMILION
 from engine.overwriting import FileKind
 from engine.profiling.comparison import Comparison
-from engine.profiling.records import Moment, Profile
+from engine.profiling.profile import Profile
 from engine.profiling.roofline import roofline_of
+from engine.profiling.timings import Interval
 from engine.reports import palette
 from engine.reports.selection import variant_names
 from engine.reports.timeline import LANES, blocks
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 Subject = TypeVar("Subject")
 Drawing = Callable[["Axes", Subject], None]
+"""A function that draws a profile, a comparison or a verdict on Matplotlib's axes."""
 
 _STYLE = {
     "font.size": 9,
@@ -38,8 +40,7 @@ _STYLE = {
     "grid.color": "#e6eaef",
     "legend.frameon": False,
 }
-
-
+_WIDTH_INCHES = 9.6
 _MARK = "Layerscope chart"
 CHART = FileKind("chart", "a chart", (".png", ".svg"))
 
@@ -47,72 +48,80 @@ CHART = FileKind("chart", "a chart", (".png", ".svg"))
 def write_chart(
     draw: Drawing[Subject], subject: Subject, path: Path, overwrite: bool = False
 ) -> None:
-    """One chart under its subject's title, in the format that the name's ending asks for."""
+    """Write one chart under its subject's title, in the format that the name's ending asks for."""
     with CHART.writing(path, overwrite) as draft:
-        draft.write_bytes(
-            render(draw, subject, path.suffix.lower()[1:], getattr(subject, "title", ""))
-        )
+        kind = path.suffix.lower().removeprefix(".")
+        draft.write_bytes(render(draw, subject, kind, getattr(subject, "title", "")))
 
 
 def render(draw: Drawing[Subject], subject: Subject, kind: str, title: str = "") -> bytes:
+    """Return the file of one chart. `kind` is "png" or "svg"."""
     from matplotlib import style
     from matplotlib.figure import Figure
 
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(9.6, 2.9), layout="constrained")
+        figure = Figure(figsize=(_WIDTH_INCHES, 2.9), layout="constrained")
         draw(figure.add_subplot(), subject)
         if title:
             figure.set_figheight(figure.get_figheight() + 0.3)
             figure.suptitle(
                 "\n".join(_printable(line, 150) for line in title.splitlines()[:2]), size=8.5
             )
-        figure.savefig(
-            picture := io.BytesIO(), format=kind, dpi=200, metadata={"Description": _MARK}
-        )
-    return picture.getvalue()
+        file = io.BytesIO()
+        figure.savefig(file, format=kind, dpi=200, metadata={"Description": _MARK})
+    return file.getvalue()
 
 
 def draw_layers(axes: "Axes", profile: Profile) -> None:
+    """Draw a bar for each step's time, and name the slowest."""
     times = [step.known_ms for step in profile.layers]
     _bars(axes, np.arange(len(times)) + 0.6, 0.8, 0, times, palette.step_colours(profile))
     _step_axis(axes, len(times), "Step")
     axes.set_ylabel("ms")
     if times:
         slowest = int(np.argmax(times))
-        name, place = _printable(profile.layers[slowest].name, 50), (slowest + 1, times[slowest])
+        name = _printable(profile.layers[slowest].name, 50)
+        bar_top = slowest + 1, times[slowest]
         side = "left" if slowest < len(times) / 2 else "right"
-        axes.annotate(name, place, (0, 2), textcoords="offset points", ha=side, size=8)
+        axes.annotate(name, bar_top, (0, 2), textcoords="offset points", ha=side, size=8)
         axes.margins(y=0.1)
     _legend(axes, palette.legend(profile))
 
 
 def draw_timeline(axes: "Axes", profile: Profile) -> None:
+    """Draw the commands of one typical run, and the gaps between them."""
     found = blocks(profile)
-    starts, lengths = [block.start_ms for block in found], [block.ms for block in found]
-    lanes, colours = [block.lane - 0.4 for block in found], [block.colour for block in found]
-    _bars(axes, starts, lengths, lanes, 0.8, colours)
+    _bars(
+        axes,
+        left=[block.start_ms for block in found],
+        width=[block.ms for block in found],
+        bottom=[block.lane - 0.4 for block in found],
+        height=0.8,
+        colours=[block.colour for block in found],
+    )
     axes.set_yticks(range(len(LANES)), LANES)
     axes.set(xlabel="ms", ylim=(-0.5, len(LANES) - 0.5))
-    axes.figure.set_size_inches(9.6, 2)  # type: ignore[union-attr]
+    _set_height(axes, 2)
     _legend(axes, palette.legend(profile))
 
 
 def draw_roofline(axes: "Axes", profile: Profile) -> None:
-    chart, colours = roofline_of(profile), palette.step_colours(profile)
+    """Draw each step's speed against its arithmetic per byte, under the device's limits."""
+    chart = roofline_of(profile)
+    colours = palette.step_colours(profile)
     for roof, dashes in zip(chart.roofs, ("-", "--", ":"), strict=False):
         axes.plot(*roof.outline(*chart.intensities), dashes, color="#444", lw=1, label=roof.label)
     if chart.points:
-        shares = (
-            np.array([profile.layers[step].known_ms for step in chart.points]) / profile.kernels_ms
-        )
+        step_ms = np.array([profile.layers[step].known_ms for step in chart.points])
+        areas = 14 + 300 * step_ms / profile.kernels_ms
         x, y = zip(*chart.points.values(), strict=True)
         fills = [colours[step] for step in chart.points]
-        axes.scatter(x, y, 14 + 300 * shares, fills, edgecolors="white", linewidths=0.4, zorder=3)
+        axes.scatter(x, y, areas, fills, edgecolors="white", linewidths=0.4, zorder=3)
     axes.set(xlabel="FLOP per byte", ylabel="GFLOP/s", xlim=chart.intensities)
     _logarithmic(axes, "x")
     _logarithmic(axes, "y")
-    axes.figure.set_size_inches(9.6, 3.6)  # type: ignore[union-attr]
+    _set_height(axes, 3.6)
     if chart.roofs:
         axes.add_artist(axes.legend(loc="lower right"))
     else:
@@ -120,22 +129,28 @@ def draw_roofline(axes: "Axes", profile: Profile) -> None:
     _legend(axes, palette.legend(profile))
 
 
-def _draw_course(axes: "Axes", course: Sequence[Moment]) -> None:
-    figure, seconds = axes.figure, [moment.seconds for moment in course]
+def _draw_sustained(axes: "Axes", intervals: Sequence[Interval]) -> None:
+    """Replace the axes with one row each for the latency, the temperature and the clock."""
+    lines = [line for line in palette.SUSTAINED_LINES if getattr(intervals[0], line[0])]
+    _set_height(axes, 0.9 + 1.3 * len(lines))
+    figure = axes.figure
     axes.remove()
-    shown = [(f, unit, colour) for f, unit, colour in palette.COURSE if getattr(course[0], f)]
-    figure.set_size_inches(9.6, 0.9 + 1.3 * len(shown))  # type: ignore[union-attr]
-    rows = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
-    for row, (field, unit, colour) in zip(rows, shown, strict=True):
-        row.plot(seconds, np.array([getattr(m, field) for m in course], float), color=colour)
+    rows = figure.subplots(len(lines), sharex=True, squeeze=False)[:, 0]
+    seconds = [interval.seconds for interval in intervals]
+    for row, (field, unit, colour) in zip(rows, lines, strict=True):
+        values = np.array([getattr(interval, field) for interval in intervals], float)
+        row.plot(seconds, values, color=colour)
         row.set(ylabel=unit, ylim=(0, 1.2 * row.get_ylim()[1]), xlim=(0, seconds[-1]))
     rows[-1].set_xlabel("Seconds")
 
 
 def draw_latency(axes: "Axes", profile: Profile) -> None:
+    """Draw every run's time, or the intervals of a sustained run."""
     if profile.course:
-        return _draw_course(axes, profile.course)
-    median, cold = profile.latency_ms.median, profile.first_run.launch_ms
+        _draw_sustained(axes, profile.course)
+        return
+    median = profile.latency_ms.median
+    cold = profile.first_run.launch_ms
     # A cold run can be a thousand times slower, so it is pinned to the top edge with its time.
     top = 1.25 * max(*profile.run_ms, median)
     axes.plot(range(1, len(profile.run_ms) + 1), profile.run_ms, ".-", color=BLUE, lw=0.8)
@@ -144,56 +159,59 @@ def draw_latency(axes: "Axes", profile: Profile) -> None:
     axes.plot(0, min(cold, top), "^", color=VERMILION, ms=8, clip_on=False, label=label)
     axes.set(xlabel="Run", ylabel="ms", ylim=(0, top))
     axes.locator_params("x", integer=True)
-    axes.figure.set_size_inches(9.6, 2.2)  # type: ignore[union-attr]
+    _set_height(axes, 2.2)
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
 
 
 def draw_comparison(axes: "Axes", comparison: Comparison) -> None:
+    """Draw a pair of bars for each set of matched steps."""
     matches = comparison.matches
-    places = np.arange(len(matches))
-    _bars(axes, places + 0.6, 0.4, 0, [match.a_ms for match in matches], BLUE)
-    _bars(axes, places + 1.0, 0.4, 0, [match.b_ms for match in matches], ORANGE)
+    positions = np.arange(len(matches))
+    _bars(axes, positions + 0.6, 0.4, 0, [match.a_ms for match in matches], BLUE)
+    _bars(axes, positions + 1.0, 0.4, 0, [match.b_ms for match in matches], ORANGE)
     _step_axis(axes, len(matches), "Kinds of layer" if comparison.by_kind else "Matched layers")
     if comparison.by_kind:
-        axes.set_xticks(places + 1, [m.layers[0] for m in matches], rotation=30)
+        axes.set_xticks(positions + 1, [m.layers[0] for m in matches], rotation=30)
     axes.set_ylabel("ms")
-    a, b = f"A {duration(comparison.a_ms)}", f"B {duration(comparison.b_ms)}"
-    _legend(axes, {a: BLUE, b: ORANGE})
+    a_label = f"A {duration(comparison.a_ms)}"
+    b_label = f"B {duration(comparison.b_ms)}"
+    _legend(axes, {a_label: BLUE, b_label: ORANGE})
 
 
 def draw_decision(axes: "Axes", profiles: Sequence[Profile]) -> None:
-    """Accuracy against latency. A bar is the interval of the change from the first."""
-    scored = [(n, p, p.score) for n, p in enumerate(profiles, 1) if p.score]
-    for number, profile, score in scored:
-        ms, margin = profile.image_ms, score.margin(scored[0][2])
-        axes.errorbar(
-            ms, score.value, margin if number > 1 else None, fmt="o", color=BLUE, capsize=3
-        )
-        axes.annotate(str(number), (ms, score.value), (6, 4), textcoords="offset points")
-    names = [f"{n}: {name}" for n, name in enumerate(variant_names(profiles), 1)]
+    """Draw accuracy against latency. An error bar is the margin of the change from the first."""
+    scores = {number: each.score for number, each in enumerate(profiles, 1) if each.score}
+    first_score = next(iter(scores.values()), None)
+    for number, score in scores.items():
+        point = profiles[number - 1].image_ms, score.value
+        margin = score.margin(first_score) if number > 1 else None
+        axes.errorbar(*point, margin, fmt="o", color=BLUE, capsize=3)
+        axes.annotate(str(number), point, (6, 4), textcoords="offset points")
+    names = [f"{number}: {name}" for number, name in enumerate(variant_names(profiles), 1)]
     key = "\n".join(_printable(name, 60) for name in names[:12])
     axes.annotate(key, (1.02, 1), xycoords="axes fraction", va="top", size=8)
-    if target_ms := profiles[0].target_ms:
-        axes.axvline(target_ms, color=VERMILION, ls="--", lw=0.8)
+    if profiles[0].target_ms:
+        axes.axvline(profiles[0].target_ms, color=VERMILION, ls="--", lw=0.8)
     axes.margins(0.1, 0.15)
     axes.set_xlim(left=0)
-    axes.set(
-        xlabel="ms for an image", ylabel=METRICS.get(scored[0][2].metric, "") if scored else ""
-    )
+    metric = METRICS.get(first_score.metric, "") if first_score else ""
+    axes.set(xlabel="ms for an image", ylabel=metric)
 
 
 def draw_errors(axes: "Axes", verdict: Verdict) -> None:
-    places = np.arange(1, len(verdict.steps) + 1)
-    alone, accumulated = verdict.plotted()
-    axes.plot(places, alone, "o", ms=3, color=BLUE, label="local")
+    """Draw each step's local and cumulative error, with their limits."""
+    positions = np.arange(1, len(verdict.steps) + 1)
+    local, cumulative = verdict.plotted()
+    axes.plot(positions, local, "o", ms=3, color=BLUE, label="local")
     axes.axhline(verdict.tolerance.step, color=BLUE, ls="--", lw=0.8, label="its limit")
-    axes.plot(places, accumulated, color=ORANGE, label="cumulative")
+    axes.plot(positions, cumulative, color=ORANGE, label="cumulative")
     limit = verdict.tolerance.network
     axes.axhline(limit, color=ORANGE, ls="--", lw=0.8, label="the outputs' limit")
-    if (wrong := verdict.first_wrong) is not None:
-        axes.plot(wrong + 1, alone[wrong], "X", ms=9, color=VERMILION, label="first wrong")
+    wrong = verdict.first_wrong
+    if wrong is not None:
+        axes.plot(wrong + 1, local[wrong], "X", ms=9, color=VERMILION, label="first wrong")
     _logarithmic(axes, "y")
-    _step_axis(axes, len(places), "Step")
+    _step_axis(axes, len(positions), "Step")
     axes.set_ylim(bottom=ERROR_FLOOR / 2)
     axes.set_ylabel("Relative error")
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=5)
@@ -208,10 +226,14 @@ PROFILE_CHARTS = {
 
 
 def _bars(
-    axes: "Axes", left: "ArrayLike", width: "ArrayLike", bottom: "ArrayLike", height: "ArrayLike",
+    axes: "Axes",
+    left: "ArrayLike",
+    width: "ArrayLike",
+    bottom: "ArrayLike",
+    height: "ArrayLike",
     colours: str | list[str],
-) -> None:  # fmt: skip
-    """As one collection, which draws thousands as fast as ten."""
+) -> None:
+    """Draw bars as one collection, which is fast even for thousands of them."""
     from matplotlib.collections import PolyCollection
 
     x, w, y, h = np.broadcast_arrays(left, width, bottom, height)
@@ -221,6 +243,10 @@ def _bars(
     bars.sticky_edges.y.append(0)
     axes.add_collection(bars)
     axes.autoscale_view()
+
+
+def _set_height(axes: "Axes", inches: float) -> None:
+    axes.figure.set_size_inches(_WIDTH_INCHES, inches)  # type: ignore[union-attr]
 
 
 def _step_axis(axes: "Axes", count: int, label: str) -> None:
@@ -244,6 +270,6 @@ def _legend(axes: "Axes", colours: dict[str, str]) -> None:
 
 
 def _printable(text: str, length: int) -> str:
-    """Shortened in the middle, and without control characters, which XML cannot hold."""
+    """Shorten text in its middle, and replace the control characters that XML cannot hold."""
     text = text if len(text) <= length else f"{text[: length // 2]}…{text[-length // 2 :]}"
     return "".join(c if c.isprintable() else " " for c in text)

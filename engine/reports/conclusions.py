@@ -1,26 +1,26 @@
-"""A profile in words: how fast, where the time goes, the headroom, whether OpenCL pays."""
+"""Describe a profile in sentences, and list the set-up in which it was measured."""
 
-from dataclasses import asdict
-
-from engine.checking.reference_runtimes.timing import HostRun
+from engine.checking.reference_runtimes.speed import HostRun
+from engine.devices import is_board
 from engine.graph.ops import show
-from engine.profiling import sustained as course
-from engine.profiling.records import Profile
+from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom, outran_peaks
+from engine.profiling.sustained import sustained_sentences
 from engine.reports.tables import kind_totals
 from engine.tables import Column, Table
 from engine.wording import counted, duration, rate
 
 
 def findings(profile: Profile) -> list[str]:
+    """Say how fast the network is, where its time goes, and how much could be gained."""
     latency = profile.latency_ms
     runs = counted(len(profile.run_ms), "run")
     return [
         f"Latency is {duration(latency.median)}, or {rate(profile.images_per_s)} (median of "
         f"{runs}; min {duration(latency.min)}, p95 {duration(latency.p95)}, max "
         f"{duration(latency.max)}). The first run took {duration(profile.first_run.total_ms)}.",
-        *course.account(profile.course),
-        *_where(profile),
+        *sustained_sentences(profile.course),
+        *_where_the_time_goes(profile),
         *_headroom(profile),
         *_remarks(profile),
         *(_against_host(baseline, latency.median) for baseline in profile.baselines),
@@ -28,8 +28,9 @@ def findings(profile: Profile) -> list[str]:
 
 
 def setup(profile: Profile) -> dict[str, str]:
-    """What someone needs in order to measure the same again."""
-    model, device = profile.model, profile.device
+    """Return what someone needs in order to repeat the measurement, as text by heading."""
+    model = profile.model
+    device = profile.device
     weights = "random weights, timing only" if model.timing_only else ", ".join(model.files)
     return {
         "Model": f"{model.name} ({weights})" if weights else model.name,
@@ -38,7 +39,7 @@ def setup(profile: Profile) -> dict[str, str]:
         "Device": f"{device.name}, {device.compute_units} compute units",
         **({"Host": profile.host} if profile.host else {}),
         "Driver": f"{device.platform} {device.driver}, {device.version}",
-        "Options": profile.set_up,
+        "Options": profile.options_text,
         **model.settings,
         "Runs": f"{len(profile.run_ms):,}",
         "Versions": ", ".join(f"{name} {version}" for name, version in profile.versions.items()),
@@ -47,28 +48,41 @@ def setup(profile: Profile) -> dict[str, str]:
 
 
 def setup_changes(a: Profile, b: Profile) -> Table:
-    """All that differs in how the two were measured."""
-    ours, theirs = (
-        setup(profile) | {k.replace("_", " ").capitalize(): v for k, v in _parts(profile).items()}
-        for profile in (a, b)
-    )
-    names = [n for n in ours | theirs if n not in ("Options", "Versions", "Runs", "Measured")]
-    rows = [
-        (name, ours.get(name, "not recorded"), theirs.get(name, "not recorded")) for name in names
-    ]
-    return Table((Column("Set-up"), Column("A"), Column("B")), [r for r in rows if r[1] != r[2]])
+    """Return a row for everything that differs in how the two profiles were measured."""
+    a_facts = setup(a) | _options_and_versions(a)
+    b_facts = setup(b) | _options_and_versions(b)
+    rows = []
+    for name in a_facts | b_facts:
+        a_text = a_facts.get(name, "not recorded")
+        b_text = b_facts.get(name, "not recorded")
+        if a_text != b_text and name not in ("Options", "Versions", "Runs", "Measured"):
+            rows.append((name, a_text, b_text))
+    return Table((Column("Set-up"), Column("A"), Column("B")), rows)
 
 
-def _parts(profile: Profile) -> dict[str, str]:
-    options = {"8-bit input" if k == "pixels" else k: v for k, v in asdict(profile.options).items()}
-    words = {
-        k: ("no", "yes")[v] if type(v) is bool else str(v) or "none" for k, v in options.items()
+def _options_and_versions(profile: Profile) -> dict[str, str]:
+    """Return each option and each version under a heading of its own."""
+
+    def yes_or_no(value: bool) -> str:
+        return "yes" if value else "no"
+
+    options = profile.options
+    return {
+        "Precision": options.precision,
+        "Batch": str(options.batch),
+        "Fuse": yes_or_no(options.fuse),
+        "8-bit input": yes_or_no(options.pixels),
+        "Fast math": yes_or_no(options.fast_math),
+        "Build options": options.build_options or "none",
+        "Split": profile.split_text or "none",
+        "Tuned steps": str(profile.tuned_steps),
+        **profile.versions,
     }
-    return words | profile.versions
 
 
-def _where(profile: Profile) -> list[str]:
-    if not (total_ms := profile.kernels_ms):
+def _where_the_time_goes(profile: Profile) -> list[str]:
+    total_ms = profile.kernels_ms
+    if not total_ms:
         return []
     kind, ms = next(iter(kind_totals(profile).items()))
     slowest = max(profile.layers, key=lambda step: step.known_ms)
@@ -79,48 +93,51 @@ def _where(profile: Profile) -> list[str]:
 
 
 def _headroom(profile: Profile) -> list[str]:
-    judged = [(s, room) for s, room in zip(profile.layers, headroom(profile), strict=True) if room]
-    stale = " A step outran the device's measured limits, so measure it again." * outran_peaks(
-        profile
-    )
+    sentences = []
+    pairs = zip(profile.layers, headroom(profile), strict=True)
+    rooms = [(step, room) for step, room in pairs if room]
+    if rooms:
+        step, largest = max(rooms, key=lambda pair: pair[1].could_win_ms)
+        total_ms = sum(room.could_win_ms for _, room in rooms)
+        sentences.append(
+            f"The headroom to the device's measured limits is {duration(total_ms)}; most is in "
+            f"{step.name} ({duration(largest.could_win_ms)}, {largest.bound}-bound)."
+        )
+    if outran_peaks(profile):
+        sentences.append("A step outran the device's measured limits, so measure it again.")
     if profile.peaks and not profile.peaks.steady:
-        stale += " The limits were measured on a busy machine, so they may be too low."
-    if not judged:
-        return [stale.strip()] if stale else []
-    step, most = max(judged, key=lambda pair: pair[1].could_win_ms)
-    total_ms = sum(room.could_win_ms for _, room in judged)
-    return [
-        f"The headroom to the device's measured limits is {duration(total_ms)}; most is in "
-        f"{step.name} ({duration(most.could_win_ms)}, {most.bound}-bound).{stale}"
-    ]
+        sentences.append("The limits were measured on a busy machine, so they may be too low.")
+    return [" ".join(sentences)] if sentences else []
 
 
 def _remarks(profile: Profile) -> list[str]:
+    """Return what a reader must know about joined launches, boards, splits and custom kernels."""
     remarks = []
-    if joining := profile.stages.joining:
+    stages = profile.stages
+    if stages.joining:
+        launches, joined_launches, saved_ms = stages.joining
         remarks.append(
-            f"A run joins its {joining[0]:,} launches into {joining[1]:,}, which saves "
-            f"{duration(max(joining[2], 0))}. Steps are timed apart, so their sum may "
-            "exceed the latency."
+            f"A run joins its {launches:,} launches into {joined_launches:,}, which saves "
+            f"{duration(max(saved_ms, 0))}. Steps are timed apart, so their sum may exceed the "
+            "latency."
         )
-    if (link_ms := profile.stages.link_ms) is not None:
-        remarks.append(f"The link adds {duration(link_ms)} to a run, which the latency leaves out.")
-    if profile.on_board and (
-        profile.stages.tail_ms or profile.stages.end_to_end_ms or profile.baselines
-    ):
+    if stages.link_ms is not None:
+        link = duration(stages.link_ms)
+        remarks.append(f"The link adds {link} to a run, which the latency leaves out.")
+    if is_board(profile.host) and (stages.tail_ms or stages.end_to_end_ms or profile.baselines):
         remarks.append("Work without OpenCL was timed on the desktop. The board's CPU will differ.")
-    if second := [step for step in profile.layers if step.device]:
-        ms = sum(step.known_ms for step in second)
+    on_second_device = [step for step in profile.layers if step.device]
+    if on_second_device:
+        ms = sum(step.known_ms for step in on_second_device)
         remarks.append(
             f"Kernels take {duration(profile.kernels_ms - ms)} on {profile.device.name} and "
-            f"{duration(ms)} on {second[0].device}, and the transfer takes "
-            f"{duration(profile.stages.transfer_ms or 0)}. Limits are those of the first "
-            "device alone."
+            f"{duration(ms)} on {on_second_device[0].device}, and the transfer takes "
+            f"{duration(stages.transfer_ms or 0)}. Limits are those of the first device alone."
         )
-    if custom := [step.name for step in profile.layers if step.kind == "custom"]:
-        names = ", ".join(custom)
+    custom = ", ".join(step.name for step in profile.layers if step.kind == "custom")
+    if custom:
         remarks.append(
-            f"A custom kernel's arithmetic is not known, so it has no limit here: {names}."
+            f"A custom kernel's arithmetic is not known, so it has no limit here: {custom}."
         )
     return remarks
 
@@ -130,5 +147,5 @@ def _against_host(baseline: HostRun, latency_ms: float) -> str:
         return f"Without OpenCL, {baseline.engine} gave no time: {baseline.problem}"
     ratio = baseline.ms / latency_ms
     verdict = f"{ratio:.2f}x as fast" if ratio >= 1 else f"slower, taking {1 / ratio:.2f}x as long"
-    said = f"Without OpenCL, {baseline.engine} takes {duration(baseline.ms)}: OpenCL is {verdict}."
-    return f"{said} {baseline.problem}" if baseline.problem else said
+    text = f"Without OpenCL, {baseline.engine} takes {duration(baseline.ms)}: OpenCL is {verdict}."
+    return f"{text} {baseline.problem}" if baseline.problem else text

@@ -1,4 +1,4 @@
-"""The reports that programs read: versioned JSON, which opens again, and CSV."""
+"""Write the reports that programs read, JSON and CSV, and read a JSON report back."""
 
 import json
 from dataclasses import asdict
@@ -7,17 +7,28 @@ from typing import Any
 
 from engine.errors import InputError
 from engine.profiling.breakdown import steady_state
-from engine.profiling.records import Profile
+from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom
 from engine.reports.advice import advise
 from engine.reports.conclusions import setup
-from engine.reports.selection import classes_table, scope_facts
+from engine.reports.scores import classes_table, scope_facts
 from engine.reports.tables import kind_totals, steps_table
 from engine.spreadsheet import write_csv
 from engine.stamps import CSV_COLUMN
+from engine.tables import Cell
 
 FORMAT = 1
 MAX_BYTES = 100_000_000
+_HOW_TO_WRITE_ONE = "`layerscope profile MODEL --report FILE.json` writes one."
+_RELEASED_CSV_TITLES = {
+    "Images": "Pictures",
+    "#": "Number",
+    "%": "Share %",
+    "Device": "Step's device",
+    "Headroom ms": "Could win ms",
+}
+"""Programs read a CSV report's columns, so these keep the titles that they were released with."""
+_CSV_DECIMALS = 6
 
 
 def write_json(profile: Profile, path: Path) -> None:
@@ -25,8 +36,12 @@ def write_json(profile: Profile, path: Path) -> None:
 
 
 def as_json(profile: Profile) -> dict[str, Any]:
-    """The profile's fields, and beside them what follows from those, which reading ignores."""
+    """Return a JSON report: the profile's fields, and derived values that reading ignores."""
     report = {"format": FORMAT, **asdict(profile)}
+    options = report["options"]
+    options["split"] = profile.split_text
+    options["tuned_steps"] = report.pop("tuned_steps")
+    del options["keep"]
     report |= {
         "runs": len(profile.run_ms),
         "images_per_s": profile.images_per_s,
@@ -34,8 +49,8 @@ def as_json(profile: Profile) -> dict[str, Any]:
         "advice": [each.text for each in advise(profile)],
         "ms_by_kind": kind_totals(profile),
     }
-    if score := profile.score:
-        report |= {"images": score.images, "metrics": score.metrics}
+    if profile.score:
+        report |= {"images": profile.score.images, "metrics": profile.score.metrics}
     total_ms = profile.kernels_ms
     for layer, step, room in zip(report["layers"], profile.layers, headroom(profile), strict=True):
         layer |= {
@@ -49,11 +64,13 @@ def as_json(profile: Profile) -> dict[str, Any]:
 
 
 def read_report(path: Path | str) -> Profile:
-    """The profile in a JSON report."""
-    from pydantic import TypeAdapter, ValidationError
-
+    """Return the profile that a JSON report holds."""
     path = Path(path)
-    advice = "`layerscope profile MODEL --report FILE.json` writes one."
+    return profile_from_json(read_json(path), path.name)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Return a report file's top object, after checking its size and its format's number."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(
@@ -63,43 +80,59 @@ def read_report(path: Path | str) -> Profile:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path.name} is not a JSON report ({error}). {advice}") from None
+        raise InputError(
+            f"{path.name} is not a JSON report ({error}). {_HOW_TO_WRITE_ONE}"
+        ) from None
     if not isinstance(report, dict) or "format" not in report:
-        raise InputError(f"{path.name} is JSON, but not a profile's report. {advice}")
+        raise InputError(f"{path.name} is JSON, but not a profile's report. {_HOW_TO_WRITE_ONE}")
     if report["format"] != FORMAT:
         raise InputError(
             f"{path.name} has format {report['format']!r}, and this Layerscope reads format "
             f"{FORMAT}. Open it with the version that wrote it."
         )
+    return report
+
+
+def profile_from_json(report: dict[str, Any], file_name: str) -> Profile:
+    """Check every value of a JSON report, and return its profile. This undoes `as_json`."""
+    from pydantic import TypeAdapter, ValidationError
+
+    options = report.get("options")
+    if isinstance(options, dict):
+        split = options.get("split") or None
+        if isinstance(split, str):
+            layer, _, device = split.partition(" onto ")
+            split = layer, device
+        tuned_steps = options.get("tuned_steps", 0)
+        report = report | {"options": options | {"split": split}, "tuned_steps": tuned_steps}
     try:
         return TypeAdapter(Profile).validate_python(report)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "its data"
-        raise InputError(f"{path.name} is damaged at {where}: {first['msg']}.") from None
+        raise InputError(f"{file_name} is damaged at {where}: {first['msg']}.") from None
 
 
 def write_sheet(profile: Profile, path: Path) -> None:
-    """One row a step. Each repeats the set-up, so that sheets can be stacked and filtered.
+    """Write a CSV file with a row for each step or, for an evaluation, for each class.
 
-    An evaluation's has a row for each class instead.
+    Every row repeats the set-up, so that several sheets can be stacked and filtered.
     """
     table = classes_table(profile.score) if profile.score else steps_table(profile).filled()
-    facts = {f"Latency {name} ms": ms for name, ms in asdict(profile.latency_ms).items()}
-    facts |= {
-        name: text for name, text in setup(profile).items() if name not in profile.model.settings
+    facts: dict[str, Cell] = {
+        f"Latency {name} ms": ms for name, ms in asdict(profile.latency_ms).items()
     }
-    facts |= {"Warnings": " ".join(profile.warnings)}
+    for name, text in setup(profile).items():
+        if name not in profile.model.settings:
+            facts[name] = text
+    facts["Warnings"] = " ".join(profile.warnings)
     if profile.score:
         facts |= scope_facts(profile.score)
     facts[CSV_COLUMN] = ""
-    titles = {  # Programs read these columns, so they keep the titles that they were released with.
-        "Images": "Pictures",
-        "#": "Number",
-        "%": "Share %",
-        "Device": "Step's device",
-        "Headroom ms": "Could win ms",
-    }
-    header = [*(titles.get(column.title, column.title) for column in table.columns), *facts]
-    rows = [[*row, *facts.values()] for row in table.rows]
-    write_csv(path, header, [[round(c, 6) if isinstance(c, float) else c for c in r] for r in rows])
+    titles = [_RELEASED_CSV_TITLES.get(column.title, column.title) for column in table.columns]
+    rows = [[_rounded(cell) for cell in (*row, *facts.values())] for row in table.rows]
+    write_csv(path, [*titles, *facts], rows)
+
+
+def _rounded(cell: Cell) -> Cell:
+    return round(cell, _CSV_DECIMALS) if isinstance(cell, float) else cell

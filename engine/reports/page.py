@@ -1,16 +1,15 @@
-"""The report that people read: one HTML page that needs no other file and runs no script."""
+"""Write a profile as one HTML page, which needs no other file and runs no script."""
 
 import base64
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from engine.checking.verdict import Verdict
-from engine.profiling.blocks import tree_of
-from engine.profiling.comparison import compare
-from engine.profiling.records import Profile
+from engine.profiling.blocks import Tree, tree_of
+from engine.profiling.comparison import Comparison, compare
+from engine.profiling.profile import Profile
 from engine.reports import tables
 from engine.reports.advice import advise
 from engine.reports.charts import PROFILE_CHARTS, draw_comparison, draw_decision, render
@@ -18,51 +17,61 @@ from engine.reports.conclusions import findings, setup, setup_changes
 from engine.reports.diagram.colouring import colouring
 from engine.reports.diagram.layout import lay_out
 from engine.reports.diagram.svg import as_svg
-from engine.reports.selection import (
-    classes_table,
-    decision,
-    decision_table,
-    scope_facts,
-    score_sentences,
-)
+from engine.reports.scores import classes_table, scope_facts, score_sentences
+from engine.reports.selection import decision, decision_table
+from engine.tables import Table
 from engine.vision.exports.drawing import annotated_image
 from engine.vision.results import Result
 from engine.wording import duration, rate
 
-SAMPLE_PX = 900
-MOST_BOXES = 40
-"""Of the graph, whose deeper blocks stay folded."""
+_SAMPLE_PX = 900
+_JPEG_QUALITY = 85
+_MAX_CAPTION_FINDINGS = 5
+_MAX_HEADROOM_ROWS = 10
+_MAX_GRAPH_BOXES = 40
+"""The graph's deeper blocks stay folded, so that it has about this many boxes."""
+_TIME_COLUMNS = (
+    "#", "Step", "Kind", "ms", "Min ms", "p95 ms", "%", "GFLOP/s", "GB/s", "Bound", "Headroom ms",
+)  # fmt: skip
+_KERNEL_COLUMNS = "#", "Source layers", "Shape", "MFLOP", "MB", "Kernel", "Work-group", "Device"
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a page shows beside its profile, of the same network."""
+    """Further results for the profiled network, which a page shows beside the profile."""
 
     samples: Sequence[Result] = ()
-    """With their pictures."""
+    """Predictions that still have their images."""
     verdict: Verdict | None = None
     baseline: Profile | None = None
     variants: Sequence[Profile] = ()
-    """For the table of variants, in which the first is the baseline."""
+    """The rows of the table of variants, which are compared with the first."""
 
 
 def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
-    steps, (steady, first) = tables.steps_table(profile).filled(), tables.account_tables(profile)
+    import jinja2
+
     tree = tree_of(profile.network, profile.layers)
-    diagram = lay_out(tree, tree.unfolded_to(MOST_BOXES))
+    comparison = compare(evidence.baseline, profile) if evidence.baseline else None
+    variants = evidence.variants if len(evidence.variants) > 1 else ()
+
     charts = {name: render(draw, profile, "svg") for name, draw in PROFILE_CHARTS.items()}
+    diagram = lay_out(tree, tree.unfolded_to(_MAX_GRAPH_BOXES))
     charts["graph"] = as_svg(diagram, colouring(diagram, "time", profile))
-    if comparison := evidence.baseline and compare(evidence.baseline, profile):
+    if comparison:
         charts["comparison"] = render(draw_comparison, comparison, "svg")
-    variants = evidence.variants if evidence.variants[1:] else ()
     if sum(each.score is not None for each in variants) > 1:
         charts["decision"] = render(draw_decision, variants, "svg")
-    _fill(
-        path, charts,
-        decision=variants and (decision(variants), decision_table(variants)),
-        accuracy=profile.score and (score_sentences(profile.score), classes_table(profile.score)),
-        scope=scope_facts(profile.score) if profile.score else {},
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    score = profile.score
+    page = templates.get_template("profile.html.jinja").render(
         profile=profile,
+        charts={name: base64.b64encode(svg).decode() for name, svg in charts.items()},
+        decision=(decision(variants), decision_table(variants)) if variants else None,
+        accuracy=(score_sentences(score), classes_table(score)) if score else None,
+        scope=scope_facts(score) if score else {},
         figures={
             "median latency": duration(profile.latency_ms.median),
             "95th percentile": duration(profile.latency_ms.p95),
@@ -73,46 +82,47 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
         samples=list(_samples(evidence.samples)),
         verdict=evidence.verdict,
         comparison=comparison,
-        compared=comparison and (
-            setup_changes(comparison.a, profile), tables.totals_table(comparison),
-            tables.comparison_table(comparison),
-        ),
+        compared=_comparison_tables(comparison) if comparison else (),
         findings=findings(profile),
         setup=setup(profile),
-        steady=steady,
-        first=first,
-        memory=tables.memory_table(profile.memory),
-        kinds=tables.kinds_table(profile),
-        blocks=tables.blocks_table(profile, tree.parts).filled(),
-        wins=tables.wins_table(profile, 10),
-        times=steps.only(
-            "#", "Step", "Kind", "ms", "Min ms", "p95 ms", "%", "GFLOP/s", "GB/s", "Bound",
-            "Headroom ms",
-        ),
-        kernels=steps.only(
-            "#", "Source layers", "Shape", "MFLOP", "MB", "Kernel", "Work-group", "Device"
-        ),
-    )  # fmt: skip
-
-
-def _fill(path: Path, charts: dict[str, bytes], **values: Any) -> None:
-    """`charts` are SVG files."""
-    import jinja2
-
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    encoded = {name: base64.b64encode(svg).decode() for name, svg in charts.items()}
-    page = pages.get_template("profile.html.jinja").render(charts=encoded, **values)
+        **_profile_tables(profile, tree),
+    )
     path.write_text(page, encoding="utf-8", errors="replace")
 
 
+def _profile_tables(profile: Profile, tree: Tree) -> dict[str, Table]:
+    """Return the tables that every page has, by their names in the template."""
+    steps = tables.steps_table(profile).filled()
+    per_inference, start_up = tables.breakdown_tables(profile)
+    return {
+        "per_inference": per_inference,
+        "start_up": start_up,
+        "memory": tables.memory_table(profile.memory),
+        "kinds": tables.kinds_table(profile),
+        "blocks": tables.blocks_table(profile, tree.parts).filled(),
+        "headroom": tables.headroom_table(profile, _MAX_HEADROOM_ROWS),
+        "times": steps.only(*_TIME_COLUMNS),
+        "kernels": steps.only(*_KERNEL_COLUMNS),
+    }
+
+
+def _comparison_tables(comparison: Comparison) -> tuple[Table, Table, Table]:
+    changes = setup_changes(comparison.a, comparison.b)
+    return changes, tables.totals_table(comparison), tables.comparison_table(comparison)
+
+
 def _samples(results: Sequence[Result]) -> Iterator[tuple[str, str]]:
-    """A caption and a JPEG file for each."""
+    """Yield a caption and a JPEG file in base 64 for each prediction that can be drawn."""
     for result in results:
-        if result.prediction and (image := annotated_image(result, result.selection)):
-            found, file = result.findings(result.selection), io.BytesIO()
-            image.thumbnail((SAMPLE_PX, SAMPLE_PX))
-            image.save(file, "JPEG", quality=85)
-            said = ", ".join(finding.caption for finding in found[:5]) + ", …" * (len(found) > 5)
-            said = said or result.prediction.summary(found, result.selection)
-            yield f"{result.source.path.name}: {said}", base64.b64encode(file.getvalue()).decode()
+        image = annotated_image(result, result.selection) if result.prediction else None
+        if not (result.prediction and image):
+            continue
+        image.thumbnail((_SAMPLE_PX, _SAMPLE_PX))
+        jpeg = io.BytesIO()
+        image.save(jpeg, "JPEG", quality=_JPEG_QUALITY)
+        found = result.findings(result.selection)
+        captions = [finding.caption for finding in found[:_MAX_CAPTION_FINDINGS]]
+        if len(found) > _MAX_CAPTION_FINDINGS:
+            captions.append("…")
+        text = ", ".join(captions) or result.prediction.summary(found, result.selection)
+        yield f"{result.source.path.name}: {text}", base64.b64encode(jpeg.getvalue()).decode()

@@ -1,11 +1,12 @@
-"""The colour of each kind of layer, the same in every chart of every model."""
+"""Sort layers into families, each of which has the same colour in every chart."""
 
 import re
 from functools import lru_cache
 
 from engine.colours import BLUE, DARK_YELLOW, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
-from engine.profiling.records import Profile
+from engine.profiling.profile import Profile
 
+# Each family has a colour, and a pattern for its kinds of layer. The first match decides.
 _KINDS = {
     "pointwise": (SKY, "pwconv2d"),
     "depthwise": (GREEN, "dwconv2d|separable"),
@@ -26,18 +27,20 @@ _KINDS = {
     "other": (GREY, ".*"),
 }
 CONVERSIONS = "quantize", "dequantize"
-"""The kinds of the steps between 8 bits and floats."""
+"""The kinds of step that convert between 8 bits and floats."""
 FAMILIES = {name: colour for name, (colour, _) in _KINDS.items()}
+"""The colour of each family, by its name."""
 
 
 @lru_cache(maxsize=1024)
 def family(kind: str) -> str:
-    """Of one of our kinds, or of a refused model's operator."""
+    """Return the family of a kind of layer, or of an operator in a model that was refused."""
     patterns = ((name, pattern) for name, (_, pattern) in _KINDS.items())
     return next(name for name, pattern in patterns if re.fullmatch(pattern, kind, re.I | re.S))
 
 
 def legend(profile: Profile) -> dict[str, str]:
+    """Return the colours of the families that occur in a profile."""
     present = {family(step.kind) for step in profile.layers}
     return {name: colour for name, colour in FAMILIES.items() if name in present}
 
@@ -46,5 +49,5 @@ def step_colours(profile: Profile) -> list[str]:
     return [FAMILIES[family(step.kind)] for step in profile.layers]
 
 
-COURSE = (("ms", "ms", BLUE), ("celsius", "°C", VERMILION), ("mhz", "MHz", GREEN))
-"""The lines of a long profile: each one's field of a `Moment`, unit and colour."""
+SUSTAINED_LINES = (("ms", "ms", BLUE), ("celsius", "°C", VERMILION), ("mhz", "MHz", GREEN))
+"""The lines of a sustained run's chart. Each has a field of `Interval`, a unit and a colour."""

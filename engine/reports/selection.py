@@ -1,14 +1,13 @@
-"""Put scores into words and tables, and compare variants by accuracy, latency, memory and size."""
+"""Compare the profiles of several variants by accuracy, latency and size, and select one."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 from engine.graph.ops import show
-from engine.profiling.records import Profile
+from engine.profiling.profile import Profile
 from engine.reports.tables import target_mark
 from engine.tables import Cell, Column, Table
 from engine.timing import UNSTEADY_MARGIN, noise_percent
-from engine.vision.datasets.dataset import Counts
 from engine.vision.metrics.score import METRICS, Score
 from engine.wording import counted, duration, listed
 
@@ -17,15 +16,14 @@ _SMALLEST_SHOWN = 0.0005
 
 
 def variant_name(profile: Profile) -> str:
-    return (
-        f"{profile.model.name} {show(profile.model.size)}, {profile.set_up}, {profile.device.name}"
-        + profile.on_board
-    )
+    """Name a variant by its model, input size, options and device."""
+    device = profile.device.name + profile.board_suffix
+    return f"{profile.model.name} {show(profile.model.size)}, {profile.options_text}, {device}"
 
 
 def variant_names(profiles: Sequence[Profile]) -> list[str]:
     """Name each variant with the settings that set it apart, and its device unless all share it."""
-    devices = {(profile.device, profile.on_board) for profile in profiles}
+    devices = {(profile.device, profile.board_suffix) for profile in profiles}
     full_names = [variant_name(profile) for profile in profiles]
     names = []
     for profile, name in zip(profiles, full_names, strict=True):
@@ -36,7 +34,7 @@ def variant_names(profiles: Sequence[Profile]) -> list[str]:
             if any(other.model.settings.get(key) != value for other in namesakes)
         ]
         if len(devices) == 1:
-            name = name.removesuffix(f", {profile.device.name}{profile.on_board}")
+            name = name.removesuffix(f", {profile.device.name}{profile.board_suffix}")
         names.append(", ".join([name, *differences]))
     return names
 
@@ -68,19 +66,19 @@ def decision_table(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Ta
             number,
             name,
             score.metrics.get(metric) if score else None,
-            *(_against(score, first.score) if number > 1 else (None, None, None)),
+            *(_score_change(score, first.score) if number > 1 else (None, None, None)),
             profile.image_ms,
             f"unsteady, ±{profile.margin:.0%}" if profile.margin > UNSTEADY_MARGIN else None,
             profile.images_per_s / first.images_per_s,
             target_mark(profile),
-            sum(astuple(profile.memory)) / 1e6,
+            profile.memory.total / 1e6,
             file_bytes and file_bytes / 1e6,
         )
         rows.append(row)
     return Table(columns, rows).filled()
 
 
-def _against(score: Score | None, base: Score | None) -> tuple[Cell, Cell, str]:
+def _score_change(score: Score | None, base: Score | None) -> tuple[Cell, Cell, str]:
     """Return a score's change from the base, the change's margin, and the verdict."""
     if not (score and base):
         return None, None, ""
@@ -98,7 +96,7 @@ def _against(score: Score | None, base: Score | None) -> tuple[Cell, Cell, str]:
 
 
 def _are_of_different_releases(score: Score, other: Score) -> bool:
-    """A score without a scope has another kind of fingerprint, and other folds."""
+    """Return whether only one has a scope. The earlier kind of score cannot be paired with it."""
     return (score.scope is None) != (other.scope is None)
 
 
@@ -124,10 +122,12 @@ def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str
             return [f"None clearly meets the target of {target_ms:g} ms.{doubt}"]
 
     most_accurate = max(eligible, key=lambda n: scores[n].value)
-    level = [n for n in eligible if _against(scores[n], scores[most_accurate])[2] != "worse"]
-    fastest = min(level, key=lambda n: profiles[n].image_ms)
+    as_accurate = [
+        n for n in eligible if _score_change(scores[n], scores[most_accurate])[2] != "worse"
+    ]
+    fastest = min(as_accurate, key=lambda n: profiles[n].image_ms)
     # A gain in speed that is only noise is not worth any accuracy.
-    as_fast = [n for n in level if not _is_slower(profiles[n], profiles[fastest])]
+    as_fast = [n for n in as_accurate if not _is_slower(profiles[n], profiles[fastest])]
     winner = max(as_fast, key=lambda n: scores[n].value)
     reason = f"it is the most accurate{among}"
     if winner != most_accurate:
@@ -136,17 +136,20 @@ def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str
     sentences = [f"Take {winner + 1} ({names[winner]}), at {figures}: {reason}."]
     if winner:
         sentences.append(_against_the_first(profiles[winner], profiles[0]))
-    if unsteady := [str(n + 1) for n in scores if profiles[n].margin > UNSTEADY_MARGIN]:
+    unsteady = [str(n + 1) for n in scores if profiles[n].margin > UNSTEADY_MARGIN]
+    if unsteady:
         sentences.append(f"The times of {listed(unsteady)} are unsteady, so measure those again.")
     return sentences
 
 
 def _is_slower(profile: Profile, other: Profile) -> bool:
+    """Return whether a profile is slower than another by more than the noise of the two."""
     percent = 100 * (profile.image_ms / other.image_ms - 1)
     return percent > noise_percent(profile.margin, other.margin)
 
 
 def _against_the_first(profile: Profile, first: Profile) -> str:
+    """Say what the selected variant gains and loses against the first one."""
     assert profile.score and first.score
     speed = "takes the same time as the first, within the noise"
     if _is_slower(first, profile) or _is_slower(profile, first):
@@ -172,65 +175,3 @@ def _why_not_compared(scores: Sequence[Score]) -> list[str]:
     if len(scores) > 1:
         return ["Their scores are on different images or classes, and cannot be compared."]
     return []
-
-
-def score_sentences(score: Score) -> list[str]:
-    """Return the score in words, and then its notes."""
-    figures = ", ".join(
-        f"{METRICS.get(key, key)} {value:.3f}" for key, value in score.metrics.items()
-    )
-    subset = f", subset {score.scope.subset}" if score.scope and score.scope.subset else ""
-    summary = f"{figures} on {counted(score.images, 'image')} of {score.dataset}{subset}."
-    margin = score.margin()
-    if margin is not None:
-        summary += f" On other images like these, expect the first within ±{margin:.3f}."
-    if score.best_f1 is not None:
-        threshold = score.best_threshold
-        summary += f" The best F1, {score.best_f1:.3f}, is at a threshold of {threshold:g}."
-    sentences = [summary, *score.notes]
-    if score.problem_count:
-        count = counted(score.problem_count, "image or label is", "images or labels are")
-        sentences.append(f"{count} left out.")
-    return sentences
-
-
-def scope_facts(score: Score) -> dict[str, str]:
-    """Say what was scored, by heading. A score of an earlier release has not recorded it."""
-    scope = score.scope
-    if not scope:
-        return {}
-    subset = scope.subset or "none: the data set is not divided"
-    others = [name for name in scope.subsets if name != scope.subset]
-    if others:
-        subset += f" (not {listed(others, 'or')})"
-    class_names = scope.class_names or "none: the classes have only numbers"
-    if scope.class_names == scope.annotations:
-        class_names = (
-            "the folders' names" if scope.layout == "class folders" else "in the annotations"
-        )
-    facts = {
-        "Subset": subset,
-        "Folder": scope.folder,
-        "Annotations": f"{scope.annotations} ({scope.layout})",
-        "Class names": class_names,
-        "Image count": _counts(scope.images),
-    }
-    if scope.objects:
-        facts["Object count"] = _counts(scope.objects)
-    return facts
-
-
-def _counts(counts: Counts) -> str:
-    return f"{counts.used:,} used, {counts.ignored:,} ignored, {counts.missing:,} missing"
-
-
-def classes_table(score: Score) -> Table:
-    noun = "Images" if score.metric in ("top1", "miou") else "Objects"
-    titles = (
-        METRICS.get(key, key).replace("mAP", "AP").replace("mIoU", "IoU") for key in score.metrics
-    )
-    columns = (Column("Class"), Column(noun, ",d"), *(Column(title, ".3f") for title in titles))
-    rows = [
-        (each.name, each.count, *map(each.metrics.get, score.metrics)) for each in score.classes
-    ]
-    return Table(columns, rows)

@@ -1,4 +1,4 @@
-"""A profile's tables, defined once for the terminal, the window, spreadsheets and the page."""
+"""The tables of a profile, which the terminal, the window, CSV files and HTML pages share."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -8,8 +8,10 @@ from engine.planning.plan import Memory
 from engine.profiling.blocks import Group
 from engine.profiling.breakdown import Entry, first_run, steady_state
 from engine.profiling.comparison import Comparison
-from engine.profiling.records import LaunchFacts, MemoryFacts, Profile
+from engine.profiling.facts import MemoryFacts
+from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom
+from engine.profiling.timings import LaunchFacts
 from engine.tables import (
     BOUND,
     DTYPE,
@@ -30,143 +32,197 @@ from engine.tables import (
 )
 
 STEP_COLUMNS = (
-    NUMBER, STEP, KIND, DTYPE, MS, PERCENT, BOUND, HEADROOM,
+    NUMBER,
+    STEP,
+    KIND,
+    DTYPE,
+    MS,
+    PERCENT,
+    BOUND,
+    HEADROOM,
     Column("GFLOP/s", ",.1f", "Arithmetic really done, which with Winograd is less than textbook"),
     Column("GB/s", ",.1f", "Bytes that must be read and written, over the time"),
-    SHAPE, KERNEL, Column("Work-group", help="For each launch; auto is the driver's choice"),
+    SHAPE,
+    KERNEL,
+    Column("Work-group", help="For each launch; auto is the driver's choice"),
     Column("Min ms", ",.3f", "The fastest run"),
-    Column("p95 ms", ",.3f", "95 of 100 runs were no slower"),
-    MFLOP, Column("MB", ",.3f", "Inputs, weights and output"), SOURCE_LAYERS, Column("Device"),
-)  # fmt: skip
+    Column("p95 ms", ",.3f", "95 of 100 runs were at least this fast"),
+    MFLOP,
+    Column("MB", ",.3f", "Inputs, weights and output"),
+    SOURCE_LAYERS,
+    Column("Device"),
+)
 
 
 def steps_table(profile: Profile) -> Table:
-    split, total_ms = any(step.device for step in profile.layers), profile.kernels_ms
-    mixed = profile.quantised
+    """Return a row for each step. Use `filled` to drop the columns that do not apply."""
+    is_split = any(step.device for step in profile.layers)
+    is_quantised = profile.quantised
+    total_ms = profile.kernels_ms
     rows = [
         (
-            index + 1, step.name, step.kind, step.dtype if mixed else None, step.ms,
-            _share(step.known_ms, total_ms),
-            room.bound if room else None, room.could_win_ms if room else None,
-            step.gflops, step.gb_per_s,
-            show(step.shape), step.kernel, work_groups(step.launches), step.min_ms, step.p95_ms,
-            step.flops / 1e6, step.bytes / 1e6, ", ".join(step.source_layers),
-            (step.device or profile.device.name) if split else None,
+            number,
+            step.name,
+            step.kind,
+            step.dtype if is_quantised else None,
+            step.ms,
+            _percent(step.known_ms, total_ms),
+            room.bound if room else None,
+            room.could_win_ms if room else None,
+            step.gflops,
+            step.gb_per_s,
+            show(step.shape),
+            step.kernel,
+            work_groups(step.launches),
+            step.min_ms,
+            step.p95_ms,
+            step.flops / 1e6,
+            step.bytes / 1e6,
+            ", ".join(step.source_layers),
+            (step.device or profile.device.name) if is_split else None,
         )
-        for index, (step, room) in enumerate(zip(profile.layers, headroom(profile), strict=True))
-    ]  # fmt: skip
+        for number, (step, room) in enumerate(
+            zip(profile.layers, headroom(profile), strict=True), 1
+        )
+    ]
     return Table(STEP_COLUMNS, rows)
 
 
-def wins_table(profile: Profile, most: int = 5) -> Table:
-    """The steps that are furthest from the device's limits, in time."""
+def headroom_table(profile: Profile, max_rows: int = 5) -> Table:
+    """Return the steps with the most headroom, in which the most time could be gained."""
     table = steps_table(profile).only("#", "Step", "Headroom ms", "ms", "Bound", "GFLOP/s", "GB/s")
-    rows = sorted((row for row in table.rows if row[4]), key=lambda row: -float(row[2] or 0))
-    return Table(table.columns, rows[:most])
+    column = table.columns.index(HEADROOM)
+    rows = [row for row in table.rows if row[column] is not None]
+    rows.sort(key=lambda row: -float(row[column] or 0))
+    return Table(table.columns, rows[:max_rows])
 
 
 def kind_totals(profile: Profile) -> dict[str, float]:
-    """Milliseconds by kind of step, the most first."""
+    """Return the milliseconds of each kind of step, with the slowest kind first."""
     totals: dict[str, float] = {}
-    for step in (step for step in profile.layers if step.ms is not None):
-        totals[step.kind] = totals.get(step.kind, 0) + step.known_ms
+    for step in profile.layers:
+        if step.ms is not None:
+            totals[step.kind] = totals.get(step.kind, 0) + step.ms
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
 def kinds_table(profile: Profile) -> Table:
+    """Return a row of totals for each kind of step."""
     rows = []
     for kind, ms in kind_totals(profile).items():
-        flops = [step.flops / 1e6 for step in profile.layers if step.kind == kind]
-        rows.append((kind, len(flops), ms, _share(ms, profile.kernels_ms), sum(flops)))
+        mflops = [step.flops / 1e6 for step in profile.layers if step.kind == kind]
+        rows.append((kind, len(mflops), ms, _percent(ms, profile.kernels_ms), sum(mflops)))
     return Table((KIND, Column("Steps", "d"), MS, PERCENT, MFLOP), rows)
 
 
 def target_mark(profile: Profile) -> Cell:
+    """Return a cell that says whether the latency meets the target, if there is one."""
     marks = {"meets": "✓ pass", "misses": "✗ fail", "too close": "? too close to call", None: None}
     return marks[profile.target_verdict]
 
 
 def blocks_table(profile: Profile, groups: Sequence[Group]) -> Table:
-    """The totals of blocks of a tree of this profile."""
-    rooms, rows = headroom(profile), []
+    """Return a row of totals for each of these groups of the profile's tree."""
+    all_rooms = headroom(profile)
+    rows = []
     for number, group in enumerate(groups, 1):
-        steps = [profile.layers[step] for step in group.steps]
-        ms, spare = sum(s.known_ms for s in steps), [rooms[step] for step in group.steps]
-        rows.append((
-            number, group.title.strip("/"), len(steps), ms, _share(ms, profile.kernels_ms),
-            sum(room.could_win_ms for room in spare if room) if any(spare) else None,
-            sum(s.flops for s in steps) / 1e6,
-            sum(profile.network[layer].parameters or 0 for layer in group.layers),
-        ))  # fmt: skip
+        steps = [profile.layers[index] for index in group.steps]
+        rooms = [all_rooms[index] for index in group.steps]
+        ms = sum(step.known_ms for step in steps)
+        row = (
+            number,
+            group.title.strip("/"),
+            len(steps),
+            ms,
+            _percent(ms, profile.kernels_ms),
+            sum(room.could_win_ms for room in rooms if room) if any(rooms) else None,
+            sum(step.flops for step in steps) / 1e6,
+            sum(profile.network[index].parameters or 0 for index in group.layers),
+        )
+        rows.append(row)
     block = Column("Block", help="The layers whose names start alike")
     columns = (NUMBER, block, Column("Steps", "d"), MS, PERCENT, HEADROOM, MFLOP, PARAMETERS)
     return Table(columns, rows)
 
 
-def account_tables(profile: Profile) -> tuple[Table, Table]:
-    """What each inference costs, and what the start-up does."""
-    return _account("Per inference", steady_state(profile)), _account(
-        "Start-up", first_run(profile)
-    )
-
-
-def _account(title: str, entries: Sequence[Entry]) -> Table:
-    totals = frozenset(row for row, entry in enumerate(entries) if entry.total)
-    rows, hints = [(e.label, e.ms) for e in entries], [entry.help for entry in entries]
-    return Table((Column(title), Column("ms", ",.3f")), rows, totals, hints)
+def breakdown_tables(profile: Profile) -> tuple[Table, Table]:
+    """Return the breakdown of each inference's time, and that of the start-up."""
+    per_inference = _breakdown_table("Per inference", steady_state(profile))
+    return per_inference, _breakdown_table("Start-up", first_run(profile))
 
 
 def memory_table(memory: Memory | MemoryFacts) -> Table:
-    parts = {name.title(): size for name, size in asdict(memory).items()}
-    rows = [(name, size / 1e6) for name, size in (*parts.items(), ("Total", sum(parts.values())))]
-    return Table((Column("Device memory"), Column("MB", ",.2f")), rows, frozenset({3}))
+    """Return the device memory by use, and its total."""
+    rows = [(name.title(), size / 1e6) for name, size in asdict(memory).items()]
+    columns = Column("Device memory"), Column("MB", ",.2f")
+    return Table(columns, [*rows, ("Total", memory.total / 1e6)], frozenset({len(rows)}))
 
 
 def totals_table(comparison: Comparison) -> Table:
-    """The two as wholes. Time and arithmetic are for one image where the batches differ."""
-    sides = []
-    for profile, ms in (comparison.a, comparison.a_ms), (comparison.b, comparison.b_ms):
-        share = ms / profile.latency_ms.median
-        sides.append({
-            "Latency ms": ms,
-            "Kernels ms": share * profile.kernels_ms,
-            "GFLOP": share * sum(step.flops for step in profile.layers) / 1e9,
-            "Parameters, millions": profile.model.parameters / 1e6,
-            "Device memory MB": sum(asdict(profile.memory).values()) / 1e6,
-        })  # fmt: skip
+    """Return the totals of both profiles. If the batches differ, they are for one image."""
+    a_totals = _totals(comparison.a, comparison.a_ms)
+    b_totals = _totals(comparison.b, comparison.b_ms)
     rows = [
-        (name, a, b, 100 * (b - a) / a if a else None)
-        for (name, a), b in zip(sides[0].items(), sides[1].values(), strict=True)
+        (name, a, b_totals[name], _percent(b_totals[name] - a, a)) for name, a in a_totals.items()
     ]
-    numbers = Column("A", ",.3f"), Column("B", ",.3f"), Column("Change %", "+,.1f")
-    return Table((Column("Total"), *numbers), rows)
+    columns = Column("Total"), Column("A", ",.3f"), Column("B", ",.3f"), Column("Change %", "+,.1f")
+    return Table(columns, rows)
 
 
 def comparison_table(comparison: Comparison) -> Table:
-    columns = (
+    """Return a row for each set of matched steps."""
+    first_layer = Column("Layer", help="The first of the source layers that are compared")
+    time_columns = (
         NUMBER,
-        KIND if comparison.by_kind
-        else Column("Layer", help="The first of the source layers that are compared"),
-        Column("A ms", ",.3f"), Column("B ms", ",.3f"), Column("B - A ms", "+,.3f"),
-        Column("Change %", "+,.1f", "Positive is slower"), Column("A kernels"), Column("B kernels"),
-        SOURCE_LAYERS,
-    )  # fmt: skip
+        KIND if comparison.by_kind else first_layer,
+        Column("A ms", ",.3f"),
+        Column("B ms", ",.3f"),
+        Column("B - A ms", "+,.3f"),
+        Column("Change %", "+,.1f", "Positive is slower"),
+    )
     rows = [
         (
-            index + 1, match.layers[0], match.a_ms, match.b_ms, match.b_ms - match.a_ms,
-            match.change, " + ".join(comparison.a.layers[i].kernel for i in match.steps_a),
-            " + ".join(comparison.b.layers[i].kernel for i in match.steps_b),
+            number,
+            match.layers[0],
+            match.a_ms,
+            match.b_ms,
+            match.b_ms - match.a_ms,
+            match.change,
+            " + ".join(comparison.a.layers[index].kernel for index in match.steps_a),
+            " + ".join(comparison.b.layers[index].kernel for index in match.steps_b),
             ", ".join(match.layers),
         )
-        for index, match in enumerate(comparison.matches)
-    ]  # fmt: skip
-    kept = columns[:6] if comparison.by_kind else columns
-    return Table(columns, rows).only(*(column.title for column in kept))
+        for number, match in enumerate(comparison.matches, 1)
+    ]
+    table = Table((*time_columns, Column("A kernels"), Column("B kernels"), SOURCE_LAYERS), rows)
+    return table.only(*(column.title for column in time_columns)) if comparison.by_kind else table
 
 
 def work_groups(launches: Iterable[LaunchFacts]) -> str:
+    """Return the launches' work-group sizes as text."""
     return " + ".join(show(each.local_size) if each.local_size else "auto" for each in launches)
 
 
-def _share(ms: float, total_ms: float) -> float | None:
-    return 100 * ms / total_ms if total_ms else None
+def _breakdown_table(title: str, entries: Sequence[Entry]) -> Table:
+    return Table(
+        columns=(Column(title), Column("ms", ",.3f")),
+        rows=[(entry.label, entry.ms) for entry in entries],
+        totals=frozenset(index for index, entry in enumerate(entries) if entry.total),
+        hints=[entry.help for entry in entries],
+    )
+
+
+def _totals(profile: Profile, latency_ms: float) -> dict[str, float]:
+    """Return a profile's totals, for the part of its batch that takes `latency_ms`."""
+    fraction = latency_ms / profile.latency_ms.median
+    return {
+        "Latency ms": latency_ms,
+        "Kernels ms": fraction * profile.kernels_ms,
+        "GFLOP": fraction * sum(step.flops for step in profile.layers) / 1e9,
+        "Parameters, millions": profile.model.parameters / 1e6,
+        "Device memory MB": profile.memory.total / 1e6,
+    }
+
+
+def _percent(part: float, whole: float) -> float | None:
+    return 100 * part / whole if whole else None

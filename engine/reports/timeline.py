@@ -1,17 +1,20 @@
-"""One typical run, laid out in lanes."""
+"""Lay out one typical run in lanes, for the timeline chart and the trace file."""
 
 from dataclasses import dataclass
 
 from engine.colours import GREY
-from engine.profiling.records import Profile
+from engine.profiling.profile import Profile
 from engine.reports.palette import step_colours
 
 LANES = ("Idle", "Copies", "Kernels")
 IDLE, COPIES, KERNELS = range(3)
+_ROUNDING_MS = 1e-7
 
 
 @dataclass(frozen=True)
 class Block:
+    """One bar of the timeline. `lane` is an index into `LANES`."""
+
     lane: int
     name: str
     start_ms: float
@@ -21,11 +24,14 @@ class Block:
 
 
 def blocks(profile: Profile) -> list[Block]:
-    """Every command, and every gap in which the device had none."""
-    colours, found, busy_until = step_colours(profile), [], 0.0
+    """Return a block for every command, and for every gap in which the device was idle."""
+    colours = step_colours(profile)
+    found = []
+    busy_until = 0.0
     for span in profile.timeline:
         name = span.name if span.step is None else profile.layers[span.step].name
-        if (gap := span.start_ms - busy_until) > 1e-7:
+        gap = span.start_ms - busy_until
+        if gap > _ROUNDING_MS:
             found.append(Block(IDLE, f"Idle before {name}", busy_until, gap, GREY))
         if span.role == "kernel" and span.step is not None:
             found.append(

@@ -1,11 +1,11 @@
-"""A typical run in the Trace Event format, which Perfetto and chrome://tracing open."""
+"""Write a typical run in the Trace Event format, which Perfetto and chrome://tracing open."""
 
 import json
 from pathlib import Path
 from typing import Any
 
 from engine.overwriting import FileKind
-from engine.profiling.records import Profile
+from engine.profiling.profile import Profile
 from engine.reports.conclusions import setup
 from engine.reports.tables import steps_table
 from engine.reports.timeline import LANES, blocks
@@ -14,6 +14,7 @@ TRACE = FileKind("trace", "a trace", (".json",))
 
 
 def write_trace(profile: Profile, path: Path | str, overwrite: bool = False) -> None:
+    """Write the run with one thread for each lane. A kernel's details are its step's row."""
     table = steps_table(profile).filled()
     titles = [column.title for column in table.columns]
     events: list[dict[str, Any]] = [

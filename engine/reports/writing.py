@@ -1,22 +1,20 @@
-"""Profiles as files: JSON, CSV, HTML, a Perfetto trace and charts."""
+"""Write a profile as a JSON, CSV or HTML report, by the ending of the file's name."""
 
 from pathlib import Path
 
 from engine.overwriting import FileKind
-from engine.profiling.records import Profile
-from engine.reports.data import read_report, write_json, write_sheet
+from engine.profiling.profile import Profile
+from engine.reports.data import write_json, write_sheet
 from engine.reports.page import Evidence, write_page
-from engine.reports.trace import TRACE, write_trace
 
-__all__ = ["REPORT", "TRACE", "Evidence", "is_page", "read_report", "write_report", "write_trace"]
-
-_DATA = {".json": write_json, ".csv": write_sheet}
-_PAGES = ".htm", ".html"
-REPORT = FileKind("report", "a report", (*_DATA, *_PAGES))
+_DATA_WRITERS = {".json": write_json, ".csv": write_sheet}
+_PAGE_SUFFIXES = ".htm", ".html"
+REPORT = FileKind("report", "a report", (*_DATA_WRITERS, *_PAGE_SUFFIXES))
 
 
 def is_page(path: Path) -> bool:
-    return path.suffix.lower() in _PAGES
+    """Return whether a report of this name is an HTML page."""
+    return path.suffix.lower() in _PAGE_SUFFIXES
 
 
 def write_report(
@@ -28,7 +26,8 @@ def write_report(
     """
     path = Path(path)
     with REPORT.writing(path, overwrite) as draft:
-        if write := _DATA.get(path.suffix.lower()):
+        write = _DATA_WRITERS.get(path.suffix.lower())
+        if write:
             write(profile, draft)
         else:
             write_page(profile, draft, evidence or Evidence())

@@ -1,9 +1,10 @@
 from .findings import stored_findings as stored_findings
-from .inputs import Given as Given, first_source as first_source, sample_of as sample_of
+from .inputs import InputLike as InputLike, first_source as first_source, sample_of as sample_of
 from .network import Network as Network
 from .precompiling import check_has_source as check_has_source, save_binaries as save_binaries
 from .predicting import (
     run_sample as run_sample,
+    run_samples as run_samples,
     run_sources as run_sources,
     sample_results as sample_results,
 )

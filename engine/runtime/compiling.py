@@ -10,9 +10,9 @@ from numbers import Integral
 from engine import devices
 from engine.devices import Device, DeviceChoice
 from engine.errors import InputError
-from engine.model import Model
+from engine.model import Model, Precision
 from engine.planning.memory import check_memory
-from engine.planning.plan import Options, Precision
+from engine.planning.plan import Options
 from engine.planning.planner import make_plans, whole_graph
 from engine.progress import Progress, silent
 from engine.runtime import instruction_checks
@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 def compile(
     model: Model,
     device: DeviceChoice | None = None,
-    precision: Precision = "fp32",
-    batch: int = 1,
+    precision: Precision | None = None,
+    batch: int | None = None,
     *,
     host: str | None = None,
     fuse: bool = True,
@@ -41,6 +41,7 @@ def compile(
 ) -> Network:
     """Make a model ready to run.
 
+    `precision` and `batch` default to the definition's `[run]` table, and else to fp32 and 1.
     `device` and `host` are spelled as for `--device` and `--host`, and `device` may also be a
     `pyopencl.Device`. `fp16` stores weights and activations as halves, and still sums in fp32.
     `tf32` stores floats, and multiplies on tensor cores.
@@ -52,6 +53,7 @@ def compile(
     """
     if not isinstance(model, Model):
         raise InputError(f"Compile what `engine.load` returns, not {model!r}.")
+    precision, batch = model.run.resolve(precision, batch)
     if not isinstance(batch, Integral):
         raise InputError(f"The batch must be a whole number, not {batch!r}.")
     devices.check_not_forked()

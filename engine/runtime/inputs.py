@@ -1,4 +1,4 @@
-"""What an analysis feeds the network: a file, a ready array, or seeded noise."""
+"""Turn what a caller gives as an input, or nothing, into the arrays that a network takes."""
 
 from pathlib import Path
 
@@ -10,18 +10,19 @@ from engine.runtime.network import Network
 from engine.vision.inputs.samples import Sample, load_sample, takes_pixels
 from engine.vision.inputs.sources import Source, find_sources
 
-Given = str | Path | Source | Sample | np.ndarray | None
-"""An input as the command line names it, or an array in the model's layout. None is noise."""
+InputLike = str | Path | Source | Sample | np.ndarray | None
+"""An input as the command line names it, an array in the model's layout, or None for noise."""
 
 
 def first_source(name: str | Path) -> Source:
+    """Return the first input that a file, folder or list stands for."""
     return find_sources([name])[0]
 
 
-def sample_of(model: Model, given: Given) -> Sample:
-    """Of a folder, list or video, the first picture."""
+def sample_of(model: Model, given: InputLike) -> Sample:
+    """Load an input for a model. Of a folder, a list or a video, only the first image is used."""
     if given is None:
-        return _noise(model)
+        return _seeded_noise(model)
     if isinstance(given, Sample):
         return given
     if isinstance(given, np.ndarray):
@@ -30,16 +31,20 @@ def sample_of(model: Model, given: Given) -> Sample:
 
 
 def arrays_for(network: Network, sample: Sample, *, floats: bool = False) -> list[Array]:
-    """What the network's `run` takes; with `floats`, what its reference takes."""
+    """Return the arguments of `network.run`, with the sample repeated to fill the batch.
+
+    With `floats`, an image is normalised here even if the network takes bytes.
+    """
     batch = network.graph.input_shape[:1]
     return sample.arrays(network.model, network.options.pixels and not floats, *batch)
 
 
-def _noise(model: Model) -> Sample:
-    source, random, graph = Source(Path("noise"), "tensor"), np.random.default_rng(0), model.graph
-    shape = model.image_shape
-    if shape and takes_pixels(model):
-        width, height, channels = shape
+def _seeded_noise(model: Model) -> Sample:
+    source = Source(Path("noise"), "tensor")
+    random = np.random.default_rng(0)
+    graph = model.graph
+    if model.image_shape and takes_pixels(model):
+        width, height, channels = model.image_shape
         return Sample(source, pixels=random.integers(0, 256, (height, width, channels), np.uint8))
     tensors = (random.random(graph.shapes[name], np.float32) for name in graph.inputs)
     return Sample(source, tensors=tuple(map(np.asarray, tensors)))

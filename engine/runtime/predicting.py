@@ -1,9 +1,9 @@
-"""From inputs to results. The command line, the window and `engine.predict` all go through here."""
+"""Run inputs through a network. The commands, the window and `engine.predict` all use this."""
 
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import cycle, islice
 from os import PathLike
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def predict(
     classes: Iterable[str | int] | None = None,
     agnostic: bool | None = None,
 ) -> Iterator[Result]:
-    """What the network finds in each input, with the model's own preprocessing and head.
+    """Yield what the network finds in each input, with the model's own preprocessing and head.
 
     `inputs` are named as for `layerscope run`, or are one RGB uint8 array. An input that cannot be
     read gives a result with an `error`. The keywords are `run`'s flags.
@@ -42,7 +42,7 @@ def predict(
     if isinstance(inputs, np.ndarray):
         if inputs.dtype != np.uint8 or inputs.shape[2:] != (3,) or not inputs.size:
             given = f"{inputs.dtype} of {show(inputs.shape)}"
-            raise InputError(f"A picture is RGB uint8 of height x width x 3, and this is {given}.")
+            raise InputError(f"An image is RGB uint8 of height x width x 3, and this is {given}.")
         sample = image_sample(model, Source(Path("array")), np.ascontiguousarray(inputs))
         results: Iterable[Result] = [run_sample(network, sample, selection.threshold)]
     else:
@@ -56,30 +56,107 @@ def predict(
 def run_sources(
     network: Network, sources: Iterable[Source], floor: float = FLOOR
 ) -> Generator[Result, None, None]:
-    """A result for every picture, frame and item, in order. Decoding overlaps the runs."""
+    """Yield a result for every image, frame and item, in order. Decoding overlaps the runs."""
     with closing(stream_samples(network.model, sources)) as samples:
-        for sample in samples:
-            yield run_sample(network, sample, floor)
+        yield from run_samples(network, samples, floor)
 
 
 def sample_results(network: Network, sources: Iterable[Source], most: int = 4) -> list[Result]:
-    """Of the first few inputs, with the model's selection: what a report shows."""
+    """Return the results of the first few inputs, with the model's selection, for a report."""
     selection = network.model.selection
     with closing(run_sources(network, islice(sources, most), selection.threshold)) as results:
         return [replace(result, selection=selection) for result in islice(results, most)]
 
 
+def run_samples(
+    network: Network, samples: Iterable[Sample], floor: float = FLOOR
+) -> Iterator[Result]:
+    """Yield each sample's result, in order. Images share a run if the network has a batch.
+
+    A live frame never waits for later ones to fill the batch.
+    """
+    batch = network.options.batch if _keeps_items_apart(network) else 1
+    waiting: list[Sample] = []
+    for sample in samples:
+        waiting.append(sample)
+        image_count = sum(map(_is_image, waiting))
+        if image_count in (0, batch) or not _can_wait(sample):
+            yield from _run_together(network, waiting, floor)
+            waiting = []
+    yield from _run_together(network, waiting, floor)
+
+
 def run_sample(network: Network, sample: Sample, floor: float = FLOOR) -> Result:
-    """A failure of the device or of a custom kernel raises. Others are the result's `error`."""
+    """Run one sample, which is repeated if the network has a batch.
+
+    A failure of the device or of a custom kernel raises. Any other is the result's `error`.
+    """
     if sample.error:
         return Result(sample.source, error=sample.error)
-    model, options = network.model, network.options
+    options = network.options
+    batch = options.batch if options.batch > 1 else None
     try:
-        arrays = sample.arrays(model, options.pixels, options.batch if options.batch > 1 else None)
-        start = network.clock_ms()
-        outputs = network.run(*arrays)
+        outputs, ms = _timed_run(network, sample.arrays(network.model, options.pixels, batch))
     except (Overflow, InputError) as error:
         return Result(sample.source, sample=sample, error=str(error))
-    network_ms = network.clock_ms() - start
-    result = interpret(model, sample, outputs, floor)
-    return replace(result, layers=of_item(network.kept, sample.item, model), network_ms=network_ms)
+    return _result(network, sample, outputs, floor, ms)
+
+
+def _keeps_items_apart(network: Network) -> bool:
+    """Return whether the network has a batch, and each output has one row for each item."""
+    if network.options.batch == 1 or network.model.own_size:
+        return False
+    graph = network.model.graph
+    return all(shape[:1] == (1,) for shape in (graph.input_shape, *graph.results.values()))
+
+
+def _is_image(sample: Sample) -> bool:
+    return sample.pixels is not None and not sample.error
+
+
+def _can_wait(sample: Sample) -> bool:
+    return bool(sample.error) or (_is_image(sample) and sample.source.kind != "live")
+
+
+def _run_together(network: Network, samples: Sequence[Sample], floor: float) -> list[Result]:
+    """Run the images among the samples as one batch, and any other samples by themselves."""
+    images = [sample for sample in samples if _is_image(sample)]
+    results: dict[Sample, Result] = {}
+    if len(images) > 1:
+        # After a failure the images run one by one, so that only the bad one gets the error.
+        with suppress(Overflow, InputError):
+            outputs, ms = _timed_run(network, _batch_arrays(network, images))
+            for item, sample in enumerate(images):
+                in_batch = replace(sample, item=item)
+                result = _result(network, in_batch, outputs, floor, ms / len(images))
+                results[sample] = replace(result, sample=sample)
+    return [results.get(sample) or run_sample(network, sample, floor) for sample in samples]
+
+
+def _batch_arrays(network: Network, images: Sequence[Sample]) -> list[Array]:
+    """Stack the images' inputs. Too few images are repeated to fill the batch."""
+    options = network.options
+    items = [sample.arrays(network.model, options.pixels) for sample in images]
+    items = list(islice(cycle(items), options.batch))
+    return [np.concatenate(arrays) for arrays in zip(*items, strict=True)]
+
+
+def _timed_run(network: Network, arrays: Sequence[Array]) -> tuple[list[Array], float]:
+    start_ms = network.clock_ms()
+    outputs = network.run(*arrays)
+    return outputs, network.clock_ms() - start_ms
+
+
+def _result(
+    network: Network, sample: Sample, outputs: Sequence[Array], floor: float, network_ms: float
+) -> Result:
+    model = network.model
+    layers = of_item(network.kept, sample.item, model)
+    batch = network.options.batch
+    if batch > 1 and sample.item is not None:
+        item = slice(sample.item, sample.item + 1)
+        layers = {
+            name: tensor[item] if tensor.shape[:1] == (batch,) else tensor
+            for name, tensor in layers.items()
+        }
+    return replace(interpret(model, sample, outputs, floor), layers=layers, network_ms=network_ms)

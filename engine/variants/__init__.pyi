@@ -1,9 +1,6 @@
 from .evaluation import (
     Evaluation as Evaluation,
-    Scored as Scored,
-    check_dataset as check_dataset,
-    scoring as scoring,
-    timed as timed,
+    with_timing as with_timing,
 )
 from .experiments import (
     MOST_INPUTS as MOST_INPUTS,

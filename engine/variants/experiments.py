@@ -13,10 +13,10 @@ from engine.errors import InputError, ModelError
 from engine.graph.ops import Array, Size
 from engine.graph.reference import relative_error
 from engine.model import Model
-from engine.profiling.records import QUANTISE, Change, Tried
+from engine.profiling.changes import QUANTISE, Change, Tried
 from engine.progress import Progress, silent
 from engine.runtime.compiling import compile
-from engine.runtime.inputs import Given, arrays_for, sample_of
+from engine.runtime.inputs import InputLike, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.runtime.predicting import run_sample
 from engine.runtime.tuning import USUAL_SECONDS, TuningResult, tune
@@ -40,7 +40,7 @@ FEWEST_LOST = 3
 def try_change(
     network: Network,
     change: Change,
-    inputs: Sequence[Given],
+    inputs: Sequence[InputLike],
     at_size: Callable[[Size], Model],
     progress: Progress = silent,
     file: Path | None = None,
@@ -63,7 +63,7 @@ def try_change(
 
 
 def try_tuning(
-    network: Network, change: Change, inputs: Sequence[Given], progress: Progress = silent
+    network: Network, change: Change, inputs: Sequence[InputLike], progress: Progress = silent
 ) -> tuple[Tried, TuningResult]:
     """Tune the network, and measure a twin that has the chosen kernels. Nothing is stored."""
     tuning = tune(network, USUAL_SECONDS, progress)
@@ -77,7 +77,11 @@ def try_quantised(network: Network, made: Quantisation, progress: Progress = sil
 
 
 def _against(
-    network: Network, changed: Model, change: Change, inputs: Sequence[Given], progress: Progress
+    network: Network,
+    changed: Model,
+    change: Change,
+    inputs: Sequence[InputLike],
+    progress: Progress,
 ) -> Tried:
     model = network.model
     if _code(changed) != _code(model):
@@ -107,7 +111,7 @@ def _against(
     return Tried(change, *medians, noise, len(found), differing, account, ruined)
 
 
-def _distance(a: Network, b: Network, given: Given) -> str:
+def _distance(a: Network, b: Network, given: InputLike) -> str:
     if a.graph.tail or a.model.timing_only:
         return ""
     sample = sample_of(a.model, given)
@@ -141,11 +145,11 @@ def _time(network: Network, arrays: Sequence[Array], times: list[float], seconds
 
 
 def _answers(
-    a: Network, b: Network, inputs: Iterable[Given], progress: Progress
+    a: Network, b: Network, inputs: Iterable[InputLike], progress: Progress
 ) -> list[tuple[Result, Result]]:
     """Return both networks' results for each input that can be read."""
 
-    def answer(network: Network, given: Given) -> Result:
+    def answer(network: Network, given: InputLike) -> Result:
         if isinstance(given, Sample) and given.image is not None:
             given = image_sample(network.model, given.source, given.image)
         return run_sample(network, sample_of(network.model, given))

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from engine.checking.scoring import score_network
 from engine.errors import InputError, ModelError
 from engine.formats.settings import adjust
 from engine.model import Model, Preprocessing
 from engine.progress import Progress, silent
 from engine.runtime.network import Network
 from engine.tables import Cell, Column, Table
-from engine.variants.evaluation import finish, scoring
 from engine.vision.datasets.dataset import Dataset
 from engine.vision.metrics.score import METRICS, Score
 from engine.vision.preprocessing.presets import PRESETS
@@ -48,7 +48,7 @@ def try_presets(
         adjusted = adjust(model, **settings)
         if adjusted.preprocessing not in tried:
             doing = f"Trying preprocessing {len(tried) + 1}"
-            scored = finish(scoring(network.view(adjusted), sample), doing, progress)
+            scored = score_network(network.view(adjusted), sample, doing, progress)
             tried[adjusted.preprocessing] = Candidate(settings, scored.score)
 
     attempt({})

@@ -17,7 +17,7 @@ from engine.graph.passes.quantising import Product, folded, products, quantised
 from engine.model import Model
 from engine.profiling.changes import can_quantise
 from engine.progress import Progress, silent
-from engine.runtime.inputs import Given, sample_of
+from engine.runtime.inputs import InputLike, sample_of
 from engine.tables import DTYPE, KIND, MFLOP, Column, Table
 from engine.variants.calibration import costs, observe
 from engine.vision.inputs.samples import Sample, estimate_count, stream_samples
@@ -82,7 +82,7 @@ class Quantisation:
 def quantise(
     model: Model,
     device: Device,
-    inputs: Sequence[Given],
+    inputs: Sequence[InputLike],
     file: Path,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -134,7 +134,7 @@ def quantise(
 
 
 def _samples(
-    model: Model, inputs: Sequence[Given], unread: list[str], progress: Progress
+    model: Model, inputs: Sequence[InputLike], unread: list[str], progress: Progress
 ) -> Iterator[Sample]:
     """At most `MOST_SAMPLES`, spread evenly over the pictures and a video's frames."""
     sources = [each for each in inputs if isinstance(each, Source)]

@@ -18,8 +18,9 @@ from app.state.variant.setup import Run, Setup
 from app.state.workers import Workers
 from app.worker import Channel, Priority, Request
 from engine import Progress
+from engine.checking import Scored, score_stepwise
 from engine.errors import Error
-from engine.variants import Candidate, Evaluation, Scored, scoring, timed, try_presets
+from engine.variants import Candidate, Evaluation, try_presets, with_timing
 from engine.vision import Dataset, ImagesNotFound, Score, SubsetError, read_dataset
 
 MOST_KEPT = 8
@@ -59,14 +60,14 @@ class Step(Request):
     def run(self, networks: NetworkCache, progress: Progress) -> float | Evaluation:
         network = networks.network(self.variant, progress)
         end = perf_counter() + SLICE_S
-        self.work = self.work or scoring(network, self.dataset)
+        self.work = self.work or score_stepwise(network, self.dataset)
         try:
             while True:
                 fraction = next(self.work)
                 if perf_counter() > end:
                     return fraction
         except StopIteration as finished:
-            return timed(network, finished.value, progress)
+            return with_timing(network, finished.value, progress)
 
 
 @dataclass(frozen=True)

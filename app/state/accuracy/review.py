@@ -6,7 +6,7 @@ from app.state.accuracy.evaluating import Evaluating
 from app.state.notices import Notices
 from app.state.predict.viewer import Decode, Still
 from app.state.workers import Workers
-from engine.variants import Scored
+from engine.checking import Scored
 from engine.vision import Case, Source
 
 

@@ -15,9 +15,9 @@ from app.state.profile.profiles import Profiles
 from app.state.variant.active import ActiveVariant
 from app.worker import Request
 from engine import Progress
-from engine.checking import RUNTIMES, Agreement, Verdict, verify_against
+from engine.checking import RUNTIMES, RuntimeVerdict, Verdict, verify_against
 from engine.errors import Error
-from engine.runtime import Given
+from engine.runtime import InputLike
 
 MAX_PICTURES = 4
 
@@ -25,7 +25,7 @@ MAX_PICTURES = 4
 @dataclass(frozen=True)
 class Verify(Request):
     variant: Variant
-    pictures: tuple[Given, ...]
+    pictures: tuple[InputLike, ...]
     title = "Verifying"
 
     def run(self, networks: NetworkCache, progress: Progress) -> Verdict:
@@ -58,7 +58,7 @@ class Verification(QObject):
         self._active, self._viewer, self._gallery = active, viewer, gallery
         self._profiles, self._notices = profiles, notices
         self.verdict: Verdict | None = None
-        self.agreement: Agreement | None = None
+        self.agreement: RuntimeVerdict | None = None
         """With another runtime, or with saved tensors."""
         self.comparing = active.channel()
         self.comparing.answered.connect(self._agree)
@@ -89,12 +89,12 @@ class Verification(QObject):
             self.comparing.send(VerifyAgainst(variant, pictures, against))
             self._agree(None)
 
-    def _pictures(self) -> tuple[Given, ...]:
+    def _pictures(self) -> tuple[InputLike, ...]:
         first = [self._viewer.given] if self._viewer.given else []
         others = self._gallery.from_current()[bool(first and self._gallery.current) :]
         return tuple([*first, *others][:MAX_PICTURES])
 
-    def _agree(self, agreement: Agreement | None) -> None:
+    def _agree(self, agreement: RuntimeVerdict | None) -> None:
         self.agreement = agreement
         self.changed.emit()
 

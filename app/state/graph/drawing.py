@@ -169,7 +169,7 @@ class Drawing(QObject):
         assert self.diagram
         self.layer, self.block = layer, None
         unfolded = self._unfolded or set()
-        if hidden := self.diagram.tree.around([layer]) - unfolded:
+        if hidden := self.diagram.tree.blocks_around([layer]) - unfolded:
             self._unfold(unfolded | hidden)
         self.picked_changed.emit()
 

@@ -22,7 +22,7 @@ from engine import Progress
 from engine.model import Model
 from engine.profiling import Change, Tried
 from engine.reports import Advice, advise
-from engine.runtime import Given, TuningResult, store_tuning
+from engine.runtime import InputLike, TuningResult, store_tuning
 from engine.variants import MOST_INPUTS, try_change, try_tuning
 from engine.vision import Source, originals
 
@@ -34,7 +34,7 @@ class Attempt(Request):
     variant: Variant
     setup: Setup
     change: Change
-    inputs: tuple[Given, ...]
+    inputs: tuple[InputLike, ...]
     file: Path | None
     """For the quantised model."""
     title = "Trying the change"

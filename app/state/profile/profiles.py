@@ -24,7 +24,7 @@ from engine.devices import stored_peaks
 from engine.errors import Error
 from engine.profiling import Profile
 from engine.reports import read_report
-from engine.runtime import Given
+from engine.runtime import InputLike
 from engine.vision import takes_pixels
 
 QUICK_SECONDS = 0.5
@@ -46,7 +46,7 @@ class Method:
 @dataclass(frozen=True)
 class Measure(Request):
     variant: Variant
-    source: Given
+    source: InputLike
     method: Method
     title = "Profiling"
 
@@ -76,7 +76,7 @@ class QuickProfile(Request):
     """The quick profile that every new variant gets."""
 
     variant: Variant
-    source: Given
+    source: InputLike
 
     def run(self, networks: NetworkCache, progress: Progress) -> Profile:
         network = networks.network(self.variant, progress)

@@ -20,8 +20,8 @@ class AgainstView(Panel):
         super().__init__("compare", "")
         self._session, self._state = session, (state := session.verification)
         self._runtimes = {
-            suffixes: action(self, title, partial(state.compare, name))
-            for name, (title, _, suffixes, _) in RUNTIMES.items()
+            runtime.suffixes: action(self, runtime.title, partial(state.compare, name))
+            for name, runtime in RUNTIMES.items()
         }
         self._saved = action(self, "Saved tensors…", Files(self, session).compare_tensors)
         self.text, self.table = label(wrap=True), TableView()
@@ -46,9 +46,7 @@ class AgainstView(Panel):
         else:
             self.text.setText(" ".join(found.sentences()))
             roles = {"Passed": "good", "Inconclusive": "warning", "Failed": "error"}
-            set_role(self.text, roles[found.verdict])
+            set_role(self.text, roles[found.outcome])
             self.table.set_table(found.table())
-            self.table.select_row(
-                list(found.errors).index(found.first_off) if found.first_off else None
-            )
+            self.table.select_row(found.first_wrong)
             self.show_content()

@@ -8,8 +8,8 @@ from app.widgets.basics import label
 from app.widgets.layouts import column, side_by_side
 from app.widgets.matrix import Matrix
 from app.widgets.table import TableView
+from engine.checking import Scored
 from engine.tables import Column, Table
-from engine.variants import Scored
 
 COLUMNS = Column("Truth"), Column("Predicted"), Column("Count", ",d")
 MOST_MISTAKES = 500

@@ -5,7 +5,7 @@ from functools import partial
 from app.session import Session
 from app.views.files import Files
 from app.widgets.basics import Panel, action, literal
-from engine.variants import Scored
+from engine.checking import Scored
 from engine.vision import Score
 
 _HINT = (

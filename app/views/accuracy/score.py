@@ -9,9 +9,9 @@ from app.widgets.chart import Legend
 from app.widgets.layouts import column, holder, row, side_by_side
 from app.widgets.plot import Plot
 from app.widgets.table import TableView
+from engine.checking import Scored
 from engine.colours import BLUE, GREEN, GREY, ORANGE
 from engine.reports import classes_table
-from engine.variants import Scored
 from engine.vision import Score
 
 # isort: split

@@ -9,8 +9,8 @@ from app.widgets.basics import button, label, painted_list
 from app.widgets.canvas import Canvas
 from app.widgets.chart import Legend
 from app.widgets.layouts import column, holder, row, side_by_side
+from engine.checking import Scored
 from engine.colours import GREEN, GREY, ORANGE, VERMILION
-from engine.variants import Scored
 from engine.vision import title_with_legend
 
 

@@ -39,11 +39,11 @@ class Grid(Chart):
         self.invertY()
 
     def draw(self, features: FeatureMap, mosaic: Mosaic) -> None:
-        same_size = mosaic.picture.shape == self.mosaic.picture.shape
+        same_size = mosaic.image.shape == self.mosaic.image.shape
         self.mosaic, channels = mosaic, features.channels
         self._count = len(channels)
         self.explain = lambda n: f"Channel {n}: {channels[n].min():.4g} to {channels[n].max():.4g}"
-        self._image.setImage(mosaic.picture, levels=(0, 1))
+        self._image.setImage(mosaic.image, levels=(0, 1))
         if not same_size:
             self.fit()
 

@@ -12,7 +12,7 @@ from app.widgets.chart import Chart, use_decades
 from app.widgets.layouts import column, side_by_side
 from app.widgets.table import TableView
 from engine.profiling import Profile, roofline_of
-from engine.reports import palette, wins_table
+from engine.reports import headroom_table, palette
 
 # isort: split
 import pyqtgraph as pg
@@ -87,7 +87,7 @@ class RooflineView(RunPanel):
     def draw(self, run: Run) -> None:
         self.chart.explain = run.steps.explain
         self.chart.draw(run.profile)
-        table = wins_table(run.profile, len(run.profile.layers))
+        table = headroom_table(run.profile, len(run.profile.layers))
         self._ranked = [int(row[0] or 0) - 1 for row in table.rows]
         self.table.set_table(table)
         if run.profile.peaks:

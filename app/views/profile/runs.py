@@ -208,9 +208,9 @@ def _row(run: Run, profile: Profile, baseline: Run | None) -> tuple[Cell, ...]:
     change = 100 * (baseline.profile.images_per_s / profile.images_per_s - 1) if baseline else None
     return (
         run.number, " ".join([run.name, "(baseline)" * (run is baseline)]).strip(),
-        profile.model.name, show(profile.model.size), profile.set_up,
+        profile.model.name, show(profile.model.size), profile.options_text,
         profile.latency_ms.median, tables.target_mark(profile),
         None if run is baseline else change, profile.device.platform,
-        profile.device.name + profile.on_board,
+        profile.device.name + profile.board_suffix,
         run.origin, profile.created[:19].replace("T", " "),
     )  # fmt: skip

@@ -31,7 +31,7 @@ class SummaryView(RunPanel):
         self.warnings.setText("\n".join(profile.warnings))
         self.warnings.setVisible(bool(profile.warnings))
         self.findings.setText("\n".join(findings(profile)))
-        steady, first = tables.account_tables(profile)
+        steady, first = tables.breakdown_tables(profile)
         self.steady.set_table(steady)
         self.first.set_table(first)
         self.memory.set_table(tables.memory_table(profile.memory))

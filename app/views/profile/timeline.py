@@ -136,7 +136,7 @@ class TimelineView(RunPanel):
         self.timeline.picked.connect(self._on_pick)
         self.timeline.restyled.connect(self.redraw)
         self.timeline.save_requested.connect(lambda: self.files.save_profile_chart("timeline"))
-        self.course = [CourseChart(*line) for line in palette.COURSE]
+        self.course = [CourseChart(*line) for line in palette.SUSTAINED_LINES]
         for chart in self.latency, *self.course:
             chart.save_requested.connect(lambda: self.files.save_profile_chart("latency"))
         left = column(self._kinds, self.timeline, spacing=0)

@@ -1,12 +1,12 @@
-"""Tensors that did not come from us: from a file's own runtime, or saved from a framework."""
+"""Start ONNX Runtime, OpenVINO, LiteRT or OpenCV's dnn on the host's CPU, behind one interface."""
 
 import importlib.util
 import os
 import sys
-import zipfile
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,183 +15,219 @@ from engine.graph import Graph
 from engine.graph.ops import Array, show
 from engine.model import Model
 
-Oracle = Callable[[Sequence[Array]], dict[str, Array]]
-"""From the inputs to real values, by the names that the graph has for the tensors."""
-Start = Callable[[Path, Graph, Collection[str], bool], tuple[str, Oracle]]
-MAX_SAVED_BYTES = 2**32
+Tensors = dict[str, Array]
+"""Arrays by the names that the model's graph has for them."""
 
 
-class Runtime(NamedTuple):
+@dataclass(frozen=True)
+class RuntimeSession:
+    """A model that another runtime has loaded."""
+
+    title: str
+    """The runtime's name and version."""
+    run: Callable[[Sequence[Array]], Tensors]
+    """Takes the graph's inputs in order. Returns its outputs, and any inner tensors asked for."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A runtime that can open some kinds of model file."""
+
     title: str
     module: str
     suffixes: tuple[str, ...]
-    start: Start
+    open: Callable[[Path, Graph, Collection[str], bool], RuntimeSession]
+    """Takes the file, its graph, the inner tensors to return, and the `second_path` flag."""
 
 
 def start_runtime(
-    name: str, model: Model, wanted: Collection[str], other_path: bool = False
-) -> tuple[str, Oracle]:
-    """Its title and version, and how to run the model's file, also for the `wanted` tensors.
+    name: str, model: Model, inner_tensors: Collection[str] = (), second_path: bool = False
+) -> RuntimeSession:
+    """Load a model's own file in one of `RUNTIMES`. The session takes and returns real values.
 
-    Each has an `other_path` through a quantised model, which shows how far it is from itself.
+    Every runtime has a second way to compute a quantised model. The difference between its two
+    paths shows how closely anything can be expected to agree with it.
     """
-    (title, module, suffixes, start), file, graph = RUNTIMES[name], model.files.network, model.graph
-    if not file or file.suffix.lower() not in suffixes or graph.custom:
+    runtime = RUNTIMES[name]
+    file = model.files.network
+    graph = model.graph
+    if not file or file.suffix.lower() not in runtime.suffixes or graph.custom:
         raise InputError(
-            f"{title} runs {' and '.join(suffixes)} files, and {model.name} is not one as it is. "
-            "Save tensors from its own framework, and give --against FILE.npz."
+            f"{runtime.title} runs {' and '.join(runtime.suffixes)} files, and {model.name} is not "
+            "one as it is. Save tensors from its own framework, and give --against FILE.npz."
         )
-    if not importlib.util.find_spec(module):
-        raise InputError(
-            f"{title} is not installed. `pip install {module.replace('_', '-')}` adds it."
-        )
+    if not importlib.util.find_spec(runtime.module):
+        package = runtime.module.replace("_", "-")
+        raise InputError(f"{runtime.title} is not installed. `pip install {package}` adds it.")
     try:
-        version, run = start(file, graph, wanted, other_path)
-    except Exception as error:  # Each has errors of its own, with no common base.
-        raise ModelError(f"{title} cannot open {file.name}: {error}") from error
+        session = runtime.open(file, graph, inner_tensors, second_path)
+    except Exception as error:  # Each runtime has errors of its own, with no common base class.
+        raise ModelError(f"{runtime.title} cannot open {file.name}: {error}") from error
 
-    def oracle(arrays: Sequence[Array]) -> dict[str, Array]:
+    def run(arrays: Sequence[Array]) -> Tensors:
         try:
-            found = run([*map(graph.as_declared, graph.inputs, arrays)])
+            tensors = session.run([*map(graph.as_declared, graph.inputs, arrays)])
         except Exception as error:
             raise ModelError(
-                f"{title} cannot run {file.name} on {show(arrays[0].shape)}: {error}"
+                f"{runtime.title} cannot run {file.name} on {show(arrays[0].shape)}: {error}"
             ) from error
-        return {name: _real(graph, name, array) for name, array in found.items()}
+        return {name: _real_values(graph, name, array) for name, array in tensors.items()}
 
-    return f"{title} {version}", oracle
-
-
-def _real(graph: Graph, name: str, array: Array) -> Array:
-    kind = graph.type(name)
-    if not (kind.quantised and array.dtype.name in ("uint8", "int8")):
-        return np.asarray(array, np.float32)
-    return kind.unsigned.dequantise(
-        array.view(np.uint8) ^ 0x80 if array.dtype == np.int8 else array
-    )
+    return RuntimeSession(session.title, run)
 
 
-def read_saved(path: Path) -> dict[str, Array]:
-    """No pickle is loaded."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_SAVED_BYTES:
-                raise ValueError(f"it holds over {MAX_SAVED_BYTES >> 30} GB, which is the limit")
-        with np.load(path, allow_pickle=False) as arrays:
-            return {key: np.asarray(arrays[key], np.float32) for key in arrays}
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read arrays of numbers from {path}: {error}") from None
-
-
-def _exposing(file: Path, wanted: Collection[str]) -> tuple[bytes, list[str]]:
-    """An ONNX file with these among its outputs, and the names of them all."""
-    import onnx
-
-    proto = onnx.load(file)
-    made = {name for node in proto.graph.node for name in node.output}
-    made -= {output.name for output in proto.graph.output}
-    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name in made)
-    return proto.SerializeToString(), [output.name for output in proto.graph.output]
+def has_onnx_runtime() -> bool:
+    return importlib.util.find_spec("onnxruntime") is not None
 
 
 def start_onnx_runtime(
-    data: bytes, optimised: bool = True, exact: bool = True
-) -> tuple[str, Callable[[dict[str, Array]], Any]]:
-    """Its version, and how to run an ONNX file's bytes on the CPU.
+    data: bytes, graph: Graph, *, optimised: bool = True, exact: bool = True
+) -> RuntimeSession:
+    """Load the bytes of an ONNX file in ONNX Runtime.
 
-    Unless it is `exact`, it takes its quickest instructions, which without VNNI saturate in the
-    middle of a sum of integers.
+    Unless it is `exact`, it uses its fastest int8 instructions. On a CPU without VNNI, those
+    saturate in the middle of a sum.
     """
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
+    options.log_severity_level = 4  # Only fatal errors are logged.
+    options.add_session_config_entry("session.x64quantprecision", "1" if exact else "0")
     if not optimised:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
         session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
     except Exception:
-        if exact:  # It then has no QLinearMatMul of two int8 tensors.
-            return start_onnx_runtime(data, optimised, exact=False)
+        if exact:  # The exact mode has no QLinearMatMul of two int8 tensors.
+            return start_onnx_runtime(data, graph, optimised=optimised, exact=False)
         raise
-    return onnxruntime.__version__, lambda inputs: session.run(None, inputs)
+    output_names = [output.name for output in session.get_outputs()]
+
+    def run(arrays: Sequence[Array]) -> Tensors:
+        outputs = session.run(None, dict(zip(graph.inputs, arrays, strict=True)))
+        return dict(zip(output_names, outputs, strict=True))
+
+    return RuntimeSession(f"ONNX Runtime {onnxruntime.__version__}", run)
 
 
-def _onnx_runtime(
-    file: Path, graph: Graph, wanted: Collection[str], unoptimised: bool
-) -> tuple[str, Oracle]:
-    data, names = _exposing(file, wanted)
-    version, run = start_onnx_runtime(data, not unoptimised)
-    return version, lambda arrays: dict(
-        zip(names, run(dict(zip(graph.inputs, arrays, strict=True))), strict=True)
-    )
+def start_opencv(data: bytes, graph: Graph) -> RuntimeSession:
+    """Load the bytes of an ONNX file in OpenCV's dnn module, without OpenCL."""
+    import cv2
+
+    cv2.ocl.setUseOpenCL(False)
+    network = cv2.dnn.readNetFromONNX(np.frombuffer(data, np.uint8))
+
+    def run(arrays: Sequence[Array]) -> Tensors:
+        for name, array in zip(graph.inputs, arrays, strict=True):
+            network.setInput(array, name)
+        return dict(zip(graph.outputs, network.forward(list(graph.outputs)), strict=True))
+
+    return RuntimeSession(f"OpenCV dnn {cv2.__version__}", run)
 
 
-def _openvino(
-    file: Path, graph: Graph, wanted: Collection[str], defaults: bool
-) -> tuple[str, Oracle]:
-    """Its first path is in float32, without its transformations to integers."""
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]  # No reports.
+def _real_values(graph: Graph, name: str, array: Array) -> Array:
+    """Return a runtime's tensor as float32, dequantised if it has 8 bits."""
+    tensor_type = graph.type(name)
+    if not (tensor_type.quantised and array.dtype.name in ("uint8", "int8")):
+        return np.asarray(array, np.float32)
+    unsigned = array.view(np.uint8) ^ 0x80 if array.dtype == np.int8 else array
+    return tensor_type.unsigned.dequantise(unsigned)
+
+
+def _open_in_onnx_runtime(
+    file: Path, graph: Graph, inner_tensors: Collection[str], second_path: bool
+) -> RuntimeSession:
+    """Open a file in ONNX Runtime. Its second path has graph optimisations turned off."""
+    import onnx
+
+    proto = onnx.load(file)
+    hidden = {name for node in proto.graph.node for name in node.output}
+    hidden -= {output.name for output in proto.graph.output}
+    exposed = [name for name in dict.fromkeys(inner_tensors) if name in hidden]
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in exposed)
+    return start_onnx_runtime(proto.SerializeToString(), graph, optimised=not second_path)
+
+
+def _open_in_openvino(
+    file: Path, graph: Graph, inner_tensors: Collection[str], second_path: bool
+) -> RuntimeSession:
+    """Open a file in OpenVINO. Its first path is all float32, and its second is its default."""
+    # With this entry, importing its telemetry fails, so it sends no usage reports.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     import openvino
 
-    core, names = openvino.Core(), list(graph.results)
-    read = core.read_model(file)
-    for layer in read.get_ordered_ops():
+    core = openvino.Core()
+    model = core.read_model(file)
+    output_names = list(graph.results)
+    for layer in model.get_ordered_ops():
         for port in layer.outputs():
-            own = port.get_names() or {layer.get_friendly_name()}
-            if name := next((name for name in own if name in wanted and name not in names), None):
-                read.add_outputs(port)
-                names.append(name)
-    exact = {"INFERENCE_PRECISION_HINT": "f32", "LP_TRANSFORMS_MODE": "NO"}
-    compiled = core.compile_model(read, "CPU", {} if defaults else exact)
-    return openvino.__version__.partition("-")[0], lambda arrays: dict(
-        zip(names, compiled(list(arrays)).to_tuple(), strict=True)
-    )
+            for name in port.get_names() or {layer.get_friendly_name()}:
+                if name in inner_tensors and name not in output_names:
+                    model.add_outputs(port)
+                    output_names.append(name)
+                    break
+    in_float32 = {"INFERENCE_PRECISION_HINT": "f32", "LP_TRANSFORMS_MODE": "NO"}
+    compiled = core.compile_model(model, "CPU", {} if second_path else in_float32)
+
+    def run(arrays: Sequence[Array]) -> Tensors:
+        return dict(zip(output_names, compiled(list(arrays)).to_tuple(), strict=True))
+
+    return RuntimeSession(f"OpenVINO {openvino.__version__.partition('-')[0]}", run)
 
 
-def _litert(
-    file: Path, graph: Graph, wanted: Collection[str], reference: bool
-) -> tuple[str, Oracle]:
-    """Its first path is XNNPACK, which keeps no inner tensor. Its own kernels give those."""
-    from ai_edge_litert import __version__, interpreter
+def _open_in_litert(
+    file: Path, graph: Graph, inner_tensors: Collection[str], second_path: bool
+) -> RuntimeSession:
+    """Open a file in LiteRT. Its first path is XNNPACK, and its second the reference kernels.
+
+    XNNPACK keeps no inner tensors, so a second interpreter computes those.
+    """
+    from ai_edge_litert import __version__
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     from engine.formats.foreign.translation import PLANES
     from engine.formats.tflite import tensor_names
 
-    kinds = interpreter.OpResolverType
-    main = interpreter.Interpreter(
-        str(file), experimental_op_resolver_type=kinds.BUILTIN_REF if reference else kinds.AUTO
-    )
+    resolver = OpResolverType.BUILTIN_REF if second_path else OpResolverType.AUTO
+    main = Interpreter(str(file), experimental_op_resolver_type=resolver)
     main.allocate_tensors()
-    inner = interpreter.Interpreter(str(file), experimental_preserve_all_tensors=True)
+    preserving = Interpreter(str(file), experimental_preserve_all_tensors=True)
     try:
-        inner.allocate_tensors()
-    except RuntimeError:  # Only XNNPACK has MediaPipe's operator.
-        wanted = ()
-    names, places = tensor_names(file), dict[str, int]()
-    for place, name in enumerate(names):
-        places |= {own: place for own in (name, name + PLANES) if own in wanted}
+        preserving.allocate_tensors()
+    except RuntimeError:  # Only XNNPACK implements MediaPipe's custom operator.
+        inner_tensors = ()
 
-    def invoke(runner: Any, arrays: Sequence[Array], taken: dict[str, int]) -> dict[str, Array]:
-        for details, array in zip(runner.get_input_details(), arrays, strict=True):
-            runner.set_tensor(details["index"], array)
-        runner.invoke()
-        found = {name: runner.get_tensor(place) for name, place in taken.items()}
-        return {k: y.transpose(0, 3, 1, 2) if k.endswith(PLANES) else y for k, y in found.items()}
+    # The graph has a tensor under the file's name, or channels first with a suffix after it.
+    names = tensor_names(file)
+    inner_indices = {
+        graph_name: index
+        for index, name in enumerate(names)
+        for graph_name in (name, name + PLANES)
+        if graph_name in inner_tensors
+    }
+    output_indices = {names[each["index"]]: each["index"] for each in main.get_output_details()}
 
-    outputs = {names[y["index"]]: y["index"] for y in main.get_output_details()}
-    return (
-        __version__,
-        lambda arrays: (
-            (invoke(inner, arrays, places) if places else {}) | invoke(main, arrays, outputs)
-        ),
-    )
+    def invoke(interpreter: Any, arrays: Sequence[Array], indices: dict[str, int]) -> Tensors:
+        for details, array in zip(interpreter.get_input_details(), arrays, strict=True):
+            interpreter.set_tensor(details["index"], array)
+        interpreter.invoke()
+        tensors = {}
+        for name, index in indices.items():
+            tensor = interpreter.get_tensor(index)
+            tensors[name] = tensor.transpose(0, 3, 1, 2) if name.endswith(PLANES) else tensor
+        return tensors
+
+    def run(arrays: Sequence[Array]) -> Tensors:
+        inner = invoke(preserving, arrays, inner_indices) if inner_indices else {}
+        return inner | invoke(main, arrays, output_indices)
+
+    return RuntimeSession(f"LiteRT {__version__}", run)
 
 
 RUNTIMES = {
-    "onnxruntime": Runtime("ONNX Runtime", "onnxruntime", (".onnx",), _onnx_runtime),
-    "openvino": Runtime("OpenVINO", "openvino", (".onnx", ".xml"), _openvino),
-    "litert": Runtime("LiteRT", "ai_edge_litert", (".tflite",), _litert),
+    "onnxruntime": Runtime("ONNX Runtime", "onnxruntime", (".onnx",), _open_in_onnx_runtime),
+    "openvino": Runtime("OpenVINO", "openvino", (".onnx", ".xml"), _open_in_openvino),
+    "litert": Runtime("LiteRT", "ai_edge_litert", (".tflite",), _open_in_litert),
 }
+"""The runtimes that `verify --against` can name."""

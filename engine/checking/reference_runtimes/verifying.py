@@ -1,324 +1,242 @@
-"""Compare the device's tensors with those of the file's own runtime, or of the user's framework."""
+"""Compare a network's tensors with those of the file's own runtime, or with saved tensors."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from engine.checking.features import feature_map
-from engine.checking.reference_runtimes.runtimes import RUNTIMES, read_saved, start_runtime
+from engine.checking.reference_runtimes.runtimes import RUNTIMES, start_runtime
+from engine.checking.reference_runtimes.saved_tensors import (
+    in_layout_of,
+    input_key,
+    layer_keys,
+    output_key,
+    read_saved,
+)
+from engine.checking.reference_runtimes.verdict import PREPROCESSED_INPUT, RuntimeVerdict
+from engine.checking.verdict import answer_differs
 from engine.errors import InputError
 from engine.graph import Graph
 from engine.graph.ops import Array, TopK, show
-from engine.graph.reference import relative_error
 from engine.model import Selection
 from engine.progress import Progress, silent
-from engine.runtime.inputs import Given, arrays_for, sample_of
+from engine.runtime.inputs import InputLike, arrays_for, sample_of
 from engine.runtime.network import Network
-from engine.tables import NUMBER, Column, Table
 from engine.tolerances import (
     OTHER_ROUNDING,
-    QUANTISED_NOISE_LIMIT,
+    RESIZING_LIMIT,
     SAME_ARITHMETIC,
     TOLERANCES,
     AnswerTolerance,
+    TensorAgreement,
+    largest_error,
+    quantised_limit,
 )
 from engine.vision.agreement import compare_answers
 from engine.vision.inputs.samples import Sample
 from engine.vision.inputs.sources import Source
-from engine.vision.predictions import Prediction
 from engine.vision.results import Result, interpret
-from engine.wording import counted, listed
+from engine.wording import listed
 
-INPUT = "the preprocessed input"
-RESAMPLING = 0.02
-"""The error that two libraries' resizing of one picture may make."""
-
-
-@dataclass(frozen=True)
-class Agreement:
-    other: str
-    limit: float
-    errors: Mapping[str, float]
-    """The worst relative L2 error of each layer that both have, in the order of the run."""
-    outputs: tuple[str, ...]
-    """Those of them that decide."""
-    changes: tuple[str, ...] = ()
-    """In the classes or boxes."""
-    notes: tuple[str, ...] = ()
-    limits: Mapping[str, float] = field(default_factory=dict)
-    """Of the layers that have their own."""
-
-    def limit_of(self, layer: str) -> float:
-        return RESAMPLING if layer == INPUT else self.limits.get(layer, self.limit)
-
-    def is_off(self, layer: str) -> bool:
-        return not self.errors[layer] <= self.limit_of(layer)
-
-    @property
-    def first_off(self) -> str | None:
-        return next(filter(self.is_off, self.errors), None)
-
-    @property
-    def passed(self) -> bool:
-        return self.verdict == "Passed"
-
-    @property
-    def verdict(self) -> Literal["Passed", "Failed", "Inconclusive"]:
-        if self.changes or any(map(self.is_off, self.outputs)):
-            return "Failed"
-        return "Inconclusive" if self._undecided else "Passed"
-
-    @property
-    def _undecided(self) -> list[str]:
-        """The outputs that are within their limit only because that is too wide to mean much."""
-        return [
-            name
-            for name in self.outputs
-            if self.limit_of(name) > QUANTISED_NOISE_LIMIT and self.errors[name] > self.limit
-        ]
-
-    def sentences(self) -> list[str]:
-        tensors = counted(len(self.errors), "tensor")
-        deciding = [name for name in self.outputs if name != INPUT or len(self.outputs) == 1]
-        worst = max(deciding, key=lambda name: self.errors[name] / self.limit_of(name))
-        if self.passed:
-            how = (
-                f"the error is {self.errors[worst]:.1e} (limit {self.limit_of(worst):.1e}), "
-                f"with {tensors} compared"
-            )
-            said = f"It agrees with {self.other}: {how}."
-            return [said, *self.notes]
-        if self.verdict == "Inconclusive":
-            name = self._undecided[0]
-            return [
-                f"The comparison is inconclusive: on {name}, the two paths of {self.other} differ "
-                f"from each other by {self.limit_of(name) / 2:.2g}, and we differ by "
-                f"{self.errors[name]:.2g}. `verify` without --against checks each step exactly."
-            ]
-        said, first = f"It differs from {self.other}.", self.first_off
-        if first == INPUT:
-            said += f" The preprocessing does: the inputs differ by {self.errors[INPUT]:.1e}."
-        elif first:
-            before = [
-                name
-                for name in list(self.errors)[: list(self.errors).index(first)]
-                if name != INPUT
-            ]
-            error = self.errors[first]
-            size = (
-                f"by {error:.1e} (limit {self.limit_of(first):.1e})"
-                if np.isfinite(error)
-                else "in its shape, or by NaN"
-            )
-            said += f" The first layer that differs is {first}, {size}."
-            said += f" {before[-1]} still agrees." if before else " No earlier one was compared."
-        return [said, *self.changes, *self.notes]
-
-    def table(self) -> Table:
-        columns = NUMBER, Column("Layer"), Column("Error", ".1e", "Relative L2 error"), Column("")
-        rows = [
-            (n, name, self.errors[name], "differs" * self.is_off(name))
-            for n, name in enumerate(self.errors, 1)
-        ]
-        return Table(columns, rows)
+_MAX_KEYS_NAMED = 8
 
 
 def verify_against(
-    network: Network, against: str | Path, *given: Given, progress: Progress = silent
-) -> Agreement:
-    """`against` is one of `RUNTIMES`, or a `.npz` file. The network must take floats."""
+    network: Network, against: str | Path, *given: InputLike, progress: Progress = silent
+) -> RuntimeVerdict:
+    """Compare a network with one of `RUNTIMES`, or with the tensors in a `.npz` file.
+
+    The network must take floats, and have the batch of the model's file.
+    """
     if network.model.timing_only:
         raise InputError(f"{network.model.name} has no weights, so there is nothing to compare.")
     if str(against) in RUNTIMES:
-        return _with_runtime(network, str(against), given or (None,), progress)
+        compare = _compare_quantised if network.graph.quantised else _compare_float
+        progress(f"Starting {RUNTIMES[str(against)].title}", None)
+        return compare(network, str(against), given or (None,), progress)
     if Path(against).suffix.lower() != ".npz":
         raise InputError(
             f"--against takes {listed([*RUNTIMES, 'a .npz file'], 'or')}, not '{against}'."
         )
     if len(given) > 1:
         raise InputError("Saved tensors are of one input. Give that one alone.")
-    return _with_saved(network, Path(against), next(iter(given), None), progress)
+    return _compare_saved(network, Path(against), given[0] if given else None, progress)
 
 
-def _with_runtime(
-    network: Network, name: str, given: Sequence[Given], progress: Progress
-) -> Agreement:
-    model, graph = network.model, network.graph
-    if graph.quantised:
-        return _with_both_paths(network, name, given, progress)
-    makers = {tensor: node.name for node in model.graph.nodes for tensor in node.outputs}
-    makers |= {s.output: f"{s.layers[0]} to {s.layers[-1]}" for s in network.steps if s.layers[1:]}
-    progress(f"Starting {RUNTIMES[name].title}", None)
-    title, oracle = start_runtime(
-        name, model, [*(step.output for step in network.steps), *graph.outputs]
-    )
-    errors, changes = dict[str, float](), list[str]()
-    for number, each in enumerate(given):
-        progress(f"Comparing with {title}", number / len(given))
-        sample = sample_of(model, each)
+def _compare_float(
+    network: Network, runtime: str, inputs: Sequence[InputLike], progress: Progress
+) -> RuntimeVerdict:
+    """Compare every step's output, so that the first layer that differs can be named."""
+    model = network.model
+    graph = network.graph
+    layer_names = {tensor: node.name for node in model.graph.nodes for tensor in node.outputs}
+    for step in network.steps:
+        if len(step.layers) > 1:
+            layer_names[step.output] = f"{step.layers[0]} to {step.layers[-1]}"
+    inner_tensors = [*(step.output for step in network.steps), *graph.outputs]
+    session = start_runtime(runtime, model, inner_tensors)
+    limit = _output_limit(network)
+
+    layers: dict[str, TensorAgreement] = {}
+    changes: list[str] = []
+    for sample in _samples(network, inputs, session.title, progress):
         arrays = arrays_for(network, sample)
-        theirs = oracle(arrays)
-        ours = {
-            t: y for visit in network.walk(*arrays) for t, y in visit.outputs.items() if t in theirs
+        expected = session.run(arrays)
+        actual = {
+            name: array
+            for visit in network.walk(*arrays)
+            for name, array in visit.outputs.items()
+            if name in expected
         }
-        results = network.run_unchecked(*arrays)
-        ours |= {} if graph.tail else dict(zip(graph.results, results, strict=True))
-        for tensor, array in ours.items():
-            layer = makers.get(tensor, tensor)
-            errors[layer] = max(_error(array, theirs[tensor]), errors.get(layer, 0))
-        right = [np.asarray(theirs[tensor], np.float32) for tensor in graph.results]
-        a, b = (interpret(model, sample, outputs) for outputs in (results, right))
-        changes += _differences(b, a, SAME_ARITHMETIC)
-    outputs = [layer for tensor in graph.outputs if (layer := makers.get(tensor, tensor)) in errors]
-    return Agreement(title, _limit(network), errors, tuple(outputs or errors), tuple(changes))
+        outputs = network.run_unchecked(*arrays)
+        if not graph.tail:
+            actual.update(zip(graph.results, outputs, strict=True))
+        for name, array in actual.items():
+            _keep_worst(layers, layer_names.get(name, name), _error(array, expected[name]), limit)
+        reference = interpret(model, sample, [expected[name] for name in graph.results])
+        changes += _changes(reference, interpret(model, sample, outputs), SAME_ARITHMETIC)
+
+    output_layers = (layer_names.get(name, name) for name in graph.outputs)
+    deciding = [layer for layer in output_layers if layer in layers]
+    return RuntimeVerdict(session.title, layers, tuple(deciding or layers), tuple(changes))
 
 
-def _with_both_paths(
-    network: Network, name: str, given: Sequence[Given], progress: Progress
-) -> Agreement:
-    """For a quantised model. Showing an inner tensor would change how its runtime computes it."""
-    model, graph = network.model, network.graph
-    progress(f"Starting {RUNTIMES[name].title}", None)
-    (title, oracle), other = start_runtime(name, model, ()), start_runtime(name, model, (), True)[1]
-    errors, limits, changes = dict[str, float](), dict[str, float](), list[str]()
-    for number, each in enumerate(given):
-        progress(f"Comparing with {title}", number / len(given))
-        sample = sample_of(model, each)
+def _compare_quantised(
+    network: Network, runtime: str, inputs: Sequence[InputLike], progress: Progress
+) -> RuntimeVerdict:
+    """Compare only the outputs, with limits that follow from the runtime's own two paths.
+
+    Asking a runtime for an inner tensor would change how it computes a quantised model.
+    """
+    model = network.model
+    graph = network.graph
+    sessions = start_runtime(runtime, model), start_runtime(runtime, model, second_path=True)
+    layers: dict[str, TensorAgreement] = {}
+    changes: list[str] = []
+    for sample in _samples(network, inputs, sessions[0].title, progress):
         arrays = arrays_for(network, sample)
-        paths = ([found[y] for y in graph.results] for found in (oracle(arrays), other(arrays)))
-        runs = [network.run_unchecked(*arrays), *paths]
-        answers = [interpret(model, sample, outputs).prediction for outputs in runs]
-        for layer, (ours, theirs, second) in _comparable(graph, runs, answers).items():
-            spread = np.nan_to_num(_error(second, theirs), posinf=0)
-            errors[layer] = max(_error(ours, theirs), errors.get(layer, 0))
-            limits[layer] = max(TOLERANCES["int8"].network, 2 * float(spread), limits.get(layer, 0))
-        a, *others = (interpret(model, sample, outputs) for outputs in runs)
-        fewest = min((_differences(b, a, OTHER_ROUNDING) for b in others), key=len)
+        runs = [network.run_unchecked(*arrays)]
+        for session in sessions:
+            tensors = session.run(arrays)
+            runs.append([tensors[name] for name in graph.results])
+        results = [interpret(model, sample, outputs) for outputs in runs]
+        for name, (actual, first_path, second_path) in _comparable(graph, runs, results).items():
+            limit = quantised_limit(_error(second_path, first_path))
+            _keep_worst(layers, name, _error(actual, first_path), limit)
+        # It is enough to give the same answer as one of the two paths.
+        by_path = [_changes(reference, results[0], OTHER_ROUNDING) for reference in results[1:]]
+        fewest = min(by_path, key=len)
         changes += fewest
-    limit = TOLERANCES["int8"].network
     note = (
-        f"A quantised model's limit is {limit:g}, or twice the distance between the "
-        "runtime's own two paths."
+        f"A quantised model's limit is {TOLERANCES['int8'].network:g}, or twice the distance "
+        "between the runtime's own two paths."
     )
-    return Agreement(title, limit, errors, tuple(errors), tuple(changes), (note,), limits)
-
-
-def _differences(reference: Result, ours: Result, tolerance: AnswerTolerance) -> list[str]:
-    if not (reference.prediction and reference.prediction.parts and ours.prediction):
-        return []
-    found = compare_answers(reference, ours, tolerance, Selection())
-    return [f"On {ours.source.name}: {how}." for how in (found.differences if found else ())]
+    return RuntimeVerdict(sessions[0].title, layers, tuple(layers), tuple(changes), (note,))
 
 
 def _comparable(
-    graph: Graph, runs: Sequence[Sequence[Array]], answers: Sequence[Prediction | None]
+    graph: Graph, runs: Sequence[Sequence[Array]], results: Sequence[Result]
 ) -> dict[str, Sequence[Array]]:
-    """What is measured of each run, by its name.
+    """Return the arrays by which the runs can be compared, with one array a run under each name.
 
-    A graph that selects gives near ties in any order, and the last places to any of them. Its
-    sorted scores are measured, or without a head its sorted values.
+    They are usually the outputs. A graph that selects candidates lists near ties in any order, so
+    its sorted scores are compared, or its sorted values if it has no head.
     """
-    outputs = zip(graph.results, zip(*runs, strict=True), strict=True)
-    if not (graph.tail or any(isinstance(n.op, TopK) and n.op.k > 1 for n in graph.nodes)):
-        return {f"output {name}": each for name, each in outputs}
+    outputs = dict(zip(graph.results, zip(*runs, strict=True), strict=True))
+    has_top_k = any(isinstance(node.op, TopK) and node.op.k > 1 for node in graph.nodes)
+    if not (graph.tail or has_top_k):
+        return {f"output {name}": arrays for name, arrays in outputs.items()}
     everything = Selection(threshold=0, iou=1)
-    scores = [[found.score for found in answer.select(everything)] for answer in answers if answer]
-    if len(scores) < len(runs) or not any(scores):
-        return {f"output {name}": [np.sort(y, None) for y in each] for name, each in outputs}
-    return {"the scores": list(np.array([*zip_longest(*scores, fillvalue=0)]).T)}
+    scores = [[finding.score for finding in result.findings(everything)] for result in results]
+    if all(result.prediction for result in results) and any(scores):
+        return {"the scores": list(np.array([*zip_longest(*scores, fillvalue=0)]).T)}
+    return {
+        f"output {name}": [np.sort(array, axis=None) for array in arrays]
+        for name, arrays in outputs.items()
+    }
 
 
-def _with_saved(network: Network, file: Path, given: Given, progress: Progress) -> Agreement:
-    """A saved input is what runs. If a picture is given too, its preprocessing is compared."""
-    model, graph, saved = network.model, network.graph, read_saved(file)
-    errors, notes = {}, []
-    keys = [next((k for k in (name, "input", "x") if k in saved), None) for name in graph.inputs]
-    if all(keys):
+def _compare_saved(
+    network: Network, file: Path, given: InputLike, progress: Progress
+) -> RuntimeVerdict:
+    """Compare with saved tensors. A saved input is what runs, and `given` is compared with it."""
+    model = network.model
+    graph = network.graph
+    saved = read_saved(file)
+    limit = _output_limit(network)
+    layers: dict[str, TensorAgreement] = {}
+
+    input_keys = [input_key(saved, name) for name in graph.inputs]
+    if all(input_keys):
         inputs = [
-            _like(saved.pop(key or ""), graph.shapes[x])
-            for key, x in zip(keys, graph.inputs, strict=True)
+            in_layout_of(saved.pop(key or ""), graph.shapes[name])
+            for key, name in zip(input_keys, graph.inputs, strict=True)
         ]
         if given is not None:
-            errors[INPUT] = _error(arrays_for(network, sample_of(model, given))[0], inputs[0])
+            preprocessed = arrays_for(network, sample_of(model, given))[0]
+            _keep_worst(layers, PREPROCESSED_INPUT, _error(preprocessed, inputs[0]), RESIZING_LIMIT)
         given = Sample(Source(file, "tensor"), tensors=tuple(inputs))
     elif given is None:
         raise InputError(
             f"{file.name} has no array called 'input'. Save it there, or give the input."
         )
-    sample, layers = sample_of(model, given), _layers_of(saved, model.graph)
-    results = dict(
-        zip(graph.results, network.run_unchecked(*arrays_for(network, sample)), strict=True)
-    )
-    for done, (layer, key) in enumerate(layers.items()):
-        progress(f"Comparing {layer}", done / len(layers))
-        errors[layer] = _error(
-            feature_map(network, layer, sample, progress=progress).array, saved.pop(key)
-        )
-    for name, array in results.items():
-        fitting = (
-            k
-            for k, y in saved.items()
-            if y.size == array.size
-            and (k.startswith(("arr_", "out", "logits", "y")) or len(saved) == 1)
-        )
-        if key := name if name in saved else next(fitting, ""):
-            errors[f"output {name}"] = _error(array, saved.pop(key))
-    if not errors.keys() - {INPUT}:
-        shapes = (
-            listed([f"'{key}' ({show(y.shape)})" for key, y in list(saved.items())[:5]])
-            or "no other array"
-        )
+
+    sample = sample_of(model, given)
+    outputs = network.run_unchecked(*arrays_for(network, sample))
+    keys = layer_keys(saved, model.graph)
+    for done, (layer, saved_key) in enumerate(keys.items()):
+        progress(f"Comparing {layer}", done / len(keys))
+        array = feature_map(network, layer, sample, progress=progress).array
+        _keep_worst(layers, layer, _error(array, saved.pop(saved_key)), limit)
+    for name, array in zip(graph.results, outputs, strict=True):
+        key = output_key(saved, name, array.size)
+        if key:
+            _keep_worst(layers, f"output {name}", _error(array, saved.pop(key)), limit)
+
+    unused = list(saved)[:_MAX_KEYS_NAMED]
+    if not layers.keys() - {PREPROCESSED_INPUT}:
+        arrays = listed([f"'{key}' ({show(saved[key].shape)})" for key in unused])
         raise InputError(
-            f"{file.name} has {shapes}. Name the arrays after outputs or layers, such as "
-            f"'{next(iter(results))}'; `layerscope summary` lists them."
+            f"{file.name} has {arrays or 'no other array'}. Name the arrays after outputs or "
+            f"layers, such as '{next(iter(graph.results))}'; `layerscope summary` lists them."
         )
-    if saved:
-        notes.append(f"No layer or output is called {listed(list(saved)[:8], 'or')}.")
-    return Agreement(file.name, _limit(network), errors, tuple(errors), notes=tuple(notes))
+    notes = (f"No layer or output is called {listed(unused, 'or')}.",) if unused else ()
+    return RuntimeVerdict(file.name, layers, tuple(layers), notes=notes)
 
 
-def _layers_of(saved: Mapping[str, Array], graph: Graph) -> dict[str, str]:
-    """The key of each layer that has one: its name, its tensor's, or its PyTorch module's."""
-    owners = {}
-    for node in graph.nodes:
-        module = ""
-        for part in node.name.strip("/").split("/")[:-1]:  # /layer1/layer1.0/conv1/Conv
-            stem, _, rest = part.partition(".")
-            module = f"{module}.{rest if rest and module.endswith(stem) else part}".lstrip(".")
-            owners[module] = node.name
-        parts = node.name.split(".")
-        owners |= {".".join(parts[:n]): node.name for n in range(1, len(parts))}
-    owners |= {name: node.name for node in graph.nodes for name in (node.name, node.output)}
-    keys = {owners[key]: key for key in saved if key in owners and key not in graph.results}
-    return {node.name: keys[node.name] for node in graph.nodes if node.name in keys}
+def _samples(
+    network: Network, inputs: Sequence[InputLike], title: str, progress: Progress
+) -> Iterator[Sample]:
+    for number, given in enumerate(inputs):
+        progress(f"Comparing with {title}", number / len(inputs))
+        yield sample_of(network.model, given)
 
 
-def _like(array: Array, shape: tuple[int, ...]) -> Array:
-    """With its batch axis, and its channels where ours are."""
-    array = array[None] if array.ndim == len(shape) - 1 else array
-    if array.shape != shape and array.ndim == 4:
-        turned = (array.transpose(0, 3, 1, 2), array.transpose(0, 2, 3, 1))
-        array = next((each for each in turned if each.shape == shape), array)
-    return (
-        array.reshape(shape)
-        if np.squeeze(array).shape == tuple(n for n in shape if n != 1)
-        else array
-    )
+def _changes(reference: Result, actual: Result, tolerance: AnswerTolerance) -> list[str]:
+    """Return a sentence for each difference in the predictions. Raw outputs have none."""
+    if not (reference.prediction and reference.prediction.parts and actual.prediction):
+        return []
+    agreement = compare_answers(reference, actual, tolerance, Selection())
+    differences = agreement.differences if agreement else ()
+    return [answer_differs(actual.source.name, difference) for difference in differences]
 
 
-def _error(ours: Array, theirs: Array) -> float:
-    theirs = _like(np.asarray(theirs, np.float32), ours.shape)
-    error = relative_error(ours, theirs) if ours.shape == theirs.shape else np.inf
-    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+def _keep_worst(layers: dict[str, TensorAgreement], name: str, error: float, limit: float) -> None:
+    """Record a layer's largest error and largest limit over all inputs."""
+    earlier = layers.get(name, TensorAgreement(0.0, 0.0))
+    layers[name] = TensorAgreement(max(error, earlier.error), max(limit, earlier.limit))
 
 
-def _limit(network: Network) -> float:
-    """A file in halves is computed in halves by its own runtime."""
+def _error(actual: Array, expected: Array) -> float:
+    return largest_error([actual], [in_layout_of(np.asarray(expected, np.float32), actual.shape)])
+
+
+def _output_limit(network: Network) -> float:
+    precision: str = network.options.precision
     if network.graph.quantised:
-        return TOLERANCES["int8"].network
-    in_halves = "float16" in network.model.graph.declared.values()
-    return TOLERANCES["fp16" if in_halves else network.options.precision].network
+        precision = "int8"
+    elif "float16" in network.model.graph.declared.values():
+        precision = "fp16"  # A file's own runtime computes a model of halves in halves.
+    return TOLERANCES[precision].network

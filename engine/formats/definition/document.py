@@ -25,6 +25,7 @@ from engine.model import (
     Channels,
     Filter,
     HeadKind,
+    Precision,
     ResizeMode,
     Score,
     Suppression,
@@ -49,6 +50,7 @@ class Top(Table):
     input: dict[str, Any] = Field({})
     output: dict[str, Any] = Field({})
     results: dict[str, Any] = Field({})
+    run: dict[str, Any] = Field({})
     kernels: dict[str, str] = Field({})
 
 
@@ -101,6 +103,13 @@ class Results(Table):
     agnostic: bool | None = None
 
 
+class Run(Table):
+    """The fields of `RunSettings`."""
+
+    precision: Precision | None = None
+    batch: Count | None = None
+
+
 @dataclass(frozen=True)
 class Definition:
     path: Path
@@ -108,6 +117,7 @@ class Definition:
     input: Input
     output: Output
     results: Results
+    run: Run
     layers: Mapping[str, Layer]
     """By name. One that has none is named after its type and place: `relu_3`."""
 
@@ -131,7 +141,7 @@ def read_definition(path: Path, text: str | None = None) -> Definition:
             return table.model_validate(values)
         except ValidationError as error:
             problems.extend(f"{path.name}{place}: {text}" for text in explain(error, table))
-            if table in (Input, Output, Results) and (
+            if table in (Input, Output, Results, Run) and (
                 misplaced := values.keys() & Top.model_fields
             ):
                 problems.append(f"{path.name}: '{min(misplaced)}' belongs above the first [table].")
@@ -146,6 +156,9 @@ def read_definition(path: Path, text: str | None = None) -> Definition:
     source = checked(Input, part("input", dict), ", [input]")
     output = checked(Output, part("output", dict), ", [output]")
     results = checked(Results, part("results", dict), ", [results]")
+    run = checked(Run, part("run", dict), ", [run]")
+    if part("run", dict).keys() & {"device", "host"}:
+        problems.append(f"{path.name}: only --device and --host choose where a model runs.")
     layers: dict[str, Layer | None] = {}
     for number, values in enumerate(part("layers", list), 1):
         if not isinstance(values, dict):
@@ -162,8 +175,9 @@ def read_definition(path: Path, text: str | None = None) -> Definition:
     if top and source and output:
         problems.extend(f"{path.name}: {text}" for text in _mistakes(top, source, output, layers))
     refuse(problems)
-    assert top and source and output and results
-    return Definition(path, top, source, output, results, {k: v for k, v in layers.items() if v})
+    assert top and source and output and results and run
+    valid_layers = {name: layer for name, layer in layers.items() if layer}
+    return Definition(path, top, source, output, results, run, valid_layers)
 
 
 def _layer_mistakes(

@@ -11,7 +11,7 @@ from engine.formats.definition.document import FORMAT, Assumable, Results, read_
 from engine.formats.definition.values import relative, resolve
 from engine.formats.identify import read_text
 from engine.formats.registry import DEFINITION, format_of
-from engine.model import Model, Selection
+from engine.model import Model, RunSettings, Selection
 from engine.overwriting import FileKind
 from engine.stamps import History, digest_of, without_stamp
 from engine.vision.known_labels import BUILT_IN, built_in
@@ -67,6 +67,8 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
     tables = {"input": _input(model), "output": _output(model, path.parent)}
     if model.selection != Selection() or "results" in document:
         tables["results"] = _results(model.selection)
+    if model.run != RunSettings() or "run" in document:
+        tables["run"] = asdict(model.run)
     for table, values in tables.items():
         section = document.setdefault(table, tomlkit.table())
         section.update({key: value for key, value in values.items() if value is not None})

@@ -1,1 +1,1 @@
-"""The network as a drawing: layers in steps, steps in blocks, laid out and coloured."""
+"""Lay out and colour a diagram of a network, for the window and for SVG files."""

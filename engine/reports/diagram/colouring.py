@@ -1,17 +1,17 @@
-"""The colour of each box of a diagram."""
+"""Colour a diagram's boxes by time, by use of the device's limits, by type or by error."""
 
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from engine.checking.verdict import ERROR_FLOOR, Verdict
 from engine.graph.listing import INPUT
-from engine.profiling.blocks import Group
-from engine.profiling.records import Profile
+from engine.profiling.blocks import Group, Tree
+from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom
 from engine.reports.diagram.layout import Diagram
 from engine.reports.palette import FAMILIES, family
@@ -21,83 +21,100 @@ Measure = Literal["time", "limit", "type", "error"]
 
 UNSUPPORTED = "#c1121f"
 _HEAT = np.array([list(bytes.fromhex(c)) for c in ("fff7d6", "fed976", "fd8d3c", "b8420b")])
-"""It darkens steadily, so that it reads in grey too."""
+"""The colours of a heat scale. It darkens steadily, so that it can be read in grey too."""
+_ERROR_DECADES = 3
+"""The scale of errors reaches this many powers of ten below the limit."""
 
 
 @dataclass(frozen=True)
 class Colouring:
     fills: dict[str, str]
-    """By a group's key. A box without one is plain."""
+    """Each box's colour, by its group's key. A box that is absent stays plain."""
     legend: dict[str, str]
     missing: str = ""
-    """What must be measured first."""
+    """What must be measured before this colouring is possible: profile, peaks or verdict."""
 
 
 def colouring(
     diagram: Diagram, by: Measure, profile: Profile | None = None, verdict: Verdict | None = None
 ) -> Colouring:
-    """The diagram's steps are the profile's. Unsupported layers are marked in every colouring."""
-    listing, groups = diagram.tree.listing, [b.group for b in diagram.boxes if b.form != "frame"]
-    found = _coloured(diagram, groups, by, profile, verdict)
-    marked = {g.key: UNSUPPORTED for g in groups if any(listing[n].problem for n in g.layers)}
-    legend = {"unsupported": UNSUPPORTED} if marked else {}
-    return Colouring(found.fills | marked, legend | found.legend, found.missing)
+    """Return the colours of a diagram that was laid out from the profile's steps.
 
-
-def _coloured(
-    diagram: Diagram,
-    groups: list[Group],
-    by: Measure,
-    profile: Profile | None,
-    verdict: Verdict | None,
-) -> Colouring:
+    Unsupported layers are marked in every colouring.
+    """
     tree = diagram.tree
-    if by == "type" or not profile:
-        kinds = {g.key: _main_family(diagram, g) for g in groups}
-        fills = {key: FAMILIES[kind] for key, kind in kinds.items() if kind}
-        legend = {name: colour for name, colour in FAMILIES.items() if name in kinds.values()}
-        return Colouring(fills, legend, "" if by == "type" else "profile")
-    timed = [group for group in groups if tree.ms(group)]
-    if by == "time":
-        times = {group.key: tree.ms(group) for group in timed}
-        return _heat(times, 0, max(times.values(), default=1), duration)
-    if by == "limit":
-        rooms = [room and room.could_win_ms for room in headroom(profile)]
-        if all(room is None for room in rooms):
-            return Colouring({}, {}, "peaks")
-        unused = {
-            group.key: sum(rooms[step] or 0 for step in group.steps) / tree.ms(group)
-            for group in timed
-            if any(rooms[step] is not None for step in group.steps)
-        }
-        return _heat(unused, 0, 1, lambda share: f"{1 - share:.0%} of the limit")
-    if not verdict:
-        return Colouring({}, {}, "verdict")
-    errors = dict(zip((s.name for s in verdict.steps), verdict.plotted()[0], strict=True))
-    powers = {
-        group.key: math.log10(max(errors.get(tree.steps[s].name, ERROR_FLOOR) for s in group.steps))
+    groups = [box.group for box in diagram.boxes if box.form != "frame"]
+    if by == "type":
+        colours = _by_type(tree, groups)
+    elif not profile:
+        colours = replace(_by_type(tree, groups), missing="profile")
+    elif by == "time":
+        times = {group.key: tree.ms(group) for group in groups if tree.ms(group)}
+        colours = _heat(times, 0, max(times.values(), default=1), duration)
+    elif by == "limit":
+        colours = _by_headroom(tree, groups, profile)
+    else:
+        colours = _by_error(tree, groups, verdict) if verdict else Colouring({}, {}, "verdict")
+
+    unsupported = {
+        group.key: UNSUPPORTED
+        for group in groups
+        if any(tree.listing[index].problem for index in group.layers)
+    }
+    legend = {"unsupported": UNSUPPORTED} if unsupported else {}
+    return Colouring(colours.fills | unsupported, legend | colours.legend, colours.missing)
+
+
+def _by_type(tree: Tree, groups: list[Group]) -> Colouring:
+    families = {group.key: _main_family(tree, group) for group in groups}
+    fills = {key: FAMILIES[name] for key, name in families.items() if name}
+    legend = {name: colour for name, colour in FAMILIES.items() if name in families.values()}
+    return Colouring(fills, legend)
+
+
+def _by_headroom(tree: Tree, groups: list[Group], profile: Profile) -> Colouring:
+    rooms = headroom(profile)
+    if not any(rooms):
+        return Colouring({}, {}, "peaks")
+    unused_fractions = {}
+    for group in groups:
+        own_rooms = [room for room in map(rooms.__getitem__, group.steps) if room]
+        if own_rooms:
+            headroom_ms = sum(room.could_win_ms for room in own_rooms)
+            unused_fractions[group.key] = headroom_ms / tree.ms(group)
+    return _heat(unused_fractions, 0, 1, lambda unused: f"{1 - unused:.0%} of the limit")
+
+
+def _by_error(tree: Tree, groups: list[Group], verdict: Verdict) -> Colouring:
+    local_errors, _ = verdict.plotted()
+    errors = dict(zip((step.name for step in verdict.steps), local_errors, strict=True))
+    exponents = {
+        group.key: math.log10(max(errors.get(tree.steps[i].name, ERROR_FLOOR) for i in group.steps))
         for group in groups
         if group.steps
     }
     limit = math.log10(verdict.tolerance.step)
-    return _heat(powers, limit - 3, limit, lambda power: f"{10**power:.0e}")
+    return _heat(exponents, limit - _ERROR_DECADES, limit, lambda power: f"{10**power:.0e}")
 
 
-def _main_family(diagram: Diagram, group: Group) -> str:
-    """That of most of its arithmetic."""
-    work = Counter[str]()
-    for layer in (diagram.tree.listing[place] for place in group.layers):
-        work[family(layer.kind) * (layer.kind != INPUT)] += layer.flops or layer.parameters or 1
+def _main_family(tree: Tree, group: Group) -> str:
+    """Return the family that does most of a group's arithmetic, or "" for an input."""
+    work: Counter[str] = Counter()
+    for index in group.layers:
+        layer = tree.listing[index]
+        name = "" if layer.kind == INPUT else family(layer.kind)
+        work[name] += layer.flops or layer.parameters or 1
     return work.most_common(1)[0][0]
 
 
 def _heat(
-    values: dict[str, float], low: float, high: float, name: Callable[[float], str]
+    values: dict[str, float], low: float, high: float, label: Callable[[float], str]
 ) -> Colouring:
+    """Colour values on the heat scale from `low` to `high`. `label` writes the legend's entries."""
     stops = np.linspace(low, high, len(_HEAT))
 
     def colour(value: float) -> str:
-        return "#" + bytes(round(np.interp(value, stops, band)) for band in _HEAT.T).hex()
+        return "#" + bytes(round(np.interp(value, stops, channel)) for channel in _HEAT.T).hex()
 
     fills = {key: colour(value) for key, value in values.items()}
-    return Colouring(fills, {name(stop): colour(stop) for stop in stops})
+    return Colouring(fills, {label(stop): colour(stop) for stop in stops})

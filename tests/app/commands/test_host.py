@@ -3,8 +3,8 @@ from pathlib import Path
 
 from engine.devices import Board, boards
 from engine.examples import EXAMPLES
-from engine.profiling import sustained as course
-from engine.profiling.records import Moment
+from engine.profiling.sustained import throttling_warnings
+from engine.profiling.timings import Interval
 from engine.reports import read_report
 from tests.boards import HOST, PYTHON, free_port
 
@@ -58,8 +58,8 @@ def test_seconds_records_the_course(layerscope):
 
 def test_throttling_is_told_from_its_signs():
     def warning(slope, clock):
-        moments = [Moment(n, 9, 10 + slope * n, 50 + n, clock(n)) for n in range(30)]
-        return "".join(course.throttling(moments))
+        moments = [Interval(n, 9, 10 + slope * n, 50 + n, clock(n)) for n in range(30)]
+        return "".join(throttling_warnings(moments))
 
     assert warning(0, lambda n: 1000 - 10 * n) == ""
     assert "is throttling" in warning(0.2, lambda n: 1000 - 10 * n)

@@ -41,7 +41,7 @@ def test_options_reach_the_report_and_unfused_layers_match_fused_ones(layerscope
     assert layerscope("profile", "net.toml", "--runs", 2, "--report", "a.json").status == 0
     assert layerscope("profile", "net.toml", "--runs", 2, "--report", "b.json", *flags).status == 0
     a, b = read_report("a.json"), read_report("b.json")
-    assert b.set_up == "fp32, batch 2, not fused, fast math, -DMINE=1"
+    assert b.options_text == "fp32, batch 2, not fused, fast math, -DMINE=1"
     assert b.images_per_s == pytest.approx(2000 / b.latency_ms.median) and b.model.timing_only
     assert [len(step.source_layers) for step in b.layers if step.source_layers] == [1, 1]
     both = ", ".join(a.layers[0].source_layers)
@@ -54,7 +54,7 @@ def test_a_file_that_cannot_be_written_costs_neither_the_results_nor_the_others(
     def fail(profile, path):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setitem(writing._DATA, ".csv", fail)
+    monkeypatch.setitem(writing._DATA_WRITERS, ".csv", fail)
     outcome = layerscope("profile", "shapes", "--runs", 1, "--report", "a.csv", "b.json")
     assert outcome.status == 2 and "Cannot write a.csv" in outcome.err
     assert "Latency is" in outcome.out and read_report("b.json").layers

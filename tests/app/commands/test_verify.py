@@ -17,6 +17,6 @@ def test_right_kernels_pass_and_an_unreadable_input_is_still_a_failure(layerscop
 def test_a_wrong_kernel_fails_with_its_step_and_the_lost_boxes(layerscope, monkeypatch):
     plant(monkeypatch, "pool", "at_least(v, total)", "at_least(0.0f * v, total)")
     outcome = layerscope("verify", "shapes", PICTURES[0], "--chart", "errors.png")
-    assert outcome.status == 1 and "is lost or has moved" in outcome.out
+    assert outcome.status == 1 and "the answer differs: loses" in outcome.out
     assert "The first step that goes wrong is step 4, stem.2" in outcome.out
     assert Path("errors.png").read_bytes().startswith(b"\x89PNG")

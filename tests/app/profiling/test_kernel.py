@@ -50,5 +50,5 @@ def test_build_options_reach_the_profile_and_bad_ones_can_be_taken_back(window):
     view.fast_math.click()
     settle(window)
     pick(view.step, "1. ")
-    assert profiles.current.profile.set_up == "fp32, fast math" and not banners(window)
+    assert profiles.current.profile.options_text == "fp32, fast math" and not banners(window)
     assert "Build options: -cl-fast-relaxed-math" in view.remark.text()

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from engine.checking.reference_runtimes.timing import time_baselines
+from engine.checking.reference_runtimes.speed import time_baselines
 from engine.errors import Cancelled
 from engine.graph import GraphBuilder, ops
 from engine.graph.passes.batching import with_batch
 from engine.graph.reference import evaluate
 from engine.model import Model
+from engine.tolerances import TOLERANCES, Tolerance
 
 CONV = ops.Conv(
     np.linspace(-1, 1, 108, dtype=np.float32).reshape(4, 3, 3, 3), None, ops.Window((3, 3))
@@ -27,7 +28,7 @@ def baselines(op, batch=1, factor=1, **keywords):
 
 @pytest.mark.parametrize("batch", [1, 3])
 def test_both_engines_are_timed_and_checked(batch, monkeypatch):
-    monkeypatch.setattr("engine.checking.reference_runtimes.timing.MAX_DISAGREEMENT", 1e-5)
+    monkeypatch.setitem(TOLERANCES, "fp32", Tolerance(1e-5, 1e-5))
     found = [(b.engine.rpartition(" ")[0], b.ms > 0, b.problem) for b in baselines(CONV, batch)]
     assert found == [("OpenCV dnn", True, None), ("ONNX Runtime", True, None)]
 

@@ -38,12 +38,12 @@ def test_statistics_count_what_is_not_finite_and_leave_it_out():
 @pytest.mark.parametrize("shape", [(), (5,), (1, 5), (1, 4, 6), (2, 3, 4, 6), (1, 2, 3, 4, 6)])
 def test_flat_tensors_of_any_rank_can_be_drawn(shape, value):
     found = features(np.full(shape, value))
-    assert found.mosaic(4).picture.size >= found.channels.size
+    assert found.mosaic(4).image.size >= found.channels.size
     assert found.statistics.counts.sum() + found.statistics.nans == found.array.size
 
 
 def test_the_grid_holds_each_channel_on_its_own_scale():
     mosaic = features(np.arange(12).reshape(1, 3, 2, 2) ** 2).mosaic(aspect=1)
-    assert (mosaic.columns, mosaic.cell, mosaic.picture.shape) == (2, (3, 3), (6, 6))
-    np.testing.assert_allclose(mosaic.picture[3:5, :2], np.array([[0, 17], [36, 57]]) / 57)
-    assert np.isnan(mosaic.picture[3:, 2:]).all()
+    assert (mosaic.columns, mosaic.cell, mosaic.image.shape) == (2, (3, 3), (6, 6))
+    np.testing.assert_allclose(mosaic.image[3:5, :2], np.array([[0, 17], [36, 57]]) / 57)
+    assert np.isnan(mosaic.image[3:, 2:]).all()

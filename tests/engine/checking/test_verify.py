@@ -20,7 +20,7 @@ def verdict_of(model, device, *given, **options):
 def test_right_kernels_pass(device, options):
     verdict = verdict_of(classifier(), device, None, None, **options)
     assert verdict.passed and verdict.first_wrong is None
-    assert 0 < max(step.accumulated for step in verdict.steps) < verdict.tolerance.network
+    assert 0 < max(step.cumulative_error for step in verdict.steps) < verdict.tolerance.network
     assert [check.changes for check in verdict.inputs] == [(), ()]
 
 
@@ -28,9 +28,9 @@ def test_a_planted_wrong_kernel_is_found_and_the_steps_after_it_are_not_blamed(d
     plant(monkeypatch, "pool", "at_least(v, total)", "at_least(0.999f * v, total)")
     verdict = verdict_of(classifier(), device)
     wrong, last = verdict.steps[verdict.first_wrong], verdict.steps[-1]
-    assert not verdict.passed and wrong.alone == pytest.approx(1e-3, rel=0.01)
+    assert not verdict.passed and wrong.local_error == pytest.approx(1e-3, rel=0.01)
     assert [step.name for step in verdict.steps if step.problem] == ["pool"]
-    assert last.alone < 1e-5 < last.accumulated
+    assert last.local_error < 1e-5 < last.cumulative_error
     assert "pool (kernel pool): its error is 1.0e-03, and the limit is 1e-04" in verdict.problems[0]
 
 

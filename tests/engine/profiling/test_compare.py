@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from engine.profiling.comparison import compare
-from engine.profiling.records import Spread
+from engine.profiling.timings import Spread
 from tests.engine.profiling.profiles import profile_of, step
 
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engine.profiling.records import MemoryFacts
+from engine.profiling.facts import MemoryFacts
 from engine.profiling.roofline import headroom, outran_peaks, roofline_of
 from engine.reports.conclusions import findings
-from engine.reports.tables import wins_table
+from engine.reports.tables import headroom_table
 from tests.engine.profiling.profiles import PEAKS, profile_of, step
 
 
@@ -22,7 +22,7 @@ def test_each_step_is_bound_by_the_limit_that_takes_longest():
         ("memory", pytest.approx(2), pytest.approx(3)),
         ("launch", pytest.approx(0.015), pytest.approx(0.005)),
     ]
-    assert [row[1] for row in wins_table(profile).rows] == ["wide", "heavy", "tiny"]
+    assert [row[1] for row in headroom_table(profile).rows] == ["wide", "heavy", "tiny"]
 
 
 def test_winograd_is_judged_by_the_arithmetic_that_it_does():

@@ -10,9 +10,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from engine.checking import Agreement
+from engine.checking import RuntimeVerdict
 from engine.profiling.other_load import OtherLoad
 from engine.reports import advise, decision, decision_table
+from engine.tolerances import TensorAgreement
 from engine.vision import Score
 from tests.engine.profiling.profiles import profile_of, step
 
@@ -77,6 +78,6 @@ def test_the_conclusion_names_one_winner_and_why(variants, target_ms, winner, wh
     ],
 )
 def test_a_runtime_that_disagrees_with_itself_proves_nothing(error, limit, verdict):
-    found = Agreement("LiteRT", 0.02, {"y": error}, ("y",), limits={"y": limit})
-    assert found.verdict == verdict
+    found = RuntimeVerdict("LiteRT", {"y": TensorAgreement(error, limit)}, ("y",))
+    assert found.outcome == verdict
     assert ("inconclusive" in found.sentences()[0]) == (verdict == "Inconclusive")

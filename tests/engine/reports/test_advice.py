@@ -21,7 +21,7 @@ def test_advice_follows_what_was_measured():
     assert "misses the target of 33 ms" in advise(cpu)[0].text
     assert "meets the target" in advise(replace(cpu, target_ms=99))[0].text
     slow = replace(cpu, stages=replace(stages, decode_ms=90, preprocess_ms=1))
-    assert "decoding the picture takes 90 ms" in advise(slow)[1].text
+    assert "decoding the image takes 90 ms" in advise(slow)[1].text
     tried = Tried(changes[0], 40, 39, 5, 3, ())
     assert advise(replace(gpu, tried=(tried,)))[1].text == outcome(tried, 33)
     assert "within the noise" in outcome(tried) and "20% less" in outcome(

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from engine.checking.reference_runtimes.timing import HostRun
+from engine.checking.reference_runtimes.speed import HostRun
 from engine.errors import InputError, OutputError
 from engine.profiling import breakdown as account
 from engine.profiling.comparison import compare

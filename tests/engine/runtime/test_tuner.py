@@ -74,7 +74,7 @@ def test_a_stored_result_is_used_until_it_is_forgotten(device, monkeypatch):
         store_tuning(tune(network, 600))
     with engine.compile(MODEL, device) as network:
         assert network.steps[1].candidate.label == winner
-        assert engine.profile(network, runs=1, limits=False).options.tuned_steps == 1
+        assert engine.profile(network, runs=1, limits=False).tuned_steps == 1
         again = tune_and_store(network, 600)
     assert (again.tried, again.changes, again.pins) == (0, (), {"dwconv2d": winner})
     assert not stored_findings(replace(device, driver="another")).tuned_labels

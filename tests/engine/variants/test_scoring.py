@@ -9,9 +9,9 @@ import pytest
 from PIL import ExifTags, Image
 
 import engine
+from engine.checking.scoring import Scoring
 from engine.model import Head
 from engine.reports import decision, decision_table, read_report
-from engine.variants.evaluation import Scoring
 from engine.vision import Boxes, Result, Score, Source, read_dataset
 from engine.vision.datasets.dataset import Counts
 from engine.vision.metrics.score import FOLDS, assign_folds

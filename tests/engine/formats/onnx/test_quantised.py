@@ -10,7 +10,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import engine
-from engine.checking import export_distance
+from engine.checking import check_export
 from engine.checking.reference_runtimes.runtimes import start_onnx_runtime
 from engine.formats import write_onnx
 from engine.graph import ops
@@ -47,7 +47,9 @@ def statically(source, **settings):
 
 def by_onnx_runtime(path, x=X, optimised=True):
     """Its optimiser rounds the input of a float product with small weights to 8 bits."""
-    return start_onnx_runtime(path.read_bytes(), optimised)[1]({"x": x})[0]
+    graph = SimpleNamespace(inputs=["x"])
+    (output,) = start_onnx_runtime(path.read_bytes(), graph, optimised=optimised).run([x]).values()
+    return output
 
 
 def products_of(network):
@@ -75,8 +77,7 @@ def test_static_quantisation_runs_in_integers(settings, floats, device):
         assert products_of(network) == {"int8"}
         assert relative_error(network.run(X)[0], by_onnx_runtime(path)) <= 0.02
         assert engine.verify(network, X).passed
-    distance, limit = export_distance(model)
-    assert distance <= limit
+    assert check_export(model).passed
 
 
 @pytest.mark.parametrize("batch", [1, 3])

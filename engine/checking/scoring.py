@@ -1,0 +1,228 @@
+"""Run a network over a data set, and score its answers with the field's usual settings."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from engine.checking.calibration_images import calibration_notes
+from engine.errors import InputError, ModelError
+from engine.model import Model, Selection
+from engine.progress import Progress
+from engine.runtime.network import Network
+from engine.runtime.predicting import run_sources
+from engine.vision.datasets.dataset import Counts, Dataset, Item, Scope
+from engine.vision.datasets.exif import is_rotated
+from engine.vision.datasets.matching import Matching, distinct_names, match_classes
+from engine.vision.datasets.naming import role_of
+from engine.vision.exports.base import unsuited
+from engine.vision.heads import class_count, predicted_parts
+from engine.vision.inputs.sources import Source
+from engine.vision.known_labels import class_key
+from engine.vision.metrics.choosing import NEEDS, scorer_for, truth_wanted
+from engine.vision.metrics.confusion import Confusion
+from engine.vision.metrics.score import Score, Scorer, Tally, assign_folds
+from engine.vision.parts.base import EVALUATION
+from engine.vision.results import Result
+from engine.wording import counted, listed
+
+MOST_PROBLEMS = 200
+"""A score names this many problems, and counts all of them."""
+LOWEST_PLAUSIBLE = 0.05
+"""A score at or below this is taken for a sign of a wrong set-up."""
+_ABOVE_CHANCE = 1.2
+"""A top-1 accuracy must exceed that of guessing by this factor to be plausible."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """A score with the details of each image, which a report does not store."""
+
+    score: Score
+    tally: Tally
+    scorer: Scorer
+
+
+def check_dataset(model: Model, dataset: Dataset) -> Matching:
+    """Refuse a model and a data set that do not fit, or return how their classes match."""
+    dataset = dataset.preferring(truth_wanted(model))
+    needs = NEEDS[dataset.task]
+    if model.undecided:
+        raise ModelError(model.undecided)
+    if not any(issubclass(part, needs) for part in predicted_parts(model)):
+        raise InputError(unsuited(f"Evaluating on {dataset.name}", needs, model))
+    return match_classes(dataset, model.head, class_count(model), model.assumes("labels"))
+
+
+class Scoring:
+    """Scores a model's results on a data set one image at a time. `scored` sums up those so far."""
+
+    def __init__(self, model: Model, dataset: Dataset) -> None:
+        self._model = model
+        dataset = dataset.preferring(truth_wanted(model))
+        matching = check_dataset(model, dataset)
+        self._dataset = dataset
+        self._matching = matching
+        names = distinct_names(model.head)
+        if not names or (model.assumes("labels") and matching.by_number):
+            pairs = zip(matching.indices, dataset.classes, strict=True)
+            names = {index: name for index, name in pairs if index >= 0}
+        self._scorer, self._notes = scorer_for(model, dataset, names, matching.indices)
+        # A class's key is the same in every layout. A class that the model lacks has none.
+        self._class_keys = [
+            class_key(self._scorer.name(index) if name.isdecimal() else name) if index >= 0 else ""
+            for index, name in zip(matching.indices, dataset.classes, strict=True)
+        ]
+        self.items = sorted(dataset.items, key=lambda item: (item.path.stem, item.path.parts))
+        """The images to run, in an order that does not depend on the layout."""
+        self.floor = EVALUATION.threshold
+        """The lowest score that a result must keep."""
+        if dataset.task == "classes":
+            self.items = [item for item in self.items if matching.indices[item.classes[0]] >= 0]
+            self.floor = Selection().threshold
+        self._identities: list[bytes] = []
+        self._paths: list[Path] = []
+        self._failed: list[tuple[Item, str]] = []
+        self._rotated: list[Item] = []
+
+    def add(self, item: Item, result: Result) -> None:
+        """Score one image's result. An image that fails is counted as left out."""
+        try:
+            if result.error:
+                raise InputError(result.error)
+            identity = self._identity(item)
+            self._scorer.add(item, result)
+        except (InputError, OSError) as error:
+            self._failed.append((item, str(error)))
+            return
+        self._identities.append(identity)
+        self._paths.append(item.path)
+        if self._dataset.task != "classes" and is_rotated(item.path):
+            self._rotated.append(item)
+
+    def scored(self) -> Scored:
+        """Return the score of the images that were added so far."""
+        dataset = self._dataset
+        problems = [*dataset.problems, *(problem for _, problem in self._failed)]
+        if not self._identities:
+            raise InputError(" ".join(["No image could be scored.", *problems[-1:]]))
+        tally = self._scorer.tally(assign_folds(self._identities))
+        notes = [*dataset.notes, *self._matching.notes, *self._notes, *tally.notes]
+        notes += calibration_notes(self._model, self._paths)
+        if self._rotated:
+            notes.append(
+                f"{counted(len(self._rotated), 'image has', 'images have')} an EXIF rotation, such "
+                f"as {self._rotated[0].path.name}. Annotations are taken to be of the upright "
+                "image, and any that were drawn before the rotation lower the score."
+            )
+        score = Score(
+            dataset=dataset.name,
+            fingerprint=hashlib.sha256(b"".join(self._identities)).hexdigest(),
+            images=len(self._identities),
+            metrics=tally.metrics,
+            classes=tally.classes,
+            left_out=tally.left_out,
+            best_threshold=tally.best_threshold,
+            best_f1=tally.best_f1,
+            unmatched=self._matching.unmatched,
+            problem_count=len(problems),
+            problems=tuple(problems[:MOST_PROBLEMS]),
+            notes=tuple(notes),
+            warnings=tuple(_setup_warnings(self._model, dataset.scope, tally)),
+            scope=self._scope(tally),
+            box_sums=tally.box_sums,
+        )
+        return Scored(score, tally, self._scorer)
+
+    def _identity(self, item: Item) -> bytes:
+        """Hash what makes an image the same one with the same truth, in whichever layout.
+
+        Boxes are left to `Score.box_sums`, since each layout rounds them in its own way.
+        """
+        truths = []
+        for index, *_, pixels, kind in item.rows.tolist():
+            key = self._class_keys[int(index)]
+            if key:
+                truths.append((key, pixels if item.mask else kind))
+        # Class folders often number their files alike in every subset, and have no boxes.
+        size = item.path.stat().st_size if self._dataset.task == "classes" else 0
+        return hashlib.sha256(ascii((item.path.stem, size, sorted(truths))).encode()).digest()
+
+    def _scope(self, tally: Tally) -> Scope:
+        """Return the data set's scope, with the counts of what was really scored."""
+        scope = self._dataset.scope
+        images = _recounted(scope.images, len(self._identities), len(self._failed))
+        if not scope.objects:
+            return replace(scope, images=images)
+        used = sum(each.count for each in tally.classes)
+        lost = sum(len(item.rows) for item, _ in self._failed)
+        return replace(scope, images=images, objects=_recounted(scope.objects, used, lost))
+
+
+def _recounted(read: Counts, used: int, failed: int) -> Counts:
+    """Count as ignored whatever was read, and was neither used nor lost to a failure."""
+    return Counts(used, read.ignored + read.used - used - failed, read.missing + failed)
+
+
+def score_stepwise(network: Network, dataset: Dataset) -> Generator[float, None, Scored]:
+    """Score a network, and yield the fraction done after each image to let other work in."""
+    work = Scoring(network.model, dataset)
+    sources = (Source(item.path) for item in work.items)
+    with closing(run_sources(network, sources, work.floor)) as results:
+        for number, (item, result) in enumerate(zip(work.items, results, strict=True), 1):
+            work.add(item, result)
+            yield number / len(work.items)
+    return work.scored()
+
+
+def score_network(network: Network, dataset: Dataset, message: str, progress: Progress) -> Scored:
+    """Score a network on a whole data set, and report the progress under `message`."""
+    with closing(score_stepwise(network, dataset)) as work:
+        while True:
+            try:
+                progress(message, next(work))
+            except StopIteration as end:
+                return end.value
+
+
+def _setup_warnings(model: Model, scope: Scope, tally: Tally) -> Iterator[str]:
+    """Yield the reasons to think that a score says more about the set-up than about the model."""
+    if role_of(scope.subset) == "training":
+        yield (
+            f"The subset {scope.subset} is meant for training. A model that was trained on it "
+            "scores higher here than on new images."
+        )
+    floor = LOWEST_PLAUSIBLE
+    if "top1" in tally.metrics and len(tally.classes) > 1:
+        floor = max(floor, _ABOVE_CHANCE / len(tally.classes))
+    swaps = _swapped_classes(tally.confusion)
+    if swaps:
+        yield (
+            f"The model tells the classes apart, but under other names: {listed(swaps)}. Its "
+            "labels and the data set's numbers are probably in different orders."
+        )
+    elif next(iter(tally.metrics.values())) <= floor:
+        cause = "Check the labels and the preprocessing"
+        if model.assumes("normalisation"):
+            cause = "The preprocessing is only assumed"
+        yield f"The score is no better than chance. {cause}; `--try-preprocessing` may help."
+
+
+def _swapped_classes(confusion: Confusion) -> Sequence[str]:
+    """Say what the commonest classes are taken for, if renaming them would fix most mistakes."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for pair, sources in confusion.cells.items():
+        if not any(name.startswith("(") for name in pair):  # Such as "(background)".
+            counts[pair] = len(sources)
+    renamed: dict[str, str] = {}
+    for (truth, predicted), _ in counts.most_common():
+        if truth not in renamed and predicted not in renamed.values():
+            renamed[truth] = predicted
+    right_now = sum(count for (truth, predicted), count in counts.items() if truth == predicted)
+    right_after = sum(counts[pair] for pair in renamed.items())
+    # Renaming must double the right answers, make 70% of all right, and rest on at least four.
+    if right_after < max(2 * right_now, 0.7 * counts.total(), 4) or len(renamed) < 2:
+        return []
+    return [f"{truth} is taken for {name}" for truth, name in renamed.items() if truth != name][:3]
