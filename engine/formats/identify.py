@@ -1,4 +1,4 @@
-"""Name a file that is not what it was taken for, and open those that are."""
+"""Say what a file really is when it is not what it was taken for, and read text files."""
 
 import re
 from collections.abc import Iterator
@@ -67,7 +67,7 @@ _BY_SUFFIX = {
 
 
 def impostor(path: Path) -> str | None:
-    """A sentence on what the file really is, if Layerscope knows it and cannot use it."""
+    """Return a sentence on what a file is, if Layerscope recognises it and cannot use it."""
     with reading(path):
         if path.is_dir():
             return _foreign_folder(path)
@@ -101,13 +101,14 @@ def _is_ncnn_weights(path: Path) -> bool:
 
 
 def is_other_xml(path: Path) -> bool:
-    """A folder may hold annotations beside a model."""
+    """Return whether a file is XML but no OpenVINO model, such as an annotation beside one."""
     with suppress(OSError), path.open("rb") as file:
         return path.suffix.lower() == ".xml" and b"<net" not in file.read(1024).replace(b"\0", b"")
     return False
 
 
 def require_genuine(path: Path) -> None:
+    """Refuse a file that `impostor` recognises."""
     if sentence := impostor(path):
         raise ModelError(sentence)
 
@@ -128,7 +129,8 @@ def reading(path: Path) -> Iterator[None]:
 def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
     require_genuine(path)
     with reading(path):
-        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+        size = path.stat().st_size
+        if size > MAX_TEXT_BYTES:
             limit = f"the limit for a text file is {MAX_TEXT_BYTES:,}"
             raise ModelError(f"{path.name} has {size:,} bytes; {limit}.")
         return path.read_text(encoding=encoding)

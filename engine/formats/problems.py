@@ -1,4 +1,4 @@
-"""Several problems, told in one error."""
+"""Report several problems in one error."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,15 +12,16 @@ MOST_SHOWN = 30
 class Refusal(ModelError):
     """Everything that keeps a model from loading, as sentences.
 
-    `classes` holds the counts that the file declares, so that labels can be checked all the same.
-    `listing` has the layers, with those marked that cannot run.
+    `classes` holds the class counts that the file declares, so that labels can still be checked.
+    `listing` holds the model's layers, and marks those that cannot run.
     """
 
     def __init__(
         self, problems: Sequence[str], classes: Sequence[int] = (), listing: Listing = ()
     ) -> None:
         self.listing = listing
-        self.problems, self.classes = tuple(dict.fromkeys(problems)), tuple(classes)
+        self.problems = tuple(dict.fromkeys(problems))
+        self.classes = tuple(classes)
         count = len(self.problems)
         lines = [f"The model has {count} problems:", *self.problems[:MOST_SHOWN]]
         if count > MOST_SHOWN:
@@ -29,6 +30,7 @@ class Refusal(ModelError):
 
 
 def refuse(problems: Sequence[str]) -> None:
+    """Raise a `Refusal` if there are any problems."""
     if problems:
         raise Refusal(problems)
 

@@ -1,4 +1,4 @@
-"""The model formats. A new one is a reader, and an entry here."""
+"""The table of model formats. A new format needs a reader, and an entry here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ from engine.wording import listed
 class Format:
     suffix: str
     read: Callable[[Path, Size | None, Slots, Progress], Model] | None
-    """None for a definition, which may name a network of any other format."""
+    """The reader. It is None for a definition, which may name a network of any other format."""
     weights: tuple[str, ...] = ()
     """The suffixes of the weight files that the user gives it. They fill the reader's `Slots`."""
     side_files: tuple[str, ...] = ()
-    """Those of the files beside it that it reads by itself."""
+    """The suffixes of the files beside it that its reader finds by itself."""
     exported: bool = True
-    """Whether it is a bare network, whose head and preprocessing may have to be worked out."""
+    """Whether it is a bare network, whose head and preprocessing may have to be inferred."""
 
 
 def _darknet(path: Path, size: Size | None, slots: Slots, progress: Progress) -> Model:
@@ -72,7 +72,7 @@ def format_for_weights(path: Path) -> Format | None:
 
 
 def owner_of_side_file(path: Path) -> Path | None:
-    """The model that reads this file by itself."""
+    """Return the model whose reader would find this file by itself."""
     for each in (each for each in FORMATS if path.suffix.lower() in each.side_files):
         if each.suffix in path.name:
             return path.with_name(path.name.partition(each.suffix)[0] + each.suffix)
@@ -84,5 +84,5 @@ def owner_of_side_file(path: Path) -> Path | None:
 
 
 def model_suffixes(definitions: bool = True) -> str:
-    """For a sentence: ".toml, .cfg or .onnx"."""
+    """List the suffixes of models for a sentence, as in ".toml, .cfg or .onnx"."""
     return listed([each.suffix for each in FORMATS if definitions or each.read], "or")

@@ -84,7 +84,8 @@ class Graph:
 
     def as_declared(self, name: str, array: Array) -> Array:
         """Convert an input array to the type that the file's own runtime takes."""
-        if (kind := self.type(name)).quantised:
+        kind = self.type(name)
+        if kind.quantised:
             return array if array.dtype == kind.dtype else kind.quantise(array)
         return array.astype(self.declared.get(name, "float32"), copy=False)
 

@@ -28,7 +28,8 @@ def given_values(graph: Graph, inputs: Sequence[Array]) -> dict[str, Array]:
     """Return the graph's constants and the real values of its inputs, which may come quantised."""
     values = dict(graph.constants)
     for name, array in zip(graph.inputs, inputs, strict=True):
-        if (kind := graph.type(name)).quantised:
+        kind = graph.type(name)
+        if kind.quantised:
             exact = np.float64 if array.dtype == np.float64 else np.float32
             array = kind.dequantise(graph.as_declared(name, array)).astype(exact)
         values[name] = array
@@ -72,9 +73,10 @@ def relative_error(actual: Array, expected: Array) -> float:
     if actual.shape != expected.shape:
         return math.nan
     expected = np.asarray(expected, np.float64)
-    if (shared := np.isinf(expected) & (actual == expected)).any():
-        actual = actual[~shared]
-        expected = expected[~shared]
+    same_infinity = np.isinf(expected) & (actual == expected)
+    if same_infinity.any():
+        actual = actual[~same_infinity]
+        expected = expected[~same_infinity]
     with np.errstate(all="ignore"):
         distance = np.linalg.norm((actual - expected).ravel())
         return float(distance / max(float(np.linalg.norm(expected.ravel())), 1e-30))

@@ -3,12 +3,42 @@
 Boxes are given as left, top, right and bottom.
 """
 
-import numpy as np
+from typing import Any
 
-from engine.graph.ops.base import Array
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
 
 _CHUNK = 128
 """The number of boxes that are compared with each other at once."""
+
+
+def select_per_class(
+    boxes: Array,
+    scores: Array,
+    iou: float,
+    threshold: float,
+    most: int,
+    candidates: int | None = None,
+) -> tuple[Array, Array]:
+    """Suppress within each class, and return the classes and indices of the boxes that survive.
+
+    `boxes` is N x 4, with any two opposite corners, and `scores` is classes x N. Of a class, the
+    best `candidates` boxes above `threshold` compete, and at most `most` survive. The result is
+    sorted by class, and then by score.
+    """
+    classes: list[int] = []
+    indices: list[int] = []
+    for category in np.flatnonzero((scores > threshold).any(axis=1)).tolist():
+        order = np.flatnonzero(scores[category] > threshold)
+        order = order[np.argsort(-scores[category, order], kind="stable")][:candidates]
+        first, second = np.split(boxes.take(order, 0), 2, axis=-1)
+        corners = np.hstack([np.minimum(first, second), np.maximum(first, second)])
+        kept = suppress(corners, np.zeros_like(order), iou, most=max(most, 0))
+        classes += [category] * len(kept)
+        indices += order[kept].tolist()
+    return np.array(classes, np.int64), np.array(indices, np.int64)
 
 
 def suppress(

@@ -186,7 +186,7 @@ def _open_in_litert(
     from ai_edge_litert import __version__
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    from engine.formats.foreign.translation import PLANES
+    from engine.formats.importing.translation import CHANNELS_FIRST
     from engine.formats.tflite import tensor_names
 
     resolver = OpResolverType.BUILTIN_REF if second_path else OpResolverType.AUTO
@@ -203,7 +203,7 @@ def _open_in_litert(
     inner_indices = {
         graph_name: index
         for index, name in enumerate(names)
-        for graph_name in (name, name + PLANES)
+        for graph_name in (name, name + CHANNELS_FIRST)
         if graph_name in inner_tensors
     }
     output_indices = {names[each["index"]]: each["index"] for each in main.get_output_details()}
@@ -215,7 +215,7 @@ def _open_in_litert(
         tensors = {}
         for name, index in indices.items():
             tensor = interpreter.get_tensor(index)
-            tensors[name] = tensor.transpose(0, 3, 1, 2) if name.endswith(PLANES) else tensor
+            tensors[name] = tensor.transpose(0, 3, 1, 2) if name.endswith(CHANNELS_FIRST) else tensor
         return tensors
 
     def run(arrays: Sequence[Array]) -> Tensors:

@@ -1,4 +1,4 @@
-"""Darknet: a `.cfg` becomes a model whose slots are in the order of its `.weights` file."""
+"""Read a Darknet .cfg as a model, whose weight slots are in the order of its .weights file."""
 
 import re
 from collections import Counter
@@ -25,6 +25,7 @@ _IMAGENET_ORDER = (
 
 
 def read_darknet(path: Path, input_size: Size | None, slots: Slots) -> Model:
+    """Build the network that a cfg describes. Its weights are added to `slots`, still empty."""
     settings, *sections = read_sections(path)
     unsupported = Counter(what for section in sections for what in _unsupported(section))
     if unsupported:
@@ -69,10 +70,12 @@ def read_darknet(path: Path, input_size: Size | None, slots: Slots) -> Model:
 
 
 def _unsupported(section: Section) -> Iterator[str]:
+    """Yield the parts of a section that are known not to be supported."""
     if section.kind not in LAYERS:
         yield f"the layer [{section.kind}]"
         return
-    if (activation := section.values.get("activation", "linear")) not in ACTIVATIONS:
+    activation = section.values.get("activation", "linear")
+    if activation not in ACTIVATIONS:
         yield f"the activation '{activation}'"
     for key, fixed in FIXED_KEYS.items():
         if key in section.values and (fixed is None or section.number(key, fixed) != fixed):
@@ -81,11 +84,11 @@ def _unsupported(section: Section) -> Iterator[str]:
 
 def _refuse_unknown_keys(built: list[Section], sections: list[Section]) -> None:
     """Refuse the keys that the layers in `built` did not read, unless they are harmless."""
-    unknown = {section.place: _unknown_keys(section) for section in built}
+    unknown = {section.location: _unknown_keys(section) for section in built}
     problems = [
-        f"{place}: {key} is not a key that Layerscope knows for this layer. Correct it, or remove "
-        "it if it does not affect inference."
-        for place, keys in unknown.items()
+        f"{location}: {key} is not a key that Layerscope knows for this layer. Correct it, or "
+        "remove it if it does not affect inference."
+        for location, keys in unknown.items()
         for key in keys
     ]
     if problems:
@@ -97,24 +100,29 @@ def _unknown_keys(section: Section) -> list[str]:
 
 
 def _refused_listing(sections: list[Section], unknown: Mapping[str, list[str]]) -> Listing:
+    """List a refused cfg's layers. `unknown` has the unknown keys by each section's location."""
     lister = Lister()
     lister.add(INPUT, INPUT, (), ["-1"])
     for number, section in enumerate(sections):
-        named = re.findall(
-            r"-?\d{1,6}", section.values.get("layers", section.values.get("from", ""))
-        )
-        reads = [n + number * (n < 0) for n in map(int, named)]
-        unsupported = [*_unsupported(section), *unknown.get(section.place, ())]
+        sources = section.values.get("layers", section.values.get("from", ""))
+        named = [int(text) for text in re.findall(r"-?\d{1,6}", sources)]
+        reads = [number + index if index < 0 else index for index in named]
+        if section.kind != "route":
+            reads.insert(0, number - 1)
+        unsupported = [*_unsupported(section), *unknown.get(section.location, ())]
         lister.add(
-            f"{section.kind.replace('convolutional', 'conv')}_{number}", section.kind,
-            map(str, [number - 1] * (section.kind != "route") + reads), [str(number)],
+            f"{section.kind.replace('convolutional', 'conv')}_{number}",
+            section.kind,
+            map(str, reads),
+            [str(number)],
             attributes=", ".join(f"{key} {value}" for key, value in section.values.items()),
             problem=", ".join(f"{what} is not supported" for what in unsupported),
-        )  # fmt: skip
+        )
     return lister.listing
 
 
 def _head(net: Net, graph: Graph) -> Head:
+    """Return the head that the network's last sections call for."""
     if net.cells:
         return Head("yolov1", cells=net.cells)
     if net.anchors:

@@ -1,4 +1,4 @@
-"""The text of a Darknet cfg, as sections of keys and values."""
+"""Parse the text of a Darknet cfg into sections of keys and values."""
 
 import math
 import re
@@ -11,6 +11,7 @@ from engine.formats.identify import read_text
 from engine.formats.importing.consumption import Attributes
 
 LARGEST = 2**24
+"""The limit on any number in a cfg."""
 _FULL_NAMES = {
     "network": "net",
     "conv": "convolutional",
@@ -21,13 +22,16 @@ _FULL_NAMES = {
     "soft": "softmax",
     "silence": "empty",
 }
+"""The full name of each kind of section that Darknet also accepts a short name for."""
 
 
 @dataclass(frozen=True)
 class Section:
+    """One section of a cfg, such as [convolutional], with its keys and their values as text."""
+
     kind: str
-    place: str
-    """Where it is, as messages say it."""
+    location: str
+    """Its file, layer number and line, for messages."""
     values: dict[str, str] = field(default_factory=dict)
 
     @cached_property
@@ -39,10 +43,10 @@ class Section:
         return self.keys.get(key, default)
 
     def error(self, problem: str) -> ModelError:
-        return ModelError(f"{self.place}: {problem}.")
+        return ModelError(f"{self.location}: {problem}.")
 
     def numbers(self, key: str) -> list[float]:
-        """A list with commas; empty if the key is absent."""
+        """Read a list of numbers with commas between them. It is empty if the key is absent."""
         text = self.text(key, "")
         try:
             numbers = [float(part) for part in text.split(",") if part]
@@ -59,7 +63,7 @@ class Section:
         return [int(number) for number in numbers]
 
     def number(self, key: str, default: float | None) -> float:
-        """One number. A default of None makes the key required."""
+        """Read one number. With a default of None, the key is required."""
         numbers = self.numbers(key)
         if len(numbers) > 1:
             raise self.error(f"{key}={self.values[key]} must be one number, with a decimal point")
@@ -80,15 +84,15 @@ class Section:
 
 
 def read_sections(path: Path) -> list[Section]:
-    """`[net]`, then the layers. Blanks do not matter, and the first of two equal keys wins."""
+    """Return [net] and then the layers. Blanks are ignored. Of two equal keys, the first wins."""
     sections: list[Section] = []
     for number, written in enumerate(read_text(path).split("\n"), 1):
         line = "".join(re.split("[#;]", written, maxsplit=1)[0].split())
         key, equals, value = line.partition("=")
         if line.startswith("[") and line.endswith("]"):
             layer = f"layer {len(sections) - 1} " if sections else ""
-            place = f"{path.name}, {layer}{line} at line {number}"
-            sections.append(Section(_FULL_NAMES.get(line[1:-1], line[1:-1]), place))
+            location = f"{path.name}, {layer}{line} at line {number}"
+            sections.append(Section(_FULL_NAMES.get(line[1:-1], line[1:-1]), location))
         elif equals and sections:
             sections[-1].values.setdefault(key, value)
         elif line:

@@ -1,4 +1,4 @@
-"""Darknet's detection sections. Each leaves its input undecoded, as an output for the head."""
+"""Darknet's detection sections. Each makes its input an output, which the head then decodes."""
 
 from engine.formats.darknet.net import Net
 from engine.graph import ops
@@ -18,16 +18,23 @@ def yolo(net: Net) -> None:
 
 
 def region(net: Net) -> None:
-    (_, height, width), (_, rows, columns) = net.image(net.input), net.image(net.previous)
+    """Add a YOLOv2 output, whose anchors are measured in cells and not in pixels."""
+    (_, height, width) = net.image(net.input)
+    (_, rows, columns) = net.image(net.previous)
     sizes = tuple((w * width / columns, h * height / rows) for w, h in _anchor_sizes(net))
     _emit(net, Anchors(sizes, softmax=net.section.flag("softmax")))
 
 
 def detection(net: Net) -> None:
-    section, x = net.section, net.flatten(net.previous)
-    classes, boxes = section.integer("classes", 1), section.integer("num", 1)
-    cells, length = section.integer("side", 7) ** 2, net.shape(x)[1]
-    if length != (needed := cells * (classes + 5 * boxes)):
+    """Add a YOLOv1 output."""
+    section = net.section
+    x = net.flatten(net.previous)
+    classes = section.integer("classes", 1)
+    boxes = section.integer("num", 1)
+    cells = section.integer("side", 7) ** 2
+    length = net.shape(x)[1]
+    needed = cells * (classes + 5 * boxes)
+    if length != needed:
         raise section.error(f"side, classes and num need {needed} inputs, but it gets {length}")
     if section.flag("softmax"):
         scores = net.add(ops.Slice((range(1), range(cells * classes))), x, step="classes")
@@ -47,8 +54,11 @@ def _anchor_sizes(net: Net) -> list[tuple[float, float]]:
 
 
 def _emit(net: Net, anchors: Anchors) -> None:
-    classes, count = net.section.integer("classes", 20), len(anchors.sizes)
-    if (channels := net.image(net.previous)[0]) != count * (5 + classes):
+    """Make the previous layer an output, after checking that its channels suit the anchors."""
+    classes = net.section.integer("classes", 20)
+    count = len(anchors.sizes)
+    channels = net.image(net.previous)[0]
+    if channels != count * (5 + classes):
         needs = f"{count} anchors and classes={classes} need filters={count * (5 + classes)}"
         raise net.section.error(f"{needs} in the layer before, which has {channels}")
     net.outputs.append(net.previous)

@@ -1,4 +1,4 @@
-"""One function for each kind of section. It adds the layer and returns its output tensor."""
+"""One function for each kind of section, which adds the layer and returns its output tensor."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,8 +20,10 @@ def _stride(net: Net) -> Pair:
 
 
 def _convolutional(net: Net) -> str:
-    section, channels = net.section, net.image(net.previous)[0]
-    filters, groups = section.integer("filters", 1), section.integer("groups", 1)
+    section = net.section
+    channels = net.image(net.previous)[0]
+    filters = section.integer("filters", 1)
+    groups = section.integer("groups", 1)
     size = section.integer("size", 1, most=MAX_KERNEL)
     section.keys.ignore("dilation", "padding", "cbn")  # Other keys may override these.
     dilation = section.integer("dilation", 1, most=MAX_KERNEL) if size > 1 else 1
@@ -38,7 +40,8 @@ def _convolutional(net: Net) -> str:
 
 
 def _connected(net: Net) -> str:
-    x, units = net.flatten(net.previous), net.section.integer("output", 1)
+    x = net.flatten(net.previous)
+    units = net.section.integer("output", 1)
     bias = net.slots.take(net.name, "bias", (units,))
     weight = net.slots.take(net.name, "weight", (units, net.shape(x)[1]), fan_in=net.shape(x)[1])
     norm = net.batch_norm(bias) if net.section.flag("batch_normalize") else None
@@ -47,17 +50,19 @@ def _connected(net: Net) -> str:
 
 
 def _local(net: Net) -> str:
-    section, (channels, height, width) = net.section, net.image(net.previous)
-    filters, size = section.integer("filters", 1), section.integer("size", 1, most=MAX_KERNEL)
+    section = net.section
+    (channels, height, width) = net.image(net.previous)
+    filters = section.integer("filters", 1)
+    size = section.integer("size", 1, most=MAX_KERNEL)
     # Here `pad` is a number of cells, and any at all keeps the input's size.
     before = section.integer("pad", 0, least=0, most=size - 1)
     after = size - 1 - before if before else 0
     window = Window((size, size), _stride(net), (before, before, after, after))
     if min(height, width) + before + after < size:
         raise section.error(f"size={size} is larger than its {height}x{width} input")
-    places = window.positions(height, width)
-    bias = net.slots.take(net.name, "bias", (filters, *places))
-    shape = (*places, filters, channels, size, size)
+    positions = window.positions(height, width)
+    bias = net.slots.take(net.name, "bias", (filters, *positions))
+    shape = (*positions, filters, channels, size, size)
     weight = net.slots.take(net.name, "weight", shape, fan_in=channels * size * size)
     return net.activate(net.add(ops.LocalConv(weight, bias, window), net.previous), "logistic")
 
@@ -70,13 +75,15 @@ def _batchnorm(net: Net) -> str:
 def _pool(net: Net, function: Literal["max", "avg"]) -> str:
     size = net.section.integer("size", net.section.integer("stride", 1), most=MAX_KERNEL)
     total = net.section.integer("padding", size - 1, least=0, most=2 * size - 2)
-    before, after = total // 2, total - total // 2
+    before = total // 2
+    after = total - total // 2
     window = Window((size, size), _stride(net), (before, before, after, after))
     return net.add(ops.Pool(function, window), net.previous)
 
 
 def _upsample(net: Net) -> str:
-    (_, height, width), stride = net.image(net.previous), net.section.integer("stride", 2)
+    (_, height, width) = net.image(net.previous)
+    stride = net.section.integer("stride", 2)
     x = net.add(ops.Resize((height * stride, width * stride)), net.previous)
     scale = net.section.number("scale", 1)
     return x if scale == 1 else net.apply("mul", x, scale, "scale")
@@ -94,31 +101,36 @@ def _crop(net: Net) -> str:
 
 
 def _reorg(net: Net, scrambled: bool) -> str:
-    """`[reorg3d]` is SpaceToDepth. `[reorg]` mistakes the input's shape, and models learnt that."""
-    (channels, height, width), s = net.image(net.previous), net.section.integer("stride", 1)
-    if height % s or width % s or (scrambled and channels % (s * s)):
-        raise net.section.error(
-            f"stride={s} does not divide its input, {channels}x{height}x{width}"
-        )
-    c, h, w = (
-        (channels // (s * s), height, width) if scrambled else (channels, height // s, width // s)
-    )
-    x = net.add(ops.Transpose((0, 3, 5, 1, 2, 4)), net.reshape(net.previous, c, h, s, w, s))
-    return net.reshape(x, channels * s * s, height // s, width // s, step="merge")
+    """Add [reorg3d], which is SpaceToDepth, or with `scrambled`, [reorg].
+
+    Darknet's [reorg] mistakes its input's shape, and models were trained with that mistake.
+    """
+    channels, height, width = net.image(net.previous)
+    stride = net.section.integer("stride", 1)
+    if height % stride or width % stride or (scrambled and channels % stride**2):
+        shape = f"{channels}x{height}x{width}"
+        raise net.section.error(f"stride={stride} does not divide its input, {shape}")
+    if scrambled:
+        blocks = channels // stride**2, height, stride, width, stride
+    else:
+        blocks = channels, height // stride, stride, width // stride, stride
+    x = net.add(ops.Transpose((0, 3, 5, 1, 2, 4)), net.reshape(net.previous, *blocks))
+    return net.reshape(x, channels * stride**2, height // stride, width // stride, step="merge")
 
 
 def _route(net: Net) -> str:
-    parts, groups = net.layers("layers"), net.section.integer("groups", 1)
+    parts = net.layers("layers")
+    groups = net.section.integer("groups", 1)
     group = net.section.integer("group_id", 0, least=0, most=groups - 1)
 
-    def share(x: str) -> str:
+    def own_group(x: str) -> str:
         count, rest = divmod(net.shape(x)[1], groups)
         if rest:
             raise net.section.error(f"groups={groups} must divide {net.shape(x)[1]} channels")
         taken = ops.Slice.along(net.shape(x), 1, range(group * count, (group + 1) * count))
         return net.add(taken, x, step="group" if len(parts) > 1 else "")
 
-    parts = [share(x) for x in parts] if groups > 1 else parts
+    parts = [own_group(x) for x in parts] if groups > 1 else parts
     return net.add(ops.Concat(1), *parts) if len(parts) > 1 else parts[0]
 
 
@@ -135,18 +147,24 @@ def _shortcut(net: Net) -> str:
 
 
 def _conform(net: Net, x: str, goal: str) -> str:
-    """Give `x` the shape of `goal`: skip cells or spread them out, cut the rest or add zeros."""
+    """Give `x` the shape of `goal`, as [shortcut] does.
+
+    Cells are skipped or spread out, and then the rest is cut off or filled with zeros.
+    """
     if net.shape(x) == net.shape(goal):
         return x
-    have, want = net.image(x), net.image(goal)
-    skip, spread = max(have[2] // want[2], 1), max(want[2] // have[2], 1)
+    have = net.image(x)
+    want = net.image(goal)
+    skip = max(have[2] // want[2], 1)
+    spread = max(want[2] // have[2], 1)
     steps = (1, skip, skip)
     taken = [range(0, min(h, w * step), step) for h, w, step in zip(have, want, steps, strict=True)]
     if tuple(map(len, taken)) != have:
         x = net.add(ops.Slice((range(1), *taken)), x, step="slice")
     if spread > 1:
         channels, height, width = net.image(x)
-        gap, none = (0, spread - 1), (0, 0)
+        gap = (0, spread - 1)
+        none = (0, 0)
         x = net.reshape(x, channels, height, 1, width, 1)
         x = net.add(ops.Pad((none, none, none, gap, none, gap)), x, step="spread")
         x = net.reshape(x, channels, height * spread, width * spread, step="merge")
@@ -155,6 +173,7 @@ def _conform(net: Net, x: str, goal: str) -> str:
 
 
 def _shortcut_weights(net: Net, terms: int) -> Array:
+    """Return the weights of a weighted [shortcut]. They are normalised once they are read."""
     kind = net.section.values["weights_type"]
     rule = net.section.values.get("weights_normalization", "none")
     if kind not in ("per_feature", "per_layer", "per_channel"):
@@ -166,8 +185,8 @@ def _shortcut_weights(net: Net, terms: int) -> Array:
     weights = net.slots.take(net.name, "weight", shape)
 
     def normalise() -> None:
-        shares = np.exp(weights - weights.max(0)) if rule == "softmax" else weights.clip(1e-3)
-        weights[:] = shares / (shares.sum(0) + 1e-4)
+        positive = np.exp(weights - weights.max(0)) if rule == "softmax" else weights.clip(1e-3)
+        weights[:] = positive / (positive.sum(0) + 1e-4)
 
     if rule != "none":
         net.slots.finishers.append(normalise)
@@ -175,15 +194,17 @@ def _shortcut_weights(net: Net, terms: int) -> Array:
 
 
 def _multiply(net: Net) -> str:
-    """`[scale_channels]` and `[sam]`: an earlier layer times the previous one."""
+    """Add [scale_channels] or [sam], which multiply an earlier layer by the previous one."""
     net.section.keys.ignore("scale_wh")  # The shapes show along which axes it scales.
     return net.activate(net.add(ops.Binary("mul"), net.layers("from")[0], net.previous), "linear")
 
 
 def _softmax(net: Net) -> str:
-    spatial, groups = net.section.flag("spatial"), net.section.integer("groups", 1)
+    spatial = net.section.flag("spatial")
+    groups = net.section.integer("groups", 1)
     x = net.previous if spatial else net.flatten(net.previous)
-    if (temperature := net.section.number("temperature", 1)) != 1:
+    temperature = net.section.number("temperature", 1)
+    if temperature != 1:
         x = net.apply("div", x, temperature, "temperature")
     if spatial or groups == 1:
         return net.add(ops.Softmax((1,)), x)

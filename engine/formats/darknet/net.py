@@ -1,4 +1,4 @@
-"""The network under construction, with the steps that Darknet's layers share."""
+"""A Darknet network under construction, with the operations that its layers share."""
 
 import math
 
@@ -27,20 +27,24 @@ ACTIVATIONS = {
 
 
 class Net:
-    """`section` is the layer being added. Its steps are named `conv_12`, `conv_12.bn` and so on."""
+    """Builds the graph. `section` is the layer that is being added.
+
+    Its nodes are named after Darknet's layer numbers: `conv_12`, `conv_12.bn` and so on.
+    """
 
     section: Section
 
     def __init__(self, shape: Shape, slots: Slots) -> None:
-        self.builder, self.slots = GraphBuilder(), slots
+        self.builder = GraphBuilder()
+        self.slots = slots
         self.input = self.builder.input("image", shape)
         self.tensors: list[str | None] = []
-        """Each layer's output; None for a detection layer, whose decoding is host work."""
+        """The output of each layer. A detection layer has None, since the head decodes it."""
         self.outputs: list[str] = []
         self.anchors: list[Anchors] = []
         self.cells: Cells | None = None
         self.nms_beta: float | None = None
-        """Set if the last detection section suppresses by DIoU."""
+        """The exponent of DIoU, if the last detection section asks for that kind of NMS."""
 
     @property
     def name(self) -> str:
@@ -52,15 +56,17 @@ class Net:
         return self.layer(-1) if self.tensors else self.input
 
     def layer(self, index: int) -> str:
-        """The output of a layer, counted from the start or back from this one."""
+        """Return the output of a layer. A negative index counts back from the current one."""
         if not -len(self.tensors) <= index < len(self.tensors):
             raise self.section.error(f"it reads layer {index}, which does not come before it")
-        if (tensor := self.tensors[index]) is None:
+        tensor = self.tensors[index]
+        if tensor is None:
             raise self.section.error("it reads a detection layer's output, which is not supported")
         return tensor
 
     def layers(self, key: str) -> list[str]:
-        if not (indices := self.section.integers(key)):
+        indices = self.section.integers(key)
+        if not indices:
             raise self.section.error(f"{key} needs a value")
         return [self.layer(index) for index in indices]
 
@@ -68,7 +74,7 @@ class Net:
         return self.builder.shapes[x]
 
     def image(self, x: str) -> Shape:
-        """The channels, height and width of a tensor that must be an image."""
+        """Return the channels, height and width of a tensor that has to be an image."""
         if len(self.shape(x)) != 4:
             raise self.section.error(f"it needs an image, but its input is {show(self.shape(x))}")
         return self.shape(x)[1:]
@@ -77,7 +83,7 @@ class Net:
         return self.builder.add(f"{self.name}.{step}" if step else self.name, op, *inputs)
 
     def apply(self, function: str, x: str, value: Array | float, step: str) -> str:
-        """Arithmetic between a tensor and a constant."""
+        """Add arithmetic between a tensor and a constant."""
         constant = self.builder.constant(f"{self.name}.{step}.value", value)
         return self.add(Binary(function), x, constant, step=step)
 
@@ -88,7 +94,7 @@ class Net:
         return self.reshape(x, math.prod(self.shape(x)), step="flatten")
 
     def batch_norm(self, bias: Array) -> BatchNorm:
-        """The three vectors that follow in the weight file, with the layer's bias as the shift."""
+        """Take the three vectors that follow in the weight file. The layer's bias is the shift."""
         scale = self.slots.take(self.name, "weight", bias.shape)
         mean = self.slots.take(self.name, "running_mean", bias.shape)
         return BatchNorm(scale, bias, mean, self.slots.take(self.name, "running_var", bias.shape))

@@ -90,8 +90,8 @@ def _bounds(x: Value, depth: int) -> tuple[float, float]:
     """Return limits on a tensor's values, as far as the layers just before it show them."""
     if not isinstance(x, Symbol):
         return (float(x.min()), float(x.max())) if x.size else _UNBOUNDED
-    if x.beside and isinstance(x.beside[0].op, ops.TopK):
-        return 0, x.beside[0].inputs[0].shape[x.beside[0].op.axis] - 1
+    if x.output_of and isinstance(x.output_of[0].op, ops.TopK):
+        return 0, x.output_of[0].inputs[0].shape[x.output_of[0].op.axis] - 1
     if not depth or not x.op:
         return _UNBOUNDED
     lows, highs = zip(*(_bounds(source, depth - 1) for source in x.inputs), strict=True)

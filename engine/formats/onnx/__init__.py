@@ -1,4 +1,4 @@
-"""ONNX files, read and written. Importing this package imports `onnx`, which takes a while."""
+"""Read and write ONNX files. Importing this package imports `onnx`, which is slow."""
 
 from engine.formats.onnx.reader import read_onnx
 from engine.formats.onnx.writer import ONNX_EXPORT, to_onnx, write_onnx

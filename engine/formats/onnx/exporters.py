@@ -1,4 +1,8 @@
-"""How each operator of the graph is written in ONNX. Only one that differs needs a function."""
+"""Write each of the graph's operators as ONNX nodes.
+
+An operator whose class and fields are named like an ONNX operator and its attributes needs no
+function here.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,15 +21,18 @@ from engine.graph.ops.base import require
 from engine.graph.types import TensorType
 
 OPSET = 20
+_NO_SCORE = -1e30
+"""A score below any real one, for the rows that NMS leaves empty."""
 _FLOAT = onnx.defs.OpSchema.AttrType.FLOAT
 
 Operand = str | Array | Sequence[int] | float | None
-"""A tensor's name, float32 weights, int64 numbers, a float32 scalar, or an omitted input."""
+"""A tensor's name, float32 weights, int64 numbers, a float32 scalar, or None for an omitted input.
+"""
 
 
 @dataclass(frozen=True)
 class Writer:
-    """Appends the ONNX nodes of one layer to `target`."""
+    """Appends the ONNX nodes of one layer to `target`. Calling it adds a node."""
 
     target: onnx.GraphProto
     node: Node
@@ -43,8 +50,18 @@ class Writer:
         self.target.node.append(helper.make_node(operator, names, [name], name, **attributes))
         return name
 
+    def another_output(self, role: str) -> str:
+        """Give the last node one more output, and return its name."""
+        outputs = self.target.node[-1].output
+        outputs.append(f"{outputs[0]}/{role}")
+        return outputs[-1]
+
+    def name_output(self, index: int) -> None:
+        """Make the last node's result one of the layer's later outputs."""
+        self.target.node[-1].output[0] = self.node.outputs[index]
+
     def stored(self, array: Array) -> str:
-        """A constant of its own type."""
+        """Add a constant that keeps its element type, and return its name."""
         name = f"{self.node.output}/constant{len(self.target.initializer)}"
         self.target.initializer.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
         return name
@@ -58,9 +75,13 @@ class Writer:
 
 
 def add_layers(target: onnx.GraphProto, graph: Graph) -> None:
-    """An 8-bit tensor that a layer only moves is quantised again, as runtimes expect of QDQ."""
+    """Write a graph's layers.
+
+    A quantised tensor that a layer only moves is quantised again, as runtimes expect of QDQ.
+    """
     for node in graph.nodes:
-        x, kind = node.inputs[0], graph.type(node.output)
+        x = node.inputs[0]
+        kind = graph.type(node.output)
         writer = Writer(target, node, graph.shapes[x], graph.shapes[node.output], graph.type(x))
         try:
             export(node.op, writer)
@@ -69,16 +90,14 @@ def add_layers(target: onnx.GraphProto, graph: Graph) -> None:
             raise ModelError(f"{where} cannot be exported: {error}.") from None
         named = target.node[-2 if isinstance(node.op, ops.Quantize) else -1]
         if kind.quantised and not isinstance(node.op, ops.Quantize):
-            _round(writer, named.output[0], ops.Quantize.to(kind))
-        named.name, target.node[-1].output[0] = node.name, node.output
+            _quantise(writer, named.output[0], ops.Quantize.to(kind))
+        named.name = node.name
+        target.node[-1].output[0] = node.output
 
 
 @singledispatch
 def export(op: ops.Op, w: Writer) -> None:
-    """Write a layer. The last node written makes its output.
-
-    This serves the operators whose class and fields are named like an ONNX one and its attributes.
-    """
+    """Write one layer. The last node that is written computes its first output."""
     name = type(op).__name__
     require(onnx.defs.has(name), "ONNX has no such operator")
     declared = onnx.defs.get_schema(name, OPSET).attributes
@@ -93,7 +112,8 @@ _WITH_ALPHA = {"celu": "Celu", "elu": "Elu", "leakyrelu": "LeakyRelu"}
 
 @export.register
 def _(op: ops.Unary, w: Writer) -> None:
-    alpha, beta = float(op.alpha), float(op.beta)
+    alpha = float(op.alpha)
+    beta = float(op.beta)
     match op.function:
         case "clip":
             w("Clip", w.x, alpha, beta)
@@ -147,70 +167,81 @@ def _window(window: Window) -> dict[str, Any]:
     }
 
 
-def _round(w: Writer, x: str, op: ops.Quantize) -> None:
-    fitting = (
-        t
-        for t in (np.uint8, np.int8)
-        if np.iinfo(t).min <= min(op.low, op.zero.min())
-        and max(op.high, op.zero.max()) <= np.iinfo(t).max
-    )
-    scale, zero = (op.broadcast(vector, len(w.output_shape)) for vector in (op.scale, op.zero))
-    if not (dtype := next(fitting, None)):  # Opset 20 has no wider codes.
-        steps = w("Max", w("Round", w("Div", x, scale)), op.low - zero)
-        w("Mul", w("Min", steps, op.high - zero), scale)
+def _quantise(w: Writer, x: str, op: ops.Quantize) -> None:
+    """Write a QuantizeLinear and DequantizeLinear pair."""
+    low = min(op.low, op.zero.min())
+    high = max(op.high, op.zero.max())
+    fitting = [t for t in (np.uint8, np.int8) if np.iinfo(t).min <= low and high <= np.iinfo(t).max]
+    scale = op.broadcast(op.scale, len(w.output_shape))
+    zero = op.broadcast(op.zero, len(w.output_shape))
+    if not fitting:  # Opset 20 cannot quantise to more than 8 bits.
+        rounded = w("Max", w("Round", w("Div", x, scale)), op.low - zero)
+        w("Mul", w("Min", rounded, op.high - zero), scale)
         return
+    dtype = fitting[0]
     if (op.low, op.high) != (np.iinfo(dtype).min, np.iinfo(dtype).max):
-        low, high = ((end - zero) * scale for end in (op.low, op.high))
-        x = w("Min", w("Max", x, low), high) if scale.ndim else w("Clip", x, low, high)
-    grid = op.scale.squeeze(), w.stored(op.zero.squeeze().astype(dtype))
+        lowest, highest = ((end - zero) * scale for end in (op.low, op.high))
+        x = w("Min", w("Max", x, lowest), highest) if scale.ndim else w("Clip", x, lowest, highest)
+    parameters = op.scale.squeeze(), w.stored(op.zero.squeeze().astype(dtype))
     axis = op.axis if scale.ndim else None
-    w("DequantizeLinear", w("QuantizeLinear", x, *grid, axis=axis), *grid, axis=axis)
+    w("DequantizeLinear", w("QuantizeLinear", x, *parameters, axis=axis), *parameters, axis=axis)
 
 
 @export.register
 def _(op: ops.Quantize, w: Writer) -> None:
-    _round(w, w.x, op)
+    _quantise(w, w.x, op)
 
 
-def _codes(op: ops.Weighted, w: Writer, axis: int) -> tuple[str, str]:
-    """Its weights as int8 with the filters on `axis`, and their zero points."""
+def _int8_weights(op: ops.Weighted, w: Writer, axis: int) -> tuple[str, str]:
+    """Add the weights as int8 with the filters along `axis`, and their zero points."""
     assert op.integers is not None
     rows = op.integers.reshape(len(op.integers), -1)
-    lows, highs = rows.min(axis=1), rows.max(axis=1)
-    if highs.max() - lows.min() < 256:  # ConvInteger takes only one that all filters share.
-        lows, highs = np.full_like(lows, lows.min()), np.full_like(highs, highs.max())
+    lows = rows.min(axis=1)
+    highs = rows.max(axis=1)
+    if highs.max() - lows.min() < 256:  # ConvInteger needs one zero point for all filters.
+        lows = np.full_like(lows, lows.min())
+        highs = np.full_like(highs, highs.max())
     zeros = -np.maximum(highs - 127, 0) - np.minimum(lows + 128, 0)
-    codes = (rows + zeros[:, None]).astype(np.int8).reshape(op.integers.shape)
-    return w.stored(np.moveaxis(codes, 0, axis)), w.stored(zeros.astype(np.int8))
+    integers = (rows + zeros[:, None]).astype(np.int8).reshape(op.integers.shape)
+    return w.stored(np.moveaxis(integers, 0, axis)), w.stored(zeros.astype(np.int8))
 
 
 def _weights(op: ops.Weighted, w: Writer, axis: int = 0) -> list[Operand]:
-    """`axis` is where the filters go. 8-bit weights stay so, with a whole bias in int32."""
+    """Return the weights, with the filters along `axis`, and the bias if there is one.
+
+    Quantised weights are written as int8, and their bias as int32 if that loses nothing.
+    """
     grouped = isinstance(op, ops.ConvTranspose) and op.groups > 1
     biases: list[Operand] = [] if op.bias is None else [op.bias]
     if op.scales is None or op.integers is None or grouped:
         return [op.weight.T if isinstance(op, ops.Dense) and axis else op.weight, *biases]
-    codes, zeros = _codes(op, w, axis)
+    integers, zeros = _int8_weights(op, w, axis)
     if op.bias is not None and w.input_type.per_tensor:
-        unit = np.float32(w.input_type.scale[0]) * op.scales
-        whole = np.rint(op.bias / unit.astype(np.float64))
-        if np.abs(whole).max() < 2**31 and np.allclose(whole * unit, op.bias, 1e-6, 0):
-            biases = [w("DequantizeLinear", w.stored(whole.astype(np.int32)), unit, axis=0)]
-    return [w("DequantizeLinear", codes, op.scales, zeros, axis=axis), *biases]
+        bias_scale = np.float32(w.input_type.scale[0]) * op.scales
+        rounded_bias = np.rint(op.bias / bias_scale.astype(np.float64))
+        if np.abs(rounded_bias).max() < 2**31 and np.allclose(
+            rounded_bias * bias_scale, op.bias, 1e-6, 0
+        ):
+            biases = [
+                w("DequantizeLinear", w.stored(rounded_bias.astype(np.int32)), bias_scale, axis=0)
+            ]
+    return [w("DequantizeLinear", integers, op.scales, zeros, axis=axis), *biases]
 
 
 def _dynamic(op: ops.Conv | ops.Dense, w: Writer, **attributes: Any) -> None:
-    """As ONNX Runtime spells it. There a whole tensor has one range."""
-    axis, dense = op.channel_axis(len(w.input_shape)), isinstance(op, ops.Dense)
-    whole = op.dynamic == math.prod(w.input_shape[:axis])
+    """Write dynamic quantisation as ONNX Runtime does, with one range for the whole input."""
+    axis = op.channel_axis(len(w.input_shape))
+    dense = isinstance(op, ops.Dense)
+    has_one_range = op.dynamic == math.prod(w.input_shape[:axis])
     assert op.scales is not None
-    require(whole, "ONNX cannot quantise each row or image by its own range")
+    require(has_one_range, "ONNX cannot quantise each row or image by its own range")
     x = w("DynamicQuantizeLinear", w.x)
-    w.target.node[-1].output.extend([scale := f"{x}/scale", zero := f"{x}/zero"])
-    codes, zeros = _codes(op, w, int(dense))
+    scale = w.another_output("scale")
+    zero = w.another_output("zero")
+    integers, zeros = _int8_weights(op, w, int(dense))
     points = numpy_helper.to_array(w.target.initializer[-1])
     zeros = w.stored(points[0]) if (points == points[0]).all() else zeros
-    sums = w("MatMulInteger" if dense else "ConvInteger", x, codes, zero, zeros, **attributes)
+    sums = w("MatMulInteger" if dense else "ConvInteger", x, integers, zero, zeros, **attributes)
     along = (-1,) if dense else (-1, 1, 1)
     y = w(
         "Mul",
@@ -243,9 +274,11 @@ def _(op: ops.ConvTranspose, w: Writer) -> None:
 
 @export.register
 def _(op: ops.LocalConv, w: Writer) -> None:
-    """As one matrix product for each position, over the cells that its window meets."""
-    window, (batch, filters, *size) = op.window, w.output_shape
-    padded, taps = w("Pad", w.x, [0, 0, *window.pads[:2], 0, 0, *window.pads[2:]]), []
+    """Write it as one matrix product for each position, over the cells in its window."""
+    window = op.window
+    (batch, filters, *size) = w.output_shape
+    padded = w("Pad", w.x, [0, 0, *window.pads[:2], 0, 0, *window.pads[2:]])
+    taps = []
     for tap in np.ndindex(*window.size):
         starts = [tap[axis] * window.dilation[axis] for axis in (0, 1)]
         ends = [starts[axis] + (size[axis] - 1) * window.stride[axis] + 1 for axis in (0, 1)]
@@ -273,7 +306,8 @@ def _(op: ops.Dense, w: Writer) -> None:
 
 @export.register
 def _(op: ops.Pool, w: Writer) -> None:
-    x, window = w.x, op.window
+    x = w.x
+    window = op.window
     top, left, bottom, right = window.pads
     has_wide_pads = max(top, bottom) >= window.size[0] or max(left, right) >= window.size[1]
     if has_wide_pads and not op.ceil and (op.function == "max" or op.count_pads):
@@ -322,13 +356,14 @@ def _(op: ops.Normalize, w: Writer) -> None:
 
 @export.register
 def _(op: ops.Resize, w: Writer) -> None:
-    goal: list[Operand] = [None, w.output_shape]
+    target: list[Operand] = [None, w.output_shape]
     if op.scales:
-        goal = [scales := np.array([1, 1, *op.scales], np.float32)]
+        scales = np.array([1, 1, *op.scales], np.float32)
+        target = [scales]
         reached = (scales * np.array(w.input_shape, np.float32)).astype(int)
         require(tuple(reached) == w.output_shape, "its size does not follow from its scales")
     w(
-        "Resize", w.x, None, *goal, mode=op.mode, coordinate_transformation_mode=op.coordinates,
+        "Resize", w.x, None, *target, mode=op.mode, coordinate_transformation_mode=op.coordinates,
         nearest_mode=op.rounding, cubic_coeff_a=float(op.cubic_a),
         exclude_outside=int(op.exclude_outside), antialias=int(op.antialias),
     )  # fmt: skip
@@ -347,7 +382,7 @@ def _(op: ops.Transpose, w: Writer) -> None:
 @export.register
 def _(op: ops.Slice, w: Writer) -> None:
     cuts = [
-        # A negative end counts from the back, so one that means "past the front" must go far.
+        # A negative end counts from the back, so the end before the first element is -length - 1.
         (taken.start, taken.stop if taken.stop >= 0 else -length - 1, axis, taken.step)
         for axis, (taken, length) in enumerate(zip(op.ranges, w.input_shape, strict=True))
         if taken != range(length)
@@ -362,14 +397,55 @@ def _(op: ops.Gather, w: Writer) -> None:
 
 @export.register
 def _(op: ops.TopK, w: Writer) -> None:
-    values, indices = (
-        w("TopK", w.x, [op.k], axis=op.axis, largest=int(op.largest)),
-        f"{w.node.outputs[1]}/int64",
-    )
-    w.target.node[-1].output.append(indices)
-    w("Cast", indices, to=onnx.TensorProto.FLOAT)
-    w.target.node[-1].output[0] = w.node.outputs[1]
+    values = w("TopK", w.x, [op.k], axis=op.axis, largest=int(op.largest))
+    w("Cast", w.another_output("indices"), to=onnx.TensorProto.FLOAT)
+    w.name_output(1)
     w("Identity", values)
+
+
+@export.register
+def _(op: ops.NonMaxSuppression, w: Writer) -> None:
+    """Write ONNX's operator, whose result has any length, and pad that to a fixed one."""
+    boxes, scores = w.node.inputs
+    require(w.input_shape[0] == 1, "it can be exported with a batch of 1 only")
+    if op.class_agnostic:
+        scores = w("ReduceMax", scores, [1])
+    rivals = scores
+    if op.candidates and op.candidates < w.input_shape[1]:
+        last = w(
+            "Slice", _top_k(w, scores, op.candidates)[0], [op.candidates - 1], [op.candidates], [2]
+        )
+        rivals = w("Where", w("Less", scores, last), _NO_SCORE, scores)
+    thresholds = np.array([op.iou_threshold]), np.array([max(op.score_threshold, _NO_SCORE)])
+    kept = w("NonMaxSuppression", boxes, rivals, [op.max_per_class], *thresholds)
+    padded = w("Concat", w("GatherND", scores, kept), np.full(op.max_boxes, _NO_SCORE), axis=0)
+    rows = w("Concat", kept, w.stored(np.zeros((op.max_boxes, 3), np.int64)), axis=0)
+    order = _top_k(w, padded, op.max_boxes)[1]
+    if op.by_class:  # ONNX's result is sorted by class, so the best rows go back into its order.
+        order = _top_k(w, order, op.max_boxes, largest=False)[0]
+    order = w("Unsqueeze", order, [0])
+    best = w("Gather", padded, order)
+    found = w("Cast", w("Greater", best, _NO_SCORE), to=onnx.TensorProto.FLOAT)
+    rows = w("Gather", rows, order)
+    classes, indices = (w("Gather", rows, w.stored(np.array(n, np.int64)), axis=2) for n in (1, 2))
+    if op.class_agnostic:
+        best_classes = w("ArgMax", w.node.inputs[1], axis=1, keepdims=0)
+        classes = w("GatherElements", best_classes, indices, axis=1)
+    w("Mul", w("Cast", classes, to=onnx.TensorProto.FLOAT), found)
+    w.name_output(1)
+    w("Mul", best, found)
+    w.name_output(2)
+    w("ReduceSum", found, [1], keepdims=0)
+    w.name_output(3)
+    w("Cast", indices, to=onnx.TensorProto.FLOAT)
+    w.name_output(4)
+    chosen = w("Gather", w("Squeeze", boxes, [0]), indices)
+    w("Where", w("Equal", w("Unsqueeze", found, [2]), 0.0), 0.0, chosen)
+
+
+def _top_k(w: Writer, x: str, k: int, largest: bool = True) -> tuple[str, str]:
+    values = w("TopK", x, [k], largest=int(largest))
+    return values, w.another_output("indices")
 
 
 @export.register

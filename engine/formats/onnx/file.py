@@ -1,6 +1,6 @@
 """Read an ONNX file's structure at once, and each of its weights only when it is needed.
 
-`onnx.load` would hold three copies of the weights, and Python's lock while it parses them.
+`onnx.load` would hold three copies of the weights, and hold Python's lock while it parses them.
 """
 
 import math
@@ -16,22 +16,23 @@ from engine.graph.graph import MAX_ELEMENTS
 from engine.graph.ops import Array, show
 
 MAX_FILE_BYTES = 2**31
-"""Protocol buffers' own limit. Larger models keep their weights in side files."""
+"""The limit of protocol buffers. Larger models keep their weights in side files."""
 
 Span = tuple[int, int]
+"""The start and the end of a part of a file."""
 
 
 def read_structure(path: Path) -> onnx.ModelProto:
-    """The model, with each stored weight replaced by its place in the file."""
+    """Read a model in which each stored weight is replaced by its location in the file."""
     model = onnx.ModelProto()
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ModelError(f"{path.name} is over 2 GiB, the limit of an ONNX file.")
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            for graph in _parse_but("graph", model, data, (0, len(data))):
-                for stored in _parse_but("initializer", model.graph, data, graph):
+            for graph in _parse_except("graph", model, data, (0, len(data))):
+                for stored in _parse_except("initializer", model.graph, data, graph):
                     tensor = model.graph.initializer.add()
-                    for start, end in _parse_but("raw_data", tensor, data, stored)[-1:]:
+                    for start, end in _parse_except("raw_data", tensor, data, stored)[-1:]:
                         tensor.data_location = tensor.EXTERNAL
                         del tensor.external_data[:]
                         tensor.external_data.add(key="offset", value=str(start))
@@ -51,22 +52,20 @@ def read_structure(path: Path) -> onnx.ModelProto:
 
 
 def read_tensor(tensor: onnx.TensorProto, model_path: Path) -> Array:
-    """A stored tensor in its own type, from the model's file or a side file."""
+    """Read a stored tensor in its own type, from the model's file or from a side file."""
     count = math.prod(tensor.dims)
     if not 0 <= count <= MAX_ELEMENTS:
         shape = show(tuple(tensor.dims))
         raise ModelError(f"'{tensor.name}' is {shape}; the limit is {MAX_ELEMENTS:,} elements")
     if tensor.data_location != tensor.EXTERNAL:
         return onnx.numpy_helper.to_array(tensor)
-    place = {entry.key: entry.value for entry in tensor.external_data}
-    path, offset = (
-        model_path.parent / place.get("location", model_path.name),
-        place.get("offset", 0),
-    )
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    path = model_path.parent / entries.get("location", model_path.name)
+    offset = entries.get("offset", 0)
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
     bits = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}.get(dtype.name)
-    size = -(-count * bits // 8) if bits else count * dtype.itemsize
-    if int(place.get("length", size)) != size or int(offset) + size > path.stat().st_size:
+    size = math.ceil(count * bits / 8) if bits else count * dtype.itemsize
+    if int(entries.get("length", size)) != size or int(offset) + size > path.stat().st_size:
         raise ModelError(f"{path.name} is truncated or damaged: it lacks some of the weights")
     if bits:
         packed = np.fromfile(path, np.uint8, size, offset=int(offset)).tobytes()
@@ -76,7 +75,7 @@ def read_tensor(tensor: onnx.TensorProto, model_path: Path) -> Array:
 
 
 def side_file_problem(tensor: onnx.TensorProto, model_path: Path) -> str | None:
-    """Why the side file that holds `tensor` cannot be used, if so."""
+    """Return why the side file that holds a tensor cannot be used, if it cannot."""
     location = {entry.key: entry.value for entry in tensor.external_data}.get("location")
     if location is None:
         return None
@@ -90,10 +89,12 @@ def side_file_problem(tensor: onnx.TensorProto, model_path: Path) -> str | None:
     return None
 
 
-def _parse_but(field: str, message: Message, data: mmap.mmap, span: Span) -> list[Span]:
-    """Parse a span of the file into `message`, but for one field: return where its values lie."""
+def _parse_except(field: str, message: Message, data: mmap.mmap, span: Span) -> list[Span]:
+    """Parse a span of the file into `message`, except for one field, whose spans are returned."""
     wanted = message.DESCRIPTOR.fields_by_name[field].number
-    (position, end), spans, rest = span, [], []
+    position, end = span
+    spans = []
+    rest = []
     while position < end:
         tag, body = _varint(data, position)
         number, wire_type = divmod(tag, 8)
@@ -115,6 +116,7 @@ def _parse_but(field: str, message: Message, data: mmap.mmap, span: Span) -> lis
 
 
 def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
+    """Read a variable-length integer, and return it with the position after it."""
     value = 0
     for index, byte in enumerate(data[position : position + 10]):
         value |= (byte & 127) << 7 * index

@@ -1,6 +1,8 @@
 """Ask the `onnx` package for the shapes of a node's outputs."""
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -56,4 +58,21 @@ def inferred_shapes(
     ):
         return {}
     shapes = {name: declared_shape(kind) for name, kind in outputs.items()}
+    return {name: shape for name, shape in shapes.items() if shape is not None}
+
+
+def all_shapes(proto: onnx.ModelProto) -> dict[str, PartialShape]:
+    """Return the shape of every tensor that ONNX knows or can infer. It strips `proto`'s weights.
+
+    After a layer that is not supported, only ONNX itself knows the shapes.
+    """
+    shapes: dict[str, PartialShape | None] = {}
+    for weight in proto.graph.initializer:
+        shapes[weight.name] = tuple(weight.dims)
+        if math.prod(weight.dims) > _LARGEST_SHAPE_CONSTANT:
+            weight.ClearField("raw_data")
+    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        proto = onnx.shape_inference.infer_shapes(proto)
+    for tensor in (*proto.graph.value_info, *proto.graph.output):
+        shapes[tensor.name] = declared_shape(tensor.type)
     return {name: shape for name, shape in shapes.items() if shape is not None}

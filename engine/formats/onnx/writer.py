@@ -1,4 +1,4 @@
-"""A model as an ONNX file."""
+"""Write a model as an ONNX file."""
 
 from pathlib import Path
 
@@ -9,9 +9,12 @@ from onnx import TensorProto, helper, numpy_helper
 from engine.errors import ModelError
 from engine.formats.onnx.exporters import OPSET, add_layers
 from engine.formats.onnx.file import MAX_FILE_BYTES
+from engine.formats.onnx.inputs import element_type
 from engine.formats.onnx.tail import write_block
 from engine.formats.own_metadata import metadata_of
 from engine.graph import Graph, HostTail
+from engine.graph.passes.placement import without_host_layers
+from engine.graph.types import TensorType
 from engine.model import Model
 from engine.overwriting import FileKind, Originals
 
@@ -28,8 +31,10 @@ def write_onnx(model: Model, path: Path, overwrite: bool = False) -> None:
 
 
 def to_onnx(model: Model) -> onnx.ModelProto:
-    """Computed in float32 between the declared types, with the graph's own fixed shapes."""
-    graph = model.graph
+    """Convert a model. It computes in float32, and keeps its declared types and fixed shapes."""
+    if model.graph.tail and model.graph.tail.items > 1:
+        raise ModelError("A model that ends on the host can be exported with a batch of 1 only.")
+    graph = without_host_layers(model.graph)
     if 4 * (graph.parameters + sum(c.size for c in graph.constants.values())) >= MAX_FILE_BYTES:
         raise ModelError(f"{model.name} has over 2 GiB of weights, the limit of an ONNX file.")
     proto = onnx.ModelProto(producer_name="Layerscope")
@@ -58,42 +63,47 @@ def _declared(name: str, graph: Graph) -> onnx.ValueInfoProto:
 
 def _cast_ends(target: onnx.GraphProto, graph: Graph) -> None:
     """Give the inputs and outputs that are still float32 the types that the file declared."""
+    converted: set[str] = set()
     for value in (*target.input, *target.output):
-        name, kind = value.name, value.type.tensor_type
+        name = value.name
+        kind = value.type.tensor_type
         if name not in graph.declared or kind.elem_type != TensorProto.FLOAT:
             continue
+        if name in converted:  # The input is also an output, and is passed on as it came.
+            kind.elem_type = element_type(graph.declared[name])
+            continue
+        converted.add(name)
         inner = f"{name}/float32"
         for node in target.node:
             for ends in node.input, node.output:
                 ends[:] = [inner if each == name else each for each in ends]
-        kind.elem_type = _type(graph.declared[name])
-        if name in graph.inputs and (coding := graph.type(name)).quantised:
-            grid = np.float32(coding.scale[0]), np.array(coding.zero[0], coding.dtype)
-            names = [name, f"{name}/scale", f"{name}/zero"]
-            target.initializer.extend(
-                map(numpy_helper.from_array, map(np.asarray, grid), names[1:])
-            )
-            target.node.insert(0, helper.make_node("DequantizeLinear", names, [inner]))
+        kind.elem_type = element_type(graph.declared[name])
+        if name in graph.inputs and graph.type(name).quantised:
+            _dequantise_input(target, name, inner, graph.type(name))
         elif name in graph.inputs:
             target.node.insert(0, helper.make_node("Cast", [name], [inner], to=TensorProto.FLOAT))
         else:
             target.node.append(helper.make_node("Cast", [inner], [name], to=kind.elem_type))
 
 
+def _dequantise_input(target: onnx.GraphProto, name: str, output: str, kind: TensorType) -> None:
+    scale = numpy_helper.from_array(np.array(kind.scale[0], np.float32), f"{name}/scale")
+    zero = numpy_helper.from_array(np.array(kind.zero[0], kind.dtype), f"{name}/zero")
+    target.initializer.extend([scale, zero])
+    inputs = [name, scale.name, zero.name]
+    target.node.insert(0, helper.make_node("DequantizeLinear", inputs, [output]))
+
+
 def _add_tail(target: onnx.GraphProto, graph: Graph, tail: HostTail) -> None:
     """Append the host's nodes and the model's outputs."""
-    if tail.items > 1:
-        raise ModelError("A model that ends on the host can be exported with a batch of 1 only.")
     renamed = {name: f"{name}/cast" for name, kind in tail.inputs.items() if kind != "float32"}
     for name, cast in renamed.items():
-        target.node.append(helper.make_node("Cast", [name], [cast], to=_type(tail.inputs[name])))
+        target.node.append(
+            helper.make_node("Cast", [name], [cast], to=element_type(tail.inputs[name]))
+        )
     source = write_block(tail.block, renamed)
     target.node.extend(source.node)
     target.initializer.extend(source.initializer)
     for name, shape in tail.outputs.items():
         kind = "float32" if name in renamed else graph.declared.get(name, "float32")
-        target.output.append(helper.make_tensor_value_info(name, _type(kind), shape))
-
-
-def _type(name: str) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(name))
+        target.output.append(helper.make_tensor_value_info(name, element_type(kind), shape))

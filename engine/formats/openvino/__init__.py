@@ -1,4 +1,4 @@
-"""OpenVINO's IR: an .xml of layers beside a .bin of weights."""
+"""Read OpenVINO's IR, which is an .xml file of layers beside a .bin file of weights."""
 
 from engine.formats.openvino.reader import read_openvino
 

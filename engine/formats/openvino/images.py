@@ -1,215 +1,174 @@
-"""OpenVINO's convolutions, products, pools and resizes."""
+"""Importers of OpenVINO's pools and resizes."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from engine.formats.foreign.words import call, constant, turned
-from engine.formats.importing.values import Symbol, Value, binary, floats
-from engine.formats.openvino.layer import Layer, Meaning
-from engine.graph.graph import check_shape
-from engine.graph.ops import Shape
+from engine.formats.importing.linear import matmul
+from engine.formats.importing.movement import pad
+from engine.formats.importing.pools import PoolFunction, global_pool, pool, with_overhang
+from engine.formats.importing.resizing import Target, resize, scaled_length
+from engine.formats.importing.values import Value, apply, floats, positive_axis
+from engine.formats.importing.windows import axis_windows
+from engine.formats.openvino.layer import Importer, IrLayer
+from engine.formats.openvino.weights import swap_last_axes
+from engine.formats.openvino.windows import padding_of, windows_of
+from engine.graph import ops
 from engine.graph.ops.base import require
+from engine.graph.ops.grid_sample import Mode, Padding
+from engine.graph.ops.resize import Coordinates, Rounding
 
-_MODES = {"nearest": "nearest", "linear": "linear", "linear_onnx": "linear", "cubic": "cubic"}
-_MASKED = 1e30
-"""What attention subtracts from a score that a computed mask hides."""
-_PILLOW = {"bilinear_pillow": "linear", "bicubic_pillow": "cubic"}
-
-
-def _window(n: Layer) -> dict[str, Any]:
-    mode = n.choice("auto_pad", "explicit", "notset", "valid", "same_upper", "same_lower").upper()
-    lists = {"strides": n.integers("strides"), "dilations": n.integers("dilations")}
-    lists["pads"] = n.integers("pads_begin") + n.integers("pads_end")
-    padding = mode if mode in ("VALID", "SAME_UPPER", "SAME_LOWER") else "NOTSET"
-    return {name: values for name, values in lists.items() if values} | {"auto_pad": padding}
-
-
-def _convolution(n: Layer, operator: str) -> Value:
-    weight, groups, more = constant(n[1], "weights"), 1, dict[str, Any]()
-    if weight.ndim > n.x.ndim:
-        weight, groups = weight.reshape(-1, *weight.shape[2:]), len(weight)
-    if operator == "ConvTranspose":
-        more["output_padding"] = n.integers("output_padding") or None
-        if n.optional(2) is not None:
-            more |= _pads_for_size(n, weight.shape[2:], n.whole(2, "output's shape"))
-        elif n.text("auto_pad").startswith("same"):  # Without a shape to meet, it cuts nothing.
-            more["auto_pad"] = "VALID"
-    return call(operator, n.x, weight, group=groups, steps=n.steps, **_window(n) | more)
+_MODES: dict[str, Literal["nearest", "linear", "cubic"]] = {
+    "nearest": "nearest",
+    "linear": "linear",
+    "linear_onnx": "linear",
+    "cubic": "cubic",
+    "bilinear_pillow": "linear",
+    "bicubic_pillow": "cubic",
+}
+_GRID_MODES: dict[str, Mode] = {"bilinear": "linear", "bicubic": "cubic", "nearest": "nearest"}
+_PILLOW_CUBIC = -0.5
+_ANY_SIZE = (1, 1)
+_LARGEST_UNEVEN_POOL = 4096
 
 
-def _pads_for_size(n: Layer, kernel: Shape, size: list[int]) -> dict[str, Any]:
-    """Return what a transposed convolution cuts from its full result to get this size."""
-    mode, count = n.text("auto_pad"), len(kernel)
-    before, after = n.integers("pads_begin") or [0] * count, [0] * count
-    strides, dilations = n.integers("strides"), n.integers("dilations")
-    extras = n.integers("output_padding") or [0] * count
-    for axis, length in enumerate(n.x.shape[2:]):
-        full = (length - 1) * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1
-        cut = max(full + extras[axis] - size[axis], 0)
-        if mode in ("valid", "same_upper", "same_lower"):
-            # The odd cell is cut from the other end than in ONNX.
-            before[axis] = {"valid": 0, "same_upper": cut - cut // 2, "same_lower": cut // 2}[mode]
-        after[axis] = full - size[axis] - before[axis]
-    return {"auto_pad": "NOTSET", "pads": before + after, "output_padding": None}
+def _pool(layer: IrLayer, function: PoolFunction) -> Value:
+    """Import a pool. Its rounding up differs from ONNX's in two ways, which more padding mimics.
 
-
-def _flipped(x: Value) -> Value:
-    return turned(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)) if x.ndim > 1 else x
-
-
-def _matmul(n: Layer) -> Value:
-    a, b = (
-        _flipped(x) if n.flag(f"transpose_{side}") else x
-        for x, side in zip(n.all(), "ab", strict=True)
-    )
-    return call("MatMul", a, b, steps=n.steps)
-
-
-def _attention(n: Layer) -> Value:
-    queries, keys, values, mask = n[0], n[1], n[2], n.optional(3)
-    scale = queries.shape[-1] ** -0.5 if n.optional(4) is None else n[4]
-    scores = binary("mul", call("MatMul", queries, _flipped(keys)), scale)
-    if n.flag("causal"):
-        check_shape(scores.shape, "its scores")
-        mask = np.tri(*scores.shape[-2:], dtype=bool)
-    if isinstance(mask, np.ndarray) and mask.dtype == bool:
-        mask = np.where(mask, np.float32(0), np.float32(-np.inf))
-    elif isinstance(mask, Symbol) and n.input_type(3).kind == "b":
-        mask = binary("mul", binary("sub", mask, 1), _MASKED)
-    if mask is not None and mask.ndim:
-        scores = binary("add", scores, mask)
-    return call("MatMul", call("Softmax", scores, axis=-1), values)
-
-
-def _pool(n: Layer, operator: str) -> Value:
-    """Unlike ONNX, "ceil" keeps a last window that begins in the padding, and an average that
-    counts the padding divides by the whole window. Both amount to more padding at the end.
+    "ceil" keeps a last window that begins in the padding. And an average that counts the padding
+    divides by the whole window, even where that overhangs.
     """
-    kernel, window = n.integers("kernel"), _window(n)
-    rounding = n.choice("rounding_type", "floor", "ceil", "ceil_torch")
-    ceil = rounding != "floor" and not window["auto_pad"].startswith("SAME")
-    counts = False
-    if operator == "AveragePool":
-        counts = not any([n.flag("exclude-pad"), n.flag("exclude_pad")])
-        window["count_include_pad"] = int(counts)
-    y = call(operator, n.x, kernel_shape=kernel, ceil_mode=int(ceil), **window)
+    x = layer.x
+    padding = padding_of(layer)
+    windows = windows_of(layer, layer.integers("kernel"), padding)
+    rounding = layer.choice("rounding_type", "floor", "ceil", "ceil_torch")
+    ceil = rounding != "floor" and not padding.startswith("same")
+    count_pads = False
+    if function == "avg":
+        count_pads = not any([layer.flag("exclude-pad"), layer.flag("exclude_pad")])
+    y = pool(function, x, windows, ceil, count_pads)
     if not ceil:
         return y
-    rank = len(kernel)
-    pads = window.get("pads") if window["auto_pad"] == "NOTSET" else None
-    pads = list(pads or [0] * 2 * rank)
-    if counts and not any(pads):  # With no padding to count, OpenVINO does not count the overhang.
-        counts = False
-        window["count_include_pad"] = 0
-        if rounding != "ceil":
-            return y
-    dilations = window.get("dilations", [1] * rank)
-    for axis, stride in enumerate(window["strides"]):
-        if rounding == "ceil":
-            pads[rank + axis] += stride - 1
-        else:
-            reached = (y.shape[2 + axis] - 1) * stride + (kernel[axis] - 1) * dilations[axis] + 1
-            pads[rank + axis] = max(reached - pads[axis] - n.x.shape[2 + axis], 0)
-    window |= {"pads": pads, "auto_pad": "NOTSET"}
-    padded = call(operator, n.x, kernel_shape=kernel, **window)
-    if padded.shape == y.shape and not counts:
+    # With no padding to count, OpenVINO does not count the overhang either.
+    count_overhang = count_pads and any(window.before or window.after for window in windows)
+    if rounding == "ceil":
+        windows = [replace(each, after=each.after + each.stride - 1) for each in windows]
+    else:
+        windows = [with_overhang(*pair) for pair in zip(windows, x.shape[2:], strict=True)]
+    padded = pool(function, x, windows, count_pads=count_overhang)
+    if padded.shape == y.shape and not count_overhang:
         return y
-    require(counts or operator == "MaxPool", "its last window is all padding, so it has no average")
+    has_value = count_overhang or function == "max"
+    require(has_value, "its last window is all padding, so it has no average")
     return padded
 
 
-def _adaptive(n: Layer, operator: str) -> Value:
-    """One axis at a time, as a product with a matrix of shares where the windows are uneven."""
-    x, size = n.x, n.whole(1, "size")
+def _adaptive_pool(layer: IrLayer, function: PoolFunction) -> Value:
+    x = layer.x
+    size = layer.integer_input(1, "size")
     if math.prod(size) == 1:
-        return call(f"Global{operator}", x)
+        return global_pool(function, x)
     if not any(length % count for length, count in zip(x.shape[2:], size, strict=True)):
         kernel = [length // count for length, count in zip(x.shape[2:], size, strict=True)]
-        return call(operator, x, kernel_shape=kernel, strides=kernel)
-    require(
-        operator == "AveragePool" and x.ndim == 4 and max(size) <= 4096, "its windows are uneven"
+        return pool(function, x, axis_windows(x.shape, kernel, strides=kernel))
+    is_supported = function == "avg" and x.ndim == 4 and max(size) <= _LARGEST_UNEVEN_POOL
+    require(is_supported, "its windows are uneven")
+    # Each axis is averaged by a product with a matrix that has a column for each window.
+    for count in reversed(size):
+        length = x.shape[-1]
+        cells = np.arange(length)[:, None]
+        windows = np.arange(count)
+        inside = (cells >= windows * length // count) & (cells * count < (windows + 1) * length)
+        x = swap_last_axes(matmul(x, floats(inside / inside.sum(axis=0))))
+    return x
+
+
+def _interpolate(layer: IrLayer) -> Value:
+    rank = layer.x.ndim
+    before = (layer.integers("pads_begin") + [0] * rank)[:rank]
+    after = (layer.integers("pads_end") + [0] * rank)[:rank]
+    x = pad(layer.x, list(zip(before, after, strict=True)))
+    mode = layer.choice("mode", *_MODES)
+    # On images OpenVINO ignores this attribute. Pillow's modes always antialias.
+    antialias = layer.flag("antialias")
+    require(not (antialias and mode == "linear" and rank > 4), "antialias is not supported")
+    coordinates, rounding = _sampling(layer)
+    targets = _targets(layer, x, uses_scales=not mode.endswith("pillow"))
+    cubic_a = layer.number("cube_coeff", -0.75)
+
+    if mode.endswith("pillow"):
+        coordinates = "half_pixel"
+    elif (mode, coordinates, rounding) == ("nearest", "tf_half_pixel_for_nn", "floor"):
+        coordinates = "half_pixel"
+        rounding = "round_prefer_ceil"
+    is_known = coordinates in get_args(Coordinates)
+    require(is_known, f"coordinate_transformation_mode '{coordinates:.60}' is not supported")
+    method = ops.Resize(
+        _ANY_SIZE,
+        _MODES[mode],
+        coordinates,
+        "floor" if rounding == "simple" else rounding,
+        cubic_a=_PILLOW_CUBIC if mode == "bicubic_pillow" else cubic_a,
+        exclude_outside=mode.endswith("pillow"),
+        antialias=mode.endswith("pillow"),
     )
-    for count in size[::-1]:
-        cells, places = np.arange(x.shape[-1])[:, None], np.arange(count)
-        inside = (cells >= places * x.shape[-1] // count) & (
-            cells * count < (places + 1) * x.shape[-1]
-        )
-        x = _flipped(call("MatMul", x, (inside / inside.sum(axis=0)).astype(np.float32)))
-    return x
+    if mode == "nearest" and rounding == "simple":  # It rounds up along an axis that shrinks.
+        shrinking = {axis: each for axis, each in targets.items() if each.length < x.shape[axis]}
+        x = resize(x, replace(method, rounding="ceil"), shrinking)
+        targets = {axis: each for axis, each in targets.items() if axis not in shrinking}
+    return resize(x, method, targets)
 
 
-def _interpolate(n: Layer) -> Value:
-    x = n.x
-    before = (n.integers("pads_begin") + [0] * x.ndim)[: x.ndim]
-    after = (n.integers("pads_end") + [0] * x.ndim)[: x.ndim]
-    if any(before + after):
-        x = call("Pad", x, before + after)
-    mode = n.choice("mode", *_MODES, *_PILLOW)
-    antialias = n.flag("antialias")
-    cubic_a = n.number("cube_coeff", -0.75)
-    if n.opset < 4:
-        coordinates = "align_corners" if n.flag("align_corners", True) else "asymmetric"
-        rounding, antialias = "simple", False
-        axes, sizes = sorted(n.integers("axes")), n.whole(1, "size")
-        scales = None
+def _sampling(layer: IrLayer) -> tuple[Any, Any]:
+    """Return how an Interpolate maps its output's coordinates to its input's, and rounds them."""
+    if layer.opset < 4:
+        return "align_corners" if layer.flag("align_corners", True) else "asymmetric", "simple"
+    coordinates = layer.text("coordinate_transformation_mode", "half_pixel")
+    return coordinates, layer.choice(
+        "nearest_mode", "round_prefer_floor", "simple", *get_args(Rounding)
+    )
+
+
+def _targets(layer: IrLayer, x: Value, uses_scales: bool) -> dict[int, Target]:
+    """Return the axes whose length an Interpolate changes."""
+    scales = None
+    if layer.opset < 4:
+        axes = sorted(layer.integers("axes"))
+        sizes = layer.integer_input(1, "size")
     else:
-        coordinates = n.text("coordinate_transformation_mode", "half_pixel")
-        rounding, last = n.text("nearest_mode", "round_prefer_floor"), 3 if n.opset < 11 else 2
-        axes = list(range(x.ndim)) if n.optional(last) is None else n.whole(last, "axes")
-        n.inputs.ignore(1, last - 1)  # Version 4 has both sizes and scales, and uses one of them.
-        if n.choice("shape_calculation_mode", "scales", "sizes") == "sizes":
-            sizes, scales = n.whole(1, "size"), None
+        last = 3 if layer.opset < 11 else 2  # Version 4 has both sizes and scales, and uses one.
+        layer.inputs.ignore(1, last - 1)
+        axes = list(range(x.ndim))
+        if layer.optional(last) is not None:
+            axes = layer.integer_input(last, "axes")
+        if layer.choice("shape_calculation_mode", "scales", "sizes") == "sizes":
+            sizes = layer.integer_input(1, "size")
         else:
-            scales = floats(constant(n[last - 1], "scales")).ravel()
-            sizes = [int(scale * x.shape[a]) for scale, a in zip(scales, axes, strict=True)]
-    if mode in _PILLOW:
-        coordinates, scales = "half_pixel", None
-    if mode == "bicubic_pillow":
-        cubic_a = -0.5
-    require(not (antialias and mode == "linear" and x.ndim > 4), "antialias is not supported")
-    antialias = mode in _PILLOW  # On images, OpenVINO ignores the attribute.
-    shrinks = [size < x.shape[axis] for size, axis in zip(sizes, axes, strict=True)]
-    groups = {rounding: list(range(len(axes)))}
-    if rounding == "simple":  # It rounds up along an axis that shrinks, and down along any other.
-        groups = {
-            name: [index for index, each in enumerate(shrinks) if each == (name == "ceil")]
-            for name in ("ceil", "floor")
-        }
-        if mode != "nearest":
-            groups = {"floor": list(range(len(axes)))}
-    for rounding, group in groups.items():
-        group = [index for index in group if sizes[index] != x.shape[axes[index]]]
-        if not group:
-            continue
-        goal = (None, [sizes[i] for i in group]) if scales is None else (scales[group], None)
-        x = call(
-            "Resize", x, None, *goal, axes=[axes[i] for i in group], mode=(_MODES | _PILLOW)[mode],
-            nearest_mode=rounding, coordinate_transformation_mode=coordinates,
-            cubic_coeff_a=cubic_a, exclude_outside=int(antialias), antialias=int(antialias),
-        )  # fmt: skip
-    return x
+            scales = floats(layer.constant(last - 1, "scales")).ravel().tolist()
+            sizes = [scaled_length(x.shape[a], s) for a, s in zip(axes, scales, strict=True)]
+    if scales is None or not uses_scales:
+        scales = [size / x.shape[axis] for axis, size in zip(axes, sizes, strict=True)]
+    return {
+        positive_axis(axis, x.ndim): Target(size, scale)
+        for axis, size, scale in zip(axes, sizes, scales, strict=True)
+        if size != x.shape[axis]
+    }
 
 
-def _grid_sample(n: Layer) -> Value:
-    settings = {"mode": n.text("mode", "bilinear"), "padding_mode": n.text("padding_mode", "zeros")}
-    return call("GridSample", n.x, n[1], align_corners=int(n.flag("align_corners")), **settings)
+def _grid_sample(layer: IrLayer) -> Value:
+    mode = _GRID_MODES[layer.choice("mode", *_GRID_MODES)]
+    padding: Padding = layer.choice("padding_mode", "zeros", "border", "reflection")
+    return apply(ops.GridSample(mode, padding, layer.flag("align_corners")), layer.x, layer[1])
 
 
-MEANINGS: dict[str, Meaning] = {
-    **dict.fromkeys(("Convolution", "GroupConvolution"), lambda n: _convolution(n, "Conv")),
-    **dict.fromkeys(
-        ("ConvolutionBackpropData", "GroupConvolutionBackpropData"),
-        lambda n: _convolution(n, "ConvTranspose"),
-    ),
-    "AdaptiveAvgPool": lambda n: _adaptive(n, "AveragePool"),
-    "AdaptiveMaxPool": lambda n: _adaptive(n, "MaxPool"),
-    "AvgPool": lambda n: _pool(n, "AveragePool"),
-    "Einsum": lambda n: call("Einsum", *n.all(), equation=n.attributes["equation"]),
+IMPORTERS: dict[str, Importer] = {
+    "AdaptiveAvgPool": partial(_adaptive_pool, function="avg"),
+    "AdaptiveMaxPool": partial(_adaptive_pool, function="max"),
+    "AvgPool": partial(_pool, function="avg"),
     "GridSample": _grid_sample,
     "Interpolate": _interpolate,
-    "MatMul": _matmul,
-    "MaxPool": lambda n: _pool(n, "MaxPool"),
-    "ScaledDotProductAttention": _attention,
+    "MaxPool": partial(_pool, function="max"),
 }

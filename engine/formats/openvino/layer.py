@@ -1,79 +1,76 @@
-"""What an OpenVINO layer's meaning works with: its inputs and attributes."""
+"""What an OpenVINO importer is given: one layer, with its inputs, attributes and types."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from engine.formats.foreign.operands import Operands
-from engine.formats.foreign.translation import Result
-from engine.formats.foreign.words import constant
-from engine.formats.importing.consumption import Attributes, Inputs
+from engine.formats.importing.consumption import Attributes
+from engine.formats.importing.layer import Layer
+from engine.formats.importing.source import Result
 from engine.formats.importing.values import Value
 from engine.graph.ops import Array
 from engine.graph.ops.base import require
 
-TYPES = {
+Choice = TypeVar("Choice", bound=str)
+
+_TYPES = {
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
     **{f"i{bits}": f"int{bits}" for bits in (4, 8, 16, 32, 64)},
     **{f"u{bits}": f"uint{bits}" for bits in (4, 8, 16, 32, 64)},
-    **{"bf16": "bfloat16", "boolean": "bool", "bool": "bool"},
+    "bf16": "bfloat16",
+    "boolean": "bool",
+    "bool": "bool",
 }
+_TRUE = ("1", "true", "yes")
+_FALSE = ("0", "false", "no")
 
 
 def numpy_type(name: str) -> str:
-    """An element type, or a port's precision."""
+    """Return NumPy's name for an element type, such as "f32", or a port's precision, "FP32"."""
     name = name.lower().replace("fp", "f")
-    require(name in TYPES, f"its type {name} is not supported")
-    return TYPES[name]
+    require(name in _TYPES, f"its type {name} is not supported")
+    return _TYPES[name]
 
 
-def _computed_type(precision: str) -> np.dtype:
-    """Return the NumPy type in which values of an element type are held."""
-    name = TYPES.get(precision.lower().replace("fp", "f"), "float32")
-    return np.dtype("float32" if "float" in name else name.replace("int4", "int8"))
+def held_type(name: str) -> np.dtype:
+    """Return the type in which we hold values of an element type. All floats are float32."""
+    dtype = _TYPES.get(name.lower().replace("fp", "f"), "float32")
+    return np.dtype("float32" if "float" in dtype else dtype.replace("int4", "int8"))
 
 
-@dataclass(frozen=True)
-class Layer(Operands):
-    attributes: Attributes
-    opset: int
-    inputs: Inputs[Value]
-    steps: Array | None
-    input_precisions: Sequence[str]
-    output_precisions: Sequence[str]
+class IrLayer(Layer):
+    """A layer of an IR. Its attributes are text, in which case does not matter."""
 
-    @property
-    def outputs(self) -> int:
-        return len(self.output_precisions)
-
-    def input_type(self, index: int) -> np.dtype:
-        return _computed_type(self.input_precisions[index])
-
-    @property
-    def output_type(self) -> np.dtype:
-        return _computed_type(self.output_precisions[0])
+    def __init__(
+        self,
+        inputs: Sequence[Value | None],
+        attributes: Attributes,
+        weight_scales: Array | None,
+        opset: int,
+        input_types: Sequence[np.dtype],
+        output_count: int,
+    ) -> None:
+        super().__init__(inputs, attributes, weight_scales)
+        self.opset = opset
+        self.input_types = input_types
+        self.output_count = output_count
 
     @property
-    def takes_whole(self) -> bool:
-        """Whether its first input holds integers."""
-        return self.input_type(0).kind in "iu"
-
-    def choice(self, name: str, *choices: str) -> str:
-        """Read an attribute that has one of these values. The first is the default."""
-        text = self.text(name) or choices[0]
-        require(text in choices, f"its attribute {name}={text:.60} is not supported")
-        return text
-
-    def scalar(self, index: int, role: str) -> float:
-        return float(constant(self[index], role).item())
+    def takes_integers(self) -> bool:
+        return self.input_types[0].kind in "iu"
 
     def text(self, name: str, default: str = "") -> str:
         return self.attributes.get(name, default).strip().lower()
 
+    def choice(self, name: str, *choices: Choice) -> Choice:
+        """Read an attribute that has one of these values. The first is the default."""
+        text = self.text(name) or choices[0]
+        require(text in choices, f"its attribute {name}={text:.60} is not supported")
+        return choices[choices.index(text)]
+
     def flag(self, name: str, default: bool = False) -> bool:
-        text = self.choice(name, str(default).lower(), "1", "true", "yes", "0", "false", "no")
-        return text in ("1", "true", "yes")
+        return self.choice(name, str(default).lower(), *_TRUE, *_FALSE) in _TRUE
 
     def numbers(self, name: str) -> list[float]:
         return [float(part) for part in self.text(name).strip("[]()").split(",") if part.strip()]
@@ -82,10 +79,11 @@ class Layer(Operands):
         return [int(number) for number in self.numbers(name)]
 
     def number(self, name: str, default: float = 0.0) -> float:
-        return (*self.numbers(name), default)[0]
+        numbers = self.numbers(name)
+        return numbers[0] if numbers else default
 
     def integer(self, name: str, default: int = 0) -> int:
         return int(self.number(name, default))
 
 
-Meaning = Callable[[Layer], Result | list[Value]]
+Importer = Callable[[IrLayer], Result | list[Value]]

@@ -1,58 +1,80 @@
-"""An OpenVINO IR as a model."""
+"""Read an OpenVINO IR as a model."""
 
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-import ml_dtypes
 import numpy as np
-from onnx import helper
 
 from engine.errors import ModelError
-from engine.formats.foreign.translation import Outline, Result
 from engine.formats.identify import reading
-from engine.formats.importing.consumption import Attributes, Inputs
+from engine.formats.importing.assembly import build_model
+from engine.formats.importing.consumption import Attributes
+from engine.formats.importing.inputs import fixed_input, usual_size
+from engine.formats.importing.source import Result, SourceGraph, SourceLayer, require_few_layers
+from engine.formats.importing.stated_shapes import PartialShape
+from engine.formats.importing.translation import Translation
 from engine.formats.importing.values import Value
-from engine.formats.onnx.inputs import fix_inputs
-from engine.formats.onnx.reader import MAX_NODES
-from engine.formats.openvino import arithmetic, detectors, images, movement
+from engine.formats.openvino import (
+    arithmetic,
+    detectors,
+    images,
+    indexing,
+    movement,
+    priors,
+    quantisation,
+    reductions,
+    weights,
+)
+from engine.formats.openvino.constants import read_constant, weights_file
 from engine.formats.openvino.harmless import harmless_attributes
-from engine.formats.openvino.layer import Layer, numpy_type
+from engine.formats.openvino.layer import IrLayer, held_type, numpy_type
 from engine.formats.openvino.metadata import ultralytics_entries, with_what_it_says
 from engine.formats.ultralytics import trained_size
-from engine.graph.graph import MAX_ELEMENTS, check_shape
-from engine.graph.ops import Array, Size, show
+from engine.graph.ops import Array, Size
 from engine.model import Model
 from engine.progress import Progress, silent
 
-MEANINGS = arithmetic.MEANINGS | detectors.MEANINGS | images.MEANINGS | movement.MEANINGS
+IMPORTERS = (
+    arithmetic.IMPORTERS
+    | detectors.IMPORTERS
+    | images.IMPORTERS
+    | indexing.IMPORTERS
+    | movement.IMPORTERS
+    | priors.IMPORTERS
+    | quantisation.IMPORTERS
+    | reductions.IMPORTERS
+    | weights.IMPORTERS
+)
 VERSIONS = ("10", "11")
 MAX_XML_BYTES = 2**27
+
 Port = tuple[str, str]
-"""A layer's id, and its port's."""
+"""The id of a layer, and that of one of its ports."""
 
 
 def read_openvino(path: Path, input_size: Size | None = None, progress: Progress = silent) -> Model:
+    """Read a model. A file of a fixed size is rebuilt for `input_size`, a width and a height."""
     progress(f"Reading {path.name}", None)
-    net, entries = _parsed(path), ultralytics_entries(path)
-    weights = next(
-        (file for file in map(path.with_suffix, (".bin", ".BIN")) if file.is_file()), None
-    )
+    net = _parse(path)
+    entries = ultralytics_entries(path)
     try:
-        outline, classes = _outline(net, path, weights, input_size or trained_size(entries))
-        model = outline.model(path, input_size, progress)
-        files = replace(model.files, weights=(weights,) if weights else ())
+        bin_file = weights_file(net, path)
+        source, classes = _source(net, path, bin_file, input_size or trained_size(entries))
+        model = build_model(Translation(source), input_size, progress)
+        files = replace(model.files, weights=(bin_file,) if bin_file else ())
         return with_what_it_says(replace(model, files=files), net, entries, classes)
     except (ValueError, TypeError, LookupError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ModelError(f"{path.name} is a damaged OpenVINO model: {cause}.") from None
 
 
-def _parsed(path: Path) -> Element:
+def _parse(path: Path) -> Element:
     with reading(path):
         if path.stat().st_size > MAX_XML_BYTES:
             raise ModelError(f"{path.name} is over {MAX_XML_BYTES >> 20} MB, which is the limit.")
@@ -73,16 +95,43 @@ def _parsed(path: Path) -> Element:
     return net
 
 
-def _tensor_names(layers: list[Element]) -> dict[Port, str]:
-    """A port's first name, or its layer's, as far as those are unique."""
+class _Wiring:
+    """The tensors of an IR. Each is an output port, and edges connect those to input ports."""
+
+    def __init__(self, net: Element, layers: Sequence[Element]) -> None:
+        self._names = _tensor_names(layers)
+        self._sources = {
+            (edge["to-layer"], edge["to-port"]): (edge["from-layer"], edge["from-port"])
+            for edge in (each.attrib for each in net.findall("edges/edge"))
+        }
+        self.shapes: dict[str, PartialShape] = {}
+        self.precisions: dict[str, str] = {}
+        for layer in layers:
+            for name, port in zip(self.outputs(layer), layer.findall("output/port"), strict=True):
+                sizes = (int(dim.text or "") for dim in port.iter("dim"))
+                self.shapes[name] = tuple(size if size >= 0 else None for size in sizes)
+                self.precisions[name] = port.get("precision", "f32")
+
+    def inputs(self, layer: Element) -> tuple[str, ...]:
+        return tuple(self._names[self._sources[port]] for port in _ports(layer, "input"))
+
+    def outputs(self, layer: Element) -> tuple[str, ...]:
+        return tuple(self._names[port] for port in _ports(layer, "output"))
+
+
+def _ports(layer: Element, side: str) -> list[Port]:
+    return [(layer.attrib["id"], port.attrib["id"]) for port in layer.findall(f"{side}/port")]
+
+
+def _tensor_names(layers: Sequence[Element]) -> dict[Port, str]:
+    """Name each output port by its own first name, or else after its layer. Names are unique."""
     names = {}
     for layer in layers:
         ports = layer.findall("output/port")
-        for place, port in enumerate(ports):
-            own = layer.get("name", "") + f".{place}" * (len(ports) > 1)
-            names[layer.attrib["id"], port.attrib["id"]] = (
-                port.get("names", "").split(",")[0] or own
-            )
+        for index, port in enumerate(ports):
+            fallback = layer.get("name", "") + (f".{index}" if len(ports) > 1 else "")
+            own = port.get("names", "").split(",")[0]
+            names[layer.attrib["id"], port.attrib["id"]] = own or fallback
     counts = Counter(names.values())
     return {
         port: name if name and counts[name] == 1 else f"{name}#{'.'.join(port)}"
@@ -90,149 +139,81 @@ def _tensor_names(layers: list[Element]) -> dict[Port, str]:
     }
 
 
-def _shape(port: Element) -> list[int | None]:
-    sizes = (int(dim.text or "") for dim in port.iter("dim"))
-    return [size if size >= 0 else None for size in sizes]
-
-
-def _outline(
-    net: Element, path: Path, weights: Path | None, size: Size | None
-) -> tuple[Outline, int | None]:
-    """With the classes of an SSD."""
-    layers, outline, classes = net.findall("layers/layer"), Outline(), None
-    if len(layers) > MAX_NODES:
-        raise ModelError(f"{path.name} has {len(layers):,} layers; the limit is {MAX_NODES:,}.")
-    names = _tensor_names(layers)
-    ports = {
-        (layer.attrib["id"], port.attrib["id"]): port
-        for layer in layers
-        for port in layer.findall("output/port")
-    }
-    sources = {
-        (edge.attrib["to-layer"], edge.attrib["to-port"]): (
-            edge.attrib["from-layer"],
-            edge.attrib["from-port"],
-        )
-        for edge in net.findall("edges/edge")
-    }
-    stored = weights.stat().st_size if weights else 0
+def _source(
+    net: Element, path: Path, bin_file: Path | None, size: Size | None
+) -> tuple[SourceGraph, int | None]:
+    """Describe the IR's graph. If it ends as an SSD, return its classes' count too."""
+    layers = net.findall("layers/layer")
+    require_few_layers(len(layers), path)
+    wiring = _Wiring(net, layers)
+    source = SourceGraph(path, shapes={name: x for name, x in wiring.shapes.items() if x})
+    parameters = []
+    classes = None
     for layer in layers:
-        number, kind = layer.attrib["id"], layer.attrib["type"]
-        reads = [sources[number, port.attrib["id"]] for port in layer.findall("input/port")]
-        writes = [(number, port.attrib["id"]) for port in layer.findall("output/port")]
+        kind = layer.attrib["type"]
+        inputs = wiring.inputs(layer)
+        outputs = wiring.outputs(layer)
         data = next((each.attrib for each in layer.findall("data")), {})
-        if kind == "Const":
-            file = _holding(data, stored, path, weights)
-            sizes = _input_shape(data["shape"]) if "shape" in data else _shape(ports[writes[0]])
-            outline.constants[names[writes[0]]] = partial(_constant, file, data, sizes or [])
+        if kind == "Const" and bin_file:
+            shape = tuple(length or 0 for length in _own_shape(data, wiring, outputs[0]) or ())
+            source.constants[outputs[0]] = partial(read_constant, bin_file, data, shape)
         elif kind == "Parameter":
-            dtype = np.dtype(
-                numpy_type(data.get("element_type") or ports[writes[0]].attrib["precision"])
-            )
-            element = helper.np_dtype_to_tensor_dtype(
-                dtype if dtype.kind in "iub" else np.dtype("f4")
-            )
-            stated = _shape(ports[writes[0]])
-            shape = _input_shape(data["shape"]) if "shape" in data else stated
-            outline.proto.graph.input.append(
-                helper.make_tensor_value_info(names[writes[0]], element, shape)
-            )
-            outline.describe(names[writes[0]], stated)
+            dtype = _declared_type(data.get("element_type") or wiring.precisions[outputs[0]])
+            parameters.append((outputs[0], dtype, _own_shape(data, wiring, outputs[0])))
         elif kind == "Result":
-            precision = numpy_type(ports[reads[0]].get("precision", "f32"))
-            outline.output(
-                names[reads[0]],
-                "float32" if "float" in precision else precision,
-                _shape(ports[reads[0]]),
+            source.outputs.append(inputs[0])
+            source.output_types[inputs[0]] = _declared_type(wiring.precisions[inputs[0]])
+        elif outputs:
+            types = [held_type(wiring.precisions[name]) for name in inputs]
+            importer = partial(_import_layer, kind, data, _opset(layer), types, len(outputs))
+            name = layer.get("name") or outputs[0]
+            source.layers.append(
+                SourceLayer(name, kind, inputs, outputs, importer if kind in IMPORTERS else None)
             )
-        elif writes:
-            opset = layer.get("version", "opset1").removeprefix("opset")
-            precisions = [[ports[x].get("precision", "") for x in ends] for ends in (reads, writes)]
-            settings = kind, data, int(opset) if opset.isdigit() else 1, precisions
-            meaning = partial(_outputs, *settings) if kind in MEANINGS else None
-            outline.add(
-                layer.get("name", ""),
-                kind,
-                [names[x] for x in reads],
-                [names[y] for y in writes],
-                meaning,
-            )
-            for y in writes:
-                outline.describe(names[y], _shape(ports[y]))
-            if kind == "DetectionOutput":
-                offsets, scores = (math.prod(n or 1 for n in _shape(ports[x])) for x in reads[:2])
-                classes = int(data.get("num_classes", 0)) or 4 * scores // offsets
-    if not outline.proto.graph.output:
-        raise ValueError("it has no output")
-    _require_all_used(net, stored, path, weights)
-    outline.inputs = fix_inputs(outline.proto.graph, size)
-    for x in outline.inputs:
-        check_shape(x.shape, f"Input '{x.name}'")
-    return outline, classes
+        if kind == "DetectionOutput":
+            offsets, scores = (math.prod(n or 1 for n in wiring.shapes[x]) for x in inputs[:2])
+            classes = int(data.get("num_classes", 0)) or 4 * scores // offsets
+    if not (parameters and source.outputs):
+        raise ValueError("it has no input or no output")
+    default_size = usual_size(wiring.shapes[name] for name in source.outputs)
+    source.inputs = [fixed_input(*parameter, size, default_size) for parameter in parameters]
+    return source, classes
 
 
-def _input_shape(text: str) -> list[int | None] | None:
-    """Read a Parameter's shape, such as "1,3,?,32..640". With "...", even its rank is dynamic."""
-    if text.strip() == "...":
+def _own_shape(data: Mapping[str, str], wiring: _Wiring, tensor: str) -> PartialShape | None:
+    """Return the shape of a Const or Parameter. OpenVINO goes by its attribute, not by its port.
+
+    The attribute looks like "1,3,?,32..640". With "...", even the rank is dynamic.
+    """
+    if "shape" not in data:
+        return wiring.shapes[tensor]
+    if data["shape"].strip() == "...":
         return None
-    sizes = [size.strip() for size in text.strip("[] ").split(",") if size.strip()]
-    return [None if size in ("?", "-1") or ".." in size else int(size) for size in sizes]
+    sizes = [size.strip() for size in data["shape"].strip("[] ").split(",") if size.strip()]
+    return tuple(None if size in ("?", "-1") or ".." in size else int(size) for size in sizes)
 
 
-def _require_all_used(net: Element, stored: int, path: Path, weights: Path | None) -> None:
-    """Refuse a .bin that goes on after the last weights, since it is probably another model's."""
-    constants = net.findall(".//layer[@type='Const']/data")
-    ends = (int(each.attrib["offset"]) + int(each.attrib["size"]) for each in constants)
-    end = max(ends, default=0)
-    if weights and constants and stored > end:
-        raise ModelError(
-            f"{weights.name} has {stored:,} bytes, but the weights of {path.name} end at {end:,}. "
-            "It belongs to another model or precision, or it was downloaded twice into one file."
-        )
+def _declared_type(name: str) -> str:
+    """Return the type of an input or output. OpenVINO converts any floats to and from float32."""
+    dtype = numpy_type(name)
+    return "float32" if "float" in dtype else dtype
 
 
-def _holding(data: dict[str, str], stored: int, path: Path, weights: Path | None) -> Path:
-    offset, size = int(data["offset"]), int(data["size"])
-    if not weights:
-        raise ModelError(f"{path.name} needs its weights, {path.stem}.bin. Put that beside it.")
-    if min(offset, size) < 0 or offset + size > stored:
-        raise ModelError(
-            f"{weights.name} has {stored:,} bytes, and {path.name} has weights at {offset:,} to "
-            f"{offset + size:,}. It is truncated, or belongs to another model."
-        )
-    return weights
+def _opset(layer: Element) -> int:
+    version = layer.get("version", "opset1").removeprefix("opset")
+    return int(version) if version.isdigit() else 1
 
 
-def _constant(weights: Path, data: dict[str, str], sizes: list[int | None]) -> Array:
-    shape = [size or 0 for size in sizes]
-    dtype, size, count = numpy_type(data["element_type"]), int(data["size"]), math.prod(shape)
-    itemsize = 0.5 if dtype.endswith("t4") else np.dtype(getattr(ml_dtypes, dtype, dtype)).itemsize
-    if not count:  # OpenVINO writes one byte for an empty constant.
-        return np.empty(shape, np.int64 if "int" in dtype else np.float32)
-    if count > MAX_ELEMENTS or math.ceil(count * itemsize) != size:
-        raise ModelError(
-            f"the file is damaged: a constant of {show(tuple(shape))} in {dtype} has {size:,} bytes"
-        )
-    with reading(weights):
-        raw = np.fromfile(
-            weights, np.int8 if dtype == "int4" else np.uint8, size, offset=int(data["offset"])
-        )
-    if itemsize < 1:
-        return np.stack([raw << 4 >> 4, raw >> 4], 1).ravel()[:count].reshape(shape)
-    values = raw.view(getattr(ml_dtypes, dtype, dtype)).reshape(shape)
-    return values.astype(np.float32) if "float" in dtype else values
-
-
-def _outputs(
+def _import_layer(
     kind: str,
-    data: dict[str, str],
+    data: Mapping[str, str],
     opset: int,
-    precisions: list[list[str]],
+    input_types: Sequence[np.dtype],
+    output_count: int,
     inputs: list[Value | None],
-    steps: Array | None,
-) -> list[Result]:
-    layer = Layer(Attributes(data), opset, Inputs(inputs), steps, *precisions)
-    results = MEANINGS[kind](layer)
-    layer.attributes.require_consumed(harmless_attributes(kind))
-    layer.inputs.require_consumed()
-    return [*results] if isinstance(results, list) else [results]
+    weight_scales: Array | None,
+) -> Sequence[Result]:
+    layer = IrLayer(inputs, Attributes(data), weight_scales, opset, input_types, output_count)
+    results = IMPORTERS[kind](layer)
+    layer.require_consumed(harmless_attributes(kind))
+    return results if isinstance(results, list) else [results]

@@ -1,4 +1,4 @@
-"""TensorFlow Lite's files."""
+"""Read TensorFlow Lite files."""
 
 from engine.formats.tflite.reader import read_tflite, tensor_names
 

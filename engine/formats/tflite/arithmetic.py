@@ -1,216 +1,231 @@
-"""TFLite's elementwise operators and reductions."""
+"""Importers of TFLite's elementwise operators and reductions."""
 
-from functools import partial, reduce
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from engine.formats.foreign.translation import planes_of
-from engine.formats.foreign.words import (
-    call,
-    call_all,
-    fake_quantised,
-    floor_remainder,
-)
 from engine.formats.importing import integers
-from engine.formats.importing.values import Symbol, Value, apply, binary, reshape, unary
-from engine.formats.tflite.layer import (
-    TO_PLANES,
-    Layer,
-    Meaning,
-    activation,
+from engine.formats.importing.elementwise import PREDICATES, fold_left, power, square, where
+from engine.formats.importing.indexing import index_of_best, top_k
+from engine.formats.importing.quantisation import fake_quantise
+from engine.formats.importing.reductions import reduce_axes, sorted_axes
+from engine.formats.importing.values import (
+    Value,
+    apply,
+    binary,
+    positive_axis,
+    reshape,
+    scaled,
+    unary,
+)
+from engine.formats.tflite.layer import Importer, TfliteLayer, real_values, stored_values
+from engine.formats.tflite.layout import (
+    NCHW_AXES,
+    Axes,
     elementwise,
-    first,
-    in_planes,
-    last,
-    real_values,
-    stored_values,
+    in_graph_layout,
+    is_held_as_nchw,
+    to_nchw,
+    to_nhwc,
 )
 from engine.graph import ops
 from engine.graph.ops.base import require
 
-_AS_IN_ONNX = {
-    "ABS": "Abs", "CEIL": "Ceil", "COS": "Cos", "ELU": "Elu", "EQUAL": "Equal",
-    "EXP": "Exp", "FLOOR": "Floor", "GREATER": "Greater", "GREATER_EQUAL": "GreaterOrEqual",
-    "HARD_SWISH": "HardSwish", "LESS": "Less", "LESS_EQUAL": "LessOrEqual", "LOG": "Log",
-    "LOGICAL_AND": "And", "LOGICAL_NOT": "Not", "LOGICAL_OR": "Or", "LOGISTIC": "Sigmoid",
-    "MAXIMUM": "Max", "MINIMUM": "Min", "PRELU": "PRelu",
-    "RELU": "Relu", "ROUND": "Round", "SELECT_V2": "Where", "SIGN": "Sign", "SIN": "Sin",
-    "SQRT": "Sqrt", "TANH": "Tanh",
+_UNARY = {
+    "ABS": "abs", "CEIL": "ceil", "COS": "cos", "EXP": "exp", "FLOOR": "floor",
+    "HARD_SWISH": "hardswish", "LOG": "log", "LOGISTIC": "sigmoid", "RELU": "relu",
+    "RELU6": "relu6", "ROUND": "round", "SIGN": "sign", "SIN": "sin", "SQRT": "sqrt",
+    "TANH": "tanh",
+}  # fmt: skip
+_BINARY = {"MAXIMUM": "max", "MINIMUM": "min", "PRELU": "prelu"}
+_PREDICATES = {
+    "EQUAL": "equal", "GREATER": "greater", "GREATER_EQUAL": "greater_or_equal", "LESS": "less",
+    "LESS_EQUAL": "less_or_equal", "LOGICAL_AND": "and", "LOGICAL_NOT": "not", "LOGICAL_OR": "or",
+    "NOT_EQUAL": "not_equal",
+}  # fmt: skip
+_REDUCTIONS = {
+    "MEAN": "mean", "REDUCE_ALL": "min", "REDUCE_ANY": "max", "REDUCE_MAX": "max",
+    "REDUCE_MIN": "min", "REDUCE_PROD": "prod", "SUM": "sum",
 }  # fmt: skip
 
-
-def _square(x: Value) -> Value:
-    return call("Mul", x, x)
-
-
-def _wrapping(operator: str) -> Meaning:
-    """Make the meaning of arithmetic whose integer result may overflow."""
-
-    def meaning(n: Layer) -> Value:
-        y = in_planes(lambda _, *inputs: call(operator, *inputs), *n.all())
-        if not n.writes[0].holds_integers:
-            return y
-        _require_wide_integers(n)
-        return integers.in_range(y, np.dtype(n.writes[0].dtype), "wrap")
-
-    return meaning
+_SMALLEST_NORM = 1e-6
+"""L2_NORMALIZATION divides by no less than this."""
 
 
-def _require_wide_integers(n: Layer) -> None:
-    dtype = n.tensor(0).dtype
+def _applying(function: Callable[..., Value]) -> Importer:
+    """Make the importer that applies an elementwise function to all of a layer's inputs."""
+    return lambda layer: elementwise(function, *layer.all())
+
+
+def _activation(function: str, alpha: float = 0.0, beta: float = 0.0) -> Importer:
+    return _applying(lambda x: unary(function, x, alpha, beta))
+
+
+def _arithmetic(layer: TfliteLayer, function: str) -> Value:
+    """Import arithmetic whose result wraps around if it is an integer."""
+    y = elementwise(partial(binary, function), layer[0], layer[1])
+    if not layer.output.holds_integers:
+        return y
+    dtype = layer.output.dtype
     require(dtype not in ("int8", "uint8"), f"LiteRT computes it in {dtype} only if quantised")
+    return integers.in_range(y, np.dtype(dtype), "wrap")
 
 
-def _negate(n: Layer) -> Value:
-    require(not n.writes[0].zero.any(), "LiteRT would ignore its zero point")
-    return in_planes(lambda _, x: call("Neg", x), n.x)
+def _negate(layer: TfliteLayer) -> Value:
+    require(not layer.output.zero.any(), "LiteRT would ignore its zero point")
+    return elementwise(partial(unary, "neg"), layer.x)
 
 
-def _divide(n: Layer) -> Value:
-    if not n.takes_whole:
-        return in_planes(lambda _, a, b: call("Div", a, b), n[0], n[1])
-    dtype = n.tensor(0).dtype
+def _divide(layer: TfliteLayer) -> Value:
+    if not layer.takes_integers:
+        return elementwise(partial(binary, "div"), layer[0], layer[1])
+    dtype = layer.tensor(0).dtype
     require(dtype in ("int32", "int64"), f"LiteRT divides {dtype} only if it is quantised")
-    return integers.truncated_quotient(n[0], n[1])
+    return integers.truncated_quotient(layer[0], layer[1])
 
 
-def _floor_divide(n: Layer) -> Value:
-    if n.takes_whole:
-        return integers.floor_quotient(n[0], n[1])
-    return call("Floor", call("Div", n[0], n[1]))
+def _floor_divide(layer: TfliteLayer) -> Value:
+    if layer.takes_integers:
+        return integers.floor_quotient(layer[0], layer[1])
+    return unary("floor", binary("div", layer[0], layer[1]))
 
 
-def _power(n: Layer) -> Value:
-    return in_planes(lambda _, a, b: (integers.power if n.takes_whole else _pow)(a, b), n[0], n[1])
+def _power(layer: TfliteLayer) -> Value:
+    return elementwise(integers.power if layer.takes_integers else power, layer[0], layer[1])
 
 
-def _pow(x: Value, exponent: Value) -> Value:
-    return call("Pow", x, exponent)
-
-
-def _cast(n: Layer) -> Value:
+def _cast(layer: TfliteLayer) -> Value:
     """CAST converts the numbers that are stored, whatever they mean in a quantised tensor."""
-    source, target = n.tensor(0), n.writes[0]
+    source = layer.tensor(0)
+    target = layer.output
     overflow: integers.Overflow = "saturate" if "float" in source.dtype else "wrap"
     dtypes = np.dtype(source.dtype), np.dtype(target.dtype)
 
-    def cast(_: object, x: Value) -> Value:
+    def cast(x: Value) -> Value:
         return real_values(integers.cast(stored_values(x, source), *dtypes, overflow), target)
 
-    return in_planes(cast, n.x)
+    return elementwise(cast, layer.x)
 
 
-def _requantise(n: Layer) -> Value:
-    """Tensors are held as real values, and every layer's output is quantised as the file says."""
-    for tensor in n.tensor(0), n.writes[0]:
+def _requantise(layer: TfliteLayer) -> Value:
+    """There is nothing to do, since every layer's result is quantised as its tensor is."""
+    for tensor in layer.tensor(0), layer.output:
         require(not tensor.holds_integers, f"its tensor of {tensor.dtype} is not quantised")
-    return n.x
+    return layer.x
 
 
-def _select(n: Layer) -> Value:
-    """A vector of conditions chooses along the first axis."""
-    spread = (*n.x.shape, *[1] * (n[1].ndim - n.x.ndim))
-    return call("Where", call("Reshape", n.x, spread) if spread else n.x, n[1], n[2])
+def _select(layer: TfliteLayer) -> Value:
+    """Unlike in SELECT_V2, a vector of conditions chooses along the first axis."""
+    condition = layer[0]
+    shape = condition.shape + (1,) * (layer[1].ndim - condition.ndim)
+    return where(reshape(condition, shape), layer[1], layer[2])
 
 
-def _fake_quant(n: Layer) -> Value:
-    levels = 2 ** min(n.option("num_bits"), 24) - bool(n.option("narrow_range"))
-    low, scale = n.option("min"), (n.option("max") - n.option("min")) / (levels - 1)
-    low = -np.clip(np.floor(0.5 - low / scale), 0, levels - 1) * scale
-    ends = np.array(low), np.array(low + scale * (levels - 1))
-    return in_planes(lambda _, x: fake_quantised(x, *ends, levels), n.x)
+def _fake_quant(layer: TfliteLayer) -> Value:
+    levels = 2 ** min(layer.option("num_bits"), 24)
+    if layer.option("narrow_range"):
+        levels -= 1
+    scale = (layer.option("max") - layer.option("min")) / (levels - 1)
+    # TensorFlow shifts the range so that zero is one of its levels.
+    zero = np.clip(np.floor(0.5 - layer.option("min") / scale), 0, levels - 1)
+    low = np.array(-zero * scale)
+    high = np.array(low + scale * (levels - 1))
+    return elementwise(lambda x: fake_quantise(x, low, high, levels), layer.x)
 
 
-def _reduction(function: str) -> Meaning:
-    def meaning(n: Layer) -> Value:
-        x, keep = n.x, bool(n.option("keep_dims"))
-        axes = sorted({range(x.ndim)[axis] for axis in n.whole(1, "axes")})
-        if function == "mean" and n.takes_whole:
-            return integers.truncated_mean(x, tuple(axes), keep)
-        if not isinstance(x, Symbol):
-            return np.asarray(getattr(np, function)(x, tuple(axes), keepdims=keep), x.dtype)
-        if planes_of(x) is None or not (keep or axes == [1, 2]):
-            return apply(ops.Reduce(function, tuple(axes), keep), x) if axes else x
-        y = apply(ops.Reduce(function, tuple(sorted(TO_PLANES[a] for a in axes)), keep), first(x))
-        return last(y) if keep else y
-
-    return meaning
+def _reduce(layer: TfliteLayer, function: str) -> Value:
+    x = layer.x
+    keep = bool(layer.option("keep_dims"))
+    axes = sorted_axes(layer.integer_input(1, "axes"), x.ndim)
+    if function == "mean" and layer.takes_integers:
+        return integers.truncated_mean(x, axes, keep)
+    if not is_held_as_nchw(x) or not (keep or axes == (1, 2)):
+        return reduce_axes(function, x, axes, keep)
+    y = reduce_axes(function, to_nchw(x), tuple(sorted(NCHW_AXES[axis] for axis in axes)), keep)
+    return to_nhwc(y) if keep else y
 
 
-def _softmax(n: Layer, log: bool = False) -> Value:
-    beta, output = 1.0 if log else n.option("beta"), n.writes[0]
+def _softmax(layer: TfliteLayer, log: bool) -> Value:
+    beta = 1.0 if log else layer.option("beta")
+    output = layer.output
     if output.dtype == "uint8" and output.is_quantised and not log:
         # LiteRT's kernels disagree with each other on any other output range.
         is_usual = np.allclose(output.scale, 1 / 256, rtol=0.01) and not output.zero.any()
         require(is_usual, "its output must have the scale 1/256 and the zero point 0")
 
-    def along(axes: tuple[int, ...], x: Value) -> Value:
-        return apply(ops.Softmax((axes[-1],), log), x if beta == 1 else binary("mul", x, beta))
+    def softmax(axes: Axes, x: Value) -> Value:
+        return apply(ops.Softmax((axes[-1],), log), scaled(x, beta))
 
-    return in_planes(along, n.x)
-
-
-def _unit_length(axes: tuple[int, ...], x: Value) -> Value:
-    length = unary("sqrt", apply(ops.Reduce("sum", (axes[-1],)), _square(x)))
-    return binary("div", x, binary("max", length, 1e-6))
+    return in_graph_layout(softmax, layer.x)
 
 
-def _lrn(n: Layer) -> Value:
-    size = 2 * n.option("radius") + 1
-    return last(
-        apply(
-            ops.LRN(size, n.option("alpha") * size, n.option("beta"), n.option("bias")), first(n.x)
-        )
-    )
+def _unit_length(axes: Axes, x: Value) -> Value:
+    return binary("div", x, binary("max", reduce_axes("l2", x, (axes[-1],)), _SMALLEST_NORM))
 
 
-def _place_of(operator: str) -> Meaning:
-    def meaning(n: Layer) -> Value:
-        axis = range(n.x.ndim)[n.whole(1, "axis")[0]]
-        if planes_of(n.x) is not None and axis == 3:
-            y = call(operator, first(n.x), axis=1)
-            return reshape(y, n.x.shape[:3])
-        return call(operator, n.x, axis=axis, keepdims=0)
-
-    return meaning
+def _local_response_norm(layer: TfliteLayer) -> Value:
+    size = 2 * layer.option("radius") + 1
+    op = ops.LRN(size, layer.option("alpha") * size, layer.option("beta"), layer.option("bias"))
+    return to_nhwc(apply(op, to_nchw(layer.x)))
 
 
-MEANINGS: dict[str, Meaning] = {
-    **{name: elementwise(partial(call, operator)) for name, operator in _AS_IN_ONNX.items()},
-    "ADD_N": elementwise(lambda *terms: reduce(partial(call, "Add"), terms)),
-    "ARG_MAX": _place_of("ArgMax"),
-    "ARG_MIN": _place_of("ArgMin"),
-    **{name: _wrapping(name.title()) for name in ("ADD", "MUL", "SUB")},
+def _index_of_best(layer: TfliteLayer, largest: bool) -> Value:
+    x = layer.x
+    axis = positive_axis(layer.integer_input(1, "axis")[0], x.ndim)
+    if is_held_as_nchw(x) and axis == 3:
+        return reshape(index_of_best(to_nchw(x), 1, largest, keep=True), x.shape[:3])
+    return index_of_best(x, axis, largest, keep=False)
+
+
+def _top_k(layer: TfliteLayer) -> list[Value]:
+    (k,) = layer.integer_input(1, "k")
+    return top_k(layer.x, k, axis=-1)
+
+
+def _gelu(layer: TfliteLayer) -> Value:
+    function = "gelu_tanh" if layer.option("approximate") else "gelu"
+    return elementwise(partial(unary, function), layer.x)
+
+
+def _leaky_relu(layer: TfliteLayer) -> Value:
+    return elementwise(partial(unary, "leakyrelu", alpha=layer.option("alpha")), layer.x)
+
+
+IMPORTERS: dict[str, Importer] = {
+    **{name: _activation(function) for name, function in _UNARY.items()},
+    **{name: _applying(partial(binary, function)) for name, function in _BINARY.items()},
+    **{name: _applying(PREDICATES[function]) for name, function in _PREDICATES.items()},
+    **{name: partial(_reduce, function=function) for name, function in _REDUCTIONS.items()},
+    "ADD": partial(_arithmetic, function="add"),
+    "ADD_N": _applying(partial(fold_left, "add")),
+    "ARG_MAX": partial(_index_of_best, largest=True),
+    "ARG_MIN": partial(_index_of_best, largest=False),
     "CAST": _cast,
-    "NEG": _negate,
-    "POW": _power,
+    "DENSIFY": lambda layer: layer.x,  # Sparse weights are made dense when they are read.
+    "DEQUANTIZE": _requantise,
     "DIV": _divide,
+    "ELU": _activation("elu", 1.0),
     "FAKE_QUANT": _fake_quant,
     "FLOOR_DIV": _floor_divide,
-    "FLOOR_MOD": lambda n: floor_remainder(n.x, n[1]),
-    "GELU": lambda n: activation("gelu_tanh" if n.option("approximate") else "gelu")(n),
-    "L2_NORMALIZATION": lambda n: in_planes(_unit_length, n.x),
-    "LEAKY_RELU": lambda n: activation("leakyrelu", n.option("alpha"))(n),
-    "LOCAL_RESPONSE_NORMALIZATION": _lrn,
+    "FLOOR_MOD": lambda layer: binary("mod", layer[0], layer[1]),
+    "GELU": _gelu,
+    "L2_NORMALIZATION": lambda layer: in_graph_layout(_unit_length, layer.x),
+    "LEAKY_RELU": _leaky_relu,
+    "LOCAL_RESPONSE_NORMALIZATION": _local_response_norm,
     "LOG_SOFTMAX": partial(_softmax, log=True),
-    "MEAN": _reduction("mean"),
-    "NOT_EQUAL": elementwise(lambda a, b: call("Not", call("Equal", a, b))),
-    "REDUCE_ALL": _reduction("min"),
-    "REDUCE_ANY": _reduction("max"),
-    "REDUCE_MAX": _reduction("max"),
-    "REDUCE_MIN": _reduction("min"),
-    "REDUCE_PROD": _reduction("prod"),
-    "RELU6": activation("relu6"),
-    "RELU_0_TO_1": activation("clip", 0.0, 1.0),
-    "RELU_N1_TO_1": activation("clip", -1.0, 1.0),
-    "RSQRT": elementwise(lambda x: call("Reciprocal", call("Sqrt", x))),
-    "SELECT": _select,
-    "SOFTMAX": _softmax,
-    "SQUARE": elementwise(_square),
-    "SQUARED_DIFFERENCE": elementwise(lambda a, b: _square(call("Sub", a, b))),
-    "SUM": _reduction("sum"),
-    "TOPK_V2": lambda n: call_all("TopK", n.x, n.whole(1, "k"), outputs=2),
-    "DENSIFY": lambda n: n.x,
-    "DEQUANTIZE": _requantise,
+    "MUL": partial(_arithmetic, function="mul"),
+    "NEG": _negate,
+    "POW": _power,
     "QUANTIZE": _requantise,
+    "RELU_0_TO_1": _activation("clip", 0.0, 1.0),
+    "RELU_N1_TO_1": _activation("clip", -1.0, 1.0),
+    "RSQRT": _applying(lambda x: unary("reciprocal", unary("sqrt", x))),
+    "SELECT": _select,
+    "SELECT_V2": _applying(where),
+    "SOFTMAX": partial(_softmax, log=False),
+    "SQUARE": _applying(square),
+    "SQUARED_DIFFERENCE": _applying(lambda a, b: square(binary("sub", a, b))),
+    "SUB": partial(_arithmetic, function="sub"),
+    "TOPK_V2": _top_k,
 }

@@ -1,183 +1,210 @@
-"""TFLite's operators that move elements, or make constants."""
-
-import math
-from collections.abc import Sequence
-from typing import Any
+"""Importers of TFLite's operators that move elements or make constants."""
 
 import numpy as np
 
-from engine.formats.foreign import words
-from engine.formats.foreign.translation import planes_of
-from engine.formats.foreign.words import call, call_all, constant, shaped, turned
-from engine.formats.importing.values import Symbol, Value
-from engine.formats.onnx.importers.selection import gather
-from engine.formats.tflite.layer import TO_PLANES, Layer, Meaning, first, in_planes, last
+from engine.formats.importing import blocks, movement
+from engine.formats.importing.indexing import gather, gather_nd
+from engine.formats.importing.movement import Pads
+from engine.formats.importing.values import Symbol, Value, positive_axis, reshape
+from engine.formats.tflite.layer import Importer, TfliteLayer
+from engine.formats.tflite.layout import (
+    NCHW_AXES,
+    Axes,
+    in_graph_layout,
+    is_held_as_nchw,
+    reordered,
+    to_nchw,
+    to_nhwc,
+)
 from engine.graph.ops.base import require
 
-Axes = Sequence[int]
+_REFLECT = 0
+_SYMMETRIC = 1
 
 
-def _placed(values: Sequence[Any], axes: Axes) -> list[Any]:
-    """One value for each of the file's axes, in the order of the graph's."""
-    return [values[axes.index(axis)] for axis in range(len(values))]
+def _reshape(layer: TfliteLayer) -> Value:
+    """The new shape is an input, or in older files an option, or else only the output's."""
+    given = layer.optional(1)
+    option = layer.option("new_shape", None)
+    if given is not None and given.ndim == 1:
+        return movement.reshape_to(layer.x, layer.integer_input(1, "shape"))
+    if option == [0]:  # That is how those files write a scalar's shape.
+        return reshape(layer.x, ())
+    return movement.reshape_to(layer.x, option or layer.output.shape)
 
 
-def _reshape(n: Layer) -> Value:
-    given = n.optional(1)
-    listed = given is not None and given.ndim == 1
-    option = n.option("new_shape", None)
-    target = n.whole(1, "shape") if listed else option or n.writes[0].shape
-    if not target or (not listed and target == [0]):  # Old files write a scalar's shape as 0.
-        return shaped(n.x, ())
-    return call("Reshape", n.x, target, allowzero=1)
+def _concat(layer: TfliteLayer) -> Value:
+    parts = [layer.finished(x, layer.output) for x in layer.all()]
+    axis = layer.option("axis")
+    return in_graph_layout(lambda axes, *xs: movement.concat(xs, axes[axis]), *parts)
 
 
-def _squeeze(n: Layer) -> Value:
-    axes = [axis % n.x.ndim for axis in n.option("squeeze_dims", [])] or range(n.x.ndim)
-    return shaped(
-        n.x, [size for axis, size in enumerate(n.x.shape) if size > 1 or axis not in axes]
-    )
-
-
-def _concat(n: Layer) -> Value:
-    parts = [n.finished(x, n.writes[0]) for x in n.all()]
-    return in_planes(lambda axes, *xs: call("Concat", *xs, axis=axes[n.option("axis")]), *parts)
-
-
-def _pack(n: Layer) -> Value:
-    axis = n.option("axis")
-    return call("Concat", *(call("Unsqueeze", x, [axis]) for x in n.all()), axis=axis)
+def _pack(layer: TfliteLayer) -> Value:
+    axis = layer.option("axis")
+    return movement.concat([movement.unsqueeze(x, [axis]) for x in layer.all()], axis)
 
 
 def _split(x: Value, axis: int, sizes: list[int]) -> list[Value]:
-    sizes = [x.shape[axis] - sum(sizes) - 1 if size == -1 else size for size in sizes]
-    return in_planes(
-        lambda axes, x: call_all("Split", x, sizes, outputs=len(sizes), axis=axes[axis]), x
-    )
+    return in_graph_layout(lambda axes, x: movement.split(x, axes[axis], sizes), x)
 
 
-def _split_evenly(n: Layer) -> list[Value]:
-    (axis,) = n.whole(0, "axis")
-    return _split(n[1], axis, [n[1].shape[axis] // len(n.writes)] * len(n.writes))
+def _split_evenly(layer: TfliteLayer) -> list[Value]:
+    (axis,) = layer.integer_input(0, "axis")
+    count = len(layer.output_tensors)
+    return _split(layer[1], axis, [layer[1].shape[axis] // count] * count)
 
 
-def _unpack(n: Layer) -> list[Value]:
-    axis = n.option("axis")
-    return [call("Squeeze", y, [axis]) for y in _split(n.x, axis, [1] * len(n.writes))]
+def _split_by_sizes(layer: TfliteLayer) -> list[Value]:
+    (axis,) = layer.integer_input(2, "axis")
+    return _split(layer.x, axis, layer.integer_input(1, "sizes"))
 
 
-def _slice(n: Layer) -> Value:
-    starts, sizes = n.whole(1, "start"), n.whole(2, "size")
-    stops = [2**31 if size < 0 else start + size for start, size in zip(starts, sizes, strict=True)]
-    return in_planes(lambda axes, x: call("Slice", x, starts, stops, list(axes)), n.x)
+def _unpack(layer: TfliteLayer) -> list[Value]:
+    axis = layer.option("axis")
+    parts = _split(layer.x, axis, [1] * len(layer.output_tensors))
+    return [movement.squeeze(part, [axis]) for part in parts]
 
 
-def _strided_slice(n: Layer) -> Value:
-    starts, stops, steps = (n.whole(at, "bounds") for at in (1, 2, 3))
-    if n.option("offset"):
-        stops = [start + length for start, length in zip(starts, stops, strict=True)]
-    masks = [
-        n.option(f"{name}_mask") for name in ("begin", "end", "new_axis", "shrink_axis", "ellipsis")
+def _slice(layer: TfliteLayer) -> Value:
+    starts = layer.integer_input(1, "start")
+    sizes = layer.integer_input(2, "size")
+    stops = [
+        length if size < 0 else start + size
+        for start, size, length in zip(starts, sizes, layer.x.shape, strict=True)
     ]
-    if any(masks[2:]) or len(starts) != n.x.ndim:
-        return words.strided_slice(n.x, (starts, stops, steps), *masks)
-
-    def cut(axes: Axes, x: Value) -> Value:
-        moved = (sum((mask >> a & 1) << axes[a] for a in range(x.ndim)) for mask in masks)
-        ends = _placed(starts, axes), _placed(stops, axes), _placed(steps, axes)
-        return words.strided_slice(x, ends, *moved)
-
-    return in_planes(cut, n.x)
-
-
-def _pad(n: Layer, mode: str = "constant") -> Value:
-    pads, value = np.reshape(n.whole(1, "padding"), (-1, 2)).T.ravel(), n.optional(2)
-    if (
-        n.x.ndim == 4 and not pads[[0, 3, 4, 7]].any()
-    ):  # It is for a convolution, which takes it on.
-        return last(call("Pad", first(n.x), pads, value, TO_PLANES, mode=mode))
-    return in_planes(lambda axes, x: call("Pad", x, pads, value, list(axes), mode=mode), n.x)
-
-
-def _mirror_pad(n: Layer) -> Value:
-    if not n.option("mode"):
-        return _pad(n, "reflect")
-    require(n.option("mode") == 1, f"its mode {n.option('mode')} is not supported")
-    pads = np.reshape(n.whole(1, "padding"), (-1, 2)).tolist()
-    return in_planes(lambda axes, x: words.symmetric_pad(x, _placed(pads, axes)), n.x)
-
-
-def _gather(n: Layer) -> Value:
-    axis, shared = range(n.x.ndim)[n.option("axis")], n.option("batch_dims")
-    if shared:
-        return gather(n.x, n[1], axis, shared)
-    if planes_of(n.x) is not None and n[1].ndim == 1:
-        return in_planes(lambda axes, x: call("Gather", x, n[1], axis=axes[axis]), n.x)
-    return call("Gather", n.x, n[1], axis=axis)
-
-
-def _reverse(n: Layer) -> Value:
-    axes = n.whole(1, "axes")
-    back = [-1] * len(axes)
-    return in_planes(
-        lambda at, x: call("Slice", x, back, [-(2**31)] * len(axes), [at[a] for a in axes], back),
-        n.x,
+    steps = [1] * len(starts)
+    return in_graph_layout(
+        lambda axes, x: movement.slice_axes(x, starts, stops, axes, steps), layer.x
     )
 
 
-def _blocks(n: Layer) -> tuple[list[int], list[int], list[int]]:
-    blocks, pads = n.whole(1, "blocks"), n.whole(2, "padding")
-    rest = n.x.ndim - 1 - len(blocks)
-    return blocks + [1] * rest, pads[::2] + [0] * rest, pads[1::2] + [0] * rest
+def _strided_slice(layer: TfliteLayer) -> Value:
+    starts, stops, steps = (layer.integer_input(index, "bounds") for index in (1, 2, 3))
+    if layer.option("offset"):
+        stops = [start + length for start, length in zip(starts, stops, strict=True)]
+    masks = {name: layer.option(f"{name}_mask") for name in movement.MASKS}
+    entries = movement.strided_axes(starts, stops, steps, masks)
+    if len(entries) != layer.x.ndim or any(entry.role != "slice" for entry in entries):
+        return movement.strided_slice(layer.x, entries)
+    return in_graph_layout(
+        lambda axes, x: movement.strided_slice(x, reordered(entries, axes)), layer.x
+    )
 
 
-def _filled(shape: Sequence[int], value: Value) -> Value:
-    require(math.prod(shape) <= 2**27, "it makes too many constants")
-    return call("Expand", value, shape) if len(shape) else value
+def _pads(layer: TfliteLayer, index: int = 1) -> list[list[int]]:
+    return np.reshape(layer.integer_input(index, "padding"), (-1, 2)).tolist()
 
 
-def _transpose(n: Layer) -> Value:
-    return turned(n.x, [range(n.x.ndim)[axis] for axis in n.whole(1, "order")])
+def _pad(layer: TfliteLayer, mode: movement.PadMode = "constant") -> Value:
+    pads = _pads(layer)
+    value = 0.0 if layer.optional(2) is None else layer.scalar_input(2, "value")
+
+    def pad(axes: Axes, x: Value) -> Value:
+        return movement.pad(x, reordered(pads, axes), mode, value)
+
+    if layer.x.ndim == 4 and not any(pads[0] + pads[3]):
+        # Such padding is for a convolution, which can merge it if it is applied in NCHW.
+        return to_nhwc(pad(NCHW_AXES, to_nchw(layer.x)))
+    return in_graph_layout(pad, layer.x)
 
 
-MEANINGS: dict[str, Meaning] = {
-    "BATCH_TO_SPACE_ND": lambda n: words.batch_to_space(n.x, *_blocks(n)),
-    "BROADCAST_ARGS": lambda n: np.array(
-        np.broadcast_shapes(n.whole(0, "shape"), n.whole(1, "shape"))
-    ),
-    "BROADCAST_TO": lambda n: _filled(n.whole(1, "shape"), n.x),
+def _mirror_pad(layer: TfliteLayer) -> Value:
+    mode = layer.option("mode")
+    if mode == _REFLECT:
+        return _pad(layer, "reflect")
+    require(mode == _SYMMETRIC, f"its mode {mode} is not supported")
+    pads = _pads(layer)
+    return in_graph_layout(
+        lambda axes, x: movement.symmetric_pad(x, reordered(pads, axes)), layer.x
+    )
+
+
+def _gather(layer: TfliteLayer) -> Value:
+    x = layer.x
+    indices = layer[1]
+    axis = positive_axis(layer.option("axis"), x.ndim)
+    batch_axes = layer.option("batch_dims")
+    if is_held_as_nchw(x) and indices.ndim == 1 and not batch_axes:
+        return to_nhwc(gather(to_nchw(x), indices, NCHW_AXES[axis]))
+    return gather(x, indices, axis, batch_axes)
+
+
+def _reverse(layer: TfliteLayer) -> Value:
+    chosen = layer.integer_input(1, "axes")
+    return in_graph_layout(
+        lambda axes, x: movement.reverse(x, [axes[axis] for axis in chosen]), layer.x
+    )
+
+
+def _tile(layer: TfliteLayer) -> Value:
+    repeats = layer.integer_input(1, "repeats")
+    return in_graph_layout(lambda axes, x: movement.tile(x, reordered(repeats, axes)), layer.x)
+
+
+def _transpose(layer: TfliteLayer) -> Value:
+    order = [positive_axis(axis, layer.x.ndim) for axis in layer.integer_input(1, "order")]
+    return movement.merged_transpose(layer.x, order)
+
+
+def _blocks_and_pads(layer: TfliteLayer) -> tuple[list[int], Pads]:
+    """Return a block size and the padding for every axis after the batch."""
+    sizes = layer.integer_input(1, "blocks")
+    rest = layer.x.ndim - 1 - len(sizes)
+    return sizes + [1] * rest, _pads(layer, 2) + [[0, 0]] * rest
+
+
+def _depth_to_space(layer: TfliteLayer) -> Value:
+    return to_nhwc(blocks.depth_to_space(to_nchw(layer.x), layer.option("block_size")))
+
+
+def _space_to_depth(layer: TfliteLayer) -> Value:
+    return to_nhwc(blocks.space_to_depth(to_nchw(layer.x), layer.option("block_size")))
+
+
+def _broadcast_shapes(layer: TfliteLayer) -> Value:
+    shapes = layer.integer_input(0, "shape"), layer.integer_input(1, "shape")
+    return np.array(np.broadcast_shapes(*shapes))
+
+
+def _zeros_like(layer: TfliteLayer) -> Value:
+    x = layer.x
+    return movement.broadcast(
+        np.zeros((), np.float32 if isinstance(x, Symbol) else x.dtype), x.shape
+    )
+
+
+def _range(layer: TfliteLayer) -> Value:
+    return movement.arange(*(layer.constant(index, "bounds") for index in range(3)))
+
+
+IMPORTERS: dict[str, Importer] = {
+    "BATCH_TO_SPACE_ND": lambda layer: blocks.batch_to_space(layer.x, *_blocks_and_pads(layer)),
+    "BROADCAST_ARGS": _broadcast_shapes,
+    "BROADCAST_TO": lambda layer: movement.broadcast(layer.x, layer.integer_input(1, "shape")),
     "CONCATENATION": _concat,
-    "DEPTH_TO_SPACE": lambda n: last(
-        call("DepthToSpace", first(n.x), blocksize=n.option("block_size"))
-    ),
-    "EXPAND_DIMS": lambda n: call("Unsqueeze", n.x, n.whole(1, "axis")),
-    "FILL": lambda n: _filled(n.whole(0, "shape"), n[1]),
+    "DEPTH_TO_SPACE": _depth_to_space,
+    "EXPAND_DIMS": lambda layer: movement.unsqueeze(layer.x, layer.integer_input(1, "axis")),
+    "FILL": lambda layer: movement.broadcast(layer[1], layer.integer_input(0, "shape")),
     "GATHER": _gather,
-    "GATHER_ND": lambda n: call("GatherND", n.x, n[1]),
+    "GATHER_ND": lambda layer: gather_nd(layer.x, layer[1]),
     "MIRROR_PAD": _mirror_pad,
     "PACK": _pack,
     "PAD": _pad,
     "PADV2": _pad,
-    "RANGE": lambda n: call("Range", *(constant(x, "bounds") for x in n.all())),
-    "RANK": lambda n: np.array(n.x.ndim, np.int32),
+    "RANGE": _range,
+    "RANK": lambda layer: np.array(layer.x.ndim, np.int32),
     "RESHAPE": _reshape,
     "REVERSE_V2": _reverse,
-    "SHAPE": lambda n: np.array(n.x.shape, n.writes[0].dtype),
+    "SHAPE": lambda layer: np.array(layer.x.shape, layer.output.dtype),
     "SLICE": _slice,
-    "SPACE_TO_BATCH_ND": lambda n: words.space_to_batch(n.x, *_blocks(n)),
-    "SPACE_TO_DEPTH": lambda n: last(
-        call("SpaceToDepth", first(n.x), blocksize=n.option("block_size"))
-    ),
+    "SPACE_TO_BATCH_ND": lambda layer: blocks.space_to_batch(layer.x, *_blocks_and_pads(layer)),
+    "SPACE_TO_DEPTH": _space_to_depth,
     "SPLIT": _split_evenly,
-    "SPLIT_V": lambda n: _split(n.x, n.whole(2, "axis")[0], n.whole(1, "sizes")),
-    "SQUEEZE": _squeeze,
+    "SPLIT_V": _split_by_sizes,
+    "SQUEEZE": lambda layer: movement.squeeze(layer.x, layer.option("squeeze_dims", [])),
     "STRIDED_SLICE": _strided_slice,
-    "TILE": lambda n: in_planes(
-        lambda axes, x: call("Tile", x, _placed(n.whole(1, "repeats"), axes)), n.x
-    ),
+    "TILE": _tile,
     "TRANSPOSE": _transpose,
     "UNPACK": _unpack,
-    "ZEROS_LIKE": lambda n: _filled(
-        n.x.shape, np.zeros((), np.float32 if isinstance(n.x, Symbol) else n.x.dtype)
-    ),
+    "ZEROS_LIKE": _zeros_like,
 }

@@ -37,7 +37,8 @@ def read_options(operator: Any, kind: str) -> Attributes:
         return Attributes(_flexbuffer_map(_custom_bytes(operator)))
     if kind == MEDIAPIPE_TRANSPOSED:
         return Attributes(_mediapipe_structure(_custom_bytes(operator)))
-    table, number = operator.BuiltinOptions(), operator.BuiltinOptionsType()
+    table = operator.BuiltinOptions()
+    number = operator.BuiltinOptionsType()
     if not table or not number:
         return Attributes({})
     require(number in _TABLES, "its options are of a kind that is not supported")

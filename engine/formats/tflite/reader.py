@@ -1,4 +1,4 @@
-"""A TFLite file as a model."""
+"""Read a TFLite file as a model."""
 
 import struct
 from collections import Counter
@@ -10,18 +10,14 @@ from typing import Any
 
 import numpy as np
 import tflite
-from onnx import helper
 
 from engine.errors import ModelError
-from engine.formats.foreign.translation import Outline
 from engine.formats.identify import reading
-from engine.formats.importing.consumption import Inputs
-from engine.formats.importing.stated_shapes import PartialShape
-from engine.formats.importing.values import Value
+from engine.formats.importing.assembly import build_model
+from engine.formats.importing.inputs import ModelInput, fixed_input, usual_size
+from engine.formats.importing.source import MAX_SOURCE_LAYERS, SourceGraph, SourceLayer
+from engine.formats.importing.translation import Translation
 from engine.formats.metadata import with_classes, with_metadata
-from engine.formats.onnx.inputs import Input, fix_inputs
-from engine.formats.onnx.reader import MAX_NODES
-from engine.formats.tflite import arithmetic, images, movement
 from engine.formats.tflite.flatbuffer import (
     MOST_ENTRIES,
     FileBytes,
@@ -30,23 +26,23 @@ from engine.formats.tflite.flatbuffer import (
     require_whole,
     tables,
 )
-from engine.formats.tflite.layer import Layer, in_planes, real_values, stored_values
 from engine.formats.tflite.metadata import Metadata, read_metadata
-from engine.formats.tflite.options import HARMLESS, POST_PROCESS, read_options
+from engine.formats.tflite.operators import IMPORTERS, import_operator
+from engine.formats.tflite.options import POST_PROCESS, read_options
 from engine.formats.tflite.tensors import Tensor
 from engine.formats.ultralytics import trained_size
-from engine.graph.graph import check_shape
-from engine.graph.ops import Array, Size
-from engine.graph.ops.base import require
+from engine.graph.ops import Size
 from engine.graph.types import FLOAT
 from engine.model import Model
 from engine.origins import FILE, Clue
 from engine.progress import Progress, silent
 from engine.vision.preprocessing.presets import with_clue
 
-MEANINGS = arithmetic.MEANINGS | images.MEANINGS | movement.MEANINGS
 MAX_FILE_BYTES = 2**32
-_COMPILED = {
+_MAX_TENSORS = 4 * MAX_SOURCE_LAYERS
+_LONGEST_NAME = 1000
+
+_ACCELERATORS = {
     "edgetpu-custom-op": "Google's Edge TPU",
     "ethos-u": "Arm's Ethos-U, by Vela",
     "NeutronGraph": "NXP's Neutron NPU",
@@ -54,16 +50,26 @@ _COMPILED = {
     "XC_": "XMOS's xcore",
     "vsi-npu": "VeriSilicon's NPU",
 }
+"""The prefixes of the custom operators that hold a network compiled for an accelerator."""
+
 _NUMBERS = ("float16", "float32", "float64", "bool", "int8", "uint8", "int16", "int32", "int64")
-_COPY_STORED_VALUES = {
-    *movement.MEANINGS.keys() - {"CONCATENATION", "PACK", "RANK", "SHAPE", "ZEROS_LIKE"},
-    "AVERAGE_POOL_2D", "MAX_POOL_2D", "MAXIMUM", "MINIMUM", "NEG", "REDUCE_MAX", "REDUCE_MIN",
-    "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SELECT", "SELECT_V2", "TOPK_V2",
-}  # fmt: skip
-"""LiteRT does not requantise in these operators, even if their output has another scale."""
+
+_DAMAGE = (
+    struct.error,
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    SyntaxError,
+    RecursionError,
+    RuntimeError,
+)
+"""A flatbuffer is not validated, so reading a damaged one can raise any of these."""
 
 
 def read_tflite(path: Path, input_size: Size | None = None, progress: Progress = silent) -> Model:
+    """Read a model. A file of a fixed size is rebuilt for `input_size`, a width and a height."""
     progress(f"Reading {path.name}", None)
     with reading(path):
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -73,180 +79,138 @@ def read_tflite(path: Path, input_size: Size | None = None, progress: Progress =
         raise ModelError(f"{path.name} is not a TFLite model: it lacks the mark TFL3.")
     try:
         root = tflite.Model.GetRootAs(file, 0)
-        said = _metadata(root, file)
-        outline, classes = _outline(root, file, path, input_size or trained_size(said.entries))
+        metadata = _metadata(root, file)
+        source, classes = _source(root, file, path, input_size or trained_size(metadata.entries))
         require_whole(root, file)
-    except (
-        struct.error,
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        OverflowError,
-        SyntaxError,
-        RecursionError,
-        RuntimeError,
-    ) as error:
-        cause = (
-            error
-            if type(error) is ValueError
-            and "buffer" not in str(error)[:8]
-            and "offset must" not in str(error)
-            else "an offset or a size points outside it"
-        )
+    except _DAMAGE as error:
         raise ModelError(
-            f"{path.name} is truncated or damaged: {cause}. Download or export it again."
+            f"{path.name} is truncated or damaged: {_cause(error)}. Download or export it again."
         ) from None
-    model = outline.model(path, input_size, progress)
-    model = with_clue(replace(model, producer="tflite"), Clue(said.pixels, FILE))
-    model = with_metadata(model, said.entries)
-    return with_classes(model, classes, said.labels)
+    model = build_model(Translation(source), input_size, progress)
+    model = with_clue(replace(model, producer="tflite"), Clue(metadata.pixels, FILE))
+    return with_classes(with_metadata(model, metadata.entries), classes, metadata.labels)
 
 
 def tensor_names(path: Path) -> list[str]:
-    """Of a file that has been read, in the order of their numbers."""
+    """Return the names that `read_tflite` gives a valid file's tensors, by their indices."""
     graph = tflite.Model.GetRootAs(path.read_bytes(), 0).Subgraphs(0)
-    return _names(tables(graph, "Tensors", 4 * MAX_NODES))
+    return _unique_names(tables(graph, "Tensors", _MAX_TENSORS))
 
 
-def _names(tensors: Sequence[Any]) -> list[str]:
-    """Unique ones. The converter joins those of all the layers that it fused with semicolons."""
-    short = [(x.Name() or b"")[:1000].decode(errors="replace").partition(";")[0] for x in tensors]
-    counts = Counter(short)
-    return [name if name and counts[name] == 1 else f"{name}#{n}" for n, name in enumerate(short)]
+def _cause(error: Exception) -> str:
+    """Describe damage. Only our own `ValueError`s have a message for users; NumPy's have not."""
+    text = str(error)
+    is_ours = type(error) is ValueError and "buffer" not in text[:8] and "offset must" not in text
+    return text if is_ours else "an offset or a size points outside it"
 
 
-def _outline(root: Any, file: bytes, path: Path, size: Size | None) -> tuple[Outline, int | None]:
-    """With the classes of an SSD."""
-    kinds = [_kind(code) for code in tables(root, "OperatorCodes")]
-    for mark, accelerator in _COMPILED.items():
-        if any(kind.startswith(mark) for kind in kinds):
-            raise ModelError(
-                f"{path.name} is compiled for {accelerator}, and only that can run it. Open the "
-                ".tflite file that it was compiled from."
-            )
-    graph, outline, classes = tables(root, "Subgraphs")[0], Outline(), None
-    sources = tables(graph, "Tensors", 4 * MAX_NODES)
-    names = _names(sources)
-    tensors = [
-        Tensor.read(root, each, file, name) for each, name in zip(sources, names, strict=True)
-    ]
+def _unique_names(tensors: Sequence[Any]) -> list[str]:
+    """Name the tensors. The converter joins the names of fused layers, and we keep the first."""
+    full = [(tensor.Name() or b"")[:_LONGEST_NAME].decode(errors="replace") for tensor in tensors]
+    names = [name.partition(";")[0] for name in full]
+    counts = Counter(names)
+    return [name if name and counts[name] == 1 else f"{name}#{n}" for n, name in enumerate(names)]
 
-    tensors = [tensor.with_details(tensors) for tensor in tensors]
 
-    def ends(table: Any, field: str) -> list[Any]:
+def _source(
+    root: Any, file: bytes, path: Path, size: Size | None
+) -> tuple[SourceGraph, int | None]:
+    """Describe the file's first subgraph. If it ends as an SSD, return its classes' count too."""
+    kinds = [_operator_name(code) for code in tables(root, "OperatorCodes")]
+    _refuse_if_compiled(kinds, path)
+    graph = tables(root, "Subgraphs")[0]
+    tensors = _tensors(root, graph, file)
+
+    def tensors_of(table: Any, field: str) -> list[Any]:
         indices = numbers(table, field, MOST_ENTRIES).tolist()
         return [None if index == -1 else tensors[index] for index in indices]
 
-    for tensor in tensors:
-        if len(tensor.data) or 0 in tensor.shape:
-            outline.constants[tensor.name] = tensor.value
-    for source in tables(graph, "Operators", MAX_NODES):
-        kind, reads, writes = (
-            kinds[source.OpcodeIndex()],
-            ends(source, "Inputs"),
-            ends(source, "Outputs"),
-        )
-        meaning = partial(_outputs, kind, source, reads, writes) if kind in MEANINGS else None
-        outline.add(
-            writes[0].name,
-            kind,
-            [x.name if x else "" for x in reads],
-            [y.name for y in writes],
-            meaning,
+    source = SourceGraph(path)
+    source.constants = {x.name: x.value for x in tensors if x.is_constant or 0 in x.shape}
+    classes = None
+    for operator in tables(graph, "Operators", MAX_SOURCE_LAYERS):
+        kind = kinds[operator.OpcodeIndex()]
+        reads = tensors_of(operator, "Inputs")
+        writes = tensors_of(operator, "Outputs")
+        importer = partial(import_operator, kind, operator, reads, writes)
+        source.layers.append(
+            SourceLayer(
+                writes[0].name,
+                kind,
+                tuple(x.name if x else "" for x in reads),
+                tuple(y.name for y in writes),
+                importer if kind in IMPORTERS else None,
+            )
         )
         if kind == POST_PROCESS:
-            classes = int(read_options(source, kind).get("num_classes", 0))
-    inputs, outputs = ends(graph, "Inputs"), ends(graph, "Outputs")
+            classes = int(read_options(operator, kind).get("num_classes", 0))
+
+    inputs = tensors_of(graph, "Inputs")
+    outputs = tensors_of(graph, "Outputs")
     if not (inputs and outputs):
         raise ValueError("it has no input or no output")
-    is_resized = any(_is_open(x, size) for x in inputs)
-
-    def stated(tensor: Tensor) -> PartialShape:
-        """A tensor's `shape` is only for the size at which the file was converted."""
-        return tensor.signature or tuple(None if is_resized else size for size in tensor.shape)
-
+    is_resized = any(_has_open_size(x, size) for x in inputs)
     for tensor in tensors:
-        outline.describe(tensor.name, stated(tensor))
-    for y in outputs:
-        dtype = y.dtype if y.dtype in _NUMBERS and not y.grid else "float32"
-        outline.output(y.name, dtype, stated(y))
-    outline.inputs = _inputs(inputs, outline, size)
-    return outline, classes
+        # A tensor's `shape` holds only for the size at which the file was converted.
+        stated = tensor.signature or tuple(None if is_resized else n for n in tensor.shape)
+        if stated:
+            source.shapes[tensor.name] = stated
+    source.outputs = [y.name for y in outputs]
+    source.output_types = {
+        y.name: y.dtype for y in outputs if y.dtype in _NUMBERS and not y.quantiser
+    }
+    default_size = usual_size(y.shape for y in outputs)
+    source.inputs = [_input(x, size, default_size) for x in inputs]
+    return source, classes
 
 
-def _kind(code: Any) -> str:
+def _operator_name(code: Any) -> str:
     number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
     if number == tflite.BuiltinOperator.CUSTOM:
         return (code.CustomCode() or b"CUSTOM")[:100].decode(errors="replace")
     return tflite.BUILTIN_OPCODE2NAME.get(number, f"Operator {number}")
 
 
-def _is_open(x: Tensor, size: Size | None) -> bool:
+def _refuse_if_compiled(kinds: list[str], path: Path) -> None:
+    for prefix, accelerator in _ACCELERATORS.items():
+        if any(kind.startswith(prefix) for kind in kinds):
+            raise ModelError(
+                f"{path.name} is compiled for {accelerator}, and only that can run it. Open the "
+                ".tflite file that it was compiled from."
+            )
+
+
+def _tensors(root: Any, graph: Any, file: bytes) -> list[Tensor]:
+    stored = tables(graph, "Tensors", _MAX_TENSORS)
+    named = zip(stored, _unique_names(stored), strict=True)
+    tensors = [Tensor.read(root, table, file, name) for table, name in named]
+    return [tensor.with_details(tensors) for tensor in tensors]
+
+
+def _has_open_size(x: Tensor, size: Size | None) -> bool:
     """Return whether an image's size has to be chosen.
 
     The converter writes a dynamic size as 1 in `shape`. Any other number there is a default.
     """
     if len(x.shape) != 4 or len(x.signature) != 4:
         return False
-    dynamic = [length for length, stated in zip(x.shape, x.signature, strict=True) if not stated]
-    dynamic = dynamic if x.signature[0] else dynamic[1:]
+    dynamic = [x.shape[axis] for axis in (1, 2, 3) if x.signature[axis] is None]
     return bool(dynamic) and (size is not None or 1 in dynamic)
 
 
-def _inputs(tensors: list[Tensor], outline: Outline, size: Size | None) -> list[Input]:
-    codings = []
-    for x in tensors:
-        if x.dtype not in _NUMBERS:
-            raise ModelError(f"Input '{x.name}' holds {x.dtype}, not real numbers.")
-        check_shape(x.shape, f"Input '{x.name}'")
-        coding, dtype = x.grid.type if x.grid else FLOAT, x.dtype
-        if x.grid and not (coding.per_tensor and 0 < coding.scale[0] < np.inf):
-            coding, dtype = FLOAT, "float32"  # It takes real values alone.
-        codings.append(coding)
-        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        shape = (x.shape[0], *x.signature[1:]) if _is_open(x, size) else x.shape
-        outline.proto.graph.input.append(helper.make_tensor_value_info(x.name, kind, shape))
-    fixed = fix_inputs(outline.proto.graph, size)
-    return [replace(x, coding=coding) for x, coding in zip(fixed, codings, strict=True)]
-
-
-def _outputs(
-    kind: str,
-    source: Any,
-    reads: list[Tensor | None],
-    writes: list[Tensor],
-    inputs: list[Value | None],
-    steps: Array | None,
-) -> list[Value]:
-    for tensor in filter(None, (*reads, *writes)):
-        require(not tensor.problem, tensor.problem)
-    if kind in _COPY_STORED_VALUES:
-        inputs = [_as_copied(x, tensor, writes[0]) for x, tensor in zip(inputs, reads, strict=True)]
-    layer = Layer(read_options(source, kind), Inputs(inputs), steps, reads, writes)
-    results = MEANINGS[kind](layer)
-    results = results if isinstance(results, list) else [results]
-    results = [layer.finished(y, tensor) for y, tensor in zip(results, writes, strict=False)]
-    layer.options.require_consumed(HARMLESS, "option")
-    layer.inputs.require_consumed()
-    return results
-
-
-def _as_copied(x: Value | None, source: Tensor | None, target: Tensor) -> Value | None:
-    """Return what an input means once its stored integers are copied into the output."""
-    if x is None or source is None or not source.is_quantised:
-        return x
-    if source.scale.shape == target.scale.shape:
-        same_scale = np.allclose(source.scale, target.scale, rtol=1e-5, atol=0)
-        if same_scale and np.array_equal(source.zero, target.zero):
-            return x
-    if source.scale.size > 1:  # These are weights on their way to a DEQUANTIZE.
-        return x
-    return in_planes(lambda _, x: real_values(stored_values(x, source), target), x)
+def _input(x: Tensor, size: Size | None, default_size: Size) -> ModelInput:
+    if x.dtype not in _NUMBERS:
+        raise ModelError(f"Input '{x.name}' holds {x.dtype}, not real numbers.")
+    kind = x.quantiser.type if x.quantiser else FLOAT
+    dtype = x.dtype
+    if x.quantiser and not (kind.per_tensor and 0 < kind.scale[0] < np.inf):
+        kind = FLOAT  # The device cannot take such integers, so the model takes real values.
+        dtype = "float32"
+    shape = (x.shape[0], *x.signature[1:]) if _has_open_size(x, size) else x.shape
+    return replace(fixed_input(x.name, dtype, shape, size, default_size), type=kind)
 
 
 def _metadata(root: Any, file: bytes) -> Metadata:
-    entries = (each for each in tables(root, "Metadata") if each.Name() == b"TFLITE_METADATA")
-    return read_metadata(
-        next((bytes(buffer(root, each.Buffer(), file)) for each in entries), b""), file
-    )
+    entries = [each for each in tables(root, "Metadata") if each.Name() == b"TFLITE_METADATA"]
+    flatbuffer = bytes(buffer(root, entries[0].Buffer(), file)) if entries else b""
+    return read_metadata(flatbuffer, file)

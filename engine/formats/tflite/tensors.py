@@ -1,4 +1,4 @@
-"""A TFLite file's tensors: their types, scales and stored values."""
+"""The tensors of a TFLite file: their types, quantisation parameters and stored values."""
 
 import math
 import struct
@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import tflite
 
-from engine.formats.foreign.translation import Result, Stepped
+from engine.formats.importing.source import Result
 from engine.formats.importing.stated_shapes import PartialShape
+from engine.formats.importing.values import QuantisedWeights, unpack_nibbles
 from engine.formats.tflite.flatbuffer import buffer, field_offset, numbers
+from engine.formats.tflite.sparsity import densified
 from engine.graph import ops
 from engine.graph.graph import MAX_ELEMENTS, MAX_RANK
 from engine.graph.ops import Array, Shape, show
@@ -41,37 +43,43 @@ class Blocks:
 
 @dataclass(frozen=True)
 class Tensor:
+    """The file's description of a tensor."""
+
     name: str
     shape: Shape
     signature: PartialShape
     """Its shape with None for each dynamic size. It is empty if the file does not give it."""
     dtype: str
     scale: Array
-    """Empty unless it is quantised."""
+    """Its scales. There are none unless it is quantised."""
     zero: Array
     axis: int
+    """The axis along which it has a scale for each index, if it has several."""
     source: Any
+    """Its table in the flatbuffer."""
     data: memoryview
-    """Empty unless it is a constant."""
+    """Its stored bytes. There are none unless it is a constant."""
     blocks: Blocks | None = None
     problem: str = ""
-    """Why a layer that uses it is refused."""
+    """The reason why a layer that uses it is refused, if there is one."""
 
     @classmethod
     def read(cls, model: Any, source: Any, file: bytes, name: str) -> "Tensor":
-        shape, grid = numbers(source, "Shape", MAX_RANK), source.Quantization()
+        shape = numbers(source, "Shape", MAX_RANK)
+        quantisation = source.Quantization()
         if min(shape, default=0) < 0 or math.prod(shape.tolist()) > MAX_ELEMENTS:
             raise ValueError(f"tensor '{name:.60}' is {show(tuple(shape))}")
         sizes = numbers(source, "ShapeSignature", MAX_RANK).tolist()
         signature = tuple(None if size < 0 else size for size in sizes)
         scale, zero = (
-            numbers(grid, key) if grid else np.empty(0) for key in ("Scale", "ZeroPoint")
+            numbers(quantisation, key) if quantisation else np.empty(0)
+            for key in ("Scale", "ZeroPoint")
         )
         dtype = _TYPES.get(source.Type(), f"type {source.Type()}")
         if "int" not in dtype or not scale.any():
             scale = np.empty(0)
         zero = np.broadcast_to(zero if zero.size and scale.size else 0, scale.shape)
-        axis = grid.QuantizedDimension() if grid and len(shape) > 1 else 0
+        axis = quantisation.QuantizedDimension() if quantisation and len(shape) > 1 else 0
         data = buffer(model, source.Buffer(), file)
         return cls(name, tuple(shape.tolist()), signature, dtype, scale, zero, axis, source, data)
 
@@ -79,14 +87,14 @@ class Tensor:
         """Add the quantisation details, which may refer to the model's other tensors."""
         quantisation = self.source.Quantization()
         if not quantisation or not quantisation.DetailsType():
-            if self.scale.size and not len(self.data) and self.dtype not in _COMPUTED:
+            if self.scale.size and not self.is_constant and self.dtype not in _COMPUTED:
                 return replace(self, problem=f"quantising to {self.dtype} is not supported")
             return self
         unsupported = replace(
             self, problem=f"the quantisation details of '{self.name:.60}' are not supported"
         )
         details = quantisation.Details()
-        if quantisation.DetailsType() != _BLOCKWISE or not details or not len(self.data):
+        if quantisation.DetailsType() != _BLOCKWISE or not details or not self.is_constant:
             return unsupported
         # The `tflite` package's schema is older than this table.
         offsets = [field_offset(details, index) for index in range(4)]
@@ -100,6 +108,10 @@ class Tensor:
         return replace(self, scale=np.empty(0), blocks=Blocks(size, tensors[scales]))
 
     @property
+    def is_constant(self) -> bool:
+        return len(self.data) > 0
+
+    @property
     def is_quantised(self) -> bool:
         return bool(self.scale.size) and self.dtype not in _ACCUMULATORS
 
@@ -108,7 +120,8 @@ class Tensor:
         return "int" in self.dtype and not self.is_quantised and not self.blocks
 
     @property
-    def grid(self) -> ops.Quantize | None:
+    def quantiser(self) -> ops.Quantize | None:
+        """The operator that quantises real values as this tensor is, if it is quantised."""
         if not self.scale.size or self.dtype not in _RANGES:
             return None
         return ops.Quantize(self.scale, self.zero, *_RANGES[self.dtype], self.axis)
@@ -124,7 +137,7 @@ class Tensor:
             return stored.astype(np.float32) if stored.dtype.kind == "f" else stored
         along = (-1, *[1] * (stored.ndim - 1 - self.axis)) if self.scale.size > 1 else ()
         centred = stored.astype(np.float32) - self.zero.reshape(along).astype(np.float32)
-        return Stepped(np.asarray(centred * self.scale.reshape(along)), self.scale)
+        return QuantisedWeights(np.asarray(centred * self.scale.reshape(along)), self.scale)
 
     def stored_values(self) -> Array:
         """Return a constant's numbers as the file has them."""
@@ -133,47 +146,12 @@ class Tensor:
             f"it has a constant of {self.dtype}",
         )
         if self.dtype == "int4":
-            pairs = np.frombuffer(self.data, np.int8)
-            stored = np.stack([pairs << 4 >> 4, pairs >> 4], 1).ravel()[: math.prod(self.shape)]
+            stored = unpack_nibbles(np.frombuffer(self.data, np.int8), math.prod(self.shape))
         else:
             stored = np.frombuffer(self.data, self.dtype)
-        stored = self._dense(stored) if self.source.Sparsity() else stored
+        sparsity = self.source.Sparsity()
+        if sparsity:
+            stored = densified(stored, self.shape, sparsity)
         problem = f"'{self.name:.60}' holds {stored.size:,} numbers, not {show(self.shape)}"
         require(stored.size == math.prod(self.shape), f"the file is damaged: {problem}")
         return stored.reshape(self.shape)
-
-    def _dense(self, stored: Array) -> Array:
-        """Each level of a sparse tensor is an axis, or one within a block, whole or compressed."""
-        sparsity, places = self.source.Sparsity(), np.zeros((1, 0), np.int64)
-        order, blocked = (
-            numbers(sparsity, key, 2 * MAX_RANK).tolist() for key in ("TraversalOrder", "BlockMap")
-        )
-        levels = [sparsity.DimMetadata(n) for n in range(len(order))]
-        for level in levels:
-            if level.Format() == tflite.DimensionType.DENSE:
-                require(
-                    0 < len(places) * level.DenseSize() <= math.prod(self.shape),
-                    "its sparse weights are damaged",
-                )
-                counts, indices = (
-                    level.DenseSize(),
-                    np.tile(np.arange(level.DenseSize()), len(places)),
-                )
-            else:
-                counts = np.diff(_indices(level.ArraySegmentsType(), level.ArraySegments()))
-                indices = _indices(level.ArrayIndicesType(), level.ArrayIndices())
-                require(np.abs(counts).sum() == len(indices), "its sparse weights are damaged")
-            places = np.column_stack([places.repeat(counts, 0), indices])
-        axes = [places[:, order.index(axis)] for axis in range(len(self.shape))]
-        for block, axis in enumerate(blocked, len(self.shape)):
-            at = order.index(block)
-            axes[axis] = axes[axis] * levels[at].DenseSize() + places[:, at]
-        dense = np.zeros(self.shape, stored.dtype)
-        dense[tuple(axes)] = stored
-        return dense
-
-
-def _indices(kind: int, table: Any) -> Array:
-    vector = (tflite.Int32Vector, tflite.Uint16Vector, tflite.Uint8Vector)[kind - 1]()
-    vector.Init(table.Bytes, table.Pos)
-    return numbers(vector, "Values").astype(np.int64)

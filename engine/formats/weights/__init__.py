@@ -1,4 +1,4 @@
-"""Fill a network's slots from a weight file, or with random numbers."""
+"""Fill a network's weight slots from a file, or with random numbers."""
 
 import os
 from pathlib import Path
@@ -13,27 +13,29 @@ from engine.machine import available_memory
 from engine.progress import Progress
 
 NAMED = (".safetensors", ".npz")
+"""The suffixes of weight files whose tensors have names."""
 
 
 def check_weights(path: Path, slots: Slots) -> None:
-    """Refuse a file that does not fit, without reading its numbers."""
+    """Refuse a file that does not fit the slots, without reading its numbers."""
     if not slots.items:
         raise ModelError(f"This model takes no weight file, so {path.name} cannot be used.")
     if os.path.isdir(path):
         raise ModelError(f"{path} is a folder. Name the weight file itself.")
     if slots.darknet and path.suffix.lower() in NAMED:
         raise ModelError(f"A Darknet cfg needs a .weights file, which {path.name} is not.")
-    (named if path.suffix.lower() in NAMED else flat).check(path, slots)
+    reader = named if path.suffix.lower() in NAMED else flat
+    reader.check(path, slots)
 
 
 def count_floats(path: Path) -> int:
-    """In a definition's weight file."""
+    """Return how many numbers a definition's weight file holds."""
     with reading(path):
         return named.count(path) if path.suffix.lower() in NAMED else path.stat().st_size // 4
 
 
 def fill(slots: Slots, path: Path | None, progress: Progress) -> list[str]:
-    """Read a checked file into the slots, or make up weights. Returns notes for the user."""
+    """Read a checked file into the slots, or without one fill them at random. Return notes."""
     _require_memory(4 * slots.count)
     notes = []
     if path is None:
@@ -50,14 +52,18 @@ def fill(slots: Slots, path: Path | None, progress: Progress) -> list[str]:
 
 
 def _require_memory(needed: int) -> None:
-    # The slots hold their addresses already, so only real memory can be short.
-    if needed > (free := available_memory(addresses=False)):
+    # The slots have reserved their address space already, so only real memory can run out.
+    free = available_memory(addresses=False)
+    if needed > free:
         sizes = f"{needed / 1e6:,.0f} MB of memory, and this computer has {free / 1e6:,.0f} MB free"
         raise ModelError(f"The model's weights need {sizes}.")
 
 
 def _randomise(slots: Slots, progress: Progress) -> None:
-    """Products lose a little variance and biases restore it, so no depth overflows or vanishes."""
+    """Fill the slots at random, so that activations neither overflow nor vanish at any depth.
+
+    Each product loses a little variance, and its bias restores it.
+    """
     rng = np.random.default_rng(0)
     pool = rng.random(2 * PIECE, np.float32) - np.float32(0.5)
     for slot, piece in slots.pieces("Making random weights", progress):
@@ -68,6 +74,7 @@ def _randomise(slots: Slots, progress: Progress) -> None:
 
 
 def _inspect(path: Path, slots: Slots) -> list[str]:
+    """Refuse weights that are plainly in the wrong order, and return a note on any NaN."""
     damaged = []
     for slot, piece in slots.pieces():
         if slot.role == "running_var" and (piece < 0).any():

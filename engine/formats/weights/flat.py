@@ -1,4 +1,4 @@
-"""Weight files that are one float32 after another: a flat `.bin`, or Darknet's with a header."""
+"""Read weight files that are a plain sequence of float32: a flat .bin, or Darknet's .weights."""
 
 import struct
 from pathlib import Path
@@ -11,8 +11,10 @@ from engine.wording import counted
 
 
 def check(path: Path, slots: Slots) -> None:
+    """Refuse a file of the wrong size, and name the likely cause."""
     with reading(path):
-        size, header = path.stat().st_size, _header(path)[0] if slots.darknet else 0
+        size = path.stat().st_size
+        header = _header(path)[0] if slots.darknet else 0
     needed = header + 4 * slots.count
     if size == needed:
         return
@@ -55,7 +57,10 @@ def read(path: Path, slots: Slots, progress: Progress) -> None:
 
 
 def _header(path: Path) -> tuple[int, bool]:
-    """The length of Darknet's header, and whether matrices are stored transposed, as at first."""
+    """Return the length of Darknet's header, and whether the file's matrices are transposed.
+
+    The earliest versions of Darknet stored them that way.
+    """
     with path.open("rb") as file:
         major, minor = struct.unpack("<2i", file.read(8).ljust(8, b"\0"))
     ancient = max(major, minor) > 1000
@@ -63,6 +68,7 @@ def _header(path: Path) -> tuple[int, bool]:
 
 
 def _layer_at(index: int, slots: Slots) -> str:
+    """Return the layer that a file's number at this index belongs to."""
     for slot in slots.items:
         index -= slot.array.size
         if index < 0:
@@ -71,7 +77,7 @@ def _layer_at(index: int, slots: Slots) -> str:
 
 
 def _changes(surplus: int, slots: Slots) -> list[str]:
-    """Each single change to a definition that needs that many more numbers, the likeliest first."""
+    """Return the changes to a definition that each use `surplus` more numbers, likeliest first."""
     if slots.darknet:
         return []
     norms = {slot.layer: slot.array.size for slot in slots.items if slot.role == "running_var"}

@@ -1,4 +1,4 @@
-"""Weight files whose tensors have names: `.safetensors` and `.npz`."""
+"""Read weight files whose tensors have names: .safetensors and .npz."""
 
 import math
 import re
@@ -21,7 +21,7 @@ from engine.progress import Progress
 from engine.wording import counted, suggest
 
 Archive = tuple[dict[str, Shape], Callable[[str], Array]]
-"""The shape of every tensor, and a function that reads one."""
+"""The shape of every tensor in a file, and a function that reads one by its name."""
 
 
 def check(path: Path, slots: Slots) -> None:
@@ -31,7 +31,7 @@ def check(path: Path, slots: Slots) -> None:
 
 def count(path: Path) -> int:
     with _opened(path) as (shapes, _):
-        return sum(math.prod(shape) for shape in shapes.values() if shape)  # Not the counters.
+        return sum(math.prod(shape) for shape in shapes.values() if shape)  # Counters are scalars.
 
 
 def read(path: Path, slots: Slots, progress: Progress) -> list[str]:
@@ -75,7 +75,7 @@ def _safetensors(path: Path) -> Iterator[Archive]:
 
 @contextmanager
 def _npz(path: Path) -> Iterator[Archive]:
-    """Shapes come from the headers, so that nothing is unpacked that the model does not need."""
+    """Open an .npz. Shapes come from the headers, so only the needed tensors are unpacked."""
     npy = np.lib.format
 
     def shape(name: str) -> Shape:
@@ -104,11 +104,12 @@ def _damaged(path: Path, error: Exception) -> ModelError:
 
 
 def _match(path: Path, shapes: Mapping[str, Shape], slots: Slots) -> tuple[list[str], list[str]]:
-    """The key of each slot's tensor, and notes for the user."""
+    """Return the key of each slot's tensor, and notes for the user."""
     names = [slot.name for slot in slots.items]
     wrappers = [key.removesuffix(names[0]) for key in shapes if key.endswith(f".{names[0]}")]
     prefix = next((p for p in ("", *wrappers) if all(p + name in shapes for name in names)), "")
-    keys, notes = [prefix + name for name in names], []
+    keys = [prefix + name for name in names]
+    notes = []
     if not any(key in shapes for key in keys):
         keys = _in_order(list(shapes), stored=path.suffix.lower() == ".npz")
         if len(keys) != len(names):
@@ -126,7 +127,8 @@ def _match(path: Path, shapes: Mapping[str, Shape], slots: Slots) -> tuple[list[
             problems.append(f"{needs} lacks it.{suggest(key, spare[:200])}")
         elif shapes[key] != slot.array.shape:
             problems.append(f"{needs} has it as {show(shapes[key])}.")
-        if (bias := f"{prefix}{slot.layer}.bias") in spare:
+        bias = f"{prefix}{slot.layer}.bias"
+        if bias in spare:
             problems.append(f"{path.name} has '{bias}', but layer '{slot.layer}' has no bias.")
     refuse(problems)
     if spare:
@@ -136,7 +138,11 @@ def _match(path: Path, shapes: Mapping[str, Shape], slots: Slots) -> tuple[list[
 
 
 def _in_order(keys: list[str], stored: bool) -> list[str]:
-    """The keys in the model's order if it is known: as numbered by nn.Sequential, or as stored."""
+    """Sort the keys as nn.Sequential numbers them.
+
+    If they are not numbered, keep their order if it is the one in which they were `stored`, and
+    otherwise return none.
+    """
     parts = [re.fullmatch(rf"(\D*)([\d.]{{1,99}})\.({'|'.join(get_args(Role))})", k) for k in keys]
     numbered = [part for part in parts if part]
     if len(numbered) < len(keys) or len({part[1] for part in numbered}) > 1:

@@ -1,4 +1,4 @@
-"""The arrays that a network needs, handed out empty and filled once everything has been checked."""
+"""The arrays that a network needs for its weights. They are filled after all checks have passed."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -14,18 +14,20 @@ from engine.progress import Progress, silent
 
 MAX_PARAMETERS = 2**31
 PIECE = 2**20
-"""How many numbers are read or made between two reports of progress."""
+"""How many numbers are read or generated between two reports of progress."""
 
 Role = Literal["weight", "bias", "running_mean", "running_var"]
 
 
 @dataclass(frozen=True, eq=False)
 class Slot:
+    """One array of a layer's weights."""
+
     layer: str
     role: Role
     array: Array
     fan_in: int
-    """How many products make one output; 0 where the numbers scale or shift channels."""
+    """How many products are summed for one output. It is 0 for scales and shifts of channels."""
 
     @property
     def name(self) -> str:
@@ -35,21 +37,22 @@ class Slot:
 
 @dataclass
 class Slots:
-    """A network's slots in the order of its weight file. An empty slot takes no memory yet."""
+    """A network's slots, in the order of its weight file. An empty slot takes no memory yet."""
 
     items: list[Slot] = field(default_factory=list)
     count: int = 0
-    """How many numbers they hold together."""
+    """How many numbers the slots hold together."""
     hollow: bool = False
-    """Whether they are never to be filled, and so take no memory at all."""
+    """Whether the slots will never be filled, so that they need no memory at all."""
     unbiased: dict[str, int] = field(default_factory=dict)
-    """The filters or units of each layer that has no bias."""
+    """The number of filters or units of each layer that has no bias."""
     darknet: bool = False
     """Whether the weight file is Darknet's, with its header."""
     finishers: list[Callable[[], None]] = field(default_factory=list)
-    """Work on the arrays that has to wait for their values."""
+    """Functions that finish the arrays, and that have to wait until those are filled."""
 
     def take(self, layer: str, role: Role, shape: Shape, fan_in: int = 0) -> Array:
+        """Add a slot, and return its array, which is still empty."""
         check_shape(shape, f"The {role} of layer '{layer}'")
         self.count += math.prod(shape)
         if self.count > MAX_PARAMETERS:
@@ -63,7 +66,7 @@ class Slots:
         return array
 
     def pieces(self, doing: str = "", progress: Progress = silent) -> Iterator[tuple[Slot, Array]]:
-        """Every slot as flat pieces to be filled in turn, with progress reported between them."""
+        """Yield every slot in flat pieces, and report progress between them."""
         done = 0
         for slot in self.items:
             for start in range(0, slot.array.size, PIECE):

@@ -22,4 +22,5 @@ from engine.graph.ops.quantise import Quantize
 from engine.graph.ops.reduce import LRN, Normalize, Reduce, Softmax
 from engine.graph.ops.resize import Resize
 from engine.graph.ops.selection import GatherElements, TopK
+from engine.graph.ops.suppression import NonMaxSuppression
 from engine.graph.ops.window import Window

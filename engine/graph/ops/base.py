@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
@@ -23,6 +23,9 @@ class Op(ABC):
 
     `shape` and `reference` describe its first output. Most operators have no other.
     """
+
+    has_kernel: ClassVar[bool] = True
+    """If it is false, the placement pass runs the operator's reference on the host."""
 
     @property
     def kind(self) -> str:

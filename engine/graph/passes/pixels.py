@@ -29,7 +29,8 @@ def with_pixel_input(
     factor = builder.constant("(pixel scale)", (scale / std).reshape(along))
     shift = builder.constant("(pixel shift)", (-mean / std).reshape(along))
     x = builder.add("(normalise)", ops.Binary("mul"), x, factor)
-    if (kind := graph.type(graph.inputs[0])).quantised:
+    kind = graph.type(graph.inputs[0])
+    if kind.quantised:
         x = builder.add("(centre)", ops.Binary("add"), x, shift)
         builder.add("(quantise)", ops.Quantize.to(kind), x, output=graph.inputs[0])
     else:

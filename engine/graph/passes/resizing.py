@@ -10,6 +10,7 @@ from engine.graph import ops
 from engine.graph.graph import Graph, GraphBuilder, Node
 from engine.graph.ops import Array, Op, Shape, show
 from engine.graph.ops.base import require
+from engine.graph.passes.placement import with_host_layers, without_host_layers
 
 Length = tuple[int, int]
 """The length of an axis at the old and at the new input size."""
@@ -28,7 +29,7 @@ def with_size(graph: Graph, shape: Shape) -> Graph:
     Raises `ModelError`, naming the layer, if a layer is tied to the old size.
     """
     try:
-        return _Resizer(graph, shape).build()
+        return with_host_layers(_Resizer(without_host_layers(graph), shape).build())
     except ModelError as error:
         odd = any(new % 32 for old, new in zip(graph.input_shape, shape, strict=True) if old != new)
         hint = "Try multiples of 32, or export" if odd else "Export"
@@ -119,7 +120,8 @@ class _Resizer:
         shape = []
         for wanted in target:
             taken: list[Length] = []
-            while (left := wanted // math.prod(old for old, _ in taken)) > 1:
+            left = wanted
+            while left > 1:
                 old, new = waiting.pop(0)
                 if old > left:
                     rest = old // left
@@ -135,6 +137,7 @@ class _Resizer:
                     waiting[0] = (old * waiting[0][0],) * 2
                     continue
                 taken.append((old, new))
+                left //= old
             length = wanted, math.prod(new for _, new in taken)
             if len(taken) > 1 and length[0] != length[1]:
                 self.factors.setdefault(length, taken)
@@ -146,7 +149,8 @@ class _Resizer:
         if old == new:
             return taken
         parts = np.cumsum([(0, 0), *self.parts.get(length, ())], axis=0).tolist()
-        if taken.step == 1 and {taken.start, taken.stop} <= (edges := dict(parts)).keys():
+        edges = dict(parts)
+        if taken.step == 1 and taken.start in edges and taken.stop in edges:
             return range(edges[taken.start], edges[taken.stop])
         after = old - taken[-1] - taken.step
         is_whole = taken.step > 0 and max(taken.start, after) <= SMALL < len(taken)
@@ -199,12 +203,13 @@ class _Resizer:
 
     def _stretched(self, array: Array, axis: int, length: Length) -> Array:
         """Extend a grid of coordinates, strides or anchors to another length."""
-        (old, new) = length
+        old, new = length
         before = array.shape[:axis]
         after = array.shape[axis + 1 :]
         if old == new:
             return array
-        if len(parts := self.parts.get(length, [])) > 1 and sum(p[0] for p in parts) == old:
+        parts = self.parts.get(length, [])
+        if len(parts) > 1 and sum(part[0] for part in parts) == old:
             pieces = np.split(array, np.cumsum([part[0] for part in parts[:-1]]), axis)
             return np.concatenate([*map(self._stretched, pieces, [axis] * len(parts), parts)], axis)
         if factors := self.factors.get(length):
@@ -221,7 +226,8 @@ class _Resizer:
 
     def _with_tail(self, resized: Graph) -> Graph:
         """Add the host tail. Its constants cannot be adapted, so it is checked by a trial run."""
-        if not (tail := self.graph.tail):
+        tail = self.graph.tail
+        if not tail:
             return resized
         for node in tail.block.nodes:
             for name in tail.block.constants.keys() & node.inputs:

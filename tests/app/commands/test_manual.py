@@ -136,8 +136,8 @@ def test_integers(follow):
 
 
 def test_every_foreign_operator_is_named():
-    from engine.formats.openvino.reader import MEANINGS as LAYERS
-    from engine.formats.tflite.reader import MEANINGS as OPERATORS
+    from engine.formats.openvino.reader import IMPORTERS as LAYERS
+    from engine.formats.tflite.operators import IMPORTERS as OPERATORS
 
     named = set(re.findall(r"\w+", text("tflite-openvino.md").lower()))
     assert [name for name in (*LAYERS, *OPERATORS) if name.lower() not in named] == []

@@ -8,7 +8,7 @@ import pytest
 import engine
 from engine.errors import ModelError
 from engine.formats import Refusal, sort_paths
-from engine.formats.openvino.reader import MEANINGS
+from engine.formats.openvino.reader import IMPORTERS
 from engine.graph.reference import evaluate, relative_error
 from tests.engine.formats.random_openvino import ov
 
@@ -288,7 +288,7 @@ def test_a_layer_means_what_openvino_takes_it_to(name, tmp_path):
 def test_every_layer_has_a_case(tmp_path):
     texts = (written(build, tmp_path).read_text() for build in LAYERS.values())
     tried = {kind for text in texts for kind in re.findall(r' type="(\w+)"', text)}
-    assert MEANINGS.keys() - tried <= {"Identity", "PRelu", "Relu", "Softmax"}  # Other spellings.
+    assert IMPORTERS.keys() - tried <= {"Identity", "PRelu", "Relu", "Softmax"}  # Other spellings.
 
 
 @pytest.mark.parametrize("build", [int8_convolution, int8_depthwise])

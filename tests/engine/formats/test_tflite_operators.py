@@ -5,7 +5,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import engine
-from engine.formats.tflite.reader import MEANINGS
+from engine.formats.tflite.operators import IMPORTERS
 from engine.graph.reference import evaluate
 from tests.engine.formats.tflite_files import SHAPE, written
 
@@ -258,4 +258,7 @@ def test_every_operator_has_a_case(tmp_path):
     }
     files = (written(build, tmp_path)[0] for build in LAYERS.values())
     tried = {names[code.builtinCode] for file in files for code in file.model.operatorCodes}
-    assert MEANINGS.keys() - tried == {"Convolution2DTransposeBias", "TFLite_Detection_PostProcess"}
+    assert IMPORTERS.keys() - tried == {
+        "Convolution2DTransposeBias",
+        "TFLite_Detection_PostProcess",
+    }

@@ -1,10 +1,8 @@
-"""How each ONNX operator becomes operators of the graph. A new one is an entry in a table here."""
+"""The importer of each ONNX operator. A new operator is an entry in one of the tables here."""
 
 from engine.formats.onnx.importers import (
-    einsum,
     elementwise,
     linear,
-    logic,
     movement,
     norms,
     pools,
@@ -15,15 +13,12 @@ from engine.formats.onnx.importers import (
 )
 from engine.formats.onnx.layer import Importer
 
-HEAVY: dict[str, Importer] = (
-    einsum.IMPORTERS | linear.IMPORTERS | pools.IMPORTERS | norms.IMPORTERS | resize.IMPORTERS
-)
-"""The body of a network, which never runs on the host."""
+BODY: dict[str, Importer] = linear.IMPORTERS | pools.IMPORTERS | norms.IMPORTERS | resize.IMPORTERS
+"""The operators of a network's body, which never run on the host."""
 
 IMPORTERS = (
-    HEAVY
+    BODY
     | elementwise.IMPORTERS
-    | logic.IMPORTERS
     | movement.IMPORTERS
     | quantised.IMPORTERS
     | reduce.IMPORTERS

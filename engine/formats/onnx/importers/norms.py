@@ -1,90 +1,85 @@
-"""Normalisations."""
-
-import math
+"""Importers of normalisations."""
 
 import numpy as np
 
-from engine.formats.importing.values import Symbol, Value, apply, binary, reshape, unary
-from engine.formats.onnx.layer import Importer, Layer
+from engine.formats.importing.elementwise import square
+from engine.formats.importing.reductions import (
+    affine,
+    batch_norm,
+    normalised_groups,
+    per_channel,
+    reduce_axes,
+)
+from engine.formats.importing.values import Value, apply, binary, reshape, unary
+from engine.formats.onnx.layer import Importer, OnnxLayer
 from engine.graph import ops
 from engine.graph.ops.base import require
 
 _TINY = float(np.finfo(np.float32).tiny)
 
 
-def _epsilon(n: Layer) -> float:
-    return n.number("epsilon", 1e-5)
+def _epsilon(layer: OnnxLayer) -> float:
+    return layer.number("epsilon", 1e-5)
 
 
-def _affine(x: Value, scale: Value, shift: Value | None) -> Value:
-    y = binary("mul", x, scale)
-    return y if shift is None else binary("add", y, shift)
+def _scaled_and_shifted(layer: OnnxLayer, x: Value) -> Value:
+    return affine(x, per_channel(layer[1], x), per_channel(layer[2], x))
 
 
-def _by_channel(value: Value, x: Value) -> Value:
-    """`value` lined up with the axes of `x` from the second on."""
-    return reshape(value, value.shape + (1,) * (x.ndim - 1 - value.ndim))
+def _standardised(layer: OnnxLayer, axes: tuple[int, ...]) -> Value:
+    return _scaled_and_shifted(layer, apply(ops.Normalize(axes, _epsilon(layer)), layer.x))
 
 
-def _batch_norm(n: Layer) -> Value:
-    x, *learned = n.all()
-    if n.integer("training_mode", 0) or any(n.node.output[1:]):  # Uses the batch's statistics.
-        return _standardised(n, (0, *range(2, x.ndim)))
-    if x.ndim > 1 and not any(isinstance(v, Symbol) or v.ndim > 1 for v in learned):
-        gamma, beta, mean, variance = (n.weights(index) for index in range(1, 5))
-        return apply(ops.BatchNorm(gamma, beta, mean, variance, _epsilon(n)), x)
-    scale, shift, centre, spread = (_by_channel(value, x) for value in learned)
-    factor = binary("div", scale, unary("sqrt", binary("add", spread, _epsilon(n))))
-    return _affine(binary("sub", x, centre), factor, shift)
+def _batch_norm(layer: OnnxLayer) -> Value:
+    x, *parameters = layer.all()
+    if layer.flag("training_mode") or any(layer.node.output[1:]):
+        return _standardised(layer, (0, *range(2, x.ndim)))  # It uses the batch's own statistics.
+    return batch_norm(x, parameters, _epsilon(layer))
 
 
-def _standardised(n: Layer, axes: tuple[int, ...]) -> Value:
-    y = apply(ops.Normalize(axes, _epsilon(n)), n.x)
-    return _affine(y, _by_channel(n[1], y), _by_channel(n[2], y))
+def _group_norm(layer: OnnxLayer) -> Value:
+    y = normalised_groups(layer.x, layer.integer("num_groups", 1), _epsilon(layer))
+    if layer.opset >= 21:  # Earlier opsets have a scale and a shift for each group, not channel.
+        y = reshape(y, layer.x.shape)
+    return reshape(_scaled_and_shifted(layer, y), layer.x.shape)
 
 
-def _group_norm(n: Layer) -> Value:
-    shape, groups = n.x.shape, n.integer("num_groups", 1)
-    y = reshape(n.x, (shape[0], groups, math.prod(shape[1:]) // groups))
-    y = apply(ops.Normalize((2,), _epsilon(n)), y)
-    if n.opset >= 21:  # Before, there was one scale and shift for each group.
-        y = reshape(y, shape)
-    return reshape(_affine(y, _by_channel(n[1], y), _by_channel(n[2], y)), shape)
+def _layer_norm(layer: OnnxLayer) -> list[Value]:
+    """Return the result, the mean, and the reciprocal of the standard deviation."""
+    x = layer.x
+    axes = tuple(range(layer.axis(-1), x.ndim))
+    y = affine(apply(ops.Normalize(axes, _epsilon(layer)), x), layer[1], layer.optional(2))
+    mean = reduce_axes("mean", x, axes)
+    deviation = _root_mean_square(binary("sub", x, mean), axes, _epsilon(layer))
+    return [y, mean, unary("reciprocal", deviation)]
 
 
-def _layer_norm(n: Layer) -> list[Value]:
-    x, axes = n.x, tuple(range(n.axis(-1), n.x.ndim))
-    y = _affine(apply(ops.Normalize(axes, _epsilon(n)), x), n[1], n.optional(2))
-    mean = apply(ops.Reduce("mean", axes), x)
-    return [y, mean, unary("reciprocal", _rms(binary("sub", x, mean), axes, _epsilon(n)))]
+def _root_mean_square(x: Value, axes: tuple[int, ...], epsilon: float) -> Value:
+    return unary("sqrt", binary("add", reduce_axes("mean", square(x), axes), epsilon))
 
 
-def _rms(x: Value, axes: tuple[int, ...], epsilon: float) -> Value:
-    energy = apply(ops.Reduce("mean", axes), binary("mul", x, x))
-    return unary("sqrt", binary("add", energy, epsilon))
+def _rms_norm(layer: OnnxLayer) -> Value:
+    axes = tuple(range(layer.axis(-1), layer.x.ndim))
+    normalised = binary("div", layer.x, _root_mean_square(layer.x, axes, _epsilon(layer)))
+    return binary("mul", normalised, layer[1])
 
 
-def _rms_norm(n: Layer) -> Value:
-    axes = tuple(range(n.axis(-1), n.x.ndim))
-    return binary("mul", binary("div", n.x, _rms(n.x, axes, _epsilon(n))), n[1])
-
-
-def _lp_norm(n: Layer) -> Value:
-    x, p, total = n.x, n.integer("p", 2), ops.Reduce("sum", (n.axis(-1),))
+def _lp_norm(layer: OnnxLayer) -> Value:
+    p = layer.integer("p", 2)
     require(p in (1, 2), "p must be 1 or 2")
-    norm = apply(total, unary("abs", x) if p == 1 else binary("mul", x, x))
-    return binary("div", x, binary("max", norm if p == 1 else unary("sqrt", norm), _TINY))
+    norm = reduce_axes(f"l{p}", layer.x, (layer.axis(-1),))
+    return binary("div", layer.x, binary("max", norm, _TINY))
 
 
-def _lrn(n: Layer) -> Value:
-    settings = n.number("alpha", 1e-4), n.number("beta", 0.75), n.number("bias", 1.0)
-    return apply(ops.LRN(n.integer("size", 0), *settings), n.x)
+def _lrn(layer: OnnxLayer) -> Value:
+    settings = layer.number("alpha", 1e-4), layer.number("beta", 0.75), layer.number("bias", 1.0)
+    return apply(ops.LRN(layer.integer("size", 0), *settings), layer.x)
 
 
 IMPORTERS: dict[str, Importer] = {
     "BatchNormalization": _batch_norm,
     "GroupNormalization": _group_norm,
-    "InstanceNormalization": lambda n: _standardised(n, tuple(range(2, n.x.ndim))),
+    "InstanceNormalization": lambda layer: _standardised(layer, tuple(range(2, layer.x.ndim))),
     "LRN": _lrn,
     "LayerNormalization": _layer_norm,
     "LpNormalization": _lp_norm,

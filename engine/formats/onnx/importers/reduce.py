@@ -1,55 +1,54 @@
-"""Reductions and softmax."""
+"""Importers of reductions and softmax."""
 
+from engine.formats.importing.elementwise import square
+from engine.formats.importing.reductions import reduce_axes, sorted_axes
 from engine.formats.importing.values import LARGEST, Value, apply, binary, reshape, unary
-from engine.formats.onnx.layer import Importer, Layer
+from engine.formats.onnx.layer import Importer, OnnxLayer
 from engine.graph import ops
 
 
-def reduced_axes(n: Layer) -> tuple[int, ...]:
-    axes = tuple(sorted(set(n.axes(at=1))))
-    is_noop = n.integer("noop_with_empty_axes", 0)
-    return axes if axes or is_noop else tuple(range(n.x.ndim))
+def reduction_settings(layer: OnnxLayer) -> tuple[tuple[int, ...], bool]:
+    """Return the axes that a reduction works along, and whether it keeps them."""
+    axes = sorted_axes(layer.integers("axes", at=1), layer.x.ndim)
+    if not layer.flag("noop_with_empty_axes") and not axes:
+        axes = tuple(range(layer.x.ndim))
+    return axes, layer.flag("keepdims", True)
 
 
-def _reduced(n: Layer, function: str, x: Value) -> Value:
-    axes = reduced_axes(n)
-    keep = bool(n.integer("keepdims", 1))
-    return apply(ops.Reduce(function, axes, keep), x) if axes else x
+def _reduced(layer: OnnxLayer, function: str, x: Value) -> Value:
+    return reduce_axes(function, x, *reduction_settings(layer))
 
 
 def _reduction(function: str) -> Importer:
-    return lambda n: _reduced(n, function, n.x)
+    return lambda layer: _reduced(layer, function, layer.x)
 
 
-def _sum_of_squares(n: Layer) -> Value:
-    return _reduced(n, "sum", binary("mul", n.x, n.x))
-
-
-def _log_sum_exp(n: Layer) -> Value:
-    if not reduced_axes(n):
-        n.attributes.ignore("keepdims")
-        return n.x
-    peak = unary("clip", apply(ops.Reduce("max", reduced_axes(n)), n.x), -LARGEST, LARGEST)
-    y = unary("log", _reduced(n, "sum", unary("exp", binary("sub", n.x, peak))))
+def _log_sum_exp(layer: OnnxLayer) -> Value:
+    axes, keep = reduction_settings(layer)
+    if not axes:
+        return layer.x
+    peak = unary("clip", reduce_axes("max", layer.x, axes), -LARGEST, LARGEST)
+    y = unary("log", reduce_axes("sum", unary("exp", binary("sub", layer.x, peak)), axes, keep))
     return binary("add", y, reshape(peak, y.shape))
 
 
-def _softmax(n: Layer, log: bool) -> Value:
-    axes = (n.axis(-1),) if n.opset >= 13 else tuple(range(n.axis(1), n.x.ndim))
-    return apply(ops.Softmax(axes, log), n.x)
+def _softmax(layer: OnnxLayer, log: bool) -> Value:
+    """Before opset 13, a softmax took all the axes from `axis` on together."""
+    axes = (layer.axis(-1),) if layer.opset >= 13 else tuple(range(layer.axis(1), layer.x.ndim))
+    return apply(ops.Softmax(axes, log), layer.x)
 
 
 IMPORTERS: dict[str, Importer] = {
-    "LogSoftmax": lambda n: _softmax(n, log=True),
-    "ReduceL1": lambda n: _reduced(n, "sum", unary("abs", n.x)),
-    "ReduceL2": lambda n: unary("sqrt", _sum_of_squares(n)),
-    "ReduceLogSum": lambda n: unary("log", _reduced(n, "sum", n.x)),
+    "LogSoftmax": lambda layer: _softmax(layer, log=True),
+    "ReduceL1": _reduction("l1"),
+    "ReduceL2": _reduction("l2"),
+    "ReduceLogSum": lambda layer: unary("log", _reduced(layer, "sum", layer.x)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": _reduction("max"),
     "ReduceMean": _reduction("mean"),
     "ReduceMin": _reduction("min"),
     "ReduceProd": _reduction("prod"),
     "ReduceSum": _reduction("sum"),
-    "ReduceSumSquare": _sum_of_squares,
-    "Softmax": lambda n: _softmax(n, log=False),
+    "ReduceSumSquare": lambda layer: _reduced(layer, "sum", square(layer.x)),
+    "Softmax": lambda layer: _softmax(layer, log=False),
 }

@@ -1,87 +1,75 @@
-"""Resampling: Resize, its forerunner Upsample, and GridSample."""
+"""Importers of Resize, its forerunner Upsample, and GridSample."""
 
-import math
-from dataclasses import replace
 from typing import Literal
 
-import numpy as np
-
-from engine.formats.importing.values import Value, apply, reshape, transpose
-from engine.formats.onnx.layer import Importer, Layer
+from engine.formats.importing.resizing import Target, resize, scaled_length
+from engine.formats.importing.values import Value, apply
+from engine.formats.onnx.layer import Importer, OnnxLayer
 from engine.graph import ops
 from engine.graph.ops.base import require
 from engine.graph.ops.grid_sample import Mode, Padding
 from engine.graph.ops.resize import Coordinates, Rounding
 
-_Goal = tuple[int, float]
-"""An axis's new length, and the scale at which it is sampled."""
+_ANY_SIZE = (1, 1)
+
+# Opset 20 renamed two of the modes.
+_GRID_MODES: dict[str, Mode] = {
+    "linear": "linear",
+    "nearest": "nearest",
+    "cubic": "cubic",
+    "bilinear": "linear",
+    "bicubic": "cubic",
+}
 
 
-def _resize(n: Layer) -> Value:
-    x, goals, filter_ = n.x, _goals(n), _filter(n)
-    if filter_.antialias or all(size == x.shape[axis] for axis, (size, _) in enumerate(goals)):
+def _resize(layer: OnnxLayer) -> Value:
+    x = layer.x
+    targets = _targets(layer)
+    method = _method(layer)
+    changed = {axis: each for axis, each in targets.items() if each.length != x.shape[axis]}
+    if method.antialias or not changed:
         # Here ONNX Runtime copies an axis whose length stays, even if its scale is not 1.
-        goals = [
-            (size, 1.0 if size == length else scale)
-            for (size, scale), length in zip(goals, x.shape, strict=True)
-        ]
-    changed = {axis for axis, goal in enumerate(goals) if goal != (x.shape[axis], 1.0)}
-    if x.ndim == 4 and changed and changed <= {2, 3}:
-        return _image(filter_, x, goals[2], goals[3])
-    if x.ndim == 4 and changed == {1, 2}:
-        y = _image(filter_, transpose(x, (0, 3, 1, 2)), goals[1], goals[2])
-        return transpose(y, (0, 2, 3, 1))
-    for axis in sorted(changed):
-        before, after = x.shape[:axis], x.shape[axis + 1 :]
-        column = reshape(x, (1, math.prod(before), x.shape[axis], math.prod(after)))
-        y = _image(filter_, column, goals[axis], (math.prod(after), 1.0))
-        x = reshape(y, (*before, y.shape[2], *after))
-    return x
+        targets = changed
+    return resize(x, method, targets)
 
 
-def _image(filter_: ops.Resize, x: Value, down: _Goal, across: _Goal) -> Value:
-    size, scales = (down[0], across[0]), (down[1], across[1])
-    implied = scales == (size[0] / x.shape[2], size[1] / x.shape[3])
-    return apply(replace(filter_, size=size, scales=None if implied else scales), x)
-
-
-def _goals(n: Layer) -> list[_Goal]:
-    goals = [(length, 1.0) for length in n.x.shape]
-    axes = n.axes() or range(n.x.ndim)
-    lengths = [n.x.shape[axis] for axis in axes]
-    policy = n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
-    if n.opset >= 11:
-        n.inputs.ignore(1, 2)  # The region is for tf_crop_and_resize; with sizes, scales are empty.
-    if sizes := n.integers("sizes", at=3):
+def _targets(layer: OnnxLayer) -> dict[int, Target]:
+    axes = layer.axes() or range(layer.x.ndim)
+    lengths = [layer.x.shape[axis] for axis in axes]
+    policy = layer.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+    if layer.opset >= 11:
+        # The region is for tf_crop_and_resize, and the scales are empty if there are sizes.
+        layer.inputs.ignore(1, 2)
+    sizes = layer.integers("sizes", at=3)
+    if sizes:
         scales = [size / length for size, length in zip(sizes, lengths, strict=True)]
         if policy != "stretch":
-            scales = [min(scales) if policy == "not_larger" else max(scales)] * len(scales)
-            sizes = [int(scales[0] * length + 0.5) for length in lengths]
+            scale = min(scales) if policy == "not_larger" else max(scales)
+            scales = [scale] * len(scales)
+            sizes = [int(scale * length + 0.5) for length in lengths]
     else:
-        scales = n.numbers("scales", at=1 if n.opset < 11 else 2)
-        # In float32, as runtimes compute it: 10 x 0.7 is 7.
-        sizes = [int(np.float32(s) * length) for s, length in zip(scales, lengths, strict=True)]
-    for axis, size, scale in zip(axes, sizes, scales, strict=True):
-        goals[axis] = (size, scale)
-    return goals
+        scales = layer.numbers("scales", at=1 if layer.opset < 11 else 2)
+        sizes = [scaled_length(*pair) for pair in zip(lengths, scales, strict=True)]
+    return dict(zip(axes, map(Target, sizes, scales), strict=True))
 
 
-def _filter(n: Layer) -> ops.Resize:
-    """The operator, but for its size."""
-    mode: Literal["nearest", "linear", "cubic"] = n.choice("mode", "nearest", "linear", "cubic")
-    if n.opset < 11:
-        scales = n.numbers("scales", at=1)
-        mixed = mode == "nearest" and min(scales) < 1 < max(scales)
-        require(not mixed, "enlarging one axis and shrinking another needs opset 11")
-        return ops.Resize((1, 1), mode, rounding="ceil" if min(scales) < 1 else "floor")
-    rounding: Rounding = n.choice(
+def _method(layer: OnnxLayer) -> ops.Resize:
+    """Return the operator with all its settings but the size."""
+    mode: Literal["nearest", "linear", "cubic"] = layer.choice("mode", "nearest", "linear", "cubic")
+    if layer.opset < 11:
+        scales = layer.numbers("scales", at=1)
+        is_mixed = mode == "nearest" and min(scales) < 1 < max(scales)
+        require(not is_mixed, "enlarging one axis and shrinking another needs opset 11")
+        return ops.Resize(_ANY_SIZE, mode, rounding="ceil" if min(scales) < 1 else "floor")
+    rounding: Rounding = layer.choice(
         "nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"
     )
     key = "coordinate_transformation_mode"
-    if (n.attributes.get(key), mode, rounding) == (b"tf_half_pixel_for_nn", "nearest", "floor"):
-        n.attributes.ignore("cubic_coeff_a", "exclude_outside", "antialias")
-        return ops.Resize((1, 1), "nearest", "half_pixel", "round_prefer_ceil")
-    coordinates: Coordinates = n.choice(
+    is_tensorflows = layer.attributes.get(key) == b"tf_half_pixel_for_nn"
+    if is_tensorflows and mode == "nearest" and rounding == "floor":
+        layer.attributes.ignore("cubic_coeff_a", "exclude_outside", "antialias")
+        return ops.Resize(_ANY_SIZE, "nearest", "half_pixel", "round_prefer_ceil")
+    coordinates: Coordinates = layer.choice(
         key,
         "half_pixel",
         "half_pixel_symmetric",
@@ -90,23 +78,20 @@ def _filter(n: Layer) -> ops.Resize:
         "asymmetric",
     )
     return ops.Resize(
-        (1, 1),
+        _ANY_SIZE,
         mode,
         coordinates,
         rounding,
-        cubic_a=n.number("cubic_coeff_a", -0.75),
-        exclude_outside=bool(n.integer("exclude_outside", 0)),
-        antialias=bool(n.integer("antialias", 0)),
+        cubic_a=layer.number("cubic_coeff_a", -0.75),
+        exclude_outside=layer.flag("exclude_outside"),
+        antialias=layer.flag("antialias"),
     )
 
 
-def _grid_sample(n: Layer) -> Value:
-    # Opset 20 renamed two of the modes.
-    modes: dict[str, Mode] = {"linear": "linear", "nearest": "nearest", "cubic": "cubic"}
-    modes |= {"bilinear": "linear", "bicubic": "cubic"}
-    padding: Padding = n.choice("padding_mode", "zeros", "border", "reflection")
-    aligned = bool(n.integer("align_corners", 0))
-    return apply(ops.GridSample(modes[n.choice("mode", *modes)], padding, aligned), n.x, n[1])
+def _grid_sample(layer: OnnxLayer) -> Value:
+    mode = _GRID_MODES[layer.choice("mode", *_GRID_MODES)]
+    padding: Padding = layer.choice("padding_mode", "zeros", "border", "reflection")
+    return apply(ops.GridSample(mode, padding, layer.flag("align_corners")), layer.x, layer[1])
 
 
 IMPORTERS: dict[str, Importer] = {

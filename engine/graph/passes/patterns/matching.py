@@ -101,7 +101,8 @@ def replace_all(
     shared = {name for name, users in readers.items() if len(users) > 1}
     for last in reversed(graph.nodes):
         matcher = Matcher(graph, makers, shared, last)
-        if last.name not in nodes or not (found := pattern(matcher, last)):
+        found = pattern(matcher, last) if last.name in nodes else None
+        if not found:
             continue
         members = sorted(
             {node.name: node for node in matcher.nodes}.values(), key=lambda n: position[n.name]

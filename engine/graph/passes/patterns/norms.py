@@ -48,7 +48,8 @@ def normalize(matcher: Matcher, last: Node) -> tuple[ops.Op, list[str]] | None:
         centred, spread = next((pair for pair in pairs if pair[1]), ("", None))
     else:
         return None
-    if not (spread and (padded := matcher.with_number(spread, "add"))):
+    padded = matcher.with_number(spread, "add") if spread else None
+    if not padded:
         return None
     variance = matcher.through(padded[0], *_MEANS)
     square = variance and matcher.through(variance.inputs[0], "mul")

@@ -9,8 +9,9 @@ from onnx import numpy_helper
 
 from engine.errors import ModelError
 from engine.formats.onnx import read_onnx
+from engine.formats.onnx.element_types import FLOATS
 from engine.formats.onnx.importers import IMPORTERS
-from engine.formats.onnx.translate import FLOATS, SELECTING
+from engine.graph.host.tail import SELECTING
 
 CLAIMED = {*IMPORTERS, *SELECTING}
 HALF = {onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16}

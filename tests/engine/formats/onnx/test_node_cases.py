@@ -1,15 +1,14 @@
 import math
 import random
 import re
-from collections import Counter
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from engine.formats.onnx import read_onnx
-from engine.formats.onnx.tail import read_block
-from engine.formats.onnx.translate import TAIL_ONLY
+from engine.formats.onnx.tail import HOST_ONLY, read_block
 from engine.graph.host.tail import OPERATORS
 from tests.engine.formats.onnx.models import on, on_host, save
 from tests.engine.formats.onnx.node_cases import (
@@ -24,28 +23,64 @@ from tests.engine.formats.onnx.node_cases import (
 DOCS = Path(__file__).parents[4] / "docs" / "onnx.md"
 
 
-def verdicts(cases, folder, run):
-    found = {case.name: outcome(case, folder, run) for case in cases}
-    assert {name: text for name, text in found.items() if text.startswith("wrong")} == {}
-    return Counter((is_float32(case), found[case.name] == "passed") for case in cases)
+# The cases on float32 data that are refused: a pattern for their names, and words of the reason.
+KNOWN_REFUSALS = {
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "no agreed meaning",
+    "batchnorm_*_training_mode": "only its first output",
+    "constant_pad_to_empty": "would be empty",
+    "convtranspose_3d": "only 1-D and 2-D",
+    "gemm_linear_empty_*": "is empty",
+    "gridsample_volumetric_*": "only 2-D images",
+    "logsoftmax_empty_input": "is empty",
+    "maxpool_with_argmax_*": "only its first output",
+    "reduce_*_empty_set*": "is empty",
+    "reshape_allowzero_reordered": "is empty",
+    "resize_tf_crop_and_resize*": "'tf_crop_and_resize' is not supported",
+    "scatternd_mean": "'mean' is not supported",
+    "shape_clip_end_negative": "would be empty",
+    "shape_start_greater_than_end": "would be empty",
+    "slice_start_out_of_bounds": "would be empty",
+    "split_zero_size_splits_*": "is empty",
+    "training_dropout*": "training mode",
+}
 
 
-def assert_covered(counts):
-    assert counts[True, True] >= 0.9 * (counts[True, True] + counts[True, False])
+def known_refusal(case):
+    """Return words of the reason why a case is refused, or None if it should pass."""
+    if "zero_ratio" in case.name:  # Dropout with a ratio of 0 is the same in training.
+        return None
+    name = case.name.removeprefix("test_")
+    return next((words for key, words in KNOWN_REFUSALS.items() if fnmatchcase(name, key)), None)
+
+
+def assert_outcomes(cases, folder, run):
+    """No case may be wrong. One on float32 data passes, unless it is a known refusal."""
+    unexpected = {}
+    for case in cases:
+        found = outcome(case, folder, run)
+        if not is_float32(case):
+            is_expected = not found.startswith("wrong")
+        elif words := known_refusal(case):
+            is_expected = found.startswith("refused") and words in found
+        else:
+            is_expected = found == "passed"
+        if not is_expected:
+            unexpected[case.name] = found
+    assert unexpected == {}
 
 
 def test_every_case_with_the_numpy_references(tmp_path):
-    assert_covered(verdicts(node_cases(), tmp_path, on_host))
+    assert_outcomes(node_cases(), tmp_path, on_host)
 
 
 @pytest.mark.timeout(3600)
 def test_cases_on_the_device(device, exhaustive, tmp_path):
-    if exhaustive:
-        assert_covered(verdicts(node_cases(), tmp_path, on(device)))
-        return
-    rng = random.Random(0)
-    cases = {operator(case): case for case in rng.sample(node_cases(), 300) if is_float32(case)}
-    assert verdicts(rng.sample(list(cases.values()), 20), tmp_path, on(device))[True, True] >= 17
+    cases = node_cases()
+    if not exhaustive:
+        rng = random.Random(0)
+        one_each = {operator(case): case for case in rng.sample(cases, 300) if is_float32(case)}
+        cases = rng.sample(list(one_each.values()), 20)
+    assert_outcomes(cases, tmp_path, on(device))
 
 
 @pytest.mark.parametrize("name", sorted(OPERATORS.keys() - {"Cast", "CastLike", "Erfc"}))
@@ -79,7 +114,7 @@ def test_every_claimed_operator_has_cases_and_is_documented():
     """test_quantised.py holds ONNX Runtime's own operators to that runtime."""
     standard = {name for name in CLAIMED if "." not in name}
     assert standard - {operator(case) for case in node_cases()} <= {"Erfc", "GlobalLpPool"}
-    names = {name.rpartition(".")[2] for name in CLAIMED | TAIL_ONLY}
+    names = {name.rpartition(".")[2] for name in CLAIMED | HOST_ONLY}
     assert set(re.findall(r"\w+", DOCS.read_text(encoding="utf-8"))) >= names
 
 

@@ -1,1 +1,0 @@
-"""What the TFLite and OpenVINO readers share. Both say their layers in ONNX's operators."""
