@@ -1,4 +1,8 @@
-"""Sizes and constants that the channels-last kernels have in common."""
+"""The sizes, knobs and constants that the channels-last kernels have in common.
+
+In a channels-last tensor, each pixel's channels are contiguous and padded to whole vectors. The
+distance from one pixel to the next is the tensor's pitch.
+"""
 
 import math
 from dataclasses import replace
@@ -12,15 +16,17 @@ from engine.kernels.tensor import ceil_div
 
 
 def pitches(task: Task) -> dict[str, int]:
-    """The step from pixel to pixel in each tensor. That of a per-channel constant is 0."""
-    tensors = {"x": task.inputs[0], "y": task.output, **task.epilogue.arguments()}
+    """Return `NAME_pitch` for the input, output and operands. A per-channel constant's is 0."""
     assert isinstance(task.op, ChannelsLast)
-    axis = task.op.channel_axis
-    return {f"{name}_pitch": t.pitch(axis(len(t.shape))) or 0 for name, t in tensors.items()}
+    tensors = {"x": task.inputs[0], "y": task.output, **task.epilogue.arguments()}
+    return {
+        f"{name}_pitch": tensor.pitch(task.op.channel_axis(len(tensor.shape))) or 0
+        for name, tensor in tensors.items()
+    }
 
 
 def sizes(task: Task, window: Window | None = None) -> dict[str, int]:
-    """Pitches, the input's and the output's height and width, and the window's leading pads."""
+    """Return the pitches, the heights and widths, and the window's top and left padding."""
     values = pitches(task)
     values["in_height"], values["in_width"] = task.inputs[0].shape[2:]
     values["out_height"], values["out_width"] = task.output.shape[2:]
@@ -30,35 +36,41 @@ def sizes(task: Task, window: Window | None = None) -> dict[str, int]:
 
 
 def window_knobs(window: Window) -> dict[str, int | str]:
+    """Return the macros `WINDOW_Y`, `WINDOW_X`, `STRIDE_Y` and so on, up to `DILATION_X`."""
     pairs = {"WINDOW": window.size, "STRIDE": window.stride, "DILATION": window.dilation}
     return {
         f"{name}_{axis}": pair[i] for name, pair in pairs.items() for i, axis in enumerate("YX")
     }
 
 
+def window_sizes(window: Window) -> dict[str, int]:
+    """Return the same numbers as sizes in lower case, so that one build serves every window."""
+    return {name.lower(): int(value) for name, value in window_knobs(window).items()}
+
+
 def grid(task: Task) -> tuple[int, int]:
-    """The output's pixels, and the vectors of each."""
+    """Return the number of the output's pixels, and the number of vectors in each pixel."""
     batch, channels, *size = task.output.shape
     return batch * math.prod(size), ceil_div(channels, task.target.lanes)
 
 
 def bias(op: Weighted, length: int) -> Constant:
+    """Return the operator's bias, padded with zeros to `length`. It is all zeros if it has none."""
     values = np.zeros(0, np.float32) if op.bias is None else op.bias
     return Constant.table("bias", values, (length,))
 
 
 def matrix(prefix: str, task: Task, inputs: int, outputs: int) -> dict[str, Constant]:
-    """A layer's `weights` as [input or tap][output], and its `bias`."""
+    """Return a layer's `PREFIXweights`, padded to [inputs or taps][outputs], and `PREFIXbias`."""
     assert isinstance(task.op, Weighted)
     shape = inputs, outputs
+    weights = Constant(prefix, task.target.storage, shape, _transposed_weight, (task, shape))
     return {
-        f"{prefix}weights": Constant(
-            prefix, task.target.storage, shape, _transposed, (task, shape)
-        ),
+        f"{prefix}weights": weights,
         f"{prefix}bias": replace(bias(task.op, outputs), layout=f"{prefix}bias"),
     }
 
 
-def _transposed(task: Task, shape: Shape) -> Array:
+def _transposed_weight(task: Task, shape: Shape) -> Array:
     weight = task.weight()
     return padded(weight.reshape(len(weight), -1).T, shape)

@@ -1,85 +1,144 @@
-"""How long a candidate will take, in microseconds: the one unit in which all families compete."""
+"""Predict how long a candidate takes, in microseconds, which is the unit in which families compete.
+
+A family counts the cycles or instructions of its kernel. The functions here turn those counts
+into a time, using the device's rates for arithmetic, memory and launches.
+
+The GPU model has been compared with measurements on an H100 only, by `tests/benchmarks/sweep.py`.
+Each coefficient here and in the families says where it comes from. "An estimate" means that no
+measurement of that number alone is on record.
+"""
 
 import math
 from typing import NamedTuple
 
 from engine.graph.ops import Weighted
-from engine.kernels.target import UNIT_LANES, Target
+from engine.kernels.target import (
+    CPU_INSTRUCTIONS_PER_CYCLE,
+    GPU_LANES_PER_UNIT,
+    WARP_ITEMS,
+    Target,
+)
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
-BUSY_ITEMS_PER_UNIT = 512
-"""A GPU with fewer work-items than this waits on memory."""
-
+# These limits of a compute unit are those of NVIDIA's recent GPUs. All GPUs are assumed to have
+# them.
 _RESIDENT_ITEMS = 2048
-_REGISTERS = 65536
+_REGISTERS_PER_UNIT = 65536
+MAX_REGISTERS_PER_ITEM = 255
+
+# These figures are estimates.
 MEMORY_WAIT_CYCLES = 400
-STAGE_US = 1.2
-"""What it takes the work-groups of a joined launch to go on to the next stage."""
+"""The latency of a load from a GPU's global memory."""
+CACHED_LOAD_CYCLES = 8
+"""The cycles in which a warp loads one vector for each of its work-items from a GPU's cache."""
+LATER_CHOICE_PENALTY = 0.03
+"""Where the model cannot tell a knob's values apart, each is this much slower than the last."""
+_RESIDENT_GROUPS = 16
+_LOCAL_MEMORIES_PER_UNIT = 4
+"""A compute unit has this many times the local memory that one work-group may use."""
+_GPU_INSTRUCTIONS_PER_VECTOR = 4
+"""A GPU executes an operation on a vector as this many scalar instructions."""
+_CPU_WAKE_US_PER_CORE = 5
+"""Waking the cores and waiting for the last one costs this much more than an empty launch."""
+_GPU_OVERLAP_EXPONENT = 4
+"""Two costs that overlap on a GPU are combined by this p-norm, which is close to their maximum."""
+_COPY_INSTRUCTIONS = 4
+"""The instructions that address, load and store one vector."""
+_INSTRUCTIONS_PER_EPILOGUE_STATEMENT = 2
+
+_PERSISTENT_STAGE_US = 1.2
+"""The time between two stages of a persistent kernel. About 1 µs was measured on an H200."""
 
 
-def predicted_us(task: Task, cycles: float, launches: int = 1, moved: float | None = None) -> float:
-    """`cycles` are those of all of a CPU's cores together, or of a GPU's busiest compute unit.
+def predicted_us(
+    task: Task, cycles: float, launches: int = 1, moved_bytes: float | None = None
+) -> float:
+    """Return the predicted time of a candidate that computes for so many cycles.
 
-    `moved` is the bytes that go through memory, if not just the task's own tensors and weights.
+    On a CPU, `cycles` is the sum over all cores. On a GPU, it is that of the busiest compute unit.
+    `moved_bytes` is the memory traffic, which by default is the task's tensors and weights once.
     """
-    target, rates = task.target, task.target.rates
-    memory = (least_bytes(task) if moved is None else moved) / rates.memory_gbps / 1e3
+    target = task.target
+    rates = target.rates
+    if moved_bytes is None:
+        moved_bytes = min_bytes(task)
+    memory_us = moved_bytes / rates.memory_gbps / 1e3
     if target.cpu:
-        # Waking the cores and waiting for the last costs more than an empty launch shows.
-        launching = launches * (rates.launch_us + 5 * target.units)
-        return launching + math.hypot(cycles / target.units / target.cycles_per_us, memory)
-    work = (memory**4 + (cycles / target.cycles_per_us) ** 4) ** 0.25
+        launching_us = launches * (rates.launch_us + _CPU_WAKE_US_PER_CORE * target.units)
+        return launching_us + math.hypot(cycles / target.units / target.cycles_per_us, memory_us)
+    work_us = _overlapped(memory_us, cycles / target.cycles_per_us)
     if target.uses_persistent_kernels:
-        return launches * STAGE_US + work
-    # The host queues the next launch while one runs, so mostly the longer of the two counts.
-    return (work**4 + (launches * rates.launch_us) ** 4) ** 0.25
+        return launches * _PERSISTENT_STAGE_US + work_us
+    # The host queues the next launch while this one runs.
+    return _overlapped(work_us, launches * rates.launch_us)
 
 
-def plain_cycles(target: Target, items: float, instructions: float, waits: float = 1) -> float:
-    """For work-items that each issue so many vector instructions, and wait for memory so often."""
+def streaming_us(task: Task, instructions: float = _COPY_INSTRUCTIONS, launches: int = 1) -> float:
+    """Return the time of a kernel that spends so many instructions on each vector of its output."""
+    vectors = math.prod(task.output.shape) / task.target.lanes
+    instructions += _INSTRUCTIONS_PER_EPILOGUE_STATEMENT * len(task.epilogue.statements)
+    return predicted_us(task, simple_cycles(task.target, vectors, instructions), launches)
+
+
+def simple_cycles(target: Target, items: float, instructions: float, waits: float = 1) -> float:
+    """Return the cycles of a kernel whose use of registers and local memory is no limit.
+
+    Each of its work-items issues so many vector instructions, and waits for memory so many times.
+    """
     if target.cpu:
-        return items * instructions / 2
-    each = ceil_div(math.ceil(items), target.units)
-    issuing = max(each, 32) * instructions * 4 / UNIT_LANES
-    return math.hypot(issuing, max(1, each / _RESIDENT_ITEMS) * waits * MEMORY_WAIT_CYCLES)
+        return items * instructions / CPU_INSTRUCTIONS_PER_CYCLE
+    items_per_unit = ceil_div(math.ceil(items), target.units)
+    lane_instructions = max(items_per_unit, WARP_ITEMS) * instructions
+    issue_cycles = lane_instructions * _GPU_INSTRUCTIONS_PER_VECTOR / GPU_LANES_PER_UNIT
+    rounds = max(1, items_per_unit / _RESIDENT_ITEMS)
+    return math.hypot(issue_cycles, rounds * waits * MEMORY_WAIT_CYCLES)
 
 
-class Group(NamedTuple):
-    """What one of a GPU's work-groups needs and does."""
+class WorkGroupCost(NamedTuple):
+    """The resources and the work of one work-group on a GPU."""
 
     items: int
     registers: float
-    """Of each work-item, like `instructions` and its `waits` for memory."""
+    """The registers of each work-item."""
     local_bytes: float
     instructions: float
+    """The scalar instructions of each work-item."""
     load_cycles: float
-    """For which it keeps its compute unit's caches busy."""
+    """The cycles for which the whole work-group keeps its compute unit's caches busy."""
     waits: float
+    """How many times each work-item waits for global memory."""
 
-    def cycles(self, target: Target, count: int) -> float:
-        """Of the busiest compute unit, which is bound by issuing, by loading or by waiting."""
-        items, queued = max(self.items, 32), ceil_div(count, target.units)
-        resident = min(16, _REGISTERS // (items * min(self.registers, 255)))
-        resident = max(1, min(resident, 4 * target.device.local_memory // max(self.local_bytes, 1)))
-        turns = (math.ceil(queued / resident) + max(queued / resident, 1)) / 2
+    def cycles(self, target: Target, group_count: int) -> float:
+        """Return the cycles of the busiest compute unit in a launch of so many work-groups.
+
+        The unit is limited by issuing instructions, by loading, or by the latency of its loads.
+        Work-groups that are resident at once hide each other's latency.
+        """
+        items = max(self.items, WARP_ITEMS)
+        queued = ceil_div(group_count, target.units)
+        by_registers = _REGISTERS_PER_UNIT // (items * min(self.registers, MAX_REGISTERS_PER_ITEM))
+        local_memory = _LOCAL_MEMORIES_PER_UNIT * target.device.local_memory
+        by_local_memory = local_memory // max(self.local_bytes, 1)
+        resident = max(1, min(_RESIDENT_GROUPS, by_registers, by_local_memory))
+        # A partly filled last round counts as halfway between its fraction and a whole round.
+        rounds = (math.ceil(queued / resident) + max(queued / resident, 1)) / 2
         return math.hypot(
-            queued * items / UNIT_LANES * self.instructions,
+            queued * items / GPU_LANES_PER_UNIT * self.instructions,
             queued * self.load_cycles,
-            turns * (self.instructions + self.waits * MEMORY_WAIT_CYCLES),
+            rounds * (self.instructions + self.waits * MEMORY_WAIT_CYCLES),
         )
 
 
-def streaming_us(task: Task, instructions: float = 4, launches: int = 1) -> float:
-    """For a kernel that spends so many instructions on each vector of its output."""
-    vectors = math.prod(task.output.shape) / task.target.lanes
-    cycles = plain_cycles(task.target, vectors, instructions + 2 * len(task.epilogue.statements))
-    return predicted_us(task, cycles, launches)
-
-
-def least_bytes(task: Task) -> int:
-    ops = (each.op for each in (*task.before, task))
+def min_bytes(task: Task) -> int:
+    """Return the bytes of the task's weights and tensors, each counted once."""
+    ops = (each.op for each in (*task.producers, task))
     weights = sum(op.weight.size for op in ops if isinstance(op, Weighted))
+    bytes_per_weight = 1 if task.integer else task.target.itemsize
     tensors = (*task.inputs, *task.epilogue.operands, task.output)
-    each = 1 if task.integer else 2 if task.target.storage == "half" else 4
-    return weights * each + sum(t.nbytes for t in tensors)
+    return weights * bytes_per_weight + sum(tensor.nbytes for tensor in tensors)
+
+
+def _overlapped(first_us: float, second_us: float) -> float:
+    exponent = _GPU_OVERLAP_EXPONENT
+    return (first_us**exponent + second_us**exponent) ** (1 / exponent)

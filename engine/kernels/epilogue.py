@@ -1,4 +1,4 @@
-"""The elementwise layers at the end of a kernel, as OpenCL C."""
+"""Generate the OpenCL C of an epilogue: the elementwise layers that are fused to a kernel's end."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,8 @@ from engine.graph import Node
 from engine.graph.ops import Unary
 from engine.kernels.tensor import Tensor
 
-# {0} and {1} are the inputs, {a} and {b} alpha and beta. The functions are in functions.cl.
+# The expression for each kind of layer. {0} and {1} are its inputs, and {a} and {b} are its alpha
+# and beta. The functions that OpenCL C lacks are in functions.cl.
 EXPRESSIONS = {
     "identity": "{0}",
     "relu": "at_least({0}, 0.0f)",
@@ -58,103 +59,129 @@ EXPRESSIONS = {
     "equal": "{0} == {1} ? (vec)1.0f : (vec)0.0f",
     "keep": "{1} != 0.0f ? {0} : (vec)0.0f",
 }
-# The parts of quantising: a code's real value, the nearest step between two bounds, its code,
-# and its entry in a table.
-CODING = {
-    "decode": "({0} - {1}) * {2}",
-    "mad": "MAD({0}, {1}, {2})",
-    "nearest": "nearest(clamped({0}, {1}, {2}))",
-    "encode": "quantised_bits(clamped({0}, {1}, {2}), {3})",
-    "recode": "quantised_bits({0}, 0.0f)",
-    "look up": "table_lookup(table, quantised_bits(clamped({0}, {1}, {2}), -{1}))",
+# The operations that quantisation.py generates, with their inputs.
+QUANTISATION_EXPRESSIONS = {
+    "dequantise": "({0} - {1}) * {2}",  # value, zero point, scale
+    "mad": "MAD({0}, {1}, {2})",  # factor, factor, addend
+    "round_clamped": "nearest(clamped({0}, {1}, {2}))",  # value, low, high
+    "quantise": "quantised_bits(clamped({0}, {1}, {2}), {3})",  # value, low, high, zero point
+    "copy_quantised": "quantised_bits({0}, 0.0f)",  # value
+    # value, low, high
+    "lookup": "table_lookup(table, quantised_bits(clamped({0}, {1}, {2}), -{1}))",
 }
-SMALL_POWERS = {2.0: "{0} * {0}", 3.0: "{0} * {0} * {0}"}
+_SMALL_POWERS = {2.0: "{0} * {0}", 3.0: "{0} * {0} * {0}"}
 
-SLOW = ("sigmoid", "silu", "hardswish", "gelu", "gelu_tanh", "mish", "erf", "exp", "tanh")
+EXPENSIVE_KINDS = (
+    "sigmoid", "silu", "hardswish", "gelu", "gelu_tanh", "mish", "erf", "exp", "tanh",
+)  # fmt: skip
+_EXPENSIVE_COST = 6
+"""An expensive layer or a table lookup costs as much as this many additions. It is an estimate."""
+
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 def literal(value: float) -> str:
-    """A float in OpenCL C. Infinities become the largest float, as fast math allows none."""
+    """Return a float as OpenCL C. Infinities become the largest float, as fast math has none."""
     if math.isnan(value):
         return "NAN"
-    largest = float(np.finfo(np.float32).max)
-    return f"({float(np.float32(min(max(value, -largest), largest))):.9e}f)"
+    finite = min(max(value, -_LARGEST_FLOAT), _LARGEST_FLOAT)
+    return f"({float(np.float32(finite)):.9e}f)"
 
 
 def float_bits(value: float) -> int:
-    largest = float(np.finfo(np.float32).max)
-    return int(np.float32(np.clip(value, -largest, largest) + 0.0).view(np.int32))
+    """Return the bits of a float as an integer, so that it can be passed among a launch's sizes."""
+    finite = np.clip(value, -_LARGEST_FLOAT, _LARGEST_FLOAT) + 0.0  # Adding turns -0.0 into 0.0.
+    return int(np.float32(finite).view(np.int32))
 
 
 @dataclass(frozen=True)
 class Epilogue:
-    """Statements that turn `v0` and the operands into `v{len(lines)}`."""
+    """Statements that compute a result from the operator's value `v0` and from operands.
+
+    Statement N defines the vector `vN`, and the last of those is the result.
+    """
 
     statements: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
+    """The kind of layer behind each statement."""
     operands: tuple[Tensor, ...] = ()
-    """Each is broadcast to the output's shape."""
+    """The other tensors that it reads, as `o0`, `o1` and so on. Each has the output's shape."""
     scalars: tuple[float, ...] = ()
-    """Those of a quantised layer come as sizes, so that layers with other scales share a build."""
-    table: tuple[float, ...] = ()
-    """What a run of slow layers gives for each step of the grid before it."""
+    """The numbers that it reads at run time, as `n0`, `n1` and so on.
+
+    Only an epilogue with quantisation has them, so that layers with different scales share a
+    build. Any other has its numbers as literals.
+    """
+    lookup_table: tuple[float, ...] = ()
+    """The result of a run of expensive layers for each quantised value that can enter it."""
 
     @classmethod
     def of(
         cls,
         value: str,
-        links: Sequence[Node],
+        layers: Sequence[Node],
         operands: Mapping[str, Tensor | float],
-        table: Sequence[float] = (),
+        lookup_table: Sequence[float] = (),
     ) -> "Epilogue":
-        tensors = {name: t for name, t in operands.items() if isinstance(t, Tensor)}
+        """Translate layers that read the tensor named `value`, the operands and one another."""
+        tensors = {name: x for name, x in operands.items() if isinstance(x, Tensor)}
         numbers = {name: x for name, x in operands.items() if not isinstance(x, Tensor)}
-        names = {value: "v0"} | {name: f"o{index}" for index, name in enumerate(tensors)}
-        passed = numbers if any(link.op.kind in CODING for link in links) else {}
-        names |= {name: f"(vec){literal(number)}" for name, number in numbers.items()}
-        names |= {name: f"(vec)n{index}" for index, name in enumerate(passed)}
-        lines = []
-        for index, link in enumerate(links, 1):
-            op, template = link.op, (EXPRESSIONS | CODING)[link.op.kind]
+        kinds = tuple(layer.op.kind for layer in layers)
+        has_quantisation = any(kind in QUANTISATION_EXPRESSIONS for kind in kinds)
+
+        c_names = {value: "v0"}
+        c_names |= {name: f"o{index}" for index, name in enumerate(tensors)}
+        for index, (name, number) in enumerate(numbers.items()):
+            c_names[name] = f"(vec)n{index}" if has_quantisation else f"(vec){literal(number)}"
+
+        statements = []
+        for index, layer in enumerate(layers, 1):
+            op = layer.op
+            template = (EXPRESSIONS | QUANTISATION_EXPRESSIONS)[op.kind]
             if op.kind == "pow":
-                template = SMALL_POWERS.get(numbers.get(link.inputs[1], 0.0), template)
-            a, b = (op.alpha, op.beta) if isinstance(op, Unary) else (0.0, 0.0)
-            inputs = (names[name] for name in link.inputs)
-            lines.append(f"vec v{index} = {template.format(*inputs, a=literal(a), b=literal(b))};")
-            names[link.output] = f"v{index}"
-        kinds = tuple(link.op.kind for link in links)
-        return cls(
-            tuple(lines), kinds, tuple(tensors.values()), tuple(passed.values()), tuple(table)
-        )
+                template = _SMALL_POWERS.get(numbers.get(layer.inputs[1], 0.0), template)
+            alpha, beta = (op.alpha, op.beta) if isinstance(op, Unary) else (0.0, 0.0)
+            inputs = (c_names[name] for name in layer.inputs)
+            expression = template.format(*inputs, a=literal(alpha), b=literal(beta))
+            statements.append(f"vec v{index} = {expression};")
+            c_names[layer.output] = f"v{index}"
+        scalars = tuple(numbers.values()) if has_quantisation else ()
+        return cls(tuple(statements), kinds, tuple(tensors.values()), scalars, tuple(lookup_table))
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The bits of its `numbers`."""
-        return {f"number{index}": float_bits(x) for index, x in enumerate(self.scalars)}
+        """The bits of the scalars, which a launch passes among its sizes."""
+        return {f"scalar{index}": float_bits(x) for index, x in enumerate(self.scalars)}
 
     @property
     def cost(self) -> int:
-        """In simple layers."""
-        return sum(6 if kind in (*SLOW, "look up") else 1 for kind in self.kinds)
+        """The work for one vector, in units of one cheap layer such as an addition."""
+        expensive = (*EXPENSIVE_KINDS, "lookup")
+        return sum(_EXPENSIVE_COST if kind in expensive else 1 for kind in self.kinds)
 
     def arguments(self, name: str = "epilogue") -> dict[str, Tensor]:
+        """Return the operands under the names that they have as a kernel's arguments."""
         return {f"{name}{index}": tensor for index, tensor in enumerate(self.operands)}
 
     def source(self, name: str = "epilogue") -> str:
-        """The function `name`, and a macro in capitals that calls it with operands from `FETCH`."""
-        parameters = "".join(f", vec o{index}" for index in range(len(self.operands)))
-        fetches = "".join(f", FETCH({operand}, p, q)" for operand in self.arguments(name))
-        parameters += "".join(f", float n{index}" for index in range(len(self.scalars)))
-        fetches += "".join(f", as_float({number})" for number in self.sizes)
-        if self.table:
-            parameters, fetches = (
-                f"{parameters}, global const float* table",
-                f"{fetches}, epilogue_table",
-            )
-        body = "".join(
-            f"  {line}\n" for line in (*self.statements, f"return v{len(self.statements)};")
-        )
+        """Return the function `name`, and a macro of that name in capitals that calls it.
+
+        The macro is `NAME(v, FETCH, p, q)`. It reads each operand with `FETCH(operand, p, q)`.
+        """
+        parameters = ["vec v0"]
+        call_arguments = ["v"]
+        for index, operand in enumerate(self.arguments(name)):
+            parameters.append(f"vec o{index}")
+            call_arguments.append(f"FETCH({operand}, p, q)")
+        for index, scalar in enumerate(self.sizes):
+            parameters.append(f"float n{index}")
+            call_arguments.append(f"as_float({scalar})")
+        if self.lookup_table:
+            parameters.append("global const float* table")
+            call_arguments.append("epilogue_table")
+        lines = (*self.statements, f"return v{len(self.statements)};")
+        body = "".join(f"  {line}\n" for line in lines)
         return (
-            f"INLINE vec {name}(vec v0{parameters}) {{\n{body}}}\n"
-            f"#define {name.upper()}(v, FETCH, p, q) {name}(v{fetches})\n"
+            f"INLINE vec {name}({', '.join(parameters)}) {{\n{body}}}\n"
+            f"#define {name.upper()}(v, FETCH, p, q) {name}({', '.join(call_arguments)})\n"
         )

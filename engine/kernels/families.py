@@ -1,4 +1,4 @@
-"""The kernel families. A new one is a folder, and a line here."""
+"""The list of kernel families. A new family needs a folder of its own and a line here."""
 
 from collections.abc import Callable, Collection, Iterable
 
@@ -31,7 +31,7 @@ from engine.kernels.winograd import winograd_few, winograd_tiled, winograd_vecto
 
 Family = Callable[[Task], Iterable[Candidate]]
 
-_FOR_MERGED: tuple[Family, ...] = (
+_FOR_MERGED_TASKS: tuple[Family, ...] = (
     conv_tensor.candidates,
     conv_tiled.candidates,
     conv_vector.candidates,
@@ -43,17 +43,18 @@ _FOR_MERGED: tuple[Family, ...] = (
     winograd_tiled.candidates,
     winograd_vector.candidates,
 )
-"""These alone are asked about a task that several were merged into."""
+"""The families that are tried for a task into which other tasks were merged."""
 
-_FOR_INTEGERS: tuple[Family, ...] = (
+_FOR_INT8_PRODUCTS: tuple[Family, ...] = (
     conv_bytes.candidates,
     conv_dot.candidates,
     conv_mma.candidates,
     depthwise.candidates,
     matmul.candidates,
 )
-"""And these about a product of 8-bit numbers."""
-_ALL: tuple[Family, ...] = (
+"""The families that are tried for int8 convolution and matmul."""
+
+_FOR_OTHER_TASKS: tuple[Family, ...] = (
     attention.candidates,
     conv_direct.candidates,
     conv_planar.candidates,
@@ -70,16 +71,21 @@ _ALL: tuple[Family, ...] = (
     remap.candidates,
     resize.candidates,
     selection.candidates,
-    *_FOR_MERGED,
+    *_FOR_MERGED_TASKS,
 )
 
 
 def candidates(task: Task) -> list[Candidate]:
-    """Every way to compute the task, the fastest by prediction first."""
+    """Return every way to compute the task, with the shortest predicted time first."""
     if task.integer and is_dynamic(task.op):
         return list(dynamic.candidates(task, candidates))
-    asked = _FOR_INTEGERS if task.integer else _FOR_MERGED if task.before else _ALL
-    offers = [offer for family in asked for offer in family(task)]
+    if task.integer:
+        families = _FOR_INT8_PRODUCTS
+    elif task.producers:
+        families = _FOR_MERGED_TASKS
+    else:
+        families = _FOR_OTHER_TASKS
+    offers = [offer for family in families for offer in family(task)]
     offers += transposed.candidates(task, candidates)
     return sorted(offers, key=lambda candidate: candidate.predicted_us)
 

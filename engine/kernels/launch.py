@@ -1,4 +1,7 @@
-"""What a kernel family offers: candidates, each a few launches, all as data."""
+"""What a kernel family offers for a task: candidates, each made of a few launches.
+
+Both are plain data. A launch also assembles its OpenCL program from the `.cl` files.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,72 +18,85 @@ from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 
 GPU_GROUP = 128
+"""The work-group size on a GPU for kernels that allow any. It is an estimate."""
 ITEMS_PER_CORE = 8
+"""A launch on a CPU has about this many work-items a core, to balance the load. An estimate."""
 TENSOR_FAMILY = "tensor"
-"""Of every kernel that uses tensor cores."""
+"""The last word in the family of every kernel that uses tensor cores."""
 
-TALLY = Tensor.packed("tally", "int", (2,)).as_scratch()
-"""The room for spin_wait.cl's two counters. A CPU's buffers start as zeros."""
+SPIN_COUNTERS = Tensor.packed("spin counters", "int", (2,)).as_scratch()
+"""The two counters of spin_wait.cl. They must start as zeros, as every buffer on a CPU does."""
 
-_ENTRY_SYMBOLS = "Sizes", "one_work_item", "one_tile"
+_GENERATED_SYMBOLS = "Sizes", "one_work_item", "one_tile"
+"""The names that a program defines outside its kernel's own files."""
 
 Arguments = Mapping[str, Tensor | Constant]
 Knobs = Mapping[str, int | str]
 Sizes = Mapping[str, int]
 
 
-class Order(NamedTuple):
-    """Each run of `items` work-items makes `tile` of the output's `rows`, from those rows alone.
+class RowOrder(NamedTuple):
+    """Says which work-items compute which part of the batch, so that a part can be run alone.
 
-    The rows are spread evenly over the first axis of the output and of its inputs.
+    The output is `rows` rows, spread evenly over its first axis. Each run of `tile_items`
+    consecutive work-items computes the next `tile_rows` rows, and reads only their part of the
+    inputs' first axis.
     """
 
     rows: int
-    tile: int
-    items: int
+    tile_rows: int
+    tile_items: int
 
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """One run of one kernel over a one-dimensional range.
+    """One run of one kernel over a one-dimensional range of work-items.
 
-    `knobs` are always macros. `sizes` are macros too if `baked`, which a GPU needs to divide
-    quickly; a CPU gets them as an argument, so that one build serves many layers.
+    The kernel sees its arguments, knobs and sizes under their names in these mappings.
     """
 
     kernel: str
+    """The name of the kernel, which is also that of its `.cl` file."""
     reads: Arguments
     writes: Mapping[str, Tensor]
     knobs: Knobs
+    """The values that are always macros, such as tile sizes."""
     sizes: Sizes
+    """The values that describe the layer, such as its height and width."""
     constant_sizes: bool
+    """Whether the sizes are macros too, which a GPU needs in order to divide by them quickly.
+
+    On a CPU they are an argument, so that one build serves many layers.
+    """
     items: int
+    """The number of work-items, before it is rounded up to whole work-groups."""
     group: int = 1
+    """The work-group size."""
     any_group: bool = False
-    """Whether it gives the same result at every work-group size."""
+    """Whether the kernel gives the same result at every work-group size."""
     prelude: str = ""
-    """The functions of its fused layers."""
+    """The generated source of the functions that compute the fused layers."""
     local_bytes: int = 0
     checks_overflow: bool = False
-    """Whether it also takes the network's overflow flag: a buffer, and a place in it."""
-    row_order: Order | None = None
-    """If its work-items go through the output's first axis in order."""
+    """Whether the kernel also takes the network's fp16 overflow flag, as a buffer and an index."""
+    row_order: RowOrder | None = None
+    """Set if the work-items go through the output's first axis in order."""
 
     @property
     def arguments(self) -> Arguments:
         return {**self.reads, **self.writes}
 
     def in_work_groups(self, group: int, local_bytes: int) -> "Launch":
-        """For work-items that share local memory in groups of this size."""
+        """Return this launch for work-items that cooperate in work-groups of a fixed size."""
         return replace(self, group=group, local_bytes=local_bytes)
 
-    def with_row_order(self, rows: int, tile: int, items: int) -> "Launch":
-        return replace(self, row_order=Order(rows, tile, items))
-
     def independent(self, target: Target) -> "Launch":
-        """For work-items that share nothing, in the groups that suit the device."""
+        """Return this launch for work-items that do not cooperate, so that any group size works."""
         group = 1 if target.cpu else min(GPU_GROUP, target.max_group)
         return replace(self, group=group, any_group=True)
+
+    def with_row_order(self, rows: int, tile_rows: int, tile_items: int) -> "Launch":
+        return replace(self, row_order=RowOrder(rows, tile_rows, tile_items))
 
     @property
     def global_size(self) -> tuple[int]:
@@ -92,30 +108,33 @@ class Launch:
 
     @cached_property
     def all_sizes(self) -> dict[str, int]:
+        """The sizes, followed by `NAME_offset` for each tensor."""
         tensors = {name: t for name, t in self.arguments.items() if isinstance(t, Tensor)}
         return {**self.sizes, **{f"{name}_offset": t.offset for name, t in tensors.items()}}
 
     @property
     def symbols(self) -> tuple[str, ...]:
-        own = sources.defined_in(self.prelude)
-        return *sources.symbols("common", "functions", self.kernel), *own, *_ENTRY_SYMBOLS
+        """The names that the program defines, other than macros."""
+        in_files = sources.symbols("common", "functions", self.kernel)
+        return *in_files, *sources.defined_in(self.prelude), *_GENERATED_SYMBOLS
 
     @cached_property
     def source(self) -> str:
-        """The whole program. Nothing that a user named appears in it."""
+        """The whole program. It contains no name that comes from a user's model."""
         return self.source_with("entry_gpu" if self.constant_sizes else "entry_cpu")
 
     def source_with(self, entry: str) -> str:
-        """`entry` is the file that says how the kernel is called."""
-        parameters, macros = [], []
+        """Return the program with the `entry_*.cl` file that defines how its kernel is called."""
+        parameters = []
+        macros = []
         for name, argument in self.arguments.items():
             const = "" if name in self.writes else "const "
-            parameters.append(f"global {const}{argument.storage}* promise {name}")
+            parameters.append(f"global {const}{argument.storage}* qualifier {name}")
             macros.append(f"#define {name}_type {argument.storage}")
             if isinstance(argument, Constant):
                 macros.append(f"#define {name}_offset 0")
         if self.checks_overflow:
-            parameters += "global int* overflow", "int overflow_at"
+            parameters += ["global int* overflow", "int overflow_at"]
         if self.constant_sizes:
             macros += [f"#define {name} ({value})" for name, value in self.all_sizes.items()]
         else:
@@ -131,7 +150,7 @@ class Launch:
             sources.kernel_text("functions"),
             self.prelude,
             *macros,
-            f"#define ARGUMENTS(promise) {', '.join(parameters)}",
+            f"#define ARGUMENTS(qualifier) {', '.join(parameters)}",
             f"#define ARGUMENT_NAMES {', '.join(each.split()[-1] for each in parameters)}",
             sources.kernel_text(entry),
             sources.whole_text(self.kernel),
@@ -140,24 +159,27 @@ class Launch:
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One way to compute a task: `make(task, **knobs)`, a module's function, gives its launches."""
+    """One way to compute a task. Its launches are made only when they are needed."""
 
     family: str
     make: Callable[..., Sequence[Launch]]
+    """`make(task, **knobs)` returns the launches. It is no closure, so that it can be pickled."""
     task: Task
     predicted_us: float
-    """Its predicted time in microseconds."""
     knobs: Mapping[str, int] = field(default_factory=dict)
+    """The settings that tell this candidate from the family's others. They appear in its label."""
     flops_fraction: float = 1.0
-    """The share of the textbook's arithmetic that it does."""
+    """The fraction of the operator's nominal FLOPs that it performs, as Winograd saves some."""
     group: int | None = None
-    """A work-group size in place of the family's own."""
+    """A work-group size that replaces the family's own."""
 
     @property
     def label(self) -> str:
-        """Its name in profiles, tuning results and definitions."""
-        knobs = {**self.knobs, **({"group": self.group} if self.group else {})}
-        return " ".join([self.family, *(f"{name}={value}" for name, value in knobs.items())])
+        """The candidate's name in profiles, tuning results and definitions."""
+        words = [self.family, *(f"{name}={value}" for name, value in self.knobs.items())]
+        if self.group:
+            words.append(f"group={self.group}")
+        return " ".join(words)
 
     @cached_property
     def launches(self) -> tuple[Launch, ...]:
@@ -168,7 +190,7 @@ class Candidate:
 
     @property
     def arguments(self) -> list[Tensor | Constant]:
-        """Those of all its launches, each once."""
+        """The arguments of all its launches, each once."""
         return list(dict.fromkeys(a for each in self.launches for a in each.arguments.values()))
 
     @property
@@ -185,34 +207,38 @@ def launch(
     items: int,
     written: Mapping[str, Tensor] | None = None,
 ) -> Launch:
-    """Return a launch that reads the task's first input `x` and writes its output `y`.
+    """Return a launch that reads the task's first input as `x` and writes its output as `y`.
 
-    `extra` holds what else it reads, or another `x`, and `written` what else it writes. Each of its
-    work-items is a group of its own.
+    The kernel also gets the task's epilogue. `extra` holds what else it reads, and may replace
+    `x`. `written` holds what else it writes. The work-group size is 1 until the caller sets one.
     """
-    target, y, writes = task.target, task.output, dict(written or {})
+    target = task.target
+    reads = {"x": task.inputs[0], **extra, **task.epilogue.arguments()}
+    if task.epilogue.lookup_table:
+        table = np.array(task.epilogue.lookup_table, np.float32)
+        reads["epilogue_table"] = Constant.table("epilogue", table)
+    writes = dict(written or {})
     if target.threads_sleep and "spin_wait" in sources.with_includes(kernel):
-        writes["tally"] = TALLY
-    if task.may_overflow:
-        axis = task.op.channel_axis(len(y.shape)) if task.op else None
-        sizes = {**sizes, "y_channels": 0 if axis is None else y.shape[axis]}
-    entries = np.array(task.epilogue.table, np.float32)
-    table = {"epilogue_table": Constant.table("epilogue", entries)} if entries.size else {}
+        writes["spin_counters"] = SPIN_COUNTERS
+    writes["y"] = task.output
+    if task.may_overflow:  # The check must ignore the padding lanes after the last channel.
+        axis = task.op.channel_axis(len(task.output.shape)) if task.op else None
+        sizes = {**sizes, "y_channels": 0 if axis is None else task.output.shape[axis]}
+    common_knobs = {
+        "LANES": target.lanes,
+        "PREFETCHES": int(target.prefetches),
+        "HAS_FMA": int(target.device.has_fma),
+        "QUANTISED": int(task.touches_quantised),
+        "NATIVE_MATH": int(target.nvidia),
+    }
     return Launch(
-        kernel,
-        {"x": task.inputs[0], **extra, **task.epilogue.arguments(), **table},
-        {**writes, "y": y},
-        {
-            "LANES": target.lanes,
-            "PREFETCHES": int(target.prefetches),
-            "HAS_FMA": int(target.device.has_fma),
-            "QUANTISED": int(task.touches_quantised),
-            "NATIVE_MATH": int(target.nvidia),
-            **knobs,
-        },
-        {**sizes, **task.epilogue.sizes},
-        not target.cpu,
-        items,
+        kernel=kernel,
+        reads=reads,
+        writes=writes,
+        knobs={**common_knobs, **knobs},
+        sizes={**sizes, **task.epilogue.sizes},
+        constant_sizes=not target.cpu,
+        items=items,
         prelude=task.epilogue.source(),
         checks_overflow=task.may_overflow,
     )
@@ -221,18 +247,26 @@ def launch(
 def grid_launch(
     task: Task, kernel: str, extra: Arguments, knobs: Knobs, sizes: Sizes, grid: Pair
 ) -> Launch:
-    """The same for a kernel that covers rows x columns with EACH_ROW and EACH_COLUMN."""
-    target, (rows, columns) = task.target, grid
-    span = ceil_div(rows * columns, target.units * ITEMS_PER_CORE) if target.cpu else 1
+    """Like `launch`, for a kernel that loops over a grid of cells with EACH_ROW and EACH_COLUMN.
+
+    `grid` is the number of rows and of columns. A GPU's work-item gets one cell, and a CPU's many.
+    """
+    rows, columns = grid
+    span = cells_per_item(task.target, rows * columns)
     sizes = {**sizes, "rows": rows, "columns": columns, "span": span}
-    return launch(task, kernel, extra, knobs, sizes, ceil_div(rows * columns, span)).independent(
-        target
-    )
+    items = ceil_div(rows * columns, span)
+    return launch(task, kernel, extra, knobs, sizes, items).independent(task.target)
 
 
 def pixel_launch(
     task: Task, kernel: str, extra: Arguments, knobs: Knobs, sizes: Sizes, grid: Pair
 ) -> Launch:
-    """The same for one whose rows are pixels, or strips of them, image by image."""
-    plain = grid_launch(task, kernel, extra, knobs, sizes, grid)
-    return plain if task.target.cpu else plain.with_row_order(grid[0], 1, grid[1])
+    """Like `grid_launch`, for a grid whose rows are pixels or strips of pixels, image by image."""
+    result = grid_launch(task, kernel, extra, knobs, sizes, grid)
+    rows, columns = grid
+    return result if task.target.cpu else result.with_row_order(rows, 1, columns)
+
+
+def cells_per_item(target: Target, cells: int) -> int:
+    """Return how many of so many independent units of work one work-item should take."""
+    return ceil_div(cells, target.units * ITEMS_PER_CORE) if target.cpu else 1

@@ -1,9 +1,13 @@
-"""A step's quantising as simple layers: from the codes that it reads to those that it writes."""
+"""Lower the quantisation in an epilogue to operations that `epilogue.py` can write as OpenCL C.
+
+An epilogue computes on real values in float. So the lowered layers dequantise each 8-bit input,
+round wherever the graph has a `Quantize` layer, and end by producing the output's stored bytes.
+"""
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,166 +15,201 @@ from engine.graph import Node
 from engine.graph.ops import Array, Op, Quantize, Unary
 from engine.graph.reference import compute
 from engine.graph.types import TensorType
-from engine.kernels.epilogue import SLOW, Epilogue
+from engine.kernels.epilogue import EXPENSIVE_KINDS, Epilogue
 
-_CLIPS = {"relu": (0.0, np.inf), "relu6": (0.0, 6.0), "identity": (-np.inf, np.inf)}
-_WHOLE_BITS = 12582912.0
+_RANGES_OF_CLIPPING_KINDS = {
+    "relu": (0.0, np.inf),
+    "relu6": (0.0, 6.0),
+    "identity": (-np.inf, np.inf),
+}
+_ROUNDING_BIAS = 1.5 * 2**23
+"""Adding this leaves the nearest integer in a float's low bits. common.cl has the same constant."""
 
 
-@dataclass
-class Spelling:
-    """Links without `Quantize`, and the constants that they read."""
+class Lowering:
+    """Lowers one epilogue. Call `lower`, and then read the results from the attributes.
 
-    rank: int
-    """Of the step's own output."""
-    channel_axis: int | None
-    """On which all its vectors lie, if it has such an axis."""
-    links: list[Node] = field(default_factory=list)
-    constants: dict[str, Array] = field(default_factory=dict)
-    divisor: Array | None = None
-    """See `Task.divisor`."""
-    known: Mapping[str, float] | None = None
-    """The operands that are numbers, if the device gains by looking slow layers up in a table."""
-    table: list[float] = field(default_factory=list)
-    _numbers: Iterator[int] = field(default_factory=itertools.count)
+    Generated names start with a null character, so that they differ from all names in a graph.
+    """
 
-    def spell(
+    def __init__(
+        self, rank: int, channel_axis: int | None, scalars: Mapping[str, float] | None = None
+    ) -> None:
+        """`rank` and `channel_axis` describe the value with which the epilogue begins.
+
+        `scalars` holds the operands that are single numbers. Give it only if the device gains by
+        replacing expensive layers with a lookup table, which is computed from them.
+        """
+        self.layers: list[Node] = []
+        """The lowered layers, none of which is a `Quantize`."""
+        self.constants: dict[str, Array] = {}
+        """The scales, zero points and bounds that those layers read."""
+        self.divisor: Array | None = None
+        """The scales that the kernel must divide its result by; see `Task.divisor`."""
+        self.lookup_table: list[float] = []
+        self._rank = rank
+        self._channel_axis = channel_axis
+        self._scalars = scalars
+        self._numbers = itertools.count()
+
+    def lower(
         self,
         value: str,
-        links: Sequence[Node],
-        codings: Mapping[str, TensorType],
-        output: TensorType,
-        divides: bool = False,
-    ) -> "Spelling":
-        """`codings` are of the value and the operands. With `divides`, the head takes a divisor."""
-        if output.quantised and codings.get(value) == output and not _computes(links):
-            self._add("recode", value)
-            return self
-        links, last = _with_bounds(links), links[-1].output if links else value
-        if output.quantised and not (links and _rounds_to(links[-1].op, output)):
-            links.append(Node("", Quantize.to(output), (last,), f"{last}\0stored"))
-        readers = Counter(name for link in links for name in link.inputs)
-        names = {
-            name: self._add("decode", name, self._vector(kind.zero), self._vector(kind.scale))
-            for name, kind in codings.items()
+        layers: Sequence[Node],
+        input_types: Mapping[str, TensorType],
+        output_type: TensorType,
+        kernel_divides: bool = False,
+    ) -> None:
+        """Lower the layers that follow the tensor named `value`.
+
+        `input_types` has the types of that tensor and of the operands. With `kernel_divides`, the
+        kernel is able to divide `value` by a scale at no cost.
+        """
+        only_copies = all(layer.op.kind == "identity" for layer in layers)
+        if output_type.quantised and input_types.get(value) == output_type and only_copies:
+            self._append("copy_quantised", value)
+            return
+        result = layers[-1].output if layers else value
+        pending = _with_clips_folded(layers)
+        if output_type.quantised and not (pending and _rounds_to(pending[-1].op, output_type)):
+            pending.append(Node("", Quantize.to(output_type), (result,), f"{result}\0stored"))
+        readers = Counter(name for layer in pending for name in layer.inputs)
+        renamed = {
+            name: self._append(
+                "dequantise", name, self._constant(kind.zero), self._constant(kind.scale)
+            )
+            for name, kind in input_types.items()
             if kind.quantised
         }
-        while links:
-            link = links.pop(0)
-            op, inputs = link.op, tuple(names.get(name, name) for name in link.inputs)
-            products = [
-                each for each in self.links if each.op.kind == "mul" and each.output in inputs
-            ]
-            if (
-                op.kind == "add"
-                and products
-                and readers[link.inputs[inputs.index(products[0].output)]] == 1
-            ):
-                self.links.remove(product := products[0])
-                other = inputs[1 - inputs.index(product.output)]
-                self.links.append(replace(link, op=Unary("mad"), inputs=(*product.inputs, other)))
-                continue
+        while pending:
+            layer = pending.pop(0)
+            op = layer.op
+            inputs = tuple(renamed.get(name, name) for name in layer.inputs)
             if not isinstance(op, Quantize):
-                self.links.append(replace(link, inputs=inputs))
+                self._append_float_layer(layer, inputs, readers)
                 continue
-            (x,) = inputs
-            if divides and x == value and readers[value] == 1:
+            (scaled,) = inputs
+            if kernel_divides and scaled == value and readers[value] == 1:
                 self.divisor = op.scale
             else:
-                x = self._add("mul", x, self._vector(1 / op.scale, op.axis))
-            bounds = [self._vector(end - op.zero, op.axis) for end in (op.low, op.high)]
-            if run := self._tabled(link, links):
-                last, links = run[-1].output, links[len(run) :]
-                if output.quantised and not links:  # As `quantised_bits` would leave them.
-                    self.table = (output.quantise(np.array(self.table)) + _WHOLE_BITS).tolist()
-                names[last] = self._add("look up", x, *bounds)
-            elif output.quantised and not links:
-                self._add("encode", x, *bounds, self._vector(output.zero))
+                scaled = self._append("mul", scaled, self._constant(1 / op.scale, op.axis))
+            bounds = [self._constant(bound - op.zero, op.axis) for bound in (op.low, op.high)]
+            if tabulated := self._tabulate(layer, pending):
+                pending = pending[len(tabulated) :]
+                if output_type.quantised and not pending:  # The table gives the stored bytes.
+                    stored = output_type.quantise(np.array(self.lookup_table))
+                    self.lookup_table = (stored + _ROUNDING_BIAS).tolist()
+                renamed[tabulated[-1].output] = self._append("lookup", scaled, *bounds)
+            elif output_type.quantised and not pending:
+                self._append("quantise", scaled, *bounds, self._constant(output_type.zero))
             else:
-                steps = self._add("nearest", x, *bounds)
-                names[link.output] = self._add("mul", steps, self._vector(op.scale, op.axis))
-        return self
+                rounded = self._append("round_clamped", scaled, *bounds)
+                scale = self._constant(op.scale, op.axis)
+                renamed[layer.output] = self._append("mul", rounded, scale)
 
-    def _tabled(self, rounding: Node, rest: Sequence[Node]) -> Sequence[Node]:
-        """The longest run of links that depends on this rounding alone, if it is now in `table`."""
+    def _append_float_layer(
+        self, layer: Node, inputs: tuple[str, ...], readers: Mapping[str, int]
+    ) -> None:
+        """Append a layer with these inputs. An add absorbs a product that nothing else reads."""
+        products = (x for x in self.layers if x.op.kind == "mul" and x.output in inputs)
+        product = next(products, None)
+        if layer.op.kind == "add" and product:
+            position = inputs.index(product.output)
+            if readers[layer.inputs[position]] == 1:
+                self.layers.remove(product)
+                factors_and_addend = (*product.inputs, inputs[1 - position])
+                self.layers.append(replace(layer, op=Unary("mad"), inputs=factors_and_addend))
+                return
+        self.layers.append(replace(layer, inputs=inputs))
+
+    def _tabulate(self, rounding: Node, following: Sequence[Node]) -> Sequence[Node]:
+        """Try to replace the layers after a rounding by `lookup_table`. Return those replaced.
+
+        A rounded value has at most 256 possibilities. The table covers the longest run of layers
+        that depends on nothing else, provided that one of those layers is expensive.
+        """
         op = rounding.op
-        if (
-            self.known is None
-            or self.table
-            or not (isinstance(op, Quantize) and op.type.per_tensor)
-        ):
+        assert isinstance(op, Quantize)
+        if self._scalars is None or self.lookup_table or not op.type.per_tensor:
             return ()
-        values = {name: np.array(number, np.float32) for name, number in self.known.items()}
-        values[rounding.output] = ((np.arange(op.low, op.high + 1) - op.zero) * op.scale).astype(
-            np.float32
-        )
-        run: Sequence[Node] = ()
-        for count, link in enumerate(rest, 1):
-            per_channel = isinstance(link.op, Quantize) and link.op.scale.size > 1
-            if per_channel or not values.keys() >= set(link.inputs):
+        values = {name: np.array(number, np.float32) for name, number in self._scalars.items()}
+        quantised = np.arange(op.low, op.high + 1)
+        values[rounding.output] = ((quantised - op.zero) * op.scale).astype(np.float32)
+        covered: Sequence[Node] = ()
+        for count, layer in enumerate(following, 1):
+            per_channel = isinstance(layer.op, Quantize) and layer.op.scale.size > 1
+            if per_channel or not values.keys() >= set(layer.inputs):
                 break
-            compute(link, values)
-            inner = values.keys() - self.known.keys() - {link.output}
-            if not any(inner.intersection(later.inputs) for later in rest[count:]):
-                run = rest[:count]
-        if not any(link.op.kind in SLOW for link in run):
+            compute(layer, values)
+            intermediate = values.keys() - self._scalars.keys() - {layer.output}
+            if not any(intermediate.intersection(later.inputs) for later in following[count:]):
+                covered = following[:count]
+        if not any(layer.op.kind in EXPENSIVE_KINDS for layer in covered):
             return ()
-        self.table = np.broadcast_to(values[run[-1].output], op.high + 1 - op.low).tolist()
-        return run
+        self.lookup_table = np.broadcast_to(values[covered[-1].output], len(quantised)).tolist()
+        return covered
 
-    def _add(self, function: str, *inputs: str) -> str:
-        self.links.append(Node("", Unary(function), inputs, f"\0link {next(self._numbers)}"))
-        return self.links[-1].output
+    def _append(self, kind: str, *inputs: str) -> str:
+        """Append a generated layer, and return the name of its output."""
+        output = f"\0layer {next(self._numbers)}"
+        self.layers.append(Node("", Unary(kind), inputs, output))
+        return output
 
-    def _vector(self, values: Sequence[float] | Array, axis: int = 1) -> str:
-        array, name = np.asarray(values, np.float32), f"\0constant {len(self.constants)}"
-        after = self.rank - 1 - (axis if self.channel_axis is None else self.channel_axis)
-        same = (array == array[0]).all()
-        self.constants[name] = array[:1] if same else array.reshape(-1, *[1] * after)
+    def _constant(self, values: Sequence[float] | Array, axis: int = 1) -> str:
+        """Add one number, or one for each channel, to `constants`, and return its name."""
+        array = np.asarray(values, np.float32)
+        name = f"\0constant {len(self.constants)}"
+        if (array == array[0]).all():
+            self.constants[name] = array[:1]
+        else:
+            channel_axis = axis if self._channel_axis is None else self._channel_axis
+            self.constants[name] = array.reshape(-1, *[1] * (self._rank - 1 - channel_axis))
         return name
 
 
-def conversion(source: TensorType, goal: TensorType) -> Epilogue:
-    """For a copy between two tensors, neither of which has a scale for each channel."""
-    spelling = Spelling(0, None).spell("x", (), {"x": source}, goal)
-    numbers = {name: float(value.item()) for name, value in spelling.constants.items()}
-    return Epilogue.of("x", spelling.links, numbers)
+def conversion(source: TensorType, destination: TensorType) -> Epilogue:
+    """Return the epilogue of a copy between two types, neither with a scale for each channel."""
+    lowering = Lowering(0, None)
+    lowering.lower("x", (), {"x": source}, destination)
+    scalars = {name: float(value.item()) for name, value in lowering.constants.items()}
+    return Epilogue.of("x", lowering.layers, scalars)
 
 
-def _computes(links: Sequence[Node]) -> bool:
-    return any(link.op.kind != "identity" for link in links)
+def _rounds_to(op: Op, stored: TensorType) -> bool:
+    """Say whether `op` quantises to values that the uint8 type `stored` holds exactly.
 
-
-def _rounds_to(op: Op, kind: TensorType) -> bool:
-    """Only the distance of its bounds from its zero point counts, so int8 is as good as uint8."""
-    if not isinstance(op, Quantize) or tuple(op.scale.tolist()) != kind.scale:
+    Only the distance of the bounds from the zero point matters, so `op` may quantise to int8.
+    """
+    if not isinstance(op, Quantize) or tuple(op.scale.tolist()) != stored.scale:
         return False
-    shift = np.array(kind.zero) - op.zero
+    shift = np.array(stored.zero) - op.zero
     return bool((op.low + shift).min() >= 0 and (op.high + shift).max() <= 255)
 
 
-def _with_bounds(links: Sequence[Node]) -> list[Node]:
-    """A clip just before rounding becomes narrower bounds, and a view just after it goes."""
-    readers, kept = Counter(name for link in links for name in link.inputs), list[Node]()
-    for link in links:
-        op = link.op
-        while kept and link.inputs == (kept[-1].output,) and readers[kept[-1].output] == 1:
-            before = kept[-1].op
-            if op.kind == "identity" and isinstance(before, Quantize):
-                link, op = replace(kept.pop(), output=link.output), before
-            elif isinstance(op, Quantize) and op.scale.size == 1 and (ends := _ends(before)):
-                low, high = (
-                    op.unsaturated(np.array(ends)).clip(op.low, op.high).astype(int).tolist()
-                )
-                op = replace(op, low=low, high=high)
-                link = replace(link, op=op, inputs=kept.pop().inputs)
+def _with_clips_folded(layers: Sequence[Node]) -> list[Node]:
+    """Fold each clip before a `Quantize` into its bounds, and drop each identity after one."""
+    readers = Counter(name for layer in layers for name in layer.inputs)
+    kept: list[Node] = []
+    for layer in layers:
+        while kept and layer.inputs == (kept[-1].output,) and readers[kept[-1].output] == 1:
+            op = layer.op
+            previous = kept[-1].op
+            clip_range = _clip_range(previous)
+            if op.kind == "identity" and isinstance(previous, Quantize):
+                layer = replace(kept.pop(), output=layer.output)
+            elif isinstance(op, Quantize) and op.scale.size == 1 and clip_range:
+                bounds = op.unsaturated(np.array(clip_range)).clip(op.low, op.high)
+                low, high = bounds.astype(int).tolist()
+                narrower = replace(op, low=low, high=high)
+                layer = replace(layer, op=narrower, inputs=kept.pop().inputs)
             else:
                 break
-        kept.append(link)
+        kept.append(layer)
     return kept
 
 
-def _ends(op: Op) -> tuple[float, float] | None:
+def _clip_range(op: Op) -> tuple[float, float] | None:
+    """Return the range to which an operator limits its input, if that is all that it does."""
     if isinstance(op, Unary) and op.kind == "clip" and op.alpha <= op.beta:
         return op.alpha, op.beta
-    return _CLIPS.get(op.kind)
+    return _RANGES_OF_CLIPPING_KINDS.get(op.kind)

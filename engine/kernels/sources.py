@@ -1,4 +1,4 @@
-"""The `.cl` files, and those that each needs."""
+"""Read the `.cl` files, resolve their `#include` lines, and list the names that they define."""
 
 import re
 from functools import cache
@@ -10,12 +10,12 @@ _DEFINITION = re.compile(
     r"|^typedef .*? (\w+)(?: __attribute__.*)?;$",
     re.MULTILINE,
 )
-_STAMPED = re.compile(r"DEFINE_(READ|WRITE)\((\w+)\)")
+_DEFINED_BY_MACRO = re.compile(r"DEFINE_(READ|WRITE)\((\w+)\)")
 
 
 @cache
 def kernel_files() -> dict[str, Path]:
-    """Every `.cl` file by its name, which is also that of the kernel in it."""
+    """Return every `.cl` file by its stem, which is also the name of its kernel if it has one."""
     return {path.stem: path for path in sorted(Path(__file__).parent.glob("*/*.cl"))}
 
 
@@ -26,7 +26,7 @@ def kernel_text(name: str) -> str:
 
 @cache
 def with_includes(name: str) -> list[str]:
-    """The files that `name` needs, each once, and then itself. A driver could not find them."""
+    """Return the files that `name` includes, directly or not and each once, followed by `name`."""
     needed = (
         file for other in _INCLUDE.findall(kernel_text(name)) for file in with_includes(other)
     )
@@ -35,10 +35,14 @@ def with_includes(name: str) -> list[str]:
 
 @cache
 def symbols(*names: str) -> tuple[str, ...]:
-    """The kernels, functions, types and tables that these files and their includes define."""
+    """Return the kernels, functions, types and tables defined by these files or their includes."""
     text = "\n".join(map(whole_text, names))
-    stamped = (f"{verb.lower()}_{kind}" for verb, kind in _STAMPED.findall(text) if kind != "type")
-    return *defined_in(text), *stamped
+    generated = [
+        f"{verb.lower()}_{storage}"
+        for verb, storage in _DEFINED_BY_MACRO.findall(text)
+        if storage != "type"  # That match is the macro's own definition.
+    ]
+    return *defined_in(text), *generated
 
 
 def defined_in(text: str) -> list[str]:
@@ -46,4 +50,5 @@ def defined_in(text: str) -> list[str]:
 
 
 def whole_text(name: str) -> str:
+    """Return a file's text after that of its includes, which a driver could not find itself."""
     return "\n".join(_INCLUDE.sub("", kernel_text(file)) for file in with_includes(name))

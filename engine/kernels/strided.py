@@ -9,14 +9,18 @@ from engine.kernels.tensor import Tensor
 
 @dataclass(frozen=True)
 class Axis:
-    """One loop of a kernel: its length, and how far each tensor moves with it."""
+    """One loop of a kernel: its length, and each tensor's stride along it, by the tensor's name."""
 
     length: int
     strides: Mapping[str, int]
 
 
 def axes_of(tensors: Mapping[str, Tensor], axes: Iterable[int]) -> list[Axis]:
-    """The given axes of equally shaped tensors, merged wherever all of them run on evenly."""
+    """Return loops for these axes of equally shaped tensors, from the outermost to the innermost.
+
+    Axes of length 1 are dropped. Two axes become one loop if every tensor is evenly spaced across
+    both.
+    """
     shape = next(iter(tensors.values())).shape
     merged: list[Axis] = []
     for index in axes:
@@ -32,6 +36,7 @@ def axes_of(tensors: Mapping[str, Tensor], axes: Iterable[int]) -> list[Axis]:
 
 
 def single(tensors: Iterable[str]) -> Axis:
+    """Return a loop of one iteration, for tensors that have no axis to loop over."""
     return Axis(1, dict.fromkeys(tensors, 0))
 
 
@@ -42,9 +47,13 @@ def count(axes: Iterable[Axis]) -> int:
 def locate(
     space: str, axes: list[Axis], tensors: Iterable[str]
 ) -> tuple[dict[str, int | str], dict[str, int]]:
-    """Macros and sizes by which `t_{space}(i)` is the place in `t` of the i-th cell of `axes`."""
+    """Return the macros and sizes that turn a flat index over `axes` into each tensor's offset.
+
+    For the tensor `x` and the space `row`, a kernel writes `x_row(i)`.
+    """
     sizes = {f"{space}_length{n}": axis.length for n, axis in enumerate(axes)}
-    indices, rest = {}, "(uint)(i)"
+    indices = {}
+    rest = "(uint)(i)"
     for n in reversed(range(len(axes))):
         indices[n] = f"(int)({rest} % {space}_length{n})" if n else f"(int)({rest})"
         rest += f" / {space}_length{n}"
@@ -59,10 +68,13 @@ def locate(
 def lane_sizes(
     tensors: Mapping[str, Tensor], along: Axis, others: list[Axis], lanes: int
 ) -> dict[str, int]:
-    """What READ and WRITE need to know when vectors lie `along` one axis."""
+    """Return `NAME_stride` and `NAME_aligned`, which common.cl's READ and WRITE need.
+
+    A vector's lanes run `along` one axis, and `others` are the remaining loops.
+    """
     sizes: dict[str, int] = {}
     for name, tensor in tensors.items():
         starts = (tensor.offset, *(axis.strides[name] for axis in others))
-        whole = along.strides[name] == 1 and all(start % lanes == 0 for start in starts)
-        sizes |= {f"{name}_stride": along.strides[name], f"{name}_aligned": int(whole)}
+        aligned = along.strides[name] == 1 and all(start % lanes == 0 for start in starts)
+        sizes |= {f"{name}_stride": along.strides[name], f"{name}_aligned": int(aligned)}
     return sizes

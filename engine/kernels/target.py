@@ -1,4 +1,4 @@
-"""A device as kernel families see it: its limits, and the rates from which times are predicted."""
+"""A device as the kernel families see it: its limits, and the rates that predict a time."""
 
 import math
 from dataclasses import dataclass
@@ -6,43 +6,48 @@ from dataclasses import dataclass
 from engine.devices import INTEL, POCL, RUSTICL, Device, Peaks
 from engine.kernels.tensor import WIDEST_VECTOR, Storage
 
-UNIT_LANES = 128
-"""A GPU's compute unit is reckoned as this many multiply-adds a cycle, at whatever clock fits."""
 PORTABLE = "portable"
-"""As `dots`: plain OpenCL C."""
+"""The value of `Target.dot_instructions` that stands for plain OpenCL C."""
+WARP_ITEMS = 32
+"""The work-items of one of NVIDIA's warps. The cost model assumes this SIMD width on every GPU."""
+GPU_LANES_PER_UNIT = 128
+"""The multiply-adds of a compute unit in one cycle, as on an H100. The clock is scaled to fit."""
+CPU_INSTRUCTIONS_PER_CYCLE = 2
+"""The vector instructions of a core in one cycle, as recent cores have two FMA units."""
 MIN_PERSISTENT_CORES = 3
-"""Two of PoCL's threads wake soon enough for joining launches not to be worth its build."""
+"""With fewer cores, PoCL's threads wake so quickly that a persistent kernel is not worth its build.
+
+docs/performance.md has the gains that were measured on 4 and on 16 cores.
+"""
+_MIN_PERSISTENT_CAPABILITY = 7
+"""NVIDIA's acquire and release instructions need this compute capability."""
+
+# These rates are estimates. They serve until a device's peaks have been measured.
+_CPU_GFLOPS_PER_LANE = 10
+_CPU_BASE_GBPS = 8
+_CPU_GBPS_PER_CORE = 4
+_CPU_LAUNCH_US_PER_CORE = 5
+_INTEGRATED_MIN_GFLOPS = 400
+_INTEGRATED_GFLOPS_PER_UNIT = 20
+_INTEGRATED_GBPS = 25
+_INTEGRATED_LAUNCH_US = 20
+_SHARED_MEMORY_UPLOAD_GBPS = 25.0
+_DISCRETE_MIN_UPLOAD_GBPS = 12
+_DISCRETE_UNITS_PER_UPLOAD_GBPS = 2.5
+# These are a little below an H100's, which has 132 compute units and was measured at 65 TFLOP/s,
+# 3.0 TB/s and 7 µs a launch.
+_DISCRETE_GFLOPS_PER_UNIT = 450
+_DISCRETE_GBPS_PER_UNIT = 20
+_DISCRETE_LAUNCH_US = 7
 
 
 def uses_cpu_kernels(device: Device) -> bool:
-    """Mesa's llvmpipe is a CPU that runs work-items as a vector's lanes, and so is like a GPU.
+    """Say whether the device gets the kernels for CPUs, in which one work-item does much work.
 
-    It also cuts a work-item's loops off after 65,535 turns, which the CPU kernels exceed.
+    Mesa's llvmpipe is a CPU, but it runs work-items in the lanes of a vector, as a GPU does. It
+    also ends a work-item's loops after 65,535 iterations, which the CPU kernels exceed.
     """
     return device.kind == "cpu" and device.platform != RUSTICL
-
-
-@dataclass(frozen=True)
-class Rates:
-    gflops: float
-    memory_gbps: float
-    launch_us: float
-    upload_gbps: float = 25.0
-
-    @classmethod
-    def of(cls, device: Device, peaks: Peaks | None) -> "Rates":
-        """Measured ones are rounded coarsely, so that measuring again seldom changes a plan."""
-        if peaks and peaks.steady:
-            measured = peaks.gflops, peaks.memory_gbps, peaks.launch_us, peaks.upload_gbps
-            return cls(*(2 ** (round(2 * math.log2(figure)) / 2) for figure in measured))
-        units = device.compute_units
-        if uses_cpu_kernels(device):
-            return cls(
-                units * min(device.vector_width, WIDEST_VECTOR) * 10, 8 + 4 * units, 5 * units
-            )
-        if device.shares_host_memory:  # Some of these report one compute unit, whatever they have.
-            return cls(max(400, 20 * units), 25, 20)
-        return cls(450 * units, 20 * units, 7, max(12, units / 2.5))
 
 
 def is_x86(device: Device) -> bool:
@@ -54,14 +59,51 @@ def is_nvidia(device: Device) -> bool:
 
 
 @dataclass(frozen=True)
+class Rates:
+    """How fast a device computes, moves memory, launches a kernel and receives an upload."""
+
+    gflops: float
+    memory_gbps: float
+    launch_us: float
+    upload_gbps: float = _SHARED_MEMORY_UPLOAD_GBPS
+
+    @classmethod
+    def of(cls, device: Device, peaks: Peaks | None) -> "Rates":
+        """Return the measured rates if the device was idle for them, and estimates otherwise."""
+        if peaks and peaks.steady:
+            measured = peaks.gflops, peaks.memory_gbps, peaks.launch_us, peaks.upload_gbps
+            return cls(*map(_rounded_coarsely, measured))
+        units = device.compute_units
+        if uses_cpu_kernels(device):
+            return cls(
+                gflops=units * min(device.vector_width, WIDEST_VECTOR) * _CPU_GFLOPS_PER_LANE,
+                memory_gbps=_CPU_BASE_GBPS + _CPU_GBPS_PER_CORE * units,
+                launch_us=_CPU_LAUNCH_US_PER_CORE * units,
+            )
+        if device.shares_host_memory:
+            # Some integrated GPUs report one compute unit, however many they have.
+            gflops = max(_INTEGRATED_MIN_GFLOPS, _INTEGRATED_GFLOPS_PER_UNIT * units)
+            return cls(gflops, _INTEGRATED_GBPS, _INTEGRATED_LAUNCH_US)
+        return cls(
+            gflops=_DISCRETE_GFLOPS_PER_UNIT * units,
+            memory_gbps=_DISCRETE_GBPS_PER_UNIT * units,
+            launch_us=_DISCRETE_LAUNCH_US,
+            upload_gbps=max(_DISCRETE_MIN_UPLOAD_GBPS, units / _DISCRETE_UNITS_PER_UPLOAD_GBPS),
+        )
+
+
+@dataclass(frozen=True)
 class Target:
+    """The device that a plan is made for, with the precision and instructions that it may use."""
+
     device: Device
     rates: Rates
     storage: Storage = "float"
+    """The type in which weights and activations are stored. Kernels always sum in float."""
     tensor_cores: bool = False
-    """Whether products may use them: of halves, or of floats rounded to tf32."""
+    """Whether products may use tensor cores, on halves or on floats that are rounded to tf32."""
     dot_instructions: str = PORTABLE
-    """The instructions that multiply 8-bit numbers; see integer/dots.cl."""
+    """The instructions for int8 dot products, as named in `integer/dots.cl`."""
 
     @property
     def nvidia(self) -> bool:
@@ -72,49 +114,62 @@ class Target:
         return uses_cpu_kernels(self.device)
 
     @property
+    def itemsize(self) -> int:
+        """The bytes of one stored weight or activation."""
+        return 2 if self.storage == "half" else 4
+
+    @property
     def lanes(self) -> int:
-        """The channels of one vector: a register on a CPU, a 16-byte load on a GPU."""
+        """The channels in one vector, which is a register on a CPU and a 16-byte load on a GPU."""
         if not self.cpu:
             return 8 if self.storage == "half" else 4
         return max(n for n in (4, 8, WIDEST_VECTOR) if n <= max(4, self.device.vector_width))
 
+    def byte_lanes(self, channels: int) -> int:
+        """Return the multiple to which an 8-bit tensor of so many channels pads them."""
+        fills_most_of_a_load = channels > WIDEST_VECTOR // 2
+        return WIDEST_VECTOR if fills_most_of_a_load and not self.cpu else self.lanes
+
     @property
     def registers(self) -> int:
-        """A CPU's vector registers: 16 with SSE and AVX2, 32 with AVX-512 and NEON."""
+        """The number of a CPU's vector registers: 16 with SSE or AVX2, 32 with AVX-512 or NEON."""
         return 16 if self.lanes == 8 or (self.lanes == 4 and is_x86(self.device)) else 32
 
     @property
     def prefetches(self) -> bool:
-        """Whether its compiler is known to turn clang's prefetch builtin into an instruction."""
+        """Whether the compiler is known to turn clang's prefetch builtin into an instruction."""
         return self.cpu and self.device.platform.startswith((POCL, INTEL))
 
     @property
     def threads_sleep(self) -> bool:
-        """Whether its driver's threads go to sleep between two launches."""
+        """Whether the driver's threads go to sleep between two launches, as PoCL's do."""
         return self.cpu and self.device.platform.startswith(POCL)
 
     @property
     def uses_persistent_kernels(self) -> bool:
-        """Whether many launches run faster as the stages of one."""
-        return (
-            self.units >= MIN_PERSISTENT_CORES
-            if self.threads_sleep
-            else self.device.capability >= 7
-        )
+        """Whether short launches run faster here as the stages of one persistent kernel."""
+        if self.threads_sleep:
+            return self.units >= MIN_PERSISTENT_CORES
+        return self.device.capability >= _MIN_PERSISTENT_CAPABILITY
 
     @property
     def units(self) -> int:
+        """The number of compute units, which on a CPU are its cores."""
         return max(1, self.device.compute_units)
 
     @property
     def max_group(self) -> int:
+        """The largest one-dimensional work-group. A built kernel may have a lower limit."""
         return min(self.device.max_work_group, self.device.max_work_items[0])
 
     @property
     def cycles_per_us(self) -> float:
-        """Of a compute unit. A CPU's core is reckoned as two vectors of multiply-adds a cycle."""
-        return (
-            self.rates.gflops
-            * 1e3
-            / (self.units * 2 * (2 * self.lanes if self.cpu else UNIT_LANES))
-        )
+        """The clock at which the model's compute units would reach the device's FLOP rate."""
+        multiply_adds = CPU_INSTRUCTIONS_PER_CYCLE * self.lanes if self.cpu else GPU_LANES_PER_UNIT
+        flops_per_cycle = self.units * 2 * multiply_adds
+        return self.rates.gflops * 1e3 / flops_per_cycle
+
+
+def _rounded_coarsely(rate: float) -> float:
+    """Round to a power of the square root of 2, so that measuring again seldom changes a plan."""
+    return 2 ** (round(2 * math.log2(rate)) / 2)

@@ -1,4 +1,4 @@
-"""A tensor as it lies in device memory."""
+"""How a tensor is stored in device memory: its buffer, element type, strides and offset."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ DTYPES = {
 }
 WIDEST_VECTOR = 16
 SPARE_BYTES = 64
-"""After an 8-bit tensor, so that a kernel may copy a run of it in whole registers."""
+"""The room after an 8-bit tensor, which lets a kernel read its last bytes as a whole register."""
 
 
 def ceil_div(count: int, unit: int) -> int:
@@ -33,10 +33,10 @@ def round_up(count: int, unit: int) -> int:
 
 @dataclass(frozen=True)
 class Tensor:
-    """A strided view of a buffer. `shape` is the graph's; strides and offset count elements.
+    """A strided view of a buffer. The shape is the graph's. Strides and offset count elements.
 
-    The lanes that pad an axis to whole vectors hold anything, NaN included: a kernel may write
-    them, and must not let them into a result.
+    The lanes that pad an axis to whole vectors may hold anything, including NaN. A kernel may
+    write them, and must keep them out of its results.
     """
 
     buffer: str
@@ -45,16 +45,20 @@ class Tensor:
     strides: Shape
     offset: int = 0
     scratch: bool = False
-    """Whether it lives only between the launches of one step."""
+    """Whether the tensor is needed only between the launches of one step."""
     value_type: TensorType = FLOAT
-    """What its bytes mean, if they are the codes of an 8-bit tensor."""
+    """For a tensor that is stored in 8 bits, the type that has its quantisation parameters."""
 
     @classmethod
     def packed(
         cls, buffer: str, storage: Storage, shape: Shape, order: Sequence[int] = (), lanes: int = 1
     ) -> "Tensor":
-        """A new tensor with its axes in `order`, outermost first, the last padded to `lanes`."""
-        strides, stride = [0] * len(shape), 1
+        """Return a tensor without gaps, whose axes are stored in `order`, outermost first.
+
+        The innermost axis is padded to a multiple of `lanes`.
+        """
+        strides = [0] * len(shape)
+        stride = 1
         for depth, axis in enumerate(reversed(order or range(len(shape)))):
             strides[axis] = stride
             stride *= shape[axis] if depth else round_up(shape[axis], lanes)
@@ -64,7 +68,7 @@ class Tensor:
     def vectors(
         cls, buffer: str, storage: Storage, shape: Shape, axis: int, lanes: int
     ) -> "Tensor":
-        """A new tensor with `axis` last, in whole vectors: channels last, for an image."""
+        """Return a tensor with `axis` innermost and in whole vectors, such as channels last."""
         order = [*(other for other in range(len(shape)) if other != axis), axis]
         return cls.packed(buffer, storage, shape, order, lanes)
 
@@ -81,40 +85,41 @@ class Tensor:
 
     @property
     def nbytes(self) -> int:
-        """Of its distinct elements."""
+        """The bytes of its distinct elements, so a broadcast axis counts once."""
         sizes = (size for size, stride in zip(self.shape, self.strides, strict=True) if stride)
         return math.prod(sizes) * self.itemsize
 
     @property
     def buffer_bytes(self) -> int:
-        """How large its buffer must be."""
+        """The smallest buffer that holds the tensor and lets a kernel access it in whole vectors."""
         spans = (
             max(0, (n - 1) * stride) for n, stride in zip(self.shape, self.strides, strict=True)
         )
         size = round_up(self.offset + sum(spans) + 1, WIDEST_VECTOR) * self.itemsize
-        return size + SPARE_BYTES * self.quantised
+        return size + SPARE_BYTES if self.quantised else size
 
     @property
     def order(self) -> list[int]:
-        """Its axes from the outermost in memory to the innermost."""
+        """The axes, from the outermost in memory to the innermost."""
         return sorted(
             range(len(self.shape)), key=lambda a: (self.shape[a] > 1, -abs(self.strides[a]))
         )
 
     def aligned(self, axis: int, lanes: int) -> bool:
-        """Whether every run along `axis` is contiguous and starts on a whole vector."""
+        """Say whether every row along `axis` is contiguous and starts on a vector boundary."""
         others = [s for a, s in enumerate(self.strides) if a != axis and self.shape[a] > 1]
         contiguous = self.shape[axis] == 1 or self.strides[axis] == 1
-        return contiguous and all(step % lanes == 0 for step in (self.offset, *others))
+        return contiguous and all(start % lanes == 0 for start in (self.offset, *others))
 
     def pitch(self, axis: int) -> int | None:
-        """The step from one run along `axis` to the next, if it is the same throughout."""
+        """Return the distance from each row along `axis` to the next, or None if that varies."""
         shape, strides = (t[:axis] + t[axis + 1 :] for t in (self.shape, self.strides))
-        runs = replace(self, shape=shape, strides=strides).reshape((math.prod(shape),))
-        return runs.strides[0] if runs else None
+        rows = replace(self, shape=shape, strides=strides).reshape((math.prod(shape),))
+        return rows.strides[0] if rows else None
 
     def reshape(self, shape: Shape) -> "Tensor | None":
-        """The same elements in another shape, if strides can express it."""
+        """Return a view in another shape, or None if no strides can express that."""
+        # Merge the axes into evenly spaced runs of (length, stride), then cut those into `shape`.
         runs: list[tuple[int, int]] = []
         for size, stride in zip(self.shape, self.strides, strict=True):
             if size > 1 and runs and runs[-1][1] == size * stride:
@@ -135,11 +140,16 @@ class Tensor:
         return replace(self, shape=shape, strides=tuple(strides))
 
     def with_pixels(self, axis: int, shape: Shape, new_axis: int) -> "Tensor":
-        """The same runs along `axis`, which lie evenly apart, as another shape's `new_axis`."""
-        strides, stride = [self.strides[axis]] * len(shape), self.pitch(axis) or 0
+        """Return a view of the same pixels in another shape.
+
+        The channels are `axis` here and `new_axis` there. The pixels must be evenly spaced.
+        """
+        strides = [self.strides[axis]] * len(shape)
+        stride = self.pitch(axis) or 0
         for other in reversed(range(len(shape))):
             if other != new_axis:
-                strides[other], stride = stride, stride * shape[other]
+                strides[other] = stride
+                stride *= shape[other]
         return replace(self, shape=shape, strides=tuple(strides))
 
     def transpose(self, order: Sequence[int]) -> "Tensor":
@@ -153,15 +163,17 @@ class Tensor:
         return replace(self, shape=tuple(map(len, ranges)), strides=strides, offset=offset)
 
     def part(self, axis: int, start: int, length: int) -> "Tensor":
+        """Return a view of `length` indices along one axis."""
         shape = (*self.shape[:axis], length, *self.shape[axis + 1 :])
         return replace(self, shape=shape, offset=self.offset + start * self.strides[axis])
 
     def expand(self, shape: Shape) -> "Tensor":
+        """Return a view that is broadcast to `shape`. Every axis of length 1 gets stride 0."""
         own = (stride if n > 1 else 0 for n, stride in zip(self.shape, self.strides, strict=True))
         return replace(self, shape=shape, strides=(*(0,) * (len(shape) - len(self.shape)), *own))
 
     def values(self, raw: Array) -> Array:
-        """A new float32 array of its real values, from a host copy of its buffer's bytes."""
+        """Return the real values as a new float32 array, given a host copy of the buffer."""
         view = self.view(raw)
         return (
             self.value_type.dequantise(view)
@@ -170,7 +182,7 @@ class Tensor:
         )
 
     def view(self, raw: Array) -> Array:
-        """Its elements within a host copy of its buffer's bytes."""
+        """Return the stored elements as a NumPy view into a host copy of the buffer."""
         strides = [stride * self.itemsize for stride in self.strides]
         return np.ndarray(
             self.shape, DTYPES[self.storage], raw, self.offset * self.itemsize, strides

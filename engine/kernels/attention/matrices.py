@@ -1,4 +1,4 @@
-"""What the attention kernels have in common."""
+"""The shapes and the arguments that all attention kernels have in common."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,11 @@ from engine.kernels.tensor import Tensor, round_up
 
 @dataclass(frozen=True)
 class Matrices:
-    """`count` times: [queries][depth] x [depth][keys] x [keys][width]."""
+    """An attention task as `count` independent problems, one for each head of each batch item.
+
+    Each multiplies [queries][depth] by [depth][keys], takes the softmax over the keys, and
+    multiplies that by the values, which are [keys][width].
+    """
 
     task: Task
     op: Attention
@@ -30,37 +34,50 @@ class Matrices:
     def of(cls, task: Task) -> "Matrices | None":
         if not isinstance(task.op, Attention):
             return None
-        (*leading, queries, depth), (keys, width) = task.inputs[0].shape, task.inputs[2].shape[-2:]
+        *leading, queries, depth = task.inputs[0].shape
+        keys, width = task.inputs[2].shape[-2:]
         return cls(task, task.op, math.prod(leading), queries, keys, depth, width)
 
     def launch(
-        self, kernel: str, knobs: Knobs, sizes: Sizes, items: int, unit: int, by_keys: bool = False
+        self,
+        kernel: str,
+        knobs: Knobs,
+        sizes: Sizes,
+        items: int,
+        bias_multiple: int,
+        bias_by_key: bool = False,
     ) -> Launch:
-        """Each tensor `t` has t_matrix(i), t_down and t_step; the queries are `x`.
+        """Return a launch with the tensors `x` (the queries), `keys`, `values` and `y`.
 
-        Scores are in base 2. `bias` is [period][query][key], or `by_keys` [period][key][query],
-        with rows of `bias_pitch`: a multiple of `unit`.
+        For each tensor `t`, `t_matrix(i)` is the offset of its i-th matrix, and `t_down` and
+        `t_stride` are the strides of its last two axes.
+
+        The scores may have a computed `addend` and a constant `bias`. The bias is
+        [period][query][key] or, with `bias_by_key`, [period][key][query]. It repeats after `period`
+        matrices, and its rows are padded to `bias_pitch`, a multiple of `bias_multiple`.
+        SCALE and the bias are multiplied by log2(e), so that the softmax can use powers of two.
         """
-        task, y = self.task, self.task.output
-        tensors = dict(zip(("x", "keys", "values", "addend"), task.inputs, strict=False))
-        if "addend" in tensors:
-            tensors["addend"] = tensors["addend"].expand((*y.shape[:-1], self.keys))
-        arguments: dict[str, Tensor | Constant] = {**tensors}
-        tensors["y"] = y
+        y = self.task.output
+        inputs = dict(zip(("x", "keys", "values", "addend"), self.task.inputs, strict=False))
+        if "addend" in inputs:
+            inputs["addend"] = inputs["addend"].expand((*y.shape[:-1], self.keys))
+        tensors = inputs | {"y": y}
         leading = strided.axes_of(tensors, range(len(y.shape) - 2))
-        macros, own = strided.locate("matrix", leading, tensors)
-        for name, tensor in tensors.items():
-            own[f"{name}_down"], own[f"{name}_stride"] = tensor.strides[-2:]
-        own |= {"query_count": self.queries, "key_count": self.keys}
-        own |= {"depth": self.depth, "width": self.width}
-        if self.op.bias is not None:
-            table = self.op.bias.swapaxes(1, 2) if by_keys else self.op.bias
-            shape = (*table.shape[:2], round_up(table.shape[2], unit))
-            arguments["bias"] = Constant(f"bias {by_keys}", "float", shape, _pack, (table, shape))
-            own |= {"period": shape[0], "bias_pitch": shape[2]}
+        macros, common = strided.locate("matrix", leading, tensors)
         macros["SCALE"] = literal(self.op.scale / math.log(2))
-        return launch(task, kernel, arguments, {**macros, **knobs}, {**own, **sizes}, items)
+        for name, tensor in tensors.items():
+            common[f"{name}_down"], common[f"{name}_stride"] = tensor.strides[-2:]
+        common |= {"query_count": self.queries, "key_count": self.keys}
+        common |= {"depth": self.depth, "width": self.width}
+        arguments: dict[str, Tensor | Constant] = {**inputs}
+        if self.op.bias is not None:
+            bias = self.op.bias.swapaxes(1, 2) if bias_by_key else self.op.bias
+            shape = (*bias.shape[:2], round_up(bias.shape[2], bias_multiple))
+            layout = "bias by key" if bias_by_key else "bias by query"
+            arguments["bias"] = Constant(layout, "float", shape, _pack_bias, (bias, shape))
+            common |= {"period": shape[0], "bias_pitch": shape[2]}
+        return launch(self.task, kernel, arguments, {**macros, **knobs}, {**common, **sizes}, items)
 
 
-def _pack(table: Array, shape: Shape) -> Array:
-    return padded(table * np.float32(1 / math.log(2)), shape)
+def _pack_bias(bias: Array, shape: Shape) -> Array:
+    return padded(bias * np.float32(1 / math.log(2)), shape)

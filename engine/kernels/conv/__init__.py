@@ -1,1 +1,1 @@
-"""Direct convolution, as an implicit matrix product: for CPUs, GPUs and tensor cores."""
+"""Convolution as an implicit matrix product, for CPUs, GPUs and NVIDIA's tensor cores."""

@@ -1,4 +1,4 @@
-"""The first convolution of a network, for CPUs: it reads the picture's planes as they are."""
+"""The first convolution of a network on a CPU. It reads the image in whatever layout it has."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,37 +11,35 @@ from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
-TILES_IN_A_RUN = 20
+_TILES_PER_RUN = 20
+"""The input rows are copied into a private array for this many register tiles at a time."""
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
-    conv, target = Convolution.of(task), task.target
+    conv = Convolution.of(task)
+    target = task.target
     if not conv or not conv.planar or not target.cpu:
         return
+    batch, _, height, width = task.output.shape
     for pixels, vectors in register_tile.TILES[target.registers]:
-        batch, _, height, width = task.output.shape
-        tiles = (
-            batch
-            * height
-            * ceil_div(width, pixels)
-            * ceil_div(conv.filters, vectors * target.lanes)
-        )
-        us = predicted_us(task, tiles * conv.depth * register_tile.step_cycles(pixels, vectors))
+        panels = ceil_div(conv.filters, vectors * target.lanes)
+        tiles = batch * height * ceil_div(width, pixels) * panels
+        us = predicted_us(task, tiles * conv.depth * register_tile.multiply_cycles(pixels, vectors))
         yield Candidate("planar", _launches, task, us, {"pixels": pixels, "vectors": vectors})
 
 
 def _launches(task: Task, pixels: int, vectors: int) -> list[Launch]:
-    conv, target, run = Convolution.of(task), task.target, pixels * TILES_IN_A_RUN
+    conv = Convolution.of(task)
     assert conv
     batch, _, height, width = task.output.shape
-    weights = register_tile.panels(conv, vectors, "cyx")
+    run_pixels = pixels * _TILES_PER_RUN
     arguments = {
-        "weights": weights,
-        "bias": conv.bias(vectors * target.lanes),
+        "weights": register_tile.panels(conv, vectors, "cyx"),
+        "bias": conv.bias(vectors * task.target.lanes),
     }
     knobs = register_tile.knobs(pixels, vectors) | channels_last.window_knobs(conv.window)
-    knobs |= {"CHANNELS": conv.channels, "RUN": run}
-    grid = batch * height, ceil_div(width, run)
-    # Its private rows are large, and a driver keeps those of a whole work-group at once.
-    plain = grid_launch(task, "conv_planar", arguments, knobs, conv.sizes(), grid)
-    return [replace(plain, any_group=False)]
+    knobs |= {"CHANNELS": conv.channels, "RUN": run_pixels}
+    grid = batch * height, ceil_div(width, run_pixels)
+    result = grid_launch(task, "conv_planar", arguments, knobs, conv.sizes(), grid)
+    # The private array is large, and a driver keeps one for every work-item of a work-group.
+    return [replace(result, any_group=False)]

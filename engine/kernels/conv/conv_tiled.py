@@ -1,4 +1,8 @@
-"""The portable convolution for GPUs. It assumes no warp size and no extension."""
+"""The portable convolution for GPUs, with tiles in local memory.
+
+The kernel assumes no warp size and no extension. A piece is four consecutive terms of an output's
+sum, and a stage is the pieces that a work-group multiplies between two barriers.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,33 +11,57 @@ from engine.graph.ops import Array, Shape
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.cost_model import Group, predicted_us
+from engine.kernels.cost_model import CACHED_LOAD_CYCLES, WorkGroupCost, predicted_us
 from engine.kernels.launch import Candidate, Launch
+from engine.kernels.target import WARP_ITEMS
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
-CACHED_LOAD_CYCLES = 8
-"""For 32 work-items to load a vector each, where no local memory can share it among them."""
+_LANES = 4
+_VECTOR_BYTES = 16
+
+# The cost model, for one work-item. It was fitted to the times of these tiles on an H100.
+INSTRUCTIONS_PER_PIECE = 14
+"""The instructions that multiply one piece into one vector of sums."""
+INSTRUCTIONS_PER_EPILOGUE_COST = 5
+"""The instructions that apply one cheap fused layer to one vector."""
+_INSTRUCTIONS_PER_INPUT_LOAD = 60
+_EXTRA_INSTRUCTIONS_PER_PLANAR_LOAD = 12
+_INSTRUCTIONS_PER_WEIGHT_LOAD = 40
+_INSTRUCTIONS_PER_OUTPUT = 75
+_SPLIT_INSTRUCTIONS_PER_SUM = 26
+_SETUP_INSTRUCTIONS = 35
+_BASE_REGISTERS = 48
+_LOCAL_CYCLES_PER_PIXEL = 0.2
+_LOCAL_CYCLES_PER_WEIGHT_VECTOR = 12
+_WAITS_PER_STAGE = 1.3
+_WAITS_PER_OPERAND_LOAD = 0.5
 
 
 class Tile(NamedTuple):
-    """A work-group's `rows` pixels by `columns` filters; the rest are conv_tiled.cl's knobs."""
+    """How the output is divided among work-items. The fields are the knobs in a label."""
 
     rows: int
+    """A work-group computes this many pixels of `columns` filters."""
     columns: int
     pixels: int
+    """A work-item computes this many pixels of `vectors` vectors of filters."""
     vectors: int
     split: int
+    """The number of teams of work-items among which each sum is divided."""
     depth: int
+    """The number of pieces that each team multiplies in a stage."""
 
     @property
     def group(self) -> int:
-        return self.rows // self.pixels * self.columns // (4 * self.vectors) * self.split
+        return self.rows // self.pixels * self.columns // (_LANES * self.vectors) * self.split
 
     @property
     def local_vectors(self) -> int:
+        """The local memory in vectors. It holds a stage's operands, and later the partial sums."""
         staged = self.depth * self.split * (self.rows + 1 + self.columns)
-        return max(staged, self.split * self.rows * self.columns // 4 if self.split > 1 else 0)
+        partial_sums = self.split * self.rows * self.columns // _LANES if self.split > 1 else 0
+        return max(staged, partial_sums)
 
 
 TILES = [
@@ -60,40 +88,69 @@ def candidates(task: Task) -> Iterator[Candidate]:
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
-    count = conv.groups * ceil_div(conv.pixels, tile.rows) * ceil_div(conv.filters, tile.columns)
-    pieces, sums, epilogue = tile.depth * tile.split, tile.pixels * tile.vectors, conv.task.epilogue
-    stages = ceil_div(gather_window.pieces(conv, 4), pieces)
-    inputs, weights = (ceil_div(pieces * n, tile.group) for n in (tile.rows, tile.columns))
-    registers = 4 * (sums + inputs + weights) + 16 * tile.vectors + 48
-    own: float = stages * (14 * tile.depth * sums + inputs * (60 + 12 * conv.planar) + 40 * weights)
-    own += sums * ((75 + 5 * epilogue.cost) / tile.split + 26 * (tile.split > 1)) + 35
-    loads = stages * tile.depth * tile.group / 32 * (0.2 * tile.pixels + 12 * tile.vectors)
-    if not conv.task.target.device.has_local_memory:
-        moves = tile.depth * (tile.pixels + 4 * tile.vectors) + 2 * (inputs + weights)
-        loads = stages * moves * CACHED_LOAD_CYCLES * max(tile.group, 32) / 32
-    waits = 1.3 * (stages + 1) + sums * len(epilogue.operands) / tile.split / 2
-    group = Group(tile.group, registers, 16 * tile.local_vectors, own, loads, waits)
-    return group.cycles(conv.task.target, count)
+    target = conv.task.target
+    epilogue = conv.task.epilogue
+    stage_pieces = tile.depth * tile.split
+    stages = ceil_div(gather_window.pieces(conv, _LANES), stage_pieces)
+    # A work-item holds these vectors: its sums, its loads for the next stage, and its weights.
+    sums = tile.pixels * tile.vectors
+    input_loads = ceil_div(stage_pieces * tile.rows, tile.group)
+    weight_loads = ceil_div(stage_pieces * tile.columns, tile.group)
+    held_weights = _LANES * tile.vectors
+    registers = _LANES * (sums + input_loads + weight_loads + held_weights) + _BASE_REGISTERS
 
+    per_input_load = _INSTRUCTIONS_PER_INPUT_LOAD
+    if conv.planar:
+        per_input_load += _EXTRA_INSTRUCTIONS_PER_PLANAR_LOAD
+    per_stage = (
+        INSTRUCTIONS_PER_PIECE * tile.depth * sums
+        + per_input_load * input_loads
+        + _INSTRUCTIONS_PER_WEIGHT_LOAD * weight_loads
+    )
+    per_output = _INSTRUCTIONS_PER_OUTPUT + INSTRUCTIONS_PER_EPILOGUE_COST * epilogue.cost
+    per_sum = per_output / tile.split
+    if tile.split > 1:
+        per_sum += _SPLIT_INSTRUCTIONS_PER_SUM
 
-def _pack(conv: Convolution, shape: Shape) -> Array:
-    return padded(gather_window.weight(conv, 4).swapaxes(1, 2), shape)
+    if target.device.has_local_memory:
+        per_piece = (
+            _LOCAL_CYCLES_PER_PIXEL * tile.pixels + _LOCAL_CYCLES_PER_WEIGHT_VECTOR * tile.vectors
+        )
+        load_cycles = stages * tile.depth * tile.group / WARP_ITEMS * per_piece
+    else:  # Every access to local memory goes through the cache. Staging loads and then stores.
+        accesses = tile.depth * (tile.pixels + held_weights) + 2 * (input_loads + weight_loads)
+        warps = max(tile.group, WARP_ITEMS) / WARP_ITEMS
+        load_cycles = stages * accesses * CACHED_LOAD_CYCLES * warps
+    operand_loads = sums * len(epilogue.operands) / tile.split
+
+    cost = WorkGroupCost(
+        items=tile.group,
+        registers=registers,
+        local_bytes=_VECTOR_BYTES * tile.local_vectors,
+        instructions=stages * per_stage + sums * per_sum + _SETUP_INSTRUCTIONS,
+        load_cycles=load_cycles,
+        waits=_WAITS_PER_STAGE * (stages + 1) + _WAITS_PER_OPERAND_LOAD * operand_loads,
+    )
+    tiles = ceil_div(conv.pixels, tile.rows) * ceil_div(conv.filters, tile.columns)
+    return cost.cycles(target, conv.groups * tiles)
 
 
 def weights(conv: Convolution) -> dict[str, Constant]:
-    """The layer's `weights` and `bias`."""
-    shape = conv.groups, gather_window.pieces(conv, 4) * 4, round_up(conv.filters, 4)
+    """Return the arguments `weights`, as [group][term of the sum][filter], and `bias`."""
+    terms = gather_window.pieces(conv, _LANES) * _LANES
+    shape = conv.groups, terms, round_up(conv.filters, _LANES)
     packed = Constant("tiled", conv.task.target.storage, shape, _pack, (conv, shape))
-    return {"weights": packed, "bias": conv.bias(4)}
+    return {"weights": packed, "bias": conv.bias(_LANES)}
 
 
 def launches(task: Task, **knobs: int) -> list[Launch]:
-    conv, tile = Convolution.of(task), Tile(**knobs)
+    conv = Convolution.of(task)
     assert conv
-    pitch = round_up(conv.filters, 4)
-    sizes = gather_window.sizes(conv, 4, tile.rows, tile.columns) | {"filter_pitch": pitch}
-    macros = gather_window.knobs(conv, 4) | {
-        "LANES": 4,
+    tile = Tile(**knobs)
+    sizes = gather_window.sizes(conv, _LANES, tile.rows, tile.columns)
+    sizes["filter_pitch"] = round_up(conv.filters, _LANES)
+    macros = gather_window.knobs(conv, _LANES) | {
+        "LANES": _LANES,
         "TILE_PIXELS": tile.rows,
         "TILE_FILTERS": tile.columns,
         "PIXELS": tile.pixels,
@@ -102,10 +159,12 @@ def launches(task: Task, **knobs: int) -> list[Launch]:
         "DEPTH": tile.depth,
         "LOCAL_VECTORS": tile.local_vectors,
     }
-    band = conv.groups * sizes["filter_tiles"] * tile.group
-    plain = conv.launch("conv_tiled", weights(conv), macros, sizes, sizes["pixel_tiles"] * band)
-    return [
-        plain.in_work_groups(tile.group, tile.local_vectors * 16).with_row_order(
-            conv.pixels, tile.rows, band
-        )
-    ]
+    items_per_pixel_tile = conv.groups * sizes["filter_tiles"] * tile.group
+    items = sizes["pixel_tiles"] * items_per_pixel_tile
+    result = conv.launch("conv_tiled", weights(conv), macros, sizes, items)
+    result = result.in_work_groups(tile.group, tile.local_vectors * _VECTOR_BYTES)
+    return [result.with_row_order(conv.pixels, tile.rows, items_per_pixel_tile)]
+
+
+def _pack(conv: Convolution, shape: Shape) -> Array:
+    return padded(gather_window.weight(conv, _LANES).swapaxes(1, 2), shape)

@@ -1,4 +1,8 @@
-"""The direct convolution for CPUs."""
+"""The direct convolution for CPUs, on channels-last tensors.
+
+A work-item takes a chunk of pixels, whose input stays in the cache, through a span of panels. A
+panel is the filters of one register tile.
+"""
 
 from collections.abc import Iterator
 
@@ -8,89 +12,109 @@ from engine.kernels import channels_last
 from engine.kernels.constant import Constant
 from engine.kernels.conv import register_tile
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.cost_model import predicted_us
+from engine.kernels.cost_model import LATER_CHOICE_PENALTY, predicted_us
 from engine.kernels.launch import Candidate, Launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
 CHUNK_KB = (192, 24, 768)
-"""How much input a work-item keeps in the cache; the first is the default."""
-STAGED_BYTES = 128 * 1024
+"""The choices for the size of a chunk's input, with the preferred one first."""
+_MIN_CHUNK_TILES = 8
+"""Fewer register tiles would reuse a panel's weights too little. It is an estimate."""
+_STAGED_BYTES = 128 * 1024
+"""The size of the private array that holds a chunk's input after the prologue."""
+_FLOAT_BYTES = 4
+
+# The cost model, in cycles. These are estimates.
+_CYCLES_PER_TILE = 15
+_CYCLES_PER_STAGED_VECTOR = 2
+"""Each statement of the prologue adds one cycle to this."""
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
-    conv, target = Convolution.of(task), task.target
+    conv = Convolution.of(task)
+    target = task.target
     if not conv or conv.planar or conv.norm or not target.cpu:
         return
-    if conv.front.statements and 8 * 4 * round_up(conv.channels, target.lanes) > STAGED_BYTES:
-        return
-    useful, entering = _useful_share(conv), 0.0
-    if conv.front.statements:
-        entering = conv.pixels * conv.channels / target.lanes * (2 + len(conv.front.statements))
+    prologue_cycles = 0.0
+    if conv.has_prologue:
+        if register_tile.MAX_PIXELS * _staged_pixel_bytes(conv) > _STAGED_BYTES:
+            return
+        per_vector = _CYCLES_PER_STAGED_VECTOR + len(conv.prologue.statements)
+        prologue_cycles = conv.pixels * conv.channels / target.lanes * per_vector
+    useful = _useful_tap_fraction(conv)
     for pixels, vectors in register_tile.TILES[target.registers]:
         tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
-        cycles = (
-            useful * conv.depth * register_tile.step_cycles(pixels, vectors)
-            + 2 * pixels * vectors
-            + 15
+        tile_cycles = (
+            useful * conv.depth * register_tile.multiply_cycles(pixels, vectors)
+            + register_tile.CYCLES_PER_OUTPUT * pixels * vectors
+            + _CYCLES_PER_TILE
         )
         for rank, chunk_kb in enumerate(CHUNK_KB):
+            cycles = conv.groups * tiles * tile_cycles * (1 + LATER_CHOICE_PENALTY * rank)
+            us = predicted_us(task, cycles + prologue_cycles)
             knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
-            us = predicted_us(task, conv.groups * tiles * cycles * (1 + 0.03 * rank) + entering)
             yield Candidate("vector", _launches, task, us, knobs, conv.flops_fraction * useful)
 
 
-def _useful_share(conv: Convolution) -> float:
-    """Of a dilated window's taps, those that meet the input. A tile skips the others."""
-    window, share = conv.window, 1.0
-    for axis in (0, 1) if window.dilation != (1, 1) else ():
-        corners = np.arange(conv.task.output.shape[2 + axis]) * window.stride[axis]
-        taps = (
-            corners[:, None]
-            + np.arange(window.size[axis]) * window.dilation[axis]
-            - window.pads[axis]
-        )
-        share *= float(np.mean((taps >= 0) & (taps < conv.task.inputs[0].shape[2 + axis])))
-    return share
+def _staged_pixel_bytes(conv: Convolution) -> int:
+    return round_up(conv.channels, conv.task.target.lanes) * _FLOAT_BYTES
+
+
+def _useful_tap_fraction(conv: Convolution) -> float:
+    """Return the fraction of a dilated window's taps that read the input and not its padding.
+
+    The kernel skips a tap that reads padding for all pixels of a tile.
+    """
+    window = conv.window
+    if window.dilation == (1, 1):
+        return 1.0
+    fraction = 1.0
+    for axis in 0, 1:
+        starts = np.arange(conv.task.output.shape[2 + axis]) * window.stride[axis]
+        offsets = np.arange(window.size[axis]) * window.dilation[axis] - window.pads[axis]
+        taps = starts[:, None] + offsets
+        fraction *= float(np.mean((taps >= 0) & (taps < conv.task.inputs[0].shape[2 + axis])))
+    return fraction
+
+
+def _max_chunk_tiles(conv: Convolution, pixels: int, chunk_kb: int) -> int:
+    """Return how many register tiles of so many pixels a chunk may have."""
+    if conv.has_prologue:
+        return _STAGED_BYTES // (pixels * _staged_pixel_bytes(conv))
+    window = conv.window
+    new_input_pixels = pixels * min(window.taps, window.stride[0] * window.stride[1])
+    tile_bytes = new_input_pixels * conv.groups * conv.channels * _FLOAT_BYTES
+    tiles = chunk_kb * 1024 // tile_bytes
+    return max(_MIN_CHUNK_TILES, tiles // 2 if conv.groups > 1 else tiles)
 
 
 def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Launch]:
-    conv, (x,), target = Convolution.of(task), task.inputs, task.target
+    conv = Convolution.of(task)
     assert conv
-    panel, window = vectors * target.lanes, conv.window
-    group_panels = ceil_div(conv.filters, panel)
+    (x,) = task.inputs
+    target = task.target
+    panel_filters = vectors * target.lanes
+    group_panels = ceil_div(conv.filters, panel_filters)
     weights = register_tile.panels(conv, vectors, "yxc")
-    tile_bytes = (
-        pixels
-        * conv.groups
-        * conv.channels
-        * 4
-        * min(window.taps, window.stride[0] * window.stride[1])
-    )
-    most_tiles = max(8, chunk_kb * 1024 // tile_bytes // min(conv.groups, 2))
-    if conv.front.statements:
-        most_tiles = STAGED_BYTES // (pixels * round_up(conv.channels, target.lanes) * 4)
-    sizes = conv.sizes() | register_tile.share(
+    sizes = conv.sizes() | register_tile.divide_work(
         target,
         tiles=ceil_div(conv.pixels, pixels),
-        most_tiles=most_tiles,
+        max_chunk_tiles=_max_chunk_tiles(conv, pixels, chunk_kb),
         panels=conv.groups * group_panels,
         by_filters=weights.buffer_bytes > x.nbytes or conv.groups > 1,
     )
-    sizes |= {
-        name.lower(): int(value) for name, value in channels_last.window_knobs(window).items()
-    }
+    sizes |= channels_last.window_sizes(conv.window)
     sizes["group_panels"] = group_panels
-    if conv.front.statements:  # Every span puts its chunk through the front again.
+    if conv.has_prologue:  # Every span applies the prologue to its chunk again.
         sizes["spans"] = min(sizes["spans"], target.units)
+
+    knobs = register_tile.knobs(pixels, vectors) | {
+        "POINTWISE": int(conv.pointwise),
+        "HALF_INPUT": int(x.storage == "half" and not conv.has_prologue),
+        "STAGED_VECTORS": _STAGED_BYTES // (_FLOAT_BYTES * target.lanes),
+    }
     length = round_up(conv.channels, target.lanes)
     zeros = Constant("zeros", x.storage, (length,), np.zeros, (length,))
-    knobs = register_tile.knobs(pixels, vectors)
-    knobs |= {
-        "POINTWISE": int(conv.pointwise),
-        "HALF_INPUT": int(x.storage == "half" and not conv.front.statements),
-    }
-    knobs["STAGED_VECTORS"] = STAGED_BYTES // (4 * target.lanes)
-    arguments = {"weights": weights, "bias": conv.bias(panel), "zeros": zeros}
-    items = sizes["chunks"] * sizes["spans"]
-    return [conv.launch("conv_vector", arguments, knobs, sizes, items)]
+    arguments = {"weights": weights, "bias": conv.bias(panel_filters), "zeros": zeros}
+    return [conv.launch("conv_vector", arguments, knobs, sizes, sizes["chunks"] * sizes["spans"])]

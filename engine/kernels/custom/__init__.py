@@ -1,4 +1,4 @@
-"""The user's own kernel, called as docs/custom-kernels.md says."""
+"""The launch of a user's own kernel. docs/custom-kernels.md has the calling convention."""
 
 import hashlib
 import math
@@ -16,7 +16,7 @@ SIZES = ("batch", "channels", "height", "width")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CustomLaunch(Launch):
-    """Its range is never rounded up, and a `group` of 0 is the driver's choice."""
+    """A launch whose range is never rounded up. A `group` of 0 leaves that size to the driver."""
 
     op: Custom
 
@@ -26,7 +26,11 @@ class CustomLaunch(Launch):
 
     @cached_property
     def source(self) -> str:
-        """As written, so that line numbers hold: NVIDIA ignores `#line`. A binary has a note."""
+        """The user's source, or for a binary a comment that identifies it.
+
+        Nothing is put before the source, so that errors have the user's line numbers. NVIDIA's
+        compiler ignores `#line`.
+        """
         if self.op.binary:
             return f"// A binary, SHA-256 {hashlib.sha256(self.op.code).hexdigest()}"
         return self.op.code.decode()
@@ -38,11 +42,21 @@ def candidates(task: Task) -> Iterator[Candidate]:
 
 
 def _launches(task: Task) -> list[Launch]:
-    op, shape = task.op, task.inputs[0].shape
+    op = task.op
     assert isinstance(op, Custom)
-    tensors = {f"x{number if number > 1 else ''}": x for number, x in enumerate(task.inputs, 1)}
-    sizes = dict(zip(SIZES, (*(*shape, 1, 1)[:3], math.prod(shape[3:])), strict=True))
-    writes, group = {"y": task.output}, op.group or 0
-    return [
-        CustomLaunch(op.kernel, tensors, writes, {}, sizes, False, op.items(shape), group, op=op)
-    ]
+    shape = task.inputs[0].shape
+    # Missing axes count as 1, and axes after the fourth are multiplied into it.
+    four_axes = (*(*shape, 1, 1)[:3], math.prod(shape[3:]))
+    inputs = {f"x{number if number > 1 else ''}": x for number, x in enumerate(task.inputs, 1)}
+    result = CustomLaunch(
+        kernel=op.kernel,
+        reads=inputs,
+        writes={"y": task.output},
+        knobs={},
+        sizes=dict(zip(SIZES, four_axes, strict=True)),
+        constant_sizes=False,
+        items=op.items(shape),
+        group=op.group or 0,
+        op=op,
+    )
+    return [result]

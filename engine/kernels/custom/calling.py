@@ -1,4 +1,4 @@
-"""Call the user's own kernel, or explain whatever keeps it from being built or called."""
+"""Build and call a user's own kernel, or explain why that is not possible."""
 
 import logging
 import re
@@ -10,23 +10,24 @@ from engine.errors import ModelError
 from engine.kernels.custom import CustomLaunch
 from engine.kernels.custom.binaries import saved_parameters, unpack
 
-ACCEPTS = {"global float*": r"(global|constant) float\d*\*", "int": "u?int", "float": "float"}
-"""The parameter types that may take each kind of argument."""
-DRIVERS_FILE_NAME = re.compile(r"(?<!\S)(<\w+>|\S+\.cl|\d+)(?=:\d+:\d+)")
-"""What compilers call the source in their messages."""
+_PARAMETER_TYPES = {"global float*": r"(global|constant) float\d*\*", "int": "u?int", "float": "float"}
+"""For each kind of argument, a pattern for the parameter types that can take it."""
+_FILE_NAME_IN_LOG = re.compile(r"(?<!\S)(<\w+>|\S+\.cl|\d+)(?=:\d+:\d+)")
+"""The name that a compiler gives the source in its messages, before the line and column."""
 log = logging.getLogger(__name__)
 
 
 def program_of(launch: CustomLaunch, name: str, device: Device, flags: str) -> Program:
-    """Source is never cached: a program that comes from a binary may not know its parameters."""
+    """Return the program to build. It is never cached, as a cached one may forget its parameters."""
     if launch.op.binary:
         return Program(name, unpack(launch.op, device), cache=False)
     return Program(name, launch.source, f"-cl-kernel-arg-info {flags}", cache=False)
 
 
 def find_kernel(launch: CustomLaunch, built: Built, device: Device, flags: str) -> Kernel:
+    """Return the launch's kernel from a build. Raises `ModelError` if the build lacks it."""
     op = launch.op
-    text = DRIVERS_FILE_NAME.sub(lambda _: op.file.name, built.log)
+    text = _FILE_NAME_IN_LOG.sub(lambda _: op.file.name, built.log)
     if built.failure and op.binary:
         raise ModelError(
             f"{device.label}, driver {device.driver}, refused {op.file.name}: {built.failure}. "
@@ -55,14 +56,14 @@ def call_of(launch: CustomLaunch, kernel: Kernel, program: str, buffers: list[st
 
 
 def _check_arguments(launch: CustomLaunch, kernel: Kernel) -> None:
-    """Checked against the kernel's own parameters, since a driver compares only their sizes."""
+    """Compare the arguments with the kernel's parameter types. A driver compares only sizes."""
     op = launch.op
     given = [("global float*", name) for name in launch.arguments]
     given += [("int", name) for name in launch.sizes]
     given += [(type(value).__name__, f"= {value}") for value in op.arguments]
     declared = list(kernel.parameters) or saved_parameters(op)
 
-    def misfit(problem: str) -> ModelError:
+    def mismatch(problem: str) -> ModelError:
         takes = f"\nIt takes ({_listed(declared)})." if declared else ""
         return ModelError(
             f"The kernel '{op.kernel}' in {op.file.name} cannot be called: {problem}.{takes}\n"
@@ -71,17 +72,18 @@ def _check_arguments(launch: CustomLaunch, kernel: Kernel) -> None:
         )
 
     if kernel.arguments != len(given):
-        raise misfit(f"it has {kernel.arguments} parameters, and there are {len(given)} arguments")
+        raise mismatch(f"it has {kernel.arguments} parameters, and there are {len(given)} arguments")
     for number, ((kind, name), (wanted, _)) in enumerate(zip(declared, given, strict=False), 1):
-        if not re.fullmatch(ACCEPTS[wanted], kind):
-            raise misfit(f"parameter {number}, '{name}', is {kind}, and it is given {wanted}")
+        if not re.fullmatch(_PARAMETER_TYPES[wanted], kind):
+            raise mismatch(f"parameter {number}, '{name}', is {kind}, and it is given {wanted}")
 
 
 def _group(launch: CustomLaunch, kernel: Kernel) -> int:
-    """The definition's size, else that of `reqd_work_group_size`, else the driver's choice."""
-    (required, *others), limit = kernel.required_group, kernel.max_group
+    """Return the definition's work-group size, or else the kernel's required one, or else 0."""
+    required, *other_dimensions = kernel.required_group
+    limit = kernel.max_group
     group = launch.group or required
-    if max(others) > 1:
+    if max(other_dimensions) > 1:
         problem = "the range has one dimension, and its reqd_work_group_size has more"
     elif required and group != required:
         problem = f"its reqd_work_group_size is {required}"

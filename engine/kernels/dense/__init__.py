@@ -1,4 +1,4 @@
-"""Dense layers with few rows. With many, the convolution families take them."""
+"""Dense layers with few rows of input. With many rows, the convolution families are faster."""
 
 import math
 from collections.abc import Iterator
@@ -6,57 +6,86 @@ from collections.abc import Iterator
 from engine.graph.ops import Array, Dense
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
-from engine.kernels.cost_model import least_bytes, plain_cycles, predicted_us
+from engine.kernels.cost_model import min_bytes, predicted_us, simple_cycles
 from engine.kernels.launch import Candidate, Launch, launch
+from engine.kernels.target import Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
+
+_GPU_TEAMS = (1, 32, 64, 128, 256)
+"""The choices for the number of work-items among which one sum is divided."""
+
+# The cost model, for one work-item. These are estimates. A level is one halving of the team as it
+# adds up its partial sums.
+_INSTRUCTIONS_PER_WEIGHT_VECTOR = 1.4
+_INSTRUCTIONS_PER_LEVEL = 3
+_INSTRUCTIONS_PER_UNIT = 2
+_WAITS_PER_ITERATION = 0.5
+_WAITS_PER_LEVEL = 0.125
+_REREAD_COST = 0.125
+"""Each further row reads the weights again, from a cache, at this fraction of the cost."""
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if not isinstance(task.op, Dense):
         return
-    target, rows, (units, inputs) = (
-        task.target,
-        math.prod(task.output.shape[:-1]),
-        task.op.weight.shape,
-    )
-    lanes = target.lanes if target.cpu else 4
-    for team in (1,) if target.cpu else (1, 32, 64, 128, 256):
-        turns, items = ceil_div(inputs, lanes * team), rows * ceil_div(units, lanes) * team
-        instructions = turns * 1.4 * lanes + 3 * math.log2(team) + 2 * lanes
-        cycles = plain_cycles(target, items, instructions, turns / 2 + math.log2(team) / 8)
-        # Every row reads the weights again, though from a cache.
-        us = predicted_us(task, cycles, moved=least_bytes(task) * (1 + (rows - 1) / 8))
+    target = task.target
+    rows = math.prod(task.output.shape[:-1])
+    units, inputs = task.op.weight.shape
+    lanes = _lanes(target)
+    moved_bytes = min_bytes(task) * (1 + (rows - 1) * _REREAD_COST)
+    for team in (1,) if target.cpu else _GPU_TEAMS:
+        iterations = ceil_div(inputs, lanes * team)
+        levels = math.log2(team)
+        instructions = (
+            iterations * _INSTRUCTIONS_PER_WEIGHT_VECTOR * lanes
+            + _INSTRUCTIONS_PER_LEVEL * levels
+            + _INSTRUCTIONS_PER_UNIT * lanes
+        )
+        waits = _WAITS_PER_ITERATION * iterations + _WAITS_PER_LEVEL * levels
+        cycles = simple_cycles(target, rows * ceil_div(units, lanes) * team, instructions, waits)
+        us = predicted_us(task, cycles, moved_bytes=moved_bytes)
         yield Candidate("dense", _launches, task, us, {"team": team})
 
 
-def _pack(task: Task, lanes: int, depth: int, first: int, count: int, team: int) -> Array:
-    part = padded(task.weight(slice(first, first + count)), (count, depth))
+def _lanes(target: Target) -> int:
+    return target.lanes if target.cpu else 4
+
+
+def _pack(task: Task, depth: int, first_unit: int, units: int, team: int) -> Array:
+    lanes = _lanes(task.target)
+    part = padded(task.weight(slice(first_unit, first_unit + units)), (units, depth))
     part = part.reshape(-1, lanes, depth // lanes, lanes)
     return part if team > 1 else part.swapaxes(1, 2)
 
 
 def _launches(task: Task, team: int) -> list[Launch]:
-    op, target = task.op, task.target
+    """Return one launch, or several if the weights exceed the device's largest buffer."""
+    op = task.op
     assert isinstance(op, Dense)
-    lanes = target.lanes if target.cpu else 4
-    rows, (units, inputs) = math.prod(task.output.shape[:-1]), op.weight.shape
-    depth, all_units = round_up(inputs, lanes), round_up(units, lanes)
-    unit_bytes = depth * (2 if target.storage == "half" else 4)
-    at_once = max(1, target.device.max_buffer // (unit_bytes * lanes)) * lanes
+    target = task.target
+    lanes = _lanes(target)
+    rows = math.prod(task.output.shape[:-1])
+    inputs = op.weight.shape[1]
+    depth = round_up(inputs, lanes)
+    all_units = round_up(len(op.weight), lanes)
+    units_per_buffer = max(1, target.device.max_buffer // (depth * target.itemsize * lanes)) * lanes
+    inner_shape = (lanes, depth // lanes) if team > 1 else (depth // lanes, lanes)
+    local_bytes = team * 16 if team > 1 else 0  # Each work-item of a team has one float4.
 
     launches = []
-    for first in range(0, all_units, at_once):
-        count = min(at_once, all_units - first)
-        middle = (lanes, depth // lanes) if team > 1 else (depth // lanes, lanes)
-        layout, shape = f"from {first} for {min(team, 2)}", (count // lanes, *middle, lanes)
-        weights = Constant(
-            layout, target.storage, shape, _pack, (task, lanes, depth, first, count, team)
-        )
-        arguments = {"weights": weights, "bias": channels_last.bias(op, all_units)}
-        sizes = channels_last.pitches(task) | {"rows": rows, "inputs": inputs, "depth": depth}
-        sizes["first_unit"] = first
-        knobs, items = {"TEAM": team, "LANES": lanes}, count // lanes * rows * team
-        plain = launch(task, "dense", arguments, knobs, sizes, items)
-        launches.append(plain.in_work_groups(team, team * 16 * (team > 1)))
+    for first_unit in range(0, all_units, units_per_buffer):
+        units = min(units_per_buffer, all_units - first_unit)
+        layout = f"units from {first_unit} for {'teams' if team > 1 else 'single work-items'}"
+        shape = (units // lanes, *inner_shape, lanes)
+        pack_arguments = task, depth, first_unit, units, team
+        arguments = {
+            "weights": Constant(layout, target.storage, shape, _pack, pack_arguments),
+            "bias": channels_last.bias(op, all_units),
+        }
+        sizes = channels_last.pitches(task)
+        sizes |= {"rows": rows, "inputs": inputs, "depth": depth, "first_unit": first_unit}
+        items = units // lanes * rows * team
+        part = launch(task, "dense", arguments, {"TEAM": team, "LANES": lanes}, sizes, items)
+        launches.append(part.in_work_groups(team, local_bytes))
     return launches

@@ -1,98 +1,130 @@
-"""Depthwise convolution."""
+"""Depthwise convolution, in floats or in int8.
+
+The unit of work is a strip: a few neighbouring pixels of one row, for one vector of channels.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from engine.graph.ops import Array, Conv
+from engine.graph.ops import Array, Conv, Window
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
-from engine.kernels.cost_model import Group, plain_cycles, predicted_us
+from engine.kernels.cost_model import WorkGroupCost, predicted_us, simple_cycles
 from engine.kernels.integer import requantise
+from engine.kernels.integer.requantise import LaunchParts
 from engine.kernels.launch import GPU_GROUP, Candidate, Launch, pixel_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
+
+_CPU_STRIPS = (7, 4, 8)
+_GPU_STRIPS = (1, 2, 4, 7)
+_NARROW_LANES = 2
+"""A small map has too few whole vectors to keep a large GPU busy, so it may use narrower ones."""
+
+# The cost model of a CPU. These are estimates. The higher cost of strips of 8 lets strips of 7
+# serve most layers, which keeps the builds few.
+_CPU_INSTRUCTIONS_PER_LOAD = 1.5
+_CPU_INSTRUCTIONS_PER_LOAD_IN_STRIPS_OF_8 = 1.8
+# The cost model of a GPU, for one work-item and four lanes. It was fitted on an H100.
+_INSTRUCTIONS_PER_LOAD = 4
+_INSTRUCTIONS_PER_TAP = 6
+_INSTRUCTIONS_PER_OUTPUT = 8
+_INSTRUCTIONS_PER_EPILOGUE_COST = 5
+_SETUP_INSTRUCTIONS = 25
+_BASE_REGISTERS = 25
+_FIXED_WAITS = 2
+_WAITS_PER_WINDOW_ROW = 0.5
+_LOADS_IN_FLIGHT = 6
+_CYCLES_PER_LOAD = 10
+_CYCLES_PER_NARROW_LOAD = 13
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if not (isinstance(task.op, Conv) and task.op.depthwise):
         return
-    window, width = task.op.window, task.output.shape[3]
-    outputs, _ = channels_last.grid(task)
-    target, channels = task.target, task.output.shape[1]
-    choices = [{"pixels": pixels} for pixels in ((7, 4, 8) if target.cpu else (1, 2, 4, 7))]
+    target = task.target
+    choices = [{"pixels": pixels} for pixels in (_CPU_STRIPS if target.cpu else _GPU_STRIPS)]
     if not (target.cpu or task.touches_quantised):
-        # A small map has too few whole vectors to keep a large GPU busy.
-        choices += [{"pixels": pixels, "lanes": 2} for pixels in (1, 2, 4, 7)]
+        choices += [{"pixels": pixels, "lanes": _NARROW_LANES} for pixels in _GPU_STRIPS]
+    family = "int8 depthwise" if task.integer else "depthwise"
     for knobs in choices:
-        pixels, lanes = knobs["pixels"], knobs.get("lanes", target.lanes)
-        cells = min((pixels - 1) * window.stride[1] + window.reach(1), pixels * window.size[1])
-        loads, fours = (cells + window.size[1]) * window.size[0], lanes / 4
-        items = outputs // width * ceil_div(width, pixels) * ceil_div(channels, lanes)
-        if target.cpu:  # One strip length for most layers keeps its builds few.
-            cycles = plain_cycles(target, items, loads * (1.8 if pixels == 8 else 1.5))
-        else:
-            own = fours * (4 * loads + pixels * (6 * window.taps + 8 + 5 * task.epilogue.cost)) + 25
-            registers, waits = 4 * fours * (pixels + window.size[1]) + 25, 2 + window.size[0] / 2
-            waits += loads / 6 * lanes / target.lanes
-            load_cycles = loads * (10 if lanes == target.lanes else 13)
-            group = Group(GPU_GROUP, registers, 0, own, load_cycles, waits)
-            cycles = group.cycles(target, ceil_div(items, GPU_GROUP))
-        family = "int8 " * task.integer + "depthwise"
+        cycles = _cycles(task, task.op.window, knobs["pixels"], knobs.get("lanes", target.lanes))
         yield Candidate(family, _launches, task, predicted_us(task, cycles), knobs)
+
+
+def weights(task: Task, lanes: int = 0) -> dict[str, Constant]:
+    """Return the arguments `weights`, as [vector][tap][lane], and `bias`."""
+    op = task.op
+    assert isinstance(op, Conv)
+    lanes = lanes or task.target.lanes
+    vectors = ceil_div(op.groups, lanes)
+    shape = vectors, op.window.taps, lanes
+    packed = Constant("depthwise", task.target.storage, shape, _pack, (task, *shape))
+    return {"weights": packed, "bias": channels_last.bias(op, vectors * lanes)}
+
+
+def _cycles(task: Task, window: Window, pixels: int, lanes: int) -> float:
+    target = task.target
+    batch, channels, height, width = task.output.shape
+    window_height, window_width = window.size
+    strips = batch * height * ceil_div(width, pixels) * ceil_div(channels, lanes)
+    columns_read = min((pixels - 1) * window.stride[1] + window.reach(1), pixels * window_width)
+    loads = (columns_read + window_width) * window_height  # These are inputs and weights.
+    if target.cpu:
+        if pixels == 8:
+            return simple_cycles(target, strips, loads * _CPU_INSTRUCTIONS_PER_LOAD_IN_STRIPS_OF_8)
+        return simple_cycles(target, strips, loads * _CPU_INSTRUCTIONS_PER_LOAD)
+
+    per_pixel = (
+        _INSTRUCTIONS_PER_TAP * window.taps
+        + _INSTRUCTIONS_PER_OUTPUT
+        + _INSTRUCTIONS_PER_EPILOGUE_COST * task.epilogue.cost
+    )
+    per_four_lanes = _INSTRUCTIONS_PER_LOAD * loads + pixels * per_pixel
+    waits = _FIXED_WAITS + _WAITS_PER_WINDOW_ROW * window_height
+    waits += loads / _LOADS_IN_FLIGHT * lanes / target.lanes
+    cost = WorkGroupCost(
+        items=GPU_GROUP,
+        registers=lanes * (pixels + window_width) + _BASE_REGISTERS,
+        local_bytes=0,
+        instructions=lanes / 4 * per_four_lanes + _SETUP_INSTRUCTIONS,
+        load_cycles=loads * (_CYCLES_PER_LOAD if lanes == target.lanes else _CYCLES_PER_NARROW_LOAD),
+        waits=waits,
+    )
+    return cost.cycles(target, ceil_div(strips, GPU_GROUP))
 
 
 def _pack(task: Task, vectors: int, taps: int, lanes: int) -> Array:
     rows = task.weight().reshape(-1, taps)
-    rows = requantise.as_bytes(task, rows[None])[0] if task.integer else rows
-    whole = padded(rows, (vectors * lanes, taps))
-    return whole.reshape(vectors, -1, taps).swapaxes(1, 2)
+    if task.integer:
+        rows = requantise.as_signed_bytes(task, rows[None])[0]
+    return padded(rows, (vectors * lanes, taps)).reshape(vectors, -1, taps).swapaxes(1, 2)
 
 
-def weights(task: Task, lanes: int = 0) -> dict[str, Constant]:
-    """A depthwise layer's `weights` and `bias`."""
-    op, lanes = task.op, lanes or task.target.lanes
+def _int8_parts(task: Task) -> LaunchParts:
+    op = task.op
     assert isinstance(op, Conv)
-    vectors, taps = ceil_div(op.groups, lanes), op.window.taps
-
-    packed = Constant(
-        "depthwise",
-        task.target.storage,
-        (vectors, taps, lanes),
-        _pack,
-        (task, vectors, taps, lanes),
-    )
-    return {"weights": packed, "bias": channels_last.bias(op, vectors * lanes)}
-
-
-def _in_integers(task: Task) -> requantise.Ending:
-    op, lanes, zeros = task.op, task.target.lanes, task.inputs[0].value_type.zero
-    assert isinstance(op, Conv)
-    packed = replace(weights(task)["weights"], storage="char")
-    length = round_up(op.groups, lanes)
-    arguments, knobs, sizes = requantise.with_offsets(
-        task, requantise.ending(task, length, np.array(zeros))
-    )
-    if len(set(zeros)) > 1:
-        arguments["zeros"] = Constant.table("zeros", np.array(zeros), (length,))
-    return requantise.Ending(
-        arguments | {"weights": packed}, knobs | {"INTEGERS": 1}, sizes | {"zero": zeros[0]}
-    )
+    zero_points = task.inputs[0].value_type.zero
+    length = round_up(op.groups, task.target.lanes)
+    arguments, knobs, sizes = requantise.launch_parts(task, length, np.array(zero_points))
+    if len(set(zero_points)) > 1:
+        arguments["zeros"] = Constant.table("zeros", np.array(zero_points), (length,))
+    arguments["weights"] = replace(weights(task)["weights"], storage="char")
+    return LaunchParts(arguments, knobs | {"INTEGERS": 1}, sizes | {"zero": zero_points[0]})
 
 
 def _launches(task: Task, pixels: int, lanes: int = 0) -> list[Launch]:
     assert isinstance(task.op, Conv)
+    lanes = lanes or task.target.lanes
+    if task.integer:
+        parts = _int8_parts(task)
+    else:
+        parts = LaunchParts({**weights(task, lanes)}, {"INTEGERS": 0}, {})
     batch, channels, height, width = task.output.shape
-    strips, lanes = ceil_div(width, pixels), lanes or task.target.lanes
+    strips = ceil_div(width, pixels)
     knobs = channels_last.window_knobs(task.op.window) | {"PIXELS": pixels, "LANES": lanes}
-    sizes = channels_last.sizes(task, task.op.window) | {"strips": strips}
+    sizes = channels_last.sizes(task, task.op.window) | {"strips": strips} | parts.sizes
     grid = batch * height * strips, ceil_div(channels, lanes)
-    own = (
-        _in_integers(task)
-        if task.integer
-        else requantise.Ending({**weights(task, lanes)}, {"INTEGERS": 0}, {})
-    )
-    return [
-        pixel_launch(task, "depthwise", own.arguments, knobs | own.knobs, sizes | own.sizes, grid)
-    ]
+    return [pixel_launch(task, "depthwise", parts.arguments, knobs | parts.knobs, sizes, grid)]

@@ -12,55 +12,65 @@ from engine.kernels.quantisation import conversion
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
+_LONG_AXIS_VECTORS = 4
+"""An axis of this many vectors wastes few lanes, so a longer one is no better. An estimate."""
+
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if task.op is None:
-        yield Candidate("elementwise", _whole, task, streaming_us(task))
+        yield Candidate("elementwise", _elementwise_launches, task, streaming_us(task))
     elif isinstance(task.op, Concat):
-        yield Candidate("concat", _pieces, task, streaming_us(task, launches=len(task.inputs)))
+        us = streaming_us(task, launches=len(task.inputs))
+        yield Candidate("concat", _concat_launches, task, us)
 
 
-def _whole(task: Task) -> list[Launch]:
-    return [_launch(task, may_pad=not task.tight)]
+def _elementwise_launches(task: Task) -> list[Launch]:
+    return [_launch(task, may_write_padding=not task.unpadded)]
 
 
-def _pieces(task: Task) -> list[Launch]:
+def _concat_launches(task: Task) -> list[Launch]:
+    """Return a copy for each input that was not written straight into the output."""
     assert isinstance(task.op, Concat)
-    axis, launches = task.op.axis, []
+    axis = task.op.axis
+    launches = []
     ends = accumulate(x.shape[axis] for x in task.inputs)
     for x, end in zip(task.inputs, ends, strict=True):
-        place = task.output.part(axis, end - x.shape[axis], x.shape[axis])
-        if x.expand(x.shape) != place.expand(x.shape):
-            epilogue = conversion(x.value_type, place.value_type)
-            piece = replace(task, op=None, inputs=(x,), output=place, epilogue=epilogue)
-            launches.append(_launch(piece, may_pad=False))
+        destination = task.output.part(axis, end - x.shape[axis], x.shape[axis])
+        if x.expand(x.shape) != destination.expand(x.shape):
+            epilogue = conversion(x.value_type, destination.value_type)
+            copy = replace(task, op=None, inputs=(x,), output=destination, epilogue=epilogue)
+            launches.append(_launch(copy, may_write_padding=False))
     return launches
 
 
-def _launch(task: Task, may_pad: bool) -> Launch:
-    y, lanes = task.output, task.target.lanes
+def _launch(task: Task, may_write_padding: bool) -> Launch:
+    y = task.output
+    lanes = task.target.lanes
     x = task.inputs[0].expand(y.shape)
     tensors = {"y": y, "x": x, **task.epilogue.arguments()}
     axes = strided.axes_of(tensors, y.order) or [strided.single(tensors)]
-    along = axes[-1]
-    if along.length <= lanes // 2:
-        # The innermost that is long enough, since its elements lie closest together.
-        along = max(reversed(axes), key=lambda axis: min(axis.length, 4 * lanes))
-    others = [axis for axis in axes if axis is not along]
-    sizes = strided.lane_sizes(tensors, along, others, lanes)
-    whole = sizes["y_aligned"] and all(
-        sizes[f"{t}_aligned"] or not along.strides[t] for t in tensors
+    vector_axis = axes[-1]
+    if vector_axis.length <= lanes // 2:
+        # Take the innermost axis that is long enough, since its elements lie closest together.
+        long_enough = _LONG_AXIS_VECTORS * lanes
+        vector_axis = max(reversed(axes), key=lambda axis: min(axis.length, long_enough))
+    row_axes = [axis for axis in axes if axis is not vector_axis]
+
+    sizes = strided.lane_sizes(tensors, vector_axis, row_axes, lanes)
+    in_whole_vectors = sizes["y_aligned"] and all(
+        sizes[f"{name}_aligned"] or not vector_axis.strides[name] for name in tensors
     )
-    sizes["length"] = round_up(along.length, lanes) if may_pad and whole else along.length
-    sizes["real_length"] = along.length
-    macros, row_sizes = strided.locate("row", others, tensors)
-    grid = strided.count(others), ceil_div(along.length, lanes)
-    plain = grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, grid)
+    length = vector_axis.length
+    sizes["length"] = round_up(length, lanes) if may_write_padding and in_whole_vectors else length
+    sizes["real_length"] = length
+    macros, row_sizes = strided.locate("row", row_axes, tensors)
+    rows = strided.count(row_axes)
+    columns = ceil_div(length, lanes)
+    result = grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, (rows, columns))
+
     outermost = next((axis for axis in y.order if y.shape[axis] > 1), None)
-    if outermost == 0 and along is axes[-1] and not task.target.cpu:
-        return (
-            plain.with_row_order(grid[0], 1, grid[1])
-            if others
-            else plain.with_row_order(along.length, lanes, 1)
-        )
-    return plain
+    if task.target.cpu or outermost != 0 or vector_axis is not axes[-1]:
+        return result
+    if row_axes:
+        return result.with_row_order(rows, 1, columns)
+    return result.with_row_order(length, lanes, 1)

@@ -1,4 +1,8 @@
-"""A squeeze-and-excite gate in one launch on a GPU, where each of its layers is mostly launch."""
+"""A squeeze-and-excite gate as one launch on a GPU, where its layers are shorter than a launch.
+
+The gate is a global average, a dense layer that narrows the channels (the squeeze), and a dense
+layer that widens them again (the excitation).
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,13 +16,22 @@ from engine.kernels.launch import Candidate, Launch, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
+_GROUP_SIZES = (256, 64, 16, 1)
+
+# The cost model counts only waits for memory. These are estimates.
 _LOADS_IN_FLIGHT = 10
+_WAITS_PER_PASS = 1.5
+"""The fixed cost each time that a work-group adds up its partial sums."""
+_RESIDENT_GROUPS = 4
+_SLOWDOWN = 3
+"""The kernel takes this many times as long as its waits alone would."""
 
 
-def joined(tasks: Sequence[Task]) -> Task | None:
-    """One task for two dense layers on one pixel an image, and the global average before them."""
+def merge_gate(tasks: Sequence[Task]) -> Task | None:
+    """Merge two dense layers on one pixel an image, and the global average before them if any."""
     *pool, squeeze, excite = tasks
-    x, target = tasks[0].inputs[0], excite.target
+    x = tasks[0].inputs[0]
+    target = excite.target
     if target.cpu or squeeze.epilogue.operands or len(x.shape) < 2:
         return None
     if pool and not (isinstance(pool[0].op, Reduce) and pool[0].op.kind == "globalavg"):
@@ -29,38 +42,49 @@ def joined(tasks: Sequence[Task]) -> Task | None:
         conv = Convolution.of(task)
         if not (conv and conv.pointwise and conv.pixels == x.shape[0] == task.output.shape[0]):
             return None
-        if conv.op.weight.shape[1] != task.inputs[0].shape[1]:  # It has groups.
+        if conv.op.weight.shape[1] != task.inputs[0].shape[1]:  # The layer has groups.
             return None
     if not x.aligned(1, target.lanes) or x.pitch(1) is None:
         return None
-    return replace(excite, inputs=(x,), before=tuple(tasks[:-1]))
+    return replace(excite, inputs=(x,), producers=tuple(tasks[:-1]))
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
-    squeeze = replace(task, inputs=(task.before[-1].output,), before=()) if task.before else None
-    if not (squeeze and joined([*task.before, squeeze])):
+    if not task.producers:
         return
-    (images, channels, *size), lanes = task.inputs[0].shape, task.target.lanes
-    hidden, filters = (each.output.shape[1] for each in (task.before[-1], task))
-    for items in 256, 64, 16, 1:
+    squeeze = task.producers[-1]
+    excite = replace(task, inputs=(squeeze.output,), producers=())
+    if not merge_gate([*task.producers, excite]):
+        return
+    images, channels, *size = task.inputs[0].shape
+    lanes = task.target.lanes
+    hidden = squeeze.output.shape[1]
+    filters = task.output.shape[1]
+    for items in _GROUP_SIZES:
         waits = 0.0
-        for count, depth in (channels, math.prod(size)), (hidden, channels), (filters, hidden):
-            columns = min(ceil_div(count, lanes), items)
-            turns = ceil_div(depth, items // columns)
-            waits += ceil_div(count, lanes * columns) * (1.5 + turns / _LOADS_IN_FLIGHT)
-        cycles = ceil_div(images, 4 * task.target.units) * waits * 3 * MEMORY_WAIT_CYCLES
+        for outputs, depth in (channels, math.prod(size)), (hidden, channels), (filters, hidden):
+            vectors_per_pass = min(ceil_div(outputs, lanes), items)
+            loads = ceil_div(depth, items // vectors_per_pass)
+            passes = ceil_div(outputs, lanes * vectors_per_pass)
+            waits += passes * (_WAITS_PER_PASS + loads / _LOADS_IN_FLIGHT)
+        rounds = ceil_div(images, _RESIDENT_GROUPS * task.target.units)
+        cycles = rounds * waits * _SLOWDOWN * MEMORY_WAIT_CYCLES
         yield Candidate("excite", _launches, task, predicted_us(task, cycles), {"items": items})
 
 
 def _launches(task: Task, items: int) -> list[Launch]:
-    (x,), squeeze, lanes = task.inputs, task.before[-1], task.target.lanes
-    channels, hidden, filters = x.shape[1], squeeze.output.shape[1], task.output.shape[1]
+    (x,) = task.inputs
+    squeeze = task.producers[-1]
+    lanes = task.target.lanes
+    images, channels, *size = x.shape
+    hidden = squeeze.output.shape[1]
+    filters = task.output.shape[1]
     arguments = channels_last.matrix("", task, hidden, round_up(filters, lanes))
     arguments |= channels_last.matrix("squeeze_", squeeze, channels, round_up(hidden, lanes))
     sizes = channels_last.pitches(replace(task, inputs=(squeeze.output,)))
-    sizes |= {"x_pitch": x.pitch(1) or 0, "area": math.prod(x.shape[2:])}
+    sizes |= {"x_pitch": x.pitch(1) or 0, "area": math.prod(size)}
     sizes |= {"channels": channels, "hidden": hidden, "filters": filters}
-    plain = launch(task, "excite", arguments, {"GROUP": items}, sizes, x.shape[0] * items)
-    plain = replace(plain, prelude=plain.prelude + squeeze.epilogue.source("squeezed"))
-    local_bytes = 4 * (items * lanes + channels + hidden + 2 * lanes)
-    return [plain.in_work_groups(items, local_bytes).with_row_order(x.shape[0], 1, items)]
+    result = launch(task, "excite", arguments, {"GROUP": items}, sizes, images * items)
+    result = replace(result, prelude=result.prelude + squeeze.epilogue.source("squeeze_epilogue"))
+    local_floats = items * lanes + (channels + lanes) + (hidden + lanes)
+    return [result.in_work_groups(items, 4 * local_floats).with_row_order(images, 1, items)]

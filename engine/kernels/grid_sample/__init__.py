@@ -1,4 +1,4 @@
-"""Sampling at the places that a grid gives."""
+"""GridSample: interpolate an image at the coordinates that a second tensor gives."""
 
 from collections.abc import Iterator
 
@@ -8,16 +8,20 @@ from engine.kernels.cost_model import streaming_us
 from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.task import Task
 
+# The cost model, for one vector of the output. These are estimates.
+_BASE_INSTRUCTIONS = 10
+_INSTRUCTIONS_PER_TAP = 4
+
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, GridSample):
-        yield Candidate(
-            "grid_sample", _launches, task, streaming_us(task, 10 + 4 * task.op.taps**2)
-        )
+        us = streaming_us(task, _BASE_INSTRUCTIONS + _INSTRUCTIONS_PER_TAP * task.op.taps**2)
+        yield Candidate("grid_sample", _launches, task, us)
 
 
 def _launches(task: Task) -> list[Launch]:
-    op, (_, grid) = task.op, task.inputs
+    op = task.op
+    _, grid = task.inputs
     assert isinstance(op, GridSample)
     tensors = {"grid": grid}
     knobs, sizes = strided.locate("pixel", strided.axes_of(tensors, range(3)), tensors)

@@ -1,1 +1,1 @@
-"""Products of 8-bit numbers, summed in 32 bits."""
+"""Convolutions of 8-bit quantised tensors, whose products are summed exactly in 32 bits."""

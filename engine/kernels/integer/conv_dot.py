@@ -1,24 +1,41 @@
-"""The convolution of 8-bit tensors for any GPU."""
+"""The int8 convolution for any GPU, built on dot products of four bytes.
+
+The kernel goes through each output's sum in segments of 16 bytes.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from engine.graph.ops import Array, Shape
 from engine.kernels.constant import Constant
-from engine.kernels.conv import conv_tiled, gather_window
+from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.cost_model import Group, predicted_us
+from engine.kernels.cost_model import CACHED_LOAD_CYCLES, WorkGroupCost, predicted_us
 from engine.kernels.integer import gather_bytes, requantise
+from engine.kernels.integer.gather_bytes import SEGMENT_BYTES
 from engine.kernels.launch import GPU_GROUP, Candidate, Launch, launch
-from engine.kernels.target import PORTABLE
+from engine.kernels.target import PORTABLE, WARP_ITEMS
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
-SQUAD = 8
-"""The teams in a work-group."""
+_LANES = 4
+_TEAMS_PER_GROUP = 8
+_WORDS_PER_SEGMENT = 4
+
+# The cost model, for one work-item. These are estimates.
+_INSTRUCTIONS_PER_DOT = 2
+_INSTRUCTIONS_PER_PORTABLE_DOT = 8
+_INSTRUCTIONS_PER_LOAD = 4
+_INSTRUCTIONS_PER_OUTPUT = 20
+_INSTRUCTIONS_PER_EPILOGUE_COST = 5
+_INSTRUCTIONS_PER_PARTIAL_SUM = 4
+_BASE_REGISTERS = 40
+_WAITS_PER_SEGMENT = 0.5
 
 
 class Tile(NamedTuple):
+    """A team of work-items divides the sums of so many pixels and so many vectors of filters."""
+
     pixels: int
     vectors: int
     team: int
@@ -28,64 +45,69 @@ TILES = [Tile(8, 2, 1), Tile(4, 2, 1), Tile(4, 1, 1), Tile(2, 1, 1), Tile(4, 1, 
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
-    if (conv := Convolution.of(task)) and not task.target.cpu:
+    conv = Convolution.of(task)
+    if conv and not task.target.cpu:
         for tile in TILES:
             us = predicted_us(task, _cycles(conv, tile))
             yield Candidate("int8 direct", _launches, task, us, tile._asdict(), conv.flops_fraction)
 
 
 def _cycles(conv: Convolution, tile: Tile) -> float:
-    target, sums = conv.task.target, tile.pixels * tile.vectors
-    items = ceil_div(conv.pixels, tile.pixels) * ceil_div(conv.filters, 4 * tile.vectors)
-    turns = ceil_div(gather_bytes.sixteens(conv), tile.team)
-    loads = turns * (tile.pixels * 16 // gather_bytes.piece(conv) + 4 * tile.vectors)
-    each = 8 if target.dot_instructions == PORTABLE else 2
-    own = (
-        16 * each * turns * sums
-        + 4 * loads
-        + sums * (20 + 5 * conv.task.epilogue.cost + 4 * tile.team)
+    target = conv.task.target
+    sums = tile.pixels * tile.vectors
+    segments = ceil_div(gather_bytes.segments(conv), tile.team)
+    input_loads = tile.pixels * SEGMENT_BYTES // gather_bytes.piece_bytes(conv)
+    weight_loads = _WORDS_PER_SEGMENT * tile.vectors
+    loads = segments * (input_loads + weight_loads)
+    dots = segments * _WORDS_PER_SEGMENT * sums * _LANES
+    portable = target.dot_instructions == PORTABLE
+    per_dot = _INSTRUCTIONS_PER_PORTABLE_DOT if portable else _INSTRUCTIONS_PER_DOT
+    per_output = (
+        _INSTRUCTIONS_PER_OUTPUT
+        + _INSTRUCTIONS_PER_EPILOGUE_COST * conv.task.epilogue.cost
+        + _INSTRUCTIONS_PER_PARTIAL_SUM * tile.team
     )
-    size = GPU_GROUP if tile.team == 1 else SQUAD * tile.team
-    load_cycles = loads * conv_tiled.CACHED_LOAD_CYCLES * size / 32
-    group = Group(size, 40 + 4 * sums + 16 * tile.vectors, 0, own, load_cycles, turns / 2)
-    return group.cycles(target, ceil_div(conv.groups * items * tile.team, size))
+    group = GPU_GROUP if tile.team == 1 else _TEAMS_PER_GROUP * tile.team
+    cost = WorkGroupCost(
+        items=group,
+        registers=_BASE_REGISTERS + _LANES * (sums + weight_loads),
+        local_bytes=0,
+        instructions=per_dot * dots + _INSTRUCTIONS_PER_LOAD * loads + per_output * sums,
+        load_cycles=loads * CACHED_LOAD_CYCLES * group / WARP_ITEMS,
+        waits=segments * _WAITS_PER_SEGMENT,
+    )
+    tiles = ceil_div(conv.pixels, tile.pixels) * ceil_div(conv.filters, _LANES * tile.vectors)
+    return cost.cycles(target, ceil_div(conv.groups * tiles * tile.team, group))
 
 
 def _pack(conv: Convolution, shape: Shape) -> Array:
-    groups, words, filters, _ = shape
-    return (
-        gather_bytes.weight(conv, filters, 4 * words)
-        .reshape(groups, filters, words, 4)
-        .swapaxes(1, 2)
-    )
+    groups, words, filters, word_bytes = shape
+    weight = gather_bytes.weight(conv, filters, words * word_bytes)
+    return weight.reshape(groups, filters, words, word_bytes).swapaxes(1, 2)
 
 
 def _launches(task: Task, pixels: int, vectors: int, team: int) -> list[Launch]:
     conv = Convolution.of(task)
     assert conv
-    sizes, filters = (
-        gather_bytes.sizes(conv, pixels, 4 * vectors),
-        round_up(conv.filters, 4 * vectors),
-    )
-    centre = 128 * task.target.dot_instructions.startswith("arm")
-    length = (conv.groups - 1) * conv.filters + filters
-    ending = requantise.with_offsets(task, requantise.ending(task, length, sizes["zero"], centre))
-    shape = conv.groups, 4 * sizes["sixteens"], filters, 4
-    arguments = {
-        "weights": Constant("words", "char", shape, _pack, (conv, shape)),
-        **ending.arguments,
-    }
-    knobs = gather_window.knobs(conv, gather_bytes.piece(conv)) | ending.knobs
-    knobs |= {"LANES": 4, "TILE_PIXELS": pixels, "VECTORS": vectors, "X_CENTRE": centre}
-    knobs |= {"TEAM": team, "SQUAD": SQUAD}
-    items = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"]
+    tile_filters = _LANES * vectors
+    sizes = gather_bytes.sizes(conv, pixels, tile_filters)
+    # Arm's instructions multiply signed by signed bytes, so the kernel subtracts 128 from inputs.
+    centre = 128 if task.target.dot_instructions.startswith("arm") else 0
+    parts = requantise.launch_parts(task, conv.table_length(tile_filters), sizes["zero"], centre)
+    sizes |= parts.sizes
+    words = _WORDS_PER_SEGMENT * sizes["segments"]
+    shape = conv.groups, words, round_up(conv.filters, tile_filters), 4
+    weights = Constant("words", "char", shape, _pack, (conv, shape))
+    arguments = {"weights": weights, **parts.arguments}
+    knobs = gather_window.knobs(conv, gather_bytes.piece_bytes(conv)) | parts.knobs
+    knobs |= {"LANES": _LANES, "TILE_PIXELS": pixels, "VECTORS": vectors, "X_CENTRE": centre}
+    knobs |= {"TEAM": team, "TEAMS": _TEAMS_PER_GROUP}
+
+    tiles = conv.groups * sizes["pixel_tiles"] * sizes["filter_tiles"]
     if team == 1:
-        return [
-            launch(task, "conv_dot", arguments, knobs, sizes | ending.sizes, items).independent(
-                task.target
-            )
-        ]
-    plain = launch(
-        task, "conv_dot", arguments, knobs, sizes | ending.sizes, round_up(items, SQUAD) * team
-    )
-    return [plain.in_work_groups(SQUAD * team, SQUAD * team * pixels * vectors * 16)]
+        return [launch(task, "conv_dot", arguments, knobs, sizes, tiles).independent(task.target)]
+    items = round_up(tiles, _TEAMS_PER_GROUP) * team
+    group = _TEAMS_PER_GROUP * team
+    local_bytes = group * pixels * tile_filters * 4
+    result = launch(task, "conv_dot", arguments, knobs, sizes, items)
+    return [result.in_work_groups(group, local_bytes)]

@@ -1,4 +1,8 @@
-"""The host's side of gather_bytes.cl."""
+"""The weights and sizes for GPU kernels that read an 8-bit input through gather_bytes.cl.
+
+Those kernels go through each output's sum in segments of 16 bytes. A piece is what one load
+fetches from one tap: a whole segment if the input's alignment allows, or else four bytes.
+"""
 
 import numpy as np
 
@@ -9,24 +13,34 @@ from engine.kernels.conv.convolution import Convolution
 from engine.kernels.integer import requantise
 from engine.kernels.tensor import ceil_div, round_up
 
+SEGMENT_BYTES = 16
+_WORD_BYTES = 4
+_MAX_PADDING_FACTOR = 1.2
+"""Wide loads pay only while padding the channels adds less work than this. It is an estimate."""
 
-def piece(conv: Convolution) -> int:
+
+def piece_bytes(conv: Convolution) -> int:
     (x,) = conv.task.inputs
-    aligned = x.aligned(conv.op.channel_axis(len(x.shape)), 16)
-    snug = round_up(conv.channels, 16) < 1.2 * conv.channels
-    return 16 if aligned and (conv.channels % 16 == 0 or (conv.groups == 1 and snug)) else 4
+    if not x.aligned(conv.op.channel_axis(len(x.shape)), SEGMENT_BYTES):
+        return _WORD_BYTES
+    padded_channels = round_up(conv.channels, SEGMENT_BYTES)
+    may_pad = conv.groups == 1 and padded_channels < _MAX_PADDING_FACTOR * conv.channels
+    return SEGMENT_BYTES if padded_channels == conv.channels or may_pad else _WORD_BYTES
 
 
-def sixteens(conv: Convolution) -> int:
-    return ceil_div(gather_window.pieces(conv, piece(conv)) * piece(conv), 16)
+def segments(conv: Convolution) -> int:
+    """Return the number of segments in each output's sum."""
+    piece = piece_bytes(conv)
+    return ceil_div(gather_window.pieces(conv, piece) * piece, SEGMENT_BYTES)
 
 
-def weight(conv: Convolution, filters: int, depth: int) -> Array:
-    """As [group][filter][sixteens x 16], padded to so many filters and such a depth."""
-    stored = requantise.as_bytes(conv.task, conv.weight()).astype(np.int8)
-    return padded(gather_window.in_pieces(conv, stored, piece(conv)), (conv.groups, filters, depth))
+def weight(conv: Convolution, filters: int, terms: int) -> Array:
+    """Return the weights as signed bytes, padded to the shape [group][filters][terms]."""
+    stored = requantise.as_signed_bytes(conv.task, conv.weight()).astype(np.int8)
+    in_pieces = gather_window.in_pieces(conv, stored, piece_bytes(conv))
+    return padded(in_pieces, (conv.groups, filters, terms))
 
 
 def sizes(conv: Convolution, tile_pixels: int, tile_filters: int) -> dict[str, int]:
-    own = {"zero": conv.task.inputs[0].value_type.zero[0], "sixteens": sixteens(conv)}
-    return gather_window.sizes(conv, piece(conv), tile_pixels, tile_filters) | own
+    common = gather_window.sizes(conv, piece_bytes(conv), tile_pixels, tile_filters)
+    return common | {"zero": conv.task.inputs[0].value_type.zero[0], "segments": segments(conv)}

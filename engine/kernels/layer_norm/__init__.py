@@ -1,4 +1,4 @@
-"""Layer norm with its factor and shift."""
+"""Layer norm, including its scale and shift."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,57 +6,77 @@ from collections.abc import Iterator, Sequence
 from engine.graph.ops import LayerNorm, Rearrange
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant
-from engine.kernels.cost_model import plain_cycles, predicted_us
+from engine.kernels.cost_model import predicted_us, simple_cycles
 from engine.kernels.epilogue import literal
-from engine.kernels.launch import GPU_GROUP, ITEMS_PER_CORE, Candidate, Launch, launch
+from engine.kernels.launch import GPU_GROUP, Candidate, Launch, cells_per_item, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
+_GPU_TEAMS = (1, 4, 8, 16, 32, 64)
+"""The choices for the number of work-items that normalise one row together."""
 
-def with_rearrangement(tasks: Sequence[Task]) -> Task | None:
-    """One task for a layer norm and the new order of its rows."""
+# The cost model, for one work-item. These are estimates.
+_INSTRUCTIONS_PER_VECTOR = 12
+_INSTRUCTIONS_PER_ROW = 12
+_COALESCING_TEAM = 8
+"""On a GPU, a smaller team does not read whole cache lines at once, which slows its loads."""
+
+
+def merge_with_rearrangement(tasks: Sequence[Task]) -> Task | None:
+    """Merge a layer norm with a reordering of its rows, such as Swin's window partition."""
     task = Task.merged(tasks)
     return task if _norm_of(task) else None
 
 
-def _norm_of(task: Task) -> LayerNorm | None:
-    match task.before, task.op:
-        case (), LayerNorm() as op:
-            return op
-        case (Task(op=LayerNorm() as op) as first,), Rearrange() if not first.epilogue.statements:
-            return op if op.axis == len(first.output.shape) - 1 else None
-    return None
-
-
 def candidates(task: Task) -> Iterator[Candidate]:
-    if not (op := _norm_of(task)):
+    op = _norm_of(task)
+    if not op:
         return
-    target, channels = task.target, len(op.gamma)
+    target = task.target
+    channels = len(op.gamma)
     rows = math.prod(task.output.shape) // channels
-    for team in (1,) if target.cpu else (1, 4, 8, 16, 32, 64):
-        turns = ceil_div(channels, target.lanes * team)
-        scattered = 1 if target.cpu else max(1, 8 / team) ** 0.5
-        cycles = plain_cycles(target, rows * team, 12 * turns * scattered + team + 12, turns + 1)
+    for team in (1,) if target.cpu else _GPU_TEAMS:
+        vectors = ceil_div(channels, target.lanes * team)
+        slowdown = 1 if target.cpu else max(1, _COALESCING_TEAM / team) ** 0.5
+        instructions = _INSTRUCTIONS_PER_VECTOR * vectors * slowdown + team + _INSTRUCTIONS_PER_ROW
+        cycles = simple_cycles(target, rows * team, instructions, waits=vectors + 1)
         yield Candidate("norm", _launches, task, predicted_us(task, cycles), {"team": team})
 
 
+def _norm_of(task: Task) -> LayerNorm | None:
+    """Return the task's layer norm, if it is alone or followed only by a reordering of rows."""
+    match task.producers, task.op:
+        case (), LayerNorm() as op:
+            return op
+        case (Task(op=LayerNorm() as op) as norm,), Rearrange() if not norm.epilogue.statements:
+            return op if op.axis == len(norm.output.shape) - 1 else None
+    return None
+
+
 def _launches(task: Task, team: int) -> list[Launch]:
-    op, target = _norm_of(task), task.target
+    op = _norm_of(task)
     assert op
+    target = task.target
     channels = len(op.gamma)
-    rows, length = math.prod(task.output.shape) // channels, round_up(channels, target.lanes)
-    span = ceil_div(rows, target.units * ITEMS_PER_CORE) if target.cpu else 1
+    rows = math.prod(task.output.shape) // channels
+    length = round_up(channels, target.lanes)
+    span = cells_per_item(target, rows)
     group = max(team, min(GPU_GROUP, target.max_group) // team * team)
     arguments = {
-        name: Constant.table(name, getattr(op, name), (length,)) for name in ("gamma", "beta")
+        "gamma": Constant.table("gamma", op.gamma, (length,)),
+        "beta": Constant.table("beta", op.beta, (length,)),
     }
     if isinstance(task.op, Rearrange):
         arguments["sources"] = Constant.table("sources", task.op.rows.ravel())
-    knobs = {"TEAM": team, "GROUP": group, "RAGGED": int(length > channels)}
+    knobs: dict[str, int | str] = {
+        "TEAM": team,
+        "GROUP": group,
+        "RAGGED": int(length > channels),
+        "EPS": literal(op.eps),
+    }
     sizes = channels_last.pitches(task) | {"rows": rows, "channels": channels, "span": span}
-    plain = launch(
-        task, "layer_norm", arguments, {**knobs, "EPS": literal(op.eps)}, sizes,
-        ceil_div(rows, span) * team,
-    )  # fmt: skip
-    plain = plain.in_work_groups(group, 8 * group) if team > 1 else plain.independent(target)
-    return [plain.with_row_order(rows, span, team) if op.axis and not task.before else plain]
+    result = launch(task, "layer_norm", arguments, knobs, sizes, ceil_div(rows, span) * team)
+    # In a team, each work-item has two floats of local memory.
+    result = result.in_work_groups(group, 8 * group) if team > 1 else result.independent(target)
+    rows_follow_batch = op.axis > 0 and not task.producers
+    return [result.with_row_order(rows, span, team) if rows_follow_batch else result]

@@ -1,4 +1,4 @@
-"""Darknet's locally connected layer."""
+"""Darknet's locally connected layer: a convolution with other weights at every position."""
 
 import math
 from collections.abc import Iterator
@@ -12,29 +12,35 @@ from engine.kernels.cost_model import streaming_us
 from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.task import Task
 
+_INSTRUCTIONS_PER_TERM = 3
+"""The cost model has two loads and a multiply-add for each term of a sum. It is an estimate."""
+
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, LocalConv):
-        yield Candidate(
-            "local", _launches, task, streaming_us(task, 3 * math.prod(task.op.weight.shape[3:]))
-        )
+        us = streaming_us(task, _INSTRUCTIONS_PER_TERM * math.prod(task.op.weight.shape[3:]))
+        yield Candidate("local", _launches, task, us)
 
 
 def _pack(op: LocalConv, vectors: int, lanes: int) -> Array:
-    filters, channels, taps = *op.weight.shape[2:4], op.window.taps
+    """Return the weights as [position][vector][tap][channel][lane]."""
+    filters, channels = op.weight.shape[2:4]
+    taps = op.window.taps
     weight = op.weight.reshape(-1, filters, channels, taps)
     weight = padded(weight, (len(weight), vectors * lanes, channels, taps))
     return weight.reshape(-1, vectors, lanes, channels, taps).swapaxes(2, 4)
 
 
 def _launches(task: Task) -> list[Launch]:
-    op, lanes = task.op, task.target.lanes
+    op = task.op
+    lanes = task.target.lanes
     assert isinstance(op, LocalConv)
     height, width, filters, channels = op.weight.shape[:4]
-    positions, taps, (pixels, vectors) = height * width, op.window.taps, channels_last.grid(task)
+    positions = height * width
+    pixels, vectors = channels_last.grid(task)
 
     bias = np.zeros((filters, positions)) if op.bias is None else op.bias.reshape(filters, -1)
-    shape = (positions, vectors, taps, channels, lanes)
+    shape = (positions, vectors, op.window.taps, channels, lanes)
     arguments = {
         "weights": Constant("local", task.target.storage, shape, _pack, (op, vectors, lanes)),
         "bias": Constant.table("bias", padded(bias.T, (positions, vectors * lanes))),

@@ -10,16 +10,20 @@ from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
 
+_POWER_INSTRUCTIONS = 40
+"""The cost of `pow` for one vector, beside one instruction for each square. It is an estimate."""
+
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, LRN):
-        yield Candidate(
-            "lrn", _launches, task, streaming_us(task, 40 + task.op.size * task.target.lanes)
-        )
+        us = streaming_us(task, _POWER_INSTRUCTIONS + task.op.size * task.target.lanes)
+        yield Candidate("lrn", _launches, task, us)
 
 
 def _launches(task: Task) -> list[Launch]:
-    op, (x,), lanes = task.op, task.inputs, task.target.lanes
+    op = task.op
+    (x,) = task.inputs
+    lanes = task.target.lanes
     assert isinstance(op, LRN)
     tensors = {"x": x, "y": task.output}
     pixels = strided.axes_of(tensors, (axis for axis in x.order if axis != 1))

@@ -1,4 +1,4 @@
-"""Pad, gather and rearrange, through tables of source places."""
+"""Pad, gather and rearrange: copies that look up each element's source in a table."""
 
 import math
 from collections.abc import Iterator
@@ -15,16 +15,19 @@ from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div
 
 NOWHERE = np.iinfo(np.int32).min
+"""In a table of offsets, this stands for the fill value."""
+_REMAP_INSTRUCTIONS = 8
+"""The cost of one vector of the output. It is an estimate."""
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Pad | Gather):
-        yield Candidate("remap", _launches, task, streaming_us(task, 8))
+        yield Candidate("remap", _remap_launches, task, streaming_us(task, _REMAP_INSTRUCTIONS))
     elif isinstance(task.op, Rearrange):
-        yield Candidate("rearrange", _whole_rows, task, streaming_us(task))
+        yield Candidate("rearrange", _rearrange_launches, task, streaming_us(task))
 
 
-def _whole_rows(task: Task) -> list[Launch]:
+def _rearrange_launches(task: Task) -> list[Launch]:
     assert isinstance(task.op, Rearrange)
     sources = {"sources": Constant.table("sources", task.op.rows.ravel())}
     grid = task.op.rows.size, ceil_div(task.output.shape[-1], task.target.lanes)
@@ -32,37 +35,43 @@ def _whole_rows(task: Task) -> list[Launch]:
 
 
 def _indices(op: Pad | Gather, axis: int, length: int) -> Array:
-    """For each output index along `axis`, the input index, or -1 for the fill value."""
-    own = np.arange(length)
+    """Return the input index for each output index along `axis`, or -1 for the fill value."""
+    unchanged = np.arange(length)
     if isinstance(op, Gather):
-        return op.indices if axis == op.axis else own
+        return op.indices if axis == op.axis else unchanged
     if op.mode == "constant":
-        return np.pad(own, op.pads[axis], constant_values=-1)
-    return np.pad(own, op.pads[axis], op.mode)
+        return np.pad(unchanged, op.pads[axis], constant_values=-1)
+    return np.pad(unchanged, op.pads[axis], op.mode)
 
 
 def _sources(indices: list[Array], x: Tensor, outer: list[int], inner: int) -> Array:
-    def places(axes: list[int]) -> Array:
+    """Return the offset in `x` of each output row, followed by that of each index within a row."""
+
+    def offsets(axes: list[int]) -> Array:
         grids = np.ix_(*(np.where(indices[a] < 0, np.nan, indices[a] * x.strides[a]) for a in axes))
         return np.nan_to_num(sum(grids, np.zeros(())), nan=NOWHERE).ravel()
 
-    return np.concatenate([places(outer), places([inner])])
+    return np.concatenate([offsets(outer), offsets([inner])])
 
 
-def _launches(task: Task) -> list[Launch]:
-    op, (x,), y, lanes = task.op, task.inputs, task.output, task.target.lanes
+def _remap_launches(task: Task) -> list[Launch]:
+    op = task.op
+    (x,) = task.inputs
+    y = task.output
+    lanes = task.target.lanes
     assert isinstance(op, Pad | Gather)
     *outer, inner = y.order
     indices = [_indices(op, axis, length) for axis, length in enumerate(x.shape)]
 
-    rows, length = math.prod(y.shape[axis] for axis in outer), y.shape[inner]
+    rows = math.prod(y.shape[axis] for axis in outer)
+    length = y.shape[inner]
     sources = Constant("sources", "int", (rows + length,), _sources, (indices, x, outer, inner))
-    macros, sizes = strided.locate("row", strided.axes_of({"y": y}, outer), "y")
+    macros, sizes = strided.locate("row", strided.axes_of({"y": y}, outer), ["y"])
     fill = op.value if isinstance(op, Pad) else 0.0
-    sizes["fill"] = float_bits(
-        fill / x.value_type.scale[0] + x.value_type.zero[0] if x.quantised else fill
-    )
-    macros["STRAIGHT"] = int(np.array_equal(indices[inner], np.arange(x.shape[inner])))
+    if x.quantised:
+        fill = fill / x.value_type.scale[0] + x.value_type.zero[0]
+    sizes["fill"] = float_bits(fill)
+    macros["ROWS_UNCHANGED"] = int(np.array_equal(indices[inner], np.arange(x.shape[inner])))
     for name, tensor in (("x", x), ("y", y)):
         sizes[f"{name}_stride"] = tensor.strides[inner]
         sizes[f"{name}_aligned"] = int(tensor.aligned(inner, lanes))

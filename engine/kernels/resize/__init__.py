@@ -1,4 +1,4 @@
-"""Upsampling and every other resize."""
+"""Resizing with any filter. Tables give the taps and their weights for each row and column."""
 
 import math
 from collections.abc import Iterator
@@ -12,16 +12,18 @@ from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
 PLANAR = "resize planar"
+"""The family of the kernel that writes any strides, such as those of a network's output."""
+
+# The cost model, for one vector of the output. These are estimates.
+_NEAREST_INSTRUCTIONS = 6
+_INTERPOLATING_INSTRUCTIONS = 20
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Resize):
-        yield Candidate(
-            PLANAR if _is_planar(task) else "resize",
-            _launches,
-            task,
-            streaming_us(task, 6 if task.op.mode == "nearest" else 20),
-        )
+        nearest = task.op.mode == "nearest"
+        us = streaming_us(task, _NEAREST_INSTRUCTIONS if nearest else _INTERPOLATING_INSTRUCTIONS)
+        yield Candidate(PLANAR if _is_planar(task) else "resize", _launches, task, us)
 
 
 def _is_planar(task: Task) -> bool:
@@ -30,14 +32,18 @@ def _is_planar(task: Task) -> bool:
 
 def _launches(task: Task) -> list[Launch]:
     assert isinstance(task.op, Resize)
-    (x,), y, lanes = task.inputs, task.output, task.target.lanes
+    (x,) = task.inputs
+    y = task.output
+    lanes = task.target.lanes
     planar = _is_planar(task)
-    arguments, knobs, sizes = {}, {}, channels_last.sizes(task)
+    arguments = {}
+    knobs = {}
+    sizes = channels_last.sizes(task)
     for axis, (name, knob) in enumerate((("row", "TAPS_Y"), ("column", "TAPS_X"))):
-        taps, shares = task.op.taps(axis, x.shape[2 + axis])
+        taps, weights = task.op.taps(axis, x.shape[2 + axis])
         knobs[knob] = taps.shape[1]
-        for key, table in ((f"{name}_taps", taps), (f"{name}_shares", shares)):
-            if planar and axis:
+        for key, table in ((f"{name}_taps", taps), (f"{name}_weights", weights)):
+            if planar and name == "column":  # The kernel loads these as vectors of columns.
                 table = padded(table.T, (table.shape[1], round_up(len(table), lanes)))
             arguments[key] = Constant.table(key, table)
     if not planar:

@@ -1,1 +1,1 @@
-"""A depthwise convolution and the pointwise ones around it, in one launch."""
+"""A depthwise convolution and the pointwise convolutions around it, computed in one launch."""

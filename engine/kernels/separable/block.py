@@ -1,4 +1,4 @@
-"""A depthwise convolution with the pointwise ones around it, as MobileNets are made of."""
+"""Recognise the block that MobileNets are made of: expand, depthwise convolution, and project."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,47 +12,55 @@ from engine.kernels.task import Task
 
 @dataclass(frozen=True)
 class Block:
-    """`expand` is a pointwise convolution or a network's first layer, if there is one at all."""
+    """Two or three convolutions in a row. The channels between them are the hidden channels."""
 
     expand: Convolution | None
-    middle: Task
+    """The first convolution, if there are three. It is pointwise, or a network's first layer."""
+    depthwise: Task
     window: Window
+    """The depthwise convolution's window."""
     project: Convolution
+    """The last convolution, which is pointwise."""
 
     @classmethod
     def of(cls, task: Task) -> Self | None:
-        """The block that a merged task is, if it is one."""
-        if not task.before:
+        """Return a merged task as a block, or None if it is not one."""
+        if not task.producers:
             return None
-        *front, middle = task.before
-        last = replace(task, inputs=(middle.output,), before=())
-        op, project = middle.op, Convolution.of(last)
-        expand = Convolution.of(front[0]) if front else None
+        *expanding, depthwise = task.producers
+        projecting = replace(task, inputs=(depthwise.output,), producers=())
+        op = depthwise.op
+        project = Convolution.of(projecting)
+        expand = Convolution.of(expanding[0]) if expanding else None
         if not (isinstance(op, Conv) and op.depthwise and project and project.pointwise):
             return None
-        if front and not (expand and (expand.pointwise or expand.planar)):
+        if expanding and not (expand and (expand.pointwise or expand.planar)):
             return None
-        for part in (*front, middle, last):
-            plain = isinstance(part.op, Conv) and part.op.window.dilation == (1, 1)
-            if not plain or (part is not middle and getattr(part.op, "groups", 0) > 1):
+        for part in (*expanding, depthwise, projecting):
+            if not isinstance(part.op, Conv) or part.op.window.dilation != (1, 1):
                 return None
-        if any(part.epilogue.operands for part in task.before):
+            if part is not depthwise and part.op.groups > 1:
+                return None
+        if any(part.epilogue.operands for part in task.producers):
             return None
-        return cls(expand, middle, op.window, project)
+        return cls(expand, depthwise, op.window, project)
 
     def sizes(self, task: Task) -> dict[str, int]:
-        """The input's height and width are those of the depthwise convolution's."""
+        """Return the common sizes. `in_height` and `in_width` are those of the depthwise input."""
         sizes = channels_last.sizes(task, self.window) | {"channels": task.inputs[0].shape[1]}
-        sizes["in_height"], sizes["in_width"] = self.middle.inputs[0].shape[2:]
+        sizes["in_height"], sizes["in_width"] = self.depthwise.inputs[0].shape[2:]
         return sizes | {"filters": self.project.filters}
 
-    def chains(self) -> str:
-        """Return the functions for the layers after each convolution."""
-        text = self.project.task.epilogue.source() + self.middle.epilogue.source("filtered")
-        return text + (self.expand.task.epilogue.source("expanded") if self.expand else "")
+    def epilogue_sources(self) -> str:
+        """Return the functions `epilogue`, `depthwise_epilogue` and `expand_epilogue`."""
+        source = self.project.task.epilogue.source()
+        source += self.depthwise.epilogue.source("depthwise_epilogue")
+        if self.expand:
+            source += self.expand.task.epilogue.source("expand_epilogue")
+        return source
 
 
-def joined(tasks: Sequence[Task]) -> Task | None:
-    """One task for all, if they make a block."""
+def merge_block(tasks: Sequence[Task]) -> Task | None:
+    """Merge the tasks into one, if they form a block."""
     task = Task.merged(tasks)
     return task if Block.of(task) else None

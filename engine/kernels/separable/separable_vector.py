@@ -1,4 +1,9 @@
-"""A separable block as one kernel for CPUs, which works through bands of rows."""
+"""A separable block as one kernel on a CPU, so that its hidden tensors stay in the core's cache.
+
+Each core takes a band of an image's rows, and works through it a slab of a few rows at a time. It
+expands the new input rows into a ring buffer, applies the depthwise convolution to that, and then
+projects the slab.
+"""
 
 import math
 from collections.abc import Iterator
@@ -6,125 +11,178 @@ from dataclasses import replace
 
 from engine.kernels import channels_last, depthwise
 from engine.kernels.conv import register_tile
-from engine.kernels.conv.convolution import Convolution
-from engine.kernels.cost_model import predicted_us
+from engine.kernels.conv.convolution import PLANAR_STRIDES, Convolution
+from engine.kernels.cost_model import LATER_CHOICE_PENALTY, predicted_us
 from engine.kernels.launch import Candidate, Launch, launch
 from engine.kernels.separable.block import Block
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
-ROOM_BYTES = 256 * 1024
-"""Of the ring, and of the hidden rows. Both are private arrays, on the driver's stack."""
-MAX_ROW = 512
-MAX_PLACES = 4096
+# The kernel's private arrays are on the driver's stack, and have these fixed sizes.
+_ARRAY_BYTES = 256 * 1024
+"""The size of the ring buffer, of the depthwise output, and of a first layer's input rows."""
+_MAX_ROW_PIXELS = 512
+_MAX_RING_PIXELS = 4096
+
 CACHE_KB = (256, 128, 448)
-"""How much of the two a slab should use; the first is the default."""
-MAX_WASTE = 1.2
-"""Bands repeat their border rows and may be uneven. Beyond this, separate kernels are faster."""
+"""The choices for how much of those arrays a slab uses, with the preferred one first."""
+_STRIPS = (7, 5, 8)
+"""The choices for the number of depthwise outputs that are computed together."""
+_COPY_TILE = (1, 2)
+"""Without an expansion, the input is copied into the ring buffer two vectors at a time."""
+
+# The cost model. These are estimates.
+_MAX_WORK_FACTOR = 1.2
+"""If bands multiply the work by more than this, separate kernels are faster."""
+_OTHER_STRIP_PENALTY = 1.05
+"""This favours the first of the strips, so that most layers share a build."""
+_CYCLES_PER_TAP = 0.7
+_CYCLES_PER_TILE = 10
 
 
 class BandedBlock(Block):
-    """Each core takes a band of an image's rows, and works through it in slabs."""
+    """A block, with its division into bands and slabs."""
 
     @property
     def bands(self) -> int:
-        batch, _, height, _ = self.middle.output.shape
-        units = self.middle.target.units
-        return min(height, units // math.gcd(batch, units))
+        """The bands in each image. The whole batch then has a multiple of the cores."""
+        batch, _, height, _ = self.depthwise.output.shape
+        cores = self.depthwise.target.units
+        return min(height, cores // math.gcd(batch, cores))
 
     @property
-    def waste(self) -> float:
-        """The busiest core's work over an even share's; squared where there is less to win."""
-        batch, _, height, _ = self.middle.output.shape
-        units, stride = self.middle.target.units, self.window.stride[0]
-        rows = ceil_div(height, self.bands)
-        share = ceil_div(batch * self.bands, units) * rows / (batch * height / units)
-        border = max(0, self.window.size[0] - stride) * min(self.bands - 1, 2) / 2 / (rows * stride)
-        return share * (1 + border / 2) if self.expand else share**2
+    def work_factor(self) -> float:
+        """The busiest core's work, relative to an even division of the block's.
 
-    def layout(self, slab: int, strip: int, panel: int) -> dict[str, int]:
-        """The sizes of the kernel's private arrays, in vectors, for slabs of `slab` rows."""
-        (_, channels, height, width), window = self.middle.output.shape, self.window
-        vectors = ceil_div(channels, self.middle.target.lanes)
-        reach = (round_up(width, strip) - 1) * window.stride[1] + window.size[1]
-        pitch = max(reach, window.pads[1] + self.middle.inputs[0].shape[3])
-        rows = (slab - 1) * window.stride[0] + window.size[0]
-        keeps_rows = slab < ceil_div(height, self.bands)
-        staged_pitch = staged = 0
+        Bands may be uneven, and both neighbours expand the rows at a border. Without an expansion
+        the merged kernel has less to gain, so unevenness is then counted twice.
+        """
+        batch, _, height, _ = self.depthwise.output.shape
+        cores = self.depthwise.target.units
+        band_rows = ceil_div(height, self.bands)
+        unevenness = ceil_div(batch * self.bands, cores) * band_rows / (batch * height / cores)
+        if not self.expand:
+            return unevenness**2
+        stride = self.window.stride[0]
+        overlap_rows = max(0, self.window.size[0] - stride)
+        neighbours = min(self.bands - 1, 2)
+        repeated_fraction = overlap_rows * neighbours / 2 / (band_rows * stride)
+        return unevenness * (1 + repeated_fraction / 2)  # The expansion is about half of the work.
+
+    def layout(self, slab_rows: int, strip: int, panel_vectors: int) -> dict[str, int]:
+        """Return the sizes and strides of the kernel's private arrays, counted in vectors."""
+        _, channels, height, width = self.depthwise.output.shape
+        in_width = self.depthwise.inputs[0].shape[3]
+        lanes = self.depthwise.target.lanes
+        window = self.window
+        vectors = ceil_div(channels, lanes)
+        columns_read = (round_up(width, strip) - 1) * window.stride[1] + window.size[1]
+        ring_pitch = max(columns_read, window.pads[1] + in_width)
+        ring_rows = (slab_rows - 1) * window.stride[0] + window.size[0]
+        keeps_rows_for_next_slab = slab_rows < ceil_div(height, self.bands)
+        ring_planes = round_up(vectors, panel_vectors) if keeps_rows_for_next_slab else panel_vectors
+        staged_pitch = 0
+        staged_size = 0
         if self.expand and self.expand.planar:
-            front = self.expand.window
-            reach = (self.middle.inputs[0].shape[3] + 8) * front.stride[1] + front.size[1]
-            staged_pitch = ceil_div(reach, self.middle.target.lanes)
-            picture_rows = (rows - 1) * front.stride[0] + front.size[0]
-            staged = self.expand.channels * picture_rows * staged_pitch
-        # Odd plane lengths keep the channels out of each other's cache sets.
+            stem = self.expand.window
+            image_columns = (in_width + register_tile.MAX_PIXELS) * stem.stride[1] + stem.size[1]
+            image_rows = (ring_rows - 1) * stem.stride[0] + stem.size[0]
+            staged_pitch = ceil_div(image_columns, lanes)
+            staged_size = self.expand.channels * image_rows * staged_pitch
+        # Planes of odd length keep different channels out of each other's cache sets.
         return {
             "staged_pitch": staged_pitch,
-            "staged_size": staged,
-            "slab": slab,
+            "staged_size": staged_size,
+            "slab": slab_rows,
             "vectors": vectors,
-            "ring_pitch": pitch,
-            "ring_rows": rows,
-            "ring_plane": rows * pitch | 1,
-            "ring_planes": round_up(vectors, panel) if keeps_rows else panel,
-            "hidden_plane": (slab * width + 8) | 1,
+            "ring_pitch": ring_pitch,
+            "ring_rows": ring_rows,
+            "ring_plane": ring_rows * ring_pitch | 1,
+            "ring_planes": ring_planes,
+            "hidden_plane": (slab_rows * width + register_tile.MAX_PIXELS) | 1,
         }
 
-    def best_layout(self, strip: int, panel: int, cache_kb: int) -> dict[str, int] | None:
-        """The tallest even slabs that stay in the cache, or the smallest that fit at all."""
-        rows, found = ceil_div(self.middle.output.shape[2], self.bands), None
-        vector_bytes = 4 * self.middle.target.lanes
-        for slab in sorted({ceil_div(rows, count) for count in range(1, rows + 1)}):
-            sizes = self.layout(slab, strip, panel)
-            ring = sizes["ring_planes"] * sizes["ring_plane"] * vector_bytes
-            hidden = sizes["vectors"] * sizes["hidden_plane"] * vector_bytes
-            staged = sizes["staged_size"] * vector_bytes
-            places = sizes["ring_rows"] * sizes["ring_pitch"] + 8
-            fits = (
-                max(ring, hidden, staged) <= ROOM_BYTES
-                and sizes["ring_pitch"] <= MAX_ROW
-                and places <= MAX_PLACES
+    def best_layout(self, strip: int, panel_vectors: int, cache_kb: int) -> dict[str, int] | None:
+        """Return the layout of the tallest slabs within `cache_kb`, or else of the shortest ones.
+
+        Returns None if no slab fits the private arrays.
+        """
+        band_rows = ceil_div(self.depthwise.output.shape[2], self.bands)
+        vector_bytes = 4 * self.depthwise.target.lanes
+        best = None
+        for slab_rows in sorted({ceil_div(band_rows, n) for n in range(1, band_rows + 1)}):
+            sizes = self.layout(slab_rows, strip, panel_vectors)
+            array_bytes = (
+                sizes["ring_planes"] * sizes["ring_plane"] * vector_bytes,
+                sizes["vectors"] * sizes["hidden_plane"] * vector_bytes,
+                sizes["staged_size"] * vector_bytes,
             )
-            if fits and (not found or ring + hidden + staged <= cache_kb * 1024):
-                found = sizes
-        return found
+            ring_pixels = sizes["ring_rows"] * sizes["ring_pitch"] + register_tile.MAX_PIXELS
+            fits = (
+                max(array_bytes) <= _ARRAY_BYTES
+                and sizes["ring_pitch"] <= _MAX_ROW_PIXELS
+                and ring_pixels <= _MAX_RING_PIXELS
+            )
+            if fits and (not best or sum(array_bytes) <= cache_kb * 1024):
+                best = sizes
+        return best
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
-    block, target = BandedBlock.of(task), task.target
-    if not block or not target.cpu or block.waste > MAX_WASTE:
+    block = BandedBlock.of(task)
+    target = task.target
+    if not block or not target.cpu or block.work_factor > _MAX_WORK_FACTOR:
         return
     if not target.storage == task.inputs[0].storage == "float":
         return
     width = task.output.shape[3]
-    strip = min((7, 5, 8), key=lambda strip: round_up(width, strip) * (1.05 if strip != 7 else 1))
+    strip = _best_strip(width)
+    stride_y, stride_x = block.window.stride
     tiles = register_tile.TILES[target.registers]
-    filtering = math.prod(block.middle.output.shape) / target.lanes * block.window.taps * 0.7
+    depthwise_vectors = math.prod(block.depthwise.output.shape) / target.lanes
+    depthwise_cycles = depthwise_vectors * block.window.taps * _CYCLES_PER_TAP
 
-    def cycles(conv: Convolution | None, tile: tuple[int, int], area: int) -> float:
-        if not conv:
-            return 0.0
-        count = (
-            ceil_div(area, tile[0])
-            / area
-            * conv.pixels
-            * ceil_div(conv.filters, tile[1] * target.lanes)
-        )
-        return count * (conv.depth * register_tile.step_cycles(*tile) + 2 * tile[0] * tile[1] + 10)
-
-    for first in tiles if block.expand else [(1, 2)]:
+    for expand_pixels, expand_vectors in tiles if block.expand else [_COPY_TILE]:
         for rank, cache_kb in enumerate(CACHE_KB):
-            if not (sizes := block.best_layout(strip, first[1], cache_kb)):
+            sizes = block.best_layout(strip, expand_vectors, cache_kb)
+            if not sizes:
                 continue
-            area = sizes["slab"] * width
-            for last in tiles:
-                run = width if sizes["staged_size"] else area * block.window.stride[0]
-                total = cycles(block.expand, first, run * block.window.stride[1])
-                total += cycles(block.project, last, area) + filtering
-                us = predicted_us(task, total * (1 + 0.03 * rank))
-                knobs = {"expand_pixels": first[0], "expand_vectors": first[1], "strip": strip}
-                knobs |= {"pixels": last[0], "vectors": last[1], "cache_kb": cache_kb}
+            slab_pixels = sizes["slab"] * width
+            expand_cycles = 0.0
+            if block.expand:  # A first layer's tiles stay within a row. Others cross rows.
+                run = (width if block.expand.planar else slab_pixels * stride_y) * stride_x
+                expand_cycles = _product_cycles(block.expand, expand_pixels, expand_vectors, run)
+            for pixels, vectors in tiles:
+                project_cycles = _product_cycles(block.project, pixels, vectors, slab_pixels)
+                cycles = expand_cycles + (project_cycles + depthwise_cycles)
+                us = predicted_us(task, cycles * (1 + LATER_CHOICE_PENALTY * rank))
+                knobs = {
+                    "expand_pixels": expand_pixels,
+                    "expand_vectors": expand_vectors,
+                    "strip": strip,
+                    "pixels": pixels,
+                    "vectors": vectors,
+                    "cache_kb": cache_kb,
+                }
                 yield Candidate("separable", _launches, task, us, knobs)
+
+
+def _best_strip(width: int) -> int:
+    def cost(strip: int) -> float:
+        return round_up(width, strip) * (1 if strip == _STRIPS[0] else _OTHER_STRIP_PENALTY)
+
+    return min(_STRIPS, key=cost)
+
+
+def _product_cycles(conv: Convolution, pixels: int, vectors: int, run_pixels: int) -> float:
+    """Return the cycles of a convolution that cuts each run of pixels into whole register tiles."""
+    panels = ceil_div(conv.filters, vectors * conv.task.target.lanes)
+    tiles = ceil_div(run_pixels, pixels) / run_pixels * conv.pixels * panels
+    return tiles * (
+        conv.depth * register_tile.multiply_cycles(pixels, vectors)
+        + register_tile.CYCLES_PER_OUTPUT * pixels * vectors
+        + _CYCLES_PER_TILE
+    )
 
 
 def _launches(
@@ -136,46 +194,53 @@ def _launches(
     vectors: int,
     cache_kb: int,
 ) -> list[Launch]:
-    block, lanes, (x,) = BandedBlock.of(task), task.target.lanes, task.inputs
+    block = BandedBlock.of(task)
     assert block
-    layout, hidden = block.best_layout(strip, expand_vectors, cache_kb), block.project.channels
+    layout = block.best_layout(strip, expand_vectors, cache_kb)
     assert layout
+    (x,) = task.inputs
+    lanes = task.target.lanes
+    hidden = block.project.channels
+    stem = block.expand if block.expand and block.expand.planar else None
+
     arguments = {
         "weights": register_tile.panels(block.project, vectors, "cyx", round_up(hidden, lanes)),
         "bias": block.project.bias(vectors * lanes),
     }
-    stages = {"filter": depthwise.weights(block.middle)}
+    earlier_layers = {"depthwise": depthwise.weights(block.depthwise)}
     if block.expand:
-        weights = register_tile.panels(block.expand, expand_vectors, "cyx")
-        stages["expand"] = {"weights": weights, "bias": block.expand.bias(expand_vectors * lanes)}
-    for stage, constants in stages.items():
-        arguments |= {
-            f"{stage}_{n}": replace(c, layout=f"{stage} {c.layout}") for n, c in constants.items()
+        earlier_layers["expand"] = {
+            "weights": register_tile.panels(block.expand, expand_vectors, "cyx"),
+            "bias": block.expand.bias(expand_vectors * lanes),
         }
+    for layer, constants in earlier_layers.items():
+        for name, constant in constants.items():
+            arguments[f"{layer}_{name}"] = replace(constant, layout=f"{layer} {constant.layout}")
 
+    expansion = 0
+    if block.expand:
+        expansion = 2 if stem else 1
+    array_vectors = _ARRAY_BYTES // (4 * lanes)
     knobs = channels_last.window_knobs(block.window) | {
-        "FRONT": 1 + block.expand.planar if block.expand else 0,
-        "STAGED_VECTORS": ROOM_BYTES // (4 * lanes),
+        "EXPANSION": expansion,
         "EXPAND_PIXELS": expand_pixels,
         "EXPAND_VECTORS": expand_vectors,
         "STRIP": strip,
         "PROJECT_PIXELS": pixels,
         "PROJECT_VECTORS": vectors,
         "RAGGED": int(hidden % lanes > 0),
-        "RING_VECTORS": ROOM_BYTES // (4 * lanes),
-        "HIDDEN_VECTORS": ROOM_BYTES // (4 * lanes),
-        "MAX_ROW": MAX_ROW,
-        "MAX_PLACES": MAX_PLACES,
+        "STAGED_VECTORS": array_vectors,
+        "RING_VECTORS": array_vectors,
+        "HIDDEN_VECTORS": array_vectors,
+        "MAX_ROW_PIXELS": _MAX_ROW_PIXELS,
+        "MAX_RING_PIXELS": _MAX_RING_PIXELS,
     }
     sizes = block.sizes(task) | layout | {"bands": block.bands, "hidden_channels": hidden}
-    if block.expand and block.expand.planar:
-        front = block.expand.sizes()
-        knobs |= {
-            f"FRONT_{name}": v
-            for name, v in channels_last.window_knobs(block.expand.window).items()
-        }
-        sizes |= {name: front[name] for name in ("x_image", "x_plane", "x_down", "x_across")}
-        sizes |= {"picture_height": x.shape[2], "picture_width": x.shape[3]}
-        sizes |= {"front_pad_top": front["pad_top"], "front_pad_left": front["pad_left"]}
-    plain = launch(task, "separable_vector", arguments, knobs, sizes, x.shape[0] * block.bands)
-    return [replace(plain, prelude=block.chains())]
+    if stem:
+        stem_knobs = channels_last.window_knobs(stem.window)
+        knobs |= {f"STEM_{name}": value for name, value in stem_knobs.items()}
+        sizes |= zip(PLANAR_STRIDES, x.strides, strict=True)
+        sizes["image_height"], sizes["image_width"] = x.shape[2:]
+        sizes["stem_pad_top"], sizes["stem_pad_left"] = stem.window.pads[:2]
+    result = launch(task, "separable_vector", arguments, knobs, sizes, x.shape[0] * block.bands)
+    return [replace(result, prelude=block.epilogue_sources())]
