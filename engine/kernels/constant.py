@@ -45,7 +45,9 @@ class Constant:
         aligned = oversized[-oversized.ctypes.data % _ALIGNMENT_BYTES :][: self.buffer_bytes]
         with np.errstate(over="raise"):
             values = self.pack(*self.pack_arguments)
-            np.copyto(aligned.view(DTYPES[self.storage]).reshape(self.shape), values, casting="unsafe")
+            np.copyto(
+                aligned.view(DTYPES[self.storage]).reshape(self.shape), values, casting="unsafe"
+            )
         return aligned
 
 

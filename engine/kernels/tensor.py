@@ -91,7 +91,7 @@ class Tensor:
 
     @property
     def buffer_bytes(self) -> int:
-        """The smallest buffer that holds the tensor and lets a kernel access it in whole vectors."""
+        """The smallest buffer that holds the tensor and allows access to it in whole vectors."""
         spans = (
             max(0, (n - 1) * stride) for n, stride in zip(self.shape, self.strides, strict=True)
         )

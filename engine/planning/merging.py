@@ -1,11 +1,11 @@
-"""Join neighbouring steps that one kernel can compute together."""
+"""Merge neighbouring steps that one kernel computes faster than several do."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from engine.graph.ops import Weighted
 from engine.kernels import excite, families, layer_norm
-from engine.kernels.conv.convolution import with_front
+from engine.kernels.conv import convolution
 from engine.kernels.separable import block
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
@@ -14,66 +14,95 @@ from engine.planning.pins import Pins
 from engine.planning.plan import Placed
 from engine.planning.ranking import first_that_fits
 
-LONGEST = 3
-_JOINS = (patches.with_pool, block.joined, excite.joined, with_front, layer_norm.with_rearrangement)
+_MERGERS = (
+    patches.merge_with_pool,
+    block.merge_block,
+    excite.merge_gate,
+    convolution.merge_with_producer,
+    layer_norm.merge_with_rearrangement,
+)
+"""Each of these returns one task for a sequence of tasks, or None if they are not its pattern."""
+_MAX_MERGED_STEPS = 3
+"""No pattern is longer than this."""
 
 
 def merge_steps(
-    steps: Sequence[Placed], seen_by_host: Sequence[Tensor], pins: Pins
+    steps: Sequence[Placed], host_tensors: Sequence[Tensor], pins: Pins
 ) -> list[Placed]:
-    """A tensor may vanish only if nothing but its writer and the next step touches its buffer."""
-    touches = Counter(
-        t.buffer for step in steps for t in (*step.inputs.values(), *step.results.values())
-    )
-    touches.update(tensor.buffer for tensor in seen_by_host)
+    """Return the steps, with one step in place of each sequence that is faster merged.
 
-    def feeds(step: Placed, following: Placed) -> bool:
-        sole = touches[step.result.buffer] == 2 and step.output in following.inputs
-        return sole and following.task.inputs == (step.result,) == (step.task.output,)
+    A tensor between two merged steps is never stored. So no other step may use its buffer, and it
+    may not be among `host_tensors`, which the host reads or writes.
+    """
+    uses = Counter(tensor.buffer for tensor in host_tensors)
+    for step in steps:
+        uses.update(tensor.buffer for tensor in (*step.inputs.values(), *step.results.values()))
 
-    merged, start = [], 0
+    def feeds_only(step: Placed, following: Placed) -> bool:
+        only_reader = uses[step.result.buffer] == 2 and step.output in following.inputs
+        return only_reader and following.task.inputs == (step.result,) == (step.task.output,)
+
+    merged = []
+    start = 0
     while start < len(steps):
-        run = [steps[start]]
-        for step in steps[start + 1 : start + LONGEST]:
-            if not feeds(run[-1], step):
+        sequence = [steps[start]]
+        for step in steps[start + 1 : start + _MAX_MERGED_STEPS]:
+            if not feeds_only(sequence[-1], step):
                 break
-            run.append(step)
-        while len(run) > 1 and not (task := _merged(run, pins)):
-            run.pop()
-        start += len(run)
-        if len(run) == 1 or not task:
-            merged.append(run[0])
-            continue
-        inner = {step.output for step in run[:-1]}
-        inputs = {name: t for step in run for name, t in step.inputs.items() if name not in inner}
-        nodes = tuple(node for step in run for node in step.nodes)
-        head = _head(run)
-        kind = "separable" if any(step.kind == "dwconv2d" for step in run) else head.kind
-        merged.append(Placed(head.name, kind, nodes, inputs, run[-1].output, run[-1].result, task))
+            sequence.append(step)
+        step, length = _longest_merge(sequence, pins)
+        merged.append(step)
+        start += length
     return merged
 
 
-def _head(run: Sequence[Placed]) -> Placed:
-    """The step that names a merged one."""
-    return next((step for step in run if isinstance(step.task.op, Weighted)), run[0])
+def _longest_merge(sequence: Sequence[Placed], pins: Pins) -> tuple[Placed, int]:
+    """Merge as many of the first steps as pays. Return the result and the number of steps in it."""
+    for length in range(len(sequence), 1, -1):
+        if task := _merged_task(sequence[:length], pins):
+            return _merged_step(sequence[:length], task), length
+    return sequence[0], 1
 
 
-def _merged(run: Sequence[Placed], pins: Pins) -> Task | None:
-    """One task for several, each of which feeds only the next, if that is faster and fits.
+def _merged_step(sequence: Sequence[Placed], task: Task) -> Placed:
+    intermediate = {step.output for step in sequence[:-1]}
+    inputs = {
+        name: tensor
+        for step in sequence
+        for name, tensor in step.inputs.items()
+        if name not in intermediate
+    }
+    nodes = tuple(node for step in sequence for node in step.nodes)
+    main = _main_step(sequence)
+    kind = "separable" if any(step.kind == "dwconv2d" for step in sequence) else main.kind
+    last = sequence[-1]
+    return Placed(main.name, kind, nodes, inputs, last.output, last.result, task)
 
-    A pinned kernel decides the matter by being one for the merged task or not.
+
+def _main_step(sequence: Sequence[Placed]) -> Placed:
+    """Return the step whose name the merged step takes, which is the first one with weights."""
+    return next((step for step in sequence if isinstance(step.task.op, Weighted)), sequence[0])
+
+
+def _merged_task(sequence: Sequence[Placed], pins: Pins) -> Task | None:
+    """Return one task for the steps, if it fits the device and is predicted to be faster.
+
+    A pin overrides the prediction: the steps are merged if it names a kernel for the merged task.
     """
-    tasks = [step.task for step in run]
+    tasks = [step.task for step in sequence]
     if any(task.touches_quantised for task in tasks):
         return None
-    task = next(filter(None, (join(tasks) for join in _JOINS)), None)
-    if not task or any(step.name in pins for step in run if step is not _head(run)):
+    task = next(filter(None, (merger(tasks) for merger in _MERGERS)), None)
+    main = _main_step(sequence)
+    if not task or any(step.name in pins for step in sequence if step is not main):
         return None
-    offers = families.candidates(task)
-    if pin := pins.get(_head(run).name):
-        return task if pin.find(offers) else None
-    if not (best := first_that_fits(offers)):
+    candidates = families.candidates(task)
+    if pin := pins.get(main.name):
+        return task if pin.find(candidates) else None
+    best = first_that_fits(candidates)
+    if not best:
         return None
-    apart = sum(families.candidates(each)[0].predicted_us for each in tasks)
-    # What a CPU gains by keeping a block in its cache is more than the predictions see.
-    return task if best.predicted_us < apart or (task.target.cpu and block.Block.of(task)) else None
+    if task.target.cpu and block.Block.of(task):
+        return task  # The cost model misses what a CPU gains by keeping the block in its cache.
+    separate_us = sum(families.candidates(each)[0].predicted_us for each in tasks)
+    return task if best.predicted_us < separate_us else None

@@ -1,4 +1,4 @@
-"""A bound plan's launches, joined into a few on a device that is slow to start each."""
+"""Replace a bound plan's many launches by a few persistent kernels, where launches are slow."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,14 +13,15 @@ from engine.kernels.target import Target
 from engine.planning.binding import BoundPlan, own_program
 from engine.planning.plan import Plan
 
-MOST_KINDS = 8
-"""Of kernels in one launch, whose program is built on one core."""
-_CanJoin = Callable[[Launch, float, Target], bool]
+_MAX_PROGRAMS = 8
+"""A persistent kernel holds at most this many programs, because one core builds all of it."""
+_SHARED_COUNTERS = 3
+"""The counters that all workers use. Each compute unit has one more."""
 
 
 @dataclass
-class Joined:
-    """`calls` do the work of all of the plan's. They need the rest, beside the plan's own."""
+class PersistentRun:
+    """Calls that replace all of a plan's, and what they need in addition to the plan's own."""
 
     calls: list[Call] = field(default_factory=list)
     programs: dict[str, Program] = field(default_factory=dict)
@@ -28,65 +29,76 @@ class Joined:
     buffers: dict[str, int] = field(default_factory=dict)
 
 
-def join(bound: BoundPlan) -> Joined | None:
-    """None if it would not pay."""
+def persistent_run(bound: BoundPlan) -> PersistentRun | None:
+    """Return the plan's calls with persistent kernels, or None if those would not pay."""
     target = bound.plan.target
-    if not (target.uses_persistent_kernels and (target.cpu or _waits_for_host(bound.plan))):
+    if not (target.uses_persistent_kernels and (target.cpu or _limited_by_launches(bound.plan))):
         return None
-    form = cpu if target.cpu else gpu
-    found = Joined(buffers={persistent.TALLY: (3 + target.units) * persistent.LINE_BYTES})
-    for run in _runs(_stages(bound, form.can_join), form.MOST_STAGES):
-        if len(run) == 1:
-            found.calls.append(run[0].call)
+    generator = cpu if target.cpu else gpu
+    counter_bytes = (_SHARED_COUNTERS + target.units) * persistent.CACHE_LINE_BYTES
+    run = PersistentRun(buffers={persistent.COUNTERS: counter_bytes})
+    for stages in _sequences(_stages(bound, generator.can_be_stage), generator.MAX_STAGES):
+        if len(stages) == 1:
+            run.calls.append(stages[0].call)
             continue
-        code, call, constants = form.whole(run, target)
-        program = own_program(bound.plan, code)
-        found.programs[program.name] = program
-        found.constants |= constants
-        found.calls.append(call._replace(program=program.name))
-    return found if found.programs else None
+        kernel = generator.generate(stages, target)
+        program = own_program(bound.plan, kernel.source)
+        run.programs[program.name] = program
+        run.constants |= kernel.constants
+        run.calls.append(kernel.call._replace(program=program.name))
+    return run if run.programs else None
 
 
-def _waits_for_host(plan: Plan) -> bool:
-    """A GPU that has work enough to hide the host's pace does it faster in plain launches."""
+def _limited_by_launches(plan: Plan) -> bool:
+    """Say whether a GPU would wait for the host. If not, separate launches are faster."""
     launches = sum(len(step.launches) for step in plan.steps)
-    return (
-        sum(step.candidate.predicted_us for step in plan.steps)
-        < launches * plan.target.rates.launch_us
-    )
+    work_us = sum(step.candidate.predicted_us for step in plan.steps)
+    return work_us < launches * plan.target.rates.launch_us
 
 
-def _stages(bound: BoundPlan, can_join: _CanJoin) -> Iterator[tuple[Stage, bool]]:
-    """Every call, and whether it may be joined. A cut launch or one of a wave may not."""
-    target, waves = bound.plan.target, bound.commands.waves
-    early = len(waves[0]) if waves else 0
-    for each in bound.steps:
-        launches, us = each.step.launches, each.step.candidate.predicted_us
-        uncut = len(each.calls) == len(launches)
-        for number, call in enumerate(each.calls):
-            launch, early = launches[number if uncut else 0], early - 1
-            plain = uncut and early < 0 and not isinstance(launch, CustomLaunch)
-            yield Stage(launch, call), plain and can_join(launch, us / len(launches), target)
+def _stages(
+    bound: BoundPlan, can_be_stage: Callable[[Launch, float, Target], bool]
+) -> Iterator[tuple[Stage, bool]]:
+    """Yield every call, and whether it may be a stage of a persistent kernel.
+
+    A custom kernel may not, nor a launch that was cut into pieces or that overlaps the upload.
+    """
+    waves = bound.commands.waves
+    overlapping_calls = len(waves[0]) if waves else 0
+    position = 0
+    for bound_step in bound.steps:
+        launches = bound_step.step.launches
+        uncut = len(bound_step.calls) == len(launches)
+        for number, call in enumerate(bound_step.calls):
+            launch = launches[number if uncut else 0]
+            launch_us = bound_step.step.candidate.predicted_us / len(launches)
+            allowed = uncut and position >= overlapping_calls
+            allowed = allowed and not isinstance(launch, CustomLaunch)
+            yield (
+                Stage(launch, call),
+                allowed and can_be_stage(launch, launch_us, bound.plan.target),
+            )
+            position += 1
 
 
-def _runs(stages: Iterable[tuple[Stage, bool]], most_stages: int) -> Iterator[list[Stage]]:
-    """A call that stays apart is a run of one."""
-    run: list[Stage] = []
-    for stage, joins in stages:
-        if run and not (joins and _fits([*run, stage], most_stages)):
-            yield run
-            run = []
-        if joins:
-            run.append(stage)
+def _sequences(stages: Iterable[tuple[Stage, bool]], max_stages: int) -> Iterator[list[Stage]]:
+    """Yield the stages of each persistent kernel. A call that stays separate is yielded alone."""
+    sequence: list[Stage] = []
+    for stage, allowed in stages:
+        if sequence and not (allowed and _fits([*sequence, stage], max_stages)):
+            yield sequence
+            sequence = []
+        if allowed:
+            sequence.append(stage)
         else:
             yield [stage]
-    if run:
-        yield run
+    if sequence:
+        yield sequence
 
 
-def _fits(run: Sequence[Stage], most_stages: int) -> bool:
+def _fits(stages: Sequence[Stage], max_stages: int) -> bool:
     return (
-        len(run) < most_stages
-        and len(persistent.kinds_of(run)) <= MOST_KINDS
-        and len(persistent.buffers_of(run)) <= persistent.MOST_BUFFERS
+        len(stages) < max_stages
+        and len(persistent.programs_of(stages)) <= _MAX_PROGRAMS
+        and len(persistent.buffers_of(stages)) <= persistent.MAX_BUFFERS
     )

@@ -26,7 +26,7 @@ from engine.kernels.tensor import Storage, Tensor
 from engine.model import Model, Precision
 from engine.planning import overlap
 from engine.planning.findings import DeviceFindings
-from engine.planning.layout import Layout
+from engine.planning.layout.placing import Layout
 from engine.planning.memory import assign_slots
 from engine.planning.merging import merge_steps
 from engine.planning.pins import Pins, parse_pins

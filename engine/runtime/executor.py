@@ -19,7 +19,7 @@ from engine.kernels.launch import Candidate
 from engine.model import Model
 from engine.planning.binding import BoundPlan, BoundStep
 from engine.planning.memory import check_memory
-from engine.planning.persistent import Joined, join
+from engine.planning.persistent import PersistentRun, persistent_run
 from engine.planning.plan import Plan
 from engine.planning.planner import plan_graph
 from engine.progress import Progress, silent
@@ -59,7 +59,7 @@ class Executor:
         """
         self.model, self.device = model, device or plan.target.device
         self._staging: Staging | None = None
-        self.joined: Joined | None = None
+        self.joined: PersistentRun | None = None
         """What a run without events launches, if not the bound plan's own calls."""
         self._tried_joining = False
         stack = ExitStack()
@@ -110,7 +110,7 @@ class Executor:
 
     def join(self, progress: Progress) -> None:
         """Run in fewer launches from now on, where that pays and gives the same outputs."""
-        if self._tried_joining or not (joined := join(self.bound)):
+        if self._tried_joining or not (joined := persistent_run(self.bound)):
             return
         with self.doing("joining launches"):
             built = self.driver.build(list(joined.programs.values()), progress)

@@ -215,7 +215,9 @@ def _open_in_litert(
         tensors = {}
         for name, index in indices.items():
             tensor = interpreter.get_tensor(index)
-            tensors[name] = tensor.transpose(0, 3, 1, 2) if name.endswith(CHANNELS_FIRST) else tensor
+            tensors[name] = (
+                tensor.transpose(0, 3, 1, 2) if name.endswith(CHANNELS_FIRST) else tensor
+            )
         return tensors
 
     def run(arrays: Sequence[Array]) -> Tensors:

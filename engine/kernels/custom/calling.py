@@ -10,7 +10,11 @@ from engine.errors import ModelError
 from engine.kernels.custom import CustomLaunch
 from engine.kernels.custom.binaries import saved_parameters, unpack
 
-_PARAMETER_TYPES = {"global float*": r"(global|constant) float\d*\*", "int": "u?int", "float": "float"}
+_PARAMETER_TYPES = {
+    "global float*": r"(global|constant) float\d*\*",
+    "int": "u?int",
+    "float": "float",
+}
 """For each kind of argument, a pattern for the parameter types that can take it."""
 _FILE_NAME_IN_LOG = re.compile(r"(?<!\S)(<\w+>|\S+\.cl|\d+)(?=:\d+:\d+)")
 """The name that a compiler gives the source in its messages, before the line and column."""
@@ -18,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def program_of(launch: CustomLaunch, name: str, device: Device, flags: str) -> Program:
-    """Return the program to build. It is never cached, as a cached one may forget its parameters."""
+    """Return the program to build. It is never cached, as a cached one may lose its parameters."""
     if launch.op.binary:
         return Program(name, unpack(launch.op, device), cache=False)
     return Program(name, launch.source, f"-cl-kernel-arg-info {flags}", cache=False)
@@ -72,7 +76,9 @@ def _check_arguments(launch: CustomLaunch, kernel: Kernel) -> None:
         )
 
     if kernel.arguments != len(given):
-        raise mismatch(f"it has {kernel.arguments} parameters, and there are {len(given)} arguments")
+        raise mismatch(
+            f"it has {kernel.arguments} parameters, and there are {len(given)} arguments"
+        )
     for number, ((kind, name), (wanted, _)) in enumerate(zip(declared, given, strict=False), 1):
         if not re.fullmatch(_PARAMETER_TYPES[wanted], kind):
             raise mismatch(f"parameter {number}, '{name}', is {kind}, and it is given {wanted}")

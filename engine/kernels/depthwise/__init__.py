@@ -90,7 +90,8 @@ def _cycles(task: Task, window: Window, pixels: int, lanes: int) -> float:
         registers=lanes * (pixels + window_width) + _BASE_REGISTERS,
         local_bytes=0,
         instructions=lanes / 4 * per_four_lanes + _SETUP_INSTRUCTIONS,
-        load_cycles=loads * (_CYCLES_PER_LOAD if lanes == target.lanes else _CYCLES_PER_NARROW_LOAD),
+        load_cycles=loads
+        * (_CYCLES_PER_LOAD if lanes == target.lanes else _CYCLES_PER_NARROW_LOAD),
         waits=waits,
     )
     return cost.cycles(target, ceil_div(strips, GPU_GROUP))

@@ -118,7 +118,11 @@ def _window_layout(conv: Convolution) -> tuple[dict[str, int], Array]:
     planes = conv.channels // tap_values
     taps_per_run = window.size[1] if column_stride * window.dilation[1] == tap_values else 1
     run_counts = planes, window.size[0], window.size[1] // taps_per_run
-    run_strides = channel_stride, row_stride * window.dilation[0], column_stride * window.dilation[1]
+    run_strides = (
+        channel_stride,
+        row_stride * window.dilation[0],
+        column_stride * window.dilation[1],
+    )
     run_starts = np.tensordot(run_strides, np.indices(run_counts), 1).ravel()
     last_inner_start = sizes["in_width"] + window.pads[1] - window.reach(1)
     sizes |= {

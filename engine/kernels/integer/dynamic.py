@@ -24,7 +24,9 @@ _QUANTISING_INSTRUCTIONS = 12
 _QUANTISING_LAUNCHES = 3
 
 
-def candidates(task: Task, candidates_for: Callable[[Task], list[Candidate]]) -> Iterator[Candidate]:
+def candidates(
+    task: Task, candidates_for: Callable[[Task], list[Candidate]]
+) -> Iterator[Candidate]:
     """Yield a candidate for each one that `candidates_for` gives for the int8 product."""
     op = task.op
     assert isinstance(op, Conv | Dense)

@@ -93,7 +93,9 @@ def _split_bias(bias: Array, sum_scales: Array, dynamic: bool) -> tuple[Array, A
     """
     with np.errstate(all="ignore"):
         scaled = bias / sum_scales
-        integers = np.where((np.abs(scaled) < _MAX_INTEGER_BIAS) & (not dynamic), np.rint(scaled), 0)
+        integers = np.where(
+            (np.abs(scaled) < _MAX_INTEGER_BIAS) & (not dynamic), np.rint(scaled), 0
+        )
         exact = np.abs(scaled - integers) <= np.abs(integers) * _FLOAT_ROUNDING
         remainders = np.where(exact, 0, bias - integers * sum_scales)
     return integers.astype(np.int64), remainders

@@ -48,10 +48,11 @@ def generate(stages: Sequence[Stage], target: Target) -> PersistentKernel:
     table_name = f"persistent table {hashlib.sha256(table.data).hexdigest()[:24]}"
     # The kernel always takes the same number of buffers, so that its source does not vary by that.
     buffers += [table_name] * (persistent.MAX_BUFFERS - len(buffers))
-    arguments = (table_name, persistent.COUNTERS, (len(stages),), *buffers)
     return PersistentKernel(
         source(list(programs.values()), target.units),
-        Call("", KERNEL, arguments, target.units, 1),
+        Call(
+            "", KERNEL, (table_name, persistent.COUNTERS, (len(stages),), *buffers), target.units, 1
+        ),
         {table_name: Constant.table(table_name, table)},
     )
 

@@ -80,7 +80,9 @@ class BandedBlock(Block):
         ring_pitch = max(columns_read, window.pads[1] + in_width)
         ring_rows = (slab_rows - 1) * window.stride[0] + window.size[0]
         keeps_rows_for_next_slab = slab_rows < ceil_div(height, self.bands)
-        ring_planes = round_up(vectors, panel_vectors) if keeps_rows_for_next_slab else panel_vectors
+        ring_planes = (
+            round_up(vectors, panel_vectors) if keeps_rows_for_next_slab else panel_vectors
+        )
         staged_pitch = 0
         staged_size = 0
         if self.expand and self.expand.planar:

@@ -20,7 +20,9 @@ from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 
 
-def candidates(task: Task, candidates_for: Callable[[Task], list[Candidate]]) -> Iterator[Candidate]:
+def candidates(
+    task: Task, candidates_for: Callable[[Task], list[Candidate]]
+) -> Iterator[Candidate]:
     """Yield a candidate for each one that `candidates_for` gives for the ordinary convolution."""
     if isinstance(task.op, ConvTranspose):
         for inner in candidates_for(_phase_task(task, task.op)):

@@ -94,5 +94,7 @@ def _launches(task: Task, **knobs: int) -> list[Launch]:
     arguments: Arguments = {"x": products.task.output, "bias": conv.bias(_LANES)}
     macros = {"LANES": _LANES, "POOLED": int(bool(patches.pooled))}
     grid = patches.count, filters // _LANES
-    transform_output = grid_launch(task, "winograd_output", arguments, macros, patches.sizes(), grid)
+    transform_output = grid_launch(
+        task, "winograd_output", arguments, macros, patches.sizes(), grid
+    )
     return [transform_input, multiply, transform_output]

@@ -13,7 +13,7 @@ import engine
 from engine.examples import EXAMPLES
 from engine.exporting import write_c
 from engine.graph.reference import relative_error
-from engine.planning.persistent import Joined
+from engine.planning.persistent import PersistentRun
 from engine.reports import read_report
 from engine.runtime import executor
 from tests import arm
@@ -194,7 +194,9 @@ def test_two_models_link_from_cpp_and_names_stay_text(export, layerscope, tmp_pa
 def test_a_batch_that_goes_up_in_waves(joined, device, monkeypatch, tmp_path):
     """Only NVIDIA has both, so here the plain launches also pose as the joined ones."""
     if joined:
-        monkeypatch.setattr(executor, "join", lambda bound: Joined(list(bound.commands.calls)))
+        monkeypatch.setattr(
+            executor, "persistent_run", lambda bound: PersistentRun(list(bound.commands.calls))
+        )
         monkeypatch.setattr(executor.Executor, "_joining_is_faster", lambda self: True)
     net = Net(8, 3, 18, 7)
     model = net.model(net.conv(net.unary("relu", net.conv(net.x, 12, 3)), 12))

@@ -11,7 +11,7 @@ import engine
 from engine.devices.opencl.driver import OpenCLDriver
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
-from engine.kernels.persistent import TALLY
+from engine.kernels.persistent import COUNTERS
 from engine.model import Model
 from engine.planning.limits import obstacle
 
@@ -99,7 +99,7 @@ def poisoned(model, device, **options):
         sizes = part.buffers.sizes
         for name, size in sizes.items():
             poison = np.full(size + GUARD, filling, np.uint8)
-            poison[: size * (name == TALLY)] = 0
+            poison[: size * (name == COUNTERS)] = 0
             part.driver.write(name, poison)
         part.buffers.overflowed(part.plan)
         outputs = network.run(*inputs)

@@ -3,7 +3,7 @@
 import pytest
 
 import engine
-from engine.kernels.launch import TALLY
+from engine.kernels.launch import SPIN_COUNTERS
 from tests.engine.kernels.harness import Net
 
 
@@ -15,8 +15,8 @@ def test_every_launch_leaves_the_tally_at_zero(device):
         if not part.plan.target.threads_sleep:
             pytest.skip("only PoCL's threads linger")
         (index,) = (n for n, step in enumerate(network.steps) if step.kind == "dwconv2d")
-        assert TALLY in network.steps[index].candidate.arguments
+        assert SPIN_COUNTERS in network.steps[index].candidate.arguments
         for group in 1, 5:
             network.use(index, f"depthwise pixels=7 group={group}")
             network.run(network.input)
-            assert not part.buffers.read(part.plan, TALLY).any()
+            assert not part.buffers.read(part.plan, SPIN_COUNTERS).any()

@@ -92,7 +92,7 @@ def test_a_gpu_leaves_long_launches_apart(gpu, monkeypatch):
     times = sorted(step.candidate.predicted_us for step in bound.plan.steps)
     monkeypatch.setattr(persistent_gpu, "MOST_US", times[-1] - 1e-6)
     slowest = max(bound.steps, key=lambda each: each.step.candidate.predicted_us)
-    assert slowest.calls[0] in persistent.join(bound).calls
+    assert slowest.calls[0] in persistent.persistent_run(bound).calls
 
 
 def test_the_launches_that_start_on_each_wave_stay_apart(gpu, monkeypatch):
@@ -100,14 +100,14 @@ def test_the_launches_that_start_on_each_wave_stay_apart(gpu, monkeypatch):
     monkeypatch.setattr(persistent, "_waits_for_host", lambda plan: True)
     with engine.compile(blocks.short_steps(), gpu, batch=4, brief=True) as network:
         bound = network.parts[0].bound
-    calls, early = persistent.join(bound).calls, len(bound.commands.waves[0])
+    calls, early = persistent.persistent_run(bound).calls, len(bound.commands.waves[0])
     assert tuple(calls[:early]) == bound.commands.calls[:early] and len(calls) > early > 0
 
 
 def test_a_gpu_with_work_enough_joins_nothing(gpu):
     batch = 64 * gpu.compute_units
     with engine.compile(blocks.short_steps(), gpu, batch=batch, brief=True) as network:
-        assert persistent.join(network.parts[0].bound) is None
+        assert persistent.persistent_run(network.parts[0].bound) is None
 
 
 def test_pocl_has_a_thread_for_each_core_that_may_be_used(pocl):
