@@ -47,7 +47,7 @@ def write_c(
     if len(network.parts) > 1 or network.options.pixels or network.options.keep:
         raise InputError("A C export is for one device, so it cannot be split.")
     check_c_folder(folder, overwrite)
-    network.join(progress)
+    network.use_persistent_kernels(progress)
     (part,) = network.parts
     tables = tables_of(part)
     inputs = _example(network)

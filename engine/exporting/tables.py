@@ -53,7 +53,7 @@ def weights_checksum(chunks: Iterable[bytes]) -> int:
 def tables_of(part: Executor) -> Tables:
     """Return the tables that describe an executor's buffers, programs and launches."""
     bound = part.bound
-    joined = part.joined
+    joined = part.persistent
     plan = part.plan
     sizes = bound.buffers | (joined.buffers if joined else {})
     constants = bound.constants | (joined.constants if joined else {})

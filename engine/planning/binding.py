@@ -1,9 +1,8 @@
-"""The plan bound to a device: the candidates that built there, as calls with every argument."""
+"""Bind a plan to a device: turn the candidates that built there into calls with arguments."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 from engine.devices.interface import Call, Commands, Kernel, Program, Transfer
 from engine.errors import DeviceError
@@ -12,11 +11,13 @@ from engine.kernels.custom import CustomLaunch, calling
 from engine.kernels.launch import Candidate, Launch
 from engine.kernels.tensor import WIDEST_VECTOR, Tensor, ceil_div, round_up
 from engine.planning import overlap
-from engine.planning.plan import Plan, Step
+from engine.planning.plan import OVERFLOW_FLAG_BYTES, Plan, Step
 
 FLOPS_PER_UNIT = 2e9
-"""The most that one launch gives a GPU's compute unit. The slowest do it in under half a second,
-well clear of the 2 s after which Windows resets a GPU."""
+"""A launch with more work than this for each of a GPU's compute units is cut into pieces.
+
+The slowest GPUs take under half a second for it, and Windows resets a GPU after 2 s in one launch.
+"""
 
 
 class GroupTooLarge(DeviceError):
@@ -35,13 +36,14 @@ class BoundStep:
     step: Step
     calls: tuple[Call, ...]
     constants: Mapping[str, Constant]
-    """By their buffers' names."""
+    """The step's weights and tables, by the names of their buffers."""
     scratch: Mapping[str, int]
+    """The sizes of the buffers that it needs between its launches."""
 
 
 @dataclass(frozen=True, eq=False)
 class BoundPlan:
-    """All that it takes to run a network on a driver, be that here, on a board or from C."""
+    """Everything needed to run a network, whether in this process, on a board or from C."""
 
     plan: Plan
     """Its steps have the candidates that are bound."""
@@ -58,7 +60,7 @@ class BoundPlan:
 
     @property
     def buffers(self) -> dict[str, int]:
-        """The sizes of those that kernels write."""
+        """The sizes of the buffers that kernels write, by name."""
         sizes = {f"slot {slot}": size for slot, size in enumerate(self.plan.slot_bytes)}
         for bound in self.steps:
             sizes |= {name: max(size, sizes.get(name, 0)) for name, size in bound.scratch.items()}
@@ -74,28 +76,27 @@ class BoundPlan:
 
     @property
     def commands(self) -> Commands:
-        """The downloads are the outputs, and then the tensors that are kept."""
+        """One run's commands. It downloads the outputs, and then the tensors that are kept."""
         plan = self.plan
-        uploads, (first, *others) = (
-            [Transfer(buffer_of(plan, tensor), tensor.buffer_bytes) for tensor in tensors]
-            for tensors in (plan.inputs, (*plan.outputs, *plan.kept.values()))
-        )
+
+        def transfer(tensor: Tensor) -> Transfer:
+            return Transfer(buffer_of(plan, tensor), tensor.buffer_bytes)
+
+        downloads = [transfer(tensor) for tensor in (*plan.outputs, *plan.kept.values())]
         if plan.overflow_at is not None:
-            first = first._replace(size=plan.overflow_at + 4)
+            downloads[0] = downloads[0]._replace(size=plan.overflow_at + OVERFLOW_FLAG_BYTES)
         calls = tuple(call for bound in self.steps for call in bound.calls)
-        return Commands(tuple(uploads), calls, (first, *others), self._waves())
+        return Commands(tuple(map(transfer, plan.inputs)), calls, tuple(downloads), self._waves())
 
     def _waves(self) -> tuple[tuple[Call, ...], ...]:
-        """Tuning may have picked a kernel that cannot be cut, and a long launch is cut already."""
-        early = takewhile(
-            lambda bound: (
-                overlap.in_order(bound.step) and len(bound.calls) == len(bound.step.launches)
-            ),
-            self.steps[: self.plan.early_steps],
-        )
-        pairs = [
-            pair for bound in early for pair in zip(bound.step.launches, bound.calls, strict=True)
-        ]
+        """Return the calls that overlap the upload, for each part of the batch."""
+        pairs: list[tuple[Launch, Call]] = []
+        for bound in self.steps[: self.plan.early_steps]:
+            # Tuning may have picked a kernel that cannot be cut, and a long launch is cut already.
+            launches = bound.step.launches
+            if not overlap.can_be_cut_by_batch(bound.step) or len(bound.calls) != len(launches):
+                break
+            pairs += zip(launches, bound.calls, strict=True)
 
         def cut(launch: Launch, call: Call, wave: int) -> Call:
             items = overlap.wave_items(launch, call.group, wave)
@@ -106,7 +107,7 @@ class BoundPlan:
 
 
 def buffer_of(plan: Plan, tensor: Tensor) -> str:
-    """The driver's name for the buffer that holds a tensor."""
+    """Return the driver's name for the buffer that holds a tensor."""
     if tensor.scratch:
         return f"scratch {tensor.buffer}"
     return tensor.buffer if tensor.buffer in plan.constants else f"slot {plan.slots[tensor.buffer]}"
@@ -120,12 +121,14 @@ def program_of(plan: Plan, launch: Launch) -> Program:
     if isinstance(launch, CustomLaunch):
         name, flags = program_name(launch), plan.options.compiler_flags
         return calling.program_of(launch, name, plan.target.device, flags)
-    # Without -w, clang-based drivers count their warnings aloud on standard error.
     return own_program(plan, launch.source, launch.symbols)
 
 
 def own_program(plan: Plan, code: str, symbols: Sequence[str] = ()) -> Program:
-    """Of the engine's code, whose warnings no user can act on."""
+    """Return a program of the engine's own code.
+
+    Its warnings are turned off, because clang-based drivers print them and no user can act on them.
+    """
     return Program(_name_of(code), code, f"-w {plan.options.compiler_flags}", symbols=symbols)
 
 
@@ -134,10 +137,12 @@ def _name_of(code: str) -> str:
 
 
 def bind(plan: Plan, index: int, step: Step, kernels: Sequence[Kernel]) -> BoundStep:
-    """`kernels` are the built ones of the step's launches."""
-    candidate, target, calls = step.candidate, plan.target, []
+    """Return a step's calls. `kernels` describes the built kernel of each of its launches."""
+    candidate = step.candidate
+    target = plan.target
     names = {c: f"step {index}: {c.layout} {c.storage}{list(c.shape)}" for c in candidate.constants}
     pieces = 1 if target.cpu else max(1, ceil_div(step.flops, int(FLOPS_PER_UNIT * target.units)))
+    calls = []
     for launch, kernel in zip(candidate.launches, kernels, strict=True):
         buffers = [
             names[a] if isinstance(a, Constant) else buffer_of(plan, a)
@@ -148,7 +153,8 @@ def bind(plan: Plan, index: int, step: Step, kernels: Sequence[Kernel]) -> Bound
             continue
         if launch.group > kernel.max_group and (candidate.group or not launch.any_group):
             raise GroupTooLarge(candidate, launch, kernel.max_group)
-        arguments, group = (*buffers, *_values(plan, launch)), min(launch.group, kernel.max_group)
+        arguments = (*buffers, *_values(plan, launch))
+        group = min(launch.group, kernel.max_group)
         total = round_up(launch.items, group)
         length = round_up(ceil_div(total, pieces), group)
         calls += [
@@ -170,11 +176,11 @@ def bind(plan: Plan, index: int, step: Step, kernels: Sequence[Kernel]) -> Bound
 
 
 def _values(plan: Plan, launch: Launch) -> list[str | tuple[int, ...]]:
-    """The arguments after the launch's own buffers."""
+    """Return the kernel's arguments that follow its own buffers."""
     values: list[str | tuple[int, ...]] = []
     if launch.checks_overflow:
         assert plan.overflow_at is not None
         values += buffer_of(plan, plan.outputs[0]), (plan.overflow_at // 4,)
-    return (
-        values if launch.constant_sizes else [*values, tuple(map(int, launch.all_sizes.values()))]
-    )
+    if not launch.constant_sizes:
+        values.append(tuple(map(int, launch.all_sizes.values())))
+    return values

@@ -15,7 +15,7 @@ from engine.planning.findings import DeviceFindings
 from engine.planning.pins import Pins
 
 GUARD_BYTES = 4096
-"""After a custom kernel's output, so that a stray write harms nothing and can be seen."""
+"""The room after a custom kernel's output, where a stray write does no harm and can be seen."""
 OVERFLOW_FLAG_BYTES = 4
 
 
@@ -46,10 +46,10 @@ class Placed:
     kind: str
     nodes: tuple[Node, ...]
     inputs: Mapping[str, Tensor]
-    """Where the graph's tensors that it reads lie."""
+    """The tensors that it reads, by their names in the graph."""
     output: str
     result: Tensor
-    """Where the graph's tensor `output` lies afterwards."""
+    """Where it writes the graph's tensor `output`."""
     task: Task
 
     @property
@@ -61,10 +61,10 @@ class Placed:
 
 @dataclass(frozen=True, eq=False)
 class Step(Placed):
-    """The work, with the kernels that could do it and the one that does."""
+    """A placed step with its candidate kernels, of which one has been chosen."""
 
     flops: int
-    """By the textbook's count."""
+    """The nominal FLOPs of its layers, whatever algorithm computes them."""
     candidates: tuple[Candidate, ...]
     candidate: Candidate
     tuned: bool = False
@@ -76,7 +76,7 @@ class Step(Placed):
 
     @property
     def custom(self) -> bool:
-        """Whether it is the user's own kernel, which has no reference and no rivals."""
+        """Whether it is the user's own kernel, which has no reference and no alternative."""
         return isinstance(self.task.op, Custom)
 
     @property
@@ -93,7 +93,7 @@ class Step(Placed):
 
     @property
     def device_flops(self) -> int:
-        """Without the multiplications that Winograd's method saves."""
+        """The FLOPs that its kernels perform, which Winograd's method makes fewer."""
         return round(self.flops * self.candidate.flops_fraction)
 
     @property
@@ -102,7 +102,7 @@ class Step(Placed):
 
     @property
     def dtype(self) -> str:
-        """The type of the numbers that it multiplies; with no product, int8 from 8 bits to 8."""
+        """The type that it multiplies. A step with no products is int8 if all its tensors are."""
         task = self.task
         in_bytes = all(t.quantised for t in (*task.inputs, task.output)) and not isinstance(
             task.op, Weighted | MatMul
@@ -115,7 +115,7 @@ class Step(Placed):
 
     @property
     def plain_rate(self) -> float:
-        """How many of its products one instruction has in the place of a float's."""
+        """Its peak rate without tensor cores, as a multiple of the device's float32 peak."""
         if not self.task.integer:
             return 1.0
         target = self.task.target
@@ -127,7 +127,7 @@ class Step(Placed):
 
     @property
     def bytes(self) -> int:
-        """The least that it must move: its weights, and each tensor that it touches once."""
+        """Its minimum memory traffic: its weights, and each of its tensors once."""
         tensors = (a for a in self.candidate.arguments if isinstance(a, Tensor) and not a.scratch)
         return self.weight_bytes + sum(tensor.nbytes for tensor in tensors)
 
@@ -147,7 +147,7 @@ class Memory:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """Steps in the order of their launches, and where every tensor lies."""
+    """Steps in the order of their launches, and where every tensor is stored."""
 
     graph: Graph
     """The model's graph at the batch asked for, after the layers that normalise pixels."""
@@ -160,14 +160,14 @@ class Plan:
     outputs: tuple[Tensor, ...]
     kept: Mapping[str, Tensor]
     constants: Mapping[str, Array]
-    """The contents of the buffers that never change, weights apart."""
+    """The contents of the constant buffers, other than the kernels' own weights."""
     slots: Mapping[str, int]
     """Which allocation holds each of the other buffers."""
     slot_bytes: tuple[int, ...]
     overflow_at: int | None
     """In fp16, the byte of the first output's buffer at which kernels flag an overflow.
 
-    There it comes back with the results, at no cost.
+    The flag is downloaded with that output, so checking it costs nothing.
     """
     early_steps: int = 0
     """How many steps may start on the first items of a batch while the rest is uploaded."""

@@ -64,7 +64,7 @@ def profile(
     model = network.model
     sample = sample_of(model, given)
     arrays = arrays_for(network, sample)
-    network.join(progress)
+    network.use_persistent_kernels(progress)
     progress("Warming up", None)
     outputs = network.run_unchecked(*arrays)
     overflow = None if model.timing_only else network.overflow(*arrays)
@@ -159,17 +159,17 @@ def _time_runs(
 def _joining(network: Network, arrays: Sequence[Array], runs: int) -> tuple[int, int, float] | None:
     """Return the number of launches apart and joined, and the milliseconds that joining saves."""
     executor = network.parts[0]
-    if not executor.joined:
+    if not executor.persistent:
         return None
 
-    def run(apart: bool, count: int) -> list[float]:
-        timings, _ = executor.time(arrays, count, False, apart)
+    def run(separate: bool, count: int) -> list[float]:
+        timings, _ = executor.time(arrays, count, events=False, separate=separate)
         return [timing.ms for timing in timings]
 
     contenders = [partial(run, True), partial(run, False)]
     apart, joined = time_in_turns(contenders, 2 * _CALL_MS / 1000, rounds=2, max_runs=runs)
     saved_ms = apart.median_ms - joined.median_ms
-    return len(executor.bound.commands.calls), len(executor.joined.calls), saved_ms
+    return len(executor.bound.commands.calls), len(executor.persistent.calls), saved_ms
 
 
 def _with_peaks(measured: Profile, network: Network, progress: Progress) -> Profile:

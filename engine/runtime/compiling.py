@@ -62,8 +62,9 @@ def compile(
     if split:
         beside = None if isinstance(split[1], Device) else chosen[0].host
         chosen.append(devices.select(split[1], beside, needs_compiler=False))
-    for each in chosen if model.graph.quantised else ():
-        instruction_checks.check_dots(each, progress)
+    if model.graph.quantised:
+        for each in chosen:
+            instruction_checks.check_dots(each, progress)
     started = time.perf_counter()
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
     second = (split[0], chosen[1].key) if split else None
@@ -88,7 +89,8 @@ def compile(
         for plan in plans:
             parts.append(Executor(model, plan, 0.0 if parts else plan_ms, progress))
             stack.callback(parts[-1].close)
-        for part in () if brief else parts:
-            part.join(progress)
+        network = Network(model, options, graph, parts)
+        if not brief:
+            network.use_persistent_kernels(progress)
         stack.pop_all()
-    return Network(model, options, graph, parts)
+    return network

@@ -211,7 +211,7 @@ class KernelSearch:
         executor.run_until(index, self._inputs)
         outputs = []
         for bound in champion, challenger:
-            executor.buffers.spoil(executor.plan, bound.step.result)
+            executor.buffers.poison(executor.plan, bound.step.result)
             executor.time_steps([bound])
             outputs.append(executor.buffers.read(executor.plan, bound.step.result))
         expected, actual = outputs
@@ -274,7 +274,7 @@ class KernelSearch:
         inputs = executor.take(self._inputs).inputs
 
         def run(choice: tuple[BoundStep, ...], count: int) -> list[float]:
-            executor.adopt(choice, tidy=False)
+            executor.adopt(choice, free_unused=False)
             timings, _ = executor.time(inputs, count, events=False)
             return [timing.ms for timing in timings]
 

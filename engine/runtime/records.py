@@ -1,4 +1,4 @@
-"""What a network tells of its start and of its runs."""
+"""The records that describe a network's start and its runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -35,11 +35,13 @@ class Event:
 
 @dataclass(frozen=True)
 class Trace:
+    """One run: its whole time, the part that host layers took, and its commands."""
+
     wall_ms: float
     host_tail_ms: float
     events: tuple[Event, ...]
     began_ms: float = 0.0
-    """By the wall clock of the device's machine."""
+    """When the run began, by the wall clock of the machine that has the device."""
 
 
 class Visit(NamedTuple):

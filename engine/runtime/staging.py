@@ -1,4 +1,4 @@
-"""The host's arrays that a run starts from and ends in."""
+"""The pinned host memory from which a run uploads its inputs, and into which it downloads."""
 
 import weakref
 from collections.abc import Sequence
@@ -12,102 +12,119 @@ from engine.kernels.tensor import Tensor
 from engine.planning.binding import BoundPlan
 from engine.wording import counted
 
-_LENT_FROM_BYTES = 128 * 1024
-"""A smaller output is copied in less time than it takes to keep track of a loan."""
-_MOST_LOANS = 2
+_MIN_LENT_BYTES = 128 * 1024
+"""A smaller output is copied in less time than it takes to keep track of lent memory."""
+_MAX_LENT_BUFFERS = 2
+"""If the caller holds on to more results than this, further ones are copied."""
+_MAX_BYTE_NOISE = 127
 
 
 class _Output:
-    """Where one download lands.
+    """The host memory for one download.
 
-    A large one lands in pinned memory that the caller gets as it is: a copy into fresh pages would
-    take longer than most networks do. The memory serves again once the caller has let go of it.
+    A large output is lent: the caller gets the pinned memory itself, because a copy into fresh
+    pages would take longer than most networks do. That memory is used again once the caller has
+    dropped the array.
     """
 
     def __init__(self, driver: Driver, tensor: Tensor, transfer: Transfer) -> None:
-        self._driver, self._tensor, self._transfer = driver, tensor, transfer
+        self._driver = driver
+        self._tensor = tensor
+        self._transfer = transfer
         plain = Tensor.packed(tensor.buffer, "float", tensor.shape).expand(tensor.shape)
-        self._lends = transfer.size >= _LENT_FROM_BYTES and plain == tensor.expand(tensor.shape)
-        self._loans: list[tuple[Memory, weakref.ref[Array]]] = []
+        self._lends = transfer.size >= _MIN_LENT_BYTES and plain == tensor.expand(tensor.shape)
+        self._lent: list[tuple[Memory, weakref.ref[Array]]] = []
         self._own: Array | None = None
+        """The memory for downloads that are copied, which the caller never sees."""
 
-    def room(self) -> Array:
+    def memory(self) -> Array:
+        """Return the bytes into which the next run downloads."""
         if self._lends:
-            free = next((loan for loan in self._loans if loan[1]() is None), None)
-            self._loans = [loan for loan in self._loans if loan is not free]
-            if len(self._loans) < _MOST_LOANS:
-                memory = free[0] if free else self._driver.pinned(self._transfer.size)
-                self._loans.append((memory, weakref.ref(raw := np.frombuffer(memory, np.uint8))))
+            returned = next((entry for entry in self._lent if entry[1]() is None), None)
+            self._lent = [entry for entry in self._lent if entry is not returned]
+            if len(self._lent) < _MAX_LENT_BUFFERS:
+                memory = returned[0] if returned else self._driver.pinned(self._transfer.size)
+                raw = np.frombuffer(memory, np.uint8)
+                self._lent.append((memory, weakref.ref(raw)))
                 return raw
         if self._own is None:
             name, size = self._transfer
             self._own = np.frombuffer(self._driver.pinned(size, name), np.uint8)
-            self._view = self._tensor.view(self._own)
+            self._own_view = self._tensor.view(self._own)
         return self._own
 
     def array(self, raw: Array) -> Array:
         if self._tensor.quantised:
             return self._tensor.values(raw)
-        return self._view.astype(np.float32, "C") if raw is self._own else self._tensor.view(raw)
+        if raw is self._own:
+            return self._own_view.astype(np.float32, "C")
+        return self._tensor.view(raw)
 
 
 class Staging:
-    """`inputs` lie in pinned memory, in the bytes of `uploads`."""
+    """The host side of a bound plan's transfers."""
 
     def __init__(self, driver: Driver, bound: BoundPlan) -> None:
-        plan, (uploads, _, downloads, _) = bound.plan, bound.commands
-        self._names, self._pixels = plan.graph.inputs, plan.options.pixels
-        self._codings = [x.value_type for x in plan.inputs]
+        plan = bound.plan
+        commands = bound.commands
+        self._names = plan.graph.inputs
+        self._pixels = plan.options.pixels
+        self._input_types = [x.value_type for x in plan.inputs]
         self.uploads = [
-            np.frombuffer(driver.pinned(size, name), np.uint8) for name, size in uploads
+            np.frombuffer(driver.pinned(size, name), np.uint8) for name, size in commands.uploads
         ]
+        """The bytes that a run uploads."""
         self.inputs = [x.view(raw) for x, raw in zip(plan.inputs, self.uploads, strict=True)]
-        pairs = zip((*plan.outputs, *plan.kept.values()), downloads, strict=True)
+        """Views of `uploads` in the shapes and types of the inputs."""
+        pairs = zip((*plan.outputs, *plan.kept.values()), commands.downloads, strict=True)
         self._outputs = [_Output(driver, tensor, transfer) for tensor, transfer in pairs]
 
-    def rooms(self) -> list[Array]:
-        """The bytes for one run's downloads."""
-        return [output.room() for output in self._outputs]
+    def downloads(self) -> list[Array]:
+        """Return the bytes into which one run downloads."""
+        return [output.memory() for output in self._outputs]
 
-    def arrays(self, rooms: Sequence[Array]) -> list[Array]:
-        """What a run left in them, as arrays that no later run touches."""
-        return [*map(_Output.array, self._outputs, rooms)]
+    def arrays(self, downloads: Sequence[Array]) -> list[Array]:
+        """Return what a run has downloaded, as arrays that no later run changes."""
+        return [*map(_Output.array, self._outputs, downloads)]
 
     def take(self, arrays: Sequence[Array]) -> None:
+        """Check the caller's arrays, and copy them to `inputs`."""
         if len(arrays) == len(self.inputs) == 1 and arrays[0] is self.inputs[0]:
             return
-        for (given, own), coding in zip(self._paired(arrays), self._codings, strict=True):
+        for (given, own), input_type in zip(self._paired(arrays), self._input_types, strict=True):
             if given is own:
                 continue
             array = np.asarray(given)
             if array.shape != own.shape:
-                raise InputError(f"{_misfit(array.shape, own)}.")
-            coding.check_input(array, "The input")
-            if coding.quantised and array.dtype != own.dtype:
-                array = coding.quantise(array)
+                raise InputError(f"{_wrong_shape(array.shape, own)}.")
+            input_type.check_input(array, "The input")
+            if input_type.quantised and array.dtype != own.dtype:
+                array = input_type.quantise(array)
             if not np.can_cast(array.dtype, own.dtype, "same_kind"):
                 raise InputError(f"The input holds {array.dtype}; the model takes {own.dtype}.")
             np.copyto(own, array)
 
     def noise(self) -> list[Array]:
-        """Seeded inputs."""
+        """Return seeded random inputs."""
         random = np.random.default_rng(0)
-        tops = (1 if x.dtype.kind == "f" else 127 for x in self.inputs)
-        return [
-            np.asarray(random.random(x.shape, np.float32) * top).astype(x.dtype)
-            for x, top in zip(self.inputs, tops, strict=True)
-        ]
+        arrays = []
+        for x in self.inputs:
+            maximum = 1 if x.dtype.kind == "f" else _MAX_BYTE_NOISE
+            arrays.append(np.asarray(random.random(x.shape, np.float32) * maximum).astype(x.dtype))
+        return arrays
 
     def other_size(self, arrays: Sequence[Array]) -> list[Shape] | None:
-        """The arrays' shapes, if they are pictures of another height or width than `inputs`."""
+        """Return the arrays' shapes, if they are images of another size than `inputs`."""
         pairs = [(np.shape(given), own) for given, own in self._paired(arrays)]
         if all(shape == own.shape for shape, own in pairs):
             return None
-        channels = 3 if self._pixels else 1
-        fixed = slice(1), slice(channels, channels + 1)
+        channel_axis = 3 if self._pixels else 1
+        batch_and_channels = slice(1), slice(channel_axis, channel_axis + 1)
         for shape, own in pairs:
-            if len(shape) != own.ndim or any(shape[axis] != own.shape[axis] for axis in fixed):
-                raise InputError(f"{_misfit(shape, own)}, or the same at another height and width.")
+            if len(shape) != own.ndim or any(shape[a] != own.shape[a] for a in batch_and_channels):
+                raise InputError(
+                    f"{_wrong_shape(shape, own)}, or the same at another height and width."
+                )
         return [shape for shape, _ in pairs]
 
     def _paired(self, arrays: Sequence[Array]) -> list[tuple[Array, Array]]:
@@ -117,5 +134,5 @@ class Staging:
         return list(zip(arrays, self.inputs, strict=True))
 
 
-def _misfit(shape: Shape, own: Array) -> str:
+def _wrong_shape(shape: Shape, own: Array) -> str:
     return f"The input is {show(shape)}; the model takes {show(own.shape)}"

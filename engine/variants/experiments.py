@@ -93,7 +93,7 @@ def _against(
     changed = replace(changed, selection=model.selection)
     with compile(changed, device, **options, progress=progress) as twin:
         for each in network, twin:
-            each.join(progress)
+            each.use_persistent_kernels(progress)
         before, after = _in_turns((network, twin), progress)
         pairs = _answers(network, twin, inputs[:MOST_INPUTS], progress)
         account = _distance(network, twin, inputs[0]) if change.quantise else ""

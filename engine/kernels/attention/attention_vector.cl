@@ -1,7 +1,7 @@
-// Attention in one pass, for CPUs. A vector's lanes are queries, so the softmax needs no sums across
-// lanes, and keys and values are read one number at a time, where they lie.
-// A cell is one PANEL of queries of one matrix. It takes KEYS keys at a time, and rescales what it
-// has whenever their greatest score rises.
+// Attention in one pass, for CPUs. The lanes of a vector are queries, so the softmax needs no sums
+// across lanes, and keys and values are read one number at a time in whatever layout they have.
+// A cell is one PANEL of queries of one matrix. It takes KEYS keys at a time, and rescales its
+// results whenever the greatest score rises (an online softmax).
 
 #include "spin_wait.cl"
 #include "register_tile.cl"
@@ -11,7 +11,7 @@
 
 KERNEL(attention_vector) {
   SPIN_WAIT_BEGIN;
-  Lanes asked[WIDEST][VECTORS], made[WIDEST + PIXELS][VECTORS];
+  Lanes queries[WIDEST][VECTORS], results[WIDEST + PIXELS][VECTORS];
   vec scores[KEYS][VECTORS];
   EACH_ROW(matrix) EACH_COLUMN(column, matrix) {
     const int first = column * PANEL, count = min(PANEL, query_count - first);
@@ -19,15 +19,15 @@ KERNEL(attention_vector) {
     global const values_type* own_values = values + values_offset + values_matrix(matrix);
     for (int q = 0; q < PANEL; q++) {
       const int row = x_matrix(matrix) + (first + min(q, count - 1)) * x_down;
-      for (int d = 0; d < depth; d++) ((float*)asked)[d * PANEL + q] = SCALE * GET(x, row + d);
+      for (int d = 0; d < depth; d++) ((float*)queries)[d * PANEL + q] = SCALE * GET(x, row + d);
     }
     vec peak[VECTORS], total[VECTORS];
     EACH_VECTOR(n) peak[n] = -FLT_MAX, total[n] = 0.0f;
 
     for (int start = 0; start < key_count; start += KEYS) {
       const int length = min(KEYS, key_count - start);
-      vec higher[VECTORS], fading[VECTORS];
-      EACH_VECTOR(n) higher[n] = peak[n];
+      vec new_peak[VECTORS], rescale[VECTORS];
+      EACH_VECTOR(n) new_peak[n] = peak[n];
       for (int key = 0; key < length; key += PIXELS) {
         vec sums[PIXELS][VECTORS];
         global const keys_type* sources[PIXELS];
@@ -48,15 +48,15 @@ KERNEL(attention_vector) {
           }
         }
         _Pragma("unroll 2") for (size_t d = 0; d < depth; d++)
-          MULTIPLY(CONCAT(get_, keys_type)(sources[p] + d), asked[d][n].whole)
+          MULTIPLY(CONCAT(get_, keys_type)(sources[p] + d), queries[d][n].whole)
         EACH_PIXEL(p) EACH_VECTOR(n) {
           scores[key + p][n] = sums[p][n];
-          higher[n] = at_least(higher[n], sums[p][n]);
+          new_peak[n] = at_least(new_peak[n], sums[p][n]);
         }
       }
       EACH_VECTOR(n) {
-        fading[n] = power_of_two(at_least(peak[n] - higher[n], -100.0f));
-        peak[n] = higher[n], total[n] *= fading[n];
+        rescale[n] = power_of_two(at_least(peak[n] - new_peak[n], -100.0f));
+        peak[n] = new_peak[n], total[n] *= rescale[n];
       }
       for (int key = 0; key < length; key++) EACH_VECTOR(n)
         total[n] += scores[key][n] = power_of_two(at_least(scores[key][n] - peak[n], -100.0f));
@@ -65,19 +65,19 @@ KERNEL(attention_vector) {
         // The last tile moves back, so that it reads no further than a value's padding.
         const int from = max(min(channel, width - PIXELS), 0);
         vec sums[PIXELS][VECTORS];
-        EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = start ? made[from + p][n].whole * fading[n] : 0.0f;
+        EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = start ? results[from + p][n].whole * rescale[n] : 0.0f;
         global const values_type* source = own_values + start * values_down + from;
         _Pragma("unroll 2") for (size_t key = 0; key < length; key++, source += values_down)
           MULTIPLY(CONCAT(get_, values_type)(source + (NARROW ? min(p, width - 1) : p)), scores[key][n])
-        EACH_PIXEL(p) if (from + p >= channel) EACH_VECTOR(n) made[from + p][n].whole = sums[p][n];
+        EACH_PIXEL(p) if (from + p >= channel) EACH_VECTOR(n) results[from + p][n].whole = sums[p][n];
       }
     }
 
     EACH_VECTOR(n) total[n] = 1.0f / total[n];
-    for (int d = 0; d < width; d++) EACH_VECTOR(n) made[d][n].whole *= total[n];
+    for (int d = 0; d < width; d++) EACH_VECTOR(n) results[d][n].whole *= total[n];
     for (int q = 0; q < count; q++) {
       const int row = y_matrix(matrix) + (first + q) * y_down;
-      for (int d = 0; d < width; d++) PUT(y, row + d * y_stride, ((float*)made)[d * PANEL + q]);
+      for (int d = 0; d < width; d++) PUT(y, row + d * y_stride, ((float*)results)[d * PANEL + q]);
     }
   }
   SPIN_WAIT_END;

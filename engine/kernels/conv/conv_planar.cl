@@ -1,6 +1,5 @@
-// A first layer for CPUs: CHANNELS planes of any strides in, channels last out.
-// `weights` is [panel][channel][row][column][filter].
-// A cell is up to RUN outputs of one row.
+// A first convolution for CPUs. It reads CHANNELS planes of any strides, and writes channels last.
+// `weights` is [panel][channel][row][column][filter]. A cell is up to RUN outputs of one row.
 
 #include "register_tile.cl"
 #include "planar_rows.cl"
@@ -28,7 +27,7 @@ KERNEL(conv_planar) {
         EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(bias, filter + n * LANES);
         global const weights_type* w = weights + filter * CHANNELS * WINDOW_Y * WINDOW_X;
         ROLLED (int row = 0; row < CHANNELS * WINDOW_Y; row++) {
-          // Volatile, or the compiler keeps inputs for the next tap and spills the sums.
+          // Without volatile, the compiler keeps inputs for the next tap and spills the sums.
           volatile const float* cells = (const float*)staged[row] + pixel * STRIDE_X;
           UNROLLED (int j = 0; j < WINDOW_X; j++, w += PANEL)
             MULTIPLY(cells[p * STRIDE_X + j * DILATION_X], CONCAT(load_, weights_type)(w + n * LANES))

@@ -1,21 +1,21 @@
-// Convolution on NVIDIA's tensor cores with float sums. A piece is 8 halves, or with TF32 4 floats.
-// Operands go from memory straight into registers. That works because a sum may take its terms
-// in any order: a work-item loads one whole piece, and the packed weights follow that order.
-// Filters are the rows of the instruction's tile, ordered so that a work-item ends with VECTORS
-// runs of LANES neighbours. `weights` is [group][block of filters][step][half][tile][work-item][piece].
-// A warp makes 8 x LANES x VECTORS filters of 8 x PIXELS pixels, 4 pieces a step.
-// A work-group is WARPS_DOWN x WARPS_ACROSS such tiles, each shared out over SPLIT warps.
-// STAGES (1..4): the steps that are in flight from memory at once.
-// PATCHES: a PLANAR input of floats whose windows' rows are whole, aligned fours.
-// NORMALISES: x is to be layer-normed. Its moments come from one more product, and the norm is
-// applied to the sums; `weight_sums` has those of each filter's weights.
+// Convolution on NVIDIA's tensor cores, with float sums. A piece is 8 halves, or with TF32 4 floats,
+// and a slice is 4 pieces. Operands go from memory straight into registers. That works because a sum
+// may take its terms in any order: a work-item loads one whole piece, and the packed weights follow.
+// Filters are the rows of the instruction's tile, ordered so that a work-item ends with VECTORS runs
+// of LANES neighbours. `weights` is [group][block of filters][slice][half][tile][work-item][piece].
+// A warp computes 8 x LANES x VECTORS filters of 8 x PIXELS pixels, one slice at a time.
+// A work-group has WARPS_DOWN x WARPS_ACROSS such tiles, and each is divided among SPLIT warps.
+// STAGES (1..4) is the number of slices that are being loaded at once.
+// With PATCHES, the input is PLANAR floats, and each row of a window is whole, aligned float4s.
+// With NORMALISES, a layer norm is applied to x. Its moments come from one more product, and it is
+// applied to the sums, for which `weight_sums` has the sum of each filter's weights.
 
 #include "ptx.cl"
 #include "gather_window.cl"
 
 #define TILES (LANES * VECTORS / 2)
 #define WARPS (WARPS_DOWN * WARPS_ACROSS)
-#define ROUNDS ((steps + SPLIT - 1) / SPLIT)
+#define ROUNDS ((slices + SPLIT - 1) / SPLIT)
 
 typedef union { float lane[PIECE]; vec part[PIECE / LANES]; } Values;
 
@@ -55,20 +55,20 @@ INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, boo
 #endif
 }
 
-// Puts a piece through the layers before the convolution.
+// APPLY_PROLOGUE applies the elementwise layers before the convolution to one piece.
 #if TF32
 #define UNPACKED(bits) as_float4(bits)
 #else
 #define UNPACKED(bits) vload_half8(0, (const half*)&(bits))
 #endif
-#define ENTER(bits, pixel, index)                                                        \
+#define APPLY_PROLOGUE(bits, pixel, index)                                                        \
   {                                                                                      \
     const int channel = min(index, (uint)pieces - 1) * PIECE;                            \
     const uint4 raw = bits;                                                              \
     Values v;                                                                            \
     CONCAT(vstore, PIECE)(UNPACKED(raw), 0, v.lane);                                       \
     UNROLLED (int i = 0; i < PIECE / LANES; i++)                                         \
-      v.part[i] = CHECKED(FRONT(v.part[i], AT_IMAGE, pixel, channel + i * LANES),        \
+      v.part[i] = CHECKED(PROLOGUE(v.part[i], AT_IMAGE, pixel, channel + i * LANES),        \
                           channels % PIECE ? channels - channel - i * LANES : LANES);    \
     bits = packed(v.lane);                                                               \
     if (channels % (4 * SPLIT * PIECE)) bits = only_first(bits, max(channels - (int)(index) * PIECE, 0)); \
@@ -76,10 +76,10 @@ INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, boo
 
 #define FETCH_ROUND(stage, round)                                                      \
   {                                                                                    \
-    const uint step = (round) * SPLIT + team, index = step * 4 + quarter;              \
+    const uint slice = (round) * SPLIT + team, index = slice * 4 + lane_in_row;              \
     const Piece piece = piece_at(index);                                               \
     const bool real = pieces % (4 * SPLIT) == 0 || index < pieces;                     \
-    const uint safe = steps % SPLIT ? min(step, (uint)steps - 1) : step;               \
+    const uint safe = slices % SPLIT ? min(slice, (uint)slices - 1) : slice;               \
     UNROLLED (int t = 0; t < 2 * TILES; t++) \
       factors[stage][t] = own_weights[(safe * 2 * TILES + t) * 32]; \
     UNROLLED (int p = 0; p < PIXELS; p++) \
@@ -88,7 +88,7 @@ INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, boo
 
 KERNEL_IN_GROUPS(conv_tensor, 32 * WARPS * SPLIT) {
   BEGIN_MMA(WARPS * SPLIT)
-  const uint id = LOCAL_ID, eighth = id % 32 / 4, quarter = id % 4;
+  const uint id = LOCAL_ID, row_in_warp = id % 32 / 4, lane_in_row = id % 4;
   const uint warp = id / 32 % WARPS, team = SPLIT > 1 ? id / (32 * WARPS) : 0;
   const int block = GROUP_ID % filter_tiles * WARPS_ACROSS + warp % WARPS_ACROSS;
   const int first_pixel =
@@ -96,12 +96,12 @@ KERNEL_IN_GROUPS(conv_tensor, 32 * WARPS * SPLIT) {
   const int group = GROUP_ID / filter_tiles % groups;
   global const uint4* own_weights =
       (global const uint4*)weights + id % 32 +
-      (group * blocks + min(block, blocks - 1)) * steps * 2 * TILES * 32;
+      (group * blocks + min(block, blocks - 1)) * slices * 2 * TILES * 32;
 
   Corner corners[PIXELS];
   float sums[PIXELS][TILES + NORMALISES][4];
   UNROLLED (int p = 0; p < PIXELS; p++) {
-    corners[p] = corner_of(first_pixel + p * 8 + eighth, group);
+    corners[p] = corner_of(first_pixel + p * 8 + row_in_warp, group);
     UNROLLED (int i = 0; i < (TILES + NORMALISES) * 4; i++) sums[p][i / 4][i % 4] = 0.0f;
   }
 
@@ -114,10 +114,10 @@ KERNEL_IN_GROUPS(conv_tensor, 32 * WARPS * SPLIT) {
       if (ROUNDS % STAGES && first + s >= ROUNDS) continue;
       UNROLLED (int p = 0; p < PIXELS; p++) {
 #if HAS_PROLOGUE
-        ENTER(inputs[s][p], first_pixel + p * 8 + eighth, ((first + s) * SPLIT + team) * 4 + quarter)
+        APPLY_PROLOGUE(inputs[s][p], first_pixel + p * 8 + row_in_warp, ((first + s) * SPLIT + team) * 4 + lane_in_row)
 #endif
 #if TF32
-        // The instruction cuts bits off. This factor makes that right on average.
+        // The instruction truncates its inputs. This factor cancels that bias on average.
         inputs[s][p] = as_uint4(as_float4(inputs[s][p]) * 1.000352f);
 #endif
 #if NORMALISES
@@ -139,7 +139,7 @@ KERNEL_IN_GROUPS(conv_tensor, 32 * WARPS * SPLIT) {
 #if SPLIT > 1
 #define ADD_UP(total, i) \
   total = 0.0f;          \
-  UNROLLED (int other = 0; other < SPLIT; other++) total += shares[other][slot][i][id % (32 * WARPS)];
+  UNROLLED (int other = 0; other < SPLIT; other++) total += partial_sums[other][slot][i][id % (32 * WARPS)];
 #else
 #define ADD_UP(total, i) total = SUM(turn, i);
 #endif
@@ -153,10 +153,10 @@ KERNEL_IN_GROUPS(conv_tensor, 32 * WARPS * SPLIT) {
 #else
 #define NORMALISE(total)
 #endif
-#define GIVE(wanted)                                                                       \
+#define STORE_RESULTS(wanted)                                                                       \
   {                                                                                        \
     UNROLLED (int turn = 0; turn < 2 * PIXELS; turn += SPLIT) {                            \
-      const int slot = turn + team, place = slot / 2 * 8 + quarter * 2 + slot % 2;         \
+      const int slot = turn + team, place = slot / 2 * 8 + lane_in_row * 2 + slot % 2;         \
       const int pixel = first_pixel + place;                                               \
       if ((2 * PIXELS % SPLIT && slot >= 2 * PIXELS) || !(wanted)) continue;               \
       Lanes total;                                                                         \
@@ -168,23 +168,23 @@ KERNEL_IN_GROUPS(conv_tensor, 32 * WARPS * SPLIT) {
 
 #if NORMALISES
   LOCAL(float2, moments, SPLIT, [WARPS][8 * PIXELS]);
-  if (eighth / 2 == quarter) UNROLLED (int p = 0; p < PIXELS; p++) {
+  if (row_in_warp / 2 == lane_in_row) UNROLLED (int p = 0; p < PIXELS; p++) {
     const float* own = sums[p][TILES];
-    moments[team][warp][p * 8 + eighth] = eighth % 2 ? (float2)(own[3], own[1]) : (float2)(own[2], own[0]);
+    moments[team][warp][p * 8 + row_in_warp] = row_in_warp % 2 ? (float2)(own[3], own[1]) : (float2)(own[2], own[0]);
   }
 #endif
 #if SPLIT > 1
-  LOCAL(float, shares, SPLIT, [2 * PIXELS][2 * TILES][32 * WARPS]);
+  LOCAL(float, partial_sums, SPLIT, [2 * PIXELS][2 * TILES][32 * WARPS]);
   UNROLLED (int slot = 0; slot < 2 * PIXELS; slot++) UNROLLED (int i = 0; i < 2 * TILES; i++)
-    shares[team][slot][i][id % (32 * WARPS)] = SUM(slot, i);
+    partial_sums[team][slot][i][id % (32 * WARPS)] = SUM(slot, i);
 #endif
   if (SPLIT > 1 || NORMALISES) barrier(CLK_LOCAL_MEM_FENCE);
   UNROLLED (int n = 0; n < VECTORS; n++) {
-    const int filter = ((block * VECTORS + n) * 8 + eighth) * LANES, channel = group * filters + filter;
+    const int filter = ((block * VECTORS + n) * 8 + row_in_warp) * LANES, channel = group * filters + filter;
     if (filters % (16 * TILES * WARPS_ACROSS) && filter >= filters) return;
     const vec shift = LOAD(bias, channel);
-    // A test before each pixel keeps the loads of its operands from being issued together.
-    if (pixels % TILE_PIXELS == 0 || (LOADS_OPERANDS && first_pixel + 8 * PIXELS <= pixels)) GIVE(true)
-    else GIVE(pixel < pixels)
+    // A bounds check for each pixel would keep its operands from being loaded together.
+    if (pixels % TILE_PIXELS == 0 || (LOADS_OPERANDS && first_pixel + 8 * PIXELS <= pixels)) STORE_RESULTS(true)
+    else STORE_RESULTS(pixel < pixels)
   }
 }

@@ -55,7 +55,7 @@ KERNEL_IN_GROUPS(conv_tiled, GROUP) {
       vec v = next_inputs[k];
 #if HAS_PROLOGUE
       const int channel = min(first + INPUT_PIECE(i), (uint)pieces - 1) * 4;
-      v = FRONT(v, AT_IMAGE, first_pixel + INPUT_PIXEL(i), channel);
+      v = PROLOGUE(v, AT_IMAGE, first_pixel + INPUT_PIXEL(i), channel);
       v = channels % 4 ? (LANE < channels - channel ? v : 0.0f) : v;
 #endif
       inputs[INPUT_PIECE(i) * INPUT_ROW + INPUT_PIXEL(i)] = v;

@@ -1,8 +1,8 @@
 // Convolution for CPUs, channels last, as a direct product in register tiles.
-// `weights` is [group][panel][row][column][channel][filter]; `zeros` stands in for the padding.
+// `weights` is [group][panel][row][column][channel][filter]. A tap in the padding reads `zeros`.
 // A work-item takes a chunk of pixel tiles, whose input stays cached, through a span of panels.
-// POINTWISE: the window is one pixel with stride 1.
-// HAS_PROLOGUE: a chunk goes through the layers before the convolution first, into a private array.
+// With POINTWISE, the window is one pixel with stride 1.
+// With HAS_PROLOGUE, the layers before the convolution are applied to a chunk in a private array.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"
@@ -43,9 +43,9 @@ KERNEL(conv_vector) {
   const size_t next_step =
       min(64, (int)sizeof(weights_type) * PANEL * AHEAD / (end_tile - first_tile) + 1);
 #if !POINTWISE
-  // How many places a window has that lie wholly inside the input.
-  const int down_room = max(in_height - (window_y - 1) * dilation_y, 0);
-  const int across_room = max(in_width - (window_x - 1) * dilation_x, 0);
+  // These count the positions at which a window lies wholly inside the input.
+  const int inner_rows = max(in_height - (window_y - 1) * dilation_y, 0);
+  const int inner_columns = max(in_width - (window_x - 1) * dilation_x, 0);
 #endif
 #if HAS_PROLOGUE
 #define SOURCE const float*
@@ -54,7 +54,7 @@ KERNEL(conv_vector) {
   for (int pixel = first_tile * PIXELS; pixel < end_tile * PIXELS; pixel++)
     for (int v = 0; v < vectors; v++)
       staged[(pixel - first_tile * PIXELS) * vectors + v] =
-          FRONT(AT_PIXEL(x, min(pixel, pixels - 1), v * LANES), AT_IMAGE, pixel, v * LANES);
+          PROLOGUE(AT_PIXEL(x, min(pixel, pixels - 1), v * LANES), AT_IMAGE, pixel, v * LANES);
 #else
 #define SOURCE global const x_type*
 #endif
@@ -86,11 +86,11 @@ KERNEL(conv_vector) {
         tops[p] = pixel + p < pixels ? out_y * stride_y - pad_top : in_height;
         lefts[p] = out_x * stride_x - pad_left;
         corners[p] = ((image * in_height + tops[p]) * in_width + lefts[p]) * x_pitch;
-        whole &= INSIDE(tops[p], down_room) & INSIDE(lefts[p], across_room);
+        whole &= INSIDE(tops[p], inner_rows) & INSIDE(lefts[p], inner_columns);
         if (++out_x == out_width) out_x = 0, out_y++;
         if (out_y == out_height) out_y = 0, image++;
       }
-      // The next tile's new input. Few channels a pixel are no stream that the hardware follows.
+      // Prefetch the next tile's new input. With few channels the hardware does not detect it.
       if (filter == 0 && channels <= 256)
         for (int down = max(window_y - stride_y, 0); down < window_y; down++)
           for (int c = 0; c < channels; c += 16) EACH_PIXEL(p)

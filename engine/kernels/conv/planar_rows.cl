@@ -1,4 +1,4 @@
-// Copies `count` values of a picture's row, from column `left` on, with zeros outside `width`.
+// Copies `count` values of an image's row, from column `left` on, with zeros outside `width`.
 // A first layer's register tiles then find their input at fixed offsets.
 INLINE void stage_row(vec* to, global const x_type* row, int across,
                       int left, int count, int width) {

@@ -1,8 +1,8 @@
-// The inner step of the CPU families: PIXELS x VECTORS sums that stay in registers.
-// A panel is the VECTORS vectors of filters that one tile makes.
+// The inner loop body of the CPU kernels, whose PIXELS x VECTORS sums stay in registers.
+// A panel is the VECTORS vectors of filters that one tile computes.
 
 #define PANEL (VECTORS * LANES)
-// The MULTIPLYs between two prefetches. A few tiles must suffice to ask for the next weights.
+// A prefetch is issued after this many MULTIPLYs, so that a few tiles request the next panel.
 #define AHEAD (PANEL > 32 ? 1 : PANEL > 16 ? 2 : 4)
 #define EACH_PIXEL(p) UNROLLED (int p = 0; p < PIXELS; p++)
 #define EACH_VECTOR(n) UNROLLED (int n = 0; n < VECTORS; n++)
@@ -10,10 +10,10 @@
 // sums[p][n] += input * weight, where `input` depends on p and `weight` on n.
 #define MULTIPLY(input, weight)                                \
   {                                                            \
-    vec held[VECTORS];                                         \
-    EACH_VECTOR(n) held[n] = weight;                           \
+    vec loaded[VECTORS];                                         \
+    EACH_VECTOR(n) loaded[n] = weight;                           \
     EACH_PIXEL(p) {                                            \
-      const vec spread = input;                                \
-      EACH_VECTOR(n) sums[p][n] = MAD(spread, held[n], sums[p][n]); \
+      const vec broadcast = input;                                \
+      EACH_VECTOR(n) sums[p][n] = MAD(broadcast, loaded[n], sums[p][n]); \
     }                                                          \
   }

@@ -22,7 +22,7 @@
 #endif
 #define START INTEGERS_AT(starts, channel)
 #define INPUT(at) WIDE(uchar, row, at)
-#define RESULT REAL
+#define RESULT DEQUANTISE
 // The compiler must see that both factors are short, or it multiplies all 32 bits.
 #define TAP(at) (WIDE(char, weights, at) + OFFSET) << 16 >> 16
 #define ADD_PRODUCT(sum, v, tap) sum = CONSTANT_SIZES ? mad24(v, tap, sum) : sum + v * tap

@@ -1,5 +1,5 @@
-// y = epilogue(x, operands), for tensors of any strides. With an empty epilogue it changes the layout.
-// A cell is one vector along the axis of `length` elements; rows cover the other axes.
+// Computes y = epilogue(x, operands) for tensors of any strides. With no epilogue it is a copy.
+// A cell is one vector along the axis of `length` elements, and the rows cover the other axes.
 
 #define FETCH(t, row, start) READ(t, t##_row(row) + (start) * t##_stride, length - (start))
 

@@ -1,10 +1,11 @@
-// Samples x at the places in `grid`, channels last. A cell is one vector of one output pixel.
+// Samples x at the coordinates in `grid`, channels last. A cell is one vector of one output pixel.
 // `grid` has any strides: a pixel's x lies at grid_pixel(pixel), and its y grid_stride further on.
-// TAPS x TAPS pixels are mixed. Those outside are ZEROS, a REFLECTION, or else the border's.
+// TAPS x TAPS pixels are interpolated. Those outside are ZEROS, a REFLECTION, or else the border.
 // Indices are bounded as integers, so no coordinate reads outside x, even with fast math.
 
-// In pixels, and brought near the image without changing what is sampled there. NaN passes.
-INLINE float place_of(float at, int length) {
+// Converts a coordinate to pixels. One that lies far outside the image is first moved closer,
+// without changing what is sampled. NaN stays NaN.
+INLINE float pixel_coordinate(float at, int length) {
   // A fused multiply-add would round differently, and at a tie pick another nearest pixel.
 #pragma OPENCL FP_CONTRACT OFF
   if (REFLECTION) at -= 4.0f * rint(at * 0.25f);
@@ -12,7 +13,7 @@ INLINE float place_of(float at, int length) {
   return ALIGN_CORNERS ? (at + 1.0f) * (length - 1) * 0.5f : ((at + 1.0f) * length - 1.0f) * 0.5f;
 }
 
-// The pixel that a tap reads; -1 for a zero.
+// Returns the pixel that a tap reads, or -1 if it reads a zero.
 INLINE int padded(int index, int length) {
   if (INSIDE(index, length)) return index;
   if (ZEROS) return -1;
@@ -23,31 +24,31 @@ INLINE int padded(int index, int length) {
 }
 
 // The cubic is Keys' with a = -0.75.
-INLINE float share_of(int tap, float fraction) {
+INLINE float weight_of(int tap, float fraction) {
   const float d = fabs(tap - (TAPS - 1) / 2 - fraction);
   if (TAPS < 4) return TAPS == 1 ? 1.0f : 1.0f - d;
   if (tap == 1 || tap == 2) return (1.25f * d - 2.25f) * d * d + 1.0f;
   return ((3.75f - 0.75f * d) * d - 6.0f) * d + 3.0f;
 }
 
-INLINE void find_taps(float place, int length, int* taps, float* shares) {
-  const float whole = TAPS == 1 ? rint(place) : floor(place);
+INLINE void find_taps(float coordinate, int length, int* taps, float* weights) {
+  const float whole = TAPS == 1 ? rint(coordinate) : floor(coordinate);
   const int first = clamp(convert_int_sat(whole), INT_MIN + TAPS, INT_MAX - TAPS) - (TAPS - 1) / 2;
   UNROLLED (int i = 0; i < TAPS; i++) {
     taps[i] = padded(first + i, length);
-    shares[i] = share_of(i, place - whole);
+    weights[i] = weight_of(i, coordinate - whole);
   }
 }
 
 KERNEL(grid_sample) {
   EACH_ROW(pixel) {
     const int image = pixel / (out_height * out_width), at = grid_pixel(pixel);
-    const float across = place_of(GET(grid, at), in_width);
-    const float down = place_of(GET(grid, at + grid_stride), in_height);
+    const float across = pixel_coordinate(GET(grid, at), in_width);
+    const float down = pixel_coordinate(GET(grid, at + grid_stride), in_height);
     int row_taps[TAPS], column_taps[TAPS];
-    float row_shares[TAPS], column_shares[TAPS];
-    find_taps(down, in_height, row_taps, row_shares);
-    find_taps(across, in_width, column_taps, column_shares);
+    float row_weights[TAPS], column_weights[TAPS];
+    find_taps(down, in_height, row_taps, row_weights);
+    find_taps(across, in_width, column_taps, column_weights);
     EACH_COLUMN(column, pixel) {
       vec total = isnan(across + down) ? NAN : 0.0f;
       UNROLLED (int i = 0; i < TAPS; i++) {
@@ -55,7 +56,7 @@ KERNEL(grid_sample) {
         UNROLLED (int j = 0; j < TAPS; j++) {
           if (ZEROS && (row_taps[i] < 0 || column_taps[j] < 0)) continue;
           const vec v = AT_PIXEL(x, first + column_taps[j], column * LANES);
-          total = MAD(row_shares[i] * column_shares[j], v, total);
+          total = MAD(row_weights[i] * column_weights[j], v, total);
         }
       }
       FINISH(total, pixel, column * LANES);

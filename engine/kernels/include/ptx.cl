@@ -1,4 +1,4 @@
-// NVIDIA's instructions that OpenCL C lacks. Compute capability 8.0 or later.
+// NVIDIA's instructions that OpenCL C lacks. They need compute capability 8.0.
 
 // sums (16x8) += a (16 x depth) * b (depth x 8), each spread over the 32 work-items of a warp. The
 // depth is 16 halves, or with TF32 8 floats of which the lowest 13 bits are ignored.
@@ -21,7 +21,7 @@
                : "r"((a).x), "r"((a).y), "r"((a).z), "r"((a).w), "r"(b0), "r"(b1))
 #define BEGIN_MMA(warps)
 
-// The value of the work-item whose number in the warp differs from this one's in these bits.
+// Returns the value of the work-item whose number in the warp is this one's XOR `bits`.
 #define ACROSS(value, bits) exchanged(value, bits)
 INLINE float exchanged(float value, uint bits) {
   float other;
@@ -35,7 +35,7 @@ INLINE uint two_halves(float low, float high) {
   return both;
 }
 
-// The low halves of both, or the high ones.
+// Packs the low halves of a and b, or their high halves, into one word.
 INLINE uint same_halves(uint a, uint b, int high) {
   uint both;
   asm("prmt.b32 %0, %1, %2, %3;" : "=r"(both) : "r"(a), "r"(b), "r"(high ? 0x7632 : 0x5410));

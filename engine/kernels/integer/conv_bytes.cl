@@ -1,9 +1,10 @@
 // Convolution of 8-bit tensors for CPUs, in tiles of PIXELS x VECTORS registers of REGISTER sums.
-// A work-item takes a chunk of pixel tiles through a span of panels. It first lays each pixel's
-// window out as one row, so that the products test nothing. A word is 4 bytes of such a row.
-// `weights` is [group][panel][word][filter][code]. OFFSETS: `offsets` are still to be added.
-// IN_PLACE: the input's pixels are such rows already.
-// LANES may be two registers, whose chains then overlap.
+// A work-item takes a chunk of pixel tiles through a span of panels. It first copies each pixel's
+// window into one row (im2col), so that the products need no bounds checks. A word is 4 bytes of
+// such a row, and `weights` is [group][panel][word][filter][value].
+// With OFFSETS, `offsets` must still be added to the weights.
+// With IN_PLACE, the input's pixels are such rows already.
+// LANES may be two registers wide, so that the epilogues of both overlap.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"
@@ -14,7 +15,7 @@
 
 #define EACH_PIXEL(p) UNROLLED (int p = 0; p < PIXELS; p++)
 #define EACH_VECTOR(n) UNROLLED (int n = 0; n < VECTORS; n++)
-#define TILE sums[0], starts + channel, (size_t)row, apart, words, w, added, next, next_step
+#define TILE sums[0], starts + channel, (size_t)row, row_bytes, words, w, added, next, next_step
 #define REGISTER_AT(table, n) ((global const Register*)(table + channel))[n]
 
 typedef int LooseWord __attribute__((aligned(1), may_alias));
@@ -50,20 +51,20 @@ KERNEL(conv_bytes) {
 #endif
 
     for (int pixel = first; pixel < end; pixel += PIXELS) {
-      // A last tile repeats earlier pixels, or has rows that hold anything.
+      // The last tile repeats earlier pixels, or has rows whose contents are ignored.
       const int repeated = IN_PLACE ? max(pixel + PIXELS - pixels, 0) : 0;
 #if IN_PLACE
-      const size_t apart = x_pitch;
-      global const uchar* row = input + (pixel - repeated) * apart;
+      const size_t row_bytes = x_pitch;
+      global const uchar* row = input + (pixel - repeated) * row_bytes;
 #else
-      const size_t apart = row_cells * sizeof(CELL);
-      const uchar* row = (const uchar*)staged + (pixel - first) * apart;
+      const size_t row_bytes = row_values * sizeof(VALUE);
+      const uchar* row = (const uchar*)staged + (pixel - first) * row_bytes;
 #endif
       global const char* w = weights + panel * panel_bytes;
       Register sums[PIXELS][VECTORS] __attribute__((aligned(64)));
 #if ON_X86
       const bool half_empty = VECTORS > 1 && filter + VECTORS / 2 * REGISTER >= filters;
-      if (half_empty) half_tile(TILE); else whole_tile(TILE);
+      if (half_empty) half_tile(TILE); else full_tile(TILE);
       next += words * next_step;
 #else
       Register running[PIXELS][VECTORS], held[VECTORS];
@@ -72,7 +73,7 @@ KERNEL(conv_bytes) {
         PREFETCH(next += next_step);
         EACH_VECTOR(n) held[n] = WIDEN(w + n * REGISTER * 2, added[n]);
         EACH_PIXEL(p) {
-          const Register spread = *(const LooseWord*)(row + p * apart);
+          const Register spread = *(const LooseWord*)(row + p * row_bytes);
           EACH_VECTOR(n) ADD_PAIRS(running[p][n], spread, held[n]);
         }
       }
@@ -82,7 +83,7 @@ KERNEL(conv_bytes) {
       ROLLED (int n = 0; n < PANEL / LANES && filter + n * LANES < filters; n++)
         ROLLED (long p = 0; p < count; p++) {
           const long at = channel + n * LANES;
-          FINISH(REAL(((const ivec*)sums[repeated + p])[n], pixel + p, at), pixel + p, at);
+          FINISH(DEQUANTISE(((const ivec*)sums[repeated + p])[n], pixel + p, at), pixel + p, at);
         }
     }
   }

@@ -1,6 +1,6 @@
 // Convolution of 8-bit tensors for any GPU, by dot products of four bytes. LANES is 4.
 // A team of TEAM work-items makes TILE_PIXELS pixels of VECTORS vectors of filters, in registers.
-// `weights` is [group][sixteen][word][filter][code]. OFFSETS: `offsets` are still to be added.
+// `weights` is [group][segment][word][filter][code]. OFFSETS: `offsets` are still to be added.
 
 #include "dots.cl"
 #include "requantise.cl"
@@ -15,9 +15,9 @@ INLINE int4 dot_filters(uint x, uint4 w, int4 sums) {
 }
 
 KERNEL(conv_dot) {
-  // A team's members lie a row of SQUAD apart, so that neighbours read neighbouring weights.
-  const uint member = TEAM > 1 ? LOCAL_ID / SQUAD : 0;
-  const uint id = TEAM > 1 ? GROUP_ID * SQUAD + LOCAL_ID % SQUAD : GLOBAL_ID;
+  // A team's members lie a row of TEAMS apart, so that neighbours read neighbouring weights.
+  const uint member = TEAM > 1 ? LOCAL_ID / TEAMS : 0;
+  const uint id = TEAM > 1 ? GROUP_ID * TEAMS + LOCAL_ID % TEAMS : GLOBAL_ID;
   const int filter = id % filter_tiles * 4 * VECTORS, group = id / filter_tiles % groups;
   const int first = id / (filter_tiles * groups) * TILE_PIXELS;
   Corner corners[TILE_PIXELS];
@@ -28,14 +28,14 @@ KERNEL(conv_dot) {
     codes[p] = 0;
     EACH_VECTOR(n) sums[p][n] = 0;
   }
-  ROLLED (int index = member; index < sixteens; index += TEAM) {
-    const Sixteen sixteen = sixteen_at(index);
+  ROLLED (int index = member; index < segments; index += TEAM) {
+    const Segment segment = segment_at(index);
     uint4 w[4][VECTORS];
     UNROLLED (int k = 0; k < 4; k++) EACH_VECTOR(n)
       w[k][n] = ((global const uint4*)weights)[
-          ((group * sixteens + index) * 4 + k) * filter_tiles * VECTORS + filter / 4 + n];
+          ((group * segments + index) * 4 + k) * filter_tiles * VECTORS + filter / 4 + n];
     EACH_PIXEL(p) {
-      const uint4 v = fetch_codes(x, corners[p], sixteen, true);
+      const uint4 v = fetch_bytes(x, corners[p], segment, true);
       const uint word[4] = {v.x, v.y, v.z, v.w};
       UNROLLED (int k = 0; k < 4; k++) {
         EACH_VECTOR(n) sums[p][n] = dot_filters(word[k], w[k][n], sums[p][n]);
@@ -48,16 +48,16 @@ KERNEL(conv_dot) {
     sums[p][n] += codes[p] * INTEGERS_AT(offsets, group * filters + filter + n * 4);
 #endif
 #if TEAM > 1
-  LOCAL(int4, shares, TILE_PIXELS, [VECTORS][TEAM * SQUAD]);
+  LOCAL(int4, shares, TILE_PIXELS, [VECTORS][TEAM * TEAMS]);
   EACH_PIXEL(p) EACH_VECTOR(n) shares[p][n][LOCAL_ID] = sums[p][n];
   barrier(CLK_LOCAL_MEM_FENCE);
   if (member) return;
   for (int other = 1; other < TEAM; other++)
-    EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] += shares[p][n][other * SQUAD + LOCAL_ID];
+    EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] += shares[p][n][other * TEAMS + LOCAL_ID];
 #endif
   EACH_VECTOR(n) if (filter + n * 4 < filters) {
     const int channel = group * filters + filter + n * 4;
     EACH_PIXEL(p) if (first + p < pixels)
-      FINISH(REAL(sums[p][n] + INTEGERS_AT(starts, channel), first + p, channel), first + p, channel);
+      FINISH(DEQUANTISE(sums[p][n] + INTEGERS_AT(starts, channel), first + p, channel), first + p, channel);
   }
 }

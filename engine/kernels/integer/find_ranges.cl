@@ -1,6 +1,6 @@
-// The lowest and highest values of a channels-last tensor, and zero, for quantising at run time.
-// Each of `rows` ranges covers `range_pixels` pixels, and is searched in `columns` parts.
-// A CPU's part is a run of pixels. A GPU's takes every `columns`-th pixel.
+// Finds the lowest and highest values of a channels-last tensor, for quantising it at run time.
+// Each of `rows` ranges covers `range_pixels` pixels, includes zero, and is searched in `columns`
+// parts. On a CPU a part is a run of pixels, and on a GPU it is every `columns`-th pixel.
 
 KERNEL(find_ranges) {
   EACH_ROW(range) EACH_COLUMN(part, range) {
@@ -14,8 +14,8 @@ KERNEL(find_ranges) {
         low.whole = v < low.whole ? v : low.whole;
         high.whole = v > high.whole ? v : high.whole;
       }
-    float2 ends = 0.0f;
-    UNROLLED (int i = 0; i < LANES; i++) ends = fmax(ends, (float2)(-low.lane[i], high.lane[i]));
-    vstore2(ends, range * columns + part, y);
+    float2 extremes = 0.0f;
+    UNROLLED (int i = 0; i < LANES; i++) extremes = fmax(extremes, (float2)(-low.lane[i], high.lane[i]));
+    vstore2(extremes, range * columns + part, y);
   }
 }

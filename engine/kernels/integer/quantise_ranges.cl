@@ -1,4 +1,4 @@
-// x as codes, each `range_pixels` of y's pixels by their own scale and zero point in `ranges`.
+// Quantises x. Every `range_pixels` pixels of y have their own scale and zero point in `ranges`.
 // y has a border of padding, which gets the zero point. A cell is one vector of one of its pixels.
 
 KERNEL(quantise_ranges) {

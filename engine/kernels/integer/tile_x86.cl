@@ -1,9 +1,10 @@
-// The products of conv_bytes.cl's tile, in x86 assembly: the sums fill the registers so tightly
-// that a compiler spills them. Register a has the sums of pixel a / VECTORS and vector a % VECTORS.
-// It serves up to 8 pixels. PoCL 5 aborts on assembly within a kernel, so these stay functions.
+// The products of conv_bytes.cl's tile, in x86 assembly, because the sums fill the registers so
+// tightly that a compiler spills them. Register a has the sums of pixel a / VECTORS and vector
+// a % VECTORS. A tile has at most 8 pixels.
+// PoCL 5 aborts on assembly within a kernel, so the tiles are functions that are never inlined.
 
 #define PANEL (VECTORS * REGISTER)
-#define WORD_BYTES (QUADS ? 4 : 2)
+#define WORD_BYTES (WORDS_OF_BYTES ? 4 : 2)
 
 #if ON_X86
 #if REGISTER == 16
@@ -25,7 +26,7 @@
 #define UPPER_REGISTERS
 #endif
 
-#if QUADS
+#if WORDS_OF_BYTES
 #define HOLD "vmovaps n*%c[size](%[w])," R "\\h;"
 #define ADD VEX "vpdpbusd " R "\\h," SPREAD "," R "\\a;"
 #else
@@ -55,18 +56,19 @@
       USED("vmovaps " R "\\a,\\a*%c[size](%[out]);")                                           \
       : [w] "+&r"(w), [row] "+&r"(row), [next] "+&r"(next)                                     \
       : [start] "r"(start), [added] "r"(added), [out] "r"(sums), [ahead] "rm"(next_step), \
-        [last] "rm"(row + 4 * depth), [one] "r"(apart), [three] "r"(3 * apart),                \
-        [five] "r"(5 * apart), [seven] "r"(PIXELS > 7 ? 7 * apart : apart),                    \
+        [last] "rm"(row + 4 * depth), [one] "r"(row_bytes), [three] "r"(3 * row_bytes),                \
+        [five] "r"(5 * row_bytes), [seven] "r"(PIXELS > 7 ? 7 * row_bytes : row_bytes),                    \
         [size] "i"(4 * REGISTER), [word] "i"(PANEL * WORD_BYTES), [count] "i"(PIXELS * VECTORS),  \
         [vectors] "i"(VECTORS), [some] "i"(used), [offset] "i"(OFFSETS)                        \
       : "memory", "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", \
         "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15" UPPER_REGISTERS)
 
-// `depth` words of rows that lie `apart`. `next` is prefetched, a `next_step` for each word.
+// A tile multiplies `depth` words of each row. For each word it prefetches `next`, and then advances
+// that address by `next_step`.
 #define TILE_PARAMETERS                                                                     \
-  Register* sums, global const int* start, size_t row, size_t apart, size_t depth,          \
+  Register* sums, global const int* start, size_t row, size_t row_bytes, size_t depth,          \
       global const char* w, const Register* added, size_t next, size_t next_step
-NOINLINE void whole_tile(TILE_PARAMETERS) { X86_TILE(VECTORS); }
+NOINLINE void full_tile(TILE_PARAMETERS) { X86_TILE(VECTORS); }
 NOINLINE void half_tile(TILE_PARAMETERS) { X86_TILE(VECTORS / 2); }
 #endif
 

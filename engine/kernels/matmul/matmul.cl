@@ -1,7 +1,7 @@
-// The product of two tensors, as in attention: y[b] = x[b] * other[b].
-// A cell is ROWS rows of one vector of columns. x has any strides; rows of `other` are aligned.
-// INTEGERS: both are bytes with the zero points x_zero and other_zero, and the sums are int32.
-// `unit` has the bits of the float that they are then multiplied by.
+// The matrix product of two computed tensors: y[b] = x[b] * other[b].
+// A cell is ROWS rows of one vector of columns. x has any strides, and `other` has aligned rows.
+// With INTEGERS, both are bytes with the zero points x_zero and other_zero, and the sums are int32.
+// They are then multiplied by the float whose bits are `scale_bits`.
 
 #if INTEGERS
 #define NUMBERS ivec
@@ -9,7 +9,7 @@
 #define RIGHT(at) \
   CONCAT(convert_int, LANES)(*(global const CONCAT(uchar, LANES)*)(other + other_offset + (at))) - other_zero
 #define ADD_PRODUCT(sum, a, b) sum = mad24((ivec)(a), b, sum)
-#define RESULT(sum) CONCAT(convert_float, LANES)(sum) * as_float(unit)
+#define RESULT(sum) CONCAT(convert_float, LANES)(sum) * as_float(scale_bits)
 #else
 #define NUMBERS vec
 #define LEFT(at) GET(x, at)

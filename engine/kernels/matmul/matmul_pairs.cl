@@ -1,5 +1,5 @@
-// matmul.cl's product of 8-bit tensors for CPUs, two terms at a time.
-// A row's ROWS rows of x, of at most 2 x PAIRS values, are laid out as shorts first.
+// The int8 product of matmul.cl for CPUs, which multiplies two terms of each sum at a time.
+// ROWS rows of x, each of at most 2 x PAIRS values, are first copied to a private array as shorts.
 
 #include "dots.cl"
 
@@ -23,13 +23,13 @@ KERNEL(matmul_pairs) {
       ivec sums[ROWS];
       UNROLLED (int i = 0; i < ROWS; i++) sums[i] = 0;
       ROLLED (int k = 0; k < depth; k += 2) {
-        const ivec codes = RIGHT(k) | RIGHT(min(k + 1, depth - 1)) << 16;
-        const ivec pair = __builtin_astype(AS_PAIRS(codes) - (short)other_zero, ivec);
+        const ivec two_rows = RIGHT(k) | RIGHT(min(k + 1, depth - 1)) << 16;
+        const ivec pair = __builtin_astype(AS_PAIRS(two_rows) - (short)other_zero, ivec);
         UNROLLED (int i = 0; i < ROWS; i++) ADD_PAIRS(sums[i], (ivec)left[k / 2][i], pair);
       }
       UNROLLED (int i = 0; i < ROWS; i++) if (top + i < height)
         WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_stride, width - start,
-              CONCAT(convert_float, LANES)(sums[i]) * as_float(unit));
+              CONCAT(convert_float, LANES)(sums[i]) * as_float(scale_bits));
     }
   }
 }

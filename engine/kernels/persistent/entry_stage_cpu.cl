@@ -1,4 +1,4 @@
-// A CPU's kernel as a stage of persistent_cpu.cl: a function of its work-item's number.
+// Makes a CPU kernel a stage of persistent_cpu.cl, which calls it with a work-item's number.
 
 #define KERNEL(name) NOINLINE void name(ARGUMENTS(restrict), size_t work_item)
 

@@ -5,6 +5,6 @@
 KERNEL(reduce) {
   EACH_CELL {
     REDUCE(total, COMBINE, NEUTRAL, v)
-    if (member == 0) WRITE(y, PLACE(y, 0), ALONG ? 1 : length - START(0), total / (float)divisor);
+    if (member == 0) WRITE(y, OFFSET(y, 0), LANES_ARE_REDUCED ? 1 : length - START(0), total / (float)divisor);
   }
 }

@@ -7,6 +7,6 @@ KERNEL(softmax) {
     REDUCE(peak, at_least, -FLT_MAX, v)
     REDUCE(total, plus, 0.0f, bounded_exp(v - peak))
     const vec norm = LOG ? log(total) : 1.0f / total;
-    EACH_DEPTH(d) GIVE(d, LOG ? TAKE(d) - peak - norm : bounded_exp(TAKE(d) - peak) * norm);
+    EACH_DEPTH(d) WRITE_AT(d, LOG ? READ_AT(d) - peak - norm : bounded_exp(READ_AT(d) - peak) * norm);
   }
 }

@@ -7,8 +7,8 @@ KERNEL(standardize) {
   EACH_CELL {
     REDUCE(total, plus, 0.0f, v)
     const vec mean = total / (float)divisor;
-    REDUCE(spread, plus, 0.0f, (v - mean) * (v - mean))
-    const vec factor = 1.0f / sqrt(spread / (float)divisor + EPS);
-    EACH_DEPTH(d) GIVE(d, (TAKE(d) - mean) * factor);
+    REDUCE(squares, plus, 0.0f, (v - mean) * (v - mean))
+    const vec factor = 1.0f / sqrt(squares / (float)divisor + EPS);
+    EACH_DEPTH(d) WRITE_AT(d, (READ_AT(d) - mean) * factor);
   }
 }

@@ -1,6 +1,6 @@
-// Pad and gather: every element of y is an element of x that tables name, or the float whose bits are `fill`.
-// Its place in x is sources[row] + sources[rows + index]; NOWHERE in either means the latter.
-// STRAIGHT: the axis of the vectors is copied as it is.
+// Pad and gather. Each element of y is either an element of x or the float whose bits are `fill`.
+// Its offset in x is sources[row] + sources[rows + index], and NOWHERE in either stands for `fill`.
+// With ROWS_UNCHANGED, the axis along which the vectors lie is copied as it is.
 
 #define NOWHERE INT_MIN
 
@@ -8,12 +8,12 @@ KERNEL(remap) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES, base = sources[row];
     Lanes value = {(vec)as_float(fill)};
-    if (base != NOWHERE && STRAIGHT) {
+    if (base != NOWHERE && ROWS_UNCHANGED) {
       value.whole = READ(x, base + start * x_stride, length - start);
     } else if (base != NOWHERE) {
       UNROLLED (int i = 0; i < LANES; i++) {
-        const int place = start + i < length ? sources[rows + start + i] : NOWHERE;
-        if (place != NOWHERE) value.lane[i] = GET(x, base + place);
+        const int offset = start + i < length ? sources[rows + start + i] : NOWHERE;
+        if (offset != NOWHERE) value.lane[i] = GET(x, base + offset);
       }
     }
     WRITE(y, y_row(row) + start * y_stride, length - start, value.whole);

@@ -1,5 +1,5 @@
 // Resizing, channels last. A cell is one vector of one output pixel.
-// Tables give each output row TAPS_Y input rows with their shares, and each column TAPS_X.
+// Tables give each output row TAPS_Y input rows with their weights, and each column TAPS_X.
 
 KERNEL(resize) {
   EACH_ROW(pixel) {
@@ -12,8 +12,8 @@ KERNEL(resize) {
         const int first = (image * in_height + row_taps[down + i]) * in_width;
         for (int j = 0; j < TAPS_X; j++) {
           const vec v = AT_PIXEL(x, first + column_taps[across + j], column * LANES);
-          const float share = row_shares[down + i] * column_shares[across + j];
-          total = TAPS_Y * TAPS_X == 1 ? v : MAD(share, v, total);
+          const float weight = row_weights[down + i] * column_weights[across + j];
+          total = TAPS_Y * TAPS_X == 1 ? v : MAD(weight, v, total);
         }
       }
       FINISH(total, pixel, column * LANES);

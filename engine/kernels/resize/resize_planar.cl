@@ -16,12 +16,12 @@ KERNEL(resize_planar) {
           Lanes v;
           UNROLLED (int lane = 0; lane < LANES; lane++)
             v.lane[lane] = GET(x, (first + column_taps[at + lane]) * x_pitch + channel);
-          const vec share = row_shares[out_y * TAPS_Y + i] * LOAD(column_shares, at);
-          total = TAPS_Y * TAPS_X == 1 ? v.whole : MAD(share, v.whole, total);
+          const vec weight = row_weights[out_y * TAPS_Y + i] * LOAD(column_weights, at);
+          total = TAPS_Y * TAPS_X == 1 ? v.whole : MAD(weight, v.whole, total);
         }
       }
-      const int place = image * y_image + channel * y_plane + out_y * y_down + start * y_stride;
-      WRITE(y, place, out_width - start, total);
+      const int offset = image * y_image + channel * y_plane + out_y * y_down + start * y_stride;
+      WRITE(y, offset, out_width - start, total);
     }
   }
 }

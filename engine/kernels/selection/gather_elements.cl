@@ -8,8 +8,8 @@ KERNEL(gather_elements) {
     Lanes value;
     UNROLLED (int i = 0; i < LANES; i++) {
       const int index = clamp(convert_int_sat(given.lane[i]), -choices, choices - 1);
-      const int place = x_row(row) + min(start + i, length - 1) * x_stride;
-      value.lane[i] = GET(x, place + (index < 0 ? index + choices : index) * x_choice);
+      const int offset = x_row(row) + min(start + i, length - 1) * x_stride;
+      value.lane[i] = GET(x, offset + (index < 0 ? index + choices : index) * x_choice);
     }
     WRITE(y, y_row(row) + start * y_stride, length - start, value.whole);
   }

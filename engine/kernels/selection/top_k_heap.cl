@@ -1,11 +1,11 @@
-// The WANTED best of each row of x, as top_k.cl gives them, for CPUs. A cell is one row.
-// The best so far are a heap with the worst on top, which most elements do not get past.
+// Finds the WANTED largest elements of each row of x, as top_k.cl does, on a CPU. A cell is one row.
+// The largest so far form a heap with the smallest on top, so most elements take one comparison.
 
-typedef struct { float key; int place; } Entry;
+typedef struct { float key; int index; } Entry;
 
-INLINE bool worse(Entry a, Entry b) { return a.key < b.key || (a.key == b.key && a.place > b.place); }
+INLINE bool worse(Entry a, Entry b) { return a.key < b.key || (a.key == b.key && a.index > b.index); }
 
-// `entry` takes the place of the top one of `count`.
+// Replaces the top of a heap of `count` entries by `entry`.
 INLINE void replace_top(Entry* heap, int count, Entry entry) {
   int at = 0;
   for (int child = 1; child < count; at = child, child = 2 * at + 1) {
@@ -27,9 +27,9 @@ KERNEL(top_k_heap) {
       if (worse(heap[0], entry)) replace_top(heap, WANTED, entry);
     }
     for (int i = WANTED - 1; i >= 0; i--) {
-      const int place = heap[0].place;
-      WRITE(y, y_row(row) + column * y_across + i * y_stride, 1, (vec)GET(x, start + place * x_stride));
-      PUT(indices, indices_row(row) + column * indices_across + i * indices_stride, place);
+      const int index = heap[0].index;
+      WRITE(y, y_row(row) + column * y_across + i * y_stride, 1, (vec)GET(x, start + index * x_stride));
+      PUT(indices, indices_row(row) + column * indices_across + i * indices_stride, index);
       replace_top(heap, i, heap[i]);
     }
   }

@@ -1,9 +1,9 @@
-// For GPUs: a pointwise convolution if EXPANDS, a depthwise one and a pointwise one in one launch,
-// with the tensors between them in local memory. Channels last; LANES is 4.
-// A work-group makes all filters of TILE_Y x TILE_X output pixels, from the patch of input
-// around them, CHUNK vectors of hidden channels at a time. All weights are [input][output].
-// EXPAND_PIXELS, PROJECT_PIXELS: the pixels that share a work-item's weights in either product.
-// TEAMS share out the projection's sum.
+// A separable block for GPUs: a pointwise convolution if EXPANDS, a depthwise one and a pointwise one
+// in one launch, with the tensors between them in local memory. It is channels last, and LANES is 4.
+// A work-group computes all filters of TILE_Y x TILE_X output pixels from the patch of input around
+// them, CHUNK vectors of hidden channels at a time. All weights are [input][output].
+// EXPAND_PIXELS and PROJECT_PIXELS are the pixels for which a work-item reuses each weight.
+// The projection's sum is divided among TEAMS work-items.
 
 #define PATCH_X ((TILE_X - 1) * STRIDE_X + WINDOW_X)
 #define PATCH (((TILE_Y - 1) * STRIDE_Y + WINDOW_Y) * PATCH_X)
@@ -20,15 +20,15 @@
 #define INPUT(cell, vector) \
   AT_PIXEL(x, corner + (int)((cell) / PATCH_X * in_width + (cell) % PATCH_X), (int)(vector) * 4)
 
-// A share of the projection is one team's part of the sum for one run of pixels and one vector.
-// A work-item has one share, unless the work-group is very small.
-#define SHARES (TEAMS * PROJECT_RUNS * VECTORS(filters))
-#define OWN_SHARES ((SHARES + GROUP - 1) / GROUP)
-#define EACH_SHARE(own) \
-  for (uint own = 0, share = id; own < OWN_SHARES; own++, share += GROUP) if (share < SHARES)
-#define LOCATE_SHARE \
-  const uint filter = share % VECTORS(filters), run = share / VECTORS(filters) % PROJECT_RUNS; \
-  const uint team = share / (VECTORS(filters) * PROJECT_RUNS);
+// A part of the projection is one team's terms of the sum for one run of pixels and one vector.
+// A work-item has one part, unless the work-group is very small.
+#define PARTS (TEAMS * PROJECT_RUNS * VECTORS(filters))
+#define OWN_PARTS ((PARTS + GROUP - 1) / GROUP)
+#define EACH_PART(own) \
+  for (uint own = 0, part = id; own < OWN_PARTS; own++, part += GROUP) if (part < PARTS)
+#define LOCATE_PART \
+  const uint filter = part % VECTORS(filters), run = part / VECTORS(filters) % PROJECT_RUNS; \
+  const uint team = part / (VECTORS(filters) * PROJECT_RUNS);
 
 // sums[p] += the four channels `input` of pixel p, times four rows of `matrix` from `row` on.
 #define MULTIPLY(sums, pixels, input, matrix, row, pitch, column) \
@@ -43,9 +43,9 @@
   }
 
 KERNEL_IN_GROUPS(separable_tiled, GROUP) {
-  LOCAL(vec, room, LOCAL_VECTORS, );
-  local vec *wide = room, *narrow = wide + PATCH * CHUNK,
-            *inputs = narrow + PROJECT_RUNS * PROJECT_PIXELS * CHUNK;
+  LOCAL(vec, staging, LOCAL_VECTORS, );
+  local vec *expanded = staging, *filtered = expanded + PATCH * CHUNK,
+            *inputs = filtered + PROJECT_RUNS * PROJECT_PIXELS * CHUNK;
   const uint id = LOCAL_ID;
   const int image = GROUP_ID / (tiles_down * tiles_across);
   const int out_y = GROUP_ID / tiles_across % tiles_down * TILE_Y,
@@ -60,8 +60,8 @@ KERNEL_IN_GROUPS(separable_tiled, GROUP) {
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 #endif
-  vec totals[OWN_SHARES][PROJECT_PIXELS];
-  for (int own = 0; own < OWN_SHARES; own++)
+  vec totals[OWN_PARTS][PROJECT_PIXELS];
+  for (int own = 0; own < OWN_PARTS; own++)
     UNROLLED (int p = 0; p < PROJECT_PIXELS; p++) totals[own][p] = 0.0f;
 
   ROLLED (uint first = 0; first < chunks * CHUNK; first += CHUNK) {
@@ -74,12 +74,12 @@ KERNEL_IN_GROUPS(separable_tiled, GROUP) {
         MULTIPLY(sums, EXPAND_PIXELS, inputs[(cell + p) * VECTORS(channels) + c],
                  expand_weights, c, chunks * CHUNK, vector)
       UNROLLED (int p = 0; p < EXPAND_PIXELS; p++) if (cell + p < PATCH)
-        wide[(cell + p) * CHUNK + i % CHUNK] = IN_IMAGE(cell + p) ? expanded(sums[p]) : 0.0f;
+        expanded[(cell + p) * CHUNK + i % CHUNK] = IN_IMAGE(cell + p) ? expand_epilogue(sums[p]) : 0.0f;
     }
 #else
     EACH_ITEM(i, PATCH * CHUNK) {
       const uint cell = i / CHUNK, vector = first + i % CHUNK;
-      wide[i] = IN_IMAGE(cell) && vector < VECTORS(hidden) ? INPUT(cell, vector) : 0.0f;
+      expanded[i] = IN_IMAGE(cell) && vector < VECTORS(hidden) ? INPUT(cell, vector) : 0.0f;
     }
 #endif
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -87,43 +87,43 @@ KERNEL_IN_GROUPS(separable_tiled, GROUP) {
     EACH_ITEM(i, PROJECT_RUNS * PROJECT_PIXELS * CHUNK) {
       const uint pixel = min(i / CHUNK, (uint)TILE - 1), vector = first + i % CHUNK;
       local const vec* cells =
-          wide + (pixel / TILE_X * STRIDE_Y * PATCH_X + pixel % TILE_X * STRIDE_X) * CHUNK +
+          expanded + (pixel / TILE_X * STRIDE_Y * PATCH_X + pixel % TILE_X * STRIDE_X) * CHUNK +
           i % CHUNK;
-      vec sum = LOAD(filter_bias, vector * 4);
+      vec sum = LOAD(depthwise_bias, vector * 4);
       UNROLLED (int tap = 0; tap < WINDOW_Y * WINDOW_X; tap++)
         sum = MAD(cells[(tap / WINDOW_X * PATCH_X + tap % WINDOW_X) * CHUNK],
-                  LOAD(filter_weights, (tap * chunks * CHUNK + vector) * 4), sum);
-      sum = filtered(sum);
-      narrow[i] =
+                  LOAD(depthwise_weights, (tap * chunks * CHUNK + vector) * 4), sum);
+      sum = depthwise_epilogue(sum);
+      filtered[i] =
           hidden < chunks * CHUNK * 4 ? (LANE < hidden - (int)vector * 4 ? sum : 0.0f) : sum;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    EACH_SHARE(own) {
-      LOCATE_SHARE
-      _Pragma("unroll 4") for (uint turn = 0; turn < CHUNK; turn += TEAMS) {
+    EACH_PART(own) {
+      LOCATE_PART
+      _Pragma("unroll 4") for (uint base = 0; base < CHUNK; base += TEAMS) {
         // A team past the end multiplies by zero: without a branch, the loads can be issued early.
-        const uint c = min(turn + team, (uint)CHUNK - 1);
-        const bool real = CHUNK % TEAMS == 0 || turn + team < CHUNK;
+        const uint c = min(base + team, (uint)CHUNK - 1);
+        const bool real = CHUNK % TEAMS == 0 || base + team < CHUNK;
         MULTIPLY(totals[own], PROJECT_PIXELS,
-                 real ? narrow[(run * PROJECT_PIXELS + p) * CHUNK + c] : 0.0f,
+                 real ? filtered[(run * PROJECT_PIXELS + p) * CHUNK + c] : 0.0f,
                  weights, first + c, VECTORS(filters), filter)
       }
     }
   }
 
   barrier(CLK_LOCAL_MEM_FENCE);
-  EACH_SHARE(own) {
-    LOCATE_SHARE
+  EACH_PART(own) {
+    LOCATE_PART
     UNROLLED (int p = 0; p < PROJECT_PIXELS; p++) if (run * PROJECT_PIXELS + p < TILE)
-      room[(team * TILE + run * PROJECT_PIXELS + p) * VECTORS(filters) + filter] = totals[own][p];
+      staging[(team * TILE + run * PROJECT_PIXELS + p) * VECTORS(filters) + filter] = totals[own][p];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   EACH_ITEM(i, TILE * VECTORS(filters)) {
     const int pixel = i / VECTORS(filters), channel = i % VECTORS(filters) * 4;
     const int row = out_y + pixel / TILE_X, column = out_x + pixel % TILE_X;
     vec total = LOAD(bias, channel);
-    for (int other = 0; other < TEAMS; other++) total += room[other * TILE * VECTORS(filters) + i];
+    for (int other = 0; other < TEAMS; other++) total += staging[other * TILE * VECTORS(filters) + i];
     if (row < out_height && column < out_width)
       FINISH(total, (image * out_height + row) * out_width + column, channel);
   }

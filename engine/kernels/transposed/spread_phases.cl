@@ -1,5 +1,5 @@
-// The end of a transposed convolution: each pixel of x holds STRIDE_Y x STRIDE_X output pixels,
-// one after another. A cell is one vector of one output pixel.
+// The last launch of a transposed convolution. Each pixel of x holds STRIDE_Y x STRIDE_X output
+// pixels one after another, which this spreads out. A cell is one vector of one output pixel.
 
 KERNEL(spread_phases) {
   EACH_ROW(pixel) {
@@ -10,8 +10,8 @@ KERNEL(spread_phases) {
     const int phase = down % STRIDE_Y * STRIDE_X + across % STRIDE_X;
     EACH_COLUMN(column, pixel) {
       const int channel = column * LANES, group = channel / filters;
-      const int place = (group * STRIDE_Y * STRIDE_X + phase) * filters + channel - group * filters;
-      FINISH(AT_PIXEL(x, source, place) + LOAD(bias, channel), pixel, channel);
+      const int offset = (group * STRIDE_Y * STRIDE_X + phase) * filters + channel - group * filters;
+      FINISH(AT_PIXEL(x, source, offset) + LOAD(bias, channel), pixel, channel);
     }
   }
 }

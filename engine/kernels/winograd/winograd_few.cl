@@ -4,7 +4,7 @@
 // `weights` is [vector][channel][row][column][lane], as trained.
 // `points` is [tile][block][point][vector of the block][patch][lane], from winograd_input.
 // A work-item takes all tiles, at most TILES, through a span of vectors of filters.
-// DEPTH: the channels of a block, whose weights stay in the first-level cache.
+// DEPTH is the number of channels in a block, whose weights stay in the first-level cache.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"

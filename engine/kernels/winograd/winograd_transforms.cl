@@ -42,8 +42,8 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
             out_x = ((patch) - band * patches_across) * 4;
 
 // Writes the 36 points of one vector of a patch to `to`, `point_size` apart.
-// RAGGED: the channels end inside a vector.
-#define TRANSFORM_PATCH(to, place, channel)                               \
+// RAGGED means that the channels end inside a vector.
+#define TRANSFORM_PATCH(to, offset, channel)                               \
   {                                                                       \
     const int top = image < batch ? out_y - pad_top : in_height, left = out_x - pad_left; \
     const int corner = (image * in_height + top) * in_width + left;       \
@@ -63,7 +63,7 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
       vec d[6], v[6];                                                     \
       UNROLLED (int i = 0; i < 6; i++) d[i] = wide[i][j];                 \
       transform_input(d, v);                                              \
-      UNROLLED (int i = 0; i < 6; i++) STORE(to, (place) + (i * 6 + j) * point_size, v[i]); \
+      UNROLLED (int i = 0; i < 6; i++) STORE(to, (offset) + (i * 6 + j) * point_size, v[i]); \
     }                                                                     \
   }
 
@@ -75,7 +75,7 @@ INLINE void transform_output(const vec m[6], vec out[4]) {
 #endif
 
 // Turns a patch's 36 products, PRODUCT(point), into outputs.
-// POOLED: y holds the maximum of every 2x2 of them, after the epilogue, which then has no operands.
+// With POOLED, y gets the maximum of every 2x2 outputs after the epilogue, which has no operands.
 #define FINISH_PATCH(PRODUCT, channel) \
   { \
     vec tall[6][4], above[2]; \

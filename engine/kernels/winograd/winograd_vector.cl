@@ -1,9 +1,9 @@
-// A Winograd convolution for CPUs: 36 products, and their way back to pixels.
-// `weights` is [panel][channel][row][column][filter], as trained: they are transformed here, a
-// block of up to DEPTH channels at a time, because reading four times as many would take longer.
+// A Winograd convolution for CPUs: the 36 matrix products, and the transform of those into pixels.
+// `weights` is [panel][channel][row][column][filter], as trained. They are transformed here, up to
+// DEPTH channels at a time, because reading four times as many from memory would take longer.
 // A work-item takes chunks of up to CHUNK tiles, of PIXELS patches each, through a span of panels.
-// ALONE 0: winograd_input has filled `points`, for all work-items to share.
-// ALONE 1: each fills its own part of it, a chunk at a time, which then stays in its cache.
+// With ALONE, each work-item transforms its own input into `points`, one chunk at a time, which then
+// stays in its cache. Otherwise winograd_input.cl has filled `points` for all work-items.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"

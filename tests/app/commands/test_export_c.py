@@ -15,7 +15,7 @@ from engine.exporting import write_c
 from engine.graph.reference import relative_error
 from engine.planning.persistent import PersistentRun
 from engine.reports import read_report
-from engine.runtime import executor
+from engine.runtime import persistent_trial
 from tests import arm
 from tests.conftest import KEPT
 from tests.engine.formats.onnx.models import save
@@ -195,9 +195,11 @@ def test_a_batch_that_goes_up_in_waves(joined, device, monkeypatch, tmp_path):
     """Only NVIDIA has both, so here the plain launches also pose as the joined ones."""
     if joined:
         monkeypatch.setattr(
-            executor, "persistent_run", lambda bound: PersistentRun(list(bound.commands.calls))
+            persistent_trial,
+            "persistent_run",
+            lambda bound: PersistentRun(list(bound.commands.calls)),
         )
-        monkeypatch.setattr(executor.Executor, "_joining_is_faster", lambda self: True)
+        monkeypatch.setattr(persistent_trial, "is_faster", lambda executor: True)
     net = Net(8, 3, 18, 7)
     model = net.model(net.conv(net.unary("relu", net.conv(net.x, 12, 3)), 12))
     slow = engine.devices.Peaks(1, 0.01, 0.001, 0.001, 0.01, 1)

@@ -101,7 +101,7 @@ def poisoned(model, device, **options):
             poison = np.full(size + GUARD, filling, np.uint8)
             poison[: size * (name == COUNTERS)] = 0
             part.driver.write(name, poison)
-        part.buffers.overflowed(part.plan)
+        part.buffers.take_overflow_flag(part.plan)
         outputs = network.run(*inputs)
         for name, size in sizes.items():
             part.driver.read(name, guard := np.empty(GUARD, np.uint8), size)
@@ -135,14 +135,14 @@ def assert_matches_reference(model, device, *inputs, others=0, family=None, **op
         return check_candidates(network, check, others, family)
 
 
-def assert_joins(model, device, runs=2, **options):
-    """Its joined launches give the reference's outputs, with nothing left from the run before."""
+def assert_persistent_matches_reference(model, device, runs=2, **options):
+    """Check the persistent kernels, on changing inputs so that no stale result can pass."""
     seeded, shape = np.random.default_rng(1), model.graph.shapes[model.graph.inputs[0]]
     inputs = seeded.standard_normal((2, *shape), np.float32)
     expected = [evaluate(model.graph, x.astype(np.float64))[0] for x in inputs]
     with poisoned(model, device, **options) as (network, run):
         (part,) = network.parts
-        assert part.joined and len(part.joined.calls) < len(part.bound.commands.calls) - 2
+        assert part.persistent and len(part.persistent.calls) < len(part.bound.commands.calls) - 2
         for turn in range(runs):
             (y,) = (network.run if turn else run)(inputs[turn % 2])
             error = relative_error(y, expected[turn % 2])

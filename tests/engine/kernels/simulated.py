@@ -1,6 +1,6 @@
 """Runs every kernel family on Oclgrind's small device. test_oclgrind.py starts it.
 
-oclgrind --data-races python -m tests.engine.kernels.simulated cpu|gpu|tensor|joined|crew
+oclgrind --data-races python -m tests.engine.kernels.simulated cpu|gpu|tensor|persistent|two-workers
 """
 
 import sys
@@ -11,12 +11,16 @@ import numpy as np
 
 from engine.devices import select
 from engine.graph import ops
-from engine.kernels import sources
 from engine.planning.planner import make_plan
 from engine.runtime import findings, instruction_checks
 from tests.engine.kernels import blocks
-from tests.engine.kernels.emulation import emulated, joining_gpu
-from tests.engine.kernels.harness import Net, as_nvidia, assert_joins, assert_matches_reference
+from tests.engine.kernels.emulation import emulated, patched, persistent_gpu_device
+from tests.engine.kernels.harness import (
+    Net,
+    as_nvidia,
+    assert_matches_reference,
+    assert_persistent_matches_reference,
+)
 from tests.engine.kernels.integers import CASES
 from tests.engine.kernels.test_operators import OPERATORS, model_of
 
@@ -92,18 +96,15 @@ def main(families):
                     tile = f"pixels=16 filters=32 down={4 // split} across=1 split={split}"
                     pin = f"int8 tensor {tile} stages={4 if split > 1 else 1}"
                     CASES[name]().pinned(conv=pin).assert_exact(nvidia)
-    elif families == "joined":
-        with joining_gpu(device) as gpu:
-            assert_joins(blocks.short_steps(), gpu)
-    elif families == "crew":  # Both work-groups take part, on a thread each.
-        real, turns = sources.kernel_text, "#define ROLL_CALL_SPINS "
+    elif families == "persistent":
+        with persistent_gpu_device(device) as gpu:
+            assert_persistent_matches_reference(blocks.short_steps(), gpu)
+    elif families == "two-workers":  # Both work-groups take part, on a thread each.
         with (
-            mock.patch.object(
-                sources, "kernel_text", lambda n: real(n).replace(turns, f"{turns}99")
-            ),
-            joining_gpu(device) as gpu,
+            patched("persistent_gpu", "#define START_SPINS ", "#define START_SPINS 99"),
+            persistent_gpu_device(device) as gpu,
         ):
-            assert_joins(blocks.short_steps(), gpu)
+            assert_persistent_matches_reference(blocks.short_steps(), gpu)
     else:
         checked = kernels_of(assert_matches_reference(everything(), device, others=1))
         for model in map(model_of, OPERATORS):  # A new operator's kernel needs no place above.

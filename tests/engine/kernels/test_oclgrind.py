@@ -19,8 +19,8 @@ LIMITS = ["--local-mem-size", "16384", "--global-mem-size", "268435456"]
         ("gpu", 64),
         ("gpu", 1),
         ("tensor", 128),
-        ("joined", 256),
-        ("crew", 256),
+        ("persistent", 256),
+        ("two-workers", 256),
     ],
 )
 def test_no_finding(families, work_group, tmp_path, empty_cache):
@@ -30,8 +30,14 @@ def test_no_finding(families, work_group, tmp_path, empty_cache):
         )
     log = tmp_path / "findings.txt"
     # It knows of no order between work-groups, so races show only where one does all of the work.
-    checks = ["--data-races", "--uniform-writes"] * (families != "crew")
-    checks += ["--num-threads", "1" if families == "joined" else "2", "--check-api", "--log", log]
+    checks = [] if families == "two-workers" else ["--data-races", "--uniform-writes"]
+    checks += [
+        "--num-threads",
+        "1" if families == "persistent" else "2",
+        "--check-api",
+        "--log",
+        log,
+    ]
     program = [sys.executable, "-m", "tests.engine.kernels.simulated", families]
     command = ["oclgrind", *checks, *LIMITS, "--max-wgsize", str(work_group), *program]
     environment = {k: v for k, v in os.environ.items() if k != "PYOPENCL_CTX"}

@@ -1,4 +1,4 @@
-"""The harness runs these kernels with their counters spoiled. Here the counters are left alone."""
+"""The harness runs these kernels with their counters poisoned. Here the counters are left alone."""
 
 import pytest
 
@@ -7,13 +7,13 @@ from engine.kernels.launch import SPIN_COUNTERS
 from tests.engine.kernels.harness import Net
 
 
-def test_every_launch_leaves_the_tally_at_zero(device):
+def test_every_launch_leaves_the_counters_at_zero(device):
     net = Net(1, 16, 9, 9)
     model = net.model(net.conv(net.conv(net.x, 32), 32, 3, groups=32))
     with engine.compile(model, device) as network:
         (part,) = network.parts
         if not part.plan.target.threads_sleep:
-            pytest.skip("only PoCL's threads linger")
+            pytest.skip("only PoCL's threads spin")
         (index,) = (n for n, step in enumerate(network.steps) if step.kind == "dwconv2d")
         assert SPIN_COUNTERS in network.steps[index].candidate.arguments
         for group in 1, 5:

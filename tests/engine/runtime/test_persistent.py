@@ -1,4 +1,4 @@
-"""Joined launches: on PoCL, here on however few cores there are, and on a GPU."""
+"""Persistent kernels: on PoCL, here on however few cores there are, and on a GPU."""
 
 from dataclasses import replace
 
@@ -14,8 +14,8 @@ from engine.kernels.target import is_nvidia
 from engine.planning import overlap, persistent
 from tests.engine.devices.standins import python
 from tests.engine.kernels import blocks
-from tests.engine.kernels.emulation import joining_gpu
-from tests.engine.kernels.harness import assert_joins
+from tests.engine.kernels.emulation import persistent_gpu_device, replaced
+from tests.engine.kernels.harness import assert_persistent_matches_reference
 
 X = np.random.default_rng(0).random((1, 3, 128, 128), np.float32)
 
@@ -23,88 +23,91 @@ X = np.random.default_rng(0).random((1, 3, 128, 128), np.float32)
 @pytest.fixture
 def pocl(device, monkeypatch):
     if device.platform != POCL:
-        pytest.skip("of CPUs, only PoCL's launches are joined")
+        pytest.skip("of CPUs, only PoCL uses persistent kernels")
     monkeypatch.setattr(target, "MIN_PERSISTENT_CORES", 1)
     return device
 
 
 @pytest.fixture
 def gpu(device):
-    with joining_gpu(device) as posing:
+    with persistent_gpu_device(device) as posing:
         yield posing
 
 
 @pytest.mark.parametrize(("precision", "cores"), [("fp32", 0), ("fp16", 0), ("fp32", 7)])
-def test_a_joined_run_is_right_again_and_again(precision, cores, pocl):
-    """With more shares than threads, every thread must take over those of others."""
+def test_a_persistent_run_is_right_again_and_again(precision, cores, pocl):
+    """With more queues than threads, every thread must take over those of others."""
     model = engine.load("shapes")
     device = replace(pocl, compute_units=cores or pocl.compute_units)
     with engine.compile(model, device, precision) as network:
         (part,) = network.parts
-        assert len(part.joined.calls) < len(part.bound.commands.calls) / 2
+        assert len(part.persistent.calls) < len(part.bound.commands.calls) / 2
         for x in [X, 1 - X] * 25:
-            assert np.array_equal(network.run(x)[0], part.time([x], 1, False, apart=True)[1][0])
+            assert np.array_equal(network.run(x)[0], part.time([x], 1, False, separate=True)[1][0])
         limit = 1e-4 if precision == "fp32" else 3e-2
         assert relative_error(network.run(X)[0], evaluate(model.graph, X)[0]) < limit
         profile = engine.profile(network, runs=3, limits=False)
         assert all(step.ms for step in profile.layers)
-        assert profile.stages.joining[1] == len(part.joined.calls)
+        assert profile.stages.joining[1] == len(part.persistent.calls)
         network.use(0, network.steps[0].candidate.label)
-        assert part.joined is None and engine.verify(network, X).passed
+        assert part.persistent is None and engine.verify(network, X).passed
 
 
 @pytest.mark.parametrize(
     ("old", "new", "words"),
-    [("first + item", "first", "changes the outputs"), ("uint due", "unit due", "did not build")],
+    [
+        ("first + item", "first", "changes the outputs"),
+        ("uint expected", "unit expected", "did not build"),
+    ],
 )
 def test_a_failed_check_leaves_the_plain_launches(old, new, words, pocl, monkeypatch, caplog):
     source, model = persistent_cpu.source, engine.load("shapes")
-    monkeypatch.setattr(persistent_cpu, "source", lambda *given: source(*given).replace(old, new))
+    monkeypatch.setattr(persistent_cpu, "source", lambda *given: replaced(source(*given), old, new))
     with engine.compile(model, pocl) as network:
-        assert network.parts[0].joined is None and words in caplog.text
+        assert network.parts[0].persistent is None and words in caplog.text
         assert relative_error(network.run(X)[0], evaluate(model.graph, X)[0]) < 1e-4
 
 
 def test_a_thread_that_stops_waiting_costs_nothing_but_time(pocl, monkeypatch):
     source = persistent_cpu.source
     monkeypatch.setattr(
-        persistent_cpu, "source", lambda *given: source(*given).replace("(1 << 24)", "1")
+        persistent_cpu, "source", lambda *given: replaced(source(*given), "(1 << 24)", "1")
     )
     with engine.compile(engine.load("shapes"), pocl) as network:
         (part,) = network.parts
-        assert part.joined
+        assert part.persistent
         for x in [X, 1 - X] * 25:
-            assert np.array_equal(network.run(x)[0], part.time([x], 1, False, apart=True)[1][0])
+            assert np.array_equal(network.run(x)[0], part.time([x], 1, False, separate=True)[1][0])
 
 
 @pytest.mark.parametrize(("precision", "times"), [("fp32", 1), ("fp16", 1), ("fp32", 40)])
-def test_a_gpus_joined_run_is_right_again_and_again(precision, times, gpu):
+def test_a_gpus_persistent_run_is_right_again_and_again(precision, times, gpu):
     """With more work-groups than the device holds at once, those that come late must stay out."""
     if not is_nvidia(gpu):
         pytest.skip("it needs NVIDIA's signals, which test_oclgrind.py emulates")
     gpu = replace(gpu, compute_units=gpu.compute_units * times)
-    assert_joins(blocks.short_steps(), gpu, runs=50, precision=precision)
+    assert_persistent_matches_reference(blocks.short_steps(), gpu, runs=50, precision=precision)
 
 
-def test_a_gpu_leaves_long_launches_apart(gpu, monkeypatch):
+def test_a_gpu_leaves_long_launches_separate(gpu, monkeypatch):
     with engine.compile(blocks.short_steps(), gpu, brief=True) as network:
         bound = network.parts[0].bound
     times = sorted(step.candidate.predicted_us for step in bound.plan.steps)
-    monkeypatch.setattr(persistent_gpu, "MOST_US", times[-1] - 1e-6)
+    monkeypatch.setattr(persistent_gpu, "MAX_STAGE_US", times[-1] - 1e-6)
     slowest = max(bound.steps, key=lambda each: each.step.candidate.predicted_us)
     assert slowest.calls[0] in persistent.persistent_run(bound).calls
 
 
-def test_the_launches_that_start_on_each_wave_stay_apart(gpu, monkeypatch):
+def test_the_launches_that_start_on_each_wave_stay_separate(gpu, monkeypatch):
     monkeypatch.setattr(overlap, "early_steps", lambda *given: 2)
-    monkeypatch.setattr(persistent, "_waits_for_host", lambda plan: True)
+    monkeypatch.setattr(persistent, "_limited_by_launches", lambda plan: True)
     with engine.compile(blocks.short_steps(), gpu, batch=4, brief=True) as network:
         bound = network.parts[0].bound
     calls, early = persistent.persistent_run(bound).calls, len(bound.commands.waves[0])
     assert tuple(calls[:early]) == bound.commands.calls[:early] and len(calls) > early > 0
 
 
-def test_a_gpu_with_work_enough_joins_nothing(gpu):
+def test_a_gpu_with_work_enough_uses_no_persistent_kernel(gpu):
     batch = 64 * gpu.compute_units
     with engine.compile(blocks.short_steps(), gpu, batch=batch, brief=True) as network:
         assert persistent.persistent_run(network.parts[0].bound) is None

@@ -6,11 +6,11 @@ import pytest
 import engine
 from engine.errors import Cancelled
 from engine.graph.reference import evaluate, relative_error
-from engine.kernels import sources
 from engine.planning.planner import make_plan
 from engine.runtime import stored_findings, tuning_store
 from engine.runtime.kernel_search import KernelSearch
 from engine.runtime.tuning import store_tuning, tune, tune_and_store
+from tests.engine.kernels.emulation import patched
 from tests.engine.kernels.harness import Net
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -119,11 +119,11 @@ def test_no_time_means_no_tries(device):
     assert (result.tried, result.remaining) == (0, 2)
 
 
-def test_a_kernel_that_skips_its_work_is_never_chosen(device, monkeypatch):
-    real = sources.whole_text
-    with engine.compile(MODEL, device) as network:
-        lazy = ("if (out_x + p <", "if (p && out_x + p <")
-        monkeypatch.setattr(sources, "whole_text", lambda name: real(name).replace(*lazy))
+def test_a_kernel_that_skips_its_work_is_never_chosen(device):
+    with (
+        engine.compile(MODEL, device) as network,
+        patched("depthwise", "if (out_x + p <", "if (p && out_x + p <"),
+    ):
         assert tune_and_store(network, 600).changes == ()
     assert list(stored_times(device).values()) == [None, None]
 
