@@ -1,4 +1,4 @@
-"""File dialogs that start where the user last was."""
+"""File dialogs that open in the folder that was last used."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from app.state.settings import Settings
 
 
 def ask_files(parent: QWidget, settings: Settings, title: str, kinds: str) -> list[Path]:
-    """`kinds` is a Qt name filter."""
+    """Ask for files to open. `kinds` is a Qt name filter."""
     names, _ = QFileDialog.getOpenFileNames(
         parent, title, _start(settings), f"{kinds};;All files (*)"
     )
@@ -30,7 +30,7 @@ def ask_folder(parent: QWidget, settings: Settings, title: str) -> Path | None:
 def ask_save(
     parent: QWidget, settings: Settings, title: str, name: str, kinds: Mapping[str, str]
 ) -> Path | None:
-    """`kinds` maps descriptions to suffixes. The answer always has one of those suffixes."""
+    """Ask for a path to save to, which always ends in one of the suffixes in `kinds`."""
     suffixes = {f"{kind} (*{suffix})": suffix for kind, suffix in kinds.items()}
     suggestion = str(Path(_start(settings)) / re.sub(r"[^\w .-]", "_", name))
     chosen, kind = QFileDialog.getSaveFileName(parent, title, suggestion, ";;".join(suffixes))

@@ -1,4 +1,4 @@
-"""Take drops anywhere on a window, before text boxes and plots can swallow them."""
+"""Accept dropped files anywhere on a window, before a text box or a plot can take them."""
 
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QColor, QDropEvent, QPainter, QPaintEvent, QPen
@@ -12,7 +12,7 @@ _DRAGS = {QEvent.Type.DragEnter, QEvent.Type.DragMove, QEvent.Type.Drop, QEvent.
 
 
 class Drops(QWidget):
-    """Also the veil that covers the main window while files hover over it."""
+    """Filters drag events, and is the overlay that covers the window while files hover over it."""
 
     def __init__(self, window: QWidget, intake: Intake) -> None:
         super().__init__(window)
@@ -25,31 +25,32 @@ class Drops(QWidget):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() not in _DRAGS:
             return False
-        welcome = isinstance(event, QDropEvent) and self._intake.accepts(event.mimeData())
+        accepted = isinstance(event, QDropEvent) and self._intake.accepts(event.mimeData())
         self.setGeometry(self.window().rect())
-        self.setVisible(welcome and event.type() != QEvent.Type.Drop)
+        self.setVisible(accepted and event.type() != QEvent.Type.Drop)
         self.raise_()
-        if welcome and isinstance(event, QDropEvent):
+        if accepted and isinstance(event, QDropEvent):
             event.setDropAction(Qt.DropAction.CopyAction)  # A move would delete the user's file.
             event.accept()
             if event.type() == QEvent.Type.Drop:
                 self._intake.take(event.mimeData())
-        return welcome
+        return accepted
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        look, font = theme.colours(), self.font()
+        scheme = theme.colours()
+        font = self.font()
         font.setPointSizeF(font.pointSizeF() * 1.8)
-        veil = QColor(look.base)
-        veil.setAlpha(215)
+        overlay = QColor(scheme.base)
+        overlay.setAlpha(215)
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.fillRect(self.rect(), veil)
-            painter.setPen(QPen(QColor(look.accent), 2, Qt.PenStyle.DashLine))
+            painter.fillRect(self.rect(), overlay)
+            painter.setPen(QPen(QColor(scheme.accent), 2, Qt.PenStyle.DashLine))
             painter.drawRoundedRect(self.rect().adjusted(14, 14, -14, -14), 12, 12)
             painter.setFont(font)
             plate = painter.boundingRect(self.rect(), Qt.AlignmentFlag.AlignCenter, _INVITATION)
             painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(look.accent))
+            painter.setBrush(QColor(scheme.accent))
             painter.drawRoundedRect(plate.adjusted(-28, -14, 28, 14), 10, 10)
-            painter.setPen(QColor(look.on_accent))
+            painter.setPen(QColor(scheme.on_accent))
             painter.drawText(plate, Qt.AlignmentFlag.AlignCenter, _INVITATION)

@@ -1,4 +1,4 @@
-"""The commands that ask for a file, for the menus and the panels alike."""
+"""The commands that open a file dialog. Both the menus and the panels use them."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -29,21 +29,22 @@ from engine.vision import (
 )
 
 Kinds = Mapping[str, str]
-"""Suffixes by their descriptions."""
+"""A mapping from the description of a file type to its suffix."""
 _INPUTS = *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *TENSOR_SUFFIXES
 _EVERYTHING = *MODELS, *WEIGHTS, *LABELS, *_INPUTS
 
 
 class Files(QObject):
-    """Its dialogs belong to `widget`."""
+    """The file commands. `widget` is the parent of their dialogs."""
 
     def __init__(self, widget: QWidget, session: Session) -> None:
         super().__init__(widget)
-        self._widget, self._session = widget, session
+        self._widget = widget
+        self._session = session
 
     def open_anything(self) -> None:
-        everything = _kind("Everything that Layerscope opens", _EVERYTHING)
-        self._open("Open", f"{everything};;{_kind('Pictures, videos and tensors', _INPUTS)}")
+        everything = _name_filter("Everything that Layerscope opens", _EVERYTHING)
+        self._open("Open", f"{everything};;{_name_filter('Images, videos and tensors', _INPUTS)}")
 
     def open_folder(self) -> None:
         if folder := self._ask_folder("Open a folder"):
@@ -57,12 +58,14 @@ class Files(QObject):
             self._session.evaluating.open(folder)
 
     def open_annotations(self) -> None:
-        kinds = _kind("Annotations", [".json", ".yaml", ".yml", ".xml", ".txt"])
+        kinds = _name_filter("Annotations", [".json", ".yaml", ".yml", ".xml", ".txt"])
         for path in self._ask_files("Choose annotations", kinds)[:1]:
             self._session.evaluating.open(path, self._session.intake.folder)
 
     def compare_tensors(self) -> None:
-        for path in self._ask_files("Choose saved tensors", _kind("NumPy archives", [".npz"]))[:1]:
+        for path in self._ask_files(
+            "Choose saved tensors", _name_filter("NumPy archives", [".npz"])
+        )[:1]:
             self._session.verification.compare(path)
 
     def open_hub(self) -> None:
@@ -73,26 +76,28 @@ class Files(QObject):
             self._session.models.open(f"hf:{name.strip().removeprefix('hf:')}")
 
     def open_model(self) -> None:
-        self._open("Open a model", _kind("Models", MODELS))
+        self._open("Open a model", _name_filter("Models", MODELS))
 
     def choose_weights(self) -> None:
-        self._open("Choose weights", _kind("Weights", WEIGHTS))
+        self._open("Choose weights", _name_filter("Weights", WEIGHTS))
 
     def choose_labels(self) -> None:
-        self._open("Choose labels", _kind("Labels", LABELS))
+        self._open("Choose labels", _name_filter("Labels", LABELS))
 
     def open_reports(self) -> None:
-        for path in self._ask_files("Open reports", _kind("Reports", [".json"])):
+        for path in self._ask_files("Open reports", _name_filter("Reports", [".json"])):
             self._session.profiles.open(path)
 
     def save_definition(self) -> None:
-        name = self._of_model("settings")
+        name = self._model_file_name("settings")
         if path := self._ask_save("Save as definition", name, {"Definition": DEFINITION.suffix}):
             self._session.models.save(path)
 
     def quantise(self) -> None:
-        """On all the images in the gallery."""
-        if path := self._ask_save("Save the int8 model", self._of_model("int8"), {"ONNX": ".onnx"}):
+        """Ask where to save an int8 model, and calibrate it on all the images in the gallery."""
+        if path := self._ask_save(
+            "Save the int8 model", self._model_file_name("int8"), {"ONNX": ".onnx"}
+        ):
             self._session.advisor.attempt(QUANTISE, path)
             self._session.notices.reveal("Layers")
 
@@ -106,7 +111,9 @@ class Files(QObject):
             editor.save(path, overwrite=True)
 
     def choose_draft_weights(self) -> None:
-        for path in self._ask_files("Choose weights", _kind("Weights", DEFINITION.weights))[:1]:
+        for path in self._ask_files("Choose weights", _name_filter("Weights", DEFINITION.weights))[
+            :1
+        ]:
             self._session.editor.choose_weights(path)
 
     def save_movie(self) -> None:
@@ -120,24 +127,27 @@ class Files(QObject):
 
     def save_graph(self, diagram: Diagram, colours: Colouring) -> None:
         write = partial(write_graph, diagram, colours)
-        self._save("Save the graph", self._of_run("graph"), {"SVG": ".svg"}, write)
+        self._save("Save the graph", self._run_file_name("graph"), {"SVG": ".svg"}, write)
 
     def save_page(self) -> None:
         if run := self._session.profiles.shown:
-            self._save_page(run, self._of_run("profile"))
+            self._save_page(run, self._run_file_name("profile"))
 
     def save_decision(self) -> None:
-        """In detail it is of the current variant, if that has a score."""
+        """Save the comparison of variants, with the current one in detail if it has a score."""
         runs = self._session.evaluating.runs
         ours = (run for run in runs if self._session.active.is_at(run.setup))
         self._save_page(next(ours, runs[-1]), "variants")
 
     def _save_page(self, run: Run, name: str) -> None:
-        """Only the current variant's has predictions and a verdict."""
-        session, profiles = self._session, self._session.profiles
+        """Save an HTML report. Only the current variant's has predictions and a verdict."""
+        session = self._session
+        profiles = self._session.profiles
         if not (path := self._ask_save("Save the report", name, {"HTML": ".html"})):
             return
-        pinned, scored, profile = profiles.baseline, session.evaluating.runs, profiles.aimed(run)
+        pinned = profiles.baseline
+        scored = session.evaluating.runs
+        profile = profiles.aimed(run)
         twin = next((r for r in scored if r.variant_key == run.variant_key), run)
         profile = replace(profile, score=profile.score or twin.profile.score)
         evidence = Evidence(
@@ -155,12 +165,12 @@ class Files(QObject):
             self._session.exports.save_binaries(folder)
 
     def save_c(self, portable: bool) -> None:
-        """At the batch that profiles have."""
+        """Export a C program at the batch size that is set for profiling."""
         if folder := self._ask_folder("Choose an empty folder for the C program"):
             self._session.exports.save_c(folder, self._session.profiles.method.batch, portable)
 
     def export_file(self, write: Export, what: str, kinds: Kinds) -> None:
-        if path := self._ask_save(f"Export {self._scope()}", self._of_model(what), kinds):
+        if path := self._ask_save(f"Export {self._scope()}", self._model_file_name(what), kinds):
             self._session.exports.export(write, path)
 
     def export_folder(self, write: Export, what: str) -> None:
@@ -172,9 +182,7 @@ class Files(QObject):
         if answer and answer.prediction:
             for key, pixels in answer.prediction.images().items():
                 write = partial(save_image, image=pixels, history=self._history())
-                self._save(
-                    "Save picture", f"{answer.source.path.stem}-{key}", {"PNG": ".png"}, write
-                )
+                self._save("Save image", f"{answer.source.path.stem}-{key}", {"PNG": ".png"}, write)
 
     def save_tensor(self, name: str, array: Array) -> None:
         write = partial(save_tensor, array=array, history=self._history())
@@ -191,14 +199,16 @@ class Files(QObject):
             kinds = {suffix[1:].upper(): suffix}
             self._save(
                 f"Save the {what}",
-                self._of_run(what),
+                self._run_file_name(what),
                 kinds,
                 partial(write, self._session.profiles.aimed(run)),
             )
 
     def save_chart(self, name: str, draw: charts.Drawing[Any], subject: Any) -> None:
         write = partial(charts.write_chart, draw, subject)
-        self._save("Save the chart", self._of_run(name), {"PNG": ".png", "SVG": ".svg"}, write)
+        self._save(
+            "Save the chart", self._run_file_name(name), {"PNG": ".png", "SVG": ".svg"}, write
+        )
 
     def save_profile_chart(self, name: str) -> None:
         if run := self._session.profiles.shown:
@@ -223,19 +233,20 @@ class Files(QObject):
     def _ask_save(self, title: str, name: str, kinds: Kinds) -> Path | None:
         return dialogs.ask_save(self._widget, self._session.settings, title, name, kinds)
 
-    def _of_model(self, what: str) -> str:
+    def _model_file_name(self, what: str) -> str:
         recipe = self._session.models.recipe
         return f"{Path(recipe.name).stem}-{what}" if recipe else what
 
-    def _of_run(self, what: str) -> str:
+    def _run_file_name(self, what: str) -> str:
         run = self._session.profiles.shown
-        return f"{run.profile.model.name}-{what}" if run else self._of_model(what)
+        return f"{run.profile.model.name}-{what}" if run else self._model_file_name(what)
 
     def _scope(self) -> str:
-        shown, total = len(self._session.gallery.shown), len(self._session.gallery.entries)
+        shown = len(self._session.gallery.shown)
+        total = len(self._session.gallery.entries)
         filtered = f"the {shown:,} of {total:,} images that the filter shows"
         return "all images" if shown == total else filtered
 
 
-def _kind(name: str, suffixes: Iterable[str]) -> str:
+def _name_filter(name: str, suffixes: Iterable[str]) -> str:
     return f"{name} ({' '.join(f'*{suffix}' for suffix in sorted(suffixes))})"

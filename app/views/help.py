@@ -1,4 +1,4 @@
-"""The Help menu's boxes."""
+"""The About and Keyboard shortcuts dialogs."""
 
 import html
 import platform
@@ -20,7 +20,7 @@ _LIBRARIES = ("numpy", "opencv-python-headless", "onnx", "pillow", "pyqtgraph")
 def show_about(parent: QWidget) -> None:
     versions = {"Python": platform.python_version(), "Qt": qVersion()}
     versions |= {name: _version(name) for name in _LIBRARIES}
-    _tell(parent, "About Layerscope", (
+    _show_dialog(parent, "About Layerscope", (
         f"<h3>Layerscope {engine.__version__}</h3>"
         "<p>What a vision model predicts, where its time goes, and whether the answer is right,<br>"
         f"on any OpenCL device.<br></p>{_table(versions)}<p>{html.escape(platform.platform())}</p>"
@@ -42,8 +42,10 @@ def show_shortcuts(window: QMainWindow) -> None:
         "Zoom the graph": "Ctrl+wheel",
         "Fold or unfold a block": "Return",
     }
-    halves = list(keys.items())[: (len(keys) + 1) // 2], list(keys.items())[(len(keys) + 1) // 2 :]
-    _tell(
+    rows = list(keys.items())
+    middle = (len(rows) + 1) // 2
+    halves = rows[:middle], rows[middle:]
+    _show_dialog(
         window,
         "Keyboard shortcuts",
         "<table><tr>" + "".join(f"<td>{_table(dict(half))}" for half in halves),
@@ -58,7 +60,7 @@ def _table(rows: Mapping[str, str]) -> str:
     return f"<table style='white-space: pre'>{''.join(cells)}</table>"
 
 
-def _tell(parent: QWidget, title: str, markup: str) -> None:
+def _show_dialog(parent: QWidget, title: str, markup: str) -> None:
     box = QDialog(parent)
     box.setWindowTitle(title)
     icon = QLabel(pixmap=theme.app_icon().pixmap(64), alignment=Qt.AlignmentFlag.AlignTop)

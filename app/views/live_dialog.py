@@ -1,4 +1,4 @@
-"""The box that asks for a camera or a stream."""
+"""The dialog that asks for a camera or a stream."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QWidget
@@ -10,13 +10,14 @@ from engine.addresses import is_live, split_login, with_login
 
 
 class LiveDialog(QDialog):
-    """A login that is pasted with the URL moves to its own fields, where the password is hidden."""
+    """Asks for an address. A login pasted with the URL moves to the user and password fields."""
 
     def __init__(self, parent: QWidget, live: Live) -> None:
         super().__init__(parent)
         self.setWindowTitle("Open a camera or stream")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.address, self.user = QLineEdit("camera:0"), QLineEdit()
+        self.address = QLineEdit("camera:0")
+        self.user = QLineEdit()
         self.password = QLineEdit(echoMode=QLineEdit.EchoMode.Password)
         self._open = button("Open", self.accept)
         self._open.setDefault(True)
@@ -31,9 +32,9 @@ class LiveDialog(QDialog):
         )
         self.address.selectAll()
         self.address.textEdited.connect(self._on_typed)
-        self.accepted.connect(lambda: live.open(self._whole()))
+        self.accepted.connect(lambda: live.open(self._address_with_login()))
 
-    def _whole(self) -> str:
+    def _address_with_login(self) -> str:
         return with_login(self.address.text().strip(), self.user.text(), self.password.text())
 
     def _on_typed(self, text: str) -> None:

@@ -7,7 +7,7 @@ from PySide6.QtGui import QCloseEvent, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QWidget
 
 from app.session import Session
-from app.views.accuracy.against import AgainstView
+from app.views.accuracy.against import RuntimesView
 from app.views.accuracy.confusion import ConfusionView
 from app.views.accuracy.dataset import DatasetBar
 from app.views.accuracy.preprocessing import PreprocessingView
@@ -47,27 +47,31 @@ from app.widgets import theme
 from app.widgets.basics import action
 from app.widgets.layouts import column, holder, side_by_side, stacked
 from app.widgets.workspaces import Workspaces
-from app.widgets.zoom import Zoomable
+from app.widgets.zoom import ZOOM_STEP, Zoomable
 
 
 class MainWindow(QMainWindow):
-    """Call `session.start` to set it going. Closing it deletes it."""
+    """The application's window. Call `session.start` to begin. Closing the window deletes it."""
 
     def __init__(self) -> None:
         super().__init__()
         self.session = session = Session(self)
         self.may_ask = True
-        """Whether closing may wait for an answer. After a signal, nobody is there to give one."""
+        """Whether closing may ask a question. It may not when a signal ends the program."""
         self._follow_theme()
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowIcon(theme.app_icon())
         self.workspaces = spaces = Workspaces()
-        self.panels, self.reveal = spaces.panels, spaces.reveal
-        self.image, self.welcome, self.log = ImageView(session), Welcome(session), LogView()
+        self.panels = spaces.panels
+        self.reveal = spaces.reveal
+        self.image = ImageView(session)
+        self.welcome = Welcome(session)
+        self.log = LogView()
         self.graph = GraphView(session)
         self.menus = Menus(self, session, self.image.video.play)
         self.toolbar = Toolbar(session, self.menus.open, self.menus.export)
-        self.messages, self.status = Messages(session.notices, self), Status(session)
+        self.messages = Messages(session.notices, self)
+        self.status = Status(session)
         spaces.add("Predict", "image-search-outline", "What does it predict?", self._predict())
         spaces.add("Profile", "chart-bar", "Where does the time go?", self._profile())
         spaces.add("Graph", "sitemap-outline", "What is it made of?", self._graph())
@@ -96,14 +100,15 @@ class MainWindow(QMainWindow):
             return event.ignore()
         geometry = self.saveGeometry().toBase64().toStdString()
         self.session.settings.set(
-            "layout", {"geometry": geometry, "shares": self.workspaces.shares()}
+            "layout", {"geometry": geometry, "shares": self.workspaces.splitter_sizes()}
         )
         self.hide()  # A kernel build cannot be interrupted, and the user need not watch it end.
         self.session.close()
         self.log.stop()
 
     def _predict(self) -> QWidget:
-        session, spaces = self.session, self.workspaces
+        session = self.session
+        spaces = self.workspaces
         images = column(spaces.panel("Images", GalleryView(session)), self.welcome, spacing=0)
         chart = spaces.panel("Layer times", LayerChart(session))
         middle = stacked([spaces.panel("Image", self.image), chart], [4, 1], "predict-middle")
@@ -115,7 +120,8 @@ class MainWindow(QMainWindow):
         return side_by_side([images, middle, spaces.tabs(pages)], [20, 53, 27], "predict")
 
     def _profile(self) -> QWidget:
-        session, spaces = self.session, self.workspaces
+        session = self.session
+        spaces = self.workspaces
         pages = {
             "Layers": LayersView(session),
             "Summary": SummaryView(session),
@@ -128,13 +134,15 @@ class MainWindow(QMainWindow):
         return _under(advice, spaces.tabs(pages))
 
     def _graph(self) -> QWidget:
-        session, spaces = self.session, self.workspaces
+        session = self.session
+        spaces = self.workspaces
         layer = LayerView(session, spaces.panel("Features", FeaturesView(session)))
         side = spaces.tabs({"Layer": layer, "Editor": EditorView(session)})
         return side_by_side([spaces.panel("Graph", self.graph), side], [59, 41], "graph")
 
     def _accuracy(self) -> QWidget:
-        session, spaces = self.session, self.workspaces
+        session = self.session
+        spaces = self.workspaces
         pages = {
             "Score": ScoreView(session),
             "Confusion": ConfusionView(session),
@@ -142,31 +150,36 @@ class MainWindow(QMainWindow):
             "Variants": VariantsView(session),
             "Preprocessing": PreprocessingView(session),
             "Verify": VerifyView(session),
-            "Other runtimes": AgainstView(session),
+            "Other runtimes": RuntimesView(session),
         }
         return _under(spaces.panel("Data set", DatasetBar(session)), spaces.tabs(pages))
 
     def _device(self) -> QWidget:
-        session, spaces = self.session, self.workspaces
+        session = self.session
+        spaces = self.workspaces
         facts = spaces.tabs({"Device": DeviceView(session), "Boards": BoardsView(session)})
         checks = spaces.tabs({"Doctor": DoctorView(session), "Log": self.log})
         return side_by_side([facts, checks], [1, 1], "device")
 
     def _restore(self) -> None:
-        """What is missing or damaged keeps its default."""
+        """Restore the saved layout. A value that is missing or damaged keeps its default."""
         layout: dict[str, object] = self.session.settings.get("layout", {})
         if not self.restoreGeometry(QByteArray.fromBase64(str(layout.get("geometry")).encode())):
             self.resize(self.screen().availableSize().boundedTo(QSize(1440, 900)))
-        self.workspaces.divide(shares if isinstance(shares := layout.get("shares"), dict) else {})
+        sizes = layout.get("shares")
+        self.workspaces.restore_splitters(sizes if isinstance(sizes, dict) else {})
         self.workspaces.go_to(self.session.settings.get("workspace", ""))
 
     def _fill_view_menu(self) -> None:
-        menu, keys = self.menus.view, QKeySequence.StandardKey
+        menu = self.menus.view
+        keys = QKeySequence.StandardKey
         menu.addActions(list(self.workspaces.jumps.values()))
         menu.addSeparator()
         zooms = [
-            action(self, "Zoom &in", lambda: self._canvas.zoom_by(1.5), keys=keys.ZoomIn),
-            action(self, "Zoom &out", lambda: self._canvas.zoom_by(1 / 1.5), keys=keys.ZoomOut),
+            action(self, "Zoom &in", lambda: self._canvas.zoom_by(ZOOM_STEP), keys=keys.ZoomIn),
+            action(
+                self, "Zoom &out", lambda: self._canvas.zoom_by(1 / ZOOM_STEP), keys=keys.ZoomOut
+            ),
             action(self, "&Fit to window", lambda: self._canvas.fit(), keys="Ctrl+0"),
             action(self, "&Actual size", lambda: self._canvas.actual_size(), keys="Ctrl+1"),
         ]
@@ -174,7 +187,7 @@ class MainWindow(QMainWindow):
         menu.addActions([*zooms, self.image.labels])
         menu.addSeparator()
         menu.addAction(action(self, "&Messages", self.messages.expand.trigger, keys="Ctrl+L"))
-        menu.addAction(action(self, "&Reset layout", lambda: self.workspaces.divide({})))
+        menu.addAction(action(self, "&Reset layout", lambda: self.workspaces.restore_splitters({})))
         self.menus.add_themes()
 
     @property
@@ -186,8 +199,11 @@ class MainWindow(QMainWindow):
 
     def _show_title(self) -> None:
         model = self.session.models.model
-        name = f"{model.name}{' (timing only)' * model.timing_only} \N{EN DASH} " if model else ""
-        self.setWindowTitle(f"{name}Layerscope")
+        title = "Layerscope"
+        if model:
+            name = f"{model.name} (timing only)" if model.timing_only else model.name
+            title = f"{name} \N{EN DASH} {title}"
+        self.setWindowTitle(title)
 
 
 def _under(top: QWidget, rest: QWidget) -> QWidget:

@@ -1,4 +1,4 @@
-"""The menu bar: every command that belongs to no one panel, and when it is enabled."""
+"""The menu bar, with the commands that belong to no single panel and the rules that enable them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -35,11 +35,13 @@ _CHARTS = {
 
 
 class Menus(QObject):
-    """`open` and `export` are in the toolbar too. The main window fills `view`."""
+    """Builds the menus. `open` and `export` are also in the toolbar. The window fills `view`."""
 
     def __init__(self, window: QMainWindow, session: Session, play: QAction) -> None:
         super().__init__(window)
-        self._window, self._session, self._files = window, session, Files(window, session)
+        self._window = window
+        self._session = session
+        self._files = Files(window, session)
         self._needs: dict[QAction, Condition] = {}
         bar = window.menuBar()
         self.open = QMenu(window)
@@ -59,7 +61,8 @@ class Menus(QObject):
         self._enable()
 
     def add_themes(self) -> None:
-        menu, group = self.view.addMenu("&Theme"), QActionGroup(self)
+        menu = self.view.addMenu("&Theme")
+        group = QActionGroup(self)
         for scheme in theme.SCHEMES:
             choice = self._add(menu, f"&{scheme.title()}", partial(self._set_theme, scheme))
             group.addAction(choice).setCheckable(True)
@@ -71,15 +74,18 @@ class Menus(QObject):
         text: str,
         slot: Callable[[], object],
         needs: Condition | None = None,
-        **looks: Any,
+        **options: Any,
     ) -> QAction:
-        menu.addAction(command := action(self, text, slot, **looks))
+        command = action(self, text, slot, **options)
+        menu.addAction(command)
         if needs:
             self._needs[command] = needs
         return command
 
     def _fill_file(self, menu: QMenu) -> None:
-        session, files, add = self._session, self._files, partial(self._add, menu)
+        session = self._session
+        files = self._files
+        add = partial(self._add, menu)
         self.open.addActions([
             add("&Open…", files.open_anything, icon="file-outline", keys=Keys.Open),
             add("Open &folder…", files.open_folder, icon="folder-outline", keys="Ctrl+Shift+O"),
@@ -96,7 +102,9 @@ class Menus(QObject):
         add("&Quit", self._window.close, keys="Ctrl+Q")
 
     def _fill_export(self, menu: QMenu) -> None:
-        files, profiles, add = self._files, self._session.profiles, partial(self._add, menu)
+        files = self._files
+        profiles = self._session.profiles
+        add = partial(self._add, menu)
         tables = {"JSON": ".json", "CSV": ".csv"}
         results = partial(files.export_file, exports.RESULTS, "results", tables)
         annotated = partial(files.export_folder, exports.ANNOTATED, "annotated images")
@@ -107,7 +115,7 @@ class Menus(QObject):
         add("&YOLO text labels…", yolo, partial(self._suits, exports.YOLO_LABELS))
         add("C&OCO results…", coco, partial(self._suits, exports.COCO))
         add("Annotated vi&deo…", files.save_movie, self._shows_video)
-        add("Mask, depth or &filtered picture…", files.save_filtered, self._shows_filtered)
+        add("Mask, depth or &filtered image…", files.save_filtered, self._shows_filtered)
         menu.addSeparator()
         for text, portable in ("C for this de&vice…", False), ("Porta&ble C…", True):
             add(text, partial(files.save_c, portable), lambda: self._session.active.variant)
@@ -115,17 +123,20 @@ class Menus(QObject):
         add("Profile as a &page (HTML)…", files.save_page, lambda: profiles.shown)
         for text, how in _REPORTS.items():
             add(text, partial(files.save_profile, *how), lambda: profiles.shown)
-        pictures = menu.addMenu("C&hart as PNG or SVG")
-        self._needs[pictures.menuAction()] = lambda: profiles.shown
+        chart_menu = menu.addMenu("C&hart as PNG or SVG")
+        self._needs[chart_menu.menuAction()] = lambda: profiles.shown
         for text, name in _CHARTS.items():
-            self._add(pictures, text, partial(files.save_profile_chart, name))
+            self._add(chart_menu, text, partial(files.save_profile_chart, name))
 
     def _fill_model(self, menu: QMenu) -> None:
-        models, files, add = self._session.models, self._files, partial(self._add, menu)
+        models = self._session.models
+        files = self._files
+        add = partial(self._add, menu)
         editor = self._session.editor
         opener = add("&Open model…", files.open_model, icon="cube-outline", keys="Ctrl+M")
         hub = add("Open from &Hugging Face…", files.open_hub)
-        self._recent, self._examples = menu.addMenu("Re&cent"), menu.addMenu("&Examples")
+        self._recent = menu.addMenu("Re&cent")
+        self._examples = menu.addMenu("&Examples")
         new = add("&New layer stack", editor.new, icon="layers-plus", keys=Keys.New)
         add(
             "Edi&t layers", editor.edit_model, self._has_stack, icon="pencil-outline", keys="Ctrl+E"
@@ -143,14 +154,16 @@ class Menus(QObject):
         for name, title in BUILT_IN.items():
             self._add(usual, title or "None", partial(models.adjust, labels=name))
         add("&Reload", models.reload, lambda: models.model, icon="reload", keys="Ctrl+R")
-        looks = {"icon": "content-save-outline", "keys": Keys.Save}
-        add("&Save as definition…", files.save_definition, lambda: models.model, **looks)
+        options = {"icon": "content-save-outline", "keys": Keys.Save}
+        add("&Save as definition…", files.save_definition, lambda: models.model, **options)
         hint = "Calibrate on the open images, and write an int8 model"
         add("&Quantise to int8…", files.quantise, self._can_quantise, hint=hint)
         add("Save kernel &binaries…", files.save_binaries, self._has_custom_source)
 
     def _fill_run(self, menu: QMenu, play: QAction) -> None:
-        session, batch, add = self._session, self._session.batch, partial(self._add, menu)
+        session = self._session
+        batch = self._session.batch
+        add = partial(self._add, menu)
         add("Run &again", session.run_again, icon="refresh", keys="F5")
         add("&Run all", session.run_all, self._can_run_all, icon="play-outline", keys="Ctrl+Return")
         add("Pause or &go on", batch.toggle, lambda: batch.running, icon="pause")
@@ -161,13 +174,13 @@ class Menus(QObject):
         menu.addAction(play)
         menu.addSeparator()
         analysis = partial(add, needs=lambda: session.active.variant)
-        looks = {"icon": "timer-outline", "keys": "Ctrl+P", "hint": "Time every step"}
-        self.profile = analysis("&Profile", session.profiles.measure, **looks)
+        options = {"icon": "timer-outline", "keys": "Ctrl+P", "hint": "Time every step"}
+        self.profile = analysis("&Profile", session.profiles.measure, **options)
         analysis("Verif&y", session.verification.verify, icon="check-decagram-outline",
                  keys="Ctrl+Y", hint="Check every kernel against the reference")  # fmt: skip
-        looks = {"icon": "tune-variant", "keys": "Ctrl+T"}
-        looks["hint"] = f"Look for faster kernels for up to {USUAL_SECONDS} seconds"
-        self.tune = analysis("&Tune", session.tuning.tune, **looks)
+        options = {"icon": "tune-variant", "keys": "Ctrl+T"}
+        options["hint"] = f"Look for faster kernels for up to {USUAL_SECONDS} seconds"
+        self.tune = analysis("&Tune", session.tuning.tune, **options)
         analysis("&Forget this device's tuning", session.tuning.forget)
 
     def _fill_help(self, menu: QMenu) -> None:

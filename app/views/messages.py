@@ -1,4 +1,4 @@
-"""The one place for messages: a line that is always there, and over the work, all of them whole."""
+"""The message area: one line that is always visible, and a pop-up sheet with every message."""
 
 from functools import partial
 
@@ -19,7 +19,7 @@ _LOOKS = {
 
 
 class Messages(QFrame):
-    """The line has the newest notice. `sheet` opens by itself for an error that is too long."""
+    """Shows the newest notice. `sheet` opens automatically for an error that does not fit."""
 
     def __init__(self, notices: Notices, window: QWidget) -> None:
         super().__init__()
@@ -27,9 +27,11 @@ class Messages(QFrame):
         self.setProperty("role", "strip")
         self.remark = ElidedLabel("", "good")
         self.expand = switch(action(self, "Show all", self._refresh))
-        self._slot, self._list = row(), column(spacing=1)
+        self._slot = row()
+        self._list = column(spacing=1)
         self._expander = tool(self.expand, text=True)
-        self.setLayout(line := row(self._slot, self.remark, self._expander))
+        line = row(self._slot, self.remark, self._expander)
+        self.setLayout(line)
         line.setStretch(0, 1)
         line.setContentsMargins(0, 0, 6, 0)
         self.setFixedHeight(self.fontMetrics().height() + 16)
@@ -51,7 +53,8 @@ class Messages(QFrame):
 
     def _refresh(self) -> None:
         notices = list(self._notices.posted.values())[::-1]
-        newest, before = next(iter(notices), None), self._newest
+        newest = next(iter(notices), None)
+        before = self._newest
         self._newest = newest
         is_cut = newest and (
             "\n" in newest.text
@@ -75,7 +78,8 @@ class Messages(QFrame):
         self.expand.setText("Hide" if is_open else more)
         self._expander.setVisible(bool(notices))
         self.sheet.setVisible(is_open)
-        for layout in self._slot, self._list:  # Now, since the sheet's height goes by them.
+        # Show the widgets now, because the sheet's height is computed from them.
+        for layout in self._slot, self._list:
             for item in filter(None, map(layout.itemAt, range(layout.count()))):
                 if widget := item.widget():
                     widget.show()
@@ -83,14 +87,16 @@ class Messages(QFrame):
 
     def _place_sheet(self) -> None:
         if self.expand.isChecked() and (window := self.sheet.parentWidget()):
-            width, bottom = min(self.width() - 12, 860), self.mapTo(window, self.rect().topRight())
+            width = min(self.width() - 12, 860)
+            bottom = self.mapTo(window, self.rect().topRight())
             height = min(self._list.heightForWidth(width - 18) + 8, window.height() // 2)
             self.sheet.setGeometry(bottom.x() - width - 6, bottom.y() - height - 4, width, height)
             self.sheet.raise_()
 
     def _line(self, notice: Notice, text: QLabel, margin: int = 0) -> QFrame:
-        role, icon, ink = _LOOKS[notice.level]
-        made = frame(line := row(Glyph(icon, ink), spacing=8), role)
+        role, icon, colour_role = _LOOKS[notice.level]
+        line = row(Glyph(icon, colour_role), spacing=8)
+        made = frame(line, role)
         line.setContentsMargins(10, margin, 4, margin)
         line.addWidget(text, 1)
         for offer in notice.offers:

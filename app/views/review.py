@@ -1,4 +1,4 @@
-"""The box in which the user reads a model's own kernels before allowing them."""
+"""The dialog in which the user reads a model's custom kernels before allowing them to run."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QWidget
@@ -11,7 +11,7 @@ from engine.model import Model
 
 
 def review_kernels(parent: QWidget, trust: Trust, model: Model) -> None:
-    """It shows the code that would be built, which the file may no longer hold."""
+    """Show the code that would be built. It may differ from the file, if that has changed."""
     box = QDialog(parent)
     box.setWindowTitle(f"The kernels of {model.name}")
     listings = dict.fromkeys(map(_listing, model.graph.custom.values()))

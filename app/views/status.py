@@ -1,4 +1,4 @@
-"""The status bar: the device, its timings, and long work's progress."""
+"""The status bar, which shows the device, its timings and the progress of long work."""
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QStatusBar
@@ -9,14 +9,15 @@ from app.widgets.basics import ElidedLabel, action, tool
 from app.widgets.layouts import holder, row
 
 SHOW_AFTER_MS = 150
-"""Quicker work would only make the bar flicker."""
+"""The progress bar appears after this delay, so that quick work does not make it flicker."""
 
 
 class Status(QStatusBar):
     def __init__(self, session: Session) -> None:
         super().__init__(sizeGripEnabled=False)
         self._session = session
-        self.device, self.doing = ElidedLabel(), ElidedLabel()
+        self.device = ElidedLabel()
+        self.doing = ElidedLabel()
         self._bar = QProgressBar(textVisible=False)
         self._bar.setFixedWidth(130)
         cancel = action(self, "Cancel", session.cancel, icon="close", hint="Cancel (Esc)")
@@ -35,9 +36,15 @@ class Status(QStatusBar):
         session.active.changed.connect(self._show_device)
 
     def _show_device(self) -> None:
-        devices = self._session.devices.current, self._session.split.device
-        names, board = " + ".join(d.name for d in devices if d), devices[0] and devices[0].board
-        self.device.setText(names + f" on {board}" * bool(board) if devices[0] else "No device")
+        first = self._session.devices.current
+        second = self._session.split.device
+        if not first:
+            self.device.setText("No device")
+            return
+        text = f"{first.name} + {second.name}" if second else first.name
+        if first.board:
+            text += f" on {first.board}"
+        self.device.setText(text)
 
     def _show_activity(self) -> None:
         if activity := self._session.workers.activity:

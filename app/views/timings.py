@@ -1,4 +1,4 @@
-"""The status bar's share of the profile: the timings, and beside them the verdict's badge."""
+"""The part of the status bar that shows the timings and the result of verification."""
 
 from PySide6.QtWidgets import QWidget
 
@@ -10,7 +10,7 @@ from engine.wording import duration, rate
 
 
 class Timings(QWidget):
-    """Always of the current variant, whichever run the panels show."""
+    """Shows the current variant's figures, even while the panels show an earlier run."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -24,11 +24,13 @@ class Timings(QWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        run, verdict = self._session.profiles.current, self._session.verification.verdict
+        run = self._session.profiles.current
+        verdict = self._session.verification.verdict
         variant = self._session.active.variant
         self.text.clear()
         if run:
-            profile, first = run.profile, run.profile.first_run
+            profile = run.profile
+            first = run.profile.first_run
             built = " (kernel build)" if first.programs_built else ""
             batch = f" a batch of {profile.options.batch}" if profile.options.batch > 1 else ""
             self.text.setText(
@@ -36,15 +38,25 @@ class Timings(QWidget):
                 f"now {duration(profile.latency_ms.median)}{batch} · {rate(profile.images_per_s)}"
             )
         if not verdict:
-            text, icon, role = "not verified", "help-circle-outline", "muted"
+            text = "not verified"
+            icon = "help-circle-outline"
+            role = "muted"
         elif verdict.passed and any(step.kind == "custom" for step in verdict.steps):
-            text, icon, role = "custom steps unverified", "check-circle-outline", "muted"
+            text = "custom steps unverified"
+            icon = "check-circle-outline"
+            role = "muted"
         elif verdict.passed and variant and variant.model.assumes("normalisation"):
-            text, icon, role = "kernels verified, preprocessing assumed", "alert-outline", "warning"
+            text = "kernels verified, preprocessing assumed"
+            icon = "alert-outline"
+            role = "warning"
         elif verdict.passed:
-            text, icon, role = "verified", "check-circle", "good"
+            text = "verified"
+            icon = "check-circle"
+            role = "good"
         else:
-            text, icon, role = "wrong results", "alert-circle", "error"
+            text = "wrong results"
+            icon = "alert-circle"
+            role = "error"
         self.badge.setText(text)
         self.badge.setIcon(theme.icon(icon, role))
         self.badge.setToolTip(tip("\n".join(verdict.sentences()) if verdict else "Open Verify"))

@@ -1,4 +1,4 @@
-"""The toolbar: what to run, where and how."""
+"""The toolbar, in which the user selects the model, the host, the device and the precision."""
 
 from collections import Counter
 from pathlib import Path
@@ -18,12 +18,13 @@ _BROWSE = ""
 
 
 class Toolbar(QToolBar):
-    """One row that shrinks its pickers sooner than hide anything."""
+    """One row of controls. When space is short, the pickers shrink and nothing is hidden."""
 
     def __init__(self, session: Session, opens: QMenu, exports: QMenu) -> None:
         super().__init__("Toolbar", movable=False)
         self.setObjectName("Toolbar")
-        self._session, self._files = session, Files(self, session)
+        self._session = session
+        self._files = Files(self, session)
         self.toggleViewAction().setVisible(False)
         self.host = Picker("Host", "The machine that has the device.")
         self.platform = Picker("Platform", "The OpenCL driver.")
@@ -72,7 +73,7 @@ class Toolbar(QToolBar):
             devices.connect_to(host)
 
     def _show_hosts(self) -> None:
-        """If a board does not answer, the picker goes back to the host that is in use."""
+        """List the hosts and select the one in use, also after a failed connection."""
         devices = self._session.devices
         hosts: dict[str | None, str] = {"": "This computer", LOCAL: "A child process"}
         hosts |= {name: name for name in (*devices.boards, devices.host) if name not in hosts}
@@ -98,7 +99,8 @@ class Toolbar(QToolBar):
 
     def _refresh(self) -> None:
         session = self._session
-        devices, current = session.devices.all, session.devices.current
+        devices = session.devices.all
+        current = session.devices.current
         platform = _platform(current) if current else None
         self.platform.offer({_platform(device): device.platform for device in devices}, platform)
         own = [device for device in devices if platform in (None, _platform(device))]
@@ -110,7 +112,7 @@ class Toolbar(QToolBar):
         self.precision.offer(names, session.active.options.precision)
 
     def _show_models(self) -> None:
-        """If another model fails to load, the picker goes back to the one that is open."""
+        """List the models and select the open one, also after another has failed to load."""
         models = self._session.models
         current = models.recipe.source if models.recipe else None
         files = [
@@ -132,7 +134,8 @@ def _platform(device: Device) -> str:
 
 def _device_names(devices: list[Device]) -> dict[Device, str]:
     counts = Counter(device.name for device in devices)
-    return {
-        d: f"{d.id} " * (counts[d.name] > 1) + d.name + " (unusable)" * (not d.usable)
-        for d in devices
-    }
+    names = {}
+    for device in devices:
+        name = f"{device.id} {device.name}" if counts[device.name] > 1 else device.name
+        names[device] = name if device.usable else f"{name} (unusable)"
+    return names

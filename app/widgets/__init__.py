@@ -1,1 +1,1 @@
-"""Tables, plots, the canvas and the theme. They know nothing of the window's state."""
+"""Tables, plots, the canvas and the theme. These widgets do not depend on the window's state."""

@@ -1,4 +1,4 @@
-"""A tensor of any size and rank as a table: its last axis across, the others down."""
+"""A table that shows a tensor of any rank. The last axis runs across, and the others run down."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ from PySide6.QtCore import QAbstractTableModel, Qt, Signal
 from app.widgets.table import RIGHT, ROOT, CopyingView, Index, Role, copy_cells
 from engine.graph import Array
 
-MOST_COPIED = 1_000_000
-MOST_ROWS = 200_000
-"""Qt's header keeps a record for each row, so a longer tensor is cut here."""
+MAX_COPIED = 1_000_000
+MAX_ROWS = 200_000
+"""Qt's header keeps a record for each row, so a longer tensor is truncated here."""
 
 
 class _Values(QAbstractTableModel):
@@ -21,13 +21,14 @@ class _Values(QAbstractTableModel):
     def set_array(self, array: Array) -> None:
         is_vector = array.size == max(array.shape, default=1) or not array.size
         self.whole = array.reshape(-1, 1 if is_vector else array.shape[-1])
-        grid = self.whole[:MOST_ROWS, :MOST_ROWS]
+        grid = self.whole[:MAX_ROWS, :MAX_ROWS]
         row_axes = (array.size,) if is_vector else tuple(n for n in array.shape[:-1] if n > 1)
         if (grid.shape, row_axes) == (self.grid.shape, self.row_axes):
-            self.grid = grid  # The scroll position and selection stay, to compare pictures.
+            self.grid = grid  # The scroll position and selection stay, to compare images.
             return
         self.beginResetModel()
-        self.grid, self.row_axes = grid, row_axes
+        self.grid = grid
+        self.row_axes = row_axes
         self.endResetModel()
 
     def rowCount(self, parent: Index = ROOT) -> int:
@@ -43,16 +44,18 @@ class _Values(QAbstractTableModel):
             return str(self.grid[index.row(), index.column()])
         return RIGHT if role == Role.TextAlignmentRole else None
 
-    def headerData(self, section: int, side: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole
+    ) -> Any:
         if role != Role.DisplayRole:
             return RIGHT if role == Role.TextAlignmentRole else None
-        if side == Qt.Orientation.Vertical:
+        if orientation == Qt.Orientation.Vertical:
             return ", ".join(map(str, np.unravel_index(section, self.row_axes)))
         return str(section) if self.grid.shape[1] > 1 else "value"
 
 
 class ArrayTable(CopyingView):
-    """Copies have every digit."""
+    """A view of a tensor's values. Cells are rounded on screen, and copied at full precision."""
 
     refused = Signal(str)
 
@@ -87,9 +90,9 @@ class ArrayTable(CopyingView):
         self._copy(self._values.whole)
 
     def _copy(self, grid: Array) -> None:
-        if grid.size > MOST_COPIED:
+        if grid.size > MAX_COPIED:
             self.refused.emit(
-                f"{grid.size:,} values are too many to copy. Select at most {MOST_COPIED:,}, "
+                f"{grid.size:,} values are too many to copy. Select at most {MAX_COPIED:,}, "
                 "or save the output as .npy."
             )
         else:

@@ -1,4 +1,4 @@
-"""Small parts that every panel is built from. Text given to them is never read as markup."""
+"""The small widgets that panels are built from. Text given to them is never read as markup."""
 
 import html
 from collections.abc import Callable, Iterable, Mapping
@@ -32,13 +32,13 @@ W = TypeVar("W", bound=QWidget)
 
 
 def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
-    """Plain text. The roles are muted, heading, good, warning, error and note."""
-    made = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
-    made.setProperty("role", role)
+    """Return a plain-text label. The roles are muted, heading, good, warning, error and note."""
+    created = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    created.setProperty("role", role)
     if wrap:
-        made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        made.setMinimumWidth(1)
-    return made
+        created.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        created.setMinimumWidth(1)
+    return created
 
 
 def set_role(widget: QWidget, role: str) -> None:
@@ -47,7 +47,7 @@ def set_role(widget: QWidget, role: str) -> None:
 
 
 def tip(text: str) -> str:
-    """A tooltip that wraps, and shows `text` as it is."""
+    """Return the markup of a tooltip that wraps and shows `text` literally."""
     return text and f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>"
 
 
@@ -59,7 +59,7 @@ def named(widget: W, name: str, hint: str = "") -> W:
 
 
 def literal(text: str) -> str:
-    """Text for a button or menu, where an ampersand would mark a key."""
+    """Escape text for a button or menu, where an ampersand would mark a shortcut key."""
     return text.replace("&", "&&")
 
 
@@ -72,70 +72,73 @@ def action(
     keys: str | QKeySequence.StandardKey = "",
     hint: str = "",
 ) -> QAction:
-    """A command. Its tooltip is `hint`, or its text, with its shortcut."""
-    made = QAction(text, parent, shortcut=QKeySequence(keys))
+    """Return a QAction. Its tooltip is `hint`, or else its text, followed by its shortcut."""
+    created = QAction(text, parent, shortcut=QKeySequence(keys))
     if icon:
-        made.setIcon(theme.icon(icon))
-    shortcut = made.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
-    made.setToolTip((hint or made.iconText()) + (f" ({shortcut})" if shortcut else ""))
-    made.triggered.connect(lambda: slot())
-    return made
+        created.setIcon(theme.icon(icon))
+    shortcut = created.shortcut().toString(QKeySequence.SequenceFormat.NativeText)
+    created.setToolTip((hint or created.iconText()) + (f" ({shortcut})" if shortcut else ""))
+    created.triggered.connect(lambda: slot())
+    return created
 
 
 def button(text: str, slot: Callable[[], object], *, icon: str = "", hint: str = "") -> QPushButton:
-    made = named(QPushButton(literal(text)), text, hint)
+    created = named(QPushButton(literal(text)), text, hint)
     if icon:
-        made.setIcon(theme.icon(icon))
-    made.clicked.connect(lambda: slot())
-    return made
+        created.setIcon(theme.icon(icon))
+    created.clicked.connect(lambda: slot())
+    return created
 
 
 def tool(command: QAction, *, text: bool = False) -> QToolButton:
-    """A flat button for an action."""
-    made = QToolButton()
-    made.setDefaultAction(command)
+    """Return a flat button that triggers an action."""
+    created = QToolButton()
+    created.setDefaultAction(command)
     if text:
-        made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-    return made
+        created.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+    return created
 
 
 def menu_button(menu: QMenu, text: str, icon: str, hint: str = "") -> QToolButton:
-    made = named(
+    created = named(
         QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup), text, hint or text
     )
-    made.setText(text)
-    made.setIcon(theme.icon(icon))
-    made.setMenu(menu)
-    return made
+    created.setText(text)
+    created.setIcon(theme.icon(icon))
+    created.setMenu(menu)
+    return created
 
 
 def switch(command: QAction, checked: bool = False) -> QAction:
-    """Make it one that is on or off."""
+    """Make an action checkable, and return it."""
     command.setCheckable(True)
     command.setChecked(checked)
     return command
 
 
 def code_box(name: str, text: str = "") -> QPlainTextEdit:
-    """Text to read and copy, in a font of fixed width."""
-    made = named(QPlainTextEdit(text, readOnly=True), name)
-    made.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
-    return made
+    """Return a read-only text box with a fixed-width font."""
+    created = named(QPlainTextEdit(text, readOnly=True), name)
+    created.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
+    return created
 
 
 def painted_list(name: str, rows: QStringListModel, painter: QStyledItemDelegate) -> QListView:
-    """A list of even rows that `painter` draws. Its actions are its context menu."""
-    made = named(QListView(uniformItemSizes=True), name)
-    made.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
-    made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    made.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
-    made.setModel(rows)
-    made.setItemDelegate(painter)
-    return made
+    """Return a list of equally tall rows that `painter` draws.
+
+    The list's actions form its context menu.
+    """
+    created = named(QListView(uniformItemSizes=True), name)
+    created.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
+    created.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    created.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+    created.setModel(rows)
+    created.setItemDelegate(painter)
+    return created
 
 
 class ElidedLabel(QLabel):
-    """One line that gives way when space is short, and shows the whole as its tooltip."""
+    """A one-line label that is elided when space is short, with the full text as its tooltip."""
 
     def __init__(self, text: str = "", role: str = "") -> None:
         super().__init__(text, textFormat=Qt.TextFormat.PlainText)
@@ -157,13 +160,13 @@ class ElidedLabel(QLabel):
 
 
 class Slider(QSlider):
-    def __init__(self, name: str, least: int, most: int) -> None:
+    def __init__(self, name: str, minimum: int, maximum: int) -> None:
         super().__init__(Qt.Orientation.Horizontal)
-        named(self, name).setRange(least, most)
+        named(self, name).setRange(minimum, maximum)
 
 
 class Picker(QComboBox):
-    """A choice among values. `picked` is the user's doing; `offer` is silent."""
+    """A combo box of values. `picked` is emitted for the user's choice, and not by `offer`."""
 
     picked = Signal(object)
 
@@ -184,7 +187,7 @@ class Picker(QComboBox):
         return self._values[self.currentIndex()] if self.currentIndex() >= 0 else None
 
     def offer(self, choices: Mapping[Any, str] | Iterable[str], current: object) -> None:
-        """Show values, each with its text. If `current` is not one, the placeholder shows."""
+        """Set the values and their texts. If `current` is not among them, show the placeholder."""
         texts = dict(choices) if isinstance(choices, Mapping) else {c: c for c in choices}
         if list(texts.values()) != [self.itemText(n) for n in range(self.count())]:
             self.clear()
@@ -193,14 +196,15 @@ class Picker(QComboBox):
         self.setCurrentIndex(self._values.index(current) if current in texts else -1)
 
     def sizeHint(self) -> QSize:
-        """Wide enough for its text. It gives way down to its `letters`."""
+        """Return a size that fits the current text. The box can shrink to `letters` characters."""
         width = self.fontMetrics().horizontalAdvance(self.currentText()) + 34
         return super().sizeHint().expandedTo(QSize(width, 0))
 
     def event(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.ToolTip:
-            whole = self.currentText() * (self.sizeHint().width() > self.width())
-            self.setToolTip(tip(f"{whole}\n{self.hint}".strip()))
+            is_elided = self.sizeHint().width() > self.width()
+            full_text = self.currentText() if is_elided else ""
+            self.setToolTip(tip(f"{full_text}\n{self.hint}".strip()))
         return super().event(event)
 
     def showPopup(self) -> None:
@@ -217,13 +221,14 @@ class Picker(QComboBox):
         option.currentText = self.fontMetrics().elidedText(
             text, Qt.TextElideMode.ElideMiddle, self.width() - 30
         )
-        with (painter := QStylePainter(self)):
+        painter = QStylePainter(self)
+        with painter:
             painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
             painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
 class Glyph(QWidget):
-    """An icon on its own."""
+    """A widget that shows only an icon."""
 
     def __init__(self, name: str, role: str = "muted", size: int = 18) -> None:
         super().__init__()
@@ -236,12 +241,14 @@ class Glyph(QWidget):
 
 
 class Panel(QStackedWidget):
-    """Shows its content, or while there is none, what would fill it."""
+    """A container that shows either its content or a placeholder that says why there is none."""
 
     def __init__(self, icon: str, title: str, hint: str = "") -> None:
         super().__init__()
-        self.title, self.hint = label(title, "heading", wrap=True), label(hint, "muted", wrap=True)
-        self._offer, self.watched = row(None), False
+        self.title = label(title, "heading", wrap=True)
+        self.hint = label(hint, "muted", wrap=True)
+        self._offer = row(None)
+        self.watched = False
         for text in (self.title, self.hint):
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)
         glyph = row(None, Glyph(icon, size=34), None)
@@ -254,12 +261,12 @@ class Panel(QStackedWidget):
         return self.currentIndex() == 0
 
     def watch(self, watched: bool) -> None:
-        """It has come into view, or left it."""
+        """Record that the panel has been shown or hidden."""
         self.watched = watched
-        self.on_sight()
+        self.on_visibility_changed()
 
-    def on_sight(self) -> None:
-        """For a panel that draws only while it is `watched`."""
+    def on_visibility_changed(self) -> None:
+        """Override this in a panel that draws only while it is visible (`watched`)."""
 
     def set_content(self, content: QWidget | QLayout) -> None:
         self.addWidget(content if isinstance(content, QWidget) else holder(content))

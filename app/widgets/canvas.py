@@ -1,4 +1,4 @@
-"""A picture with figures, which can be zoomed and panned."""
+"""A widget that shows an image with a prediction drawn over it, and can be zoomed and panned."""
 
 from collections.abc import Sequence
 
@@ -20,48 +20,58 @@ from PySide6.QtWidgets import QApplication, QWidget
 from app.widgets import theme
 from app.widgets.painting import Painting, rectangle
 from app.widgets.pixels import to_image
+from app.widgets.zoom import wheel_zoom
 from engine.graph import Array
 from engine.vision import OPACITY, Box, Figure
 
-LARGEST_ZOOM = 64.0
+MAX_ZOOM = 64.0
 SHARP_FROM = 3.0
-"""From this many screen pixels for each of the picture's, pixels show as squares."""
+"""At this many screen pixels per image pixel or more, pixels are drawn as squares."""
 GRIP = 8
-"""How far from the line between before and after it can be taken."""
+"""The before/after divider can be grabbed within this many pixels."""
 
 
 class Canvas(QWidget):
-    """`zoom` is in logical screen pixels for each of the picture's. Lines and text do not zoom."""
+    """An image view. `zoom` is in logical screen pixels per image pixel.
+
+    Line widths and text do not change with the zoom.
+    """
 
     box_picked = Signal(object)
-    """With a position in the findings, or None."""
+    """Emitted with the index of the finding that was clicked, or with None."""
     stepped = Signal(int)
     zoomed = Signal()
     divided = Signal(float)
     moved = Signal(object)
-    """With itself, when it has been zoomed or panned."""
+    """Emitted with this canvas after it has been zoomed or panned."""
 
     def __init__(self, margin: int = 10) -> None:
         super().__init__(accessibleName="Image", focusPolicy=Qt.FocusPolicy.StrongFocus)
-        self.zoom, self._margin = 1.0, margin
+        self.zoom = 1.0
+        self._margin = margin
         self.painting = Painting()
-        self.opacity, self.divide = OPACITY, 0.5
-        """Of what is translucent; and the share of the view that shows the picture as it was."""
+        self.opacity = OPACITY
+        """The opacity of masks and other translucent figures."""
+        self.divide = 0.5
+        """The fraction of the view that shows the input image, left of the output image."""
         self._dividing = False
         self.picked: int | None = None
         self.captioned = True
-        """If not, only the picked box has its label."""
+        """Whether every box has a caption. If false, only the selected box has one."""
         self.overlay: tuple[QImage, QRectF] | None = None
         self._levels: list[QImage] = []
         self._centre = QPointF()
-        """The point of the picture that is in the middle of the widget."""
+        """The point of the image that is in the middle of the widget."""
         self._fitted = True
         self._pressed_at = self._dragged_to = QPointF()
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self.setMinimumSize(60, 60)
 
-    def set_picture(self, levels: Sequence[Array]) -> None:
-        """The picture, and any smaller copies. One of the same size keeps the zoom."""
+    def set_image(self, levels: Sequence[Array]) -> None:
+        """Show an image, given with any smaller copies.
+
+        The zoom is kept if the size is the same.
+        """
         before = self._size()
         self._levels = [to_image(level) for level in levels]
         if self._fitted or self._size() != before:
@@ -69,15 +79,16 @@ class Canvas(QWidget):
         self.update()
 
     def set_figures(self, figures: Sequence[Figure], picked: int | None) -> None:
-        self.painting, self.picked = Painting(figures), picked
+        self.painting = Painting(figures)
+        self.picked = picked
         self.update()
 
     def set_opacity(self, opacity: float) -> None:
         self.opacity = opacity
         self.update()
 
-    def set_divide(self, share: float) -> None:
-        self.divide = min(max(share, 0), 1)
+    def set_divide(self, fraction: float) -> None:
+        self.divide = min(max(fraction, 0), 1)
         self.update()
 
     def pick(self, position: int | None) -> None:
@@ -93,21 +104,21 @@ class Canvas(QWidget):
         self.update()
 
     def fit(self) -> None:
-        self._look(self._fitting_zoom(), QRectF(QPointF(), self._size()).center())
+        self._set_view(self._fitting_zoom(), QRectF(QPointF(), self._size()).center())
         self._fitted = True
 
     def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
         about = QRectF(self.rect()).center() if about is None else about
         smallest = min(self._fitting_zoom(), 1 / self.devicePixelRatio())
-        zoom = min(max(self.zoom * factor, smallest), max(LARGEST_ZOOM, self._fitting_zoom()))
+        zoom = min(max(self.zoom * factor, smallest), max(MAX_ZOOM, self._fitting_zoom()))
         fixed = self.to_image(about)
-        self._look(zoom, fixed + (self._centre - fixed) * (self.zoom / zoom))
+        self._set_view(zoom, fixed + (self._centre - fixed) * (self.zoom / zoom))
 
     def follow(self, other: "Canvas") -> None:
-        """Look where another canvas of the same picture does."""
+        """Copy the zoom and position of another canvas that shows an image of the same size."""
         if self.isVisible() and other._size() == self._size():
             with QSignalBlocker(self):
-                self._look(self._fitting_zoom() if other._fitted else other.zoom, other._centre)
+                self._set_view(self._fitting_zoom() if other._fitted else other.zoom, other._centre)
             self.zoomed.emit()
 
     def actual_size(self) -> None:
@@ -144,12 +155,12 @@ class Canvas(QWidget):
             self.fit()
 
     def wheelEvent(self, event: QWheelEvent) -> None:
-        self.zoom_by(1.25 ** (event.angleDelta().y() / 120), event.position())
+        self.zoom_by(wheel_zoom(event), event.position())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._pressed_at = self._dragged_to = event.position()
         near = abs(event.position().x() - self._dividing_line()) <= GRIP
-        self._dividing = near and self.painting.has_successor
+        self._dividing = near and self.painting.has_output_image
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._dividing:
@@ -159,7 +170,9 @@ class Canvas(QWidget):
             self.divided.emit(self.divide)
         elif self._is_drag(event) or self._dragged_to != self._pressed_at:
             self.setCursor(Qt.CursorShape.ClosedHandCursor)
-            self._look(self.zoom, self._centre - (event.position() - self._dragged_to) / self.zoom)
+            self._set_view(
+                self.zoom, self._centre - (event.position() - self._dragged_to) / self.zoom
+            )
             self._dragged_to = event.position()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
@@ -176,31 +189,33 @@ class Canvas(QWidget):
             keys.Key_Left: (-1, 0), keys.Key_Right: (1, 0),
             keys.Key_Up: (0, -1), keys.Key_Down: (0, 1),
         }  # fmt: skip
-        if not (way := arrows.get(event.key())):
+        if not (direction := arrows.get(event.key())):
             super().keyPressEvent(event)
         elif event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
-            self._look(self.zoom, self._centre + QPointF(*way) * (60 / self.zoom))
+            self._set_view(self.zoom, self._centre + QPointF(*direction) * (60 / self.zoom))
         else:
-            self.stepped.emit(sum(way))
+            self.stepped.emit(sum(direction))
 
     def _size(self) -> QSizeF:
         return QSizeF(self._levels[0].size()) if self._levels else QSizeF(1, 1)
 
     def _fitting_zoom(self) -> float:
-        size, room = self._size(), self.size() - QSize(2, 2) * self._margin
+        size = self._size()
+        room = self.size() - QSize(2, 2) * self._margin
         return max(min(room.width() / size.width(), room.height() / size.height()), 1e-6)
 
-    def _look(self, zoom: float, centre: QPointF) -> None:
-        """No more of the background comes into view than must."""
+    def _set_view(self, zoom: float, centre: QPointF) -> None:
+        """Set the zoom and the centre, clamped so that as little background as possible shows."""
 
-        def held(at: float, extent: float, room: int) -> float:
+        def clamped(at: float, extent: float, room: int) -> float:
             half = min((room / 2 - self._margin) / zoom, extent / 2)
             return min(max(at, half), extent - half)
 
         size = self._size()
-        x = held(centre.x(), size.width(), self.width())
-        self._centre = QPointF(x, held(centre.y(), size.height(), self.height()))
-        self.zoom, self._fitted = zoom, zoom == self._fitting_zoom()
+        x = clamped(centre.x(), size.width(), self.width())
+        self._centre = QPointF(x, clamped(centre.y(), size.height(), self.height()))
+        self.zoom = zoom
+        self._fitted = zoom == self._fitting_zoom()
         self.zoomed.emit()
         self.moved.emit(self)
         self.update()
@@ -221,7 +236,8 @@ class Canvas(QWidget):
         painter.drawImage(area, image)
 
     def _paint_rasters(self, painter: QPainter) -> None:
-        visible, x = self._visible(), self._dividing_line()
+        visible = self._visible()
+        x = self._dividing_line()
         for image, raster in self.painting.rasters:
             after = QRectF(QPointF(x, visible.top()), visible.bottomRight())
             painter.setClipRect(visible if raster.translucent else after)
@@ -229,7 +245,7 @@ class Canvas(QWidget):
             self._paint_image(painter, self.to_screen(rectangle(raster.box)), image)
         painter.setClipping(False)
         painter.setOpacity(1)
-        if self.painting.has_successor:
+        if self.painting.has_output_image:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.fillRect(QRectF(x - 1, visible.top(), 2, visible.height()), QColor("white"))
             painter.setPen(QPen(QColor("black"), 1))

@@ -1,4 +1,4 @@
-"""What all profiling charts share: hover explains, a click picks, and the menu saves."""
+"""The base classes of charts, which provide tooltips, selection by click and a menu to save."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -19,11 +19,11 @@ from engine.graph import Array
 import pyqtgraph as pg
 
 MANY_BARS = 150
-"""From here on a gap between bars would be thinner than a pixel."""
+"""With more bars than this, a gap between them would be thinner than a pixel."""
 
 
 class Chart(Plot):
-    """A subclass says which item lies at a point. `explain` gives an item's tooltip."""
+    """A plot of selectable items. A subclass implements `item_at`; `explain` returns a tooltip."""
 
     picked = Signal(int)
     save_requested = Signal()
@@ -49,13 +49,13 @@ class Chart(Plot):
     def fit(self) -> None:
         self.autoRange()
 
-    def _item_under(self, place: QPointF) -> int | None:
+    def _item_under(self, position: QPointF) -> int | None:
         box = self.getViewBox()
-        inside = box.sceneBoundingRect().contains(place)
-        return self.item_at(box.mapSceneToView(place)) if inside else None
+        inside = box.sceneBoundingRect().contains(position)
+        return self.item_at(box.mapSceneToView(position)) if inside else None
 
-    def _on_hover(self, place: QPointF) -> None:
-        item = self._item_under(place)
+    def _on_hover(self, position: QPointF) -> None:
+        item = self._item_under(position)
         self.setToolTip("" if item is None else tip(self.explain(item)))
         QToolTip.showText(QCursor.pos(), self.toolTip(), self)
 
@@ -67,7 +67,10 @@ class Chart(Plot):
 
 
 class StepChart(Chart):
-    """Steps along the bottom, from 1. The wheel zooms along them, and arrow keys step."""
+    """A chart of steps, numbered from 1 along the x axis.
+
+    The wheel zooms horizontally, and the arrow keys move the selection.
+    """
 
     def __init__(self, left: str) -> None:
         super().__init__(left=left)
@@ -85,12 +88,13 @@ class StepChart(Chart):
         self.clear()
         self.addItem(self._band, ignoreBounds=True)
         if count != self.count:
-            self.count, self._tops = count, np.zeros(0)
+            self.count = count
+            self._tops = np.zeros(0)
             self.setLimits(xMin=0.4, xMax=count + 0.6, minXRange=min(count, 8))
             self.fit()
 
     def set_bars(self, *series: tuple[Sequence[float], Sequence[str]]) -> None:
-        """A bar for each step from each pair of heights and colours."""
+        """Draw one bar per step for each series. A series is a pair of heights and colours."""
         count = len(series[0][0])
         self.start(count)
         width = (1 if count > MANY_BARS else 0.8) / len(series)
@@ -133,7 +137,7 @@ class StepChart(Chart):
 
 
 class DecadeAxis(pg.AxisItem):
-    """For data that are powers of ten. It labels whole powers, as plain numbers if it can."""
+    """A logarithmic axis for data given as log10. It has ticks at whole powers of ten."""
 
     def tickSpacing(self, low: float, high: float, pixels: float) -> list[tuple[float, float]]:
         room = 45 if self.orientation == "bottom" else 18
@@ -154,7 +158,10 @@ def use_decades(plot: Plot, *sides: str) -> None:
 
 
 def add_bars(plot: Plot, colours: Sequence[str], *, outlined: bool, **geometry: ArrayLike) -> None:
-    """One item for each colour, which draws fastest. An outline keeps thin bars from vanishing."""
+    """Add bars as one graphics item per colour, which draws fastest.
+
+    An outline keeps very thin bars visible.
+    """
     for colour in dict.fromkeys(colours):
         chosen = np.array(colours) == colour
         own = {
@@ -166,14 +173,14 @@ def add_bars(plot: Plot, colours: Sequence[str], *, outlined: bool, **geometry: 
 
 
 def style_band(band: pg.LinearRegionItem) -> None:
-    """The wash behind what is selected. Its edges show even when it is thinner than a pixel."""
+    """Style the band behind the selection. Its edges show even if it is thinner than a pixel."""
     band.setBrush(theme.colours().selection)
     for line in band.lines:
         line.setPen(theme.colours().muted, style=Qt.PenStyle.DotLine)
 
 
 class Legend(QWidget):
-    """One line of colours and their names, and a caption where there is room for it."""
+    """A row of colours with their names, followed by a caption if there is room."""
 
     def __init__(self, caption: str = "") -> None:
         super().__init__()
@@ -189,7 +196,8 @@ class Legend(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.setPen(theme.colours().muted)
-            left, height = 12.0, self.height()
+            left = 12.0
+            height = self.height()
             for name, colour in self.colours.items():
                 painter.fillRect(QRectF(left, height / 2 - 2, 9, 9), QColor(colour))
                 width = self.fontMetrics().horizontalAdvance(name) + 12

@@ -21,14 +21,16 @@ from PySide6.QtWidgets import QApplication, QGraphicsScene, QGraphicsView
 from app.widgets import theme
 from app.widgets.basics import named
 from app.widgets.table import LEFT, RIGHT
+from app.widgets.zoom import wheel_zoom
 from engine.colours import text_colour_on
 from engine.graph import Array
 from engine.profiling import Group
 from engine.reports import FONT_PX, LINE_HEIGHT, PADDING, Box, Diagram, Wire
 
-ZOOMS = 0.04, 3.0
-READABLE = 0.4
-"""Below this zoom there is no text, and wires are straight."""
+MIN_ZOOM = 0.04
+MAX_ZOOM = 3.0
+MIN_READABLE_ZOOM = 0.4
+"""Below this zoom, text is not drawn and edges are straight lines."""
 MARGIN = 24
 
 
@@ -49,7 +51,8 @@ class DiagramCanvas(QGraphicsView):
         self._layer: int | None = None
         self._boxes = self._wires = np.zeros((0, 4))
         self._pressed_at = QPointF()
-        self._font, self._bold = QFont(self.font()), QFont(self.font())
+        self._font = QFont(self.font())
+        self._bold = QFont(self.font())
         for font in self._font, self._bold:
             font.setPixelSize(FONT_PX)
         self._bold.setWeight(QFont.Weight.DemiBold)
@@ -59,7 +62,10 @@ class DiagramCanvas(QGraphicsView):
         return self.transform().m11()
 
     def set_diagram(self, diagram: Diagram) -> None:
-        """The marked box, or else the first in view, stays where it is on screen if it can."""
+        """Show a diagram.
+
+        The marked box, or the first visible one, keeps its position if it can.
+        """
         seen = (
             [self.diagram.boxes[n] for n in _within(self._boxes, self._view())]
             if self.diagram
@@ -67,7 +73,8 @@ class DiagramCanvas(QGraphicsView):
         )
         anchor = self.marked if self.marked in seen else next(iter(seen), None)
         before = _top(anchor) - self._view().center() if anchor else None
-        self.diagram, self.marked = diagram, None
+        self.diagram = diagram
+        self.marked = None
         self._boxes = np.array([(b.x, b.y, b.x + b.width, b.y + b.height) for b in diagram.boxes])
         self._wires = np.array([_bounds(wire) for wire in diagram.wires]).reshape(-1, 4)
         whole = QRectF(0, 0, diagram.width, diagram.height)
@@ -88,26 +95,28 @@ class DiagramCanvas(QGraphicsView):
         self.viewport().update()
 
     def mark(self, layer: int | None, block: Group | None) -> None:
-        """And scroll to it."""
+        """Highlight a layer or a block, and scroll to it."""
         boxes = self.diagram.boxes if self.diagram else []
         holding = (b for b in boxes if b.form != "frame" and layer in b.group.layers)
         self._layer = layer
         self.marked = next((b for b in boxes if b.group is block), next(holding, None))
-        if self.marked and not self._view().contains(
-            top := _top(self.marked) + QPointF(0, LINE_HEIGHT)
-        ):
-            self.centerOn(top)
+        if self.marked:
+            top = _top(self.marked) + QPointF(0, LINE_HEIGHT)
+            if not self._view().contains(top):
+                self.centerOn(top)
         self.viewport().update()
 
     def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
-        middle, zoom = self._view().center(), min(max(self.zoom * factor, ZOOMS[0]), ZOOMS[1])
+        middle = self._view().center()
+        zoom = min(max(self.zoom * factor, MIN_ZOOM), MAX_ZOOM)
         fixed = middle if about is None else self.mapToScene(about.toPoint())
         centre = fixed + (middle - fixed) * (self.zoom / zoom)
         self.setTransform(QTransform.fromScale(zoom, zoom))
         self.centerOn(centre)
 
     def fit(self) -> None:
-        whole, room = self.sceneRect(), self.maximumViewportSize()
+        whole = self.sceneRect()
+        room = self.maximumViewportSize()
         fitting = min(room.width() / whole.width(), room.height() / whole.height(), 1)
         self.zoom_by(0.99 * fitting / self.zoom)
 
@@ -115,31 +124,33 @@ class DiagramCanvas(QGraphicsView):
         self.zoom_by(1 / self.zoom)
 
     def drawBackground(self, painter: QPainter, rect: QRectF | QRect) -> None:
-        look, detailed = theme.colours(), self.zoom >= READABLE
-        painter.fillRect(rect, QColor(look.base))
+        scheme = theme.colours()
+        detailed = self.zoom >= MIN_READABLE_ZOOM
+        painter.fillRect(rect, QColor(scheme.base))
         if not self.diagram:
             return
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, detailed)
         boxes = [self.diagram.boxes[n] for n in _within(self._boxes, QRectF(rect))]
         for box in (box for box in boxes if box.form == "frame"):
-            (wash := QColor(look.muted)).setAlpha(20)
-            self._paint_box(painter, box, wash, look.text, detailed)
-        painter.setPen(QPen(QColor(look.muted), 1.2 if detailed else 0))
+            tint = QColor(scheme.muted)
+            (tint).setAlpha(20)
+            self._paint_box(painter, box, tint, scheme.text, detailed)
+        painter.setPen(QPen(QColor(scheme.muted), 1.2 if detailed else 0))
         for n in _within(self._wires, QRectF(rect)):
             _paint_wire(painter, self.diagram.wires[n], detailed)
         for box in (box for box in boxes if box.form != "frame"):
-            fill = QColor(self.fills.get(box.group.key, look.raised))
+            fill = QColor(self.fills.get(box.group.key, scheme.raised))
             self._paint_box(
                 painter, box, fill, text_colour_on(fill.red(), fill.green(), fill.blue()), detailed
             )
         if self.marked:
             painter.setBrush(Qt.BrushStyle.NoBrush)
-            painter.setPen(QPen(QColor(look.accent), 3 / min(self.zoom, 1)))
+            painter.setPen(QPen(QColor(scheme.accent), 3 / min(self.zoom, 1)))
             painter.drawRoundedRect(_area(self.marked).adjusted(-3, -3, 3, 3), 8, 8)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
-            self.zoom_by(1.25 ** (event.angleDelta().y() / 120), event.position())
+            self.zoom_by(wheel_zoom(event), event.position())
         else:
             super().wheelEvent(event)
 
@@ -161,17 +172,19 @@ class DiagramCanvas(QGraphicsView):
                 self.block_toggled.emit(box.group)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        self._pressed_at = QPointF(-100, -100)  # Its release is no click on what comes there.
+        # The release that follows must not count as a click on the box that moves under it.
+        self._pressed_at = QPointF(-100, -100)
         box = self._box_at(self.mapToScene(event.position().toPoint()))
         if box and box.group.children:
             self.block_toggled.emit(box.group)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        boxes, key = self.diagram.boxes if self.diagram else [], event.key()
+        boxes = self.diagram.boxes if self.diagram else []
+        key = event.key()
         if boxes and key in (Qt.Key.Key_Up, Qt.Key.Key_Down):
             step = 1 if key == Qt.Key.Key_Down else -1
-            place = boxes.index(self.marked) + step if self.marked else 0
-            self._pick(boxes[min(max(place, 0), len(boxes) - 1)], 0)
+            index = boxes.index(self.marked) + step if self.marked else 0
+            self._pick(boxes[min(max(index, 0), len(boxes) - 1)], 0)
         elif (
             key in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
             and self.marked
@@ -195,7 +208,7 @@ class DiagramCanvas(QGraphicsView):
             self.layer_picked.emit(box.group.layers[min(max(line, 1), len(box.lines) - 1) - 1])
 
     def _paint_box(
-        self, painter: QPainter, box: Box, fill: QColor, ink: str, detailed: bool
+        self, painter: QPainter, box: Box, fill: QColor, text_colour: str, detailed: bool
     ) -> None:
         if not detailed:
             return painter.fillRect(_area(box), fill)
@@ -207,13 +220,15 @@ class DiagramCanvas(QGraphicsView):
                 box.x + PADDING, box.line_top(number), box.width - 2 * PADDING, LINE_HEIGHT
             )
             if line.layer is not None:
-                (wash := QColor(ink)).setAlpha(70 if line.layer == self._layer else 18)
-                painter.fillRect(area.adjusted(-PADDING / 2, 1, PADDING / 2, 0), wash)
-            painter.setPen(QColor(ink))
+                tint = QColor(text_colour)
+                (tint).setAlpha(70 if line.layer == self._layer else 18)
+                painter.fillRect(area.adjusted(-PADDING / 2, 1, PADDING / 2, 0), tint)
+            painter.setPen(QColor(text_colour))
             painter.setFont(self._font)
             painter.drawText(area, RIGHT, line.right)
             room = area.width() - QFontMetricsF(self._font).horizontalAdvance(line.right) - PADDING
-            painter.setFont(font := self._font if number else self._bold)
+            font = self._font if number else self._bold
+            painter.setFont(font)
             elided = QFontMetricsF(font).elidedText(line.left, Qt.TextElideMode.ElideMiddle, room)
             painter.drawText(area, LEFT, elided)
 
@@ -221,7 +236,8 @@ class DiagramCanvas(QGraphicsView):
 def _paint_wire(painter: QPainter, wire: Wire, detailed: bool) -> None:
     if not detailed:
         return painter.drawPolyline([QPointF(*point) for point in wire.points])
-    path, (x, y) = QPainterPath(QPointF(*wire.points[0])), wire.points[-1]
+    path = QPainterPath(QPointF(*wire.points[0]))
+    x, y = wire.points[-1]
     for a, b, c in wire.curves():
         path.cubicTo(*a, *b, *c)
     painter.strokePath(path, painter.pen())
@@ -231,6 +247,7 @@ def _paint_wire(painter: QPainter, wire: Wire, detailed: bool) -> None:
 
 
 def _within(bounds: Array, area: QRectF) -> list[int]:
+    """Return the indices of the rectangles in `bounds` that intersect `area`."""
     left, top, right, bottom = bounds.T
     across = (right >= area.left() - 4) & (left <= area.right() + 4)
     return np.flatnonzero(across & (bottom >= area.top()) & (top <= area.bottom())).tolist()

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QFrame, QLayout, QScrollArea, QSplitter, QWidget
 
 Part = QWidget | QLayout | None
-"""`None` is a stretch."""
+"""An item of a layout. `None` adds a stretch."""
 
 
 def row(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
@@ -18,16 +18,17 @@ def column(*parts: Part, margin: int = 0, spacing: int = 6) -> QBoxLayout:
 
 
 def holder(layout: QLayout) -> QWidget:
-    made = QWidget()
-    made.setLayout(layout)
-    return made
+    """Return a plain widget that has this layout."""
+    widget = QWidget()
+    widget.setLayout(layout)
+    return widget
 
 
 def scrolling(content: QWidget) -> QScrollArea:
-    made = QScrollArea(widgetResizable=True)
-    made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    made.setWidget(content)
-    return made
+    widget = QScrollArea(widgetResizable=True)
+    widget.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    widget.setWidget(content)
+    return widget
 
 
 def clear(layout: QLayout) -> None:
@@ -39,31 +40,37 @@ def clear(layout: QLayout) -> None:
 
 
 def side_by_side(
-    parts: Sequence[QWidget | QLayout], shares: Sequence[int], name: str = ""
+    parts: Sequence[QWidget | QLayout], proportions: Sequence[int], name: str = ""
 ) -> QSplitter:
-    """How the user divides one that has a `name` is remembered."""
+    """Return a horizontal splitter. If it has a `name`, its pane sizes are remembered."""
     splitter = QSplitter(childrenCollapsible=False, handleWidth=1)
     splitter.setObjectName(name)
     for part in parts:
         splitter.addWidget(part if isinstance(part, QWidget) else holder(part))
-    splitter.setProperty("first", sizes := [1000 * share for share in shares])
+    sizes = [1000 * proportion for proportion in proportions]
+    splitter.setProperty("default_sizes", sizes)
     splitter.setSizes(sizes)
     splitter.splitterMoved.connect(lambda: splitter.setProperty("moved", True))
     return splitter
 
 
-def stacked(parts: Sequence[QWidget | QLayout], shares: Sequence[int], name: str = "") -> QSplitter:
-    splitter = side_by_side(parts, shares, name)
+def stacked(
+    parts: Sequence[QWidget | QLayout], proportions: Sequence[int], name: str = ""
+) -> QSplitter:
+    splitter = side_by_side(parts, proportions, name)
     splitter.setOrientation(Qt.Orientation.Vertical)
     return splitter
 
 
 def frame(layout: QLayout, role: str) -> QFrame:
-    """A holder with a background. The roles are strip, rail, card, info, caution and failure."""
-    made = QFrame()
-    made.setProperty("role", role)
-    made.setLayout(layout)
-    return made
+    """Return a container with a background.
+
+    The roles are strip, rail, card, info, caution and failure.
+    """
+    widget = QFrame()
+    widget.setProperty("role", role)
+    widget.setLayout(layout)
+    return widget
 
 
 def _box(

@@ -24,7 +24,8 @@ class _Counts(QAbstractTableModel):
         return len(self.confusion.columns)
 
     def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
-        truth, predicted = self.confusion.rows[index.row()], self.confusion.columns[index.column()]
+        truth = self.confusion.rows[index.row()]
+        predicted = self.confusion.columns[index.column()]
         count = len(self.confusion.cells.get((truth, predicted), ()))
         if role == Role.BackgroundRole and count:
             colour = QColor(SKY if truth == predicted else ORANGE)
@@ -40,22 +41,29 @@ class _Counts(QAbstractTableModel):
         }
         return answers.get(role)
 
-    def headerData(self, section: int, side: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
-        names = self.confusion.rows if side == Qt.Orientation.Vertical else self.confusion.columns
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole
+    ) -> Any:
+        names = (
+            self.confusion.rows
+            if orientation == Qt.Orientation.Vertical
+            else self.confusion.columns
+        )
         if role == Role.DisplayRole:
             return names[section][:24]
         return tip(names[section]) if role == Role.ToolTipRole else None
 
     def set_confusion(self, confusion: Confusion) -> None:
         self.beginResetModel()
-        self.confusion, self.totals = confusion, Counter[str]()
+        self.confusion = confusion
+        self.totals = Counter[str]()
         for (truth, _), sources in confusion.cells.items():
             self.totals[truth] += len(sources)
         self.endResetModel()
 
 
 class _Outlined(QStyledItemDelegate):
-    """A selected cell keeps its colour, which tells right from wrong."""
+    """Outlines the selected cell, so that it keeps the colour that marks it right or wrong."""
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         selected = option.state & QStyle.StateFlag.State_Selected

@@ -9,12 +9,15 @@ from app.widgets.pixels import to_image
 from engine.colours import text_colour_on
 from engine.vision import Area, Box, Figure, Outline, Raster, Scale, Skeleton, place_caption
 
-MOST_CAPTIONS = 60
+MAX_CAPTIONS = 60
 _HALO = QColor(0, 0, 0, 70)
 
 
 class Painting:
-    """Figures, ready for Qt. `view` maps the picture to the screen."""
+    """A prediction's figures, converted to Qt's types.
+
+    In the methods that paint, `view` maps image coordinates to screen coordinates.
+    """
 
     def __init__(self, figures: Sequence[Figure] = ()) -> None:
         self.outlines = {each.finding: each for each in figures if isinstance(each, Outline)}
@@ -23,18 +26,19 @@ class Painting:
         self.rasters = [(to_image(r.pixels), r) for r in figures if isinstance(r, Raster)]
         self._scales = [each for each in figures if isinstance(each, Scale)]
         self.captions: dict[int, QRectF] = {}
-        """Where each was last drawn."""
+        """The screen rectangle in which each detection's caption was last drawn."""
 
     @property
     def translucent(self) -> bool:
         return bool(self.areas) or any(raster.translucent for _, raster in self.rasters)
 
     @property
-    def has_successor(self) -> bool:
+    def has_output_image(self) -> bool:
+        """Whether the prediction has an opaque output image, to show beside the input."""
         return any(not raster.translucent for _, raster in self.rasters)
 
     def finding_at(self, point: QPointF) -> int | None:
-        """The smallest that is filled there, or else the smallest whose box is."""
+        """Return the smallest detection whose mask, or failing that whose box, has the point."""
         paths = {n: path for n, (path, _) in self.areas.items() if path.contains(point)}
         boxes = {n: _polygon(outline) for n, outline in self.outlines.items()}
         boxes = {n: p for n, p in boxes.items() if p.containsPoint(point, Qt.FillRule.OddEvenFill)}
@@ -46,11 +50,12 @@ class Painting:
     ) -> None:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for n, (path, colour) in sorted(self.areas.items(), key=lambda a: (a[0] == picked, -a[0])):
-            shown, dimmed = view.map(path), 1 if picked in (None, n) else 0.35
+            shown = view.map(path)
+            dimmed = 1 if picked in (None, n) else 0.35
             painter.setOpacity(opacity * dimmed)
             painter.fillPath(shown, QColor(*colour))
             painter.setOpacity(dimmed * min(4 * opacity, 1))
-            # Qt strokes a line of over a pixel many times more slowly.
+            # Qt strokes a line of more than one pixel's width many times more slowly.
             painter.strokePath(shown, QPen(QColor("white") if n == picked else QColor(*colour), 1))
         painter.setOpacity(1)
 
@@ -65,7 +70,7 @@ class Painting:
         shapes = [(n, view.map(_polygon(outline))) for n, outline in self.outlines.items()]
         shapes = [(n, shape) for n, shape in shapes if shape.boundingRect().intersects(visible)]
         shapes.sort(key=lambda each: (each[0] == picked, -each[0]))
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing, len(shapes) <= 5 * MOST_CAPTIONS)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing, len(shapes) <= 5 * MAX_CAPTIONS)
         for n, shape in shapes:
             painter.setOpacity(1 if picked in (None, n) else 0.45)
             width = 3 if n == picked else 2
@@ -79,7 +84,7 @@ class Painting:
             painter.setOpacity(1 if picked in (None, skeleton.finding) else 0.45)
             _paint_skeleton(painter, view, skeleton)
         labelled = [(n, s.boundingRect()) for n, s in shapes[::-1] if captioned or n == picked]
-        self._paint_captions(painter, labelled[:MOST_CAPTIONS], picked, visible)
+        self._paint_captions(painter, labelled[:MAX_CAPTIONS], picked, visible)
         for scale in self._scales:
             _paint_scale(painter, scale, visible)
 
@@ -90,19 +95,21 @@ class Painting:
         picked: int | None,
         visible: QRectF,
     ) -> None:
-        """The better box has the first choice of a place. One that finds none goes without."""
-        metrics, taken, self.captions = painter.fontMetrics(), list[Box](), {}
+        """Draw captions in order of score. A caption for which there is no room is omitted."""
+        metrics = painter.fontMetrics()
+        taken = list[Box]()
+        self.captions = {}
         for n, area in boxes:
             outline = self.outlines[n]
             text = metrics.elidedText(outline.caption, Qt.TextElideMode.ElideMiddle, 220)
             size = metrics.horizontalAdvance(text) + 8, metrics.height() + 2
             if text and (found := place_caption(_edges(area), *size, _edges(visible), taken)):
-                self.captions[n] = place = rectangle(found)
+                self.captions[n] = caption_area = rectangle(found)
                 painter.setOpacity(1 if picked in (None, n) else 0.75)
-                painter.fillRect(place, QColor(*outline.colour))
+                painter.fillRect(caption_area, QColor(*outline.colour))
                 painter.setOpacity(1)
                 painter.setPen(QColor(text_colour_on(*outline.colour)))
-                painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
+                painter.drawText(caption_area, Qt.AlignmentFlag.AlignCenter, text)
 
 
 def rectangle(box: Box) -> QRectF:
@@ -111,8 +118,8 @@ def rectangle(box: Box) -> QRectF:
 
 def _paint_skeleton(painter: QPainter, view: QTransform, skeleton: Skeleton) -> None:
     for start, end, colour in skeleton.bones:
-        for ink, width in (_HALO, 5), (QColor(*colour), 3):
-            painter.setPen(QPen(ink, width, c=Qt.PenCapStyle.RoundCap))
+        for pen_colour, width in (_HALO, 5), (QColor(*colour), 3):
+            painter.setPen(QPen(pen_colour, width, c=Qt.PenCapStyle.RoundCap))
             painter.drawLine(view.map(QPointF(*start)), view.map(QPointF(*end)))
     painter.setPen(QPen(QColor("black"), 1))
     painter.setBrush(QColor("white"))
@@ -122,7 +129,8 @@ def _paint_skeleton(painter: QPainter, view: QTransform, skeleton: Skeleton) -> 
 
 
 def _paint_scale(painter: QPainter, scale: Scale, visible: QRectF) -> None:
-    height, flags = painter.fontMetrics().height() + 4, Qt.AlignmentFlag
+    height = painter.fontMetrics().height() + 4
+    flags = Qt.AlignmentFlag
     bar = QRectF(
         visible.left() + 8, visible.bottom() - height - 8, min(240, visible.width() - 16), height
     )
@@ -131,9 +139,9 @@ def _paint_scale(painter: QPainter, scale: Scale, visible: QRectF) -> None:
     painter.drawImage(bar, ramp)
     painter.setPen(QColor("white"))
     painter.drawRect(bar)
-    for text, end, side in (scale.low, 0, flags.AlignLeft), (scale.high, -1, flags.AlignRight):
+    for text, end, alignment in (scale.low, 0, flags.AlignLeft), (scale.high, -1, flags.AlignRight):
         painter.setPen(QColor(text_colour_on(*scale.colours[end].tolist())))
-        painter.drawText(bar.adjusted(5, 0, -5, 0), side | flags.AlignVCenter, text)
+        painter.drawText(bar.adjusted(5, 0, -5, 0), alignment | flags.AlignVCenter, text)
 
 
 def _path(area: Area) -> QPainterPath:

@@ -1,4 +1,4 @@
-"""Arrays as Qt images."""
+"""Convert NumPy arrays to Qt images."""
 
 import numpy as np
 from PySide6.QtGui import QImage
@@ -7,7 +7,7 @@ from engine.graph import Array
 
 
 def to_image(pixels: Array) -> QImage:
-    """uint8 [row][column][RGB or RGBA], without a copy if it is contiguous."""
+    """Wrap a uint8 array of [row][column][RGB or RGBA]. A contiguous array is not copied."""
     pixels = np.ascontiguousarray(pixels)
     height, width, channels = pixels.shape
     layout = QImage.Format.Format_RGB888 if channels == 3 else QImage.Format.Format_RGBA8888

@@ -1,4 +1,4 @@
-"""A pyqtgraph plot that follows the light or dark look. Import pyqtgraph after this module."""
+"""A pyqtgraph plot that follows the light or dark theme. Import pyqtgraph after this module."""
 
 from PySide6.QtCore import QEvent, Signal
 
@@ -12,7 +12,7 @@ pg.setConfigOptions(imageAxisOrder="row-major", antialias=True)
 
 
 class Plot(pg.PlotWidget):
-    """Axes and background are kept in step with the theme; recolour items on `restyled`."""
+    """A plot whose axes and background follow the theme. Recolour its items on `restyled`."""
 
     restyled = Signal()
 
@@ -32,9 +32,9 @@ class Plot(pg.PlotWidget):
             self.restyled.emit()
 
     def _restyle(self) -> None:
-        look = theme.colours()
-        self.setBackground(look.base)
+        scheme = theme.colours()
+        self.setBackground(scheme.base)
         for side in ("bottom", "left", "top", "right"):
-            self.getAxis(side).setPen(look.line)
-            self.getAxis(side).setTickPen(look.muted)
-            self.getAxis(side).setTextPen(look.muted)
+            self.getAxis(side).setPen(scheme.line)
+            self.getAxis(side).setTickPen(scheme.muted)
+            self.getAxis(side).setTextPen(scheme.muted)

@@ -24,14 +24,14 @@ from engine.tables import Column, Table
 
 Index = QModelIndex | QPersistentModelIndex
 Role = Qt.ItemDataRole
-WIDEST_COLUMN = 260
+MAX_COLUMN_WIDTH = 260
 ROOT = QModelIndex()
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 def copy_cells(rows: Iterable[Iterable[object]]) -> None:
-    """Put cells on the clipboard as tab-separated text in which no name is a formula."""
+    """Put cells on the clipboard as tab-separated text, escaped so that none is a formula."""
     text = io.StringIO()
     csv.writer(text, "excel-tab", lineterminator="\n").writerows(
         map(escape_formula, r) for r in rows
@@ -69,7 +69,7 @@ class _Rows(QAbstractTableModel):
     rows: Sequence[Sequence[Any]] = ()
     hints: Sequence[str] = ()
     arrows: Mapping[int, str] = MappingProxyType({})
-    """Before the title of the sorted column. Qt's own would cover one that is set right."""
+    """The arrow before the sorted column's title. Qt's own would cover a right-aligned title."""
     totals: frozenset[int] = frozenset()
 
     def rowCount(self, parent: Index = ROOT) -> int:
@@ -79,7 +79,8 @@ class _Rows(QAbstractTableModel):
         return len(self.columns)
 
     def data(self, index: Index, role: int = Role.DisplayRole) -> Any:
-        value, column = self.rows[index.row()][index.column()], self.columns[index.column()]
+        value = self.rows[index.row()][index.column()]
+        column = self.columns[index.column()]
         if role == Role.UserRole:
             return float("-inf" if value is None else value) if column.format else str(value or "")
         if role == Role.DisplayRole:
@@ -87,12 +88,15 @@ class _Rows(QAbstractTableModel):
         if role == Role.ToolTipRole and (self.hints or isinstance(value, str)):
             return tip(self.hints[index.row()] if self.hints else value)
         if role == Role.FontRole and index.row() in self.totals:
-            (bold := QFont()).setBold(True)
+            bold = QFont()
+            (bold).setBold(True)
             return bold
         return (RIGHT if column.format else LEFT) if role == Role.TextAlignmentRole else None
 
-    def headerData(self, section: int, side: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
-        if side == Qt.Orientation.Vertical:
+    def headerData(
+        self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole
+    ) -> Any:
+        if orientation == Qt.Orientation.Vertical:
             return None
         column = self.columns[section]
         answers: dict[int, Any] = {
@@ -105,17 +109,18 @@ class _Rows(QAbstractTableModel):
 
 
 class TableView(CopyingView):
-    """Row numbers are positions in the `Table`, however the user sorts.
+    """A view of a `Table`. Row numbers are indices into the table, however the user sorts it.
 
-    With `fitted`, the last column gives way so that nothing scrolls sideways.
+    With `fitted`, the last column shrinks so that the view never scrolls horizontally.
     """
 
     row_picked = Signal(int)
-    """By the user; `select_row` is silent."""
+    """Emitted when the user selects a row. `select_row` does not emit it."""
 
     def __init__(self, *, fitted: bool = False) -> None:
         super().__init__()
-        self._rows, self._fitted = _Rows(self), fitted
+        self._rows = _Rows(self)
+        self._fitted = fitted
         self._shown = QSortFilterProxyModel(self, sortRole=Role.UserRole, filterKeyColumn=-1)
         self._shown.setFilterCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
         self._shown.setSourceModel(self._rows)
@@ -137,16 +142,20 @@ class TableView(CopyingView):
 
     def set_table(self, table: Table) -> None:
         self._rows.beginResetModel()
-        self._rows.rows, self._rows.columns = table.rows, table.columns
-        self._rows.hints, self._rows.totals = table.hints, table.totals
+        self._rows.rows = table.rows
+        self._rows.columns = table.columns
+        self._rows.hints = table.hints
+        self._rows.totals = table.totals
         self._rows.endResetModel()
-        header, last = self.horizontalHeader(), len(table.columns) - 1
+        header = self.horizontalHeader()
+        last = len(table.columns) - 1
         for number, column in enumerate(table.columns):
             texts = nlargest(8, {column.show(row[number]) for row in table.rows}, key=len)
             width = self.fontMetrics().horizontalAdvance
-            title, cell = width(column.title), max(map(width, texts), default=0)
+            title = width(column.title)
+            cell = max(map(width, texts), default=0)
             header.resizeSection(
-                number, min(max(title + 28, cell + (32 if table.totals else 20)), WIDEST_COLUMN)
+                number, min(max(title + 28, cell + (32 if table.totals else 20)), MAX_COLUMN_WIDTH)
             )
         if self._fitted:
             header.setSectionResizeMode(last, QHeaderView.ResizeMode.Stretch)
@@ -161,7 +170,7 @@ class TableView(CopyingView):
         self._selecting = False
 
     def sort_descending(self, title: str) -> None:
-        """Unless the user has sorted it."""
+        """Sort by the column with this title, unless the user has chosen an order."""
         titles = [column.title for column in self._rows.columns]
         if title in titles and not self._sorted_by_user:
             self.sortByColumn(titles.index(title), Qt.SortOrder.DescendingOrder)
@@ -194,7 +203,7 @@ class TableView(CopyingView):
 
 
 class SmallTable(TableView):
-    """As tall as its rows, in their own order, for a page that scrolls as a whole."""
+    """An unsortable table that is as tall as its rows, for a page that scrolls as a whole."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -219,7 +228,8 @@ class SmallTable(TableView):
         self._fit_height()
 
     def _fit_height(self) -> None:
-        flags, metrics = Qt.TextFlag.TextWordWrap, self.fontMetrics()
+        flags = Qt.TextFlag.TextWordWrap
+        metrics = self.fontMetrics()
         for number, cells in enumerate(self.rows):
             heights = (
                 metrics.boundingRect(0, 0, self.columnWidth(n) - 18, 0, flags, cell).height()
@@ -228,6 +238,5 @@ class SmallTable(TableView):
             )
             self.setRowHeight(number, max(heights, default=0) + 7)
         header = self.horizontalHeader()
-        self.setFixedHeight(
-            self.verticalHeader().length() + header.sizeHint().height() * (not header.isHidden())
-        )
+        header_height = 0 if header.isHidden() else header.sizeHint().height()
+        self.setFixedHeight(self.verticalHeader().length() + header_height)

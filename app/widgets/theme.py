@@ -1,4 +1,4 @@
-"""The light and dark looks, and icons that follow them."""
+"""The light and dark themes, and icons that follow the current theme."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ SCHEMES = ("system", "light", "dark")
 
 @dataclass(frozen=True)
 class Colours:
-    """One look, as `#rrggbb`."""
+    """The colours of one theme, each as `#rrggbb`."""
 
     window: str
     base: str
@@ -47,19 +47,19 @@ DARK = Colours(
     error_wash="#48291e",
 )  # fmt: skip
 
-_INKS = {role: QColor() for role in ("text", "muted", "accent", "good", "warning", "error")}
-"""Icons hold these very objects, so changing them recolours every icon."""
+_ICON_COLOURS = {role: QColor() for role in ("text", "muted", "accent", "good", "warning", "error")}
+"""Icons keep references to these objects, so changing one recolours every icon that uses it."""
 
 
 def colours() -> Colours:
-    """The look in use. Widgets that paint themselves ask on every paint."""
+    """Return the current theme's colours. Widgets that paint themselves call it on each paint."""
     return DARK if QGuiApplication.palette().window().color().lightness() < 128 else LIGHT
 
 
 def icon(name: str, role: str = "text") -> QIcon:
-    """A Material Design icon that follows the look."""
+    """Return a Material Design icon whose colour follows the theme."""
     return qtawesome.icon(
-        f"mdi6.{name}", color=_INKS[role], color_disabled=QColor(128, 134, 144, 130)
+        f"mdi6.{name}", color=_ICON_COLOURS[role], color_disabled=QColor(128, 134, 144, 130)
     )
 
 
@@ -72,32 +72,33 @@ def apply(scheme: str = "system") -> None:
     app = QApplication.instance()
     assert isinstance(app, QApplication)
     system_is_dark = app.styleHints().colorScheme() == Qt.ColorScheme.Dark
-    look = DARK if scheme == "dark" or (scheme == "system" and system_is_dark) else LIGHT
+    chosen = DARK if scheme == "dark" or (scheme == "system" and system_is_dark) else LIGHT
     sheet = Template((FOLDER / "theme.qss").read_text(encoding="utf-8"))
-    styles = sheet.substitute(asdict(look), folder=FOLDER.as_posix())
+    styles = sheet.substitute(asdict(chosen), folder=FOLDER.as_posix())
     if styles == app.styleSheet():
         return
-    for role, ink in _INKS.items():
-        ink.setRgb(QColor(getattr(look, role)).rgb())
+    for role, colour in _ICON_COLOURS.items():
+        colour.setRgb(QColor(getattr(chosen, role)).rgb())
     if not app.styleSheet():
         app.setStyle("Fusion")
-    app.setPalette(_palette(look))
+    app.setPalette(_palette(chosen))
     app.setStyleSheet(styles)
 
 
-def _palette(look: Colours) -> QPalette:
-    palette, role = QPalette(QColor(look.raised), QColor(look.window)), QPalette.ColorRole
+def _palette(chosen: Colours) -> QPalette:
+    palette = QPalette(QColor(chosen.raised), QColor(chosen.window))
+    role = QPalette.ColorRole
     for colour, roles in {
-        look.base: (role.Base, role.ToolTipBase),
-        look.text: (role.Text, role.WindowText, role.ButtonText, role.ToolTipText),
-        look.muted: (role.PlaceholderText,),
-        look.accent: (role.Highlight, role.Accent, role.Link),
-        look.on_accent: (role.HighlightedText,),
+        chosen.base: (role.Base, role.ToolTipBase),
+        chosen.text: (role.Text, role.WindowText, role.ButtonText, role.ToolTipText),
+        chosen.muted: (role.PlaceholderText,),
+        chosen.accent: (role.Highlight, role.Accent, role.Link),
+        chosen.on_accent: (role.HighlightedText,),
     }.items():
         for each in roles:
             palette.setColor(each, QColor(colour))
-    palette.setColor(role.AlternateBase, QColor(look.window))
-    faded = QColor(look.muted)
+    palette.setColor(role.AlternateBase, QColor(chosen.window))
+    faded = QColor(chosen.muted)
     faded.setAlpha(150)
     for each in (role.Text, role.WindowText, role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, each, faded)

@@ -1,4 +1,4 @@
-"""A window of workspaces, each of which has the whole of it, and a rail that picks one."""
+"""The window's workspaces, of which one is shown at a time, and the side bar that selects one."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,9 +10,12 @@ from PySide6.QtWidgets import QSplitter, QStackedWidget, QTabWidget, QWidget
 from app.widgets.basics import action, tool
 from app.widgets.layouts import column, frame, row
 
+_MAX_PANE_SIZE = 2**20
+"""A stored size above this comes from a damaged settings file."""
+
 
 class Workspaces(QWidget):
-    """`panels` are parts of the workspaces that can be revealed by name."""
+    """A stack of pages. `panels` holds the parts of the pages that can be revealed by name."""
 
     switched = Signal(str)
 
@@ -21,7 +24,8 @@ class Workspaces(QWidget):
         self.pages: dict[str, QWidget] = {}
         self.panels: dict[str, QWidget] = {}
         self.jumps: dict[str, QAction] = {}
-        self._stack, self._rail = QStackedWidget(), column(None, margin=4, spacing=2)
+        self._stack = QStackedWidget()
+        self._rail = column(None, margin=4, spacing=2)
         self._group = QActionGroup(self)
         self._stack.setProperty("role", "page")
         self.setLayout(row(frame(self._rail, "rail"), self._stack, spacing=0))
@@ -35,26 +39,30 @@ class Workspaces(QWidget):
         jump = action(self, name, partial(self.go_to, name), icon=icon, keys=keys, hint=hint)
         self._group.addAction(jump).setCheckable(True)
         jump.setChecked(not self.pages)
-        knob = tool(jump)
-        knob.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
-        knob.setProperty("role", "workspace")
-        self._rail.insertWidget(len(self.pages), knob)
+        selector = tool(jump)
+        selector.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
+        selector.setProperty("role", "workspace")
+        self._rail.insertWidget(len(self.pages), selector)
         self._stack.addWidget(page)
-        self.pages[name], self.jumps[name] = page, jump
+        self.pages[name] = page
+        self.jumps[name] = jump
 
     def panel(self, name: str, widget: QWidget) -> QWidget:
-        """One with a method `watch` is told whenever it comes into view or leaves it."""
+        """Register a panel under a name, and return it.
+
+        If the panel has a `watch` method, that is called whenever the panel is shown or hidden.
+        """
         self.panels[name] = widget
         if watch := getattr(widget, "watch", None):
-            widget.installEventFilter(_Sight(widget, watch))
+            widget.installEventFilter(_VisibilityFilter(widget, watch))
         return widget
 
     def tabs(self, panels: Mapping[str, QWidget]) -> QTabWidget:
-        made = QTabWidget(documentMode=True)
-        made.tabBar().setExpanding(False)
+        tabs = QTabWidget(documentMode=True)
+        tabs.tabBar().setExpanding(False)
         for name, widget in panels.items():
-            made.addTab(self.panel(name, widget), name)
-        return made
+            tabs.addTab(self.panel(name, widget), name)
+        return tabs
 
     def go_to(self, name: str) -> None:
         if name in self.pages:
@@ -69,24 +77,32 @@ class Workspaces(QWidget):
                 tabs.setCurrentWidget(panel)
         self.go_to(next(title for title, page in self.pages.items() if page.isAncestorOf(panel)))
 
-    def shares(self) -> dict[str, list[int]]:
-        """How each named splitter that has been seen is divided."""
+    def splitter_sizes(self) -> dict[str, list[int]]:
+        """Return the pane sizes of each named splitter that the user has moved."""
         splitters = (each for each in self.findChildren(QSplitter) if each.property("moved"))
         return {each.objectName(): each.sizes() for each in splitters if each.objectName()}
 
-    def divide(self, shares: Mapping[str, object]) -> None:
-        """A splitter that is not among `shares` gets its first division back."""
-        for each in (each for each in self.findChildren(QSplitter) if each.objectName()):
-            sizes = shares.get(each.objectName())
-            sound = isinstance(sizes, list) and all(type(n) is int and 0 < n < 2**20 for n in sizes)
-            each.setProperty("moved", sound)
-            each.setSizes(sizes if sound and isinstance(sizes, list) else each.property("first"))
+    def restore_splitters(self, saved: Mapping[str, object]) -> None:
+        """Restore the splitters' pane sizes. A splitter that is not listed gets its defaults."""
+        for each in self.findChildren(QSplitter):
+            if not each.objectName():
+                continue
+            sizes = saved.get(each.objectName())
+            valid = isinstance(sizes, list) and all(
+                type(n) is int and 0 < n < _MAX_PANE_SIZE for n in sizes
+            )
+            each.setProperty("moved", valid)
+            each.setSizes(
+                sizes if valid and isinstance(sizes, list) else each.property("default_sizes")
+            )
 
     def minimumSizeHint(self) -> QSize:
         return QSize(760, 420)
 
 
-class _Sight(QObject):
+class _VisibilityFilter(QObject):
+    """An event filter that reports when a widget is shown or hidden."""
+
     def __init__(self, widget: QWidget, watch: Callable[[bool], None]) -> None:
         super().__init__(widget)
         self._watch = watch

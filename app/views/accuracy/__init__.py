@@ -1,1 +1,1 @@
-"""The Accuracy workspace: are its answers right?"""
+"""The Accuracy workspace, which shows whether the model's results are right."""

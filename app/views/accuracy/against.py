@@ -1,4 +1,4 @@
-"""The device's tensors against those of another runtime, or of the user's framework."""
+"""The panel that compares the device's tensors with another runtime's, or with saved tensors."""
 
 from functools import partial
 
@@ -9,22 +9,25 @@ from app.widgets.layouts import column, row
 from app.widgets.table import TableView
 from engine.checking import RUNTIMES
 
-PROMISE = (
-    "This checks how the file was read. Saved tensors are a .npz file of the picture on screen, "
+HINT = (
+    "This checks how the file was read. Saved tensors are a .npz file of the image on screen, "
     "with arrays named after outputs or layers; one called input checks the preprocessing too."
 )
 
 
-class AgainstView(Panel):
+class RuntimesView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("compare", "")
-        self._session, self._state = session, (state := session.verification)
+        state = session.verification
+        self._session = session
+        self._state = state
         self._runtimes = {
             runtime.suffixes: action(self, runtime.title, partial(state.compare, name))
             for name, runtime in RUNTIMES.items()
         }
         self._saved = action(self, "Saved tensors…", Files(self, session).compare_tensors)
-        self.text, self.table = label(wrap=True), TableView()
+        self.text = label(wrap=True)
+        self.table = TableView()
         top = row(self.text, *map(tool, [*self._runtimes.values(), self._saved]), margin=8)
         top.setStretch(0, 1)
         self.set_content(column(top, self.table, spacing=0))
@@ -32,7 +35,8 @@ class AgainstView(Panel):
         self._refresh()
 
     def _refresh(self) -> None:
-        found, variant = self._state.agreement, self._session.active.variant
+        found = self._state.agreement
+        variant = self._session.active.variant
         file = variant.model.files.network if variant else None
         for suffixes, command in self._runtimes.items():
             command.setEnabled(bool(file and file.suffix.lower() in suffixes))
@@ -42,7 +46,7 @@ class AgainstView(Panel):
             self.show_empty("Comparing…")
         elif not found:
             offers = [command for command in self._runtimes.values() if command.isEnabled()]
-            self.show_empty("Compare with another runtime", PROMISE, *offers, self._saved)
+            self.show_empty("Compare with another runtime", HINT, *offers, self._saved)
         else:
             self.text.setText(" ".join(found.sentences()))
             roles = {"Passed": "good", "Inconclusive": "warning", "Failed": "error"}

@@ -12,7 +12,7 @@ from engine.checking import Scored
 from engine.tables import Column, Table
 
 COLUMNS = Column("Truth"), Column("Predicted"), Column("Count", ",d")
-MOST_MISTAKES = 500
+MAX_MISTAKES = 500
 
 
 class ConfusionView(ScorePanel):
@@ -37,7 +37,7 @@ class ConfusionView(ScorePanel):
         )
         self.matrix.set_confusion(counted)
         wrong = [(a, b, len(found)) for (a, b), found in counted.cells.items() if a != b]
-        self.mistakes.set_table(Table(COLUMNS, sorted(wrong, key=lambda r: -r[2])[:MOST_MISTAKES]))
+        self.mistakes.set_table(Table(COLUMNS, sorted(wrong, key=lambda r: -r[2])[:MAX_MISTAKES]))
 
     def _on_mistake(self, index: QModelIndex) -> None:
         self.session.review.show_cell(

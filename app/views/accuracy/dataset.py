@@ -12,7 +12,7 @@ from engine.reports import scope_facts, score_sentences
 from engine.vision import Score
 from engine.wording import counted, time_left
 
-MOST_PROBLEMS = 20
+MAX_PROBLEMS = 20
 """The tooltip names this many of the images and labels that are left out."""
 _PROBLEMS_SHOWN = 2
 _BAR_STEPS = 1000
@@ -102,7 +102,7 @@ class DatasetBar(QFrame):
         self.warnings.setText(
             "\n".join([*score.warnings, *problems[:_PROBLEMS_SHOWN]]) if score else ""
         )
-        self.warnings.setToolTip(tip("\n".join(problems[:MOST_PROBLEMS])))
+        self.warnings.setToolTip(tip("\n".join(problems[:MAX_PROBLEMS])))
         for each in self.text, self.notes, self.warnings:
             each.setVisible(bool(each.text()))
         self._show_facts(scope_facts(score) if score else {})

@@ -1,4 +1,4 @@
-"""The frame of every panel that shows the current variant's score."""
+"""The base class of the panels that show the current variant's score."""
 
 from functools import partial
 
@@ -13,14 +13,14 @@ _HINT = (
     "its annotations on the window."
 )
 NOT_KEPT = "Only the score itself was kept from the earlier evaluation."
-_MOST_SUBSET_BUTTONS = 5
+_MAX_SUBSET_BUTTONS = 5
 
 
 class ScorePanel(Panel):
     """Draws the score, or says why there is none."""
 
     draws_stored_scores = False
-    """Whether it has anything to show of a score without the results for each image."""
+    """Whether the panel can show a stored score, which lacks the results for each image."""
 
     def __init__(self, session: Session, icon: str) -> None:
         super().__init__(icon, "")
@@ -38,7 +38,7 @@ class ScorePanel(Panel):
     def draw_stored(self, score: Score) -> None:
         raise NotImplementedError
 
-    def on_sight(self) -> None:
+    def on_visibility_changed(self) -> None:
         self.refresh()
 
     def refresh(self) -> None:
@@ -63,7 +63,7 @@ class ScorePanel(Panel):
         if state.reading.busy:
             self.show_empty("Reading the data set…")
         elif state.refusal:
-            names = state.subsets[:_MOST_SUBSET_BUTTONS]
+            names = state.subsets[:_MAX_SUBSET_BUTTONS]
             offers = (action(self, literal(n), partial(state.choose_subset, n)) for n in names)
             self.show_empty("Choose a subset", state.refusal, *offers)
         elif not state.dataset and folder:

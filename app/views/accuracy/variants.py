@@ -1,4 +1,4 @@
-"""The decision in one table, and accuracy against latency."""
+"""The Variants panel: a table of the scored variants, and a plot of accuracy against latency."""
 
 import numpy as np
 from PySide6.QtCore import QPointF, Qt
@@ -26,7 +26,7 @@ _HINT = (
 
 
 class TradeChart(Chart):
-    """A bar is the 95% interval of the change from the first."""
+    """Plots accuracy against latency. An error bar is the 95% interval of the change from row 1."""
 
     def __init__(self) -> None:
         super().__init__("ms for an image", "Accuracy")
@@ -38,7 +38,8 @@ class TradeChart(Chart):
             [(p.image_ms, s.value) for p, s in zip(profiles, scores, strict=True)]
         )
         margins = np.array([0, *(score.margin(scores[0]) or 0 for score in scores[1:])])
-        (times, values), target_ms = self.points.T, profiles[0].target_ms
+        times, values = self.points.T
+        target_ms = profiles[0].target_ms
         self.clear()
         self.setLabel("left", METRICS.get(scores[0].metric, "Accuracy"))
         self.addItem(
@@ -46,7 +47,8 @@ class TradeChart(Chart):
         )
         self.addItem(pg.ScatterPlotItem(times, values, size=11, brush=BLUE, pen=None))
         for number, point in enumerate(self.points, 1):
-            self.addItem(text := pg.TextItem(str(number), theme.colours().text, anchor=(-0.3, 0.8)))
+            text = pg.TextItem(str(number), theme.colours().text, anchor=(-0.3, 0.8))
+            self.addItem(text)
             text.setPos(*point)
         if target_ms:
             self.addLine(x=target_ms, pen=pg.mkPen(VERMILION, style=Qt.PenStyle.DashLine))
@@ -63,8 +65,12 @@ class TradeChart(Chart):
 class VariantsView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("scale-balance", "No variant has a score", _HINT)
-        self._session, self._state, files = session, session.evaluating, Files(self, session)
-        self.text, self.table, self.chart = label(wrap=True), TableView(), TradeChart()
+        self._session = session
+        self._state = session.evaluating
+        files = Files(self, session)
+        self.text = label(wrap=True)
+        self.table = TableView()
+        self.chart = TradeChart()
         self._runs: list[Run] = []
         self._profiles: list[Profile] = []
         self._picked = 0
@@ -95,7 +101,7 @@ class VariantsView(Panel):
         for signal in self._state.changed, session.profiles.changed, self.chart.restyled:
             signal.connect(self._refresh)
 
-    def on_sight(self) -> None:
+    def on_visibility_changed(self) -> None:
         self._refresh()
 
     def _refresh(self) -> None:
@@ -109,7 +115,8 @@ class VariantsView(Panel):
             run.name or name for run, name in zip(self._runs, variant_names(profiles), strict=True)
         ]
         self.text.setText(" ".join(decision(profiles, names)) or _HINT)
-        self.table.set_table(table := decision_table(profiles, names))
+        table = decision_table(profiles, names)
+        self.table.set_table(table)
         self.table.resizeColumnToContents(1)
         self.chart.explain = table.explain
         self.chart.draw(profiles)
@@ -122,7 +129,8 @@ class VariantsView(Panel):
         self.show_content()
 
     def _pick(self, row: int) -> None:
-        self._picked, setup = row, self._runs[row].setup
+        self._picked = row
+        setup = self._runs[row].setup
         self.table.select_row(row)
         self.use.setEnabled(bool(setup and not self._session.active.is_at(setup)))
 

@@ -15,17 +15,20 @@ from engine.reports import draw_errors
 # isort: split
 import pyqtgraph as pg
 
-PROMISE = "Every kernel is compared with a plain NumPy reference, on your own pictures."
+HINT = "Every kernel is compared with a plain NumPy reference, on your own images."
 
 
 class VerifyView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("check-decagram-outline", "")
-        self._session, self._profiles = session, session.profiles
+        self._session = session
+        self._profiles = session.profiles
         self._verification = verification = session.verification
         self._files = Files(self, session)
         self._verify = action(self, "Verify", verification.verify, icon="check-decagram-outline")
-        self.chart, self.table, self.text = StepChart("Error"), TableView(), label(wrap=True)
+        self.chart = StepChart("Error")
+        self.table = TableView()
+        self.text = label(wrap=True)
         legend = Legend("by step; dashes are limits")
         legend.set_colours({
             "local error": BLUE, "cumulative error": ORANGE,
@@ -55,29 +58,31 @@ class VerifyView(Panel):
         elif not self._session.active.variant:
             self.show_empty(*self._session.active.obstacle)
         elif state.channel.busy:
-            self.show_empty("Verifying…", PROMISE)
+            self.show_empty("Verifying…", HINT)
         elif state.failure:
             self.show_empty("Verifying failed", state.failure, self._verify)
         else:
-            self.show_empty("Not verified yet", PROMISE, self._verify)
+            self.show_empty("Not verified yet", HINT, self._verify)
 
     def _draw(self, verdict: Verdict) -> None:
-        sentences, table = [*verdict.sentences(), *verdict.unread], verdict.table()
+        sentences = [*verdict.sentences(), *verdict.unread]
+        table = verdict.table()
         self.text.setText(" ".join(sentences))
         set_role(self.text, "good" if verdict.passed else "error")
         self.table.set_table(table)
-        chart, places = self.chart, np.arange(1, len(verdict.steps) + 1)
+        chart = self.chart
+        positions = np.arange(1, len(verdict.steps) + 1)
         alone, accumulated = np.log10(verdict.plotted())
         chart.explain = table.explain
-        chart.start(len(places))
-        chart.plot(places, accumulated, pen=pg.mkPen(ORANGE, width=1.5))
+        chart.start(len(positions))
+        chart.plot(positions, accumulated, pen=pg.mkPen(ORANGE, width=1.5))
         wrong = np.array([bool(step.problem) for step in verdict.steps], bool)
         for chosen, symbol, size, colour in (
             (~wrong, "o", 5, BLUE),
             (wrong, "x", 11, VERMILION),
         ):
             dots = {"symbol": symbol, "size": size, "brush": colour, "pen": None}
-            chart.addItem(pg.ScatterPlotItem(places[chosen], alone[chosen], **dots))
+            chart.addItem(pg.ScatterPlotItem(positions[chosen], alone[chosen], **dots))
         limits = verdict.tolerance
         for limit, colour in (limits.step, BLUE), (limits.network, ORANGE):
             chart.addLine(y=np.log10(limit), pen=pg.mkPen(colour, dash=[4, 4]))
@@ -93,7 +98,8 @@ class VerifyView(Panel):
         self._profiles.select(self._names()[step])
 
     def _mark(self) -> None:
-        names, selected = self._names(), self._profiles.selected
+        names = self._names()
+        selected = self._profiles.selected
         step = names.index(selected) if selected in names else None
         self.chart.mark(step)
         self.table.select_row(step)

@@ -1,4 +1,4 @@
-"""The images, the worst first, each with its truth beside its prediction."""
+"""The Worst images panel, which shows each image's ground truth beside its prediction."""
 
 from PySide6.QtCore import QModelIndex, QStringListModel
 from PySide6.QtWidgets import QStyledItemDelegate
@@ -74,6 +74,6 @@ class WorstView(ScorePanel):
             (self.truth, self.prediction), self.titles, ("Truth", "Prediction"), both, strict=True
         )
         for canvas, title, name, figures in sides:
-            canvas.set_picture(still.levels if still else ())
+            canvas.set_image(still.levels if still else ())
             canvas.set_figures(figures, None)
             title.setText((still and still.error) or title_with_legend(name, figures))

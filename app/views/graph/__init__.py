@@ -1,1 +1,1 @@
-"""The Graph workspace: what is the network made of?"""
+"""The Graph workspace, which shows the layers of the network."""

@@ -23,12 +23,13 @@ OVERLAY_ALPHA = 160
 
 
 class Grid(Chart):
-    """Its items are channels."""
+    """A mosaic of a feature map's channels. Each selectable item is one channel."""
 
     def __init__(self) -> None:
         super().__init__()
         self.removeAction(self.actions()[-1])
-        self.mosaic, self._count = Mosaic(np.zeros((1, 1)), 1, (1, 1)), 0
+        self.mosaic = Mosaic(np.zeros((1, 1)), 1, (1, 1))
+        self._count = 0
         self._image = pg.ImageItem(colorMap="viridis")
         self._frame = pg.PlotCurveItem(pen=pg.mkPen(VERMILION, width=2))
         self.addItem(self._image)
@@ -40,7 +41,8 @@ class Grid(Chart):
 
     def draw(self, features: FeatureMap, mosaic: Mosaic) -> None:
         same_size = mosaic.image.shape == self.mosaic.image.shape
-        self.mosaic, channels = mosaic, features.channels
+        self.mosaic = mosaic
+        channels = features.channels
         self._count = len(channels)
         self.explain = lambda n: f"Channel {n}: {channels[n].min():.4g} to {channels[n].max():.4g}"
         self._image.setImage(mosaic.image, levels=(0, 1))
@@ -51,27 +53,34 @@ class Grid(Chart):
         self.enableAutoRange()
 
     def mark(self, channel: int) -> None:
-        line, place = divmod(channel, self.mosaic.columns)
+        line, column_index = divmod(channel, self.mosaic.columns)
         width, height = self.mosaic.cell
-        x, y = np.array([0, 1, 1, 0, 0]) + place, np.array([0, 0, 1, 1, 0]) + line
+        x = np.array([0, 1, 1, 0, 0]) + column_index
+        y = np.array([0, 0, 1, 1, 0]) + line
         self._frame.setData(x * width - (width > 1) / 2, y * height - (height > 1) / 2)
 
     def item_at(self, point: QPointF) -> int | None:
-        (width, height), columns = self.mosaic.cell, self.mosaic.columns
-        place, line = int(point.x() // width), int(point.y() // height)
-        channel = line * columns + place
-        return channel if 0 <= place < columns and 0 <= channel < self._count else None
+        width, height = self.mosaic.cell
+        columns = self.mosaic.columns
+        column_index = int(point.x() // width)
+        line = int(point.y() // height)
+        channel = line * columns + column_index
+        return channel if 0 <= column_index < columns and 0 <= channel < self._count else None
 
 
 class FeaturesView(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._features = session, (features := session.features)
+        features = session.features
+        self._session = session
+        self._features = features
         self.layer = Picker("Layer", "The feature map of any layer, fused or not.")
         self.channel = QSpinBox(prefix="Channel ")
-        self.overlay, self.statistics = QCheckBox("Over the image"), label(wrap=True)
+        self.overlay = QCheckBox("Over the image")
+        self.statistics = label(wrap=True)
         self.save = action(self, "Save as .npy…", self._save, icon="content-save-outline")
-        self.grid, self.histogram = Grid(), Plot(left="Values")
+        self.grid = Grid()
+        self.histogram = Plot(left="Values")
         self._bars = pg.BarGraphItem(x0=[0], x1=[1], height=[0], brush=BLUE, pen=pg.mkPen(None))
         self._again = action(self, "Try again", features.fetch)
         self._files = Files(self, session)
@@ -80,19 +89,18 @@ class FeaturesView(QWidget):
         self.histogram.addItem(self._bars)
         self.histogram.setMouseEnabled(False, False)
         self.histogram.hideButtons()
-        self.picture = Canvas(margin=2)
+        self.canvas = Canvas(margin=2)
         self.layer.picked.connect(features.choose)
         self.grid.picked.connect(self._on_pick)
         self.channel.valueChanged.connect(self._show_channel)
         self.overlay.toggled.connect(self._show_channel)
         self.maps = Panel("view-grid-outline", "")
-        beside = column(self.picture, self.histogram, spacing=0)
+        beside = column(self.canvas, self.histogram, spacing=0)
         self.maps.set_content(side_by_side([self.grid, beside], [3, 2]))
         controls = row(self.layer, self.channel, self.overlay, tool(self.save), spacing=8)
         controls.setStretch(0, 1)
-        self.setLayout(
-            page := column(column(controls, self.statistics, margin=6), self.maps, spacing=0)
-        )
+        page = column(column(controls, self.statistics, margin=6), self.maps, spacing=0)
+        self.setLayout(page)
         page.setStretch(1, 1)
         features.changed.connect(self._refresh)
         self._refresh()
@@ -104,7 +112,8 @@ class FeaturesView(QWidget):
         self._features.aspect = min(0.6 * self.width() / max(self.height() - 60, 1), 3)
 
     def _refresh(self) -> None:
-        state, viewer = self._features, self._session.viewer
+        state = self._features
+        viewer = self._session.viewer
         self.layer.offer(state.layers, state.layer)
         self.statistics.clear()
         for control in self.save, self.channel:
@@ -119,7 +128,7 @@ class FeaturesView(QWidget):
         elif viewer.playing:
             self.maps.show_empty("The video is playing", "Pause it to see a frame's feature maps.")
         elif not self._session.viewer.sample:
-            self.maps.show_empty("No picture yet", "Drop one to see what each layer makes of it.")
+            self.maps.show_empty("No image yet", "Drop one to see what each layer makes of it.")
         else:
             self.maps.show_empty("No feature map", state.failure, self._again)
         self._show_channel()
@@ -144,23 +153,25 @@ class FeaturesView(QWidget):
         self.overlay.setChecked(True)
 
     def _show_channel(self) -> None:
-        found, picture = self._features.found, None
+        found = self._features.found
+        heat_map = None
         self.grid.mark(self.channel.value())
         if found and found[0].is_image and self.overlay.isChecked():
             levels = np.nan_to_num(found[0].scaled(self.channel.value()))
             colours = pg.colormap.get("viridis").getLookupTable(nPts=256, alpha=True).copy()
             colours[:, 3] = OVERLAY_ALPHA
-            picture = colours[(levels * 255).astype(np.uint8)]
-        if picture is not None or self._overlaid:  # The Outputs page may have laid a mask there.
-            self._session.viewer.set_overlay(picture)
-        self._overlaid = picture is not None
-        still, sample = self._session.viewer.still, self._session.viewer.sample
-        placement = sample.placement if sample and picture is not None else None
-        self.picture.setVisible(placement is not None)
+            heat_map = colours[(levels * 255).astype(np.uint8)]
+        if heat_map is not None or self._overlaid:  # The Outputs page may have laid a mask there.
+            self._session.viewer.set_overlay(heat_map)
+        self._overlaid = heat_map is not None
+        still = self._session.viewer.still
+        sample = self._session.viewer.sample
+        placement = sample.placement if sample and heat_map is not None else None
+        self.canvas.setVisible(placement is not None)
         self.histogram.setVisible(placement is None)
         if still and placement:
-            self.picture.set_picture(still.levels)
-            self.picture.set_overlay(picture, placement.input_box)
+            self.canvas.set_image(still.levels)
+            self.canvas.set_overlay(heat_map, placement.input_box)
 
     def _save(self) -> None:
         if found := self._features.found:

@@ -1,4 +1,4 @@
-"""The network as a graph, with its search and colours."""
+"""The Graph panel, which draws the network and lets the user search and colour it."""
 
 from collections.abc import Callable
 
@@ -25,15 +25,20 @@ _HINT = (
 class GraphView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("sitemap-outline", *NO_MODEL)
-        self._session, self._drawing = session, (drawing := session.drawing)
-        self._files, self._colours = Files(self, session), Colouring({}, {})
-        self.canvas, self.legend = DiagramCanvas(), Legend()
+        drawing = session.drawing
+        self._session = session
+        self._drawing = drawing
+        self._files = Files(self, session)
+        self._colours = Colouring({}, {})
+        self.canvas = DiagramCanvas()
+        self.legend = Legend()
         self.search = named(QLineEdit(placeholderText="Search", clearButtonEnabled=True), "Search")
         self.search.setToolTip("A layer's name or type. Return goes to the next.")
-        self.found, self.measure = label("", "muted"), Picker("Colour by", _HINT)
+        self.found = label("", "muted")
+        self.measure = Picker("Colour by", _HINT)
         self.measure.offer(_MEASURES, "time")
         self.caution = ElidedLabel()
-        self._remedy = action(self, "", self._mend)
+        self._remedy = action(self, "", self._apply_remedy)
         self._strip = frame(row(self.caution, None, tool(self._remedy)), "caution")
         self._strip.setContentsMargins(10, 0, 2, 0)
         self.addAction(
@@ -52,7 +57,8 @@ class GraphView(Panel):
         top = row(self.search, self.found, label("Colour by", "muted"), self.measure, buttons)
         top.setStretch(0, 1)
         top.setContentsMargins(8, 5, 6, 0)
-        self.set_content(page := column(top, self.legend, self._strip, self.canvas, spacing=3))
+        page = column(top, self.legend, self._strip, self.canvas, spacing=3)
+        self.set_content(page)
         page.setStretch(3, 1)
         self.setFocusProxy(self.canvas)
         self.canvas.layer_picked.connect(drawing.pick_layer)
@@ -80,7 +86,8 @@ class GraphView(Panel):
             self.show_empty("This report has no graph", "It is from an earlier Layerscope.", back)
 
     def _colour(self) -> None:
-        drawing, session = self._drawing, self._session
+        drawing = self._drawing
+        session = self._session
         if drawing.diagram and self.isVisible():
             verdict = session.verification.verdict if drawing.is_of_model else None
             self._colours = colouring(drawing.diagram, self.measure.value, drawing.profile, verdict)
@@ -93,8 +100,10 @@ class GraphView(Panel):
             self._strip.setVisible(bool(text))
 
     def _caution(self) -> tuple[str, str, Callable[[], object]]:
-        """What the user must know of this graph, and the name and action of the way on."""
-        drawing, session, missing = self._drawing, self._session, self._colours.missing
+        """Return the notice to show above the graph, with its button's text and action."""
+        drawing = self._drawing
+        session = self._session
+        missing = self._colours.missing
         if drawing.editing:
             return "The layers in the editor.", "Show the open model", self._leave_editor
         if drawing.refused:
@@ -105,21 +114,22 @@ class GraphView(Panel):
             return "The device's limits are not measured.", "Measure", session.devices.measure
         if missing == "verdict":
             return "Errors are known after Verify.", "Verify", session.verification.check
-        return "It has no times yet." * bool(missing), "Profile", session.profiles.measure
+        return "It has no times yet." if missing else "", "Profile", session.profiles.measure
 
-    def _mend(self) -> None:
+    def _apply_remedy(self) -> None:
         self._caution()[2]()
 
     def _leave_editor(self) -> None:
         self._session.notices.reveal("Layer")
 
     def _go_to_match(self, step: int) -> None:
-        matches, layer = self._drawing.matches(self.search.text()), self._drawing.layer
-        place = (matches.index(layer) + step) % len(matches) if layer in matches else 0
-        said = f"{place + 1} of {len(matches):,}" if matches else "none"
-        self.found.setText(said * bool(self.search.text().strip()))
+        matches = self._drawing.matches(self.search.text())
+        layer = self._drawing.layer
+        index = (matches.index(layer) + step) % len(matches) if layer in matches else 0
+        counter = f"{index + 1} of {len(matches):,}" if matches else "none"
+        self.found.setText(counter if self.search.text().strip() else "")
         if matches:
-            self._drawing.pick_layer(matches[place])
+            self._drawing.pick_layer(matches[index])
 
     def _save(self) -> None:
         if diagram := self._drawing.diagram:

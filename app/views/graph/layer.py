@@ -1,4 +1,4 @@
-"""What is picked in the graph: its shapes, attributes, weights and kernel, and its feature map."""
+"""The Layer panel: the selected layer's shapes, attributes, weights, kernel and feature map."""
 
 from functools import partial
 
@@ -18,8 +18,11 @@ _EMPTY = "Nothing picked", "Click a layer or a block. A double click folds or un
 class LayerView(QWidget):
     def __init__(self, session: Session, features: QWidget) -> None:
         super().__init__()
-        self._session, self._drawing, self._features = session, session.drawing, features
-        self.name, self.problem = label("", "heading", wrap=True), label("", "note", wrap=True)
+        self._session = session
+        self._drawing = session.drawing
+        self._features = features
+        self.name = label("", "heading", wrap=True)
+        self.problem = label("", "note", wrap=True)
         self.table = SmallTable()
         self.table.horizontalHeader().hide()
         self._kernel = action(self, "Kernel source", partial(session.notices.reveal, "Kernel"))
@@ -37,12 +40,14 @@ class LayerView(QWidget):
         self._drawing.picked_changed.connect(self._refresh)
 
     def _refresh(self) -> None:
-        drawing, model = self._drawing, self._session.models.model
+        drawing = self._drawing
+        model = self._session.models.model
         self._features.setVisible(drawing.is_of_model)
         self._describing.cancel()
         if not drawing.diagram or (drawing.layer is None and not drawing.block):
             return self.facts.show_empty(*_EMPTY)
-        tree, problem = drawing.diagram.tree, ""
+        tree = drawing.diagram.tree
+        problem = ""
         if drawing.block:
             self.name.setText(drawing.block.title)
             self._describing.send(Compute(partial(block_facts, tree, drawing.block)))

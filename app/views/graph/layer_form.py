@@ -1,4 +1,4 @@
-"""The keys of the editor's selected layer."""
+"""The form that edits the keys of the layer that is selected in the editor."""
 
 from functools import partial
 
@@ -17,17 +17,18 @@ _HINTS = {
 
 
 class LayerForm(QWidget):
-    """An empty field has the key's default."""
+    """Shows one field per key. An empty field means the key's default."""
 
     def __init__(self, editor: Editor) -> None:
         super().__init__()
-        self._editor, self._kind = editor, ""
+        self._editor = editor
+        self._kind = ""
         self.fields: dict[str, QLineEdit | Picker] = {}
         self._grid = QGridLayout(self)
         self._grid.setContentsMargins(0, 0, 0, 0)
         self._grid.setVerticalSpacing(3)
-        for place in 1, 3:
-            self._grid.setColumnStretch(place, 1)
+        for field_column in 1, 3:
+            self._grid.setColumnStretch(field_column, 1)
 
     def refresh(self) -> None:
         from engine.formats import Key, keys_of
@@ -39,7 +40,8 @@ class LayerForm(QWidget):
         keys = [Key("type", None), *keys_of(kind)]
         keys += [Key(name, None) for name in values.keys() - {key.name for key in keys}]
         if (kind, [key.name for key in keys]) != (self._kind, list(self.fields)):
-            self._kind, self.fields = kind, {}
+            self._kind = kind
+            self.fields = {}
             clear(self._grid)
             for number, key in enumerate(keys):
                 self._add(number, key.name, bool(key.choices))

@@ -1,1 +1,1 @@
-"""The Predict workspace: what does it predict?"""
+"""The Predict workspace, which shows what the model predicts."""

@@ -28,7 +28,7 @@ from app.widgets.basics import (
 from app.widgets.layouts import column, holder, row
 from engine.wording import counted, rate, time_left
 
-_EMPTY = "No images", "Drop pictures, folders or videos here."
+_EMPTY = "No images", "Drop images, folders or videos here."
 
 
 class GalleryView(QWidget):
@@ -36,7 +36,7 @@ class GalleryView(QWidget):
         super().__init__()
         self._gallery = gallery = session.gallery
         self._names = QStringListModel(self)
-        """Qt lays out 10,000 of its own rows in no time; `Rows` paints them from the gallery."""
+        """A plain model, which Qt lays out quickly even with 10,000 rows. `Rows` paints them."""
         self._syncing = False
         self.list = painted_list("Images", self._names, Rows(session, self))
         self.list.setVerticalScrollMode(QListView.ScrollMode.ScrollPerPixel)
@@ -52,8 +52,10 @@ class GalleryView(QWidget):
         self.panel = Panel("image-multiple-outline", *_EMPTY)
         self.panel.set_content(self.list)
         self._show_all = action(self, "Show all", lambda: gallery.narrow(Filter()))
-        self.filters, self.runner = _Filters(session), _Runner(session)
-        self.setLayout(stack := column(self.filters, self.panel, self.runner, spacing=0))
+        self.filters = _Filters(session)
+        self.runner = _Runner(session)
+        stack = column(self.filters, self.panel, self.runner, spacing=0)
+        self.setLayout(stack)
         stack.setStretch(1, 1)
         self.setMinimumHeight(5 * THUMBNAIL.height() + 36)
         self.setFocusProxy(self.list)
@@ -64,7 +66,8 @@ class GalleryView(QWidget):
             signal.connect(self.list.viewport().update)
 
     def _show_rows(self) -> None:
-        gallery, scrolled = self._gallery, self.list.verticalScrollBar().value()
+        gallery = self._gallery
+        scrolled = self.list.verticalScrollBar().value()
         self._syncing = True
         self._names.setStringList([entry.name for entry in gallery.shown])
         self._show_current()
@@ -73,15 +76,14 @@ class GalleryView(QWidget):
         if gallery.shown:
             self.panel.show_content()
         elif gallery.entries:
-            waiting = gallery.waiting > 0
-            self.panel.show_empty(
-                "No image matches", "Some have not run yet." * waiting, self._show_all
-            )
+            hint = "Some have not run yet." if gallery.waiting else ""
+            self.panel.show_empty("No image matches", hint, self._show_all)
         else:
             self.panel.show_empty(*_EMPTY)
 
     def _show_current(self) -> None:
-        shown, current = self._gallery.shown, self._gallery.current
+        shown = self._gallery.shown
+        current = self._gallery.current
         self._syncing = True
         self.list.setCurrentIndex(
             self._names.index(shown.index(current)) if current in shown else QModelIndex()
@@ -107,18 +109,19 @@ class _Filters(QWidget):
         self.score.setToolTip(tip("Show only the images that score at least this."))
         self.score.valueChanged.connect(lambda: self._narrow(self.what.value))
         self._score_text = label("", "muted")
-        self.order = menu_button(menu := QMenu(self), "Sort", "sort")
+        menu = QMenu(self)
+        self.order = menu_button(menu, "Sort", "sort")
         orders = QActionGroup(self)
         for order in get_args(Order):
             text = "As added" if order == "added" else f"By {order}"
-            menu.addAction(
-                choice := orders.addAction(action(self, text, partial(gallery.sort, order)))
-            )
+            choice = orders.addAction(action(self, text, partial(gallery.sort, order)))
+            menu.addAction(choice)
             choice.setCheckable(True)
             choice.setChecked(order == gallery.order)
+        top = row(self.what, self.order, spacing=2)
         self.setLayout(
             column(
-                top := row(self.what, self.order, spacing=2),
+                top,
                 row(self._score_text, self.score),
                 margin=6,
                 spacing=3,
@@ -152,13 +155,15 @@ class _Filters(QWidget):
 
 
 class _Runner(QFrame):
-    """How many images there are and Run all, or during a run its progress."""
+    """Shows the number of images and the Run all button, or the progress of a run."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, batch = session, session.batch
+        self._session = session
+        batch = session.batch
         self.setProperty("role", "strip")
-        self.count, self.speed = ElidedLabel(), ElidedLabel("", "muted")
+        self.count = ElidedLabel()
+        self.speed = ElidedLabel("", "muted")
         self.start = button(
             "Run all", session.run_all, icon="play-outline", hint="Run all (Ctrl+Return)"
         )
@@ -181,8 +186,10 @@ class _Runner(QFrame):
         self._refresh()
 
     def _refresh(self) -> None:
-        batch, gallery = self._session.batch, self._session.gallery
-        total, shown = len(gallery.entries), len(gallery.shown)
+        batch = self._session.batch
+        gallery = self._session.gallery
+        total = len(gallery.entries)
+        shown = len(gallery.shown)
         self.setVisible(total > 0)
         self.start.setVisible(not batch.running)
         self.start.setEnabled(self._session.active.variant is not None)

@@ -24,7 +24,8 @@ THUMBNAIL = QSize(54, 42)
 class Rows(QStyledItemDelegate):
     def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__(parent)
-        self._gallery, self._thumbnails = session.gallery, session.thumbnails
+        self._gallery = session.gallery
+        self._thumbnails = session.thumbnails
         names = {
             "picture": "image-outline",
             "video": "filmstrip",
@@ -38,23 +39,25 @@ class Rows(QStyledItemDelegate):
         return QSize(100, max(THUMBNAIL.height(), 2 * option.fontMetrics.height()) + 8)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        entry, look, metrics = self._gallery.shown[index.row()], theme.colours(), option.fontMetrics
+        entry = self._gallery.shown[index.row()]
+        scheme = theme.colours()
+        metrics = option.fontMetrics
         painter.save()
         if option.state & QStyle.StateFlag.State_Selected:
-            painter.fillRect(option.rect, QColor(look.selection))
+            painter.fillRect(option.rect, QColor(scheme.selection))
         frame = QRect(option.rect.left() + 6, option.rect.top() + 4, *THUMBNAIL.toTuple())
         self._paint_thumbnail(painter, entry, frame)
         line = QRect(
             frame.right() + 9, 0, option.rect.right() - frame.right() - 14, metrics.height() + 2
         )
         line.moveBottom(option.rect.center().y())
-        painter.setPen(QColor(look.text))
+        painter.setPen(QColor(scheme.text))
         name = metrics.elidedText(entry.name, Qt.TextElideMode.ElideMiddle, line.width())
         painter.drawText(line, LEFT, name)
         line.translate(0, line.height())
         words, score = self._verdict(entry)
         room = line.width() - metrics.horizontalAdvance(score and f" {score}")
-        painter.setPen(QColor(look.error if self._gallery.answer(entry).error else look.muted))
+        painter.setPen(QColor(scheme.error if self._gallery.answer(entry).error else scheme.muted))
         painter.drawText(line, LEFT, metrics.elidedText(words, Qt.TextElideMode.ElideRight, room))
         painter.drawText(line, RIGHT, score)
         painter.restore()
@@ -73,7 +76,8 @@ class Rows(QStyledItemDelegate):
 
     def _verdict(self, entry: Entry) -> tuple[str, str]:
         gallery = self._gallery
-        answer, (label, score) = gallery.answer(entry), gallery.best(entry)
+        answer = gallery.answer(entry)
+        label, score = gallery.best(entry)
         if answer.error:
             return "failed", ""
         if gallery.filter.differs:

@@ -18,7 +18,7 @@ _CHOICES: dict[str, tuple[str, str, dict[Any, str]]] = {
         {"rows": "A box a row", "columns": "A box a column"},
     ),
     "decoded": (
-        "Grid", "Whether the network adds each cell's place to its box.",
+        "Grid", "Whether the network adds each cell's coordinates to its box.",
         {True: "Decoded", False: "Not decoded"},
     ),
     "score": (
@@ -33,7 +33,8 @@ _CHOICES: dict[str, tuple[str, str, dict[Any, str]]] = {
         {"first": "The first class", "last": "The last class", "none": "None"},
     ),
     "box_units": (
-        "Units", "Of the boxes.", {"pixels": "Pixels", "shares": "Shares of the input"},
+        "Units", "The unit of the box coordinates.",
+        {"pixels": "Pixels", "shares": "Fractions of the input"},
     ),
     "box_format": (
         "Box", "What a box's four numbers are.",
@@ -47,10 +48,11 @@ _CHOICES: dict[str, tuple[str, str, dict[Any, str]]] = {
 
 
 class HeadSettings:
-    """Rows of a form. Only those that the model's head has are shown."""
+    """Adds rows to a form, and shows only those that apply to the model's head."""
 
     def __init__(self, models: Models, form: QFormLayout) -> None:
-        self._models, self._form = models, form
+        self._models = models
+        self._form = form
         self.pickers = {key: Picker(name, hint) for key, (name, hint, _) in _CHOICES.items()}
         for key, picker in self.pickers.items():
             form.addRow(_CHOICES[key][0], picker)

@@ -1,4 +1,4 @@
-"""The input on screen with what was found, and beside it another variant's answer."""
+"""The current input with its prediction, and optionally another variant's prediction beside it."""
 
 from app.session import Session
 from app.views.predict.contrast import ContrastBar
@@ -10,30 +10,37 @@ from app.widgets.layouts import column, frame, holder, row
 from app.widgets.zoom import zoom_buttons
 from engine.vision import OPACITY, title_with_legend
 
-_EMPTY = "No image", "Drop pictures, a folder or a video anywhere, or paste a picture."
+_EMPTY = "No image", "Drop images, a folder or a video anywhere, or paste an image."
 
 
 class ImageView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("image-outline", *_EMPTY)
-        self._session, self._viewer = session, (viewer := session.viewer)
-        self.canvas, self.other = canvas, _ = Canvas(), Canvas()
-        self.video, self.live, self.contrast = (
-            VideoBar(session),
-            LiveBar(session),
-            ContrastBar(session),
-        )
-        self.name, self._size, self._zoom = ElidedLabel(), label("", "muted"), label("", "muted")
-        self.other_title, self._own_title = label("", wrap=True), label("", wrap=True)
+        viewer = session.viewer
+        self._session = session
+        self._viewer = viewer
+        self.canvas = canvas = Canvas()
+        self.other = Canvas()
+        self.video = VideoBar(session)
+        self.live = LiveBar(session)
+        self.contrast = ContrastBar(session)
+        self.name = ElidedLabel()
+        self._size = label("", "muted")
+        self._zoom = label("", "muted")
+        self.other_title = label("", wrap=True)
+        self._own_title = label("", wrap=True)
         self.labels = switch(
             action(self, "&Labels", self._show_labels, icon="label-outline", keys="Ctrl+K",
                    hint="Show the boxes' labels"),
             session.settings.get("labels", True),
         )  # fmt: skip
         self._stop = action(self, "Stop", session.live.leave)
-        self.opacity, self.divide = Slider("Opacity", 0, 100), Slider("Before and after", 0, 100)
+        self.opacity = Slider("Opacity", 0, 100)
+        self.divide = Slider("Before and after", 0, 100)
         self._translucent = holder(row(label("Opacity", "muted"), self.opacity))
-        self._sides = holder(row(label("Before", "muted"), self.divide, label("After", "muted")))
+        self._before_after = holder(
+            row(label("Before", "muted"), self.divide, label("After", "muted"))
+        )
         for slider in self.opacity, self.divide:
             slider.setFixedWidth(90)
         line = row(
@@ -41,7 +48,7 @@ class ImageView(Panel):
             self._size,
             None,
             self._translucent,
-            self._sides,
+            self._before_after,
             tool(self.labels),
             self._zoom,
             zoom_buttons(self, canvas),
@@ -49,21 +56,23 @@ class ImageView(Panel):
         )
         line.setContentsMargins(10, 1, 4, 1)
         titles = row(self.other_title, self._own_title, margin=6, spacing=14)
-        self._titles, pair = holder(titles), row(self.other, canvas, spacing=1)
+        self._titles = holder(titles)
+        pair = row(self.other, canvas, spacing=1)
         for halves in titles, pair:
             halves.setStretch(0, 1)
             halves.setStretch(1, 1)
         bars = self.video, self.live, self.contrast, frame(line, "strip")
-        self.set_content(stack := column(self._titles, pair, *bars, spacing=0))
+        stack = column(self._titles, pair, *bars, spacing=0)
+        self.set_content(stack)
         stack.setStretch(1, 1)
         self.setFocusProxy(canvas)
         canvas.box_picked.connect(viewer.pick)
         for each, twin in (canvas, self.other), (self.other, canvas):
             each.stepped.connect(session.gallery.step)
             each.moved.connect(twin.follow)
-            each.divided.connect(lambda share: self.divide.setValue(round(100 * share)))
+            each.divided.connect(lambda fraction: self.divide.setValue(round(100 * fraction)))
         canvas.zoomed.connect(self._show_zoom)
-        viewer.changed.connect(self._show_picture)
+        viewer.changed.connect(self._show_image)
         self.opacity.setValue(session.settings.get("opacity", round(100 * OPACITY)))
         self.divide.setValue(50)
         for slider in self.opacity, self.divide:
@@ -73,15 +82,16 @@ class ImageView(Panel):
         viewer.overlay_changed.connect(self._show_overlay)
         for signal in session.contrast.changed, viewer.selection_changed:
             signal.connect(self._show_other)
-        session.live.opened.connect(self._show_picture)
+        session.live.opened.connect(self._show_image)
         self._show_labels()
         self._show_sliders()
         self._show_findings()
         self._show_other()
 
-    def _show_picture(self) -> None:
-        still, feed = self._viewer.still, self._session.live.feed
-        self.canvas.set_picture(still.levels if still else ())
+    def _show_image(self) -> None:
+        still = self._viewer.still
+        feed = self._session.live.feed
+        self.canvas.set_image(still.levels if still else ())
         if feed and not (still and still.source.kind == "live"):
             self.show_empty(f"Connecting to {feed.name}…", "", self._stop)
         elif not still:
@@ -109,23 +119,26 @@ class ImageView(Panel):
         self.canvas.set_figures(self._viewer.figures, self._viewer.picked)
         self._own_title.setText(title_with_legend("Now", self._viewer.figures))
         self._translucent.setVisible(self.canvas.painting.translucent)
-        self._sides.setVisible(self.canvas.painting.has_successor)
+        self._before_after.setVisible(self.canvas.painting.has_output_image)
 
     def _show_other(self) -> None:
-        contrast, still = self._session.contrast, self._viewer.still
+        contrast = self._session.contrast
+        still = self._viewer.still
         shown = contrast.run is not None and not self._viewer.playing
         for part in self.other, self._titles:
             part.setVisible(shown)
         if shown and contrast.run:
-            answer, figures = contrast.answer, []
+            answer = contrast.answer
+            figures = []
             if answer and answer.prediction:
                 figures = answer.prediction.figures(answer.findings(self._viewer.selection))
-            self.other.set_picture(still.levels if still else ())
+            self.other.set_image(still.levels if still else ())
             self.other.set_figures(figures, None)
             self.other_title.setText(title_with_legend(contrast.run.title, figures))
 
     def _show_labels(self) -> None:
-        self._session.settings.set("labels", shown := self.labels.isChecked())
+        shown = self.labels.isChecked()
+        self._session.settings.set("labels", shown)
         for canvas in self.canvas, self.other:
             canvas.show_captions(shown)
 

@@ -1,4 +1,4 @@
-"""The bar under a camera or stream: hold, record, stop, and how it keeps up."""
+"""The bar under a camera or stream, with pause, record and stop buttons and the frame rate."""
 
 from PySide6.QtWidgets import QFrame
 
@@ -12,7 +12,9 @@ from app.widgets.layouts import row
 class LiveBar(QFrame):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._live, self._files = session, session.live, Files(self, session)
+        self._session = session
+        self._live = session.live
+        self._files = Files(self, session)
         self.setProperty("role", "strip")
         self._icons = {True: theme.icon("play"), False: theme.icon("pause")}
         self.hold = action(self, "Hold this frame, or go on", self._live.toggle, icon="pause")
@@ -32,7 +34,8 @@ class LiveBar(QFrame):
             self._files.record()
 
     def _refresh(self) -> None:
-        live, answer = self._live, self._session.viewer.answer
+        live = self._live
+        answer = self._session.viewer.answer
         self.setVisible(live.feed is not None)
         if not live.feed:
             return

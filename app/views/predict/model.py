@@ -1,4 +1,4 @@
-"""The Model page: what was opened, what is only assumed, and the settings that can be changed."""
+"""The Model page, which describes the open model and lets the user change its settings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -26,7 +26,7 @@ _FORMULA = (
 )
 _NUMBERS = f"{_FORMULA} One number, or one for each channel with commas; 1/255 is a number."
 _CHOICES = {
-    "resize": (ResizeMode, "How a picture is fitted to the input."),
+    "resize": (ResizeMode, "How an image is fitted to the input."),
     "filter": (Filter, "How pixels are resampled. It can move scores a lot."),
     "channels": (Channels, "The model's channel order. Gray fills every channel."),
     "layout": (CellLayout, "What comes first in a YOLOv1 cell; darknet has three separate blocks."),
@@ -38,23 +38,24 @@ _PRESETS = {
 }  # fmt: skip
 _TYPED = {
     "size": "Width x height. The model is read and built again.",
-    "crop": "The share of the short side that is kept.",
+    "crop": "The fraction of the shorter edge that is kept.",
     "scale": _NUMBERS, "mean": _NUMBERS, "std": _NUMBERS,
-    "white_level": "The value of white in pictures of over 8 bits. Empty goes by their values.",
+    "white_level": "The value of white in images of over 8 bits. If empty, it is inferred.",
 }  # fmt: skip
 
 
 class ModelView(Panel):
-    """Every change applies at once, and is remembered for this model."""
+    """A form of the model's settings. A change applies at once and is remembered for the model."""
 
     def __init__(self, session: Session) -> None:
         super().__init__("cube-outline", *NO_MODEL)
-        self._session, self._models = session, session.models
+        self._session = session
+        self._models = session.models
         files = Files(self, session)
         self.pickers = {key: Picker(key.title(), hint) for key, (_, hint) in _CHOICES.items()}
         self.pickers["head"] = Picker(
             "Head",
-            "How outputs are read: those that fit. Each brings its usual preprocessing.",
+            "How the outputs are decoded. A head also sets its usual preprocessing.",
         )
         self.pickers["preset"] = Picker("Preset", "A usual scale, mean, std and channel order.")
         self.pickers["preset"].setPlaceholderText("Your own")
@@ -65,13 +66,15 @@ class ModelView(Panel):
             field.editingFinished.connect(partial(self._on_typed, key))
         self.squared = QCheckBox("Sizes are square roots")
         self.squared.clicked.connect(partial(self._change, "squared"))
-        self.name, self.facts = ElidedLabel("", "heading"), label("", "muted", wrap=True)
+        self.name = ElidedLabel("", "heading")
+        self.facts = label("", "muted", wrap=True)
         self.warnings = label("", "note", wrap=True)
         self.notes = label("", "muted", wrap=True)
-        self.weights, self.labels = ElidedLabel(), ElidedLabel()
+        self.weights = ElidedLabel()
+        self.labels = ElidedLabel()
         self.received = Canvas(margin=0)
         self.received.setFixedSize(116, 116)
-        self.received.setToolTip("The picture that the network receives")
+        self.received.setToolTip("The image that the network receives")
         self.received.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._drop_labels = action(
             self, "Use no labels", partial(self._change, "labels", "none"), icon="close"
@@ -98,7 +101,7 @@ class ModelView(Panel):
         self._models.saved.connect(self._refresh)
         loading = self._models.loading
         loading.busy_changed.connect(self._page.setDisabled)
-        for signal in loading.failed, loading.cancelled:  # A size that was typed goes back.
+        for signal in loading.failed, loading.cancelled:  # Restore the size that was in use.
             signal.connect(self._refresh)
         session.viewer.answered.connect(self._show_received)
 
@@ -145,10 +148,12 @@ class ModelView(Panel):
         return form
 
     def _refresh(self) -> None:
-        model, recipe = self._models.model, self._models.recipe
+        model = self._models.model
+        recipe = self._models.recipe
         if not (model and recipe):
             return
-        settings, head = model.preprocessing, model.head
+        settings = model.preprocessing
+        head = model.head
         self.name.setText(model.name)
         self.name.setToolTip(tip("\n".join(map(str, model.files.paths))))
         self.facts.setText(_facts(model))
@@ -191,9 +196,10 @@ class ModelView(Panel):
         self.show_content()
 
     def _show_received(self) -> None:
-        answer, variant = self._session.viewer.answer, self._session.active.variant
+        answer = self._session.viewer.answer
+        variant = self._session.active.variant
         pixels = answer.sample.pixels if answer and answer.sample else None
-        self.received.set_picture(
+        self.received.set_image(
             [as_rgb(pixels, variant.model)] if variant and pixels is not None else []
         )
 
@@ -228,7 +234,7 @@ def _facts(model: Model) -> str:
 
 
 def _numbers(values: Sequence[float]) -> str:
-    """As a user would type them."""
+    """Format numbers as a user would type them, such as 1/255."""
 
     def typed(value: float) -> str:
         return next(

@@ -1,4 +1,4 @@
-"""The Outputs page: any raw output as a table, and an image-shaped one as a picture or a mask."""
+"""The Outputs page, which shows a raw output as a table, an image or a mask."""
 
 from functools import partial
 from typing import Any
@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QStackedWidget
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.array_table import MOST_ROWS, ArrayTable
+from app.widgets.array_table import MAX_ROWS, ArrayTable
 from app.widgets.basics import Panel, Picker, action, label, tool
 from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, holder, row
@@ -16,31 +16,37 @@ from app.worker import Compute
 from engine.graph import Array, show
 from engine.vision import Drawing, draw_planes, planes_of
 
-TABLE, PICTURE, MASK = "Table", "Picture", "Mask over the image"
+TABLE = "Table"
+IMAGE = "Image"
+MASK = "Mask over the image"
 
 
 class OutputsView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("table-large", "")
-        self._session, self._viewer = session, session.viewer
+        self._session = session
+        self._viewer = session.viewer
         self._drawing = session.workers.picture_channel()
         self._files = Files(self, session)
         self._masking = False
         self.output = Picker("Output")
-        self.mode, self.channel = Picker("Show as"), Picker("Channel")
+        self.mode = Picker("Show as")
+        self.channel = Picker("Channel")
         self.caption = label("", "muted", wrap=True)
-        self.table, self.picture = ArrayTable(), Canvas()
+        self.table = ArrayTable()
+        self.canvas = Canvas()
         self._pages = QStackedWidget()
         self._pages.addWidget(self.table)
-        self._pages.addWidget(self.picture)
+        self._pages.addWidget(self.canvas)
         copy = action(self, "Copy all values", self.table.copy_all, icon="content-copy")
         self.save = action(self, "Save as .npy…", self._save, icon="content-save-outline")
-        self._ways = holder(row(self.mode, self.channel))
+        self._display_controls = holder(row(self.mode, self.channel))
         top = row(self.output, tool(copy), tool(self.save), spacing=2)
         top.setStretch(0, 1)
-        self.set_content(
-            stack := column(column(top, self._ways, self.caption, margin=6), self._pages, spacing=0)
+        stack = column(
+            column(top, self._display_controls, self.caption, margin=6), self._pages, spacing=0
         )
+        self.set_content(stack)
         stack.setStretch(1, 1)
         self.setFocusProxy(self.output)
         for picker in self.output, self.mode, self.channel:
@@ -61,27 +67,32 @@ class OutputsView(Panel):
             )
 
     def _refresh(self) -> None:
-        answer, variant = self._viewer.answer, self._session.active.variant
+        answer = self._viewer.answer
+        variant = self._session.active.variant
         self._drawing.cancel()
         if not (answer and answer.outputs and variant):
             self._explain()
             return
-        _keep(
+        _offer_keeping_choice(
             self.output, {name: f"{name}  ({show(a.shape)})" for name, a in answer.outputs.items()}
         )
         array = answer.outputs[self.output.value]
         planes = planes_of(array, variant.model)
-        modes = [TABLE] if planes is None else [TABLE, PICTURE] + [MASK] * (answer.size is not None)
-        _keep(self.mode, {mode: mode for mode in modes})
-        self._ways.setVisible(planes is not None)
+        modes = [TABLE]
+        if planes is not None:
+            modes.append(IMAGE)
+            if answer.size is not None:
+                modes.append(MASK)
+        _offer_keeping_choice(self.mode, {mode: mode for mode in modes})
+        self._display_controls.setVisible(planes is not None)
         self.channel.setEnabled(self.mode.value != TABLE)
         if self._masking and self.mode.value != MASK:
             self._viewer.set_overlay(None)
         self._masking = self.mode.value == MASK
-        self._pages.setCurrentWidget(self.picture if self.mode.value == PICTURE else self.table)
+        self._pages.setCurrentWidget(self.canvas if self.mode.value == IMAGE else self.table)
         self.table.set_array(array)
         if planes is not None:
-            _keep(
+            _offer_keeping_choice(
                 self.channel,
                 {None: "All channels"} | {n: f"Channel {n}" for n in range(len(planes))},
             )
@@ -91,7 +102,7 @@ class OutputsView(Panel):
                 Compute(partial(draw_planes, planes, self.channel.value, self._masking, bgr))
             )
         else:
-            cut = f" The table stops at {MOST_ROWS:,}." * self.table.is_cut
+            cut = f" The table stops at {MAX_ROWS:,}." if self.table.is_cut else ""
             self.caption.setText(_summary(array) + cut)
         self.show_content()
 
@@ -100,15 +111,16 @@ class OutputsView(Panel):
         if self._masking:
             self._viewer.set_overlay(drawing.pixels)
         else:
-            self.picture.set_picture([drawing.pixels])
+            self.canvas.set_image([drawing.pixels])
 
     def _save(self) -> None:
         if answer := self._viewer.answer:
-            array, name = answer.outputs[self.output.value], f"{answer.source.path.stem}-output"
+            array = answer.outputs[self.output.value]
+            name = f"{answer.source.path.stem}-output"
             self._files.save_tensor(name, array)
 
 
-def _keep(picker: Picker, choices: dict[Any, str]) -> None:
+def _offer_keeping_choice(picker: Picker, choices: dict[Any, str]) -> None:
     """Offer new choices, with the old one still picked if it is among them."""
     picker.offer(choices, picker.value if picker.value in choices else next(iter(choices)))
 

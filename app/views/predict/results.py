@@ -1,4 +1,4 @@
-"""The Results page: what was found, as bars in the colours that it is drawn in."""
+"""The Results page, which lists the findings as bars in the colours that they have on the image."""
 
 from PySide6.QtCore import QModelIndex, QRect, QSize, QStringListModel, Qt
 from PySide6.QtGui import QColor, QKeySequence, QPainter
@@ -22,7 +22,8 @@ from engine.vision import Area, Outline
 class ResultsView(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._viewer = session, session.viewer
+        self._session = session
+        self._viewer = session.viewer
         self._names = QStringListModel(self)
         self.list = painted_list("Results", self._names, _Bars(self._viewer, self))
         copy = action(self, "&Copy results", self._copy, keys=QKeySequence.StandardKey.Copy)
@@ -39,7 +40,8 @@ class ResultsView(QWidget):
             row(label("Some settings are assumed.", "warning"), None, review, margin=8)
         )
         self.controls = SelectionControls(session)
-        self.setLayout(stack := column(self.panel, self.guess, self.controls, spacing=0))
+        stack = column(self.panel, self.guess, self.controls, spacing=0)
+        self.setLayout(stack)
         stack.setStretch(0, 1)
         self.setFocusProxy(self.list)
         self.list.selectionModel().selectionChanged.connect(self._on_row_picked)
@@ -49,7 +51,8 @@ class ResultsView(QWidget):
         self._refresh()
 
     def _refresh(self) -> None:
-        model, findings = self._session.models.model, self._viewer.findings
+        model = self._session.models.model
+        findings = self._viewer.findings
         notes = model.explanations if model and not model.timing_only else []
         self.guess.setVisible(any(note.is_warning for note in notes))
         self._names.setStringList([f"{f.label} {f.score:.2f}" for f in findings])
@@ -63,10 +66,13 @@ class ResultsView(QWidget):
             self._explain()
 
     def _explain(self) -> None:
-        session, viewer, say = self._session, self._viewer, self.panel.show_empty
+        session = self._session
+        viewer = self._viewer
+        say = self.panel.show_empty
         answer = viewer.answer
         if not session.active.variant:
-            say(*session.active.obstacle, *[self._again] * session.active.stalled)
+            offers = [self._again] if session.active.stalled else []
+            say(*session.active.obstacle, *offers)
         elif session.active.variant.model.timing_only:
             say(
                 "Timing only",
@@ -74,7 +80,7 @@ class ResultsView(QWidget):
                 "Drop the model's weights on the window to see predictions.",
             )
         elif not viewer.still:
-            say("No image", "Drop a picture to see what the model finds.")
+            say("No image", "Drop an image to see what the model finds.")
         elif viewer.failure:
             say("The run failed", "Try again, or pick another device.", self._again)
         elif viewer.still.error:
@@ -125,18 +131,16 @@ class _Bars(QStyledItemDelegate):
         return QSize(100, option.fontMetrics.height() + 20)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        finding, look, metrics = (
-            self._viewer.findings[index.row()],
-            theme.colours(),
-            option.fontMetrics,
-        )
+        finding = self._viewer.findings[index.row()]
+        scheme = theme.colours()
+        metrics = option.fontMetrics
         painter.save()
         if option.state & QStyle.StateFlag.State_Selected:
-            painter.fillRect(option.rect, QColor(look.selection))
+            painter.fillRect(option.rect, QColor(scheme.selection))
         words = option.rect.adjusted(8, 4, -10, -14)
         score = f"{finding.score:.{2 if finding.box else 3}f}"
         room = words.width() - metrics.horizontalAdvance(score) - 10
-        painter.setPen(QColor(look.text))
+        painter.setPen(QColor(scheme.text))
         painter.drawText(
             words, LEFT, metrics.elidedText(finding.label, Qt.TextElideMode.ElideRight, room)
         )
@@ -144,10 +148,11 @@ class _Bars(QStyledItemDelegate):
         bar = QRect(words.left(), words.bottom() + 4, words.width(), 6)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(QColor(look.raised))
+        painter.setBrush(QColor(scheme.raised))
         painter.drawRoundedRect(bar, 3, 3)
         bar.setWidth(round(bar.width() * min(max(finding.score, 0), 1)))
-        colour, plain = self._colours.get(index.row()), look.muted if self._colours else look.accent
+        colour = self._colours.get(index.row())
+        plain = scheme.muted if self._colours else scheme.accent
         painter.setBrush(QColor(*colour) if colour else QColor(plain))
         painter.drawRoundedRect(bar, 3, 3)
         painter.restore()

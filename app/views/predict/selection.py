@@ -1,4 +1,4 @@
-"""The settings that choose among a result's candidates, and so apply without a new run."""
+"""The controls that filter a result's candidates. They take effect without a new run."""
 
 from dataclasses import replace
 from functools import partial
@@ -34,33 +34,39 @@ _NUMBERS = {
 
 
 class SelectionControls(QFrame):
-    """Those that suit the model's head. They are remembered for the model, and saved with it."""
+    """Shows the controls that apply to the model's head.
+
+    Their values are remembered for the model, and saved in its definition.
+    """
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self.setProperty("role", "strip")
-        self.setLayout(grid := QGridLayout())
+        grid = QGridLayout()
+        self.setLayout(grid)
         grid.setVerticalSpacing(4)
         self.sliders: dict[str, Slider] = {}
         self.fields: dict[str, QDoubleSpinBox] = {}
         self._rows: dict[str, tuple[QWidget, ...]] = {}
-        for line, (key, (name, least, most, hint)) in enumerate(_NUMBERS.items()):
+        for line, (key, (name, minimum, maximum, hint)) in enumerate(_NUMBERS.items()):
             slider = self.sliders[key] = Slider(
-                name, round(least * _ticks(key)), most * _ticks(key)
+                name, round(minimum * _ticks(key)), maximum * _ticks(key)
             )
-            field = self.fields[key] = named(QDoubleSpinBox(decimals=3 * (key != "top")), name)
-            field.setRange(least, most)
+            field = self.fields[key] = named(
+                QDoubleSpinBox(decimals=0 if key == "top" else 3), name
+            )
+            field.setRange(minimum, maximum)
             field.setSingleStep(1 / _ticks(key))
             field.setKeyboardTracking(False)
             slider.valueChanged.connect(partial(self._on_slid, key))
             field.valueChanged.connect(partial(self._on_typed, key))
             self._rows[key] = label(name), slider, field
-            for place, part in enumerate(self._rows[key]):
+            for index, part in enumerate(self._rows[key]):
                 part.setToolTip(tip(hint))
-                grid.addWidget(part, line, place)
+                grid.addWidget(part, line, index)
         self.classes = ClassFilter(session)
-        hint = "Class-agnostic NMS: a box also gives way to a better one of another class."
+        hint = "Class-agnostic NMS: a box is also suppressed by a better one of another class."
         self.agnostic = named(QCheckBox("Suppress across classes"), "Agnostic", hint)
         self.agnostic.clicked.connect(lambda ticked: self._apply(agnostic=ticked))
         self._rows |= {"classes": (label("Classes"), self.classes), "agnostic": (self.agnostic,)}
@@ -82,9 +88,11 @@ class SelectionControls(QFrame):
         self._session.select(replace(self._session.viewer.selection, **change))
 
     def _refresh(self) -> None:
-        model, viewer = self._session.models.model, self._session.viewer
-        heeded, selection = controls(model) if model else set(), viewer.selection
-        self.setVisible(bool(heeded))
+        model = self._session.models.model
+        viewer = self._session.viewer
+        applicable = controls(model) if model else set()
+        selection = viewer.selection
+        self.setVisible(bool(applicable))
         values = {"threshold": selection.threshold, "top": selection.top}
         if (
             viewer.answer
@@ -95,7 +103,7 @@ class SelectionControls(QFrame):
         else:
             values["iou"] = selection.usual_iou if selection.iou is None else selection.iou
         for key, value in values.items():
-            if self.fields[key].value() != value:  # Not over what is being typed.
+            if self.fields[key].value() != value:  # Do not overwrite what is being typed.
                 with QSignalBlocker(self.fields[key]):
                     self.fields[key].setValue(value)
             with QSignalBlocker(self.sliders[key]):
@@ -104,11 +112,11 @@ class SelectionControls(QFrame):
         self.classes.summarise()
         for key, parts in self._rows.items():
             for part in parts:
-                part.setVisible(key in heeded)
+                part.setVisible(key in applicable)
 
 
 class ClassFilter(QPushButton):
-    """It drops a list of the classes, to search and tick."""
+    """A button that opens a searchable list of classes with check boxes."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -119,11 +127,14 @@ class ClassFilter(QPushButton):
             self, filterCaseSensitivity=Qt.CaseSensitivity.CaseInsensitive
         )
         found.setSourceModel(self.items)
-        search, names = QLineEdit(placeholderText="Search"), QListView(uniformItemSizes=True)
+        search = QLineEdit(placeholderText="Search")
+        names = QListView(uniformItemSizes=True)
         search.textChanged.connect(found.setFilterFixedString)
         names.setModel(found)
-        self.setMenu(menu := QMenu(self))
-        menu.addAction(content := QWidgetAction(menu))
+        menu = QMenu(self)
+        self.setMenu(menu)
+        content = QWidgetAction(menu)
+        menu.addAction(content)
         everything = button("Keep all", self._keep_all)
         content.setDefaultWidget(holder(column(search, names, everything, margin=4)))
         menu.aboutToShow.connect(self.fill)
@@ -136,8 +147,9 @@ class ClassFilter(QPushButton):
         self.setText(literal(text) if len(text) < 24 else counted(len(names), "class", "classes"))
 
     def fill(self) -> None:
-        """The ticked ones first, and then those that the picture has."""
-        viewer, model = self._session.viewer, self._session.models.model
+        """List the checked classes first, then those found in the image, then the rest."""
+        viewer = self._session.viewer
+        model = self._session.models.model
         self.items.clear()
         if not model:
             return
@@ -147,7 +159,8 @@ class ClassFilter(QPushButton):
         numbers = range(class_count(model) or len(labels))
         ranked = sorted(numbers, key=lambda n: (n not in ticked, n not in present))
         for name, number in {label_of(labels, n): n for n in ranked}.items():
-            (item := QStandardItem(name)).setCheckable(True)
+            item = QStandardItem(name)
+            (item).setCheckable(True)
             item.setEditable(False)
             item.setCheckState(
                 Qt.CheckState.Checked if number in ticked else Qt.CheckState.Unchecked
@@ -167,5 +180,5 @@ class ClassFilter(QPushButton):
 
 
 def _ticks(key: str) -> int:
-    """A slider's steps in one."""
+    """Return the number of slider steps per unit of a setting."""
     return 1 if key == "top" else 100

@@ -23,20 +23,22 @@ class VideoBar(QFrame):
         self.play = action(self, "P&lay or pause video", player.toggle, icon="play", keys="Space")
         self.seek = Slider("Position in the video", 0, 0)
         self.seek.valueChanged.connect(player.seek)
-        self._time, self.rate, self.latency = label(), ElidedLabel("", "muted"), label("", "muted")
+        self._time = label()
+        self.rate = ElidedLabel("", "muted")
+        self.latency = label("", "muted")
         self._plot = _Trend(player.latencies_ms)
         figures = row(self.rate, None, self.latency, self._plot)
         figures.setContentsMargins(6, 0, 0, 0)
-        self.setLayout(
-            lines := column(row(tool(self.play), self.seek, self._time), figures, spacing=0)
-        )
+        lines = column(row(tool(self.play), self.seek, self._time), figures, spacing=0)
+        self.setLayout(lines)
         lines.setContentsMargins(4, 2, 10, 3)
         player.changed.connect(self._refresh)
         session.viewer.changed.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        player, video = self._player, self._player.video
+        player = self._player
+        video = self._player.video
         self.setVisible(video is not None)
         self.play.setEnabled(video is not None)
         if not video:
@@ -68,7 +70,7 @@ def _clock(seconds: float) -> str:
 
 
 class _Trend(QWidget):
-    """A line from zero to the largest value, newest on the right."""
+    """A small line plot from zero to the largest value, with the newest value on the right."""
 
     def __init__(self, values: Sequence[float]) -> None:
         super().__init__(accessibleName="Latency plot")
@@ -76,19 +78,21 @@ class _Trend(QWidget):
         self.setFixedSize(HISTORY, 26)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        look, top = theme.colours(), max(self._values, default=0) or 1
-        first, floor = HISTORY - len(self._values), self.height() - 1
+        scheme = theme.colours()
+        top = max(self._values, default=0) or 1
+        first = HISTORY - len(self._values)
+        floor = self.height() - 1
         points = [
             QPointF(first + n, floor - (floor - 2) * v / top) for n, v in enumerate(self._values)
         ]
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(QColor(look.base))
+            painter.setBrush(QColor(scheme.base))
             painter.drawRoundedRect(self.rect(), 3, 3)
-            painter.setBrush(QColor(look.selection))
+            painter.setBrush(QColor(scheme.selection))
             painter.drawPolygon(
                 [QPointF(first, floor + 1), *points, QPointF(HISTORY - 1, floor + 1)]
             )
-            painter.setPen(QPen(QColor(look.accent), 1))
+            painter.setPen(QPen(QColor(scheme.accent), 1))
             painter.drawPolyline(points)

@@ -1,4 +1,4 @@
-"""Under the images until the user opens a picture: a place to drop files, and the examples."""
+"""The drop target and the list of examples, which are shown until the user opens an image."""
 
 from functools import partial
 
@@ -44,7 +44,7 @@ class Welcome(QScrollArea):
         for name, card in self.cards.items():
             card.setChecked(recipe is not None and recipe.source == name)
             example = EXAMPLES[name]
-            obstacle = f" ({example.obstacle})" * bool(example.obstacle)
+            obstacle = f" ({example.obstacle})" if example.obstacle else ""
             card.about.setText(example.description + obstacle)
 
 
@@ -56,7 +56,8 @@ def _drop_zone(files: Files) -> QPushButton:
         label("Photos, folders, videos,\nmodels, weights, labels", "muted"),
     )
     glyph = Glyph("tray-arrow-down", "accent", 26)
-    zone.setLayout(line := row(None, glyph, column(*words, spacing=1), None, margin=6, spacing=8))
+    line = row(None, glyph, column(*words, spacing=1), None, margin=6, spacing=8)
+    zone.setLayout(line)
     zone.setMinimumHeight(line.sizeHint().height())
     zone.clicked.connect(files.open_anything)
     return zone
@@ -69,6 +70,7 @@ class _Card(QPushButton):
         self.setProperty("role", "card")
         self.about = label("", "muted", wrap=True)
         self.about.setTextInteractionFlags(Qt.TextInteractionFlag.NoTextInteraction)
-        self.setLayout(lines := column(label(example.title, "heading"), self.about, spacing=0))
+        lines = column(label(example.title, "heading"), self.about, spacing=0)
+        self.setLayout(lines)
         lines.setContentsMargins(8, 4, 8, 4)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Preferred)

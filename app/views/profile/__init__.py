@@ -1,1 +1,1 @@
-"""The Profile workspace: where does the time go?"""
+"""The Profile workspace, which shows where the time goes."""

@@ -1,4 +1,4 @@
-"""The top of Profile: how to measure, where things stand, and what to try."""
+"""The top of the Profile workspace: the measurement settings, and advice on what to try."""
 
 from functools import partial
 
@@ -18,7 +18,8 @@ MAX_BATCH = 4096
 class AdviceView(QFrame):
     def __init__(self, session: Session, measure: QAction, tune: QAction) -> None:
         super().__init__()
-        self._session, self._advisor = session, session.advisor
+        self._session = session
+        self._advisor = session.advisor
         self._files = Files(self, session)
         self._profiles = profiles = session.profiles
         self.runs = named(
@@ -32,7 +33,9 @@ class AdviceView(QFrame):
             "Time for this long instead, and plot latency, temperature and clock in the Timeline.",
         )
         self.seconds.setSpecialValueText("off")
-        self.batch = named(QSpinBox(minimum=1, maximum=MAX_BATCH), "Batch", "Images a run.")
+        self.batch = named(
+            QSpinBox(minimum=1, maximum=MAX_BATCH), "Batch", "The number of images in each run."
+        )
         self.baseline = named(
             QCheckBox("Also without OpenCL"),
             "Also without OpenCL",
@@ -60,7 +63,8 @@ class AdviceView(QFrame):
             None, label("Target", "muted"), self.target, spacing=8,
         )  # fmt: skip
         self._lines = column(spacing=2)
-        self.setLayout(page := column(controls, self._lines, spacing=4))
+        page = column(controls, self._lines, spacing=4)
+        self.setLayout(page)
         page.setContentsMargins(10, 5, 10, 6)
         self._shown: object = None
         self._show_method()
@@ -73,20 +77,23 @@ class AdviceView(QFrame):
             signal.connect(self._refresh)
 
     def _apply(self) -> None:
-        runs, batch = self.runs.value() or None, self.batch.value()
+        runs = self.runs.value() or None
+        batch = self.batch.value()
         seconds = self.seconds.value() or None
         self.runs.setEnabled(not seconds)
         self._profiles.set_method(Method(runs, batch, self.baseline.isChecked(), seconds))
 
     def _show_method(self) -> None:
-        self.baseline.setChecked((method := self._profiles.method).baseline)
+        method = self._profiles.method
+        self.baseline.setChecked((method).baseline)
         self.batch.setValue(method.batch)
         if self.target.value() != (target_ms := self._profiles.target_ms or 0):
             self.target.setValue(target_ms)
         self.fuse.setChecked(self._session.active.options.fuse)
 
     def _refresh(self) -> None:
-        advisor, profiles = self._advisor, self._profiles
+        advisor = self._advisor
+        profiles = self._profiles
         self._show_method()
         is_current = profiles.shown is profiles.current
         wanted = advisor.advice, advisor.tried, advisor.trying.busy, is_current, profiles.busy

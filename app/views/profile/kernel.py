@@ -1,4 +1,4 @@
-"""The Kernel panel: the selected step's source, other candidates to try, and how all are built."""
+"""The Kernel panel: the selected step's source, other kernels to try, and the build options."""
 
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QPlainTextEdit, QSpinBox, QWidget
@@ -11,7 +11,7 @@ from engine.planning import Pin, Step, named_candidate
 from engine.reports import work_groups
 from engine.tables import Column, Table
 
-TRIAL_COLUMNS = (
+EXPERIMENT_COLUMNS = (
     Column("ms", ",.3f", "The step's time with the kernel that was tried"),
     Column("In use", ",.3f", "Its time with the kernel in use, measured just after"),
     Column("Change %", "+,.1f"),
@@ -26,7 +26,8 @@ class KernelView(QWidget):
         super().__init__()
         self._session = session
         self._kernels = kernels = session.kernels
-        self.step, self.candidate = Picker("Step"), Picker("Kernel", "Pick another to time it.")
+        self.step = Picker("Step")
+        self.candidate = Picker("Kernel", "Pick another to time it.")
         self.group = QSpinBox(minimum=1, maximum=10**6)
         self.group.setKeyboardTracking(False)
         self.group.setAccessibleName("Work-group")
@@ -42,7 +43,8 @@ class KernelView(QWidget):
         self.options.setAccessibleName("Build options")
         self.options.setToolTip(tip("More flags for the OpenCL compiler, for every kernel."))
         self.step.setPlaceholderText("Pick a step")
-        self.trials, self.remark = TableView(fitted=True), label(wrap=True)
+        self.trials = TableView(fitted=True)
+        self.remark = label(wrap=True)
         self.source = code_box("Source")
         self.source.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.body = Panel("code-braces", "")
@@ -65,9 +67,9 @@ class KernelView(QWidget):
 
     def _lay_out(self) -> None:
         controls = row()
-        for control, share in (self.step, 3), (self.candidate, 4), (self.group, 0):
+        for control, stretch in (self.step, 3), (self.candidate, 4), (self.group, 0):
             controls.addWidget(label(control.accessibleName(), "muted"))
-            controls.addWidget(control, share)
+            controls.addWidget(control, stretch)
         controls.addWidget(self.pin)
         controls.addSpacing(24)
         controls.addWidget(self.fast_math)
@@ -80,7 +82,8 @@ class KernelView(QWidget):
         self.setLayout(column(controls, self.body, spacing=0))
 
     def _refresh(self) -> None:
-        kernels, options = self._kernels, self._session.active.options
+        kernels = self._kernels
+        options = self._session.active.options
         step = kernels.step
         self.fast_math.setChecked(options.fast_math)
         if not self.options.hasFocus():
@@ -123,7 +126,7 @@ class KernelView(QWidget):
             for t in kernels.trials
         ]  # fmt: skip
         if rows != self.trials.rows:
-            self.trials.set_table(Table(TRIAL_COLUMNS, rows))
+            self.trials.set_table(Table(EXPERIMENT_COLUMNS, rows))
         text = "\n\n".join(
             f"// Launch {number} of {len(launches)}: {each.kernel}, {each.global_size[0]:,} "
             f"work-items in groups of {each.group or 'any size'}\n{each.source}"

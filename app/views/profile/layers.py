@@ -1,4 +1,4 @@
-"""Each step's time as a bar, and under the bars a row for each step, block or kind."""
+"""The Layers panel: a bar chart of step times, above a table by step, block or kind."""
 
 from PySide6.QtWidgets import QLineEdit
 
@@ -19,7 +19,8 @@ _GROUPINGS = {"step": "Step", "block": "Block", "inner": "Inner block", "kind": 
 class LayerChart(RunPanel):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "chart-bar", "The time of every layer appears here.")
-        self.chart, self._legend = StepChart("ms"), Legend("one bar a step")
+        self.chart = StepChart("ms")
+        self._legend = Legend("one bar a step")
         self.chart.picked.connect(session.profiles.select_step)
         self.chart.save_requested.connect(lambda: self.files.save_profile_chart("layers"))
         self.chart.restyled.connect(self.redraw)
@@ -40,11 +41,12 @@ class LayerChart(RunPanel):
 
 class LayersView(LayerChart):
     def _lay_out(self) -> None:
-        self.table, self.grouping = TableView(), Picker("Group by", "What a row stands for.")
+        self.table = TableView()
+        self.grouping = Picker("Group by", "What a row stands for.")
         self.search = named(QLineEdit(placeholderText="Search", clearButtonEnabled=True), "Search")
         self.search.setFixedWidth(220)
         self._members: list[tuple[int, ...]] = []
-        """The steps of each row."""
+        """The indices of the steps that each table row covers."""
         self.grouping.offer(_GROUPINGS, "step")
         self.grouping.picked.connect(self.redraw)
         self.search.textChanged.connect(self.table.search)
@@ -64,7 +66,8 @@ class LayersView(LayerChart):
         self.table.select_row(next((n for n, m in enumerate(self._members) if step in m), None))
 
     def _grouped(self, run: Run) -> Table:
-        profile, by = run.profile, self.grouping.value
+        profile = run.profile
+        by = self.grouping.value
         if by == "kind":
             kinds = [step.kind for step in profile.layers]
             table = tables.kinds_table(profile)

@@ -1,4 +1,4 @@
-"""The frame of every panel that shows a run."""
+"""The base class of the panels that show a profiling run."""
 
 from PySide6.QtWidgets import QLayout, QWidget
 
@@ -10,12 +10,15 @@ from app.widgets.layouts import column, frame, row
 
 
 class RunPanel(Panel):
-    """Draws the run on show, says so if that is not the current one, or says why there is none."""
+    """Draws the displayed run, with a notice if it is not current, or says why there is none."""
 
-    def __init__(self, session: Session, icon: str, promise: str) -> None:
+    def __init__(self, session: Session, icon: str, hint: str) -> None:
         super().__init__(icon, "")
-        self.session, self.profiles = session, (profiles := session.profiles)
-        self.files, self._promise = Files(self, session), promise
+        profiles = session.profiles
+        self.session = session
+        self.profiles = profiles
+        self.files = Files(self, session)
+        self._waiting_hint = hint
         self._measure = action(self, "Profile", profiles.measure)
         self._drawn: Run | None = None
         self.caution = ElidedLabel()
@@ -37,7 +40,7 @@ class RunPanel(Panel):
     def mark(self, step: int | None) -> None:
         """Show which step is selected."""
 
-    def on_sight(self) -> None:
+    def on_visibility_changed(self) -> None:
         self.refresh()
 
     def redraw(self) -> None:
@@ -45,7 +48,8 @@ class RunPanel(Panel):
         self.refresh()
 
     def refresh(self) -> None:
-        profiles, run = self.profiles, self.profiles.shown
+        profiles = self.profiles
+        run = self.profiles.shown
         if run and run is not self._drawn and not self.watched:
             run = None
             self.show_empty("")
@@ -59,11 +63,11 @@ class RunPanel(Panel):
         elif not self.session.active.variant:
             self.show_empty(*self.session.active.obstacle)
         elif profiles.busy:
-            self.show_empty("Profiling…", self._promise)
+            self.show_empty("Profiling…", self._waiting_hint)
         elif profiles.failure:
             self.show_empty("The profile failed", profiles.failure, self._measure)
         else:
-            self.show_empty("No profile yet", self._promise, self._measure)
+            self.show_empty("No profile yet", self._waiting_hint, self._measure)
         self._drawn = run
 
     def _mark(self) -> None:

@@ -1,4 +1,4 @@
-"""The Roofline panel: each step against the device's limits, and ranked by its headroom."""
+"""The Roofline panel, which plots each step against the device's limits and ranks the headroom."""
 
 import numpy as np
 from PySide6.QtCore import QPointF, Qt
@@ -25,22 +25,25 @@ class RooflineChart(Chart):
     def __init__(self) -> None:
         super().__init__("FLOP per byte", "GFLOP/s")
         self.points: dict[int, tuple[float, float]] = {}
-        """By step, as powers of ten."""
+        """The log10 of each step's arithmetic intensity and throughput, by step index."""
         self.key = ElidedLabel(role="muted")
         self._ring = pg.ScatterPlotItem(size=19, brush=None)
         use_decades(self, "bottom", "left")
 
     def draw(self, profile: Profile) -> None:
-        chart, look, colours = roofline_of(profile), theme.colours(), palette.step_colours(profile)
+        chart = roofline_of(profile)
+        scheme = theme.colours()
+        colours = palette.step_colours(profile)
         self.points = {step: tuple(np.log10(point)) for step, point in chart.points.items()}
         self.clear()
         for roof, style in zip(chart.roofs, LINES.values(), strict=False):
             corners = np.log10(roof.outline(*chart.intensities))
-            self.plot(*corners, pen=pg.mkPen(look.text, style=style))
+            self.plot(*corners, pen=pg.mkPen(scheme.text, style=style))
         self.key.setText(
             "    ".join(f"{m} {r.label}" for m, r in zip(LINES, chart.roofs, strict=False))
         )
-        total_ms, brushes = profile.kernels_ms, {c: pg.mkBrush(c) for c in set(colours)}
+        total_ms = profile.kernels_ms
+        brushes = {c: pg.mkBrush(c) for c in set(colours)}
         spots = [
             {
                 "pos": point,
@@ -49,7 +52,7 @@ class RooflineChart(Chart):
             }
             for step, point in self.points.items()
         ]
-        self.addItem(pg.ScatterPlotItem(spots, pen=pg.mkPen(look.base, width=0.5)))
+        self.addItem(pg.ScatterPlotItem(spots, pen=pg.mkPen(scheme.base, width=0.5)))
         self.addItem(self._ring, ignoreBounds=True)
         self.fit()
 
@@ -69,9 +72,10 @@ class RooflineChart(Chart):
 
 class RooflineView(RunPanel):
     def __init__(self, session: Session) -> None:
-        promise = "Each step against the device's measured limits appears here."
-        super().__init__(session, "chart-scatter-plot", promise)
-        self.chart, self.table = RooflineChart(), TableView()
+        hint = "Each step against the device's measured limits appears here."
+        super().__init__(session, "chart-scatter-plot", hint)
+        self.chart = RooflineChart()
+        self.table = TableView()
         self.ranking = Panel("speedometer", "")
         self.ranking.set_content(self.table)
         self._measure_peaks = action(self, "Measure the device", session.devices.measure)

@@ -25,7 +25,7 @@ COLUMNS = (
     Column("Options"),
     Column("ms", ",.3f", "The median latency"),
     Column("Target", help="Whether the latency meets the target above"),
-    Column("Change %", "+,.1f", "In time for an image, from the baseline. Positive is slower"),
+    Column("Change %", "+,.1f", "In time per image, against the baseline. Positive is slower"),
     Column("Driver"),
     Column("Device"),
     Column("From", help="A quick profile, a full one, or a report"),
@@ -36,7 +36,9 @@ COLUMNS = (
 class RunsView(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__("history", "")
-        self._files, self._profiles = Files(self, session), (profiles := session.profiles)
+        profiles = session.profiles
+        self._files = Files(self, session)
+        self._profiles = profiles
         self._open_report = action(self, "Open a report…", self._files.open_reports)
         self._listed: list[Run] = []
         self._session = session
@@ -44,9 +46,14 @@ class RunsView(Panel):
         self._pair: object = None
         self._named: Run | None = None
         self.comparison: Comparison | None = None
-        self.list, self.table, self.chart = TableView(), TableView(), StepChart("ms")
-        self.a, self.b, self.verdict = Picker("Run A"), Picker("Run B"), label(wrap=True)
-        self.changes, self.totals = SmallTable(), SmallTable()
+        self.list = TableView()
+        self.table = TableView()
+        self.chart = StepChart("ms")
+        self.a = Picker("Run A")
+        self.b = Picker("Run B")
+        self.verdict = label(wrap=True)
+        self.changes = SmallTable()
+        self.totals = SmallTable()
         self.name = named(QLineEdit(placeholderText="Name this run"), "Name")
         self.name.setFixedWidth(200)
         self.name.editingFinished.connect(self._rename)
@@ -93,7 +100,7 @@ class RunsView(Panel):
         profiles.changed.connect(self._refresh)
         profiles.step_selected.connect(self._mark)
 
-    def on_sight(self) -> None:
+    def on_visibility_changed(self) -> None:
         self._refresh()
 
     def save_chart(self) -> None:
@@ -103,7 +110,8 @@ class RunsView(Panel):
     def _refresh(self) -> None:
         if not self.watched:
             return
-        runs, shown = self._profiles.runs[::-1], self._profiles.shown
+        runs = self._profiles.runs[::-1]
+        shown = self._profiles.shown
         profiles = self._profiles
         if (state := (runs, profiles.baseline, profiles.target_ms)) != self._state:
             self._state = state
@@ -118,7 +126,8 @@ class RunsView(Panel):
             self.show_empty("No runs yet", hint, self._open_report)
 
     def _list(self, runs: list[Run]) -> None:
-        self._listed, profiles = runs, self._profiles
+        self._listed = runs
+        profiles = self._profiles
         rows = [_row(run, profiles.aimed(run), profiles.baseline) for run in runs]
         self.list.set_table(Table(COLUMNS, rows).filled())
 
@@ -133,8 +142,9 @@ class RunsView(Panel):
         self.use.setEnabled(bool(run and run.setup and not self._session.active.is_at(run.setup)))
 
     def _choose_pair(self, shown: Run | None) -> None:
-        """The run on show against the baseline, or else against the one before it."""
-        runs, pinned = self._listed, self._profiles.baseline
+        """Compare the displayed run with the baseline, or else with the run before it."""
+        runs = self._listed
+        pinned = self._profiles.baseline
         b = shown if shown in runs else next(iter(runs), None)
         earlier = [run for run in runs if b and run.number < b.number]
         a = next((run for run in (pinned, *earlier, *runs[::-1]) if run and run is not b), None)
@@ -163,7 +173,8 @@ class RunsView(Panel):
             self.pair.setCurrentIndex(0)
             return
         self.comparison = comparison = compare(self.a.value.profile, self.b.value.profile)
-        matches, table = comparison.matches, comparison_table(comparison)
+        matches = comparison.matches
+        table = comparison_table(comparison)
         self.verdict.setText(" ".join([str(comparison), *comparison.notes]))
         self.changes.set_table(setup_changes(comparison.a, comparison.b))
         self.totals.set_table(tables.totals_table(comparison))
@@ -177,7 +188,7 @@ class RunsView(Panel):
         self.pair.show_content()
 
     def _step_names(self) -> list[list[str]]:
-        """For each match, its steps; those of the run on show come first."""
+        """Return the step names of each matched row, with the displayed run's names first."""
         if not (found := self.comparison):
             return []
         shown = self._profiles.shown
@@ -206,8 +217,9 @@ class RunsView(Panel):
 
 def _row(run: Run, profile: Profile, baseline: Run | None) -> tuple[Cell, ...]:
     change = 100 * (baseline.profile.images_per_s / profile.images_per_s - 1) if baseline else None
+    name = f"{run.name} (baseline)".strip() if run is baseline else run.name
     return (
-        run.number, " ".join([run.name, "(baseline)" * (run is baseline)]).strip(),
+        run.number, name,
         profile.model.name, show(profile.model.size), profile.options_text,
         profile.latency_ms.median, tables.target_mark(profile),
         None if run is baseline else change, profile.device.platform,

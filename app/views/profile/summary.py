@@ -1,4 +1,4 @@
-"""The Summary panel: what was found, and the account of the time."""
+"""The Summary panel, which shows a profile's findings and its time breakdown."""
 
 from app.session import Session
 from app.state.variant.setup import Run
@@ -13,17 +13,18 @@ from engine.tables import Column, Table
 class SummaryView(RunPanel):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "timer-outline", "Where the time goes appears here.")
-        self.warnings, self.findings = label("", "note", wrap=True), label(wrap=True)
+        self.warnings = label("", "note", wrap=True)
+        self.findings = label(wrap=True)
         self.steady, self.first, self.memory, self.setup = (SmallTable() for _ in range(4))
         parts = (
             column(self.steady, None),
             column(self.first, self.memory, None, spacing=12),
             column(self.setup, None),
         )
-        accounts = row(*parts, spacing=20)
-        for place, share in enumerate((5, 6, 9)):
-            accounts.setStretch(place, share)
-        page = column(self.warnings, self.findings, accounts, None, margin=10, spacing=8)
+        breakdown = row(*parts, spacing=20)
+        for index, stretch in enumerate((5, 6, 9)):
+            breakdown.setStretch(index, stretch)
+        page = column(self.warnings, self.findings, breakdown, None, margin=10, spacing=8)
         self.set_content(scrolling(holder(page)))
 
     def draw(self, run: Run) -> None:

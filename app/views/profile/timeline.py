@@ -17,7 +17,7 @@ from engine.wording import duration
 import pyqtgraph as pg
 
 REACH_PIXELS = 4
-"""How far beside a block the pointer may be, since many are thinner than a pixel."""
+"""The pointer selects a block within this distance, since many are thinner than a pixel."""
 
 
 class TimelineChart(Chart):
@@ -69,17 +69,20 @@ class TimelineChart(Chart):
 
 
 class LatencyChart(Chart):
-    """Item 0 is the cold run. It can be far slower than the rest, so it is pinned to the top."""
+    """The latency of every run. Item 0 is the cold run, which is clamped to the top edge."""
 
     def __init__(self) -> None:
         super().__init__("Run, with profiling off", "ms")
-        self._count, self._top_ms = 0, 1.0
+        self._count = 0
+        self._top_ms = 1.0
         self.setMouseEnabled(y=False)
         self.getAxis("bottom").setStyle(maxTickLevel=0)
 
     def draw(self, profile: Profile) -> None:
-        times, cold_ms = profile.run_ms, profile.first_run.launch_ms
-        self._count, self._top_ms = len(times), 1.25 * max(*times, profile.latency_ms.median)
+        times = profile.run_ms
+        cold_ms = profile.first_run.launch_ms
+        self._count = len(times)
+        self._top_ms = 1.25 * max(*times, profile.latency_ms.median)
         self.explain = lambda run: (
             f"Run {run}: {duration(times[run - 1])}" if run else f"Cold run: {duration(cold_ms)}"
         )
@@ -99,12 +102,13 @@ class LatencyChart(Chart):
         return min(max(round(point.x()), 0), self._count)
 
 
-class CourseChart(Chart):
-    """One line of a long profile."""
+class SustainedChart(Chart):
+    """One quantity, such as the latency or the temperature, over a sustained run."""
 
     def __init__(self, field: str, unit: str, colour: str) -> None:
         super().__init__("Seconds", unit)
-        self._field, self._colour = field, colour
+        self._field = field
+        self._colour = colour
         self._points: list[tuple[float, float]] = []
         self.setMouseEnabled(y=False)
         self.explain = lambda n: f"{self._points[n][1]:,.4g} {unit} at {self._points[n][0]:.1f} s"
@@ -129,18 +133,20 @@ class CourseChart(Chart):
 
 class TimelineView(RunPanel):
     def __init__(self, session: Session) -> None:
-        promise = "A run's kernels, copies and idle gaps appear here."
-        super().__init__(session, "chart-timeline", promise)
-        self.timeline, self.latency = TimelineChart(), LatencyChart()
-        self._kinds, self._marks = Legend(), Legend()
+        hint = "A run's kernels, copies and idle gaps appear here."
+        super().__init__(session, "chart-timeline", hint)
+        self.timeline = TimelineChart()
+        self.latency = LatencyChart()
+        self._kinds = Legend()
+        self._marks = Legend()
         self.timeline.picked.connect(self._on_pick)
         self.timeline.restyled.connect(self.redraw)
         self.timeline.save_requested.connect(lambda: self.files.save_profile_chart("timeline"))
-        self.course = [CourseChart(*line) for line in palette.SUSTAINED_LINES]
-        for chart in self.latency, *self.course:
+        self.sustained = [SustainedChart(*line) for line in palette.SUSTAINED_LINES]
+        for chart in self.latency, *self.sustained:
             chart.save_requested.connect(lambda: self.files.save_profile_chart("latency"))
         left = column(self._kinds, self.timeline, spacing=0)
-        right = column(self._marks, row(self.latency, *self.course), spacing=0)
+        right = column(self._marks, row(self.latency, *self.sustained), spacing=0)
         self.set_content(stacked([left, right], [1, 1]))
 
     def draw(self, run: Run) -> None:
@@ -154,7 +160,7 @@ class TimelineView(RunPanel):
         self.timeline.explain = lambda index: _explain(run, self.timeline.blocks[index])
         for widget in self._marks, self.latency:
             widget.setVisible(not profile.course)
-        for chart in self.latency, *self.course:
+        for chart in self.latency, *self.sustained:
             chart.draw(profile)
 
     def mark(self, step: int | None) -> None:

@@ -62,7 +62,7 @@ def test_the_output_is_shown_profiled_and_saved(start, definition, answer_dialog
     assert (step.kind, step.shape[2:]) == ("custom", read_image(PHOTO).shape[:2])
 
     answer_dialog(tmp_path / "out.png")
-    command(window, "Mask, depth or filtered picture").trigger()
+    command(window, "Mask, depth or filtered image").trigger()
     answer_dialog(tmp_path)
     command(window, "Save kernel binaries").trigger()
     settle(window)

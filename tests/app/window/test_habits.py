@@ -37,7 +37,7 @@ def test_layout_precision_and_theme_are_remembered_and_the_layout_can_be_reset(s
     window.reveal("Images")
     assert window.panels["Images"].width() > 0.3 * window.workspaces.pages["Predict"].width()
     command(window, "Reset layout").trigger()
-    assert not window.workspaces.shares()
+    assert not window.workspaces.splitter_sizes()
     close(window)
 
 

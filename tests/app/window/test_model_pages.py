@@ -122,11 +122,11 @@ def test_an_image_shaped_output_is_a_picture_or_a_mask(segmenting):
     assert tuple(viewer.overlay[100, 10, :3]) == class_colour(2)
     assert viewer.overlay[100, -10, 3] == 0
     assert segmenting.image.canvas.overlay[1].getRect() == pytest.approx((0, 0, 80, 40))
-    pick(page.mode, "Picture")
+    pick(page.mode, "Image")
     pick(page.channel, "Channel 2")
     settle(segmenting)
     assert segmenting.image.canvas.overlay is None
-    seen, middle = page.picture.grab().toImage(), page.picture.rect().center()
+    seen, middle = page.canvas.grab().toImage(), page.canvas.rect().center()
     assert [seen.pixelColor(middle.x() + dx, middle.y()).value() for dx in (-30, 30)] == [255, 0]
 
 
