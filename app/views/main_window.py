@@ -7,10 +7,10 @@ from PySide6.QtGui import QCloseEvent, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QWidget
 
 from app.session import Session
-from app.views.accuracy.against import RuntimesView
 from app.views.accuracy.confusion import ConfusionView
 from app.views.accuracy.dataset import DatasetBar
 from app.views.accuracy.preprocessing import PreprocessingView
+from app.views.accuracy.runtimes import RuntimesView
 from app.views.accuracy.score import ScoreView
 from app.views.accuracy.variants import VariantsView
 from app.views.accuracy.verify import VerifyView
