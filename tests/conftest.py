@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import rotation
+
 ROOT = Path(__file__).parents[1]
 SHARED_DATA = ROOT.parent / "shared" / "data"
 KEPT = ROOT / ".pytest_cache" / "kept"
@@ -17,6 +19,7 @@ KEPT_FOLDERS = ("downloads", "drivers", "programs")
 def pytest_addoption(parser):
     parser.addoption("--device", help="the device under test, named as for `layerscope --device`")
     parser.addoption("--exhaustive", action="store_true", help="run every case, not a sample")
+    parser.addoption("--rotation", default="", help="any text, which seeds the choice of samples")
     parser.addoption(
         "--each-kernel-once",
         action="store_true",
@@ -24,11 +27,22 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_report_header(config):
+    return f"rotation: '{config.getoption('--rotation')}'"
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--exhaustive"):
+        rotation.skip_cases_out_of_turn(items)
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "rotating(count): run so many of the test's cases")
+    os.environ[rotation.VARIABLE] = config.getoption("--rotation")
     if hasattr(config, "workerinput"):  # A worker of pytest-xdist inherits the environment.
         from engine.devices.opencl import building
 
-        building.MAX_BUILDERS = 1  # The other cores are busy, and helpers are dear to start.
+        building.MAX_BUILDERS = 1  # The other cores are busy, and agents are slow to start.
         return
     scratch = tempfile.TemporaryDirectory(prefix="layerscope-tests-", ignore_cleanup_errors=True)
     config.add_cleanup(scratch.cleanup)

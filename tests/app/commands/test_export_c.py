@@ -278,6 +278,7 @@ def test_a_folder_of_other_files_is_kept(layerscope):
     assert outcome.status == 2 and Path("mine/Makefile").read_text() == "mine"
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(
     "name",
     [
@@ -289,9 +290,7 @@ def test_a_folder_of_other_files_is_kept(layerscope):
         "tflite/ssd-mobilenet-v1-uint8",
     ],
 )
-def test_real_models(name, export, layerscope, shared, exhaustive):
-    if not exhaustive:
-        pytest.skip("only with --exhaustive")
+def test_real_models(name, export, layerscope, shared):
     run = export(shared(name), checked="-O2 -Werror")
     if "ssd" in name:
         assert (

@@ -23,13 +23,11 @@ ANSWERS = {
     "tflite/selfie-segmentation-fp16": ("person.jpg", None, None, None),
     "tflite/deeplabv3-uint8": ("chelsea.png", None, None, None),
 }
-SAMPLE = "tflite/ssd-mobilenet-v1-uint8", "onnx/shufflenetv2-qoperator", "openvino/yolo11n-int8"
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize("name", ANSWERS)
-def test_it_gives_its_runtimes_answer(name, shared, device, exhaustive):
-    if not (exhaustive or name in SAMPLE):
-        pytest.skip("only with --exhaustive")
+def test_it_gives_its_runtimes_answer(name, shared, device):
     (photo, label, score, box), model = ANSWERS[name], engine.load(shared(name))
     photo = shared(f"photos/{photo}")
     with engine.compile(model, device) as network:

@@ -1,6 +1,5 @@
 """Holds every kernel to its operator's NumPy reference."""
 
-import random
 from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
@@ -14,6 +13,7 @@ from engine.graph.reference import evaluate, relative_error
 from engine.kernels.persistent import COUNTERS
 from engine.model import Model
 from engine.planning.limits import obstacle
+from tests import rotation
 
 TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3, "tf32": 3e-3}
 GUARD = 256
@@ -156,7 +156,7 @@ def check_candidates(network, check, others=0, family=None):
     for index, step in enumerate(plan.steps):
         rivals = [c for c in step.candidates if c is not step.candidate and not obstacle(c)]
         rivals = [c for c in rivals if family in (None, c.family)]
-        random.Random(step.task.signature).shuffle(rivals)
+        rotation.seeded(step.task.signature).shuffle(rivals)
         for candidate in rivals[:others]:
             try:
                 network.use(index, candidate.label)
