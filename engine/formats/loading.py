@@ -1,4 +1,4 @@
-"""`load`: read a model's structure, check everything about it at once, then read its weights."""
+"""Load a model: read its structure, check everything about it at once, then read its weights."""
 
 import logging
 import time
@@ -75,7 +75,7 @@ def load_outline(
     progress: Progress = silent,
     **settings: Unpack[Settings],
 ) -> tuple[Model, list[str]]:
-    """A model to be listed and not run, and the problems for which `load` would refuse it.
+    """Return a model that can be listed but not run, and the problems that `load` would report.
 
     No weights are read or made for a definition or a cfg.
     """
@@ -100,7 +100,7 @@ class _Loader:
     def check(
         self, source: Path | str, weights: Path | str | None, size: Size | None, settings: Settings
     ) -> Model:
-        """The model with empty slots. It is refused here only if it has no graph."""
+        """Return the model with empty slots. It is refused here only if it has no graph."""
         if size is not None and np.shape(size) != (2,):
             raise ModelError(f"The input size is (width, height), and not {size!r}.")
         located = locate(as_path(source), self.progress)
@@ -238,7 +238,7 @@ def _listing_layers(definition: Path) -> Iterator[None]:
 
 
 def _label_misfits(settings: Settings, sizes: tuple[int, ...]) -> list[str]:
-    """For a model that cannot be built: labels that no head finds in outputs of these sizes."""
+    """Check the number of labels against the output sizes of a model that cannot be built."""
     labels = settings.get("labels") or ()
     if isinstance(labels, Path | str) and Path(labels).name in BUILT_IN:
         return []

@@ -56,7 +56,8 @@ def with_ultralytics_metadata(model: Model, metadata: Metadata) -> Model:
 
 
 def _head(model: Model, metadata: Metadata) -> Head:
-    kind, labels = _HEADS.get(metadata["task"], "raw"), model.head.labels
+    kind = _HEADS.get(metadata["task"], "raw")
+    labels = model.head.labels
     if kind == "classify":
         return Head(kind, labels, probabilities=ends_in_probabilities(model) or None)
     if kind == "yolov8" and _is_rt_detr(model, metadata):
@@ -67,7 +68,8 @@ def _head(model: Model, metadata: Metadata) -> Head:
     nms: Suppression | None = "none" if has_nms or _literal(metadata, "end2end") else None
     table = BoxTable()
     if kind == "yolov8" and (nms or model.graph.tail):
-        kind, table = "boxes", BoxTable(box_format="corners")
+        kind = "boxes"
+        table = BoxTable(box_format="corners")
     elif kind in ("yolov8", "segment", "pose", "obb") and not nms and _has_every_cell(model):
         # Only the units vary: they are pixels in most formats, and fractions in TFLite.
         table = BoxTable(box_format="centres", decoded=True)
@@ -90,7 +92,10 @@ def _preprocessing(model: Model) -> Clue:
 
 
 def _is_rt_detr(model: Model, metadata: Metadata) -> bool:
-    """The description repeats the name of the checkpoint, so it may not mention RT-DETR."""
+    """Return whether the metadata or the layers show an RT-DETR.
+
+    The description repeats the name of the checkpoint, so it may not mention RT-DETR.
+    """
     named = metadata.get("head", "") + metadata.get("description", "")
     deformable = any(isinstance(node.op, ops.GridSample) for node in model.graph.nodes)
     return bool(re.search("(?i)rt-?detr", named)) or (deformable and not _has_every_cell(model))

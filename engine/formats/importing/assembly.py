@@ -53,7 +53,10 @@ def build_model(
 
 
 def _model_name(path: Path) -> str:
-    """The networks in a Hugging Face folder are all called `model`, so those take its name."""
+    """Return the name of the model in a file.
+
+    The networks in a Hugging Face folder are all called `model`, so those take its name.
+    """
     config = hub_config(path) if path.stem.split("_")[0] == "model" else None
     return config.parent.name + path.stem.removeprefix("model") if config else path.stem
 

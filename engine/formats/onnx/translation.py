@@ -162,7 +162,10 @@ class OnnxTranslation(Translation):
         return read_tail(graph, self.opset)
 
     def graph_output(self, name: str) -> Value:
-        """A quantised result is returned as real values. The host tail takes the integers."""
+        """Return the value of a result, or of an input of the host tail.
+
+        A quantised result is returned as real values. The host tail takes the integers.
+        """
         return self.value(name) if name in self.source.outputs else self._as_stored(name)
 
     def declared_types(self) -> dict[str, str]:

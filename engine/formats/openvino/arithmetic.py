@@ -117,7 +117,10 @@ def _gelu(layer: IrLayer) -> Value:
 
 
 def _prelu(layer: IrLayer) -> Value:
-    """A vector of slopes lies along the channels if it has their length."""
+    """Import a PReLU.
+
+    A vector of slopes lies along the channels if it has their length.
+    """
     x, slope = layer.all()
     if slope.ndim == 1 and x.ndim > 1 and slope.shape[0] == x.shape[1]:
         slope = per_channel(slope, x)

@@ -61,7 +61,10 @@ def _broadcast(layer: IrLayer) -> Value:
 
 
 def _tile(layer: IrLayer) -> Value:
-    """The input or the repeats are extended at the front, to the rank of the other."""
+    """Import a Tile.
+
+    The input or the repeats are extended at the front, to the rank of the other.
+    """
     repeats = layer.integer_input(1, "repeats")
     x = reshape(layer.x, (1,) * (len(repeats) - layer.x.ndim) + layer.x.shape)
     return movement.tile(x, [1] * (x.ndim - len(repeats)) + repeats)

@@ -1,4 +1,7 @@
-"""What a TFLite file says of itself: its metadata's flatbuffer, and the zip archive at its end."""
+"""Read a TFLite file's metadata: a flatbuffer of its own, and the zip archive at the file's end.
+
+The numbers by which fields are read are those of metadata_schema.fbs in TensorFlow Lite Support.
+"""
 
 import ast
 import io
@@ -15,7 +18,7 @@ from engine.formats.identify import MAX_TEXT_BYTES
 
 _NORMALISATION = 1
 _LABEL_FILES = (2, 3)
-"""The types of an associated file that names the places on an axis, or the values."""
+"""The types of associated file that hold labels: TENSOR_AXIS_LABELS and TENSOR_VALUE_LABELS."""
 _ULTRALYTICS = ("metadata.json", "temp_meta.txt", "TFLITE_ULTRALYTICS_METADATA.json")
 
 
@@ -23,39 +26,55 @@ _ULTRALYTICS = ("metadata.json", "temp_meta.txt", "TFLITE_ULTRALYTICS_METADATA.j
 class Metadata:
     labels: tuple[str, ...] = ()
     pixels: dict[str, Any] = field(default_factory=dict)
-    """Fields of `Preprocessing`."""
+    """The fields of `Preprocessing` that the file states."""
     entries: dict[str, str] = field(default_factory=dict)
-    """As an ONNX file would have them."""
+    """Keys and values, in the form of an ONNX file's metadata."""
 
 
 def read_metadata(buffer: bytes, file: bytes) -> Metadata:
-    """The numbers are those of the fields in metadata_schema.fbs."""
-    found, named, texts = Metadata(), [], _archive(file)
+    """Read the metadata's flatbuffer, which may be empty, and the archive at the end of `file`."""
+    found = Metadata()
+    label_files: list[str] = []
     if buffer:
         root = table.Table(buffer, int.from_bytes(buffer[:4], "little"))
-        found.entries = {
-            key: text for key, n in (("author", 4), ("license", 5)) if (text := _text(root, n))
-        }
-        for graph in _tables(root, 3)[:1]:
-            for unit in (unit for x in _tables(graph, 2)[:1] for unit in _tables(x, 4)):
-                if _byte(unit, 0) == _NORMALISATION and unit.Offset(6):
-                    options = table.Table(buffer, unit.Indirect(unit.Pos + unit.Offset(6)))
-                    found.pixels = {
-                        "scale": (1.0,),
-                        "mean": _floats(options, 0),
-                        "std": _floats(options, 1),
-                    }
-            files = (each for y in _tables(graph, 3) for each in _tables(y, 6))
-            named = [_text(each, 0) for each in files if _byte(each, 2) in _LABEL_FILES]
-    if own := next((texts.pop(name) for name in _ULTRALYTICS if name in texts), None):
-        values = json.loads(own) if own.lstrip("{ \r\n").startswith('"') else ast.literal_eval(own)
-        found.entries |= {str(key): str(value) for key, value in dict(values).items()}
-    elif name := next(
-        (name for name in (*named, *texts) if name in texts and (named or "label" in name.lower())),
-        None,
-    ):
-        found.labels = tuple(line.strip() for line in texts[name].rstrip().splitlines())
+        entries = {"author": _text(root, 4), "license": _text(root, 5)}
+        found.entries = {key: text for key, text in entries.items() if text}
+        for subgraph in _tables(root, 3)[:1]:
+            found.pixels = _normalisation(subgraph)
+            files = (each for output in _tables(subgraph, 3) for each in _tables(output, 6))
+            label_files = [_text(each, 0) for each in files if _byte(each, 2) in _LABEL_FILES]
+
+    texts = _archive(file)
+    for name in _ULTRALYTICS:
+        if texts.get(name):
+            found.entries |= _ultralytics_entries(texts[name])
+            return found
+    if label_files:
+        label_files += texts
+    else:
+        label_files = [name for name in texts if "label" in name.lower()]
+    for name in label_files:
+        if name in texts:
+            found.labels = tuple(line.strip() for line in texts[name].rstrip().splitlines())
+            break
     return found
+
+
+def _normalisation(subgraph: Any) -> dict[str, Any]:
+    """Return the scale, mean and std that a subgraph's first input states, if it does."""
+    for first_input in _tables(subgraph, 2)[:1]:
+        for unit in _tables(first_input, 4):
+            if _byte(unit, 0) == _NORMALISATION and unit.Offset(6):
+                options = table.Table(unit.Bytes, unit.Indirect(unit.Pos + unit.Offset(6)))
+                return {"scale": (1.0,), "mean": _floats(options, 0), "std": _floats(options, 1)}
+    return {}
+
+
+def _ultralytics_entries(text: str) -> dict[str, str]:
+    """Parse Ultralytics' metadata, which is JSON or, from older versions, a Python literal."""
+    is_json = text.lstrip("{ \r\n").startswith('"')
+    values = json.loads(text) if is_json else ast.literal_eval(text)
+    return {str(key): str(value) for key, value in dict(values).items()}
 
 
 def _archive(file: bytes) -> dict[str, str]:
@@ -74,10 +93,12 @@ def _archive(file: bytes) -> dict[str, str]:
 
 
 def _tables(parent: Any, number: int) -> list[Any]:
-    if not (at := parent.Offset(4 + 2 * number)):
+    """Return the first 256 tables in a field that is a vector of tables."""
+    at = parent.Offset(4 + 2 * number)
+    if not at:
         return []
-    places = range(parent.Vector(at), parent.Vector(at) + 4 * min(parent.VectorLen(at), 256), 4)
-    return [table.Table(parent.Bytes, parent.Indirect(place)) for place in places]
+    offsets = range(parent.Vector(at), parent.Vector(at) + 4 * min(parent.VectorLen(at), 256), 4)
+    return [table.Table(parent.Bytes, parent.Indirect(offset)) for offset in offsets]
 
 
 def _byte(parent: Any, number: int) -> int:

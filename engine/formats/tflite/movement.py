@@ -23,7 +23,10 @@ _SYMMETRIC = 1
 
 
 def _reshape(layer: TfliteLayer) -> Value:
-    """The new shape is an input, or in older files an option, or else only the output's."""
+    """Import a RESHAPE.
+
+    The new shape is an input, or in older files an option, or else only the output's.
+    """
     given = layer.optional(1)
     option = layer.option("new_shape", None)
     if given is not None and given.ndim == 1:

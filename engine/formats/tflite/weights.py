@@ -61,7 +61,10 @@ def _bias(layer: TfliteLayer, index: int, data: int = 0) -> Value | None:
 
 
 def _as_hybrid(layer: TfliteLayer, y: Value) -> Value:
-    """If 8-bit weights meet a float input, LiteRT quantises each image or row at run time."""
+    """Return a layer's result as LiteRT's hybrid kernels compute it.
+
+    If 8-bit weights meet a float input, LiteRT quantises each image or row at run time.
+    """
     has_small_weights = layer.tensor(1).dtype in ("int8", "uint8", "int4")
     is_hybrid = layer.tensor(0).dtype == "float32" and has_small_weights
     if is_hybrid and isinstance(y, Symbol) and layer.weight_scales is not None:
@@ -84,7 +87,10 @@ def _conv(layer: TfliteLayer) -> Value:
 
 
 def _depthwise_conv(layer: TfliteLayer) -> Value:
-    """It is never hybrid, since XNNPACK, LiteRT's default, multiplies such weights in floats."""
+    """Import a DEPTHWISE_CONV_2D.
+
+    It is never hybrid, since XNNPACK, LiteRT's default, multiplies such weights in floats.
+    """
     return to_nhwc(_convolve(layer, (3, 0, 1, 2)))
 
 
@@ -142,7 +148,10 @@ def _batch_matmul(layer: TfliteLayer) -> Value:
 
 
 def _as_one_product(a: Value, b: Value) -> Value:
-    """A converter may write a product of two matrices as many broadcast products of vectors."""
+    """Multiply two tensors with as few batch axes as possible.
+
+    A converter may write a product of two matrices as many broadcast products of vectors.
+    """
     leading = "abcdef"[: a.ndim - 2]
     left, a_squeezed = _without_single_axes(a, leading + "mk")
     right, b_squeezed = _without_single_axes(b, leading + "kn")
