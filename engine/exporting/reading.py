@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from engine.graph.ops import Array
 from engine.model import Model
-from engine.vision.heads import class_count, detr, geometry
+from engine.vision.heads import class_count, geometry
 from engine.vision.heads.base import Context, Misfit
 from engine.vision.heads.classify import are_probabilities, score_outputs
-from engine.vision.heads.tables import PARSERS, in_columns, pair_layout
+from engine.vision.heads.detectors import detr
+from engine.vision.heads.detectors.tables import PARSERS, in_columns, pair_layout
 from engine.vision.parts.base import named_classes
 
 

@@ -14,15 +14,15 @@ from engine.graph.ops import Array, show
 from engine.model import Head, HeadKind, Model
 from engine.vision.heads.base import Context, Decoder, Misfit
 from engine.vision.heads.classify import CLASSIFY
-from engine.vision.heads.darknet import DARKNET
 from engine.vision.heads.dense import DEPTH, FILTER, OUTPUT_IMAGE, SEMANTIC
-from engine.vision.heads.detr import DETR
+from engine.vision.heads.detectors.darknet import DARKNET
+from engine.vision.heads.detectors.detr import DETR
+from engine.vision.heads.detectors.extended import OBB, SEGMENT
+from engine.vision.heads.detectors.ssd import SSD
+from engine.vision.heads.detectors.tables import BOXES, BOXES_SCORES, YOLOV5, YOLOV8, YOLOX
+from engine.vision.heads.detectors.yolov1 import YOLOV1
 from engine.vision.heads.evidence import finest_scale
-from engine.vision.heads.extended import OBB, SEGMENT
 from engine.vision.heads.pose import POSE
-from engine.vision.heads.ssd import SSD
-from engine.vision.heads.tables import BOXES, BOXES_SCORES, YOLOV5, YOLOV8, YOLOX
-from engine.vision.heads.yolov1 import YOLOV1
 from engine.vision.parts import Boxes, Part
 from engine.vision.predictions import Prediction
 from engine.vision.preprocessing.fitting import check_preprocessing

@@ -24,7 +24,7 @@ from engine.vision.heads.base import (
     require_scores,
     sigmoid,
 )
-from engine.vision.heads.extended import SETTINGS, ExtendedTable, find_table
+from engine.vision.heads.detectors.extended import SETTINGS, ExtendedTable, find_table
 from engine.vision.heads.geometry import channels_are_last, is_map
 from engine.vision.parts import Boxes, Keypoints, Part
 

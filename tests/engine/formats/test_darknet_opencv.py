@@ -12,7 +12,7 @@ import pytest
 
 import engine
 from engine.graph.reference import evaluate, relative_error
-from engine.vision.heads.darknet import _grid
+from engine.vision.heads.detectors.darknet import _grid
 from tests.engine.formats.darknet_files import seeded_weights, write_cfg, write_weights
 
 PYTHON = os.environ.get("OPENCV4_PYTHON")

@@ -13,10 +13,10 @@ from engine.graph.ops import show
 from engine.model import HeadKind, Model
 from engine.vision.heads import misfits
 from engine.vision.heads.base import Context, Misfit
+from engine.vision.heads.detectors.tables import PARSERS, ParsedTable, in_columns, table_size
 from engine.vision.heads.geometry import YOLO_ANCHORS, is_pyramid, strides
 from engine.vision.heads.guessing.guess import Guess
 from engine.vision.heads.guessing.last_layers import LastLayers, index_of_value
-from engine.vision.heads.tables import PARSERS, ParsedTable, in_columns, table_size
 from engine.vision.preprocessing.evidence import range_in_first_weights
 
 _MEANINGS = {

@@ -7,10 +7,10 @@ import numpy as np
 from engine.errors import ModelError
 from engine.graph.ops import Array, show
 from engine.model import HeadKind
-from engine.vision.heads import detr
 from engine.vision.heads.base import MAX_SCORE, MIN_SCORE, Context, are_integers
 from engine.vision.heads.classify import holds_probabilities
-from engine.vision.heads.extended import oriented_table
+from engine.vision.heads.detectors import detr
+from engine.vision.heads.detectors.extended import oriented_table
 from engine.vision.heads.geometry import is_pyramid
 from engine.vision.heads.guessing.guess import Guess
 from engine.vision.heads.guessing.last_layers import LastLayers, index_of_value

@@ -13,8 +13,8 @@ import numpy as np
 from engine.graph.ops import Array
 from engine.model import HeadKind
 from engine.vision.heads.base import LETTERBOX, Context, Decoder, Misfit, require
+from engine.vision.heads.detectors.tables import PARSERS, Prototypes, prototypes, table_size
 from engine.vision.heads.geometry import is_pyramid, strides
-from engine.vision.heads.tables import PARSERS, Prototypes, prototypes, table_size
 from engine.vision.parts import Boxes, Masks, OrientedBoxes, Part
 
 SETTINGS = "candidates", "box_units", "box_format", "nms"

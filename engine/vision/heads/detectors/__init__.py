@@ -1,0 +1,1 @@
+"""The heads that find boxes. Most describe their outputs as a table for one shared decoder."""
