@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from engine.anchors import AnchorScheme, Background
 from engine.errors import InputError
 from engine.graph import Graph, show
 from engine.origins import Clue, Note, Origins, Setting, preprocessing_notes
@@ -20,12 +21,14 @@ HeadKind = Literal[
     "classify",
     "yolov1",
     "darknet",
+    "anchors",
     "yolov5",
     "yolov8",
     "yolox",
     "boxes",
     "boxes-scores",
     "ssd",
+    "detections",
     "detr",
     "segment",
     "pose",
@@ -40,7 +43,6 @@ BoxFormat = Literal["corners", "corners-yx", "centres"]
 Arrangement = Literal["rows", "columns"]
 Score = Literal["product", "objectness", "softmax", "sigmoid"]
 Suppression = Literal["iou", "diou", "none"]
-Background = Literal["first", "last", "none"]
 CellLayout = Literal["classes-first", "boxes-first", "darknet"]
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -159,6 +161,10 @@ class Head:
     """For `ssd`: how many its file's last layer tells apart, which no output's shape shows."""
     keypoints: tuple[int, ...] = ()
     """For a YOLO `pose`: how many it has, and the 2 or 3 numbers of each."""
+    family: str = ""
+    """For `anchors`: the name of the family whose anchors the model has."""
+    scheme: AnchorScheme | None = None
+    """For `anchors`: the anchors that a definition spells out, in place of a family's."""
 
 
 @dataclass(frozen=True)
@@ -281,12 +287,23 @@ class Model:
             if self.image_shape:
                 text += " Set the input size to change it."
             notes.append(Note(text, is_warning=True))
+        elif "input_size" in self.origins and self.image_shape:
+            width, height, _ = self.image_shape
+            basis = self.origins["input_size"].basis
+            notes.append(Note(f"The file leaves the input size open. {width}x{height} is {basis}."))
         if self.undecided or self.head_hint:
             notes.append(Note(self.undecided or self.head_hint, is_warning=bool(self.undecided)))
         elif (head := self.origins.get("head")) and head.source == "evidence":
             notes.append(Note(f"The head ({self.head.kind}) follows from {head.basis}."))
         if self.image_shape and not self.timing_only:
             notes += preprocessing_notes(self.origins, self.preprocessing.describe())
+        if self.assumes("anchors"):
+            text = (
+                f"The file does not hold its anchors, so those of {self.origins['anchors'].basis} "
+                "are assumed. If it was trained with others, its boxes have wrong sizes. Give "
+                "them in a definition's [output.anchors], or name another family."
+            )
+            notes.append(Note(text, is_warning=True))
         if self.assumes("labels"):
             text = (
                 f"The labels are assumed to be {self.origins['labels'].basis}. If the model was "

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from engine.wording import listed
 
-Setting = Literal["head", "labels", "input_size", "resize", "channels", "normalisation"]
+Setting = Literal["head", "anchors", "labels", "input_size", "resize", "channels", "normalisation"]
 SETTING_OF_KEY: dict[str, Setting] = {
     "head": "head",
     "labels": "labels",

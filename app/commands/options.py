@@ -13,11 +13,11 @@ import engine
 from app.commands.console import configure_logging, progress_bar, say
 from app.interrupts import reclaim_signals
 from app.parsing import parse_numbers, parse_size, parse_split
+from engine.anchors import Background
 from engine.devices import Board, Device, boards, discover, host_name, remember, select
 from engine.formats import Settings, model_suffixes
 from engine.model import (
     Arrangement,
-    Background,
     BoxFormat,
     BoxUnits,
     CellLayout,
@@ -93,6 +93,9 @@ class ModelFlags:
         float | None, flag("The value of white in pictures of over 8 bits.", metavar="X")
     ] = None
     head: Annotated[HeadKind | None, flag("How outputs are read; brings its preprocessing.")] = None
+    family: Annotated[
+        str | None, flag("The detector whose anchors it has, such as yunet.", metavar="NAME")
+    ] = None
     layout: Annotated[CellLayout | None, flag("Of the cells of a yolov1 head.")] = None
     probabilities: Annotated[
         bool | None,

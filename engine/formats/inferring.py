@@ -40,8 +40,8 @@ def _with_likely_head(model: Model, path: Path, labels: Labels | None) -> Model:
         if guess.blocking:
             return replace(model, undecided=guess.reason)
         return replace(model, head_hint=guess.reason)
-    guessed = replace(model, head=replace(model.head, keypoints=guess.keypoints))
-    guessed = with_head(guessed, guess.kind, Origin("evidence", guess.reason))
+    head = replace(model.head, keypoints=guess.keypoints, family=guess.family)
+    guessed = with_head(replace(model, head=head), guess.kind, Origin("evidence", guess.reason))
     return model if labels is None and misfits(guessed) else guessed
 
 

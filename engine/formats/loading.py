@@ -29,13 +29,17 @@ from engine.model import Model
 from engine.origins import DEFAULT, FILE, USER, Origin
 from engine.progress import Progress, silent
 from engine.stamps import digest_of
-from engine.vision.heads import misfits
+from engine.vision.heads import family_of, misfits
 from engine.vision.known_labels import BUILT_IN
 from engine.vision.selecting import unknown_classes
 
 log = logging.getLogger(__name__)
 
-_ASSUMED = {"labels": Origin("default", "those in its definition")}
+_ASSUMED = {
+    "labels": Origin("default", "those in its definition"),
+    "anchors": Origin("default", "the family in its definition"),
+}
+_USUAL_SIZE = Origin("evidence", "the usual one of its family")
 
 
 def load(
@@ -139,6 +143,13 @@ class _Loader:
                 model = kind.read(path, size, self.slots, self.progress)
             if kind.exported:
                 model = with_inferred_settings(model, path, settings)
+            usual_size = _usual_input_size(model, settings)
+            if usual_size and not size:
+                # The first reading showed the family, which may have another size than the default.
+                if model.image_shape and model.image_shape[:2] != usual_size:
+                    model = kind.read(path, usual_size, self.slots, self.progress)
+                    model = with_inferred_settings(model, path, settings)
+                model = replace(model, origins={**model.origins, "input_size": _USUAL_SIZE})
         return configure(model, settings, origin, self.problems)
 
     def find_weights(self, model: Model) -> Model:
@@ -208,6 +219,14 @@ class _Loader:
             selection=replace(model.selection, **definition.results.model_dump(exclude_none=True)),
             run=replace(model.run, **definition.run.model_dump(exclude_none=True)),
         )
+
+
+def _usual_input_size(model: Model, settings: Settings) -> Size | None:
+    """Return the usual size of the model's family, if its file leaves the size open."""
+    if not model.assumes("input_size"):
+        return None
+    family = family_of(configure(model, settings, USER, []))
+    return family.input_size if family else None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Literal
 from engine.errors import ModelError
 from engine.model import Head, Model, Preprocessing
 from engine.origins import DEFAULT, FILE, Origin, Setting
+from engine.vision.heads.conventions import usual_selection
 
 KEY = "layerscope"
 
@@ -51,7 +52,7 @@ def with_stored_settings(model: Model, text: str) -> Model:
     stated: dict[Setting, Origin] = {
         "head": FILE, "resize": FILE, "channels": FILE, "normalisation": FILE,
     }  # fmt: skip
-    return replace(
+    model = replace(
         model,
         preprocessing=stored.preprocessing,
         head=stored.head,
@@ -59,6 +60,7 @@ def with_stored_settings(model: Model, text: str) -> Model:
         remarks=stored.notes + model.remarks,
         origins={**model.origins, **stated, **(stored.origins or {})},
     )
+    return replace(model, selection=usual_selection(model))
 
 
 def _migrated(stored: _Stored) -> _Stored:

@@ -6,11 +6,11 @@ from typing import Any, Literal, TypedDict, Unpack, get_args
 
 import numpy as np
 
+from engine.anchors import AnchorScheme, Background
 from engine.formats.labels.assigning import Labels, with_labels
 from engine.formats.problems import collecting, refuse
 from engine.model import (
     Arrangement,
-    Background,
     BoxFormat,
     BoxTable,
     BoxUnits,
@@ -28,8 +28,11 @@ from engine.model import (
 )
 from engine.origins import USER, Origin, origins_of
 from engine.vision import heads
+from engine.vision.heads.base import Context
 from engine.vision.heads.classify import ends_in_probabilities
-from engine.vision.heads.conventions import with_usual_preprocessing
+from engine.vision.heads.conventions import usual_selection, with_usual_preprocessing
+from engine.vision.heads.detectors.anchored import family_name
+from engine.vision.heads.detectors.families import FAMILIES
 from engine.vision.preprocessing.presets import PRESETS
 
 _PER_CHANNEL = {"scale", "mean", "std"}
@@ -70,6 +73,8 @@ class Settings(TypedDict, total=False):
     fill: int | Literal["mean"] | None
     white_level: float | None
     head: HeadKind | None
+    family: str | None
+    anchors: AnchorScheme | None
     labels: Labels | None
     probabilities: bool | None
     layout: CellLayout | None
@@ -101,6 +106,8 @@ def configure(model: Model, settings: Settings, origin: Origin, problems: list[s
     for key, problem in list(_invalid(given)):
         problems.append(problem)
         del given[key]
+    if "family" in given or "anchors" in given:
+        model = _with_anchors(model, given.get("family", ""), given.get("anchors"), origin)
     if "head" in given:
         model = with_head(model, given["head"], origin)
     if "preset" in given:
@@ -136,18 +143,49 @@ def with_head(model: Model, kind: HeadKind, origin: Origin) -> Model:
     model = replace(model, origins={**model.origins, "head": origin}, undecided="", head_hint="")
     if kind == model.head.kind:
         return model
-    if model.assumes("labels"):
+    if model.assumes("labels") or _has_family_labels(model):
         model = with_labels(model, (), origin)
     probabilities = None
     if kind in ("classify", "semantic") and ends_in_probabilities(model):
         probabilities = True
     nms = model.head.nms if model.head.anchors else None  # A cfg's own rule outlasts a change.
-    model = replace(
-        model, head=replace(model.head, kind=kind, probabilities=probabilities, nms=nms)
-    )
+    head = replace(model.head, kind=kind, probabilities=probabilities, nms=nms)
+    if kind == "anchors":
+        head = replace(head, family=family_name(Context.of(model, head)))
+    else:
+        head = replace(head, family="", scheme=None)
+    model = _with_family_settings(replace(model, head=head), before=model)
     if kind in ("raw", "darknet"):  # These heads say nothing about how a model was trained.
         return model
     return with_usual_preprocessing(model)
+
+
+def _has_family_labels(model: Model) -> bool:
+    return "labels" in model.origins and model.origins["labels"].source == "evidence"
+
+
+def _with_anchors(model: Model, family: str, scheme: AnchorScheme | None, origin: Origin) -> Model:
+    """Return the model with the `anchors` head, and with a family's anchors or with its own."""
+    head = model.head
+    if head.kind != "anchors" or (family and family != head.family):
+        model = with_head(model, "raw", origin)  # Another family brings its own conventions.
+    model = replace(model, head=replace(model.head, family=family, scheme=scheme))
+    model = with_head(model, "anchors", origin)
+    return replace(model, origins={**model.origins, "anchors": origin})
+
+
+def _with_family_settings(model: Model, before: Model) -> Model:
+    """Give a model with a new head its family's thresholds, unless another one was chosen."""
+    usual = usual_selection(model)
+    selection = replace(model.selection, usual_iou=usual.usual_iou)
+    if selection.threshold == usual_selection(before).threshold:
+        selection = replace(selection, threshold=usual.threshold)
+    origins = dict(model.origins)
+    origins.pop("anchors", None)
+    family = heads.family_of(model)
+    if family and family.has_assumed_anchors:
+        origins["anchors"] = Origin("default", family.title)
+    return replace(model, selection=selection, origins=origins)
 
 
 def _fields_of(kind: type, given: dict[str, Any]) -> dict[str, Any]:
@@ -178,6 +216,11 @@ def _invalid(given: dict[str, Any]) -> Iterator[tuple[str, str]]:
             low, high = _RANGES[key]
             if isinstance(value, str) or not low <= value <= high:
                 yield key, f"The {key} must be from {low:g} to {high:g}."
+    if "family" in given and given["family"] not in FAMILIES:
+        choices = ", ".join(FAMILIES)
+        yield "family", f"The family cannot be '{given['family']}'. Choose from {choices}."
+    elif "family" in given and "anchors" in given:
+        yield "family", "Give either a family or [output.anchors], and not both."
     if "keypoints" in given and not _are_valid_keypoints(given["keypoints"]):
         yield "keypoints", "Give the number of keypoints, and then 2 or 3 values for each one."
 

@@ -1,149 +1,207 @@
-/* From the outputs to candidates, with their boxes in the input's pixels. */
-{% set kind, head = reading.kind, model.head %}
+/* Turns a network's outputs into candidates, with coordinates in the input's pixels.
+ * This file is the same for every model. A detector is described to it by a table of levels. */
 
-#define CLASSES {{ reading.classes or 0 }}
+typedef enum { BOX_CENTRES, BOX_CORNERS, BOX_DISTANCES } BoxCoding;
+typedef enum { SIGMOID_ON_NONE, SIGMOID_ON_CENTRE, SIGMOID_ON_ALL } BoxSigmoid;
+typedef enum { SIZES_EXP, SIZES_LINEAR, SIZES_SQUARE, SIZES_ABS } SizeFunction;
+typedef enum { ACTIVATION_NONE, ACTIVATION_SIGMOID, ACTIVATION_SOFTMAX } Activation;
+typedef enum { OBJECTNESS_PRODUCT, OBJECTNESS_ALONE, OBJECTNESS_GEOMETRIC_MEAN } Objectness;
+typedef enum { BACKGROUND_NONE, BACKGROUND_FIRST, BACKGROUND_LAST } Background;
+typedef enum { CLASSES_BEST, CLASSES_EVERY, CLASSES_LISTED } ClassRule;
 
-typedef struct { int index, order; float score, box[4]; } Candidate;
+/* Where one field of every anchor lies in an output, counted in floats. Output -1 means nowhere. */
+typedef struct { int output; long offset, cell_stride, anchor_stride, value_stride; } View;
+
+/* A grid of cells with the same anchors in each. A position is the anchor's centre plus
+ * value x variances[0] x the size of the anchor, or of the cell if `shifts_in_cells` is set. */
+typedef struct {
+    int columns, rows, anchor_count, score_count;
+    float cell_size[2];
+    const float (*anchors)[2]; /* The width and height of each. */
+    View boxes, scores, objectness, points;
+    BoxCoding box;
+    int y_first, shifts_in_cells;
+    int bins;     /* If more than 1, a box value is the expectation of a softmax over so many. */
+    float offset; /* The anchor's centre within its cell, from 0 to 1. */
+    float variances[2];
+    BoxSigmoid box_sigmoid;
+    SizeFunction size;
+    Activation activation;
+    Objectness combination;
+    Background background;
+    ClassRule class_rule;
+    int is_yolov1;      /* Its class scores are regressed, so they may exceed 1. */
+    int one_box_a_cell; /* Only the anchor with a cell's highest objectness counts. */
+} Level;
+
+typedef struct { const Level *level; int cell, anchor; } Anchor;
+typedef struct { int index, order; float score, box[4]; Anchor anchor; } Candidate;
 typedef struct { Candidate *items; int count, room, failed; float threshold; } Candidates;
 
-static void add(Candidates *all, int index, float score, const float box[4]) {
+/* Appends a candidate and returns it, unless it scores too little or the memory is full. */
+static Candidate *add(Candidates *all, int index, float score) {
     Candidate *next;
-    if (!(score > all->threshold) || all->failed) return;
+    if (!(score > all->threshold) || all->failed) return NULL;
     if (all->count == all->room) {
         all->room = 2 * all->room + 256;
         next = (Candidate *)realloc(all->items, sizeof *next * (size_t)all->room);
-        if ((all->failed = !next)) return;
+        if ((all->failed = !next)) return NULL;
         all->items = next;
     }
     next = all->items + all->count;
-    next->index = index, next->order = all->count++, next->score = score;
-    memcpy(next->box, box, sizeof next->box);
+    memset(next, 0, sizeof *next);
+    next->index = index;
+    next->order = all->count++;
+    next->score = score;
+    return next;
 }
 
 static inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
-/* The place of the first largest of `count` values, which lie `step` apart. */
-static inline int largest(const float *values, int count, long step) {
+/* Returns the index of the first largest of `count` values, which lie `stride` apart. */
+static inline int largest(const float *values, int count, long stride) {
     int best = 0;
-    for (int n = 1; n < count; n++) if (values[n * step] > values[best * step]) best = n;
+    for (int n = 1; n < count; n++) if (values[n * stride] > values[best * stride]) best = n;
     return best;
 }
 
-/* What a softmax subtracts from each value before it takes the exponential. */
-static inline float log_total(const float *values, int count, long step) {
-    const float top = values[largest(values, count, step) * step];
+/* Returns what a softmax subtracts from each value before it takes the exponential. */
+static inline float log_total(const float *values, int count, long stride) {
+    const float top = values[largest(values, count, stride) * stride];
     double total = 0;
-    for (int n = 0; n < count; n++) total += exp(values[n * step] - top);
+    for (int n = 0; n < count; n++) total += exp(values[n * stride] - top);
     return top + (float)log(total);
 }
 
-static inline void centred(float box[4], float x, float y, float width, float height) {
-    box[0] = x - width / 2, box[1] = y - height / 2, box[2] = x + width / 2, box[3] = y + height / 2;
+/* Adds every class of a classifier. One that has a single score may have two classes. */
+static inline void decode_classes(const float *scores, int score_count, int classes,
+                                  int are_probabilities, Candidates *all) {
+    all->threshold = -1;
+    if (score_count == 1) {
+        const float score = are_probabilities ? scores[0] : sigmoid(scores[0]);
+        if (classes == 2) add(all, 0, 1 - score);
+        add(all, classes - 1, score);
+        return;
+    }
+    const float total = log_total(scores, score_count, 1);
+    for (int n = 0; n < score_count; n++)
+        add(all, n, are_probabilities ? scores[n] : expf(scores[n] - total));
 }
 
-static void decode(float *const *outputs, Candidates *all) {
-    float box[4] = { 0, 0, 0, 0 };
-{% if kind == "classify" %}
-    const float *y = outputs[{{ reading.output }}];
-    all->threshold = -1;
-  {% if reading.score_count == 1 %}
-    const float score = {{ "y[0]" if reading.are_probabilities else "sigmoid(y[0])" }};
-    if (CLASSES == 2) add(all, 0, 1 - score, box);
-    add(all, CLASSES - 1, score, box);
-  {% elif reading.are_probabilities %}
-    for (int n = 0; n < CLASSES; n++) add(all, n, y[n], box);
-  {% else %}
-    const float total = log_total(y, CLASSES, 1);
-    for (int n = 0; n < CLASSES; n++) add(all, n, expf(y[n] - total), box);
-  {% endif %}
-{% elif kind == "table" %}
-  {% set table, b, s = reading.table, reading.boxes, reading.scores %}
-    const long step = {{ s[3] }}; /* Between one candidate's scores. */
-    for (long row = 0; row < {{ reading.count }}; row++) {
-        const float *b = outputs[{{ b[0] }}] + {{ b[1] }} + row * {{ b[2] }};
-        const float *s = outputs[{{ s[0] }}] + {{ s[1] }} + row * {{ s[2] }};
-        const float v[4] = { b[0], b[{{ b[3] }}], b[{{ 2 * b[3] }}], b[{{ 3 * b[3] }}] };
-  {% if not table.decoded %}
-        /* An offset within its cell of a pyramid of grids, and the logarithm of a size in cells. */
-        long cell = row, stride = {{ reading.strides[0] }}, columns;
-        for (; cell >= (columns = (WIDTH + stride - 1) / stride) * ((HEIGHT + stride - 1) / stride); stride *= 2)
-            cell -= columns * ((HEIGHT + stride - 1) / stride);
-        centred(box, v[0] + (float)(cell % columns), v[1] + (float)(cell / columns), expf(v[2]), expf(v[3]));
-        for (int n = 0; n < 4; n++) box[n] *= (float)stride;
-  {% elif table.box_format == "centres" %}
-        centred(box, v[0], v[1], v[2], v[3]);
-  {% else %}
-        for (int n = 0; n < 4; n++) box[n] = v[n{{ " ^ 1" if table.box_format == "corners-yx" }}];
-  {% endif %}
-  {% if table.decoded and table.box_units == "shares" %}
-        for (int n = 0; n < 4; n++) box[n] *= n % 2 ? HEIGHT : WIDTH;
-  {% endif %}
-  {% if reading.rule == "listed" %}
-        if (s[step] >= 0 && s[step] < 1e9f) add(all, (int)s[step], s[0], box);
-  {% elif reading.rule in ("product", "objectness") %}
-        if (!(s[0] > all->threshold)) continue;
-        const int best = largest(s + step, CLASSES, step);
-        add(all, best, s[0]{{ " * s[(1 + best) * step]" if reading.rule == "product" }}, box);
-  {% elif reading.rule == "sigmoid" %}
-        for (int n = 0; n < CLASSES; n++) add(all, n, sigmoid(s[n * step]), box);
-  {% elif table.background in ("first", "last") %}
-        const int first = {{ 1 if table.background == "first" else 0 }}; /* The background is left out. */
-        const int best = first + largest(s + first * step, CLASSES - 1, step);
-        add(all, best, s[best * step], box);
-  {% else %}
-        const int best = largest(s, CLASSES, step);
-        add(all, best, {{ "expf(s[best * step] - log_total(s, CLASSES + 1, step))" if reading.rule == "softmax" else "s[best * step]" }}, box);
-  {% endif %}
+/* Returns the first value of one of an anchor's fields. */
+static inline const float *field(float *const *outputs, View view, Anchor at) {
+    return outputs[view.output] + view.offset + at.cell * view.cell_stride + at.anchor * view.anchor_stride;
+}
+
+/* Returns the x (axis 0) or y (axis 1) that a value stands for. */
+static inline float position(Anchor at, int axis, float value) {
+    const Level *level = at.level;
+    const int cell = axis ? at.cell / level->columns : at.cell % level->columns;
+    const float unit = level->shifts_in_cells ? level->cell_size[axis] : level->anchors[at.anchor][axis];
+    return ((float)cell + level->offset) * level->cell_size[axis] + value * level->variances[0] * unit;
+}
+
+/* Returns one of a box's four numbers, in the order x, y, x, y, after any distribution or sigmoid. */
+static inline float box_value(float *const *outputs, Anchor at, int which) {
+    const Level *level = at.level;
+    const long stride = level->boxes.value_stride;
+    const float *values = field(outputs, level->boxes, at) + (which ^ level->y_first) * level->bins * stride;
+    float value = values[0];
+    if (level->bins > 1) {
+        const float total = log_total(values, level->bins, stride);
+        value = 0;
+        for (int n = 1; n < level->bins; n++) value += (float)n * expf(values[n * stride] - total);
     }
-{% elif kind == "darknet" %}
-  {% for anchors in head.anchors %}
-    {% set rows, columns = outputs[loop.index0].tensor.shape[2:] %}
-    {% set squash = "" if anchors.new_coords else "sigmoid" %}
-    for (int at = 0, cells = {{ rows * columns }}; at < {{ anchors.sizes | length }} * cells; at++) {
-        static const float sizes[][2] = { {% for size in anchors.sizes %}{ {{ size | map("real") | join(", ") }} }, {% endfor %}};
-        const int anchor = at / cells, cell = at % cells;
-        const float *v = outputs[{{ loop.index0 }}] + anchor * (5 + CLASSES) * cells + cell;
-        const float objectness = {{ squash }}(v[4 * cells]), spread = {{ anchors.scale_xy | real }};
-        const float w = v[2 * cells], h = v[3 * cells];
-        if (!(objectness > all->threshold)) continue;
-        centred(box,
-                ((float)(cell % {{ columns }}) + spread * {{ squash }}(v[0]) - (spread - 1) / 2) / {{ columns }} * WIDTH,
-                ((float)(cell / {{ columns }}) + spread * {{ squash }}(v[cells]) - (spread - 1) / 2) / {{ rows }} * HEIGHT,
-                {{ "4 * w * w" if anchors.new_coords else "expf(w)" }} * sizes[anchor][0], {{ "4 * h * h" if anchors.new_coords else "expf(h)" }} * sizes[anchor][1]);
-    {% if anchors.softmax %}
-        const float total = log_total(v + 5 * cells, CLASSES, cells);
-    {% endif %}
-        for (int n = 0; n < CLASSES; n++)
-            add(all, n, objectness * {{ "expf(v[(5 + n) * cells] - total)" if anchors.softmax else squash ~ "(v[(5 + n) * cells])" }}, box);
+    if (level->box_sigmoid == SIGMOID_ON_ALL || (level->box_sigmoid == SIGMOID_ON_CENTRE && which < 2))
+        return sigmoid(value);
+    return value;
+}
+
+static inline void decode_box(float *const *outputs, Anchor at, float box[4]) {
+    const Level *level = at.level;
+    for (int axis = 0; axis < 2; axis++) {
+        const float first = box_value(outputs, at, axis), second = box_value(outputs, at, axis + 2);
+        if (level->box == BOX_CENTRES) {
+            float size = second * level->variances[1];
+            if (level->size == SIZES_EXP) size = expf(size);
+            if (level->size == SIZES_SQUARE) size *= size;
+            if (level->size == SIZES_ABS) size = fabsf(size);
+            size = fminf(size * level->anchors[at.anchor][axis], 2e9f); /* expf can overflow. */
+            box[axis] = position(at, axis, first) - size / 2;
+            box[axis + 2] = position(at, axis, first) + size / 2;
+        } else {
+            box[axis] = position(at, axis, level->box == BOX_DISTANCES ? -first : first);
+            box[axis + 2] = position(at, axis, second);
+        }
     }
-  {% endfor %}
-{% else %}
-  {% set cells = head.cells %}
-    /* YOLOv1's square grid of cells. */
-    const int boxes = {{ cells.boxes }}, depth = CLASSES + 5 * boxes, count = MODEL_OUTPUT_0_SIZE / depth;
-    const int side = (int)rint(sqrt(count));
-    for (int at = 0; at < count * boxes; at++) {
-        const int cell = at / boxes, own = at % boxes;
-  {% if cells.layout == "darknet" %}
-        const float *classes = outputs[0] + cell * CLASSES, sure = outputs[0][count * CLASSES + at];
-        const float *v = outputs[0] + count * (CLASSES + boxes) + 4 * (cell * boxes + own), unit = 1;
-  {% elif cells.layout == "classes-first" %}
-        const float *classes = outputs[0] + cell * depth, *v = classes + CLASSES + 5 * own + 1;
-        const float sure = v[-1], unit = (float)side;
-        if (own != largest(classes + CLASSES, boxes, 5)) continue;
-  {% else %}
-        const float *v = outputs[0] + cell * depth + 5 * own, sure = fmaxf(v[4], 0), unit = 1;
-        const float *classes = outputs[0] + cell * depth + 5 * boxes;
-  {% endif %}
-        centred(box, (v[0] + (float)(cell % side)) / (float)side * WIDTH,
-                (v[1] + (float)(cell / side)) / (float)side * HEIGHT,
-                {{ "v[2] * v[2]" if cells.squared else "fabsf(v[2])" }} / unit * WIDTH, {{ "v[3] * v[3]" if cells.squared else "fabsf(v[3])" }} / unit * HEIGHT);
-  {% if cells.layout == "darknet" %}
-        for (int n = 0; n < CLASSES && sure > 0; n++) add(all, n, sure * classes[n], box);
-  {% else %}
-        const int best = largest(classes, CLASSES, 1);
-        add(all, best, sure{{ " * classes[best]" if cells.layout == "boxes-first" }}, box);
-  {% endif %}
+}
+
+/* Returns the x (axis 0) or y (axis 1) of one of an anchor's keypoints. */
+static inline float decode_point(float *const *outputs, Anchor at, int point, int axis) {
+    const View view = at.level->points;
+    const int which = 2 * point + (axis ^ at.level->y_first);
+    return position(at, axis, field(outputs, view, at)[which * view.value_stride]);
+}
+
+static inline void add_box(float *const *outputs, Anchor at, int index, float score, Candidates *all) {
+    Candidate *added = add(all, index, score);
+    if (!added) return;
+    added->anchor = at;
+    decode_box(outputs, at, added->box);
+}
+
+/* Sets an anchor's objectness, and returns whether that is enough for some class to pass. */
+static inline int may_pass(float *const *outputs, Anchor at, float threshold, float *objectness) {
+    const Level *level = at.level;
+    const Anchor first = { level, at.cell, 0 };
+    const View view = level->objectness;
+    *objectness = *field(outputs, view, at);
+    if (level->activation != ACTIVATION_NONE) *objectness = sigmoid(*objectness);
+    if (level->one_box_a_cell
+        && at.anchor != largest(field(outputs, view, first), level->anchor_count, view.anchor_stride))
+        return 0;
+    if (level->combination == OBJECTNESS_GEOMETRIC_MEAN) threshold *= fabsf(threshold);
+    return *objectness > (level->is_yolov1 ? 0 : threshold);
+}
+
+static inline void decode_anchor(float *const *outputs, Anchor at, Candidates *all) {
+    const Level *level = at.level;
+    const float *values = field(outputs, level->scores, at);
+    const long stride = level->scores.value_stride;
+    float objectness = 1;
+    if (level->class_rule == CLASSES_LISTED) {
+        const float index = values[stride];
+        if (index >= 0 && index < 1e9f) add_box(outputs, at, (int)index, values[0], all);
+        return;
     }
-{% endif %}
+    if (level->objectness.output >= 0 && !may_pass(outputs, at, all->threshold, &objectness)) return;
+
+    int first = level->background == BACKGROUND_FIRST;
+    int end = level->score_count - (level->background == BACKGROUND_LAST);
+    if (level->class_rule == CLASSES_BEST) {
+        first += largest(values + first * stride, end - first, stride);
+        end = first + 1;
+    }
+    const int has_softmax = level->activation == ACTIVATION_SOFTMAX;
+    const float total = has_softmax ? log_total(values, level->score_count, stride) : 0;
+    for (int n = first; n < end; n++) {
+        float score = values[n * stride];
+        if (level->activation == ACTIVATION_SIGMOID) score = sigmoid(score);
+        if (has_softmax) score = expf(score - total);
+        if (level->objectness.output >= 0) {
+            score = level->combination == OBJECTNESS_ALONE ? objectness : score * objectness;
+            if (level->combination == OBJECTNESS_GEOMETRIC_MEAN) score = sqrtf(fmaxf(score, 0));
+        }
+        add_box(outputs, at, n, score, all);
+    }
+}
+
+/* Adds every box of a detector that scores above the threshold. */
+static inline void decode_boxes(const Level *levels, int level_count, float *const *outputs, Candidates *all) {
+    for (const Level *level = levels; level < levels + level_count; level++)
+        for (int cell = 0; cell < level->columns * level->rows; cell++)
+            for (int anchor = 0; anchor < level->anchor_count; anchor++) {
+                const Anchor at = { level, cell, anchor };
+                decode_anchor(outputs, at, all);
+            }
 }

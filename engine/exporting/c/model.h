@@ -63,11 +63,18 @@ typedef struct {
 int model_trace(model_network *network, model_event *events);
 {% if reading %}
 
+{% if reading.points %}
+#define MODEL_POINTS {{ reading.points }}
+
+{% endif %}
 /* A class, or a box with its left, top, right and bottom in the image's pixels. */
 typedef struct {
     int index;
     const char *label; /* NULL if it has none. */
     float score, box[4];
+{% if reading.points %}
+    float points[MODEL_POINTS][2]; /* The x and y of each keypoint. */
+{% endif %}
 } model_finding;
 
 #define MODEL_THRESHOLD {{ model.selection.threshold | real }}

@@ -155,7 +155,7 @@ static int on_saved_input(Job *job, const char *path) {
     return worst <= most ? DONE : DIFFERS;
 }
 {% if reading %}
-{% set boxes = reading.kind != "classify" %}
+{% set boxes = reading.decoding %}
 
 #define MOST_PIXELS 250e6
 #define NOT_PPM " is not a whole binary PPM file of 8 bits."
@@ -217,6 +217,12 @@ static int predict(Job *job, const char *path) {
         printf(", \"score\": %g", each->score);
 {% if boxes %}
         printf(", \"box\": [%.2f, %.2f, %.2f, %.2f]", each->box[0], each->box[1], each->box[2], each->box[3]);
+{% endif %}
+{% if reading.points %}
+        fputs(", \"keypoints\": [", stdout);
+        for (int n = 0; n < MODEL_POINTS; n++)
+            printf("%s[%.2f, %.2f, 1]", n ? ", " : "", each->points[n][0], each->points[n][1]);
+        fputs("]", stdout);
 {% endif %}
         fputs("}", stdout);
     }

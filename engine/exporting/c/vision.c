@@ -27,6 +27,28 @@ static const char *const LABELS[] = {
     NULL
 };
 
+{% if reading.decoding %}
+{% macro view(at) %}{ {{ (at or (-1, 0, 0, 0, 0)) | join(", ") }} }{% endmacro %}
+{% macro constant(prefix, choice) %}{{ prefix }}_{{ choice | upper | replace("-", "_") }}{% endmacro %}
+{% for level in reading.decoding.levels %}
+static const float ANCHORS_{{ loop.index0 }}[][2] = { {% for size in level.anchors %}{ {{ size | map("real") | join(", ") }} }, {% endfor %}};
+{% endfor %}
+
+/* Where the detector's values lie in its outputs, and how they are coded. See decode.h. */
+static const Level LEVELS[] = {
+{% for level in reading.decoding.levels %}
+  {% set coding = level.coding %}
+    {
+        {{ level.columns }}, {{ level.rows }}, {{ level.anchors | length }}, {{ level.score_count }}, { {{ level.cell_size | map("real") | join(", ") }} }, ANCHORS_{{ loop.index0 }},
+        {{ view(level.boxes) }}, {{ view(level.scores) }}, {{ view(level.objectness) }}, {{ view(level.points) }},
+        {{ constant("BOX", coding.box) }}, {{ coding.y_first | int }}, {{ (coding.shift == "cell") | int }}, {{ coding.bins }}, {{ coding.offset | real }}, { {{ coding.variances | map("real") | join(", ") }} },
+        {{ constant("SIGMOID_ON", coding.box_sigmoid) }}, {{ constant("SIZES", coding.size) }}, {{ constant("ACTIVATION", coding.activation) }}, {{ constant("OBJECTNESS", coding.objectness) }},
+        {{ constant("BACKGROUND", coding.background) }}, {{ constant("CLASSES", coding.class_rule) }}, {{ level.is_yolov1 | int }}, {{ level.one_box_a_cell | int }}
+    },
+{% endfor %}
+};
+
+{% endif %}
 /* input = picture x scale + offset */
 typedef struct { double scale[2], offset[2]; } Placement;
 
@@ -74,7 +96,7 @@ static int better_first(const void *first, const void *second) {
     const Candidate *a = (const Candidate *)first, *b = (const Candidate *)second;
     return a->score != b->score ? (a->score < b->score ? 1 : -1) : a->order - b->order;
 }
-{% if reading.kind != "classify" %}
+{% if reading.decoding %}
 
 static double overlap(const float *a, const float *b, const int size[2]) {
     double common = 1, areas[2] = { 1, 1 }, apart = 0, around = 0;
@@ -138,14 +160,18 @@ int model_predict(model_network *network, const unsigned char *rgb, int width, i
     result = model_run(network, inputs, outputs);
     for (size_t at = MODEL_INPUT_0_SIZE; at < total && !result; at++)
         if (!isfinite(input[at])) result = model_refuse(network, "An output is NaN or infinite.");
-    if (!result) decode(outputs, &all);
+{% if reading.decoding %}
+    if (!result) decode_boxes(LEVELS, (int)(sizeof LEVELS / sizeof *LEVELS), outputs, &all);
+{% else %}
+    if (!result) decode_classes(outputs[{{ reading.output }}], {{ reading.score_count }}, {{ reading.classes }}, {{ reading.are_probabilities | int }}, &all);
+{% endif %}
     if (all.failed) result = model_refuse(network, "There is too little memory.");
     if (all.count) qsort(all.items, (size_t)all.count, sizeof *all.items, better_first);
-{% if reading.kind == "classify" %}
+{% if not reading.decoding %}
     (void)iou;
 {% else %}
-  {% if reading.kind == "table" and reading.rule == "sigmoid" %}
-    all.count = MIN(all.count, {{ reading.count }});
+  {% if reading.decoding.limit %}
+    all.count = MIN(all.count, {{ reading.decoding.limit }});
   {% endif %}
     suppress(&all, &placement, picture.size, iou);
 {% endif %}
@@ -159,6 +185,13 @@ int model_predict(model_network *network, const unsigned char *rgb, int width, i
         to->label = LABELS[MIN(from->index, LABEL_COUNT)];
         to->score = from->score;
         memcpy(to->box, from->box, sizeof to->box);
+{% if reading.points %}
+        for (int point = 0; point < MODEL_POINTS; point++)
+            for (int n = 0; n < 2; n++) {
+                const double at = (decode_point(outputs, from->anchor, point, n) - placement.offset[n]) / placement.scale[n];
+                to->points[point][n] = (float)fmin(fmax(at, 0), picture.size[n]);
+            }
+{% endif %}
     }
     free(all.items);
     free(input);

@@ -70,6 +70,7 @@ def settings_of(definition: Definition, folder: Path) -> Settings:
     """Return the settings in `[input]` and `[output]`. A label file is relative to `folder`."""
     settings = {**dict(definition.input), **dict(definition.output)}
     del settings["shape"], settings["sources"]
+    settings["anchors"] = definition.anchors and definition.anchors.scheme()
     if isinstance(settings["labels"], str):
         settings["labels"] = resolve(settings["labels"], folder)
     return cast(Settings, {key: value for key, value in settings.items() if value is not None})

@@ -8,7 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, ValidationError
 
+from engine.anchors import Background
 from engine.errors import ModelError
+from engine.formats.definition.anchors import AnchorTable
 from engine.formats.definition.custom import Custom
 from engine.formats.definition.layers import INPUT, LAYERS, Layer
 from engine.formats.definition.values import Classes, Count, Names, Numbers, Table, Text, explain
@@ -18,7 +20,6 @@ from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.graph.graph import MAX_LAYERS
 from engine.model import (
     Arrangement,
-    Background,
     BoxFormat,
     BoxUnits,
     CellLayout,
@@ -35,7 +36,7 @@ from engine.wording import suggest
 FORMAT = 1
 TYPES: dict[str, type[Layer]] = {**LAYERS, "custom": Custom}
 
-Assumable = Literal["resize", "channels", "normalisation", "labels"]
+Assumable = Literal["resize", "channels", "normalisation", "labels", "anchors"]
 T = TypeVar("T", bound=Table)
 
 
@@ -76,6 +77,8 @@ class Input(Table):
 class Output(Table):
     sources: Names = Field((), alias="from")
     head: HeadKind | None = None
+    family: Text | None = None
+    anchors: dict[str, Any] | None = None
     labels: tuple[str, ...] | Text | None = None
     probabilities: bool | None = None
     layout: CellLayout | None = None
@@ -120,6 +123,7 @@ class Definition:
     run: Run
     layers: Mapping[str, Layer]
     """By name. One that has none is named after its type and place: `relu_3`."""
+    anchors: AnchorTable | None = None
 
 
 def read_definition(path: Path, text: str | None = None) -> Definition:
@@ -155,6 +159,11 @@ def read_definition(path: Path, text: str | None = None) -> Definition:
     top = checked(Top, document, "")
     source = checked(Input, part("input", dict), ", [input]")
     output = checked(Output, part("output", dict), ", [output]")
+    anchors = None
+    if output and output.anchors is not None:
+        anchors = checked(AnchorTable, output.anchors, ", [output.anchors]")
+    if anchors:
+        problems.extend(f"{path.name}, [output.anchors]: {text}" for text in anchors.mistakes())
     results = checked(Results, part("results", dict), ", [results]")
     run = checked(Run, part("run", dict), ", [run]")
     if part("run", dict).keys() & {"device", "host"}:
@@ -177,7 +186,7 @@ def read_definition(path: Path, text: str | None = None) -> Definition:
     refuse(problems)
     assert top and source and output and results and run
     valid_layers = {name: layer for name, layer in layers.items() if layer}
-    return Definition(path, top, source, output, results, run, valid_layers)
+    return Definition(path, top, source, output, results, run, valid_layers, anchors)
 
 
 def _layer_mistakes(

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from engine.errors import OutputError
 from engine.examples import EXAMPLES, example_of
+from engine.formats.definition.anchors import table_of
 from engine.formats.definition.document import FORMAT, Assumable, Results, read_definition
 from engine.formats.definition.values import relative, resolve
 from engine.formats.identify import read_text
@@ -14,6 +15,7 @@ from engine.formats.registry import DEFINITION, format_of
 from engine.model import Model, RunSettings, Selection
 from engine.overwriting import FileKind
 from engine.stamps import History, digest_of, without_stamp
+from engine.vision.heads.conventions import usual_selection
 from engine.vision.known_labels import BUILT_IN, built_in
 
 DEFINITION_FILE = FileKind("definition", "a definition", (DEFINITION.suffix,))
@@ -28,7 +30,8 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
     """
     import tomlkit
 
-    path, files = Path(path), model.files
+    path = Path(path)
+    files = model.files
     if format_of(path) is not DEFINITION:
         raise OutputError(
             f"A definition's name must end in {DEFINITION.suffix}, and {path.name} does not."
@@ -36,7 +39,8 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
     source = None if example_of(model) else files.definition
     document = tomlkit.parse(without_stamp(read_text(source)) if source else "")
     network = _network(model, source, path.parent)
-    gray, channels = model.preprocessing.channels == "gray", model.graph.input_shape[1:2]
+    gray = model.preprocessing.channels == "gray"
+    channels = model.graph.input_shape[1:2]
     if model.own_size and not network and gray != (channels == (1,)):
         raise OutputError(
             "Without an input shape, 'channels' also sets how many channels the kernels get, so "
@@ -65,8 +69,9 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
             assert source
             layer[key] = relative(resolve(layer[key], source.parent), path.parent)
     tables = {"input": _input(model), "output": _output(model, path.parent)}
-    if model.selection != Selection() or "results" in document:
-        tables["results"] = _results(model.selection)
+    usual = usual_selection(model)
+    if model.selection != usual or "results" in document:
+        tables["results"] = _results(model.selection, usual)
     if model.run != RunSettings() or "run" in document:
         tables["run"] = asdict(model.run)
     for table, values in tables.items():
@@ -107,7 +112,8 @@ def _network(model: Model, source: Path | None, folder: Path) -> str | None:
 def _input(model: Model) -> dict[str, Any]:
     settings = asdict(model.preprocessing)
     del settings["channels_last"]
-    shape, image = model.graph.input_shape, model.image_shape
+    shape = model.graph.input_shape
+    image = model.image_shape
     if settings["scale"] == (1 / 255,):
         settings["scale"] = "1/255"
     fixed = len(shape) == 4 and not model.own_size
@@ -115,7 +121,8 @@ def _input(model: Model) -> dict[str, Any]:
 
 
 def _output(model: Model, folder: Path) -> dict[str, Any]:
-    head, file = model.head, model.files.labels
+    head = model.head
+    file = model.files.labels
     downloaded = any(file in example.files for example in EXAMPLES.values())
     known = (n for n in BUILT_IN if head.labels and built_in(n, len(head.labels))[0] == head.labels)
     usual = next((name for name in known if not (folder / name).is_file()), None)
@@ -128,10 +135,20 @@ def _output(model: Model, folder: Path) -> dict[str, Any]:
         "keypoints": head.keypoints or None,
         "nms_beta": head.nms_beta if head.nms == "diou" else None,
     }
-    return {"head": head.kind, **extras.get(head.kind, boxes), "labels": labels}
+    if head.kind == "anchors":
+        boxes |= scores
+    return {
+        "head": head.kind,
+        "family": head.family or None,
+        **extras.get(head.kind, boxes),
+        "labels": labels,
+        "anchors": head.scheme and table_of(head.scheme),
+    }
 
 
-def _results(selection: Selection) -> dict[str, Any]:
-    """None for what is as usual."""
-    own, usual = asdict(selection), asdict(Selection())
-    return {key: None if own[key] == usual[key] else own[key] for key in Results.model_fields}
+def _results(selection: Selection, usual: Selection) -> dict[str, Any]:
+    """Return the keys of `[results]`, with None for each that has its usual value."""
+    own = asdict(selection)
+    return {
+        key: None if own[key] == getattr(usual, key) else own[key] for key in Results.model_fields
+    }

@@ -29,13 +29,13 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def _as_pair(value: Any) -> Any:
+def as_pair(value: Any) -> Any:
     return value if isinstance(value, list) else [value, value]
 
 
 def _as_pads(value: Any) -> Any:
     """Expand a padding of one or two numbers to top, left, bottom and right."""
-    numbers = _as_pair(value)
+    numbers = as_pair(value)
     return [*numbers, *numbers] if len(numbers) == 2 else numbers
 
 
@@ -54,7 +54,7 @@ def _parse_fraction(value: Any) -> Any:
 Count = Annotated[int, Field(ge=1, le=2**24, strict=True)]
 _Extent = Annotated[int, Field(ge=1, le=1024, strict=True)]
 _Pad = Annotated[int, Field(ge=0, le=1024, strict=True)]
-Extents = Annotated[tuple[_Extent, _Extent], BeforeValidator(_as_pair)]
+Extents = Annotated[tuple[_Extent, _Extent], BeforeValidator(as_pair)]
 Pads = Annotated[tuple[_Pad, _Pad, _Pad, _Pad], BeforeValidator(_as_pads)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Classes = Annotated[

@@ -8,7 +8,7 @@ from pathlib import Path
 from engine.formats.labels import read_labels
 from engine.model import Model
 from engine.origins import Origin
-from engine.vision.heads import class_count
+from engine.vision.heads import class_count, family_of
 from engine.vision.heads.base import Context
 from engine.vision.heads.pose import BODY_KEYPOINTS, keypoint_count
 from engine.vision.known_labels import BUILT_IN, built_in, usual_labels
@@ -58,6 +58,9 @@ def with_usual_labels(model: Model) -> Model:
     if model.head.labels:
         return model
     count = class_count(model)
+    family = family_of(model)
+    if family and len(family.labels) == count:
+        return with_labels(model, family.labels, Origin("evidence", family.title))
     if count == 1 and model.head.kind == "pose":
         if keypoint_count(Context.of(model)) != BODY_KEYPOINTS:
             return model

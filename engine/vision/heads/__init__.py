@@ -12,16 +12,19 @@ import numpy as np
 from engine.errors import ModelError
 from engine.graph.ops import Array, show
 from engine.model import Head, HeadKind, Model
-from engine.vision.heads.base import Context, Decoder, Misfit
+from engine.vision.heads.base import Context, Decoder, Family, Misfit
 from engine.vision.heads.classify import CLASSIFY
 from engine.vision.heads.dense import DEPTH, FILTER, OUTPUT_IMAGE, SEMANTIC
+from engine.vision.heads.detectors.anchored import ANCHORS
 from engine.vision.heads.detectors.darknet import DARKNET
 from engine.vision.heads.detectors.detr import DETR
 from engine.vision.heads.detectors.extended import OBB, SEGMENT
+from engine.vision.heads.detectors.lists import DETECTIONS
 from engine.vision.heads.detectors.ssd import SSD
 from engine.vision.heads.detectors.tables import BOXES, BOXES_SCORES, YOLOV5, YOLOV8, YOLOX
 from engine.vision.heads.detectors.yolov1 import YOLOV1
 from engine.vision.heads.evidence import finest_scale
+from engine.vision.heads.levels import Decoding
 from engine.vision.heads.pose import POSE
 from engine.vision.parts import Boxes, Part
 from engine.vision.predictions import Prediction
@@ -35,12 +38,14 @@ DECODERS: dict[HeadKind, Decoder] = {
     "classify": CLASSIFY,
     "yolov1": YOLOV1,
     "darknet": DARKNET,
+    "anchors": ANCHORS,
     "yolov5": YOLOV5,
     "yolov8": YOLOV8,
     "yolox": YOLOX,
     "boxes": BOXES,
     "boxes-scores": BOXES_SCORES,
     "ssd": SSD,
+    "detections": DETECTIONS,
     "detr": DETR,
     "segment": SEGMENT,
     "pose": POSE,
@@ -62,7 +67,39 @@ def predicted_parts(model: Model) -> tuple[type[Part], ...]:
     There are none for the raw head, or for a model with random weights.
     """
     decoder = _decoder(model)
-    return decoder.parts if decoder and not model.timing_only else ()
+    if not decoder or model.timing_only:
+        return ()
+    if not callable(decoder.parts):
+        return decoder.parts
+    try:
+        return decoder.parts(Context.of(model))
+    except Misfit:
+        return ()
+
+
+def family_of(model: Model) -> Family | None:
+    """Return the family of networks that the model's head and graph show it to belong to."""
+    family = DECODERS[model.head.kind].family if model.head.kind in DECODERS else None
+    if not callable(family):
+        return family
+    try:
+        return family(Context.of(model))
+    except Misfit:
+        return None
+
+
+def decoding_of(model: Model, outputs: Sequence[Array]) -> Decoding | None:
+    """Return the shared decoder's table for a model, or None if its head does not use one.
+
+    `outputs` are those for any one image. They settle what the model's settings leave open.
+    """
+    decoder = _decoder(model)
+    if not (decoder and decoder.decoding):
+        return None
+    try:
+        return decoder.decoding(Context.of(model), outputs)
+    except Misfit:
+        return None
 
 
 def controls(model: Model) -> set[str]:
@@ -132,7 +169,7 @@ def decode(
     context = Context.of(model, image=image)
     try:
         decoder.count_classes(context)  # This checks the outputs' shapes.
-        if Boxes in decoder.parts:
+        if not callable(decoder.parts) and Boxes in decoder.parts:
             _require_room_for_scores(model)
         with np.errstate(over="ignore", invalid="ignore"):
             parts = decoder.decode(context, outputs, floor)

@@ -10,9 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from engine.anchors import AnchorScheme
 from engine.graph import Graph
 from engine.graph.ops import Array, Size
-from engine.model import IMAGENET_MEAN, IMAGENET_STD, Head, Model, Preprocessing, Suppression
+from engine.model import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    Head,
+    Model,
+    Preprocessing,
+    Selection,
+    Suppression,
+)
+from engine.vision.heads.levels import Decoding
 from engine.vision.parts import Boxes, Part
 from engine.vision.preprocessing.roles import roles
 
@@ -51,6 +61,8 @@ class Context:
     """The image's width and height, if the model is given them in an extra input."""
     image: Array | None = None
     """The original RGB image, while the outputs for one are being decoded."""
+    extra_values: int = 0
+    """How many values at the end of each candidate belong to a mask, a pose or an angle."""
 
     @classmethod
     def of(cls, model: Model, head: Head | None = None, image: Array | None = None) -> "Context":
@@ -76,12 +88,35 @@ class Context:
 
 
 @dataclass(frozen=True)
+class Family:
+    """The conventions that the networks of one design share, and that their files do not state."""
+
+    title: str
+    preprocessing: Preprocessing
+    threshold: float = Selection.threshold
+    iou: float = Selection.usual_iou
+    labels: tuple[str, ...] = ()
+    """The classes, if every network of the family has the same ones."""
+    input_size: Size | None = None
+    """The usual width and height, for a file that leaves them open."""
+    schemes: tuple[AnchorScheme, ...] = ()
+    """For the `anchors` head, the anchors and outputs that its networks may have."""
+    matches: Callable[[Context], bool] = lambda context: True
+    """Returns whether a network's layers are the family's, where its anchors prove too little."""
+    has_assumed_anchors: bool = False
+    """Whether networks of the family are often trained with other anchors than the usual ones."""
+
+
+YOLO = Family("YOLO", LETTERBOX)
+
+
+@dataclass(frozen=True)
 class Decoder:
     """The implementation of one kind of head."""
 
     needs: str
     """A description of the outputs that the head reads, for error messages."""
-    parts: tuple[type[Part], ...]
+    parts: tuple[type[Part], ...] | Callable[[Context], tuple[type[Part], ...]]
     """The types of the parts that `decode` returns."""
     count_classes: Callable[[Context], int | None]
     """Returns the number of classes, or None if the outputs' shapes do not show it.
@@ -97,8 +132,10 @@ class Decoder:
     """The preprocessing that most models with this head were trained with."""
     settings: tuple[str, ...] = ("nms",)
     """The settings that the head infers from the outputs unless the user states them."""
-    family: str = ""
-    """The family of networks that this head identifies, if they all share its preprocessing."""
+    family: Family | Callable[[Context], Family | None] | None = None
+    """The family that a model with this head belongs to. It overrides `preprocessing`."""
+    decoding: Callable[[Context, Sequence[Array]], Decoding | None] | None = None
+    """Returns the table for the shared decoder of detectors, given some image's outputs."""
 
 
 class Candidates(NamedTuple):
@@ -176,9 +213,3 @@ def softmax(x: Array) -> Array:
 def corners(centres: Array, sizes: Array) -> Array:
     """Convert boxes from centres and sizes to left, top, right and bottom."""
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=-1)
-
-
-def every_class(scores: Array, boxes: Array, floor: float) -> Candidates:
-    """Return a candidate for each box and class that scores above `floor`, as Darknet does."""
-    rows, classes = np.nonzero(scores > floor)
-    return Candidates(classes, scores[rows, classes], boxes[rows])

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from engine.graph import ops
-from engine.model import Model, Preprocessing
+from engine.model import Model, Preprocessing, Selection
 from engine.origins import DEFAULT, Clue, Origin
-from engine.vision.heads import DECODERS
+from engine.vision.heads import DECODERS, family_of
 from engine.vision.heads.base import Context, Misfit
 from engine.vision.preprocessing.evidence import range_in_first_weights
 from engine.vision.preprocessing.presets import PRESETS, apply_clues
@@ -31,6 +31,12 @@ def with_usual_preprocessing(model: Model) -> Model:
     return replace(usual, origins=origins)
 
 
+def usual_selection(model: Model) -> Selection:
+    """Return the selection that applies to a model unless the user or a definition changes it."""
+    family = family_of(model)
+    return Selection(threshold=family.threshold, usual_iou=family.iou) if family else Selection()
+
+
 def _convention(model: Model) -> Clue:
     """Return the preprocessing that most models with this head were trained with."""
     decoder = DECODERS.get(model.head.kind)
@@ -40,8 +46,10 @@ def _convention(model: Model) -> Clue:
     except Misfit:
         usual = Preprocessing()
     origin = DEFAULT
-    if decoder and decoder.family:
-        origin = Origin("evidence", f"the convention of {decoder.family}")
+    family = family_of(model)
+    if family:
+        usual = family.preprocessing
+        origin = Origin("evidence", f"the convention of {family.title}")
 
     if model.image_shape and model.image_shape[2] != 3:
         # The usual crop, mean and std are for colour photos.
@@ -59,23 +67,30 @@ def _corrections(model: Model) -> Iterator[Clue]:
         return
     channels = model.image_shape[2]
     classifies = model.head.kind == "classify"
-    has_family = model.head.kind in DECODERS and DECODERS[model.head.kind].family
+    family = family_of(model)
     pixel_range = range_in_first_weights(model.graph, channels)
 
-    if pixel_range == "0-1" and not has_family:
+    if family and (pixel_range == "0-1" or _keeps_byte_range(family.preprocessing)):
+        return
+    if pixel_range == "0-1":
         yield Clue(PRESETS["0-1"], _FIRST_WEIGHTS)
     elif pixel_range == "centred 0-255" and classifies and channels == 3:
         # The weights show the scale, but not which mean was subtracted.
         yield Clue(PRESETS["caffe"], DEFAULT)
     elif pixel_range in ("0-255", "centred 0-255"):
         yield Clue(PRESETS["0-255"], _FIRST_WEIGHTS)
-        if channels == 3 and not has_family:
+        if channels == 3 and not family:
             # Networks that take bytes mostly come from Caffe or OpenCV, or else from TensorFlow.
             order = "rgb" if _comes_from_tensorflow(model) else "bgr"
             yield Clue({"channels": order}, DEFAULT)
     elif classifies and channels == 3 and _comes_from_tensorflow(model):
         basis = "the convention of TensorFlow and Keras classifiers"
         yield Clue(PRESETS["signed"], Origin("evidence", basis))
+
+
+def _keeps_byte_range(preprocessing: Preprocessing) -> bool:
+    """Return whether black and white end up about 255 apart, whatever mean is subtracted."""
+    return max(preprocessing.scale) / min(preprocessing.std) > 0.5
 
 
 def _comes_from_tensorflow(model: Model) -> bool:

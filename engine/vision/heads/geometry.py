@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
 from engine.graph.ops import Array, Size
 from engine.model import BoxFormat, BoxTable
 from engine.vision.heads.base import Shape, corners, require
+from engine.vision.heads.levels import Level
 
 _FINEST_STRIDES = (8, 4, 16)
 """The strides at which feature pyramids start, the commonest first."""
@@ -81,22 +81,52 @@ def infer_table(stated: BoxTable, boxes: Array, size: Size, usual: BoxTable) -> 
     return replace(stated, decoded=decoded, box_format=box_format, box_units=box_units)
 
 
-def to_corners(table: BoxTable, boxes: Array, rows: Array, size: Size) -> Array:
-    """Return some rows of `boxes` as left, top, right and bottom in the input's pixels.
+def to_corners(table: BoxTable, boxes: Array, size: Size) -> Array:
+    """Return decoded boxes as left, top, right and bottom in the input's pixels.
 
     `table` must have all its box settings filled in, as `infer_table` does.
     """
-    selected = boxes[rows]
-    if not table.decoded:
-        problem = "Its boxes seem not to be decoded, which takes anchors that the model lacks."
-        require(strides(len(boxes), size), f"{problem} If they are, pass --decoded.")
-        cells = _pyramid_cells(len(boxes), size)[rows]
-        return corners(selected[:, :2] + cells[:, :2], np.exp(selected[:, 2:])) * cells[:, 2:]
     if table.box_format == "centres":
-        selected = corners(selected[:, :2], selected[:, 2:])
+        boxes = corners(boxes[:, :2], boxes[:, 2:])
     elif table.box_format == "corners-yx":
-        selected = selected[:, [1, 0, 3, 2]]
-    return selected * (*size, *size) if table.box_units == "shares" else selected
+        boxes = boxes[:, [1, 0, 3, 2]]
+    return boxes * (*size, *size) if table.box_units == "shares" else boxes
+
+
+def table_levels(table: BoxTable, whole: Level, size: Size) -> tuple[Level, ...]:
+    """Return the levels of a table whose boxes are coded as `table` says.
+
+    `whole` has a column for each candidate, and says where the values lie and how scores are coded.
+    """
+    if table.decoded:
+        coding = replace(
+            whole.coding,
+            box="centres" if table.box_format == "centres" else "corners",
+            y_first=table.box_format == "corners-yx",
+            size="linear",
+        )
+        unit = size if table.box_units == "shares" else (1, 1)
+        return (replace(whole, coding=coding, anchors=(unit,)),)
+
+    problem = "Its boxes seem not to be decoded, which takes anchors that the model lacks."
+    require(strides(whole.columns, size), f"{problem} If they are, pass --decoded.")
+    levels = []
+    start = 0
+    for stride in strides(whole.columns, size):
+        level = replace(
+            whole,
+            coding=replace(whole.coding, offset=0),
+            columns=math.ceil(size[0] / stride),
+            rows=math.ceil(size[1] / stride),
+            cell_size=(stride, stride),
+            anchors=((stride, stride),),
+            boxes=whole.boxes.after(cells=start),
+            scores=whole.scores.after(cells=start),
+            objectness=whole.objectness and whole.objectness.after(cells=start),
+        )
+        levels.append(level)
+        start += level.count
+    return tuple(levels)
 
 
 def describe(table: BoxTable) -> str:
@@ -142,16 +172,6 @@ def _infer_format(boxes: Array, usual: BoxFormat) -> BoxFormat:
         if spans_half_the_input:
             return "corners" if usual == "centres" else usual
     return "centres" if ordered_fraction < 0.5 else usual
-
-
-@lru_cache(maxsize=4)
-def _pyramid_cells(count: int, size: Size) -> Array:
-    """Return the column, row and stride of every cell of the pyramid that has `count` cells."""
-    levels = []
-    for stride in strides(count, size):
-        row, column = np.indices((math.ceil(size[1] / stride), math.ceil(size[0] / stride)))
-        levels.append(np.stack([column, row, np.full_like(row, stride)], axis=-1).reshape(-1, 3))
-    return np.concatenate(levels)
 
 
 def is_map(height_and_width: Sequence[int | None], size: Size) -> bool:

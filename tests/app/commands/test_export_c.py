@@ -20,6 +20,7 @@ from tests import arm
 from tests.conftest import KEPT
 from tests.engine.formats.onnx.models import save
 from tests.engine.kernels.harness import Net, as_gpu, as_nvidia
+from tests.engine.vision.anchored import DESIGNS, build
 
 PHOTO = EXAMPLES["shapes"].samples[0]
 FLAGS = "-O1 -g -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
@@ -72,6 +73,8 @@ def assert_same_findings(run, layerscope, model, photo, *flags, score=1e-3):
     for ours, theirs in zip(found, expected, strict=True):
         assert ours["score"] == pytest.approx(theirs["score"], abs=score)
         assert ours.get("box", []) == pytest.approx(theirs.get("box", []), abs=0.5)
+        points = np.ravel(theirs.get("keypoints", []))
+        assert np.ravel(ours.get("keypoints", [])) == pytest.approx(points, abs=0.5)
 
 
 def test_a_float_model_its_report_and_its_faults(export, layerscope, device):
@@ -133,6 +136,30 @@ def test_every_way_to_fit_a_picture(flags, export, layerscope, tmp_path):
     for size in (47, 101), (300, 31), (9, 14):
         Image.fromarray(random.integers(0, 256, (*size, 3), np.uint8)).save("noise.png")
         assert_same_findings(run, layerscope, model, "noise.png", *flags.split(), score=2e-3)
+
+
+@pytest.mark.parametrize("family", DESIGNS)
+def test_the_families_of_detectors(family, export, layerscope, tmp_path, exhaustive):
+    if not exhaustive and family not in ("retinaface", "picodet", "yolov2-tiny-voc"):
+        pytest.skip("only with --exhaustive")
+    build(tmp_path, DESIGNS[family], activation="LeakyRelu")
+    threshold = 0.1 if "yolo" in family else 0.5
+    Path("net.toml").write_text(
+        f'network = "net.onnx"\n[input]\nscale = 0.01\nmean = 1\nstd = 1\n'
+        f"[results]\nthreshold = {threshold}"
+    )
+    noise = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
+    Image.fromarray(noise).save("noise.png")
+    assert_same_findings(export("net.toml"), layerscope, "net.toml", "noise.png")
+
+
+@pytest.mark.parametrize("name", ["tflite/blazeface-short", "onnx/yunet", "onnx/ultraface"])
+def test_real_face_detectors(name, export, layerscope, shared, exhaustive):
+    if not exhaustive:
+        pytest.skip("only with --exhaustive")
+    photo = shared("datasets/coco-val/images/000000519208.jpg")
+    run = export(shared(name), checked="-O2 -Werror")
+    assert_same_findings(run, layerscope, shared(name), photo, score=0.01)
 
 
 def test_portable_halves_in_a_batch_and_an_overflow(export, device, tmp_path):
@@ -286,6 +313,7 @@ def test_a_folder_of_other_files_is_kept(layerscope):
         "onnx/yolov8n",
         "onnx/yolov5n-fp16",
         "onnx/yolox-nano",
+        "onnx/nanodet-m",
         "tflite/mobilenet-v1-uint8",
         "tflite/ssd-mobilenet-v1-uint8",
     ],

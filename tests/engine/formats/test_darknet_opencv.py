@@ -12,7 +12,9 @@ import pytest
 
 import engine
 from engine.graph.reference import evaluate, relative_error
-from engine.vision.heads.detectors.darknet import _grid
+from engine.vision.heads.detectors.darknet import level_of
+from engine.vision.heads.detectors.decoding import find_candidates
+from engine.vision.heads.levels import Decoding
 from tests.engine.formats.darknet_files import seeded_weights, write_cfg, write_weights
 
 PYTHON = os.environ.get("OPENCV4_PYTHON")
@@ -71,8 +73,8 @@ def assert_matches_opencv(cfg):
 def assert_boxes_match(model, anchors, output, table):
     """OpenCV gives a row a box, by cell and then anchor, with weak or overlapped scores zeroed."""
     size = model.graph.input_shape[:1:-1]
-    _, scores, boxes = _grid(anchors, output, size, -1.0)
-    table = table.reshape(-1, len(anchors.sizes), table.shape[-1]).swapaxes(0, 1)
+    decoding = Decoding((level_of(anchors, 0, output.shape, size),))
+    _, scores, boxes, *_ = find_candidates(decoding, [output], -1.0)
     table = table.reshape(-1, table.shape[-1])
     boxes = boxes.reshape(len(table), -1, 4)[:, 0]
     assert relative_error((boxes[:, :2] + boxes[:, 2:]) / 2 / size, table[:, :2]) < 1e-3

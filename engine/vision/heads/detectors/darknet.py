@@ -5,21 +5,14 @@ objectness and the class scores.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
-
+from engine.anchors import Coding
 from engine.graph.ops import Array, Size
 from engine.model import Anchors
-from engine.vision.heads.base import (
-    Candidates,
-    Context,
-    Decoder,
-    corners,
-    every_class,
-    require,
-    sigmoid,
-    softmax,
-)
+from engine.vision.heads.base import Context, Decoder, require
+from engine.vision.heads.detectors.decoding import decoded_parts
+from engine.vision.heads.levels import Decoding, Level, View
 from engine.vision.parts import Boxes, Part
 
 _VALUES_BEFORE_CLASSES = 5
@@ -40,36 +33,46 @@ def _count_classes(context: Context) -> int:
     return values_per_anchor - _VALUES_BEFORE_CLASSES
 
 
-def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    grids = [
-        _grid(anchors, output, context.size, floor)
-        for anchors, output in zip(context.head.anchors, outputs, strict=True)
-    ]
-    candidates = Candidates(
-        np.concatenate([grid.indices for grid in grids]),
-        np.concatenate([grid.scores for grid in grids]),
-        np.concatenate([grid.boxes for grid in grids]),
+def _decoding(context: Context, outputs: Sequence[Array]) -> Decoding:
+    sections = enumerate(zip(context.head.anchors, outputs, strict=True))
+    levels = (level_of(anchors, index, y.shape, context.size) for index, (anchors, y) in sections)
+    return Decoding(tuple(levels))
+
+
+def level_of(anchors: Anchors, output: int, shape: Sequence[int], size: Size) -> Level:
+    """Return the level that one section's output is, for an input of the given size."""
+    _, channels, rows, columns = shape
+    values_per_anchor = channels // len(anchors.sizes)
+    coding = Coding(
+        offset=-(anchors.scale_xy - 1) / 2,
+        shift="cell",
+        box_sigmoid="centre",
+        variances=(anchors.scale_xy, 1.0),
+        activation="softmax" if anchors.softmax else "sigmoid",
+        class_rule="every",
     )
-    return [candidates.ranked(context)]
+    if anchors.new_coords:  # The network has applied the sigmoids itself, and a size is (2t)^2.
+        variances = anchors.scale_xy, 2.0
+        coding = replace(
+            coding, box_sigmoid="none", size="square", variances=variances, activation="none"
+        )
+    cells = rows * columns
+    boxes = View(output, 0, 1, anchor_stride=values_per_anchor * cells, value_stride=cells)
+    return Level(
+        coding=coding,
+        columns=columns,
+        rows=rows,
+        cell_size=(size[0] / columns, size[1] / rows),
+        anchors=anchors.sizes,
+        score_count=values_per_anchor - _VALUES_BEFORE_CLASSES,
+        boxes=boxes,
+        objectness=boxes.after(4),
+        scores=boxes.after(_VALUES_BEFORE_CLASSES),
+    )
 
 
-def _grid(anchors: Anchors, output: Array, size: Size, floor: float) -> Candidates:
-    """Return the candidates of one output that score above `floor`."""
-    height, width = output.shape[-2:]
-    planes = output.reshape(len(anchors.sizes), -1, height, width)
-    # With `new_coords`, the network has applied the sigmoid itself.
-    activate = np.asarray if anchors.new_coords else sigmoid
-    anchor, row, column = np.nonzero(activate(planes[:, 4]) > floor)
-    values = planes[anchor, :, row, column]
-
-    offsets = anchors.scale_xy * activate(values[:, :2]) - (anchors.scale_xy - 1) / 2
-    centres = (np.stack([column, row], axis=1) + offsets) / (width, height) * size
-    size_factors = 4 * np.square(values[:, 2:4]) if anchors.new_coords else np.exp(values[:, 2:4])
-    boxes = corners(centres, size_factors * np.array(anchors.sizes)[anchor])
-
-    objectness = activate(values[:, 4:5])
-    class_scores = softmax(values[:, 5:]) if anchors.softmax else activate(values[:, 5:])
-    return every_class(class_scores * objectness, boxes, floor)
+def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    return decoded_parts(_decoding(context, outputs), context, outputs, floor)
 
 
 DARKNET = Decoder(
@@ -77,4 +80,5 @@ DARKNET = Decoder(
     parts=(Boxes,),
     count_classes=_count_classes,
     decode=_decode,
+    decoding=_decoding,
 )

@@ -8,10 +8,10 @@ Exports give their queries in one of three forms:
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from engine.anchors import Coding
 from engine.graph.ops import Array
 from engine.model import BoxTable, Preprocessing
 from engine.vision.heads import geometry
@@ -23,26 +23,16 @@ from engine.vision.heads.base import (
     Misfit,
     are_class_indices,
     are_scores,
-    every_class,
     require,
     require_scores,
-    sigmoid,
-    softmax,
 )
+from engine.vision.heads.detectors.decoding import decoded_parts
+from engine.vision.heads.levels import Decoding, Level, table_view
 from engine.vision.parts import Boxes, Part
 
 _COCO_IDS = 91
 """The first DETRs have a class for each of COCO's category ids, from 0 to 90."""
 _COCO_IDS_AND_NO_OBJECT = 92
-
-
-class Scoring(NamedTuple):
-    """How a table of class values is to be read."""
-
-    is_activated: bool
-    """Whether the values are scores from 0 to 1, and not logits."""
-    has_no_object_class: bool
-    """Whether the last class means "no object", as in a DETR that was trained with a softmax."""
 
 
 def find_outputs(context: Context) -> tuple[int, list[int]]:
@@ -113,25 +103,47 @@ def _expects_no_object_class(context: Context, value_count: int) -> bool:
     return value_count > 1 and value_count in counts_with_no_object
 
 
-def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+def _decoding(context: Context, outputs: Sequence[Array]) -> Decoding | None:
+    """Return the table for queries with a value for each class, or None if they come in lists."""
     boxes_output, other_outputs = find_outputs(context)
     rows = outputs[boxes_output][0]
-    others = [outputs[index][0] for index in other_outputs]
-    has_lists = bool(others) and others[0].ndim == 1
-    if has_lists and context.given_size and not context.head.table.box_units:
+    boxes = table_view(boxes_output, rows.shape, in_columns=False)
+    if other_outputs:
+        values = outputs[other_outputs[0]][0]
+        if values.ndim == 1:
+            return None
+        scores = table_view(other_outputs[0], values.shape, in_columns=False)
+    else:
+        values = rows[:, 4:]
+        scores = boxes.after(4)
+
+    if not other_outputs and rows.shape[1] == 6 and are_class_indices(rows[:, 5]):
+        require_scores(rows[:, 4])
+        coding = Coding(activation="none", class_rule="listed")
+    else:
+        coding = _score_coding(context, values)
+    whole = Level(
+        coding=coding, columns=len(rows), score_count=values.shape[1], boxes=boxes, scores=scores
+    )
+    levels = geometry.table_levels(box_table(context, rows, has_lists=False), whole, context.size)
+    # RT-DETR keeps the best pairs of query and class, as many as it has queries.
+    return Decoding(levels, nms="none", limit=len(rows))
+
+
+def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
+    decoding = _decoding(context, outputs)
+    if decoding:
+        return decoded_parts(decoding, context, outputs, floor)
+    boxes_output, other_outputs = find_outputs(context)
+    rows = outputs[boxes_output][0]
+    lists = [outputs[index][0] for index in other_outputs]
+    if context.given_size and not context.head.table.box_units:
         # The network has multiplied its boxes by the size that it was given.
         width, height = context.given_size
         rows = rows / (width, height, width, height, 1)[: rows.shape[1]]
-    table = box_table(context, rows, has_lists)
-    boxes = geometry.to_corners(table, rows[:, :4], np.arange(len(rows)), context.size)
-
-    if has_lists:
-        second_list = others[1] if len(others) > 1 else rows[:, -1]
-        found = _from_lists(others[0], second_list, boxes)
-    elif not others and rows.shape[1] == 6 and are_class_indices(rows[:, 5]):
-        found = _from_lists(rows[:, 5], rows[:, 4], boxes)
-    else:
-        found = _from_class_values(context, others[0] if others else rows[:, 4:], boxes, floor)
+    table = box_table(context, rows, has_lists=True)
+    boxes = geometry.to_corners(table, rows[:, :4], context.size)
+    found = _from_lists(lists[0], lists[1] if len(lists) > 1 else rows[:, -1], boxes)
     return [found.subset(found.scores > floor).ranked(context, "none")]
 
 
@@ -151,7 +163,7 @@ def box_table(context: Context, rows: Array, has_lists: bool) -> BoxTable:
     return geometry.infer_table(stated, rows[:, :4], context.size, usual)
 
 
-def infer_scoring(context: Context, values: Array) -> Scoring:
+def _score_coding(context: Context, values: Array) -> Coding:
     """Return how to read `values`, which has a row for each query and a column for each class."""
     stated = context.head.table.score
     require(stated in (None, "softmax", "sigmoid"), "Its score must be softmax or sigmoid.")
@@ -164,7 +176,9 @@ def infer_scoring(context: Context, values: Array) -> Scoring:
     has_no_object_class = _expects_no_object_class(context, value_count) or (
         not stated and value_count > 1 and is_last_no_object
     )
-    return Scoring(is_activated, bool(has_no_object_class))
+    if has_no_object_class:
+        return Coding(activation="none" if is_activated else "softmax", background="last")
+    return Coding(activation="none") if is_activated else Coding(class_rule="every")
 
 
 def _from_lists(classes: Array, scores: Array, boxes: Array) -> Candidates:
@@ -174,20 +188,6 @@ def _from_lists(classes: Array, scores: Array, boxes: Array) -> Candidates:
     require(are_class_indices(classes), "Classes are not whole numbers.")
     require_scores(scores)
     return Candidates(classes, scores, boxes)
-
-
-def _from_class_values(context: Context, values: Array, boxes: Array, floor: float) -> Candidates:
-    """Return candidates from a table with a logit or score for each query and class."""
-    scoring = infer_scoring(context, values)
-    if scoring.has_no_object_class:
-        scores = (values if scoring.is_activated else softmax(values))[:, :-1]
-    elif scoring.is_activated:
-        scores = values
-    else:
-        # RT-DETR keeps the best pairs of query and class, as many as it has queries.
-        found = every_class(sigmoid(values), boxes, floor)
-        return found.subset(found.order[: len(boxes)])
-    return Candidates(scores.argmax(axis=1), scores.max(axis=1), boxes)
 
 
 def _usual_preprocessing(context: Context) -> Preprocessing:
@@ -203,4 +203,5 @@ DETR = Decoder(
     decode=_decode,
     preprocessing=_usual_preprocessing,
     settings=("score", "box_units", "box_format", "nms"),
+    decoding=_decoding,
 )

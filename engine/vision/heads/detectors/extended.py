@@ -12,7 +12,7 @@ import numpy as np
 
 from engine.graph.ops import Array
 from engine.model import HeadKind
-from engine.vision.heads.base import LETTERBOX, Context, Decoder, Misfit, require
+from engine.vision.heads.base import LETTERBOX, YOLO, Context, Decoder, Misfit, require
 from engine.vision.heads.detectors.tables import PARSERS, Prototypes, prototypes, table_size
 from engine.vision.heads.geometry import is_pyramid, strides
 from engine.vision.parts import Boxes, Masks, OrientedBoxes, Part
@@ -50,13 +50,12 @@ class ExtendedTable:
 
     def read(self, context: Context, outputs: Sequence[Array], floor: float) -> tuple[Boxes, Array]:
         """Return the boxes that score above `floor`, best first, and the extra values of each."""
-        rows = self.rows(outputs)
-        plain_output = rows[None, :, : -self.extra_count]
-        table = replace(context.head.table, candidates="rows")
+        output = outputs[self.output]
+        table = replace(context.head.table, candidates="columns" if self.in_columns else "rows")
         head = replace(context.head, kind=self.kind, table=table)
-        plain = replace(context, head=head, shapes=[plain_output.shape], is_integer=[False])
-        boxes, kept_rows = PARSERS[self.kind](plain, [plain_output], floor).ranked(plain, floor)
-        return boxes, rows[kept_rows, -self.extra_count :]
+        plain = replace(context, head=head, shapes=[output.shape], extra_values=self.extra_count)
+        boxes, kept_rows = PARSERS[self.kind](plain, [output], floor).ranked(plain, floor)
+        return boxes, self.rows(outputs)[kept_rows, -self.extra_count :]
 
 
 def find_table(context: Context, count_extra: Callable[[int], int]) -> ExtendedTable:
@@ -155,9 +154,8 @@ SEGMENT = Decoder(
     parts=(Boxes, Masks),
     count_classes=lambda context: _segment_layout(context)[0].class_count,
     decode=_decode_segment,
-    preprocessing=LETTERBOX,
     settings=SETTINGS,
-    family="YOLO",
+    family=YOLO,
 )
 OBB = Decoder(
     needs="an output of 1 x (4 + classes + an angle) x candidates, or 1 x boxes x 7",

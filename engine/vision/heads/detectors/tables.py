@@ -15,24 +15,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from engine.anchors import Background, Coding
 from engine.graph import ops
 from engine.graph.ops import Array
 from engine.graph.suppression import overlaps
-from engine.model import Background, BoxFormat, BoxTable, Preprocessing, Suppression
+from engine.model import BoxTable, Preprocessing, Suppression
 from engine.vision.heads import geometry
 from engine.vision.heads.base import (
     LETTERBOX,
-    Candidates,
+    YOLO,
     Context,
     Decoder,
+    Family,
     Misfit,
     Shape,
     are_class_indices,
     require,
     require_scores,
 )
+from engine.vision.heads.detectors.anchor_layout import anchor_count
+from engine.vision.heads.detectors.decoding import ranked
+from engine.vision.heads.detectors.families import FAMILIES, ULTRAFACE_PRIORS
 from engine.vision.heads.evidence import last_layer
 from engine.vision.heads.geometry import is_pyramid, strides
+from engine.vision.heads.levels import Decoding, Level, View, table_view
 from engine.vision.parts import Boxes, Part
 
 _COCO_CLASSES = 80
@@ -56,27 +62,22 @@ _MIN_DUPLICATED_FRACTION = 0.6
 
 @dataclass(frozen=True)
 class ParsedTable:
-    """A detector's output, split into boxes, scores and classes, with a row for each candidate."""
+    """A detector's outputs, with the way to read them."""
 
     table: BoxTable
-    """The settings with which the output is read, including those that were inferred."""
-    boxes: Array
-    """The four box values of each candidate, as the network wrote them."""
-    scores: Array
-    classes: Callable[[Array], Array]
-    """Returns the classes of the given rows. It is lazy, because few rows pass the score floor."""
+    """The settings with which the outputs are read, including those that were inferred."""
+    outputs: Sequence[Array]
+    whole: Level
+    """All candidates as one level, whose boxes are still to be coded as `table` says."""
     nms: Suppression = "iou"
-    output_rows: Array | None = None
-    """The index of each row in the output, if some of the output's rows were left out."""
+
+    def decoding(self, context: Context) -> Decoding:
+        return Decoding(geometry.table_levels(self.table, self.whole, context.size), self.nms)
 
     def ranked(self, context: Context, floor: float) -> tuple[Boxes, Array]:
         """Return the boxes that score above `floor`, best first, and their rows in the output."""
-        rows = np.flatnonzero(self.scores > floor)
-        boxes = geometry.to_corners(self.table, self.boxes, rows, context.size)
-        found = Candidates(self.classes(rows), self.scores[rows], boxes)
-        if self.output_rows is not None:
-            rows = self.output_rows[rows]
-        return found.ranked(context, self.nms), rows[found.order]
+        boxes, found = ranked(self.decoding(context), context, self.outputs, floor)
+        return boxes, found.anchors
 
     def describe(self) -> str:
         """Return a phrase that tells the user how the output is read."""
@@ -139,11 +140,13 @@ def _first_table_size(context: Context, usually_columns: bool) -> tuple[int, int
     shape = context.shapes[0]
     count, value_count = table_size(shape, in_columns(context, shape, usually_columns))
     masks = prototypes(context, 1) if len(context.shapes) == 2 else None
-    return count, value_count - (masks.channels if masks else 0)
+    return count, value_count - (masks.channels if masks else context.extra_values)
 
 
-def _as_rows(context: Context, output: Array, usually_columns: bool) -> Array:
-    return output[0].T if in_columns(context, output.shape, usually_columns) else output[0]
+def _as_rows(context: Context, output: Array, usually_columns: bool) -> tuple[Array, View]:
+    """Return the first output with a row for each candidate, and the view of those rows."""
+    columns = in_columns(context, output.shape, usually_columns)
+    return output[0].T if columns else output[0], table_view(0, output.shape, columns)
 
 
 def _count_classes(context: Context, has_objectness: bool) -> int:
@@ -169,7 +172,8 @@ def _count_yolox_classes(context: Context) -> int:
 def _parse_with_objectness(context: Context, outputs: Sequence[Array], floor: float) -> ParsedTable:
     """Parse the output of YOLOv5, YOLOv7 or YOLOX."""
     classes = _count_classes(context, has_objectness=True)
-    rows = _as_rows(context, outputs[0], usually_columns=False)[:, : 5 + classes]
+    rows, view = _as_rows(context, outputs[0], usually_columns=False)
+    rows = rows[:, : 5 + classes]
     boxes = rows[:, :4]
     objectness = rows[:, 4]
     is_yolox = context.head.kind == "yolox"
@@ -184,15 +188,20 @@ def _parse_with_objectness(context: Context, outputs: Sequence[Array], floor: fl
     if not table.score:
         table = replace(table, score="objectness" if _has_untrained_class(rows) else "product")
 
-    likely_rows = np.flatnonzero(objectness > floor)
-    class_scores = rows[likely_rows, 5:]
     require_scores(objectness)
-    require_scores(class_scores)
-    scores = np.zeros_like(objectness)
-    scores[likely_rows] = objectness[likely_rows]
-    if table.score == "product":
-        scores[likely_rows] *= class_scores.max(axis=1)
-    return ParsedTable(table, boxes, scores, lambda some: rows[some, 5:].argmax(axis=1))
+    require_scores(rows[objectness > floor, 5:])
+    coding = Coding(
+        activation="none", objectness="product" if table.score == "product" else "alone"
+    )
+    whole = Level(
+        coding=coding,
+        columns=len(rows),
+        score_count=classes,
+        boxes=view,
+        objectness=view.after(4),
+        scores=view.after(5),
+    )
+    return ParsedTable(table, outputs, whole)
 
 
 def _has_untrained_class(rows: Array) -> bool:
@@ -203,24 +212,20 @@ def _has_untrained_class(rows: Array) -> bool:
 
 
 def _parse_yolov8(context: Context, outputs: Sequence[Array], floor: float) -> ParsedTable:
-    rows = _as_rows(context, outputs[0], usually_columns=True)
+    rows, view = _as_rows(context, outputs[0], usually_columns=True)
     classes = _count_classes(context, has_objectness=False)
-    parsed = _with_best_classes(context, rows[:, :4], rows[:, 4 : 4 + classes], "centres")
+    require_scores(rows[:, 4 : 4 + classes])
+    usual = BoxTable(box_format="centres")
+    table = geometry.infer_table(context.head.table, rows[:, :4], context.size, usual)
     require(
-        parsed.table.decoded or context.head.table.decoded is False,
+        table.decoded or context.head.table.decoded is False,
         "Its boxes are not decoded; try the yolox head, or pass --decoded.",
     )
-    return parsed
-
-
-def _with_best_classes(
-    context: Context, boxes: Array, scores: Array, usual_format: BoxFormat
-) -> ParsedTable:
-    """Return a table in which each candidate has the class that scores highest."""
-    require_scores(scores)
-    usual = BoxTable(box_format=usual_format)
-    table = geometry.infer_table(context.head.table, boxes, context.size, usual)
-    return ParsedTable(table, boxes, scores.max(axis=1), lambda some: scores[some].argmax(axis=1))
+    coding = Coding(activation="none")
+    whole = Level(
+        coding=coding, columns=len(rows), score_count=classes, boxes=view, scores=view.after(4)
+    )
+    return ParsedTable(table, outputs, whole)
 
 
 def pair_layout(context: Context) -> PairLayout:
@@ -252,27 +257,30 @@ def _count_pair_classes(context: Context) -> int | None:
 def _parse_pair(context: Context, outputs: Sequence[Array], floor: float) -> ParsedTable:
     """Parse one output of boxes and one of scores."""
 
-    def as_rows(output: Array, columns: bool) -> Array:
-        matrix = output.reshape(output.shape[1], -1)
-        return matrix.T if columns else matrix
+    def as_rows(output: int, columns: bool) -> tuple[Array, View]:
+        matrix = outputs[output].reshape(outputs[output].shape[1], -1)
+        return matrix.T if columns else matrix, table_view(output, matrix.shape, columns)
 
     layout = pair_layout(context)
-    boxes = as_rows(outputs[layout.boxes_output], layout.boxes_in_columns)
-    scores = as_rows(outputs[layout.scores_output], layout.scores_in_columns)
+    boxes, boxes_view = as_rows(layout.boxes_output, layout.boxes_in_columns)
+    scores, scores_view = as_rows(layout.scores_output, layout.scores_in_columns)
     background = context.head.table.background or _infer_background(scores)
-    first_class = 1 if background == "first" else 0
-    object_scores = scores[:, :-1] if background == "last" else scores[:, first_class:]
-    require(object_scores.size, "It has no class but the background.")
-    parsed = _with_best_classes(context, boxes, object_scores, "corners")
+    require(scores.shape[1] > 1 or background == "none", "It has no class but the background.")
+    require_scores(scores)
+    usual = BoxTable(box_format="corners")
+    table = geometry.infer_table(context.head.table, boxes, context.size, usual)
     require(
-        parsed.table.decoded or context.head.table.decoded is False,
+        table.decoded or context.head.table.decoded is False,
         "Its boxes seem not to be decoded. If they are, pass --decoded.",
     )
-    return replace(
-        parsed,
-        table=replace(parsed.table, background=background),
-        classes=lambda rows: parsed.classes(rows) + first_class,
+    whole = Level(
+        coding=Coding(activation="none", background=background),
+        columns=len(boxes),
+        score_count=scores.shape[1],
+        boxes=boxes_view,
+        scores=scores_view,
     )
+    return ParsedTable(replace(table, background=background), outputs, whole)
 
 
 def _infer_background(scores: Array) -> Background:
@@ -295,6 +303,13 @@ def _pair_preprocessing(context: Context) -> Preprocessing:
     return LETTERBOX
 
 
+def _pair_family(context: Context) -> Family | None:
+    """Recognise UltraFace, whose usual export decodes its boxes itself."""
+    shape = context.shapes[pair_layout(context).scores_output]
+    is_ultraface = shape[1:] == (anchor_count(ULTRAFACE_PRIORS, context.size), 2)
+    return FAMILIES["ultraface"] if is_ultraface else None
+
+
 def _check_boxes_shape(context: Context) -> None:
     """Check the shape for the `boxes` head, whose output does not show the number of classes."""
     shape = context.shapes[0]
@@ -308,16 +323,18 @@ def _parse_boxes(context: Context, outputs: Sequence[Array], floor: float) -> Pa
     """Parse candidates that consist of a box, a score and a class index."""
     rows = outputs[0]
     if rows.ndim == 3:
-        rows = _as_rows(context, rows, usually_columns=False)
-    elif rows.shape[1] == 7:
-        # YOLOv7's export gives the image's index in the batch, corners, class and score.
-        rows = rows[rows[:, 0] == 0][:, [1, 2, 3, 4, 6, 5]]
+        rows, view = _as_rows(context, rows, usually_columns=False)
+    else:
+        if rows.shape[1] == 7:
+            # YOLOv7's export gives the image's index in the batch, corners, class and score.
+            rows = rows[rows[:, 0] == 0][:, [1, 2, 3, 4, 6, 5]]
+        outputs = [rows]
+        view = table_view(0, rows.shape, in_columns=False)
     scores = rows[:, 4]
     has_padding = (scores == -1).any()
     require_scores(scores.clip(0) if has_padding else scores)
 
-    output_rows = np.flatnonzero(scores > floor)
-    kept = rows[output_rows]
+    kept = rows[scores > floor]
     classes = kept[:, 5]
     require(are_class_indices(classes), "Classes are not whole numbers.")
     highest = int(classes.max(initial=0))
@@ -325,22 +342,24 @@ def _parse_boxes(context: Context, outputs: Sequence[Array], floor: float) -> Pa
 
     stated = replace(context.head.table, decoded=True)
     table = geometry.infer_table(stated, kept[:, :4], context.size, BoxTable(box_format="corners"))
-    parsed = ParsedTable(
-        table, kept[:, :4], kept[:, 4], lambda some: classes[some], output_rows=output_rows
-    )
-    if context.head.nms or is_pyramid(len(rows), context.size) or _has_duplicates(context, parsed):
+    coding = Coding(activation="none", class_rule="listed")
+    whole = Level(coding=coding, columns=len(rows), score_count=1, boxes=view, scores=view.after(4))
+    parsed = ParsedTable(table, outputs, whole)
+    if context.head.nms or is_pyramid(len(rows), context.size):
+        return parsed
+    if _has_duplicates(context, table, kept):
         return parsed
     return replace(parsed, nms="none")  # The network has run its own NMS.
 
 
-def _has_duplicates(context: Context, parsed: ParsedTable) -> bool:
+def _has_duplicates(context: Context, table: BoxTable, rows: Array) -> bool:
     """Return whether most of the best boxes have a near copy, as they do before NMS."""
-    count = min(int(np.count_nonzero(parsed.scores > _CONFIDENT_SCORE)), _MAX_COMPARED_BOXES)
+    count = min(int(np.count_nonzero(rows[:, 4] > _CONFIDENT_SCORE)), _MAX_COMPARED_BOXES)
     if count <= 2:
         return False
-    best = np.argsort(-parsed.scores)[:count]
-    boxes = geometry.to_corners(parsed.table, parsed.boxes, best, context.size)
-    classes = parsed.classes(best)
+    best = rows[np.argsort(-rows[:, 4])[:count]]
+    boxes = geometry.to_corners(table, best[:, :4], context.size)
+    classes = best[:, 5]
     duplicated = 0
     for box, index in zip(boxes, classes, strict=True):
         copies = (overlaps(box, boxes) > _DUPLICATE_IOU) & (classes == index)
@@ -365,35 +384,42 @@ def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Pa
     return [boxes]
 
 
+def _decoding(context: Context, outputs: Sequence[Array]) -> Decoding | None:
+    if outputs[0].ndim == 2:  # The number of rows varies, and they may have to be rearranged.
+        return None
+    return PARSERS[context.head.kind](context, outputs, 0.0).decoding(context)
+
+
 def _decoder(
     needs: str,
     count_classes: Callable[[Context], int | None],
     settings: tuple[str, ...],
     preprocessing: Preprocessing | Callable[[Context], Preprocessing] = LETTERBOX,
-    family: str = "",
+    family: Family | Callable[[Context], Family | None] | None = None,
 ) -> Decoder:
     settings = (*settings, "box_units", "box_format", "nms")
-    return Decoder(needs, (Boxes,), count_classes, _decode, preprocessing, settings, family)
+    return Decoder(
+        needs, (Boxes,), count_classes, _decode, preprocessing, settings, family, _decoding
+    )
 
 
 YOLOV5 = _decoder(
     needs="an output of 1 x candidates x (5 + classes)",
     count_classes=partial(_count_classes, has_objectness=True),
     settings=("candidates", "decoded", "score"),
-    family="YOLO",
+    family=YOLO,
 )
 YOLOV8 = _decoder(
     needs="an output of 1 x (4 + classes) x candidates",
     count_classes=partial(_count_classes, has_objectness=False),
     settings=("candidates", "decoded"),
-    family="YOLO",
+    family=YOLO,
 )
 YOLOX = _decoder(
     needs="an output of 1 x cells x (5 + classes)",
     count_classes=_count_yolox_classes,
     settings=("candidates", "decoded", "score"),
-    preprocessing=Preprocessing("letterbox-corner", channels="bgr", scale=(1.0,)),
-    family="YOLOX",
+    family=Family("YOLOX", Preprocessing("letterbox-corner", channels="bgr", scale=(1.0,))),
 )
 BOXES = _decoder(
     needs="an output of 1 x boxes x 6 (corners, score and class)",
@@ -405,4 +431,5 @@ BOXES_SCORES = _decoder(
     count_classes=_count_pair_classes,
     settings=("decoded", "background"),
     preprocessing=_pair_preprocessing,
+    family=_pair_family,
 )

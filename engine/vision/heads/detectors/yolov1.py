@@ -11,11 +11,12 @@ boxes. There are three layouts:
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
+from engine.anchors import Coding
 from engine.graph.ops import Array
 from engine.model import Cells
-from engine.vision.heads.base import Candidates, Context, Decoder, corners, every_class, require
+from engine.vision.heads.base import Context, Decoder, require
+from engine.vision.heads.detectors.decoding import decoded_parts
+from engine.vision.heads.levels import Decoding, Level, View
 from engine.vision.parts import Boxes, Part
 
 
@@ -44,47 +45,59 @@ def _count_classes(context: Context) -> int:
     return cells.classes
 
 
-def _unpack(cells: Cells, vector: Array, cell_count: int) -> tuple[Array, Array, Array]:
-    """Return the class scores [cell][class], confidences [cell][box] and boxes [cell][box][4]."""
+def _views(cells: Cells, cell_count: int) -> tuple[View, View, View]:
+    """Return where the class scores, the confidences and the boxes lie.
+
+    The boxes of a cell share its class scores, so those have no stride from anchor to anchor.
+    """
     if cells.layout == "darknet":
-        ends = np.cumsum([cells.classes, cells.boxes]) * cell_count
-        classes, confidences, boxes = np.split(vector, ends)
+        confidences_start = cells.classes * cell_count
+        boxes_start = confidences_start + cells.boxes * cell_count
         return (
-            classes.reshape(cell_count, -1),
-            confidences.reshape(cell_count, -1),
-            boxes.reshape(cell_count, -1, 4),
+            View(0, 0, cells.classes, 0, 1),
+            View(0, confidences_start, cells.boxes, 1, 1),
+            View(0, boxes_start, 4 * cells.boxes, 4, 1),
         )
-    rows = vector.reshape(cell_count, -1)
+    classes = View(0, 0, _values_per_cell(cells), 0, 1)
+    boxes = View(0, 0, _values_per_cell(cells), 5, 1)
     if cells.layout == "classes-first":
-        boxes = rows[:, cells.classes :].reshape(cell_count, -1, 5)
-        return rows[:, : cells.classes], boxes[..., 0], boxes[..., 1:]
-    boxes = rows[:, : -cells.classes].reshape(cell_count, -1, 5)
-    return rows[:, -cells.classes :], boxes[..., 4], boxes[..., :4]
+        return classes, boxes.after(cells.classes), boxes.after(cells.classes + 1)
+    return classes.after(5 * cells.boxes), boxes.after(4), boxes
+
+
+def _decoding(context: Context, outputs: Sequence[Array]) -> Decoding:
+    cells = context.head.cells
+    grid_width = _grid_width(cells, outputs[0].size)
+    cell_size = context.size[0] / grid_width, context.size[1] / grid_width
+    classes, confidences, boxes = _views(cells, grid_width * grid_width)
+    # In this layout, sizes are measured in cells, and only a cell's most confident box counts.
+    is_classes_first = cells.layout == "classes-first"
+    coding = Coding(
+        offset=0,
+        shift="cell",
+        size="square" if cells.squared else "abs",
+        activation="none",
+        objectness="alone" if is_classes_first else "product",
+        class_rule="every" if cells.layout == "darknet" else "best",
+    )
+    level = Level(
+        coding=coding,
+        columns=grid_width,
+        rows=grid_width,
+        cell_size=cell_size,
+        anchors=(cell_size if is_classes_first else context.size,) * cells.boxes,
+        score_count=cells.classes,
+        boxes=boxes,
+        scores=classes,
+        objectness=confidences,
+        is_yolov1=True,
+        one_box_a_cell=is_classes_first,
+    )
+    return Decoding((level,))
 
 
 def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    cells = context.head.cells
-    vector = outputs[0].ravel()
-    grid_width = _grid_width(cells, vector.size)
-    classes, confidences, boxes = _unpack(cells, vector, grid_width * grid_width)
-    sizes = np.square(boxes[..., 2:]) if cells.squared else np.abs(boxes[..., 2:])
-    if cells.layout == "classes-first":
-        # In this layout, sizes are measured in cells, and only a cell's most confident box counts.
-        sizes = sizes / grid_width
-        is_best = np.arange(cells.boxes) == confidences.argmax(axis=1, keepdims=True)
-        scores = np.where(is_best, confidences, 0)
-    else:
-        scores = np.maximum(confidences, 0) * classes.max(axis=1, keepdims=True)
-
-    cell, box = np.nonzero(scores > floor)
-    cell_origins = np.stack([cell % grid_width, cell // grid_width], axis=1)
-    centres = (boxes[cell, box, :2] + cell_origins) / grid_width
-    box_corners = corners(centres * context.size, sizes[cell, box] * context.size)
-    if cells.layout == "darknet":
-        found = every_class(classes[cell] * confidences[cell, box, None], box_corners, floor)
-    else:
-        found = Candidates(classes[cell].argmax(axis=1), scores[cell, box], box_corners)
-    return [found.ranked(context)]
+    return decoded_parts(_decoding(context, outputs), context, outputs, floor)
 
 
 YOLOV1 = Decoder(
@@ -92,4 +105,5 @@ YOLOV1 = Decoder(
     parts=(Boxes,),
     count_classes=_count_classes,
     decode=_decode,
+    decoding=_decoding,
 )

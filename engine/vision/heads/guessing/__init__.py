@@ -10,6 +10,7 @@ from engine.model import HeadKind, Model
 from engine.vision.heads import fitting_heads
 from engine.vision.heads.base import Context
 from engine.vision.heads.classify import score_outputs
+from engine.vision.heads.guessing.anchors import guess_family
 from engine.vision.heads.guessing.box_tables import guess_box_table
 from engine.vision.heads.guessing.classifiers import evidence_for_classes
 from engine.vision.heads.guessing.detectors import guess_special_detector
@@ -39,10 +40,13 @@ def guess_head(model: Model) -> Guess:
     if not model.image_shape:
         return Guess()
     kinds = fitting_heads(model)
+    if "detections" in kinds:
+        return Guess("detections", "its lists of boxes, integer labels and scores")
     context = Context.of(model)
     last_layers = LastLayers.of(model.graph) if _has_table_output(context) else None
     return (
-        guess_special_detector(context, kinds, last_layers)
+        guess_family(context)
+        or guess_special_detector(context, kinds, last_layers)
         or _guess_ssd(model, kinds)
         or guess_box_table(model, kinds, last_layers)
         or _guess_yolov1(model, kinds)

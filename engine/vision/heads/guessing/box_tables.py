@@ -92,7 +92,7 @@ def _parse_with_each(
         context = Context.of(_with_head(model, kind))
         try:
             table = PARSERS[kind](context, last_layers.outputs, 0.0)
-            table.ranked(context, 1.0)  # This checks that the boxes can be decoded.
+            table.decoding(context)  # This checks that the boxes can be decoded.
             tables[kind] = table
         except Misfit as misfit:
             objections.append(str(misfit))

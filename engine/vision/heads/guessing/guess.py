@@ -17,5 +17,7 @@ class Guess:
     """
     keypoints: tuple[int, ...] = ()
     """For `pose`, the number of keypoints and of values in each, if the evidence shows them."""
+    family: str = ""
+    """For `anchors`, the name of the family."""
     blocking: bool = False
     """For `raw`, whether the model must not predict until the user has chosen a head."""
