@@ -10,7 +10,7 @@ from engine.model import Model
 from engine.origins import Origin
 from engine.vision.heads import class_count, family_of
 from engine.vision.heads.base import Context
-from engine.vision.heads.pose import BODY_KEYPOINTS, keypoint_count
+from engine.vision.heads.points.pose import BODY_KEYPOINTS, keypoint_count
 from engine.vision.known_labels import BUILT_IN, built_in, usual_labels
 
 Labels = Path | str | Sequence[str]

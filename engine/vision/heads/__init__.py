@@ -25,7 +25,7 @@ from engine.vision.heads.detectors.tables import BOXES, BOXES_SCORES, YOLOV5, YO
 from engine.vision.heads.detectors.yolov1 import YOLOV1
 from engine.vision.heads.evidence import finest_scale
 from engine.vision.heads.levels import Decoding
-from engine.vision.heads.pose import POSE
+from engine.vision.heads.points.pose import POSE
 from engine.vision.parts import Boxes, Part
 from engine.vision.predictions import Prediction
 from engine.vision.preprocessing.fitting import check_preprocessing

@@ -17,7 +17,7 @@ from engine.vision.heads.guessing.detectors import guess_special_detector
 from engine.vision.heads.guessing.guess import Guess
 from engine.vision.heads.guessing.last_layers import LastLayers
 from engine.vision.heads.guessing.maps import guess_map
-from engine.vision.heads.pose import style_of
+from engine.vision.heads.points.pose import style_of
 from engine.wording import listed
 
 _PURPOSES = {

@@ -14,7 +14,7 @@ from engine.vision.heads.detectors.extended import oriented_table
 from engine.vision.heads.geometry import is_pyramid
 from engine.vision.heads.guessing.guess import Guess
 from engine.vision.heads.guessing.last_layers import LastLayers, index_of_value
-from engine.vision.heads.pose import BODY_KEYPOINTS, style_of
+from engine.vision.heads.points.pose import BODY_KEYPOINTS, style_of
 
 _YOLO_POSE_VALUES = 5 + 3 * BODY_KEYPOINTS
 """A candidate of YOLO's pose model has a box, a score and COCO's keypoints."""

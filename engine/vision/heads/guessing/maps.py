@@ -8,7 +8,7 @@ from engine.vision.heads.base import Context
 from engine.vision.heads.dense import map_layout
 from engine.vision.heads.evidence import last_layer
 from engine.vision.heads.guessing.guess import Guess
-from engine.vision.heads.pose import BODY_KEYPOINTS
+from engine.vision.heads.points.pose import BODY_KEYPOINTS
 
 _SEGMENTATION_NAME = re.compile(r"(?i)logit|seg|mask|class")
 _HEAT_MAP_NAME = re.compile(r"(?i)heat|keypoint|kpt|joint")

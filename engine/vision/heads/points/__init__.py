@@ -1,0 +1,1 @@
+"""The heads that find points: poses, landmarks and centroids."""
