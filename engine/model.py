@@ -13,7 +13,9 @@ from engine.graph import Graph, show
 from engine.origins import Clue, Note, Origins, Setting, preprocessing_notes
 
 Precision = Literal["fp32", "fp16", "tf32"]
-ResizeMode = Literal["stretch", "letterbox", "letterbox-corner", "crop", "stretch-crop"]
+ResizeMode = Literal[
+    "stretch", "letterbox", "letterbox-corner", "fit-height", "crop", "stretch-crop"
+]
 Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
 Preset = Literal["imagenet", "0-1", "signed", "0-255", "caffe", "caffe-scaled", "clip"]
 Channels = Literal["rgb", "bgr", "gray"]
@@ -32,7 +34,13 @@ HeadKind = Literal[
     "detr",
     "segment",
     "pose",
+    "landmarks",
+    "centroids",
     "obb",
+    "text-boxes",
+    "text",
+    "embedding",
+    "values",
     "semantic",
     "depth",
     "picture",

@@ -80,6 +80,10 @@ class AnswerTolerance:
     """The mean change of an output image, in levels of 255."""
     region_fraction: float
     """The fraction of a segmentation's pixels that may have another class."""
+    embedding_cosine: float
+    """Two embeddings are the same from this cosine similarity on."""
+    value_error: float
+    """The relative L2 error of a regression's values."""
 
 
 SAME_ARITHMETIC = AnswerTolerance(
@@ -94,6 +98,8 @@ SAME_ARITHMETIC = AnswerTolerance(
     depth_shift=0.02,
     image_levels=2,
     region_fraction=0.01,
+    embedding_cosine=0.999,
+    value_error=0.03,
 )
 """For two implementations of one model that should compute the same numbers."""
 
@@ -109,6 +115,8 @@ OTHER_ROUNDING = AnswerTolerance(
     depth_shift=0.05,
     image_levels=6,
     region_fraction=0.05,
+    embedding_cosine=0.98,
+    value_error=0.1,
 )
 """For two implementations of one quantised model, each of which rounds to 8 bits in its own way."""
 

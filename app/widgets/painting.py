@@ -117,14 +117,15 @@ def rectangle(box: Box) -> QRectF:
 
 
 def _paint_skeleton(painter: QPainter, view: QTransform, skeleton: Skeleton) -> None:
+    line_width, radius = (1.5, 1.2) if skeleton.is_fine else (3, 3)
     for start, end, colour in skeleton.bones:
-        for pen_colour, width in (_HALO, 5), (QColor(*colour), 3):
+        for pen_colour, width in (_HALO, line_width + 2), (QColor(*colour), line_width):
             painter.setPen(QPen(pen_colour, width, c=Qt.PenCapStyle.RoundCap))
             painter.drawLine(view.map(QPointF(*start)), view.map(QPointF(*end)))
-    painter.setPen(QPen(QColor("black"), 1))
+    painter.setPen(QPen(_HALO if skeleton.is_fine else QColor("black"), 1))
     painter.setBrush(QColor("white"))
     for joint in skeleton.joints:
-        painter.drawEllipse(view.map(QPointF(*joint)), 3, 3)
+        painter.drawEllipse(view.map(QPointF(*joint)), radius, radius)
     painter.setBrush(Qt.BrushStyle.NoBrush)
 
 

@@ -8,7 +8,7 @@ from engine.formats.huggingface.configuration import hub_config, with_hub_settin
 from engine.formats.labels.assigning import Labels, with_labels
 from engine.formats.problems import collecting
 from engine.formats.settings import Settings, with_head
-from engine.model import Model
+from engine.model import HeadKind, Model
 from engine.origins import USER, Origin
 from engine.vision.heads import fitting_heads, misfits
 from engine.vision.heads.conventions import with_usual_preprocessing
@@ -46,13 +46,21 @@ def _with_likely_head(model: Model, path: Path, labels: Labels | None) -> Model:
 
 
 def _with_known_labels(model: Model, path: Path, labels: Labels | None) -> Model:
-    """Return the model with the user's labels, or with those beside it that fit it as classes."""
+    """Return the model with the user's labels, or with those beside it that fit it."""
     with collecting([]):  # Bad labels are reported when they are applied.
         if labels is not None:
+            if "text" in fitting_heads(model):  # A dictionary is not read as a list of labels.
+                as_text = with_labels(_as(model, "text"), labels, USER)
+                if not misfits(as_text):
+                    return _as(as_text, model.head.kind)
             return with_labels(model, labels, USER)
-        if not model.head.labels and "classify" in fitting_heads(model):
-            classifier = replace(model, head=replace(model.head, kind="classify"))
-            found = beside.find_labels(classifier, filter(None, [path, hub_config(path)]))
-            if found.files.labels:
-                return replace(model, head=replace(model.head, labels=found.head.labels))
+        for kind in "classify", "text":
+            if not model.head.labels and kind in fitting_heads(model):
+                found = beside.find_labels(_as(model, kind), filter(None, [path, hub_config(path)]))
+                if found.files.labels:
+                    return replace(model, head=replace(model.head, labels=found.head.labels))
     return model
+
+
+def _as(model: Model, kind: HeadKind) -> Model:
+    return replace(model, head=replace(model.head, kind=kind))

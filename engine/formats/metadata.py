@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from engine.formats import own_metadata
+from engine.formats.labels import alphabets
 from engine.formats.ultralytics import with_ultralytics_metadata
 from engine.model import Head, Model
 from engine.origins import FILE, Clue, Origin
@@ -33,11 +34,15 @@ def with_input_clues(model: Model, metadata: Metadata, takes_floats: bool) -> Mo
 
 
 def with_metadata(model: Model, metadata: Metadata) -> Model:
-    """Return the model with the settings that Layerscope or Ultralytics stored in its metadata."""
+    """Return the model with the settings that Layerscope, Ultralytics or RapidAI stored in it."""
     model = replace(model, metadata=metadata)
     if own_metadata.KEY in metadata:
         return own_metadata.with_stored_settings(model, metadata[own_metadata.KEY])
-    return with_ultralytics_metadata(model, metadata)
+    model = with_ultralytics_metadata(model, metadata)
+    if alphabets.METADATA_KEY in metadata and not model.head.labels:
+        labels = alphabets.parse_alphabet(metadata[alphabets.METADATA_KEY])
+        model = replace(model, head=replace(model.head, labels=labels))
+    return model
 
 
 def with_classes(model: Model, ssd_classes: int | None, labels: tuple[str, ...]) -> Model:

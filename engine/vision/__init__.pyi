@@ -65,6 +65,7 @@ from .parts import (
     Boxes as Boxes,
     Classes as Classes,
     Depth as Depth,
+    Embedding as Embedding,
     Finding as Finding,
     OutputImage as OutputImage,
     Part as Part,

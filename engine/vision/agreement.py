@@ -60,7 +60,7 @@ def compare_answers(
     if not actual.parts or expected.parts[0].noun != actual.parts[0].noun:
         return None
 
-    differences = actual.map_differences(expected, tolerance)
+    differences = actual.differences(expected, tolerance)
     if expected.part(Boxes):
         agreement = _compare_boxes(expected, actual, tolerance, selection)
     elif expected.part(Classes):

@@ -78,10 +78,10 @@ class Prediction:
                 findings += self.select(each)
         return Prediction(tuple(part.slim(selection, findings) for part in self.parts))
 
-    def map_differences(self, reference: "Prediction", tolerance: AnswerTolerance) -> list[str]:
-        """Return a phrase for each dense part that differs from the reference's."""
+    def differences(self, reference: "Prediction", tolerance: AnswerTolerance) -> list[str]:
+        """Return a phrase for each part of the whole image that differs from the reference's."""
         pairs = self._parts_beside(reference)
-        phrases = (part.map_difference(expected, tolerance) for part, expected in pairs)
+        phrases = (part.difference(expected, tolerance) for part, expected in pairs)
         return [phrase for phrase in phrases if phrase]
 
     def object_difference(

@@ -71,6 +71,8 @@ static int preprocess(Picture picture, float *input, Placement *placement) {
     else size[1] = (int)(size[0] * h / w);
   {% endif %}
     for (int n = 0; n < 2; n++) corner[n] = (int)rint(((n ? HEIGHT : WIDTH) - size[n]) / 2.0);
+{% elif fit.resize == "fit-height" %}
+    size[0] = (int)fmin(ceil((double)HEIGHT * picture.size[0] / picture.size[1]), WIDTH);
 {% elif fit.resize.startswith("letterbox") %}
     const double ratio = fmin((double)WIDTH / picture.size[0], (double)HEIGHT / picture.size[1]);
     for (int n = 0; n < 2; n++) {

@@ -29,7 +29,8 @@ from engine.vision.inputs.sources import is_input_list
 log = logging.getLogger(__name__)
 
 _LABEL_FILE = re.compile(
-    r"(?i).*(label|class|names|synset|categor).*|(data|metadata|config|coco)\..*"
+    r"(?i).*(label|class|names|synset|categor|dict|keys|alphabet|charset).*"
+    r"|(data|metadata|config|coco)\..*"
 )
 """Matches the usual names of label files."""
 _NOT_MODELS = ("pyproject.toml", "setup.cfg")

@@ -11,6 +11,9 @@ from engine.graph.types import FLOAT, TensorType
 
 CLASSIFIER_SIZE = (224, 224)
 DETECTOR_SIZE = (640, 640)
+TEXT_LINE_SIZE = (320, 48)
+"""The size at which PP-OCR's recognisers are trained."""
+_MAX_LINE_HEIGHT = 64
 _CHANNEL_COUNTS = (1, 2, 3, 4)
 
 
@@ -61,6 +64,9 @@ def fixed_input(
     channels_last = is_image and lengths[3] in _CHANNEL_COUNTS and lengths[1] not in _CHANNEL_COUNTS
     defaults = (1,) * len(lengths)
     if is_image:
+        fixed_height = lengths[1 if channels_last else 2]
+        if fixed_height and fixed_height <= _MAX_LINE_HEIGHT:  # An open width is a line's length.
+            default_size = TEXT_LINE_SIZE
         width, height = size or default_size
         defaults = (1, height, width, channels) if channels_last else (1, channels, height, width)
     shape = tuple(

@@ -34,7 +34,7 @@ def read_labels(path: Path | str, count: int | None = None) -> Labels:
     """Read a label file. If it is ambiguous, prefer the reading with `count` distinct names."""
     path = Path(path)
     try:
-        text = read_text(path, _encoding(path))
+        text = read_text(path, encoding_of(path))
         labels = _choose(_interpretations(text, path.suffix.lower()), count)
     except (ValueError, RecursionError, csv.Error) as error:
         raise ModelError(f"Cannot read labels from {path.name}: {error}.") from None
@@ -59,7 +59,7 @@ def _choose(interpretations: list[list[str] | ValueError], count: int | None) ->
     return likeliest
 
 
-def _encoding(path: Path) -> str:
+def encoding_of(path: Path) -> str:
     """Return UTF-16 if the file starts with that byte-order mark, as PowerShell's files do."""
     try:
         with path.open("rb") as file:

@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.formats.labels import read_labels
+from engine.formats.labels.alphabets import DIGITS_AND_LOWER_CASE, read_alphabet
 from engine.model import Model
 from engine.origins import Origin
 from engine.vision.heads import class_count, family_of
 from engine.vision.heads.base import Context
 from engine.vision.heads.points.pose import BODY_KEYPOINTS, keypoint_count
+from engine.vision.heads.text import steps_and_classes
 from engine.vision.known_labels import BUILT_IN, built_in, usual_labels
 
 Labels = Path | str | Sequence[str]
@@ -30,6 +32,9 @@ def with_labels(model: Model, labels: Labels, origin: Origin) -> Model:
             ids = model.head.label_ids
     elif Path(labels).name in BUILT_IN and not os.path.isfile(labels):
         names, ids = built_in(Path(labels).name, count)
+    elif model.head.kind == "text":
+        file = Path(labels).absolute()
+        names = read_alphabet(file)
     else:
         file = Path(labels).absolute()
         names, ids = read_labels(labels, count)
@@ -57,6 +62,8 @@ def with_usual_labels(model: Model) -> Model:
     """Assume a well-known data set's labels for a model that has none, if their number fits."""
     if model.head.labels:
         return model
+    if model.head.kind == "text":
+        return _with_usual_alphabet(model)
     count = class_count(model)
     family = family_of(model)
     if family and len(family.labels) == count:
@@ -76,3 +83,16 @@ def with_usual_labels(model: Model) -> Model:
         head=replace(model.head, labels=names, label_ids=ids),
         origins={**model.origins, "labels": Origin("default", basis)},
     )
+
+
+def _with_usual_alphabet(model: Model) -> Model:
+    """Assume CRNN's alphabet for a recogniser of that size. Any other needs its own."""
+    _, count, _ = steps_and_classes(Context.of(model))
+    if count == len(DIGITS_AND_LOWER_CASE) + 1:
+        basis = f"the digits and the letters a to z, because it has {count} classes"
+        return with_labels(model, DIGITS_AND_LOWER_CASE, Origin("default", basis))
+    remark = (
+        f"It reads text in {count:,} classes, but its alphabet is missing. Put its dictionary file "
+        "beside it, or give that file as its labels."
+    )
+    return replace(model, remarks=(*model.remarks, remark))

@@ -8,7 +8,7 @@ import onnx
 from onnx import TensorProto
 
 from engine.errors import ModelError
-from engine.formats.importing.inputs import ModelInput, fixed_input, usual_size
+from engine.formats.importing.inputs import TEXT_LINE_SIZE, ModelInput, fixed_input, usual_size
 from engine.formats.importing.stated_shapes import PartialShape
 from engine.formats.onnx.file import read_tensor
 from engine.graph.ops import Size
@@ -64,10 +64,23 @@ def _input(
         type_name(kind.elem_type),
         declared_shape(value.type),
         size,
-        usual_size(declared_shape(y.type) for y in graph.output),
+        _usual_size(graph),
         _channels(value.name, graph),
     )
     return replace(x, type=_quantisation(x, graph, path))
+
+
+def _usual_size(graph: onnx.GraphProto) -> Size:
+    """Return the size for an open input. A lone softmax over a sequence reads a line of text."""
+    shapes = [declared_shape(y.type) for y in graph.output]
+    if len(shapes) == 1 and len(shapes[0] or ()) == 3:
+        name = graph.output[0].name
+        for node in reversed(graph.node):
+            if name in node.output and node.op_type == "Identity":
+                name = node.input[0]
+            elif name in node.output and node.op_type in ("Softmax", "LogSoftmax"):
+                return TEXT_LINE_SIZE
+    return usual_size(shapes)
 
 
 def _channels(name: str, graph: onnx.GraphProto) -> int:

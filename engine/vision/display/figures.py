@@ -55,6 +55,8 @@ class Skeleton:
     bones: tuple[tuple[Point, Point, Colour], ...]
     colour: Colour
     finding: int
+    is_fine: bool = False
+    """Whether its joints are so many that they need small dots and thin lines."""
 
 
 @dataclass(frozen=True, eq=False)

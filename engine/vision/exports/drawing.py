@@ -89,10 +89,13 @@ class _Painter:
     def skeleton(self, skeleton: Skeleton) -> None:
         line_width = max(2, self._text_size // 5)
         radius = max(2.5, self._text_size / 4)
+        if skeleton.is_fine:
+            line_width //= 2
+            radius /= 3
         for start, end, colour in skeleton.bones:
             self._draw.line((start, end), colour, line_width)
         for joint in skeleton.joints:
-            self._draw.circle(joint, radius, fill="white", outline="black")
+            self._draw.circle(joint, radius, "white", None if skeleton.is_fine else "black")
 
     def scale(self, scale: Scale) -> None:
         """Draw a colour bar in the bottom left corner, with its values at both ends."""

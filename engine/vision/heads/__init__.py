@@ -25,7 +25,11 @@ from engine.vision.heads.detectors.tables import BOXES, BOXES_SCORES, YOLOV5, YO
 from engine.vision.heads.detectors.yolov1 import YOLOV1
 from engine.vision.heads.evidence import finest_scale
 from engine.vision.heads.levels import Decoding
+from engine.vision.heads.points.centroids import CENTROIDS
+from engine.vision.heads.points.landmarks import LANDMARKS
 from engine.vision.heads.points.pose import POSE
+from engine.vision.heads.text import TEXT, TEXT_BOXES
+from engine.vision.heads.vectors import EMBEDDING, VALUES
 from engine.vision.parts import Boxes, Part
 from engine.vision.predictions import Prediction
 from engine.vision.preprocessing.fitting import check_preprocessing
@@ -49,7 +53,13 @@ DECODERS: dict[HeadKind, Decoder] = {
     "detr": DETR,
     "segment": SEGMENT,
     "pose": POSE,
+    "landmarks": LANDMARKS,
+    "centroids": CENTROIDS,
     "obb": OBB,
+    "text-boxes": TEXT_BOXES,
+    "text": TEXT,
+    "embedding": EMBEDDING,
+    "values": VALUES,
     "semantic": SEMANTIC,
     "depth": DEPTH,
     "picture": OUTPUT_IMAGE,

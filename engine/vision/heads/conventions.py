@@ -55,7 +55,9 @@ def _convention(model: Model) -> Clue:
         # The usual crop, mean and std are for colour photos.
         resize = "stretch" if usual.resize == "crop" else usual.resize
         channels = "gray" if model.image_shape[2] == 1 else model.preprocessing.channels
-        usual = replace(usual, resize=resize, channels=channels, mean=(0.0,), std=(1.0,))
+        usual = replace(usual, resize=resize, channels=channels)
+        if len(usual.mean) > 1:
+            usual = replace(usual, mean=(0.0,), std=(1.0,))
     values = asdict(usual)
     del values["channels_last"], values["white_level"]
     return Clue(values, origin)

@@ -59,7 +59,7 @@ def map_layout(context: Context) -> MapLayout:
     raise Misfit
 
 
-def _planes(context: Context, outputs: Sequence[Array]) -> Array:
+def planes_of_map(context: Context, outputs: Sequence[Array]) -> Array:
     """Return the map as [channel][row][column]."""
     layout = map_layout(context)
     values = outputs[layout.output][0]
@@ -93,7 +93,7 @@ def _count_classes(context: Context) -> int | None:
 
 
 def _decode_semantic(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    planes = _planes(context, outputs)
+    planes = planes_of_map(context, outputs)
     count = _count_classes(context)
     labels = context.head.labels
     if len(planes) > 1:
@@ -136,12 +136,12 @@ def _best_classes(planes: Array, context: Context) -> Array:
 
 
 def _decode_depth(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    cells = _enlarged(_planes(context, outputs)[0], context)
+    cells = _enlarged(planes_of_map(context, outputs)[0], context)
     return [Depth(cells, box=(0, 0, *context.size), size=context.size)]
 
 
 def _decode_image(context: Context, outputs: Sequence[Array], floor: float) -> list[Part]:
-    planes = _planes(context, outputs)
+    planes = planes_of_map(context, outputs)
     pixels = _to_rgb(planes, _output_normalisation(context, planes))
     upscaling = max(round(planes.shape[2] / context.size[0]), 1)
     input_channels = context.graph.input_shape[3 if context.preprocessing.channels_last else 1]

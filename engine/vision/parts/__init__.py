@@ -8,18 +8,23 @@ from engine.vision.parts.boxes import Boxes
 from engine.vision.parts.classes import Classes
 from engine.vision.parts.depth import Depth
 from engine.vision.parts.keypoints import Keypoints
+from engine.vision.parts.landmarks import Landmarks
 from engine.vision.parts.masks import Masks
 from engine.vision.parts.oriented import OrientedBoxes
 from engine.vision.parts.output_image import OutputImage
 from engine.vision.parts.regions import Regions
+from engine.vision.parts.text import Text
+from engine.vision.parts.vectors import Embedding, Values
 
 __all__ = [
     "Box",
     "Boxes",
     "Classes",
     "Depth",
+    "Embedding",
     "Finding",
     "Keypoints",
+    "Landmarks",
     "Masks",
     "OrientedBoxes",
     "OutputImage",
@@ -27,4 +32,6 @@ __all__ = [
     "Record",
     "Regions",
     "Selection",
+    "Text",
+    "Values",
 ]

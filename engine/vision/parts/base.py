@@ -111,8 +111,8 @@ class Part:
         """
         return ""
 
-    def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
-        """Say how a dense part differs from the reference's, or return "" if it does not."""
+    def difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
+        """Say how a part for the whole image differs from the reference's, or return ""."""
         return ""
 
 

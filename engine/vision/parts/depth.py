@@ -53,7 +53,7 @@ class Depth(Map):
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         return replace(self, cells=self.thumbnail(), full_range=self.value_range)
 
-    def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
+    def difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
         actual = reference._fractions_of_range(self.thumbnail())
         expected = reference._fractions_of_range(reference.thumbnail())
         shift = abs(actual - expected).mean()

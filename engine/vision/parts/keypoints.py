@@ -1,34 +1,19 @@
-"""The part of a prediction that holds the keypoints of each box, and the skeletons to draw."""
+"""The part of a prediction that holds the keypoints of each box."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from engine.colours import GREEN, ORANGE, SKY, class_colours, rgb
+from engine.colours import class_colours
 from engine.graph.ops import Array, Size
 from engine.tolerances import AnswerTolerance
-from engine.vision.display.figures import Colour, Figure, Skeleton
+from engine.vision.display.figures import Figure
 from engine.vision.parts.base import Finding, Part, Record
+from engine.vision.parts.skeletons import skeleton
 from engine.vision.preprocessing.placement import Placement
 
-_LIMBS: dict[int, dict[str, list[tuple[int, ...]]]] = {
-    17: {  # This is COCO's body.
-        SKY: [(5, 7, 9), (5, 11, 13, 15)], ORANGE: [(6, 8, 10), (6, 12, 14, 16)],
-        GREEN: [(3, 1, 0, 2, 4), (5, 6), (11, 12)],
-    },
-    16: {  # This is MPII's body.
-        SKY: [(6, 3, 4, 5), (7, 13, 14, 15)], ORANGE: [(6, 2, 1, 0), (7, 12, 11, 10)],
-        GREEN: [(6, 7, 8, 9)],
-    },
-    21: {SKY: [(0, *range(first, first + 4)) for first in range(1, 21, 4)]},  # This is a hand.
-}  # fmt: skip
-"""The paths of keypoints that are joined by lines, by the number of keypoints and by colour.
-
-A body's left side is sky blue, its right side orange, and its middle green.
-"""
 _VISIBLE = 2
 """The flag with which COCO and YOLO labels mark a visible keypoint. A missing one has 0."""
 
@@ -89,17 +74,3 @@ class Keypoints(Part):
         shifts = np.hypot(*(actual - expected)[seen, :2].T) / diagonal
         count = np.count_nonzero(shifts > tolerance.keypoint_shift)
         return f"has {count} of its keypoints elsewhere" if count else ""
-
-
-def skeleton(points: Array, min_score: float, colour: Colour, finding: int) -> Skeleton:
-    """Return the figure for one pose, without the keypoints that score below `min_score`."""
-    visible = {
-        index: (x, y) for index, (x, y, score) in enumerate(points.tolist()) if score >= min_score
-    }
-    bones = []
-    for limb_colour, limbs in _LIMBS.get(len(points), {}).items():
-        for limb in limbs:
-            for start, end in pairwise(limb):
-                if start in visible and end in visible:
-                    bones.append((visible[start], visible[end], rgb(limb_colour)))
-    return Skeleton(tuple(visible.values()), tuple(bones), colour, finding)

@@ -65,7 +65,7 @@ class OutputImage(Map):
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         return replace(self, cells=self.thumbnail(), chroma=None)
 
-    def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
+    def difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
         levels = abs(self.thumbnail().astype(int) - reference.thumbnail()).mean()
         if levels > tolerance.image_levels:
             return f"the image differs by {levels:.0f} levels of 255"

@@ -92,7 +92,7 @@ class Regions(Map):
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         return replace(self, cells=self.thumbnail(), areas=self.fractions)
 
-    def map_difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
+    def difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
         if self.cells.shape == reference.cells.shape:
             fraction = np.mean(self.cells != reference.cells)
         else:

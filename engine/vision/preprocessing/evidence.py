@@ -1,7 +1,7 @@
 """Infer from a graph's first layers which range of pixel values the network was trained on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from engine.graph import Graph, Node, ops
 from engine.graph.ops import Array
 from engine.graph.ops.movement import Movement
+from engine.graph.reference import evaluate
 from engine.model import Model
 from engine.origins import Clue, Origin
 from engine.vision.preprocessing.presets import PRESETS
@@ -70,7 +71,7 @@ def graph_clues(model: Model) -> Iterator[Clue]:
     graph = model.graph
     front = _affine_after(graph, graph.inputs[0], model.image_shape[2])
     if not front.is_identity:
-        yield from _normalising_clue(front)
+        yield from _normalising_clue(graph, front)
         return
     quantiser = next((node.op for node in _readers(graph, front.output)), None)
     preset = _preset_in_range(graph, quantiser) if isinstance(quantiser, ops.Quantize) else None
@@ -170,7 +171,7 @@ def _scale_and_shift(graph: Graph, node: Node, tensor: str) -> tuple[Array, Arra
     return None
 
 
-def _normalising_clue(front: _Affine) -> Iterator[Clue]:
+def _normalising_clue(graph: Graph, front: _Affine) -> Iterator[Clue]:
     """Yield the range of pixels that the first layers turn into a usual normalised range."""
     for white, preset in (255.0, "0-255"), (1.0, "0-1"):
         with np.errstate(all="ignore"):
@@ -185,10 +186,33 @@ def _normalising_clue(front: _Affine) -> Iterator[Clue]:
             # Photos hold more red than blue, so a mean for each channel shows their order.
             excess = subtracted[0] - subtracted[-1]
             shows_order = len(subtracted) == 3 and abs(excess) > _MIN_RED_EXCESS
-            if shows_order and not front.reorders_channels:
-                values["channels"] = "rgb" if excess > 0 else "bgr"
+            first_channel = _first_channel_after(graph, front) if shows_order else None
+            if first_channel in (0, 2):
+                values["channels"] = "rgb" if (excess > 0) == (first_channel == 0) else "bgr"
             yield Clue(values, Origin("evidence", "its first layers, which normalise the pixels"))
             return
+
+
+def _first_channel_after(graph: Graph, front: _Affine) -> int | None:
+    """Return the channel that an image's first one becomes, as some networks swap red and blue."""
+    if not front.reorders_channels:
+        return 0
+    shapes = graph.input_shape, graph.shapes[front.output]
+    if len(graph.inputs) > 1 or any(shape.count(3) != 1 for shape in shapes):
+        return None
+    needed = {front.output}
+    nodes = []
+    for node in reversed(graph.nodes):
+        if needed.intersection(node.outputs):
+            nodes.append(node)
+            needed.update(node.inputs)
+    first_layers = replace(graph, nodes=tuple(nodes[::-1]), outputs=(front.output,), tail=None)
+    black = np.zeros(graph.input_shape, np.float32)
+    lit = black.copy()
+    np.moveaxis(lit, shapes[0].index(3), 0)[0] = 1
+    change = evaluate(first_layers, lit)[0] - evaluate(first_layers, black)[0]
+    changed = np.moveaxis(change, shapes[1].index(3), 0).reshape(3, -1).any(axis=1)
+    return int(changed.argmax()) if changed.sum() == 1 else None
 
 
 def _preset_in_range(graph: Graph, quantiser: ops.Quantize) -> dict[str, Any] | None:

@@ -132,6 +132,10 @@ def _layout(image_size: Pair, input_size: Pair, settings: Preprocessing) -> tupl
         corner = round((input_width - width) / 2), round((input_height - height) / 2)
         return (width, height), corner
 
+    if settings.resize == "fit-height":  # A line of text is squeezed only if it is too long.
+        width = math.ceil(input_height * image_width / image_height)
+        return (min(width, input_width), input_height), (0, 0)
+
     ratio = min(input_width / image_width, input_height / image_height)
     if settings.resize == "letterbox-corner":
         return (max(int(image_width * ratio), 1), max(int(image_height * ratio), 1)), (0, 0)

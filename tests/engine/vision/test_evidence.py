@@ -55,9 +55,16 @@ LINEAR = "g = Gemm<transB = 1>(f, rows)"
         (256, f"{LINEAR} logits = Identity(g)", "logits", "classify"),
         (1, f"{LINEAR} y = Sigmoid(g)", "y", "classify"),
         (1, f"{LINEAR} y = Identity(g)", "y", "raw"),
-        (256, f"{LINEAR} y = Identity(g)", "y", "raw"),
-        (100, f"{LINEAR} image_embeds = Identity(g)", "image_embeds", "raw"),
-        (100, f"{LINEAR} n = ReduceL2(g) y = Div(g, n)", "y", "raw"),
+        (256, f"{LINEAR} y = Identity(g)", "y", "embedding"),
+        (100, f"{LINEAR} image_embeds = Identity(g)", "image_embeds", "embedding"),
+        (100, f"{LINEAR} n = ReduceL2(g) y = Div(g, n)", "y", "embedding"),
+        (256, f"{LINEAR} y = Sigmoid(g)", "y", "raw"),
+        (256, f"{LINEAR} y = Identity(g) z = Identity(f)", "y z", "raw"),
+        (3, f"{LINEAR} angles = Identity(g)", "angles", "values"),
+        (1, f"{LINEAR} y = Identity(g) z = Neg(g)", "y z", "values"),
+        (2, f"{LINEAR} prob = Softmax(g) age = ReduceMax(g)", "prob age", "values"),
+        (3, f"{LINEAR} angle = Softmax(g)", "angle", "classify"),
+        (196, f"{LINEAR} landmarks = Identity(g)", "landmarks", "landmarks"),
         (100, f"{LINEAR} y = BatchNormalization(g, ones, ones, ones, ones)", "y", "raw"),
         (10, f"{LINEAR} y = Identity(g) z = Sigmoid(g)", "y z", "raw"),
         (10, "y = Identity(f)", "y", "raw"),
@@ -74,12 +81,12 @@ def test_the_last_weights_tell_classes_from_coordinates(tmp_path):
     rows = random.standard_normal((128, 32), np.float32)
     assert engine.load(network(tmp_path, 128, rows=rows - rows.mean(0))).head.kind == "classify"
     moving_together = np.tile(rows[:2], (68, 1)) + random.standard_normal((136, 32), np.float32)
-    assert engine.load(network(tmp_path, 136, rows=moving_together)).head.kind == "raw"
+    assert engine.load(network(tmp_path, 136, rows=moving_together)).head.kind == "landmarks"
 
 
 def test_labels_beside_the_file_are_evidence(tmp_path):
     path = network(tmp_path, 64)
-    assert engine.load(path).head.kind == "raw"
+    assert engine.load(path).head.kind == "embedding"
     (tmp_path / "labels.txt").write_text("\n".join(f"kind{n}x" for n in range(64)))
     assert engine.load(path).head.labels[1] == "kind1x"
 
@@ -99,19 +106,6 @@ def test_a_small_map_may_hold_keypoints_or_classes(tmp_path, name, stride, head)
     weights = {"v": np.ones((3, 3, 1, 1), np.float32), "w": np.ones((21, 3, 1, 1), np.float32)}
     path = save(tmp_path, f"(float[1,3,32,32] x) => (float[] {name}) {{ {layers} }}", **weights)
     assert engine.load(path).head.kind == head
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "tflite/face-mesh/face_landmark.tflite",
-        "onnx/yunet/face_detection_yunet_2026may.onnx",
-        "openvino/head-pose/head-pose-estimation-adas-0001.xml",
-        "onnx/person-reid/person-reidentification-retail-0288.onnx",
-    ],
-)
-def test_trained_networks_of_other_tasks_give_no_classes(shared, name):
-    assert engine.load(shared(name)).head.kind != "classify"
 
 
 def test_a_softmax_detectors_background_makes_no_boxes(shared):

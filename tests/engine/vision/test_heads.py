@@ -185,7 +185,13 @@ def test_check_lists_every_problem():
     )
     for problem, cause in zip(problems, ("mean has 2", "std cannot", "2 labels"), strict=True):
         assert cause in problem
-    assert fitting_heads(Model("raw", graph)) == ["classify", "raw"]
+    assert fitting_heads(Model("raw", graph)) == [
+        "classify",
+        "landmarks",
+        "embedding",
+        "values",
+        "raw",
+    ]
     for kind in "yolov1", "darknet", "yolov5", "yolov8", "yolox", "boxes", "boxes-scores":
         (problem,) = misfits(Model(kind, graph, head=Head(kind)))
         assert f"The {kind} head does not fit" in problem

@@ -17,6 +17,8 @@ from engine.vision.heads.guessing.detectors import guess_special_detector
 from engine.vision.heads.guessing.guess import Guess
 from engine.vision.heads.guessing.last_layers import LastLayers
 from engine.vision.heads.guessing.maps import guess_map
+from engine.vision.heads.guessing.text import guess_text
+from engine.vision.heads.guessing.vectors import guess_embedding, guess_landmarks, guess_values
 from engine.vision.heads.points.pose import style_of
 from engine.wording import listed
 
@@ -25,6 +27,10 @@ _PURPOSES = {
     "yolov1": "a YOLOv1 grid",
     "ssd": "an SSD's detections",
     "pose": "keypoints",
+    "landmarks": "landmarks",
+    "text": "the characters along a line",
+    "embedding": "an embedding",
+    "values": "regressed values",
     "semantic": "a segmentation map",
     "depth": "a depth map",
     "picture": "an image",
@@ -46,11 +52,13 @@ def guess_head(model: Model) -> Guess:
     last_layers = LastLayers.of(model.graph) if _has_table_output(context) else None
     return (
         guess_family(context)
+        or _guess_simcc(context, kinds)
+        or guess_text(model, context, kinds)
         or guess_special_detector(context, kinds, last_layers)
         or _guess_ssd(model, kinds)
         or guess_box_table(model, kinds, last_layers)
         or _guess_yolov1(model, kinds)
-        or _guess_classes_or_map(model, context, kinds)
+        or _guess_vector_or_map(model, context, kinds)
         or Guess("raw", _hint(context, kinds))
     )
 
@@ -71,6 +79,12 @@ def _guess_ssd(model: Model, kinds: list[HeadKind]) -> Guess | None:
     return None
 
 
+def _guess_simcc(context: Context, kinds: list[HeadKind]) -> Guess | None:
+    if "pose" in kinds and style_of(context) == "simcc":
+        return Guess("pose", "its two outputs, which have bins along the input's width and height")
+    return None
+
+
 def _guess_yolov1(model: Model, kinds: list[HeadKind]) -> Guess | None:
     if "yolov1" not in kinds:
         return None
@@ -82,11 +96,15 @@ def _guess_yolov1(model: Model, kinds: list[HeadKind]) -> Guess | None:
     return None
 
 
-def _guess_classes_or_map(model: Model, context: Context, kinds: list[HeadKind]) -> Guess | None:
-    if "classify" in kinds and _scores_have_batch_axis(context):
-        evidence = evidence_for_classes(context)
-        return Guess("classify", evidence) if evidence else None
-    return guess_map(model, context, kinds)
+def _guess_vector_or_map(model: Model, context: Context, kinds: list[HeadKind]) -> Guess | None:
+    is_vector = "classify" in kinds and _scores_have_batch_axis(context)
+    evidence = evidence_for_classes(context) if is_vector else ""
+    # A softmax beside a regressed value, such as a gender beside an age, is one of several values.
+    values = guess_values(context, kinds)
+    if evidence and not (values and len(context.shapes) > 1 and not context.head.labels):
+        return Guess("classify", evidence)
+    guess = values or guess_landmarks(context, kinds) or guess_embedding(context, kinds)
+    return guess if guess or is_vector else guess_map(model, context, kinds)
 
 
 def _scores_have_batch_axis(context: Context) -> bool:

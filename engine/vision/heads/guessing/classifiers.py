@@ -50,7 +50,7 @@ def evidence_for_classes(context: Context) -> str:
     if len(context.head.labels) == count or (count, len(context.head.labels)) == (1, 2):
         return "the number of its labels"
 
-    passed, layer = _trace_back(graph, name)
+    passed, layer = trace_back(graph, name)
     kinds = {node.op.kind for node in passed}
     if layer and isinstance(layer.op, ops.Weighted) and not _makes_one_vector(graph, layer, passed):
         return ""
@@ -69,19 +69,22 @@ def evidence_for_classes(context: Context) -> str:
     rows = layer.op.weight.reshape(len(layer.op.weight), -1)
     if (
         has_other_float_outputs
-        or _predicts_coordinates(rows)
+        or predicts_coordinates(rows)
         or (count == 1 and "sigmoid" not in kinds)
     ):
         return ""
-    has_embedding_width = count >= _MIN_EMBEDDING_WIDTH and count % _EMBEDDING_MULTIPLE == 0
-    if has_embedding_width and not _was_trained_with_softmax(rows):
+    if has_embedding_width(count) and not was_trained_with_softmax(rows):
         return ""
     if "relu" in kinds and count >= rows.shape[1]:
         return ""  # These are pooled features. SqueezeNet's classifier is narrower than its input.
     return "its only output, which a linear layer computes from the whole image"
 
 
-def _trace_back(graph: Graph, tensor: str) -> tuple[list[Node], Node | None]:
+def has_embedding_width(length: int) -> bool:
+    return length >= _MIN_EMBEDDING_WIDTH and length % _EMBEDDING_MULTIPLE == 0
+
+
+def trace_back(graph: Graph, tensor: str) -> tuple[list[Node], Node | None]:
     """Walk back from a tensor over activations, pools and reshapes, to the layer before them.
 
     Return the layers that were passed, last first, and that layer.
@@ -112,7 +115,7 @@ def _ends_in_host_softmax(graph: Graph) -> bool:
     return bool(graph.tail and any(node.operator == "Softmax" for node in graph.tail.block.nodes))
 
 
-def _was_trained_with_softmax(rows: Array) -> bool:
+def was_trained_with_softmax(rows: Array) -> bool:
     """Return whether the filters sum to nearly zero, which a softmax loss with weight decay causes.
 
     The norm of the sum of unrelated filters is about the norm of the whole matrix.
@@ -120,7 +123,7 @@ def _was_trained_with_softmax(rows: Array) -> bool:
     return bool(np.linalg.norm(rows.sum(axis=0)) < _MAX_SOFTMAX_SUM * np.linalg.norm(rows))
 
 
-def _predicts_coordinates(rows: Array) -> bool:
+def predicts_coordinates(rows: Array) -> bool:
     """Return whether every second or third filter is alike, as those for x, y and z are."""
     if len(rows) < _MIN_COORDINATE_FILTERS or rows.shape[1] < _MIN_COORDINATE_FEATURES:
         return False

@@ -41,6 +41,8 @@ def guess_map(model: Model, context: Context, kinds: list[HeadKind]) -> Guess | 
         return None
     if channels in (1, 3) and scale >= 2:
         return Guess("picture", "its output being larger than its input")
+    if "softmax" in last_operator and "centroids" in kinds and _is_fomo(context, scale):
+        return Guess("centroids", "its softmax on the cells of a backbone that is cut short")
     if channels > 1 and len(context.head.labels) == channels:
         return Guess("semantic", "its map for each of its labels")
     if "pose" in kinds and channels > 1 and _HEAT_MAP_NAME.search(name):
@@ -65,3 +67,16 @@ def guess_map(model: Model, context: Context, kinds: list[HeadKind]) -> Guess | 
     if is_like_input and last_operator in ("tanh", "clip", "add", "sub"):
         return Guess("picture", "its output being shaped like its input")
     return None
+
+
+def _is_fomo(context: Context, scale: float) -> bool:
+    """Return whether a map comes straight from a plain backbone at a stride of 8.
+
+    A segmentation network widens its view with dilations or pools, or enlarges coarser features.
+    """
+    for node in context.graph.nodes:
+        if isinstance(node.op, ops.Resize | ops.ConvTranspose | ops.Pool | ops.Reduce):
+            return False
+        if isinstance(node.op, ops.Conv) and max(node.op.window.dilation) > 1:
+            return False
+    return scale <= 1 / _MAX_STRIDE

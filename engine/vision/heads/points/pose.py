@@ -1,9 +1,10 @@
-"""The `pose` head, which reads keypoints in four styles of output.
+"""The `pose` head, which reads keypoints in five styles of output.
 
 - `table`: YOLO's table of candidates, each of which ends in its keypoints.
 - `single-pose`: MoveNet's 1 x 1 x keypoints x 3, with y, x and a score for each keypoint.
 - `multi-pose`: MoveNet's 1 x 6 x 56, with 17 such keypoints, a box and a score for each person.
 - `heat-maps`: a map for each keypoint, whose peak is its position.
+- `simcc`: RTMPose's two outputs, which score two bins a pixel for each keypoint's x and y.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from engine.vision.heads.base import (
     Candidates,
     Context,
     Decoder,
+    Family,
     require,
     require_scores,
     sigmoid,
@@ -28,12 +30,15 @@ from engine.vision.heads.detectors.extended import SETTINGS, ExtendedTable, find
 from engine.vision.heads.geometry import channels_are_last, is_map
 from engine.vision.parts import Boxes, Keypoints, Part
 
-Style = Literal["table", "single-pose", "multi-pose", "heat-maps"]
+Style = Literal["table", "single-pose", "multi-pose", "heat-maps", "simcc"]
 
 BODY_KEYPOINTS = 17
 """The number of keypoints in COCO's skeleton of a person."""
 _BODY_VALUES = 3 * BODY_KEYPOINTS
 _MULTI_POSE_SHAPE = (6, _BODY_VALUES + 5)
+
+_SIMCC_BINS_PER_PIXEL = 2
+_RTMPOSE = Family("RTMPose", replace(IMAGENET, resize="letterbox", fill=0))
 
 _MIN_KEYPOINT_SCORE = 0.2
 """A keypoint of MoveNet or a heat map is shown from this score on. YOLO's scores run higher."""
@@ -46,6 +51,8 @@ _MAX_FRACTION = 4
 def style_of(context: Context) -> Style:
     """Return the style of pose output that the first output's shape suggests."""
     shape = context.shapes[0]
+    if _simcc_outputs(context):
+        return "simcc"
     if len(shape) == 4 and (shape[1], shape[3]) == (1, 3):
         return "single-pose"
     if len(shape) == 4:
@@ -54,6 +61,27 @@ def style_of(context: Context) -> Style:
     if shape[1:] == _MULTI_POSE_SHAPE and not context.head.keypoints:
         return "multi-pose"
     return "table"
+
+
+def _simcc_outputs(context: Context) -> tuple[int, int] | None:
+    """Return the indices of SimCC's outputs for x and for y, if the model has those."""
+    if len(context.shapes) != 2:
+        return None
+    # For a square input, only the names tell the two apart.
+    orders = [(1, 0)] if context.output_name(0).lower().endswith("_y") else [(0, 1), (1, 0)]
+    for order in orders:
+        batch_and_keypoints = context.shapes[0][:2]
+        expected = [(*batch_and_keypoints, _SIMCC_BINS_PER_PIXEL * side) for side in context.size]
+        if [context.shapes[index] for index in order] == expected:
+            return order
+    return None
+
+
+def _simcc_points(context: Context, outputs: Sequence[Array]) -> Array:
+    """Return each keypoint's best bins as fractions, and the lower of their two scores."""
+    xs, ys = (outputs[index][0] for index in _simcc_outputs(context) or ())
+    scores = np.minimum(xs.max(axis=1), ys.max(axis=1)).clip(0, 1)
+    return np.stack([xs.argmax(axis=1) / xs.shape[1], ys.argmax(axis=1) / ys.shape[1], scores], -1)
 
 
 def _keypoint_table(context: Context) -> tuple[ExtendedTable, int]:
@@ -100,6 +128,8 @@ def keypoint_count(context: Context) -> int:
         return BODY_KEYPOINTS
     if style == "single-pose":
         return shape[2] or 0
+    if style == "simcc":
+        return shape[1] or 0
     return shape[3 if _has_channels_last(context) else 1] or 0
 
 
@@ -112,7 +142,9 @@ def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Pa
     if style == "table":
         return _decode_table(context, outputs, floor)
     output = outputs[0][0]
-    if style == "heat-maps":
+    if style == "simcc":
+        points = _simcc_points(context, outputs)[None]
+    elif style == "heat-maps":
         points = _peaks(output.transpose(2, 0, 1) if _has_channels_last(context) else output)[None]
     else:
         points = output
@@ -174,10 +206,11 @@ def _usual_preprocessing(context: Context) -> Preprocessing:
 
 
 POSE = Decoder(
-    needs="a table of boxes that are followed by keypoints, MoveNet's output, or heat maps",
+    needs="a table of boxes with keypoints, MoveNet's or SimCC's outputs, or heat maps",
     parts=(Boxes, Keypoints),
     count_classes=_count_classes,
     decode=_decode,
     preprocessing=_usual_preprocessing,
     settings=SETTINGS,
+    family=lambda context: _RTMPOSE if style_of(context) == "simcc" else None,
 )
