@@ -72,11 +72,13 @@ def _dispatch(arguments: list[str]) -> int:
     first = next((argument for argument in arguments if argument != "--verbose"), None)
     if first in COMMANDS:
         arguments.remove(first)
-        program, command = f"layerscope {first}", _command(first)
+        program = f"layerscope {first}"
+        command = _command(first)
     else:
         if first and not first.startswith("-"):
             _refuse_mistyped_command(first)
-        program, command = "layerscope", window
+        program = "layerscope"
+        command = window
     asks_for_help = command is window and {"--help", "-h"} & set(arguments)
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     app.command(
@@ -119,7 +121,6 @@ def _list_commands() -> str:
 @model_command
 def window(
     flags: ModelFlags,
-    context: typer.Context,
     files: Annotated[
         list[str] | None,
         typer.Argument(metavar="[FILE ...]", help="Models, weights, labels and images."),
@@ -134,10 +135,8 @@ def window(
         raise InputError(f"Flags go after the command: layerscope {files[0]} ...")
     from app.window import open_window
 
-    build = flags.build
-    if (source := context.get_parameter_source("precision")) and source.name == "DEFAULT":
-        del build["precision"]  # The window remembers the last one.
-    return open_window(files or [], device=flags.device, host=flags.host, **build, **flags.settings)
+    keywords = flags.given_options | flags.settings
+    return open_window(files or [], device=flags.device, host=flags.host, **keywords)
 
 
 def _refuse_mistyped_command(word: str) -> None:

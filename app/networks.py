@@ -1,50 +1,51 @@
-"""The compiled networks that the worker holds, and the value that says which they should be."""
+"""The compiled networks that a worker thread holds for the window."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Literal
 
-import engine
 from engine import Progress
-from engine.devices import Device
-from engine.model import Model, Selection
-from engine.planning import Options
 from engine.runtime import Network
+from engine.variants import LoadedVariant
 
-
-@dataclass(frozen=True, eq=False)
-class Variant:
-    """A model on a device. Every result belongs to exactly one variant."""
-
-    model: Model
-    device: Device
-    options: Options
-    beside: bool = False
-    """Whether it is the one that the active variant is compared with."""
-
-    def selecting(self, selection: Selection) -> "Variant":
-        return replace(self, model=replace(self.model, selection=selection))
+Slot = Literal["open", "compared", "evaluated"]
+"""What a network is held for: the open variant, one shown beside it, or one being scored."""
 
 
 class NetworkCache:
-    """Keeps the latest variant's network, and one beside it. Only a worker's thread touches it."""
+    """Holds at most one network in each slot. Only a worker's thread may use it."""
 
     def __init__(self) -> None:
-        self._held: dict[bool, tuple[tuple[object, ...], Network]] = {}
+        self._held: dict[Slot, tuple[tuple[object, ...], Network]] = {}
 
-    def network(self, variant: Variant, progress: Progress) -> Network:
-        """The variant's network, at batch 1. New preprocessing or a new head builds nothing.
+    def network(self, loaded: LoadedVariant, progress: Progress, slot: Slot = "open") -> Network:
+        """Return the variant's network for single images. New preprocessing builds nothing.
 
-        The first answer comes before its launches are joined, which its quick profile does.
+        It is built without a persistent kernel, so that the first answer comes sooner. The quick
+        profile adds that.
         """
-        model, place = variant.model, variant.beside
-        recipe = (model.graph, model.pins, variant.device, variant.options)
-        if place not in self._held or self._held[place][0] != recipe:
-            self.release(only_beside=place)
-            options = asdict(variant.options)
-            built = engine.compile(model, variant.device, brief=True, progress=progress, **options)
-            self._held[place] = recipe, built
-        return self._held[place][1].view(model)
+        model = loaded.model
+        options = replace(loaded.options, batch=1)
+        identity = (model.graph, model.pins, loaded.device, options)
+        if slot not in self._held or self._held[slot][0] != identity:
+            self.release(slot)
+            self._held[slot] = identity, loaded.compile(progress, batch=1, brief=True)
+        return self._held[slot][1].view(model)
 
-    def release(self, only_beside: bool = False) -> None:
-        """Free the device's memory. The next call of `network` builds again."""
-        for place in [place for place in self._held if place or not only_beside]:
-            self._held.pop(place)[1].close()
+    @contextmanager
+    def at_own_batch(
+        self, loaded: LoadedVariant, progress: Progress, slot: Slot = "open"
+    ) -> Iterator[Network]:
+        """Yield the network at the variant's batch size, which is the one to time."""
+        if loaded.options.batch == 1:
+            yield self.network(loaded, progress, slot)
+        else:
+            with loaded.compile(progress) as network:
+                yield network
+
+    def release(self, slot: Slot | None = None) -> None:
+        """Free the device memory of one slot, or of all. The next use builds the network again."""
+        for held in list(self._held):
+            if slot in (None, held):
+                self._held.pop(held)[1].close()

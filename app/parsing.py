@@ -1,4 +1,4 @@
-"""Sizes and numbers as users type them, into a flag or a field. `name` is for the message."""
+"""Parse sizes and numbers as users type them. `name` is the flag or field that an error names."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from engine.errors import InputError
 
 
 def parse_size(text: str | None, name: str = "--input-size") -> tuple[int, int] | None:
-    """Width and height from `640x480`; one number is a square's side."""
+    """Return the width and height in a text such as `640x480`. One number stands for both."""
     if text is None:
         return None
     found = re.fullmatch(r"\s*([1-9]\d{0,8})\s*(?:[xX\u00d7]\s*([1-9]\d{0,8})\s*)?", text)
@@ -18,12 +18,11 @@ def parse_size(text: str | None, name: str = "--input-size") -> tuple[int, int] 
 
 
 def parse_numbers(name: str, text: str | None) -> tuple[float, ...] | None:
-    """Numbers or fractions with commas between them, in brackets or not."""
+    """Parse numbers or fractions with commas between them, in brackets or not."""
     if text is None:
         return None
     try:
-        fractions = (part.partition("/") for part in text.strip("[]() ").split(","))
-        numbers = tuple(float(top) / float(low if slash else 1) for top, slash, low in fractions)
+        numbers = tuple(_fraction(part) for part in text.strip("[]() ").split(","))
     except (ValueError, ZeroDivisionError):
         numbers = (math.nan,)
     if not all(map(math.isfinite, numbers)):
@@ -33,8 +32,13 @@ def parse_numbers(name: str, text: str | None) -> tuple[float, ...] | None:
     return numbers
 
 
+def _fraction(text: str) -> float:
+    numerator, slash, denominator = text.partition("/")
+    return float(numerator) / float(denominator) if slash else float(numerator)
+
+
 def parse_split(text: str | None) -> tuple[str, str] | None:
-    """The layer and the device. A layer's name may itself hold a `=`."""
+    """Return the layer and the device in `LAYER=DEVICE`. A layer's name may itself hold a `=`."""
     if text is None:
         return None
     layer, _, device = (part.strip() for part in text.rpartition("="))
@@ -44,7 +48,7 @@ def parse_split(text: str | None) -> tuple[str, str] | None:
 
 
 def parse_value(text: str, names: bool = False) -> object:
-    """A definition's value: a number, several with commas or x, or text. Nothing is None."""
+    """Parse a definition's value: a number, several with commas or x, or text. Empty is None."""
     text = text.strip().strip("[]()").strip()
     numbers = re.sub(r"(?<=\d)[ x\u00d7]+(?=\d)", ",", text)
     try:
@@ -53,11 +57,13 @@ def parse_value(text: str, names: bool = False) -> object:
         names = True
     if names:
         parts = [part.strip(" \"'") for part in text.split(",") if part.strip()]
-    return parts if parts[1:] else next(iter(parts), None)
+    return parts if len(parts) > 1 else next(iter(parts), None)
 
 
 def spell_value(value: object) -> str:
-    """As `parse_value` reads it."""
+    """Return a value as the text that `parse_value` reads."""
     if isinstance(value, list | tuple):
         return ", ".join(map(spell_value, value))
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)

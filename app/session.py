@@ -1,4 +1,4 @@
-"""What the window shows, as state and signals. It joins the parts in `app.state`."""
+"""What the window shows, as state and signals. It creates and connects the parts in `app.state`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -34,80 +34,88 @@ from app.state.settings import Settings
 from app.state.variant.active import ActiveVariant
 from app.state.variant.devices import Devices
 from app.state.variant.models import Models
-from app.state.variant.setup import Setup
+from app.state.variant.opener import VariantOpener
 from app.state.variant.split import Split
 from app.state.variant.trust import Trust
 from app.state.workers import Workers
 from app.worker import Channel
+from engine import settings_folder
 from engine.model import Precision, Selection
 from engine.planning import Options
+from engine.variants import MeasurementStore
 from engine.vision import FLOOR, Result, controls, label_of, named_classes
 
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
 
 class Session(QObject):
-    """It makes each part, gives it the parts that it needs, and has the commands that span them."""
+    """Creates each part, gives it the parts that it needs, and has the commands that span them."""
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
-        self.settings, self.notices = settings, notices = Settings(self), Notices(self)
+        self.store = store = MeasurementStore(settings_folder() / "runs")
+        self.settings = settings = Settings(self)
+        self.notices = notices = Notices(self)
         self.workers = workers = Workers(self, notices)
         self.devices = devices = Devices(self, workers.opencl, workers.files, notices, settings)
         self.models = models = Models(self, workers.files, notices, settings)
-        self.trust = Trust(self, notices, settings)
-        self.active = active = ActiveVariant(
-            workers, models, devices, self.trust, notices, settings
-        )
+        self.trust = trust = Trust(self, notices, settings)
+        self.active = active = ActiveVariant(workers, models, devices, trust, notices, settings)
         self.split = Split(active, models, devices, notices)
-        self.gallery = gallery = Gallery(self)
-        self.viewer = viewer = Viewer(self, workers.picture_channel(), active.channel())
+        new_opener = partial(VariantOpener, workers, devices, trust)
+
+        self.gallery = gallery = Gallery(self, store)
+        self.viewer = viewer = Viewer(self, workers.image_channel(), active.channel())
         self.player = Player(self, viewer)
         self.live = Live(viewer, gallery, workers, notices)
-        self.batch = Batch(self, gallery, active.channel())
-        self.thumbnails = Thumbnails(self, Channel(workers.pictures))
-        self.intake = Intake(self, workers.picture_channel(), models, gallery, notices)
-        self.exports = Exports(active, models, gallery, viewer, self.batch, workers, notices)
+        self.batch = batch = Batch(self, gallery, active.channel())
+        self.thumbnails = Thumbnails(self, Channel(workers.images))
+        self.intake = Intake(self, workers.image_channel(), models, gallery, notices)
+        self.exports = Exports(active, models, gallery, viewer, batch, workers, notices)
         self._connect()
-        Guide(active, models, gallery, self.batch, self.live, notices)
-        self.profiles = profiles = Profiles(active, viewer, devices, workers, notices, settings)
-        self.intake.report_opened.connect(profiles.open)
+        Guide(active, models, gallery, batch, self.live, notices)
+
+        profiles = Profiles(store, active, viewer, devices, workers, notices, settings)
+        self.profiles = profiles
         self.tuning = Tuning(active, models, devices, notices)
         self.features = Features(active, viewer, profiles)
         self.kernels = Kernels(active, models, profiles)
         self.verification = Verification(active, viewer, gallery, profiles, notices)
-        self.advisor = Advisor(active, profiles, viewer, gallery, workers, notices)
-        self.contrast = Contrast(
-            active, viewer, gallery, self.batch, devices, self.trust, workers, notices, self._key_of
+        self.contrast = Contrast(active, viewer, gallery, batch, new_opener(), workers, notices)
+        evaluating = Evaluating(store, active, profiles, new_opener(), workers, notices, settings)
+        self.evaluating = evaluating
+        self.advisor = Advisor(
+            active, profiles, viewer, gallery, lambda: evaluating.dataset, workers, notices
         )
-        self.evaluating = Evaluating(active, profiles, workers, notices, settings)
-        self.review = Review(self.evaluating, workers, notices)
-        self.intake.annotations_opened.connect(self.evaluating.open)
+        self.review = Review(evaluating, workers, notices)
         self.editor = Editor(models, workers, notices, settings)
         self.drawing = Drawing(models, profiles, self.features, self.editor, workers, notices)
-        self.history = History(profiles, gallery, self.intake, workers, notices)
+        self.history = History(store, profiles, gallery, self.intake, workers, notices)
+        self.intake.report_opened.connect(profiles.open)
+        self.intake.annotations_opened.connect(evaluating.open)
 
     def start(
         self, paths: Sequence[str | Path] = (), device: str | None = None, **keywords: Any
     ) -> None:
-        """Open `paths`, or the last model. `keywords` are `engine.load`'s and `Options`'."""
-        last = self.settings.get("precision", "")
-        given = {key: keywords.pop(key) for key in asdict(Options()) if key in keywords}
-        usual = Options(next((each for each in PRECISIONS if each == last), "fp32"))
-        self.active.options = replace(usual, **given)
+        """Open `paths`, or else the last model.
+
+        `keywords` are those of `engine.load`, the fields of `Options`, and `host`.
+        """
+        remembered = self.settings.get("precision", "")
+        precision = next((each for each in PRECISIONS if each == remembered), Options.precision)
+        flags = {key: keywords.pop(key) for key in asdict(Options()) if key in keywords}
+        self.active.start_with(Options(precision), flags)
         if self.settings.problem:
             self.notices.post("settings", self.settings.problem, "warning")
         self.devices.discover(device, keywords.pop("host", None))
         self.intake.open(paths, **keywords)
-        self.history.restore_runs()
+        self.history.restore_measurements()
         self.editor.restore()
         self.evaluating.restore()
 
     def close(self) -> None:
         self.player.pause()
-        self.batch.cancel()
-        self.contrast.batch.cancel()
-        self.evaluating.cancel()
+        self._cancel_long_runs()
         for worker in self.workers:
             worker.stop()
         self.history.close()
@@ -116,37 +124,41 @@ class Session(QObject):
         self.live.close()
 
     def cancel(self) -> None:
-        """Stop the work that the status bar shows, or else what runs over many images."""
+        """Stop the work that the status bar shows, or else whatever runs over many images."""
         if self.workers.activity:
             self.workers.cancel_activity()
         else:
-            self.batch.cancel()
-            self.contrast.batch.cancel()
-            self.evaluating.cancel()
+            self._cancel_long_runs()
 
     def run_again(self) -> None:
         self.notices.dismiss("run")
-        if self.active.variant:
+        if self.active.loaded:
             self.viewer.run()
         else:
             self.active.rebuild()
 
     def run_all(self) -> None:
-        """Run the inputs that have no result; if all have one, run them all again."""
-        if variant := self.active.variant:
+        """Run the inputs that have no result. If all have one, run them all again."""
+        if self.active.loaded:
             if not self.gallery.waiting:
                 self.gallery.forget_results()
-            self.batch.start(variant, self.gallery.answers, self.viewer.selection)
+            self.batch.start(self.active.loaded, self.gallery.answers, self.viewer.selection)
 
     def select(self, selection: Selection) -> None:
         """Apply another threshold, overlap or choice of classes. It is remembered for the model."""
-        before = self.gallery.answers
         self.models.select(selection)
-        self._share_selection()
-        if self._answers() is not before:
+        self._apply_selection()
+        loaded = self.active.loaded
+        answers = self.gallery.answers_of(loaded, self.viewer.selection) if loaded else None
+        if loaded and answers is not self.gallery.answers:
             self._switch_answers()
-            self._record()
-        self.gallery.touch()
+            self._record_answer()
+        self.gallery.refresh_soon()
+
+    def save_definition(self, path: Path) -> None:
+        """Save all of the open variant that a definition can hold."""
+        loaded = self.active.loaded
+        self.models.save(path, self.active.options, loaded.model.pins if loaded else None)
 
     def _connect(self) -> None:
         self.active.changed.connect(self._on_variant)
@@ -154,39 +166,36 @@ class Session(QObject):
         self.gallery.changed.connect(self.thumbnails.forget)
         self.intake.live_opened.connect(self.live.open)
         self.gallery.current_changed.connect(self._show_current)
-        self.viewer.answered.connect(self._record)
+        self.viewer.answered.connect(self._record_answer)
+
+    def _cancel_long_runs(self) -> None:
+        self.batch.cancel()
+        self.contrast.batch.cancel()
+        self.evaluating.cancel()
 
     def _on_variant(self) -> None:
-        self._share_selection()
+        self._apply_selection()
         self._switch_answers()
-        self.viewer.use(self.active.variant)
+        self.viewer.use(self.active.loaded)
         self.player.forget()
-
-    def _key_of(self, setup: Setup) -> object:
-        """Of a classifier only the best of the chosen classes are kept, so those count too."""
-        model = self.models.model
-        return setup.key, self.viewer.selection.classes if model and "top" in controls(
-            model
-        ) else ()
-
-    def _answers(self) -> object:
-        setup = self.active.setup
-        return self.gallery.answers_of(self._key_of(setup)) if setup else self.gallery.answers
 
     def _switch_answers(self) -> None:
         self.batch.forget()
-        self.gallery.switch(self.active.setup and self._key_of(self.active.setup))
+        self.gallery.switch(self.active.loaded, self.viewer.selection)
 
-    def _share_selection(self) -> None:
-        if not (model := self.models.model):
+    def _apply_selection(self) -> None:
+        """Give the model's thresholds and classes to the gallery and the viewer."""
+        model = self.models.model
+        if not model:
             return
-        selection, labels = model.selection, model.head.labels
+        selection = model.selection
+        labels = model.head.labels
         if selection.threshold < FLOOR:
             self.notices.say(f"The window's lowest threshold is {FLOOR:g}")
             selection = replace(selection, threshold=FLOOR)
         self.gallery.threshold = selection.threshold if "threshold" in controls(model) else 0.0
-        numbers = (n for name in selection.classes for n in named_classes(labels, name))
-        self.gallery.wanted = frozenset(label_of(labels, number) for number in numbers)
+        indices = (index for name in selection.classes for index in named_classes(labels, name))
+        self.gallery.wanted = frozenset(label_of(labels, index) for index in indices)
         if selection != self.viewer.selection:
             self.viewer.select(selection)
 
@@ -198,11 +207,12 @@ class Session(QObject):
             self.player.forget()
             self.viewer.show(current.source if current else None)
 
-    def _record(self) -> None:
-        still, answer, selection = self.viewer.still, self.viewer.answer, self.viewer.selection
+    def _record_answer(self) -> None:
+        """Keep the result for the input on screen among the gallery's answers."""
+        still = self.viewer.still
+        answer = self.viewer.answer
         if still and still.error:
-            self.gallery.record(
-                Result(replace(still.source, number=None), error=still.error), selection
-            )
+            failure = Result(replace(still.source, number=None), error=still.error)
+            self.gallery.record(failure, self.viewer.selection)
         elif answer and answer.source.kind in ("picture", "ones"):
-            self.gallery.record(answer, selection)
+            self.gallery.record(answer, self.viewer.selection)

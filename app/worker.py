@@ -1,4 +1,4 @@
-"""Work off the window's thread: frozen, numbered requests go in, and the newest is answered."""
+"""Do work off the window's thread. Requests are numbered, so a late answer is never shown."""
 
 import itertools
 import logging
@@ -58,7 +58,7 @@ class Compute(Request):
 
 
 class Chore(Compute):
-    """The same, when nobody is waiting."""
+    """Brief work on the host, which nobody is waiting for."""
 
     priority = Priority.BACKGROUND
 
@@ -69,7 +69,7 @@ class Activity:
 
     number: int
     message: str
-    share: float | None
+    fraction: float | None
 
 
 @dataclass(order=True)
@@ -154,7 +154,8 @@ class Worker(QObject):
         job = self._queue.get()
         if job.request is None:
             return False
-        answer, failure = None, None
+        answer = None
+        failure = None
         try:
             progress = self._reporter(job, job.request.title)
             abandoned.set(lambda: job.cancelled)
@@ -175,25 +176,28 @@ class Worker(QObject):
         return True
 
     def _reporter(self, job: _Job, title: str) -> Progress:
-        said, due = "", 0.0
+        last_message = ""
+        next_report_s = 0.0
 
-        def report(message: str, share: float | None) -> None:
-            nonlocal said, due
+        def report(message: str, fraction: float | None) -> None:
+            nonlocal last_message, next_report_s
             if job.cancelled:
                 raise Cancelled("Cancelled.")
-            if title and (time.monotonic() >= due or (share is None and message != said)):
-                said, due = message, time.monotonic() + PROGRESS_INTERVAL_S
-                self._progressed.emit(Activity(job.number, message, share))
+            is_new_stage = fraction is None and message != last_message
+            if title and (is_new_stage or time.monotonic() >= next_report_s):
+                last_message = message
+                next_report_s = time.monotonic() + PROGRESS_INTERVAL_S
+                self._progressed.emit(Activity(job.number, message, fraction))
 
         return report
 
 
 class Channel(QObject):
-    """One conversation with a worker. A new request cancels the last, whose answer never comes."""
+    """Sends requests to a worker. A new request cancels the last, whose answer never comes."""
 
     answered = Signal(object)
     failed = Signal(object)
-    """With the `Error`."""
+    """Emitted with the `Error`."""
     cancelled = Signal()
     busy_changed = Signal(bool)
 

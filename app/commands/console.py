@@ -43,7 +43,7 @@ def configure_logging(verbose: bool) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A progress callback that draws a bar on a terminal, and nothing into a file or a pipe."""
+    """Yield a progress callback that draws a bar on a terminal, and nothing elsewhere."""
     if not sys.stderr.isatty():
         yield silent
         return
@@ -62,8 +62,8 @@ def progress_bar() -> Iterator[Progress]:
     ) as bar:
         task = bar.add_task("", total=None, visible=False)
 
-        def report(message: str, share: float | None) -> None:
-            bar.tasks[0].total = None if share is None else 1
-            bar.update(task, description=plain(message), completed=share or 0, visible=True)
+        def report(message: str, fraction: float | None) -> None:
+            bar.tasks[0].total = None if fraction is None else 1
+            bar.update(task, description=plain(message), completed=fraction or 0, visible=True)
 
         yield report

@@ -18,30 +18,33 @@ def export(
     format: Annotated[
         Literal["onnx", "c"], typer.Option(help="An ONNX file, or a folder of C.")
     ] = "onnx",
-    portable: Annotated[bool, flag("C for any GPU, with no vendor's path.", "--portable")] = False,
-    batch: Batch = 1,
+    portable: Annotated[
+        bool, flag("Write C for any GPU, without vendor-specific kernels.", "--portable")
+    ] = False,
+    batch: Batch = None,
     overwrite: Overwrite = False,
 ) -> int:
     """Write a model as ONNX, or its plan for a device as plain C."""
     if format == "c":
         return _as_c(options, target, portable, batch, overwrite)
-    if portable or batch > 1:
+    if portable or (batch or 1) > 1:
         raise InputError("--portable and --batch are for --format c.")
     return _as_onnx(options, target, overwrite)
 
 
-def _as_c(options: ModelOptions, folder: Path, portable: bool, batch: int, overwrite: bool) -> int:
+def _as_c(
+    options: ModelOptions, folder: Path, portable: bool, batch: int | None, overwrite: bool
+) -> int:
     from engine.exporting import check_c_folder, compile_portable, write_c
-    from engine.planning import Options
 
     check_c_folder(folder, overwrite)
     if options.split:
         raise InputError("A C export is for one device, so it cannot be split.")
     model = options.load()
     if portable:
-        (device,), build = options.select_devices(model), Options(batch=batch, **options.build)
+        loaded = options.on_device(model, batch)
         with progress_bar() as progress:
-            network = compile_portable(model, device, build, progress)
+            network = compile_portable(model, loaded.device, loaded.options, progress)
         reclaim_signals()
     else:
         network = options.compile(model, batch=batch)

@@ -10,6 +10,9 @@ from app.commands.options import ModelOptions, Overwrite, flag, model_command, t
 from engine import Originals
 from engine.errors import InputError
 
+_MIN_MATCHING_FRACTION = 0.9
+"""A report is of this model if the model has this fraction of the layers that it timed."""
+
 
 @model_command
 def graph(
@@ -30,22 +33,27 @@ def graph(
     from engine.profiling import tree_of
     from engine.reports import GRAPH, colouring, lay_out, read_report, write_graph
 
-    profile, inputs = read_report(report) if report else None, [Path(options.model)]
+    profile = read_report(report) if report else None
+    inputs = [Path(options.model)]
     try:
         with progress_bar() as progress:
             model, problems = load_outline(options.model, **options.settings, progress=progress)
         tell_notes(model)
-        listing, inputs = listing_of(model.graph), [*model.files.paths]
+        listing = listing_of(model.graph)
+        inputs = [*model.files.paths]
     except Refusal as refusal:
         if not refusal.listing:
             raise
-        listing, problems = refusal.listing, [*refusal.problems]
+        listing = refusal.listing
+        problems = [*refusal.problems]
     Originals([*inputs, *filter(None, [report])]).check([(file, GRAPH)], overwrite)
     if profile:
         shapes = {layer.name: layer.shape for layer in listing}
         timed = {name for step in profile.layers for name in step.source_layers}
         drawn = {layer.name: layer.shape for layer in profile.network}
-        if len(timed & shapes.keys()) < 0.9 * len(timed) or (drawn and drawn != shapes):
+        if len(timed & shapes.keys()) < _MIN_MATCHING_FRACTION * len(timed) or (
+            drawn and drawn != shapes
+        ):
             raise InputError(f"{report} is of another model or input size: {profile.model.name}.")
     tree = tree_of(listing, profile.layers if profile else ())
     diagram = lay_out(tree, () if blocks else {b.key for b in tree.blocks})

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,15 +28,18 @@ from engine.model import (
     Precision,
     Preset,
     ResizeMode,
+    RunSettings,
     Score,
     Suppression,
 )
+from engine.planning import Options
 from engine.runtime import Network
+from engine.variants import LoadedVariant, Variant, source_name
 from engine.wording import counted, precision_name
 
 
 def flag(help: str, *names: str, metavar: str | None = None) -> Any:
-    """An option whose default is not worth showing."""
+    """Declare an option whose default is not worth showing in the help."""
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
@@ -45,15 +48,20 @@ def _set_verbosity(verbose: bool) -> bool:
     return verbose
 
 
-Batch = Annotated[int, typer.Option(min=1, metavar="N", help="Images a run.")]
+Batch = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Images in each run. Default: the definition's, or 1."),
+]
 Host = Annotated[
-    str | None, flag("A board that ssh reaches, or local: a child process.", metavar="[USER@]NAME")
+    str | None,
+    flag("A board that ssh reaches, or `local` for a child process.", metavar="[USER@]NAME"),
 ]
 BoardLibrary = Annotated[
     str | None, flag("The board's OpenCL library. It is remembered.", metavar="PATH")
 ]
 BoardPython = Annotated[
-    str | None, flag("What starts the board's Python. It is remembered.", metavar="COMMAND")
+    str | None,
+    flag("The command that starts the board's Python. It is remembered.", metavar="COMMAND"),
 ]
 Overwrite = Annotated[
     bool, flag("Replace files that are edited, recorded or not Layerscope's.", "--overwrite")
@@ -65,9 +73,11 @@ Verbose = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class ModelFlags:
-    """How to read a model, and where and how to run it."""
+    """Declares the flags that make up a variant. Each field is one flag, as the user typed it."""
 
-    weights: Annotated[Path | None, flag("If not beside the model.", metavar="FILE")] = None
+    weights: Annotated[
+        Path | None, flag("The weights, if they are not beside the model.", metavar="FILE")
+    ] = None
     labels: Annotated[
         Path | None,
         flag("A file of names, or coco, coco91, voc, imagenet or none.", metavar="FILE"),
@@ -77,44 +87,59 @@ class ModelFlags:
     split: Annotated[
         str | None, flag("Run from this layer on another device.", metavar="LAYER=DEVICE")
     ] = None
-    precision: Annotated[Precision, typer.Option(help="How tensors are stored.")] = "fp32"
-    input_size: Annotated[str | None, flag("Such as 640x480.", metavar="WxH")] = None
-    resize: Annotated[ResizeMode | None, flag("How a picture is fitted to the input.")] = None
-    crop: Annotated[float | None, flag("The share that `crop` keeps.", metavar="SHARE")] = None
+    precision: Annotated[
+        Precision | None, flag("How tensors are stored. Default: the definition's, or fp32.")
+    ] = None
+    input_size: Annotated[str | None, flag("The input's size, such as 640x480.", metavar="WxH")] = (
+        None
+    )
+    resize: Annotated[ResizeMode | None, flag("How an image is fitted to the input.")] = None
+    crop: Annotated[float | None, flag("The fraction that `crop` keeps.", metavar="FRACTION")] = (
+        None
+    )
     filter: Annotated[Filter | None, flag("How pixels are resampled.")] = None
     channels: Annotated[Channels | None, flag("The model's channel order.")] = None
     preset: Annotated[Preset | None, flag("A usual scale, mean, std and channel order.")] = None
     scale: Annotated[
         str | None, flag("A pixel becomes (pixel x scale - mean) / std; 1/255 works.", metavar="X")
     ] = None
-    mean: Annotated[str | None, flag("One number, or one a channel.", metavar="X[,X,X]")] = None
-    std: Annotated[str | None, flag("One number, or one a channel.", metavar="X[,X,X]")] = None
+    mean: Annotated[str | None, flag("One number, or one for each channel.", metavar="X[,X,X]")] = (
+        None
+    )
+    std: Annotated[str | None, flag("One number, or one for each channel.", metavar="X[,X,X]")] = (
+        None
+    )
     white_level: Annotated[
-        float | None, flag("The value of white in pictures of over 8 bits.", metavar="X")
+        float | None, flag("The value of white in images of over 8 bits.", metavar="X")
     ] = None
-    head: Annotated[HeadKind | None, flag("How outputs are read; brings its preprocessing.")] = None
+    head: Annotated[
+        HeadKind | None, flag("How the outputs are read. A head brings its usual preprocessing.")
+    ] = None
     family: Annotated[
         str | None, flag("The detector whose anchors it has, such as yunet.", metavar="NAME")
     ] = None
-    layout: Annotated[CellLayout | None, flag("Of the cells of a yolov1 head.")] = None
+    layout: Annotated[CellLayout | None, flag("The layout of a yolov1 head's cells.")] = None
     probabilities: Annotated[
         bool | None,
         flag(
             "Whether a classifier's scores need no softmax.", "--probabilities/--no-probabilities"
         ),
     ] = None
-    candidates: Annotated[Arrangement | None, flag("How a detector's table lists them.")] = None
-    box_units: Annotated[BoxUnits | None, flag("Of a detector's boxes.")] = None
+    candidates: Annotated[
+        Arrangement | None, flag("Whether a detector's candidates are rows or columns.")
+    ] = None
+    box_units: Annotated[BoxUnits | None, flag("The units of a detector's boxes.")] = None
     box_format: Annotated[BoxFormat | None, flag("What a box's four numbers are.")] = None
     decoded: Annotated[
-        bool | None, flag("Whether boxes have their cells' places added.", "--decoded/--no-decoded")
+        bool | None,
+        flag("Whether boxes already include their cells' offsets.", "--decoded/--no-decoded"),
     ] = None
     score: Annotated[Score | None, flag("How a detector's numbers become a box's score.")] = None
     background: Annotated[
         Background | None, flag("Which class of a boxes-scores head is the background.")
     ] = None
     keypoints: Annotated[
-        str | None, flag("A pose's count of them, and each one's numbers.", metavar="N[,2|3]")
+        str | None, flag("The number of keypoints, and of values for each.", metavar="N[,2|3]")
     ] = None
     nms: Annotated[Suppression | None, flag("How overlapping boxes are suppressed.")] = None
     no_fuse: Annotated[bool, flag("Give every layer its own kernel.", "--no-fuse")] = False
@@ -123,32 +148,30 @@ class ModelFlags:
     verbose: Verbose = False
 
     @property
-    def build(self) -> dict[str, Any]:
-        """The keywords that `engine.compile` and the planner's options share."""
-        return {
-            "precision": self.precision,
+    def given_options(self) -> dict[str, Any]:
+        """The fields of `Options` that the flags set. The precision may be absent."""
+        given: dict[str, Any] = {
             "fuse": not self.no_fuse,
             "fast_math": self.fast_math,
             "build_options": self.build_options,
             "split": parse_split(self.split),
         }
+        if self.precision:
+            given["precision"] = self.precision
+        return given
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The keywords of `engine.load`; None stands for a flag that was not given."""
+        """The keywords of `engine.load`. None stands for a flag that was not given."""
         given = {key: value for key, value in vars(self).items() if key in Settings.__annotations__}
-        numbers = {
-            key: parse_numbers(f"--{key}", given[key])
-            for key in ("scale", "mean", "std", "keypoints")
-        }
-        return (
-            given | numbers | {"weights": self.weights, "input_size": parse_size(self.input_size)}
-        )
+        for key in "scale", "mean", "std", "keypoints":
+            given[key] = parse_numbers(f"--{key}", given[key])
+        return given | {"weights": self.weights, "input_size": parse_size(self.input_size)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions(ModelFlags):
-    """MODEL with its flags."""
+    """Declares the MODEL argument beside its flags, and turns them into a variant."""
 
     model: Annotated[
         str,
@@ -165,34 +188,55 @@ class ModelOptions(ModelFlags):
         tell_notes(model)
         return model
 
+    def variant(self, model: Model, batch: int | None = None) -> Variant:
+        """Return the variant of a model that was read with these flags. It has no device yet.
+
+        The flags override the definition's `[run]` table.
+        """
+        options = Options(*model.run.resolve(self.precision, batch))
+        variant = Variant(source_name(self.model), options=replace(options, **self.given_options))
+        return variant.with_settings(**self.settings).as_read(model)
+
     def select_devices(self, model: Model | None = None) -> list[Device]:
         """Choose the device, and that of `--split`, and say which they are."""
         split = parse_split(self.split)
         with progress_bar() as progress:
             discover(progress, self.host)
         devices = [select(self.device, self.host, needs_compiler=False)]
-        precision = precision_name(self.precision, bool(model and model.graph.quantised))
-        say(f"Device {devices[0].id}: {devices[0].label}, {precision}")
+        precision, _ = (model.run if model else RunSettings()).resolve(self.precision)
+        arithmetic = precision_name(precision, bool(model and model.graph.quantised))
+        say(f"Device {devices[0].id}: {devices[0].label}, {arithmetic}")
         if split:
             devices.append(select(split[1], self.host, needs_compiler=False))
             say(f"From {split[0]} on, device {devices[1].id}: {devices[1].label}")
         return devices
 
-    def compile(self, model: Model, **keywords: Any) -> Network:
-        """Build the model on the chosen device. `keywords` go to `engine.compile`."""
+    def on_device(self, model: Model, batch: int | None = None) -> LoadedVariant:
+        """Choose the device, and return the model's variant on it."""
         device = self.select_devices(model)[0]
-        with progress_bar() as progress:
-            network = engine.compile(model, device, **self.build, **keywords, progress=progress)
-        reclaim_signals()
-        if tuned := network.tuned_steps:
-            say(f"Tuning chose the kernels of {counted(tuned, 'step')}; see `tune --forget`.")
-        return network
+        return LoadedVariant(self.variant(model, batch).on_device(device.key), model, device)
+
+    def compile(self, model: Model, batch: int | None = None, **keywords: Any) -> Network:
+        """Build the model on the chosen device. `keywords` go to `engine.compile`."""
+        return compile_variant(self.on_device(model, batch), **keywords)
+
+
+def compile_variant(loaded: LoadedVariant, **keywords: Any) -> Network:
+    """Build a variant with a progress bar, and say if stored tuning chose some of its kernels."""
+    with progress_bar() as progress:
+        network = loaded.compile(progress, **keywords)
+    reclaim_signals()
+    if network.tuned_steps:
+        steps = counted(network.tuned_steps, "step")
+        say(f"Tuning chose the kernels of {steps}; see `tune --forget`.")
+    return network
 
 
 def describe_board(host: str | None, library: str | None, python: str | None) -> None:
-    """Remember those that are given. An empty one goes back to the usual."""
+    """Remember a board's library and Python if they are given. An empty one resets it."""
     if library is not None or python is not None:
-        old = boards().get(name := host_name(host), Board())
+        name = host_name(host)
+        old = boards().get(name, Board())
         python = old.python if python is None else python or Board.python
         remember(name, Board(old.library if library is None else library, python))
 

@@ -19,7 +19,8 @@ def precompile(
     from engine import check_folder
     from engine.runtime import check_has_source, save_binaries
 
-    check_has_source(model := options.load())
+    model = options.load()
+    check_has_source(model)
     check_folder(folder, folder)
     with options.compile(model) as network:
         for path, source in save_binaries(network, folder, overwrite).items():

@@ -1,4 +1,4 @@
-"""Tables and sentences on standard output. A pipe gets every column and every name whole."""
+"""Print tables and sentences. A terminal gets the columns that fit, and a pipe gets all."""
 
 import shutil
 import sys
@@ -20,7 +20,8 @@ def print_table(table: "Table") -> None:
     lines = [[column.title for column in table.columns], *table.texts()]
     lines = [[" ".join(plain(text).split()) for text in line] for line in lines]
     widths = [max(map(cell_len, texts)) for texts in zip(*lines, strict=True)]
-    if terminal := sys.stdout.isatty():
+    terminal = sys.stdout.isatty()
+    if terminal:
         room = shutil.get_terminal_size().columns + 2
         fitting = sum(end <= room for end in accumulate(width + 2 for width in widths))
         widths = widths[: max(fitting, LEAST_COLUMNS)]
@@ -31,7 +32,8 @@ def print_table(table: "Table") -> None:
             cells.append(padding + text if column.format else text + padding)
         bold = terminal and (row < 0 or row in table.totals)
         print(("\033[1m{}\033[0m" if bold else "{}").format("  ".join(cells).rstrip()))
-    if hidden := [column.title for column in table.columns[len(widths) :]]:
+    hidden = [column.title for column in table.columns[len(widths) :]]
+    if hidden:
         print(f"(In a wider terminal or a pipe: {', '.join(hidden)})")
     print()
 

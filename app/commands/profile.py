@@ -10,13 +10,20 @@ import typer
 
 import engine
 from app.commands.console import progress_bar, say
-from app.commands.options import Batch, ModelOptions, Overwrite, flag, model_command
+from app.commands.options import (
+    Batch,
+    ModelOptions,
+    Overwrite,
+    compile_variant,
+    flag,
+    model_command,
+)
 from app.commands.printing import print_lines, print_table
 from app.commands.reporting import Reports, Target, save_all
 from engine import Progress
 from engine.errors import Error, InputError
-from engine.model import Model
 from engine.runtime import Network
+from engine.variants import LoadedVariant
 
 if TYPE_CHECKING:
     from engine.profiling import Profile, Tried
@@ -29,7 +36,7 @@ def profile(
     options: ModelOptions,
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[INPUT]", help="With a picture, the host's work is timed too."),
+        typer.Argument(metavar="[INPUT]", help="With an image, the host's work is timed too."),
     ] = None,
     runs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Default: about 4 seconds' worth.")
@@ -37,7 +44,7 @@ def profile(
     seconds: Annotated[
         float | None, flag("Time for this long, and watch for throttling.", metavar="N")
     ] = None,
-    batch: Batch = 1,
+    batch: Batch = None,
     target: Target = None,
     attempt: Annotated[bool, flag("Measure what the advice proposes.", "--try")] = False,
     verify: Annotated[bool, flag("Also verify the device's results.", "--verify")] = False,
@@ -48,7 +55,9 @@ def profile(
         bool, typer.Option("--baseline", help="Also time it on the CPU without OpenCL.")
     ] = False,
     report: Reports = None,
-    trace: Annotated[Path | None, typer.Option(metavar="FILE", help="For Perfetto.")] = None,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a trace for Perfetto.")
+    ] = None,
     chart: Annotated[
         list[str] | None,
         typer.Option(
@@ -75,19 +84,22 @@ def profile(
         raise InputError(f"profile takes one input, but got {len(inputs)}: {', '.join(inputs)}.")
     exports = [(path, CHART, write) for path, write in map(_chart_export, chart or ())]
     exports += [(Path(p), reports.REPORT, reports.write_report) for p in [*(report or ()), *more]]
-    exports += [(trace, reports.TRACE, reports.write_trace)] if trace else []
+    if trace:
+        exports.append((trace, reports.TRACE, reports.write_trace))
     sources = find_sources(inputs)
-    model, given = options.load(), next(iter(sources), None)
+    model = options.load()
+    given = next(iter(sources), None)
     originals(model, sources).check([(path, kind) for path, kind, _ in exports], overwrite)
     sample_of(model, given)  # A bad input is refused before the kernels are built.
     pixels = bool(sources) and takes_pixels(model, sources[:1])
-    with options.compile(model, batch=batch, pixels=pixels) as network, progress_bar() as progress:
+    loaded = options.on_device(model, batch)
+    with compile_variant(loaded, pixels=pixels) as network, progress_bar() as progress:
         measured = engine.profile(
             network, given, runs=runs, sustained=seconds, baseline=baseline, progress=progress
         )
         measured = replace(measured, target_ms=target)
         if attempt:
-            measured = replace(measured, tried=_try(options, network, measured, sources, progress))
+            measured = replace(measured, tried=_try(loaded, network, measured, sources, progress))
         verdict = engine.verify(network, given, progress=progress) if verify else None
         has_page = any(reports.is_page(path) for path, _, _ in exports)
         evidence = Evidence(sample_results(network, sources) if has_page else (), verdict, earlier)
@@ -101,7 +113,7 @@ def profile(
 
 
 def _try(
-    options: ModelOptions,
+    loaded: LoadedVariant,
     network: Network,
     measured: "Profile",
     sources: Sequence["Source"],
@@ -111,16 +123,11 @@ def _try(
     from engine.reports import advise
     from engine.variants import try_change
 
-    def at_size(size: tuple[int, int]) -> Model:
-        return engine.load(
-            options.model, **replace(options, input_size="{}x{}".format(*size)).settings
-        )
-
     tried = []
     for change in (each.change for each in advise(measured)):
         if change and not change.tune:
             try:
-                tried.append(try_change(network, change, sources, at_size, progress))
+                tried.append(try_change(loaded, network, change, sources, progress).tried)
             except Error as error:
                 say(f"Trying {change.title} failed. {error}")
     return tuple(tried)

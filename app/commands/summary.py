@@ -10,12 +10,12 @@ from engine.wording import counted
 @model_command
 def summary(
     options: ModelOptions,
-    batch: Batch = 1,
+    batch: Batch = None,
 ) -> None:
     """List a model's shapes, parameters, FLOPs and device memory."""
     from engine.formats import Refusal, load_outline, refuse
     from engine.graph import listing_of, show, with_batch
-    from engine.planning import Options, make_plans
+    from engine.planning import make_plans
     from engine.reports import integers_sentence, layers_table, memory_table
     from engine.runtime import stored_findings
 
@@ -27,9 +27,10 @@ def summary(
             print_table(layers_table(refusal.listing))
         raise
     tell_notes(model)
-    graph = with_batch(model.graph, batch) if batch > 1 else model.graph
+    build = options.variant(model, batch).options
+    graph = with_batch(model.graph, build.batch) if build.batch > 1 else model.graph
     print_table(layers_table(listing_of(graph)))
-    kinds = {x: f", {graph.type(x)}" * graph.type(x).quantised for x in graph.inputs}
+    kinds = {x: f", {graph.type(x)}" if graph.type(x).quantised else "" for x in graph.inputs}
     gflop = sum(map(graph.flops, graph.nodes)) / 1e9
     print_lines([
         f"{model.name}: {counted(len(graph.nodes), 'layer')}, "
@@ -43,21 +44,21 @@ def summary(
             [f"Custom layer {name}: {op.kernel} in {op.file.name}; its FLOPs are not known"]
         )
     if model.own_size:
-        print_lines(["It runs at each picture's own size. --input-size gives another size here."])
+        print_lines(["It runs at each image's own size. --input-size gives another size here."])
     refuse(problems)
     try:
         devices = options.select_devices(model)
     except DeviceError as error:
         if options.device or options.split or options.host:
             raise
-        size = graph.parameters * (2 if options.precision == "fp16" else 4)
+        size = graph.parameters * (2 if build.precision.startswith("fp16") else 4)
         print_lines([f"Device memory: at least {size / 1e6:,.2f} MB, for the weights"])
         say(f"The rest of the memory depends on the device. {error}")
         return
     findings = [stored_findings(device) for device in devices]
-    for plan in make_plans(model, devices, Options(batch=batch, **options.build), findings):
-        device, memory = plan.target.device, plan.memory
+    for plan in make_plans(model, devices, build, findings):
+        device = plan.target.device
         launches = counted(sum(len(step.launches) for step in plan.steps), "launch", "launches")
         print_lines([f"On {device.label}: {counted(len(plan.steps), 'step')}, {launches}"])
         print_lines([integers_sentence(plan.steps), ""] if graph.quantised else [""])
-        print_table(memory_table(memory))
+        print_table(memory_table(plan.memory))

@@ -14,7 +14,7 @@ from engine.errors import OutputError
 def tune(
     options: ModelOptions,
     seconds: Annotated[float, typer.Option(metavar="N", help="The time to spend.")] = 40,
-    batch: Batch = 1,
+    batch: Batch = None,
     forget: Annotated[bool, flag("Drop the device's tuning, for all models.", "--forget")] = False,
 ) -> None:
     """Look for faster kernels. Ctrl-C keeps what was found; another call goes on from there."""
@@ -27,7 +27,8 @@ def tune(
         return
     with options.compile(options.load(), batch=batch) as network, progress_bar() as progress:
         result = tune_and_store(network, seconds, progress)
-    if rows := [(c.step, c.before_ms, c.after_ms, c.after) for c in result.changes]:
+    rows = [(each.step, each.before_ms, each.after_ms, each.after) for each in result.changes]
+    if rows:
         times = Column("Before ms", ".3f"), Column("After ms", ".3f")
         print_table(Table([Column("Step"), *times, Column("Kernel")], rows))
     print_lines(result.sentences(network.model))

@@ -17,7 +17,7 @@ def verify(
     options: ModelOptions,
     inputs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[INPUT ...]", help="Pictures or tensors. Default: seeded noise."),
+        typer.Argument(metavar="[INPUT ...]", help="Images or tensors. Default: seeded noise."),
     ] = None,
     against: Annotated[
         str | None,
@@ -25,7 +25,7 @@ def verify(
             "Compare with onnxruntime, openvino, litert or saved tensors.", metavar="NAME|FILE.npz"
         ),
     ] = None,
-    batch: Batch = 1,
+    batch: Batch = None,
     chart: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the errors as .png or .svg.")
     ] = None,
@@ -36,12 +36,13 @@ def verify(
     from engine.reports import charts
     from engine.vision import find_sources, originals, takes_pixels
 
-    sources, model = find_sources(inputs or ()), options.load()
+    sources = find_sources(inputs or ())
+    model = options.load()
     originals(model, sources).check([(chart, charts.CHART)], overwrite)
     if against:
-        if chart or batch > 1:
+        if chart or (batch or 1) > 1:
             raise InputError("--against takes neither --chart nor --batch.")
-        with options.compile(model) as network, progress_bar() as progress:
+        with options.compile(model, batch=1) as network, progress_bar() as progress:
             found = verify_against(network, against, *sources, progress=progress)
         print_table(found.table())
         print_lines([*found.sentences(), f"{found.outcome}."])

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 Level = Literal["info", "warning", "error"]
 Offers = Mapping[str, Callable[[], object]]
-"""Next steps, by the text of their buttons."""
+"""The next steps that a notice offers, by the text of their buttons."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Notice:
 
 
 class Notices(QObject):
-    """Messages by key, oldest first. A new one replaces the last of its key."""
+    """Holds messages by key, oldest first. A new message replaces the one with the same key."""
 
     changed = Signal()
     said = Signal(str)
@@ -45,7 +45,8 @@ class Notices(QObject):
         self.changed.emit()
 
     def dismiss(self, *keys: str) -> None:
-        if [self.posted.pop(key) for key in keys if key in self.posted]:
+        dismissed = [self.posted.pop(key) for key in keys if key in self.posted]
+        if dismissed:
             self.changed.emit()
 
     def reveal(self, panel: str) -> None:
@@ -53,5 +54,6 @@ class Notices(QObject):
         self.revealed.emit(panel)
 
     def say(self, text: str) -> None:
+        """Show a passing remark in the status bar."""
         log.info("%s", text)
         self.said.emit(text)

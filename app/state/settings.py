@@ -19,7 +19,7 @@ FORMAT = 1
 SAVE_AFTER_MS = 500
 _LOCK_WAIT_MS = 1000
 _LARGEST_INTEGER = 2**31 - 1
-"""Qt takes no larger one."""
+"""Qt takes no larger integer."""
 T = TypeVar("T")
 
 
@@ -69,7 +69,8 @@ class Settings(QObject):
         lock = QLockFile(f"{self._path}.lock")
         lock.tryLock(_LOCK_WAIT_MS)
         try:
-            if (stored := self._read()) is not None:
+            stored = self._read()
+            if stored is not None:
                 store_json(
                     self._path, _merged(self._saved, self._values, stored) | {"format": FORMAT}
                 )

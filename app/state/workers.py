@@ -1,4 +1,4 @@
-"""The window's three threads, and the lines to them."""
+"""The window's three threads, and the channels to them."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,21 +11,21 @@ from engine.errors import Error
 
 
 class Workers(QObject):
-    """`pictures` is for brief host work, which no load or export on `files` holds up."""
+    """`opencl` owns the devices, `files` loads and exports, and `images` does brief host work."""
 
     activity_changed = Signal()
 
     def __init__(self, parent: QObject, notices: Notices) -> None:
         super().__init__(parent)
         self._notices = notices
-        self.opencl, self.files, self.pictures = (
-            Worker(name, self) for name in ("opencl", "files", "pictures")
-        )
+        self.opencl = Worker("opencl", self)
+        self.files = Worker("files", self)
+        self.images = Worker("images", self)
         for worker in self:
             worker.activity_changed.connect(self.activity_changed)
 
     def __iter__(self) -> Iterator[Worker]:
-        return iter((self.opencl, self.files, self.pictures))
+        return iter((self.opencl, self.files, self.images))
 
     @property
     def activity(self) -> Activity | None:
@@ -35,13 +35,13 @@ class Workers(QObject):
         next(worker for worker in self if worker.activity).cancel_activity()
 
     def reporting(self, worker: Worker, notice: str = "files") -> Channel:
-        """A line whose failures are posted under `notice`."""
+        """Return a channel whose failures are posted under the key `notice`."""
         channel = Channel(worker)
         channel.failed.connect(lambda error: self._notices.post(notice, str(error)))
         return channel
 
-    def picture_channel(self) -> Channel:
-        return self.reporting(self.pictures)
+    def image_channel(self) -> Channel:
+        return self.reporting(self.images)
 
     def in_background(
         self,

@@ -11,7 +11,6 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QInputDialog, QWidget
 
 from app.session import Session
-from app.state.variant.setup import Run
 from app.views import dialogs
 from app.views.live_dialog import LiveDialog
 from engine import History
@@ -19,6 +18,7 @@ from engine.formats import DEFINITION, LABELS, MODELS, WEIGHTS
 from engine.graph import Array
 from engine.profiling import QUANTISE, Profile
 from engine.reports import Colouring, Diagram, Evidence, charts, write_graph, write_report
+from engine.variants import Measurement
 from engine.vision import (
     IMAGE_SUFFIXES,
     TENSOR_SUFFIXES,
@@ -91,7 +91,7 @@ class Files(QObject):
     def save_definition(self) -> None:
         name = self._model_file_name("settings")
         if path := self._ask_save("Save as definition", name, {"Definition": DEFINITION.suffix}):
-            self._session.models.save(path)
+            self._session.save_definition(path)
 
     def quantise(self) -> None:
         """Ask where to save an int8 model, and calibrate it on all the images in the gallery."""
@@ -135,26 +135,26 @@ class Files(QObject):
 
     def save_decision(self) -> None:
         """Save the comparison of variants, with the current one in detail if it has a score."""
-        runs = self._session.evaluating.runs
-        ours = (run for run in runs if self._session.active.is_at(run.setup))
+        runs = self._session.evaluating.measurements
+        ours = (run for run in runs if self._session.active.is_at(run.variant))
         self._save_page(next(ours, runs[-1]), "variants")
 
-    def _save_page(self, run: Run, name: str) -> None:
+    def _save_page(self, run: Measurement, name: str) -> None:
         """Save an HTML report. Only the current variant's has predictions and a verdict."""
         session = self._session
         profiles = self._session.profiles
         if not (path := self._ask_save("Save the report", name, {"HTML": ".html"})):
             return
         pinned = profiles.baseline
-        scored = session.evaluating.runs
-        profile = profiles.aimed(run)
+        scored = session.evaluating.measurements
+        profile = profiles.with_target(run)
         twin = next((r for r in scored if r.variant_key == run.variant_key), run)
         profile = replace(profile, score=profile.score or twin.profile.score)
         evidence = Evidence(
             baseline=pinned.profile if pinned and pinned is not run else None,
-            variants=[profiles.aimed(each) for each in scored] if twin in scored else (),
+            variants=[profiles.with_target(each) for each in scored] if twin in scored else (),
         )
-        if session.active.is_at(run.setup):
+        if session.active.is_at(run.variant):
             evidence = replace(evidence, verdict=session.verification.verdict)
             session.exports.save_page(profile, evidence, path)
         else:
@@ -167,7 +167,7 @@ class Files(QObject):
     def save_c(self, portable: bool) -> None:
         """Export a C program at the batch size that is set for profiling."""
         if folder := self._ask_folder("Choose an empty folder for the C program"):
-            self._session.exports.save_c(folder, self._session.profiles.method.batch, portable)
+            self._session.exports.save_c(folder, portable)
 
     def export_file(self, write: Export, what: str, kinds: Kinds) -> None:
         if path := self._ask_save(f"Export {self._scope()}", self._model_file_name(what), kinds):
@@ -201,7 +201,7 @@ class Files(QObject):
                 f"Save the {what}",
                 self._run_file_name(what),
                 kinds,
-                partial(write, self._session.profiles.aimed(run)),
+                partial(write, self._session.profiles.with_target(run)),
             )
 
     def save_chart(self, name: str, draw: charts.Drawing[Any], subject: Any) -> None:
@@ -234,8 +234,8 @@ class Files(QObject):
         return dialogs.ask_save(self._widget, self._session.settings, title, name, kinds)
 
     def _model_file_name(self, what: str) -> str:
-        recipe = self._session.models.recipe
-        return f"{Path(recipe.name).stem}-{what}" if recipe else what
+        variant = self._session.models.variant
+        return f"{Path(variant.name).stem}-{what}" if variant else what
 
     def _run_file_name(self, what: str) -> str:
         run = self._session.profiles.shown

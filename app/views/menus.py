@@ -196,8 +196,8 @@ class Menus(QObject):
         return self._has_inputs() and not self._session.batch.running
 
     def _suits(self, export: exports.Export) -> bool:
-        variant = self._session.active.variant
-        return bool(variant and self._has_inputs() and export.suits(variant.model))
+        loaded = self._session.active.loaded
+        return bool(loaded and self._has_inputs() and export.suits(loaded.model))
 
     def _shows_filtered(self) -> bool:
         answer = self._session.viewer.answer
@@ -207,16 +207,16 @@ class Menus(QObject):
         return bool(self._session.active.variant and self._session.player.video)
 
     def _can_quantise(self) -> bool:
-        variant = self._session.active.variant
-        return bool(variant and self._session.gallery.entries and can_quantise(variant.model))
+        loaded = self._session.active.loaded
+        return bool(loaded and self._session.gallery.entries and can_quantise(loaded.model))
 
     def _has_stack(self) -> bool:
         model = self._session.models.model
         return bool(model and model.files.definition and not model.files.network)
 
     def _has_custom_source(self) -> bool:
-        variant = self._session.active.variant
-        return bool(variant and not all(op.binary for op in variant.model.graph.custom.values()))
+        loaded = self._session.active.loaded
+        return bool(loaded and not all(op.binary for op in loaded.model.graph.custom.values()))
 
     def _enable(self) -> None:
         for command, needs in self._needs.items():

@@ -49,7 +49,7 @@ class Status(QStatusBar):
     def _show_activity(self) -> None:
         if activity := self._session.workers.activity:
             self.doing.setText(activity.message)
-            self._bar.setMaximum(0 if activity.share is None else 1000)
-            self._bar.setValue(round(1000 * (activity.share or 0)))
+            self._bar.setMaximum(0 if activity.fraction is None else 1000)
+            self._bar.setValue(round(1000 * (activity.fraction or 0)))
         if not self._delay.isActive():
             self._delay.start()

@@ -26,7 +26,7 @@ class Timings(QWidget):
     def _refresh(self) -> None:
         run = self._session.profiles.current
         verdict = self._session.verification.verdict
-        variant = self._session.active.variant
+        loaded = self._session.active.loaded
         self.text.clear()
         if run:
             profile = run.profile
@@ -45,7 +45,7 @@ class Timings(QWidget):
             text = "custom steps unverified"
             icon = "check-circle-outline"
             role = "muted"
-        elif verdict.passed and variant and variant.model.assumes("normalisation"):
+        elif verdict.passed and loaded and loaded.model.assumes("normalisation"):
             text = "kernels verified, preprocessing assumed"
             icon = "alert-outline"
             role = "warning"
@@ -60,4 +60,4 @@ class Timings(QWidget):
         self.badge.setText(text)
         self.badge.setIcon(theme.icon(icon, role))
         self.badge.setToolTip(tip("\n".join(verdict.sentences()) if verdict else "Open Verify"))
-        self._button.setVisible(variant is not None)
+        self._button.setVisible(loaded is not None)

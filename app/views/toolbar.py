@@ -114,7 +114,7 @@ class Toolbar(QToolBar):
     def _show_models(self) -> None:
         """List the models and select the open one, also after another has failed to load."""
         models = self._session.models
-        current = models.recipe.source if models.recipe else None
+        current = models.variant.source if models.variant else None
         files = [
             source
             for source in dict.fromkeys([current, *models.recent])

@@ -41,6 +41,19 @@ QUANTISE = Change("int8", quantise=True)
 
 
 @dataclass(frozen=True)
+class ScoreChange:
+    """The main metric on a data set, before and after a change."""
+
+    dataset: str
+    images: Count
+    metric: str
+    before: float
+    after: float
+    margin: float | None
+    """Half the 95% interval of the difference, or None if there are too few images for one."""
+
+
+@dataclass(frozen=True)
 class Tried:
     """The effect of a change, measured in turns with the variant before it."""
 
@@ -58,6 +71,8 @@ class Tried:
     """Further sentences, such as which layers of a quantised model stay in float."""
     ruined: str = ""
     """Why the changed model cannot be used, if it has lost too many of its answers."""
+    score: ScoreChange | None = None
+    """The effect on the accuracy, if a data set was at hand."""
 
 
 def possible_changes(network: Network) -> tuple[Change, ...]:

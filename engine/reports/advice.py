@@ -11,6 +11,7 @@ from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom
 from engine.reports.palette import CONVERSIONS, family
 from engine.timing import target_verdict
+from engine.vision.metrics.score import METRICS
 from engine.wording import counted, duration, listed, rate
 
 MAX_CHANGES = 4
@@ -67,8 +68,20 @@ def outcome(tried: Tried, target_ms: float | None = None) -> str:
     if target_ms and not tried.change.batch:
         verdict = target_verdict(tried.after_ms, tried.noise / 100, target_ms)
         sentences.append(f"That variant {_TARGET_PHRASES[verdict]}.")
-    sentences += [_answers_sentence(tried), tried.account]
+    sentences += [_score_sentence(tried) or _answers_sentence(tried), tried.account]
     return " ".join(filter(None, sentences))
+
+
+def _score_sentence(tried: Tried) -> str:
+    score = tried.score
+    if not score:
+        return ""
+    margin = "" if score.margin is None else f" ±{score.margin:.3f}"
+    return (
+        f"{METRICS.get(score.metric, score.metric)} goes from {score.before:.3f} to "
+        f"{score.after:.3f} ({score.after - score.before:+.3f}{margin}) on "
+        f"{counted(score.images, 'image')} of {score.dataset}."
+    )
 
 
 def _answers_sentence(tried: Tried) -> str:

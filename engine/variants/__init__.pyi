@@ -3,10 +3,9 @@ from .evaluation import (
     with_timing as with_timing,
 )
 from .experiments import (
-    MOST_INPUTS as MOST_INPUTS,
+    Experiment as Experiment,
     try_change as try_change,
     try_quantised as try_quantised,
-    try_tuning as try_tuning,
 )
 from .presets import (
     Candidate as Candidate,
@@ -17,4 +16,21 @@ from .presets import (
 from .quantising import (
     Quantisation as Quantisation,
     quantise as quantise,
+)
+from .serialising import (
+    settings_as_json as settings_as_json,
+    with_json_settings as with_json_settings,
+)
+from .store import (
+    KEPT_CLASSES as KEPT_CLASSES,
+    Answer as Answer,
+    Measurement as Measurement,
+    MeasurementStore as MeasurementStore,
+    read_measurement as read_measurement,
+)
+from .variant import (
+    LoadedVariant as LoadedVariant,
+    Variant as Variant,
+    file_state as file_state,
+    source_name as source_name,
 )

@@ -1,174 +1,186 @@
-"""Measure a change: its gain, and its effect on the answers."""
+"""Try a change: time the changed variant in turns with the present one, and compare answers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 
-import numpy as np
-
-from engine.errors import InputError, ModelError
-from engine.graph.ops import Array, Size
+from engine.checking.scoring import score_network
+from engine.errors import InputError
 from engine.graph.reference import relative_error
-from engine.model import Model
-from engine.profiling.changes import QUANTISE, Change, Tried
+from engine.profiling.changes import QUANTISE, Change, ScoreChange, Tried
 from engine.progress import Progress, silent
-from engine.runtime.compiling import compile
 from engine.runtime.inputs import InputLike, arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.runtime.predicting import run_sample
-from engine.runtime.tuning import USUAL_SECONDS, TuningResult, tune
-from engine.timing import noise_percent, relative_margin
+from engine.runtime.tuning import USUAL_SECONDS, tune
+from engine.timing import Contender, noise_percent, time_in_turns
 from engine.tolerances import OTHER_VARIANT
+from engine.variants.changing import apply_change, quantised, tuned
 from engine.variants.quantising import Quantisation, quantise
+from engine.variants.variant import LoadedVariant, Variant
 from engine.vision.agreement import Agreement, compare_answers
+from engine.vision.datasets.dataset import Dataset
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.results import Result
 from engine.wording import counted
 
 SECONDS = 2.0
-ROUNDS = 4
-MOST_INPUTS = 32
-LEAST_RETAINED = 0.8
+"""The time in which the two networks are timed."""
+MAX_COMPARED_INPUTS = 32
+MAX_SCORED_IMAGES = 100
+MIN_RETAINED = 0.8
 """A quantised model that keeps less than this fraction of the confident answers is ruined."""
-FEWEST_LOST = 3
+MIN_LOST = 3
 """Losing fewer answers than this may be chance, whichever fraction they are."""
+_MAX_DIFFERENCES_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What a change did, and the variant that it made."""
+
+    tried: Tried
+    variant: Variant
 
 
 def try_change(
+    loaded: LoadedVariant,
     network: Network,
     change: Change,
     inputs: Sequence[InputLike],
-    at_size: Callable[[Size], Model],
     progress: Progress = silent,
+    *,
     file: Path | None = None,
-) -> Tried:
-    """Time the network and its changed twin in turns. `at_size` reads the model again.
+    dataset: Dataset | None = None,
+) -> Experiment:
+    """Measure a change to `loaded`, whose compiled network is `network`.
 
-    Nothing lasts except a quantised model's `file`, if one is named.
+    With a `dataset`, both variants are also scored. Nothing is stored, except that a quantised
+    model is written to `file` if one is named. Otherwise that model is gone afterwards.
     """
-    model = network.model
     if change.quantise:
         with TemporaryDirectory(prefix="layerscope-") as folder:
-            made = quantise(
-                model, network.device, inputs, file or Path(folder, "int8.onnx"), True, progress
-            )
-        return try_quantised(network, made, progress)
+            file = file or Path(folder, "int8.onnx")
+            made = quantise(loaded.model, loaded.device, inputs, file, True, progress)
+        tried = try_quantised(network, made, progress, dataset)
+        return Experiment(tried, quantised(loaded.variant, file).as_read(made.model))
+
+    variant = apply_change(loaded.variant, change)
     if change.tune:
-        return try_tuning(network, change, inputs, progress)[0]
-    changed = at_size(change.input_size) if change.input_size else model
-    return _against(network, changed, change, inputs, progress)
+        variant = tuned(variant, tune(network, USUAL_SECONDS, progress))
+    changed = loaded.derive(variant, progress)
+    with changed.compile(progress, pixels=network.options.pixels) as changed_network:
+        tried = _compare(network, changed_network, change, inputs, dataset, progress)
+    return Experiment(tried, changed.variant)
 
 
-def try_tuning(
-    network: Network, change: Change, inputs: Sequence[InputLike], progress: Progress = silent
-) -> tuple[Tried, TuningResult]:
-    """Tune the network, and measure a twin that has the chosen kernels. Nothing is stored."""
-    tuning = tune(network, USUAL_SECONDS, progress)
-    tuned = replace(network.model, pins=tuning.pins)
-    return _against(network, tuned, change, inputs, progress), tuning
-
-
-def try_quantised(network: Network, made: Quantisation, progress: Progress = silent) -> Tried:
-    tried = _against(network, made.model, QUANTISE, made.samples, progress)
-    return replace(tried, account=" ".join([tried.account, *made.sentences()]).strip())
-
-
-def _against(
+def try_quantised(
     network: Network,
-    changed: Model,
+    made: Quantisation,
+    progress: Progress = silent,
+    dataset: Dataset | None = None,
+) -> Tried:
+    """Measure a quantised model against the float network, on its calibration images."""
+    variant = Variant(made.model.name, options=network.options)
+    with LoadedVariant(variant, made.model, network.device).compile(progress) as in_int8:
+        tried = _compare(network, in_int8, QUANTISE, made.samples, dataset, progress)
+        sentences = [_output_distance(network, in_int8, made.samples[0]), *made.sentences()]
+    return replace(tried, account=" ".join(sentences).strip())
+
+
+def image_timer(network: Network) -> Contender:
+    """Return a contender for `time_in_turns` that gives the milliseconds for one image."""
+    arrays = arrays_for(network, sample_of(network.model, None))
+    batch = network.options.batch
+    return lambda count: [ms / batch for ms in network.time(arrays, count)]
+
+
+def _compare(
+    before: Network,
+    after: Network,
     change: Change,
     inputs: Sequence[InputLike],
+    dataset: Dataset | None,
     progress: Progress,
 ) -> Tried:
-    model = network.model
-    if _code(changed) != _code(model):
-        raise ModelError(f"The kernels of {model.name} have changed on disk. Open it again.")
-    options = asdict(network.options)
-    options["fuse"] |= change.fuse
-    options |= {key: value for key in ("precision", "batch") if (value := getattr(change, key))}
-    device, options["host"] = change.device or network.device, network.device.host
-    changed = replace(changed, selection=model.selection)
-    with compile(changed, device, **options, progress=progress) as twin:
-        for each in network, twin:
-            each.use_persistent_kernels(progress)
-        before, after = _in_turns((network, twin), progress)
-        pairs = _answers(network, twin, inputs[:MOST_INPUTS], progress)
-        account = _distance(network, twin, inputs[0]) if change.quantise else ""
-    compared = (
-        (a.source.path.name, compare_answers(a, b, OTHER_VARIANT, model.selection))
-        for a, b in pairs
+    before.use_persistent_kernels(progress)
+    timers = [image_timer(before), image_timer(after)]
+    before_times, after_times = time_in_turns(
+        timers, SECONDS, progress=progress, message="Timing before and after"
     )
-    found = [(name, how) for name, how in compared if how is not None]
-    ruined = _ruin([how for _, how in found]) if change.quantise else ""
-    differing = tuple(
-        f"{name}: {', '.join(how.differences[:3])}" for name, how in found if how.differences
+
+    agreements = []
+    differing = []
+    for expected, actual in _result_pairs(before, after, inputs[:MAX_COMPARED_INPUTS], progress):
+        agreement = compare_answers(expected, actual, OTHER_VARIANT, before.model.selection)
+        if agreement is None:
+            continue
+        agreements.append(agreement)
+        if agreement.differences:
+            named = ", ".join(agreement.differences[:_MAX_DIFFERENCES_NAMED])
+            differing.append(f"{expected.source.path.name}: {named}")
+    return Tried(
+        change=change,
+        before_ms=before_times.median_ms,
+        after_ms=after_times.median_ms,
+        noise=noise_percent(before_times.margin, after_times.margin),
+        compared=len(agreements),
+        differing=tuple(differing),
+        ruined=_why_unusable(agreements) if change.quantise else "",
+        score=_score_change(before, after, dataset, progress) if dataset else None,
     )
-    medians = float(np.median(before)), float(np.median(after))
-    noise = noise_percent(relative_margin(before), relative_margin(after))
-    return Tried(change, *medians, noise, len(found), differing, account, ruined)
 
 
-def _distance(a: Network, b: Network, given: InputLike) -> str:
-    if a.graph.tail or a.model.timing_only:
+def _score_change(
+    before: Network, after: Network, dataset: Dataset, progress: Progress
+) -> ScoreChange:
+    images = dataset.sampled(MAX_SCORED_IMAGES)
+    old = score_network(before, images, "Scoring the present variant", progress).score
+    new = score_network(after, images, "Scoring the changed variant", progress).score
+    return ScoreChange(old.dataset, old.images, old.metric, old.value, new.value, new.margin(old))
+
+
+def _output_distance(exact: Network, rounded: Network, given: InputLike) -> str:
+    """Return a sentence on how far the two networks' raw outputs are apart for one input."""
+    if exact.graph.tail or exact.model.timing_only:
         return ""
-    sample = sample_of(a.model, given)
-    exact, rough = (each.run_unchecked(*arrays_for(each, sample)) for each in (a, b))
-    error = max(map(relative_error, rough, exact))
+    sample = sample_of(exact.model, given)
+    expected = exact.run_unchecked(*arrays_for(exact, sample))
+    actual = rounded.run_unchecked(*arrays_for(rounded, sample))
+    error = max(map(relative_error, actual, expected))
     return f"On {sample.source.path.name} the outputs differ by {error:.1%} (relative L2)."
 
 
-def _code(model: Model) -> list[bytes]:
-    return [op.code for op in model.graph.custom.values()]
-
-
-def _in_turns(networks: Sequence[Network], progress: Progress) -> list[list[float]]:
-    """Each one's milliseconds for an image."""
-    arrays = [arrays_for(each, sample_of(each.model, None)) for each in networks]
-    times: list[list[float]] = [[] for _ in networks]
-    for turn in range(ROUNDS * len(networks)):
-        progress("Timing before and after", turn / ROUNDS / len(networks))
-        n = turn % len(networks)
-        _time(networks[n], arrays[n], times[n], SECONDS / ROUNDS / len(networks))
-    return times
-
-
-def _time(network: Network, arrays: Sequence[Array], times: list[float], seconds: float) -> None:
-    network.run_unchecked(*arrays)
-    end, now = perf_counter() + seconds, 0.0
-    while now < end:
-        count = max(int(100 * seconds / times[-1] / network.options.batch), 1) if times else 1
-        times += [ms / network.options.batch for ms in network.time(arrays, count)]
-        now = perf_counter()
-
-
-def _answers(
-    a: Network, b: Network, inputs: Iterable[InputLike], progress: Progress
+def _result_pairs(
+    before: Network, after: Network, inputs: Iterable[InputLike], progress: Progress
 ) -> list[tuple[Result, Result]]:
     """Return both networks' results for each input that can be read."""
-
-    def answer(network: Network, given: InputLike) -> Result:
-        if isinstance(given, Sample) and given.image is not None:
-            given = image_sample(network.model, given.source, given.image)
-        return run_sample(network, sample_of(network.model, given))
-
+    if before.model.timing_only:
+        return []
     pairs = []
-    for given in () if a.model.timing_only else inputs:
+    for given in inputs:
         progress("Comparing the answers", None)
         with suppress(InputError):
-            pairs.append((answer(a, given), answer(b, given)))
+            pairs.append((_result(before, given), _result(after, given)))
     return pairs
 
 
-def _ruin(agreements: Sequence[Agreement]) -> str:
+def _result(network: Network, given: InputLike) -> Result:
+    if isinstance(given, Sample) and given.image is not None:
+        # The sample may have been preprocessed for another input size.
+        given = image_sample(network.model, given.source, given.image)
+    return run_sample(network, sample_of(network.model, given))
+
+
+def _why_unusable(agreements: Sequence[Agreement]) -> str:
     """Return a sentence that says why the quantised model is unusable, or "" if it is not."""
-    counts = [(each.retained, each.confident) for each in agreements]
-    kept, total = sum(count[0] for count in counts), sum(count[1] for count in counts)
-    if kept >= LEAST_RETAINED * total or total - kept < min(FEWEST_LOST, total):
+    retained = sum(each.retained for each in agreements)
+    confident = sum(each.confident for each in agreements)
+    if retained >= MIN_RETAINED * confident or confident - retained < min(MIN_LOST, confident):
         return ""
     return (
-        f"The int8 model is not usable: it keeps only {kept:,} of the float model's "
-        f"{counted(total, 'confident answer')}."
+        f"The int8 model is not usable: it keeps only {retained:,} of the float model's "
+        f"{counted(confident, 'confident answer')}."
     )

@@ -24,12 +24,15 @@ _USUAL_CROP = 0.875
 
 @dataclass(frozen=True)
 class Candidate:
+    """One preprocessing, and its score."""
+
     settings: dict[str, Any]
     """The settings under `engine.load`'s names. They are empty for the model as it is."""
     score: Score
 
     @property
     def flags(self) -> str:
+        """The command line's flags for these settings."""
         return " ".join(f"--{key} {value}" for key, value in self.settings.items()) or "as it is"
 
 
@@ -47,8 +50,8 @@ def try_presets(
     def attempt(settings: dict[str, Any]) -> None:
         adjusted = adjust(model, **settings)
         if adjusted.preprocessing not in tried:
-            doing = f"Trying preprocessing {len(tried) + 1}"
-            scored = score_network(network.view(adjusted), sample, doing, progress)
+            message = f"Trying preprocessing {len(tried) + 1}"
+            scored = score_network(network.view(adjusted), sample, message, progress)
             tried[adjusted.preprocessing] = Candidate(settings, scored.score)
 
     attempt({})
@@ -62,16 +65,19 @@ def try_presets(
 
 
 def _presets(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield each preset, in both channel orders if it does not state one."""
     in_colour = model.preprocessing.channels != "gray"
     for name, preset in PRESETS.items():
         if "channels" not in preset:
-            orders = [{"channels": order} for order in ("rgb", "bgr")] if in_colour else [{}]
-            yield from ({"preset": name, **order} for order in orders)
+            orders = [{"channels": "rgb"}, {"channels": "bgr"}] if in_colour else [{}]
+            for order in orders:
+                yield {"preset": name, **order}
         elif in_colour:
             yield {"preset": name}
 
 
 def _resizes(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield the best settings so far with each resize mode that suits the head."""
     yield best | {"resize": "stretch"}
     if model.head.kind == "classify":
         yield best | {"resize": "crop", "crop": _USUAL_CROP}
@@ -80,6 +86,7 @@ def _resizes(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def presets_table(candidates: list[Candidate]) -> Table:
+    """Return a row for each candidate, with its gain over the model as it is."""
     own = next(each.score for each in candidates if not each.settings)
     columns = (
         Column("Preprocessing"),
@@ -95,6 +102,7 @@ def presets_table(candidates: list[Candidate]) -> Table:
 
 
 def presets_verdict(candidates: list[Candidate]) -> str:
+    """Say whether the best candidate is clearly better than the model as it is."""
     best = candidates[0]
     own = next(each.score for each in candidates if not each.settings)
     gain = best.score.value - own.value

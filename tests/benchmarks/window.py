@@ -79,7 +79,7 @@ def load_yolov1(weights, device):
     with opened(device=device) as window:
         drop(window, weights)
         stall_ms, _ = run_until(window, lambda: resting(window))
-        assert window.session.active.variant.model.name == "yolov1"
+        assert window.session.active.loaded.model.name == "yolov1"
         return stall_ms
 
 

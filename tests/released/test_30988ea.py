@@ -77,7 +77,7 @@ def test_the_window_keeps_its_settings_runs_and_images(qapp, device, settings):
     model, pinned = session.models.model, session.profiles.baseline
     assert (model.name, model.preprocessing.filter, model.selection.top) == ("tiny", "area", 2)
     assert (pinned.name, pinned.profile.score.images) == ("With the area filter", 8)
-    assert pinned.setup.recipe.changes == {"filter": "area"}
+    assert pinned.variant.settings == {"filter": "area"}
     assert session.profiles.target_ms == 12.5 and len(session.evaluating.dataset.items) == 8
     assert len(session.gallery.entries) == 8
     assert session.gallery.current.source.path.name == "green-3.jpg"

@@ -97,7 +97,7 @@ def test_the_windows_settings(qapp, device, tmp_path, monkeypatch):
     shutil.copy(HERE / "window.json", tmp_path)
     window = driving.start(device=device.key)
     driving.settle(window)
-    target = window.session.active.variant
+    target = window.session.active.loaded
     driving.close(window)
     assert (target.model.name, target.options.precision) == ("shapes", "fp16")
     assert (target.model.preprocessing.filter, target.model.preprocessing.mean) == ("area", (0.25,))

@@ -94,7 +94,8 @@ def run_inputs(
             saving.save(kept)
         raise
     is_saved = saving.save(kept)
-    if accuracy and (matrix := confusion(kept, model.head, class_count(model), selection)):
+    matrix = confusion(kept, model.head, class_count(model), selection) if accuracy else None
+    if matrix:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             print_confusion(matrix)
     if not is_saved:
@@ -113,7 +114,7 @@ def _expected_count(sources: Sequence[Source], limit: int | None) -> int:
 def _find(inputs: Sequence[str], saving: Saving) -> list[Source]:
     """Expand the inputs. An absent file costs one result, but it is an error if all are absent."""
     with progress_bar() as progress:
-        sources = find_sources(inputs, progress, saving.picture_folders)
+        sources = find_sources(inputs, progress, saving.image_folders)
     if any(source.kind == "live" for source in sources[:-1]):
         raise InputError("A camera or stream never ends, so it must be the last input.")
     if not any(

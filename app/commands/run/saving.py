@@ -50,7 +50,7 @@ class Saving:
         self.exports = list(exports)
         """The exports that are written after the run, from all of its results."""
         self.outputs = outputs
-        self._pictures = pictures
+        self._output_images = pictures
         self._video = video
         self._chosen = chosen
         self._overwrite = overwrite
@@ -73,8 +73,11 @@ class Saving:
         return [*map(self.selection, usual)]
 
     @property
-    def picture_folders(self) -> list[Path]:
-        folders = [self._pictures, *(path for path, export in self.exports if export is ANNOTATED)]
+    def image_folders(self) -> list[Path]:
+        folders = [
+            self._output_images,
+            *(path for path, export in self.exports if export is ANNOTATED),
+        ]
         return [folder for folder in folders if folder]
 
     def prepare(
@@ -87,8 +90,8 @@ class Saving:
         if self._video:
             movie = Movie(self._video, self._overwrite)
             self._streams.append((movie, partial(movie.add, selection=shown)))
-        if self._pictures:
-            folder = ImageFolder(self._pictures, self._job)
+        if self._output_images:
+            folder = ImageFolder(self._output_images, self._job)
             self._streams.append((folder, folder.add))
         for path, export in list(self.exports):
             if export is ANNOTATED and is_heavy(model):  # What it draws is too large to keep.
@@ -133,8 +136,8 @@ class Saving:
         job = self._job
         if self._video and (len(job.sources) > 1 or sources[0].kind not in ("video", "live")):
             raise InputError("--video needs one input: a video, a camera or a stream.")
-        if self._pictures:
-            check_output_images(self._pictures, job, sources)
+        if self._output_images:
+            check_output_images(self._output_images, job, sources)
         for path, export in self.exports:
             export.check(path, job, sources)
         tensors = TENSOR if len(layers or job.model.graph.results) == 1 else ARCHIVE

@@ -8,23 +8,29 @@ from time import perf_counter
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import NetworkCache, Variant
+from app.networks import NetworkCache, Slot
 from app.state.notices import Notices
 from app.state.predict.batch import SLICE_S
 from app.state.profile.profiles import Profiles
 from app.state.settings import Settings
 from app.state.variant.active import ActiveVariant
-from app.state.variant.setup import Run, Setup
+from app.state.variant.opener import VariantOpener
 from app.state.workers import Workers
 from app.worker import Channel, Priority, Request
 from engine import Progress
 from engine.checking import Scored, score_stepwise
 from engine.errors import Error
-from engine.variants import Candidate, Evaluation, try_presets, with_timing
+from engine.variants import (
+    Candidate,
+    Evaluation,
+    LoadedVariant,
+    Measurement,
+    MeasurementStore,
+    Variant,
+    try_presets,
+    with_timing,
+)
 from engine.vision import Dataset, ImagesNotFound, Score, SubsetError, read_dataset
-
-MOST_KEPT = 8
-"""The results for each image are kept for this many variants. All scores stay among the runs."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +58,14 @@ class Step(Request):
     It answers with the fraction that is done, and at last with the evaluation.
     """
 
-    variant: Variant
+    loaded: LoadedVariant
     dataset: Dataset
+    slot: Slot
     work: Generator[float, None, Scored] | None = None
     priority = Priority.BACKGROUND
 
     def run(self, networks: NetworkCache, progress: Progress) -> float | Evaluation:
-        network = networks.network(self.variant, progress)
+        network = networks.network(self.loaded, progress, self.slot)
         end = perf_counter() + SLICE_S
         self.work = self.work or score_stepwise(network, self.dataset)
         try:
@@ -67,29 +74,35 @@ class Step(Request):
                 if perf_counter() > end:
                     return fraction
         except StopIteration as finished:
-            return with_timing(network, finished.value, progress)
+            scored = finished.value
+        with networks.at_own_batch(self.loaded, progress, self.slot) as timed:
+            evaluation = with_timing(timed, scored, progress)
+        networks.release("evaluated")
+        return evaluation
 
 
 @dataclass(frozen=True)
 class TryPresets(Request):
-    variant: Variant
+    loaded: LoadedVariant
     dataset: Dataset
     title = "Trying the usual preprocessing"
 
     def run(self, networks: NetworkCache, progress: Progress) -> list[Candidate]:
-        return try_presets(networks.network(self.variant, progress), self.dataset, progress)
+        return try_presets(networks.network(self.loaded, progress), self.dataset, progress)
 
 
 class Evaluating(QObject):
-    """Holds the open data set. `score`, `scored` and `candidates` are the current variant's."""
+    """Holds the open data set. `score`, `scored` and `candidates` are the open variant's."""
 
     changed = Signal()
     progressed = Signal()
 
     def __init__(
         self,
+        store: MeasurementStore,
         active: ActiveVariant,
         profiles: Profiles,
+        opener: VariantOpener,
         workers: Workers,
         notices: Notices,
         settings: Settings,
@@ -103,13 +116,15 @@ class Evaluating(QObject):
         self.candidates: list[Candidate] = []
         self.fraction_done = 0.0
         self.failure = ""
-        self.queue: deque[Setup] = deque()
+        self.queue: deque[Variant] = deque()
         """The variants that are still to be evaluated."""
         self._active = active
         self._profiles = profiles
         self._notices = notices
         self._settings = settings
-        self._kept: dict[str, Scored] = {}
+        self._store = store
+        self._opener = opener
+        self._is_opening = False
         self._step: Step | None = None
         self._wanted = False
         """Whether an evaluation starts as soon as there are a data set and a variant."""
@@ -119,6 +134,9 @@ class Evaluating(QObject):
         self.reading = Channel(workers.files)
         self.trying = active.channel()
         self._stepping = active.channel(quiet=True)
+        opener.opened.connect(self._on_opened)
+        opener.failed.connect(self._on_failure)
+        opener.cancelled.connect(self.cancel)
         self.reading.answered.connect(self._on_read)
         self.reading.failed.connect(self._on_unread)
         self.trying.answered.connect(self._on_candidates)
@@ -132,67 +150,55 @@ class Evaluating(QObject):
     @property
     def scored(self) -> Scored | None:
         """The score with the results for each image, which last only until the window closes."""
-        return self._kept.get(self._active.setup.key) if self._active.setup else None
+        variant = self._active.variant
+        if not (variant and self.dataset):
+            return None
+        return self._store.scored(variant, self.dataset.scope.digest)
 
     @property
     def score(self) -> Score | None:
         """The newest score on the data set as it is now, even if it is from an earlier start."""
         if self.scored:
             return self.scored.score
-        own = (run for run in reversed(self._runs_on_dataset()) if self._active.is_at(run.setup))
-        return next((run.profile.score for run in own), None)
+        own = [each for each in self._on_dataset() if self._active.is_at(each.variant)]
+        return own[-1].profile.score if own else None
 
     @property
     def running(self) -> bool:
-        return self._step is not None or self._wanted
+        return self._step is not None or self._wanted or self._is_opening
 
     @property
-    def runs(self) -> list[Run]:
+    def measurements(self) -> list[Measurement]:
         """Each variant's newest score on one data set, with the baseline's or the oldest first.
 
         If the open data set has no score, they are those on the data set that was scored last.
         """
-        runs = self._runs_on_dataset()
-        scores = [run.profile.score for run in self._profiles.runs if run.profile.score]
-        if scores and not runs:
+        scored = self._on_dataset()
+        scores = [each.profile.score for each in self._store.measurements if each.profile.score]
+        if scores and not scored:
             last = scores[-1]
-            runs = self._runs_on(last.dataset, last.scope.digest if last.scope else None)
-        newest = {run.variant_key: run for run in runs}
-        pinned = self._profiles.baseline
-        first = pinned and pinned.variant_key
+            scored = self._store.scored_on(last.dataset, last.scope.digest if last.scope else None)
+        newest = {each.variant_key: each for each in scored}
+        baseline = self._profiles.baseline
+        first = baseline and baseline.variant_key
         return [newest[key] for key in sorted(newest, key=lambda key: key != first)]
 
     @property
-    def unscored(self) -> list[Setup]:
-        """The open model's variants that have no score on the data set, the oldest first."""
-        done = {run.variant_key for run in self._runs_on_dataset()}
-        source = self._active.setup.recipe.source if self._active.setup else None
-        setups = {
-            run.setup.key: run.setup
-            for run in self._profiles.runs
-            if run.setup and run.setup.recipe.source == source and run.setup.key not in done
+    def unscored(self) -> list[Variant]:
+        """The open model's variants that have no score on the data set, oldest first."""
+        done = {each.variant_key for each in self._on_dataset()}
+        source = self._active.variant.source if self._active.variant else None
+        variants = {
+            each.variant_key: each.variant
+            for each in self._store.measurements
+            if each.variant and each.variant.source == source and each.variant_key not in done
         }
-        return list(setups.values())
+        return list(variants.values())
 
-    def _runs_on_dataset(self) -> list[Run]:
-        return self._runs_on(self.dataset.name, self.dataset.scope.digest) if self.dataset else []
-
-    def _runs_on(self, name: str, digest: str | None) -> list[Run]:
-        """Return the runs with a score on one data set.
-
-        An opened report may have read it in another layout, and a score of an earlier release has
-        no digest. These are known by their fingerprint or their data set's name.
-        """
-        scores = {run: run.profile.score for run in self._profiles.runs if run.profile.score}
-        same = {
-            run for run, score in scores.items() if score.scope and score.scope.digest == digest
-        }
-        fingerprints = {scores[run].fingerprint for run in same}
-        for run, score in scores.items():
-            is_alike = score.dataset == name or score.fingerprint in fingerprints
-            if is_alike and not (run.setup and score.scope):
-                same.add(run)
-        return [run for run in scores if run in same]
+    def _on_dataset(self) -> list[Measurement]:
+        if not self.dataset:
+            return []
+        return self._store.scored_on(self.dataset.name, self.dataset.scope.digest)
 
     def restore(self) -> None:
         stored: dict[str, object] = self._settings.get("dataset", {})
@@ -202,39 +208,38 @@ class Evaluating(QObject):
             self._read(Read(Path(texts["path"]), folder, texts.get("subset")))
 
     def open(self, path: Path, folder: Path | None = None) -> None:
-        """Read a data set, and evaluate the current variant on it."""
+        """Read a data set, and evaluate the open variant on it."""
         self._evaluate_on(Read(path, folder))
 
     def choose_subset(self, name: str) -> None:
-        """Read another subset of the open data set, and evaluate the current variant on it."""
+        """Read another subset of the open data set, and evaluate the open variant on it."""
         self._evaluate_on(replace(self._open, subset=name))
 
     def start(self) -> None:
-        variant = self._active.variant
+        """Evaluate the open variant, as soon as it is built and the data set is read."""
+        loaded = self._active.loaded
         self.failure = ""
-        self._wanted = bool(self.reading.busy or (self.dataset and not variant))
-        if variant and self.dataset and not self._wanted:
-            self._step = Step(variant, self.dataset)
-            self.fraction_done = 0.0
-            self._stepping.send(self._step)
+        self._wanted = bool(self.reading.busy or (self.dataset and not loaded))
+        if loaded and not self._wanted:
+            self._evaluate(loaded, "open")
         self.changed.emit()
 
-    def start_each(self, setups: list[Setup]) -> None:
-        """Evaluate these variants in turn, and stay at the last."""
-        self.queue = deque(setups)
+    def start_each(self, variants: list[Variant]) -> None:
+        """Evaluate these variants in turn. The window stays at the open one."""
+        self.queue = deque(variants)
         self._next()
 
     def cancel(self) -> None:
         self._step = None
         self._wanted = False
-        self.queue.clear()
+        self._stop_queue()
         self._stepping.cancel()
         self.changed.emit()
 
     def try_presets(self) -> None:
-        variant = self._active.variant
-        if variant and self.dataset:
-            self.trying.send(TryPresets(variant, self.dataset))
+        loaded = self._active.loaded
+        if loaded and self.dataset:
+            self.trying.send(TryPresets(loaded, self.dataset))
             self._notices.reveal("Preprocessing")
 
     def _evaluate_on(self, request: Read) -> None:
@@ -254,7 +259,7 @@ class Evaluating(QObject):
         self.subsets = subsets
         self.refusal = refusal
         self.candidates = []
-        self._kept = {}
+        self._store.forget_scored()
         self._open = request = self._asked
         stored = {"path": str(request.path), "folder": request.folder and str(request.folder)}
         if request.subset:
@@ -277,32 +282,55 @@ class Evaluating(QObject):
             self._notices.post("dataset", str(error), "warning")
         self.cancel()
 
+    def _evaluate(self, loaded: LoadedVariant, slot: Slot) -> None:
+        if self.dataset:
+            self._step = Step(loaded, self.dataset, slot)
+            self.fraction_done = 0.0
+            self._stepping.send(self._step)
+
+    def _on_opened(self, loaded: LoadedVariant) -> None:
+        self._is_opening = False
+        self._evaluate(loaded, "evaluated")
+        self.changed.emit()
+
     def _on_step(self, answer: float | Evaluation) -> None:
-        setup = self._active.setup
-        assert self._step and setup
+        step = self._step
+        assert step
         if isinstance(answer, float):
             self.fraction_done = answer
-            self._stepping.send(self._step)
+            self._stepping.send(step)
             self.progressed.emit()
             return
         self._step = None
-        self._kept[setup.key] = answer.scored
-        self._kept = dict(list(self._kept.items())[-MOST_KEPT:])
-        self._profiles.record(answer.profile, "evaluation")
+        variant = step.loaded.variant
+        self._store.keep_scored(variant, step.dataset.scope.digest, answer.scored)
+        self._profiles.record(answer.profile, "evaluation", variant)
         self._next()
 
     def _on_failure(self, error: Error) -> None:
-        self._step = None
-        self.failure = str(error)
-        if self.queue:
+        if self._step and self._step.slot == "open":
+            self.failure = str(error)
+        else:
             self._notices.post("dataset", f"A variant was passed over. {error}", "warning")
+        self._step = None
+        self._is_opening = False
         self._next()
 
     def _next(self) -> None:
         if self.queue:
-            self._wanted = True
-            self._active.use(self.queue.popleft())
+            variant = self.queue.popleft()
+            if self._active.is_at(variant):
+                self.start()
+            else:
+                self._is_opening = True
+                self._opener.open(variant)
         self.changed.emit()
+
+    def _stop_queue(self) -> None:
+        self.queue.clear()
+        if self._is_opening:
+            self._is_opening = False
+            self._opener.cancel()
 
     def _on_candidates(self, candidates: list[Candidate]) -> None:
         self.candidates = candidates
@@ -310,6 +338,7 @@ class Evaluating(QObject):
 
     def _on_variant(self) -> None:
         self._step = None
+        self._stop_queue()
         self.candidates = []
         self.failure = ""
         if self._wanted:

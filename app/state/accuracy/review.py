@@ -1,4 +1,4 @@
-"""Which of the scored pictures are listed, and the one that is looked at."""
+"""The scored images that are listed for review, and the one that the user is looking at."""
 
 from PySide6.QtCore import QObject, Signal
 
@@ -18,13 +18,14 @@ class Review(QObject):
         super().__init__(evaluating)
         self.scored: Scored | None = None
         self.cases: list[Case] = []
-        """The worst first."""
+        """The listed images, worst first."""
         self.cell: tuple[str, str] | None = None
         """A true and a predicted class, which all of `cases` have."""
         self.case: Case | None = None
         self.still: Still | None = None
-        self._evaluating, self._notices = evaluating, notices
-        self._decoding = workers.picture_channel()
+        self._evaluating = evaluating
+        self._notices = notices
+        self._decoding = workers.image_channel()
         self._decoding.answered.connect(self._show)
         evaluating.changed.connect(self._follow)
 
@@ -33,7 +34,9 @@ class Review(QObject):
         self._notices.reveal("Worst images")
 
     def narrow(self, cell: tuple[str, str] | None) -> None:
-        self.cell, self.cases = cell, list(self.scored.tally.cases) if self.scored else []
+        """List the images of one cell of the confusion matrix, or all for None."""
+        self.cell = cell
+        self.cases = list(self.scored.tally.cases) if self.scored else []
         if cell and self.scored:
             members = {source.path for source in self.scored.tally.confusion.cells.get(cell, ())}
             self.cases = [case for case in self.cases if case.path in members]

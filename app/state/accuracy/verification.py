@@ -7,7 +7,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 import engine
-from app.networks import NetworkCache, Variant
+from app.networks import NetworkCache
 from app.state.inputs.gallery import Gallery
 from app.state.notices import Notices
 from app.state.predict.viewer import Viewer
@@ -18,19 +18,20 @@ from engine import Progress
 from engine.checking import RUNTIMES, RuntimeVerdict, Verdict, verify_against
 from engine.errors import Error
 from engine.runtime import InputLike
+from engine.variants import LoadedVariant
 
-MAX_PICTURES = 4
+MAX_INPUTS = 4
 
 
 @dataclass(frozen=True)
 class Verify(Request):
-    variant: Variant
-    pictures: tuple[InputLike, ...]
+    loaded: LoadedVariant
+    inputs: tuple[InputLike, ...]
     title = "Verifying"
 
     def run(self, networks: NetworkCache, progress: Progress) -> Verdict:
         return engine.verify(
-            networks.network(self.variant, progress), *self.pictures, progress=progress
+            networks.network(self.loaded, progress), *self.inputs, progress=progress
         )
 
 
@@ -39,11 +40,13 @@ class VerifyAgainst(Verify):
     against: str | Path
 
     def run(self, networks: NetworkCache, progress: Progress) -> Any:
-        network = networks.network(self.variant, progress)
-        return verify_against(network, self.against, *self.pictures, progress=progress)
+        network = networks.network(self.loaded, progress)
+        return verify_against(network, self.against, *self.inputs, progress=progress)
 
 
 class Verification(QObject):
+    """Checks the open variant against the NumPy reference, or against another runtime."""
+
     changed = Signal()
 
     def __init__(
@@ -55,11 +58,14 @@ class Verification(QObject):
         notices: Notices,
     ) -> None:
         super().__init__(active)
-        self._active, self._viewer, self._gallery = active, viewer, gallery
-        self._profiles, self._notices = profiles, notices
+        self._active = active
+        self._viewer = viewer
+        self._gallery = gallery
+        self._profiles = profiles
+        self._notices = notices
         self.verdict: Verdict | None = None
         self.agreement: RuntimeVerdict | None = None
-        """With another runtime, or with saved tensors."""
+        """The result of a comparison with another runtime, or with saved tensors."""
         self.comparing = active.channel()
         self.comparing.answered.connect(self._agree)
         self.comparing.busy_changed.connect(self.changed)
@@ -77,29 +83,32 @@ class Verification(QObject):
         self._notices.reveal("Verify")
 
     def check(self) -> None:
-        """On the picture on screen and the first others of the gallery; on noise without any."""
-        if variant := self._active.variant:
-            self.channel.send(Verify(variant, self._pictures()))
+        """Verify on the image on screen and the next few, or on noise if none is open."""
+        if loaded := self._active.loaded:
+            self.channel.send(Verify(loaded, self._inputs()))
             self._settle(None)
 
     def compare(self, against: str | Path) -> None:
-        """Saved tensors are of the picture on screen."""
-        if variant := self._active.variant:
-            pictures = self._pictures()[: None if against in RUNTIMES else 1]
-            self.comparing.send(VerifyAgainst(variant, pictures, against))
+        """Compare with a runtime, or with tensors that were saved for the image on screen."""
+        if loaded := self._active.loaded:
+            inputs = self._inputs() if against in RUNTIMES else self._inputs()[:1]
+            self.comparing.send(VerifyAgainst(loaded, inputs, against))
             self._agree(None)
 
-    def _pictures(self) -> tuple[InputLike, ...]:
+    def _inputs(self) -> tuple[InputLike, ...]:
         first = [self._viewer.given] if self._viewer.given else []
-        others = self._gallery.from_current()[bool(first and self._gallery.current) :]
-        return tuple([*first, *others][:MAX_PICTURES])
+        others = self._gallery.from_current()
+        if first and self._gallery.current:
+            others = others[1:]
+        return tuple([*first, *others][:MAX_INPUTS])
 
     def _agree(self, agreement: RuntimeVerdict | None) -> None:
         self.agreement = agreement
         self.changed.emit()
 
     def _settle(self, verdict: Verdict | None, error: Error | None = None) -> None:
-        self.verdict, self.failure = verdict, str(error or "")
+        self.verdict = verdict
+        self.failure = str(error or "")
         self.changed.emit()
         if verdict and verdict.first_wrong is not None:
             self._profiles.select(verdict.steps[verdict.first_wrong].name)

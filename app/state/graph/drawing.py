@@ -1,4 +1,4 @@
-"""The graph on show: whose it is, which blocks are unfolded, and what is picked in it."""
+"""The diagram that is shown: its network, its unfolded blocks, and what is picked in it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,21 +11,22 @@ from app.state.graph.features import Features
 from app.state.notices import Notices
 from app.state.profile.profiles import Profiles
 from app.state.variant.models import Models
-from app.state.variant.recipe import Recipe
 from app.state.workers import Workers
 from app.worker import Compute
 from engine.graph import Listing, listing_of
 from engine.profiling import Group, Profile, tree_of
 from engine.reports import Diagram, lay_out
+from engine.variants import Variant
 
 FIRST_BOXES = 30
 """Blocks start unfolded as far as this many boxes allow."""
 
 
 class Drawing(QObject):
-    """Of the editor's draft while that is `editing`; else of a refused model, the run or the model.
+    """Lays out the diagram, but only while a view is watching.
 
-    It works only while someone is watching.
+    While `editing`, it draws the editor's draft. Otherwise it draws the first that exists of a
+    refused model, the profile that is shown, and the open model.
     """
 
     changed = Signal()
@@ -43,18 +44,22 @@ class Drawing(QObject):
         super().__init__(models)
         self.diagram: Diagram | None = None
         self.profile: Profile | None = None
-        """That of the diagram's steps."""
+        """The profile from which the diagram has its steps."""
         self.refused: tuple[Path, Listing] | None = None
         self.editing = False
         self.layer: int | None = None
+        """The index in the listing of the picked layer, if a layer is picked."""
         self.block: Group | None = None
-        """What is picked: a place in the listing, or a block."""
-        self._models, self._profiles, self._features = models, profiles, features
-        self._editor, self._notices = editor, notices
-        self._watched, self._subject = False, object()
+        self._models = models
+        self._profiles = profiles
+        self._features = features
+        self._editor = editor
+        self._notices = notices
+        self._watched = False
+        self._subject = object()
         self._unfolded: set[str] | None = None
         self._next_profile: Profile | None = None
-        self.laying_out = workers.picture_channel()
+        self.laying_out = workers.image_channel()
         self.laying_out.answered.connect(self._on_laid_out)
         models.refused.connect(self._on_refusal)
         models.opened.connect(self.close_refused)
@@ -88,13 +93,15 @@ class Drawing(QObject):
             self._unfold({block.key for block in self.diagram.tree.blocks if unfolded})
 
     def pick_block(self, block: Group | None) -> None:
-        self.layer, self.block = None, block
+        self.layer = None
+        self.block = block
         self.picked_changed.emit()
 
     def pick_layer(self, layer: int) -> None:
-        """And pick it everywhere else."""
+        """Pick a layer here, and in the editor or the profile's views."""
         assert self.diagram
-        tree, name = self.diagram.tree, self.diagram.tree.listing[layer].name
+        tree = self.diagram.tree
+        name = tree.listing[layer].name
         self._reveal(layer)
         if self.editing:
             self._editor.select(max(layer - 1, 0))
@@ -106,44 +113,66 @@ class Drawing(QObject):
             )
 
     def matches(self, text: str) -> list[int]:
-        """The layers whose name, kind or problem holds it."""
-        word, listing = text.strip().casefold(), self.diagram.tree.listing if self.diagram else ()
-        texts = (f"{x.name} {x.kind} {'unsupported' * bool(x.problem)}".casefold() for x in listing)
-        return [place for place, each in enumerate(texts) if word and word in each]
+        """Return the indices of the layers whose name or kind contains the text.
 
-    def _on_refusal(self, recipe: Recipe, listing: Listing) -> None:
-        self.refused = Path(recipe.source), listing
+        "unsupported" also finds the layers that have a problem.
+        """
+        word = text.strip().casefold()
+        if not (word and self.diagram):
+            return []
+        indices = []
+        for index, layer in enumerate(self.diagram.tree.listing):
+            status = "unsupported" if layer.problem else ""
+            if word in f"{layer.name} {layer.kind} {status}".casefold():
+                indices.append(index)
+        return indices
+
+    def _on_refusal(self, variant: Variant, listing: Listing) -> None:
+        self.refused = Path(variant.source), listing
         self._notices.reveal("Layer")
         self._follow()
 
     def _follow(self) -> None:
-        run, model, appraisal = self._profiles.shown, self._models.model, self._editor.appraisal
+        """Lay the diagram out again if what it should draw has changed."""
+        shown = self._profiles.shown
+        model = self._models.model
+        appraisal = self._editor.appraisal
         profile: Profile | None = None
         subject: object = None
         make: Callable[[], Listing]
         if self.editing and appraisal:
-            subject, make = appraisal, partial(tuple, appraisal.listing)
+            subject = appraisal
+            make = partial(tuple, appraisal.listing)
         elif self.refused:
-            subject, make = self.refused, partial(tuple, self.refused[1])
-        elif run:
-            subject = profile = run.profile
+            subject = self.refused
+            make = partial(tuple, self.refused[1])
+        elif shown:
+            profile = shown.profile
+            subject = profile
             make = partial(tuple, profile.network)
         elif model:
-            subject, make = model.graph, partial(listing_of, model.graph)
+            subject = model.graph
+            make = partial(listing_of, model.graph)
         if self._watched and subject is not self._subject:
-            self._subject, self._next_profile = subject, profile
+            self._subject = subject
+            self._next_profile = profile
             if subject is not None:
                 own = (self.diagram.tree.listing, self._unfolded) if self.diagram else None
-                self.laying_out.send(Compute(partial(_fresh, make, profile, own, self.editing)))
+                self.laying_out.send(
+                    Compute(partial(_new_diagram, make, profile, own, self.editing))
+                )
 
     def _unfold(self, keys: set[str]) -> None:
         if self.diagram and self._next_profile is self.profile:
-            self._unfolded, tree = keys, self.diagram.tree
+            self._unfolded = keys
+            tree = self.diagram.tree
             self.laying_out.send(Compute(lambda: (lay_out(tree, keys), keys)))
 
     def _on_laid_out(self, answer: tuple[Diagram, set[str]]) -> None:
-        before, (self.diagram, self._unfolded) = self.diagram, answer
-        self.profile, tree = self._next_profile, self.diagram.tree
+        before = self.diagram
+        self.diagram, self._unfolded = answer
+        self.profile = self._next_profile
+        tree = self.diagram.tree
         is_new = not before or before.tree is not tree
         if is_new and not (before and _names(before.tree.listing) == _names(tree.listing)):
             self.layer = next((n for n, x in enumerate(tree.listing) if x.problem), None)
@@ -159,28 +188,30 @@ class Drawing(QObject):
         tree = self.diagram.tree
         steps = (step for step in tree.steps if step.name == self._profiles.selected)
         names = next((step.source_layers for step in steps), ())
-        places = [n for n, layer in enumerate(tree.listing) if layer.name in names]
+        indices = [n for n, layer in enumerate(tree.listing) if layer.name in names]
         if self.editing:
-            places = [min(self._editor.place + 1, len(tree.listing) - 1)]
-        if places and self.layer not in places:
-            self._reveal(places[0])
+            indices = [min(self._editor.place + 1, len(tree.listing) - 1)]
+        if indices and self.layer not in indices:
+            self._reveal(indices[0])
 
     def _reveal(self, layer: int) -> None:
         assert self.diagram
-        self.layer, self.block = layer, None
+        self.layer = layer
+        self.block = None
         unfolded = self._unfolded or set()
-        if hidden := self.diagram.tree.blocks_around([layer]) - unfolded:
+        hidden = self.diagram.tree.blocks_around([layer]) - unfolded
+        if hidden:
             self._unfold(unfolded | hidden)
         self.picked_changed.emit()
 
 
-def _fresh(
+def _new_diagram(
     make: Callable[[], Listing],
     profile: Profile | None,
     before: tuple[Listing, set[str] | None] | None,
     whole: bool,
 ) -> tuple[Diagram, set[str]]:
-    """The same layers keep the blocks that were unfolded."""
+    """Lay out a listing. If it has the same layers as before, the same blocks are unfolded."""
     tree = tree_of(make(), profile.layers if profile else ())
     same = before and _names(before[0]) == _names(tree.listing) and not whole
     keys = before[1] if before and same else None

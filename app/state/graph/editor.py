@@ -12,10 +12,10 @@ from app.state.graph.drafts import DraftStore, StoredDraft, new_key
 from app.state.notices import Notices
 from app.state.settings import Settings
 from app.state.variant.models import Models
-from app.state.variant.recipe import Recipe, source_name
 from app.state.workers import Workers
 from app.worker import Compute
 from engine.errors import Error, WouldReplace
+from engine.variants import Variant, source_name
 
 if TYPE_CHECKING:
     from engine.formats import Appraisal, Draft
@@ -57,7 +57,7 @@ class Editor(QObject):
         self._key = ""
         self._unkept: dict[str, Draft] = {}
         """The edited stacks that could not be written to the store, by key."""
-        self.appraising = workers.picture_channel()
+        self.appraising = workers.image_channel()
         self.appraising.answered.connect(self._on_appraisal)
 
     def restore(self) -> None:
@@ -159,7 +159,7 @@ class Editor(QObject):
         self._show(Snapshot(self._key, saved, self.place))
         self._keep_current()
         self._notices.say(f"Saved {path.name}")
-        self._models.open_exactly(Recipe(source_name(path)))
+        self._models.open_exactly(Variant(source_name(path)))
 
     def _begin(self, make: "Callable[[], Draft]") -> None:
         draft = self._attempt(make)

@@ -1,11 +1,11 @@
-"""The feature map of one source layer for the picture on screen."""
+"""The feature map of one source layer for the image on screen."""
 
 from dataclasses import dataclass
 
 from PySide6.QtCore import QObject, Signal
 
 import engine
-from app.networks import NetworkCache, Variant
+from app.networks import NetworkCache
 from app.state.predict.viewer import Viewer
 from app.state.profile.profiles import Profiles
 from app.state.variant.active import ActiveVariant
@@ -13,19 +13,20 @@ from app.worker import Request
 from engine import Progress
 from engine.checking import FeatureMap, Mosaic
 from engine.errors import Error
+from engine.variants import LoadedVariant
 from engine.vision import Sample
 
 
 @dataclass(frozen=True, eq=False)
 class Fetch(Request):
-    variant: Variant
+    loaded: LoadedVariant
     layer: str
     sample: Sample
     aspect: float
     title = "Reading a feature map"
 
     def run(self, networks: NetworkCache, progress: Progress) -> tuple[FeatureMap, Mosaic]:
-        network = networks.network(self.variant, progress)
+        network = networks.network(self.loaded, progress)
         found = engine.feature_map(network, self.layer, self.sample, progress=progress)
         return found, found.mosaic(self.aspect)
 
@@ -37,13 +38,15 @@ class Features(QObject):
 
     def __init__(self, active: ActiveVariant, viewer: Viewer, profiles: Profiles) -> None:
         super().__init__(active)
-        self._active, self._viewer, self._profiles = active, viewer, profiles
+        self._active = active
+        self._viewer = viewer
+        self._profiles = profiles
         self.layer = ""
         self.found: tuple[FeatureMap, Mosaic] | None = None
         self.failure = ""
         self.watching = False
         self.aspect = 1.0
-        """Of the space that the grid of channels has."""
+        """The aspect ratio of the area in which the grid of channels is drawn."""
         self.channel = self._active.channel()
         self.channel.answered.connect(self._settle)
         self.channel.failed.connect(lambda error: self._settle(None, error))
@@ -54,8 +57,8 @@ class Features(QObject):
 
     @property
     def layers(self) -> list[str]:
-        variant = self._active.variant
-        return [node.name for node in variant.model.graph.nodes] if variant else []
+        loaded = self._active.loaded
+        return [node.name for node in loaded.model.graph.nodes] if loaded else []
 
     def watch(self, watching: bool) -> None:
         self.watching = watching
@@ -70,26 +73,31 @@ class Features(QObject):
         self.fetch()
 
     def fetch(self) -> None:
-        variant, sample, layers = self._active.variant, self._viewer.sample, self.layers
-        if self.watching and variant and layers and sample and not self._viewer.playing:
+        """Read the chosen layer's tensor for the input on screen."""
+        loaded = self._active.loaded
+        sample = self._viewer.sample
+        layers = self.layers
+        if self.watching and loaded and layers and sample and not self._viewer.playing:
             if self.layer not in layers:
                 # A step's own output is read without building anything.
                 steps = self._profiles.current.profile.layers if self._profiles.current else ()
                 last = (step.source_layers[-1] for step in steps if step.source_layers)
                 self.layer = next((name for name in last if name in layers), layers[0])
-            self.channel.send(Fetch(variant, self.layer, sample, self.aspect))
+            self.channel.send(Fetch(loaded, self.layer, sample, self.aspect))
         else:
             self.channel.cancel()
         if self.watching or self.found:
             self._settle(None)
 
     def _follow_step(self) -> None:
-        run, step = self._profiles.shown, self._profiles.step
-        covered = run.profile.layers[step].source_layers if run and step is not None else ()
+        shown = self._profiles.shown
+        step = self._profiles.step
+        covered = shown.profile.layers[step].source_layers if shown and step is not None else ()
         if covered and self.layer not in covered and covered[-1] in self.layers:
             self.layer = covered[-1]
             self.fetch()
 
     def _settle(self, found: tuple[FeatureMap, Mosaic] | None, error: Error | None = None) -> None:
-        self.found, self.failure = found, str(error or "")
+        self.found = found
+        self.failure = str(error or "")
         self.changed.emit()

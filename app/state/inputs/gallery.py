@@ -7,54 +7,27 @@ from typing import Literal
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from engine.model import Selection
-from engine.vision import Result, Source
+from engine.variants import Answer, LoadedVariant, MeasurementStore
+from engine.vision import Result, Source, controls
 
 Order = Literal["added", "name", "label", "highest score", "lowest score"]
 Outcome = Literal["nothing found", "failed"]
 
 REFRESH_MS = 300
-KEPT_CLASSES = 20
-"""The most that the window lists or exports for one input."""
-
-
-MOST_VARIANTS = 8
-"""Whose results are kept. Older ones run again when they are needed."""
-
-
-@dataclass(eq=False, slots=True)
-class Answer:
-    """What one variant made of a file. A video has a result a frame, a tensor file one an item."""
-
-    results: list[Result] = field(default_factory=list)
-    scores: dict[str, float] = field(default_factory=dict)
-    """A classifier's top class, or the best box of each class, over all results."""
-    error: str | None = None
-
-    @classmethod
-    def of(cls, result: Result, selection: Selection) -> "Answer":
-        best_scores = result.prediction.best_scores(selection) if result.prediction else {}
-        return cls([result.slim(replace(selection, top=KEPT_CLASSES))], best_scores, result.error)
-
-    def extend(self, other: "Answer") -> None:
-        self.results += other.results
-        self.error = self.error or other.error
-        for label, score in other.scores.items():
-            self.scores[label] = max(score, self.scores.get(label, score))
-
-
 NOT_RUN = Answer()
 
 
 @dataclass(eq=False, slots=True)
 class Entry:
-    """One file."""
+    """One open file."""
 
     source: Source
     name: str = field(init=False)
-    """With its subfolder, if it was found in one."""
+    """The file's name, with its subfolder if it was found in one."""
 
     def __post_init__(self) -> None:
-        path, origin = self.source.path, self.source.origin
+        path = self.source.path
+        origin = self.source.origin
         nested = origin is not None and path.parent not in (origin, origin.parent)
         self.name = f"{path.parent.name}/{path.name}" if nested else path.name
 
@@ -68,26 +41,26 @@ def entries_of(sources: Iterable[Source]) -> dict[Source, Entry]:
 
 @dataclass(frozen=True)
 class Filter:
-    """With a `label`, `least_score` is that label's; otherwise it is the best result's."""
+    """Which files are listed. `least_score` applies to the `label`, or else to the best result."""
 
     label: str | None = None
     outcome: Outcome | None = None
     least_score: float = 0.0
     differs: bool = False
-    """From the variant that is compared."""
+    """Whether only files are listed for which the compared variant gives another answer."""
 
 
 class Gallery(QObject):
-    """`answers` are the current variant's. A label counts as found above `threshold`."""
+    """Holds the open files. `answers` are the open variant's, and live in the store."""
 
     changed = Signal()
-    """Files came or went."""
+    """Emitted when files are added or removed."""
     shown_changed = Signal()
     results_changed = Signal()
-    """A few times a second at most."""
+    """Emitted at most a few times a second."""
     current_changed = Signal()
 
-    def __init__(self, parent: QObject) -> None:
+    def __init__(self, parent: QObject, store: MeasurementStore) -> None:
         super().__init__(parent)
         self.entries: dict[Source, Entry] = {}
         self.shown: list[Entry] = []
@@ -97,28 +70,33 @@ class Gallery(QObject):
         self.filter = Filter()
         self.order: Order = "added"
         self.threshold = 0.0
+        """A label counts as found if it scores more than this."""
         self.wanted: frozenset[str] = frozenset()
-        """If any, no other label counts."""
+        """The labels that count. If it is empty, all do."""
         self.answers: Answers = {}
         self.differences: Mapping[Entry, str] = {}
-        self._kept: dict[object, Answers] = {}
+        self._store = store
         self._soon = QTimer(self, singleShot=True, interval=REFRESH_MS)
         self._soon.timeout.connect(self.refresh)
 
     @property
     def labels(self) -> list[str]:
-        """Those found in any input."""
-        limit, answers = self.threshold, self.answers.values()
-        found = {name for each in answers for name, score in each.scores.items() if score > limit}
+        """The labels that were found in any input."""
+        found = {
+            label
+            for answer in self.answers.values()
+            for label, score in answer.scores.items()
+            if score > self.threshold
+        }
         return sorted(found & self.wanted if self.wanted else found)
 
     @property
     def waiting(self) -> int:
-        """How many files have not run."""
+        """The number of files that have not run."""
         return len(self.entries) - len(self.answers)
 
     def from_current(self) -> list[Source]:
-        """The input on screen, and then the others that have not failed."""
+        """Return the input on screen, and then the others that have not failed."""
         entries = dict.fromkeys([*filter(None, [self.current]), *self.entries.values()])
         return [entry.source for entry in entries if not self.answer(entry).error]
 
@@ -129,47 +107,45 @@ class Gallery(QObject):
         return [result for entry in entries for result in self.answer(entry).results]
 
     def best(self, entry: Entry) -> tuple[str, float]:
-        """The filter's label or else the best one, and its score."""
+        """Return the filter's label or else the best one, and its score."""
         scores = self.answer(entry).scores
         names = self.wanted & scores.keys() if self.wanted else scores
         label = self.filter.label or max(names, key=scores.__getitem__, default="")
         return label, scores.get(label, -1.0)
 
-    def answers_of(self, variant: object) -> Answers:
-        """Those that are kept under a variant's key. The caller may add to them."""
-        self._kept[variant] = self._kept.pop(variant, {})
-        for key in [k for k, kept in self._kept.items() if kept is not self.answers][
-            :-MOST_VARIANTS
-        ]:
-            del self._kept[key]
-        return self._kept[variant]
+    def answers_of(self, loaded: LoadedVariant, selection: Selection) -> Answers:
+        """Return a variant's answers, to which the caller may add."""
+        # Of a classifier's classes only the best selected ones are kept.
+        classes = selection.classes if "top" in controls(loaded.model) else ()
+        return self._store.answers(loaded.variant, classes)
 
-    def switch(self, variant: object) -> None:
-        """Show another variant's answers, by its key; none for None."""
-        self.answers, self.filter = self.answers_of(variant) if variant else {}, Filter()
+    def switch(self, loaded: LoadedVariant | None, selection: Selection) -> None:
+        """Show another variant's answers, or none."""
+        self.answers = self.answers_of(loaded, selection) if loaded else {}
+        self.filter = Filter()
         self.refresh()
 
     def add(self, entries: dict[Source, Entry], *, samples: bool = False) -> None:
-        """Show the first of these. They replace samples; a file already open is read again."""
+        """Add files and show the first. They replace any samples, and open files are read again."""
         if self.only_samples:
             self._drop(list(self.entries))
         self._drop(self.entries.keys() & entries.keys())
         self.only_samples = samples
         self.entries |= entries
         self.filter = Filter()
-        self._restock(next(iter(entries.values())))
+        self._on_files_changed(next(iter(entries.values())))
 
     def remove(self, entry: Entry) -> None:
         position = self.shown.index(entry) if entry in self.shown else 0
         neighbours = self.shown[position + 1 : position + 2] or self.shown[:position][-1:]
         self._drop([entry.source])
-        self._restock(next(iter(neighbours), None))
+        self._on_files_changed(next(iter(neighbours), None))
 
     def clear(self) -> None:
-        self.entries, self.filter, self.only_samples = {}, Filter(), True
-        for answers in self.answers, *self._kept.values():
-            answers.clear()
-        self._restock(None)
+        self._drop(list(self.entries))
+        self.filter = Filter()
+        self.only_samples = True
+        self._on_files_changed(None)
 
     def choose(self, entry: Entry | None) -> None:
         if entry is not self.current:
@@ -185,11 +161,11 @@ class Gallery(QObject):
         return self.entries.get(source if source.number is None else replace(source, number=None))
 
     def record(self, result: Result, selection: Selection) -> None:
-        """Keep a picture's result, unless it has one."""
+        """Keep an image's result, unless it has one already."""
         entry = self.entries.get(result.source)
         if entry and entry not in self.answers:
             self.answers[entry] = Answer.of(result, selection)
-            self.touch()
+            self.refresh_soon()
 
     def forget_results(self) -> None:
         self.answers.clear()
@@ -208,8 +184,8 @@ class Gallery(QObject):
         self._arrange()
         self.shown_changed.emit()
 
-    def touch(self) -> None:
-        """Results or the threshold have changed."""
+    def refresh_soon(self) -> None:
+        """Refresh the list shortly, because results or the threshold have changed."""
         if not self._soon.isActive():
             self._soon.start()
 
@@ -222,11 +198,12 @@ class Gallery(QObject):
         self.results_changed.emit()
 
     def _drop(self, sources: Iterable[Source]) -> None:
-        for entry in map(self.entries.pop, sources):
-            for answers in self.answers, *self._kept.values():
-                answers.pop(entry, None)
+        dropped = [self.entries.pop(source) for source in sources]
+        self._store.forget_answers(dropped)
+        for entry in dropped:  # The store may have let go of the open variant's answers.
+            self.answers.pop(entry, None)
 
-    def _restock(self, current: Entry | None) -> None:
+    def _on_files_changed(self, current: Entry | None) -> None:
         self.refresh()
         self.changed.emit()
         self.choose(current)
@@ -238,16 +215,21 @@ class Gallery(QObject):
             case "name":
                 self.shown.sort(key=lambda entry: entry.name.casefold())
             case "label":
-                bests = {entry: self.best(entry) for entry in self.shown}
-                ranks = {e: (s <= self.threshold, label, -s) for e, (label, s) in bests.items()}
-                self.shown.sort(key=ranks.__getitem__)
+                self.shown.sort(key=self._rank_by_label)
             case "highest score":
                 self.shown.sort(key=lambda entry: -self.best(entry)[1])
             case "lowest score":
                 self.shown.sort(key=lambda entry: (entry not in self.answers, self.best(entry)[1]))
 
+    def _rank_by_label(self, entry: Entry) -> tuple[bool, str, float]:
+        """Sort by label and then by score, with the files in which nothing was found last."""
+        label, score = self.best(entry)
+        return score <= self.threshold, label, -score
+
     def _passes(self, entry: Entry) -> bool:
-        wanted, score, error = self.filter, self.best(entry)[1], self.answer(entry).error
+        wanted = self.filter
+        _, score = self.best(entry)
+        error = self.answer(entry).error
         if wanted.differs and entry not in self.differences:
             return False
         if wanted.outcome == "failed":

@@ -90,7 +90,8 @@ class Intake(QObject):
         """The folders of pasted images."""
         self.folder: Path | None = None
         """The folder that was opened last."""
-        self._started = self._watching = False
+        self._started = False
+        self._watching = False
         channel.answered.connect(self._on_sorted)
         channel.failed.connect(self._next)
         channel.cancelled.connect(self._next)

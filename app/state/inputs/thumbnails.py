@@ -1,4 +1,4 @@
-"""Small pictures for the gallery, read only when a row is painted."""
+"""Thumbnails for the gallery, which are read only when their row is painted."""
 
 from collections import OrderedDict, deque
 from contextlib import suppress
@@ -30,8 +30,10 @@ class Shrink(Request):
             if self.source.kind == "picture":
                 return self.source, read_thumbnail(self.source.path, SIDE)
             with Video(self.source.path) as video:
-                if (frame := video.read(0)) is not None:
-                    (small := Image.fromarray(frame)).thumbnail((SIDE, SIDE))
+                frame = video.read(0)
+                if frame is not None:
+                    small = Image.fromarray(frame)
+                    small.thumbnail((SIDE, SIDE))
                     return self.source, np.asarray(small)
         return self.source, None
 
@@ -49,7 +51,7 @@ class Thumbnails(QObject):
         channel.answered.connect(self._on_shrunk)
 
     def get(self, source: Source) -> Array | None:
-        """The thumbnail if it is there; if not, `arrived` follows."""
+        """Return a thumbnail if it has been read. Otherwise read it, and emit `arrived`."""
         if source in self._kept:
             self._kept.move_to_end(source)
         elif source.kind in ("picture", "video") and source not in self._waiting:
@@ -65,7 +67,8 @@ class Thumbnails(QObject):
             self._channel.send(Shrink(self._waiting[-1]))
 
     def _on_shrunk(self, answer: tuple[Source, Array | None]) -> None:
-        source, self._kept[source] = answer
+        source, thumbnail = answer
+        self._kept[source] = thumbnail
         if source in self._waiting:
             self._waiting.remove(source)
         if len(self._kept) > MOST_KEPT:

@@ -1,4 +1,4 @@
-"""Run all: every input without a result, in short slices between which other requests get in."""
+"""Run every input that has no result, in short slices between which other requests are served."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +8,14 @@ from time import perf_counter
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import NetworkCache, Variant
-from app.state.inputs.gallery import Answer, Answers, Entry, Gallery
+from app.networks import NetworkCache, Slot
+from app.state.inputs.gallery import Answers, Entry, Gallery
 from app.worker import Channel, Priority, Request
 from engine import Progress
 from engine.model import Selection
 from engine.runtime import run_sample
-from engine.vision import Sample, Video, stream_samples
+from engine.variants import Answer, LoadedVariant
+from engine.vision import Sample, Source, Video, stream_samples
 
 SLICE_S = 0.1
 
@@ -22,31 +23,37 @@ SLICE_S = 0.1
 @dataclass(frozen=True)
 class Slice:
     results: list[Answer]
-    """Each of one result."""
+    """Each of these holds a single result."""
     last: bool
-    share: float = 0.0
-    """How much of the last result's file is behind it, if that is a video."""
+    video_fraction: float = 0.0
+    """How far into its video the last result is."""
 
 
 @dataclass(frozen=True)
 class RunSlice(Request):
-    variant: Variant
+    loaded: LoadedVariant
     samples: Iterator[Sample]
     selection: Selection
+    slot: Slot
     priority = Priority.BACKGROUND
 
     def run(self, networks: NetworkCache, progress: Progress) -> Slice:
-        network, results = networks.network(self.variant, progress), []
+        network = networks.network(self.loaded, progress, self.slot)
+        results = []
         end = perf_counter() + SLICE_S
         for sample in self.samples:
             results.append(Answer.of(run_sample(network, sample), self.selection))
             if perf_counter() > end:
-                source = sample.source
-                length = (
-                    _frame_count(source.path) if source.kind == "video" and source.number else 0
-                )
-                return Slice(results, False, min((source.number or 0) / length, 1) if length else 0)
+                return Slice(results, False, _video_fraction(sample.source))
         return Slice(results, last=True)
+
+
+def _video_fraction(source: Source) -> float:
+    """Return how far into its video a frame is. It is 0 for other inputs."""
+    if source.kind != "video" or not source.number:
+        return 0.0
+    frame_count = _frame_count(source.path)
+    return min(source.number / frame_count, 1) if frame_count else 0.0
 
 
 @lru_cache(maxsize=1)
@@ -56,32 +63,40 @@ def _frame_count(path: Path) -> int:
 
 
 class Batch(QObject):
-    """Results that have arrived are kept when a run is cancelled, and the next one goes on."""
+    """Runs a variant on all files. After a cancellation, the next start goes on from there."""
 
     changed = Signal()
     finished = Signal()
     cancelled = Signal()
 
-    def __init__(self, parent: QObject, gallery: Gallery, channel: Channel) -> None:
+    def __init__(
+        self, parent: QObject, gallery: Gallery, channel: Channel, slot: Slot = "open"
+    ) -> None:
         super().__init__(parent)
         self.paused = False
-        self.total = self.done = self.runs = 0
-        """Files in this run, those finished, and the pictures and frames that they held."""
+        self.total = 0
+        """The number of files in this run."""
+        self.done = 0
+        self.runs = 0
+        """The number of images and frames that have run."""
         self.seconds = 0.0
-        self._gallery, self._channel = gallery, channel
+        self._gallery = gallery
+        self._channel = channel
+        self._slot = slot
         self._request: RunSlice | None = None
-        """Letting go of it ends the stream's decoding threads."""
+        """The request that is sent for every slice. Dropping it ends its decoding threads."""
         self._answers: Answers = {}
         self._open: tuple[Entry, Answer] | None = None
         """The file whose frames or items are still coming."""
-        self._open_share = self._sent_at = 0.0
+        self._open_fraction = 0.0
+        self._sent_at = 0.0
         channel.answered.connect(self._on_slice)
         channel.failed.connect(self.cancel)
-        gallery.changed.connect(self._take_in)
+        gallery.changed.connect(self._on_files_changed)
 
     @property
     def running(self) -> bool:
-        """Also while paused."""
+        """Whether a run is under way, even if it is paused."""
         return self._request is not None
 
     @property
@@ -89,33 +104,38 @@ class Batch(QObject):
         return self.runs / self.seconds if self.seconds else 0.0
 
     @property
-    def share(self) -> float:
-        return (self.done + self._open_share) / self.total if self.total else 0.0
+    def fraction_done(self) -> float:
+        return (self.done + self._open_fraction) / self.total if self.total else 0.0
 
     @property
     def seconds_left(self) -> float | None:
-        return self.seconds * (1 / self.share - 1) if self.share else None
+        return self.seconds * (1 / self.fraction_done - 1) if self.fraction_done else None
 
-    def start(self, variant: Variant, answers: Answers, selection: Selection) -> None:
-        """Run what is not yet among `answers`, and add to those."""
+    def start(self, loaded: LoadedVariant, answers: Answers, selection: Selection) -> None:
+        """Run the files that are not among `answers`, and add their results to those."""
         self._abandon()
         sources = [entry.source for entry in self._gallery.entries.values() if entry not in answers]
         self._answers = answers
-        self.total, self.done, self.runs, self.seconds = len(sources), 0, 0, 0.0
-        self._request = RunSlice(variant, stream_samples(variant.model, sources), selection)
+        self.total = len(sources)
+        self.done = 0
+        self.runs = 0
+        self.seconds = 0.0
+        self._request = RunSlice(
+            loaded, stream_samples(loaded.model, sources), selection, self._slot
+        )
         self.pause(self.paused)
 
-    def _take_in(self) -> None:
-        """Files came or went."""
+    def _on_files_changed(self) -> None:
+        """Start again with the files that are open now."""
         if self._request:
-            self.start(self._request.variant, self._answers, self._request.selection)
+            self.start(self._request.loaded, self._answers, self._request.selection)
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
         if self._request and not paused and not self._channel.busy:
             self._sent_at = perf_counter()
             self._channel.send(self._request)
-        self._gallery.touch()
+        self._gallery.refresh_soon()
         self.changed.emit()
 
     def toggle(self) -> None:
@@ -134,12 +154,13 @@ class Batch(QObject):
 
     def _abandon(self) -> None:
         self._channel.cancel()
-        self._open, self._open_share = None, 0.0
+        self._open = None
+        self._open_fraction = 0.0
 
     def _on_slice(self, piece: Slice) -> None:
         self.seconds += perf_counter() - self._sent_at
         self.runs += len(piece.results)
-        self._open_share = piece.share
+        self._open_fraction = piece.video_fraction
         if not piece.last:
             self.pause(self.paused)
         for answer in piece.results:
@@ -160,9 +181,12 @@ class Batch(QObject):
     def _close_entry(self) -> None:
         if self._open:
             self._answers.setdefault(*self._open)
-            self._open, self.done = None, self.done + 1
+            self._open = None
+            self.done += 1
 
     def _end(self) -> None:
-        self._request, self._open, self.paused = None, None, False
+        self._request = None
+        self._open = None
+        self.paused = False
         self._gallery.refresh()
         self.changed.emit()

@@ -1,58 +1,43 @@
-"""An earlier variant beside the current one: its answer on screen, and where the two differ."""
+"""Show another variant's answer beside the open one's, and find the inputs where they differ."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import NetworkCache, Variant
+from app.networks import NetworkCache
 from app.state.inputs.gallery import Answers, Entry, Filter, Gallery
 from app.state.notices import Notices
 from app.state.predict.batch import Batch
 from app.state.predict.viewer import Predict, Viewer
 from app.state.variant.active import ActiveVariant
-from app.state.variant.devices import Devices
-from app.state.variant.setup import Run, Setup
-from app.state.variant.trust import Trust
-from app.state.variant.watch import stamp
+from app.state.variant.opener import VariantOpener
 from app.state.workers import Workers
 from app.worker import Channel, Chore, Request
 from engine import Progress
-from engine.errors import Error, ModelError
-from engine.model import Model, Selection
+from engine.errors import Error
+from engine.model import Selection
 from engine.tolerances import OTHER_VARIANT
+from engine.variants import LoadedVariant, Measurement
 from engine.vision import Result, compare_answers, controls
 
 
 @dataclass(frozen=True)
-class Reopen(Request):
-    setup: Setup
-    title = "Opening the other variant"
+class BuildOther(Request):
+    """Builds the other variant's network, or releases it if `loaded` is None."""
 
-    def run(self, networks: NetworkCache, progress: Progress) -> Model:
-        model = self.setup.load(progress)
-        if stamp(model.files.paths) != self.setup.stamp:
-            raise ModelError(f"The files of {model.name} have changed since that run.")
-        return model
-
-
-@dataclass(frozen=True)
-class Hold(Request):
-    """Build the network beside the current one, or for None let go of it."""
-
-    variant: Variant | None
+    loaded: LoadedVariant | None
     title = "Building the other variant"
 
-    def run(self, networks: NetworkCache, progress: Progress) -> Variant | None:
-        networks.release(only_beside=True)
-        if self.variant:
-            networks.network(self.variant, progress)
-        return self.variant
+    def run(self, networks: NetworkCache, progress: Progress) -> LoadedVariant | None:
+        networks.release("compared")
+        if self.loaded:
+            networks.network(self.loaded, progress, "compared")
+        return self.loaded
 
 
 class Contrast(QObject):
-    """`answer` is the other variant's, for the viewer's input. `key_of` files answers."""
+    """Runs a second variant on the input that is on screen, and on request on all inputs."""
 
     changed = Signal()
 
@@ -62,86 +47,98 @@ class Contrast(QObject):
         viewer: Viewer,
         gallery: Gallery,
         batch: Batch,
-        devices: Devices,
-        trust: Trust,
+        opener: VariantOpener,
         workers: Workers,
         notices: Notices,
-        key_of: Callable[[Setup], object],
     ) -> None:
         super().__init__(active)
-        self.run: Run | None = None
-        self.variant: Variant | None = None
+        self.measurement: Measurement | None = None
+        """The measurement by which the user chose the other variant."""
+        self.loaded: LoadedVariant | None = None
         self.answer: Result | None = None
+        """The other variant's result for the input on screen."""
         self.compared: int | None = None
-        """On how many files, once the differences have been looked for."""
+        """The number of files that were compared, once the search for differences has ended."""
         self.searching = False
-        self._active, self._viewer, self._gallery, self._own = active, viewer, gallery, batch
-        self._devices, self._trust, self._notices, self._key_of = devices, trust, notices, key_of
-        self._opening, self._counting = Channel(workers.files), workers.picture_channel()
-        self._building, self._running, slices = (Channel(workers.opencl) for _ in range(3))
-        self.batch = Batch(self, gallery, slices)
-        for channel in self._opening, self._building, self._running, slices:
-            channel.failed.connect(self._on_failure)
-        for channel in self._opening, self._building:
-            channel.cancelled.connect(self._on_cancel)
-        self._opening.answered.connect(self._on_opened)
+        self._active = active
+        self._viewer = viewer
+        self._gallery = gallery
+        self._own_batch = batch
+        self._opener = opener
+        self._notices = notices
+        self._building = Channel(workers.opencl)
+        self._running = Channel(workers.opencl)
+        self._counting = workers.image_channel()
+        slices = Channel(workers.opencl)
+        self.batch = Batch(self, gallery, slices, "compared")
+        for source in opener, self._building, self._running, slices:
+            source.failed.connect(self._on_failure)
+        opener.cancelled.connect(self._on_cancel)
+        opener.opened.connect(self._on_opened)
+        self._building.cancelled.connect(self._on_cancel)
         self._building.answered.connect(self._on_built)
         self._running.answered.connect(self._show)
         self._counting.answered.connect(self._on_counted)
         for each in batch, self.batch:
-            each.finished.connect(self._go_on)
+            each.finished.connect(self._continue_search)
             each.cancelled.connect(self.stop_searching)
-        viewer.answered.connect(self._ask)
+        viewer.answered.connect(self._predict)
         viewer.selection_changed.connect(self._search_again)
         active.changed.connect(self._on_variant)
         gallery.changed.connect(self.stop_searching)
 
     @property
     def phrases(self) -> list[str] | None:
-        """What the current variant loses, adds or changes on screen. None if that is not known."""
-        ours = self._viewer.answer
-        return (
-            differences(self.answer, ours, self._viewer.selection) if ours and self.answer else None
-        )
+        """What the open variant loses, adds or changes on screen, or None if that is unknown."""
+        own = self._viewer.answer
+        if not (own and self.answer):
+            return None
+        return _differences(self.answer, own, self._viewer.selection)
 
-    def choose(self, run: Run | None) -> None:
-        self.run = self.variant = None
+    def choose(self, measurement: Measurement | None) -> None:
+        """Compare with the variant of a measurement, or with nothing."""
+        self.measurement = None
+        self.loaded = None
         self.stop_searching()
-        self._opening.cancel()
-        self._building.send(Hold(None))
-        self.run = run
-        if run and run.setup:
-            self._opening.send(Reopen(run.setup))
-        self._ask()
+        self._opener.cancel()
+        self._building.send(BuildOther(None))
+        self.measurement = measurement
+        if measurement and measurement.variant:
+            self._opener.open(measurement.variant)
+        self._predict()
 
     def search(self) -> None:
-        """Run both on every file, and then show only those on which they differ."""
+        """Run both variants on every file, and then list only those on which they differ."""
         self.searching = True
-        self._go_on()
+        self._continue_search()
 
     def stop_searching(self) -> None:
-        self.searching, self.compared, self._gallery.differences = False, None, {}
+        self.searching = False
+        self.compared = None
+        self._gallery.differences = {}
         self.batch.cancel()
         self._counting.cancel()
         if self._gallery.filter.differs:
             self._gallery.narrow(Filter())
         self.changed.emit()
 
-    def _go_on(self) -> None:
-        gallery, selection, own = self._gallery, self._viewer.selection, self._active.variant
-        if not (self.searching and own and self.variant and self.run and self.run.setup):
+    def _continue_search(self) -> None:
+        """Start the search's next stage: one variant's runs, the other's, or the comparison."""
+        gallery = self._gallery
+        selection = self._viewer.selection
+        own = self._active.loaded
+        if not (self.searching and own and self.loaded):
             return self.changed.emit()
-        if controls(own.model) != controls(self.variant.model):  # Classes against boxes.
+        if controls(own.model) != controls(self.loaded.model):  # Such as classes against boxes.
             return self._on_counted({})
-        theirs = gallery.answers_of(self._key_of(self.run.setup))
+        others = gallery.answers_of(self.loaded, selection)
         if gallery.waiting:
-            self._own.start(own, gallery.answers, selection)
-        elif len(theirs) < len(gallery.entries):
-            self.batch.start(self.variant, theirs, selection)
+            self._own_batch.start(own, gallery.answers, selection)
+        elif len(others) < len(gallery.entries):
+            self.batch.start(self.loaded, others, selection)
         else:
-            self._counting.send(
-                Chore(partial(_count, dict(theirs), dict(gallery.answers), selection))
-            )
+            compare = partial(_compare_all, dict(others), dict(gallery.answers), selection)
+            self._counting.send(Chore(compare))
         self.changed.emit()
 
     def _search_again(self) -> None:
@@ -149,38 +146,32 @@ class Contrast(QObject):
             self.search()
 
     def _on_counted(self, found: dict[Entry, str]) -> None:
-        self.searching, self.compared = False, len(found)
-        self._gallery.differences = {entry: how for entry, how in found.items() if how}
+        self.searching = False
+        self.compared = len(found)
+        self._gallery.differences = {entry: text for entry, text in found.items() if text}
         self._gallery.narrow(Filter(differs=bool(self._gallery.differences)))
         self.changed.emit()
 
-    def _on_opened(self, model: Model) -> None:
-        assert self.run and self.run.setup
-        setup = self.run.setup
-        if not self._trust.knows(model):
-            self._on_failure(Error(f"{model.name} has code of its own. Open it, and allow it."))
-        elif device := self._devices.find(setup.device):
-            self._building.send(Hold(Variant(model, device, setup.options, beside=True)))
-        else:
-            self.choose(None)
+    def _on_opened(self, loaded: LoadedVariant) -> None:
+        self._building.send(BuildOther(loaded))
 
-    def _on_built(self, variant: Variant | None) -> None:
-        self.variant = variant
-        self._ask()
-        self._go_on()
+    def _on_built(self, loaded: LoadedVariant | None) -> None:
+        self.loaded = loaded
+        self._predict()
+        self._continue_search()
 
     def _on_variant(self) -> None:
         self.stop_searching()
-        if self.run and self._active.is_at(self.run.setup):
+        if self.measurement and self._active.is_at(self.measurement.variant):
             self.choose(None)
 
-    def _ask(self) -> None:
+    def _predict(self) -> None:
         viewer = self._viewer
-        if self.variant and viewer.answer and viewer.still and not viewer.playing:
-            self._running.send(Predict(self.variant, viewer.still))
+        if self.loaded and viewer.answer and viewer.still and not viewer.playing:
+            self._running.send(Predict(self.loaded, viewer.still, "compared"))
         else:
             self._running.cancel()
-        if self.run or self.answer:
+        if self.measurement or self.answer:
             self._show(None)
 
     def _show(self, answer: Result | None) -> None:
@@ -188,7 +179,7 @@ class Contrast(QObject):
         self.changed.emit()
 
     def _on_cancel(self) -> None:
-        if self.run:
+        if self.measurement:
             self.choose(None)
 
     def _on_failure(self, error: Error) -> None:
@@ -196,17 +187,17 @@ class Contrast(QObject):
         self._notices.post("contrast", f"The other variant cannot be compared. {error}")
 
 
-def differences(reference: Result, other: Result, selection: Selection) -> list[str] | None:
+def _differences(reference: Result, other: Result, selection: Selection) -> list[str] | None:
     agreement = compare_answers(reference, other, OTHER_VARIANT, selection)
     return list(agreement.differences) if agreement else None
 
 
-def _count(theirs: Answers, ours: Answers, selection: Selection) -> dict[Entry, str]:
-    """For each file that both could answer: how its first differing result does, or nothing."""
+def _compare_all(reference: Answers, other: Answers, selection: Selection) -> dict[Entry, str]:
+    """Describe the first differing result of each comparable file. It is "" if none differs."""
     found = {}
-    for entry, answer in ours.items():
-        pairs = zip(theirs[entry].results, answer.results, strict=False)
-        known = [how for a, b in pairs if (how := differences(a, b, selection)) is not None]
-        if known:
-            found[entry] = ", ".join(next(filter(None, known), ()))
+    for entry, answer in other.items():
+        pairs = zip(reference[entry].results, answer.results, strict=False)
+        phrases = [_differences(expected, actual, selection) for expected, actual in pairs]
+        if any(each is not None for each in phrases):
+            found[entry] = ", ".join(next(filter(None, phrases), ()))
     return found

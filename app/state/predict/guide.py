@@ -17,6 +17,8 @@ FOR_PHOTOS = {"resnet18": "Classify with ResNet-18", "yolo-fastest": "Detect wit
 
 
 class Guide(QObject):
+    """Shows the demo's samples, offers real models, and posts the notes on a model."""
+
     def __init__(
         self,
         active: ActiveVariant,
@@ -27,8 +29,12 @@ class Guide(QObject):
         notices: Notices,
     ) -> None:
         super().__init__(active)
-        self._active, self._models, self._gallery = active, models, gallery
-        self._batch, self._live, self._notices = batch, live, notices
+        self._active = active
+        self._models = models
+        self._gallery = gallery
+        self._batch = batch
+        self._live = live
+        self._notices = notices
         models.opened.connect(self._on_opened)
         models.changed.connect(self._withdraw_notes)
         active.changed.connect(self._run_samples)
@@ -51,9 +57,9 @@ class Guide(QObject):
         return "\n".join(note.text for note in sorted(notes, key=lambda note: not note.is_warning))
 
     def _run_samples(self) -> None:
-        if self._active.variant and self._gallery.only_samples and self._gallery.entries:
-            variant = self._active.variant
-            self._batch.start(variant, self._gallery.answers, variant.model.selection)
+        if self._active.loaded and self._gallery.only_samples and self._gallery.entries:
+            loaded = self._active.loaded
+            self._batch.start(loaded, self._gallery.answers, loaded.model.selection)
 
     def _withdraw_notes(self) -> None:
         """Dismiss the notes once a change of settings has made them out of date."""
@@ -66,12 +72,10 @@ class Guide(QObject):
             text = (
                 "The built-in model knows only drawn shapes, so its boxes on a photo mean nothing."
             )
-            if size_mb := [
-                EXAMPLES[name].download_mb
-                for name in FOR_PHOTOS
-                if EXAMPLES[name].status == "download"
-            ]:
-                text += f" These download once (up to {max(size_mb):.0f} MB)."
+            examples = [EXAMPLES[name] for name in FOR_PHOTOS]
+            sizes_mb = [each.download_mb for each in examples if each.status == "download"]
+            if sizes_mb:
+                text += f" These download once (up to {max(sizes_mb):.0f} MB)."
             offers = {title: partial(self._models.open, name) for name, title in FOR_PHOTOS.items()}
             self._notices.post("offer", text, "info", offers)
         else:

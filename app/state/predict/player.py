@@ -15,7 +15,10 @@ RATE_FRAMES = 20
 
 
 def frames_per_s(times: Sequence[float]) -> float | None:
-    return (len(times) - 1) / (times[-1] - times[0]) if times and times[-1] > times[0] else None
+    """Return the rate of frames that were shown at these times, if there are enough to tell."""
+    if not times or times[-1] <= times[0]:
+        return None
+    return (len(times) - 1) / (times[-1] - times[0])
 
 
 class Player(QObject):
@@ -24,12 +27,12 @@ class Player(QObject):
     def __init__(self, parent: QObject, viewer: Viewer) -> None:
         super().__init__(parent)
         self.latencies_ms: deque[float] = deque(maxlen=HISTORY)
-        """The network's, on the latest frames."""
+        """The network's latency on each of the latest frames."""
         self.dropped = 0
         self._viewer = viewer
         self._shown_at: deque[float] = deque(maxlen=RATE_FRAMES)
         self._zero_s = 0.0
-        """When frame 0 was due."""
+        """The time at which frame 0 was due."""
         self._ended = False
         self._due = QTimer(self, singleShot=True, timerType=Qt.TimerType.PreciseTimer)
         self._due.timeout.connect(self._fetch)
@@ -50,14 +53,15 @@ class Player(QObject):
 
     @property
     def frames_per_s(self) -> float | None:
-        """As they reach the screen."""
+        """The rate at which frames reach the screen."""
         return frames_per_s(self._shown_at)
 
     def toggle(self) -> None:
         if self.playing:
             self.pause()
         elif self.video and not self._viewer.leaving:
-            self._viewer.playing, self.dropped = True, 0
+            self._viewer.playing = True
+            self.dropped = 0
             self.seek(0 if self._ended else self.position)
             self.changed.emit()
 
@@ -70,25 +74,29 @@ class Player(QObject):
         if self.video and not self._viewer.leaving:
             self._due.stop()
             self._shown_at.clear()
-            self._zero_s, self._ended = perf_counter() - frame / self.video.fps, False
+            self._zero_s = perf_counter() - frame / self.video.fps
+            self._ended = False
             self._show(frame)
 
     def forget(self) -> None:
         """Drop the figures, which were of another video or network."""
         self.latencies_ms.clear()
         self._shown_at.clear()
-        self.dropped, self._ended = 0, False
+        self.dropped = 0
+        self._ended = False
         self.changed.emit()
 
     def _on_settled(self) -> None:
         if not self.video:
             return
-        if (answer := self._viewer.answer) and not answer.error:
+        answer = self._viewer.answer
+        if answer and not answer.error:
             self.latencies_ms.append(answer.network_ms)
         if self._viewer.failure:
             self.pause()
         if self.playing:
-            self._shown_at.append(now := perf_counter())
+            now = perf_counter()
+            self._shown_at.append(now)
             wait_s = self._zero_s + (self.position + 1) / self.video.fps - now
             self._due.start(max(0, round(wait_s * 1e3)))
         self.changed.emit()

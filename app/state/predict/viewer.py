@@ -6,7 +6,7 @@ from time import perf_counter
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import NetworkCache, Variant
+from app.networks import NetworkCache, Slot
 from app.worker import Channel, Priority, Request
 from engine import Progress
 from engine.devices import Lost
@@ -14,6 +14,7 @@ from engine.errors import Error, InputError
 from engine.graph import Array
 from engine.model import Selection
 from engine.runtime import run_sample
+from engine.variants import LoadedVariant
 from engine.vision import (
     Figure,
     Finding,
@@ -28,16 +29,16 @@ from engine.vision import (
 )
 
 SMALLEST_LEVEL = 700
-"""Pictures are halved until their long side is below this, so that they shrink without jags."""
+"""Images are halved until both dimensions are below this, so that they shrink smoothly."""
 
 
 @dataclass(frozen=True, eq=False)
 class Still:
-    """A decoded picture or frame. A tensor, a bad file and a video's end have no `levels`."""
+    """A decoded image or frame. A tensor, a bad file and a video's end have no `levels`."""
 
     source: Source
     levels: tuple[Array, ...] = ()
-    """The picture, then ever smaller copies."""
+    """The image, followed by copies that are each half as large as the last."""
     video: Video | None = None
     decode_ms: float = 0.0
     error: str | None = None
@@ -54,41 +55,47 @@ class Decode(Request):
     priority = Priority.INTERACTIVE
 
     def run(self, networks: NetworkCache, progress: Progress) -> Still:
-        source, video, picture, start = self.source, None, None, perf_counter()
+        start = perf_counter()
+        source = self.source
+        video = None
+        image = None
         losses: list[str] = []
         try:
             if source.kind == "video":
                 source = replace(source, number=source.number or 0)
                 video = self.video or Video(source.path)
-                picture = video.read(source.number or 0, progress)
-                if picture is None and not source.number:
+                image = video.read(source.number or 0, progress)
+                if image is None and not source.number:
                     raise InputError(f"{source.path} has no frame that OpenCV can decode.")
             elif source.kind == "picture":
-                picture = read_image(source.path, self.white_level, losses.append)
+                image = read_image(source.path, self.white_level, losses.append)
         except InputError as error:
             return Still(source, video=video if source.number else None, error=str(error))
         decode_ms = (perf_counter() - start) * 1e3
-        levels, warning = () if picture is None else halvings(picture), " ".join(losses) or None
+        levels = () if image is None else _pyramid(image)
+        warning = " ".join(losses) or None
         return Still(source, levels, video, decode_ms, None, warning, self.white_level)
 
 
-def halvings(picture: Array) -> tuple[Array, ...]:
+def _pyramid(image: Array) -> tuple[Array, ...]:
     import cv2
 
-    levels = [picture]
-    while max(size := levels[-1].shape[1::-1]) >= SMALLEST_LEVEL and min(size) > 1:
+    levels = [image]
+    while max(levels[-1].shape[:2]) >= SMALLEST_LEVEL and min(levels[-1].shape[:2]) > 1:
         levels.append(cv2.resize(levels[-1], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
     return tuple(levels)
 
 
 @dataclass(frozen=True)
 class Predict(Request):
-    variant: Variant
+    loaded: LoadedVariant
     still: Still
+    slot: Slot = "open"
     priority = Priority.INTERACTIVE
 
     def run(self, networks: NetworkCache, progress: Progress) -> Result:
-        model, still = self.variant.model, self.still
+        model = self.loaded.model
+        still = self.still
         try:
             same_white = still.white_level == model.preprocessing.white_level
             decoded = still.levels and (same_white or still.source.kind != "picture")
@@ -99,14 +106,14 @@ class Predict(Request):
                 sample = load_sample(model, still.source)
         except InputError as error:
             return Result(still.source, error=str(error))
-        result = run_sample(networks.network(self.variant, progress), sample)
+        result = run_sample(networks.network(self.loaded, progress, self.slot), sample)
         if result.prediction and is_heavy(model):  # Outlines are traced here, and then remembered.
             result.prediction.figures(result.findings(model.selection))
         return result
 
 
 class Viewer(QObject):
-    """`answer` always belongs to `still` and to the current variant, or is None."""
+    """Decodes and runs the input on screen. Any `answer` is the open variant's, for `still`."""
 
     changed = Signal()
     answered = Signal()
@@ -115,9 +122,9 @@ class Viewer(QObject):
     picked_changed = Signal()
     overlay_changed = Signal()
     settled = Signal()
-    """Nothing more will come for the latest `show`."""
+    """Emitted when nothing more will come for the latest `show`."""
     ran_out = Signal()
-    """The frame asked for lies past the video's end."""
+    """Emitted when the frame that was asked for lies past the video's end."""
 
     def __init__(self, parent: QObject, decoding: Channel, running: Channel) -> None:
         super().__init__(parent)
@@ -129,16 +136,17 @@ class Viewer(QObject):
         self.findings: list[Finding] = []
         self.figures: list[Figure] = []
         self.picked: int | None = None
-        """A position in `findings`."""
+        """The index in `findings` of the one that the user has picked."""
         self.overlay: Array | None = None
         self.playing = False
-        """If so, a frame is held back until its answer is there, and they appear together."""
-        self._variant: Variant | None = None
+        """While a video plays, each frame is held back until it can appear with its answer."""
+        self._loaded: LoadedVariant | None = None
         self._newest: Still | None = None
         self._earlier: Result | None = None
         """The answer that a second run replaces. It is shown again if the device is lost."""
         self._asked_for: Path | None = None
-        self._decoding, self._running = decoding, running
+        self._decoding = decoding
+        self._running = running
         decoding.answered.connect(self._on_still)
         running.answered.connect(self._on_answer)
         running.failed.connect(self._on_failure)
@@ -158,7 +166,7 @@ class Viewer(QObject):
 
     @property
     def given(self) -> Source | Sample | None:
-        """The same for an analysis. A live frame cannot be read again."""
+        """The input for a profile or a check: its source, or the sample itself if it is live."""
         sample = self.sample
         return sample if not sample or sample.source.kind == "live" else sample.source
 
@@ -180,16 +188,18 @@ class Viewer(QObject):
             self._decoding.cancel()
             self._on_still(None)
 
-    def show_frame(self, source: Source, picture: Array) -> None:
-        """One that is decoded already."""
+    def show_frame(self, source: Source, image: Array) -> None:
+        """Show a frame that is decoded already."""
         self._asked_for = source.path
-        self._on_still(Still(source, halvings(picture), white_level=self._white_level))
+        self._on_still(Still(source, _pyramid(image), white_level=self._white_level))
 
-    def use(self, variant: Variant | None) -> None:
-        self._variant, self.answer = variant, None
+    def use(self, loaded: LoadedVariant | None) -> None:
+        """Run the input on screen with another variant."""
+        self._loaded = loaded
+        self.answer = None
         still = self._newest
         if (
-            variant
+            loaded
             and still
             and still.source.kind == "picture"
             and still.white_level != self._white_level
@@ -201,7 +211,7 @@ class Viewer(QObject):
 
     @property
     def _white_level(self) -> float | None:
-        return self._variant.model.preprocessing.white_level if self._variant else None
+        return self._loaded.model.preprocessing.white_level if self._loaded else None
 
     def run(self) -> None:
         """Forget the answer, and ask for a new one."""
@@ -213,7 +223,7 @@ class Viewer(QObject):
     def select(self, selection: Selection) -> None:
         self.selection = selection
         picked = None if self.picked is None else self.findings[self.picked]
-        self._find()
+        self._select_findings()
         self.picked = self.findings.index(picked) if picked in self.findings else None
         self.findings_changed.emit()
         self.selection_changed.emit()
@@ -224,11 +234,11 @@ class Viewer(QObject):
             self.picked_changed.emit()
 
     def set_overlay(self, rgba: Array | None) -> None:
-        """Lay a picture of the network's input frame over the image, until the answer changes."""
+        """Lay an image in the network's input coordinates over the input, until the next answer."""
         self.overlay = rgba
         self.overlay_changed.emit()
 
-    def _find(self) -> None:
+    def _select_findings(self) -> None:
         prediction = self.answer.prediction if self.answer else None
         self.findings = prediction.select(self.selection) if prediction else []
         self.figures = prediction.figures(self.findings) if prediction else []
@@ -237,16 +247,16 @@ class Viewer(QObject):
         if still and still.video and not (still.levels or still.error):
             self.ran_out.emit()
             return
-        if still and self._variant and still.levels and still.white_level != self._white_level:
+        if still and self._loaded and still.levels and still.white_level != self._white_level:
             return self.show(still.source)
         self._newest = still
-        if not (self.playing and self._variant):
+        if not (self.playing and self._loaded):
             self._present(None)
         self._ask()
 
     def _ask(self) -> None:
-        if self._variant and self._newest and not self._newest.error:
-            self._running.send(Predict(self._variant, self._newest))
+        if self._loaded and self._newest and not self._newest.error:
+            self._running.send(Predict(self._loaded, self._newest))
         else:
             self._running.cancel()
             self.settled.emit()
@@ -261,9 +271,12 @@ class Viewer(QObject):
         self.settled.emit()
 
     def _present(self, answer: Result | None, failure: str = "") -> None:
-        is_new, self._earlier = self.still is not self._newest, None
-        self.still, self.answer, self.failure = self._newest, answer, failure
-        self._find()
+        is_new = self.still is not self._newest
+        self._earlier = None
+        self.still = self._newest
+        self.answer = answer
+        self.failure = failure
+        self._select_findings()
         self.picked = None
         if not (self.playing and answer):  # On a video, it would blink until the next is drawn.
             self.overlay = None

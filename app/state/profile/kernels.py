@@ -1,11 +1,11 @@
 """The selected step's kernel: its source, trials of other candidates, and the user's pins."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
-from app.networks import NetworkCache, Variant
+from app.networks import NetworkCache
 from app.state.profile.profiles import Profiles
 from app.state.variant.active import ActiveVariant
 from app.state.variant.models import Models
@@ -13,6 +13,7 @@ from app.worker import Priority, Request
 from engine import Progress
 from engine.errors import InputError
 from engine.planning import Step, named_candidate
+from engine.variants import LoadedVariant
 
 if TYPE_CHECKING:
     from engine.profiling import Trial
@@ -20,16 +21,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ReadSteps(Request):
-    variant: Variant
+    loaded: LoadedVariant
     priority = Priority.INTERACTIVE
 
     def run(self, networks: NetworkCache, progress: Progress) -> tuple[Step, ...]:
-        return networks.network(self.variant, progress).steps
+        return networks.network(self.loaded, progress).steps
 
 
 @dataclass(frozen=True)
 class Try(Request):
-    variant: Variant
+    loaded: LoadedVariant
     step: int
     label: str
     title = "Trying a kernel"
@@ -37,23 +38,26 @@ class Try(Request):
     def run(self, networks: NetworkCache, progress: Progress) -> "Trial":
         from engine.profiling import try_kernel
 
-        return try_kernel(networks.network(self.variant, progress), self.step, self.label, progress)
+        return try_kernel(networks.network(self.loaded, progress), self.step, self.label, progress)
 
 
 class Kernels(QObject):
-    """A trial changes nothing. A pin changes the model, and so makes a new variant."""
+    """Times and pins other kernels for a step. A trial changes nothing, but a pin does."""
 
     changed = Signal()
 
     def __init__(self, active: ActiveVariant, models: Models, profiles: Profiles) -> None:
         super().__init__(active)
-        self._active, self._models, self._profiles = active, models, profiles
+        self._active = active
+        self._models = models
+        self._profiles = profiles
         self.steps: tuple[Step, ...] = ()
         self.label = ""
-        """The candidate in view."""
+        """The label of the candidate that is shown."""
         self.refusal = ""
         self._trials: list[Trial] = []
-        self._reading, self.trying = self._active.channel(), self._active.channel()
+        self._reading = active.channel()
+        self.trying = active.channel()
         self._reading.answered.connect(self._on_steps)
         self.trying.answered.connect(self._on_trial)
         self.trying.failed.connect(lambda error: self._view_own(str(error)))
@@ -68,19 +72,20 @@ class Kernels(QObject):
 
     @property
     def trials(self) -> "list[Trial]":
-        """Of the selected step, the newest first."""
+        """The trials of the selected step, newest first."""
         return [each for each in self._trials[::-1] if each.after.name == self._profiles.selected]
 
     @property
     def pins(self) -> dict[str, str]:
-        model = self._models.model
+        model = self._active.loaded.model if self._active.loaded else self._models.model
         return dict(model.pins) if model else {}
 
     def view(self, label: str) -> None:
         """Put a candidate in view, or refuse it with the limit that it exceeds."""
         if step := self.step:
             try:
-                self.label, self.refusal = named_candidate(step.candidates, label).label, ""
+                self.label = named_candidate(step.candidates, label).label
+                self.refusal = ""
             except InputError as error:
                 self.refusal = str(error)
             self.changed.emit()
@@ -88,8 +93,9 @@ class Kernels(QObject):
     def attempt(self, label: str) -> None:
         """View a candidate, and time it."""
         self.view(label)
-        if (variant := self._active.variant) and self.step and not self.refusal:
-            self.trying.send(Try(variant, self.steps.index(self.step), self.label))
+        loaded = self._active.loaded
+        if loaded and self.step and not self.refusal:
+            self.trying.send(Try(loaded, self.steps.index(self.step), self.label))
             self.changed.emit()
 
     def toggle_pin(self) -> None:
@@ -101,13 +107,12 @@ class Kernels(QObject):
             self.set_pins(pins)
 
     def set_pins(self, pins: dict[str, str]) -> None:
-        if model := self._models.model:
-            self._models.revise(replace(model, pins=pins))
+        self._models.set_pins(pins)
 
     def _on_variant(self) -> None:
         self._trials = []
-        if variant := self._active.variant:
-            self._reading.send(ReadSteps(variant))
+        if loaded := self._active.loaded:
+            self._reading.send(ReadSteps(loaded))
         self._on_steps(())
 
     def _on_steps(self, steps: tuple[Step, ...]) -> None:
@@ -119,5 +124,6 @@ class Kernels(QObject):
         self.changed.emit()
 
     def _view_own(self, refusal: str = "") -> None:
-        self.label, self.refusal = self.step.candidate.label if self.step else "", refusal
+        self.label = self.step.candidate.label if self.step else ""
+        self.refusal = refusal
         self.changed.emit()

@@ -1,66 +1,58 @@
-"""The runs that were measured or opened, the one on show, and the one selected step."""
+"""Profile the open variant, and track the measurement that is shown and its selected step."""
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
 import engine
-from app.networks import NetworkCache, Variant
+from app.networks import NetworkCache
 from app.state.notices import Notices
 from app.state.predict.viewer import Viewer
 from app.state.settings import Settings
 from app.state.variant.active import ActiveVariant
 from app.state.variant.devices import Devices
-from app.state.variant.setup import Run, Setup
 from app.state.workers import Workers
 from app.worker import Request
 from engine import Progress
 from engine.devices import stored_peaks
 from engine.errors import Error
+from engine.model import Model
 from engine.profiling import Profile
 from engine.reports import read_report
 from engine.runtime import InputLike
-from engine.vision import takes_pixels
+from engine.variants import LoadedVariant, Measurement, MeasurementStore, Variant
+from engine.vision import Source, takes_pixels
 
 QUICK_SECONDS = 0.5
-MAX_QUICK_RUNS = 50
-"""Variants that are kept. Other runs, and named or pinned ones, stay until they are removed."""
+_PAUSE_STEPS = 20
+_PAUSE_STEP_S = QUICK_SECONDS / 30
 
 
 @dataclass(frozen=True)
 class Method:
-    """How a full profile is measured. Without `runs`, it makes a few seconds' worth."""
+    """How a full profile is measured. Without `runs` or `seconds`, it takes a few seconds."""
 
     runs: int | None = None
-    batch: int = 1
     baseline: bool = False
+    """Whether the model is also timed without OpenCL."""
     seconds: float | None = None
-    """In place of `runs`."""
+    """The length of a sustained run, which takes the place of `runs`."""
 
 
 @dataclass(frozen=True)
 class Measure(Request):
-    variant: Variant
+    loaded: LoadedVariant
     source: InputLike
     method: Method
     title = "Profiling"
 
     def run(self, networks: NetworkCache, progress: Progress) -> Profile:
-        variant, method = self.variant, self.method
-        with ExitStack() as stack:
-            if method.batch == 1:
-                network = networks.network(variant, progress)
-            else:
-                options = asdict(replace(variant.options, batch=method.batch))
-                network = engine.compile(
-                    variant.model, variant.device, **options, progress=progress
-                )
-                stack.enter_context(network)
+        method = self.method
+        with networks.at_own_batch(self.loaded, progress) as network:
             return engine.profile(
                 network,
                 self.source,
@@ -73,19 +65,20 @@ class Measure(Request):
 
 @dataclass(frozen=True)
 class QuickProfile(Request):
-    """The quick profile that every new variant gets."""
+    """Makes the brief profile that every new variant gets."""
 
-    variant: Variant
+    loaded: LoadedVariant
     source: InputLike
 
     def run(self, networks: NetworkCache, progress: Progress) -> Profile:
-        network = networks.network(self.variant, progress)
-        for _ in range(20):  # The window is drawing the new answer, which would slow a CPU's runs.
-            progress("", None)
-            time.sleep(QUICK_SECONDS / 30)
-        return engine.profile(
-            network, self.source, seconds=QUICK_SECONDS, limits=False, progress=progress
-        )
+        with networks.at_own_batch(self.loaded, progress) as network:
+            # The window is drawing the new answer, which would slow a CPU's runs.
+            for _ in range(_PAUSE_STEPS):
+                progress("", None)
+                time.sleep(_PAUSE_STEP_S)
+            return engine.profile(
+                network, self.source, seconds=QUICK_SECONDS, limits=False, progress=progress
+            )
 
 
 @dataclass(frozen=True)
@@ -98,13 +91,17 @@ class ReadReport(Request):
 
 
 class Profiles(QObject):
-    """`current` belongs to the session's variant. `shown` may be any run, and views say so."""
+    """Adds measurements to the store, and emits `changed` whenever the store's list changes.
+
+    `current` is a measurement of the open variant. `shown` may be any, and the views then say so.
+    """
 
     changed = Signal()
     step_selected = Signal()
 
     def __init__(
         self,
+        store: MeasurementStore,
         active: ActiveVariant,
         viewer: Viewer,
         devices: Devices,
@@ -113,18 +110,22 @@ class Profiles(QObject):
         settings: Settings,
     ) -> None:
         super().__init__(active)
-        self._active, self._viewer, self._devices = active, viewer, devices
-        self._workers, self._notices, self._settings = workers, notices, settings
         self.method = Method(baseline=settings.get("baseline", False))
-        self.runs: list[Run] = []
-        self.current: Run | None = None
+        self.target_ms: float | None = settings.get("target_ms", 0.0) or None
         self.failure = ""
         self.selected: str | None = None
-        """The selected step's name, which outlasts a new profile."""
-        self.measuring, self.quick = active.channel(), active.channel()
-        self._picked: Run | None = None
-        self.last_number = 0
-        self.target_ms: float | None = settings.get("target_ms", 0.0) or None
+        """The name of the selected step, which stays selected in a new profile."""
+        self.measuring = active.channel()
+        self.quick = active.channel()
+        self._store = store
+        self._active = active
+        self._viewer = viewer
+        self._devices = devices
+        self._workers = workers
+        self._notices = notices
+        self._settings = settings
+        self._current_id = ""
+        self._picked_id = ""
         self.measuring.answered.connect(lambda profile: self._on_measured(profile, "full"))
         self.quick.answered.connect(lambda profile: self._on_measured(profile, "quick"))
         for channel in self.measuring, self.quick:
@@ -132,24 +133,32 @@ class Profiles(QObject):
             channel.cancelled.connect(self.changed)
         active.changed.connect(self._on_variant)
         active.obstacle_changed.connect(self.changed)
-        viewer.changed.connect(self._give_way)
+        viewer.changed.connect(self._on_new_input)
         devices.peaks_changed.connect(self._on_peaks)
 
     @property
-    def shown(self) -> Run | None:
-        return self._picked or self.current
+    def measurements(self) -> list[Measurement]:
+        return list(self._store.measurements)
 
     @property
-    def baseline(self) -> Run | None:
-        pinned = self._settings.get("pinned", "")
-        return next((run for run in self.runs if run.id == pinned), None)
+    def current(self) -> Measurement | None:
+        return self._store.find(self._current_id)
 
     @property
-    def variants(self) -> list[Run]:
-        """The newest run of each variant but the current one, newest first."""
-        newest = {run.setup.key: run for run in self.runs if run.setup}
-        newest.pop(self._active.setup.key if self._active.setup else "", None)
-        return sorted(newest.values(), key=lambda run: -run.number)
+    def shown(self) -> Measurement | None:
+        return self._store.find(self._picked_id) or self.current
+
+    @property
+    def baseline(self) -> Measurement | None:
+        """The measurement that the user has chosen to compare the others with."""
+        return self._store.find(self._settings.get("pinned", ""))
+
+    @property
+    def other_variants(self) -> list[Measurement]:
+        """The newest measurement of each variant but the open one, newest first."""
+        newest = {each.variant_key: each for each in self.measurements if each.variant}
+        others = [each for each in newest.values() if not self._active.is_at(each.variant)]
+        return sorted(others, key=lambda each: -each.number)
 
     @property
     def busy(self) -> bool:
@@ -157,8 +166,9 @@ class Profiles(QObject):
 
     @property
     def step(self) -> int | None:
-        """The selected step's place in the run on show."""
-        steps = self.shown.profile.layers if self.shown else ()
+        """The index of the selected step in the profile that is shown."""
+        shown = self.shown
+        steps = shown.profile.layers if shown else ()
         return next((index for index, s in enumerate(steps) if s.name == self.selected), None)
 
     def set_method(self, method: Method) -> None:
@@ -170,45 +180,46 @@ class Profiles(QObject):
         self._settings.set("target_ms", ms)
         self.changed.emit()
 
-    def aimed(self, run: Run) -> Profile:
-        """Its profile with the user's target, if there is one."""
-        return replace(run.profile, target_ms=self.target_ms or run.profile.target_ms)
+    def with_target(self, measurement: Measurement) -> Profile:
+        """Return the measurement's profile with the user's target latency, if there is one."""
+        profile = measurement.profile
+        return replace(profile, target_ms=self.target_ms or profile.target_ms)
 
-    def pin(self, run: Run | None) -> None:
-        """Make it the baseline that others are compared with."""
-        self._settings.set("pinned", run.id if run else "")
+    def pin(self, measurement: Measurement | None) -> None:
+        """Make a measurement the baseline."""
+        self._settings.set("pinned", measurement.id if measurement else "")
         self.changed.emit()
 
-    def amend(self, run: Run, **fields: Any) -> None:
-        if old := next((each for each in self.runs if each.id == run.id), None):
-            new = self.runs[self.runs.index(old)] = replace(old, **fields)
-            self.current, self._picked = (
-                new if r is old else r for r in (self.current, self._picked)
-            )
-            self.changed.emit()
-
-    def record(self, profile: Profile, origin: str) -> None:
-        """Add a run of the current variant that was measured elsewhere."""
-        self._add(profile, origin, self._active.setup)
+    def amend(self, measurement: Measurement, **fields: Any) -> None:
+        self._store.amend(measurement, **fields)
         self.changed.emit()
 
-    def take_back(self, runs: Sequence[Run]) -> None:
-        """From an earlier start."""
-        self.runs = sorted([*runs, *self.runs], key=lambda run: run.number)
+    def record(self, profile: Profile, origin: str, variant: Variant) -> None:
+        """Add a measurement that another part of the session has made."""
+        self._add(profile, origin, variant)
+        self.changed.emit()
+
+    def restore(self, measurements: Sequence[Measurement]) -> None:
+        """Add measurements that were saved at an earlier start."""
+        for measurement in measurements:
+            self._store.restore(measurement)
         self._prune()
         self.changed.emit()
 
     def measure(self) -> None:
-        if variant := self._active.variant:
+        """Make a full profile of the open variant."""
+        if self._active.loaded:
             self.quick.cancel()
-            variant = variant.selecting(self._viewer.selection)
-            self.measuring.send(Measure(variant, self._viewer.given, self.method))
-            self.failure, self._picked = "", None
+            loaded = self._active.loaded.with_selection(self._viewer.selection)
+            self.measuring.send(Measure(loaded, self._viewer.given, self.method))
+            self.failure = ""
+            self._picked_id = ""
             self.changed.emit()
 
-    def show(self, run: Run | None) -> None:
-        """Put a run in every view. None goes back to the current one."""
-        self._picked = None if run is self.current else run
+    def show(self, measurement: Measurement | None) -> None:
+        """Show a measurement in every view. None goes back to the open variant's."""
+        is_other = measurement is not None and measurement.id != self._current_id
+        self._picked_id = measurement.id if measurement and is_other else ""
         self.changed.emit()
 
     def select(self, name: str | None) -> None:
@@ -220,12 +231,13 @@ class Profiles(QObject):
         if self.shown:
             self.select(self.shown.profile.layers[index].name)
 
-    def remove(self, run: Run) -> None:
-        self.runs.remove(run)
-        self.current = None if self.current is run else self.current
-        self.show(None if self._picked is run else self._picked)
+    def remove(self, measurement: Measurement) -> None:
+        self._store.remove(measurement)
+        self.changed.emit()
 
     def open(self, path: Path) -> None:
+        """Read a JSON report, add it to the store and show it."""
+
         def add(profile: Profile) -> None:
             self.show(self._add(profile, path.name))
             self._notices.reveal("Variants" if profile.score else "Layers")
@@ -235,23 +247,18 @@ class Profiles(QObject):
 
         self._workers.in_background(ReadReport(path), add, refuse)
 
-    def _add(self, profile: Profile, origin: str, setup: Setup | None = None) -> Run:
-        self.last_number += 1
-        self.runs.append(run := Run(self.last_number, profile, origin, setup))
+    def _add(self, profile: Profile, origin: str, variant: Variant | None = None) -> Measurement:
+        measurement = self._store.add(profile, origin, variant)
         self._prune()
-        return run
+        return measurement
 
     def _prune(self) -> None:
-        """A variant needs one quick run."""
-        held, quick = (self._picked, self.baseline), [r for r in self.runs if r.origin == "quick"]
-        newest = {run.kind: run for run in quick}
-        kept = sorted(newest.values(), key=lambda run: run.number)[-MAX_QUICK_RUNS:]
-        self.runs = [r for r in self.runs if r.origin != "quick" or r.name or r in (*held, *kept)]
+        self._store.prune({self._picked_id, self._settings.get("pinned", "")})
 
     def _on_measured(self, profile: Profile, origin: str) -> None:
-        self.current = self._add(profile, origin, self._active.setup)
+        self._current_id = self._add(profile, origin, self._active.variant).id
         self.changed.emit()
-        if origin == "full":  # It measures the peaks if they are not known.
+        if origin == "full":  # A full profile measures the device's peaks if they are unknown.
             self._devices.peaks_changed.emit()
 
     def _on_failure(self, error: Error) -> None:
@@ -259,34 +266,43 @@ class Profiles(QObject):
         self.changed.emit()
 
     def _on_variant(self) -> None:
-        if self.current:  # The user moved on. A report opened during start-up stays on show.
-            self._picked = None
-        self.current, self.failure = None, ""
+        if self._current_id:  # A report that was opened during start-up stays on screen.
+            self._picked_id = ""
+        self._current_id = ""
+        self.failure = ""
         self._profile_quickly()
         self.changed.emit()
 
     def _profile_quickly(self) -> None:
-        if variant := self._active.variant:
-            still = self._viewer.still
-            usable = still and still.levels and still.source.kind != "live"
-            timed = still and still.source.kind == "picture" and takes_pixels(variant.model)
-            given = still.source if still and usable and (timed or variant.model.own_size) else None
-            self.quick.send(QuickProfile(variant, given))
+        loaded = self._active.loaded
+        if loaded:
+            self.quick.send(QuickProfile(loaded, self._input_to_profile(loaded.model)))
 
-    def _give_way(self) -> None:
+    def _input_to_profile(self, model: Model) -> Source | None:
+        """Return the input on screen if it affects the timings, and otherwise None for noise."""
+        still = self._viewer.still
+        if not (still and still.levels) or still.source.kind == "live":
+            return None
+        times_host_work = still.source.kind == "picture" and takes_pixels(model)
+        return still.source if times_host_work or model.own_size else None
+
+    def _on_new_input(self) -> None:
         """Start the quick profile again, behind the prediction that the user is waiting for."""
-        variant, image, run = self._active.variant, self._viewer.image, self.current
-        resized = (
-            variant
-            and variant.model.own_size
-            and image is not None
-            and run
-            and run.profile.model.input_shape[2:] != image.shape[:2]
-        )
-        if (self.quick.busy or resized) and not self._viewer.playing:
+        if (self.quick.busy or self._size_has_changed()) and not self._viewer.playing:
             self._profile_quickly()
 
+    def _size_has_changed(self) -> bool:
+        """Return whether a model that runs at each image's size was profiled at another size."""
+        loaded = self._active.loaded
+        image = self._viewer.image
+        current = self.current
+        if not (loaded and loaded.model.own_size and current) or image is None:
+            return False
+        return current.profile.model.input_shape[2:] != image.shape[:2]
+
     def _on_peaks(self) -> None:
-        run, variant = self.current, self._active.variant
-        if run and variant and (peaks := stored_peaks(variant.device)) != run.profile.peaks:
-            self.amend(run, profile=replace(run.profile, peaks=peaks))
+        current = self.current
+        if current and self._active.loaded:
+            peaks = stored_peaks(self._active.loaded.device)
+            if peaks != current.profile.peaks:
+                self.amend(current, profile=replace(current.profile, peaks=peaks))

@@ -1,4 +1,4 @@
-"""Tuning the current variant, and telling the user what it won."""
+"""Tune the open variant, store the result for its device, and tell the user what it gained."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject
 
-from app.networks import NetworkCache, Variant
+from app.networks import NetworkCache
 from app.state.notices import Level, Notices
 from app.state.variant.active import ActiveVariant
 from app.state.variant.devices import Devices
@@ -16,6 +16,7 @@ from app.worker import Request
 from engine import Progress
 from engine.devices import Device
 from engine.runtime import USUAL_SECONDS, forget_tuning
+from engine.variants import LoadedVariant
 
 if TYPE_CHECKING:
     from engine.runtime import TuningResult
@@ -23,14 +24,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Tune(Request):
-    variant: Variant
+    loaded: LoadedVariant
     title = "Tuning"
 
     def run(self, networks: NetworkCache, progress: Progress) -> "TuningResult":
         from engine.runtime import tune_and_store
 
         try:
-            return tune_and_store(networks.network(self.variant, progress), USUAL_SECONDS, progress)
+            return tune_and_store(networks.network(self.loaded, progress), USUAL_SECONDS, progress)
         finally:
             networks.release()  # The next build uses what was stored, even after a cancellation.
 
@@ -49,9 +50,10 @@ class Tuning(QObject):
         self, active: ActiveVariant, models: Models, devices: Devices, notices: Notices
     ) -> None:
         super().__init__(active)
-        self._active, self._models = active, models
-        self._devices, self._notices = devices, notices
-        self._variant: Variant | None = None
+        self._active = active
+        self._devices = devices
+        self._notices = notices
+        self._loaded: LoadedVariant | None = None
         self.channel = active.channel()
         self._forgetting = active.channel()
         self._forgetting.answered.connect(self._on_forgotten)
@@ -61,10 +63,11 @@ class Tuning(QObject):
             changed.connect(partial(notices.dismiss, "tuning"))
 
     def tune(self) -> None:
-        if (variant := self._active.variant) and not self.channel.busy:
-            self._variant = variant
+        loaded = self._active.loaded
+        if loaded and not self.channel.busy:
+            self._loaded = loaded
             self._notices.dismiss("tuning")
-            self.channel.send(Tune(variant))
+            self.channel.send(Tune(loaded))
 
     def forget(self) -> None:
         """Go back to the default kernels on this device, for every model."""
@@ -78,13 +81,14 @@ class Tuning(QObject):
         self._renew_variant()
 
     def _on_tuned(self, tuning: "TuningResult") -> None:
-        variant, self._variant = self._variant, None
+        loaded = self._loaded
+        self._loaded = None
         offers: dict[str, Callable[[], object]] = (
             {"Compare": partial(self._notices.reveal, "Runs")} if tuning.changes else {}
         )
-        assert variant
-        said = " ".join(tuning.sentences(variant.model))
-        text = f"Tuning {variant.model.name} on {variant.device.name}: {said}"
+        assert loaded
+        said = " ".join(tuning.sentences(loaded.model))
+        text = f"Tuning {loaded.model.name} on {loaded.device.name}: {said}"
         if tuning.remaining:
             offers["Tune more"] = self.tune
         level: Level = "warning" if tuning.problem else "info"
@@ -93,8 +97,9 @@ class Tuning(QObject):
             self._renew_variant()
 
     def _on_stopped(self) -> None:
-        variant, self._variant = self._variant, None
-        if variant is self._active.variant:
+        loaded = self._loaded
+        self._loaded = None
+        if loaded is self._active.loaded:
             text = "Tuning was stopped. What it found is kept."
             self._notices.post("tuning", text, "info", {"Go on": self.tune})
             self._renew_variant()

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject
 
-import engine
-from app.networks import NetworkCache, Variant
+from app.networks import NetworkCache
 from app.state.inputs.gallery import Gallery
 from app.state.notices import Notices
 from app.state.predict.batch import Batch
@@ -25,6 +24,7 @@ from engine.model import Model, Selection
 from engine.profiling import Profile
 from engine.reports import Evidence, write_report
 from engine.runtime import run_sources, sample_results, save_binaries
+from engine.variants import LoadedVariant
 from engine.vision import (
     ANNOTATED,
     Export,
@@ -71,14 +71,14 @@ class RunAndWrite(Write):
     export: Export
     job: Job
     sources: list[Source]
-    variant: Variant
+    loaded: LoadedVariant
 
     title = "Exporting"
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
         job = replace(self.job, overwrite=self.overwrite)
         self.export.check(self.path, job, self.sources)
-        network = networks.network(self.variant, progress)
+        network = networks.network(self.loaded, progress)
         total = estimate_count(self.sources)
         results: list[Result] = []
         with closing(ImageFolder(self.path, job)) as folder:
@@ -110,47 +110,44 @@ class Save(Write):
 
 @dataclass(frozen=True)
 class SaveBinaries(Write):
-    variant: Variant
+    loaded: LoadedVariant
 
     title = "Saving kernel binaries"
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
-        saved = save_binaries(networks.network(self.variant, progress), self.path, self.overwrite)
+        saved = save_binaries(networks.network(self.loaded, progress), self.path, self.overwrite)
         return f"Saved {', '.join(path.name for path in saved)}"
 
 
 @dataclass(frozen=True)
 class WriteC(Write):
-    variant: Variant
-    batch: int
+    loaded: LoadedVariant
     portable: bool
 
     title = "Exporting to C"
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
         check_c_folder(self.path, self.overwrite)
-        model = self.variant.model
-        device = self.variant.device
-        options = replace(self.variant.options, batch=self.batch)
-        with (
-            compile_portable(model, device, options, progress)
-            if self.portable
-            else engine.compile(model, device, **asdict(options), progress=progress)
-        ) as network:
+        loaded = self.loaded
+        if self.portable:
+            network = compile_portable(loaded.model, loaded.device, loaded.options, progress)
+        else:
+            network = loaded.compile(progress)
+        with network:
             notes = write_c(network, self.path, self.overwrite, progress)
         return " ".join([f"Saved {self.path.name}.", *notes])
 
 
 @dataclass(frozen=True)
 class WriteMovie(Write):
-    variant: Variant
+    loaded: LoadedVariant
     source: Source
     selection: Selection
     title = "Saving the video"
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
-        originals(self.variant.model, [self.source]).protect(self.path)
-        network = networks.network(self.variant, progress)
+        originals(self.loaded.model, [self.source]).protect(self.path)
+        network = networks.network(self.loaded, progress)
         total = estimate_count([self.source])
         with closing(Movie(self.path, self.overwrite)) as movie:
             for result in run_sources(network, [self.source], self.selection.threshold):
@@ -166,13 +163,13 @@ class WriteReport(Write):
 
     profile: Profile
     evidence: Evidence
-    variant: Variant
+    loaded: LoadedVariant
     inputs: tuple[Source, ...]
     title = "Saving the report"
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
-        originals(self.variant.model, self.inputs).protect(self.path)
-        samples = sample_results(networks.network(self.variant, progress), self.inputs)
+        originals(self.loaded.model, self.inputs).protect(self.path)
+        samples = sample_results(networks.network(self.loaded, progress), self.inputs)
         write_report(
             self.profile, self.path, self.overwrite, replace(self.evidence, samples=samples)
         )
@@ -210,27 +207,28 @@ class Exports(QObject):
         self._send(Save(path, True, write, self._models.model, tuple(self._gallery.entries)))
 
     def save_binaries(self, folder: Path) -> None:
-        if variant := self._active.variant:
-            self._send(SaveBinaries(folder, False, variant))
+        if loaded := self._active.loaded:
+            self._send(SaveBinaries(folder, False, loaded))
 
-    def save_c(self, folder: Path, batch: int, portable: bool) -> None:
-        if variant := self._active.variant:
-            self._send(
-                WriteC(folder, False, variant.selecting(self._viewer.selection), batch, portable)
-            )
+    def save_c(self, folder: Path, portable: bool) -> None:
+        if self._active.loaded:
+            loaded = self._active.loaded.with_selection(self._viewer.selection)
+            self._send(WriteC(folder, False, loaded, portable))
 
     def save_movie(self, path: Path) -> None:
         """Save the video on screen with its predictions drawn in."""
-        if (variant := self._active.variant) and (still := self._viewer.still):
+        loaded = self._active.loaded
+        still = self._viewer.still
+        if loaded and still:
             source = replace(still.source, number=None)
-            self._send(WriteMovie(path, True, variant, source, self._viewer.selection))
+            self._send(WriteMovie(path, True, loaded, source, self._viewer.selection))
 
     def save_page(self, profile: Profile, evidence: Evidence, path: Path) -> None:
         """Save the current variant's report as a page."""
-        if variant := self._active.variant:
-            variant = variant.selecting(self._viewer.selection)
+        if loaded := self._active.loaded:
+            loaded = loaded.with_selection(self._viewer.selection)
             inputs = tuple(self._gallery.from_current())
-            self._send(WriteReport(path, True, profile, evidence, variant, inputs))
+            self._send(WriteReport(path, True, profile, evidence, loaded, inputs))
 
     def export(self, export: Export, path: Path) -> None:
         """Write the results of the inputs that the gallery shows, after running those with none."""
@@ -240,8 +238,8 @@ class Exports(QObject):
             self._write_waiting()
         elif self._batch.running:
             self._batch.pause(False)
-        elif self._active.variant:
-            self._batch.start(self._active.variant, self._gallery.answers, self._viewer.selection)
+        elif self._active.loaded:
+            self._batch.start(self._active.loaded, self._gallery.answers, self._viewer.selection)
         else:
             self._give_up()
 
@@ -249,18 +247,18 @@ class Exports(QObject):
         return bool(export.selection or (self._models.model and is_heavy(self._models.model)))
 
     def _write_waiting(self) -> None:
-        if not (self._waiting and self._active.variant):
+        if not (self._waiting and self._active.loaded):
             return self._give_up()
         shown = self._gallery.shown
-        variant = self._active.variant
-        job = Job(variant.model, tuple(self._gallery.entries), self._viewer.selection)
+        loaded = self._active.loaded
+        job = Job(loaded.model, tuple(self._gallery.entries), self._viewer.selection)
         for export, path in self._waiting:
             asked = export.kind is not None
             if self._runs_again(export):
                 usual = selection_for(replace(job.model, selection=job.selection), export.selection)
                 own = replace(job, selection=usual)
                 sources = [entry.source for entry in shown]
-                self._send(RunAndWrite(path, asked, export, own, sources, variant))
+                self._send(RunAndWrite(path, asked, export, own, sources, loaded))
             else:
                 results = self._gallery.results(shown)
                 self._send(WriteResults(path, asked, export, job, results))

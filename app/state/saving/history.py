@@ -1,11 +1,10 @@
-"""The runs and the open images, kept in the settings folder from one start to the next."""
+"""Keep the measurements and the open images in the settings folder between starts."""
 
 import json
 import logging
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -16,12 +15,11 @@ from app.state.inputs.gallery import Entry, Gallery, entries_of
 from app.state.inputs.intake import Intake, pasted_folder
 from app.state.notices import Notices
 from app.state.profile.profiles import Profiles
-from app.state.variant.setup import Run, Setup
 from app.state.workers import Workers
 from app.worker import Chore
 from engine import settings_folder, store_json
 from engine.errors import Error
-from engine.reports import as_json, read_report
+from engine.variants import Measurement, MeasurementStore, read_measurement
 from engine.vision import Kind, Source
 
 log = logging.getLogger(__name__)
@@ -32,13 +30,14 @@ _DAMAGE = (Error, OSError, ValueError, LookupError, TypeError)
 
 
 class History(QObject):
-    """A run is a JSON report of its own, so two windows keep each other's.
+    """Saves changes shortly after they are made, and restores them at the next start.
 
-    Runs are read and written on the device's thread, since work beside it would slow a profile.
+    Files are read and written on the device's thread, since work beside it would slow a profile.
     """
 
     def __init__(
         self,
+        store: MeasurementStore,
         profiles: Profiles,
         gallery: Gallery,
         intake: Intake,
@@ -51,10 +50,10 @@ class History(QObject):
         self._intake = intake
         self._workers = workers
         self._notices = notices
-        self._runs = settings_folder() / "runs"
+        self._store = store
         self._images = settings_folder() / "images.json"
-        self._stored: dict[str, Run] = {}
-        self._had_images = self._images_changed = False
+        self._had_images = False
+        self._images_changed = False
         self._unfinished: list[Callable[[], None]] = []
         self._soon = QTimer(self, singleShot=True, interval=SAVE_AFTER_MS)
         self._soon.timeout.connect(self._save)
@@ -63,13 +62,10 @@ class History(QObject):
             signal.connect(self._on_images)
         intake.started_empty.connect(self._restore_images)
 
-    def restore_runs(self) -> None:
-        files = sorted(self._runs.glob("[0-9]*-*.json"))
-        numbers = (file.name.partition("-")[0] for file in files)
-        self._profiles.last_number = max((int(n) for n in numbers if n.isdecimal()), default=0)
-        for file in files[::-1]:
-            request = Chore(partial(_read_run, file))
-            self._workers.in_background(request, self._on_run, self._warn, on_device=True)
+    def restore_measurements(self) -> None:
+        for file in reversed(self._store.stored_files()):
+            request = Chore(partial(read_measurement, file))
+            self._workers.in_background(request, self._on_measurement, self._warn, on_device=True)
 
     def close(self) -> None:
         """Write what is still unsaved. Call it when the workers have stopped."""
@@ -88,9 +84,8 @@ class History(QObject):
             request = Chore(partial(_read_images, self._images))
             self._workers.in_background(request, self._on_restored, self._warn)
 
-    def _on_run(self, run: Run) -> None:
-        self._stored[run.id] = run
-        self._profiles.take_back([run])
+    def _on_measurement(self, measurement: Measurement) -> None:
+        self._profiles.restore([measurement])
 
     def _on_restored(self, found: tuple[dict[Source, Entry], Entry | None, set[Path]]) -> None:
         entries, current, pasted = found
@@ -107,14 +102,8 @@ class History(QObject):
 
     def _save(self) -> None:
         self._soon.stop()
-        before = self._stored
-        self._stored = {run.id: run for run in self._profiles.runs}
-        for run in before.values():
-            if run.id not in self._stored:
-                self._later(partial(self._file(run).unlink, missing_ok=True))
-        for run in self._stored.values():
-            if before.get(run.id) is not run:
-                self._later(partial(_write_run, self._file(run), run))
+        for write in self._store.pending_writes():
+            self._later(write)
         if self._images_changed:
             self._images_changed = False
             gallery = self._gallery
@@ -130,34 +119,15 @@ class History(QObject):
         self._unfinished.append(write)
         self._workers.in_background(Chore(write), settle, settle, on_device=True)
 
-    def _file(self, run: Run) -> Path:
-        return self._runs / f"{run.number:05}-{run.id}.json"
-
     def _warn(self, error: Error) -> None:
         self._notices.post("history", f"Some work is not remembered. {error}", "warning")
-
-
-def _write_run(path: Path, run: Run) -> None:
-    own = {"origin": run.origin, "name": run.name, "setup": run.setup and asdict(run.setup)}
-    store_json(path, as_json(run.profile) | {"window": own})
-
-
-def _read_run(path: Path) -> Run:
-    try:
-        profile = read_report(path)
-        own = json.loads(path.read_bytes())["window"]
-        number, _, identity = path.stem.partition("-")
-        setup = own["setup"] and Setup.from_json(own["setup"])
-        return Run(int(number), profile, str(own["origin"]), setup, str(own["name"]), identity)
-    except _DAMAGE as error:
-        raise Error(f"{path} cannot be read ({error}). Delete it if it is not needed.") from None
 
 
 def _write_images(path: Path, entries: list[Entry], current: Entry | None) -> None:
     sources = (entry.source for entry in entries)
     files = [[str(s.path), s.kind, s.origin and str(s.origin)] for s in sources]
-    place = entries.index(current) if current in entries else None
-    store_json(path, {"format": FORMAT, "current": place, "files": files})
+    index = entries.index(current) if current in entries else None
+    store_json(path, {"format": FORMAT, "current": index, "files": files})
 
 
 def _read_images(path: Path) -> tuple[dict[Source, Entry], Entry | None, set[Path]]:

@@ -11,14 +11,16 @@ from engine.errors import DeviceError
 
 
 class Split(QObject):
-    """It lives in the session's options, and ends when another model is opened."""
+    """Reads and sets the split in the session's options. Opening another model removes it."""
 
     def __init__(
         self, active: ActiveVariant, models: Models, devices: Devices, notices: Notices
     ) -> None:
         super().__init__(active)
-        self._active, self._models = active, models
-        self._devices, self._notices = devices, notices
+        self._active = active
+        self._models = models
+        self._devices = devices
+        self._notices = notices
         self._source: str | None = None
         models.opened.connect(self._on_opened)
 
@@ -29,13 +31,14 @@ class Split(QObject):
 
     @property
     def devices(self) -> list[Device]:
-        """Those that could be the second."""
+        """The devices that could run the second part."""
         devices = self._devices
         return [d for d in devices.all if d != devices.current and (d.usable or not d.has_compiler)]
 
     @property
     def layer(self) -> str | None:
-        return split[0] if (split := self._active.options.split) else None
+        split = self._active.options.split
+        return split[0] if split else None
 
     @property
     def device(self) -> Device | None:
@@ -52,8 +55,8 @@ class Split(QObject):
             self._active.configure(split=split)
 
     def _on_opened(self) -> None:
-        recipe, last = self._models.recipe, self._source
-        self._source = recipe.source if recipe else None
+        last = self._source
+        self._source = self._models.variant.source if self._models.variant else None
         if self.layer and last not in (None, self._source):
             self.set(None, None)
             self._notices.say("The new model runs on one device")

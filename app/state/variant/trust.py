@@ -16,16 +16,17 @@ class Trust(QObject):
 
     granted = Signal()
     review_asked = Signal(object)
-    """With the model whose kernels the user wants to read first."""
+    """Emitted with the model whose kernels the user wants to read first."""
 
     def __init__(self, parent: QObject, notices: Notices, settings: Settings) -> None:
         super().__init__(parent)
         self.waiting: Model | None = None
         """The model that is not run until the user allows it."""
-        self._notices, self._settings = notices, settings
+        self._notices = notices
+        self._settings = settings
 
     def admits(self, model: Model) -> bool:
-        """If it does not, it asks."""
+        """Return whether the model may be built, and ask the user if that is not known."""
         self.waiting = None if self.knows(model) else model
         self.ask()
         return not self.waiting
@@ -34,7 +35,8 @@ class Trust(QObject):
         return not model.graph.custom or _fingerprint(model) in self._settings.get("trusted", [])
 
     def ask(self) -> None:
-        if not (model := self.waiting):
+        model = self.waiting
+        if not model:
             return self._notices.dismiss("trust")
         files = ", ".join(path.name for path in model.files.kernels)
         text = (
@@ -53,7 +55,7 @@ class Trust(QObject):
         self.granted.emit()
 
     def withdraw(self, model: Model) -> None:
-        """Its code crashed or hung, so it does not run again unasked, nor at the next start."""
+        """Stop trusting code that has crashed or hung, so that it does not run again unasked."""
         trusted: list[str] = self._settings.get("trusted", [])
         self._settings.set("trusted", [each for each in trusted if each != _fingerprint(model)])
         self.admits(model)

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from PySide6.QtCore import QFileSystemWatcher, QObject, QTimer, Signal
 
+from engine.variants import file_state
+
 QUIET_MS = 400
-"""A file that is still being written is not reported yet."""
+"""A change is reported after this long without another, as the file may still be written."""
 
 
 class Watch(QObject):
     changed = Signal(str)
-    """With the file's name."""
+    """Emitted with the file's name."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -24,8 +26,9 @@ class Watch(QObject):
 
     def follow(self, paths: Iterable[Path]) -> None:
         """Watch these files, as they are now, and no others."""
-        self._stamps = {path: _stamp(path) for path in paths}
-        if watched := self._watcher.files() + self._watcher.directories():
+        self._stamps = {path: file_state(path) for path in paths}
+        watched = self._watcher.files() + self._watcher.directories()
+        if watched:
             self._watcher.removePaths(watched)
         for path in {*self._stamps, *(path.parent for path in self._stamps)}:
             self._watcher.addPath(str(path))
@@ -35,20 +38,9 @@ class Watch(QObject):
             self._quiet.start()
 
     def _compare(self) -> None:
-        changed = [path for path, old in self._stamps.items() if _stamp(path) not in (old, None)]
+        changed = [
+            path for path, old in self._stamps.items() if file_state(path) not in (old, None)
+        ]
         if changed:
             self.follow(list(self._stamps))
             self.changed.emit(changed[0].name)
-
-
-def stamp(paths: Iterable[Path]) -> str:
-    """It changes when any of the files does."""
-    return repr([*map(_stamp, paths)])
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size

@@ -36,11 +36,11 @@ class RuntimesView(Panel):
 
     def _refresh(self) -> None:
         found = self._state.agreement
-        variant = self._session.active.variant
-        file = variant.model.files.network if variant else None
+        loaded = self._session.active.loaded
+        file = loaded.model.files.network if loaded else None
         for suffixes, command in self._runtimes.items():
             command.setEnabled(bool(file and file.suffix.lower() in suffixes))
-        if not variant:
+        if not loaded:
             self.show_empty(*self._session.active.obstacle)
         elif self._state.comparing.busy:
             self.show_empty("Comparing…")

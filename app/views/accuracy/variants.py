@@ -4,7 +4,6 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 
 from app.session import Session
-from app.state.variant.setup import Run
 from app.views.files import Files
 from app.widgets import theme
 from app.widgets.basics import Panel, action, label, tool
@@ -14,6 +13,7 @@ from app.widgets.table import TableView
 from engine.colours import BLUE, VERMILION
 from engine.profiling import Profile
 from engine.reports import charts, decision, decision_table, variant_names
+from engine.variants import Measurement
 from engine.vision import METRICS
 
 # isort: split
@@ -71,7 +71,7 @@ class VariantsView(Panel):
         self.text = label(wrap=True)
         self.table = TableView()
         self.chart = TradeChart()
-        self._runs: list[Run] = []
+        self._runs: list[Measurement] = []
         self._profiles: list[Profile] = []
         self._picked = 0
         self.rest = action(
@@ -107,10 +107,10 @@ class VariantsView(Panel):
     def _refresh(self) -> None:
         if not self.watched:
             return
-        self._runs = self._state.runs
+        self._runs = self._state.measurements
         if not self._runs:
             return self.show_empty("No variant has a score", _HINT)
-        self._profiles = profiles = [self._session.profiles.aimed(run) for run in self._runs]
+        self._profiles = profiles = [self._session.profiles.with_target(run) for run in self._runs]
         names = [
             run.name or name for run, name in zip(self._runs, variant_names(profiles), strict=True)
         ]
@@ -130,10 +130,10 @@ class VariantsView(Panel):
 
     def _pick(self, row: int) -> None:
         self._picked = row
-        setup = self._runs[row].setup
+        setup = self._runs[row].variant
         self.table.select_row(row)
         self.use.setEnabled(bool(setup and not self._session.active.is_at(setup)))
 
     def _use(self) -> None:
-        if setup := self._runs[self._picked].setup:
+        if setup := self._runs[self._picked].variant:
             self._session.active.use(setup)

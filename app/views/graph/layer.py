@@ -35,7 +35,7 @@ class LayerView(QWidget):
             scrolling(holder(column(top, self.problem, self.table, None, margin=8)))
         )
         self.setLayout(column(stacked([self.facts, features], [1, 1], "layer")))
-        self._describing = session.workers.picture_channel()
+        self._describing = session.workers.image_channel()
         self._describing.answered.connect(self._show_facts)
         self._drawing.picked_changed.connect(self._refresh)
 

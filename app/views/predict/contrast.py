@@ -54,14 +54,16 @@ class ContrastBar(QFrame):
     def _refresh(self) -> None:
         session = self._session
         contrast = self._contrast
-        own = contrast.run and contrast.run.variant_key
-        others = [r for r in session.profiles.variants if r.variant_key != own]
-        runs = [contrast.run, *others] if contrast.run else others
+        own = contrast.measurement and contrast.measurement.variant_key
+        others = [r for r in session.profiles.other_variants if r.variant_key != own]
+        runs = [contrast.measurement, *others] if contrast.measurement else others
         self.setVisible(bool(runs))
         if not self.choice.view().isVisible():
-            self.choice.offer({None: "nothing"} | {run: run.title for run in runs}, contrast.run)
+            self.choice.offer(
+                {None: "nothing"} | {run: run.title for run in runs}, contrast.measurement
+            )
         for part in self.text, self.find_button:
-            part.setVisible(contrast.run is not None)
+            part.setVisible(contrast.measurement is not None)
         phrases = contrast.phrases
         self.text.setText(self._describe_current_image(phrases))
         set_role(self.text, "warning" if phrases else "muted")
@@ -83,7 +85,11 @@ class ContrastBar(QFrame):
         session = self._session
         if contrast.searching:
             # Each of the two variants makes one pass over the images.
-            passes = contrast.batch.share + 1 if contrast.batch.running else session.batch.share
+            passes = (
+                contrast.batch.fraction_done + 1
+                if contrast.batch.running
+                else session.batch.fraction_done
+            )
             return f"Stop at {passes / 2:.0%}"
         if contrast.compared is None:
             return "Find the images that differ"

@@ -200,7 +200,7 @@ class _Runner(QFrame):
         if batch.running:
             self.count.setText(f"{batch.done:,} of {batch.total:,} run")
             self.pause.setIcon(self._icons[batch.paused])
-            self._bar.setValue(round(1000 * batch.share))
+            self._bar.setValue(round(1000 * batch.fraction_done))
             self.speed.setText("Paused" if batch.paused else speed + left)
         else:
             self.count.setText(

@@ -124,17 +124,17 @@ class ImageView(Panel):
     def _show_other(self) -> None:
         contrast = self._session.contrast
         still = self._viewer.still
-        shown = contrast.run is not None and not self._viewer.playing
+        shown = contrast.measurement is not None and not self._viewer.playing
         for part in self.other, self._titles:
             part.setVisible(shown)
-        if shown and contrast.run:
+        if shown and contrast.measurement:
             answer = contrast.answer
             figures = []
             if answer and answer.prediction:
                 figures = answer.prediction.figures(answer.findings(self._viewer.selection))
             self.other.set_image(still.levels if still else ())
             self.other.set_figures(figures, None)
-            self.other_title.setText(title_with_legend(contrast.run.title, figures))
+            self.other_title.setText(title_with_legend(contrast.measurement.title, figures))
 
     def _show_labels(self) -> None:
         shown = self.labels.isChecked()

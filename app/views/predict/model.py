@@ -149,8 +149,8 @@ class ModelView(Panel):
 
     def _refresh(self) -> None:
         model = self._models.model
-        recipe = self._models.recipe
-        if not (model and recipe):
+        variant = self._models.variant
+        if not (model and variant):
             return
         settings = model.preprocessing
         head = model.head
@@ -159,12 +159,12 @@ class ModelView(Panel):
         self.facts.setText(_facts(model))
         warnings = [note.text for note in model.explanations if note.is_warning]
         notes = [note.text for note in model.explanations if not note.is_warning]
-        if recipe.changed:
-            notes.append(f"Set by you: {recipe.changed}.")
+        if variant.changed_settings:
+            notes.append(f"Set by you: {variant.changed_settings}.")
         for widget, lines in (self.warnings, warnings), (self.notes, notes):
             widget.setText("\n".join(lines))
             widget.setVisible(bool(lines))
-        self.reset.setEnabled(bool(recipe.changed))
+        self.reset.setEnabled(bool(variant.changed_settings))
         files = ", ".join(path.name for path in model.files.weights)
         self.weights.setText(
             "Random (timing only)" if model.timing_only else files or "In the model"
@@ -197,10 +197,10 @@ class ModelView(Panel):
 
     def _show_received(self) -> None:
         answer = self._session.viewer.answer
-        variant = self._session.active.variant
+        loaded = self._session.active.loaded
         pixels = answer.sample.pixels if answer and answer.sample else None
         self.received.set_image(
-            [as_rgb(pixels, variant.model)] if variant and pixels is not None else []
+            [as_rgb(pixels, loaded.model)] if loaded and pixels is not None else []
         )
 
     def _on_typed(self, key: str) -> None:

@@ -26,7 +26,7 @@ class OutputsView(Panel):
         super().__init__("table-large", "")
         self._session = session
         self._viewer = session.viewer
-        self._drawing = session.workers.picture_channel()
+        self._drawing = session.workers.image_channel()
         self._files = Files(self, session)
         self._masking = False
         self.output = Picker("Output")
@@ -68,16 +68,16 @@ class OutputsView(Panel):
 
     def _refresh(self) -> None:
         answer = self._viewer.answer
-        variant = self._session.active.variant
+        loaded = self._session.active.loaded
         self._drawing.cancel()
-        if not (answer and answer.outputs and variant):
+        if not (answer and answer.outputs and loaded):
             self._explain()
             return
         _offer_keeping_choice(
             self.output, {name: f"{name}  ({show(a.shape)})" for name, a in answer.outputs.items()}
         )
         array = answer.outputs[self.output.value]
-        planes = planes_of(array, variant.model)
+        planes = planes_of(array, loaded.model)
         modes = [TABLE]
         if planes is not None:
             modes.append(IMAGE)
@@ -97,7 +97,7 @@ class OutputsView(Panel):
                 {None: "All channels"} | {n: f"Channel {n}" for n in range(len(planes))},
             )
         if planes is not None and self.mode.value != TABLE:
-            bgr = variant.model.preprocessing.channels == "bgr"
+            bgr = loaded.model.preprocessing.channels == "bgr"
             self._drawing.send(
                 Compute(partial(draw_planes, planes, self.channel.value, self._masking, bgr))
             )

@@ -70,10 +70,10 @@ class ResultsView(QWidget):
         viewer = self._viewer
         say = self.panel.show_empty
         answer = viewer.answer
-        if not session.active.variant:
+        if not session.active.loaded:
             offers = [self._again] if session.active.stalled else []
             say(*session.active.obstacle, *offers)
-        elif session.active.variant.model.timing_only:
+        elif session.active.loaded.model.timing_only:
             say(
                 "Timing only",
                 "The weights are random, so only the timings mean anything. "

@@ -20,9 +20,9 @@ from PySide6.QtWidgets import (
 )
 
 from app.session import Session
-from app.state.inputs.gallery import KEPT_CLASSES
 from app.widgets.basics import Slider, button, label, literal, named, tip
 from app.widgets.layouts import column, holder
+from engine.variants import KEPT_CLASSES
 from engine.vision import FLOOR, Boxes, class_count, controls, label_of, named_classes
 from engine.wording import counted
 

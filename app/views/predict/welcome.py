@@ -40,9 +40,9 @@ class Welcome(QScrollArea):
 
     def _refresh(self) -> None:
         self.setVisible(self._session.gallery.only_samples)
-        recipe = self._session.models.recipe
+        variant = self._session.models.variant
         for name, card in self.cards.items():
-            card.setChecked(recipe is not None and recipe.source == name)
+            card.setChecked(variant is not None and variant.source == name)
             example = EXAMPLES[name]
             obstacle = f" ({example.obstacle})" if example.obstacle else ""
             card.about.setText(example.description + obstacle)

@@ -54,6 +54,7 @@ class AdviceView(QFrame):
         self.runs.setSpecialValueText("auto")
         self.target.setSpecialValueText("none")
         self.target.setKeyboardTracking(False)
+        self.batch.setKeyboardTracking(False)
         for field in self.runs, self.seconds, self.batch, self.target:
             field.setFixedWidth(self.fontMetrics().horizontalAdvance("1000.00 ms") + 16)
         numbers = [label("Runs", "muted"), self.runs, label("For", "muted"), self.seconds]
@@ -68,8 +69,9 @@ class AdviceView(QFrame):
         page.setContentsMargins(10, 5, 10, 6)
         self._shown: object = None
         self._show_method()
-        for field in self.runs, self.seconds, self.batch:
+        for field in self.runs, self.seconds:
             field.valueChanged.connect(self._apply)
+        self.batch.valueChanged.connect(self._apply_batch)
         self.baseline.toggled.connect(self._apply)
         self.target.valueChanged.connect(lambda ms: profiles.set_target(ms or None))
         self.fuse.clicked.connect(lambda fuse: session.active.configure(fuse=fuse))
@@ -78,16 +80,21 @@ class AdviceView(QFrame):
 
     def _apply(self) -> None:
         runs = self.runs.value() or None
-        batch = self.batch.value()
         seconds = self.seconds.value() or None
         self.runs.setEnabled(not seconds)
-        self._profiles.set_method(Method(runs, batch, self.baseline.isChecked(), seconds))
+        self._profiles.set_method(Method(runs, self.baseline.isChecked(), seconds))
+
+    def _apply_batch(self, batch: int) -> None:
+        if batch != min(self._session.active.options.batch, MAX_BATCH):
+            self._session.active.configure(batch=batch)
 
     def _show_method(self) -> None:
-        method = self._profiles.method
-        self.baseline.setChecked((method).baseline)
-        self.batch.setValue(method.batch)
-        if self.target.value() != (target_ms := self._profiles.target_ms or 0):
+        self.baseline.setChecked(self._profiles.method.baseline)
+        batch = self._session.active.options.batch
+        if self.batch.value() != batch:
+            self.batch.setValue(batch)
+        target_ms = self._profiles.target_ms or 0
+        if self.target.value() != target_ms:
             self.target.setValue(target_ms)
         self.fuse.setChecked(self._session.active.options.fuse)
 

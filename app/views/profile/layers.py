@@ -3,7 +3,6 @@
 from PySide6.QtWidgets import QLineEdit
 
 from app.session import Session
-from app.state.variant.setup import Run
 from app.views.profile.panel import RunPanel
 from app.widgets.basics import Picker, label, named
 from app.widgets.chart import Legend, StepChart
@@ -12,6 +11,7 @@ from app.widgets.table import TableView
 from engine.profiling import tree_of
 from engine.reports import palette, tables
 from engine.tables import Table
+from engine.variants import Measurement
 
 _GROUPINGS = {"step": "Step", "block": "Block", "inner": "Inner block", "kind": "Kind"}
 
@@ -29,7 +29,7 @@ class LayerChart(RunPanel):
     def _lay_out(self) -> None:
         self.set_content(column(self._legend, self.chart, spacing=0))
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Measurement) -> None:
         profile = run.profile
         self._legend.set_colours(palette.legend(profile))
         self.chart.explain = lambda step: run.steps.explain(step)
@@ -56,7 +56,7 @@ class LayersView(LayerChart):
         parts = column(self._legend, self.chart, spacing=0), column(controls, self.table, spacing=0)
         self.set_content(stacked(parts, [1, 2], "layers"))
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Measurement) -> None:
         super().draw(run)
         self.table.set_table(self._grouped(run))
         self.table.sort_descending("ms")
@@ -65,7 +65,7 @@ class LayersView(LayerChart):
         super().mark(step)
         self.table.select_row(next((n for n, m in enumerate(self._members) if step in m), None))
 
-    def _grouped(self, run: Run) -> Table:
+    def _grouped(self, run: Measurement) -> Table:
         profile = run.profile
         by = self.grouping.value
         if by == "kind":

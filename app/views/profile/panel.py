@@ -3,10 +3,10 @@
 from PySide6.QtWidgets import QLayout, QWidget
 
 from app.session import Session
-from app.state.variant.setup import Run
 from app.views.files import Files
 from app.widgets.basics import ElidedLabel, Panel, action, tool
 from app.widgets.layouts import column, frame, row
+from engine.variants import Measurement
 
 
 class RunPanel(Panel):
@@ -20,7 +20,7 @@ class RunPanel(Panel):
         self.files = Files(self, session)
         self._waiting_hint = hint
         self._measure = action(self, "Profile", profiles.measure)
-        self._drawn: Run | None = None
+        self._drawn: Measurement | None = None
         self.caution = ElidedLabel()
         back = action(self, "Close", lambda: profiles.show(None), hint="Back to the current run")
         self._strip = frame(row(self.caution, None, tool(back)), "caution")
@@ -34,7 +34,7 @@ class RunPanel(Panel):
         super().set_content(body)
         self.refresh()
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Measurement) -> None:
         raise NotImplementedError
 
     def mark(self, step: int | None) -> None:

@@ -4,7 +4,6 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 
 from app.session import Session
-from app.state.variant.setup import Run
 from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.basics import ElidedLabel, Panel, action
@@ -13,6 +12,7 @@ from app.widgets.layouts import column, side_by_side
 from app.widgets.table import TableView
 from engine.profiling import Profile, roofline_of
 from engine.reports import headroom_table, palette
+from engine.variants import Measurement
 
 # isort: split
 import pyqtgraph as pg
@@ -88,7 +88,7 @@ class RooflineView(RunPanel):
         chart = column(self.chart.key, self.chart, spacing=0)
         self.set_content(side_by_side([chart, self.ranking], [3, 2]))
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Measurement) -> None:
         self.chart.explain = run.steps.explain
         self.chart.draw(run.profile)
         table = headroom_table(run.profile, len(run.profile.layers))

@@ -5,7 +5,6 @@ from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QLineEdit
 
 from app.session import Session
-from app.state.variant.setup import Run
 from app.views.files import Files
 from app.widgets.basics import Panel, Picker, action, label, named, switch, tool
 from app.widgets.chart import StepChart
@@ -16,6 +15,7 @@ from engine.graph import show
 from engine.profiling import Comparison, Profile, compare
 from engine.reports import comparison_table, draw_comparison, setup_changes, tables
 from engine.tables import Cell, Column, Table
+from engine.variants import Measurement
 
 COLUMNS = (
     Column("#", "d"),
@@ -40,11 +40,11 @@ class RunsView(Panel):
         self._files = Files(self, session)
         self._profiles = profiles
         self._open_report = action(self, "Open a report…", self._files.open_reports)
-        self._listed: list[Run] = []
+        self._listed: list[Measurement] = []
         self._session = session
         self._state: object = None
         self._pair: object = None
-        self._named: Run | None = None
+        self._named: Measurement | None = None
         self.comparison: Comparison | None = None
         self.list = TableView()
         self.table = TableView()
@@ -110,7 +110,7 @@ class RunsView(Panel):
     def _refresh(self) -> None:
         if not self.watched:
             return
-        runs = self._profiles.runs[::-1]
+        runs = self._profiles.measurements[::-1]
         shown = self._profiles.shown
         profiles = self._profiles
         if (state := (runs, profiles.baseline, profiles.target_ms)) != self._state:
@@ -125,13 +125,13 @@ class RunsView(Panel):
             hint = "Every profile is kept here, so that any two can be compared."
             self.show_empty("No runs yet", hint, self._open_report)
 
-    def _list(self, runs: list[Run]) -> None:
+    def _list(self, runs: list[Measurement]) -> None:
         self._listed = runs
         profiles = self._profiles
-        rows = [_row(run, profiles.aimed(run), profiles.baseline) for run in runs]
+        rows = [_row(run, profiles.with_target(run), profiles.baseline) for run in runs]
         self.list.set_table(Table(COLUMNS, rows).filled())
 
-    def _offer_commands(self, run: Run | None) -> None:
+    def _offer_commands(self, run: Measurement | None) -> None:
         self.name.setEnabled(run is not None)
         if not self.name.isModified():
             self.name.setText(run.name if run else "")
@@ -139,9 +139,11 @@ class RunsView(Panel):
         for command in self.pin, self.remove:
             command.setEnabled(run is not None)
         self.pin.setChecked(run is not None and run is self._profiles.baseline)
-        self.use.setEnabled(bool(run and run.setup and not self._session.active.is_at(run.setup)))
+        self.use.setEnabled(
+            bool(run and run.variant and not self._session.active.is_at(run.variant))
+        )
 
-    def _choose_pair(self, shown: Run | None) -> None:
+    def _choose_pair(self, shown: Measurement | None) -> None:
         """Compare the displayed run with the baseline, or else with the run before it."""
         runs = self._listed
         pinned = self._profiles.baseline
@@ -164,8 +166,8 @@ class RunsView(Panel):
         self._profiles.pin(self._profiles.shown if self.pin.isChecked() else None)
 
     def _use(self) -> None:
-        if (run := self._profiles.shown) and run.setup:
-            self._session.active.use(run.setup)
+        if (run := self._profiles.shown) and run.variant:
+            self._session.active.use(run.variant)
 
     def _compare(self) -> None:
         if len(self._listed) < 2:
@@ -215,7 +217,7 @@ class RunsView(Panel):
             self._profiles.remove(run)
 
 
-def _row(run: Run, profile: Profile, baseline: Run | None) -> tuple[Cell, ...]:
+def _row(run: Measurement, profile: Profile, baseline: Measurement | None) -> tuple[Cell, ...]:
     change = 100 * (baseline.profile.images_per_s / profile.images_per_s - 1) if baseline else None
     name = f"{run.name} (baseline)".strip() if run is baseline else run.name
     return (

@@ -1,13 +1,13 @@
 """The Summary panel, which shows a profile's findings and its time breakdown."""
 
 from app.session import Session
-from app.state.variant.setup import Run
 from app.views.profile.panel import RunPanel
 from app.widgets.basics import label
 from app.widgets.layouts import column, holder, row, scrolling
 from app.widgets.table import SmallTable
 from engine.reports import findings, setup, tables
 from engine.tables import Column, Table
+from engine.variants import Measurement
 
 
 class SummaryView(RunPanel):
@@ -27,7 +27,7 @@ class SummaryView(RunPanel):
         page = column(self.warnings, self.findings, breakdown, None, margin=10, spacing=8)
         self.set_content(scrolling(holder(page)))
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Measurement) -> None:
         profile = run.profile
         self.warnings.setText("\n".join(profile.warnings))
         self.warnings.setVisible(bool(profile.warnings))

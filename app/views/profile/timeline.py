@@ -3,7 +3,6 @@
 from PySide6.QtCore import QPointF
 
 from app.session import Session
-from app.state.variant.setup import Run
 from app.views.profile.panel import RunPanel
 from app.widgets import theme
 from app.widgets.chart import Chart, Legend, add_bars, style_band
@@ -11,6 +10,7 @@ from app.widgets.layouts import column, row, stacked
 from engine.colours import BLUE, VERMILION
 from engine.profiling import Profile
 from engine.reports import LANES, Block, blocks, palette
+from engine.variants import Measurement
 from engine.wording import duration
 
 # isort: split
@@ -149,7 +149,7 @@ class TimelineView(RunPanel):
         right = column(self._marks, row(self.latency, *self.sustained), spacing=0)
         self.set_content(stacked([left, right], [1, 1]))
 
-    def draw(self, run: Run) -> None:
+    def draw(self, run: Measurement) -> None:
         profile = run.profile
         self._kinds.set_colours(palette.legend(profile))
         self._marks.set_colours({
@@ -171,6 +171,6 @@ class TimelineView(RunPanel):
             self.profiles.select_step(step)
 
 
-def _explain(run: Run, block: Block) -> str:
+def _explain(run: Measurement, block: Block) -> str:
     what = block.name if block.step is None else run.steps.explain(block.step)
     return f"{what}\nIn this run: {duration(block.ms)}, from {duration(block.start_ms)}"

@@ -103,3 +103,14 @@ def test_a_model_that_also_takes_the_images_size_is_profiled_on_an_image(layersc
     path = models.save(Path(), text)
     outcome = layerscope("profile", path, EXAMPLES["shapes"].samples[0], "--runs", 3)
     assert outcome.status == 0 and "reprocess" in outcome.out
+
+
+def test_a_definitions_run_table_holds_unless_flags_override_it(layerscope, tmp_path):
+    (tmp_path / "a.toml").write_text('network = "shapes"\n[run]\nprecision = "fp16"\nbatch = 2\n')
+    flags = "--precision", "fp32", "--batch", "1"
+    for given, expected in ((), ("fp16", 2)), (flags, ("fp32", 1)):
+        assert (
+            layerscope("profile", "a.toml", "--runs", "2", "--report", "a.json", *given).status == 0
+        )
+        options = json.loads((tmp_path / "a.json").read_text())["options"]
+        assert (options["precision"], options["batch"]) == expected

@@ -31,8 +31,8 @@ def test_a_fused_layers_channels_are_shown_overlaid_and_saved(window, tmp_path, 
     pick(view.layer, "stem.1.1")
     settle(window)
     assert window.session.profiles.selected == "stem.1.0"
-    arrays = session.viewer.answer.sample.arrays(session.active.variant.model)
-    layers = evaluate_layers(session.active.variant.model.graph, *arrays)
+    arrays = session.viewer.answer.sample.arrays(session.active.loaded.model)
+    layers = evaluate_layers(session.active.loaded.model.graph, *arrays)
     expected = dict(layers)["stem.1.1"]
     assert (
         f"max {expected.max():.4g}" in view.statistics.text() and "0 NaN" in view.statistics.text()

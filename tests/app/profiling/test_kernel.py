@@ -22,12 +22,12 @@ def test_a_kernel_is_read_tried_pinned_and_saved(window, device, tmp_path):
     settle(window)
     ((ms, in_use_ms, _, output, group, kernel),) = view.trials.rows
     assert min(ms, in_use_ms) > 0 and (output, group, kernel) == ("same", "2", "pool group=2")
-    assert not window.session.active.variant.model.pins
+    assert not window.session.active.loaded.model.pins
 
     press(view, "Pin")
     settle(window)
     assert profiles.current.profile.layers[2].kernel == "pool group=2"
-    window.session.models.save(tmp_path / "mine.toml")
+    window.session.save_definition(tmp_path / "mine.toml")
     settle(window)
     assert engine.load(tmp_path / "mine.toml").pins == {"stem.2": "pool group=2"}
     press(view, "Unpin")

@@ -28,7 +28,7 @@ def test_a_first_start_has_layer_times_and_profile_adds_the_rest(window):
     method.baseline.click()
     command(window, "Profile").trigger()
     settle(window)
-    assert len(profiles.current.profile.run_ms) == 5 and len(profiles.runs) == 2
+    assert len(profiles.current.profile.run_ms) == 5 and len(profiles.measurements) == 2
     findings = summary.findings.text()
     assert "headroom" in findings and "Without OpenCL, OpenCV dnn" in findings
     assert "Image decoding" in dict(summary.steady.rows)
@@ -74,11 +74,13 @@ def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
     window.session.active.configure(fast_math=True)
     assert layers.empty and not window.status.timings.text.text()
     settle(window)
-    assert [run.profile.options.fast_math for run in profiles.runs] == [False, True]
+    assert [run.profile.options.fast_math for run in profiles.measurements] == [False, True]
     assert not layers.caution.isVisibleTo(layers)
 
     runs = panel(window, "Runs")
-    assert (runs.comparison.a, runs.comparison.b) == tuple(run.profile for run in profiles.runs)
+    assert (runs.comparison.a, runs.comparison.b) == tuple(
+        run.profile for run in profiles.measurements
+    )
     assert runs.changes.rows == [("Fast math", "no", "yes")]
     assert len(runs.table.rows) == len(profiles.current.profile.layers)
     pick(runs.b, "1.")
@@ -97,10 +99,10 @@ def test_a_long_profile_can_be_cancelled(window):
     panel(window, "Layers")
     profiles.set_method(Method(runs=100_000))
     profiles.measure()
-    wait_for(lambda: window.session.workers.activity and window.session.workers.activity.share)
+    wait_for(lambda: window.session.workers.activity and window.session.workers.activity.fraction)
     command(window, "Cancel").trigger()
     settle(window)
-    assert [run.id for run in profiles.runs] == [before]
+    assert [run.id for run in profiles.measurements] == [before]
     assert not window.panels["Layers"].empty and not banners(window)
 
 

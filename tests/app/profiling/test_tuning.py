@@ -43,7 +43,7 @@ def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, defin
     window = start(definition)
     command(window, "Tune").trigger()
     settle(window)
-    before, after = window.session.profiles.runs
+    before, after = window.session.profiles.measurements
     assert kernel_of(before) != kernel_of(after) and after is window.session.profiles.current
     assert "1 step improved. A run went from" in banners(window)
     press(window, "Compare")
@@ -53,7 +53,7 @@ def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, defin
 
 def test_tuning_shows_progress_and_can_be_cancelled(start, definition):
     window = start(definition)
-    session, target = window.session, window.session.active.variant
+    session, target = window.session, window.session.active.loaded
     command(window, "Tune").trigger()
     wait_for(
         lambda: (
@@ -63,4 +63,4 @@ def test_tuning_shows_progress_and_can_be_cancelled(start, definition):
     command(window, "Cancel").trigger()
     settle(window)
     assert "Tuning was stopped" in banners(window)
-    assert session.active.variant is not target and window.session.profiles.current.number == 2
+    assert session.active.loaded is not target and window.session.profiles.current.number == 2

@@ -38,8 +38,10 @@ def test_variants_are_evaluated_together_and_their_scores_come_back(start, tmp_p
     drop(window, labelled.coco(tmp_path, 8))
     settle(window)
     variants = panel(window, "Variants")
+    shown = window.session.active.loaded
     variants.rest.trigger()
     settle(window)
+    assert window.session.active.loaded is shown
     assert [row[1].split(", ")[1] for row in variants.table.rows] == ["fp16", "fp32"]
     assert "within noise" in variants.table.rows[1] and len(variants.chart.points) == 2
     answer_dialog(tmp_path / "a.html")

@@ -22,18 +22,18 @@ def test_a_board_is_picked_lost_reconnected_and_remembered(start, board):
     agents = board.agents()
     close(window)
     assert ends(agents)
-    assert start("shapes", device=None).session.active.variant.device.host == HOST
+    assert start("shapes", device=None).session.active.loaded.device.host == HOST
 
 
 def test_a_board_out_of_reach_changes_nothing_and_can_be_forgotten(start, board):
     board.configure(Port=free_port())
     window = start("shapes")
-    variant, page = window.session.active.variant, window.panels["Boards"]
+    variant, page = window.session.active.loaded, window.panels["Boards"]
     pick(window.toolbar.host, "Add a board")
     page.host.setText(HOST)
     press(page, "Connect")
     settle(window)
     assert "refused the connection" in str(banners(window))
-    assert window.session.active.variant is variant and window.toolbar.host.value == ""
+    assert window.session.active.loaded is variant and window.toolbar.host.value == ""
     press(page, "Forget")
     assert boards() == {}

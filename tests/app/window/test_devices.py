@@ -103,7 +103,7 @@ def test_a_failed_run_leaves_the_window_usable_on_another_device(start, other, r
     settle(window)
     assert results(window)[0] == "red" and not banners(window)
     close(window)
-    assert start(device=None).session.active.variant.device == other
+    assert start(device=None).session.active.loaded.device == other
 
 
 def test_a_failed_build_leads_to_its_log(start, red):

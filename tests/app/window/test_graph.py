@@ -95,7 +95,7 @@ def test_weights_that_do_not_fit_leave_timing_only_and_unsaved_work_comes_back(s
     path = files.classifier(tmp_path)
     path.write_text(path.read_text().replace("units = 3", "units = 3, bias = false"))
     window = start(path)
-    assert window.session.active.variant.model.timing_only and "do not fit" in banners(window)
+    assert window.session.active.loaded.model.timing_only and "do not fit" in banners(window)
     command(window, "Edit layers").trigger()
     editor = panel(window, "Editor")
     assert "needs 9 floats, and the file has 12" in editor.totals.text()
@@ -105,4 +105,4 @@ def test_weights_that_do_not_fit_leave_timing_only_and_unsaved_work_comes_back(s
     window = start()
     press(panel(window, "Editor"), "Save and run")
     settle(window)
-    assert not window.session.active.variant.model.timing_only
+    assert not window.session.active.loaded.model.timing_only

@@ -128,7 +128,7 @@ def test_a_window_closed_in_mid_run_leaves_nothing(start, tmp_path):
     window.session.player.toggle()
     window.session.run_all()
     pump(30)
-    remains = [weakref.ref(part) for part in (window.session, window.session.active.variant.model)]
+    remains = [weakref.ref(part) for part in (window.session, window.session.active.loaded.model)]
     close(window)
     del window
     start.windows.clear()
@@ -155,13 +155,13 @@ def test_settings_that_are_cut_short_are_kept_aside_and_unknown_ones_passed_over
     assert Path(f"{path}.damaged-1").read_text() == '{"models": {"sha'
     path.write_text('{"models": {"shapes": {"from_the_future": 1, "filter": "area"}}}')
     window = start()
-    assert window.session.active.variant.model.preprocessing.filter == "area"
+    assert window.session.active.loaded.model.preprocessing.filter == "area"
 
 
 def test_saving_over_a_definition_clears_the_windows_own_changes(start, tmp_path):
     models = (window := start(path := files.classifier(tmp_path))).session.models
     models.adjust(mean=(0.25,))
-    models.save(path)
+    window.session.save_definition(path)
     path.write_text(path.read_text().replace("0.25", "0.75"))
     models.reload()
     settle(window)

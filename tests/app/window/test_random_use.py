@@ -21,7 +21,7 @@ def right_label(target, colour):
 
 def check(window):
     session, viewer = window.session, window.session.viewer
-    target = session.active.variant
+    target = session.active.loaded
     if not target:
         assert (
             not viewer.answer
@@ -50,8 +50,11 @@ def some_move(window, rng, droppable):
         lambda: usable and session.devices.choose(rng.choice(usable)),
         lambda: pick(toolbar.precision, rng.choice(["fp32", "fp16"])),
         window.panels["Advice"].fuse.click,
-        lambda: (runs := session.profiles.variants) and session.active.use(rng.choice(runs).setup),
-        lambda: session.contrast.choose(rng.choice([None, *session.profiles.variants])),
+        lambda: (
+            (runs := session.profiles.other_variants)
+            and session.active.use(rng.choice(runs).variant)
+        ),
+        lambda: session.contrast.choose(rng.choice([None, *session.profiles.other_variants])),
         session.contrast.search,
         lambda: session.models.adjust(channels=rng.choice(["rgb", "bgr"])),
         lambda: session.gallery.step(rng.randint(-9, 9)),

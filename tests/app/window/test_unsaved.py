@@ -162,4 +162,4 @@ def test_the_window_starts_with_absurd_stored_values(start):
     }
     (settings_folder() / "window.json").write_text(json.dumps(stored))
     window = start()
-    assert results(window) and window.session.models.recipe.changes == {"filter": "area"}
+    assert results(window) and window.session.models.variant.settings == {"filter": "area"}

@@ -7,6 +7,7 @@ from PySide6.QtGui import QImage
 
 import engine
 from engine import settings_folder
+from engine.examples import EXAMPLES
 from engine.profiling import Change
 from engine.runtime.tuning_store import stored_tuning
 from tests.app.driving import (
@@ -60,9 +61,9 @@ def test_going_back_brings_the_results_back_unless_the_files_changed(two, tmp_pa
     command(two, "Reload").trigger()
     settle(two)
     assert labels(two) == {"00000-red.png": "green"}
-    two.session.contrast.choose(two.session.profiles.variants[0])
+    two.session.contrast.choose(two.session.profiles.other_variants[0])
     settle(two)
-    assert "have changed since" in banners(two) and not two.session.contrast.run
+    assert "have changed since" in banners(two) and not two.session.contrast.measurement
 
 
 def test_runs_pictures_and_the_workspace_come_back_after_a_restart(two, start):
@@ -77,7 +78,7 @@ def test_runs_pictures_and_the_workspace_come_back_after_a_restart(two, start):
     two.panels["Advice"].target.setValue(5000)
     names, profile = (
         [e.name for e in two.session.gallery.shown],
-        two.session.profiles.runs[0].profile,
+        two.session.profiles.measurements[0].profile,
     )
     close(two)
     window = start()
@@ -111,36 +112,49 @@ def test_try_shows_the_gain_and_the_answers_with_undo_and_keep(window, monkeypat
     session, advice = window.session, panel(window, "Advice")
     session.advisor.attempt(Change("an input of 96x96", input_size=(96, 96)))
     settle(window)
-    assert session.active.variant.model.image_shape == (96, 96, 3)
+    assert session.active.loaded.model.image_shape == (96, 96, 3)
     assert session.advisor.tried.compared == 4
     press(advice, "Undo")
     settle(window)
-    assert session.active.variant.model.image_shape == (128, 128, 3) and not session.advisor.tried
+    assert session.active.loaded.model.image_shape == (128, 128, 3) and not session.advisor.tried
     session.advisor.attempt(Change("fp16", precision="fp16"))
     settle(window)
     press(advice, "Keep")
-    assert window.toolbar.precision.value == "fp16" and len(session.profiles.variants) == 2
+    assert window.toolbar.precision.value == "fp16" and len(session.profiles.other_variants) == 2
 
 
-def test_tuning_that_was_tried_is_stored_only_if_kept(
-    own_cache, start, tmp_path, monkeypatch, device
+def test_tuning_that_is_tried_makes_a_variant_and_stores_nothing(
+    own_cache, window, monkeypatch, device
 ):
+    from engine.runtime import TuningResult
+
+    def pin_a_rival(network, *_):
+        step = next(step for step in network.steps if len(step.candidates) > 1)
+        return TuningResult({step.name: step.candidates[1].label}, 1, 1, 1, 0, (), ())
+
     monkeypatch.setattr("engine.variants.experiments.SECONDS", 0.05)
-    window = start(files.classifier(tmp_path))
-    panel(window, "Advice")
-    for answer in "Undo", "Keep":
-        window.session.advisor.attempt(Change("tuning", tune=True))
-        settle(window)
-        assert not stored_tuning(device).times
-        press(window.panels["Advice"], answer)
-        settle(window)
-        assert bool(stored_tuning(device).times) == (answer == "Keep")
-        assert window.session.active.variant
+    monkeypatch.setattr("engine.variants.experiments.tune", pin_a_rival)
+    active = window.session.active
+    window.session.advisor.attempt(Change("tuning", tune=True))
+    settle(window)
+    assert len(active.loaded.model.pins) == 1 and not stored_tuning(device).times
+    active.configure(fast_math=True)  # The kernels were chosen for the other options.
+    settle(window)
+    assert not active.loaded.model.pins
+
+
+def test_a_definitions_run_table_is_used_unless_a_flag_says_otherwise(start, tmp_path):
+    path = tmp_path / "half.toml"
+    path.write_text('network = "shapes"\n[run]\nprecision = "fp16"\nbatch = 2\n')
+    window = start(path, EXAMPLES["shapes"].samples[0])
+    measured = window.session.profiles.current.profile.options
+    assert (window.toolbar.precision.value, measured.batch) == ("fp16", 2) and results(window)
+    assert start(path, precision="fp32").session.active.variant.options.precision == "fp32"
 
 
 def test_the_page_leads_with_the_advice_and_has_the_evidence(two, tmp_path, answer_dialog):
     profiles = two.session.profiles
-    profiles.pin(profiles.runs[0])
+    profiles.pin(profiles.measurements[0])
     profiles.set_target(5000)
     command(two, "Verify").trigger()
     settle(two)

@@ -70,7 +70,7 @@ def test_requests_go_by_priority_then_in_order(worker):
 def test_long_work_shows_progress_and_can_be_cancelled(worker):
     channel = listen(worker, heard := [])
     channel.send(Call(endless, title="Working"))
-    wait_for(lambda: worker.activity and worker.activity.share == 0.5)
+    wait_for(lambda: worker.activity and worker.activity.fraction == 0.5)
     worker.cancel_activity()
     channel.send(Call(lambda _: threading.current_thread().name))
     wait_for(lambda: worker.idle)

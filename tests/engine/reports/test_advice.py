@@ -1,12 +1,11 @@
 from dataclasses import replace
 
-import engine
 from engine.examples import EXAMPLES
 from engine.graph import Listed
 from engine.profiling import Change, Tried, compare
 from engine.reports import advise, outcome, setup_changes
 from engine.reports.palette import step_colours
-from engine.variants import try_change
+from engine.variants import LoadedVariant, Variant, try_change
 from tests.engine.profiling.profiles import profile_of, step
 
 
@@ -41,12 +40,10 @@ def test_trying_measures_both_and_finds_the_answers_that_change(device, monkeypa
     monkeypatch.setattr("engine.variants.experiments.SECONDS", 0.05)
     photos = EXAMPLES["shapes"].samples
 
-    def at_size(size):
-        return engine.load("shapes", input_size=size)
-
-    with engine.compile(engine.load("shapes"), device) as network:
-        batched = try_change(network, Change("", batch=2), [*photos, "absent.jpg"], at_size)
-        small = try_change(network, Change("", input_size=(48, 48)), photos, at_size)
+    loaded = LoadedVariant(*Variant("shapes", device=device.key).load(), device)
+    with loaded.compile() as network:
+        batched = try_change(loaded, network, Change("", batch=2), [*photos, "absent.jpg"]).tried
+        small = try_change(loaded, network, Change("", input_size=(48, 48)), photos).tried
     assert (batched.compared, batched.differing) == (4, ())
     assert small.compared == 4 and any("loses" in how for how in small.differing)
 
