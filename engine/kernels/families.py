@@ -16,9 +16,11 @@ from engine.kernels import (
     lrn,
     matmul,
     pool,
+    recurrent,
     reduce,
     remap,
     resize,
+    roi_align,
     selection,
     transposed,
 )
@@ -67,9 +69,11 @@ _FOR_OTHER_TASKS: tuple[Family, ...] = (
     lrn.candidates,
     matmul.candidates,
     pool.candidates,
+    recurrent.candidates,
     reduce.candidates,
     remap.candidates,
     resize.candidates,
+    roi_align.candidates,
     selection.candidates,
     *_FOR_MERGED_TASKS,
 )

@@ -9,6 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from engine.formats.importing.indexing import gather
+from engine.formats.importing.movement import merged_transpose, pad
 from engine.formats.importing.values import (
     Symbol,
     Value,
@@ -16,6 +18,7 @@ from engine.formats.importing.values import (
     binary,
     constant,
     floats,
+    require_room,
     reshape,
     scaled,
     transpose,
@@ -36,17 +39,74 @@ def convolve(
     transposed: bool = False,
 ) -> Value:
     """Apply a convolution, with the weights in the layout of `ops.Conv` or `ops.ConvTranspose`."""
-    require(len(windows) <= 2, "only 1-D and 2-D convolutions are supported")
+    require(len(windows) <= 3, "only 1-D, 2-D and 3-D convolutions are supported")
     kind = ops.ConvTranspose if transposed else ops.Conv
     weights = floats(constant(weight, "weights"))
     biases = None if bias is None else floats(constant(bias, "weights"))
     scales = _per_filter(scales, weights.shape[1] * groups if transposed else len(weights))
+    if len(windows) == 3:
+        return _convolve_volume(x, weights, biases, windows, groups, scales, transposed)
     if len(windows) == 2:
         return apply(kind(weights, biases, image_window(*windows), groups, scales=scales), x)
     window = image_window(AxisWindow(), windows[0])
     row = reshape(x, (*x.shape[:2], 1, x.shape[2]))
     y = apply(kind(weights[:, :, None], biases, window, groups, scales=scales), row)
     return reshape(y, (*y.shape[:2], y.shape[3]))
+
+
+def _convolve_volume(
+    x: Value,
+    weight: Array,
+    bias: Array | None,
+    windows: Sequence[AxisWindow],
+    groups: int,
+    scales: Array | None,
+    transposed: bool,
+) -> Value:
+    """Compute a 3-D convolution as a 2-D one, so that it has the same fast kernels.
+
+    Each slice of the output is an image of the batch. Its channels are those of all the input
+    slices that its window covers.
+    """
+    batch, channels, depth, *plane = x.shape
+    require(channels % groups == 0, f"{groups} groups do not divide its {channels} channels")
+    sources = _source_slices(windows[0], depth, transposed)
+    count, taps = sources.shape
+    slices = merged_transpose(x, (0, 2, 1, 3, 4))
+    if (sources == depth).any():
+        slices = pad(slices, ((0, 0), (0, 1), (0, 0), (0, 0), (0, 0)))
+    covered = gather(slices, sources.ravel(), axis=1)
+    if groups > 1 and taps > 1:  # A group's channels must stay together.
+        grouped = reshape(covered, (batch * count, taps, groups, channels // groups, *plane))
+        covered = transpose(grouped, (0, 2, 1, 3, 4, 5))
+    images = reshape(covered, (batch * count, taps * channels, *plane))
+
+    if transposed:
+        by_group = weight.reshape(groups, -1, *weight.shape[1:]).transpose(0, 3, 1, 2, 4, 5)
+        flat = by_group.reshape(-1, *by_group.shape[3:])
+    else:
+        flat = weight.transpose(0, 2, 1, 3, 4).reshape(len(weight), -1, *weight.shape[3:])
+    y = convolve(images, flat, bias, windows[1:], groups, scales, transposed)
+    return transpose(reshape(y, (batch, count, *y.shape[1:])), (0, 2, 1, 3, 4))
+
+
+def _source_slices(window: AxisWindow, depth: int, transposed: bool) -> Array:
+    """Return the input slice for each output slice and tap. `depth` stands for one of zeros."""
+    require(min(window.stride, window.dilation) > 0, "its strides and dilations must be positive")
+    if transposed:
+        count = window.transposed_length(depth) - window.before - window.after
+    else:
+        count = (depth + window.before + window.after - window.reach) // window.stride + 1
+    require(count > 0, "its output would be empty")
+    require_room(count * window.size)
+    outputs = np.arange(count)[:, None]
+    offsets = np.arange(window.size) * window.dilation - window.before
+    sources = outputs * window.stride + offsets
+    is_real = np.ones(sources.shape, bool)
+    if transposed:
+        sources, remainder = np.divmod(outputs - offsets, window.stride)
+        is_real = remainder == 0
+    return np.where(is_real & (sources >= 0) & (sources < depth), sources, depth)
 
 
 def matmul(a: Value, b: Value, scales: Array | None = None) -> Value:

@@ -457,3 +457,55 @@ def _(op: ops.GatherElements, w: Writer) -> None:
 def _(op: ops.Pad, w: Writer) -> None:
     before, after = zip(*op.pads, strict=True)
     w("Pad", w.x, before + after, float(op.value), mode=op.mode)
+
+
+@export.register
+def _(op: ops.RoiAlign, w: Writer) -> None:
+    x, boxes, images = w.node.inputs
+    require(op.items == 1, "it can be exported with a batch of 1 only")
+    w(
+        "RoiAlign",
+        x,
+        boxes,
+        w("Cast", images, to=onnx.TensorProto.INT64),
+        output_height=op.size[0],
+        output_width=op.size[1],
+        spatial_scale=float(op.scale),
+        sampling_ratio=op.samples,
+        coordinate_transformation_mode="half_pixel" if op.half_pixel else "output_half_pixel",
+    )
+
+
+@export.register
+def _(op: ops.Recurrent, w: Writer) -> None:
+    """Write a layer for each direction. Its input weights are an identity, as `x` has products."""
+    x, *initial = w.node.inputs
+    batch, steps, _, gates, hidden = w.input_shape
+    # A cell state grows by at most 1 a step, so a larger limit has no effect from a state of 0.
+    if isinstance(op, ops.LSTM) and op.cell_clip:
+        require(op.cell_clip >= steps, "ONNX's LSTM cannot clip its cell state")
+    width = gates * hidden
+    identity = w("Unsqueeze", w("EyeLike", w("ConstantOfShape", [width, width])), [0])
+    hidden_states = []
+    cells = []
+    for index, is_backward in enumerate(op.backward):
+        own = w("Reshape", w("Gather", x, [index], axis=2), [batch, steps, width])
+        states = [w("Transpose", w("Gather", s, [index], axis=1), perm=[1, 0, 2]) for s in initial]
+        bias = np.zeros((1, 2 * width), np.float32)
+        attributes = {"hidden_size": hidden, "direction": "reverse" if is_backward else "forward"}
+        if isinstance(op, ops.GRU) and op.candidate_bias is not None:
+            bias[0, -hidden:] = op.candidate_bias[index]
+            attributes["linear_before_reset"] = 1
+        inputs = (
+            w("Transpose", own, perm=[1, 0, 2]),
+            identity,
+            op.weight[index].reshape(1, width, -1),
+        )
+        hidden_states.append(w(type(op).__name__, *inputs, bias, None, *states, **attributes))
+        if isinstance(op, ops.LSTM):
+            w.another_output("hidden")
+            cells.append(w.another_output("cell"))
+    if cells:
+        w("Transpose", w("Concat", *cells, axis=0), perm=[1, 0, 2])
+        w.name_output(1)
+    w("Transpose", w("Concat", *hidden_states, axis=1), perm=[2, 0, 1, 3])

@@ -44,7 +44,7 @@ _PASS_INTEGERS_ON = {
 _FOLDED_BY_IMPORTER = {*BODY, "DequantizeLinear", "LogSoftmax", "Softmax"}
 """The `onnx` package's references are slow at these, or give them their newest meaning."""
 
-_NEVER_ON_HOST = {*BODY, *quantised.PRODUCTS}
+_NEVER_ON_HOST = {*(name.rpartition(".")[2] for name in BODY), *quantised.PRODUCTS}
 
 
 class OnnxTranslation(Translation):

@@ -164,7 +164,19 @@ def _grid_sample(layer: IrLayer) -> Value:
     return apply(ops.GridSample(mode, padding, layer.flag("align_corners")), layer.x, layer[1])
 
 
+def _roi_align(layer: IrLayer) -> Value:
+    layer.choice("mode", "avg")
+    op = ops.RoiAlign(
+        size=(layer.integer("pooled_h"), layer.integer("pooled_w")),
+        scale=layer.number("spatial_scale", 1),
+        samples=layer.integer("sampling_ratio"),
+        half_pixel=layer.choice("aligned_mode", "asymmetric", "half_pixel_for_nn") != "asymmetric",
+    )
+    return apply(op, *layer.all())
+
+
 IMPORTERS: dict[str, Importer] = {
+    "ROIAlign": _roi_align,
     "AdaptiveAvgPool": partial(_adaptive_pool, function="avg"),
     "AdaptiveMaxPool": partial(_adaptive_pool, function="max"),
     "AvgPool": partial(_pool, function="avg"),

@@ -28,6 +28,7 @@ from engine.formats.openvino import (
     movement,
     priors,
     quantisation,
+    recurrent,
     reductions,
     weights,
 )
@@ -48,6 +49,7 @@ IMPORTERS = (
     | movement.IMPORTERS
     | priors.IMPORTERS
     | quantisation.IMPORTERS
+    | recurrent.IMPORTERS
     | reductions.IMPORTERS
     | weights.IMPORTERS
 )

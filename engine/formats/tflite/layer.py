@@ -35,6 +35,7 @@ class TfliteLayer(Layer):
         super().__init__(inputs, options, weight_scales)
         self.input_tensors = input_tensors
         self.output_tensors = output_tensors
+        self._taken: set[str] = set()
 
     def tensor(self, index: int) -> Tensor:
         """Return the file's description of an input."""
@@ -54,7 +55,13 @@ class TfliteLayer(Layer):
 
     def option(self, name: str, default: Any = 0) -> Any:
         """Read an option. `default` must be the schema's, since a file omits that value."""
-        return self.attributes.get(name, default)
+        return default if name in self._taken else self.attributes.get(name, default)
+
+    def take_option(self, name: str) -> Any:
+        """Read an option that has a special meaning for this operator, and hide it from now on."""
+        value = self.option(name)
+        self._taken.add(name)
+        return value
 
     def finished(self, y: Value, tensor: Tensor) -> Value:
         """Apply the fused activation to a result, and quantise it as its tensor is."""

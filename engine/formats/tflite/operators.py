@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from engine.formats.importing.values import Value
-from engine.formats.tflite import arithmetic, detectors, images, movement, weights
+from engine.formats.tflite import arithmetic, detectors, images, movement, recurrent, weights
 from engine.formats.tflite.layer import TfliteLayer, real_values, stored_values
 from engine.formats.tflite.layout import elementwise
 from engine.formats.tflite.options import HARMLESS, read_options
@@ -19,6 +19,7 @@ IMPORTERS = (
     | detectors.IMPORTERS
     | images.IMPORTERS
     | movement.IMPORTERS
+    | recurrent.IMPORTERS
     | weights.IMPORTERS
 )
 

@@ -127,6 +127,8 @@ def _source(
 
     source = SourceGraph(path)
     source.constants = {x.name: x.value for x in tensors if x.is_constant or 0 in x.shape}
+    for variable in (x for x in tensors if x.source.IsVariable() and not x.is_constant):
+        source.constants[variable.name] = partial(np.zeros, variable.shape, np.float32)
     classes = None
     for operator in tables(graph, "Operators", MAX_SOURCE_LAYERS):
         kind = kinds[operator.OpcodeIndex()]

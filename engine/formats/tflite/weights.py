@@ -17,7 +17,7 @@ from engine.formats.importing.linear import (
 )
 from engine.formats.importing.movement import merged_transpose
 from engine.formats.importing.values import QuantisedWeights, Symbol, Value, constant, reshape
-from engine.formats.importing.windows import axis_windows
+from engine.formats.importing.windows import Padding, axis_windows
 from engine.formats.tflite.layer import Importer, TfliteLayer
 from engine.formats.tflite.layout import to_nchw, to_nhwc
 from engine.formats.tflite.options import MEDIAPIPE_TRANSPOSED
@@ -84,6 +84,16 @@ def _convolve(layer: TfliteLayer, order: tuple[int, ...]) -> Value:
 
 def _conv(layer: TfliteLayer) -> Value:
     return to_nhwc(_as_hybrid(layer, _convolve(layer, (0, 3, 1, 2))))
+
+
+def _conv_3d(layer: TfliteLayer) -> Value:
+    x = merged_transpose(layer.x, (0, 4, 1, 2, 3))
+    weight = layer.constant(1, "weights").transpose(4, 3, 0, 1, 2)
+    strides = [layer.option(f"stride_{axis}") for axis in "dhw"]
+    dilations = [layer.option(f"dilation_{axis}_factor", 1) for axis in "dhw"]
+    padding: Padding = "same_upper" if has_same_padding(layer) else "valid"
+    windows = axis_windows(x.shape, weight.shape[2:], strides, dilations, padding=padding)
+    return merged_transpose(convolve(x, weight, layer.optional(2), windows), (0, 2, 3, 4, 1))
 
 
 def _depthwise_conv(layer: TfliteLayer) -> Value:
@@ -173,6 +183,7 @@ def _without_single_axes(x: Value, letters: str) -> tuple[str, Value]:
 IMPORTERS: dict[str, Importer] = {
     "BATCH_MATMUL": _batch_matmul,
     "CONV_2D": _conv,
+    "CONV_3D": _conv_3d,
     "DEPTHWISE_CONV_2D": _depthwise_conv,
     "FULLY_CONNECTED": _fully_connected,
     "TRANSPOSE_CONV": _transpose_conv,

@@ -19,8 +19,10 @@ from engine.graph.ops.linear import (
 from engine.graph.ops.movement import Concat, Expand, Gather, Pad, Reshape, Slice, Transpose
 from engine.graph.ops.pool import Pool
 from engine.graph.ops.quantise import Quantize
+from engine.graph.ops.recurrent import GRU, LSTM, Recurrent
 from engine.graph.ops.reduce import LRN, Normalize, Reduce, Softmax
 from engine.graph.ops.resize import Resize
+from engine.graph.ops.roi_align import RoiAlign
 from engine.graph.ops.selection import GatherElements, TopK
 from engine.graph.ops.suppression import NonMaxSuppression
 from engine.graph.ops.window import Window

@@ -89,6 +89,8 @@ class _Batcher:
         axis = _carried(op, inputs, shape)
         if axis and node.output in self.graph.outputs and (shape[0] == 1 or shape[axis] > 1):
             axis = None  # An output without a batch axis of its own is joined on its first.
+        if isinstance(op, ops.RoiAlign):  # Each item's boxes count the images from its own first.
+            op = replace(op, items=op.items * self.items)
         if axis is not None:
             self._add(node.name, op, inputs, axis, node.outputs)
             return _Batched(node.output, shape, axis)
@@ -100,7 +102,7 @@ class _Batcher:
                 self._join(result, shape, f"{node.name}/joined", output)
         else:
             joined = [self._stacked(x, node.name) for x in inputs]
-            self.builder.add(node.name, op, *joined, output=node.output)
+            self.builder.layer(node.name, op, joined, node.outputs)
         return _Batched(node.output, shape, 0)
 
     def _add(

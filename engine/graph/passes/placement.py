@@ -30,7 +30,7 @@ The device fuses them, but the host makes a NumPy call for each. End-to-end dete
 25 such layers. Converters that have no gather operator write twice as many.
 """
 
-_BODY = (ops.ChannelsLast, ops.MatMul, ops.Normalize, ops.LRN)
+_BODY = (ops.ChannelsLast, ops.MatMul, ops.Normalize, ops.LRN, ops.Recurrent)
 """The operators of a network's body, which are too slow for the host."""
 
 

@@ -16,7 +16,7 @@ _BOUNDED = (
 )  # fmt: skip
 _PRODUCTS = (ops.Weighted, ops.MatMul, ops.Attention)
 _NORMS = (ops.Normalize, ops.LayerNorm, ops.Softmax)
-_BODY = (ops.ChannelsLast, ops.Reduce, *_PRODUCTS, *_NORMS)
+_BODY = (ops.ChannelsLast, ops.Recurrent, ops.Reduce, *_PRODUCTS, *_NORMS)
 """The layers after the last of these operators decode: they turn offsets into coordinates."""
 
 

@@ -89,6 +89,23 @@ def by_its_shape(x):
     return o.add(o.reshape(x, target, False), o.convert_like(steps, x))
 
 
+def recurrent(x, gates, direction, **more):
+    """Two sequences of twelve steps, with a hidden state of three."""
+    count = 2 if direction == "bidirectional" else 1
+    states = [normal(2, count, 3)] * (gates - 2)
+    bias = normal(count, 3 * (gates + len(more)))
+    weights = normal(count, 3 * gates, 8), normal(count, 3 * gates, 3), bias
+    layer = o.lstm_sequence if gates == 4 else o.gru_sequence
+    steps = o.reshape(x, whole(2, 12, 8), False)
+    y, *last = layer(steps, *states, whole(12, 12), *weights, 3, direction, **more).outputs()
+    return o.add(y, o.unsqueeze(last[-1], whole(2)))
+
+
+def aligned_boxes(x, mode):
+    boxes = real([[1, 2, 13, 9], [-3, 4, 6, 4.5]])
+    return o.roi_align(x, boxes, whole(0, 0), 2, 3, 0, 0.5, "avg", mode)
+
+
 def fourth_interpolate(x):
     settings = {"mode": "nearest", "shape_calculation_mode": "scales", "nearest_mode": "simple"}
     settings |= {"coordinate_transformation_mode": "asymmetric", "pads_begin": [0], "pads_end": [0]}
@@ -111,6 +128,19 @@ def int8_depthwise(x):
 
 
 LAYERS = {
+    "lstm": lambda x: recurrent(x, 4, "bidirectional"),
+    "gru": lambda x: recurrent(x, 3, "reverse"),
+    "gru with a late reset": lambda x: recurrent(x, 3, "forward", linear_before_reset=True),
+    "roi align": lambda x: aligned_boxes(x, "asymmetric"),
+    "roi align on centres": lambda x: aligned_boxes(x, "half_pixel_for_nn"),
+    "3-D convolution": lambda x: o.convolution(
+        o.reshape(x, whole(1, 2, 4, 4, 6), False),
+        normal(3, 2, 3, 2, 2),
+        [2, 1, 1],
+        [1, 0, 1],
+        [1, 1, 0],
+        [1, 1, 2],
+    ),
     **{name: getattr(o, name) for name in UNARY.split()},
     **{name: lambda x, name=name: getattr(o, name)(x, normal(6, 1)) for name in BINARY.split()},
     **{name: lambda x, name=name: getattr(o, name)(o.exp(x)) for name in ("log", "sqrt")},

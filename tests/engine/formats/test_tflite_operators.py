@@ -126,6 +126,17 @@ LAYERS = {
         for flag in ((), ("alignCorners",), ("halfPixelCenters",))
     },
     "CONV_2D": lambda f, x: f.conv(x, 4, 5, 3, 2, fusedActivationFunction=1),
+    "CONV_3D": lambda f, x: f(
+        "CONV_3D",
+        f("RESHAPE", x, [1, 3, 4, 4, 4]),
+        f.normal(2, 3, 2, 4, 5),
+        f.normal(5),
+        options="Conv3D",
+        strideD=2,
+        strideH=1,
+        strideW=2,
+        fusedActivationFunction=1,
+    ),
     "CONV_2D grouped": lambda f, x: f.conv(x, 2, 6, 2, padding=VALID, dilationHFactor=2),
     "DEPTHWISE_CONV_2D": lambda f, x: f(
         "DEPTHWISE_CONV_2D",
@@ -261,4 +272,5 @@ def test_every_operator_has_a_case(tmp_path):
     assert IMPORTERS.keys() - tried == {
         "Convolution2DTransposeBias",
         "TFLite_Detection_PostProcess",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",  # test_recurrent.py has it.
     }

@@ -173,3 +173,41 @@ def written(build, path, planes=True):
     return file, file.save(
         path / "m.tflite", build(file, (file.image if planes else file.input)(*SHAPE))
     )
+
+
+def lstm(file, kind, time_major):
+    shape, hidden = (7, 2, 5) if time_major else (2, 7, 5), 6
+    is_int8 = kind == "int8"
+
+    def weights(inputs):
+        if kind == "float":
+            return [file.normal(hidden, inputs) / 2 for _ in range(4)]
+        return [file.constant(file.codes(hidden, inputs), scale=0.004 + n / 1e3) for n in range(4)]
+
+    x = file.input(*shape, **({"dtype": "int8", "scale": 0.02, "zero": 3} if is_int8 else {}))
+    biases = [file.normal(hidden) for _ in range(4)]
+    output = {}
+    cell = {}
+    if is_int8:
+        scales = 0.02 * (0.004 + np.arange(4) / 1e3)
+        biases = [
+            file.constant(np.int32(b / s), scale=s) for b, s in zip(biases, scales, strict=True)
+        ]
+        output = {"dtype": "int8", "scale": 1 / 128}
+        cell = {"dtype": "int16", "scale": 2**-11}
+    states = [file.tensor((2, hidden), **output), file.tensor((2, hidden), **cell)]
+    for state in states:
+        file.graph.tensors[state].isVariable = True
+    y = file(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM", x, *weights(5), *weights(hidden), -1, -1, -1, *biases,
+        -1, -1, *states, -1, -1, -1, -1, to=file.tensor((*shape[:2], hidden), **output),
+        options="UnidirectionalSequenceLSTM", fusedActivationFunction=4, cellClip=1.0,
+        timeMajor=time_major,
+    )  # fmt: skip
+    if is_int8:
+        scales = *[2**-12] * 4, 1 / 128
+        file.graph.operators[-1].intermediates = [
+            file.tensor((1,), "int8" if scale == 1 / 128 else "int16", scale=scale)
+            for scale in scales
+        ]
+    return y

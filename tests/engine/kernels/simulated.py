@@ -22,7 +22,7 @@ from tests.engine.kernels.harness import (
     assert_persistent_matches_reference,
 )
 from tests.engine.kernels.integers import CASES
-from tests.engine.kernels.test_operators import OPERATORS, model_of
+from tests.engine.kernels.test_operators import OPERATORS, RECURRENT, model_of, recurrent_model
 
 
 def convolutions():
@@ -110,6 +110,8 @@ def main(families):
         for model in map(model_of, OPERATORS):  # A new operator's kernel needs no place above.
             if kernels_of(make_plan(model, device)) - checked:
                 assert_matches_reference(model, device, others=1)
+        for kind in RECURRENT:
+            assert_matches_reference(recurrent_model(kind), device)
         small = blocks.attention(9, 5, 6, bias=True, addend=True, batch=1, heads=2)
         for model in small, fronts(), blocks.shifted_windows(), blocks.squeeze_and_excite(5):
             assert_matches_reference(model, device)

@@ -36,6 +36,8 @@ OPERATORS = {
     "top three": ops.TopK(1, 3),
     "least two": ops.TopK(3, 2, largest=False),
     "gather elements": (ops.GatherElements(2), (2, 11, 4, 13)),
+    "roi align": (ops.RoiAlign((2, 3), 4.0), (5, 4), (5,)),
+    "roi align with fixed samples": (ops.RoiAlign((3, 2), 5.0, 2, half_pixel=False), (5, 4), (5,)),
     "matrix product": (ops.MatMul(), (11, 13, 5)),
 }
 """Each takes an `IMAGE`. The shapes of any further inputs follow it in a tuple."""
@@ -60,6 +62,27 @@ def test_operator(target, exhaustive, name, precision):
         for x in model.graph.inputs
     ]
     assert_matches_reference(model, target, *inputs, others=others, precision=precision)
+
+
+def recurrent_model(kind, hidden=11):
+    """Two directions over five steps, for a batch of two."""
+    gates = 4 if kind == "lstm" else 3
+    net = Net(2, 5, 2, gates, hidden)
+    weight, backward = net.normal(2, gates, hidden, hidden) / hidden**0.5, (False, True)
+    op = ops.GRU(weight, backward, net.normal(2, hidden) if kind == "gru before reset" else None)
+    if kind == "lstm":
+        op = ops.LSTM(weight, backward, cell_clip=1.5)
+    states = [net.input(f"state{n}", (2, 2, hidden)) for n in range(op.states)]
+    return net.model(*net.layer(kind, op, [net.x, *states]).outputs)
+
+
+RECURRENT = "lstm", "gru", "gru before reset"
+
+
+@pytest.mark.parametrize(("hidden", "precision"), [(11, "fp32"), (272, "fp16")])
+@pytest.mark.parametrize("kind", RECURRENT)
+def test_recurrent(target, kind, hidden, precision):
+    assert_matches_reference(recurrent_model(kind, hidden), target, precision=precision)
 
 
 @pytest.mark.parametrize("function", UNARY)

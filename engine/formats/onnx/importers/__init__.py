@@ -7,13 +7,16 @@ from engine.formats.onnx.importers import (
     norms,
     pools,
     quantised,
+    recurrent,
     reduce,
     resize,
     selection,
 )
 from engine.formats.onnx.layer import Importer
 
-BODY: dict[str, Importer] = linear.IMPORTERS | pools.IMPORTERS | norms.IMPORTERS | resize.IMPORTERS
+BODY: dict[str, Importer] = (
+    linear.IMPORTERS | pools.IMPORTERS | norms.IMPORTERS | recurrent.IMPORTERS | resize.IMPORTERS
+)
 """The operators of a network's body, which never run on the host."""
 
 IMPORTERS = (

@@ -94,7 +94,20 @@ def _grid_sample(layer: OnnxLayer) -> Value:
     return apply(ops.GridSample(mode, padding, layer.flag("align_corners")), layer.x, layer[1])
 
 
+def _roi_align(layer: OnnxLayer) -> Value:
+    layer.choice("mode", "avg")
+    modes = ["half_pixel", "output_half_pixel"][:: 1 if layer.opset >= 16 else -1]
+    op = ops.RoiAlign(
+        size=(layer.integer("output_height", 1), layer.integer("output_width", 1)),
+        scale=layer.number("spatial_scale", 1),
+        samples=max(layer.integer("sampling_ratio", 0), 0),
+        half_pixel=layer.choice("coordinate_transformation_mode", *modes) == "half_pixel",
+    )
+    return apply(op, *layer.all())
+
+
 IMPORTERS: dict[str, Importer] = {
+    "RoiAlign": _roi_align,
     "GridSample": _grid_sample,
     "Resize": _resize,
     "Upsample": _resize,

@@ -24,14 +24,14 @@ def save_with_side_file(path, text, location="net.data", **weights):
 
 
 def test_every_problem_is_listed_at_once(tmp_path):
-    text = """(float[1,3,4,4,4] x) => (float[1,10] y) {
+    text = """(float[1,3,4,4,4,4] x) => (float[1,10] y) {
         volume = Conv(x, k)
         a = Tan(volume)
         b = Tan(a)
         shape = Shape(b)
         folded_later = Equal(shape, shape)
         y = vendor.Magic(b, w, folded_later)
-        k = Constant<value=float[1,3,1,1,1] {1, 2, 3}>()
+        k = Constant<value=float[1,3,1,1,1,1] {1, 2, 3}>()
     }"""
     path = save_with_side_file(tmp_path / "net.onnx", text, w=(4,))
     (tmp_path / "net.data").unlink()
@@ -39,7 +39,7 @@ def test_every_problem_is_listed_at_once(tmp_path):
         engine.load(path, labels=["one", "two", "three"])
     side, conv, tan, magic, labels = str(caught.value).splitlines()[1:]
     assert "net.data is missing" in side
-    assert "Conv (1 layer, 'volume'): only 1-D and 2-D" in conv
+    assert "Conv (1 layer, 'volume'): only 1-D, 2-D and 3-D" in conv
     assert "Tan (2 layers, first 'a')" in tan
     assert "vendor.Magic (1 layer" in magic
     assert "3 labels" in labels
