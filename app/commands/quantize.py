@@ -1,4 +1,4 @@
-"""`layerscope quantize`: an int8 model of a float one."""
+"""`layerscope quantize`, which makes an int8 model from a float one."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from app.commands.console import progress_bar, say
-from app.commands.options import ModelOptions, Overwrite, model_command
+from app.commands.options import ModelOptions, Overwrite, flag, model_command
 from app.commands.printing import print_lines, print_table
+from app.commands.reporting import fraction_flag
 
 
 @model_command
@@ -17,25 +18,53 @@ def quantize(
     inputs: Annotated[
         list[str], typer.Argument(metavar="INPUT ...", help="Images like those that it will see.")
     ],
+    max_drop: Annotated[
+        float | None, fraction_flag("Leave layers in float until no more accuracy is lost.", "D")
+    ] = None,
+    data: Annotated[
+        Path | None, flag("Labelled images on which to measure the drop.", metavar="DATASET")
+    ] = None,
+    keep_float: Annotated[
+        list[str] | None, flag("Leave it in float. Repeat this, or use *.", metavar="LAYER")
+    ] = None,
+    symmetric: Annotated[
+        bool, flag("Write int8 with zero points of 0, as TensorRT needs.", "--symmetric")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> int:
     """Calibrate a float model on images, and write it in int8 as ONNX."""
     from engine.formats import ONNX_EXPORT
     from engine.reports import outcome
     from engine.variants import quantise, try_quantised
-    from engine.vision import find_sources, originals
+    from engine.vision import find_sources, originals, read_dataset, truth_wanted
 
-    sources, model = find_sources(inputs), options.load()
+    sources = find_sources(inputs)
+    model = options.load()
     originals(model, sources).check([(file, ONNX_EXPORT)], overwrite)
+    with progress_bar() as progress:
+        dataset = read_dataset(data, None, progress, wanted=truth_wanted(model)) if data else None
     with options.compile(model) as network, progress_bar() as progress:
-        made = quantise(model, network.device, sources, file, overwrite, progress)
+        made = quantise(
+            model,
+            network.device,
+            sources,
+            file,
+            overwrite,
+            progress,
+            max_drop=max_drop,
+            keep_float=keep_float or (),
+            symmetric=symmetric,
+            dataset=dataset,
+        )
         tried = try_quantised(network, made, progress)
-    for problem in made.unread:
+    for problem in made.calibration.left_out:
         say(f"Left out: {problem}")
     print_table(made.table())
     print_lines([outcome(tried)])
-    if tried.ruined:
+    if tried.ruined or made.misses_limit:
         say(f"Wrote {file} for inspection only. Keep using the float model.")
+        if max_drop is None:
+            say("`--max-drop 0.02` leaves more layers in float until the answers hold.")
         return 1
     say(f"Wrote {file}. `layerscope evaluate` measures both models on labelled images.")
     return 0

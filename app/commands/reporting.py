@@ -1,8 +1,8 @@
-"""`--report` and `--target`, for the commands that measure."""
+"""`--report` and the flags that set limits, for the commands that measure."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,6 +15,19 @@ def _milliseconds(ms: float | None) -> float | None:
     if ms is not None and not 1e-6 <= ms <= 1e9:
         raise InputError(f"--target takes milliseconds, such as 33, not {ms:g}.")
     return ms
+
+
+def _fraction(parameter: typer.CallbackParam, value: float | None) -> float | None:
+    if value is not None and not 0 <= value <= 1:
+        raise InputError(
+            f"{parameter.opts[0]} takes a number from 0 to 1, not {value:g}. One percent is 0.01."
+        )
+    return value
+
+
+def fraction_flag(help: str, metavar: str) -> Any:
+    """Return an option for a score or a change of score, which is from 0 to 1."""
+    return typer.Option(metavar=metavar, callback=_fraction, help=help, show_default=False)
 
 
 Reports = Annotated[

@@ -14,7 +14,10 @@ from .presets import (
     try_presets as try_presets,
 )
 from .quantising import (
+    Calibration as Calibration,
     Quantisation as Quantisation,
+    Sensitivity as Sensitivity,
+    calibrate as calibrate,
     quantise as quantise,
 )
 from .serialising import (

@@ -7,16 +7,14 @@ python -m tests.benchmarks.integers --against fp16 --quantise resnet50 --device 
 import argparse
 import statistics
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import engine
 from engine.devices import select
 from engine.formats import write_onnx
-from engine.graph.passes.quantising import folded, products, quantised
 from engine.runtime.inputs import sample_of
 from engine.storage import cache_folder
-from engine.variants.calibration import observe
+from engine.variants import calibrate
 from tests.benchmarks import peers
 from tests.benchmarks.speed import exported, medians
 
@@ -28,11 +26,9 @@ def in_int8(source, device):
     path = cache_folder() / "benchmarks" / f"{source.stem}-int8.onnx"
     if not path.exists():
         model = engine.load(source)
-        model = replace(model, graph=folded(model.graph))
-        found = products(model.graph)
-        seen = observe(model, device, found, iter([sample_of(model, None)]), engine.silent)
+        calibration = calibrate(model, device, [None])
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_onnx(replace(model, graph=quantised(model.graph, found, seen)), path)
+        write_onnx(calibration.apply(model, float_layers=()), path)
     return path
 
 

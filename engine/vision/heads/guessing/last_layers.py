@@ -13,7 +13,7 @@ import numpy as np
 
 from engine.graph import Graph, Node, ops
 from engine.graph.ops import Array
-from engine.graph.passes.quantising import takes_softmax
+from engine.graph.passes.quantising.layers import takes_softmax
 from engine.graph.reference import evaluate
 
 _MAX_FLOPS = 2e9

@@ -1,0 +1,11 @@
+"""Quantise a float model to int8.
+
+`calibrate` does the slow work once. Its result makes any number of int8 models without a device.
+`quantise` is the whole job of the command: it calibrates, chooses, checks and writes a file.
+"""
+
+from engine.variants.quantising.calibration import Calibration, calibrate
+from engine.variants.quantising.sensitivity import Sensitivity
+from engine.variants.quantising.writing import Quantisation, quantise
+
+__all__ = ["Calibration", "Quantisation", "Sensitivity", "calibrate", "quantise"]
