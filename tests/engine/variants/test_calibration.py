@@ -13,7 +13,7 @@ IMAGES = EXAMPLES["shapes"].samples
 def labels_found(model, device):
     with engine.compile(model, device, brief=True) as network:
         (result,) = engine.predict(network, IMAGES[0])
-    return sorted(finding.label for finding in result.findings())
+    return sorted(finding.label for finding in result.findings(model.selection))
 
 
 def test_a_calibration_applies_at_another_size_and_to_no_other_model(device):
