@@ -3,6 +3,7 @@
 import pytest
 
 import engine
+from engine.errors import ModelError
 from engine.examples import EXAMPLES
 from engine.variants import Sensitivity, calibrate
 from engine.variants.quantising.sensitivity import default_float_layers, growing_float_sets
@@ -22,7 +23,7 @@ def test_a_calibration_applies_at_another_size_and_to_no_other_model(device):
     in_int8 = calibration.apply(larger)
     assert in_int8.graph.quantised and in_int8.image_shape == larger.image_shape
     assert labels_found(in_int8, device) == labels_found(larger, device) != []
-    with pytest.raises(engine.ModelError, match="other layers"):
+    with pytest.raises(ModelError, match="other layers"):
         calibration.apply(engine.load("resnet18"))
 
 
