@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.anchors import AnchorScheme, Background
 from engine.errors import InputError
-from engine.graph import Graph, show
+from engine.graph import Graph, ops, show
 from engine.origins import Clue, Note, Origins, Setting, preprocessing_notes
 
 Precision = Literal["fp32", "fp16", "tf32"]
@@ -338,4 +338,12 @@ class Model:
                 return width, height, channels
             case (1, height, width):
                 return width, height, 1
+            case (3, height, width) if self._convolves_one_colour_image():
+                return width, height, 3
         return None
+
+    def _convolves_one_colour_image(self) -> bool:
+        """Return whether the network adds a batch axis itself, as torchvision's detectors do."""
+        graph = self.graph
+        first = next((node for node in graph.nodes if isinstance(node.op, ops.Conv)), None)
+        return first is not None and graph.shapes[first.inputs[0]][:2] == (1, 3)

@@ -22,6 +22,7 @@ from engine.kernels import (
     resize,
     roi_align,
     selection,
+    suppression,
     transposed,
 )
 from engine.kernels.conv import conv_direct, conv_planar, conv_tensor, conv_tiled, conv_vector
@@ -75,6 +76,7 @@ _FOR_OTHER_TASKS: tuple[Family, ...] = (
     resize.candidates,
     roi_align.candidates,
     selection.candidates,
+    suppression.candidates,
     *_FOR_MERGED_TASKS,
 )
 

@@ -69,6 +69,9 @@ def fixed_input(
             default_size = TEXT_LINE_SIZE
         width, height = size or default_size
         defaults = (1, height, width, channels) if channels_last else (1, channels, height, width)
+    elif len(lengths) == 3 and lengths[0] == 3:  # torchvision's detectors take no batch axis.
+        is_image = True
+        defaults = (3, *(size or DETECTOR_SIZE)[::-1])
     shape = tuple(
         default if length is None else length
         for length, default in zip(lengths, defaults, strict=True)

@@ -26,7 +26,10 @@ def result_type(node: onnx.NodeProto, types: Mapping[str, int], output: int = 0)
     operator = node.op_type
     if operator_name(node) in quantised.IMPORTERS:
         return _quantised_result_type(node, types, output)
-    if operator in ("ArgMax", "ArgMin") or (operator, output) == ("TopK", 1):
+    if operator in ("ArgMax", "ArgMin", "NonMaxSuppression", "NonZero") or (operator, output) == (
+        "TopK",
+        1,
+    ):
         return TensorProto.INT64
     if operator == "Cast":
         return attributes_of(node)["to"]

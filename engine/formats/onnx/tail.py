@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from engine.errors import ModelError
 from engine.formats.importing.consumption import ignoring
@@ -21,7 +21,7 @@ from engine.graph.host.tail import OPERATORS, Block, HostNode
 from engine.graph.ops import Array
 
 HOST_ONLY = {
-    "Compress", "ConstantOfShape", "If", "NonMaxSuppression", "NonZero", "Range",
+    "Compress", "ConstantOfShape", "If", "Loop", "NonMaxSuppression", "NonZero", "Range",
     "ScatterElements", "Trilu",
 }  # fmt: skip
 """The operators that have no importer, and so may only end a model."""
@@ -50,6 +50,8 @@ def require_host_attributes(node: onnx.NodeProto) -> None:
 def _taken_attributes(operator: str) -> tuple[str, ...]:
     if operator == "If":
         return "then_branch", "else_branch"
+    if operator == "Loop":
+        return ("body",)
     function = OPERATORS.get(operator)
     if not (inspect.isfunction(function) and function.__module__.startswith("engine.")):
         return ()  # It is one of NumPy's functions, whose parameters are not attributes.
@@ -65,7 +67,8 @@ def read_tail(graph: onnx.GraphProto, opset: int) -> HostTail:
 def read_block(graph: onnx.GraphProto, opset: int) -> Block:
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     nodes = tuple(each for node in graph.node for each in _read_node(node, opset, constants))
-    return Block(nodes, constants, tuple(y.name for y in graph.output))
+    outputs = tuple(y.name for y in graph.output)
+    return Block(nodes, constants, outputs, inputs=tuple(x.name for x in graph.input))
 
 
 def _read_node(node: onnx.NodeProto, opset: int, constants: dict[str, Array]) -> Iterator[HostNode]:
@@ -78,7 +81,7 @@ def _read_node(node: onnx.NodeProto, opset: int, constants: dict[str, Array]) ->
         ((key, value),) = attributes.items()
         constants[output] = np.asarray(value, np.float32 if "float" in key else None)
         return
-    if operator not in OPERATORS and operator != "If":
+    if operator not in OPERATORS and operator not in ("If", "Loop"):
         raise ModelError(
             f"{operator} ('{name}') is not supported in a branch that runs on the host."
         )
@@ -168,7 +171,12 @@ def write_block(block: Block, renamed: dict[str, str]) -> onnx.GraphProto:
 def _written(key: str, value: Any, renamed: dict[str, str]) -> Any:
     """Convert an attribute of a host operator to ONNX."""
     if isinstance(value, Block):
-        return write_block(value, renamed)
+        graph = write_block(value, renamed)
+        # A loop's body takes the turn and the condition, and then values of any type.
+        for name, kind in zip(value.inputs, (TensorProto.INT64, TensorProto.BOOL), strict=False):
+            graph.input.append(helper.make_tensor_value_info(name, kind, ()))
+        graph.input.extend(map(helper.make_empty_tensor_value_info, value.inputs[2:]))
+        return graph
     if isinstance(value, np.ndarray):
         return numpy_helper.from_array(value)
     return element_type(value) if key in _TYPE_ATTRIBUTES else value

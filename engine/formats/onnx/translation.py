@@ -2,6 +2,7 @@
 
 A node whose inputs are all constant is folded. Any other is imported as operators of the graph. A
 few last nodes cannot be, such as those whose shapes depend on the data. They become the host tail.
+Where the network goes on after such a node, its result is padded to a fixed shape (see `lengths`).
 """
 
 from collections.abc import Sequence
@@ -27,6 +28,9 @@ from engine.formats.onnx.importers.integers import import_with_integers
 from engine.formats.onnx.inference import all_shapes, inferred_shapes, is_unreliable
 from engine.formats.onnx.inputs import element_type
 from engine.formats.onnx.layer import OnnxLayer, attributes_of
+from engine.formats.onnx.lengths import importers as padding
+from engine.formats.onnx.lengths.tracking import LengthTracker, gives_nothing
+from engine.formats.onnx.lengths.unpadding import PADDED, unpadding_nodes
 from engine.formats.onnx.nodes import SourceNode, operator_name
 from engine.formats.onnx.tail import HOST_ONLY, read_tail, require_host_attributes
 from engine.graph import HostTail
@@ -65,6 +69,7 @@ class OnnxTranslation(Translation):
         self._has_selection = False
         self._room = MAX_FOLDED
         """How many more elements the constants that are computed at load may have."""
+        self._tracker = LengthTracker()
         self._store_all(proto.graph)
 
     def walk(
@@ -74,7 +79,7 @@ class OnnxTranslation(Translation):
             is_body = layer.operator.rpartition(".")[2] in _NEVER_ON_HOST
             if is_body or self._before_body.intersection(layer.outputs):
                 self._before_body.update(layer.inputs)
-            self._has_selection |= layer.operator in SELECTING
+            self._has_selection |= isinstance(layer, SourceNode) and _selects(layer.node)
         super().walk(layers, outputs, progress)
 
     def visit(self, layer: SourceLayer) -> None:
@@ -85,6 +90,8 @@ class OnnxTranslation(Translation):
             super().visit(layer)
             return
         outputs = [y.name for y in branch.output]
+        if self._before_body.intersection(layer.outputs):
+            self._before_body.update(outputs)
         self._store_all(branch)
         self.walk(needed_layers([*map(SourceNode.of, branch.node)], outputs), outputs, silent)
         for inner, outer in zip(outputs, layer.outputs, strict=True):
@@ -105,6 +112,11 @@ class OnnxTranslation(Translation):
         causes = [self._host_tensors[name] for name in layer.inputs if name in self._host_tensors]
         if node.op_type == "Constant" and node.attribute[0].name == "value":
             self._store(node.output[0], node.attribute[0].t)
+        elif not causes and self._needs_padding(layer):
+            self._translate_padded(layer)
+            self._rename_padded(layer)
+        elif self._tracker.affects(layer.inputs):
+            self._add_to_tail(layer, causes[0] if causes else "NonMaxSuppression")
         elif node.op_type == "Identity" and not causes:
             attributes_of(node).require_consumed({})
             self.alias(node.output[0], node.input[0])
@@ -144,13 +156,17 @@ class OnnxTranslation(Translation):
         return any(self.source.shapes.get(name) != x.shape for name, x in computed.items())
 
     def host_tail(self) -> HostTail | None:
-        if not self._host_nodes:
-            return None
-        nodes = [layer.node for layer in self._host_nodes]
-        graph = helper.make_graph(nodes, "tail", [], self.proto.graph.output)
         read = [name for layer in self._host_nodes for name in layer.inputs]
+        layers = [*self._unpadding_nodes([*read, *self.source.outputs]), *self._host_nodes]
+        if not layers:
+            return None
+        graph = helper.make_graph(
+            [each.node for each in layers], "tail", [], self.proto.graph.output
+        )
+        read = [name for layer in layers for name in layer.inputs]
+        computed = {name for layer in layers for name in layer.outputs}
         for name in dict.fromkeys([*read, *self.source.outputs]):
-            if name in self._host_tensors:
+            if name in computed:
                 continue
             value = self.value(name)
             if isinstance(value, Symbol):
@@ -205,7 +221,70 @@ class OnnxTranslation(Translation):
         if not (self.has_value(condition) and self.is_constant(condition)):
             return None
         wanted = "then_branch" if np.asarray(self.value(condition)).item() else "else_branch"
-        return next(each.g for each in layer.node.attribute if each.name == wanted)
+        branches = {each.name: each.g for each in layer.node.attribute}
+        taken = branches.pop(wanted)
+        if condition in self._tracker.marks:
+            # The condition holds for the greatest length. The other branch may only be a shortcut
+            # for no rows at all, which the padded layers handle by themselves.
+            is_shortcut = all(map(gives_nothing, branches.values()))
+            return taken if is_shortcut and self._before_body.intersection(layer.outputs) else None
+        return taken
+
+    def _needs_padding(self, layer: SourceNode) -> bool:
+        """Return whether a node meets a variable length, although the network goes on after it."""
+        is_body = layer.node.op_type in _NEVER_ON_HOST
+        if not (is_body or self._before_body.intersection(layer.outputs)):
+            return False
+        makes_length = layer.operator in padding.IMPORTERS and not self._is_foldable(layer)
+        return makes_length or self._tracker.affects(layer.inputs)
+
+    def _translate_padded(self, source: SourceNode) -> None:
+        """Import a node with its inputs at their greatest length, and record the real one."""
+        node = source.node
+        tracker = self._tracker
+        layer = OnnxLayer(node, self.opset, self._inputs(node))
+        lengths = tracker.of_inputs(node)
+        y: Value | None
+        length = None
+        if source.operator in padding.IMPORTERS:
+            file = padding.File(self.proto.graph, self.source.path)
+            y, length = padding.IMPORTERS[source.operator](layer, lengths, file)
+        else:
+            y = padding.extreme_of_rows(layer, lengths[0]) if lengths[0] else None
+        if y is not None:
+            tracker.require_unmarked(node.input)
+            layer.require_consumed(harmless_attributes(node.op_type))
+            self._define_outputs(node, node.output, [y])
+            self.imported.append(Imported(source.name, source.outputs, [y]))
+            tracker.set_length(node.output[0], y, length)
+            return
+
+        require(source.operator != "If", "its condition depends on the data")
+        if self._is_foldable(source):
+            self._fold(source)
+        else:
+            require(source.operator in IMPORTERS, "it may only end a model")
+            self._import(source)
+        results = [self.value(name) for name in node.output if name]
+        tracker.follow(layer, results, partial(fold, node, opset=self.opset, room=MAX_FOLDED))
+        tracker.producers |= dict.fromkeys(node.output, source)
+
+    def _rename_padded(self, source: SourceNode) -> None:
+        """Keep a padded tensor from being taken for the file's, which has only the real rows."""
+        if self.imported and self.imported[-1].names is source.outputs:
+            names = [x + PADDED if x in self._tracker.lengths else x for x in source.outputs]
+            self.imported[-1] = self.imported[-1]._replace(names=names)
+
+    def _unpadding_nodes(self, names: Sequence[str]) -> list[SourceNode]:
+        """Return the host nodes that give these tensors their real lengths or their real shapes."""
+        nodes, tensors = unpadding_nodes(self._tracker, names, self.value)
+        for name, value in tensors.items():
+            self.define(name, value)
+            is_data = name.endswith(PADDED)
+            self._types[name] = (
+                self._types[name.removesuffix(PADDED)] if is_data else TensorProto.INT64
+            )
+        return nodes
 
     def _is_foldable(self, layer: SourceLayer) -> bool:
         inputs = layer.inputs[:1] if layer.operator == "CastLike" else layer.inputs
@@ -332,3 +411,9 @@ class OnnxTranslation(Translation):
                 self._types[name] = result_type(node, self._types, index)
             else:
                 self._types[name] = helper.np_dtype_to_tensor_dtype(value.dtype)
+
+
+def _selects(node: onnx.NodeProto) -> bool:
+    """Return whether a node, or one in its branches, selects results."""
+    inner = (each for attribute in node.attribute for each in attribute.g.node)
+    return node.op_type in SELECTING or any(map(_selects, inner))

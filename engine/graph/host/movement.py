@@ -1,18 +1,25 @@
 """Host operators that move or make elements. They follow ONNX's opset 20, and take any type."""
 
 import math
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from engine.graph.host.arithmetic import Operator
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Resize
+from engine.graph.ops.resize import Coordinates
 
+_MAX_RESIZED = 2**26
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 def _reshape(x: Array, shape: Array, allowzero: int = 0) -> Array:
-    return x.reshape([n if n or allowzero else x.shape[a] for a, n in enumerate(shape.tolist())])
+    target = [n if n or allowzero else x.shape[a] for a, n in enumerate(shape.tolist())]
+    if x.shape[:1] == (0,) and target[:1] == [0] and -1 in target:
+        # With no rows, any size would fit. It gets the one that it has for a single row.
+        row = np.empty(x.shape[1:], bool).reshape(target[1:])
+        target[1:] = row.shape
+    return x.reshape(target)
 
 
 def _slice(
@@ -94,6 +101,28 @@ def _space_to_depth(x: Array, blocksize: int, mode: str = "DCR") -> Array:
     return y.transpose(order).reshape(batch, -1, height // block, width // block)
 
 
+def _resize(
+    x: Array,
+    roi: Array | None = None,
+    scales: Array | None = None,
+    sizes: Array | None = None,
+    mode: Any = "nearest",
+    coordinate_transformation_mode: Any = "half_pixel",
+    nearest_mode: Any = "round_prefer_floor",
+    cubic_coeff_a: float = -0.75,
+) -> Array:
+    """Resize images to a computed size, as Mask R-CNN does to fit each mask to its box."""
+    if sizes is None or x.ndim != 4 or sizes[:2].tolist() != list(x.shape[:2]):
+        raise ValueError("on the host, it only resizes images to a given height and width")
+    if coordinate_transformation_mode not in get_args(Coordinates):
+        raise ValueError(f"'{coordinate_transformation_mode}' is not supported")
+    size = int(sizes[2]), int(sizes[3])
+    if math.prod(sizes.tolist()) > _MAX_RESIZED:
+        raise ValueError(f"its result of {size[0]}x{size[1]} is too large")
+    op = Resize(size, mode, coordinate_transformation_mode, nearest_mode, cubic_a=cubic_coeff_a)
+    return op.reference(x)
+
+
 def _filled(shape: Array, value: Array | None = None) -> Array:
     return np.full(shape.tolist(), np.float32(0) if value is None else value.ravel()[0])
 
@@ -118,6 +147,7 @@ OPERATORS: dict[str, Operator] = {
         start.item(), end.item(), step.item(), dtype=start.dtype
     ),
     "Reshape": _reshape,
+    "Resize": _resize,
     "ScatterElements": lambda x, indices, updates, axis=0, reduction="none": _scatter(
         x, _coordinates(indices, axis), updates, reduction
     ),

@@ -16,6 +16,8 @@ OPERATORS = arithmetic.OPERATORS | movement.OPERATORS | selection.OPERATORS
 
 SELECTING = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "TopK"})
 """The operators that select results. They are the usual reason for a tail."""
+MAX_TURNS = 10_000
+"""A loop usually takes one turn for each detection."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class HostNode:
     """One layer of a tail. An omitted input has the name "".
 
     It is one of the graph's operators if it has an `op`. Otherwise `operator` is a key of
-    `OPERATORS`, or "If", whose two attributes are each a `Block`.
+    `OPERATORS`, or "If" or "Loop", whose attributes are each a `Block`.
     """
 
     name: str
@@ -47,6 +49,8 @@ class HostNode:
         if self.operator == "If":
             branch = "then_branch" if inputs[0].item() else "else_branch"
             return self.attributes[branch].run(values)
+        if self.operator == "Loop":
+            return _loop(self.attributes["body"], values, *inputs)
         results = OPERATORS[self.operator](*inputs, **self.attributes)
         return results if isinstance(results, list) else [results]
 
@@ -60,6 +64,8 @@ class Block:
     outputs: tuple[str, ...]
     casts: Mapping[str, str] = field(default_factory=dict)
     """The NumPy types in which `OPERATORS` need tensors that the graph's operators compute."""
+    inputs: tuple[str, ...] = ()
+    """For the body of a loop: the names of the turn, the condition and the carried values."""
 
     def run(self, outer: Mapping[str, Array]) -> list[Array]:
         values = {**outer, **self.constants}
@@ -71,6 +77,29 @@ class Block:
             for name, result in zip(node.outputs, results, strict=False):
                 values[name] = np.asarray(result, self.casts.get(name))
         return [values[name] for name in self.outputs]
+
+
+def _loop(
+    body: Block,
+    outer: Mapping[str, Array],
+    turns: Array | None,
+    go_on: Array | None,
+    *carried: Array,
+) -> list[Array]:
+    """Run ONNX's Loop. Return the carried values, and each further output of all turns stacked."""
+    go_on = np.array(True) if go_on is None else go_on
+    gathered: list[list[Array]] = [[] for _ in body.outputs[1 + len(carried) :]]
+    turn = 0
+    while go_on.item() and (turns is None or turn < turns.item()):
+        if turn == MAX_TURNS:
+            raise ValueError(f"it has not ended after {MAX_TURNS:,} turns")
+        given = zip(body.inputs, (np.array(turn, np.int64), go_on, *carried), strict=True)
+        go_on, *results = body.run({**outer, **dict(given)})
+        for stack, result in zip(gathered, results[len(carried) :], strict=True):
+            stack.append(result)
+        carried = tuple(results[: len(carried)])
+        turn += 1
+    return [*carried, *map(np.array, gathered)]
 
 
 @dataclass(frozen=True, eq=False)

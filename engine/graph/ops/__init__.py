@@ -23,6 +23,6 @@ from engine.graph.ops.recurrent import GRU, LSTM, Recurrent
 from engine.graph.ops.reduce import LRN, Normalize, Reduce, Softmax
 from engine.graph.ops.resize import Resize
 from engine.graph.ops.roi_align import RoiAlign
-from engine.graph.ops.selection import GatherElements, TopK
+from engine.graph.ops.selection import GatherElements, NonZeroIndices, TopK
 from engine.graph.ops.suppression import NonMaxSuppression
 from engine.graph.ops.window import Window

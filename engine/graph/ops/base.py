@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -23,9 +23,6 @@ class Op(ABC):
 
     `shape` and `reference` describe its first output. Most operators have no other.
     """
-
-    has_kernel: ClassVar[bool] = True
-    """If it is false, the placement pass runs the operator's reference on the host."""
 
     @property
     def kind(self) -> str:
@@ -47,6 +44,10 @@ class Op(ABC):
     def exact_inputs(self) -> tuple[int, ...]:
         """The indices of inputs that must stay float32 in fp16, such as coordinates."""
         return ()
+
+    def has_kernel(self, *inputs: Shape) -> bool:
+        """Return whether a device can run it. If not, the host runs its reference."""
+        return True
 
     def channel_axis(self, rank: int) -> int | None:
         """Return the axis that its kernels need innermost, or None if they take any strides."""

@@ -96,3 +96,38 @@ class GatherElements(Op):
         length = inputs[0].shape[self.axis]
         indices = np.nan_to_num(inputs[1]).clip(-length, length - 1).astype(np.int64)
         return np.take_along_axis(x, indices, self.axis)
+
+
+@dataclass(frozen=True, eq=False)
+class NonZeroIndices(Op):
+    """Lists the indices at which each row of a matrix is not 0, and counts them.
+
+    It is ONNX's NonZero with a fixed shape: each list is padded with zeros to the row's length.
+    """
+
+    def shape(self, *inputs: Shape) -> Shape:
+        (x,) = inputs
+        require(len(x) == 2, f"it needs a matrix, but its input is {show(x)}")
+        require(x[1] <= 2**24, "it may choose among 2^24 elements at most")
+        return x
+
+    def shapes(self, *inputs: Shape) -> tuple[Shape, ...]:
+        return self.shape(*inputs), inputs[0][:1]
+
+    def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
+        return INT32, INT32
+
+    @property
+    def exact_inputs(self) -> tuple[int, ...]:
+        return (0,)
+
+    def reference(self, *inputs: Array) -> Array:
+        return self.references(*inputs)[0]
+
+    def references(self, *inputs: Array) -> tuple[Array, ...]:
+        (x,) = inputs
+        indices = np.zeros_like(x)
+        for row, values in zip(indices, x, strict=True):
+            found = np.flatnonzero(values)
+            row[: len(found)] = found
+        return indices, np.count_nonzero(x, axis=1).astype(x.dtype)

@@ -1,7 +1,6 @@
 """The non-maximum suppression operator."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -40,11 +39,16 @@ class NonMaxSuppression(Op):
     class_agnostic: bool = False
     """Whether each box has only its best class, and suppresses boxes of any class."""
 
-    has_kernel: ClassVar[bool] = False
-
     @property
     def exact_inputs(self) -> tuple[int, ...]:
         return 0, 1
+
+    def has_kernel(self, *inputs: Shape) -> bool:
+        """Return whether it has one class, as in the first stage of a two-stage detector."""
+        return inputs[1][1] == 1 and not self.candidates
+
+    def flops(self, *inputs: Shape) -> int:
+        return 0
 
     def shape(self, *inputs: Shape) -> Shape:
         boxes, scores = inputs

@@ -2,13 +2,14 @@
 
 A layer runs on the device, unless one of these holds:
 
-- Its operator has no kernel. Today that is `NonMaxSuppression`.
+- Its operator has no kernel. Today that is a `NonMaxSuppression` of several classes.
+- It is a `NonMaxSuppression` that selects the model's final results.
 - It is a `TopK` that ranks the model's final results. Rounding reorders near ties, so the
   device's outputs can only be compared with another runtime's if they come before such a layer.
 - It reads the result of a layer that runs on the host.
 
 The host only ends a model, so the layers that a convolution or the like depends on always stay on
-the device. Once an operator has a kernel, any layer may follow it, with no change here.
+the device.
 
 A reader may already have given the graph a tail, of the layers that the graph's operators cannot
 express. The layers that this pass moves go in front of those.
@@ -85,7 +86,11 @@ def without_host_layers(graph: Graph) -> Graph:
 
 def _host_layers(graph: Graph) -> list[Node]:
     """Return the layers that belong on the host, in the graph's order."""
-    first = [node for node in graph.nodes if not node.op.has_kernel]
+    first = [
+        node
+        for node in graph.nodes
+        if not node.op.has_kernel(*(graph.shapes[name] for name in node.inputs))
+    ]
     for node in first:
         for later in _with_followers(graph.nodes, [node]):
             if isinstance(later.op, _BODY):
@@ -93,6 +98,8 @@ def _host_layers(graph: Graph) -> list[Node]:
                     f"Layer '{later.name}' ({later.op.kind}) follows {type(node.op).__name__}, "
                     "which may only end a model."
                 )
+    suppressions = [node for node in graph.nodes if isinstance(node.op, ops.NonMaxSuppression)]
+    first += [node for node in suppressions if _is_final(graph.nodes, node)]
     first += _final_rankings(graph.nodes)
     return _with_followers(graph.nodes, first)
 
@@ -100,13 +107,14 @@ def _host_layers(graph: Graph) -> list[Node]:
 def _final_rankings(nodes: Sequence[Node]) -> list[Node]:
     """Return the `TopK` layers that should run on the host. An ArgMax only reduces, so it stays."""
     rankings = [node for node in nodes if isinstance(node.op, ops.TopK) and node.op.k > 1]
-    final = [
-        node
-        for node in rankings
-        if not any(isinstance(later.op, _BODY) for later in _with_followers(nodes, [node]))
-    ]
+    final = [node for node in rankings if _is_final(nodes, node)]
     work = [node for node in _with_followers(nodes, final) if not isinstance(node.op, ops.Reshape)]
     return final if len(work) <= MAX_RANKING_LAYERS else []
+
+
+def _is_final(nodes: Sequence[Node], node: Node) -> bool:
+    """Return whether no convolution or the like depends on a layer."""
+    return not any(isinstance(later.op, _BODY) for later in _with_followers(nodes, [node]))
 
 
 def _with_followers(nodes: Sequence[Node], first: Collection[Node]) -> list[Node]:

@@ -81,7 +81,8 @@ def normalise(pixels: Array, model: Model) -> Array:
     tensor = pixels.astype(np.float32, order="C")
     tensor *= gain
     tensor -= bias
-    return tensor[None] if model.own_size else tensor.reshape(1, *model.graph.input_shape[1:])
+    # An input of three axes has either no axis for its channels or none for the batch.
+    return tensor if len(model.graph.input_shape) == 3 else tensor[None]
 
 
 def as_rgb(pixels: Array, model: Model) -> Array:

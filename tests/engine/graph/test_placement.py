@@ -30,10 +30,10 @@ def ranking(k, followers=1):
     return builder, values, indices
 
 
-def detector(op=NMS):
+def detector(op=NMS, classes=2):
     builder = Builder(1, 3, 4, 5)
     boxes = builder(ops.Reshape((1, 20, 4)), builder("sigmoid", builder.conv(builder.x, 4)))
-    scores = builder(ops.Reshape((1, 2, 20)), builder.conv(builder.x, 2))
+    scores = builder(ops.Reshape((1, classes, 20)), builder.conv(builder.x, classes))
     return builder, builder.layer("nms", op, [boxes, scores]).outputs
 
 
@@ -47,7 +47,7 @@ def test_a_final_ranking_moves_to_the_host_with_the_layers_after_it():
     builder, *outputs = ranking(k=3)
     graph = builder.build(outputs)
     placed = with_host_layers(graph)
-    assert (kinds(placed), host_layers(placed)) == (["conv"], ["best", "mul"])
+    assert (kinds(placed), host_layers(placed)) == (["pwconv2d"], ["best", "mul"])
     assert placed.results == graph.results
     assert_same_results(graph, placed, tolerance=0)
 
@@ -71,16 +71,16 @@ def test_nms_is_one_host_layer_and_other_outputs_pass_it_by():
     assert_same_results(graph, placed, tolerance=0)
 
 
-def test_a_convolution_after_nms_is_refused():
+def test_a_convolution_after_nms_of_several_classes_is_refused():
     builder, outputs = detector()
     graph = builder.build([builder.conv(builder(ops.Reshape((1, 6, 2, 2)), outputs[0]), 2)])
-    with pytest.raises(ModelError, match=r"\(conv\) follows NonMaxSuppression, which may only end"):
+    with pytest.raises(ModelError, match=r"conv2d\) follows NonMaxSuppression, which may only end"):
         with_host_layers(graph)
 
 
-def test_a_convolution_may_follow_nms_once_that_has_a_kernel(monkeypatch):
-    monkeypatch.setattr(ops.NonMaxSuppression, "has_kernel", True)
-    builder, outputs = detector()
+def test_nms_of_one_class_stays_on_the_device_only_if_a_convolution_follows():
+    builder, outputs = detector(classes=1)
+    assert host_layers(with_host_layers(builder.build(outputs))) == ["nms"]
     graph = builder.build([builder.conv(builder(ops.Reshape((1, 6, 2, 2)), outputs[0]), 2)])
     assert with_host_layers(graph) is graph
 

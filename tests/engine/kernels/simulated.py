@@ -22,7 +22,13 @@ from tests.engine.kernels.harness import (
     assert_persistent_matches_reference,
 )
 from tests.engine.kernels.integers import CASES
-from tests.engine.kernels.test_operators import OPERATORS, RECURRENT, model_of, recurrent_model
+from tests.engine.kernels.test_operators import (
+    OPERATORS,
+    RECURRENT,
+    model_of,
+    recurrent_model,
+    selecting_model,
+)
 
 
 def convolutions():
@@ -110,6 +116,7 @@ def main(families):
         for model in map(model_of, OPERATORS):  # A new operator's kernel needs no place above.
             if kernels_of(make_plan(model, device)) - checked:
                 assert_matches_reference(model, device, others=1)
+        assert_matches_reference(selecting_model(40), device)
         for kind in RECURRENT:
             assert_matches_reference(recurrent_model(kind), device)
         small = blocks.attention(9, 5, 6, bias=True, addend=True, batch=1, heads=2)

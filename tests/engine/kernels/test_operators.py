@@ -85,6 +85,23 @@ def test_recurrent(target, kind, hidden, precision):
     assert_matches_reference(recurrent_model(kind, hidden), target, precision=precision)
 
 
+def selecting_model(count=300):
+    """NMS that runs out of boxes, NMS that runs out of room, and the indices of positive scores."""
+    net = Net(2, count, 4)
+    scores = net.unary("round", net.binary("mul", net.input("scores", (2, 1, count)), 4.0))  # Ties.
+    outputs = []
+    for room, most, lowest in (70, 70, 3.0), (9, 7, -np.inf):
+        op = ops.NonMaxSuppression(room, most, 0.2, lowest)
+        outputs += net.layer("nms", op, [net.x, scores]).outputs
+    rows = net(ops.Reshape((2, count)), net.unary("relu", scores))
+    return net.model(*outputs, *net.layer("indices", ops.NonZeroIndices(), [rows]).outputs)
+
+
+@pytest.mark.parametrize("count", [5, 300])
+def test_selecting_boxes(target, count):
+    assert_matches_reference(selecting_model(count), target)
+
+
 @pytest.mark.parametrize("function", UNARY)
 def test_unary(device, function):
     net = Net(3, 37)

@@ -58,11 +58,16 @@ def _find_outputs(context: Context) -> _Outputs:
 
 
 def _count_classes(context: Context) -> int | None:
-    """Return the number of labels, or else the width of the softmax that scores the classes."""
+    """Return the number of labels, or else the number of scores that the last layers give a box."""
     _find_outputs(context)  # This checks the outputs' shapes.
     if context.head.labels:
         return len(context.head.labels)
     graph = context.graph
+    # A second stage has one dense layer for the scores, and one with four times as many outputs.
+    widths = {len(node.op.weight) for node in graph.nodes if isinstance(node.op, ops.Dense)}
+    counts = [width for width in widths if 4 * width in widths]
+    if counts and any(isinstance(node.op, ops.RoiAlign) for node in graph.nodes):
+        return min(counts)
     softmaxes = [node for node in graph.nodes if isinstance(node.op, ops.Softmax)]
     return graph.shapes[softmaxes[-1].output][-1] if softmaxes else None
 
@@ -86,7 +91,8 @@ def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Pa
 
     if found.masks is not None:
         # Each object's mask is a prototype of its own, with the threshold moved to 0.
-        planes = outputs[found.masks][rows, 0] - _MASK_THRESHOLD
+        masks = outputs[found.masks]
+        planes = masks[rows, 0] - _MASK_THRESHOLD if masks.size else np.zeros((0, 1, 1), np.float32)
         weights = np.eye(len(rows), dtype=np.float32)
         parts.append(Masks(weights, planes, (0, 0, *context.size), context.size))
     elif found.keypoints is not None:

@@ -84,9 +84,9 @@ def test_cases_on_the_device(device, exhaustive, tmp_path):
     assert_outcomes(cases, tmp_path, on(device))
 
 
-@pytest.mark.parametrize("name", sorted(OPERATORS.keys() - {"Cast", "CastLike", "Erfc"}))
+@pytest.mark.parametrize("name", sorted(OPERATORS.keys() - {"Cast", "CastLike", "Erfc", "Resize"}))
 def test_a_host_operator_against_its_cases(name):
-    """Those on the element types that a tail can meet. test_tail.py has the casts."""
+    """Those on the element types that a tail can meet. test_tail.py has the casts and Resize."""
     usual = {
         "float32",
         "bool",
