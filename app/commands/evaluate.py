@@ -12,7 +12,7 @@ import engine
 from app.commands.console import progress_bar, say
 from app.commands.options import ModelOptions, Overwrite, flag, model_command
 from app.commands.printing import print_lines, print_table
-from app.commands.reporting import Reports, Target, save_all
+from app.commands.reporting import Reports, Target, fraction_flag, save_all
 from engine.errors import InputError
 from engine.model import Model
 
@@ -44,6 +44,9 @@ def evaluate(
     json: Annotated[bool, flag("Print one object, and nothing else.", "--json")] = False,
     report: Reports = None,
     target: Target = None,
+    min_score: Annotated[
+        float | None, fraction_flag("Exit 1 if the main metric is below this.", "X")
+    ] = None,
     try_preprocessing: Annotated[
         bool, flag("Score the usual kinds of preprocessing instead.", "--try-preprocessing")
     ] = False,
@@ -58,9 +61,9 @@ def evaluate(
 
     if more and not report:  # `--report a.json a.html` names two reports.
         raise InputError(f"evaluate takes one data set, and {more[0]} is another.")
-    if try_preprocessing and (report or json):
+    if try_preprocessing and (report or json or min_score is not None):
         raise InputError(
-            "--try-preprocessing prints a table, and takes neither --json nor --report."
+            "--try-preprocessing prints a table, and takes no --json, --report or --min-score."
         )
     files = [*(report or ()), *(more or ())]
     model = options.load()
@@ -91,7 +94,10 @@ def evaluate(
         print_lines([profile.title, score_sentences(score)[0], advise(profile)[0].text])
     for warning in score.warnings:
         say(f"Warning: {warning}")
-    return status or int(profile.exceeds_target)
+    failures = reports.score_failures(score, min_score)
+    for sentence in failures:
+        say(sentence)
+    return status or int(profile.exceeds_target or bool(failures))
 
 
 def _try_presets(options: ModelOptions, model: Model, found: "Dataset", limit: int | None) -> int:

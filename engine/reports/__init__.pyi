@@ -21,6 +21,11 @@ from .diagram.layout import (
     lay_out as lay_out,
 )
 from .diagram.svg import GRAPH as GRAPH, write_graph as write_graph
+from .gate import (
+    Limits as Limits,
+    comparison_record as comparison_record,
+    score_failures as score_failures,
+)
 from .page import Evidence as Evidence
 from .scores import (
     classes_table as classes_table,

@@ -66,7 +66,7 @@ def decision_table(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Ta
             number,
             name,
             score.metrics.get(metric) if score else None,
-            *(_score_change(score, first.score) if number > 1 else (None, None, None)),
+            *(score_change(score, first.score) if number > 1 else (None, None, None)),
             profile.image_ms,
             f"unsteady, ±{profile.margin:.0%}" if profile.margin > UNSTEADY_MARGIN else None,
             profile.images_per_s / first.images_per_s,
@@ -78,7 +78,7 @@ def decision_table(profiles: Sequence[Profile], names: Sequence[str] = ()) -> Ta
     return Table(columns, rows).filled()
 
 
-def _score_change(score: Score | None, base: Score | None) -> tuple[Cell, Cell, str]:
+def score_change(score: Score | None, base: Score | None) -> tuple[Cell, Cell, str]:
     """Return a score's change from the base, the change's margin, and the verdict."""
     if not (score and base):
         return None, None, ""
@@ -123,7 +123,7 @@ def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str
 
     most_accurate = max(eligible, key=lambda n: scores[n].value)
     as_accurate = [
-        n for n in eligible if _score_change(scores[n], scores[most_accurate])[2] != "worse"
+        n for n in eligible if score_change(scores[n], scores[most_accurate])[2] != "worse"
     ]
     fastest = min(as_accurate, key=lambda n: profiles[n].image_ms)
     # A gain in speed that is only noise is not worth any accuracy.

@@ -138,3 +138,14 @@ def test_saved_tensors_name_the_first_layer_or_the_preprocessing(layerscope, cha
         in layerscope("verify", chain, photo, "--against", "scaled.npz").out
     )
     assert layerscope("verify", chain, photo, "--against", "pickled.npz").status == 2
+
+
+def test_a_score_below_the_minimum_fails_and_is_still_reported(layerscope):
+    for folder, colour in ("red", "red"), ("blue", "red"):
+        files.picture(Path("set", folder, "a.png"), colour)
+    command = "evaluate", files.classifier(Path()), "set", "--json", "--min-score"
+    assert layerscope(*command, 0.5).status == 0
+    outcome = layerscope(*command, 0.51, "--report", "a.json")
+    assert outcome.status == 1 and "Top-1 is 0.5000, below the minimum of 0.51" in outcome.err
+    assert outcome.json["metrics"]["top1"] == 0.5 and Path("a.json").exists()
+    assert layerscope(*command, 51).status == 2

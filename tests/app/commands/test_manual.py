@@ -63,6 +63,21 @@ def test_walk_through(follow):
     assert Path("detector/detector.h").exists()
 
 
+def test_ci(follow, layerscope):
+    labelled.coco(Path("set"), 6)
+    follow("ci.md")
+    (script,) = (block for kind, block in blocks("ci.md") if kind == "bash")
+    assert len(script.splitlines()) <= 10
+    for line in re.findall(r"^layerscope ([^>\n]*)", script, re.MULTILINE):
+        # No test may depend on a timing, so the limit on latency is lifted.
+        outcome = layerscope(*shlex.split(line.replace("--fail-above 20", "--fail-above 1e9")))
+        assert outcome.status == 0, outcome.err
+    record = outcome.json
+    assert [
+        key for key in (*record, *record["reports"][0]) if f"`{key}`" not in text("ci.md")
+    ] == []
+
+
 def test_c_export(follow):
     follow("c-export.md")
     header = Path("detector/detector.h").read_text()
