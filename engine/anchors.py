@@ -1,4 +1,4 @@
-"""Describe as data how a detector codes its boxes and scores, and where its anchors lie.
+"""Describe as data how a detector encodes its boxes and scores, and where its anchors lie.
 
 The fields of `AnchorScheme` are the keys of a definition's `[output.anchors]` table.
 """
@@ -29,7 +29,7 @@ class Coding:
     """
 
     box: BoxCoding = "centres"
-    """Whether a box is a position and a size, two positions, or the distances to its four sides."""
+    """Whether a box is a position and a size, two positions, or the distances to its four edges."""
     y_first: bool = False
     """Whether y comes before x, and the height before the width, as in TensorFlow."""
     bins: int = 1
@@ -70,7 +70,7 @@ class AnchorScheme(Coding):
     sizes: tuple[Sizes, ...]
     """The anchors of a cell, for each level."""
     size_unit: SizeUnit = "pixels"
-    """The unit of `sizes`. `shares` are fractions of the input's shorter side."""
+    """The unit of `sizes`. `shares` are fractions of the input's shorter edge."""
     spacing: Spacing = "stride"
     """Whether cells lie a stride apart, or divide the input evenly."""
     clip: bool = False

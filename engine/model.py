@@ -1,4 +1,4 @@
-"""A loaded model: its graph, what goes in, and how to read what comes out."""
+"""A loaded model, which is a graph with its preprocessing and the head that decodes its outputs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -70,7 +70,7 @@ class Preprocessing:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     crop: float = 1.0
-    """The fraction that `crop` keeps of the short side, and `stretch-crop` of both sides."""
+    """The fraction of the shorter edge that `crop` keeps, or of both edges for `stretch-crop`."""
     fill: int | Literal["mean"] = 114
     """The grey level of a letterbox's bars, or "mean" for the colour that is normalised to 0."""
     white_level: float | None = None
@@ -106,7 +106,7 @@ class Preprocessing:
 
 @dataclass(frozen=True)
 class Cells:
-    """How a YOLOv1 head's vector is laid out. The grid's side follows from its length."""
+    """How a YOLOv1 head's vector is laid out. The grid's size follows from its length."""
 
     layout: CellLayout = "classes-first"
     classes: int = 20
@@ -129,14 +129,14 @@ class Anchors:
 
 @dataclass(frozen=True)
 class BoxTable:
-    """How a detector's table of candidates is written. None is inferred from its values."""
+    """The format of a detector's table of candidates. A None is inferred from the values."""
 
     candidates: Arrangement | None = None
     """Whether a candidate is a row or a column."""
     box_units: BoxUnits | None = None
     box_format: BoxFormat | None = None
     decoded: bool | None = None
-    """If not, a box is an offset within its cell and the logarithm of its size in cells."""
+    """Whether boxes are decoded. If not, each is an offset in its cell and a log of its size."""
     score: Score | None = None
     """How a box's score is computed.
 
@@ -144,7 +144,7 @@ class BoxTable:
     logits get a softmax whose last class is "no object", or a sigmoid each.
     """
     background: Background | None = None
-    """For `boxes-scores`: which class is the background, which never makes a detection."""
+    """The class of a `boxes-scores` head that is the background, and never detected."""
 
 
 @dataclass(frozen=True)
@@ -154,32 +154,32 @@ class Head:
     kind: HeadKind = "raw"
     labels: tuple[str, ...] = ()
     probabilities: bool | None = None
-    """Whether the outputs are from 0 to 1, and no logits. None goes by their values."""
+    """Whether the outputs are probabilities rather than logits. None infers it from them."""
     cells: Cells = Cells()
     anchors: tuple[Anchors, ...] = ()
-    """For `darknet`: one for each output."""
+    """The anchors of each output of a `darknet` head."""
     table: BoxTable = BoxTable()
     nms: Suppression | None = None
     """How boxes suppress each other. None is `iou`, unless the network has done it already."""
     nms_beta: float = 0.6
-    """For `diou`: the power of the distance between two boxes' centres."""
+    """The exponent of the distance between two boxes' centres in `diou` suppression."""
     label_ids: tuple[str, ...] = ()
     """Another name for each class, such as its WordNet id."""
     classes: int | None = None
-    """For `ssd`: how many its file's last layer tells apart, which no output's shape shows."""
+    """The number of classes of an `ssd` head, which no output's shape shows."""
     keypoints: tuple[int, ...] = ()
-    """For a YOLO `pose`: how many it has, and the 2 or 3 numbers of each."""
+    """The number of keypoints of a YOLO `pose` head, and of values (2 or 3) for each."""
     family: str = ""
-    """For `anchors`: the name of the family whose anchors the model has."""
+    """The name of the family whose anchors an `anchors` head uses."""
     scheme: AnchorScheme | None = None
-    """For `anchors`: the anchors that a definition spells out, in place of a family's."""
+    """The anchors that a definition lists for an `anchors` head, instead of a family's."""
 
 
 @dataclass(frozen=True)
 class Selection:
     """Which candidates count: the `top` classes, or the boxes that score above `threshold`.
 
-    A box gives way to a better one of its class if their overlap exceeds `iou`. None is
+    A box is suppressed by a better one of its class if their overlap exceeds `iou`. None means
     `usual_iou`, or no suppression for a network that has done its own.
     """
 
@@ -188,11 +188,11 @@ class Selection:
     iou: float | None = None
     usual_iou: float = 0.45
     most: int | None = None
-    """How many boxes a picture may have."""
+    """The largest number of boxes in one image."""
     classes: tuple[str, ...] = ()
-    """If any, only these count. Each is a label, or a class's number."""
+    """The only classes that count, each as a label or a number. Empty means all."""
     agnostic: bool = False
-    """Whether a box also gives way to one of another class."""
+    """Whether a box is also suppressed by one of another class."""
 
     def __post_init__(self) -> None:
         if self.top < 1:
@@ -250,7 +250,7 @@ class Model:
     preprocessing: Preprocessing = Preprocessing()
     head: Head = Head()
     timing_only: bool = False
-    """Its weights are random, so its timings are real and its predictions mean nothing."""
+    """Whether the weights are random, so that timings are real and predictions mean nothing."""
     remarks: tuple[str, ...] = ()
     """Sentences from its file or its reader. The notes on its settings are made from `origins`."""
     files: Files = Files()
@@ -265,11 +265,11 @@ class Model:
     producer: str = ""
     """The framework or converter that wrote its file, in the file's own words."""
     takes_first_labels: bool = False
-    """Its framework takes the first names of a list that is too long."""
+    """Whether the model's framework uses the first names of a label list that is too long."""
     metadata: Mapping[str, str] = field(default_factory=dict)
-    """What else its file says of it, such as its licence. An export keeps it."""
+    """The other metadata in the model's file, such as its licence. An export keeps it."""
     undecided: str = ""
-    """Why it must not predict until a head is chosen, and which heads are likely."""
+    """A message that a head must be chosen before predicting, with the likely heads, or ""."""
     head_hint: str = ""
     """For outputs that stay raw for lack of evidence: a sentence that names the likely heads."""
     own_size: bool = False
@@ -330,7 +330,7 @@ class Model:
 
     @property
     def image_shape(self) -> tuple[int, int, int] | None:
-        """The width, height and channels of its input, if that can be a picture."""
+        """The width, height and channels of its input, if that can be an image."""
         match self.graph.input_shape:
             case (_, height, width, channels) if self.preprocessing.channels_last:
                 return width, height, channels

@@ -64,7 +64,7 @@ class AnswerTolerance:
     box_iou: float
     """Two boxes of one class are the same object from this intersection over union on."""
     box_pixels: float
-    """They are also the same if no edge has moved by more than this, which matters if tiny."""
+    """Tiny boxes also count as the same if no edge has moved by more than this."""
     any_candidate: bool
     """Whether a box may match one that non-maximum suppression removed from the other run.
 

@@ -53,7 +53,7 @@ QT_LIBRARIES = {
     "libxcb-xkb.so.1": "libxcb-xkb1",
     "libxkbcommon-x11.so.0": "libxkbcommon-x11-0",
 }
-"""What Qt's wheels expect of Linux, and the Debian package of each."""
+"""The libraries that Qt's wheels need on Linux, with the Debian package of each."""
 FONT_PACKAGE = "fonts-dejavu-core"
 FONT_FOLDERS = ("/usr/share/fonts", "/usr/local/share/fonts", "~/.local/share/fonts")
 
@@ -73,13 +73,15 @@ def main(arguments: list[str]) -> None:
         stop("Name a command, as in `bootstrap.py headless devices`.")
     if action == "desktop" and sys.platform in ("darwin", "win32"):
         stop("`desktop` writes a Linux menu entry. Here, use `bootstrap.py start`.")
-    with one_at_a_time():
+    with installation_lock():
         set_up(action != "headless", {"test": ["test"], "install": rest}.get(action, []))
     if action in ("start", "headless"):
-        become(PROGRAMS / "layerscope", *rest)
+        exec_command(PROGRAMS / "layerscope", *rest)
     elif action == "test":
         os.chdir(ROOT)
-        become(PYTHON, "-m", "pytest", "-nlogical", "--maxprocesses=4", "--dist=worksteal", *rest)
+        exec_command(
+            PYTHON, "-m", "pytest", "-nlogical", "--maxprocesses=4", "--dist=worksteal", *rest
+        )
     elif action == "desktop":
         add_to_menu()
 
@@ -100,9 +102,9 @@ def set_up(window: bool, extras: list[str]) -> None:
         if not pip("--no-deps", "--editable", ROOT):
             stop("Layerscope could not be installed. pip's message above says why.")
         mark_done("project", project)
-    if window and sys.platform == "linux" and not is_done("qt") and bring_qt_libraries():
+    if window and sys.platform == "linux" and not is_done("qt") and install_qt_libraries():
         mark_done("qt")
-    bring_device(optional["cpu"])
+    ensure_device(optional["cpu"])
 
 
 def make_environment(may_use_apt: bool) -> None:
@@ -113,7 +115,7 @@ def make_environment(may_use_apt: bool) -> None:
     if is_done("pip"):
         return
     ensurepip = (PYTHON, "-m", "ensurepip", "--default-pip")
-    if not run(*ensurepip, quietly=True):  # Debian ships that part of Python apart.
+    if not run(*ensurepip, quietly=True):  # Debian packages that part separately.
         package = "python{}.{}-venv".format(*sys.version_info)
         if not (may_use_apt and apt([package]) and run(*ensurepip)):
             stop(f"This Python cannot set up pip. Install the package {package}.")
@@ -121,7 +123,7 @@ def make_environment(may_use_apt: bool) -> None:
 
 
 def install(requirements: list[str]) -> bool:
-    """Install those that are not yet installed at today's pins."""
+    """Install the requirements that are not yet installed at the current pinned versions."""
     pins = CONSTRAINTS.read_text(encoding="utf-8")
     missing = {name_of(r): r for r in requirements if not is_done(name_of(r), r, pins)}
     if not missing:
@@ -140,8 +142,8 @@ def name_of(requirement: str) -> str:
     return re.split(r"[^\w.-]", requirement)[0]
 
 
-def bring_qt_libraries() -> bool:
-    packages = [package for library, package in QT_LIBRARIES.items() if not opens(library)]
+def install_qt_libraries() -> bool:
+    packages = [package for library, package in QT_LIBRARIES.items() if not can_load(library)]
     if not any(any(Path(folder).expanduser().rglob("*.[ot]t[cf]")) for folder in FONT_FOLDERS):
         packages.append(FONT_PACKAGE)
     if not packages or apt(packages):
@@ -150,7 +152,7 @@ def bring_qt_libraries() -> bool:
     return False
 
 
-def opens(library: str) -> bool:
+def can_load(library: str) -> bool:
     try:
         ctypes.CDLL(library)
     except OSError:
@@ -170,7 +172,7 @@ def apt(packages: list[str]) -> bool:
     return run(*command, DEBIAN_FRONTEND="noninteractive")
 
 
-def bring_device(cpu_extra: list[str]) -> None:
+def ensure_device(cpu_extra: list[str]) -> None:
     """Install Intel's CPU runtime if nothing else works. Look again only when drivers change."""
     settings = sorted(item for item in os.environ.items() if re.match("OCL_|OPENCL_", item[0]))
     situation = (settings, sorted(Path("/etc/OpenCL/vendors").glob("*")))
@@ -215,7 +217,7 @@ def add_to_menu() -> None:
 
 
 def is_done(step: str, *inputs: object) -> bool:
-    """Whether the step was finished with the same inputs, checkout and Python."""
+    """Return whether the step was finished with the same inputs, checkout and Python."""
     stamp = VENV / "bootstrap" / step
     return stamp.exists() and stamp.read_bytes() == fingerprint(inputs)
 
@@ -230,8 +232,8 @@ def fingerprint(inputs: object) -> bytes:
 
 
 @contextmanager
-def one_at_a_time() -> Iterator[None]:
-    """A second start waits for the first one's installation."""
+def installation_lock() -> Iterator[None]:
+    """Hold a lock, so that a second start waits for the first one's installation."""
     with Path(__file__).open("rb") as file:
         if os.name == "posix":
             import fcntl
@@ -242,7 +244,8 @@ def one_at_a_time() -> Iterator[None]:
 
 def pip(*arguments: object) -> bool:
     options = ["--disable-pip-version-check", "--no-warn-conflicts"]
-    options += [] if on_terminal() else ["--quiet"]
+    if not on_terminal():
+        options.append("--quiet")
     return run(PYTHON, "-P", "-m", "pip", "install", *options, *arguments)
 
 
@@ -258,7 +261,8 @@ def run(*command: object, quietly: bool = False, **variables: str) -> bool:
     return done.returncode == 0
 
 
-def become(*command: object) -> None:
+def exec_command(*command: object) -> None:
+    """Replace this process with the command. On Windows, run it and exit with its status."""
     words = list(map(str, command))
     if os.name == "nt":
         sys.exit(subprocess.call(words))

@@ -1,4 +1,7 @@
-"""The bundle's one program. It has no Python to start, so it is also its own agent."""
+"""The entry point of the bundle.
+
+A bundle has no Python to start, so it also serves as the agent.
+"""
 
 import sys
 

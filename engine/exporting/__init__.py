@@ -1,4 +1,4 @@
-"""A compiled network as a folder of plain C."""
+"""Export a compiled network as a folder of plain C."""
 
 import lazy_loader
 

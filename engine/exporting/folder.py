@@ -1,4 +1,4 @@
-"""Write the folder: C for the plan, the kernels, the weights, and what checks and explains them."""
+"""Write a C export: the C sources, the kernels, the weights, a self-test and a README."""
 
 import json
 import math

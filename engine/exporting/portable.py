@@ -1,4 +1,4 @@
-"""A network for a GPU that we cannot reach, tried on a device that we can."""
+"""Plan a network for any GPU, and run that plan on the device at hand to test it."""
 
 from engine.devices import Device
 from engine.errors import ModelError
@@ -15,7 +15,7 @@ ANY_GPU = Device(
     local_memory=16 << 10, global_memory=1 << 40, max_buffer=1 << 40, shares_host_memory=True,
     extensions=(), has_fma=False, has_local_memory=False,
 )  # fmt: skip
-"""As little as a phone's has. Memory is checked where the export runs."""
+"""A GPU with the limits of a small phone's. Memory is checked where the export runs."""
 
 
 def compile_portable(model: Model, device: Device, options: Options, progress: Progress) -> Network:

@@ -1,4 +1,4 @@
-"""A bound plan as the rows of plan.h, and the files that those name."""
+"""Convert a bound plan to the rows of plan.h, and to the kernel files that those rows name."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,8 @@ class Tables:
 def weights_checksum(chunks: Iterable[bytes]) -> int:
     """Return what the function of this name in model.c returns for these bytes."""
     step = np.uint64(CHECKSUM_STEP)
-    checksum = count = 0
+    checksum = 0
+    count = 0
     for chunk in chunks:
         words = np.frombuffer(chunk, "<u8")
         for start in range(0, len(words), _CHECKSUM_BLOCK_WORDS):
@@ -53,58 +54,66 @@ def weights_checksum(chunks: Iterable[bytes]) -> int:
 def tables_of(part: Executor) -> Tables:
     """Return the tables that describe an executor's buffers, programs and launches."""
     bound = part.bound
-    joined = part.persistent
+    persistent = part.persistent
     plan = part.plan
-    sizes = bound.buffers | (joined.buffers if joined else {})
-    constants = bound.constants | (joined.constants if joined else {})
+    sizes = bound.buffers | (persistent.buffers if persistent else {})
+    constants = bound.constants | (persistent.constants if persistent else {})
     buffers = [(size, -1) for size in sizes.values()]
-    at = 0
+    weights_offset = 0
     for constant in constants.values():
-        buffers.append((constant.buffer_bytes, at))
-        at += round_up(constant.buffer_bytes, ALIGNMENT)
+        buffers.append((constant.buffer_bytes, weights_offset))
+        weights_offset += round_up(constant.buffer_bytes, ALIGNMENT)
     numbers = {name: number for number, name in enumerate([*sizes, *constants])}
 
     files: dict[str, bytes] = {}
     programs = []
-    homes: dict[str, tuple[int, str]] = {}
-    needed = {call.program for call in joined.calls} if joined else set()
-    every = [*bound.programs, *(joined.programs.values() if joined else ())]
+    built_in: dict[str, tuple[int, str]] = {}
+    needed = {call.program for call in persistent.calls} if persistent else set()
+    every = [*bound.programs, *(persistent.programs.values() if persistent else ())]
     for number, group in enumerate(_groups(every, needed)):
-        code, options = group[0].code, group[0].options
+        code = group[0].code
+        options = group[0].options
         suffixes = [f"_{n}" for n in range(len(group))] if len(group) > 1 else [""]
-        code = "".join(map(Program.renamed, group, suffixes)) if group[1:] else code
+        if len(group) > 1:
+            code = "".join(map(Program.renamed, group, suffixes))
         file = f"kernels/{number}.{'cl' if isinstance(code, str) else 'bin'}"
         files[file] = code.encode() if isinstance(code, str) else bytes(code)
         programs.append((file, options, isinstance(code, bytes)))
-        homes |= {p.name: (number, suffix) for p, suffix in zip(group, suffixes, strict=True)}
+        built_in |= {p.name: (number, suffix) for p, suffix in zip(group, suffixes, strict=True)}
 
-    loose = {program_name(x) for step in plan.steps for x in step.launches if x.any_group}
+    resizable = {program_name(x) for step in plan.steps for x in step.launches if x.any_group}
     arguments: list[tuple[int, int, int]] = []
     words: list[int] = []
 
     def row(call: Call, step: int) -> tuple[object, ...]:
         first = len(arguments)
-        program, suffix = homes[call.program]
+        program, suffix = built_in[call.program]
         for each in call.arguments:
-            arguments.append(
-                (numbers[each], 0, 0) if isinstance(each, str) else (-1, len(words), len(each))
-            )
-            words.extend(() if isinstance(each, str) else (word % 2**32 for word in each))
-        sizes = call.offset, call.items, call.group, int(call.program in loose)
+            if isinstance(each, str):
+                arguments.append((numbers[each], 0, 0))
+            else:
+                arguments.append((-1, len(words), len(each)))
+                words.extend(word % 2**32 for word in each)
+        sizes = call.offset, call.items, call.group, int(call.program in resizable)
         return call.kernel + suffix, program, first, len(call.arguments), *sizes, step
 
-    def end(tensor: Tensor, transfer: Transfer) -> dict[str, Any]:
+    def transfer_row(tensor: Tensor, transfer: Transfer) -> dict[str, Any]:
         return {"tensor": tensor, "buffer": numbers[transfer.buffer], "bytes": transfer.size}
 
-    apart = [row(call, n) for n, step in enumerate(bound.steps) for call in step.calls]
-    together = [row(call, -1) for call in joined.calls] if joined else []
+    step_launches = [row(call, n) for n, step in enumerate(bound.steps) for call in step.calls]
+    persistent_launches = [row(call, -1) for call in persistent.calls] if persistent else []
     rows = {
-        "buffers": buffers, "weights_bytes": at, "programs": programs, "apart": apart,
-        "joined": together, "arguments": arguments, "words": words,
+        "buffers": buffers,
+        "weights_bytes": weights_offset,
+        "programs": programs,
+        "step_launches": step_launches,
+        "persistent_launches": persistent_launches,
+        "arguments": arguments,
+        "words": words,
         "waves": bound.commands.waves,
-        "inputs": [*map(end, plan.inputs, bound.commands.uploads)],
-        "outputs": [*map(end, plan.outputs, bound.commands.downloads)],
-    }  # fmt: skip
+        "inputs": [*map(transfer_row, plan.inputs, bound.commands.uploads)],
+        "outputs": [*map(transfer_row, plan.outputs, bound.commands.downloads)],
+    }
     return Tables(rows, files, list(constants.values()))
 
 

@@ -30,8 +30,8 @@ def bootstrap(monkeypatch, tmp_path):
     spec.loader.exec_module(script)
     script.VENV, script.PYTHON, script.commands = tmp_path, Path(sys.executable), []
     script.run = lambda *words, **_: script.commands.append(" ".join(map(str, words))) or True
-    script.become = script.run
-    script.opens = lambda library: "cursor" not in library
+    script.exec_command = script.run
+    script.can_load = lambda library: "cursor" not in library
     script.on_terminal = lambda: False
     script.FONT_FOLDERS = ()
     script.DEVICE_CHECK = "pass"

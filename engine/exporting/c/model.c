@@ -1,4 +1,4 @@
-/* Carries out the plan in plan.h on an OpenCL device. */
+/* Runs the plan in plan.h on an OpenCL device. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -22,17 +22,17 @@
 #include "tensors.h"
 
 #define PATH_BYTES 4096
-#define ENDS (MODEL_INPUTS + MODEL_OUTPUTS)
+#define TENSOR_COUNT (MODEL_INPUTS + MODEL_OUTPUTS)
 
 struct model_network {
     Choice on;
     Handle context, queue, profiling_queue;
-    Handle programs[PROGRAM_COUNT + 1], kernels[APART + JOINED + 1], buffers[COUNT(BUFFERS)];
-    size_t groups[APART + JOINED + 1];
-    char *weights, *memory[COUNT(BUFFERS)]; /* A CPU works in these. */
-    char *staged[ENDS];                     /* Where each input starts from, and each output lands. */
-    Handle pinned[ENDS];
-    Handle upload_queue, landings[WAVES + 1]; /* Two queues may not use one buffer at once. */
+    Handle programs[PROGRAM_COUNT + 1], kernels[STEP_LAUNCHES + PERSISTENT_LAUNCHES + 1], buffers[COUNT(BUFFERS)];
+    size_t groups[STEP_LAUNCHES + PERSISTENT_LAUNCHES + 1];
+    char *weights, *memory[COUNT(BUFFERS)]; /* On a CPU, the buffers use this host memory. */
+    char *staged[TENSOR_COUNT];                     /* The host memory of each input and output. */
+    Handle pinned[TENSOR_COUNT];
+    Handle upload_queue, wave_buffers[WAVES + 1]; /* Two queues may not use one buffer at once. */
     int ready;
     char folder[PATH_BYTES], cache[PATH_BYTES + 8], error[2 * PATH_BYTES];
 };
@@ -46,10 +46,10 @@ static int fail(model_network *n, const char *format, ...) {
 }
 
 static int check(model_network *n, int32_t status, const char *doing) {
-    const int is_room = status <= -4 && status >= -6;
+    const int may_be_memory = status <= -4 && status >= -6;
     if (!status) return 0;
     return fail(n, "OpenCL error %d at %s%s.", (int)status, doing,
-                is_room ? ": too little memory, or a kernel has faulted" : "");
+                may_be_memory ? ": too little memory, or a kernel has faulted" : "");
 }
 
 #include "programs.h"
@@ -60,9 +60,9 @@ static double now_ms(void) {
     return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
 }
 
-static uint64_t limit(model_network *n, uint32_t question) {
+static uint64_t limit(model_network *n, uint32_t parameter) {
     uint64_t value = 0;
-    n->on.cl.GetDeviceInfo(n->on.device, question, sizeof value, &value, NULL);
+    n->on.cl.GetDeviceInfo(n->on.device, parameter, sizeof value, &value, NULL);
     return value;
 }
 
@@ -103,7 +103,7 @@ static int open_device(model_network *n, const model_options *options) {
     return check(n, status, "opening the device");
 }
 
-/* On a page, and in huge ones where the system has them. */
+/* Allocates page-aligned memory. A large block gets huge pages where the system has them. */
 static char *allocate(size_t size) {
     const size_t page = size < (4u << 20) ? 4096 : 2u << 20;
     void *memory;
@@ -165,7 +165,7 @@ static int make_buffers(model_network *n) {
             n->memory[b] = NULL;
         }
     }
-    for (int e = 0; e < ENDS && !status; e++) {
+    for (int e = 0; e < TENSOR_COUNT && !status; e++) {
         if ((n->staged[e] = n->memory[TENSORS[e].buffer])) continue;
         n->pinned[e] = cl->CreateBuffer(n->context, MEM_READ_WRITE | MEM_ALLOC_HOST,
                                         TENSORS[e].bytes, NULL, &status);
@@ -177,7 +177,7 @@ static int make_buffers(model_network *n) {
 #if WAVES
     if (!status) n->upload_queue = cl->CreateCommandQueue(n->context, n->on.device, 0, &status);
     for (int w = 0; w < WAVES && !status; w++)
-        n->landings[w] = cl->CreateBuffer(n->context, MEM_READ_WRITE, TENSORS[0].bytes / WAVES, NULL, &status);
+        n->wave_buffers[w] = cl->CreateBuffer(n->context, MEM_READ_WRITE, TENSORS[0].bytes / WAVES, NULL, &status);
 #endif
     if (copies) {
         free(n->weights);
@@ -190,7 +190,7 @@ static const char *name_of(const Launch *launch) {
     return launch->step < 0 ? launch->kernel : STEP_NAMES[launch->step];
 }
 
-/* Sets every argument, once and for all. */
+/* Creates a launch's kernel and sets its arguments, which never change afterwards. */
 static int bind(model_network *n, int number) {
     const OpenCL *cl = &n->on.cl;
     const Launch *launch = LAUNCHES + number;
@@ -221,9 +221,9 @@ static int bind(model_network *n, int number) {
     return 0;
 }
 
-/* A run makes the joined launches if there are any. */
-#define FIRST (JOINED ? APART : 0)
-#define END (APART + JOINED)
+/* The range of LAUNCHES that a run makes: those with persistent kernels, if there are any. */
+#define FIRST (PERSISTENT_LAUNCHES ? STEP_LAUNCHES : 0)
+#define END (STEP_LAUNCHES + PERSISTENT_LAUNCHES)
 
 int model_create(const model_options *options, model_network **network) {
     static const model_options usual = { NULL, NULL, NULL, NULL };
@@ -254,12 +254,12 @@ static int32_t send_waves(model_network *n) {
     Handle arrivals[WAVES] = { NULL };
     int32_t status = 0;
     for (size_t w = 0; w < WAVES && !status; w++) {
-        status = cl->EnqueueWriteBuffer(n->upload_queue, n->landings[w], 0, 0, part,
+        status = cl->EnqueueWriteBuffer(n->upload_queue, n->wave_buffers[w], 0, 0, part,
                                         n->staged[0] + w * part, 0, NULL, arrivals + w);
         cl->Flush(n->upload_queue);
     }
     for (size_t w = 0; w < WAVES && !status; w++) {
-        status = cl->EnqueueCopyBuffer(n->queue, n->landings[w], n->buffers[TENSORS[0].buffer], 0,
+        status = cl->EnqueueCopyBuffer(n->queue, n->wave_buffers[w], n->buffers[TENSORS[0].buffer], 0,
                                        w * part, part, 1, arrivals + w, NULL);
         for (int k = 0; k < EARLY && !status; k++)
             status = cl->EnqueueNDRangeKernel(n->queue, n->kernels[FIRST + k], 1, &PARTS[w][k].offset,
@@ -273,13 +273,17 @@ static int32_t send_waves(model_network *n) {
 #endif
 
 /* Queues the uploads, some launches and the downloads, and waits for them. */
-static int carry_out(model_network *n, Handle queue, int first, int end, Handle *events) {
+static int run_launches(model_network *n, Handle queue, int first, int end, Handle *events) {
     const OpenCL *cl = &n->on.cl;
     const char *doing = "the upload";
     int32_t status = 0, finished;
     int sent = 0;
 #if WAVES
-    if (!events) status = send_waves(n), sent = 1, first += EARLY;
+    if (!events) {
+        status = send_waves(n);
+        sent = 1;
+        first += EARLY;
+    }
 #endif
     for (int e = sent; e < MODEL_INPUTS && !status; e++)
         status = cl->EnqueueWriteBuffer(queue, n->buffers[TENSORS[e].buffer], 0, 0, TENSORS[e].bytes,
@@ -290,9 +294,9 @@ static int carry_out(model_network *n, Handle queue, int first, int end, Handle 
             queue, n->kernels[k], 1, LAUNCHES[k].offset ? &LAUNCHES[k].offset : NULL,
             &LAUNCHES[k].items, n->groups[k] ? n->groups + k : NULL, 0, NULL, events ? events++ : NULL);
     }
-    for (int e = MODEL_INPUTS; e < ENDS && !status; e++) {
+    for (int e = MODEL_INPUTS; e < TENSOR_COUNT && !status; e++) {
         doing = "the end of the run";
-        status = cl->EnqueueReadBuffer(queue, n->buffers[TENSORS[e].buffer], e == ENDS - 1, 0,
+        status = cl->EnqueueReadBuffer(queue, n->buffers[TENSORS[e].buffer], e == TENSOR_COUNT - 1, 0,
                                        TENSORS[e].bytes, n->staged[e], 0, NULL, events ? events++ : NULL);
     }
     finished = cl->Finish(queue);
@@ -302,19 +306,19 @@ static int carry_out(model_network *n, Handle queue, int first, int end, Handle 
 int model_run(model_network *n, const float *const *inputs, float *const *outputs) {
     if (!n || !n->ready) return -1;
     for (int e = 0; e < MODEL_INPUTS; e++) copy_tensor(TENSORS + e, n->staged[e], (float *)inputs[e], 1);
-    if (carry_out(n, n->queue, FIRST, END, NULL)) return -1;
+    if (run_launches(n, n->queue, FIRST, END, NULL)) return -1;
 #if OVERFLOW_AT >= 0
     {
-        static const char lowered[4] = { 0 };
-        if (memcmp(n->staged[MODEL_INPUTS] + OVERFLOW_AT, lowered, 4)) {
+        static const char cleared[4] = { 0 };
+        if (memcmp(n->staged[MODEL_INPUTS] + OVERFLOW_AT, cleared, 4)) {
             n->on.cl.EnqueueWriteBuffer(n->queue, n->buffers[TENSORS[MODEL_INPUTS].buffer], 1,
-                                        OVERFLOW_AT, 4, lowered, 0, NULL, NULL);
+                                        OVERFLOW_AT, 4, cleared, 0, NULL, NULL);
             n->on.cl.Finish(n->queue);
-            return fail(n, "A value passed 65504, where a half ends. Check the input, or export fp32.");
+            return fail(n, "A value exceeded 65504, the limit of fp16. Check the input, or export fp32.");
         }
     }
 #endif
-    for (int e = MODEL_INPUTS; e < ENDS; e++)
+    for (int e = MODEL_INPUTS; e < TENSOR_COUNT; e++)
         copy_tensor(TENSORS + e, n->staged[e], outputs[e - MODEL_INPUTS], 0);
     return 0;
 }
@@ -338,9 +342,9 @@ int model_trace(model_network *n, model_event *events) {
     if (check(n, status, "starting to profile")) return -1;
     if (!(handles = (Handle *)calloc(MODEL_EVENTS, sizeof *handles)))
         return fail(n, "There is too little memory.");
-    result = carry_out(n, n->profiling_queue, 0, APART, handles);
+    result = run_launches(n, n->profiling_queue, 0, STEP_LAUNCHES, handles);
     for (int e = 0; e < MODEL_EVENTS && handles[e]; e++) {
-        const int k = e - MODEL_INPUTS, is_kernel = k >= 0 && k < APART;
+        const int k = e - MODEL_INPUTS, is_kernel = k >= 0 && k < STEP_LAUNCHES;
         uint64_t start = 0, end = 0;
         n->on.cl.GetEventProfilingInfo(handles[e], ASK_START, sizeof start, &start, NULL);
         n->on.cl.GetEventProfilingInfo(handles[e], ASK_END, sizeof end, &end, NULL);
@@ -359,15 +363,15 @@ void model_destroy(model_network *n) {
     const OpenCL *cl;
     if (!n) return;
     cl = &n->on.cl;
-    for (int e = 0; e < ENDS; e++)
+    for (int e = 0; e < TENSOR_COUNT; e++)
         if (n->pinned[e] && n->staged[e])
             cl->EnqueueUnmapMemObject(n->queue, n->pinned[e], n->staged[e], 0, NULL, NULL);
     if (n->queue) cl->Finish(n->queue);
-    for (int e = 0; e < ENDS; e++) if (n->pinned[e]) cl->ReleaseMemObject(n->pinned[e]);
+    for (int e = 0; e < TENSOR_COUNT; e++) if (n->pinned[e]) cl->ReleaseMemObject(n->pinned[e]);
     for (int k = 0; k < COUNT(n->kernels); k++) if (n->kernels[k]) cl->ReleaseKernel(n->kernels[k]);
     for (int p = 0; p < COUNT(n->programs); p++) if (n->programs[p]) cl->ReleaseProgram(n->programs[p]);
     for (int b = 0; b < COUNT(BUFFERS); b++) if (n->buffers[b]) cl->ReleaseMemObject(n->buffers[b]);
-    for (int w = 0; n->landings[w]; w++) cl->ReleaseMemObject(n->landings[w]);
+    for (int w = 0; n->wave_buffers[w]; w++) cl->ReleaseMemObject(n->wave_buffers[w]);
     if (n->upload_queue) cl->ReleaseCommandQueue(n->upload_queue);
     if (n->profiling_queue) cl->ReleaseCommandQueue(n->profiling_queue);
     if (n->queue) cl->ReleaseCommandQueue(n->queue);

@@ -22,9 +22,9 @@ typedef struct model_network model_network;
 
 /* Any member may be NULL. */
 typedef struct {
-    const char *folder;  /* Has kernels/ and weights.bin. By default, the working folder. */
-    const char *cache;   /* For built programs. By default, cache/ in that folder. */
-    const char *device;  /* A part of its name or its platform's, in place of the usual one. */
+    const char *folder;  /* The folder of kernels/ and weights.bin. The default is ".". */
+    const char *cache;   /* The folder for built programs. The default is its cache/. */
+    const char *device;  /* A part of a device's or platform's name, to choose another device. */
     const char *library; /* The OpenCL library, in place of those that are searched for. */
 } model_options;
 
@@ -34,8 +34,8 @@ typedef struct {
 /* Even after a failure, `*network` has the error and must be destroyed. */
 int model_create(const model_options *options, model_network **network);
 int model_run(model_network *network, const float *const *inputs, float *const *outputs);
-/* Pinned memory for an input: fill it and pass it to model_run, and the host copies nothing.
- * NULL if it would be no faster than your own. It lasts as long as the network. */
+/* Returns pinned memory for an input. Fill it and pass it to model_run, and the host copies nothing.
+ * The memory lasts as long as the network. The result is NULL if it would not be faster. */
 float *model_input(model_network *network, int number);
 void model_destroy(model_network *network);
 const char *model_error(const model_network *network);
@@ -57,7 +57,7 @@ typedef struct {
 } model_event;
 
 #define MODEL_STEPS {{ plan.steps | length }}
-#define MODEL_EVENTS {{ inputs | length + apart | length + outputs | length }}
+#define MODEL_EVENTS {{ inputs | length + step_launches | length + outputs | length }}
 
 /* Runs the last inputs again, and fills MODEL_EVENTS events. */
 int model_trace(model_network *network, model_event *events);
@@ -87,7 +87,7 @@ typedef struct {
 int model_predict(model_network *network, const unsigned char *rgb, int width, int height,
                   size_t pitch, float threshold, float iou, model_finding *findings, int *count);
 
-/* For the files of this folder: sets the error's text, and returns -1. */
+/* Sets the error's text, and returns -1. Only the sources in this folder call it. */
 int model_refuse(model_network *network, const char *cause);
 {% endif %}
 

@@ -1,5 +1,5 @@
-/* The few OpenCL 1.2 functions that a network needs, found at run time.
- * So a build needs no OpenCL headers, and a board no ICD loader. */
+/* The few OpenCL 1.2 functions that a network needs. They are looked up at run time, so a build
+ * needs no OpenCL headers, and a board needs no ICD loader. */
 
 typedef void *Handle;
 
@@ -41,9 +41,9 @@ typedef struct {
                                     const size_t *, uint32_t, const Handle *, Handle *);
 } OpenCL;
 
-/* Each one's place in that struct, its name, and its place in a driver's table (cl_khr_icd). */
-#define FUNCTION(name, place) { offsetof(OpenCL, name), "cl" #name, place }
-static const struct { size_t member; const char *name; int place; } FUNCTIONS[] = {
+/* Each function's offset in that struct, its name, and its index in an ICD's dispatch table. */
+#define FUNCTION(name, index) { offsetof(OpenCL, name), "cl" #name, index }
+static const struct { size_t member; const char *name; int index; } FUNCTIONS[] = {
     FUNCTION(GetPlatformInfo, 1), FUNCTION(GetDeviceIDs, 2), FUNCTION(GetDeviceInfo, 3),
     FUNCTION(CreateContext, 4), FUNCTION(ReleaseContext, 7), FUNCTION(CreateCommandQueue, 9),
     FUNCTION(ReleaseCommandQueue, 11), FUNCTION(CreateBuffer, 14), FUNCTION(ReleaseMemObject, 18),
@@ -73,11 +73,11 @@ typedef struct {
     OpenCL cl;
     Handle platform, device;
     model_facts facts;
-    int rank; /* Of how well it suits. 0 is not at all. */
+    int rank; /* How well the device matches what is wanted. 0 means not at all. */
 } Choice;
 
-/* What Layerscope tells PoCL, unless the user has. PoCL reads these when it starts. */
-static void tell_pocl(void) {
+/* Sets the variables that PoCL reads when it starts, unless the user has set them. */
+static void configure_pocl(void) {
 #ifdef __linux__
     cpu_set_t allowed;
     char count[16];
@@ -96,7 +96,8 @@ static void tell_pocl(void) {
 static int rank_of(const model_facts *facts, const char *wanted) {
     if (wanted) {
         int named = strcasestr(facts->name, wanted) || strcasestr(facts->platform, wanted);
-        return (named || !strcmp(wanted, facts->is_gpu ? "gpu" : "cpu")) * (1 + facts->is_gpu);
+        if (!named && strcmp(wanted, facts->is_gpu ? "gpu" : "cpu")) return 0;
+        return 1 + facts->is_gpu;
     }
     if (PORTABLE) return 1 + facts->is_gpu;
     return strstr(facts->name, DEVICE_NAME) && strstr(facts->platform, PLATFORM_NAME);
@@ -145,7 +146,7 @@ static void search(Choice *best, const char *library, const char *wanted, char *
         Choice each;
         each.platform = platforms[p];
         for (int f = 0; f < COUNT(FUNCTIONS); f++) {
-            found = is_driver ? (*(void ***)platforms[p])[FUNCTIONS[f].place]
+            found = is_driver ? (*(void ***)platforms[p])[FUNCTIONS[f].index]
                               : dlsym(opened, FUNCTIONS[f].name);
             if (!found) return;
             memcpy((char *)&each.cl + FUNCTIONS[f].member, &found, sizeof found);
@@ -159,14 +160,15 @@ static void search(Choice *best, const char *library, const char *wanted, char *
     }
 }
 
-/* The program's own OpenCL comes first, then the driver of the export, then the usual names. */
+/* Chooses a device. It searches the OpenCL library that the program has loaded, then the driver
+ * that the export ran on, and then the usual library names. */
 static void choose(Choice *best, const model_options *options, char *seen, size_t room) {
     static const char *const usual[] = {
         "libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so",
         "/vendor/lib64/libOpenCL.so", "/vendor/lib64/egl/libGLES_mali.so",
         "/System/Library/Frameworks/OpenCL.framework/OpenCL",
     };
-    if (FOR_POCL || PORTABLE) tell_pocl();
+    if (FOR_POCL || PORTABLE) configure_pocl();
     search(best, options->library, options->device, seen, room);
     if (options->library) return;
     if (!best->rank && *LIBRARY && !options->device && !getenv("OCL_ICD_VENDORS"))

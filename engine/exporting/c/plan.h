@@ -1,4 +1,4 @@
-{{ mark }}: the plan, as data. */
+{{ mark }}. These tables describe the network's buffers, programs and launches. */
 
 #define PORTABLE {{ portable | int }}
 #define FOR_POCL {{ is_pocl | int }}
@@ -6,7 +6,7 @@
 #define PLATFORM_NAME {{ device.platform | text }}
 #define DEVICE_NAME {{ device.name | text }}
 #define LIBRARY {{ device.library | text }}
-/* Intel's runtime from pip, which no loader lists, if the export ran on it. */
+/* The path of Intel's runtime from pip, if the export ran on it. No loader lists that library. */
 #define UNLISTED_LIBRARY {{ unlisted | text }}
 #define WEIGHTS_BYTES {{ weights_bytes }}ull
 #define WEIGHTS_CHECKSUM {{ weights_checksum }}ull
@@ -15,7 +15,7 @@
 
 static const char *const EXTENSIONS[] = { {% for name in extensions %}{{ name | text }}, {% endfor %}NULL };
 
-/* `at` is where its contents start in weights.bin. With -1, it starts as zeros. */
+/* `at` is the offset of a buffer's contents in weights.bin, or -1 if it starts as zeros. */
 typedef struct { unsigned long long bytes; long long at; } Buffer;
 static const Buffer BUFFERS[] = {
 {% for bytes, at in buffers %}
@@ -32,7 +32,7 @@ static const Program PROGRAMS[] = {
     { NULL, NULL, 0 }
 };
 
-/* A buffer, or with -1 a value of so many WORDS. */
+/* A kernel argument is a buffer's index or, if that is -1, a value that is stored in WORDS. */
 typedef struct { int buffer, first_word, words; } Argument;
 static const Argument ARGUMENTS[] = {
 {% for row in arguments | batch(6) %}
@@ -56,17 +56,19 @@ typedef struct {
     int any_group, step;
 } Launch;
 
-/* The steps' launches, and then any that do the same work in fewer. */
-#define APART {{ apart | length }}
-#define JOINED {{ joined | length }}
+/* LAUNCHES holds each step's own launches, which a profile times. If the network has persistent
+ * kernels, the fewer launches that do the same work with those follow. */
+#define STEP_LAUNCHES {{ step_launches | length }}
+#define PERSISTENT_LAUNCHES {{ persistent_launches | length }}
 static const Launch LAUNCHES[] = {
-{% for row in apart + joined %}
+{% for row in step_launches + persistent_launches %}
     { {{ row[0] | text }}, {{ row[1:] | join(", ") }} },
 {% endfor %}
     { NULL, 0, 0, 0, 0, 0, 0, 0, 0 }
 };
 
-/* A batch may go up in equal waves, after each of which the first launches do their part. */
+/* A batch may be uploaded in WAVES equal parts. The first EARLY launches then run on each part as
+ * it arrives, over the ranges in PARTS. */
 #define WAVES {{ waves | length }}
 {% if waves %}
 #define EARLY {{ waves[0] | length }}
@@ -84,8 +86,9 @@ static const char *const STEP_NAMES[] = {
     NULL
 };
 
-/* A tensor within a buffer, of which `bytes` travel. Its offset and strides count elements.
- * An 8-bit one means (code - zero) x scale, with one of each, or one for each place on axis 1. */
+/* A tensor within a buffer, of which `bytes` are transferred. Its offset and strides count elements.
+ * A quantised value q stands for (q - zero) x scale. There is one scale and zero point, or one for
+ * each index on axis 1. */
 typedef enum { AS_FLOAT, AS_INT, AS_UCHAR, AS_CHAR } Storage;
 typedef struct {
     int buffer;

@@ -1,7 +1,7 @@
-/* Build the programs, and keep their binaries. A cached one follows its checksum, since a driver
- * may crash on a damaged binary. */
+/* Builds the programs, and caches their binaries. A cache file starts with a checksum, since a
+ * driver may crash on a damaged binary. */
 
-/* With a zero after its end, or NULL. */
+/* Returns a file's contents followed by a zero byte, or NULL if it cannot be read. */
 static char *read_file(const char *path, size_t *size) {
     FILE *file = fopen(path, "rb");
     struct stat status;
@@ -18,14 +18,14 @@ static char *read_file(const char *path, size_t *size) {
     return data;
 }
 
-/* FNV-1a. */
+/* The hash is 64-bit FNV-1a. */
 #define HASH_START 14695981039346656037ull
 static uint64_t hash(uint64_t sum, const char *data, size_t size) {
     while (size--) sum = (sum ^ (unsigned char)*data++) * 1099511628211ull;
     return sum;
 }
 
-/* `log` gets the compiler's words. */
+/* Builds a program. On failure it returns NULL, and `log` holds the build log. */
 static Handle build(model_network *n, const char *code, size_t size, int is_binary,
                     const char *options, char *log, size_t room) {
     const OpenCL *cl = &n->on.cl;
@@ -49,7 +49,7 @@ static Handle build(model_network *n, const char *code, size_t size, int is_bina
     return NULL;
 }
 
-static Handle recall(model_network *n, const char *path, const char *options) {
+static Handle load_cached(model_network *n, const char *path, const char *options) {
     size_t size = 0;
     uint64_t sum;
     Handle program = NULL;
@@ -63,8 +63,8 @@ static Handle recall(model_network *n, const char *path, const char *options) {
     return program;
 }
 
-/* A cache that cannot be written is done without. */
-static void keep(model_network *n, const char *path, Handle program) {
+/* Writes a program's binary to the cache. A failure is ignored. */
+static void store_cached(model_network *n, const char *path, Handle program) {
     size_t size = 0;
     char *binary;
     FILE *file;
@@ -83,7 +83,7 @@ static void keep(model_network *n, const char *path, Handle program) {
 static int need_program(model_network *n, int number) {
     const Program *wanted = PROGRAMS + number;
     model_facts *facts = &n->on.facts;
-    const char *makers[] = { wanted->options, facts->platform, facts->name, facts->driver };
+    const char *key_parts[] = { wanted->options, facts->platform, facts->name, facts->driver };
     char path[PATH_BYTES + 64], log[1024], *code;
     size_t size;
     uint64_t key;
@@ -91,14 +91,14 @@ static int need_program(model_network *n, int number) {
     snprintf(path, sizeof path, "%s/%s", n->folder, wanted->file);
     if (!(code = read_file(path, &size))) return fail(n, "Cannot read %s.", path);
     key = hash(HASH_START, code, size);
-    for (int m = 0; m < COUNT(makers); m++) key = hash(key, makers[m], strlen(makers[m]) + 1);
+    for (int m = 0; m < COUNT(key_parts); m++) key = hash(key, key_parts[m], strlen(key_parts[m]) + 1);
     snprintf(path, sizeof path, "%s/%016llx.bin", n->cache, (unsigned long long)key);
-    if ((n->programs[number] = recall(n, path, wanted->options))) {
+    if ((n->programs[number] = load_cached(n, path, wanted->options))) {
         facts->programs_cached++;
     } else {
         n->programs[number] =
             build(n, code, size, wanted->is_binary, wanted->options, log, sizeof log);
-        if (n->programs[number]) keep(n, path, n->programs[number]);
+        if (n->programs[number]) store_cached(n, path, n->programs[number]);
         facts->programs_built++;
     }
     free(code);

@@ -1,7 +1,7 @@
-/* `run --report`: a profile as the JSON that Layerscope opens. report.txt has the members that
- * need no run: a line for the report, and then one for each step. */
+/* `run --report` writes a profile as the JSON that Layerscope opens. The members that need no run
+ * are copied from report.txt, which has a line for the report and then one for each step. */
 
-#define MOST_RUNS 200
+#define MAX_RUNS 200
 #define TIMED_MS 2000
 
 static int ascending(const void *a, const void *b) {
@@ -29,7 +29,7 @@ static double *sums_of(int step, const model_event *events, int runs, double *su
 }
 
 static void write_steps(FILE *known, FILE *to, const model_event *events, int runs) {
-    double sums[MOST_RUNS];
+    double sums[MAX_RUNS];
     fputs(",\n\"layers\": [", to);
     for (int step = 0; step < MODEL_STEPS; step++) {
         const double ms = percentile(sums_of(step, events, runs, sums), runs, 0.5);
@@ -72,19 +72,19 @@ static void write_device(FILE *to, const model_facts *facts, double first_ms) {
 
 static int report(Job *job, const char *path) {
     const model_facts facts = *model_describe(job->network);
-    double plain[MOST_RUNS], profiled[MOST_RUNS], sums[MOST_RUNS], began = now_ms(), first_ms, ms[2];
-    model_event *events = (model_event *)calloc(MOST_RUNS * MODEL_EVENTS, sizeof *events);
+    double plain[MAX_RUNS], profiled[MAX_RUNS], sums[MAX_RUNS], began = now_ms(), first_ms, ms[2];
+    model_event *events = (model_event *)calloc(MAX_RUNS * MODEL_EVENTS, sizeof *events);
     int runs = 0, status = events ? run(job) : complain(BAD_FILE, "There is too little memory.", "");
     FILE *known = NULL, *to = NULL;
     char *text = NULL;
     size_t size = 0;
     first_ms = now_ms() - began;
-    for (began = now_ms(); !status && runs < MOST_RUNS && (runs < 3 || now_ms() - began < TIMED_MS); runs++) {
+    for (began = now_ms(); !status && runs < MAX_RUNS && (runs < 3 || now_ms() - began < TIMED_MS); runs++) {
         const double start = now_ms();
         status = run(job);
         plain[runs] = now_ms() - start;
     }
-    for (int n = -1; !status && n < runs; n++) { /* The first may have programs to build. */
+    for (int n = -1; !status && n < runs; n++) { /* The first trace may have programs to build. */
         const double start = now_ms();
         if (model_trace(job->network, events + (n < 0 ? 0 : n) * MODEL_EVENTS))
             status = complain(NO_DEVICE, model_error(job->network), "");

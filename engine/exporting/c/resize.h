@@ -1,24 +1,24 @@
-/* Resample bytes as the library does that the model was trained with. */
+/* Resizes an image with the same arithmetic as the library that the model was trained with. */
 {% set filter = model.preprocessing.filter %}
 
-/* `count` weights for one new pixel, of the old ones from `first` on. */
+/* One output pixel is a weighted sum of `count` source pixels, starting at index `first`. */
 typedef struct { int first, count; } Taps;
 
 {% if filter == "bilinear" %}
 /* OpenCV's INTER_LINEAR, whose weights are whole numbers out of 2,048. */
-static int most_taps(double scale) { (void)scale; return 2; }
+static int max_taps(double scale) { (void)scale; return 2; }
 
 static Taps weigh(int at, int old, double scale, int *weights) {
-    const float place = (float)((at + 0.5) * scale - 0.5);
-    Taps taps = { (int)floorf(place), 2 };
-    float share = place - (float)taps.first;
+    const float position = (float)((at + 0.5) * scale - 0.5);
+    Taps taps = { (int)floorf(position), 2 };
+    float fraction = position - (float)taps.first;
     if (taps.first < 0 || taps.first >= old - 1) {
         taps.first = taps.first < 0 ? 0 : old - 1;
         taps.count = 1;
-        share = 0;
+        fraction = 0;
     }
-    weights[0] = (int)rintf((1 - share) * 2048);
-    weights[1] = (int)rintf(share * 2048);
+    weights[0] = (int)rintf((1 - fraction) * 2048);
+    weights[1] = (int)rintf(fraction * 2048);
     return taps;
 }
 
@@ -51,7 +51,7 @@ static double weight_at(double distance, double scale) {
 }
 {% endif %}
 
-static int most_taps(double scale) { return 2 * (int)ceil(reach(scale)) + 1; }
+static int max_taps(double scale) { return 2 * (int)ceil(reach(scale)) + 1; }
 
 static Taps weigh(int at, int old, double scale, int *weights) {
     const double centre = (at + 0.5) * scale;
@@ -79,37 +79,37 @@ static int after_down(int64_t sum) { return to_byte(sum, BITS); }
 {% endif %}
 {% endif %}
 
-typedef struct { const unsigned char *rgb; int size[2]; size_t pitch; } Picture;
+typedef struct { const unsigned char *rgb; int size[2]; size_t pitch; } Image;
 
 static int level(const unsigned char *pixel, int channel) {
     if (GREY) return (pixel[0] * 19595 + pixel[1] * 38470 + pixel[2] * 7471 + 0x8000) >> 16;
     return pixel[BGR ? 2 - channel : channel];
 }
 
-/* Resizes a picture to `size`, and lays it into the input's pixels with its top left at `corner`. */
-static int paste(Picture picture, const int size[2], const int corner[2], unsigned char *pixels) {
+/* Resizes an image to `size`, and lays it into the input's pixels with its top left at `corner`. */
+static int paste(Image image, const int size[2], const int corner[2], unsigned char *pixels) {
 {% if filter in ("bilinear", "area") %}
     const int a = 0, d = 1;
 {% else %}
     /* Pillow goes down first if that loses many more pixels. "Across" and "down" then swap. */
-    const int a = picture.size[1] - size[1] > MAX(2 * (picture.size[0] - size[0]), 0), d = !a;
+    const int a = image.size[1] - size[1] > MAX(2 * (image.size[0] - size[0]), 0), d = !a;
 {% endif %}
     const int whole[2] = { WIDTH, HEIGHT }, steps[2] = { CHANNELS, WIDTH * CHANNELS };
-    const size_t old_steps[2] = { 3, picture.pitch };
-    const double across = (double)picture.size[a] / size[a], down = (double)picture.size[d] / size[d];
+    const size_t old_steps[2] = { 3, image.pitch };
+    const double across = (double)image.size[a] / size[a], down = (double)image.size[d] / size[d];
     const int left = MAX(corner[a], 0), right = MIN(corner[a] + size[a], whole[a]);
-    const int length = (right - left) * CHANNELS, taps_across = most_taps(across);
-    const int kept = most_taps(down); /* So many rows, resized across, serve in turn. */
+    const int length = (right - left) * CHANNELS, taps_across = max_taps(across);
+    const int kept = max_taps(down); /* The rows in the ring buffer of resized rows. */
     int *weights = (int *)malloc(sizeof(int) * ((size_t)whole[a] * (size_t)taps_across + (size_t)kept));
     int *rows = (int *)malloc(sizeof(int) * (size_t)kept * (size_t)length), next = 0;
     Taps *columns = (Taps *)malloc(sizeof(Taps) * (size_t)whole[a]);
     const int has_room = weights && rows && columns;
     for (int x = left; has_room && x < right; x++)
-        columns[x] = weigh(x - corner[a], picture.size[a], across, weights + kept + x * taps_across);
+        columns[x] = weigh(x - corner[a], image.size[a], across, weights + kept + x * taps_across);
     for (int y = MAX(corner[d], 0); has_room && y < MIN(corner[d] + size[d], whole[d]); y++) {
-        const Taps taps = weigh(y - corner[d], picture.size[d], down, weights);
+        const Taps taps = weigh(y - corner[d], image.size[d], down, weights);
         for (next = MAX(next, taps.first); next < taps.first + taps.count; next++) {
-            const unsigned char *line = picture.rgb + (size_t)next * old_steps[d];
+            const unsigned char *line = image.rgb + (size_t)next * old_steps[d];
             int *row = rows + next % kept * length;
             for (int x = left; x < right; x++)
                 for (int channel = 0; channel < CHANNELS; channel++) {

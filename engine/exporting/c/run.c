@@ -30,7 +30,7 @@ static const char USAGE[] =
 
 enum { DONE, DIFFERS, BAD_FILE, NO_DEVICE };
 
-#define ENDS (MODEL_INPUTS + MODEL_OUTPUTS)
+#define TENSOR_COUNT (MODEL_INPUTS + MODEL_OUTPUTS)
 static const size_t SIZES[] = {
 {% for x in inputs %}
     MODEL_INPUT_{{ loop.index0 }}_SIZE,
@@ -45,8 +45,8 @@ typedef struct {
     int overwrite;
     const char *input; /* The name of IN.raw, or NULL. */
     model_network *network;
-    float *tensors[ENDS]; /* The inputs, and then the outputs. */
-    const float *inputs[MODEL_INPUTS]; /* The same, in pinned memory where there is any. */
+    float *tensors[TENSOR_COUNT]; /* The inputs, and then the outputs. */
+    const float *inputs[MODEL_INPUTS]; /* The inputs, in pinned memory where there is any. */
 } Job;
 
 static int complain(int status, const char *text, const char *more) {
@@ -105,9 +105,9 @@ static int save_outputs(const Job *job, const char *path) {
     size_t size = 0, at = 0;
     char *data;
     int status;
-    for (int n = MODEL_INPUTS; n < ENDS; n++) size += 4 * SIZES[n];
+    for (int n = MODEL_INPUTS; n < TENSOR_COUNT; n++) size += 4 * SIZES[n];
     if (!(data = (char *)malloc(size + 1))) return complain(BAD_FILE, "There is too little memory.", "");
-    for (int n = MODEL_INPUTS; n < ENDS; at += 4 * SIZES[n++]) memcpy(data + at, job->tensors[n], 4 * SIZES[n]);
+    for (int n = MODEL_INPUTS; n < TENSOR_COUNT; at += 4 * SIZES[n++]) memcpy(data + at, job->tensors[n], 4 * SIZES[n]);
     status = save(job, path, RAW_OUTPUTS, data, size);
     free(data);
     return status;
@@ -129,7 +129,7 @@ static int convert(Job *job, const char *from, const char *to) {
 
 /* Runs the self-test or, given a `path`, writes a report. */
 static int on_saved_input(Job *job, const char *path) {
-    const double most = {{ limit }};
+    const double limit = {{ limit }};
     FILE *file = open_own(job, "self-test.bin");
     double worst = 0;
     int status;
@@ -138,26 +138,29 @@ static int on_saved_input(Job *job, const char *path) {
     /* A report's latency starts from the caller's own array, as that of `layerscope profile` does. */
     for (int n = 0; n < MODEL_INPUTS && path; n++) job->inputs[n] = job->tensors[n];
     if (!status) status = path ? report(job, path) : run(job);
-    for (int n = MODEL_INPUTS; n < ENDS && !status && !path; n++) {
+    for (int n = MODEL_INPUTS; n < TENSOR_COUNT && !status && !path; n++) {
         double squares = 0, errors = 0, error;
         float saved;
         for (size_t at = 0; at < SIZES[n] && !status; at++) {
             const float got = job->tensors[n][at];
             if (!fread(&saved, 4, 1, file)) status = complain(BAD_FILE, "self-test.bin is cut short.", "");
-            else if (isfinite(saved)) squares += pow(saved, 2), errors += pow(saved - got, 2);
+            else if (isfinite(saved)) {
+                squares += pow(saved, 2);
+                errors += pow(saved - got, 2);
+            }
         }
         error = isnan(errors) ? INFINITY : sqrt(errors / fmax(squares, 1e-30));
         worst = fmax(worst, error);
     }
     fclose(file);
     if (status || path) return status;
-    printf("%s: the error is %.1e (relative L2), and the limit %.1e.\n", worst <= most ? "Passed" : "FAILED", worst, most);
-    return worst <= most ? DONE : DIFFERS;
+    printf("%s: the error is %.1e (relative L2), and the limit %.1e.\n", worst <= limit ? "Passed" : "FAILED", worst, limit);
+    return worst <= limit ? DONE : DIFFERS;
 }
 {% if reading %}
 {% set boxes = reading.decoding %}
 
-#define MOST_PIXELS 250e6
+#define MAX_PIXELS 250e6
 #define NOT_PPM " is not a whole binary PPM file of 8 bits."
 
 /* Returns the next number of a PPM file's header, or 0. */
@@ -197,7 +200,7 @@ static int predict(Job *job, const char *path) {
     int width = 0, height = 0, count = (int)(sizeof found / sizeof *found), status;
     if (!file) return complain(BAD_FILE, "Cannot read ", path);
     if (fgetc(file) == 'P' && fgetc(file) == '6' && (width = read_number(file)) && (height = read_number(file))
-        && read_number(file) == 255 && (double)width * height <= MOST_PIXELS) {
+        && read_number(file) == 255 && (double)width * height <= MAX_PIXELS) {
         const size_t size = 3 * (size_t)width * (size_t)height;
         rgb = (unsigned char *)malloc(size + 1);
         problem = rgb ? read_pixels(file, rgb, size) : " does not fit in memory.";
@@ -260,11 +263,11 @@ int main(int count, char **words) {
         else if (!strcmp(words[n], "--overwrite")) job.overwrite = 1;
         else words[rest++] = words[n];
     }
-    for (int n = 0; n < ENDS && !status; n++)
+    for (int n = 0; n < TENSOR_COUNT && !status; n++)
         if (!(job.tensors[n] = (float *)malloc(4 * SIZES[n])))
             status = complain(BAD_FILE, "There is too little memory.", "");
     if (!status) status = dispatch(&job, words, rest);
     model_destroy(job.network);
-    for (int n = 0; n < ENDS; n++) free(job.tensors[n]);
+    for (int n = 0; n < TENSOR_COUNT; n++) free(job.tensors[n]);
     return status;
 }

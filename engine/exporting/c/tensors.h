@@ -1,25 +1,25 @@
-/* Copy between the caller's plain floats and a tensor as it lies in its buffer. */
+/* Copies between the caller's contiguous floats and a tensor as it is stored in its buffer. */
 
 static void copy_run(const Tensor *t, char *raw, long at, long step, long count, int channel,
-                     float *values, int inwards) {
+                     float *values, int to_buffer) {
     const float scale = t->scales ? t->scale[channel] : 1, zero = t->scales ? t->zero[channel] : 0;
     const float low = t->storage == AS_CHAR ? -128 : 0;
     float *floats = (float *)(void *)raw;
     if (t->storage == AS_FLOAT && step == 1) {
-        memcpy(inwards ? floats + at : values, inwards ? values : floats + at, 4 * (size_t)count);
+        memcpy(to_buffer ? floats + at : values, to_buffer ? values : floats + at, 4 * (size_t)count);
     } else if (t->storage == AS_FLOAT) {
         for (long n = 0; n < count; n++, at += step)
-            if (inwards) floats[at] = values[n];
+            if (to_buffer) floats[at] = values[n];
             else values[n] = floats[at];
     } else if (t->storage == AS_INT) {
         for (long n = 0; n < count; n++, at += step)
-            if (inwards) ((int32_t *)(void *)raw)[at] = (int32_t)values[n];
+            if (to_buffer) ((int32_t *)(void *)raw)[at] = (int32_t)values[n];
             else values[n] = (float)((int32_t *)(void *)raw)[at];
-    } else if (inwards) {
+    } else if (to_buffer) {
         for (long n = 0; n < count; n++, at += step) {
-            const float code = rintf(values[n] / scale) + zero;
+            const float quantised = rintf(values[n] / scale) + zero;
             ((unsigned char *)raw)[at] =
-                (unsigned char)(int)(code > low + 255 ? low + 255 : code > low ? code : low);
+                (unsigned char)(int)(quantised > low + 255 ? low + 255 : quantised > low ? quantised : low);
         }
     } else {
         for (long n = 0; n < count; n++, at += step)
@@ -34,9 +34,9 @@ static int is_plain(const Tensor *t) {
     return t->storage == AS_FLOAT && !t->offset;
 }
 
-static void copy_tensor(const Tensor *t, char *raw, float *values, int inwards) {
+static void copy_tensor(const Tensor *t, char *raw, float *values, int to_buffer) {
     if (raw == (char *)values) return;
-    /* The last axes go in one run as far as they lie evenly, and share a scale. */
+    /* The last axes are copied in one loop, as far as they have one stride and one scale. */
     int axes = t->rank;
     long count = 1, step = 1, runs = 1;
     for (; axes > (t->scales > 1 ? 2 : 0); axes--) {
@@ -50,6 +50,6 @@ static void copy_tensor(const Tensor *t, char *raw, float *values, int inwards) 
         for (int axis = axes - 1; axis >= 0; rest /= t->shape[axis--])
             at += rest % t->shape[axis] * t->strides[axis];
         copy_run(t, raw, at, step, count, t->scales > 1 ? (int)(run % t->scales) : 0,
-                 values + run * count, inwards);
+                 values + run * count, to_buffer);
     }
 }

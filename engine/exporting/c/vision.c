@@ -1,4 +1,4 @@
-/* RGB bytes in, classes or boxes out: the same preprocessing and decoding as `layerscope run`. */
+/* Turns RGB bytes into classes or boxes, with the preprocessing and decoding of `layerscope run`. */
 {% set fit, shape = model.preprocessing, model.image_shape %}
 #include "{{ p }}.h"
 
@@ -12,7 +12,7 @@
 #define CHANNELS {{ shape[2] }}
 #define GREY {{ (shape[2] == 1 or fit.channels == "gray") | int }}
 #define BGR {{ (fit.channels == "bgr") | int }}
-#define MOST_SIDE 65535
+#define MAX_EDGE 65535
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
@@ -34,7 +34,7 @@ static const char *const LABELS[] = {
 static const float ANCHORS_{{ loop.index0 }}[][2] = { {% for size in level.anchors %}{ {{ size | map("real") | join(", ") }} }, {% endfor %}};
 {% endfor %}
 
-/* Where the detector's values lie in its outputs, and how they are coded. See decode.h. */
+/* Where the detector's values lie in its outputs, and how they are encoded. See decode.h. */
 static const Level LEVELS[] = {
 {% for level in reading.decoding.levels %}
   {% set coding = level.coding %}
@@ -49,11 +49,11 @@ static const Level LEVELS[] = {
 };
 
 {% endif %}
-/* input = picture x scale + offset */
+/* A point of the image lies at (its coordinates x scale + offset) in the network's input. */
 typedef struct { double scale[2], offset[2]; } Placement;
 
-/* The resize is: {{ fit.resize }}. */
-static int preprocess(Picture picture, float *input, Placement *placement) {
+/* Fits an image to the input (by {{ fit.resize }}), and normalises it. */
+static int preprocess(Image image, float *input, Placement *placement) {
     static const float gain[] = { {% for n in range(shape[2]) %}{{ (fit.scale[n % fit.scale | length] / fit.std[n % fit.std | length]) | real }}, {% endfor %}};
     static const float bias[] = { {% for n in range(shape[2]) %}{{ (fit.mean[n % fit.mean | length] / fit.std[n % fit.std | length]) | real }}, {% endfor %}};
     int size[2] = { WIDTH, HEIGHT }, corner[2] = { 0, 0 }, trim[2] = { 0, 0 }, result;
@@ -62,32 +62,32 @@ static int preprocess(Picture picture, float *input, Placement *placement) {
 {% if fit.resize.endswith("crop") %}
     size[0] = {{ (shape[0] / fit.crop) | int }}, size[1] = {{ (shape[1] / fit.crop) | int }};
   {% if fit.resize == "crop" %}
-    /* A very long picture is cut down first. Then it covers that size. */
-    const int longest = 8 * MIN(picture.size[0], picture.size[1]);
-    for (int n = 0; n < 2; n++) picture.size[n] -= 2 * (trim[n] = MAX(picture.size[n] - longest, 0) / 2);
-    picture.rgb += (size_t)trim[1] * picture.pitch + 3 * (size_t)trim[0];
-    const int64_t w = picture.size[0], h = picture.size[1];
+    /* A very long image is cut down first. Then it is scaled to cover `size`. */
+    const int longest = 8 * MIN(image.size[0], image.size[1]);
+    for (int n = 0; n < 2; n++) image.size[n] -= 2 * (trim[n] = MAX(image.size[n] - longest, 0) / 2);
+    image.rgb += (size_t)trim[1] * image.pitch + 3 * (size_t)trim[0];
+    const int64_t w = image.size[0], h = image.size[1];
     if (w * size[1] > h * size[0]) size[0] = (int)(size[1] * w / h);
     else size[1] = (int)(size[0] * h / w);
   {% endif %}
     for (int n = 0; n < 2; n++) corner[n] = (int)rint(((n ? HEIGHT : WIDTH) - size[n]) / 2.0);
 {% elif fit.resize == "fit-height" %}
-    size[0] = (int)fmin(ceil((double)HEIGHT * picture.size[0] / picture.size[1]), WIDTH);
+    size[0] = (int)fmin(ceil((double)HEIGHT * image.size[0] / image.size[1]), WIDTH);
 {% elif fit.resize.startswith("letterbox") %}
-    const double ratio = fmin((double)WIDTH / picture.size[0], (double)HEIGHT / picture.size[1]);
+    const double ratio = fmin((double)WIDTH / image.size[0], (double)HEIGHT / image.size[1]);
     for (int n = 0; n < 2; n++) {
-        size[n] = (int)fmax({{ "rint" if fit.resize == "letterbox" else "floor" }}(picture.size[n] * ratio), 1);
+        size[n] = (int)fmax({{ "rint" if fit.resize == "letterbox" else "floor" }}(image.size[n] * ratio), 1);
         corner[n] = {{ "((n ? HEIGHT : WIDTH) - size[n]) / 2" if fit.resize == "letterbox" else "0" }};
     }
 {% endif %}
     static const unsigned char fill[] = { {{ fit.fill_colour(model.image_shape[2]) | join(", ") }} };
     for (int at = 0; at < WIDTH * HEIGHT * CHANNELS; at++) pixels[at] = fill[at % CHANNELS];
-    result = paste(picture, size, corner, pixels);
+    result = paste(image, size, corner, pixels);
     for (int at = 0; at < WIDTH * HEIGHT; at++)
         for (int channel = 0; channel < CHANNELS; channel++)
             input[{{ "at * CHANNELS + channel" if fit.channels_last else "channel * WIDTH * HEIGHT + at" }}] = pixels[at * CHANNELS + channel] * gain[channel] - bias[channel];
     for (int n = 0; n < 2; n++) {
-        placement->scale[n] = (double)size[n] / picture.size[n];
+        placement->scale[n] = (double)size[n] / image.size[n];
         placement->offset[n] = corner[n] - trim[n] * placement->scale[n];
     }
     free(pixels);
@@ -115,7 +115,7 @@ static double overlap(const float *a, const float *b, const int size[2]) {
         - (by_distance ? pow(apart / around, {{ model.head.nms_beta }}) : 0);
 }
 
-/* Moves the boxes to the picture, and keeps those that overlap no better survivor too much. */
+/* Moves the boxes to the image, and keeps those that overlap no better survivor too much. */
 static void suppress(Candidates *all, const Placement *placement, const int size[2], float iou) {
     const int agnostic = {{ model.selection.agnostic | int }};
     int kept = 0, whole = 0;
@@ -141,7 +141,7 @@ static void suppress(Candidates *all, const Placement *placement, const int size
 int model_predict(model_network *network, const unsigned char *rgb, int width, int height,
                   size_t pitch, float threshold, float iou, model_finding *findings, int *count) {
     static const size_t sizes[] = { {% for y in outputs %}MODEL_OUTPUT_{{ loop.index0 }}_SIZE, {% endfor %}};
-    const Picture picture = { rgb, { width, height }, pitch };
+    const Image image = { rgb, { width, height }, pitch };
     const int room = *count;
     Candidates all = { NULL, 0, 0, 0, threshold };
     Placement placement;
@@ -149,10 +149,10 @@ int model_predict(model_network *network, const unsigned char *rgb, int width, i
     size_t total = MODEL_INPUT_0_SIZE;
     int result;
     *count = 0;
-    if (!rgb || MIN(width, height) < 1 || MAX(width, height) > MOST_SIDE || pitch < 3 * (size_t)width)
-        return model_refuse(network, "A picture has 1 to 65,535 pixels a side, of three bytes each.");
+    if (!rgb || MIN(width, height) < 1 || MAX(width, height) > MAX_EDGE || pitch < 3 * (size_t)width)
+        return model_refuse(network, "An image is 1 to 65,535 pixels wide and high, with three bytes a pixel.");
     for (int n = 0; n < MODEL_OUTPUTS; n++) total += sizes[n];
-    if (!(input = (float *)malloc(total * sizeof *input)) || preprocess(picture, input, &placement)) {
+    if (!(input = (float *)malloc(total * sizeof *input)) || preprocess(image, input, &placement)) {
         free(input);
         return model_refuse(network, "There is too little memory.");
     }
@@ -175,7 +175,7 @@ int model_predict(model_network *network, const unsigned char *rgb, int width, i
   {% if reading.decoding.limit %}
     all.count = MIN(all.count, {{ reading.decoding.limit }});
   {% endif %}
-    suppress(&all, &placement, picture.size, iou);
+    suppress(&all, &placement, image.size, iou);
 {% endif %}
     for (int c = 0; !result && c < all.count && *count < room; c++) {
         const Candidate *from = all.items + c;
@@ -191,7 +191,7 @@ int model_predict(model_network *network, const unsigned char *rgb, int width, i
         for (int point = 0; point < MODEL_POINTS; point++)
             for (int n = 0; n < 2; n++) {
                 const double at = (decode_point(outputs, from->anchor, point, n) - placement.offset[n]) / placement.scale[n];
-                to->points[point][n] = (float)fmin(fmax(at, 0), picture.size[n]);
+                to->points[point][n] = (float)fmin(fmax(at, 0), image.size[n]);
             }
 {% endif %}
     }

@@ -207,12 +207,12 @@ class _Finder:
         if not (self._description and self._description.masks_dir):
             return []
         name = self._description.masks_dir
-        places = []
+        paths = []
         for folder in folders or [self._folder]:
-            # Ultralytics puts this name in the place of `images` in each image's path.
+            # Ultralytics puts this name instead of `images` in each image's path.
             images = (each for each in (folder, *folder.parents) if is_image_folder(each.name))
-            places += [each.parent / name / folder.relative_to(each) for each in images][:1]
-        found = [absolute(place) for place in places if os.path.isdir(place)]
+            paths += [each.parent / name / folder.relative_to(each) for each in images][:1]
+        found = [absolute(candidate) for candidate in paths if os.path.isdir(candidate)]
         whole = self._description.resolve(name)
         if not found and not whole:
             raise InputError(
@@ -243,7 +243,7 @@ class _Finder:
     def _other_coco_files(self, selection: Selection, has_class_folders: bool) -> tuple[Path, ...]:
         """Return the COCO files beside a data.yaml, or above the folder.
 
-        Class folders give way only to a file that mentions their images.
+        Class folders are overridden only by a file that mentions their images.
         """
         if self._coco_files:
             return ()
@@ -296,10 +296,10 @@ class _Finder:
         if len(self._subsets) > 1 and not is_asked and role_of(subset.name) != "validation":
             yield from (each.absent for each in self._subsets if role_of(each.name) == "validation")
             yield f"There is no validation subset, so {subset.name} is scored."
-        places = {*subset.folders, *subset.lists}
+        paths = {*subset.folders, *subset.lists}
         for other in self._subsets:
             is_training = role_of(other.name) == "training" and other is not subset
-            if is_training and places & {*other.folders, *other.lists}:
+            if is_training and paths & {*other.folders, *other.lists}:
                 yield f"The subsets {subset.name} and {other.name} have the same images."
         description = self._description
         if description and subset in self._declared:

@@ -97,10 +97,12 @@ class Survey:
 
     def is_named_by(self, description: DataYaml) -> bool:
         """Return whether a data.yaml names this folder, or one within it, as a subset."""
-        return any(is_within(place, [self.folder]) for place in _places(description))
+        return any(
+            is_within(named_path, [self.folder]) for named_path in _subset_paths(description)
+        )
 
     def _is_part_of(self, description: DataYaml) -> bool:
-        return is_within(self.folder, _places(description))
+        return is_within(self.folder, _subset_paths(description))
 
     def _yaml_files(self, folder: Path) -> list[Path]:
         return list(filter(data_yaml.is_data_yaml, self.tree.files(folder, data_yaml.SUFFIXES)))
@@ -124,19 +126,21 @@ class Survey:
         folders = []
         lists = []
         for entry in description.subsets[name]:
-            place = description.resolve(entry)
-            if not place:
+            named_path = description.resolve(entry)
+            if not named_path:
                 cause = (
                     f"{description.file} names '{entry}' as its {name} subset, which is not there."
                 )
                 return Subset(name, absent=cause)
-            if not os.path.isdir(place):
-                lists.append(place)
+            if not os.path.isdir(named_path):
+                lists.append(named_path)
                 continue
             # An entry such as `val: images` may hold the folders of all subsets.
-            is_one_subset = subset_of_path(place, below=description.file.parent)
-            inner = {} if is_one_subset else subset_folders(self.tree, place)
-            folders += [each for own in same_subsets(inner, name) for each in inner[own]] or [place]
+            is_one_subset = subset_of_path(named_path, below=description.file.parent)
+            inner = {} if is_one_subset else subset_folders(self.tree, named_path)
+            folders += [each for own in same_subsets(inner, name) for each in inner[own]] or [
+                named_path
+            ]
         return Subset(name, tuple(folders), tuple(lists))
 
     # COCO files
@@ -263,6 +267,6 @@ def several_annotations(folder: Path, files: Sequence[Path]) -> InputError:
     return InputError(f"{folder} has several annotations: {names}. Name one with --annotations.")
 
 
-def _places(description: DataYaml) -> list[Path]:
+def _subset_paths(description: DataYaml) -> list[Path]:
     entries = (entry for entries in description.subsets.values() for entry in entries)
     return list(filter(None, map(description.resolve, entries)))

@@ -1,1 +1,1 @@
-"""How right a model's answers are on a data set."""
+"""The metrics that score a model's predictions on a data set."""

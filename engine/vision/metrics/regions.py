@@ -134,7 +134,7 @@ def _ious(pairs: Array) -> dict[int, float]:
         return np.bincount(classes, pixels, _VALUES)[:_CROPPED_OFF]
 
     truths, predicted, pixels = pairs.T
-    common = per_class(truths, pixels * (truths == predicted))
+    common = per_class(truths, np.where(truths == predicted, pixels, 0))
     union = per_class(truths, pixels) + per_class(predicted, pixels) - common
     return {n: float(common[n] / union[n]) for n in np.flatnonzero(union).tolist()}
 

@@ -236,7 +236,7 @@ def test_a_batch_that_goes_up_in_waves(joined, device, monkeypatch, tmp_path):
     # The device only posed as one of NVIDIA's.
     plan = (tmp_path / "out/plan.h").read_text()
     (tmp_path / "out/plan.h").write_text(plan.replace('"cl_nv_device_attribute_query", ', ""))
-    assert "#define WAVES 4" in plan and joined != ("#define JOINED 0" in plan)
+    assert "#define WAVES 4" in plan and joined != ("#define PERSISTENT_LAUNCHES 0" in plan)
     subprocess.run(["make", "-sC", tmp_path / "out", "CFLAGS=-Werror"], check=True)
     command = [tmp_path / "out/run", "--self-test", "--device", device.name]
     assert "Passed" in subprocess.check_output(command, text=True)

@@ -56,13 +56,17 @@ class DataYaml:
         if not is_within(self.stated_folder, [home]) and Path(entry).parts:
             roots.reverse()
         roots += [home / Path(self.stated_root).name, home / "datasets" / self.stated_root]
-        places = [root / entry for root in roots]
+        candidates = [root / entry for root in roots]
         if entry.startswith("../"):
             within = [root / entry.removeprefix("../") for root in roots]
             is_roboflow = all(map(is_structural, Path(entry).parts[1:]))
-            places = within + places if is_roboflow else places + within
-        places.append(home.joinpath(*Path(entry).parts[-2:]))  # It may be another computer's path.
-        return next((absolute(place) for place in places if os.path.exists(place)), None)
+            candidates = within + candidates if is_roboflow else candidates + within
+        candidates.append(
+            home.joinpath(*Path(entry).parts[-2:])
+        )  # It may be another computer's path.
+        return next(
+            (absolute(candidate) for candidate in candidates if os.path.exists(candidate)), None
+        )
 
 
 def lists_subsets(file: Path) -> bool:
