@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -52,6 +52,8 @@ Arrangement = Literal["rows", "columns"]
 Score = Literal["product", "objectness", "softmax", "sigmoid"]
 Suppression = Literal["iou", "diou", "none"]
 CellLayout = Literal["classes-first", "boxes-first", "darknet"]
+Role = Literal["image", "tensor", "size", "scale", "constant"]
+"""What fills a further input: a file, the image's size or resize factors, or a number."""
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -102,6 +104,19 @@ class Preprocessing:
             "channels": self.channels.upper(),
             "normalisation": normalisation,
         }
+
+
+@dataclass(frozen=True)
+class FurtherInput:
+    """What a definition's `[inputs.NAME]` says of an input other than the first."""
+
+    role: Role | None = None
+    file: Path | None = None
+    """The image or tensor that it gets unless the user gives another, such as a template."""
+    value: float | None = None
+    """The number that fills a constant input."""
+    preprocessing: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of `Preprocessing` in which it differs from the first input."""
 
 
 @dataclass(frozen=True)
@@ -234,11 +249,15 @@ class Files:
     kernels: tuple[Path, ...] = ()
     definition_digest: str = ""
     """The digest of the definition as it was read, which shows whether it was edited later."""
+    bundle: Path | None = None
+    """The archive that holds the network. `network` is then a copy in the cache folder."""
+    inputs: tuple[Path, ...] = ()
+    """The files that the definition gives to further inputs."""
 
     @property
     def paths(self) -> tuple[Path, ...]:
         paths = self.definition, self.network, *self.weights, self.labels, *self.kernels
-        return tuple(path for path in paths if path)
+        return tuple(path for path in (*paths, self.bundle, *self.inputs) if path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -277,6 +296,7 @@ class Model:
     selection: Selection = Selection()
     """Which candidates count, unless the user says otherwise."""
     run: RunSettings = RunSettings()
+    further_inputs: Mapping[str, FurtherInput] = field(default_factory=dict)
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -71,7 +71,7 @@ def profile(
     from engine import reports
     from engine.reports import CHART, Evidence, read_report
     from engine.runtime import sample_of, sample_results
-    from engine.vision import find_sources, originals, takes_pixels
+    from engine.vision import find_sources, group_sources, originals, takes_pixels
 
     if runs and seconds is not None:
         raise InputError("--seconds takes the place of --runs. Give one of them.")
@@ -80,14 +80,15 @@ def profile(
     # `--report a.json a.html` names two reports, and the parser takes the second for an input.
     more = [n for n in files or () if report and Path(n).suffix.lower() in reports.REPORT.suffixes]
     inputs = [name for name in files or () if name not in more]
-    if len(inputs) > 1:
-        raise InputError(f"profile takes one input, but got {len(inputs)}: {', '.join(inputs)}.")
     exports = [(path, CHART, write) for path, write in map(_chart_export, chart or ())]
     exports += [(Path(p), reports.REPORT, reports.write_report) for p in [*(report or ()), *more]]
     if trace:
         exports.append((trace, reports.TRACE, reports.write_trace))
     sources = find_sources(inputs)
     model = options.load()
+    sources = group_sources(model, sources)
+    if len(inputs) > 1 + (len(sources[0].companions) if sources else 0):
+        raise InputError(f"profile takes one input, but got {len(inputs)}: {', '.join(inputs)}.")
     given = next(iter(sources), None)
     originals(model, sources).check([(path, kind) for path, kind, _ in exports], overwrite)
     sample_of(model, given)  # A bad input is refused before the kernels are built.

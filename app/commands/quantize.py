@@ -36,10 +36,11 @@ def quantize(
     from engine.formats import ONNX_EXPORT
     from engine.reports import outcome
     from engine.variants import quantise, try_quantised
-    from engine.vision import find_sources, originals, read_dataset, truth_wanted
+    from engine.vision import find_sources, group_sources, originals, read_dataset, truth_wanted
 
     sources = find_sources(inputs)
     model = options.load()
+    sources = group_sources(model, sources)
     originals(model, sources).check([(file, ONNX_EXPORT)], overwrite)
     with progress_bar() as progress:
         dataset = read_dataset(data, None, progress, wanted=truth_wanted(model)) if data else None

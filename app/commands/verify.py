@@ -34,10 +34,11 @@ def verify(
     """Check every kernel against the NumPy reference, or against another runtime."""
     from engine.checking import verify_against
     from engine.reports import charts
-    from engine.vision import find_sources, originals, takes_pixels
+    from engine.vision import find_sources, group_sources, originals, takes_pixels
 
     sources = find_sources(inputs or ())
     model = options.load()
+    sources = group_sources(model, sources)
     originals(model, sources).check([(chart, charts.CHART)], overwrite)
     if against:
         if chart or (batch or 1) > 1:

@@ -30,7 +30,7 @@ from engine.vision import (
 
 Kinds = Mapping[str, str]
 """A mapping from the description of a file type to its suffix."""
-_INPUTS = *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *TENSOR_SUFFIXES
+_INPUTS = *IMAGE_SUFFIXES, *VIDEO_SUFFIXES, *TENSOR_SUFFIXES, ".npz"
 _EVERYTHING = *MODELS, *WEIGHTS, *LABELS, *_INPUTS
 
 

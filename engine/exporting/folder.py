@@ -27,7 +27,7 @@ from engine.runtime.inputs import arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.tolerances import QUANTISED_EXPORT_LIMIT, TOLERANCES
 from engine.version import VERSION
-from engine.vision.preprocessing.roles import roles
+from engine.vision.preprocessing.roles import takes_one_file
 
 _MARK = "/* Written by Layerscope"
 _HEADERS = "plan.h", "opencl.h", "programs.h", "tensors.h", "report.h", "saving.h"
@@ -77,7 +77,7 @@ def _example(network: Network) -> list[Array]:
     """Return the self-test's inputs: an image if possible, as noise is a hard case for int8."""
     model = network.model
     shape = model.image_shape
-    fits = shape and shape[2] in (1, 3) and None not in roles(model).values() and not model.own_size
+    fits = shape and shape[2] in (1, 3) and takes_one_file(model) and not model.own_size
     sample = sample_of(model, EXAMPLES["shapes"].samples[0] if fits else None)
     return [np.asarray(x, np.float32) for x in arrays_for(network, sample, floats=True)]
 

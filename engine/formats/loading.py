@@ -12,6 +12,7 @@ import numpy as np
 
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path, example_of
+from engine.formats.bundles import bundle_of
 from engine.formats.discovery import beside
 from engine.formats.discovery.locating import locate
 from engine.formats.huggingface.configuration import hub_config
@@ -136,7 +137,7 @@ class _Loader:
             with _listing_layers(path):
                 model = self._read_definition(path, path.parent, size, settings)
         else:
-            require_genuine(path)
+            require_genuine(bundle_of(path) or path)
             if not (kind and kind.read):
                 raise ModelError(f"{path.name} is not a model. Open a {model_suffixes()} file.")
             with _checking_labels(settings):
@@ -186,6 +187,7 @@ class _Loader:
             read_definition,
             resolve,
             settings_of,
+            with_further_inputs,
             with_kernels,
         )
 
@@ -206,6 +208,7 @@ class _Loader:
             self.labelled |= "labels" in settings
             model = build_model(definition, folder, size, self.slots)
             model = configure(model, settings, FILE, self.problems)
+        model = with_further_inputs(model, definition, folder)
         kernels = tuple(dict.fromkeys(op.file for op in model.graph.custom.values()))
         return replace(
             model,
@@ -259,7 +262,7 @@ def _listing_layers(definition: Path) -> Iterator[None]:
 def _label_misfits(settings: Settings, sizes: tuple[int, ...]) -> list[str]:
     """Check the number of labels against the output sizes of a model that cannot be built."""
     labels = settings.get("labels") or ()
-    if isinstance(labels, Path | str) and Path(labels).name in BUILT_IN:
+    if isinstance(labels, Path | str) and (Path(labels).name in BUILT_IN or Path(labels).is_dir()):
         return []
     count = len(read_labels(labels).names if isinstance(labels, Path | str) else labels)
     if not count or not sizes or {count, count + 4, count + 5, 6} & set(sizes):

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from engine.formats import bundles
 from engine.formats.identify import is_other_xml
 from engine.formats.weights import NAMED
 from engine.formats.weights.slots import Slots
@@ -50,6 +51,11 @@ def _openvino(path: Path, size: Size | None, slots: Slots, progress: Progress) -
     return read_openvino(path, size, progress)
 
 
+def _bundle(path: Path, size: Size | None, slots: Slots, progress: Progress) -> Model:
+    return bundles.read_bundle(path, size, progress)
+
+
+BUNDLE = Format(bundles.SUFFIX, _bundle)
 DEFINITION = Format(".toml", None, (".bin", *NAMED), exported=False)
 DARKNET = Format(".cfg", _darknet, (".weights",), exported=False)
 FORMATS = (
@@ -58,12 +64,15 @@ FORMATS = (
     Format(".onnx", _onnx, side_files=(".data", ".onnx_data")),
     Format(".tflite", _tflite),
     Format(".xml", _openvino, side_files=(".bin",)),
+    BUNDLE,
 )
 MODELS = tuple(each.suffix for each in FORMATS)
 WEIGHTS = tuple(suffix for each in FORMATS for suffix in each.weights)
 
 
 def format_of(path: Path) -> Format | None:
+    if bundles.bundle_of(path):
+        return BUNDLE
     return next((each for each in FORMATS if each.suffix == path.suffix.lower()), None)
 
 

@@ -12,7 +12,7 @@ from engine.graph.ops import Conv, Dense, Size, show
 from engine.model import Model, Precision
 from engine.quantities import Amount, Count, Positive
 from engine.runtime.network import Network
-from engine.vision.preprocessing.roles import roles
+from engine.vision.preprocessing.roles import takes_one_file
 
 PROPOSED_BATCH = 8
 _SIZE_FACTOR = 0.7
@@ -106,7 +106,7 @@ def can_quantise(model: Model) -> bool:
     """Return whether the model is in float, has weights, and can be calibrated on images."""
     graph = model.graph
     has_weights = any(isinstance(node.op, Conv | Dense) for node in graph.nodes)
-    knows_every_input = None not in roles(model).values()
+    knows_every_input = takes_one_file(model)
     return has_weights and knows_every_input and not (graph.quantised or graph.custom)
 
 

@@ -33,7 +33,10 @@ def with_host_stages(
 ) -> Stages:
     """Add the times of a whole batch of the sample's image, from its file to its predictions."""
     model = network.model
-    batch = network.graph.input_shape[0]
+    shape = network.graph.input_shape
+    batch = (
+        1 if shape == (model.image_shape or ())[::-1] else shape[0]
+    )  # It may have no batch axis.
     is_file = sample.source.kind == "picture"
 
     def load_again() -> Sample:

@@ -12,6 +12,7 @@ import numpy as np
 from engine.errors import InputError, ModelError, Overflow
 from engine.graph.ops import Array, show
 from engine.runtime.network import Network
+from engine.vision.inputs.grouping import group_sources
 from engine.vision.inputs.samples import Sample, image_sample, stream_samples
 from engine.vision.inputs.sources import Source, find_sources
 from engine.vision.results import FLOOR, Result, interpret, of_item
@@ -49,7 +50,8 @@ def predict(
         names = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
         if not all(isinstance(name, str | PathLike) for name in names):
             raise InputError("Give a path, several paths, or one array at a time.")
-        results = run_sources(network, find_sources(map(str, names)), selection.threshold)
+        sources = group_sources(model, find_sources(map(str, names)))
+        results = run_sources(network, sources, selection.threshold)
     return (replace(result, selection=selection) for result in results)
 
 

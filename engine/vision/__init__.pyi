@@ -1,5 +1,9 @@
 from . import exports as exports
-from .accuracy import FolderClasses as FolderClasses, confusion as confusion
+from .accuracy import (
+    FolderClasses as FolderClasses,
+    confusion as confusion,
+    labels_offer as labels_offer,
+)
 from .agreement import compare_answers as compare_answers
 from .datasets.dataset import Dataset as Dataset
 from .datasets.finding import ImagesNotFound as ImagesNotFound, read_dataset as read_dataset
@@ -37,6 +41,7 @@ from .heads import (
     is_heavy as is_heavy,
     predicted_parts as predicted_parts,
 )
+from .inputs.grouping import group_sources as group_sources
 from .inputs.images import read_image as read_image, read_thumbnail as read_thumbnail
 from .inputs.live import Feed as Feed
 from .inputs.samples import (

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.model import Head, Selection
+from engine.model import Head, Model, Selection
 from engine.progress import silent
 from engine.vision.datasets.dataset import PLAIN, Item
 from engine.vision.datasets.files import SYSTEM_FOLDERS, Tree, absolute, is_within
+from engine.vision.datasets.layouts.class_folders import folder_names
 from engine.vision.datasets.matching import ModelClasses, classes_of_numbers, distinct_names
 from engine.vision.datasets.subsets import Subset, SubsetError, choose, subset_folders
+from engine.vision.heads import class_count
 from engine.vision.inputs.sources import Source
 from engine.vision.metrics.classes import ClassScorer
 from engine.vision.metrics.confusion import Confusion
@@ -107,3 +109,12 @@ def _folder_names(place: _Place) -> list[str]:
     chain = [folder.absolute(), *folder.absolute().parents]
     top = origin.absolute() if origin else None
     return [each.name for each in chain[: chain.index(top) + 1 if top in chain else 1]]
+
+
+def labels_offer(model: Model, sources: Iterable[Source]) -> Path | None:
+    """Return a folder of these inputs whose subfolders could name a classifier's classes."""
+    if model.head.labels or model.head.kind != "classify":
+        return None
+    folders = dict.fromkeys(source.origin for source in sources if source.origin)
+    count = class_count(model)
+    return next((each for each in folders if len(folder_names(each)) == count), None)

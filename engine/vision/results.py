@@ -65,6 +65,8 @@ class Result:
         record: Record = {"input": self.source.file}
         if self.source.number is not None:
             record[self.source.part] = self.source.number
+        if self.source.companions:
+            record["with"] = {each.input: each.file for each in self.source.companions}
         if self.error:
             record["error"] = self.error
         else:

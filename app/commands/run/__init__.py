@@ -34,7 +34,9 @@ def run(
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop after this many results.")
     ] = None,
-    outputs: Annotated[Path | None, flag("Save the raw tensors.", metavar="FILE.npz")] = None,
+    outputs: Annotated[
+        Path | None, flag("Save the raw tensors, as .npz or .npy.", metavar="FILE")
+    ] = None,
     layer: Annotated[
         list[str] | None, flag("Describe this layer's tensor, and save it too.", metavar="NAME")
     ] = None,

@@ -26,6 +26,8 @@ from engine.vision import (
     confusion,
     estimate_count,
     find_sources,
+    group_sources,
+    labels_offer,
     predicted_parts,
     takes_pixels,
     unsuited,
@@ -50,6 +52,8 @@ def run_inputs(
     """Run the inputs, print and save the results, and return the exit status."""
     sources = _find(inputs, saving)
     model = options.load()
+    sources = group_sources(model, sources)
+    _offer_labels(model, sources)
     if model.undecided and not (saving.outputs or layers):
         raise ModelError(f"{model.name} needs --head, for the reason above.")
     if accuracy:
@@ -101,6 +105,12 @@ def run_inputs(
     if not is_saved:
         return NOT_SAVED
     return SOME_FAILED if failed else 0
+
+
+def _offer_labels(model: Model, sources: Sequence[Source]) -> None:
+    folder = labels_offer(model, sources)
+    if folder:
+        say(f"Note: The model has no labels. --labels {folder} takes the names of its folders.")
 
 
 def _expected_count(sources: Sequence[Source], limit: int | None) -> int:

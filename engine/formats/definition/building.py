@@ -13,8 +13,11 @@ from engine.formats.settings import Settings
 from engine.formats.weights.slots import Slots
 from engine.graph import GraphBuilder
 from engine.graph.ops import Size
-from engine.model import Head, Model, Preprocessing
+from engine.model import FurtherInput, Head, Model, Preprocessing
 from engine.vision.heads.classify import ends_in_probabilities
+from engine.vision.preprocessing.fitting import check_preprocessing
+from engine.vision.preprocessing.roles import for_input, roles
+from engine.wording import listed
 
 PLACEHOLDER_SIZE = (480, 640)
 """The height and width of a model that runs at each image's own size, until it is given one."""
@@ -74,3 +77,30 @@ def settings_of(definition: Definition, folder: Path) -> Settings:
     if isinstance(settings["labels"], str):
         settings["labels"] = resolve(settings["labels"], folder)
     return cast(Settings, {key: value for key, value in settings.items() if value is not None})
+
+
+def with_further_inputs(model: Model, definition: Definition, folder: Path) -> Model:
+    """Return the model with what the definition's `[inputs.NAME]` tables say."""
+    names = model.graph.inputs[1:]
+    further = {}
+    for name, table in definition.further_inputs.items():
+        if name not in names:
+            others = f"The others are {listed(names)}." if names else "It has no other."
+            raise ModelError(
+                f"{definition.path.name}: [inputs.{name}] must name an input after the model's "
+                f"first, which has [input]. {others}"
+            )
+        file = resolve(table.file, folder) if table.file else None
+        pixels = table.model_dump(exclude_none=True, exclude={"role", "file", "value"})
+        further[name] = FurtherInput(table.role, file, table.value, pixels)
+    if not further:
+        return model
+    files = replace(model.files, inputs=tuple(x.file for x in further.values() if x.file))
+    model = replace(model, further_inputs=further, files=files)
+    for name, role in roles(model).items():
+        problems = check_preprocessing(for_input(model, name))
+        if role in ("size", "scale") and model.graph.shapes[name][-1:] != (2,):
+            problems.append(f"An input with the role '{role}' must hold two numbers.")
+        if problems and name in further:
+            raise ModelError(f"{definition.path.name}, [inputs.{name}]: {problems[0]}")
+    return model

@@ -28,6 +28,7 @@ from engine.model import (
     HeadKind,
     Precision,
     ResizeMode,
+    Role,
     Score,
     Suppression,
 )
@@ -49,6 +50,7 @@ class Top(Table):
     weights: Text | None = None
     layers: tuple[dict[str, Any], ...] = ()
     input: dict[str, Any] = Field({})
+    inputs: dict[str, dict[str, Any]] = Field({})
     output: dict[str, Any] = Field({})
     results: dict[str, Any] = Field({})
     run: dict[str, Any] = Field({})
@@ -61,8 +63,9 @@ def _check_fill(fill: object) -> object:
     return fill
 
 
-class Input(Table):
-    shape: tuple[Count, ...] | None = None
+class Pixels(Table):
+    """The fields of `Preprocessing`."""
+
     resize: ResizeMode | None = None
     filter: Filter | None = None
     channels: Channels | None = None
@@ -72,6 +75,18 @@ class Input(Table):
     crop: Annotated[float, Field(ge=0.1, le=1)] | None = None
     fill: Annotated[Any, AfterValidator(_check_fill)] = None
     white_level: Annotated[float, Field(gt=0)] | None = None
+
+
+class Input(Pixels):
+    shape: tuple[Count, ...] | None = None
+
+
+class FurtherInputTable(Pixels):
+    """An `[inputs.NAME]` table, with the fields of `FurtherInput`."""
+
+    role: Role | None = None
+    file: Text | None = None
+    value: float | None = None
 
 
 class Output(Table):
@@ -123,7 +138,8 @@ class Definition:
     run: Run
     layers: Mapping[str, Layer]
     """By name. One that has none is named after its type and place: `relu_3`."""
-    anchors: AnchorTable | None = None
+    anchors: AnchorTable | None
+    further_inputs: Mapping[str, FurtherInputTable]
 
 
 def read_definition(path: Path, text: str | None = None) -> Definition:
@@ -159,6 +175,10 @@ def read_definition(path: Path, text: str | None = None) -> Definition:
     top = checked(Top, document, "")
     source = checked(Input, part("input", dict), ", [input]")
     output = checked(Output, part("output", dict), ", [output]")
+    further = {
+        name: checked(FurtherInputTable, values, f", [inputs.{name}]")
+        for name, values in (top.inputs if top else {}).items()
+    }
     anchors = None
     if output and output.anchors is not None:
         anchors = checked(AnchorTable, output.anchors, ", [output.anchors]")
@@ -186,7 +206,8 @@ def read_definition(path: Path, text: str | None = None) -> Definition:
     refuse(problems)
     assert top and source and output and results and run
     valid_layers = {name: layer for name, layer in layers.items() if layer}
-    return Definition(path, top, source, output, results, run, valid_layers, anchors)
+    valid_inputs = {name: table for name, table in further.items() if table}
+    return Definition(path, top, source, output, results, run, valid_layers, anchors, valid_inputs)
 
 
 def _layer_mistakes(

@@ -68,6 +68,10 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
         for key in {"source", "binary"} & layer.keys():
             assert source
             layer[key] = relative(resolve(layer[key], source.parent), path.parent)
+    for table in document.get("inputs", {}).values():
+        if "file" in table:
+            assert source
+            table["file"] = relative(resolve(table["file"], source.parent), path.parent)
     tables = {"input": _input(model), "output": _output(model, path.parent)}
     usual = usual_selection(model)
     if model.selection != usual or "results" in document:
@@ -106,6 +110,8 @@ def _network(model: Model, source: Path | None, folder: Path) -> str | None:
         return example.name
     if not model.files.network:
         raise OutputError(f"{model.name} was not read from a file, so no definition can name it.")
+    if model.files.bundle:
+        return f"{relative(model.files.bundle, folder)}/{model.files.network.name}"
     return relative(model.files.network, folder)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, match_example
+from engine.formats.bundles import bundle_of
 from engine.formats.discovery import beside
 from engine.formats.huggingface.fetching import fetch, how_to_export, is_hub_name
 from engine.formats.identify import require_genuine
@@ -29,7 +30,7 @@ def locate(path: Path, progress: Progress) -> Located:
     """Return the model that a path stands for. A model on the Hugging Face Hub is downloaded."""
     if is_hub_name(path):
         return Located(fetch(path.as_posix(), progress))
-    if str(path) in EXAMPLES:
+    if str(path) in EXAMPLES or bundle_of(path):
         return Located(path)
     if not path.suffix and not os.path.exists(path):
         hint = suggest(str(path), EXAMPLES) or f" The examples: {', '.join(EXAMPLES)}."

@@ -9,6 +9,7 @@ from pathlib import Path
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path
 from engine.formats import labels
+from engine.formats.bundles import bundle_of
 from engine.formats.discovery import beside
 from engine.formats.huggingface.fetching import is_hub_name
 from engine.formats.identify import reading, require_genuine
@@ -23,6 +24,7 @@ from engine.formats.registry import (
 from engine.vision.datasets.finding import is_annotation
 from engine.vision.datasets.naming import role_of, subset_of_path
 from engine.vision.inputs.sources import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_input_list, kind_of
+from engine.vision.inputs.tensors import holds_inputs
 
 _REPORT_PROBE_BYTES = 2**22
 """A JSON file is taken for a report if it has the key "latency_ms" within this many bytes."""
@@ -73,7 +75,9 @@ def _sort(path: Path) -> list[tuple[str, Path]]:
     suffix = path.suffix.lower()
     if str(path) in EXAMPLES or is_hub_name(path):
         return [("models", path)]
-    if kind_of(path) and os.path.exists(path):
+    if bundle_of(path):
+        return [("models", path)]
+    if (kind_of(path) and os.path.exists(path)) or (suffix == ".npz" and holds_inputs(path)):
         return [("inputs", path)]
     if is_annotation(path):
         return [("annotations", path)]

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from engine.errors import ModelError
 from engine.formats.labels import read_labels
 from engine.formats.labels.alphabets import DIGITS_AND_LOWER_CASE, read_alphabet
 from engine.model import Model
 from engine.origins import Origin
+from engine.vision.datasets.layouts.class_folders import folder_names
 from engine.vision.heads import class_count, family_of
 from engine.vision.heads.base import Context
 from engine.vision.heads.points.pose import BODY_KEYPOINTS, keypoint_count
@@ -16,7 +18,7 @@ from engine.vision.heads.text import steps_and_classes
 from engine.vision.known_labels import BUILT_IN, built_in, usual_labels
 
 Labels = Path | str | Sequence[str]
-"""The names themselves, a file of them, or the name of a built-in list."""
+"""The names themselves, a file of them, a folder of class folders, or a built-in list's name."""
 
 
 def with_labels(model: Model, labels: Labels, origin: Origin) -> Model:
@@ -32,6 +34,10 @@ def with_labels(model: Model, labels: Labels, origin: Origin) -> Model:
             ids = model.head.label_ids
     elif Path(labels).name in BUILT_IN and not os.path.isfile(labels):
         names, ids = built_in(Path(labels).name, count)
+    elif os.path.isdir(labels):
+        names = folder_names(Path(labels))
+        if not names:
+            raise ModelError(f"{labels} has no folders whose names could be the labels.")
     elif model.head.kind == "text":
         file = Path(labels).absolute()
         names = read_alphabet(file)

@@ -99,6 +99,8 @@ def match_classes(dataset: Dataset, head: Head, count: int | None, guessed: bool
         if by_number:
             indices = by_number
             notes.append(f"Classes are matched {how}, for lack of names.")
+            if dataset.task == "classes" and count == len(dataset.classes) and not is_numbered:
+                notes.append(f"--labels {dataset.scope.folder} gives the model these names.")
     if not any(indices[n] >= 0 for n in used):
         ours = some(head.labels) if model_has_names else f"{count or 'some'} without names"
         raise InputError(

@@ -110,7 +110,8 @@ def unsuited(purpose: str, needs: Sequence[type[Part]], model: Model) -> str:
 
 def originals(model: Model | None, sources: Iterable[Source]) -> Originals:
     """Return the files of a model and its inputs, which no output may replace."""
-    paths = [path for source in sources for path in (source.path, source.origin) if path]
+    files = (each for source in sources for each in (source, *source.companions))
+    paths = [path for source in files for path in (source.path, source.origin) if path]
     return Originals([*paths, *(model.files.paths if model else ())])
 
 

@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
@@ -17,6 +17,14 @@ import numpy as np
 from engine.errors import InputError
 from engine.graph.ops import Array, show
 from engine.model import Model
+from engine.vision.inputs.further import (
+    archive_tensors,
+    file_for,
+    file_tensor,
+    further_arrays,
+    read_for,
+    real_values,
+)
 from engine.vision.inputs.images import read_image
 from engine.vision.inputs.live import POLL_S, Feed, first_frame
 from engine.vision.inputs.sources import Source
@@ -24,7 +32,6 @@ from engine.vision.inputs.tensors import open_tensor
 from engine.vision.inputs.video import Video
 from engine.vision.preprocessing.fitting import fit_image, normalise
 from engine.vision.preprocessing.placement import Placement
-from engine.vision.preprocessing.roles import further_inputs, roles
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +52,8 @@ class Sample:
     """The position of the image within `pixels`."""
     tensors: tuple[Array, ...] = ()
     """An array for each of the model's inputs, if the source is not an image."""
+    further: tuple[Array, ...] = ()
+    """An array for each input after the first, if the source is an image."""
     decode_ms: float = 0.0
     preprocess_ms: float = 0.0
     error: str | None = None
@@ -61,7 +70,7 @@ class Sample:
         """
         if self.pixels is not None:
             arrays = [self.pixels[None] if pixels else normalise(self.pixels, model)]
-            arrays += further_inputs(model, self.placement.image_size if self.placement else None)
+            arrays += self.further
         elif pixels:
             raise InputError(f"{self.source.name} is a tensor, but the network takes images.")
         else:
@@ -92,9 +101,13 @@ def load_sample(model: Model, source: Source) -> Sample:
     if source.kind == "ones":
         ones = tuple(np.ones(graph.shapes[name], np.float32) for name in graph.inputs)
         return Sample(source, tensors=ones, item=None)
-    _require_one_input(model)
-    if source.kind == "tensor":
+    if source.fills_every_input:
+        item = 0 if _has_result_per_item(model) else None
+        return Sample(source, tensors=archive_tensors(model, source), item=item)
+    if source.kind == "tensor" and not source.input:
         return _tensor_sample(model, source)
+    if source.kind == "tensor":
+        return _of_several(model, source, {})
     warnings: list[str] = []
     if source.kind == "video":
         image = _read_frame(source)
@@ -108,12 +121,12 @@ def load_sample(model: Model, source: Source) -> Sample:
 
 def image_sample(model: Model, source: Source, image: Array, decode_ms: float = 0.0) -> Sample:
     """Preprocess an RGB image that is already decoded, such as a video's frame."""
-    _require_one_input(model)
     start = perf_counter()
-    pixels, placement = fit_image(image, model)
-    return Sample(
-        source, image, pixels, placement, decode_ms=decode_ms, preprocess_ms=_ms_since(start)
-    )
+    if len(model.graph.inputs) == 1:
+        sample = Sample(source, image, *fit_image(image, model))
+    else:
+        sample = _of_several(model, source, {source.input or model.graph.inputs[0]: image})
+    return replace(sample, decode_ms=decode_ms, preprocess_ms=_ms_since(start))
 
 
 def stream_samples(model: Model, sources: Iterable[Source]) -> Generator[Sample, None, None]:
@@ -150,13 +163,17 @@ def estimate_count(sources: Iterable[Source]) -> int:
     return total
 
 
-def _require_one_input(model: Model) -> None:
-    """Refuse a model that has further inputs which cannot be derived from the image."""
-    if None in roles(model).values():
-        raise InputError(
-            f"The model has {len(model.graph.inputs)} inputs, and a file fills one. "
-            "Use `ones`, or the Python interface."
-        )
+def _of_several(model: Model, source: Source, images: Mapping[str, Array]) -> Sample:
+    """Return the sample for a model with several inputs. `images` are those decoded already."""
+    first = model.graph.inputs[0]
+    file = file_for(model, source, first)
+    if first not in images and file.kind == "tensor":
+        further = further_arrays(model, source, images, None)
+        return Sample(source, tensors=(file_tensor(model, first, file), *further))
+    image = images[first] if first in images else read_for(model, file)
+    pixels, placement = fit_image(image, model)
+    further = further_arrays(model, source, images, placement.image_size)
+    return Sample(source, image, pixels, placement, further=further)
 
 
 def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
@@ -164,6 +181,8 @@ def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:
     try:
         if source.kind == "video" and source.number is None:
             yield from _frame_jobs(model, source)
+        elif source.fills_every_input or source.input:
+            yield partial(_attempt, load_sample, model, source)
         elif source.kind == "tensor" and source.number is None:
             total = len(_open_items(model, source))
             if not _has_result_per_item(model):
@@ -242,12 +261,8 @@ def _tensor_sample(model: Model, source: Source) -> Sample:
         batch_index, item = divmod(batch_index, batch_size)
     first = batch_index * batch_size
     items = _open_items(model, source)[first : first + batch_size]
-    input_type = model.graph.type(model.graph.inputs[0])
-    if input_type.quantised and items.dtype.kind != "f":
-        input_type.check_input(items, str(source.path))
-        items = input_type.dequantise(items)
-    tensor = np.resize(np.array(items, np.float32), model.graph.input_shape)
-    tensors = tensor, *further_inputs(model, None)
+    tensor = real_values(model, model.graph.inputs[0], items, source)
+    tensors = np.resize(tensor, model.graph.input_shape), *further_arrays(model, source, {}, None)
     return Sample(source, tensors=tensors, decode_ms=_ms_since(start), item=item)
 
 

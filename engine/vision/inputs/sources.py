@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -30,6 +30,8 @@ VIDEO_SUFFIXES = {
     ".m2ts", ".h264", ".264", ".h265", ".265", ".hevc", ".3gp", ".ogv", ".asf", ".mjpeg", ".mjpg",
 }  # fmt: skip
 TENSOR_SUFFIXES = {".npy", ".raw"}
+ARCHIVE_SUFFIX = ".npz"
+"""Such a file holds a tensor for each input. Results have it too, so folders are not searched."""
 _NOUNS: dict[Kind, str] = {"picture": "image", "video": "video", "tensor": "tensor"}
 """The word for each kind of file in messages, in the order in which a folder prefers them."""
 _COMPANIONS = {
@@ -54,6 +56,10 @@ class Source:
     """The folder or list in which the file was found, if the user did not name it directly."""
     address: str = field(default="", repr=False)
     """The address of a camera or stream. It may hold secrets, so only `file` is ever shown."""
+    input: str = ""
+    """The model's input that it is for, if the model has several and one was named."""
+    companions: tuple["Source", ...] = ()
+    """The files for the model's other inputs in the same run."""
 
     @classmethod
     def live(cls, address: str) -> "Source":
@@ -63,6 +69,10 @@ class Source:
     def file(self) -> str:
         """The path as text, or a stream's address without its secrets."""
         return shown(self.address) or str(self.path)
+
+    @property
+    def fills_every_input(self) -> bool:
+        return self.kind == "ones" or self.path.suffix.lower() == ARCHIVE_SUFFIX
 
     @property
     def part(self) -> str:
@@ -105,7 +115,11 @@ def find_sources(
         if not name:
             raise InputError("An input's name is empty.")
         check_input_name(str(name))
-        if name == "ones":
+        input_name, _, rest = str(name).partition("=")
+        if _names_an_input(name):
+            found = find_sources([rest], progress, exports)
+            sources += [replace(source, input=input_name) for source in found]
+        elif name == "ones":
             sources.append(Source(path, "ones"))
         elif is_live(name):
             sources.append(Source.live(str(name)))
@@ -115,6 +129,14 @@ def find_sources(
         else:
             sources += _expand(path, None, progress, skipped)
     return sources
+
+
+def _names_an_input(name: str | Path) -> bool:
+    """Return whether a name is NAME=FILE, and no file or address that merely has an equals sign."""
+    input_name, _, rest = str(name).partition("=")
+    if not (input_name and rest) or is_live(name) or os.path.lexists(name):
+        return False
+    return is_live(rest) or os.path.lexists(rest)
 
 
 def is_input_list(path: Path) -> bool:
@@ -131,7 +153,8 @@ def _expand(path: Path, origin: Path | None, progress: Progress, skipped: set[st
     A folder gives only one kind of input: its images, or else its videos, or else its tensors.
     """
     if not os.path.isdir(path):
-        return [Source(path, kind_of(path) or "picture", origin=origin)]
+        usual: Kind = "tensor" if path.suffix.lower() == ARCHIVE_SUFFIX else "picture"
+        return [Source(path, kind_of(path) or usual, origin=origin)]
     files_by_kind: dict[Kind | None, list[Path]] = {}
     for file in _without_results(list(walk(path, progress, skipped)), path):
         files_by_kind.setdefault(kind_of(file), []).append(file)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from engine.vision.datasets.dataset import PLAIN, Dataset, Item, Omissions
-from engine.vision.datasets.naming import is_structural
+from engine.vision.datasets.naming import is_structural, role_of
 
 
 def classes_of_folders(
@@ -40,3 +40,18 @@ def read_class_folders(
             omitted.problems.append(f"{image.name} is in no class's folder.")
             omitted.ignored_images += 1
     return Dataset("classes", tuple(numbers), tuple(items))
+
+
+def folder_names(folder: Path) -> tuple[str, ...]:
+    """Return a folder's classes in the order in which PyTorch's ImageFolder and Keras number them.
+
+    If the folder is divided into subsets, they are the classes of its training subset.
+    """
+    try:
+        names = sorted(each.name for each in folder.iterdir() if each.is_dir())
+    except OSError:
+        return ()
+    names = [name for name in names if not name.startswith(".") and name != "__MACOSX"]
+    if names and all(map(role_of, names)):
+        return folder_names(folder / max(names, key=lambda name: role_of(name) == "training"))
+    return tuple(names)
