@@ -21,7 +21,7 @@ from engine.vision.exports.base import unsuited
 from engine.vision.heads import class_count, predicted_parts
 from engine.vision.inputs.sources import Source
 from engine.vision.known_labels import class_key
-from engine.vision.metrics.choosing import NEEDS, scorer_for, truth_wanted
+from engine.vision.metrics.choosing import NEEDS, has_no_classes, scorer_for, truth_wanted
 from engine.vision.metrics.confusion import Confusion
 from engine.vision.metrics.score import Score, Scorer, Tally, assign_folds
 from engine.vision.parts.base import EVALUATION
@@ -53,6 +53,8 @@ def check_dataset(model: Model, dataset: Dataset) -> Matching:
         raise ModelError(model.undecided)
     if not any(issubclass(part, needs) for part in predicted_parts(model)):
         raise InputError(unsuited(f"Evaluating on {dataset.name}", needs, model))
+    if has_no_classes(model):
+        return Matching(tuple(range(len(dataset.classes))), (), (), by_number=True)
     return match_classes(dataset, model.head, class_count(model), model.assumes("labels"))
 
 
@@ -66,7 +68,7 @@ class Scoring:
         self._dataset = dataset
         self._matching = matching
         names = distinct_names(model.head)
-        if not names or (model.assumes("labels") and matching.by_number):
+        if not names or has_no_classes(model) or (model.assumes("labels") and matching.by_number):
             pairs = zip(matching.indices, dataset.classes, strict=True)
             names = {index: name for index, name in pairs if index >= 0}
         self._scorer, self._notes = scorer_for(model, dataset, names, matching.indices)
@@ -99,7 +101,7 @@ class Scoring:
             return
         self._identities.append(identity)
         self._paths.append(item.path)
-        if self._dataset.task != "classes" and is_rotated(item.path):
+        if self._dataset.task not in ("classes", "text") and is_rotated(item.path):
             self._rotated.append(item)
 
     def scored(self) -> Scored:
@@ -146,6 +148,8 @@ class Scoring:
             key = self._class_keys[int(index)]
             if key:
                 truths.append((key, pixels if item.mask else kind))
+        if item.text:
+            truths.append((item.text, 0))
         # Class folders often number their files alike in every subset, and have no boxes.
         size = item.path.stat().st_size if self._dataset.task == "classes" else 0
         return hashlib.sha256(ascii((item.path.stem, size, sorted(truths))).encode()).digest()

@@ -58,7 +58,7 @@ def _counts(counts: Counts) -> str:
 
 def classes_table(score: Score) -> Table:
     """Return a row of metrics for each class."""
-    noun = "Images" if score.metric in ("top1", "miou") else "Objects"
+    noun = "Images" if score.metric in ("top1", "miou", "character_accuracy") else "Objects"
     titles = (
         METRICS.get(key, key).replace("mAP", "AP").replace("mIoU", "IoU") for key in score.metrics
     )

@@ -18,7 +18,7 @@ MOST_CLASSES = 100_000
 
 Row = tuple[int, float, float, float, float, int]
 """An object's class, its left, top, right and bottom, and `PLAIN`, `CROWD` or `DIFFICULT`."""
-Truth = Literal["boxes", "keypoints", "regions", "classes"]
+Truth = Literal["boxes", "keypoints", "regions", "classes", "text"]
 """A kind of annotation. One folder may hold several kinds for the same images."""
 
 
@@ -45,6 +45,8 @@ class Item:
     """One shape for each row, or none at all."""
     mask: Path | None = None
     """An image of class numbers. Each row is then a class in it, with its pixel count as bottom."""
+    text: str = ""
+    """What the image says, in a data set of text."""
 
     @classmethod
     def of(
@@ -116,7 +118,7 @@ class Omissions:
 class Dataset:
     """One subset of a data set. A layout's reader fills the fields that come before `name`."""
 
-    task: Literal["classes", "boxes", "regions"]
+    task: Literal["classes", "boxes", "regions", "text"]
     classes: tuple[str, ...]
     """The class names. A class without a name has its number as text."""
     items: tuple[Item, ...]
@@ -174,6 +176,7 @@ class Dataset:
         digest = hashlib.sha256(repr((self.classes, self.sigmas)).encode())
         for item in self.items:
             digest.update(ascii(item.path.name).encode() + item.rows.tobytes())
+            digest.update(item.text.encode(errors="replace"))
             for outline, keypoints, _ in item.shapes:
                 if isinstance(outline, dict):
                     digest.update(outline["counts"].encode())

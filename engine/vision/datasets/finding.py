@@ -16,7 +16,7 @@ from engine.progress import Progress, silent
 from engine.vision.datasets.dataset import PLAIN, Counts, Dataset, Omissions, Scope, Truth
 from engine.vision.datasets.files import Tree, absolute, common_folder, is_within, read_file
 from engine.vision.datasets.given import Given, interpret
-from engine.vision.datasets.layouts import coco, data_yaml, voc, yolo
+from engine.vision.datasets.layouts import coco, data_yaml, transcriptions, voc, yolo
 from engine.vision.datasets.layouts.data_yaml import DataYaml, read_data_yaml
 from engine.vision.datasets.leftovers import Leftovers
 from engine.vision.datasets.naming import (
@@ -63,7 +63,10 @@ def read_dataset(
     path = absolute(path)
     annotations = absolute(annotations) if annotations else None
     tree = Tree(progress)
-    dataset = _Finder(tree, interpret(tree, path, annotations), wanted).read(subset)
+    dataset = None
+    if wanted == "text" and os.path.exists(path):
+        dataset = transcriptions.read_listed(tree, path, annotations, subset)
+    dataset = dataset or _Finder(tree, interpret(tree, path, annotations), wanted).read(subset)
 
     @cache
     def read_again(other: Truth) -> Dataset:
@@ -269,6 +272,11 @@ class _Finder:
             return f"There are no images in {where}."
         if self._given.labels:
             return f"{self._given.labels} has no YOLO labels, VOC XML or masks for {where}."
+        if self._wanted == "text":
+            return (
+                f"{where} has no texts that can be found: no list with an image and its text on "
+                "each line, and no .txt file for each image. Name the list with --annotations."
+            )
         unread = self._leftovers(selection).unread(())
         others = f" These are in no format that is read: {listed(unread)}." if unread else ""
         return (

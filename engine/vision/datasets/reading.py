@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from engine.vision.datasets.dataset import Dataset, Truth
+from engine.vision.datasets.dataset import Dataset, Omissions, Truth
 from engine.vision.datasets.files import common_folder, is_within, start_of
-from engine.vision.datasets.layouts import class_names, masks, voc, yolo
+from engine.vision.datasets.layouts import class_names, masks, points, transcriptions, voc, yolo
 from engine.vision.datasets.layouts.class_folders import classes_of_folders, read_class_folders
 from engine.vision.datasets.layouts.coco import read_coco
 from engine.vision.datasets.layouts.data_yaml import DataYaml
@@ -125,6 +125,12 @@ class LabelledImages:
         layouts.insert(
             0 if masks_come_first else len(layouts), (self._mask_files, self._read_masks)
         )
+        layouts.insert(
+            0 if self._wanted == "keypoints" else len(layouts),
+            (self._point_files, self._read_points),
+        )
+        if self._wanted == "text":
+            layouts = [(self._text_files, self._read_texts)]
         unpaired = []
         for find, read in layouts:
             files = find()
@@ -157,7 +163,7 @@ class LabelledImages:
 
     def _stem(self, file: Path) -> str:
         """Return the stem of the image that a label file or a mask stands for."""
-        stem = image_stem(file.stem)
+        stem = image_stem(file.stem.removesuffix(".gt"))  # Tesseract's truths are NAME.gt.txt.
         is_mask = file.suffix.lower() in masks.SUFFIXES
         return masks.stem_of_image(file) if is_mask and stem not in self._stems else stem
 
@@ -195,6 +201,15 @@ class LabelledImages:
             or not (class_names.is_names_file(file) or is_structural(file.stem) or is_readme(file))
         ]
         return self._files_of_kind(files, yolo.is_label_file)
+
+    def _point_files(self) -> list[Path]:
+        return self._selection.label_files([points.SUFFIX])
+
+    def _text_files(self) -> list[Path]:
+        """Return the text files that are named after images, unless they are YOLO's labels."""
+        files = self._selection.label_files([".txt"])
+        own = [file for file in files if self._stem(file) in self._stems or ".gt" in file.suffixes]
+        return [] if all(map(yolo.starts_with_label, own[:_MOST_OPENED])) else own
 
     def _mask_files(self) -> list[Path]:
         selection = self._selection
@@ -259,6 +274,25 @@ class LabelledImages:
         _ignore(self._selection, self._unlabelled(images, paired), "without an XML file")
         folder = common_folder(paired or files)
         return Found(dataset, "Pascal VOC", folder, folder, list(paired), others)
+
+    def _read_points(self, files: list[Path]) -> Found:
+        return self._read_each(files, points.read_points, ".pts files")
+
+    def _read_texts(self, files: list[Path]) -> Found:
+        return self._read_each(files, transcriptions.read_text_files, "text files")
+
+    def _read_each(
+        self,
+        files: list[Path],
+        read: Callable[[Mapping[Path, list[Path]], Omissions], Dataset],
+        layout: str,
+    ) -> Found:
+        """Read a layout that has no class names. An image without a file is ignored."""
+        images = self._selection.images
+        paired, others = self._pair(files, images)
+        dataset = read(paired, self._omitted)
+        _ignore(self._selection, self._unlabelled(images, paired), "without a label file")
+        return Found(dataset, layout, common_folder(paired or files), None, list(paired), others)
 
     def _read_yolo(self, files: list[Path]) -> Found:
         selection = self._selection

@@ -6,12 +6,27 @@ from engine.model import Model
 from engine.vision.datasets.dataset import Dataset, Truth
 from engine.vision.heads import predicted_parts
 from engine.vision.metrics.classes import ClassScorer
+from engine.vision.metrics.landmarks import LandmarkScorer
+from engine.vision.metrics.neighbours import NeighbourScorer
 from engine.vision.metrics.score import Scorer
-from engine.vision.parts import Boxes, Classes, Keypoints, Masks, OrientedBoxes, Part, Regions
+from engine.vision.metrics.text import TextScorer
+from engine.vision.parts import (
+    Boxes,
+    Classes,
+    Embedding,
+    Keypoints,
+    Landmarks,
+    Masks,
+    OrientedBoxes,
+    Part,
+    Regions,
+    Text,
+)
 
 NEEDS: dict[str, tuple[type[Part], ...]] = {
-    "boxes": (Boxes,),
-    "classes": (Classes, Boxes),
+    "boxes": (Boxes, Landmarks),
+    "classes": (Classes, Boxes, Embedding),
+    "text": (Text,),
     "regions": (Regions,),
 }
 """For each task of a data set, the parts of a prediction of which a model must give one."""
@@ -20,11 +35,23 @@ NEEDS: dict[str, tuple[type[Part], ...]] = {
 def truth_wanted(model: Model) -> Truth:
     """Return the annotations to prefer where a data set has several kinds."""
     parts = predicted_parts(model)
-    if Keypoints in parts:
+    if Landmarks in parts or _gives_poses(model):
         return "keypoints"
+    if Text in parts:
+        return "text"
     if Regions in parts:
         return "regions"
-    return "classes" if Classes in parts else "boxes"
+    return "classes" if Classes in parts or Embedding in parts else "boxes"
+
+
+def has_no_classes(model: Model) -> bool:
+    """Return whether a model's score needs no match between its classes and a data set's."""
+    return not {Embedding, Landmarks, Text}.isdisjoint(predicted_parts(model))
+
+
+def _gives_poses(model: Model) -> bool:
+    """Return whether a model is scored by its keypoints. A face detector's score is its boxes'."""
+    return Keypoints in predicted_parts(model) and model.head.kind not in ("anchors", "centroids")
 
 
 def scorer_for(
@@ -35,6 +62,13 @@ def scorer_for(
     from engine.vision.metrics.boxes import BoxScorer
     from engine.vision.metrics.regions import RegionScorer
 
+    parts = predicted_parts(model)
+    if Embedding in parts:
+        return NeighbourScorer(names, indices), []
+    if Text in parts:
+        return TextScorer(model.head.labels), []
+    if Landmarks in parts:
+        return LandmarkScorer(), []
     if dataset.task == "classes":
         return ClassScorer(names, indices), []
     if dataset.task == "regions":
@@ -44,7 +78,7 @@ def scorer_for(
         (Keypoints, dataset.keypoints, measures.KeypointMeasure(dataset.sigmas), "keypoints"),
         (OrientedBoxes, dataset.has_outlines, measures.OrientedMeasure(), "corners"),
     ):
-        if part not in predicted_parts(model):
+        if part not in parts or (part is Keypoints and not _gives_poses(model)):
             continue
         if is_annotated:
             return BoxScorer(names, indices, measure), []

@@ -22,6 +22,8 @@ METRICS = {
     "top1": "Top-1", "top5": "Top-5", "map50_95": "mAP50-95", "map50": "mAP50", "miou": "mIoU",
     "mask_map50_95": "Mask mAP50-95", "mask_map50": "Mask mAP50",
     "keypoint_map50_95": "Keypoint mAP50-95", "keypoint_map50": "Keypoint mAP50",
+    "character_accuracy": "Character accuracy", "cer": "CER", "line_accuracy": "Line accuracy",
+    "landmark_auc": "Landmark AUC", "nme": "NME", "failure_rate": "Failure rate",
 }  # fmt: skip
 FOLDS = 40
 """The jackknife divides the images into at most this many folds."""
