@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from engine.model import Selection
 from engine.variants import Answer, LoadedVariant, MeasurementStore
-from engine.vision import Result, Source, controls
+from engine.vision import Embedding, Result, Source, controls
 
 Order = Literal["added", "name", "label", "highest score", "lowest score"]
 Outcome = Literal["nothing found", "failed"]
@@ -69,6 +69,8 @@ class Gallery(QObject):
         """Whether the user has opened nothing yet."""
         self.filter = Filter()
         self.order: Order = "added"
+        self.query: Entry | None = None
+        """The image by whose embedding the others are ranked. It takes the place of `order`."""
         self.threshold = 0.0
         """A label counts as found if it scores more than this."""
         self.wanted: frozenset[str] = frozenset()
@@ -112,6 +114,22 @@ class Gallery(QObject):
         names = self.wanted & scores.keys() if self.wanted else scores
         label = self.filter.label or max(names, key=scores.__getitem__, default="")
         return label, scores.get(label, -1.0)
+
+    def embedding(self, entry: Entry) -> Embedding | None:
+        predictions = (result.prediction for result in self.answer(entry).results[:1])
+        return next((each.part(Embedding) for each in predictions if each), None)
+
+    def similarity(self, entry: Entry) -> float | None:
+        """Return the cosine between an image's embedding and the query's, if both have run."""
+        own = self.embedding(entry)
+        wanted = self.embedding(self.query) if self.query else None
+        return own.similarity(wanted) if own and wanted else None
+
+    def rank_by(self, entry: Entry) -> None:
+        """List the images by their similarity to this one."""
+        self.query = entry
+        self._arrange()
+        self.shown_changed.emit()
 
     def answers_of(self, loaded: LoadedVariant, selection: Selection) -> Answers:
         """Return a variant's answers, to which the caller may add."""
@@ -181,6 +199,7 @@ class Gallery(QObject):
 
     def sort(self, order: Order) -> None:
         self.order = order
+        self.query = None
         self._arrange()
         self.shown_changed.emit()
 
@@ -199,6 +218,8 @@ class Gallery(QObject):
 
     def _drop(self, sources: Iterable[Source]) -> None:
         dropped = [self.entries.pop(source) for source in sources]
+        if self.query in dropped:
+            self.query = None
         self._store.forget_answers(dropped)
         for entry in dropped:  # The store may have let go of the open variant's answers.
             self.answers.pop(entry, None)
@@ -211,6 +232,9 @@ class Gallery(QObject):
     def _arrange(self) -> None:
         entries = self.entries.values()
         self.shown = list(entries if self.filter == Filter() else filter(self._passes, entries))
+        if self.query and self.embedding(self.query):
+            self.shown.sort(key=self._rank_by_similarity)
+            return
         match self.order:
             case "name":
                 self.shown.sort(key=lambda entry: entry.name.casefold())
@@ -220,6 +244,11 @@ class Gallery(QObject):
                 self.shown.sort(key=lambda entry: -self.best(entry)[1])
             case "lowest score":
                 self.shown.sort(key=lambda entry: (entry not in self.answers, self.best(entry)[1]))
+
+    def _rank_by_similarity(self, entry: Entry) -> tuple[bool, bool, float]:
+        """Sort the query first, and the files that have not run last."""
+        similarity = self.similarity(entry)
+        return entry is not self.query, similarity is None, -(similarity or 0)
 
     def _rank_by_label(self, entry: Entry) -> tuple[bool, str, float]:
         """Sort by label and then by score, with the files in which nothing was found last."""

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from engine import Progress, settings_folder
 from engine.addresses import is_live
 from engine.errors import InputError, OutputError
 from engine.formats import Sorted, sort_paths
-from engine.vision import Source, find_sources
+from engine.vision import Source, find_sources, labels_offer
 
 ONES = Path("ones")
 
@@ -95,6 +96,8 @@ class Intake(QObject):
         channel.answered.connect(self._on_sorted)
         channel.failed.connect(self._next)
         channel.cancelled.connect(self._next)
+        models.opened.connect(self._offer_folder_names)
+        models.changed.connect(self._withdraw_folder_names)
 
     def open(self, paths: Iterable[str | Path], **changes: Any) -> None:
         names = list(paths)
@@ -161,7 +164,24 @@ class Intake(QObject):
             self.annotations_opened.emit(annotations.absolute(), self.folder)
         for report in files.reports:
             self.report_opened.emit(report)
+        if arrival.folder and not self._models.loading.busy:
+            self._offer_folder_names()
         self._next()
+
+    def _offer_folder_names(self) -> None:
+        """Offer the names of class folders to a classifier that has no labels."""
+        model = self._models.model
+        folder = labels_offer(model, self._gallery.entries) if model else None
+        if folder:
+            text = f"The model has no labels, and {folder.name} has a folder for each class."
+            offers = {"Use their names": partial(self._models.take_labels, folder)}
+            self._notices.post("folder names", text, "info", offers)
+
+    def _withdraw_folder_names(self) -> None:
+        model = self._models.model
+        is_posted = "folder names" in self._notices.posted
+        if is_posted and not (model and labels_offer(model, self._gallery.entries)):
+            self._notices.dismiss("folder names")
 
     def _open_model(self, files: Sorted, changes: dict[str, Any]) -> None:
         for key in "weights", "labels":

@@ -26,6 +26,7 @@ from app.widgets.basics import (
     tool,
 )
 from app.widgets.layouts import column, holder, row
+from engine.vision import Embedding, predicted_parts
 from engine.wording import counted, rate, time_left
 
 _EMPTY = "No images", "Drop images, folders or videos here."
@@ -34,6 +35,7 @@ _EMPTY = "No images", "Drop images, folders or videos here."
 class GalleryView(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
+        self._session = session
         self._gallery = gallery = session.gallery
         self._names = QStringListModel(self)
         """A plain model, which Qt lays out quickly even with 10,000 rows. `Rows` paints them."""
@@ -60,6 +62,9 @@ class GalleryView(QWidget):
         self.setMinimumHeight(5 * THUMBNAIL.height() + 36)
         self.setFocusProxy(self.list)
         self.list.selectionModel().currentRowChanged.connect(self._on_row_picked)
+        # The arrow keys walk through a ranking, so only a click or Enter makes a new one.
+        self.list.clicked.connect(self._find_similar)
+        self.list.activated.connect(self._find_similar)
         gallery.shown_changed.connect(self._show_rows)
         gallery.current_changed.connect(self._show_current)
         for signal in gallery.results_changed, session.thumbnails.arrived:
@@ -93,6 +98,18 @@ class GalleryView(QWidget):
     def _on_row_picked(self, index: QModelIndex) -> None:
         if index.isValid() and not self._syncing:
             self._gallery.choose(self._gallery.shown[index.row()])
+
+    def _find_similar(self) -> None:
+        """For a model of embeddings, rank all images by their similarity to the current one."""
+        session = self._session
+        model = session.models.model
+        current = self._gallery.current
+        if not (model and current and Embedding in predicted_parts(model)):
+            return
+        self._gallery.rank_by(current)
+        self.list.scrollToTop()
+        if self._gallery.waiting and not session.batch.running:
+            session.run_all()
 
     def _remove(self) -> None:
         if self._gallery.current:

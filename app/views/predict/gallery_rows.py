@@ -82,6 +82,13 @@ class Rows(QStyledItemDelegate):
             return "failed", ""
         if gallery.filter.differs:
             return gallery.differences.get(entry, ""), ""
+        similarity = gallery.similarity(entry)
+        if similarity is not None:
+            return (
+                ("the query", "") if entry is gallery.query else ("similarity", f"{similarity:.2f}")
+            )
+        if gallery.embedding(entry):
+            return "click to find similar", ""
         if score > gallery.threshold:
             return label, f"{score:.2f}"
         if answer.results and answer.results[0].prediction:

@@ -197,3 +197,31 @@ def test_a_folder_export_asks_before_it_replaces_labels(window, tmp_path, answer
     press(window, "Replace")
     settle(window)
     assert truth.read_text() != "mine" and not banners(window)
+
+
+def test_a_click_ranks_the_images_by_similarity(start, tmp_path):
+    for name, colour in {"a": "red", "b": "blue", "c": (90, 20, 150), "d": (9, 9, 99)}.items():
+        files.picture(tmp_path / "all" / f"{name}.png", colour)
+    model = files.classifier(tmp_path)
+    model.write_text(model.read_text().replace("classify", "embedding").replace("labels =", "#"))
+    window = start(model, tmp_path / "all")
+    rows = window.panels["Images"].list
+    place = rows.visualRect(rows.model().index(1, 0)).center()
+    QTest.mouseClick(rows.viewport(), Qt.MouseButton.LeftButton, pos=place)
+    settle(window)
+    wait_for(lambda: listed(window) == ["b.png", "d.png", "c.png", "a.png"])
+    QTest.keyClick(rows, Qt.Key.Key_Down)
+    gallery = window.session.gallery
+    assert (gallery.query.name, gallery.current.name) == ("b.png", "d.png")
+    assert gallery.similarity(gallery.shown[-1]) == pytest.approx(8400 / 40800, abs=1e-3)
+
+
+def test_class_folders_are_offered_to_a_model_without_labels(start, tmp_path):
+    for name in "cat", "dog", "eel":
+        files.picture(tmp_path / "pets" / name / "0.png", "green")
+    files.weights(tmp_path / "net.bin")
+    window = start(files.definition(tmp_path / "net.toml", labelled=False), tmp_path / "pets")
+    press(window, "Use their names")
+    settle(window)
+    assert window.session.models.model.head.labels == ("cat", "dog", "eel")
+    assert "folder for each class" not in str(banners(window))
