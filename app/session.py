@@ -14,6 +14,7 @@ from app.state.accuracy.verification import Verification
 from app.state.graph.drawing import Drawing
 from app.state.graph.editor import Editor
 from app.state.graph.features import Features
+from app.state.graph.quantiser import Quantiser
 from app.state.inputs.gallery import Gallery
 from app.state.inputs.intake import Intake
 from app.state.inputs.thumbnails import Thumbnails
@@ -86,6 +87,9 @@ class Session(QObject):
         self.evaluating = evaluating
         self.advisor = Advisor(
             active, profiles, viewer, gallery, lambda: evaluating.dataset, workers, notices
+        )
+        self.quantiser = Quantiser(
+            active, viewer, gallery, lambda: evaluating.dataset, self.advisor
         )
         self.review = Review(evaluating, workers, notices)
         self.editor = Editor(models, workers, notices, settings)

@@ -1,6 +1,6 @@
 """Regenerate docs/images from the built-in example: `python -m docs.screenshots`.
 
-It drives the real window, off screen and at double density, and shows only generated pictures.
+It drives the real window, off screen and at double density, and shows only generated images.
 """
 
 import os
@@ -46,6 +46,13 @@ def main() -> None:
         settle(window)
         window.graph.search.setText("body.2.0")
         save(window, "graph")
+
+        window.graph.search.clear()
+        labelled.coco(Path(scratch, "calibration"), 12, size=(640, 480))
+        window.session.quantiser.choose_images((Path(scratch, "calibration"),))
+        window.reveal("Quantise")
+        window.session.quantiser.measure()
+        save(window, "quantise")
 
         drop(window, labelled.coco(Path(scratch, "set"), 40, size=(640, 480)))
         settle(window)

@@ -16,7 +16,7 @@ from app.views.live_dialog import LiveDialog
 from engine import History
 from engine.formats import DEFINITION, LABELS, MODELS, WEIGHTS
 from engine.graph import Array
-from engine.profiling import QUANTISE, Profile
+from engine.profiling import Profile
 from engine.reports import Colouring, Diagram, Evidence, charts, write_graph, write_report
 from engine.variants import Measurement
 from engine.vision import (
@@ -63,9 +63,8 @@ class Files(QObject):
             self._session.evaluating.open(path, self._session.intake.folder)
 
     def compare_tensors(self) -> None:
-        for path in self._ask_files(
-            "Choose saved tensors", _name_filter("NumPy archives", [".npz"])
-        )[:1]:
+        kinds = _name_filter("NumPy archives", [".npz"])
+        for path in self._ask_files("Choose saved tensors", kinds)[:1]:
             self._session.verification.compare(path)
 
     def open_hub(self) -> None:
@@ -94,12 +93,21 @@ class Files(QObject):
             self._session.save_definition(path)
 
     def quantise(self) -> None:
-        """Ask where to save an int8 model, and calibrate it on all the images in the gallery."""
-        if path := self._ask_save(
-            "Save the int8 model", self._model_file_name("int8"), {"ONNX": ".onnx"}
-        ):
-            self._session.advisor.attempt(QUANTISE, path)
+        """Ask where to save an int8 model, and make it with the Quantise panel's choices."""
+        name = self._model_file_name("int8")
+        if path := self._ask_save("Save the int8 model", name, {"ONNX": ".onnx"}):
+            self._session.quantiser.save(path)
             self._session.notices.reveal("Layers")
+
+    def choose_calibration_images(self, is_folder: bool) -> None:
+        if is_folder:
+            folder = self._ask_folder("Choose a folder of images to calibrate on")
+            paths = [folder] if folder else []
+        else:
+            kinds = _name_filter("Images, videos and tensors", _INPUTS)
+            paths = self._ask_files("Choose the files to calibrate on", kinds)
+        if paths:
+            self._session.quantiser.choose_images(tuple(paths))
 
     def save_draft(self, ask: bool = False) -> None:
         editor = self._session.editor
@@ -111,9 +119,8 @@ class Files(QObject):
             editor.save(path, overwrite=True)
 
     def choose_draft_weights(self) -> None:
-        for path in self._ask_files("Choose weights", _name_filter("Weights", DEFINITION.weights))[
-            :1
-        ]:
+        kinds = _name_filter("Weights", DEFINITION.weights)
+        for path in self._ask_files("Choose weights", kinds)[:1]:
             self._session.editor.choose_weights(path)
 
     def save_movie(self) -> None:

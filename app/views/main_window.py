@@ -25,6 +25,7 @@ from app.views.graph.editor import EditorView
 from app.views.graph.features import FeaturesView
 from app.views.graph.graph import GraphView
 from app.views.graph.layer import LayerView
+from app.views.graph.quantise import QuantiseView
 from app.views.menus import Menus
 from app.views.messages import Messages
 from app.views.predict.gallery import GalleryView
@@ -137,7 +138,8 @@ class MainWindow(QMainWindow):
         session = self.session
         spaces = self.workspaces
         layer = LayerView(session, spaces.panel("Features", FeaturesView(session)))
-        side = spaces.tabs({"Layer": layer, "Editor": EditorView(session)})
+        pages = {"Layer": layer, "Quantise": QuantiseView(session), "Editor": EditorView(session)}
+        side = spaces.tabs(pages)
         return side_by_side([spaces.panel("Graph", self.graph), side], [59, 41], "graph")
 
     def _accuracy(self) -> QWidget:

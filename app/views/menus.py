@@ -14,7 +14,6 @@ from app.views.help import show_about, show_shortcuts
 from app.widgets import theme
 from app.widgets.basics import action, literal
 from engine.examples import EXAMPLES
-from engine.profiling import can_quantise
 from engine.reports import write_report, write_trace
 from engine.runtime import USUAL_SECONDS
 from engine.vision import BUILT_IN, exports
@@ -54,6 +53,7 @@ class Menus(QObject):
             session.active.obstacle_changed,
             session.gallery.shown_changed,
             session.batch.changed,
+            session.quantiser.changed,
             session.viewer.answered,
             session.profiles.changed,
         ):
@@ -156,8 +156,9 @@ class Menus(QObject):
         add("&Reload", models.reload, lambda: models.model, icon="reload", keys="Ctrl+R")
         options = {"icon": "content-save-outline", "keys": Keys.Save}
         add("&Save as definition…", files.save_definition, lambda: models.model, **options)
-        hint = "Calibrate on the open images, and write an int8 model"
+        hint = "Write an int8 model, with the choices of the Quantise panel"
         add("&Quantise to int8…", files.quantise, self._can_quantise, hint=hint)
+        add("Sensitivit&y to int8", partial(self._session.notices.reveal, "Quantise"))
         add("Save kernel &binaries…", files.save_binaries, self._has_custom_source)
 
     def _fill_run(self, menu: QMenu, play: QAction) -> None:
@@ -207,8 +208,7 @@ class Menus(QObject):
         return bool(self._session.active.variant and self._session.player.video)
 
     def _can_quantise(self) -> bool:
-        loaded = self._session.active.loaded
-        return bool(loaded and self._session.gallery.entries and can_quantise(loaded.model))
+        return self._session.quantiser.is_possible and bool(self._session.quantiser.inputs)
 
     def _has_stack(self) -> bool:
         model = self._session.models.model

@@ -162,6 +162,11 @@ class TableView(CopyingView):
         else:
             header.setStretchLastSection(not table.columns[last].format)
 
+    def stretch_column(self, number: int) -> None:
+        """Let one column take the room that the others leave, so that nothing scrolls sideways."""
+        self.horizontalHeader().setSectionResizeMode(number, QHeaderView.ResizeMode.Stretch)
+        self.setTextElideMode(Qt.TextElideMode.ElideLeft)
+
     def select_row(self, row: int | None) -> None:
         self._selecting = True
         self.setCurrentIndex(

@@ -1,3 +1,4 @@
+from .changing import quantised as quantised
 from .evaluation import (
     Evaluation as Evaluation,
     with_timing as with_timing,
@@ -14,11 +15,14 @@ from .presets import (
     try_presets as try_presets,
 )
 from .quantising import (
+    COMPARED_SAMPLES as COMPARED_SAMPLES,
     Calibration as Calibration,
     Quantisation as Quantisation,
     Sensitivity as Sensitivity,
     calibrate as calibrate,
     quantise as quantise,
+    read_samples as read_samples,
+    write_quantised as write_quantised,
 )
 from .serialising import (
     settings_as_json as settings_as_json,

@@ -52,17 +52,16 @@ def try_change(
     inputs: Sequence[InputLike],
     progress: Progress = silent,
     *,
-    file: Path | None = None,
     dataset: Dataset | None = None,
 ) -> Experiment:
     """Measure a change to `loaded`, whose compiled network is `network`.
 
-    With a `dataset`, both variants are also scored. Nothing is stored, except that a quantised
-    model is written to `file` if one is named. Otherwise that model is gone afterwards.
+    With a `dataset`, both variants are also scored. Nothing is stored, so a quantised model's file
+    is gone afterwards.
     """
     if change.quantise:
         with TemporaryDirectory(prefix="layerscope-") as folder:
-            file = file or Path(folder, "int8.onnx")
+            file = Path(folder, "int8.onnx")
             made = quantise(loaded.model, loaded.device, inputs, file, True, progress)
         tried = try_quantised(network, made, progress, dataset)
         return Experiment(tried, quantised(loaded.variant, file).as_read(made.model))

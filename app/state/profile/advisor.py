@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
@@ -19,11 +18,12 @@ from app.worker import Compute, Request
 from engine import Progress
 from engine.checking import check_dataset
 from engine.errors import Error
+from engine.model import Model
 from engine.profiling import Change, Tried
 from engine.reports import Advice, advise
 from engine.runtime import InputLike
 from engine.variants import Experiment, LoadedVariant, Measurement, Variant, try_change
-from engine.vision import Dataset, Source, originals
+from engine.vision import Dataset
 
 
 @dataclass(frozen=True)
@@ -31,26 +31,24 @@ class Attempt(Request):
     loaded: LoadedVariant
     change: Change
     inputs: tuple[InputLike, ...]
-    file: Path | None
-    """The file to which a quantised model is written."""
     dataset: Dataset | None
     title = "Trying the change"
 
     def run(self, networks: NetworkCache, progress: Progress) -> Experiment:
-        model = self.loaded.model
-        if self.file:
-            sources = [each for each in self.inputs if isinstance(each, Source)]
-            originals(model, sources).protect(self.file)
-        dataset = None
-        if self.dataset and not model.timing_only:
-            with suppress(Error):  # The open data set may belong to another model.
-                check_dataset(model, self.dataset)
-                dataset = self.dataset
+        dataset = dataset_if_fitting(self.loaded.model, self.dataset)
         with networks.at_own_batch(self.loaded, progress) as network:
             return try_change(
-                self.loaded, network, self.change, self.inputs, progress,
-                file=self.file, dataset=dataset,
-            )  # fmt: skip
+                self.loaded, network, self.change, self.inputs, progress, dataset=dataset
+            )
+
+
+def dataset_if_fitting(model: Model, dataset: Dataset | None) -> Dataset | None:
+    """Return the open data set if the model can be scored on it. It may be another model's."""
+    if dataset and not model.timing_only:
+        with suppress(Error):
+            check_dataset(model, dataset)
+            return dataset
+    return None
 
 
 class Advisor(QObject):
@@ -89,16 +87,20 @@ class Advisor(QObject):
         profiles.changed.connect(self._update_advice)
         active.changed.connect(self._on_variant)
 
-    def attempt(self, change: Change, file: Path | None = None) -> None:
-        """Measure a change on the open images and data set. Quantising needs a `file` to write."""
+    def attempt(self, change: Change) -> None:
+        """Measure a change on the open images and data set."""
         if not self._active.loaded:
             return
         inputs: list[InputLike] = [*self._gallery.from_current()]
         if self._viewer.given and not self._gallery.current:  # It is a live frame.
             inputs.insert(0, self._viewer.given)
         loaded = self._active.loaded.with_selection(self._viewer.selection)
+        self.send(Attempt(loaded, change, tuple(inputs), self._open_dataset()))
+
+    def send(self, request: Request) -> None:
+        """Run a request that returns an `Experiment`, and then open the variant that it made."""
         self.tried = None
-        self.trying.send(Attempt(loaded, change, tuple(inputs), file, self._open_dataset()))
+        self.trying.send(request)
 
     def keep(self) -> None:
         self.tried = None

@@ -1,6 +1,7 @@
 """The Graph panel, which draws the network and lets the user search and colour it."""
 
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QLineEdit
@@ -15,10 +16,17 @@ from app.widgets.layouts import column, frame, row
 from app.widgets.zoom import zoom_buttons
 from engine.reports import Colouring, colouring
 
-_MEASURES = {"time": "Time", "limit": "Distance from the limit", "type": "Type", "error": "Error"}
+_MEASURES = {
+    "time": "Time",
+    "limit": "Distance from the limit",
+    "type": "Type",
+    "error": "Error",
+    "sensitivity": "Sensitivity to int8",
+}
 _HINT = (
     "Time: the slowest is darkest.\nDistance from the limit: darker uses less of what the device "
-    "can do.\nError: against the reference, as Verify finds it."
+    "can do.\nError: against the reference, as Verify finds it.\nSensitivity to int8: the error "
+    "that a layer alone adds when it is quantised."
 )
 
 
@@ -68,8 +76,9 @@ class GraphView(Panel):
         self.search.returnPressed.connect(lambda: self._go_to_match(1))
         drawing.changed.connect(self._refresh)
         drawing.picked_changed.connect(lambda: self.canvas.mark(drawing.layer, drawing.block))
-        for signal in self.measure.picked, session.verification.changed:
+        for signal in self.measure.picked, session.verification.changed, session.quantiser.changed:
             signal.connect(self._colour)
+        session.quantiser.measured.connect(self._colour_by_sensitivity)
 
     def watch(self, watched: bool) -> None:
         self._drawing.watch(watched)
@@ -90,14 +99,21 @@ class GraphView(Panel):
         session = self._session
         if drawing.diagram and self.isVisible():
             verdict = session.verification.verdict if drawing.is_of_model else None
-            self._colours = colouring(drawing.diagram, self.measure.value, drawing.profile, verdict)
-            self.measure.setEnabled(drawing.profile is not None)
+            calibration = session.quantiser.calibration if drawing.is_of_model else None
+            errors = {x.name: x.error for x in calibration.layers} if calibration else None
+            measure = self.measure.value
+            self._colours = colouring(drawing.diagram, measure, drawing.profile, verdict, errors)
+            self.measure.setEnabled(drawing.profile is not None or drawing.is_of_model)
             self.canvas.set_fills(self._colours.fills)
             self.legend.set_colours(self._colours.legend)
             text, remedy, _ = self._caution()
             self.caution.setText(text)
             self._remedy.setText(remedy)
             self._strip.setVisible(bool(text))
+
+    def _colour_by_sensitivity(self) -> None:
+        self.measure.offer(_MEASURES, "sensitivity")
+        self._colour()
 
     def _caution(self) -> tuple[str, str, Callable[[], object]]:
         """Return the notice to show above the graph, with its button's text and action."""
@@ -112,6 +128,9 @@ class GraphView(Panel):
             return f"Not current: {run.title}", "Close", lambda: session.profiles.show(None)
         if missing == "peaks":
             return "The device's limits are not measured.", "Measure", session.devices.measure
+        if missing == "sensitivities":
+            reveal = partial(session.notices.reveal, "Quantise")
+            return "Sensitivities are known after calibrating a float model.", "Quantise", reveal
         if missing == "verdict":
             return "Errors are known after Verify.", "Verify", session.verification.check
         return "It has no times yet." if missing else "", "Profile", session.profiles.measure

@@ -1,8 +1,8 @@
-"""Colour a diagram's boxes by time, by use of the device's limits, by type or by error."""
+"""Colour a diagram's boxes by time, use of the device's limits, type, error or sensitivity."""
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -17,11 +17,13 @@ from engine.reports.diagram.layout import Diagram
 from engine.reports.palette import FAMILIES, family
 from engine.wording import duration
 
-Measure = Literal["time", "limit", "type", "error"]
+Measure = Literal["time", "limit", "type", "error", "sensitivity"]
 
 UNSUPPORTED = "#c1121f"
 _HEAT = np.array([list(bytes.fromhex(c)) for c in ("fff7d6", "fed976", "fd8d3c", "b8420b")])
 """The colours of a heat scale. It darkens steadily, so that it can be read in grey too."""
+_SENSITIVITY_RANGE = 0.0025, 0.16
+"""The ends of the scale of sensitivities. Each of its four colours is four times the last."""
 _ERROR_DECADES = 3
 """The scale of errors reaches this many powers of ten below the limit."""
 
@@ -32,20 +34,27 @@ class Colouring:
     """Each box's colour, by its group's key. A box that is absent stays plain."""
     legend: dict[str, str]
     missing: str = ""
-    """What must be measured before this colouring is possible: profile, peaks or verdict."""
+    """What must be measured first: "profile", "peaks", "verdict" or "sensitivities"."""
 
 
 def colouring(
-    diagram: Diagram, by: Measure, profile: Profile | None = None, verdict: Verdict | None = None
+    diagram: Diagram,
+    by: Measure,
+    profile: Profile | None = None,
+    verdict: Verdict | None = None,
+    sensitivities: Mapping[str, float] | None = None,
 ) -> Colouring:
     """Return the colours of a diagram that was laid out from the profile's steps.
 
-    Unsupported layers are marked in every colouring.
+    `sensitivities` has the error that each layer adds in int8. Unsupported layers are marked in
+    every colouring.
     """
     tree = diagram.tree
     groups = [box.group for box in diagram.boxes if box.form != "frame"]
     if by == "type":
         colours = _by_type(tree, groups)
+    elif by == "sensitivity":
+        colours = _by_sensitivity(tree, groups, sensitivities)
     elif not profile:
         colours = replace(_by_type(tree, groups), missing="profile")
     elif by == "time":
@@ -95,6 +104,21 @@ def _by_error(tree: Tree, groups: list[Group], verdict: Verdict) -> Colouring:
     }
     limit = math.log10(verdict.tolerance.step)
     return _heat(exponents, limit - _ERROR_DECADES, limit, lambda power: f"{10**power:.0e}")
+
+
+def _by_sensitivity(
+    tree: Tree, groups: list[Group], errors: Mapping[str, float] | None
+) -> Colouring:
+    if errors is None:
+        return Colouring({}, {}, "sensitivities")
+    low, high = _SENSITIVITY_RANGE
+    logarithms = {}
+    for group in groups:
+        names = [tree.listing[index].name for index in group.layers]
+        own = [errors[name] for name in names if name in errors]
+        if own:  # The errors of a block's layers add up as squares.
+            logarithms[group.key] = math.log(max(math.hypot(*own), low))
+    return _heat(logarithms, math.log(low), math.log(high), lambda x: f"{100 * math.exp(x):.3g}%")
 
 
 def _main_family(tree: Tree, group: Group) -> str:

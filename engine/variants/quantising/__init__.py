@@ -5,7 +5,22 @@
 """
 
 from engine.variants.quantising.calibration import Calibration, calibrate
+from engine.variants.quantising.images import read_samples
 from engine.variants.quantising.sensitivity import Sensitivity
-from engine.variants.quantising.writing import Quantisation, quantise
+from engine.variants.quantising.writing import (
+    COMPARED_SAMPLES,
+    Quantisation,
+    quantise,
+    write_quantised,
+)
 
-__all__ = ["Calibration", "Quantisation", "Sensitivity", "calibrate", "quantise"]
+__all__ = [
+    "COMPARED_SAMPLES",
+    "Calibration",
+    "Quantisation",
+    "Sensitivity",
+    "calibrate",
+    "quantise",
+    "read_samples",
+    "write_quantised",
+]

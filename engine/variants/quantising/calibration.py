@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import islice
 
 from engine.checking.calibration_images import CALIBRATION_KEY, image_digest
 from engine.devices import Device
@@ -25,8 +26,9 @@ from engine.variants.quantising.sensitivity import (
     measure_sensitivities,
 )
 from engine.vision.inputs.samples import Sample
-from engine.wording import suggest
+from engine.wording import counted, suggest
 
+FEW_SAMPLES = 10
 WANTED_SAMPLES = 96
 """Fewer images than this are topped up with crops of themselves, as far as the work allows."""
 _SENSITIVITY_SAMPLES = 2, 16
@@ -55,6 +57,17 @@ class Calibration:
     digests: tuple[str, ...]
     """The digests of the images, by which an evaluation recognises them."""
 
+    @property
+    def has_few_inputs(self) -> bool:
+        return self.input_count < FEW_SAMPLES
+
+    def describe_inputs(self) -> str:
+        """Return a sentence that counts the inputs, and says so if they are few."""
+        sentence = f"It was calibrated on {counted(self.input_count, 'input')}"
+        if self.has_few_inputs:
+            sentence += f", which is few: give {FEW_SAMPLES} or more"
+        return f"{sentence}."
+
     def float_sets(self, always: Collection[str] = ()) -> list[tuple[str, ...]]:
         """Return choices of layers to leave in float. Each also has the layers in `always`.
 
@@ -67,6 +80,15 @@ class Calibration:
             tuple(layer.name for layer in self.layers if layer.name in chosen)
             for chosen in growing_float_sets(self.layers, first)
         ]
+
+    def grown(self, float_layers: Collection[str]) -> tuple[str, ...]:
+        """Return these float layers and more that halve the squared error, if any can be added."""
+        *_, chosen = islice(growing_float_sets(self.layers, float_layers), 2)
+        return tuple(layer.name for layer in self.layers if layer.name in chosen)
+
+    def expected_error(self, float_layers: Collection[str]) -> float:
+        """Return the error of all the layers in int8 together, taking theirs to be independent."""
+        return math.hypot(*(layer.error for layer in self.layers if layer.name not in float_layers))
 
     def int8_fraction(self, float_layers: Collection[str]) -> float:
         """Return the fraction of the arithmetic of the layers with weights that is in int8."""

@@ -12,8 +12,9 @@ from engine.formats.onnx import to_onnx, write_onnx
 from engine.model import Model
 from engine.progress import Progress, silent
 from engine.runtime.inputs import InputLike
-from engine.tables import DTYPE, KIND, MFLOP, Column, Table
+from engine.tables import DTYPE, KIND, MFLOP, SENSITIVITY, Column, Table
 from engine.variants.quantising.calibration import (
+    FEW_SAMPLES,
     Calibration,
     calibrate,
     check_quantisable,
@@ -26,8 +27,8 @@ from engine.vision.datasets.dataset import Dataset
 from engine.vision.inputs.samples import Sample
 from engine.wording import counted, listed
 
-FEW_SAMPLES = 10
 COMPARED_SAMPLES = 32
+"""The answers of the float and the int8 model are compared on this many of the inputs."""
 _HELD_OUT_EVERY = 3
 """To measure a drop without labels, every third input is kept from calibration."""
 _CHECKED_SAMPLES = 240
@@ -58,9 +59,6 @@ class Quantisation:
 
     def sentences(self) -> list[str]:
         calibration = self.calibration
-        calibrated = f"It was calibrated on {counted(calibration.input_count, 'input')}"
-        if calibration.input_count < FEW_SAMPLES:
-            calibrated += f", which is few: give {FEW_SAMPLES} or more"
         names = list(self.float_layers[:3])
         if len(self.float_layers) > len(names):
             names.append("others")
@@ -68,7 +66,7 @@ class Quantisation:
         total = len(calibration.layers)
         sentences = [
             f"Size: {self.bytes_before / 1e6:,.2f} MB to {self.bytes_after / 1e6:,.2f} MB.",
-            f"{calibrated}.",
+            calibration.describe_inputs(),
             f"{total - len(self.float_layers):,} of {counted(total, 'layer')} with weights are in "
             f"int8, with {calibration.int8_fraction(self.float_layers):.0%} of their arithmetic; "
             f"{len(self.float_layers):,} stay in float{examples}, and so does the decoding after "
@@ -84,12 +82,11 @@ class Quantisation:
 
     def table(self) -> Table:
         """Return a row for each layer that can run in int8, with the most harmful first."""
-        error = Column("Error %", ".2f", "What it alone adds, in int8, to the last layers' outputs")
         rows = []
         for layer in self.calibration.layers:
             runs_in = "float" if layer.name in self.float_layers else "int8"
             rows.append((layer.name, layer.kind, 100 * layer.error, layer.flops / 1e6, runs_in))
-        return Table((Column("Layer"), KIND, error, MFLOP, DTYPE), rows)
+        return Table((Column("Layer"), KIND, SENSITIVITY, MFLOP, DTYPE), rows)
 
 
 def quantise(
