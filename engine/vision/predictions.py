@@ -56,6 +56,9 @@ class Prediction:
                 return summary
         return ""
 
+    def columns(self) -> dict[str, float]:
+        return {name: value for part in self.parts for name, value in part.columns().items()}
+
     def best_scores(self, selection: Selection) -> dict[str, float]:
         """Return the best score of each label."""
         scores: dict[str, float] = {}

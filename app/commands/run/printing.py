@@ -92,7 +92,7 @@ def _findings(model: Model, result: Result, selection: Selection) -> list[str]:
         if f.box
         else f"{f.score:.4f}  {f.label}"
         for f in findings
-    ] or [result.prediction.summary(findings, selection)]
+    ] or result.prediction.summary(findings, selection).splitlines()
 
 
 def _describe(name: str, tensor: Array) -> dict[str, Any]:

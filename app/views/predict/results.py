@@ -93,14 +93,14 @@ class ResultsView(QWidget):
             hint = answer.warning or "No head turns this model's outputs into a prediction."
             say("Raw outputs", hint, self._outputs, self._settings)
         else:
-            summary = answer.prediction.summary([], viewer.selection)
+            summary, _, details = answer.prediction.summary([], viewer.selection).partition(":\n")
             best = max(answer.prediction.best_scores(viewer.selection).values(), default=None)
             hint = (
                 f"The best candidate scores {best:.2f}."
                 if best and not viewer.selection.classes
                 else ""
             )
-            say(summary[0].upper() + summary[1:], answer.warning or hint, self._outputs)
+            say(summary[0].upper() + summary[1:], answer.warning or hint or details, self._outputs)
 
     def _show_picked(self) -> None:
         picked = self._viewer.picked

@@ -27,8 +27,9 @@ def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) 
     in_turn = with_progress(results, path, progress)
     with _FILE.writing(path, job.overwrite, history=history_of(results)) as draft:
         if path.suffix.lower() == ".csv":
-            rows = (row for result in in_turn for row in _rows(result, selection))
-            write_csv(draft, COLUMNS, rows)
+            further = next((list(x.prediction.columns()) for x in results if x.prediction), [])
+            rows = (row for result in in_turn for row in _rows(result, selection, further))
+            write_csv(draft, (*COLUMNS, *further), rows)
         else:
             opening = json.dumps(_header(job, results)).removesuffix("}") + ', "results": '
             write_list(draft, (result.record(selection) for result in in_turn), opening, "}")
@@ -50,18 +51,20 @@ def _header(job: Job, results: Sequence[Result]) -> dict[str, object]:
     }
 
 
-def _rows(result: Result, selection: Selection) -> list[list[object]]:
+def _rows(result: Result, selection: Selection, further: Sequence[str]) -> list[list[object]]:
     """Return a result's rows. An input without findings gets one too, so that none is missing."""
     start = [result.source.file, result.source.number]
+    numbers = result.prediction.columns() if result.prediction else {}
+    end = [numbers.get(heading) for heading in further]
     rows: list[list[object]] = []
     for found in result.findings(selection):
         box = [round(edge, 2) for edge in found.box] if found.box else [None] * 4
-        rows.append([*start, *found.record().values(), *box, None])
+        rows.append([*start, *found.record().values(), *box, None, *end])
     if rows:
         return rows
     remark = result.error or (result.warning and f"Warning: {result.warning}")
     blanks = [None] * (len(COLUMNS) - len(start) - 1)
-    return [[*start, *blanks, remark]]
+    return [[*start, *blanks, remark, *end]]
 
 
 RESULTS = Export("A file of results", _FILE, _write, live=True)

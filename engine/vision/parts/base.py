@@ -81,8 +81,15 @@ class Part:
         return {}
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
-        """Return a few words on what was found, or on why nothing was."""
+        """Return a few words on what was found, or on why nothing was.
+
+        Lines of details may follow a colon.
+        """
         return ""
+
+    def columns(self) -> dict[str, float]:
+        """Return the numbers that get columns of their own in a table of results, by heading."""
+        return {}
 
     def best_scores(self, selection: Selection) -> dict[str, float]:
         """Return the best score of each label. The window filters and sorts its images by these."""

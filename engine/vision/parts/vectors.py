@@ -21,6 +21,13 @@ def _rounded(values: Array) -> list[float]:
     return [float(f"{value:.9g}") for value in values.tolist()]
 
 
+def _columns(name: str, values: Array) -> dict[str, float]:
+    numbers = _rounded(values)
+    if len(numbers) == 1:
+        return {name: numbers[0]}
+    return {f"{name}[{index}]": number for index, number in enumerate(numbers)}
+
+
 @dataclass(frozen=True, eq=False)
 class Embedding(Part):
     """A vector that describes the whole image. Similar images have similar directions."""
@@ -40,6 +47,9 @@ class Embedding(Part):
 
     def write(self, record: Record, findings: Sequence[Finding]) -> None:
         record["embedding"] = _rounded(self.vector)
+
+    def columns(self) -> dict[str, float]:
+        return _columns("embedding", self.vector)
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
         return f"an embedding of {len(self.vector):,} values"
@@ -66,11 +76,17 @@ class Values(Part):
         lists = {name: _rounded(values) for name, values in self.by_name.items()}
         record["values"] = {name: v[0] if len(v) == 1 else v for name, v in lists.items()}
 
+    def columns(self) -> dict[str, float]:
+        columns: dict[str, float] = {}
+        for name, values in self.by_name.items():
+            columns |= _columns(name, values)
+        return columns
+
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
         return [Legend(line) for line in self._lines()]
 
     def summary(self, findings: Sequence[Finding], selection: Selection) -> str:
-        return f"values: {', '.join(self._lines())}"
+        return "\n".join(["values:", *self._lines()])
 
     def difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
         # They are compared together, since one angle near 0 has a large relative error by itself.

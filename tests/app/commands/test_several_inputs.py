@@ -43,6 +43,15 @@ def test_files_fill_the_inputs_in_order_or_by_name(layerscope, pair):
     assert [record["input"] for record in outcome.json] == ["green.png", "blue.png"]
 
 
+def test_named_values_get_columns_of_their_own(layerscope, pair):
+    np.savez("pair.npz", np.full((1, 3, 16, 16), -2.0), np.ones((1, 3, 8, 8)))
+    Path("names.txt").write_text("=a\nb\nc\nd\ne\nf")
+    flags = "--head", "values", "--labels", "names.txt", "--results", "all.csv"
+    assert "\n  b = -2\n" in layerscope("run", pair, "pair.npz", *flags).out
+    heading, row = Path("all.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert heading.endswith("error,'=a,b,c,d,e,f") and row.endswith(",-2.0,-2.0,-2.0,1.0,1.0,1.0")
+
+
 def test_folders_are_paired_and_a_template_serves_a_whole_video(layerscope, pair):
     for name, colour in {"l/1": "red", "l/2": "green", "r/1": "blue", "r/2": "red"}.items():
         files.picture(Path(f"{name}.png"), colour)
