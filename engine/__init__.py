@@ -10,7 +10,7 @@ from engine.version import VERSION
 __version__ = VERSION
 __getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
 __all__ = [
-    "Error", "compile", "feature_map", "load", "predict", "profile", "save_definition", "verify",
-    "write_report",
+    "Error", "compile", "feature_map", "load", "optimize", "predict", "profile", "save_definition",
+    "verify", "write_report",
 ]  # fmt: skip
 """The documented interface. The other names in `__init__.pyi` are only for `app`."""

@@ -14,5 +14,6 @@ from .spreadsheet import escape_formula as escape_formula
 from .stamps import History as History
 from .storage import settings_folder as settings_folder, store_json as store_json
 from .variants.evaluation import evaluate as evaluate
+from .variants.optimizing.api import optimize as optimize
 
 __version__: str

@@ -46,6 +46,8 @@ class FileKind:
     """Says whether a file is intact, if its format has a checksum of its own."""
     may_be_empty: bool = False
     """Whether an empty file means something. Otherwise, it is a placeholder that may be filled."""
+    is_copy: bool = False
+    """Whether the file must keep its bytes, so that its stamp is never put inside it."""
 
     def check(
         self,
@@ -212,7 +214,8 @@ class OutputFiles:
 
     def _stamp(self, path: Path, kind: FileKind, draft: Path, history: History) -> Stamp | None:
         """Embed a draft's stamp, or else return it to be recorded outside the file."""
-        if history is not History.AUTHORED and stamps.embed(draft, kind.key, history):
+        may_embed = history is not History.AUTHORED and not kind.is_copy
+        if may_embed and stamps.embed(draft, kind.key, history):
             return None
         if self._known is not None:
             return None

@@ -74,7 +74,7 @@ def compare(a: Profile, b: Profile) -> Comparison:
     same_batch = a.options.batch == b.options.batch
     a_images = 1 if same_batch else a.options.batch
     b_images = 1 if same_batch else b.options.batch
-    by_kind = not _have_same_layers(a, b)
+    by_kind = not have_same_layers(a, b)
 
     # A's steps come first in this list, and B's follow.
     steps = [*a.layers, *b.layers]
@@ -101,7 +101,7 @@ def _change(before: float, after: float) -> float:
     return 100 * (after - before) / before
 
 
-def _have_same_layers(a: Profile, b: Profile) -> bool:
+def have_same_layers(a: Profile, b: Profile) -> bool:
     """Return whether at least half of the layers' names match, and the models' sizes do.
 
     Names alone do not tell, since any two ResNets share most of theirs.

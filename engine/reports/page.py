@@ -49,8 +49,6 @@ class Evidence:
 
 
 def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
-    import jinja2
-
     tree = tree_of(profile.network, profile.layers)
     comparison = compare(evidence.baseline, profile) if evidence.baseline else None
     variants = evidence.variants if len(evidence.variants) > 1 else ()
@@ -63,10 +61,9 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
     if sum(each.score is not None for each in variants) > 1:
         charts["decision"] = render(draw_decision, variants, "svg")
 
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     score = profile.score
-    page = templates.get_template("profile.html.jinja").render(
+    page = render_page(
+        "profile.html.jinja",
         profile=profile,
         charts={name: base64.b64encode(svg).decode() for name, svg in charts.items()},
         decision=(decision(variants), decision_table(variants)) if variants else None,
@@ -88,6 +85,15 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
         **_profile_tables(profile, tree),
     )
     path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def render_page(template: str, **values: object) -> str:
+    """Fill one of this folder's templates. Every value is escaped."""
+    import jinja2
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    return templates.get_template(template).render(**values)
 
 
 def _profile_tables(profile: Profile, tree: Tree) -> dict[str, Table]:

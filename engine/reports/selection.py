@@ -100,8 +100,14 @@ def _are_of_different_releases(score: Score, other: Score) -> bool:
     return (score.scope is None) != (other.scope is None)
 
 
-def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str]:
-    """Name the one variant to take, as far as the figures tell, and say why."""
+def decision(
+    profiles: Sequence[Profile], names: Sequence[str] = (), numbers: Sequence[int] = ()
+) -> list[str]:
+    """Name the one variant to take, as far as the figures tell, and say why.
+
+    The variants are numbered from 1, unless they have `numbers` of their own.
+    """
+    numbers = numbers or range(1, len(profiles) + 1)
     names = names or variant_names(profiles)
     base = profiles[0].score
     all_scores = {n: profile.score for n, profile in enumerate(profiles) if profile.score}
@@ -117,7 +123,7 @@ def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str
         eligible = [n for n in scores if verdicts[n] == "meets"]
         among = f" of those that meet the target of {target_ms:g} ms"
         if not eligible:
-            close = [str(n + 1) for n in scores if verdicts[n] == "too close"]
+            close = [str(numbers[n]) for n in scores if verdicts[n] == "too close"]
             doubt = f" For {listed(close)} it is too close to call." if close else ""
             return [f"None clearly meets the target of {target_ms:g} ms.{doubt}"]
 
@@ -133,10 +139,10 @@ def decision(profiles: Sequence[Profile], names: Sequence[str] = ()) -> list[str
     if winner != most_accurate:
         reason = f"no faster one is as accurate, within the noise, as the best{among}"
     figures = f"{duration(profiles[winner].image_ms)} and {scores[winner].value:.3f}"
-    sentences = [f"Take {winner + 1} ({names[winner]}), at {figures}: {reason}."]
+    sentences = [f"Take {numbers[winner]} ({names[winner]}), at {figures}: {reason}."]
     if winner:
         sentences.append(_against_the_first(profiles[winner], profiles[0]))
-    unsteady = [str(n + 1) for n in scores if profiles[n].margin > UNSTEADY_MARGIN]
+    unsteady = [str(numbers[n]) for n in scores if profiles[n].margin > UNSTEADY_MARGIN]
     if unsteady:
         sentences.append(f"The times of {listed(unsteady)} are unsteady, so measure those again.")
     return sentences

@@ -115,10 +115,12 @@ def kinds_table(profile: Profile) -> Table:
     return Table((KIND, Column("Steps", "d"), MS, PERCENT, MFLOP), rows)
 
 
+TARGET_MARKS = {"meets": "✓ pass", "misses": "✗ fail", "too close": "? too close to call"}
+
+
 def target_mark(profile: Profile) -> Cell:
     """Return a cell that says whether the latency meets the target, if there is one."""
-    marks = {"meets": "✓ pass", "misses": "✗ fail", "too close": "? too close to call", None: None}
-    return marks[profile.target_verdict]
+    return TARGET_MARKS[profile.target_verdict] if profile.target_verdict else None
 
 
 def blocks_table(profile: Profile, groups: Sequence[Group]) -> Table:

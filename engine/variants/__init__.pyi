@@ -1,4 +1,12 @@
 from .changing import quantised as quantised
+from .comparing import (
+    ComparedVariant as ComparedVariant,
+    comparable as comparable,
+    compare_variants as compare_variants,
+    metric_title as metric_title,
+    pareto_front as pareto_front,
+    variants_table as variants_table,
+)
 from .evaluation import (
     Evaluation as Evaluation,
     with_timing as with_timing,
@@ -8,6 +16,21 @@ from .experiments import (
     try_change as try_change,
     try_quantised as try_quantised,
 )
+from .optimizing.goal import Goal as Goal
+from .optimizing.images import read_images as read_images
+from .optimizing.report import (
+    TradeOff as TradeOff,
+    draw_trade_off as draw_trade_off,
+    point_of as point_of,
+    write_search_report as write_search_report,
+)
+from .optimizing.result import Optimization as Optimization
+from .optimizing.saving import (
+    DEFINITION_NAME as DEFINITION_NAME,
+    check_result_folder as check_result_folder,
+    save_result as save_result,
+)
+from .optimizing.search import check_searchable as check_searchable, search as search
 from .presets import (
     Candidate as Candidate,
     presets_table as presets_table,

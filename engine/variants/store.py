@@ -8,7 +8,7 @@ score are large, so they stay in memory, and only for the variants that were use
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +16,9 @@ from typing import Any, Self
 from engine.checking.scoring import Scored
 from engine.errors import Error, InputError
 from engine.model import Selection
+from engine.profiling.changes import ScoreChange
 from engine.profiling.profile import Profile
+from engine.quantities import Amount, Positive
 from engine.reports.data import as_json, profile_from_json, read_json
 from engine.reports.selection import variant_name
 from engine.reports.tables import steps_table
@@ -32,8 +34,42 @@ MAX_DETAILED_VARIANTS = 8
 """Answers and per-image details are kept for this many variants. Others must run again."""
 KEPT_CLASSES = 20
 """An answer keeps this many of a classifier's best classes."""
+ORIGINAL = "original"
+"""The name of the `SearchRecord` of the variant from which a search started."""
 _OWN_KEY = "window"
 """The key under which a stored report has the rest of its measurement."""
+
+
+@dataclass(frozen=True)
+class SearchRecord:
+    """What a search has learnt about a variant beyond its profile. A new field needs a default."""
+
+    name: str
+    """The name by which a search that resumes finds the variant again."""
+    latency_ms: Positive
+    """The original's latency for one image, divided by `speed_up`."""
+    speed_up: Positive
+    """The original's time over this variant's, when the two were timed in turns."""
+    margin: Amount
+    """The fraction by which the speed-up could differ in another measurement."""
+    agreement: float | None
+    """The main metric with the original's answers as the truth."""
+    dropped: str = ""
+    """Why the variant was given up before all images were scored, if it was."""
+    max_drop: float | None = None
+    """The loss beyond which the search gave variants up."""
+    float_layers: int | None = None
+    """If the search quantised the model, the number of layers that it left in float."""
+    retimed: bool = False
+    """Whether it was timed again as a finalist."""
+    was_tuned: bool = False
+    """Whether tuning has been tried on it."""
+    confirmation: ScoreChange | None = None
+    """The original's score and this variant's, on images that the search did not use."""
+
+    @property
+    def is_original(self) -> bool:
+        return self.name == ORIGINAL
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +79,23 @@ class Measurement:
     number: int
     profile: Profile
     origin: str
-    """`quick`, `full`, `evaluation`, or the file name of a report."""
+    """`quick`, `full`, `evaluation`, `search`, or the file name of a report."""
     variant: Variant | None = None
     """It is None for a report, which does not say how to run its model again."""
     name: str = ""
     """The name that the user has given it."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    search: SearchRecord | None = None
+
+    @property
+    def image_ms(self) -> float:
+        """The latency for one image."""
+        return self.search.latency_ms if self.search else self.profile.image_ms
+
+    @property
+    def margin(self) -> float:
+        """The fraction by which `image_ms` could differ in another measurement."""
+        return self.search.margin if self.search else self.profile.margin
 
     @property
     def title(self) -> str:
@@ -115,6 +162,16 @@ class MeasurementStore:
         self.measurements.append(measurement)
         return measurement
 
+    def put(self, measurement: Measurement) -> None:
+        """Add or update a measurement that belongs to another store. It gets a number here."""
+        old = self.find(measurement.id)
+        if old:
+            updated = replace(measurement, number=old.number, name=old.name)
+            self.measurements[self.measurements.index(old)] = updated
+        else:
+            self._last_number += 1
+            self.measurements.append(replace(measurement, number=self._last_number))
+
     def find(self, identity: str) -> Measurement | None:
         """Return the newest state of the measurement with this `id`."""
         return next((each for each in self.measurements if each.id == identity), None)
@@ -144,7 +201,8 @@ class MeasurementStore:
         A report may have read the data set in another layout, and a score of an earlier release
         has no digest. Those are recognised by their fingerprint or by their data set's name.
         """
-        scores = {each: each.profile.score for each in self.measurements if each.profile.score}
+        complete = [m for m in self.measurements if not (m.search and m.search.dropped)]
+        scores = {each: each.profile.score for each in complete if each.profile.score}
         same = {m for m, score in scores.items() if score.scope and score.scope.digest == digest}
         fingerprints = {scores[each].fingerprint for each in same}
         for measurement, score in scores.items():
@@ -209,9 +267,12 @@ class MeasurementStore:
 
 def read_measurement(path: Path) -> Measurement:
     """Read a saved measurement. A damaged file raises `InputError`."""
+    from pydantic import TypeAdapter
+
     try:
         report = read_json(path)
         own = report[_OWN_KEY]
+        search = own.get("search") if isinstance(own, dict) else None
         number, _, identity = path.stem.partition("-")
         return Measurement(
             number=int(number),
@@ -220,6 +281,7 @@ def read_measurement(path: Path) -> Measurement:
             variant=variant_from_json(own["setup"]) if own["setup"] else None,
             name=str(own["name"]),
             id=identity,
+            search=TypeAdapter(SearchRecord).validate_python(search) if search else None,
         )
     except (Error, ValueError, LookupError, TypeError) as error:
         raise InputError(
@@ -233,6 +295,7 @@ def _write_measurement(path: Path, measurement: Measurement) -> None:
         "origin": measurement.origin,
         "name": measurement.name,
         "setup": variant_as_json(variant) if variant else None,
+        "search": asdict(measurement.search) if measurement.search else None,
     }
     store_json(path, as_json(measurement.profile) | {_OWN_KEY: own})
 

@@ -38,6 +38,10 @@ class ImagesNotFound(InputError):
     """The annotations were read, but their images are not where they were looked for."""
 
 
+class NoLabels(InputError):
+    """Nothing in the folder looks like labels, whether it has images or not."""
+
+
 def is_annotation(path: Path) -> bool:
     """Return whether a file looks like a data set's annotations, by its first megabyte."""
     suffix = path.suffix.lower()
@@ -164,7 +168,8 @@ class _Finder:
                     return _Finder(self._tree, given, self._wanted).read(asked)
                 found = images.read_class_folders()
         if not found:
-            raise InputError(self._why_no_labels(selection))
+            is_damaged = self._omitted.problems or self._leftovers(selection).unread(())
+            raise (InputError if is_damaged else NoLabels)(self._why_no_labels(selection))
         self._require_objects(found)
         self._omitted.notes[:0] = self._notes_on_subset(subset, found, is_asked=bool(asked))
         self._leftovers(selection).report(found, has_declared_subsets=bool(self._declared))

@@ -1,0 +1,184 @@
+"""The outcome of a search, in figures, sentences and JSON."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from engine.tables import Table
+from engine.timing import UNSTEADY_MARGIN
+from engine.variants.comparing import ComparedVariant, metric_title, variants_table
+from engine.variants.optimizing.goal import Goal
+from engine.variants.optimizing.images import MIN_SCORED, SearchImages, describe
+from engine.wording import counted, duration, quantity
+
+
+@dataclass(frozen=True)
+class KeyFigure:
+    """One of the large figures with which a result is shown."""
+
+    value: str
+    caption: str
+
+
+@dataclass(frozen=True, eq=False)
+class Optimization:
+    """What a search has found."""
+
+    goal: Goal
+    images: SearchImages
+    measured: tuple[ComparedVariant, ...]
+    """Every variant in the order in which it was measured. The first is the original."""
+    best: ComparedVariant | None
+    """The winner, or None if no variant meets the goal."""
+    nearest: tuple[ComparedVariant, ...]
+    """If there is no winner, the variants that come closest in accuracy and in speed."""
+    problems: tuple[str, ...]
+    """A sentence for each variant that could not be measured."""
+    is_finished: bool
+    """If not, the winner is only the leader so far, and may not be timed again or confirmed."""
+    ran_out_of_time: bool = False
+
+    @property
+    def original(self) -> ComparedVariant:
+        return self.measured[0]
+
+    @property
+    def variants(self) -> list[ComparedVariant]:
+        """The variants that were scored on all images of the search."""
+        return [row for row in self.measured if not row.dropped]
+
+    @property
+    def summary(self) -> str:
+        """One sentence that names the winner, or says that there is none."""
+        if not self.best:
+            so_far = "" if self.is_finished else " so far"
+            names = ", and ".join(row.name for row in self.nearest)
+            verb = "is" if len(self.nearest) == 1 else "are"
+            return f"No variant{so_far} meets the goal of {self.goal}. The nearest {verb} {names}."
+        role = "The winner" if self.is_finished else "The leader so far"
+        name = f"the original ({self.best.name})" if self.best.is_baseline else self.best.name
+        if self.goal.has_speed:
+            return f"{role} is {name}: the most accurate variant that gives {self.goal}."
+        return f"{role} is {name}: the fastest variant with {self.goal}."
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user must know in order to trust the figures, the most important first."""
+        if not self.is_finished:
+            return ["The search has not finished. Run it again to go on from here.", *self.caveats]
+        if self.ran_out_of_time:
+            return ["The time ran out before all was tried. Run it again to go on.", *self.caveats]
+        return self.caveats
+
+    @property
+    def caveats(self) -> list[str]:
+        """The notes that do not depend on how far the search has come."""
+        score = self.original.score
+        assert score
+        notes = [*score.warnings]
+        if not self.images.dataset:
+            notes.append(
+                "There are no labels, so the original model's own answers are the truth. The "
+                "score measures agreement with it, and also counts changes that do no harm."
+            )
+        notes += self.images.notes
+        margin = (self.best or self.nearest[0]).measurement.margin
+        if margin > UNSTEADY_MARGIN:
+            notes.append(
+                f"The timing was unsteady (±{margin:.0%}), so something else may have been using "
+                "the device."
+            )
+        if self.best and not self.best.is_baseline:
+            notes += self._doubts_about(self.best)
+        notes.append(describe(self.images))
+        if score.problem_count:
+            left_out = counted(score.problem_count, "image or label is", "images or labels are")
+            notes.append(f"{left_out} left out. {score.problems[0]}")
+        return [*notes, *self.problems]
+
+    def key_figures(self, row: ComparedVariant) -> list[KeyFigure]:
+        """Return a variant's speed-up, change in accuracy and size."""
+        original = self.original
+        record = row.measurement.search
+        assert row.score and original.score and record
+        times = f"{duration(original.latency_ms)} to {duration(row.latency_ms)}"
+        figures = [KeyFigure(f"{row.speed_up:.2f}x", f"speed: {times}")]
+
+        before = original.score.value
+        after = row.score.value
+        margin = row.margin
+        images = counted(row.score.images, "image")
+        if record.confirmation:  # The search's own score flatters the variant that it picked.
+            before = record.confirmation.before
+            after = record.confirmation.after
+            margin = record.confirmation.margin
+            images = counted(record.confirmation.images, "unseen image")
+        change = f"{after - before:+z.3f}" + ("" if margin is None else f" ±{margin:.3f}")
+        caption = f"{metric_title(row.score)}: {before:.3f} to {after:.3f} on {images}"
+        figures.append(KeyFigure(change, caption))
+
+        if row.file_bytes and original.file_bytes:
+            caption = f"size, from {quantity(original.file_bytes, 'B')}"
+            if row.file_bytes == original.file_bytes:
+                caption = "size, unchanged"
+            figures.append(KeyFigure(quantity(row.file_bytes, "B"), caption))
+        return figures
+
+    def role_of(self, row: ComparedVariant) -> str:
+        roles = ["original"] if row.is_baseline else []
+        if row is self.best:
+            roles.append("winner" if self.is_finished else "leader")
+        if row in self.nearest:
+            roles.append("nearest")
+        return ", ".join(roles)
+
+    def table(self) -> Table:
+        """Return a table of all variants, from the slowest to the fastest."""
+        rows = sorted(self.measured, key=lambda row: (not row.is_baseline, -row.latency_ms))
+        return variants_table(rows, [self.role_of(row) for row in rows])
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the object that `layerscope optimize --json` prints."""
+        dropped = [row for row in self.measured if row.dropped]
+        return {
+            "best": _record(self.best) if self.best else None,
+            "variants": [_record(row) for row in self.variants],
+            "dropped": [row.as_dict() | {"reason": row.dropped} for row in dropped],
+            "labelled": self.images.dataset is not None,
+            "notes": self.notes,
+        }
+
+    def _doubts_about(self, row: ComparedVariant) -> list[str]:
+        measurement = row.measurement
+        record = measurement.search
+        variant = measurement.variant
+        assert record and variant
+        doubts = []
+        if not self.images.confirmation:
+            doubts.append(
+                "There are too few images to confirm the winner on others than those that chose "
+                f"it, so its score may be flattered. That needs {2 * MIN_SCORED} beyond those for "
+                "calibration."
+            )
+        if record.float_layers is not None and self.images.calibrates_on_scored:
+            doubts.append(
+                "int8 was calibrated on images that it was also scored on, which may flatter it."
+            )
+        if variant.is_tuned:
+            doubts.append(
+                "The winner's kernels were tuned for this device. For another, delete [kernels] "
+                "from its definition."
+            )
+        options = variant.options
+        if not options.fuse or options.fast_math or options.build_options or options.split:
+            doubts.append(
+                "A definition cannot hold fusion, fast math, build options or a split. Give "
+                "those again when you run the winner."
+            )
+        return doubts
+
+
+def _record(row: ComparedVariant) -> dict[str, Any]:
+    search = row.measurement.search
+    assert search
+    confirmation = asdict(search.confirmation) if search.confirmation else None
+    return row.as_dict() | {"retimed": search.retimed, "confirmation": confirmation}
