@@ -19,6 +19,8 @@ from app.state.inputs.gallery import Gallery
 from app.state.inputs.intake import Intake
 from app.state.inputs.thumbnails import Thumbnails
 from app.state.notices import Notices
+from app.state.optimize.listing import VariantList
+from app.state.optimize.optimizer import Optimizer
 from app.state.predict.batch import Batch
 from app.state.predict.contrast import Contrast
 from app.state.predict.guide import Guide
@@ -91,12 +93,22 @@ class Session(QObject):
         self.quantiser = Quantiser(
             active, viewer, gallery, lambda: evaluating.dataset, self.advisor
         )
+        self.optimizer = Optimizer(
+            active, profiles, evaluating, gallery, self.intake, notices, settings
+        )
+        self.variant_list = VariantList(active, profiles, evaluating, self.optimizer)
         self.review = Review(evaluating, workers, notices)
         self.editor = Editor(models, workers, notices, settings)
         self.drawing = Drawing(models, profiles, self.features, self.editor, workers, notices)
         self.history = History(store, profiles, gallery, self.intake, workers, notices)
         self.intake.report_opened.connect(profiles.open)
         self.intake.annotations_opened.connect(evaluating.open)
+
+    @property
+    def has_unsaved_pins(self) -> bool:
+        """Whether the open variant's pinned kernels differ from those in its definition."""
+        loaded = self.active.loaded
+        return bool(loaded and loaded.model.pins != self.models.file_pins)
 
     def start(
         self, paths: Sequence[str | Path] = (), device: str | None = None, **keywords: Any

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QApplication
 
 from app.views.main_window import MainWindow
 from app.widgets import theme
-from tests.app.driving import close, command, drop, pump, settle, start
+from tests.app.driving import close, command, drop, pick, pump, settle, start
 from tests.engine.vision import labelled
 
 IMAGES = Path(__file__).parent / "images"
@@ -58,6 +58,12 @@ def main() -> None:
         settle(window)
         window.reveal("Worst images")
         save(window, "accuracy")
+
+        goal = window.panels["Goal"]
+        pick(goal.speed_kind, "Any speed")
+        goal.max_drop.setValue(0.3)
+        command(window, "Optimize").trigger()
+        save(window, "optimize")
         close(window)
     app.shutdown()
 

@@ -12,9 +12,9 @@ from app.views.accuracy.dataset import DatasetBar
 from app.views.accuracy.preprocessing import PreprocessingView
 from app.views.accuracy.runtimes import RuntimesView
 from app.views.accuracy.score import ScoreView
-from app.views.accuracy.variants import VariantsView
 from app.views.accuracy.verify import VerifyView
 from app.views.accuracy.worst import WorstView
+from app.views.commands import UnsavedSettings, copy_as_command
 from app.views.device.boards import BoardsView
 from app.views.device.doctor import DoctorView
 from app.views.device.facts import DeviceView
@@ -28,6 +28,11 @@ from app.views.graph.layer import LayerView
 from app.views.graph.quantise import QuantiseView
 from app.views.menus import Menus
 from app.views.messages import Messages
+from app.views.optimize.comparison import ComparisonView
+from app.views.optimize.goal import GoalBar
+from app.views.optimize.trade_off import TradeOffView
+from app.views.optimize.variants import VariantsView
+from app.views.optimize.winner import WinnerView
 from app.views.predict.gallery import GalleryView
 from app.views.predict.image import ImageView
 from app.views.predict.model import ModelView
@@ -38,7 +43,6 @@ from app.views.profile.advice import AdviceView
 from app.views.profile.kernel import KernelView
 from app.views.profile.layers import LayerChart, LayersView
 from app.views.profile.roofline import RooflineView
-from app.views.profile.runs import RunsView
 from app.views.profile.summary import SummaryView
 from app.views.profile.timeline import TimelineView
 from app.views.review import review_kernels
@@ -77,6 +81,7 @@ class MainWindow(QMainWindow):
         spaces.add("Profile", "chart-bar", "Where does the time go?", self._profile())
         spaces.add("Graph", "sitemap-outline", "What is it made of?", self._graph())
         spaces.add("Accuracy", "bullseye-arrow", "Are its answers right?", self._accuracy())
+        spaces.add("Optimize", "rocket-launch-outline", "Which variant to ship?", self._optimize())
         spaces.add("Device", "chip", "What does it run on?", self._device())
         self.addToolBar(self.toolbar)
         self.setStatusBar(self.status)
@@ -87,6 +92,7 @@ class MainWindow(QMainWindow):
         session.notices.revealed.connect(self.reveal)
         spaces.switched.connect(partial(session.settings.set, "workspace"))
         self.menus.profile.triggered.connect(lambda: spaces.go_to("Profile"))
+        self.menus.copy_requested.connect(lambda: copy_as_command(self, session, spaces.current))
         session.models.changed.connect(self._show_title)
         session.trust.review_asked.connect(partial(review_kernels, self, session.trust))
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._follow_theme)
@@ -129,7 +135,6 @@ class MainWindow(QMainWindow):
             "Timeline": TimelineView(session),
             "Roofline": RooflineView(session),
             "Kernel": KernelView(session),
-            "Runs": RunsView(session),
         }
         advice = spaces.panel("Advice", AdviceView(session, self.menus.profile, self.menus.tune))
         return _under(advice, spaces.tabs(pages))
@@ -149,12 +154,23 @@ class MainWindow(QMainWindow):
             "Score": ScoreView(session),
             "Confusion": ConfusionView(session),
             "Worst images": WorstView(session),
-            "Variants": VariantsView(session),
             "Preprocessing": PreprocessingView(session),
             "Verify": VerifyView(session),
             "Other runtimes": RuntimesView(session),
         }
-        return _under(spaces.panel("Data set", DatasetBar(session)), spaces.tabs(pages))
+        unsaved = spaces.panel("Unsaved settings", UnsavedSettings(session, "Accuracy"))
+        top = column(unsaved, spaces.panel("Data set", DatasetBar(session)), spacing=0)
+        return _under(holder(top), spaces.tabs(pages))
+
+    def _optimize(self) -> QWidget:
+        session = self.session
+        spaces = self.workspaces
+        goal = spaces.panel("Goal", GoalBar(session))
+        winner = spaces.panel("Winner", WinnerView(session))
+        variants = spaces.panel("Variants", VariantsView(session))
+        pages = {"Trade-off": TradeOffView(session), "Comparison": ComparisonView(session)}
+        below = side_by_side([variants, spaces.tabs(pages)], [68, 32], "optimize")
+        return _under(holder(column(goal, winner, spacing=0)), below)
 
     def _device(self) -> QWidget:
         session = self.session

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QMimeData, QObject
+from PySide6.QtCore import QMimeData, QObject, Signal
 from PySide6.QtGui import QAction, QActionGroup, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
@@ -35,6 +35,9 @@ _CHARTS = {
 
 class Menus(QObject):
     """Builds the menus. `open` and `export` are also in the toolbar. The window fills `view`."""
+
+    copy_requested = Signal()
+    """Emitted for "Copy as command", whose command depends on the workspace."""
 
     def __init__(self, window: QMainWindow, session: Session, play: QAction) -> None:
         super().__init__(window)
@@ -156,6 +159,8 @@ class Menus(QObject):
         add("&Reload", models.reload, lambda: models.model, icon="reload", keys="Ctrl+R")
         options = {"icon": "content-save-outline", "keys": Keys.Save}
         add("&Save as definition…", files.save_definition, lambda: models.model, **options)
+        add("Co&py as command", self.copy_requested.emit, lambda: self._session.active.variant,
+            icon="console", keys="Ctrl+Shift+C")  # fmt: skip
         hint = "Write an int8 model, with the choices of the Quantise panel"
         add("&Quantise to int8…", files.quantise, self._can_quantise, hint=hint)
         add("Sensitivit&y to int8", partial(self._session.notices.reveal, "Quantise"))
@@ -183,6 +188,11 @@ class Menus(QObject):
         options["hint"] = f"Look for faster kernels for up to {USUAL_SECONDS} seconds"
         self.tune = analysis("&Tune", session.tuning.tune, **options)
         analysis("&Forget this device's tuning", session.tuning.forget)
+        analysis("&Optimize", self._optimize, icon="rocket-launch-outline")
+
+    def _optimize(self) -> None:
+        self._session.notices.reveal("Goal")
+        self._session.optimizer.start()
 
     def _fill_help(self, menu: QMenu) -> None:
         add = partial(self._add, menu)

@@ -42,13 +42,14 @@ class Read(Request):
     subset: str | None = None
     title = "Reading the data set"
 
-    def run(self, networks: NetworkCache, progress: Progress) -> Dataset:
+    def run(self, networks: NetworkCache, progress: Progress) -> tuple[Dataset, bool]:
+        """Return the data set, and whether `folder` was needed."""
         try:
-            return read_dataset(self.path, progress=progress, subset=self.subset)
+            return read_dataset(self.path, progress=progress, subset=self.subset), False
         except ImagesNotFound:
             if not self.folder:
                 raise
-        return read_dataset(self.folder, self.path, progress, subset=self.subset)
+        return read_dataset(self.folder, self.path, progress, subset=self.subset), True
 
 
 @dataclass(eq=False)
@@ -124,6 +125,8 @@ class Evaluating(QObject):
         self._settings = settings
         self._store = store
         self._opener = opener
+        self._needs_folder = False
+        self._is_restoring = False
         self._is_opening = False
         self._step: Step | None = None
         self._wanted = False
@@ -168,16 +171,30 @@ class Evaluating(QObject):
         return self._step is not None or self._wanted or self._is_opening
 
     @property
-    def measurements(self) -> list[Measurement]:
-        """Each variant's newest score on one data set, with the baseline's or the oldest first.
-
-        If the open data set has no score, they are those on the data set that was scored last.
-        """
+    def scored_measurements(self) -> list[Measurement]:
+        """The measurements with a score on the open data set, or else on the last one scored."""
         scored = self._on_dataset()
         scores = [each.profile.score for each in self._store.measurements if each.profile.score]
         if scores and not scored:
             last = scores[-1]
-            scored = self._store.scored_on(last.dataset, last.scope.digest if last.scope else None)
+            return self._store.scored_on(last.dataset, last.scope.digest if last.scope else None)
+        return scored
+
+    @property
+    def arguments(self) -> list[str]:
+        """The arguments with which the command line reads the open data set."""
+        if not self.dataset:
+            return []
+        request = self._open
+        words = [str(request.path)]
+        if self._needs_folder:
+            words = [str(request.folder), "--annotations", *words]
+        return [*words, "--subset", request.subset] if request.subset else words
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        """Each variant's newest score on one data set, with the baseline's or the oldest first."""
+        scored = self.scored_measurements
         newest = {each.variant_key: each for each in scored}
         baseline = self._profiles.baseline
         first = baseline and baseline.variant_key
@@ -206,6 +223,12 @@ class Evaluating(QObject):
         if "path" in texts:
             folder = Path(texts["folder"]) if "folder" in texts else None
             self._read(Read(Path(texts["path"]), folder, texts.get("subset")))
+            self._is_restoring = True
+
+    def read(self, path: Path) -> None:
+        """Read a data set without evaluating anything on it."""
+        self.cancel()
+        self._read(Read(path, None))
 
     def open(self, path: Path, folder: Path | None = None) -> None:
         """Read a data set, and evaluate the open variant on it."""
@@ -251,6 +274,7 @@ class Evaluating(QObject):
     def _read(self, request: Read) -> None:
         self._notices.dismiss("dataset")
         self._asked = request
+        self._is_restoring = False
         self.reading.send(request)
 
     def _take(self, dataset: Dataset | None, subsets: tuple[str, ...], refusal: str = "") -> None:
@@ -266,7 +290,8 @@ class Evaluating(QObject):
             stored["subset"] = request.subset
         self._settings.set("dataset", stored)
 
-    def _on_read(self, dataset: Dataset) -> None:
+    def _on_read(self, answer: tuple[Dataset, bool]) -> None:
+        dataset, self._needs_folder = answer
         self._take(dataset, dataset.scope.subsets)
         if self._wanted:
             self.start()
@@ -275,7 +300,9 @@ class Evaluating(QObject):
     def _on_unread(self, error: Error) -> None:
         if isinstance(error, SubsetError):
             self._take(None, error.subsets, error.cause)
-        elif self._wanted:
+            if not self._is_restoring:
+                self._notices.reveal("Score")  # That panel offers the subsets.
+        elif not self._is_restoring:
             self._notices.post("dataset", str(error))
         else:  # It is the data set of the last start, and need not be tried again at the next.
             self._settings.set("dataset", {})

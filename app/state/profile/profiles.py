@@ -154,13 +154,6 @@ class Profiles(QObject):
         return self._store.find(self._settings.get("pinned", ""))
 
     @property
-    def other_variants(self) -> list[Measurement]:
-        """The newest measurement of each variant but the open one, newest first."""
-        newest = {each.variant_key: each for each in self.measurements if each.variant}
-        others = [each for each in newest.values() if not self._active.is_at(each.variant)]
-        return sorted(others, key=lambda each: -each.number)
-
-    @property
     def busy(self) -> bool:
         return self.measuring.busy or self.quick.busy
 
@@ -197,6 +190,12 @@ class Profiles(QObject):
     def record(self, profile: Profile, origin: str, variant: Variant) -> None:
         """Add a measurement that another part of the session has made."""
         self._add(profile, origin, variant)
+        self.changed.emit()
+
+    def put(self, measurements: Sequence[Measurement]) -> None:
+        """Add or update the measurements that a search has made in a store of its own."""
+        for measurement in measurements:
+            self._store.put(measurement)
         self.changed.emit()
 
     def restore(self, measurements: Sequence[Measurement]) -> None:

@@ -84,7 +84,7 @@ class Tuning(QObject):
         loaded = self._loaded
         self._loaded = None
         offers: dict[str, Callable[[], object]] = (
-            {"Compare": partial(self._notices.reveal, "Runs")} if tuning.changes else {}
+            {"Compare": partial(self._notices.reveal, "Comparison")} if tuning.changes else {}
         )
         assert loaded
         said = " ".join(tuning.sentences(loaded.model))

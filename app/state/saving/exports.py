@@ -24,7 +24,7 @@ from engine.model import Model, Selection
 from engine.profiling import Profile
 from engine.reports import Evidence, write_report
 from engine.runtime import run_sources, sample_results, save_binaries
-from engine.variants import LoadedVariant
+from engine.variants import LoadedVariant, Variant
 from engine.vision import (
     ANNOTATED,
     Export,
@@ -123,12 +123,14 @@ class SaveBinaries(Write):
 class WriteC(Write):
     loaded: LoadedVariant
     portable: bool
+    derived: Variant | None = None
+    """A variant that was made from `loaded`, and is written in its place."""
 
     title = "Exporting to C"
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
         check_c_folder(self.path, self.overwrite)
-        loaded = self.loaded
+        loaded = self.loaded.derive(self.derived, progress) if self.derived else self.loaded
         if self.portable:
             network = compile_portable(loaded.model, loaded.device, loaded.options, progress)
         else:
@@ -205,6 +207,14 @@ class Exports(QObject):
         """Call `write` off the window's thread, and say how it went."""
         self._notices.dismiss("export")
         self._send(Save(path, True, write, self._models.model, tuple(self._gallery.entries)))
+
+    def save_folder(self, write: Callable[[Path, bool], object], folder: Path) -> None:
+        """Like `save`, but no dialog has asked about the files that are in the folder."""
+        self._send(Save(folder, False, write, self._models.model, tuple(self._gallery.entries)))
+
+    def save_derived_c(self, original: LoadedVariant, variant: Variant, folder: Path) -> None:
+        """Write a variant that a search has made from `original` as C."""
+        self._send(WriteC(folder, False, original, False, variant))
 
     def save_binaries(self, folder: Path) -> None:
         if loaded := self._active.loaded:

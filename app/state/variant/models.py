@@ -37,6 +37,7 @@ class Refused(Error):
 class Opened:
     variant: Variant
     model: Model
+    file_pins: Mapping[str, str]
     first_error: str
     """Why the first of the request's variants did not open, if it did not."""
 
@@ -54,14 +55,20 @@ class Load(Request):
         errors: list[Refused] = []
         for variant in self.variants:
             try:
-                as_read, model = variant.load(progress, self.lenient)
+                as_read, model = replace(variant, pins=None).load(progress, self.lenient)
             except Cancelled:
                 raise
             except Error as error:
                 errors.append(Refused(str(error)))
                 errors[-1].listing = getattr(error, "listing", ())
             else:
-                return Opened(as_read, model, str(errors[0]) if errors else "")
+                pins = model.pins if variant.pins is None else variant.pins
+                return Opened(
+                    variant=replace(as_read, pins=dict(pins)),
+                    model=replace(model, pins=pins),
+                    file_pins=model.pins,
+                    first_error=str(errors[0]) if errors else "",
+                )
         raise errors[0]
 
 
@@ -84,6 +91,8 @@ class Models(QObject):
         self.model: Model | None = None
         self.variant: Variant | None = None
         """The model's source, settings and pins. `ActiveVariant` sets the options and device."""
+        self.file_pins: Mapping[str, str] = {}
+        """The pins in the model's own definition."""
         self.loading = Channel(files)
         self._notices = notices
         self._settings = settings
@@ -239,7 +248,8 @@ class Models(QObject):
         if self.variant and self.variant.source == saved.source:  # The file now has the settings.
             self.model = model
             self.variant = saved.as_read(model)
-            self.saved.emit()
+            self.file_pins = model.pins
+        self.saved.emit()
         self._notices.say(f"Saved {path.name}")
 
     def _replace(self, variant: Variant, model: Model) -> None:
@@ -260,6 +270,7 @@ class Models(QObject):
         is_whole = bool(variant.device)
         if variant.source not in EXAMPLES:  # Otherwise the user's own definition may yet come.
             self._spare_files = {}
+        self.file_pins = opened.file_pins
         self._remember(variant)
         self._watch.follow(opened.model.files.paths)
         self.about_to_open.emit(variant, opened.model, is_whole)

@@ -1,10 +1,10 @@
-"""The bar that picks an earlier variant to compare with, and says how the answers differ."""
+"""The bar that names the variant shown beside the open one, and says how their answers differ."""
 
 from PySide6.QtWidgets import QFrame
 
 from app.session import Session
 from app.state.inputs.gallery import Filter
-from app.widgets.basics import Picker, button, label, set_role
+from app.widgets.basics import ElidedLabel, button, label, set_role
 from app.widgets.layouts import column, row
 from engine.wording import counted
 
@@ -12,7 +12,7 @@ MAX_PHRASES = 6
 
 
 class ContrastBar(QFrame):
-    """The comparison controls, which appear once a second variant has been tried."""
+    """The comparison controls, which appear once a variant is chosen under Optimize."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -20,21 +20,20 @@ class ContrastBar(QFrame):
         self._session = session
         self._contrast = contrast
         self.setProperty("role", "strip")
-        self.choice = Picker("Compare with", "Show an earlier variant's answer beside this one's.")
+        self.other = ElidedLabel()
+        close = button("Close", lambda: contrast.choose(None))
         self.find_button = button(
             "", self._search, hint="Run both on every image. No labels are needed."
         )
         self.text = label("", wrap=True)
-        top = row(label("Compare with", "muted"), self.choice, None, self.find_button)
+        top = row(label("Compared with", "muted"), self.other, None, self.find_button, close)
         lines = column(top, self.text, spacing=2)
         self.setLayout(lines)
         lines.setContentsMargins(10, 3, 6, 3)
-        self.choice.picked.connect(contrast.choose)
         for signal in (
             contrast.changed,
             contrast.batch.changed,
             session.batch.changed,
-            session.profiles.changed,
             session.viewer.selection_changed,
         ):
             signal.connect(self._refresh)
@@ -54,16 +53,8 @@ class ContrastBar(QFrame):
     def _refresh(self) -> None:
         session = self._session
         contrast = self._contrast
-        own = contrast.measurement and contrast.measurement.variant_key
-        others = [r for r in session.profiles.other_variants if r.variant_key != own]
-        runs = [contrast.measurement, *others] if contrast.measurement else others
-        self.setVisible(bool(runs))
-        if not self.choice.view().isVisible():
-            self.choice.offer(
-                {None: "nothing"} | {run: run.title for run in runs}, contrast.measurement
-            )
-        for part in self.text, self.find_button:
-            part.setVisible(contrast.measurement is not None)
+        self.setVisible(contrast.measurement is not None)
+        self.other.setText(contrast.measurement.title if contrast.measurement else "")
         phrases = contrast.phrases
         self.text.setText(self._describe_current_image(phrases))
         set_role(self.text, "warning" if phrases else "muted")

@@ -8,7 +8,7 @@ from PySide6.QtTest import QTest
 from app.state.profile.profiles import Method
 from engine.reports import read_report, write_report
 from engine.reports.timeline import IDLE
-from tests.app.driving import banners, command, drop, pick, press, settle, wait_for
+from tests.app.driving import banners, command, drop, press, settle, wait_for
 from tests.app.profiling.pointing import click, hover, panel
 from tests.app.window import files
 from tests.engine.profiling.profiles import profile_of, step
@@ -77,20 +77,19 @@ def test_an_older_result_is_never_shown_as_current_but_can_be_compared(window):
     assert [run.profile.options.fast_math for run in profiles.measurements] == [False, True]
     assert not layers.caution.isVisibleTo(layers)
 
-    runs = panel(window, "Runs")
-    assert (runs.comparison.a, runs.comparison.b) == tuple(
-        run.profile for run in profiles.measurements
-    )
-    assert runs.changes.rows == [("Fast math", "no", "yes")]
-    assert len(runs.table.rows) == len(profiles.current.profile.layers)
-    pick(runs.b, "1.")
-    assert runs.verdict.text().startswith("B takes as long as A")
-    runs.list.setCurrentIndex(runs.list.model().index(1, 0))
+    pair = panel(window, "Comparison")
+    variants = window.panels["Variants"]
+    assert [pair.comparison.a, pair.comparison.b] == [run.profile for run in profiles.measurements]
+    assert pair.changes.rows == [("Fast math", "no", "yes")]
+    assert len(pair.table.rows) == len(profiles.current.profile.layers)
+    variants.table.selectRow(0)
+    variants.profile.trigger()
     assert panel(window, "Layers").caution.isVisible() and "1. shapes" in layers.caution.text()
     press(layers, "Close")
     assert profiles.shown is profiles.current and not layers.caution.isVisible()
-    panel(window, "Runs").remove.trigger()
-    assert len(runs.list.rows) == 1 and runs.comparison is None and panel(window, "Layers").empty
+    panel(window, "Variants").table.selectRow(1)
+    variants.remove.trigger()
+    assert len(variants.table.rows) == 1 and not pair.comparison and panel(window, "Layers").empty
 
 
 def test_a_long_profile_can_be_cancelled(window):
@@ -126,7 +125,7 @@ def test_reports_from_a_board_open_without_their_model_or_device(start, tmp_path
     assert summary.findings.textFormat() == Qt.TextFormat.PlainText
     assert panel(window, "Graph").title.text() == "This report has no graph"
     assert panel(window, "Roofline").ranking.empty
-    assert len(panel(window, "Runs").table.rows) == 500
+    assert len(panel(window, "Comparison").table.rows) == 500
     assert (window.width(), window.height()) == (1280, 720)
 
 

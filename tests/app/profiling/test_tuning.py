@@ -47,8 +47,8 @@ def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, defin
     assert kernel_of(before) != kernel_of(after) and after is window.session.profiles.current
     assert "1 step improved. A run went from" in banners(window)
     press(window, "Compare")
-    wait_for(lambda: window.panels["Runs"].comparison)
-    assert window.panels["Runs"].comparison.b is after.profile
+    wait_for(lambda: window.panels["Comparison"].comparison)
+    assert window.panels["Comparison"].comparison.b is after.profile
 
 
 def test_tuning_shows_progress_and_can_be_cancelled(start, definition):

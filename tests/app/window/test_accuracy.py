@@ -42,16 +42,21 @@ def test_variants_are_evaluated_together_and_their_scores_come_back(start, tmp_p
     variants.rest.trigger()
     settle(window)
     assert window.session.active.loaded is shown
-    assert [row[1].split(", ")[1] for row in variants.table.rows] == ["fp16", "fp32"]
-    assert "within noise" in variants.table.rows[1] and len(variants.chart.points) == 2
+    assert [row[1] for row in variants.table.rows] == ["fp32, 128x128", "fp16, 128x128"]
+    assert (
+        variants.advice.text().startswith("Take")
+        and window.session.variant_list.rows[1].change is not None
+    )
+    assert len(window.panels["Trade-off"].chart.points) == 2
     answer_dialog(tmp_path / "a.html")
-    press(variants, "Save as a page")
+    variants.page.trigger()
     settle(window)
     assert "within noise" in (tmp_path / "a.html").read_text(encoding="utf-8")
-    rows = variants.table.rows
+    rows = [row[3:] for row in variants.table.rows]
     close(window)
     window = start()
-    assert panel(window, "Variants").table.rows == rows and window.session.evaluating.dataset
+    assert [row[3:] for row in panel(window, "Variants").table.rows] == rows
+    assert window.session.evaluating.dataset
 
 
 def test_a_cell_leads_to_its_pictures_and_the_best_preprocessing_is_one_click(start, tmp_path):
@@ -92,7 +97,8 @@ def test_a_subset_is_chosen_and_its_score_is_there_at_the_next_start(start, tmp_
     pick(bar.subset, "holdout")
     settle(window)
     assert bar.facts["Folder"].text() == str(tmp_path / "set" / "holdout")
-    assert len(panel(window, "Variants").table.rows) == 1
+    assert [row.score.images for row in window.session.variant_list.rows] == [3]
+    window.reveal("Score")
     summary = bar.text.text()
     close(window)
 

@@ -51,10 +51,12 @@ def some_move(window, rng, droppable):
         lambda: pick(toolbar.precision, rng.choice(["fp32", "fp16"])),
         window.panels["Advice"].fuse.click,
         lambda: (
-            (runs := session.profiles.other_variants)
+            (runs := [row.measurement for row in session.variant_list.rows])
             and session.active.use(rng.choice(runs).variant)
         ),
-        lambda: session.contrast.choose(rng.choice([None, *session.profiles.other_variants])),
+        lambda: session.contrast.choose(
+            rng.choice([None, *[row.measurement for row in session.variant_list.rows]])
+        ),
         session.contrast.search,
         lambda: session.models.adjust(channels=rng.choice(["rgb", "bgr"])),
         lambda: session.gallery.step(rng.randint(-9, 9)),

@@ -39,7 +39,13 @@ def two(start, tmp_path):
 
 def test_two_variants_are_shown_together_and_their_differences_listed(two):
     bar, gallery = two.image.contrast, two.session.gallery
-    pick(bar.choice, "1.")
+    variants = panel(two, "Variants")
+    assert [tuple(row[1:3]) for row in variants.table.rows] == [
+        ("fp32, 16x16", "baseline"),
+        ("fp32, 16x16, channels BGR", "● open"),
+    ]
+    variants.table.selectRow(0)
+    press(variants, "Compare answers")
     settle(two)
     assert bar.text.text() == "Now: red becomes blue." and two.image.other.isVisible()
     assert "red" in two.image.other_title.text().splitlines()[1]
@@ -50,18 +56,18 @@ def test_two_variants_are_shown_together_and_their_differences_listed(two):
 
 
 def test_going_back_brings_the_results_back_unless_the_files_changed(two, tmp_path):
-    runs = panel(two, "Runs")
-    assert runs.changes.rows == [("Channels", "RGB", "BGR")]
-    runs.list.selectRow(1)
+    assert panel(two, "Comparison").changes.rows == [("Channels", "RGB", "BGR")]
+    runs = two.panels["Variants"]
+    runs.table.selectRow(0)
     runs.use.trigger()
     settle(two)
     assert all(label in name for name, label in labels(two).items()) and len(labels(two)) == 6
-    assert len(runs.list.rows) == 2
+    assert len(runs.table.rows) == 2
     files.weights(tmp_path / "colours.bin", shift=1)
     command(two, "Reload").trigger()
     settle(two)
     assert labels(two) == {"00000-red.png": "green"}
-    two.session.contrast.choose(two.session.profiles.other_variants[0])
+    two.session.contrast.choose(two.session.profiles.measurements[0])
     settle(two)
     assert "have changed since" in banners(two) and not two.session.contrast.measurement
 
@@ -71,8 +77,8 @@ def test_runs_pictures_and_the_workspace_come_back_after_a_restart(two, start):
     two.session.intake.take(data)
     settle(two)
     two.session.gallery.step(-2)
-    runs = panel(two, "Runs")
-    runs.list.selectRow(1)
+    runs = panel(two, "Variants")
+    runs.table.selectRow(0)
     type_into(runs.name, "as trained")
     runs.pin.trigger()
     two.panels["Advice"].target.setValue(5000)
@@ -82,13 +88,15 @@ def test_runs_pictures_and_the_workspace_come_back_after_a_restart(two, start):
     )
     close(two)
     window = start()
-    session, runs = window.session, window.panels["Runs"]
-    assert window.workspaces.current == "Profile" and session.profiles.baseline.profile == profile
+    session, runs = window.session, window.panels["Variants"]
+    assert window.workspaces.current == "Optimize" and session.profiles.baseline.profile == profile
     assert [
         e.name for e in session.gallery.shown
     ] == names and session.gallery.current.name == names[4]
-    assert {"as trained (baseline)", "✓ pass"} <= set(panel(window, "Runs").list.rows[-1])
-    assert len(runs.list.rows) == 2 and session.gallery.shown[-1].source.path.exists()
+    assert {"as trained: fp32, 16x16", "baseline", "✓ pass"} <= set(
+        panel(window, "Variants").table.rows[0]
+    )
+    assert len(runs.table.rows) == 2 and session.gallery.shown[-1].source.path.exists()
     session.gallery.clear()
     session.profiles.remove(session.profiles.baseline)
     close(window)
@@ -120,7 +128,7 @@ def test_try_shows_the_gain_and_the_answers_with_undo_and_keep(window, monkeypat
     session.advisor.attempt(Change("fp16", precision="fp16"))
     settle(window)
     press(advice, "Keep")
-    assert window.toolbar.precision.value == "fp16" and len(session.profiles.other_variants) == 2
+    assert window.toolbar.precision.value == "fp16" and len(session.variant_list.rows) == 3
 
 
 def test_tuning_that_is_tried_makes_a_variant_and_stores_nothing(
