@@ -77,8 +77,9 @@ class Optimization:
         notes = [*score.warnings]
         if not self.images.dataset:
             notes.append(
-                "There are no labels, so the original model's own answers are the truth. The "
-                "score measures agreement with it, and also counts changes that do no harm."
+                "There are no labels for these images, so the original model's own answers are "
+                "the truth. The score measures agreement with it, and also counts changes that do "
+                "no harm."
             )
         notes += self.images.notes
         margin = (self.best or self.nearest[0]).measurement.margin

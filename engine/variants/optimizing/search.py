@@ -1,8 +1,9 @@
 """Decide which variants to measure, and in which order, so that the time is well spent.
 
-The search first tries other arithmetic at the original size: each precision, and int8 with more or
-fewer layers in float. The arithmetic that pays is then tried at smaller input sizes. The best
-variant is tuned. At last the finalists are timed again, and scored on images that were set aside.
+After a few smaller input sizes, the search tries other arithmetic at the original size: each
+precision, and int8 with more or fewer layers in float. The arithmetic that pays is then tried at
+smaller sizes, and the best variant is tuned. At last the finalists are timed again, and the winner
+is scored on images that were set aside.
 """
 
 import math
@@ -38,6 +39,7 @@ _MIN_GAIN = 1.05
 _MIN_TUNING_SECONDS = 3.0
 _MAX_FLOAT_SETS = 3
 """No more than this many choices of float layers are tried after the quantiser's default."""
+_FIRST_SIZES = 3
 _FAST_SIZES_WANTED = 3
 """With a speed goal, sizes shrink until this many variants of one arithmetic clearly meet it."""
 _MAX_MISSES = 3
@@ -126,8 +128,8 @@ class _Search:
 
     def _explore(self) -> None:
         origin = self._space.origin
-        # One smaller size costs little, and leaves a result if the time runs out while calibrating.
-        self._shrink(origin, max_sizes=1)
+        # A few sizes cost little, and leave a result if the time runs out while calibrating.
+        self._shrink(origin, max_sizes=_FIRST_SIZES)
         precisions = [Point(each) for each in self._space.other_precisions()]
         in_float = self._fastest([origin, *precisions]) or origin
         in_int8 = self._explore_int8(in_float)

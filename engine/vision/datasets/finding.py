@@ -39,7 +39,7 @@ class ImagesNotFound(InputError):
 
 
 class NoLabels(InputError):
-    """Nothing in the folder looks like labels, whether it has images or not."""
+    """No labels were found that belong to the folder's images, if it has any."""
 
 
 def is_annotation(path: Path) -> bool:
@@ -87,6 +87,7 @@ class _Finder:
         self._folder = given.folder
         self._survey = Survey(tree, given.folder)
         self._omitted = Omissions()
+        self._images: LabelledImages | None = None
         self._description: DataYaml | None = None
         if given.yaml_file:
             self._description = read_data_yaml(given.yaml_file)
@@ -108,6 +109,9 @@ class _Finder:
         try:
             return self._read(subset, name)
         except InputError as error:
+            is_unpaired = self._images and self._images.has_only_unpaired_files
+            if len(names) == 1 and is_unpaired and not self._given.labels:
+                raise NoLabels(str(error)) from None
             if len(names) == 1 or isinstance(error, SubsetError):
                 raise
             raise SubsetError(
@@ -159,7 +163,7 @@ class _Finder:
             found: Found | None = read_coco_file(selection, files[0], is_shared)
         else:
             description, is_own = self._description_of(selection)
-            images = LabelledImages(selection, description, is_own, self._wanted)
+            images = self._images = LabelledImages(selection, description, is_own, self._wanted)
             found = images.read()
             if not found and not self._given.labels:
                 coco_files = self._other_coco_files(selection, images.has_class_folders)

@@ -106,6 +106,8 @@ class LabelledImages:
         self._omitted = selection.omitted
         self._progress = selection.tree.progress
         self._stems = {image_stem(image.name) for image in selection.images}
+        self.has_only_unpaired_files = False
+        """Whether `read` has found label files, but none with the name of an image."""
 
     def read(self) -> Found | None:
         """Read the label files that fit the images best, or return None if there are none."""
@@ -138,6 +140,7 @@ class LabelledImages:
                 return read(files)
             if files:
                 unpaired.append((read, files))
+        self.has_only_unpaired_files = bool(unpaired)
         # No file has an image's name. Their reader finds the images another way, or says why not.
         return next((read(files) for read, files in unpaired), None)
 

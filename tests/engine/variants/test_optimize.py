@@ -110,6 +110,14 @@ def test_damaged_labels_are_not_taken_for_absent_ones(tmp_path):
         read_images(engine.load("shapes"), tmp_path, (), engine.silent)
 
 
+def test_other_files_in_a_labels_folder_nearby_are_not_labels(tmp_path):
+    labelled.draw(tmp_path / "photos", 2)
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels" / "imagenet-old.txt").write_text("tench\ngoldfish\n")
+    images = read_images(engine.load("shapes"), tmp_path / "photos", (), engine.silent)
+    assert len(images.search) == 2 and not images.dataset
+
+
 def test_sizes_take_the_shape_of_the_images_too(tmp_path):
     model = engine.load("shapes", input_size=(640, 640))
     Image.new("RGB", (320, 180)).save(tmp_path / "wide.png")
