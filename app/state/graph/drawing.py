@@ -190,7 +190,7 @@ class Drawing(QObject):
         names = next((step.source_layers for step in steps), ())
         indices = [n for n, layer in enumerate(tree.listing) if layer.name in names]
         if self.editing:
-            indices = [min(self._editor.place + 1, len(tree.listing) - 1)]
+            indices = [min(self._editor.index + 1, len(tree.listing) - 1)]
         if indices and self.layer not in indices:
             self._reveal(indices[0])
 

@@ -28,7 +28,7 @@ class Snapshot:
     key: str
     """Names the stack in the `DraftStore`. All edits of one stack share it."""
     draft: "Draft"
-    place: int
+    index: int
 
 
 class Editor(QObject):
@@ -47,7 +47,7 @@ class Editor(QObject):
         self.draft: Draft | None = None
         self.appraisal: Appraisal | None = None
         """The draft's shapes and costs. While `appraising` is busy, they are the last draft's."""
-        self.place = 0
+        self.index = 0
         """The index of the selected layer."""
         self.done: list[Snapshot] = []
         self.undone: list[Snapshot] = []
@@ -73,7 +73,7 @@ class Editor(QObject):
 
     def resume(self, stored: StoredDraft) -> None:
         if self._store.claim(stored.key):
-            self._step(Snapshot(stored.key, stored.draft, 0))
+            self._advance(Snapshot(stored.key, stored.draft, 0))
         else:
             self._notices.post("editor", "Those layers are open in another window.", "warning")
 
@@ -109,16 +109,16 @@ class Editor(QObject):
 
         self._begin(partial(Draft.read, path))
 
-    def select(self, place: int) -> None:
-        if place != self.place:
-            self.place = place
+    def select(self, index: int) -> None:
+        if index != self.index:
+            self.index = index
             self.changed.emit()
 
     def add(self, kind: str) -> None:
-        self._edit(lambda draft: draft.with_layer(kind, self.place), step=1)
+        self._edit(lambda draft: draft.with_layer(kind, self.index), offset=1)
 
     def change(self, key: str, value: object) -> None:
-        self._edit(lambda draft: draft.changed(self.place, key, value))
+        self._edit(lambda draft: draft.changed(self.index, key, value))
 
     def configure(self, table: str, key: str, value: object) -> None:
         self._edit(lambda draft: draft.with_setting(table, key, value))
@@ -127,10 +127,10 @@ class Editor(QObject):
         self._edit(lambda draft: draft.with_weights(file))
 
     def move(self, down: bool) -> None:
-        self._edit(lambda draft: draft.moved(self.place, down), step=1 if down else -1)
+        self._edit(lambda draft: draft.moved(self.index, down), offset=1 if down else -1)
 
     def remove(self) -> None:
-        self._edit(lambda draft: draft.without(self.place))
+        self._edit(lambda draft: draft.without(self.index))
 
     def discard(self) -> None:
         """Go back to the stack as it was opened or last saved. This can be undone."""
@@ -156,7 +156,7 @@ class Editor(QObject):
             for index, each in enumerate(snapshots):
                 if each.key == self._key and each.draft.path == path:
                     snapshots[index] = replace(each, draft=replace(each.draft, stored=saved.text))
-        self._show(Snapshot(self._key, saved, self.place))
+        self._show(Snapshot(self._key, saved, self.index))
         self._keep_current()
         self._notices.say(f"Saved {path.name}")
         self._models.open_exactly(Variant(source_name(path)))
@@ -167,15 +167,15 @@ class Editor(QObject):
             return
         if draft != self.draft:
             leaves_edits = any(stored.key == self._key for stored in self._store.available())
-            self._step(Snapshot(new_key(), draft, 0))
+            self._advance(Snapshot(new_key(), draft, 0))
             if leaves_edits:
                 self._notices.say("The layers that you were editing are kept under Unsaved")
         self._notices.reveal("Editor")
 
-    def _edit(self, change: "Callable[[Draft], Draft]", step: int = 0) -> None:
+    def _edit(self, change: "Callable[[Draft], Draft]", offset: int = 0) -> None:
         draft = self._attempt(partial(change, self.draft)) if self.draft else None
         if draft and draft != self.draft:
-            self._step(Snapshot(self._key, draft, self.place + step))
+            self._advance(Snapshot(self._key, draft, self.index + offset))
             self._keep_current()
 
     def _attempt(self, make: "Callable[[], Draft]") -> "Draft | None":
@@ -186,16 +186,16 @@ class Editor(QObject):
             self.changed.emit()
             return None
 
-    def _step(self, snapshot: Snapshot) -> None:
+    def _advance(self, snapshot: Snapshot) -> None:
         """Go to a new state, from which undo returns to this one."""
         if self.draft:
-            self.done.append(Snapshot(self._key, self.draft, self.place))
+            self.done.append(Snapshot(self._key, self.draft, self.index))
         self.undone = []
         self._show(snapshot)
 
     def _shift(self, source: list[Snapshot], goal: list[Snapshot]) -> None:
         if source and self.draft:
-            goal.append(Snapshot(self._key, self.draft, self.place))
+            goal.append(Snapshot(self._key, self.draft, self.index))
             is_same_stack = source[-1].key == self._key
             self._show(source.pop())
             if is_same_stack:
@@ -211,7 +211,7 @@ class Editor(QObject):
 
         self._key = snapshot.key
         self.draft = snapshot.draft
-        self.place = min(max(snapshot.place, 0), len(self.draft.layers) - 1)
+        self.index = min(max(snapshot.index, 0), len(self.draft.layers) - 1)
         self._notices.dismiss("editor")
         self.appraising.send(Compute(partial(appraise, self.draft)))
         self.changed.emit()

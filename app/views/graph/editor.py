@@ -144,8 +144,8 @@ class EditorView(Panel):
         self._session.drawing.edit(self.isVisible())
 
     def _mark(self) -> None:
-        if self._editor.place < len(self.table.rows):
-            self.table.select_row(self._editor.place)
+        if self._editor.index < len(self.table.rows):
+            self.table.select_row(self._editor.index)
 
     def _show_appraisal(self) -> None:
         found = self._editor.appraisal

@@ -35,7 +35,7 @@ class LayerForm(QWidget):
 
         editor = self._editor
         assert editor.draft
-        values = editor.draft.layers[editor.place]
+        values = editor.draft.layers[editor.index]
         kind = str(values.get("type", ""))
         keys = [Key("type", None), *keys_of(kind)]
         keys += [Key(name, None) for name in values.keys() - {key.name for key in keys}]
@@ -54,7 +54,7 @@ class LayerForm(QWidget):
                     value if value in key.choices else None,
                 )
             else:
-                default = editor.draft.names[editor.place] if key.name == "name" else key.default
+                default = editor.draft.names[editor.index] if key.name == "name" else key.default
                 field.setPlaceholderText(spell_value(default))
                 field.setText(spell_value(values.get(key.name)))
 

@@ -79,7 +79,7 @@ class Bench:
 
         self.folder = _search_folder(original, self.images)
         self._store = MeasurementStore(self.folder / "measurements")
-        self._restore(judgement.score)
+        self._restore()
         (times,) = time_in_turns([image_timer(network)], TIMING_SECONDS / 2, progress=progress)
         record = SearchRecord(ORIGINAL, times.median_ms, 1.0, times.margin, judgement.agreement)
         self._keep(original, self._profile(network, judgement, progress), record)
@@ -91,6 +91,13 @@ class Bench:
         baseline = self.find(ORIGINAL)
         assert baseline
         return compare_variants(self._store.measurements, baseline, any_model=True)
+
+    @property
+    def hopeless_loss(self) -> float:
+        """The loss in the main metric beyond which a variant is of no use."""
+        if self._goal.max_drop is not None:
+            return self._goal.max_drop
+        return _HOPELESS_FRACTION * self._original_scores[len(self.images.search)].value
 
     def find(self, name: str) -> Measurement | None:
         return next(
@@ -129,7 +136,7 @@ class Bench:
             margin=_margin_of_ratio(original, own),
             agreement=judgement.agreement,
             dropped=dropped,
-            max_drop=self._hopeless_loss(self._original_scores[len(self.images.search)]),
+            max_drop=self.hopeless_loss,
             float_layers=float_layers,
         )
         self._keep(loaded, measured, record)
@@ -224,17 +231,11 @@ class Bench:
                 break
             loss = original.value - score.value
             margin = score.margin(original)
-            limit = self._hopeless_loss(self._original_scores[len(sources)])
-            if margin is not None and loss - margin > limit + _BENEFIT_OF_DOUBT:
+            if margin is not None and loss - margin > self.hopeless_loss + _BENEFIT_OF_DOUBT:
                 return judgement, f"dropped: loses {loss:.2f} on {count} images"
             if speed_up < 1 and len(sources) >= _MIN_IMAGES_TO_SKIP:
                 return judgement, "dropped: no faster"
         return judgement, ""
-
-    def _hopeless_loss(self, original: Score) -> float:
-        if self._goal.max_drop is not None:
-            return self._goal.max_drop
-        return _HOPELESS_FRACTION * original.value
 
     def _profile(self, network: Network, judgement: Judgement, progress: Progress) -> Profile:
         measured = profile(network, seconds=PROFILE_SECONDS, limits=False, progress=progress)
@@ -253,12 +254,12 @@ class Bench:
             self._store.amend(each, search=replace(each.search, latency_ms=latency_ms))
         self._save()
 
-    def _restore(self, original: Score) -> None:
+    def _restore(self) -> None:
         """Take what an earlier search measured, as far as it still holds."""
         for file in self._store.stored_files():
             with suppress(Error):  # A damaged measurement is made again.
                 self._store.restore(read_measurement(file))
-        limit = self._hopeless_loss(original)
+        limit = self.hopeless_loss
         for each in list(self._store.measurements):
             record = each.search
             if not (record and each.variant) or not self._has_its_files(each):

@@ -264,10 +264,15 @@ class _Search:
             finalists = self._finalists()
             if not _is_retimed(finalists[0]):
                 seconds = min(max((end - time.monotonic()) / 2, FINAL_SECONDS / 6), FINAL_SECONDS)
-                bench.retime(finalists, seconds, self._progress)
+                try:
+                    bench.retime(finalists, seconds, self._progress)
+                except (Cancelled, Lost):
+                    raise
+                except Error:  # The device's memory may not hold all of them at once.
+                    bench.retime(finalists[:1], seconds, self._progress)
                 self._publish()
             self._confirm_winner()
-            if _is_retimed(self._finalists()[0]) or time.monotonic() > end:
+            if _is_retimed(self._finalists()[0]):
                 return
 
     def _confirm_winner(self) -> None:
@@ -349,10 +354,7 @@ class _Search:
         return not row.dropped and -(row.change or 0) <= allowed / 2
 
     def _is_worth_shrinking(self, row: ComparedVariant) -> bool:
-        record = row.measurement.search
-        assert record and record.max_drop is not None
-        limit = record.max_drop if self._goal.max_drop is None else self._goal.max_drop
-        return not row.dropped and -(row.change or 0) <= limit
+        return not row.dropped and -(row.change or 0) <= self._bench.hopeless_loss
 
     @contextmanager
     def _noting(self, title: str) -> Iterator[None]:
