@@ -12,10 +12,10 @@ from engine.errors import InputError
 from engine.graph import Graph, ops, show
 from engine.origins import Clue, Note, Origins, Setting, preprocessing_notes
 
-Precision = Literal["fp32", "fp16", "tf32"]
 ResizeMode = Literal[
     "stretch", "letterbox", "letterbox-corner", "fit-height", "crop", "stretch-crop"
 ]
+Precision = Literal["fp32", "fp16", "fp16-fast", "tf32"]
 Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
 Preset = Literal["imagenet", "0-1", "signed", "0-255", "caffe", "caffe-scaled", "clip"]
 Channels = Literal["rgb", "bgr", "gray"]
@@ -367,3 +367,8 @@ class Model:
         graph = self.graph
         first = next((node for node in graph.nodes if isinstance(node.op, ops.Conv)), None)
         return first is not None and graph.shapes[first.inputs[0]][:2] == (1, 3)
+
+
+def stores_halves(precision: str) -> bool:
+    """Say whether a precision stores weights and activations as halves."""
+    return precision in ("fp16", "fp16-fast")

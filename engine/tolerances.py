@@ -28,6 +28,8 @@ TOLERANCES = {
     "fp32": Tolerance(1e-4, 1e-3),
     # A half and a tf32 keep 11 bits, so each rounding of a tensor or its weights costs up to 5e-4.
     "fp16": Tolerance(5e-3, 3e-2),
+    # Products in halves round once more, and so do the few additions before each float one.
+    "fp16-fast": Tolerance(5e-3, 3e-2),
     "tf32": Tolerance(5e-3, 3e-2),
     # The step limit is for a step that quantises its input at run time and writes floats. A few
     # inputs that round the other way cause a tenth of it.

@@ -59,6 +59,10 @@ class Device:
     """Whether `fma()` is an instruction. Elsewhere it is emulated, many times more slowly."""
     has_local_memory: bool = True
     """Whether it has dedicated local memory. On a Mali, local memory is part of global memory."""
+    max_image_texels: int = 0
+    """The length of the longest image over a buffer. It is 0 if the device has no images."""
+    architecture: str = ""
+    """The name of a GPU architecture to plan for, with no calibration, whatever the device is."""
     capability: int = 0
     """The major number of NVIDIA's compute capability."""
     cache_size: int = 0

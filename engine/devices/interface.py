@@ -57,6 +57,8 @@ class Kernel(NamedTuple):
     """The number of arguments that it takes."""
     parameters: tuple[tuple[str, str], ...]
     """Each parameter's type and name, if the program was built with `-cl-kernel-arg-info`."""
+    private_bytes: int = 0
+    """The memory that each work-item needs beside its registers, for spills and for arrays."""
 
 
 class Built(NamedTuple):
@@ -67,6 +69,34 @@ class Built(NamedTuple):
     log: str
     from_cache: bool
     kernels: dict[str, Kernel]
+
+
+class Texel(NamedTuple):
+    """The format of an image's elements."""
+
+    size: int
+    """Its size in bytes."""
+    channel_order: int
+    channel_type: int
+
+
+TEXELS = {
+    "float4": Texel(16, 0x10B5, 0x10DE),  # CL_RGBA, CL_FLOAT
+    "half4": Texel(8, 0x10B5, 0x10DD),  # CL_RGBA, CL_HALF_FLOAT
+    "uint4": Texel(16, 0x10B5, 0x10DC),  # CL_RGBA, CL_UNSIGNED_INT32
+    "uint": Texel(4, 0x10B0, 0x10DC),  # CL_R, CL_UNSIGNED_INT32
+}
+"""The formats in which kernels read images, by the OpenCL type that one texel holds."""
+
+
+class ImageView(NamedTuple):
+    """Says that a kernel takes the start of one of its buffers as an `image1d_buffer_t`."""
+
+    argument: int
+    """The index of the argument."""
+    texel: str
+    """A key of `TEXELS`."""
+    texels: int
 
 
 class Call(NamedTuple):
@@ -82,6 +112,7 @@ class Call(NamedTuple):
     """The work-group size. 0 leaves it to the driver."""
     offset: int = 0
     """The global work offset."""
+    images: tuple[ImageView, ...] = ()
 
 
 class Transfer(NamedTuple):
@@ -104,6 +135,8 @@ class Commands(NamedTuple):
     arrived. Each wave has n calls, which use the kernels and arguments of the first n of `calls`
     over a range of their own, and together the waves replace those.
     """
+    flush_interval: int = 0
+    """If not 0, the queue is flushed after every so many calls, so that the device starts early."""
 
 
 class Timing(NamedTuple):

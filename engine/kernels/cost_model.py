@@ -12,26 +12,23 @@ import math
 from typing import NamedTuple
 
 from engine.graph.ops import Weighted
-from engine.kernels.target import (
-    CPU_INSTRUCTIONS_PER_CYCLE,
-    GPU_LANES_PER_UNIT,
-    WARP_ITEMS,
-    Target,
-)
+from engine.kernels.target import CPU_INSTRUCTIONS_PER_CYCLE, Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div
-
-# These limits of a compute unit are those of NVIDIA's recent GPUs. All GPUs are assumed to have
-# them.
-_RESIDENT_ITEMS = 2048
-_REGISTERS_PER_UNIT = 65536
-MAX_REGISTERS_PER_ITEM = 255
 
 # These figures are estimates.
 MEMORY_WAIT_CYCLES = 400
 """The latency of a load from a GPU's global memory."""
-CACHED_LOAD_CYCLES = 8
-"""The cycles in which a warp loads one vector for each of its work-items from a GPU's cache."""
+_NOMINAL_LOAD_BYTES = 64
+"""The families count the cycles of loads as if a compute unit's cache gave this much in a cycle."""
+LOAD_CYCLES_PER_ITEM = 16 / _NOMINAL_LOAD_BYTES
+"""The nominal cycles for which one work-item's load of a vector occupies that cache."""
+_SPILL_SLOWDOWN = 8
+"""A kernel that spills takes this many times as long. Mali's compiler shows 6 to 15 times."""
+_OTHER_READS_SLOWDOWN = 1.5
+"""This applies to a family that works in registers, if another such family suits the GPU better."""
+_OTHER_MEMORY_SLOWDOWN = 6
+"""This applies to a family that uses local memory where that does not pay, and the reverse."""
 LATER_CHOICE_PENALTY = 0.03
 """Where the model cannot tell a knob's values apart, each is this much slower than the last."""
 _RESIDENT_GROUPS = 16
@@ -88,11 +85,36 @@ def simple_cycles(target: Target, items: float, instructions: float, waits: floa
     """
     if target.cpu:
         return items * instructions / CPU_INSTRUCTIONS_PER_CYCLE
+    architecture = target.architecture
     items_per_unit = ceil_div(math.ceil(items), target.units)
-    lane_instructions = max(items_per_unit, WARP_ITEMS) * instructions
-    issue_cycles = lane_instructions * _GPU_INSTRUCTIONS_PER_VECTOR / GPU_LANES_PER_UNIT
-    rounds = max(1, items_per_unit / _RESIDENT_ITEMS)
+    lane_instructions = max(items_per_unit, architecture.simd_width) * instructions
+    issue_cycles = lane_instructions * _GPU_INSTRUCTIONS_PER_VECTOR / architecture.lanes_per_unit
+    rounds = max(1, items_per_unit / architecture.items_per_unit)
     return math.hypot(issue_cycles, rounds * waits * MEMORY_WAIT_CYCLES)
+
+
+def load_cycles(target: Target, nominal_cycles: float) -> float:
+    """Convert nominal cycles of loads to those of this GPU's cache."""
+    return nominal_cycles * _NOMINAL_LOAD_BYTES / target.architecture.load_bytes_per_cycle
+
+
+def spill_factor(target: Target, registers: float) -> float:
+    """Return the slowdown of a GPU kernel whose work-items need so many registers."""
+    architecture = target.architecture
+    spills = architecture.has_few_registers and registers > architecture.registers
+    return _SPILL_SLOWDOWN * registers / architecture.registers if spills else 1
+
+
+def family_factor(target: Target, family: str) -> float:
+    """Return the slowdown of a convolution family, if it is not the one that suits the GPU.
+
+    The models rank the tiles within a family. They cannot tell how a GPU's caches, images and local
+    memory compare, so the architecture or a calibration says that.
+    """
+    suited = target.architecture.convolution
+    if family == suited:
+        return 1
+    return _OTHER_MEMORY_SLOWDOWN if "tiled" in (family, suited) else _OTHER_READS_SLOWDOWN
 
 
 class WorkGroupCost(NamedTuple):
@@ -105,7 +127,7 @@ class WorkGroupCost(NamedTuple):
     instructions: float
     """The scalar instructions of each work-item."""
     load_cycles: float
-    """The cycles for which the whole work-group keeps its compute unit's caches busy."""
+    """The nominal cycles for which the whole work-group keeps the caches busy."""
     waits: float
     """How many times each work-item waits for global memory."""
 
@@ -115,17 +137,19 @@ class WorkGroupCost(NamedTuple):
         The unit is limited by issuing instructions, by loading, or by the latency of its loads.
         Work-groups that are resident at once hide each other's latency.
         """
-        items = max(self.items, WARP_ITEMS)
+        architecture = target.architecture
+        items = max(self.items, architecture.simd_width)
         queued = ceil_div(group_count, target.units)
-        by_registers = _REGISTERS_PER_UNIT // (items * min(self.registers, MAX_REGISTERS_PER_ITEM))
+        registers = min(self.registers, architecture.registers)
+        by_registers = architecture.registers_per_unit // (items * registers)
         local_memory = _LOCAL_MEMORIES_PER_UNIT * target.device.local_memory
         by_local_memory = local_memory // max(self.local_bytes, 1)
         resident = max(1, min(_RESIDENT_GROUPS, by_registers, by_local_memory))
         # A partly filled last round counts as halfway between its fraction and a whole round.
         rounds = (math.ceil(queued / resident) + max(queued / resident, 1)) / 2
-        return math.hypot(
-            queued * items / GPU_LANES_PER_UNIT * self.instructions,
-            queued * self.load_cycles,
+        return spill_factor(target, self.registers) * math.hypot(
+            queued * items / architecture.lanes_per_unit * self.instructions,
+            queued * load_cycles(target, self.load_cycles),
             rounds * (self.instructions + self.waits * MEMORY_WAIT_CYCLES),
         )
 

@@ -25,7 +25,14 @@ from engine.kernels import (
     suppression,
     transposed,
 )
-from engine.kernels.conv import conv_direct, conv_planar, conv_tensor, conv_tiled, conv_vector
+from engine.kernels.conv import (
+    conv_direct,
+    conv_planar,
+    conv_sub_group,
+    conv_tensor,
+    conv_tiled,
+    conv_vector,
+)
 from engine.kernels.integer import conv_bytes, conv_dot, conv_mma, dynamic
 from engine.kernels.launch import TENSOR_FAMILY, Candidate
 from engine.kernels.separable import separable_tiled, separable_vector
@@ -61,6 +68,7 @@ _FOR_OTHER_TASKS: tuple[Family, ...] = (
     attention.candidates,
     conv_direct.candidates,
     conv_planar.candidates,
+    conv_sub_group.candidates,
     custom.candidates,
     dense.candidates,
     depthwise.candidates,

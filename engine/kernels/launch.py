@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from engine.devices.interface import TEXELS
 from engine.graph.ops import Pair
 from engine.kernels import sources
 from engine.kernels.constant import Constant
@@ -17,8 +18,6 @@ from engine.kernels.target import Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 
-GPU_GROUP = 128
-"""The work-group size on a GPU for kernels that allow any. It is an estimate."""
 ITEMS_PER_CORE = 8
 """A launch on a CPU has about this many work-items a core, to balance the load. An estimate."""
 TENSOR_FAMILY = "tensor"
@@ -33,6 +32,14 @@ _GENERATED_SYMBOLS = "Sizes", "one_work_item", "one_tile"
 Arguments = Mapping[str, Tensor | Constant]
 Knobs = Mapping[str, int | str]
 Sizes = Mapping[str, int]
+
+
+class LaunchParts(NamedTuple):
+    """Arguments, knobs and sizes that are to be added to a launch's own."""
+
+    arguments: dict[str, Tensor | Constant]
+    knobs: dict[str, int | str]
+    sizes: dict[str, int]
 
 
 class RowOrder(NamedTuple):
@@ -81,6 +88,12 @@ class Launch:
     """Whether the kernel also takes the network's fp16 overflow flag, as a buffer and an index."""
     row_order: RowOrder | None = None
     """Set if the work-items go through the output's first axis in order."""
+    states_group: bool = False
+    """Whether the source tells the compiler the work-group size, even if any would do."""
+    images: Mapping[str, str] = field(default_factory=dict)
+    """The arguments that the kernel reads as images over their buffers, with their texel types."""
+    options: str = ""
+    """The build options that the program needs."""
 
     @property
     def arguments(self) -> Arguments:
@@ -92,8 +105,24 @@ class Launch:
 
     def independent(self, target: Target) -> "Launch":
         """Return this launch for work-items that do not cooperate, so that any group size works."""
-        group = 1 if target.cpu else min(GPU_GROUP, target.max_group)
-        return replace(self, group=group, any_group=True)
+        return replace(self, group=target.work_group, any_group=True)
+
+    def with_image(self, name: str, texel: str | None = None) -> "Launch":
+        """Return this launch with an argument read as an image. A texel is 4 elements by default.
+
+        OpenCL does not allow a kernel to write a buffer that it reads as an image, and an 8-bit
+        tensor has no such default. In those cases the argument stays a buffer.
+        """
+        argument = self.reads[name]
+        texel = texel or f"{argument.storage}4"
+        written = {tensor.buffer for tensor in self.writes.values()}
+        if texel not in TEXELS or (isinstance(argument, Tensor) and argument.buffer in written):
+            return self
+        return replace(self, images={**self.images, name: texel})
+
+    def texel_count(self, name: str) -> int:
+        """Return the length of the image through which an argument is read."""
+        return self.reads[name].buffer_bytes // TEXELS[self.images[name]].size
 
     def with_row_order(self, rows: int, tile_rows: int, tile_items: int) -> "Launch":
         return replace(self, row_order=RowOrder(rows, tile_rows, tile_items))
@@ -129,12 +158,18 @@ class Launch:
         macros = []
         for name, argument in self.arguments.items():
             const = "" if name in self.writes else "const "
-            parameters.append(f"global {const}{argument.storage}* qualifier {name}")
+            if name in self.images:
+                parameters.append(f"read_only image1d_buffer_t {name}")
+                macros.append(f"#define {name}_image_type {self.images[name]}")
+            else:
+                parameters.append(f"global {const}{argument.storage}* qualifier {name}")
             macros.append(f"#define {name}_type {argument.storage}")
             if isinstance(argument, Constant):
                 macros.append(f"#define {name}_offset 0")
         if self.checks_overflow:
             parameters += ["global int* overflow", "int overflow_at"]
+        if self.states_group:
+            macros.append(f"#define GROUP_ITEMS {self.group}")
         if self.constant_sizes:
             macros += [f"#define {name} ({value})" for name, value in self.all_sizes.items()]
         else:
@@ -145,7 +180,6 @@ class Launch:
         return "\n".join([
             *(f"#define {name} {value}" for name, value in self.knobs.items()),
             f"#define CONSTANT_SIZES {int(self.constant_sizes)}",
-            f"#define CHECKS_OVERFLOW {int(self.checks_overflow)}",
             sources.kernel_text("common"),
             sources.kernel_text("functions"),
             self.prelude,
@@ -221,7 +255,7 @@ def launch(
     if target.threads_sleep and "spin_wait" in sources.with_includes(kernel):
         writes["spin_counters"] = SPIN_COUNTERS
     writes["y"] = task.output
-    if task.may_overflow:  # The check must ignore the padding lanes after the last channel.
+    if task.may_store_infinity:  # The check must ignore the padding lanes after the last channel.
         axis = task.op.channel_axis(len(task.output.shape)) if task.op else None
         sizes = {**sizes, "y_channels": 0 if axis is None else task.output.shape[axis]}
     common_knobs = {
@@ -229,7 +263,9 @@ def launch(
         "PREFETCHES": int(target.prefetches),
         "HAS_FMA": int(target.device.has_fma),
         "QUANTISED": int(task.touches_quantised),
-        "NATIVE_MATH": int(target.nvidia),
+        "NVIDIA": int(target.nvidia),
+        "FEW_REGISTERS": int(not target.cpu and target.architecture.has_few_registers),
+        "CHECKS_STORES": int(task.may_store_infinity),
     }
     return Launch(
         kernel=kernel,
@@ -241,6 +277,7 @@ def launch(
         items=items,
         prelude=task.epilogue.source(),
         checks_overflow=task.may_overflow,
+        states_group=not (target.cpu or target.nvidia),
     )
 
 

@@ -4,14 +4,13 @@ import math
 from dataclasses import dataclass
 
 from engine.devices import INTEL, POCL, RUSTICL, Device, Peaks
+from engine.kernels.architectures import SUB_GROUP_EXTENSION, Architecture, is_nvidia
 from engine.kernels.tensor import WIDEST_VECTOR, Storage
 
 PORTABLE = "portable"
 """The value of `Target.dot_instructions` that stands for plain OpenCL C."""
 WARP_ITEMS = 32
-"""The work-items of one of NVIDIA's warps. The cost model assumes this SIMD width on every GPU."""
-GPU_LANES_PER_UNIT = 128
-"""The multiply-adds of a compute unit in one cycle, as on an H100. The clock is scaled to fit."""
+"""The work-items of one of NVIDIA's warps."""
 CPU_INSTRUCTIONS_PER_CYCLE = 2
 """The vector instructions of a core in one cycle, as recent cores have two FMA units."""
 MIN_PERSISTENT_CORES = 3
@@ -27,17 +26,12 @@ _CPU_GFLOPS_PER_LANE = 10
 _CPU_BASE_GBPS = 8
 _CPU_GBPS_PER_CORE = 4
 _CPU_LAUNCH_US_PER_CORE = 5
-_INTEGRATED_MIN_GFLOPS = 400
-_INTEGRATED_GFLOPS_PER_UNIT = 20
-_INTEGRATED_GBPS = 25
 _INTEGRATED_LAUNCH_US = 20
 _SHARED_MEMORY_UPLOAD_GBPS = 25.0
 _DISCRETE_MIN_UPLOAD_GBPS = 12
-_DISCRETE_UNITS_PER_UPLOAD_GBPS = 2.5
-# These are a little below an H100's, which has 132 compute units and was measured at 65 TFLOP/s,
-# 3.0 TB/s and 7 µs a launch.
-_DISCRETE_GFLOPS_PER_UNIT = 450
-_DISCRETE_GBPS_PER_UNIT = 20
+# These ratios are those of an H100, which was measured at 65 TFLOP/s, 3.0 TB/s and 7 µs a launch.
+_DISCRETE_FLOPS_PER_BYTE = 22.5
+_DISCRETE_FLOPS_PER_UPLOADED_BYTE = 1125
 _DISCRETE_LAUNCH_US = 7
 
 
@@ -54,8 +48,14 @@ def is_x86(device: Device) -> bool:
     return any(maker in device.vendor for maker in ("Intel", "AMD"))
 
 
-def is_nvidia(device: Device) -> bool:
-    return device.kind == "gpu" and "cl_nv_device_attribute_query" in device.extensions
+def compute_units(device: Device, architecture: Architecture) -> int:
+    """Return the device's compute units. Some drivers report one, however many the GPU has."""
+    reports_one = device.kind == "gpu" and device.compute_units <= 1
+    return (
+        architecture.units
+        if reports_one and architecture.has_few_registers
+        else max(1, device.compute_units)
+    )
 
 
 @dataclass(frozen=True)
@@ -68,27 +68,26 @@ class Rates:
     upload_gbps: float = _SHARED_MEMORY_UPLOAD_GBPS
 
     @classmethod
-    def of(cls, device: Device, peaks: Peaks | None) -> "Rates":
+    def of(cls, device: Device, architecture: Architecture, peaks: Peaks | None) -> "Rates":
         """Return the measured rates if the device was idle for them, and estimates otherwise."""
         if peaks and peaks.steady:
             measured = peaks.gflops, peaks.memory_gbps, peaks.launch_us, peaks.upload_gbps
             return cls(*map(_rounded_coarsely, measured))
-        units = device.compute_units
+        units = compute_units(device, architecture)
         if uses_cpu_kernels(device):
             return cls(
                 gflops=units * min(device.vector_width, WIDEST_VECTOR) * _CPU_GFLOPS_PER_LANE,
                 memory_gbps=_CPU_BASE_GBPS + _CPU_GBPS_PER_CORE * units,
                 launch_us=_CPU_LAUNCH_US_PER_CORE * units,
             )
+        gflops = units * architecture.lanes_per_unit * 2 * architecture.ghz
         if device.shares_host_memory:
-            # Some integrated GPUs report one compute unit, however many they have.
-            gflops = max(_INTEGRATED_MIN_GFLOPS, _INTEGRATED_GFLOPS_PER_UNIT * units)
-            return cls(gflops, _INTEGRATED_GBPS, _INTEGRATED_LAUNCH_US)
+            return cls(gflops, architecture.memory_gbps, _INTEGRATED_LAUNCH_US)
         return cls(
-            gflops=_DISCRETE_GFLOPS_PER_UNIT * units,
-            memory_gbps=_DISCRETE_GBPS_PER_UNIT * units,
+            gflops=gflops,
+            memory_gbps=gflops / _DISCRETE_FLOPS_PER_BYTE,
             launch_us=_DISCRETE_LAUNCH_US,
-            upload_gbps=max(_DISCRETE_MIN_UPLOAD_GBPS, units / _DISCRETE_UNITS_PER_UPLOAD_GBPS),
+            upload_gbps=max(_DISCRETE_MIN_UPLOAD_GBPS, gflops / _DISCRETE_FLOPS_PER_UPLOADED_BYTE),
         )
 
 
@@ -97,6 +96,8 @@ class Target:
     """The device that a plan is made for, with the precision and instructions that it may use."""
 
     device: Device
+    architecture: Architecture
+    """The description of a GPU. The kernels for CPUs ignore it."""
     rates: Rates
     storage: Storage = "float"
     """The type in which weights and activations are stored. Kernels always sum in float."""
@@ -104,6 +105,18 @@ class Target:
     """Whether products may use tensor cores, on halves or on floats that are rounded to tf32."""
     dot_instructions: str = PORTABLE
     """The instructions for int8 dot products, as named in `integer/dots.cl`."""
+    half_products: bool = False
+    """Whether convolutions multiply in halves, and add a few products at a time in halves."""
+    failed_families: frozenset[str] = frozenset()
+    """The families that did not build, or gave wrong results, in the device's calibration."""
+
+    def offers(self, family: str) -> bool:
+        """Say whether the device has what the family `image` or `sub-group` needs."""
+        if self.cpu or self.nvidia or family in self.failed_families:
+            return False
+        if family == "image":
+            return self.device.max_image_texels > 0
+        return SUB_GROUP_EXTENSION in self.device.extensions
 
     @property
     def nvidia(self) -> bool:
@@ -155,7 +168,7 @@ class Target:
     @property
     def units(self) -> int:
         """The number of compute units, which on a CPU are its cores."""
-        return max(1, self.device.compute_units)
+        return compute_units(self.device, self.architecture)
 
     @property
     def max_group(self) -> int:
@@ -163,9 +176,16 @@ class Target:
         return min(self.device.max_work_group, self.device.max_work_items[0])
 
     @property
+    def work_group(self) -> int:
+        """The work-group size for a kernel that allows any."""
+        return 1 if self.cpu else min(self.architecture.work_group, self.max_group)
+
+    @property
     def cycles_per_us(self) -> float:
         """The clock at which the model's compute units would reach the device's FLOP rate."""
-        multiply_adds = CPU_INSTRUCTIONS_PER_CYCLE * self.lanes if self.cpu else GPU_LANES_PER_UNIT
+        multiply_adds = self.architecture.lanes_per_unit
+        if self.cpu:
+            multiply_adds = CPU_INSTRUCTIONS_PER_CYCLE * self.lanes
         flops_per_cycle = self.units * 2 * multiply_adds
         return self.rates.gflops * 1e3 / flops_per_cycle
 

@@ -62,6 +62,12 @@ class Task:
 
     @property
     def may_overflow(self) -> bool:
+        """Whether a half may overflow, in the task's output or in a partial sum."""
+        multiplies_halves = self.target.half_products and isinstance(self.op, Weighted)
+        return multiplies_halves or self.may_store_infinity
+
+    @property
+    def may_store_infinity(self) -> bool:
         """Whether the task stores halves, and may compute a value that is too large for one."""
         only_moves = isinstance(self.op, _BOUNDED_BY_INPUTS) or not self.op
         from_halves = all(x.storage == "half" for x in self.inputs)
@@ -85,6 +91,8 @@ class Task:
             for key, value in (vars(self.op) if self.op else {}).items()
             if key in _ATTRIBUTES_IN_SIGNATURE or (key == "dynamic" and value)
         ]
+        if self.target.half_products:
+            attributes.append("half products")
         producers = [f"{task.signature} >" for task in self.producers]
         kind = self.op.kind if self.op else "map"
         tensors = [f"{t.storage}{list(t.shape)}" for t in (*self.inputs, self.output)]

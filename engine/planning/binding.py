@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from engine.devices.interface import Call, Commands, Kernel, Program, Transfer
+from engine.devices.interface import Call, Commands, ImageView, Kernel, Program, Transfer
 from engine.errors import DeviceError
 from engine.kernels.constant import Constant
 from engine.kernels.custom import CustomLaunch, calling
@@ -28,7 +28,8 @@ class GroupTooLarge(DeviceError):
             f"'{candidate.label}' needs work-groups of {launch.group}, and the limit for this "
             f"kernel on this device is {limit}."
         )
-        self.kernel, self.limit = launch.kernel, limit
+        self.launch = launch
+        self.limit = limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,9 @@ class BoundPlan:
         if plan.overflow_at is not None:
             downloads[0] = downloads[0]._replace(size=plan.overflow_at + OVERFLOW_FLAG_BYTES)
         calls = tuple(call for bound in self.steps for call in bound.calls)
-        return Commands(tuple(map(transfer, plan.inputs)), calls, tuple(downloads), self._waves())
+        uploads = tuple(map(transfer, plan.inputs))
+        flush_interval = 0 if plan.target.cpu else plan.target.architecture.flush_interval
+        return Commands(uploads, calls, tuple(downloads), self._waves(), flush_interval)
 
     def _waves(self) -> tuple[tuple[Call, ...], ...]:
         """Return the calls that overlap the upload, for each part of the batch."""
@@ -121,15 +124,16 @@ def program_of(plan: Plan, launch: Launch) -> Program:
     if isinstance(launch, CustomLaunch):
         name, flags = program_name(launch), plan.options.compiler_flags
         return calling.program_of(launch, name, plan.target.device, flags)
-    return own_program(plan, launch.source, launch.symbols)
+    return own_program(plan, launch.source, launch.symbols, launch.options)
 
 
-def own_program(plan: Plan, code: str, symbols: Sequence[str] = ()) -> Program:
+def own_program(plan: Plan, code: str, symbols: Sequence[str] = (), options: str = "") -> Program:
     """Return a program of the engine's own code.
 
     Its warnings are turned off, because clang-based drivers print them and no user can act on them.
     """
-    return Program(_name_of(code), code, f"-w {plan.options.compiler_flags}", symbols=symbols)
+    flags = " ".join(filter(None, ("-w", options, plan.options.compiler_flags)))
+    return Program(_name_of(code), code, flags, symbols=symbols)
 
 
 def _name_of(code: str) -> str:
@@ -151,10 +155,15 @@ def bind(plan: Plan, index: int, step: Step, kernels: Sequence[Kernel]) -> Bound
         if isinstance(launch, CustomLaunch):
             calls.append(calling.call_of(launch, kernel, program_name(launch), buffers))
             continue
-        if launch.group > kernel.max_group and (candidate.group or not launch.any_group):
+        may_shrink = launch.any_group and not (candidate.group or launch.states_group)
+        if launch.group > kernel.max_group and not may_shrink:
             raise GroupTooLarge(candidate, launch, kernel.max_group)
         arguments = (*buffers, *_values(plan, launch))
         group = min(launch.group, kernel.max_group)
+        images = tuple(
+            ImageView(list(launch.arguments).index(name), texel, launch.texel_count(name))
+            for name, texel in launch.images.items()
+        )
         total = round_up(launch.items, group)
         length = round_up(ceil_div(total, pieces), group)
         calls += [
@@ -165,6 +174,7 @@ def bind(plan: Plan, index: int, step: Step, kernels: Sequence[Kernel]) -> Bound
                 min(length, total - start),
                 group,
                 start,
+                images,
             )
             for start in range(0, total, length)
         ]

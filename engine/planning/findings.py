@@ -8,6 +8,18 @@ from engine.kernels.target import PORTABLE
 
 
 @dataclass(frozen=True)
+class Calibration:
+    """Which of the portable convolution families suits a GPU."""
+
+    winner: str
+    """The fastest family, or `architectures.LARGE_TILES`."""
+    ms: Mapping[str, float]
+    """The time that each contender took for the typical layers."""
+    failed: tuple[str, ...] = ()
+    """The families that did not build, or gave wrong results."""
+
+
+@dataclass(frozen=True)
 class DeviceFindings:
     """The results of measurements and checks on one device.
 
@@ -21,6 +33,8 @@ class DeviceFindings:
     """False once a device that should have tensor cores has failed their check."""
     dot_instructions: str = PORTABLE
     """The int8 dot-product instructions that passed their check, as named in `integer/dots.cl`."""
+    calibration: Calibration | None = None
+    """The outcome of racing the convolution families on a GPU, if that has been done."""
     tuned_labels: Mapping[str, str] = field(default_factory=dict)
     """The label of the candidate that tuning chose, by the signature of each task.
 

@@ -23,6 +23,12 @@ def obstacle(candidate: Candidate) -> str | None:
                 f"it needs {launch.local_bytes:,} bytes of local memory, "
                 f"and the limit is {device.local_memory:,}"
             )
+        for name in launch.images:
+            if launch.texel_count(name) > device.max_image_texels:
+                return (
+                    f"it needs an image of {launch.texel_count(name):,} texels, "
+                    f"and the limit is {device.max_image_texels:,}"
+                )
         for argument in launch.arguments.values():
             limit = device.max_buffer
             if isinstance(argument, Tensor):

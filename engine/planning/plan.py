@@ -109,6 +109,8 @@ class Step(Placed):
         )
         if task.integer or in_bytes:
             return "int8"
+        if any(launch.knobs.get("HALF_PRODUCTS") for launch in self.launches):
+            return "float16"
         if not self.tensor_cores:  # Other kernels widen halves to floats before they compute.
             return "float32"
         return "float16" if self.task.target.storage == "half" else "tf32"
@@ -116,9 +118,11 @@ class Step(Placed):
     @property
     def plain_rate(self) -> float:
         """Its peak rate without tensor cores, as a multiple of the device's float32 peak."""
+        target = self.task.target
+        if self.dtype == "float16" and not self.tensor_cores:
+            return target.architecture.half_rate
         if not self.task.integer:
             return 1.0
-        target = self.task.target
         return {PORTABLE: 2.0 if target.cpu else 1.0, "avx2": 2.0}.get(target.dot_instructions, 4.0)
 
     @property

@@ -8,7 +8,6 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 
@@ -21,9 +20,8 @@ from engine.graph.passes.fusion import fuse
 from engine.graph.passes.patterns import with_patterns
 from engine.graph.passes.pixels import with_pixel_input
 from engine.kernels import families
-from engine.kernels.target import Rates, Target, is_nvidia
 from engine.kernels.tensor import Storage, Tensor
-from engine.model import Model, Precision
+from engine.model import Model
 from engine.planning import overlap
 from engine.planning.findings import DeviceFindings
 from engine.planning.layout.placing import Layout
@@ -32,6 +30,7 @@ from engine.planning.merging import merge_steps
 from engine.planning.pins import Pins, parse_pins
 from engine.planning.plan import GUARD_BYTES, OVERFLOW_FLAG_BYTES, Options, Placed, Plan
 from engine.planning.ranking import ranked_step
+from engine.planning.targets import target_for
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +101,7 @@ def plan_graph(
     taken_names: Sequence[str] = (),
 ) -> Plan:
     """Plan a model's graph, or one part of a split graph. No step gets one of `taken_names`."""
-    target = _target(device, options, findings)
+    target = target_for(device, options.precision, findings)
     kept_names = {layer: find_layer(graph, layer).output for layer in options.keep}
     simplified = graph
     if options.fuse:
@@ -187,19 +186,6 @@ def _plan_parts(
     first = plan_graph(first_graph, devices[0], first_options, findings[0], pins)
     names = [step.name for step in first.steps]
     return [first, plan_graph(second_graph, devices[1], second_options, findings[1], pins, names)]
-
-
-def _target(device: Device, options: Options, findings: DeviceFindings) -> Target:
-    if options.precision not in get_args(Precision):
-        raise InputError(f"There is no precision '{options.precision}'. Use fp32, fp16 or tf32.")
-    wants_tensor_cores = options.precision != "fp32"
-    return Target(
-        device,
-        Rates.of(device, findings.peaks),
-        "half" if options.precision == "fp16" else "float",
-        wants_tensor_cores and is_nvidia(device) and findings.allows_tensor_cores,
-        findings.dot_instructions,
-    )
 
 
 def _uniquely_named(steps: Sequence[Placed], taken_names: Sequence[str]) -> list[Placed]:

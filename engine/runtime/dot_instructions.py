@@ -4,7 +4,8 @@ from pathlib import Path
 
 from engine.devices import POCL, Device
 from engine.kernels import sources
-from engine.kernels.target import PORTABLE, is_nvidia, is_x86, uses_cpu_kernels
+from engine.kernels.architectures import architecture_of, is_nvidia
+from engine.kernels.target import PORTABLE, is_x86, uses_cpu_kernels
 from engine.storage import cache_file, read_checked, write_checked
 
 _INSTRUCTIONS_BY_EXTENSION = {
@@ -30,11 +31,14 @@ def possible_dot_instructions(device: Device) -> list[str]:
         return []
     if is_nvidia(device):
         return ["mma", "dp4a"]
-    return [
+    names = [
         name
         for extension, name in _INSTRUCTIONS_BY_EXTENSION.items()
         if extension in device.extensions
     ]
+    if architecture_of(device).name.startswith("amd"):  # No extension announces these.
+        names.insert(0, "amd")
+    return names
 
 
 def stored_dot_instructions(device: Device) -> str | None:

@@ -61,12 +61,14 @@ _FUNCTIONS = {
     "clEnqueueNDRangeKernel": (59, "ppupppupp"),
     "clCreateUserEvent": (84, "pp"),
     "clSetUserEventStatus": (85, "pu"),
+    "clCreateImage": (95, "pqpppp"),
     "clGetKernelArgInfo": (101, "puuzpp"),
     "clEnqueueBarrierWithWaitList": (106, "pupp"),
 }
 _RETURN_POINTERS = (
     "clCreateContext", "clCreateCommandQueue", "clCreateBuffer", "clCreateProgramWithSource",
     "clCreateProgramWithBinary", "clCreateKernel", "clEnqueueMapBuffer", "clCreateUserEvent",
+    "clCreateImage",
 )  # fmt: skip
 
 

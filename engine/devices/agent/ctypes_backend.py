@@ -12,7 +12,7 @@ from typing import Any
 from engine.devices.agent.ctypes_api import Api, Handle, list_ids, open_platforms
 from engine.devices.device import Device
 from engine.devices.host_memory import size_of
-from engine.devices.interface import Memory
+from engine.devices.interface import Memory, Texel
 from engine.devices.opencl import pocl
 from engine.devices.opencl.backend import Compiled, Launch, Query
 from engine.devices.opencl.describing import Listed, find_device, list_devices
@@ -24,8 +24,10 @@ _CL_DEVICE_TYPE_ALL = 0xFFFFFFFF
 _CL_CONTEXT_PLATFORM = 0x1084
 _CL_QUEUE_PROFILING_ENABLE = 2
 _CL_MEM_READ_WRITE = 1
+_CL_MEM_READ_ONLY = 4
 _CL_MEM_USE_HOST_PTR = 8
 _CL_MEM_ALLOC_HOST_PTR = 16
+_CL_MEM_OBJECT_IMAGE1D_BUFFER = 0x10F6
 _CL_MAP_READ_AND_WRITE = 3
 _CL_COMPLETE = 0
 _CL_PROGRAM_BINARIES = 0x1166
@@ -103,6 +105,13 @@ class CtypesContext:
             address = self.address_of(host)
         pointer = self._api.create("clCreateBuffer", self._context, flags, size, address)
         return self._own("MemObject", pointer, host)
+
+    def create_image(self, buffer: Handle, texel: Texel, texels: int) -> Handle:
+        image_format = (c_uint32 * 2)(texel.channel_order, texel.channel_type)
+        description = _ImageDescription(_CL_MEM_OBJECT_IMAGE1D_BUFFER, texels)
+        description.buffer = buffer._as_parameter_
+        arguments = (self._context, _CL_MEM_READ_ONLY, image_format, byref(description), None)
+        return self._own("MemObject", self._api.create("clCreateImage", *arguments), buffer)
 
     def create_pinned_memory(self, queue: Handle, size: int) -> Memory:
         flags = _CL_MEM_READ_WRITE | _CL_MEM_ALLOC_HOST_PTR
@@ -264,6 +273,18 @@ class CtypesContext:
 
     def _own(self, kind: str, pointer: int | None, *dependencies: Any) -> Handle:
         return Handle(self._api, kind, pointer, self._context, *dependencies)
+
+
+class _ImageDescription(ctypes.Structure):
+    """OpenCL's `cl_image_desc`. An image over a buffer leaves the middle fields zero."""
+
+    _fields_ = (
+        ("image_type", c_uint32),
+        ("width", c_size_t),
+        ("other_sizes_and_pitches", c_size_t * 5),
+        ("mip_levels_and_samples", c_uint32 * 2),
+        ("buffer", c_void_p),
+    )
 
 
 class _Mapping:

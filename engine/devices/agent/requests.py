@@ -17,7 +17,16 @@ from engine.devices.agent.ctypes_backend import devices_in, open_driver, platfor
 from engine.devices.agent.selftest import self_test
 from engine.devices.device import Device
 from engine.devices.discovery.linking import loaded_libraries
-from engine.devices.interface import Built, Call, Commands, Condition, Memory, Program, Transfer
+from engine.devices.interface import (
+    Built,
+    Call,
+    Commands,
+    Condition,
+    ImageView,
+    Memory,
+    Program,
+    Transfer,
+)
 from engine.devices.opencl.driver import OpenCLDriver
 from engine.errors import DeviceError
 from engine.machine import shortage
@@ -149,13 +158,14 @@ class Requests:
         self._driver.read(buffer, data, offset)
         return data
 
-    def bind(self, name: str, fields: list[list[Any]]) -> None:
-        uploads, calls, downloads, waves = fields
+    def bind(self, name: str, fields: list[Any]) -> None:
+        uploads, calls, downloads, waves, flush_interval = fields
         commands = Commands(
             uploads=tuple(Transfer(*each) for each in uploads),
-            calls=tuple(Call(*each) for each in calls),
+            calls=tuple(map(_call, calls)),
             downloads=tuple(Transfer(*each) for each in downloads),
-            waves=tuple(tuple(Call(*each) for each in wave) for wave in waves),
+            waves=tuple(tuple(map(_call, wave)) for wave in waves),
+            flush_interval=flush_interval,
         )
         self._driver.bind(name, commands)
         inputs = [self._driver.pinned(size, buffer) for buffer, size in commands.uploads]
@@ -173,3 +183,9 @@ class Requests:
         for pinned, data in zip(inputs, given):
             memoryview(pinned).cast("B")[:] = data
         return self._driver.time(name, inputs, outputs, repeats, events, gated), outputs
+
+
+def _call(fields: list[Any]) -> Call:
+    """Rebuild a call after its trip through JSON."""
+    call = Call(*fields)
+    return call._replace(images=tuple(ImageView(*view) for view in call.images))

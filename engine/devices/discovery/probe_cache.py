@@ -25,7 +25,7 @@ from engine.storage import cache_file, store_json
 
 log = logging.getLogger(__name__)
 
-_FORMAT = 5
+_FORMAT = 6
 _HANG_SECONDS = 24 * 3600
 """How long a hang is remembered, since its cause may have been temporary."""
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyopencl as cl
 
 from engine.devices.in_process.forking import is_forked
-from engine.devices.interface import Memory
+from engine.devices.interface import Memory, Texel
 from engine.devices.opencl.backend import Compiled, Query
 from engine.devices.status import failed
 from engine.variables import variables_set
@@ -121,6 +121,14 @@ class PyOpenCLContext:
         if host is not None:
             flags |= cl.mem_flags.USE_HOST_PTR
         return cl.Buffer(self._context, flags, size, host)
+
+    @_calls("clCreateImage")
+    def create_image(self, buffer: cl.Buffer, texel: Texel, texels: int) -> cl.Image:
+        order: Any = texel.channel_order
+        channel_type: Any = texel.channel_type
+        image_format = cl.ImageFormat(order, channel_type)
+        flags = cl.mem_flags.READ_ONLY
+        return cl.create_image(self._context, flags, image_format, (texels,), buffer=buffer)
 
     @_calls("clEnqueueMapBuffer")
     def create_pinned_memory(self, queue: cl.CommandQueue, size: int) -> Memory:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from engine.devices.interface import Memory
+from engine.devices.interface import Memory, Texel
 
 DeviceHandle = Any
 Queue = Any
@@ -47,6 +47,7 @@ class DeviceQuery:
     MAX_WORK_ITEM_SIZES = Query(0x1005, (1, 1, 1))
     MAX_CLOCK_FREQUENCY = Query(0x100C, 0)
     MAX_MEM_ALLOC_SIZE = Query(0x1010, 0)
+    IMAGE_SUPPORT = Query(0x1016, 0)
     SINGLE_FP_CONFIG = Query(0x101B, 0)
     GLOBAL_MEM_CACHE_SIZE = Query(0x101E, 0)
     GLOBAL_MEM_SIZE = Query(0x101F, 0)
@@ -62,6 +63,7 @@ class DeviceQuery:
     HOST_UNIFIED_MEMORY = Query(0x1035, 0)
     NATIVE_VECTOR_WIDTH_FLOAT = Query(0x103A, 1)
     OPENCL_C_VERSION = Query(0x103D, "")
+    IMAGE_MAX_BUFFER_SIZE = Query(0x1040, 0)
     COMPUTE_CAPABILITY_MAJOR_NV = Query(0x4000, 0)
 
 
@@ -72,6 +74,8 @@ class KernelQuery:
     NUM_ARGS = Query(0x1191, 0)
     WORK_GROUP_SIZE = Query(0x11B0, 1)
     COMPILE_WORK_GROUP_SIZE = Query(0x11B1, (0, 0, 0))
+    PRIVATE_MEM_SIZE = Query(0x11B4, 0)
+    SPILL_MEM_SIZE_INTEL = Query(0x4109, 0)
     ARG_ADDRESS_QUALIFIER = Query(0x1196, 0)
     ARG_TYPE_NAME = Query(0x1198, "")
     ARG_NAME = Query(0x119A, "")
@@ -121,6 +125,9 @@ class Context(Protocol):
     def create_buffer(self, size: int, host: Memory | None = None) -> Buffer:
         """Create a buffer. With `host`, it uses that memory and keeps it alive."""
 
+    def create_image(self, buffer: Buffer, texel: Texel, texels: int) -> Buffer:
+        """Create a read-only one-dimensional image over the start of a buffer."""
+
     def create_pinned_memory(self, queue: Queue, size: int) -> Memory:
         """Map a buffer of page-locked host memory for as long as the result is referenced."""
 
@@ -149,7 +156,7 @@ class Context(Protocol):
         """Call `clGetKernelArgInfo`."""
 
     def set_argument(self, kernel: KernelHandle, index: int, value: Buffer | bytes) -> None:
-        """Set an argument to a buffer, which the caller keeps alive, or to a value's bytes."""
+        """Set an argument to a buffer or an image, which the caller keeps alive, or to bytes."""
 
     def prepare_launch(self, kernel: KernelHandle, items: int, group: int, offset: int) -> Launch:
         """Convert a launch's sizes, once, to the form in which they are enqueued fastest."""

@@ -13,7 +13,7 @@ from time import perf_counter
 from typing import Tuple
 
 from engine.devices.host_memory import size_of
-from engine.devices.interface import Call, Commands, Memory, Timing, Transfer
+from engine.devices.interface import TEXELS, Call, Commands, Memory, Timing, Transfer
 from engine.devices.opencl.backend import (
     Buffer,
     Context,
@@ -55,6 +55,7 @@ class CommandList:
         self._check_last_kernel = check_last_kernel
         # A kernel does not keep its arguments alive, so this list does.
         self._buffers = {name: buffers[name] for name in _buffer_names(commands)}
+        self._images: list[Buffer] = []
         kernels = [self._bind_kernel(call, programs[call.program]) for call in commands.calls]
         self._launches = self._prepare_launches(kernels, commands.calls)
         self._waves = [self._prepare_launches(kernels, wave) for wave in commands.waves]
@@ -93,10 +94,10 @@ class CommandList:
             for buffer, memory in uploads:
                 copies_in_flight.append(context.enqueue_write(queue, buffer, memory))
             if self._check_last_kernel and launches:
-                context.enqueue_launches(queue, launches[:-1])
+                self._enqueue(queue, launches[:-1])
                 last_kernel = context.enqueue_launch(queue, launches[-1])
             else:
-                context.enqueue_launches(queue, launches)
+                self._enqueue(queue, launches)
             for buffer, memory in downloads[:-1]:
                 copies_in_flight.append(context.enqueue_read(queue, buffer, memory))
             if downloads:
@@ -108,6 +109,15 @@ class CommandList:
         except BaseException:
             self._drain(queue)
             raise
+
+    def _enqueue(self, queue: Queue, launches: Sequence[Launch]) -> None:
+        interval = self._commands.flush_interval
+        if not interval:
+            self._context.enqueue_launches(queue, launches)
+            return
+        for first in range(0, len(launches), interval):
+            self._context.enqueue_launches(queue, launches[first : first + interval])
+            self._context.flush(queue)
 
     def _run_in_waves(self, upload: _Copy, downloads: Sequence[_Copy]) -> None:
         """Upload in parts on a second queue, and start on each part as soon as it has arrived."""
@@ -185,8 +195,13 @@ class CommandList:
 
     def _bind_kernel(self, call: Call, program: LoadedProgram) -> KernelHandle:
         kernel = self._context.create_kernel(program.handle, call.kernel + program.suffix)
+        views = {view.argument: view for view in call.images}
         for index, argument in enumerate(call.arguments):
             value = self._buffers[argument] if isinstance(argument, str) else _packed(argument)
+            if index in views:
+                view = views[index]
+                value = self._context.create_image(value, TEXELS[view.texel], view.texels)
+                self._images.append(value)
             try:
                 self._context.set_argument(kernel, index, value)
             except CallFailed as error:

@@ -72,6 +72,7 @@ def _describe(platform: Platform, handle: DeviceHandle) -> Device:
         return query.default
 
     extensions = tuple(ask(DeviceQuery.EXTENSIONS).split())
+    has_images = ask(DeviceQuery.IMAGE_SUPPORT)
     capability = 0
     if "cl_nv_device_attribute_query" in extensions:
         capability = ask(DeviceQuery.COMPUTE_CAPABILITY_MAJOR_NV)
@@ -100,6 +101,7 @@ def _describe(platform: Platform, handle: DeviceHandle) -> Device:
         max_buffer=ask(DeviceQuery.MAX_MEM_ALLOC_SIZE),
         cache_size=ask(DeviceQuery.GLOBAL_MEM_CACHE_SIZE),
         shares_host_memory=bool(ask(DeviceQuery.HOST_UNIFIED_MEMORY)),
+        max_image_texels=ask(DeviceQuery.IMAGE_MAX_BUFFER_SIZE) if has_images else 0,
         extensions=extensions,
         capability=capability,
     )

@@ -153,7 +153,19 @@ class Programs:
             required_group=context.work_group_info(kernel, KernelQuery.COMPILE_WORK_GROUP_SIZE),
             arguments=count,
             parameters=parameters,
+            private_bytes=self._private_bytes(kernel),
         )
+
+    def _private_bytes(self, kernel: KernelHandle) -> int:
+        """Ask for a kernel's private memory and, on Intel's GPUs, for its spills."""
+        queries = [KernelQuery.PRIVATE_MEM_SIZE]
+        if "cl_intel_required_subgroup_size" in self._device.extensions:
+            queries.append(KernelQuery.SPILL_MEM_SIZE_INTEL)
+        total = 0
+        for query in queries:
+            with suppress(CallFailed):  # pyopencl, for one, does not know Intel's query.
+                total += self._context.work_group_info(kernel, query)
+        return total
 
     def _parameter(self, kernel: KernelHandle, index: int) -> tuple[str, str]:
         """Return the type of a kernel's parameter, with its address space, and its name."""

@@ -1,11 +1,15 @@
-"""Attention in one pass, with an online softmax, so that the scores never reach memory."""
+"""Attention in one pass, with an online softmax, so that the scores never reach memory.
+
+`staged.py` has the form in three launches for GPUs with few registers.
+"""
 
 from collections.abc import Iterator
 
 from engine.graph.passes.patterns.attention import WIDEST_HEAD
+from engine.kernels.attention import staged
 from engine.kernels.attention.matrices import Matrices
 from engine.kernels.conv import register_tile
-from engine.kernels.cost_model import WorkGroupCost, predicted_us, simple_cycles
+from engine.kernels.cost_model import WorkGroupCost, predicted_us, simple_cycles, spill_factor
 from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch, cells_per_item
 from engine.kernels.target import WARP_ITEMS
 from engine.kernels.task import Task
@@ -58,6 +62,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     for queries, split in _GPU_GROUPS:
         us = predicted_us(task, _gpu_cycles(matrices, queries, split))
         yield Candidate("attention", _gpu_launch, task, us, {"queries": queries, "split": split})
+    yield from staged.candidates(matrices)
     in_halves = all(x.storage == "half" for x in task.inputs[:3])
     if target.tensor_cores and in_halves and matrices.depth % 8 == matrices.width % 8 == 0:
         for tiles, key_tiles, split in _WARP_TILES:
@@ -87,7 +92,10 @@ def _gpu_cycles(matrices: Matrices, queries: int, split: int) -> float:
     if split > 1:  # The partial results are added up through local memory.
         instructions += matrices.width * (1 + split / 4)
     waits = _WAITS_PER_KEY * keys_per_item
-    return _PORTABLE_SLOWDOWN * simple_cycles(matrices.task.target, items, instructions, waits)
+    target = matrices.task.target
+    # A work-item holds a query, its sums, and the key that it is reading.
+    slowdown = spill_factor(target, 2 * matrices.depth + matrices.width + _BASE_REGISTERS)
+    return _PORTABLE_SLOWDOWN * slowdown * simple_cycles(target, items, instructions, waits)
 
 
 def _tensor_cycles(matrices: Matrices, query_tiles: int, key_tiles: int, split: int) -> float:

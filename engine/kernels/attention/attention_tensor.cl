@@ -124,11 +124,11 @@ KERNEL_IN_GROUPS(attention_tensor, 32 * WARPS) {
     const float factor = 1.0f / sum;
     EACH(p, PARTS) EACH(i, 2) {
       const int channel = (p * 8 + lane_in_row * 2 + i) * LANES;
-      Lanes v;
-      EACH(j, LANES) v.lane[j] = sums[t][p][j][2 * r + i] * factor;
+      float lanes[LANES];
+      EACH(j, LANES) lanes[j] = sums[t][p][j][2 * r + i] * factor;
       const bool own = (2 * r + i) % SPLIT == team && warp < matrices * blocks;
       if (own && QUERY(t, r) < query_count && channel < width)
-        WRITE(y, y_matrix(matrix) + QUERY(t, r) * y_down + channel * y_stride, LANES, v.whole);
+        WRITE(y, y_matrix(matrix) + QUERY(t, r) * y_down + channel * y_stride, LANES, VECTOR_OF(lanes));
     }
   }
 }

@@ -11,7 +11,7 @@
 
 KERNEL(attention_vector) {
   SPIN_WAIT_BEGIN;
-  Lanes queries[WIDEST][VECTORS], results[WIDEST + PIXELS][VECTORS];
+  vec queries[WIDEST][VECTORS], results[WIDEST + PIXELS][VECTORS];
   vec scores[KEYS][VECTORS];
   EACH_ROW(matrix) EACH_COLUMN(column, matrix) {
     const int first = column * PANEL, count = min(PANEL, query_count - first);
@@ -48,7 +48,7 @@ KERNEL(attention_vector) {
           }
         }
         _Pragma("unroll 2") for (size_t d = 0; d < depth; d++)
-          MULTIPLY(CONCAT(get_, keys_type)(sources[p] + d), queries[d][n].whole)
+          MULTIPLY(CONCAT(get_, keys_type)(sources[p] + d), queries[d][n])
         EACH_PIXEL(p) EACH_VECTOR(n) {
           scores[key + p][n] = sums[p][n];
           new_peak[n] = at_least(new_peak[n], sums[p][n]);
@@ -65,16 +65,16 @@ KERNEL(attention_vector) {
         // The last tile moves back, so that it reads no further than a value's padding.
         const int from = max(min(channel, width - PIXELS), 0);
         vec sums[PIXELS][VECTORS];
-        EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = start ? results[from + p][n].whole * rescale[n] : 0.0f;
+        EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = start ? results[from + p][n] * rescale[n] : 0.0f;
         global const values_type* source = own_values + start * values_down + from;
         _Pragma("unroll 2") for (size_t key = 0; key < length; key++, source += values_down)
           MULTIPLY(CONCAT(get_, values_type)(source + (NARROW ? min(p, width - 1) : p)), scores[key][n])
-        EACH_PIXEL(p) if (from + p >= channel) EACH_VECTOR(n) results[from + p][n].whole = sums[p][n];
+        EACH_PIXEL(p) if (from + p >= channel) EACH_VECTOR(n) results[from + p][n] = sums[p][n];
       }
     }
 
     EACH_VECTOR(n) total[n] = 1.0f / total[n];
-    for (int d = 0; d < width; d++) EACH_VECTOR(n) results[d][n].whole *= total[n];
+    for (int d = 0; d < width; d++) EACH_VECTOR(n) results[d][n] *= total[n];
     for (int q = 0; q < count; q++) {
       const int row = y_matrix(matrix) + (first + q) * y_down;
       for (int d = 0; d < width; d++) PUT(y, row + d * y_stride, ((float*)results)[d * PANEL + q]);

@@ -9,7 +9,7 @@ from engine.graph.ops import Array, Attention, Shape
 from engine.kernels import strided
 from engine.kernels.constant import Constant, padded
 from engine.kernels.epilogue import literal
-from engine.kernels.launch import Knobs, Launch, Sizes, launch
+from engine.kernels.launch import Knobs, Launch, LaunchParts, Sizes, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, round_up
 
@@ -47,7 +47,13 @@ class Matrices:
         bias_multiple: int,
         bias_by_key: bool = False,
     ) -> Launch:
-        """Return a launch with the tensors `x` (the queries), `keys`, `values` and `y`.
+        """Return a launch that has these knobs and sizes, and those of `launch_parts`."""
+        parts = self.launch_parts(bias_multiple, bias_by_key)
+        knobs = {**parts.knobs, **knobs}
+        return launch(self.task, kernel, parts.arguments, knobs, {**parts.sizes, **sizes}, items)
+
+    def launch_parts(self, bias_multiple: int, bias_by_key: bool = False) -> LaunchParts:
+        """Return the arguments `x` (the queries), `keys` and `values`, and how to address them.
 
         For each tensor `t`, `t_matrix(i)` is the offset of its i-th matrix, and `t_down` and
         `t_stride` are the strides of its last two axes.
@@ -76,7 +82,7 @@ class Matrices:
             layout = "bias by key" if bias_by_key else "bias by query"
             arguments["bias"] = Constant(layout, "float", shape, _pack_bias, (bias, shape))
             common |= {"period": shape[0], "bias_pitch": shape[2]}
-        return launch(self.task, kernel, arguments, {**macros, **knobs}, {**common, **sizes}, items)
+        return LaunchParts(arguments, macros, common)
 
 
 def _pack_bias(bias: Array, shape: Shape) -> Array:

@@ -38,8 +38,8 @@ INLINE uint4 only_first(uint4 bits, int count) {
 
 INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, bool real) {
 #if PATCHES
-  const int count = real ? piece.count : 0;
-  global const float4* row = (global const float4*)(x + corner.start + piece.shift);
+  const int count = real ? COUNT(piece) : 0;
+  global const float4* row = (global const float4*)(x + START(corner) + SHIFT(piece));
   const float4 a = count > 0 ? row[0] : 0.0f, b = PIECE > 4 && count > 4 ? row[1] : 0.0f;
   const float v[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
   return packed(v);
@@ -50,8 +50,8 @@ INLINE uint4 fetch_input(global const x_type* x, Corner corner, Piece piece, boo
 #else
   uint4 bits = 0;
   if (real && within(corner, piece, 0))
-    bits = *(global const uint4*)(x + corner.start + piece.shift);
-  return channels % PIECE && !HAS_PROLOGUE ? only_first(bits, piece.count) : bits;
+    bits = *(global const uint4*)(x + START(corner) + SHIFT(piece));
+  return channels % PIECE && !HAS_PROLOGUE ? only_first(bits, COUNT(piece)) : bits;
 #endif
 }
 
@@ -159,10 +159,11 @@ KERNEL_IN_GROUPS(conv_tensor, 32 * WARPS * SPLIT) {
       const int slot = turn + team, place = slot / 2 * 8 + lane_in_row * 2 + slot % 2;         \
       const int pixel = first_pixel + place;                                               \
       if ((2 * PIXELS % SPLIT && slot >= 2 * PIXELS) || !(wanted)) continue;               \
-      Lanes total;                                                                         \
-      UNROLLED (int i = 0; i < LANES; i++) { ADD_UP(total.lane[i], n * LANES + i) }        \
-      NORMALISE(total.whole)                                                               \
-      FINISH(total.whole + shift, pixel, channel);                                         \
+      float lanes[LANES];                                                                  \
+      UNROLLED (int i = 0; i < LANES; i++) { ADD_UP(lanes[i], n * LANES + i) }             \
+      vec total = VECTOR_OF(lanes);                                                        \
+      NORMALISE(total)                                                                     \
+      FINISH(total + shift, pixel, channel);                                               \
     }                                                                                      \
   }
 

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from engine.graph.ops import Array
+from engine.kernels.architectures import NVIDIA
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.cost_model import MAX_REGISTERS_PER_ITEM, WorkGroupCost, predicted_us
+from engine.kernels.cost_model import WorkGroupCost, predicted_us
 from engine.kernels.epilogue import literal
 from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
 from engine.kernels.target import WARP_ITEMS
@@ -153,7 +154,7 @@ def cycles(conv: Convolution, tile: Tile, pieces: int, gather_instructions: int)
 
     staged_registers = _REGISTERS_PER_STAGED_PIECE * (bands + weight_pieces) * tile.stages
     registers = sums + staged_registers + _BASE_REGISTERS + bands * registers_per_band
-    spill_penalty = max(1, registers / MAX_REGISTERS_PER_ITEM) ** 2
+    spill_penalty = max(1, registers / NVIDIA.registers) ** 2
 
     per_round = bands * (_INSTRUCTIONS_PER_MMA * mmas_per_band + other_instructions)
     per_sum = _INSTRUCTIONS_PER_OUTPUT + _INSTRUCTIONS_PER_EPILOGUE_COST * epilogue.cost

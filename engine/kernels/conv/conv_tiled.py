@@ -11,7 +11,7 @@ from engine.graph.ops import Array, Shape
 from engine.kernels.constant import Constant, padded
 from engine.kernels.conv import gather_window
 from engine.kernels.conv.convolution import Convolution
-from engine.kernels.cost_model import CACHED_LOAD_CYCLES, WorkGroupCost, predicted_us
+from engine.kernels.cost_model import WorkGroupCost, family_factor, predicted_us
 from engine.kernels.launch import Candidate, Launch
 from engine.kernels.target import WARP_ITEMS
 from engine.kernels.task import Task
@@ -21,7 +21,7 @@ _LANES = 4
 _VECTOR_BYTES = 16
 
 # The cost model, for one work-item. It was fitted to the times of these tiles on an H100.
-INSTRUCTIONS_PER_PIECE = 14
+_INSTRUCTIONS_PER_PIECE = 14
 """The instructions that multiply one piece into one vector of sums."""
 INSTRUCTIONS_PER_EPILOGUE_COST = 5
 """The instructions that apply one cheap fused layer to one vector."""
@@ -32,6 +32,8 @@ _INSTRUCTIONS_PER_OUTPUT = 75
 _SPLIT_INSTRUCTIONS_PER_SUM = 26
 _SETUP_INSTRUCTIONS = 35
 _BASE_REGISTERS = 48
+_BASE_REGISTERS_IF_ROLLED = 30
+"""This is for GPUs with few registers, and is fitted to what AMD's compiler needs."""
 _LOCAL_CYCLES_PER_PIXEL = 0.2
 _LOCAL_CYCLES_PER_WEIGHT_VECTOR = 12
 _WAITS_PER_STAGE = 1.3
@@ -83,12 +85,13 @@ def candidates(task: Task) -> Iterator[Candidate]:
     conv = Convolution.of(task)
     if conv and not (task.target.cpu or conv.norm):
         for tile in TILES:
-            us = predicted_us(task, cycles(conv, tile))
-            yield Candidate("tiled", launches, task, us, tile._asdict(), conv.flops_fraction)
+            us = predicted_us(task, cycles(conv, tile)) * family_factor(task.target, "tiled")
+            yield Candidate("tiled", _launches, task, us, tile._asdict(), conv.flops_fraction)
 
 
 def cycles(conv: Convolution, tile: Tile) -> float:
     target = conv.task.target
+    architecture = target.architecture
     epilogue = conv.task.epilogue
     stage_pieces = tile.depth * tile.split
     stages = ceil_div(gather_window.pieces(conv, _LANES), stage_pieces)
@@ -97,13 +100,18 @@ def cycles(conv: Convolution, tile: Tile) -> float:
     input_loads = ceil_div(stage_pieces * tile.rows, tile.group)
     weight_loads = ceil_div(stage_pieces * tile.columns, tile.group)
     held_weights = _LANES * tile.vectors
-    registers = _LANES * (sums + input_loads + weight_loads + held_weights) + _BASE_REGISTERS
+    registers = _LANES * (sums + input_loads + weight_loads + held_weights)
+    registers += _BASE_REGISTERS_IF_ROLLED if architecture.has_few_registers else _BASE_REGISTERS
+    per_piece: float = _INSTRUCTIONS_PER_PIECE
+    if conv.multiplies_halves:
+        registers += _LANES // 2 * sums
+        per_piece = per_piece / architecture.half_rate + _LANES / tile.depth
 
     per_input_load = _INSTRUCTIONS_PER_INPUT_LOAD
     if conv.planar:
         per_input_load += _EXTRA_INSTRUCTIONS_PER_PLANAR_LOAD
     per_stage = (
-        INSTRUCTIONS_PER_PIECE * tile.depth * sums
+        per_piece * tile.depth * sums
         + per_input_load * input_loads
         + _INSTRUCTIONS_PER_WEIGHT_LOAD * weight_loads
     )
@@ -112,15 +120,10 @@ def cycles(conv: Convolution, tile: Tile) -> float:
     if tile.split > 1:
         per_sum += _SPLIT_INSTRUCTIONS_PER_SUM
 
-    if target.device.has_local_memory:
-        per_piece = (
-            _LOCAL_CYCLES_PER_PIXEL * tile.pixels + _LOCAL_CYCLES_PER_WEIGHT_VECTOR * tile.vectors
-        )
-        load_cycles = stages * tile.depth * tile.group / WARP_ITEMS * per_piece
-    else:  # Every access to local memory goes through the cache. Staging loads and then stores.
-        accesses = tile.depth * (tile.pixels + held_weights) + 2 * (input_loads + weight_loads)
-        warps = max(tile.group, WARP_ITEMS) / WARP_ITEMS
-        load_cycles = stages * accesses * CACHED_LOAD_CYCLES * warps
+    local_cycles = (
+        _LOCAL_CYCLES_PER_PIXEL * tile.pixels + _LOCAL_CYCLES_PER_WEIGHT_VECTOR * tile.vectors
+    )
+    load_cycles = stages * tile.depth * tile.group / WARP_ITEMS * local_cycles
     operand_loads = sums * len(epilogue.operands) / tile.split
 
     cost = WorkGroupCost(
@@ -143,14 +146,19 @@ def weights(conv: Convolution) -> dict[str, Constant]:
     return {"weights": packed, "bias": conv.bias(_LANES)}
 
 
-def launches(task: Task, **knobs: int) -> list[Launch]:
+def _launches(task: Task, **knobs: int) -> list[Launch]:
     conv = Convolution.of(task)
     assert conv
-    tile = Tile(**knobs)
+    return [launch_of(conv, Tile(**knobs), weights(conv))]
+
+
+def launch_of(conv: Convolution, tile: Tile, weights: dict[str, Constant]) -> Launch:
+    """Return the launch, with `weights` as the arguments `weights` and `bias`."""
     sizes = gather_window.sizes(conv, _LANES, tile.rows, tile.columns)
     sizes["filter_pitch"] = round_up(conv.filters, _LANES)
     macros = gather_window.knobs(conv, _LANES) | {
         "LANES": _LANES,
+        "HALF_PRODUCTS": int(conv.multiplies_halves),
         "TILE_PIXELS": tile.rows,
         "TILE_FILTERS": tile.columns,
         "PIXELS": tile.pixels,
@@ -161,9 +169,9 @@ def launches(task: Task, **knobs: int) -> list[Launch]:
     }
     items_per_pixel_tile = conv.groups * sizes["filter_tiles"] * tile.group
     items = sizes["pixel_tiles"] * items_per_pixel_tile
-    result = conv.launch("conv_tiled", weights(conv), macros, sizes, items)
+    result = conv.launch("conv_tiled", weights, macros, sizes, items)
     result = result.in_work_groups(tile.group, tile.local_vectors * _VECTOR_BYTES)
-    return [result.with_row_order(conv.pixels, tile.rows, items_per_pixel_tile)]
+    return result.with_row_order(conv.pixels, tile.rows, items_per_pixel_tile)
 
 
 def _pack(conv: Convolution, shape: Shape) -> Array:

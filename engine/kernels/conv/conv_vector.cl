@@ -9,6 +9,7 @@
 #include "register_tile.cl"
 
 #if HALF_INPUT
+typedef union { vec whole; float lane[LANES]; } Lanes;
 // Halves convert quickly only as whole vectors.
 #define ALL_CHANNELS                                                        \
   for (int c = 0; c < channels; c += LANES) {                               \

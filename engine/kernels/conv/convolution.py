@@ -107,6 +107,19 @@ class Convolution:
         return bool(self.prologue.statements)
 
     @property
+    def multiplies_halves(self) -> bool:
+        """Whether the portable GPU kernels multiply its inputs and weights in halves."""
+        halves = self.task.inputs[0].storage == "half"
+        return (
+            self.task.target.half_products and halves and not (self.planar or self.task.producers)
+        )
+
+    @property
+    def piece(self) -> int:
+        """The terms of a sum that the GPU kernels which work in registers load at once."""
+        return 8 if self.multiplies_halves else 4
+
+    @property
     def flops_fraction(self) -> float:
         """The fraction of the operator's taps that are computed."""
         return self.window.taps / self.op.window.taps if isinstance(self.op, Conv) else 1.0

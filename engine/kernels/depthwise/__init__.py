@@ -11,10 +11,9 @@ import numpy as np
 from engine.graph.ops import Array, Conv, Window
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
-from engine.kernels.cost_model import WorkGroupCost, predicted_us, simple_cycles
+from engine.kernels.cost_model import WorkGroupCost, family_factor, predicted_us, simple_cycles
 from engine.kernels.integer import requantise
-from engine.kernels.integer.requantise import LaunchParts
-from engine.kernels.launch import GPU_GROUP, Candidate, Launch, pixel_launch
+from engine.kernels.launch import Candidate, Launch, LaunchParts, pixel_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -22,6 +21,8 @@ _CPU_STRIPS = (7, 4, 8)
 _GPU_STRIPS = (1, 2, 4, 7)
 _NARROW_LANES = 2
 """A small map has too few whole vectors to keep a large GPU busy, so it may use narrower ones."""
+_TEXEL_LANES = 4
+"""The lanes of an image's texel. A GPU with few registers also takes its halves so."""
 
 # The cost model of a CPU. These are estimates. The higher cost of strips of 8 lets strips of 7
 # serve most layers, which keeps the builds few.
@@ -48,10 +49,18 @@ def candidates(task: Task) -> Iterator[Candidate]:
     choices = [{"pixels": pixels} for pixels in (_CPU_STRIPS if target.cpu else _GPU_STRIPS)]
     if not (target.cpu or task.touches_quantised):
         choices += [{"pixels": pixels, "lanes": _NARROW_LANES} for pixels in _GPU_STRIPS]
+        if target.architecture.has_few_registers and target.lanes > _TEXEL_LANES:
+            choices += [{"pixels": pixels, "lanes": _TEXEL_LANES} for pixels in _GPU_STRIPS]
+        if target.offers("image"):
+            choices += [{"pixels": n, "lanes": _TEXEL_LANES, "image": 1} for n in _GPU_STRIPS]
     family = "int8 depthwise" if task.integer else "depthwise"
+    prefers_images = target.architecture.convolution == "image"
     for knobs in choices:
         cycles = _cycles(task, task.op.window, knobs["pixels"], knobs.get("lanes", target.lanes))
-        yield Candidate(family, _launches, task, predicted_us(task, cycles), knobs)
+        us = predicted_us(task, cycles)
+        if target.offers("image") and ("image" in knobs) != prefers_images:
+            us *= family_factor(target, "direct" if prefers_images else "image")
+        yield Candidate(family, _launches, task, us, knobs)
 
 
 def weights(task: Task, lanes: int = 0) -> dict[str, Constant]:
@@ -86,7 +95,7 @@ def _cycles(task: Task, window: Window, pixels: int, lanes: int) -> float:
     waits = _FIXED_WAITS + _WAITS_PER_WINDOW_ROW * window_height
     waits += loads / _LOADS_IN_FLIGHT * lanes / target.lanes
     cost = WorkGroupCost(
-        items=GPU_GROUP,
+        items=target.work_group,
         registers=lanes * (pixels + window_width) + _BASE_REGISTERS,
         local_bytes=0,
         instructions=lanes / 4 * per_four_lanes + _SETUP_INSTRUCTIONS,
@@ -94,7 +103,7 @@ def _cycles(task: Task, window: Window, pixels: int, lanes: int) -> float:
         * (_CYCLES_PER_LOAD if lanes == target.lanes else _CYCLES_PER_NARROW_LOAD),
         waits=waits,
     )
-    return cost.cycles(target, ceil_div(strips, GPU_GROUP))
+    return cost.cycles(target, ceil_div(strips, target.work_group))
 
 
 def _pack(task: Task, vectors: int, taps: int, lanes: int) -> Array:
@@ -116,7 +125,7 @@ def _int8_parts(task: Task) -> LaunchParts:
     return LaunchParts(arguments, knobs | {"INTEGERS": 1}, sizes | {"zero": zero_points[0]})
 
 
-def _launches(task: Task, pixels: int, lanes: int = 0) -> list[Launch]:
+def _launches(task: Task, pixels: int, lanes: int = 0, image: int = 0) -> list[Launch]:
     assert isinstance(task.op, Conv)
     lanes = lanes or task.target.lanes
     if task.integer:
@@ -128,4 +137,5 @@ def _launches(task: Task, pixels: int, lanes: int = 0) -> list[Launch]:
     knobs = channels_last.window_knobs(task.op.window) | {"PIXELS": pixels, "LANES": lanes}
     sizes = channels_last.sizes(task, task.op.window) | {"strips": strips} | parts.sizes
     grid = batch * height * strips, ceil_div(channels, lanes)
-    return [pixel_launch(task, "depthwise", parts.arguments, knobs | parts.knobs, sizes, grid)]
+    result = pixel_launch(task, "depthwise", parts.arguments, knobs | parts.knobs, sizes, grid)
+    return [result.with_image("x") if image else result]

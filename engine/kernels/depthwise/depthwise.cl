@@ -1,7 +1,8 @@
 // Depthwise convolution, channels last. `weights` is [vector][row][column][lane].
 // A cell is PIXELS neighbouring outputs of one vector of channels.
-// PIXELS (1..8): more reuses each input and weight more often and costs registers.
-// INTEGERS: x and the weights are bytes, and the sums are int32. Padding has the code ZERO.
+// More PIXELS (1..8) reuse each input and weight more often, and cost registers.
+// With INTEGERS, x and the weights are bytes, the sums are int32, and the padding has the value ZERO.
+// If x_image_type is defined, x is an image, and LANES is 4.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"
@@ -30,28 +31,34 @@
 #define NUMBERS vec
 #define ZERO (vec)0.0f
 #define START LOAD(bias, channel)
+#ifdef x_image_type
+#define INPUT(at) TEXEL(x, first * x_pitch + channel + (at))
+#else
 #define INPUT(at) CONCAT(load_, x_type)(row + (at))
+#endif
 #define TAP(at) LOAD(weights, at)
 #define ADD_PRODUCT(sum, v, tap) sum = MAD(v, tap, sum)
 #define RESULT(sum, pixel, channel) sum
 #endif
 
 #if CONSTANT_SIZES
-#if LANES > 2
+#if FEW_REGISTERS
+#define WINDOW_ROWS ROLLED
+#elif LANES > 2
 #define WINDOW_ROWS for
 #else
 #define WINDOW_ROWS UNROLLED
 #endif
-#define PLACE int
+#define INDEX int
 #else
 #define WINDOW_ROWS ROLLED
-#define PLACE long
+#define INDEX long
 #endif
 #define REACH ((PIXELS - 1) * STRIDE_X + (WINDOW_X - 1) * DILATION_X + 1)
 
 #define MULTIPLY_ROW(inside)                                                           \
   UNROLLED (int cell = 0; cell < REACH; cell++) {                                      \
-    const NUMBERS v = (inside) ? INPUT(cell * (PLACE)x_pitch) : ZERO;                           \
+    const NUMBERS v = (inside) ? INPUT(cell * (INDEX)x_pitch) : ZERO;                           \
     UNROLLED (int j = 0; j < WINDOW_X; j++) {                                          \
       const int shift = cell - j * DILATION_X, p = shift / STRIDE_X;                   \
       if (shift >= 0 && shift % STRIDE_X == 0 && p < PIXELS) ADD_PRODUCT(sums[p], v, taps[j]); \
@@ -74,15 +81,17 @@ KERNEL(depthwise) {
         // Without this branch, the loads of all rows can be in flight, if registers allow.
         if (!INTEGERS && LANES > 2 && !INSIDE(in_y, in_height)) continue;
         const int first = (image * in_height + in_y) * in_width + left;
-        global const x_type* row = x + x_offset + first * (PLACE)x_pitch + channel;
+#ifndef x_image_type
+        global const x_type* row = x + x_offset + first * (INDEX)x_pitch + channel;
+#endif
         NUMBERS taps[WINDOW_X];
         UNROLLED (int j = 0; j < WINDOW_X; j++)
-          taps[j] = TAP((((PLACE)column * WINDOW_Y + i) * WINDOW_X + j) * LANES);
+          taps[j] = TAP((((INDEX)column * WINDOW_Y + i) * WINDOW_X + j) * LANES);
         const int width = INSIDE(in_y, in_height) ? in_width : 0;
         if (!CONSTANT_SIZES && left >= 0 && left + REACH <= width) MULTIPLY_ROW(true)
         else MULTIPLY_ROW(INSIDE(left + cell, width))
 #if PREFETCHES
-        // The next strip's new input, in the order of memory, a share with each vector.
+        // Each vector prefetches a part of the next strip's new input, in the order of memory.
         if (i >= WINDOW_Y - STRIDE_Y)
           UNROLLED (int at = 0; at < PIXELS * STRIDE_X * LANES; at += 16 << 2 * INTEGERS)
             PREFETCH(x + x_offset + (first + REACH) * x_pitch + channel * PIXELS * STRIDE_X + at);
@@ -92,11 +101,12 @@ KERNEL(depthwise) {
       UNROLLED (int at = 0; at < PIXELS * LANES; at += 16 << 2 * INTEGERS)
         PREFETCH(y + y_offset + (line * out_width + out_x + PIXELS) * y_pitch + channel * PIXELS + at);
 #endif
-      UNROLLED (int p = 0; p < PIXELS; p++)
-        if (out_x + p < out_width) {
-          const PLACE pixel = (PLACE)(line * out_width + out_x) + p;
-          FINISH(RESULT(sums[p], pixel, channel), pixel, channel);
-        }
+#define STORE_VECTOR(p, unused)                                \
+  if (out_x + p < out_width) {                                 \
+    const INDEX pixel = (INDEX)(line * out_width + out_x) + p; \
+    FINISH(RESULT(sums[p], pixel, channel), pixel, channel);   \
+  }
+      EACH_OF(PIXELS, 1, STORE_VECTOR)
     }
   }
   SPIN_WAIT_END;

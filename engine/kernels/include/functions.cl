@@ -10,8 +10,8 @@ INLINE vec between(vec v, vec low, vec high) { return at_most(at_least(v, low), 
 #define SUM_16(v) SUM_8((v).lo + (v).hi)
 INLINE float lane_sum(vec v) { return CONCAT(SUM_, LANES)(v); }
 
-// NATIVE_MATH: the device's native_ functions are known to be good to two units in the last place.
-#if NATIVE_MATH
+// NVIDIA's native_ functions are known to be accurate to two units in the last place.
+#if NVIDIA
 INLINE vec power_of_two(vec v) { return native_exp2(v); }
 INLINE vec bounded_exp(vec v) { return native_exp2(between(v, -80.0f, 80.0f) * 1.44269504f); }
 INLINE vec times_sigmoid(vec top, vec v) {

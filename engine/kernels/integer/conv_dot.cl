@@ -1,6 +1,8 @@
 // Convolution of 8-bit tensors for any GPU, by dot products of four bytes. LANES is 4.
-// A team of TEAM work-items makes TILE_PIXELS pixels of VECTORS vectors of filters, in registers.
-// `weights` is [group][segment][word][filter][code]. OFFSETS: `offsets` are still to be added.
+// A team of TEAM work-items computes TILE_PIXELS pixels of VECTORS vectors of filters in registers,
+// and a work-group with teams has TEAMS of them.
+// `weights` is [group][word of the sum][filter][byte], in a buffer or an image.
+// With OFFSETS, `offsets` must still be added to the weights.
 
 #include "dots.cl"
 #include "requantise.cl"
@@ -9,55 +11,72 @@
 #define EACH_PIXEL(p) UNROLLED (int p = 0; p < TILE_PIXELS; p++)
 #define EACH_VECTOR(n) UNROLLED (int n = 0; n < VECTORS; n++)
 
+#if FEW_REGISTERS && PORTABLE_DOTS
+#define WORD_LOOP ROLLED
+#else
+#define WORD_LOOP UNROLLED
+#endif
+
+#ifdef weights_image_type
+#define FOUR_FILTERS(at) read_imageui(weights, (int)(at))
+#else
+#define FOUR_FILTERS(at) ((global const uint4*)weights)[at]
+#endif
+
 INLINE int4 dot_filters(uint x, uint4 w, int4 sums) {
   return (int4)(dot_bytes(x, w.x, sums.x), dot_bytes(x, w.y, sums.y),
                 dot_bytes(x, w.z, sums.z), dot_bytes(x, w.w, sums.w));
 }
 
 KERNEL(conv_dot) {
-  // A team's members lie a row of TEAMS apart, so that neighbours read neighbouring weights.
+  // A team's members are TEAMS work-items apart, so that neighbours read neighbouring weights.
   const uint member = TEAM > 1 ? LOCAL_ID / TEAMS : 0;
   const uint id = TEAM > 1 ? GROUP_ID * TEAMS + LOCAL_ID % TEAMS : GLOBAL_ID;
   const int filter = id % filter_tiles * 4 * VECTORS, group = id / filter_tiles % groups;
   const int first = id / (filter_tiles * groups) * TILE_PIXELS;
   Corner corners[TILE_PIXELS];
   int4 sums[TILE_PIXELS][VECTORS];
-  int codes[TILE_PIXELS];
+  int input_sums[TILE_PIXELS];
   EACH_PIXEL(p) {
     corners[p] = corner_of(min(first + p, pixels - 1), group);
-    codes[p] = 0;
+    input_sums[p] = 0;
     EACH_VECTOR(n) sums[p][n] = 0;
   }
   ROLLED (int index = member; index < segments; index += TEAM) {
     const Segment segment = segment_at(index);
-    uint4 w[4][VECTORS];
-    UNROLLED (int k = 0; k < 4; k++) EACH_VECTOR(n)
-      w[k][n] = ((global const uint4*)weights)[
-          ((group * segments + index) * 4 + k) * filter_tiles * VECTORS + filter / 4 + n];
-    EACH_PIXEL(p) {
-      const uint4 v = fetch_bytes(x, corners[p], segment, true);
-      const uint word[4] = {v.x, v.y, v.z, v.w};
-      UNROLLED (int k = 0; k < 4; k++) {
-        EACH_VECTOR(n) sums[p][n] = dot_filters(word[k], w[k][n], sums[p][n]);
-        if (OFFSETS) codes[p] = dot_bytes(word[k], 0x01010101u, codes[p]) + 4 * X_CENTRE;
+    uint4 inputs[TILE_PIXELS];
+    EACH_PIXEL(p) inputs[p] = fetch_bytes(x, corners[p], segment, true);
+    // Each iteration multiplies the first word, and rotates the next one into its place. So the
+    // loop may stay rolled, which keeps a compiler from unpacking all the weights at once.
+    WORD_LOOP (int k = 0; k < 4; k++) {
+      const int row = ((group * segments + index) * 4 + k) * filter_tiles * VECTORS;
+      EACH_VECTOR(n) {
+        const uint4 factors = FOUR_FILTERS(row + filter / 4 + n);
+        EACH_PIXEL(p) sums[p][n] = dot_filters(inputs[p].x, factors, sums[p][n]);
+      }
+      EACH_PIXEL(p) {
+        if (OFFSETS) input_sums[p] = dot_bytes(inputs[p].x, 0x01010101u, input_sums[p]) + 4 * X_CENTRE;
+        inputs[p] = inputs[p].yzwx;
       }
     }
   }
 #if OFFSETS
   EACH_PIXEL(p) EACH_VECTOR(n)
-    sums[p][n] += codes[p] * INTEGERS_AT(offsets, group * filters + filter + n * 4);
+    sums[p][n] += input_sums[p] * INTEGERS_AT(offsets, group * filters + filter + n * 4);
 #endif
 #if TEAM > 1
-  LOCAL(int4, shares, TILE_PIXELS, [VECTORS][TEAM * TEAMS]);
-  EACH_PIXEL(p) EACH_VECTOR(n) shares[p][n][LOCAL_ID] = sums[p][n];
+  LOCAL(int4, partial_sums, TILE_PIXELS, [VECTORS][TEAM * TEAMS]);
+  EACH_PIXEL(p) EACH_VECTOR(n) partial_sums[p][n][LOCAL_ID] = sums[p][n];
   barrier(CLK_LOCAL_MEM_FENCE);
   if (member) return;
   for (int other = 1; other < TEAM; other++)
-    EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] += shares[p][n][other * TEAMS + LOCAL_ID];
+    EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] += partial_sums[p][n][other * TEAMS + LOCAL_ID];
 #endif
-  EACH_VECTOR(n) if (filter + n * 4 < filters) {
-    const int channel = group * filters + filter + n * 4;
-    EACH_PIXEL(p) if (first + p < pixels)
-      FINISH(DEQUANTISE(sums[p][n] + INTEGERS_AT(starts, channel), first + p, channel), first + p, channel);
+#define STORE_VECTOR(p, n)                                                                 \
+  if (first + p < pixels && filter + n * 4 < filters) {                                    \
+    const int channel = group * filters + filter + n * 4;                                  \
+    const int4 sum = sums[p][n] + INTEGERS_AT(starts, channel);                            \
+    FINISH(DEQUANTISE(sum, first + p, channel), first + p, channel);                       \
   }
+  EACH_OF(TILE_PIXELS, VECTORS, STORE_VECTOR)
 }

@@ -1,41 +1,55 @@
-// The implicit matrix of an 8-bit input, in sixteens of codes. Padding has the code `zero`.
-// PIECE 16: a segment is one piece. PIECE 4: it is four, for pixels that lie on no such boundary.
-// Codes past a pixel's channels meet weights of zero. With OFFSETS they must be zeros themselves.
+// Reads the implicit im2col matrix of an 8-bit input in segments of 16 bytes. A tap in the padding
+// has the value `zero`.
+// With a PIECE of 16, a segment is one piece. With a PIECE of 4 it is four pieces, for pixels whose
+// channels do not start on a multiple of 16 bytes.
+// Bytes past a pixel's channels meet weights of zero. With OFFSETS they must be zeros themselves.
 
 #include "gather_window.cl"
 
-#define PIECES_IN_SEGMENT (16 / PIECE)
+#ifdef x_image_type
+#define X_PARAMETER read_only image1d_buffer_t x
+#define SIXTEEN_BYTES(at) read_imageui(x, (int)((uint)(at) / 16))
+#define FOUR_BYTES(at) read_imageui(x, (int)((uint)(at) / 4)).x
+#else
+#define X_PARAMETER global const uchar* x
+#define SIXTEEN_BYTES(at) *(global const uint4*)(x + (at))
+#define FOUR_BYTES(at) *(global const uint*)(x + (at))
+#endif
 
-typedef struct { Piece piece[PIECES_IN_SEGMENT]; } Segment;
+#if PIECE == 16
+typedef int4 Segment;
+INLINE Segment segment_at(uint index) { return piece_at(index); }
+#else
+typedef int16 Segment;
 
-INLINE Segment segment_at(uint index) {
-  Segment segment;
-  UNROLLED (int i = 0; i < PIECES_IN_SEGMENT; i++) {
-    const uint own = index * PIECES_IN_SEGMENT + i;
-    segment.piece[i] = piece_at(own);
-    if (pieces % PIECES_IN_SEGMENT && own >= pieces) segment.piece[i].count = 0;
-  }
-  return segment;
+INLINE Piece piece_or_nothing(uint index) {
+  Piece piece = piece_at(index);
+  if (pieces % 4 && index >= pieces) COUNT(piece) = 0;
+  return piece;
 }
 
-INLINE uint4 fetch_bytes(global const uchar* x, Corner corner, Segment segment, bool real) {
-  const uint padding = real ? zero * 0x01010101u : 0;
-#if PIECE == 16
-  const Piece piece = segment.piece[0];
-  uint4 codes = padding;
-  if (real && within(corner, piece, 0)) codes = *(global const uint4*)(x + corner.start + piece.shift);
-  const int4 counts = real ? piece.count - (int4)(0, 4, 8, 12) : 0;
-#else
-  uint word[4];
-  UNROLLED (int i = 0; i < 4; i++) {
-    const Piece piece = segment.piece[i];
-    word[i] = padding;
-    if (real && piece.count && within(corner, piece, 0))
-      word[i] = *(global const uint*)(x + corner.start + piece.shift);
-  }
-  const uint4 codes = (uint4)(word[0], word[1], word[2], word[3]);
-  const int4 counts = real ? (int4)(segment.piece[0].count, segment.piece[1].count,
-                                    segment.piece[2].count, segment.piece[3].count) : 0;
+INLINE Segment segment_at(uint index) {
+  return (Segment)(piece_or_nothing(index * 4), piece_or_nothing(index * 4 + 1),
+                   piece_or_nothing(index * 4 + 2), piece_or_nothing(index * 4 + 3));
+}
 #endif
-  return OFFSETS ? codes & as_uint4(counts >= 4 ? -1 : ((int4)1 << 8 * max(counts, (int4)0)) - 1) : codes;
+
+// Returns a segment of the window at `corner`, or zeros unless `real`.
+INLINE uint4 fetch_bytes(X_PARAMETER, Corner corner, Segment segment, bool real) {
+  const uint padding = real ? zero * 0x01010101u : 0;
+  uint4 bytes = padding;
+#if PIECE == 16
+  if (real && within(corner, segment, 0)) bytes = SIXTEEN_BYTES(START(corner) + SHIFT(segment));
+  const int4 counts = real ? COUNT(segment) - (int4)(0, 4, 8, 12) : 0;
+#else
+#define FETCH_WORD(word, piece) \
+  if (real && COUNT(piece) && within(corner, piece, 0)) word = FOUR_BYTES(START(corner) + SHIFT(piece));
+  FETCH_WORD(bytes.x, segment.s0123)
+  FETCH_WORD(bytes.y, segment.s4567)
+  FETCH_WORD(bytes.z, segment.s89ab)
+  FETCH_WORD(bytes.w, segment.scdef)
+  const int4 counts = real ? segment.s37bf : 0;
+#endif
+  if (!OFFSETS) return bytes;
+  return bytes & as_uint4(counts >= 4 ? -1 : ((int4)1 << 8 * max(counts, (int4)0)) - 1);
 }

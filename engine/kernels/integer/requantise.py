@@ -4,12 +4,11 @@ requantise.cl computes `(start + sum of products) * factor + shift` for each fil
 the bias and the correction for the input's zero point, so that the inner loop needs neither.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from engine.graph.ops import Array, Weighted
 from engine.kernels.constant import Constant
+from engine.kernels.launch import LaunchParts
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
 
@@ -17,14 +16,6 @@ _MAX_INTEGER_BIAS = 2**29
 """A larger bias is added as a float, so that the 32-bit sum cannot overflow because of it."""
 _FLOAT_ROUNDING = 2.0**-22
 """A bias that is this close to an integer, relatively, was an integer in the model's file."""
-
-
-class LaunchParts(NamedTuple):
-    """Arguments, knobs and sizes that are to be added to a launch's own."""
-
-    arguments: dict[str, Tensor | Constant]
-    knobs: dict[str, int | str]
-    sizes: dict[str, int]
 
 
 def weight_offsets(task: Task) -> Array:

@@ -8,7 +8,7 @@ from engine.kernels import channels_last
 from engine.kernels.constant import Constant
 from engine.kernels.cost_model import predicted_us, simple_cycles
 from engine.kernels.epilogue import literal
-from engine.kernels.launch import GPU_GROUP, Candidate, Launch, cells_per_item, launch
+from engine.kernels.launch import Candidate, Launch, cells_per_item, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -61,7 +61,7 @@ def _launches(task: Task, team: int) -> list[Launch]:
     rows = math.prod(task.output.shape) // channels
     length = round_up(channels, target.lanes)
     span = cells_per_item(target, rows)
-    group = max(team, min(GPU_GROUP, target.max_group) // team * team)
+    group = max(team, target.work_group // team * team)
     arguments = {
         "gamma": Constant.table("gamma", op.gamma, (length,)),
         "beta": Constant.table("beta", op.beta, (length,)),

@@ -7,22 +7,22 @@
 #define REAL(v, c) (RAGGED ? (LANE < channels - (c) ? (v) : 0.0f) : (v))
 
 #if TEAM > 1
-#define TOTAL(total, part, turn)                                               \
-  shares[turn][id] = lane_sum(part);                                           \
+#define TOTAL(total, part, pass)                                               \
+  partial_sums[pass][id] = lane_sum(part);                                           \
   barrier(CLK_LOCAL_MEM_FENCE);                                                \
   float total = 0.0f;                                                          \
-  UNROLLED (int i = 0; i < TEAM; i++) total += shares[turn][id - member + i];
+  UNROLLED (int i = 0; i < TEAM; i++) total += partial_sums[pass][id - member + i];
 #else
-#define TOTAL(total, part, turn) const float total = lane_sum(part);
+#define TOTAL(total, part, pass) const float total = lane_sum(part);
 #endif
 
 KERNEL(layer_norm) {
 #if TEAM > 1
-  LOCAL(float, shares, 2, [GROUP]);
+  LOCAL(float, partial_sums, 2, [GROUP]);
 #endif
   const int id = LOCAL_ID, member = id % TEAM, first = GLOBAL_ID / TEAM * span;
-  for (int turn = 0; turn < span; turn++) {
-    const int row = min(first + turn, rows - 1);  // A team past the end still meets the barriers.
+  for (int pass = 0; pass < span; pass++) {
+    const int row = min(first + pass, rows - 1);  // A team past the end still meets the barriers.
 #ifdef sources_type
     const int named = sources[row], source = max(named, 0);
 #else
@@ -36,9 +36,9 @@ KERNEL(layer_norm) {
       const vec v = REAL(AT_PIXEL(x, source, c) - mean, c);
       squares = MAD(v, v, squares);
     }
-    TOTAL(spread, squares, 1)
-    const float factor = rsqrt(spread / channels + EPS);
-    if (first + turn < rows) EACH_VECTOR(c) {
+    TOTAL(square_sum, squares, 1)
+    const float factor = rsqrt(square_sum / channels + EPS);
+    if (first + pass < rows) EACH_VECTOR(c) {
       const vec v = MAD((AT_PIXEL(x, source, c) - mean) * factor, LOAD(gamma, c), LOAD(beta, c));
       FINISH(named < 0 ? (vec)0.0f : v, row, c);
     }

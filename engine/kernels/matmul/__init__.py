@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.graph.ops import MatMul
 from engine.kernels import strided
-from engine.kernels.cost_model import predicted_us, simple_cycles
+from engine.kernels.cost_model import predicted_us, simple_cycles, spill_factor
 from engine.kernels.epilogue import float_bits
 from engine.kernels.launch import Candidate, Launch, grid_launch
 from engine.kernels.task import Task
@@ -24,6 +24,7 @@ _MAX_PAIRS_DEPTH = 8192
 _INSTRUCTIONS_PER_ROW = 1.5
 _LOOP_INSTRUCTIONS = 2
 _WAITS_PER_TERM = 0.25
+_BASE_REGISTERS = 20
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -37,6 +38,8 @@ def candidates(task: Task) -> Iterator[Candidate]:
         items = math.prod(task.output.shape) / target.lanes / height * ceil_div(height, rows)
         instructions = depth * (_INSTRUCTIONS_PER_ROW * rows + _LOOP_INSTRUCTIONS)
         cycles = simple_cycles(target, items, instructions, depth * _WAITS_PER_TERM)
+        if not target.cpu:
+            cycles *= spill_factor(target, (rows + 1) * (target.lanes + 2) + _BASE_REGISTERS)
         yield Candidate(family, _launches, task, predicted_us(task, cycles), {"rows": rows})
 
 

@@ -29,7 +29,9 @@ KERNEL(matmul) {
       UNROLLED (int i = 0; i < ROWS; i++)
         ADD_PRODUCT(sums[i], LEFT(x_start + min(top + i, height - 1) * x_down + k * x_across), b);
     }
-    UNROLLED (int i = 0; i < ROWS; i++) if (top + i < height)
-      WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_stride, width - start, RESULT(sums[i]));
+#define STORE_ROW(i, unused) \
+  if (top + i < height)      \
+    WRITE(y, y_matrix(matrix) + (top + i) * y_down + start * y_stride, width - start, RESULT(sums[i]));
+    EACH_OF(ROWS, 1, STORE_ROW)
   }
 }

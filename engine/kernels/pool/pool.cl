@@ -1,6 +1,6 @@
 // Maximum or average over a window, channels last. A cell is one vector of one output pixel.
 // The average counts the taps from (count_top, count_left) up to (count_bottom, count_right).
-// Of an 8-bit input, padding has the code x_zero.
+// In an 8-bit input, the padding has the value x_zero.
 
 KERNEL(pool) {
   EACH_ROW(pixel) {

@@ -29,9 +29,9 @@
     total = combine(total, LANE < length - START(d) ? (term) : (vec)(neutral)); \
   }                                                                            \
   if (LANES_ARE_REDUCED) {                                                                 \
-    const Lanes parts = {total};                                               \
-    total = parts.lane[0];                                                     \
-    UNROLLED (int i = 1; i < LANES; i++) total = combine(total, parts.lane[i]); \
+    const float lanes[LANES] = LANES_OF(total);                                         \
+    total = lanes[0];                                                          \
+    UNROLLED (int i = 1; i < LANES; i++) total = combine(total, lanes[i]); \
   }                                                                            \
   COMBINE_TEAM(total, combine)
 

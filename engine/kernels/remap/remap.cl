@@ -7,15 +7,17 @@
 KERNEL(remap) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int start = column * LANES, base = sources[row];
-    Lanes value = {(vec)as_float(fill)};
+    vec value = as_float(fill);
     if (base != NOWHERE && ROWS_UNCHANGED) {
-      value.whole = READ(x, base + start * x_stride, length - start);
+      value = READ(x, base + start * x_stride, length - start);
     } else if (base != NOWHERE) {
+      float lanes[LANES];
       UNROLLED (int i = 0; i < LANES; i++) {
         const int offset = start + i < length ? sources[rows + start + i] : NOWHERE;
-        if (offset != NOWHERE) value.lane[i] = GET(x, base + offset);
+        lanes[i] = offset == NOWHERE ? as_float(fill) : GET(x, base + offset);
       }
+      value = VECTOR_OF(lanes);
     }
-    WRITE(y, y_row(row) + start * y_stride, length - start, value.whole);
+    WRITE(y, y_row(row) + start * y_stride, length - start, value);
   }
 }

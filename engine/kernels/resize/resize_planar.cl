@@ -13,11 +13,11 @@ KERNEL(resize_planar) {
         const int first = (image * in_height + row_taps[out_y * TAPS_Y + i]) * in_width;
         for (int j = 0; j < TAPS_X; j++) {
           const int at = j * columns * LANES + start;
-          Lanes v;
+          float lanes[LANES];
           UNROLLED (int lane = 0; lane < LANES; lane++)
-            v.lane[lane] = GET(x, (first + column_taps[at + lane]) * x_pitch + channel);
+            lanes[lane] = GET(x, (first + column_taps[at + lane]) * x_pitch + channel);
           const vec weight = row_weights[out_y * TAPS_Y + i] * LOAD(column_weights, at);
-          total = TAPS_Y * TAPS_X == 1 ? v.whole : MAD(weight, v.whole, total);
+          total = TAPS_Y * TAPS_X == 1 ? VECTOR_OF(lanes) : MAD(weight, VECTOR_OF(lanes), total);
         }
       }
       const int offset = image * y_image + channel * y_plane + out_y * y_down + start * y_stride;

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from engine.kernels import channels_last
-from engine.kernels.cost_model import WorkGroupCost, predicted_us
+from engine.kernels.cost_model import WorkGroupCost, family_factor, predicted_us
 from engine.kernels.launch import Candidate, Launch, launch
 from engine.kernels.separable.block import Block
 from engine.kernels.task import Task
@@ -18,7 +18,7 @@ _LANES = 4
 _VECTOR_BYTES = 16
 _TILES = [(1, 1), (1, 2), (2, 2), (2, 4), (4, 4), (4, 8), (8, 8), (8, 16)]
 """The tiles of output pixels, as (rows, columns)."""
-_GROUP_SIZES = (256, 128, 64, 1)
+_GROUP_SIZES = (256, 128, 64, 32, 1)
 _MAX_LOCAL_BYTES = 47 * 1024
 """This stays a little below the 48 KiB that NVIDIA gives a work-group."""
 _MAX_ITEM_PIXELS = 12
@@ -32,6 +32,8 @@ _EXPAND_COST_PER_VECTOR = 24
 _EXPAND_COST_PER_PIXEL = 15
 # These predict the time. A product multiplies one vector of inputs into the sums of a few pixels.
 _REGISTERS = 64
+_REGISTERS_PER_PIXEL = 8
+"""This is for GPUs with few registers, and is fitted to what AMD's compiler needs."""
 _PRODUCT_INSTRUCTIONS_PER_PIXEL = 35
 _PRODUCT_INSTRUCTIONS = 15
 _INSTRUCTIONS_PER_TAP = 17
@@ -125,9 +127,12 @@ class Tiling:
             + _WAITS_PER_DEPTHWISE_OUTPUT * depthwise_outputs
         )
         loads = ceil_div(patch * (inputs or self.chunk * self.chunks), self.items)
+        registers = _REGISTERS
+        if block.depthwise.target.architecture.has_few_registers:
+            registers += _REGISTERS_PER_PIXEL * (self.expand_pixels + self.project_pixels)
         cost = WorkGroupCost(
             items=self.items,
-            registers=_REGISTERS,
+            registers=registers,
             local_bytes=_VECTOR_BYTES * self.local_vectors,
             instructions=_CHUNK_LOOP_FACTOR * instructions + _INSTRUCTIONS_PER_INPUT_LOAD * loads,
             # Every work-group reads all weights, at one cycle for a 4x4 block of floats.
@@ -144,7 +149,7 @@ def candidates(task: Task) -> Iterator[Candidate]:
     for items in _GROUP_SIZES:
         for rows, columns in _TILES if items > 1 else _TILES[:1]:
             if tiling := Tiling.of(block, rows, columns, items):
-                us = predicted_us(task, tiling.cycles())
+                us = predicted_us(task, tiling.cycles()) * family_factor(task.target, "tiled")
                 knobs = {"rows": rows, "columns": columns, "items": items}
                 yield Candidate("separable", _launches, task, us, knobs)
 

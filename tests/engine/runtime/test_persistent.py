@@ -9,8 +9,8 @@ import engine
 from engine.devices import POCL
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels import target
+from engine.kernels.architectures import is_nvidia
 from engine.kernels.persistent import cpu as persistent_cpu, gpu as persistent_gpu
-from engine.kernels.target import is_nvidia
 from engine.planning import overlap, persistent
 from tests.engine.devices.standins import python
 from tests.engine.kernels import blocks

@@ -1,0 +1,54 @@
+"""Combine a device's facts, what was found on it, and a precision into the kernels' `Target`."""
+
+from dataclasses import replace
+from typing import get_args
+
+from engine.devices import Device
+from engine.errors import InputError
+from engine.kernels import architectures
+from engine.kernels.architectures import HALF_EXTENSION, Architecture, is_nvidia
+from engine.kernels.target import Rates, Target, uses_cpu_kernels
+from engine.model import Precision, stores_halves
+from engine.planning.findings import DeviceFindings
+from engine.wording import listed
+
+
+def target_for(device: Device, precision: Precision, findings: DeviceFindings) -> Target:
+    if precision not in get_args(Precision):
+        names = listed(get_args(Precision), "or")
+        raise InputError(f"There is no precision '{precision}'. Use {names}.")
+    architecture = _architecture(device, findings)
+    has_half_arithmetic = HALF_EXTENSION in device.extensions and not uses_cpu_kernels(device)
+    return Target(
+        device,
+        architecture,
+        Rates.of(device, architecture, findings.peaks),
+        storage="half" if stores_halves(precision) else "float",
+        tensor_cores=precision != "fp32" and is_nvidia(device) and findings.allows_tensor_cores,
+        dot_instructions=findings.dot_instructions,
+        half_products=precision == "fp16-fast" and has_half_arithmetic and not is_nvidia(device),
+        failed_families=frozenset(findings.calibration.failed if findings.calibration else ()),
+    )
+
+
+def precision_warning(target: Target, precision: Precision) -> str | None:
+    """Return a sentence if the device cannot multiply in the precision that was asked for."""
+    name = target.device.name
+    if precision == "tf32" and not target.tensor_cores:
+        return f"tf32 needs NVIDIA's tensor cores, so {name} multiplies in fp32."
+    if precision == "fp16-fast" and not (target.half_products or target.tensor_cores):
+        return (
+            f"fp16-fast needs a GPU with half arithmetic ({HALF_EXTENSION}), so {name} stores "
+            "halves and multiplies in fp32, as with fp16."
+        )
+    return None
+
+
+def _architecture(device: Device, findings: DeviceFindings) -> Architecture:
+    described = architectures.architecture_of(device)
+    if findings.calibration:
+        return architectures.corrected(described, findings.calibration.winner)
+    if described.convolution in ("image", "sub-group") and not device.architecture:
+        # A real device uses these families only after its calibration has checked their results.
+        return replace(described, convolution="direct")
+    return described
