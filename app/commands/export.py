@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from app.commands.console import progress_bar, say
-from app.commands.options import Batch, ModelOptions, Overwrite, flag, model_command
-from app.interrupts import reclaim_signals
+from app.commands.options import Batch, ForGpu, ModelOptions, Overwrite, flag, model_command
 from engine.errors import InputError
 
 
@@ -21,35 +20,43 @@ def export(
     portable: Annotated[
         bool, flag("Write C for any GPU, without vendor-specific kernels.", "--portable")
     ] = False,
+    gpu: ForGpu = None,
     batch: Batch = None,
     overwrite: Overwrite = False,
 ) -> int:
     """Write a model as ONNX, or its plan for a device as plain C."""
+    if portable and gpu is not None:
+        raise InputError("--portable is for any GPU, and --for is for one kind. Give one of them.")
     if format == "c":
-        return _as_c(options, target, portable, batch, overwrite)
-    if portable or (batch or 1) > 1:
-        raise InputError("--portable and --batch are for --format c.")
+        return _as_c(options, target, portable, gpu, batch, overwrite)
+    if portable or gpu is not None or (batch or 1) > 1:
+        raise InputError("--portable, --for and --batch are for --format c.")
     return _as_onnx(options, target, overwrite)
 
 
 def _as_c(
-    options: ModelOptions, folder: Path, portable: bool, batch: int | None, overwrite: bool
+    options: ModelOptions,
+    folder: Path,
+    portable: bool,
+    gpu: str | None,
+    batch: int | None,
+    overwrite: bool,
 ) -> int:
-    from engine.exporting import check_c_folder, compile_portable, write_c
+    from engine.exporting import check_c_folder, write_c, write_c_for
+    from engine.planning import ANY_GPU
 
     check_c_folder(folder, overwrite)
     if options.split:
         raise InputError("A C export is for one device, so it cannot be split.")
     model = options.load()
-    if portable:
-        loaded = options.on_device(model, batch)
-        with progress_bar() as progress:
-            network = compile_portable(model, loaded.device, loaded.options, progress)
-        reclaim_signals()
+    gpu = ANY_GPU if portable else gpu
+    if gpu is None:
+        with options.compile(model, batch=batch) as network, progress_bar() as progress:
+            notes = write_c(network, folder, overwrite, progress)
     else:
-        network = options.compile(model, batch=batch)
-    with network, progress_bar() as progress:
-        notes = write_c(network, folder, overwrite, progress)
+        here = options.on_device(model, batch)
+        with progress_bar() as progress:
+            notes = write_c_for(gpu, model, here.device, here.options, folder, overwrite, progress)
     say(" ".join([f"Wrote {folder}.", *notes]))
     return 0
 

@@ -63,6 +63,10 @@ BoardPython = Annotated[
     str | None,
     flag("The command that starts the board's Python. It is remembered.", metavar="COMMAND"),
 ]
+ForGpu = Annotated[
+    str | None,
+    flag("Plan for a GPU that is not here, such as mali-g610.", "--for", metavar="GPU"),
+]
 Overwrite = Annotated[
     bool, flag("Replace files that are edited, recorded or not Layerscope's.", "--overwrite")
 ]
@@ -88,7 +92,7 @@ class ModelFlags:
         str | None, flag("Run from this layer on another device.", metavar="LAYER=DEVICE")
     ] = None
     precision: Annotated[
-        Precision | None, flag("How tensors are stored. Default: the definition's, or fp32.")
+        Precision | None, flag("How to store and multiply. Default: the definition's, or fp32.")
     ] = None
     input_size: Annotated[str | None, flag("The input's size, such as 640x480.", metavar="WxH")] = (
         None

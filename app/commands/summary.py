@@ -1,22 +1,28 @@
 """`layerscope summary`: what a model is made of, without running it."""
 
+from typing import TYPE_CHECKING
+
 from app.commands.console import progress_bar, say
-from app.commands.options import Batch, ModelOptions, model_command, tell_notes
+from app.commands.options import Batch, ForGpu, ModelOptions, model_command, tell_notes
 from app.commands.printing import print_lines, print_table
-from engine.errors import DeviceError
+from engine.errors import DeviceError, InputError
 from engine.wording import counted
+
+if TYPE_CHECKING:
+    from engine.planning import Plan
 
 
 @model_command
 def summary(
     options: ModelOptions,
     batch: Batch = None,
+    gpu: ForGpu = None,
 ) -> None:
     """List a model's shapes, parameters, FLOPs and device memory."""
     from engine.formats import Refusal, load_outline, refuse
     from engine.graph import listing_of, show, with_batch
-    from engine.planning import make_plans
-    from engine.reports import integers_sentence, layers_table, memory_table
+    from engine.planning import make_plans, plan_for_absent
+    from engine.reports import layers_table
     from engine.runtime import stored_findings
 
     try:
@@ -46,6 +52,14 @@ def summary(
     if model.own_size:
         print_lines(["It runs at each image's own size. --input-size gives another size here."])
     refuse(problems)
+    if gpu is not None:
+        if options.device or options.split or options.host:
+            raise InputError(
+                "--for names an absent GPU, so it excludes --device, --host and --split."
+            )
+        plan = plan_for_absent(model, gpu, build)
+        _print_plan(plan, f"For {plan.target.architecture.title}", with_kernels=True)
+        return
     try:
         devices = options.select_devices(model)
     except DeviceError as error:
@@ -57,8 +71,15 @@ def summary(
         return
     findings = [stored_findings(device) for device in devices]
     for plan in make_plans(model, devices, build, findings):
-        device = plan.target.device
-        launches = counted(sum(len(step.launches) for step in plan.steps), "launch", "launches")
-        print_lines([f"On {device.label}: {counted(len(plan.steps), 'step')}, {launches}"])
-        print_lines([integers_sentence(plan.steps), ""] if graph.quantised else [""])
-        print_table(memory_table(plan.memory))
+        _print_plan(plan, f"On {plan.target.device.label}")
+
+
+def _print_plan(plan: "Plan", where: str, with_kernels: bool = False) -> None:
+    from engine.reports import integers_sentence, kernels_table, memory_table
+
+    launches = counted(sum(len(step.launches) for step in plan.steps), "launch", "launches")
+    print_lines([f"{where}: {counted(len(plan.steps), 'step')}, {launches}"])
+    print_lines([integers_sentence(plan.steps), ""] if plan.graph.quantised else [""])
+    if with_kernels:
+        print_table(kernels_table(plan.steps))
+    print_table(memory_table(plan.memory))

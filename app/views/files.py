@@ -171,10 +171,10 @@ class Files(QObject):
         if folder := self._ask_folder("Choose a folder for the kernels' binaries"):
             self._session.exports.save_binaries(folder)
 
-    def save_c(self, portable: bool) -> None:
+    def save_c(self, gpu: str | None) -> None:
         """Export a C program at the batch size that is set for profiling."""
         if folder := self._ask_folder("Choose an empty folder for the C program"):
-            self._session.exports.save_c(folder, portable)
+            self._session.exports.save_c(folder, gpu)
 
     def export_file(self, write: Export, what: str, kinds: Kinds) -> None:
         if path := self._ask_save(f"Export {self._scope()}", self._model_file_name(what), kinds):

@@ -14,6 +14,7 @@ from app.views.help import show_about, show_shortcuts
 from app.widgets import theme
 from app.widgets.basics import action, literal
 from engine.examples import EXAMPLES
+from engine.planning import ANY_GPU, GPU_TITLES
 from engine.reports import write_report, write_trace
 from engine.runtime import USUAL_SECONDS
 from engine.vision import BUILT_IN, exports
@@ -120,8 +121,13 @@ class Menus(QObject):
         add("Annotated vi&deo…", files.save_movie, self._shows_video)
         add("Mask, depth or &filtered image…", files.save_filtered, self._shows_filtered)
         menu.addSeparator()
-        for text, portable in ("C for this de&vice…", False), ("Porta&ble C…", True):
-            add(text, partial(files.save_c, portable), lambda: self._session.active.variant)
+        for text, gpu in ("C for this de&vice…", None), ("Porta&ble C…", ANY_GPU):
+            add(text, partial(files.save_c, gpu), lambda: self._session.active.variant)
+        gpu_menu = menu.addMenu("C for another &GPU")
+        self._needs[gpu_menu.menuAction()] = lambda: self._session.active.variant
+        for name, title in GPU_TITLES.items():
+            if name != ANY_GPU:
+                self._add(gpu_menu, f"{title}…", partial(files.save_c, name))
         menu.addSeparator()
         add("Profile as a &page (HTML)…", files.save_page, lambda: profiles.shown)
         for text, how in _REPORTS.items():

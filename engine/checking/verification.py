@@ -12,7 +12,7 @@ from engine.checking.verdict import InputCheck, StepCheck, Verdict
 from engine.errors import InputError
 from engine.graph.ops import Array, is_dynamic
 from engine.graph.reference import compute, evaluate_layers, given_values, relative_error
-from engine.model import Selection
+from engine.model import Selection, stores_halves
 from engine.progress import Progress, silent
 from engine.runtime.inputs import InputLike, arrays_for, sample_of
 from engine.runtime.network import Network
@@ -135,7 +135,7 @@ def _check_float_step(network: Network, visit: Visit, reference: _Reference) -> 
             # A further output holds indices, such as TopK's. Rounding reorders near ties, so the
             # reference continues from the device's choice.
             reference.from_device[name] = visit.outputs[name]
-        if precision == "fp16" and np.abs(expected).max() <= _LARGEST_HALF:
+        if stores_halves(precision) and np.abs(expected).max() <= _LARGEST_HALF:
             # No kernel can store what is too small for a half. That shows in the cumulative error.
             error = min(error, relative_error(visit.output, expected.astype(np.float16)))
     problem = _float_problem(visit.output, expected, replace(agreement, error=error), precision)
@@ -204,7 +204,7 @@ def _float_problem(
     if np.isnan(expected).any():
         return "NaN, in the reference too; check the weights and the input"
     largest = np.abs(expected).max()
-    if precision == "fp16" and largest > _LARGEST_HALF:
+    if stores_halves(precision) and largest > _LARGEST_HALF:
         return f"fp16 overflow: it reaches {largest:.3g}, and a half ends at 65504; use fp32"
     nans = np.count_nonzero(np.isnan(output))
     if nans:

@@ -10,17 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from engine.devices import POCL
+from engine.devices import POCL, Device
 from engine.devices.discovery.installed import cpu_extra
 from engine.errors import InputError
 from engine.examples import EXAMPLES
 from engine.exporting.manifest import check_c_folder, write_files
-from engine.exporting.portable import ANY_GPU
 from engine.exporting.reading import reading_of
 from engine.exporting.tables import CHECKSUM_STEP, tables_of, weights_checksum
 from engine.graph.ops import Array, show
+from engine.kernels.architectures import HALF_EXTENSION
 from engine.model import Model
 from engine.overwriting import Originals
+from engine.planning.binding import BoundPlan
+from engine.planning.plan import Plan
+from engine.profiling.events import untimed_step
 from engine.profiling.measure import profile
 from engine.progress import Progress, silent
 from engine.runtime.inputs import arrays_for, sample_of
@@ -38,29 +41,36 @@ _MEASURED = "created", "device", "latency_ms", "first_run", "stages", "layers", 
 
 
 def write_c(
-    network: Network, folder: Path, overwrite: bool = False, progress: Progress = silent
+    network: Network,
+    folder: Path,
+    overwrite: bool = False,
+    progress: Progress = silent,
+    absent: BoundPlan | None = None,
 ) -> list[str]:
     """Write a network as a folder of C, and return notes for the user.
 
-    Every name in the code starts with the folder's name.
+    Every name in the code starts with the folder's name. If `absent` is given, that plan for
+    another GPU is written, and the network only makes the outputs for the self-test.
     """
     if len(network.parts) > 1 or network.options.pixels or network.options.keep:
         raise InputError("A C export is for one device, so it cannot be split.")
     check_c_folder(folder, overwrite)
-    network.use_persistent_kernels(progress)
     (part,) = network.parts
-    tables = tables_of(part)
+    if not absent:
+        network.use_persistent_kernels(progress)
+    bound = absent or part.bound
+    tables = tables_of(bound, None if absent else part.persistent)
     inputs = _example(network)
     outputs = part.run(inputs)[0]
-    values = _values(network, _prefix(folder), outputs) | tables.rows
+    values = _values(network, bound.plan, _prefix(folder), outputs) | tables.rows
     values["weights_checksum"] = weights_checksum(tables.weights(progress))
     files = tables.files | _sources(values)
     files["self-test.bin"] = b"".join(x.astype("<f4").tobytes() for x in (*inputs, *outputs))
-    files["report.txt"] = _report_lines(network, progress)
+    files["report.txt"] = _report_lines(network, bound.plan, progress)
     contents: dict[str, Iterable[bytes]] = {name: [data] for name, data in files.items()}
     contents["weights.bin"] = tables.weights(progress)
     write_files(folder, contents, Originals(network.model.files.paths), overwrite)
-    notes = [f"It is for {values['device'].label}. `make -C {folder}` builds it."]
+    notes = [f"It is for {values['title']}. `make -C {folder}` builds it."]
     if not values["reading"]:
         notes.append("Its README says what is left to the caller.")
     if network.model.timing_only:
@@ -82,25 +92,36 @@ def _example(network: Network) -> list[Array]:
     return [np.asarray(x, np.float32) for x in arrays_for(network, sample, floats=True)]
 
 
-def _values(network: Network, prefix: str, outputs: Sequence[Array]) -> dict[str, Any]:
+def _values(network: Network, plan: Plan, prefix: str, outputs: Sequence[Array]) -> dict[str, Any]:
     """Return the values that the templates take, besides the plan's tables."""
     model = network.model
-    plan = network.parts[0].plan
     device = plan.target.device
     limit = TOLERANCES[plan.options.precision].network
-    sources = "".join(launch.source for step in plan.steps for launch in step.launches[:1])
-    own = ("cl_nv_device_attribute_query", *re.findall(r"\bcl_\w+", sources))
+    is_absent = plan is not network.parts[0].plan
     one_item = plan.options.batch == 1
     return {
         "p": prefix, "P": prefix.upper(), "model": model, "plan": plan, "device": device,
-        "portable": device is ANY_GPU, "is_pocl": device.platform == POCL,
+        "title": plan.target.architecture.title if is_absent else device.label,
+        "portable": is_absent, "is_pocl": device.platform == POCL,
         "unlisted": network.device.library if network.device.library in cpu_extra() else "",
         "mark": f"{_MARK} {VERSION}",
-        "extensions": [name for name in device.extensions if name in own],
+        "extensions": _needed_extensions(plan, network.device),
         "reading": reading_of(model, outputs) if one_item else None,
         "limit": max(limit, QUANTISED_EXPORT_LIMIT) if plan.graph.quantised else limit,
         "tail": _tail(model), "checksum_step": hex(CHECKSUM_STEP),
     }  # fmt: skip
+
+
+def _needed_extensions(plan: Plan, here: Device) -> list[str]:
+    """Return the extensions without which the kernels do not build. The others have fallbacks."""
+    custom = "".join(step.launches[0].source for step in plan.steps if step.custom)
+    named = re.findall(r"\bcl_\w+", custom)
+    needed = [name for name in here.extensions if name in named]
+    if plan.target.nvidia:
+        needed.append("cl_nv_device_attribute_query")
+    if plan.target.half_products:
+        needed.append(HALF_EXTENSION)
+    return needed
 
 
 def _tail(model: Model) -> list[str]:
@@ -144,10 +165,14 @@ def _real(number: float) -> str:
     return f"{float(number):.9e}f"
 
 
-def _report_lines(network: Network, progress: Progress) -> bytes:
+def _report_lines(network: Network, plan: Plan, progress: Progress) -> bytes:
     """Return the members of a report that need no run: one line, and then one for each step."""
     known = asdict(profile(network, runs=1, limits=False, progress=progress))
-    steps = [{k: v for k, v in step.items() if not k.endswith("ms")} for step in known["layers"]]
+    records = [asdict(untimed_step(step)) for step in plan.steps]
+    steps = [{k: v for k, v in record.items() if not k.endswith("ms")} for record in records]
+    known["options"]["precision"] = plan.options.precision
+    known["memory"] = {key: getattr(plan.memory, key) for key in known["memory"]}
+    known["tuned_steps"] = sum(step.tuned for step in plan.steps)
     head = {key: value for key, value in known.items() if key not in _MEASURED}
     head |= {"format": 1, "versions": {"Layerscope": f"{VERSION}, exported to C"}, "host": None}
     head |= {"peaks": None, "warnings": [], "possible": []}

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from engine.devices.interface import MAX_PROGRAMS_PER_BUILD, Call, Program, Transfer
+from engine.devices.interface import MAX_PROGRAMS_PER_BUILD, TEXELS, Call, Program, Transfer
 from engine.kernels.constant import Constant
 from engine.kernels.tensor import Tensor, round_up
-from engine.planning.binding import program_name
+from engine.planning.binding import BoundPlan, program_name
+from engine.planning.persistent import PersistentRun
 from engine.progress import Progress
-from engine.runtime.executor import Executor
 
 ALIGNMENT = 128
 CHECKSUM_STEP = 0x9E3779B97F4A7C15
@@ -51,11 +51,9 @@ def weights_checksum(chunks: Iterable[bytes]) -> int:
     return checksum % 2**64
 
 
-def tables_of(part: Executor) -> Tables:
-    """Return the tables that describe an executor's buffers, programs and launches."""
-    bound = part.bound
-    persistent = part.persistent
-    plan = part.plan
+def tables_of(bound: BoundPlan, persistent: PersistentRun | None) -> Tables:
+    """Return the tables that describe a plan's buffers, programs and launches."""
+    plan = bound.plan
     sizes = bound.buffers | (persistent.buffers if persistent else {})
     constants = bound.constants | (persistent.constants if persistent else {})
     buffers = [(size, -1) for size in sizes.values()]
@@ -88,8 +86,14 @@ def tables_of(part: Executor) -> Tables:
     def row(call: Call, step: int) -> tuple[object, ...]:
         first = len(arguments)
         program, suffix = built_in[call.program]
-        for each in call.arguments:
-            if isinstance(each, str):
+        views = {view.argument: view for view in call.images}
+        for index, each in enumerate(call.arguments):
+            if isinstance(each, str) and index in views:
+                texel = TEXELS[views[index].texel]
+                description = texel.channel_order, texel.channel_type, views[index].texels
+                arguments.append((numbers[each], len(words), len(description)))
+                words.extend(description)
+            elif isinstance(each, str):
                 arguments.append((numbers[each], 0, 0))
             else:
                 arguments.append((-1, len(words), len(each)))
@@ -111,6 +115,7 @@ def tables_of(part: Executor) -> Tables:
         "arguments": arguments,
         "words": words,
         "waves": bound.commands.waves,
+        "flush_interval": bound.commands.flush_interval,
         "inputs": [*map(transfer_row, plan.inputs, bound.commands.uploads)],
         "outputs": [*map(transfer_row, plan.outputs, bound.commands.downloads)],
     }

@@ -70,7 +70,8 @@ NVIDIA = Architecture(
     "nvidia", "NVIDIA", "tiled",
     registers=_NVIDIA_REGISTERS, simd_width=32, lanes_per_unit=128, registers_per_unit=65536,
     items_per_unit=2048, load_bytes_per_cycle=64, work_group=128, half_rate=1,
-    units=132, ghz=450 / 256, max_work_group=1024, local_memory=48 << 10, has_fma=True, extensions=(),
+    units=132, ghz=450 / 256, max_work_group=1024, local_memory=48 << 10, has_fma=True,
+    extensions=(),
 )  # fmt: skip
 """Its clock gives 450 GFLOP/s a compute unit, a little below an H100's measured rate."""
 

@@ -8,7 +8,7 @@ from engine.kernels.target import PORTABLE
 
 
 @dataclass(frozen=True)
-class Calibration:
+class GpuCalibration:
     """Which of the portable convolution families suits a GPU."""
 
     winner: str
@@ -33,7 +33,7 @@ class DeviceFindings:
     """False once a device that should have tensor cores has failed their check."""
     dot_instructions: str = PORTABLE
     """The int8 dot-product instructions that passed their check, as named in `integer/dots.cl`."""
-    calibration: Calibration | None = None
+    calibration: GpuCalibration | None = None
     """The outcome of racing the convolution families on a GPU, if that has been done."""
     tuned_labels: Mapping[str, str] = field(default_factory=dict)
     """The label of the candidate that tuning chose, by the signature of each task.

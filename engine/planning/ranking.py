@@ -1,13 +1,14 @@
 """Choose each step's kernel from the candidates that the kernel families offer."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from engine.errors import DeviceError, InputError, ModelError
 from engine.graph import Graph
 from engine.kernels import families
 from engine.kernels.launch import Candidate
 from engine.planning.limits import obstacle
-from engine.planning.pins import Pin
+from engine.planning.pins import Pin, named_candidate
 from engine.planning.plan import Placed, Step
 
 
@@ -25,11 +26,11 @@ def ranked_step(
         chosen = _pinned_candidate(placed, pin, candidates)
     else:
         chosen = _fastest_candidate(placed, candidates)
-        label = tuned_labels.get(placed.task.signature)
-        preferred = first_that_fits([each for each in candidates if label and each.label == label])
-        if preferred and preferred is not chosen:
-            chosen = preferred
-            tuned = True
+        if label := tuned_labels.get(placed.task.signature):
+            with suppress(InputError):
+                preferred = named_candidate(candidates, label)
+                tuned = preferred is not chosen
+                chosen = preferred
     return Step(
         **vars(placed),
         flops=sum(graph.flops(node) for node in placed.nodes),

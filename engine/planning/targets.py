@@ -12,13 +12,25 @@ from engine.model import Precision, stores_halves
 from engine.planning.findings import DeviceFindings
 from engine.wording import listed
 
+ANY_GPU = architectures.UNKNOWN.name
+"""The name under which a portable export is planned."""
+GPU_TITLES = {name: each.title for name, each in architectures.ARCHITECTURES.items()}
+"""What each name of `--for` stands for."""
+
+
+def gpu_title(device: Device) -> str | None:
+    """Return the architecture as which a GPU is planned, in words. A CPU has none."""
+    if uses_cpu_kernels(device):
+        return None
+    architecture = architectures.architecture_of(device)
+    return f"{architecture.title} ({architecture.name})"
+
 
 def target_for(device: Device, precision: Precision, findings: DeviceFindings) -> Target:
     if precision not in get_args(Precision):
         names = listed(get_args(Precision), "or")
         raise InputError(f"There is no precision '{precision}'. Use {names}.")
     architecture = _architecture(device, findings)
-    has_half_arithmetic = HALF_EXTENSION in device.extensions and not uses_cpu_kernels(device)
     return Target(
         device,
         architecture,
@@ -26,9 +38,15 @@ def target_for(device: Device, precision: Precision, findings: DeviceFindings) -
         storage="half" if stores_halves(precision) else "float",
         tensor_cores=precision != "fp32" and is_nvidia(device) and findings.allows_tensor_cores,
         dot_instructions=findings.dot_instructions,
-        half_products=precision == "fp16-fast" and has_half_arithmetic and not is_nvidia(device),
+        half_products=precision == "fp16-fast" and has_half_arithmetic(device),
         failed_families=frozenset(findings.calibration.failed if findings.calibration else ()),
     )
+
+
+def has_half_arithmetic(device: Device) -> bool:
+    """Say whether `fp16-fast` gives the device other kernels than `fp16` does."""
+    has_portable_gpu_kernels = not (uses_cpu_kernels(device) or is_nvidia(device))
+    return has_portable_gpu_kernels and HALF_EXTENSION in device.extensions
 
 
 def precision_warning(target: Target, precision: Precision) -> str | None:

@@ -9,7 +9,8 @@ from engine.devices import Device, crashed, discover
 from engine.errors import ModelError
 from engine.graph import with_size
 from engine.graph.ops import Conv, Dense, Size, show
-from engine.model import Model, Precision
+from engine.model import Model, Precision, stores_halves
+from engine.planning.targets import has_half_arithmetic
 from engine.quantities import Amount, Count, Positive
 from engine.runtime.network import Network
 from engine.vision.preprocessing.roles import takes_one_file
@@ -83,8 +84,11 @@ def possible_changes(network: Network) -> tuple[Change, ...]:
     changes = []
     if not options.fuse:
         changes.append(Change("fused layers", fuse=True))
-    if options.precision != "fp16" and not (graph.custom or graph.quantised):
-        changes.append(Change("fp16", precision="fp16"))
+    if not (graph.custom or graph.quantised):
+        if not stores_halves(options.precision):
+            changes.append(Change("fp16", precision="fp16"))
+        if options.precision != "fp16-fast" and has_half_arithmetic(network.device):
+            changes.append(Change("fp16-fast", precision="fp16-fast"))
     if can_quantise(model):
         changes.append(QUANTISE)
     size = _smaller_input_size(model)

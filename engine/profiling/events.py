@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,7 +21,15 @@ def step_run_ms(traces: Sequence[Trace], readings: Readings, index: int) -> Arra
 
 def timed_step(step: Step, run_ms: Array, readings: Readings, is_second_device: bool) -> TimedStep:
     """Return a step's record, given its time in each run."""
-    has_times = run_ms.size > 0
+    record = replace(untimed_step(step), device=step.device.label if is_second_device else None)
+    if not run_ms.size:
+        return record
+    p95_ms = float(np.percentile(run_ms, 95))
+    return replace(record, ms=readings.typical(run_ms), min_ms=float(run_ms.min()), p95_ms=p95_ms)
+
+
+def untimed_step(step: Step) -> TimedStep:
+    """Return the part of a step's record that is known without running it."""
     return TimedStep(
         name=step.name,
         kind=step.kind,
@@ -32,11 +41,11 @@ def timed_step(step: Step, run_ms: Array, readings: Readings, is_second_device: 
         device_flops=step.device_flops,
         bytes=step.bytes,
         weight_bytes=step.weight_bytes,
-        ms=readings.typical(run_ms) if has_times else None,
-        min_ms=float(run_ms.min()) if has_times else None,
-        p95_ms=float(np.percentile(run_ms, 95)) if has_times else None,
+        ms=None,
+        min_ms=None,
+        p95_ms=None,
         tensor_cores=step.tensor_cores,
-        device=step.device.label if is_second_device else None,
+        device=None,
         dtype=step.dtype,
         plain_rate=step.plain_rate,
     )

@@ -42,6 +42,7 @@ from .summary import integers_sentence as integers_sentence, layers_table as lay
 from .tables import (
     comparison_table as comparison_table,
     headroom_table as headroom_table,
+    kernels_table as kernels_table,
     memory_table as memory_table,
     steps_table as steps_table,
     work_groups as work_groups,

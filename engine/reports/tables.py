@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 
 from engine.graph.ops import show
-from engine.planning.plan import Memory
+from engine.planning.plan import Memory, Step
 from engine.profiling.blocks import Group
 from engine.profiling.breakdown import Entry, first_run, steady_state
 from engine.profiling.comparison import Comparison
@@ -151,6 +151,15 @@ def breakdown_tables(profile: Profile) -> tuple[Table, Table]:
     """Return the breakdown of each inference's time, and that of the start-up."""
     per_inference = _breakdown_table("Per inference", steady_state(profile))
     return per_inference, _breakdown_table("Start-up", first_run(profile))
+
+
+def kernels_table(steps: Sequence[Step]) -> Table:
+    """Return the kernel that is planned for each step."""
+    rows = [
+        (number, step.name, step.candidate.label, step.dtype, step.flops / 1e6)
+        for number, step in enumerate(steps, 1)
+    ]
+    return Table((NUMBER, STEP, KERNEL, DTYPE, MFLOP), rows)
 
 
 def memory_table(memory: Memory | MemoryFacts) -> Table:

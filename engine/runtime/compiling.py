@@ -14,10 +14,12 @@ from engine.model import Model, Precision
 from engine.planning.memory import check_memory
 from engine.planning.plan import Options
 from engine.planning.planner import make_plans, whole_graph
+from engine.planning.targets import precision_warning
 from engine.progress import Progress, silent
 from engine.runtime import instruction_checks
 from engine.runtime.executor import Executor
 from engine.runtime.findings import stored_findings
+from engine.runtime.gpu_calibration import calibrate_on_first_use
 from engine.runtime.network import Network
 
 log = logging.getLogger(__name__)
@@ -44,8 +46,8 @@ def compile(
     `precision` and `batch` default to the definition's `[run]` table, and else to fp32 and 1.
     `device` and `host` are spelled as for `--device` and `--host`, and `device` may also be a
     `pyopencl.Device`. `fp16` stores weights and activations as halves, and still sums in fp32.
-    `tf32` stores floats, and multiplies on tensor cores.
-    Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
+    `fp16-fast` also multiplies in halves, on a GPU that can. `tf32` stores floats, and multiplies
+    on tensor cores. Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
     takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.
     The layers named in `keep` appear in `Network.kept` after each run. `split` is a layer and a
     second device, which runs the network from that layer on. A `brief` use skips builds that only
@@ -62,8 +64,9 @@ def compile(
     if split:
         beside = None if isinstance(split[1], Device) else chosen[0].host
         chosen.append(devices.select(split[1], beside, needs_compiler=False))
-    if model.graph.quantised:
-        for each in chosen:
+    for each in chosen:
+        calibrate_on_first_use(each, progress)
+        if model.graph.quantised:
             instruction_checks.check_dots(each, progress)
     started = time.perf_counter()
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
@@ -78,8 +81,8 @@ def compile(
         findings = [replace(each, allows_tensor_cores=False) for each in findings]
         plans = make_plans(model, chosen, options, findings)
     for plan, each in zip(plans, chosen, strict=True):
-        if precision == "tf32" and not plan.target.tensor_cores:
-            log.warning("tf32 needs NVIDIA's tensor cores, so %s multiplies in fp32.", each.name)
+        if warning := precision_warning(plan.target, precision):
+            log.warning("%s", warning)
         check_memory(model.name, plan)
         log.info("%s: %d steps on %s in %s.", model.name, len(plan.steps), each.name, precision)
     plan_ms = (time.perf_counter() - started) * 1e3

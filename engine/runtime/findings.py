@@ -4,13 +4,15 @@ from engine.devices import Device, stored_peaks
 from engine.kernels.target import PORTABLE
 from engine.planning.findings import DeviceFindings
 from engine.runtime.dot_instructions import stored_dot_instructions
+from engine.runtime.gpu_calibration_store import stored_calibration
 from engine.runtime.tuning_store import stored_tuning
 
 
 def stored_findings(device: Device) -> DeviceFindings:
-    """Return the device's stored peaks, checked instructions and tuning. Nothing is run."""
+    """Return the device's stored peaks, checks, calibration and tuning. Nothing is run."""
     return DeviceFindings(
         peaks=stored_peaks(device),
         dot_instructions=stored_dot_instructions(device) or PORTABLE,
+        calibration=stored_calibration(device),
         tuned_labels=stored_tuning(device).choices,
     )

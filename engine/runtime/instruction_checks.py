@@ -1,4 +1,4 @@
-"""A vendor's instructions are used only after they have got a small convolution right."""
+"""Check a vendor's instructions on a small convolution, before any network relies on them."""
 
 import logging
 from contextlib import closing
@@ -30,8 +30,9 @@ log = logging.getLogger(__name__)
 
 @cache
 def tensor_cores_work(device: Device) -> bool:
-    """Whether the tensor-core family builds here and gets a small convolution right."""
-    random, builder = np.random.default_rng(0), GraphBuilder()
+    """Say whether the tensor-core family builds here and computes a convolution correctly."""
+    random = np.random.default_rng(0)
+    builder = GraphBuilder()
     weight = random.standard_normal((24, 3, 3, 3), np.float32)
     x = random.standard_normal((1, 3, 9, 9), np.float32)
     conv = ops.Conv(weight, None, ops.Window((3, 3)))
@@ -48,7 +49,7 @@ def tensor_cores_work(device: Device) -> bool:
             ):
                 return True
     except DeviceError as error:
-        _pass_on_a_lost_link(error)
+        reraise_unless_kernel_failed(error)
         log.info("%s", error)
     log.warning("%s has no usable tensor cores, so the portable kernels run.", device.name)
     return False
@@ -67,11 +68,12 @@ def check_dots(device: Device, progress: Progress) -> None:
 
 
 def dots_work(device: Device, name: str) -> bool:
-    """Whether its sums are exact. An agent tries it, as a compiler may abort on what it lacks."""
-    random, builder = np.random.default_rng(0), GraphBuilder()
-    codes = random.integers(0, 256, (1, 4, 5, 5), np.uint8)
+    """Say whether the sums are exact. An agent tries it, as a compiler may abort the process."""
+    random = np.random.default_rng(0)
+    builder = GraphBuilder()
+    values = random.integers(0, 256, (1, 4, 5, 5), np.uint8)
     weight = random.integers(-128, 128, (24, 4, 3, 3)).astype(np.float32)
-    x = builder.input("x", codes.shape, TensorType("uint8", (1.0,), (0,)))
+    x = builder.input("x", values.shape, TensorType("uint8", (1.0,), (0,)))
     conv = ops.Conv(weight, None, ops.Window((3, 3)), scales=np.ones(24, np.float32))
     graph = builder.build([builder.add("check", conv, x)])
     options = Options(build_options="-DCHECKING")
@@ -84,16 +86,16 @@ def dots_work(device: Device, name: str) -> bool:
         plan = make_plan(model, device, options, findings)
         with closing(Executor(model, plan, 0.0, silent, trusted=False)) as executor:
             return np.array_equal(
-                executor.run([codes])[0][0], evaluate(graph, codes.astype(float))[0]
+                executor.run([values])[0][0], evaluate(graph, values.astype(float))[0]
             )
     except DeviceError as error:
-        _pass_on_a_lost_link(error)
+        reraise_unless_kernel_failed(error)
         log.info("%s: %s", name, error)
         return False
 
 
-def _pass_on_a_lost_link(error: DeviceError) -> None:
-    """It says nothing of the instructions, and the verdict would be kept."""
+def reraise_unless_kernel_failed(error: DeviceError) -> None:
+    """Raise a full disk or a lost link again. Neither says anything about the kernel on trial."""
     if isinstance(error, CannotWrite):
         raise error
     if isinstance(error, Lost) and not (error.is_fault or error.status == 1):

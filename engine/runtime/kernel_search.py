@@ -5,7 +5,7 @@ import statistics
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from engine.errors import DeviceError, InputError
 from engine.kernels.launch import Candidate
 from engine.planning.binding import BoundStep
 from engine.planning.limits import obstacle
-from engine.planning.pins import named_candidate
+from engine.planning.pins import Pin, named_candidate
 from engine.planning.plan import Plan
 from engine.progress import Progress
 from engine.runtime.executor import Executor
@@ -26,7 +26,16 @@ from engine.tolerances import compare_step_outputs
 MIN_GAIN = 0.02
 """A challenger must be faster by this fraction, or noise would decide."""
 MAX_PREDICTED_SLOWDOWN = 3.0
-"""A candidate is not tried if its predicted time is over this many times the best prediction."""
+"""A candidate is not tried if its predicted time is over this many times its family's best.
+
+So every family is tried, however slow the cost model takes it to be.
+"""
+_GROUP_SIZES = (32, 64, 128, 256)
+"""The work-group sizes that are tried on a GPU, for a winner that allows any."""
+_UNTRIED_FAMILY_SLOWDOWN = 1.3
+"""A family's first trial comes no later than that of a candidate predicted this much slower."""
+_TIE_BREAK = 1e-3
+"""Within such a family, this much of the predicted time still orders the candidates."""
 _UNBUILT_PENALTY = 1.1
 """A build takes as long as many races, so a candidate that needs one is tried a little later."""
 _RESERVE_FACTOR = 2.5
@@ -127,13 +136,20 @@ class KernelSearch:
 
     def _worth_trying(self, signature: str) -> list[Candidate]:
         step = self._champion(signature).step
-        return [
+        fitting = [candidate for candidate in step.candidates if not obstacle(candidate)]
+        family_best_us: dict[str, float] = {}
+        for candidate in fitting:
+            family_best_us.setdefault(candidate.family, candidate.predicted_us)
+        promising = [
             candidate
-            for candidate in step.candidates
-            if candidate.label not in (*self._times[signature], step.candidate.label)
-            and candidate.predicted_us <= MAX_PREDICTED_SLOWDOWN * step.candidates[0].predicted_us
-            and not obstacle(candidate)
+            for candidate in fitting
+            if candidate.predicted_us <= MAX_PREDICTED_SLOWDOWN * family_best_us[candidate.family]
         ]
+        return self._without_tried(signature, [*promising, *_with_other_groups(step.candidate)])
+
+    def _without_tried(self, signature: str, candidates: list[Candidate]) -> list[Candidate]:
+        tried = {*self._times[signature], self._champion(signature).step.candidate.label}
+        return [candidate for candidate in candidates if candidate.label not in tried]
 
     def _search(self, reserve_seconds: float) -> None:
         device_ns = self._device_ns_by_signature()
@@ -143,9 +159,14 @@ class KernelSearch:
             """Slow steps come first, but each further trial of a step promises less."""
             return device_ns[signature] / max(1, len(self._times[signature]))
 
-        def trial_order(candidate: Candidate) -> float:
-            is_built = self.executor.programs.has(candidate)
-            return candidate.predicted_us if is_built else candidate.predicted_us * _UNBUILT_PENALTY
+        def trial_order(signature: str, candidate: Candidate) -> float:
+            """Go by predicted time, but let the best of an untried family in before long."""
+            us = candidate.predicted_us
+            tried_families = {Pin.parse(label).family for label in self._times[signature]}
+            if candidate.family not in tried_families:
+                best_us = self._champion(signature).step.candidates[0].predicted_us
+                us = min(us, best_us * _UNTRIED_FAMILY_SLOWDOWN + _TIE_BREAK * us)
+            return us if self.executor.programs.has(candidate) else us * _UNBUILT_PENALTY
 
         while self.remaining:
             elapsed = self._elapsed()
@@ -155,7 +176,7 @@ class KernelSearch:
             name = self._champion(signature).step.name
             improved = len(self._changes_in(self.executor.plan))
             self._progress(f"Tuning {name} ({improved} improved)", elapsed / self._seconds)
-            candidate = min(self._untried[signature], key=trial_order)
+            candidate = min(self._untried[signature], key=partial(trial_order, signature))
             self._untried[signature].remove(candidate)
             self._try(signature, candidate)
             longest_trial_seconds = max(longest_trial_seconds, self._elapsed() - elapsed)
@@ -194,6 +215,10 @@ class KernelSearch:
         if _clearly_faster(new_ms, old_ms):
             times[candidate.label] = champion_ms * new_ms / old_ms
             self._use(signature, candidate.label)
+            if not candidate.group:  # Only the new winner's work-group size is still of interest.
+                others = [each for each in self._untried[signature] if not each.group]
+                groups = self._without_tried(signature, _with_other_groups(candidate))
+                self._untried[signature] = others + groups
         else:
             times[candidate.label] = champion_ms * max(new_ms / old_ms, _LOSER_RATIO)
         self.executor.buffers.keep_only(self.executor.bound)
@@ -285,6 +310,16 @@ class KernelSearch:
             max_runs=_MAX_LATENCY_RUNS,
         )
         return [each.median_ms for each in times]
+
+
+def _with_other_groups(candidate: Candidate) -> list[Candidate]:
+    """Return the candidate with each other work-group size, if it allows any and is for a GPU."""
+    target = candidate.task.target
+    current = {launch.group for launch in candidate.launches if launch.any_group}
+    if target.cpu or not current:
+        return []
+    sizes = [size for size in _GROUP_SIZES if size <= target.max_group and size not in current]
+    return [replace(candidate, group=size) for size in sizes]
 
 
 def _clearly_faster(new_ms: float, old_ms: float) -> bool:

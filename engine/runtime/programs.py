@@ -76,7 +76,7 @@ class Programs:
         if reason := obstacle(step.candidate):
             raise DeviceError(f"'{step.candidate.label}' does not fit the device: {reason}.")
         self.build(plan, step.launches)
-        return bind(plan, index, step, [self._kernel(plan, launch) for launch in step.launches])
+        return bind(plan, index, step, [self.kernel_of(plan, launch) for launch in step.launches])
 
     def bind_plan(self, plan: Plan, pinned: Collection[str], progress: Progress) -> BoundPlan:
         """Bind every step. Programs are built in rounds, and each round learns from the last."""
@@ -168,7 +168,7 @@ class Programs:
             return 0
         kernels = [kernel for built in self.built.values() for kernel in built.kernels.values()]
         overhead = min(kernel.private_bytes for kernel in kernels)
-        return max(self._kernel(plan, x).private_bytes - overhead for x in step.launches)
+        return max(self.kernel_of(plan, x).private_bytes - overhead for x in step.launches)
 
     def _sample(self, launches: Iterable[Launch]) -> list[Launch]:
         """Return each kernel's largest work-group, which shows its limit, and one launch a core."""
@@ -176,7 +176,8 @@ class Programs:
         largest = {x.kernel: x for x in sorted(missing, key=lambda x: x.group)}
         return [*dict.fromkeys([*largest.values(), *missing])][: max(len(largest), cores())]
 
-    def _kernel(self, plan: Plan, launch: Launch) -> Kernel:
+    def kernel_of(self, plan: Plan, launch: Launch) -> Kernel:
+        """Describe a launch's built kernel. Raises `DeviceError` if its build failed."""
         built = self.built[program_name(launch)]
         flags = plan.options.compiler_flags
         if isinstance(launch, CustomLaunch):

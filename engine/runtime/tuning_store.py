@@ -13,6 +13,7 @@ from pathlib import Path
 
 from engine.devices import Device
 from engine.kernels.sources import kernel_files, kernel_text
+from engine.runtime.gpu_calibration_store import forget_calibration
 from engine.storage import cache_file, store_json
 
 FORMAT = 2
@@ -59,7 +60,11 @@ def add_timings(device: Device, new: Timings) -> None:
 
 
 def forget_tuning(device: Device) -> bool:
-    """Delete the device's results for all models. Return whether there were any."""
+    """Delete the device's results for all models. Return whether there were any.
+
+    A GPU's calibration is deleted too, and so is made again on its next use.
+    """
+    forget_calibration(device)
     path = path_for(device)
     existed = os.path.exists(path)
     path.unlink(missing_ok=True)

@@ -19,7 +19,7 @@ from app.state.workers import Workers
 from app.worker import Request
 from engine import Progress
 from engine.errors import Error, WouldReplace
-from engine.exporting import check_c_folder, compile_portable, write_c
+from engine.exporting import check_c_folder, write_c, write_c_for
 from engine.model import Model, Selection
 from engine.profiling import Profile
 from engine.reports import Evidence, write_report
@@ -122,7 +122,8 @@ class SaveBinaries(Write):
 @dataclass(frozen=True)
 class WriteC(Write):
     loaded: LoadedVariant
-    portable: bool
+    gpu: str | None
+    """The architecture to plan for, if not the variant's own device."""
     derived: Variant | None = None
     """A variant that was made from `loaded`, and is written in its place."""
 
@@ -131,12 +132,12 @@ class WriteC(Write):
     def run(self, networks: NetworkCache, progress: Progress) -> str:
         check_c_folder(self.path, self.overwrite)
         loaded = self.loaded.derive(self.derived, progress) if self.derived else self.loaded
-        if self.portable:
-            network = compile_portable(loaded.model, loaded.device, loaded.options, progress)
+        if self.gpu:
+            variant = loaded.model, loaded.device, loaded.options
+            notes = write_c_for(self.gpu, *variant, self.path, self.overwrite, progress)
         else:
-            network = loaded.compile(progress)
-        with network:
-            notes = write_c(network, self.path, self.overwrite, progress)
+            with loaded.compile(progress) as network:
+                notes = write_c(network, self.path, self.overwrite, progress)
         return " ".join([f"Saved {self.path.name}.", *notes])
 
 
@@ -214,16 +215,16 @@ class Exports(QObject):
 
     def save_derived_c(self, original: LoadedVariant, variant: Variant, folder: Path) -> None:
         """Write a variant that a search has made from `original` as C."""
-        self._send(WriteC(folder, False, original, False, variant))
+        self._send(WriteC(folder, False, original, None, variant))
 
     def save_binaries(self, folder: Path) -> None:
         if loaded := self._active.loaded:
             self._send(SaveBinaries(folder, False, loaded))
 
-    def save_c(self, folder: Path, portable: bool) -> None:
+    def save_c(self, folder: Path, gpu: str | None) -> None:
         if self._active.loaded:
             loaded = self._active.loaded.with_selection(self._viewer.selection)
-            self._send(WriteC(folder, False, loaded, portable))
+            self._send(WriteC(folder, False, loaded, gpu))
 
     def save_movie(self, path: Path) -> None:
         """Save the video on screen with its predictions drawn in."""

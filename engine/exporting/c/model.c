@@ -33,6 +33,8 @@ struct model_network {
     char *staged[TENSOR_COUNT];                     /* The host memory of each input and output. */
     Handle pinned[TENSOR_COUNT];
     Handle upload_queue, wave_buffers[WAVES + 1]; /* Two queues may not use one buffer at once. */
+    Handle images[COUNT(ARGUMENTS)];
+    int for_any_group[PROGRAM_COUNT + 1]; /* Whether a program is built with ANY_GROUP. */
     int ready;
     char folder[PATH_BYTES], cache[PATH_BYTES + 8], error[2 * PATH_BYTES];
 };
@@ -204,13 +206,34 @@ static int bind(model_network *n, int number) {
     n->kernels[number] = kernel;
     for (int a = 0; a < launch->arguments && !status; a++) {
         const Argument *each = ARGUMENTS + launch->first_argument + a;
-        status = each->buffer < 0
-            ? cl->SetKernelArg(kernel, (uint32_t)a, 4 * (size_t)each->words, WORDS + each->first_word)
-            : cl->SetKernelArg(kernel, (uint32_t)a, sizeof(Handle), n->buffers + each->buffer);
+        const Handle *memory = each->buffer < 0 ? NULL : n->buffers + each->buffer;
+        if (memory && each->words) {
+            Handle *image = n->images + launch->first_argument + a;
+            ImageDescription description = { IMAGE_OVER_BUFFER, 0, { 0 }, 0, 0, NULL };
+            description.width = WORDS[each->first_word + 2];
+            description.buffer = *memory;
+            if (!*image)
+                *image = cl->CreateImage(n->context, MEM_READ_ONLY, WORDS + each->first_word,
+                                         &description, NULL, &status);
+            if (status)
+                return fail(n, "%s reads an image that %s cannot make (OpenCL error %d). Export it as portable.",
+                            name_of(launch), n->on.facts.name, (int)status);
+            memory = image;
+        }
+        status = memory
+            ? cl->SetKernelArg(kernel, (uint32_t)a, sizeof(Handle), memory)
+            : cl->SetKernelArg(kernel, (uint32_t)a, 4 * (size_t)each->words, WORDS + each->first_word);
     }
     if (check(n, status, name_of(launch))) return -1;
     cl->GetKernelWorkGroupInfo(kernel, n->on.device, ASK_KERNEL_GROUP, sizeof most, &most, NULL);
     cl->GetKernelWorkGroupInfo(kernel, n->on.device, ASK_KERNEL_LOCAL, sizeof local, &local, NULL);
+    if (launch->any_group && group > most && !n->for_any_group[launch->program]) {
+        /* The source may state the planned size, so build it again without that. */
+        cl->ReleaseProgram(n->programs[launch->program]);
+        n->programs[launch->program] = NULL;
+        n->for_any_group[launch->program] = 1;
+        return bind(n, number);
+    }
     while (launch->any_group && group > most && group % 2 == 0) group /= 2;
     if (group > most)
         return fail(n, "%s needs work-groups of %zu, and %s allows %zu.", name_of(launch), group,
@@ -293,6 +316,9 @@ static int run_launches(model_network *n, Handle queue, int first, int end, Hand
         status = cl->EnqueueNDRangeKernel(
             queue, n->kernels[k], 1, LAUNCHES[k].offset ? &LAUNCHES[k].offset : NULL,
             &LAUNCHES[k].items, n->groups[k] ? n->groups + k : NULL, 0, NULL, events ? events++ : NULL);
+#if FLUSH_INTERVAL
+        if ((k - first + 1) % FLUSH_INTERVAL == 0) cl->Flush(queue);
+#endif
     }
     for (int e = MODEL_INPUTS; e < TENSOR_COUNT && !status; e++) {
         doing = "the end of the run";
@@ -370,6 +396,7 @@ void model_destroy(model_network *n) {
     for (int e = 0; e < TENSOR_COUNT; e++) if (n->pinned[e]) cl->ReleaseMemObject(n->pinned[e]);
     for (int k = 0; k < COUNT(n->kernels); k++) if (n->kernels[k]) cl->ReleaseKernel(n->kernels[k]);
     for (int p = 0; p < COUNT(n->programs); p++) if (n->programs[p]) cl->ReleaseProgram(n->programs[p]);
+    for (int a = 0; a < COUNT(ARGUMENTS); a++) if (n->images[a]) cl->ReleaseMemObject(n->images[a]);
     for (int b = 0; b < COUNT(BUFFERS); b++) if (n->buffers[b]) cl->ReleaseMemObject(n->buffers[b]);
     for (int w = 0; n->wave_buffers[w]; w++) cl->ReleaseMemObject(n->wave_buffers[w]);
     if (n->upload_queue) cl->ReleaseCommandQueue(n->upload_queue);

@@ -3,6 +3,14 @@
 
 typedef void *Handle;
 
+/* This is cl_image_desc. An image over a buffer leaves the middle members zero. */
+typedef struct {
+    uint32_t type;
+    size_t width, other_sizes[5];
+    uint32_t levels, samples;
+    Handle buffer;
+} ImageDescription;
+
 typedef struct {
     int32_t (*GetPlatformInfo)(Handle, uint32_t, size_t, void *, size_t *);
     int32_t (*GetDeviceIDs)(Handle, uint64_t, uint32_t, Handle *, uint32_t *);
@@ -12,6 +20,7 @@ typedef struct {
     Handle (*CreateCommandQueue)(Handle, Handle, uint64_t, int32_t *);
     int32_t (*ReleaseCommandQueue)(Handle);
     Handle (*CreateBuffer)(Handle, uint64_t, size_t, void *, int32_t *);
+    Handle (*CreateImage)(Handle, uint64_t, const uint32_t *, const ImageDescription *, void *, int32_t *);
     int32_t (*ReleaseMemObject)(Handle);
     Handle (*CreateProgramWithSource)(Handle, uint32_t, const char **, const size_t *, int32_t *);
     Handle (*CreateProgramWithBinary)(Handle, uint32_t, const Handle *, const size_t *,
@@ -54,11 +63,12 @@ static const struct { size_t member; const char *name; int index; } FUNCTIONS[] 
     FUNCTION(GetEventProfilingInfo, 45), FUNCTION(Finish, 47), FUNCTION(EnqueueReadBuffer, 48),
     FUNCTION(EnqueueWriteBuffer, 49), FUNCTION(EnqueueMapBuffer, 56),
     FUNCTION(EnqueueUnmapMemObject, 58), FUNCTION(EnqueueNDRangeKernel, 59),
-    FUNCTION(Flush, 46), FUNCTION(EnqueueCopyBuffer, 50),
+    FUNCTION(Flush, 46), FUNCTION(EnqueueCopyBuffer, 50), FUNCTION(CreateImage, 95),
 };
 
 enum {
     TYPE_CPU = 2, TYPE_GPU = 4, QUEUE_PROFILING = 2, MAP_READ_WRITE = 3,
+    MEM_READ_ONLY = 4, IMAGE_OVER_BUFFER = 0x10F6,
     MEM_READ_WRITE = 1, MEM_USE_HOST = 8, MEM_ALLOC_HOST = 16, MEM_COPY_HOST = 32,
     ASK_PLATFORM_NAME = 0x0902, ASK_TYPE = 0x1000, ASK_UNITS = 0x1002, ASK_MAX_BUFFER = 0x1010,
     ASK_MEMORY = 0x101F, ASK_LOCAL_MEMORY = 0x1023, ASK_NAME = 0x102B, ASK_VENDOR = 0x102C,

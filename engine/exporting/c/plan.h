@@ -32,7 +32,8 @@ static const Program PROGRAMS[] = {
     { NULL, NULL, 0 }
 };
 
-/* A kernel argument is a buffer's index or, if that is -1, a value that is stored in WORDS. */
+/* An argument is a buffer or, if `buffer` is -1, a value of so many WORDS. A buffer with words is
+ * read as an image, and they are its channel order, its channel type and its width. */
 typedef struct { int buffer, first_word, words; } Argument;
 static const Argument ARGUMENTS[] = {
 {% for row in arguments | batch(6) %}
@@ -66,6 +67,9 @@ static const Launch LAUNCHES[] = {
 {% endfor %}
     { NULL, 0, 0, 0, 0, 0, 0, 0, 0 }
 };
+
+/* If this is not 0, the queue is flushed after every so many launches. */
+#define FLUSH_INTERVAL {{ flush_interval }}
 
 /* A batch may be uploaded in WAVES equal parts. The first EARLY launches then run on each part as
  * it arrives, over the ranges in PARTS. */

@@ -83,21 +83,23 @@ static void store_cached(model_network *n, const char *path, Handle program) {
 static int need_program(model_network *n, int number) {
     const Program *wanted = PROGRAMS + number;
     model_facts *facts = &n->on.facts;
-    const char *key_parts[] = { wanted->options, facts->platform, facts->name, facts->driver };
+    const char *key_parts[] = { options, facts->platform, facts->name, facts->driver };
     char path[PATH_BYTES + 64], log[1024], *code;
     size_t size;
     uint64_t key;
     if (n->programs[number]) return 0;
+    snprintf(options, sizeof options, "%s%s", wanted->options,
+             n->for_any_group[number] ? " -DANY_GROUP" : "");
     snprintf(path, sizeof path, "%s/%s", n->folder, wanted->file);
     if (!(code = read_file(path, &size))) return fail(n, "Cannot read %s.", path);
     key = hash(HASH_START, code, size);
     for (int m = 0; m < COUNT(key_parts); m++) key = hash(key, key_parts[m], strlen(key_parts[m]) + 1);
     snprintf(path, sizeof path, "%s/%016llx.bin", n->cache, (unsigned long long)key);
-    if ((n->programs[number] = load_cached(n, path, wanted->options))) {
+    if ((n->programs[number] = load_cached(n, path, options))) {
         facts->programs_cached++;
     } else {
         n->programs[number] =
-            build(n, code, size, wanted->is_binary, wanted->options, log, sizeof log);
+            build(n, code, size, wanted->is_binary, options, log, sizeof log);
         if (n->programs[number]) store_cached(n, path, n->programs[number]);
         facts->programs_built++;
     }

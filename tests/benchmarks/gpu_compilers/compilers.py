@@ -124,7 +124,11 @@ def _with_clang(gpu, programs):
         command = with_own_libraries(root, root / "usr/lib/llvm-21/bin/clang")
         command += ["-x", "cl", "-cl-std=CL1.2", "-O3", "-S", "-fintegrated-cc1", "-o", "-", "-"]
         command += ["-target", "amdgcn-amd-amdhsa", f"-mcpu={_AMD[gpu]}", *options.split()]
-        command += ["-resource-dir", resources, f"--rocm-device-lib-path={resources}/amdgcn/bitcode"]
+        command += [
+            "-resource-dir",
+            resources,
+            f"--rocm-device-lib-path={resources}/amdgcn/bitcode",
+        ]
         text = _output(command, input=source)
         # The first function is the kernel, and the second is an unused copy of it.
         scratch, registers, waves = (

@@ -13,17 +13,17 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import numpy as np
-
 import engine
-from engine.exporting.absent import plan_for_absent
-from engine.graph.passes.quantising import quantised_graph
+from engine.devices import select
+from engine.examples import EXAMPLES
+from engine.formats import write_onnx
 from engine.machine import cores
-from engine.model import Model
-from engine.planning import Options
+from engine.planning import Options, plan_for_absent
 from engine.planning.binding import program_of
 from engine.planning.plan import Step
+from engine.variants import calibrate
 from tests.benchmarks.gpu_compilers.compilers import GPUS, Statistics, statistics
+from tests.benchmarks.gpu_compilers.toolchains import HOME
 
 PRECISIONS = "fp32", "fp16", "fp16-fast", "int8"
 MIN_CLEAN_FRACTION = 0.99
@@ -100,7 +100,13 @@ def spilling_kernels(steps):
 
 
 def in_int8(model):
-    raise NotImplementedError
+    """Quantise a model on the demo images, which suffices for compiling it. The file is kept."""
+    file = HOME / "int8" / f"{model.name}.onnx"
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        calibration = calibrate(model, select(), EXAMPLES["shapes"].samples)
+        write_onnx(calibration.apply(model, ()), file)
+    return engine.load(file)
 
 
 def main():

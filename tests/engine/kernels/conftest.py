@@ -29,7 +29,8 @@ def kernels_run():
 def _each_kernel_once(request, monkeypatch, kernels_run):
     """With --each-kernel-once, skip a case that would give the compiler nothing new.
 
-    A kernel counts once for each precision and kind of device. The elementwise kernel counts once
+    A kernel counts once for each precision, kind of device, and use of images.
+    The elementwise kernel counts once
     for each function, because every driver has its own mathematical library.
     """
     if not request.config.getoption("--each-kernel-once"):
@@ -38,7 +39,13 @@ def _each_kernel_once(request, monkeypatch, kernels_run):
     def skip_unless_new(model, device, options):
         precision = options.get("precision", "fp32")
         kernels = {
-            (launch.kernel, precision, device.kind, launch.kernel == "elementwise" and step.kind)
+            (
+                launch.kernel,
+                precision,
+                device.kind,
+                bool(launch.images),
+                launch.kernel == "elementwise" and step.kind,
+            )
             for step in make_plan(model, device, Options(precision)).steps
             for launch in step.launches
         }

@@ -15,7 +15,7 @@ from engine.model import Model
 from engine.planning.limits import obstacle
 from tests import rotation
 
-TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3, "tf32": 3e-3}
+TOLERANCE = {"fp32": 1e-4, "fp16": 3e-3, "fp16-fast": 3e-3, "tf32": 3e-3}
 GUARD = 256
 POISON = np.uint8(0xFF)  # NaN as a float and as a half
 
@@ -63,8 +63,8 @@ class Net(GraphBuilder):
         return Model("test", self.build(outputs))
 
 
-def as_gpu(device):
-    """The same device, planned for as if it were a GPU.
+def as_gpu(device, architecture="nvidia"):
+    """The same device, planned for as if it were a GPU. It gets none of NVIDIA's instructions.
 
     Its driver has another name, so that it gets no peaks or tuning that another test stored.
     """
@@ -72,7 +72,7 @@ def as_gpu(device):
         device,
         kind="gpu",
         driver=f"{device.driver} as a GPU",
-        has_local_memory=True,
+        architecture=architecture,
         local_memory=min(device.local_memory, 48 * 1024),
     )
 

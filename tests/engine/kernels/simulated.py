@@ -13,7 +13,7 @@ from engine.devices import select
 from engine.graph import ops
 from engine.planning.planner import make_plan
 from engine.runtime import findings, instruction_checks
-from tests.engine.kernels import blocks
+from tests.engine.kernels import blocks, mobile
 from tests.engine.kernels.emulation import emulated, patched, persistent_gpu_device
 from tests.engine.kernels.harness import (
     Net,
@@ -74,7 +74,7 @@ def kernels_of(plan):
 
 def main(families):
     device = replace(select(), kind="cpu" if families == "cpu" else "gpu", compute_units=2)
-    device = replace(device, has_local_memory=True)
+    device = replace(device, architecture="nvidia")
     if families == "tensor":
         nvidia, attention = as_nvidia(device), blocks.attention(19, bias=True, batch=1, heads=1)
         net, y = convolutions()
@@ -125,7 +125,8 @@ def main(families):
         for name in "zero points", "interleaved", "swish", "dynamic depthwise", "dense", "matmul":
             CASES[name]().assert_exact(device)
         net, y = convolutions()
-        assert_matches_reference(net.model(y), replace(device, has_local_memory=False))
+        if families == "gpu":
+            mobile.check_small_cases(device)
         assert_matches_reference(
             net.model(y), device, others=1, family="winograd", precision="fp16"
         )

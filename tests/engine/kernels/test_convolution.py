@@ -93,9 +93,7 @@ def test_a_gpu_without_local_memory_or_fma(device, others, precision, has_fma):
     net = Net(2, 3, 21, 19)
     x = net.unary("silu", net.conv(net.x, 18, 3, 2))
     y = net.binary("add", net.conv(net.conv(net.conv(x, 48, 3), 48, 3, groups=3), 18), x)
-    board = replace(
-        as_gpu(device), extensions=(), has_local_memory=False, has_fma=has_fma, compute_units=1
-    )
+    board = replace(as_gpu(device, "unknown"), extensions=(), has_fma=has_fma, compute_units=1)
     plan = assert_matches_reference(
         net.model(y), board, others=others, family="direct", precision=precision
     )

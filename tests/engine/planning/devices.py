@@ -26,6 +26,7 @@ GPU = replace(
     CPU,
     platform="Any",
     name="GPU",
+    architecture="nvidia",
     kind="gpu",
     compute_units=16,
     max_work_group=256,
