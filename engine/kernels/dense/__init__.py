@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from engine.graph.ops import Array, Dense
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant, padded
-from engine.kernels.cost_model import min_bytes, predicted_us, simple_cycles
+from engine.kernels.cost_model import (
+    LOAD_CYCLES_PER_ITEM,
+    load_cycles,
+    min_bytes,
+    predicted_us,
+    simple_cycles,
+)
 from engine.kernels.launch import Candidate, Launch, launch
 from engine.kernels.target import Target
 from engine.kernels.task import Task
@@ -43,7 +49,11 @@ def candidates(task: Task) -> Iterator[Candidate]:
             + _INSTRUCTIONS_PER_UNIT * lanes
         )
         waits = _WAITS_PER_ITERATION * iterations + _WAITS_PER_LEVEL * levels
-        cycles = simple_cycles(target, rows * ceil_div(units, lanes) * team, instructions, waits)
+        items = rows * ceil_div(units, lanes) * team
+        cycles = simple_cycles(target, items, instructions, waits)
+        if not target.cpu and target.architecture.has_few_registers:  # Their caches are the limit.
+            loads = items * iterations * (lanes + 1) / target.units
+            cycles = math.hypot(cycles, load_cycles(target, loads * LOAD_CYCLES_PER_ITEM))
         us = predicted_us(task, cycles, moved_bytes=moved_bytes)
         yield Candidate("dense", _launches, task, us, {"team": team})
 

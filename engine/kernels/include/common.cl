@@ -113,29 +113,22 @@ INLINE void store_int(global int* p, vec v) {
 
 // These read and write up to LANES elements that are `step` apart, at any address. `aligned`
 // promises that they are one aligned vector.
-#define DEFINE_READ(type)                                                          \
-  INLINE vec read_##type(global const type* p, int step, int count, int aligned) { \
-    if (aligned && count >= LANES) return load_##type(p);                          \
-    if (step == 0) return get_##type(p);                                           \
-    float lanes[LANES];                                                            \
-    if (step == 1 && count >= LANES) {                                             \
-      UNROLLED (int i = 0; i < LANES; i++) lanes[i] = get_##type(p + i);           \
-    } else {                                                                       \
-      UNROLLED (int i = 0; i < LANES; i++)                                         \
-        lanes[i] = get_##type(p + (i < count ? i : 0) * step);                     \
-    }                                                                              \
-    return VECTOR_OF(lanes);                                                       \
+#define GET_NEIGHBOUR(type, i, name) get_##type(p + i)
+#define GET_STRIDED(type, i, name) get_##type(p + (i < count ? i : 0) * step)
+#define DEFINE_READ(type)                                                                  \
+  INLINE vec read_##type(global const type* p, int step, int count, int aligned) {         \
+    if (aligned && count >= LANES) return load_##type(p);                                  \
+    if (step == 0) return get_##type(p);                                                   \
+    if (step == 1 && count >= LANES) return (vec)(CONCAT(LIST_, LANES)(GET_NEIGHBOUR, type)); \
+    return (vec)(CONCAT(LIST_, LANES)(GET_STRIDED, type));                                 \
   }
-#define DEFINE_WRITE(type)                                                                    \
-  INLINE void write_##type(global type* p, int step, int count, int aligned, vec value) {     \
-    const float lanes[LANES] = LANES_OF(value);                                               \
-    if (aligned && count >= LANES) {                                                          \
-      store_##type(p, value);                                                                 \
-    } else if (step == 1 && count >= LANES) {                                                 \
-      UNROLLED (int i = 0; i < LANES; i++) put_##type(p + i, lanes[i]);                       \
-    } else {                                                                                  \
-      UNROLLED (int i = 0; i < LANES; i++) if (i < count) put_##type(p + i * step, lanes[i]); \
-    }                                                                                         \
+#define PUT_NEIGHBOUR(type, i, name) put_##type(p + i, value.name)
+#define PUT_STRIDED(type, i, name) (i < count ? put_##type(p + i * step, value.name) : (void)0)
+#define DEFINE_WRITE(type)                                                                \
+  INLINE void write_##type(global type* p, int step, int count, int aligned, vec value) { \
+    if (aligned && count >= LANES) store_##type(p, value);                                \
+    else if (step == 1 && count >= LANES) CONCAT(LIST_, LANES)(PUT_NEIGHBOUR, type);      \
+    else CONCAT(LIST_, LANES)(PUT_STRIDED, type);                                         \
   }
 DEFINE_READ(float) DEFINE_READ(half) DEFINE_READ(uchar) DEFINE_READ(int)
 DEFINE_WRITE(float) DEFINE_WRITE(half) DEFINE_WRITE(int)

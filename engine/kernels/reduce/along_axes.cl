@@ -21,6 +21,8 @@
 #define READ_AT(d) READ(x, OFFSET(x, d), length - START(d))
 #define WRITE_AT(d, v) WRITE(y, OFFSET(y, d), length - START(d), v)
 
+#define COMBINE_LANE(combine, i, name) combined = combine(combined, parts.name)
+
 // This combines `term` over the cell's vectors `v`, and gives every member the result in `total`.
 #define REDUCE(total, combine, neutral, term)                                    \
   vec total = neutral;                                                         \
@@ -28,10 +30,11 @@
     const vec v = READ_AT(d);                                                     \
     total = combine(total, LANE < length - START(d) ? (term) : (vec)(neutral)); \
   }                                                                            \
-  if (LANES_ARE_REDUCED) {                                                                 \
-    const float lanes[LANES] = LANES_OF(total);                                         \
-    total = lanes[0];                                                          \
-    UNROLLED (int i = 1; i < LANES; i++) total = combine(total, lanes[i]); \
+  if (LANES_ARE_REDUCED) {                                                     \
+    const vec parts = total;                                                   \
+    vec combined = neutral;                                                    \
+    CONCAT(LIST_, LANES)(COMBINE_LANE, combine);                               \
+    total = combined;                                                          \
   }                                                                            \
   COMBINE_TEAM(total, combine)
 

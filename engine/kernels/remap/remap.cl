@@ -3,6 +3,8 @@
 // With ROWS_UNCHANGED, the axis along which the vectors lie is copied as it is.
 
 #define NOWHERE INT_MIN
+#define OFFSET(i) (start + i < length ? sources[rows + start + i] : NOWHERE)
+#define GATHER_LANE(unused, i, name) (OFFSET(i) == NOWHERE ? as_float(fill) : GET(x, base + OFFSET(i)))
 
 KERNEL(remap) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
@@ -11,12 +13,7 @@ KERNEL(remap) {
     if (base != NOWHERE && ROWS_UNCHANGED) {
       value = READ(x, base + start * x_stride, length - start);
     } else if (base != NOWHERE) {
-      float lanes[LANES];
-      UNROLLED (int i = 0; i < LANES; i++) {
-        const int offset = start + i < length ? sources[rows + start + i] : NOWHERE;
-        lanes[i] = offset == NOWHERE ? as_float(fill) : GET(x, base + offset);
-      }
-      value = VECTOR_OF(lanes);
+      value = (vec)(CONCAT(LIST_, LANES)(GATHER_LANE, ));
     }
     WRITE(y, y_row(row) + start * y_stride, length - start, value);
   }

@@ -39,6 +39,10 @@ _OUTPUT_TRANSFORM = np.array(
 )
 """The matrix of `transform_output` in winograd_transforms.cl."""
 
+_UNTIMED_MARGIN = 1.6
+"""The form by rows has never been timed, and triples a layer's programs and launches. So it is
+chosen only if its predicted gain is at least this. Tuning still tries it."""
+
 # A transform by rows loads six vectors for each weight that is not zero, and stores its results.
 _INPUT_ACCESSES = 6 * np.count_nonzero(_INPUT_TRANSFORM) + POINTS
 _OUTPUT_ACCESSES = 6 * np.count_nonzero(_OUTPUT_TRANSFORM) + 16
@@ -53,6 +57,8 @@ def candidates(task: Task) -> Iterator[Candidate]:
     transforms_us = _transforms_us(task, patches, products)
     for family, knobs, cycles in _product_kernels(products):
         us = (transforms_us + predicted_us(products.task, cycles)) * family_factor(target, family)
+        if _transforms_by_rows(task):
+            us *= _UNTIMED_MARGIN
         yield Candidate("winograd", _launches, task, us, knobs, patches.flops_fraction)
 
 

@@ -24,7 +24,7 @@ _INTEL = {"intel-gen9": ("skl", min), "intel-xe": ("tgllp", max)}
 """Each one's name for ocloc, and whether it needs the oldest or the newest ocloc."""
 _AMD = {"amd-gcn": "gfx90c", "amd-rdna": "gfx1100"}
 GPUS = sorted([*_MESA, *_INTEL, *_AMD])
-_MESA_BATCH = 60
+_MESA_BATCH = 150
 """Results are stored after so many programs, since Mesa takes 15 s to start under qemu."""
 
 

@@ -18,7 +18,7 @@ from engine.devices import select
 from engine.examples import EXAMPLES
 from engine.formats import write_onnx
 from engine.machine import cores
-from engine.planning import Options, plan_for_absent
+from engine.planning import ANY_GPU, Options, plan_for_absent
 from engine.planning.binding import program_of
 from engine.planning.plan import Step
 from engine.variants import calibrate
@@ -40,11 +40,28 @@ class CompiledStep(NamedTuple):
         return any(launch.kernel.startswith("conv_") for launch in self.step.launches)
 
 
-def compiled_steps(model, gpu, precision, compiler=None):
-    """Plan for `gpu`, and compile with the compiler of that GPU or of another."""
-    plan = plan_for_absent(model, gpu, Options(precision))
-    programs = [program_of(plan, x) for step in plan.steps for x in step.launches]
-    results = iter(statistics(compiler or gpu, [(each.code, each.options) for each in programs]))
+def kind_of(step, launch):
+    """Programs of one kind differ only in their layer's sizes and epilogue."""
+    form = (launch.knobs.get(name) for name in ("PLANAR", "POINTWISE", "HALF_PRODUCTS"))
+    return launch.kernel, step.candidate.label, *form
+
+
+def programs_of(plan, sampled):
+    """Return each launch's (source, options).
+
+    If `sampled`, the program with the most FLOPs of each kind stands for all of that kind.
+    """
+    launches = [(step, launch) for step in plan.steps for launch in step.launches]
+    if sampled:
+        by_flops = sorted(launches, key=lambda pair: pair[0].flops)
+        heaviest = {kind_of(*pair): pair for pair in by_flops}
+        launches = [heaviest[kind_of(*pair)] for pair in launches]
+    programs = [program_of(plan, launch) for _, launch in launches]
+    return [(each.code, each.options) for each in programs]
+
+
+def compiled_steps(plan, gpu, sampled):
+    results = iter(statistics(gpu, programs_of(plan, sampled)))
     return [CompiledStep(step, [next(results) for _ in step.launches]) for step in plan.steps]
 
 
@@ -115,6 +132,7 @@ def main():
     parser.add_argument("--gpu", action="append", choices=GPUS)
     parser.add_argument("--precision", action="append", choices=PRECISIONS)
     parser.add_argument("--portable", action="store_true", help="compile the plan for any GPU")
+    parser.add_argument("--sample", action="store_true", help="compile one program of each kind")
     parser.add_argument("--jobs", type=int, default=cores())
     arguments = parser.parse_args()
 
@@ -128,9 +146,16 @@ def main():
                 variants.append((f"{model.name} {precision}", model, precision))
 
     def print_rows(gpu):
+        planned_for = ANY_GPU if arguments.portable else gpu
+        plans = {
+            title: plan_for_absent(model, planned_for, Options(precision))
+            for title, model, precision in variants
+        }
+        # One call starts the compiler once, and fills the cache for all rows.
+        statistics(gpu, [x for plan in plans.values() for x in programs_of(plan, arguments.sample)])
         fractions = []
-        for title, model, precision in variants:
-            steps = compiled_steps(model, "unknown" if arguments.portable else gpu, precision, gpu)
+        for title, plan in plans.items():
+            steps = compiled_steps(plan, gpu, arguments.sample)
             lines = [f"{gpu:12} {title:26} {row(steps)}"]
             lines += [f"    spills: {kernel}" for kernel in spilling_kernels(steps)]
             print("\n".join(lines), flush=True)
