@@ -28,7 +28,7 @@ KERNEL(attention_scores) {
     const int matrix = row / blocks, first_query = row % blocks * 4, first_key = column * 4;
     vec sums[4];
     EACH(i) sums[i] = 0.0f;
-    ROLLED (int d = 0; d < depth; d += 4) {
+    ROLLED (int d = 0; d < OPAQUE(depth); d += 4) {
       vec key[4];
       EACH(j) key[j] = WITHOUT_PADDING(LOAD(keys, keys_matrix(matrix) + KEY(j) * keys_stride + d));
       EACH(i) {

@@ -8,7 +8,7 @@ KERNEL(attention_values) {
     const int matrix = row / blocks, first_query = row % blocks * 4, start = column * 4;
     vec sums[4];
     EACH(i) sums[i] = 0.0f;
-    ROLLED (int key = 0; key < key_count; key += 4) {
+    ROLLED (int key = 0; key < OPAQUE(key_count); key += 4) {
       vec v[4];
       // The weights after the last key are zeros, so that key's value can stand in for the rest.
       EACH(j) v[j] = LOAD(values, values_matrix(matrix) + min(key + j, key_count - 1) * values_down + start);

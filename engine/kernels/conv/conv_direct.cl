@@ -35,7 +35,7 @@ KERNEL(conv_direct) {
   ROLLED (int i = 0; i < WINDOW_Y; i++) {
     const int in_y = top + i * DILATION_Y;
     if (!POINTWISE && !INSIDE(in_y, in_height)) continue;
-    ROLLED (int j = 0; j < WINDOW_X; j++) {
+    ROLLED (int j = 0; j < (PLANAR ? OPAQUE(WINDOW_X) : WINDOW_X); j++) {
       const int in_x = left + j * DILATION_X;
 #if PLANAR
       UNROLLED (int c = 0; c < channels; c++) {
@@ -52,7 +52,7 @@ KERNEL(conv_direct) {
 #else
       const int row = (image * in_height + in_y) * in_width * x_pitch + group * channels;
       const int first_term = (group * pieces + (i * WINDOW_X + j) * TAP_PIECES) * PIECE;
-      ROLLED (int c = 0; c < channels; c += PIECE) {
+      ROLLED (int c = 0; c < OPAQUE(channels); c += PIECE) {
         WeightRow factors[VECTORS][4];
         EACH_VECTOR(n) UNROLLED (int k = 0; k < 4; k++)
           factors[n][k] = LOAD_WEIGHT_ROW(first_term + c, k, FILTER(n));

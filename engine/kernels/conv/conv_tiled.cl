@@ -100,7 +100,7 @@ KERNEL_IN_GROUPS(conv_tiled, GROUP) {
 #else
 #define stage_sums sums
 #endif
-    STAGE_LOOP (int d = 0; d < DEPTH; d++) {
+    STAGE_LOOP (int d = 0; d < OPAQUE(DEPTH); d++) {
       const int piece = team * DEPTH + d;
       Operand w[4][VECTORS];
       UNROLLED (int k = 0; k < 4; k++) UNROLLED (int n = 0; n < VECTORS; n++)

@@ -10,6 +10,12 @@
 #define NOINLINE static __attribute__((noinline))
 #define UNROLLED _Pragma("unroll") for
 #define ROLLED _Pragma("unroll 1") for
+// Mesa unrolls a short loop in spite of that pragma, unless it cannot know the loop's bound.
+#if FEW_REGISTERS
+#define OPAQUE(bound) ((bound) + (int)((uint)get_global_size(0) >> 31))
+#else
+#define OPAQUE(bound) (bound)
+#endif
 
 // Without the instruction, `fma` is emulated to the last bit, some fifteen times more slowly.
 #if HAS_FMA

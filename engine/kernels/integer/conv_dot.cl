@@ -12,9 +12,9 @@
 #define EACH_VECTOR(n) UNROLLED (int n = 0; n < VECTORS; n++)
 
 #if FEW_REGISTERS && PORTABLE_DOTS
-#define WORD_LOOP ROLLED
+#define EACH_WORD(k) ROLLED (int k = 0; k < OPAQUE(4); k++)
 #else
-#define WORD_LOOP UNROLLED
+#define EACH_WORD(k) UNROLLED (int k = 0; k < 4; k++)
 #endif
 
 #ifdef weights_image_type
@@ -42,13 +42,13 @@ KERNEL(conv_dot) {
     input_sums[p] = 0;
     EACH_VECTOR(n) sums[p][n] = 0;
   }
-  ROLLED (int index = member; index < segments; index += TEAM) {
+  ROLLED (int index = member; index < OPAQUE(segments); index += TEAM) {
     const Segment segment = segment_at(index);
     uint4 inputs[TILE_PIXELS];
     EACH_PIXEL(p) inputs[p] = fetch_bytes(x, corners[p], segment, true);
     // Each iteration multiplies the first word, and rotates the next one into its place. So the
     // loop may stay rolled, which keeps a compiler from unpacking all the weights at once.
-    WORD_LOOP (int k = 0; k < 4; k++) {
+    EACH_WORD(k) {
       const int row = ((group * segments + index) * 4 + k) * filter_tiles * VECTORS;
       EACH_VECTOR(n) {
         const uint4 factors = FOUR_FILTERS(row + filter / 4 + n);

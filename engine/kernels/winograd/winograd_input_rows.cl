@@ -11,7 +11,7 @@ KERNEL(winograd_input_rows) {
     const int top = out_y - pad_top, left = out_x - pad_left;
     vec mixed[6], points[6];
     UNROLLED (int j = 0; j < 6; j++) mixed[j] = 0.0f;
-    ROLLED (int i = 0; i < 6; i++) {
+    ROLLED (int i = 0; i < OPAQUE(6); i++) {
       const float weight = mixes[point_row * 6 + i];
       if (weight == 0.0f || !INSIDE(top + i, in_height)) continue;
       const int first = (image * in_height + top + i) * in_width + left;

@@ -11,7 +11,7 @@ KERNEL(winograd_output_rows) {
     if (out_y + pixel_row >= out_height) return;
     vec mixed[6], pixels_of_row[4];
     UNROLLED (int j = 0; j < 6; j++) mixed[j] = 0.0f;
-    ROLLED (int i = 0; i < 6; i++) {
+    ROLLED (int i = 0; i < OPAQUE(6); i++) {
       const float weight = mixes[pixel_row * 6 + i];
       if (weight == 0.0f) continue;
       UNROLLED (int j = 0; j < 6; j++)

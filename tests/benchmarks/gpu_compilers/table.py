@@ -74,6 +74,12 @@ def loop_iterations(launch):
     """Return how often one work-item repeats the code of a convolution's main loop."""
     if launch.kernel == "conv_tiled":
         return math.ceil(launch.sizes["pieces"] / (launch.knobs["DEPTH"] * launch.knobs["SPLIT"]))
+    if launch.kernel == "conv_dot":  # Without dot instructions, it takes one word at a time.
+        return 4 * math.ceil(launch.sizes["segments"] / launch.knobs["TEAM"])
+    if launch.kernel == "conv_direct" and launch.knobs["PLANAR"]:
+        return launch.knobs["WINDOW_Y"] * launch.knobs["WINDOW_X"]
+    if launch.kernel in ("winograd_input_rows", "winograd_output_rows"):
+        return 6
     return launch.sizes.get("pieces", 1)
 
 
