@@ -20,7 +20,7 @@ from engine.wording import suggest
 
 COMMANDS = (
     "run", "profile", "summary", "devices", "doctor", "verify", "tune", "compare", "export",
-    "precompile", "graph", "evaluate", "quantize", "optimize",
+    "precompile", "graph", "evaluate", "quantize", "optimize", "benchmark",
 )  # fmt: skip
 """Each is a function of that name in the module of that name in `app.commands`."""
 

@@ -35,6 +35,7 @@ from app.state.saving.exports import Exports
 from app.state.saving.history import History
 from app.state.settings import Settings
 from app.state.variant.active import ActiveVariant
+from app.state.variant.benchmarking import Benchmarking
 from app.state.variant.devices import Devices
 from app.state.variant.models import Models
 from app.state.variant.opener import VariantOpener
@@ -61,6 +62,7 @@ class Session(QObject):
         self.notices = notices = Notices(self)
         self.workers = workers = Workers(self, notices)
         self.devices = devices = Devices(self, workers.opencl, workers.files, notices, settings)
+        self.benchmarking = Benchmarking(devices, workers, notices)
         self.models = models = Models(self, workers.files, notices, settings)
         self.trust = trust = Trust(self, notices, settings)
         self.active = active = ActiveVariant(workers, models, devices, trust, notices, settings)

@@ -32,7 +32,7 @@ def pytest_report_header(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--exhaustive"):
+    if not (config.getoption("--exhaustive") or config.getoption("--each-kernel-once")):
         rotation.skip_cases_out_of_turn(items)
 
 

@@ -24,6 +24,7 @@ def run_module(*arguments):
     return subprocess.check_output(command, cwd=ROOT, encoding="utf-8")
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(
     "arguments", commands(r"^\$ python3 packaging/bootstrap.py test (.*tests/.*)"), ids=" ".join
 )

@@ -68,11 +68,14 @@ def _record(device: "Device", peaks: "Peaks | None") -> dict[str, Any]:
 def _lines(device: "Device", peaks: "Peaks | None", in_full: bool) -> list[str]:
     """Return the lines that describe a device, briefly or in full."""
     from engine.devices import crashed, facts, stored_peaks
+    from engine.planning import gpu_title
 
     rows = facts(device) | {"Extensions": " ".join(device.extensions)}
     if not in_full:
         brief = ("Kind", "Self-test", "Device version", "Driver version", "Global memory")
         rows = {name: rows[name] for name in brief if name in rows}
+    elif title := gpu_title(device):
+        rows["Planned as"] = title
     if crashed(device):
         rows["Last use"] = "Crashed, so it is used only if --device names it"
     peaks = peaks or stored_peaks(device)

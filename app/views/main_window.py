@@ -15,6 +15,7 @@ from app.views.accuracy.score import ScoreView
 from app.views.accuracy.verify import VerifyView
 from app.views.accuracy.worst import WorstView
 from app.views.commands import UnsavedSettings, copy_as_command
+from app.views.device.benchmark import BenchmarkView
 from app.views.device.boards import BoardsView
 from app.views.device.doctor import DoctorView
 from app.views.device.facts import DeviceView
@@ -176,7 +177,9 @@ class MainWindow(QMainWindow):
         session = self.session
         spaces = self.workspaces
         facts = spaces.tabs({"Device": DeviceView(session), "Boards": BoardsView(session)})
-        checks = spaces.tabs({"Doctor": DoctorView(session), "Log": self.log})
+        checks = spaces.tabs(
+            {"Doctor": DoctorView(session), "Benchmark": BenchmarkView(session), "Log": self.log}
+        )
         return side_by_side([facts, checks], [1, 1], "device")
 
     def _restore(self) -> None:

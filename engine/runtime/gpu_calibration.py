@@ -131,7 +131,7 @@ def typical_layers() -> Model:
 def _contenders(device: Device) -> list[str]:
     architecture = architecture_of(device)
     target = target_for(device, "fp32", DeviceFindings())
-    families = [architecture.convolution, "direct"]
+    families: list[str] = [architecture.convolution, "direct"]
     if architecture is UNKNOWN:
         families.append(LARGE_TILES)
     families += ["image", "sub-group", "tiled"]

@@ -8,6 +8,7 @@ from app.widgets.basics import Panel, action, button, label, named, tool
 from app.widgets.layouts import column, row
 from app.widgets.table import TableView
 from engine.devices import facts, stored_peaks
+from engine.planning import gpu_title
 from engine.tables import Column, Table
 
 
@@ -27,10 +28,14 @@ class DeviceView(Panel):
         self.search.textChanged.connect(self.table.search)
         hint = "Time arithmetic, memory, transfers and launches. It takes a few seconds."
         self.measure = button("Measure peaks", devices.measure, icon="speedometer", hint=hint)
+        hint = "Verify and time built-in networks in every precision. It takes up to two minutes."
+        self.benchmark = button("Benchmark", session.benchmarking.start, icon="play", hint=hint)
         self.problem = label("", "note", wrap=True)
         copy = tool(action(self, "Copy the rows shown", self.table.copy_all, icon="content-copy"))
         self._doctor = action(self, "Open the doctor", lambda: session.notices.reveal("Doctor"))
-        top = column(row(self.search, copy, self.measure, spacing=4), self.problem, margin=6)
+        top = column(
+            row(self.search, copy, self.measure, self.benchmark, spacing=4), self.problem, margin=6
+        )
         self.split = SplitPickers(session)
         self.set_content(column(self.split, top, self.table, spacing=0))
         self.setFocusProxy(self.search)
@@ -53,10 +58,13 @@ class DeviceView(Panel):
         else:
             peaks = stored_peaks(device)
             rows = [*(peaks.facts() if peaks else {}).items(), *facts(device).items()]
+            if title := gpu_title(device):
+                rows.append(("Planned as", title))
             rows += [("Extension", name) for name in sorted(device.extensions)]
             self.table.set_table(Table((Column("Property"), Column("Value")), rows))
             self.table.setColumnWidth(0, 32 * self.fontMetrics().averageCharWidth())
             self.problem.setText(device.problem or "")
             self.problem.setVisible(not device.usable)
             self.measure.setEnabled(device.usable and not self._devices.measuring.busy)
+            self.benchmark.setEnabled(device.usable)
             self.show_content()

@@ -83,6 +83,7 @@ static void store_cached(model_network *n, const char *path, Handle program) {
 static int need_program(model_network *n, int number) {
     const Program *wanted = PROGRAMS + number;
     model_facts *facts = &n->on.facts;
+    char options[1100];
     const char *key_parts[] = { options, facts->platform, facts->name, facts->driver };
     char path[PATH_BYTES + 64], log[1024], *code;
     size_t size;

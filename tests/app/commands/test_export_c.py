@@ -13,6 +13,7 @@ import engine
 from engine.examples import EXAMPLES
 from engine.exporting import write_c
 from engine.graph.reference import relative_error
+from engine.planning import Options, plan_for_absent
 from engine.planning.persistent import PersistentRun
 from engine.reports import read_report
 from engine.runtime import persistent_trial
@@ -339,3 +340,16 @@ def test_on_arm_under_qemu(layerscope, exhaustive):
     )
     run = arm.launcher("run", Path("out/run").absolute())
     assert b"Passed" in subprocess.check_output([run, "--self-test", "--folder", "out"])
+
+
+@pytest.mark.rotating(1)
+@pytest.mark.parametrize("gpu", ["adreno-740", "mali-g610", "intel-xe", "amd-rdna"])
+def test_an_export_for_an_absent_gpu_passes_its_self_test_here(gpu, export, device):
+    run = export("shapes", "--for", gpu)
+    assert "Passed" in run("--self-test", "--device", device.name)
+    sources = "".join(file.read_text() for file in Path("out/kernels").glob("*.cl"))
+    assert ("read_only image1d_buffer_t weights" in sources) == gpu.startswith("adreno")
+    run("--report", "report.json", "--device", device.name)
+    kernels = {step["kernel"] for step in json.loads(Path("report.json").read_text())["layers"]}
+    planned = plan_for_absent(engine.load("shapes"), gpu, Options())
+    assert kernels == {step.candidate.label for step in planned.steps}

@@ -34,6 +34,7 @@ def unmatched(detections, others, tolerance):
     ]
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize(
     ("model", "precision"),
     [
@@ -57,6 +58,7 @@ def test_detector(layerscope, shared, model, precision):
         assert len(more) <= 3 * entry.startswith("darknet")
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(
     ("example", "precision"), [("resnet18", "fp32"), ("resnet18", "fp16"), ("resnet50", "fp32")]
 )

@@ -43,6 +43,7 @@ def test_the_head_is_found_with_and_without_metadata(name, shared, tmp_path):
         assert (guessed.head.kind, guessed.head.keypoints) == (HEADS[name], model.head.keypoints)
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(
     ("name", "truth", "kind", "key"),
     [
@@ -62,6 +63,7 @@ def test_the_score_is_pycocotools_own_on_the_export(name, truth, kind, key, laye
         assert (metrics[key], metrics["map50_95"]) == pytest.approx((0.348, 0.416), abs=0.01)
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize("name", ["onnx/yolov8n-seg-int8", "onnx/yolo26n-pose-qdq"])
 def test_yolo_labels_read_back_as_what_was_found(name, layerscope, shared):
     Path("set").mkdir()

@@ -56,6 +56,7 @@ def test_a_home_that_cannot_be_written_does_no_harm(run, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(
     ("limit", "size", "said"),
     [("RLIMIT_AS", 500_000_000, "ulimit -v"), ("RLIMIT_FSIZE", 48_000, "ulimit -f")],

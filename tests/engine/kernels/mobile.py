@@ -46,5 +46,4 @@ def check_small_cases(device):
     attention = blocks.attention(9, 5, 6, bias=True, addend=True, batch=1, heads=2)
     assert_matches_reference(replace(attention, pins={"mul": "attention launches=3"}), mali)
     CASES["zero points"]().assert_exact(mali)
-    if device.max_work_group >= 16:
-        assert_matches_reference(winograd("pixels=2 sub_group=1"), posing_as(device, "intel-xe"))
+    assert_matches_reference(winograd("pixels=2 sub_group=1"), posing_as(device, "intel-xe"))

@@ -1,6 +1,6 @@
 """Runs every kernel family on Oclgrind's small device. test_oclgrind.py starts it.
 
-oclgrind --data-races python -m tests.engine.kernels.simulated cpu|gpu|tensor|persistent|two-workers
+oclgrind --data-races python -m tests.engine.kernels.simulated FAMILIES
 """
 
 import sys
@@ -102,6 +102,8 @@ def main(families):
                     tile = f"pixels=16 filters=32 down={4 // split} across=1 split={split}"
                     pin = f"int8 tensor {tile} stages={4 if split > 1 else 1}"
                     CASES[name]().pinned(conv=pin).assert_exact(nvidia)
+    elif families == "mobile":
+        mobile.check_small_cases(device)
     elif families == "persistent":
         with persistent_gpu_device(device) as gpu:
             assert_persistent_matches_reference(blocks.short_steps(), gpu)
@@ -125,8 +127,6 @@ def main(families):
         for name in "zero points", "interleaved", "swish", "dynamic depthwise", "dense", "matmul":
             CASES[name]().assert_exact(device)
         net, y = convolutions()
-        if families == "gpu":
-            mobile.check_small_cases(device)
         assert_matches_reference(
             net.model(y), device, others=1, family="winograd", precision="fp16"
         )

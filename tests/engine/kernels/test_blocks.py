@@ -33,6 +33,7 @@ def test_attention_is_one_step(target, others, sizes, precision):
     assert kinds(plan).count("attention") == 1 and not {"matmul", "softmax"} & {*kinds(plan)}
 
 
+@pytest.mark.rotating(10)
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize(
     ("block", "most"),

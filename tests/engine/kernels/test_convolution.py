@@ -23,6 +23,7 @@ CONVOLUTIONS = {
 }
 
 
+@pytest.mark.rotating(10)
 @pytest.mark.parametrize("name", CONVOLUTIONS)
 def test_convolution(target, others, name):
     shape, settings = CONVOLUTIONS[name]
@@ -30,6 +31,7 @@ def test_convolution(target, others, name):
     assert_matches_reference(net.model(net.conv(net.x, **settings)), target, others=others)
 
 
+@pytest.mark.rotating(3)
 @pytest.mark.parametrize("name", ["3x3 on 24x20", "3x3 from 5 to 7", "3x3 deep"])
 def test_winograd(target, others, name):
     shape, settings = CONVOLUTIONS[name]
@@ -56,12 +58,14 @@ def block(net):
     return net.model(y, net.dense(net(ops.Reduce("mean", (2, 3), keep=False), y), 5))
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_fused_layers(target, exhaustive, precision):
     others = None if exhaustive else 0
     assert_matches_reference(block(Net(1, 3, 18, 22)), target, others=others, precision=precision)
 
 
+@pytest.mark.rotating(4)
 @pytest.mark.parametrize(
     ("shape", "hidden", "size", "stride"),
     [

@@ -20,6 +20,7 @@ EXTENSIONS = {
 WITH_SUMS = "odd", "zero points", "depthwise", "matmul"
 
 
+@pytest.mark.rotating(20)
 @pytest.mark.parametrize("name", CASES)
 def test_within_a_step(name, target, others):
     plan = CASES[name]().assert_exact(target, others)
@@ -29,6 +30,7 @@ def test_within_a_step(name, target, others):
     )
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize("name", ["residual", "swish", "interleaved"])
 def test_fp16_leaves_the_integers_alone(name, target):
     assert any(
@@ -42,20 +44,22 @@ def test_the_portable_path(name, device, monkeypatch):
     assert CASES[name]().assert_exact(device, 1).target.dot_instructions == PORTABLE
 
 
-@pytest.mark.parametrize("name", EXTENSIONS)
+@pytest.mark.rotating(1)
+@pytest.mark.parametrize("name", [*EXTENSIONS, "amd"])
 def test_an_emulated_extension_is_checked_and_used(name, device, monkeypatch, own_cache):
     emulated, real = Path(__file__).with_name("dots_emulated.cl").read_text(), sources.kernel_text
     monkeypatch.setattr(
         sources, "kernel_text", lambda file: emulated * (file == "dots") + real(file)
     )
-    board = replace(as_gpu(device), extensions=(EXTENSIONS[name],))
+    gpu = as_gpu(device, "amd-rdna" if name == "amd" else "mali-g610")
+    board = replace(gpu, extensions=(EXTENSIONS.get(name, ""),))
     for case in "odd", "zero points":
         assert CASES[case]().assert_exact(board).target.dot_instructions == name
 
 
 def test_an_extension_that_does_not_work_is_passed_over(device, monkeypatch, own_cache):
     real = sources.kernel_text
-    wrong = "#define qcom_dot8_acc(a, b, sum) (sum + 1)\n"
+    wrong = "#define cl_qcom_dot_product8 1\n#define qcom_dot8_acc(a, b, sum) (sum + 1)\n"
     monkeypatch.setattr(sources, "kernel_text", lambda file: wrong * (file == "dots") + real(file))
     board = replace(as_gpu(device), extensions=(EXTENSIONS["qualcomm"],))
     assert not instruction_checks.dots_work(board, "qualcomm")

@@ -33,6 +33,7 @@ def gpu_with_features(device, architecture, precision="fp32"):
     return posing_as(device, architecture)
 
 
+@pytest.mark.rotating(4)
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "fp16-fast"])
 @pytest.mark.parametrize("architecture", FAMILIES)
 def test_each_architectures_convolutions(device, exhaustive, architecture, precision):
@@ -46,6 +47,7 @@ def test_each_architectures_convolutions(device, exhaustive, architecture, preci
     assert ("float16" in {step.dtype for step in steps}) == (precision == "fp16-fast")
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(
     ("architecture", "knobs", "precision"),
     [
@@ -60,6 +62,7 @@ def test_winograd_by_rows(device, architecture, knobs, precision):
     assert {"winograd_input_rows", "winograd_output_rows"} <= kernels_of(plan)
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(("sizes", "precision"), [((19, 22, 10), "fp32"), ((50, 64, 64), "fp16")])
 def test_attention_in_three_launches(device, sizes, precision):
     model = blocks.attention(*sizes, bias=True, addend=precision == "fp32")
@@ -67,6 +70,7 @@ def test_attention_in_three_launches(device, sizes, precision):
     assert "attention_scores" in kernels_of(plan)
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(
     ("architecture", "case"),
     [("mali-g610", "zero points"), ("adreno-740", "odd"), ("adreno-740", "wide zero points")],

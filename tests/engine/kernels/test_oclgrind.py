@@ -13,17 +13,19 @@ LIMITS = ["--local-mem-size", "16384", "--global-mem-size", "268435456"]
 
 @pytest.mark.parametrize(
     ("families", "work_group"),
-    [
-        ("cpu", 64),
-        ("gpu", 224),
-        ("gpu", 64),
-        ("gpu", 1),
-        ("tensor", 128),
-        ("persistent", 256),
-        ("two-workers", 256),
-    ],
+    [("cpu", 64), ("mobile", 64), ("tensor", 128), ("persistent", 256), ("two-workers", 256)],
 )
 def test_no_finding(families, work_group, tmp_path, empty_cache):
+    assert_no_finding(families, work_group, tmp_path)
+
+
+@pytest.mark.rotating(1)
+@pytest.mark.parametrize("work_group", [224, 64, 1])
+def test_no_finding_in_the_tiled_kernels(work_group, tmp_path, empty_cache):
+    assert_no_finding("gpu", work_group, tmp_path)
+
+
+def assert_no_finding(families, work_group, tmp_path):
     if not shutil.which("oclgrind"):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
             "Oclgrind is not installed"

@@ -52,6 +52,7 @@ def model_of(name, precision="fp32"):
     return net.model(*(y for x in inputs for y in net.layer(op.kind, op, [x, *others]).outputs))
 
 
+@pytest.mark.rotating(56)
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize("name", OPERATORS)
 def test_operator(target, exhaustive, name, precision):

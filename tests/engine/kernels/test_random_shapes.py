@@ -21,6 +21,7 @@ def winograd(net, pick):
     return net(ops.Pool("max", ops.Window((2, 2), (2, 2))), y) if poolable else y
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize("layers", [separable, winograd])
 def test_random_shapes(device, exhaustive, layers):
     random = np.random.default_rng(0)

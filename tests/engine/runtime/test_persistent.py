@@ -34,6 +34,7 @@ def gpu(device):
         yield posing
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(("precision", "cores"), [("fp32", 0), ("fp16", 0), ("fp32", 7)])
 def test_a_persistent_run_is_right_again_and_again(precision, cores, pocl):
     """With more queues than threads, every thread must take over those of others."""
@@ -53,6 +54,7 @@ def test_a_persistent_run_is_right_again_and_again(precision, cores, pocl):
         assert part.persistent is None and engine.verify(network, X).passed
 
 
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [

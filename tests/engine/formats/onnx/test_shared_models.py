@@ -6,6 +6,7 @@ from engine.vision.preprocessing.fitting import fit_image, normalise
 from tests.engine.formats.onnx.models import assert_matches_onnx_runtime, on
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize(
     ("name", "head", "tolerance"),
     [
