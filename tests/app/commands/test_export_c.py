@@ -144,7 +144,7 @@ def test_the_families_of_detectors(family, export, layerscope, tmp_path, exhaust
     if not exhaustive and family not in ("retinaface", "picodet", "yolov2-tiny-voc"):
         pytest.skip("only with --exhaustive")
     build(tmp_path, DESIGNS[family], activation="LeakyRelu")
-    threshold = 0.1 if "yolo" in family else 0.5
+    threshold = 0.1 if "yolo" in family or "blaze" in family else 0.5
     Path("net.toml").write_text(
         f'network = "net.onnx"\n[input]\nscale = 0.01\nmean = 1\nstd = 1\n'
         f"[results]\nthreshold = {threshold}"

@@ -35,6 +35,8 @@ def build(folder, design, size=f"{HEIGHT},{WIDTH}", activation="Relu"):
             at = f"{name}_{stride}"
             weights[f"w{at}"] = random.normal(0, 0.1, (count * width, 8, 1, 1)).astype(np.float32)
             weights[f"b{at}"] = random.normal(0, 1, count * width).astype(np.float32)
+            if function == "Relu":  # Boxes without a width or a height would all be dropped.
+                weights[f"b{at}"] = abs(weights[f"b{at}"])
             lines.append(
                 f"c{at} = Conv<strides = [{stride}, {stride}]>(f, w{at}, b{at})"
                 f" t{at} = Transpose<perm = [0, 2, 3, 1]>(c{at})"
