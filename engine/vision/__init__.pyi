@@ -5,7 +5,7 @@ from .accuracy import (
     labels_offer as labels_offer,
 )
 from .agreement import compare_answers as compare_answers
-from .datasets.dataset import Dataset as Dataset
+from .datasets.dataset import Dataset as Dataset, Truth as Truth
 from .datasets.finding import ImagesNotFound as ImagesNotFound, read_dataset as read_dataset
 from .datasets.subsets import SubsetError as SubsetError
 from .display.figures import (

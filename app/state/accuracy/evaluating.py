@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -19,7 +20,7 @@ from app.state.workers import Workers
 from app.worker import Channel, Priority, Request
 from engine import Progress
 from engine.checking import Scored, score_stepwise
-from engine.errors import Error
+from engine.errors import Error, InputError
 from engine.variants import (
     Candidate,
     Evaluation,
@@ -30,7 +31,15 @@ from engine.variants import (
     try_presets,
     with_timing,
 )
-from engine.vision import Dataset, ImagesNotFound, Score, SubsetError, read_dataset
+from engine.vision import (
+    Dataset,
+    ImagesNotFound,
+    Score,
+    SubsetError,
+    Truth,
+    read_dataset,
+    truth_wanted,
+)
 
 
 @dataclass(frozen=True)
@@ -40,16 +49,32 @@ class Read(Request):
     path: Path
     folder: Path | None
     subset: str | None = None
+    may_be_text: bool = True
+    """Whether to look for the images' texts if they have no other labels."""
     title = "Reading the data set"
 
     def run(self, networks: NetworkCache, progress: Progress) -> tuple[Dataset, bool]:
         """Return the data set, and whether `folder` was needed."""
         try:
-            return read_dataset(self.path, progress=progress, subset=self.subset), False
+            return self._read("boxes", progress)
+        except InputError as error:
+            if not self.may_be_text or isinstance(error, SubsetError):
+                raise
+            try:
+                return self._read("text", progress)
+            except SubsetError:
+                raise
+            except InputError:
+                raise error from None
+
+    def _read(self, wanted: Truth, progress: Progress) -> tuple[Dataset, bool]:
+        read = partial(read_dataset, progress=progress, subset=self.subset, wanted=wanted)
+        try:
+            return read(self.path), False
         except ImagesNotFound:
             if not self.folder:
                 raise
-        return read_dataset(self.folder, self.path, progress, subset=self.subset), True
+        return read(self.folder, self.path), True
 
 
 @dataclass(eq=False)
@@ -275,7 +300,9 @@ class Evaluating(QObject):
         self._notices.dismiss("dataset")
         self._asked = request
         self._is_restoring = False
-        self.reading.send(request)
+        loaded = self._active.loaded
+        may_be_text = not loaded or truth_wanted(loaded.model) == "text"
+        self.reading.send(replace(request, may_be_text=may_be_text))
 
     def _take(self, dataset: Dataset | None, subsets: tuple[str, ...], refusal: str = "") -> None:
         """Make the request that was just answered the open one."""

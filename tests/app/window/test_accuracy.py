@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 
 from app.state.accuracy import evaluating
+from tests.app.commands.test_evaluate_tasks import READER
 from tests.app.driving import banners, close, command, drop, pick, press, settle, wait_for
 from tests.app.profiling.pointing import panel
 from tests.app.window import files
+from tests.engine.formats.onnx.models import save
 from tests.engine.vision import labelled
 
 
@@ -134,3 +137,15 @@ def test_the_window_compares_with_onnx_runtime(start, tmp_path):
     press(panel(window, "Other runtimes"), "ONNX Runtime")
     settle(window)
     assert "It agrees with ONNX Runtime" in window.panels["Other runtimes"].text.text()
+
+
+def test_a_folder_with_a_list_of_texts_is_scored(start, tmp_path):
+    model = save(tmp_path, READER, w=(4, 3, 1, 1), b=np.float32([0, 99, 0, 0]))
+    (tmp_path / "dict.txt").write_text("r\ng\nb")
+    files.picture(tmp_path / "set" / "a.png", "red")
+    (tmp_path / "set" / "gt.txt").write_text("a.png\trg")
+    window = start(model, head="text", labels=tmp_path / "dict.txt")
+    window.session.evaluating.open(tmp_path / "set")
+    settle(window)
+    panel(window, "Worst images")
+    assert [case.summary for case in window.session.review.cases] == ["'rg' read as 'r'"]
