@@ -140,9 +140,8 @@ def test_every_way_to_fit_a_picture(flags, export, layerscope, tmp_path):
 
 
 @pytest.mark.parametrize("family", DESIGNS)
-def test_the_families_of_detectors(family, export, layerscope, tmp_path, exhaustive):
-    if not exhaustive and family not in ("retinaface", "picodet", "yolov2-tiny-voc"):
-        pytest.skip("only with --exhaustive")
+@pytest.mark.rotating(1)
+def test_the_families_of_detectors(family, export, layerscope, tmp_path):
     build(tmp_path, DESIGNS[family], activation="LeakyRelu")
     threshold = 0.1 if "yolo" in family or "blaze" in family else 0.5
     Path("net.toml").write_text(

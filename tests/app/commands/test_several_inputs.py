@@ -136,6 +136,7 @@ def test_a_definition_that_misdescribes_an_input_is_refused(layerscope, pair, te
 
 
 @pytest.mark.parametrize("inputs", [(), ("red.png", "blue.png")])
+@pytest.mark.rotating(1)
 def test_profile_and_verify_take_any_model(layerscope, pair, inputs):
     for command, *flags in (
         ("profile", "--runs", 2), ("verify",), ("verify", "--against", "onnxruntime"),

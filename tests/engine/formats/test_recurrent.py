@@ -74,6 +74,7 @@ def test_other_activations_are_refused(more, tmp_path):
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.rotating(1)
 def test_onnx_runtimes_quantised_lstm(per_channel, tmp_path, device):
     path = tmp_path / "int8.onnx"
     source = recurrent(tmp_path, "LSTM", "bidirectional")
@@ -115,6 +116,7 @@ def test_tflite(kind, time_major, limit, tmp_path):
         ),
     ],
 )
+@pytest.mark.rotating(2)
 def test_3d_convolutions(operator, attributes, weight, tmp_path, device):
     text = f"""(float[1,4,6,5,7] x) => (float[] y) {{
         c = {operator}{f"<{attributes}>" if attributes else ""}(x, w) y = Relu(c) }}"""
@@ -122,6 +124,7 @@ def test_3d_convolutions(operator, attributes, weight, tmp_path, device):
 
 
 @pytest.mark.parametrize(("opset", "samples"), [(11, 2), (17, 0)])
+@pytest.mark.rotating(1)
 def test_roi_align(opset, samples, tmp_path, device):
     text = f"""(float[1,5,9,12] x, float[1,6,4] b) => (float[] y) {{
         scaled = Mul(b, spread) moved = Add(scaled, corners) boxes = Reshape(moved, shape)
