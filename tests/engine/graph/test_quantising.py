@@ -155,6 +155,13 @@ def test_an_outlying_image_does_not_stretch_the_range():
     assert mixed.scale == clean.scale
 
 
+def test_a_pooled_vector_has_room_for_stronger_images():
+    vectors = np.random.default_rng(0).random((20, 1, 64), np.float32)
+    stronger = 1.4 * vectors[0]
+    quantiser = best_quantiser(statistics_of(vectors), symmetric=False)
+    assert np.abs(quantiser.reference(stronger) - stronger).max() < quantiser.scale
+
+
 @pytest.mark.parametrize("value", [0, -2, 5])
 def test_a_constant_tensor_is_held_exactly(value):
     tensor = np.full((1, 2, 3, 3), value, np.float32)

@@ -10,6 +10,12 @@ ROUNDING_VARIANCE = 1 / 12
 """The variance of the error of rounding to an integer, which is uniform in [-1/2, 1/2]."""
 _CANDIDATES = 32
 """Each end of the range is tried at this many positions."""
+_FEW_PIXELS = 256
+_HEADROOM = 1.5
+"""A tensor of which few pixels were seen, such as a pooled vector, gets this much more range.
+
+New images often exceed its extremes, and in a classifier those values decide the class.
+"""
 _HISTOGRAM_BINS = 1024
 _SMALLEST_SCALE = 1e-12
 
@@ -25,6 +31,8 @@ def best_quantiser(statistics: Statistics, symmetric: bool) -> ops.Quantize:
     highest = max(float(statistics.highs.max()), 0.0)
     if highest - lowest < _SMALLEST_SCALE:
         return _quantiser(lowest, highest, symmetric)
+    if statistics.pixel_count < _FEW_PIXELS:
+        return _quantiser(_HEADROOM * lowest, _HEADROOM * highest, symmetric)
     values, counts = _histogram(statistics, lowest, highest)
     typical_low = min(float(statistics.lows.min(axis=0).mean()), 0.0)
     typical_high = max(float(statistics.highs.max(axis=0).mean()), 0.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.graph import ops
 from engine.graph.graph import Graph, Node
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Shape
 from engine.graph.passes.quantising.equalising import (
     absorbing_layers,
     choose_factors,
@@ -51,7 +51,7 @@ class Scheme:
 
 def tensors_to_observe(graph: Graph, found: Sequence[Product]) -> dict[str, int | None]:
     """Return the tensors whose statistics `make_scheme` needs, each with its channel axis."""
-    axes: dict[str, int | None] = {name: None for each in found for name in each.sources}
+    axes = {name: _vector_axis(graph.shapes[name]) for each in found for name in each.sources}
     for each in found:
         if each.result:
             axes[each.result] = each.node.op.channel_axis(len(graph.shapes[each.result]))
@@ -78,6 +78,12 @@ def make_scheme(
         if name in factors or relative_noise(noise, statistics[name].variances) > MAX_RESULT_NOISE:
             float_results.add(name)
     return Scheme(tensors, factors, frozenset(float_results), symmetric)
+
+
+def _vector_axis(shape: Shape) -> int | None:
+    """Return the only axis that is longer than 1, or None if the tensor is not a vector."""
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    return axes[0] if len(axes) == 1 else None
 
 
 def _equalisation_factors(
