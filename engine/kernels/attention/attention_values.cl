@@ -6,12 +6,13 @@
 KERNEL(attention_values) {
   EACH_ROW(row) EACH_COLUMN(column, row) {
     const int matrix = row / blocks, first_query = row % blocks * 4, start = column * 4;
+    const int first_value = values_matrix(matrix) + start;
     vec sums[4];
     EACH(i) sums[i] = 0.0f;
     ROLLED (int key = 0; key < OPAQUE(key_count); key += 4) {
       vec v[4];
       // The weights after the last key are zeros, so that key's value can stand in for the rest.
-      EACH(j) v[j] = LOAD(values, values_matrix(matrix) + min(key + j, key_count - 1) * values_down + start);
+      EACH(j) v[j] = LOAD(values, first_value + min(key + j, key_count - 1) * values_down);
       EACH(i) {
         const int query = min(first_query + i, query_count - 1);
         const vec w = LOAD(weights, (matrix * query_count + query) * score_pitch + key);

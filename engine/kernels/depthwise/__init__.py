@@ -35,6 +35,8 @@ _INSTRUCTIONS_PER_OUTPUT = 8
 _INSTRUCTIONS_PER_EPILOGUE_COST = 5
 _SETUP_INSTRUCTIONS = 25
 _BASE_REGISTERS = 25
+_REGISTERS_FOR_INTEGERS = 8
+"""The zero point and the unpacking need these. It is fitted to Mesa's compiler for VideoCore."""
 _FIXED_WAITS = 2
 _WAITS_PER_WINDOW_ROW = 0.5
 _LOADS_IN_FLIGHT = 6
@@ -94,9 +96,12 @@ def _cycles(task: Task, window: Window, pixels: int, lanes: int) -> float:
     per_four_lanes = _INSTRUCTIONS_PER_LOAD * loads + pixels * per_pixel
     waits = _FIXED_WAITS + _WAITS_PER_WINDOW_ROW * window_height
     waits += loads / _LOADS_IN_FLIGHT * lanes / target.lanes
+    registers = lanes * (pixels + window_width) + _BASE_REGISTERS
+    if task.integer and target.architecture.has_few_registers:
+        registers += _REGISTERS_FOR_INTEGERS
     cost = WorkGroupCost(
         items=target.work_group,
-        registers=lanes * (pixels + window_width) + _BASE_REGISTERS,
+        registers=registers,
         local_bytes=0,
         instructions=lanes / 4 * per_four_lanes + _SETUP_INSTRUCTIONS,
         load_cycles=loads

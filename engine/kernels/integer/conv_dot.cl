@@ -69,7 +69,7 @@ KERNEL(conv_dot) {
   EACH_PIXEL(p) EACH_VECTOR(n) partial_sums[p][n][LOCAL_ID] = sums[p][n];
   barrier(CLK_LOCAL_MEM_FENCE);
   if (member) return;
-  for (int other = 1; other < TEAM; other++)
+  for (int other = 1; other < OPAQUE(TEAM); other++)
     EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] += partial_sums[p][n][other * TEAMS + LOCAL_ID];
 #endif
 #define STORE_VECTOR(p, n)                                                                 \
