@@ -1,6 +1,7 @@
 """Options and fixtures for every test, and an environment that spares the user's own files."""
 
 import os
+import signal
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,8 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "rotating(count): run so many of the test's cases")
+    # A shell starts a background job with SIGINT ignored, which the tests' programs would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ[rotation.VARIABLE] = config.getoption("--rotation")
     if hasattr(config, "workerinput"):  # A worker of pytest-xdist inherits the environment.
         from engine.devices.opencl import building

@@ -85,7 +85,8 @@ UNKNOWN = Architecture(
 
 _MALI_G52 = Architecture(
     "mali-g52", "Arm Mali, Bifrost or Midgard", "direct",
-    registers=64, simd_width=8, lanes_per_unit=24, registers_per_unit=24576,
+    # It has 64 registers, but needs a few more than Valhall does for the same kernel.
+    registers=62, simd_width=8, lanes_per_unit=24, registers_per_unit=24576,
     items_per_unit=768, load_bytes_per_cycle=32, flush_interval=8,
     units=2, memory_gbps=10, dot_instructions="arm_plain",
 )  # fmt: skip

@@ -21,6 +21,8 @@ from engine.kernels.tensor import Tensor, ceil_div, round_up
 
 _LANES = 4
 _LAUNCHES = 3
+_FEW_QUERIES = 2
+"""VideoCore converts halves in software, which leaves it registers for only this many queries."""
 
 # The cost model. These are estimates. An iteration of either product loads 8 vectors, and makes 64
 # multiply-adds.
@@ -90,7 +92,11 @@ def _launches(task: Task, launches: int) -> list[Launch]:
     )
 
     y = task.output
-    sizes |= {"y_aligned": int(y.aligned(len(y.shape) - 1, _LANES))}
+    has_spare_registers = task.target.architecture.registers > _REGISTERS
+    queries = _LANES if has_spare_registers or values.storage == "float" else _FEW_QUERIES
+    blocks = ceil_div(matrices.queries, queries)
+    knobs |= {"QUERIES": queries}
+    sizes |= {"blocks": blocks, "y_aligned": int(y.aligned(len(y.shape) - 1, _LANES))}
     grid = matrices.count * blocks, ceil_div(matrices.width, _LANES)
     operands = {"weights": weights, "values": values}
     return [score, softmax, grid_launch(task, "attention_values", operands, knobs, sizes, grid)]

@@ -31,6 +31,7 @@ _MAX_BAND = 8
 _BASE_REGISTERS = 14
 _REGISTERS_PER_PIXEL = 4
 _REGISTERS_PER_VECTOR = 16
+_PARTIAL_SUM_REGISTERS = 2
 _FLOAT_INSTRUCTIONS_PER_TERM = 4
 _INSTRUCTIONS_PER_LOAD = 4
 _INSTRUCTIONS_PER_OUTPUT = 20
@@ -80,6 +81,8 @@ def cycles(conv: Convolution, tile: Tile) -> float:
     )
     registers = _BASE_REGISTERS + _LANES * outputs
     registers += _REGISTERS_PER_PIXEL * tile.pixels + _REGISTERS_PER_VECTOR * tile.vectors
+    if conv.multiplies_halves:
+        registers += _PARTIAL_SUM_REGISTERS
     cost = WorkGroupCost(
         items=target.work_group,
         registers=registers,

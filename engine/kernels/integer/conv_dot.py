@@ -40,8 +40,9 @@ _INSTRUCTIONS_PER_OUTPUT = 20
 _INSTRUCTIONS_PER_EPILOGUE_COST = 5
 _INSTRUCTIONS_PER_PARTIAL_SUM = 4
 _BASE_REGISTERS = 40
+# These two are for GPUs with few registers, and are fitted to the compilers for Mali and AMD.
 _REGISTERS_PER_PIXEL = 7
-"""This is for GPUs with few registers, and is fitted to what Mesa's compiler for Mali needs."""
+_TEAM_REGISTERS = 8
 _WAITS_PER_SEGMENT = 0.5
 
 
@@ -92,6 +93,8 @@ def _cycles(conv: Convolution, tile: Tile) -> float:
     registers = _BASE_REGISTERS + _LANES * (sums + weight_loads)
     if target.architecture.has_few_registers:
         registers = _BASE_REGISTERS + _LANES * sums + _REGISTERS_PER_PIXEL * (tile.pixels - 1)
+        if tile.team > 1:
+            registers += _TEAM_REGISTERS
     cost = WorkGroupCost(
         items=group,
         registers=registers,

@@ -20,7 +20,7 @@ typedef union { ivec whole; int lane[LANES]; } Totals;
     const bool real = segments % (4 * SPLIT) == 0 || index < segments;                   \
     const uint safe = slices % SPLIT ? min(slice, (uint)slices - 1) : slice;                 \
     UNROLLED (int t = 0; t < 2 * TILES; t++)                                             \
-      factors[stage][t] = own_weights[(safe * 2 * TILES + t) * 32];                         \
+      weight_parts[stage][t] = own_weights[(safe * 2 * TILES + t) * 32];                         \
     EACH_BAND(p) inputs[stage][p] = fetch_bytes(x, corners[p], segment, real);           \
   }
 
@@ -44,7 +44,7 @@ KERNEL_IN_GROUPS(conv_mma, 32 * WARPS * SPLIT) {
   Corner corners[PIXELS];
   int sums[PIXELS][TILES + OFFSETS][4] = {0};
   EACH_BAND(p) corners[p] = corner_of(first + p * 8 + row_in_warp, group);
-  uint4 inputs[STAGES][PIXELS], factors[STAGES][2 * TILES];
+  uint4 inputs[STAGES][PIXELS], weight_parts[STAGES][2 * TILES];
   UNROLLED (int s = 0; s < STAGES - 1; s++) if (s < ROUNDS) FETCH_ROUND(s, s)
   if (team == 0) UNROLLED (int n = 0; n < VECTORS; n++) {
     const Totals start = OF_FILTERS(starts, n);
@@ -57,9 +57,9 @@ KERNEL_IN_GROUPS(conv_mma, 32 * WARPS * SPLIT) {
         FETCH_ROUND((s + STAGES - 1) % STAGES, round + s + STAGES - 1)
       if (ROUNDS % STAGES && round + s >= ROUNDS) continue;
       EACH_BAND(p) UNROLLED (int t = 0; t < TILES + OFFSETS; t++)
-        MMA(sums[p][t], t < TILES ? factors[s][t] : (uint4)0x01010101, inputs[s][p].x, inputs[s][p].y);
+        MMA(sums[p][t], t < TILES ? weight_parts[s][t] : (uint4)0x01010101, inputs[s][p].x, inputs[s][p].y);
       EACH_BAND(p) UNROLLED (int t = 0; t < TILES + OFFSETS; t++)
-        MMA(sums[p][t], t < TILES ? factors[s][TILES + t] : (uint4)0x01010101, inputs[s][p].z,
+        MMA(sums[p][t], t < TILES ? weight_parts[s][TILES + t] : (uint4)0x01010101, inputs[s][p].z,
             inputs[s][p].w);
     }
   }

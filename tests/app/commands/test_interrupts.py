@@ -30,8 +30,6 @@ TALKATIVE = {
 def launch(*arguments, **keywords):
     environment = os.environ | TALKATIVE | {"PYTHONPATH": str(ROOT)}
     keywords = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | keywords
-    # A shell starts a background job with SIGINT ignored, and children inherit that.
-    keywords.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     return subprocess.Popen([sys.executable, *arguments], env=environment, text=True, **keywords)
 
 

@@ -6,6 +6,7 @@ import pytest
 import engine
 from engine.errors import Cancelled
 from engine.graph.reference import evaluate, relative_error
+from engine.kernels.target import uses_cpu_kernels
 from engine.planning.planner import make_plan
 from engine.runtime import stored_findings, tuning_store
 from engine.runtime.kernel_search import KernelSearch
@@ -18,6 +19,12 @@ pytestmark = pytest.mark.usefixtures("own_cache")
 NET = Net(1, 16, 28, 28)
 MODEL = NET.model(NET.conv(NET.x, 16, 3, groups=16))
 X = NET.normal(1, 16, 28, 28)
+
+
+@pytest.fixture(autouse=True)
+def _few_candidates(device):
+    if not uses_cpu_kernels(device):
+        pytest.skip("these tests count a CPU's candidates; test_gpu_calibration.py tunes a GPU")
 
 
 def stored_times(device):
