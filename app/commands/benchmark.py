@@ -10,11 +10,13 @@ from app.commands.console import progress_bar, say
 from app.commands.options import Host, Overwrite, Verbose, flag
 from app.commands.printing import print_lines, print_table
 from app.commands.reporting import Reports, save_all
+from engine.errors import InputError
 
 USUAL_REPORT = Path("layerscope-benchmark.json")
 
 
 def benchmark(
+    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
     device: Annotated[str | None, flag("PLATFORM:DEVICE, gpu, cpu or part of a name.")] = None,
     host: Host = None,
     report: Reports = None,
@@ -28,7 +30,9 @@ def benchmark(
     from engine.benchmark import BENCHMARK_REPORT, benchmark as run_benchmark, write_benchmark
     from engine.devices import discover, select
 
-    paths = report or [USUAL_REPORT]
+    if more and not report:  # `--report a.json a.html` names two reports.
+        raise InputError(f"benchmark has its own networks. To time {more[0]}, use `profile`.")
+    paths = [*(report or [USUAL_REPORT]), *(more or ())]
     for path in paths:
         BENCHMARK_REPORT.check(path, overwrite)
     with progress_bar() as progress:

@@ -157,6 +157,8 @@ def _reason(profile: Profile, change: Change) -> str:
     kernels_dominate = overhead < _MAIN_COST_FRACTION
     if change.fuse:
         return f"Fusing layers would save launches: there are {len(profile.layers):,} steps now."
+    if change.precision == "fp16-fast":
+        return "fp16-fast would also multiply in halves, which most such GPUs do twice as fast."
     if change.precision:
         return _reason_for_fp16(profile)
     if change.quantise and kernels_dominate:

@@ -33,7 +33,7 @@ def small_benchmark(monkeypatch, exhaustive, own_cache):
 
 
 def test_the_report_is_complete_and_names_nobody(layerscope, small_benchmark):
-    reports = "--report", "b.json", "--report", "b.html", "--report", "b.csv"
+    reports = "--report", "b.json", "b.html", "--report", "b.csv"
     outcome = layerscope("benchmark", "--seconds", 900, *reports)
     assert outcome.status == 0 and "% of peak" in outcome.out
     report = json.loads(Path("b.json").read_text())

@@ -85,6 +85,11 @@ def test_c_export(follow):
     assert len(named) == 5 and [name for name in named if f"{name}(" not in header] == []
 
 
+def test_gpus(follow):
+    assert "Device memory" in follow("gpus.md")
+    assert Path("phone/phone.h").exists()
+
+
 def test_command_line(follow, own_cache):
     for name in "photos/a.jpg", "photos/b.png", "sorted/circle/a.jpg", "sorted/star/a.jpg":
         save(Path(name), read_image(PHOTO))
