@@ -32,7 +32,7 @@ class BenchmarkView(Panel):
         device = self._session.devices.current
         self.start.setEnabled(bool(device and device.usable))
         if self._state.channel.busy:
-            self.show_empty("Benchmarking…", "It takes up to two minutes. Leave the machine idle.")
+            self.show_empty("Benchmarking…", "It takes about two minutes. Leave the machine idle.")
         elif not result:
             explanation = "It verifies and times three networks in every precision, offline."
             self.show_empty("No benchmark of this device", explanation, self.start)
