@@ -40,8 +40,9 @@ _MIN_TUNING_SECONDS = 3.0
 _MAX_FLOAT_SETS = 3
 """No more than this many choices of float layers are tried after the quantiser's default."""
 _FIRST_SIZES = 3
-_FAST_SIZES_WANTED = 3
-"""With a speed goal, sizes shrink until this many variants of one arithmetic clearly meet it."""
+_RIVAL_PIXELS = 0.9
+"""Once a variant clearly meets a speed goal, only sizes with this fraction of its pixels or more
+are tried, since much smaller ones are hardly ever more accurate."""
 _MAX_MISSES = 3
 """Sizes stop shrinking after this many in a row have lost too much. A dropped one counts twice."""
 _ALMOST_FAST = 0.93
@@ -148,6 +149,13 @@ class _Search:
         row = choosing.winner(self._bench.rows, self._goal)
         return bool(row and choosing.is_fast(row, self._goal, choosing.SPEED_RESERVE))
 
+    def _pixels_that_suffice(self) -> int:
+        """Return the leader's input pixels if it clearly meets a speed goal, and otherwise 0."""
+        row = choosing.winner(self._bench.rows, self._goal)
+        if not (row and self._goal.has_speed and self._has_safe_winner()):
+            return 0
+        return math.prod(row.measurement.profile.model.size)
+
     def _fastest(self, points: Sequence[Point]) -> Point | None:
         """Measure the points, and return the fastest that is not clearly too inaccurate.
 
@@ -203,9 +211,10 @@ class _Search:
         # of the two counts, so that one disturbed timing does not rule out the next sizes.
         speed_times_pixels = self._speed_up(base) * last_pixels
         measured = 0
-        fast = 0
         misses = 0
         for size in self._sizes:
+            if math.prod(size) < _RIVAL_PIXELS * self._pixels_that_suffice():
+                return
             at_best = speed_times_pixels / math.prod(size)
             is_last_chance = size == self._sizes[-1] and not measured and not is_slower
             if at_best < self._useful_speed_up() and not is_last_chance:
@@ -223,10 +232,7 @@ class _Search:
             speed_times_pixels = max(speed_times_pixels, (row.speed_up or 0) * last_pixels)
             measured += 1
             misses = 0 if self._is_worth_shrinking(row) else misses + (2 if row.dropped else 1)
-            if self._goal.has_speed and choosing.is_fast(row, self._goal, choosing.SPEED_RESERVE):
-                fast += 1
-            has_enough = fast >= _FAST_SIZES_WANTED and self._has_safe_winner()
-            if has_enough or misses >= _MAX_MISSES or measured == max_sizes:
+            if misses >= _MAX_MISSES or measured == max_sizes:
                 return
 
     def _tune(self) -> None:

@@ -48,13 +48,13 @@ def test_a_search_is_stopped_goes_on_and_its_winner_is_used_and_exported(
         ("fp32, 128x128", "● open, baseline"),
         ("fp32, 96x96", "★ winner"),
     ]
-    assert len(window.panels["Trade-off"].chart.points) == len(table.rows) == 3
+    assert len(window.panels["Trade-off"].chart.points) == len(table.rows) == 2
     for name, path in ("Export…", "out"), ("ONNX…", "a.onnx"), ("C…", "c"), ("Report…", "a.html"):
         answer_dialog(tmp_path / path)
         press(winner, name)
     press(winner, "Use it")
     settle(window)
-    assert table.rows[1][2] == "★ winner, ● open" and len(table.rows) == 3
+    assert table.rows[1][2] == "★ winner, ● open" and len(table.rows) == 2
     for path in "out/best.toml", "a.onnx":
         assert engine.load(tmp_path / path).image_shape == (96, 96, 3)
     assert "96" in (tmp_path / "c" / "c.h").read_text()
