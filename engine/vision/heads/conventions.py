@@ -88,11 +88,20 @@ def _corrections(model: Model) -> Iterator[Clue]:
     elif classifies and channels == 3 and _comes_from_tensorflow(model):
         basis = "the convention of TensorFlow and Keras classifiers"
         yield Clue(PRESETS["signed"], Origin("evidence", basis))
+    elif classifies and channels == 3 and _is_early_caffe_network(model):
+        # Their means differ a little, so this stays an assumption.
+        yield Clue(PRESETS["caffe"], DEFAULT)
 
 
 def _keeps_byte_range(preprocessing: Preprocessing) -> bool:
     """Return whether black and white end up about 255 apart, whatever mean is subtracted."""
     return max(preprocessing.scale) / min(preprocessing.std) > 0.5
+
+
+def _is_early_caffe_network(model: Model) -> bool:
+    """Caffe's networks took unscaled bytes until batch norm came. Later ones follow no one rule."""
+    has_batch_norm = any(isinstance(node.op, ops.BatchNorm) for node in model.graph.nodes)
+    return "caffe" in model.producer.lower() and not has_batch_norm
 
 
 def _comes_from_tensorflow(model: Model) -> bool:

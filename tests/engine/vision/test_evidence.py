@@ -117,7 +117,8 @@ def test_a_softmax_detectors_background_makes_no_boxes(shared):
 
 
 @pytest.mark.parametrize(
-    ("producer", "preset", "assumed"), [("tf2onnx", "signed", False), ("pytorch", "imagenet", True)]
+    ("producer", "preset", "assumed"),
+    [("tf2onnx", "signed", False), ("pytorch", "imagenet", True), ("onnx-caffe2", "caffe", True)],
 )
 def test_a_classifier_follows_its_framework(tmp_path, producer, preset, assumed):
     proto = onnx.load(path := network(tmp_path, 5))
