@@ -180,6 +180,14 @@ class Target:
         """The work-group size for a kernel that allows any."""
         return 1 if self.cpu else min(self.architecture.work_group, self.max_group)
 
+    def team_sizes(self, wanted: int) -> list[int]:
+        """Return the sizes to offer for work-items that share a job, from the largest down.
+
+        The smaller ones are for drivers that give a built kernel a lower limit than the device's.
+        """
+        largest = 1 if self.cpu else min(wanted, self.max_group)
+        return [largest, *(size for size in (64, 32, 8) if size < largest)]
+
     @property
     def cycles_per_us(self) -> float:
         """The clock at which the model's compute units would reach the device's FLOP rate."""

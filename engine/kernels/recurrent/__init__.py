@@ -31,26 +31,20 @@ def candidates(task: Task) -> Iterator[Candidate]:
     target = task.target
     batch, steps, directions, hidden = task.output.shape
     sequences = batch * directions
-    products = steps * hidden * ceil_div(op.gates * ceil_div(hidden, target.lanes), _team(task))
-    if target.cpu:  # A sequence keeps one core busy, so few sequences leave cores idle.
-        busy = max(sequences, target.units)
-        cycles = simple_cycles(target, busy, _INSTRUCTIONS_PER_PRODUCT * products)
-    else:
-        rounds = ceil_div(sequences, target.units)
-        cycles = rounds * products * MEMORY_WAIT_CYCLES / _LOADS_IN_FLIGHT
-    yield Candidate("recurrent", _launches, task, predicted_us(task, cycles))
+    vectors = op.gates * ceil_div(hidden, target.lanes)
+    for team in target.team_sizes(min(round_up(vectors, _TEAM_MULTIPLE), _MAX_TEAM)):
+        products = steps * hidden * ceil_div(vectors, team)
+        if target.cpu:  # A sequence keeps one core busy, so few sequences leave cores idle.
+            busy = max(sequences, target.units)
+            cycles = simple_cycles(target, busy, _INSTRUCTIONS_PER_PRODUCT * products)
+        else:
+            rounds = ceil_div(sequences, target.units)
+            cycles = rounds * products * MEMORY_WAIT_CYCLES / _LOADS_IN_FLIGHT
+        yield Candidate("recurrent", _launches, task, predicted_us(task, cycles), {"team": team})
 
 
-def _team(task: Task) -> int:
-    """Return how many work-items share one sequence."""
-    assert isinstance(task.op, Recurrent)
-    if task.target.cpu:
-        return 1
-    vectors = task.op.gates * ceil_div(task.output.shape[3], task.target.lanes)
-    return min(round_up(vectors, _TEAM_MULTIPLE), _MAX_TEAM, task.target.max_group)
-
-
-def _launches(task: Task) -> list[Launch]:
+def _launches(task: Task, team: int) -> list[Launch]:
+    """`team` work-items share one sequence."""
     op = task.op
     assert isinstance(op, Recurrent)
     target = task.target
@@ -81,7 +75,6 @@ def _launches(task: Task) -> list[Launch]:
     sizes |= {"steps": steps, "directions": directions, "hidden": hidden, "vectors": vectors}
     sizes["backward_bits"] = sum(1 << n for n, is_backward in enumerate(op.backward) if is_backward)
 
-    team = _team(task)
     knobs: dict[str, int | str] = {
         "TEAM": team,
         "GATES": op.gates,

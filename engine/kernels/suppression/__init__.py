@@ -23,22 +23,22 @@ def candidates(task: Task) -> Iterator[Candidate]:
     op = task.op
     if isinstance(op, NonZeroIndices):
         length = task.output.shape[1]
-        yield _candidate("non_zero", task, length, _SCAN_INSTRUCTIONS)
+        yield from _for_each_team("non_zero", task, length, _SCAN_INSTRUCTIONS)
     elif isinstance(op, NonMaxSuppression) and op.has_kernel(*(x.shape for x in task.inputs)):
         comparisons = int(op.max_boxes * task.inputs[0].shape[1] * _SURVIVING_FRACTION)
-        yield _candidate("suppress", task, comparisons, _OVERLAP_INSTRUCTIONS)
+        yield from _for_each_team("suppress", task, comparisons, _OVERLAP_INSTRUCTIONS)
 
 
-def _candidate(family: str, task: Task, elements: int, instructions: int) -> Candidate:
-    turns = ceil_div(elements, _team(task))
-    items = max(task.output.shape[0], task.target.units) * _team(task)
-    us = predicted_us(task, simple_cycles(task.target, items, turns * instructions, turns))
-    return Candidate(family, _non_zero if family == "non_zero" else _suppress, task, us)
-
-
-def _team(task: Task) -> int:
-    """Return how many work-items share one item of the batch."""
-    return 1 if task.target.cpu else min(_MAX_TEAM, task.target.max_group)
+def _for_each_team(
+    family: str, task: Task, elements: int, instructions: int
+) -> Iterator[Candidate]:
+    """A team is the work-items that share one item of the batch."""
+    make = _non_zero if family == "non_zero" else _suppress
+    for team in task.target.team_sizes(_MAX_TEAM):
+        turns = ceil_div(elements, team)
+        items = max(task.output.shape[0], task.target.units) * team
+        us = predicted_us(task, simple_cycles(task.target, items, turns * instructions, turns))
+        yield Candidate(family, make, task, us, {"team": team})
 
 
 def _strides(tensors: dict[str, Tensor]) -> dict[str, int]:
@@ -50,8 +50,7 @@ def _strides(tensors: dict[str, Tensor]) -> dict[str, int]:
     }
 
 
-def _non_zero(task: Task) -> list[Launch]:
-    team = _team(task)
+def _non_zero(task: Task, team: int) -> list[Launch]:
     batch, length = task.output.shape
     (total,) = task.more_outputs
     sizes = _strides({"x": task.inputs[0], "y": task.output, "total": total})
@@ -61,10 +60,9 @@ def _non_zero(task: Task) -> list[Launch]:
     return [result.in_work_groups(team, local_bytes=0)]
 
 
-def _suppress(task: Task) -> list[Launch]:
+def _suppress(task: Task, team: int) -> list[Launch]:
     op = task.op
     assert isinstance(op, NonMaxSuppression)
-    team = _team(task)
     boxes, scores = task.inputs
     batch, length, _ = boxes.shape
     names = "kept_classes", "kept_scores", "total", "kept_indices"

@@ -77,6 +77,11 @@ def as_gpu(device, architecture="nvidia"):
     )
 
 
+def merges_neighbours(plan):
+    """The kernels for GPUs with few registers take in no layer before them, and no pool."""
+    return plan.target.cpu or not plan.target.architecture.has_few_registers
+
+
 def as_nvidia(device):
     return replace(device, extensions=("cl_nv_device_attribute_query",), shares_host_memory=False)
 
