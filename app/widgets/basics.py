@@ -235,6 +235,10 @@ class Glyph(QWidget):
         self._icon = theme.icon(name, role)
         self.setFixedSize(size, size)
 
+    def set_icon(self, name: str, role: str) -> None:
+        self._icon = theme.icon(name, role)
+        self.update()
+
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             self._icon.paint(painter, self.rect())

@@ -3,20 +3,13 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from engine.figures import KeyFigure
 from engine.tables import Table
 from engine.timing import UNSTEADY_MARGIN
 from engine.variants.comparing import ComparedVariant, metric_title, variants_table
 from engine.variants.optimizing.goal import Goal
 from engine.variants.optimizing.images import MIN_SCORED, SearchImages, describe
 from engine.wording import counted, duration, quantity
-
-
-@dataclass(frozen=True)
-class KeyFigure:
-    """One of the large figures with which a result is shown."""
-
-    value: str
-    caption: str
 
 
 @dataclass(frozen=True, eq=False)
