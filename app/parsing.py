@@ -3,6 +3,7 @@
 import math
 import re
 import tomllib
+from typing import Literal
 
 from engine.errors import InputError
 
@@ -15,6 +16,13 @@ def parse_size(text: str | None, name: str = "--input-size") -> tuple[int, int] 
     if not found:
         raise InputError(f"{name} takes a width and a height, such as 640x480, not '{text}'.")
     return int(found[1]), int(found[2] or found[1])
+
+
+def parse_tile(text: str | None, name: str = "--tile") -> tuple[int, int] | Literal["none"] | None:
+    """Return a tile's width and height, or "none", which switches a definition's tiles off."""
+    if text is not None and text.strip().lower() == "none":
+        return "none"
+    return parse_size(text, name)
 
 
 def parse_numbers(name: str, text: str | None) -> tuple[float, ...] | None:

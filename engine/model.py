@@ -56,6 +56,9 @@ Role = Literal["image", "tensor", "size", "scale", "constant"]
 """What fills a further input: a file, the image's size or resize factors, or a number."""
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+USUAL_TILE_OVERLAP = 0.2
+MIN_TILE = 16
+"""The smallest width or height of a tile, in pixels."""
 
 
 @dataclass(frozen=True)
@@ -297,6 +300,12 @@ class Model:
     """Which candidates count, unless the user says otherwise."""
     run: RunSettings = RunSettings()
     further_inputs: Mapping[str, FurtherInput] = field(default_factory=dict)
+    tile: tuple[int, int] | None = None
+    """The width and height, in the image's pixels, of the tiles that a larger image is cut into."""
+    tile_overlap: float = USUAL_TILE_OVERLAP
+    """The least fraction of a tile's width and height that it shares with its neighbours."""
+    track: bool = False
+    """Whether the objects in a video get ids that they keep from frame to frame."""
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ import typer
 import engine
 from app.commands.console import configure_logging, progress_bar, say
 from app.interrupts import reclaim_signals
-from app.parsing import parse_numbers, parse_size, parse_split
+from app.parsing import parse_numbers, parse_size, parse_split, parse_tile
 from engine.anchors import Background
 from engine.devices import Board, Device, boards, discover, host_name, remember, select
 from engine.formats import Settings, model_suffixes
@@ -146,6 +146,15 @@ class ModelFlags:
         str | None, flag("The number of keypoints, and of values for each.", metavar="N[,2|3]")
     ] = None
     nms: Annotated[Suppression | None, flag("How overlapping boxes are suppressed.")] = None
+    tile: Annotated[
+        str | None, flag("Also run overlapping tiles of so many pixels, or none.", metavar="WxH")
+    ] = None
+    tile_overlap: Annotated[
+        float | None, flag("How much of a tile overlaps. Default: 0.2.", metavar="FRACTION")
+    ] = None
+    track: Annotated[
+        bool | None, flag("Give each object in a video an id.", "--track/--no-track")
+    ] = None
     no_fuse: Annotated[bool, flag("Give every layer its own kernel.", "--no-fuse")] = False
     fast_math: Annotated[bool, flag("Let the compiler relax IEEE 754.", "--fast-math")] = False
     build_options: Annotated[str, flag("More flags for the OpenCL compiler.", metavar="TEXT")] = ""
@@ -170,6 +179,7 @@ class ModelFlags:
         given = {key: value for key, value in vars(self).items() if key in Settings.__annotations__}
         for key in "scale", "mean", "std", "keypoints":
             given[key] = parse_numbers(f"--{key}", given[key])
+        given["tile"] = parse_tile(self.tile)
         return given | {"weights": self.weights, "input_size": parse_size(self.input_size)}
 
 

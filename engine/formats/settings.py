@@ -10,6 +10,7 @@ from engine.anchors import AnchorScheme, Background
 from engine.formats.labels.assigning import Labels, with_labels
 from engine.formats.problems import collecting, refuse
 from engine.model import (
+    MIN_TILE,
     Arrangement,
     BoxFormat,
     BoxTable,
@@ -36,7 +37,15 @@ from engine.vision.heads.detectors.families import FAMILIES
 from engine.vision.preprocessing.presets import PRESETS
 
 _PER_CHANNEL = {"scale", "mean", "std"}
-_RANGES = {"crop": (0.1, 1), "fill": (0, 255), "white_level": (1e-6, 2**32), "nms_beta": (0, 10)}
+_RANGES = {
+    "crop": (0.1, 1),
+    "fill": (0, 255),
+    "white_level": (1e-6, 2**32),
+    "nms_beta": (0, 10),
+    "tile_overlap": (0, 0.75),
+}
+_MODEL_KEYS = ("tile", "tile_overlap", "track")
+"""The settings that are fields of `Model` itself."""
 _HEAD_KEYS = ("probabilities", "nms", "nms_beta", "keypoints")
 _MAX_KEYPOINTS = 1000
 CHOICES = {
@@ -90,6 +99,9 @@ class Settings(TypedDict, total=False):
     nms: Suppression | None
     nms_beta: float | None
     keypoints: int | Sequence[int] | None
+    tile: int | Sequence[int] | Literal["none"] | None
+    tile_overlap: float | None
+    track: bool | None
 
 
 def adjust(model: Model, **settings: Unpack[Settings]) -> Model:
@@ -116,6 +128,8 @@ def configure(model: Model, settings: Settings, origin: Origin, problems: list[s
         given[key] = tuple(np.ravel(given[key]).astype(float).tolist())
     if "keypoints" in given:
         given["keypoints"] = tuple(np.ravel(given["keypoints"]).astype(int).tolist())
+    if "tile" in given:
+        given["tile"] = _tile_size(given["tile"])
 
     head = replace(
         model.head,
@@ -129,6 +143,7 @@ def configure(model: Model, settings: Settings, origin: Origin, problems: list[s
         head=head,
         preprocessing=replace(model.preprocessing, **preprocessing),
         origins={**model.origins, **origins_of(preprocessing, origin)},
+        **{key: given[key] for key in _MODEL_KEYS if key in given},
     )
     if "labels" in given:
         with collecting(problems):
@@ -223,6 +238,26 @@ def _invalid(given: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "family", "Give either a family or [output.anchors], and not both."
     if "keypoints" in given and not _are_valid_keypoints(given["keypoints"]):
         yield "keypoints", "Give the number of keypoints, and then 2 or 3 values for each one."
+    if "tile" in given and not _is_valid_tile(given["tile"]):
+        rule = f"a width and a height of at least {MIN_TILE} pixels, or none"
+        yield "tile", f"The tile takes {rule}, and not {given['tile']!r}."
+    if not isinstance(given.get("track", False), bool):
+        yield "track", f"The setting track is true or false, and not {given['track']!r}."
+
+
+def _is_valid_tile(setting: Any) -> bool:
+    if isinstance(setting, str):
+        return setting == "none"
+    lengths = np.ravel(setting)
+    return lengths.dtype.kind in "iu" and len(lengths) in (1, 2) and lengths.min() >= MIN_TILE
+
+
+def _tile_size(setting: Any) -> tuple[int, int] | None:
+    """Return the width and height of a valid `tile` setting. One number stands for both."""
+    if isinstance(setting, str):
+        return None
+    width, height = np.resize(setting, 2).tolist()
+    return width, height
 
 
 def _are_valid_keypoints(setting: Any) -> bool:

@@ -78,6 +78,11 @@ def run_samples(
 
     A failure of the device or of a custom kernel raises. Any other is the result's `error`.
     """
+    return _run_first_stage(network, samples, floor)
+
+
+def _run_first_stage(network: Network, samples: Iterable[Sample], floor: float) -> Iterator[Result]:
+    """Yield the results of the network itself, with the model's tiles and tracks."""
     return run_batches(network, samples, floor)
 
 

@@ -29,7 +29,8 @@ def command_line(
     without_flag = ["pinned kernels"] if has_own_pins else []
     for key, value in variant.load_keywords.items():
         if key in flag_names and not (key == "labels" and not isinstance(value, str)):
-            words += _flag(key, show(value) if key == "input_size" else value)
+            is_size = key in ("input_size", "tile") and isinstance(value, tuple)
+            words += _flag(key, show(value) if is_size else value)
         elif key in variant.settings:  # Any other comes with the head.
             without_flag.append(key.replace("_", " "))
     if without_flag:

@@ -70,8 +70,9 @@ def add_layers(
 
 
 def settings_of(definition: Definition, folder: Path) -> Settings:
-    """Return the settings in `[input]` and `[output]`. A label file is relative to `folder`."""
+    """Return the settings that a definition gives. A label file is relative to `folder`."""
     settings = {**dict(definition.input), **dict(definition.output)}
+    settings |= definition.top.model_dump(include={"tile", "tile_overlap", "track"})
     del settings["shape"], settings["sources"]
     settings["anchors"] = definition.anchors and definition.anchors.scheme()
     if isinstance(settings["labels"], str):

@@ -13,7 +13,16 @@ from engine.errors import ModelError
 from engine.formats.definition.anchors import AnchorTable
 from engine.formats.definition.custom import Custom
 from engine.formats.definition.layers import INPUT, LAYERS, Layer
-from engine.formats.definition.values import Classes, Count, Names, Numbers, Table, Text, explain
+from engine.formats.definition.values import (
+    Classes,
+    Count,
+    Names,
+    Numbers,
+    Table,
+    Text,
+    WidthAndHeight,
+    explain,
+)
 from engine.formats.identify import read_text
 from engine.formats.problems import refuse
 from engine.formats.registry import DEFINITION, format_of, model_suffixes
@@ -48,6 +57,9 @@ class Top(Table):
     assumed: tuple[Assumable, ...] = ()
     network: Text | None = None
     weights: Text | None = None
+    tile: WidthAndHeight | None = None
+    tile_overlap: float | None = None
+    track: bool | None = None
     layers: tuple[dict[str, Any], ...] = ()
     input: dict[str, Any] = Field({})
     inputs: dict[str, dict[str, Any]] = Field({})

@@ -12,7 +12,7 @@ from engine.formats.definition.document import FORMAT, Assumable, Results, read_
 from engine.formats.definition.values import relative, resolve
 from engine.formats.identify import read_text
 from engine.formats.registry import DEFINITION, format_of
-from engine.model import Model, RunSettings, Selection
+from engine.model import USUAL_TILE_OVERLAP, Model, RunSettings, Selection
 from engine.overwriting import FileKind
 from engine.stamps import History, digest_of, without_stamp
 from engine.vision.heads.conventions import usual_selection
@@ -59,6 +59,11 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
         "weights": weights and relative(weights, path.parent),
     }
     document.update({key: value for key, value in top.items() if value})
+    for key, value in _tiles_and_tracks(model).items():
+        if value is None:
+            document.pop(key, None)
+        else:
+            document[key] = value
     # Saving a default does not make it a fact, so the definition goes on warning of it.
     if assumed := [setting for setting in get_args(Assumable) if model.assumes(setting)]:
         document["assumed"] = assumed
@@ -113,6 +118,15 @@ def _network(model: Model, source: Path | None, folder: Path) -> str | None:
     if model.files.bundle:
         return f"{relative(model.files.bundle, folder)}/{model.files.network.name}"
     return relative(model.files.network, folder)
+
+
+def _tiles_and_tracks(model: Model) -> dict[str, Any]:
+    """Return the top-level keys for tiles and tracks, with None for each that is not set."""
+    return {
+        "tile": model.tile and "{}x{}".format(*model.tile),
+        "tile_overlap": None if model.tile_overlap == USUAL_TILE_OVERLAP else model.tile_overlap,
+        "track": model.track or None,
+    }
 
 
 def _input(model: Model) -> dict[str, Any]:

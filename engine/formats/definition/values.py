@@ -1,6 +1,7 @@
 """The pydantic types of the values in a definition, and the messages for wrong ones."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -39,6 +40,16 @@ def _as_pads(value: Any) -> Any:
     return [*numbers, *numbers] if len(numbers) == 2 else numbers
 
 
+def _as_size(value: Any) -> Any:
+    """Expand one number, or a string such as "640x480", to a width and a height."""
+    if not isinstance(value, str):
+        return as_pair(value)
+    found = re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX\u00d7]\s*(\d{1,9})\s*)?", value)
+    if not found:
+        raise ValueError('It takes a width and a height, such as "640x480"')
+    return [int(found[1]), int(found[2] or found[1])]
+
+
 def _integer_as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
@@ -55,6 +66,7 @@ Count = Annotated[int, Field(ge=1, le=2**24, strict=True)]
 _Extent = Annotated[int, Field(ge=1, le=1024, strict=True)]
 _Pad = Annotated[int, Field(ge=0, le=1024, strict=True)]
 Extents = Annotated[tuple[_Extent, _Extent], BeforeValidator(as_pair)]
+WidthAndHeight = Annotated[tuple[Count, Count], BeforeValidator(_as_size)]
 Pads = Annotated[tuple[_Pad, _Pad, _Pad, _Pad], BeforeValidator(_as_pads)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Classes = Annotated[
