@@ -47,7 +47,7 @@ from engine import settings_folder
 from engine.model import Precision, Selection
 from engine.planning import Options
 from engine.variants import MeasurementStore
-from engine.vision import FLOOR, Result, controls, label_of, named_classes
+from engine.vision import FLOOR, Result, controls, label_of, named_classes, own_thresholds
 
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
@@ -208,10 +208,12 @@ class Session(QObject):
             return
         selection = model.selection
         labels = model.head.labels
-        if selection.threshold < FLOOR:
+        if selection.floor < FLOOR:
             self.notices.say(f"The window's lowest threshold is {FLOOR:g}")
-            selection = replace(selection, threshold=FLOOR)
+            selection = selection.with_thresholds_mapped(partial(max, FLOOR))
         self.gallery.threshold = selection.threshold if "threshold" in controls(model) else 0.0
+        own = own_thresholds(labels, selection) if self.gallery.threshold else {}
+        self.gallery.thresholds = {label_of(labels, index): value for index, value in own.items()}
         indices = (index for name in selection.classes for index in named_classes(labels, name))
         self.gallery.wanted = frozenset(label_of(labels, index) for index in indices)
         if selection != self.viewer.selection:

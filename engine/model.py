@@ -1,9 +1,9 @@
 """A loaded model, which is a graph with its preprocessing and the head that decodes its outputs."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -211,13 +211,26 @@ class Selection:
     """The only classes that count, each as a label or a number. Empty means all."""
     agnostic: bool = False
     """Whether a box is also suppressed by one of another class."""
+    thresholds: tuple[tuple[str, float], ...] = ()
+    """Pairs of a class, as a label or a number, and the threshold that it has instead."""
 
     def __post_init__(self) -> None:
         if self.top < 1:
             raise InputError(f"top must be at least 1, not {self.top}.")
-        for name, value in ("threshold", self.threshold), ("iou", self.iou):
+        own = ((f"The threshold of '{name}'", value) for name, value in self.thresholds)
+        for name, value in ("threshold", self.threshold), ("iou", self.iou), *own:
             if value is not None and not 0 <= value <= 1:
                 raise InputError(f"{name} must be between 0 and 1, not {value:g}.")
+
+    @property
+    def floor(self) -> float:
+        """The lowest threshold of any class. A run must keep every candidate above it."""
+        return min([self.threshold, *(value for _, value in self.thresholds)])
+
+    def with_thresholds_mapped(self, change: Callable[[float], float]) -> Self:
+        """Return the selection with a function applied to every one of its thresholds."""
+        thresholds = tuple((name, change(value)) for name, value in self.thresholds)
+        return replace(self, threshold=change(self.threshold), thresholds=thresholds)
 
 
 @dataclass(frozen=True)

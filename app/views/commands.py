@@ -21,9 +21,9 @@ def copy_as_command(widget: QWidget, session: Session, workspace: str) -> None:
     loaded = session.active.loaded
     if not loaded:
         return
-    command, arguments = _command_for(session, workspace)
     session.notices.dismiss("command")
     try:
+        command, arguments = _command_for(session, workspace)
         text = command_line(command, loaded, arguments, session.has_unsaved_pins)
     except InputError as error:
         offers = {"Save as definition…": Files(widget, session).save_definition}

@@ -12,7 +12,7 @@ from engine.model import Model
 from engine.vision.heads import class_count, decoding_of
 from engine.vision.heads.base import Context
 from engine.vision.heads.classify import are_probabilities, score_outputs
-from engine.vision.parts.base import named_classes
+from engine.vision.parts.base import named_classes, own_thresholds
 
 
 def reading_of(model: Model, outputs: Sequence[Array]) -> dict[str, Any] | None:
@@ -28,6 +28,7 @@ def reading_of(model: Model, outputs: Sequence[Array]) -> dict[str, Any] | None:
         output, _ = score_outputs(context)
         return {
             "wanted": wanted,
+            "thresholds": {},
             "decoding": None,
             "points": 0,
             "nms": "iou",
@@ -41,6 +42,7 @@ def reading_of(model: Model, outputs: Sequence[Array]) -> dict[str, Any] | None:
         return None
     return {
         "wanted": wanted,
+        "thresholds": own_thresholds(head.labels, model.selection),
         "decoding": decoding,
         "points": decoding.levels[0].coding.points,
         "nms": head.nms or decoding.nms,

@@ -219,7 +219,7 @@ class _Loader:
                 model.files, definition=path, definition_digest=digest_of(path), kernels=kernels
             ),
             pins={**model.pins, **top.kernels},
-            selection=replace(model.selection, **definition.results.model_dump(exclude_none=True)),
+            selection=definition.results.applied_to(model.selection),
             run=replace(model.run, **definition.run.model_dump(exclude_none=True)),
         )
 

@@ -58,7 +58,7 @@ def with_host_stages(
         ran = _now_ms()
         for item, each in enumerate(samples):
             own_outputs = [y[item : item + 1] if batch > 1 else y for y in outputs]
-            result = interpret(model, each, own_outputs, model.selection.threshold)
+            result = interpret(model, each, own_outputs, model.selection.floor)
             result.findings(model.selection)
         ended = _now_ms()
         decoding = sum(each.decode_ms for each in samples)

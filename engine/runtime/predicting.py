@@ -46,13 +46,13 @@ def predict(
             given = f"{inputs.dtype} of {show(inputs.shape)}"
             raise InputError(f"An image is RGB uint8 of height x width x 3, and this is {given}.")
         sample = image_sample(model, Source(Path("array")), np.ascontiguousarray(inputs))
-        results: Iterable[Result] = [run_sample(network, sample, selection.threshold)]
+        results: Iterable[Result] = [run_sample(network, sample, selection.floor)]
     else:
         names = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
         if not all(isinstance(name, str | PathLike) for name in names):
             raise InputError("Give a path, several paths, or one array at a time.")
         sources = group_sources(model, find_sources(map(str, names)))
-        results = run_sources(network, sources, selection.threshold)
+        results = run_sources(network, sources, selection.floor)
     return (replace(result, selection=selection) for result in results)
 
 
@@ -67,7 +67,7 @@ def run_sources(
 def sample_results(network: Network, sources: Iterable[Source], most: int = 4) -> list[Result]:
     """Return the results of the first few inputs, with the model's selection, for a report."""
     selection = network.model.selection
-    with closing(run_sources(network, islice(sources, most), selection.threshold)) as results:
+    with closing(run_sources(network, islice(sources, most), selection.floor)) as results:
         return [replace(result, selection=selection) for result in islice(results, most)]
 
 

@@ -246,7 +246,8 @@ def _with_selection(model: Model, selection: Selection) -> Model:
     """Return the model with a selection, less any classes that its labels no longer have."""
     unknown = unknown_classes(model, selection)
     classes = tuple(name for name in selection.classes if name not in unknown)
-    return replace(model, selection=replace(selection, classes=classes))
+    thresholds = tuple(pair for pair in selection.thresholds if pair[0] not in unknown)
+    return replace(model, selection=replace(selection, classes=classes, thresholds=thresholds))
 
 
 def _custom_code(model: Model) -> list[bytes]:

@@ -76,7 +76,11 @@ from .parts import (
     Part as Part,
     Regions as Regions,
 )
-from .parts.base import label_of as label_of, named_classes as named_classes
+from .parts.base import (
+    label_of as label_of,
+    named_classes as named_classes,
+    own_thresholds as own_thresholds,
+)
 from .preprocessing.fitting import as_rgb as as_rgb
 from .preprocessing.presets import PRESETS as PRESETS
 from .results import FLOOR as FLOOR, Result as Result

@@ -19,6 +19,7 @@ from engine.tolerances import (
 )
 from engine.vision.datasets.matching import plain
 from engine.vision.parts import Boxes, Classes, Finding
+from engine.vision.parts.base import own_thresholds
 from engine.vision.predictions import Prediction
 from engine.vision.results import Result
 
@@ -107,12 +108,16 @@ def match_boxes(
 def _compare_boxes(
     expected: Prediction, actual: Prediction, tolerance: AnswerTolerance, selection: Selection
 ) -> Agreement:
-    threshold = selection.threshold
-    lenient = replace(selection, threshold=max(threshold - tolerance.threshold_margin, 0))
-    must_match_above = threshold
+    lenient = selection.with_thresholds_mapped(lambda x: max(x - tolerance.threshold_margin, 0))
+    must_match_margin = 0.0
     if tolerance.any_candidate:
         lenient = replace(lenient, iou=1)
-        must_match_above += tolerance.threshold_margin
+        must_match_margin = tolerance.threshold_margin
+    own = own_thresholds(_labels(expected), selection)
+
+    def passes(finding: Finding, margin: float = 0.0) -> bool:
+        return finding.score > own.get(finding.index, selection.threshold) + margin
+
     same_labels = _labels(expected) == _labels(actual)
 
     expected_boxes = expected.select(selection)
@@ -127,12 +132,12 @@ def _compare_boxes(
         f"{verb} {finding.caption}"
         for verb, pairs in (("loses", expected_pairs), ("adds", actual_pairs))
         for finding, match in pairs
-        if match is None and finding.score > must_match_above
+        if match is None and passes(finding, must_match_margin)
     ]
 
     # Either run may prefer another of an object's candidates, so a mask or a pose has changed
     # only if it differs from that of every such candidate.
-    listed = [candidate for candidate in expected_candidates if candidate.score > threshold]
+    listed = [candidate for candidate in expected_candidates if passes(candidate)]
     listed_boxes = _corners(listed)
     for finding, match in actual_pairs:
         nearby = np.flatnonzero(overlaps(np.array(finding.box), listed_boxes) > _RIVAL_IOU)
@@ -145,7 +150,7 @@ def _compare_boxes(
             differences.append(f"{finding.caption} {first_phrase}")
 
     confident = [match for finding, match in expected_pairs if finding.score >= CONFIDENT_BOX_SCORE]
-    retained = [match for match in confident if match and match.score > threshold]
+    retained = [match for match in confident if match and passes(match)]
     return Agreement(tuple(differences), len(confident), len(retained))
 
 

@@ -11,11 +11,11 @@ from engine.wording import suggest
 
 
 def unknown_classes(model: Model, selection: Selection) -> dict[str, str]:
-    """Return each selected class that the model lacks, with a sentence that says so."""
+    """Return each class of a selection that the model lacks, with a sentence that says so."""
     labels = model.head.labels
     count = class_count(model) or len(labels) or float("inf")
     unknown = {}
-    for name in selection.classes:
+    for name in (*selection.classes, *dict(selection.thresholds)):
         if not any(index < count for index in named_classes(labels, name)):
             hint = suggest(name, labels) if labels else " Without labels, give a class's number."
             unknown[name] = f"{model.name} has no class '{name}'.{hint}"
@@ -26,7 +26,8 @@ def selection_for(model: Model, usual: Selection | None = None, **given: Any) ->
     """Return the model's selection, with the fields replaced that are given and are not None.
 
     If `usual` is given, its thresholds take the place of the model's. That is for an export whose
-    readers expect certain thresholds. `classes` may be a comma-separated string.
+    readers expect certain thresholds. `classes` may be a comma-separated string. A `threshold`
+    holds for every class, even for one that has its own.
     """
     selection = model.selection
     if usual:
@@ -36,6 +37,8 @@ def selection_for(model: Model, usual: Selection | None = None, **given: Any) ->
         classes = changes["classes"]
         names = classes.split(",") if isinstance(classes, str) else map(str, classes)
         changes["classes"] = tuple(name.strip() for name in names if name.strip())
+    if "threshold" in changes:
+        changes["thresholds"] = ()
     selection = replace(selection, **changes)
     unknown = unknown_classes(model, selection)
     if unknown:

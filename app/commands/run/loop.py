@@ -60,7 +60,7 @@ def run_inputs(
         _check_accuracy(model, sources)
     saving.prepare(model, sources, layers, limit)
     selection, *others = saving.selections
-    floor = min(each.threshold for each in (selection, *others))
+    floor = min(each.floor for each in (selection, *others))
     brief = len(sources) < _MANY and not any(s.kind in ("video", "live") for s in sources)
     kept: list[Result] = []
     done = failed = total = 0

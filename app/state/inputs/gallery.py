@@ -73,6 +73,8 @@ class Gallery(QObject):
         """The image by whose embedding the others are ranked. It takes the place of `order`."""
         self.threshold = 0.0
         """A label counts as found if it scores more than this."""
+        self.thresholds: Mapping[str, float] = {}
+        """The labels that have a threshold of their own."""
         self.wanted: frozenset[str] = frozenset()
         """The labels that count. If it is empty, all do."""
         self.answers: Answers = {}
@@ -88,7 +90,7 @@ class Gallery(QObject):
             label
             for answer in self.answers.values()
             for label, score in answer.scores.items()
-            if score > self.threshold
+            if self.is_found(label, score)
         }
         return sorted(found & self.wanted if self.wanted else found)
 
@@ -96,6 +98,9 @@ class Gallery(QObject):
     def waiting(self) -> int:
         """The number of files that have not run."""
         return len(self.entries) - len(self.answers)
+
+    def is_found(self, label: str, score: float) -> bool:
+        return score > self.thresholds.get(label, self.threshold)
 
     def from_current(self) -> list[Source]:
         """Return the input on screen, and then the others that have not failed."""
@@ -112,6 +117,8 @@ class Gallery(QObject):
         """Return the filter's label or else the best one, and its score."""
         scores = self.answer(entry).scores
         names = self.wanted & scores.keys() if self.wanted else scores
+        if self.thresholds:
+            names = {name for name in names if self.is_found(name, scores[name])} or names
         label = self.filter.label or max(names, key=scores.__getitem__, default="")
         return label, scores.get(label, -1.0)
 
@@ -253,18 +260,18 @@ class Gallery(QObject):
     def _rank_by_label(self, entry: Entry) -> tuple[bool, str, float]:
         """Sort by label and then by score, with the files in which nothing was found last."""
         label, score = self.best(entry)
-        return score <= self.threshold, label, -score
+        return not self.is_found(label, score), label, -score
 
     def _passes(self, entry: Entry) -> bool:
         wanted = self.filter
-        _, score = self.best(entry)
+        label, score = self.best(entry)
         error = self.answer(entry).error
         if wanted.differs and entry not in self.differences:
             return False
         if wanted.outcome == "failed":
             return error is not None
         if wanted.outcome == "nothing found":
-            return entry in self.answers and not error and score <= self.threshold
-        if wanted.label and score <= self.threshold:
+            return entry in self.answers and not error and not self.is_found(label, score)
+        if wanted.label and not self.is_found(label, score):
             return False
         return not wanted.least_score or score >= wanted.least_score

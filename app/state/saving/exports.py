@@ -82,7 +82,7 @@ class RunAndWrite(Write):
         total = estimate_count(self.sources)
         results: list[Result] = []
         with closing(ImageFolder(self.path, job)) as folder:
-            for result in run_sources(network, self.sources, job.selection.threshold):
+            for result in run_sources(network, self.sources, job.selection.floor):
                 progress("Running the images again", min(len(results) / total, 1))
                 results.append(result.slim(job.selection))
                 if self.export is ANNOTATED:
@@ -153,7 +153,7 @@ class WriteMovie(Write):
         network = networks.network(self.loaded, progress)
         total = estimate_count([self.source])
         with closing(Movie(self.path, self.overwrite)) as movie:
-            for result in run_sources(network, [self.source], self.selection.threshold):
+            for result in run_sources(network, [self.source], self.selection.floor):
                 progress(self.title, min(movie.frames / total, 1))
                 movie.add(result, self.selection)
             movie.save()

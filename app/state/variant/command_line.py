@@ -58,7 +58,15 @@ def command_line(
 
 
 def selection_flags(selection: Selection) -> list[str]:
-    """Return the flags of `run` that set these thresholds and classes."""
+    """Return the flags of `run` that set these thresholds and classes.
+
+    Raises `InputError` if classes have thresholds of their own, which only a definition can hold.
+    """
+    if selection.thresholds:
+        raise InputError(
+            "No flag sets a threshold for each class. Save the variant as a definition, which "
+            "every command takes as its model."
+        )
     words = [*_flag("top", selection.top), *_flag("threshold", selection.threshold)]
     if selection.iou is not None:
         words += _flag("iou", selection.iou)

@@ -89,7 +89,7 @@ class Rows(QStyledItemDelegate):
             )
         if gallery.embedding(entry):
             return "click to find similar", ""
-        if score > gallery.threshold:
+        if gallery.is_found(label, score):
             return label, f"{score:.2f}"
         if answer.results and answer.results[0].prediction:
             return "nothing found" if gallery.threshold else "done", ""

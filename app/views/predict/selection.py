@@ -73,6 +73,11 @@ class SelectionControls(QFrame):
         grid.addWidget(self._rows["classes"][0], 3, 0)
         grid.addWidget(self.classes, 3, 1, 1, 2)
         grid.addWidget(self.agnostic, 4, 0, 1, 3)
+        self.own = label("", "muted", wrap=True)
+        hint = "Give every class the threshold above."
+        self._drop_own = button("Use one", partial(self._apply, thresholds=()), hint=hint)
+        grid.addWidget(self.own, 5, 0, 1, 2)
+        grid.addWidget(self._drop_own, 5, 2)
         viewer = session.viewer
         for signal in session.models.changed, viewer.answered, viewer.selection_changed:
             signal.connect(self._refresh)
@@ -110,6 +115,13 @@ class SelectionControls(QFrame):
                 self.sliders[key].setValue(round(value * _ticks(key)))
         self.agnostic.setChecked(selection.agnostic)
         self.classes.summarise()
+        own = [f"{name}: {value:g}" for name, value in selection.thresholds]
+        self.own.setText(
+            counted(len(own), "class has its", "classes have their") + " own threshold"
+        )
+        self.own.setToolTip(tip(", ".join(own)))
+        for control in self.own, self._drop_own:
+            control.setVisible(bool(own) and "threshold" in applicable)
         for key, parts in self._rows.items():
             for part in parts:
                 part.setVisible(key in applicable)

@@ -83,6 +83,9 @@ typedef struct {
 
 /* `rgb` has `height` rows, `pitch` bytes apart, of `width` pixels of three bytes.
  * It writes up to `*count` findings, best first, and then sets `*count` to their number.
+{% if reading.thresholds %}
+ * A class that has its own threshold in the definition keeps it, whatever `threshold` is.
+{% endif %}
  * Boxes must score above `threshold`, and overlap no better one by more than `iou`. */
 int model_predict(model_network *network, const unsigned char *rgb, int width, int height,
                   size_t pitch, float threshold, float iou, model_finding *findings, int *count);

@@ -137,13 +137,37 @@ static void suppress(Candidates *all, const Placement *placement, const int size
     all->count = whole;
 }
 {% endif %}
+{% if reading.thresholds %}
+
+/* Returns a class's own threshold, or `others` if it has none. */
+static float threshold_of(int index, float others) {
+    switch (index) {
+  {% for index, value in reading.thresholds.items() %}
+    case {{ index }}: return {{ value | real }};
+  {% endfor %}
+    default: return others;
+    }
+}
+
+static void apply_thresholds(Candidates *all, float others) {
+    int kept = 0;
+    for (int c = 0; c < all->count; c++)
+        if (all->items[c].score > threshold_of(all->items[c].index, others))
+            all->items[kept++] = all->items[c];
+    all->count = kept;
+}
+{% endif %}
 
 int model_predict(model_network *network, const unsigned char *rgb, int width, int height,
                   size_t pitch, float threshold, float iou, model_finding *findings, int *count) {
     static const size_t sizes[] = { {% for y in outputs %}MODEL_OUTPUT_{{ loop.index0 }}_SIZE, {% endfor %}};
     const Image image = { rgb, { width, height }, pitch };
     const int room = *count;
+{% if reading.thresholds %}
+    Candidates all = { NULL, 0, 0, 0, fminf(threshold, {{ reading.thresholds.values() | min | real }}) };
+{% else %}
     Candidates all = { NULL, 0, 0, 0, threshold };
+{% endif %}
     Placement placement;
     float *input, *outputs[MODEL_OUTPUTS];
     size_t total = MODEL_INPUT_0_SIZE;
@@ -174,6 +198,9 @@ int model_predict(model_network *network, const unsigned char *rgb, int width, i
 {% else %}
   {% if reading.decoding.limit %}
     all.count = MIN(all.count, {{ reading.decoding.limit }});
+  {% endif %}
+  {% if reading.thresholds %}
+    apply_thresholds(&all, threshold);
   {% endif %}
     suppress(&all, &placement, image.size, iou);
 {% endif %}

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -39,6 +39,7 @@ from engine.model import (
     ResizeMode,
     Role,
     Score,
+    Selection,
     Suppression,
 )
 from engine.wording import suggest
@@ -131,6 +132,14 @@ class Results(Table):
     iou: Annotated[float, Field(ge=0, le=1)] | None = None
     classes: Classes | None = None
     agnostic: bool | None = None
+    thresholds: dict[str, Annotated[float, Field(ge=0, le=1)]] | None = None
+
+    def applied_to(self, selection: Selection) -> Selection:
+        """Return a selection with the values that this table states."""
+        stated = self.model_dump(exclude_none=True)
+        if self.thresholds is not None:
+            stated["thresholds"] = tuple(self.thresholds.items())
+        return replace(selection, **stated)
 
 
 class Run(Table):

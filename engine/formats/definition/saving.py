@@ -169,6 +169,7 @@ def _output(model: Model, folder: Path) -> dict[str, Any]:
 def _results(selection: Selection, usual: Selection) -> dict[str, Any]:
     """Return the keys of `[results]`, with None for each that has its usual value."""
     own = asdict(selection)
-    return {
+    keys = {
         key: None if own[key] == getattr(usual, key) else own[key] for key in Results.model_fields
     }
+    return keys | {"thresholds": dict(selection.thresholds) or None}

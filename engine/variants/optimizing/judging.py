@@ -105,7 +105,8 @@ class Judge:
             outputs = {} if self._part else result.outputs
             self._references[source] = replace(result, sample=None, outputs=outputs)
         elif self._part is Boxes:
-            found = result.findings(replace(EVALUATION, threshold=selection.threshold))
+            own = replace(EVALUATION, threshold=selection.threshold)
+            found = result.findings(replace(own, thresholds=selection.thresholds))
             rows = [(each.index, *each.box, PLAIN) for each in found if each.box]
             self._references[source] = Item.of(source.path, rows)
         elif self._part is Classes:

@@ -47,6 +47,7 @@ def _header(job: Job, results: Sequence[Result]) -> dict[str, object]:
         "model": job.model.name,
         "top": selection.top,
         "threshold": selection.threshold,
+        **({"thresholds": dict(selection.thresholds)} if selection.thresholds else {}),
         "iou": boxes.iou(selection) if boxes else selection.iou or selection.usual_iou,
     }
 

@@ -1,6 +1,6 @@
 """The interface that every part of a prediction implements, and helpers for class labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar, Self
@@ -150,6 +150,16 @@ def selected_positions(labels: tuple[str, ...], indices: Array, selection: Selec
     if not selection.classes:
         return np.arange(len(indices))
     return np.flatnonzero(np.isin(indices, _class_indices(labels, selection.classes)))
+
+
+@lru_cache(maxsize=8)
+def own_thresholds(labels: tuple[str, ...], selection: Selection) -> Mapping[int, float]:
+    """Return the threshold of each class that has one of its own, by the class's index."""
+    return {
+        index: value
+        for name, value in selection.thresholds
+        for index in named_classes(labels, name)
+    }
 
 
 @lru_cache(maxsize=8)

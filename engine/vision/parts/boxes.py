@@ -17,6 +17,7 @@ from engine.vision.parts.base import (
     Record,
     Selection,
     label_of,
+    own_thresholds,
     selected_positions,
 )
 from engine.vision.preprocessing.placement import Placement
@@ -57,10 +58,19 @@ class Boxes(Part):
             return 1.0
         return selection.usual_iou
 
+    def thresholds(self, classes: Array, selection: Selection) -> Array:
+        """Return the score that a box must exceed, for each of these class indices."""
+        own = own_thresholds(self.labels, selection)
+        limits = [own.get(index, selection.threshold) for index in classes.tolist()]
+        return np.array(limits, self.scores.dtype)
+
     def kept(self, selection: Selection) -> tuple[Array, Array]:
         """Return the indices of the candidates that pass the selection, and their clipped boxes."""
-        count = np.count_nonzero(self.scores > selection.threshold)
+        count = np.count_nonzero(self.scores > selection.floor)
         candidates = selected_positions(self.labels, self.indices[:count], selection)
+        if selection.thresholds:
+            limits = self.thresholds(self.indices[candidates], selection)
+            candidates = candidates[self.scores[candidates] > limits]
         groups = np.zeros(len(candidates)) if selection.agnostic else self.indices[candidates]
         kept = candidates[self._run_nms(candidates, groups, self.iou(selection), selection.most)]
         boxes = self.boxes[kept].clip(0, (*self.size, *self.size))
@@ -117,7 +127,8 @@ class Boxes(Part):
         if findings:
             return f"{counted(len(findings), 'object')} found"
         what = "none of the chosen classes" if selection.classes else "nothing"
-        return f"{what} scores above {selection.threshold:g}"
+        limit = "its class's threshold" if selection.thresholds else f"{selection.threshold:g}"
+        return f"{what} scores above {limit}"
 
     def best_scores(self, selection: Selection) -> dict[str, float]:
         # The candidates are sorted, so the first of each class is its best.
