@@ -42,6 +42,8 @@ try "Saved" run shapes clip.avi --video clip.mp4
 try "Saved" graph shapes shapes.svg
 mkdir set && cp photo.jpg set && echo "0 0.5 0.5 0.2 0.2" > set/photo.txt
 try "mAP50" evaluate shapes set
+try "best.toml" optimize shapes photo.jpg best --seconds 1
+try "GFLOP/s" benchmark --seconds 1
 try "ms" profile shapes --runs 3 --baseline --trace trace.json \
     --report a.json --report a.html --chart layers=a.png --chart roofline=a.svg
 try "ms" compare a.json a.json

@@ -13,6 +13,7 @@ import numpy as np
 from engine.devices.interface import TEXELS
 from engine.graph.ops import Pair
 from engine.kernels import sources
+from engine.kernels.architectures import HALF_EXTENSION
 from engine.kernels.constant import Constant
 from engine.kernels.target import Target
 from engine.kernels.task import Task
@@ -262,6 +263,9 @@ def launch(
         "LANES": target.lanes,
         "PREFETCHES": int(target.prefetches),
         "HAS_FMA": int(target.device.has_fma),
+        # Some compilers define an extension's macro although the device lacks it. For a device
+        # that is absent, and so has no id, the macro alone decides.
+        "HAS_HALF_TYPE": int(HALF_EXTENSION in target.device.extensions or not target.device.id),
         "QUANTISED": int(task.touches_quantised),
         "NVIDIA": int(target.nvidia),
         "FEW_REGISTERS": int(not target.cpu and target.architecture.has_few_registers),

@@ -66,7 +66,9 @@ def test_labels_name_the_same_kernels(target):
             (step,) = (
                 s for s in make_plan(model, device, Options(precision)).steps if s.name == name
             )
-            assert (step.candidate.label, [x.kernel for x in step.launches]) == (label, kernels)
+            # A GPU with few registers computes the same Winograd transforms row by row.
+            launched = [launch.kernel.removesuffix("_rows") for launch in step.launches]
+            assert (step.candidate.label, launched) == (label, kernels)
 
 
 def test_a_report_keeps_every_measurement(tmp_path):

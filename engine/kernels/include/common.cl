@@ -26,7 +26,7 @@
 
 #if !CONSTANT_SIZES || NVIDIA
 #define HALVES_AS_BITS 1
-#elif defined(cl_khr_fp16)
+#elif defined(cl_khr_fp16) && HAS_HALF_TYPE
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #endif
 
@@ -93,7 +93,7 @@ INLINE void store_half(global half* p, vec v) {
   CONCAT(vstore_half, LANES)(v, 0, (half*)bits.lane);
   *(global CONCAT(HALF_BITS_, LANES)*)p = bits.whole;
 }
-#elif defined(cl_khr_fp16)
+#elif defined(cl_khr_fp16) && HAS_HALF_TYPE
 // Mesa turns vloada_half into one load for each lane, but not this.
 INLINE vec load_half(global const half* p) {
   return CONCAT(convert_float, LANES)(*(global const CONCAT(half, LANES)*)p);

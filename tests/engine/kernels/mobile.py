@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from engine.kernels.architectures import SUB_GROUP_EXTENSION
 from tests.engine.kernels import blocks
+from tests.engine.kernels.emulation import patched
 from tests.engine.kernels.harness import Net, as_gpu, assert_matches_reference
 from tests.engine.kernels.integers import CASES
 
@@ -46,4 +47,6 @@ def check_small_cases(device):
     attention = blocks.attention(9, 5, 6, bias=True, addend=True, batch=1, heads=2)
     assert_matches_reference(replace(attention, pins={"mul": "attention launches=3"}), mali)
     CASES["zero points"]().assert_exact(mali)
-    assert_matches_reference(winograd("pixels=2 sub_group=1"), posing_as(device, "intel-xe"))
+    # Oclgrind's compiler defines the extension's macro, but it cannot run sub-groups.
+    with patched("conv_sub_group", "#ifdef cl_intel_subgroups", "#if 0"):
+        assert_matches_reference(winograd("pixels=2 sub_group=1"), posing_as(device, "intel-xe"))
