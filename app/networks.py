@@ -27,7 +27,7 @@ class NetworkCache:
         """
         model = loaded.model
         options = replace(loaded.options, batch=1)
-        identity = (model.graph, model.pins, loaded.device, options)
+        identity = (model.graph, model.pins, model.stages[1:2], loaded.device, options)
         if slot not in self._held or self._held[slot][0] != identity:
             self.release(slot)
             self._held[slot] = identity, loaded.compile(progress, batch=1, brief=True)

@@ -11,6 +11,7 @@ from engine.anchors import AnchorScheme, Background
 from engine.errors import InputError
 from engine.graph import Graph, ops, show
 from engine.origins import Clue, Note, Origins, Setting, preprocessing_notes
+from engine.wording import listed
 
 ResizeMode = Literal[
     "stretch", "letterbox", "letterbox-corner", "fit-height", "crop", "stretch-crop"
@@ -52,6 +53,7 @@ Arrangement = Literal["rows", "columns"]
 Score = Literal["product", "objectness", "softmax", "sigmoid"]
 Suppression = Literal["iou", "diou", "none"]
 CellLayout = Literal["classes-first", "boxes-first", "darknet"]
+Alignment = Literal["none", "corners", "keypoints"]
 Role = Literal["image", "tensor", "size", "scale", "constant"]
 """What fills a further input: a file, the image's size or resize factors, or a number."""
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -255,6 +257,52 @@ class RunSettings:
 
 
 @dataclass(frozen=True)
+class Cropping:
+    """How a detection is cut out of the image, for the next stage or to be saved."""
+
+    classes: tuple[str, ...] = ()
+    """The only classes that are cropped, each as a label or a number. Empty means all."""
+    margin: float = 0.0
+    """The fraction of the box's width and height that is added at each side."""
+    square: bool = False
+    """Whether the shorter side grows to the length of the longer one."""
+    shift: tuple[float, float] = (0.0, 0.0)
+    """How far the crop moves right and down, once it is aligned, in fractions of the box."""
+    align: Alignment = "none"
+    keypoints: tuple[int, int] = (0, 1)
+    """The crop is rotated until the line from the first of these to the second has `angle`."""
+    angle: float = 0.0
+    """That line's direction in degrees: 0 points right, and 90 up."""
+    template: tuple[tuple[float, float], ...] = ()
+    """If given, where each keypoint should lie, in fractions of a square crop."""
+    turn_tall: bool = False
+    """Whether a crop that is much taller than wide is turned a quarter to the left."""
+
+    def describe(self) -> str:
+        """Return the settings that are not at their defaults, as a phrase."""
+        alignment = "the keypoints' template" if self.template else f"their {self.align}"
+        phrases = (
+            (self.square, "square"),
+            (self.margin, f"with a margin of {self.margin:g}"),
+            (self.align != "none", f"aligned by {alignment}"),
+        )
+        return ", ".join(text for applies, text in phrases if applies)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The model that runs on the crop of each detection. It may have a next stage of its own."""
+
+    model: "Model"
+    source: str = ""
+    """Its absolute path or its name. It is empty if the caller gave a loaded model."""
+    basis: str = ""
+    """Whose convention the crops follow, if the pair of models is a known one."""
+    widen: Callable[[int], "Model"] | None = None
+    """For a text recogniser of any width: returns it with an input so many times as wide."""
+
+
+@dataclass(frozen=True)
 class Files:
     """What a model was read from."""
 
@@ -269,11 +317,13 @@ class Files:
     """The archive that holds the network. `network` is then a copy in the cache folder."""
     inputs: tuple[Path, ...] = ()
     """The files that the definition gives to further inputs."""
+    then: tuple[Path, ...] = ()
+    """The files of the later stages."""
 
     @property
     def paths(self) -> tuple[Path, ...]:
         paths = self.definition, self.network, *self.weights, self.labels, *self.kernels
-        return tuple(path for path in (*paths, self.bundle, *self.inputs) if path)
+        return tuple(path for path in (*paths, self.bundle, *self.inputs, *self.then) if path)
 
 
 @dataclass(frozen=True, eq=False)
@@ -319,6 +369,16 @@ class Model:
     """The least fraction of a tile's width and height that it shares with its neighbours."""
     track: bool = False
     """Whether the objects in a video get ids that they keep from frame to frame."""
+    then: Stage | None = None
+    cropping: Cropping = Cropping()
+    """The usual crop for this model and its next stage, changed by `stated_cropping`."""
+    stated_cropping: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of `Cropping` that the user or the definition gives."""
+
+    @property
+    def stages(self) -> tuple["Model", ...]:
+        """This model, followed by those of its later stages."""
+        return (self, *self.then.model.stages) if self.then else (self,)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -360,7 +420,29 @@ class Model:
                 "trained on other classes, give their labels, or none."
             )
             notes.append(Note(text, is_warning=True))
-        return notes
+        return [*notes, *self._stage_notes()]
+
+    def _stage_notes(self) -> list[Note]:
+        """Return a note on how the next stage runs, followed by that model's own notes."""
+        if not self.then:
+            return []
+        second = self.then.model
+        which = listed(self.cropping.classes) or "detection"
+        text = f"{second.name} runs on the crop of each {which}."
+        if manner := self.cropping.describe():
+            reason = f", as is usual for {self.then.basis}" if self.then.basis else ""
+            text += f" The crops are {manner}{reason}."
+        own = second.explanations
+        if self.then.widen:
+            text += " A long line gets a wider input."
+            own = replace(second, origins=_without_input_size(second.origins)).explanations
+        if second.run.precision:
+            own.append(Note(f"It runs in {second.run.precision}, as its definition says."))
+        if second.tile or second.track:
+            own.append(Note("Its tiles and tracks are not used: they are for a first stage.", True))
+        if second.timing_only:
+            own.append(Note("Its weights are random, so it predicts nothing.", is_warning=True))
+        return [Note(text), *(Note(f"{second.name}: {n.text}", n.is_warning) for n in own)]
 
     def assumes(self, setting: Setting) -> bool:
         """Return whether the setting is a default that no evidence supports."""
@@ -389,6 +471,10 @@ class Model:
         graph = self.graph
         first = next((node for node in graph.nodes if isinstance(node.op, ops.Conv)), None)
         return first is not None and graph.shapes[first.inputs[0]][:2] == (1, 3)
+
+
+def _without_input_size(origins: Origins) -> Origins:
+    return {setting: origin for setting, origin in origins.items() if setting != "input_size"}
 
 
 def stores_halves(precision: str) -> bool:

@@ -146,6 +146,9 @@ class ModelFlags:
         str | None, flag("The number of keypoints, and of values for each.", metavar="N[,2|3]")
     ] = None
     nms: Annotated[Suppression | None, flag("How overlapping boxes are suppressed.")] = None
+    then: Annotated[
+        str | None, flag("Run this model on the crop of each detection, or none.", metavar="MODEL")
+    ] = None
     tile: Annotated[
         str | None, flag("Also run overlapping tiles of so many pixels, or none.", metavar="WxH")
     ] = None
@@ -179,6 +182,7 @@ class ModelFlags:
         given = {key: value for key, value in vars(self).items() if key in Settings.__annotations__}
         for key in "scale", "mean", "std", "keypoints":
             given[key] = parse_numbers(f"--{key}", given[key])
+        given["then"] = source_name(self.then) if self.then not in (None, "", "none") else self.then
         given["tile"] = parse_tile(self.tile)
         return given | {"weights": self.weights, "input_size": parse_size(self.input_size)}
 

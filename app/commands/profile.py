@@ -45,6 +45,9 @@ def profile(
         float | None, flag("Time for this long, and watch for throttling.", metavar="N")
     ] = None,
     batch: Batch = None,
+    objects: Annotated[
+        int | None, flag("With --then: state the latency for so many objects.", metavar="N")
+    ] = None,
     target: Target = None,
     attempt: Annotated[bool, flag("Measure what the advice proposes.", "--try")] = False,
     verify: Annotated[bool, flag("Also verify the device's results.", "--verify")] = False,
@@ -96,7 +99,13 @@ def profile(
     loaded = options.on_device(model, batch)
     with compile_variant(loaded, pixels=pixels) as network, progress_bar() as progress:
         measured = engine.profile(
-            network, given, runs=runs, sustained=seconds, baseline=baseline, progress=progress
+            network,
+            given,
+            runs=runs,
+            sustained=seconds,
+            baseline=baseline,
+            objects=objects,
+            progress=progress,
         )
         measured = replace(measured, target_ms=target)
         if attempt:
@@ -146,14 +155,20 @@ def _chart_export(text: str) -> tuple[Path, Callable[..., None]]:
 
 def _print(measured: "Profile", evidence: "Evidence") -> None:
     from engine.profiling import compare
-    from engine.reports import advise, findings, tables
+    from engine.reports import advise, findings, growth_table, stages_table, tables
 
+    for number, stage in reversed([*enumerate(measured.chain, 1)] if measured.then else []):
+        print_lines([f"Stage {number}: {stage.model.name}"])
+        if stage is not measured:
+            print_table(tables.steps_table(stage).filled())
     for table in (
         tables.steps_table(measured).filled(),
         tables.kinds_table(measured),
         tables.headroom_table(measured),
         tables.memory_table(measured.memory),
         *tables.breakdown_tables(measured)[::-1],
+        stages_table(measured),
+        growth_table(measured),
     ):
         if table.rows:
             print_table(table)

@@ -14,7 +14,8 @@ def review_kernels(parent: QWidget, trust: Trust, model: Model) -> None:
     """Show the code that would be built. It may differ from the file, if that has changed."""
     box = QDialog(parent)
     box.setWindowTitle(f"The kernels of {model.name}")
-    listings = dict.fromkeys(map(_listing, model.graph.custom.values()))
+    ops = (op for stage in model.stages for op in stage.graph.custom.values())
+    listings = dict.fromkeys(map(_listing, ops))
     answers = row(None, button("Not now", box.reject), button("Run it", box.accept))
     box.setLayout(column(code_box("Source", "\n\n".join(listings)), answers, margin=12))
     box.accepted.connect(lambda: trust.allow(model))

@@ -35,7 +35,7 @@ class Timings(QWidget):
             batch = f" a batch of {profile.options.batch}" if profile.options.batch > 1 else ""
             self.text.setText(
                 f"first run {duration(first.total_ms)}{built} · "
-                f"now {duration(profile.latency_ms.median)}{batch} · {rate(profile.images_per_s)}"
+                f"now {duration(profile.whole_ms)}{batch} · {rate(profile.images_per_s)}"
             )
         if not verdict:
             text = "not verified"

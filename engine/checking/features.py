@@ -119,7 +119,7 @@ def feature_map(
                 return FeatureMap(layer, visit.output, Statistics.of(visit.output))
     # The tensor is inside a fused step and never reaches memory, so a network that is fused less
     # must compute it. The pins are dropped, because they name steps that this network may lack.
-    unpinned = replace(model, pins={})
+    unpinned = replace(model, pins={}, then=None)
     options = asdict(replace(network.options, keep=(layer,)))
     with compiling.compile(unpinned, network.device, **options, progress=progress) as unfused:
         unfused.run_unchecked(*arrays)

@@ -18,14 +18,21 @@ from engine.vision.datasets.exif import is_rotated
 from engine.vision.datasets.matching import Matching, distinct_names, match_classes
 from engine.vision.datasets.naming import role_of
 from engine.vision.exports.base import unsuited
-from engine.vision.heads import class_count, predicted_parts
 from engine.vision.inputs.sources import Source
 from engine.vision.known_labels import class_key
-from engine.vision.metrics.choosing import NEEDS, has_no_classes, scorer_for, truth_wanted
+from engine.vision.metrics.choosing import (
+    NEEDS,
+    answers_for,
+    has_no_classes,
+    scorer_for,
+    truth_wanted,
+)
 from engine.vision.metrics.confusion import Confusion
 from engine.vision.metrics.score import Score, Scorer, Tally, assign_folds
 from engine.vision.parts.base import EVALUATION
 from engine.vision.results import Result
+from engine.vision.stages.crops import chosen
+from engine.vision.stages.part import NextStage
 from engine.wording import counted, listed
 
 MOST_PROBLEMS = 200
@@ -43,6 +50,8 @@ class Scored:
     score: Score
     tally: Tally
     scorer: Scorer
+    typical: tuple[Path, int] | None = None
+    """For a pipeline: the mean number of crops in an image, after an image with about as many."""
 
 
 def check_dataset(model: Model, dataset: Dataset) -> Matching:
@@ -51,11 +60,13 @@ def check_dataset(model: Model, dataset: Dataset) -> Matching:
     needs = NEEDS[dataset.task]
     if model.undecided:
         raise ModelError(model.undecided)
-    if not any(issubclass(part, needs) for part in predicted_parts(model)):
+    final = answers_for(model, dataset)
+    model = final.labelled
+    if not any(issubclass(part, needs) for part in final.parts):
         raise InputError(unsuited(f"Evaluating on {dataset.name}", needs, model))
     if has_no_classes(model):
         return Matching(tuple(range(len(dataset.classes))), (), (), by_number=True)
-    return match_classes(dataset, model.head, class_count(model), model.assumes("labels"))
+    return match_classes(dataset, model.head, final.class_count, model.assumes("labels"))
 
 
 class Scoring:
@@ -67,11 +78,15 @@ class Scoring:
         matching = check_dataset(model, dataset)
         self._dataset = dataset
         self._matching = matching
+        self._final = answers_for(model, dataset)
+        self.to_run = self._final.to_run
+        """The model whose results `add` takes. A pipeline has the selection that scoring needs."""
+        model = self._final.labelled
         names = distinct_names(model.head)
         if not names or has_no_classes(model) or (model.assumes("labels") and matching.by_number):
             pairs = zip(matching.indices, dataset.classes, strict=True)
             names = {index: name for index, name in pairs if index >= 0}
-        self._scorer, self._notes = scorer_for(model, dataset, names, matching.indices)
+        self._scorer, self._notes = scorer_for(self._final, dataset, names, matching.indices)
         # A class's key is the same in every layout. A class that the model lacks has none.
         self._class_keys = [
             class_key(self._scorer.name(index) if name.isdecimal() else name) if index >= 0 else ""
@@ -84,6 +99,10 @@ class Scoring:
         if dataset.task == "classes":
             self.items = [item for item in self.items if matching.indices[item.classes[0]] >= 0]
             self.floor = Selection().threshold
+        if self.to_run.then:
+            self.floor = self.to_run.selection.floor
+        self._crop_counts: dict[Path, int] = {}
+        self._failed_crops = 0
         self._identities: list[bytes] = []
         self._paths: list[Path] = []
         self._failed: list[tuple[Item, str]] = []
@@ -91,6 +110,8 @@ class Scoring:
 
     def add(self, item: Item, result: Result) -> None:
         """Score one image's result. An image that fails is counted as left out."""
+        self._count_crops(result)
+        result = self._final.convert(result)
         try:
             if result.error:
                 raise InputError(result.error)
@@ -112,6 +133,9 @@ class Scoring:
             raise InputError(" ".join(["No image could be scored.", *problems[-1:]]))
         tally = self._scorer.tally(assign_folds(self._identities))
         notes = [*dataset.notes, *self._matching.notes, *self._notes, *tally.notes]
+        notes += self._final.notes
+        if self._failed_crops:
+            notes.append(f"{counted(self._failed_crops, 'crop')} failed, and gave no answer.")
         notes += calibration_notes(self._model, self._paths)
         if self._rotated:
             notes.append(
@@ -136,7 +160,23 @@ class Scoring:
             scope=self._scope(tally),
             box_sums=tally.box_sums,
         )
-        return Scored(score, tally, self._scorer)
+        return Scored(score, tally, self._scorer, typical=self._typical())
+
+    def _count_crops(self, result: Result) -> None:
+        """Count the crops that fail, and those that the model's own thresholds would make."""
+        stage = result.prediction.part(NextStage) if result.prediction else None
+        if stage:
+            model = self._model
+            found = chosen(result.findings(model.selection), model.head.labels, model.cropping)
+            self._crop_counts[result.source.path] = len(found)
+            self._failed_crops += sum(bool(crop.result.error) for crop in stage.crops.values())
+
+    def _typical(self) -> tuple[Path, int] | None:
+        counts = self._crop_counts
+        if not counts:
+            return None
+        mean = max(round(sum(counts.values()) / len(counts)), 1)
+        return min(counts, key=lambda path: (not counts[path], abs(counts[path] - mean))), mean
 
     def _identity(self, item: Item) -> bytes:
         """Hash what makes an image the same one with the same truth, in whichever layout.
@@ -173,6 +213,8 @@ def _recounted(read: Counts, used: int, failed: int) -> Counts:
 def score_stepwise(network: Network, dataset: Dataset) -> Generator[float, None, Scored]:
     """Score a network, and yield the fraction done after each image to let other work in."""
     work = Scoring(network.model, dataset)
+    if network.model.then:
+        network = network.view(work.to_run)
     sources = (Source(item.path) for item in work.items)
     with closing(run_sources(network, sources, work.floor)) as results:
         for number, (item, result) in enumerate(zip(work.items, results, strict=True), 1):

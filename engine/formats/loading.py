@@ -2,11 +2,12 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from engine.formats.labels import read_labels
 from engine.formats.problems import Refusal, collecting
 from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.formats.settings import Settings, configure
+from engine.formats.stages import MAX_STAGES, with_stage
 from engine.formats.weights import check_weights, fill
 from engine.formats.weights.slots import Slots
 from engine.graph.listing import listing_of
@@ -33,6 +35,7 @@ from engine.stamps import digest_of
 from engine.vision.heads import family_of, misfits
 from engine.vision.known_labels import BUILT_IN
 from engine.vision.selecting import unknown_classes
+from engine.vision.stages.conventions import stage_misfits, with_cropping
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +51,8 @@ def load(
     weights: Path | str | None = None,
     *,
     input_size: Size | None = None,
+    then: Model | Path | str | None = None,
+    cropping: Mapping[str, Any] | None = None,
     lenient: bool = False,
     progress: Progress = silent,
     **settings: Unpack[Settings],
@@ -59,17 +64,12 @@ def load(
     definition's `[input]` and `[output]`. Weights and labels beside the model need no naming.
     A model with no weights gets random ones and is marked `timing_only`. With `lenient`, so
     does a definition that its weights do not fit, with a note that says why.
+
+    `then` is a model, or its file or name, that runs on the crop of each detection. "none" removes
+    the definition's. `cropping` has the other keys of a definition's `[then]` table.
     """
-    loader = _Loader(progress, lenient=lenient)
-    model = loader.check(source, weights, input_size, settings)
-    if loader.problems:
-        raise Refusal(loader.problems, listing=listing_of(model.graph))
-    if loader.slots.items:
-        remarks = (*model.remarks, *fill(loader.slots, loader.weights, progress))
-        model = replace(model, remarks=remarks, timing_only=not loader.weights)
-    read_ms = 1000 * (time.perf_counter() - loader.started)
-    log.info("Read %s in %.0f ms", ", ".join(map(str, model.files.paths)), read_ms)
-    return replace(model, read_ms=read_ms)
+    loader = _Loader(progress, lenient=lenient, then=then, cropping=cropping or {})
+    return loader.load(source, weights, input_size, settings)
 
 
 def load_outline(
@@ -77,6 +77,8 @@ def load_outline(
     weights: Path | str | None = None,
     *,
     input_size: Size | None = None,
+    then: Model | Path | str | None = None,
+    cropping: Mapping[str, Any] | None = None,
     progress: Progress = silent,
     **settings: Unpack[Settings],
 ) -> tuple[Model, list[str]]:
@@ -84,7 +86,7 @@ def load_outline(
 
     No weights are read or made for a definition or a cfg.
     """
-    loader = _Loader(progress, slots=Slots(hollow=True))
+    loader = _Loader(progress, slots=Slots(hollow=True), then=then, cropping=cropping or {})
     model = loader.check(source, weights, input_size, settings)
     return replace(
         model, timing_only=bool(loader.slots.items) and not loader.weights
@@ -101,6 +103,22 @@ class _Loader:
     slots: Slots = field(default_factory=Slots)
     problems: list[str] = field(default_factory=list)
     started: float = field(default_factory=time.perf_counter)
+    then: Model | Path | str | None = None
+    cropping: Mapping[str, Any] = field(default_factory=dict)
+    stage_number: int = 1
+
+    def load(
+        self, source: Path | str, weights: Path | str | None, size: Size | None, settings: Settings
+    ) -> Model:
+        model = self.check(source, weights, size, settings)
+        if self.problems:
+            raise Refusal(self.problems, listing=listing_of(model.graph))
+        if self.slots.items:
+            remarks = (*model.remarks, *fill(self.slots, self.weights, self.progress))
+            model = replace(model, remarks=remarks, timing_only=not self.weights)
+        read_ms = 1000 * (time.perf_counter() - self.started)
+        log.info("Read %s in %.0f ms", ", ".join(map(str, model.files.paths)), read_ms)
+        return replace(model, read_ms=read_ms)
 
     def check(
         self, source: Path | str, weights: Path | str | None, size: Size | None, settings: Settings
@@ -121,7 +139,24 @@ class _Loader:
         # Nothing but the definition can say how its layers' weights were trained.
         if model.head.kind == "classify" and (self.weights or not self.slots.items):
             model = replace(model, origins={"normalisation": DEFAULT, **model.origins})
+        with collecting(self.problems):
+            model = self.add_stage(model)
         return replace(model, remarks=(*located.notes, *model.remarks))
+
+    def add_stage(self, model: Model) -> Model:
+        """Return the model with its next stage, if it has one, and with the crop that suits it."""
+        if self.cropping:
+            from engine.formats.definition.stage import checked_cropping
+
+            stated = {**model.stated_cropping, **checked_cropping(self.cropping)}
+            model = replace(model, stated_cropping=stated)
+        if self.then is not None:
+            model = with_stage(
+                model, self.then, partial(_load_stage, self.stage_number + 1), self.progress
+            )
+        model = with_cropping(model)
+        self.problems += stage_misfits(model)
+        return model
 
     def read(self, source: Path, size: Size | None, settings: Settings, origin: Origin) -> Model:
         """Return the model, with its slots still empty and `settings` applied over its own."""
@@ -199,6 +234,8 @@ class _Loader:
             settings["labels"] = outer["labels"]
         if top.weights and not self.weights:
             self.weights = resolve(top.weights, folder)
+        if self.then is None:
+            self.then = definition.then.source(folder)
         if top.network:
             network = Path(top.network) if top.network in EXAMPLES else resolve(top.network, folder)
             size = size or ((shape[2], shape[1]) if shape else None)
@@ -218,10 +255,25 @@ class _Loader:
             files=replace(
                 model.files, definition=path, definition_digest=digest_of(path), kernels=kernels
             ),
+            stated_cropping=definition.then.stated,
             pins={**model.pins, **top.kernels},
             selection=definition.results.applied_to(model.selection),
             run=replace(model.run, **definition.run.model_dump(exclude_none=True)),
         )
+
+
+def _load_stage(number: int, source: str, size: Size | None, progress: Progress) -> Model:
+    """Read the model that is stage `number` of a pipeline."""
+    if number > MAX_STAGES:
+        raise ModelError(
+            f"A pipeline has at most {MAX_STAGES} stages. Does `then` lead back to an earlier one?"
+        )
+    try:
+        return _Loader(progress, stage_number=number).load(source, None, size, {})
+    except ModelError as error:
+        if number > 2:  # The error is on its way up through the second stage, which names it.
+            raise
+        raise ModelError(f"The second stage, {Path(source).name}, did not open. {error}") from None
 
 
 def _usual_input_size(model: Model, settings: Settings) -> Size | None:

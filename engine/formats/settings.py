@@ -35,6 +35,7 @@ from engine.vision.heads.conventions import usual_selection, with_usual_preproce
 from engine.vision.heads.detectors.anchored import family_name
 from engine.vision.heads.detectors.families import FAMILIES
 from engine.vision.preprocessing.presets import PRESETS
+from engine.vision.stages.conventions import stage_misfits, with_cropping
 
 _PER_CHANNEL = {"scale", "mean", "std"}
 _RANGES = {
@@ -107,8 +108,8 @@ class Settings(TypedDict, total=False):
 def adjust(model: Model, **settings: Unpack[Settings]) -> Model:
     """Return the model with the user's settings. A new head resets the preprocessing first."""
     problems: list[str] = []
-    changed = configure(model, settings, USER, problems)
-    refuse(problems + heads.misfits(changed))
+    changed = with_cropping(configure(model, settings, USER, problems))
+    refuse([*problems, *heads.misfits(changed), *stage_misfits(changed)])
     return changed
 
 

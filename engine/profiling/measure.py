@@ -16,6 +16,7 @@ from engine.profiling.clock import read_events
 from engine.profiling.events import device_stages, step_run_ms, timed_step, typical_timeline
 from engine.profiling.host_work import link_ms, with_host_stages
 from engine.profiling.other_load import OtherLoad
+from engine.profiling.pipeline import MAX_OBJECTS, time_pipeline
 from engine.profiling.profile import Profile
 from engine.profiling.roofline import outran_peaks
 from engine.profiling.sustained import MAX_SECONDS, run_sustained, throttling_warnings
@@ -49,6 +50,7 @@ def profile(
     sustained: float | None = None,
     baseline: bool = False,
     limits: bool = True,
+    objects: int | None = None,
     progress: Progress = silent,
 ) -> Profile:
     """Measure a network on an image, a tensor file, an array or, by default, seeded noise.
@@ -56,7 +58,12 @@ def profile(
     Without `runs`, it makes as many runs as take about `seconds`, up to 200. `sustained` runs for
     that many seconds, and records how the latency develops. `baseline` also times the model
     without OpenCL. `limits` measures the device's peaks, in a few seconds, unless they are known.
+
+    Of a pipeline, each stage is measured, and the whole with several numbers of objects. Its
+    latency is that for `objects`, or else for the objects in the image, or else for one.
     """
+    if objects is not None and not (network.model.then and 0 <= objects <= MAX_OBJECTS):
+        raise InputError(f"A number of objects is for a second stage, and at most {MAX_OBJECTS:,}.")
     if runs is not None and not 1 <= runs <= MAX_RUNS:
         raise InputError(f"The number of runs must be between 1 and {MAX_RUNS:,}, not {runs:,}.")
     if sustained is not None and (runs or not 0 < sustained <= MAX_SECONDS):
@@ -71,6 +78,7 @@ def profile(
     (warm_up,) = network.traces(arrays, 1)
 
     budget_ms = 1000 * seconds
+    asked_runs = runs
     if runs is None:  # Half of the time goes to plain runs, and half to runs with profiling on.
         runs = int(np.clip(budget_ms / 2 / warm_up.wall_ms, *_AUTOMATIC_RUNS_RANGE))
     sustained_ms: list[float] = []
@@ -123,7 +131,16 @@ def profile(
         course=intervals,
         other_load=other_load,
     )
-    return _with_peaks(measured, network, progress) if limits else measured
+    if limits:
+        measured = _with_peaks(measured, network, progress)
+    if model.then and network.then:
+        second = network.then.network(model.then.model, 1)
+        then = profile(
+            second, runs=asked_runs, seconds=seconds / 2, limits=False, progress=progress
+        )
+        pipeline = time_pipeline(network, sample, objects, seconds, progress)
+        measured = replace(measured, then=then, pipeline=pipeline)
+    return measured
 
 
 def _time_runs(

@@ -16,6 +16,7 @@ from engine.graph.listing import Listing
 from engine.planning.plan import Options
 from engine.profiling.changes import Change, Tried
 from engine.profiling.facts import DeviceFacts, MemoryFacts, ModelFacts
+from engine.profiling.pipeline import PipelineTimes
 from engine.profiling.timings import FirstRun, Interval, Span, Spread, Stages, TimedStep
 from engine.quantities import Amount, Count, Positive
 from engine.timing import TargetVerdict, relative_margin, target_verdict
@@ -66,6 +67,10 @@ class Profile:
     """The fraction of the CPU that other programs used, if the network ran on it."""
     tuned_steps: Count = 0
     """The number of steps whose kernel was chosen by the device's stored tuning."""
+    then: "Profile | None" = None
+    """The profile of the next stage's network, for one crop."""
+    pipeline: PipelineTimes | None = None
+    """The times of all stages together, if there is a next stage."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.options.batch <= _MAX_BATCH:
@@ -87,29 +92,42 @@ class Profile:
         return any(step.dtype == "int8" for step in self.layers)
 
     @property
+    def chain(self) -> tuple["Profile", ...]:
+        """This profile, followed by those of the later stages."""
+        return (self, *self.then.chain) if self.then else (self,)
+
+    @property
+    def whole_ms(self) -> float:
+        """The median latency of a batch, through all stages if the model is a pipeline."""
+        if self.pipeline:
+            return self.pipeline.stated.total_ms * self.options.batch
+        return self.latency_ms.median
+
+    @property
     def images_per_s(self) -> float:
-        return 1000 * self.options.batch / self.latency_ms.median
+        return 1000 * self.options.batch / self.whole_ms
 
     @property
     def image_ms(self) -> float:
         """The median latency divided by the batch size."""
-        return self.latency_ms.median / self.options.batch
+        return self.whole_ms / self.options.batch
 
     @cached_property
     def margin(self) -> float:
         """The fraction by which the median latency could differ in another measurement."""
-        return relative_margin(self.run_ms, self.other_load)
+        margin = relative_margin(self.run_ms, self.other_load)
+        return max(margin, self.pipeline.stated.margin) if self.pipeline else margin
 
     @property
     def target_verdict(self) -> TargetVerdict | None:
         if not self.target_ms:
             return None
-        return target_verdict(self.latency_ms.median, self.margin, self.target_ms)
+        return target_verdict(self.whole_ms, self.margin, self.target_ms)
 
     @property
     def exceeds_target(self) -> bool:
         """Whether the median is over the target, by however little. It decides the exit status."""
-        return bool(self.target_ms and self.latency_ms.median > self.target_ms)
+        return bool(self.target_ms and self.whole_ms > self.target_ms)
 
     @property
     def split_text(self) -> str:
@@ -135,7 +153,8 @@ class Profile:
     @property
     def title(self) -> str:
         device = f"{self.device.name} ({self.device.platform}){self.board_suffix}"
-        return f"{self.model.name} on {device}, {self.options_text}"
+        names = " then ".join(stage.model.name for stage in self.chain)
+        return f"{names} on {device}, {self.options_text}"
 
     @property
     def board_suffix(self) -> str:

@@ -27,6 +27,7 @@ from .gate import (
     score_failures as score_failures,
 )
 from .page import Evidence as Evidence
+from .pipelines import growth_table as growth_table, stages_table as stages_table
 from .scores import (
     classes_table as classes_table,
     scope_facts as scope_facts,

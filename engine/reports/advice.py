@@ -94,9 +94,12 @@ def _answers_sentence(tried: Tried) -> str:
 
 
 def _latency_sentence(profile: Profile) -> str:
-    ms = profile.latency_ms.median
+    ms = profile.whole_ms
     target_ms = profile.target_ms
-    text = f"A run takes {duration(ms)} ({rate(profile.images_per_s)})"
+    what = "A run"
+    if profile.pipeline:
+        what = f"With {counted(profile.pipeline.objects, 'object')}, the pipeline"
+    text = f"{what} takes {duration(ms)} ({rate(profile.images_per_s)})"
     if not target_ms:
         return f"{text}."
     if profile.target_verdict == "too close":

@@ -6,6 +6,7 @@ from engine.graph.ops import show
 from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom, outran_peaks
 from engine.profiling.sustained import sustained_sentences
+from engine.reports.pipelines import pipeline_sentences
 from engine.reports.tables import kind_totals
 from engine.tables import Column, Table
 from engine.wording import counted, duration, rate
@@ -15,8 +16,10 @@ def findings(profile: Profile) -> list[str]:
     """Say how fast the network is, where its time goes, and how much could be gained."""
     latency = profile.latency_ms
     runs = counted(len(profile.run_ms), "run")
+    images_per_s = 1000 * profile.options.batch / latency.median
     return [
-        f"Latency is {duration(latency.median)}, or {rate(profile.images_per_s)} (median of "
+        *pipeline_sentences(profile),
+        f"Latency is {duration(latency.median)}, or {rate(images_per_s)} (median of "
         f"{runs}; min {duration(latency.min)}, p95 {duration(latency.p95)}, max "
         f"{duration(latency.max)}). The first run took {duration(profile.first_run.total_ms)}.",
         *sustained_sentences(profile.course),

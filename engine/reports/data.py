@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.errors import InputError
+from engine.formats.stages import MAX_STAGES
 from engine.profiling.breakdown import steady_state
 from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom
@@ -49,6 +50,8 @@ def as_json(profile: Profile) -> dict[str, Any]:
         "advice": [each.text for each in advise(profile)],
         "ms_by_kind": kind_totals(profile),
     }
+    if profile.then:
+        report["then"] = as_json(profile.then)
     if profile.score:
         report |= {"images": profile.score.images, "metrics": profile.score.metrics}
     total_ms = profile.kernels_ms
@@ -97,6 +100,16 @@ def profile_from_json(report: dict[str, Any], file_name: str) -> Profile:
     """Check every value of a JSON report, and return its profile. This undoes `as_json`."""
     from pydantic import TypeAdapter, ValidationError
 
+    try:
+        return TypeAdapter(Profile).validate_python(_with_stored_options(report))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "its data"
+        raise InputError(f"{file_name} is damaged at {where}: {first['msg']}.") from None
+
+
+def _with_stored_options(report: dict[str, Any], stages_left: int = MAX_STAGES) -> dict[str, Any]:
+    """Undo what `as_json` does to the options of a profile and of its later stages."""
     options = report.get("options")
     if isinstance(options, dict):
         split = options.get("split") or None
@@ -105,12 +118,9 @@ def profile_from_json(report: dict[str, Any], file_name: str) -> Profile:
             split = layer, device
         tuned_steps = options.get("tuned_steps", 0)
         report = report | {"options": options | {"split": split}, "tuned_steps": tuned_steps}
-    try:
-        return TypeAdapter(Profile).validate_python(report)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "its data"
-        raise InputError(f"{file_name} is damaged at {where}: {first['msg']}.") from None
+    if stages_left and isinstance(report.get("then"), dict):
+        report = report | {"then": _with_stored_options(report["then"], stages_left - 1)}
+    return report
 
 
 def write_sheet(profile: Profile, path: Path) -> None:

@@ -86,7 +86,7 @@ def _report_record(file: str, name: str, profile: Profile) -> Record:
     return {
         "file": file,
         "variant": name,
-        "latency_ms": profile.latency_ms.median,
+        "latency_ms": profile.whole_ms,
         "batch": profile.options.batch,
         "target": profile.target_verdict or None,
         "images": score.images if score else None,

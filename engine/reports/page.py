@@ -17,6 +17,7 @@ from engine.reports.conclusions import findings, setup, setup_changes
 from engine.reports.diagram.colouring import colouring
 from engine.reports.diagram.layout import lay_out
 from engine.reports.diagram.svg import as_svg
+from engine.reports.pipelines import growth_table, stages_table
 from engine.reports.scores import classes_table, scope_facts, score_sentences
 from engine.reports.selection import decision, decision_table
 from engine.tables import Table
@@ -70,8 +71,8 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
         accuracy=(score_sentences(score), classes_table(score)) if score else None,
         scope=scope_facts(score) if score else {},
         figures={
-            "median latency": duration(profile.latency_ms.median),
-            "95th percentile": duration(profile.latency_ms.p95),
+            "median latency": duration(profile.whole_ms),
+            **({} if profile.pipeline else {"95th percentile": duration(profile.latency_ms.p95)}),
             "throughput": rate(profile.images_per_s),
             "time to first result": duration(profile.first_run.total_ms),
         },
@@ -81,6 +82,7 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
         comparison=comparison,
         compared=_comparison_tables(comparison) if comparison else (),
         findings=findings(profile),
+        later_steps=[(each.model.name, _step_times(each)) for each in profile.chain[1:]],
         setup=setup(profile),
         **_profile_tables(profile, tree),
     )
@@ -103,6 +105,8 @@ def _profile_tables(profile: Profile, tree: Tree) -> dict[str, Table]:
     return {
         "per_inference": per_inference,
         "start_up": start_up,
+        "stages": stages_table(profile),
+        "growth": growth_table(profile),
         "memory": tables.memory_table(profile.memory),
         "kinds": tables.kinds_table(profile),
         "blocks": tables.blocks_table(profile, tree.parts).filled(),
@@ -110,6 +114,10 @@ def _profile_tables(profile: Profile, tree: Tree) -> dict[str, Table]:
         "times": steps.only(*_TIME_COLUMNS),
         "kernels": steps.only(*_KERNEL_COLUMNS),
     }
+
+
+def _step_times(profile: Profile) -> Table:
+    return tables.steps_table(profile).filled().only(*_TIME_COLUMNS)
 
 
 def _comparison_tables(comparison: Comparison) -> tuple[Table, Table, Table]:

@@ -10,7 +10,7 @@ from numbers import Integral
 from engine import devices
 from engine.devices import Device, DeviceChoice
 from engine.errors import InputError
-from engine.model import Model, Precision
+from engine.model import Model, Precision, Stage
 from engine.planning.memory import check_memory
 from engine.planning.plan import Options
 from engine.planning.planner import make_plans, whole_graph
@@ -21,6 +21,8 @@ from engine.runtime.executor import Executor
 from engine.runtime.findings import stored_findings
 from engine.runtime.gpu_calibration import calibrate_on_first_use
 from engine.runtime.network import Network
+from engine.runtime.stage_networks import StageNetworks
+from engine.vision.inputs.samples import takes_pixels
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +53,7 @@ def compile(
     takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.
     The layers named in `keep` appear in `Network.kept` after each run. `split` is a layer and a
     second device, which runs the network from that layer on. A `brief` use skips builds that only
-    many runs repay.
+    many runs repay. A model's next stage runs on the same device, with the same options.
     """
     if not isinstance(model, Model):
         raise InputError(f"Compile what `engine.load` returns, not {model!r}.")
@@ -93,7 +95,35 @@ def compile(
             parts.append(Executor(model, plan, 0.0 if parts else plan_ms, progress))
             stack.callback(parts[-1].close)
         network = Network(model, options, graph, parts)
+        if model.then:
+            network.then = _stage_networks(model.then, chosen[0], options, brief, progress)
+            stack.callback(network.then.close)
         if not brief:
             network.use_persistent_kernels(progress)
         stack.pop_all()
     return network
+
+
+def _stage_networks(
+    stage: Stage, device: Device, options: Options, brief: bool, progress: Progress
+) -> StageNetworks[Network]:
+    """Build the next stage for one crop, so that it fails now if it must. Batches follow in use."""
+
+    def build(model: Model, batch: int, progress: Progress) -> Network:
+        return compile(
+            model,
+            device,
+            model.run.precision or options.precision,
+            batch,
+            fuse=options.fuse,
+            pixels=takes_pixels(model),
+            fast_math=options.fast_math,
+            build_options=options.build_options,
+            brief=brief,
+            progress=progress,
+        )
+
+    # On a GPU, a batch takes little longer than one crop.
+    networks = StageNetworks(stage, build, pads=device.kind == "gpu")
+    networks.network(stage.model, 1, progress)
+    return networks

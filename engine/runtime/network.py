@@ -20,6 +20,7 @@ from engine.runtime.executor import Executor
 from engine.runtime.persistent_trial import try_persistent_kernels
 from engine.runtime.records import Startup, Trace, Visit
 from engine.runtime.split_traces import concatenated
+from engine.runtime.stage_networks import StageNetworks
 
 
 class Network:
@@ -41,6 +42,8 @@ class Network:
         self.in_agent = any(part.driver.in_agent for part in parts)
         self.kept: Mapping[str, Array] = {}
         """The tensors of the layers named in `keep`, from the last run."""
+        self.then: StageNetworks[Network] | None = None
+        """The networks of the model's next stage, which close with this one."""
         self._lock = threading.RLock()
         self._is_simple = len(parts) == 1 and not (options.keep or graph.tail)
 
@@ -64,6 +67,8 @@ class Network:
                 "This network takes pixels, so its scale, mean and std are compiled in. "
                 "Compile the model again to change them."
             )
+        if model.stages[1:2] not in ((), self._model.stages[1:2]):
+            raise InputError(f"{model.name} has another second stage. Compile it instead.")
         view = copy.copy(self)
         view._model = model
         view.kept = {}
@@ -106,7 +111,8 @@ class Network:
     @property
     def link_ms(self) -> float:
         """The time that all runs so far have spent on the way to an agent and back."""
-        return sum(part.driver.link_ms for part in self.parts)
+        own_ms = sum(part.driver.link_ms for part in self.parts)
+        return own_ms + self.then.link_ms if self.then else own_ms
 
     def time(self, arrays: Sequence[Array], repeats: int) -> list[float]:
         """Return the milliseconds of each of so many runs. An agent makes them in one call."""
@@ -196,6 +202,8 @@ class Network:
         with self._lock:
             for part in self.parts:
                 part.close()
+            if self.then:
+                self.then.close()
 
     def __enter__(self) -> Self:
         return self

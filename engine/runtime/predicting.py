@@ -13,6 +13,7 @@ from engine.errors import InputError, ModelError
 from engine.graph.ops import Array, show
 from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
+from engine.runtime.stages import run_next_stage
 from engine.vision.inputs.grouping import group_sources
 from engine.vision.inputs.samples import Sample, image_sample, stream_samples
 from engine.vision.inputs.sources import Source, find_sources
@@ -41,6 +42,8 @@ def predict(
     )
     if model.undecided:
         raise ModelError(model.undecided)
+    if model.then:  # Its next stage runs on the detections that these keywords select.
+        network = network.view(replace(model, selection=selection))
     if isinstance(inputs, np.ndarray):
         if inputs.dtype != np.uint8 or inputs.shape[2:] != (3,) or not inputs.size:
             given = f"{inputs.dtype} of {show(inputs.shape)}"
@@ -78,7 +81,8 @@ def run_samples(
 
     A failure of the device or of a custom kernel raises. Any other is the result's `error`.
     """
-    return _run_first_stage(network, samples, floor)
+    results = _run_first_stage(network, samples, floor)
+    return run_next_stage(network, results) if network.model.then else results
 
 
 def _run_first_stage(network: Network, samples: Iterable[Sample], floor: float) -> Iterator[Result]:

@@ -39,7 +39,7 @@ class Evaluation:
         """Return the object that `layerscope evaluate --json` prints."""
         score = self.scored.score
         record = {key: value for key, value in asdict(score).items() if key not in _NOT_PRINTED}
-        return record | {"margin": score.margin(), "latency_ms": self.profile.latency_ms.median}
+        return record | {"margin": score.margin(), "latency_ms": self.profile.whole_ms}
 
 
 def evaluate(
@@ -68,5 +68,8 @@ def evaluate(
 
 def with_timing(network: Network, scored: Scored, progress: Progress) -> Evaluation:
     """Complete an evaluation by timing the network that was scored."""
-    measured = profile(network, seconds=PROFILE_SECONDS, limits=False, progress=progress)
+    image, objects = scored.typical or (None, None)
+    measured = profile(
+        network, image, seconds=PROFILE_SECONDS, limits=False, objects=objects, progress=progress
+    )
     return Evaluation(replace(measured, score=scored.score), scored)

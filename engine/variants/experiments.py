@@ -64,7 +64,8 @@ def try_change(
             file = Path(folder, "int8.onnx")
             made = quantise(loaded.model, loaded.device, inputs, file, True, progress)
         tried = try_quantised(network, made, progress, dataset)
-        return Experiment(tried, quantised(loaded.variant, file).as_read(made.model))
+        in_int8 = quantised(loaded.variant, file).with_stage_of(made.model)
+        return Experiment(tried, in_int8.as_read(made.model))
 
     variant = apply_change(loaded.variant, change)
     if change.tune:

@@ -98,6 +98,8 @@ def _is_in_range(selection: Selection) -> bool:
 def _types() -> dict[str, Any]:
     return get_type_hints(Settings) | {
         "weights": str,
+        "then": str,
+        "cropping": dict[str, Any],
         "input_size": tuple[int, int],
         _SELECTION: Selection,
         _HEAD_DEFAULTS: HeadDefaults,

@@ -28,7 +28,7 @@ from engine.runtime.network import Network
 from engine.vision.preprocessing.presets import PRESETS
 from engine.vision.selecting import unknown_classes
 
-LOAD_KEYWORDS = {"weights", "input_size", *Settings.__annotations__}
+LOAD_KEYWORDS = {"weights", "input_size", "then", "cropping", *Settings.__annotations__}
 """The settings that `engine.load` takes. Any other is from a later release, and is ignored."""
 _PREPROCESSING: tuple[Setting, ...] = ("resize", "channels", "normalisation")
 
@@ -147,6 +147,11 @@ class Variant:
         """Return the variant with the pins and the stamp of a model that was just read for it."""
         return replace(self, pins=dict(model.pins), stamp=files_stamp(model.files.paths))
 
+    def with_stage_of(self, model: Model) -> Self:
+        """Return the variant with settings that give it this model's next stage and crops."""
+        cropping = json.loads(json.dumps(dict(model.stated_cropping))) or None
+        return self.with_settings(then=model.then and model.then.source, cropping=cropping)
+
     def _untuned(self) -> Self:
         return replace(self, pins={}, is_tuned=False) if self.is_tuned else self
 
@@ -251,4 +256,4 @@ def _with_selection(model: Model, selection: Selection) -> Model:
 
 
 def _custom_code(model: Model) -> list[bytes]:
-    return [op.code for op in model.graph.custom.values()]
+    return [op.code for stage in model.stages for op in stage.graph.custom.values()]

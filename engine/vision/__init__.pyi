@@ -85,3 +85,5 @@ from .preprocessing.fitting import as_rgb as as_rgb
 from .preprocessing.presets import PRESETS as PRESETS
 from .results import FLOOR as FLOOR, Result as Result
 from .selecting import selection_for as selection_for, unknown_classes as unknown_classes
+from .stages.final import final_answers as final_answers
+from .stages.part import CropResult as CropResult, NextStage as NextStage

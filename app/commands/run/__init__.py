@@ -45,6 +45,9 @@ def run(
         list[Path] | None, flag("Save the results.", metavar="FILE.json|.csv")
     ] = None,
     annotated: Annotated[Path | None, flag("Save annotated images.", metavar="FOLDER")] = None,
+    crops: Annotated[
+        Path | None, flag("Save each detection's crop, in class folders.", metavar="FOLDER")
+    ] = None,
     yolo_labels: Annotated[Path | None, flag("Save YOLO text labels.", metavar="FOLDER")] = None,
     pictures: Annotated[
         Path | None, flag("Save an image filter's output.", metavar="FOLDER")
@@ -70,6 +73,7 @@ def run(
         (coco, exports.COCO),
         (yolo_labels, exports.YOLO_LABELS),
         (annotated, exports.ANNOTATED),
+        (crops, exports.CROPS),
     )
     files = [(path, export) for path, export in asked if path]
     layers = tuple(dict.fromkeys(layer or ()))

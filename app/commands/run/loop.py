@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext, redirect_stdout, suppress
+from dataclasses import replace
 from itertools import islice
 from time import perf_counter
 
@@ -22,9 +23,9 @@ from engine.vision import (
     FolderClasses,
     Result,
     Source,
-    class_count,
     confusion,
     estimate_count,
+    final_answers,
     find_sources,
     group_sources,
     labels_offer,
@@ -60,6 +61,7 @@ def run_inputs(
         _check_accuracy(model, sources)
     saving.prepare(model, sources, layers, limit)
     selection, *others = saving.selections
+    model = replace(model, selection=selection)  # A next stage runs on what is printed.
     floor = min(each.floor for each in (selection, *others))
     brief = len(sources) < _MANY and not any(s.kind in ("video", "live") for s in sources)
     kept: list[Result] = []
@@ -98,7 +100,12 @@ def run_inputs(
             saving.save(kept)
         raise
     is_saved = saving.save(kept)
-    matrix = confusion(kept, model.head, class_count(model), selection) if accuracy else None
+    matrix = None
+    if accuracy:
+        final = final_answers(model, "classes")
+        matrix = confusion(
+            [*map(final.convert, kept)], final.labelled.head, final.class_count, selection
+        )
     if matrix:
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             print_confusion(matrix)
@@ -142,7 +149,9 @@ def _find(inputs: Sequence[str], saving: Saving) -> list[Source]:
 def _check_accuracy(model: Model, sources: Sequence[Source]) -> None:
     if not any(issubclass(part, Classes | Boxes) for part in predicted_parts(model)):
         raise InputError(unsuited("--accuracy", [Classes, Boxes], model))
-    truths = FolderClasses(sources, model.head, class_count(model))
+    final = final_answers(model, "classes")
+    model = final.labelled
+    truths = FolderClasses(sources, model.head, final.class_count)
     for note in truths.notes:
         say(f"Note: {note}")
     if not truths:

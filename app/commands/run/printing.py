@@ -12,7 +12,7 @@ from engine.checking import Statistics
 from engine.graph import Array, show
 from engine.model import Model, Selection
 from engine.tables import Cell, Column, Table
-from engine.vision import Confusion, Result
+from engine.vision import Confusion, CropResult, Finding, NextStage, Result
 
 Printer = Callable[[Result], None]
 
@@ -86,13 +86,35 @@ def _findings(model: Model, result: Result, selection: Selection) -> list[str]:
     findings = result.findings(selection)
     if not (result.prediction and result.prediction.record(findings)):
         return [_tensor_line(*named) for named in result.outputs.items()]
+    stage = result.prediction.part(NextStage)
     width = max((len(finding.label) for finding in findings), default=0)
-    return [
-        f"{f.score:.4f}  {f.label:{width}}  [{', '.join(f'{edge:.0f}' for edge in f.box)}]"
-        if f.box
-        else f"{f.score:.4f}  {f.label}"
-        for f in findings
-    ] or result.prediction.summary(findings, selection).splitlines()
+    lines = []
+    for finding in findings:
+        lines.append(_finding_line(finding, width))
+        if stage and (crop := stage.of(finding)):
+            lines += [f"  then {line}" for line in _crop_lines(crop)]
+    return lines or result.prediction.summary(findings, selection).splitlines()
+
+
+def _crop_lines(crop: CropResult) -> list[str]:
+    """Return what the next stage says about a crop. Of a classifier, the best class is enough."""
+    if crop.result.error:
+        return [f"failed: {crop.result.error}"]
+    lines = []
+    for finding in crop.main_findings:
+        lines.append(_finding_line(finding) + (f"  then {finding.then}" if finding.then else ""))
+    if lines and not (crop.answer or crop.findings[0].box):
+        lines[0] += f"  ({crop.caption})"
+    shapes = (f"{name}  {show(shape)}" for name, shape in crop.result.shapes.items())
+    return lines or ([crop.caption] if crop.caption else [*shapes])
+
+
+def _finding_line(finding: Finding, width: int = 0) -> str:
+    line = f"{finding.score:.4f}  {finding.label}"
+    if finding.box:
+        edges = ", ".join(f"{edge:.0f}" for edge in finding.box)
+        line = f"{finding.score:.4f}  {finding.label:{width}}  [{edges}]"
+    return line
 
 
 def _describe(name: str, tensor: Array) -> dict[str, Any]:

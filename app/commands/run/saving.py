@@ -12,7 +12,6 @@ from app.interrupts import postponed
 from engine.errors import Error, InputError, NothingToSave
 from engine.model import Model, Selection
 from engine.vision import (
-    ANNOTATED,
     ARCHIVE,
     MOVIE,
     TENSOR,
@@ -76,7 +75,7 @@ class Saving:
     def image_folders(self) -> list[Path]:
         folders = [
             self._output_images,
-            *(path for path, export in self.exports if export is ANNOTATED),
+            *(path for path, export in self.exports if export.add_images),
         ]
         return [folder for folder in folders if folder]
 
@@ -94,9 +93,10 @@ class Saving:
             folder = ImageFolder(self._output_images, self._job)
             self._streams.append((folder, folder.add))
         for path, export in list(self.exports):
-            if export is ANNOTATED and is_heavy(model):  # What it draws is too large to keep.
+            # A heavy prediction is too large to keep, and a live frame cannot be read again.
+            if export.add_images and (is_heavy(model) or self._job.is_live):
                 folder = ImageFolder(path, replace(self._job, selection=shown))
-                self._streams.append((folder, folder.annotate))
+                self._streams.append((folder, partial(folder.add_for, export)))
                 self.exports.remove((path, export))
         if self.outputs:
             archive = TensorArchive(self.outputs, model, self._overwrite)

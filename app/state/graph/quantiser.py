@@ -102,7 +102,8 @@ class SaveInt8(Request):
         )
         with networks.at_own_batch(loaded, progress) as network:
             tried = try_quantised(network, made, progress, dataset_if_fitting(model, self.dataset))
-        return Saved(tried, quantised(loaded.variant, self.file).as_read(made.model), calibrated)
+        in_int8 = quantised(loaded.variant, self.file).with_stage_of(made.model)
+        return Saved(tried, in_int8.as_read(made.model), calibrated)
 
 
 class Quantiser(QObject):

@@ -26,7 +26,6 @@ from engine.reports import Evidence, write_report
 from engine.runtime import run_sources, sample_results, save_binaries
 from engine.variants import LoadedVariant, Variant
 from engine.vision import (
-    ANNOTATED,
     Export,
     ImageFolder,
     Job,
@@ -78,16 +77,15 @@ class RunAndWrite(Write):
     def run(self, networks: NetworkCache, progress: Progress) -> str:
         job = replace(self.job, overwrite=self.overwrite)
         self.export.check(self.path, job, self.sources)
-        network = networks.network(self.loaded, progress)
+        network = networks.network(self.loaded.with_selection(job.selection), progress)
         total = estimate_count(self.sources)
         results: list[Result] = []
         with closing(ImageFolder(self.path, job)) as folder:
             for result in run_sources(network, self.sources, job.selection.floor):
                 progress("Running the images again", min(len(results) / total, 1))
                 results.append(result.slim(job.selection))
-                if self.export is ANNOTATED:
-                    folder.annotate(result)
-            if self.export is ANNOTATED:
+                folder.add_for(self.export, result)
+            if self.export.add_images:
                 folder.save()
                 return f"Exported {counted(len(results), 'result')} to {self.path.name}"
         write = WriteResults(self.path, self.overwrite, self.export, self.job, results)
@@ -150,7 +148,7 @@ class WriteMovie(Write):
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
         originals(self.loaded.model, [self.source]).protect(self.path)
-        network = networks.network(self.loaded, progress)
+        network = networks.network(self.loaded.with_selection(self.selection), progress)
         total = estimate_count([self.source])
         with closing(Movie(self.path, self.overwrite)) as movie:
             for result in run_sources(network, [self.source], self.selection.floor):

@@ -32,13 +32,14 @@ class Trust(QObject):
         return not self.waiting
 
     def knows(self, model: Model) -> bool:
-        return not model.graph.custom or _fingerprint(model) in self._settings.get("trusted", [])
+        return not self._unknown_stages(model)
 
     def ask(self) -> None:
         model = self.waiting
         if not model:
             return self._notices.dismiss("trust")
-        files = ", ".join(path.name for path in model.files.kernels)
+        unknown = self._unknown_stages(model) or [model]
+        files = ", ".join(path.name for stage in unknown for path in stage.files.kernels)
         text = (
             f"{model.name} runs OpenCL code of its own: {files}. Such code can crash or take over "
             "Layerscope, so run it only if you trust it."
@@ -50,15 +51,26 @@ class Trust(QObject):
         self._notices.post("trust", text, "warning", offers)
 
     def allow(self, model: Model) -> None:
-        trusted = [*self._settings.get("trusted", []), _fingerprint(model)]
+        trusted = [*self._settings.get("trusted", []), *_fingerprints(model)]
         self._settings.set("trusted", trusted[-MOST_REMEMBERED:])
         self.granted.emit()
 
     def withdraw(self, model: Model) -> None:
         """Stop trusting code that has crashed or hung, so that it does not run again unasked."""
         trusted: list[str] = self._settings.get("trusted", [])
-        self._settings.set("trusted", [each for each in trusted if each != _fingerprint(model)])
+        withdrawn = _fingerprints(model)
+        self._settings.set("trusted", [each for each in trusted if each not in withdrawn])
         self.admits(model)
+
+    def _unknown_stages(self, model: Model) -> list[Model]:
+        """Return the model and its later stages, as far as they have code that is not trusted."""
+        trusted: list[str] = self._settings.get("trusted", [])
+        with_code = (stage for stage in model.stages if stage.graph.custom)
+        return [stage for stage in with_code if _fingerprint(stage) not in trusted]
+
+
+def _fingerprints(model: Model) -> list[str]:
+    return [_fingerprint(stage) for stage in model.stages if stage.graph.custom]
 
 
 def _fingerprint(model: Model) -> str:

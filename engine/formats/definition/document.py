@@ -13,6 +13,7 @@ from engine.errors import ModelError
 from engine.formats.definition.anchors import AnchorTable
 from engine.formats.definition.custom import Custom
 from engine.formats.definition.layers import INPUT, LAYERS, Layer
+from engine.formats.definition.stage import Then
 from engine.formats.definition.values import (
     Classes,
     Count,
@@ -61,6 +62,7 @@ class Top(Table):
     tile: WidthAndHeight | None = None
     tile_overlap: float | None = None
     track: bool | None = None
+    then: Any = None
     layers: tuple[dict[str, Any], ...] = ()
     input: dict[str, Any] = Field({})
     inputs: dict[str, dict[str, Any]] = Field({})
@@ -161,6 +163,7 @@ class Definition:
     """By name. One that has none is named after its type and place: `relu_3`."""
     anchors: AnchorTable | None
     further_inputs: Mapping[str, FurtherInputTable]
+    then: Then
 
 
 def read_definition(path: Path, text: str | None = None) -> Definition:
@@ -207,6 +210,7 @@ def read_definition(path: Path, text: str | None = None) -> Definition:
         problems.extend(f"{path.name}, [output.anchors]: {text}" for text in anchors.mistakes())
     results = checked(Results, part("results", dict), ", [results]")
     run = checked(Run, part("run", dict), ", [run]")
+    then = checked(Then, _then_keys(document.get("then", {})), ", [then]")
     if part("run", dict).keys() & {"device", "host"}:
         problems.append(f"{path.name}: only --device and --host choose where a model runs.")
     layers: dict[str, Layer | None] = {}
@@ -225,10 +229,16 @@ def read_definition(path: Path, text: str | None = None) -> Definition:
     if top and source and output:
         problems.extend(f"{path.name}: {text}" for text in _mistakes(top, source, output, layers))
     refuse(problems)
-    assert top and source and output and results and run
+    assert top and source and output and results and run and then
     valid_layers = {name: layer for name, layer in layers.items() if layer}
     valid_inputs = {name: table for name, table in further.items() if table}
-    return Definition(path, top, source, output, results, run, valid_layers, anchors, valid_inputs)
+    return Definition(
+        path, top, source, output, results, run, valid_layers, anchors, valid_inputs, then
+    )
+
+
+def _then_keys(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {"model": value}
 
 
 def _layer_mistakes(

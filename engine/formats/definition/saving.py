@@ -9,6 +9,7 @@ from engine.errors import OutputError
 from engine.examples import EXAMPLES, example_of
 from engine.formats.definition.anchors import table_of
 from engine.formats.definition.document import FORMAT, Assumable, Results, read_definition
+from engine.formats.definition.stage import then_table
 from engine.formats.definition.values import relative, resolve
 from engine.formats.identify import read_text
 from engine.formats.registry import DEFINITION, format_of
@@ -83,6 +84,11 @@ def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) 
         tables["results"] = _results(model.selection, usual)
     if model.run != RunSettings() or "run" in document:
         tables["run"] = asdict(model.run)
+    has_stage = bool(model.then or model.stated_cropping)
+    if not (has_stage and isinstance(document.get("then"), dict)):
+        document.pop("then", None)
+    if has_stage:
+        tables["then"] = then_table(model, path.parent)
     for table, values in tables.items():
         section = document.setdefault(table, tomlkit.table())
         section.update({key: value for key, value in values.items() if value is not None})

@@ -92,6 +92,11 @@ def check_searchable(original: LoadedVariant, seconds: float | None) -> None:
         )
     if model.undecided:
         raise ModelError(model.undecided)
+    if model.then:
+        raise ModelError(
+            f"A search changes one network, and {model.name} has a second stage. Optimize each "
+            "model by itself (`--then none` removes the stage), and then put the winners together."
+        )
 
 
 class _Search:

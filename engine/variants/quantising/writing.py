@@ -9,6 +9,7 @@ from engine.devices import Device
 from engine.errors import InputError
 from engine.formats.loading import load
 from engine.formats.onnx import to_onnx, write_onnx
+from engine.formats.stages import with_stage_of
 from engine.model import Model
 from engine.progress import Progress, silent
 from engine.runtime.inputs import InputLike
@@ -149,6 +150,7 @@ def write_quantised(
     bytes_before = _stored_size(model)
     write_onnx(calibration.apply(model, float_layers), file, overwrite)
     written = replace(load(file, progress=progress), selection=model.selection)
+    written = with_stage_of(written, model)
     compared = tuple(samples[:COMPARED_SAMPLES])
     size = file.stat().st_size
     return Quantisation(written, calibration, tuple(float_layers), compared, bytes_before, size)

@@ -3,6 +3,7 @@
 from engine.vision.exports.archive import TensorArchive, save_tensor
 from engine.vision.exports.base import Export, Job
 from engine.vision.exports.coco import COCO
+from engine.vision.exports.crops import CROPS
 from engine.vision.exports.documents import RESULTS
 from engine.vision.exports.images import ANNOTATED, ImageFolder, save_image
 from engine.vision.exports.yolo import YOLO_LABELS
@@ -10,6 +11,7 @@ from engine.vision.exports.yolo import YOLO_LABELS
 __all__ = [
     "ANNOTATED",
     "COCO",
+    "CROPS",
     "RESULTS",
     "YOLO_LABELS",
     "Export",

@@ -9,8 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 from engine.errors import InputError
+from engine.graph.ops import Array
 from engine.model import Model, Selection
 from engine.overwriting import FileKind, Originals, check_folder
 from engine.progress import Progress, silent
@@ -68,6 +70,8 @@ class Export:
     """The selection that the format's readers expect, used if the user names no threshold."""
     live: bool = False
     """Whether it can take the frames of a camera or stream."""
+    add_images: Callable[[Any, Result, Array], None] | None = None
+    """For a folder of images: adds those of one result and its input to an `ImageFolder`."""
 
     def suits(self, model: Model) -> bool:
         """Return whether the model predicts something that this export can save."""

@@ -10,6 +10,7 @@ from engine.spreadsheet import write_csv
 from engine.vision.exports.base import Export, Job, history_of, with_progress, write_list
 from engine.vision.parts import Boxes, Selection
 from engine.vision.results import Result
+from engine.vision.stages.columns import next_stage_cells, next_stage_headings
 
 FORMAT = 1
 COLUMNS = ("input", "frame", "index", "label", "score", "x1", "y1", "x2", "y2", "error")
@@ -28,8 +29,9 @@ def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) 
     with _FILE.writing(path, job.overwrite, history=history_of(results)) as draft:
         if path.suffix.lower() == ".csv":
             further = next((list(x.prediction.columns()) for x in results if x.prediction), [])
-            rows = (row for result in in_turn for row in _rows(result, selection, further))
-            write_csv(draft, (*COLUMNS, *further), rows)
+            later = next_stage_headings(job.model, results)
+            rows = (row for result in in_turn for row in _rows(result, selection, further, later))
+            write_csv(draft, (*COLUMNS, *further, *later), rows)
         else:
             opening = json.dumps(_header(job, results)).removesuffix("}") + ', "results": '
             write_list(draft, (result.record(selection) for result in in_turn), opening, "}")
@@ -52,7 +54,9 @@ def _header(job: Job, results: Sequence[Result]) -> dict[str, object]:
     }
 
 
-def _rows(result: Result, selection: Selection, further: Sequence[str]) -> list[list[object]]:
+def _rows(
+    result: Result, selection: Selection, further: Sequence[str], later: Sequence[str]
+) -> list[list[object]]:
     """Return a result's rows. An input without findings gets one too, so that none is missing."""
     start = [result.source.file, result.source.number]
     numbers = result.prediction.columns() if result.prediction else {}
@@ -60,12 +64,13 @@ def _rows(result: Result, selection: Selection, further: Sequence[str]) -> list[
     rows: list[list[object]] = []
     for found in result.findings(selection):
         box = [round(edge, 2) for edge in found.box] if found.box else [None] * 4
-        rows.append([*start, *found.record().values(), *box, None, *end])
+        row = [*start, *found.record().values(), *box, None, *end]
+        rows += [[*row, *map(cells.get, later)] for cells in next_stage_cells(result, found)]
     if rows:
         return rows
     remark = result.error or (result.warning and f"Warning: {result.warning}")
     blanks = [None] * (len(COLUMNS) - len(start) - 1)
-    return [[*start, *blanks, remark, *end]]
+    return [[*start, *blanks, remark, *end, *[None] * len(later)]]
 
 
 RESULTS = Export("A file of results", _FILE, _write, live=True)

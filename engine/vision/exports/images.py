@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
@@ -58,7 +59,7 @@ class ImageFolder:
 
     def __init__(self, path: Path, job: Job) -> None:
         self.path = path
-        self._job = job
+        self.job = job
         self._taken: set[str] = set()
         self._files = OutputFiles(job.overwrite)
         self._failure: OutputError | None = None
@@ -67,18 +68,13 @@ class ImageFolder:
         """Add the images that a prediction holds, such as a mask or a depth map."""
         if result.prediction:
             for key, pixels in result.prediction.images().items():
-                self._write(result.source, f".{key}.png", pixels)
+                self.write_mirrored(result.source, f".{key}.png", pixels)
 
-    def annotate(self, result: Result, read: Callable[[Result], Array] | None = None) -> None:
-        """Add the input with its prediction drawn on it. `read` gives a slim result's image."""
-        if not (result.prediction and result.size):
-            return
-        figures = result.prediction.figures(result.findings(self._job.selection))
+    def add_for(self, export: Export, result: Result) -> None:
+        """Add the images that an export makes of a result which still has its input's image."""
         image = result.sample.image if result.sample else None
-        if read:
-            image = read(result)
-        assert image is not None
-        self._write(result.source, _annotated_ending(result.source), annotate(image, figures))
+        if export.add_images and result.prediction and image is not None:
+            export.add_images(self, result, image)
 
     def save(self) -> None:
         if self._failure:
@@ -90,15 +86,22 @@ class ImageFolder:
 
     def check(self, sources: Sequence[Source], ending: Callable[[Source], str]) -> None:
         """Refuse now if one of the images of these inputs would replace a file that must stay."""
-        if not self._job.overwrite:
-            paths = possible_files(sources, lambda source: self._take_name(source, ending(source)))
+        if not self.job.overwrite:
+
+            def target(source: Source) -> Path:
+                return self._take_name(self._mirrored(source), ending(source))
+
+            paths = possible_files(sources, target)
             refuse(map(IMAGE_FILE.objection, paths))
 
-    def _write(self, source: Source, ending: str, image: Array | Image.Image) -> None:
-        """Write one image. `save` reports any failure, so that the run's other exports go on."""
-        path = self._take_name(source, ending)
+    def write(self, source: Source, name: Path, ending: str, image: Array | Image.Image) -> None:
+        """Write one image as `name` + `ending` within the folder.
+
+        `save` reports any failure, so that the run's other exports go on.
+        """
+        path = self._take_name(name, ending)
         if source.kind == "live":
-            save_image(path, self._job.overwrite, image=image, history=History.LIVE)
+            save_image(path, self.job.overwrite, image=image, history=History.LIVE)
         elif not self._failure:
             try:
                 with self._files.writing(path, IMAGE_FILE) as draft:
@@ -107,15 +110,22 @@ class ImageFolder:
                 self._failure = error
                 self._files.close()
 
-    def _take_name(self, source: Source, ending: str) -> Path:
-        """Reserve a path for an input's image, with a number added if the name is taken."""
-        mirrored = self.path / self._job.relative_path(source)
-        path = mirrored.with_name(mirrored.stem + ending)
+    def write_mirrored(self, source: Source, ending: str, image: Array | Image.Image) -> None:
+        """Write an image under its input's name and subfolders."""
+        self.write(source, self._mirrored(source), ending, image)
+
+    def _mirrored(self, source: Source) -> Path:
+        path = self.job.relative_path(source)
+        return path.with_name(path.stem)
+
+    def _take_name(self, name: Path, ending: str) -> Path:
+        """Reserve a path for an image, with a number added if the name is taken."""
+        path = self.path / f"{name}{ending}"
         number = 1
         # Names are compared without case, because some file systems ignore it.
-        while str(path).casefold() in self._taken or path in self._job.originals:
+        while str(path).casefold() in self._taken or path in self.job.originals:
             number += 1
-            path = mirrored.with_name(f"{mirrored.stem}-{number}{ending}")
+            path = self.path / f"{name}-{number}{ending}"
         self._taken.add(str(path).casefold())
         return path
 
@@ -130,22 +140,40 @@ def check_output_images(folder: Path, job: Job, sources: Sequence[Source]) -> No
     ImageFolder(folder, job).check(sources, lambda source: f".{keys[0]}.png")
 
 
+def image_suffix(source: Source) -> str:
+    """Return the suffix for an image that is made from an input. It is lossless if that is."""
+    return ".png" if source.path.suffix.lower() in _LOSSLESS else ".jpg"
+
+
 def _annotated_ending(source: Source) -> str:
-    is_lossless = source.path.suffix.lower() in _LOSSLESS
-    return ".annotated.png" if is_lossless else ".annotated.jpg"
+    return f".annotated{image_suffix(source)}"
+
+
+def _add_annotated(folder: ImageFolder, result: Result, image: Array) -> None:
+    """Add the input with its prediction drawn on it."""
+    assert result.prediction
+    figures = result.prediction.figures(result.findings(folder.job.selection))
+    folder.write_mirrored(result.source, _annotated_ending(result.source), annotate(image, figures))
 
 
 def _check_annotated(folder: Path, job: Job, sources: Sequence[Source]) -> None:
     ImageFolder(folder, job).check(sources, _annotated_ending)
 
 
-def _annotate(folder: Path, job: Job, results: Sequence[Result], progress: Progress) -> list[str]:
-    """Write the annotated images. If an input cannot be read again, the rest are still saved."""
+def write_images(
+    add: Callable[[ImageFolder, Result, Array], None],
+    folder: Path,
+    job: Job,
+    results: Sequence[Result],
+    progress: Progress,
+) -> list[str]:
+    """Write what `add` makes of each input. If one cannot be read again, the rest are saved."""
     unread = []
     with closing(ImageFolder(folder, job)) as images, closing(Rereader(job)) as inputs:
         for result in with_progress(results, folder, progress):
             try:
-                images.annotate(result, inputs.read)
+                if result.prediction and result.size:
+                    add(images, result, inputs.read(result))
             except InputError as error:
                 unread.append(str(error))
         images.save()
@@ -182,4 +210,11 @@ class Rereader:
         return self._video.read(source.number or 0)
 
 
-ANNOTATED = Export("Annotating", None, _annotate, (Part,), _check_annotated)
+ANNOTATED = Export(
+    "Annotating",
+    None,
+    partial(write_images, _add_annotated),
+    (Part,),
+    _check_annotated,
+    add_images=_add_annotated,
+)

@@ -68,7 +68,7 @@ DECODERS: dict[HeadKind, Decoder] = {
 
 def is_heavy(model: Model) -> bool:
     """Return whether `Result.slim` drops data that an export of this model's results needs."""
-    return any(part.heavy for part in predicted_parts(model))
+    return bool(model.then) or any(part.heavy for part in predicted_parts(model))
 
 
 def predicted_parts(model: Model) -> tuple[type[Part], ...]:

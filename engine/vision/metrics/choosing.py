@@ -22,6 +22,7 @@ from engine.vision.parts import (
     Regions,
     Text,
 )
+from engine.vision.stages.final import FinalAnswers, final_answers
 
 NEEDS: dict[str, tuple[type[Part], ...]] = {
     "boxes": (Boxes, Landmarks),
@@ -35,6 +36,9 @@ NEEDS: dict[str, tuple[type[Part], ...]] = {
 def truth_wanted(model: Model) -> Truth:
     """Return the annotations to prefer where a data set has several kinds."""
     parts = predicted_parts(model)
+    last = model.stages[-1]
+    if model.then and has_no_classes(last):
+        return truth_wanted(last)
     if Landmarks in parts or _gives_poses(model):
         return "keypoints"
     if Text in parts:
@@ -42,6 +46,11 @@ def truth_wanted(model: Model) -> Truth:
     if Regions in parts:
         return "regions"
     return "classes" if Classes in parts or Embedding in parts else "boxes"
+
+
+def answers_for(model: Model, dataset: Dataset) -> FinalAnswers:
+    """Return which of a model's answers the data set can judge: for a pipeline, the final ones."""
+    return final_answers(model, dataset.task, bool(dataset.keypoints))
 
 
 def has_no_classes(model: Model) -> bool:
@@ -55,14 +64,15 @@ def _gives_poses(model: Model) -> bool:
 
 
 def scorer_for(
-    model: Model, dataset: Dataset, names: Mapping[int, str], indices: Sequence[int]
+    final: FinalAnswers, dataset: Dataset, names: Mapping[int, str], indices: Sequence[int]
 ) -> tuple[Scorer, list[str]]:
     """Return the scorer, and notes on what of the model's output it cannot score."""
     from engine.vision.metrics import measures
     from engine.vision.metrics.boxes import BoxScorer
     from engine.vision.metrics.regions import RegionScorer
 
-    parts = predicted_parts(model)
+    model = final.labelled
+    parts = final.parts
     if Embedding in parts:
         return NeighbourScorer(names, indices), []
     if Text in parts:

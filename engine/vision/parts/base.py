@@ -34,11 +34,14 @@ class Finding:
     """Left, top, right and bottom, in the pixels of the upright image."""
     candidate: int = field(default=0, compare=False)
     """For a box, its index among the candidates. Masks and keypoints are looked up by it."""
+    then: str = field(default="", compare=False, kw_only=True)
+    """For a box, what the next stage says about its crop, in a few words."""
 
     @property
     def caption(self) -> str:
-        """The label and the score, on one line."""
-        return " ".join([*self.label.split(), f"{self.score:.2f}"])
+        """The label and the score, and what a next stage adds, on one line."""
+        caption = " ".join([*self.label.split(), f"{self.score:.2f}"])
+        return f"{caption}: {self.then}" if self.then else caption
 
     def record(self) -> Record:
         """Return the class and the score as a JSON object."""

@@ -69,6 +69,11 @@ def fit_image(image: Array, model: Model) -> tuple[Array, Placement]:
     return np.ascontiguousarray(pixels), Placement(image_size, input_size, scale, offset)
 
 
+def resized_size(image_size: Pair, model: Model) -> Pair:
+    """Return the size to which an image is resized, before it is cropped or padded to the input."""
+    return _layout(image_size, _image_shape(model)[:2], model.preprocessing)[0]
+
+
 def normalise(pixels: Array, model: Model) -> Array:
     """Convert pixels from `fit_image` to a float32 tensor in the model's layout, with batch 1."""
     settings = model.preprocessing

@@ -13,7 +13,7 @@ from app.cli import COMMANDS
 from engine.examples import EXAMPLES
 from engine.vision.inputs.images import read_image
 from tests.engine.formats.onnx import models
-from tests.engine.vision import labelled
+from tests.engine.vision import labelled, staged
 from tests.engine.vision.making import save, save_video
 
 ROOT = Path(__file__).parents[3]
@@ -83,6 +83,17 @@ def test_c_export(follow):
     header = Path("detector/detector.h").read_text()
     named = re.findall(r"`(detector_\w+)`", text("c-export.md"))
     assert len(named) == 5 and [name for name in named if f"{name}(" not in header] == []
+
+
+def test_pipelines(follow, tmp_path):
+    save(Path("photos/a.jpg"), read_image(PHOTO))
+    for colour in staged.COLOURS:
+        save(Path("by-colour", colour, "a.jpg"), read_image(PHOTO))
+    staged.colours(tmp_path)
+    printed = follow("pipelines.md")
+    assert "  then 0." in printed and "With 3 objects, the pipeline takes" in printed
+    pipeline = json.loads(Path("pipeline.json").read_text())["pipeline"]
+    assert [key for key in pipeline["loads"][0] if f"`{key}`" not in text("pipelines.md")] == []
 
 
 def test_gpus(follow):

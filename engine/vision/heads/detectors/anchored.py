@@ -73,6 +73,11 @@ def _decode(context: Context, outputs: Sequence[Array], floor: float) -> list[Pa
     return decoded_parts(_decoding(context, outputs), context, outputs, floor)
 
 
+def point_count(context: Context) -> int:
+    """Return the number of keypoints that come with each box."""
+    return _layouts(context)[0][0].coding.points
+
+
 def _parts(context: Context) -> tuple[type[Part], ...]:
     return (Boxes, Keypoints) if _layouts(context)[0][0].points else (Boxes,)
 

@@ -25,7 +25,8 @@ _MIN_MEAN_FRACTION = 0.25
 
 _CROP = Preprocessing(filter="bilinear-antialias")
 _PADDED_CROP = replace(_CROP, resize="letterbox", fill=0)
-_FACE_MESH = Family("MediaPipe's Face Mesh", _CROP, threshold=0.5, labels=("face",))
+FACE_MESH = Family("MediaPipe's Face Mesh", _CROP, threshold=0.5, labels=("face",))
+HANDS = Family("MediaPipe Hands", _PADDED_CROP, threshold=0.5, labels=("hand",))
 
 
 class Arrangement(NamedTuple):
@@ -40,12 +41,10 @@ class Arrangement(NamedTuple):
 
 
 KNOWN = {
-    468 * 3: Arrangement(468, 3, family=_FACE_MESH),
-    478 * 3: Arrangement(478, 3, family=_FACE_MESH),
+    468 * 3: Arrangement(468, 3, family=FACE_MESH),
+    478 * 3: Arrangement(478, 3, family=FACE_MESH),
     39 * 5: Arrangement(39, 5, 33, Family("BlazePose", _PADDED_CROP, 0.5, labels=("person",))),
-    21 * 3: Arrangement(
-        21, 3, family=Family("MediaPipe Hands", _PADDED_CROP, 0.5, labels=("hand",))
-    ),
+    21 * 3: Arrangement(21, 3, family=HANDS),
     71 * 3: Arrangement(71, 3),  # These are the eye's contours in MediaPipe Iris.
     **{2 * count: Arrangement(count, 2) for count in (106, 98, 68, 35, 21, 5)},
 }

@@ -1,0 +1,146 @@
+"""Run a pipeline's next stage on the crop of each detection, in batches."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache, partial
+from itertools import islice
+
+from engine.errors import InputError
+from engine.graph.ops import Array
+from engine.model import Model, Selection
+from engine.runtime.batches import run_batches
+from engine.runtime.network import Network
+from engine.runtime.stage_networks import StageNetworks
+from engine.vision.inputs.samples import Sample, image_sample
+from engine.vision.inputs.sources import Source
+from engine.vision.parts import Finding
+from engine.vision.parts.base import named_classes
+from engine.vision.predictions import Prediction
+from engine.vision.results import Result
+from engine.vision.stages.crops import Frame, Region, chosen, cut, region_of
+from engine.vision.stages.part import CropResult, NextStage
+from engine.wording import counted
+
+_CROPS_AT_ONCE = 64
+"""No more crops than this are held at a time, however many objects an image has."""
+_CROPPING_THREADS = min(os.cpu_count() or 1, 6)
+_WIDTH_FACTORS = (1, 2, 4, 8)
+"""A long line of text gets an input that is this many times as wide as the recogniser's usual."""
+_MAX_SQUEEZE = 1.1
+"""A line is squeezed by up to this factor before it gets a wider input."""
+
+
+def run_next_stage(network: Network, results: Iterable[Result]) -> Iterator[Result]:
+    """Yield each result with the next stage's results for the detections that the model selects."""
+    for result in results:
+        yield with_next_stage(network, result, result.findings(network.model.selection))
+
+
+def with_next_stage(network: Network, result: Result, findings: Sequence[Finding]) -> Result:
+    """Run the next stage on these of a result's detections. A crop that fails gets an error."""
+    model = network.model
+    if not (network.then and result.prediction):
+        return result
+    image = result.sample.image if result.sample else None
+    if image is None:
+        warning = f"{network.then.stage.model.name} did not run: a tensor cannot be cropped."
+        return replace(result, warning=" ".join(filter(None, (result.warning, warning))))
+
+    start_ms = network.clock_ms()
+    wanted = chosen(list(findings), model.head.labels, model.cropping)
+    crops: list[CropResult] = []
+    for first in range(0, len(wanted), _CROPS_AT_ONCE):
+        some = wanted[first : first + _CROPS_AT_ONCE]
+        crops += _run_crops(network.then, model, result, image, some)
+    network_ms = sum(crop.result.network_ms for crop in crops)
+
+    names = model.cropping.classes
+    classes = frozenset(n for name in names for n in named_classes(model.head.labels, name))
+    candidates = (finding.candidate for finding in wanted)
+    part = NextStage(dict(zip(candidates, crops, strict=True)), classes or None)
+    return replace(
+        result,
+        prediction=Prediction((*result.prediction.parts, part)),
+        warning=" ".join(filter(None, (result.warning, _failures(crops)))) or None,
+        network_ms=result.network_ms + network_ms,
+        head_ms=result.head_ms + max(network.clock_ms() - start_ms - network_ms, 0),
+    )
+
+
+def _run_crops(
+    networks: StageNetworks[Network],
+    model: Model,
+    result: Result,
+    image: Array,
+    findings: Sequence[Finding],
+) -> list[CropResult]:
+    """Return the result for each finding's crop, in their order."""
+    assert result.prediction
+    source = result.source
+    crops: dict[int, CropResult] = {}
+    regions: dict[Model, dict[int, Region]] = defaultdict(dict)
+    for position, finding in enumerate(findings):
+        try:
+            region = region_of(result.prediction, finding, model.cropping)
+        except InputError as error:
+            crops[position] = CropResult(Result(source, error=str(error)))
+        else:
+            regions[_model_for(networks, region)][position] = region
+
+    for second, by_position in regions.items():
+        selection = _stage_selection(model, second)
+        prepare = partial(_prepared, second, source, image)
+        in_threads = _pool().map if len(by_position) > 1 else map
+        samples, frames = zip(*in_threads(prepare, by_position.values()), strict=True)
+        waiting = iter(samples)
+        results: list[Result] = []
+        for network, count in networks.runs(second, len(samples)):
+            ran = run_batches(network, islice(waiting, count), selection.floor)
+            results += run_next_stage(network, ran) if network.then else ran
+        for position, each, frame in zip(by_position, results, frames, strict=True):
+            light = replace(each, sample=None, outputs={}, selection=selection)
+            crops[position] = CropResult(light, frame)
+    return [crops[position] for position in range(len(findings))]
+
+
+def _prepared(
+    model: Model, source: Source, image: Array, region: Region
+) -> tuple[Sample, Frame | None]:
+    try:
+        pixels, frame = cut(image, region, model)
+        return image_sample(model, source, pixels), frame
+    except InputError as error:
+        return Sample(source, error=str(error)), None
+
+
+def _model_for(networks: StageNetworks[Network], region: Region) -> Model:
+    """Return the stage's model, with an input that is wide enough if the region is a long line."""
+    model = networks.stage.model
+    if not (networks.stage.widen and model.image_shape):
+        return model
+    width, height, _ = model.image_shape
+    needed = region.width / max(region.height, 1) * height / width / _MAX_SQUEEZE
+    return networks.widened(next((n for n in _WIDTH_FACTORS if n >= needed), _WIDTH_FACTORS[-1]))
+
+
+def _stage_selection(first: Model, second: Model) -> Selection:
+    """Return the stage's own selection. A detector lists no classes, so its `top` is passed on."""
+    if first.selection.top == Selection.top:
+        return second.selection
+    return replace(second.selection, top=first.selection.top)
+
+
+def _failures(crops: Sequence[CropResult]) -> str:
+    errors = [crop.result.error for crop in crops if crop.result.error]
+    if not errors:
+        return ""
+    return f"{len(errors):,} of {counted(len(crops), 'crop')} failed. {errors[0]}"
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    """Return the threads that crop and resize. They are kept, since starting them takes long."""
+    return ThreadPoolExecutor(_CROPPING_THREADS, "crop")

@@ -1,0 +1,1 @@
+"""A pipeline's later stages: the crop of each detection, and its result in the whole image."""
