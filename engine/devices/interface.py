@@ -116,7 +116,10 @@ class Call(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """A copy of the first `size` bytes of a buffer, from or to the host."""
+    """A copy of the first `size` bytes of a buffer, from or to the host.
+
+    A run may give less memory for an upload, and then only that much is copied.
+    """
 
     buffer: str
     size: int

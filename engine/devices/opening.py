@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from engine.devices.device import Device
 from engine.devices.discovery import crashes, probe_cache
@@ -34,19 +35,24 @@ def default_run_timeout() -> float:
 
 @contextmanager
 def opened(
-    device: Device, run_timeout: float = 0, trusted: bool = True, progress: Progress = silent
+    device: Device,
+    run_timeout: float = 0,
+    trusted: bool = True,
+    progress: Progress = silent,
+    context: Any = None,
 ) -> Iterator[Driver]:
     """Open a device, in this process where that is safe and possible, and otherwise in an agent.
 
     An agent serves a device that names a host, kernels that are not `trusted`, a driver that has
     crashed before, and one that pyopencl cannot load. It is killed if a run takes more than
-    `run_timeout` seconds.
+    `run_timeout` seconds. In this process, the driver works in `context` if that is a
+    `pyopencl.Context`, and else in a new one.
     """
     check_not_forked()
     with ExitStack() as stack:
         driver: Driver | None = None
         if trusted and not device.host:
-            driver = _open_in_process(device, stack)
+            driver = _open_in_process(device, stack, context)
         if driver is None:
             if not device.board and crashes.crashed(device):
                 stack.enter_context(crashes.in_use(device))  # Success clears the earlier blame.
@@ -62,7 +68,7 @@ def opened(
         yield driver
 
 
-def _open_in_process(device: Device, stack: ExitStack) -> Driver | None:
+def _open_in_process(device: Device, stack: ExitStack, context: Any) -> Driver | None:
     """Open the device with pyopencl, or return None if an agent must serve it."""
     if crashes.has_ever_crashed(device):
         _warn_once_of_crash(device.label, crashes.lasting_mark(device))
@@ -74,7 +80,9 @@ def _open_in_process(device: Device, stack: ExitStack) -> Driver | None:
         return None
     stack.enter_context(crashes.in_use(device))
     with errors(f"opening {device.label}"):
-        driver = OpenCLDriver(listed)
+        from engine.devices.in_process.pyopencl_backend import PyOpenCLContext
+
+        driver = OpenCLDriver(listed, context and PyOpenCLContext(context, listed.handle))
     stack.callback(_close_in_process, driver)
     return driver
 

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-DeviceChoice: TypeAlias = Union[str, Device, "pyopencl.Device"]
-"""A device as a caller may give it: named as for `--device`, or as our object or pyopencl's."""
+DeviceChoice: TypeAlias = Union[str, Device, "pyopencl.Device", "pyopencl.CommandQueue"]
+"""A device as a caller may give it: named as for `--device`, as our object, or as pyopencl's."""
 
 
 def select(

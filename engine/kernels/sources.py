@@ -49,6 +49,7 @@ def defined_in(text: str) -> list[str]:
     return ["".join(groups) for groups in _DEFINITION.findall(text)]
 
 
-def whole_text(name: str) -> str:
-    """Return a file's text after that of its includes, which a driver could not find itself."""
-    return "\n".join(_INCLUDE.sub("", kernel_text(file)) for file in with_includes(name))
+def whole_text(*names: str) -> str:
+    """Return the files' text after that of their includes, which a driver could not find itself."""
+    files = dict.fromkeys(file for name in names for file in with_includes(name))
+    return "\n".join(_INCLUDE.sub("", kernel_text(file)) for file in files)

@@ -172,6 +172,13 @@ class Tensor:
         own = (stride if n > 1 else 0 for n, stride in zip(self.shape, self.strides, strict=True))
         return replace(self, shape=shape, strides=(*(0,) * (len(shape) - len(self.shape)), *own))
 
+    def positions(self) -> Array:
+        """Return the index in the buffer of each element, in the tensor's shape."""
+        positions = np.full((), self.offset, np.int32)
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            positions = positions[..., None] + np.arange(size, dtype=np.int32) * stride
+        return positions
+
     def values(self, raw: Array) -> Array:
         """Return the real values as a new float32 array, given a host copy of the buffer."""
         view = self.view(raw)

@@ -47,7 +47,8 @@ def compile(
 
     `precision` and `batch` default to the definition's `[run]` table, and else to fp32 and 1.
     `device` and `host` are spelled as for `--device` and `--host`, and `device` may also be a
-    `pyopencl.Device`. `fp16` stores weights and activations as halves, and still sums in fp32.
+    `pyopencl.Device`, or a `pyopencl.CommandQueue` whose context the network then shares.
+    `fp16` stores weights and activations as halves, and still sums in fp32.
     `fp16-fast` also multiplies in halves, on a GPU that can. `tf32` stores floats, and multiplies
     on tensor cores. Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
     takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.
@@ -92,9 +93,13 @@ def compile(
     with ExitStack() as stack:
         parts: list[Executor] = []
         for plan in plans:
-            parts.append(Executor(model, plan, 0.0 if parts else plan_ms, progress))
+            if parts:
+                parts.append(Executor(model, plan, 0.0, progress))
+            else:
+                context = devices.context_of(device)
+                parts.append(Executor(model, plan, plan_ms, progress, context=context))
             stack.callback(parts[-1].close)
-        network = Network(model, options, graph, parts)
+        network = Network(model, options, graph, parts, brief)
         if model.then:
             network.then = _stage_networks(model.then, chosen[0], options, brief, progress)
             stack.callback(network.then.close)

@@ -51,10 +51,12 @@ class Executor:
         progress: Progress,
         trusted: bool = True,
         device: devices.Device | None = None,
+        context: object = None,
     ) -> None:
         """A plan that is not `trusted`, or that has custom kernels, runs in an agent.
 
         `device` runs the plan in place of the device that it was made for, which may be absent.
+        `context` is the caller's own `pyopencl.Context` on that device, if there is one.
         """
         self.model = model
         self.device = device or plan.target.device
@@ -66,8 +68,9 @@ class Executor:
         self._close = weakref.finalize(self, stack.close)
         try:
             trusted = trusted and not plan.graph.custom
+            timeout = isolation.run_timeout(plan)
             self.driver = stack.enter_context(
-                devices.opened(self.device, isolation.run_timeout(plan), trusted, progress)
+                devices.opened(self.device, timeout, trusted, progress, context)
             )
             self.programs = Programs(self.driver)
             self.buffers = Buffers(self.driver)
@@ -91,19 +94,39 @@ class Executor:
         """Return the outputs followed by the kept tensors, and whether a half overflowed."""
         staging = self.take(arrays)
         downloads = staging.downloads()
+        self.run_commands(_PERSISTENT if self.persistent else _SEPARATE, staging.uploads, downloads)
+        return staging.arrays(downloads), self.has_overflowed(downloads)
+
+    @property
+    def commands(self) -> Commands:
+        """The commands of a plain run, with the persistent kernels if there are any."""
+        commands = self.bound.commands
+        return (
+            commands._replace(calls=tuple(self.persistent.calls)) if self.persistent else commands
+        )
+
+    def run_commands(self, name: str, uploads: Sequence[Array], downloads: Sequence[Array]) -> None:
+        """Run one of the driver's command lists that holds the network's calls."""
         try:
-            self.driver.run(
-                _PERSISTENT if self.persistent else _SEPARATE, staging.uploads, downloads
-            )
+            self.driver.run(name, uploads, downloads)
         except Error:
             # Entering the context on every run would show in the time of a small network.
             with self.doing("running the network"):
                 raise
+
+    def run_without_transfers(self) -> None:
+        """Run the whole network on whatever its input buffers hold."""
+        if self.persistent:
+            self.driver.launch(_PERSISTENT, 0, len(self.persistent.calls))
+        else:
+            self.run_steps(range(len(self.plan.steps)))
+
+    def has_overflowed(self, downloads: Sequence[Array]) -> bool:
+        """Return whether a run's downloads carry the flag that a half has overflowed."""
         flag_at = self.bound.plan.overflow_at
-        overflowed = flag_at is not None and bool(
+        return flag_at is not None and bool(
             downloads[0][flag_at] or downloads[0][flag_at + OVERFLOW_FLAG_BYTES - 1]
         )
-        return staging.arrays(downloads), overflowed
 
     def time(
         self, arrays: Sequence[Array], repeats: int, events: bool, separate: bool = False

@@ -101,7 +101,8 @@ def _readable(network: Network, image: Any) -> Array:
 
 def _needs_image(model: Model) -> bool:
     """Return whether anything but the first network's preprocessing reads the image's pixels."""
-    return model.head.kind in ("picture", "raw") or bool(model.tile) or len(model.graph.inputs) > 1
+    is_cropped = bool(model.tile or model.then)
+    return is_cropped or model.head.kind in ("picture", "raw") or len(model.graph.inputs) > 1
 
 
 def _is_path(value: object) -> bool:

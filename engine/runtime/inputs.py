@@ -9,6 +9,7 @@ from engine.model import Model
 from engine.runtime.network import Network
 from engine.vision.inputs.samples import Sample, load_sample, takes_pixels
 from engine.vision.inputs.sources import Source, find_sources
+from engine.vision.preprocessing.fitting import FittedImage
 
 InputLike = str | Path | Source | Sample | np.ndarray | None
 """An input as the command line names it, an array in the model's layout, or None for noise."""
@@ -45,6 +46,7 @@ def _seeded_noise(model: Model) -> Sample:
     graph = model.graph
     if model.image_shape and takes_pixels(model):
         width, height, channels = model.image_shape
-        return Sample(source, pixels=random.integers(0, 256, (height, width, channels), np.uint8))
+        pixels = random.integers(0, 256, (height, width, channels), np.uint8)
+        return Sample(source, fitted=FittedImage.of_input(pixels, model))
     tensors = (random.random(graph.shapes[name], np.float32) for name in graph.inputs)
     return Sample(source, tensors=tuple(map(np.asarray, tensors)))

@@ -5,9 +5,16 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
-from typing import Self
+from typing import Any, Self
 
-from engine.devices import check_not_forked
+from engine.devices import (
+    check_not_forked,
+    is_device_array,
+    is_in_context,
+    queue_of,
+    to_device,
+    to_host,
+)
 from engine.errors import InputError, Overflow
 from engine.graph import Graph
 from engine.graph.ops import Array
@@ -16,11 +23,14 @@ from engine.planning.pins import named_candidate
 from engine.planning.plan import Memory, Options, Step
 from engine.progress import Progress, silent
 from engine.runtime import stepping
+from engine.runtime.device_arrays import DeviceArrays, warn_of_host_copy
 from engine.runtime.executor import Executor
+from engine.runtime.frames.path import Candidates, FramePath, suits
 from engine.runtime.persistent_trial import try_persistent_kernels
 from engine.runtime.records import Startup, Trace, Visit
 from engine.runtime.split_traces import concatenated
 from engine.runtime.stage_networks import StageNetworks
+from engine.vision.preprocessing.fitting import FittedImage
 
 
 class Network:
@@ -31,7 +41,12 @@ class Network:
     """
 
     def __init__(
-        self, model: Model, options: Options, graph: Graph, parts: Sequence[Executor]
+        self,
+        model: Model,
+        options: Options,
+        graph: Graph,
+        parts: Sequence[Executor],
+        brief: bool = False,
     ) -> None:
         self._model = model
         self._graph = graph
@@ -46,6 +61,11 @@ class Network:
         """The networks of the model's next stage, which close with this one."""
         self._lock = threading.RLock()
         self._is_simple = len(parts) == 1 and not (options.keep or graph.tail)
+        self.frames = FramePath(parts[0], brief) if len(parts) == 1 and suits(parts[0]) else None
+        """The way by which images are preprocessed on the device, if the network allows that."""
+        self.runs_beside_host = not (self.in_agent or any(p.plan.target.cpu for p in parts))
+        """Whether a run leaves the host's cores idle, so that other work should overlap it."""
+        self._device_arrays: DeviceArrays | None = None
 
     @property
     def model(self) -> Model:
@@ -77,9 +97,29 @@ class Network:
     def run(self, *arrays: Array) -> list[Array]:
         """Return the model's outputs as new float32 arrays. Passing `input` saves a copy.
 
-        Raises `Overflow` rather than answer from a value that a half could not hold.
+        For `pyopencl.array`s, it returns such arrays. It raises `Overflow` rather than answer from
+        a value that a half could not hold.
         """
+        if arrays and is_device_array(arrays[0]):
+            return self._run_device_arrays(arrays)
         return self._run(arrays, checked=not self.model.timing_only)
+
+    def run_images(
+        self, images: Sequence[FittedImage], further: Sequence[Array], floor: float | None
+    ) -> list[Array] | Candidates | None:
+        """Run up to a batch of images, with their preprocessing on the device.
+
+        `further` are the other inputs. With a `floor`, a detector may return its likely candidates
+        in place of its outputs. None means that the images must go through `run`.
+        """
+        check_not_forked()
+        if not self.frames:
+            return None
+        with self._lock:
+            outputs = self.frames.run(self.model, images, further, floor)
+        return (
+            self._graph.tail(outputs) if self._graph.tail and isinstance(outputs, list) else outputs
+        )
 
     def run_unchecked(self, *arrays: Array) -> list[Array]:
         """Run like `run`, but ignore an overflow. This is for timing and for finding faults."""
@@ -174,6 +214,14 @@ class Network:
         return self.parts[0].staging.inputs[0]
 
     @property
+    def queue(self) -> Any:
+        """The `pyopencl.CommandQueue` of its runs. Arrays in its context stay on the device."""
+        queue = queue_of(self.parts[0].driver)
+        if queue is None:
+            raise InputError(f"{self.device.label} runs in another process, so it has no queue.")
+        return queue
+
+    @property
     def graph(self) -> Graph:
         """The model's graph as it runs: at its batch, after the layers that normalise pixels."""
         if not self.model.own_size:
@@ -232,6 +280,24 @@ class Network:
                 kept.update(zip(part.plan.kept, results[len(names) :], strict=True))
             self.kept = {layer: kept[layer] for layer in self.options.keep}
         return self._finish(tensors)
+
+    def _run_device_arrays(self, arrays: Sequence[Any]) -> list[Any]:
+        check_not_forked()
+        part = self.parts[0]
+        if len(arrays) != len(part.plan.inputs) or not all(map(is_device_array, arrays)):
+            names = ", ".join(part.plan.graph.inputs)
+            raise InputError(f"Give a pyopencl array for each of the model's inputs: {names}.")
+        if not all(is_in_context(part.driver, array) for array in arrays):
+            warn_of_host_copy("they are not in the context of `network.queue`")
+        elif self.model.own_size or not self._is_simple:
+            warn_of_host_copy("a part of this network needs the host")
+        else:
+            with self._lock:
+                self._device_arrays = self._device_arrays or DeviceArrays(part)
+                if outputs := self._device_arrays.run(arrays):
+                    return outputs
+        # After an overflow, this names the step.
+        return [to_device(arrays[0].queue, y) for y in self.run(*map(to_host, arrays))]
 
     def _with_host_layers(self, trace: Trace, tensors: Mapping[str, Array]) -> Trace:
         """Run the layers that are placed on the host, and add their time to the trace."""

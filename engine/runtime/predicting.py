@@ -4,26 +4,22 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
-from os import PathLike
-from pathlib import Path
 
-import numpy as np
-
-from engine.errors import InputError, ModelError
-from engine.graph.ops import Array, show
+from engine.errors import ModelError
+from engine.model import Selection
 from engine.runtime.batches import run_batches
+from engine.runtime.given import Given, given_samples, source_samples
 from engine.runtime.network import Network
 from engine.runtime.stages import run_next_stage
-from engine.vision.inputs.grouping import group_sources
-from engine.vision.inputs.samples import Sample, image_sample, stream_samples
-from engine.vision.inputs.sources import Source, find_sources
+from engine.vision.inputs.samples import Sample
+from engine.vision.inputs.sources import Source
 from engine.vision.results import FLOOR, Result
 from engine.vision.selecting import selection_for
 
 
 def predict(
     network: Network,
-    inputs: str | PathLike[str] | Iterable[str | PathLike[str]] | Array,
+    inputs: Given | Iterable[Given],
     *,
     top: int | None = None,
     threshold: float | None = None,
@@ -33,8 +29,8 @@ def predict(
 ) -> Iterator[Result]:
     """Yield what the network finds in each input, with the model's own preprocessing and head.
 
-    `inputs` are named as for `layerscope run`, or are one RGB uint8 array. An input that cannot be
-    read gives a result with an `error`. The keywords are `run`'s flags.
+    `inputs` are named as for `layerscope run`, or are RGB uint8 arrays of NumPy or pyopencl. An
+    input that cannot be read gives a result with an `error`. The keywords are `run`'s flags.
     """
     model = network.model
     selection = selection_for(
@@ -44,27 +40,24 @@ def predict(
         raise ModelError(model.undecided)
     if model.then:  # Its next stage runs on the detections that these keywords select.
         network = network.view(replace(model, selection=selection))
-    if isinstance(inputs, np.ndarray):
-        if inputs.dtype != np.uint8 or inputs.shape[2:] != (3,) or not inputs.size:
-            given = f"{inputs.dtype} of {show(inputs.shape)}"
-            raise InputError(f"An image is RGB uint8 of height x width x 3, and this is {given}.")
-        sample = image_sample(model, Source(Path("array")), np.ascontiguousarray(inputs))
-        results: Iterable[Result] = [run_sample(network, sample, selection.floor)]
-    else:
-        names = [inputs] if isinstance(inputs, str | PathLike) else list(inputs)
-        if not all(isinstance(name, str | PathLike) for name in names):
-            raise InputError("Give a path, several paths, or one array at a time.")
-        sources = group_sources(model, find_sources(map(str, names)))
-        results = run_sources(network, sources, selection.floor)
-    return (replace(result, selection=selection) for result in results)
+    samples = given_samples(network, inputs)
+    return _with_selection(network, samples, selection)
+
+
+def _with_selection(
+    network: Network, samples: Generator[Sample, None, None], selection: Selection
+) -> Iterator[Result]:
+    with closing(samples):
+        for result in run_samples(network, samples, selection.floor):
+            yield replace(result, selection=selection)
 
 
 def run_sources(
-    network: Network, sources: Iterable[Source], floor: float = FLOOR
+    network: Network, sources: Iterable[Source], floor: float = FLOOR, *, keep_outputs: bool = False
 ) -> Generator[Result, None, None]:
     """Yield a result for every image, frame and item, in order. Decoding overlaps the runs."""
-    with closing(stream_samples(network.model, sources)) as samples:
-        yield from run_samples(network, samples, floor)
+    with closing(source_samples(network, sources)) as samples:
+        yield from run_samples(network, samples, floor, keep_outputs=keep_outputs)
 
 
 def sample_results(network: Network, sources: Iterable[Source], most: int = 4) -> list[Result]:
@@ -75,21 +68,24 @@ def sample_results(network: Network, sources: Iterable[Source], most: int = 4) -
 
 
 def run_samples(
-    network: Network, samples: Iterable[Sample], floor: float = FLOOR
+    network: Network, samples: Iterable[Sample], floor: float = FLOOR, *, keep_outputs: bool = False
 ) -> Iterator[Result]:
     """Yield each sample's result, in order.
 
     A failure of the device or of a custom kernel raises. Any other is the result's `error`.
+    Without `keep_outputs`, a detector's result may lack its raw `outputs`.
     """
-    results = _run_first_stage(network, samples, floor)
+    results = _run_first_stage(network, samples, floor, keep_outputs)
     return run_next_stage(network, results) if network.model.then else results
 
 
-def _run_first_stage(network: Network, samples: Iterable[Sample], floor: float) -> Iterator[Result]:
+def _run_first_stage(
+    network: Network, samples: Iterable[Sample], floor: float, keep_outputs: bool
+) -> Iterator[Result]:
     """Yield the results of the network itself, with the model's tiles and tracks."""
-    return run_batches(network, samples, floor)
+    return run_batches(network, samples, floor, keep_outputs=keep_outputs)
 
 
 def run_sample(network: Network, sample: Sample, floor: float = FLOOR) -> Result:
-    """Return the result of one sample."""
-    return next(run_samples(network, [sample], floor))
+    """Return the result of one sample, with its raw outputs."""
+    return next(run_samples(network, [sample], floor, keep_outputs=True))

@@ -111,7 +111,10 @@ def _prepared(
 ) -> tuple[Sample, Frame | None]:
     try:
         pixels, frame = cut(image, region, model)
-        return image_sample(model, source, pixels), frame
+        sample = image_sample(model, source, pixels)
+        if sample.fitted:
+            sample.fitted.resize()  # Crops are small, and this is one of several threads.
+        return sample, frame
     except InputError as error:
         return Sample(source, error=str(error)), None
 

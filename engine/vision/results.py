@@ -9,7 +9,8 @@ import numpy as np
 from engine.errors import ModelError
 from engine.graph.ops import Array, Shape, Size
 from engine.model import Model, Selection
-from engine.vision.heads import decode
+from engine.vision.heads import decode, decode_likely
+from engine.vision.heads.levels import Decoding, Likely
 from engine.vision.inputs.samples import Sample
 from engine.vision.inputs.sources import Source
 from engine.vision.parts import Finding, Record
@@ -34,6 +35,7 @@ class Result:
     shapes: Mapping[str, Shape] = field(default_factory=dict)
     """The shape of each output. A slim result keeps these, although it drops the outputs."""
     outputs: Mapping[str, Array] = field(default_factory=dict)
+    """It may be empty for a detector, unless the outputs were asked for."""
     layers: Mapping[str, Array] = field(default_factory=dict)
     """The tensors of the layers that the network was compiled to keep."""
     sample: Sample | None = None
@@ -113,6 +115,23 @@ def interpret(
         sample=sample,
         error=error,
         warning=" ".join(filter(None, (sample.warning, warning))) or None,
+        head_ms=(perf_counter() - start) * 1e3,
+    )
+
+
+def interpret_candidates(
+    model: Model, sample: Sample, decoding: Decoding, by_level: Sequence[Likely], floor: float
+) -> Result:
+    """Decode the candidates that a device has gathered for an image. The result has no outputs."""
+    start = perf_counter()
+    assert sample.placement
+    return Result(
+        sample.source,
+        sample.placement.image_size,
+        decode_likely(model, decoding, by_level, sample.placement, floor),
+        shapes={name: model.graph.shapes[name] for name in model.graph.results},
+        sample=sample,
+        warning=sample.warning,
         head_ms=(perf_counter() - start) * 1e3,
     )
 

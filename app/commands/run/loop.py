@@ -74,7 +74,9 @@ def run_inputs(
             (json_printer if as_json else text_printer)(model, selection) as show,
             # On a terminal, the results themselves show the progress.
             nullcontext(silent) if sys.stdout.isatty() else progress_bar() as progress,
-            closing(run_sources(network, sources, floor)) as results,
+            closing(
+                run_sources(network, sources, floor, keep_outputs=bool(saving.outputs))
+            ) as results,
         ):
             total = _expected_count(sources, limit)
             start = perf_counter()

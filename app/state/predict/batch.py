@@ -13,7 +13,7 @@ from app.state.inputs.gallery import Answers, Entry, Gallery
 from app.worker import Channel, Priority, Request
 from engine import Progress
 from engine.model import Selection
-from engine.runtime import run_sample
+from engine.runtime import run_samples
 from engine.variants import Answer, LoadedVariant
 from engine.vision import Sample, Source, Video, stream_samples
 
@@ -42,7 +42,8 @@ class RunSlice(Request):
         results = []
         end = perf_counter() + SLICE_S
         for sample in self.samples:
-            results.append(Answer.of(run_sample(network, sample), self.selection))
+            (result,) = run_samples(network, [sample])
+            results.append(Answer.of(result, self.selection))
             if perf_counter() > end:
                 return Slice(results, False, _video_fraction(sample.source))
         return Slice(results, last=True)

@@ -178,11 +178,12 @@ class Requests:
     def time(self, name: str, given: list[Memory], repeats: int, events: bool, gated: bool) -> Any:
         """Run a command list on the given inputs, and return the timings and the outputs."""
         inputs, outputs = self._transfer_memory[name]
-        if list(map(len, given)) != list(map(len, inputs)):
+        if len(given) != len(inputs) or any(len(a) > len(b) for a, b in zip(given, inputs)):
             raise DeviceError("The host's memory does not fit the command list.")
-        for pinned, data in zip(inputs, given):
-            memoryview(pinned).cast("B")[:] = data
-        return self._driver.time(name, inputs, outputs, repeats, events, gated), outputs
+        filled = [memoryview(pinned).cast("B")[: len(data)] for pinned, data in zip(inputs, given)]
+        for memory, data in zip(filled, given):
+            memory[:] = data
+        return self._driver.time(name, filled, outputs, repeats, events, gated), outputs
 
 
 def _call(fields: list[Any]) -> Call:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from engine.devices.device import Device
 from engine.devices.discovery.inventory import inventory
@@ -13,17 +13,23 @@ if TYPE_CHECKING:
     import pyopencl as cl
 
 
-def is_pyopencl_device(value: object) -> TypeGuard[cl.Device]:
-    """Return whether the value is a `pyopencl.Device`, without importing pyopencl."""
+def is_pyopencl_device(value: object) -> TypeGuard[cl.Device | cl.CommandQueue]:
+    """Return whether the value is pyopencl's device, or a queue on one, without importing it."""
     pyopencl = sys.modules.get("pyopencl")
-    return pyopencl is not None and isinstance(value, pyopencl.Device)
+    return pyopencl is not None and isinstance(value, pyopencl.Device | pyopencl.CommandQueue)
 
 
-def matching_device(given: cl.Device) -> Device:
+def context_of(choice: object) -> cl.Context | None:
+    """Return the context of a device that was given as a `pyopencl.CommandQueue`."""
+    return getattr(choice, "context", None) if is_pyopencl_device(choice) else None
+
+
+def matching_device(choice: cl.Device | cl.CommandQueue) -> Device:
     """Return the discovered device that is the same as pyopencl's."""
     from engine.devices.in_process.pyopencl_backend import PyOpenCLPlatform
     from engine.devices.opencl.describing import identity, list_devices
 
+    given: Any = getattr(choice, "device", choice)
     for listed in list_devices([PyOpenCLPlatform(given.platform)], ""):
         if listed.handle == given:
             break

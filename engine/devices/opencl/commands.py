@@ -188,7 +188,7 @@ class CommandList:
             raise DeviceError("The host's memory does not fit the command list.")
         copies = []
         for (name, size), memory in zip(transfers, memories):
-            if size != size_of(memory):
+            if not 0 < size_of(memory) <= size:
                 raise DeviceError("The host's memory does not fit the command list.")
             copies.append((self._buffers[name], memory))
         return copies

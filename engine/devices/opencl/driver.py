@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from engine.devices import sensors
 from engine.devices.device import INTEL, NVIDIA, POCL
 from engine.devices.interface import Built, Commands, Condition, Memory, Program, Timing
+from engine.devices.opencl.backend import Buffer, Context, Queue
 from engine.devices.opencl.buffers import Buffers
 from engine.devices.opencl.building import ParallelBuilder
 from engine.devices.opencl.commands import CommandList
@@ -26,9 +27,9 @@ class OpenCLDriver:
     in_agent = False
     link_ms = 0.0
 
-    def __init__(self, listed: Listed) -> None:
+    def __init__(self, listed: Listed, context: Context | None = None) -> None:
         self._device = device = listed.device
-        self._context = context = listed.platform.create_context(listed.handle)
+        self._context = context = context or listed.platform.create_context(listed.handle)
         self._queues = Queues(context)
         self.programs = Programs(context, device)
         self._builder = ParallelBuilder(self.programs, device, context.binary_holds_gil)
@@ -93,6 +94,14 @@ class OpenCLDriver:
         gated: bool = False,
     ) -> list[Timing]:
         return [self._lists[name].time(inputs, outputs, events, gated) for _ in range(repeats)]
+
+    def native_queue(self) -> Queue:
+        """Return the backend's own object for the queue of plain runs."""
+        return self._queues.main
+
+    def native_buffer(self, name: str) -> Buffer:
+        """Return the backend's own object for a buffer."""
+        return self._buffers.by_name[name]
 
     def close(self) -> None:
         if not self._closed:

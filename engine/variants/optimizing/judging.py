@@ -72,7 +72,7 @@ class Judge:
         floor = labelled.floor if labelled else EVALUATION.threshold
         is_original = network.model is self._original
         checkpoint = FIRST_CHECKPOINT
-        with closing(run_sources(network, sources, floor)) as results:
+        with closing(run_sources(network, sources, floor, keep_outputs=not self._part)) as results:
             for count, (source, result) in enumerate(zip(sources, results, strict=True), 1):
                 progress(message, count / len(sources))
                 if labelled:

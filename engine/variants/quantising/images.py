@@ -91,9 +91,10 @@ def _is_blank(image: Array) -> bool:
 
 def _with_smaller_image(sample: Sample) -> Sample:
     """Shrink the decoded image that crops are taken from. The network's input stays as it is."""
-    if sample.image is None or sample.pixels is None:
+    if sample.image is None or sample.fitted is None:
         return sample
-    factor = max(_MAX_KEPT_EDGE, *sample.pixels.shape[:2]) / max(sample.image.shape[:2])
+    sample.fitted.resize()  # It holds the large image until then.
+    factor = max(_MAX_KEPT_EDGE, *sample.fitted.placement.input_size) / max(sample.image.shape[:2])
     if factor >= 1:
         return sample
     height, width = (math.ceil(factor * length) for length in sample.image.shape[:2])

@@ -17,6 +17,7 @@ from engine.vision.heads.classify import CLASSIFY
 from engine.vision.heads.dense import DEPTH, FILTER, OUTPUT_IMAGE, SEMANTIC
 from engine.vision.heads.detectors.anchored import ANCHORS
 from engine.vision.heads.detectors.darknet import DARKNET
+from engine.vision.heads.detectors.decoding import parts_of_likely
 from engine.vision.heads.detectors.detr import DETR
 from engine.vision.heads.detectors.extended import OBB, SEGMENT
 from engine.vision.heads.detectors.lists import DETECTIONS
@@ -24,7 +25,7 @@ from engine.vision.heads.detectors.ssd import SSD
 from engine.vision.heads.detectors.tables import BOXES, BOXES_SCORES, YOLOV5, YOLOV8, YOLOX
 from engine.vision.heads.detectors.yolov1 import YOLOV1
 from engine.vision.heads.evidence import finest_scale
-from engine.vision.heads.levels import Decoding
+from engine.vision.heads.levels import Decoding, Likely
 from engine.vision.heads.points.centroids import CENTROIDS
 from engine.vision.heads.points.landmarks import LANDMARKS
 from engine.vision.heads.points.pose import POSE
@@ -186,6 +187,19 @@ def decode(
     except Misfit as misfit:
         raise ModelError(_explain(model, misfit)) from None
     return Prediction(tuple(part.placed(placement) if placement else part for part in parts))
+
+
+def decode_likely(
+    model: Model,
+    decoding: Decoding,
+    by_level: Sequence[Likely],
+    placement: Placement,
+    floor: float,
+) -> Prediction:
+    """Return what `decode` does, given the anchors that a device has picked from the outputs."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        parts = parts_of_likely(decoding, Context.of(model), by_level, floor)
+    return Prediction(tuple(part.placed(placement) for part in parts))
 
 
 def _require_room_for_scores(model: Model) -> None:

@@ -37,6 +37,20 @@ def table_view(output: int, shape: Sequence[int], in_columns: bool) -> View:
     return View(output, 0, cell_stride=shape[-1], anchor_stride=0, value_stride=1)
 
 
+class Likely(NamedTuple):
+    """The anchors of a level that may score above a floor, each with its values as a row.
+
+    The rows of a field that the level lacks are empty.
+    """
+
+    cells: Array
+    anchors: Array
+    boxes: Array
+    objectness: Array
+    scores: Array
+    points: Array
+
+
 @dataclass(frozen=True, kw_only=True)
 class Level:
     """A grid of cells with the same anchors in each.
@@ -65,6 +79,16 @@ class Level:
     @property
     def count(self) -> int:
         return self.columns * self.rows * len(self.anchors)
+
+    @property
+    def fields(self) -> list[tuple[View | None, int]]:
+        """The view of each field and its number of values, in the order of `Likely`."""
+        return [
+            (self.boxes, 4 * self.coding.bins),
+            (self.objectness, 1 if self.objectness else 0),
+            (self.scores, 2 if self.coding.class_rule == "listed" else self.score_count),
+            (self.points, 2 * self.coding.points if self.points else 0),
+        ]
 
     def values(self, outputs: Sequence[Array], view: View, length: int) -> Array:
         """Return a field as [cell][anchor][value], without copying it."""

@@ -30,7 +30,7 @@ from engine.vision.inputs.live import POLL_S, Feed, first_frame
 from engine.vision.inputs.sources import Source
 from engine.vision.inputs.tensors import open_tensor
 from engine.vision.inputs.video import Video
-from engine.vision.preprocessing.fitting import fit_image, normalise
+from engine.vision.preprocessing.fitting import FittedImage, normalise
 from engine.vision.preprocessing.placement import Placement
 
 log = logging.getLogger(__name__)
@@ -46,21 +46,30 @@ class Sample:
     source: Source
     image: Array | None = None
     """The decoded image at its own size, as uint8 RGB."""
-    pixels: Array | None = None
-    """The image in the model's size and channel order, as bytes that are not yet normalised."""
-    placement: Placement | None = None
-    """The position of the image within `pixels`."""
+    fitted: FittedImage | None = None
+    """The image on its way to the model's input."""
     tensors: tuple[Array, ...] = ()
     """An array for each of the model's inputs, if the source is not an image."""
     further: tuple[Array, ...] = ()
     """An array for each input after the first, if the source is an image."""
     decode_ms: float = 0.0
-    preprocess_ms: float = 0.0
     error: str | None = None
     warning: str | None = None
     """A message about anything in the file that was lost, such as transparency."""
     item: int | None = 0
     """The index in the batch of the item that the sample stands for, or None for all of them."""
+    is_live: bool = False
+    """Whether it is the newest frame of a camera or the like, whose result must not wait."""
+
+    @property
+    def pixels(self) -> Array | None:
+        """The image in the model's size and channel order, as bytes that are not yet normalised."""
+        return self.fitted.pixels() if self.fitted else None
+
+    @property
+    def placement(self) -> Placement | None:
+        """The position of the image within `pixels`."""
+        return self.fitted.placement if self.fitted else None
 
     def arrays(self, model: Model, pixels: bool = False, batch: int | None = None) -> list[Array]:
         """Return the arguments for `Network.run`. A single item is repeated to fill the batch.
@@ -68,8 +77,9 @@ class Sample:
         `pixels` must be the value that the network was compiled with. If it is true, the image
         stays as bytes, which the device normalises.
         """
-        if self.pixels is not None:
-            arrays = [self.pixels[None] if pixels else normalise(self.pixels, model)]
+        if self.fitted:
+            values = self.fitted.pixels()
+            arrays = [values[None] if pixels else normalise(values, model)]
             arrays += self.further
         elif pixels:
             raise InputError(f"{self.source.name} is a tensor, but the network takes images.")
@@ -120,21 +130,30 @@ def load_sample(model: Model, source: Source) -> Sample:
 
 
 def image_sample(model: Model, source: Source, image: Array, decode_ms: float = 0.0) -> Sample:
-    """Preprocess an RGB image that is already decoded, such as a video's frame."""
-    start = perf_counter()
+    """Return the sample for an RGB image that is already decoded, such as a video's frame."""
     if len(model.graph.inputs) == 1:
-        sample = Sample(source, image, *fit_image(image, model))
-    else:
-        sample = _of_several(model, source, {source.input or model.graph.inputs[0]: image})
-    return replace(sample, decode_ms=decode_ms, preprocess_ms=_ms_since(start))
+        fitted = FittedImage.of(image, model)
+        return Sample(source, image, fitted, decode_ms=decode_ms, is_live=source.kind == "live")
+    sample = _of_several(model, source, {source.input or model.graph.inputs[0]: image})
+    return replace(sample, decode_ms=decode_ms, is_live=source.kind == "live")
 
 
-def stream_samples(model: Model, sources: Iterable[Source]) -> Generator[Sample, None, None]:
+def stream_samples(
+    model: Model, sources: Iterable[Source], *, device_resizes: bool = False
+) -> Generator[Sample, None, None]:
     """Yield every image, frame and item in order, while other threads decode the next few.
 
     A file that cannot be read gives one sample, with its `error`. A camera or stream gives its
-    newest frame whenever one is asked for, and never ends.
+    newest frame whenever one is asked for, and never ends. The threads also resize each image,
+    unless its filter is slow and `device_resizes`.
     """
+
+    def prepare(job: Callable[[], Sample]) -> Sample:
+        sample = job()
+        if sample.fitted and not (device_resizes and sample.fitted.has_slow_filter):
+            sample.fitted.resize()
+        return sample
+
     pending: deque[Future[Sample]] = deque()
     with ThreadPoolExecutor(_DECODING_THREADS, "decode") as pool:
         for source in sources:
@@ -144,7 +163,7 @@ def stream_samples(model: Model, sources: Iterable[Source]) -> Generator[Sample,
                 yield from _live_samples(model, source)
                 continue
             for job in _jobs(model, source):
-                pending.append(pool.submit(job))
+                pending.append(pool.submit(prepare, job))
                 if len(pending) > _DECODING_THREADS:
                     yield pending.popleft().result()
         while pending:
@@ -171,9 +190,9 @@ def _of_several(model: Model, source: Source, images: Mapping[str, Array]) -> Sa
         further = further_arrays(model, source, images, None)
         return Sample(source, tensors=(file_tensor(model, first, file), *further))
     image = images[first] if first in images else read_for(model, file)
-    pixels, placement = fit_image(image, model)
-    further = further_arrays(model, source, images, placement.image_size)
-    return Sample(source, image, pixels, placement, further=further)
+    fitted = FittedImage.of(image, model)
+    further = further_arrays(model, source, images, fitted.placement.image_size)
+    return Sample(source, image, fitted, further=further)
 
 
 def _jobs(model: Model, source: Source) -> Iterator[Callable[[], Sample]]:

@@ -1,10 +1,10 @@
 """Resize, crop or pad an image to a model's input size, and normalise its pixels.
 
-The two steps are separate, because the device can normalise bytes itself, which is faster.
+These are the steps on the host. `engine/runtime/frames` does the same on a device.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from engine.graph.ops import Array, Pair, show
 from engine.model import Filter, Model, Preprocessing
 from engine.vision.preprocessing.placement import Placement
 
+_PILLOW_FILTERS = ("bicubic", "bilinear-antialias")
 _MAX_CROP_ASPECT = 8
 """Before a centre crop, an image is trimmed to this aspect ratio. Otherwise, enlarging a thin strip
 until it covers the input could fill the memory."""
@@ -34,39 +35,100 @@ def check_preprocessing(model: Model) -> list[str]:
     return problems
 
 
+@dataclass(eq=False)
+class FittedImage:
+    """An image, with the size and the position that it gets in a model's input.
+
+    Resizing is put off until the pixels are asked for, since a device may do it faster.
+    """
+
+    image: Array
+    """The RGB image. `resize` replaces it by the resized one, which may be a plane of grey."""
+    size: Pair
+    """The width and height to resize it to."""
+    corner: Pair
+    """Where its top left corner then lies in the input. It may lie outside."""
+    channels: int
+    settings: Preprocessing
+    placement: Placement
+    is_rgb: bool = True
+    """Whether it began as an RGB image, to which the model's settings apply."""
+
+    @classmethod
+    def of(cls, image: Array, model: Model) -> "FittedImage":
+        settings = model.preprocessing
+        width, height, channels = _image_shape(model)
+        if channels not in (1, 3) and settings.channels != "gray":
+            raise InputError(
+                f"The model's input of {show(model.graph.input_shape)} has {channels} channels, "
+                "and an image has 3. Give it a .npy tensor, or set its channels to gray to fill "
+                "them all."
+            )
+        image_size = _size_of(image)
+        input_size = width, height
+        if model.own_size:
+            settings = replace(settings, resize="stretch")
+            input_size = image_size
+
+        trim_x, trim_y = _excess(image_size) if settings.resize == "crop" else (0, 0)
+        image = image[trim_y : image_size[1] - trim_y, trim_x : image_size[0] - trim_x]
+        trimmed_size = _size_of(image)
+        size, corner = _layout(trimmed_size, input_size, settings)
+        scale = size[0] / trimmed_size[0], size[1] / trimmed_size[1]
+        offset = corner[0] - trim_x * scale[0], corner[1] - trim_y * scale[1]
+        placement = Placement(image_size, input_size, scale, offset)
+        return cls(image, size, corner, channels, settings, placement)
+
+    @classmethod
+    def of_input(cls, pixels: Array, model: Model) -> "FittedImage":
+        """Wrap bytes that have the size and the channels of the model's input already."""
+        size = _size_of(pixels)
+        channels = pixels.shape[2]
+        settings = replace(model.preprocessing, channels="rgb")
+        image = pixels[..., 0] if channels == 1 else pixels
+        return cls(image, size, (0, 0), channels, settings, Placement(size, size), is_rgb=False)
+
+    @property
+    def is_grey(self) -> bool:
+        return self.channels == 1 or self.settings.channels == "gray"
+
+    @property
+    def has_slow_filter(self) -> bool:
+        """Whether the host would resize with Pillow, which takes ten times as long as OpenCV."""
+        return self.settings.filter in _PILLOW_FILTERS
+
+    @property
+    def visible(self) -> tuple[range, range]:
+        """The columns and the rows of the resized image that lie within the input."""
+        (width, height), (left, top) = self.placement.input_size, self.corner
+        columns = range(max(-left, 0), min(self.size[0], width - left))
+        return columns, range(max(-top, 0), min(self.size[1], height - top))
+
+    def resize(self) -> Array:
+        """Resize the image on the host, unless that is done, and return it."""
+        image = self.image
+        if self.is_grey and image.ndim == 3:
+            image = _grey(image)
+        self.image = image = _resize(image, self.size, self.settings.filter)
+        return image
+
+    def pixels(self) -> Array:
+        """Return the input as uint8 [row][column][channel], in the model's channel order."""
+        pixels = _paste(self.resize(), self.corner, self.placement.input_size, self.settings)
+        if pixels.ndim == 2:
+            pixels = np.repeat(pixels[..., None], self.channels, axis=2)
+        elif self.settings.channels == "bgr":
+            pixels = _swap_red_and_blue(pixels)
+        return np.ascontiguousarray(pixels)
+
+
 def fit_image(image: Array, model: Model) -> tuple[Array, Placement]:
-    """Bring an RGB image to the model's input size and channel order.
+    """Bring an RGB image to the model's input size and channel order, on the host.
 
     Return its pixels as uint8 [row][column][channel], and the position of the image within them.
     """
-    settings = model.preprocessing
-    width, height, channels = _image_shape(model)
-    if channels not in (1, 3) and settings.channels != "gray":
-        raise InputError(
-            f"The model's input of {show(model.graph.input_shape)} has {channels} channels, and an "
-            "image has 3. Give it a .npy tensor, or set its channels to gray to fill them all."
-        )
-    image_size = _size_of(image)
-    input_size = width, height
-    if model.own_size:
-        settings = replace(settings, resize="stretch")
-        input_size = image_size
-
-    trim_x, trim_y = _excess(image_size) if settings.resize == "crop" else (0, 0)
-    image = image[trim_y : image_size[1] - trim_y, trim_x : image_size[0] - trim_x]
-    if channels == 1 or settings.channels == "gray":
-        image = _grey(image)
-    trimmed_size = _size_of(image)
-    resized_size, corner = _layout(trimmed_size, input_size, settings)
-    pixels = _paste(_resize(image, resized_size, settings.filter), corner, input_size, settings)
-    if pixels.ndim == 2:
-        pixels = np.repeat(pixels[..., None], channels, axis=2)
-    elif settings.channels == "bgr":
-        pixels = _swap_red_and_blue(pixels)
-
-    scale = resized_size[0] / trimmed_size[0], resized_size[1] / trimmed_size[1]
-    offset = corner[0] - trim_x * scale[0], corner[1] - trim_y * scale[1]
-    return np.ascontiguousarray(pixels), Placement(image_size, input_size, scale, offset)
+    fitted = FittedImage.of(image, model)
+    return fitted.pixels(), fitted.placement
 
 
 def resized_size(image_size: Pair, model: Model) -> Pair:
@@ -164,7 +226,7 @@ def _resize(image: Array, size: Pair, filter: Filter) -> Array:
     """Resize with the library that such models are trained with, because the libraries differ."""
     if _size_of(image) == size:
         return image
-    if filter in ("bicubic", "bilinear-antialias"):
+    if filter in _PILLOW_FILTERS:
         from PIL import Image
 
         resampling = Image.Resampling.BICUBIC if filter == "bicubic" else Image.Resampling.BILINEAR

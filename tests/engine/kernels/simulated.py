@@ -13,7 +13,7 @@ from engine.devices import select
 from engine.graph import ops
 from engine.planning.planner import make_plan
 from engine.runtime import findings, instruction_checks
-from tests.engine.kernels import blocks, mobile
+from tests.engine.kernels import blocks, frames, mobile
 from tests.engine.kernels.emulation import emulated, patched, persistent_gpu_device
 from tests.engine.kernels.harness import (
     Net,
@@ -114,6 +114,8 @@ def main(families):
         ):
             assert_persistent_matches_reference(blocks.short_steps(), gpu)
     else:
+        frames.check_preprocessing(device, 3, largest=30, cases=2)
+        frames.check_gathering(device)
         checked = kernels_of(assert_matches_reference(everything(), device, others=1))
         for model in map(model_of, OPERATORS):  # A new operator's kernel needs no place above.
             if kernels_of(make_plan(model, device)) - checked:

@@ -42,8 +42,8 @@ def test_a_bad_file_costs_one_result(network, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "given", [np.zeros((8, 8, 3)), np.zeros((3, 8, 8), np.uint8), [np.zeros((8, 8, 3), np.uint8)]]
+    "given", [np.zeros((8, 8, 3)), np.zeros((3, 8, 8), np.uint8), [np.zeros((8, 8), np.uint8)], [3]]
 )
 def test_other_arrays_are_refused_at_once(network, given):
-    with pytest.raises(engine.Error, match=r"RGB uint8|one array at a time"):
+    with pytest.raises(engine.Error, match=r"RGB uint8|RGB arrays"):
         engine.predict(network, given)

@@ -12,7 +12,7 @@ import numpy as np
 from engine.anchors import Coding
 from engine.graph.ops import Array
 from engine.vision.heads.base import Candidates, Context, corners, sigmoid, softmax
-from engine.vision.heads.levels import Decoding, Level
+from engine.vision.heads.levels import Decoding, Level, Likely
 from engine.vision.parts import Boxes, Keypoints, Part
 
 _SIZE_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
@@ -37,40 +37,56 @@ class Found(NamedTuple):
 
 def find_candidates(decoding: Decoding, outputs: Sequence[Array], floor: float) -> Found:
     """Return the candidates that score above `floor`, in the pixels of the network's input."""
-    by_level = []
-    first_anchor = 0
-    for level in decoding.levels:
-        found = _decode_level(level, outputs, floor)
-        by_level.append(found._replace(anchors=found.anchors + first_anchor))
-        first_anchor += level.count
-    return Found(*(np.concatenate(arrays) for arrays in zip(*by_level, strict=True)))
+    return _decode_levels(decoding, _likely_on_levels(decoding, outputs, floor), floor)
 
 
 def ranked(
     decoding: Decoding, context: Context, outputs: Sequence[Array], floor: float
 ) -> tuple[Boxes, Found]:
     """Return the boxes that score above `floor`, best first, and their candidates in that order."""
-    found = find_candidates(decoding, outputs, floor)
-    order = np.argsort(-found.scores, kind="stable")[: decoding.limit]
-    found = Found(*(array[order] for array in found))
-    boxes = Candidates(found.indices, found.scores, found.boxes).ranked(context, decoding.nms)
-    return boxes, found
+    return _ranked(decoding, context, find_candidates(decoding, outputs, floor))
 
 
 def decoded_parts(
     decoding: Decoding, context: Context, outputs: Sequence[Array], floor: float
 ) -> list[Part]:
     """Return the boxes, and their keypoints if the anchors have any."""
-    boxes, found = ranked(decoding, context, outputs, floor)
+    return parts_of_likely(decoding, context, _likely_on_levels(decoding, outputs, floor), floor)
+
+
+def parts_of_likely(
+    decoding: Decoding, context: Context, by_level: Sequence[Likely], floor: float
+) -> list[Part]:
+    """Return `decoded_parts`, given the likely anchors of each level in place of the outputs."""
+    boxes, found = _ranked(decoding, context, _decode_levels(decoding, by_level, floor))
     if not found.points.shape[1]:
         return [boxes]
     scores = np.ones((*found.points.shape[:2], 1), np.float32)
     return [boxes, Keypoints(np.concatenate([found.points, scores], axis=-1), scored=False)]
 
 
-def _decode_level(level: Level, outputs: Sequence[Array], floor: float) -> Found:
+def _ranked(decoding: Decoding, context: Context, found: Found) -> tuple[Boxes, Found]:
+    order = np.argsort(-found.scores, kind="stable")[: decoding.limit]
+    found = Found(*(array[order] for array in found))
+    boxes = Candidates(found.indices, found.scores, found.boxes).ranked(context, decoding.nms)
+    return boxes, found
+
+
+def _decode_levels(decoding: Decoding, by_level: Sequence[Likely], floor: float) -> Found:
+    decoded: list[Found] = []
+    first_anchor = 0
+    for level, likely in zip(decoding.levels, by_level, strict=True):
+        if len(likely.cells) or not decoded:  # The first level gives the arrays their shapes.
+            found = _decode_level(level, likely, floor)
+            decoded.append(found._replace(anchors=found.anchors + first_anchor))
+        first_anchor += level.count
+    return Found(*(np.concatenate(arrays) for arrays in zip(*decoded, strict=True)))
+
+
+def _decode_level(level: Level, likely: Likely, floor: float) -> Found:
     coding = level.coding
-    cells, anchors, classes, scores = _scored_anchors(level, outputs, floor)
+    rows, classes, scores = _scored_rows(coding, likely, floor)
+    cells, anchors = likely.cells[rows], likely.anchors[rows]
     grid_positions = np.stack([cells % max(level.columns, 1), cells // max(level.columns, 1)], 1)
     centres = (grid_positions + coding.offset) * level.cell_size
     anchor_sizes = np.array(level.anchors)[anchors]
@@ -81,8 +97,7 @@ def _decode_level(level: Level, outputs: Sequence[Array], floor: float) -> Found
         pairs = values.reshape(len(values), values.shape[1] // 2, 2)
         return pairs[..., ::-1] if coding.y_first else pairs
 
-    values = level.values(outputs, level.boxes, 4 * coding.bins)[cells, anchors]
-    first, second = as_pairs(_box_values(coding, values)).transpose(1, 0, 2)
+    first, second = as_pairs(_box_values(coding, likely.boxes[rows])).transpose(1, 0, 2)
     if coding.box == "centres":
         sizes = _SIZE_FUNCTIONS[coding.size](second * coding.variances[1]) * anchor_sizes
         boxes = corners(centres + first * unit, sizes)
@@ -90,10 +105,7 @@ def _decode_level(level: Level, outputs: Sequence[Array], floor: float) -> Found
         sign = -1 if coding.box == "distances" else 1
         boxes = np.hstack([centres + sign * first * unit, centres + second * unit])
 
-    points = np.zeros((len(cells), 0, 2))
-    if level.points:
-        values = level.values(outputs, level.points, 2 * coding.points)[cells, anchors]
-        points = centres[:, None] + as_pairs(values) * unit[:, None]
+    points = centres[:, None] + as_pairs(likely.points[rows]) * unit[:, None]
     return Found(classes, scores, boxes, points, cells * len(level.anchors) + anchors)
 
 
@@ -106,42 +118,58 @@ def _box_values(coding: Coding, values: Array) -> Array:
     return sigmoid(values) if coding.box_sigmoid == "all" else values
 
 
-def _scored_anchors(
-    level: Level, outputs: Sequence[Array], floor: float
-) -> tuple[Array, Array, Array, Array]:
-    """Return the cell, anchor, class and score of each candidate that scores above `floor`."""
+def _likely_on_levels(decoding: Decoding, outputs: Sequence[Array], floor: float) -> list[Likely]:
+    return [_likely_anchors(level, outputs, floor) for level in decoding.levels]
+
+
+def _likely_anchors(level: Level, outputs: Sequence[Array], floor: float) -> Likely:
+    """Rule out most anchors by a cheap upper bound of their score.
+
+    engine/kernels/frames/gather_candidates.cl does the same on the device.
+    """
     coding = level.coding
+    fields = [level.values(outputs, view or level.boxes, length) for view, length in level.fields]
+    _, objectness, scores, _ = fields
     if coding.class_rule == "listed":
-        values = level.values(outputs, level.scores, 2)
-        cells, anchors = np.nonzero(values[..., 0] > floor)
-        return cells, anchors, values[cells, anchors, 1], values[cells, anchors, 0]
-
-    values = level.values(outputs, level.scores, level.score_count)
-    first_class = 1 if coding.background == "first" else 0
-    objects = slice(first_class, -1 if coding.background == "last" else None)
-    activate = np.asarray if coding.activation == "none" else sigmoid
-
-    # Most anchors hold nothing, so a cheap upper bound of the score rules them out first.
-    objectness = None
-    if level.objectness:
-        objectness = activate(level.values(outputs, level.objectness, 1)[..., 0])
-        is_likely = _may_pass(level, objectness, floor)
+        is_likely = scores[..., 0] > floor
+    elif level.objectness:
+        is_likely = _may_pass(level, _activated(coding, objectness[..., 0]), floor)
     elif coding.activation == "softmax":
-        is_likely = np.ones(values.shape[:2], bool)
+        is_likely = np.ones(scores.shape[:2], bool)
     else:
-        is_likely = activate(values[..., objects].max(axis=-1)) > floor
+        is_likely = _activated(coding, scores[..., _objects(coding)].max(axis=-1)) > floor
     cells, anchors = np.nonzero(is_likely)
+    return Likely(cells, anchors, *(field[cells, anchors] for field in fields))
 
-    likely = values[cells, anchors]
-    scores = (softmax(likely) if coding.activation == "softmax" else activate(likely))[:, objects]
+
+def _scored_rows(coding: Coding, likely: Likely, floor: float) -> tuple[Array, Array, Array]:
+    """Return the row, the class and the score of each candidate that scores above `floor`."""
+    if coding.class_rule == "listed":
+        return np.arange(len(likely.scores)), likely.scores[:, 1], likely.scores[:, 0]
+    objects = _objects(coding)
+    if coding.activation == "softmax":
+        scores = softmax(likely.scores)[:, objects]
+    else:
+        scores = _activated(coding, likely.scores)[:, objects]
     if coding.class_rule == "best":
         best = scores.argmax(axis=1)
-        scores = np.take_along_axis(scores, best[:, None], axis=1)
-    if objectness is not None:
-        scores = _with_objectness(coding, scores, objectness[cells, anchors, None])
+        scores = scores[np.arange(len(best)), best, None]
+    if likely.objectness.shape[1]:
+        scores = _with_objectness(coding, scores, _activated(coding, likely.objectness))
     rows, columns = np.nonzero(scores > floor)
     classes = best[rows] if coding.class_rule == "best" else columns
-    return cells[rows], anchors[rows], classes + first_class, scores[rows, columns]
+    return rows, classes + objects.start, scores[rows, columns]
+
+
+def _objects(coding: Coding) -> slice:
+    """Return which of an anchor's scores are not the background's."""
+    return slice(
+        1 if coding.background == "first" else 0, -1 if coding.background == "last" else None
+    )
+
+
+def _activated(coding: Coding, values: Array) -> Array:
+    return values if coding.activation == "none" else sigmoid(values)
 
 
 def _may_pass(level: Level, objectness: Array, floor: float) -> Array:

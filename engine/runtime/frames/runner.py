@@ -1,0 +1,164 @@
+"""Run a network on images, with the preprocessing and the search for candidates on its device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from engine import devices
+from engine.devices.interface import Commands, Transfer
+from engine.errors import DeviceError
+from engine.graph.ops import Array
+from engine.kernels import frames
+from engine.model import Model, Preprocessing
+from engine.planning.binding import buffer_of
+from engine.runtime.executor import Executor
+from engine.runtime.frames.gathering import HEADER_WORDS, Gathering
+from engine.runtime.frames.layout import (
+    InputFormat,
+    Layout,
+    input_format,
+    lay_out,
+    resizes_columns_first,
+)
+from engine.vision.preprocessing.fitting import FittedImage
+
+# These are names in the driver.
+_COMMANDS = "frames"
+_DATA = "frame data"
+_CANDIDATES = "candidates"
+
+MAX_IMAGE_BYTES = 64 * 2**20
+"""A larger image is resized on the host. The limit holds for all images of one run together."""
+_FIRST_DOWNLOAD_BYTES = 32 * 1024
+"""This much of the candidates comes back for each image. A longer list takes a second read."""
+_GROWTH = 1.25
+"""The buffer gets room to spare, as every change of its size binds all kernels again."""
+
+
+class FrameRunner:
+    """Adds launches before and after an executor's, on the same buffers. It is not thread-safe."""
+
+    def __init__(self, executor: Executor) -> None:
+        """Raises `DeviceError` if the kernels do not build."""
+        self._executor = executor
+        with executor.doing("building the kernels for images"):
+            (built,) = executor.driver.build([frames.program(executor.plan.target)])
+        if built.failure:
+            raise DeviceError(f"The kernels for images did not build. {built.log}".strip())
+        self._formats: dict[Preprocessing, InputFormat] = {}
+        self._capacity = 0
+        self._resizes = False
+        self._bound_for: tuple[object, ...] = ()
+
+    def outputs(
+        self, model: Model, images: Sequence[FittedImage], further: Sequence[Array]
+    ) -> list[Array] | None:
+        """Return the outputs for a batch of images, or None if a half has overflowed."""
+        executor = self._executor
+        uploads = self._prepare(model, images, further, None, 0.0)
+        downloads = executor.staging.downloads()
+        executor.run_commands(_COMMANDS, uploads, downloads)
+        return None if executor.has_overflowed(downloads) else executor.staging.arrays(downloads)
+
+    def candidates(
+        self,
+        model: Model,
+        images: Sequence[FittedImage],
+        further: Sequence[Array],
+        gathering: Gathering,
+        floor: float,
+    ) -> Array | None:
+        """Return a row for each likely candidate, or None if the outputs need a closer look."""
+        uploads = self._prepare(model, images, further, gathering, gathering.bound(floor))
+        self._executor.run_commands(_COMMANDS, uploads, [self._download])
+        count, needs_look = self._download[:HEADER_WORDS].tolist()
+        if needs_look or not 0 <= count <= gathering.max_rows:
+            return None
+        words = np.empty(count * gathering.row_words, np.int32)
+        downloaded = self._download[HEADER_WORDS : HEADER_WORDS + len(words)]
+        words[: len(downloaded)] = downloaded
+        if len(words) > len(downloaded):
+            with self._executor.doing("reading the candidates"):
+                rest = words[len(downloaded) :].view(np.uint8)
+                self._executor.driver.read(_CANDIDATES, rest, self._download.nbytes)
+        return words.reshape(count, gathering.row_words)
+
+    def _prepare(
+        self,
+        model: Model,
+        images: Sequence[FittedImage],
+        further: Sequence[Array],
+        gathering: Gathering | None,
+        score_bound: float,
+    ) -> list[Array]:
+        """Put the images where the run takes them from, and return its uploads."""
+        executor = self._executor
+        staging = executor.staging
+        plan = executor.plan
+        if model.preprocessing not in self._formats:
+            format = input_format(model, plan.inputs[0], plan.options.pixels)
+            self._formats = {model.preprocessing: format}
+        self._resize_on_host_where_better(images)
+        layout = lay_out(
+            images, plan.options.batch, self._formats[model.preprocessing], score_bound
+        )
+        self._bind(layout, gathering)
+        layout.write(self._upload)
+        for offset, image in layout.device_blocks:
+            with executor.doing("copying an image on the device"):
+                devices.copy_into_buffer(executor.driver, image, _DATA, offset)
+        if further:
+            staging.take([staging.inputs[0], *further])
+        return [self._upload[: layout.upload_bytes], *staging.uploads[1:]]
+
+    def _resize_on_host_where_better(self, images: Sequence[FittedImage]) -> None:
+        room = MAX_IMAGE_BYTES
+        for fitted in images:
+            if not isinstance(fitted.image, np.ndarray):
+                continue
+            # The order of the passes in this case depends on Pillow's version.
+            is_exact = not resizes_columns_first(fitted)
+            is_faster = fitted.has_slow_filter and not self._executor.driver.in_agent
+            if is_exact and is_faster and fitted.image.nbytes <= room:
+                room -= fitted.image.nbytes
+            else:
+                fitted.resize()
+
+    def _bind(self, layout: Layout, gathering: Gathering | None) -> None:
+        """Create the buffers and the command list, unless the present ones serve."""
+        executor = self._executor
+        if layout.total_bytes > self._capacity:
+            self._capacity = int(layout.total_bytes * _GROWTH)
+        self._resizes |= layout.resizes
+        wanted = executor.bound, executor.persistent, gathering, self._capacity, self._resizes
+        if wanted == self._bound_for:
+            return
+        self._bound_for = ()
+        driver = executor.driver
+        batch = executor.plan.options.batch
+        list_bytes = 4 * HEADER_WORDS
+        if gathering:
+            list_bytes += 4 * gathering.max_rows * gathering.row_words
+        download_bytes = min(list_bytes, _FIRST_DOWNLOAD_BYTES * batch)
+        with executor.doing("preparing the kernels for images"):
+            driver.release([_COMMANDS])
+            driver.allocate({_DATA: self._capacity, _CANDIDATES: list_bytes})
+            driver.bind(_COMMANDS, self._commands(gathering, download_bytes))
+            self._upload = np.frombuffer(driver.pinned(self._capacity, _DATA), np.uint8)
+            self._download = np.frombuffer(driver.pinned(download_bytes, _CANDIDATES), np.int32)
+        self._bound_for = wanted
+
+    def _commands(self, gathering: Gathering | None, download_bytes: int) -> Commands:
+        plan = self._executor.plan
+        network = self._executor.commands
+        passes = ("resize_along_lines", "resize_across_lines") if self._resizes else ()
+        calls = [frames.call(plan.target, name, plan.options.batch, _DATA) for name in passes]
+        buffers = _DATA, buffer_of(plan, plan.inputs[0]), _CANDIDATES
+        calls.append(frames.call(plan.target, "place_image", plan.options.batch, *buffers))
+        calls += network.calls
+        downloads = network.downloads
+        if gathering:
+            calls += gathering.calls(_DATA, _CANDIDATES)
+            downloads = (Transfer(_CANDIDATES, download_bytes),)
+        uploads = Transfer(_DATA, self._capacity), *network.uploads[1:]
+        return Commands(uploads, tuple(calls), downloads, flush_interval=network.flush_interval)
