@@ -49,7 +49,7 @@ def compare(path, source, device, arguments):
         floats = ready(source, device, arguments.against, arguments.batch, arguments.picture)
         other, memory = lambda: floats.run(floats.input), floats.memory.weights
     else:
-        other = RUNTIMES[path.suffix](path, x.copy(), device.compute_units)
+        other = RUNTIMES[path.suffix](path, [x.copy()], device.compute_units)
     runners = {"ours": lambda: network.run(x), "other": other}
     ms, kinds = medians(runners, arguments.rounds, 0.3 * (device.kind == "cpu")), Counter()
     with network:

@@ -1,43 +1,54 @@
-"""The engines that Layerscope is timed against. Each maps a host array to a host array."""
+"""The engines that Layerscope is timed against. Each maps host arrays to host arrays."""
 
 import copy
 
 import numpy as np
 
 
-def onnx_runtime(path, x, threads):
+def onnx_runtime(path, arrays, threads):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.log_severity_level = 3
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    (declared,) = session.get_inputs()
-    feed = {declared.name: x.astype(np.float16) if "16" in declared.type else x}
-    return lambda: session.run(None, feed)[0]
+    types = {"tensor(float16)": np.float16, "tensor(int64)": np.int64}
+    feed = {
+        declared.name: x.astype(types.get(declared.type, x.dtype))
+        for declared, x in zip(session.get_inputs(), arrays, strict=True)
+    }
+    return lambda: session.run(None, feed)
 
 
-def openvino(path, x, threads):
+def openvino(path, arrays, threads, fp32=True):
+    """It is compiled for the arrays' shapes. Without `fp32`, it uses bf16 where the CPU has it."""
     import sys
 
     sys.modules.setdefault("openvino_telemetry", None)  # It would report the import to Intel.
     import openvino
 
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
-    settings["PERFORMANCE_HINT"] = "LATENCY"
-    request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
-    return lambda: request.infer([x], share_inputs=True)[0]
+    settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    if fp32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
+    core = openvino.Core()
+    model = core.read_model(path)
+    if model.is_dynamic():
+        model.reshape({index: list(x.shape) for index, x in enumerate(arrays)})
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda: request.infer(arrays, share_inputs=True).to_tuple()
 
 
-def litert(path, x, threads):
+def litert(path, arrays, threads):
     from ai_edge_litert.interpreter import Interpreter
 
     interpreter = Interpreter(str(path), num_threads=threads)
     interpreter.allocate_tensors()
-    given = interpreter.get_input_details()[0]["index"]
+    given = [each["index"] for each in interpreter.get_input_details()]
     taken = [output["index"] for output in interpreter.get_output_details()]
 
     def run():
-        interpreter.set_tensor(given, x)
+        for index, x in zip(given, arrays, strict=True):
+            interpreter.set_tensor(index, x)
         interpreter.invoke()
         return [interpreter.get_tensor(place) for place in taken]
 
@@ -74,6 +85,6 @@ def cudnn(model, x, precision, folded, compiled=False):
         graph.replay()
         result.copy_(y, non_blocking=True)
         torch.cuda.synchronize()
-        return result.numpy()
+        return [result.numpy()]
 
     return run

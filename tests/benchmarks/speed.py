@@ -2,13 +2,15 @@
 
     python -m tests.benchmarks.speed five wide --device pocl
     python -m tests.benchmarks.speed wide --device gpu --precision fp16 --batch 1 32 --together
-    python -m tests.benchmarks.speed densenet121 some.onnx
+    python -m tests.benchmarks.speed densenet121 some.onnx other.tflite
 
-On a CPU the peer is the faster of ONNX Runtime and OpenVINO; on a GPU it is PyTorch with cuDNN.
+On a CPU the peer is the fastest of ONNX Runtime, OpenVINO and LiteRT that reads the file, in fp32.
+For bf16 it is OpenVINO at its default precision. On a GPU it is PyTorch with cuDNN.
 """
 
 import argparse
 import itertools
+import math
 import multiprocessing
 import statistics
 from collections import Counter
@@ -22,8 +24,10 @@ import numpy as np
 import engine
 from engine.devices import select
 from engine.devices.opencl import building
+from engine.formats import write_onnx
 from engine.graph.reference import relative_error
 from engine.profiling.roofline import headroom
+from engine.runtime.inputs import sample_of
 from engine.runtime.tuning import tune
 from engine.storage import cache_folder, replacing
 from engine.timing import by_wall_clock, time_in_turns
@@ -34,13 +38,20 @@ WIDE = [
     "efficientnet_b0", "regnety_008", "resnext50_32x4d", "convnext_tiny", "vit_small_patch16_224",
     "swin_tiny_patch4_window7_224", "deeplabv3",
 ]  # fmt: skip
-TOLERANCE = {"fp32": 1e-3, "fp16": 5e-2, "tf32": 5e-2}
+TOLERANCE = {"fp32": 1e-3, "fp16": 5e-2, "tf32": 5e-2, "bf16": 1e-1}
 """Random weights amplify rounding far more than trained ones do, in the peer too."""
+CPU_PEERS = {
+    ".onnx": {"ONNX Runtime": peers.onnx_runtime, "OpenVINO": peers.openvino},
+    ".tflite": {"LiteRT": peers.litert, "OpenVINO": peers.openvino},
+    ".xml": {"OpenVINO": peers.openvino},
+}
 
 
 def exported(name):
-    """The ONNX file of a network, made once."""
-    path = Path(name) if name.endswith(".onnx") else cache_folder() / "benchmarks" / f"{name}.onnx"
+    """A model's own file, or the ONNX file of a network, which is made once."""
+    if Path(name).is_file():
+        return Path(name)
+    path = cache_folder() / "benchmarks" / f"{name}.onnx"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         if name in FIVE:
@@ -69,15 +80,27 @@ def medians(runners, rounds, rest):
     return {name: each.median_ms for name, each in zip(runners, times, strict=True)}
 
 
-def rivals_of(name, x, device, precision, compiled):
+def cpu_rivals(path, model, arrays, threads, precision):
+    """The peers that read a file, and the right answer. Darknet's files reach them as ONNX."""
+    if path.suffix not in CPU_PEERS:
+        path = cache_folder() / "benchmarks" / f"{path.stem}.onnx"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        write_onnx(model, path)
+    rivals = {}
+    for name, peer in CPU_PEERS[path.suffix].items():
+        try:
+            rivals[name] = peer(path, arrays, threads)
+        except RuntimeError as error:
+            print(f"{name} cannot run {path.name}: {str(error).strip().splitlines()[-1]}")
+        if rivals and precision == "bf16":
+            right = rivals[name]()
+            return {"OpenVINO": peers.openvino(path, arrays, threads, fp32=False)}, right
+    return rivals, next(iter(rivals.values()))()
+
+
+def gpu_rivals(name, x, precision, compiled):
     """The peers, and the right answer."""
-    if device.kind == "cpu":
-        path, threads = exported(name), device.compute_units
-        rivals = {
-            "ONNX Runtime": peers.onnx_runtime(path, x, threads),
-            "OpenVINO": peers.openvino(path, x, threads),
-        }
-        return rivals, rivals["ONNX Runtime"]()
     import torch
 
     model = in_pytorch(name)
@@ -87,7 +110,13 @@ def rivals_of(name, x, device, precision, compiled):
     rivals = {"cuDNN": peers.cudnn(model, x, precision, name in FIVE)}
     if name in compiled:
         rivals["torch.compile"] = peers.cudnn(model, x, precision, False, compiled=True)
-    return rivals, right
+    return rivals, [right]
+
+
+def error_of(outputs, right):
+    """The first right output's error. Engines order a model's outputs differently."""
+    alike = [y.reshape(right[0].shape) for y in outputs if y.size == right[0].size]
+    return min((relative_error(y, right[0]) for y in alike), default=math.inf)
 
 
 def compare(name, precision, batch, arguments, ready=None, turn=None):
@@ -99,18 +128,28 @@ def compare(name, precision, batch, arguments, ready=None, turn=None):
             with network:
                 tuned = replace(network.model, pins=tune(network, arguments.tune).pins)
             network = engine.compile(tuned, device, precision, batch)
-        x = network.input
-        x[...] = np.random.default_rng(0).random(x.shape, np.float32)
-        rivals, right = rivals_of(name, x.copy(), device, precision, arguments.compile)
-        runners = {"Layerscope": lambda: network.run(x)[0], **rivals}
-        errors = {who: relative_error(run(), right) for who, run in runners.items()}
+        model, graph = network.model, network.model.graph
+        sample = sample_of(model, arguments.picture).arrays(model, batch=batch)
+        arrays = [
+            np.ascontiguousarray(graph.as_declared(*pair))
+            for pair in zip(graph.inputs, sample, strict=True)
+        ]
+        if device.kind == "cpu":
+            rivals, right = cpu_rivals(path, model, arrays, device.compute_units, precision)
+        else:
+            rivals, right = gpu_rivals(name, arrays[0].copy(), precision, arguments.compile)
+        if len(arrays) == 1:  # Like the peers, we read the input where it lies.
+            network.input[...] = arrays[0]
+            arrays = [network.input]
+        runners = {"Layerscope": lambda: network.run(*arrays), **rivals}
+        errors = {who: error_of(run(), right) for who, run in runners.items()}
     finally:
         if ready:
             ready.wait()
-    limit = max(TOLERANCE[precision], 1e-2 if right.dtype == np.float16 else 0)
+    limit = max(TOLERANCE[precision], 1e-2 if right[0].dtype == np.float16 else 0)
     with turn or nullcontext(), network:
         ms = medians(runners, arguments.rounds, 0.3 if device.kind == "cpu" else 0)
-        profile = engine.profile(network, x, seconds=0.5, runs=None if device.kind == "cpu" else 10)
+        profile = engine.profile(network, seconds=0.5, runs=None if device.kind == "cpu" else 10)
     if arguments.reports:
         report = arguments.reports / f"{path.stem}-{precision}-{batch}.json"
         engine.write_report(profile, report)
@@ -150,12 +189,13 @@ def together(cases, arguments):
         return [job.result() for job in [pool.submit(compare, *case, *shared) for case in cases]]
 
 
-def main():
+def main(words=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "models", nargs="+", help="five, wide, timm's names, or on a CPU ONNX files"
+        "models", nargs="+", help="five, wide, timm's names, or on a CPU model files"
     )
     parser.add_argument("--device")
+    parser.add_argument("--picture", help="the input; noise without one")
     parser.add_argument("--precision", nargs="+", default=["fp32"])
     parser.add_argument("--batch", nargs="+", type=int, default=[1])
     parser.add_argument("--compile", nargs="+", default=[], help="models for torch.compile too")
@@ -163,7 +203,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--together", action="store_true", help="prepare on many cores at once")
     parser.add_argument("--reports", type=Path, help="a folder for the profiles")
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     sets = {word: {"five": FIVE, "wide": WIDE}.get(word, [word]) for word in arguments.models}
     names = list(dict.fromkeys(itertools.chain(*sets.values())))
     cases = [
