@@ -26,8 +26,11 @@ class Node:
     inputs: tuple[str, ...]
     output: str
     more_outputs: tuple[str, ...] = ()
-    replaces: tuple["Node", ...] = ()
-    """The model's own layers, if a pass has replaced them with this one."""
+    replaces: tuple["Node", ...] | None = None
+    """The model's own layers, if a pass has replaced them with this one.
+
+    If it made several nodes that are always fused, the first has all the layers and the rest none.
+    """
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -36,7 +39,7 @@ class Node:
     @property
     def sources(self) -> tuple["Node", ...]:
         """The model's own layers that this node computes."""
-        return self.replaces or (self,)
+        return (self,) if self.replaces is None else self.replaces
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ import numpy as np
 from engine.graph.ops import Array, ChannelsLast, Shape, Weighted, Window
 from engine.kernels.constant import Constant, padded
 from engine.kernels.task import Task
-from engine.kernels.tensor import ceil_div
+from engine.kernels.tensor import Tensor, ceil_div
 
 
 def pitches(task: Task) -> dict[str, int]:
@@ -52,6 +52,13 @@ def grid(task: Task) -> tuple[int, int]:
     """Return the number of the output's pixels, and the number of vectors in each pixel."""
     batch, channels, *size = task.output.shape
     return batch * math.prod(size), ceil_div(channels, task.target.lanes)
+
+
+def channel_offsets(x: Tensor) -> dict[str, Constant]:
+    """Return the argument `channel_offsets` if the tensor's channels are scattered."""
+    if not x.scatter:
+        return {}
+    return {"channel_offsets": Constant.table("channel offsets", np.array(x.scatter.offsets))}
 
 
 def bias(op: Weighted, length: int) -> Constant:

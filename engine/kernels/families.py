@@ -11,6 +11,7 @@ from engine.kernels import (
     elementwise,
     excite,
     grid_sample,
+    group_norm,
     layer_norm,
     local_conv,
     lrn,
@@ -74,6 +75,7 @@ _FOR_OTHER_TASKS: tuple[Family, ...] = (
     depthwise.candidates,
     elementwise.candidates,
     grid_sample.candidates,
+    group_norm.candidates,
     local_conv.candidates,
     lrn.candidates,
     matmul.candidates,
@@ -108,4 +110,4 @@ def computes_pattern(family: str, knob_names: Collection[str]) -> bool:
     """Say whether a label's kernel computes a whole pattern, such as attention or a layer norm."""
     if family == TENSOR_FAMILY:  # Convolutions have this family too, with other knobs.
         return "tiles" in knob_names
-    return family in ("attention", "norm", "rearrange")
+    return family in ("attention", "norm", "group norm", "rearrange")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,14 @@ def round_up(count: int, unit: int) -> int:
     return ceil_div(count, unit) * unit
 
 
+class Scatter(NamedTuple):
+    """The channels of a tensor that are not evenly spaced, as after a channel shuffle."""
+
+    axis: int
+    offsets: tuple[int, ...]
+    """Where each channel lies, in elements from the start of its pixel. None is negative."""
+
+
 @dataclass(frozen=True)
 class Tensor:
     """A strided view of a buffer. The shape is the graph's. Strides and offset count elements.
@@ -48,6 +56,8 @@ class Tensor:
     """Whether the tensor is needed only between the launches of one step."""
     value_type: TensorType = FLOAT
     """For a tensor that is stored in 8 bits, the type that has its quantisation parameters."""
+    scatter: Scatter | None = None
+    """If set, a table replaces the stride of one axis. Only a few kernels can read such a view."""
 
     @classmethod
     def packed(
@@ -92,6 +102,8 @@ class Tensor:
     @property
     def buffer_bytes(self) -> int:
         """The smallest buffer that holds the tensor and allows access to it in whole vectors."""
+        if self.scatter:
+            return self.without_table().buffer_bytes
         spans = (
             max(0, (n - 1) * stride) for n, stride in zip(self.shape, self.strides, strict=True)
         )
@@ -108,7 +120,7 @@ class Tensor:
     def aligned(self, axis: int, lanes: int) -> bool:
         """Say whether every row along `axis` is contiguous and starts on a vector boundary."""
         others = [s for a, s in enumerate(self.strides) if a != axis and self.shape[a] > 1]
-        contiguous = self.shape[axis] == 1 or self.strides[axis] == 1
+        contiguous = not self.scatter and (self.shape[axis] == 1 or self.strides[axis] == 1)
         return contiguous and all(start % lanes == 0 for start in (self.offset, *others))
 
     def pitch(self, axis: int) -> int | None:
@@ -154,7 +166,32 @@ class Tensor:
 
     def transpose(self, order: Sequence[int]) -> "Tensor":
         shape, strides = (tuple(t[axis] for axis in order) for t in (self.shape, self.strides))
-        return replace(self, shape=shape, strides=strides)
+        scatter = self.scatter and self.scatter._replace(axis=order.index(self.scatter.axis))
+        return replace(self, shape=shape, strides=strides, scatter=scatter)
+
+    def offsets_along(self, axis: int) -> Array:
+        """Return where in the buffer each index along `axis` lies, with all other indices 0."""
+        if self.scatter:
+            assert axis == self.scatter.axis
+            return self.offset + np.array(self.scatter.offsets)
+        return self.offset + np.arange(self.shape[axis]) * self.strides[axis]
+
+    def scattered(self, axis: int, offsets: Array) -> "Tensor":
+        """Return the view whose `offsets_along(axis)` are these. It always has a table."""
+        first = int(offsets.min())
+        return replace(
+            self,
+            shape=(*self.shape[:axis], len(offsets), *self.shape[axis + 1 :]),
+            strides=(*self.strides[:axis], 1, *self.strides[axis + 1 :]),
+            offset=first,
+            scatter=Scatter(axis, tuple((offsets - first).tolist())),
+        )
+
+    def without_table(self) -> "Tensor":
+        """Return the strided view that reaches from the first scattered channel to the last."""
+        assert self.scatter
+        axis, offsets = self.scatter
+        return replace(self, scatter=None).part(axis, 0, max(offsets) + 1)
 
     def slice(self, ranges: Sequence[range]) -> "Tensor":
         pairs = list(zip(ranges, self.strides, strict=True))
@@ -189,7 +226,14 @@ class Tensor:
         )
 
     def view(self, raw: Array) -> Array:
-        """Return the stored elements as a NumPy view into a host copy of the buffer."""
+        """Return the stored elements as a NumPy view into a host copy of the buffer.
+
+        Scattered channels have no such view, and are copied.
+        """
+        if self.scatter:
+            whole = self.without_table().view(raw)
+            # `take` would first copy all of `whole`, whose rows overlap.
+            return whole[(*[slice(None)] * self.scatter.axis, list(self.scatter.offsets))]
         strides = [stride * self.itemsize for stride in self.strides]
         return np.ndarray(
             self.shape, DTYPES[self.storage], raw, self.offset * self.itemsize, strides

@@ -18,6 +18,7 @@ from engine.graph.passes.batching import with_batch
 from engine.graph.passes.editing import cut, find_layer
 from engine.graph.passes.fusion import fuse
 from engine.graph.passes.patterns import with_patterns
+from engine.graph.passes.patterns.branches import with_grouped_convolutions
 from engine.graph.passes.pixels import with_pixel_input
 from engine.kernels import families
 from engine.kernels.tensor import Storage, Tensor
@@ -112,6 +113,7 @@ def plan_graph(
             if not families.computes_pattern(pin.family, pin.knob_names)
         ]
         simplified = with_patterns(graph, kept_names.values(), unmatchable)
+        simplified = with_grouped_convolutions(simplified, kept_names.values(), unmatchable)
     fused = fuse(simplified, kept_names.values(), options.fuse)
     input_storage: Storage = "uchar" if options.pixels else "float"
     layout = Layout(simplified, fused, target, options.fuse, input_storage, pins)

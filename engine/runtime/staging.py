@@ -54,7 +54,7 @@ class _Output:
         return self._own
 
     def array(self, raw: Array) -> Array:
-        if self._tensor.quantised:
+        if self._tensor.quantised or self._tensor.scatter:
             return self._tensor.values(raw)
         if raw is self._own:
             return self._own_view.astype(np.float32, "C")

@@ -5,7 +5,7 @@
 from engine.graph.ops.base import Array, ChannelsLast, Op, Pair, Shape, Size, show
 from engine.graph.ops.custom import Custom
 from engine.graph.ops.elementwise import BatchNorm, Binary, Unary
-from engine.graph.ops.fused import Attention, LayerNorm, Rearrange
+from engine.graph.ops.fused import Attention, GroupNorm, LayerNorm, Rearrange
 from engine.graph.ops.grid_sample import GridSample
 from engine.graph.ops.linear import (
     Conv,

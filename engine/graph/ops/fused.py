@@ -30,6 +30,32 @@ class LayerNorm(ChannelsLast):
 
 
 @dataclass(frozen=True, eq=False)
+class GroupNorm(ChannelsLast):
+    """Normalises each group of an image's channels, and then scales and shifts each channel.
+
+    The channels are along `axis`. With one channel in each group, it is an instance norm.
+    """
+
+    axis: int
+    groups: int
+    gamma: Array
+    beta: Array
+    eps: float
+
+    def channel_axis(self, rank: int) -> int:
+        return self.axis
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return inputs[0]
+
+    def reference(self, *inputs: Array) -> Array:
+        x = np.moveaxis(inputs[0], self.axis, 1)
+        y = Normalize((2,), self.eps).reference(x.reshape(len(x), self.groups, -1))
+        y = np.moveaxis(y.reshape(x.shape), 1, -1)
+        return np.moveaxis(y * self.gamma + self.beta, -1, self.axis)
+
+
+@dataclass(frozen=True, eq=False)
 class Attention(Op):
     """Computes softmax(scale x queries x keys + bias) x values. All have the same leading axes.
 

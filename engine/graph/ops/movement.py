@@ -135,6 +135,11 @@ class Pad(Movement):
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant"
     value: float = 0.0
 
+    @property
+    def adds_zeros_around_image(self) -> bool:
+        """Whether it does only what a convolution's own padding does."""
+        return (self.mode, self.value, self.pads[:2]) == ("constant", 0, ((0, 0), (0, 0)))
+
     def types(self, *inputs: TensorType) -> tuple[TensorType, ...]:
         adds_new_value = inputs[0].quantised and self.mode == "constant" and self.value
         return (FLOAT,) if adds_new_value else super().types(*inputs)

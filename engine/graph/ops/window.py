@@ -1,7 +1,7 @@
 """The sliding window that convolutions and pools share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,12 @@ class Window:
     def reach(self, axis: int) -> int:
         """Return how many input cells the window spans along an axis, including its dilation."""
         return (self.size[axis] - 1) * self.dilation[axis] + 1
+
+    def padded(self, vertical: Pair, horizontal: Pair) -> "Window":
+        """Return this window with so much more padding before and after each axis."""
+        top, left, bottom, right = self.pads
+        pads = top + vertical[0], left + horizontal[0], bottom + vertical[1], right + horizontal[1]
+        return replace(self, pads=pads)
 
     def check(self) -> None:
         positive = min(*self.size, *self.stride, *self.dilation) > 0

@@ -266,7 +266,7 @@ class _Fuser:
         return (
             self.enabled
             and isinstance(op, ops.Pad)
-            and (op.mode, op.value, op.pads[:2]) == ("constant", 0, ((0, 0), (0, 0)))
+            and op.adds_zeros_around_image
             and node.output not in self.visible
             and len(readers) == 1
             and isinstance(readers[0].op, ops.Conv)
@@ -275,9 +275,7 @@ class _Fuser:
     def _padded(self, group: Group, pad: Node) -> Group:
         """Merge a zero padding layer into the convolution that reads it."""
         assert isinstance(group.op, ops.Conv) and isinstance(pad.op, ops.Pad)
-        (top, bottom), (left, right), old = *pad.op.pads[2:], group.op.window.pads
-        pads = (old[0] + top, old[1] + left, old[2] + bottom, old[3] + right)
-        op = replace(group.op, window=replace(group.op.window, pads=pads))
+        op = replace(group.op, window=group.op.window.padded(*pad.op.pads[2:]))
         return replace(group, nodes=(pad, *group.nodes), op=op, inputs=pad.inputs)
 
 

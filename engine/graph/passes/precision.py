@@ -15,7 +15,7 @@ _BOUNDED = (
     "equal",
 )  # fmt: skip
 _PRODUCTS = (ops.Weighted, ops.MatMul, ops.Attention)
-_NORMS = (ops.Normalize, ops.LayerNorm, ops.Softmax)
+_NORMS = (ops.Normalize, ops.LayerNorm, ops.GroupNorm, ops.Softmax)
 _BODY = (ops.ChannelsLast, ops.Recurrent, ops.Reduce, *_PRODUCTS, *_NORMS)
 """The layers after the last of these operators decode: they turn offsets into coordinates."""
 

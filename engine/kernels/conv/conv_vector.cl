@@ -26,10 +26,10 @@ typedef union { vec whole; float lane[LANES]; } Lanes;
     ROLLED (; c + 4 <= channels; c += 4, panel_row += 4 * PANEL) \
       UNROLLED (int k = 0; k < 4; k++) {                                    \
         if (k % AHEAD == 0) PREFETCH(next += next_step);                    \
-        MULTIPLY(sources[p][c + k], CONCAT(load_, weights_type)(panel_row + k * PANEL + n * LANES)) \
+        MULTIPLY(sources[p][CHANNEL_AT(c + k)], CONCAT(load_, weights_type)(panel_row + k * PANEL + n * LANES)) \
       }                                                                     \
     ROLLED (; c < channels; c++, panel_row += PANEL)       \
-      MULTIPLY(sources[p][c], CONCAT(load_, weights_type)(panel_row + n * LANES)) \
+      MULTIPLY(sources[p][CHANNEL_AT(c)], CONCAT(load_, weights_type)(panel_row + n * LANES)) \
     w += channels * PANEL;                                                  \
   }
 #endif

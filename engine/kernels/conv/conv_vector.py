@@ -117,4 +117,5 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     length = round_up(conv.channels, target.lanes)
     zeros = Constant("zeros", x.storage, (length,), np.zeros, (length,))
     arguments = {"weights": weights, "bias": conv.bias(panel_filters), "zeros": zeros}
+    arguments |= channels_last.channel_offsets(x)
     return [conv.launch("conv_vector", arguments, knobs, sizes, sizes["chunks"] * sizes["spans"])]

@@ -78,7 +78,7 @@ class Convolution:
             if count == 1
             or op.groups % count == channels // count % lanes == filters // count % lanes == 0
         )
-        planar = not x.aligned(1, lanes) or x.pitch(1) is None
+        planar = not (x.scatter or x.aligned(1, lanes)) or x.pitch(1) is None
         pixels = channels_last.grid(task)[0]
         window = op.window
         if window.dilation != (1, 1) and not planar:

@@ -7,6 +7,13 @@
 #define EACH_PIXEL(p) UNROLLED (int p = 0; p < PIXELS; p++)
 #define EACH_VECTOR(n) UNROLLED (int n = 0; n < VECTORS; n++)
 
+// Where a channel lies within a pixel of the input. After a channel shuffle, a table says so.
+#ifdef channel_offsets_type
+#define CHANNEL_AT(c) (size_t)(uint)channel_offsets[c]
+#else
+#define CHANNEL_AT(c) (c)
+#endif
+
 // sums[p][n] += input * weight, where `input` depends on p and `weight` on n.
 #define MULTIPLY(input, weight)                                \
   {                                                            \

@@ -17,7 +17,7 @@ _LONG_AXIS_VECTORS = 4
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
-    if task.op is None:
+    if task.op is None and not task.inputs[0].scatter:
         yield Candidate("elementwise", _elementwise_launches, task, streaming_us(task))
     elif isinstance(task.op, Concat):
         us = streaming_us(task, launches=len(task.inputs))

@@ -1,4 +1,4 @@
-"""Pad, gather and rearrange: copies that look up each element's source in a table."""
+"""Pad, gather, rearrange and shuffle: copies that look up each element's source in a table."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from engine.kernels import channels_last, strided
 from engine.kernels.constant import Constant
 from engine.kernels.cost_model import streaming_us
 from engine.kernels.epilogue import float_bits
-from engine.kernels.launch import Candidate, Launch, grid_launch
+from engine.kernels.launch import Candidate, Knobs, Launch, grid_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div
 
@@ -18,6 +18,11 @@ NOWHERE = np.iinfo(np.int32).min
 """In a table of offsets, this stands for the fill value."""
 _REMAP_INSTRUCTIONS = 8
 """The cost of one vector of the output. It is an estimate."""
+_SHUFFLE_INSTRUCTIONS_PER_LANE = 2
+"""Each element of a shuffle is loaded and stored by itself."""
+_SHUFFLE_CPU_PIXELS = 4
+"""A CPU copies a channel of so many pixels for each offset that it looks up."""
+_UNSIGNED_TYPES = {1: "uchar", 2: "ushort", 4: "uint"}
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -25,6 +30,23 @@ def candidates(task: Task) -> Iterator[Candidate]:
         yield Candidate("remap", _remap_launches, task, streaming_us(task, _REMAP_INSTRUCTIONS))
     elif isinstance(task.op, Rearrange):
         yield Candidate("rearrange", _rearrange_launches, task, streaming_us(task))
+    elif task.op is None and task.inputs[0].scatter:
+        us = streaming_us(task, _SHUFFLE_INSTRUCTIONS_PER_LANE * task.target.lanes)
+        yield Candidate("shuffle", _shuffle_launches, task, us)
+
+
+def _shuffle_launches(task: Task) -> list[Launch]:
+    (x,) = task.inputs
+    assert x.scatter
+    axis = x.scatter.axis
+    channels = x.shape[axis]
+    pixels = math.prod(x.shape) // channels
+    sizes = {"x_pitch": x.pitch(axis) or 0, "y_pitch": task.output.pitch(axis) or 0}
+    run = _SHUFFLE_CPU_PIXELS if task.target.cpu else 1
+    knobs: Knobs = {"BITS": _UNSIGNED_TYPES[x.itemsize], "PIXELS": run}
+    table = channels_last.channel_offsets(x)
+    grid = ceil_div(pixels, run), channels
+    return [grid_launch(task, "shuffle", table, knobs, sizes | {"pixels": pixels}, grid)]
 
 
 def _rearrange_launches(task: Task) -> list[Launch]:

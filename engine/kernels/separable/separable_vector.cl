@@ -89,10 +89,10 @@ KERNEL(separable_vector) {
         ROLLED (; c + EXPAND_UNROLL <= channels; c += EXPAND_UNROLL, w += EXPAND_UNROLL * PANEL) {
           PREFETCH(next_weights += weights_step);
           UNROLLED (int k = 0; k < EXPAND_UNROLL; k++)
-            MULTIPLY(sources[p][c + k], load_float(w + k * PANEL + n * LANES))
+            MULTIPLY(sources[p][CHANNEL_AT(c + k)], load_float(w + k * PANEL + n * LANES))
         }
         ROLLED (; c < channels; c++, w += PANEL)
-          MULTIPLY(sources[p][c], load_float(w + n * LANES))
+          MULTIPLY(sources[p][CHANNEL_AT(c)], load_float(w + n * LANES))
         EACH_PIXEL(p) EACH_VECTOR(n)
           planes[n * ring_plane + ring_offsets[pixel + p]] = expand_epilogue(sums[p][n]);
       }

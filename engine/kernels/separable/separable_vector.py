@@ -208,6 +208,7 @@ def _launches(
     arguments = {
         "weights": register_tile.panels(block.project, vectors, "cyx", round_up(hidden, lanes)),
         "bias": block.project.bias(vectors * lanes),
+        **channels_last.channel_offsets(x),
     }
     earlier_layers = {"depthwise": depthwise.weights(block.depthwise)}
     if block.expand:

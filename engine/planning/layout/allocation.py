@@ -3,6 +3,7 @@
 The buffers are only names here. `engine.planning.memory` later lets them share allocations.
 """
 
+import math
 from dataclasses import replace
 from itertools import count
 
@@ -15,6 +16,7 @@ from engine.kernels.target import Target
 from engine.kernels.tensor import Storage, Tensor
 from engine.planning.layout.in_place import parts_of_concats, parts_of_outputs
 from engine.planning.layout.preferences import PLAIN, Preferences
+from engine.planning.layout.scattering import Pool, find_pools
 
 _READ_VECTORS = (ops.ChannelsLast, ops.MatMul, ops.Attention)
 """The kernels of these operators read floats or halves, and never 32-bit integers."""
@@ -50,8 +52,19 @@ class Allocator:
         self._never_half = exact_tensors(graph) if target.storage == "half" else set()
         self._stored_quantised = preferences.tensors_read_quantised() - self._float32
 
-        self.concat_parts = parts_of_concats(graph, fused, target.lanes) if in_place else {}
+        excluded = self._float32 | self._never_half
+        excluded |= {name for name, kind in graph.types.items() if kind == INT32}
+        reads_scattered = preferences.reads_scattered
+        pools = find_pools(graph, fused, target, reads_scattered, excluded) if in_place else []
+        self.pooled = {name for pool in pools for name in (*pool.parts, *pool.views)}
+        """The tensors that are written into a pool, and the views of those."""
+        self._pool_parts = {name: x for pool in pools for name, x in self._parts_of(pool).items()}
+
+        self.concat_parts = (
+            parts_of_concats(graph, fused, target.lanes, self.pooled) if in_place else {}
+        )
         fixed = {name for name, axis in preferences.innermost_axes.items() if axis != PLAIN}
+        fixed |= self.pooled
         for name, part in self.concat_parts.items():
             fixed |= {name, part.concat}
         self.output_parts = parts_of_outputs(graph, fused, fixed) if in_place else {}
@@ -77,6 +90,8 @@ class Allocator:
         """
         if name in self._enclosing:
             return self._enclosing[name]
+        if name in self._pool_parts:
+            return self._pool_parts[name]
         if tensor := self._part_of_output(name):
             return tensor
         if name in self.concat_parts:
@@ -89,6 +104,12 @@ class Allocator:
     def for_copy(self, name: str, quantised: bool, axis: int | None, like: Tensor) -> Tensor:
         """Return the tensor for a copy of `name` in another layout or type."""
         return self._new(name, self._storage(name), quantised, axis, like)
+
+    def for_gathering(self, name: str, scattered: Tensor) -> Tensor:
+        """Return the tensor for a copy of scattered channels, which keeps their type."""
+        assert scattered.scatter
+        axis = scattered.scatter.axis
+        return self._new(name, scattered.storage, scattered.quantised, axis, None)
 
     def _new(
         self, name: str, storage: Storage, quantised: bool, axis: int | None, like: Tensor | None
@@ -114,6 +135,23 @@ class Allocator:
             self.new_buffer(), "uchar" if quantised else storage, shape, order, lanes
         )
         return replace(tensor, value_type=self._graph.type(name).unsigned if quantised else FLOAT)
+
+    def _parts_of(self, pool: Pool) -> dict[str, Tensor]:
+        """Place a pool's parts one after another, all with the pitch of the widest."""
+        shapes = self._graph.shapes
+        widest = max(pool.parts, key=lambda name: shapes[name][pool.parts[name]])
+        axis = pool.parts[widest]
+        quantised = widest in self._stored_quantised
+        first = self._new(widest, self._storage(widest), quantised, axis, None)
+        pitch = min(stride for other, stride in enumerate(first.strides) if other != axis)
+        parts = {}
+        for index, (name, axis) in enumerate(pool.parts.items()):
+            shape = shapes[name]
+            padded = (*shape[:axis], pitch, *shape[axis + 1 :])
+            strides = Tensor.vectors("", first.storage, padded, axis, 1).strides
+            offset = index * math.prod(padded)
+            parts[name] = replace(first, shape=shape, strides=strides, offset=offset)
+        return parts
 
     def _part_of_output(self, name: str) -> Tensor | None:
         """Return the view of an output in which this tensor ends up, if it can be written there."""

@@ -19,16 +19,21 @@ class ConcatPart(NamedTuple):
     first_channel: int
 
 
-def parts_of_concats(graph: Graph, fused: FusedGraph, lanes: int) -> dict[str, ConcatPart]:
+def parts_of_concats(
+    graph: Graph, fused: FusedGraph, lanes: int, pooled: Collection[str]
+) -> dict[str, ConcatPart]:
     """Return the position of each tensor that can be written into a concat of channels.
 
     A part must start on a whole vector, and its padding lanes must not belong to its neighbour.
+    The tensors in `pooled` have their place already.
     """
     writers = {group.output: group for group in fused.groups}
     parts: dict[str, ConcatPart] = {}
     for group in reversed(fused.groups):
         shape = graph.shapes[group.output]
         if not isinstance(group.op, ops.Concat) or group.op.axis != 1 or len(shape) != 4:
+            continue
+        if group.output in pooled:
             continue
         if enclosing := _position_in_later_concat(graph, group, parts):
             parts[group.output] = enclosing
@@ -38,7 +43,8 @@ def parts_of_concats(graph: Graph, fused: FusedGraph, lanes: int) -> dict[str, C
             end = start + graph.shapes[name][1]
             aligned = start % lanes == 0 and (end % lanes == 0 or end == shape[1])
             same_type = graph.type(name).unsigned == graph.type(group.output).unsigned
-            if aligned and same_type and name not in parts and _writes_channels(writers.get(name)):
+            free = name not in parts and name not in pooled
+            if aligned and same_type and free and writes_channels(writers.get(name), 1):
                 parts[name] = ConcatPart(group.output, start)
             start = end
     concats = {part.concat for part in parts.values()}
@@ -68,11 +74,11 @@ def parts_of_outputs(graph: Graph, fused: FusedGraph, fixed: Collection[str]) ->
     return readers
 
 
-def _writes_channels(writer: Group | None) -> bool:
+def writes_channels(writer: Group | None, axis: int) -> bool:
     """Say whether a group can write its output into a range of another tensor's channels."""
     if writer is None or isinstance(writer.op, _NEVER_IN_PLACE):
         return False
-    return writer.axes.get(writer.output, 1) == 1
+    return writer.axes.get(writer.output, axis) == axis
 
 
 def _position_in_later_concat(

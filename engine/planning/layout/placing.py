@@ -16,6 +16,7 @@ from engine.kernels.task import Task
 from engine.kernels.tensor import Storage, Tensor
 from engine.planning.layout.allocation import Allocator
 from engine.planning.layout.preferences import PLAIN, Preferences
+from engine.planning.layout.scattering import has_channels_at, scattered_view
 from engine.planning.pins import Pins
 from engine.planning.plan import Placed
 
@@ -71,6 +72,9 @@ class Layout:
     def _place(self, group: Group) -> None:
         """Add the step that computes a group, unless the group needs none."""
         op = group.op
+        if scattered := self._as_scattered_view(group):
+            self.tensors[group.output] = scattered
+            return
         sources = self._sources(group)
         view = _as_view(group, sources[0])
         if view and self._allow_views:
@@ -120,6 +124,25 @@ class Layout:
             Placed(main.name, main.op.kind, nodes, inputs, group.output, result, task)
         )
 
+    def _as_scattered_view(self, group: Group) -> Tensor | None:
+        if not (self._allow_views and self.tensors.keys() >= set(group.inputs)):
+            return None
+        if isinstance(group.op, ops.Concat) and group.output not in self._allocator.pooled:
+            return None
+        if isinstance(group.op, ops.Gather) and group.nodes[0].replaces:  # It is a shuffle.
+            (name,) = group.inputs
+            x = self.tensors[name]
+            if not (x.scatter and has_channels_at(x, group.op.axis)):
+                x = self._tensor(name, group.op.axis, quantised=x.value_type.per_tensor)
+            return scattered_view(group, [x], self._target.lanes)
+        if isinstance(group.op, ops.Gather):
+            # Unless its readers want these channels in vectors, a step of its own is as fast.
+            axis = self._preferences.innermost_axes.get(group.output, group.op.axis)
+            if axis != group.op.axis or group.output in self._allocator.concat_parts:
+                return None
+        inputs = [self.tensors[name] for name in group.inputs]
+        return scattered_view(group, inputs, self._target.lanes) if inputs else None
+
     def _place_custom(self, group: Group) -> None:
         (node,) = group.nodes
         inputs = {name: self._plain_floats(name) for name in group.inputs}
@@ -130,6 +153,11 @@ class Layout:
 
     def _sources(self, group: Group) -> tuple[Tensor, ...]:
         """Return the inputs of the group's operator, copied where its kernel cannot read them."""
+        if self._allow_views and self._preferences.reads_scattered(group):
+            x = self.tensors.get(group.inputs[0])
+            if x and x.storage == "float" and has_channels_at(x, 1):
+                whole_vectors = x.aligned(1, self._target.lanes)
+                return (x if whole_vectors else x.scattered(1, x.offsets_along(1)),)
         quantised: bool | None = None
         if not self._preferences.reads_quantised(group):
             quantised = False
@@ -201,7 +229,7 @@ class Layout:
         """
         if name not in self.tensors:
             self.tensors[name] = self._allocator.constant(self._fused.constants[name])
-        tensor = self.tensors[name]
+        tensor = self._strided(name)
         if quantised is None:
             quantised = tensor.quantised
         layout_fits = axis is None or (
@@ -215,6 +243,18 @@ class Layout:
         if key not in self._copies:
             copy = self._allocator.for_copy(name, quantised, axis, tensor)
             self._copies[key] = self._copy(name, copy)
+        return self._copies[key]
+
+    def _strided(self, name: str) -> Tensor:
+        """Return the tensor `name`, or a copy in whole vectors if its channels are scattered."""
+        x = self.tensors[name]
+        if not x.scatter:
+            return x
+        key = name, x.scatter.axis, x.quantised
+        if key not in self._copies:
+            copy = self._allocator.for_gathering(name, x)
+            self._add_copy(name, "shuffle", Task(self._target, None, (x,), copy))
+            self._copies[key] = copy
         return self._copies[key]
 
     def _plain_floats(self, name: str) -> Tensor:
@@ -242,17 +282,19 @@ class Layout:
 
     def _copy(self, name: str, copy: Tensor) -> Tensor:
         """Add a step that copies the tensor `name` to `copy`, and return `copy`."""
-        source = self.tensors[name]
+        source = self._strided(name)
         if source.quantised == copy.quantised:
             kind = "layout"
         else:
             kind = "quantize" if copy.quantised else "dequantize"
         group = Group((), None, (name,), name, copy.shape)
         epilogue, _ = self._epilogue(group, source.value_type, copy.value_type)
-        task = Task(self._target, None, (source,), copy, epilogue)
-        title = f"{self._writers.get(name, name)} ({kind})"
-        self.steps.append(Placed(title, kind, (), {name: source}, name, copy, task))
+        self._add_copy(name, kind, Task(self._target, None, (source,), copy, epilogue))
         return copy
+
+    def _add_copy(self, name: str, kind: str, task: Task) -> None:
+        title = f"{self._writers.get(name, name)} ({kind})"
+        self.steps.append(Placed(title, kind, (), {name: task.inputs[0]}, name, task.output, task))
 
 
 def _in_operator_shape(group: Group, tensor: Tensor, axis: int | None) -> Tensor:

@@ -36,6 +36,18 @@ class Preferences:
     def multiplies_integers(self, group: Group) -> bool:
         return multiplies_integers(group.op, [self._graph.type(x) for x in group.inputs])
 
+    def reads_scattered(self, group: Group) -> bool:
+        """Say whether the group's kernel can read float32 channels through a table of offsets.
+
+        A CPU's pointwise convolution loads its input one number at a time anyway.
+        """
+        op = group.op
+        if not (self._target.cpu and self._target.storage == "float" and isinstance(op, ops.Conv)):
+            return False
+        pointwise = op.window == ops.Window((1, 1)) and op.groups == 1 and not reads_planes(op)
+        in_floats = not (self._graph.type(group.inputs[0]).quantised or is_dynamic(op))
+        return pointwise and in_floats
+
     def tensors_read_quantised(self) -> set[str]:
         """Return the quantised tensors that at least one step reads in 8 bits."""
         names: set[str] = set()

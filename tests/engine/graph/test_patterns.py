@@ -5,7 +5,10 @@ import pytest
 
 from engine.graph import ops
 from engine.graph.passes.patterns import with_patterns
+from engine.graph.passes.patterns.branches import with_grouped_convolutions
 from tests.engine.graph.graphs import Builder, assert_same_results, kinds
+from tests.engine.kernels import blocks
+from tests.engine.kernels.harness import Net
 
 
 def silu(b):
@@ -89,3 +92,101 @@ def test_a_mask_of_minus_infinity_stays_finite():
     simpler = with_patterns(graph)
     assert np.isfinite(simpler.nodes[-1].op.bias).all()
     assert_same_results(graph, simpler, 1e-4)
+
+
+def tensorflow_norm(net, x, axes, vector_shape):
+    """What `tf.nn.moments` and `tf.nn.batch_normalization` leave."""
+    mean = net(ops.Reduce("mean", axes), x)
+    centred = net.binary("sub", x, mean)
+    variance = net(ops.Reduce("mean", axes), net.binary("mul", centred, centred))
+    inverse = net.unary("reciprocal", net.unary("sqrt", net.binary("add", variance, 1e-3)))
+    factor = net.binary("mul", inverse, net.normal(*vector_shape))
+    beta = net.constant("beta", net.normal(*vector_shape))
+    shift = net.binary("sub", beta, net.binary("mul", mean, factor))
+    return net.binary("add", net.binary("mul", x, factor), shift)
+
+
+def channels_last(net, x):
+    return net(ops.Transpose((0, 2, 3, 1)), x)
+
+
+def keras_group_norm(net, x):
+    y = net(ops.Reshape((2, 4, 5, 3, 4)), channels_last(net, x))
+    return net(ops.Reshape((2, 4, 5, 12)), tensorflow_norm(net, y, (1, 2, 4), (3, 4)))
+
+
+def regrouped(net, x, inner, order):
+    y = net(ops.Transpose(order), net(ops.Reshape(inner), x))
+    return net(ops.Reshape(net.shapes[x]), y)
+
+
+def reshaped_norm(net, x, inner, axes):
+    y = net(ops.Normalize(axes), net(ops.Reshape(inner), x))
+    return net(ops.Reshape(net.shapes[x]), y)
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda net, x: blocks.group_norm(net, x, 3), "groupnorm"),
+        (keras_group_norm, "groupnorm"),
+        (lambda net, x: reshaped_norm(net, x, (2, 3, 4, 4, 5), (2, 3, 4)), "groupnorm"),
+        (lambda net, x: net(ops.Normalize((2, 3)), x), "groupnorm"),
+        (lambda net, x: net(ops.Normalize((1, 2, 3)), channels_last(net, x)), "groupnorm"),
+        (lambda net, x: tensorflow_norm(net, channels_last(net, x), (1, 2), (12,)), "groupnorm"),
+        (lambda net, x: tensorflow_norm(net, channels_last(net, x), (3,), (12,)), "layernorm"),
+        (blocks.channel_shuffle, "gather"),
+        (lambda net, x: blocks.channel_shuffle(net, x, channels_last=True), "gather"),
+        (lambda net, x: regrouped(net, x, (2, 3, 4, 20), (0, 2, 1, 3)), "gather"),
+        # These mix pixels with channels or the images of a batch, or are no groups of channels.
+        (lambda net, x: regrouped(net, x, (2, 12, 20), (0, 2, 1)), None),
+        (lambda net, x: regrouped(net, x, (2, 12, 20), (1, 0, 2)), None),
+        (lambda net, x: net(ops.Normalize((0, 2, 3)), x), None),
+        (lambda net, x: net(ops.Normalize((1, 2)), x), None),
+        (lambda net, x: reshaped_norm(net, x, (2, 5, 6, 8), (2, 3)), None),
+    ],
+)
+def test_group_norms_and_shuffles_in_each_spelling(build, expected):
+    net = Net(2, 3, 4, 5)
+    graph = net.build([build(net, net.conv(net.x, 12))])
+    simpler = with_patterns(graph)
+    found = {"groupnorm", "layernorm", "gather"} & set(kinds(simpler))
+    assert found == ({expected} if expected else set())
+    assert_same_results(graph, simpler, 1e-4)
+
+
+def requantised(net, y):
+    scale, zero = net.random.uniform(0.01, 0.1, 1), net.random.integers(100, 150, 1)
+    return net(ops.Quantize(scale.astype(np.float32), zero, 0, 255), y)
+
+
+@pytest.mark.parametrize(("groups", "filters"), [(12, 1), (12, 2), (3, 5)])
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda net, y: y,
+        lambda net, y: net.unary("relu", net.batchnorm(y)),
+        lambda net, y: net.binary("prelu", y, net.normal(net.shapes[y][1], 1, 1)),
+        requantised,
+    ],
+)
+def test_split_convolutions_become_one(groups, filters, finish):
+    net = Net(2, 12, 4, 5)
+    y = blocks.split_convolution(net, net.x, groups, filters, lambda y: finish(net, y))
+    graph = net.build([y])
+    simpler = with_grouped_convolutions(graph, (), ())
+    assert simpler.nodes[0].op.groups == groups and len(simpler.nodes) <= 3
+    assert [source for node in simpler.nodes for source in node.sources].count(graph.nodes[0]) == 1
+    assert {source for node in simpler.nodes for source in node.sources} == set(graph.nodes)
+    assert_same_results(graph, simpler, 1e-4)
+
+
+@pytest.mark.parametrize("fault", ["activation", "order", "kept", "pinned"])
+def test_branches_that_differ_or_are_needed_stay(fault):
+    net = Net(1, 4, 4, 5)
+    slopes = iter([0.1, 0.2 if fault == "activation" else 0.1])
+    parts = [blocks.channels_of(net, net.x, start, start + 2) for start in (0, 2)]
+    branches = [net.unary("leakyrelu", net.conv(part, 2), next(slopes)) for part in parts]
+    graph = net.build([net(ops.Concat(1), *branches[:: -1 if fault == "order" else 1])])
+    keep, fixed = (["pwconv2d"] if fault == each else [] for each in ("kept", "pinned"))
+    assert with_grouped_convolutions(graph, keep, fixed).nodes == graph.nodes

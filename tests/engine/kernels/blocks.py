@@ -116,3 +116,62 @@ def short_steps():
         )
         x = net.binary("add", layer_norm(net, y, 1), net(ops.LRN(3), x))
     return net.model(net.conv(x, 20))
+
+
+def channel_shuffle(net, x, channels_last=False):
+    batch, channels, *size = net.shapes[x]
+    if not channels_last:
+        y = net(
+            ops.Transpose((0, 2, 1, 3, 4)), net(ops.Reshape((batch, 2, channels // 2, *size)), x)
+        )
+        return net(ops.Reshape(net.shapes[x]), y)
+    y = net(ops.Reshape((batch, *size, 2, channels // 2)), net(ops.Transpose((0, 2, 3, 1)), x))
+    y = net(ops.Reshape((batch, *size, channels)), net(ops.Transpose((0, 1, 2, 4, 3)), y))
+    return net(ops.Transpose((0, 3, 1, 2)), y)
+
+
+def channels_of(net, x, start, stop):
+    return net(ops.Slice.along(net.shapes[x], 1, range(start, stop)), x)
+
+
+def shuffle_net(half=10, channels_last=False):
+    """Two of ShuffleNet's units, and then readers that take all channels."""
+    net = Net(2, 3, 4, 5)
+    x = net(ops.Concat(1), net.conv(net.x, half), net.conv(net.x, half))
+    for _ in range(2):
+        x = channel_shuffle(net, x, channels_last)
+        y = net.conv(channels_of(net, x, half, 2 * half), half)
+        y = net.conv(net.conv(y, half, 3, groups=half), half)
+        x = net(ops.Concat(1), channels_of(net, x, 0, half), y)
+    x = channel_shuffle(net, x, channels_last)
+    return net.model(
+        net.binary("add", net.conv(x, 2 * half, 3, groups=2 * half), net.conv(x, 2 * half))
+    )
+
+
+def group_norm(net, x, groups):
+    """PyTorch's export: an instance norm between reshapes, and then each channel's own affine."""
+    shape = net.shapes[x]
+    y = net(
+        ops.Normalize((2,)), net(ops.Reshape((shape[0], groups, np.prod(shape[1:]) // groups)), x)
+    )
+    y = net.binary("add", net.binary("mul", y, net.normal(groups, 1)), net.normal(groups, 1))
+    gamma, beta = net.normal(2, shape[1], 1, 1)
+    return net.binary("add", net.binary("mul", net(ops.Reshape(shape), y), gamma), beta)
+
+
+def group_norms():
+    net = Net(2, 3, 7, 5)
+    x = net.conv(net.x, 18)
+    for groups in 3, 1, 18:
+        x = group_norm(net, x, groups)
+    return net.model(x)
+
+
+def split_convolution(net, x, groups, filters, finish=lambda y: y):
+    """A grouped convolution as TensorFlow's exporters spell it. `filters` are those of a group."""
+    width = net.shapes[x][1] // groups
+    parts = (channels_of(net, x, n * width, (n + 1) * width) for n in range(groups))
+    padded = (net(ops.Pad(((0, 0), (0, 0), (0, 1), (1, 1))), part) for part in parts)
+    branches = [finish(net.conv(part, filters, 3, pads=(0, 0, 0, 0))) for part in padded]
+    return net(ops.Concat(1), *branches)

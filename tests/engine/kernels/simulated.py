@@ -62,6 +62,12 @@ def fronts():
     return net.model(net(ops.Reduce("max", (2, 3)), y))
 
 
+def shuffled_groups():
+    net = Net(1, 3, 7, 5)
+    x = blocks.channel_shuffle(net, net(ops.Concat(1), net.conv(net.x, 3), net.conv(net.x, 3)))
+    return net.model(net.binary("add", blocks.group_norm(net, x, 2), net.conv(x, 6)))
+
+
 def on_tensor_cores(model):
     small = "tensor pixels=16 filters=16 down=1 across=1 split=4 stages=4"
     pins = {node.name: small for node in model.graph.nodes if isinstance(node.op, ops.Conv)}
@@ -126,6 +132,7 @@ def main(families):
         small = blocks.attention(9, 5, 6, bias=True, addend=True, batch=1, heads=2)
         for model in small, fronts(), blocks.shifted_windows(), blocks.squeeze_and_excite(5):
             assert_matches_reference(model, device)
+        assert_matches_reference(shuffled_groups(), device)
         for name in "zero points", "interleaved", "swish", "dynamic depthwise", "dense", "matmul":
             CASES[name]().assert_exact(device)
         net, y = convolutions()

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import engine
 from engine.graph import ops
-from engine.graph.reference import evaluate, relative_error
+from engine.graph.reference import evaluate, evaluate_layers, relative_error
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
 from tests.engine.kernels import blocks
@@ -50,6 +51,7 @@ def test_attention_is_one_step(target, others, sizes, precision):
         (blocks.dense_block, 5),
         (blocks.pyramid, 7),
         (blocks.decoding, 8),
+        (blocks.group_norms, 4),
     ],
 )
 def test_a_block(target, others, block, most, precision):
@@ -76,6 +78,43 @@ def test_a_layer_norm_keeps_its_digits_far_from_zero(target):
     assert_matches_reference(
         net.model(blocks.layer_norm(net, net.x)), target, net.normal(5, 100) + 100
     )
+
+
+def test_a_group_norm_keeps_its_digits_far_from_zero(target):
+    """The image has several runs of pixels, of which the last is short."""
+    net = Net(2, 18, 23, 19)
+    model = net.model(blocks.group_norm(net, net.unary("relu", net.x), 3))
+    plan = assert_matches_reference(model, target, net.normal(2, 18, 23, 19) + 100)
+    assert "groupnorm" in kinds(plan)
+
+
+@pytest.mark.rotating(3)
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(("half", "channels_last"), [(10, False), (16, False), (10, True)])
+def test_shuffles_and_splits_copy_at_most_once(target, half, channels_last, precision):
+    model = blocks.shuffle_net(half, channels_last)
+    plan = assert_matches_reference(model, target, precision=precision)
+    copies = [step.kind for step in plan.steps[:-1] if not step.flops]
+    only_for_depthwise = plan.target.cpu and precision == "fp32"
+    assert copies == ["shuffle"] * (1 if only_for_depthwise else 3)
+
+
+def test_scattered_channels_can_be_verified_and_kept(device):
+    model = blocks.shuffle_net()
+    x = np.random.default_rng(0).standard_normal(model.graph.input_shape, np.float32)
+    with engine.compile(model, device, keep="slice#3") as network:
+        assert engine.verify(network).passed and network.parts[0].plan.kept["slice#3"].scatter
+        network.run(x)
+        expected = dict(evaluate_layers(model.graph, x))["slice#3"]
+        assert relative_error(network.kept["slice#3"], expected) < 1e-4
+
+
+def test_a_convolution_that_is_spelled_as_many_is_one_step(device):
+    net = Net(1, 3, 5, 6)
+    x = net.conv(net.x, 12)
+    y = blocks.split_convolution(net, x, 12, 1, lambda y: net.unary("relu", net.batchnorm(y)))
+    with engine.compile(net.model(y), device) as network:
+        assert kinds(network) == ["pwconv2d", "dwconv2d"] and engine.verify(network).passed
 
 
 def test_an_operand_that_is_added_on_both_sides_of_a_transpose(device):

@@ -3,15 +3,17 @@
 from collections.abc import Collection
 
 from engine.graph.graph import Graph
-from engine.graph.passes.patterns import activations, attention, norms, rows
+from engine.graph.passes.patterns import activations, attention, channels, norms, rows
 from engine.graph.passes.patterns.matching import replace_all
 
 _PATTERNS = (
     norms.normalize,
+    norms.group_norm,
     norms.layer_norm,
     activations.gelu,
     activations.silu,
     attention.attention,
+    channels.shuffle,
     rows.rearrangement,
 )
 
