@@ -16,7 +16,7 @@ from engine.wording import listed
 ResizeMode = Literal[
     "stretch", "letterbox", "letterbox-corner", "fit-height", "crop", "stretch-crop"
 ]
-Precision = Literal["fp32", "fp16", "fp16-fast", "tf32"]
+Precision = Literal["fp32", "fp16", "fp16-fast", "tf32", "bf16"]
 Filter = Literal["bilinear", "area", "bicubic", "bilinear-antialias"]
 Preset = Literal["imagenet", "0-1", "signed", "0-255", "caffe", "caffe-scaled", "clip"]
 Channels = Literal["rgb", "bgr", "gray"]

@@ -31,6 +31,8 @@ TOLERANCES = {
     # Products in halves round once more, and so do the few additions before each float one.
     "fp16-fast": Tolerance(5e-3, 3e-2),
     "tf32": Tolerance(5e-3, 3e-2),
+    # A bfloat16 keeps 8 bits, so rounding an input or a weight costs up to 4e-3.
+    "bf16": Tolerance(2e-2, 1e-1),
     # The step limit is for a step that quantises its input at run time and writes floats. A few
     # inputs that round the other way cause a tenth of it.
     "int8": Tolerance(2e-3, 2e-2),

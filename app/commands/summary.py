@@ -23,7 +23,7 @@ def summary(
     from engine.graph import listing_of, show, with_batch
     from engine.planning import make_plans, plan_for_absent
     from engine.reports import layers_table
-    from engine.runtime import stored_findings
+    from engine.runtime import check_bf16, stored_findings
 
     try:
         with progress_bar() as progress:
@@ -69,6 +69,9 @@ def summary(
         print_lines([f"Device memory: at least {size / 1e6:,.2f} MB, for the weights"])
         say(f"The rest of the memory depends on the device. {error}")
         return
+    if build.precision == "bf16":
+        for device in devices:
+            check_bf16(device)
     findings = [stored_findings(device) for device in devices]
     for plan in make_plans(model, devices, build, findings):
         _print_plan(plan, f"On {plan.target.device.label}")

@@ -31,7 +31,7 @@ class Toolbar(QToolBar):
         self.device = Picker("Device", "The device that runs the network.")
         self.precision = Picker(
             "Precision",
-            "How floats are stored. tf32 stores floats and multiplies on tensor cores.",
+            "How floats are stored. tf32 and bf16 store floats, and multiply with fewer digits.",
             3,
         )
         self.model = Picker("Model", "Recent models and the examples.")

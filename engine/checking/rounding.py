@@ -43,7 +43,7 @@ def exact_reference(step: Step, inputs: Mapping[str, Array], output: Array) -> R
     final_rounding = remaining[-1] if remaining and step.result.quantised else None
     nudges = [0.0]
     if any(node is not final_rounding for node in remaining):
-        in_float32 = step.task.target.storage == "float" and step.dtype != "tf32"
+        in_float32 = step.task.target.storage == "float" and step.dtype in ("float32", "int8")
         near_tie = _NEAR_TIE_IN_FLOAT32 if in_float32 else _NEAR_TIE_IN_HALVES
         nudges += [-near_tie, near_tie]
 

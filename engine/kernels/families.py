@@ -27,6 +27,7 @@ from engine.kernels import (
     transposed,
 )
 from engine.kernels.conv import (
+    conv_bf16,
     conv_direct,
     conv_planar,
     conv_sub_group,
@@ -43,6 +44,7 @@ from engine.kernels.winograd import winograd_few, winograd_tiled, winograd_vecto
 Family = Callable[[Task], Iterable[Candidate]]
 
 _FOR_MERGED_TASKS: tuple[Family, ...] = (
+    conv_bf16.candidates,
     conv_tensor.candidates,
     conv_tiled.candidates,
     conv_vector.candidates,

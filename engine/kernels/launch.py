@@ -23,6 +23,8 @@ ITEMS_PER_CORE = 8
 """A launch on a CPU has about this many work-items a core, to balance the load. An estimate."""
 TENSOR_FAMILY = "tensor"
 """The last word in the family of every kernel that uses tensor cores."""
+BF16_FAMILY = "bf16 vector"
+"""The family of the kernel that multiplies in bfloat16."""
 
 SPIN_COUNTERS = Tensor.packed("spin counters", "int", (2,)).as_scratch()
 """The two counters of spin_wait.cl. They must start as zeros, as every buffer on a CPU does."""

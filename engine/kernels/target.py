@@ -107,6 +107,8 @@ class Target:
     """The instructions for int8 dot products, as named in `integer/dots.cl`."""
     half_products: bool = False
     """Whether convolutions multiply in halves, and add a few products at a time in halves."""
+    bf16_speed: float = 0.0
+    """If a CPU may multiply in bfloat16, its speed then as a multiple of that in fp32. Else 0."""
     failed_families: frozenset[str] = frozenset()
     """The families that did not build, or gave wrong results, in the device's calibration."""
 

@@ -93,6 +93,8 @@ class Task:
         ]
         if self.target.half_products:
             attributes.append("half products")
+        if self.target.bf16_speed:
+            attributes.append("bf16")
         producers = [f"{task.signature} >" for task in self.producers]
         kind = self.op.kind if self.op else "map"
         tensors = [f"{t.storage}{list(t.shape)}" for t in (*self.inputs, self.output)]

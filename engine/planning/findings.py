@@ -33,6 +33,8 @@ class DeviceFindings:
     """False once a device that should have tensor cores has failed their check."""
     dot_instructions: str = PORTABLE
     """The int8 dot-product instructions that passed their check, as named in `integer/dots.cl`."""
+    bf16_speed: float = 0.0
+    """How many times as fast as in fp32 a large layer ran in bf16, or 0 if that does not work."""
     calibration: GpuCalibration | None = None
     """The outcome of racing the convolution families on a GPU, if that has been done."""
     tuned_labels: Mapping[str, str] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from engine.devices import Device
 from engine.graph import Graph, Node
 from engine.graph.ops import Array, Custom, MatMul, Shape, Weighted
-from engine.kernels.launch import TENSOR_FAMILY, Candidate, Launch
+from engine.kernels.launch import BF16_FAMILY, TENSOR_FAMILY, Candidate, Launch
 from engine.kernels.target import PORTABLE, Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
@@ -109,6 +109,8 @@ class Step(Placed):
         )
         if task.integer or in_bytes:
             return "int8"
+        if self.candidate.family == BF16_FAMILY:
+            return "bfloat16"
         if any(launch.knobs.get("HALF_PRODUCTS") for launch in self.launches):
             return "float16"
         if not self.tensor_cores:  # Other kernels widen halves to floats before they compute.
@@ -121,6 +123,8 @@ class Step(Placed):
         target = self.task.target
         if self.dtype == "float16" and not self.tensor_cores:
             return target.architecture.half_rate
+        if self.dtype == "bfloat16":
+            return 2.0  # An instruction adds two products to each sum.
         if not self.task.integer:
             return 1.0
         return {PORTABLE: 2.0 if target.cpu else 1.0, "avx2": 2.0}.get(target.dot_instructions, 4.0)

@@ -30,6 +30,11 @@ def target_for(device: Device, precision: Precision, findings: DeviceFindings) -
     if precision not in get_args(Precision):
         names = listed(get_args(Precision), "or")
         raise InputError(f"There is no precision '{precision}'. Use {names}.")
+    if precision == "bf16" and not findings.bf16_speed:
+        raise InputError(
+            f"{device.name} cannot multiply in bf16. That needs PoCL on an x86 CPU with the "
+            "AVX512_BF16 instructions, such as AMD's from Zen 4 on. Use fp32, or fp16 on a GPU."
+        )
     architecture = _architecture(device, findings)
     return Target(
         device,
@@ -39,6 +44,7 @@ def target_for(device: Device, precision: Precision, findings: DeviceFindings) -
         tensor_cores=precision != "fp32" and is_nvidia(device) and findings.allows_tensor_cores,
         dot_instructions=findings.dot_instructions,
         half_products=precision == "fp16-fast" and has_half_arithmetic(device),
+        bf16_speed=findings.bf16_speed if precision == "bf16" else 0.0,
         failed_families=frozenset(findings.calibration.failed if findings.calibration else ()),
     )
 
@@ -54,6 +60,8 @@ def precision_warning(target: Target, precision: Precision) -> str | None:
     name = target.device.name
     if precision == "tf32" and not target.tensor_cores:
         return f"tf32 needs NVIDIA's tensor cores, so {name} multiplies in fp32."
+    if precision == "bf16" and target.bf16_speed <= 1:
+        return f"{name} multiplies no faster in bf16 than in fp32, so most layers stay in fp32."
     if precision == "fp16-fast" and not (target.half_products or target.tensor_cores):
         return (
             f"fp16-fast needs a GPU with half arithmetic ({HALF_EXTENSION}), so {name} stores "

@@ -1,5 +1,6 @@
 from .findings import stored_findings as stored_findings
 from .inputs import InputLike as InputLike, first_source as first_source, sample_of as sample_of
+from .instruction_checks import check_bf16 as check_bf16
 from .network import Network as Network
 from .precompiling import check_has_source as check_has_source, save_binaries as save_binaries
 from .predicting import (

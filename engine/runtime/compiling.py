@@ -50,7 +50,8 @@ def compile(
     `pyopencl.Device`, or a `pyopencl.CommandQueue` whose context the network then shares.
     `fp16` stores weights and activations as halves, and still sums in fp32.
     `fp16-fast` also multiplies in halves, on a GPU that can. `tf32` stores floats, and multiplies
-    on tensor cores. Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
+    on tensor cores. `bf16` stores floats, and multiplies in bfloat16 on a CPU that can.
+    Without `fuse`, every layer has a kernel of its own. With `pixels`, `run`
     takes uint8 [batch][height][width][channels], and the device applies scale, mean and std.
     The layers named in `keep` appear in `Network.kept` after each run. `split` is a layer and a
     second device, which runs the network from that layer on. A `brief` use skips builds that only
@@ -71,6 +72,8 @@ def compile(
         calibrate_on_first_use(each, progress)
         if model.graph.quantised:
             instruction_checks.check_dots(each, progress)
+        if precision == "bf16":
+            instruction_checks.check_bf16(each, progress)
     started = time.perf_counter()
     layers = (keep,) if isinstance(keep, str) else tuple(keep)
     second = (split[0], chosen[1].key) if split else None

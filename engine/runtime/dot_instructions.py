@@ -1,4 +1,4 @@
-"""Which int8 dot-product instructions a device may have, and which of them passed their check."""
+"""Which int8 and bf16 instructions a device may have, and which of them passed their check."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ _INSTRUCTIONS_BY_EXTENSION = {
     "cl_khr_integer_dot_product": "khronos",
 }
 _AVX2_FLOATS = 8
-_FILES_WITH_INSTRUCTIONS = ("dots", "tile_x86", "ptx")
+_FILES_WITH_INSTRUCTIONS = ("dots", "tile_x86", "ptx", "conv_bf16")
 """When one of these kernel files changes, the check is made again."""
 
 _checked_in_this_process: dict[Path, str] = {}
@@ -25,10 +25,7 @@ _checked_in_this_process: dict[Path, str] = {}
 def possible_dot_instructions(device: Device) -> list[str]:
     """Return the names of the instructions to try, fastest first, as `dots.cl` knows them."""
     if uses_cpu_kernels(device):
-        accepts_assembly = device.platform.startswith(POCL)  # Intel's compiler does not.
-        if accepts_assembly and is_x86(device) and device.vector_width >= _AVX2_FLOATS:
-            return ["vnni", "avx2"]
-        return []
+        return ["vnni", "avx2"] if takes_x86_assembly(device) else []
     if is_nvidia(device):
         return ["mma", "dp4a"]
     names = [
@@ -55,6 +52,28 @@ def store_dot_instructions(device: Device, name: str) -> None:
     file = _cache_file(device)
     _checked_in_this_process[file] = name
     write_checked(file, name.encode())
+
+
+def stored_bf16_speed(device: Device) -> float | None:
+    """Return `DeviceFindings.bf16_speed`, or None if this device has not been checked."""
+    if not takes_x86_assembly(device):
+        return 0.0
+    file = _cache_file(device).with_suffix(".bf16")
+    text = read_checked(file).decode() or _checked_in_this_process.get(file)
+    return float(text) if text else None
+
+
+def store_bf16_speed(device: Device, speed: float) -> None:
+    file = _cache_file(device).with_suffix(".bf16")
+    _checked_in_this_process[file] = str(speed)
+    write_checked(file, str(speed).encode())
+
+
+def takes_x86_assembly(device: Device) -> bool:
+    """Say whether the device is an x86 CPU with AVX2 or more, whose driver compiles assembly."""
+    accepts_assembly = device.platform.startswith(POCL)  # Intel's compiler does not.
+    wide_enough = device.vector_width >= _AVX2_FLOATS
+    return uses_cpu_kernels(device) and accepts_assembly and is_x86(device) and wide_enough
 
 
 def _cache_file(device: Device) -> Path:

@@ -3,7 +3,7 @@
 from engine.devices import Device, stored_peaks
 from engine.kernels.target import PORTABLE
 from engine.planning.findings import DeviceFindings
-from engine.runtime.dot_instructions import stored_dot_instructions
+from engine.runtime.dot_instructions import stored_bf16_speed, stored_dot_instructions
 from engine.runtime.gpu_calibration_store import stored_calibration
 from engine.runtime.tuning_store import stored_tuning
 
@@ -13,6 +13,7 @@ def stored_findings(device: Device) -> DeviceFindings:
     return DeviceFindings(
         peaks=stored_peaks(device),
         dot_instructions=stored_dot_instructions(device) or PORTABLE,
+        bf16_speed=stored_bf16_speed(device) or 0.0,
         calibration=stored_calibration(device),
         tuned_labels=stored_tuning(device).choices,
     )

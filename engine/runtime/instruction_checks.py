@@ -11,21 +11,30 @@ from engine.errors import DeviceError
 from engine.graph import GraphBuilder, ops
 from engine.graph.reference import evaluate, relative_error
 from engine.graph.types import TensorType
+from engine.kernels.launch import BF16_FAMILY
 from engine.kernels.target import PORTABLE
 from engine.model import Model
+from engine.planning.binding import BoundStep
 from engine.planning.findings import DeviceFindings
 from engine.planning.plan import Options
 from engine.planning.planner import make_plan
 from engine.progress import Progress, silent
 from engine.runtime.dot_instructions import (
     possible_dot_instructions,
+    store_bf16_speed,
     store_dot_instructions,
+    stored_bf16_speed,
     stored_dot_instructions,
 )
 from engine.runtime.executor import Executor
 from engine.tolerances import TENSOR_CORE_CHECK_LIMIT
 
 log = logging.getLogger(__name__)
+
+_BF16_RACE_ROUNDS = 5
+_BF16_RACE_RUNS = 8
+_BF16_SPEED_STEP = 0.25
+"""The measured speed is rounded to this, so that measuring again seldom changes a plan."""
 
 
 @cache
@@ -92,6 +101,59 @@ def dots_work(device: Device, name: str) -> bool:
         reraise_unless_kernel_failed(error)
         log.info("%s: %s", name, error)
         return False
+
+
+def check_bf16(device: Device, progress: Progress = silent) -> None:
+    """Find, once for each driver, whether the device multiplies in bfloat16, and how fast."""
+    if stored_bf16_speed(device) is None and device.has_compiler:
+        progress("Checking the device's instructions for bf16", None)
+        speed = bf16_speed(device)
+        log.info("%s multiplies in bf16 at %.2f times the speed of fp32.", device.name, speed)
+        store_bf16_speed(device, speed)
+
+
+def bf16_speed(device: Device) -> float:
+    """Return a layer's speed in bf16 over that in fp32, or 0 unless its sums in bf16 are exact.
+
+    The speed is measured, because processors differ in how often they can issue the instruction.
+    """
+    random = np.random.default_rng(0)
+    builder = GraphBuilder()
+    # A bfloat16 holds these integers exactly, and a float their sums.
+    values = random.integers(-127, 128, (1, 512, 16, 24)).astype(np.float32)
+    weight = random.integers(-127, 128, (512, 512, 1, 1)).astype(np.float32)
+    conv = ops.Conv(weight, None, ops.Window((1, 1)))
+    graph = builder.build([builder.add("check", conv, builder.input("x", values.shape))])
+    options = Options("bf16", build_options="-DCHECKING")
+    findings = DeviceFindings(bf16_speed=2.0)
+    steps = make_plan(Model("check", graph), device, options, findings).steps
+    index = next(n for n, step in enumerate(steps) if step.nodes)
+    in_bf16, in_fp32 = (
+        next(c for c in steps[index].candidates if c.family == family)
+        for family in (BF16_FAMILY, "vector")
+    )
+    model = Model("the check of bf16", graph, pins={steps[index].name: in_bf16.label})
+    try:
+        plan = make_plan(model, device, options, findings)
+        with closing(Executor(model, plan, 0.0, silent, trusted=False)) as executor:
+            if not np.array_equal(executor.run([values])[0][0], evaluate(graph, values)[0]):
+                return 0.0
+            rivals = executor.bound.steps[index], executor.prepare(index, in_fp32)
+            rounds = [
+                [_shortest_ns(executor, rival) for rival in rivals]
+                for _ in range(_BF16_RACE_ROUNDS)
+            ]
+    except DeviceError as error:
+        reraise_unless_kernel_failed(error)
+        log.info("bf16: %s", error)
+        return 0.0
+    bf16_ns, fp32_ns = np.min(rounds, axis=0)
+    return max(1, round(fp32_ns / bf16_ns / _BF16_SPEED_STEP)) * _BF16_SPEED_STEP
+
+
+def _shortest_ns(executor: Executor, step: BoundStep) -> int:
+    timings = executor.time_steps([step], _BF16_RACE_RUNS)
+    return max(1, min(end - start for timing in timings for start, end in timing.events))
 
 
 def reraise_unless_kernel_failed(error: DeviceError) -> None:

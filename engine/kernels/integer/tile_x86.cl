@@ -1,10 +1,14 @@
-// The products of conv_bytes.cl's tile, in x86 assembly, because the sums fill the registers so
-// tightly that a compiler spills them. Register a has the sums of pixel a / VECTORS and vector
-// a % VECTORS. A tile has at most 8 pixels.
+// The products of a tile of conv_bytes.cl or conv_bf16.cl, in x86 assembly, because the sums fill the
+// registers so tightly that a compiler spills them. Register a has the sums of pixel a / VECTORS and
+// vector a % VECTORS. A tile has at most 8 pixels.
+// With DOTS_bf16, a word is two bfloat16 numbers and the sums are floats.
 // PoCL 5 aborts on assembly within a kernel, so the tiles are functions that are never inlined.
 
 #define PANEL (VECTORS * REGISTER)
-#define WORD_BYTES (WORDS_OF_BYTES ? 4 : 2)
+#ifndef DOTS_bf16
+#define DOTS_bf16 0
+#endif
+#define WORD_BYTES (WORDS_OF_BYTES || DOTS_bf16 ? 4 : 2)
 
 #if ON_X86
 #if REGISTER == 16
@@ -26,7 +30,10 @@
 #define UPPER_REGISTERS
 #endif
 
-#if WORDS_OF_BYTES
+#if DOTS_bf16
+#define HOLD "vmovaps n*%c[size](%[w])," R "\\h;"
+#define ADD "vdpbf16ps " R "\\h," SPREAD "," R "\\a;"
+#elif WORDS_OF_BYTES
 #define HOLD "vmovaps n*%c[size](%[w])," R "\\h;"
 #define ADD VEX "vpdpbusd " R "\\h," SPREAD "," R "\\a;"
 #else
@@ -80,7 +87,9 @@ NOINLINE uint4 features(uint page) {
   __asm__("mov %%rbx, %1; cpuid; xchg %%rbx, %1" : "+a"(a), "=&S"(b), "+c"(c), "=d"(d));
   return (uint4)(a, (uint)b, c, d);
 }
-#if DOTS_vnni
+#if DOTS_bf16
+#define has_instructions() (features(1).x >> 5 & 1)
+#elif DOTS_vnni
 #define has_instructions() ((REGISTER == 16 ? features(0).z >> 11 : features(1).x >> 4) & 1)
 #else
 #define has_instructions() (features(0).y >> (REGISTER == 16 ? 30 : 5) & 1)

@@ -15,6 +15,7 @@ from engine.planning.planner import make_plans
 from engine.profiling.changes import Change, can_quantise
 from engine.progress import Progress
 from engine.runtime.findings import stored_findings
+from engine.runtime.instruction_checks import check_bf16
 from engine.storage import replacing, store_json
 from engine.variants.changing import apply_change, quantised
 from engine.variants.optimizing.images import SearchImages
@@ -72,6 +73,7 @@ class Space:
         original = self.original
         if original.model.graph.custom:  # A custom kernel is written for one storage type.
             return []
+        check_bf16(original.device)
         findings = [stored_findings(original.device)]
         unpinned = replace(original.model, pins={})
         targets = []

@@ -1,4 +1,4 @@
-"""NVIDIA's own instructions on any device."""
+"""Vendors' own instructions on devices that lack them."""
 
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,6 +28,35 @@ def emulated(name):
     """While this holds, NAME_emulated.cl stands in for NAME.cl."""
     real, text = sources.kernel_text, Path(__file__).with_name(f"{name}_emulated.cl").read_text()
     return mock.patch.object(sources, "kernel_text", lambda n: text if n == name else real(n))
+
+
+@contextmanager
+def emulated_bf16(wrong=False):
+    """While this holds, AVX2's instructions stand in for `vdpbf16ps` on registers of 8 sums.
+
+    The rest of the tile's assembly is the real one. A bfloat16 is the upper half of a float, so
+    each half of a word is shifted there. The spare register is PRODUCTS, and the tile's result
+    holds the other factor meanwhile. A `wrong` emulation leaves one of the two products out.
+    """
+
+    def product(shifts):
+        factors = [r'R "\\h"', "SPREAD"]
+        left, right = (
+            "".join(f'"{shift} $16," {source} "," PRODUCTS ";" ' for shift, source in steps)
+            for steps in (zip(shifts, [factor, "PRODUCTS"], strict=False) for factor in factors)
+        )
+        return (
+            f'{left} "vmovaps " PRODUCTS ",(%[out]);" {right} '
+            r'"vfmadd231ps (%[out])," PRODUCTS "," R "\\a;" '
+        )
+
+    products = product(["vpsrld", "vpslld"]) + ("" if wrong else product(["vpslld"]))
+    real = r'"vdpbf16ps " R "\\h," SPREAD "," R "\\a;"'
+    with (
+        patched("tile_x86", real, products),
+        patched("tile_x86", "(features(1).x >> 5 & 1)", "true"),
+    ):
+        yield
 
 
 @contextmanager
