@@ -30,7 +30,8 @@ def evaluate(
         Path,
         typer.Argument(
             metavar="DATASET",
-            help="Class folders, COCO, YOLO, VOC or masks: the folder or its annotations.",
+            help="Class folders, COCO, YOLO, VOC or masks: the folder or its annotations. "
+            "shapes-val is a generated set for shapes.",
         ),
     ],
     more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
@@ -55,6 +56,7 @@ def evaluate(
     """Measure top-1 and top-5, mAP or mIoU on a data set."""
     from engine import reports
     from engine.checking import check_dataset
+    from engine.examples import dataset_path
     from engine.reports import Evidence, advise, classes_table, score_sentences
     from engine.runtime import sample_results
     from engine.vision import Source, originals, read_dataset, takes_pixels, truth_wanted
@@ -69,7 +71,11 @@ def evaluate(
     model = options.load()
     with progress_bar() as progress:
         found = read_dataset(
-            dataset, annotations, progress, subset=subset, wanted=truth_wanted(model)
+            dataset_path(dataset, progress),
+            annotations,
+            progress,
+            subset=subset,
+            wanted=truth_wanted(model),
         )
     check_dataset(model, found)
     if try_preprocessing:

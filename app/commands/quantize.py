@@ -33,6 +33,7 @@ def quantize(
     overwrite: Overwrite = False,
 ) -> int:
     """Calibrate a float model on images, and write it in int8 as ONNX."""
+    from engine.examples import dataset_path
     from engine.formats import ONNX_EXPORT
     from engine.reports import outcome
     from engine.variants import quantise, try_quantised
@@ -43,7 +44,8 @@ def quantize(
     sources = group_sources(model, sources)
     originals(model, sources).check([(file, ONNX_EXPORT)], overwrite)
     with progress_bar() as progress:
-        dataset = read_dataset(data, None, progress, wanted=truth_wanted(model)) if data else None
+        path = dataset_path(data, progress) if data else None
+        dataset = read_dataset(path, None, progress, wanted=truth_wanted(model)) if path else None
     with options.compile(model) as network, progress_bar() as progress:
         made = quantise(
             model,

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from engine.checking.scoring import Scored, score_network
 from engine.errors import InputError
+from engine.examples import dataset_path
 from engine.profiling.measure import profile
 from engine.profiling.profile import Profile
 from engine.progress import Progress, silent
@@ -59,7 +60,8 @@ def evaluate(
         raise InputError(f"The limit must be at least 1, not {limit}.")
     wanted = truth_wanted(network.model)
     if not isinstance(dataset, Dataset):
-        dataset = read_dataset(dataset, annotations, progress, subset=subset, wanted=wanted)
+        path = dataset_path(dataset, progress)
+        dataset = read_dataset(path, annotations, progress, subset=subset, wanted=wanted)
     elif subset:
         raise InputError("This data set is read already. Give its path to choose a subset.")
     scored = score_network(network, dataset.sampled(limit), "Evaluating", progress)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from engine.checking.scoring import Scoring, check_dataset
 from engine.errors import InputError
+from engine.examples import dataset_path
 from engine.model import Model
 from engine.progress import Progress
 from engine.vision.datasets.dataset import Dataset
@@ -73,7 +74,8 @@ def read_images(
     notes: list[str] = []
     dataset = data if isinstance(data, Dataset) else None
     if isinstance(data, str | os.PathLike):
-        dataset = _read_labels(model, Path(data), annotations, subset, progress, notes)
+        data = dataset_path(data, progress)
+        dataset = _read_labels(model, data, annotations, subset, progress, notes)
     if dataset:
         dataset = dataset.preferring(truth_wanted(model))
         name = dataset.name
