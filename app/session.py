@@ -11,6 +11,7 @@ from PySide6.QtCore import QObject
 from app.state.accuracy.evaluating import Evaluating
 from app.state.accuracy.review import Review
 from app.state.accuracy.verification import Verification
+from app.state.graph.comparison import ModelComparison
 from app.state.graph.drawing import Drawing
 from app.state.graph.editor import Editor
 from app.state.graph.features import Features
@@ -101,7 +102,10 @@ class Session(QObject):
         self.variant_list = VariantList(active, profiles, evaluating, self.optimizer)
         self.review = Review(evaluating, workers, notices)
         self.editor = Editor(models, workers, notices, settings)
-        self.drawing = Drawing(models, profiles, self.features, self.editor, workers, notices)
+        self.model_comparison = ModelComparison(models, profiles, workers)
+        self.drawing = Drawing(
+            models, profiles, self.features, self.editor, self.model_comparison, workers, notices
+        )
         self.history = History(store, profiles, gallery, self.intake, workers, notices)
         self.intake.report_opened.connect(profiles.open)
         self.intake.annotations_opened.connect(evaluating.open)

@@ -20,7 +20,7 @@ IMAGES = Path(__file__).parent / "images"
 
 def save(window: MainWindow, name: str) -> None:
     settle(window)
-    window.messages.remark.clear()
+    window.status.remark.clear()
     pump(400)
     window.grab().save(str(path := IMAGES / f"{name}.png"))
     Image.open(path).convert("RGB").save(path, optimize=True)

@@ -17,5 +17,12 @@ class KeyFigure:
     """The value before a change, if the figure shows one."""
     status: Status = ""
 
+    @classmethod
+    def of_change(cls, before: str, after: str, caption: str, status: Status = "") -> "KeyFigure":
+        """Return a figure of two formatted values. A unit that they share is written once."""
+        number, _, unit = before.partition(" ")
+        shortened = number if unit == after.partition(" ")[2] else before
+        return cls(after, caption, "" if before == after else shortened, status)
+
     def __str__(self) -> str:
         return f"{self.before} \N{RIGHTWARDS ARROW} {self.value}" if self.before else self.value

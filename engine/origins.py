@@ -87,7 +87,6 @@ def _assumption(settings: list[Setting], described: str) -> Note:
     unknown = listed([names.get(setting, setting) for setting in settings], "or")
     return Note(
         f"Nothing shows the model's {unknown}, so a default is assumed: {described}. A wrong one "
-        "costs accuracy. Set what it was trained with, or let `evaluate --try-preprocessing` "
-        "find it.",
+        "costs accuracy. Set what it was trained with, or try the usual kinds on labelled images.",
         is_warning=True,
     )

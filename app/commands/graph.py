@@ -31,7 +31,7 @@ def graph(
     from engine.formats import Refusal, load_outline
     from engine.graph import listing_of
     from engine.profiling import tree_of
-    from engine.reports import GRAPH, colouring, lay_out, read_report, write_graph
+    from engine.reports import GRAPH, colouring, in_stages, lay_out, read_report, write_graph
 
     profile = read_report(report) if report else None
     inputs = [Path(options.model)]
@@ -56,7 +56,9 @@ def graph(
         ):
             raise InputError(f"{report} is of another model or input size: {profile.model.name}.")
     tree = tree_of(listing, profile.layers if profile else ())
-    diagram = lay_out(tree, () if blocks else {b.key for b in tree.blocks})
+    diagram = (
+        lay_out(in_stages(tree), ()) if blocks else lay_out(tree, {b.key for b in tree.blocks})
+    )
     colours = colouring(diagram, colour or ("time" if profile else "type"), profile)
     if colours.missing:
         raise InputError(f"--colour {colour} needs the --report of a full `layerscope profile`.")

@@ -164,6 +164,6 @@ def _print(result: "Optimization") -> None:
     print_lines([result.summary])
     for row in [result.best] if result.best else result.nearest:
         figures = result.key_figures(row)
-        width = max(len(figure.value) for figure in figures)
+        width = max(len(str(figure)) for figure in figures)
         heading = [] if result.best else [f"{row.measurement.number}. {row.name}"]
-        print_lines(["", *heading, *(f"  {x.value:{width}}  {x.caption}" for x in figures)])
+        print_lines(["", *heading, *(f"  {x!s:{width}}  {x.caption}" for x in figures)])

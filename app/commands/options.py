@@ -262,6 +262,8 @@ def describe_board(host: str | None, library: str | None, python: str | None) ->
 def tell_notes(model: Model) -> None:
     for note in model.explanations:
         say(f"{'Warning' if note.is_warning else 'Note'}: {note.text}")
+    if model.assumes("normalisation"):
+        say("`layerscope evaluate --try-preprocessing` scores each usual kind.")
     if model.timing_only:
         say(f"{model.name} is timing only: its weights are random, so it predicts nothing.")
 

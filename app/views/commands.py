@@ -11,6 +11,7 @@ from app.views.files import Files
 from app.widgets.basics import ElidedLabel, action, tool
 from app.widgets.layouts import row
 from engine.errors import InputError
+from engine.examples import EXAMPLE_SET
 from engine.wording import listed
 
 _MAX_NAMED_INPUTS = 20
@@ -43,6 +44,8 @@ def _command_for(session: Session, workspace: str) -> tuple[str, list[str]]:
         data = dataset if optimizer.data_kind == "dataset" else ["DATA"]
         if optimizer.data_kind == "folder":
             data = [str(session.intake.folder)]
+        elif optimizer.data_kind == "example":
+            data = [EXAMPLE_SET]
         flags = goal_flags(optimizer.goal, optimizer.seconds)
         return "optimize", [data[0], "optimized", *data[1:], *flags]
     if workspace == "Profile":

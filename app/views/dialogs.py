@@ -8,6 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox, QWidget
 
 from app.state.settings import Settings
+from app.views.folder_dialog import FolderDialog
 
 
 def ask_files(parent: QWidget, settings: Settings, title: str, kinds: str) -> list[Path]:
@@ -27,12 +28,22 @@ def ask_folder(parent: QWidget, settings: Settings, title: str) -> Path | None:
     return Path(name) if name else None
 
 
+def ask_output_folder(parent: QWidget, settings: Settings, title: str, name: str) -> Path | None:
+    """Ask for a folder to write to, which need not exist yet. `name` is the suggestion."""
+    dialog = FolderDialog(parent, title, _suggestion(settings, name))
+    folder = dialog.folder if dialog.exec() else None
+    dialog.deleteLater()
+    if folder:
+        settings.set("folder", str(folder.parent))
+    return folder
+
+
 def ask_save(
     parent: QWidget, settings: Settings, title: str, name: str, kinds: Mapping[str, str]
 ) -> Path | None:
     """Ask for a path to save to, which always ends in one of the suffixes in `kinds`."""
     suffixes = {f"{kind} (*{suffix})": suffix for kind, suffix in kinds.items()}
-    suggestion = str(Path(_start(settings)) / re.sub(r"[^\w .-]", "_", name))
+    suggestion = str(_suggestion(settings, name))
     chosen, kind = QFileDialog.getSaveFileName(parent, title, suggestion, ";;".join(suffixes))
     if not chosen:
         return None
@@ -53,6 +64,10 @@ def confirm(parent: QWidget, question: str) -> bool:
     box.setDefaultButton(buttons.No)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     return box.exec() == buttons.Yes
+
+
+def _suggestion(settings: Settings, name: str) -> Path:
+    return Path(_start(settings)) / re.sub(r"[^\w .-]", "_", name)
 
 
 def _start(settings: Settings) -> str:

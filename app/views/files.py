@@ -14,7 +14,7 @@ from app.session import Session
 from app.views import dialogs
 from app.views.live_dialog import LiveDialog
 from engine import History
-from engine.formats import DEFINITION, LABELS, MODELS, WEIGHTS
+from engine.formats import DEFINITION, LABELS, MODELS, WEIGHTS, write_onnx
 from engine.graph import Array
 from engine.profiling import Profile
 from engine.reports import Colouring, Diagram, Evidence, charts, write_graph, write_report
@@ -77,6 +77,10 @@ class Files(QObject):
     def open_model(self) -> None:
         self._open("Open a model", _name_filter("Models", MODELS))
 
+    def compare_model(self) -> None:
+        for path in self._ask_files("Compare with a model", _name_filter("Models", MODELS))[:1]:
+            self._session.model_comparison.open(path)
+
     def choose_weights(self) -> None:
         self._open("Choose weights", _name_filter("Weights", WEIGHTS))
 
@@ -97,7 +101,8 @@ class Files(QObject):
         name = self._model_file_name("int8")
         if path := self._ask_save("Save the int8 model", name, {"ONNX": ".onnx"}):
             self._session.quantiser.save(path)
-            self._session.notices.reveal("Layers")
+            if self._widget.isWindow():  # It is the menu's command.
+                self._session.notices.reveal("Quantise")
 
     def choose_calibration_images(self, is_folder: bool) -> None:
         if is_folder:
@@ -168,12 +173,18 @@ class Files(QObject):
             session.exports.save(partial(write_report, profile, evidence=evidence), path)
 
     def save_binaries(self) -> None:
-        if folder := self._ask_folder("Choose a folder for the kernels' binaries"):
+        if folder := self._ask_output_folder("Save the kernels' binaries", "binaries"):
             self._session.exports.save_binaries(folder)
+
+    def save_onnx(self) -> None:
+        """Export the open model with the user's settings."""
+        if model := self._session.models.model:
+            name = self._model_file_name("exported")
+            self._save("Export as ONNX", name, {"ONNX": ".onnx"}, partial(write_onnx, model))
 
     def save_c(self, gpu: str | None) -> None:
         """Export a C program at the batch size that is set for profiling."""
-        if folder := self._ask_folder("Choose an empty folder for the C program"):
+        if folder := self._ask_output_folder("Export as C", "c"):
             self._session.exports.save_c(folder, gpu)
 
     def export_file(self, write: Export, what: str, kinds: Kinds) -> None:
@@ -181,7 +192,7 @@ class Files(QObject):
             self._session.exports.export(write, path)
 
     def export_folder(self, write: Export, what: str) -> None:
-        if folder := self._ask_folder(f"Choose a folder for {what} of {self._scope()}"):
+        if folder := self._ask_output_folder(f"Export {what} of {self._scope()}", what):
             self._session.exports.export(write, folder)
 
     def save_filtered(self) -> None:
@@ -236,6 +247,10 @@ class Files(QObject):
 
     def _ask_folder(self, title: str) -> Path | None:
         return dialogs.ask_folder(self._widget, self._session.settings, title)
+
+    def _ask_output_folder(self, title: str, what: str) -> Path | None:
+        name = self._model_file_name(what.replace(" ", "-"))
+        return dialogs.ask_output_folder(self._widget, self._session.settings, title, name)
 
     def _ask_save(self, title: str, name: str, kinds: Kinds) -> Path | None:
         return dialogs.ask_save(self._widget, self._session.settings, title, name, kinds)

@@ -22,6 +22,7 @@ from app.views.device.facts import DeviceView
 from app.views.device.log import LogView
 from app.views.dialogs import confirm
 from app.views.drops import Drops
+from app.views.graph.compare import CompareView
 from app.views.graph.editor import EditorView
 from app.views.graph.features import FeaturesView
 from app.views.graph.graph import GraphView
@@ -52,6 +53,7 @@ from app.views.toolbar import Toolbar
 from app.widgets import theme
 from app.widgets.basics import action
 from app.widgets.layouts import column, holder, side_by_side, stacked
+from app.widgets.results import FoldingPane
 from app.widgets.workspaces import Workspaces
 from app.widgets.zoom import ZOOM_STEP, Zoomable
 
@@ -92,7 +94,8 @@ class MainWindow(QMainWindow):
         Drops(self, session.intake)
         session.notices.revealed.connect(self.reveal)
         spaces.switched.connect(partial(session.settings.set, "workspace"))
-        self.menus.profile.triggered.connect(lambda: spaces.go_to("Profile"))
+        for command in self.menus.profile, self.menus.tune:
+            command.triggered.connect(lambda: spaces.go_to("Profile"))
         self.menus.copy_requested.connect(lambda: copy_as_command(self, session, spaces.current))
         session.models.changed.connect(self._show_title)
         session.trust.review_asked.connect(partial(review_kernels, self, session.trust))
@@ -119,7 +122,11 @@ class MainWindow(QMainWindow):
         spaces = self.workspaces
         images = column(spaces.panel("Images", GalleryView(session)), self.welcome, spacing=0)
         chart = spaces.panel("Layer times", LayerChart(session))
-        middle = stacked([spaces.panel("Image", self.image), chart], [4, 1], "predict-middle")
+        is_open = session.settings.get("layer_chart", True)
+        self.chart_pane = FoldingPane("Layer times", chart, is_open=is_open)
+        self.chart_pane.button.toggled.connect(partial(session.settings.set, "layer_chart"))
+        image = spaces.panel("Image", self.image)
+        middle = stacked([image, self.chart_pane], [7, 2], "predict-middle")
         pages = {
             "Results": ResultsView(session),
             "Outputs": OutputsView(session),
@@ -144,9 +151,14 @@ class MainWindow(QMainWindow):
         session = self.session
         spaces = self.workspaces
         layer = LayerView(session, spaces.panel("Features", FeaturesView(session)))
-        pages = {"Layer": layer, "Quantise": QuantiseView(session), "Editor": EditorView(session)}
+        pages = {
+            "Layer": layer,
+            "Quantise": QuantiseView(session),
+            "Compare": CompareView(session),
+            "Editor": EditorView(session),
+        }
         side = spaces.tabs(pages)
-        return side_by_side([spaces.panel("Graph", self.graph), side], [59, 41], "graph")
+        return side_by_side([spaces.panel("Graph", self.graph), side], [61, 39], "graph")
 
     def _accuracy(self) -> QWidget:
         session = self.session

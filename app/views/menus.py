@@ -12,7 +12,7 @@ from app.session import Session
 from app.views.files import Files
 from app.views.help import show_about, show_shortcuts
 from app.widgets import theme
-from app.widgets.basics import action, literal
+from app.widgets.basics import action, literal, switch
 from engine.examples import EXAMPLES
 from engine.planning import ANY_GPU, GPU_TITLES
 from engine.reports import write_report, write_trace
@@ -121,6 +121,7 @@ class Menus(QObject):
         add("Annotated vi&deo…", files.save_movie, self._shows_video)
         add("Mask, depth or &filtered image…", files.save_filtered, self._shows_filtered)
         menu.addSeparator()
+        add("&Model as ONNX…", files.save_onnx, lambda: self._session.models.model)
         for text, gpu in ("C for this de&vice…", None), ("Porta&ble C…", ANY_GPU):
             add(text, partial(files.save_c, gpu), lambda: self._session.active.variant)
         gpu_menu = menu.addMenu("C for another &GPU")
@@ -195,6 +196,18 @@ class Menus(QObject):
         self.tune = analysis("&Tune", session.tuning.tune, **options)
         analysis("&Forget this device's tuning", session.tuning.forget)
         analysis("&Optimize", self._optimize, icon="rocket-launch-outline")
+        menu.addSeparator()
+        hint = "A driver's crash then costs one job and not the window. It is a little slower."
+        self._child_process = switch(
+            add("Drivers in a c&hild process", self._set_child_process, hint=hint)
+        )
+        menu.setToolTipsVisible(True)
+        session.devices.hosts_changed.connect(
+            lambda: self._child_process.setChecked(session.devices.in_child_process)
+        )
+
+    def _set_child_process(self) -> None:
+        self._session.devices.use_child_process(self._child_process.isChecked())
 
     def _optimize(self) -> None:
         self._session.notices.reveal("Goal")

@@ -1,16 +1,15 @@
-"""The message area: one line that is always visible, and a pop-up sheet with every message."""
+"""The message area: one line while there is a message, and a pop-up sheet with all of them."""
 
 from functools import partial
 
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QMoveEvent, QResizeEvent
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QMoveEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QFrame, QLabel, QWidget
 
 from app.state.notices import Notice, Notices
 from app.widgets.basics import ElidedLabel, Glyph, action, button, label, switch, tool
 from app.widgets.layouts import clear, column, frame, holder, row, scrolling
 
-REMARK_MS = 8000
 _LOOKS = {
     "error": ("failure", "alert-circle-outline", "error"),
     "warning": ("caution", "alert-outline", "warning"),
@@ -25,12 +24,11 @@ class Messages(QFrame):
         super().__init__()
         self._notices = notices
         self.setProperty("role", "strip")
-        self.remark = ElidedLabel("", "good")
         self.expand = switch(action(self, "Show all", self._refresh))
         self._slot = row()
         self._list = column(spacing=1)
         self._expander = tool(self.expand, text=True)
-        line = row(self._slot, self.remark, self._expander)
+        line = row(self._slot, self._expander)
         self.setLayout(line)
         line.setStretch(0, 1)
         line.setContentsMargins(0, 0, 6, 0)
@@ -38,14 +36,14 @@ class Messages(QFrame):
         self._whole = holder(self._list)
         self.sheet = frame(column(scrolling(self._whole), margin=2), "card")
         self.sheet.setParent(window)
-        self._fade = QTimer(self, singleShot=True, interval=REMARK_MS)
-        self._fade.timeout.connect(self.remark.clear)
         self._newest: Notice | None = None
         notices.changed.connect(self._refresh)
-        notices.said.connect(self._show_remark)
         self._refresh()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
+        self._place_sheet()
+
+    def showEvent(self, event: QShowEvent) -> None:
         self._place_sheet()
 
     def moveEvent(self, event: QMoveEvent) -> None:
@@ -59,7 +57,7 @@ class Messages(QFrame):
         is_cut = newest and (
             "\n" in newest.text
             or self.fontMetrics().horizontalAdvance(newest.text)
-            > self.width() - 200 - 130 * len(newest.offers)
+            > self.window().width() - 200 - 130 * len(newest.offers)
         )
         if newest is not before:
             self.expand.setChecked(bool(newest and is_cut and newest.level == "error"))
@@ -68,15 +66,13 @@ class Messages(QFrame):
         is_open = self.expand.isChecked() and bool(notices)
         for notice in notices[::-1] if is_open else ():
             self._list.addWidget(self._line(notice, label(notice.text, wrap=True), margin=6))
-        idle = label("" if notices else "No messages", "muted")
-        idle.setContentsMargins(10, 0, 0, 0)
-        one_line = newest and ElidedLabel(" ".join(newest.text.split()))
-        self._slot.addWidget(
-            self._line(newest, one_line) if newest and one_line and not is_open else idle
-        )
+        if newest and not is_open:
+            self._slot.addWidget(self._line(newest, ElidedLabel(" ".join(newest.text.split()))))
+        else:
+            self._slot.addWidget(label())
         more = f"{len(notices) - 1} more" if notices[1:] else "Show all"
         self.expand.setText("Hide" if is_open else more)
-        self._expander.setVisible(bool(notices))
+        self.setVisible(bool(notices))
         self.sheet.setVisible(is_open)
         # Show the widgets now, because the sheet's height is computed from them.
         for layout in self._slot, self._list:
@@ -110,7 +106,3 @@ class Messages(QFrame):
     def _take(self, notice: Notice, offer: str) -> None:
         self._notices.dismiss(notice.key)
         notice.offers[offer]()
-
-    def _show_remark(self, text: str) -> None:
-        self.remark.setText(text)
-        self._fade.start()

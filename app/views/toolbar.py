@@ -1,4 +1,4 @@
-"""The toolbar, in which the user selects the model, the host, the device and the precision."""
+"""The toolbar, in which the user selects the model, the device and the precision."""
 
 from collections import Counter
 from pathlib import Path
@@ -7,10 +7,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar
 
 from app.session import PRECISIONS, Session
+from app.views.device.picker import DevicePicker
 from app.views.files import Files
 from app.widgets.basics import Picker, label, menu_button
 from app.widgets.layouts import holder, row
-from engine.devices import LOCAL, Device
 from engine.examples import EXAMPLES
 from engine.wording import precision_name
 
@@ -26,9 +26,7 @@ class Toolbar(QToolBar):
         self._session = session
         self._files = Files(self, session)
         self.toggleViewAction().setVisible(False)
-        self.host = Picker("Host", "The machine that has the device.")
-        self.platform = Picker("Platform", "The OpenCL driver.")
-        self.device = Picker("Device", "The device that runs the network.")
+        self.device = DevicePicker(session)
         self.precision = Picker(
             "Precision",
             "How floats are stored. tf32 and bf16 store floats, and multiply with fewer digits.",
@@ -41,19 +39,14 @@ class Toolbar(QToolBar):
         )
         for menu in self.open, self.export:
             menu.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-        for picker in self.model, self.platform, self.device:
-            picker.setPlaceholderText("None")
-        where = label("On", "muted"), self.host, self.platform, self.device, self.precision
+        self.model.setPlaceholderText("None")
+        where = label("On", "muted"), self.device, self.precision
         line = row(self.open, label("Model", "muted"), self.model, *where, None, self.export)
         line.insertSpacing(3, 8)
         line.insertSpacing(1, 8)
         content = holder(line)
         content.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.addWidget(content)
-        self.host.picked.connect(self._pick_host)
-        session.devices.hosts_changed.connect(self._show_hosts)
-        self.platform.picked.connect(self._pick_platform)
-        self.device.picked.connect(session.devices.choose)
         self.precision.picked.connect(self._pick_precision)
         self.model.picked.connect(self._pick_model)
         session.active.changed.connect(self._refresh)
@@ -62,28 +55,6 @@ class Toolbar(QToolBar):
             signal.connect(self._show_models)
         self._refresh()
         self._show_models()
-        self._show_hosts()
-
-    def _pick_host(self, host: str | None) -> None:
-        devices = self._session.devices
-        if host is None:
-            self._show_hosts()
-            self._session.notices.reveal("Boards")
-        elif host != devices.host or not devices.current:
-            devices.connect_to(host)
-
-    def _show_hosts(self) -> None:
-        """List the hosts and select the one in use, also after a failed connection."""
-        devices = self._session.devices
-        hosts: dict[str | None, str] = {"": "This computer", LOCAL: "A child process"}
-        hosts |= {name: name for name in (*devices.boards, devices.host) if name not in hosts}
-        self.host.offer(hosts | {None: "Add a board…"}, devices.host)
-
-    def _pick_platform(self, platform: str) -> None:
-        devices = self._session.devices
-        if not devices.current or _platform(devices.current) != platform:
-            own = [device for device in devices.all if _platform(device) == platform]
-            devices.choose(min(own, key=lambda device: (not device.usable, device.kind != "gpu")))
 
     def _pick_precision(self, precision: str) -> None:
         if precision != self._session.active.options.precision:
@@ -99,14 +70,6 @@ class Toolbar(QToolBar):
 
     def _refresh(self) -> None:
         session = self._session
-        devices = session.devices.all
-        current = session.devices.current
-        platform = _platform(current) if current else None
-        self.platform.offer({_platform(device): device.platform for device in devices}, platform)
-        own = [device for device in devices if platform in (None, _platform(device))]
-        self.device.offer(_device_names(own), current)
-        for picker in self.platform, self.device:
-            picker.setEnabled(bool(devices))
         quantised = bool(session.models.model and session.models.model.graph.quantised)
         names = {each: precision_name(each, quantised) for each in PRECISIONS}
         self.precision.offer(names, session.active.options.precision)
@@ -124,18 +87,6 @@ class Toolbar(QToolBar):
         choices = {s: Path(s).name if counts[Path(s).name] == 1 else s for s in files}
         for name, example in EXAMPLES.items():
             caveat = example.obstacle if name != current else ""
-            choices[name] = f"{name} ({caveat})" if caveat else name
+            if name == current or not example.bin_floats:  # The others cannot run as they are.
+                choices[name] = f"{name} ({caveat})" if caveat else name
         self.model.offer(choices | {_BROWSE: "Open a model…"}, current)
-
-
-def _platform(device: Device) -> str:
-    return device.id.split(":")[0]
-
-
-def _device_names(devices: list[Device]) -> dict[Device, str]:
-    counts = Counter(device.name for device in devices)
-    names = {}
-    for device in devices:
-        name = f"{device.id} {device.name}" if counts[device.name] > 1 else device.name
-        names[device] = name if device.usable else f"{name} (unusable)"
-    return names

@@ -2,10 +2,19 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QEvent, QObject, QSize, QStringListModel, Qt, Signal
-from PySide6.QtGui import QAction, QFontDatabase, QKeySequence, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtGui import (
+    QAction,
+    QFontDatabase,
+    QKeySequence,
+    QPainter,
+    QPaintEvent,
+    QStandardItemModel,
+    QWheelEvent,
+)
 from PySide6.QtWidgets import (
     QComboBox,
     QLabel,
@@ -165,6 +174,13 @@ class Slider(QSlider):
         named(self, name).setRange(minimum, maximum)
 
 
+@dataclass(frozen=True)
+class Heading:
+    """The value of a picker's entry that titles the entries below it, and cannot be picked."""
+
+    key: str
+
+
 class Picker(QComboBox):
     """A combo box of values. `picked` is emitted for the user's choice, and not by `offer`."""
 
@@ -193,7 +209,18 @@ class Picker(QComboBox):
             self.clear()
             self.addItems(list(texts.values()))
         self._values = list(texts)
+        self._mark_headings()
         self.setCurrentIndex(self._values.index(current) if current in texts else -1)
+
+    def _mark_headings(self) -> None:
+        items = self.model()
+        assert isinstance(items, QStandardItemModel)
+        bold = self.font()
+        bold.setBold(True)
+        for index, value in enumerate(self._values):
+            if isinstance(value, Heading):
+                items.item(index).setEnabled(False)
+                items.item(index).setFont(bold)
 
     def sizeHint(self) -> QSize:
         """Return a size that fits the current text. The box can shrink to `letters` characters."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLabel, QToolButton, QWidget
 
 from app.widgets import theme
@@ -18,6 +18,8 @@ STATUS_ICONS = {
 """Each status has an icon of its own shape, so that it does not rely on colour alone."""
 _STATUS_WORDS = {"good": "Passed", "warning": "Warning", "error": "Failed"}
 _FIGURE_SCALE = 1.9
+_NO_LIMIT = 2**24 - 1
+"""Qt's QWIDGETSIZE_MAX, which PySide does not export."""
 
 
 class StatusIcon(Glyph):
@@ -85,8 +87,6 @@ class FigureRow(QWidget):
 class FoldButton(QToolButton):
     """A button that shows or hides `content`, which the caller puts in a layout of its own."""
 
-    folded = Signal(bool)
-
     def __init__(self, title: str, content: QWidget, *, is_open: bool = False) -> None:
         super().__init__()
         self._content = content
@@ -103,7 +103,6 @@ class FoldButton(QToolButton):
     def _apply(self, is_open: bool) -> None:
         self._show_state(is_open)
         self._content.setVisible(is_open)
-        self.folded.emit(not is_open)
 
     def _show_state(self, is_open: bool) -> None:
         self.setIcon(theme.icon("chevron-down" if is_open else "chevron-right", "muted"))
@@ -118,6 +117,18 @@ class Fold(QWidget):
         page = column(row(self.button, None), content, spacing=2)
         page.setStretch(1, 1)
         self.setLayout(page)
+
+
+class FoldingPane(Fold):
+    """A fold in a splitter, which gives up its room while it is closed."""
+
+    def __init__(self, title: str, content: QWidget, *, is_open: bool) -> None:
+        super().__init__(title, content, is_open=is_open)
+        self.button.toggled.connect(self._limit_height)
+        self._limit_height(is_open)
+
+    def _limit_height(self, is_open: bool) -> None:
+        self.setMaximumHeight(_NO_LIMIT if is_open else self.button.sizeHint().height())
 
 
 class ResultCard(QWidget):
@@ -135,12 +146,11 @@ class ResultCard(QWidget):
         self._folded = QWidget()
         self._folded.setLayout(column(self.details, *filter(None, [extra])))
         self.fold = FoldButton("Details", self._folded)
-        top = row(self.figures, *buttons)
-        top.setStretch(0, 1)
-        line = row(self.sentence, self.fold)
-        line.setStretch(0, 1)
-        line.setAlignment(self.fold, Qt.AlignmentFlag.AlignRight)
-        self.setLayout(column(top, line, self._folded, spacing=2))
+        self._top = row(self.figures, *buttons)
+        self._top.setStretch(0, 1)
+        self._line = row(self.sentence, self.fold)
+        self._line.setStretch(0, 1)
+        self.setLayout(column(self._top, self._line, self._folded, spacing=2))
 
     def set_result(
         self,
@@ -154,6 +164,10 @@ class ResultCard(QWidget):
         self.details.setText("\n".join(details))
         self.details.setVisible(bool(details))
         has_details = bool(details) or self._has_extra
+        for layout in self._top, self._line:
+            layout.removeWidget(self.fold)
+        # Without a sentence, the button needs no row of its own.
+        (self._line if sentence else self._top).insertWidget(1, self.fold)
         self.fold.setVisible(has_details)
         self._folded.setVisible(has_details and self.fold.isChecked())
 

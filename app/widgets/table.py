@@ -15,7 +15,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QFont, QGuiApplication, QKeySequence
+from PySide6.QtGui import QFont, QGuiApplication, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTableView
 
 from app.widgets.basics import action, tip
@@ -230,6 +230,10 @@ class SmallTable(TableView):
             modes = QHeaderView.ResizeMode
             header.setSectionResizeMode(number, modes.Stretch if stretches else modes.Fixed)
         self.setVisible(bool(table.rows))
+        self._fit_height()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
         self._fit_height()
 
     def _fit_height(self) -> None:

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Literal
 
 from engine.devices import Peaks
+from engine.figures import KeyFigure
 from engine.overwriting import FileKind
 from engine.spreadsheet import write_csv
 from engine.stamps import CSV_COLUMN
 from engine.tables import Column, Table
-from engine.wording import counted
+from engine.wording import counted, duration
 
 FORMAT = 1
 BENCHMARK_REPORT = FileKind("benchmark", "a benchmark's report", (".json", ".csv", ".html"))
@@ -65,6 +66,14 @@ class Benchmark:
         parts += [f"{outcomes.count(key)} {text}" for key, text in words.items() if key in outcomes]
         busy = "" if self.peaks.steady else " The machine was busy, so the times are too long."
         return f"{', '.join(parts)}.{busy}"
+
+    def key_figures(self) -> list[KeyFigure]:
+        """Return each network's time in the precision in which it is fastest."""
+        timed = sorted((x for x in self.networks if x.ms), key=lambda x: x.ms or 0, reverse=True)
+        fastest = {entry.subject: entry for entry in timed}
+        return [
+            KeyFigure(duration(x.ms or 0), f"{x.subject}, {x.precision}") for x in fastest.values()
+        ]
 
     def tables(self) -> tuple[Table, Table]:
         """Return the table of the networks, and that of the kernel families."""

@@ -12,7 +12,7 @@ EXAMPLE_SET = "shapes-val"
 EXAMPLE_SET_IMAGES = 160
 
 
-def dataset_path(given: Path | str, progress: Progress = silent) -> Path:
+def dataset_path(given: str | os.PathLike[str], progress: Progress = silent) -> Path:
     """Return the path of the data set that the user has named. A file of that name comes first."""
     if os.fspath(given) != EXAMPLE_SET or os.path.lexists(given):
         return Path(given)

@@ -12,6 +12,8 @@ from engine.graph.passes.quantised import multiplies_integers
 
 INPUT = "input"
 """The kind of a listed layer that stands for one of the model's inputs."""
+CONVERSIONS = "quantize", "dequantize"
+"""The kinds of layer and step that convert between 8 bits and floats."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,16 @@ class Listed:
     dtype: str = ""
     """For a convolution or matrix product in a quantised model, whether it runs in int8 or float.
     """
+
+    @property
+    def is_conversion(self) -> bool:
+        """Whether it only changes how the output of one other layer is stored."""
+        return self.kind in CONVERSIONS and len(self.reads) == 1 and not self.problem
+
+    @property
+    def stored_as(self) -> str:
+        """The name of its output's type without the scale and zero point, if it is quantised."""
+        return self.type.partition(",")[0]
 
 
 Listing = tuple[Listed, ...]

@@ -5,12 +5,13 @@ A block holds the units whose names start alike, such as everything under `/mode
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
 
 from engine.graph.listing import INPUT, Listing
+from engine.graph.names import short_name
 from engine.profiling.timings import TimedStep
 
 _MAX_DEPTH = 12
@@ -24,7 +25,7 @@ _SPARSE_FRACTION = 1 / 8
 class Group:
     """A node of the tree: a block if it has children, and otherwise a unit.
 
-    A unit is the layers of one step, or a single layer that belongs to no step.
+    A unit is the layers of one step, or a layer that belongs to no step with its quantisation.
     """
 
     key: str
@@ -35,6 +36,8 @@ class Group:
     steps: tuple[int, ...] = ()
     """The indices of its steps in the profile."""
     children: tuple["Group", ...] = ()
+    name: str = ""
+    """Its title without what the enclosing block's title says already."""
 
     def walk(self) -> Iterator["Group"]:
         """Yield this group and all of its descendants, with parents first."""
@@ -93,8 +96,21 @@ class Tree:
 
 def tree_of(listing: Listing, steps: Sequence[TimedStep] = ()) -> Tree:
     """Return the tree of a model's layers. Without a profile's steps, each layer is a unit."""
-    root = _block("", "", _arrange(_units(listing, steps), 0, "", listing))
+    root = block_of("", "", _arrange(_units(listing, steps), 0, "", listing))
     return Tree(listing, steps, root)
+
+
+def block_of(key: str, title: str, children: Sequence[Group]) -> Group:
+    """Return a block of these groups. Those that have no short name yet are given one."""
+    named = tuple(
+        child
+        if child.name
+        else replace(child, name=short_name(child.title, title, is_layer=not child.children))
+        for child in children
+    )
+    layers = tuple(layer for child in children for layer in child.layers)
+    steps = tuple(step for child in children for step in child.steps)
+    return Group(key, title, layers, steps, named)
 
 
 def links(groups: Sequence[Group], listing: Listing) -> list[tuple[int, int]]:
@@ -126,6 +142,12 @@ def _units(listing: Listing, steps: Sequence[TimedStep]) -> list[Group]:
         if layers:
             steps_by_leader.setdefault(leader_of[(unclaimed or layers)[0]], []).append(step_index)
 
+    attached = set()
+    for index, listed in enumerate(listing):
+        if listed.is_conversion and index not in leader_of:
+            leader_of[index] = leader_of.get(listed.reads[0], listed.reads[0])
+            attached.add(index)
+
     layers_by_leader: dict[int, list[int]] = {}
     for layer in range(len(listing)):
         layers_by_leader.setdefault(leader_of.get(layer, layer), []).append(layer)
@@ -133,7 +155,7 @@ def _units(listing: Listing, steps: Sequence[TimedStep]) -> list[Group]:
         Group(f"#{first}", listing[first].name, tuple(own), tuple(steps_by_leader.get(first, ())))
         for first, own in layers_by_leader.items()
     ]
-    return sorted(units, key=lambda unit: unit.layers[-1])
+    return sorted(units, key=lambda unit: max(set(unit.layers) - attached))
 
 
 def _prefix(name: str, depth: int) -> str:
@@ -166,7 +188,7 @@ def _arrange(units: list[Group], depth: int, parent_key: str, listing: Listing) 
         else:
             key = f"{parent_key}>{prefix}:{occurrences[prefix]}"
             children = _arrange(members, depth + 1, key, listing)
-            groups.append(_block(key, _common_prefix(members, depth), children))
+            groups.append(block_of(key, _common_prefix(members, depth), children))
     return groups
 
 
@@ -205,9 +227,3 @@ def _common_prefix(units: list[Group], depth: int) -> str:
         if len(longer) > 1 or "" in longer:
             return _prefix(units[0].title, depth)
         depth += 1
-
-
-def _block(key: str, title: str, children: list[Group]) -> Group:
-    layers = tuple(layer for child in children for layer in child.layers)
-    steps = tuple(step for child in children for step in child.steps)
-    return Group(key, title, layers, steps, tuple(children))

@@ -1,5 +1,10 @@
 from . import charts as charts, palette as palette, tables as tables
-from .advice import Advice as Advice, advise as advise, outcome as outcome
+from .advice import (
+    Advice as Advice,
+    advise as advise,
+    outcome as outcome,
+    outcome_sentences as outcome_sentences,
+)
 from .charts import (
     CHART as CHART,
     PROFILE_CHARTS as PROFILE_CHARTS,
@@ -9,22 +14,37 @@ from .charts import (
 )
 from .conclusions import findings as findings, setup as setup, setup_changes as setup_changes
 from .data import as_json as as_json, read_report as read_report
-from .diagram.colouring import Colouring as Colouring, Measure as Measure, colouring as colouring
+from .diagram.colouring import (
+    Colouring as Colouring,
+    Measure as Measure,
+    colouring as colouring,
+    colouring_of_differences as colouring_of_differences,
+)
 from .diagram.facts import block_facts as block_facts, layer_facts as layer_facts
-from .diagram.layout import (
+from .diagram.layout import lay_out as lay_out
+from .diagram.parts import (
+    BADGE_COLOUR as BADGE_COLOUR,
     FONT_PX as FONT_PX,
     LINE_HEIGHT as LINE_HEIGHT,
     PADDING as PADDING,
+    SMALL_FONT_PX as SMALL_FONT_PX,
     Box as Box,
     Diagram as Diagram,
+    Label as Label,
+    Line as Line,
     Wire as Wire,
-    lay_out as lay_out,
 )
+from .diagram.stages import MAX_BOXES as MAX_BOXES, in_stages as in_stages
 from .diagram.svg import GRAPH as GRAPH, write_graph as write_graph
 from .gate import (
     Limits as Limits,
     comparison_record as comparison_record,
     score_failures as score_failures,
+)
+from .key_figures import (
+    latency_figure as latency_figure,
+    profile_figures as profile_figures,
+    tried_figures as tried_figures,
 )
 from .page import Evidence as Evidence
 from .pipelines import growth_table as growth_table, stages_table as stages_table

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from engine.graph.listing import CONVERSIONS
 from engine.profiling.blocks import tree_of
 from engine.profiling.changes import Change, Tried
 from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom
-from engine.reports.palette import CONVERSIONS, family
+from engine.reports.palette import family
 from engine.timing import target_verdict
 from engine.vision.metrics.score import METRICS
 from engine.wording import counted, duration, listed, rate
@@ -56,6 +57,10 @@ def advise(profile: Profile) -> list[Advice]:
 
 
 def outcome(tried: Tried, target_ms: float | None = None) -> str:
+    return " ".join(outcome_sentences(tried, target_ms))
+
+
+def outcome_sentences(tried: Tried, target_ms: float | None = None) -> list[str]:
     """Describe what a change did to the time and the answers, and whether it meets a target."""
     percent = 100 * (tried.after_ms - tried.before_ms) / tried.before_ms
     effect = f"{abs(percent):.0f}% {'more' if percent > 0 else 'less'} time"
@@ -69,7 +74,7 @@ def outcome(tried: Tried, target_ms: float | None = None) -> str:
         verdict = target_verdict(tried.after_ms, tried.noise / 100, target_ms)
         sentences.append(f"That variant {_TARGET_PHRASES[verdict]}.")
     sentences += [_score_sentence(tried) or _answers_sentence(tried), tried.account]
-    return " ".join(filter(None, sentences))
+    return list(filter(None, sentences))
 
 
 def _score_sentence(tried: Tried) -> str:

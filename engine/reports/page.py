@@ -16,6 +16,7 @@ from engine.reports.charts import PROFILE_CHARTS, draw_comparison, draw_decision
 from engine.reports.conclusions import findings, setup, setup_changes
 from engine.reports.diagram.colouring import colouring
 from engine.reports.diagram.layout import lay_out
+from engine.reports.diagram.stages import in_stages
 from engine.reports.diagram.svg import as_svg
 from engine.reports.pipelines import growth_table, stages_table
 from engine.reports.scores import classes_table, scope_facts, score_sentences
@@ -55,7 +56,8 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
     variants = evidence.variants if len(evidence.variants) > 1 else ()
 
     charts = {name: render(draw, profile, "svg") for name, draw in PROFILE_CHARTS.items()}
-    diagram = lay_out(tree, tree.unfolded_to(_MAX_GRAPH_BOXES))
+    stages = in_stages(tree)
+    diagram = lay_out(stages, stages.unfolded_to(_MAX_GRAPH_BOXES))
     charts["graph"] = as_svg(diagram, colouring(diagram, "time", profile))
     if comparison:
         charts["comparison"] = render(draw_comparison, comparison, "svg")

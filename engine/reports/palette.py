@@ -26,8 +26,6 @@ _KINDS = {
     ),
     "other": (GREY, ".*"),
 }
-CONVERSIONS = "quantize", "dequantize"
-"""The kinds of step that convert between 8 bits and floats."""
 FAMILIES = {name: colour for name, (colour, _) in _KINDS.items()}
 """The colour of each family, by its name."""
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from engine.graph.listing import INPUT, Listing
+from engine.graph.listing import CONVERSIONS, INPUT, Listing
 from engine.graph.ops import Attention, MatMul, Weighted, show
 from engine.planning.plan import Step
-from engine.reports.palette import CONVERSIONS
 from engine.tables import DTYPE, KIND, MFLOP, PARAMETERS, SHAPE, Cell, Column, Table
 from engine.wording import counted, listed
 

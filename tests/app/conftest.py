@@ -40,9 +40,16 @@ def answer_dialog(monkeypatch):
     """Give the path that the user picks in the next file dialogs."""
     from PySide6.QtWidgets import QFileDialog
 
+    from app.views.folder_dialog import FolderDialog
+
+    def type_folder(dialog, path):
+        dialog.field.setText(str(path))
+        return dialog.export.isEnabled()
+
     def answer(path):
         monkeypatch.setattr(QFileDialog, "getOpenFileNames", lambda *_: ([str(path)], ""))
         monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(path), ""))
         monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
+        monkeypatch.setattr(FolderDialog, "exec", lambda dialog: type_folder(dialog, path))
 
     return answer

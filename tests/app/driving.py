@@ -71,6 +71,15 @@ def pick(picker, text):
     picker.activated.emit(index)
 
 
+def pick_value(picker, value):
+    """Choose the entry of a combo box that stands for this value."""
+    for index in range(picker.count()):
+        picker.setCurrentIndex(index)
+        if picker.value == value:
+            return picker.activated.emit(index)
+    raise AssertionError(f"{value} is not on offer.")
+
+
 def command(window, text):
     """The menu entry that starts with this text."""
     actions = (a for menu in window.menuBar().findChildren(QMenu) for a in menu.actions())

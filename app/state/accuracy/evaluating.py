@@ -21,6 +21,7 @@ from app.worker import Channel, Priority, Request
 from engine import Progress
 from engine.checking import Scored, score_stepwise
 from engine.errors import Error, InputError
+from engine.examples import EXAMPLE_SET, dataset_path
 from engine.variants import (
     Candidate,
     Evaluation,
@@ -70,7 +71,7 @@ class Read(Request):
     def _read(self, wanted: Truth, progress: Progress) -> tuple[Dataset, bool]:
         read = partial(read_dataset, progress=progress, subset=self.subset, wanted=wanted)
         try:
-            return read(self.path), False
+            return read(dataset_path(self.path, progress)), False
         except ImagesNotFound:
             if not self.folder:
                 raise
@@ -259,6 +260,10 @@ class Evaluating(QObject):
         """Read a data set, and evaluate the open variant on it."""
         self._evaluate_on(Read(path, folder))
 
+    def open_example_set(self) -> None:
+        """Evaluate the open variant on the generated set that comes with `shapes`."""
+        self.open(Path(EXAMPLE_SET))
+
     def choose_subset(self, name: str) -> None:
         """Read another subset of the open data set, and evaluate the open variant on it."""
         self._evaluate_on(replace(self._open, subset=name))
@@ -320,6 +325,7 @@ class Evaluating(QObject):
     def _on_read(self, answer: tuple[Dataset, bool]) -> None:
         dataset, self._needs_folder = answer
         self._take(dataset, dataset.scope.subsets)
+        self._close_example_set()
         if self._wanted:
             self.start()
         self.changed.emit()
@@ -390,7 +396,16 @@ class Evaluating(QObject):
         self.candidates = candidates
         self.changed.emit()
 
+    def _close_example_set(self) -> None:
+        """Close the generated set if the open model does not know its classes."""
+        loaded = self._active.loaded
+        example = self.dataset if self._open.path == Path(EXAMPLE_SET) else None
+        if loaded and example and set(example.classes).isdisjoint(loaded.model.head.labels):
+            self._take(None, ())
+            self._settings.set("dataset", {})
+
     def _on_variant(self) -> None:
+        self._close_example_set()
         self._step = None
         self._stop_queue()
         self.candidates = []

@@ -1,11 +1,13 @@
 """The diagram that is shown: its network, its unfolded blocks, and what is picked in it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from app.state.graph.comparison import ModelComparison
 from app.state.graph.editor import Editor
 from app.state.graph.features import Features
 from app.state.notices import Notices
@@ -13,20 +15,26 @@ from app.state.profile.profiles import Profiles
 from app.state.variant.models import Models
 from app.state.workers import Workers
 from app.worker import Compute
-from engine.graph import Listing, listing_of
+from engine.graph import Listing, ListingDiff, listing_of
 from engine.profiling import Group, Profile, tree_of
-from engine.reports import Diagram, lay_out
+from engine.reports import MAX_BOXES, Diagram, in_stages, lay_out
 from engine.variants import Variant
 
-FIRST_BOXES = 30
-"""Blocks start unfolded as far as this many boxes allow."""
+
+@dataclass(frozen=True)
+class _LaidOut:
+    diagram: Diagram
+    unfolded: set[str]
+    is_overview: bool
+    profile: Profile | None
+    diff: ListingDiff | None
 
 
 class Drawing(QObject):
     """Lays out the diagram, but only while a view is watching.
 
     While `editing`, it draws the editor's draft. Otherwise it draws the first that exists of a
-    refused model, the profile that is shown, and the open model.
+    comparison of two models, a refused model, the profile that is shown, and the open model.
     """
 
     changed = Signal()
@@ -38,6 +46,7 @@ class Drawing(QObject):
         profiles: Profiles,
         features: Features,
         editor: Editor,
+        comparison: ModelComparison,
         workers: Workers,
         notices: Notices,
     ) -> None:
@@ -45,6 +54,12 @@ class Drawing(QObject):
         self.diagram: Diagram | None = None
         self.profile: Profile | None = None
         """The profile from which the diagram has its steps."""
+        self.diff: ListingDiff | None = None
+        """The differences between two models, if the diagram is of both."""
+        self.is_overview = True
+        """Whether the user has unfolded nothing, so that the whole network fits on the screen."""
+        self.is_new_network = True
+        """Whether the diagram has other layers than the one before it."""
         self.refused: tuple[Path, Listing] | None = None
         self.editing = False
         self.layer: int | None = None
@@ -54,16 +69,18 @@ class Drawing(QObject):
         self._profiles = profiles
         self._features = features
         self._editor = editor
+        self._comparison = comparison
         self._notices = notices
         self._watched = False
         self._subject = object()
-        self._unfolded: set[str] | None = None
-        self._next_profile: Profile | None = None
+        self._unfolded: set[str] = set()
+        self._is_outdated = False
+        """Whether a diagram of another subject is on its way."""
         self.laying_out = workers.image_channel()
         self.laying_out.answered.connect(self._on_laid_out)
         models.refused.connect(self._on_refusal)
         models.opened.connect(self.close_refused)
-        for signal in models.changed, profiles.changed, editor.appraised:
+        for signal in models.changed, profiles.changed, editor.appraised, comparison.changed:
             signal.connect(self._follow)
         profiles.step_selected.connect(self._follow_step)
         editor.changed.connect(self._follow_step)
@@ -71,7 +88,8 @@ class Drawing(QObject):
     @property
     def is_of_model(self) -> bool:
         """Whether its layers are those of the open model."""
-        return not (self.editing or self.refused) and self._profiles.shown is self._profiles.current
+        is_other = self.editing or self.refused or self.diff
+        return not is_other and self._profiles.shown is self._profiles.current
 
     def watch(self, watched: bool) -> None:
         self._watched = watched
@@ -86,7 +104,7 @@ class Drawing(QObject):
         self._follow()
 
     def toggle(self, block: Group) -> None:
-        self._unfold((self._unfolded or set()) ^ {block.key})
+        self._unfold(self._unfolded ^ {block.key})
 
     def unfold_all(self, unfolded: bool) -> None:
         if self.diagram:
@@ -107,7 +125,7 @@ class Drawing(QObject):
             self._editor.select(max(layer - 1, 0))
         elif self.is_of_model and name in self._features.layers:
             self._features.choose(name)
-        elif not self.refused:
+        elif not (self.refused or self.diff):
             self._profiles.select(
                 next((s.name for s in tree.steps if name in s.source_layers), None)
             )
@@ -138,11 +156,15 @@ class Drawing(QObject):
         model = self._models.model
         appraisal = self._editor.appraisal
         profile: Profile | None = None
+        diff = None if self.editing else self._comparison.diff
         subject: object = None
         make: Callable[[], Listing]
         if self.editing and appraisal:
             subject = appraisal
             make = partial(tuple, appraisal.listing)
+        elif diff:
+            subject = diff
+            make = partial(tuple, diff.merged)
         elif self.refused:
             subject = self.refused
             make = partial(tuple, self.refused[1])
@@ -155,26 +177,40 @@ class Drawing(QObject):
             make = partial(listing_of, model.graph)
         if self._watched and subject is not self._subject:
             self._subject = subject
-            self._next_profile = profile
             if subject is not None:
-                own = (self.diagram.tree.listing, self._unfolded) if self.diagram else None
+                self._is_outdated = True
+                chosen = None
+                if self.diagram and not self.is_overview:
+                    chosen = self.diagram.tree.listing, self._unfolded
                 self.laying_out.send(
-                    Compute(partial(_new_diagram, make, profile, own, self.editing))
+                    Compute(partial(_new_diagram, make, profile, diff, chosen, self.editing))
                 )
 
     def _unfold(self, keys: set[str]) -> None:
-        if self.diagram and self._next_profile is self.profile:
+        if self.diagram and not self._is_outdated:
             self._unfolded = keys
+            self.is_overview = False
             tree = self.diagram.tree
-            self.laying_out.send(Compute(lambda: (lay_out(tree, keys), keys)))
+            profile = self.profile
+            diff = self.diff
+            self.laying_out.send(
+                Compute(lambda: _LaidOut(lay_out(tree, keys, diff), keys, not keys, profile, diff))
+            )
 
-    def _on_laid_out(self, answer: tuple[Diagram, set[str]]) -> None:
+    def _on_laid_out(self, answer: _LaidOut) -> None:
         before = self.diagram
-        self.diagram, self._unfolded = answer
-        self.profile = self._next_profile
+        self._is_outdated = False
+        self._unfolded = answer.unfolded
+        self.diagram = answer.diagram
+        self.is_overview = answer.is_overview
+        self.profile = answer.profile
+        self.diff = answer.diff
         tree = self.diagram.tree
         is_new = not before or before.tree is not tree
-        if is_new and not (before and _names(before.tree.listing) == _names(tree.listing)):
+        self.is_new_network = is_new and not (
+            before and _names(before.tree.listing) == _names(tree.listing)
+        )
+        if self.is_new_network:
             self.layer = next((n for n, x in enumerate(tree.listing) if x.problem), None)
         self.block = next((b for b in tree.blocks if self.block and b.key == self.block.key), None)
         self.changed.emit()
@@ -198,26 +234,32 @@ class Drawing(QObject):
         assert self.diagram
         self.layer = layer
         self.block = None
-        unfolded = self._unfolded or set()
-        hidden = self.diagram.tree.blocks_around([layer]) - unfolded
+        hidden = self.diagram.tree.blocks_around([layer]) - self._unfolded
         if hidden:
-            self._unfold(unfolded | hidden)
+            self._unfold(self._unfolded | hidden)
         self.picked_changed.emit()
 
 
 def _new_diagram(
     make: Callable[[], Listing],
     profile: Profile | None,
-    before: tuple[Listing, set[str] | None] | None,
-    whole: bool,
-) -> tuple[Diagram, set[str]]:
-    """Lay out a listing. If it has the same layers as before, the same blocks are unfolded."""
+    diff: ListingDiff | None,
+    chosen: tuple[Listing, set[str]] | None,
+    is_draft: bool,
+) -> _LaidOut:
+    """Lay out a listing. If its layers are as before, the `chosen` blocks stay unfolded."""
     tree = tree_of(make(), profile.layers if profile else ())
-    same = before and _names(before[0]) == _names(tree.listing) and not whole
-    keys = before[1] if before and same else None
-    if keys is None:
-        keys = {block.key for block in tree.blocks} if whole else tree.unfolded_to(FIRST_BOXES)
-    return lay_out(tree, keys), keys
+    is_overview = False
+    if is_draft:
+        keys = {block.key for block in tree.blocks}
+    else:
+        tree = in_stages(tree)
+        if chosen and _names(chosen[0]) == _names(tree.listing):
+            keys = chosen[1]
+        else:
+            keys = tree.unfolded_to(MAX_BOXES)
+            is_overview = not any(layer.problem for layer in tree.listing)
+    return _LaidOut(lay_out(tree, keys, diff), keys, is_overview, profile, diff)
 
 
 def _names(listing: Listing) -> list[str]:

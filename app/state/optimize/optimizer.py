@@ -17,9 +17,11 @@ from app.state.notices import Notices
 from app.state.profile.profiles import Profiles
 from app.state.settings import Settings
 from app.state.variant.active import ActiveVariant
+from app.state.variant.models import DEMO
 from app.worker import Request
 from engine import Progress
 from engine.errors import InputError
+from engine.examples import EXAMPLE_SET, EXAMPLE_SET_IMAGES
 from engine.variants import (
     Goal,
     LoadedVariant,
@@ -32,8 +34,8 @@ from engine.variants import (
 from engine.vision import Dataset, Source
 from engine.wording import counted
 
-DataKind = Literal["dataset", "folder", "images"]
-"""What a search can run on: the open data set, the folder opened last, or the open images."""
+DataKind = Literal["dataset", "folder", "example", "images"]
+"""A search runs on the open data set, the last folder, the generated set, or the open images."""
 FIRST_GOAL = Goal(speed_up=2.0, max_drop=0.02)
 """The goal that the window proposes until the user sets one."""
 
@@ -109,6 +111,8 @@ class Optimizer(QObject):
             choices["dataset"] = f"{dataset.name}: {counted(len(dataset.items), 'labelled image')}"
         if self._intake.folder:
             choices["folder"] = f"{self._intake.folder.name}, with its labels if it has any"
+        if not dataset and self._active.variant and self._active.variant.source == DEMO:
+            choices["example"] = f"{EXAMPLE_SET}: {EXAMPLE_SET_IMAGES} generated, labelled images"
         if self._open_images():
             choices["images"] = f"{counted(len(self._open_images()), 'open file')}, without labels"
         return choices
@@ -153,6 +157,8 @@ class Optimizer(QObject):
     def _data(self) -> Dataset | Path | tuple[Source, ...] | None:
         if self.data_kind == "dataset":
             return self._evaluating.dataset
+        if self.data_kind == "example":
+            return Path(EXAMPLE_SET)
         return self._intake.folder if self.data_kind == "folder" else self._open_images()
 
     def _open_images(self) -> tuple[Source, ...]:

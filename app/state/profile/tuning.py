@@ -1,14 +1,12 @@
 """Tune the open variant, store the result for its device, and tell the user what it gained."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QObject, Signal
 
 from app.networks import NetworkCache
-from app.state.notices import Level, Notices
+from app.state.notices import Notices
 from app.state.variant.active import ActiveVariant
 from app.state.variant.devices import Devices
 from app.state.variant.models import Models
@@ -46,10 +44,14 @@ class Forget(Request):
 
 
 class Tuning(QObject):
+    changed = Signal()
+
     def __init__(
         self, active: ActiveVariant, models: Models, devices: Devices, notices: Notices
     ) -> None:
         super().__init__(active)
+        self.result: TuningResult | None = None
+        """What the last tuning gained, until it is dismissed."""
         self._active = active
         self._devices = devices
         self._notices = notices
@@ -60,14 +62,19 @@ class Tuning(QObject):
         self.channel.answered.connect(self._on_tuned)
         self.channel.cancelled.connect(self._on_stopped)
         for changed in models.changed, devices.changed:
-            changed.connect(partial(notices.dismiss, "tuning"))
+            changed.connect(self.dismiss)
 
     def tune(self) -> None:
         loaded = self._active.loaded
         if loaded and not self.channel.busy:
             self._loaded = loaded
-            self._notices.dismiss("tuning")
+            self.dismiss()
             self.channel.send(Tune(loaded))
+
+    def dismiss(self) -> None:
+        self._notices.dismiss("tuning")
+        self.result = None
+        self.changed.emit()
 
     def forget(self) -> None:
         """Go back to the default kernels on this device, for every model."""
@@ -76,23 +83,17 @@ class Tuning(QObject):
             self._forgetting.send(Forget(device))
 
     def _on_forgotten(self, stored: bool) -> None:
-        self._notices.dismiss("tuning")
+        self.dismiss()
         self._notices.say("Forgot this device's tuning" if stored else "Nothing was tuned")
         self._renew_variant()
 
     def _on_tuned(self, tuning: "TuningResult") -> None:
-        loaded = self._loaded
         self._loaded = None
-        offers: dict[str, Callable[[], object]] = (
-            {"Compare": partial(self._notices.reveal, "Comparison")} if tuning.changes else {}
-        )
-        assert loaded
-        said = " ".join(tuning.sentences(loaded.model))
-        text = f"Tuning {loaded.model.name} on {loaded.device.name}: {said}"
-        if tuning.remaining:
-            offers["Tune more"] = self.tune
-        level: Level = "warning" if tuning.problem else "info"
-        self._notices.post("tuning", f"{text} {tuning.problem or ''}".strip(), level, offers)
+        self.result = tuning
+        self.changed.emit()
+        self._notices.say("Tuning has finished")
+        if tuning.problem:
+            self._notices.post("tuning", tuning.problem, "warning")
         if tuning.changes:
             self._renew_variant()
 

@@ -12,7 +12,7 @@ from app.state.notices import Notices
 from app.state.settings import Settings
 from app.worker import Channel, Priority, Request, Worker
 from engine import Progress, devices
-from engine.devices import Board, Check, Device, Diagnosis, Peaks, is_board
+from engine.devices import LOCAL, Board, Check, Device, Diagnosis, Peaks, is_board
 from engine.errors import DeviceError, Error, InputError
 
 
@@ -125,10 +125,27 @@ class Devices(QObject):
         except InputError:  # Connecting to a board reports this error.
             return {}
 
+    @property
+    def in_child_process(self) -> bool:
+        """Whether this computer's drivers run in a child process. It is kept while on a board."""
+        host = self._settings.get("host", "")
+        return self._settings.get("child_process", False) if is_board(host) else host == LOCAL
+
+    @property
+    def this_computer(self) -> str:
+        """The host that stands for this computer."""
+        return LOCAL if self.in_child_process else ""
+
+    def use_child_process(self, wanted: bool) -> None:
+        self._settings.set("child_process", wanted)
+        if not is_board(self.host):
+            key = self.current.key if self.current and self.current.usable else None
+            self.discover(key, LOCAL if wanted else "")
+
     def discover(self, wanted: str | None = None, host: str | None = None) -> None:
         """Search a host for devices. With neither argument, it is the host that was used last."""
         if host is None:
-            host = "" if wanted else self._settings.get("host", "")
+            host = self.this_computer if wanted else self._settings.get("host", "")
         host = host.strip()
         named = wanted or (not is_board(host) and os.environ.get("PYOPENCL_CTX"))
         last = "" if named else self._settings.get(_setting(host), "")
@@ -153,7 +170,7 @@ class Devices(QObject):
             self._notices.post("device", str(error))
         self.hosts_changed.emit()
         if host in (self.host, self._settings.get("host", "")):
-            self.discover(host="")
+            self.discover(host=self.this_computer)
 
     def choose(self, device: Device) -> None:
         """Make a device the current one, and remember it if it is usable."""
@@ -202,6 +219,8 @@ class Devices(QObject):
             self.doctor_needed.emit()
 
     def _move_to(self, host: str) -> None:
+        if is_board(host):
+            self._settings.set("child_process", self.in_child_process)
         self._settings.set("host", host)
         if host != self.host:
             self.host = host
@@ -215,8 +234,8 @@ class Devices(QObject):
         offers: dict[str, Callable[[], object]] = {
             "Try again": partial(self.searching.send, self._request)
         }
-        if self._request.host and not self.current:
-            offers["Use this computer"] = partial(self.discover, host="")
+        if is_board(self._request.host) and not self.current:
+            offers["Use this computer"] = partial(self.discover, host=self.this_computer)
         self._notices.post("device", str(error), "error", offers)
         self.hosts_changed.emit()
 

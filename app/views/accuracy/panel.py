@@ -69,6 +69,9 @@ class ScorePanel(Panel):
         elif not state.dataset and folder:
             known = action(self, literal(f"Evaluate on {folder.name}"), partial(state.open, folder))
             self.show_empty("No data set", _HINT, known, self._choose)
+        elif not state.dataset and self.session.models.is_demo:
+            example = action(self, "Evaluate on generated shapes", state.open_example_set)
+            self.show_empty("No data set", _HINT, example, self._choose)
         elif not state.dataset:
             self.show_empty("No data set", _HINT, self._choose)
         elif not self.session.active.variant:

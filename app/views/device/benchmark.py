@@ -4,8 +4,9 @@ from functools import partial
 
 from app.session import Session
 from app.views import dialogs
-from app.widgets.basics import ElidedLabel, Panel, action, button, named, set_role, tool
+from app.widgets.basics import Panel, action, button, named, tool
 from app.widgets.layouts import column, row
+from app.widgets.results import FigureRow, Fold, StatusLine
 from app.widgets.table import TableView
 
 _FILE_KINDS = {"JSON": ".json", "Page": ".html", "CSV": ".csv"}
@@ -17,13 +18,18 @@ class BenchmarkView(Panel):
         self._session = session
         self._state = session.benchmarking
         self.start = action(self, "Run the benchmark", self._state.start, icon="play")
-        self.verdict = ElidedLabel()
+        self.verdict = StatusLine()
         hint = "The report has no user names, host names or paths. Nothing is sent."
         self.save = button("Save report…", self._save, icon="content-save-outline", hint=hint)
         self.networks = named(TableView(fitted=True), "Networks")
         self.families = named(TableView(fitted=True), "Kernel families")
-        top = row(self.verdict, None, tool(self.start), self.save, margin=6, spacing=4)
-        self.set_content(column(top, self.networks, self.families, spacing=0))
+        self.figures = FigureRow()
+        top = row(self.verdict, tool(self.start), self.save, spacing=4)
+        top.setStretch(0, 1)
+        families = Fold("Kernel families", self.families)
+        self.set_content(
+            column(column(self.figures, top, margin=8), self.networks, families, spacing=0)
+        )
         self._state.changed.connect(self._refresh)
         self._refresh()
 
@@ -37,8 +43,8 @@ class BenchmarkView(Panel):
             explanation = "It verifies and times three networks in every precision, offline."
             self.show_empty("No benchmark of this device", explanation, self.start)
         else:
-            self.verdict.setText(result.summary)
-            set_role(self.verdict, "good" if result.passed else "error")
+            self.verdict.set(result.summary, "good" if result.passed else "error")
+            self.figures.set_figures(result.key_figures())
             networks, families = result.tables()
             self.networks.set_table(networks)
             self.families.set_table(families)

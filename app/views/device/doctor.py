@@ -13,11 +13,12 @@ from app.widgets.basics import (
     button,
     code_box,
     label,
-    set_role,
     tool,
 )
 from app.widgets.layouts import clear, column, holder, row, scrolling
+from app.widgets.results import Fold, StatusLine
 from engine.devices import Check
+from engine.wording import counted
 
 _LOOKS = {
     "error": ("close-circle-outline", "error"),
@@ -35,7 +36,7 @@ class DoctorView(Panel):
         super().__init__("stethoscope", "")
         self._session = session
         self._devices = session.devices
-        self.verdict = ElidedLabel()
+        self.verdict = StatusLine(wrap=False)
         self._check = action(self, "Check again", self._devices.diagnose, icon="refresh")
         self.copy = button(
             "Copy", self._copy, icon="content-copy", hint="Copy everything, for a bug report."
@@ -72,21 +73,21 @@ class DoctorView(Panel):
                         "A device works now. Start Layerscope again to use it.", "note", wrap=True
                     )
                 )
-            for finding in sorted(diagnosis.findings, key=lambda f: list(_LOOKS).index(f.level)):
+            findings = sorted(diagnosis.findings, key=lambda f: list(_LOOKS).index(f.level))
+            problems = [each for each in findings if each.level in ("warning", "error")]
+            others = findings[len(problems) :]
+            for finding in problems:
                 self._findings.addWidget(_card(finding))
+            title = counted(len(others), "other check" if problems else "check")
+            self._findings.addWidget(Fold(title, holder(column(*map(_card, others), spacing=10))))
             self._findings.addStretch()
-            troubled = any(finding.level in ("warning", "error") for finding in diagnosis.findings)
             if not diagnosis.usable:
-                self._show_verdict("No device works", "error")
-            elif troubled:
-                self._show_verdict("OpenCL works, with problems", "warning")
+                self.verdict.set("No device works", "error")
+            elif problems:
+                self.verdict.set("OpenCL works, with problems", "warning")
             else:
-                self._show_verdict("OpenCL works", "good")
+                self.verdict.set("OpenCL works", "good")
             self.show_content()
-
-    def _show_verdict(self, text: str, role: str) -> None:
-        self.verdict.setText(text)
-        set_role(self.verdict, role)
 
     def _copy(self) -> None:
         diagnosis = self._devices.diagnosis

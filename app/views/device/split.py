@@ -7,7 +7,10 @@ from app.widgets.basics import Picker, label
 
 
 class SplitPickers(QWidget):
-    """Pickers for the layer at which the network is split, and for the second device."""
+    """Pickers for the layer at which the network is split, and for the second device.
+
+    They are hidden while there is only one device.
+    """
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -35,3 +38,4 @@ class SplitPickers(QWidget):
         self.layer.offer({"": "No split: one device"} | layers, split.layer or "")
         self.layer.setEnabled(bool(layers and (devices or split.layer)))
         self.device.setEnabled(bool(devices))
+        self.setHidden(not (devices or split.layer))

@@ -27,8 +27,8 @@ from app.widgets.basics import (
     tip,
     tool,
 )
-from app.widgets.layouts import column, row
-from app.widgets.table import TableView
+from app.widgets.inline_table import InlineTable
+from app.widgets.layouts import column, frame, row
 from engine.graph import show
 from engine.model import HeadKind
 from engine.tables import MFLOP, PARAMETERS, SHAPE, Column, Table
@@ -45,9 +45,8 @@ class EditorView(Panel):
         self._editor = editor = session.editor
         self._files = files = Files(self, session)
         self.file = ElidedLabel("", "heading")
-        self.table = TableView()
         self.form = LayerForm(editor)
-        self.table.setSortingEnabled(False)
+        self.table = InlineTable(frame(column(self.form, margin=6), "result"))
         self.totals = label(wrap=True)
         self.problem = label("", "error", wrap=True)
         self.shape = named(QLineEdit(), "Input", "Channels, height and width, such as 3, 224, 224.")
@@ -85,7 +84,7 @@ class EditorView(Panel):
         title = row(self.file, self.unsaved)
         title.setStretch(0, 1)
         parts = column(title, top, settings, margin=6, spacing=4)
-        bottom = column(self.form, self.problem, self.totals, margin=8, spacing=4)
+        bottom = column(self.problem, self.totals, margin=8, spacing=4)
         page = column(parts, self.table, bottom, spacing=0)
         self.set_content(page)
         page.setStretch(1, 1)
@@ -146,6 +145,7 @@ class EditorView(Panel):
     def _mark(self) -> None:
         if self._editor.index < len(self.table.rows):
             self.table.select_row(self._editor.index)
+            self.table.expand(self._editor.index)
 
     def _show_appraisal(self) -> None:
         found = self._editor.appraisal

@@ -11,10 +11,11 @@ from app.state.variant.active import NO_MODEL
 from app.views.files import Files
 from app.widgets.basics import ElidedLabel, Panel, Picker, action, label, named, tool
 from app.widgets.chart import Legend
-from app.widgets.diagram import DiagramCanvas
-from app.widgets.layouts import column, frame, row
+from app.widgets.diagram.canvas import DiagramCanvas
+from app.widgets.diagram.minimap import Minimap
+from app.widgets.layouts import column, frame, holder, row
 from app.widgets.zoom import zoom_buttons
-from engine.reports import Colouring, colouring
+from engine.reports import Colouring, colouring, colouring_of_differences
 
 _MEASURES = {
     "time": "Time",
@@ -38,7 +39,9 @@ class GraphView(Panel):
         self._drawing = drawing
         self._files = Files(self, session)
         self._colours = Colouring({}, {})
+        self._was_calibrated = False
         self.canvas = DiagramCanvas()
+        self.minimap = Minimap(self.canvas)
         self.legend = Legend()
         self.search = named(QLineEdit(placeholderText="Search", clearButtonEnabled=True), "Search")
         self.search.setToolTip("A layer's name or type. Return goes to the next.")
@@ -62,10 +65,13 @@ class GraphView(Panel):
             action(self, "Save as SVG…", self._save, icon="content-save-outline"),
         )
         buttons = row(*map(tool, commands), zoom_buttons(self, self.canvas), spacing=0)
-        top = row(self.search, self.found, label("Colour by", "muted"), self.measure, buttons)
+        self._colour_by = holder(row(label("Colour by", "muted"), self.measure))
+        top = row(self.search, self.found, self._colour_by, buttons)
         top.setStretch(0, 1)
         top.setContentsMargins(8, 5, 6, 0)
-        page = column(top, self.legend, self._strip, self.canvas, spacing=3)
+        page = column(
+            top, self.legend, self._strip, row(self.canvas, self.minimap, spacing=0), spacing=3
+        )
         self.set_content(page)
         page.setStretch(3, 1)
         self.setFocusProxy(self.canvas)
@@ -88,7 +94,11 @@ class GraphView(Panel):
             return
         if diagram.tree.listing:
             self.show_content()
-            self.canvas.set_diagram(diagram)
+            drawing = self._drawing
+            before = self.canvas.diagram
+            is_folded_up = before is not None and before.tree is diagram.tree
+            keeps_whole = drawing.is_new_network or self.canvas.is_fitted or is_folded_up
+            self.canvas.set_diagram(diagram, fit=drawing.is_overview and keeps_whole)
             self._colour()
         else:
             back = action(self, "Show the open model", lambda: self._session.profiles.show(None))
@@ -99,10 +109,20 @@ class GraphView(Panel):
         session = self._session
         if drawing.diagram and self.isVisible():
             verdict = session.verification.verdict if drawing.is_of_model else None
-            calibration = session.quantiser.calibration if drawing.is_of_model else None
-            errors = {x.name: x.error for x in calibration.layers} if calibration else None
+            calibration = session.quantiser.calibration
+            errors = None
+            if calibration and drawing.is_of_model:
+                errors = {x.name: x.error for x in calibration.layers}
+            if self.measure.value == "sensitivity" and self._was_calibrated and not calibration:
+                self.measure.offer(_MEASURES, "time")
+            self._was_calibrated = calibration is not None
             measure = self.measure.value
-            self._colours = colouring(drawing.diagram, measure, drawing.profile, verdict, errors)
+            if drawing.diff:
+                self._colours = colouring_of_differences(drawing.diagram, drawing.diff)
+            else:
+                profile = drawing.profile
+                self._colours = colouring(drawing.diagram, measure, profile, verdict, errors)
+            self._colour_by.setVisible(not drawing.diff)
             self.measure.setEnabled(drawing.profile is not None or drawing.is_of_model)
             self.canvas.set_fills(self._colours.fills)
             self.legend.set_colours(self._colours.legend)
@@ -122,6 +142,8 @@ class GraphView(Panel):
         missing = self._colours.missing
         if drawing.editing:
             return "The layers in the editor.", "Show the open model", self._leave_editor
+        if drawing.diff:
+            return "", "", self._leave_editor
         if drawing.refused:
             return f"{drawing.refused[0].name} cannot run.", "Close", drawing.close_refused
         if not drawing.is_of_model and (run := session.profiles.shown):

@@ -7,11 +7,14 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from app.session import Session
 from app.state.graph.quantiser import ImageChoice
 from app.views.files import Files
+from app.views.tried import TriedView
 from app.widgets.basics import Panel, Picker, action, button, label, named, tip, tool
 from app.widgets.chart import Legend, StepChart
 from app.widgets.layouts import column, row, stacked
+from app.widgets.results import FigureRow
 from app.widgets.table import TableView
 from engine.colours import BLUE, ORANGE
+from engine.figures import KeyFigure
 from engine.tables import DTYPE, MFLOP, SENSITIVITY, Column, Table
 from engine.variants import Calibration, Sensitivity
 from engine.wording import counted
@@ -43,7 +46,8 @@ class QuantiseView(QWidget):
         self.symmetric = named(QCheckBox("Symmetric"), "Symmetric", hint)
         self.measure = action(self, "Calibrate", state.measure, icon="play-outline")
         self._back = action(self, "Open the float model", self._open_float_model)
-        self.summary = label(wrap=True)
+        self.figures = FigureRow()
+        self.tried = TriedView(session, is_narrow=True)
         self.caution = label("", "note", wrap=True)
         self.chart = StepChart("Error %")
         self.chart.removeAction(self.chart.actions()[-1])  # This chart cannot be saved as a file.
@@ -89,11 +93,11 @@ class QuantiseView(QWidget):
         legend.set_colours({"int8": BLUE, "float": ORANGE})
         parts = stacked([column(legend, self.chart, spacing=0), self.table], [2, 3], "quantise")
         buttons = row(self.toggle, self.more, tool(self.reset), None, self.save, margin=6)
-        content = column(column(self.summary, self.caution, margin=6), parts, buttons, spacing=0)
+        content = column(column(self.figures, self.caution, margin=8), parts, buttons, spacing=0)
         content.setStretch(1, 1)
         self.body.set_content(content)
-        page = column(controls, self.body, spacing=0)
-        page.setStretch(1, 1)
+        page = column(controls, self.tried, self.body, spacing=0)
+        page.setStretch(2, 1)
         self.setLayout(page)
 
     def _refresh(self) -> None:
@@ -110,7 +114,7 @@ class QuantiseView(QWidget):
             self.body.show_empty(*self._session.active.obstacle)
         elif loaded.model.graph.quantised:
             offers = [self._back] if state.float_variant else []
-            self.body.show_empty("This model is quantised already", "", *offers)
+            self.body.show_empty("This model is quantised", "", *offers)
         elif not state.is_possible:
             hint = "That needs one input, layers with weights and no custom kernel."
             self.body.show_empty("This model cannot be quantised", hint)
@@ -148,11 +152,12 @@ class QuantiseView(QWidget):
     def _draw(self, calibration: Calibration, network_order: list[str]) -> None:
         in_float = self._state.float_layers
         total = len(calibration.layers)
-        self.summary.setText(
-            f"{total - len(in_float):,} of {counted(total, 'layer')} in int8, with "
-            f"{calibration.int8_fraction(in_float):.0%} of the arithmetic. Together they move the "
-            f"outputs by about {calibration.expected_error(in_float):.0%}."
-        )
+        figures = [
+            KeyFigure(f"{total - len(in_float):,} of {total:,}", "layers in int8"),
+            KeyFigure(f"{calibration.int8_fraction(in_float):.0%}", "of the arithmetic"),
+            KeyFigure(f"{calibration.expected_error(in_float):.0%}", "expected error"),
+        ]
+        self.figures.set_figures(figures)
         self._show_cautions(calibration)
         self.more.setEnabled(total - len(in_float) > 1)
         self.reset.setEnabled(set(in_float) != set(calibration.float_sets()[0]))

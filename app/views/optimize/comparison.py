@@ -5,10 +5,11 @@ from app.views.files import Files
 from app.widgets.basics import ElidedLabel, Panel, label
 from app.widgets.chart import StepChart
 from app.widgets.layouts import column, holder, row, scrolling, stacked
+from app.widgets.results import ResultCard
 from app.widgets.table import SmallTable, TableView
 from engine.colours import BLUE, ORANGE
 from engine.profiling import Comparison, compare
-from engine.reports import comparison_table, draw_comparison, setup_changes, tables
+from engine.reports import comparison_table, draw_comparison, latency_figure, setup_changes, tables
 from engine.variants import ComparedVariant
 
 
@@ -20,9 +21,9 @@ class ComparisonView(Panel):
         self._list = session.variant_list
         self.comparison: Comparison | None = None
         self.titles = ElidedLabel(), ElidedLabel()
-        self.verdict = label(wrap=True)
         self.changes = SmallTable()
         self.totals = SmallTable()
+        self.card = ResultCard(extra=holder(column(self.changes, self.totals)))
         self.chart = StepChart("ms")
         self.table = TableView()
         words = column(spacing=4, margin=8)
@@ -30,8 +31,8 @@ class ComparisonView(Panel):
             swatch = label("■")
             swatch.setStyleSheet(f"color: {colour}")
             words.addLayout(row(swatch, title, None, spacing=4))
-        words.addLayout(column(self.verdict, self.changes, self.totals, None))
-        self.set_content(stacked([scrolling(holder(words)), self.chart, self.table], [4, 3, 3]))
+        words.addLayout(column(self.card, None))
+        self.set_content(stacked([scrolling(holder(words)), self.chart, self.table], [3, 3, 4]))
         self.table.row_picked.connect(self._on_pick)
         self.chart.picked.connect(self._on_pick)
         self.chart.restyled.connect(self._mark)
@@ -71,7 +72,11 @@ class ComparisonView(Panel):
         self.comparison = comparison = compare(a, b)
         matches = comparison.matches
         table = comparison_table(comparison)
-        self.verdict.setText(" ".join([str(comparison), *comparison.notes]))
+        figure = latency_figure(comparison.a_ms, comparison.b_ms, comparison.noise)
+        first_note = "".join(comparison.notes[:1])
+        self.card.set_result(
+            [figure], first_note, "warning", [str(comparison), *comparison.notes[1:]]
+        )
         self.changes.set_table(setup_changes(a, b))
         self.totals.set_table(tables.totals_table(comparison))
         self.table.set_table(table)

@@ -3,18 +3,18 @@
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtWidgets import QFrame
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFrame, QMenu
 
 from app.session import Session
 from app.views import dialogs
-from app.widgets.basics import ElidedLabel, Glyph, action, button, label, switch, tool
-from app.widgets.layouts import column, holder, row
+from app.widgets.basics import action, button, menu_button
+from app.widgets.layouts import column
+from app.widgets.results import ResultCard
+from engine.figures import Status
 from engine.formats import write_onnx
 from engine.variants import ComparedVariant, Optimization, save_result, write_search_report
 from engine.wording import counted
-
-_FIGURE_COUNT = 3
-_FIGURE_SCALE = 2.0
 
 
 class WinnerView(QFrame):
@@ -25,37 +25,22 @@ class WinnerView(QFrame):
         self._session = session
         self._optimizer = session.optimizer
         self._shown: object = None
-        self.values = [label() for _ in range(_FIGURE_COUNT)]
-        self.captions = [ElidedLabel(role="muted") for _ in range(_FIGURE_COUNT)]
-        figures = row(spacing=28)
-        for value, caption in zip(self.values, self.captions, strict=True):
-            font = value.font()
-            font.setPointSizeF(_FIGURE_SCALE * font.pointSizeF())
-            font.setBold(True)
-            value.setFont(font)
-            figures.addLayout(column(value, caption, spacing=0))
-        figures.addStretch(1)
-
-        self._met = Glyph("check-circle-outline", "good")
-        self._missed = Glyph("alert-circle-outline", "warning")
-        self.summary = label(wrap=True)
-        self.first_note = ElidedLabel(role="muted")
-        self.notes = label("", "muted", wrap=True)
-        self._details = switch(action(self, "", self._refresh_notes, icon="chevron-down"))
-        hint = "Write best.toml, the files that it needs, and the report to a folder."
-        self._exports = [
-            button("Export…", self._export, icon="export-variant", hint=hint),
-            button("ONNX…", self._export_onnx, hint="Write the winner as one ONNX file."),
-            button("C…", self._export_c, hint="Write the winner as a C program for this device."),
-            button("Use it", self._use, hint="Open the winner in every workspace."),
+        self._winner_exports = [
+            action(self, "&Folder with best.toml and the report…", self._export),
+            action(self, "&ONNX…", self._export_onnx),
+            action(self, "&C for this device…", self._export_c),
         ]
-        report = button("Report…", self._save_report, hint="Save the search as a page.")
-        figures.addWidget(holder(row(*self._exports, report)))
-        sentence = row(self._met, self._missed, self.summary)
-        sentence.setStretch(2, 1)
-        more = row(self.first_note, None, tool(self._details, text=True))
-        page = column(figures, sentence, more, self.notes, spacing=2)
-        page.setContentsMargins(12, 4, 10, 2)
+        self.exports = QMenu(self)
+        self.exports.addActions(self._winner_exports)
+        self.exports.addSeparator()
+        self.exports.addAction(action(self, "&Report of the search…", self._save_report))
+        self.export = menu_button(self.exports, "Export the winner", "export-variant")
+        self.export.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.export.setProperty("role", "button")
+        self._use_it = button("Use it", self._use, hint="Open the winner in every workspace.")
+        self.card = ResultCard(self._use_it, self.export)
+        page = column(self.card)
+        page.setContentsMargins(12, 4, 10, 4)
         self.setLayout(page)
         self.setProperty("role", "strip")
         self._optimizer.changed.connect(self._refresh)
@@ -68,29 +53,25 @@ class WinnerView(QFrame):
     def _refresh(self) -> None:
         result = self._optimizer.result
         self.setHidden(result is None)
-        for each in self._exports:
-            each.setEnabled(self._winner is not None and not self._optimizer.running)
+        has_winner = self._winner is not None and not self._optimizer.running
+        self._use_it.setEnabled(has_winner)
+        for export in self._winner_exports:
+            export.setEnabled(has_winner)
+        self.export.setText("Export the winner" if self._winner else "Export")
         if result and (result, self._optimizer.running) != self._shown:
             self._shown = result, self._optimizer.running
             self._show(result)
 
     def _show(self, result: Optimization) -> None:
+        running = self._optimizer.running
+        status: Status = "good" if result.best else "error"
+        if not result.is_finished:
+            status = "" if running else "warning"
+        notes = result.caveats if running else result.notes
         figures = result.key_figures(result.best or result.nearest[0])
-        for index, (value, caption) in enumerate(zip(self.values, self.captions, strict=True)):
-            value.setText(figures[index].value if index < len(figures) else "")
-            caption.setText(figures[index].caption if index < len(figures) else "")
-        self._met.setVisible(result.best is not None)
-        self._missed.setVisible(result.best is None)
-        self.summary.setText(f"{result.original.measurement.profile.model.name}: {result.summary}")
-        notes = result.caveats if self._optimizer.running else result.notes
-        self.first_note.setText(notes[0])
-        self.notes.setText("\n".join(notes))
-        self._details.setText(counted(len(notes), "note"))
-        self._refresh_notes()
-
-    def _refresh_notes(self) -> None:
-        self.notes.setVisible(self._details.isChecked())
-        self.first_note.setVisible(not self._details.isChecked())
+        sentence = f"{result.original.measurement.profile.model.name}: {result.summary}"
+        self.card.set_result(figures, sentence, status, notes)
+        self.card.fold.setText(counted(len(notes), "note"))
 
     def _use(self) -> None:
         if self._winner and self._winner.measurement.variant:
@@ -98,7 +79,7 @@ class WinnerView(QFrame):
 
     def _export(self) -> None:
         result = self._optimizer.result
-        folder = self._ask_folder("Choose a folder for the winner")
+        folder = self._ask_folder("Export the winner", "optimized")
         if result and folder:
             self._session.exports.save_folder(partial(save_result, result), folder)
 
@@ -111,7 +92,7 @@ class WinnerView(QFrame):
     def _export_c(self) -> None:
         original = self._optimizer.original
         variant = self._winner.measurement.variant if self._winner else None
-        folder = self._ask_folder("Choose an empty folder for the C program")
+        folder = self._ask_folder("Export the winner as C", "best-c")
         if original and variant and folder:
             self._session.exports.save_derived_c(original, variant, folder)
 
@@ -122,8 +103,8 @@ class WinnerView(QFrame):
         if result and path:
             self._session.exports.save(partial(write_search_report, result), path)
 
-    def _ask_folder(self, title: str) -> Path | None:
-        return dialogs.ask_folder(self, self._session.settings, title)
+    def _ask_folder(self, title: str, name: str) -> Path | None:
+        return dialogs.ask_output_folder(self, self._session.settings, title, name)
 
     def _ask_save(self, title: str, name: str, kinds: dict[str, str]) -> Path | None:
         return dialogs.ask_save(self, self._session.settings, title, name, kinds)

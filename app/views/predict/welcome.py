@@ -1,15 +1,15 @@
-"""The drop target and the list of examples, which are shown until the user opens an image."""
+"""The next steps, the drop target and the examples, until the user opens an image."""
 
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QPushButton, QScrollArea, QSizePolicy
+from PySide6.QtWidgets import QPushButton, QScrollArea, QSizePolicy, QWidget
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.basics import Glyph, label, named
+from app.widgets.basics import Glyph, button, label, named
 from app.widgets.layouts import column, holder, row
-from engine.examples import EXAMPLES, Example
+from engine.examples import EXAMPLE_SET_IMAGES, EXAMPLES, Example
 
 
 class Welcome(QScrollArea):
@@ -19,11 +19,13 @@ class Welcome(QScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.setProperty("role", "aside")
-        self.cards = {name: _Card(example) for name, example in EXAMPLES.items()}
+        self.cards = {name: _Card(each) for name, each in EXAMPLES.items() if not each.bin_floats}
+        self.next_steps = _next_steps(session)
         for name, card in self.cards.items():
             card.clicked.connect(partial(self._open, name))
         examples = column(*self.cards.values(), spacing=0)
         parts = (
+            self.next_steps,
             _drop_zone(Files(self, session)),
             label("Or try an example", "muted"),
             examples,
@@ -40,12 +42,30 @@ class Welcome(QScrollArea):
 
     def _refresh(self) -> None:
         self.setVisible(self._session.gallery.only_samples)
+        self.next_steps.setVisible(self._session.models.is_demo)
         variant = self._session.models.variant
         for name, card in self.cards.items():
             card.setChecked(variant is not None and variant.source == name)
             example = EXAMPLES[name]
             obstacle = f" ({example.obstacle})" if example.obstacle else ""
             card.about.setText(example.description + obstacle)
+
+
+def _next_steps(session: Session) -> QWidget:
+    images = f"{EXAMPLE_SET_IMAGES} generated, labelled images"
+    evaluate = button(
+        "Check its accuracy",
+        session.evaluating.open_example_set,
+        icon="bullseye-arrow",
+        hint=f"Score it on {images}.",
+    )
+    optimize = button(
+        "Make it faster",
+        partial(session.notices.reveal, "Goal"),
+        icon="rocket-launch-outline",
+        hint=f"Search for a faster variant, on {images}.",
+    )
+    return holder(column(label("Next", "muted"), evaluate, optimize, spacing=4))
 
 
 def _drop_zone(files: Files) -> QPushButton:

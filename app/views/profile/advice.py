@@ -1,4 +1,4 @@
-"""The top of the Profile workspace: the measurement settings, and advice on what to try."""
+"""The top of the Profile workspace: the measurement settings, the figures, and what to try."""
 
 from functools import partial
 
@@ -8,9 +8,12 @@ from PySide6.QtWidgets import QCheckBox, QDoubleSpinBox, QFrame, QSpinBox, QWidg
 from app.session import Session
 from app.state.profile.profiles import Method
 from app.views.files import Files
-from app.widgets.basics import button, label, named, tool
-from app.widgets.layouts import clear, column, frame, holder, row
-from engine.reports import Advice, outcome
+from app.views.profile.tuned import TunedView
+from app.views.tried import TriedView
+from app.widgets.basics import ElidedLabel, button, label, named, tool
+from app.widgets.layouts import clear, column, holder, row
+from app.widgets.results import ResultCard
+from engine.reports import Advice, profile_figures
 
 MAX_BATCH = 4096
 
@@ -64,7 +67,10 @@ class AdviceView(QFrame):
             None, label("Target", "muted"), self.target, spacing=8,
         )  # fmt: skip
         self._lines = column(spacing=2)
-        page = column(controls, self._lines, spacing=4)
+        self.card = ResultCard()
+        self.tried = TriedView(session)
+        self.tuned = TunedView(session)
+        page = column(controls, self.tried, self.tuned, self.card, self._lines, spacing=4)
         self.setLayout(page)
         page.setContentsMargins(10, 5, 10, 6)
         self._shown: object = None
@@ -75,7 +81,7 @@ class AdviceView(QFrame):
         self.baseline.toggled.connect(self._apply)
         self.target.valueChanged.connect(lambda ms: profiles.set_target(ms or None))
         self.fuse.clicked.connect(lambda fuse: session.active.configure(fuse=fuse))
-        for signal in self._advisor.changed, profiles.changed:
+        for signal in self._advisor.changed, profiles.changed, session.tuning.changed:
             signal.connect(self._refresh)
 
     def _apply(self) -> None:
@@ -103,20 +109,31 @@ class AdviceView(QFrame):
         profiles = self._profiles
         self._show_method()
         is_current = profiles.shown is profiles.current
-        wanted = advisor.advice, advisor.tried, advisor.trying.busy, is_current, profiles.busy
+        has_result = bool(advisor.tried or self._session.tuning.result)
+        wanted = (
+            advisor.advice,
+            has_result,
+            advisor.trying.busy,
+            is_current,
+            profiles.busy,
+            profiles.shown,
+        )
         if wanted == self._shown:
             return
         self._shown = wanted
         clear(self._lines)
-        if advisor.tried:
-            text = label(outcome(advisor.tried), wrap=True)
-            line = row(text, button("Keep", advisor.keep), button("Undo", advisor.undo))
-            line.setContentsMargins(10, 4, 6, 4)
-            line.setStretch(0, 1)
-            self._lines.addWidget(frame(line, "info"))
-        for advice in advisor.advice[: 1 if advisor.tried else None]:
-            self._lines.addWidget(self._line(advice, is_current))
-        if not advisor.advice:
+        self.card.setVisible(bool(advisor.advice and profiles.shown) and not has_result)
+        if has_result:
+            return
+        if advisor.advice and profiles.shown:
+            summary, *others = advisor.advice
+            warnings = " ".join(each.text for each in others if not each.change)
+            figures = profile_figures(profiles.with_target(profiles.shown))
+            self.card.set_result(figures, warnings, "warning", [summary.text])
+            for advice in others:
+                if advice.change:
+                    self._lines.addWidget(self._line(advice, is_current))
+        else:
             waiting = (
                 "Profiling…"
                 if profiles.busy
@@ -125,7 +142,7 @@ class AdviceView(QFrame):
             self._lines.addWidget(label(waiting, "muted"))
 
     def _line(self, advice: Advice, is_current: bool) -> QWidget:
-        line = row(label(advice.text, wrap=True), spacing=8)
+        line = row(ElidedLabel(advice.text), spacing=8)
         if advice.change and is_current:
             hint = "Measure it, and compare the answers. You can undo it."
             slot = (

@@ -4,6 +4,7 @@ from app.session import Session
 from app.views.profile.panel import RunPanel
 from app.widgets.basics import label
 from app.widgets.layouts import column, holder, row, scrolling
+from app.widgets.results import Fold
 from app.widgets.table import SmallTable
 from engine.reports import findings, setup, tables
 from engine.tables import Column, Table
@@ -24,7 +25,9 @@ class SummaryView(RunPanel):
         breakdown = row(*parts, spacing=20)
         for index, stretch in enumerate((5, 6, 9)):
             breakdown.setStretch(index, stretch)
-        page = column(self.warnings, self.findings, breakdown, None, margin=10, spacing=8)
+        page = column(
+            self.warnings, breakdown, Fold("Findings", self.findings), None, margin=10, spacing=8
+        )
         self.set_content(scrolling(holder(page)))
 
     def draw(self, run: Measurement) -> None:

@@ -9,17 +9,19 @@ from typing import Literal
 import numpy as np
 
 from engine.checking.verdict import ERROR_FLOOR, Verdict
+from engine.graph.differences import ListingDiff
 from engine.graph.listing import INPUT
 from engine.profiling.blocks import Group, Tree
 from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom
-from engine.reports.diagram.layout import Diagram
+from engine.reports.diagram.parts import Diagram
 from engine.reports.palette import FAMILIES, family
 from engine.wording import duration
 
 Measure = Literal["time", "limit", "type", "error", "sensitivity"]
 
 UNSUPPORTED = "#c1121f"
+_DIFFERENCES = {"added": "#8fd9bf", "removed": "#f5a97f", "changed": "#fee9a0"}
 _HEAT = np.array([list(bytes.fromhex(c)) for c in ("fff7d6", "fed976", "fd8d3c", "b8420b")])
 """The colours of a heat scale. It darkens steadily, so that it can be read in grey too."""
 _SENSITIVITY_RANGE = 0.0025, 0.16
@@ -74,6 +76,21 @@ def colouring(
     return Colouring(colours.fills | unsupported, legend | colours.legend, colours.missing)
 
 
+def colouring_of_differences(diagram: Diagram, diff: ListingDiff) -> Colouring:
+    """Return the colours of a diagram that was laid out from `diff.merged`.
+
+    A box counts as added or removed only if all of its layers are.
+    """
+    listing = diagram.tree.listing
+    fills = {}
+    for box in diagram.boxes:
+        layers = (index for index in box.group.layers if not listing[index].is_conversion)
+        kinds = {diff.kind_at(index) for index in layers}
+        if box.form != "frame" and any(kinds):
+            fills[box.group.key] = _DIFFERENCES[kinds.pop() if len(kinds) == 1 else "changed"]
+    return Colouring(fills, dict(_DIFFERENCES))
+
+
 def _by_type(tree: Tree, groups: list[Group]) -> Colouring:
     families = {group.key: _main_family(tree, group) for group in groups}
     fills = {key: FAMILIES[name] for key, name in families.items() if name}
@@ -126,6 +143,8 @@ def _main_family(tree: Tree, group: Group) -> str:
     work: Counter[str] = Counter()
     for index in group.layers:
         layer = tree.listing[index]
+        if layer.is_conversion and work:
+            continue
         name = "" if layer.kind == INPUT else family(layer.kind)
         work[name] += layer.flops or layer.parameters or 1
     return work.most_common(1)[0][0]

@@ -16,11 +16,13 @@ def layer_facts(
     """Describe a layer by heading. A profile adds its kernel and time, and a graph its weights."""
     layer = tree.listing[index]
     inputs = (tree.listing[read] for read in layer.reads)
+    conversions = (x for x in tree.listing if x.is_conversion and x.reads[0] == index)
     facts = {
         "Type": f"{layer.kind}, on the host" if layer.on_host else layer.kind,
         "Input": "\n".join(f"{show(x.shape) if x.shape else '?'} from {x.name}" for x in inputs),
         "Output": show(layer.shape) if layer.shape else "",
         "Output type": layer.type,
+        "Quantised to": "\n".join(x.type for x in conversions),
         "Runs in": layer.dtype,
         "Attributes": layer.attributes,
         **_costs(layer.parameters or 0, layer.flops or 0),

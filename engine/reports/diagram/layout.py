@@ -1,73 +1,40 @@
-"""Lay out a tree of blocks as boxes and wires, which the window and SVG files both draw."""
+"""Lay out a tree of blocks as boxes, and as wires that are labelled with their tensors' shapes."""
 
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from engine.graph.listing import Listed
+from engine.graph.differences import ListingDiff
+from engine.graph.listing import Listing
 from engine.graph.ops import show
-from engine.profiling.blocks import Group, Tree, links
-from engine.reports.diagram.ranks import GAP_Y, Point, place
-from engine.wording import counted, duration, quantity
+from engine.profiling.blocks import Group, Tree
+from engine.reports.diagram.parts import (
+    LINE_HEIGHT,
+    PADDING,
+    Box,
+    Diagram,
+    Label,
+    Line,
+    Wire,
+    badge_width,
+    text_width,
+)
+from engine.reports.diagram.ranks import GAP_Y, Link, Point, place
+from engine.reports.diagram.text import lines_of
 
 # All sizes are in pixels at a zoom of 1.
-BOX_WIDTH = 236
-LINE_HEIGHT = 18
-PADDING = 8
-FONT_PX = 12
+_MIN_BOX_WIDTH = 200
+_MAX_BOX_WIDTH = 520
 _HEADER_HEIGHT = LINE_HEIGHT + PADDING
+_OUTPUT_WIRE_LENGTH = GAP_Y - 6
+_LABEL_OFFSET = 7
+"""The distance of a label from its wire."""
 
 
-@dataclass(frozen=True)
-class Line:
-    """A line of a box, with text at both ends. It describes a `layer`, or else the whole box."""
+def lay_out(tree: Tree, unfolded: Container[str], diff: ListingDiff | None = None) -> Diagram:
+    """Lay out a tree. The blocks whose keys are in `unfolded` show their children.
 
-    left: str
-    right: str = ""
-    layer: int | None = None
-
-
-@dataclass(frozen=True)
-class Box:
-    group: Group
-    form: Literal["unit", "folded", "frame"]
-    """A unit lists its layers. A block is either folded, or a frame around its children."""
-    lines: tuple[Line, ...]
-    x: float
-    y: float
-    width: float
-    height: float
-
-    def line_top(self, number: int) -> float:
-        return self.y + PADDING / 2 + number * LINE_HEIGHT
-
-
-@dataclass(frozen=True)
-class Wire:
-    """The line along which a tensor flows from one box to another."""
-
-    points: tuple[Point, ...]
-    arrow: bool
-
-    def curves(self) -> Iterator[tuple[Point, Point, Point]]:
-        """Yield two control points and an end for each cubic curve. Curves meet vertically."""
-        for (x0, y0), (x1, y1) in zip(self.points, self.points[1:], strict=False):
-            middle = max((y0 + y1) / 2, y1 - GAP_Y)
-            yield (x0, middle), (x1, middle), (x1, y1)
-
-
-@dataclass(frozen=True, eq=False)
-class Diagram:
-    tree: Tree
-    boxes: list[Box]
-    """The boxes in drawing order, so that a frame comes before its contents."""
-    wires: list[Wire]
-    width: float
-    height: float
-
-
-def lay_out(tree: Tree, unfolded: Container[str]) -> Diagram:
-    """Lay out a tree. The blocks whose keys are in `unfolded` show their children."""
+    With `diff`, the tree is of `diff.merged`, and each box says how its layers differ.
+    """
     readers: dict[int, list[int]] = {}
     for index, layer in enumerate(tree.listing):
         for source in layer.reads:
@@ -75,39 +42,82 @@ def lay_out(tree: Tree, unfolded: Container[str]) -> Diagram:
     total_ms = sum(step.known_ms for step in tree.steps)
 
     def contents_of(block: Group) -> Diagram:
-        parts = [box_of(child, block.title) for child in block.children]
-        edges = [(a + 1, b + 1) for a, b in links(block.children, tree.listing) if a < b]
-        own_layers = set(block.layers)
-        exit_number = len(parts) + 1
-        for number, child in enumerate(block.children, 1):
-            if not all(own_layers.issuperset(readers.get(layer, ())) for layer in child.layers):
-                edges.append((number, exit_number))
-        return _connected(tree, parts, edges)
+        parts = [box_of(child) for child in block.children]
+        # Neighbours look tidier when they are equally wide.
+        width = max((part.width for part in parts if part.boxes[0].form != "frame"), default=0)
+        parts = [_widened(part, width) for part in parts]
+        edges = _edges(block, tree.listing, readers)
+        writers = {writer for writer, _ in edges}
+        outputs = {
+            number: _shapes(tree.listing, [x for x in child.layers if x not in readers])
+            for number, child in enumerate(block.children, 1)
+            if number not in writers and parts[number - 1].boxes[0].form != "frame"
+        }
+        return _connected(tree, parts, edges, outputs)
 
-    def box_of(group: Group, parent_title: str) -> Diagram:
-        name = group.title.strip("/")
-        if parent_title:
-            name = name.removeprefix(f"{parent_title}/")
-        lines = _lines(tree, group, name, total_ms)
-        if group.key not in unfolded or not group.children:
+    def box_of(group: Group) -> Diagram:
+        is_unfolded = bool(group.children) and group.key in unfolded
+        lines = lines_of(tree, group, total_ms, is_unfolded, diff)
+        width = min(max(_MIN_BOX_WIDTH, *map(_line_width, lines)), _MAX_BOX_WIDTH)
+        if not is_unfolded:
             height = len(lines) * LINE_HEIGHT + PADDING
-            box = Box(group, "folded" if group.children else "unit", lines, 0, 0, BOX_WIDTH, height)
-            return Diagram(tree, [box], [], BOX_WIDTH, height)
+            box = Box(group, "folded" if group.children else "unit", lines, 0, 0, width, height)
+            return Diagram(tree, [box], [], [], width, height)
         contents = contents_of(group)
-        size = contents.width + 4 * PADDING, contents.height + _HEADER_HEIGHT
-        boxes, wires = _moved(contents, 2 * PADDING, _HEADER_HEIGHT)
-        title = replace(lines[0], left=f"\N{BLACK DOWN-POINTING SMALL TRIANGLE} {name}")
-        frame = Box(group, "frame", (title,), 0, 0, *size)
-        return Diagram(tree, [frame, *boxes], wires, *size)
+        size = max(contents.width + 4 * PADDING, width), contents.height + _HEADER_HEIGHT
+        inner = _moved(contents, (size[0] - contents.width) / 2, _HEADER_HEIGHT)
+        frame = Box(group, "frame", lines, 0, 0, *size)
+        return Diagram(tree, [frame, *inner.boxes], inner.wires, inner.labels, *size)
 
     return contents_of(tree.root)
 
 
-def _connected(tree: Tree, parts: list[Diagram], edges: list[tuple[int, int]]) -> Diagram:
+def _line_width(line: Line) -> float:
+    widths = [text_width(line.left, bold=True), text_width(line.note), text_width(line.right)]
+    if line.badge:
+        widths.append(badge_width(line.badge))
+    return round(sum(width + PADDING for width in widths if width) + 2 * PADDING)
+
+
+def _widened(part: Diagram, width: float) -> Diagram:
+    if part.boxes[0].form == "frame":
+        return part
+    return replace(part, boxes=[replace(part.boxes[0], width=width)], width=width)
+
+
+def _edges(block: Group, listing: Listing, readers: Mapping[int, list[int]]) -> dict[Link, str]:
+    """Return the edges within a block, each with the shapes of the tensors that it carries.
+
+    The children are numbered from 1. Number 0 is the block's entrance, and the number after the
+    last child is its exit. Their edges have no shapes, as those are shown outside the block.
+    """
+    number_of = {x: number for number, child in enumerate(block.children, 1) for x in child.layers}
+    carried: dict[Link, list[int]] = {}
+    for layer, reader in number_of.items():
+        for read in listing[layer].reads:
+            writer = number_of.get(read, 0)
+            if writer < reader:
+                carried.setdefault((writer, reader), []).append(read)
+    edges = {edge: _shapes(listing, reads) if edge[0] else "" for edge, reads in carried.items()}
+    for layer, writer in number_of.items():
+        if any(reader not in number_of for reader in readers.get(layer, ())):
+            edges[writer, len(block.children) + 1] = ""
+    return edges
+
+
+def _shapes(listing: Listing, layers: Sequence[int]) -> str:
+    """Return the shape of the last of these layers' outputs, and the number of other shapes."""
+    shapes = dict.fromkeys(listing[layer].shape for layer in sorted(layers, reverse=True))
+    known = [show(shape) for shape in shapes if shape]
+    return f"{known[0]} +{len(known) - 1}" if len(known) > 1 else "".join(known)
+
+
+def _connected(
+    tree: Tree, parts: list[Diagram], edges: Mapping[Link, str], outputs: Mapping[int, str]
+) -> Diagram:
     """Place the parts from top to bottom, and draw a wire for each edge.
 
-    The edges number the parts from 1. Number 0 is an entrance at the top, and the number after the
-    last part is an exit at the bottom. Neither has a size.
+    The entrance and the exit have no size. A part in `outputs` gets a short, loose wire.
     """
     sizes = [(0.0, 0.0), *((part.width, part.height) for part in parts), (0.0, 0.0)]
     exit_number = len(sizes) - 1
@@ -129,21 +139,71 @@ def _connected(tree: Tree, parts: list[Diagram], edges: list[tuple[int, int]]) -
     centres[0] = width / 2, 0
     centres[exit_number] = width / 2, height
 
-    boxes: list[Box] = []
-    wires: list[Wire] = []
-    for part, (x, y) in zip(parts, centres[1:], strict=False):
-        part_boxes, part_wires = _moved(part, x - part.width / 2, y - part.height / 2)
-        boxes += part_boxes
-        wires += part_wires
-    for writer, reader in edges:
-        start = centres[writer][0], centres[writer][1] + sizes[writer][1] / 2
+    def bottom_of(number: int) -> Point:
+        return centres[number][0], centres[number][1] + sizes[number][1] / 2
+
+    shaped: list[tuple[Wire, str]] = []
+    for (writer, reader), shapes in edges.items():
         end = centres[reader][0], centres[reader][1] - sizes[reader][1] / 2
         bends = ((x - left, y) for x, y in placement.routes[writer, reader])
-        wires.append(Wire((start, *bends, end), arrow=reader != exit_number))
-    return Diagram(tree, boxes, wires, width, height)
+        shaped.append((Wire((bottom_of(writer), *bends, end), reader != exit_number), shapes))
+    for number, shapes in outputs.items():
+        x, y = bottom_of(number)
+        if shapes:
+            shaped.append((Wire(((x, y), (x, y + _OUTPUT_WIRE_LENGTH)), True), shapes))
+
+    moved = [
+        _moved(part, x - part.width / 2, y - part.height / 2)
+        for part, (x, y) in zip(parts, centres[1:], strict=False)
+    ]
+    boxes = [box for part in moved for box in part.boxes]
+    wires = [*(wire for part in moved for wire in part.wires), *(wire for wire, _ in shaped)]
+    labels = [*(label for part in moved for label in part.labels), *_labels(shaped, width)]
+    return Diagram(tree, boxes, wires, labels, width, height)
 
 
-def _moved(part: Diagram, dx: float, dy: float) -> tuple[list[Box], list[Wire]]:
+def _labels(shaped: Sequence[tuple[Wire, str]], width: float) -> list[Label]:
+    """Put each shape in the first free place beside its wire, once for each box that writes it."""
+    leaving: dict[Point, list[float]] = {}
+    for wire, _ in shaped:
+        leaving.setdefault(wire.points[0], []).append(wire.points[1][0] - wire.points[0][0])
+    by_row: dict[int, list[Label]] = {}
+    labelled = set()
+    for wire, text in shaped:
+        if not text or (wire.points[0], text) in labelled:
+            continue
+        for label in _places(wire, text, leaving[wire.points[0]]):
+            row = int(label.y // GAP_Y)
+            near = (other for step in (-1, 0, 1) for other in by_row.get(row + step, ()))
+            if 0 <= label.x <= width - label.width and not any(_overlap(label, x) for x in near):
+                by_row.setdefault(row, []).append(label)
+                labelled.add((wire.points[0], text))
+                break
+    return [label for row in by_row.values() for label in row]
+
+
+def _places(wire: Wire, text: str, slants: Sequence[float]) -> Iterator[Label]:
+    """Yield places for a label in the gaps between boxes: at the wire's start, then at its end.
+
+    `slants` has the horizontal movement of each wire that leaves the same point. The side that they
+    leave free is tried first.
+    """
+    label = Label(text, 0, 0)
+    right = _LABEL_OFFSET
+    left = -_LABEL_OFFSET - label.width
+    start_x, start_y = wire.points[0]
+    for offset in (left, right) if max(slants) > -min(slants) + 1 else (right, left):
+        yield replace(label, x=start_x + offset, y=start_y + 4)
+    end_x, end_y = wire.points[-1]
+    for offset in (left, right) if wire.points[-2][0] < end_x else (right, left):
+        yield replace(label, x=end_x + offset, y=end_y - label.height)
+
+
+def _overlap(a: Label, b: Label) -> bool:
+    return a.x < b.x + b.width and b.x < a.x + a.width and abs(a.y - b.y) < a.height
+
+
+def _moved(part: Diagram, dx: float, dy: float) -> Diagram:
     boxes = [
         Box(box.group, box.form, box.lines, box.x + dx, box.y + dy, box.width, box.height)
         for box in part.boxes
@@ -151,37 +211,5 @@ def _moved(part: Diagram, dx: float, dy: float) -> tuple[list[Box], list[Wire]]:
     wires = [
         Wire(tuple((x + dx, y + dy) for x, y in wire.points), wire.arrow) for wire in part.wires
     ]
-    return boxes, wires
-
-
-def _lines(tree: Tree, group: Group, name: str, total_ms: float) -> tuple[Line, ...]:
-    """Return a box's text: a title, and then a block's totals or a line for each layer."""
-    layers = [tree.listing[index] for index in group.layers]
-    ms = tree.ms(group)
-    time = f"{duration(ms)} · {ms / total_ms:.0%}" if ms else ""
-    if group.children:
-        title = f"\N{BLACK RIGHT-POINTING SMALL TRIANGLE} {name}"
-        return Line(title, time), _totals_line(layers)
-
-    remark = ""
-    if layers[0].problem:
-        remark = "unsupported"
-    elif layers[0].on_host:
-        remark = "on the host"
-    lines = [Line(name, time or remark)]
-    for index, layer in zip(group.layers, layers, strict=True):
-        kind = f"{layer.kind} · {layer.dtype}" if layer.dtype else layer.kind
-        lines.append(Line(kind, show(layer.shape) if layer.shape else "", index))
-    return tuple(lines)
-
-
-def _totals_line(layers: Sequence[Listed]) -> Line:
-    count = counted(len(layers), "layer")
-    in_float = sum(layer.dtype == "float" for layer in layers)
-    if in_float:
-        count += f", {in_float} in float"
-    unsupported = sum(bool(layer.problem) for layer in layers)
-    if unsupported:
-        return Line(count, f"{unsupported} unsupported")
-    flops = sum(layer.flops or 0 for layer in layers)
-    return Line(count, quantity(flops, "FLOP") if flops else "")
+    labels = [Label(label.text, label.x + dx, label.y + dy) for label in part.labels]
+    return Diagram(part.tree, boxes, wires, labels, part.width, part.height)

@@ -14,7 +14,7 @@ Point = tuple[float, float]
 Link = tuple[int, int]
 
 GAP_X = 26
-GAP_Y = 26
+GAP_Y = 24
 _MAX_LINK_RANKS = 16
 """A link that spans more ranks than this is routed around the right side."""
 _MAX_BAND_SIZE = 300

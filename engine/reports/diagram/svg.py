@@ -8,12 +8,22 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from engine.colours import rgb, text_colour_on
 from engine.overwriting import FileKind
 from engine.reports.diagram.colouring import Colouring
-from engine.reports.diagram.layout import FONT_PX, LINE_HEIGHT, PADDING, Box, Diagram, Wire
+from engine.reports.diagram.parts import (
+    BADGE_COLOUR,
+    FONT_PX,
+    LINE_HEIGHT,
+    PADDING,
+    SMALL_FONT_PX,
+    Box,
+    Diagram,
+    Line,
+    Wire,
+    badge_width,
+    text_width,
+)
 
 _MARK = "Layerscope graph"
 GRAPH = FileKind("graph", "a graph", (".svg",))
-_LETTER_PX = 0.58 * FONT_PX
-"""The average width of a letter, by which long names are shortened."""
 _MARGIN = 16
 _LEGEND_WIDTH = 170
 _LINE_COLOUR = "#59636e"
@@ -28,7 +38,7 @@ def write_graph(diagram: Diagram, colours: Colouring, path: Path, overwrite: boo
 
 
 def as_svg(diagram: Diagram, colours: Colouring) -> bytes:
-    """Return the file's bytes. Frames are drawn first, then wires, and then the other boxes."""
+    """Return the file's bytes. Frames are drawn first, then wires, boxes and shapes."""
     width = round(diagram.width + 2 * _MARGIN + _LEGEND_WIDTH)
     height = round(max(diagram.height, LINE_HEIGHT * len(colours.legend)) + 2 * _MARGIN)
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg", width=str(width), height=str(height))
@@ -50,6 +60,11 @@ def as_svg(diagram: Diagram, colours: Colouring) -> bytes:
     for box in diagram.boxes:
         if box.form != "frame":
             _draw_box(page, diagram, box, colours.fills.get(box.group.key, _PLAIN_FILL))
+    for label in diagram.labels:
+        y = label.y + SMALL_FONT_PX
+        halo = {"stroke": "white", "stroke_width": 3, "paint_order": "stroke"}
+        style: dict[str, Any] = {"fill": _LINE_COLOUR, "font_size": SMALL_FONT_PX, **halo}
+        _add(page, "text", label.text, x=label.x, y=y, **style)
     return tostring(svg, "utf-8")
 
 
@@ -88,21 +103,39 @@ def _draw_box(page: Element, diagram: Diagram, box: Box, fill: str) -> None:
         stroke_width=2 if box.form == "folded" else 1,
     )
     colour = "black" if is_frame else text_colour_on(*rgb(fill))
-    letters = int((box.width - 3 * PADDING) / _LETTER_PX)
-    left_x = box.x + PADDING
-    right_x = box.x + box.width - PADDING
     for number, line in enumerate(box.lines):
-        y = box.line_top(number) + LINE_HEIGHT - 5
-        left = _shortened(line.left, max(letters - len(line.right), _FEWEST_LETTERS))
-        _add(element, "text", left, x=left_x, y=y, fill=colour, font_weight=400 if number else 600)
-        _add(element, "text", line.right, x=right_x, y=y, fill=colour, text_anchor="end")
+        _draw_line(element, box, number, line, colour)
+
+
+def _draw_line(element: Element, box: Box, number: int, line: Line, colour: str) -> None:
+    top = box.line_top(number)
+    y = top + LINE_HEIGHT - 5
+    right_x = box.x + box.width - PADDING
+    free_x = right_x - text_width(line.right) - PADDING
+    if line.badge:
+        free_x -= badge_width(line.badge)
+    letters = int((free_x - box.x - PADDING) / text_width("x", bold=not number))
+    name = _shortened(line.left, max(letters, _FEWEST_LETTERS))
+    weight = 400 if number else 600
+    text = _add(element, "text", name, x=box.x + PADDING, y=y, fill=colour, font_weight=weight)
+    if line.note and len(name) + len(line.note) <= letters:
+        _add(text, "tspan", line.note, dx=PADDING, font_weight=400)
+    if line.badge:
+        width = badge_width(line.badge)
+        area: dict[str, Any] = {"x": free_x, "y": top + 2, "width": width}
+        _add(element, "rect", height=LINE_HEIGHT - 4, rx=7, fill=BADGE_COLOUR, **area)
+        style: dict[str, Any] = {
+            "fill": "white",
+            "font_size": SMALL_FONT_PX,
+            "text_anchor": "middle",
+        }
+        _add(element, "text", line.badge, x=free_x + width / 2, y=y - 1, **style)
+    _add(element, "text", line.right, x=right_x, y=y, fill=colour, text_anchor="end")
 
 
 def _shortened(text: str, length: int) -> str:
-    """Cut out the middle of a text that is too long."""
-    if len(text) <= length:
-        return text
-    return f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
+    """Cut off the start of a name that is too long. Its end tells it from its neighbours."""
+    return text if len(text) <= length else f"…{text[1 - length :]}"
 
 
 def _add(parent: Element, tag: str, text: str = "", **attributes: Any) -> Element:

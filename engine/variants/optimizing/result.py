@@ -3,10 +3,11 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from engine.figures import KeyFigure
+from engine.figures import KeyFigure, Status
 from engine.tables import Table
 from engine.timing import UNSTEADY_MARGIN
 from engine.variants.comparing import ComparedVariant, metric_title, variants_table
+from engine.variants.optimizing.choosing import is_accurate, is_fast
 from engine.variants.optimizing.goal import Goal
 from engine.variants.optimizing.images import MIN_SCORED, SearchImages, describe
 from engine.wording import counted, duration, quantity
@@ -90,12 +91,19 @@ class Optimization:
         return [*notes, *self.problems]
 
     def key_figures(self, row: ComparedVariant) -> list[KeyFigure]:
-        """Return a variant's speed-up, change in accuracy and size."""
+        """Return a variant's speed-up, and its latency, accuracy and size before and after."""
         original = self.original
         record = row.measurement.search
         assert row.score and original.score and record
-        times = f"{duration(original.latency_ms)} to {duration(row.latency_ms)}"
-        figures = [KeyFigure(f"{row.speed_up:.2f}x", f"speed: {times}")]
+        speed_status: Status = ""
+        if self.goal.has_speed:
+            speed_status = "good" if is_fast(row, self.goal) else "error"
+        times = duration(original.latency_ms), duration(row.latency_ms)
+        latency = KeyFigure.of_change(*times, "latency")
+        if record.margin > UNSTEADY_MARGIN:
+            caption = f"latency, unsteady (±{record.margin:.0%})"
+            latency = KeyFigure.of_change(*times, caption, "warning")
+        figures = [KeyFigure(f"{row.speed_up:.2f}x", "as fast", status=speed_status), latency]
 
         before = original.score.value
         after = row.score.value
@@ -107,14 +115,15 @@ class Optimization:
             margin = record.confirmation.margin
             images = counted(record.confirmation.images, "unseen image")
         change = f"{after - before:+z.3f}" + ("" if margin is None else f" ±{margin:.3f}")
-        caption = f"{metric_title(row.score)}: {before:.3f} to {after:.3f} on {images}"
-        figures.append(KeyFigure(change, caption))
+        caption = f"{metric_title(row.score)}, {change} on {images}"
+        score_status: Status = ""
+        if self.goal.max_drop is not None:
+            score_status = "good" if is_accurate(row, self.goal) else "error"
+        figures.append(KeyFigure.of_change(f"{before:.3f}", f"{after:.3f}", caption, score_status))
 
         if row.file_bytes and original.file_bytes:
-            caption = f"size, from {quantity(original.file_bytes, 'B')}"
-            if row.file_bytes == original.file_bytes:
-                caption = "size, unchanged"
-            figures.append(KeyFigure(quantity(row.file_bytes, "B"), caption))
+            sizes = quantity(original.file_bytes, "B"), quantity(row.file_bytes, "B")
+            figures.append(KeyFigure.of_change(*sizes, "size"))
         return figures
 
     def role_of(self, row: ComparedVariant) -> str:

@@ -17,9 +17,9 @@ def boxes(path):
     """The fill of each, by its texts."""
     groups = ElementTree.parse(path).findall("{*}g/{*}g")
     return {
-        " ".join(text.text or "" for text in each.findall("{*}text")): each.find("{*}rect").get(
-            "fill"
-        )
+        " ".join(" ".join(text.itertext()) for text in each.findall("{*}text")): each.find(
+            "{*}rect"
+        ).get("fill")
         for each in groups
     }
 
@@ -30,7 +30,10 @@ def test_a_report_adds_fused_steps_and_their_times(layerscope):
     layerscope("profile", "shapes", "--runs", 2, "--report", "a.json")
     assert layerscope("graph", "shapes", "a.svg", "--report", "a.json").status == 0
     (fused,) = (text for text in boxes("a.svg") if text.startswith("stem.0.0"))
-    assert all(word in fused for word in (" ms", "conv2d", "batchnorm", "relu", "1x16x64x64"))
+    assert all(word in fused for word in (" ms", "conv2d", "batchnorm", "relu"))
+    assert "1x16x64x64" in [
+        text.text for text in ElementTree.parse("a.svg").findall("{*}g/{*}text")
+    ]
     assert len(boxes("a.svg")) < len(plain)
     other = layerscope("graph", "parking-mobilenet", "b.svg", "--report", "a.json")
     assert other.status == 2 and "another model" in other.err

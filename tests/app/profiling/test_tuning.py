@@ -45,7 +45,8 @@ def test_tuning_reports_its_gain_and_the_runs_show_before_and_after(start, defin
     settle(window)
     before, after = window.session.profiles.measurements
     assert kernel_of(before) != kernel_of(after) and after is window.session.profiles.current
-    assert "1 step improved. A run went from" in banners(window)
+    latency, steps = window.panels["Advice"].tuned.card.figures.figures
+    assert latency.before and latency.status == "good" and steps.value == "1"
     press(window, "Compare")
     wait_for(lambda: window.panels["Comparison"].comparison)
     assert window.panels["Comparison"].comparison.b is after.profile

@@ -6,10 +6,10 @@ from tests.boards import HOST, ends, free_port
 def test_a_board_is_picked_lost_reconnected_and_remembered(start, board):
     window = start("shapes")
     session, before = window.session, results(window)
-    pick(window.toolbar.host, HOST)
+    pick(window.toolbar.device, HOST)
     settle(window)
     assert session.profiles.current.profile.host == HOST and results(window) == before
-    assert f"on {HOST}" in window.status.device.text()
+    assert f"on {HOST}" in window.toolbar.device.currentText()
     agents = board.agents()
     board.link.cut()
     session.run_again()
@@ -29,11 +29,11 @@ def test_a_board_out_of_reach_changes_nothing_and_can_be_forgotten(start, board)
     board.configure(Port=free_port())
     window = start("shapes")
     variant, page = window.session.active.loaded, window.panels["Boards"]
-    pick(window.toolbar.host, "Add a board")
+    pick(window.toolbar.device, "Add a board")
     page.host.setText(HOST)
     press(page, "Connect")
     settle(window)
     assert "refused the connection" in str(banners(window))
-    assert window.session.active.loaded is variant and window.toolbar.host.value == ""
+    assert window.session.active.loaded is variant and window.toolbar.device.value == variant.device
     press(page, "Forget")
     assert boards() == {}

@@ -8,7 +8,7 @@ from engine.devices import discover
 from engine.errors import DeviceError
 from engine.runtime.network import Network
 from engine.storage import settings_folder
-from tests.app.driving import banners, close, command, pick, press, results, settle, wait_for
+from tests.app.driving import banners, close, command, pick_value, press, results, settle, wait_for
 from tests.app.window import files
 from tests.engine.devices import standins
 
@@ -81,7 +81,7 @@ with in_use(select({device.key!r})):
 def test_an_absent_device_is_an_error_and_not_a_switch(start, device, red):
     window = start(*red, device="no-such-chip")
     assert "no-such-chip" in banners(window) and not results(window)
-    pick(window.toolbar.platform, device.platform)
+    pick_value(window.toolbar.device, device)
     settle(window)
     assert results(window)[0] == "red" and not banners(window)
 
@@ -99,7 +99,7 @@ def test_a_failed_run_leaves_the_window_usable_on_another_device(start, other, r
     command(window, "Run again").trigger()
     settle(window)
     assert "CL_OUT_OF_RESOURCES" in banners(window) and not results(window)
-    pick(window.toolbar.platform, other.platform)
+    pick_value(window.toolbar.device, other)
     settle(window)
     assert results(window)[0] == "red" and not banners(window)
     close(window)

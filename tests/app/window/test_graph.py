@@ -1,7 +1,10 @@
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtTest import QTest
 
 import engine
+from app.widgets.diagram.canvas import COMFORTABLE_ZOOM
+from app.widgets.diagram.painting import area_of
+from engine.examples import EXAMPLES
 from engine.reports.diagram.colouring import UNSUPPORTED
 from tests.app.driving import banners, close, command, drop, pick, press, settle, type_into
 from tests.app.profiling.pointing import panel
@@ -23,6 +26,8 @@ def titles(window):
 
 def test_a_click_shows_a_layer_and_selects_it_everywhere(window):
     graph, profiles = panel(window, "Graph"), window.session.profiles
+    press(graph, "Unfold all")
+    settle(window)
     slowest = max(profiles.current.profile.layers, key=lambda step: step.ms)
     darkest = min(graph.canvas.fills, key=lambda key: int(graph.canvas.fills[key][3:5], 16))
     assert {b.group.key: b.group.title for b in graph.canvas.diagram.boxes}[darkest] == slowest.name
@@ -43,6 +48,62 @@ def test_a_click_shows_a_layer_and_selects_it_everywhere(window):
     assert panel(window, "Graph").canvas.marked.group.title == "body.1.0"
 
 
+def test_it_opens_on_the_whole_network_and_the_minimap_moves_the_view(window):
+    graph = panel(window, "Graph")
+    canvas = graph.canvas
+
+    def shows_everything():
+        boxes = canvas.diagram.boxes
+        return all(canvas.visible_area.contains(area_of(box)) for box in boxes)
+
+    assert shows_everything() and "body" in titles(window) and "body.1.0" not in titles(window)
+    window.resize(1000, 600)
+    settle(window)
+    assert shows_everything()
+    press(graph, "Unfold all")
+    settle(window)
+    last = canvas.diagram.boxes[-1]
+    assert canvas.zoom >= COMFORTABLE_ZOOM and not canvas.visible_area.intersects(area_of(last))
+    place = graph.minimap.to_map.map(area_of(last).center()).toPoint()
+    QTest.mouseClick(graph.minimap, Qt.MouseButton.LeftButton, pos=place)
+    assert canvas.visible_area.contains(area_of(last))
+    press(graph, "Fold all")
+    settle(window)
+    assert shows_everything()
+
+
+def test_two_models_are_compared_in_a_table_and_on_the_graph(window, tmp_path, answer_dialog):
+    text = EXAMPLES["shapes"].definition.read_text().replace('weights = "shapes.safetensors"', "")
+    text = text.replace('"relu", name = "neck.2"', '"silu", name = "neck.2"')
+    text = text.replace(
+        '{ type = "batchnorm", name = "body.1.1" }', '{ type = "tanh", name = "old" }'
+    )
+    (path := tmp_path / "earlier.toml").write_text(text)
+    compare = panel(window, "Compare")
+    answer_dialog(path)
+    pick(compare.other, "Choose a model")
+    settle(window)
+    assert [row[:2] for row in compare.table.rows] == [
+        ("removed", "old"),
+        ("added", "body.1.1"),
+        ("changed", "neck.2"),
+    ]
+    assert compare.table.rows[2][2:] == ("silu", "relu")
+    compare.table.selectRow(0)
+    settle(window)
+    canvas = window.graph.canvas
+    assert canvas.marked.group.title == "old" and canvas.marked.lines[0].right == "removed"
+    assert canvas.fills[canvas.marked.group.key] == window.graph.legend.colours["removed"]
+    panel(window, "Layer")
+    assert "old" not in titles(window) and window.session.drawing.profile
+
+    (broken := tmp_path / "broken.onnx").write_text("no model")
+    answer_dialog(broken)
+    pick(panel(window, "Compare").other, "Choose a model")
+    settle(window)
+    assert "broken.onnx" in banners(window) and compare.other.currentText() == "earlier.toml"
+
+
 def test_search_steps_through_matches_and_errors_colour_after_verify(window):
     graph = panel(window, "Graph")
     type_into(graph.search, "PWCONV")
@@ -51,6 +112,7 @@ def test_search_steps_through_matches_and_errors_colour_after_verify(window):
     pick(graph.measure, "Error")
     assert not graph.canvas.fills
     press(graph, "Verify")
+    press(graph, "Unfold all")
     settle(window)
     assert len(graph.canvas.fills) == len(window.session.profiles.current.profile.layers)
 
@@ -71,7 +133,14 @@ def test_a_stack_is_built_undone_saved_and_run(window, tmp_path, answer_dialog):
     editor = panel(window, "Editor")
     editor.kinds.aboutToShow.emit()
     next(each for each in editor.kinds.actions() if each.text() == "maxpool2d").trigger()
-    type_into(editor.form.fields["kernel"], "4x2")
+    settle(window)
+    kernel = editor.form.fields["kernel"]
+    below_row = kernel.mapTo(
+        editor.table.viewport(), QPoint()
+    ).y() - editor.table.rowViewportPosition(1)
+    assert next(iter(editor.form.fields)) == "kernel" and 0 < below_row < 2 * kernel.height()
+    assert kernel.isVisible() and not editor.form.fields["name"].isVisible()
+    type_into(kernel, "4x2")
     type_into(editor.shape, "3 32 32")
     settle(window)
     assert editor.table.rows[1][:3] == ("maxpool1", "maxpool2d", "16x4x8") and "maxpool1" in titles(

@@ -17,7 +17,8 @@ def test_a_first_start_shows_shapes_running_beside_the_examples(window):
     assert set(results(window)) == {"circle", "square", "triangle", "star"}
     assert len(window.image.canvas.painting.outlines) == len(results(window))
     assert not window.session.gallery.waiting
-    assert [name for name, card in window.welcome.cards.items() if card.isVisible()] == [*EXAMPLES]
+    offered = [name for name, card in window.welcome.cards.items() if card.isVisible()]
+    assert offered == [name for name, each in EXAMPLES.items() if each.status != "needs-weights"]
     assert not banners(window)
 
 

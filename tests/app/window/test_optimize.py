@@ -3,7 +3,7 @@ import shlex
 import sys
 
 import pytest
-from PySide6.QtGui import QGuiApplication
+from PySide6.QtGui import QAction, QGuiApplication
 
 import engine
 from app.main import main
@@ -43,21 +43,24 @@ def test_a_search_is_stopped_goes_on_and_its_winner_is_used_and_exported(
         settle(window)
     winner = window.panels["Winner"]
     table = window.panels["Variants"].table
-    assert winner.values[0].text() == "1.78x" and session.active.loaded is shown
+    speed_up, latency, *_ = winner.card.figures.figures
+    assert (speed_up.value, speed_up.status) == ("1.78x", "good") and latency.before
+    assert winner.card.sentence.status == "good" and session.active.loaded is shown
     assert [tuple(row[1:3]) for row in table.rows[:2]] == [
         ("fp32, 128x128", "● open, baseline"),
         ("fp32, 96x96", "★ winner"),
     ]
     assert len(window.panels["Trade-off"].chart.points) == len(table.rows) == 2
-    for name, path in ("Export…", "out"), ("ONNX…", "a.onnx"), ("C…", "c"), ("Report…", "a.html"):
+    paths = "new/out", "a.onnx", "newer/c", "a.html"
+    for export, path in zip(filter(QAction.text, winner.exports.actions()), paths, strict=True):
         answer_dialog(tmp_path / path)
-        press(winner, name)
+        export.trigger()
     press(winner, "Use it")
     settle(window)
     assert table.rows[1][2] == "★ winner, ● open" and len(table.rows) == 2
-    for path in "out/best.toml", "a.onnx":
+    for path in "new/out/best.toml", "a.onnx":
         assert engine.load(tmp_path / path).image_shape == (96, 96, 3)
-    assert "96" in (tmp_path / "c" / "c.h").read_text()
+    assert "96" in (tmp_path / "newer/c/c.h").read_text()
     assert (tmp_path / "a.html").exists() and not banners(window)
 
 

@@ -46,6 +46,11 @@ def test_the_user_chooses_the_images_and_the_float_layers(window, monkeypatch, t
     nodes = [node for node in session.models.model.graph.nodes if node.name in layers]
     assert {node.name for node in nodes if node.op.scales is None} == chosen
     assert labels(window).keys() == before.keys()
+    latency, answers = view.tried.card.figures.figures
+    assert view.tried.isVisible() and "ms" in latency.value and answers.value.endswith("of 1")
+    assert not view.tried.card.details.isVisible() and "int8" in view.tried.card.details.text()
+    lines = [line for box in window.graph.canvas.diagram.boxes for line in box.lines]
+    assert any("int8" in line.badge for line in lines)
 
     press(panel(window, "Quantise"), "Open the float model")
     settle(window)
@@ -54,7 +59,7 @@ def test_the_user_chooses_the_images_and_the_float_layers(window, monkeypatch, t
     assert "saving calibrates again" in view.caution.text()
     session.models.adjust(channels="bgr")
     settle(window)
-    assert view.body.empty and not window.graph.canvas.fills
+    assert view.body.empty and window.graph.measure.value == "time"
 
 
 def test_a_failed_calibration_says_why(window, monkeypatch, tmp_path):

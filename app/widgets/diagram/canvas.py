@@ -3,41 +3,45 @@
 from collections.abc import Mapping
 
 import numpy as np
-from PySide6.QtCore import QPointF, QRect, QRectF, Qt, Signal
+from PySide6.QtCore import QEvent, QPointF, QRect, QRectF, Qt, Signal
 from PySide6.QtGui import (
     QColor,
-    QFont,
-    QFontMetricsF,
+    QHelpEvent,
     QKeyEvent,
     QMouseEvent,
     QPainter,
-    QPainterPath,
     QPen,
+    QResizeEvent,
     QTransform,
     QWheelEvent,
 )
-from PySide6.QtWidgets import QApplication, QGraphicsScene, QGraphicsView
+from PySide6.QtWidgets import QApplication, QGraphicsScene, QGraphicsView, QToolTip
 
 from app.widgets import theme
-from app.widgets.basics import named
-from app.widgets.table import LEFT, RIGHT
+from app.widgets.basics import named, tip
+from app.widgets.diagram.painting import DiagramPainter, area_of
 from app.widgets.zoom import wheel_zoom
 from engine.colours import text_colour_on
 from engine.graph import Array
 from engine.profiling import Group
-from engine.reports import FONT_PX, LINE_HEIGHT, PADDING, Box, Diagram, Wire
+from engine.reports import LINE_HEIGHT, PADDING, Box, Diagram, Wire
 
 MIN_ZOOM = 0.04
 MAX_ZOOM = 3.0
+MAX_FITTED_ZOOM = 1.3
 MIN_READABLE_ZOOM = 0.4
 """Below this zoom, text is not drawn and edges are straight lines."""
-MARGIN = 24
+COMFORTABLE_ZOOM = 0.85
+"""When a block of the overview is unfolded, the zoom rises to at least this."""
+MARGIN = 10
 
 
 class DiagramCanvas(QGraphicsView):
     layer_picked = Signal(int)
     block_picked = Signal(object)
     block_toggled = Signal(object)
+    content_changed = Signal()
+    view_changed = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,51 +52,60 @@ class DiagramCanvas(QGraphicsView):
         self.diagram: Diagram | None = None
         self.fills: Mapping[str, str] = {}
         self.marked: Box | None = None
+        self.is_fitted = False
+        """Whether the zoom follows the window's size, so that the whole diagram stays in view."""
         self._layer: int | None = None
-        self._boxes = self._wires = np.zeros((0, 4))
+        self._boxes = self._wires = self._labels = np.zeros((0, 4))
         self._pressed_at = QPointF()
-        self._font = QFont(self.font())
-        self._bold = QFont(self.font())
-        for font in self._font, self._bold:
-            font.setPixelSize(FONT_PX)
-        self._bold.setWeight(QFont.Weight.DemiBold)
 
     @property
     def zoom(self) -> float:
         return self.transform().m11()
 
-    def set_diagram(self, diagram: Diagram) -> None:
-        """Show a diagram.
+    @property
+    def visible_area(self) -> QRectF:
+        return self.mapToScene(self.viewport().rect()).boundingRect()
 
-        The marked box, or the first visible one, keeps its position if it can.
+    def set_diagram(self, diagram: Diagram, fit: bool = False) -> None:
+        """Show a diagram, and with `fit` the whole of it.
+
+        Otherwise the marked box, or the first visible one, keeps its position if it can.
         """
         seen = (
-            [self.diagram.boxes[n] for n in _within(self._boxes, self._view())]
+            [self.diagram.boxes[n] for n in _within(self._boxes, self.visible_area)]
             if self.diagram
             else []
         )
         anchor = self.marked if self.marked in seen else next(iter(seen), None)
-        before = _top(anchor) - self._view().center() if anchor else None
+        before = _top(anchor) - self.visible_area.center() if anchor else None
         self.diagram = diagram
         self.marked = None
         self._boxes = np.array([(b.x, b.y, b.x + b.width, b.y + b.height) for b in diagram.boxes])
         self._wires = np.array([_bounds(wire) for wire in diagram.wires]).reshape(-1, 4)
+        corners = [(x.x, x.y, x.x + x.width, x.y + x.height) for x in diagram.labels]
+        self._labels = np.array(corners).reshape(-1, 4)
         whole = QRectF(0, 0, diagram.width, diagram.height)
-        self.setSceneRect(whole.adjusted(-MARGIN, 0, MARGIN, MARGIN))
+        self.setSceneRect(whole.adjusted(-MARGIN, MARGIN, MARGIN, 0))
+        if self.is_fitted and not fit:
+            self.zoom_by(max(COMFORTABLE_ZOOM / self.zoom, 1))
         same = (
             b
             for b in diagram.boxes
             if anchor and (b.group.key, b.group.title) == (anchor.group.key, anchor.group.title)
         )
-        if (after := next(same, None)) and before is not None:
+        if fit:
+            self.fit()
+        elif (after := next(same, None)) and before is not None:
             self.centerOn(_top(after) - before)
         else:
             self.centerOn(_top(diagram.boxes[0]))
         self.viewport().update()
+        self.content_changed.emit()
 
     def set_fills(self, fills: Mapping[str, str]) -> None:
         self.fills = fills
         self.viewport().update()
+        self.content_changed.emit()
 
     def mark(self, layer: int | None, block: Group | None) -> None:
         """Highlight a layer or a block, and scroll to it."""
@@ -102,23 +115,27 @@ class DiagramCanvas(QGraphicsView):
         self.marked = next((b for b in boxes if b.group is block), next(holding, None))
         if self.marked:
             top = _top(self.marked) + QPointF(0, LINE_HEIGHT)
-            if not self._view().contains(top):
+            if not self.visible_area.contains(top):
                 self.centerOn(top)
         self.viewport().update()
+        self.view_changed.emit()
 
     def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
-        middle = self._view().center()
+        middle = self.visible_area.center()
         zoom = min(max(self.zoom * factor, MIN_ZOOM), MAX_ZOOM)
         fixed = middle if about is None else self.mapToScene(about.toPoint())
         centre = fixed + (middle - fixed) * (self.zoom / zoom)
         self.setTransform(QTransform.fromScale(zoom, zoom))
         self.centerOn(centre)
+        self.is_fitted = False
+        self.view_changed.emit()
 
     def fit(self) -> None:
         whole = self.sceneRect()
         room = self.maximumViewportSize()
-        fitting = min(room.width() / whole.width(), room.height() / whole.height(), 1)
+        fitting = min(room.width() / whole.width(), room.height() / whole.height(), MAX_FITTED_ZOOM)
         self.zoom_by(0.99 * fitting / self.zoom)
+        self.is_fitted = True
 
     def actual_size(self) -> None:
         self.zoom_by(1 / self.zoom)
@@ -129,24 +146,41 @@ class DiagramCanvas(QGraphicsView):
         painter.fillRect(rect, QColor(scheme.base))
         if not self.diagram:
             return
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing, detailed)
-        boxes = [self.diagram.boxes[n] for n in _within(self._boxes, QRectF(rect))]
+        area = QRectF(rect)
+        paint = DiagramPainter(painter, self.font(), detailed)
+        boxes = [self.diagram.boxes[n] for n in _within(self._boxes, area)]
+        tint = QColor(scheme.muted)
+        tint.setAlpha(20)
         for box in (box for box in boxes if box.form == "frame"):
-            tint = QColor(scheme.muted)
-            (tint).setAlpha(20)
-            self._paint_box(painter, box, tint, scheme.text, detailed)
-        painter.setPen(QPen(QColor(scheme.muted), 1.2 if detailed else 0))
-        for n in _within(self._wires, QRectF(rect)):
-            _paint_wire(painter, self.diagram.wires[n], detailed)
+            paint.box(box, tint, scheme.text, None)
+        for n in _within(self._wires, area):
+            paint.wire(self.diagram.wires[n])
         for box in (box for box in boxes if box.form != "frame"):
             fill = QColor(self.fills.get(box.group.key, scheme.raised))
-            self._paint_box(
-                painter, box, fill, text_colour_on(fill.red(), fill.green(), fill.blue()), detailed
-            )
+            paint.box(box, fill, text_colour_on(fill.red(), fill.green(), fill.blue()), self._layer)
+        for n in _within(self._labels, area) if detailed else ():
+            paint.label(self.diagram.labels[n])
         if self.marked:
             painter.setBrush(Qt.BrushStyle.NoBrush)
             painter.setPen(QPen(QColor(scheme.accent), 3 / min(self.zoom, 1)))
-            painter.drawRoundedRect(_area(self.marked).adjusted(-3, -3, 3, 3), 8, 8)
+            painter.drawRoundedRect(area_of(self.marked).adjusted(-3, -3, 3, 3), 8, 8)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if self.is_fitted:
+            self.fit()
+        self.view_changed.emit()
+
+    def scrollContentsBy(self, dx: int, dy: int) -> None:
+        super().scrollContentsBy(dx, dy)
+        self.view_changed.emit()
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent):
+            box = self._box_at(self.mapToScene(event.pos()))
+            QToolTip.showText(event.globalPos(), tip(box.group.title) if box else "", self)
+            return True
+        return super().viewportEvent(event)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
@@ -194,9 +228,6 @@ class DiagramCanvas(QGraphicsView):
         else:
             super().keyPressEvent(event)
 
-    def _view(self) -> QRectF:
-        return self.mapToScene(self.viewport().rect()).boundingRect()
-
     def _box_at(self, point: QPointF) -> Box | None:
         found = _within(self._boxes, QRectF(point, point))
         return self.diagram.boxes[found[-1]] if self.diagram and found else None
@@ -205,45 +236,8 @@ class DiagramCanvas(QGraphicsView):
         if box.group.children:
             self.block_picked.emit(box.group)
         else:
-            self.layer_picked.emit(box.group.layers[min(max(line, 1), len(box.lines) - 1) - 1])
-
-    def _paint_box(
-        self, painter: QPainter, box: Box, fill: QColor, text_colour: str, detailed: bool
-    ) -> None:
-        if not detailed:
-            return painter.fillRect(_area(box), fill)
-        painter.setBrush(fill)
-        painter.setPen(QPen(QColor(theme.colours().muted), 2 if box.form == "folded" else 0.7))
-        painter.drawRoundedRect(_area(box), 6, 6)
-        for number, line in enumerate(box.lines):
-            area = QRectF(
-                box.x + PADDING, box.line_top(number), box.width - 2 * PADDING, LINE_HEIGHT
-            )
-            if line.layer is not None:
-                tint = QColor(text_colour)
-                (tint).setAlpha(70 if line.layer == self._layer else 18)
-                painter.fillRect(area.adjusted(-PADDING / 2, 1, PADDING / 2, 0), tint)
-            painter.setPen(QColor(text_colour))
-            painter.setFont(self._font)
-            painter.drawText(area, RIGHT, line.right)
-            room = area.width() - QFontMetricsF(self._font).horizontalAdvance(line.right) - PADDING
-            font = self._font if number else self._bold
-            painter.setFont(font)
-            elided = QFontMetricsF(font).elidedText(line.left, Qt.TextElideMode.ElideMiddle, room)
-            painter.drawText(area, LEFT, elided)
-
-
-def _paint_wire(painter: QPainter, wire: Wire, detailed: bool) -> None:
-    if not detailed:
-        return painter.drawPolyline([QPointF(*point) for point in wire.points])
-    path = QPainterPath(QPointF(*wire.points[0]))
-    x, y = wire.points[-1]
-    for a, b, c in wire.curves():
-        path.cubicTo(*a, *b, *c)
-    painter.strokePath(path, painter.pen())
-    if wire.arrow:
-        painter.setBrush(painter.pen().color())
-        painter.drawPolygon([QPointF(x, y - 1), QPointF(x - 3, y - 7), QPointF(x + 3, y - 7)])
+            layers = [each.layer for each in box.lines if each.layer is not None]
+            self.layer_picked.emit(layers[min(max(line - 1, 0), len(layers) - 1)])
 
 
 def _within(bounds: Array, area: QRectF) -> list[int]:
@@ -256,10 +250,6 @@ def _within(bounds: Array, area: QRectF) -> list[int]:
 def _bounds(wire: Wire) -> tuple[float, ...]:
     xs, ys = zip(*wire.points, strict=True)
     return min(xs), min(ys), max(xs), max(ys)
-
-
-def _area(box: Box) -> QRectF:
-    return QRectF(box.x, box.y, box.width, box.height)
 
 
 def _top(box: Box) -> QPointF:

@@ -1,0 +1,1 @@
+"""The canvas on which a network is drawn, and its minimap."""
