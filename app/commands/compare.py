@@ -19,6 +19,9 @@ from engine.errors import InputError
 if TYPE_CHECKING:
     from engine.profiling import Comparison, Profile
 
+_IMAGES_PRINTED = 10
+"""This many lost images are listed, and as many gained ones. --json has them all."""
+
 
 def compare(
     a: Annotated[Path, typer.Argument(metavar="A.json", help="The report to compare against.")],
@@ -96,3 +99,10 @@ def _print_tables(pair: "Comparison | None", variants: "list[Profile]", with_lay
             print()
         print_table(reports.decision_table(variants))
         print_lines(reports.decision(variants))
+    changes = reports.changes_between(pair.a.score, pair.b.score) if pair else None
+    if changes:
+        print()
+        print_table(changes.classes_table())
+        if changes.images:
+            print_table(changes.images_table(_IMAGES_PRINTED))
+        print_lines([changes.images_sentence()])

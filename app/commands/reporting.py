@@ -39,18 +39,18 @@ Target = Annotated[
 ]
 
 
-def save_all(writers: Iterable[tuple[Path, Callable[[Path], None]]]) -> int:
+def save_all(writers: Iterable[tuple[Path, Callable[[Path], str | None]]]) -> int:
     """Write every file that can be written, and return the exit status.
 
-    The work is done by now, so a signal waits until its results are saved.
+    The work is done by now, so a signal waits until its results are saved. A writer may return a
+    message in place of the usual one.
     """
     status = 0
     with postponed():
         for path, write in writers:
             try:
-                write(path)
-                say(f"Saved {path}")
-            except OutputError as error:
+                say(write(path) or f"Saved {path}")
+            except (InputError, OutputError) as error:
                 say(str(error))
                 status = 2
     return status

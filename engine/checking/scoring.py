@@ -2,9 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from engine.checking.calibration_images import calibration_notes
@@ -27,7 +27,10 @@ from engine.vision.metrics.choosing import (
     scorer_for,
     truth_wanted,
 )
-from engine.vision.metrics.confusion import Confusion
+from engine.vision.metrics.confusion import Confusion, is_stand_in
+from engine.vision.metrics.errors.analysis import Slice
+from engine.vision.metrics.errors.mistakes import Mistake
+from engine.vision.metrics.errors.traits import Traits, traits_of
 from engine.vision.metrics.score import Score, Scorer, Tally, assign_folds
 from engine.vision.parts.base import EVALUATION
 from engine.vision.results import Result
@@ -39,6 +42,8 @@ MOST_PROBLEMS = 200
 """A score names this many problems, and counts all of them."""
 LOWEST_PLAUSIBLE = 0.05
 """A score at or below this is taken for a sign of a wrong set-up."""
+NO_BETTER_THAN_CHANCE = "The score is no better than chance."
+"""The start of the warning after which other kinds of preprocessing are worth a try."""
 _ABOVE_CHANCE = 1.2
 """A top-1 accuracy must exceed that of guessing by this factor to be plausible."""
 
@@ -52,6 +57,14 @@ class Scored:
     scorer: Scorer
     typical: tuple[Path, int] | None = None
     """For a pipeline: the mean number of crops in an image, after an image with about as many."""
+    paths: Sequence[Path] = ()
+    """The images that the scorer was given, in order."""
+    traits: Sequence[Traits] = ()
+    """What each of them looks like."""
+    mistakes: Sequence[Mistake] = ()
+    """Every mistake, the worst first. `analysed` adds them, and the next field."""
+    slice_images: Mapping[Slice, frozenset[int]] = field(default_factory=dict)
+    """The positions of each slice's images."""
 
 
 def check_dataset(model: Model, dataset: Dataset) -> Matching:
@@ -105,6 +118,7 @@ class Scoring:
         self._failed_crops = 0
         self._identities: list[bytes] = []
         self._paths: list[Path] = []
+        self._traits: list[Traits] = []
         self._failed: list[tuple[Item, str]] = []
         self._rotated: list[Item] = []
 
@@ -122,6 +136,8 @@ class Scoring:
             return
         self._identities.append(identity)
         self._paths.append(item.path)
+        image = result.sample.image if result.sample else None
+        self._traits.append(Traits() if image is None else traits_of(image))
         if self._dataset.task not in ("classes", "text") and is_rotated(item.path):
             self._rotated.append(item)
 
@@ -160,7 +176,8 @@ class Scoring:
             scope=self._scope(tally),
             box_sums=tally.box_sums,
         )
-        return Scored(score, tally, self._scorer, typical=self._typical())
+        paths = tuple(self._paths)
+        return Scored(score, tally, self._scorer, self._typical(), paths, tuple(self._traits))
 
     def _count_crops(self, result: Result) -> None:
         """Count the crops that fail, and those that the model's own thresholds would make."""
@@ -253,14 +270,14 @@ def _setup_warnings(model: Model, scope: Scope, tally: Tally) -> Iterator[str]:
         cause = "Check the labels and the preprocessing"
         if model.assumes("normalisation"):
             cause = "The preprocessing is only assumed"
-        yield f"The score is no better than chance. {cause}; `--try-preprocessing` may help."
+        yield f"{NO_BETTER_THAN_CHANCE} {cause}."
 
 
 def _swapped_classes(confusion: Confusion) -> Sequence[str]:
     """Say what the commonest classes are taken for, if renaming them would fix most mistakes."""
     counts: Counter[tuple[str, str]] = Counter()
     for pair, sources in confusion.cells.items():
-        if not any(name.startswith("(") for name in pair):  # Such as "(background)".
+        if not any(map(is_stand_in, pair)):
             counts[pair] = len(sources)
     renamed: dict[str, str] = {}
     for (truth, predicted), _ in counts.most_common():

@@ -7,6 +7,7 @@ from .definition.appraisal import (
 )
 from .definition.draft import Draft as Draft
 from .definition.layers import LAYERS as LAYERS
+from .definition.saving import check_definition_file as check_definition_file
 from .discovery.sorting import Sorted as Sorted, sort_paths as sort_paths
 from .huggingface.fetching import is_hub_name as is_hub_name
 from .labels import LABELS as LABELS

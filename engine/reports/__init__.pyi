@@ -36,6 +36,16 @@ from .diagram.parts import (
 )
 from .diagram.stages import MAX_BOXES as MAX_BOXES, in_stages as in_stages
 from .diagram.svg import GRAPH as GRAPH, write_graph as write_graph
+from .error_page import explained_mistakes as explained_mistakes
+from .errors import (
+    error_sentences as error_sentences,
+    main_finding as main_finding,
+    mistakes_table as mistakes_table,
+    slices_sentence as slices_sentence,
+    slices_table as slices_table,
+    suspects_table as suspects_table,
+    thresholds_sentence as thresholds_sentence,
+)
 from .gate import (
     Limits as Limits,
     comparison_record as comparison_record,
@@ -48,9 +58,11 @@ from .key_figures import (
 )
 from .page import Evidence as Evidence
 from .pipelines import growth_table as growth_table, stages_table as stages_table
+from .score_changes import ScoreChanges as ScoreChanges, changes_between as changes_between
 from .scores import (
     classes_table as classes_table,
     scope_facts as scope_facts,
+    score_figures as score_figures,
     score_sentences as score_sentences,
 )
 from .selection import (

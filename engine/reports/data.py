@@ -128,7 +128,10 @@ def write_sheet(profile: Profile, path: Path) -> None:
 
     Every row repeats the set-up, so that several sheets can be stacked and filtered.
     """
-    table = classes_table(profile.score) if profile.score else steps_table(profile).filled()
+    if profile.score:
+        table = classes_table(profile.score, for_programs=True)
+    else:
+        table = steps_table(profile).filled()
     facts: dict[str, Cell] = {
         f"Latency {name} ms": ms for name, ms in asdict(profile.latency_ms).items()
     }

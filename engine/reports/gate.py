@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from engine.errors import InputError
 from engine.profiling.comparison import Comparison
 from engine.profiling.profile import Profile
+from engine.reports.score_changes import RECORD_KEYS, changes_between
 from engine.reports.selection import score_change, variant_names
 from engine.vision.metrics.score import METRICS, Score
 from engine.vision.parts import Record
@@ -78,6 +79,8 @@ def comparison_record(
             notes=list(comparison.notes),
             failures=list(own_failures),
         )
+        changes = changes_between(comparison.a.score, comparison.b.score)
+        record.update(changes.record() if changes else dict.fromkeys(RECORD_KEYS))
     return {"passed": not any(failures), "baseline": baseline, "reports": others}
 
 

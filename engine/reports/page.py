@@ -1,11 +1,11 @@
 """Write a profile as one HTML page, which needs no other file and runs no script."""
 
 import base64
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from engine.checking.scoring import Scored
 from engine.checking.verdict import Verdict
 from engine.profiling.blocks import Tree, tree_of
 from engine.profiling.comparison import Comparison, compare
@@ -18,7 +18,10 @@ from engine.reports.diagram.colouring import colouring
 from engine.reports.diagram.layout import lay_out
 from engine.reports.diagram.stages import in_stages
 from engine.reports.diagram.svg import as_svg
+from engine.reports.error_page import CaptionedImage, errors_section, jpeg_text
+from engine.reports.errors import thresholds_sentence
 from engine.reports.pipelines import growth_table, stages_table
+from engine.reports.score_changes import changes_between
 from engine.reports.scores import classes_table, scope_facts, score_sentences
 from engine.reports.selection import decision, decision_table
 from engine.tables import Table
@@ -26,8 +29,6 @@ from engine.vision.exports.drawing import annotated_image
 from engine.vision.results import Result
 from engine.wording import duration, rate
 
-_SAMPLE_PX = 900
-_JPEG_QUALITY = 85
 _MAX_CAPTION_FINDINGS = 5
 _MAX_HEADROOM_ROWS = 10
 _MAX_GRAPH_BOXES = 40
@@ -48,6 +49,9 @@ class Evidence:
     baseline: Profile | None = None
     variants: Sequence[Profile] = ()
     """The rows of the table of variants, which are compared with the first."""
+    scored: Scored | None = None
+    """The profile's score with the details of each image, from which its mistakes are drawn."""
+    heat_maps: Sequence[CaptionedImage] = ()
 
 
 def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
@@ -65,12 +69,20 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
         charts["decision"] = render(draw_decision, variants, "svg")
 
     score = profile.score
+    errors = None
+    if score and score.analysis:
+        errors = errors_section(score.analysis, evidence.scored, evidence.heat_maps)
+    baseline = variants[0] if variants else evidence.baseline
+    is_other = baseline and baseline.score is not score
     page = render_page(
         "profile.html.jinja",
         profile=profile,
         charts={name: base64.b64encode(svg).decode() for name, svg in charts.items()},
         decision=(decision(variants), decision_table(variants)) if variants else None,
         accuracy=(score_sentences(score), classes_table(score)) if score else None,
+        thresholds=thresholds_sentence(score) if score else "",
+        errors=errors,
+        changes=changes_between(baseline.score, score) if baseline and is_other else None,
         scope=scope_facts(score) if score else {},
         figures={
             "median latency": duration(profile.whole_ms),
@@ -127,18 +139,15 @@ def _comparison_tables(comparison: Comparison) -> tuple[Table, Table, Table]:
     return changes, tables.totals_table(comparison), tables.comparison_table(comparison)
 
 
-def _samples(results: Sequence[Result]) -> Iterator[tuple[str, str]]:
+def _samples(results: Sequence[Result]) -> Iterator[CaptionedImage]:
     """Yield a caption and a JPEG file in base 64 for each prediction that can be drawn."""
     for result in results:
         image = annotated_image(result, result.selection) if result.prediction else None
         if not (result.prediction and image):
             continue
-        image.thumbnail((_SAMPLE_PX, _SAMPLE_PX))
-        jpeg = io.BytesIO()
-        image.save(jpeg, "JPEG", quality=_JPEG_QUALITY)
         found = result.findings(result.selection)
         captions = [finding.caption for finding in found[:_MAX_CAPTION_FINDINGS]]
         if len(found) > _MAX_CAPTION_FINDINGS:
             captions.append("…")
         text = ", ".join(captions) or result.prediction.summary(found, result.selection)
-        yield f"{result.source.path.name}: {text}", base64.b64encode(jpeg.getvalue()).decode()
+        yield f"{result.source.path.name}: {text}", jpeg_text(image)

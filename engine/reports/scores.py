@@ -1,15 +1,43 @@
 """Put a score on a data set into sentences and tables."""
 
-from engine.tables import Column, Table
+from engine.figures import KeyFigure
+from engine.tables import Cell, Column, Table
 from engine.vision.datasets.dataset import Counts
-from engine.vision.metrics.score import METRICS, Score
+from engine.vision.metrics.score import METRICS, SIZE_METRICS, Score
 from engine.wording import counted, listed
+
+_FEWEST_FOR_TOP5 = 6
+"""With fewer classes than this, the best five always include the right one."""
+
+
+def shown_metrics(score: Score) -> dict[str, float]:
+    """Return the metrics for all sizes of object, without a top-5 that cannot be wrong."""
+    hidden = set(SIZE_METRICS)
+    if len(score.classes) < _FEWEST_FOR_TOP5 and score.metrics.get("top5") == 1:
+        hidden.add("top5")
+    return {key: value for key, value in score.metrics.items() if key not in hidden}
+
+
+def score_figures(score: Score) -> list[KeyFigure]:
+    """Return the few figures that sum a score up."""
+    figures = []
+    margin = score.margin()
+    for key, value in shown_metrics(score).items():
+        caption = METRICS.get(key, key)
+        if key == score.metric and margin is not None:
+            caption += f" ± {margin:.3f}"
+        figures.append(KeyFigure(f"{value:.3f}", caption))
+    figures.append(KeyFigure(f"{score.images:,}", "image" if score.images == 1 else "images"))
+    if score.analysis:
+        count = score.analysis.mistake_count
+        figures.append(KeyFigure(f"{count:,}", "mistake" if count == 1 else "mistakes"))
+    return figures
 
 
 def score_sentences(score: Score) -> list[str]:
     """Return the score in words, and then its notes."""
     figures = ", ".join(
-        f"{METRICS.get(key, key)} {value:.3f}" for key, value in score.metrics.items()
+        f"{METRICS.get(key, key)} {value:.3f}" for key, value in shown_metrics(score).items()
     )
     subset = f", subset {score.scope.subset}" if score.scope and score.scope.subset else ""
     summary = f"{figures} on {counted(score.images, 'image')} of {score.dataset}{subset}."
@@ -56,14 +84,28 @@ def _counts(counts: Counts) -> str:
     return f"{counts.used:,} used, {counts.ignored:,} ignored, {counts.missing:,} missing"
 
 
-def classes_table(score: Score) -> Table:
-    """Return a row of metrics for each class."""
-    noun = "Images" if score.metric in ("top1", "miou", "character_accuracy") else "Objects"
-    titles = (
-        METRICS.get(key, key).replace("mAP", "AP").replace("mIoU", "IoU") for key in score.metrics
-    )
-    columns = (Column("Class"), Column(noun, ",d"), *(Column(title, ".3f") for title in titles))
-    rows = [
-        (each.name, each.count, *map(each.metrics.get, score.metrics)) for each in score.classes
+def count_noun(score: Score) -> str:
+    """Return the title for what a class's count counts."""
+    return "Images" if score.metric in ("top1", "miou", "character_accuracy") else "Objects"
+
+
+def classes_table(score: Score, *, for_programs: bool = False) -> Table:
+    """Return a row of metrics for each class, with its best threshold if it has one.
+
+    Programs get the same columns whatever the data set, and so no thresholds.
+    """
+    keys = [key for key in score.metrics if key not in SIZE_METRICS]
+    if not for_programs:
+        keys = list(shown_metrics(score))
+    titles = (METRICS.get(key, key).replace("mAP", "AP").replace("mIoU", "IoU") for key in keys)
+    columns = [Column("Class"), Column(count_noun(score), ",d")]
+    columns += [Column(title, ".3f") for title in titles]
+    rows: list[list[Cell]] = [
+        [each.name, each.count, *map(each.metrics.get, keys)] for each in score.classes
     ]
+    if score.analysis and score.analysis.thresholds and not for_programs:
+        best = {each.name: each.threshold for each in score.analysis.thresholds}
+        columns.append(Column("Threshold", ".2f", "The score threshold with the best F1"))
+        for row, each in zip(rows, score.classes, strict=True):
+            row.append(best.get(each.name))
     return Table(columns, rows)

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from engine.checking.error_analysis import analysed
 from engine.checking.scoring import Scored, score_network
 from engine.errors import InputError
 from engine.examples import dataset_path
@@ -69,7 +70,9 @@ def evaluate(
 
 
 def with_timing(network: Network, scored: Scored, progress: Progress) -> Evaluation:
-    """Complete an evaluation by timing the network that was scored."""
+    """Complete an evaluation by analysing its errors, and timing the network that was scored."""
+    progress("Analysing the mistakes", None)
+    scored = analysed(scored)
     image, objects = scored.typical or (None, None)
     measured = profile(
         network, image, seconds=PROFILE_SECONDS, limits=False, objects=objects, progress=progress

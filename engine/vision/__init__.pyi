@@ -12,6 +12,7 @@ from .display.figures import (
     OPACITY as OPACITY,
     Area as Area,
     Figure as Figure,
+    Legend as Legend,
     Outline as Outline,
     Raster as Raster,
     Scale as Scale,
@@ -31,7 +32,13 @@ from .exports import (
 )
 from .exports.archive import ARCHIVE as ARCHIVE, TENSOR as TENSOR
 from .exports.base import originals as originals, unsuited as unsuited
+from .exports.drawing import annotate as annotate
 from .exports.images import check_output_images as check_output_images
+from .exports.mistakes import (
+    check_mistakes_folder as check_mistakes_folder,
+    mistake_thumbnail as mistake_thumbnail,
+    save_mistakes as save_mistakes,
+)
 from .exports.movie import MOVIE as MOVIE, Movie as Movie
 from .heads import (
     class_count as class_count,
@@ -63,8 +70,17 @@ from .inputs.sources import (
 from .inputs.video import Video as Video
 from .known_labels import BUILT_IN as BUILT_IN
 from .metrics.choosing import truth_wanted as truth_wanted
-from .metrics.confusion import Confusion as Confusion
-from .metrics.score import METRICS as METRICS, Case as Case, Curve as Curve, Score as Score
+from .metrics.confusion import Confusion as Confusion, is_stand_in as is_stand_in
+from .metrics.errors.analysis import Analysis as Analysis, Slice as Slice
+from .metrics.errors.mistakes import Mistake as Mistake
+from .metrics.errors.thresholds import with_best_thresholds as with_best_thresholds
+from .metrics.score import (
+    METRICS as METRICS,
+    Case as Case,
+    Curve as Curve,
+    Score as Score,
+    Scorer as Scorer,
+)
 from .parts import (
     Box as Box,
     Boxes as Boxes,

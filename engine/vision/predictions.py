@@ -66,6 +66,11 @@ class Prediction:
             scores |= part.best_scores(selection)
         return scores
 
+    def evidence(self, finding: Finding, reference: "Prediction") -> float | None:
+        """Return the support for one of the reference's findings, from the first part with any."""
+        values = (part.evidence(finding, plain) for part, plain in self._parts_beside(reference))
+        return next((value for value in values if value is not None), None)
+
     def label_numbers(self, finding: Finding, size: Size) -> list[float]:
         """Return the numbers that follow the class on a finding's line of a YOLO label file."""
         numbers: list[float] = []

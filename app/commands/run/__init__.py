@@ -54,6 +54,9 @@ def run(
     ] = None,
     video: Annotated[Path | None, flag("Save the annotated video.", metavar="FILE.mp4")] = None,
     coco: Annotated[Path | None, flag("Save COCO results.", metavar="FILE.json")] = None,
+    explain: Annotated[
+        Path | None, flag("Save a heat map of what drove each best answer.", metavar="FOLDER")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> int:
     """Say what a model predicts for each input."""
@@ -77,5 +80,6 @@ def run(
     )
     files = [(path, export) for path, export in asked if path]
     layers = tuple(dict.fromkeys(layer or ()))
-    with closing(Saving(files, outputs, pictures, video, given, overwrite)) as saving:
+    saving = Saving(files, outputs, pictures, video, given, overwrite, heat_maps=explain)
+    with closing(saving):
         return run_inputs(options, inputs, layers, saving, limit, as_json=json, accuracy=accuracy)

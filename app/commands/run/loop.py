@@ -81,6 +81,8 @@ def run_inputs(
             total = _expected_count(sources, limit)
             start = perf_counter()
             for result in islice(results, limit):
+                if saving.heat_maps:
+                    saving.heat_maps.explain(network, result)
                 with postponed():  # Every file must have the whole result, or none of it.
                     saving.add(result)
                     if accuracy or saving.exports:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from app.commands.console import progress_bar, say
+from app.commands.run.explaining import HeatMapFolder
 from app.interrupts import postponed
 from engine.errors import Error, InputError, NothingToSave
 from engine.model import Model, Selection
@@ -45,12 +46,16 @@ class Saving:
         video: Path | None,
         chosen: Mapping[str, Any],
         overwrite: bool,
+        *,
+        heat_maps: Path | None = None,
     ) -> None:
         self.exports = list(exports)
         """The exports that are written after the run, from all of its results."""
         self.outputs = outputs
         self._output_images = pictures
         self._video = video
+        self._heat_maps_path = heat_maps
+        self.heat_maps: HeatMapFolder | None = None
         self._chosen = chosen
         self._overwrite = overwrite
         self._streams: list[tuple[Movie | ImageFolder | TensorArchive, Callable[[Result], None]]]
@@ -75,6 +80,7 @@ class Saving:
     def image_folders(self) -> list[Path]:
         folders = [
             self._output_images,
+            self._heat_maps_path,
             *(path for path, export in self.exports if export.add_images),
         ]
         return [folder for folder in folders if folder]
@@ -86,6 +92,10 @@ class Saving:
         self._job = Job(model, sources, overwrite=self._overwrite)
         shown = self.selection()
         self._check(sources[:limit], layers)
+        if self._heat_maps_path:
+            job = replace(self._job, selection=shown)
+            self.heat_maps = HeatMapFolder(self._heat_maps_path, job, sources[:limit])
+            self._streams.append((self.heat_maps, self.heat_maps.add))
         if self._video:
             movie = Movie(self._video, self._overwrite)
             self._streams.append((movie, partial(movie.add, selection=shown)))

@@ -14,12 +14,21 @@ from engine.formats.definition.values import relative, resolve
 from engine.formats.identify import read_text
 from engine.formats.registry import DEFINITION, format_of
 from engine.model import USUAL_TILE_OVERLAP, Model, RunSettings, Selection
-from engine.overwriting import FileKind
+from engine.overwriting import FileKind, Originals
 from engine.stamps import History, digest_of, without_stamp
 from engine.vision.heads.conventions import usual_selection
 from engine.vision.known_labels import BUILT_IN, built_in
 
 DEFINITION_FILE = FileKind("definition", "a definition", (DEFINITION.suffix,))
+
+
+def check_definition_file(model: Model, path: Path, overwrite: bool) -> None:
+    """Refuse before the work a path to which `save_definition` could not save the model."""
+    source = None if example_of(model) else model.files.definition
+    is_source = bool(source and os.path.exists(path) and path.samefile(source))
+    if not is_source:
+        Originals(model.files.paths).protect(path)
+    DEFINITION_FILE.check(path, overwrite or is_source)
 
 
 def save_definition(model: Model, path: Path | str, *, overwrite: bool = False) -> None:

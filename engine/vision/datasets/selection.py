@@ -23,7 +23,7 @@ from engine.vision.datasets.pairing import locate, own_names, subset_along
 from engine.vision.datasets.subsets import Subset, subset_folders
 from engine.vision.inputs.sources import IMAGE_SUFFIXES
 
-_RESULT = re.compile(r"(?i).*\.(annotated|filtered|mask|depth)\.(jpg|png)")
+_RESULT = re.compile(r"(?i).*\.(annotated|mistakes|explained|filtered|mask|depth)\.(jpg|png)")
 """The name of an image that `layerscope run` has written."""
 _NUMBER_AT_END = re.compile(r"\s+-?\d+$")
 

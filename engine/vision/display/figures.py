@@ -61,7 +61,7 @@ class Skeleton:
 
 @dataclass(frozen=True, eq=False)
 class Raster:
-    """RGB pixels that are stretched over a box. Unless translucent, they hide the image."""
+    """RGB or RGBA pixels that are stretched over a box. Unless translucent, they hide the image."""
 
     pixels: Array
     box: Box

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from engine.errors import InputError
 from engine.graph.ops import Array
@@ -22,6 +22,7 @@ from engine.vision.inputs.sources import Source
 from engine.vision.parts import Part, Record
 from engine.vision.results import Result
 
+T = TypeVar("T")
 _FRAME_NUMBER = re.compile(r"(.*_)\d{6,}(\..*)")
 
 
@@ -154,8 +155,8 @@ def _without_frame_number(path: Path) -> tuple[str, ...]:
     return match.groups() if match else (path.name,)
 
 
-def with_progress(results: Sequence[Result], target: Path, progress: Progress) -> Iterator[Result]:
-    """Yield the results, and report the progress of writing them."""
+def with_progress(results: Sequence[T], target: Path, progress: Progress) -> Iterator[T]:
+    """Yield the results or the inputs, and report the progress of writing them."""
     for done, result in enumerate(results):
         progress(f"Writing {target.name}", done / len(results))
         yield result

@@ -143,8 +143,10 @@ def _fill(image: Image.Image, area: Area) -> None:
 def _lay_over(image: Image.Image, raster: Raster) -> None:
     left, top, right, bottom = map(round, raster.box)
     size = max(right - left, 1), max(bottom - top, 1)
-    alpha = Image.new("L", size, round(255 * OPACITY) if raster.translucent else 255)
-    image.paste(Image.fromarray(raster.pixels).resize(size), (left, top), alpha)
+    overlay = Image.fromarray(raster.pixels).convert("RGBA").resize(size)
+    opacity = OPACITY if raster.translucent else 1
+    alpha = overlay.getchannel("A").point(lambda level: round(level * opacity))
+    image.paste(overlay.convert("RGB"), (left, top), alpha)
 
 
 @cache

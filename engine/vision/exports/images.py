@@ -114,6 +114,10 @@ class ImageFolder:
         """Write an image under its input's name and subfolders."""
         self.write(source, self._mirrored(source), ending, image)
 
+    def remove_mirrored(self, source: Source, ending: str) -> None:
+        """Have `save` remove an input's image from an earlier export, unless it must be kept."""
+        self._files.remove(self._take_name(self._mirrored(source), ending), IMAGE_FILE)
+
     def _mirrored(self, source: Source) -> Path:
         path = self.job.relative_path(source)
         return path.with_name(path.stem)

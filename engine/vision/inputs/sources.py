@@ -39,7 +39,9 @@ _COMPANIONS = {
     ".html", ".db", ".ini", ".py",
 }  # fmt: skip
 """The suffixes of files that often lie among images, and are passed over without a message."""
-_RESULT = re.compile(r"(?i).*\.(annotated\.(jpg|png)|(filtered|mask|depth)\.png)")
+_RESULT = re.compile(
+    r"(?i).*\.(annotated\.(jpg|png)|(mistakes|explained)\.jpg|(filtered|mask|depth)\.png)"
+)
 """Matches the names of the images that Layerscope itself saves as results."""
 MAX_LIST_BYTES = 2**28
 

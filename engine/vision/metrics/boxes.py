@@ -1,7 +1,7 @@
 """mAP by COCO's rules, and each image's misses and false alarms."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
@@ -9,13 +9,25 @@ import numpy as np
 
 from engine.colours import GREEN, GREY, ORANGE, VERMILION, rgb
 from engine.errors import InputError
-from engine.graph.ops import Array, Size, show
+from engine.graph.ops import Array, show
 from engine.graph.suppression import overlaps
 from engine.vision.datasets.dataset import CROWD, IN_FRACTIONS, PLAIN, Item, Shape
 from engine.vision.display.figures import Figure
 from engine.vision.inputs.sources import Source
 from engine.vision.metrics import coco
 from engine.vision.metrics.confusion import confusion_of
+from engine.vision.metrics.errors import boxes as errors
+from engine.vision.metrics.errors.analysis import ClassThreshold
+from engine.vision.metrics.errors.mistakes import (
+    FALSE_ALARM,
+    MISSED,
+    POORLY_PLACED,
+    WRONG_CLASS,
+    Diagnosis,
+    with_suspects,
+)
+from engine.vision.metrics.errors.thresholds import FEWEST_OBJECTS, best_position
+from engine.vision.metrics.matched import DETECTION, LEAST_SHOWN, MatchedImage, box_areas
 from engine.vision.metrics.measures import BoxMeasure
 from engine.vision.metrics.score import Case, ClassScore, Curve, Scorer, Tally, curve_of
 from engine.vision.parts import Boxes
@@ -25,34 +37,10 @@ from engine.wording import counted
 
 BACKGROUND = "(background)"
 THRESHOLDS = np.append(EVALUATION.threshold, np.arange(1, 100) / 100)
-LEAST_SHOWN = 0.05
-"""Detections below this score count, but are not drawn, and the best threshold is never lower."""
 DETECTIONS_PER_OBJECT = 3
 """Where an image has more objects than a limit on detections, this sets the limit instead."""
-_DETECTION = np.dtype([("class", "i4"), ("score", "f4"), ("hits", "u2"), ("ignored", "u2")])
-"""The last two fields are the masks of `coco.Matches`."""
 _EDGE_WEIGHTS = np.array([1.0, 0.79, 0.61, 0.43])
 """Unequal weights for a box's edges, so that a shift or a resize does not cancel in their sum."""
-
-
-@dataclass(frozen=True, slots=True)
-class MatchedImage:
-    """Holds one image's true objects and the outcome of each of its detections."""
-
-    item: Item
-    size: Size
-    truths: Array
-    """Rows as in `Item.rows`, but in pixels and with the model's class numbers."""
-    truth_forms: list[Any]
-    """Each true object as the measure compares it, such as a mask."""
-    detections: Array
-    """A `_DETECTION` record for each detection, best score first."""
-    boxes: Array
-    """The boxes of the detections that score above `LEAST_SHOWN`."""
-    forms: list[Any]
-    """The same detections as the measure compares them."""
-    partners: Array
-    """For the same detections, the row of `truths` that each hits at an IoU of 0.5, or -1."""
 
 
 class _Drawn(NamedTuple):
@@ -90,7 +78,7 @@ class BoxScorer(Scorer):
         truth_forms = measure.truths(truths, shapes, scale, part.size)
 
         candidates, boxes = self._select(part, item, truths)
-        detections = np.empty(len(candidates), _DETECTION)
+        detections = np.zeros(len(candidates), DETECTION)
         detections["class"] = part.indices[candidates]
         detections["score"] = part.scores[candidates]
         shown = detections["score"] > LEAST_SHOWN
@@ -101,21 +89,36 @@ class BoxScorer(Scorer):
         ious = np.zeros(same_class.shape)
         if forms and len(truths):
             ious[needed] = measure.similarity(boxes[needed], forms, truths, truth_forms)
-        matches = coco.match(ious * same_class, truths[:, 5] != PLAIN, truths[:, 5] == CROWD)
+        is_plain = truths[:, 5] == PLAIN
+        rivals = ious * same_class, ~is_plain, truths[:, 5] == CROWD
+        matches = coco.match(*rivals)
         detections["hits"] = matches.hits
         detections["ignored"] = matches.ignored
+        stated = np.array([shape.area or np.nan for shape in shapes]) * scale.prod()
+        areas = np.where(np.isnan(stated), box_areas(truths[:, 1:5]), stated)
+        if not self._box_scorer:
+            by_size = coco.match_by_size(*rivals, areas, box_areas(boxes))
+            detections["hits_by_size"], detections["ignored_by_size"] = by_size
+        finders = np.full(len(truths), -1, np.int32)
+        hitting = np.flatnonzero(matches.partners >= 0)
+        finders[matches.partners[hitting]] = hitting
+        nearest, nearest_ious = errors.nearest_objects(ious[shown], same_class[shown], is_plain)
 
-        self._objects_without_form += plain_before - int((truths[:, 5] == PLAIN).sum())
+        self._objects_without_form += plain_before - int(is_plain.sum())
         self.images.append(
             MatchedImage(
                 item=item,
                 size=part.size,
                 truths=truths,
                 truth_forms=truth_forms,
+                areas=areas,
+                finders=finders,
                 detections=detections,
                 boxes=boxes[shown].astype(np.float32),
                 forms=forms[: shown.sum()],
                 partners=matches.partners[shown],
+                nearest=nearest,
+                nearest_ious=nearest_ious,
             )
         )
         if self._box_scorer:
@@ -188,7 +191,7 @@ class BoxScorer(Scorer):
         classes_left = np.isfinite(left_out).sum(axis=0).clip(1)
         cases = map(self._case, range(len(images)), outcomes)
         return Tally(
-            metrics=means | (of_boxes.metrics if of_boxes else {}),
+            metrics=means | (of_boxes.metrics if of_boxes else _size_metrics(images, detections)),
             classes=tuple(classes),
             left_out=tuple((np.nansum(left_out, axis=0) / classes_left).tolist()),
             confusion=confusion_of(cells, lambda n: self.name(n) if n >= 0 else BACKGROUND),
@@ -199,6 +202,74 @@ class BoxScorer(Scorer):
             box_sums=of_boxes.box_sums if of_boxes else _box_sums(images, folds),
             notes=tuple(self._notes()),
         )
+
+    def diagnose(self, tally: Tally) -> Diagnosis:
+        images = self.images
+        faults = [errors.faults_of(image, self._threshold) for image in images]
+        mistakes = []
+        right = []
+        counts = []
+        for position, (image, own_faults) in enumerate(zip(images, faults, strict=True)):
+            mistakes += errors.mistakes_of(image, position, own_faults, self.name)
+            counts.append(errors.f1_counts(image, own_faults, self._threshold))
+            hits = image.detections[: len(image.partners)][image.partners >= 0]
+            for index, score in hits[["class", "score"]].tolist():
+                if score > self._threshold:
+                    right.append((self.name(index), score))
+        thresholds = tuple(self._class_thresholds(tally))
+        return Diagnosis(
+            kinds=errors.KINDS,
+            mistakes=with_suspects(mistakes, right, (WRONG_CLASS, FALSE_ALARM)),
+            slice_metric="F1",
+            counts=np.sum(counts, axis=1),
+            costs=errors.costs_of(images, faults, self._threshold),
+            cost_metric=f"{self._measure.prefix}map50",
+            counts_by_size=np.swapaxes(counts, 0, 1),
+            objects=np.array([(image.truths[:, 5] == PLAIN).sum() for image in images]),
+            thresholds=thresholds,
+            thresholds_f1=self._f1_with(thresholds, sum(each.count for each in tally.classes)),
+        )
+
+    def _class_thresholds(self, tally: Tally) -> Iterator[ClassThreshold]:
+        indices = {self.name(index): index for index in self.indices.tolist() if index >= 0}
+        common = int(np.searchsorted(THRESHOLDS, self._threshold))
+        for each in tally.classes:
+            f1 = np.where(THRESHOLDS >= LEAST_SHOWN, tally.curves[each.name].f1, -1)
+            if each.count >= FEWEST_OBJECTS and f1.max() > 0:
+                best = best_position(f1, common)
+                values = THRESHOLDS[best], f1[best], f1[common]
+                yield ClassThreshold(indices[each.name], each.name, *map(float, values))
+
+    def _f1_with(self, thresholds: Sequence[ClassThreshold], objects: int) -> float:
+        """Return the F1 of all classes together, if these have thresholds of their own."""
+        shown = np.concatenate([image.detections[: len(image.boxes)] for image in self.images])
+        limits = np.full(len(shown), self._threshold)
+        for each in thresholds:
+            limits[shown["class"] == each.index] = each.threshold
+        passing = shown[(shown["score"] > limits) & (shown["ignored"] & 1 == 0)]
+        return 2 * np.count_nonzero(passing["hits"] & 1) / (len(passing) + objects)
+
+    def marked(self, index: int) -> list[Figure]:
+        image = self.images[index]
+        faults = errors.faults_of(image, self._threshold)
+        mistakes = errors.mistakes_of(image, index, faults, self.name)
+        wrong = []
+        others = []
+        for (kind, detection, truth, _), mistake in zip(faults, mistakes, strict=True):
+            caption = mistake.summary if kind == WRONG_CLASS else f"{kind}: {mistake.summary}"
+            if kind in (MISSED, POORLY_PLACED):
+                box = image.truths[truth, 1:5].tolist()
+                if kind == MISSED:
+                    wrong.append(_Drawn(image.truth_forms[truth], box, ORANGE, caption))
+                    continue
+                others.append(_Drawn(image.truth_forms[truth], box, ORANGE, mistake.truth))
+            box = image.boxes[detection].tolist()
+            wrong.append(_Drawn(image.forms[detection], box, VERMILION, caption))
+        for row in image.at_threshold(self._threshold)[0]:
+            if image.partners[row] >= 0:
+                name = self.name(int(image.detections["class"][row]))
+                others.append(_Drawn(image.forms[row], image.boxes[row].tolist(), GREEN, name))
+        return self._draw([*wrong, *others])
 
     def _notes(self) -> Iterator[str]:
         if self._objects_without_form:
@@ -213,7 +284,7 @@ class BoxScorer(Scorer):
 
     def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
         image = self.images[index]
-        detected, missed = self._at_threshold(image)
+        detected, missed = image.at_threshold(self._threshold)
         truths = []
         for row, (number, *box, kind) in enumerate(image.truths.tolist()):
             name = self.name(int(number))
@@ -243,20 +314,12 @@ class BoxScorer(Scorer):
             for figure in self._measure.figures(form, box, rgb(colour), caption, number)
         ]
 
-    def _at_threshold(self, image: MatchedImage) -> tuple[list[int], list[int]]:
-        """Return the detections that count at the best threshold, and the objects they miss."""
-        shown = image.detections[: len(image.boxes)]
-        detected = np.flatnonzero((shown["score"] > self._threshold) & (shown["ignored"] & 1 == 0))
-        found = set(image.partners[detected].tolist())
-        plain = np.flatnonzero(image.truths[:, 5] == PLAIN).tolist()
-        return detected.tolist(), [row for row in plain if row not in found]
-
     def _outcomes(self, image: MatchedImage) -> Iterator[tuple[int, int]]:
         """Yield pairs of a true and a predicted class, with -1 for the background.
 
         A false alarm that lies on a missed object counts as one confusion of their two classes.
         """
-        detected, missed = self._at_threshold(image)
+        detected, missed = image.at_threshold(self._threshold)
         for row in detected:
             predicted = int(image.detections["class"][row])
             if image.partners[row] >= 0:
@@ -276,6 +339,25 @@ class BoxScorer(Scorer):
         found = sum(truth == predicted for truth, predicted in outcomes)
         text = f"{found} found, {missed} missed, {counted(false, 'false alarm')}"
         return Case(self.images[index].item.path, missed + false, text, index)
+
+
+def _size_metrics(images: Sequence[MatchedImage], detections: Array) -> dict[str, float]:
+    """Return COCO's mAP for each range of sizes that some true object has."""
+    truths = np.concatenate([image.truths for image in images])
+    areas = np.concatenate([image.areas for image in images])
+    is_plain = truths[:, 5] == PLAIN
+    precisions: dict[str, list[float]] = {size: [] for size in coco.SIZE_RANGES}
+    for index in np.unique(truths[is_plain, 0]).tolist():
+        own = detections[detections["class"] == index]
+        own = own[np.argsort(-own["score"], kind="stable")]
+        own_areas = areas[is_plain & (truths[:, 0] == index)]
+        for column, size in enumerate(coco.SIZE_RANGES):
+            objects = np.count_nonzero(coco.has_size(own_areas, size))
+            if objects:
+                hits = coco.unpack(own["hits_by_size"][:, column])
+                ignored = coco.unpack(own["ignored_by_size"][:, column])
+                precisions[size].append(coco.average_precisions(hits, ignored, objects).mean())
+    return {f"map_{size}": float(np.mean(own)) for size, own in precisions.items() if own}
 
 
 def _limit(usual: int, objects: int) -> int:

@@ -1,5 +1,6 @@
 """Top-1 and top-5 accuracy."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,15 @@ from engine.vision.datasets.dataset import Item
 from engine.vision.display.figures import Figure, Legend
 from engine.vision.inputs.sources import Source
 from engine.vision.metrics.confusion import Confusion, confusion_of
+from engine.vision.metrics.errors.mistakes import (
+    MISSED,
+    WRONG_CLASS,
+    Diagnosis,
+    Mistake,
+    with_suspects,
+)
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally, curve_of
+from engine.vision.parts import Finding
 from engine.vision.results import Result
 
 NOTHING = "(nothing)"
@@ -76,6 +85,44 @@ class ClassScorer(Scorer):
             cases=sorted(map(self._case, range(len(right))), key=lambda case: -case.badness),
             curves=curves,
         )
+
+    def diagnose(self, tally: Tally) -> Diagnosis:
+        mistakes = []
+        right = []
+        counts = []
+        for index, (source, truth, best) in enumerate(self.images):
+            predicted, score = best[0]
+            counts.append((predicted == truth, 1))
+            if predicted == truth:
+                right.append((self.name(truth), score))
+                continue
+            has_answer = predicted >= 0
+            name = self.name(predicted) if has_answer else ""
+            mistake = Mistake(
+                path=source.path,
+                image=index,
+                kind=WRONG_CLASS if has_answer else MISSED,
+                summary=self._case(index).summary,
+                truth=self.name(truth),
+                predicted=name,
+                severity=score,
+                finding=Finding(predicted, name, score) if has_answer else None,
+            )
+            mistakes.append(mistake)
+        kinds = Counter(mistake.kind for mistake in mistakes)
+        return Diagnosis(
+            kinds=(WRONG_CLASS, MISSED) if kinds[MISSED] else (WRONG_CLASS,),
+            mistakes=self._with_suspects(mistakes, right),
+            slice_metric="Top-1",
+            counts=np.array(counts),
+            costs={kind: kinds[kind] / len(counts) for kind in (WRONG_CLASS, MISSED)},
+            cost_metric="top1",
+        )
+
+    def _with_suspects(
+        self, mistakes: list[Mistake], right: list[tuple[str, float]]
+    ) -> list[Mistake]:
+        return with_suspects(mistakes, right, (WRONG_CLASS,))
 
     def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
         _, truth, best = self.images[index]

@@ -12,6 +12,8 @@ from engine.graph.ops import Array
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_LEVELS = np.linspace(0, 1, 101)
+SIZE_RANGES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
+"""The least and the greatest area in pixels. An area on a bound belongs to both ranges."""
 _EVERY_THRESHOLD = (1 << len(IOU_THRESHOLDS)) - 1
 
 
@@ -61,6 +63,34 @@ def match(ious: Array, ignored: Array, crowds: Array) -> Matches:
             if thresholds & 1:
                 found.partners[detection] = truth
     return found
+
+
+def match_by_size(
+    ious: Array, ignored: Array, crowds: Array, areas: Array, detection_areas: Array
+) -> tuple[Array, Array]:
+    """Return the `hits` and the `ignored` of `Matches`, with a column for each size range.
+
+    Objects of other sizes are ignored, and so is a detection of another size that matches nothing.
+    """
+    hits = np.zeros((len(ious), len(SIZE_RANGES)), np.uint16)
+    skipped = np.zeros_like(hits)
+    for column, size in enumerate(SIZE_RANGES):
+        found = match(ious, ignored | ~has_size(areas, size), crowds)
+        unmatched = _EVERY_THRESHOLD & ~found.hits
+        hits[:, column] = found.hits
+        skipped[:, column] = np.where(has_size(detection_areas, size), found.ignored, unmatched)
+    return hits, skipped
+
+
+def has_size(areas: Array, size: str) -> Array:
+    """Return which areas lie in one of the `SIZE_RANGES`."""
+    least, greatest = SIZE_RANGES[size]
+    return (least <= areas) & (areas <= greatest)
+
+
+def size_range_of(areas: Array) -> Array:
+    """Return the index of the first of the `SIZE_RANGES` that holds each area."""
+    return np.searchsorted(SIZE_RANGES["medium"], areas)
 
 
 def unpack(masks: Array) -> Array:

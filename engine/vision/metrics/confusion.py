@@ -1,7 +1,7 @@
 """The confusion matrix, which every scorer fills."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.vision.inputs.sources import Source
 
@@ -34,6 +34,32 @@ class Confusion:
     @property
     def accuracy(self) -> float:
         return self.correct / self.total
+
+    def pairs(self) -> list[tuple[str, str, int]]:
+        """List the wrong cells with their counts, the commonest first.
+
+        Those of two classes come before those with a stand-in such as "(background)".
+        """
+        wrong = [(*cell, len(found)) for cell, found in self.cells.items() if cell[0] != cell[1]]
+        return sorted(wrong, key=lambda pair: (any(map(is_stand_in, pair[:2])), -pair[2]))
+
+    def most_confused(self, classes: int) -> "Confusion":
+        """Return the matrix of at most so many classes, chosen from the commonest `pairs`."""
+        if len(self.columns) <= classes:
+            return self
+        kept: dict[str, None] = {}
+        for truth, predicted, _ in self.pairs():
+            names = dict.fromkeys(name for name in (truth, predicted) if not is_stand_in(name))
+            if len(kept | names) <= classes:
+                kept |= names
+        order = [*kept, *filter(is_stand_in, dict.fromkeys((*self.columns, *self.rows)))]
+        rows = tuple(name for name in order if name in self.rows)
+        return replace(self, rows=rows, columns=tuple(n for n in order if n in self.columns))
+
+
+def is_stand_in(name: str) -> bool:
+    """Return whether a row's or column's name stands for no class, as "(background)" does."""
+    return name.startswith("(") and name.endswith(")")
 
 
 def confusion_of(cells: Iterable[tuple[int, int, Source]], name: Callable[[int], str]) -> Confusion:

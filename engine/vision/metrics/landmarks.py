@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.colours import GREEN, rgb
+from engine.colours import GREEN, VERMILION, rgb
 from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.vision.datasets.dataset import Item
-from engine.vision.display.figures import Figure
+from engine.vision.display.figures import Figure, Skeleton
 from engine.vision.inputs.sources import Source
 from engine.vision.metrics.confusion import confusion_of
+from engine.vision.metrics.errors.mistakes import POORLY_PLACED, Diagnosis, Mistake
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally
 from engine.vision.parts import Landmarks
 from engine.vision.parts.skeletons import skeleton
@@ -85,6 +86,24 @@ class LandmarkScorer(Scorer):
             cases=sorted(cases, key=lambda case: -case.badness),
             notes=(f"Errors are fractions of {unit}. An image fails above {FAILURE:g}.",),
         )
+
+    def diagnose(self, tally: Tally) -> Diagnosis:
+        mistakes = [
+            Mistake(case.path, case.index, POORLY_PLACED, case.summary, severity=case.badness)
+            for case in tally.cases
+            if case.badness > FAILURE
+        ]
+        counts = [(max(1 - each.error / FAILURE, 0), 1) for each in self._objects]
+        return Diagnosis((POORLY_PLACED,), mistakes, "Landmark AUC", np.array(counts))
+
+    def marked(self, index: int) -> list[Figure]:
+        """Draw a line from each true landmark to where it was predicted."""
+        _, truth, predicted, _ = self._objects[index]
+        is_labelled = truth[:, 2] > 0
+        starts = [(x, y) for x, y in truth[is_labelled, :2].tolist()]
+        ends = [(x, y) for x, y in predicted[is_labelled].tolist()]
+        lines = tuple((*pair, rgb(VERMILION)) for pair in zip(starts, ends, strict=True))
+        return [Skeleton(tuple(starts), lines, rgb(GREEN), 0, is_fine=True)]
 
     def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
         _, truth, predicted, _ = self._objects[index]

@@ -10,6 +10,7 @@ from engine.graph.ops import Array
 from engine.graph.ops.selection import top_k
 from engine.vision.datasets.dataset import Item
 from engine.vision.metrics.classes import ClassifiedImage, ClassScorer
+from engine.vision.metrics.errors.mistakes import Mistake
 from engine.vision.metrics.score import Tally
 from engine.vision.parts import Embedding
 from engine.vision.results import Result
@@ -55,3 +56,15 @@ class NeighbourScorer(ClassScorer):
             classes = counted(alone, "class has", "classes have")
             notes.append(f"{classes} only one image, which can never be right.")
         return replace(super().tally(folds), notes=tuple(notes))
+
+    def _with_suspects(
+        self, mistakes: list[Mistake], right: list[tuple[str, float]]
+    ) -> list[Mistake]:
+        """Suspect a label if all neighbours agree on another class. A cosine is no confidence."""
+        marked = []
+        for mistake in mistakes:
+            classes = [index for index, _ in self.images[mistake.image].best]
+            is_unanimous = classes.count(classes[0]) == _NEIGHBOURS
+            is_suspect = is_unanimous and len(right) > len(mistakes)
+            marked.append(replace(mistake, is_suspect=is_suspect, finding=None))
+        return marked

@@ -1,12 +1,13 @@
 """Mean IoU of semantic segmentation, over the pixels of all images together."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from engine.colours import class_colours
+from engine.colours import VERMILION, class_colours, rgb
 from engine.errors import InputError
 from engine.graph.ops import Array, Shape, Size, show
 from engine.vision.datasets.dataset import Item
@@ -14,9 +15,17 @@ from engine.vision.datasets.layouts.masks import read_mask
 from engine.vision.display.figures import Area, Figure, Legend
 from engine.vision.inputs.sources import Source
 from engine.vision.metrics.confusion import confusion_of
+from engine.vision.metrics.errors.mistakes import (
+    FALSE_ALARM,
+    MISSED,
+    POORLY_PLACED,
+    WRONG_CLASS,
+    Diagnosis,
+    Mistake,
+)
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally
 from engine.vision.outlines import rings_of
-from engine.vision.parts import Regions
+from engine.vision.parts import Finding, Regions
 from engine.vision.parts.regions import MAX_DRAWN_CLASSES, is_background
 from engine.vision.preprocessing.placement import Box
 from engine.vision.results import Result
@@ -25,6 +34,9 @@ _VALUES = 2**16
 """The number of values that a pixel of a mask can have."""
 _CROPPED_OFF = _VALUES - 1
 """The predicted class of a pixel that the network did not see."""
+_GOOD_IOU = 0.5
+_SMALLEST_FALSE_ALARM = 0.01
+"""An absent class is a false alarm if it is predicted on this fraction of an image."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,14 +112,73 @@ class RegionScorer(Scorer):
             cases=sorted(map(self._case, range(len(images))), key=lambda case: -case.badness),
         )
 
-    def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
+    def diagnose(self, tally: Tally) -> Diagnosis:
+        mistakes = [each for index in range(len(self.images)) for each in self._mistakes(index)]
+        counts = []
+        for image in self.images:
+            ious = _ious(image.pairs)
+            counts.append((sum(ious.values()), len(ious)))
+        kinds = MISSED, FALSE_ALARM, WRONG_CLASS, POORLY_PLACED
+        return Diagnosis(kinds, mistakes, "IoU", np.array(counts))
+
+    def _mistakes(self, index: int) -> Iterator[Mistake]:
+        """Yield a mistake for each class of an image whose IoU is below `_GOOD_IOU`."""
         image = self.images[index]
+        truths, predicted, pixels = image.pairs.T
+        mistake = partial(Mistake, image.item.path, index)
+        taken_for = set()
+        ious = {n: iou for n, iou in _ious(image.pairs).items() if not is_background(self.name(n))}
+        for number, iou in ious.items():
+            is_own = truths == number
+            if iou >= _GOOD_IOU or not is_own.any():
+                continue
+            name = self.name(number)
+            fraction = float(pixels[is_own].sum() / pixels.sum())
+            commonest = int(predicted[is_own][pixels[is_own].argmax()])
+            if commonest == number:
+                kind, summary, other = POORLY_PLACED, f"{name}, IoU {iou:.2f}", name
+            elif commonest in ious:
+                other = self.name(commonest)
+                kind, summary = WRONG_CLASS, f"{name} taken for {other}"
+                taken_for.add(commonest)
+            else:
+                kind, summary, other = MISSED, name, ""
+            finding = Finding(commonest, other, fraction) if other else None
+            yield mistake(kind, summary, name, other, fraction, finding)
+        for number in sorted(ious.keys() - taken_for - set(truths.tolist())):
+            name = self.name(number)
+            fraction = float(pixels[predicted == number].sum() / pixels.sum())
+            if fraction >= _SMALLEST_FALSE_ALARM:
+                summary = f"{name} on {fraction:.0%} of the image"
+                finding = Finding(number, name, fraction)
+                yield mistake(FALSE_ALARM, summary, "", name, fraction, finding)
+
+    def marked(self, index: int) -> list[Figure]:
+        """Draw the pixels that have the wrong class."""
+        import cv2
+
+        image = self.images[index]
+        truth, predicted = self._maps(image)
+        left, top, right, bottom = map(round, image.box)
+        seen = truth[top:bottom, left:right]
+        if not seen.size:
+            return []
+        resized = cv2.resize(predicted, seen.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        rings = rings_of((seen >= 0) & (seen != resized), image.box)
+        return [Area(rings, rgb(VERMILION), 0), Legend("wrong pixels", rgb(VERMILION))]
+
+    def _maps(self, image: SegmentedImage) -> tuple[Array, Array]:
+        """Return an image's true classes, and the predicted ones at the network's resolution."""
         assert image.item.mask
         predicted = np.frombuffer(zlib.decompress(image.packed), np.uint16).reshape(image.shape)
         try:
-            truth = self._classes[read_mask(image.item.mask)]
+            return self._classes[read_mask(image.item.mask)], predicted
         except InputError:  # The file was removed after it was scored.
-            truth = np.full((1, 1), -1)
+            return np.full((1, 1), -1), predicted
+
+    def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
+        image = self.images[index]
+        truth, predicted = self._maps(image)
         colours = class_colours([*self._foreground(truth), *self._foreground(predicted)])
 
         def draw(cells: Array, box: Box) -> list[Figure]:

@@ -7,24 +7,29 @@ import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from engine.graph.ops import Array
 from engine.vision.datasets.dataset import Item, Scope
-from engine.vision.display.figures import Figure
+from engine.vision.display.figures import Figure, Legend
 from engine.vision.metrics.confusion import Confusion
+from engine.vision.metrics.errors.analysis import Analysis
+from engine.vision.metrics.errors.mistakes import Diagnosis
 from engine.vision.results import Result
 
 METRICS = {
     "top1": "Top-1", "top5": "Top-5", "map50_95": "mAP50-95", "map50": "mAP50", "miou": "mIoU",
+    "map_small": "Small mAP", "map_medium": "Medium mAP", "map_large": "Large mAP",
     "mask_map50_95": "Mask mAP50-95", "mask_map50": "Mask mAP50",
     "keypoint_map50_95": "Keypoint mAP50-95", "keypoint_map50": "Keypoint mAP50",
     "character_accuracy": "Character accuracy", "cer": "CER", "line_accuracy": "Line accuracy",
     "landmark_auc": "Landmark AUC", "nme": "NME", "failure_rate": "Failure rate",
 }  # fmt: skip
+SIZE_METRICS = "map_small", "map_medium", "map_large"
+"""A score has each of these only if some true object has that size. No class has them."""
 FOLDS = 40
 """The jackknife divides the images into at most this many folds."""
 FEWEST_FOLDS = 5
@@ -67,6 +72,8 @@ class Score:
     """What was scored. It is None in a report of a release that did not record it."""
     box_sums: tuple[float, ...] = ()
     """A checksum of the true boxes in each fold. Unlike a hash, it tolerates rounding."""
+    analysis: Analysis | None = None
+    """Why the score is not higher. A search, and a release up to 30988ea, do not record it."""
 
     def __post_init__(self) -> None:
         if not self.metrics or self.images < 1:
@@ -184,6 +191,19 @@ class Scorer(ABC):
     @abstractmethod
     def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
         """Draw an image's truth and prediction, with the mistakes marked. Call `tally` first."""
+
+    @abstractmethod
+    def diagnose(self, tally: Tally) -> Diagnosis:
+        """List the mistakes behind the latest tally."""
+
+    def marked(self, index: int) -> list[Figure]:
+        """Draw what an image's mistakes are, for one view that has both truth and prediction."""
+        truth, predicted = self.figures(index)
+        labels = [
+            replace(each, text=f"label: {each.text}") if isinstance(each, Legend) else each
+            for each in truth
+        ]
+        return [*labels, *predicted]
 
     def name(self, index: int) -> str:
         return self.names.get(index, str(index))

@@ -14,6 +14,7 @@ from engine.vision.datasets.matching import some
 from engine.vision.display.figures import Figure, Legend
 from engine.vision.inputs.sources import Source
 from engine.vision.metrics.confusion import confusion_of
+from engine.vision.metrics.errors.mistakes import MISREAD, Diagnosis, Mistake
 from engine.vision.metrics.score import Case, ClassScore, Scorer, Tally
 from engine.vision.parts import Text
 from engine.vision.results import Result
@@ -76,6 +77,15 @@ class TextScorer(Scorer):
             cases=sorted(map(self._case, range(len(errors))), key=lambda case: -case.badness),
             notes=self._notes(),
         )
+
+    def diagnose(self, tally: Tally) -> Diagnosis:
+        mistakes = [
+            Mistake(case.path, case.index, MISREAD, case.summary, severity=case.badness)
+            for case in tally.cases
+            if case.badness
+        ]
+        counts = [(max(len(line.truth) - line.errors, 0), len(line.truth)) for line in self._lines]
+        return Diagnosis((MISREAD,), mistakes, "Character accuracy", np.array(counts))
 
     def figures(self, index: int) -> tuple[list[Figure], list[Figure]]:
         line = self._lines[index]

@@ -98,6 +98,14 @@ class Part:
         """Return the best score of each label. The window filters and sorts its images by these."""
         return {}
 
+    def evidence(self, finding: Finding, reference: Self) -> float | None:
+        """Return how strongly this part supports a finding, or None if it cannot tell.
+
+        The finding was made in `reference`, of which this part is a variation with some of the
+        image hidden. A heat map shows where hiding lowers the value.
+        """
+        return None
+
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         """Return a copy that is small enough to keep for thousands of images.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.colours import class_colours
 from engine.graph.ops import Array, Size
-from engine.graph.suppression import suppress
+from engine.graph.suppression import overlaps, suppress
 from engine.model import Suppression
 from engine.vision.display.figures import Figure, Outline, Point, rectangle
 from engine.vision.parts.base import (
@@ -129,6 +129,15 @@ class Boxes(Part):
         what = "none of the chosen classes" if selection.classes else "nothing"
         limit = "its class's threshold" if selection.thresholds else f"{selection.threshold:g}"
         return f"{what} scores above {limit}"
+
+    def evidence(self, finding: Finding, reference: Self) -> float:
+        """Return the best product of score and IoU among the class's candidates, as D-RISE does."""
+        is_own = self.indices == finding.index
+        if not is_own.any():
+            return 0.0
+        boxes = self.boxes[is_own].clip(0, (*self.size, *self.size))
+        ious = np.nan_to_num(overlaps(np.array(finding.box), boxes)) if finding.box else 1
+        return float((self.scores[is_own] * ious).max())
 
     def best_scores(self, selection: Selection) -> dict[str, float]:
         # The candidates are sorted, so the first of each class is its best.

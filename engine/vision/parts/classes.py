@@ -1,5 +1,6 @@
 """The part of a prediction that holds a classifier's scores."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -16,6 +17,10 @@ from engine.vision.parts.base import (
     label_of,
     selected_positions,
 )
+
+_SUM_TOLERANCE = 1e-3
+"""If scores sum to 1 within this, the other classes' sum is a more exact 1 - p."""
+_LEAST_ODDS = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +57,15 @@ class Classes(Part):
     def best_scores(self, selection: Selection) -> dict[str, float]:
         best = self.select([], replace(selection, top=1))
         return {finding.label: finding.score for finding in best}
+
+    def evidence(self, finding: Finding, reference: Self) -> float:
+        """Return the class's log-odds, which still change where its probability is nearly 1."""
+        is_own = self.indices == finding.index
+        score = self.scores[is_own].sum(dtype=float)
+        others = self.scores[~is_own].sum(dtype=float)
+        if is_own.all() or abs(score + others - 1) > _SUM_TOLERANCE:
+            others = 1 - score
+        return math.log((max(score, 0) + _LEAST_ODDS) / (max(others, 0) + _LEAST_ODDS))
 
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         best = selected_positions(self.labels, self.indices, selection)[: selection.top]

@@ -89,6 +89,11 @@ class Regions(Map):
         findings = self.select([], Selection())
         return {each.label: each.score for each in findings if not is_background(each.label)}
 
+    def evidence(self, finding: Finding, reference: Self) -> float:
+        """Return the fraction of the class's pixels in the reference that still have the class."""
+        had_class = reference.cells == finding.index
+        return float((self.cells[had_class] == finding.index).sum() / max(had_class.sum(), 1))
+
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         return replace(self, cells=self.thumbnail(), areas=self.fractions)
 

@@ -1,0 +1,66 @@
+"""Add to a score the reasons why it is not higher."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from engine.checking.scoring import Scored
+from engine.vision.metrics.errors.analysis import Analysis, KindCost, Slice, Suspect
+from engine.vision.metrics.errors.mistakes import Mistake
+from engine.vision.metrics.errors.slices import find_slices, size_range_of_slice
+
+MAX_STORED_SUSPECTS = 200
+
+
+def analysed(scored: Scored) -> Scored:
+    """Return a score with its mistakes, and with the `Analysis` of them that a report stores."""
+    score = scored.score
+    diagnosis = scored.scorer.diagnose(scored.tally)
+    # Wrong answers are ranked by their scores, and after them what was missed by its size.
+    mistakes = sorted(diagnosis.mistakes, key=lambda each: (not each.predicted, -each.severity))
+    slices = find_slices(diagnosis, scored.traits, score.metrics)
+    names = image_names(scored)
+    kinds = Counter(each.kind for each in mistakes)
+    suspects = [each for each in mistakes if each.is_suspect]
+    analysis = Analysis(
+        kinds=tuple(KindCost(k, kinds[k], diagnosis.costs.get(k)) for k in diagnosis.kinds),
+        cost_metric=diagnosis.cost_metric,
+        slices=tuple(slices),
+        slice_metric=diagnosis.slice_metric,
+        thresholds=diagnosis.thresholds,
+        thresholds_f1=diagnosis.thresholds_f1,
+        suspect_count=len(suspects),
+        suspects=tuple(_suspect(each, names) for each in suspects[:MAX_STORED_SUSPECTS]),
+        mistakes_by_image=dict(Counter(names[each.image] for each in diagnosis.mistakes)),
+    )
+    score = replace(score, analysis=analysis)
+    return replace(scored, score=score, mistakes=mistakes, slice_images=slices)
+
+
+def image_names(scored: Scored) -> list[str]:
+    """Return each image's path below the data set's folder."""
+    folder = scored.score.scope.folder if scored.score.scope else ""
+    return [Path(os.path.relpath(path, folder or None)).as_posix() for path in scored.paths]
+
+
+def mistakes_in(scored: Scored, chosen: Slice) -> list[Mistake]:
+    """Return the mistakes that were made in a slice."""
+    size_range = size_range_of_slice(chosen)
+    if size_range is not None:
+        return [each for each in scored.mistakes if each.size_range == size_range]
+    images = scored.slice_images[chosen]
+    return [each for each in scored.mistakes if each.image in images]
+
+
+def _suspect(mistake: Mistake, names: Sequence[str]) -> Suspect:
+    box = mistake.predicted_box
+    return Suspect(
+        image=names[mistake.image],
+        kind=mistake.kind,
+        label=mistake.truth,
+        predicted=mistake.predicted,
+        score=round(mistake.severity, 6),
+        box=box and (round(box[0], 2), round(box[1], 2), round(box[2], 2), round(box[3], 2)),
+    )

@@ -1,0 +1,1 @@
+"""Error analysis: which mistakes a model makes, what they cost, and where they are commonest."""
