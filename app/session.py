@@ -9,6 +9,7 @@ from typing import Any, get_args
 from PySide6.QtCore import QObject
 
 from app.state.accuracy.evaluating import Evaluating
+from app.state.accuracy.explaining import explainer_for
 from app.state.accuracy.review import Review
 from app.state.accuracy.verification import Verification
 from app.state.graph.comparison import ModelComparison
@@ -100,7 +101,8 @@ class Session(QObject):
             active, profiles, evaluating, gallery, self.intake, notices, settings
         )
         self.variant_list = VariantList(active, profiles, evaluating, self.optimizer)
-        self.review = Review(evaluating, workers, notices)
+        self.review = Review(active, evaluating, self.exports, workers, notices)
+        self.explainer = explainer_for(viewer, active)
         self.editor = Editor(models, workers, notices, settings)
         self.model_comparison = ModelComparison(models, profiles, workers)
         self.drawing = Drawing(
@@ -177,10 +179,24 @@ class Session(QObject):
             self._record_answer()
         self.gallery.refresh_soon()
 
-    def save_definition(self, path: Path) -> None:
-        """Save all of the open variant that a definition can hold."""
+    def predict_on(self, image: Path) -> None:
+        """Show an image in Predict. It is opened, unless it is there already."""
+        entry = next((each for each in self.gallery.shown if each.source.path == image), None)
+        if entry:
+            self.gallery.choose(entry)
+            self.notices.reveal("Image")
+        else:
+            self.intake.open([image])
+
+    def save_definition(self, path: Path, overwrite: bool = True) -> None:
+        """Save all of the open variant that a definition can hold.
+
+        `overwrite` says that a dialog has asked about replacing the file.
+        """
         loaded = self.active.loaded
-        self.models.save(path, self.active.options, loaded.model.pins if loaded else None)
+        self.models.save(
+            path, self.active.options, loaded.model.pins if loaded else None, overwrite
+        )
 
     def _connect(self) -> None:
         self.active.changed.connect(self._on_variant)

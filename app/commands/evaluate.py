@@ -80,9 +80,8 @@ def evaluate(
 
     if more and not report:  # `--report a.json a.html` names two reports.
         raise InputError(f"evaluate takes one data set, and {more[0]} is another.")
-    if try_preprocessing and (
-        report or json or min_score is not None or mistakes or save_thresholds
-    ):
+    saves = report or mistakes or save_thresholds
+    if try_preprocessing and (saves or json or min_score is not None):
         raise InputError(
             "--try-preprocessing prints a table, and takes no --json, --report, --min-score, "
             "--mistakes or --save-thresholds."

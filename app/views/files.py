@@ -96,6 +96,10 @@ class Files(QObject):
         if path := self._ask_save("Save as definition", name, {"Definition": DEFINITION.suffix}):
             self._session.save_definition(path)
 
+    def save_mistakes(self) -> None:
+        if folder := self._ask_folder("Choose a folder for the images with mistakes"):
+            self._session.review.save(folder)
+
     def quantise(self) -> None:
         """Ask where to save an int8 model, and make it with the Quantise panel's choices."""
         name = self._model_file_name("int8")
@@ -168,6 +172,9 @@ class Files(QObject):
         )
         if session.active.is_at(run.variant):
             evidence = replace(evidence, verdict=session.verification.verdict)
+            details = session.evaluating.scored
+            if details and details.score is profile.score:
+                evidence = replace(evidence, scored=details)
             session.exports.save_page(profile, evidence, path)
         else:
             session.exports.save(partial(write_report, profile, evidence=evidence), path)

@@ -7,13 +7,15 @@ from PySide6.QtGui import QCloseEvent, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QWidget
 
 from app.session import Session
+from app.views.accuracy.changes import ChangesView
 from app.views.accuracy.confusion import ConfusionView
 from app.views.accuracy.dataset import DatasetBar
+from app.views.accuracy.mistakes import MistakesView
 from app.views.accuracy.preprocessing import PreprocessingView
 from app.views.accuracy.runtimes import RuntimesView
 from app.views.accuracy.score import ScoreView
+from app.views.accuracy.slices import SlicesView
 from app.views.accuracy.verify import VerifyView
-from app.views.accuracy.worst import WorstView
 from app.views.commands import UnsavedSettings, copy_as_command
 from app.views.device.benchmark import BenchmarkView
 from app.views.device.boards import BoardsView
@@ -165,8 +167,10 @@ class MainWindow(QMainWindow):
         spaces = self.workspaces
         pages = {
             "Score": ScoreView(session),
+            "Mistakes": MistakesView(session),
+            "Slices": SlicesView(session),
             "Confusion": ConfusionView(session),
-            "Worst images": WorstView(session),
+            "Changes": ChangesView(session),
             "Preprocessing": PreprocessingView(session),
             "Verify": VerifyView(session),
             "Other runtimes": RuntimesView(session),

@@ -5,13 +5,21 @@ from typing import Any
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPen
-from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTableView
+from PySide6.QtWidgets import (
+    QHeaderView,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableView,
+)
 
 from app.widgets import theme
 from app.widgets.basics import tip
 from app.widgets.table import ROOT, CopyingView, Index, Role, copy_cells
 from engine.colours import ORANGE, SKY
 from engine.vision import Confusion
+
+_MAX_STRETCHED_COLUMNS = 12
 
 
 class _Counts(QAbstractTableModel):
@@ -32,8 +40,7 @@ class _Counts(QAbstractTableModel):
             colour.setAlphaF(0.18 + 0.5 * count / self.totals[truth])
             return colour
         answers: dict[int, Any] = {
-            Role.DisplayRole: f"{count:,}",
-            Role.ForegroundRole: None if count else QColor(theme.colours().muted),
+            Role.DisplayRole: f"{count:,}" if count else "",
             Role.TextAlignmentRole: Qt.AlignmentFlag.AlignCenter,
             Role.ToolTipRole: tip(
                 f"{count:,} of {self.totals[truth]:,} {truth} taken for {predicted}"
@@ -87,6 +94,7 @@ class Matrix(CopyingView):
         self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         self.setItemDelegate(_Outlined(self))
         self.horizontalHeader().setDefaultSectionSize(76)
+        self.horizontalHeader().setMaximumSectionSize(130)
         for signal in self.clicked, self.activated:
             signal.connect(self._on_cell)
         self.horizontalHeader().setTextElideMode(Qt.TextElideMode.ElideRight)
@@ -94,6 +102,9 @@ class Matrix(CopyingView):
 
     def set_confusion(self, confusion: Confusion) -> None:
         self._counts.set_confusion(confusion)
+        fits = len(confusion.columns) <= _MAX_STRETCHED_COLUMNS
+        modes = QHeaderView.ResizeMode
+        self.horizontalHeader().setSectionResizeMode(modes.Stretch if fits else modes.Interactive)
 
     def _on_cell(self, index: QModelIndex) -> None:
         counted = self._counts.confusion

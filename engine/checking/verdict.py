@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.figures import KeyFigure
 from engine.graph.ops import Array
 from engine.tables import KERNEL, KIND, NUMBER, STEP, Column, Table
 from engine.tolerances import QUANTISED_STEP_UNITS, Tolerance
@@ -91,8 +92,27 @@ class Verdict:
     def passed(self) -> bool:
         return not self.problems
 
-    def sentences(self) -> list[str]:
-        """Return the verdict in words, including what was not checked."""
+    def figures(self) -> list[KeyFigure]:
+        """Return the outcome, and the worst errors with their limits."""
+        figures = [
+            KeyFigure("Passed", counted(len(self.inputs), "input"), status="good")
+            if self.passed
+            else KeyFigure("Failed", counted(len(self.inputs), "input"), status="error")
+        ]
+        checked = [step for step in self.steps if step.kind != "custom"]
+        right = sum(not step.problem for step in checked)
+        figures.append(KeyFigure(f"{right:,} of {len(checked):,}", "steps agree"))
+        if checked:
+            error = np.max([check.error for check in self.inputs])
+            caption = f"output error, limit {self.tolerance.network:.0e}"
+            figures.append(KeyFigure(f"{error:.1e}", caption))
+        return figures
+
+    def sentences(self, names_commands: bool = True) -> list[str]:
+        """Return the verdict in words, including what was not checked.
+
+        `names_commands` says how the command line checks the rest.
+        """
         on_custom = self._on_custom_kernels()
         details = [*self._on_predictions(), *on_custom, *self._on_quantisation()]
         if not self.passed:
@@ -106,13 +126,14 @@ class Verdict:
         inputs = self.inputs[0].name if len(self.inputs) == 1 else f"{len(self.inputs):,} inputs"
         every_step = "Every other step" if on_custom else "Every step"
         worst_step = "The worst float step" if self._quantises else "The worst step"
+        others = "`--against` and `evaluate`" if names_commands else "other runtimes and a score"
         return [
             f"{every_step} agrees with the reference on {inputs}. {worst_step}'s error is "
             f"{step_error:.1e} (limit {self.tolerance.step:.0e}), and the outputs' is "
             f"{output_error:.1e} (limit {self.tolerance.network:.0e}).",
             *details,
             "Not checked: how the file was read, the preprocessing and the head. The reference "
-            "shares all three; `--against` and `evaluate` check them.",
+            f"shares all three; {others} check them.",
         ]
 
     def table(self) -> Table:

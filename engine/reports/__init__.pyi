@@ -58,7 +58,11 @@ from .key_figures import (
 )
 from .page import Evidence as Evidence
 from .pipelines import growth_table as growth_table, stages_table as stages_table
-from .score_changes import ScoreChanges as ScoreChanges, changes_between as changes_between
+from .score_changes import (
+    ImageChange as ImageChange,
+    ScoreChanges as ScoreChanges,
+    changes_between as changes_between,
+)
 from .scores import (
     classes_table as classes_table,
     scope_facts as scope_facts,

@@ -33,6 +33,7 @@ from .optimizing.saving import (
 from .optimizing.search import check_searchable as check_searchable, search as search
 from .presets import (
     Candidate as Candidate,
+    presets_figure as presets_figure,
     presets_table as presets_table,
     presets_verdict as presets_verdict,
     try_presets as try_presets,

@@ -7,6 +7,7 @@ from typing import Any
 
 from engine.checking.scoring import score_network
 from engine.errors import InputError, ModelError
+from engine.figures import KeyFigure
 from engine.formats.settings import adjust
 from engine.model import Model, Preprocessing
 from engine.progress import Progress, silent
@@ -20,6 +21,15 @@ from engine.wording import counted
 MOST_IMAGES = 100
 _USUAL_CROP = 0.875
 """The fraction of an image that ImageNet's classifiers see: 224 of 256 pixels."""
+_PRESET_TITLES = {
+    "imagenet": "ImageNet's mean and std",
+    "clip": "CLIP's mean and std",
+    "0-1": "0 to 1",
+    "signed": "-1 to 1",
+    "0-255": "0 to 255",
+    "caffe": "Caffe's mean",
+    "caffe-scaled": "Caffe's mean, scaled",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,15 @@ class Candidate:
     def flags(self) -> str:
         """The command line's flags for these settings."""
         return " ".join(f"--{key} {value}" for key, value in self.settings.items()) or "as it is"
+
+    @property
+    def title(self) -> str:
+        """These settings in words."""
+        words = []
+        for key, value in self.settings.items():
+            names = {"preset": _PRESET_TITLES.get(value), "channels": str(value).upper()}
+            words.append(names.get(key) or (str(value) if key == "resize" else f"{value:.1%} kept"))
+        return ", ".join(words) or "as it is"
 
 
 def try_presets(
@@ -85,7 +104,7 @@ def _resizes(model: Model, best: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield best | {"resize": "letterbox"}
 
 
-def presets_table(candidates: list[Candidate]) -> Table:
+def presets_table(candidates: list[Candidate], as_flags: bool = True) -> Table:
     """Return a row for each candidate, with its gain over the model as it is."""
     own = next(each.score for each in candidates if not each.settings)
     columns = (
@@ -97,11 +116,24 @@ def presets_table(candidates: list[Candidate]) -> Table:
     rows: list[tuple[Cell, ...]] = []
     for each in candidates:
         gain = each.score.value - own.value, each.score.margin(own)
-        rows.append((each.flags, each.score.value, *(gain if each.settings else (None, None))))
+        name = each.flags if as_flags else each.title
+        rows.append((name, each.score.value, *(gain if each.settings else (None, None))))
     return Table(columns, rows)
 
 
-def presets_verdict(candidates: list[Candidate]) -> str:
+def presets_figure(candidates: list[Candidate]) -> KeyFigure:
+    """Return the score as it is and with the best candidate. It is good if the gain is clear."""
+    best = candidates[0].score
+    own = next(each.score for each in candidates if not each.settings)
+    caption = METRICS.get(own.metric, own.metric)
+    if best.value <= own.value:
+        return KeyFigure(f"{own.value:.3f}", caption)
+    margin = best.margin(own)
+    is_clear = margin is not None and best.value - own.value > margin
+    return KeyFigure(f"{best.value:.3f}", caption, f"{own.value:.3f}", "good" if is_clear else "")
+
+
+def presets_verdict(candidates: list[Candidate], as_flags: bool = True) -> str:
     """Say whether the best candidate is clearly better than the model as it is."""
     best = candidates[0]
     own = next(each.score for each in candidates if not each.settings)
@@ -109,8 +141,9 @@ def presets_verdict(candidates: list[Candidate]) -> str:
     images = f"on {counted(own.images, 'image')}"
     if gain <= 0:
         return f"None of the usual ones beats the present preprocessing {images}."
-    verdict = f"The best {images} is {best.flags}: {best.score.value:.3f} against {own.value:.3f}."
+    name = best.flags if as_flags else best.title
+    verdict = f"The best {images} is {name}: {best.score.value:.3f} against {own.value:.3f}"
     margin = best.score.margin(own)
     if margin is None or gain <= margin:
-        verdict += " That is within the noise."
-    return verdict
+        verdict += ", which is within the noise"
+    return f"{verdict}."

@@ -1,8 +1,10 @@
-"""Thumbnails for the gallery, which are read only when their row is painted."""
+"""Thumbnails for lists and grids, which are read only when they are painted."""
 
 from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -16,61 +18,77 @@ from engine.graph import Array
 from engine.vision import Source, Video, read_thumbnail
 
 SIDE = 112
-MOST_KEPT = 200
+MOST_KEPT = 300
 MOST_WAITING = 40
+
+
+Reader = Callable[[Any], Array | None]
+"""Makes the thumbnail for a key, on a worker's thread."""
+
+
+def _of_source(source: Source) -> Array | None:
+    if source.kind == "picture":
+        return read_thumbnail(source.path, SIDE)
+    if source.kind != "video":
+        return None
+    with Video(source.path) as video:
+        frame = video.read(0)
+    if frame is None:
+        return None
+    small = Image.fromarray(frame)
+    small.thumbnail((SIDE, SIDE))
+    return np.asarray(small)
 
 
 @dataclass(frozen=True)
 class Shrink(Request):
-    source: Source
+    key: Hashable
+    read: Reader
     priority = Priority.BACKGROUND
 
-    def run(self, networks: NetworkCache, progress: Progress) -> tuple[Source, Array | None]:
+    def run(self, networks: NetworkCache, progress: Progress) -> tuple[Hashable, Array | None]:
         with suppress(InputError):  # The run reports a bad file.
-            if self.source.kind == "picture":
-                return self.source, read_thumbnail(self.source.path, SIDE)
-            with Video(self.source.path) as video:
-                frame = video.read(0)
-                if frame is not None:
-                    small = Image.fromarray(frame)
-                    small.thumbnail((SIDE, SIDE))
-                    return self.source, np.asarray(small)
-        return self.source, None
+            return self.key, self.read(self.key)
+        return self.key, None
 
 
 class Thumbnails(QObject):
-    """The rows painted last are read first, so that fast scrolling leaves no backlog."""
+    """The rows painted last are read first, so that fast scrolling leaves no backlog.
+
+    The keys are sources, unless another `read` is given.
+    """
 
     arrived = Signal()
 
-    def __init__(self, parent: QObject, channel: Channel) -> None:
+    def __init__(self, parent: QObject, channel: Channel, read: Reader = _of_source) -> None:
         super().__init__(parent)
-        self._kept: OrderedDict[Source, Array | None] = OrderedDict()
-        self._waiting: deque[Source] = deque(maxlen=MOST_WAITING)
+        self._kept: OrderedDict[Hashable, Array | None] = OrderedDict()
+        self._waiting: deque[Hashable] = deque(maxlen=MOST_WAITING)
         self._channel = channel
+        self._read = read
         channel.answered.connect(self._on_shrunk)
 
-    def get(self, source: Source) -> Array | None:
+    def get(self, key: Hashable) -> Array | None:
         """Return a thumbnail if it has been read. Otherwise read it, and emit `arrived`."""
-        if source in self._kept:
-            self._kept.move_to_end(source)
-        elif source.kind in ("picture", "video") and source not in self._waiting:
-            self._waiting.append(source)
+        if key in self._kept:
+            self._kept.move_to_end(key)
+        elif key not in self._waiting:
+            self._waiting.append(key)
             self._ask()
-        return self._kept.get(source)
+        return self._kept.get(key)
 
     def forget(self) -> None:
         self._kept.clear()
 
     def _ask(self) -> None:
         if self._waiting and not self._channel.busy:
-            self._channel.send(Shrink(self._waiting[-1]))
+            self._channel.send(Shrink(self._waiting[-1], self._read))
 
-    def _on_shrunk(self, answer: tuple[Source, Array | None]) -> None:
-        source, thumbnail = answer
-        self._kept[source] = thumbnail
-        if source in self._waiting:
-            self._waiting.remove(source)
+    def _on_shrunk(self, answer: tuple[Hashable, Array | None]) -> None:
+        key, thumbnail = answer
+        self._kept[key] = thumbnail
+        if key in self._waiting:
+            self._waiting.remove(key)
         if len(self._kept) > MOST_KEPT:
             self._kept.popitem(last=False)
         self._ask()

@@ -22,7 +22,7 @@ from engine.errors import Error, WouldReplace
 from engine.exporting import check_c_folder, write_c, write_c_for
 from engine.model import Model, Selection
 from engine.profiling import Profile
-from engine.reports import Evidence, write_report
+from engine.reports import Evidence, explained_mistakes, write_report
 from engine.runtime import run_sources, sample_results, save_binaries
 from engine.variants import LoadedVariant, Variant
 from engine.vision import (
@@ -170,10 +170,13 @@ class WriteReport(Write):
 
     def run(self, networks: NetworkCache, progress: Progress) -> str:
         originals(self.loaded.model, self.inputs).protect(self.path)
-        samples = sample_results(networks.network(self.loaded, progress), self.inputs)
-        write_report(
-            self.profile, self.path, self.overwrite, replace(self.evidence, samples=samples)
-        )
+        network = networks.network(self.loaded, progress)
+        evidence = replace(self.evidence, samples=sample_results(network, self.inputs))
+        if evidence.scored:
+            latency_ms = self.profile.image_ms
+            heat_maps = explained_mistakes(network, evidence.scored, latency_ms, progress)
+            evidence = replace(evidence, heat_maps=heat_maps)
+        write_report(self.profile, self.path, self.overwrite, evidence)
         return f"Saved {self.path.name}"
 
 

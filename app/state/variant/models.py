@@ -116,6 +116,13 @@ class Models(QObject):
         return self.variant is not None and self.variant.source == DEMO
 
     @property
+    def own_definition(self) -> Path | None:
+        """The user's definition from which the model was opened, if there is one."""
+        if not (self.model and self.variant) or self.variant.source in EXAMPLES:
+            return None
+        return self.model.files.definition
+
+    @property
     def recent(self) -> list[str]:
         """The sources of the models that were opened last, newest first."""
         return list(self._known)[::-1][:MAX_RECENT]
@@ -229,7 +236,9 @@ class Models(QObject):
             weights = self.variant.settings.get("weights")
             self._load(Variant(self.variant.source).with_settings(weights=weights), lenient=True)
 
-    def save(self, path: Path, options: Options, pins: Mapping[str, str] | None = None) -> None:
+    def save(
+        self, path: Path, options: Options, pins: Mapping[str, str] | None, overwrite: bool
+    ) -> None:
         """Write the model's settings, precision and batch as a definition."""
         if not self.model:
             return
@@ -238,7 +247,7 @@ class Models(QObject):
         if run.resolve() != model.run.resolve():
             model = replace(model, run=run)
         try:
-            save_definition(model, path, overwrite=True)  # The dialog has asked.
+            save_definition(model, path, overwrite=overwrite)
         except Error as error:
             self._notices.post("export", str(error))
             return

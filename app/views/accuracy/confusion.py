@@ -3,8 +3,9 @@
 from PySide6.QtCore import QModelIndex
 
 from app.session import Session
+from app.state.accuracy.review import MistakeFilter
 from app.views.accuracy.panel import ScorePanel
-from app.widgets.basics import label
+from app.widgets.basics import label, tip
 from app.widgets.layouts import column, side_by_side
 from app.widgets.matrix import Matrix
 from app.widgets.table import TableView
@@ -13,6 +14,8 @@ from engine.tables import Column, Table
 
 COLUMNS = Column("Truth"), Column("Predicted"), Column("Count", ",d")
 MAX_MISTAKES = 500
+MAX_CLASSES = 10
+"""Of more classes than this, the matrix has only those that are confused most."""
 
 
 class ConfusionView(ScorePanel):
@@ -23,8 +26,8 @@ class ConfusionView(ScorePanel):
         self.about = label("", "muted", wrap=True)
         self.about.setContentsMargins(8, 6, 8, 2)
         matrix = column(self.about, self.matrix, spacing=0)
-        self.set_content(side_by_side([matrix, self.mistakes], [5, 2], "confusion"))
-        self.matrix.cell_picked.connect(session.review.show_cell)
+        self.set_content(side_by_side([matrix, self.mistakes], [7, 3], "confusion"))
+        self.matrix.cell_picked.connect(self._show_cell)
         for signal in self.mistakes.clicked, self.mistakes.activated:
             signal.connect(self._on_mistake)
 
@@ -32,14 +35,17 @@ class ConfusionView(ScorePanel):
         counted = scored.tally.confusion
         threshold = scored.score.best_threshold
         how = f" Boxes count above {threshold:g}, at an IoU of 0.5." if threshold else ""
-        self.about.setText(
-            f"Rows are the truth, columns the prediction. Click a cell to see its images.{how}"
-        )
-        self.matrix.set_confusion(counted)
-        wrong = [(a, b, len(found)) for (a, b), found in counted.cells.items() if a != b]
-        self.mistakes.set_table(Table(COLUMNS, sorted(wrong, key=lambda r: -r[2])[:MAX_MISTAKES]))
+        shown = counted.most_confused(MAX_CLASSES)
+        what = "Rows are the truth, columns the prediction."
+        if shown is not counted:
+            what = f"The most confused of {len(scored.score.classes):,} classes. {what}"
+        self.about.setText(what)
+        self.about.setToolTip(tip(f"Click a cell to see its images.{how}"))
+        self.matrix.set_confusion(shown)
+        self.mistakes.set_table(Table(COLUMNS, counted.pairs()[:MAX_MISTAKES]))
+
+    def _show_cell(self, cell: tuple[str, str]) -> None:
+        self.session.review.reveal(MistakeFilter(cell=cell))
 
     def _on_mistake(self, index: QModelIndex) -> None:
-        self.session.review.show_cell(
-            (index.siblingAtColumn(0).data(), index.siblingAtColumn(1).data())
-        )
+        self._show_cell((index.siblingAtColumn(0).data(), index.siblingAtColumn(1).data()))

@@ -8,7 +8,9 @@ from app.session import Session
 from app.views.files import Files
 from app.widgets.basics import ElidedLabel, Picker, action, button, label, tip, tool
 from app.widgets.layouts import clear, column, holder, row
-from engine.reports import scope_facts, score_sentences
+from app.widgets.results import ResultCard
+from engine.figures import KeyFigure
+from engine.reports import error_sentences, scope_facts, score_figures
 from engine.vision import Score
 from engine.wording import counted, time_left
 
@@ -39,15 +41,15 @@ class DatasetBar(QFrame):
         self._time_left = label("", "muted")
         self._started_at = 0.0
         self._work = holder(row(self._bar, self._time_left, button("Cancel", state.cancel)))
-        self.text = label(wrap=True)
-        self.notes = label("", "muted", wrap=True)
-        self.warnings = label("", "note", wrap=True)
         self.facts: dict[str, ElidedLabel] = {}
         """The labels that say what was scored, by their headings."""
         self._grid = QGridLayout()
         self._grid.setVerticalSpacing(1)
         self._grid.setHorizontalSpacing(10)
         self._grid.setColumnStretch(3, 1)
+        self._see = button("See the mistakes", session.review.reveal_main_finding)
+        self.card = ResultCard(self._see, extra=holder(self._grid))
+        self._grid.setContentsMargins(0, 0, 0, 0)
         self._shown: Score | None = None
         top = row(
             tool(self.start, text=True),
@@ -57,7 +59,7 @@ class DatasetBar(QFrame):
             None,
             *(tool(choice, text=True) for choice in choices),
         )
-        page = column(top, self.text, self._grid, self.notes, self.warnings, spacing=4)
+        page = column(top, self.card, spacing=2)
         page.setContentsMargins(10, 5, 10, 6)
         self.setLayout(page)
         state.changed.connect(self._refresh)
@@ -89,23 +91,32 @@ class DatasetBar(QFrame):
         self.start.setEnabled(dataset is not None and not state.running)
         self._work.setVisible(state.running)
         self._show_progress()
+        self._see.setVisible(bool(state.scored and state.scored.mistakes))
         score = state.score
         if score is not self._shown:
             self._show_score(score)
 
     def _show_score(self, score: Score | None) -> None:
         self._shown = score
-        summary, *notes = score_sentences(score) if score else [""]
-        problems = [f"Left out: {problem}" for problem in score.problems] if score else []
-        self.text.setText(summary)
-        self.notes.setText(" ".join(notes))
-        self.warnings.setText(
-            "\n".join([*score.warnings, *problems[:_PROBLEMS_SHOWN]]) if score else ""
-        )
-        self.warnings.setToolTip(tip("\n".join(problems[:MAX_PROBLEMS])))
-        for each in self.text, self.notes, self.warnings:
-            each.setVisible(bool(each.text()))
+        self.card.setVisible(score is not None)
         self._show_facts(scope_facts(score) if score else {})
+        if not score:
+            return
+        figures = score_figures(score)
+        if score.problem_count:
+            figures.append(KeyFigure(f"{score.problem_count:,}", "left out", status="warning"))
+        if score.unmatched:
+            count = len(score.unmatched)
+            caption = "class unmatched" if count == 1 else "classes unmatched"
+            figures.append(KeyFigure(f"{count:,}", caption, status="warning"))
+        analysis = score.analysis
+        conclusions = error_sentences(analysis) if analysis else []
+        sentence, *details = [*score.warnings, *conclusions] or [""]
+        is_warning = bool(score.warnings or (analysis and analysis.weak_slices))
+        details += score.notes
+        details += [f"Left out: {problem}" for problem in score.problems[:_PROBLEMS_SHOWN]]
+        self.card.set_result(figures, sentence, "warning" if is_warning else "", details)
+        self.card.details.setToolTip(tip("\n".join(score.problems[:MAX_PROBLEMS])))
 
     def _show_facts(self, facts: dict[str, str]) -> None:
         """Show the short facts on the left, and on the right the paths, which need the room."""

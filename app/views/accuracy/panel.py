@@ -57,6 +57,13 @@ class ScorePanel(Panel):
                 self.draw_stored(shown)
         self._drawn = shown
 
+    def forget_drawn(self) -> None:
+        """Have the next `refresh` draw, even if the score is the same."""
+        self._drawn = None
+
+    def offer_evaluation(self) -> None:
+        self.show_empty("Evaluate again to see this", NOT_KEPT, self._start)
+
     def _say_why_not(self) -> None:
         state = self.state
         folder = self.session.intake.folder
@@ -81,6 +88,6 @@ class ScorePanel(Panel):
         elif state.failure:
             self.show_empty("It cannot be evaluated", state.failure, self._start)
         elif state.score:
-            self.show_empty("Evaluate again to see this", NOT_KEPT, self._start)
+            self.offer_evaluation()
         else:
             self.show_empty("This variant has no score here yet", "", self._start)

@@ -1,10 +1,11 @@
 """The usual kinds of preprocessing, each with its score on the data set."""
 
 from app.session import Session
-from app.widgets.basics import Panel, action, button, label
+from app.widgets.basics import Panel, action, button
 from app.widgets.layouts import column, row
+from app.widgets.results import ResultCard
 from app.widgets.table import TableView
-from engine.variants import presets_table, presets_verdict
+from engine.variants import Candidate, presets_figure, presets_table, presets_verdict
 
 _HINT = (
     "A wrong mean, std or channel order costs accuracy, and Verify cannot see it. With a data set, "
@@ -18,12 +19,11 @@ class PreprocessingView(Panel):
         self._session = session
         self._state = state = session.evaluating
         self._try = action(self, "Try the usual ones", state.try_presets)
-        self.text = label(wrap=True)
+        self.card = ResultCard(button("Use the selected one", self._use))
         self.table = TableView()
         self._picked = 0
-        top = row(self.text, button("Use the selected one", self._use), margin=8)
-        top.setStretch(0, 1)
-        self.set_content(column(top, self.table, spacing=0))
+        self._drawn: list[Candidate] = []
+        self.set_content(column(row(self.card, margin=8), self.table, spacing=0))
         self.table.row_picked.connect(self._pick)
         state.changed.connect(self._refresh)
         self._refresh()
@@ -35,9 +35,11 @@ class PreprocessingView(Panel):
         elif not state.candidates:
             offers = [self._try] if state.dataset and self._session.active.variant else []
             self.show_empty("Is the preprocessing right?", _HINT, *offers)
-        elif (table := presets_table(state.candidates)).rows != self.table.rows or self.empty:
-            self.text.setText(presets_verdict(state.candidates))
-            self.table.set_table(table)
+        elif state.candidates is not self._drawn or self.empty:
+            self._drawn = candidates = state.candidates
+            sentence = presets_verdict(candidates, as_flags=False)
+            self.card.set_result([presets_figure(candidates)], sentence)
+            self.table.set_table(presets_table(candidates, as_flags=False))
             self.table.resizeColumnToContents(0)
             self._pick(0)
             self.show_content()

@@ -4,8 +4,9 @@ from functools import partial
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.basics import Panel, action, label, set_role, tool
+from app.widgets.basics import Panel, action, tool
 from app.widgets.layouts import column, row
+from app.widgets.results import ResultCard
 from app.widgets.table import TableView
 from engine.checking import RUNTIMES
 
@@ -26,11 +27,9 @@ class RuntimesView(Panel):
             for name, runtime in RUNTIMES.items()
         }
         self._saved = action(self, "Saved tensors…", Files(self, session).compare_tensors)
-        self.text = label(wrap=True)
+        self.card = ResultCard(*map(tool, [*self._runtimes.values(), self._saved]))
         self.table = TableView()
-        top = row(self.text, *map(tool, [*self._runtimes.values(), self._saved]), margin=8)
-        top.setStretch(0, 1)
-        self.set_content(column(top, self.table, spacing=0))
+        self.set_content(column(row(self.card, margin=8), self.table, spacing=0))
         state.changed.connect(self._refresh)
         self._refresh()
 
@@ -48,9 +47,9 @@ class RuntimesView(Panel):
             offers = [command for command in self._runtimes.values() if command.isEnabled()]
             self.show_empty("Compare with another runtime", HINT, *offers, self._saved)
         else:
-            self.text.setText(" ".join(found.sentences()))
-            roles = {"Passed": "good", "Inconclusive": "warning", "Failed": "error"}
-            set_role(self.text, roles[found.outcome])
+            details = found.sentences()
+            sentence = details.pop(0) if found.outcome == "Failed" else ""
+            self.card.set_result(found.figures(), sentence, "error" if sentence else "", details)
             self.table.set_table(found.table())
             self.table.select_row(found.first_wrong)
             self.show_content()

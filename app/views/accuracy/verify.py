@@ -4,12 +4,14 @@ import numpy as np
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.basics import Panel, action, label, set_role, tool
+from app.widgets.basics import Panel, action, tool
 from app.widgets.chart import Legend, StepChart, use_decades
 from app.widgets.layouts import column, row, stacked
+from app.widgets.results import ResultCard
 from app.widgets.table import TableView
 from engine.checking import ERROR_FLOOR, Verdict
 from engine.colours import BLUE, ORANGE, VERMILION
+from engine.figures import KeyFigure
 from engine.reports import draw_errors
 
 # isort: split
@@ -28,21 +30,21 @@ class VerifyView(Panel):
         self._verify = action(self, "Verify", verification.verify, icon="check-decagram-outline")
         self.chart = StepChart("Error")
         self.table = TableView()
-        self.text = label(wrap=True)
+        self.card = ResultCard(tool(self._verify, text=True))
         legend = Legend("by step; dashes are limits")
         legend.set_colours({
             "local error": BLUE, "cumulative error": ORANGE,
             "wrong": VERMILION,
         })  # fmt: skip
         use_decades(self.chart, "left")
-        self.text.setContentsMargins(8, 4, 8, 2)
         self.chart.picked.connect(self._on_pick)
         self.table.row_picked.connect(self._on_pick)
         self.chart.restyled.connect(self._mark)
         self.chart.save_requested.connect(self.save_chart)
-        top = row(self.text, tool(self._verify, text=True), margin=4)
-        top.setStretch(0, 1)
-        self.set_content(stacked([column(top, legend, self.chart, spacing=0), self.table], [1, 1]))
+        below = stacked([column(legend, self.chart, spacing=0), self.table], [1, 1])
+        page = column(row(self.card, margin=8), below, spacing=0)
+        page.setStretch(1, 1)
+        self.set_content(page)
         verification.changed.connect(self._refresh)
         self._profiles.step_selected.connect(self._mark)
         self._refresh()
@@ -65,10 +67,13 @@ class VerifyView(Panel):
             self.show_empty("Not verified yet", HINT, self._verify)
 
     def _draw(self, verdict: Verdict) -> None:
-        sentences = [*verdict.sentences(), *verdict.unread]
+        details = [*verdict.sentences(names_commands=False), *verdict.unread]
+        sentence = "" if verdict.passed else details.pop(0)
+        figures = verdict.figures()
+        if verdict.unread:
+            figures.append(KeyFigure(f"{len(verdict.unread):,}", "not read", status="warning"))
+        self.card.set_result(figures, sentence, "error" if sentence else "", details)
         table = verdict.table()
-        self.text.setText(" ".join(sentences))
-        set_role(self.text, "good" if verdict.passed else "error")
         self.table.set_table(table)
         chart = self.chart
         positions = np.arange(1, len(verdict.steps) + 1)

@@ -78,6 +78,7 @@ class ImageView(Panel):
         for slider in self.opacity, self.divide:
             slider.valueChanged.connect(self._show_sliders)
         viewer.findings_changed.connect(self._show_findings)
+        session.explainer.changed.connect(self._show_heat)
         viewer.picked_changed.connect(lambda: canvas.pick(viewer.picked))
         viewer.overlay_changed.connect(self._show_overlay)
         for signal in session.contrast.changed, viewer.selection_changed:
@@ -116,10 +117,16 @@ class ImageView(Panel):
             canvas.set_divide(self.divide.value() / 100)
 
     def _show_findings(self) -> None:
-        self.canvas.set_figures(self._viewer.figures, self._viewer.picked)
+        self._heat = self._session.explainer.found
+        figures = [*self._session.explainer.figures, *self._viewer.figures]
+        self.canvas.set_figures(figures, self._viewer.picked)
         self._own_title.setText(title_with_legend("Now", self._viewer.figures))
         self._translucent.setVisible(self.canvas.painting.translucent)
         self._before_after.setVisible(self.canvas.painting.has_output_image)
+
+    def _show_heat(self) -> None:
+        if self._session.explainer.found is not self._heat:
+            self._show_findings()
 
     def _show_other(self) -> None:
         contrast = self._session.contrast

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
 
 from app.session import Session
 from app.state.predict.viewer import Viewer
+from app.views.explain import ExplainBar
 from app.views.predict.selection import SelectionControls
 from app.widgets import theme
 from app.widgets.basics import Panel, action, button, label, painted_list
@@ -40,7 +41,8 @@ class ResultsView(QWidget):
             row(label("Some settings are assumed.", "warning"), None, review, margin=8)
         )
         self.controls = SelectionControls(session)
-        stack = column(self.panel, self.guess, self.controls, spacing=0)
+        self.explain = ExplainBar(session.explainer)
+        stack = column(self.panel, self.explain, self.guess, self.controls, spacing=0)
         self.setLayout(stack)
         stack.setStretch(0, 1)
         self.setFocusProxy(self.list)

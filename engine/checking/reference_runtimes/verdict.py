@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from engine.figures import KeyFigure, Status
 from engine.tables import NUMBER, Column, Table
 from engine.tolerances import QUANTISED_NOISE_LIMIT, TOLERANCES, TensorAgreement
 from engine.wording import counted
 
 PREPROCESSED_INPUT = "the preprocessed input"
 """The name under which the network's input is listed among the layers."""
+_STATUSES: dict[str, Status] = {"Passed": "good", "Inconclusive": "warning", "Failed": "error"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class RuntimeVerdict:
             return "Failed"
         return "Inconclusive" if self._undecided_outputs() else "Passed"
 
+    def figures(self) -> list[KeyFigure]:
+        """Return the outcome, and how many tensors agree."""
+        agreeing = sum(check.passed for check in self.layers.values())
+        return [
+            KeyFigure(self.outcome, f"against {self.other}", status=_STATUSES[self.outcome]),
+            KeyFigure(f"{agreeing:,} of {len(self.layers):,}", "tensors agree"),
+        ]
+
     def sentences(self) -> list[str]:
         """Return the verdict in words."""
         if self.outcome == "Failed":
@@ -54,7 +64,7 @@ class RuntimeVerdict:
             return [
                 f"The comparison is inconclusive: on {name}, the two paths of {self.other} differ "
                 f"from each other by {check.limit / 2:.2g}, and we differ by {check.error:.2g}. "
-                "`verify` without --against checks each step exactly."
+                "Verifying without another runtime checks each step exactly."
             ]
         names = [name for name in self.outputs if name != PREPROCESSED_INPUT] or self.outputs
         worst = max((self.layers[name] for name in names), key=lambda c: c.error / c.limit)
