@@ -56,7 +56,7 @@ def main() -> None:
 
         drop(window, labelled.coco(Path(scratch, "set"), 40, size=(640, 480)))
         settle(window)
-        window.reveal("Worst images")
+        window.reveal("Mistakes")
         save(window, "accuracy")
 
         goal = window.panels["Goal"]

@@ -24,6 +24,7 @@ from engine.vision.metrics.errors.mistakes import (
     POORLY_PLACED,
     WRONG_CLASS,
     Diagnosis,
+    Mistake,
     with_suspects,
 )
 from engine.vision.metrics.errors.thresholds import FEWEST_OBJECTS, best_position
@@ -206,7 +207,7 @@ class BoxScorer(Scorer):
     def diagnose(self, tally: Tally) -> Diagnosis:
         images = self.images
         faults = [errors.faults_of(image, self._threshold) for image in images]
-        mistakes = []
+        mistakes: list[Mistake] = []
         right = []
         counts = []
         for position, (image, own_faults) in enumerate(zip(images, faults, strict=True)):
@@ -352,7 +353,7 @@ def _size_metrics(images: Sequence[MatchedImage], detections: Array) -> dict[str
         own = own[np.argsort(-own["score"], kind="stable")]
         own_areas = areas[is_plain & (truths[:, 0] == index)]
         for column, size in enumerate(coco.SIZE_RANGES):
-            objects = np.count_nonzero(coco.has_size(own_areas, size))
+            objects = int(coco.has_size(own_areas, size).sum())
             if objects:
                 hits = coco.unpack(own["hits_by_size"][:, column])
                 ignored = coco.unpack(own["ignored_by_size"][:, column])

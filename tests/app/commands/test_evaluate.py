@@ -24,7 +24,8 @@ def test_variants_are_evaluated_and_decided_in_one_table(layerscope):
         "evaluate", "shapes", "set", "--json", "--report", "a.json", "a.csv", "a.html"
     )
     record = json.loads(first.out)
-    assert record["images"] == 12 and list(record["metrics"]) == ["map50_95", "map50"]
+    assert record["images"] == 12
+    assert list(record["metrics"]) == ["map50_95", "map50", "map_small", "map_medium"]
     assert (
         len(list(csv.DictReader(Path("a.csv").read_text(encoding="utf-8-sig").splitlines()))) == 4
     )

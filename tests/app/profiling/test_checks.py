@@ -11,7 +11,7 @@ def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monk
     assert badge.text() == "not verified" and view.empty
     command(window, "Verify").trigger()
     settle(window)
-    assert badge.text() == "verified" and "on 4 inputs" in view.text.text()
+    assert badge.text() == "verified" and "on 4 inputs" in view.card.details.text()
 
     plant(monkeypatch, "pool", "at_least(v, total)", "at_least(0.0f * v, total)")
     window.session.active.configure(build_options="-DPLANTED")
@@ -19,7 +19,7 @@ def test_the_badge_follows_the_verdict_and_a_wrong_step_is_selected(window, monk
     settle(window)
     command(window, "Verify").trigger()
     settle(window)
-    assert badge.text() == "wrong results" and "step 3, stem.2" in view.text.text()
+    assert badge.text() == "wrong results" and "step 3, stem.2" in view.card.sentence.text()
     assert view.chart.marked == panel(window, "Layers").chart.marked == 2
     assert (window.width(), window.height()) == (1280, 720)
 

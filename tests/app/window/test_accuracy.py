@@ -1,7 +1,10 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from app.state.accuracy import evaluating
+from app.state.accuracy.review import WHOLE_IMAGES
 from tests.app.commands.test_evaluate_tasks import READER
 from tests.app.driving import banners, close, command, drop, pick, press, settle, wait_for
 from tests.app.profiling.pointing import panel
@@ -15,7 +18,7 @@ def _brief(monkeypatch):
     monkeypatch.setattr("engine.variants.evaluation.PROFILE_SECONDS", 0.01)
 
 
-def test_dropped_annotations_are_scored_and_the_worst_pictures_marked(window, tmp_path):
+def test_dropped_annotations_are_scored_and_the_worst_images_marked(window, tmp_path):
     drop(window, labelled.yolo(tmp_path, 12))
     settle(window)
     session, score = window.session, window.panels["Score"]
@@ -23,15 +26,14 @@ def test_dropped_annotations_are_scored_and_the_worst_pictures_marked(window, tm
     assert session.models.model.head.labels[0] == "circle"
     press(score, "Use this threshold")
     assert session.viewer.selection.threshold == session.evaluating.scored.score.best_threshold
-    worst = panel(window, "Worst images")
-    badness = [case.badness for case in session.review.cases]
-    assert badness == sorted(badness, reverse=True) and badness[0] > 0
-    captions = [
-        o.caption
-        for canvas in (worst.truth, worst.prediction)
-        for o in canvas.painting.outlines.values()
-    ]
-    assert sum(text.startswith(("missed", "false")) for text in captions) == badness[0]
+    view = panel(window, "Mistakes")
+    view.kinds[WHOLE_IMAGES].click()
+    settle(window)
+    counts = Counter(each.path for each in session.review.scored.mistakes)
+    worst = session.review.mistake.path
+    assert len(session.review.mistakes) == 12 and counts[worst] == max(counts.values())
+    captions = [each.caption for each in view.detail.canvas.painting.outlines.values()]
+    assert sum(":" in text or "taken for" in text for text in captions) == counts[worst]
 
 
 def test_variants_are_evaluated_together_and_their_scores_come_back(start, tmp_path, answer_dialog):
@@ -72,11 +74,10 @@ def test_a_cell_leads_to_its_pictures_and_the_best_preprocessing_is_one_click(st
     matrix = panel(window, "Confusion").matrix
     matrix.clicked.emit(matrix.model().index(0, 2))
     settle(window)
-    worst = window.panels["Worst images"]
-    assert (
-        worst.isVisible() and [c.path.name[:3] for c in window.session.review.cases] == ["red"] * 3
-    )
-    assert worst.titles[1].text().splitlines()[1].startswith("blue")
+    view = window.panels["Mistakes"]
+    assert view.isVisible() and view.scope.text() == "red as blue"
+    assert [each.path.name[:3] for each in window.session.review.mistakes] == ["red"] * 3
+    assert view.detail.text.text().startswith("label: red \N{MIDDLE DOT} blue")
     press(panel(window, "Preprocessing"), "Try the usual ones")
     settle(window)
     press(window.panels["Preprocessing"], "Use the selected one")
@@ -102,14 +103,15 @@ def test_a_subset_is_chosen_and_its_score_is_there_at_the_next_start(start, tmp_
     assert bar.facts["Folder"].text() == str(tmp_path / "set" / "holdout")
     assert [row.score.images for row in window.session.variant_list.rows] == [3]
     window.reveal("Score")
-    summary = bar.text.text()
+    figures = bar.card.figures.figures
+    assert [each.caption.split()[0] for each in figures] == ["Top-1", "images", "mistakes"]
     close(window)
 
     window = start()
     score = panel(window, "Score")
     bar = window.panels["Data set"]
     assert not score.empty and len(score.table.rows) == 3
-    assert (bar.text.text(), bar.subset.value) == (summary, "holdout")
+    assert (bar.card.figures.figures, bar.subset.value) == (figures, "holdout")
     assert "Evaluate again" in panel(window, "Confusion").title.text()
     close(window)
 
@@ -136,7 +138,7 @@ def test_the_window_compares_with_onnx_runtime(start, tmp_path):
     window = start(files.segmenter(tmp_path / "a.onnx"), files.picture(tmp_path / "a.png", "red"))
     press(panel(window, "Other runtimes"), "ONNX Runtime")
     settle(window)
-    assert "It agrees with ONNX Runtime" in window.panels["Other runtimes"].text.text()
+    assert "It agrees with ONNX Runtime" in window.panels["Other runtimes"].card.details.text()
 
 
 def test_a_folder_with_a_list_of_texts_is_scored(start, tmp_path):
@@ -147,5 +149,5 @@ def test_a_folder_with_a_list_of_texts_is_scored(start, tmp_path):
     window = start(model, head="text", labels=tmp_path / "dict.txt")
     window.session.evaluating.open(tmp_path / "set")
     settle(window)
-    panel(window, "Worst images")
-    assert [case.summary for case in window.session.review.cases] == ["'rg' read as 'r'"]
+    panel(window, "Mistakes")
+    assert [each.summary for each in window.session.review.mistakes] == ["'rg' read as 'r'"]

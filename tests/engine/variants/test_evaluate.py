@@ -48,7 +48,9 @@ def by_pycocotools(network, file, without=None):
     scoring = COCOeval(truth, truth.loadRes(rows), "bbox")
     scoring.params.imgIds = [n for n in truth.imgs if n != without]
     scoring.evaluate(), scoring.accumulate(), scoring.summarize()
-    return dict(zip(("map50_95", "map50"), scoring.stats, strict=False))
+    keys = "map50_95", "map50", "map_small", "map_medium", "map_large"
+    values = scoring.stats[[0, 1, 3, 4, 5]]  # It is -1 for a size that no object has.
+    return {key: value for key, value in zip(keys, values, strict=True) if value >= 0}
 
 
 def test_map_and_its_folds_are_pycocotools_own(shapes, tmp_path):
@@ -172,5 +174,7 @@ def test_noise_is_seldom_called_a_loss_and_a_real_loss_is():
 def test_yolov8n_has_its_known_map(device, shared):
     with engine.compile(engine.load(shared("onnx/yolov8n/yolov8n.onnx")), device) as network:
         found = engine.evaluate(network, shared("datasets/coco-val"))
-    assert found.metrics == pytest.approx({"map50_95": 0.4759, "map50": 0.652}, abs=0.005)
+    assert (found.metrics["map50_95"], found.metrics["map50"]) == pytest.approx(
+        (0.4759, 0.652), abs=0.005
+    )
     assert json.loads(json.dumps(found.as_dict()))["images"] == 27

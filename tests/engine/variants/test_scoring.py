@@ -67,7 +67,7 @@ def test_no_limit_below_the_number_of_objects_lowers_a_score(score, count):
     boxes = [(x, y, x + 1, y + 1) for y in range(w.HEIGHT) for x in range(w.WIDTH)][:count]
     path = one_image(w.yolo_line("star", *box) for box in boxes)
     found = score(path, lambda item: (detected(boxes),))
-    assert found.metrics == {"map50_95": 1, "map50": 1}
+    assert found.metrics == {"map50_95": 1, "map50": 1, "map_small": 1}
     assert any("limit" in note for note in found.notes) == (count > 100)
 
 
