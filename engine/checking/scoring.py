@@ -184,7 +184,7 @@ class Scoring:
         stage = result.prediction.part(NextStage) if result.prediction else None
         if stage:
             model = self._model
-            found = chosen(result.findings(model.selection), model.head.labels, model.cropping)
+            found = chosen(result.findings(model.selection), model)
             self._crop_counts[result.source.path] = len(found)
             self._failed_crops += sum(bool(crop.result.error) for crop in stage.crops.values())
 

@@ -4,9 +4,10 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from contextlib import ExitStack
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from engine.devices.discovery.installed import cpu_extra
 from engine.errors import InputError
 from engine.examples import EXAMPLES
 from engine.exporting.manifest import check_c_folder, write_files
+from engine.exporting.pipeline import check_pipeline, classifier_of, pipeline_values
 from engine.exporting.reading import reading_of
 from engine.exporting.tables import CHECKSUM_STEP, tables_of, weights_checksum
 from engine.graph.ops import Array, show
@@ -26,6 +28,7 @@ from engine.planning.plan import Plan
 from engine.profiling.events import untimed_step
 from engine.profiling.measure import profile
 from engine.progress import Progress, silent
+from engine.runtime.compiling import compile
 from engine.runtime.inputs import arrays_for, sample_of
 from engine.runtime.network import Network
 from engine.tolerances import QUANTISED_EXPORT_LIMIT, TOLERANCES
@@ -40,35 +43,49 @@ _MEASURED = "created", "device", "latency_ms", "first_run", "stages", "layers", 
 """The keys of a report that `run` writes itself."""
 
 
-def write_c(
-    network: Network,
-    folder: Path,
-    overwrite: bool = False,
-    progress: Progress = silent,
-    absent: BoundPlan | None = None,
-) -> list[str]:
-    """Write a network as a folder of C, and return notes for the user.
+class ExportedStage(NamedTuple):
+    """One network of an export."""
 
-    Every name in the code starts with the folder's name. If `absent` is given, that plan for
-    another GPU is written, and the network only makes the outputs for the self-test.
+    network: Network
+    absent: BoundPlan | None = None
+    """A plan for another GPU, which is written. The network then only makes the self-test."""
+
+
+def write_c(
+    network: Network, folder: Path, overwrite: bool = False, progress: Progress = silent
+) -> list[str]:
+    """Write a network, and any classifier that follows it, as a folder of C. Return notes.
+
+    Every name in the code starts with the folder's name.
     """
+    model = network.model
     if len(network.parts) > 1 or network.options.pixels or network.options.keep:
         raise InputError("A C export is for one device, so it cannot be split.")
+    check_pipeline(model, network.options)
     check_c_folder(folder, overwrite)
-    (part,) = network.parts
-    if not absent:
-        network.use_persistent_kernels(progress)
-    bound = absent or part.bound
-    tables = tables_of(bound, None if absent else part.persistent)
-    inputs = _example(network)
-    outputs = part.run(inputs)[0]
-    values = _values(network, bound.plan, _prefix(folder), outputs) | tables.rows
-    values["weights_checksum"] = weights_checksum(tables.weights(progress))
-    files = tables.files | _sources(values)
-    files["self-test.bin"] = b"".join(x.astype("<f4").tobytes() for x in (*inputs, *outputs))
-    files["report.txt"] = _report_lines(network, bound.plan, progress)
-    contents: dict[str, Iterable[bytes]] = {name: [data] for name, data in files.items()}
-    contents["weights.bin"] = tables.weights(progress)
+    stages = [ExportedStage(network)]
+    with ExitStack() as stack:
+        if model.then:
+            second = classifier_of(model)
+            options = asdict(network.options.for_stage(second))
+            built = compile(second, network.device, **options, progress=progress)
+            stages.append(ExportedStage(stack.enter_context(built)))
+        return write_stages(stages, folder, overwrite, progress)
+
+
+def write_stages(
+    stages: Sequence[ExportedStage], folder: Path, overwrite: bool, progress: Progress
+) -> list[str]:
+    """Write the first network into the folder, and a second as a whole export in its `then`."""
+    network = stages[0].network
+    prefix = _prefix(folder)
+    values, contents = _stage_files(stages[0], prefix, progress)
+    for second in stages[1:]:
+        own_values, own_contents = _stage_files(second, f"{prefix}_then", progress)
+        values["then"] = pipeline_values(values, own_values)
+        own_contents |= _sources(own_values)
+        contents |= {f"then/{name}": chunks for name, chunks in own_contents.items()}
+    contents |= _sources(values)
     write_files(folder, contents, Originals(network.model.files.paths), overwrite)
     notes = [f"It is for {values['title']}. `make -C {folder}` builds it."]
     if not values["reading"]:
@@ -76,6 +93,29 @@ def write_c(
     if network.model.timing_only:
         notes.append("Its weights are random, so only its timings mean anything.")
     return notes
+
+
+def _stage_files(
+    stage: ExportedStage, prefix: str, progress: Progress
+) -> tuple[dict[str, Any], dict[str, Iterable[bytes]]]:
+    """Return the values for a network's templates, and the contents of its other files."""
+    network, absent = stage
+    (part,) = network.parts
+    if not absent:
+        network.use_persistent_kernels(progress)
+    bound = absent or part.bound
+    tables = tables_of(bound, None if absent else part.persistent)
+    inputs = _example(network)
+    outputs = part.run(inputs)[0]
+    values = _values(network, bound.plan, prefix, outputs) | tables.rows
+    values["weights_checksum"] = weights_checksum(tables.weights(progress))
+    files = dict(tables.files)
+    files["self-test.bin"] = b"".join(x.astype("<f4").tobytes() for x in (*inputs, *outputs))
+    alone = network.view(replace(network.model, then=None))
+    files["report.txt"] = _report_lines(alone, bound.plan, progress)
+    contents: dict[str, Iterable[bytes]] = {name: [data] for name, data in files.items()}
+    contents["weights.bin"] = tables.weights(progress)
+    return values, contents
 
 
 def _prefix(folder: Path) -> str:
@@ -108,7 +148,7 @@ def _values(network: Network, plan: Plan, prefix: str, outputs: Sequence[Array])
         "extensions": _needed_extensions(plan, network.device),
         "reading": reading_of(model, outputs) if one_item else None,
         "limit": max(limit, QUANTISED_EXPORT_LIMIT) if plan.graph.quantised else limit,
-        "tail": _tail(model), "checksum_step": hex(CHECKSUM_STEP),
+        "tail": _tail(model), "then": None, "checksum_step": hex(CHECKSUM_STEP),
     }  # fmt: skip
 
 
@@ -130,7 +170,7 @@ def _tail(model: Model) -> list[str]:
     return [f"{', '.join(n.outputs)} = {n.operator}({', '.join(n.inputs)})" for n in nodes]
 
 
-def _sources(values: dict[str, Any]) -> dict[str, bytes]:
+def _sources(values: dict[str, Any]) -> dict[str, Iterable[bytes]]:
     from jinja2 import Environment, StrictUndefined
 
     templates = Environment(
@@ -145,12 +185,14 @@ def _sources(values: dict[str, Any]) -> dict[str, bytes]:
     names |= {"model.h": "{p}.h", "model.c": "{p}.c"}
     if values["reading"]:
         names |= {"vision.c": "{p}_vision.c", "resize.h": "resize.h", "decode.h": "decode.h"}
-    files = {}
+    if values["then"]:
+        names |= {"pipeline.h": "{p}_pipeline.h", "pipeline.c": "{p}_pipeline.c"}
+    files: dict[str, Iterable[bytes]] = {}
     for template, name in names.items():
         # The templates are plain C for a model called "model".
         source = Path(__file__).with_name("c").joinpath(template).read_text(encoding="utf-8")
         source = re.sub(r"\bMODEL_", "{{ P }}_", re.sub(r"\bmodel_", "{{ p }}_", source))
-        files[name.format(**values)] = templates.from_string(source).render(values).encode()
+        files[name.format(**values)] = [templates.from_string(source).render(values).encode()]
     return files
 
 

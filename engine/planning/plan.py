@@ -1,7 +1,7 @@
 """The plan: everything about a run that can be known without running it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from engine.devices import Device
 from engine.graph import Graph, Node
@@ -10,7 +10,7 @@ from engine.kernels.launch import BF16_FAMILY, TENSOR_FAMILY, Candidate, Launch
 from engine.kernels.target import PORTABLE, Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor
-from engine.model import Precision
+from engine.model import Model, Precision
 from engine.planning.findings import DeviceFindings
 from engine.planning.pins import Pins
 
@@ -32,6 +32,11 @@ class Options:
     build_options: str = ""
     split: tuple[str, str] | None = None
     """The first layer of the second device, and that device."""
+
+    def for_stage(self, model: Model) -> "Options":
+        """Return the options with which a later stage of the pipeline is compiled, for one crop."""
+        precision = model.run.precision or self.precision
+        return replace(self, precision=precision, batch=1, pixels=False, keep=(), split=None)
 
     @property
     def compiler_flags(self) -> str:

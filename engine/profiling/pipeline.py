@@ -137,7 +137,7 @@ class _Scene:
         first_stage = network.view(replace(model, then=None, track=False))
         own_sample = image_sample(model, replace(sample.source, kind="picture"), image)
         result = next(run_samples(first_stage, [own_sample], model.selection.floor))
-        findings = chosen(result.findings(model.selection), model.head.labels, model.cropping)
+        findings = chosen(result.findings(model.selection), model)
         if findings and sample.image is not None:
             return cls(network, first_stage, result, findings, is_real=True)
         prediction = _made_up_detection(model, (image.shape[1], image.shape[0]))

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
 from numbers import Integral
 
 from engine import devices
@@ -118,18 +118,8 @@ def _stage_networks(
     """Build the next stage for one crop, so that it fails now if it must. Batches follow in use."""
 
     def build(model: Model, batch: int, progress: Progress) -> Network:
-        return compile(
-            model,
-            device,
-            model.run.precision or options.precision,
-            batch,
-            fuse=options.fuse,
-            pixels=takes_pixels(model),
-            fast_math=options.fast_math,
-            build_options=options.build_options,
-            brief=brief,
-            progress=progress,
-        )
+        own = replace(options.for_stage(model), batch=batch, pixels=takes_pixels(model))
+        return compile(model, device, **asdict(own), brief=brief, progress=progress)
 
     # On a GPU, a batch takes little longer than one crop.
     networks = StageNetworks(stage, build, pads=device.kind == "gpu")

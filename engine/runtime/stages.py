@@ -10,18 +10,17 @@ from itertools import islice
 
 from engine.errors import InputError
 from engine.graph.ops import Array
-from engine.model import Model, Selection
+from engine.model import Model
 from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
 from engine.runtime.stage_networks import StageNetworks
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.inputs.sources import Source
 from engine.vision.parts import Finding
-from engine.vision.parts.base import named_classes
 from engine.vision.predictions import Prediction
 from engine.vision.results import Result
-from engine.vision.stages.crops import Frame, Region, chosen, cut, region_of
-from engine.vision.stages.part import CropResult, NextStage
+from engine.vision.stages.crops import Frame, Region, chosen, cropped_classes, cut, region_of
+from engine.vision.stages.part import CropResult, NextStage, stage_selection
 from engine.wording import counted
 
 _CROPS_AT_ONCE = 64
@@ -50,17 +49,15 @@ def with_next_stage(network: Network, result: Result, findings: Sequence[Finding
         return replace(result, warning=" ".join(filter(None, (result.warning, warning))))
 
     start_ms = network.clock_ms()
-    wanted = chosen(list(findings), model.head.labels, model.cropping)
+    wanted = chosen(findings, model)
     crops: list[CropResult] = []
     for first in range(0, len(wanted), _CROPS_AT_ONCE):
         some = wanted[first : first + _CROPS_AT_ONCE]
         crops += _run_crops(network.then, model, result, image, some)
     network_ms = sum(crop.result.network_ms for crop in crops)
 
-    names = model.cropping.classes
-    classes = frozenset(n for name in names for n in named_classes(model.head.labels, name))
     candidates = (finding.candidate for finding in wanted)
-    part = NextStage(dict(zip(candidates, crops, strict=True)), classes or None)
+    part = NextStage(dict(zip(candidates, crops, strict=True)), cropped_classes(model))
     return replace(
         result,
         prediction=Prediction((*result.prediction.parts, part)),
@@ -91,7 +88,7 @@ def _run_crops(
             regions[_model_for(networks, region)][position] = region
 
     for second, by_position in regions.items():
-        selection = _stage_selection(model, second)
+        selection = stage_selection(model, second)
         prepare = partial(_prepared, second, source, image)
         in_threads = _pool().map if len(by_position) > 1 else map
         samples, frames = zip(*in_threads(prepare, by_position.values()), strict=True)
@@ -127,13 +124,6 @@ def _model_for(networks: StageNetworks[Network], region: Region) -> Model:
     width, height, _ = model.image_shape
     needed = region.width / max(region.height, 1) * height / width / _MAX_SQUEEZE
     return networks.widened(next((n for n in _WIDTH_FACTORS if n >= needed), _WIDTH_FACTORS[-1]))
-
-
-def _stage_selection(first: Model, second: Model) -> Selection:
-    """Return the stage's own selection. A detector lists no classes, so its `top` is passed on."""
-    if first.selection.top == Selection.top:
-        return second.selection
-    return replace(second.selection, top=first.selection.top)
 
 
 def _failures(crops: Sequence[CropResult]) -> str:

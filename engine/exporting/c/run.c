@@ -2,7 +2,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
-#include "{{ p }}.h"
+#include "{{ p }}{{ "_pipeline" if then }}.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -45,6 +45,9 @@ typedef struct {
     int overwrite;
     const char *input; /* The name of IN.raw, or NULL. */
     model_network *network;
+{% if then %}
+    model_pipeline *pipeline;
+{% endif %}
     float *tensors[TENSOR_COUNT]; /* The inputs, and then the outputs. */
     const float *inputs[MODEL_INPUTS]; /* The inputs, in pinned memory where there is any. */
 } Job;
@@ -192,8 +195,40 @@ static const char *read_pixels(FILE *file, unsigned char *rgb, size_t size) {
     return " has more bytes than its header states. Was it written or copied in text mode?";
 }
 
+/* Opens a JSON object with a class and its score. */
+static void print_class(int index, const char *label, float score) {
+    printf("{\"index\": %d, \"label\": ", index);
+    if (label) print_text(stdout, label);
+    else printf("\"%d\"", index);
+    printf(", \"score\": %g", score);
+}
+{% if then %}
+
+static void print_second_stage(const model_object *object) {
+    if (!object->is_cropped) return;
+    if (*object->error) {
+        fputs(", \"then\": {\"error\": ", stdout);
+        print_text(stdout, object->error);
+        fputs("}", stdout);
+        return;
+    }
+    fputs(", \"then\": {\"classes\": [", stdout);
+    for (int n = 0; n < object->class_count; n++) {
+        print_class(object->classes[n].index, object->classes[n].label, object->classes[n].score);
+        fputs(n + 1 < object->class_count ? "}, " : "}", stdout);
+    }
+    fputs("]}", stdout);
+}
+
+static int start_pipeline(Job *job) {
+    if (model_pipeline_create(&job->options, &job->pipeline))
+        return complain(NO_DEVICE, model_pipeline_error(job->pipeline), "");
+    return complain(DONE, "Device: ", model_describe(model_pipeline_detector(job->pipeline))->name);
+}
+{% endif %}
+
 static int predict(Job *job, const char *path) {
-    static model_finding found[{{ 4096 if boxes else "%s_TOP" % P }}];
+    static {{ p }}_{{ "object" if then else "finding" }} found[{{ 4096 if boxes else "%s_TOP" % P }}];
     FILE *file = fopen(path, "rb");
     unsigned char *rgb = NULL;
     const char *problem = NOT_PPM;
@@ -206,18 +241,24 @@ static int predict(Job *job, const char *path) {
         problem = rgb ? read_pixels(file, rgb, size) : " does not fit in memory.";
     }
     fclose(file);
+{% if then %}
+    status = problem ? complain(BAD_FILE, path, problem) : start_pipeline(job);
+    if (!status && model_pipeline_predict(job->pipeline, rgb, width, height, 3 * (size_t)width,
+                                          MODEL_THRESHOLD, MODEL_IOU, found, &count))
+        status = complain(NO_DEVICE, model_pipeline_error(job->pipeline), "");
+{% else %}
     status = problem ? complain(BAD_FILE, path, problem) : start(job);
     if (!status && model_predict(job->network, rgb, width, height, 3 * (size_t)width, MODEL_THRESHOLD,
                                  MODEL_IOU, found, &count))
         status = complain(NO_DEVICE, model_error(job->network), "");
+{% endif %}
     free(rgb);
     if (status) return status;
     fputs("[", stdout);
-    for (const model_finding *each = found; each < found + count; each++) {
-        printf("%s\n {\"index\": %d, \"label\": ", each == found ? "" : ",", each->index);
-        if (each->label) print_text(stdout, each->label);
-        else printf("\"%d\"", each->index);
-        printf(", \"score\": %g", each->score);
+    for (int number = 0; number < count; number++) {
+        const model_finding *each = &found[number]{{ ".detection" if then }};
+        fputs(number ? ",\n " : "\n ", stdout);
+        print_class(each->index, each->label, each->score);
 {% if boxes %}
         printf(", \"box\": [%.2f, %.2f, %.2f, %.2f]", each->box[0], each->box[1], each->box[2], each->box[3]);
 {% endif %}
@@ -226,6 +267,9 @@ static int predict(Job *job, const char *path) {
         for (int n = 0; n < MODEL_POINTS; n++)
             printf("%s[%.2f, %.2f, 1]", n ? ", " : "", each->points[n][0], each->points[n][1]);
         fputs("]", stdout);
+{% endif %}
+{% if then %}
+        print_second_stage(found + number);
 {% endif %}
         fputs("}", stdout);
     }
@@ -268,6 +312,9 @@ int main(int count, char **words) {
             status = complain(BAD_FILE, "There is too little memory.", "");
     if (!status) status = dispatch(&job, words, rest);
     model_destroy(job.network);
+{% if then %}
+    model_pipeline_destroy(job.pipeline);
+{% endif %}
     for (int n = 0; n < TENSOR_COUNT; n++) free(job.tensors[n]);
     return status;
 }

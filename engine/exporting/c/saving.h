@@ -98,6 +98,9 @@ static int is_input(const Job *job, const char *path) {
 {% for file, options, is_binary in programs %}
         {{ file | text }},
 {% endfor %}
+{% for file in (then.files if then else ()) %}
+        {{ file | text }},
+{% endfor %}
     };
     char name[PATH_BYTES];
     for (size_t n = 0; n < sizeof own / sizeof *own; n++) {

@@ -33,7 +33,7 @@ def _add(folder: ImageFolder, result: Result, image: Array) -> None:
     findings = result.findings(folder.job.selection)
     numbers = {finding.candidate: number for number, finding in enumerate(findings)}
     stem = _flat_stem(folder.job, result.source)
-    for finding in chosen(findings, model.head.labels, model.cropping):
+    for finding in chosen(findings, model):
         with suppress(InputError):
             pixels, _ = cut(image, region_of(prediction, finding, model.cropping))
             name = f"{stem}_{numbers[finding.candidate]}"

@@ -1,6 +1,7 @@
 """Find where a detection's crop lies in the image, and cut it out."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,12 +69,17 @@ class Frame:
         return left, top, right, bottom
 
 
-def chosen(findings: list[Finding], labels: tuple[str, ...], cropping: Cropping) -> list[Finding]:
+def cropped_classes(model: Model) -> frozenset[int] | None:
+    """Return the indices of the classes whose detections are cropped. None stands for all."""
+    names = model.cropping.classes
+    indices = frozenset(n for name in names for n in named_classes(model.head.labels, name))
+    return indices if names else None
+
+
+def chosen(findings: Iterable[Finding], model: Model) -> list[Finding]:
     """Return the detections of the classes that are cropped."""
-    if not cropping.classes:
-        return findings
-    indices = {index for name in cropping.classes for index in named_classes(labels, name)}
-    return [finding for finding in findings if finding.index in indices]
+    indices = cropped_classes(model)
+    return [finding for finding in findings if indices is None or finding.index in indices]
 
 
 def region_of(prediction: Prediction, finding: Finding, cropping: Cropping) -> Region:

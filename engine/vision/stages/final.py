@@ -12,6 +12,7 @@ from engine.vision.parts import Boxes, Classes, Embedding, Finding, Landmarks, P
 from engine.vision.parts.base import EVALUATION, named_classes
 from engine.vision.predictions import Prediction
 from engine.vision.results import Result
+from engine.vision.stages.crops import cropped_classes
 from engine.vision.stages.part import CropResult, NextStage
 
 _Crops = Sequence[tuple[Finding, CropResult, Prediction]]
@@ -141,9 +142,9 @@ def _with_uncropped_classes(first: Model, last: Model) -> tuple[Model, dict[int,
     """
     labels = list(last.head.labels)
     kept: dict[int, int] = {}
-    if not (first.cropping.classes and labels):
+    cropped = cropped_classes(first)
+    if not (cropped and labels):
         return last, kept
-    cropped = {n for name in first.cropping.classes for n in named_classes(first.head.labels, name)}
     for index, label in enumerate(first.head.labels):
         if index not in cropped:
             same = [] if label.isdecimal() else named_classes(last.head.labels, label)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from engine.model import Model
 from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Figure
 from engine.vision.parts import Boxes, Classes, Finding, Part, Record, Selection, Text
@@ -14,6 +15,13 @@ from engine.vision.stages.mapping import figures_in_image, record_in_image
 
 _INPUT_KEYS = "input", "frame", "item", "with"
 """The keys of a JSON result that name its input, which a crop shares with the whole image."""
+
+
+def stage_selection(first: Model, second: Model) -> Selection:
+    """Return the stage's own selection. A detector lists no classes, so its `top` is passed on."""
+    if first.selection.top == Selection.top:
+        return second.selection
+    return replace(second.selection, top=first.selection.top)
 
 
 @dataclass(frozen=True, eq=False)

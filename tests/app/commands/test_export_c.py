@@ -21,6 +21,7 @@ from tests import arm
 from tests.conftest import KEPT
 from tests.engine.formats.onnx.models import save
 from tests.engine.kernels.harness import Net, as_gpu, as_nvidia
+from tests.engine.vision import staged
 from tests.engine.vision.anchored import DESIGNS, build
 
 PHOTO = EXAMPLES["shapes"].samples[0]
@@ -109,6 +110,45 @@ def test_an_int8_model(export, layerscope, device):
     assert layerscope("quantize", "shapes", "int8.onnx", PHOTO).status == 0
     assert_same_outputs(run := export("int8.onnx"), "int8.onnx", device)
     assert_same_findings(run, layerscope, "int8.onnx", PHOTO, score=0.02)
+
+
+@pytest.mark.rotating(1)
+@pytest.mark.parametrize(
+    ("crops", "flags"),
+    [
+        ('classes = ["even"]\nmargin = 0.4\nshift = [0.1, -0.2]', ()),
+        ("margin = 0.5\nsquare = true", ("--portable",)),
+    ],
+    ids=["upright", "square"],
+)
+def test_a_detector_and_then_a_classifier(crops, flags, export, layerscope, device, tmp_path):
+    boxes = [(0, 0.01, 0.21, 0.41), (0.31, 0.31, 0.62, 0.51), (0.71, 0.61, 0.99, 1)]
+    model = staged.detector(tmp_path, boxes, f'[then]\nmodel = "colours.toml"\n{crops}')
+    staged.colours(tmp_path)
+    run = export(model, *flags)
+    Image.open(PHOTO).save("photo.ppm")
+    expected = layerscope("run", model, "photo.ppm", "--json").json[0]["detections"]
+    found = json.loads(run("--picture", "photo.ppm", "--device", device.name))
+    assert ["then" in each for each in found] == [True, "classes" not in crops, True]
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours["box"] == pytest.approx(theirs["box"], abs=0.02)
+        classes = theirs.get("then", {}).get("classes", [])
+        wanted = [each | {"score": pytest.approx(each["score"], abs=1e-4)} for each in classes]
+        assert ours.get("then", {}).get("classes", []) == wanted
+    assert "one of the inputs" in run("--report", "out/then/weights.bin", "--overwrite", status=2)
+    Path("out/then/weights.bin").write_bytes(b"short")
+    failure = run("--picture", "photo.ppm", "--device", device.name, status=3)
+    assert "then/weights.bin has 5 bytes" in failure
+
+
+def test_other_pipelines_are_refused(layerscope, tmp_path):
+    command = "export", staged.detector(tmp_path, [(0, 0, 1, 1)]), "out", "--format", "c"
+    for flags, message in (
+        (("--then", staged.centroids(tmp_path)), "must be a classifier"),
+        (("--then", staged.colours(tmp_path), "--batch", 2), "one image at a time"),
+    ):
+        outcome = layerscope(*command, "--portable", *flags)
+        assert outcome.status == 2 and message in outcome.err and not Path("out").exists()
 
 
 def test_a_custom_kernel(export, device):
