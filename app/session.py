@@ -25,6 +25,7 @@ from app.state.optimize.listing import VariantList
 from app.state.optimize.optimizer import Optimizer
 from app.state.predict.batch import Batch
 from app.state.predict.contrast import Contrast
+from app.state.predict.counting import Counting
 from app.state.predict.guide import Guide
 from app.state.predict.live import Live
 from app.state.predict.player import Player
@@ -76,6 +77,9 @@ class Session(QObject):
         self.player = Player(self, viewer)
         self.live = Live(viewer, gallery, workers, notices)
         self.batch = batch = Batch(self, gallery, active.channel())
+        self.counting = Counting(
+            active, gallery, viewer, self.player, batch, workers.image_channel()
+        )
         self.thumbnails = Thumbnails(self, Channel(workers.images))
         self.intake = Intake(self, workers.image_channel(), models, gallery, notices)
         self.exports = Exports(active, models, gallery, viewer, batch, workers, notices)
@@ -216,6 +220,7 @@ class Session(QObject):
         self._switch_answers()
         self.viewer.use(self.active.loaded)
         self.player.forget()
+        self.counting.refresh()
 
     def _switch_answers(self) -> None:
         self.batch.forget()

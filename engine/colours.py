@@ -18,6 +18,7 @@ DARK_YELLOW = "#d6c81e"
 """A yellow that can be seen on a white background."""
 
 _PALETTE = (ORANGE, SKY, GREEN, YELLOW, BLUE, VERMILION, PURPLE, GREY)
+_TRACK_PALETTE = _PALETTE[:-1]
 _SHIFT_PER_CYCLE = 3
 """Without this shift, COCO's common classes person (0) and dog (16) would have one colour."""
 _MAX_LUMA_FOR_WHITE_TEXT = 105
@@ -27,6 +28,13 @@ def class_colour(index: int) -> tuple[int, ...]:
     """Return the usual RGB colour of a class. The palette repeats, with a shift each time."""
     cycle = index // len(_PALETTE)
     return rgb(_PALETTE[(index + _SHIFT_PER_CYCLE * cycle) % len(_PALETTE)])
+
+
+def track_colour(track: int | None) -> tuple[int, ...]:
+    """Return the colour that a track always has. Grey is kept for a box without a track."""
+    if track is None:
+        return rgb(GREY)
+    return rgb(_TRACK_PALETTE[(track - 1) % len(_TRACK_PALETTE)])
 
 
 def rgb(colour: str) -> tuple[int, ...]:

@@ -59,6 +59,7 @@ Role = Literal["image", "tensor", "size", "scale", "constant"]
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 USUAL_TILE_OVERLAP = 0.2
+MAX_TILE_OVERLAP = 0.75
 MIN_TILE = 16
 """The smallest width or height of a tile, in pixels."""
 

@@ -28,6 +28,14 @@ def duration(ms: float) -> str:
     return f"{ms:.3f} ms" if ms < 1 else f"{ms:.3g} ms"
 
 
+def clock(seconds: float) -> str:
+    """Format a position in a video as 2:05, or from an hour on as 1:02:05."""
+    minutes, rest = divmod(int(seconds), 60)
+    if minutes < 60:
+        return f"{minutes}:{rest:02}"
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
 def rate(images_per_s: float) -> str:
     """Return a throughput such as "41.5 images/s"."""
     if images_per_s >= 100:

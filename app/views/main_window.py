@@ -78,7 +78,7 @@ class MainWindow(QMainWindow):
         self.welcome = Welcome(session)
         self.log = LogView()
         self.graph = GraphView(session)
-        self.menus = Menus(self, session, self.image.video.play)
+        self.menus = Menus(self, session, self.image.video_actions)
         self.toolbar = Toolbar(session, self.menus.open, self.menus.export)
         self.messages = Messages(session.notices, self)
         self.status = Status(session)
@@ -221,7 +221,7 @@ class MainWindow(QMainWindow):
             action(self, "&Actual size", lambda: self._canvas.actual_size(), keys="Ctrl+1"),
         ]
         zooms[0].setShortcuts([QKeySequence(keys.ZoomIn), QKeySequence("Ctrl+=")])
-        menu.addActions([*zooms, self.image.labels])
+        menu.addActions([*zooms, self.image.labels, self.image.grid])
         menu.addSeparator()
         menu.addAction(action(self, "&Messages", self.messages.expand.trigger, keys="Ctrl+L"))
         menu.addAction(action(self, "&Reset layout", lambda: self.workspaces.restore_splitters({})))

@@ -1,6 +1,6 @@
 """The menu bar, with the commands that belong to no single panel and the rules that enable them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -40,7 +40,7 @@ class Menus(QObject):
     copy_requested = Signal()
     """Emitted for "Copy as command", whose command depends on the workspace."""
 
-    def __init__(self, window: QMainWindow, session: Session, play: QAction) -> None:
+    def __init__(self, window: QMainWindow, session: Session, video: Sequence[QAction]) -> None:
         super().__init__(window)
         self._window = window
         self._session = session
@@ -50,7 +50,7 @@ class Menus(QObject):
         self.open = QMenu(window)
         self._fill_file(bar.addMenu("&File"))
         self._fill_model(bar.addMenu("&Model"))
-        self._fill_run(bar.addMenu("&Run"), play)
+        self._fill_run(bar.addMenu("&Run"), video)
         self.view = bar.addMenu("&View")
         self._fill_help(bar.addMenu("&Help"))
         for signal in (
@@ -118,6 +118,8 @@ class Menus(QObject):
         add("&Annotated images…", annotated, partial(self._suits, exports.ANNOTATED))
         add("&YOLO text labels…", yolo, partial(self._suits, exports.YOLO_LABELS))
         add("C&OCO results…", coco, partial(self._suits, exports.COCO))
+        mot = partial(files.export_file, exports.MOT, "tracks", {"MOT": ".txt"})
+        add("&Tracks as MOT text…", mot, partial(self._suits, exports.MOT))
         add("Annotated vi&deo…", files.save_movie, self._shows_video)
         add("Mask, depth or &filtered image…", files.save_filtered, self._shows_filtered)
         menu.addSeparator()
@@ -173,7 +175,7 @@ class Menus(QObject):
         add("Sensitivit&y to int8", partial(self._session.notices.reveal, "Quantise"))
         add("Save kernel &binaries…", files.save_binaries, self._has_custom_source)
 
-    def _fill_run(self, menu: QMenu, play: QAction) -> None:
+    def _fill_run(self, menu: QMenu, video: Sequence[QAction]) -> None:
         session = self._session
         batch = self._session.batch
         add = partial(self._add, menu)
@@ -184,7 +186,8 @@ class Menus(QObject):
         menu.addSeparator()
         add("&Next image", partial(session.gallery.step, 1), keys="Ctrl+PgDown")
         add("Pre&vious image", partial(session.gallery.step, -1), keys="Ctrl+PgUp")
-        menu.addAction(play)
+        menu.addSeparator()
+        menu.addActions(video)
         menu.addSeparator()
         analysis = partial(add, needs=lambda: session.active.variant)
         options = {"icon": "timer-outline", "keys": "Ctrl+P", "hint": "Time every step"}

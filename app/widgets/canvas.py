@@ -18,11 +18,11 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QApplication, QWidget
 
 from app.widgets import theme
-from app.widgets.painting import Painting, rectangle
+from app.widgets.painting import Painting, paint_grid, rectangle
 from app.widgets.pixels import to_image
 from app.widgets.zoom import wheel_zoom
 from engine.graph import Array
-from engine.vision import OPACITY, Box, Figure
+from engine.vision import OPACITY, Box, Figure, Grid
 
 MAX_ZOOM = 64.0
 SHARP_FROM = 3.0
@@ -59,6 +59,7 @@ class Canvas(QWidget):
         self.captioned = True
         """Whether every box has a caption. If false, only the selected box has one."""
         self.overlay: tuple[QImage, QRectF] | None = None
+        self.grid: Grid | None = None
         self._levels: list[QImage] = []
         self._centre = QPointF()
         """The point of the image that is in the middle of the widget."""
@@ -81,6 +82,10 @@ class Canvas(QWidget):
     def set_figures(self, figures: Sequence[Figure], picked: int | None) -> None:
         self.painting = Painting(figures)
         self.picked = picked
+        self.update()
+
+    def set_grid(self, grid: Grid | None) -> None:
+        self.grid = grid
         self.update()
 
     def set_opacity(self, opacity: float) -> None:
@@ -148,6 +153,8 @@ class Canvas(QWidget):
                 painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
                 painter.drawImage(self.to_screen(self.overlay[1]), self.overlay[0])
                 painter.setClipping(False)
+            if self.grid:
+                paint_grid(painter, view, self.grid, self._visible())
             self.painting.paint_lines(painter, view, self.picked, self._visible(), self.captioned)
 
     def resizeEvent(self, event: QResizeEvent) -> None:

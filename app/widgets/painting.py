@@ -7,10 +7,12 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPainterPath, QPen, QPolygon
 
 from app.widgets.pixels import to_image
 from engine.colours import text_colour_on
-from engine.vision import Area, Box, Figure, Outline, Raster, Scale, Skeleton, place_caption
+from engine.vision import Area, Box, Figure, Grid, Outline, Raster, Scale, Skeleton, place_caption
 
 MAX_CAPTIONS = 60
 _HALO = QColor(0, 0, 0, 70)
+_OVERLAP = QColor(255, 255, 255, 36)
+_GRID_SHADOW = QColor(0, 0, 0, 150)
 
 
 class Painting:
@@ -114,6 +116,26 @@ class Painting:
 
 def rectangle(box: Box) -> QRectF:
     return QRectF(QPointF(*box[:2]), QPointF(*box[2:]))
+
+
+def paint_grid(painter: QPainter, view: QTransform, grid: Grid, visible: QRectF) -> None:
+    """Draw the edges of the tiles, and lighten the bands in which two of them overlap."""
+    width, height = grid.image_size
+    bands = [QRectF(start, 0, end - start, height) for start, end in grid.columns.overlaps()]
+    bands += [QRectF(0, start, width, end - start) for start, end in grid.rows.overlaps()]
+    painter.save()
+    painter.setClipRect(visible)
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+    # Dashing a line takes time for all of its length, so each band is cut to the view first.
+    around = visible.adjusted(-2, -2, 2, 2)
+    for band in bands:
+        shown = view.mapRect(band.adjusted(0, 0, 1e-3, 1e-3)).intersected(around)
+        if not shown.isNull():
+            painter.fillRect(shown, _OVERLAP)
+            for pen in QPen(_GRID_SHADOW, 1), QPen(QColor("white"), 1, Qt.PenStyle.DashLine):
+                painter.setPen(pen)
+                painter.drawRect(shown)
+    painter.restore()
 
 
 def _paint_skeleton(painter: QPainter, view: QTransform, skeleton: Skeleton) -> None:

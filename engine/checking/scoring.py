@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from engine.checking.calibration_images import calibration_notes
+from engine.checking.tile_gain import with_untiled
 from engine.errors import InputError, ModelError
 from engine.model import Model, Selection
 from engine.progress import Progress
@@ -36,6 +37,7 @@ from engine.vision.parts.base import EVALUATION
 from engine.vision.results import Result
 from engine.vision.stages.crops import chosen
 from engine.vision.stages.part import NextStage
+from engine.vision.tiling.grid import run_count
 from engine.wording import counted, listed
 
 MOST_PROBLEMS = 200
@@ -44,6 +46,8 @@ LOWEST_PLAUSIBLE = 0.05
 """A score at or below this is taken for a sign of a wrong set-up."""
 NO_BETTER_THAN_CHANCE = "The score is no better than chance."
 """The start of the warning after which other kinds of preprocessing are worth a try."""
+_TILED_FRACTION = 0.85
+"""The run with tiles has this much of a progress bar, and the run without them the rest."""
 _ABOVE_CHANCE = 1.2
 """A top-1 accuracy must exceed that of guessing by this factor to be plausible."""
 
@@ -121,6 +125,7 @@ class Scoring:
         self._traits: list[Traits] = []
         self._failed: list[tuple[Item, str]] = []
         self._rotated: list[Item] = []
+        self._runs = 0
 
     def add(self, item: Item, result: Result) -> None:
         """Score one image's result. An image that fails is counted as left out."""
@@ -138,6 +143,7 @@ class Scoring:
         self._paths.append(item.path)
         image = result.sample.image if result.sample else None
         self._traits.append(Traits() if image is None else traits_of(image))
+        self._runs += run_count(self._model, result.size)
         if self._dataset.task not in ("classes", "text") and is_rotated(item.path):
             self._rotated.append(item)
 
@@ -153,6 +159,8 @@ class Scoring:
         if self._failed_crops:
             notes.append(f"{counted(self._failed_crops, 'crop')} failed, and gave no answer.")
         notes += calibration_notes(self._model, self._paths)
+        if self._model.tile and self._runs == len(self._identities):
+            notes.append("Every image fits into one tile, so the tiles change nothing.")
         if self._rotated:
             notes.append(
                 f"{counted(len(self._rotated), 'image has', 'images have')} an EXIF rotation, such "
@@ -175,6 +183,7 @@ class Scoring:
             warnings=tuple(_setup_warnings(self._model, dataset.scope, tally)),
             scope=self._scope(tally),
             box_sums=tally.box_sums,
+            runs_per_image=self._runs / len(self._identities),
         )
         paths = tuple(self._paths)
         return Scored(score, tally, self._scorer, self._typical(), paths, tuple(self._traits))
@@ -228,7 +237,23 @@ def _recounted(read: Counts, used: int, failed: int) -> Counts:
 
 
 def score_stepwise(network: Network, dataset: Dataset) -> Generator[float, None, Scored]:
-    """Score a network, and yield the fraction done after each image to let other work in."""
+    """Score a network, and yield the fraction done after each image to let other work in.
+
+    A model with tiles is then also scored without them, to show whether they pay.
+    """
+    model = network.model
+    split = _TILED_FRACTION if model.tile else 1.0
+    scored = yield from _score_images(network, dataset, 0.0, split)
+    if scored.score.runs_per_image == 1:
+        return scored
+    plain = yield from _score_images(network.view(replace(model, tile=None)), dataset, split, 1.0)
+    return replace(scored, score=with_untiled(scored.score, plain.score))
+
+
+def _score_images(
+    network: Network, dataset: Dataset, start: float, end: float
+) -> Generator[float, None, Scored]:
+    """Score a network once. The fractions that it yields go from `start` to `end`."""
     work = Scoring(network.model, dataset)
     if network.model.then:
         network = network.view(work.to_run)
@@ -236,7 +261,7 @@ def score_stepwise(network: Network, dataset: Dataset) -> Generator[float, None,
     with closing(run_sources(network, sources, work.floor)) as results:
         for number, (item, result) in enumerate(zip(work.items, results, strict=True), 1):
             work.add(item, result)
-            yield number / len(work.items)
+            yield start + (end - start) * number / len(work.items)
     return work.scored()
 
 

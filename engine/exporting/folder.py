@@ -92,6 +92,8 @@ def write_stages(
         notes.append("Its README says what is left to the caller.")
     if network.model.timing_only:
         notes.append("Its weights are random, so only its timings mean anything.")
+    if network.model.tile or network.model.track:
+        notes.append("It runs each whole image by itself, without the model's tiles or tracks.")
     return notes
 
 

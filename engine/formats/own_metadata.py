@@ -2,14 +2,17 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
-from typing import Literal
+from typing import Annotated, Literal
+
+from annotated_types import Interval
 
 from engine.errors import ModelError
-from engine.model import Head, Model, Preprocessing
+from engine.model import MAX_TILE_OVERLAP, MIN_TILE, USUAL_TILE_OVERLAP, Head, Model, Preprocessing
 from engine.origins import DEFAULT, FILE, Origin, Setting
 from engine.vision.heads.conventions import usual_selection
 
 KEY = "layerscope"
+_TileLength = Annotated[int, Interval(ge=MIN_TILE)]
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,9 @@ class _Stored:
     timing_only: bool
     notes: tuple[str, ...]
     origins: dict[Setting, Origin] | None = None
+    tile: tuple[_TileLength, _TileLength] | None = None
+    tile_overlap: Annotated[float, Interval(ge=0, le=MAX_TILE_OVERLAP)] = USUAL_TILE_OVERLAP
+    track: bool = False
 
 
 def metadata_of(model: Model) -> dict[str, str]:
@@ -29,6 +35,7 @@ def metadata_of(model: Model) -> dict[str, str]:
     origins = dict(model.origins)
     origins.pop("input_size", None)  # An export has a fixed size.
     stored = _Stored(1, model.preprocessing, model.head, model.timing_only, model.remarks, origins)
+    stored = replace(stored, tile=model.tile, tile_overlap=model.tile_overlap, track=model.track)
     kept = dict(model.metadata)
     if "names" in kept and model.head.labels:
         kept["names"] = repr(dict(enumerate(model.head.labels)))
@@ -57,6 +64,9 @@ def with_stored_settings(model: Model, text: str) -> Model:
         preprocessing=stored.preprocessing,
         head=stored.head,
         timing_only=stored.timing_only,
+        tile=stored.tile,
+        tile_overlap=stored.tile_overlap,
+        track=stored.track,
         remarks=stored.notes + model.remarks,
         origins={**model.origins, **stated, **(stored.origins or {})},
     )

@@ -10,6 +10,7 @@ from engine.anchors import AnchorScheme, Background
 from engine.formats.labels.assigning import Labels, with_labels
 from engine.formats.problems import collecting, refuse
 from engine.model import (
+    MAX_TILE_OVERLAP,
     MIN_TILE,
     Arrangement,
     BoxFormat,
@@ -43,7 +44,7 @@ _RANGES = {
     "fill": (0, 255),
     "white_level": (1e-6, 2**32),
     "nms_beta": (0, 10),
-    "tile_overlap": (0, 0.75),
+    "tile_overlap": (0, MAX_TILE_OVERLAP),
 }
 _MODEL_KEYS = ("tile", "tile_overlap", "track")
 """The settings that are fields of `Model` itself."""

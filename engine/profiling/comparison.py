@@ -71,9 +71,10 @@ class Comparison:
 
 def compare(a: Profile, b: Profile) -> Comparison:
     """Match the steps of two profiles, and compare their times."""
-    same_batch = a.options.batch == b.options.batch
-    a_images = 1 if same_batch else a.options.batch
-    b_images = 1 if same_batch else b.options.batch
+    is_tiled = max(a.runs_per_image, b.runs_per_image) > 1
+    is_per_run = a.options.batch == b.options.batch and not is_tiled
+    a_images = 1 if is_per_run else a.options.batch / a.runs_per_image
+    b_images = 1 if is_per_run else b.options.batch / b.runs_per_image
     by_kind = not have_same_layers(a, b)
 
     # A's steps come first in this list, and B's follow.
@@ -143,7 +144,9 @@ def _notes(a: Profile, b: Profile) -> tuple[str, ...]:
         notes.append("The two models differ in their layers or weights.")
     if sizes_differ:
         notes.append(f"The input sizes differ: {show(a_shape)} and {show(b_shape)}.")
-    if a.options.batch != b.options.batch:
+    if max(a.runs_per_image, b.runs_per_image) > 1:
+        notes.append("Times are for one image with all of its tiles.")
+    elif a.options.batch != b.options.batch:
         notes.append("The batches differ, so times are for one image.")
     notes += [f"A: {warning}" for warning in a.warnings]
     notes += [f"B: {warning}" for warning in b.warnings]

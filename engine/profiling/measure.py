@@ -20,6 +20,7 @@ from engine.profiling.pipeline import MAX_OBJECTS, time_pipeline
 from engine.profiling.profile import Profile
 from engine.profiling.roofline import outran_peaks
 from engine.profiling.sustained import MAX_SECONDS, run_sustained, throttling_warnings
+from engine.profiling.tiled import time_tiled_image
 from engine.profiling.timings import Interval, Spread
 from engine.progress import Progress, silent
 from engine.runtime.inputs import InputLike, arrays_for, sample_of
@@ -130,6 +131,7 @@ def profile(
         warnings=tuple(warnings),
         course=intervals,
         other_load=other_load,
+        tiled=time_tiled_image(network, sample, latency.median, 2 * budget_ms, progress),
     )
     if limits:
         measured = _with_peaks(measured, network, progress)

@@ -17,7 +17,7 @@ from engine.planning.plan import Options
 from engine.profiling.changes import Change, Tried
 from engine.profiling.facts import DeviceFacts, MemoryFacts, ModelFacts
 from engine.profiling.pipeline import PipelineTimes
-from engine.profiling.timings import FirstRun, Interval, Span, Spread, Stages, TimedStep
+from engine.profiling.timings import FirstRun, Interval, Span, Spread, Stages, TiledImage, TimedStep
 from engine.quantities import Amount, Count, Positive
 from engine.timing import TargetVerdict, relative_margin, target_verdict
 from engine.vision.metrics.score import Score
@@ -71,6 +71,8 @@ class Profile:
     """The profile of the next stage's network, for one crop."""
     pipeline: PipelineTimes | None = None
     """The times of all stages together, if there is a next stage."""
+    tiled: TiledImage | None = None
+    """The work for the input, if it runs as tiles. All other times are for one run."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.options.batch <= _MAX_BATCH:
@@ -97,20 +99,29 @@ class Profile:
         return (self, *self.then.chain) if self.then else (self,)
 
     @property
+    def runs_per_image(self) -> float:
+        """How often the network runs for an image: one of the data set's, or else the input."""
+        if self.score:
+            return self.score.runs_per_image
+        return self.tiled.runs if self.tiled else 1
+
+    @property
     def whole_ms(self) -> float:
-        """The median latency of a batch, through all stages if the model is a pipeline."""
-        if self.pipeline:
-            return self.pipeline.stated.total_ms * self.options.batch
-        return self.latency_ms.median
+        """The median latency of a batch through all stages, or of one image with its tiles."""
+        if self.runs_per_image > 1:
+            return self.image_ms
+        return self.image_ms * self.options.batch if self.pipeline else self.latency_ms.median
 
     @property
     def images_per_s(self) -> float:
-        return 1000 * self.options.batch / self.whole_ms
+        return 1000 / self.image_ms
 
     @property
     def image_ms(self) -> float:
-        """The median latency divided by the batch size."""
-        return self.whole_ms / self.options.batch
+        """The median time for one image of a batch, with all of its tiles and stages."""
+        if self.pipeline:
+            return self.pipeline.stated.total_ms
+        return self.latency_ms.median * self.runs_per_image / self.options.batch
 
     @cached_property
     def margin(self) -> float:

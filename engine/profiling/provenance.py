@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from engine.devices import Device, survey
-from engine.graph import Graph, listing_of
-from engine.model import Model
+from engine.graph import Graph, listing_of, show
+from engine.model import USUAL_TILE_OVERLAP, Model
 from engine.planning.plan import Options
 from engine.profiling.changes import possible_changes
 from engine.profiling.facts import DeviceFacts, MemoryFacts, ModelFacts
@@ -139,6 +139,12 @@ def _settings_in_words(model: Model) -> dict[str, str]:
     settings["Head"] = model.head.kind
     if model.head.labels:
         settings["Head"] += f", {len(model.head.labels):,} labels"
+    if model.tile:
+        settings["Tiles"] = show(model.tile)
+        if model.tile_overlap != USUAL_TILE_OVERLAP:
+            settings["Tiles"] += f", overlapping by {model.tile_overlap:.0%}"
+    if model.track:
+        settings["Tracking"] = "on"
     return settings
 
 

@@ -142,6 +142,20 @@ class Stages:
 
 
 @dataclass(frozen=True)
+class TiledImage:
+    """The work for one image that runs as tiles. The times are None if it was too long to time."""
+
+    size: tuple[Count, Count]
+    tiles: Count
+    runs: Positive
+    """The number of tiles, and one more if the whole image runs too."""
+    total_ms: Amount | None = None
+    """From the decoded image to its merged prediction."""
+    head_ms: Amount | None = None
+    """Decoding the outputs of every run, and merging them."""
+
+
+@dataclass(frozen=True)
 class Interval:
     """A stretch of a sustained run, which ended `seconds` after the run's start."""
 

@@ -101,7 +101,7 @@ def _answers_sentence(tried: Tried) -> str:
 def _latency_sentence(profile: Profile) -> str:
     ms = profile.whole_ms
     target_ms = profile.target_ms
-    what = "A run"
+    what = "An image with its tiles" if profile.runs_per_image > 1 else "A run"
     if profile.pipeline:
         what = f"With {counted(profile.pipeline.objects, 'object')}, the pipeline"
     text = f"{what} takes {duration(ms)} ({rate(profile.images_per_s)})"

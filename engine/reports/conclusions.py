@@ -17,11 +17,13 @@ def findings(profile: Profile) -> list[str]:
     latency = profile.latency_ms
     runs = counted(len(profile.run_ms), "run")
     images_per_s = 1000 * profile.options.batch / latency.median
+    speed = " a run" if profile.runs_per_image > 1 else f", or {rate(images_per_s)}"
     return [
         *pipeline_sentences(profile),
-        f"Latency is {duration(latency.median)}, or {rate(images_per_s)} (median of "
+        f"Latency is {duration(latency.median)}{speed} (median of "
         f"{runs}; min {duration(latency.min)}, p95 {duration(latency.p95)}, max "
         f"{duration(latency.max)}). The first run took {duration(profile.first_run.total_ms)}.",
+        *_tiles(profile),
         *sustained_sentences(profile.course),
         *_where_the_time_goes(profile),
         *_headroom(profile),
@@ -81,6 +83,27 @@ def _options_and_versions(profile: Profile) -> dict[str, str]:
         "Tuned steps": str(profile.tuned_steps),
         **profile.versions,
     }
+
+
+def _tiles(profile: Profile) -> list[str]:
+    """Say what an image costs with its tiles."""
+    tiled = profile.tiled
+    if profile.runs_per_image == 1:
+        if "Tiles" not in profile.model.settings or profile.score:
+            return []
+        return ["That is for one run. To time its tiles, profile an image that is larger than one."]
+    network_ms = profile.latency_ms.median * profile.runs_per_image / profile.options.batch
+    cost = f"{duration(network_ms)} in the network, or {rate(1000 / network_ms)}"
+    if profile.score or not tiled:
+        return [f"With its tiles, an image takes {profile.runs_per_image:,.1f} runs: {cost}."]
+    text = f"This image of {show(tiled.size)} has {tiled.tiles:,} tiles and takes {tiled.runs:,.0f}"
+    text += f" runs: {cost}."
+    if tiled.total_ms is not None:
+        text += (
+            f" With resizing, decoding and merging it takes {duration(tiled.total_ms)}, of which "
+            f"{duration(tiled.head_ms or 0)} are for the last two."
+        )
+    return [text]
 
 
 def _where_the_time_goes(profile: Profile) -> list[str]:

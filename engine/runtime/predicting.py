@@ -7,14 +7,17 @@ from itertools import islice
 
 from engine.errors import ModelError
 from engine.model import Selection
+from engine.progress import Progress, silent
 from engine.runtime.batches import run_batches
 from engine.runtime.given import Given, given_samples, source_samples
 from engine.runtime.network import Network
 from engine.runtime.stages import run_next_stage
+from engine.runtime.tiles import run_tiles
 from engine.vision.inputs.samples import Sample
 from engine.vision.inputs.sources import Source
 from engine.vision.results import FLOOR, Result
 from engine.vision.selecting import selection_for
+from engine.vision.tracking.tracker import Tracker, tracking_floor
 
 
 def predict(
@@ -38,7 +41,7 @@ def predict(
     )
     if model.undecided:
         raise ModelError(model.undecided)
-    if model.then:  # Its next stage runs on the detections that these keywords select.
+    if model.then or model.tile or model.track:  # These depend on what the keywords select.
         network = network.view(replace(model, selection=selection))
     samples = given_samples(network, inputs)
     return _with_selection(network, samples, selection)
@@ -53,11 +56,18 @@ def _with_selection(
 
 
 def run_sources(
-    network: Network, sources: Iterable[Source], floor: float = FLOOR, *, keep_outputs: bool = False
+    network: Network,
+    sources: Iterable[Source],
+    floor: float = FLOOR,
+    *,
+    keep_outputs: bool = False,
+    progress: Progress = silent,
 ) -> Generator[Result, None, None]:
     """Yield a result for every image, frame and item, in order. Decoding overlaps the runs."""
     with closing(source_samples(network, sources)) as samples:
-        yield from run_samples(network, samples, floor, keep_outputs=keep_outputs)
+        yield from run_samples(
+            network, samples, floor, keep_outputs=keep_outputs, progress=progress
+        )
 
 
 def sample_results(network: Network, sources: Iterable[Source], most: int = 4) -> list[Result]:
@@ -68,22 +78,31 @@ def sample_results(network: Network, sources: Iterable[Source], most: int = 4) -
 
 
 def run_samples(
-    network: Network, samples: Iterable[Sample], floor: float = FLOOR, *, keep_outputs: bool = False
+    network: Network,
+    samples: Iterable[Sample],
+    floor: float = FLOOR,
+    *,
+    keep_outputs: bool = False,
+    tracker: Tracker | None = None,
+    progress: Progress = silent,
 ) -> Iterator[Result]:
     """Yield each sample's result, in order.
 
     A failure of the device or of a custom kernel raises. Any other is the result's `error`.
-    Without `keep_outputs`, a detector's result may lack its raw `outputs`.
+    Without `keep_outputs`, a detector's result may lack its raw `outputs`. A `tracker` carries a
+    model's tracks on from an earlier call. `progress` follows the tiles of each image.
     """
-    results = _run_first_stage(network, samples, floor, keep_outputs)
-    return run_next_stage(network, results) if network.model.then else results
-
-
-def _run_first_stage(
-    network: Network, samples: Iterable[Sample], floor: float, keep_outputs: bool
-) -> Iterator[Result]:
-    """Yield the results of the network itself, with the model's tiles and tracks."""
-    return run_batches(network, samples, floor, keep_outputs=keep_outputs)
+    model = network.model
+    if model.track:
+        floor = min(floor, tracking_floor(model.selection))
+    if model.tile:
+        results = run_tiles(network, samples, floor, progress, keep_outputs=keep_outputs)
+    else:
+        results = run_batches(network, samples, floor, keep_outputs=keep_outputs)
+    if model.track:
+        tracker = tracker or Tracker()
+        results = (tracker.follow(result, model.selection) for result in results)
+    return run_next_stage(network, results) if model.then else results
 
 
 def run_sample(network: Network, sample: Sample, floor: float = FLOOR) -> Result:

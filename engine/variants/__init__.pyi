@@ -1,3 +1,4 @@
+from .answers import KEPT_CLASSES as KEPT_CLASSES, AllResults as AllResults, Answer as Answer
 from .changing import quantised as quantised
 from .comparing import (
     ComparedVariant as ComparedVariant,
@@ -53,8 +54,6 @@ from .serialising import (
     with_json_settings as with_json_settings,
 )
 from .store import (
-    KEPT_CLASSES as KEPT_CLASSES,
-    Answer as Answer,
     Measurement as Measurement,
     MeasurementStore as MeasurementStore,
     read_measurement as read_measurement,

@@ -239,6 +239,7 @@ def _facts(measurement: Measurement) -> dict[str, str]:
         "device": f"on {profile.device.name} ({profile.device.platform}){profile.board_suffix}",
     }
     facts |= {key: f"{key.lower()} {text}" for key, text in profile.model.settings.items()}
+    facts.setdefault("Tiles", "no tiles")
     if not (search and search.float_layers is not None):  # A search names its own int8 files.
         facts["model"] = profile.model.name
     if not profile.quantised:

@@ -11,11 +11,10 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from engine.checking.scoring import Scored
 from engine.errors import Error, InputError
-from engine.model import Selection
 from engine.profiling.changes import ScoreChange
 from engine.profiling.profile import Profile
 from engine.quantities import Amount, Positive
@@ -24,16 +23,14 @@ from engine.reports.selection import variant_name
 from engine.reports.tables import steps_table
 from engine.storage import store_json
 from engine.tables import Table
+from engine.variants.answers import Answer
 from engine.variants.serialising import variant_as_json, variant_from_json
 from engine.variants.variant import Variant
-from engine.vision.results import Result
 
 MAX_QUICK_MEASUREMENTS = 50
 """This many quick profiles are kept. Other measurements stay until they are removed."""
 MAX_DETAILED_VARIANTS = 8
 """Answers and per-image details are kept for this many variants. Others must run again."""
-KEPT_CLASSES = 20
-"""An answer keeps this many of a classifier's best classes."""
 ORIGINAL = "original"
 """The name of the `SearchRecord` of the variant from which a search started."""
 _OWN_KEY = "window"
@@ -121,27 +118,6 @@ class Measurement:
         return steps_table(self.profile).filled()
 
 
-@dataclass(eq=False, slots=True)
-class Answer:
-    """A variant's results for one file. A video has one for each frame."""
-
-    results: list[Result] = field(default_factory=list)
-    scores: dict[str, float] = field(default_factory=dict)
-    """The best score of each label over all results. Of a classifier, only the top class counts."""
-    error: str | None = None
-
-    @classmethod
-    def of(cls, result: Result, selection: Selection) -> Self:
-        best_scores = result.prediction.best_scores(selection) if result.prediction else {}
-        return cls([result.slim(replace(selection, top=KEPT_CLASSES))], best_scores, result.error)
-
-    def extend(self, other: "Answer") -> None:
-        self.results += other.results
-        self.error = self.error or other.error
-        for label, score in other.scores.items():
-            self.scores[label] = max(score, self.scores.get(label, score))
-
-
 class MeasurementStore:
     """Keeps measurements in the order of their numbers. Only one thread may use a store.
 
@@ -214,9 +190,11 @@ class MeasurementStore:
     def answers(self, variant: Variant, classes: tuple[str, ...] = ()) -> dict[Any, Answer]:
         """Return a variant's answers by input. The caller chooses the keys, and may add to them.
 
-        A classifier's answers depend on the `classes` that were selected. The batch changes none.
+        A classifier's answers depend on the `classes` that were selected. The batch and tracking
+        change none.
         """
-        key = replace(variant, options=replace(variant.options, batch=1)).key, classes
+        plain = replace(variant, options=replace(variant.options, batch=1))
+        key = plain.without_setting("track").key, classes
         return _use(self._answers, key, self._answers.get(key, {}))
 
     def forget_answers(self, inputs: Iterable[Hashable]) -> None:

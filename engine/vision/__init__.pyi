@@ -91,6 +91,7 @@ from .parts import (
     OutputImage as OutputImage,
     Part as Part,
     Regions as Regions,
+    Tracks as Tracks,
 )
 from .parts.base import (
     label_of as label_of,
@@ -103,3 +104,9 @@ from .results import FLOOR as FLOOR, Result as Result
 from .selecting import selection_for as selection_for, unknown_classes as unknown_classes
 from .stages.final import final_answers as final_answers
 from .stages.part import CropResult as CropResult, NextStage as NextStage
+from .tiling.grid import Grid as Grid, run_count as run_count
+from .tracking.tracker import Tracker as Tracker, sequence_of as sequence_of
+from .videos.frames import Frames as Frames
+from .videos.spool import SpoolFile as SpoolFile
+from .videos.timeline import Timeline as Timeline, VideoSummary as VideoSummary
+from .videos.totals import ClassTotal as ClassTotal, Totals as Totals, countable as countable

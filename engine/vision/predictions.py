@@ -26,6 +26,12 @@ class Prediction:
         """Return the first part of the given type, if there is one."""
         return next((part for part in self.parts if isinstance(part, kind)), None)
 
+    def with_part(self, new: Part) -> "Prediction":
+        """Return the prediction with a part in place of the one of its type, or else at the end."""
+        if not self.part(type(new)):
+            return Prediction((*self.parts, new))
+        return Prediction(tuple(new if type(part) is type(new) else part for part in self.parts))
+
     def select(self, selection: Selection) -> list[Finding]:
         """Return the classes, objects or regions that pass the selection's thresholds."""
         findings: list[Finding] = []

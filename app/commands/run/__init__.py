@@ -42,7 +42,8 @@ def run(
     ] = None,
     accuracy: Annotated[bool, flag("Take folders' names as true classes.", "--accuracy")] = False,
     results: Annotated[
-        list[Path] | None, flag("Save the results.", metavar="FILE.json|.csv")
+        list[Path] | None,
+        flag("Save the results; .txt is the MOT format.", metavar="FILE.json|.csv|.txt"),
     ] = None,
     annotated: Annotated[Path | None, flag("Save annotated images.", metavar="FOLDER")] = None,
     crops: Annotated[
@@ -71,8 +72,9 @@ def run(
         "classes": classes,
         "agnostic": agnostic,
     }
+    by_suffix = {".txt": exports.MOT}
     asked = (
-        *((path, exports.RESULTS) for path in results or ()),
+        *((path, by_suffix.get(path.suffix.lower(), exports.RESULTS)) for path in results or ()),
         (coco, exports.COCO),
         (yolo_labels, exports.YOLO_LABELS),
         (annotated, exports.ANNOTATED),

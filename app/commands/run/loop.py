@@ -10,6 +10,7 @@ from time import perf_counter
 
 from app.commands.console import progress_bar, say
 from app.commands.options import ModelOptions
+from app.commands.run.counting import VideoTotals
 from app.commands.run.printing import json_printer, print_confusion, text_printer
 from app.commands.run.saving import Saving
 from app.interrupts import postponed
@@ -61,21 +62,30 @@ def run_inputs(
         _check_accuracy(model, sources)
     saving.prepare(model, sources, layers, limit)
     selection, *others = saving.selections
-    model = replace(model, selection=selection)  # A next stage runs on what is printed.
+    model = replace(model, selection=selection)  # Tracks and crops follow what is printed.
     floor = min(each.floor for each in (selection, *others))
     brief = len(sources) < _MANY and not any(s.kind in ("video", "live") for s in sources)
+    brief &= not model.tile
     kept: list[Result] = []
+    video_totals = VideoTotals(model, selection)
+    # On a terminal, the results themselves show the progress, unless one takes many runs.
+    has_bar = model.tile or not sys.stdout.isatty()
     done = failed = total = 0
+
+    def show_tiles(message: str, fraction: float | None) -> None:
+        progress("Running", min((done + (fraction or 0)) / total, 1) if total else None)
+
     try:
         with (
             options.compile(
                 model, pixels=takes_pixels(model, sources), keep=layers, brief=brief
             ) as network,
             (json_printer if as_json else text_printer)(model, selection) as show,
-            # On a terminal, the results themselves show the progress.
-            nullcontext(silent) if sys.stdout.isatty() else progress_bar() as progress,
+            progress_bar() if has_bar else nullcontext(silent) as progress,
             closing(
-                run_sources(network, sources, floor, keep_outputs=bool(saving.outputs))
+                run_sources(
+                    network, sources, floor, keep_outputs=bool(saving.outputs), progress=show_tiles
+                )
             ) as results,
         ):
             total = _expected_count(sources, limit)
@@ -92,7 +102,9 @@ def run_inputs(
                     failed += 1
                 progress("Running", min(done / total, 1) if total else None)
                 show(result)
+                video_totals.add(result)
             seconds = perf_counter() - start
+        video_totals.print()
         if done > 1:
             rate = f"{(done - failed) / seconds:,.1f} a second"
             say(f"{done - failed:,} done and {failed:,} failed in {seconds:.2f} s, {rate}.")

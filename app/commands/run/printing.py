@@ -87,7 +87,7 @@ def _findings(model: Model, result: Result, selection: Selection) -> list[str]:
     if not (result.prediction and result.prediction.record(findings)):
         return [_tensor_line(*named) for named in result.outputs.items()]
     stage = result.prediction.part(NextStage)
-    width = max((len(finding.label) for finding in findings), default=0)
+    width = max((len(finding.name) for finding in findings), default=0)
     lines = []
     for finding in findings:
         lines.append(_finding_line(finding, width))
@@ -113,7 +113,7 @@ def _finding_line(finding: Finding, width: int = 0) -> str:
     line = f"{finding.score:.4f}  {finding.label}"
     if finding.box:
         edges = ", ".join(f"{edge:.0f}" for edge in finding.box)
-        line = f"{finding.score:.4f}  {finding.label:{width}}  [{edges}]"
+        line = f"{finding.score:.4f}  {finding.name:{width}}  [{edges}]"
     return line
 
 

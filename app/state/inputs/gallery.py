@@ -110,9 +110,6 @@ class Gallery(QObject):
     def answer(self, entry: Entry) -> Answer:
         return self.answers.get(entry, NOT_RUN)
 
-    def results(self, entries: Iterable[Entry]) -> list[Result]:
-        return [result for entry in entries for result in self.answer(entry).results]
-
     def best(self, entry: Entry) -> tuple[str, float]:
         """Return the filter's label or else the best one, and its score."""
         scores = self.answer(entry).scores

@@ -1,7 +1,7 @@
 """Run every input that has no result, in short slices between which other requests are served."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from time import perf_counter
@@ -15,7 +15,7 @@ from engine import Progress
 from engine.model import Selection
 from engine.runtime import run_samples
 from engine.variants import Answer, LoadedVariant
-from engine.vision import Sample, Source, Video, stream_samples
+from engine.vision import Frames, Sample, Source, SpoolFile, Video, stream_samples
 
 SLICE_S = 0.1
 
@@ -35,6 +35,9 @@ class RunSlice(Request):
     samples: Iterator[Sample]
     selection: Selection
     slot: Slot
+    _videos: dict[Path, Frames] = field(default_factory=dict)
+    _file: SpoolFile = field(default_factory=SpoolFile)
+    """All videos of a run share one temporary file, as there may be too many to open one each."""
     priority = Priority.BACKGROUND
 
     def run(self, networks: NetworkCache, progress: Progress) -> Slice:
@@ -42,11 +45,21 @@ class RunSlice(Request):
         results = []
         end = perf_counter() + SLICE_S
         for sample in self.samples:
-            (result,) = run_samples(network, [sample])
-            results.append(Answer.of(result, self.selection))
+            (result,) = run_samples(network, [sample], progress=progress)
+            results.append(self._stored(Answer.of(result, self.selection)))
             if perf_counter() > end:
                 return Slice(results, False, _video_fraction(sample.source))
         return Slice(results, last=True)
+
+    def _stored(self, answer: Answer) -> Answer:
+        """Add a frame's result to those of its video."""
+        source = answer.results[0].source
+        if source.kind == "video" and source.number is not None:
+            if source.number == 0:
+                self._videos[source.path] = Frames(self._file)
+            answer.frames = self._videos[source.path]
+            answer.frames.add(answer.results[0])
+        return answer
 
 
 def _video_fraction(source: Source) -> float:
@@ -87,8 +100,10 @@ class Batch(QObject):
         self._request: RunSlice | None = None
         """The request that is sent for every slice. Dropping it ends its decoding threads."""
         self._answers: Answers = {}
-        self._open: tuple[Entry, Answer] | None = None
+        self.open: tuple[Entry, Answer] | None = None
         """The file whose frames or items are still coming."""
+        self.only: Entry | None = None
+        """The file to which this run is limited, if it is."""
         self._open_fraction = 0.0
         self._sent_at = 0.0
         channel.answered.connect(self._on_slice)
@@ -99,6 +114,11 @@ class Batch(QObject):
     def running(self) -> bool:
         """Whether a run is under way, even if it is paused."""
         return self._request is not None
+
+    @property
+    def entry(self) -> Entry | None:
+        """The file whose frames are running, as far as that is known."""
+        return self.open[0] if self.open else self.only
 
     @property
     def images_per_s(self) -> float:
@@ -112,10 +132,18 @@ class Batch(QObject):
     def seconds_left(self) -> float | None:
         return self.seconds * (1 / self.fraction_done - 1) if self.fraction_done else None
 
-    def start(self, loaded: LoadedVariant, answers: Answers, selection: Selection) -> None:
+    def start(
+        self,
+        loaded: LoadedVariant,
+        answers: Answers,
+        selection: Selection,
+        only: Entry | None = None,
+    ) -> None:
         """Run the files that are not among `answers`, and add their results to those."""
         self._abandon()
-        sources = [entry.source for entry in self._gallery.entries.values() if entry not in answers]
+        entries = (entry for entry in self._gallery.entries.values() if only in (None, entry))
+        sources = [entry.source for entry in entries if entry not in answers]
+        self.only = only
         self._answers = answers
         self.total = len(sources)
         self.done = 0
@@ -127,9 +155,10 @@ class Batch(QObject):
         self.pause(self.paused)
 
     def _on_files_changed(self) -> None:
-        """Start again with the files that are open now."""
-        if self._request:
-            self.start(self._request.loaded, self._answers, self._request.selection)
+        """Start again with the files that are open now, unless they do not matter to this run."""
+        is_unaffected = self.only and self._gallery.entry_of(self.only.source) is self.only
+        if self._request and not is_unaffected:
+            self.start(self._request.loaded, self._answers, self._request.selection, self.only)
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
@@ -155,7 +184,7 @@ class Batch(QObject):
 
     def _abandon(self) -> None:
         self._channel.cancel()
-        self._open = None
+        self.open = None
         self._open_fraction = 0.0
 
     def _on_slice(self, piece: Slice) -> None:
@@ -167,11 +196,11 @@ class Batch(QObject):
         for answer in piece.results:
             source = answer.results[0].source
             entry = self._gallery.entry_of(source)
-            if self._open and self._open[0] is entry:
-                self._open[1].extend(answer)
+            if self.open and self.open[0] is entry:
+                self.open[1].extend(answer)
             else:
                 self._close_entry()
-                self._open = (entry, answer) if entry else None
+                self.open = (entry, answer) if entry else None
             if source.number is None:
                 self._close_entry()
         if piece.last:
@@ -180,14 +209,14 @@ class Batch(QObject):
             self.finished.emit()
 
     def _close_entry(self) -> None:
-        if self._open:
-            self._answers.setdefault(*self._open)
-            self._open = None
+        if self.open:
+            self._answers.setdefault(*self.open)
+            self.open = None
             self.done += 1
 
     def _end(self) -> None:
         self._request = None
-        self._open = None
+        self.open = None
         self.paused = False
         self._gallery.refresh()
         self.changed.emit()

@@ -34,6 +34,7 @@ class Player(QObject):
         self._zero_s = 0.0
         """The time at which frame 0 was due."""
         self._ended = False
+        self._sought: int | None = None
         self._due = QTimer(self, singleShot=True, timerType=Qt.TimerType.PreciseTimer)
         self._due.timeout.connect(self._fetch)
         viewer.settled.connect(self._on_settled)
@@ -46,6 +47,11 @@ class Player(QObject):
     @property
     def position(self) -> int:
         return (self._viewer.still and self._viewer.still.source.number) or 0
+
+    @property
+    def wanted_position(self) -> int:
+        """The frame that is on its way to the screen, or else the one that is there."""
+        return self._sought if self._viewer.busy and self._sought is not None else self.position
 
     @property
     def playing(self) -> bool:
@@ -76,6 +82,8 @@ class Player(QObject):
             self._shown_at.clear()
             self._zero_s = perf_counter() - frame / self.video.fps
             self._ended = False
+            if frame != self.position + 1:
+                self._viewer.forget_tracks()
             self._show(frame)
 
     def forget(self) -> None:
@@ -84,6 +92,7 @@ class Player(QObject):
         self._shown_at.clear()
         self.dropped = 0
         self._ended = False
+        self._sought = None
         self.changed.emit()
 
     def _on_settled(self) -> None:
@@ -110,6 +119,7 @@ class Player(QObject):
 
     def _show(self, frame: int) -> None:
         if still := self._viewer.still:
+            self._sought = frame
             self._viewer.show(replace(still.source, number=frame))
 
     def _on_end(self) -> None:

@@ -1,5 +1,6 @@
 """The input on screen, and what the network made of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
@@ -13,7 +14,7 @@ from engine.devices import Lost
 from engine.errors import Error, InputError
 from engine.graph import Array
 from engine.model import Selection
-from engine.runtime import run_sample
+from engine.runtime import run_samples
 from engine.variants import LoadedVariant
 from engine.vision import (
     Figure,
@@ -21,13 +22,18 @@ from engine.vision import (
     Result,
     Sample,
     Source,
+    Timeline,
+    Tracker,
+    Tracks,
     Video,
     image_sample,
     is_heavy,
     load_sample,
     read_image,
+    run_count,
 )
 
+CANCELLED = "The run was cancelled."
 SMALLEST_LEVEL = 700
 """Images are halved until both dimensions are below this, so that they shrink smoothly."""
 
@@ -91,6 +97,8 @@ class Predict(Request):
     loaded: LoadedVariant
     still: Still
     slot: Slot = "open"
+    tracker: Tracker | None = None
+    """It has the tracks of the frames before this one."""
     priority = Priority.INTERACTIVE
 
     def run(self, networks: NetworkCache, progress: Progress) -> Result:
@@ -106,10 +114,17 @@ class Predict(Request):
                 sample = load_sample(model, still.source)
         except InputError as error:
             return Result(still.source, error=str(error))
-        result = run_sample(networks.network(self.loaded, progress, self.slot), sample)
+        network = networks.network(self.loaded, progress, self.slot)
+        (result,) = run_samples(network, [sample], tracker=self.tracker, progress=progress)
         if result.prediction and is_heavy(model):  # Outlines are traced here, and then remembered.
             result.prediction.figures(result.findings(model.selection))
         return result
+
+
+class PredictTiles(Predict):
+    """A prediction that may take long, so that it shows its progress and can be cancelled."""
+
+    title = "Running the tiles"
 
 
 class Viewer(QObject):
@@ -145,11 +160,14 @@ class Viewer(QObject):
         self._earlier: Result | None = None
         """The answer that a second run replaces. It is shown again if the device is lost."""
         self._asked_for: Path | None = None
+        self._tracker = Tracker()
+        self._timeline: Timeline | None = None
         self._decoding = decoding
         self._running = running
         decoding.answered.connect(self._on_still)
         running.answered.connect(self._on_answer)
         running.failed.connect(self._on_failure)
+        running.cancelled.connect(self._on_cancelled)
 
     @property
     def path(self) -> Path | None:
@@ -228,6 +246,19 @@ class Viewer(QObject):
         self.findings_changed.emit()
         self.selection_changed.emit()
 
+    def forget_tracks(self) -> None:
+        """Track anew from the next frame on, which does not follow the last."""
+        self._tracker = Tracker()
+
+    def take_tracks_from(self, timeline: Timeline | None) -> None:
+        """Show the ids that a video's objects have in its timeline, as far as that goes."""
+        self._timeline = timeline
+        answer = self.answer
+        if answer and _track_ids(self._with_tracks(answer)) != _track_ids(answer):
+            self.answer = self._with_tracks(answer)
+            self._select_findings()
+            self.findings_changed.emit()
+
     def pick(self, position: int | None) -> None:
         if position != self.picked:
             self.picked = position
@@ -237,6 +268,10 @@ class Viewer(QObject):
         """Lay an image in the network's input coordinates over the input, until the next answer."""
         self.overlay = rgba
         self.overlay_changed.emit()
+
+    def _with_tracks(self, answer: Result) -> Result:
+        is_tracked = _track_ids(answer) is not None
+        return self._timeline.with_tracks(answer) if self._timeline and is_tracked else answer
 
     def _select_findings(self) -> None:
         prediction = self.answer.prediction if self.answer else None
@@ -256,14 +291,31 @@ class Viewer(QObject):
 
     def _ask(self) -> None:
         if self._loaded and self._newest and not self._newest.error:
-            self._running.send(Predict(self._loaded, self._newest))
+            self._running.send(self._request(self._loaded, self._newest))
         else:
             self._running.cancel()
             self.settled.emit()
 
+    def _request(self, loaded: LoadedVariant, still: Still) -> Predict:
+        if loaded.model.track:  # The threshold decides which boxes start a track.
+            loaded = loaded.with_selection(self.selection)
+        if still.source.kind in ("video", "live"):
+            return Predict(loaded, still, tracker=self._tracker)
+        size = still.levels[0].shape[1::-1] if still.levels else None
+        return (PredictTiles if run_count(loaded.model, size) > 1 else Predict)(loaded, still)
+
     def _on_answer(self, answer: Result) -> None:
-        self._present(answer)
+        self._present(self._with_tracks(answer))
         self.settled.emit()
+
+    def _on_cancelled(self) -> None:
+        if (
+            self._loaded
+            and self._loaded.model.tile
+            and self.still is self._newest
+            and not self.answer
+        ):
+            self._present(None, CANCELLED)
 
     def _on_failure(self, error: Error) -> None:
         kept = self._earlier if isinstance(error, Lost) and self.still is self._newest else None
@@ -285,3 +337,8 @@ class Viewer(QObject):
         self.overlay_changed.emit()
         self.answered.emit()
         self.findings_changed.emit()
+
+
+def _track_ids(result: Result) -> Mapping[int, int] | None:
+    tracks = result.prediction.part(Tracks) if result.prediction else None
+    return tracks.ids if tracks else None

@@ -1,6 +1,6 @@
 """Every file that the window writes for the user. None of them replaces an input or the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,7 +24,7 @@ from engine.model import Model, Selection
 from engine.profiling import Profile
 from engine.reports import Evidence, explained_mistakes, write_report
 from engine.runtime import run_sources, sample_results, save_binaries
-from engine.variants import LoadedVariant, Variant
+from engine.variants import AllResults, LoadedVariant, Variant
 from engine.vision import (
     Export,
     ImageFolder,
@@ -52,7 +52,7 @@ class Write(Request):
 class WriteResults(Write):
     export: Export
     job: Job
-    results: list[Result]
+    results: Sequence[Result]
 
     title = "Exporting"
 
@@ -202,7 +202,7 @@ class Exports(QObject):
         self._workers = workers
         self._notices = notices
         self._waiting: list[tuple[Export, Path]] = []
-        batch.finished.connect(self._write_waiting)
+        batch.finished.connect(self._go_on)
         batch.cancelled.connect(self._give_up)
 
     def save(self, write: Callable[[Path, bool], object], path: Path) -> None:
@@ -246,7 +246,14 @@ class Exports(QObject):
         """Write the results of the inputs that the gallery shows, after running those with none."""
         self._notices.dismiss("export")
         self._waiting.append((export, path))
-        if self._runs_again(export) or all(e in self._gallery.answers for e in self._gallery.shown):
+        self._go_on()
+
+    def _go_on(self) -> None:
+        """Write the waiting exports if they have their results, and else run what is missing."""
+        if not self._waiting:
+            return
+        have_results = all(entry in self._gallery.answers for entry in self._gallery.shown)
+        if have_results or all(self._runs_again(export) for export, _ in self._waiting):
             self._write_waiting()
         elif self._batch.running:
             self._batch.pause(False)
@@ -256,7 +263,11 @@ class Exports(QObject):
             self._give_up()
 
     def _runs_again(self, export: Export) -> bool:
-        return bool(export.selection or (self._models.model and is_heavy(self._models.model)))
+        model = self._models.model
+        if export.selection or not model:
+            return bool(export.selection)
+        answers = (self._gallery.answers.get(entry) for entry in self._gallery.shown)
+        return is_heavy(model) or not all(x.serves_exports(model) for x in answers if x)
 
     def _write_waiting(self) -> None:
         if not (self._waiting and self._active.loaded):
@@ -272,7 +283,8 @@ class Exports(QObject):
                 sources = [entry.source for entry in shown]
                 self._send(RunAndWrite(path, asked, export, own, sources, loaded))
             else:
-                results = self._gallery.results(shown)
+                answers = [self._gallery.answer(entry) for entry in shown]
+                results = AllResults(answers, job.selection, job.model.track)
                 self._send(WriteResults(path, asked, export, job, results))
         self._waiting = []
 

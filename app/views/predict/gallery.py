@@ -67,7 +67,7 @@ class GalleryView(QWidget):
         self.list.activated.connect(self._find_similar)
         gallery.shown_changed.connect(self._show_rows)
         gallery.current_changed.connect(self._show_current)
-        for signal in gallery.results_changed, session.thumbnails.arrived:
+        for signal in gallery.results_changed, session.thumbnails.arrived, session.counting.changed:
             signal.connect(self.list.viewport().update)
 
     def _show_rows(self) -> None:

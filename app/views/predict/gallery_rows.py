@@ -25,6 +25,7 @@ class Rows(QStyledItemDelegate):
     def __init__(self, session: Session, parent: QWidget) -> None:
         super().__init__(parent)
         self._gallery = session.gallery
+        self._counting = session.counting
         self._thumbnails = session.thumbnails
         names = {
             "picture": "image-outline",
@@ -82,6 +83,8 @@ class Rows(QStyledItemDelegate):
             return "failed", ""
         if gallery.filter.differs:
             return gallery.differences.get(entry, ""), ""
+        if (summary := self._counting.summary_of(entry)) and summary.classes:
+            return summary.text, ""
         similarity = gallery.similarity(entry)
         if similarity is not None:
             return (

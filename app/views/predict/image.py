@@ -3,12 +3,14 @@
 from app.session import Session
 from app.views.predict.contrast import ContrastBar
 from app.views.predict.live import LiveBar
+from app.views.predict.timeline import VideoTimeline
 from app.views.predict.video import VideoBar
 from app.widgets.basics import ElidedLabel, Panel, Slider, action, label, switch, tip, tool
 from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, frame, holder, row
 from app.widgets.zoom import zoom_buttons
-from engine.vision import OPACITY, title_with_legend
+from engine.vision import OPACITY, Grid, title_with_legend
+from engine.wording import counted
 
 _EMPTY = "No image", "Drop images, a folder or a video anywhere, or paste an image."
 
@@ -22,6 +24,8 @@ class ImageView(Panel):
         self.canvas = canvas = Canvas()
         self.other = Canvas()
         self.video = VideoBar(session)
+        self.timeline = VideoTimeline(session)
+        self.video_actions = [self.video.play, self.timeline.count, *self.timeline.steps]
         self.live = LiveBar(session)
         self.contrast = ContrastBar(session)
         self.name = ElidedLabel()
@@ -34,6 +38,12 @@ class ImageView(Panel):
                    hint="Show the boxes' labels"),
             session.settings.get("labels", True),
         )  # fmt: skip
+        self.grid = switch(
+            action(self, "Tile &grid", self._show_grid, icon="grid", keys="Ctrl+G",
+                   hint="Show the tiles"),
+            session.settings.get("grid", True),
+        )  # fmt: skip
+        self._grid_button = tool(self.grid)
         self._stop = action(self, "Stop", session.live.leave)
         self.opacity = Slider("Opacity", 0, 100)
         self.divide = Slider("Before and after", 0, 100)
@@ -49,6 +59,7 @@ class ImageView(Panel):
             None,
             self._translucent,
             self._before_after,
+            self._grid_button,
             tool(self.labels),
             self._zoom,
             zoom_buttons(self, canvas),
@@ -61,7 +72,7 @@ class ImageView(Panel):
         for halves in titles, pair:
             halves.setStretch(0, 1)
             halves.setStretch(1, 1)
-        bars = self.video, self.live, self.contrast, frame(line, "strip")
+        bars = self.video, self.timeline, self.live, self.contrast, frame(line, "strip")
         stack = column(self._titles, pair, *bars, spacing=0)
         self.set_content(stack)
         stack.setStretch(1, 1)
@@ -84,6 +95,9 @@ class ImageView(Panel):
         for signal in session.contrast.changed, viewer.selection_changed:
             signal.connect(self._show_other)
         session.live.opened.connect(self._show_image)
+        for signal in viewer.changed, session.models.changed:
+            signal.connect(self._show_grid)
+        self._show_grid()
         self._show_labels()
         self._show_sliders()
         self._show_findings()
@@ -106,9 +120,23 @@ class ImageView(Panel):
             self.show_empty(still.source.path.name, hint)
         else:
             self.name.setText(feed.name if feed else still.source.path.name)
-            self._size.setText("{1} \N{MULTIPLICATION SIGN} {0}".format(*still.levels[0].shape))
             self._size.setToolTip(tip(still.source.file))
             self.show_content()
+
+    def _show_grid(self) -> None:
+        """Show the image's size and its tiles."""
+        model = self._session.models.model
+        image = self._viewer.image
+        size = None if image is None else (image.shape[1], image.shape[0])
+        grid = Grid.of(model, size) if model and size else None
+        text = "{} \N{MULTIPLICATION SIGN} {}".format(*size) if size else ""
+        if model and model.tile:
+            text += f" · {counted(len(grid), 'tile')}" if grid else " · fits into one tile"
+        self._size.setText(text)
+        self._grid_button.setVisible(grid is not None)
+        self.grid.setEnabled(grid is not None)
+        self._session.settings.set("grid", self.grid.isChecked())
+        self.canvas.set_grid(grid if self.grid.isChecked() else None)
 
     def _show_sliders(self) -> None:
         self._session.settings.set("opacity", self.opacity.value())

@@ -13,6 +13,7 @@ from app.session import Session
 from app.state.variant.active import NO_MODEL
 from app.views.files import Files
 from app.views.predict.head_settings import HeadSettings
+from app.views.predict.tiles_and_tracks import TilesAndTracks
 from app.widgets.basics import ElidedLabel, Panel, Picker, action, button, label, named, tip, tool
 from app.widgets.canvas import Canvas
 from app.widgets.layouts import column, holder, row, scrolling
@@ -124,6 +125,7 @@ class ModelView(Panel):
             form.addRow(key.title(), self.fields[key])
         form.addRow("White", self.fields["white_level"])
         self.fields["white_level"].setPlaceholderText("Automatic")
+        self.tiles_and_tracks = TilesAndTracks(self._session, form)
         form.addRow(label("Output", "heading"))
         form.addRow("Head", self.pickers["head"])
         form.addRow("Layout", self.pickers["layout"])
@@ -181,6 +183,7 @@ class ModelView(Panel):
         fitting = (name for name, own in PRESETS.items() if replace(settings, **own) == settings)
         self.pickers["preset"].offer(_PRESETS, next(fitting, None))
         self.head_settings.refresh()
+        self.tiles_and_tracks.refresh()
         self.squared.setChecked(head.cells.squared)
         image = model.image_shape
         texts = {key: _numbers(getattr(settings, key)) for key in ("scale", "mean", "std")}

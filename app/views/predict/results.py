@@ -10,7 +10,7 @@ from PySide6.QtWidgets import (
 )
 
 from app.session import Session
-from app.state.predict.viewer import Viewer
+from app.state.predict.viewer import CANCELLED, Viewer
 from app.views.explain import ExplainBar
 from app.views.predict.selection import SelectionControls
 from app.widgets import theme
@@ -57,7 +57,7 @@ class ResultsView(QWidget):
         findings = self._viewer.findings
         notes = model.explanations if model and not model.timing_only else []
         self.guess.setVisible(any(note.is_warning for note in notes))
-        self._names.setStringList([f"{f.label} {f.score:.2f}" for f in findings])
+        self._names.setStringList([f"{f.name} {f.score:.2f}" for f in findings])
         self._show_picked()
         answer = self._viewer.answer
         if findings and answer and answer.prediction:
@@ -83,6 +83,8 @@ class ResultsView(QWidget):
             )
         elif not viewer.still:
             say("No image", "Drop an image to see what the model finds.")
+        elif viewer.failure == CANCELLED:
+            say("Cancelled", "", self._again)
         elif viewer.failure:
             say("The run failed", "Try again, or pick another device.", self._again)
         elif viewer.still.error:
@@ -144,7 +146,7 @@ class _Bars(QStyledItemDelegate):
         room = words.width() - metrics.horizontalAdvance(score) - 10
         painter.setPen(QColor(scheme.text))
         painter.drawText(
-            words, LEFT, metrics.elidedText(finding.label, Qt.TextElideMode.ElideRight, room)
+            words, LEFT, metrics.elidedText(finding.name, Qt.TextElideMode.ElideRight, room)
         )
         painter.drawText(words, RIGHT, score)
         bar = QRect(words.left(), words.bottom() + 4, words.width(), 6)

@@ -12,6 +12,7 @@ from app.state.predict.player import HISTORY
 from app.widgets import theme
 from app.widgets.basics import ElidedLabel, Slider, action, label, tool
 from app.widgets.layouts import column, row
+from engine.wording import clock
 
 
 class VideoBar(QFrame):
@@ -50,7 +51,7 @@ class VideoBar(QFrame):
                 self.seek.setPageStep(round(5 * video.fps))
                 self.seek.setValue(player.position)
         self._time.setText(
-            " / ".join(_clock(n / video.fps) for n in (player.position, video.frame_count))
+            " / ".join(clock(n / video.fps) for n in (player.position, video.frame_count))
         )
         rate = f"Frame {player.position:,}"
         if player.frames_per_s:
@@ -63,10 +64,6 @@ class VideoBar(QFrame):
             f"The network's latency on the latest frames, from 0 to {max(recent, default=0):.1f} ms"
         )
         self._plot.update()
-
-
-def _clock(seconds: float) -> str:
-    return "{}:{:02}".format(*divmod(int(seconds), 60))
 
 
 class _Trend(QWidget):

@@ -81,9 +81,11 @@ class Bench:
         self._store = MeasurementStore(self.folder / "measurements")
         self._restore()
         (times,) = time_in_turns([image_timer(network)], TIMING_SECONDS / 2, progress=progress)
-        record = SearchRecord(ORIGINAL, times.median_ms, 1.0, times.margin, judgement.agreement)
+        self._original_runs = judgement.score.runs_per_image
+        original_ms = times.median_ms * self._original_runs
+        record = SearchRecord(ORIGINAL, original_ms, 1.0, times.margin, judgement.agreement)
         self._keep(original, self._profile(network, judgement, progress), record)
-        self._set_original_ms(times.median_ms)
+        self._set_original_ms(original_ms)
 
     @property
     def rows(self) -> list[ComparedVariant]:
@@ -127,7 +129,11 @@ class Bench:
                 timers, TIMING_SECONDS, progress=progress, message=f"Timing {title}"
             )
             speed_up = original.median_ms / own.median_ms
-            judgement, dropped = self._score(network, title, speed_up, progress)
+            # A variant with other tiles is wanted for its score, however slow it is.
+            is_slower = speed_up < 1 and loaded.model.tile == self._original.model.tile
+            judgement, dropped = self._score(network, title, is_slower, progress)
+            if loaded.model.tile != self._original.model.tile:
+                speed_up *= self._original_runs / judgement.score.runs_per_image
             measured = self._profile(network, judgement, progress)
         record = SearchRecord(
             name=name,
@@ -158,8 +164,9 @@ class Bench:
         self.amend(self.rows[0], margin=original.margin, retimed=True)
         for row, own in zip(others, times, strict=True):
             speed_up = original.median_ms / own.median_ms
+            speed_up *= self._original_runs / row.measurement.profile.runs_per_image
             self.amend(row, speed_up=speed_up, margin=_margin_of_ratio(original, own), retimed=True)
-        self._set_original_ms(original.median_ms)
+        self._set_original_ms(original.median_ms * self._original_runs)
 
     def confirm(self, row: ComparedVariant, progress: Progress) -> None:
         """Score a variant and the original on the images that the search has not used."""
@@ -214,7 +221,7 @@ class Bench:
         return judgement
 
     def _score(
-        self, network: Network, title: str, speed_up: float, progress: Progress
+        self, network: Network, title: str, is_slower: bool, progress: Progress
     ) -> tuple[Judgement, str]:
         """Score a variant. Return its last judgement, and why it was given up if it was."""
         sources = self.images.search
@@ -233,7 +240,7 @@ class Bench:
             margin = score.margin(original)
             if margin is not None and loss - margin > self.hopeless_loss + _BENEFIT_OF_DOUBT:
                 return judgement, f"dropped: loses {loss:.2f} on {count} images"
-            if speed_up < 1 and len(sources) >= _MIN_IMAGES_TO_SKIP:
+            if is_slower and len(sources) >= _MIN_IMAGES_TO_SKIP:
                 return judgement, "dropped: no faster"
         return judgement, ""
 

@@ -52,7 +52,7 @@ class Judge:
         self._images = images
         self._items = {item.path: item for item in images.dataset.items} if images.dataset else {}
         self._references: dict[Source, Item | Result] = {}
-        parts = predicted_parts(original)
+        parts = predicted_parts(replace(original, track=False))
         self._part = next((each for each in (Boxes, Classes) if each in parts), None)
         self.keeps_whole_results = not images.dataset and (not self._part or len(parts) > 1)
         """Whether no usual metric covers the whole answer, so that results are compared."""

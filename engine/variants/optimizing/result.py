@@ -1,5 +1,6 @@
 """The outcome of a search, in figures, sentences and JSON."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -84,6 +85,7 @@ class Optimization:
             )
         if self.best and not self.best.is_baseline:
             notes += self._doubts_about(self.best)
+        notes += self._whether_tiles_pay()
         notes.append(describe(self.images))
         if score.problem_count:
             left_out = counted(score.problem_count, "image or label is", "images or labels are")
@@ -149,6 +151,35 @@ class Optimization:
             "labelled": self.images.dataset is not None,
             "notes": self.notes,
         }
+
+    def _whether_tiles_pay(self) -> list[str]:
+        """Compare the original with the most accurate variant that differs in having tiles."""
+        is_tiled = self.original.measurement.profile.runs_per_image > 1
+        others = [
+            row
+            for row in self.measured
+            if (row.measurement.profile.runs_per_image > 1) != is_tiled and row.score
+        ]
+        if not others:
+            return []
+        row = max(others, key=lambda row: (not row.dropped, row.change or 0))
+        if row.dropped:
+            gain = math.inf if is_tiled else -math.inf
+            effect = f"is {row.dropped}"
+        else:
+            assert row.score
+            gain = (row.change or 0) * (-1 if is_tiled else 1)
+            margin = "" if row.margin is None else f" ±{row.margin:.3f}"
+            effect = (
+                f"changes {metric_title(row.score)} by {row.change or 0:+z.3f}{margin}, and takes "
+                f"{duration(row.latency_ms)} in place of {duration(self.original.latency_ms)}"
+            )
+        verdict = "Tiles pay" if gain > 0 else "Tiles do not pay"
+        if not self.images.dataset:
+            verdict = "Only labels can show whether tiles pay"
+        elif not row.dropped and (row.margin is None or abs(gain) <= row.margin):
+            verdict = "Tiles make no clear difference"
+        return [f"{verdict}: {row.name} {effect}."]
 
     def _doubts_about(self, row: ComparedVariant) -> list[str]:
         measurement = row.measurement

@@ -2,8 +2,8 @@
 
 After a few smaller input sizes, the search tries other arithmetic at the original size: each
 precision, and int8 with more or fewer layers in float. The arithmetic that pays is then tried at
-smaller sizes, and the best variant is tuned. At last the finalists are timed again, and the winner
-is scored on images that were set aside.
+smaller sizes, tiles are tried on large images, and the best variant is tuned. At last the finalists
+are timed again, and the winner is scored on images that were set aside.
 """
 
 import math
@@ -24,7 +24,7 @@ from engine.variants.optimizing.bench import Bench
 from engine.variants.optimizing.goal import USUAL_MAX_DROP, Goal
 from engine.variants.optimizing.images import SearchImages
 from engine.variants.optimizing.result import Optimization
-from engine.variants.optimizing.sizes import smaller_sizes
+from engine.variants.optimizing.sizes import smaller_sizes, tile_sizes
 from engine.variants.optimizing.space import Point, Space, pins_for_every_command
 from engine.variants.store import ORIGINAL
 from engine.variants.variant import LoadedVariant
@@ -133,10 +133,10 @@ class _Search:
         return self._result(is_finished=True)
 
     def _explore(self) -> None:
-        origin = self._space.origin
+        origin = self._without_idle_tiles(self._space.origin)
         # A few sizes cost little, and leave a result if the time runs out while calibrating.
         self._shrink(origin, max_sizes=_FIRST_SIZES)
-        precisions = [Point(each) for each in self._space.other_precisions()]
+        precisions = [replace(origin, precision=each) for each in self._space.other_precisions()]
         in_float = self._fastest([origin, *precisions]) or origin
         in_int8 = self._explore_int8(in_float)
         if in_int8 and self._speed_up(in_int8) >= _MIN_GAIN * self._speed_up(in_float):
@@ -149,6 +149,29 @@ class _Search:
         if self._sizes and len(self._size_refusals) == len(self._sizes):
             refusal = self._size_refusals[self._sizes[0]]
             self._problems.append(f"No smaller input size can be used. {refusal}")
+        self._try_tiles(in_float)
+
+    def _without_idle_tiles(self, origin: Point) -> Point:
+        """Return the point to search from. It has no tiles if the original's gain too little."""
+        if not self._original.model.tile:
+            return origin
+        untiled = replace(origin, tile="none")
+        row = self._measure(untiled)
+        return untiled if row and self._loses_little(row) else origin
+
+    def _try_tiles(self, base: Point) -> None:
+        """Try ever smaller tiles while they gain accuracy. Only labels can show such a gain."""
+        model = self._original.model
+        if model.tile or not self._bench.images.dataset:
+            return
+        best_change = 0.0
+        for tile, runs in tile_sizes(model, self._bench.images.search).items():
+            if self._goal.has_speed and self._speed_up(base) / runs < self._useful_speed_up():
+                return
+            row = self._measure(replace(base, tile=tile))
+            if not row or row.dropped or (row.change or 0) <= best_change:
+                return
+            best_change = row.change or 0
 
     def _has_safe_winner(self) -> bool:
         row = choosing.winner(self._bench.rows, self._goal)
@@ -184,7 +207,7 @@ class _Search:
         if not float_sets:
             return None
 
-        point = Point(self._space.origin.precision, float_set=1)
+        point = replace(in_float, precision=self._space.origin.precision, float_set=1)
         tried = [point]
         row = self._measure(point)
         if row and float_sets[1] and self._is_promising(row):

@@ -1,15 +1,21 @@
-"""Propose smaller input sizes for a model, in its own shape and in the shape of the images."""
+"""Propose smaller input sizes for a model, in its own shape and in the shape of the images.
+
+Also propose sizes of tiles, for images that are much larger than the model's input.
+"""
 
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from statistics import median
 
 from engine.errors import InputError
 from engine.graph.ops import Size
-from engine.model import Model
+from engine.model import MIN_TILE, Model
+from engine.vision.heads import misfits
 from engine.vision.inputs.samples import load_sample
 from engine.vision.inputs.sources import Source
+from engine.vision.tiling.grid import run_count
 
 _SCALES = 1.0, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3
 _FINE_SCALES = tuple(twentieths / 20 for twentieths in range(20, 5, -1))
@@ -21,6 +27,9 @@ _MIN_MULTIPLES = 2
 _MIN_ASPECT_DIFFERENCE = 1.15
 """Images whose aspect ratio is closer to the model's than this factor get no sizes of their own."""
 _MEASURED_IMAGES = 15
+_MIN_SHRINKING = 2.0
+"""Tiles are tried only if the model's input makes the images at least this many times smaller."""
+_TILES_ACROSS = 2, 4
 
 
 def smaller_sizes(model: Model, images: Sequence[Source], fine: bool = False) -> list[Size]:
@@ -55,12 +64,43 @@ def smaller_sizes(model: Model, images: Sequence[Source], fine: bool = False) ->
     return sorted(sizes, key=lambda size: (-math.prod(size), size))
 
 
+def tile_sizes(model: Model, images: Sequence[Source]) -> dict[Size, int]:
+    """Return tiles to try, the largest first, each with its runs for a usual image."""
+    if (
+        not model.image_shape
+        or model.own_size
+        or misfits(replace(model, tile=(MIN_TILE, MIN_TILE)))
+    ):
+        return {}
+    sizes = _image_sizes(model, images)
+    if not sizes:
+        return {}
+    usual = sorted(sizes, key=math.prod)[len(sizes) // 2]
+    width, height, _ = model.image_shape
+    shrinking = max(usual[0] / width, usual[1] / height)
+    if shrinking < _MIN_SHRINKING:
+        return {}
+    tiles = {}
+    for count in _TILES_ACROSS:
+        # A tile is never smaller than the input, since enlarging it would add no detail.
+        scale = max(shrinking / (count - (count - 1) * model.tile_overlap), 1)
+        tile = max(math.ceil(scale * width), MIN_TILE), max(math.ceil(scale * height), MIN_TILE)
+        tiles[tile] = run_count(replace(model, tile=tile), usual)
+    return tiles
+
+
 def _typical_aspect(model: Model, images: Sequence[Source]) -> float | None:
     """Return the median of width over height for some of the images."""
-    aspects = []
+    aspects = [width / height for width, height in _image_sizes(model, images)]
+    return median(aspects) if aspects else None
+
+
+def _image_sizes(model: Model, images: Sequence[Source]) -> list[Size]:
+    """Return the width and height of some of the images."""
+    sizes = []
     for source in images[:: max(len(images) // _MEASURED_IMAGES, 1)]:
         with suppress(InputError):
             image = load_sample(model, source).image
             if image is not None:
-                aspects.append(image.shape[1] / image.shape[0])
-    return median(aspects) if aspects else None
+                sizes.append((image.shape[1], image.shape[0]))
+    return sizes

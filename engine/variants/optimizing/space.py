@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 from engine.errors import Error, ModelError
 from engine.formats.onnx import to_onnx
@@ -35,19 +35,26 @@ class Point:
     """The input's width and height. None is the original's."""
     float_set: int | None = None
     """For int8, the index in `Space.float_sets` of the layers that stay in float."""
+    tile: Size | Literal["none"] | None = None
+    """The width and height of its tiles. None is the original's."""
 
     def __str__(self) -> str:
         parts = [] if self.float_set is None else [f"int8-{self.float_set}"]
         parts.append(self.precision)
         if self.size:
             parts.append(show(self.size))
+        if self.tile:
+            parts.append("untiled" if self.tile == "none" else f"tiles-{show(self.tile)}")
         return "-".join(parts)
 
     @property
     def title(self) -> str:
         """The point in words, for a progress message."""
         arithmetic = self.precision if self.float_set is None else "int8"
-        return f"{arithmetic} at {show(self.size)}" if self.size else arithmetic
+        title = f"{arithmetic} at {show(self.size)}" if self.size else arithmetic
+        if self.tile == "none":
+            return f"{title} without tiles"
+        return f"{title} with tiles of {show(self.tile)}" if self.tile else title
 
 
 class Space:
@@ -103,7 +110,7 @@ class Space:
         change = Change(point.title, precision=point.precision, input_size=point.size)
         # The original's pins name kernels for its own size and precision.
         variant = replace(apply_change(original.variant, change), pins={}, is_tuned=False)
-        in_float = original.derive(variant, progress)
+        in_float = original.derive(variant.with_settings(tile=point.tile), progress)
         if point.float_set is None:
             return in_float
         float_layers = self.float_sets(progress)[point.float_set]

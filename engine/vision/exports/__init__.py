@@ -6,12 +6,14 @@ from engine.vision.exports.coco import COCO
 from engine.vision.exports.crops import CROPS
 from engine.vision.exports.documents import RESULTS
 from engine.vision.exports.images import ANNOTATED, ImageFolder, save_image
+from engine.vision.exports.mot import MOT
 from engine.vision.exports.yolo import YOLO_LABELS
 
 __all__ = [
     "ANNOTATED",
     "COCO",
     "CROPS",
+    "MOT",
     "RESULTS",
     "YOLO_LABELS",
     "Export",

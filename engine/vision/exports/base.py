@@ -19,7 +19,7 @@ from engine.progress import Progress, silent
 from engine.stamps import History
 from engine.vision.heads import predicted_parts
 from engine.vision.inputs.sources import Source
-from engine.vision.parts import Part, Record
+from engine.vision.parts import Part, Record, Tracks
 from engine.vision.results import Result
 
 T = TypeVar("T")
@@ -109,6 +109,8 @@ def unsuited(purpose: str, needs: Sequence[type[Part]], model: Model) -> str:
     """Return a sentence that says why a model's predictions do not serve a purpose."""
     if model.timing_only:
         return f"{purpose} needs predictions, but {model.name} has no weights."
+    if Tracks in needs:
+        return f"{purpose} needs tracks. Switch tracking on with --track."
     needed = " or ".join(getattr(part, "noun", "predictions") for part in needs)
     return f"{purpose} needs {needed}, but the model's head is {model.head.kind}."
 

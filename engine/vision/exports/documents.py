@@ -14,6 +14,8 @@ from engine.vision.stages.columns import next_stage_cells, next_stage_headings
 
 FORMAT = 1
 COLUMNS = ("input", "frame", "index", "label", "score", "x1", "y1", "x2", "y2", "error")
+_TRACK = "track"
+"""With tracking, this column follows the usual ones."""
 _FILE = FileKind(
     "results",
     "a file of results",
@@ -29,6 +31,8 @@ def _write(path: Path, job: Job, results: Sequence[Result], progress: Progress) 
     with _FILE.writing(path, job.overwrite, history=history_of(results)) as draft:
         if path.suffix.lower() == ".csv":
             further = next((list(x.prediction.columns()) for x in results if x.prediction), [])
+            if job.model.track:
+                further.insert(0, _TRACK)
             later = next_stage_headings(job.model, results)
             rows = (row for result in in_turn for row in _rows(result, selection, further, later))
             write_csv(draft, (*COLUMNS, *further, *later), rows)
@@ -60,17 +64,17 @@ def _rows(
     """Return a result's rows. An input without findings gets one too, so that none is missing."""
     start = [result.source.file, result.source.number]
     numbers = result.prediction.columns() if result.prediction else {}
-    end = [numbers.get(heading) for heading in further]
     rows: list[list[object]] = []
     for found in result.findings(selection):
         box = [round(edge, 2) for edge in found.box] if found.box else [None] * 4
-        row = [*start, *found.record().values(), *box, None, *end]
+        own = {_TRACK: found.track, **numbers}
+        row = [*start, *found.record().values(), *box, None, *map(own.get, further)]
         rows += [[*row, *map(cells.get, later)] for cells in next_stage_cells(result, found)]
     if rows:
         return rows
     remark = result.error or (result.warning and f"Warning: {result.warning}")
     blanks = [None] * (len(COLUMNS) - len(start) - 1)
-    return [[*start, *blanks, remark, *end, *[None] * len(later)]]
+    return [[*start, *blanks, remark, *map(numbers.get, further), *[None] * len(later)]]
 
 
 RESULTS = Export("A file of results", _FILE, _write, live=True)

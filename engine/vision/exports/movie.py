@@ -1,22 +1,24 @@
-"""Save frames as an MP4 video, with their predictions drawn on them."""
+"""Save frames as H.264 in an MP4 file, with their predictions drawn on them."""
 
-import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fractions import Fraction
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 import numpy as np
 
-from engine.errors import InputError, NothingToSave, OutputError
-from engine.graph.ops import Array
+from engine.errors import NothingToSave, OutputError
+from engine.graph.ops import Array, Size
 from engine.model import Selection
 from engine.overwriting import FileKind, OutputFiles
 from engine.stamps import History
 from engine.storage import output_errors
 from engine.vision.exports.base import history_of
 from engine.vision.exports.drawing import annotated_image
-from engine.vision.inputs.video import Video, quiet_opencv
+from engine.vision.inputs.video import Video
 from engine.vision.results import Result
 
 MOVIE = FileKind("video", "an annotated video", (".mp4",))
@@ -28,6 +30,12 @@ _BUFFERED_BYTES = 2**18
 """The most that FFmpeg holds back before it writes to a file."""
 _INDEX_BYTES_PER_FRAME = 32
 """An upper bound for the index that ends an MP4 file: a frame's size, offset, time and key flag."""
+_X264_OPTIONS = {"preset": "veryfast", "crf": "20"}
+"""This quality keeps thin lines and small text sharp, and the preset keeps up with a network."""
+_FPS_DENOMINATOR = 1001
+"""Rates such as NTSC's 30000/1001 stay exact."""
+_BT601 = 6
+"""FFmpeg's number for the matrix with which it converts RGB. Untagged, players would guess."""
 
 
 class Movie:
@@ -43,7 +51,8 @@ class Movie:
         self.frames = 0
         self._files = OutputFiles(overwrite)
         self._history = History.FAILED
-        self._writer: Any = None
+        self._container: Any = None
+        self._stream: Any = None
         self._last_frame: Array | None = None
         self._start_s = 0.0
 
@@ -56,56 +65,68 @@ class Movie:
         image = annotated_image(result, selection)
         if image is None:
             return
-        cv2 = quiet_opencv()
-        frame = cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR)
         if self._last_frame is None:
-            self._open(result, frame)
-            self._last_frame = frame
+            self._open(result, image.size)
             self._start_s = seconds
-        elif frame.shape != self._last_frame.shape:
-            frame = cv2.resize(frame, self._last_frame.shape[1::-1])
+        frame = np.asarray(image)
         position = result.source.number or 0
         if result.source.kind == "live":
             self._require_room(frame)
             position = self._live_position(seconds)
-        for number in range(self.frames, position + 1):
-            self._writer.write(frame if number == position else self._last_frame)
+        earlier = frame if self._last_frame is None else self._last_frame
+        while self.frames <= position:
+            self._encode(frame if self.frames == position else earlier)
         self._last_frame = frame
-        self.frames = max(self.frames, position + 1)
         self._history = history_of([result], self._history)
 
     def save(self) -> None:
         if not self.frames:
             raise NothingToSave(f"{self.path} was not written, because it has no frame.")
-        self._writer.release()
-        try:
-            with Video(self._draft) as video:
-                is_whole = video.frame_count == self.frames
-        except InputError:
-            is_whole = False
-        if not is_whole:
-            raise self._failure("the encoder left frames out")
+        with self._encoder_errors():
+            self._container.mux(self._stream.encode())
+            self._container.close()
         self._files.commit(self._history)
 
     def close(self) -> None:
         """Drop what was not saved."""
-        if self._writer:
-            self._writer.release()
+        if self._container:
+            with suppress(OutputError), self._encoder_errors():
+                self._container.close()
         self._files.close()
 
-    def _open(self, result: Result, frame: Array) -> None:
+    def _open(self, result: Result, size: Size) -> None:
+        import av
+
         fps = float(LIVE_FPS)
         if result.source.kind == "video":
             with Video(result.source.path) as video:
                 fps = video.fps
+        options = dict(_X264_OPTIONS)
+        if result.source.kind == "live":  # No frame is held back, so a full disk loses none.
+            options["tune"] = "zerolatency"
         self._draft = self._files.draft(self.path, MOVIE, make_folder=False)
-        cv2 = quiet_opencv()
-        codec = cv2.VideoWriter.fourcc(*"mp4v")
-        height, width = frame.shape[:2]
-        name: Any = os.fsencode(self._draft)
-        self._writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, fps, (width, height))
-        if not self._writer.isOpened():
-            raise self._failure(f"MPEG-4 cannot hold {width}x{height} frames at {fps:g} a second")
+        with self._encoder_errors():
+            # With the index at the file's start, a browser plays it while it still loads.
+            layout = {"movflags": "+faststart"}
+            self._container = av.open(str(self._draft.absolute()), "w", "mp4", options=layout)
+            rate = Fraction(fps).limit_denominator(_FPS_DENOMINATOR)
+            self._stream = self._container.add_stream("libx264", rate, options)
+        # Browsers need 4:2:0, whose colour planes have half the width and half the height.
+        self._stream.pix_fmt = "yuv420p"
+        self._stream.width, self._stream.height = (max(length // 2 * 2, 2) for length in size)
+        self._stream.codec_context.colorspace = _BT601
+        self._stream.codec_context.thread_type = "AUTO"
+
+    def _encode(self, pixels: Array) -> None:
+        """Append a frame. It loses an odd last row or column, and is scaled to the first's size."""
+        import av
+
+        height, width = (max(length // 2 * 2, 1) for length in pixels.shape[:2])
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels[:height, :width]), "rgb24")
+        frame.pts = self.frames
+        with self._encoder_errors():
+            self._container.mux(self._stream.encode(frame))
+        self.frames += 1
 
     def _live_position(self, seconds: float) -> int:
         """Return the number that a live frame has in the recording. Long pauses are cut short."""
@@ -121,14 +142,11 @@ class Movie:
         if disk.total and disk.free < needed:  # Some network file systems report no sizes.
             raise OutputError(f"The disk is full, so the recording to {self.path} has ended.")
 
-    def _failure(self, other_cause: str) -> OutputError:
-        """Return the error for a write that failed.
+    @contextmanager
+    def _encoder_errors(self) -> Iterator[None]:
+        import av
 
-        OpenCV never gives a reason, so a write of our own asks the system for it.
-        """
         try:
-            with output_errors(self.path), self._draft.open("ab") as file:
-                file.write(os.urandom(_BUFFERED_BYTES))
-        except OutputError as error:
-            return error
-        return OutputError(f"Cannot write {self.path}: {other_cause}.")
+            yield
+        except av.FFmpegError as error:
+            raise OutputError(f"Cannot write {self.path}: {error.strerror}.") from None

@@ -4,7 +4,7 @@ To add a head, write a `Decoder` and list it in `DECODERS`. The `raw` head has n
 leaves the outputs as they are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,10 +31,11 @@ from engine.vision.heads.points.landmarks import LANDMARKS
 from engine.vision.heads.points.pose import POSE
 from engine.vision.heads.text import TEXT, TEXT_BOXES
 from engine.vision.heads.vectors import EMBEDDING, VALUES
-from engine.vision.parts import Boxes, Part
+from engine.vision.parts import Boxes, Part, Tracks
 from engine.vision.predictions import Prediction
 from engine.vision.preprocessing.fitting import check_preprocessing
 from engine.vision.preprocessing.placement import Placement
+from engine.vision.preprocessing.roles import roles
 
 _COARSEST_SCORE_SCALE = 0.34
 """From this scale on, a quantised score can take at most three values."""
@@ -80,12 +81,11 @@ def predicted_parts(model: Model) -> tuple[type[Part], ...]:
     decoder = _decoder(model)
     if not decoder or model.timing_only:
         return ()
-    if not callable(decoder.parts):
-        return decoder.parts
     try:
-        return decoder.parts(Context.of(model))
+        parts = decoder.parts(Context.of(model)) if callable(decoder.parts) else decoder.parts
     except Misfit:
         return ()
+    return (*parts, Tracks) if model.track else parts
 
 
 def family_of(model: Model) -> Family | None:
@@ -133,6 +133,7 @@ def misfits(model: Model) -> list[str]:
         count = _count_classes(model, head)
     except Misfit as misfit:
         return [*problems, _explain(model, misfit)]
+    problems += _tile_and_track_misfits(model)
     if count and head.labels and len(head.labels) != count:
         file = f" in {model.files.labels.name}" if model.files.labels else ""
         problems.append(
@@ -140,6 +141,26 @@ def misfits(model: Model) -> list[str]:
             f"but the {head.kind} head finds {count} classes."
         )
     return problems
+
+
+def _tile_and_track_misfits(model: Model) -> Iterator[str]:
+    """Yield the reasons why a model's tiles or tracks cannot work."""
+    parts = predicted_parts(replace(model, timing_only=False))
+    has_boxes = any(issubclass(part, Boxes) for part in parts)
+    head = f"but the head of {model.name} is {model.head.kind}"
+    if model.track and not has_boxes:
+        yield f"Tracking needs a model that finds boxes, {head}."
+    if not model.tile:
+        return
+    if not (has_boxes or any(part.dense for part in parts)):
+        yield f"Tiles need a model that gives boxes, a map or an image, {head}."
+    elif not model.image_shape or "image" in roles(model).values():
+        yield f"Tiles need a model that takes exactly one image, and {model.name} does not."
+    elif model.preprocessing.resize.endswith("crop") and not model.own_size:
+        yield (
+            f"The resize mode {model.preprocessing.resize} would cut off the edges of each tile. "
+            "With tiles, use stretch or letterbox."
+        )
 
 
 def class_count(model: Model) -> int | None:

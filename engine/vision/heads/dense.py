@@ -98,22 +98,58 @@ def _decode_semantic(context: Context, outputs: Sequence[Array], floor: float) -
     labels = context.head.labels
     if len(planes) > 1:
         cells = _best_classes(planes, context)
-    elif context.is_integer[map_layout(context).output] or not count or count > 2:
+    elif _holds_class_indices(context):
         cells = planes[0]
         require(
             are_class_indices(cells) and cells.max() < _MAX_CLASSES,
             "Its values are not class indices.",
         )
     else:
-        are_probabilities = context.head.probabilities
-        if are_probabilities is None:
-            are_probabilities = are_scores(planes)
-        threshold = 0.5 if are_probabilities else 0.0
-        cells = _enlarged(planes[0], context) > threshold
+        cells = _enlarged(planes[0], context) > _foreground_threshold(context, planes)
         if len(labels) != 2:
             labels = ("background", *(labels or ["foreground"]))
     dtype = np.uint8 if max(count or 0, int(cells.max())) < 255 else np.uint16
     return [Regions(cells.astype(dtype), labels, box=(0, 0, *context.size), size=context.size)]
+
+
+def _holds_class_indices(context: Context) -> bool:
+    """Return whether a map of one channel holds class indices, and not a foreground's scores."""
+    count = _count_classes(context)
+    return context.is_integer[map_layout(context).output] or not count or count > 2
+
+
+def _foreground_threshold(context: Context, planes: Array) -> float:
+    are_probabilities = context.head.probabilities
+    if are_probabilities is None:
+        are_probabilities = are_scores(planes)
+    return 0.5 if are_probabilities else 0.0
+
+
+def class_margins(context: Context, outputs: Sequence[Array]) -> Array | None:
+    """Return by how much the best class beats the next one, at each cell of a semantic map.
+
+    The result is None if the network gives class indices, and no scores.
+    """
+    planes = planes_of_map(context, outputs)
+    if len(planes) == 1:
+        if _holds_class_indices(context):
+            return None
+        return abs(_enlarged(planes[0], context) - _foreground_threshold(context, planes))
+    if planes.shape[2] < context.size[0]:
+        planes = planes[_leading_classes(planes)]
+    best = _enlarged(planes[0], context).copy()
+    second = np.full_like(best, -np.inf)
+    for plane in planes[1:]:
+        scores = _enlarged(plane, context)
+        np.maximum(second, np.minimum(best, scores), out=second)
+        np.maximum(best, scores, out=best)
+    return best - second
+
+
+def _leading_classes(planes: Array) -> Array:
+    """Return the indices of the classes that come first or second somewhere."""
+    second_best = np.partition(planes, -2, axis=0)[-2]
+    return np.flatnonzero((planes >= second_best).any(axis=(1, 2)))
 
 
 def _best_classes(planes: Array, context: Context) -> Array:
@@ -127,8 +163,7 @@ def _best_classes(planes: Array, context: Context) -> Array:
         return planes.argmax(axis=0)
     best_scores = np.full((height, width), -np.inf, np.float32)
     best_classes = np.zeros((height, width), int)
-    second_best = np.partition(planes, -2, axis=0)[-2]
-    for index in np.flatnonzero((planes >= second_best).any(axis=(1, 2))):
+    for index in _leading_classes(planes):
         scores = _enlarged(planes[index], context)
         best_classes[scores > best_scores] = index
         np.maximum(best_scores, scores, out=best_scores)

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from engine.graph.ops import Array
+from engine.quantities import Positive
 from engine.vision.datasets.dataset import Item, Scope
 from engine.vision.display.figures import Figure, Legend
 from engine.vision.metrics.confusion import Confusion
@@ -49,6 +50,17 @@ class ClassScore:
 
 
 @dataclass(frozen=True)
+class Untiled:
+    """The score that a model with tiles has on the same images without them."""
+
+    metrics: dict[str, float]
+    change: float
+    """The main metric with tiles, less that without."""
+    margin: float | None
+    """Half the 95% interval of the change, or None if there are too few images for one."""
+
+
+@dataclass(frozen=True)
 class Score:
     dataset: str
     fingerprint: str
@@ -74,6 +86,9 @@ class Score:
     """A checksum of the true boxes in each fold. Unlike a hash, it tolerates rounding."""
     analysis: Analysis | None = None
     """Why the score is not higher. A search, and a release up to 30988ea, do not record it."""
+    runs_per_image: Positive = 1.0
+    """How often the network ran for an image, on average. It is above 1 with tiles."""
+    untiled: Untiled | None = None
 
     def __post_init__(self) -> None:
         if not self.metrics or self.images < 1:

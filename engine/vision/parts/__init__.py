@@ -14,6 +14,7 @@ from engine.vision.parts.oriented import OrientedBoxes
 from engine.vision.parts.output_image import OutputImage
 from engine.vision.parts.regions import Regions
 from engine.vision.parts.text import Text
+from engine.vision.parts.tracks import Tracks
 from engine.vision.parts.vectors import Embedding, Values
 
 __all__ = [
@@ -33,5 +34,6 @@ __all__ = [
     "Regions",
     "Selection",
     "Text",
+    "Tracks",
     "Values",
 ]

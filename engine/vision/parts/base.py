@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from engine.colours import class_colours
 from engine.graph.ops import Array, Size
 from engine.model import Selection
 from engine.tolerances import AnswerTolerance
-from engine.vision.display.figures import Figure
+from engine.vision.display.figures import Colour, Figure
 from engine.vision.preprocessing.placement import Box, Placement
 
 __all__ = ["Box", "Finding", "Part", "Record", "Selection"]
@@ -36,11 +37,20 @@ class Finding:
     """For a box, its index among the candidates. Masks and keypoints are looked up by it."""
     then: str = field(default="", compare=False, kw_only=True)
     """For a box, what the next stage says about its crop, in a few words."""
+    track: int | None = field(default=None, compare=False, kw_only=True)
+    """The id that the object keeps from frame to frame, once its track is confirmed."""
+    colour: Colour | None = field(default=None, compare=False, kw_only=True)
+    """The colour to draw it in, if that is not its class's."""
+
+    @property
+    def name(self) -> str:
+        """The label, after the track's id if there is one."""
+        return self.label if self.track is None else f"#{self.track} {self.label}"
 
     @property
     def caption(self) -> str:
-        """The label and the score, and what a next stage adds, on one line."""
-        caption = " ".join([*self.label.split(), f"{self.score:.2f}"])
+        """The name and the score, and what a next stage adds, on one line."""
+        caption = " ".join([*self.name.split(), f"{self.score:.2f}"])
         return f"{caption}: {self.then}" if self.then else caption
 
     def record(self) -> Record:
@@ -63,6 +73,11 @@ class Part:
     """Whether `slim` drops data that an export needs, so that the network must run again."""
     dense: ClassVar[bool] = False
     """Whether the part has a value for every pixel."""
+    row_fields: ClassVar[tuple[str, ...]] = ()
+    """The arrays, with a row for each candidate or class, from which a slim part makes findings.
+
+    They are all that is kept for each frame of a video.
+    """
 
     def placed(self, placement: Placement) -> Self:
         """Return the part with its coordinates mapped from the network's input to the image."""
@@ -132,6 +147,12 @@ class Part:
     def difference(self, reference: Self, tolerance: AnswerTolerance) -> str:
         """Say how a part for the whole image differs from the reference's, or return ""."""
         return ""
+
+
+def colours_of(findings: Sequence[Finding]) -> list[Colour]:
+    """Return the colour of each of one image's objects."""
+    by_class = class_colours(finding.index for finding in findings)
+    return [finding.colour or by_class[finding.index] for finding in findings]
 
 
 def label_of(labels: Sequence[str], index: int) -> str:

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from engine.colours import class_colours
 from engine.graph.ops import Array, Size
 from engine.graph.suppression import overlaps, suppress
 from engine.model import Suppression
@@ -16,6 +15,7 @@ from engine.vision.parts.base import (
     Part,
     Record,
     Selection,
+    colours_of,
     label_of,
     own_thresholds,
     selected_positions,
@@ -45,6 +45,7 @@ class Boxes(Part):
 
     noun = "boxes"
     controls = ("threshold", "iou", "classes", "agnostic")
+    row_fields: ClassVar[tuple[str, ...]] = ("indices", "scores", "boxes")
 
     def placed(self, placement: Placement) -> Self:
         boxes = placement.to_image(self.boxes).astype(np.float32)
@@ -105,10 +106,10 @@ class Boxes(Part):
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
         figures: list[Figure] = []
-        colours = class_colours(finding.index for finding in findings)
+        colours = colours_of(findings)
         for position, finding in enumerate(findings):
             corners = self.corners_of(finding)
-            figures.append(Outline(corners, colours[finding.index], finding.caption, position))
+            figures.append(Outline(corners, colours[position], finding.caption, position))
         return figures
 
     def corners_of(self, finding: Finding) -> tuple[Point, ...]:

@@ -33,6 +33,7 @@ class Classes(Part):
 
     noun = "classes"
     controls = ("top", "classes")
+    row_fields = ("indices", "scores")
 
     @classmethod
     def ranked(cls, labels: tuple[str, ...], indices: Array, scores: Array) -> Self:

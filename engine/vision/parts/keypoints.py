@@ -6,11 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from engine.colours import class_colours
 from engine.graph.ops import Array, Size
 from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Figure
-from engine.vision.parts.base import Finding, Part, Record
+from engine.vision.parts.base import Finding, Part, Record, colours_of
 from engine.vision.parts.skeletons import skeleton
 from engine.vision.preprocessing.placement import Placement
 
@@ -30,6 +29,7 @@ class Keypoints(Part):
     """Whether the network scores its keypoints. If it does not, every score is 1."""
 
     noun = "keypoints"
+    row_fields = ("points",)
 
     def placed(self, placement: Placement) -> Self:
         coordinates = placement.points_to_image(self.points[..., :2]).clip(0, placement.image_size)
@@ -41,11 +41,9 @@ class Keypoints(Part):
             entry["keypoints"] = [[round(x, 2), round(y, 2), round(s, 4)] for x, y, s in points]
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
-        colours = class_colours(finding.index for finding in findings)
+        colours = colours_of(findings)
         return [
-            skeleton(
-                self.points[finding.candidate], self.min_score, colours[finding.index], position
-            )
+            skeleton(self.points[finding.candidate], self.min_score, colours[position], position)
             for position, finding in enumerate(findings)
         ]
 

@@ -11,12 +11,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from engine.colours import class_colours
 from engine.graph.ops import Array, Size
 from engine.tolerances import AnswerTolerance
 from engine.vision.display.figures import Area, Figure
 from engine.vision.outlines import Rle, rings_above, rle_from_changes
-from engine.vision.parts.base import Finding, Part, Record, Selection
+from engine.vision.parts.base import Finding, Part, Record, Selection, colours_of
 from engine.vision.preprocessing.placement import Box, Placement
 
 _TRACED_POINTS_PER_CELL = 3
@@ -27,7 +26,7 @@ _POLYGON_ERROR_PIXELS = 0.25
 """A polygon in a label file is simplified until it strays this far from the outline."""
 
 
-class _Patch(NamedTuple):
+class Patch(NamedTuple):
     """The logits of one mask, for the cells of the prototypes that lie under its box."""
 
     logits: Array
@@ -38,6 +37,10 @@ class _Patch(NamedTuple):
     def columns_at(self, xs: Array) -> Array:
         """Return the logits at other x coordinates, as [column][row]."""
         return _interpolate_rows(self.logits.T.astype(np.float32), self.xs, xs)
+
+    def at(self, xs: Array, ys: Array) -> Array:
+        """Return the logits on another grid, as [row][column]."""
+        return _interpolate_rows(self.columns_at(xs).T, self.ys, ys)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +59,16 @@ class Masks(Part):
     """The area that the prototypes cover, in the image's pixels."""
     size: Size
     """The width and height of the image."""
-    _patches: dict[int, _Patch] = field(default_factory=dict)
+    _patches: dict[int, Patch] = field(default_factory=dict)
     _rings: dict[int, list[Array]] = field(default_factory=dict)
 
     noun = "masks"
     heavy = True
+
+    @classmethod
+    def of_patches(cls, patches: Sequence[Patch], size: Size) -> Self:
+        """Return the part for masks that are computed already, one for each candidate."""
+        return cls(np.empty(0), np.empty(0), (0, 0, *size), size, dict(enumerate(patches)))
 
     def placed(self, placement: Placement) -> Self:
         return type(self)(
@@ -73,7 +81,7 @@ class Masks(Part):
         Down each column of pixels, the logits are linear between the cells' centres. A run starts
         wherever they cross 0, so only those crossings are computed.
         """
-        patch = self._patch(finding)
+        patch = self.patch(finding)
         if not (finding.box and patch):
             return None
         left, top, right, bottom = map(math.ceil, finding.box)
@@ -103,14 +111,13 @@ class Masks(Part):
     def rings(self, finding: Finding) -> list[Array]:
         """Return the closed contours of a mask, including those of its holes."""
         if finding.candidate not in self._rings:
-            patch = self._patch(finding)
+            patch = self.patch(finding)
             if not (finding.box and patch):
                 return []
             left, top, right, bottom = finding.box
             xs = _tracing_grid(left, right, len(patch.xs))
             ys = _tracing_grid(top, bottom, len(patch.ys))
-            logits = _interpolate_rows(patch.columns_at(xs).T, patch.ys, ys)
-            self._rings[finding.candidate] = rings_above(logits, xs, ys)
+            self._rings[finding.candidate] = rings_above(patch.at(xs, ys), xs, ys)
         return self._rings[finding.candidate]
 
     def write(self, record: Record, findings: Sequence[Finding]) -> None:
@@ -118,16 +125,16 @@ class Masks(Part):
             entry["mask"] = self.rle(finding)
 
     def figures(self, findings: Sequence[Finding]) -> list[Figure]:
-        colours = class_colours(finding.index for finding in findings)
+        colours = colours_of(findings)
         return [
-            Area(self.rings(finding), colours[finding.index], position)
+            Area(self.rings(finding), colours[position], position)
             for position, finding in enumerate(findings)
         ]
 
     def slim(self, selection: Selection, findings: Sequence[Finding]) -> Self:
         patches = {}
         for finding in findings:
-            patch = self._patch(finding)
+            patch = self.patch(finding)
             if patch:
                 patches[finding.candidate] = patch
         return replace(
@@ -169,7 +176,7 @@ class Masks(Part):
         iou = mask.iou([actual], [expected], [0]).item()
         return f"has another mask (IoU {iou:.2f})" if iou < tolerance.mask_iou else ""
 
-    def _patch(self, finding: Finding) -> _Patch | None:
+    def patch(self, finding: Finding) -> Patch | None:
         """Return the logits under a finding's box, or None if `slim` has dropped them."""
         if finding.candidate not in self._patches and self.prototypes.size and finding.box:
             _, height, width = self.prototypes.shape
@@ -177,7 +184,7 @@ class Masks(Part):
             rows, ys = _cells_under(finding.box[1::2], self.extent[1::2], height)
             prototypes = self.prototypes[:, rows, columns]
             logits = np.einsum("p,pyx->yx", self.coefficients[finding.candidate], prototypes)
-            self._patches[finding.candidate] = _Patch(logits, xs, ys)
+            self._patches[finding.candidate] = Patch(logits, xs, ys)
         return self._patches.get(finding.candidate)
 
 

@@ -24,6 +24,8 @@ class OrientedBoxes(Boxes):
     corners: Array = field(kw_only=True)
     """The coordinates as [candidate][corner][x, y]."""
 
+    row_fields = (*Boxes.row_fields, "corners")
+
     def placed(self, placement: Placement) -> Self:
         return replace(super().placed(placement), corners=placement.points_to_image(self.corners))
 

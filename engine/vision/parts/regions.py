@@ -36,6 +36,7 @@ class Regions(Map):
 
     noun = "regions"
     controls = ("classes",)
+    row_fields = ("areas",)
 
     @cached_property
     def fractions(self) -> Array:

@@ -1,0 +1,1 @@
+"""Cut an image into overlapping tiles, and merge the tiles' predictions into one."""

@@ -1,0 +1,1 @@
+"""Keep and count the results of a whole video, in little memory."""
