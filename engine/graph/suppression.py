@@ -50,7 +50,7 @@ def suppress(
     `beta`, this is Darknet's DIoU, in which an overlap counts less the further apart the two
     centres are.
     """
-    if iou >= 1:
+    if iou >= 1 or len(boxes) < 2:
         return list(range(len(boxes)))[:most]
     boxes = boxes.astype(np.float64)
     kept = list[int]()
@@ -69,7 +69,8 @@ def suppress(
 
     for start in range(0, len(boxes), _CHUNK):
         chunk = np.arange(start, min(start + _CHUNK, len(boxes)))
-        chunk = np.delete(chunk, beaten(np.array(kept, int), chunk)[1])
+        if kept:
+            chunk = np.delete(chunk, beaten(np.array(kept), chunk)[1])
         beats = np.zeros((len(chunk),) * 2, bool)
         out = np.zeros(len(chunk), bool)
         beats[beaten(chunk, chunk)] = True
@@ -85,7 +86,7 @@ def suppress(
 def overlaps(a: Array, b: Array) -> Array:
     """Return the intersection over union of boxes that broadcast. It is NaN if neither has area."""
     width, height = (
-        (np.minimum(a[..., n + 2], b[..., n + 2]) - np.maximum(a[..., n], b[..., n])).clip(0)
+        np.maximum(np.minimum(a[..., n + 2], b[..., n + 2]) - np.maximum(a[..., n], b[..., n]), 0)
         for n in (0, 1)
     )
     areas = sum((x[..., 2] - x[..., 0]) * (x[..., 3] - x[..., 1]) for x in (a, b))

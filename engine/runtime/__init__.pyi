@@ -1,3 +1,4 @@
+from .batch_choice import batch_for_throughput as batch_for_throughput
 from .findings import stored_findings as stored_findings
 from .inputs import InputLike as InputLike, first_source as first_source, sample_of as sample_of
 from .instruction_checks import check_bf16 as check_bf16

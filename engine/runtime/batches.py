@@ -16,6 +16,7 @@ import numpy as np
 from engine.devices import is_device_array, to_host
 from engine.errors import InputError, Overflow
 from engine.graph.ops import Array
+from engine.model import Model
 from engine.runtime.frames.path import Candidates
 from engine.runtime.network import Network
 from engine.vision.inputs.samples import Sample
@@ -91,12 +92,14 @@ def _run_ahead(
         pool.shutdown(cancel_futures=True)
 
 
+def can_share_a_run(model: Model) -> bool:
+    """Return whether images can run as a batch, with a row for each of them in every output."""
+    shapes = model.graph.input_shape, *model.graph.results.values()
+    return not model.own_size and all(shape[:1] == (1,) for shape in shapes)
+
+
 def _keeps_items_apart(network: Network) -> bool:
-    """Return whether the network has a batch, and each output has one row for each item."""
-    if network.options.batch == 1 or network.model.own_size:
-        return False
-    graph = network.model.graph
-    return all(shape[:1] == (1,) for shape in (graph.input_shape, *graph.results.values()))
+    return network.options.batch > 1 and can_share_a_run(network.model)
 
 
 def _is_image(sample: Sample) -> bool:

@@ -12,10 +12,13 @@ from engine.wording import suggest
 
 def unknown_classes(model: Model, selection: Selection) -> dict[str, str]:
     """Return each class of a selection that the model lacks, with a sentence that says so."""
+    names = *selection.classes, *dict(selection.thresholds)
+    if not names:  # Counting the classes would show in the time of a single frame.
+        return {}
     labels = model.head.labels
     count = class_count(model) or len(labels) or float("inf")
     unknown = {}
-    for name in (*selection.classes, *dict(selection.thresholds)):
+    for name in names:
         if not any(index < count for index in named_classes(labels, name)):
             hint = suggest(name, labels) if labels else " Without labels, give a class's number."
             unknown[name] = f"{model.name} has no class '{name}'.{hint}"

@@ -4,7 +4,7 @@
 // `candidates` starts with their number, and with a flag that the host must look at the whole
 // outputs: they hold a NaN, an infinity or an impossible score, or a half has overflowed.
 // From word 2 on it has a row for each, in any order: the item, the anchor's number among those of
-// all levels, and then the stored values of its box, objectness, scores and points, as floats.
+// all levels, and then the real values of its box, objectness, scores and points, as floats.
 #include "frame_layout.cl"
 
 typedef struct {
@@ -56,7 +56,7 @@ INLINE Range scan(global const uchar* values, Field f, int item, int8 cells, int
 INLINE int copy_field(global const uchar* values, Field f, int item, int cell, int anchor, global float* row) {
   const int at = f.offset + item * f.item_step + cell * f.cell_step + anchor * f.anchor_step;
   for (int value = 0; value < f.count; value++)
-    row[value] = stored_value(values, f.storage, at + value * f.value_step);
+    row[value] = (stored_value(values, f.storage, at + value * f.value_step) - f.zero) * f.scale;
   return f.count;
 }
 

@@ -7,6 +7,7 @@ whole outputs, so the predictions are the same.
 import math
 import struct
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -47,9 +48,6 @@ class _Field(NamedTuple):
         kind = self.tensor.value_type
         scale_and_zero = _words_of(*kind.scale, *kind.zero) if kind.quantised else _words_of(1, 0)
         return _STORAGE_CODES[self.tensor.storage], *self.steps, self.length, *scale_and_zero
-
-    def real_values(self, stored: Array) -> Array:
-        return self.tensor.value_type.dequantise(stored) if self.tensor.quantised else stored
 
 
 class Gathering:
@@ -111,20 +109,18 @@ class Gathering:
 
     def likely(self, rows: Array, item: int) -> list[Likely]:
         """Return one item's candidates on each level, given the list's rows as int32."""
-        rows = rows[rows[:, 0] == item]
-        rows = rows[np.argsort(rows[:, 1])]
-        ends = np.searchsorted(rows[:, 1], self._first_anchors).tolist()
+        if self._plan.options.batch > 1:
+            rows = rows[rows[:, 0] == item]
+        rows = rows[rows[:, 1].argsort()]
+        ends = rows[:, 1].searchsorted(self._first_anchors).tolist()
         by_level = []
         for index, level in enumerate(self.decoding.levels):
             own = rows[ends[index] : ends[index + 1]]
             cells, anchors = np.divmod(own[:, 1] - self._first_anchors[index], len(level.anchors))
-            stored = own.view(np.float32)
-            start = _ROW_START
-            values = []
-            for field in self._fields[index]:
-                values.append(field.real_values(stored[:, start : start + field.length]))
-                start += field.length
-            by_level.append(Likely(cells, anchors, *values))
+            values = own.view(np.float32)
+            edges = accumulate((field.length for field in self._fields[index]), initial=_ROW_START)
+            fields = (values[:, start:end] for start, end in pairwise(edges))
+            by_level.append(Likely(cells, anchors, *fields))
         return by_level
 
 

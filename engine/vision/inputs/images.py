@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from engine.errors import InputError
@@ -47,6 +48,9 @@ def read_image(path: Path, white_level: float | None = None, warn: Warn = log.de
     sentence for anything in the file that the array loses.
     """
     with _opened(path) as image:
+        if _is_upright_colour_jpeg(image):
+            with suppress(ValueError):  # Pillow reads a flawed file, or names what is wrong.
+                return _decode_jpeg(path)
         upright = _upright_rgb(image, path, white_level, warn)
         warn_of_losses(image, warn)
         return np.asarray(upright)
@@ -149,13 +153,26 @@ def _describe_non_image(path: Path) -> str:
     return "damaged, or not an image in JPEG, PNG, WebP, BMP, TIFF, GIF, HEIC, AVIF or PNM format"
 
 
+def _is_upright_colour_jpeg(image: Image.Image) -> bool:
+    return (image.format, image.mode) == ("JPEG", "RGB") and _exif_transpose(image) is None
+
+
+def _decode_jpeg(path: Path) -> Array:
+    """Return the pixels that Pillow would, without its two copies under the interpreter's lock."""
+    return simplejpeg.decode_jpeg(path.read_bytes())
+
+
+def _exif_transpose(image: Image.Image) -> Image.Transpose | None:
+    with suppress(Exception):  # A damaged EXIF block raises errors of many types.
+        return _EXIF_TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
+
+
 def _upright_rgb(image: Image.Image, path: Path, white: float | None, warn: Warn) -> Image.Image:
     """Decode an image, convert it to 8-bit RGB, and apply its EXIF orientation."""
     wide_colour = _read_16_bit_colour(image, path)
     image.load()  # Some formats turn the image here, and drop their orientation tag.
-    transpose = None
-    with suppress(Exception):  # A damaged EXIF block raises errors of many types.
-        transpose = _EXIF_TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    transpose = _exif_transpose(image)
     if wide_colour is not None and wide_colour.shape[:2] == (image.height, image.width):
         image = Image.fromarray(to_eight_bits(wide_colour, white, warn))
     elif image.mode.startswith(("I", "F")):

@@ -80,6 +80,8 @@ def _decode_levels(decoding: Decoding, by_level: Sequence[Likely], floor: float)
             found = _decode_level(level, likely, floor)
             decoded.append(found._replace(anchors=found.anchors + first_anchor))
         first_anchor += level.count
+    if len(decoded) == 1:
+        return decoded[0]
     return Found(*(np.concatenate(arrays) for arrays in zip(*decoded, strict=True)))
 
 
@@ -87,7 +89,7 @@ def _decode_level(level: Level, likely: Likely, floor: float) -> Found:
     coding = level.coding
     rows, classes, scores = _scored_rows(coding, likely, floor)
     cells, anchors = likely.cells[rows], likely.anchors[rows]
-    grid_positions = np.stack([cells % max(level.columns, 1), cells // max(level.columns, 1)], 1)
+    grid_positions = np.transpose(np.divmod(cells, max(level.columns, 1))[::-1])
     centres = (grid_positions + coding.offset) * level.cell_size
     anchor_sizes = np.array(level.anchors)[anchors]
     unit = anchor_sizes if coding.shift == "anchor" else np.full_like(centres, level.cell_size)
