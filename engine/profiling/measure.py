@@ -100,10 +100,10 @@ def profile(
         for i, step in enumerate(network.steps)
     )
     stages = replace(device_stages(traces, readings), joining=_joining(network, arrays, runs))
-    if network.in_agent:
-        stages = replace(stages, link_ms=link_ms(network, arrays, budget_ms / 4))
     if sample.image is not None:
-        stages = with_host_stages(stages, network, sample, budget_ms / 2, progress)
+        stages = with_host_stages(stages, network, sample, latency.median, budget_ms / 4, progress)
+    elif network.in_agent:
+        stages = replace(stages, link_ms=link_ms(network, arrays, budget_ms / 4))
 
     baselines: tuple[speed.HostRun, ...] = ()
     if baseline:

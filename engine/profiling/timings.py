@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from engine.runtime.records import Role
 
 _TENSOR_CORE_RATES = {"tf32": 0.5, "int8": 2.0}
 """NVIDIA's peak rates for other data types, as multiples of the rate for fp16."""
+
+LimitingStage = Literal["decoding", "preprocessing", "link", "network", "postprocessing"]
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,9 @@ class Stages:
     head_ms: Amount | None = None
     end_to_end_ms: Amount | None = None
     """From a batch of files to their predictions, with nothing overlapped."""
+    images_per_s: Amount | None = None
+    """The rate from files to predictions, with the stages overlapped as in `layerscope run`."""
+    limited_by: LimitingStage | None = None
     link_ms: Amount | None = None
     """The time that a run's data takes to an agent and back. The latency leaves it out."""
     joining: tuple[Count, Count, float] | None = None

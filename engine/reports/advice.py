@@ -10,6 +10,7 @@ from engine.profiling.blocks import tree_of
 from engine.profiling.changes import Change, Tried
 from engine.profiling.profile import Profile
 from engine.profiling.roofline import headroom
+from engine.reports.conclusions import whole_job
 from engine.reports.palette import family
 from engine.timing import target_verdict
 from engine.vision.metrics.score import METRICS
@@ -46,7 +47,9 @@ def advise(profile: Profile) -> list[Advice]:
 
     A change that was tried has its result in place of the reason for proposing it.
     """
-    summary = " ".join([_latency_sentence(profile), *_where_the_time_goes(profile)])
+    summary = " ".join(
+        [_latency_sentence(profile), *whole_job(profile), *_where_the_time_goes(profile)]
+    )
     outcomes = {tried.change: outcome(tried, profile.target_ms) for tried in profile.tried}
     proposals = []
     for change in profile.possible:

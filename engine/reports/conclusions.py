@@ -11,6 +11,14 @@ from engine.reports.tables import kind_totals
 from engine.tables import Column, Table
 from engine.wording import counted, duration, rate
 
+_STAGE_NAMES = {
+    "decoding": "decoding the files",
+    "preprocessing": "preprocessing",
+    "link": "the link",
+    "network": "the network",
+    "postprocessing": "postprocessing",
+}
+
 
 def findings(profile: Profile) -> list[str]:
     """Say how fast the network is, where its time goes, and how much could be gained."""
@@ -23,6 +31,7 @@ def findings(profile: Profile) -> list[str]:
         f"Latency is {duration(latency.median)}{speed} (median of "
         f"{runs}; min {duration(latency.min)}, p95 {duration(latency.p95)}, max "
         f"{duration(latency.max)}). The first run took {duration(profile.first_run.total_ms)}.",
+        *whole_job(profile),
         *_tiles(profile),
         *sustained_sentences(profile.course),
         *_where_the_time_goes(profile),
@@ -83,6 +92,16 @@ def _options_and_versions(profile: Profile) -> dict[str, str]:
         "Tuned steps": str(profile.tuned_steps),
         **profile.versions,
     }
+
+
+def whole_job(profile: Profile) -> list[str]:
+    """Say how fast files become answers, and which stage limits that rate."""
+    stages = profile.stages
+    has_more_work = profile.pipeline or "Tiles" in profile.model.settings
+    if has_more_work or not (stages.images_per_s and stages.limited_by):
+        return []
+    stage = _STAGE_NAMES[stages.limited_by]
+    return [f"From file to answer it does {rate(stages.images_per_s)}, limited by {stage}."]
 
 
 def _tiles(profile: Profile) -> list[str]:

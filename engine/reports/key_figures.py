@@ -3,6 +3,7 @@
 from engine.figures import KeyFigure, Status
 from engine.profiling.changes import Tried
 from engine.profiling.profile import Profile
+from engine.reports.conclusions import whole_job
 from engine.timing import UNSTEADY_MARGIN
 from engine.vision.metrics.score import METRICS
 from engine.wording import duration, rate
@@ -28,6 +29,9 @@ def profile_figures(profile: Profile) -> list[KeyFigure]:
         KeyFigure(duration(profile.latency_ms.median), caption, status=status),
         KeyFigure(images, unit),
     ]
+    if whole_job(profile) and profile.stages.images_per_s:
+        images, _, unit = rate(profile.stages.images_per_s).partition(" ")
+        figures.append(KeyFigure(images, f"{unit} from file to answer"))
     if profile.kernels_ms:
         slowest = max(profile.layers, key=lambda step: step.known_ms)
         share = f"{slowest.known_ms / profile.kernels_ms:.0%}"

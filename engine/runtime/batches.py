@@ -19,7 +19,7 @@ from engine.graph.ops import Array
 from engine.model import Model
 from engine.runtime.frames.path import Candidates
 from engine.runtime.network import Network
-from engine.vision.inputs.samples import Sample
+from engine.vision.inputs.samples import MAX_WAITING_BYTES, Sample
 from engine.vision.results import Result, interpret, interpret_candidates, of_item
 
 _BATCHES_IN_FLIGHT = 2
@@ -61,7 +61,8 @@ def _batches(network: Network, samples: Iterable[Sample]) -> Iterator[list[Sampl
     waiting: list[Sample] = []
     for sample in samples:
         waiting.append(sample)
-        if sum(map(_is_image, waiting)) in (0, size) or not _can_wait(sample):
+        is_heavy = sum(each.image_bytes for each in waiting) > MAX_WAITING_BYTES
+        if sum(map(_is_image, waiting)) in (0, size) or is_heavy or not _can_wait(sample):
             yield waiting
             waiting = []
     if waiting:
@@ -139,6 +140,8 @@ def _run_together(network: Network, samples: Sequence[Sample], floor: float | No
     images = [sample.fitted for sample in samples if sample.fitted and sample.fitted.is_rgb]
     if images and (network.options.batch == 1 or _keeps_items_apart(network)):
         further = _stacked(network, [sample.further for sample in samples])
+        if network.frames:
+            network.frames.resize_on_host_where_better(images)
         start_ms = network.clock_ms()
         outputs = network.run_images(images, further, floor)
     if outputs is None:

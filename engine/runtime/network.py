@@ -121,6 +121,11 @@ class Network:
             self._graph.tail(outputs) if self._graph.tail and isinstance(outputs, list) else outputs
         )
 
+    def preprocess(self, images: Sequence[FittedImage]) -> bool:
+        """Do only the preprocessing of `run_images`, and return whether the device could."""
+        with self._lock:
+            return bool(self.frames and self.frames.preprocess(self.model, images))
+
     def run_unchecked(self, *arrays: Array) -> list[Array]:
         """Run like `run`, but ignore an overflow. This is for timing and for finding faults."""
         return self._run(arrays, checked=False)

@@ -42,6 +42,7 @@ class Result:
     error: str | None = None
     warning: str | None = None
     network_ms: float = 0.0
+    """The time of the device's run, with whatever preprocessing the device did."""
     head_ms: float = 0.0
     selection: Selection = Selection()
     """The selection that `as_dict` applies."""

@@ -80,7 +80,9 @@ def measure(name, arguments):
             "frame": lambda: answer(frame),
             "file": lambda: answer(photo),
         }
-        onnx_files = [path for path in [Path(name), *Path(name).glob("*")] if path.suffix == ".onnx"]
+        onnx_files = [
+            path for path in [Path(name), *Path(name).glob("*")] if path.suffix == ".onnx"
+        ]
         if model.head.kind == "yolov8" and onnx_files and network.device.kind == "cpu":
             threads = network.device.compute_units
             runners["script"] = usual_script(onnx_files[0], photo, model.image_shape, threads)

@@ -4,12 +4,12 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import closing, nullcontext, redirect_stdout, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import islice
 from time import perf_counter
 
 from app.commands.console import progress_bar, say
-from app.commands.options import ModelOptions
+from app.commands.options import ModelOptions, compile_variant
 from app.commands.run.counting import VideoTotals
 from app.commands.run.printing import json_printer, print_confusion, text_printer
 from app.commands.run.saving import Saving
@@ -17,7 +17,7 @@ from app.interrupts import postponed
 from engine import silent
 from engine.errors import InputError, ModelError
 from engine.model import Model
-from engine.runtime import run_sources
+from engine.runtime import Network, batch_for_throughput, run_sources
 from engine.vision import (
     Boxes,
     Classes,
@@ -64,8 +64,6 @@ def run_inputs(
     selection, *others = saving.selections
     model = replace(model, selection=selection)  # Tracks and crops follow what is printed.
     floor = min(each.floor for each in (selection, *others))
-    brief = len(sources) < _MANY and not any(s.kind in ("video", "live") for s in sources)
-    brief &= not model.tile
     kept: list[Result] = []
     video_totals = VideoTotals(model, selection)
     # On a terminal, the results themselves show the progress, unless one takes many runs.
@@ -77,9 +75,7 @@ def run_inputs(
 
     try:
         with (
-            options.compile(
-                model, pixels=takes_pixels(model, sources), keep=layers, brief=brief
-            ) as network,
+            _compile(options, model, sources, layers, limit) as network,
             (json_printer if as_json else text_printer)(model, selection) as show,
             progress_bar() if has_bar else nullcontext(silent) as progress,
             closing(
@@ -128,6 +124,26 @@ def run_inputs(
     if not is_saved:
         return NOT_SAVED
     return SOME_FAILED if failed else 0
+
+
+def _compile(
+    options: ModelOptions,
+    model: Model,
+    sources: Sequence[Source],
+    layers: tuple[str, ...],
+    limit: int | None,
+) -> Network:
+    """Build the network in the way that suits the length of the job."""
+    loaded = options.on_device(model)
+    wanted = replace(loaded.options, pixels=takes_pixels(model, sources), keep=layers)
+    kinds = {source.kind for source in sources}
+    is_long = len(sources) >= _MANY or bool(kinds & {"video", "live"} or model.tile)
+    has_many_images = is_long and kinds <= {"picture", "video"} and (limit or _MANY) >= _MANY
+    if has_many_images and not model.run.batch:
+        wanted = replace(wanted, batch=batch_for_throughput(model, loaded.device, wanted))
+        if wanted.batch > 1:
+            say(f"Images run in batches of {wanted.batch}, which is predicted to be faster.")
+    return compile_variant(loaded, **asdict(wanted), brief=not is_long)
 
 
 def _offer_labels(model: Model, sources: Sequence[Source]) -> None:

@@ -42,14 +42,21 @@ class RunSlice(Request):
 
     def run(self, networks: NetworkCache, progress: Progress) -> Slice:
         network = networks.network(self.loaded, progress, self.slot)
-        results = []
         end = perf_counter() + SLICE_S
-        for sample in self.samples:
-            (result,) = run_samples(network, [sample], progress=progress)
-            results.append(self._stored(Answer.of(result, self.selection)))
-            if perf_counter() > end:
-                return Slice(results, False, _video_fraction(sample.source))
-        return Slice(results, last=True)
+        is_last = True
+
+        def samples_of_slice() -> Iterator[Sample]:
+            nonlocal is_last
+            for sample in self.samples:
+                yield sample
+                if perf_counter() > end:
+                    is_last = False
+                    return
+
+        results = run_samples(network, samples_of_slice(), progress=progress)
+        answers = [self._stored(Answer.of(result, self.selection)) for result in results]
+        fraction = 0.0 if is_last else _video_fraction(answers[-1].results[0].source)
+        return Slice(answers, is_last, fraction)
 
     def _stored(self, answer: Answer) -> Answer:
         """Add a frame's result to those of its video."""

@@ -44,7 +44,7 @@ class LiveBar(QFrame):
         text = "Held" if live.paused else "Live"
         if live.frames_per_s:
             text += f" · {live.frames_per_s:.1f} frames/s · {live.dropped:,} dropped"
-        text += f" · network {answer.network_ms:.1f} ms" if answer else ""
+        text += f" · device {answer.network_ms:.1f} ms" if answer else ""
         self.rate.setText("The connection is lost. Trying again…" if live.feed.lost else text)
         if self.rate.property("role") != (role := "error" if live.feed.lost else "muted"):
             set_role(self.rate, role)

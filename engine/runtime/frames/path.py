@@ -12,6 +12,7 @@ from engine.graph.ops import Array
 from engine.model import Head, Model
 from engine.runtime.executor import Executor
 from engine.runtime.frames.gathering import Gathering, Unsuited
+from engine.runtime.frames.layout import resizes_columns_first
 from engine.runtime.frames.runner import FrameRunner
 from engine.runtime.instruction_checks import reraise_unless_kernel_failed
 from engine.vision.heads import decoding_of
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 _IMAGES_BEFORE_BUILD = 8
 """A brief use prepares so many images on the host, before a build is worth its time."""
 _MAX_IMAGES_TO_AGREE = 8
+MAX_IMAGE_BYTES = 64 * 2**20
+"""A larger image is resized on the host. The limit holds for all images of one run together."""
 
 
 class Candidates(NamedTuple):
@@ -57,6 +60,34 @@ class FramePath:
     def resizes(self) -> bool:
         """Whether the device would take over from a slow filter on the host."""
         return not (self._has_failed or self._executor.driver.in_agent)
+
+    def stop_waiting(self) -> None:
+        """Use the device from the next image on, even if the network was meant for a brief use."""
+        self._images_to_wait = 0
+
+    def resize_on_host_where_better(self, images: Sequence[FittedImage]) -> None:
+        """Resize the images that the device would resize more slowly, or not exactly.
+
+        OpenCV resizes in less time than the whole frame's upload takes, and a link is slower still.
+        """
+        room = MAX_IMAGE_BYTES
+        for fitted in images:
+            if is_device_array(fitted.image):
+                continue
+            # The order of the passes in this case depends on Pillow's version.
+            is_exact = not resizes_columns_first(fitted)
+            if self.resizes and fitted.has_slow_filter and is_exact and fitted.image.nbytes <= room:
+                room -= fitted.image.nbytes
+            else:
+                fitted.resize()
+
+    def preprocess(self, model: Model, images: Sequence[FittedImage]) -> bool:
+        """Do only a run's preprocessing, in order to time it. Return whether the device could."""
+        runner = self._built_runner()
+        if runner:
+            self.resize_on_host_where_better(images)
+            runner.preprocess(model, images)
+        return bool(runner)
 
     def run(
         self,

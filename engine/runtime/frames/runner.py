@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine import devices
-from engine.devices.interface import Commands, Transfer
+from engine.devices.interface import Call, Commands, Transfer
 from engine.errors import DeviceError
 from engine.graph.ops import Array
 from engine.kernels import frames
@@ -13,13 +13,7 @@ from engine.model import Model, Preprocessing
 from engine.planning.binding import buffer_of
 from engine.runtime.executor import Executor
 from engine.runtime.frames.gathering import HEADER_WORDS, Gathering
-from engine.runtime.frames.layout import (
-    InputFormat,
-    Layout,
-    input_format,
-    lay_out,
-    resizes_columns_first,
-)
+from engine.runtime.frames.layout import InputFormat, Layout, input_format, lay_out
 from engine.vision.preprocessing.fitting import FittedImage
 
 # These are names in the driver.
@@ -27,8 +21,6 @@ _COMMANDS = "frames"
 _DATA = "frame data"
 _CANDIDATES = "candidates"
 
-MAX_IMAGE_BYTES = 64 * 2**20
-"""A larger image is resized on the host. The limit holds for all images of one run together."""
 _FIRST_DOWNLOAD_BYTES = 32 * 1024
 """This much of the candidates comes back for each image. A longer list takes a second read."""
 _GROWTH = 1.25
@@ -48,6 +40,7 @@ class FrameRunner:
         self._formats: dict[Preprocessing, InputFormat] = {}
         self._capacity = 0
         self._resizes = False
+        self._gathering: Gathering | None = None
         self._bound_for: tuple[object, ...] = ()
 
     def outputs(
@@ -83,6 +76,13 @@ class FrameRunner:
                 self._executor.driver.read(_CANDIDATES, rest, self._download.nbytes)
         return words.reshape(count, gathering.row_words)
 
+    def preprocess(self, model: Model, images: Sequence[FittedImage]) -> None:
+        """Write the network's input from the images, and run nothing else. This is for timing."""
+        upload = self._prepare(model, images, (), self._gathering, 0.0)[0]
+        with self._executor.doing("preprocessing"):
+            self._executor.driver.write(_DATA, upload)
+            self._executor.driver.launch(_COMMANDS, 0, len(self._preprocessing_calls()))
+
     def _prepare(
         self,
         model: Model,
@@ -98,7 +98,6 @@ class FrameRunner:
         if model.preprocessing not in self._formats:
             format = input_format(model, plan.inputs[0], plan.options.pixels)
             self._formats = {model.preprocessing: format}
-        self._resize_on_host_where_better(images)
         layout = lay_out(
             images, plan.options.batch, self._formats[model.preprocessing], score_bound
         )
@@ -110,19 +109,6 @@ class FrameRunner:
         if further:
             staging.take([staging.inputs[0], *further])
         return [self._upload[: layout.upload_bytes], *staging.uploads[1:]]
-
-    def _resize_on_host_where_better(self, images: Sequence[FittedImage]) -> None:
-        room = MAX_IMAGE_BYTES
-        for fitted in images:
-            if not isinstance(fitted.image, np.ndarray):
-                continue
-            # The order of the passes in this case depends on Pillow's version.
-            is_exact = not resizes_columns_first(fitted)
-            is_faster = fitted.has_slow_filter and not self._executor.driver.in_agent
-            if is_exact and is_faster and fitted.image.nbytes <= room:
-                room -= fitted.image.nbytes
-            else:
-                fitted.resize()
 
     def _bind(self, layout: Layout, gathering: Gathering | None) -> None:
         """Create the buffers and the command list, unless the present ones serve."""
@@ -146,16 +132,19 @@ class FrameRunner:
             driver.bind(_COMMANDS, self._commands(gathering, download_bytes))
             self._upload = np.frombuffer(driver.pinned(self._capacity, _DATA), np.uint8)
             self._download = np.frombuffer(driver.pinned(download_bytes, _CANDIDATES), np.int32)
+        self._gathering = gathering
         self._bound_for = wanted
 
-    def _commands(self, gathering: Gathering | None, download_bytes: int) -> Commands:
+    def _preprocessing_calls(self) -> list[Call]:
         plan = self._executor.plan
-        network = self._executor.commands
         passes = ("resize_along_lines", "resize_across_lines") if self._resizes else ()
         calls = [frames.call(plan.target, name, plan.options.batch, _DATA) for name in passes]
         buffers = _DATA, buffer_of(plan, plan.inputs[0]), _CANDIDATES
-        calls.append(frames.call(plan.target, "place_image", plan.options.batch, *buffers))
-        calls += network.calls
+        return [*calls, frames.call(plan.target, "place_image", plan.options.batch, *buffers)]
+
+    def _commands(self, gathering: Gathering | None, download_bytes: int) -> Commands:
+        network = self._executor.commands
+        calls = [*self._preprocessing_calls(), *network.calls]
         downloads = network.downloads
         if gathering:
             calls += gathering.calls(_DATA, _CANDIDATES)

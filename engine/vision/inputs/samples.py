@@ -35,8 +35,10 @@ from engine.vision.preprocessing.placement import Placement
 
 log = logging.getLogger(__name__)
 
-_DECODING_THREADS = min(os.cpu_count() or 1, 6)
-"""This many inputs are decoded ahead of the network. The cap bounds the memory that they hold."""
+DECODING_THREADS = min(os.cpu_count() or 1, 12)
+"""Up to this many inputs are decoded ahead of the network. More would only wait for Python."""
+MAX_WAITING_BYTES = 256 * 2**20
+"""Fewer images wait at each stage if they are so large that they would take more than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,10 @@ class Sample:
     def pixels(self) -> Array | None:
         """The image in the model's size and channel order, as bytes that are not yet normalised."""
         return self.fitted.pixels() if self.fitted else None
+
+    @property
+    def image_bytes(self) -> int:
+        return 0 if self.image is None else self.image.nbytes
 
     @property
     def placement(self) -> Placement | None:
@@ -155,7 +161,8 @@ def stream_samples(
         return sample
 
     pending: deque[Future[Sample]] = deque()
-    with ThreadPoolExecutor(_DECODING_THREADS, "decode") as pool:
+    read_ahead = 1  # The size of the images is not known yet.
+    with ThreadPoolExecutor(DECODING_THREADS, "decode") as pool:
         for source in sources:
             if source.kind == "live":
                 while pending:
@@ -164,8 +171,11 @@ def stream_samples(
                 continue
             for job in _jobs(model, source):
                 pending.append(pool.submit(prepare, job))
-                if len(pending) > _DECODING_THREADS:
-                    yield pending.popleft().result()
+                while len(pending) > read_ahead:
+                    sample = pending.popleft().result()
+                    fitting_count = MAX_WAITING_BYTES // max(sample.image_bytes, 1)
+                    read_ahead = min(max(fitting_count, 1), DECODING_THREADS)
+                    yield sample
         while pending:
             yield pending.popleft().result()
 

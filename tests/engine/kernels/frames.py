@@ -54,7 +54,9 @@ def check_preprocessing(device, channels, largest, cases):
             images = [harsh_image(random, largest) for _ in range(random.integers(1, BATCH + 1))]
             expected = np.concatenate([normalise(fit_image(x, model)[0], model) for x in images])
 
-            (actual,) = network.run_images([FittedImage.of(x, model) for x in images], (), None)
+            fitted = [FittedImage.of(x, model) for x in images]
+            network.frames.resize_on_host_where_better(fitted)
+            (actual,) = network.run_images(fitted, (), None)
             assert np.array_equal(actual[: len(images)], expected), settings
 
             # The fourth channel makes the pixels lie apart, as those of a camera's RGBA do.

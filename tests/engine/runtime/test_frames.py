@@ -12,7 +12,9 @@ from PIL import Image
 import engine
 from engine.graph import ops
 from engine.model import Head
-from engine.runtime import run_samples
+from engine.planning.plan import Options
+from engine.reports.conclusions import findings
+from engine.runtime import batch_for_throughput, run_samples
 from tests.engine.kernels import frames
 from tests.engine.kernels.harness import Net, as_gpu
 
@@ -147,3 +149,26 @@ def test_an_array_of_another_context_goes_through_the_host_and_says_so(detector,
     x = np.random.default_rng(0).random((1, 3, 13, 23), np.float32)
     (y,) = detector.run(pyopencl.array.to_device(queue, x))
     assert np.array_equal(y.get(), detector.run(x)[0]) and "through the host" in caplog.text
+
+
+def test_only_a_gpu_gets_a_batch_and_only_if_that_pays(device):
+    model = frames.table_detector()
+    gpu = replace(as_gpu(device), compute_units=64)
+    assert batch_for_throughput(model, gpu, Options()) == 8
+    assert batch_for_throughput(model, replace(device, kind="cpu"), Options()) == 1
+    assert batch_for_throughput(model, replace(gpu, global_memory=2**20), Options()) == 1
+    assert batch_for_throughput(replace(model, pins={"conv2d": "tiled"}), gpu, Options()) == 1
+    net = Net(1, 64, 160, 160)
+    heavy = net.model(net.conv(net.x, 64, 3))
+    assert batch_for_throughput(heavy, replace(gpu, compute_units=1), Options()) == 1
+
+
+def test_a_profile_names_the_stage_that_limits_the_rate(detector, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
+    Image.fromarray(noise).save(tmp_path / "a.jpg")
+    profile = engine.profile(detector, tmp_path / "a.jpg", seconds=0.02)
+    stages = profile.stages
+    assert stages.images_per_s > 0 and stages.preprocess_ms > 0 and stages.head_ms > 0
+    assert stages.limited_by in ("decoding", "preprocessing", "network", "postprocessing")
+    slow = replace(profile, stages=replace(stages, images_per_s=250, limited_by="decoding"))
+    assert "it does 250 images/s, limited by decoding the files." in " ".join(findings(slow))

@@ -186,3 +186,14 @@ def test_odd_exif_blocks_and_a_missing_end_marker(tmp_path):
 def test_a_ppm_header_with_windows_line_ends_shifts_no_pixel(tmp_path):
     (tmp_path / "a.ppm").write_bytes(b"P6\r\n# saved\r\n2 1\r\n255\r\n" + bytes(range(1, 7)))
     assert read_image(tmp_path / "a.ppm").tolist() == [[[1, 2, 3], [4, 5, 6]]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"subsampling": 0}, {"subsampling": 1}, {"progressive": True}, {"keep_rgb": True}],
+    ids=str,
+)
+def test_a_jpeg_has_the_pixels_that_pillow_decodes(options, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (37, 53, 3), np.uint8)
+    path = save(tmp_path / "a.jpg", noise, **options)
+    assert np.array_equal(read_image(path), np.asarray(Image.open(path)))
