@@ -75,10 +75,11 @@ def keep_responsive(app: "QApplication") -> None:
     """Set the interpreter up for a window beside worker threads.
 
     The cycle collector runs on this thread only, as it may destroy Qt objects, and never looks at
-    what was made during start-up. A thread that wants the interpreter's lock gets it soon.
+    what was made during start-up. A thread that wants the interpreter's lock gets it soon,
+    because one redraw gives it up and takes it back thousands of times.
     """
     from pyqtgraph.util.garbage_collector import GarbageCollector
 
     gc.freeze()
     app.collector = GarbageCollector(interval=0.25)  # type: ignore[attr-defined]
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.00005)

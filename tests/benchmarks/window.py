@@ -1,6 +1,7 @@
 """How the window holds up: stalls, throughput beside the command line, scaling and leaks.
 
     python -m tests.benchmarks.window [--images 1000] [--switches 200] [--model shapes]
+                                      [--data shapes-val] [--seconds 30]
 
 Each part runs in a process of its own. Without a display, Qt draws off screen.
 """
@@ -22,7 +23,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from engine.examples import EXAMPLES
+from engine.examples import EXAMPLE_SET, EXAMPLES
 
 TICK_MS = 5
 
@@ -101,6 +102,20 @@ def run_folder(model, folder, device):
         return max(opening_ms, stall_ms, counting_ms), rate, ended - began, size
 
 
+def optimize(model, data, seconds, cache, device):
+    """The longest stall of a search for twice the speed, and the number of its variants."""
+    os.environ["LAYERSCOPE_CACHE"] = str(cache)  # An earlier search would be resumed.
+    with opened(model, device=device) as window:
+        optimizer = window.session.optimizer
+        optimizer.open_dataset(Path(data))
+        window.reveal("Goal")
+        run_until(window, lambda: resting(window))
+        optimizer.seconds = seconds
+        optimizer.start()
+        stall_ms, _ = run_until(window, lambda: resting(window))
+        return stall_ms, len(optimizer.result.measured)
+
+
 def big_graph(folder, device):
     """Of 2,000 layers in no blocks: the seconds to lay it out, and the longest stall and frame."""
     from tests.engine.checking.networks import tangle
@@ -177,8 +192,10 @@ def main():
     parser.add_argument("--images", type=int, default=1000)
     parser.add_argument("--switches", type=int, default=200)
     parser.add_argument("--model", default="shapes")
+    parser.add_argument("--data", default=EXAMPLE_SET)
+    parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--device")
-    parser.add_argument("--only", choices=["load", "graph", "images", "switches"])
+    parser.add_argument("--only", choices=["load", "graph", "search", "images", "switches"])
     given = parser.parse_args()
     if (
         not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
@@ -198,6 +215,10 @@ def main():
             report("A graph of 2,000 layers appears in", f"{seconds:.2f} s", "3 s")
             report("Longest stall meanwhile", f"{stall_ms:.0f} ms", "100 ms")
             report("Slowest frame while it pans", f"{frame_ms:.0f} ms", "33 ms")
+        if given.only in (None, "search"):
+            arguments = given.model, given.data, given.seconds, Path(scratch, "search")
+            stall_ms, count = apart(optimize, *arguments, given.device)
+            report(f"Longest stall, a search of {count} variants", f"{stall_ms:.0f} ms", "100 ms")
         if given.only in (None, "images"):
             few, many = (fill(Path(scratch, str(n)), n) for n in (given.images, 10 * given.images))
             peer = command_line_rate(given.model, few, given.device)

@@ -1,5 +1,6 @@
 """Run the search for the open variant, and put what it measures into the window's store."""
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -7,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from app.networks import NetworkCache
 from app.state.accuracy.evaluating import Evaluating
@@ -38,6 +39,10 @@ DataKind = Literal["dataset", "folder", "example", "images"]
 """A search runs on the open data set, the last folder, the generated set, or the open images."""
 FIRST_GOAL = Goal(speed_up=2.0, max_drop=0.02)
 """The goal that the window proposes until the user sets one."""
+_PAINT_MS = 40
+"""The window has painted a change this long after it was made."""
+_MAX_DRAWING_S = 1.0
+"""A search waits at most this long for the window, which may be closing."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Optimizer(QObject):
     """
 
     changed = Signal()
-    _updated = Signal(int, object)
+    _updated = Signal(int, object, object)
 
     def __init__(
         self,
@@ -147,7 +152,7 @@ class Optimizer(QObject):
         self.result = None
         self._copied = {}
         self._search_number += 1
-        on_update = partial(self._updated.emit, self._search_number)
+        on_update = partial(self._publish, self._search_number)
         self._channel.send(Search(loaded, data, self.goal, self.seconds, on_update))
         self._notices.reveal("Variants")
 
@@ -164,9 +169,20 @@ class Optimizer(QObject):
     def _open_images(self) -> tuple[Source, ...]:
         return tuple(each for each in self._gallery.entries if each.kind in ("picture", "video"))
 
-    def _on_update(self, search_number: int, result: Optimization) -> None:
+    def _publish(self, search_number: int, result: Optimization) -> None:
+        """Hand a result over from the search's thread, and wait until it is on the screen.
+
+        The search's next step is to load and plan a variant, in pure Python. Each of the thousands
+        of calls between Qt and Python in a redraw would have to win Python's lock back from that.
+        """
+        drawn = threading.Event()
+        self._updated.emit(search_number, result, drawn)
+        drawn.wait(_MAX_DRAWING_S)
+
+    def _on_update(self, search_number: int, result: Optimization, drawn: threading.Event) -> None:
         if search_number == self._search_number:
             self._take(result)
+        QTimer.singleShot(_PAINT_MS, drawn.set)
 
     def _take(self, result: Optimization) -> None:
         self.result = result

@@ -108,5 +108,6 @@ class OpenCLDriver:
             self._closed = True
             self._builder.close()
             # OpenCL's objects are released with their last references.
-            del self._lists, self._buffers, self._builder, self.programs
-            del self._queues, self._context
+            del self._lists, self._buffers, self._builder
+            self.programs.close()
+            del self.programs, self._queues, self._context

@@ -65,6 +65,14 @@ class Programs:
             return self._context.program_binary(self.by_name[name].handle)
         return b""
 
+    def close(self) -> None:
+        """Release the programs one by one, so that other threads can run in between.
+
+        pyopencl holds Python's lock while it releases one, which takes PoCL some milliseconds.
+        """
+        while self.by_name:
+            self.by_name.popitem()
+
     def _cache_path(self, program: Program) -> Path:
         device = self._device
         versions = (device.driver, device.version, device.platform_version)
