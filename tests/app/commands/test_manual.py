@@ -12,6 +12,7 @@ import engine
 from app.cli import COMMANDS
 from engine.examples import EXAMPLES
 from engine.vision.inputs.images import read_image
+from tests import brief_search
 from tests.engine.formats.onnx import models
 from tests.engine.vision import labelled, staged
 from tests.engine.vision.making import save, save_video
@@ -55,11 +56,11 @@ def follow(layerscope, capsys):
     return follow_page
 
 
-def test_walk_through(follow):
+def test_walk_through(follow, own_cache, monkeypatch):
+    brief_search.shorten(monkeypatch)
+    monkeypatch.setattr("engine.examples.labelled.EXAMPLE_SET_IMAGES", 6)
     save(Path("photos/a.jpg"), read_image(PHOTO))
-    labelled.coco(Path("set"), 6)
-    printed = follow("walk-through.md")
-    assert "mAP50" in printed and "are in int8" in printed
+    assert "The winner is" in follow("walk-through.md")
     assert Path("detector/detector.h").exists()
 
 
