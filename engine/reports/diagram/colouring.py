@@ -61,7 +61,7 @@ def colouring(
         colours = replace(_by_type(tree, groups), missing="profile")
     elif by == "time":
         times = {group.key: tree.ms(group) for group in groups if tree.ms(group)}
-        colours = _heat(times, 0, max(times.values(), default=1), duration)
+        colours = _heat(times, 0, max(times.values(), default=1), _time_label)
     elif by == "limit":
         colours = _by_headroom(tree, groups, profile)
     else:
@@ -89,6 +89,10 @@ def colouring_of_differences(diagram: Diagram, diff: ListingDiff) -> Colouring:
         if box.form != "frame" and any(kinds):
             fills[box.group.key] = _DIFFERENCES[kinds.pop() if len(kinds) == 1 else "changed"]
     return Colouring(fills, dict(_DIFFERENCES))
+
+
+def _time_label(ms: float) -> str:
+    return duration(ms) if ms else "0 ms"
 
 
 def _by_type(tree: Tree, groups: list[Group]) -> Colouring:

@@ -18,6 +18,10 @@ MAX_BOXES = 11
 """No block has more children than this. So many boxes of one line are readable at 1280x720."""
 _BOXES_IN_EVEN_STAGE = 6
 _MAX_NAME_LETTERS = 24
+_LARGE_FRACTION = 1 / 3
+"""A block with more than this fraction of a row's layers is a stage by itself."""
+_MIN_SIZE_RATIO = 1.4
+"""A map's height or width changes by this factor between stages. Padding changes it by less."""
 _DOMINANT_FRACTION = 2 / 3
 """An outermost block with more than this fraction of the layers is replaced by its children."""
 
@@ -56,7 +60,8 @@ def _staged(groups: list[Group], parent_key: str, listing: Listing, most: int) -
     if len(groups) <= most:
         return groups
     groups = _in_file_order(groups, listing)
-    cuts = _cuts_at_new_sizes(groups, listing, most) or _even_cuts(groups, listing, most)
+    cuts = sorted({*_cuts_at_new_sizes(groups, listing), *_cuts_around_large_blocks(groups)})
+    cuts = _without_smallest_stages(cuts, groups, most) or _even_cuts(groups, listing, most)
     stages = []
     for start, stop in pairwise([0, *cuts, len(groups)]):
         members = groups[start:stop]
@@ -72,6 +77,9 @@ def _staged(groups: list[Group], parent_key: str, listing: Listing, most: int) -
 
 def _span(first: str, last: str) -> str:
     """Name a stage after its ends, such as "model.3 - 6" with a dash, or after its start alone."""
+    if first.partition("/")[0] != last.partition("/")[0]:
+        first = first.partition("/")[0]
+        last = last.partition("/")[0]
     stem = first.rstrip(string.digits)
     if stem != first and stem == last.rstrip(string.digits):
         last = last.removeprefix(stem)
@@ -98,17 +106,31 @@ def _in_file_order(groups: list[Group], listing: Listing) -> list[Group]:
     return ordered
 
 
-def _cuts_at_new_sizes(groups: list[Group], listing: Listing, most: int) -> list[int]:
-    """Return where the size of the feature maps changes. The smallest stages join neighbours."""
+def _cuts_at_new_sizes(groups: list[Group], listing: Listing) -> list[int]:
+    """Return the indices at which the size of the feature maps changes."""
     cuts = []
-    size = None
+    stage_size: Sequence[int] = ()
     for index, group in enumerate(groups):
         shape = listing[max(group.layers)].shape or ()
         # A pooled vector or a reshaped tensor says nothing of the stage that it is in.
         if len(shape) == 4 and min(shape[2:]) > 1:
-            if size not in (None, shape[2:]):
+            stage_size = stage_size or shape[2:]
+            pairs = zip(stage_size, shape[2:], strict=True)
+            if any(max(pair) >= _MIN_SIZE_RATIO * min(pair) for pair in pairs):
                 cuts.append(index)
-            size = shape[2:]
+                stage_size = shape[2:]
+    return cuts
+
+
+def _cuts_around_large_blocks(groups: list[Group]) -> set[int]:
+    limit = _LARGE_FRACTION * sum(len(group.layers) for group in groups)
+    large = [index for index, group in enumerate(groups) if len(group.layers) > limit]
+    return {cut for index in large for cut in (index, index + 1)} - {0, len(groups)}
+
+
+def _without_smallest_stages(cuts: list[int], groups: list[Group], most: int) -> list[int]:
+    """Remove cuts until there are at most `most` stages. The smallest neighbours are joined."""
+    cuts = list(cuts)
     layers_before = [0, *accumulate(len(group.layers) for group in groups)]
     while len(cuts) >= most:
         bounds = [layers_before[cut] for cut in (0, *cuts, len(groups))]

@@ -76,6 +76,7 @@ def test_stages_keep_every_layer_in_order_with_few_boxes_at_each_level(seed):
 
 def test_a_flat_network_is_folded_by_map_size_and_its_wires_have_shapes():
     layers = [(f"conv_{n}", "conv2d", (1, 8, 32 >> n // 10, 32 >> n // 10)) for n in range(30)]
+    layers[5] = "conv_5", "pad", (1, 8, 34, 34)
     diagram = lay_out(in_stages(tree_of(chain(*layers))), ())
     names = [box.group.name.replace("\N{EN DASH}", "to") for box in diagram.boxes]
     assert names == ["x", "conv_0 to 9", "conv_10 to 19", "conv_20 to 29"]
@@ -83,6 +84,13 @@ def test_a_flat_network_is_folded_by_map_size_and_its_wires_have_shapes():
     assert [label.text for label in labels] == ["1x3x64x64", "1x8x32x32", "1x8x16x16", "1x8x8x8"]
     for box, label in zip(diagram.boxes, labels, strict=True):
         assert 0 <= label.y - (box.y + box.height) < label.height
+
+
+def test_a_large_block_is_a_stage_by_itself():
+    backbone = [(f"backbone/{n // 3}/{n}", "conv2d", (1, 8)) for n in range(15)]
+    heads = [(f"head_{n}", "dense", (1, 8)) for n in range(12)]
+    tree = in_stages(tree_of(chain(*backbone, *heads)))
+    assert [len(group.layers) for group in tree.root.children] == [1, 15, 12]
 
 
 def test_quantisation_is_a_badge_and_no_line():
