@@ -1,5 +1,6 @@
 """The result of the last search: its large figures, one sentence, and the ways to export it."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -69,6 +70,8 @@ class WinnerView(QFrame):
             status = "" if running else "warning"
         notes = result.caveats if running else result.notes
         figures = result.key_figures(result.best or result.nearest[0])
+        if running and not result.best:  # Nothing has failed while the search goes on.
+            figures = [replace(figure, status="") for figure in figures]
         sentence = f"{result.original.measurement.profile.model.name}: {result.summary}"
         self.card.set_result(figures, sentence, status, notes)
         self.card.fold.setText(counted(len(notes), "note"))

@@ -83,7 +83,7 @@ def with_usual_labels(model: Model) -> Model:
     if not name or (name == "imagenet" and model.takes_first_labels):
         return model
     names, ids = built_in(name, count)
-    basis = f"{BUILT_IN[name]} (--labels {name}), because it has {count:,} classes"
+    basis = f"{BUILT_IN[name]}, because it has {count:,} classes"
     return replace(
         model,
         head=replace(model.head, labels=names, label_ids=ids),
