@@ -7,6 +7,7 @@ where a fragment and the whole box look the same.
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,36 @@ def group_sightings(sightings: Sightings) -> list[Group]:
     links = _links(sightings, is_cut, reach)
     grouper = _Grouper(sightings.scores.tolist(), sightings.views.tolist(), is_cut.tolist(), links)
     order = np.argsort(-sightings.scores, kind="stable").tolist()
-    return [grouper.take(best) for best in order if best not in grouper.taken]
+    groups = [grouper.take(best) for best in order if best not in grouper.taken]
+    return _without_stray_fragments(groups, sightings, is_cut)
+
+
+def _without_stray_fragments(
+    groups: list[Group], sightings: Sightings, is_cut: Array
+) -> list[Group]:
+    """Drop each cut box that no other view completes, if it lies on a better object that is cut.
+
+    Part of an object often looks like another class, as the tip of a star looks like a triangle.
+    """
+    boxes = sightings.boxes[[group.members[0] for group in groups]].astype(float)
+    fragments = defaultdict(list)
+    for position, (_, members) in enumerate(groups):
+        if len(members) > 1:
+            corners = sightings.boxes[members].reshape(-1, 2)
+            boxes[position] = *corners.min(axis=0), *corners.max(axis=0)
+        elif is_cut[members[0]]:
+            fragments[sightings.views[members[0]]].append(position)
+    areas = _areas(boxes)
+    is_kept = np.ones(len(groups), bool)
+    for view, positions in fragments.items():
+        seen = _areas(_intersection(boxes, _widened(sightings.windows[view])))
+        crossing = np.flatnonzero((seen > 0) & (seen < areas))
+        own = np.array(positions)[:, None]
+        is_inside = (
+            _areas(_intersection(boxes[own], boxes[crossing])) > _INSIDE_FRACTION * areas[own]
+        )
+        is_kept[positions] = ~(is_inside & (crossing < own)).any(axis=1)
+    return list(compress(groups, is_kept))
 
 
 @dataclass
