@@ -121,7 +121,13 @@ class Profile:
         """The median time for one image of a batch, with all of its tiles and stages."""
         if self.pipeline:
             return self.pipeline.stated.total_ms
-        return self.latency_ms.median * self.runs_per_image / self.options.batch
+        return self.first_stage_ms
+
+    @property
+    def first_stage_ms(self) -> float:
+        """The median time that one image spends in this network, with all of its tiles."""
+        batched_ms = self.tiled.batched_ms if self.tiled else None
+        return (batched_ms or self.latency_ms.median / self.options.batch) * self.runs_per_image
 
     @cached_property
     def margin(self) -> float:

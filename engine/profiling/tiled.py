@@ -1,12 +1,14 @@
 """Time an image that runs as tiles, from its pixels to its merged prediction."""
 
 from dataclasses import replace
-from time import perf_counter
+from functools import partial
 
 from engine.profiling.timings import TiledImage
 from engine.progress import Progress
+from engine.runtime.inputs import arrays_for
 from engine.runtime.network import Network
-from engine.runtime.tiles import run_tiles
+from engine.runtime.tiles import network_for_tiles, run_tiles
+from engine.timing import time_in_turns
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.tiling.grid import Grid, run_count
 
@@ -25,17 +27,21 @@ def time_tiled_image(
     if not grid or sample.image is None:
         return None
     counts = TiledImage(grid.image_size, len(grid), run_count(model, grid.image_size))
+    batched = network_for_tiles(network, int(counts.runs))
+    if batched is not network:
+        timer = partial(batched.time, arrays_for(batched, sample))
+        (times,) = time_in_turns([timer], budget_ms / 2000, progress=progress)
+        counts = replace(counts, batched_ms=times.median_ms / batched.options.batch)
     estimate_ms = counts.runs * run_ms / network.options.batch
     timed = []
     for _ in range(min(int(budget_ms / estimate_ms), _MAX_REPEATS)):
-        start = perf_counter()
+        start_ms = network.clock_ms()
         whole = image_sample(model, sample.source, sample.image)
         (result,) = run_tiles(network, [whole], model.selection.floor, progress)
         result.findings(model.selection)
         if result.error:
             return counts
-        total_ms = (perf_counter() - start) * 1e3
-        timed.append((total_ms, result.head_ms))
+        timed.append((network.clock_ms() - start_ms, result.head_ms))
     if not timed:
         return counts
     total_ms, head_ms = sorted(timed)[len(timed) // 2]

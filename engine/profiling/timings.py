@@ -159,6 +159,8 @@ class TiledImage:
     """From the decoded image to its merged prediction."""
     head_ms: Amount | None = None
     """Decoding the outputs of every run, and merging them."""
+    batched_ms: Positive | None = None
+    """The network's time for one run, if the tiles have a larger batch than the profile."""
 
 
 @dataclass(frozen=True)

@@ -111,8 +111,10 @@ def _tiles(profile: Profile) -> list[str]:
         if "Tiles" not in profile.model.settings or profile.score:
             return []
         return ["That is for one run. To time its tiles, profile an image that is larger than one."]
-    network_ms = profile.latency_ms.median * profile.runs_per_image / profile.options.batch
+    network_ms = profile.first_stage_ms
     cost = f"{duration(network_ms)} in the network, or {rate(1000 / network_ms)}"
+    if tiled and tiled.batched_ms:
+        cost = f"in batches, {cost}"
     if profile.score or not tiled:
         return [f"With its tiles, an image takes {profile.runs_per_image:,.1f} runs: {cost}."]
     text = f"This image of {show(tiled.size)} has {tiled.tiles:,} tiles and takes {tiled.runs:,.0f}"

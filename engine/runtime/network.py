@@ -30,6 +30,7 @@ from engine.runtime.persistent_trial import try_persistent_kernels
 from engine.runtime.records import Startup, Trace, Visit
 from engine.runtime.split_traces import concatenated
 from engine.runtime.stage_networks import StageNetworks
+from engine.runtime.tile_batch import TileBatch
 from engine.vision.preprocessing.fitting import FittedImage
 
 
@@ -59,6 +60,8 @@ class Network:
         """The tensors of the layers named in `keep`, from the last run."""
         self.then: StageNetworks[Network] | None = None
         """The networks of the model's next stage, which close with this one."""
+        self.tile_batch: TileBatch[Network] | None = None
+        """The same model at a batch for tiles, unless the batch was chosen or must stay 1."""
         self._lock = threading.RLock()
         self._is_simple = len(parts) == 1 and not (options.keep or graph.tail)
         self.frames = FramePath(parts[0], brief) if len(parts) == 1 and suits(parts[0]) else None
@@ -157,7 +160,7 @@ class Network:
     def link_ms(self) -> float:
         """The time that all runs so far have spent on the way to an agent and back."""
         own_ms = sum(part.driver.link_ms for part in self.parts)
-        return own_ms + self.then.link_ms if self.then else own_ms
+        return own_ms + sum(each.link_ms for each in (self.then, self.tile_batch) if each)
 
     def time(self, arrays: Sequence[Array], repeats: int) -> list[float]:
         """Return the milliseconds of each of so many runs. An agent makes them in one call."""
@@ -257,6 +260,8 @@ class Network:
                 part.close()
             if self.then:
                 self.then.close()
+            if self.tile_batch:
+                self.tile_batch.close()
 
     def __enter__(self) -> Self:
         return self

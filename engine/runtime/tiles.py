@@ -7,6 +7,7 @@ network is ready for it, and is dropped once it is merged, so memory does not gr
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from time import perf_counter
 
 from engine.errors import InputError
@@ -15,6 +16,7 @@ from engine.model import Model
 from engine.progress import Progress
 from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
+from engine.runtime.tile_batch import TILE_BATCH
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.results import FLOOR, Result
 from engine.vision.tiling.grid import Grid, run_count, runs_whole_image
@@ -23,6 +25,23 @@ from engine.vision.tiling.merging import Merger, merger_for
 
 MAX_TILES = 100_000
 """An image with more tiles than this is refused, as it would run for hours."""
+_MAX_CPU_BATCH_PIXELS = 256 * 256
+"""On a CPU, one input of more pixels than this keeps the cores as busy as a batch does."""
+_MIN_CPU_BATCH_RUNS = 32
+"""A CPU takes the full time for a batch that is not full, which fewer runs would not repay."""
+
+
+def network_for_tiles(network: Network, runs: int) -> Network:
+    """Return the network in which so many runs are fastest: this one, or its batch for tiles."""
+    model = network.model
+    if not (network.tile_batch and model.image_shape) or runs < TILE_BATCH:
+        return network
+    if network.device.kind == "cpu":
+        width, height, _ = model.image_shape
+        if width * height > _MAX_CPU_BATCH_PIXELS or runs < _MIN_CPU_BATCH_RUNS:
+            return network
+    batched = network.tile_batch.network()
+    return batched.view(replace(model, then=None)) if batched else network
 
 
 def run_tiles(
@@ -35,11 +54,17 @@ def run_tiles(
 ) -> Iterator[Result]:
     """Yield each sample's result, in order. An input that fits into one tile runs as usual."""
     model = network.model
+    waiting: Iterator[_TiledImage] = (_TiledImage(model, sample) for sample in samples)
+    first = next(waiting, None)
+    if not first:
+        return
+    network = network_for_tiles(network, first.total)
+    waiting = chain(iter([first]), waiting)
+    del first  # It holds an image.
     images: deque[_TiledImage] = deque()
 
     def pieces() -> Iterator[Sample]:
-        for sample in samples:
-            image = _TiledImage(model, sample)
+        for image in waiting:
             images.append(image)
             yield from image.pieces()
 

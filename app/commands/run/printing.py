@@ -12,7 +12,7 @@ from engine.checking import Statistics
 from engine.graph import Array, show
 from engine.model import Model, Selection
 from engine.tables import Cell, Column, Table
-from engine.vision import Confusion, CropResult, Finding, NextStage, Result
+from engine.vision import Confusion, CropResult, Finding, Grid, NextStage, Result
 
 Printer = Callable[[Result], None]
 
@@ -85,6 +85,8 @@ def _findings(model: Model, result: Result, selection: Selection) -> list[str]:
         return [f"{name}  {show(shape)}" for name, shape in result.shapes.items()]
     findings = result.findings(selection)
     if not (result.prediction and result.prediction.record(findings)):
+        if result.prediction and result.size and (grid := Grid.of(model, result.size)):
+            return [f"blended from {len(grid):,} tiles of {show(grid.tile_size)}"]
         return [_tensor_line(*named) for named in result.outputs.items()]
     stage = result.prediction.part(NextStage)
     width = max((len(finding.name) for finding in findings), default=0)

@@ -146,6 +146,11 @@ class Saving:
         job = self._job
         if self._video and (len(job.sources) > 1 or sources[0].kind not in ("video", "live")):
             raise InputError("--video needs one input: a video, a camera or a stream.")
+        if job.model.tile and (self.outputs or layers):
+            raise InputError(
+                "--outputs and --layer give the tensors of one run, and tiles take many. Add "
+                "--tile none, or save the blended result with --pictures."
+            )
         if self._output_images:
             check_output_images(self._output_images, job, sources)
         for path, export in self.exports:

@@ -6,8 +6,9 @@ where a fragment and the whole box look the same.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -77,35 +78,55 @@ def group_sightings(sightings: Sightings) -> list[Group]:
     grouper = _Grouper(sightings.scores.tolist(), sightings.views.tolist(), is_cut.tolist(), links)
     order = np.argsort(-sightings.scores, kind="stable").tolist()
     groups = [grouper.take(best) for best in order if best not in grouper.taken]
-    return _without_stray_fragments(groups, sightings, is_cut)
+    return _without_other_classes(groups, sightings, is_cut, grouper)
 
 
-def _without_stray_fragments(
-    groups: list[Group], sightings: Sightings, is_cut: Array
+def _without_other_classes(
+    groups: list[Group], sightings: Sightings, is_cut: Array, grouper: "_Grouper"
 ) -> list[Group]:
-    """Drop each cut box that no other view completes, if it lies on a better object that is cut.
+    """Drop each object that is only a better one, or a part of it, under another class.
 
-    Part of an object often looks like another class, as the tip of a star looks like a triangle.
+    Views may disagree on an object's class, and then the one with the best score decides. A cut
+    box that no view completes is often a misread part, as the tip of a star looks like a triangle.
     """
     boxes = sightings.boxes[[group.members[0] for group in groups]].astype(float)
-    fragments = defaultdict(list)
+    is_fragment = np.zeros(len(groups), bool)
     for position, (_, members) in enumerate(groups):
         if len(members) > 1:
             corners = sightings.boxes[members].reshape(-1, 2)
             boxes[position] = *corners.min(axis=0), *corners.max(axis=0)
-        elif is_cut[members[0]]:
-            fragments[sightings.views[members[0]]].append(position)
+        else:
+            is_fragment[position] = is_cut[members[0]]
+    bests = np.array([group.best for group in groups], int)
+    views = sightings.views[bests]
+    windows = _widened(sightings.windows)
     areas = _areas(boxes)
     is_kept = np.ones(len(groups), bool)
-    for view, positions in fragments.items():
-        seen = _areas(_intersection(boxes, _widened(sightings.windows[view])))
-        crossing = np.flatnonzero((seen > 0) & (seen < areas))
-        own = np.array(positions)[:, None]
-        is_inside = (
-            _areas(_intersection(boxes[own], boxes[crossing])) > _INSIDE_FRACTION * areas[own]
-        )
-        is_kept[positions] = ~(is_inside & (crossing < own)).any(axis=1)
+    for better, worse, common in _overlapping_objects(boxes, views, windows):
+        is_crossing = _areas(_intersection(boxes[better], windows[views[worse]])) < areas[better]
+        is_inside = common > _INSIDE_FRACTION * areas[worse]
+        is_kept[worse[is_fragment[worse] & is_crossing & is_inside]] = False
+        is_same = common > _SURE_IOU * (areas[better] + areas[worse] - common)
+        is_same &= sightings.classes[bests[better]] != sightings.classes[bests[worse]]
+        for position, view in zip(worse[is_same], views[better[is_same]], strict=True):
+            is_kept[position] &= grouper.is_seen_in(bests[position], view)
     return list(compress(groups, is_kept))
+
+
+def _overlapping_objects(
+    boxes: Array, views: Array, windows: Array
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield, tile by tile, the lower and the higher index of overlapping boxes, and their area."""
+    tiles = np.unique(views[views > 0]).tolist()
+    for (top, bottom), row in groupby(tiles, lambda view: windows[view, 1::2].tolist()):
+        in_row = np.flatnonzero((boxes[:, 1] < bottom) & (boxes[:, 3] > top))
+        for view in row:
+            near = in_row[_areas(_intersection(boxes[in_row], windows[view])) > 0]
+            own = near[views[near] == view]
+            common = _areas(_intersection(boxes[own, None], boxes[near]))
+            rows, columns = np.nonzero((common > 0) & (own[:, None] != near))
+            pair = own[rows], near[columns]
+            yield np.minimum(*pair), np.maximum(*pair), common[rows, columns]
 
 
 @dataclass
@@ -125,6 +146,12 @@ class _Grouper:
         for member in members:
             self.taken.update(link.other for link in self.links.get(member, ()) if link.is_repeat)
         return Group(best, members)
+
+    def is_seen_in(self, box: int, view: int) -> bool:
+        """Return whether a view shows a box's object with that box's class and a credible score."""
+        same = [box, *(link.other for link in self.links.get(box, ()) if link.iou > _SAME_IOU)]
+        least_score = CREDIBLE_FRACTION * self.scores[box]
+        return any(self.views[each] == view and self.scores[each] >= least_score for each in same)
 
     def _members(self, best: int) -> tuple[list[int], list[int]]:
         """Follow an object from view to view. Return the boxes met, and those that shape it."""

@@ -4,7 +4,7 @@ Each tile is blended into the finished map as it arrives, so no tile is kept.
 """
 
 from dataclasses import replace
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 
@@ -43,8 +43,7 @@ class MapBlender(Generic[M]):
         self._first: M | None = None
 
     def add(self, index: int, result: Result) -> None:
-        assert result.prediction
-        part: M = result.prediction.parts[0]  # type: ignore[assignment]
+        part = self._part_of(result)
         if not self._first:
             self._start(part)
         row, column = self._grid.position(index)
@@ -54,6 +53,11 @@ class MapBlender(Generic[M]):
         assert self._first
         size = self._grid.image_size
         return Prediction((replace(self._first, cells=self._cells, box=(0, 0, *size), size=size),))
+
+    def _part_of(self, result: Result) -> M:
+        """Return a tile's map, whose cells cover exactly the tile."""
+        assert result.prediction
+        return cast(M, result.prediction.parts[0])
 
     def _start(self, part: M) -> None:
         """Make the empty map, with as much detail as the tiles' maps have."""
@@ -113,6 +117,14 @@ class MapBlender(Generic[M]):
 
 
 class ImageBlender(MapBlender[OutputImage]):
+    def _part_of(self, result: Result) -> OutputImage:
+        part = super()._part_of(result)
+        placement = result.sample.placement if result.sample else None
+        if part.upscaling or not placement:
+            return part
+        # The output of a custom kernel still has its letterbox.
+        return replace(part, cells=placement.crop_to_image(part.cells)[0])
+
     def _largest_scale(self, part: OutputImage) -> float:
         return part.upscaling or np.inf
 

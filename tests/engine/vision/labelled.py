@@ -76,3 +76,42 @@ def voc(root, count, difficult=0):
         text = f"<annotation><filename>old name.jpg</filename>{objects}</annotation>"
         (file := (root / "Annotations" / name).with_suffix(".xml")).write_text(text)
     return file
+
+
+def mosaic(seed, columns, rows):
+    """A picture of many small shapes, with a row of a class's index and corners for each."""
+    rng, truths = np.random.default_rng(seed), []
+    width, height = SIZE
+    picture = np.zeros((rows * height, columns * width, 3), np.uint8)
+    for row, column in np.ndindex(rows, columns):
+        top, left = row * height, column * width
+        picture[top : top + height, left : left + width], shapes = draw_image(rng, *SIZE)
+        truths.append(shapes + np.array([0, left, top, left, top]))
+    return picture, np.concatenate(truths)
+
+
+def mosaics(root, count):
+    """A YOLO data set of pictures of 480x360, whose shapes are too small without tiles."""
+    for folder in "images", "labels":
+        (root / folder).mkdir(parents=True)
+    for number in range(count):
+        picture, truths = mosaic(number, 3, 3)
+        Image.fromarray(picture).save(root / "images" / f"{number}.png", compress_level=1)
+        low, high = truths[:, 1:3] / (480, 360), truths[:, 3:] / (480, 360)
+        rows = np.column_stack([truths[:, 0], (low + high) / 2, high - low])
+        np.savetxt(root / "labels" / f"{number}.txt", rows, "%g")
+    (file := root / "data.yaml").write_text(f"val: images\nnames: {list(LABELS)}\n")
+    return file
+
+
+def moving_shapes(path, frames, hidden=()):
+    """A video in which shapes drift to the right, and their number. `hidden` frames are blank."""
+    import cv2
+
+    picture, shapes = draw_image(np.random.default_rng(1), 320, 240)
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (320, 240))
+    for number in range(frames):
+        moved = np.pad(picture, ((0, 0), (number, 0), (0, 0)), "edge")[:, :320, ::-1]
+        writer.write(np.full_like(moved, 230) if number in hidden else moved.copy())
+    writer.release()
+    return path, len(shapes)
