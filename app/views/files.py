@@ -81,6 +81,11 @@ class Files(QObject):
         for path in self._ask_files("Compare with a model", _name_filter("Models", MODELS))[:1]:
             self._session.model_comparison.open(path)
 
+    def choose_stage(self) -> None:
+        title = "Choose a model to run on each detection"
+        if paths := self._ask_files(title, _name_filter("Models", MODELS)):
+            self._session.intake.open_stage(paths)
+
     def choose_weights(self) -> None:
         self._open("Choose weights", _name_filter("Weights", WEIGHTS))
 

@@ -76,6 +76,7 @@ class MainWindow(QMainWindow):
         self.reveal = spaces.reveal
         self.image = ImageView(session)
         self.welcome = Welcome(session)
+        self.model = ModelView(session)
         self.log = LogView()
         self.graph = GraphView(session)
         self.menus = Menus(self, session, self.image.video_actions)
@@ -93,7 +94,7 @@ class MainWindow(QMainWindow):
         self.setCentralWidget(holder(column(spaces, self.messages, spacing=0)))
         self._fill_view_menu()
         self._restore()
-        Drops(self, session.intake)
+        self.drops = Drops(self, session, self.model.then.target)
         session.notices.revealed.connect(self.reveal)
         spaces.switched.connect(partial(session.settings.set, "workspace"))
         for command in self.menus.profile, self.menus.tune:
@@ -132,7 +133,7 @@ class MainWindow(QMainWindow):
         pages = {
             "Results": ResultsView(session),
             "Outputs": OutputsView(session),
-            "Model": ModelView(session),
+            "Model": self.model,
         }
         return side_by_side([images, middle, spaces.tabs(pages)], [20, 53, 27], "predict")
 

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu
 from app.session import Session
 from app.views.files import Files
 from app.views.help import show_about, show_shortcuts
+from app.views.predict.then import STAGE_HINT
 from app.widgets import theme
 from app.widgets.basics import action, literal, switch
 from engine.examples import EXAMPLES
@@ -112,10 +113,12 @@ class Menus(QObject):
         tables = {"JSON": ".json", "CSV": ".csv"}
         results = partial(files.export_file, exports.RESULTS, "results", tables)
         annotated = partial(files.export_folder, exports.ANNOTATED, "annotated images")
+        crops = partial(files.export_folder, exports.CROPS, "the crops")
         yolo = partial(files.export_folder, exports.YOLO_LABELS, "YOLO labels")
         coco = partial(files.export_file, exports.COCO, "coco", {"COCO results": ".json"})
         add("&Results as JSON or CSV…", results, self._has_inputs, keys="Ctrl+Shift+E")
         add("&Annotated images…", annotated, partial(self._suits, exports.ANNOTATED))
+        add("&Crops in class folders…", crops, partial(self._suits, exports.CROPS))
         add("&YOLO text labels…", yolo, partial(self._suits, exports.YOLO_LABELS))
         add("C&OCO results…", coco, partial(self._suits, exports.COCO))
         mot = partial(files.export_file, exports.MOT, "tracks", {"MOT": ".txt"})
@@ -162,6 +165,12 @@ class Menus(QObject):
         menu.addSeparator()
         add("Choose &weights…", files.choose_weights)
         add("Choose &labels…", files.choose_labels)
+        add(
+            "Choose a secon&d stage…",
+            files.choose_stage,
+            lambda: models.takes_stage,
+            hint=STAGE_HINT,
+        )
         usual = menu.addMenu("B&uilt-in labels")
         for name, title in BUILT_IN.items():
             self._add(usual, title or "None", partial(models.adjust, labels=name))

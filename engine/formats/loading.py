@@ -23,7 +23,7 @@ from engine.formats.labels import read_labels
 from engine.formats.problems import Refusal, collecting
 from engine.formats.registry import DEFINITION, format_of, model_suffixes
 from engine.formats.settings import Settings, configure
-from engine.formats.stages import MAX_STAGES, with_stage
+from engine.formats.stages import MAX_STAGES, with_stage, with_stated_cropping
 from engine.formats.weights import check_weights, fill
 from engine.formats.weights.slots import Slots
 from engine.graph.listing import listing_of
@@ -145,11 +145,7 @@ class _Loader:
 
     def add_stage(self, model: Model) -> Model:
         """Return the model with its next stage, if it has one, and with the crop that suits it."""
-        if self.cropping:
-            from engine.formats.definition.stage import checked_cropping
-
-            stated = {**model.stated_cropping, **checked_cropping(self.cropping)}
-            model = replace(model, stated_cropping=stated)
+        model = with_stated_cropping(model, self.cropping)
         if self.then is not None:
             model = with_stage(
                 model, self.then, partial(_load_stage, self.stage_number + 1), self.progress

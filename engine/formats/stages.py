@@ -1,9 +1,10 @@
 """Give a model its next stage, which runs on the crop of each detection."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from engine.errors import ModelError
 from engine.examples import EXAMPLES, as_path
@@ -38,6 +39,15 @@ def with_stage(model: Model, then: Model | Path | str, load: Load, progress: Pro
         widen = partial(_widened, load, source, second) if takes_any_width and is_line else None
         stage = Stage(second, source, widen=widen)
     return replace(model, then=stage, files=replace(model.files, then=stage.model.files.paths))
+
+
+def with_stated_cropping(model: Model, cropping: Mapping[str, Any] | None) -> Model:
+    """Return the model with the caller's crop settings over those that it states already."""
+    if not cropping:
+        return model
+    from engine.formats.definition.stage import checked_cropping
+
+    return replace(model, stated_cropping={**model.stated_cropping, **checked_cropping(cropping)})
 
 
 def with_stage_of(model: Model, other: Model) -> Model:

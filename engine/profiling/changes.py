@@ -74,6 +74,8 @@ class Tried:
     """Why the changed model cannot be used, if it has lost too many of its answers."""
     score: ScoreChange | None = None
     """The effect on the accuracy, if a data set was at hand."""
+    first_stage_only: bool = False
+    """Whether the model is a pipeline, of which only the first network was timed."""
 
 
 def possible_changes(network: Network) -> tuple[Change, ...]:

@@ -95,6 +95,8 @@ def compare(a: Profile, b: Profile) -> Comparison:
         matches.append(match)
     a_ms = a.latency_ms.median / a_images
     b_ms = b.latency_ms.median / b_images
+    if a.pipeline or b.pipeline:
+        a_ms, b_ms = (each.whole_ms if is_per_run else each.image_ms for each in (a, b))
     return Comparison(a, b, a_ms, b_ms, tuple(matches), _notes(a, b), by_kind)
 
 
@@ -148,9 +150,22 @@ def _notes(a: Profile, b: Profile) -> tuple[str, ...]:
         notes.append("Times are for one image with all of its tiles.")
     elif a.options.batch != b.options.batch:
         notes.append("The batches differ, so times are for one image.")
+    notes += _pipeline_notes(a, b)
     notes += [f"A: {warning}" for warning in a.warnings]
     notes += [f"B: {warning}" for warning in b.warnings]
     return tuple(notes)
+
+
+def _pipeline_notes(a: Profile, b: Profile) -> list[str]:
+    if not (a.pipeline or b.pipeline):
+        return []
+    notes = ["The totals are those of all stages, and the steps those of the first."]
+    if not (a.pipeline and b.pipeline):
+        notes.append(f"Only {'A' if a.pipeline else 'B'} has a second stage.")
+    elif a.pipeline.objects != b.pipeline.objects:
+        counts = f"{a.pipeline.objects:,} and {b.pipeline.objects:,}"
+        notes.append(f"The numbers of objects differ: {counts}. `profile --objects` sets them.")
+    return notes
 
 
 def _are_different_models(a: ModelFacts, b: ModelFacts, sizes_differ: bool) -> bool:

@@ -16,7 +16,7 @@ from engine.progress import Progress
 from engine.quantities import Amount, Count, Positive
 from engine.runtime.network import Network
 from engine.runtime.predicting import run_samples
-from engine.runtime.stages import with_next_stage
+from engine.runtime.stages import prepared_sample, with_next_stage
 from engine.timing import relative_margin, time_in_turns
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.parts import Finding, Keypoints, OrientedBoxes
@@ -155,7 +155,7 @@ class _Scene:
         before = replace(self.result, network_ms=0.0)
 
         start_ms = self.network.clock_ms()
-        samples = [image_sample(model, before.source, image) for _ in range(batch)]
+        samples = [prepared_sample(model, before.source, image) for _ in range(batch)]
         first_ms = 0.0
         for result in run_samples(self.first_stage, samples, model.selection.floor):
             result.findings(model.selection)

@@ -145,6 +145,9 @@ def _settings_in_words(model: Model) -> dict[str, str]:
             settings["Tiles"] += f", overlapping by {model.tile_overlap:.0%}"
     if model.track:
         settings["Tracking"] = "on"
+    if model.then:
+        settings["Then"] = ", ".join(stage.name for stage in model.stages[1:])
+        settings["Crops"] = model.cropping.describe() or "plain boxes"
     return settings
 
 

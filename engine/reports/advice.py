@@ -72,8 +72,10 @@ def outcome_sentences(tried: Tried, target_ms: float | None = None) -> list[str]
     times = f"{duration(tried.before_ms)} to {duration(tried.after_ms)}"
     if tried.change.batch:
         times += " an image"
+    if tried.first_stage_only:
+        times += " in the first network"
     sentences = [tried.ruined, f"With {tried.change.title}: {times}, {effect}."]
-    if target_ms and not tried.change.batch:
+    if target_ms and not (tried.change.batch or tried.first_stage_only):
         verdict = target_verdict(tried.after_ms, tried.noise / 100, target_ms)
         sentences.append(f"That variant {_TARGET_PHRASES[verdict]}.")
     sentences += [_score_sentence(tried) or _answers_sentence(tried), tried.account]

@@ -1,12 +1,14 @@
 """The large figures with which the window shows a profile, or the effect of a change."""
 
+from dataclasses import replace
+
 from engine.figures import KeyFigure, Status
 from engine.profiling.changes import Tried
 from engine.profiling.profile import Profile
 from engine.reports.conclusions import whole_job
 from engine.timing import UNSTEADY_MARGIN
 from engine.vision.metrics.score import METRICS
-from engine.wording import duration, rate
+from engine.wording import counted, duration, rate
 
 _TARGET_STATUS: dict[str | None, Status] = {
     "meets": "good",
@@ -18,6 +20,8 @@ _TARGET_STATUS: dict[str | None, Status] = {
 def profile_figures(profile: Profile) -> list[KeyFigure]:
     """Return the latency, the throughput, the slowest step, and the times without OpenCL."""
     caption = "latency" if profile.options.batch == 1 else f"for a batch of {profile.options.batch}"
+    if profile.pipeline:
+        caption += f" with {counted(profile.pipeline.objects, 'object')}"
     status = _TARGET_STATUS.get(profile.target_verdict, "")
     if profile.target_ms:
         verb = "too close to" if profile.target_verdict == "too close" else profile.target_verdict
@@ -26,13 +30,16 @@ def profile_figures(profile: Profile) -> list[KeyFigure]:
         caption += f", unsteady (±{profile.margin:.0%})"
     images, _, unit = rate(profile.images_per_s).partition(" ")
     figures = [
-        KeyFigure(duration(profile.latency_ms.median), caption, status=status),
+        KeyFigure(duration(profile.whole_ms), caption, status=status),
         KeyFigure(images, unit),
     ]
     if whole_job(profile) and profile.stages.images_per_s:
         images, _, unit = rate(profile.stages.images_per_s).partition(" ")
         figures.append(KeyFigure(images, f"{unit} from file to answer"))
-    if profile.kernels_ms:
+    if profile.pipeline:
+        if (object_ms := profile.pipeline.ms_per_object) is not None:
+            figures.append(KeyFigure(duration(object_ms), "for each object"))
+    elif profile.kernels_ms:
         slowest = max(profile.layers, key=lambda step: step.known_ms)
         share = f"{slowest.known_ms / profile.kernels_ms:.0%}"
         figures.append(KeyFigure(share, f"in the slowest of {len(profile.layers):,} steps"))
@@ -60,6 +67,8 @@ def latency_figure(before_ms: float, after_ms: float, noise_percent: float = 0) 
 def tried_figures(tried: Tried) -> list[KeyFigure]:
     """Return a change's effect on the time, and on the score or else on the answers."""
     figures = [latency_figure(tried.before_ms, tried.after_ms, tried.noise)]
+    if tried.first_stage_only:
+        figures[0] = replace(figures[0], caption=f"first network's {figures[0].caption}")
     score = tried.score
     if score:
         change = score.after - score.before

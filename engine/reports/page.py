@@ -33,9 +33,6 @@ _MAX_CAPTION_FINDINGS = 5
 _MAX_HEADROOM_ROWS = 10
 _MAX_GRAPH_BOXES = 40
 """The graph's deeper blocks stay folded, so that it has about this many boxes."""
-_TIME_COLUMNS = (
-    "#", "Step", "Kind", "ms", "Min ms", "p95 ms", "%", "GFLOP/s", "GB/s", "Bound", "Headroom ms",
-)  # fmt: skip
 _KERNEL_COLUMNS = "#", "Source layers", "Shape", "MFLOP", "MB", "Kernel", "Work-group", "Device"
 
 
@@ -96,7 +93,7 @@ def write_page(profile: Profile, path: Path, evidence: Evidence) -> None:
         comparison=comparison,
         compared=_comparison_tables(comparison) if comparison else (),
         findings=findings(profile),
-        later_steps=[(each.model.name, _step_times(each)) for each in profile.chain[1:]],
+        later_steps=[(each.model.name, tables.step_times(each)) for each in profile.chain[1:]],
         setup=setup(profile),
         **_profile_tables(profile, tree),
     )
@@ -125,13 +122,9 @@ def _profile_tables(profile: Profile, tree: Tree) -> dict[str, Table]:
         "kinds": tables.kinds_table(profile),
         "blocks": tables.blocks_table(profile, tree.parts).filled(),
         "headroom": tables.headroom_table(profile, _MAX_HEADROOM_ROWS),
-        "times": steps.only(*_TIME_COLUMNS),
+        "times": tables.step_times(profile),
         "kernels": steps.only(*_KERNEL_COLUMNS),
     }
-
-
-def _step_times(profile: Profile) -> Table:
-    return tables.steps_table(profile).filled().only(*_TIME_COLUMNS)
 
 
 def _comparison_tables(comparison: Comparison) -> tuple[Table, Table, Table]:

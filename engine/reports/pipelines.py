@@ -8,15 +8,14 @@ _GROWTH_COLUMNS = (
     Column("Objects", "d"),
     Column("Whole ms", ",.2f", "From the decoded image to the last stage's results"),
     Column("First network ms", ",.2f"),
-    Column("Later networks ms", ",.2f", "All crops, in batches"),
-    Column("Host ms", ",.2f", "Resizing, cropping and decoding the outputs"),
-    Column("Whole / networks", ".2f", "The whole time over the networks' own"),
+    Column("Later networks ms", ",.2f", "All crops in batches, with any resizing on the device"),
+    Column("Host ms", ",.2f", "Cropping, other resizing, and decoding the outputs"),
 )
 _STAGE_COLUMNS = (
     Column("Stage", "d"),
     Column("Model"),
     Column("Input"),
-    Column("Runs in"),
+    Column("Precision"),
     Column("Steps", "d"),
     Column("MFLOP", ",.1f"),
     Column("ms", ",.3f", "The network's median latency for one image or one crop"),
@@ -30,7 +29,7 @@ def stages_table(profile: Profile) -> Table:
             number,
             stage.model.name,
             "x".join(map(str, stage.model.size)),
-            stage.options_text,
+            stage.options.precision,
             len(stage.layers),
             sum(step.flops for step in stage.layers) / stage.options.batch / 1e6,
             stage.latency_ms.median / stage.options.batch,
@@ -42,11 +41,8 @@ def stages_table(profile: Profile) -> Table:
 
 def growth_table(profile: Profile) -> Table:
     """Return a pipeline's times for each number of objects. A single network has no rows."""
-    rows = []
-    for load in profile.pipeline.loads if profile.pipeline else ():
-        networks_ms = load.first_ms + load.then_ms
-        ratio = load.total_ms / networks_ms if networks_ms else None
-        rows.append((load.objects, load.total_ms, load.first_ms, load.then_ms, load.host_ms, ratio))
+    loads = profile.pipeline.loads if profile.pipeline else ()
+    rows = [(n.objects, n.total_ms, n.first_ms, n.then_ms, n.host_ms) for n in loads]
     return Table(_GROWTH_COLUMNS, rows)
 
 

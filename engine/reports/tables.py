@@ -106,6 +106,15 @@ def kind_totals(profile: Profile) -> dict[str, float]:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
+def step_times(profile: Profile) -> Table:
+    """Return the table of steps with only the columns that are about time."""
+    titles = (
+        "#", "Step", "Kind", "ms", "Min ms", "p95 ms", "%", "GFLOP/s", "GB/s", "Bound",
+        "Headroom ms",
+    )  # fmt: skip
+    return steps_table(profile).filled().only(*titles)
+
+
 def kinds_table(profile: Profile) -> Table:
     """Return a row of totals for each kind of step."""
     rows = []

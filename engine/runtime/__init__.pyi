@@ -10,6 +10,7 @@ from .predicting import (
     run_sources as run_sources,
     sample_results as sample_results,
 )
+from .stages import with_next_stage as with_next_stage
 from .tuning import (
     USUAL_SECONDS as USUAL_SECONDS,
     TuningResult as TuningResult,

@@ -90,7 +90,7 @@ def run_samples(
 
     A failure of the device or of a custom kernel raises. Any other is the result's `error`.
     Without `keep_outputs`, a detector's result may lack its raw `outputs`. A `tracker` carries a
-    model's tracks on from an earlier call. `progress` follows the tiles of each image.
+    model's tracks on from an earlier call. `progress` follows each image's tiles and crops.
     """
     model = network.model
     if model.track:
@@ -102,7 +102,7 @@ def run_samples(
     if model.track:
         tracker = tracker or Tracker()
         results = (tracker.follow(result, model.selection) for result in results)
-    return run_next_stage(network, results) if model.then else results
+    return run_next_stage(network, results, progress) if model.then else results
 
 
 def run_sample(network: Network, sample: Sample, floor: float = FLOOR) -> Result:

@@ -1,23 +1,20 @@
 """Run a pipeline's next stage on the crop of each detection, in batches."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
 from itertools import islice
 
 from engine.errors import InputError
 from engine.graph.ops import Array
 from engine.model import Model
+from engine.progress import Progress, silent
 from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
 from engine.runtime.stage_networks import StageNetworks
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.inputs.sources import Source
 from engine.vision.parts import Finding
-from engine.vision.predictions import Prediction
 from engine.vision.results import Result
 from engine.vision.stages.crops import Frame, Region, chosen, cropped_classes, cut, region_of
 from engine.vision.stages.part import CropResult, NextStage, stage_selection
@@ -25,21 +22,27 @@ from engine.wording import counted
 
 _CROPS_AT_ONCE = 64
 """No more crops than this are held at a time, however many objects an image has."""
-_CROPPING_THREADS = min(os.cpu_count() or 1, 6)
 _WIDTH_FACTORS = (1, 2, 4, 8)
 """A long line of text gets an input that is this many times as wide as the recogniser's usual."""
 _MAX_SQUEEZE = 1.1
 """A line is squeezed by up to this factor before it gets a wider input."""
 
 
-def run_next_stage(network: Network, results: Iterable[Result]) -> Iterator[Result]:
+def run_next_stage(
+    network: Network, results: Iterable[Result], progress: Progress = silent
+) -> Iterator[Result]:
     """Yield each result with the next stage's results for the detections that the model selects."""
     for result in results:
-        yield with_next_stage(network, result, result.findings(network.model.selection))
+        yield with_next_stage(network, result, result.findings(network.model.selection), progress)
 
 
-def with_next_stage(network: Network, result: Result, findings: Sequence[Finding]) -> Result:
-    """Run the next stage on these of a result's detections. A crop that fails gets an error."""
+def with_next_stage(
+    network: Network, result: Result, findings: Sequence[Finding], progress: Progress = silent
+) -> Result:
+    """Run the next stage on those of these detections for which the result has no answer yet.
+
+    A crop that fails gets an error.
+    """
     model = network.model
     if not (network.then and result.prediction):
         return result
@@ -49,22 +52,37 @@ def with_next_stage(network: Network, result: Result, findings: Sequence[Finding
         return replace(result, warning=" ".join(filter(None, (result.warning, warning))))
 
     start_ms = network.clock_ms()
-    wanted = chosen(findings, model)
+    earlier = result.prediction.part(NextStage)
+    known = earlier.crops if earlier else {}
+    wanted = [finding for finding in chosen(findings, model) if finding.candidate not in known]
     crops: list[CropResult] = []
     for first in range(0, len(wanted), _CROPS_AT_ONCE):
+        if first:
+            progress("Running the crops", first / len(wanted))
         some = wanted[first : first + _CROPS_AT_ONCE]
         crops += _run_crops(network.then, model, result, image, some)
     network_ms = sum(crop.result.network_ms for crop in crops)
 
-    candidates = (finding.candidate for finding in wanted)
-    part = NextStage(dict(zip(candidates, crops, strict=True)), cropped_classes(model))
+    added = dict(zip((finding.candidate for finding in wanted), crops, strict=True))
+    part = NextStage({**known, **added}, cropped_classes(model))
     return replace(
         result,
-        prediction=Prediction((*result.prediction.parts, part)),
+        prediction=result.prediction.with_part(part),
         warning=" ".join(filter(None, (result.warning, _failures(crops)))) or None,
         network_ms=result.network_ms + network_ms,
         head_ms=result.head_ms + max(network.clock_ms() - start_ms - network_ms, 0),
     )
+
+
+def prepared_sample(model: Model, source: Source, image: Array) -> Sample:
+    """Return an image's sample, resized here unless its filter is one that a device runs faster.
+
+    It may wait for a batch to fill even if its source is live, since a frame's crops are all there.
+    """
+    sample = image_sample(model, source, image)
+    if sample.fitted and not sample.fitted.has_slow_filter:
+        sample.fitted.resize()
+    return replace(sample, is_live=False) if sample.is_live else sample
 
 
 def _run_crops(
@@ -89,9 +107,8 @@ def _run_crops(
 
     for second, by_position in regions.items():
         selection = stage_selection(model, second)
-        prepare = partial(_prepared, second, source, image)
-        in_threads = _pool().map if len(by_position) > 1 else map
-        samples, frames = zip(*in_threads(prepare, by_position.values()), strict=True)
+        prepared = (_prepared(second, source, image, region) for region in by_position.values())
+        samples, frames = zip(*prepared, strict=True)
         waiting = iter(samples)
         results: list[Result] = []
         for network, count in networks.runs(second, len(samples)):
@@ -108,10 +125,7 @@ def _prepared(
 ) -> tuple[Sample, Frame | None]:
     try:
         pixels, frame = cut(image, region, model)
-        sample = image_sample(model, source, pixels)
-        if sample.fitted:
-            sample.fitted.resize()  # Crops are small, and this is one of several threads.
-        return sample, frame
+        return prepared_sample(model, source, pixels), frame
     except InputError as error:
         return Sample(source, error=str(error)), None
 
@@ -131,9 +145,3 @@ def _failures(crops: Sequence[CropResult]) -> str:
     if not errors:
         return ""
     return f"{len(errors):,} of {counted(len(crops), 'crop')} failed. {errors[0]}"
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    """Return the threads that crop and resize. They are kept, since starting them takes long."""
-    return ThreadPoolExecutor(_CROPPING_THREADS, "crop")

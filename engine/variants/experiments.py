@@ -130,6 +130,7 @@ def _compare(
         differing=tuple(differing),
         ruined=_why_unusable(agreements) if change.quantise else "",
         score=_score_change(before, after, dataset, progress) if dataset else None,
+        first_stage_only=bool(before.model.then),
     )
 
 

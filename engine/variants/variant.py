@@ -19,6 +19,7 @@ from engine.examples import EXAMPLES, example_of
 from engine.formats.huggingface.fetching import is_hub_name
 from engine.formats.loading import load
 from engine.formats.settings import Settings, adjust
+from engine.formats.stages import with_stated_cropping
 from engine.model import Model, RunSettings, Selection
 from engine.origins import Origin, Setting, origins_of
 from engine.planning.plan import Options
@@ -116,11 +117,12 @@ class Variant:
         return self if key == self.device else replace(self._untuned(), device=key)
 
     def adjusted(self, model: Model, **settings: Any) -> tuple[Self, Model]:
-        """Change the preprocessing, head or labels of this variant and of its loaded model.
+        """Change the preprocessing, head, labels or crops of this variant and its loaded model.
 
         No weights are read. Settings that do not fit the model raise `ModelError`.
         """
-        changed = adjust(model, **settings)
+        own = {key: value for key, value in settings.items() if key != "cropping"}
+        changed = adjust(with_stated_cropping(model, settings.get("cropping")), **own)
         variant = self
         if changed.head.kind != model.head.kind:
             variant = self._with_head_defaults(model, adjust(model, head=changed.head.kind))

@@ -102,6 +102,7 @@ from .preprocessing.fitting import as_rgb as as_rgb
 from .preprocessing.presets import PRESETS as PRESETS
 from .results import FLOOR as FLOOR, Result as Result
 from .selecting import selection_for as selection_for, unknown_classes as unknown_classes
+from .stages.conventions import alignments as alignments
 from .stages.final import final_answers as final_answers
 from .stages.part import CropResult as CropResult, NextStage as NextStage
 from .tiling.grid import Grid as Grid, run_count as run_count

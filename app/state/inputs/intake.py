@@ -47,6 +47,8 @@ class Sort(Request):
     """Settings for the model among the paths, under `engine.load`'s names."""
     pasted: QImage | None = None
     """An image that must first be written to the only path."""
+    as_stage: bool = False
+    """Whether a model among the paths is to be the open model's second stage."""
     title = "Looking at the files"
     priority = Priority.INTERACTIVE
 
@@ -106,6 +108,10 @@ class Intake(QObject):
             self._watching = True
             self.live_opened.emit(str(address))
 
+    def open_stage(self, paths: Iterable[str | Path]) -> None:
+        """Make the model among the paths the second stage, and open any inputs as usual."""
+        self._queue(Sort(tuple(map(Path, paths)), as_stage=True))
+
     def accepts(self, data: QMimeData) -> bool:
         return data.hasUrls() or data.hasImage()
 
@@ -155,9 +161,11 @@ class Intake(QObject):
                 self._notices.reveal("Image")
         elif not (self._started or self._watching):
             self.started_empty.emit()
-        self._open_model(
-            files, {k: v for k, v in self._waiting[0].changes.items() if v is not None}
-        )
+        request = self._waiting[0]
+        if request.as_stage:
+            self._open_stage(files)
+        else:
+            self._open_model(files, {k: v for k, v in request.changes.items() if v is not None})
         for annotations in files.annotations[:1]:
             if annotations.suffix.lower() in (".yaml", ".yml"):
                 self._models.offer_labels(annotations)
@@ -196,6 +204,18 @@ class Intake(QObject):
         elif "labels" in changes:
             self._models.take_labels(changes["labels"])
         self._started = True
+
+    def _open_stage(self, files: Sorted) -> None:
+        given = *files.models[:1], *files.weights, *files.labels
+        if files.models or files.weights:
+            self._models.set_stage(given[0])
+            given = tuple(path for path in given if path.parent != given[0].parent)
+        if elsewhere := [path.name for path in given]:
+            text = (
+                f"{', '.join(elsewhere)} was not used. A second stage takes the weights and labels "
+                "that lie beside it, or those that its definition names."
+            )
+            self._notices.post("files", text, "warning")
 
     def _next(self) -> None:
         self._waiting.popleft()

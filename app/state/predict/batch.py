@@ -41,7 +41,7 @@ class RunSlice(Request):
     priority = Priority.BACKGROUND
 
     def run(self, networks: NetworkCache, progress: Progress) -> Slice:
-        network = networks.network(self.loaded, progress, self.slot)
+        network = networks.network(self.loaded.with_selection(self.selection), progress, self.slot)
         end = perf_counter() + SLICE_S
         is_last = True
 

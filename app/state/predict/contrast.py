@@ -168,7 +168,10 @@ class Contrast(QObject):
     def _predict(self) -> None:
         viewer = self._viewer
         if self.loaded and viewer.answer and viewer.still and not viewer.playing:
-            self._running.send(Predict(self.loaded, viewer.still, "compared"))
+            loaded = self.loaded
+            if loaded.model.then:
+                loaded = loaded.with_selection(viewer.selection)
+            self._running.send(Predict(loaded, viewer.still, "compared"))
         else:
             self._running.cancel()
         if self.measurement or self.answer:

@@ -14,11 +14,12 @@ from engine.devices import Lost
 from engine.errors import Error, InputError
 from engine.graph import Array
 from engine.model import Selection
-from engine.runtime import run_samples
+from engine.runtime import run_samples, with_next_stage
 from engine.variants import LoadedVariant
 from engine.vision import (
     Figure,
     Finding,
+    NextStage,
     Result,
     Sample,
     Source,
@@ -125,6 +126,20 @@ class PredictTiles(Predict):
     """A prediction that may take long, so that it shows its progress and can be cancelled."""
 
     title = "Running the tiles"
+
+
+@dataclass(frozen=True)
+class RunCrops(Request):
+    """Adds the second stage's results for the detections that another selection has brought in."""
+
+    loaded: LoadedVariant
+    answer: Result
+    priority = Priority.INTERACTIVE
+
+    def run(self, networks: NetworkCache, progress: Progress) -> Result:
+        network = networks.network(self.loaded, progress)
+        findings = self.answer.findings(self.loaded.model.selection)
+        return with_next_stage(network, self.answer, findings, progress)
 
 
 class Viewer(QObject):
@@ -245,6 +260,7 @@ class Viewer(QObject):
         self.picked = self.findings.index(picked) if picked in self.findings else None
         self.findings_changed.emit()
         self.selection_changed.emit()
+        self._ask_for_missing_crops()
 
     def forget_tracks(self) -> None:
         """Track anew from the next frame on, which does not follow the last."""
@@ -297,15 +313,25 @@ class Viewer(QObject):
             self.settled.emit()
 
     def _request(self, loaded: LoadedVariant, still: Still) -> Predict:
-        if loaded.model.track:  # The threshold decides which boxes start a track.
+        # The threshold decides which boxes start a track, and which are cropped.
+        if loaded.model.track or loaded.model.then:
             loaded = loaded.with_selection(self.selection)
         if still.source.kind in ("video", "live"):
             return Predict(loaded, still, tracker=self._tracker)
         size = still.levels[0].shape[1::-1] if still.levels else None
         return (PredictTiles if run_count(loaded.model, size) > 1 else Predict)(loaded, still)
 
+    def _ask_for_missing_crops(self) -> None:
+        """Run a second stage on the boxes that lack its answer. The others stay on screen."""
+        answer = self.answer
+        stage = answer.prediction.part(NextStage) if answer and answer.prediction else None
+        is_idle = self.still is self._newest and not (self.busy or self.playing)
+        if self._loaded and answer and stage and is_idle and stage.lacks(self.findings):
+            self._running.send(RunCrops(self._loaded.with_selection(self.selection), answer))
+
     def _on_answer(self, answer: Result) -> None:
         self._present(self._with_tracks(answer))
+        self._ask_for_missing_crops()  # The selection may have changed during the run.
         self.settled.emit()
 
     def _on_cancelled(self) -> None:

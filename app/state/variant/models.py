@@ -21,6 +21,7 @@ from engine.graph import Listing
 from engine.model import Model, RunSettings, Selection
 from engine.planning import Options
 from engine.variants import Variant, settings_as_json, source_name, with_json_settings
+from engine.vision import alignments
 
 DEMO = "shapes"
 MAX_RECENT = 10
@@ -127,6 +128,11 @@ class Models(QObject):
         """The sources of the models that were opened last, newest first."""
         return list(self._known)[::-1][:MAX_RECENT]
 
+    @property
+    def takes_stage(self) -> bool:
+        """Whether the model gives boxes, on whose crops a second stage can run."""
+        return bool(self.model and alignments(self.model))
+
     def open(self, source: str | Path, **settings: Any) -> None:
         """Open a model with its remembered settings, and with these keywords of `engine.load`."""
         variant = self._remembered(source_name(source))
@@ -206,6 +212,23 @@ class Models(QObject):
         self._remember(variant)
         self._replace(variant, model)
         return True
+
+    def set_stage(self, source: str | Path) -> None:
+        """Run another model on each detection, in place of any that does now."""
+        self.reload(then=source_name(source))
+
+    def remove_stage(self) -> None:
+        """Remove the user's second stage and crop settings, or else the definition's stage."""
+        if self.variant and "then" in self.variant.settings:
+            plain = _to_reread(self.variant).without_setting("then").without_setting("cropping")
+            self._load(plain, lenient=True)
+        else:
+            self.reload(then="none")
+
+    def adjust_crops(self, **settings: Any) -> None:
+        """Change some keys of the `[then]` table at once."""
+        if self.variant:
+            self.adjust(cropping={**self.variant.settings.get("cropping", {}), **settings})
 
     def select(self, selection: Selection) -> None:
         """Remember the thresholds and classes for this model. That makes no new variant."""

@@ -13,6 +13,7 @@ from app.session import Session
 from app.state.variant.active import NO_MODEL
 from app.views.files import Files
 from app.views.predict.head_settings import HeadSettings
+from app.views.predict.then import ThenSection
 from app.views.predict.tiles_and_tracks import TilesAndTracks
 from app.widgets.basics import ElidedLabel, Panel, Picker, action, button, label, named, tip, tool
 from app.widgets.canvas import Canvas
@@ -93,8 +94,9 @@ class ModelView(Panel):
             hint="Save these settings as a definition that opens again.",
         )
         self._form = self._make_form(files)
+        self.then = ThenSection(session, files.choose_stage)
         top = column(row(self.name, None, tool(self.reset), save, spacing=4), self.facts, spacing=2)
-        page = column(top, self.warnings, self.notes, self._form, None, margin=8)
+        page = column(top, self.then, self.warnings, self.notes, self._form, None, margin=8)
         self._page = holder(page)
         self.set_content(scrolling(self._page))
         self.setFocusProxy(self.fields["size"])
@@ -183,6 +185,7 @@ class ModelView(Panel):
         fitting = (name for name, own in PRESETS.items() if replace(settings, **own) == settings)
         self.pickers["preset"].offer(_PRESETS, next(fitting, None))
         self.head_settings.refresh()
+        self.then.refresh()
         self.tiles_and_tracks.refresh()
         self.squared.setChecked(head.cells.squared)
         image = model.image_shape

@@ -17,7 +17,7 @@ from app.widgets import theme
 from app.widgets.basics import Panel, action, button, label, painted_list
 from app.widgets.layouts import column, holder, row
 from app.widgets.table import LEFT, RIGHT, Index, copy_cells
-from engine.vision import Area, Outline
+from engine.vision import Area, Finding, Outline
 
 
 class ResultsView(QWidget):
@@ -57,7 +57,7 @@ class ResultsView(QWidget):
         findings = self._viewer.findings
         notes = model.explanations if model and not model.timing_only else []
         self.guess.setVisible(any(note.is_warning for note in notes))
-        self._names.setStringList([f"{f.name} {f.score:.2f}" for f in findings])
+        self._names.setStringList([f"{_title(f)} {f.score:.2f}" for f in findings])
         self._show_picked()
         answer = self._viewer.answer
         if findings and answer and answer.prediction:
@@ -114,10 +114,19 @@ class ResultsView(QWidget):
         self._viewer.pick(next((index.row() for index in self.list.selectedIndexes()), None))
 
     def _copy(self) -> None:
-        copy_cells(
-            (f.label, round(f.score, 6), *(round(e, 2) for e in f.box or ()))
-            for f in self._viewer.findings
-        )
+        copy_cells(map(_cells, self._viewer.findings))
+
+
+def _title(finding: Finding) -> str:
+    return f"{finding.name}: {finding.then}" if finding.then else finding.name
+
+
+def _cells(finding: Finding) -> list[object]:
+    cells: list[object] = [finding.label, round(finding.score, 6)]
+    cells += [round(edge, 2) for edge in finding.box or ()]
+    if finding.then:
+        cells.append(finding.then)
+    return cells
 
 
 class _Bars(QStyledItemDelegate):
@@ -146,7 +155,7 @@ class _Bars(QStyledItemDelegate):
         room = words.width() - metrics.horizontalAdvance(score) - 10
         painter.setPen(QColor(scheme.text))
         painter.drawText(
-            words, LEFT, metrics.elidedText(finding.name, Qt.TextElideMode.ElideRight, room)
+            words, LEFT, metrics.elidedText(_title(finding), Qt.TextElideMode.ElideRight, room)
         )
         painter.drawText(words, RIGHT, score)
         bar = QRect(words.left(), words.bottom() + 4, words.width(), 6)

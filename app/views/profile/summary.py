@@ -2,6 +2,7 @@
 
 from app.session import Session
 from app.views.profile.panel import RunPanel
+from app.views.profile.pipeline import PipelineSummary
 from app.widgets.basics import label
 from app.widgets.layouts import column, holder, row, scrolling
 from app.widgets.results import Fold
@@ -16,6 +17,7 @@ class SummaryView(RunPanel):
         super().__init__(session, "timer-outline", "Where the time goes appears here.")
         self.warnings = label("", "note", wrap=True)
         self.findings = label(wrap=True)
+        self.pipeline = PipelineSummary()
         self.steady, self.first, self.memory, self.setup = (SmallTable() for _ in range(4))
         parts = (
             column(self.steady, None),
@@ -25,9 +27,8 @@ class SummaryView(RunPanel):
         breakdown = row(*parts, spacing=20)
         for index, stretch in enumerate((5, 6, 9)):
             breakdown.setStretch(index, stretch)
-        page = column(
-            self.warnings, breakdown, Fold("Findings", self.findings), None, margin=10, spacing=8
-        )
+        fold = Fold("Findings", self.findings)
+        page = column(self.warnings, self.pipeline, breakdown, fold, None, margin=10, spacing=8)
         self.set_content(scrolling(holder(page)))
 
     def draw(self, run: Measurement) -> None:
@@ -35,6 +36,7 @@ class SummaryView(RunPanel):
         self.warnings.setText("\n".join(profile.warnings))
         self.warnings.setVisible(bool(profile.warnings))
         self.findings.setText("\n".join(findings(profile)))
+        self.pipeline.draw(profile)
         steady, first = tables.breakdown_tables(profile)
         self.steady.set_table(steady)
         self.first.set_table(first)

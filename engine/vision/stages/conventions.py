@@ -69,6 +69,16 @@ def stage_misfits(model: Model) -> Iterator[str]:
             yield f"The second stage needs a definition that names its head. {second.undecided}"
 
 
+def alignments(model: Model) -> list[Alignment]:
+    """Return the ways in which a model's detections can be aligned. Without boxes there is none."""
+    needs: dict[Alignment, type[Part]] = {
+        "none": Boxes,
+        "corners": OrientedBoxes,
+        "keypoints": Keypoints,
+    }
+    return [name for name, part in needs.items() if _gives(model, Boxes) and _gives(model, part)]
+
+
 def _alignment_misfits(model: Model) -> Iterator[str]:
     cropping = model.cropping
     if cropping.align == "corners" and not _gives(model, OrientedBoxes):
