@@ -15,6 +15,7 @@ from engine.devices import POCL, Device
 from engine.devices.discovery.installed import cpu_extra
 from engine.errors import InputError
 from engine.examples import EXAMPLES
+from engine.exporting.frames import frame_launches
 from engine.exporting.manifest import check_c_folder, write_files
 from engine.exporting.pipeline import check_pipeline, classifier_of, pipeline_values
 from engine.exporting.reading import reading_of
@@ -34,10 +35,20 @@ from engine.runtime.network import Network
 from engine.tolerances import QUANTISED_EXPORT_LIMIT, TOLERANCES
 from engine.version import VERSION
 from engine.vision.preprocessing.roles import takes_one_file
+from engine.vision.preprocessing.taps import ARITHMETIC
 
 _MARK = "/* Written by Layerscope"
 _HEADERS = "plan.h", "opencl.h", "programs.h", "tensors.h", "report.h", "saving.h"
-_TAKEN = {"run", "resize", "decode", "model", "cl", *(Path(name).stem for name in _HEADERS)}
+_TAKEN = {
+    "run",
+    "resize",
+    "decode",
+    "frames",
+    "layout",
+    "model",
+    "cl",
+    *(Path(name).stem for name in _HEADERS),
+}
 """Names that the export's own files and OpenCL use, so that a network cannot have them."""
 _MEASURED = "created", "device", "latency_ms", "first_run", "stages", "layers", "timeline", "run_ms"
 """The keys of a report that `run` writes itself."""
@@ -106,10 +117,11 @@ def _stage_files(
     if not absent:
         network.use_persistent_kernels(progress)
     bound = absent or part.bound
-    tables = tables_of(bound, None if absent else part.persistent)
     inputs = _example(network)
     outputs = part.run(inputs)[0]
-    values = _values(network, bound.plan, prefix, outputs) | tables.rows
+    values = _values(network, bound.plan, prefix, outputs)
+    tables = tables_of(bound, None if absent else part.persistent, values["frames"])
+    values |= tables.rows
     values["weights_checksum"] = weights_checksum(tables.weights(progress))
     files = dict(tables.files)
     files["self-test.bin"] = b"".join(x.astype("<f4").tobytes() for x in (*inputs, *outputs))
@@ -140,7 +152,7 @@ def _values(network: Network, plan: Plan, prefix: str, outputs: Sequence[Array])
     device = plan.target.device
     limit = TOLERANCES[plan.options.precision].network
     is_absent = plan is not network.parts[0].plan
-    one_item = plan.options.batch == 1
+    reading = reading_of(model, outputs) if plan.options.batch == 1 else None
     return {
         "p": prefix, "P": prefix.upper(), "model": model, "plan": plan, "device": device,
         "title": plan.target.architecture.title if is_absent else device.label,
@@ -148,7 +160,8 @@ def _values(network: Network, plan: Plan, prefix: str, outputs: Sequence[Array])
         "unlisted": network.device.library if network.device.library in cpu_extra() else "",
         "mark": f"{_MARK} {VERSION}",
         "extensions": _needed_extensions(plan, network.device),
-        "reading": reading_of(model, outputs) if one_item else None,
+        "reading": reading, "arithmetic": ARITHMETIC[model.preprocessing.filter],
+        "frames": frame_launches(model, plan, reading["decoding"]) if reading else None,
         "limit": max(limit, QUANTISED_EXPORT_LIMIT) if plan.graph.quantised else limit,
         "tail": _tail(model), "then": None, "checksum_step": hex(CHECKSUM_STEP),
     }  # fmt: skip
@@ -187,6 +200,8 @@ def _sources(values: dict[str, Any]) -> dict[str, Iterable[bytes]]:
     names |= {"model.h": "{p}.h", "model.c": "{p}.c"}
     if values["reading"]:
         names |= {"vision.c": "{p}_vision.c", "resize.h": "resize.h", "decode.h": "decode.h"}
+    if values["frames"]:
+        names |= {name: name for name in ("run-frame.h", "frame-layout.h")}
     if values["then"]:
         names |= {"pipeline.h": "{p}_pipeline.h", "pipeline.c": "{p}_pipeline.c"}
     files: dict[str, Iterable[bytes]] = {}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from engine.devices.interface import MAX_PROGRAMS_PER_BUILD, TEXELS, Call, Program, Transfer
+from engine.exporting.frames import FrameLaunches
 from engine.kernels.constant import Constant
 from engine.kernels.tensor import Tensor, round_up
 from engine.planning.binding import BoundPlan, program_name
@@ -51,10 +52,13 @@ def weights_checksum(chunks: Iterable[bytes]) -> int:
     return checksum % 2**64
 
 
-def tables_of(bound: BoundPlan, persistent: PersistentRun | None) -> Tables:
+def tables_of(
+    bound: BoundPlan, persistent: PersistentRun | None, frames: FrameLaunches | None
+) -> Tables:
     """Return the tables that describe a plan's buffers, programs and launches."""
     plan = bound.plan
     sizes = bound.buffers | (persistent.buffers if persistent else {})
+    sizes |= frames.buffers if frames else {}
     constants = bound.constants | (persistent.constants if persistent else {})
     buffers = [(size, -1) for size in sizes.values()]
     weights_offset = 0
@@ -68,6 +72,7 @@ def tables_of(bound: BoundPlan, persistent: PersistentRun | None) -> Tables:
     built_in: dict[str, tuple[int, str]] = {}
     needed = {call.program for call in persistent.calls} if persistent else set()
     every = [*bound.programs, *(persistent.programs.values() if persistent else ())]
+    every += [frames.program] if frames else []
     for number, group in enumerate(_groups(every, needed)):
         code = group[0].code
         options = group[0].options
@@ -80,6 +85,7 @@ def tables_of(bound: BoundPlan, persistent: PersistentRun | None) -> Tables:
         built_in |= {p.name: (number, suffix) for p, suffix in zip(group, suffixes, strict=True)}
 
     resizable = {program_name(x) for step in plan.steps for x in step.launches if x.any_group}
+    resizable |= {frames.program.name} if frames else set()
     arguments: list[tuple[int, int, int]] = []
     words: list[int] = []
 
@@ -106,12 +112,15 @@ def tables_of(bound: BoundPlan, persistent: PersistentRun | None) -> Tables:
 
     step_launches = [row(call, n) for n, step in enumerate(bound.steps) for call in step.calls]
     persistent_launches = [row(call, -1) for call in persistent.calls] if persistent else []
+    frame_calls = [*frames.preprocessing, *frames.gathering_calls] if frames else []
     rows = {
         "buffers": buffers,
         "weights_bytes": weights_offset,
         "programs": programs,
         "step_launches": step_launches,
         "persistent_launches": persistent_launches,
+        "frame_launches": [row(call, -1) for call in frame_calls],
+        "frame_buffers": [numbers[name] for name in frames.buffers] if frames else [],
         "arguments": arguments,
         "words": words,
         "waves": bound.commands.waves,

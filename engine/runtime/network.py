@@ -64,7 +64,8 @@ class Network:
         """The same model at a batch for tiles, unless the batch was chosen or must stay 1."""
         self._lock = threading.RLock()
         self._is_simple = len(parts) == 1 and not (options.keep or graph.tail)
-        self.frames = FramePath(parts[0], brief) if len(parts) == 1 and suits(parts[0]) else None
+        takes_frames = len(parts) == 1 and suits(model, parts[0].plan)
+        self.frames = FramePath(parts[0], brief) if takes_frames else None
         """The way by which images are preprocessed on the device, if the network allows that."""
         self.runs_beside_host = not (self.in_agent or any(p.plan.target.cpu for p in parts))
         """Whether a run leaves the host's cores idle, so that other work should overlap it."""

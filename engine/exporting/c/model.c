@@ -27,8 +27,8 @@
 struct model_network {
     Choice on;
     Handle context, queue, profiling_queue;
-    Handle programs[PROGRAM_COUNT + 1], kernels[STEP_LAUNCHES + PERSISTENT_LAUNCHES + 1], buffers[COUNT(BUFFERS)];
-    size_t groups[STEP_LAUNCHES + PERSISTENT_LAUNCHES + 1];
+    Handle programs[PROGRAM_COUNT + 1], kernels[LAUNCH_COUNT + 1], buffers[COUNT(BUFFERS)];
+    size_t groups[LAUNCH_COUNT + 1], frame_bytes;
     char *weights, *memory[COUNT(BUFFERS)]; /* On a CPU, the buffers use this host memory. */
     char *staged[TENSOR_COUNT];                     /* The host memory of each input and output. */
     Handle pinned[TENSOR_COUNT];
@@ -262,7 +262,7 @@ int model_create(const model_options *options, model_network **network) {
     strcat(strcpy(n->cache, options->cache ? options->cache : folder), options->cache ? "" : "/cache");
     if (read_weights(n) || open_device(n, options) || make_buffers(n)) return -1;
     n->on.facts.upload_ms = now_ms() - began;
-    for (int number = FIRST; number < END; number++)
+    for (int number = FIRST; number < LAUNCH_COUNT; number++)
         if (bind(n, number)) return -1;
     n->on.facts.build_ms = now_ms() - began - n->on.facts.upload_ms;
     n->ready = 1;
@@ -295,11 +295,38 @@ static int32_t send_waves(model_network *n) {
 }
 #endif
 
+/* Queues a range of launches. `doing` is set to the name of each in turn. */
+static int32_t queue_launches(model_network *n, Handle queue, int first, int end, Handle *events,
+                              const char **doing) {
+    int32_t status = 0;
+    for (int k = first; k < end && !status; k++) {
+        *doing = name_of(LAUNCHES + k);
+        status = n->on.cl.EnqueueNDRangeKernel(
+            queue, n->kernels[k], 1, LAUNCHES[k].offset ? &LAUNCHES[k].offset : NULL,
+            &LAUNCHES[k].items, n->groups[k] ? n->groups + k : NULL, 0, NULL, events ? events++ : NULL);
+#if FLUSH_INTERVAL
+        if ((k - first + 1) % FLUSH_INTERVAL == 0) n->on.cl.Flush(queue);
+#endif
+    }
+    return status;
+}
+
+/* Queues the downloads, unless `status` is a failure, and waits for all that is queued. */
+static int finish_run(model_network *n, Handle queue, int32_t status, const char *doing, Handle *events) {
+    for (int e = MODEL_INPUTS; e < TENSOR_COUNT && !status; e++) {
+        doing = "the end of the run";
+        status = n->on.cl.EnqueueReadBuffer(queue, n->buffers[TENSORS[e].buffer], e == TENSOR_COUNT - 1, 0,
+                                            TENSORS[e].bytes, n->staged[e], 0, NULL, events ? events++ : NULL);
+    }
+    const int32_t finished = n->on.cl.Finish(queue);
+    return check(n, status ? status : finished, doing);
+}
+
 /* Queues the uploads, some launches and the downloads, and waits for them. */
 static int run_launches(model_network *n, Handle queue, int first, int end, Handle *events) {
     const OpenCL *cl = &n->on.cl;
     const char *doing = "the upload";
-    int32_t status = 0, finished;
+    int32_t status = 0;
     int sent = 0;
 #if WAVES
     if (!events) {
@@ -311,28 +338,12 @@ static int run_launches(model_network *n, Handle queue, int first, int end, Hand
     for (int e = sent; e < MODEL_INPUTS && !status; e++)
         status = cl->EnqueueWriteBuffer(queue, n->buffers[TENSORS[e].buffer], 0, 0, TENSORS[e].bytes,
                                         n->staged[e], 0, NULL, events ? events++ : NULL);
-    for (int k = first; k < end && !status; k++) {
-        doing = name_of(LAUNCHES + k);
-        status = cl->EnqueueNDRangeKernel(
-            queue, n->kernels[k], 1, LAUNCHES[k].offset ? &LAUNCHES[k].offset : NULL,
-            &LAUNCHES[k].items, n->groups[k] ? n->groups + k : NULL, 0, NULL, events ? events++ : NULL);
-#if FLUSH_INTERVAL
-        if ((k - first + 1) % FLUSH_INTERVAL == 0) cl->Flush(queue);
-#endif
-    }
-    for (int e = MODEL_INPUTS; e < TENSOR_COUNT && !status; e++) {
-        doing = "the end of the run";
-        status = cl->EnqueueReadBuffer(queue, n->buffers[TENSORS[e].buffer], e == TENSOR_COUNT - 1, 0,
-                                       TENSORS[e].bytes, n->staged[e], 0, NULL, events ? events++ : NULL);
-    }
-    finished = cl->Finish(queue);
-    return check(n, status ? status : finished, doing);
+    if (!status) status = queue_launches(n, queue, first, end, events, &doing);
+    return finish_run(n, queue, status, doing, events ? events + (end - first) : NULL);
 }
 
-int model_run(model_network *n, const float *const *inputs, float *const *outputs) {
-    if (!n || !n->ready) return -1;
-    for (int e = 0; e < MODEL_INPUTS; e++) copy_tensor(TENSORS + e, n->staged[e], (float *)inputs[e], 1);
-    if (run_launches(n, n->queue, FIRST, END, NULL)) return -1;
+/* Copies the downloaded outputs to the caller, unless a half has overflowed. */
+static int take_outputs(model_network *n, float *const *outputs) {
 #if OVERFLOW_AT >= 0
     {
         static const char cleared[4] = { 0 };
@@ -348,6 +359,16 @@ int model_run(model_network *n, const float *const *inputs, float *const *output
         copy_tensor(TENSORS + e, n->staged[e], outputs[e - MODEL_INPUTS], 0);
     return 0;
 }
+
+int model_run(model_network *n, const float *const *inputs, float *const *outputs) {
+    if (!n || !n->ready) return -1;
+    for (int e = 0; e < MODEL_INPUTS; e++) copy_tensor(TENSORS + e, n->staged[e], (float *)inputs[e], 1);
+    return run_launches(n, n->queue, FIRST, END, NULL) || take_outputs(n, outputs) ? -1 : 0;
+}
+{% if frames %}
+
+#include "run-frame.h"
+{% endif %}
 
 float *model_input(model_network *n, int number) {
     const int pinned = n && n->ready && number >= 0 && number < MODEL_INPUTS && n->pinned[number];

@@ -3,6 +3,7 @@
 #define MODEL_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -90,8 +91,22 @@ typedef struct {
 int model_predict(model_network *network, const unsigned char *rgb, int width, int height,
                   size_t pitch, float threshold, float iou, model_finding *findings, int *count);
 
-/* Sets the error's text, and returns -1. Only the sources in this folder call it. */
+/* Only the sources in this folder use the rest. */
+
+/* Sets the error's text, and returns -1. */
 int model_refuse(model_network *network, const char *cause);
+{% if frames %}
+
+/* A header and the pixels that follow it, for a buffer that also holds the kernels' scratch memory. */
+typedef struct {
+    const void *header, *pixels;
+    size_t header_bytes, pixel_bytes, buffer_bytes;
+} model_frame;
+
+/* Runs the network on an image. If the device gathers a detector's candidates, this fills their
+ * list, and fills `outputs` only if the list's second word is set. */
+int model_run_frame(model_network *network, const model_frame *frame, float *const *outputs, int32_t *candidates);
+{% endif %}
 {% endif %}
 
 #ifdef __cplusplus

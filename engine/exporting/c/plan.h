@@ -58,11 +58,18 @@ typedef struct {
 } Launch;
 
 /* LAUNCHES holds each step's own launches, which a profile times. If the network has persistent
- * kernels, the fewer launches that do the same work with those follow. */
+ * kernels, the fewer launches that do the same work with those follow. Last come the launches that
+ * preprocess an image, and those that gather a detector's candidates. */
 #define STEP_LAUNCHES {{ step_launches | length }}
 #define PERSISTENT_LAUNCHES {{ persistent_launches | length }}
+#define LAUNCH_COUNT {{ (step_launches + persistent_launches + frame_launches) | length }}
+{% if frames %}
+#define PREPROCESSING_LAUNCHES {{ frames.preprocessing | length }}
+#define FRAME_BUFFER {{ frame_buffers[0] }}
+#define CANDIDATES_BUFFER {{ frame_buffers[1] }}
+{% endif %}
 static const Launch LAUNCHES[] = {
-{% for row in step_launches + persistent_launches %}
+{% for row in step_launches + persistent_launches + frame_launches %}
     { {{ row[0] | text }}, {{ row[1:] | join(", ") }} },
 {% endfor %}
     { NULL, 0, 0, 0, 0, 0, 0, 0, 0 }

@@ -1,6 +1,16 @@
 /* Resizes an image with the same arithmetic as the library that the model was trained with. */
 {% set filter = model.preprocessing.filter %}
 
+/* How the sums of the two passes are rounded. Each product of the second is shifted by TERM_SHIFT. */
+{% if filter == "area" %}
+/* This filter equals OpenCV's only with sums of 64 bits, so it stays on the host. */
+{% set arithmetic = arithmetic._make((0, 0, 2 ** 31 - 1, 0, 44)) %}
+{% endif %}
+#define DEVICE_RESIZES {{ (filter != "area") | int }}
+{% for name, value in arithmetic._asdict().items() %}
+#define {{ name | upper }} {{ value }}
+{% endfor %}
+
 /* One output pixel is a weighted sum of `count` source pixels, starting at index `first`. */
 typedef struct { int first, count; } Taps;
 
@@ -21,12 +31,7 @@ static Taps weigh(int at, int old, double scale, int *weights) {
     weights[1] = (int)rintf(fraction * 2048);
     return taps;
 }
-
-static int after_across(int64_t sum) { return (int)(sum >> 4); }
-static int64_t term_down(int value, int weight) { return (int64_t)value * weight >> 16; }
-static int after_down(int64_t sum) { return (int)((sum + 2) >> 2); }
 {% else %}
-#define BITS 22
 {% if filter == "area" %}
 /* OpenCV's INTER_AREA: each old pixel counts by how much of it the new one covers. */
 static double reach(double scale) { return scale / 2 + 1; }
@@ -60,23 +65,9 @@ static Taps weigh(int at, int old, double scale, int *weights) {
     taps.count = (int)fmin(centre + reach(scale) + 0.5, old) - taps.first;
     for (int n = 0; n < taps.count; n++) total += weight_at(taps.first + n + 0.5 - centre, scale);
     for (int n = 0; n < taps.count; n++)
-        weights[n] = (int)round(weight_at(taps.first + n + 0.5 - centre, scale) / total * (1 << BITS));
+        weights[n] = (int)round(weight_at(taps.first + n + 0.5 - centre, scale) / total * (1 << 22));
     return taps;
 }
-
-static int to_byte(int64_t sum, int bits) {
-    sum = sum < 0 ? 0 : (sum + ((int64_t)1 << (bits - 1))) >> bits;
-    return sum > 255 ? 255 : (int)sum;
-}
-
-static int64_t term_down(int value, int weight) { return (int64_t)value * weight; }
-{% if filter == "area" %}
-static int after_across(int64_t sum) { return (int)sum; }
-static int after_down(int64_t sum) { return to_byte(sum, 2 * BITS); }
-{% else %}
-static int after_across(int64_t sum) { return to_byte(sum, BITS); }
-static int after_down(int64_t sum) { return to_byte(sum, BITS); }
-{% endif %}
 {% endif %}
 
 typedef struct { const unsigned char *rgb; int size[2]; size_t pitch; } Image;
@@ -86,14 +77,15 @@ static int level(const unsigned char *pixel, int channel) {
     return pixel[BGR ? 2 - channel : channel];
 }
 
+/* Returns the axis that is resized first. Pillow begins with y if that loses many more pixels. */
+static int first_axis(Image image, const int size[2]) {
+    const int is_pillow = {{ (filter not in ("bilinear", "area")) | int }};
+    return is_pillow && image.size[1] - size[1] > MAX(2 * (image.size[0] - size[0]), 0);
+}
+
 /* Resizes an image to `size`, and lays it into the input's pixels with its top left at `corner`. */
 static int paste(Image image, const int size[2], const int corner[2], unsigned char *pixels) {
-{% if filter in ("bilinear", "area") %}
-    const int a = 0, d = 1;
-{% else %}
-    /* Pillow goes down first if that loses many more pixels. "Across" and "down" then swap. */
-    const int a = image.size[1] - size[1] > MAX(2 * (image.size[0] - size[0]), 0), d = !a;
-{% endif %}
+    const int a = first_axis(image, size), d = !a; /* "Across" and "down" swap if y is first. */
     const int whole[2] = { WIDTH, HEIGHT }, steps[2] = { CHANNELS, WIDTH * CHANNELS };
     const size_t old_steps[2] = { 3, image.pitch };
     const double across = (double)image.size[a] / size[a], down = (double)image.size[d] / size[d];
@@ -114,18 +106,18 @@ static int paste(Image image, const int size[2], const int corner[2], unsigned c
             for (int x = left; x < right; x++)
                 for (int channel = 0; channel < CHANNELS; channel++) {
                     const int *own = weights + kept + x * taps_across;
-                    int64_t sum = 0;
+                    int64_t sum = FIRST_ROUNDING;
                     for (int n = 0; n < columns[x].count; n++)
                         sum += (int64_t)own[n] * level(line + old_steps[a] * (size_t)(columns[x].first + n), channel);
-                    *row++ = after_across(sum);
+                    *row++ = (int)MIN(MAX(sum, 0) >> FIRST_SHIFT, FIRST_LIMIT);
                 }
         }
         for (int at = 0, first = taps.first % kept; at < length; at++) {
-            int64_t sum = 0;
+            int64_t sum = (int64_t)1 << (SECOND_SHIFT - 1);
             for (int n = 0, row = first; n < taps.count; n++, row = row + 1 == kept ? 0 : row + 1)
-                sum += term_down(rows[row * length + at], weights[n]);
+                sum += (int64_t)rows[row * length + at] * weights[n] >> TERM_SHIFT;
             pixels[y * steps[d] + (left + at / CHANNELS) * steps[a] + at % CHANNELS] =
-                (unsigned char)after_down(sum);
+                (unsigned char)MIN(MAX(sum, 0) >> SECOND_SHIFT, 255);
         }
     }
     free(weights);

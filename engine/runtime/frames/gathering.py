@@ -124,6 +124,11 @@ class Gathering:
         return by_level
 
 
+def list_bytes(gathering: Gathering | None) -> int:
+    """Return the size of the longest list of candidates. Without gathering, it is only a header."""
+    return 4 * (HEADER_WORDS + (gathering.max_rows * gathering.row_words if gathering else 0))
+
+
 def _can_be_tested(level: Level) -> bool:
     coding = level.coding
     if level.is_yolov1 or level.one_box_a_cell or coding.class_rule == "listed":

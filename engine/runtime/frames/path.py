@@ -10,6 +10,7 @@ from engine.devices import is_device_array
 from engine.errors import DeviceError
 from engine.graph.ops import Array
 from engine.model import Head, Model
+from engine.planning.plan import Plan
 from engine.runtime.executor import Executor
 from engine.runtime.frames.gathering import Gathering, Unsuited
 from engine.runtime.frames.layout import resizes_columns_first
@@ -145,11 +146,10 @@ class FramePath:
         return self._runner
 
 
-def suits(executor: Executor) -> bool:
+def suits(model: Model, plan: Plan) -> bool:
     """Return whether the device can write the network's first input from an image."""
-    model = executor.model
-    plan = executor.plan
     shape = model.graph.input_shape
     if len(shape) != 4 or shape[0] != 1 or model.own_size or plan.kept:
         return False
-    return executor.device.has_compiler and plan.inputs[0].storage in ("float", "uchar", "char")
+    is_writable = plan.inputs[0].storage in ("float", "uchar", "char")
+    return is_writable and plan.target.device.has_compiler

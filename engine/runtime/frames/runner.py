@@ -11,20 +11,29 @@ from engine.graph.ops import Array
 from engine.kernels import frames
 from engine.model import Model, Preprocessing
 from engine.planning.binding import buffer_of
+from engine.planning.plan import Plan
 from engine.runtime.executor import Executor
-from engine.runtime.frames.gathering import HEADER_WORDS, Gathering
+from engine.runtime.frames.gathering import HEADER_WORDS, Gathering, list_bytes
 from engine.runtime.frames.layout import InputFormat, Layout, input_format, lay_out
 from engine.vision.preprocessing.fitting import FittedImage
 
 # These are names in the driver.
 _COMMANDS = "frames"
-_DATA = "frame data"
-_CANDIDATES = "candidates"
+DATA = "frame data"
+CANDIDATES = "candidates"
 
 _FIRST_DOWNLOAD_BYTES = 32 * 1024
 """This much of the candidates comes back for each image. A longer list takes a second read."""
 _GROWTH = 1.25
 """The buffer gets room to spare, as every change of its size binds all kernels again."""
+
+
+def preprocessing_calls(plan: Plan, resizes: bool) -> list[Call]:
+    """Return the launches that write the network's input from the images in the buffer."""
+    passes = ("resize_along_lines", "resize_across_lines") if resizes else ()
+    calls = [frames.call(plan.target, name, plan.options.batch, DATA) for name in passes]
+    buffers = DATA, buffer_of(plan, plan.inputs[0]), CANDIDATES
+    return [*calls, frames.call(plan.target, "place_image", plan.options.batch, *buffers)]
 
 
 class FrameRunner:
@@ -73,15 +82,16 @@ class FrameRunner:
         if len(words) > len(downloaded):
             with self._executor.doing("reading the candidates"):
                 rest = words[len(downloaded) :].view(np.uint8)
-                self._executor.driver.read(_CANDIDATES, rest, self._download.nbytes)
+                self._executor.driver.read(CANDIDATES, rest, self._download.nbytes)
         return words.reshape(count, gathering.row_words)
 
     def preprocess(self, model: Model, images: Sequence[FittedImage]) -> None:
         """Write the network's input from the images, and run nothing else. This is for timing."""
         upload = self._prepare(model, images, (), self._gathering, 0.0)[0]
+        calls = preprocessing_calls(self._executor.plan, self._resizes)
         with self._executor.doing("preprocessing"):
-            self._executor.driver.write(_DATA, upload)
-            self._executor.driver.launch(_COMMANDS, 0, len(self._preprocessing_calls()))
+            self._executor.driver.write(DATA, upload)
+            self._executor.driver.launch(_COMMANDS, 0, len(calls))
 
     def _prepare(
         self,
@@ -105,7 +115,7 @@ class FrameRunner:
         layout.write(self._upload)
         for offset, image in layout.device_blocks:
             with executor.doing("copying an image on the device"):
-                devices.copy_into_buffer(executor.driver, image, _DATA, offset)
+                devices.copy_into_buffer(executor.driver, image, DATA, offset)
         if further:
             staging.take([staging.inputs[0], *further])
         return [self._upload[: layout.upload_bytes], *staging.uploads[1:]]
@@ -122,32 +132,22 @@ class FrameRunner:
         self._bound_for = ()
         driver = executor.driver
         batch = executor.plan.options.batch
-        list_bytes = 4 * HEADER_WORDS
-        if gathering:
-            list_bytes += 4 * gathering.max_rows * gathering.row_words
-        download_bytes = min(list_bytes, _FIRST_DOWNLOAD_BYTES * batch)
+        download_bytes = min(list_bytes(gathering), _FIRST_DOWNLOAD_BYTES * batch)
         with executor.doing("preparing the kernels for images"):
             driver.release([_COMMANDS])
-            driver.allocate({_DATA: self._capacity, _CANDIDATES: list_bytes})
+            driver.allocate({DATA: self._capacity, CANDIDATES: list_bytes(gathering)})
             driver.bind(_COMMANDS, self._commands(gathering, download_bytes))
-            self._upload = np.frombuffer(driver.pinned(self._capacity, _DATA), np.uint8)
-            self._download = np.frombuffer(driver.pinned(download_bytes, _CANDIDATES), np.int32)
+            self._upload = np.frombuffer(driver.pinned(self._capacity, DATA), np.uint8)
+            self._download = np.frombuffer(driver.pinned(download_bytes, CANDIDATES), np.int32)
         self._gathering = gathering
         self._bound_for = wanted
 
-    def _preprocessing_calls(self) -> list[Call]:
-        plan = self._executor.plan
-        passes = ("resize_along_lines", "resize_across_lines") if self._resizes else ()
-        calls = [frames.call(plan.target, name, plan.options.batch, _DATA) for name in passes]
-        buffers = _DATA, buffer_of(plan, plan.inputs[0]), _CANDIDATES
-        return [*calls, frames.call(plan.target, "place_image", plan.options.batch, *buffers)]
-
     def _commands(self, gathering: Gathering | None, download_bytes: int) -> Commands:
         network = self._executor.commands
-        calls = [*self._preprocessing_calls(), *network.calls]
+        calls = [*preprocessing_calls(self._executor.plan, self._resizes), *network.calls]
         downloads = network.downloads
         if gathering:
-            calls += gathering.calls(_DATA, _CANDIDATES)
-            downloads = (Transfer(_CANDIDATES, download_bytes),)
-        uploads = Transfer(_DATA, self._capacity), *network.uploads[1:]
+            calls += gathering.calls(DATA, CANDIDATES)
+            downloads = (Transfer(CANDIDATES, download_bytes),)
+        uploads = Transfer(DATA, self._capacity), *network.uploads[1:]
         return Commands(uploads, tuple(calls), downloads, flush_interval=network.flush_interval)

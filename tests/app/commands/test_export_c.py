@@ -12,6 +12,7 @@ from PIL import Image
 import engine
 from engine.examples import EXAMPLES
 from engine.exporting import write_c
+from engine.formats import write_onnx
 from engine.graph.reference import relative_error
 from engine.planning import Options, plan_for_absent
 from engine.planning.persistent import PersistentRun
@@ -20,6 +21,7 @@ from engine.runtime import persistent_trial
 from tests import arm
 from tests.conftest import KEPT
 from tests.engine.formats.onnx.models import save
+from tests.engine.kernels import frames
 from tests.engine.kernels.harness import Net, as_gpu, as_nvidia
 from tests.engine.vision import staged
 from tests.engine.vision.anchored import DESIGNS, build
@@ -168,15 +170,26 @@ def small(folder):
         "--resize crop --filter bicubic --crop 0.8",
         "--resize letterbox --filter bilinear --channels bgr",
         "--resize letterbox-corner --filter area --channels gray",
-        "--resize stretch-crop --filter bilinear-antialias --crop 0.9",
+        "--resize stretch-crop --filter bilinear-antialias --crop 0.9 --channels gray",
     ],
 )
 def test_every_way_to_fit_a_picture(flags, export, layerscope, tmp_path):
     model, random = small(tmp_path), np.random.default_rng(0)
     run = export(model, *flags.split())
-    for size in (47, 101), (300, 31), (9, 14):
-        Image.fromarray(random.integers(0, 256, (*size, 3), np.uint8)).save("noise.png")
-        assert_same_findings(run, layerscope, model, "noise.png", *flags.split(), score=2e-3)
+    sizes = [(47, 101), (300, 31), (9, 14), (20, 24)]
+    if "bgr" in flags:
+        sizes.append((4000, 5700))  # This is too large to upload.
+    for size in sizes:
+        Image.fromarray(random.integers(0, 256, (*size, 3), np.uint8)).save("noise.ppm")
+        assert_same_findings(run, layerscope, model, "noise.ppm", *flags.split(), score=2e-3)
+
+
+def test_a_detectors_candidates_are_gathered_on_the_device(export, layerscope):
+    write_onnx(frames.table_detector(), Path("table.onnx"))
+    Path("net.toml").write_text('network = "table.onnx"\n[results]\nthreshold = 0.05')
+    Image.fromarray(frames.harsh_image(np.random.default_rng(1), 90)).save("blocks.png")
+    assert_same_findings(export("net.toml"), layerscope, "net.toml", "blocks.png")
+    assert "gather_candidates" in Path("out/plan.h").read_text()
 
 
 @pytest.mark.parametrize("family", DESIGNS)

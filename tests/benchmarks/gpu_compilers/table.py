@@ -9,6 +9,7 @@ memory. docs/gpus.md explains the columns.
 
 import argparse
 import math
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -17,6 +18,7 @@ import engine
 from engine.devices import select
 from engine.examples import EXAMPLES
 from engine.formats import write_onnx
+from engine.kernels import frames
 from engine.machine import cores
 from engine.planning import ANY_GPU, Options, plan_for_absent
 from engine.planning.binding import program_of
@@ -122,6 +124,17 @@ def spilling_kernels(steps):
     })  # fmt: skip
 
 
+def spilling_frame_kernels(gpu, plan):
+    """The kernels around a network share a program, so each is compiled without the others."""
+    program = frames.program(plan.target)
+    names = re.findall(r"^kernel void (\w+)", program.code, re.MULTILINE)
+    sources = (
+        re.sub(rf"(?m)^kernel(?= void (?!{name}\b))", "INLINE", program.code) for name in names
+    )
+    results = statistics(gpu, [(source, program.options) for source in sources])
+    return [name for name, result in zip(names, results, strict=True) if result.spills]
+
+
 def in_int8(model):
     """Quantise a model on the demo images, which suffices for compiling it. The file is kept."""
     file = HOME / "int8" / f"{model.name}.onnx"
@@ -166,6 +179,9 @@ def main():
             lines += [f"    spills: {kernel}" for kernel in spilling_kernels(steps)]
             print("\n".join(lines), flush=True)
             fractions.append(clean_fraction(steps))
+        for kernel in spilling_frame_kernels(gpu, plan):
+            print(f"{gpu:12} spills: {kernel}", flush=True)
+            fractions.append(0)
         return min(fractions)
 
     with ThreadPoolExecutor(arguments.jobs) as pool:
