@@ -9,7 +9,6 @@ from engine.kernels.target import Target
 from engine.kernels.tensor import ceil_div, round_up
 
 PROGRAM = "frames"
-_FILES = ("resize_image", "place_image", "gather_candidates")
 _CPU_SPAN = 4096
 """A CPU's task is a whole row of any usual input."""
 _CPU_ITEMS_PER_CORE = 4
@@ -22,7 +21,9 @@ _GPU_GROUP = 32
 def program(target: Target) -> Program:
     span = _CPU_SPAN if target.cpu else 1
     macros = f"#define SPAN {span}\n#define INLINE static inline __attribute__((always_inline))\n"
-    return Program(PROGRAM, macros + whole_text(*_FILES), "-w")
+    kind = "cpu" if target.cpu else "gpu"
+    source = whole_text(f"resize_image_{kind}", "place_image", f"gather_candidates_{kind}")
+    return Program(PROGRAM, macros + source, "-w")
 
 
 def call(target: Target, kernel: str, batch: int, *arguments: str | tuple[int, ...]) -> Call:

@@ -1,7 +1,10 @@
 // The start of the buffer in which a run's images arrive. layout.py writes the same structs.
 // One program serves every model and image size, so all sizes are data. Offsets count bytes from
 // the start of the buffer, which also holds the tables, the images and the scratch memory.
-// SPAN: how many neighbouring pixels make one task. A CPU takes long runs, and a GPU single pixels.
+//
+// An image is resized in two passes, in the fixed-point arithmetic of Pillow or of OpenCV. A row of
+// a table of taps holds the first source index, the number of taps, and their weights. Lines are
+// padded to four pixels, and `middle` to four lines. The padding may hold anything.
 
 typedef struct {
   int width, height, channels;             // The network's input.
@@ -9,8 +12,8 @@ typedef struct {
   int element_bytes;                       // 1 or 4.
   int values;                              // The offset of 257 words a channel; see place_image.cl.
   int grey, bgr;
-  int first_rounding, first_shift, first_limit, term_shift, second_shift;  // See resize_image.cl.
-  float score_bound;                       // See gather_candidates.cl.
+  int first_rounding, first_shift, first_limit, term_shift, second_shift;  // See taps.py.
+  float score_bound;                       // What a candidate must exceed.
 } Settings;
 
 typedef struct {
@@ -31,3 +34,6 @@ typedef struct {
 #define SETTINGS (*AT(const Settings, 0))
 #define FRAME AT(const Frame, sizeof(Settings))[ITEM]
 #define CEIL_DIV(count, unit) (((count) + (unit) - 1) / (unit))
+
+// This is Pillow's conversion to grey.
+#define GREY_OF(red, green, blue) ((red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16)

@@ -1,6 +1,7 @@
 // Writes a resized image into the network's input: padded, in its channel order, and normalised.
 // A table gives the stored value of each byte in each channel, and then the value of the padding.
-// A task makes SPAN pixels of one row. The launch also empties the list of gathered candidates.
+// The launch also empties the list of gathered candidates.
+// SPAN: how many pixels of one row make a task. A CPU takes long runs, and a GPU single pixels.
 #include "frame_layout.cl"
 
 #define PLACE_CHANNEL(type)                                                              \

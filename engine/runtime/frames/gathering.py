@@ -47,7 +47,9 @@ class _Field(NamedTuple):
     def words(self) -> tuple[int, ...]:
         kind = self.tensor.value_type
         scale_and_zero = _words_of(*kind.scale, *kind.zero) if kind.quantised else _words_of(1, 0)
-        return _STORAGE_CODES[self.tensor.storage], *self.steps, self.length, *scale_and_zero
+        return _int16(
+            _STORAGE_CODES[self.tensor.storage], *self.steps, self.length, *scale_and_zero
+        )
 
 
 class Gathering:
@@ -79,7 +81,7 @@ class Gathering:
             if coding.activation == "softmax" and not level.objectness:
                 background = 0 if first_class else end_class
             limits = (MIN_SCORE, MAX_SCORE) if coding.activation == "none" else (-np.inf, np.inf)
-            words = (
+            words = _int16(
                 *(level.columns * level.rows, len(level.anchors), self._first_anchors[index]),
                 *(self.row_words, first_class, end_class, background),
                 *(*_words_of(*limits), overflow_word),
@@ -160,6 +162,11 @@ def _steps(level: Level, view: View, length: int, tensor: Tensor) -> tuple[int, 
             raise Unsuited
         steps.append(int(differences.flat[0]) if differences.size else 0)
     return int(positions.flat[0]), tensor.strides[0], *steps
+
+
+def _int16(*words: int) -> tuple[int, ...]:
+    """Pad words to a kernel argument of OpenCL's type `int16`."""
+    return *words, *[0] * (16 - len(words))
 
 
 def _words_of(*numbers: float) -> Sequence[int]:

@@ -127,7 +127,7 @@ def _likely_on_levels(decoding: Decoding, outputs: Sequence[Array], floor: float
 def _likely_anchors(level: Level, outputs: Sequence[Array], floor: float) -> Likely:
     """Rule out most anchors by a cheap upper bound of their score.
 
-    engine/kernels/frames/gather_candidates.cl does the same on the device.
+    The kernels in engine/kernels/frames do the same on the device.
     """
     coding = level.coding
     fields = [level.values(outputs, view or level.boxes, length) for view, length in level.fields]

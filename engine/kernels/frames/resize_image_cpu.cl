@@ -1,25 +1,23 @@
-// Resizes RGB bytes in two passes, in the fixed-point arithmetic of Pillow or of OpenCV.
-// A row of a table of taps holds the first source index, the number of taps, and their weights.
-// Lines are padded to four pixels, and `middle` to four lines. The padding may hold anything.
+// Resizes RGB bytes on a CPU, four pixels to a vector. frame_layout.cl describes the two passes.
 #include "frame_layout.cl"
 
-// Pillow's conversion to grey, for four pixels. The fourth value of a pixel is not used.
+// Converts four pixels to grey. The fourth value of a pixel is not used.
 INLINE int16 to_grey(int16 p) {
-  const int4 grey = (p.s048c * 19595 + p.s159d * 38470 + p.s26ae * 7471 + 0x8000) >> 16;
+  const int4 grey = GREY_OF(p.s048c, p.s159d, p.s26ae);
   return (int16)((int4)grey.s0, (int4)grey.s1, (int4)grey.s2, (int4)grey.s3);
 }
 
-// A task filters SPAN pixels of four lines, which share their weights.
+// A task filters four lines, which share their weights.
 kernel void resize_along_lines(global uchar* data, int team) {
   const Settings s = SETTINGS;
   const Frame f = FRAME;
-  const int spans = CEIL_DIV(f.length, SPAN), pitch = CEIL_DIV(f.length, 4) * 4;
-  EACH_TASK(task, CEIL_DIV(f.lines, 4) * spans) {
-    const int line = task / spans * 4, start = task % spans * SPAN;
+  const int pitch = CEIL_DIV(f.length, 4) * 4;
+  EACH_TASK(task, CEIL_DIV(f.lines, 4)) {
+    const int line = task * 4;
     const int4 lines = f.source + min(line + (int4)(0, 1, 2, 3), f.lines - 1) * f.line_step;
     global const uchar *a = data + lines.s0, *b = data + lines.s1;
     global const uchar *c = data + lines.s2, *d = data + lines.s3;
-    for (int x = start; x < min(start + SPAN, f.length); x++) {
+    for (int x = 0; x < f.length; x++) {
       global const int* taps = AT(const int, f.first_taps) + x * f.first_taps_step;
       int16 sum = s.first_rounding;
       size_t at = taps[0] * f.pixel_step;
@@ -38,17 +36,16 @@ kernel void resize_along_lines(global uchar* data, int team) {
   }
 }
 
-// A task makes SPAN groups of four pixels of one line.
+// A task makes one line, in groups of four pixels.
 kernel void resize_across_lines(global uchar* data, int team) {
   const Settings s = SETTINGS;
   const Frame f = FRAME;
-  const int groups = CEIL_DIV(f.length, 4), spans = CEIL_DIV(groups, SPAN);
-  EACH_TASK(task, f.lines ? f.out_lines * spans : 0) {
-    const int line = task / spans, start = task % spans * SPAN;
+  const int groups = CEIL_DIV(f.length, 4);
+  EACH_TASK(line, f.lines ? f.out_lines : 0) {
     global const int* taps = AT(const int, f.second_taps) + line * f.second_taps_step;
     global const short16* first = AT(const short16, f.middle) + taps[0] * groups;
     const int count = taps[1];
-    for (int group = start; group < min(start + SPAN, groups); group++) {
+    for (int group = 0; group < groups; group++) {
       int16 sum = 1 << (s.second_shift - 1);
       for (int tap = 0; tap < count; tap++)
         sum += convert_int16(first[tap * groups + group]) * taps[2 + tap] >> s.term_shift;
