@@ -113,7 +113,7 @@ class Gallery(QObject):
     def best(self, entry: Entry) -> tuple[str, float]:
         """Return the filter's label or else the best one, and its score."""
         scores = self.answer(entry).scores
-        names = self.wanted & scores.keys() if self.wanted else scores
+        names: Iterable[str] = self.wanted & scores.keys() if self.wanted else scores
         if self.thresholds:
             names = {name for name in names if self.is_found(name, scores[name])} or names
         label = self.filter.label or max(names, key=scores.__getitem__, default="")

@@ -37,3 +37,5 @@ typedef struct {
 
 // This is Pillow's conversion to grey.
 #define GREY_OF(red, green, blue) ((red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16)
+// The limits are vectors, as Oclgrind gets a clamp between scalars wrong.
+#define SCALED(type, sum, shift, limit) clamp(sum >> shift, (type)0, (type)limit)

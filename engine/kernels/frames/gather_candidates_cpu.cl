@@ -33,7 +33,7 @@ kernel void gather_candidates(GATHER_PARAMETERS) {
   const int item = ITEM;
   EACH_TASK(task, CEIL_DIV(level.CELLS, 8) * level.ANCHORS) {
     const int first_cell = task / level.ANCHORS * 8, anchor = task % level.ANCHORS;
-    const int8 wanted = first_cell + (int8)(0, 1, 2, 3, 4, 5, 6, 7), cells = min(wanted, level.CELLS - 1);
+    const int8 wanted = first_cell + (int8)(0, 1, 2, 3, 4, 5, 6, 7), cells = min(wanted, (int8)(level.CELLS - 1));
     const Range classes = scan(scores, score, item, cells, anchor, level.FIRST_CLASS, level.END_CLASS);
     const Range objects = scan(objectness, object, item, cells, anchor, 0, object.COUNT);
     float8 poison = classes.poison + objects.poison;

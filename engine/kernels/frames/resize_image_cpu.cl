@@ -14,7 +14,7 @@ kernel void resize_along_lines(global uchar* data, int team) {
   const int pitch = CEIL_DIV(f.length, 4) * 4;
   EACH_TASK(task, CEIL_DIV(f.lines, 4)) {
     const int line = task * 4;
-    const int4 lines = f.source + min(line + (int4)(0, 1, 2, 3), f.lines - 1) * f.line_step;
+    const int4 lines = f.source + min(line + (int4)(0, 1, 2, 3), (int4)(f.lines - 1)) * f.line_step;
     global const uchar *a = data + lines.s0, *b = data + lines.s1;
     global const uchar *c = data + lines.s2, *d = data + lines.s3;
     for (int x = 0; x < f.length; x++) {
@@ -26,7 +26,7 @@ kernel void resize_along_lines(global uchar* data, int team) {
             (uchar16)(vload4(0, a + at), vload4(0, b + at), vload4(0, c + at), vload4(0, d + at)));
         sum += (s.grey ? to_grey(pixels) : pixels) * taps[2 + tap];
       }
-      const short16 result = convert_short16(clamp(sum >> s.first_shift, 0, s.first_limit));
+      const short16 result = convert_short16(SCALED(int16, sum, s.first_shift, s.first_limit));
       global short4* out = AT(short4, f.middle) + line * pitch + x;
       out[0] = result.lo.lo;
       out[pitch] = result.lo.hi;
@@ -49,7 +49,7 @@ kernel void resize_across_lines(global uchar* data, int team) {
       int16 sum = 1 << (s.second_shift - 1);
       for (int tap = 0; tap < count; tap++)
         sum += convert_int16(first[tap * groups + group]) * taps[2 + tap] >> s.term_shift;
-      const int16 result = clamp(sum >> s.second_shift, 0, 255);
+      const int16 result = SCALED(int16, sum, s.second_shift, 255);
       AT(uchar16, f.resized)[line * groups + group] = convert_uchar16(result);
     }
   }

@@ -15,7 +15,7 @@ kernel void resize_along_lines(global uchar* data, int team) {
       if (grey) pixel = GREY_OF(pixel.x, pixel.y, pixel.z);
       sum += pixel * taps[2 + tap];
     }
-    AT(short4, f->middle)[line * pitch + x] = convert_short4(clamp(sum >> s->first_shift, 0, s->first_limit));
+    AT(short4, f->middle)[line * pitch + x] = convert_short4(SCALED(int4, sum, s->first_shift, s->first_limit));
   }
 }
 
@@ -30,6 +30,6 @@ kernel void resize_across_lines(global uchar* data, int team) {
     int4 sum = 1 << (s->second_shift - 1);
     for (int tap = 0, count = taps[1]; tap < count; tap++)
       sum += convert_int4(first[tap * pitch]) * taps[2 + tap] >> term_shift;
-    AT(uchar4, f->resized)[line * pitch + x] = convert_uchar4(clamp(sum >> s->second_shift, 0, 255));
+    AT(uchar4, f->resized)[line * pitch + x] = convert_uchar4(SCALED(int4, sum, s->second_shift, 255));
   }
 }

@@ -50,13 +50,14 @@ def taps(filter: Filter, old: int, new: int, wanted: range, enlarges: bool) -> T
     `enlarges` says whether either axis of the image grows, which changes OpenCV's area filter.
     """
     at = np.arange(wanted.start, wanted.stop)
-    scale = old / new
+    # Each library's own rounding of the scale decides which pixel is first where two nearly tie.
+    scale = 1 / (new / old) if filter in ("bilinear", "area") else old / new
     if filter == "bilinear":
         position = ((at + 0.5) * scale - 0.5).astype(np.float32)
         first, counts, weights = _two_taps(np.floor(position), position % 1, old, _OPENCV_BITS)
     elif filter == "area" and enlarges:
         first = np.floor(at * scale)
-        fraction = np.maximum(at + 1 - (first + 1) / scale, 0).astype(np.float32) % 1
+        fraction = np.maximum(at + 1 - (first + 1) * (new / old), 0).astype(np.float32) % 1
         first, counts, weights = _two_taps(first, fraction, old, _AREA_BITS)
     elif filter == "area":
         first, counts, weights = _area_taps(at, scale, old)

@@ -120,8 +120,9 @@ def test_every_command_has_an_example_and_every_flag_is_named(layerscope, comman
 
 def test_python(follow):
     save(Path("photos/a.jpg"), read_image(PHOTO))
-    found, shape, pixels, error = follow("python.md").splitlines()[:4]
+    found, shape, pixels, blank, on_device, error = follow("python.md").splitlines()[:6]
     assert "'label': 'circle'" in found
+    assert "'detections': []" in blank and on_device.startswith("Array (1, ")
     assert "(1, " in shape and pixels == "uint8 2" and "a device that is not here" in error
     assert [name for name in engine.__all__ if f"`engine.{name}" not in text("python.md")] == []
 

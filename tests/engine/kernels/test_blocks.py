@@ -24,6 +24,7 @@ def kinds(plan):
     return [step.kind for step in plan.steps if step.nodes]
 
 
+@pytest.mark.rotating(5)
 @pytest.mark.parametrize(
     ("sizes", "precision"),
     [
