@@ -109,10 +109,9 @@ def have_same_layers(a: Profile, b: Profile) -> bool:
 
     Names alone do not tell, since any two ResNets share most of theirs.
     """
-    a_names = {name for step in a.layers for name in step.source_layers}
-    b_names = {name for step in b.layers for name in step.source_layers}
     fewer, more = sorted((a.model.parameters, b.model.parameters))
-    names_match = 2 * len(a_names & b_names) >= len(a_names | b_names)
+    shared = a.source_layers & b.source_layers
+    names_match = 2 * len(shared) >= len(a.source_layers | b.source_layers)
     return names_match and more <= _SAME_MODEL_PARAMETER_RATIO * fewer
 
 

@@ -23,6 +23,7 @@ from engine.timing import TargetVerdict, relative_margin, target_verdict
 from engine.vision.metrics.score import Score
 from engine.wording import precision_name
 
+PIXELS_TEXT = "8-bit input"
 _MAX_BATCH = 2**31 - 1
 
 
@@ -151,6 +152,11 @@ class Profile:
         """The layer from which a second device ran and that device, or "" without a split."""
         return " onto ".join(self.options.split or ())
 
+    @cached_property
+    def source_layers(self) -> frozenset[str]:
+        """The names of the model's layers that the steps compute."""
+        return frozenset(name for step in self.layers for name in step.source_layers)
+
     @property
     def options_text(self) -> str:
         """The precision, followed by every option that is not at its default."""
@@ -158,7 +164,7 @@ class Profile:
         extras = (
             (options.batch > 1, f"batch {options.batch}"),
             (not options.fuse, "not fused"),
-            (options.pixels, "8-bit input"),
+            (options.pixels, PIXELS_TEXT),
             (options.fast_math, "fast math"),
             (options.build_options, options.build_options),
             (self.tuned_steps, "tuned"),

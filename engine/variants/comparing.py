@@ -8,6 +8,7 @@ from engine.errors import InputError
 from engine.graph.ops import show
 from engine.model import Model, RunSettings
 from engine.profiling.comparison import have_same_layers
+from engine.profiling.profile import PIXELS_TEXT
 from engine.reports.tables import TARGET_MARKS
 from engine.tables import Cell, Column, Table
 from engine.timing import UNSTEADY_MARGIN, target_verdict
@@ -226,8 +227,7 @@ def _facts(measurement: Measurement) -> dict[str, str]:
     profile = measurement.profile
     variant = measurement.variant
     search = measurement.search
-    plain = replace(profile, options=replace(profile.options, pixels=False))
-    options = plain.options_text.split(", ")[1:]
+    options = [text for text in profile.options_text.split(", ")[1:] if text != PIXELS_TEXT]
     if search and search.float_layers:
         options.append(f"{counted(search.float_layers, 'layer')} in float")
     if variant and variant.is_tuned:

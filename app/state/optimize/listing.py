@@ -1,6 +1,6 @@
 """The one list of variants: its rows, their baseline, and the row that is picked."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from PySide6.QtCore import QObject, Signal
 
@@ -32,7 +32,10 @@ class VariantList(QObject):
         self._optimizer = optimizer
         self._picked_id = ""
         self._rows: list[ComparedVariant] = []
+        self._rows_state: object = None
+        """All that the rows depend on, when they were last asked for."""
         self._rows_basis: object = None
+        """The arguments from which the rows were made. They change less often."""
         active.changed.connect(self._pick_open_variant)
         for signal in profiles.changed, optimizer.changed:
             signal.connect(self.changed)
@@ -40,17 +43,20 @@ class VariantList(QObject):
     @property
     def rows(self) -> list[ComparedVariant]:
         """The baseline comes first, then its model's variants, and then other models."""
-        baseline = self._baseline()
-        if not baseline:
-            return []
+        profiles = self._profiles
+        result = self._optimizer.result
         scored = self._evaluating.scored_measurements
-        is_chosen = baseline is self._profiles.baseline
-        listed = self._listed(baseline)
-        basis = listed, baseline, scored, is_chosen
-        if basis != self._rows_basis:
-            self._rows_basis = basis
-            rows = compare_variants(listed, baseline, scored, any_model=is_chosen)
-            self._rows = sorted(rows, key=lambda row: (not row.is_baseline, row.speed_up is None))
+        state = (
+            profiles.measurements,
+            profiles.baseline,
+            profiles.shown,
+            scored,
+            result and result.original.measurement.id,
+            self.lists_every_measurement,
+        )
+        if state != self._rows_state:
+            self._rows_state = state
+            self._update_rows(scored)
         return self._rows
 
     @property
@@ -100,6 +106,18 @@ class VariantList(QObject):
         for each in self._profiles.measurements:
             if each.subject == removed.subject and each not in others:
                 self._profiles.remove(each)
+
+    def _update_rows(self, scored: Sequence[Measurement]) -> None:
+        baseline = self._baseline()
+        is_chosen = baseline is self._profiles.baseline
+        listed = self._listed(baseline) if baseline else []
+        basis = listed, baseline, scored, is_chosen
+        if basis != self._rows_basis:
+            self._rows_basis = basis
+            rows = (
+                compare_variants(listed, baseline, scored, any_model=is_chosen) if baseline else []
+            )
+            self._rows = sorted(rows, key=lambda row: (not row.is_baseline, row.speed_up is None))
 
     def _pick_open_variant(self) -> None:
         self._picked_id = ""

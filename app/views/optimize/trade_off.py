@@ -63,9 +63,11 @@ class TradeOffChart(Chart):
             if row is plot.winner:
                 spot |= {"symbol": "star", "size": 22, "brush": GREEN}
             spots.append(spot)
-            number = pg.TextItem(str(row.measurement.number), text_colour, anchor=(-0.2, 0.9))
-            number.setPos(*point)
-            self.addItem(number)
+            # Numbers on all points would cover each other. The others have tooltips.
+            if row in front or row.is_baseline or row in (picked, plot.winner):
+                number = pg.TextItem(str(row.measurement.number), text_colour, anchor=(-0.2, 0.9))
+                number.setPos(*point)
+                self.addItem(number)
         self.addItem(pg.ScatterPlotItem(spots))
         lowest = min((values - margins).min(), plot.lowest_score or np.inf) - _SCORE_PADDING
         highest = (values + margins).max() + _SCORE_PADDING
