@@ -162,9 +162,10 @@ class TableView(CopyingView):
         else:
             header.setStretchLastSection(not table.columns[last].format)
 
-    def stretch_column(self, number: int) -> None:
-        """Let one column take the room that the others leave, so that nothing scrolls sideways."""
-        self.horizontalHeader().setSectionResizeMode(number, QHeaderView.ResizeMode.Stretch)
+    def stretch_columns(self, numbers: Iterable[int]) -> None:
+        """Let columns share the room that the others leave, so that nothing scrolls sideways."""
+        for number in numbers:
+            self.horizontalHeader().setSectionResizeMode(number, QHeaderView.ResizeMode.Stretch)
         self.setTextElideMode(Qt.TextElideMode.ElideLeft)
 
     def select_row(self, row: int | None) -> None:

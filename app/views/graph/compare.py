@@ -83,7 +83,7 @@ class CompareView(QWidget):
         self.totals.setText(_totals(diff))
         rows = [(x.kind, x.name, x.before, x.after) for x in diff.differences.values()]
         self.table.set_table(Table(_COLUMNS, rows))
-        self.table.stretch_column(1)
+        self.table.stretch_columns(range(1, len(_COLUMNS)))
 
     def _pick(self, number: int) -> None:
         drawing = self._session.drawing

@@ -175,7 +175,7 @@ class QuantiseView(QWidget):
         scrolled = self.table.verticalScrollBar().value()
         self.table.set_table(table)
         self.table.sort_descending(SENSITIVITY.title)
-        self.table.stretch_column(1)
+        self.table.stretch_columns([1])
         self.chart.explain = table.explain
         colours = [ORANGE if layer.name in in_float else BLUE for layer in self._layers]
         self.chart.set_bars(([100 * layer.error for layer in self._layers], colours))

@@ -73,6 +73,10 @@ class ComparisonView(Panel):
         matches = comparison.matches
         table = comparison_table(comparison)
         figure = latency_figure(comparison.a_ms, comparison.b_ms, comparison.noise)
+        if baseline.measurement.search and picked.measurement.search:
+            # A search times the two in turns, which is more exact than their brief profiles.
+            noise = 100 * picked.measurement.margin
+            figure = latency_figure(baseline.latency_ms, picked.latency_ms, noise)
         first_note = "".join(comparison.notes[:1])
         self.card.set_result(
             [figure], first_note, "warning", [str(comparison), *comparison.notes[1:]]

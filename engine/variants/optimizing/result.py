@@ -117,10 +117,13 @@ class Optimization:
             margin = record.confirmation.margin
             images = counted(record.confirmation.images, "unseen image")
         change = f"{after - before:+z.3f}" + ("" if margin is None else f" ±{margin:.3f}")
-        caption = f"{metric_title(row.score)}, {change} on {images}"
+        truth = "" if self.images.dataset else " against the original"
+        caption = f"{metric_title(row.score)}{truth}, {change} on {images}"
         score_status: Status = ""
         if self.goal.max_drop is not None:
             score_status = "good" if is_accurate(row, self.goal) else "error"
+        if original.score.warnings and score_status != "error":
+            score_status = "warning"
         figures.append(KeyFigure.of_change(f"{before:.3f}", f"{after:.3f}", caption, score_status))
 
         if row.file_bytes and original.file_bytes:

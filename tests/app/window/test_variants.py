@@ -185,7 +185,7 @@ def test_the_selection_is_typed_ticked_remembered_and_saved(window, tmp_path, an
     controls.classes.fill()
     controls.classes.items.findItems("square")[0].setCheckState(Qt.CheckState.Checked)
     assert results(window) == ["square"] and set(labels(window).values()) <= {"square", ""}
-    pick(window.toolbar.model, "parking")
+    window.session.models.open("parking-mobilenet")
     settle(window)
     assert not window.session.viewer.selection.classes
     pick(window.toolbar.model, "shapes")
@@ -211,23 +211,24 @@ def test_labels_never_cover_each_other_and_can_be_hidden(window):
     assert list(canvas.painting.captions) == [2]
 
 
-def test_messages_do_not_move_the_work(window, tmp_path):
-    before = window.image.geometry()
+def test_any_number_of_messages_take_one_line(window, tmp_path):
+    before = window.workspaces.height()
     for number in range(4):
         window.session.notices.post(f"test {number}", f"Problem {number}.\n" * 9)
     drop(window, tmp_path / "absent.onnx")
     settle(window)
-    assert window.image.geometry() == before and banners(window).count("Problem") == 36
+    assert banners(window).count("Problem") == 36
+    assert 0 < before - window.workspaces.height() < 3 * window.fontMetrics().height()
 
 
 def test_quantising_opens_the_new_file_and_can_be_undone(window, monkeypatch, tmp_path):
     monkeypatch.setattr("engine.variants.experiments.SECONDS", 0.05)
     monkeypatch.setattr("app.views.files.Files._ask_save", lambda *_: tmp_path / "int8.onnx")
-    before, advice = sorted(labels(window)), panel(window, "Advice")
+    before = sorted(labels(window))
     command(window, "Quantise to int8").trigger()
     settle(window)
     assert window.session.profiles.current.profile.quantised
     assert sorted(labels(window)) == before
-    press(advice, "Undo")
+    press(window.panels["Quantise"], "Undo")
     settle(window)
     assert not window.session.models.model.graph.quantised

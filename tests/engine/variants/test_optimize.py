@@ -140,7 +140,7 @@ def test_the_winner_is_confirmed_on_other_images_and_a_hopeless_variant_is_dropp
     record = result.best.measurement.search
     assert result.best.load().graph.quantised and record.retimed
     assert (result.best.score.images, record.confirmation.images) == (33, 30)
-    assert "30 unseen images" in result.key_figures(result.best)[1].caption
+    assert "30 unseen images" in result.key_figures(result.best)[2].caption
     assert not any("flatter" in note for note in result.notes)
     dropped = result.as_dict()["dropped"]  # This model's boxes are right only at its own size.
     assert dropped and all(x["input_size"] == [96, 96] and x["images"] < 33 for x in dropped)
