@@ -454,6 +454,12 @@ class Model:
         return setting in self.origins and self.origins[setting].source in ("user", "file")
 
     @property
+    def can_share_a_run(self) -> bool:
+        """Whether images can run as a batch, with a row for each of them in every output."""
+        shapes = self.graph.input_shape, *self.graph.results.values()
+        return not self.own_size and all(shape[:1] == (1,) for shape in shapes)
+
+    @property
     def image_shape(self) -> tuple[int, int, int] | None:
         """The width, height and channels of its input, if that can be an image."""
         match self.graph.input_shape:

@@ -11,7 +11,7 @@ import numpy as np
 from engine.graph.ops import Array
 from engine.profiling.timings import LimitingStage, Stages
 from engine.progress import Progress
-from engine.runtime.batches import can_share_a_run, run_batches
+from engine.runtime.batches import run_batches
 from engine.runtime.given import source_samples
 from engine.runtime.inputs import sample_of
 from engine.runtime.network import Network
@@ -90,7 +90,7 @@ def with_host_stages(
 
 
 def _batch(network: Network) -> int:
-    return network.options.batch if can_share_a_run(network.model) else 1
+    return network.options.batch if network.model.can_share_a_run else 1
 
 
 def _time_pass(network: Network, sample: Sample) -> _Pass:

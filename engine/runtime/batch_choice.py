@@ -8,7 +8,6 @@ from engine.model import Model
 from engine.planning.memory import check_memory
 from engine.planning.plan import Options, Plan
 from engine.planning.planner import make_plan
-from engine.runtime.batches import can_share_a_run
 from engine.runtime.findings import stored_findings
 
 _BATCH = 8
@@ -28,7 +27,7 @@ def batch_for_throughput(model: Model, device: Device, options: Options) -> int:
     A CPU is kept busy by one image. Kernels that were pinned or tuned hold for one batch only.
     """
     is_plain = not (options.keep or options.split or model.pins or model.graph.custom)
-    if device.kind != "gpu" or not (is_plain and device.has_compiler and can_share_a_run(model)):
+    if device.kind != "gpu" or not (is_plain and device.has_compiler and model.can_share_a_run):
         return 1
     findings = stored_findings(device)
     try:

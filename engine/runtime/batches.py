@@ -16,7 +16,6 @@ import numpy as np
 from engine.devices import is_device_array, to_host
 from engine.errors import InputError, Overflow
 from engine.graph.ops import Array
-from engine.model import Model
 from engine.runtime.frames.path import Candidates
 from engine.runtime.network import Network
 from engine.vision.inputs.samples import MAX_WAITING_BYTES, Sample
@@ -93,14 +92,8 @@ def _run_ahead(
         pool.shutdown(cancel_futures=True)
 
 
-def can_share_a_run(model: Model) -> bool:
-    """Return whether images can run as a batch, with a row for each of them in every output."""
-    shapes = model.graph.input_shape, *model.graph.results.values()
-    return not model.own_size and all(shape[:1] == (1,) for shape in shapes)
-
-
 def _keeps_items_apart(network: Network) -> bool:
-    return network.options.batch > 1 and can_share_a_run(network.model)
+    return network.options.batch > 1 and network.model.can_share_a_run
 
 
 def _is_image(sample: Sample) -> bool:

@@ -20,9 +20,9 @@ from engine.runtime import instruction_checks
 from engine.runtime.executor import Executor
 from engine.runtime.findings import stored_findings
 from engine.runtime.gpu_calibration import calibrate_on_first_use
+from engine.runtime.later_builds import LaterBuilds
 from engine.runtime.network import Network
 from engine.runtime.stage_networks import StageNetworks
-from engine.runtime.tile_batch import TILE_BATCH, TileBatch
 from engine.vision.inputs.samples import takes_pixels
 
 log = logging.getLogger(__name__)
@@ -107,24 +107,21 @@ def compile(
         if model.then:
             network.then = _stage_networks(model.then, chosen[0], options, brief, progress)
             stack.callback(network.then.close)
-        if batch == 1 and not (model.run.batch or split):
-            network.tile_batch = _tile_batch(model, chosen[0], options, brief)
+        has_fixed_batch = batch > 1 or model.run.batch or model.pins or model.graph.custom
+        if model.can_share_a_run and not (has_fixed_batch or split):  # A view may have tiles.
+            network.other_batches = _builds_for_tiles(chosen[0], options, brief)
         if not brief:
             network.use_persistent_kernels(progress)
         stack.pop_all()
     return network
 
 
-def _tile_batch(
-    model: Model, device: Device, options: Options, brief: bool
-) -> TileBatch[Network] | None:
-    """Prepare a batch for tiles. A view may have tiles, even if the compiled model has none."""
-    graph = model.graph
-    has_item_rows = all(s[:1] == (1,) for s in (graph.input_shape, *graph.results.values()))
-    if not has_item_rows or model.own_size or model.pins or graph.custom:
-        return None
-    own = asdict(replace(options, batch=TILE_BATCH))
-    return TileBatch(lambda: compile(replace(model, then=None), device, **own, brief=brief))
+def _builds_for_tiles(device: Device, options: Options, brief: bool) -> LaterBuilds[Network]:
+    def build(model: Model, batch: int, progress: Progress) -> Network:
+        own = asdict(replace(options, batch=batch))
+        return compile(replace(model, then=None), device, **own, brief=brief, progress=progress)
+
+    return LaterBuilds(build)
 
 
 def _stage_networks(

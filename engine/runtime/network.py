@@ -26,11 +26,11 @@ from engine.runtime import stepping
 from engine.runtime.device_arrays import DeviceArrays, warn_of_host_copy
 from engine.runtime.executor import Executor
 from engine.runtime.frames.path import Candidates, FramePath, suits
+from engine.runtime.later_builds import LaterBuilds
 from engine.runtime.persistent_trial import try_persistent_kernels
 from engine.runtime.records import Startup, Trace, Visit
 from engine.runtime.split_traces import concatenated
 from engine.runtime.stage_networks import StageNetworks
-from engine.runtime.tile_batch import TileBatch
 from engine.vision.preprocessing.fitting import FittedImage
 
 
@@ -60,7 +60,7 @@ class Network:
         """The tensors of the layers named in `keep`, from the last run."""
         self.then: StageNetworks[Network] | None = None
         """The networks of the model's next stage, which close with this one."""
-        self.tile_batch: TileBatch[Network] | None = None
+        self.other_batches: LaterBuilds[Network] | None = None
         """The same model at a batch for tiles, unless the batch was chosen or must stay 1."""
         self._lock = threading.RLock()
         self._is_simple = len(parts) == 1 and not (options.keep or graph.tail)
@@ -161,7 +161,7 @@ class Network:
     def link_ms(self) -> float:
         """The time that all runs so far have spent on the way to an agent and back."""
         own_ms = sum(part.driver.link_ms for part in self.parts)
-        return own_ms + sum(each.link_ms for each in (self.then, self.tile_batch) if each)
+        return own_ms + sum(each.link_ms for each in (self.then, self.other_batches) if each)
 
     def time(self, arrays: Sequence[Array], repeats: int) -> list[float]:
         """Return the milliseconds of each of so many runs. An agent makes them in one call."""
@@ -261,8 +261,8 @@ class Network:
                 part.close()
             if self.then:
                 self.then.close()
-            if self.tile_batch:
-                self.tile_batch.close()
+            if self.other_batches:
+                self.other_batches.close()
 
     def __enter__(self) -> Self:
         return self

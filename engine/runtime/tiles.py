@@ -16,7 +16,6 @@ from engine.model import Model
 from engine.progress import Progress
 from engine.runtime.batches import run_batches
 from engine.runtime.network import Network
-from engine.runtime.tile_batch import TILE_BATCH
 from engine.vision.inputs.samples import Sample, image_sample
 from engine.vision.results import FLOOR, Result
 from engine.vision.tiling.grid import Grid, run_count, runs_whole_image
@@ -25,6 +24,8 @@ from engine.vision.tiling.merging import Merger, merger_for
 
 MAX_TILES = 100_000
 """An image with more tiles than this is refused, as it would run for hours."""
+TILE_BATCH = 4
+"""A larger batch gains little at a detector's input size, and costs a small GPU its memory."""
 _MAX_CPU_BATCH_PIXELS = 256 * 256
 """On a CPU, one input of more pixels than this keeps the cores as busy as a batch does."""
 _MIN_CPU_BATCH_RUNS = 32
@@ -34,13 +35,13 @@ _MIN_CPU_BATCH_RUNS = 32
 def network_for_tiles(network: Network, runs: int) -> Network:
     """Return the network in which so many runs are fastest: this one, or its batch for tiles."""
     model = network.model
-    if not (network.tile_batch and model.image_shape) or runs < TILE_BATCH:
+    if not (network.other_batches and model.image_shape) or runs < TILE_BATCH:
         return network
     if network.device.kind == "cpu":
         width, height, _ = model.image_shape
         if width * height > _MAX_CPU_BATCH_PIXELS or runs < _MIN_CPU_BATCH_RUNS:
             return network
-    batched = network.tile_batch.network()
+    batched = network.other_batches.batched(network.parts[0].model, TILE_BATCH)
     return batched.view(replace(model, then=None)) if batched else network
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 import engine
 from engine.colours import track_colour
 from engine.graph.suppression import overlaps
+from engine.runtime.tiles import network_for_tiles
 from tests import brief_search
 from tests.app.window import files
 from tests.engine.vision import labelled
@@ -22,14 +23,14 @@ def test_small_objects_are_found_whole_in_batches_of_tiles(device):
     model = engine.load("shapes", tile=160)
     with engine.compile(model, device, pixels=True) as network:
         (result,) = engine.predict(network, image, threshold=0.5)
-        assert network.tile_batch.network().options.batch == 4
+        assert network_for_tiles(network, 99).options.batch == 4
     found = np.array([(each["index"], *each["box"]) for each in result.as_dict()["detections"]])
     matches = overlaps(truth[:, None, 1:], found[None, :, 1:]) > 0.5
     assert matches.any(axis=1).mean() > 0.9 and matches.any(axis=0).mean() > 0.9
     assert (matches & (truth[:, :1] == found[:, 0])).sum(axis=1).max() == 1
 
     with engine.compile(model, device, pixels=True, batch=4) as network:
-        assert not network.tile_batch
+        assert not network.other_batches
         (again,) = engine.predict(network, image, threshold=0.5)
     assert again.as_dict() == result.as_dict()
 
