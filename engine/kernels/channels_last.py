@@ -54,6 +54,17 @@ def grid(task: Task) -> tuple[int, int]:
     return batch * math.prod(size), ceil_div(channels, task.target.lanes)
 
 
+def writes_planes(task: Task) -> bool:
+    """Say whether the output has other strides than channels last, as a network's output may."""
+    return not task.output.aligned(1, task.target.lanes) or task.output.pitch(1) is None
+
+
+def plane_sizes(y: Tensor, lanes: int) -> dict[str, int]:
+    """Return the sizes with which a kernel writes such an output in vectors along its rows."""
+    strides = dict(zip(("y_image", "y_plane", "y_down", "y_stride"), y.strides, strict=True))
+    return strides | {"channels": y.shape[1], "y_aligned": int(y.aligned(3, lanes))}
+
+
 def channel_offsets(x: Tensor) -> dict[str, Constant]:
     """Return the argument `channel_offsets` if the tensor's channels are scattered."""
     if not x.scatter:

@@ -1,4 +1,4 @@
-"""Merge neighbouring steps that one kernel computes faster than several do."""
+"""Merge steps that feed each other, where one kernel computes them faster than several do."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -40,20 +40,29 @@ def merge_steps(
 
     def feeds_only(step: Placed, following: Placed) -> bool:
         only_reader = uses[step.result.buffer] == 2 and step.output in following.inputs
+        if any(x.buffer == step.result.buffer for x in following.task.epilogue.operands):
+            return False
         return only_reader and following.task.inputs == (step.result,) == (step.task.output,)
 
-    merged = []
-    start = 0
-    while start < len(steps):
-        sequence = [steps[start]]
-        for step in steps[start + 1 : start + _MAX_MERGED_STEPS]:
-            if not feeds_only(sequence[-1], step):
+    readers = {name: index for index, step in enumerate(steps) for name in step.inputs}
+    merged: list[Placed | None] = [*steps]
+    taken: set[int] = set()
+    for start in range(len(steps)):
+        if start in taken:
+            continue
+        indices = [start]
+        while len(indices) < _MAX_MERGED_STEPS:
+            last = steps[indices[-1]]
+            reader = readers.get(last.output, start)
+            if reader <= indices[-1] or reader in taken or not feeds_only(last, steps[reader]):
                 break
-            sequence.append(step)
-        step, length = _longest_merge(sequence, pins)
-        merged.append(step)
-        start += length
-    return merged
+            indices.append(reader)
+        step, length = _longest_merge([steps[index] for index in indices], pins)
+        taken.update(indices[:length])
+        for index in indices[:length]:
+            merged[index] = None
+        merged[indices[length - 1]] = step  # There, all of its operands are ready.
+    return [step for step in merged if step]
 
 
 def _longest_merge(sequence: Sequence[Placed], pins: Pins) -> tuple[Placed, int]:
@@ -102,7 +111,7 @@ def _merged_task(sequence: Sequence[Placed], pins: Pins) -> Task | None:
     best = first_that_fits(candidates)
     if not best:
         return None
-    if task.target.cpu and block.Block.of(task):
+    if task.target.cpu and block.Front.of_merged(task):
         return task  # The cost model misses what a CPU gains by keeping the block in its cache.
     separate_us = sum(families.candidates(each)[0].predicted_us for each in tasks)
     return task if best.predicted_us < separate_us else None

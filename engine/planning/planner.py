@@ -130,7 +130,13 @@ def plan_graph(
     def without_constants(tensors: list[Tensor]) -> list[Tensor]:
         return [tensor for tensor in tensors if tensor.buffer not in layout.constants]
 
-    uses = [without_constants([*step.inputs.values(), *step.results.values()]) for step in steps]
+    # An operand may be a view that reaches past its tensor's channels.
+    uses = [
+        without_constants(
+            [*step.inputs.values(), *step.task.epilogue.operands, *step.results.values()]
+        )
+        for step in steps
+    ]
     min_bytes = {
         step.result.buffer: step.result.buffer_bytes + GUARD_BYTES for step in steps if step.custom
     }

@@ -15,6 +15,7 @@ import numpy as np
 from engine.graph import ops
 from engine.graph.graph import Graph, Node
 from engine.graph.ops import Array, Op, Shape
+from engine.graph.types import FLOAT
 
 MAX_EPILOGUE_LAYERS = 24
 MAX_OPERANDS = 6
@@ -93,6 +94,8 @@ class _Fuser:
                 self.taken.update(member.name for member in groups[-1].nodes)
         # A group runs in the position of its last layer, where all its operands are ready.
         groups.sort(key=lambda group: self.position[group.nodes[-1].name])
+        if self.enabled:
+            groups = self._without_channel_padding(groups)
         return FusedGraph(tuple(groups), self.constants)
 
     def _group(self, node: Node) -> Group:
@@ -258,6 +261,53 @@ class _Fuser:
         folded = None if (gain == 1).all() else gain
         return replace(
             group, op=replace(op, bias=bias), value=value, epilogue=epilogue, gain=folded
+        )
+
+    def _without_channel_padding(self, groups: list[Group]) -> list[Group]:
+        """Merge each layer that appends zero channels to an operand into the operand's reader.
+
+        MediaPipe's networks widen their shortcuts so. The epilogue reads the narrow tensor as if
+        it had all channels, and replaces what lies past its own with zeros.
+        """
+        position = {node.name: index for index, group in enumerate(groups) for node in group.nodes}
+        result: list[Group | None] = [*groups]
+        for index, (pad, *_) in enumerate(group.nodes for group in groups):
+            readers = self.readers[pad.output]
+            if not (self._appends_zero_channels(pad) and len(readers) == 1):
+                continue
+            (narrow,) = pad.inputs
+            place = position[readers[0].name]
+            reader = result[place]
+            if not reader or pad.output in reader.inputs or reader.axes.get(pad.output) != 1:
+                continue
+            same_axes = reader.axis == 1 and reader.shape == self.graph.shapes[pad.output]
+            if not same_axes or narrow in reader.operands or len(reader.operands) >= MAX_OPERANDS:
+                continue
+            mask = f"{pad.output}\0mask"
+            is_real = np.arange(reader.shape[1]) < self.graph.shapes[narrow][1]
+            self.constants[mask] = is_real.astype(np.float32).reshape(-1, 1, 1)
+            masking = Node(pad.name, ops.Binary("keep"), (narrow, mask), pad.output)
+            result[index] = None
+            result[place] = replace(
+                reader,
+                nodes=(pad, *reader.nodes),
+                epilogue=(masking, *reader.epilogue),
+                axes={**reader.axes, narrow: 1},
+            )
+        return [group for group in result if group]
+
+    def _appends_zero_channels(self, node: Node) -> bool:
+        op = node.op
+        if not isinstance(op, ops.Pad) or (op.mode, op.value, len(op.pads)) != ("constant", 0, 4):
+            return False
+        (narrow,) = node.inputs
+        return (
+            op.pads[1][0] == 0 < op.pads[1][1]
+            and not any(any(pair) for pair in (op.pads[0], *op.pads[2:]))
+            and node.output not in self.visible
+            and narrow not in self.constants
+            and self.graph.shapes[narrow][1] > 1
+            and self.graph.type(narrow) == FLOAT
         )
 
     def _is_padding_of_conv(self, node: Node) -> bool:

@@ -39,6 +39,7 @@ def _launches(task: Task, pixels: int, vectors: int) -> list[Launch]:
     }
     knobs = register_tile.knobs(pixels, vectors) | channels_last.window_knobs(conv.window)
     knobs |= {"CHANNELS": conv.channels, "RUN": run_pixels}
+    knobs["INTERLEAVED"] = conv.interleaved_channels
     grid = batch * height, ceil_div(width, run_pixels)
     result = grid_launch(task, "conv_planar", arguments, knobs, conv.sizes(), grid)
     # The private array is large, and a driver keeps one for every work-item of a work-group.

@@ -134,6 +134,12 @@ class Convolution:
         """Whether each output pixel reads only the input pixel with the same index."""
         return self.window == Window((1, 1)) and not self.planar
 
+    @property
+    def interleaved_channels(self) -> int:
+        """The channels that alternate within a planar input's contiguous rows, or else 1."""
+        _, plane, _, across = self.task.inputs[0].strides
+        return self.channels if (plane, across) == (1, self.channels) else 1
+
     def weight(self) -> Array:
         """Return the weights as [group][filter][channel][row][column]."""
         weight = self.task.weight()

@@ -1,13 +1,18 @@
-// Copies `count` values of an image's row, from column `left` on, with zeros outside `width`.
-// A first layer's register tiles then find their input at fixed offsets.
-INLINE void stage_row(vec* to, global const x_type* row, int across,
-                      int left, int count, int width) {
-  float* cells = (float*)to;
-  const int end = min(width - left, count);
-  int i = max(-left, 0);
-  ROLLED (int v = 0; v * LANES < count; v++) to[v] = 0.0f;
-  if (across == 1)
-    ROLLED (; i + LANES <= end; i += LANES)
-      CONCAT(vstore, LANES)(CONCAT(read_, x_type)(row + left + i, 1, LANES, 0), 0, cells + i);
-  for (; i < end; i++) cells[i] = CONCAT(get_, x_type)(row + (left + i) * across);
+// A first layer copies the rows of its image, so that its register tiles find them at fixed offsets.
+// INTERLEAVED is the number of channels that alternate within a row, which is 1 for planes.
+
+#ifdef INTERLEAVED
+// Fills `count` vectors with a row from column `left` on, and with zeros outside `width`.
+INLINE void stage_row(vec* to, global const x_type* row, int across, int left, int count, int width) {
+  const int step = across / INTERLEAVED, end = width * INTERLEAVED;
+  ROLLED (int v = 0, start = left * INTERLEAVED; v < count; v++, start += LANES) {
+    if (start >= 0 && start + LANES <= end) {
+      to[v] = CONCAT(read_, x_type)(row + start * step, step, LANES, 0);
+    } else {
+      to[v] = 0.0f;
+      ROLLED (int i = max(start, 0); i < min(start + LANES, end); i++)
+        ((float*)(to + v))[i - start] = CONCAT(get_, x_type)(row + i * step);
+    }
+  }
 }
+#endif

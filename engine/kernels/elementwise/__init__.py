@@ -14,6 +14,9 @@ from engine.kernels.tensor import ceil_div, round_up
 
 _LONG_AXIS_VECTORS = 4
 """An axis of this many vectors wastes few lanes, so a longer one is no better. An estimate."""
+_RUN_VECTORS = 256
+_TRANSPOSING_RUN_VECTORS = 4
+"""On a CPU, the cache lines from which a run of so many vectors gathers stay in the first cache."""
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -65,11 +68,17 @@ def _launch(task: Task, may_write_padding: bool) -> Launch:
     sizes["real_length"] = length
     macros, row_sizes = strided.locate("row", row_axes, tensors)
     rows = strided.count(row_axes)
+    if task.target.cpu:
+        gathers = any(abs(stride) >= lanes for stride in vector_axis.strides.values())
+        sizes["run_length"] = lanes * (_TRANSPOSING_RUN_VECTORS if gathers else _RUN_VECTORS)
+        grid = ceil_div(length, sizes["run_length"]), rows
+        return grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, grid)
+
     columns = ceil_div(length, lanes)
     result = grid_launch(task, "elementwise", {"x": x}, macros, sizes | row_sizes, (rows, columns))
 
     outermost = next((axis for axis in y.order if y.shape[axis] > 1), None)
-    if task.target.cpu or outermost != 0 or vector_axis is not axes[-1]:
+    if outermost != 0 or vector_axis is not axes[-1]:
         return result
     if row_axes:
         return result.with_row_order(rows, 1, columns)

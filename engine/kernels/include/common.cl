@@ -130,11 +130,29 @@ INLINE void store_int(global int* p, vec v) {
   }
 #define PUT_NEIGHBOUR(type, i, name) put_##type(p + i, value.name)
 #define PUT_STRIDED(type, i, name) (i < count ? put_##type(p + i * step, value.name) : (void)0)
+#if CONSTANT_SIZES
+#define PUT_SOME(type) CONCAT(LIST_, LANES)(PUT_STRIDED, type)
+#else
+// A CPU stores neighbours in pieces of half a vector, a quarter, and so on.
+#define PUT_SOME(type)                                                              \
+  {                                                                                 \
+    const float lanes[LANES] = LANES_OF(value);                                     \
+    int done = 0;                                                                   \
+    if (step == 1 && count > 0)                                                     \
+      UNROLLED (int piece = LANES / 2; piece > 1; piece /= 2) if (count & piece) {  \
+        UNROLLED (int i = 0; i < piece; i++) put_##type(p + done + i, (lanes + done)[i]); \
+        done += piece;                                                              \
+      }                                                                             \
+    if (count >= LANES) CONCAT(LIST_, LANES)(PUT_SPACED, type);                     \
+    else ROLLED (; done < count; done++) put_##type(p + done * step, lanes[done]);  \
+  }
+#define PUT_SPACED(type, i, name) put_##type(p + i * step, value.name)
+#endif
 #define DEFINE_WRITE(type)                                                                \
   INLINE void write_##type(global type* p, int step, int count, int aligned, vec value) { \
     if (aligned && count >= LANES) store_##type(p, value);                                \
     else if (step == 1 && count >= LANES) CONCAT(LIST_, LANES)(PUT_NEIGHBOUR, type);      \
-    else CONCAT(LIST_, LANES)(PUT_STRIDED, type);                                         \
+    else PUT_SOME(type);                                                                  \
   }
 DEFINE_READ(float) DEFINE_READ(half) DEFINE_READ(uchar) DEFINE_READ(int)
 DEFINE_WRITE(float) DEFINE_WRITE(half) DEFINE_WRITE(int)

@@ -1,4 +1,4 @@
-// Maximum or average over a window, channels last. A cell is one vector of one output pixel.
+// Maximum or average over a window for GPUs, channels last. A cell is one vector of one output pixel.
 // The average counts the taps from (count_top, count_left) up to (count_bottom, count_right).
 // In an 8-bit input, the padding has the value x_zero.
 

@@ -1,6 +1,5 @@
 """Resizing with any filter. Tables give the taps and their weights for each row and column."""
 
-import math
 from collections.abc import Iterator
 
 from engine.graph.ops import Resize
@@ -13,6 +12,8 @@ from engine.kernels.tensor import ceil_div, round_up
 
 PLANAR = "resize planar"
 """The family of the kernel that writes any strides, such as those of a network's output."""
+_BILINEAR_RUN = 16
+"""A CPU interpolates so many neighbours in turn, which share the input pixels around them."""
 
 # The cost model, for one vector of the output. These are estimates.
 _NEAREST_INSTRUCTIONS = 6
@@ -23,11 +24,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if isinstance(task.op, Resize):
         nearest = task.op.mode == "nearest"
         us = streaming_us(task, _NEAREST_INSTRUCTIONS if nearest else _INTERPOLATING_INSTRUCTIONS)
-        yield Candidate(PLANAR if _is_planar(task) else "resize", _launches, task, us)
-
-
-def _is_planar(task: Task) -> bool:
-    return not task.output.aligned(1, task.target.lanes) or task.output.pitch(1) is None
+        yield Candidate(
+            PLANAR if channels_last.writes_planes(task) else "resize", _launches, task, us
+        )
 
 
 def _launches(task: Task) -> list[Launch]:
@@ -35,9 +34,9 @@ def _launches(task: Task) -> list[Launch]:
     (x,) = task.inputs
     y = task.output
     lanes = task.target.lanes
-    planar = _is_planar(task)
+    planar = channels_last.writes_planes(task)
     arguments = {}
-    knobs = {}
+    knobs: dict[str, int | str] = {}
     sizes = channels_last.sizes(task)
     for axis, (name, knob) in enumerate((("row", "TAPS_Y"), ("column", "TAPS_X"))):
         taps, weights = task.op.taps(axis, x.shape[2 + axis])
@@ -46,9 +45,16 @@ def _launches(task: Task) -> list[Launch]:
             if planar and name == "column":  # The kernel loads these as vectors of columns.
                 table = padded(table.T, (table.shape[1], round_up(len(table), lanes)))
             arguments[key] = Constant.table(key, table)
-    if not planar:
-        return [pixel_launch(task, "resize", arguments, knobs, sizes, channels_last.grid(task))]
-    sizes |= zip(("y_image", "y_plane", "y_down", "y_stride"), y.strides, strict=True)
-    sizes |= {"channels": y.shape[1], "y_aligned": int(y.aligned(3, lanes))}
-    grid = math.prod(y.shape[:3]), ceil_div(y.shape[3], lanes)
-    return [pixel_launch(task, "resize_planar", arguments, knobs, sizes, grid)]
+    batch, channels, height, width = y.shape
+    in_runs = task.target.cpu and knobs["TAPS_Y"] == knobs["TAPS_X"] == 2
+    if in_runs:
+        knobs["RUN"] = _BILINEAR_RUN
+        sizes["runs"] = ceil_div(height if planar else width, _BILINEAR_RUN)
+    if planar:
+        sizes |= channels_last.plane_sizes(y, lanes)
+        kernel = "bilinear_planar" if in_runs else "resize_planar"
+        grid = batch * channels * sizes.get("runs", height), ceil_div(width, lanes)
+    else:
+        kernel = "bilinear" if in_runs else "resize"
+        grid = batch * height * sizes.get("runs", width), ceil_div(channels, lanes)
+    return [pixel_launch(task, kernel, arguments, knobs, sizes, grid)]

@@ -199,6 +199,6 @@ def _launches(task: Task, rows: int, columns: int, items: int) -> list[Launch]:
     sizes = block.sizes(task) | {"hidden": block.project.channels, "chunks": tiling.chunks}
     sizes |= {"tiles_down": ceil_div(height, rows), "tiles_across": ceil_div(width, columns)}
     result = launch(task, "separable_tiled", arguments, knobs, sizes, tiling.group_count * items)
-    result = replace(result, prelude=block.epilogue_sources())
+    result = replace(result, prelude=block.epilogue_sources(task))
     result = result.in_work_groups(items, tiling.local_vectors * _VECTOR_BYTES)
     return [result.with_row_order(tiling.group_count, 1, items)]

@@ -5,6 +5,7 @@
 // it adds the new input rows to a ring buffer and filters that. Then it projects the slab.
 // `ring` is [vector][row][column] and holds the padding as zeros. `hidden` is [vector][pixel].
 // STRIP neighbouring outputs of the depthwise filter are computed together.
+// If PROJECT_PIXELS is 0, there is no projection, and the depthwise filter's results are the output.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"
@@ -40,11 +41,11 @@ KERNEL(separable_vector) {
 #if EXPANSION == 2
     const int image_top = first_input * STEM_STRIDE_Y - stem_pad_top;
     const int image_rows = (next_input - first_input - 1) * STEM_STRIDE_Y + STEM_WINDOW_Y;
-    for (int c = 0; c < channels; c++)
+    for (int c = 0; c < channels / INTERLEAVED; c++)
       for (int r = 0; r < image_rows; r++)
         stage_row(staged + (c * image_rows + r) * staged_pitch,
                   x + x_offset + image * x_image + c * x_plane + (image_top + r) * x_down,
-                  x_across, -stem_pad_left, staged_pitch * LANES,
+                  x_across, -stem_pad_left, staged_pitch,
                   INSIDE(image_top + r, image_height) ? image_width : 0);
 #endif
     const int fresh = max(0, next_input - first_input) * in_width;
@@ -69,10 +70,12 @@ KERNEL(separable_vector) {
           global const float* w =
               expand_weights + first * LANES * channels * STEM_WINDOW_Y * STEM_WINDOW_X;
           ROLLED (int c = 0; c < channels; c++) UNROLLED (int i = 0; i < STEM_WINDOW_Y; i++) {
-            const vec* line = staged + (c * image_rows + r * STEM_STRIDE_Y + i) * staged_pitch;
-            volatile const float* cells = (const float*)line + pixel * STEM_STRIDE_X;
+            const vec* line =
+                staged + (c / INTERLEAVED * image_rows + r * STEM_STRIDE_Y + i) * staged_pitch;
+            volatile const float* cells =
+                (const float*)line + pixel * STEM_STRIDE_X * INTERLEAVED + c % INTERLEAVED;
             UNROLLED (int j = 0; j < STEM_WINDOW_X; j++, w += PANEL)
-              MULTIPLY(cells[p * STEM_STRIDE_X + j], load_float(w + n * LANES))
+              MULTIPLY(cells[(p * STEM_STRIDE_X + j) * INTERLEAVED], load_float(w + n * LANES))
           }
           EACH_PIXEL(p) if (pixel + p < in_width)
             EACH_VECTOR(n) results[n * ring_plane + p] = expand_epilogue(sums[p][n]);
@@ -124,11 +127,19 @@ KERNEL(separable_vector) {
                   sums[p] = MAD(cells[p * STRIDE_X + j], tap, sums[p]);
               }
             }
+#if PROJECT_PIXELS
             UNROLLED (int p = 0; p < STRIP; p++) {
               const vec value = depthwise_epilogue(sums[p]);
               results[column + p] =
                   RAGGED ? (LANE < hidden_channels - v * LANES ? value : 0.0f) : value;
             }
+#else
+            const long pixel = (image * out_height + row + r) * out_width + column;
+            UNROLLED (int p = 0; p < STRIP; p++) if (column + p < out_width) {
+              PREFETCH(y + y_offset + (pixel + p + out_width) * y_pitch + v * LANES);
+              FINISH(sums[p], pixel + p, v * LANES);
+            }
+#endif
           }
         }
       }
@@ -136,6 +147,7 @@ KERNEL(separable_vector) {
 #undef PIXELS
 #undef VECTORS
 
+#if PROJECT_PIXELS
 #define PIXELS PROJECT_PIXELS
 #define VECTORS PROJECT_VECTORS
     // The next slab's input, and the next panel's weights, come from memory meanwhile.
@@ -164,6 +176,7 @@ KERNEL(separable_vector) {
                    filter + n * LANES);
       }
     }
+#endif
   }
   SPIN_WAIT_END;
 }

@@ -2,19 +2,20 @@
 
 Each core takes a band of an image's rows, and works through it a slab of a few rows at a time. It
 expands the new input rows into a ring buffer, applies the depthwise convolution to that, and then
-projects the slab.
+projects the slab. If no projection follows, as before a squeeze-and-excite gate, it stores the
+slab.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from engine.kernels import channels_last, depthwise
 from engine.kernels.conv import register_tile
 from engine.kernels.conv.convolution import PLANAR_STRIDES, Convolution
 from engine.kernels.cost_model import LATER_CHOICE_PENALTY, predicted_us
 from engine.kernels.launch import Candidate, Launch, launch
-from engine.kernels.separable.block import Block
+from engine.kernels.separable.block import Block, Front
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
@@ -30,18 +31,30 @@ _STRIPS = (7, 5, 8)
 """The choices for the number of depthwise outputs that are computed together."""
 _COPY_TILE = (1, 2)
 """Without an expansion, the input is copied into the ring buffer two vectors at a time."""
+_NO_TILE = (0, 0)
 
 # The cost model. These are estimates.
 _MAX_WORK_FACTOR = 1.2
 """If bands multiply the work by more than this, separate kernels are faster."""
+_MIN_UNPROJECTED_BYTES_PER_CORE = 512 * 1024
+"""Without a projection, merging gains only if the expanded tensor would leave a core's cache."""
 _OTHER_STRIP_PENALTY = 1.05
 """This favours the first of the strips, so that most layers share a build."""
 _CYCLES_PER_TAP = 0.7
 _CYCLES_PER_TILE = 10
 
 
-class BandedBlock(Block):
-    """A block, with its division into bands and slabs."""
+@dataclass(frozen=True)
+class BandedBlock(Front):
+    """A block or its front, with its division into bands and slabs."""
+
+    project: Convolution | None
+
+    @staticmethod
+    def of(task: Task) -> "BandedBlock | None":
+        front = Front.of_merged(task)
+        project = front.project if isinstance(front, Block) else None
+        return front and BandedBlock(front.expand, front.depthwise, front.window, project)
 
     @property
     def bands(self) -> int:
@@ -89,8 +102,9 @@ class BandedBlock(Block):
             stem = self.expand.window
             image_columns = (in_width + register_tile.MAX_PIXELS) * stem.stride[1] + stem.size[1]
             image_rows = (ring_rows - 1) * stem.stride[0] + stem.size[0]
-            staged_pitch = ceil_div(image_columns, lanes)
-            staged_size = self.expand.channels * image_rows * staged_pitch
+            interleaved = self.expand.interleaved_channels
+            staged_pitch = ceil_div(image_columns * interleaved, lanes)
+            staged_size = self.expand.channels // interleaved * image_rows * staged_pitch
         # Planes of odd length keep different channels out of each other's cache sets.
         return {
             "staged_pitch": staged_pitch,
@@ -101,7 +115,9 @@ class BandedBlock(Block):
             "ring_rows": ring_rows,
             "ring_plane": ring_rows * ring_pitch | 1,
             "ring_planes": ring_planes,
-            "hidden_plane": (slab_rows * width + register_tile.MAX_PIXELS) | 1,
+            "hidden_plane": (slab_rows * width + register_tile.MAX_PIXELS) | 1
+            if self.project
+            else 0,
         }
 
     def best_layout(self, strip: int, panel_vectors: int, cache_kb: int) -> dict[str, int] | None:
@@ -137,6 +153,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
         return
     if not target.storage == task.inputs[0].storage == "float":
         return
+    expanded_bytes = block.depthwise.inputs[0].nbytes
+    if not block.project and expanded_bytes < _MIN_UNPROJECTED_BYTES_PER_CORE * target.units:
+        return
     width = task.output.shape[3]
     strip = _best_strip(width)
     stride_y, stride_x = block.window.stride
@@ -154,9 +173,11 @@ def candidates(task: Task) -> Iterator[Candidate]:
             if block.expand:  # A first layer's tiles stay within a row. Others cross rows.
                 run = (width if block.expand.planar else slab_pixels * stride_y) * stride_x
                 expand_cycles = _product_cycles(block.expand, expand_pixels, expand_vectors, run)
-            for pixels, vectors in tiles:
-                project_cycles = _product_cycles(block.project, pixels, vectors, slab_pixels)
-                cycles = expand_cycles + (project_cycles + depthwise_cycles)
+            for pixels, vectors in tiles if block.project else [_NO_TILE]:
+                cycles = depthwise_cycles
+                if block.project:
+                    cycles += _product_cycles(block.project, pixels, vectors, slab_pixels)
+                cycles += expand_cycles
                 us = predicted_us(task, cycles * (1 + LATER_CHOICE_PENALTY * rank))
                 knobs = {
                     "expand_pixels": expand_pixels,
@@ -202,14 +223,14 @@ def _launches(
     assert layout
     (x,) = task.inputs
     lanes = task.target.lanes
-    hidden = block.project.channels
+    hidden = block.depthwise.output.shape[1]
     stem = block.expand if block.expand and block.expand.planar else None
 
-    arguments = {
-        "weights": register_tile.panels(block.project, vectors, "cyx", round_up(hidden, lanes)),
-        "bias": block.project.bias(vectors * lanes),
-        **channels_last.channel_offsets(x),
-    }
+    arguments = channels_last.channel_offsets(x)
+    if block.project:
+        padded_hidden = round_up(hidden, lanes)
+        arguments["weights"] = register_tile.panels(block.project, vectors, "cyx", padded_hidden)
+        arguments["bias"] = block.project.bias(vectors * lanes)
     earlier_layers = {"depthwise": depthwise.weights(block.depthwise)}
     if block.expand:
         earlier_layers["expand"] = {
@@ -234,7 +255,7 @@ def _launches(
         "RAGGED": int(hidden % lanes > 0),
         "STAGED_VECTORS": array_vectors,
         "RING_VECTORS": array_vectors,
-        "HIDDEN_VECTORS": array_vectors,
+        "HIDDEN_VECTORS": array_vectors if block.project else 1,
         "MAX_ROW_PIXELS": _MAX_ROW_PIXELS,
         "MAX_RING_PIXELS": _MAX_RING_PIXELS,
     }
@@ -242,8 +263,9 @@ def _launches(
     if stem:
         stem_knobs = channels_last.window_knobs(stem.window)
         knobs |= {f"STEM_{name}": value for name, value in stem_knobs.items()}
+        knobs["INTERLEAVED"] = stem.interleaved_channels
         sizes |= zip(PLANAR_STRIDES, x.strides, strict=True)
         sizes["image_height"], sizes["image_width"] = x.shape[2:]
         sizes["stem_pad_top"], sizes["stem_pad_left"] = stem.window.pads[:2]
     result = launch(task, "separable_vector", arguments, knobs, sizes, x.shape[0] * block.bands)
-    return [replace(result, prelude=block.epilogue_sources())]
+    return [replace(result, prelude=block.epilogue_sources(task))]

@@ -2,6 +2,7 @@
 
 With a stride of S x T, each output pixel has one of S x T phases, which decides the taps that reach
 it. The ordinary convolution computes all phases as channels, and the shuffle makes them pixels.
+A depthwise one has a kernel of its own.
 """
 
 import math
@@ -19,15 +20,37 @@ from engine.kernels.launch import Arguments, Candidate, Launch, grid_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 
+_DEPTHWISE_INSTRUCTIONS_PER_TAP = 6
+"""The cost of a tap that reaches an output. It is an estimate."""
+
 
 def candidates(
     task: Task, candidates_for: Callable[[Task], list[Candidate]]
 ) -> Iterator[Candidate]:
     """Yield a candidate for each one that `candidates_for` gives for the ordinary convolution."""
-    if isinstance(task.op, ConvTranspose):
-        for inner in candidates_for(_phase_task(task, task.op)):
-            us = inner.predicted_us + streaming_us(task)
-            yield replace(inner, make=partial(_launches, inner), task=task, predicted_us=us)
+    op = task.op
+    if not isinstance(op, ConvTranspose):
+        return
+    for inner in candidates_for(_phase_task(task, op)):
+        us = inner.predicted_us + streaming_us(task)
+        yield replace(inner, make=partial(_launches, inner), task=task, predicted_us=us)
+    window = op.window
+    is_depthwise = op.weight.shape[:2] == (op.groups, 1) and op.groups > 1
+    is_plain = window.dilation == (1, 1) and min(window.pads[:2]) >= 0
+    if is_depthwise and is_plain and not task.touches_quantised:
+        taps = window.taps / math.prod(window.stride)
+        us = streaming_us(task, _DEPTHWISE_INSTRUCTIONS_PER_TAP * taps)
+        yield Candidate("depthwise", _depthwise_launches, task, us)
+
+
+def _depthwise_launches(task: Task) -> list[Launch]:
+    assert isinstance(task.op, ConvTranspose)
+    window = task.op.window
+    grid = channels_last.grid(task)
+    arguments = channels_last.matrix("", task, window.taps, grid[1] * task.target.lanes)
+    knobs = channels_last.window_knobs(window)
+    sizes = channels_last.sizes(task, window)
+    return [grid_launch(task, "transposed_depthwise", arguments, knobs, sizes, grid)]
 
 
 def _phase_task(task: Task, op: ConvTranspose) -> Task:
@@ -40,7 +63,7 @@ def _phase_task(task: Task, op: ConvTranspose) -> Task:
         weight = np.einsum("gh,gcfyx->gchfyx", np.eye(groups, dtype=np.float32), weight)
         weight = weight.reshape(1, x.shape[1], -1, *op.window.size)
         groups = 1
-    filters = round_up(weight.shape[2], lanes)
+    filters = round_up(weight.shape[2], 1 if channels_last.writes_planes(task) else lanes)
     window = _phase_window(task, op.window)
     conv = Conv(_phase_weight(weight, op.window, window, filters), None, window, groups)
 
@@ -97,5 +120,10 @@ def _launches(inner: Candidate, task: Task, **knobs: int) -> list[Launch]:
         "bias": replace(channels_last.bias(op, conv.groups * filters), layout="shift"),
     }
     macros = {"STRIDE_Y": stride[0], "STRIDE_X": stride[1]}
-    shuffle = grid_launch(task, "spread_phases", arguments, macros, sizes, channels_last.grid(task))
-    return [*inner.launches, shuffle]
+    kernel = "spread_phases"
+    grid = channels_last.grid(task)
+    if channels_last.writes_planes(task):
+        kernel = "spread_planes"
+        sizes |= channels_last.plane_sizes(task.output, task.target.lanes)
+        grid = math.prod(task.output.shape[:3]), ceil_div(task.output.shape[3], task.target.lanes)
+    return [*inner.launches, grid_launch(task, kernel, arguments, macros, sizes, grid)]

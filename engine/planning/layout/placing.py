@@ -85,8 +85,11 @@ class Layout:
         for name in group.operands:
             if name not in self._fused.constants:
                 inputs[name] = self._tensor(name, group.axes.get(name))
-        axis = None if self._writes_planes(group) else group.axes.get(group.output)
-        result = self._allocator.for_result(group.output, axis, view or sources[0])
+        axis = group.axes.get(group.output)
+        if self._writes_planes(group):
+            result = self._allocator.for_result(group.output, PLAIN, None)
+        else:
+            result = self._allocator.for_result(group.output, axis, view or sources[0])
         if not view and isinstance(op, ops.Reshape) and not result.reshape(sources[0].shape):
             plain = self._allocator.plain(result.storage, result.shape)
             result = replace(plain, value_type=result.value_type)
@@ -208,12 +211,29 @@ class Layout:
         return self._tensor(name, None).expand(group.shape)
 
     def _writes_planes(self, group: Group) -> bool:
-        """Say whether the group is a resize that writes an output in the model's own order."""
-        alone = isinstance(group.op, ops.Resize) and len(group.nodes) == 1 and self._allow_views
-        plain = self._preferences.innermost_axes.get(group.output) == PLAIN
-        pin = self._pins.get(group.nodes[0].name)
-        allowed = not pin or pin.family == PLANAR
-        return alone and plain and allowed and group.output not in self._allocator.concat_parts
+        """Say whether the group writes its output in the model's own order, without padding.
+
+        A resize can, and a transposed convolution whose filters would fill little of a vector.
+        """
+        name = group.output
+        has_place = name in self._allocator.concat_parts or name in self._allocator.pooled
+        if has_place or not self._allow_views:
+            return False
+        wanted = self._preferences.innermost_axes.get(name)
+        if isinstance(group.op, ops.Resize):
+            pin = self._pins.get(group.nodes[0].name)
+            return len(group.nodes) == 1 and wanted == PLAIN and (not pin or pin.family == PLANAR)
+        if not isinstance(group.op, ops.ConvTranspose) or wanted not in (None, PLAIN):
+            return False
+        shape = self._graph.shapes[name]
+        keeps_axes = (shape, group.axes[name]) == (group.shape, 1)
+        return (
+            group.op.groups == 1
+            and 2 * group.shape[1] <= self._target.lanes
+            and (keeps_axes or group.axes[name] == len(shape) - 1)
+            and group.axes.keys().isdisjoint(group.operands)  # They are constants for each channel.
+            and not self._graph.quantised
+        )
 
     def _tensor(
         self,

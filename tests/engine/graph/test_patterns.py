@@ -7,7 +7,7 @@ from engine.graph import ops
 from engine.graph.passes.patterns import with_patterns
 from engine.graph.passes.patterns.branches import with_grouped_convolutions
 from tests.engine.graph.graphs import Builder, assert_same_results, kinds
-from tests.engine.kernels import blocks
+from tests.engine.kernels import blocks, narrow
 from tests.engine.kernels.harness import Net
 
 
@@ -190,3 +190,25 @@ def test_branches_that_differ_or_are_needed_stay(fault):
     graph = net.build([net(ops.Concat(1), *branches[:: -1 if fault == "order" else 1])])
     keep, fixed = (["pwconv2d"] if fault == each else [] for each in ("kept", "pinned"))
     assert with_grouped_convolutions(graph, keep, fixed).nodes == graph.nodes
+
+
+def unshuffled(net, x):
+    y = net(ops.Transpose((0, 1, 3, 5, 2, 4)), net(ops.Reshape((2, 3, 4, 2, 3, 2)), x))
+    return net(ops.Reshape((2, 12, 4, 3)), y)
+
+
+@pytest.mark.parametrize(
+    ("stack", "merges"),
+    [
+        (narrow.stacked_pixels, True),
+        (lambda net, x: narrow.stacked_pixels(net, x, [(1, 1), (0, 0), (1, 1), (0, 1)]), True),
+        (unshuffled, True),
+        (lambda net, x: net(ops.Reshape((2, 12, 4, 3)), x), False),
+    ],
+)
+def test_stacked_pixels_become_a_larger_window(stack, merges):
+    net = Net(2, 3, 8, 6)
+    graph = net.build([net.conv(stack(net, net.x), 5, (3, 2), (2, 1), (1, 0, 2, 1))])
+    simpler = with_patterns(graph)
+    assert (kinds(simpler) == ["conv2d"]) == merges
+    assert_same_results(graph, simpler, 1e-4)

@@ -13,7 +13,8 @@ from engine.devices import select
 from engine.graph import ops
 from engine.planning.planner import make_plan
 from engine.runtime import findings, instruction_checks
-from tests.engine.kernels import blocks, frames, mobile
+from tests import rotation
+from tests.engine.kernels import blocks, frames, mobile, narrow
 from tests.engine.kernels.emulation import emulated, patched, persistent_gpu_device
 from tests.engine.kernels.harness import (
     Net,
@@ -133,6 +134,9 @@ def main(families):
         for model in small, fronts(), blocks.shifted_windows(), blocks.squeeze_and_excite(5):
             assert_matches_reference(model, device)
         assert_matches_reference(shuffled_groups(), device)
+        with narrow.merging_small_blocks():
+            for block in rotation.seeded(families).sample(list(narrow.BLOCKS), 3):
+                assert_matches_reference(block(), device)
         for name in "zero points", "interleaved", "swish", "dynamic depthwise", "dense", "matmul":
             CASES[name]().assert_exact(device)
         net, y = convolutions()

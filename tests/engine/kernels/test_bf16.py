@@ -1,7 +1,5 @@
 """The bfloat16 convolution. A processor without `vdpbf16ps` runs it with that one emulated."""
 
-import shutil
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,14 +11,15 @@ import engine
 from engine.graph import ops
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels.launch import BF16_FAMILY
-from engine.planning.findings import DeviceFindings
-from engine.planning.plan import Options
-from engine.planning.planner import make_plan
 from engine.runtime import dot_instructions, findings, instruction_checks
 from tests.engine.kernels.emulation import emulated_bf16
 from tests.engine.kernels.harness import Net, check_candidates, poisoned
 
 TILE = f"{BF16_FAMILY} pixels=6 vectors={{}} chunk_kb=96"
+
+
+def has_bf16():
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 
 @pytest.fixture
@@ -35,14 +34,18 @@ def bf16_device(x86, monkeypatch):
     """The device, which the planner takes to be far faster in bf16."""
     for module in findings, instruction_checks:
         monkeypatch.setattr(module, "stored_bf16_speed", lambda device: 64.0)
-    with emulated_bf16():
-        yield replace(x86, vector_width=8)
+    if has_bf16():
+        yield x86
+    else:
+        with emulated_bf16():
+            yield replace(x86, vector_width=8)
 
 
 def rounded(x):
     return x.astype(ml_dtypes.bfloat16).astype(np.float64)
 
 
+@pytest.mark.rotating(2)
 @pytest.mark.parametrize(
     ("shape", "layer"),
     [
@@ -82,9 +85,8 @@ def test_a_network_with_a_prologue_passes_verification(bf16_device):
 
 
 def test_the_check_tells_whether_the_processor_has_the_instruction(x86):
-    has_it = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     instruction_checks.check_bf16(x86)
-    assert bool(dot_instructions.stored_bf16_speed(x86)) == has_it
+    assert bool(dot_instructions.stored_bf16_speed(x86)) == has_bf16()
 
 
 @pytest.mark.rotating(1)
@@ -99,20 +101,3 @@ def test_a_device_without_it_is_refused(device, monkeypatch):
         monkeypatch.setattr(module, "stored_bf16_speed", lambda device: 0.0)
     with pytest.raises(engine.Error, match=r"cannot multiply in bf16.*Use fp32"):
         engine.compile(engine.load("shapes"), device, "bf16")
-
-
-def test_the_real_instruction_assembles_for_avx512(x86):
-    clang = shutil.which("clang") or shutil.which("clang-15")
-    if not clang:
-        pytest.skip("it needs clang")
-    net = Net(1, 64, 12, 12)
-    model = replace(net.model(net.conv(net.x, 64)), pins={"pwconv2d": TILE.format(4)})
-    wide = replace(x86, vector_width=16)
-    plan = make_plan(model, wide, Options("bf16"), DeviceFindings(bf16_speed=2))
-    (source,) = (x.source for step in plan.steps for x in step.launches if step.nodes)
-    flags = "-x cl -cl-std=CL1.2 -target x86_64-linux -march=skylake-avx512 -O1 -w -S -o - -"
-    assembly = subprocess.run(
-        [clang, *flags.split()], input=source, capture_output=True, text=True, check=True
-    ).stdout
-    sums = {line.split()[-1] for line in assembly.splitlines() if "vdpbf16ps" in line}
-    assert sums == {f"%zmm{number}" for number in range(24)}

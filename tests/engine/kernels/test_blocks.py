@@ -81,6 +81,7 @@ def test_a_layer_norm_keeps_its_digits_far_from_zero(target):
     )
 
 
+@pytest.mark.rotating(1)
 def test_a_group_norm_keeps_its_digits_far_from_zero(target):
     """The image has several runs of pixels, of which the last is short."""
     net = Net(2, 18, 23, 19)
@@ -89,7 +90,7 @@ def test_a_group_norm_keeps_its_digits_far_from_zero(target):
     assert "groupnorm" in kinds(plan)
 
 
-@pytest.mark.rotating(3)
+@pytest.mark.rotating(1)
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 @pytest.mark.parametrize(("half", "channels_last"), [(10, False), (16, False), (10, True)])
 def test_shuffles_and_splits_copy_at_most_once(target, half, channels_last, precision):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from engine.graph.graph import Graph
-from engine.graph.passes.patterns import activations, attention, channels, norms, rows
+from engine.graph.passes.patterns import activations, attention, channels, norms, rows, stems
 from engine.graph.passes.patterns.matching import replace_all
 
 _PATTERNS = (
@@ -13,6 +13,7 @@ _PATTERNS = (
     activations.gelu,
     activations.silu,
     attention.attention,
+    stems.space_to_depth,
     channels.shuffle,
     rows.rearrangement,
 )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from engine.graph.graph import Graph, Node
-from engine.graph.ops import Op
+from engine.graph.ops import Op, Weighted
 
 
 class Matcher:
@@ -113,9 +113,9 @@ def replace_all(
         if any(name in visible or name in found[1] or readers[name] - names for name in inner):
             continue
         if names <= nodes.keys() and not any(source.name in fixed for source in sources):
-            nodes[last.name] = Node(
-                members[0].name, found[0], tuple(found[1]), last.output, (), sources
-            )
+            # A convolution gets a new name, because a pin on the old one keeps the old layers.
+            name = f"{last.name} (merged)" if isinstance(found[0], Weighted) else members[0].name
+            nodes[last.name] = Node(name, found[0], tuple(found[1]), last.output, (), sources)
             for node in members[:-1]:
                 nodes.pop(node.name, None)
     return replace(graph, nodes=tuple(nodes.values()))
