@@ -9,16 +9,16 @@ from contextlib import contextmanager
 from engine.errors import InputError
 
 
-def seconds_in(variable: str, default: float) -> float:
-    """Return the seconds that a variable states, or `default` if it is unset or not positive."""
+def number_in(variable: str, default: float) -> float:
+    """Return the number that a variable states, or `default` if it is unset or not positive."""
     text = os.environ.get(variable)
     if not text:
         return default
     try:
-        seconds = float(text)
+        number = float(text)
     except ValueError:
         raise InputError(f"{variable} must be a number, not '{text}'.") from None
-    return seconds if seconds > 0 else default
+    return number if number > 0 else default
 
 
 @contextmanager

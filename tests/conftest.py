@@ -56,6 +56,7 @@ def pytest_configure(config):
         (cache / name).symlink_to(KEPT / name, target_is_directory=True)
     os.environ.update(
         LAYERSCOPE_CACHE=str(cache),
+        LAYERSCOPE_PERSISTENT_CORES="3",  # On two cores, a second build would double many tests.
         LAYERSCOPE_SETTINGS=str(Path(scratch.name, "settings")),
         XDG_CONFIG_HOME=str(Path(scratch.name, "config")),
         XDG_CACHE_HOME=str(KEPT),  # Drivers and Hugging Face have caches of their own.

@@ -21,7 +21,7 @@ from engine.devices.remote.ssh import SshConnection
 from engine.devices.status import errors
 from engine.errors import DeviceError
 from engine.progress import Progress, silent
-from engine.variables import seconds_in
+from engine.variables import number_in
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _DEFAULT_RUN_SECONDS = 20
 
 def default_run_timeout() -> float:
     """Return the seconds that an agent gets for a short run."""
-    return seconds_in("LAYERSCOPE_KERNEL_SECONDS", _DEFAULT_RUN_SECONDS)
+    return number_in("LAYERSCOPE_KERNEL_SECONDS", _DEFAULT_RUN_SECONDS)
 
 
 @contextmanager

@@ -13,11 +13,8 @@ WARP_ITEMS = 32
 """The work-items of one of NVIDIA's warps."""
 CPU_INSTRUCTIONS_PER_CYCLE = 2
 """The vector instructions of a core in one cycle, as recent cores have two FMA units."""
-MIN_PERSISTENT_CORES = 3
-"""With fewer cores, PoCL's threads wake so quickly that a persistent kernel is not worth its build.
-
-docs/performance.md has the gains that were measured on 4 and on 16 cores.
-"""
+MIN_PERSISTENT_CORES = 2
+"""A single thread never has to be woken, so a persistent kernel would gain nothing."""
 _MIN_PERSISTENT_CAPABILITY = 7
 """NVIDIA's acquire and release instructions need this compute capability."""
 

@@ -15,6 +15,11 @@ from engine.planning.plan import Plan
 
 _MAX_PROGRAMS = 8
 """A persistent kernel holds at most this many programs, because one core builds all of it."""
+_FEW_CORES = 2
+"""So few cores gain nothing by building several persistent kernels at once, so they build one."""
+_MIN_LAUNCHES_ON_FEW_CORES = 12
+_MIN_LAUNCH_FRACTION_ON_FEW_CORES = 0.03
+"""There a launch costs little, and launches must take this much of a run to repay the build."""
 _SHARED_COUNTERS = 3
 """The counters that all workers use. Each compute unit has one more."""
 
@@ -32,16 +37,22 @@ class PersistentRun:
 def persistent_run(bound: BoundPlan) -> PersistentRun | None:
     """Return the plan's calls with persistent kernels, or None if those would not pay."""
     target = bound.plan.target
-    if not (target.uses_persistent_kernels and (target.cpu or _limited_by_launches(bound.plan))):
+    if not (target.uses_persistent_kernels and _launches_are_costly(bound.plan)):
         return None
     generator = cpu if target.cpu else gpu
     counter_bytes = (_SHARED_COUNTERS + target.units) * persistent.CACHE_LINE_BYTES
     run = PersistentRun(buffers={persistent.COUNTERS: counter_bytes})
-    for stages in _sequences(_stages(bound, generator.can_be_stage), generator.MAX_STAGES):
+    calls = list(_stages(bound, generator.can_be_stage))
+    one_build = target.cpu and target.units <= _FEW_CORES
+    max_programs = len(calls) if one_build else _MAX_PROGRAMS
+    for stages in _sequences(calls, generator.MAX_STAGES, max_programs):
         if len(stages) == 1:
             run.calls.append(stages[0].call)
             continue
-        kernel = generator.generate(stages, target)
+        if one_build:
+            kernel = cpu.generate(stages, target, [stage for stage, allowed in calls if allowed])
+        else:
+            kernel = generator.generate(stages, target)
         program = own_program(bound.plan, kernel.source)
         run.programs[program.name] = program
         run.constants |= kernel.constants
@@ -49,11 +60,21 @@ def persistent_run(bound: BoundPlan) -> PersistentRun | None:
     return run if run.programs else None
 
 
-def _limited_by_launches(plan: Plan) -> bool:
-    """Say whether a GPU would wait for the host. If not, separate launches are faster."""
+def _launches_are_costly(plan: Plan) -> bool:
+    """Say whether enough time lies between the launches.
+
+    On a GPU, separate launches are faster unless it would wait for the host.
+    """
+    target = plan.target
     launches = sum(len(step.launches) for step in plan.steps)
+    launching_us = launches * target.rates.launch_us
     work_us = sum(step.candidate.predicted_us for step in plan.steps)
-    return work_us < launches * plan.target.rates.launch_us
+    if not target.cpu:
+        return work_us < launching_us
+    return target.units > _FEW_CORES or (
+        launches >= _MIN_LAUNCHES_ON_FEW_CORES
+        and launching_us >= _MIN_LAUNCH_FRACTION_ON_FEW_CORES * work_us
+    )
 
 
 def _stages(
@@ -81,11 +102,13 @@ def _stages(
             position += 1
 
 
-def _sequences(stages: Iterable[tuple[Stage, bool]], max_stages: int) -> Iterator[list[Stage]]:
+def _sequences(
+    stages: Iterable[tuple[Stage, bool]], max_stages: int, max_programs: int
+) -> Iterator[list[Stage]]:
     """Yield the stages of each persistent kernel. A call that stays separate is yielded alone."""
     sequence: list[Stage] = []
     for stage, allowed in stages:
-        if sequence and not (allowed and _fits([*sequence, stage], max_stages)):
+        if sequence and not (allowed and _fits([*sequence, stage], max_stages, max_programs)):
             yield sequence
             sequence = []
         if allowed:
@@ -96,9 +119,9 @@ def _sequences(stages: Iterable[tuple[Stage, bool]], max_stages: int) -> Iterato
         yield sequence
 
 
-def _fits(stages: Sequence[Stage], max_stages: int) -> bool:
+def _fits(stages: Sequence[Stage], max_stages: int, max_programs: int) -> bool:
     return (
         len(stages) < max_stages
-        and len(persistent.programs_of(stages)) <= _MAX_PROGRAMS
+        and len(persistent.programs_of(stages)) <= max_programs
         and len(persistent.buffers_of(stages)) <= persistent.MAX_BUFFERS
     )

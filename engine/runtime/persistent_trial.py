@@ -12,6 +12,7 @@ from engine.planning.persistent import persistent_run
 from engine.progress import Progress
 from engine.runtime.executor import Executor
 from engine.timing import time_in_turns
+from engine.variables import number_in
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,11 @@ _ABSOLUTE_TOLERANCE = 1e-6
 
 def try_persistent_kernels(executor: Executor, progress: Progress) -> None:
     """Make the executor run persistent kernels if they pay. A second call does nothing."""
-    run = None if executor.has_tried_persistent else persistent_run(executor.bound)
-    if not run:
+    target = executor.plan.target
+    too_few_cores = target.cpu and target.units < number_in("LAYERSCOPE_PERSISTENT_CORES", 1)
+    if executor.has_tried_persistent or too_few_cores:
+        return
+    if not (run := persistent_run(executor.bound)):
         return
     with executor.doing("building persistent kernels"):
         built = executor.driver.build(list(run.programs.values()), progress)

@@ -17,7 +17,7 @@ from engine.devices.remote.lost import Lost
 from engine.devices.status import CannotWrite
 from engine.errors import Cancelled, Error
 from engine.progress import Progress
-from engine.variables import seconds_in
+from engine.variables import number_in
 
 _PYTHON_START_SECONDS = 300
 _MIN_STEP_SECONDS = 10
@@ -64,7 +64,7 @@ class Probe:
 
 def probe(drivers: Sequence[Library], progress: Progress) -> list[Probe]:
     """Test all of the drivers at the same time."""
-    fixed_timeout = seconds_in("LAYERSCOPE_PROBE_SECONDS", 0)
+    fixed_timeout = number_in("LAYERSCOPE_PROBE_SECONDS", 0)
     stopped = threading.Event()
 
     def check_stopped(message: str, fraction: float | None) -> None:

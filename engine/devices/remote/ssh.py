@@ -19,7 +19,7 @@ from engine.devices.remote.startup import STARTER, startup_code
 from engine.devices.status import CannotWrite
 from engine.errors import DeviceError, InputError
 from engine.progress import Progress, silent
-from engine.variables import seconds_in
+from engine.variables import number_in
 
 _DEFAULT_SILENCE_SECONDS = 20
 _SHOWN_LINES = 6
@@ -82,7 +82,7 @@ class SshConnection(Connection):
         self._signal_names: dict[int, str] = {}
         self._board_shortage = ""
         board = boards().get(host, Board())
-        silence = seconds_in("LAYERSCOPE_LINK_SECONDS", _DEFAULT_SILENCE_SECONDS)
+        silence = number_in("LAYERSCOPE_LINK_SECONDS", _DEFAULT_SILENCE_SECONDS)
         command = _ssh_command(host, board)
         try:
             super().__init__(

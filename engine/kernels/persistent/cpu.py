@@ -29,13 +29,16 @@ def can_be_stage(launch: Launch, predicted_us: float, target: Target) -> bool:
     return launch.group == 1 and not launch.local_bytes and launch.items < _MAX_ITEMS
 
 
-def generate(stages: Sequence[Stage], target: Target) -> PersistentKernel:
+def generate(
+    stages: Sequence[Stage], target: Target, others: Sequence[Stage] = ()
+) -> PersistentKernel:
     """Return the kernel with its table.
 
     The table starts with a row for each stage: its program's number, its work-items, and where in
     the table its arguments start. There a buffer is given by its index among the kernel's buffers.
+    The kernel also holds the programs of `others`, so that their calls can share its build.
     """
-    programs = persistent.programs_of(stages)
+    programs = persistent.programs_of([*stages, *others])
     buffers = persistent.buffers_of(stages)
     rows: list[int] = []
     argument_words: list[int] = []

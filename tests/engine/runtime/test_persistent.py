@@ -1,6 +1,7 @@
 """Persistent kernels: on PoCL, here on however few cores there are, and on a GPU."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,11 +12,14 @@ from engine.graph.reference import evaluate, relative_error
 from engine.kernels import target
 from engine.kernels.architectures import is_nvidia
 from engine.kernels.persistent import cpu as persistent_cpu, gpu as persistent_gpu
-from engine.planning import overlap, persistent
+from engine.planning import overlap, persistent, persistent as planning
+from engine.planning.binding import BoundPlan, bind
+from engine.planning.planner import make_plan
 from tests.engine.devices.standins import python
 from tests.engine.kernels import blocks
 from tests.engine.kernels.emulation import persistent_gpu_device, replaced
-from tests.engine.kernels.harness import assert_persistent_matches_reference
+from tests.engine.kernels.harness import Net, assert_persistent_matches_reference
+from tests.engine.planning.devices import CPU
 
 X = np.random.default_rng(0).random((1, 3, 128, 128), np.float32)
 
@@ -25,6 +29,8 @@ def pocl(device, monkeypatch):
     if device.platform != POCL:
         pytest.skip("of CPUs, only PoCL uses persistent kernels")
     monkeypatch.setattr(target, "MIN_PERSISTENT_CORES", 1)
+    monkeypatch.setattr(planning, "_MIN_LAUNCHES_ON_FEW_CORES", 0)
+    monkeypatch.delenv("LAYERSCOPE_PERSISTENT_CORES")
     return device
 
 
@@ -68,6 +74,22 @@ def test_a_failed_check_leaves_the_plain_launches(old, new, words, pocl, monkeyp
     with engine.compile(model, pocl) as network:
         assert network.parts[0].persistent is None and words in caplog.text
         assert relative_error(network.run(X)[0], evaluate(model.graph, X)[0]) < 1e-4
+
+
+@pytest.mark.parametrize(("layers", "channels", "builds"), [(4, 8, 0), (70, 8, 1), (12, 512, 0)])
+def test_two_cores_build_one_kernel_where_launches_are_costly(layers, channels, builds):
+    net = Net(1, channels, 32, 32)
+    x = net.x
+    for layer in range(layers):
+        x = net.unary("leakyrelu", net.conv(x, channels), layer % 10 / 10)
+    plan = make_plan(net.model(x), CPU)
+    steps = [
+        bind(plan, index, step, [mock.Mock(max_group=1)] * len(step.launches))
+        for index, step in enumerate(plan.steps)
+    ]
+    run = planning.persistent_run(BoundPlan.of(plan, steps))
+    assert len(run.programs if run else ()) == builds
+    assert not run or len(run.calls) == 2  # The layers have more buffers than one call can take.
 
 
 def test_a_thread_that_stops_waiting_costs_nothing_but_time(pocl, monkeypatch):
