@@ -35,6 +35,7 @@ from engine.kernels.conv import (
     conv_tiled,
     conv_vector,
 )
+from engine.kernels.depthwise import small_groups
 from engine.kernels.integer import conv_bytes, conv_dot, conv_mma, dynamic
 from engine.kernels.launch import TENSOR_FAMILY, Candidate
 from engine.kernels.separable import separable_tiled, separable_vector
@@ -88,6 +89,7 @@ _FOR_OTHER_TASKS: tuple[Family, ...] = (
     resize.candidates,
     roi_align.candidates,
     selection.candidates,
+    small_groups.candidates,
     suppression.candidates,
     *_FOR_MERGED_TASKS,
 )

@@ -4,6 +4,7 @@
 // window into one row of bfloat16 numbers, with `tap_values` for each tap, which is even.
 // A word is two of those, and `weights` is [group][panel][word][filter][2].
 // With HAS_PROLOGUE, the layers before the convolution are applied before the rounding.
+// ROUNDS_RUNS says that there are none, and that the channels fill whole registers of AVX-512.
 
 #include "spin_wait.cl"
 #include "tile_x86.cl"
@@ -16,6 +17,22 @@ INLINE LooseNumbers as_bfloat16(vec v) {
   const CONCAT(uint, LANES) rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
   return __builtin_convertvector(v == v ? rounded : (CONCAT(uint, LANES))0x7FC0, LooseNumbers);
 }
+
+#if ROUNDS_RUNS
+// Rounds `runs` runs of `count` floats, a multiple of 16, with the processor's own instructions.
+NOINLINE void round_runs(ushort* to, size_t to_step, global const float* from, size_t from_step,
+                         size_t runs, size_t count) {
+  for (; runs; runs--, to += to_step, from += from_step) {
+    size_t i = 0;
+    ROLLED (; i + 32 <= count; i += 32)
+      __asm__ volatile("vmovups 64(%1),%%zmm0; vcvtne2ps2bf16 (%1),%%zmm0,%%zmm0; vmovups %%zmm0,(%0)"
+                       : : "r"(to + i), "r"(from + i) : "memory", "xmm0");
+    if (i < count)
+      __asm__ volatile("vcvtneps2bf16 (%1),%%ymm0; vmovups %%ymm0,(%0)"
+                       : : "r"(to + i), "r"(from + i) : "memory", "xmm0");
+  }
+}
+#endif
 
 #if HAS_PROLOGUE
 #define INPUT(c) PROLOGUE(AT_PIXEL(x, source, c), AT_IMAGE, source, c)
@@ -43,8 +60,25 @@ KERNEL(conv_bf16) {
       const int line = pixel / out_width, image = line / out_height;
       const int top = (line - image * out_height) * stride_y - pad_top;
       const int left = (pixel - line * out_width) * stride_x - pad_left;
-      // A tap's last vector may reach into the next tap, which is written after it.
       ushort* tap = staged + (pixel - first) * row_values;
+#if ROUNDS_RUNS
+      // The windows that touch no padding are rounded together, up to the end of their line.
+      const int room = in_width - left - (window_x - 1) * dilation_x;
+      if (left >= 0 && room > 0 && top >= 0 && top + (window_y - 1) * dilation_y < in_height) {
+        const int line_end = min(end, (line + 1) * out_width);
+        const int count = min(line_end - pixel, (room - 1) / stride_x + 1);
+        const int joined = x_pitch * dilation_x == channels ? window_x : 1;
+        for (int i = 0; i < window_y; i++)
+          for (int j = 0; j < window_x; j += joined, tap += joined * channels) {
+            const int source = (image * in_height + top + i * dilation_y) * in_width + left + j * dilation_x;
+            round_runs(tap, row_values, x + x_offset + source * x_pitch + group * channels,
+                       stride_x * x_pitch, count, joined * channels);
+          }
+        pixel += count - 1;
+        continue;
+      }
+#endif
+      // A tap's last vector may reach into the next tap, which is written after it.
       for (int in_y = top; in_y < top + window_y * dilation_y; in_y += dilation_y)
         for (int in_x = left; in_x < left + window_x * dilation_x; in_x += dilation_x) {
           const int source = (image * in_height + in_y) * in_width + in_x;

@@ -35,7 +35,8 @@ _BFLOAT16_BYTES = 2
 # The cost model, in cycles. These are estimates.
 _CYCLES_PER_TILE = 20
 _CYCLES_PER_OUTPUT = 3
-_CYCLES_PER_ROUNDED_VECTOR = 3
+_CYCLES_PER_ROUNDED_VECTOR = 5
+_CYCLES_PER_VECTOR_IN_RUNS = 2
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -44,7 +45,8 @@ def candidates(task: Task) -> Iterator[Candidate]:
     if not conv or conv.planar or conv.norm or task.inputs[0].scatter:
         return
     rounded_vectors = conv.pixels * conv.window.taps * ceil_div(conv.channels, target.lanes)
-    rounding_cycles = rounded_vectors * (_CYCLES_PER_ROUNDED_VECTOR + conv.prologue.cost)
+    per_vector = _CYCLES_PER_VECTOR_IN_RUNS if _rounds_runs(conv) else _CYCLES_PER_ROUNDED_VECTOR
+    rounding_cycles = rounded_vectors * (per_vector + conv.prologue.cost)
     moved_bytes = min_bytes(task) - conv.op.weight.size * (target.itemsize - _BFLOAT16_BYTES)
     for pixels, vectors in _TILES[target.registers]:
         if pixels * _row_values(conv) > _STAGED_VALUES:
@@ -60,6 +62,12 @@ def candidates(task: Task) -> Iterator[Candidate]:
             us = predicted_us(task, cycles * (1 + LATER_CHOICE_PENALTY * rank), 1, moved_bytes)
             knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
             yield Candidate(BF16_FAMILY, _launches, task, us, knobs, conv.flops_fraction)
+
+
+def _rounds_runs(conv: Convolution) -> bool:
+    """Say whether the processor's own instructions can round the input as it lies in memory."""
+    lanes = conv.task.target.lanes
+    return lanes == WIDEST_VECTOR and conv.channels % lanes == 0 and not conv.has_prologue
 
 
 def _row_values(conv: Convolution) -> int:
@@ -107,6 +115,7 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     sizes |= {"group_panels": group_panels, "words": words}
     sizes |= {"tap_values": tap_values, "row_values": row_values}
     knobs = register_tile.knobs(pixels, vectors) | {"STAGED_VALUES": _STAGED_VALUES}
+    knobs["ROUNDS_RUNS"] = int(_rounds_runs(conv))
     # These are for tile_x86.cl, which the int8 convolution shares.
     knobs |= {"DOTS_bf16": 1, "ON_X86": 1, "REGISTER": target.lanes, "Register": "ivec"}
     knobs |= {"WORDS_OF_BYTES": 0, "OFFSETS": 0}

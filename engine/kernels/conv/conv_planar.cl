@@ -40,8 +40,7 @@ KERNEL(conv_planar) {
         EACH_PIXEL(p) EACH_VECTOR(n) sums[p][n] = LOAD(bias, filter + n * LANES);
         global const weights_type* w = weights + filter * CHANNELS * WINDOW_Y * WINDOW_X;
         ROLLED (int c = 0; c < CHANNELS; c++) {
-          // Without volatile, the compiler keeps inputs for the next tap and spills the sums.
-          volatile const float* cells = (const float*)staged[c / INTERLEAVED * WINDOW_Y] +
+          STAGED_FLOAT* cells = (const float*)staged[c / INTERLEAVED * WINDOW_Y] +
                                         pixel * STRIDE_X * INTERLEAVED + c % INTERLEAVED;
           ROLLED (int i = 0; i < WINDOW_Y; i++, cells += VECTORS_FOR(RUN) * LANES)
             UNROLLED (int j = 0; j < WINDOW_X; j++, w += PANEL)

@@ -13,6 +13,7 @@ from engine.kernels.tensor import ceil_div
 
 _TILES_PER_RUN = 20
 """The input rows are copied into a private array for this many register tiles at a time."""
+_MANY_REGISTERS = 32
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
@@ -28,6 +29,12 @@ def candidates(task: Task) -> Iterator[Candidate]:
         yield Candidate("planar", _launches, task, us, {"pixels": pixels, "vectors": vectors})
 
 
+def staging_knobs(conv: Convolution, vectors: int) -> dict[str, int]:
+    """Return the macros of planar_rows.cl, for a tile of so many vectors."""
+    has_spare_registers = vectors == 1 and conv.task.target.registers == _MANY_REGISTERS
+    return {"INTERLEAVED": conv.interleaved_channels, "KEEPS_INPUTS": int(has_spare_registers)}
+
+
 def _launches(task: Task, pixels: int, vectors: int) -> list[Launch]:
     conv = Convolution.of(task)
     assert conv
@@ -39,7 +46,7 @@ def _launches(task: Task, pixels: int, vectors: int) -> list[Launch]:
     }
     knobs = register_tile.knobs(pixels, vectors) | channels_last.window_knobs(conv.window)
     knobs |= {"CHANNELS": conv.channels, "RUN": run_pixels}
-    knobs["INTERLEAVED"] = conv.interleaved_channels
+    knobs |= staging_knobs(conv, vectors)
     grid = batch * height, ceil_div(width, run_pixels)
     result = grid_launch(task, "conv_planar", arguments, knobs, conv.sizes(), grid)
     # The private array is large, and a driver keeps one for every work-item of a work-group.

@@ -3,6 +3,7 @@
 // A work-item takes a chunk of pixel tiles, whose input stays cached, through a span of panels.
 // With POINTWISE, the window is one pixel with stride 1.
 // With HAS_PROLOGUE, the layers before the convolution are applied to a chunk in a private array.
+// With `band_starts`, a panel reads only `channels` channels from its entry there on.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"
@@ -63,7 +64,11 @@ KERNEL(conv_vector) {
   for (int panel = span * panels / spans; panel < (span + 1) * panels / spans; panel++) {
     const int group = panel / group_panels, filter = (panel - group * group_panels) * PANEL;
     const int channel = group * filters + filter;
+#ifdef band_starts_type
+    global const x_type* input = x + x_offset + band_starts[panel];
+#else
     global const x_type* input = x + x_offset + group * channels;
+#endif
     size_t next =
         (size_t)(weights + (size_t)panel * panel_size) + panel_size * sizeof(weights_type);
 

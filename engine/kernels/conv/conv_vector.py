@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from engine.graph.ops import Array
 from engine.kernels import channels_last
 from engine.kernels.constant import Constant
 from engine.kernels.conv import register_tile
@@ -45,8 +46,9 @@ def candidates(task: Task) -> Iterator[Candidate]:
     useful = _useful_tap_fraction(conv)
     for pixels, vectors in register_tile.TILES[target.registers]:
         tiles = ceil_div(conv.pixels, pixels) * ceil_div(conv.filters, vectors * target.lanes)
+        depth = conv.window.taps * _bands(conv, vectors)[1]
         tile_cycles = (
-            useful * conv.depth * register_tile.multiply_cycles(pixels, vectors)
+            useful * depth * register_tile.multiply_cycles(pixels, vectors)
             + register_tile.CYCLES_PER_OUTPUT * pixels * vectors
             + _CYCLES_PER_TILE
         )
@@ -55,6 +57,33 @@ def candidates(task: Task) -> Iterator[Candidate]:
             us = predicted_us(task, cycles + prologue_cycles)
             knobs = {"pixels": pixels, "vectors": vectors, "chunk_kb": chunk_kb}
             yield Candidate("vector", _launches, task, us, knobs, conv.flops_fraction * useful)
+
+
+def _bands(conv: Convolution, vectors: int) -> tuple[Array, int]:
+    """Return the first channel that each panel of a group reads, and how many all of them read.
+
+    Where the operator's groups were combined, most of a panel's weights would be zeros.
+    """
+    panel_filters = vectors * conv.task.target.lanes
+    first_filters = np.arange(0, conv.filters, panel_filters)
+    combined = getattr(conv.op, "groups", 1) // conv.groups
+    if combined == 1 or conv.has_prologue or conv.task.inputs[0].storage != "float":
+        return np.zeros_like(first_filters), conv.channels
+    filters = conv.filters // combined
+    channels = conv.channels // combined
+    starts = first_filters // filters * channels
+    ends = np.minimum((first_filters + panel_filters - 1) // filters + 1, combined) * channels
+    width = int((ends - starts).max())
+    return np.minimum(starts, conv.channels - width), width
+
+
+def _pack_bands(conv: Convolution, vectors: int) -> Array:
+    """Return the weights as [group][panel][row][column][channel of the band][filter]."""
+    starts, width = _bands(conv, vectors)
+    whole = register_tile.panels(conv, vectors, "yxc")
+    panels = whole.pack(*whole.pack_arguments)
+    bands = [panels[:, n, :, :, start : start + width] for n, start in enumerate(starts)]
+    return np.stack(bands, axis=1)
 
 
 def _staged_pixel_bytes(conv: Convolution) -> int:
@@ -97,6 +126,13 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     panel_filters = vectors * target.lanes
     group_panels = ceil_div(conv.filters, panel_filters)
     weights = register_tile.panels(conv, vectors, "yxc")
+    tables = channels_last.channel_offsets(x)
+    starts, width = _bands(conv, vectors)
+    if width < conv.channels:
+        shape = (*weights.shape[:4], width, panel_filters)
+        weights = Constant("bands", weights.storage, shape, _pack_bands, (conv, vectors))
+        starts = np.add.outer(np.arange(conv.groups) * conv.channels, starts).ravel()
+        tables["band_starts"] = Constant.table(f"band starts {vectors}", starts)
     sizes = conv.sizes() | register_tile.divide_work(
         target,
         tiles=ceil_div(conv.pixels, pixels),
@@ -105,7 +141,7 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
         by_filters=weights.buffer_bytes > x.nbytes or conv.groups > 1,
     )
     sizes |= channels_last.window_sizes(conv.window)
-    sizes["group_panels"] = group_panels
+    sizes |= {"group_panels": group_panels, "channels": width}
     if conv.has_prologue:  # Every span applies the prologue to its chunk again.
         sizes["spans"] = min(sizes["spans"], target.units)
 
@@ -117,5 +153,5 @@ def _launches(task: Task, pixels: int, vectors: int, chunk_kb: int) -> list[Laun
     length = round_up(conv.channels, target.lanes)
     zeros = Constant("zeros", x.storage, (length,), np.zeros, (length,))
     arguments = {"weights": weights, "bias": conv.bias(panel_filters), "zeros": zeros}
-    arguments |= channels_last.channel_offsets(x)
+    arguments |= tables
     return [conv.launch("conv_vector", arguments, knobs, sizes, sizes["chunks"] * sizes["spans"])]

@@ -2,6 +2,13 @@
 // INTERLEAVED is the number of channels that alternate within a row, which is 1 for planes.
 
 #ifdef INTERLEAVED
+// Without volatile, the compiler keeps inputs for the next tap, and spills all but the smallest tile.
+#if KEEPS_INPUTS
+#define STAGED_FLOAT const float
+#else
+#define STAGED_FLOAT volatile const float
+#endif
+
 // Fills `count` vectors with a row from column `left` on, and with zeros outside `width`.
 INLINE void stage_row(vec* to, global const x_type* row, int across, int left, int count, int width) {
   const int step = across / INTERLEAVED, end = width * INTERLEAVED;

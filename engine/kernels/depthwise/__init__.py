@@ -131,16 +131,21 @@ def _int8_parts(task: Task) -> LaunchParts:
 
 
 def _launches(task: Task, pixels: int, lanes: int = 0, image: int = 0) -> list[Launch]:
-    assert isinstance(task.op, Conv)
     lanes = lanes or task.target.lanes
     if task.integer:
         parts = _int8_parts(task)
     else:
         parts = LaunchParts({**weights(task, lanes)}, {"INTEGERS": 0}, {})
+    result = strip_launch(task, pixels, lanes, parts)
+    return [result.with_image("x") if image else result]
+
+
+def strip_launch(task: Task, pixels: int, lanes: int, parts: LaunchParts) -> Launch:
+    """Return the launch of depthwise.cl, given its weights."""
+    assert isinstance(task.op, Conv)
     batch, channels, height, width = task.output.shape
     strips = ceil_div(width, pixels)
     knobs = channels_last.window_knobs(task.op.window) | {"PIXELS": pixels, "LANES": lanes}
     sizes = channels_last.sizes(task, task.op.window) | {"strips": strips} | parts.sizes
     grid = batch * height * strips, ceil_div(channels, lanes)
-    result = pixel_launch(task, "depthwise", parts.arguments, knobs | parts.knobs, sizes, grid)
-    return [result.with_image("x") if image else result]
+    return pixel_launch(task, "depthwise", parts.arguments, knobs | parts.knobs, sizes, grid)

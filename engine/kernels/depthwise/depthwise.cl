@@ -3,6 +3,8 @@
 // More PIXELS (1..8) reuse each input and weight more often, and cost registers.
 // With INTEGERS, x and the weights are bytes, the sums are int32, and the padding has the value ZERO.
 // If x_image_type is defined, x is an image, and LANES is 4.
+// With GROUP_WIDTH, a power of two, that many neighbouring channels form a group, and `weights` is
+// [vector][row][k][column][lane]. There each lane has the weight for the input in lane ^ k.
 
 #include "spin_wait.cl"
 #include "prefetch.cl"
@@ -56,9 +58,22 @@
 #endif
 #define REACH ((PIXELS - 1) * STRIDE_X + (WINDOW_X - 1) * DILATION_X + 1)
 
+#ifdef GROUP_WIDTH
+#define EXCHANGED_LANE(k, i, name) (i ^ k) % LANES
+#define EXCHANGED(v, k) __builtin_shufflevector(v, v, CONCAT(LIST_, LANES)(EXCHANGED_LANE, k))
+INLINE vec exchanged(vec v, int k) {
+  v = k & 1 ? EXCHANGED(v, 1) : v;
+  v = k & 2 ? EXCHANGED(v, 2) : v;
+  return k & 4 ? EXCHANGED(v, 4) : v;
+}
+#else
+#define GROUP_WIDTH 1
+#define exchanged(v, k) (v)
+#endif
+
 #define MULTIPLY_ROW(inside)                                                           \
   UNROLLED (int cell = 0; cell < REACH; cell++) {                                      \
-    const NUMBERS v = (inside) ? INPUT(cell * (INDEX)x_pitch) : ZERO;                           \
+    const NUMBERS v = (inside) ? exchanged(INPUT(cell * (INDEX)x_pitch), k) : ZERO;    \
     UNROLLED (int j = 0; j < WINDOW_X; j++) {                                          \
       const int shift = cell - j * DILATION_X, p = shift / STRIDE_X;                   \
       if (shift >= 0 && shift % STRIDE_X == 0 && p < PIXELS) ADD_PRODUCT(sums[p], v, taps[j]); \
@@ -84,12 +99,14 @@ KERNEL(depthwise) {
 #ifndef x_image_type
         global const x_type* row = x + x_offset + first * (INDEX)x_pitch + channel;
 #endif
-        NUMBERS taps[WINDOW_X];
-        UNROLLED (int j = 0; j < WINDOW_X; j++)
-          taps[j] = TAP((((INDEX)column * WINDOW_Y + i) * WINDOW_X + j) * LANES);
         const int width = INSIDE(in_y, in_height) ? in_width : 0;
-        if (!CONSTANT_SIZES && left >= 0 && left + REACH <= width) MULTIPLY_ROW(true)
-        else MULTIPLY_ROW(INSIDE(left + cell, width))
+        UNROLLED (int k = 0; k < GROUP_WIDTH; k++) {
+          NUMBERS taps[WINDOW_X];
+          UNROLLED (int j = 0; j < WINDOW_X; j++)
+            taps[j] = TAP(((((INDEX)column * WINDOW_Y + i) * GROUP_WIDTH + k) * WINDOW_X + j) * LANES);
+          if (!CONSTANT_SIZES && left >= 0 && left + REACH <= width) MULTIPLY_ROW(true)
+          else MULTIPLY_ROW(INSIDE(left + cell, width))
+        }
 #if PREFETCHES
         // Each vector prefetches a part of the next strip's new input, in the order of memory.
         if (i >= WINDOW_Y - STRIDE_Y)

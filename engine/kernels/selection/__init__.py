@@ -26,6 +26,8 @@ _COMPARISONS_PER_RESULT = 5
 """top_k.cl compares an element with about this many times k others before it gives up on it."""
 _MIN_COMPARED_VECTORS = 8
 _INSTRUCTIONS_PER_COMPARED_VECTOR = 4
+_CPU_INSTRUCTIONS_PER_RANK = 60
+"""A CPU also adds up a vector's lanes for each element, and mispredicts where its loop ends."""
 _GATHER_INSTRUCTIONS_PER_LANE = 4
 
 
@@ -56,6 +58,8 @@ def _top_k_candidates(task: Task, op: TopK) -> Iterator[Candidate]:
     compared = _COMPARISONS_PER_RESULT * op.k + _MIN_COMPARED_VECTORS * target.lanes
     vectors = min(length, compared) / target.lanes
     per_element = _INSTRUCTIONS_PER_COMPARED_VECTOR * vectors
+    if target.cpu:
+        per_element += _CPU_INSTRUCTIONS_PER_RANK
     yield candidate("top_k", "top_k", simple_cycles(target, rows * length, per_element, vectors))
 
 

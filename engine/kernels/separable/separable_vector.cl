@@ -72,7 +72,7 @@ KERNEL(separable_vector) {
           ROLLED (int c = 0; c < channels; c++) UNROLLED (int i = 0; i < STEM_WINDOW_Y; i++) {
             const vec* line =
                 staged + (c / INTERLEAVED * image_rows + r * STEM_STRIDE_Y + i) * staged_pitch;
-            volatile const float* cells =
+            STAGED_FLOAT* cells =
                 (const float*)line + pixel * STEM_STRIDE_X * INTERLEAVED + c % INTERLEAVED;
             UNROLLED (int j = 0; j < STEM_WINDOW_X; j++, w += PANEL)
               MULTIPLY(cells[(p * STEM_STRIDE_X + j) * INTERLEAVED], load_float(w + n * LANES))

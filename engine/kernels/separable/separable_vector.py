@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from engine.kernels import channels_last, depthwise
-from engine.kernels.conv import register_tile
+from engine.kernels.conv import conv_planar, register_tile
 from engine.kernels.conv.convolution import PLANAR_STRIDES, Convolution
 from engine.kernels.cost_model import LATER_CHOICE_PENALTY, predicted_us
 from engine.kernels.launch import Candidate, Launch, launch
@@ -263,7 +263,7 @@ def _launches(
     if stem:
         stem_knobs = channels_last.window_knobs(stem.window)
         knobs |= {f"STEM_{name}": value for name, value in stem_knobs.items()}
-        knobs["INTERLEAVED"] = stem.interleaved_channels
+        knobs |= conv_planar.staging_knobs(stem, expand_vectors)
         sizes |= zip(PLANAR_STRIDES, x.strides, strict=True)
         sizes["image_height"], sizes["image_width"] = x.shape[2:]
         sizes["stem_pad_top"], sizes["stem_pad_left"] = stem.window.pads[:2]

@@ -7,13 +7,16 @@ import math
 from dataclasses import replace
 from itertools import count
 
+import numpy as np
+
 from engine.graph import Graph, ops
 from engine.graph.ops import Array, Shape
 from engine.graph.passes.fusion import FusedGraph
 from engine.graph.passes.precision import exact_tensors
 from engine.graph.types import FLOAT, INT32
+from engine.kernels import constant
 from engine.kernels.target import Target
-from engine.kernels.tensor import Storage, Tensor
+from engine.kernels.tensor import Storage, Tensor, round_up
 from engine.planning.layout.in_place import parts_of_concats, parts_of_outputs
 from engine.planning.layout.preferences import PLAIN, Preferences
 from engine.planning.layout.scattering import Pool, find_pools
@@ -78,8 +81,15 @@ class Allocator:
     def new_buffer(self) -> str:
         return f"tensor {next(self._buffer_numbers)}"
 
-    def constant(self, values: Array) -> Tensor:
-        tensor = self.plain("float", values.shape)
+    def constant(self, values: Array, axis: int | None = None) -> Tensor:
+        """Return a tensor that holds these values, in whole vectors along `axis` if it is given."""
+        if axis is None:
+            tensor = self.plain("float", values.shape)
+        else:
+            lanes = self._target.lanes
+            tensor = Tensor.vectors(self.new_buffer(), "float", values.shape, axis, lanes)
+            rows = np.moveaxis(values, axis, -1)
+            values = constant.padded(rows, (*rows.shape[:-1], round_up(rows.shape[-1], lanes)))
         self.constants[tensor.buffer] = values
         return tensor
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from engine.graph import Graph, ops
-from engine.graph.ops import Array
+from engine.graph.ops import Array, Shape
 from engine.graph.passes.fusion import FusedGraph, Group
 from engine.graph.types import FLOAT, TensorType
 from engine.kernels import families
@@ -88,6 +88,9 @@ class Layout:
         axis = group.axes.get(group.output)
         if self._writes_planes(group):
             result = self._allocator.for_result(group.output, PLAIN, None)
+        elif isinstance(op, ops.Reshape) and group.output not in self._preferences.innermost_axes:
+            innermost = None if view else _axis_after_reshape(sources[0], op.target)
+            result = self._allocator.for_result(group.output, innermost, view or sources[0])
         else:
             result = self._allocator.for_result(group.output, axis, view or sources[0])
         if not view and isinstance(op, ops.Reshape) and not result.reshape(sources[0].shape):
@@ -207,6 +210,8 @@ class Layout:
             return float(constant.item())
         if name in group.axes:
             axis = group.axes[name]
+            if constant is not None and name not in self.tensors:
+                return _in_operator_shape(group, self._allocator.constant(constant, axis), axis)
             return _in_operator_shape(group, self._tensor(name, axis), axis)
         return self._tensor(name, None).expand(group.shape)
 
@@ -326,6 +331,16 @@ def _in_operator_shape(group: Group, tensor: Tensor, axis: int | None) -> Tensor
     if axis is None or (tensor.shape, axis) == (group.shape, group.axis):
         return tensor
     return tensor.with_pixels(axis, group.shape, group.axis or 0)
+
+
+def _axis_after_reshape(x: Tensor, shape: Shape) -> int | None:
+    """Return the axis of `shape` in which x's contiguous axis ends, unless that is the last one.
+
+    With that axis innermost, the copy moves whole vectors, as in an image's partition into windows.
+    """
+    through_contiguous = math.prod(x.shape[: x.order[-1] + 1])
+    ends = (a for a in range(len(shape) - 1) if math.prod(shape[: a + 1]) == through_contiguous)
+    return next(ends, None)
 
 
 def _as_view(group: Group, x: Tensor) -> Tensor | None:

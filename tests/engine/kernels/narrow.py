@@ -99,6 +99,26 @@ def ragged_concat():
     return net.model(net(ops.Pool("avg", ops.Window((2, 2))), net(ops.Concat(1), *parts)))
 
 
+def small_groups():
+    net = Net(2, 20, 4, 17)
+    return net.model(net.conv(net.conv(net.x, 20, 3, groups=5), 20, (2, 3), 2, groups=10))
+
+
+def ragged_groups():
+    """No two of the groups fill whole vectors together."""
+    net = Net(1, 35, 3, 4)
+    return net.model(net.conv(net.x, 84, 3, groups=7))
+
+
+def image_windows():
+    """An image with a constant added is cut into windows, channels first, and joined again."""
+    net = Net(1, 5, 4, 6)
+    x = net.binary("add", net.conv(net.x, 18), net.normal(1, 18, 4, 6))
+    x = net(ops.Transpose((0, 2, 4, 1, 3, 5)), net(ops.Reshape((1, 18, 2, 2, 2, 3)), x))
+    x = net(ops.Reshape((4, 18, 6)), net(ops.Reshape((4, 18, 2, 3)), x))
+    return net.model(net.dense(net(ops.Transpose((0, 2, 1)), x), 7))
+
+
 BLOCKS = {
     padded_shortcut: "separable_vector",
     focus: "conv_planar",
@@ -112,6 +132,9 @@ BLOCKS = {
     resized_features: "bilinear",
     resized_output: "bilinear_planar",
     ragged_concat: "pool_rows",
+    small_groups: "depthwise",
+    ragged_groups: "conv_vector",
+    image_windows: "elementwise",
 }
 
 

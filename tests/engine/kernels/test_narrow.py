@@ -32,6 +32,17 @@ def test_a_block_gets_its_kernel(block, kernel, width):
     assert "pad" not in {step.kind for step in steps}
 
 
+def test_windows_take_one_copy_and_a_constant_none():
+    kinds = [step.kind for step in make_plan(narrow.image_windows(), CPU).steps]
+    assert kinds == ["layout", "pwconv2d", "reshape", "dense"]
+
+
+def test_ragged_groups_leave_out_most_zeros():
+    model = narrow.ragged_groups()
+    (step,) = (step for step in make_plan(model, CPU).steps if step.nodes)
+    assert step.launches[0].sizes["channels"] <= 15
+
+
 @pytest.mark.rotating(1)
 @pytest.mark.parametrize("block", [narrow.padded_shortcut, narrow.focus, narrow.unprojected_block])
 def test_verification_sees_the_layers_that_were_merged(device, block):
