@@ -32,6 +32,9 @@ def select_per_class(
     indices: list[int] = []
     for category in np.flatnonzero((scores > threshold).any(axis=1)).tolist():
         order = np.flatnonzero(scores[category] > threshold)
+        if candidates and len(order) > candidates:  # Sorting thousands would take the longest.
+            lowest = np.partition(scores[category, order], -candidates)[-candidates]
+            order = order[scores[category, order] >= lowest]
         order = order[np.argsort(-scores[category, order], kind="stable")][:candidates]
         first, second = np.split(boxes.take(order, 0), 2, axis=-1)
         corners = np.hstack([np.minimum(first, second), np.maximum(first, second)])

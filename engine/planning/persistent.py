@@ -18,7 +18,7 @@ _MAX_PROGRAMS = 8
 _FEW_CORES = 2
 """So few cores gain nothing by building several persistent kernels at once, so they build one."""
 _MIN_LAUNCHES_ON_FEW_CORES = 12
-_MIN_LAUNCH_FRACTION_ON_FEW_CORES = 0.03
+_MIN_LAUNCH_FRACTION_ON_FEW_CORES = 0.02
 """There a launch costs little, and launches must take this much of a run to repay the build."""
 _SHARED_COUNTERS = 3
 """The counters that all workers use. Each compute unit has one more."""

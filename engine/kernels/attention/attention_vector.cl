@@ -9,6 +9,18 @@
 #define KEYS (40 * PIXELS)
 #define LOG2_E 1.44269504f
 
+// Transposes a square of LANES vectors. Each round separates the even lanes from the odd ones.
+INLINE void transpose_square(vec* square) {
+  UNROLLED (int size = 1; size < LANES; size *= 2) {
+    vec before[LANES];
+    UNROLLED (int i = 0; i < LANES; i++) before[i] = square[i];
+    UNROLLED (int i = 0; i < LANES / 2; i++) {
+      square[i] = (vec)(before[2 * i].even, before[2 * i + 1].even);
+      square[i + LANES / 2] = (vec)(before[2 * i].odd, before[2 * i + 1].odd);
+    }
+  }
+}
+
 KERNEL(attention_vector) {
   SPIN_WAIT_BEGIN;
   vec queries[WIDEST][VECTORS], results[WIDEST + PIXELS][VECTORS];
@@ -17,10 +29,15 @@ KERNEL(attention_vector) {
     const int first = column * PANEL, count = min(PANEL, query_count - first);
     global const keys_type* own_keys = keys + keys_offset + keys_matrix(matrix);
     global const values_type* own_values = values + values_offset + values_matrix(matrix);
-    for (int q = 0; q < PANEL; q++) {
-      const int row = x_matrix(matrix) + (first + min(q, count - 1)) * x_down;
-      for (int d = 0; d < depth; d++) ((float*)queries)[d * PANEL + q] = SCALE * GET(x, row + d);
-    }
+    const int first_query = x_matrix(matrix) + first * x_down;
+    ROLLED (int n = 0; n < VECTORS; n++)
+      ROLLED (int d = 0; d < depth; d += LANES) {
+        vec square[LANES];
+        UNROLLED (int i = 0; i < LANES; i++)
+          square[i] = LOAD(x, first_query + min(n * LANES + i, count - 1) * x_down + d);
+        transpose_square(square);
+        UNROLLED (int i = 0; i < LANES; i++) queries[d + i][n] = SCALE * square[i];
+      }
     vec peak[VECTORS], total[VECTORS];
     EACH_VECTOR(n) peak[n] = -FLT_MAX, total[n] = 0.0f;
 
@@ -74,11 +91,16 @@ KERNEL(attention_vector) {
     }
 
     EACH_VECTOR(n) total[n] = 1.0f / total[n];
-    for (int d = 0; d < width; d++) EACH_VECTOR(n) results[d][n] *= total[n];
-    for (int q = 0; q < count; q++) {
-      const int row = y_matrix(matrix) + (first + q) * y_down;
-      for (int d = 0; d < width; d++) PUT(y, row + d * y_stride, ((float*)results)[d * PANEL + q]);
-    }
+    global y_type* output = y + y_offset + y_matrix(matrix) + first * y_down;
+    ROLLED (int n = 0; n * LANES < count; n++)
+      ROLLED (int d = 0; d < width; d += LANES) {
+        vec square[LANES];
+        UNROLLED (int i = 0; i < LANES; i++) square[i] = results[min(d + i, width - 1)][n] * total[n];
+        transpose_square(square);
+        ROLLED (int q = n * LANES; q < min((n + 1) * LANES, count); q++)
+          CONCAT(write_, y_type)(output + q * y_down + d * y_stride, y_stride, width - d, 0,
+                                 square[q - n * LANES]);
+      }
   }
   SPIN_WAIT_END;
 }

@@ -88,13 +88,17 @@ def source(programs: Sequence[Launch], cores: int) -> str:
 
 def _stage_source(launch: Launch) -> str:
     """Return the launch's source, and a function `stage` that calls it with a table's arguments."""
+    # The stage's sizes are macros by now, so these parameters have names that no size has.
     types = persistent.buffer_types_of(launch)
-    arguments = [f"(global {element}*)buffers[words[{n}]]" for n, element in enumerate(types)]
+    arguments = [
+        f"(global {element}*)stage_buffers[stage_words[{n}]]" for n, element in enumerate(types)
+    ]
     if launch.checks_overflow:  # The flag's index follows its buffer.
-        arguments.append(f"words[{len(types)}]")
-    arguments += [f"*(global const Sizes*)(words + {len(arguments)})", "work_item"]
+        arguments.append(f"stage_words[{len(types)}]")
+    arguments += [f"*(global const Sizes*)(stage_words + {len(arguments)})", "work_item"]
     return (
         f"{launch.source_with('entry_stage_cpu')}\n"
-        "INLINE void stage(global char** buffers, global const int* words, int work_item) {\n"
+        "INLINE void stage(global char** stage_buffers, global const int* stage_words, "
+        "int work_item) {\n"
         f"  {launch.kernel}({', '.join(arguments)});\n}}\n"
     )

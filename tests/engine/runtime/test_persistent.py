@@ -8,10 +8,12 @@ import pytest
 
 import engine
 from engine.devices import POCL
+from engine.graph.passes.quantised import simplified
 from engine.graph.reference import evaluate, relative_error
 from engine.kernels import target
 from engine.kernels.architectures import is_nvidia
 from engine.kernels.persistent import cpu as persistent_cpu, gpu as persistent_gpu
+from engine.model import Model
 from engine.planning import overlap, persistent, persistent as planning
 from engine.planning.binding import BoundPlan, bind
 from engine.planning.planner import make_plan
@@ -19,6 +21,7 @@ from tests.engine.devices.standins import python
 from tests.engine.kernels import blocks
 from tests.engine.kernels.emulation import persistent_gpu_device, replaced
 from tests.engine.kernels.harness import Net, assert_persistent_matches_reference
+from tests.engine.kernels.integers import Integers
 from tests.engine.planning.devices import CPU
 
 X = np.random.default_rng(0).random((1, 3, 128, 128), np.float32)
@@ -74,6 +77,18 @@ def test_a_failed_check_leaves_the_plain_launches(old, new, words, pocl, monkeyp
     with engine.compile(model, pocl) as network:
         assert network.parts[0].persistent is None and words in caplog.text
         assert relative_error(network.run(X)[0], evaluate(model.graph, X)[0]) < 1e-4
+
+
+def test_int8_kernels_can_be_stages(pocl):
+    net = Integers()
+    x = net.codes(1, 8, 5, 6)
+    for groups in 1, 8, 1, 8:
+        x = net.rounded(net.conv(x, 8, 3, groups=groups))
+    model = Model("int8", simplified(net.build([x.name])))
+    with engine.compile(model, pocl) as network:
+        assert network.parts[0].persistent and network.steps[1].dtype == "int8"
+        (y,) = network.run(*net.given)
+    assert np.abs(y - x.real).max() <= 1.01 * x.scale
 
 
 @pytest.mark.parametrize(("layers", "channels", "builds"), [(4, 8, 0), (70, 8, 1), (12, 512, 0)])
