@@ -233,7 +233,8 @@ class Tensor:
         if self.scatter:
             whole = self.without_table().view(raw)
             # `take` would first copy all of `whole`, whose rows overlap.
-            return whole[(*[slice(None)] * self.scatter.axis, list(self.scatter.offsets))]
+            axis, offsets = self.scatter
+            return np.moveaxis(np.moveaxis(whole, axis, 0)[list(offsets)], 0, axis)
         strides = [stride * self.itemsize for stride in self.strides]
         return np.ndarray(
             self.shape, DTYPES[self.storage], raw, self.offset * self.itemsize, strides

@@ -14,7 +14,7 @@ from engine.kernels import channels_last
 from engine.kernels.constant import Constant
 from engine.kernels.cost_model import min_bytes, predicted_us, simple_cycles
 from engine.kernels.epilogue import Epilogue, literal
-from engine.kernels.launch import Candidate, Launch, cells_per_item, grid_launch, launch
+from engine.kernels.launch import Arguments, Candidate, Launch, cells_per_item, grid_launch, launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import Tensor, ceil_div, round_up
 
@@ -98,6 +98,6 @@ def _launches(task: Task, team: int) -> list[Launch]:
     )
     second = second.in_work_groups(team, 8 * team) if team > 1 else second.independent(target)
 
-    arguments = {"factors": factors, "beta": Constant.table("beta", op.beta, (width,))}
+    arguments: Arguments = {"factors": factors, "beta": Constant.table("beta", op.beta, (width,))}
     grid = images * area, vectors
     return [first, second, grid_launch(task, "group_norm", arguments, {}, sizes | pitches, grid)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from engine.graph.ops import Pool
 from engine.kernels import channels_last
 from engine.kernels.cost_model import streaming_us
-from engine.kernels.launch import Candidate, Launch, grid_launch, pixel_launch
+from engine.kernels.launch import Candidate, Launch, pixel_launch
 from engine.kernels.task import Task
 
 # The cost model, for one vector of the output. These are estimates.
@@ -29,7 +29,9 @@ def _launches(task: Task) -> list[Launch]:
     sizes |= {"count_bottom": x.shape[2] + bottom, "count_right": x.shape[3] + right}
     sizes["x_zero"] = x.value_type.zero[0] if x.value_type.per_tensor else 0
     knobs = channels_last.window_knobs(op.window) | {"MAXIMUM": int(op.function == "max")}
+    grid = channels_last.grid(task)
     if task.target.cpu:
-        batch, sizes["channels"], height, width = task.output.shape
-        return [grid_launch(task, "pool_rows", {}, knobs, sizes, (batch * height, width))]
-    return [pixel_launch(task, "pool", {}, knobs, sizes, channels_last.grid(task))]
+        batch, _, height, width = task.output.shape
+        sizes["vectors"] = grid[1]
+        grid = batch * height, width
+    return [pixel_launch(task, "pool", {}, knobs, sizes, grid)]

@@ -1,6 +1,7 @@
 """Resizing with any filter. Tables give the taps and their weights for each row and column."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from engine.graph.ops import Resize
 from engine.kernels import channels_last
@@ -10,26 +11,32 @@ from engine.kernels.launch import Candidate, Launch, pixel_launch
 from engine.kernels.task import Task
 from engine.kernels.tensor import ceil_div, round_up
 
-PLANAR = "resize planar"
-"""The family of the kernel that writes any strides, such as those of a network's output."""
+PLANAR_FAMILIES = ("resize planar", "bilinear planar")
+"""The families of the kernels that write any strides, such as those of a network's output."""
 _BILINEAR_RUN = 16
 """A CPU interpolates so many neighbours in turn, which share the input pixels around them."""
 
 # The cost model, for one vector of the output. These are estimates.
 _NEAREST_INSTRUCTIONS = 6
 _INTERPOLATING_INSTRUCTIONS = 20
+_INSTRUCTIONS_IN_RUNS = 10
 
 
 def candidates(task: Task) -> Iterator[Candidate]:
-    if isinstance(task.op, Resize):
-        nearest = task.op.mode == "nearest"
-        us = streaming_us(task, _NEAREST_INSTRUCTIONS if nearest else _INTERPOLATING_INSTRUCTIONS)
-        yield Candidate(
-            PLANAR if channels_last.writes_planes(task) else "resize", _launches, task, us
-        )
+    op = task.op
+    if not isinstance(op, Resize):
+        return
+    suffix = " planar" if channels_last.writes_planes(task) else ""
+    instructions = _NEAREST_INSTRUCTIONS if op.mode == "nearest" else _INTERPOLATING_INSTRUCTIONS
+    us = streaming_us(task, instructions)
+    yield Candidate(f"resize{suffix}", partial(_launches, False), task, us)
+    in_size = task.inputs[0].shape[2:]
+    if task.target.cpu and all(op.taps(axis, in_size[axis])[0].shape[1] == 2 for axis in (0, 1)):
+        us = streaming_us(task, _INSTRUCTIONS_IN_RUNS)
+        yield Candidate(f"bilinear{suffix}", partial(_launches, True), task, us)
 
 
-def _launches(task: Task) -> list[Launch]:
+def _launches(in_runs: bool, task: Task) -> list[Launch]:
     assert isinstance(task.op, Resize)
     (x,) = task.inputs
     y = task.output
@@ -46,7 +53,6 @@ def _launches(task: Task) -> list[Launch]:
                 table = padded(table.T, (table.shape[1], round_up(len(table), lanes)))
             arguments[key] = Constant.table(key, table)
     batch, channels, height, width = y.shape
-    in_runs = task.target.cpu and knobs["TAPS_Y"] == knobs["TAPS_X"] == 2
     if in_runs:
         knobs["RUN"] = _BILINEAR_RUN
         sizes["runs"] = ceil_div(height if planar else width, _BILINEAR_RUN)

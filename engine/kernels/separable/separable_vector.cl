@@ -167,6 +167,7 @@ KERNEL(separable_vector) {
           PREFETCH(next_weights += weights_step);
           UNROLLED (int k = 0; k < LANES; k++) {
             if (k % (LANES / 4) == 0) PREFETCH(next += next_step);
+            if (RAGGED && k == LANES / 2 && v * LANES + k >= hidden_channels) break;
             MULTIPLY(cells[p * LANES + k], load_float(w + k * PANEL + n * LANES))
           }
         }

@@ -53,8 +53,10 @@ class BandedBlock(Front):
     @staticmethod
     def of(task: Task) -> "BandedBlock | None":
         front = Front.of_merged(task)
+        if not front:
+            return None
         project = front.project if isinstance(front, Block) else None
-        return front and BandedBlock(front.expand, front.depthwise, front.window, project)
+        return BandedBlock(front.expand, front.depthwise, front.window, project)
 
     @property
     def bands(self) -> int:

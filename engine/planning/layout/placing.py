@@ -10,7 +10,7 @@ from engine.graph.types import FLOAT, TensorType
 from engine.kernels import families
 from engine.kernels.epilogue import Epilogue
 from engine.kernels.quantisation import Lowering
-from engine.kernels.resize import PLANAR
+from engine.kernels.resize import PLANAR_FAMILIES
 from engine.kernels.target import Target
 from engine.kernels.task import Task
 from engine.kernels.tensor import Storage, Tensor
@@ -227,7 +227,11 @@ class Layout:
         wanted = self._preferences.innermost_axes.get(name)
         if isinstance(group.op, ops.Resize):
             pin = self._pins.get(group.nodes[0].name)
-            return len(group.nodes) == 1 and wanted == PLAIN and (not pin or pin.family == PLANAR)
+            return (
+                len(group.nodes) == 1
+                and wanted == PLAIN
+                and (not pin or pin.family in PLANAR_FAMILIES)
+            )
         if not isinstance(group.op, ops.ConvTranspose) or wanted not in (None, PLAIN):
             return False
         shape = self._graph.shapes[name]

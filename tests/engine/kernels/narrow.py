@@ -131,7 +131,7 @@ BLOCKS = {
     depthwise_upsampling: "transposed_depthwise",
     resized_features: "bilinear",
     resized_output: "bilinear_planar",
-    ragged_concat: "pool_rows",
+    ragged_concat: "pool",
     small_groups: "depthwise",
     ragged_groups: "conv_vector",
     image_windows: "elementwise",

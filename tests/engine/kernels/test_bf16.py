@@ -15,7 +15,10 @@ from engine.runtime import dot_instructions, findings, instruction_checks
 from tests.engine.kernels.emulation import emulated_bf16
 from tests.engine.kernels.harness import Net, check_candidates, poisoned
 
-TILE = f"{BF16_FAMILY} pixels=6 vectors={{}} chunk_kb=96"
+TILE = f"{BF16_FAMILY} pixels=8 vectors=1 chunk_kb=96"
+WIDE_TILES = {
+    width: f"{BF16_FAMILY} pixels=6 vectors={width // 4} chunk_kb=96" for width in (8, 16)
+}
 
 
 def has_bf16():
@@ -63,7 +66,7 @@ def test_it_sums_the_rounded_products_in_float(bf16_device, exhaustive, shape, l
     (node,) = model.graph.nodes
     x = net.normal(*shape)
     expected = replace(node.op, weight=rounded(node.op.weight)).reference(rounded(x))
-    model = replace(model, pins={node.name: TILE.format(2)})
+    model = replace(model, pins={node.name: WIDE_TILES[bf16_device.vector_width]})
     with poisoned(model, bf16_device, precision="bf16") as (network, run):
 
         def check(what):
@@ -78,7 +81,7 @@ def test_a_network_with_a_prologue_passes_verification(bf16_device):
     x = net.conv(net.x, 13)
     y = net.conv(net.unary("relu", net.batchnorm(x)), 13)
     model = net.model(net(ops.Reduce("max", (2, 3)), net.binary("add", y, x)))
-    model = replace(model, pins={"pwconv2d": TILE.format(2), "pwconv2d#2": TILE.format(2)})
+    model = replace(model, pins={"pwconv2d": TILE, "pwconv2d#2": TILE})
     with engine.compile(model, bf16_device, "bf16") as network:
         assert any(step.task.producers and step.dtype == "bfloat16" for step in network.steps)
         assert engine.verify(network).passed

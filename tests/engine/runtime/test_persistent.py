@@ -139,7 +139,7 @@ def test_a_gpu_leaves_long_launches_separate(gpu, monkeypatch):
 
 def test_the_launches_that_start_on_each_wave_stay_separate(gpu, monkeypatch):
     monkeypatch.setattr(overlap, "early_steps", lambda *given: 2)
-    monkeypatch.setattr(persistent, "_limited_by_launches", lambda plan: True)
+    monkeypatch.setattr(persistent, "_launches_are_costly", lambda plan: True)
     with engine.compile(blocks.short_steps(), gpu, batch=4, brief=True) as network:
         bound = network.parts[0].bound
     calls, early = persistent.persistent_run(bound).calls, len(bound.commands.waves[0])

@@ -143,7 +143,8 @@ def _elementwise(level: _Level, channels: int) -> Op | None:
     if isinstance(first, ops.BatchNorm):
         if len({cast(ops.BatchNorm, node.op).eps for node in level}) > 1:
             return None
-        return ops.BatchNorm(*(joined(field.name) for field in fields(first)[:4]), first.eps)
+        gamma, beta, mean, variance = (joined(field.name) for field in fields(first)[:4])
+        return ops.BatchNorm(gamma, beta, mean, variance, first.eps)
     if isinstance(first, ops.Quantize):
         roundings = [cast(ops.Quantize, node.op) for node in level]
         if len({(x.low, x.high) for x in roundings}) > 1 or any(x.axis != 1 for x in roundings):
