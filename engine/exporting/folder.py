@@ -38,7 +38,9 @@ from engine.vision.preprocessing.roles import takes_one_file
 from engine.vision.preprocessing.taps import ARITHMETIC
 
 _MARK = "/* Written by Layerscope"
-_HEADERS = "plan.h", "opencl.h", "programs.h", "tensors.h", "report.h", "saving.h"
+_HEADERS = (
+    "plan.h", "opencl.h", "operating-system.h", "programs.h", "tensors.h", "report.h", "saving.h",
+)  # fmt: skip
 _TAKEN = {
     "run",
     "resize",

@@ -8,7 +8,9 @@ target_sources({{ p }}_net PRIVATE {{ p }}_pipeline.c then/{{ p }}_then.c then/{
 set_target_properties({{ p }}_net PROPERTIES C_STANDARD 99 POSITION_INDEPENDENT_CODE ON)
 target_compile_options({{ p }}_net PRIVATE -O2)
 target_include_directories({{ p }}_net INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries({{ p }}_net PUBLIC ${CMAKE_DL_LIBS} m)
+if(NOT WIN32)
+    target_link_libraries({{ p }}_net PUBLIC ${CMAKE_DL_LIBS} m)
+endif()
 
 # Within another project, only the library is built.
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)

@@ -5,10 +5,20 @@ SOURCES = run.c {{ p }}.c{{ " %s_vision.c" % p if reading }}
 SOURCES += {{ p }}_pipeline.c then/{{ p }}_then.c then/{{ p }}_then_vision.c
 {% endif %}
 
-run: $(SOURCES) $(wildcard *.h{{ " then/*.h" if then }})
-	$(CC) $(STRICT) $(CFLAGS) $(LDFLAGS) -o $@ $(SOURCES) -ldl -lm
+ifeq ($(OS)$(origin CC),Windows_NTdefault)
+CC = gcc
+endif
+ifneq ($(findstring mingw,$(shell $(CC) -dumpmachine)),)
+PROGRAM = run.exe
+else
+PROGRAM = run
+LIBRARIES = -ldl -lm
+endif
+
+$(PROGRAM): $(SOURCES) $(wildcard *.h{{ " then/*.h" if then }})
+	$(CC) $(STRICT) $(CFLAGS) $(LDFLAGS) -o $@ $(SOURCES) $(LIBRARIES)
 
 clean:
-	rm -f run
+	rm -f $(PROGRAM)
 
 .PHONY: clean

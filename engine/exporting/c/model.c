@@ -4,24 +4,17 @@
 #endif
 #include "{{ p }}.h"
 
-#include <dlfcn.h>
+#include <ctype.h>
 #include <math.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <time.h>
 
+#include "operating-system.h"
 #include "plan.h"
 
 #include "opencl.h"
 #include "tensors.h"
 
-#define PATH_BYTES 4096
 #define TENSOR_COUNT (MODEL_INPUTS + MODEL_OUTPUTS)
 
 struct model_network {
@@ -55,12 +48,6 @@ static int check(model_network *n, int32_t status, const char *doing) {
 }
 
 #include "programs.h"
-
-static double now_ms(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
-}
 
 static uint64_t limit(model_network *n, uint32_t parameter) {
     uint64_t value = 0;
@@ -105,17 +92,6 @@ static int open_device(model_network *n, const model_options *options) {
     return check(n, status, "opening the device");
 }
 
-/* Allocates page-aligned memory. A large block gets huge pages where the system has them. */
-static char *allocate(size_t size) {
-    const size_t page = size < (4u << 20) ? 4096 : 2u << 20;
-    void *memory;
-    if (posix_memalign(&memory, page, size + 1)) return NULL;
-#ifdef MADV_HUGEPAGE
-    if (page > 4096) madvise(memory, size, MADV_HUGEPAGE);
-#endif
-    return (char *)memory;
-}
-
 /* Returns a checksum of the weights, whose size is a multiple of 8 bytes. Each 64-bit word is mixed
  * with its index, so the checksum changes when data moves, and it runs at the speed of memory. */
 static uint64_t weights_checksum(const char *weights) {
@@ -131,15 +107,16 @@ static uint64_t weights_checksum(const char *weights) {
 
 static int read_weights(model_network *n) {
     char path[PATH_BYTES + 64];
-    struct stat status;
+    FileStatus status;
     FILE *file;
     int result = 0;
     snprintf(path, sizeof path, "%s/weights.bin", n->folder);
-    if (stat(path, &status) || !(file = fopen(path, "rb"))) return fail(n, "Cannot read %s.", path);
-    if ((unsigned long long)status.st_size != WEIGHTS_BYTES)
-        result = fail(n, "%s has %lld bytes, and this network's weights have %llu.", path,
-                      (long long)status.st_size, WEIGHTS_BYTES);
-    else if (!(n->weights = allocate(WEIGHTS_BYTES)))
+    status = status_of(path);
+    if (!status.exists || !(file = open_file(path, "rb"))) return fail(n, "Cannot read %s.", path);
+    if (status.size != WEIGHTS_BYTES)
+        result = fail(n, "%s has %llu bytes, and this network's weights have %llu.", path,
+                      status.size, WEIGHTS_BYTES);
+    else if (!(n->weights = allocate_pages(WEIGHTS_BYTES)))
         result = fail(n, "There is too little memory for the weights.");
     else if (fread(n->weights, 1, WEIGHTS_BYTES, file) != WEIGHTS_BYTES)
         result = fail(n, "Cannot read all of %s.", path);
@@ -156,14 +133,14 @@ static int make_buffers(model_network *n) {
     for (int b = 0; b < COUNT(BUFFERS) && !status; b++) {
         const size_t bytes = (size_t)BUFFERS[b].bytes;
         if (BUFFERS[b].at < 0) {
-            if (!(n->memory[b] = allocate(bytes))) return fail(n, "There is too little memory.");
+            if (!(n->memory[b] = allocate_pages(bytes))) return fail(n, "There is too little memory.");
             memset(n->memory[b], 0, bytes);
         }
         n->buffers[b] = cl->CreateBuffer(
             n->context, MEM_READ_WRITE | (copies ? MEM_COPY_HOST : MEM_USE_HOST), bytes,
             n->memory[b] ? n->memory[b] : n->weights + BUFFERS[b].at, &status);
         if (copies) {
-            free(n->memory[b]);
+            free_pages(n->memory[b]);
             n->memory[b] = NULL;
         }
     }
@@ -182,7 +159,7 @@ static int make_buffers(model_network *n) {
         n->wave_buffers[w] = cl->CreateBuffer(n->context, MEM_READ_WRITE, TENSORS[0].bytes / WAVES, NULL, &status);
 #endif
     if (copies) {
-        free(n->weights);
+        free_pages(n->weights);
         n->weights = NULL;
     }
     return check(n, status, "making the buffers");
@@ -424,8 +401,8 @@ void model_destroy(model_network *n) {
     if (n->profiling_queue) cl->ReleaseCommandQueue(n->profiling_queue);
     if (n->queue) cl->ReleaseCommandQueue(n->queue);
     if (n->context) cl->ReleaseContext(n->context);
-    for (int b = 0; b < COUNT(BUFFERS); b++) free(n->memory[b]);
-    free(n->weights);
+    for (int b = 0; b < COUNT(BUFFERS); b++) free_pages(n->memory[b]);
+    free_pages(n->weights);
     free(n);
 }
 

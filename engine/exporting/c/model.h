@@ -21,7 +21,7 @@ extern "C" {
 
 typedef struct model_network model_network;
 
-/* Any member may be NULL. */
+/* Any member may be NULL. Paths are UTF-8, on Windows too. */
 typedef struct {
     const char *folder;  /* The folder of kernels/ and weights.bin. The default is ".". */
     const char *cache;   /* The folder for built programs. The default is its cache/. */

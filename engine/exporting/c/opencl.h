@@ -103,9 +103,19 @@ static void configure_pocl(void) {
 #endif
 }
 
+/* Says whether a text holds another, in either case. */
+static int has_text(const char *text, const char *part) {
+    for (;; text++) {
+        size_t at = 0;
+        while (part[at] && tolower((unsigned char)text[at]) == tolower((unsigned char)part[at])) at++;
+        if (!part[at]) return 1;
+        if (!*text) return 0;
+    }
+}
+
 static int rank_of(const model_facts *facts, const char *wanted) {
     if (wanted) {
-        int named = strcasestr(facts->name, wanted) || strcasestr(facts->platform, wanted);
+        int named = has_text(facts->name, wanted) || has_text(facts->platform, wanted);
         if (!named && strcmp(wanted, facts->is_gpu ? "gpu" : "cpu")) return 0;
         return 1 + facts->is_gpu;
     }
@@ -137,19 +147,19 @@ static void consider(Choice *best, Choice *each, const char *wanted, char *seen,
 /* A library may be a loader, a vendor's own, or a driver that only a loader would open.
  * It is never closed, as many drivers do not survive that. `seen` lists the devices. */
 static void search(Choice *best, const char *library, const char *wanted, char *seen, size_t room) {
-    void *opened = dlopen(library, RTLD_LAZY), *found = NULL, *listing = NULL;
+    void *opened = open_library(library), *found = NULL, *listing = NULL;
     void *(*find)(const char *);
     int32_t (*list)(uint32_t, Handle *, uint32_t *);
     Handle platforms[16], devices[16];
     uint32_t platform_count = 0, device_count;
     int is_driver;
     if (!opened) return;
-    if (!dlsym(opened, "clFinish") && (found = dlsym(opened, "clGetExtensionFunctionAddress"))) {
+    if (!find_function(opened, "clFinish") && (found = find_function(opened, "clGetExtensionFunctionAddress"))) {
         memcpy(&find, &found, sizeof find);
         listing = find("clIcdGetPlatformIDsKHR");
     }
     is_driver = listing != NULL;
-    if (!is_driver && !(listing = dlsym(opened, "clGetPlatformIDs"))) return;
+    if (!is_driver && !(listing = find_function(opened, "clGetPlatformIDs"))) return;
     memcpy(&list, &listing, sizeof list);
     if (list(COUNT(platforms), platforms, &platform_count)) return;
     for (int p = 0; p < (int)platform_count && p < COUNT(platforms); p++) {
@@ -157,7 +167,7 @@ static void search(Choice *best, const char *library, const char *wanted, char *
         each.platform = platforms[p];
         for (int f = 0; f < COUNT(FUNCTIONS); f++) {
             found = is_driver ? (*(void ***)platforms[p])[FUNCTIONS[f].index]
-                              : dlsym(opened, FUNCTIONS[f].name);
+                              : find_function(opened, FUNCTIONS[f].name);
             if (!found) return;
             memcpy((char *)&each.cl + FUNCTIONS[f].member, &found, sizeof found);
         }
@@ -174,9 +184,13 @@ static void search(Choice *best, const char *library, const char *wanted, char *
  * that the export ran on, and then the usual library names. */
 static void choose(Choice *best, const model_options *options, char *seen, size_t room) {
     static const char *const usual[] = {
+#ifdef _WIN32
+        "OpenCL.dll",
+#else
         "libOpenCL.so.1", "libOpenCL.so", "libmali.so", "libGLES_mali.so",
         "/vendor/lib64/libOpenCL.so", "/vendor/lib64/egl/libGLES_mali.so",
         "/System/Library/Frameworks/OpenCL.framework/OpenCL",
+#endif
     };
     if (FOR_POCL || PORTABLE) configure_pocl();
     search(best, options->library, options->device, seen, room);

@@ -3,11 +3,11 @@
 
 /* Returns a file's contents followed by a zero byte, or NULL if it cannot be read. */
 static char *read_file(const char *path, size_t *size) {
-    FILE *file = fopen(path, "rb");
-    struct stat status;
+    FILE *file = open_file(path, "rb");
+    const FileStatus status = status_of(path);
     char *data = NULL;
-    if (file && !fstat(fileno(file), &status) && S_ISREG(status.st_mode)) {
-        *size = (size_t)status.st_size;
+    if (file && status.is_regular) {
+        *size = (size_t)status.size;
         data = (char *)calloc(*size + 1, 1);
         if (data && fread(data, 1, *size, file) != *size) {
             free(data);
@@ -70,12 +70,12 @@ static void store_cached(model_network *n, const char *path, Handle program) {
     FILE *file;
     n->on.cl.GetProgramInfo(program, ASK_BINARY_SIZES, sizeof size, &size, NULL);
     if (!size || !(binary = (char *)malloc(size))) return;
-    mkdir(n->cache, 0777);
+    make_folder(n->cache);
     if (!n->on.cl.GetProgramInfo(program, ASK_BINARIES, sizeof binary, &binary, NULL)
-        && (file = fopen(path, "wb"))) {
+        && (file = open_file(path, "wb"))) {
         const uint64_t sum = hash(HASH_START, binary, size);
         const int whole = fwrite(&sum, sizeof sum, 1, file) && fwrite(binary, size, 1, file);
-        if (fclose(file) || !whole) remove(path);
+        if (fclose(file) || !whole) remove_file(path);
     }
     free(binary);
 }

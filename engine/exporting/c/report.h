@@ -75,9 +75,8 @@ static int report(Job *job, const char *path) {
     double plain[MAX_RUNS], profiled[MAX_RUNS], sums[MAX_RUNS], began = now_ms(), first_ms, ms[2];
     model_event *events = (model_event *)calloc(MAX_RUNS * MODEL_EVENTS, sizeof *events);
     int runs = 0, status = events ? run(job) : complain(BAD_FILE, "There is too little memory.", "");
-    FILE *known = NULL, *to = NULL;
-    char *text = NULL;
-    size_t size = 0;
+    FILE *known = NULL;
+    MemoryFile written = { NULL, NULL, 0 };
     first_ms = now_ms() - began;
     for (began = now_ms(); !status && runs < MAX_RUNS && (runs < 3 || now_ms() - began < TIMED_MS); runs++) {
         const double start = now_ms();
@@ -91,8 +90,9 @@ static int report(Job *job, const char *path) {
         profiled[n < 0 ? 0 : n] = now_ms() - start;
     }
     if (!status && !(known = open_own(job, "report.txt"))) status = BAD_FILE;
-    if (!status && !(to = open_memstream(&text, &size))) status = complain(BAD_FILE, "There is too little memory.", "");
+    if (!status && open_memory(&written)) status = complain(BAD_FILE, "There is too little memory.", "");
     if (!status) {
+        FILE *to = written.stream;
         fputs("{", to);
         copy_line(known, to);
         write_device(to, &facts, first_ms);
@@ -107,10 +107,10 @@ static int report(Job *job, const char *path) {
                 percentile(plain, runs, 0.5), percentile(plain, runs, 0.95), percentile(plain, runs, 0),
                 percentile(plain, runs, 1));
         printf("Latency is %.3g ms, the median of %d runs.\n", percentile(plain, runs, 0.5), runs);
-        if (ferror(to) | fclose(to)) status = complain(BAD_FILE, "There is too little memory.", "");
-        else status = save_report(job, path, text, size);
+        if (close_memory(&written)) status = complain(BAD_FILE, "There is too little memory.", "");
+        else status = save_report(job, path, written.text, written.size);
     }
-    free(text);
+    free(written.text);
     if (known) fclose(known);
     free(events);
     return status;

@@ -5,17 +5,15 @@
 #include "{{ p }}{{ "_pipeline" if then }}.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <math.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "operating-system.h"
 #ifdef __linux__
 #include <sys/xattr.h>
+#endif
+#ifdef _WIN32
+#include <shellapi.h>
 #endif
 
 static const char USAGE[] =
@@ -57,12 +55,6 @@ static int complain(int status, const char *text, const char *more) {
     return status;
 }
 
-static double now_ms(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return 1e3 * (double)time.tv_sec + 1e-6 * (double)time.tv_nsec;
-}
-
 static void print_text(FILE *to, const char *text) {
     fputc('"', to);
     for (; *text; text++)
@@ -75,7 +67,7 @@ static FILE *open_own(const Job *job, const char *name) {
     char path[8192];
     FILE *file;
     snprintf(path, sizeof path, "%s/%s", job->options.folder, name);
-    if (!(file = fopen(path, "rb"))) complain(BAD_FILE, "Cannot read ", path);
+    if (!(file = open_file(path, "rb"))) complain(BAD_FILE, "Cannot read ", path);
     return file;
 }
 
@@ -117,7 +109,7 @@ static int save_outputs(const Job *job, const char *path) {
 }
 
 static int convert(Job *job, const char *from, const char *to) {
-    FILE *file = fopen(from, "rb");
+    FILE *file = open_file(from, "rb");
     int status, whole;
     if (!file) return complain(BAD_FILE, "Cannot read ", from);
     whole = read_inputs(job, file) && fgetc(file) == EOF;
@@ -229,7 +221,7 @@ static int start_pipeline(Job *job) {
 
 static int predict(Job *job, const char *path) {
     static {{ p }}_{{ "object" if then else "finding" }} found[{{ 4096 if boxes else "%s_TOP" % P }}];
-    FILE *file = fopen(path, "rb");
+    FILE *file = open_file(path, "rb");
     unsigned char *rgb = NULL;
     const char *problem = NOT_PPM;
     int width = 0, height = 0, count = (int)(sizeof found / sizeof *found), status;
@@ -289,15 +281,15 @@ static int dispatch(Job *job, char **words, int count) {
     return complain(BAD_FILE, USAGE, "");
 }
 
-int main(int count, char **words) {
-    static char own[4096];
+static int run_command(int count, char **words) {
+    char *known_path = program_path(), *own = known_path ? known_path : words[0];
+    char *separator = strrchr(own, '/');
     Job job;
     int rest = 0, status = DONE;
     memset(&job, 0, sizeof job);
     /* The network's files are beside the program. */
-    if (readlink("/proc/self/exe", own, sizeof own - 1) < 0)
-        snprintf(own, sizeof own, "%s", words[0]);
-    job.options.folder = strrchr(own, '/') ? (*strrchr(own, '/') = 0, own) : ".";
+    if (separator) *separator = 0;
+    job.options.folder = separator ? own : ".";
     for (int n = 1; n < count; n++) {
         const char **value = !strcmp(words[n], "--device") ? &job.options.device
             : !strcmp(words[n], "--library") ? &job.options.library
@@ -316,5 +308,26 @@ int main(int count, char **words) {
     model_pipeline_destroy(job.pipeline);
 {% endif %}
     for (int n = 0; n < TENSOR_COUNT; n++) free(job.tensors[n]);
+    free(known_path);
     return status;
 }
+
+#ifdef _WIN32
+/* Windows passes `main` its arguments in a code page that lacks most letters. This uses UTF-8. */
+int main(void) {
+    const UINT code_page = GetConsoleOutputCP();
+    int count = 0, status;
+    wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), &count);
+    char **words = (char **)calloc((size_t)count + 1, sizeof *words);
+    if (!wide || !words) return complain(BAD_FILE, "There is too little memory.", "");
+    for (int n = 0; n < count; n++)
+        if (!(words[n] = narrow(wide[n]))) return complain(BAD_FILE, "There is too little memory.", "");
+    SetConsoleOutputCP(CP_UTF8);
+    status = run_command(count, words);
+    fflush(stdout);
+    SetConsoleOutputCP(code_page);
+    return status;
+}
+#else
+int main(int count, char **words) { return run_command(count, words); }
+#endif

@@ -4,7 +4,7 @@
  * A report ends in its own checksum. Raw outputs have no place for one, so theirs is recorded in an
  * extended attribute and in the cache folder. */
 
-#define PATH_BYTES 8192
+#define NAME_BYTES (2 * PATH_BYTES)
 #define CHECKSUM_DIGITS 16
 #define CHECKSUM_START 14695981039346656037ull
 #define REPORT_ENDING ",\"checksum\": \"%016llx\"}"
@@ -23,7 +23,7 @@ static unsigned long long checksum(const char *data, size_t size) {
 
 /* Returns a file's first `size` bytes, which the caller frees, or NULL. */
 static char *read_whole(const char *path, size_t size) {
-    FILE *file = fopen(path, "rb");
+    FILE *file = open_file(path, "rb");
     char *data = file ? (char *)malloc(size + 1) : NULL;
     if (data && fread(data, 1, size, file) != size) {
         free(data);
@@ -47,15 +47,15 @@ static int is_intact_report(char *text, size_t size) {
 
 /* Names the file in the cache folder that holds the checksum of the outputs at `path`. */
 static void name_record(const Job *job, const char *path, char *record) {
-    char *real = realpath(path, NULL);
+    char *real = full_path(path);
     const char *name = real ? real : path, *cache = job->options.cache;
-    snprintf(record, PATH_BYTES, "%s%s/%016llx.written", cache ? cache : job->options.folder,
+    snprintf(record, NAME_BYTES, "%s%s/%016llx.written", cache ? cache : job->options.folder,
              cache ? "" : "/cache", checksum(name, strlen(name)));
     free(real);
 }
 
 static int is_recorded(const Job *job, const char *path, const char *data, size_t size) {
-    char digits[CHECKSUM_DIGITS + 1], record[PATH_BYTES], *stored;
+    char digits[CHECKSUM_DIGITS + 1], record[NAME_BYTES], *stored;
     int matches;
     snprintf(digits, sizeof digits, "%016llx", checksum(data, size));
 #ifdef __linux__
@@ -72,23 +72,22 @@ static int is_recorded(const Job *job, const char *path, const char *data, size_
 
 /* A failure is ignored. Its only effect is that the file is later taken for the user's. */
 static void record_outputs(const Job *job, const char *path, const char *data, size_t size) {
-    char digits[CHECKSUM_DIGITS + 1], record[PATH_BYTES];
+    char digits[CHECKSUM_DIGITS + 1], record[NAME_BYTES];
     FILE *file;
     snprintf(digits, sizeof digits, "%016llx", checksum(data, size));
 #ifdef __linux__
     setxattr(path, ATTRIBUTE, digits, CHECKSUM_DIGITS, 0);
 #endif
     name_record(job, path, record);
-    if ((file = fopen(record, "wb"))) {
+    if ((file = open_file(record, "wb"))) {
         fputs(digits, file);
         fclose(file);
     }
 }
 
 static int is_same_file(const char *first, const char *second) {
-    struct stat a, b;
-    return !stat(first, &a) && !stat(second, &b) && S_ISREG(a.st_mode) && a.st_dev == b.st_dev
-        && a.st_ino == b.st_ino;
+    const FileStatus a = status_of(first), b = status_of(second);
+    return a.is_regular && b.is_regular && a.volume == b.volume && a.number == b.number;
 }
 
 /* Says whether the program reads this file, as its input or as a part of the network. */
@@ -102,7 +101,7 @@ static int is_input(const Job *job, const char *path) {
         {{ file | text }},
 {% endfor %}
     };
-    char name[PATH_BYTES];
+    char name[NAME_BYTES];
     for (size_t n = 0; n < sizeof own / sizeof *own; n++) {
         snprintf(name, sizeof name, "%s/%s", job->options.folder, own[n]);
         if (is_same_file(name, path)) return 1;
@@ -112,22 +111,22 @@ static int is_input(const Job *job, const char *path) {
 
 /* Returns DONE if `path` may be written. `data` is what it will get, or NULL before the work. */
 static int check_output(const Job *job, const char *path, FileKind kind, const char *data, size_t size) {
-    struct stat old;
+    const FileStatus old = status_of(path);
     char *contents = NULL;
     int is_ours = 0;
     if (is_input(job, path)) return complain(BAD_FILE, path, " is one of the inputs. Choose another name.");
-    if (job->overwrite || stat(path, &old) || !S_ISREG(old.st_mode)) return DONE;
-    if (!(old.st_mode & S_IWUSR) || access(path, W_OK))
+    if (job->overwrite || !old.is_regular) return DONE;
+    if (!old.is_writable)
         return complain(BAD_FILE, path, " is write-protected. Choose another name, or pass --overwrite.");
-    if (!old.st_size) return DONE;
+    if (!old.size) return DONE;
     /* Outputs that have no record may still turn out to be the same as the new ones. */
     if (kind == RAW_OUTPUTS && !data) return DONE;
-    if (kind == RAW_OUTPUTS || old.st_size <= LARGEST_REPORT) contents = read_whole(path, (size_t)old.st_size);
+    if (kind == RAW_OUTPUTS || old.size <= LARGEST_REPORT) contents = read_whole(path, (size_t)old.size);
     if (contents && kind == REPORT)
-        is_ours = is_intact_report(contents, (size_t)old.st_size);
+        is_ours = is_intact_report(contents, (size_t)old.size);
     else if (contents)
-        is_ours = ((size_t)old.st_size == size && !memcmp(contents, data, size))
-            || is_recorded(job, path, contents, (size_t)old.st_size);
+        is_ours = ((size_t)old.size == size && !memcmp(contents, data, size))
+            || is_recorded(job, path, contents, (size_t)old.size);
     free(contents);
     if (is_ours) return DONE;
     return complain(BAD_FILE, path, " exists, and is not as this program wrote it. "
@@ -136,7 +135,7 @@ static int check_output(const Job *job, const char *path, FileKind kind, const c
 
 /* Returns 0, or else the system's error number. */
 static int write_whole(const char *path, const char *data, size_t size) {
-    FILE *file = fopen(path, "wb");
+    FILE *file = open_file(path, "wb");
     int error;
     if (!file) return errno;
     error = fwrite(data, 1, size, file) == size ? 0 : errno;
@@ -145,36 +144,37 @@ static int write_whole(const char *path, const char *data, size_t size) {
 
 /* Writes a draft that then takes the file's place. Returns 0, or else the system's error number. */
 static int replace(const char *path, const char *data, size_t size) {
-    char draft[PATH_BYTES], *real = realpath(path, NULL);
+    char draft[NAME_BYTES], *real = full_path(path);
     const char *target = real ? real : path;
-    struct stat old;
     int error;
-    snprintf(draft, sizeof draft, "%s.%ld.part", target, (long)getpid());
+    snprintf(draft, sizeof draft, "%s.%ld.part", target, process_id());
     error = write_whole(draft, data, size);
-    if (!error && !stat(target, &old)) chmod(draft, old.st_mode & 07777);
-    if (!error && rename(draft, target)) error = errno;
-    if (error) remove(draft);
+    if (!error) error = replace_file(draft, target);
+    if (error) remove_file(draft);
     free(real);
     return error;
 }
 
 static int save(const Job *job, const char *path, FileKind kind, const char *data, size_t size) {
+#ifdef _WIN32
+    static const int endings[] = { SIGINT, SIGTERM, SIGBREAK };
+#else
     static const int endings[] = { SIGINT, SIGTERM, SIGHUP };
-    struct stat old;
-    int error;
+#endif
     const int status = check_output(job, path, kind, data, size);
-    const int exists = !stat(path, &old);
+    const FileStatus old = status_of(path);
+    int error;
     if (status) return status;
-    if (exists && !S_ISREG(old.st_mode)) {
+    if (old.exists && !old.is_regular) {
         error = write_whole(path, data, size); /* A pipe or a device. */
     } else {
         /* The program is about to end, and must not do so between the draft and its renaming. */
         for (size_t n = 0; n < sizeof endings / sizeof *endings; n++) signal(endings[n], SIG_IGN);
         /* An empty file has nothing to lose, and may be open as the standard output. */
-        error = exists && !old.st_size ? write_whole(path, data, size) : replace(path, data, size);
+        error = old.exists && !old.size ? write_whole(path, data, size) : replace(path, data, size);
         if (!error && kind == RAW_OUTPUTS) record_outputs(job, path, data, size);
     }
-    if (error) fprintf(stderr, "Cannot write %s: %s.\n", path, strerror(error));
+    if (error) fprintf(stderr, "Cannot write %s: %s.\n", path, error_text(error));
     return error ? BAD_FILE : DONE;
 }
 
