@@ -1,11 +1,20 @@
 """Format counts, lists, times and sizes for the sentences that users read."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 _ROUNDS_TO_1000 = 999.5
 """From this value on, three significant digits would show 1000, so the next unit is used."""
 _PREFIXES = ("", "k", "M", "G", "T")
+
+
+def folded(name: str) -> str:
+    """Return a name for comparing: in lower case, and with each accent joined to its letter.
+
+    The names of files from macOS often hold the two apart.
+    """
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -2,6 +2,7 @@
 
 import html
 import platform
+import sys
 from collections.abc import Mapping
 from importlib import metadata
 
@@ -39,7 +40,7 @@ def show_shortcuts(window: QMainWindow) -> None:
         "Step through images": "Arrows",
         "Pan the image": "Shift+arrows",
         "Zoom the image": "Wheel",
-        "Zoom the graph": "Ctrl+wheel",
+        "Zoom the graph": "⌘+wheel" if sys.platform == "darwin" else "Ctrl+wheel",
         "Fold or unfold a block": "Return",
     }
     rows = list(keys.items())

@@ -1,5 +1,6 @@
 """The menu bar, with the commands that belong to no single panel and the rules that enable them."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -22,6 +23,8 @@ from engine.vision import BUILT_IN, exports
 
 Keys = QKeySequence.StandardKey
 Condition = Callable[[], object]
+_OPEN_MODEL = "Ctrl+Shift+M" if sys.platform == "darwin" else "Ctrl+M"
+"""On macOS, Command+M minimises the window."""
 _REPORTS = {
     "Profile as JSO&N…": (write_report, "profile", ".json"),
     "Profile as CS&V…": (write_report, "profile", ".csv"),
@@ -148,7 +151,7 @@ class Menus(QObject):
         files = self._files
         add = partial(self._add, menu)
         editor = self._session.editor
-        opener = add("&Open model…", files.open_model, icon="cube-outline", keys="Ctrl+M")
+        opener = add("&Open model…", files.open_model, icon="cube-outline", keys=_OPEN_MODEL)
         hub = add("Open from &Hugging Face…", files.open_hub)
         self._recent = menu.addMenu("Re&cent")
         self._examples = menu.addMenu("&Examples")

@@ -92,6 +92,11 @@ def action(
     return created
 
 
+def native_keys(keys: str) -> str:
+    """Return a shortcut as this system writes it. On macOS, Qt's Ctrl is the Command key."""
+    return QKeySequence(keys).toString(QKeySequence.SequenceFormat.NativeText)
+
+
 def button(text: str, slot: Callable[[], object], *, icon: str = "", hint: str = "") -> QPushButton:
     created = named(QPushButton(literal(text)), text, hint)
     if icon:

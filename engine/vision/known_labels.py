@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from engine.wording import folded
+
 _COCO = """
 person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light, fire hydrant, ,
 stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe,
@@ -46,7 +48,7 @@ _SYNONYMS = {
 
 def class_key(name: str) -> str:
     """Return a key that is equal for spellings of one class, such as `Sofa` and `couch`."""
-    letters = re.sub(r"[\W_]+", "", name).casefold() or name
+    letters = re.sub(r"[\W_]+", "", folded(name)) or name
     return _SYNONYMS.get(letters, letters)
 
 

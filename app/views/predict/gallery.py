@@ -21,6 +21,7 @@ from app.widgets.basics import (
     button,
     label,
     menu_button,
+    native_keys,
     painted_list,
     tip,
     tool,
@@ -182,7 +183,10 @@ class _Runner(QFrame):
         self.count = ElidedLabel()
         self.speed = ElidedLabel("", "muted")
         self.start = button(
-            "Run all", session.run_all, icon="play-outline", hint="Run all (Ctrl+Return)"
+            "Run all",
+            session.run_all,
+            icon="play-outline",
+            hint=f"Run all ({native_keys('Ctrl+Return')})",
         )
         self._icons = {False: theme.icon("pause"), True: theme.icon("play")}
         self.pause = action(self, "Pause or go on", batch.toggle, icon="pause")

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QPushButton, QScrollArea, QSizePolicy, QWidget
 
 from app.session import Session
 from app.views.files import Files
-from app.widgets.basics import Glyph, button, label, named
+from app.widgets.basics import Glyph, button, label, named, native_keys
 from app.widgets.layouts import column, holder, row
 from engine.examples import EXAMPLE_SET_IMAGES, EXAMPLES, Example
 
@@ -69,7 +69,7 @@ def _next_steps(session: Session) -> QWidget:
 
 
 def _drop_zone(files: Files) -> QPushButton:
-    zone = named(QPushButton(), "Open files", "Or click to open them (Ctrl+O)")
+    zone = named(QPushButton(), "Open files", f"Or click to open them ({native_keys('Ctrl+O')})")
     zone.setProperty("role", "drop")
     words = (
         label("Drop files anywhere", "heading"),

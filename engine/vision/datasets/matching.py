@@ -11,7 +11,7 @@ from engine.errors import InputError
 from engine.model import Head
 from engine.vision.datasets.dataset import Dataset
 from engine.vision.known_labels import class_key
-from engine.wording import listed
+from engine.wording import folded, listed
 
 MOST_NAMED = 12
 _WORDNET_ID = re.compile(r"n\d{8}")
@@ -59,7 +59,7 @@ class ModelClasses:
 
 def plain(name: str) -> str:
     """Return a name in lower case, with one space for each run of spaces, `_` and `-`."""
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", folded(name)).strip()
 
 
 def _key(name: str) -> str:

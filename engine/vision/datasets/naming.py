@@ -11,6 +11,7 @@ from pathlib import PurePath
 from typing import Literal, TypeVar
 
 from engine.vision.inputs.sources import IMAGE_SUFFIXES
+from engine.wording import folded
 
 Role = Literal["validation", "test", "training"]
 P = TypeVar("P", bound=PurePath)
@@ -111,8 +112,8 @@ def same_subsets(names: Iterable[str], wanted: str) -> list[str]:
 
 def image_stem(name: str) -> str:
     """Return a file name in lower case without its image suffix, if it has one."""
-    stem, dot, suffix = name.casefold().rpartition(".")
-    return stem if dot + suffix in IMAGE_SUFFIXES else name.casefold()
+    stem, dot, suffix = folded(name).rpartition(".")
+    return stem if dot + suffix in IMAGE_SUFFIXES else folded(name)
 
 
 @lru_cache(_CACHED_NAMES)

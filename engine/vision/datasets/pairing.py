@@ -19,6 +19,7 @@ from engine.vision.datasets.naming import (
     is_structural,
     subset_in,
 )
+from engine.wording import folded
 
 _ByFolder = Mapping[Path, Mapping[str, list[Path]]]
 """Files by their folder, and then by the stem of the image that they are or stand for."""
@@ -145,7 +146,7 @@ def locate(
 
 def best_named(images: Sequence[Path], name: str) -> Path | None:
     """Of images with one stem, return the one with this name, or else the only one."""
-    for fits in (name.__eq__, lambda other: other.casefold() == name.casefold(), bool):
+    for fits in (name.__eq__, lambda other: folded(other) == folded(name), bool):
         fitting = [image for image in images if fits(image.name)]
         if len(fitting) == 1:
             return fitting[0]

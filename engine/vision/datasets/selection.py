@@ -22,6 +22,7 @@ from engine.vision.datasets.naming import (
 from engine.vision.datasets.pairing import locate, own_names, subset_along
 from engine.vision.datasets.subsets import Subset, subset_folders
 from engine.vision.inputs.sources import IMAGE_SUFFIXES
+from engine.wording import folded
 
 _RESULT = re.compile(r"(?i).*\.(annotated|mistakes|explained|filtered|mask|depth)\.(jpg|png)")
 """The name of an image that `layerscope run` has written."""
@@ -86,7 +87,7 @@ class Selection:
         candidates = [file for file in files if file.suffix.lower() in masks.SUFFIXES]
 
         def ending(file: Path) -> tuple[Path, str]:
-            return file.parent, file.stem.casefold().removeprefix(masks.stem_of_image(file))
+            return file.parent, folded(file.stem).removeprefix(masks.stem_of_image(file))
 
         # If one `a_mask.png` lies beside its `a.jpg`, every `_mask.png` of that folder is a mask.
         endings = {

@@ -24,7 +24,7 @@ from engine.vision.datasets.naming import (
 )
 from engine.vision.datasets.subsets import Subset, subset_folders
 from engine.vision.inputs.sources import IMAGE_SUFFIXES
-from engine.wording import listed
+from engine.wording import folded, listed
 
 LIST_FOLDERS = "imagesets", "splits"
 """Every text file in or below such a folder lists a subset."""
@@ -231,7 +231,7 @@ class Survey:
         files = [file for file in files if is_structural(file.stem)]
         if files:  # The label file of an image called test.jpg is no list.
             stems = {image_stem(image.name) for image in self.tree.files(home, IMAGE_SUFFIXES)}
-            files = [file for file in files if file.stem.casefold() not in stems]
+            files = [file for file in files if folded(file.stem) not in stems]
         return files if any(map(self.is_list, files)) else []
 
     def is_list(self, file: Path) -> bool:
@@ -241,7 +241,7 @@ class Survey:
             return True
         if yolo.is_label_file(file):
             return False
-        lines = {line.strip().casefold() for line in start.decode().splitlines()}
+        lines = {folded(line.strip()) for line in start.decode().splitlines()}
         images = self.tree.files_below([self.folder], IMAGE_SUFFIXES)
         return any(image_stem(image.name) in lines for image in images)
 

@@ -13,6 +13,7 @@ from engine.graph.ops import Array
 from engine.progress import Progress
 from engine.vision.datasets.dataset import PLAIN, Dataset, Item, Omissions
 from engine.vision.inputs.images import MAX_PIXELS
+from engine.wording import folded
 
 SUFFIXES = ".png", ".bmp", ".tif", ".tiff"
 WHITE = 255
@@ -24,7 +25,7 @@ _CITYSCAPES_ENDING = "_gtfine_labeltrainids"
 
 def stem_of_image(mask: Path) -> str:
     """Return the stem of a mask's image in lower case, which lacks an ending such as `_mask`."""
-    return _MASK_ENDING.sub("", mask.stem.casefold().replace(_CITYSCAPES_ENDING, "_leftimg8bit"))
+    return _MASK_ENDING.sub("", folded(mask.stem).replace(_CITYSCAPES_ENDING, "_leftimg8bit"))
 
 
 def read_masks(
