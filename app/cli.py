@@ -1,7 +1,9 @@
 """The command line: it opens the window, or hands over to one headless command."""
 
+import glob
 import importlib
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -13,6 +15,7 @@ import typer
 import engine
 from app.commands.console import configure_logging, say
 from app.commands.options import ModelFlags, model_command
+from app.streams import is_closed_pipe
 from engine import shortage
 from engine.addresses import check_input_name, is_url, shown
 from engine.errors import DeviceError, Error, InputError
@@ -28,6 +31,8 @@ FAILED, BAD_INPUT, NO_DEVICE = 1, 2, 3
 
 _INPUTS = "inputs", "files"
 """The parameters that take a stream's URL."""
+_LISTS_TO_READ = *_INPUTS, "calibrate", "more", "others"
+"""The parameters that take several existing files."""
 _FREE_TEXT = "host", "python", "build_options", "classes", "layer", "split"
 """The parameters that name no file, and may look like a URL."""
 
@@ -47,8 +52,6 @@ def execute(arguments: list[str]) -> int:
         return _dispatch(arguments)
     except typer.Abort:
         raise KeyboardInterrupt from None
-    except BrokenPipeError:
-        raise
     except MemoryError:
         say(f"Layerscope ran out of memory. {shortage() or 'Try a smaller batch or input size.'}")
         return BAD_INPUT
@@ -57,6 +60,8 @@ def execute(arguments: list[str]) -> int:
         complain(f"{mistake}\n`layerscope [COMMAND] --help` lists the arguments.")
         return BAD_INPUT
     except Exception as error:
+        if is_closed_pipe(error):
+            raise
         if verbose:
             complain(traceback.format_exc().rstrip())
         if isinstance(error, Error | OSError):
@@ -89,6 +94,8 @@ def _dispatch(arguments: list[str]) -> int:
     try:
         with parser.make_context(program, arguments) as context:
             _refuse_misplaced_urls(context.params)
+            if sys.platform == "win32":
+                _expand_wildcards(context.params)
             status = parser.invoke(context) or 0
     except typer.Exit as ending:
         status = ending.exit_code
@@ -107,6 +114,22 @@ def _refuse_misplaced_urls(parameters: Mapping[str, Any]) -> None:
                 check_input_name(str(value))
             elif is_url(str(value)) and not os.path.lexists(value):
                 raise InputError(f"{shown(str(value))} is a URL, which only an INPUT can be.")
+
+
+def _expand_wildcards(parameters: dict[str, Any]) -> None:
+    """Replace `*.jpg` in each list of files by its matches, which Windows' shells leave to us."""
+    for name, given in parameters.items():
+        if name in _LISTS_TO_READ and given:
+            parameters[name] = [match for value in given for match in _matches(value)]
+
+
+def _matches(value: str | Path) -> list[str | Path]:
+    pattern = str(value)
+    if is_url(pattern) or not re.search(r"[*?]", pattern):
+        return [value]
+    # On Windows, square brackets are ordinary characters of a name.
+    found = sorted(glob.glob(pattern.replace("[", "[[]")))  # noqa: PTH207
+    return [type(value)(each) for each in found] or [value]
 
 
 def _command(name: str) -> Callable[..., int | None]:

@@ -1,5 +1,7 @@
 """Every error that the library raises on purpose. A message names the mistake and the way out."""
 
+import sys
+
 
 class Error(Exception):
     """The base of all of Layerscope's errors."""
@@ -39,6 +41,10 @@ class WouldReplace(OutputError):
         super().__init__(self.cause + self.ADVICE)
 
 
+class InUse(OutputError):
+    """Another program has a file open, so Windows does not let it be replaced."""
+
+
 class NothingToSave(OutputError):
     """Every input failed, so the results were not written over an earlier file."""
 
@@ -49,3 +55,10 @@ class DeviceError(Error):
 
 class Cancelled(Error):
     """Raised by a progress callback to stop the work that called it."""
+
+
+def why_unreadable(error: OSError) -> str:
+    """Return the system's reason for a failed read, as the end of a sentence."""
+    if sys.platform == "win32" and isinstance(error, PermissionError):
+        return "another program has locked it, or you may not read it"
+    return error.strerror or str(error)

@@ -17,6 +17,8 @@ from engine.storage import cache_folder
 
 LINUX = sys.platform in ("linux", "android")
 """Whether the kernel is Linux. Python 3.13 and later report Android as a platform of its own."""
+WINDOWS = sys.platform == "win32"
+MACOS = sys.platform == "darwin"
 
 DRIVER_DISK_BYTES = 16 * 2**20
 """The free disk space that is ample for a driver's temporary files."""

@@ -16,9 +16,9 @@ from itertools import chain, count
 from pathlib import Path
 
 from engine import stamps
-from engine.errors import NothingToSave, OutputError, WouldReplace
+from engine.errors import InUse, NothingToSave, OutputError, WouldReplace
 from engine.stamps import History, Stamp
-from engine.storage import Transaction, existing_file, output_errors, replacing
+from engine.storage import Transaction, check_not_in_use, existing_file, output_errors, replacing
 from engine.wording import counted, listed
 
 _SIGNATURE_BYTES = 1024
@@ -59,6 +59,7 @@ class FileKind:
     ) -> None:
         """Refuse before the work what would be refused after it."""
         self.check_place(path, make_folder)
+        check_not_in_use(path)
         if not overwrite:
             refuse([self.early_objection(path, live)])
 
@@ -188,6 +189,7 @@ class OutputFiles:
         for path, (kind, draft) in self._drafts.items():
             with output_errors(path):
                 stamp = self._stamp(path, kind, draft, history)
+                self._require_release(path, history)
                 objection = self._objection(path, kind, history)
                 if objection and _have_same_contents(path, draft):
                     self._transaction.withdraw(path)
@@ -198,7 +200,7 @@ class OutputFiles:
         if objections and history is History.FAILED:
             raise NothingToSave(" ".join(objections.values()))
         if objections and history is History.LIVE:
-            self._rescue(objections)
+            self._rescue(*next(iter(objections.items())), "recording")
         refuse(objections.values())
         self._transaction.commit()
         self._drafts.clear()
@@ -228,14 +230,22 @@ class OutputFiles:
                 return f"Every input failed, so {path} is left as it was."
         return None if self._overwrite else kind.objection(path, self._known_stamp(path))
 
-    def _rescue(self, objections: Mapping[Path, str]) -> None:
-        """Save a recording under a free name, if a file has taken its name while it was made."""
-        path, objection = next(iter(objections.items()))
+    def _require_release(self, path: Path, history: History) -> None:
+        """Refuse a file that another program has opened meanwhile. A lone result is not lost."""
+        try:
+            check_not_in_use(path)
+        except InUse as error:
+            if len(self._drafts) == 1 and history in (History.REPEATABLE, History.LIVE):
+                self._rescue(path, str(error), "file")
+            raise
+
+    def _rescue(self, path: Path, objection: str, noun: str) -> None:
+        """Save a draft under a free name, because its own was taken while it was made."""
         names = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
         other = next(name for name in names if not os.path.lexists(name))
         with replacing(other) as draft:
             self._drafts[path][1].replace(draft)
-        raise OutputError(f"{objection} The new recording is saved as {other} instead.")
+        raise OutputError(f"{objection} The new {noun} is saved as {other} instead.")
 
 
 def refuse(objections: Iterable[str | None]) -> None:
@@ -263,7 +273,7 @@ def check_folder(folder: Path, target: Path, *, must_exist: bool = False) -> Non
     """Refuse a `target` whose folder cannot be written to, or cannot be made."""
     if not must_exist:
         ancestors = chain([folder.absolute()], folder.absolute().parents)
-        folder = next(filter(os.path.lexists, ancestors))
+        folder = next(filter(os.path.lexists, ancestors), Path(folder.anchor))
     if not os.path.isdir(folder):
         raise OutputError(f"Cannot write {target}: there is no folder {folder}.")
     if not os.access(folder, os.W_OK):

@@ -6,12 +6,19 @@ import hashlib
 import json
 import os
 import stat
+import sys
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from engine.errors import OutputError
+from engine.errors import InUse, OutputError
+
+_SHARING_VIOLATION = 32
+"""Windows' error number for a file that another program has open."""
+_RELEASE_SECONDS = 1.0
+"""How long to wait for such a file. Virus scanners and indexers hold each new file for a moment."""
 
 
 def cache_folder() -> Path:
@@ -90,9 +97,9 @@ class Transaction:
                         backup = _hidden_name(target.parent, path.suffix) if old else None
                         backups[target] = backup
                         if backup:
-                            target.replace(backup)
+                            _move(target, backup)
                     if draft:
-                        draft.replace(target)
+                        _move(draft, target)
         except BaseException:
             _roll_back(backups)
             raise
@@ -121,7 +128,48 @@ def _hidden_name(folder: Path, suffix: str) -> Path:
 def _delete(path: Path | None) -> None:
     if path:
         with suppress(OSError):
+            _allow_removal(path)
             path.unlink()
+
+
+def _allow_removal(path: Path) -> None:
+    """Lift a file's write protection on Windows, where it forbids deleting and replacing too."""
+    if sys.platform == "win32" and os.path.isfile(path) and not os.path.islink(path):
+        path.chmod(stat.S_IWRITE)
+
+
+def _move(source: Path, target: Path) -> None:
+    """Rename a file, in the place of any that has the new name."""
+    _wait_for_release(source)
+    _wait_for_release(target)
+    _allow_removal(target)
+    source.replace(target)
+
+
+def _wait_for_release(path: Path) -> None:
+    """Wait a moment for other programs to close a file, and raise the system's error otherwise.
+
+    Only Windows refuses to rename or replace a file that is open.
+    """
+    if sys.platform != "win32":
+        return
+    deadline = time.monotonic() + _RELEASE_SECONDS
+    while True:
+        try:
+            path.rename(path)  # This changes nothing, but needs the same access.
+            return
+        except OSError as error:
+            if error.winerror != _SHARING_VIOLATION:
+                return
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(_RELEASE_SECONDS / 20)
+
+
+def check_not_in_use(path: Path) -> None:
+    """Raise `InUse` if another program keeps a file from being replaced."""
+    with output_errors(path):
+        _wait_for_release(_real(path))
 
 
 def _copy_permissions(old: os.stat_result, draft: Path) -> None:
@@ -135,7 +183,7 @@ def _roll_back(backups: dict[Path, Path | None]) -> None:
     for target, backup in backups.items():
         if backup:
             with suppress(OSError):
-                backup.replace(target)
+                _move(backup, target)
         else:
             _delete(target)
 
@@ -146,6 +194,8 @@ def output_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if getattr(error, "winerror", None) == _SHARING_VIOLATION:
+            raise InUse(f"Cannot write {path}: another program has it open.") from error
         raise OutputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 

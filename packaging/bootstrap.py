@@ -15,10 +15,12 @@ import os
 import platform
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 if sys.version_info < (3, 11):  # noqa: UP036
@@ -56,6 +58,14 @@ QT_LIBRARIES = {
 """The libraries that Qt's wheels need on Linux, with the Debian package of each."""
 FONT_PACKAGE = "fonts-dejavu-core"
 FONT_FOLDERS = ("/usr/share/fonts", "/usr/local/share/fonts", "~/.local/share/fonts")
+
+OTHER_DRIVERS = {
+    "win32": "Install the graphics driver from the website of your GPU's maker.",
+    "darwin": "`bootstrap.py start doctor` says what to do.",
+}.get(
+    sys.platform,
+    "Install your GPU's OpenCL driver, or PoCL for the CPU: `sudo apt install pocl-opencl-icd`.",
+)
 
 NO_DEVICE = 3
 DEVICE_CHECK = f"""
@@ -109,6 +119,8 @@ def set_up(window: bool, extras: list[str]) -> None:
 
 def make_environment(may_use_apt: bool) -> None:
     if not PYTHON.exists():
+        if (VENV / ("bin" if os.name == "nt" else "Scripts")).is_dir():
+            stop(f"{VENV} was made on another system, such as WSL. Use a checkout for each.")
         say(f"Making a virtual environment in {VENV}")
         if not run(sys.executable, "-m", "venv", "--clear", "--without-pip", VENV):
             stop(f"Cannot make {VENV}.")
@@ -182,10 +194,7 @@ def ensure_device(cpu_extra: list[str]) -> None:
     check = subprocess.run([PYTHON, "-P", "-c", DEVICE_CHECK], capture_output=True)
     if check.returncode == NO_DEVICE:
         if sys.platform == "darwin" or platform.machine() not in ("x86_64", "AMD64"):
-            say(
-                "No OpenCL device works. Install your GPU's OpenCL driver, or PoCL for the CPU: "
-                "`sudo apt install pocl-opencl-icd`."
-            )
+            say(f"No OpenCL device works. {OTHER_DRIVERS}")
             return
         say(
             "No OpenCL device works, so Layerscope needs the `cpu` extra: Intel's OpenCL runtime "
@@ -195,7 +204,7 @@ def ensure_device(cpu_extra: list[str]) -> None:
         if on_terminal() and not agrees("Install it?"):
             say("`bootstrap.py install cpu` installs it later.")
         elif not install(cpu_extra):
-            say("It could not be installed. `sudo apt install pocl-opencl-icd` is another way.")
+            say(f"It could not be installed. {OTHER_DRIVERS}")
             return
     if check.returncode in (0, NO_DEVICE):
         mark_done("device", situation)
@@ -235,7 +244,17 @@ def fingerprint(inputs: object) -> bytes:
 def installation_lock() -> Iterator[None]:
     """Hold a lock, so that a second start waits for the first one's installation."""
     with Path(__file__).open("rb") as file:
-        if os.name == "posix":
+        if os.name == "nt":
+            import msvcrt
+
+            # Windows keeps others from reading a locked byte, so it is one far past the end.
+            file.seek(2**30)
+            while True:
+                with suppress(OSError):
+                    msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+                    break
+                time.sleep(0.5)
+        else:
             import fcntl
 
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -265,7 +284,11 @@ def exec_command(*command: object) -> None:
     """Replace this process with the command. On Windows, run it and exit with its status."""
     words = list(map(str, command))
     if os.name == "nt":
-        sys.exit(subprocess.call(words))
+        # The command gets these too, and must be left the time to save its work.
+        for number in signal.SIGINT, signal.SIGBREAK:
+            signal.signal(number, lambda *_: None)
+        status = subprocess.call(words)
+        sys.exit(ctypes.c_int32(status).value)  # The code of a crash has its highest bit set.
     os.execv(words[0], words)
 
 

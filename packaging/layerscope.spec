@@ -1,6 +1,7 @@
 """A self-contained folder, dist/layerscope: `.venv/bin/pyinstaller packaging/layerscope.spec`."""
 
 import shutil
+import sys
 from pathlib import Path
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
@@ -26,13 +27,35 @@ analysis = Analysis(
     hooksconfig={"matplotlib": {"backends": ["Agg", "SVG"]}},
 )
 binaries = [file for file in analysis.binaries if not file[0].startswith(LEFT_TO_THE_HOST)]
-program = EXE(
-    PYZ(analysis.pure),
-    analysis.scripts,
-    [("u", None, "OPTION")],  # Unbuffered, or what a driver prints before it aborts is lost.
-    exclude_binaries=True,
-    name="layerscope",
-)
-COLLECT(program, binaries, analysis.datas, name="layerscope")
-for name in ("layerscope.desktop", "layerscope.svg"):
-    shutil.copy(HERE / name, Path(DISTPATH, "layerscope"))
+modules = PYZ(analysis.pure)
+
+
+def program(name, **options):
+    unbuffered = [("u", None, "OPTION")]  # Or what a driver prints before it aborts is lost.
+    return EXE(modules, analysis.scripts, unbuffered, exclude_binaries=True, name=name, **options)
+
+
+def windows_icon():
+    """Draw the icon in each size that Windows shows, and return the path of the .ico file."""
+    from PIL import Image
+    from PySide6.QtCore import QSize
+    from PySide6.QtGui import QImageReader
+
+    reader = QImageReader(str(HERE / "layerscope.svg"))
+    reader.setScaledSize(QSize(256, 256))
+    drawing = Path(workpath, "layerscope.png")
+    reader.read().save(str(drawing))
+    Image.open(drawing).save(drawing.with_suffix(".ico"))
+    return str(drawing.with_suffix(".ico"))
+
+
+if sys.platform == "win32":
+    # A Windows program either always has a console or never has one, so there are two.
+    icon = windows_icon()
+    programs = [program("layerscope", icon=icon), program("layerscope-window", icon=icon, console=False)]
+else:
+    programs = [program("layerscope")]
+COLLECT(*programs, binaries, analysis.datas, name="layerscope")
+if sys.platform == "linux":
+    for name in ("layerscope.desktop", "layerscope.svg"):
+        shutil.copy(HERE / name, Path(DISTPATH, "layerscope"))

@@ -16,6 +16,7 @@ LEAST_COLUMNS = 5
 
 def print_table(table: "Table") -> None:
     from rich.cells import cell_len
+    from rich.console import Console
 
     lines = [[column.title for column in table.columns], *table.texts()]
     lines = [[" ".join(plain(text).split()) for text in line] for line in lines]
@@ -30,8 +31,11 @@ def print_table(table: "Table") -> None:
         for width, column, text in zip(widths, table.columns, line, strict=False):
             padding = " " * (width - cell_len(text))
             cells.append(padding + text if column.format else text + padding)
-        bold = terminal and (row < 0 or row in table.totals)
-        print(("\033[1m{}\033[0m" if bold else "{}").format("  ".join(cells).rstrip()))
+        text = "  ".join(cells).rstrip()
+        if terminal and (row < 0 or row in table.totals):
+            Console().out(text, style="bold", highlight=False)
+        else:
+            print(text)
     hidden = [column.title for column in table.columns[len(widths) :]]
     if hidden:
         print(f"(In a wider terminal or a pipe: {', '.join(hidden)})")

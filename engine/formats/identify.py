@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from engine.errors import ModelError
+from engine.errors import ModelError, why_unreadable
 
 MAX_TEXT_BYTES = 16 * 2**20
 
@@ -121,7 +121,7 @@ def reading(path: Path) -> Iterator[None]:
     except FileNotFoundError:
         raise ModelError(f"{path} does not exist.") from None
     except OSError as error:
-        raise ModelError(f"Cannot read {path}: {error.strerror or error}.") from error
+        raise ModelError(f"Cannot read {path}: {why_unreadable(error)}.") from error
     except UnicodeDecodeError:
         raise ModelError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
 

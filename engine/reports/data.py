@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from engine.errors import InputError
+from engine.errors import InputError, why_unreadable
 from engine.formats.stages import MAX_STAGES
 from engine.profiling.breakdown import steady_state
 from engine.profiling.profile import Profile
@@ -81,7 +81,7 @@ def read_json(path: Path) -> dict[str, Any]:
             )
         report = json.loads(path.read_bytes())
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {path}: {why_unreadable(error)}.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path.name} is not a JSON report ({error}). {_HOW_TO_WRITE_ONE}"

@@ -24,6 +24,9 @@ from engine.errors import Error
 from engine.machine import LINUX, shortage
 
 _HEARTBEAT_SECONDS = 0.2
+_NO_ERROR_DIALOGS = 0x0001 | 0x0002
+"""SEM_FAILCRITICALERRORS and SEM_NOGPFAULTERRORBOX. Without them, Windows answers a damaged DLL or
+a crash with a dialog, and the agent seems to hang."""
 
 
 class _Server(logging.Handler):
@@ -120,6 +123,8 @@ def _serve() -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The caller handles Ctrl-C.
     if LINUX:
         _unbuffer_c_output()
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
     server = _Server()
     logger = logging.getLogger("engine")
     logger.setLevel(logging.INFO)

@@ -1,10 +1,13 @@
-"""Find the GPUs that Linux knows of, even if OpenCL does not, and say which driver each needs."""
+"""Find the machine's GPUs, even if OpenCL does not list them, and say which driver each needs."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from engine.devices.discovery import registry
+from engine.machine import WINDOWS
 
 DEV = Path("/dev")
 PCI = Path("/sys/bus/pci/devices")
@@ -21,7 +24,17 @@ class Vendor:
     keywords: tuple[str, ...]
     """One of these is in the vendor or the name of each of its OpenCL devices."""
     driver: str
-    """Advice on how to get its OpenCL driver."""
+    """Advice on how to get its OpenCL driver on Linux."""
+
+    @property
+    def advice(self) -> str:
+        """How to get its OpenCL driver on this system."""
+        if not WINDOWS:
+            return self.driver
+        return (
+            f"Install the graphics driver from {self.name}'s website, and restart. The one that "
+            "Windows installs by itself may lack OpenCL."
+        )
 
 
 _BOARD_ADVICE = "Install the board vendor's OpenCL library, or Mesa's `mesa-opencl-icd` and set {}."
@@ -63,4 +76,5 @@ def gpu_vendors() -> list[Vendor]:
         with suppress(OSError, KeyError):
             if (card / "class").read_text().startswith(_PCI_DISPLAY_CLASS):
                 vendors.append(_BY_PCI_VENDOR[(card / "vendor").read_text().strip()])
+    vendors += [_BY_PCI_VENDOR[id_] for id_ in registry.gpu_vendor_ids() if id_ in _BY_PCI_VENDOR]
     return list(dict.fromkeys(vendors))

@@ -10,11 +10,13 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from engine.devices.discovery import registry
 from engine.devices.discovery.linking import search_folders
-from engine.machine import LINUX
+from engine.machine import LINUX, WINDOWS
 
 SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
 CPU_EXTRA = "the cpu extra"
+_LONGEST_WINDOWS_PATH = 32768
 _DRIVER_VARIABLE_PREFIXES = (
     "OCL_", "OPENCL_", "LD_PRELOAD", "RUSTICL_", "POCL_", "OCLGRIND_", "CL_CONFIG_", "ZE_", "HSA_",
     "ROCR_", "GPU_DEVICE_", "CUDA_VISIBLE_",
@@ -30,13 +32,16 @@ class Library:
     library: str
     """A path, or a name for the dynamic linker to find. Empty for all that the system offers."""
     origin: str
-    """The ICD file or the setting that names it."""
+    """The ICD file, the registry key or the setting that names it."""
 
     @property
     def name(self) -> str:
         """What to call the driver in a message."""
         return self.library or self.origin
 
+
+SYSTEM_LOADER = Library("", "the system's OpenCL")
+"""OpenCL.dll on Windows and Apple's framework on macOS, which load all of the system's drivers."""
 
 chosen_on_board: list[Library] = []
 """In an agent on a board, the library that the user named. It replaces all others."""
@@ -53,14 +58,24 @@ def installed() -> list[Library]:
     if "LAYERSCOPE_DRIVERS" in os.environ:
         drivers = _named_in("LAYERSCOPE_DRIVERS")
     else:
-        drivers = _from_icd_files() if LINUX else [Library("", "the system's OpenCL")]
+        drivers = of_the_system()
         drivers += _named_in("OCL_ICD_FILENAMES") + found_on_board + _in_pyopencl_wheel()
         drivers += [Library(library, CPU_EXTRA) for library in cpu_extra()]
-    unique: dict[str, Library] = {}
-    for driver in drivers:
-        is_path = os.sep in driver.library
-        unique.setdefault(os.path.realpath(driver.library) if is_path else driver.library, driver)
-    return list(unique.values())
+    return _unique(drivers)
+
+
+def of_the_system() -> list[Library]:
+    """Return the drivers that an ICD loader loads unless it is told otherwise."""
+    if LINUX:
+        return _from_icd_files()
+    if not WINDOWS:
+        return [SYSTEM_LOADER]
+    entries = registry.registrations()
+    drivers = [Library(entry.library, entry.key) for entry in entries if entry.is_enabled]
+    # The loader also finds drivers that the Microsoft Store installed, which have no key.
+    if os.path.isfile(registry.system_folder() / "OpenCL.dll"):
+        drivers.append(SYSTEM_LOADER)
+    return _unique(drivers)
 
 
 def icd_files() -> list[Path]:
@@ -94,9 +109,22 @@ def read_icd(file: Path) -> str:
 
 def cpu_extra() -> list[str]:
     """Return Intel's CPU runtime, if pip has installed it. Its own ICD file names a wrong path."""
-    name = "Library/bin/intelocl64.dll" if sys.platform == "win32" else "lib/libintelocl.so"
+    name = "Library/bin/intelocl64.dll" if WINDOWS else "lib/libintelocl.so"
     prefixes = [sys.prefix, site.getuserbase()] if site.ENABLE_USER_SITE else [sys.prefix]
-    return [str(Path(prefix, name)) for prefix in prefixes if Path(prefix, name).exists()][:1]
+    found = [Path(prefix, name) for prefix in prefixes if Path(prefix, name).exists()]
+    return [str(Path(_ascii_name(path.parent), path.name)) for path in found[:1]]
+
+
+def _ascii_name(folder: Path) -> str:
+    """Return Windows' short name for a folder whose own is not ASCII, if the disk keeps one.
+
+    Under any other name, Intel's runtime lists its device but cannot open it.
+    """
+    if sys.platform == "win32" and not str(folder).isascii():
+        short = ctypes.create_unicode_buffer(_LONGEST_WINDOWS_PATH)
+        if ctypes.windll.kernel32.GetShortPathNameW(str(folder), short, len(short)):
+            return short.value
+    return str(folder)
 
 
 def preloaded() -> bool:
@@ -112,6 +140,14 @@ def variables(*more_prefixes: str) -> dict[str, str]:
     if search_folders():
         found["LD_LIBRARY_PATH"] = ":".join(map(str, search_folders()))
     return found
+
+
+def _unique(drivers: list[Library]) -> list[Library]:
+    unique: dict[str, Library] = {}
+    for driver in drivers:
+        is_path = Path(driver.library).name != driver.library
+        unique.setdefault(os.path.realpath(driver.library) if is_path else driver.library, driver)
+    return list(unique.values())
 
 
 def _from_icd_files() -> list[Library]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.devices.device import Device
-from engine.devices.discovery.installed import Library
+from engine.devices.discovery.installed import SYSTEM_LOADER, Library
 from engine.devices.remote.connection import Connection
 from engine.devices.remote.lost import Lost
 from engine.devices.status import CannotWrite
@@ -60,6 +60,13 @@ class Probe:
     def passed(self) -> bool:
         """Whether it loaded, and all of its devices work."""
         return not (self.failure or self.load_error) and all(d.usable for d in self.devices)
+
+
+def without_repeated_failure(probes: Sequence[Probe]) -> list[Probe]:
+    """Drop the system's loader if it failed and so did a driver, which it has then loaded too."""
+    if not any(each.is_unsafe and each.driver.library for each in probes):
+        return list(probes)
+    return [each for each in probes if not (each.driver == SYSTEM_LOADER and each.is_unsafe)]
 
 
 def probe(drivers: Sequence[Library], progress: Progress) -> list[Probe]:

@@ -17,7 +17,8 @@ from engine.devices.device import Device
 from engine.devices.discovery.hardware import device_nodes
 from engine.devices.discovery.installed import Library, installed, variables
 from engine.devices.discovery.linking import search_folders
-from engine.devices.discovery.probe import Probe, probe
+from engine.devices.discovery.probe import Probe, probe, without_repeated_failure
+from engine.devices.discovery.registry import registrations
 from engine.errors import OutputError
 from engine.machine import cores, shortage
 from engine.progress import Progress
@@ -42,7 +43,7 @@ def probe_installed(progress: Progress, *, afresh: bool = False) -> list[Probe]:
         log.info("Probed the OpenCL driver %s: %d devices", found.driver.name, len(found.devices))
         known[found.driver] = found
         _save(found)
-    return [known[driver] for driver in drivers]
+    return without_repeated_failure([known[driver] for driver in drivers])
 
 
 def forget(drivers: Iterable[Library]) -> None:
@@ -90,6 +91,8 @@ def _stamps(found: Probe) -> list[str]:
     """Return facts that are cheap to read, and that change when a driver is installed or fixed."""
     paths = [found.driver.library, *found.files, "/etc/ld.so.cache"]
     paths += [str(folder / Path(found.driver.name).name) for folder in search_folders()]
+    if not found.driver.library:  # Windows' loader loads each of these.
+        paths += [entry.library for entry in registrations() if entry.is_enabled]
     if found.failure:  # A library that it missed may have been put there.
         paths += map(str, search_folders())
     nodes = [f"{node} {os.access(node, os.R_OK | os.W_OK)}" for node in device_nodes()]

@@ -12,9 +12,11 @@ from typing import Literal
 from engine.devices.device import Device
 from engine.devices.discovery.crashes import crash_report, is_new_crash
 from engine.devices.discovery.hardware import device_nodes, gpu_vendors
+from engine.devices.discovery.installed import Library
 from engine.devices.discovery.inventory import inventory, rank
 from engine.devices.discovery.probe import Probe
-from engine.machine import shortage
+from engine.devices.discovery.registry import VENDORS_KEY
+from engine.machine import LINUX, MACOS, shortage
 
 
 @dataclass(frozen=True)
@@ -62,15 +64,30 @@ def notices() -> list[Check]:
 
 def failure_check(probe: Probe) -> Check:
     """Return the finding for a driver that crashed, hung or raised an error in its probe."""
-    fix = (
-        "Reinstall or update this driver and restart the machine, as its kernel module and its "
-        f"library must match. If you do not need it, remove it from {probe.driver.origin}."
-    )
+    reason = ", as its kernel module and its library must match" if LINUX else ""
+    fix = f"Reinstall or update this driver and restart the machine{reason}. "
+    fix += how_to_remove(probe.driver)
+    if MACOS and not probe.driver.library:
+        fix = "Restart the machine, and update macOS, which this driver is a part of."
     if probe.hung:
         fix += " If it is merely slow, set LAYERSCOPE_PROBE_SECONDS=300."
     fix = probe.obstacle or shortage() or fix
     message = f"The OpenCL driver {probe.driver.name} {probe.failure}, so it is left out."
     return Check("error", "Driver", message, fix, probe.output)
+
+
+def how_to_remove(driver: Library) -> str:
+    """Say how to be rid of a driver that is not needed."""
+    if driver.origin.endswith(VENDORS_KEY):
+        return (
+            f"If you do not need it, disable it as an administrator: `reg add {driver.origin} "
+            f'/v "{driver.library}" /t REG_DWORD /d 1 /f`.'
+        )
+    if driver.origin.startswith("HKLM"):
+        return "It belongs to a graphics driver, which Device Manager can also roll back."
+    if not driver.library:
+        return "LAYERSCOPE_DRIVERS names the libraries to use in its place."
+    return f"If you do not need it, remove it from {driver.origin}."
 
 
 def device_check(device: Device) -> Check:
@@ -85,6 +102,8 @@ def device_check(device: Device) -> Check:
     fix = "Update its driver, or use another device. A full disk or a busy device also causes this."
     if "older than" in message:
         fix = "Update its driver, or use another device."
+    elif sys.platform == "win32" and not device.library.isascii():
+        fix = "Install the driver in a folder whose path is ASCII. Intel's runtime needs that."
     elif "unknown target CPU" in device.log:
         fix = "This PoCL is older than the processor. Install a newer one, or the `cpu` extra."
     return Check("error", "Device", message, fix, device.log)
@@ -124,7 +143,7 @@ def missing_gpus(devices: Sequence[Device]) -> list[Check]:
             "warning",
             "GPU",
             f"This machine's {vendor.name} GPU is unusable: no working OpenCL driver offers it.",
-            vendor.driver,
+            vendor.advice,
         )
         for vendor in gpu_vendors()
         if not any(word in listed for word in vendor.keywords)
@@ -149,10 +168,17 @@ def node_checks() -> Iterator[Check]:
 
 def no_driver_fix() -> str:
     """Say what to install on a machine where no device works."""
+    if MACOS:
+        return (
+            "OpenCL is a part of macOS, but a virtual machine may lack it. For the CPU, install "
+            "PoCL (`brew install pocl`), and name its libpocl.dylib in OCL_ICD_FILENAMES."
+        )
     options = ["your GPU's OpenCL driver"]
+    if sys.platform == "win32":
+        options[0] += ", which is a part of the graphics driver on its maker's website"
     if sys.platform == "linux":
         options.append("PoCL for the CPU (`sudo apt install pocl-opencl-icd`)")
     has_pip = not getattr(sys, "frozen", False)
-    if has_pip and sys.platform != "darwin" and platform.machine() in ("x86_64", "AMD64"):
+    if has_pip and platform.machine() in ("x86_64", "AMD64"):
         options.append("Intel's CPU runtime (`pip install intel-opencl-rt intel-cmplr-lib-rt`)")
     return f"Install {', or '.join(options)}."

@@ -13,7 +13,7 @@ from engine.devices.discovery import installed, linking
 from engine.devices.discovery.inventory import numbered
 from engine.devices.discovery.probe import Probe
 from engine.devices.discovery.probe_cache import probe_installed
-from engine.devices.doctor import libraries
+from engine.devices.doctor import libraries, windows
 from engine.devices.doctor.checks import (
     Check,
     crash_check,
@@ -23,7 +23,7 @@ from engine.devices.doctor.checks import (
     no_driver_fix,
     node_checks,
 )
-from engine.machine import LINUX, shortage
+from engine.machine import LINUX, WINDOWS, shortage
 from engine.progress import Progress, silent
 from engine.version import VERSION
 
@@ -63,6 +63,8 @@ def diagnose(progress: Progress = silent) -> Diagnosis:
             *node_checks(),
             *libraries.unregistered_driver_checks(probes),
         ]
+    if WINDOWS:
+        findings += windows.registry_checks()
     findings += map(_driver_check, probes)
     findings += map(device_check, devices)
     findings += filter(None, map(crash_check, devices))
@@ -91,7 +93,7 @@ def _environment_checks() -> Iterator[Check]:
         if name == "LAYERSCOPE_DRIVERS":
             message += " replaces the search for drivers."
             fix = "Unset it to use the installed drivers."
-        elif name in ("OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH") and value:
+        elif name in ("OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH") and value and LINUX:
             message += f" hides the drivers in {installed.SYSTEM_VENDORS}."
             if not any(os.path.exists(Path(at, value)) for at in (".", installed.SYSTEM_VENDORS)):
                 message += " There is no such file or folder."
@@ -141,6 +143,8 @@ def _driver_check(probe: Probe) -> Check:
         "If this machine has its hardware, check that the kernel module is loaded and of the same "
         "version, and that you may open the device node. Otherwise it does no harm."
     )
+    if not LINUX:
+        fix = "If this machine has its hardware, update the driver. Otherwise it does no harm."
     if "rusticl" in name.lower():
         fix = "Set RUSTICL_ENABLE to your GPU's Mesa driver, such as radeonsi, iris or panfrost."
     return Check("warning", "Driver", f"{name} opens, but lists no device.", fix, probe.output)

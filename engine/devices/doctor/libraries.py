@@ -1,4 +1,4 @@
-"""Explain why a driver's library does not open on Linux, and find drivers without an ICD file."""
+"""Explain why a driver's library does not open, and find Linux's drivers without an ICD file."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ from pathlib import Path
 from engine.devices.discovery import linking
 from engine.devices.discovery.installed import CPU_EXTRA, SYSTEM_VENDORS, icd_files_in, read_icd
 from engine.devices.discovery.probe import Probe
-from engine.devices.doctor.checks import Check
+from engine.devices.doctor import windows
+from engine.devices.doctor.checks import Check, how_to_remove
+from engine.machine import LINUX, WINDOWS
 
 VENDOR_FOLDERS = (
     "/usr/lib", "/usr/lib64", "/usr/lib/*-linux-gnu*", "/usr/lib/*-linux-gnu*/mali",
@@ -27,14 +29,20 @@ _DRIVER_NAME = re.compile(
 
 def why_not_opened(probe: Probe) -> Check:
     """Return the real cause behind the dynamic linker's message, which is often misleading."""
-    message, fix, details = _cause(probe)
+    details = ""
+    if LINUX:
+        message, fix, details = _cause_on_linux(probe)
+    elif WINDOWS:
+        message, fix = windows.cause(probe)
+    else:  # The message of macOS's linker names the cause.
+        message, fix = "fails to open.", f"Reinstall the driver. {how_to_remove(probe.driver)}"
     if probe.driver.origin == CPU_EXTRA:
         fix = "Run `pip install --force-reinstall intel-opencl-rt intel-cmplr-lib-rt`."
     output = "\n".join(filter(None, [probe.load_error, probe.output, details]))
     return Check("error", "Driver", f"{probe.driver.name} {message}", fix, output)
 
 
-def _cause(probe: Probe) -> tuple[str, str, str]:
+def _cause_on_linux(probe: Probe) -> tuple[str, str, str]:
     """Return what is wrong with the library, the fix, and any output of ldd."""
     origin = probe.driver.origin
     reinstall = f"Reinstall the driver, or correct or remove it in {origin}."

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 
 from engine.devices.device import Device
 from engine.devices.discovery import crashes
+from engine.devices.discovery.installed import of_the_system
 from engine.devices.discovery.inventory import LOADING, inventory
 from engine.devices.in_process.forking import watch_for_forks
 from engine.devices.opencl import pocl
@@ -69,8 +70,8 @@ def _check_loader_is_safe() -> None:
     """Outside Linux the loader always loads the system's drivers, so all of them must be safe."""
     if LINUX:
         return
-    system = [probe for probe in inventory().probes if not probe.driver.library]
-    if not system or system[0].is_unsafe:
+    safe = {probe.driver.library for probe in inventory().probes if not probe.is_unsafe}
+    if any(driver.library not in safe for driver in of_the_system()):
         raise NotLoadable("the system's drivers are not known to be safe to load")
 
 

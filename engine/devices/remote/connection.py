@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -62,6 +63,9 @@ class Connection:
         **popen_options: Any,
     ) -> None:
         pipe = subprocess.PIPE
+        if sys.platform == "win32":
+            # A hidden console of its own keeps Ctrl-C from the process, and opens no window.
+            popen_options["creationflags"] = subprocess.CREATE_NO_WINDOW
         self._process: Any = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=pipe, **popen_options
         )

@@ -18,12 +18,15 @@ from engine.devices.remote.lost import Cause, cause_of_exit
 from engine.devices.remote.startup import STARTER, startup_code
 from engine.devices.status import CannotWrite
 from engine.errors import DeviceError, InputError
+from engine.machine import WINDOWS
 from engine.progress import Progress, silent
 from engine.variables import number_in
 
 _DEFAULT_SILENCE_SECONDS = 20
 _SHOWN_LINES = 6
 _SSH_FAILED = 255
+_SSH_FAILED_ON_WINDOWS = 2**32 - 1
+"""Windows does not cut a status of -1 down to a byte."""
 _COMMAND_NOT_STARTED = (126, 127)
 _SHELL_SIGNAL_BASE = 128
 """A shell's exit status is this plus the number of the signal that ended its command."""
@@ -41,7 +44,26 @@ _SSH_OPTIONS = (
     "ForkAfterAuthentication=no",
 )
 
+_INSTALL_CLIENT = (
+    'Add the optional feature "OpenSSH Client" in Settings'
+    if WINDOWS
+    else "Install OpenSSH's client"
+)
+_INSTALL_KEY = (
+    "add your public key to ~/.ssh/authorized_keys there"
+    if WINDOWS
+    else "install a key with `ssh-copy-id {host}`"
+)
+
 _START_FAILURES = {
+    "UNPROTECTED PRIVATE KEY|Bad owner or permissions": (
+        "ssh refuses one of your files, because other users have access to it. Remove their "
+        + ("access under Properties > Security." if WINDOWS else "access with `chmod 600`.")
+    ),
+    "getsockname failed: Not a socket": (
+        "Windows' ssh cannot share connections. Remove ControlMaster and ControlPath for {host} "
+        "from ~/.ssh/config."
+    ),
     "IDENTIFICATION HAS CHANGED": (
         "The host key of {host} has changed. If the board was reinstalled, remove the old key with "
         "`ssh-keygen -R`, and run `ssh {host}` once."
@@ -50,8 +72,8 @@ _START_FAILURES = {
         "The host key of {host} is unknown. Run `ssh {host}` once, and check and accept it."
     ),
     r"Permission denied \(|Too many authentication failures": (
-        "{host} refused the key. Layerscope asks for no password: check the user's name, install "
-        "a key with `ssh-copy-id {host}`, and unlock it with `ssh-add`."
+        "{host} refused the key. Layerscope asks for no password: check the user's name, "
+        f"{_INSTALL_KEY}, and unlock it with `ssh-add`."
     ),
     "Could not resolve hostname": "The name {host} is unknown. Check it, or give the address.",
     "Connection refused": (
@@ -90,7 +112,7 @@ class SshConnection(Connection):
             )
         except OSError as error:
             raise DeviceError(
-                f"{command[0]} cannot be started: {error.strerror}. Install OpenSSH's client, or "
+                f"{command[0]} cannot be started: {error.strerror}. {_INSTALL_CLIENT}, or "
                 "name it in LAYERSCOPE_SSH."
             ) from None
         try:
@@ -125,10 +147,10 @@ class SshConnection(Connection):
 
     def _classify_exit(self, status: int) -> tuple[Cause, str]:
         """Tell the end of the local ssh client from that of the link and that of the agent."""
-        if not 0 <= status <= _SSH_FAILED:
-            return Cause.CLIENT_KILLED, super()._classify_exit(status)[1]
-        if status in (0, _SSH_FAILED):
+        if status in (0, _SSH_FAILED, _SSH_FAILED_ON_WINDOWS):
             return Cause.DISCONNECTED, "has dropped"
+        if not 0 < status < _SSH_FAILED:
+            return Cause.CLIENT_KILLED, super()._classify_exit(status)[1]
         signal_name = self._signal_names.get(status - _SHELL_SIGNAL_BASE, "")
         return cause_of_exit(status, signal_name, self.output)
 
@@ -184,7 +206,7 @@ class SshConnection(Connection):
 
 
 def _ssh_command(host: str, board: Board) -> list[str]:
-    ssh = _split(os.environ.get("LAYERSCOPE_SSH") or "ssh", "LAYERSCOPE_SSH")
+    ssh = _client()
     options = [word for option in _SSH_OPTIONS for word in ("-o", option)]
     python = [*_split(board.python, "--python"), "-c", STARTER]
     # A shell waits for Python, so that a crash's status differs from that of a dropped link.
@@ -192,10 +214,19 @@ def _ssh_command(host: str, board: Board) -> list[str]:
     return [*ssh, "-T", *options, "--", host, shlex.join(remote_command)]
 
 
+def _client() -> list[str]:
+    """Return the command that starts ssh."""
+    command = os.environ.get("LAYERSCOPE_SSH") or "ssh"
+    if not WINDOWS:
+        return _split(command, "LAYERSCOPE_SSH")
+    if os.path.isfile(command):  # A path with spaces, as Windows' variables hold them.
+        return [command]
+    # A backslash is a part of a path, and only double quotes group words.
+    return [word.replace('"', "") for word in re.findall(r'(?:"[^"]*"|\S)+', command)] or [""]
+
+
 def _split(command: str, source: str) -> list[str]:
     """Split a command into words as a shell would. `source` names it in an error."""
-    if sys.platform == "win32":
-        command = command.replace("\\", "\\\\")
     try:
         return shlex.split(command) or [""]
     except ValueError as error:

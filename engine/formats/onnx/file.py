@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
 
-from engine.errors import ModelError
+from engine.errors import ModelError, why_unreadable
 from engine.graph.graph import MAX_ELEMENTS
 from engine.graph.ops import Array, show
 
@@ -38,7 +38,7 @@ def read_structure(path: Path) -> onnx.ModelProto:
                         tensor.external_data.add(key="offset", value=str(start))
                         tensor.external_data.add(key="length", value=str(end - start))
     except OSError as error:
-        raise ModelError(f"Cannot read {path}: {error.strerror}.") from error
+        raise ModelError(f"Cannot read {path}: {why_unreadable(error)}.") from error
     except EOFError:
         raise ModelError(
             f"{path.name} ends too early: it is a truncated download, or no ONNX model. "

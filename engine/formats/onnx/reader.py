@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import onnx.inliner
 
-from engine.errors import ModelError
+from engine.errors import ModelError, why_unreadable
 from engine.formats.huggingface.configuration import hub_size
 from engine.formats.importing.assembly import build_model
 from engine.formats.importing.source import SourceGraph, require_few_layers
@@ -37,7 +37,9 @@ def read_onnx(path: Path, input_size: Size | None = None, progress: Progress = s
     ) as error:
         raise ModelError(f"{path.name} is not a valid ONNX model: {error}") from error
     except OSError as error:
-        raise ModelError(f"Cannot read {error.filename or path}: {error.strerror}.") from error
+        raise ModelError(
+            f"Cannot read {error.filename or path}: {why_unreadable(error)}."
+        ) from error
 
 
 def _read(path: Path, input_size: Size | None, progress: Progress) -> Model:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from engine.errors import InputError
+from engine.errors import InputError, why_unreadable
 from engine.progress import Progress
 
 MAX_BYTES = 2**30
@@ -108,7 +108,7 @@ def read_file(path: Path) -> bytes:
             raise InputError(f"{path} is not a file.")
         return path.read_bytes()
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {path}: {why_unreadable(error)}.") from None
 
 
 def read_text(path: Path) -> str:

@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from engine.errors import NothingToSave, OutputError, WouldReplace
+from engine.errors import NothingToSave, OutputError, WouldReplace, why_unreadable
 from engine.overwriting import FileKind, OutputFiles, refuse
 from engine.progress import Progress
 from engine.vision.exports.base import Export, Job, possible_files, with_progress
@@ -108,7 +108,7 @@ def _class_numbers(folder: Path, job: Job) -> list[int] | None:
     try:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except OSError as error:
-        raise OutputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise OutputError(f"Cannot read {path}: {why_unreadable(error)}.") from None
     theirs = [line.strip() for line in lines if line.strip()]
     if theirs[: len(ours)] == ours or (path in job.originals and len(theirs) == len(ours)):
         return list(range(len(ours)))

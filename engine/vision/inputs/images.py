@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import re
 import stat
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from engine.errors import InputError
+from engine.errors import InputError, why_unreadable
 from engine.graph.ops import Array
 from engine.vision.inputs.bit_depth import Warn, to_eight_bits, warn_of_losses
 
@@ -69,12 +68,12 @@ def check_file(path: Path) -> None:
     """Refuse a file that is absent, unreadable or empty, and a pipe, which could block for ever."""
     try:
         status = path.stat()
+        if stat.S_ISREG(status.st_mode):
+            path.open("rb").close()
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {path}: {why_unreadable(error)}.") from None
     if not stat.S_ISREG(status.st_mode):
         raise InputError(f"{path} is not a file.")
-    if not os.access(path, os.R_OK):
-        raise InputError(f"Cannot read {path}: Permission denied.")
     if not status.st_size:
         raise InputError(f"{path} is empty (0 bytes).")
 

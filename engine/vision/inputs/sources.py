@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from engine.addresses import check_input_name, is_live, is_url, shown
-from engine.errors import InputError
+from engine.errors import InputError, why_unreadable
 from engine.progress import Progress, silent
 from engine.wording import counted
 
@@ -221,7 +221,7 @@ def read_list(path: Path) -> list[Path]:
             raise InputError(f"{path} is over {MAX_LIST_BYTES >> 20} MB, the limit for a list.")
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {path}: {why_unreadable(error)}.") from None
     except UnicodeDecodeError:
         text = None
     if text is None or "\0" in text:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.errors import InputError
+from engine.errors import InputError, why_unreadable
 from engine.graph.ops import Array, Shape, show
 from engine.vision.inputs.images import check_file
 from engine.wording import listed
@@ -26,7 +26,7 @@ def open_tensor(path: Path, shape: Shape) -> Array:
     try:
         return _open_raw(path, shape) if path.suffix.lower() == ".raw" else _open_npy(path, shape)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {path}: {why_unreadable(error)}.") from None
 
 
 def _open_raw(path: Path, shape: Shape) -> Array:
