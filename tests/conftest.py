@@ -1,9 +1,12 @@
 """Options and fixtures for every test, and an environment that spares the user's own files."""
 
 import os
+import shutil
 import signal
+import sys
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -39,6 +42,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "rotating(count): run so many of the test's cases")
+    config.addinivalue_line("markers", "posix(reason): skip the test on Windows")
     # A shell starts a background job with SIGINT ignored, which the tests' programs would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ[rotation.VARIABLE] = config.getoption("--rotation")
@@ -53,7 +57,8 @@ def pytest_configure(config):
     cache.mkdir()
     for name in KEPT_FOLDERS:
         (KEPT / name).mkdir(parents=True, exist_ok=True)
-        (cache / name).symlink_to(KEPT / name, target_is_directory=True)
+        config.add_cleanup(partial(_keep_new_files, cache / name))
+        _share(cache / name)
     os.environ.update(
         LAYERSCOPE_CACHE=str(cache),
         LAYERSCOPE_PERSISTENT_CORES="3",  # On two cores, a second build would double many tests.
@@ -62,6 +67,48 @@ def pytest_configure(config):
         XDG_CACHE_HOME=str(KEPT),  # Drivers and Hugging Face have caches of their own.
         QT_QPA_PLATFORM="offscreen",
     )
+
+
+def _share(folder):
+    """Make a folder stand for the kept one of its name. On Windows, a link needs a privilege."""
+    if sys.platform == "win32":
+        shutil.copytree(KEPT / folder.name, folder, copy_function=_link_or_copy)
+    else:
+        folder.symlink_to(KEPT / folder.name, target_is_directory=True)
+
+
+def _keep_new_files(folder):
+    if sys.platform == "win32":
+        with suppress(OSError):
+            shutil.copytree(
+                folder, KEPT / folder.name, copy_function=_link_or_copy, dirs_exist_ok=True
+            )
+
+
+def _link_or_copy(source, target):
+    if not os.path.exists(target):
+        try:
+            os.link(source, target)
+        except OSError:  # They are on different drives.
+            shutil.copy(source, target)
+
+
+@pytest.fixture(autouse=sys.platform == "win32")
+def _skip_at_posix_calls(monkeypatch):
+    """Skip a test when it makes a symbolic link or a named pipe."""
+
+    def skip(*arguments, **keywords):
+        if not any(str(each).endswith("current") for each in arguments):  # pytest's own links.
+            pytest.skip("POSIX only: links and named pipes")
+
+    for name in "symlink", "mkfifo":
+        monkeypatch.setattr(os, name, skip, raising=False)
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("posix"):
+        if sys.platform == "win32":
+            pytest.skip(f"POSIX only: {mark.args[0]}")
 
 
 def pytest_sessionstart(session):
@@ -84,7 +131,7 @@ def _fresh_settings(monkeypatch, tmp_path_factory):
 def empty_cache(monkeypatch, tmp_path_factory):
     """A cache of the test's own, for a test that damages the cache or needs a cold start."""
     folder = tmp_path_factory.mktemp("cache")
-    (folder / "drivers").symlink_to(KEPT / "drivers", target_is_directory=True)
+    _share(folder / "drivers")
     monkeypatch.setenv("LAYERSCOPE_CACHE", str(folder))
     return folder
 
@@ -92,8 +139,9 @@ def empty_cache(monkeypatch, tmp_path_factory):
 @pytest.fixture
 def own_cache(empty_cache):
     """A cache with no tuning, peaks or checks of other tests, but with their built programs."""
-    (empty_cache / "programs").symlink_to(KEPT / "programs", target_is_directory=True)
-    return empty_cache
+    _share(empty_cache / "programs")
+    yield empty_cache
+    _keep_new_files(empty_cache / "programs")
 
 
 @pytest.fixture(scope="session")
@@ -129,6 +177,8 @@ def board(device, monkeypatch, tmp_path_factory):
     """A server that the host `board` names, with the driver under test and no cached weights."""
     from tests.boards import serving
 
+    if sys.platform == "win32":
+        pytest.skip("POSIX only: sshd. tests/windows has a board behind a stand-in for ssh.")
     folder = tmp_path_factory.mktemp("board")
     (folder / "cache").mkdir()
     for name in "drivers", "programs":

@@ -9,7 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.benchmarks.gpu_compilers.toolchains import HOME, root_of, with_own_libraries
+from tests.benchmarks.gpu_compilers.toolchains import HOME, root_of
+from tests.debian import with_own_libraries
 
 _MESA = {
     "mali-g52": ("panfrost", {"PAN_GPU_ID": "7212", "BIFROST_MESA_DEBUG": "shaderdb"}),

@@ -1,0 +1,86 @@
+"""Ctrl-C, pipes and code pages, and the README's commands as they are typed on Windows."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.app.window import files
+from tests.conftest import ROOT
+from tests.engine.vision.streaming import Camera
+from tests.windows.programs import LAYERSCOPE, environment, finish
+
+BOOTSTRAP = [sys._base_executable, ROOT / "packaging" / "bootstrap.py"]
+IS_BOOTSTRAPPED = Path(sys.prefix) == ROOT / ".venv"
+
+PRESS_KEY = """
+import ctypes, signal, subprocess, sys
+event, *command = sys.argv[1:]
+ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)  # The test's parent may ignore Ctrl-C.
+for number in signal.SIGINT, signal.SIGBREAK:
+    signal.signal(number, lambda *_: None)
+with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+    next(line for line in process.stdout if b"blue" in line)
+    ctypes.windll.kernel32.GenerateConsoleCtrlEvent(getattr(signal, event), 0)
+    sys.stdout.buffer.write(process.stdout.read())
+sys.exit(process.returncode)
+"""
+"""Runs a command and, as the keyboard does, interrupts every process on its console."""
+
+
+@pytest.fixture
+def recording(layerscope):
+    """The arguments that record a camera. What they wrote is checked after the test."""
+    with Camera(files.COLOURS["blue"]) as camera:
+        yield ["run", files.classifier(Path()), camera.url, "--results", "r.json"]
+    assert json.loads(Path("r.json").read_text())["results"]
+    assert not list(Path().glob(".*"))
+
+
+@pytest.mark.parametrize(
+    ("program", "flags", "event", "status"),
+    [
+        (LAYERSCOPE, [], "CTRL_C_EVENT", 130),
+        (LAYERSCOPE, ["--host", "local"], "CTRL_C_EVENT", 130),
+        ([*BOOTSTRAP, "start"], [], "CTRL_C_EVENT", 130),
+    ],
+    ids=["plain", "agent", "bootstrap"],
+)
+def test_ctrl_c_saves_what_is_done(recording, program, flags, event, status):
+    if "start" in program and not IS_BOOTSTRAPPED:
+        pytest.skip("it would install another environment")
+    done = subprocess.run(
+        [sys.executable, "-c", PRESS_KEY, event, *program, *recording, *flags],
+        env=environment(),
+        capture_output=True,
+        text=True,
+        creationflags=subprocess.CREATE_NO_WINDOW,  # It has a console of its own.
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Stopped after" in done.stdout and "Traceback" not in done.stdout
+
+
+def test_a_pipe_that_closes_saves_what_is_done(recording):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*LAYERSCOPE, *recording], env=environment(), **pipes) as process:
+        next(line for line in process.stdout if b"blue" in line)
+        process.stdout.close()
+        said = process.stderr.read()
+    assert process.returncode == 141 and b"Errno" not in said, said
+
+
+def test_a_code_page_loses_no_result(layerscope):
+    command = [*LAYERSCOPE, "run", files.classifier(Path()), files.picture(Path("é一.png"), "red")]
+    assert r"é\u4e00.png" in finish(*command).stdout
+    assert json.loads(finish(*command, "--json").stdout)[0]["input"] == "é一.png"
+
+
+@pytest.mark.skipif(not IS_BOOTSTRAPPED, reason="it would install another environment")
+def test_the_readmes_command_passes_arguments_and_the_status_on(layerscope):
+    photo = files.picture(Path("my é一 photo.png"), "green")
+    done = finish(*BOOTSTRAP, "start", "run", files.classifier(Path()), photo, "--json")
+    assert json.loads(done.stdout)[0]["classes"][0]["label"] == "green"
+    assert "bootstrap:" not in done.stderr
+    assert finish(*BOOTSTRAP, "start", "run", "absent.onnx", "ones").returncode == 2
