@@ -99,7 +99,7 @@ class Predict(Request):
     still: Still
     slot: Slot = "open"
     tracker: Tracker | None = None
-    """It has the tracks of the frames before this one."""
+    """The tracker that has seen the frames before this one."""
     priority = Priority.INTERACTIVE
 
     def run(self, networks: NetworkCache, progress: Progress) -> Result:
@@ -116,7 +116,9 @@ class Predict(Request):
         except InputError as error:
             return Result(still.source, error=str(error))
         network = networks.network(self.loaded, progress, self.slot)
-        (result,) = run_samples(network, [sample], tracker=self.tracker, progress=progress)
+        (result,) = run_samples(
+            network, [sample], keep_outputs=True, tracker=self.tracker, progress=progress
+        )
         if result.prediction and is_heavy(model):  # Outlines are traced here, and then remembered.
             result.prediction.figures(result.findings(model.selection))
         return result
@@ -130,7 +132,7 @@ class PredictTiles(Predict):
 
 @dataclass(frozen=True)
 class RunCrops(Request):
-    """Adds the second stage's results for the detections that another selection has brought in."""
+    """Runs the second stage on the detections that a new threshold or class filter has added."""
 
     loaded: LoadedVariant
     answer: Result
@@ -263,11 +265,11 @@ class Viewer(QObject):
         self._ask_for_missing_crops()
 
     def forget_tracks(self) -> None:
-        """Track anew from the next frame on, which does not follow the last."""
+        """Reset the tracker, because the next frame does not follow the last one."""
         self._tracker = Tracker()
 
     def take_tracks_from(self, timeline: Timeline | None) -> None:
-        """Show the ids that a video's objects have in its timeline, as far as that goes."""
+        """Show the track ids from a video's timeline, for the frames that it has counted."""
         self._timeline = timeline
         answer = self.answer
         if answer and _track_ids(self._with_tracks(answer)) != _track_ids(answer):

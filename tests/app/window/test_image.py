@@ -5,7 +5,9 @@ from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
 from PySide6.QtGui import QGuiApplication, QWheelEvent
 from PySide6.QtTest import QTest
 
+from engine.formats import write_onnx
 from tests.app.driving import command, drop, results, settle
+from tests.engine.kernels.frames import table_detector
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -94,3 +96,17 @@ def test_sliders_apply_at_once_without_a_run(window):
     assert len(results(window)) == len(answer.prediction.parts[0].scores) >= count
     settle(window)
     assert window.session.viewer.answer is answer
+
+
+def test_a_detector_keeps_its_raw_outputs_after_many_runs(window, tmp_path):
+    """From some image on, the device could send back only the likely candidates."""
+    write_onnx(table_detector(), tmp_path / "table.onnx")
+    Image.new("RGB", (23, 13), "grey").save(tmp_path / "grey.png")
+    drop(window, tmp_path / "table.onnx", tmp_path / "grey.png")
+    settle(window)
+    viewer = window.session.viewer
+    for _ in range(12):
+        viewer.run()
+        settle(window)
+    assert viewer.answer.prediction
+    assert [output.shape for output in viewer.answer.outputs.values()] == [(1, 64, 299)]
