@@ -5,73 +5,24 @@ function here.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
 from engine.errors import ModelError
-from engine.graph import Graph, Node, ops
-from engine.graph.ops import Array, Shape, Window
+from engine.formats.onnx.layer_writer import LayerWriter, Operand
+from engine.formats.onnx.quantised_export import weight_operands, write_dynamic, write_qdq_pair
+from engine.graph import Graph, ops
+from engine.graph.ops import Window
 from engine.graph.ops.base import require
-from engine.graph.types import TensorType
 
 OPSET = 20
 _NO_SCORE = -1e30
 """A score below any real one, for the rows that NMS leaves empty."""
 _FLOAT = onnx.defs.OpSchema.AttrType.FLOAT
-
-Operand = str | Array | Sequence[int] | float | None
-"""A tensor's name, float32 weights, int64 numbers, a float32 scalar, or None for an omitted input.
-"""
-
-
-@dataclass(frozen=True)
-class Writer:
-    """Appends the ONNX nodes of one layer to `target`. Calling it adds a node."""
-
-    target: onnx.GraphProto
-    node: Node
-    input_shape: Shape
-    output_shape: Shape
-    input_type: TensorType
-
-    @property
-    def x(self) -> str:
-        return self.node.inputs[0]
-
-    def __call__(self, operator: str, *inputs: Operand, **attributes: Any) -> str:
-        name = f"{self.node.output}/{operator}{len(self.target.node)}"
-        names = [self._operand(x, f"{name}/{index}") for index, x in enumerate(inputs)]
-        self.target.node.append(helper.make_node(operator, names, [name], name, **attributes))
-        return name
-
-    def another_output(self, role: str) -> str:
-        """Give the last node one more output, and return its name."""
-        outputs = self.target.node[-1].output
-        outputs.append(f"{outputs[0]}/{role}")
-        return outputs[-1]
-
-    def name_output(self, index: int) -> None:
-        """Make the last node's result one of the layer's later outputs."""
-        self.target.node[-1].output[0] = self.node.outputs[index]
-
-    def stored(self, array: Array) -> str:
-        """Add a constant that keeps its element type, and return its name."""
-        name = f"{self.node.output}/constant{len(self.target.initializer)}"
-        self.target.initializer.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
-        return name
-
-    def _operand(self, value: Operand, name: str) -> str:
-        if value is None or isinstance(value, str):
-            return value or ""
-        dtype = np.int64 if isinstance(value, Sequence) else np.float32
-        self.target.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
-        return name
 
 
 def add_layers(target: onnx.GraphProto, graph: Graph) -> None:
@@ -82,7 +33,9 @@ def add_layers(target: onnx.GraphProto, graph: Graph) -> None:
     for node in graph.nodes:
         x = node.inputs[0]
         kind = graph.type(node.output)
-        writer = Writer(target, node, graph.shapes[x], graph.shapes[node.output], graph.type(x))
+        writer = LayerWriter(
+            target, node, graph.shapes[x], graph.shapes[node.output], graph.type(x)
+        )
         try:
             export(node.op, writer)
         except ModelError as error:
@@ -90,13 +43,13 @@ def add_layers(target: onnx.GraphProto, graph: Graph) -> None:
             raise ModelError(f"{where} cannot be exported: {error}.") from None
         named = target.node[-2 if isinstance(node.op, ops.Quantize) else -1]
         if kind.quantised and not isinstance(node.op, ops.Quantize):
-            _quantise(writer, named.output[0], ops.Quantize.to(kind))
+            write_qdq_pair(writer, named.output[0], ops.Quantize.to(kind))
         named.name = node.name
         target.node[-1].output[0] = node.output
 
 
 @singledispatch
-def export(op: ops.Op, w: Writer) -> None:
+def export(op: ops.Op, w: LayerWriter) -> None:
     """Write one layer. The last node that is written computes its first output."""
     name = type(op).__name__
     require(onnx.defs.has(name), "ONNX has no such operator")
@@ -111,7 +64,7 @@ _WITH_ALPHA = {"celu": "Celu", "elu": "Elu", "leakyrelu": "LeakyRelu"}
 
 
 @export.register
-def _(op: ops.Unary, w: Writer) -> None:
+def _(op: ops.Unary, w: LayerWriter) -> None:
     alpha = float(op.alpha)
     beta = float(op.beta)
     match op.function:
@@ -136,7 +89,7 @@ def _(op: ops.Unary, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.Binary, w: Writer) -> None:
+def _(op: ops.Binary, w: LayerWriter) -> None:
     a, b = w.node.inputs
     match op.function:
         case "greater" | "equal":
@@ -152,7 +105,7 @@ def _(op: ops.Binary, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.BatchNorm, w: Writer) -> None:
+def _(op: ops.BatchNorm, w: LayerWriter) -> None:
     w("BatchNormalization", w.x, op.gamma, op.beta, op.mean, op.variance, epsilon=float(op.eps))
 
 
@@ -167,105 +120,25 @@ def _window(window: Window) -> dict[str, Any]:
     }
 
 
-def _quantise(w: Writer, x: str, op: ops.Quantize) -> None:
-    """Write a QuantizeLinear and DequantizeLinear pair."""
-    low = min(op.low, op.zero.min())
-    high = max(op.high, op.zero.max())
-    fitting = [t for t in (np.uint8, np.int8) if np.iinfo(t).min <= low and high <= np.iinfo(t).max]
-    scale = op.broadcast(op.scale, len(w.output_shape))
-    zero = op.broadcast(op.zero, len(w.output_shape))
-    if not fitting:  # Opset 20 cannot quantise to more than 8 bits.
-        rounded = w("Max", w("Round", w("Div", x, scale)), op.low - zero)
-        w("Mul", w("Min", rounded, op.high - zero), scale)
-        return
-    dtype = fitting[0]
-    if (op.low, op.high) != (np.iinfo(dtype).min, np.iinfo(dtype).max):
-        lowest, highest = ((end - zero) * scale for end in (op.low, op.high))
-        x = w("Min", w("Max", x, lowest), highest) if scale.ndim else w("Clip", x, lowest, highest)
-    parameters = op.scale.squeeze(), w.stored(op.zero.squeeze().astype(dtype))
-    axis = op.axis if scale.ndim else None
-    w("DequantizeLinear", w("QuantizeLinear", x, *parameters, axis=axis), *parameters, axis=axis)
+@export.register
+def _(op: ops.Quantize, w: LayerWriter) -> None:
+    write_qdq_pair(w, w.x, op)
 
 
 @export.register
-def _(op: ops.Quantize, w: Writer) -> None:
-    _quantise(w, w.x, op)
-
-
-def _int8_weights(op: ops.Weighted, w: Writer, axis: int) -> tuple[str, str]:
-    """Add the weights as int8 with the filters along `axis`, and their zero points."""
-    assert op.integers is not None
-    rows = op.integers.reshape(len(op.integers), -1)
-    lows = rows.min(axis=1)
-    highs = rows.max(axis=1)
-    if highs.max() - lows.min() < 256:  # ConvInteger needs one zero point for all filters.
-        lows = np.full_like(lows, lows.min())
-        highs = np.full_like(highs, highs.max())
-    zeros = -np.maximum(highs - 127, 0) - np.minimum(lows + 128, 0)
-    integers = (rows + zeros[:, None]).astype(np.int8).reshape(op.integers.shape)
-    return w.stored(np.moveaxis(integers, 0, axis)), w.stored(zeros.astype(np.int8))
-
-
-def _weights(op: ops.Weighted, w: Writer, axis: int = 0) -> list[Operand]:
-    """Return the weights, with the filters along `axis`, and the bias if there is one.
-
-    Quantised weights are written as int8, and their bias as int32 if that loses nothing.
-    """
-    grouped = isinstance(op, ops.ConvTranspose) and op.groups > 1
-    biases: list[Operand] = [] if op.bias is None else [op.bias]
-    if op.scales is None or op.integers is None or grouped:
-        return [op.weight.T if isinstance(op, ops.Dense) and axis else op.weight, *biases]
-    integers, zeros = _int8_weights(op, w, axis)
-    if op.bias is not None and w.input_type.per_tensor:
-        bias_scale = np.float32(w.input_type.scale[0]) * op.scales
-        rounded_bias = np.rint(op.bias / bias_scale.astype(np.float64))
-        if np.abs(rounded_bias).max() < 2**31 and np.allclose(
-            rounded_bias * bias_scale, op.bias, 1e-6, 0
-        ):
-            biases = [
-                w("DequantizeLinear", w.stored(rounded_bias.astype(np.int32)), bias_scale, axis=0)
-            ]
-    return [w("DequantizeLinear", integers, op.scales, zeros, axis=axis), *biases]
-
-
-def _dynamic(op: ops.Conv | ops.Dense, w: Writer, **attributes: Any) -> None:
-    """Write dynamic quantisation as ONNX Runtime does, with one range for the whole input."""
-    axis = op.channel_axis(len(w.input_shape))
-    dense = isinstance(op, ops.Dense)
-    has_one_range = op.dynamic == math.prod(w.input_shape[:axis])
-    assert op.scales is not None
-    require(has_one_range, "ONNX cannot quantise each row or image by its own range")
-    x = w("DynamicQuantizeLinear", w.x)
-    scale = w.another_output("scale")
-    zero = w.another_output("zero")
-    integers, zeros = _int8_weights(op, w, int(dense))
-    points = numpy_helper.to_array(w.target.initializer[-1])
-    zeros = w.stored(points[0]) if (points == points[0]).all() else zeros
-    sums = w("MatMulInteger" if dense else "ConvInteger", x, integers, zero, zeros, **attributes)
-    along = (-1,) if dense else (-1, 1, 1)
-    y = w(
-        "Mul",
-        w("Cast", sums, to=onnx.TensorProto.FLOAT),
-        w("Mul", scale, np.reshape(op.scales, along)),
-    )
-    if op.bias is not None:
-        w("Add", y, op.bias.reshape(along))
-
-
-@export.register
-def _(op: ops.Conv, w: Writer) -> None:
+def _(op: ops.Conv, w: LayerWriter) -> None:
     if op.dynamic:
-        return _dynamic(op, w, group=op.groups, **_window(op.window))
-    w("Conv", w.x, *_weights(op, w), group=op.groups, **_window(op.window))
+        return write_dynamic(op, w, group=op.groups, **_window(op.window))
+    w("Conv", w.x, *weight_operands(op, w), group=op.groups, **_window(op.window))
 
 
 @export.register
-def _(op: ops.ConvTranspose, w: Writer) -> None:
+def _(op: ops.ConvTranspose, w: LayerWriter) -> None:
     extra = [max(-pad, 0) for pad in op.window.pads[2:]]
     w(
         "ConvTranspose",
         w.x,
-        *_weights(op, w, 1),
+        *weight_operands(op, w, 1),
         group=op.groups,
         output_padding=extra,
         **_window(op.window),
@@ -273,7 +146,7 @@ def _(op: ops.ConvTranspose, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.LocalConv, w: Writer) -> None:
+def _(op: ops.LocalConv, w: LayerWriter) -> None:
     """Write it as one matrix product for each position, over the cells in its window."""
     window = op.window
     (batch, filters, *size) = w.output_shape
@@ -292,20 +165,20 @@ def _(op: ops.LocalConv, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.Dense, w: Writer) -> None:
+def _(op: ops.Dense, w: LayerWriter) -> None:
     if op.dynamic:
-        _dynamic(op, w)
+        write_dynamic(op, w)
     elif len(w.input_shape) == 2:
-        w("Gemm", w.x, *_weights(op, w), transB=1)
+        w("Gemm", w.x, *weight_operands(op, w), transB=1)
     else:
-        weight, *bias = _weights(op, w, 1)
+        weight, *bias = weight_operands(op, w, 1)
         y = w("MatMul", w.x, weight)
         if bias:
             w("Add", y, *bias)
 
 
 @export.register
-def _(op: ops.Pool, w: Writer) -> None:
+def _(op: ops.Pool, w: LayerWriter) -> None:
     x = w.x
     window = op.window
     top, left, bottom, right = window.pads
@@ -323,7 +196,7 @@ def _(op: ops.Pool, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.Reduce, w: Writer) -> None:
+def _(op: ops.Reduce, w: LayerWriter) -> None:
     if op.kind == "globalavg" and op.keep and len(w.input_shape) == 4:
         w("GlobalAveragePool", w.x)
     else:
@@ -337,7 +210,7 @@ def _(op: ops.Reduce, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.Softmax, w: Writer) -> None:
+def _(op: ops.Softmax, w: LayerWriter) -> None:
     axes = [axis for axis in op.axes if w.input_shape[axis] > 1] or op.axes[:1]
     if len(axes) == 1:
         w("LogSoftmax" if op.log else "Softmax", w.x, axis=axes[0])
@@ -348,14 +221,14 @@ def _(op: ops.Softmax, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.Normalize, w: Writer) -> None:
+def _(op: ops.Normalize, w: LayerWriter) -> None:
     centred = w("Sub", w.x, w("ReduceMean", w.x, op.axes))
     variance = w("ReduceMean", w("Pow", centred, 2.0), op.axes)
     w("Div", centred, w("Sqrt", w("Add", variance, op.eps)))
 
 
 @export.register
-def _(op: ops.Resize, w: Writer) -> None:
+def _(op: ops.Resize, w: LayerWriter) -> None:
     target: list[Operand] = [None, w.output_shape]
     if op.scales:
         scales = np.array([1, 1, *op.scales], np.float32)
@@ -370,17 +243,17 @@ def _(op: ops.Resize, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.Reshape | ops.Expand, w: Writer) -> None:
+def _(op: ops.Reshape | ops.Expand, w: LayerWriter) -> None:
     w(type(op).__name__, w.x, op.target)
 
 
 @export.register
-def _(op: ops.Transpose, w: Writer) -> None:
+def _(op: ops.Transpose, w: LayerWriter) -> None:
     w("Transpose", w.x, perm=op.order)
 
 
 @export.register
-def _(op: ops.Slice, w: Writer) -> None:
+def _(op: ops.Slice, w: LayerWriter) -> None:
     cuts = [
         # A negative end counts from the back, so the end before the first element is -length - 1.
         (taken.start, taken.stop if taken.stop >= 0 else -length - 1, axis, taken.step)
@@ -391,12 +264,12 @@ def _(op: ops.Slice, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.Gather, w: Writer) -> None:
+def _(op: ops.Gather, w: LayerWriter) -> None:
     w("Gather", w.x, op.indices.tolist(), axis=op.axis)
 
 
 @export.register
-def _(op: ops.TopK, w: Writer) -> None:
+def _(op: ops.TopK, w: LayerWriter) -> None:
     values = w("TopK", w.x, [op.k], axis=op.axis, largest=int(op.largest))
     w("Cast", w.another_output("indices"), to=onnx.TensorProto.FLOAT)
     w.name_output(1)
@@ -404,7 +277,7 @@ def _(op: ops.TopK, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.NonMaxSuppression, w: Writer) -> None:
+def _(op: ops.NonMaxSuppression, w: LayerWriter) -> None:
     """Write ONNX's operator, whose result has any length, and pad that to a fixed one."""
     boxes, scores = w.node.inputs
     require(w.input_shape[0] == 1, "it can be exported with a batch of 1 only")
@@ -443,24 +316,24 @@ def _(op: ops.NonMaxSuppression, w: Writer) -> None:
     w("Where", w("Equal", w("Unsqueeze", found, [2]), 0.0), 0.0, chosen)
 
 
-def _top_k(w: Writer, x: str, k: int, largest: bool = True) -> tuple[str, str]:
+def _top_k(w: LayerWriter, x: str, k: int, largest: bool = True) -> tuple[str, str]:
     values = w("TopK", x, [k], largest=int(largest))
     return values, w.another_output("indices")
 
 
 @export.register
-def _(op: ops.GatherElements, w: Writer) -> None:
+def _(op: ops.GatherElements, w: LayerWriter) -> None:
     w("GatherElements", w.x, w("Cast", w.node.inputs[1], to=onnx.TensorProto.INT64), axis=op.axis)
 
 
 @export.register
-def _(op: ops.Pad, w: Writer) -> None:
+def _(op: ops.Pad, w: LayerWriter) -> None:
     before, after = zip(*op.pads, strict=True)
     w("Pad", w.x, before + after, float(op.value), mode=op.mode)
 
 
 @export.register
-def _(op: ops.RoiAlign, w: Writer) -> None:
+def _(op: ops.RoiAlign, w: LayerWriter) -> None:
     x, boxes, images = w.node.inputs
     require(op.items == 1, "it can be exported with a batch of 1 only")
     w(
@@ -477,7 +350,7 @@ def _(op: ops.RoiAlign, w: Writer) -> None:
 
 
 @export.register
-def _(op: ops.Recurrent, w: Writer) -> None:
+def _(op: ops.Recurrent, w: LayerWriter) -> None:
     """Write a layer for each direction. Its input weights are an identity, as `x` has products."""
     x, *initial = w.node.inputs
     batch, steps, _, gates, hidden = w.input_shape
