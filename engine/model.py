@@ -10,7 +10,15 @@ import numpy as np
 from engine.anchors import AnchorScheme, Background
 from engine.errors import InputError
 from engine.graph import Graph, ops, show
-from engine.origins import Clue, Note, Origins, Setting, preprocessing_notes
+from engine.origins import (
+    Clue,
+    Note,
+    Origins,
+    Setting,
+    head_notes,
+    input_size_notes,
+    preprocessing_notes,
+)
 from engine.wording import listed
 
 ResizeMode = Literal[
@@ -298,9 +306,9 @@ class Stage:
     source: str = ""
     """Its absolute path or its name. It is empty if the caller gave a loaded model."""
     basis: str = ""
-    """Whose convention the crops follow, if the pair of models is a known one."""
+    """The name of the convention that the crops follow, such as "ArcFace". It may be empty."""
     widen: Callable[[int], "Model"] | None = None
-    """For a text recogniser of any width: returns it with an input so many times as wide."""
+    """For a text recogniser of dynamic width: loads it with its width multiplied by a factor."""
 
 
 @dataclass(frozen=True)
@@ -392,36 +400,15 @@ class Model:
         notes = [Note(remark) for remark in self.remarks]
         if self.graph.tail:
             notes.append(Note(f"The host, not the device, runs {self.graph.tail.describe()}."))
-        if self.assumes("input_size"):
-            shape = show(self.graph.input_shape)
-            text = f"The file leaves the input size open, so {shape} is assumed."
-            if self.image_shape:
-                text += " Set the input size to change it."
-            notes.append(Note(text, is_warning=True))
-        elif "input_size" in self.origins and self.image_shape:
-            width, height, _ = self.image_shape
-            basis = self.origins["input_size"].basis
-            notes.append(Note(f"The file leaves the input size open. {width}x{height} is {basis}."))
+        image_size = self.image_shape[:2] if self.image_shape else None
+        notes += input_size_notes(self.origins, show(self.graph.input_shape), image_size)
         if self.undecided or self.head_hint:
             notes.append(Note(self.undecided or self.head_hint, is_warning=bool(self.undecided)))
         elif (head := self.origins.get("head")) and head.source == "evidence":
             notes.append(Note(f"The head ({self.head.kind}) follows from {head.basis}."))
         if self.image_shape and not self.timing_only:
             notes += preprocessing_notes(self.origins, self.preprocessing.describe())
-        if self.assumes("anchors"):
-            text = (
-                f"The file does not hold its anchors, so those of {self.origins['anchors'].basis} "
-                "are assumed. If it was trained with others, its boxes have wrong sizes. Give "
-                "them in a definition's [output.anchors], or name another family."
-            )
-            notes.append(Note(text, is_warning=True))
-        if self.assumes("labels"):
-            text = (
-                f"The labels are assumed to be {self.origins['labels'].basis}. If the model was "
-                "trained on other classes, give their labels, or none."
-            )
-            notes.append(Note(text, is_warning=True))
-        return [*notes, *self._stage_notes()]
+        return [*notes, *head_notes(self.origins), *self._stage_notes()]
 
     def _stage_notes(self) -> list[Note]:
         """Return a note on how the next stage runs, followed by that model's own notes."""

@@ -61,6 +61,43 @@ def origins_of(keys: Mapping[str, Any], origin: Origin) -> dict[Setting, Origin]
     return {SETTING_OF_KEY[key]: origin for key in keys if key in SETTING_OF_KEY}
 
 
+def input_size_notes(
+    origins: Origins, input_shape: str, image_size: tuple[int, int] | None
+) -> list[Note]:
+    """Return a note on how the input size was chosen, if the model's file leaves it open."""
+    origin = origins.get("input_size")
+    if origin and origin.source == "default":
+        text = f"The file leaves the input size open, so {input_shape} is assumed."
+        if image_size:
+            text += " Set the input size to change it."
+        return [Note(text, is_warning=True)]
+    if origin and image_size:
+        width, height = image_size
+        return [Note(f"The file leaves the input size open. {width}x{height} is {origin.basis}.")]
+    return []
+
+
+def head_notes(origins: Origins) -> list[Note]:
+    """Return a warning if the head's anchors are only assumed, and one if its labels are."""
+    notes = []
+    anchors = origins.get("anchors")
+    if anchors and anchors.source == "default":
+        text = (
+            f"The file does not hold its anchors, so those of {anchors.basis} are assumed. If it "
+            "was trained with others, its boxes have wrong sizes. Give them in a definition's "
+            "[output.anchors], or name another family."
+        )
+        notes.append(Note(text, is_warning=True))
+    labels = origins.get("labels")
+    if labels and labels.source == "default":
+        text = (
+            f"The labels are assumed to be {labels.basis}. If the model was trained on other "
+            "classes, give their labels, or none."
+        )
+        notes.append(Note(text, is_warning=True))
+    return notes
+
+
 def preprocessing_notes(origins: Origins, values: Mapping[Setting, str]) -> list[Note]:
     """Return a note for each origin of the preprocessing. `values` describes each setting."""
     by_origin: dict[Origin, list[Setting]] = {}
