@@ -9,7 +9,6 @@ from .definition.draft import Draft as Draft
 from .definition.layers import LAYERS as LAYERS
 from .definition.saving import check_definition_file as check_definition_file
 from .discovery.sorting import Sorted as Sorted, sort_paths as sort_paths
-from .huggingface.fetching import is_hub_name as is_hub_name
 from .labels import LABELS as LABELS
 from .loading import load_outline as load_outline
 from .onnx import ONNX_EXPORT as ONNX_EXPORT, write_onnx as write_onnx

@@ -7,5 +7,4 @@ from .targets import (
     ANY_GPU as ANY_GPU,
     GPU_TITLES as GPU_TITLES,
     gpu_title as gpu_title,
-    has_half_arithmetic as has_half_arithmetic,
 )

@@ -1,6 +1,5 @@
-from .blocks import Group as Group, Tree as Tree, tree_of as tree_of
+from .blocks import Group as Group, tree_of as tree_of
 from .changes import (
-    QUANTISE as QUANTISE,
     Change as Change,
     Tried as Tried,
     can_quantise as can_quantise,

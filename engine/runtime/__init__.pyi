@@ -1,11 +1,10 @@
 from .batch_choice import batch_for_throughput as batch_for_throughput
 from .findings import stored_findings as stored_findings
-from .inputs import InputLike as InputLike, first_source as first_source, sample_of as sample_of
+from .inputs import InputLike as InputLike, sample_of as sample_of
 from .instruction_checks import check_bf16 as check_bf16
 from .network import Network as Network
 from .precompiling import check_has_source as check_has_source, save_binaries as save_binaries
 from .predicting import (
-    run_sample as run_sample,
     run_samples as run_samples,
     run_sources as run_sources,
     sample_results as sample_results,
@@ -14,7 +13,6 @@ from .stages import with_next_stage as with_next_stage
 from .tuning import (
     USUAL_SECONDS as USUAL_SECONDS,
     TuningResult as TuningResult,
-    store_tuning as store_tuning,
     tune as tune,
     tune_and_store as tune_and_store,
 )

@@ -42,7 +42,6 @@ from .presets import (
 from .quantising import (
     COMPARED_SAMPLES as COMPARED_SAMPLES,
     Calibration as Calibration,
-    Quantisation as Quantisation,
     Sensitivity as Sensitivity,
     calibrate as calibrate,
     quantise as quantise,

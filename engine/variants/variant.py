@@ -20,7 +20,7 @@ from engine.formats.huggingface.fetching import is_hub_name
 from engine.formats.loading import load
 from engine.formats.settings import Settings, adjust
 from engine.formats.stages import with_stated_cropping
-from engine.model import Model, RunSettings, Selection
+from engine.model import Model, Selection
 from engine.origins import Origin, Setting, origins_of
 from engine.planning.plan import Options
 from engine.progress import Progress, silent
@@ -222,11 +222,6 @@ class LoadedVariant:
             device = select(variant.device, device.host, needs_compiler=False)
         model = replace(model, selection=self.model.selection)
         return replace(self, variant=variant, model=model, device=device)
-
-    def model_for_definition(self) -> Model:
-        """Return the model with the precision and the batch in its `[run]` table, to be saved."""
-        run = RunSettings(self.options.precision, self.options.batch)
-        return replace(self.model, run=run)
 
 
 def source_name(source: str | Path) -> str:

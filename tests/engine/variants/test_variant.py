@@ -5,10 +5,9 @@ import pytest
 
 import engine
 from engine.errors import InputError
-from engine.model import Selection
+from engine.model import RunSettings, Selection
 from engine.profiling import Change
 from engine.variants import (
-    LoadedVariant,
     MeasurementStore,
     Variant,
     read_measurement,
@@ -76,10 +75,10 @@ def test_a_change_drops_the_pins_of_tuning_and_keeps_the_users():
         assert apply_change(replace(own, is_tuned=True), change).pins == {}
 
 
-def test_a_definition_holds_a_variant(device, tmp_path):
+def test_a_definition_holds_a_variant(tmp_path):
     variant = Variant("shapes").with_settings(input_size=(96, 96), filter="area")
-    loaded = LoadedVariant(*variant.with_options(precision="fp16", batch=2).load(), device)
-    engine.save_definition(loaded.model_for_definition(), tmp_path / "a.toml")
+    _, adjusted = variant.load()
+    engine.save_definition(replace(adjusted, run=RunSettings("fp16", 2)), tmp_path / "a.toml")
     model = engine.load(tmp_path / "a.toml")
     assert (model.image_shape, model.preprocessing.filter) == ((96, 96, 3), "area")
     assert model.run.resolve() == ("fp16", 2)
