@@ -21,7 +21,7 @@ _TERMS = {
     "Unaccounted": ("Other", "What no timer covers. Medians also do not add up exactly"),
     "With profiling on": ("Profiled latency", "A run with every command timed"),
     "Less the cost of profiling": ("Profiler overhead", "Taken off, as plain runs do not pay it"),
-    "Less joining": ("Joined launches", "What plain runs save by making many steps in one launch"),
+    "Less joining": ("Persistent kernels", "What plain runs save by running steps in one launch"),
     "Latency": ("Latency", "The median from host tensor to host tensor, with profiling off"),
     "Link": ("Link", "The trip to the agent that has the device, and back"),
     "Decode image": ("Image decoding", "From the file to pixels"),

@@ -158,15 +158,15 @@ def _headroom(profile: Profile) -> list[str]:
 
 
 def _remarks(profile: Profile) -> list[str]:
-    """Return what a reader must know about joined launches, boards, splits and custom kernels."""
+    """Return what a reader must know about persistent and custom kernels, boards and splits."""
     remarks = []
     stages = profile.stages
     if stages.joining:
         launches, joined_launches, saved_ms = stages.joining
         remarks.append(
-            f"A run joins its {launches:,} launches into {joined_launches:,}, which saves "
-            f"{duration(max(saved_ms, 0))}. Steps are timed apart, so their sum may exceed the "
-            "latency."
+            f"Persistent kernels reduce a run's {launches:,} launches to {joined_launches:,}, "
+            f"which saves {duration(max(saved_ms, 0))}. Steps are timed separately, so their sum "
+            "may exceed the latency."
         )
     if stages.link_ms is not None:
         link = duration(stages.link_ms)

@@ -3,6 +3,9 @@
 A message is two 32-bit counts, then JSON whose length is the first count, then as many blocks of
 bytes as the second count says, each after its 64-bit length. In the JSON, `{"$block": N}` stands
 for block N.
+
+A library such as execnet is not used, because a login script may print before the agent starts, and
+every length that arrives must be checked.
 """
 
 from __future__ import annotations
